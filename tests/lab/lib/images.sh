@@ -1,0 +1,105 @@
+# shellcheck shell=bash
+# Builds and caches the images: a Debian base, a layer common to all hosts, and one for each kind.
+#
+# An image is named after a hash of its recipe and gets that name only once it is whole, so a
+# folder that exists can be used without a lock.
+
+KINDS=(apt dnf zypper)
+BASE_PACKAGES=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,ca-certificates,curl,wget
+BASE_PACKAGES+=,busybox,apt-utils,rpm,dnf,zypper,createrepo-c
+
+digest() { sha256sum | cut -c1-12; }
+
+# Sets BASE and LAYERS. The base has a hash of its own as it takes minutes, the layers seconds.
+locate_images() {
+  BASE=$LAB/images/base-$({ echo "$BASE_PACKAGES"; declare -f make_base; } | digest)
+  LAYERS=$LAB/images/layers-$({
+    echo "${BASE##*/}"
+    declare -f make_layers make_layer
+    (cd "$HERE/guest" && find . -type f -print0 | sort -z | xargs -0 sha256sum)
+    cat "$LAB"/keys/*.pub </dev/null
+  } | digest)
+}
+
+build_images() {
+  locate_images
+  [[ -d $BASE && -d $LAYERS ]] && return
+  local tool
+  for tool in mmdebstrap systemd-nspawn ip ssh-keygen; do
+    command -v "$tool" >/dev/null || die "$tool is missing; run: apt-get install \$($0 packages)"
+  done
+  # The builders inherit the lock, so one that outlives a killed build keeps the next build out.
+  (
+    flock -w 3600 9 || die "another build has held $LAB/images/lock for an hour"
+    rm -rf --one-file-system "$LAB/images/partial"
+    cached "$LAB/keys" make_keys
+    locate_images
+    cached "$BASE" make_base
+    cached "$LAYERS" make_layers
+  ) 9>"$LAB/images/lock"
+  locate_images
+}
+
+# cached FOLDER MAKER: has MAKER fill a new folder, unless FOLDER is there.
+cached() {
+  [[ -d $1 ]] && return
+  local partial=$LAB/images/partial log=$LAB/images/build.log
+  echo "lab: building ${1##*/}" >&2
+  mkdir "$partial"
+  # As a job, because `set -e` does not apply inside a command whose status is tested.
+  "$2" "$partial" </dev/null >"$log" 2>&1 &
+  wait $! || die "building ${1##*/} failed; the end of $log:"$'\n'"$(tail -n 25 "$log")"
+  mv -T "$partial" "$1"
+}
+
+make_keys() {
+  ssh-keygen -q -t ed25519 -N '' -C lab-client -f "$1/key"
+  ssh-keygen -q -t ed25519 -N '' -C lab-host -f "$1/host_key"
+  local n
+  for n in {1..9}; do
+    echo "10.77.0.$((10 + n)),h$n.lab.test,h$n $(cut -d' ' -f1,2 "$1/host_key.pub")"
+  done >"$1/known_hosts"
+}
+
+make_base() {
+  local mirror=() options=() line
+  # apt knows its sources by origin only on a machine that has fetched bookworm's lists.
+  # shellcheck disable=SC2016
+  mapfile -t -n 1 mirror < <(apt-get indextargets --format '$(REPO_URI)' \
+    'Origin: Debian' 'Codename: bookworm' 'Component: main' 'Identifier: Packages')
+  while read -r line; do
+    options+=("--aptopt=$line")
+  done < <(apt-config dump | grep -iE '^Acquire::(https?::|Check-(Date|Valid-Until) )')
+  # A mount namespace of its own leaves nothing mounted if the build is killed.
+  unshare --mount mmdebstrap --mode=root --variant=apt --include="$BASE_PACKAGES" \
+    --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
+    --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/man/*' \
+    --dpkgopt='path-exclude=/usr/share/doc/*' "${options[@]}" bookworm "$1" "${mirror[@]}"
+  rm -f "$1/etc/apt/apt.conf.d/99mmdebstrap"
+}
+
+make_layers() {
+  make_layer "$1/common" "$BASE" setup-common
+  local kind
+  for kind in "${KINDS[@]}"; do
+    make_layer "$1/$kind" "$1/common:$BASE" setup-kind "$kind"
+  done
+}
+
+# make_layer FOLDER LOWER SCRIPT ARG...: keeps in FOLDER what a script of guest/ changes in LOWER.
+make_layer() {
+  mkdir "$1" "$1.work" "$1.root"
+  # shellcheck disable=SC2016
+  env -i PATH="$GUEST_PATH" HOME=/root LC_ALL=C unshare --mount --net --pid --fork sh -euc '
+    guest=$1 keys=$2 layer=$3 lower=$4 script=$5 root=$3.root
+    shift 5
+    mount -t overlay overlay -o "lowerdir=$lower,upperdir=$layer,workdir=$layer.work" "$root"
+    mount -t proc proc "$root/proc"
+    mount -t tmpfs tmpfs "$root/run"
+    mount -t tmpfs tmpfs "$root/tmp"
+    cp -r "$guest" "$root/tmp/guest"
+    cp -r "$keys" "$root/tmp/keys"
+    exec chroot "$root" bash "/tmp/guest/$script" "$@"
+  ' sh "$HERE/guest" "$LAB/keys" "$@"
+  rm -rf "$1.work" "$1.root"
+}
