@@ -1,0 +1,148 @@
+# shellcheck shell=sh disable=SC2034,SC2154
+# Settles exactly what the transaction is to do, and has the manager rehearse it.
+
+# shellcheck source=tasks/volley/lib/download.sh
+. "$VOLLEY_LIB/download.sh"
+
+# Sets target_move (install, upgrade, downgrade, uninstall, or empty for nothing to do),
+# target_version, and target_file when it comes from `source`. Returns 1 on meeting the lock.
+target_choose() {
+  target_move='' target_version='' target_file='' plan_removals=''
+  target_present=${version:-$unfinished_version}
+
+  if [ "$want_action" = uninstall ]; then
+    target_move=uninstall target_version=$target_present
+    manager_rehearse
+    return
+  fi
+
+  if [ -n "$target_present" ] && [ -n "$want_version" ]; then
+    version_against "$target_present" "$want_version"
+    [ "$order" != 1 ] || target_guard_downgrade "$want_version"
+  fi
+  if [ -n "$want_source" ]; then
+    target_from_source
+  else
+    target_from_repository
+  fi
+}
+
+target_from_source() {
+  target_fetch
+  if ! archive_read "$target_file"; then
+    fail source-invalid "$target_origin is not a binary .$ARCHIVE_TYPE package, which $manager needs. Check source."
+  fi
+  if [ "$archive_name" != "$want_name" ] || ! fits "$archive_version"; then
+    detail_text name "$archive_name"
+    detail_text version "$archive_version"
+    fail source-mismatch "$target_origin holds $archive_name $archive_version, not $want_name${want_version:+ $want_version}. Correct source, name or version."
+  fi
+  target_version=$archive_version
+  target_find_move
+  [ -n "$target_move" ] || return 0
+  # The file's dependencies come from the repository.
+  manager_refresh || return 1
+  target_warn_if_stale
+  manager_rehearse
+}
+
+# A local file is copied too: the bytes that were checked are then the bytes that are installed.
+target_fetch() {
+  target_file=$scratch/package.$ARCHIVE_TYPE
+  case $want_source in
+    /*)
+      target_origin=$want_source
+      if [ ! -f "$want_source" ] || [ ! -r "$want_source" ]; then
+        fail source-invalid "$want_source is not a readable file on the target. Upload it first, or give a URL."
+      fi
+      cat <"$want_source" 2>/dev/null >"$target_file" ||
+        fail tmpdir-failed "Could not copy $want_source to $scratch_root. Make room there, or set TMPDIR."
+      ;;
+    *)
+      download "$want_source" "$target_file"
+      target_origin=$url_shown
+      ;;
+  esac
+  [ -n "$want_sha256" ] || return 0
+  hash_file "$target_file"
+  target_sha256=$(printf '%s' "$want_sha256" | tr A-F a-f)
+  [ "$file_sha256" != "$target_sha256" ] || return 0
+  detail_text expected "$target_sha256"
+  detail_text actual "$file_sha256"
+  fail checksum-mismatch "The SHA-256 of $target_origin is ${file_sha256:-unknown}, not $target_sha256. Find out why the file differs before changing sha256."
+}
+
+target_from_repository() {
+  manager_refresh || return 1
+  # Old lists can supply a version that was asked for, but cannot tell which one is the newest.
+  if [ -n "$manager_stale" ] && "$want_newest"; then
+    checks_enforce
+    dry_run || manager_fail repository-failed "Could not refresh $manager's lists, so the newest version of $want_name is unknown. Mend the repository, or name a version."
+    warn "a real run fails while the lists cannot be refreshed, unless it names a version"
+  fi
+  target_warn_if_stale
+
+  manager_list || return 1
+  if [ -n "$want_version" ]; then
+    # shellcheck disable=SC2086
+    version_pick "$want_version" $offered_versions || target_not_found
+    target_version=$picked
+    target_find_move
+    manager_rehearse
+  elif [ -n "$offered_versions" ]; then
+    target_ask_manager
+  elif [ -n "$version" ]; then
+    warn "no repository offers $want_name, so it gets no upgrades"
+  else
+    target_not_found
+  fi
+}
+
+# With no version named the manager chooses, as it alone knows its pins, priorities and vendors.
+target_ask_manager() {
+  target_move=install
+  [ -z "$version" ] || target_move=upgrade
+  manager_rehearse || return 1
+  if ! "$plan_known"; then
+    # shellcheck disable=SC2086
+    version_pick '' $offered_versions $target_present
+    plan_version=$picked
+  fi
+  target_version=${plan_version:-$target_present}
+  [ -n "$target_version" ] ||
+    manager_fail package-unresolvable "$manager found no version of $want_name that it would install. Look for a pin, a lock or an exclusion on it."
+  target_find_move
+}
+
+target_find_move() {
+  target_move=install
+  [ -n "$target_present" ] || return 0
+  version_order "$target_present" "$target_version"
+  case $order in
+    -1) target_move=upgrade ;;
+    0) [ -z "$version" ] || target_move= ;;
+    1) target_guard_downgrade "$target_version"; target_move=downgrade ;;
+  esac
+}
+
+target_guard_downgrade() {
+  "$allow_downgrade" ||
+    fail downgrade-refused "$want_name $target_present is newer than the $1 that was asked for. Set allow_downgrade=true to go back to it."
+}
+
+target_warn_if_stale() {
+  [ -z "$manager_stale" ] ||
+    warn "could not refresh $manager's lists, so the cached ones were used: $manager_stale"
+}
+
+target_not_found() {
+  # shellcheck disable=SC2086
+  json_words $offered_versions
+  detail available "$json"
+  [ -n "$offered_versions" ] ||
+    fail package-not-found "No repository of $manager has a package named $want_name. Check the name, which must be a real package's and not one that it provides, or add its repository."
+  # shellcheck disable=SC2086
+  target_offer=$(printf '%s\n' $offered_versions |
+    awk 'NR <= 20 { printf "%s%s", (NR > 1 ? ", " : ""), $0 } END { if (NR > 20) printf " and %d more", NR - 20 }')
+  fail package-not-found "No repository of $manager has $want_name $want_version. Choose one of $target_offer, or give a source."
+}

@@ -1,0 +1,147 @@
+# shellcheck shell=sh disable=SC2034,SC2086,SC2154
+# The driver for zypper. manager.sh describes the functions. Option lists are split on purpose.
+
+ZYPPER_LOCKED=7
+ZYPPER_NOT_FOUND=104
+ZYPPER_SCRIPT_FAILED=107
+
+driver_open() {
+  zypper_globals='' zypper_options='' zypper_repositories=''
+  manager_sort_options zypper_sort_option
+  zypper_command="env ZYPP_LOCK_TIMEOUT=0 zypper --non-interactive$zypper_globals"
+  "$1" || return 0
+  manager_copy_cache /var/cache/zypp "$scratch/cache"
+  # Refreshing a service rewrites the repository definitions, so those are copied too.
+  manager_copy_cache /etc/zypp/repos.d "$scratch/repos.d"
+  zypper_command="env ZYPP_LOGFILE=$scratch/log ZYPP_LOCKFILE_ROOT=$scratch $zypper_command"
+  zypper_command="$zypper_command --cache-dir $scratch/cache --reposd-dir $scratch/repos.d"
+}
+
+# zypper wants its global options before the command and the others after it.
+zypper_sort_option() {
+  case $1 in
+    -p | --plus-repo | --plus-content | --releasever | --config | --userdata)
+      zypper_globals="$zypper_globals $1 $2"
+      return 2
+      ;;
+    --plus-repo=* | --plus-content=* | --releasever=* | --config=* | --userdata=* | \
+      --no-gpg-checks | --gpg-auto-import-keys | --no-cd | --no-remote | --disable-repositories)
+      zypper_globals="$zypper_globals $1"
+      ;;
+    # These are ours to set: they would change the output that is read here, or repeat an option.
+    -q | --quiet | -v | --verbose | -n | --non-interactive | --no-refresh) ;;
+    -r | --repo | --from)
+      zypper_repositories="$zypper_repositories --repo $2"
+      zypper_options="$zypper_options $1 $2"
+      return 2
+      ;;
+    *) zypper_options="$zypper_options $1" ;;
+  esac
+}
+
+driver_refresh() {
+  if is_root; then
+    manager_call $zypper_command refresh
+    return
+  fi
+  # Other users may not refresh, but a search fetches the lists that its cache lacks.
+  mv "$scratch/cache" "$scratch/cached"
+  manager_call $zypper_command search --match-exact "$want_name"
+  case $manager_status in
+    0 | "$ZYPPER_NOT_FOUND") grep -qE '^Warning: (Skipping|Disabling) repository' "$scratch/output" || return 0 ;;
+  esac
+  rm -rf "$scratch/cache"
+  mv "$scratch/cached" "$scratch/cache"
+  return 1
+}
+
+driver_list() {
+  manager_call $zypper_command --no-refresh --xmlout search --details --match-exact \
+    --case-sensitive --type package $zypper_repositories "$want_name"
+  zypper_succeeded || [ "$manager_status" = "$ZYPPER_NOT_FOUND" ]
+}
+
+# From 100 on the status is information: an update or a reboot is due, or a repository was skipped.
+zypper_succeeded() {
+  case $manager_status in 0 | 10[0-3] | 106) ;; *) return 1 ;; esac
+}
+
+# shellcheck disable=SC2016
+ZYPPER_ATTRIBUTE='
+  function attribute(key) {
+    if (!match($0, " " key "=\"[^\"]*")) return ""
+    return substr($0, RSTART + length(key) + 3, RLENGTH - length(key) - 3)
+  }'
+
+driver_read_list() {
+  awk -v name="$want_name" "$ZYPPER_ATTRIBUTE"'
+    /<solvable / && attribute("name") == name && attribute("repository") != "(System Packages)" {
+      print attribute("edition")
+    }'
+}
+
+driver_can_rehearse() { is_root; }
+
+# Forcing a resolution turns a conflict into a list of removals, which can be reported or allowed.
+# It can also make zypper drop the request. The last attempt is for the reason, in plain text.
+driver_rehearse() {
+  zypper_move manager_call --xmlout --dry-run
+  zypper_succeeded && return
+  if [ "$manager_status" = 4 ]; then
+    zypper_move manager_call --xmlout --dry-run --force-resolution
+    zypper_succeeded && grep -q '<to-remove>' "$scratch/output" && return
+  fi
+  driver_met_lock || zypper_move manager_call '' --dry-run
+  return 1
+}
+
+driver_read_plan() {
+  awk "$ZYPPER_ATTRIBUTE"'
+    /<to-(install|upgrade|downgrade|reinstall|upgrade-change-arch|downgrade-change-arch)>/ { sign = "+" }
+    /<to-remove>/ { sign = "-" }
+    sign && /<solvable / && attribute("type") == "package" { print sign, attribute("name"), attribute("edition") }
+    /<\/to-/ { sign = "" }'
+}
+
+driver_move() {
+  if [ -n "$plan_removals" ]; then
+    zypper_move "$1" '' --force-resolution
+  else
+    zypper_move "$1" ''
+  fi
+}
+
+# zypper_move RUNNER GLOBAL_OPTION OPTION...
+zypper_move() {
+  zypper_runner=$1
+  zypper_format=$2
+  shift 2
+  zypper_package=$want_name${target_version:+=$target_version}
+  case $target_move in
+    uninstall)
+      set -- remove --no-clean-deps "$@"
+      [ -n "$want_version" ] || zypper_package=$want_name
+      ;;
+    # Without this option zypper keeps the newer version and exits with 0.
+    downgrade) set -- install --oldpackage "$@" ;;
+    *) set -- install "$@" ;;
+  esac
+  if [ -z "$target_file" ]; then
+    set -- "$@" --name --type package
+  elif [ -n "$want_sha256" ]; then
+    # The checksum vouches for the file in place of a signature.
+    set -- "$@" --allow-unsigned-rpm
+  fi
+  "$zypper_runner" $zypper_command --no-refresh $zypper_format "$@" $zypper_options \
+    "${target_file:-$zypper_package}"
+}
+
+driver_judge() {
+  if [ "$manager_status" = "$ZYPPER_SCRIPT_FAILED" ]; then
+    manager_trouble="a package's script failed"
+  elif ! zypper_succeeded; then
+    manager_trouble="zypper exited with status $manager_status"
+  fi
+}
+
+driver_met_lock() { [ "$manager_status" = "$ZYPPER_LOCKED" ]; }
