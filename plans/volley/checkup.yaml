@@ -1,0 +1,39 @@
+syntax: jinja
+description: Look at the targets without changing them; gather facts, run preflight and try an install as a dry run
+
+parameters:
+  targets:
+    type: TargetSpec
+    description: The machines to look at.
+    default: localhost
+  package:
+    type: String[1]
+    description: The package whose installation is tried.
+    default: hello
+
+# Each step goes on with the targets that passed the last, and the failures are reported at the end.
+steps:
+  - name: facts
+    task: facts
+    targets: "{{ targets }}"
+    catch_errors: true
+
+  - name: preflight
+    task: preflight
+    targets: "{{ facts.ok_set }}"
+    catch_errors: true
+
+  - name: trial
+    task: package
+    targets: "{{ preflight.ok_set }}"
+    parameters: {action: install, name: "{{ package }}"}
+    noop: true
+    catch_errors: true
+
+  - name: failed
+    eval: "{{ facts.error_set.names + preflight.error_set.names + trial.error_set.names }}"
+
+  - fail: "the checkup failed on {{ failed | join(', ') }}"
+    when: "{{ failed }}"
+
+return: "{{ trial }}"

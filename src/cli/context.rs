@@ -1,0 +1,156 @@
+//! Builds the inventory and the executor from the project and the flags.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use secrecy::ExposeSecret;
+use serde_json::json;
+
+use super::args::Flags;
+use super::flags::switch;
+use super::plugin_host::Host;
+use super::{input, rerun, system};
+use crate::exec::{self, Executor};
+use crate::inventory::{self, Inventory};
+use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
+use crate::output::prompt;
+use crate::project::{Project, read_yaml};
+use crate::yaml::{self, Node};
+
+const DEFAULT_CONCURRENCY: usize = 100;
+
+pub struct Context<'a> {
+    pub flags: &'a Flags,
+    pub workstation: Arc<Workstation>,
+    pub project: Arc<Project>,
+    pub events: Events,
+}
+
+impl Context<'_> {
+    /// The target expressions that the flags give, or `None` if they give none.
+    pub fn selection(&self) -> Result<Option<Vec<String>>> {
+        let selection = &self.flags.selection;
+        if selection.query.is_some() {
+            return Err(Error::new(
+                kind::UNSUPPORTED,
+                "--query needs PuppetDB, which Volley does not support",
+            )
+            .hint("pipe the names into `--targets -`"));
+        }
+        if let Some(outcome) = selection.rerun {
+            return rerun::read(&self.project.config.rerun_file, outcome).map(Some);
+        }
+        let lists =
+            selection.targets.iter().map(|list| input::target_list(list, &self.workstation));
+        Ok(Some(lists.collect::<Result<Vec<_>>>()?).filter(|lists| !lists.is_empty()))
+    }
+
+    pub fn warn_of_empty_selection(&self) {
+        let msg = match self.flags.selection.rerun {
+            Some(_) => "no target of the last run ended that way, so the selection is empty",
+            None => "the selection matches no targets; `volley inventory show` lists them",
+        };
+        self.events.warn(Warning::new("no_targets", msg));
+    }
+
+    pub fn default_inventory(&self) -> PathBuf {
+        self.project.root.join("inventory.yaml")
+    }
+
+    /// Asks for any passwords that the flags call for.
+    pub fn inventory(&self) -> Result<Inventory> {
+        let (document, file) = self.inventory_document()?;
+        let host = Host::new(
+            self.project.clone(),
+            self.workstation.clone(),
+            self.settings(),
+            self.events.clone(),
+        );
+        Inventory::load(inventory::Inputs {
+            document,
+            file,
+            flags: self.transport_flags()?,
+            project: self.project.clone(),
+            workstation: self.workstation.clone(),
+            host: Box::new(host),
+            events: self.events.clone(),
+        })
+    }
+
+    pub fn executor(&self) -> Arc<Executor> {
+        Executor::new(self.settings(), self.workstation.clone(), self.events.clone())
+    }
+
+    fn settings(&self) -> exec::Settings {
+        let (run, config) = (&self.flags.run, &self.project.config);
+        exec::Settings {
+            concurrency: run
+                .concurrency
+                .map(|it| it as usize)
+                .or(config.concurrency)
+                .unwrap_or(DEFAULT_CONCURRENCY),
+            open_file_limit: system::raise_open_file_limit(),
+            timeout: run.timeout,
+            max_output: run.max_output,
+            stream: run.stream || config.stream == Some(true),
+            script_interpreter: config.script_interpreter,
+        }
+    }
+
+    fn inventory_document(&self) -> Result<(Option<Node>, Option<PathBuf>)> {
+        const VARIABLE: &str = "$BOLT_INVENTORY";
+        let file = match (self.workstation.var(&VARIABLE[1..]), &self.flags.common.inventoryfile) {
+            (Some(_), Some(_)) => {
+                return Err(Error::new(
+                    kind::CLI,
+                    format!("both {VARIABLE} and --inventoryfile are set"),
+                )
+                .hint("unset the variable, or leave out the flag"));
+            }
+            (Some(text), None) => {
+                let document = yaml::load(&Source::new(VARIABLE, text))?;
+                let hint = "it holds the inventory's text; for a file, use --inventoryfile";
+                document.fields(VARIABLE).map_err(|error| error.hint(hint))?;
+                return Ok((Some(document), Some(VARIABLE.into())));
+            }
+            (None, Some(file)) => Some(self.workstation.expand(file, &self.workstation.cwd)),
+            (None, None) => Some(self.default_inventory()).filter(|file| file.exists()),
+        };
+        Ok((file.as_deref().map(read_yaml).transpose()?, file))
+    }
+
+    fn transport_flags(&self) -> Result<inventory::Flags> {
+        let flags = &self.flags.connection;
+        let password = |given: &Option<String>,
+                        ask: bool,
+                        question: &str|
+         -> Result<Option<String>> {
+            Ok(if ask { Some(prompt(question)?.expose_secret().to_owned()) } else { given.clone() })
+        };
+        let key = flags
+            .private_key
+            .as_ref()
+            .map(|key| self.workstation.expand(key, &self.workstation.cwd));
+        let options = json!({
+            "user": flags.user,
+            "password": password(&flags.password, flags.password_prompt, "Login password")?,
+            "private-key": key.map(|key| key.display().to_string()),
+            "host-key-check": switch(flags.host_key_check, flags.no_host_key_check),
+            "run-as": flags.run_as,
+            "sudo-password": password(&flags.sudo_password, flags.sudo_password_prompt, "Password for sudo")?,
+            "sudo-executable": flags.sudo_executable,
+            "connect-timeout": flags.connect_timeout,
+            "tty": switch(flags.tty, flags.no_tty),
+            "tmpdir": flags.tmpdir,
+            "cleanup": switch(flags.cleanup, flags.no_cleanup),
+            "ssl": switch(flags.ssl, flags.no_ssl),
+            "ssl-verify": switch(flags.ssl_verify, flags.no_ssl_verify),
+            "native-ssh": switch(flags.native_ssh, flags.no_native_ssh),
+            "ssh-command": flags.ssh_command,
+            "copy-command": flags.copy_command,
+        });
+        let mut options = options.as_object().cloned().unwrap_or_default();
+        options.retain(|_, value| !value.is_null());
+        Ok(inventory::Flags { transport: flags.transport.clone(), options })
+    }
+}

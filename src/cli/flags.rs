@@ -1,0 +1,191 @@
+//! The flags that verbs share. Their doc comments are the help text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, value_parser};
+
+use crate::project::{Format, LogLevel};
+
+pub const SELECTION: &str = "Targets";
+pub const CONNECTION: &str = "Connection (the inventory overrides these)";
+pub const RUN: &str = "Running";
+
+#[derive(Args)]
+#[command(next_help_heading = SELECTION)]
+pub struct Selection {
+    /// Names, groups, globs or URIs, parted by commas; or @FILE, or - for standard input
+    #[arg(short, long)]
+    pub targets: Vec<String>,
+    /// The targets of the last run that ended this way
+    #[arg(long, value_name = "OUTCOME", conflicts_with = "targets")]
+    pub rerun: Option<Rerun>,
+    #[arg(short, long, hide = true)]
+    pub query: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Rerun {
+    All,
+    Failure,
+    Success,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = CONNECTION)]
+pub struct Connection {
+    /// Log in as this user
+    #[arg(short, long)]
+    pub user: Option<String>,
+    /// The login password; other users of this machine can see it here
+    #[arg(short, long)]
+    pub password: Option<String>,
+    /// Ask for the login password
+    #[arg(long, conflicts_with = "password")]
+    pub password_prompt: bool,
+    /// Log in with this key
+    #[arg(long, value_name = "FILE")]
+    pub private_key: Option<PathBuf>,
+    #[arg(long, hide = true, overrides_with = "no_host_key_check")]
+    pub host_key_check: bool,
+    /// Accept any host key
+    #[arg(long)]
+    pub no_host_key_check: bool,
+    /// Become this user through sudo
+    #[arg(long, value_name = "USER")]
+    pub run_as: Option<String>,
+    /// The password for sudo [default: the login password]
+    #[arg(long, value_name = "PASSWORD")]
+    pub sudo_password: Option<String>,
+    /// Ask for the password for sudo
+    #[arg(long, conflicts_with = "sudo_password")]
+    pub sudo_password_prompt: bool,
+    /// Use this program in place of sudo
+    #[arg(long, value_name = "PROGRAM")]
+    pub sudo_executable: Option<String>,
+    /// ssh or local [default: ssh]
+    #[arg(long)]
+    pub transport: Option<String>,
+    /// How long to wait for a connection [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=86_400))]
+    pub connect_timeout: Option<u32>,
+    /// Run on a terminal
+    #[arg(long, overrides_with = "no_tty")]
+    pub tty: bool,
+    #[arg(long, hide = true)]
+    pub no_tty: bool,
+    /// Where scripts and tasks are copied to [default: /tmp]
+    #[arg(long, value_name = "FOLDER")]
+    pub tmpdir: Option<String>,
+    #[arg(long, hide = true, overrides_with = "no_cleanup")]
+    pub cleanup: bool,
+    /// Leave those copies in place
+    #[arg(long)]
+    pub no_cleanup: bool,
+
+    // For transports that are refused once a selected target needs them.
+    #[arg(long, hide = true, overrides_with = "no_ssl")]
+    pub ssl: bool,
+    #[arg(long, hide = true)]
+    pub no_ssl: bool,
+    #[arg(long, hide = true, overrides_with = "no_ssl_verify")]
+    pub ssl_verify: bool,
+    #[arg(long, hide = true)]
+    pub no_ssl_verify: bool,
+    #[arg(long, hide = true, overrides_with = "no_native_ssh")]
+    pub native_ssh: bool,
+    #[arg(long, hide = true)]
+    pub no_native_ssh: bool,
+    #[arg(long, hide = true)]
+    pub ssh_command: Option<String>,
+    #[arg(long, hide = true)]
+    pub copy_command: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = RUN)]
+pub struct Run {
+    /// How many targets to work on at once [default: 100]
+    #[arg(short, long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..))]
+    pub concurrency: Option<u32>,
+    /// End a step that takes longer than this on a target
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// How much of each output stream to keep, such as 500K or 64M
+    #[arg(long, value_name = "BYTES", value_parser = size, default_value = "16M")]
+    pub max_output: usize,
+    /// Show output as it is written
+    #[arg(long)]
+    pub stream: bool,
+    /// Show each result in full [default for all but plans]
+    #[arg(short, long, overrides_with = "no_verbose")]
+    pub verbose: bool,
+    /// Show only failures in full
+    #[arg(long)]
+    pub no_verbose: bool,
+    #[arg(long, hide = true, overrides_with = "no_save_rerun")]
+    pub save_rerun: bool,
+    /// Leave the record that --rerun reads as it is
+    #[arg(long)]
+    pub no_save_rerun: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Project and output")]
+pub struct Common {
+    /// The project's folder [default: the nearest with a bolt-project.yaml]
+    #[arg(long, value_name = "FOLDER")]
+    pub project: Option<PathBuf>,
+    /// The inventory [default: the project's inventory.yaml]
+    #[arg(short, long, value_name = "FILE")]
+    pub inventoryfile: Option<PathBuf>,
+    /// Folders of modules, parted by colons
+    #[arg(short, long, value_name = "FOLDERS")]
+    pub modulepath: Option<String>,
+    /// human or json
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Use colour even when not on a terminal
+    #[arg(long, overrides_with = "no_color")]
+    pub color: bool,
+    /// Use no colour
+    #[arg(long)]
+    pub no_color: bool,
+    /// error hides warnings
+    #[arg(long, value_name = "LEVEL")]
+    pub log_level: Option<LogLevel>,
+
+    // Bolt's, with nothing here to act on.
+    #[arg(long, hide = true)]
+    hiera_config: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    trace: bool,
+    #[arg(long, hide = true)]
+    clear_cache: bool,
+}
+
+/// The value of a `--flag` and `--no-flag` pair, if either was given.
+pub fn switch(on: bool, off: bool) -> Option<bool> {
+    (on || off).then_some(on)
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: f64 = 365.0 * 86_400.0;
+    let number = text.parse().ok().filter(|number| *number > 0.0 && *number <= YEAR);
+    number.map(Duration::from_secs_f64).ok_or("give a number of seconds above 0")
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let shift = match text[digits.len()..].to_ascii_uppercase().as_str() {
+        "" => Some(0),
+        "K" | "KIB" => Some(10),
+        "M" | "MIB" => Some(20),
+        "G" | "GIB" => Some(30),
+        _ => None,
+    };
+    let bytes = shift.and_then(|shift| digits.parse::<usize>().ok()?.checked_mul(1 << shift));
+    bytes
+        .filter(|bytes| *bytes > 0)
+        .ok_or("give a number of bytes above 0, with K, M or G if you like")
+}

@@ -1,0 +1,10 @@
+//! `volley group show`
+
+use super::Conclusion;
+use super::context::Context;
+use crate::model::Result;
+use crate::output::Listing;
+
+pub fn show(context: &Context) -> Result<Conclusion> {
+    Ok(Listing::Groups(context.inventory()?.group_names()).into())
+}

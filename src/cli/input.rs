@@ -1,0 +1,82 @@
+//! Values on the command line: `@FILE` and `-`, parameters, and environment variables.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::args::{Parameters, Variables};
+use crate::exec::{Environment, check_variable_name};
+use crate::model::{Error, Hash, Json, Result, Source, Value, Workstation, kind};
+use crate::project::{read_source, read_source_from};
+
+/// The value itself, or the content of the file or of standard input that it names.
+pub fn text(value: &str, workstation: &Workstation) -> Result<Arc<Source>> {
+    static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
+    match value.strip_prefix('@') {
+        Some(path) => read_source(&workstation.expand(path, &workstation.cwd)),
+        None if value != "-" => Ok(Source::new("the command line", value)),
+        None if STDIN_TAKEN.swap(true, Ordering::Relaxed) => {
+            Err(Error::new(kind::CLI, "only one value can be read from standard input")
+                .hint("give the other as @FILE"))
+        }
+        None => read_source_from(std::io::stdin(), "standard input"),
+    }
+}
+
+/// A list may have comments, which would otherwise be taken for hosts.
+pub fn target_list(value: &str, workstation: &Workstation) -> Result<String> {
+    let source = text(value, workstation)?;
+    let words = source
+        .text
+        .lines()
+        .flat_map(|line| line.split_whitespace().take_while(|word| !word.starts_with('#')));
+    Ok(words.collect::<Vec<_>>().join(" "))
+}
+
+/// `coerce` gives the value of one `name=text`.
+pub fn parameters(
+    given: &Parameters,
+    workstation: &Workstation,
+    coerce: impl Fn(&str, &str) -> Value,
+) -> Result<Hash> {
+    if let Some(params) = &given.params {
+        return json_parameters(&*text(params, workstation)?);
+    }
+    let pairs = assignments(&given.assignments, "parameter")?;
+    Ok(pairs.into_iter().map(|(name, text)| (name.to_owned(), coerce(name, text))).collect())
+}
+
+/// The text is never quoted back, since any of it may be secret.
+fn json_parameters(source: &Source) -> Result<Hash> {
+    let refuse = |why: String| {
+        Error::new(kind::CLI, format!("--params from {} {why}", source.name))
+            .hint(r#"give a JSON object in single quotes: '{"name": "value"}'"#)
+    };
+    match serde_json::from_str::<Json>(&source.text).map(Value::from) {
+        Ok(Value::Hash(parameters)) => Ok(parameters),
+        Ok(_) => Err(refuse("is not a JSON object".into())),
+        Err(error) => Err(refuse(format!("is not JSON: {error}"))),
+    }
+}
+
+pub fn environment(given: &Variables) -> Result<Environment> {
+    let pairs = assignments(&given.env_var, "--env-var")?.into_iter();
+    pairs
+        .map(|(name, value)| {
+            check_variable_name(name).map(|()| (name.to_owned(), value.to_owned()))
+        })
+        .collect()
+}
+
+fn assignments<'a>(words: &'a [String], what: &str) -> Result<Vec<(&'a str, &'a str)>> {
+    let split = |(index, word): (usize, &'a String)| {
+        word.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or_else(|| {
+            // By position, since it may be the stray half of a password.
+            Error::new(
+                kind::CLI,
+                format!("{what} number {} is not of the form NAME=VALUE", index + 1),
+            )
+            .hint("leave no space around the `=`, and quote a value that holds spaces")
+        })
+    };
+    words.iter().enumerate().map(split).collect()
+}

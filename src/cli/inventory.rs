@@ -1,0 +1,44 @@
+//! `volley inventory show`
+
+use super::Conclusion;
+use super::args::InventoryShow;
+use super::context::Context;
+use crate::inventory::Inventory;
+use crate::model::{Json, REDACTED, Result};
+use crate::output::Listing;
+
+pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
+    let given = context.selection()?;
+    let inventory = context.inventory()?;
+    let selection = given.clone().unwrap_or_else(|| vec!["all".into()]);
+    let targets = inventory.list(&selection)?;
+    if targets.is_empty() && given.is_some() {
+        context.warn_of_empty_selection();
+    }
+    let mut details = None;
+    if args.detail {
+        let mut all: Vec<Json> =
+            inventory.preview(&selection)?.iter().map(|it| Listing::target_details(it)).collect();
+        all.iter_mut().for_each(|target| hide_answers(target, &inventory));
+        details = Some(all);
+    }
+    Ok(Listing::Inventory {
+        targets,
+        details,
+        file: inventory.file,
+        default: context.default_inventory(),
+    }
+    .into())
+}
+
+/// What was typed without echo is not echoed afterwards either.
+fn hide_answers(json: &mut Json, inventory: &Inventory) {
+    match json {
+        Json::String(text) if inventory.was_prompted(text) => *text = REDACTED.into(),
+        Json::Array(items) => items.iter_mut().for_each(|item| hide_answers(item, inventory)),
+        Json::Object(entries) => {
+            entries.values_mut().for_each(|item| hide_answers(item, inventory))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,79 @@
+//! `.rerun.json`: how the last run ended on each target. The format is Bolt's, and has no version.
+
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::context::Context;
+use super::flags::{Rerun, switch};
+use crate::model::{Result, ResultSet, Warning, describe_io, kind, random_token};
+use crate::project::read_source;
+
+#[derive(Deserialize, Serialize)]
+struct Entry {
+    target: String,
+    status: Ending,
+}
+
+/// A target that was skipped still has the work ahead of it, and so is recorded as a failure.
+#[derive(Deserialize, Serialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Ending {
+    Success,
+    Failure,
+}
+
+pub fn read(path: &Path, wanted: Rerun) -> Result<Vec<String>> {
+    let hint = "name the targets with --targets; a plan is recorded only if it fails on targets or returns results";
+    let source =
+        read_source(path).map_err(|error| error.context("there is no last run").hint(hint))?;
+    let entries: Vec<Entry> = serde_json::from_str(&source.text).map_err(|error| {
+        source
+            .json_error(kind::FILE, &error)
+            .context("the record of the last run is damaged")
+            .hint(hint)
+    })?;
+    let is_wanted = |entry: &Entry| {
+        wanted == Rerun::All || (wanted == Rerun::Success) == (entry.status == Ending::Success)
+    };
+    Ok(entries.into_iter().filter(is_wanted).map(|entry| entry.target).collect())
+}
+
+/// With no results the record is removed, lest `--rerun` pick up an older run's.
+pub fn record(context: &Context, results: Option<&ResultSet>) {
+    let (flags, config) = (&context.flags.run, &context.project.config);
+    if switch(flags.save_rerun, flags.no_save_rerun).or(config.save_rerun) == Some(false) {
+        return;
+    }
+    let path = &config.rerun_file;
+    let outcome = match results {
+        Some(results) => write(path, results),
+        None if path.exists() => std::fs::remove_file(path),
+        None => Ok(()),
+    };
+    if let Err(error) = outcome {
+        let msg = format!(
+            "--rerun will not know of this run: cannot write {}: {}",
+            path.display(),
+            describe_io(&error)
+        );
+        context.events.warn(Warning::new("unwriteable_file", msg));
+    }
+}
+
+fn write(path: &Path, results: &ResultSet) -> io::Result<()> {
+    let entries = results.results().iter().map(|result| Entry {
+        target: result.target.name.clone(),
+        status: if result.ok() { Ending::Success } else { Ending::Failure },
+    });
+    let text = serde_json::to_vec(&Vec::from_iter(entries))?;
+    path.parent().map(std::fs::create_dir_all).transpose()?;
+    // Renamed into place, so that a reader never finds half of it.
+    let temporary = path.with_extension(random_token());
+    std::fs::write(&temporary, text).and_then(|()| std::fs::rename(&temporary, path)).inspect_err(
+        |_| {
+            let _ = std::fs::remove_file(&temporary);
+        },
+    )
+}

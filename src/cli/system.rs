@@ -1,0 +1,69 @@
+//! What is asked of the operating system: who and where we are, limits, threads and signals.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::{User, geteuid};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+use crate::exec::Executor;
+use crate::model::{Error, Event, Result, Workstation, describe_io, kind};
+
+/// Enough for one connection each to the largest fleet, and still kind to local programs.
+const WANTED_OPEN_FILES: u64 = 65_536;
+const USUAL_OPEN_FILES: u64 = 1024;
+
+pub fn workstation() -> Result<Workstation> {
+    let cwd = std::env::current_dir().map_err(|error| {
+        Error::new(
+            kind::FILE,
+            format!("cannot find the working directory: {}", describe_io(&error)),
+        )
+        .hint("change to a folder that exists")
+    })?;
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let mut workstation =
+        Workstation { cwd, home: PathBuf::new(), user: String::new(), env: variables.collect() };
+    let (user, home) =
+        User::from_uid(geteuid()).ok().flatten().map(|user| (user.name, user.dir)).unzip();
+    workstation.user =
+        user.or(workstation.var("USER").map(str::to_owned)).unwrap_or(geteuid().to_string());
+    workstation.home = workstation.var("HOME").map(PathBuf::from).or(home).unwrap_or("/".into());
+    Ok(workstation)
+}
+
+pub fn runtime() -> Result<Runtime> {
+    Runtime::new().map_err(|error| {
+        Error::new(kind::GENERIC, format!("cannot start: {}", describe_io(&error)))
+            .hint("check this machine's limits on processes and open files")
+    })
+}
+
+/// Raises the soft limit as far as is wanted and allowed, and gives it.
+pub fn raise_open_file_limit() -> usize {
+    let (soft, hard) =
+        getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((USUAL_OPEN_FILES, USUAL_OPEN_FILES));
+    let wanted = hard.min(WANTED_OPEN_FILES);
+    let raised = wanted > soft && setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok();
+    usize::try_from(if raised { wanted } else { soft }).unwrap_or(usize::MAX)
+}
+
+/// Passes Ctrl-C and SIGTERM to the executor for as long as the returned tasks are kept.
+pub fn forward_signals(executor: &Arc<Executor>) -> JoinSet<()> {
+    let signals = [SignalKind::interrupt(), SignalKind::terminate()]
+        .into_iter()
+        .filter_map(|kind| signal(kind).ok());
+    let forward = |mut signal: tokio::signal::unix::Signal| {
+        let executor = executor.clone();
+        async move {
+            while signal.recv().await.is_some() {
+                executor.events.emit(Event::Interrupted { ending: executor.interrupt.request() });
+            }
+        }
+    };
+    signals.map(forward).collect()
+}

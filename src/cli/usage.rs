@@ -1,0 +1,143 @@
+//! Parses the command line, and words its mistakes like any other error.
+
+use std::ffi::OsString;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, Command, CommandFactory, FromArgMatches};
+
+use super::args::Cli;
+use super::flags::{CONNECTION, RUN, SELECTION};
+use crate::model::{Error, kind};
+use crate::project::Format;
+
+/// Bolt's other verbs, which are refused by name.
+const ABSENT_VERBS: [&str; 10] = [
+    "apply", "lookup", "guide", "module", "plugin", "policy", "project", "secret", "new", "convert",
+];
+
+pub enum Refusal {
+    /// Help or the version was asked for.
+    Help(clap::Error),
+    Mistake(Error),
+}
+
+pub fn parse(arguments: &[OsString]) -> Result<Cli, Refusal> {
+    let command = command();
+    let arguments = verbs_first(&command, arguments);
+    let line = std::iter::once(OsString::from("volley")).chain(arguments.iter().cloned());
+    let parsed = command
+        .clone()
+        .try_get_matches_from(line.clone())
+        .and_then(|it| Cli::from_arg_matches(&it));
+    parsed.map_err(|error| match error.kind() {
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => Refusal::Help(error),
+        // As in Bolt, a bare `volley` or `volley task` is a request for help, and no mistake.
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => Refusal::Help(
+            command.try_get_matches_from(line.chain(["--help".into()])).err().unwrap_or(error),
+        ),
+        _ => Refusal::Mistake(explain(&error, &command, &arguments)),
+    })
+}
+
+/// The format asked for on a command line that cannot be parsed.
+pub fn format_of(arguments: &[OsString]) -> Format {
+    let words = arguments.iter().filter_map(|it| it.to_str()).take_while(|word| *word != "--");
+    let words: Vec<&str> = words.flat_map(|word| word.splitn(2, '=')).collect();
+    let named =
+        words.windows(2).rev().find(|pair| pair[0].len() > 3 && "--format".starts_with(pair[0]));
+    named.and_then(|pair| pair[1].parse().ok()).unwrap_or_default()
+}
+
+fn command() -> Command {
+    let hide = |headings: &'static [&str]| {
+        move |verb: Command| {
+            verb.mut_args(|flag| match flag.get_help_heading() {
+                Some(heading) if headings.contains(&heading) => flag.hide(true),
+                _ => flag,
+            })
+        }
+    };
+    ["task", "plan", "group"]
+        .into_iter()
+        .fold(Cli::command(), |command, noun| {
+            command.mut_subcommand(noun, |noun| {
+                noun.mut_subcommand("show", hide(&[SELECTION, CONNECTION, RUN]))
+            })
+        })
+        .mut_subcommand("inventory", |noun| noun.mut_subcommand("show", hide(&[CONNECTION, RUN])))
+}
+
+/// Bolt takes flags before and between the two words of a verb; clap wants them after.
+fn verbs_first(command: &Command, arguments: &[OsString]) -> Vec<OsString> {
+    let leaves = command.get_subcommands().flat_map(Command::get_subcommands);
+    let valued: Vec<&Arg> = leaves
+        .flat_map(Command::get_arguments)
+        .filter(|it| it.get_action().takes_values())
+        .collect();
+    let takes_next = |word: &str| match (word.strip_prefix("--"), word.chars().last()) {
+        (Some(name), _) => {
+            valued.iter().any(|flag| flag.get_long().is_some_and(|long| long.starts_with(name)))
+        }
+        (None, last) => {
+            word.chars().find(|&c| valued.iter().any(|flag| flag.get_short() == Some(c))) == last
+                && word.len() <= 3
+        }
+    };
+    let (mut verbs, mut flags) = (Vec::new(), Vec::new());
+    let mut rest = arguments.iter().cloned().peekable();
+    while verbs.len() < 2
+        && let Some(word) = rest.next_if(|word| word != "--")
+    {
+        match word.to_str().filter(|text| text.starts_with('-')).map(takes_next) {
+            None => verbs.push(word),
+            Some(false) => flags.push(word),
+            Some(true) => flags.extend(std::iter::once(word).chain(rest.next())),
+        }
+    }
+    verbs.into_iter().chain(flags).chain(rest).collect()
+}
+
+fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -> Error {
+    let mut verb = vec!["volley"];
+    let mut level = command;
+    while let Some(deeper) =
+        arguments.get(verb.len() - 1).and_then(|word| level.find_subcommand(word))
+    {
+        verb.push(deeper.get_name());
+        level = deeper;
+    }
+    let verb = verb.join(" ");
+    let context = |kind| error.get(kind).map(ToString::to_string);
+    if let Some(word) =
+        context(ContextKind::InvalidSubcommand).filter(|word| ABSENT_VERBS.contains(&word.as_str()))
+    {
+        return Error::new(kind::UNSUPPORTED, format!("Volley does not have Bolt's `{word}`"))
+            .hint(format!("`{verb} --help` lists what it has"));
+    }
+    let rendered = error.render().to_string();
+    let cause = rendered.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    let stray =
+        context(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let near =
+        [ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand, ContextKind::SuggestedValue];
+    let hint = match (stray.as_deref(), near.into_iter().find_map(context)) {
+        (Some("--noop"), _) => "only a task has a dry run: `volley task run NAME --noop`".into(),
+        (_, Some(near)) => format!("did you mean '{near}'?"),
+        (Some(_), _) if verb == "volley command run" => {
+            format!("the whole command goes in one pair of quotes; `{verb} --help` lists the flags")
+        }
+        (Some(_), _) if verb == "volley script run" => {
+            format!("the script's own flags go after `--`; `{verb} --help` lists ours")
+        }
+        _ => format!("see `{verb} --help`"),
+    };
+    Error::new(kind::CLI, cause.split_whitespace().collect::<Vec<_>>().join(" ")).hint(hint)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        super::command().debug_assert();
+    }
+}

@@ -1,0 +1,154 @@
+//! What can be done to a target, and the checks that need no connection.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::model::{ActionKind, Error, FileEntry, Hash, JsonMap, Result, Target, Transport, kind};
+use crate::project::Location;
+use crate::task::{Program, Task};
+
+const MAX_LABEL_LENGTH: usize = 60;
+
+/// Names and values. The values may be secret.
+pub type Environment = Vec<(String, String)>;
+
+pub enum Action {
+    Command {
+        text: String,
+        environment: Environment,
+    },
+    Script {
+        name: String,
+        program: Program,
+        arguments: Vec<String>,
+        environment: Environment,
+    },
+    /// `arguments` have been bound to the task's signature; `meta` are the runner's `_names`.
+    Task {
+        task: Arc<Task>,
+        arguments: Hash,
+        meta: JsonMap,
+        noop: bool,
+    },
+    /// The first of `files` is the source itself.
+    Upload {
+        name: String,
+        files: Vec<FileEntry>,
+        destination: String,
+    },
+    Download {
+        source: String,
+        destination: PathBuf,
+    },
+}
+
+impl Action {
+    pub fn command(text: String, environment: Environment) -> Result<Self> {
+        require_text(text.trim(), "the command")?;
+        Ok(Self::Command { text, environment })
+    }
+
+    pub fn script(
+        (file, name): (Location, String),
+        arguments: Vec<String>,
+        environment: Environment,
+    ) -> Result<Self> {
+        let program = Program::load(&file, file.file_name().unwrap_or(Path::new("script")))?;
+        Ok(Self::Script { name, program, arguments, environment })
+    }
+
+    pub fn task(task: Arc<Task>, arguments: Hash, noop: bool) -> Result<Self> {
+        if noop {
+            task.require_noop()?;
+        }
+        Ok(Self::Task { task, arguments, meta: JsonMap::new(), noop })
+    }
+
+    pub fn upload((source, name): (Location, String), destination: String) -> Result<Self> {
+        require_text(&destination, "the destination")?;
+        let base = source.file_name().ok_or_else(|| {
+            Error::new(kind::FILE, format!("'{name}' has no name to be uploaded under"))
+                .hint("give a path that ends in the folder's own name")
+        })?;
+        Ok(Self::Upload { files: source.entries(base)?, name, destination })
+    }
+
+    pub fn download(source: String, destination: PathBuf) -> Result<Self> {
+        require_text(&source, "the source")?;
+        Ok(Self::Download { source, destination })
+    }
+
+    pub fn kind(&self) -> ActionKind {
+        match self {
+            Self::Command { .. } => ActionKind::Command,
+            Self::Script { .. } => ActionKind::Script,
+            Self::Task { .. } => ActionKind::Task,
+            Self::Upload { .. } => ActionKind::Upload,
+            Self::Download { .. } => ActionKind::Download,
+        }
+    }
+
+    /// A result's `object`.
+    pub fn object(&self) -> &str {
+        match self {
+            Self::Command { text: object, .. }
+            | Self::Script { name: object, .. }
+            | Self::Upload { name: object, .. }
+            | Self::Download { source: object, .. } => object,
+            Self::Task { task, .. } => &task.name,
+        }
+    }
+
+    /// A short description on one line.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Command { text, .. } => {
+                let text = text.trim();
+                let start: String =
+                    text.chars().take_while(|&c| c != '\n').take(MAX_LABEL_LENGTH).collect();
+                format!("command '{start}{}'", if start == text { "" } else { "..." })
+            }
+            Self::Task { task, noop: true, .. } => format!("task {} (dry run)", task.name),
+            _ => format!("{} {}", self.kind().name(), self.object()),
+        }
+    }
+
+    /// Refuses a run that could only be carried out in part for a reason on our side.
+    pub fn check(&self, targets: &[Arc<Target>]) -> Result<()> {
+        check_supported(targets)?;
+        if let Self::Task { task, .. } = self {
+            for implementation in targets.iter().filter_map(|it| task.implementation_for(it).ok()) {
+                implementation.program.as_ref().map_err(Error::clone)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn check_supported(targets: &[Arc<Target>]) -> Result<()> {
+    for target in targets {
+        if let Transport::Unsupported { what, .. } = &target.machine().transport {
+            let msg = format!("{} needs {what}, which Volley does not support", target.name);
+            return Err(Error::new(kind::UNSUPPORTED, msg)
+                .hint("leave the target out of the selection, or reach it by plain ssh"));
+        }
+    }
+    Ok(())
+}
+
+pub fn check_variable_name(name: &str) -> Result<()> {
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    if starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Ok(());
+    }
+    Err(Error::new(kind::VALIDATION, format!("'{name}' cannot name an environment variable"))
+        .hint("use letters, digits and underscores, and do not start with a digit"))
+}
+
+fn require_text(text: &str, what: &str) -> Result<()> {
+    if text.is_empty() {
+        return Err(Error::new(kind::VALIDATION, format!("{what} is empty"))
+            .hint("if it comes from a variable, check that the variable is set"));
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! Keeps a step's output, within bounds, and passes it on line by line when it is watched.
+
+use std::sync::Arc;
+
+use super::Executor;
+use super::exchange::Sink;
+use crate::model::{Event, Events, Result, Stream, Target, escape_invalid_utf8};
+
+const MAX_LIVE_LINE: usize = 8 << 10;
+const TAIL_LENGTH: usize = 4 << 10;
+
+pub struct Capture {
+    kept: [Vec<u8>; 2],
+    /// The order in which the streams were written: each run's stream, and where it ends.
+    runs: Vec<(Stream, usize)>,
+    limit: usize,
+    pub truncated: bool,
+    live: Option<Live>,
+}
+
+struct Live {
+    events: Events,
+    target: Arc<Target>,
+    unfinished: [Vec<u8>; 2],
+    /// A task's JSON result may hold `_sensitive`, so it is shown only once it has been read.
+    hides_json: bool,
+}
+
+impl Capture {
+    pub fn new(executor: &Executor, target: &Arc<Target>, is_task: bool) -> Self {
+        let live = executor.settings.stream.then(|| Live {
+            events: executor.events.clone(),
+            target: target.clone(),
+            unfinished: Default::default(),
+            hides_json: is_task,
+        });
+        let limit = executor.settings.max_output;
+        Self { kept: Default::default(), runs: Vec::new(), limit, truncated: false, live }
+    }
+
+    /// Passes on any last line that has no line end.
+    pub fn finish(&mut self) {
+        if let Some(mut live) = self.live.take() {
+            for stream in [Stream::Stdout, Stream::Stderr] {
+                if !live.unfinished[stream as usize].is_empty() {
+                    live.emit(stream);
+                }
+            }
+        }
+    }
+
+    pub fn bytes(&self, stream: Stream) -> &[u8] {
+        let bytes = &self.kept[stream as usize];
+        match str::from_utf8(bytes) {
+            // Our own cut through a character is no fault of the output's.
+            Err(cut) if self.truncated && cut.error_len().is_none() => &bytes[..cut.valid_up_to()],
+            _ => bytes,
+        }
+    }
+
+    pub fn text(&self, stream: Stream) -> String {
+        escape_invalid_utf8(self.bytes(stream))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    /// Both streams in the order they arrived, changing over only between characters.
+    pub fn merged(&self) -> String {
+        let streams = [self.bytes(Stream::Stdout), self.bytes(Stream::Stderr)];
+        let (mut merged, mut copied) = (Vec::new(), [0, 0]);
+        for &(stream, end) in &self.runs {
+            let (bytes, copied) = (streams[stream as usize], &mut copied[stream as usize]);
+            let end = end.clamp(*copied, bytes.len());
+            let end =
+                end + bytes[end..].iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
+            merged.extend(&bytes[*copied..end]);
+            *copied = end;
+        }
+        escape_invalid_utf8(&merged)
+    }
+}
+
+impl Sink for Capture {
+    fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
+        let kept = &mut self.kept[stream as usize];
+        let fitting = &bytes[..bytes.len().min(self.limit - kept.len())];
+        self.truncated |= fitting.len() < bytes.len();
+        if !fitting.is_empty() {
+            kept.extend(fitting);
+            self.runs.pop_if(|(last, _)| *last == stream);
+            self.runs.push((stream, kept.len()));
+        }
+        if let Some(live) = &mut self.live {
+            let is_json = stream == Stream::Stdout && kept.trim_ascii_start().starts_with(b"{");
+            if !(live.hides_json && is_json) {
+                live.push(stream, bytes);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Live {
+    fn push(&mut self, stream: Stream, bytes: &[u8]) {
+        for &byte in bytes {
+            let line = &mut self.unfinished[stream as usize];
+            let starts_a_character = byte & 0xC0 != 0x80 || line.len() > MAX_LIVE_LINE + 3;
+            if byte == b'\n' || (line.len() >= MAX_LIVE_LINE && starts_a_character) {
+                self.emit(stream);
+            }
+            if byte != b'\n' {
+                self.unfinished[stream as usize].push(byte);
+            }
+        }
+    }
+
+    fn emit(&mut self, stream: Stream) {
+        let line = std::mem::take(&mut self.unfinished[stream as usize]);
+        let line = escape_invalid_utf8(line.strip_suffix(b"\r").unwrap_or(&line));
+        self.events.emit(Event::TargetOutput { target: self.target.clone(), stream, line });
+    }
+}
+
+/// The end of output that matters only if something goes wrong.
+#[derive(Default)]
+pub struct Tail(Vec<u8>);
+
+impl Tail {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.0.extend(&bytes[bytes.len().saturating_sub(TAIL_LENGTH)..]);
+        self.0.drain(..self.0.len().saturating_sub(TAIL_LENGTH));
+    }
+
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.0)
+    }
+
+    pub fn text(&self) -> Option<String> {
+        let text = self.0.trim_ascii();
+        (!text.is_empty()).then(|| escape_invalid_utf8(text))
+    }
+
+    pub fn join(tails: &[Self]) -> String {
+        tails.iter().filter_map(Self::text).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,248 @@
+//! Follows one payload from when it is sent until it says that it has ended.
+
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use tokio::io::AsyncReadExt;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::capture::Tail;
+use super::launch::{PATIENCE, Shell, Silence};
+use crate::model::{Content, Error, Result, Stream, describe_io, kind};
+use crate::shell::posix::{Decoder, Frame, Mark, Payload};
+use crate::transport::{Exit, Output};
+
+/// How long output is awaited from a shell that has died, since a child may hold it open.
+const LINGER: Duration = Duration::from_secs(2);
+const FEED_SIZE: usize = 256 << 10;
+
+/// Receives a step's own output.
+pub trait Sink: Send {
+    fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()>;
+
+    /// Marks that mean nothing to the exchange itself.
+    fn mark(&mut self, _mark: Mark) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// For payloads that have no output of their own.
+impl Sink for () {
+    fn data(&mut self, _: Stream, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// How a payload ended, by its own word.
+pub struct Ending {
+    pub exit_code: i64,
+    /// The issue code of a failure in our own part, and what the shell said about it.
+    pub fault: Option<(String, String)>,
+    pub leftover: bool,
+}
+
+pub enum Break {
+    /// The shell went away, or fell silent, without saying `End`.
+    Silence(Silence),
+    /// A file on the workstation could not be read or written.
+    Local(Error),
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Phase {
+    /// Login noise, then our own preparations.
+    #[default]
+    Before,
+    During,
+    After,
+}
+
+/// `follow` may be dropped and called again without losing anything but a file being fed.
+pub struct Exchange {
+    shell: Shell,
+    decoders: [Decoder; 2],
+    phases: [Phase; 2],
+    /// Output from before `Begin`, and all of standard error, for explaining a failure.
+    said: [Tail; 2],
+    /// Known once the payload has arrived whole.
+    pub pid: Option<u32>,
+    fault: Option<String>,
+    leftover: bool,
+    ends: usize,
+    exit: Option<Exit>,
+    deadline: Option<Instant>,
+    feed: Option<Content>,
+}
+
+impl Exchange {
+    pub async fn send(mut shell: Shell, payload: &Payload, script: Vec<u8>) -> Self {
+        // A slow link needs time for a large script: a second more for every 16 KiB.
+        let deadline = Instant::now() + PATIENCE + Duration::from_secs(script.len() as u64 >> 14);
+        shell.process.write(script).await;
+        if payload.feed.is_none() {
+            shell.process.input = None;
+        }
+        Self {
+            shell,
+            decoders: [Decoder::new(&payload.token), Decoder::new(&payload.token)],
+            phases: Default::default(),
+            said: Default::default(),
+            pid: None,
+            fault: None,
+            leftover: false,
+            ends: 0,
+            exit: None,
+            deadline: Some(deadline),
+            feed: payload.feed.clone(),
+        }
+    }
+
+    /// Whether the user's own code may have been started.
+    pub fn has_begun(&self) -> bool {
+        self.phases.iter().any(|phase| *phase != Phase::Before)
+    }
+
+    pub fn said(&self) -> String {
+        Tail::join(&self.said)
+    }
+
+    pub async fn follow(&mut self, sink: &mut dyn Sink) -> Result<Ending, Break> {
+        if self.feed.is_some()
+            && let Some(ending) = self.read_until(sink, Self::has_begun).await?
+        {
+            return Ok(ending);
+        }
+        let feeding = feed(self.feed.take(), self.shell.process.input.take());
+        let mut reading = std::pin::pin!(async {
+            loop {
+                if let Some(ending) = self.read_until(sink, |_| false).await? {
+                    return Ok(ending);
+                }
+            }
+        });
+        tokio::select! {
+            ending = &mut reading => ending,
+            Err(error) = feeding => Err(Break::Local(error)),
+        }
+    }
+
+    /// Gives `None` as soon as `enough` holds.
+    pub async fn read_until(
+        &mut self,
+        sink: &mut dyn Sink,
+        enough: fn(&Self) -> bool,
+    ) -> Result<Option<Ending>, Break> {
+        while !enough(self) {
+            let output = tokio::select! {
+                biased;
+                () = until(self.deadline) => Err(Silence::TimedOut),
+                output = self.shell.process.output.recv() => output.ok_or(Silence::Lost),
+            };
+            match output {
+                Ok(Output::Data(stream, bytes)) => {
+                    self.decoders[stream as usize].push(&bytes);
+                    while let Some(frame) = self.decoders[stream as usize].next_frame() {
+                        if let Some(ending) =
+                            self.take(stream, frame, sink).map_err(Break::Local)?
+                        {
+                            return Ok(Some(ending));
+                        }
+                    }
+                }
+                Ok(Output::Exit(exit)) => self.exit = Some(exit),
+                Err(silence) => {
+                    return Err(Break::Silence(self.exit.take().map_or(silence, Silence::Ended)));
+                }
+            }
+            if self.exit.is_some() {
+                // The exit status can overtake output, so the wait starts again with each piece.
+                self.deadline = Some(Instant::now() + LINGER);
+            }
+        }
+        Ok(None)
+    }
+
+    fn take(
+        &mut self,
+        stream: Stream,
+        frame: Frame,
+        sink: &mut dyn Sink,
+    ) -> Result<Option<Ending>> {
+        let (phase, said) = (&mut self.phases[stream as usize], &mut self.said[stream as usize]);
+        match frame {
+            Frame::Data(bytes) => {
+                if *phase == Phase::Before || stream == Stream::Stderr {
+                    said.push(&bytes);
+                }
+                if *phase == Phase::During {
+                    sink.data(stream, &bytes)?;
+                }
+            }
+            Frame::Mark(Mark::Start(pid)) => {
+                said.take();
+                (self.pid, self.deadline) = (Some(pid), None);
+            }
+            Frame::Mark(Mark::Begin) => {
+                said.take();
+                *phase = Phase::During;
+            }
+            Frame::Mark(Mark::Fault(code)) => self.fault = Some(code),
+            Frame::Mark(Mark::Leftover) => self.leftover = true,
+            Frame::Mark(Mark::End(exit_code)) => {
+                *phase = if *phase == Phase::Before { Phase::Before } else { Phase::After };
+                self.ends += 1;
+                if self.ends == 2 {
+                    return self.conclude(exit_code, sink).map(Some);
+                }
+            }
+            Frame::Mark(other) => sink.mark(other)?,
+        }
+        Ok(None)
+    }
+
+    fn conclude(&mut self, exit_code: i64, sink: &mut dyn Sink) -> Result<Ending> {
+        // A login shell that rejects the command's syntax ends without reaching `Begin`.
+        if self.fault.is_none() && !self.has_begun() {
+            for stream in [Stream::Stdout, Stream::Stderr] {
+                sink.data(stream, &self.said[stream as usize].take())?;
+            }
+        }
+        let fault = self.fault.take().map(|code| (code, self.said()));
+        Ok(Ending { exit_code, fault, leftover: self.leftover })
+    }
+}
+
+pub async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Writes the content, and ends the input. A process that stops reading explains itself.
+async fn feed(content: Option<Content>, input: Option<mpsc::Sender<Bytes>>) -> Result<()> {
+    match (content, input) {
+        (Some(Content::Bytes(bytes)), Some(input)) => drop(input.send(bytes).await),
+        (Some(Content::OnDisk { path, size }), Some(input)) => {
+            let failed = |error| unreadable(&path, &error);
+            // One byte too many lets the target see that the file has grown.
+            let mut file = tokio::fs::File::open(&path).await.map_err(failed)?.take(size + 1);
+            loop {
+                let mut buffer = BytesMut::with_capacity(FEED_SIZE);
+                let length = file.read_buf(&mut buffer).await.map_err(failed)?;
+                if length == 0 || input.send(buffer.freeze()).await.is_err() {
+                    break;
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+pub fn unreadable(path: &std::path::Path, error: &std::io::Error) -> Error {
+    Error::new(kind::TASK_FILE, format!("Cannot read {}: {}", path.display(), describe_io(error)))
+        .code("READ_ERROR")
+        .hint("the file changed or went away during the run; run again")
+}

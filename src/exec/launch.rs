@@ -1,0 +1,184 @@
+//! Gets a shell ready for a payload: on a terminal if asked, and as the right user.
+//! Whatever fails here, the step itself has not been sent.
+
+use std::time::Duration;
+
+use secrecy::ExposeSecret;
+use tokio::time::timeout;
+
+use super::capture::Tail;
+use super::pool::Lease;
+use crate::model::{Error, Result, ShellOptions, Stream, kind};
+use crate::shell::posix::{self, Decoder, Elevation, Frame, Mark, Stage, TerminalPlan};
+use crate::transport::{Exit, Output, Process};
+
+/// How long a login script, or sudo, may keep us waiting.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+/// Nobody types at the terminal, so it is handed some ends of file for readers to find.
+const ENDS_OF_FILE: &[u8] = &[0x04; 16];
+
+pub struct Shell {
+    pub process: Process,
+    /// With a terminal there are two channels; this keeps open the ends that are not used.
+    _other_ends: Option<Process>,
+}
+
+pub async fn launch(
+    lease: &Lease<'_>,
+    options: &ShellOptions,
+    elevation: Option<Elevation<'_>>,
+    interactive: bool,
+) -> Result<Shell> {
+    let process = lease.spawn(posix::SHELL, false).await?;
+    // sudo may insist on a terminal even for a file transfer.
+    let mut shell = if options.tty && (interactive || elevation.is_some()) {
+        attach_terminal(lease, process, options, !interactive).await?
+    } else {
+        Shell { process, _other_ends: None }
+    };
+    if let Some(elevation) = elevation {
+        elevate(&mut shell.process, elevation).await?;
+    }
+    Ok(shell)
+}
+
+/// Runs a stage that asks for nothing.
+pub async fn pass(process: &mut Process, Stage { token, script }: Stage) -> Result<()> {
+    process.write(script).await;
+    Listener::new(&token).ready(process).await
+}
+
+async fn attach_terminal(
+    lease: &Lease<'_>,
+    mut carrier: Process,
+    options: &ShellOptions,
+    hidden: bool,
+) -> Result<Shell> {
+    let TerminalPlan { carrier: stage, command } = TerminalPlan::new(options, hidden);
+    let token = stage.token.clone();
+    pass(&mut carrier, stage).await?;
+    let mut terminal = lease.spawn(&command, true).await?;
+    Listener::new(&token).ready(&mut terminal).await?;
+    pass(&mut carrier, Stage { token, script: b"\n".into() }).await?;
+    if !hidden {
+        terminal.write(ENDS_OF_FILE).await;
+        std::mem::swap(&mut carrier.output, &mut terminal.output);
+    }
+    Ok(Shell { process: carrier, _other_ends: Some(terminal) })
+}
+
+/// The password is sent only after our own prompt, and only once.
+async fn elevate(process: &mut Process, elevation: Elevation<'_>) -> Result<()> {
+    let Elevation { user, shell } = elevation;
+    let failed = |code, why: &str, hint: &str| {
+        let msg = format!("{} cannot become {user}: {why}", shell.login);
+        Err(Error::new(kind::ESCALATE, msg).code(code).hint(hint))
+    };
+    let Stage { token, script } = posix::elevate(elevation);
+    process.write(script).await;
+    let mut listener = Listener::new(&token);
+    let mut answered = false;
+    loop {
+        match (listener.next(process).await, &shell.sudo_password) {
+            (Heard::Ready, _) => return Ok(()),
+            (Heard::Password, None) => {
+                let hint = "pass --sudo-password-prompt, or set `sudo-password` in the inventory";
+                return failed("NO_PASSWORD", "sudo wants a password, and none was given", hint);
+            }
+            (Heard::Password, Some(password)) => {
+                let line = password.expose_secret().trim_end_matches('\n');
+                // A second line would be read by the privileged shell, as a command.
+                if answered || line.contains('\n') {
+                    let hint = "check `sudo-password`; without one, the login password is used";
+                    return failed("BAD_PASSWORD", "sudo refused the password", hint);
+                }
+                process.write(format!("{line}\n")).await;
+                answered = true;
+            }
+            (Heard::Nothing(Silence::Lost), _) => return Err(Silence::Lost.into_error("")),
+            (Heard::Nothing(silence), _) => {
+                let said = listener.said[1].text().or(listener.said[0].text());
+                let hint = "check that sudo is installed and lets this login run `sh` as that user; \
+                            if it requires a terminal, set `tty: true`";
+                return failed("SUDO_DENIED", &said.unwrap_or_else(|| silence.to_string()), hint);
+            }
+        }
+    }
+}
+
+enum Heard {
+    Ready,
+    Password,
+    Nothing(Silence),
+}
+
+/// Why an awaited mark did not come.
+#[derive(Debug, thiserror::Error)]
+pub enum Silence {
+    #[error("the shell ended with {0}")]
+    Ended(Exit),
+    #[error("the connection was lost")]
+    Lost,
+    #[error("there was no answer within {} s", PATIENCE.as_secs())]
+    TimedOut,
+}
+
+impl Silence {
+    /// For a step that is known not to have started.
+    pub fn into_error(self, said: &str) -> Error {
+        let separator = if said.is_empty() { "" } else { ":\n" };
+        Error::new(kind::CONNECT, format!("Nothing was run, because {self}{separator}{said}"))
+            .code("CONNECT_ERROR")
+            .hint("check that `ssh HOST sh` gives this user a shell, and that `tmpdir` is writable")
+    }
+}
+
+struct Listener {
+    decoders: [Decoder; 2],
+    said: [Tail; 2],
+}
+
+impl Listener {
+    fn new(token: &str) -> Self {
+        Self { decoders: [Decoder::new(token), Decoder::new(token)], said: Default::default() }
+    }
+
+    async fn ready(&mut self, process: &mut Process) -> Result<()> {
+        match self.next(process).await {
+            Heard::Nothing(silence) => Err(silence.into_error(&Tail::join(&self.said))),
+            Heard::Ready | Heard::Password => Ok(()),
+        }
+    }
+
+    async fn next(&mut self, process: &mut Process) -> Heard {
+        let mut exit = None;
+        let listen = async {
+            loop {
+                for stream in [Stream::Stderr, Stream::Stdout].map(|stream| stream as usize) {
+                    while let Some(frame) = self.decoders[stream].next_frame() {
+                        match frame {
+                            Frame::Mark(Mark::Ready) => return Some(Heard::Ready),
+                            Frame::Mark(Mark::Password) => {
+                                // What came before the prompt is sudo's lecture.
+                                self.said = Default::default();
+                                return Some(Heard::Password);
+                            }
+                            Frame::Mark(_) => {}
+                            Frame::Data(bytes) => self.said[stream].push(&bytes),
+                        }
+                    }
+                }
+                match process.output.recv().await? {
+                    Output::Data(stream, bytes) => self.decoders[stream as usize].push(&bytes),
+                    Output::Exit(how) => exit = Some(how),
+                }
+            }
+        };
+        match (timeout(PATIENCE, listen).await, exit) {
+            (Ok(Some(heard)), _) => heard,
+            (_, Some(exit)) => Heard::Nothing(Silence::Ended(exit)),
+            (Ok(None), None) => Heard::Nothing(Silence::Lost),
+            (Err(_), None) => Heard::Nothing(Silence::TimedOut),
+        }
+    }
+}

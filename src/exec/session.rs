@@ -1,0 +1,246 @@
+//! One action on one target: its connection, its user, its deadline, and the truth about how it ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::exchange::{Break, Ending, Exchange, Sink, unreadable, until};
+use super::launch::{self, Silence};
+use super::pool::Lease;
+use super::{Action, Executor, Request, download, program, upload};
+use crate::model::{
+    Content, Error, Result, ShellOptions, Target, TargetResult, Transport, Warning, kind,
+};
+use crate::shell::posix::{self, Elevation, Part, Payload, Place, WorkFolder};
+
+/// Larger scripts are worth the round trip of a `bulk_reader`.
+const MAX_DIRECT_SCRIPT: usize = 128 << 10;
+/// For ending a step or clearing up after it.
+const AFTERCARE_TIME: Duration = Duration::from_secs(30);
+/// How long a step that must stop is given to say which process it is.
+const IDENTIFY_TIME: Duration = Duration::from_secs(5);
+
+pub async fn perform(executor: &Executor, request: &Request, target: &Arc<Target>) -> TargetResult {
+    let kind = request.action.kind();
+    let attempt = async {
+        // Found out before connecting.
+        let implementation = match &request.action {
+            Action::Task { task, .. } => Some(task.implementation_for(target)?),
+            _ => None,
+        };
+        let machine = if implementation.is_some() { target.machine() } else { target };
+        let shell = machine.transport.shell().ok_or_else(|| {
+            Error::new(
+                kind::UNSUPPORTED,
+                format!("{} is a remote target, which only runs tasks", target.name),
+            )
+            .hint("leave it out of the selection, or use a task with \"remote\": true")
+        })?;
+        let lease = tokio::select! {
+            biased;
+            () = executor.interrupt.stopping() => return Ok(TargetResult::skipped(target, kind)),
+            lease = executor.pool.lease(machine) => lease?,
+        };
+        let user = request
+            .run_as
+            .as_deref()
+            .or(shell.run_as.as_deref())
+            .filter(|user| *user != shell.login);
+        let session = Session {
+            executor,
+            target,
+            shell,
+            lease,
+            elevation: user.map(|user| Elevation { user, shell }),
+            over_ssh: matches!(machine.transport, Transport::Ssh(_)),
+            deadline: executor.settings.timeout.map(|limit| Instant::now() + limit),
+        };
+        match &request.action {
+            Action::Command { text, environment } => {
+                program::command(&session, text, environment).await
+            }
+            Action::Script { name, program, arguments, environment } => {
+                program::script(&session, name, program, arguments, environment).await
+            }
+            Action::Task { task, arguments, meta, noop } => {
+                program::task(&session, task, arguments, meta, *noop).await
+            }
+            Action::Upload { name, files, destination } => {
+                upload::upload(&session, name, files, destination).await
+            }
+            Action::Download { source, destination } => {
+                download::download(&session, source, destination).await
+            }
+        }
+    };
+    attempt.await.unwrap_or_else(|error: Error| TargetResult::not_carried_out(target, kind, &error))
+}
+
+pub struct Session<'a> {
+    pub executor: &'a Executor,
+    pub target: &'a Arc<Target>,
+    pub shell: &'a ShellOptions,
+    pub elevation: Option<Elevation<'a>>,
+    pub over_ssh: bool,
+    lease: Lease<'a>,
+    deadline: Option<Instant>,
+}
+
+impl Session<'_> {
+    /// Runs a payload to its end. `doing` words its faults, and `folder` is removed if it is killed.
+    pub async fn run(
+        &self,
+        payload: &Payload,
+        sink: &mut dyn Sink,
+        folder: Option<&WorkFolder>,
+        doing: &str,
+    ) -> Result<i64> {
+        let mut exchange = tokio::select! {
+            biased;
+            stop = self.stop() => return Err(stop.context("Nothing was run")),
+            exchange = self.send(payload) => exchange?,
+        };
+        let followed = tokio::select! {
+            biased;
+            stop = self.stop() => Err(stop),
+            followed = exchange.follow(sink) => Ok(followed),
+        };
+        let ending = match followed {
+            Ok(Ok(ending)) => ending,
+            Ok(Err(Break::Local(error))) => return Err(error),
+            Ok(Err(Break::Silence(silence @ Silence::Ended(_)))) if exchange.pid.is_none() => {
+                return Err(silence.into_error(&exchange.said()));
+            }
+            Ok(Err(Break::Silence(silence))) => return Err(outcome_unknown(silence)),
+            Err(stop) => self.end(&mut exchange, sink, folder, stop).await?,
+        };
+        if ending.leftover {
+            let msg = format!(
+                "{}: a temporary folder named volley-* could not be removed",
+                self.target.name
+            );
+            self.executor.events.warn(Warning::new("fail_cleanup", msg));
+        }
+        match ending.fault {
+            Some((code, said)) => Err(fault(&code, doing, &said)),
+            None => Ok(ending.exit_code),
+        }
+    }
+
+    /// Runs a payload of our own even though the action's time is up, and gives whether it succeeded.
+    pub async fn aftercare(&self, payload: &Payload) -> bool {
+        let attempt = async { self.send(payload).await.ok()?.follow(&mut ()).await.ok() };
+        matches!(timeout(AFTERCARE_TIME, attempt).await, Ok(Some(Ending { exit_code: 0, .. })))
+    }
+
+    async fn send(&self, payload: &Payload) -> Result<Exchange> {
+        let place =
+            if self.elevation.is_some() && self.over_ssh { Place::Home } else { Place::Inherited };
+        let script = payload.render(place)?;
+        let mut shell =
+            launch::launch(&self.lease, self.shell, self.elevation, payload.interactive).await?;
+        if script.len() > MAX_DIRECT_SCRIPT && payload.feed.is_none() {
+            launch::pass(&mut shell.process, posix::bulk_reader()).await?;
+        }
+        Ok(Exchange::send(shell, payload, script).await)
+    }
+
+    /// Waits until the action must stop, and gives the reason.
+    async fn stop(&self) -> Error {
+        tokio::select! {
+            () = until(self.deadline) => {
+                let seconds = self.executor.settings.timeout.unwrap_or_default().as_secs_f64();
+                Error::new(kind::TIMEOUT, format!("the time limit of {seconds} s was reached"))
+                    .hint("raise --timeout, or find out what the step was waiting for")
+            }
+            () = self.executor.interrupt.ending() => {
+                Error::new(kind::CANCELLED, "the run was interrupted")
+                    .hint("check the target's state before running again")
+            }
+        }
+    }
+
+    /// Kills the step, while still reading its output. It may yet finish first, and then it counts.
+    async fn end(
+        &self,
+        exchange: &mut Exchange,
+        sink: &mut dyn Sink,
+        folder: Option<&WorkFolder>,
+        stop: Error,
+    ) -> Result<Ending> {
+        let identified =
+            timeout(IDENTIFY_TIME, exchange.read_until(sink, |it| it.pid.is_some())).await;
+        if let Ok(Ok(Some(ending))) = identified {
+            return Ok(ending);
+        }
+        let unconfirmed =
+            || outcome_unknown(format!("{}, and the step could not be ended", stop.msg));
+        let pid = exchange.pid.ok_or_else(unconfirmed)?;
+        let kill = posix::kill(Some(pid), folder.filter(|_| exchange.has_begun()));
+        let mut killing = std::pin::pin!(self.aftercare(&kill));
+        let killed = tokio::select! {
+            biased;
+            followed = exchange.read_until(sink, |_| false) => match followed {
+                // A fault now is our own doing: the file being fed was cut short.
+                Ok(Some(ending)) if ending.fault.is_none() => return Ok(ending),
+                _ => killing.await,
+            },
+            killed = &mut killing => killed,
+        };
+        if killed { Err(stop.context("The step was ended part way")) } else { Err(unconfirmed()) }
+    }
+}
+
+/// Reads the files of an inline part into memory, as its payload needs them.
+pub async fn load(part: &mut Part<'_>) -> Result<()> {
+    let Part::Inline(files) = part else { return Ok(()) };
+    for file in files {
+        if let Content::OnDisk { path, .. } = &file.content {
+            let bytes = tokio::fs::read(path).await.map_err(|error| unreadable(path, &error))?;
+            file.content = Content::Bytes(bytes.into());
+        }
+    }
+    Ok(())
+}
+
+fn outcome_unknown(why: impl std::fmt::Display) -> Error {
+    Error::new(
+        kind::OUTCOME_UNKNOWN,
+        format!("The step was sent, but its outcome is unknown: {why}"),
+    )
+    .hint("it may have finished, or still be running; check the target before running it again")
+}
+
+fn fault(code: &str, doing: &str, said: &str) -> Error {
+    let space = "check the free space and permissions there";
+    let (code, cause, hint) = match code {
+        "TMPDIR_ERROR" => {
+            ("TMPDIR_ERROR", said, "set `tmpdir` to a folder that this user can write in")
+        }
+        "NOEXEC_ERROR" => (
+            "TMPDIR_ERROR",
+            "the temporary folder is mounted noexec",
+            "set `tmpdir` to a folder from which programs may be run",
+        ),
+        "SIZE_ERROR" => (
+            "WRITE_ERROR",
+            "the file changed size on the way",
+            "run again once nothing is writing to it",
+        ),
+        "MV_ERROR" => (
+            "MV_ERROR",
+            said,
+            "the destination's folder must exist and be writable (see --run-as), and a folder that has content is never replaced",
+        ),
+        "DOWNLOAD_ERROR" => (
+            "DOWNLOAD_ERROR",
+            said,
+            "check the path, and that this user may read it (see --run-as)",
+        ),
+        "MKDIR_ERROR" => ("MKDIR_ERROR", said, space),
+        "CHMOD_ERROR" => ("CHMOD_ERROR", said, space),
+        _ => ("WRITE_ERROR", said, space),
+    };
+    Error::new(kind::TASK_FILE, format!("Cannot {doing}: {cause}")).code(code).hint(hint)
+}

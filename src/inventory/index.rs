@@ -1,0 +1,127 @@
+//! Groups and targets by name. Group names, target names and aliases share one namespace.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::uri::{self, Uri};
+use crate::model::{Error, Result, Span, Target, kind};
+use crate::yaml::Node;
+
+/// The group `all`, which is the file itself.
+pub const ALL: usize = 0;
+
+#[derive(Default)]
+pub struct Index {
+    pub groups: Vec<Group>,
+    pub hosts: Vec<Host>,
+    pub names: IndexMap<String, Name>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Name {
+    Group(usize),
+    Host(usize),
+    Alias(usize),
+}
+
+#[derive(Default)]
+pub struct Group {
+    pub name: String,
+    pub parent: Option<usize>,
+    pub children: Vec<usize>,
+    pub members: Vec<usize>,
+    /// A lower rank has priority: children come before their parent, earlier siblings first.
+    pub rank: usize,
+    /// Its `config`, `vars` and so on.
+    pub data: Option<Node>,
+}
+
+/// A target as the inventory writes it.
+#[derive(Default)]
+pub struct Host {
+    pub name: String,
+    pub uri: Option<Uri>,
+    pub aliases: Vec<String>,
+    /// Its entries, each with the group in which it stands.
+    pub entries: Vec<(usize, Node)>,
+    /// The groups that list it directly.
+    pub groups: Vec<usize>,
+    pub adhoc: bool,
+    /// An ad-hoc target that has only been looked at, and so is not yet a member of `all`.
+    pub tentative: bool,
+    pub resolved: Option<Arc<Target>>,
+}
+
+impl Index {
+    /// A group's own targets, then those of its subgroups. May repeat.
+    pub fn members(&self, group: usize) -> Vec<usize> {
+        let Group { members, children, .. } = &self.groups[group];
+        members.iter().copied().chain(children.iter().flat_map(|&it| self.members(it))).collect()
+    }
+
+    /// Every group that holds the target, directly or not, in order of priority.
+    pub fn groups_of(&self, host: usize) -> Vec<&Group> {
+        let lineage =
+            |&group: &usize| std::iter::successors(Some(group), |&it| self.groups[it].parent);
+        let mut groups: Vec<&Group> =
+            self.hosts[host].groups.iter().flat_map(lineage).map(|it| &self.groups[it]).collect();
+        groups.sort_by_key(|group| group.rank);
+        groups.dedup_by_key(|group| group.rank);
+        groups
+    }
+
+    pub fn claim(&mut self, name: &str, meaning: Name) -> Result<()> {
+        let taken = *self.names.entry(name.to_owned()).or_insert(meaning);
+        let owner = match taken {
+            _ if taken == meaning => return Ok(()),
+            Name::Group(_) => "a group".to_owned(),
+            Name::Host(_) => "a target".to_owned(),
+            Name::Alias(host) => format!("an alias of {}", self.hosts[host].name),
+        };
+        Err(Error::new(kind::INVENTORY, format!("'{name}' is already the name of {owner}"))
+            .hint("groups, targets and aliases all need names of their own; rename one"))
+    }
+
+    /// The target of this name, which is added if it is new.
+    pub fn host(&mut self, name: &str) -> Result<usize> {
+        let name = uri::without_password(name);
+        if let Some(Name::Host(id)) = self.names.get(&name) {
+            return Ok(*id);
+        }
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_graphic() && c != ',') {
+            return Err(Error::new(kind::INVENTORY, format!("'{name}' is not a target name"))
+                .hint("a name is ASCII, with no space or comma"));
+        }
+        let id = self.hosts.len();
+        self.claim(&name, Name::Host(id))?;
+        self.hosts.push(Host { name, ..Host::default() });
+        Ok(id)
+    }
+
+    /// The target that a bare string means: one of that name or alias, or else a new one at that URI.
+    pub fn refer(&mut self, text: &str, place: Option<&Span>) -> Result<usize> {
+        if let Some(Name::Host(id) | Name::Alias(id)) = self.names.get(&uri::without_password(text))
+        {
+            return Ok(*id);
+        }
+        let uri = Uri::parse(text, place)?;
+        let id = self.host(text)?;
+        self.hosts[id].uri = Some(uri);
+        Ok(id)
+    }
+
+    pub fn enrol(&mut self, host: usize, group: usize) {
+        if !self.hosts[host].groups.contains(&group) {
+            self.hosts[host].groups.push(group);
+            self.groups[group].members.push(host);
+        }
+    }
+
+    /// An ad-hoc target that has been selected joins `all`, as in Bolt.
+    pub fn confirm(&mut self, host: usize) {
+        if std::mem::take(&mut self.hosts[host].tentative) {
+            self.groups[ALL].members.push(host);
+        }
+    }
+}

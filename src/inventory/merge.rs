@@ -1,0 +1,76 @@
+//! Combines layers of data, strongest first. A reference that a stronger layer overrides is
+//! never resolved, so nobody is asked for a password that will not be used.
+
+use std::borrow::Cow;
+
+use super::plugins::{References, endless};
+use crate::model::Result;
+use crate::yaml::{Data, Entry, Map, Node};
+
+const MAX_DEPTH: usize = 100;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rule {
+    /// Maps combine at every level.
+    Deep,
+    /// The same, and a null counts as no value.
+    DeepWithoutNulls,
+    /// Only the top-level keys combine.
+    Shallow,
+}
+
+/// The layers that are present, each of which must be a map.
+pub fn maps<'a>(
+    references: &References,
+    layers: &[&'a Node],
+    what: &str,
+) -> Result<Vec<Cow<'a, Node>>> {
+    let resolve = |layer: &&'a Node| {
+        let map = references.resolve_top(layer)?;
+        map.fields(what)?;
+        Ok(map)
+    };
+    layers.iter().map(resolve).collect()
+}
+
+/// The values that the maps have for one key.
+pub fn values<'a>(maps: &'a [impl AsRef<Node>], key: &str) -> Vec<&'a Node> {
+    maps.iter().filter_map(|map| Some(&map.as_ref().as_map()?.get(key)?.value)).collect()
+}
+
+pub fn merge(references: &References, layers: &[&Node], rule: Rule) -> Result<Option<Node>> {
+    merge_at(references, layers, rule, 0)
+}
+
+fn merge_at(
+    references: &References,
+    layers: &[&Node],
+    rule: Rule,
+    depth: usize,
+) -> Result<Option<Node>> {
+    let mut maps: Vec<Cow<Node>> = Vec::new();
+    for layer in layers {
+        if depth > MAX_DEPTH {
+            return Err(endless(layer));
+        }
+        let node = references.resolve_top(layer)?;
+        if node.is_null() && (depth == 0 || rule == Rule::DeepWithoutNulls) {
+            continue;
+        }
+        if node.as_map().is_some() && (depth == 0 || rule != Rule::Shallow) {
+            maps.push(node);
+        } else if maps.is_empty() {
+            return references.resolve(&node).map(Some);
+        }
+    }
+    let Some(strongest) = maps.first() else { return Ok(None) };
+    let mut merged = Map::new();
+    for (name, entry) in maps.iter().rev().flat_map(|map| map.entries()) {
+        if !merged.contains_key(name)
+            && let Some(value) = merge_at(references, &values(&maps, name), rule, depth + 1)?
+        {
+            merged.insert(name.clone(), Entry { key: entry.key.clone(), value });
+        }
+    }
+    Ok(Some(Node { data: Data::Map(merged), span: strongest.span.clone() }))
+}

@@ -1,0 +1,238 @@
+//! Resolves references: `{_plugin: NAME, ...}`. Each one runs at most once in a run.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use secrecy::ExposeSecret;
+
+use crate::model::{Error, Json, JsonMap, Result, Secret, Source, Workstation, did_you_mean, kind};
+use crate::project::{Module, Project, read_yaml};
+use crate::yaml::{Data, Entry, Fields, Node};
+
+const BUILT_IN: [&str; 4] = ["env_var", "prompt", "task", "yaml"];
+/// Counts levels of data as well as references, which bounds the stack too.
+const MAX_DEPTH: usize = 150;
+
+/// What plugins need from the layers above the inventory.
+pub trait PluginHost: Send + Sync {
+    /// Asks the operator, without echo.
+    fn prompt(&self, message: &str) -> Result<Secret>;
+
+    /// Runs a task on the workstation and gives its result's value.
+    fn run_task(&self, name: &str, arguments: JsonMap, meta: JsonMap) -> Result<JsonMap>;
+}
+
+pub fn is_reference(node: &Node) -> bool {
+    node.get("_plugin").is_some()
+}
+
+pub struct References {
+    host: Box<dyn PluginHost>,
+    project: Arc<Project>,
+    workstation: Arc<Workstation>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// By file, offset and arguments: two prompts with the same wording are still two questions.
+    results: HashMap<(String, usize, String), Node>,
+    answers: Vec<Secret>,
+}
+
+impl References {
+    pub fn new(
+        host: Box<dyn PluginHost>,
+        project: Arc<Project>,
+        workstation: Arc<Workstation>,
+    ) -> Self {
+        Self { host, project, workstation, memory: Mutex::default() }
+    }
+
+    /// Resolves every reference in the tree.
+    pub fn resolve(&self, node: &Node) -> Result<Node> {
+        self.deep(node, 0)
+    }
+
+    /// Resolves the node if it is itself a reference, and leaves those inside it for later.
+    pub fn resolve_top<'a>(&self, node: &'a Node) -> Result<Cow<'a, Node>> {
+        self.top(node, 0)
+    }
+
+    /// The items of a list or reference, with nested lists flattened and nulls dropped.
+    pub fn splice(&self, node: &Node) -> Result<Vec<Node>> {
+        let mut items = Vec::new();
+        self.splice_into(&mut items, node, 0)?;
+        Ok(items)
+    }
+
+    pub fn was_prompted(&self, text: &str) -> bool {
+        self.memory().answers.iter().any(|answer| answer.expose_secret() == text)
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn splice_into(&self, items: &mut Vec<Node>, node: &Node, depth: usize) -> Result<()> {
+        let node = self.top(node, depth)?;
+        match &node.data {
+            Data::List(inner) => {
+                inner.iter().try_for_each(|it| self.splice_into(items, it, depth + 1))?
+            }
+            _ if node.is_null() => {}
+            _ => items.push(node.into_owned()),
+        }
+        Ok(())
+    }
+
+    fn deep(&self, node: &Node, depth: usize) -> Result<Node> {
+        self.inside(self.top(node, depth)?.as_ref(), depth)
+    }
+
+    fn inside(&self, node: &Node, depth: usize) -> Result<Node> {
+        let data = match &node.data {
+            Data::Scalar { .. } => node.data.clone(),
+            Data::List(items) => {
+                Data::List(items.iter().map(|it| self.deep(it, depth + 1)).collect::<Result<_>>()?)
+            }
+            Data::Map(map) => {
+                let entry = |(name, entry): (&String, &Entry)| {
+                    let value = self.deep(&entry.value, depth + 1)?;
+                    Ok((name.clone(), Entry { key: entry.key.clone(), value }))
+                };
+                Data::Map(map.iter().map(entry).collect::<Result<_>>()?)
+            }
+        };
+        Ok(Node { data, span: node.span.clone() })
+    }
+
+    fn top<'a>(&self, node: &'a Node, depth: usize) -> Result<Cow<'a, Node>> {
+        if !is_reference(node) {
+            return Ok(Cow::Borrowed(node));
+        }
+        if depth > MAX_DEPTH {
+            return Err(endless(node));
+        }
+        let key =
+            (node.span.source.name.clone(), node.span.range().start, node.to_json().to_string());
+        let known = self.memory().results.get(&key).cloned();
+        let result = match known {
+            Some(result) => result,
+            None => {
+                let result =
+                    self.call(&self.inside(node, depth)?, depth).map_err(|it| it.at(&node.span))?;
+                self.memory().results.insert(key, result.clone());
+                result
+            }
+        };
+        Ok(Cow::Owned(self.top(&result, depth + 1)?.into_owned()))
+    }
+
+    fn call(&self, reference: &Node, depth: usize) -> Result<Node> {
+        let name = reference.fields("a reference")?.required("_plugin")?;
+        let what = format!("the {} plugin", name.text("'_plugin'")?);
+        let only =
+            |keys: &[&str]| reference.fields(&what)?.only(&[keys, &["_plugin", "_cache"]].concat());
+        let value = match name.text("'_plugin'")? {
+            "env_var" => return self.env_var(only(&["var", "default", "optional", "json"])?),
+            "yaml" => {
+                let path = only(&["filepath"])?.required("filepath")?.text("'filepath'")?;
+                return read_yaml(&self.workstation.expand(path, &self.project.root));
+            }
+            "prompt" => {
+                let answer = self
+                    .host
+                    .prompt(only(&["message"])?.required("message")?.text("'message'")?)?;
+                self.memory().answers.push(answer.clone());
+                answer.expose_secret().into()
+            }
+            "task" => {
+                let fields = only(&["task", "parameters"])?;
+                let arguments =
+                    fields.get("parameters").map(|it| it.fields("'parameters'").map(|_| it));
+                let arguments = arguments.transpose()?.map(Node::to_json_map).unwrap_or_default();
+                self.task(fields.required("task")?.text("'task'")?, arguments)?
+            }
+            other => {
+                let module = self.plugin_module(other).map_err(|error| error.at(&name.span))?;
+                self.module_plugin(&module, reference, depth)?
+            }
+        };
+        Ok(Node::from_json(value, &reference.span))
+    }
+
+    fn env_var(&self, fields: Fields) -> Result<Node> {
+        let var = fields.required("var")?;
+        let name = var.text("'var'")?;
+        let value = match (self.workstation.env.get(name), fields.get("default")) {
+            (Some(text), _) if fields.boolean("json")? == Some(true) => serde_json::from_str(text)
+                .map_err(|error| {
+                    Error::new(kind::VALIDATION, format!("${name} does not hold JSON: {error}"))
+                        .hint("correct the variable, or remove `json: true` to take it as text")
+                })?,
+            (Some(text), _) => text.as_str().into(),
+            (None, Some(default)) => return Ok(default.clone()),
+            (None, None) if fields.boolean("optional")? == Some(true) => Json::Null,
+            (None, None) => {
+                return Err(Error::new(
+                    kind::VALIDATION,
+                    format!("the variable ${name} is not set"),
+                )
+                .at(&var.span)
+                .hint("export it, or add `default: VALUE` or `optional: true` to the reference"));
+            }
+        };
+        Ok(Node::from_json(value, &var.span))
+    }
+
+    fn task(&self, name: &str, arguments: JsonMap) -> Result<Json> {
+        let boltdir = self.project.root.to_string_lossy().into_owned();
+        let meta = JsonMap::from_iter([("_boltdir".into(), boltdir.into())]);
+        self.host.run_task(name, arguments, meta)?.remove("value").ok_or_else(|| {
+            Error::new(kind::PLUGIN, format!("the task {name} gave no 'value'"))
+                .hint(r#"a plugin's task must print one JSON object: {"value": ...}"#)
+        })
+    }
+
+    fn plugin_module(&self, name: &str) -> Result<Module> {
+        let is_plugin = |module: &Module| module.root.join("bolt_plugin.json").is_file();
+        self.project.modules.find(name).filter(is_plugin).ok_or_else(|| {
+            if name == "puppetdb" {
+                return Error::new(kind::UNSUPPORTED, "PuppetDB is not supported")
+                    .hint("list the targets, or fetch them with the task plugin");
+            }
+            let modules = self.project.modules.all().into_iter().filter(is_plugin).map(|it| it.name);
+            let otherwise = format!(
+                "{} are built in; any other is a module with a bolt_plugin.json, on the module path",
+                BUILT_IN.join(", ")
+            );
+            Error::new(kind::UNKNOWN_PLUGIN, format!("there is no plugin named '{name}'"))
+                .hint(did_you_mean(name, modules.chain(BUILT_IN.map(String::from)), otherwise))
+        })
+    }
+
+    /// Runs the module's hook with the project's settings for it, overlaid by the reference's own.
+    fn module_plugin(&self, module: &Module, reference: &Node, depth: usize) -> Result<Json> {
+        let source: Arc<Source> = module.root.join("bolt_plugin.json").source()?;
+        let manifest: Json = serde_json::from_str(&source.text).map_err(|error| {
+            source.json_error(kind::PARSE, &error).hint("bolt_plugin.json must hold a JSON object")
+        })?;
+        let hook = manifest.pointer("/hooks/resolve_reference/task").and_then(Json::as_str);
+        let settings = self.project.config.plugins.get(&module.name);
+        let settings = settings.map(|settings| self.deep(settings, depth + 1)).transpose()?;
+        let mut arguments = settings.as_ref().map(Node::to_json_map).unwrap_or_default();
+        arguments.extend(reference.to_json_map());
+        self.task(
+            &hook.map_or_else(|| module.qualify("resolve_reference"), str::to_owned),
+            arguments,
+        )
+    }
+}
+
+pub fn endless(node: &Node) -> Error {
+    Error::new(kind::PLUGIN, "plugin references never come to an end")
+        .at(&node.span)
+        .hint("look for a file or a plugin setting that refers to itself")
+}

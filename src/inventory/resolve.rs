@@ -1,0 +1,221 @@
+//! Builds a target from its layers. Strongest first: its URI, its own entries, its groups,
+//! the flags, bolt-defaults.yaml, and the built-in defaults.
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use secrecy::ExposeSecret;
+use serde_json::json;
+
+use super::index::{Host, Index};
+use super::merge::{Rule, maps, merge, values};
+use super::plugins::References;
+use super::uri::Uri;
+use super::{options, select, transport};
+use crate::model::{
+    Error, Events, Json, JsonMap, RemoteOptions, Result, Source, Span, Target, Transport, Warning,
+    Workstation, kind, redact_credentials,
+};
+use crate::project::Project;
+use crate::yaml::Node;
+
+/// Transport settings from the command line.
+pub struct Flags {
+    pub transport: Option<String>,
+    /// By option name. Each transport takes the ones it knows.
+    pub options: JsonMap,
+}
+
+pub struct Resolver {
+    pub references: References,
+    pub events: Events,
+    flags: Flags,
+    project: Arc<Project>,
+    workstation: Arc<Workstation>,
+    /// The place of values that were not written in a file.
+    nowhere: Span,
+}
+
+impl Resolver {
+    pub fn new(
+        references: References,
+        flags: Flags,
+        project: Arc<Project>,
+        workstation: Arc<Workstation>,
+        events: Events,
+    ) -> Self {
+        let nowhere = Span::new(&Source::new("the command line", ""), 0..0);
+        Self { references, events, flags, project, workstation, nowhere }
+    }
+
+    pub fn target(&self, index: &mut Index, id: usize) -> Result<Arc<Target>> {
+        if let Some(target) = &index.hosts[id].resolved {
+            return Ok(target.clone());
+        }
+        let (name, options) = self.configuration(index, id)?;
+        let transport = match name.as_str() {
+            "remote" => Transport::Remote(self.remote(index, id, &options)?),
+            _ => transport::build(&name, &options, &self.workstation, &self.project.root)?,
+        };
+        let layers = data_layers(index, id);
+        let data = |key: &str, rule| -> Result<JsonMap> {
+            let layers = maps(&self.references, &values(&layers, key), &format!("'{key}'"))?;
+            let layers: Vec<&Node> = layers.iter().map(AsRef::as_ref).collect();
+            Ok(merge(&self.references, &layers, rule)?
+                .map(|it| it.to_json_map())
+                .unwrap_or_default())
+        };
+        let mut features = IndexSet::new();
+        for list in values(&layers, "features").into_iter().rev() {
+            for feature in self.references.splice(list)? {
+                features.insert(feature.text("a feature")?.to_owned());
+            }
+        }
+        let mut shown = options.to_json();
+        redact_credentials(&mut shown);
+        let host = &index.hosts[id];
+        let target = Arc::new(Target {
+            name: host.name.clone(),
+            uri: host.uri.as_ref().map(|uri| uri.text.clone()),
+            aliases: host.aliases.clone(),
+            groups: index.groups_of(id).iter().map(|group| group.name.clone()).collect(),
+            adhoc: host.adhoc,
+            host: options.get("host").and_then(Node::as_str).map(str::to_owned),
+            transport,
+            shown_config: JsonMap::from_iter([
+                ("transport".into(), name.as_str().into()),
+                (name, shown),
+            ]),
+            vars: data("vars", Rule::Shallow)?,
+            facts: data("facts", Rule::Deep)?,
+            features: features.into_iter().collect(),
+            plugin_hooks: data("plugin_hooks", Rule::Shallow)?,
+        });
+        index.hosts[id].resolved = Some(target.clone());
+        Ok(target)
+    }
+
+    /// The transport's name and its merged options. Those of other transports are not touched.
+    fn configuration(&self, index: &Index, id: usize) -> Result<(String, Node)> {
+        let host = &index.hosts[id];
+        let configs = |layers: &[&'_ Node]| -> Result<Vec<Node>> {
+            Ok(maps(&self.references, layers, "'config'")?
+                .into_iter()
+                .map(|it| it.into_owned())
+                .collect())
+        };
+        let inventory = configs(&values(&data_layers(index, id), "config"))?;
+        let defaults = configs(&self.project.config.inventory_config.iter().collect::<Vec<_>>())?;
+
+        let own = host
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.as_map().is_some_and(|it| it.contains_key("config")));
+        let name = self.transport_name(host, inventory.split_at(own.count()), &defaults)?;
+
+        let mut flags = self.flags.options.clone();
+        flags.retain(|option, _| options::takes(&name, option));
+        let (address, flag_layer) =
+            (self.node(address(host.uri.as_ref())), self.node(flags.clone().into()));
+        let built_in = self.node(options::defaults(&name));
+        let layers = [
+            vec![&address],
+            values(&inventory, &name),
+            vec![&flag_layer],
+            values(&defaults, &name),
+            vec![&built_in],
+        ];
+        let layers = maps(&self.references, &layers.concat(), &format!("'{name}'"))?;
+        let layers: Vec<&Node> = layers.iter().map(AsRef::as_ref).collect();
+        let merged =
+            merge(&self.references, &layers, Rule::DeepWithoutNulls)?.unwrap_or(built_in.clone());
+
+        for (option, flag) in flags {
+            if let Some(winner) = merged.get(&option).filter(|value| value.to_json() != flag)
+                && address.get(&option).is_none()
+            {
+                let msg =
+                    format!("{}: '{option}' is set here, which overrides --{option}", winner.span);
+                self.events.warn(Warning::new("cli_overrides", msg));
+            }
+        }
+        Ok((name, merged))
+    }
+
+    fn transport_name(
+        &self,
+        host: &Host,
+        (own, groups): (&[Node], &[Node]),
+        defaults: &[Node],
+    ) -> Result<String> {
+        let localhost = (host.name == "localhost").then(|| self.node(json!("local")));
+        let flag = self.flags.transport.as_deref().map(|name| self.node(name.into()));
+        let layers = [
+            values(own, "transport"),
+            localhost.iter().collect(),
+            values(groups, "transport"),
+            flag.iter().collect(),
+            values(defaults, "transport"),
+        ];
+        let configured = merge(&self.references, &layers.concat(), Rule::DeepWithoutNulls)?;
+        let (name, place) = match (&configured, &host.uri) {
+            // A remote target's URI has whatever scheme its device speaks.
+            (Some(node), _) if node.as_str() == Some("remote") => ("remote", None),
+            (_, Some(Uri { scheme: Some(scheme), place, .. })) => (scheme.as_str(), place.as_ref()),
+            (Some(node), _) => (node.text("'transport'")?, Some(&node.span)),
+            (None, _) => ("ssh", None),
+        };
+        options::check_transport_name(name)
+            .map_err(|error| error.context(&host.name).at(place.unwrap_or(&self.nowhere)))?;
+        Ok(name.to_owned())
+    }
+
+    fn remote(&self, index: &mut Index, id: usize, options: &Node) -> Result<RemoteOptions> {
+        let run_on = options.fields("'remote'")?.required("run-on")?;
+        let selected = select::select(index, &[run_on.text("'run-on'")?], &self.events);
+        let proxy = match selected.map_err(|error| error.at(&run_on.span))?.as_slice() {
+            &[proxy] if self.configuration(index, proxy)?.0 != "remote" => proxy,
+            _ => {
+                let msg = format!(
+                    "{}: 'run-on' must name one target that is not remote",
+                    index.hosts[id].name
+                );
+                return Err(Error::new(kind::INVENTORY, msg)
+                    .at(&run_on.span)
+                    .hint("name the machine on which this target's tasks should run"));
+            }
+        };
+        let Host { name, uri, .. } = &index.hosts[id];
+        let scheme =
+            uri.as_ref().and_then(|uri| uri.scheme.as_deref()).filter(|it| *it != "remote");
+        let mut description = json!({
+            "name": name, "uri": uri.as_ref().map(|uri| &uri.text), "protocol": scheme,
+            "host": null, "port": null, "user": null, "password": null,
+        });
+        for (key, value) in options.to_json_map() {
+            description[key] = value;
+        }
+        Ok(RemoteOptions {
+            description: description.to_string().into(),
+            run_on: self.target(index, proxy)?,
+        })
+    }
+
+    fn node(&self, json: Json) -> Node {
+        Node::from_json(json, &self.nowhere)
+    }
+}
+
+/// The target's own entries and then its groups, strongest first.
+fn data_layers(index: &Index, id: usize) -> Vec<&Node> {
+    let mut entries: Vec<&(usize, Node)> = index.hosts[id].entries.iter().collect();
+    entries.sort_by_key(|(group, _)| index.groups[*group].rank);
+    let groups = index.groups_of(id).into_iter().filter_map(|group| group.data.as_ref());
+    entries.into_iter().map(|(_, entry)| entry).chain(groups).collect()
+}
+
+fn address(uri: Option<&Uri>) -> Json {
+    let Some(Uri { host, port, user, password, .. }) = uri else { return Json::Null };
+    let password = password.as_ref().map(ExposeSecret::expose_secret);
+    json!({"host": host, "port": port, "user": user, "password": password})
+}

@@ -1,0 +1,112 @@
+//! Turns target expressions, as `--targets` takes them, into targets.
+
+use globset::GlobBuilder;
+use indexmap::IndexSet;
+
+use super::index::{ALL, Index, Name};
+use super::uri::without_password;
+use crate::model::{Error, Events, Result, Warning, closest, kind};
+
+const GLOB_CHARACTERS: [char; 6] = ['*', '?', '[', ']', '{', '}'];
+/// Suggestions cost a pass over all names, so a long list of new hosts gets only a few.
+const MAX_SUGGESTIONS: usize = 20;
+
+pub fn select<S: AsRef<str>>(
+    index: &mut Index,
+    expressions: &[S],
+    events: &Events,
+) -> Result<Vec<usize>> {
+    let mut selected = IndexSet::new();
+    let mut suggestions = 0..MAX_SUGGESTIONS;
+    for piece in expressions.iter().flat_map(|expression| pieces(expression.as_ref())) {
+        let name = without_password(piece);
+        match index.names.get(&name) {
+            Some(&known) => selected.extend(hosts(index, known)),
+            None if name.contains(GLOB_CHARACTERS) && !name.contains("://") => {
+                selected.extend(glob(index, &name)?);
+            }
+            None => {
+                if suggestions.next().is_some() {
+                    warn_if_misspelt(index, &name, events);
+                }
+                let id = index.refer(piece, None)?;
+                let host = &mut index.hosts[id];
+                (host.adhoc, host.tentative, host.groups) = (true, true, vec![ALL]);
+                selected.insert(id);
+            }
+        }
+    }
+    Ok(selected.into_iter().collect())
+}
+
+/// The same selection on one line, with no passwords. Once selected, a target keeps its own.
+pub fn canonical<S: AsRef<str>>(expressions: &[S]) -> String {
+    let all = expressions.iter().flat_map(|expression| pieces(expression.as_ref()));
+    all.map(without_password).collect::<Vec<_>>().join(",")
+}
+
+/// Cuts at commas and white space, except inside brackets and braces.
+fn pieces(expression: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0_usize;
+    let cut = move |c: char| {
+        match c {
+            '[' | '{' => depth += 1,
+            ']' | '}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth == 0 && (c == ',' || c.is_whitespace())
+    };
+    expression.split(cut).filter(|piece| !piece.is_empty())
+}
+
+fn hosts(index: &Index, name: Name) -> Vec<usize> {
+    match name {
+        Name::Group(group) => index.members(group),
+        Name::Host(host) | Name::Alias(host) => vec![host],
+    }
+}
+
+fn glob(index: &Index, pattern: &str) -> Result<Vec<usize>> {
+    let failed = |why: String| {
+        let hint = if pattern.contains('[') && pattern.contains("::") {
+            "an IPv6 address needs a scheme: ssh://[::1]:22"
+        } else {
+            "`volley inventory show` lists the targets, and `volley group show` the groups"
+        };
+        Error::new(kind::WILDCARD, why).hint(hint)
+    };
+    let matcher = GlobBuilder::new(pattern).case_insensitive(true).build();
+    let matcher = matcher
+        .map_err(|error| failed(format!("'{pattern}' is not a pattern: {}", error.kind())))?;
+    let matcher = globset::GlobSet::new([matcher]).map_err(|error| failed(error.to_string()))?;
+    let mut matches: Vec<Name> =
+        index.names.iter().filter(|(name, _)| matcher.is_match(name)).map(|(_, it)| *it).collect();
+    matches.sort_by_key(|name| match name {
+        Name::Group(_) => 0,
+        Name::Host(_) => 1,
+        Name::Alias(_) => 2,
+    });
+    let found = matches.into_iter().flat_map(|name| hosts(index, name));
+    let found: Vec<usize> = found.filter(|&id| !index.hosts[id].tentative).collect();
+    if found.is_empty() { Err(failed(format!("no target matches '{pattern}'"))) } else { Ok(found) }
+}
+
+/// Any unknown word is a host name, so a typing mistake can only be warned of.
+fn warn_if_misspelt(index: &Index, name: &str, events: &Events) {
+    if name.contains([':', '@'])
+        || name == "localhost"
+        || name.parse::<std::net::Ipv4Addr>().is_ok()
+    {
+        return;
+    }
+    let written = index
+        .names
+        .iter()
+        .filter(|(_, it)| !matches!(it, Name::Host(id) if index.hosts[*id].adhoc));
+    if let Some(near) = closest(name, written.map(|(name, _)| name)) {
+        let msg = format!(
+            "'{name}' is not in the inventory, so it is taken as a host name; did you mean '{near}'?"
+        );
+        events.warn(Warning::new("unknown_target", msg));
+    }
+}

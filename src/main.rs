@@ -1,0 +1,21 @@
+//! Volley runs commands, tasks and plans on many machines. docs/design.md maps the code.
+//!
+//! Imports point one way, down this list: `cli`, `output`, `plan`, `exec`, `shell`, `transport`,
+//! `inventory`, `task`, `project`, `lang`, `yaml`, `model`.
+
+mod cli;
+mod exec;
+mod inventory;
+mod lang;
+mod model;
+mod output;
+mod plan;
+mod project;
+mod shell;
+mod task;
+mod transport;
+mod yaml;
+
+fn main() -> std::process::ExitCode {
+    cli::run(std::env::args_os().skip(1).collect())
+}

@@ -1,0 +1,116 @@
+//! The one shape in which a failure reaches a user: kind, cause, place and what to do next.
+
+use std::fmt;
+use std::ops::Deref;
+
+use serde_json::json;
+
+use super::{Json, JsonMap, Span};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Boxed, so that the many `Result`s that carry it stay small.
+#[derive(Clone, Debug)]
+pub struct Error(Box<ErrorData>);
+
+#[derive(Clone, Debug)]
+pub struct ErrorData {
+    pub kind: String,
+    pub msg: String,
+    pub issue_code: Option<&'static str>,
+    pub details: JsonMap,
+    pub hint: Option<String>,
+    pub place: Option<Span>,
+}
+
+impl Error {
+    pub fn new(kind: impl Into<String>, msg: impl Into<String>) -> Self {
+        Self(Box::new(ErrorData {
+            kind: kind.into(),
+            msg: msg.into(),
+            issue_code: None,
+            details: JsonMap::new(),
+            hint: None,
+            place: None,
+        }))
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Sets the place, unless a more exact one is already known.
+    pub fn at(mut self, place: &Span) -> Self {
+        self.0.place.get_or_insert_with(|| place.clone());
+        self
+    }
+
+    pub fn code(mut self, issue_code: &'static str) -> Self {
+        self.0.issue_code = Some(issue_code);
+        self
+    }
+
+    pub fn detail(mut self, key: &str, value: impl Into<Json>) -> Self {
+        self.0.details.insert(key.to_owned(), value.into());
+        self
+    }
+
+    pub fn with_kind(mut self, kind: &str) -> Self {
+        self.0.kind = kind.to_owned();
+        self
+    }
+
+    /// Puts what was being done in front of the message.
+    pub fn context(mut self, doing: impl fmt::Display) -> Self {
+        self.0.msg = format!("{doing}: {}", self.msg);
+        self
+    }
+
+    /// Bolt's error object. The hint and the place travel in `details`.
+    pub fn to_json(&self) -> Json {
+        let mut details = self.details.clone();
+        if let Some(place) = &self.place {
+            let (line, column) = place.line_column();
+            details.insert("file".into(), place.source.name.clone().into());
+            details.insert("line".into(), line.into());
+            details.insert("column".into(), column.into());
+        }
+        if let Some(hint) = &self.hint {
+            details.insert("hint".into(), hint.clone().into());
+        }
+        let mut error = json!({"kind": self.kind, "msg": self.msg, "details": details});
+        if let Some(code) = self.issue_code {
+            error["issue_code"] = code.into();
+        }
+        error
+    }
+}
+
+impl Deref for Error {
+    type Target = ErrorData;
+
+    fn deref(&self) -> &ErrorData {
+        &self.0
+    }
+}
+
+/// Something odd that does not stop the run. `disable-warnings` takes the id.
+#[derive(Clone, Debug)]
+pub struct Warning {
+    pub id: &'static str,
+    pub msg: String,
+}
+
+impl Warning {
+    pub fn new(id: &'static str, msg: impl Into<String>) -> Self {
+        Self { id, msg: msg.into() }
+    }
+
+    /// Reports as a warning what would otherwise be an error, keeping its place and hint.
+    pub fn from_error(id: &'static str, error: &Error) -> Self {
+        let place = error.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+        let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+        Self::new(id, format!("{place}{}{hint}", error.msg))
+    }
+}

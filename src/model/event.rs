@@ -1,0 +1,94 @@
+//! Everything that can happen in a run. The engine emits these and never prints.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::time::Duration;
+
+use super::{Json, ResultSet, Target, TargetResult, Warning};
+
+/// Enough that a burst of results does not wait for the terminal.
+const QUEUE_LENGTH: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// One action on a selection of targets.
+#[derive(Debug)]
+pub struct Step {
+    /// The step's description, or else what it does: `task package`.
+    pub label: String,
+    pub targets: Vec<Arc<Target>>,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    PlanStarted {
+        name: String,
+    },
+    PlanFinished {
+        name: String,
+        duration: Duration,
+    },
+    StepStarted(Arc<Step>),
+    StepFinished {
+        step: Arc<Step>,
+        results: ResultSet,
+        duration: Duration,
+    },
+    /// The step's `when` was false.
+    StepPassedOver {
+        label: String,
+    },
+    TargetStarted(Arc<Target>),
+    /// One line of live output, without its line end.
+    TargetOutput {
+        target: Arc<Target>,
+        stream: Stream,
+        line: String,
+    },
+    TargetFinished(Arc<TargetResult>),
+    Message {
+        value: Json,
+        verbose: bool,
+    },
+    Warning(Warning),
+    /// Nothing new will start; with `ending`, running work is being ended too.
+    Interrupted {
+        ending: bool,
+    },
+    /// The last event.
+    RunFinished,
+}
+
+#[derive(Clone)]
+pub struct Events(Option<SyncSender<Event>>);
+
+impl Events {
+    pub fn channel() -> (Self, Receiver<Event>) {
+        let (sender, receiver) = mpsc::sync_channel(QUEUE_LENGTH);
+        (Self(Some(sender)), receiver)
+    }
+
+    /// For work that nobody watches, such as a plugin's task.
+    pub fn discarded() -> Self {
+        Self(None)
+    }
+
+    /// Waits while the queue is full, but hands the thread's other tasks on first, so that a
+    /// paused terminal does not stop every connection's keepalives.
+    pub fn emit(&self, event: Event) {
+        if let Some(sender) = &self.0
+            && let Err(TrySendError::Full(event)) = sender.try_send(event)
+        {
+            // With the reader gone there is nobody left to tell.
+            let _ = tokio::task::block_in_place(|| sender.send(event));
+        }
+    }
+
+    pub fn warn(&self, warning: Warning) {
+        self.emit(Event::Warning(warning));
+    }
+}

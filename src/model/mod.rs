@@ -1,0 +1,31 @@
+//! The vocabulary that every other module shares. Nothing here reads files or the network.
+
+mod error;
+mod event;
+mod files;
+pub mod kind;
+mod result;
+mod secret;
+mod source;
+mod suggest;
+mod target;
+mod text;
+mod value;
+mod workstation;
+
+pub use error::{Error, Result, Warning};
+pub use event::{Event, Events, Step, Stream};
+pub use files::{Content, FileEntry};
+pub use result::{ActionKind, Change, ResultSet, Status, TargetResult};
+pub use secret::{REDACTED, Secret, names_a_secret, redact_credentials};
+pub use source::{Source, Span};
+pub use suggest::{closest, did_you_mean};
+pub use target::{
+    Algorithms, PrivateKey, RemoteOptions, ShellOptions, SshOptions, Target, Transport,
+};
+pub use text::{count, describe_io, escape_invalid_utf8, is_identifier, json_text, random_token};
+pub use value::{Hash, Value};
+pub use workstation::Workstation;
+
+pub type Json = serde_json::Value;
+pub type JsonMap = serde_json::Map<String, Json>;

@@ -1,0 +1,96 @@
+//! Places in the files that users write.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Error;
+
+pub struct Source {
+    /// A path, or a label such as `$BOLT_INVENTORY`.
+    pub name: String,
+    pub text: String,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: text.into() })
+    }
+
+    /// A JSON parser's complaint about this text, with its position turned into a place.
+    pub fn json_error(self: &Arc<Self>, kind: &str, error: &serde_json::Error) -> Error {
+        let lines = self.text.split_inclusive('\n').take(error.line().saturating_sub(1));
+        let start = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+        let text = error.to_string();
+        let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+        Error::new(kind, cause).at(&Span::new(self, start..start + 1))
+    }
+}
+
+/// A byte range of a source. Both ends always lie on character boundaries.
+#[derive(Clone)]
+pub struct Span {
+    pub source: Arc<Source>,
+    range: Range<usize>,
+}
+
+impl Span {
+    pub fn new(source: &Arc<Source>, range: Range<usize>) -> Self {
+        let start = source.text.floor_char_boundary(range.start);
+        let end = source.text.ceil_char_boundary(range.end).max(start);
+        Self { source: source.clone(), range: start..end }
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+
+    pub fn text(&self) -> &str {
+        &self.source.text[self.range()]
+    }
+
+    /// The line on which the span starts, without its line end.
+    pub fn line(&self) -> Span {
+        let text = &self.source.text;
+        let start = text[..self.range.start].rfind('\n').map_or(0, |at| at + 1);
+        let length = text[start..].lines().next().map_or(0, str::len);
+        Span::new(&self.source, start..start + length)
+    }
+
+    /// Both counted from 1; the column in characters.
+    pub fn line_column(&self) -> (usize, usize) {
+        let before = &self.source.text[..self.range.start];
+        let column = before.chars().rev().take_while(|&c| c != '\n').count();
+        (before.matches('\n').count() + 1, column + 1)
+    }
+
+    /// From the start of this span to the end of a later one.
+    pub fn to(&self, later: &Span) -> Span {
+        Span::new(&self.source, self.range.start..later.range.end.max(self.range.end))
+    }
+
+    /// Narrows the span to the first occurrence of `part`, if it has one.
+    pub fn narrow(&self, part: &str) -> Span {
+        match self.text().find(part) {
+            Some(at) => {
+                let start = self.range.start + at;
+                Span::new(&self.source, start..start + part.len())
+            }
+            None => self.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (line, column) = self.line_column();
+        write!(f, "{}:{line}:{column}", self.source.name)
+    }
+}
+
+// Derived, it would print the whole file, passwords included.
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,35 @@
+//! Suggestions for misspelt names.
+
+/// The known name nearest to `name`, if one is near enough to be a slip of the hand.
+pub fn closest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    let name = name.to_lowercase();
+    let limit = (name.chars().count() / 3).clamp(1, 3);
+    known
+        .into_iter()
+        .filter(|other| other.as_ref().len().abs_diff(name.len()) <= limit)
+        .map(|other| (strsim::osa_distance(&name, &other.as_ref().to_lowercase()), other))
+        .filter(|(distance, _)| *distance <= limit)
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, other)| other.as_ref().to_owned())
+}
+
+/// A hint that names the nearest known name, or else is `otherwise`.
+pub fn did_you_mean<S: AsRef<str>>(
+    name: &str,
+    known: impl IntoIterator<Item = S>,
+    otherwise: impl Into<String>,
+) -> String {
+    closest(name, known).map_or_else(|| otherwise.into(), |near| format!("did you mean '{near}'?"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suggests_only_near_names() {
+        assert_eq!(closest("wbe1", ["db1", "web1"]).as_deref(), Some("web1"));
+        assert_eq!(closest("Targets", ["targets"]).as_deref(), Some("targets"));
+        assert_eq!(closest("cache", ["db1", "web1"]), None);
+    }
+}

@@ -1,0 +1,145 @@
+//! A machine to act on, with every configuration layer and plugin already applied.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::{JsonMap, Secret, Workstation};
+
+#[derive(Debug)]
+pub struct Target {
+    /// Unique within a run. Neither this nor `uri` ever holds the password of a URI.
+    pub name: String,
+    pub uri: Option<String>,
+    pub aliases: Vec<String>,
+    pub groups: Vec<String>,
+    /// Named on the command line or in a plan, but not in the inventory.
+    pub adhoc: bool,
+    pub host: Option<String>,
+    pub transport: Transport,
+    /// The transport's name and options as `inventory show` gives them: without secrets.
+    pub shown_config: JsonMap,
+    pub vars: JsonMap,
+    pub facts: JsonMap,
+    pub features: Vec<String>,
+    pub plugin_hooks: JsonMap,
+}
+
+#[derive(Debug)]
+pub enum Transport {
+    Local(ShellOptions),
+    Ssh(Box<SshOptions>),
+    Remote(RemoteOptions),
+    /// Can be listed but not run on. `what` names the missing feature.
+    Unsupported {
+        name: String,
+        what: String,
+    },
+}
+
+/// How to run things once a shell is reached.
+#[derive(Debug, Default)]
+pub struct ShellOptions {
+    /// Who we are before any `run-as`.
+    pub login: String,
+    pub tmpdir: Option<String>,
+    pub script_dir: Option<String>,
+    pub cleanup: bool,
+    pub tty: bool,
+    /// By file extension, without its dot.
+    pub interpreters: IndexMap<String, Vec<String>>,
+    pub run_as: Option<String>,
+    pub run_as_command: Option<Vec<String>>,
+    pub sudo_executable: String,
+    pub sudo_password: Option<Secret>,
+}
+
+#[derive(Debug)]
+pub struct SshOptions {
+    pub port: u16,
+    pub password: Option<Secret>,
+    pub private_key: Option<PrivateKey>,
+    pub host_key_check: bool,
+    pub use_agent: bool,
+    pub connect_timeout: Duration,
+    pub disconnect_timeout: Duration,
+    pub algorithms: Algorithms,
+    pub shell: ShellOptions,
+}
+
+#[derive(Debug)]
+pub enum PrivateKey {
+    File(PathBuf),
+    Data(Secret),
+}
+
+/// An empty list means the standard set; so does the item `defaults` within a list.
+#[derive(Debug)]
+pub struct Algorithms {
+    pub encryption: Vec<String>,
+    pub host_key: Vec<String>,
+    pub kex: Vec<String>,
+    pub mac: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct RemoteOptions {
+    /// Where this target's tasks run. Never itself remote.
+    pub run_on: Arc<Target>,
+    /// The JSON text that tasks receive as `_target`; it holds the credentials.
+    pub description: Secret,
+}
+
+impl Target {
+    /// The workstation, as it is with no inventory to say otherwise.
+    pub fn workstation(workstation: &Workstation) -> Self {
+        let shell = ShellOptions {
+            login: workstation.user.clone(),
+            cleanup: true,
+            ..ShellOptions::default()
+        };
+        Self {
+            name: "localhost".into(),
+            uri: None,
+            aliases: Vec::new(),
+            groups: Vec::new(),
+            adhoc: true,
+            host: None,
+            transport: Transport::Local(shell),
+            shown_config: JsonMap::new(),
+            vars: JsonMap::new(),
+            facts: JsonMap::new(),
+            features: Vec::new(),
+            plugin_hooks: JsonMap::new(),
+        }
+    }
+
+    /// Where this target's work runs: on itself, unless it is remote.
+    pub fn machine(&self) -> &Target {
+        match &self.transport {
+            Transport::Remote(remote) => &remote.run_on,
+            _ => self,
+        }
+    }
+}
+
+impl Transport {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Local(_) => "local",
+            Self::Ssh(_) => "ssh",
+            Self::Remote(_) => "remote",
+            Self::Unsupported { name, .. } => name,
+        }
+    }
+
+    pub fn shell(&self) -> Option<&ShellOptions> {
+        match self {
+            Self::Local(shell) => Some(shell),
+            Self::Ssh(ssh) => Some(&ssh.shell),
+            Self::Remote(_) | Self::Unsupported { .. } => None,
+        }
+    }
+}

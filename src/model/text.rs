@@ -1,0 +1,45 @@
+//! Small conversions to text.
+
+use std::fmt::Write;
+use std::io;
+
+use super::Json;
+
+/// `1 target`, `2 targets`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Decodes UTF-8, writing each byte that is not part of it as `\xFF`, as Bolt does.
+pub fn escape_invalid_utf8(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02X}");
+        }
+    }
+    text
+}
+
+/// A string as it is, and anything else as JSON.
+pub fn json_text(value: &Json) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// An operating system error without its number.
+pub fn describe_io(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or(&text).to_owned()
+}
+
+/// `[a-z][a-z0-9_]*`: the form of module, task, plan and parameter names.
+pub fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_lowercase())
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
+}
+
+/// 128 random bits in hexadecimal, for markers and temporary names.
+pub fn random_token() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}

@@ -1,0 +1,155 @@
+//! The values that parameters and plans hold: JSON data, secrets, targets and results.
+
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::{Error, Json, REDACTED, ResultSet, Target, TargetResult};
+
+pub type Hash = IndexMap<String, Value>;
+
+#[derive(Clone)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Integer(i64),
+    Float(f64),
+    String(String),
+    Array(Vec<Value>),
+    Hash(Hash),
+    /// Never nested directly in another `Sensitive`.
+    Sensitive(Box<Value>),
+    Target(Arc<Target>),
+    Result(Arc<TargetResult>),
+    ResultSet(ResultSet),
+    Error(Error),
+}
+
+impl Value {
+    pub fn into_sensitive(self) -> Self {
+        match self {
+            Self::Sensitive(_) => self,
+            plain => Self::Sensitive(Box::new(plain)),
+        }
+    }
+
+    /// The value inside a `Sensitive`, or the value itself.
+    pub fn unwrapped(&self) -> &Self {
+        match self {
+            Self::Sensitive(inner) => inner,
+            plain => plain,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Null)
+    }
+
+    /// Whether this value, or any inside it, passes the test.
+    pub fn any(&self, test: &impl Fn(&Value) -> bool) -> bool {
+        test(self)
+            || match self {
+                Self::Array(items) => items.iter().any(|item| item.any(test)),
+                Self::Hash(entries) => entries.values().any(|item| item.any(test)),
+                Self::Sensitive(inner) => inner.any(test),
+                _ => false,
+            }
+    }
+
+    /// Adds the target expressions that the value stands for, or names the type that is not one.
+    pub fn collect_target_names(&self, names: &mut Vec<String>) -> Result<(), &'static str> {
+        match self {
+            Self::String(text) => names.push(text.clone()),
+            Self::Target(target) => names.push(target.name.clone()),
+            Self::Result(result) => names.push(result.target.name.clone()),
+            Self::ResultSet(set) => {
+                names.extend(set.results().iter().map(|it| it.target.name.clone()))
+            }
+            Self::Array(items) => {
+                items.iter().try_for_each(|item| item.collect_target_names(names))?
+            }
+            other => return Err(other.type_name()),
+        }
+        Ok(())
+    }
+
+    /// Its type as Puppet names it.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::Null => "Undef",
+            Self::Bool(_) => "Boolean",
+            Self::Integer(_) => "Integer",
+            Self::Float(_) => "Float",
+            Self::String(_) => "String",
+            Self::Array(_) => "Array",
+            Self::Hash(_) => "Hash",
+            Self::Sensitive(_) => "Sensitive",
+            Self::Target(_) => "Target",
+            Self::Result(_) => "Result",
+            Self::ResultSet(_) => "ResultSet",
+            Self::Error(_) => "Error",
+        }
+    }
+
+    /// For showing: secrets are redacted.
+    pub fn to_json(&self) -> Json {
+        self.json(false)
+    }
+
+    /// For sending to a target: secrets are in clear text.
+    pub fn to_clear_json(&self) -> Json {
+        self.json(true)
+    }
+
+    fn json(&self, clear: bool) -> Json {
+        match self {
+            Self::Null => Json::Null,
+            Self::Bool(flag) => (*flag).into(),
+            Self::Integer(number) => (*number).into(),
+            Self::Float(number) => (*number).into(),
+            Self::String(text) => text.as_str().into(),
+            Self::Array(items) => items.iter().map(|item| item.json(clear)).collect(),
+            Self::Hash(entries) => Json::Object(
+                entries.iter().map(|(key, item)| (key.clone(), item.json(clear))).collect(),
+            ),
+            Self::Sensitive(inner) if clear => inner.json(clear),
+            Self::Sensitive(_) => REDACTED.into(),
+            Self::Target(target) => target.name.as_str().into(),
+            Self::Result(result) => result.to_json(),
+            Self::ResultSet(set) => set.to_json(),
+            Self::Error(error) => error.to_json(),
+        }
+    }
+}
+
+impl From<Json> for Value {
+    fn from(json: Json) -> Self {
+        match json {
+            Json::Null => Self::Null,
+            Json::Bool(flag) => Self::Bool(flag),
+            Json::Number(number) => match number.as_i64() {
+                Some(integer) => Self::Integer(integer),
+                None => number.as_f64().map_or(Self::Null, Self::Float),
+            },
+            Json::String(text) => Self::String(text),
+            Json::Array(items) => Self::Array(items.into_iter().map(Self::from).collect()),
+            Json::Object(entries) => {
+                Self::Hash(entries.into_iter().map(|(key, item)| (key, item.into())).collect())
+            }
+        }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::String(text.to_owned())
+    }
+}
+
+// Derived, it would print secrets.
+impl fmt::Debug for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.to_json())
+    }
+}

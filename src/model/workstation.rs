@@ -1,0 +1,26 @@
+//! The machine and account that Volley runs on. It is read once and passed to whatever needs it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub struct Workstation {
+    pub cwd: PathBuf,
+    pub home: PathBuf,
+    pub user: String,
+    pub env: HashMap<String, String>,
+}
+
+impl Workstation {
+    /// A variable that is set to something.
+    pub fn var(&self, name: &str) -> Option<&str> {
+        self.env.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// Expands a leading `~`, and takes a relative path from `base`.
+    pub fn expand(&self, path: impl AsRef<Path>, base: &Path) -> PathBuf {
+        let path = path.as_ref();
+        let full =
+            path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.home.join(rest));
+        full.components().collect()
+    }
+}

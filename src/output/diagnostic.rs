@@ -1,0 +1,94 @@
+//! An error for people: its cause, the line at fault, and what to do.
+
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::screen::printable;
+use crate::model::{Error, Span, names_a_secret};
+
+const MASK: &str = "********";
+/// How far back from a separator its key is looked for.
+const KEY_LENGTH: usize = 40;
+
+pub fn render(error: &Error, cwd: &Path, color: bool) -> String {
+    let mut group =
+        Group::with_title(Level::ERROR.primary_title(printable(&relative(&error.msg, cwd))));
+    if let Some(place) = error.place.as_ref().filter(|place| !place.source.text.is_empty()) {
+        let line = place.line();
+        let text = masked(&line);
+        let offset = |at: usize| text.floor_char_boundary(at.saturating_sub(line.range().start));
+        let range = offset(place.range().start)..offset(place.range().end);
+        let path = printable(&relative(&place.source.name, cwd));
+        let snippet = Snippet::source(text).line_start(place.line_column().0).path(path);
+        group = group.element(snippet.annotation(AnnotationKind::Primary.span(range)));
+    }
+    if let Some(hint) = &error.hint {
+        group =
+            group.element(Level::HELP.with_name("hint").message(printable(&relative(hint, cwd))));
+    }
+    let renderer = if color { Renderer::styled() } else { Renderer::plain() };
+    renderer.render(&[group]) + "\n"
+}
+
+/// Shortens the paths in a text that lie inside the working directory.
+pub fn relative(text: &str, cwd: &Path) -> String {
+    let prefix = format!("{}/", cwd.display());
+    let words = text
+        .split(' ')
+        .map(|word| word.strip_prefix(&prefix).filter(|it| !it.is_empty()).unwrap_or(word));
+    if cwd.is_absolute() { words.collect::<Vec<_>>().join(" ") } else { text.to_owned() }
+}
+
+/// The line, cut off where it may go on to hold a credential. The file may not even parse, so
+/// this goes by the look of the text, and hides too much rather than too little.
+fn masked(line: &Span) -> String {
+    let text: String = line
+        .text()
+        .chars()
+        .map(|c| if c.is_ascii_control() && c != '\t' { '?' } else { c })
+        .collect();
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let mut above = line.source.text[..line.range().start].lines().rev();
+    let parent = above.find(|other| !other.trim().is_empty() && indent(other) < indent(&text));
+    let continues_a_secret =
+        parent.is_some_and(names_a_secret) && !text.contains("_plugin") && !text.contains("type:");
+    let after_key = text.char_indices().find(|&(at, c)| {
+        matches!(c, ':' | '=' | ' ')
+            && names_a_secret(&text[text.floor_char_boundary(at.saturating_sub(KEY_LENGTH))..at])
+    });
+    let in_uri = text.find('@').and_then(|at| {
+        let word = text[..at].rfind([' ', '"', '\'']).map_or(0, |before| before + 1);
+        let login = text[word..at].find("://").map_or(word, |scheme| word + scheme + 3);
+        text[login..at].find(':').map(|colon| login + colon + 1)
+    });
+    let cuts = [continues_a_secret.then(|| indent(&text)), after_key.map(|(at, _)| at + 1), in_uri];
+    match cuts.into_iter().flatten().min() {
+        Some(cut) if !text[cut..].trim().is_empty() => {
+            let gap = if text[cut..].starts_with(' ') { " " } else { "" };
+            format!("{}{gap}{MASK}", &text[..cut])
+        }
+        _ => text,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Source;
+
+    #[test]
+    fn credentials_are_cut_from_the_quoted_line() {
+        for (text, shown) in [
+            ("  sudo-password: hunter2: x", "  sudo-password: ********"),
+            ("  password hunter2", "  password ********"),
+            ("é: {user: a, password: hunter2, port: x}", "é: {user: a, password: ********"),
+            ("- uri: ssh://me:hunter2@web:x", "- uri: ssh://me:********"),
+            ("key-data: |\n  hunter2", "  ********"),
+            ("- uri: ssh://me@web:x", "- uri: ssh://me@web:x"),
+        ] {
+            let end = Span::new(&Source::new("", text), text.len()..text.len());
+            assert_eq!(masked(&end.line()), shown);
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! What the `show` verbs print.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::screen::{Screen, Tone, readable};
+use crate::inventory::Listed;
+use crate::model::{Json, JsonMap, REDACTED, Target, count};
+use crate::plan::Plan;
+use crate::project::Module;
+use crate::task::{Parameter, Signature, Task};
+
+pub enum Listing {
+    /// `noun` is `task` or `plan`.
+    Content {
+        noun: &'static str,
+        items: Vec<(String, Option<String>)>,
+        modulepath: Vec<PathBuf>,
+    },
+    Task(Task),
+    Plan(Arc<Plan>),
+    /// `details` are in the order of `targets`.
+    Inventory {
+        targets: Vec<Listed>,
+        details: Option<Vec<Json>>,
+        file: Option<PathBuf>,
+        default: PathBuf,
+    },
+    Groups(Vec<String>),
+}
+
+impl Listing {
+    pub fn target_details(target: &Target) -> Json {
+        json!({
+            "name": target.name, "uri": target.uri, "alias": target.aliases, "config": target.shown_config,
+            "vars": target.vars, "features": target.features, "facts": target.facts,
+            "plugin_hooks": target.plugin_hooks, "groups": target.groups,
+        })
+    }
+
+    pub(super) fn to_json(&self) -> Json {
+        let path = |path: &PathBuf| path.display().to_string();
+        match self {
+            Self::Content { noun, items, modulepath } => {
+                json!({format!("{noun}s"): items, "modulepath": Vec::from_iter(modulepath.iter().map(path))})
+            }
+            Self::Task(task) => {
+                let files = task
+                    .implementations
+                    .iter()
+                    .map(|it| json!({"name": it.name, "path": it.location.to_string()}));
+                let mut metadata = task.metadata.clone();
+                for parameter in task
+                    .signature
+                    .parameters()
+                    .iter()
+                    .filter(|it| it.sensitive && it.default.is_some())
+                {
+                    metadata["parameters"][&parameter.name]["default"] = REDACTED.into();
+                }
+                let module_dir = task.module.root.to_string();
+                json!({"name": task.name, "files": Vec::from_iter(files), "metadata": metadata, "module_dir": module_dir})
+            }
+            Self::Plan(plan) => {
+                let parameters = plan
+                    .signature
+                    .parameters()
+                    .iter()
+                    .map(|it| (it.name.clone(), parameter_json(it)));
+                json!({
+                    "name": plan.name, "description": plan.description, "parameters": JsonMap::from_iter(parameters),
+                    "private": plan.private, "summary": null, "docstring": plan.description,
+                    "module_dir": plan.module.root.to_string(),
+                })
+            }
+            Self::Inventory { targets, details, file, default } => {
+                let all = details
+                    .clone()
+                    .unwrap_or_else(|| targets.iter().map(|it| it.name.as_str().into()).collect());
+                let part = |adhoc: bool| -> Vec<&Json> {
+                    all.iter()
+                        .zip(targets)
+                        .filter(|(_, it)| it.adhoc == adhoc)
+                        .map(|(json, _)| json)
+                        .collect()
+                };
+                let (adhoc, written) = (part(true), part(false));
+                json!({
+                    "adhoc": {"count": adhoc.len(), "targets": adhoc},
+                    "inventory": {
+                        "count": written.len(), "targets": written, "file": file.as_ref().map(path), "default": path(default),
+                    },
+                    "targets": all, "count": all.len(),
+                })
+            }
+            Self::Groups(names) => json!({"count": names.len(), "groups": names}),
+        }
+    }
+
+    pub(super) fn print(&self, screen: &mut Screen) {
+        match self {
+            Self::Content { noun, items, modulepath } => {
+                let width = items.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+                let row = |(name, description): &(String, Option<String>)| {
+                    let summary =
+                        description.as_deref().and_then(|it| it.lines().next()).unwrap_or_default();
+                    format!("{name:width$}  {summary}").trim_end().to_owned()
+                };
+                section(
+                    screen,
+                    if *noun == "task" { "Tasks" } else { "Plans" },
+                    items.iter().map(row),
+                );
+                section(
+                    screen,
+                    "Module path",
+                    modulepath.iter().map(|folder| folder.display().to_string()),
+                );
+                screen.say(Tone::Plain, &format!("`volley {noun} show NAME` describes one."));
+            }
+            Self::Task(task) => {
+                let usage = format!(
+                    "task run {} --targets TARGETS{}",
+                    task.name,
+                    if task.supports_noop { " [--noop]" } else { "" }
+                );
+                describe(
+                    screen,
+                    &task.name,
+                    task.description.as_deref(),
+                    &usage,
+                    &task.signature,
+                    &task.module,
+                );
+            }
+            Self::Plan(plan) => {
+                let usage = format!("plan run {}", plan.name);
+                describe(
+                    screen,
+                    &plan.name,
+                    plan.description.as_deref(),
+                    &usage,
+                    &plan.signature,
+                    &plan.module,
+                );
+            }
+            Self::Inventory { targets, details, file, default } => {
+                let name = |it: &Listed| {
+                    format!("{}{}", it.name, if it.adhoc { " (not in the inventory)" } else { "" })
+                };
+                match details {
+                    Some(details) => section(screen, "Targets", details.iter().map(readable)),
+                    None => section(screen, "Targets", targets.iter().map(name)),
+                }
+                let missing = || format!("none; the project's would be {}", default.display());
+                section(
+                    screen,
+                    "Inventory",
+                    [file.as_ref().map_or_else(missing, |file| file.display().to_string())],
+                );
+                screen.say(Tone::Plain, &count(targets.len(), "target"));
+            }
+            Self::Groups(names) => {
+                section(screen, "Groups", names.iter().cloned());
+                screen.say(Tone::Plain, &count(names.len(), "group"));
+            }
+        }
+    }
+}
+
+fn shown_default(parameter: &Parameter) -> Option<Json> {
+    parameter
+        .default
+        .as_ref()
+        .map(|value| if parameter.sensitive { REDACTED.into() } else { value.to_json() })
+}
+
+fn parameter_json(parameter: &Parameter) -> Json {
+    let mut json = json!({"type": parameter.kind.to_string(), "sensitive": parameter.sensitive});
+    if let Some(default) = shown_default(parameter) {
+        json["default_value"] = default;
+    }
+    if let Some(description) = &parameter.description {
+        json["description"] = description.as_str().into();
+    }
+    json
+}
+
+fn describe(
+    screen: &mut Screen,
+    name: &str,
+    description: Option<&str>,
+    usage: &str,
+    signature: &Signature,
+    module: &Module,
+) {
+    section(screen, name, [description.unwrap_or("No description").to_owned()]);
+    let required = signature
+        .parameters()
+        .iter()
+        .filter(|it| it.required)
+        .map(|it| format!(" {}=VALUE", it.name));
+    section(screen, "Usage", [format!("volley {usage}{}", String::from_iter(required))]);
+    let entry = |parameter: &Parameter| {
+        let default = shown_default(parameter)
+            .map(|default| format!(", default {default}"))
+            .unwrap_or_default();
+        let description =
+            parameter.description.iter().flat_map(|it| it.lines()).flat_map(|line| ["\n  ", line]);
+        let required = if parameter.required { ", required" } else { "" };
+        format!(
+            "{}  {}{required}{default}{}",
+            parameter.name,
+            parameter.kind,
+            String::from_iter(description)
+        )
+    };
+    if !signature.parameters().is_empty() {
+        section(screen, "Parameters", signature.parameters().iter().map(entry));
+    }
+    screen.say(Tone::Plain, &format!("Module: {}", module.root));
+}
+
+fn section(screen: &mut Screen, title: &str, items: impl IntoIterator<Item = String>) {
+    screen.say(Tone::Heading, title);
+    let mut items = items.into_iter().peekable();
+    if items.peek().is_none() {
+        screen.block(2, Tone::Plain, "none");
+    }
+    for item in items {
+        screen.block(2, Tone::Plain, &item);
+    }
+    screen.say(Tone::Plain, "");
+}

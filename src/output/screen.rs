@@ -1,0 +1,145 @@
+//! Standard output and standard error. All text passes through here, where whatever could
+//! drive a terminal is made harmless.
+
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use super::Settings;
+use super::progress::Progress;
+use crate::model::{Json, Stream, describe_io};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Good,
+    Notice,
+    Bad,
+}
+
+impl Tone {
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
+            Self::Heading => Style::new().bold(),
+            Self::Good => AnsiColor::Green.on_default(),
+            Self::Notice => AnsiColor::Yellow.on_default(),
+            Self::Bad => AnsiColor::Red.on_default(),
+        }
+    }
+}
+
+pub struct Screen {
+    pub progress: Progress,
+    color: [bool; 2],
+    pending: Vec<(Stream, String)>,
+    failure: Option<io::Error>,
+}
+
+impl Screen {
+    pub fn new(settings: &Settings) -> Self {
+        let terminals = [io::stdout().is_terminal(), io::stderr().is_terminal()];
+        Self {
+            progress: Progress::new(settings.progress && terminals[Stream::Stderr as usize]),
+            color: terminals.map(|terminal| settings.color.unwrap_or(terminal)),
+            pending: Vec::new(),
+            failure: None,
+        }
+    }
+
+    pub fn has_color(&self, stream: Stream) -> bool {
+        self.color[stream as usize]
+    }
+
+    pub fn line(&mut self, stream: Stream, pieces: &[(Tone, &str)]) {
+        let mut line = String::new();
+        for (tone, text) in pieces {
+            let style = if self.has_color(stream) { tone.style() } else { Style::new() };
+            let _ = write!(line, "{style}{}{style:#}", printable(text));
+        }
+        self.raw(stream, &(line + "\n"));
+    }
+
+    /// One line on standard output.
+    pub fn say(&mut self, tone: Tone, text: &str) {
+        self.line(Stream::Stdout, &[(tone, text)]);
+    }
+
+    /// Any number of lines on standard output, each indented.
+    pub fn block(&mut self, indent: usize, tone: Tone, text: &str) {
+        for line in text.lines() {
+            let margin = " ".repeat(if line.is_empty() { 0 } else { indent });
+            self.line(
+                Stream::Stdout,
+                &[(Tone::Plain, &margin), (tone, line.trim_end_matches('\r'))],
+            );
+        }
+    }
+
+    /// For text that is already safe: JSON, or our own.
+    pub fn raw(&mut self, stream: Stream, text: &str) {
+        match self.pending.last_mut() {
+            Some((last, pending)) if *last == stream => pending.push_str(text),
+            _ => self.pending.push((stream, text.to_owned())),
+        }
+    }
+
+    /// A reader that has gone away does not stop the run: the targets matter more.
+    pub fn flush(&mut self) {
+        if self.pending.is_empty() {
+            return;
+        }
+        self.progress.suspend(|| {
+            for (stream, text) in self.pending.drain(..) {
+                if stream == Stream::Stderr {
+                    let _ = io::stderr().write_all(text.as_bytes());
+                } else if let Err(error) =
+                    io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())
+                {
+                    self.failure.get_or_insert(error);
+                }
+            }
+        });
+    }
+
+    /// Gives false if output was lost, other than to a reader that chose to stop.
+    pub fn close(mut self) -> bool {
+        self.flush();
+        let Some(error) = self.failure.take().filter(|it| it.kind() != io::ErrorKind::BrokenPipe)
+        else {
+            return true;
+        };
+        let text = format!("the output could not be written: {}", describe_io(&error));
+        self.line(Stream::Stderr, &[(Tone::Bad, "error: "), (Tone::Plain, &text)]);
+        self.flush();
+        false
+    }
+}
+
+/// Spells out control characters, and those that reorder text, but for tabs and line feeds.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        let _ = match c {
+            '\n' | '\t' => safe.write_char(c),
+            '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => {
+                write!(safe, "{}", c.escape_unicode())
+            }
+            _ if c.is_control() => write!(safe, "\\x{:02X}", u32::from(c)),
+            _ => safe.write_char(c),
+        };
+    }
+    safe
+}
+
+/// Text as it is, and anything else as indented JSON.
+pub fn readable(value: &Json) -> String {
+    value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned)
+}
+
+/// Prints the help or the version that was asked for.
+pub fn print_help(request: &clap::Error) {
+    let _ = request.print();
+}

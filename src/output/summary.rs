@@ -1,0 +1,107 @@
+//! The closing count of what became of each target.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::screen::{Screen, Tone};
+use crate::model::{Change, TargetResult, count};
+
+const ORDER: [Change; 6] = [
+    Change::Changed,
+    Change::Predicted,
+    Change::Unchanged,
+    Change::NotReported,
+    Change::Skipped,
+    Change::Failed,
+];
+/// Failed targets are always named; the others up to this many.
+const MAX_NAMES: usize = 20;
+
+pub fn describe(change: Change) -> (&'static str, Tone) {
+    match change {
+        Change::Changed => ("changed", Tone::Notice),
+        Change::Predicted => ("would change", Tone::Notice),
+        Change::Unchanged => ("unchanged", Tone::Good),
+        Change::NotReported => ("successful", Tone::Good),
+        Change::Skipped => ("skipped", Tone::Notice),
+        Change::Failed => ("failed", Tone::Bad),
+    }
+}
+
+/// In selection order.
+#[derive(Default)]
+pub struct Summary(IndexMap<String, Standing>);
+
+#[derive(Clone, Copy)]
+struct Standing {
+    change: Change,
+    /// Even a target that failed may have been changed first.
+    touched: bool,
+}
+
+impl Summary {
+    pub fn expect(&mut self, names: &[&str]) {
+        for name in names {
+            self.0
+                .entry((*name).to_owned())
+                .or_insert(Standing { change: Change::Unchanged, touched: false });
+        }
+    }
+
+    pub fn record(&mut self, result: &TargetResult) {
+        if let Some(standing) = self.0.get_mut(&result.target.name) {
+            standing.change = standing.change.max(result.change());
+            standing.touched |= result.change() == Change::Changed
+                || (result.changed() == Some(true) && !result.noop);
+        }
+    }
+
+    /// `caught` says that a plan went on to its end in spite of any failures.
+    pub fn print(&self, screen: &mut Screen, duration: Duration, caught: bool) {
+        // "0 changed" would be a claim, and commands give no grounds for one.
+        let all_reported = self.0.values().all(|it| it.change != Change::NotReported)
+            && self.0.values().any(|it| it.change <= Change::Changed);
+        let mut counts = Vec::new();
+        for change in ORDER {
+            let standings = self.0.iter().filter(|(_, standing)| standing.change == change);
+            let mut names: Vec<String> = standings
+                .map(|(name, it)| {
+                    if it.touched && change != Change::Changed {
+                        format!("{name} (after a change)")
+                    } else {
+                        name.clone()
+                    }
+                })
+                .collect();
+            let ((word, tone), number) = (describe(change), names.len());
+            let always = change == Change::Failed
+                || (all_reported && matches!(change, Change::Changed | Change::Unchanged));
+            if number > 0 || always {
+                counts.push(format!("{number} {word}"));
+            }
+            if number == 0 {
+                continue;
+            }
+            if change != Change::Failed && number > MAX_NAMES {
+                names.splice(MAX_NAMES.., [format!("and {} more", number - MAX_NAMES)]);
+            }
+            let note =
+                if change == Change::Failed && caught { " (caught by the plan)" } else { "" };
+            let title = word[..1].to_uppercase() + &word[1..];
+            screen.say(
+                tone,
+                &format!("{title} on {}{note}: {}", count(number, "target"), names.join(", ")),
+            );
+        }
+        let total = format!(
+            "Ran on {} in {:.2} sec",
+            count(self.0.len(), "target"),
+            duration.as_secs_f64()
+        );
+        screen.say(
+            Tone::Heading,
+            &if self.0.is_empty() { total } else { format!("{total}: {}", counts.join(", ")) },
+        );
+    }
+}

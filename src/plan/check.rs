@@ -1,0 +1,194 @@
+//! Finds, before any connection, the mistakes that would otherwise stop a plan half way.
+//!
+//! Whatever depends only on the plan's arguments is evaluated now. A step that may not run is
+//! checked only as it is written, since its condition may be what keeps its expressions valid.
+
+use super::action::is_set;
+use super::expr::{Entries, Expr};
+use super::jinja::{Purpose, Scope};
+use super::step::{Step, StepKind, Work};
+use super::{Plan, Runner};
+use crate::exec::check_supported;
+use crate::model::{Hash, Result, Span, Transport, Value};
+use crate::task::Signature;
+
+/// Bounds the work on plans that call one another many times over.
+const MAX_PLANS_CHECKED: usize = 1000;
+
+pub fn check(runner: &Runner, plan: &Plan, arguments: &Hash) -> Result<()> {
+    Checker { runner, callers: Vec::new(), checked: 0, files_may_appear: false }
+        .plan(plan, arguments, true)
+}
+
+struct Checker<'a> {
+    runner: &'a Runner,
+    callers: Vec<String>,
+    checked: usize,
+    /// Whether a step so far could have made files on the workstation, for a later one to upload.
+    files_may_appear: bool,
+}
+
+/// A step, and what can be relied on when checking it.
+struct Site<'a> {
+    plan: &'a Plan,
+    step: &'a Step,
+    scope: &'a Scope,
+    /// It will run, unless something fails first.
+    certain: bool,
+}
+
+impl Checker<'_> {
+    fn plan(&mut self, plan: &Plan, known: &Hash, mut reached: bool) -> Result<()> {
+        let body = plan.body()?;
+        self.checked += 1;
+        if self.callers.contains(&plan.name) || self.checked > MAX_PLANS_CHECKED {
+            self.files_may_appear = true;
+            return Ok(());
+        }
+        self.callers.push(plan.name.clone());
+        let (mut scope, nothing) = (Scope::default(), Scope::default());
+        for (name, value) in known {
+            scope.set(name, value);
+        }
+        for step in &body.steps {
+            let holds =
+                |when: &Expr| if when.is_known(&scope) { when.is_true(&scope) } else { Ok(false) };
+            let certain = reached && step.when.as_ref().map_or(Ok(true), holds)?;
+            let site = Site { plan, step, scope: if certain { &scope } else { &nothing }, certain };
+            let value = self.step(&site).map_err(|error| error.at(&step.span))?;
+            if let (Some(name), Some(value)) = (&step.name, value) {
+                scope.set(name, &value);
+            }
+            // Its own message says more than whatever would go wrong after it.
+            reached &= !(certain && matches!(step.kind, StepKind::Fail(_)));
+        }
+        if let Some(result) =
+            body.result.as_ref().filter(|result| reached && result.is_known(&scope))
+        {
+            result.evaluate(&scope, Purpose::Showing)?;
+        }
+        self.callers.pop();
+        Ok(())
+    }
+
+    /// Gives the step's value, if that is known already.
+    fn step(&mut self, site: &Site) -> Result<Option<Value>> {
+        site.known(site.step.run_as.as_ref())
+            .map(|user| user.evaluate(site.scope, Purpose::Acting))
+            .transpose()?;
+        match &site.step.kind {
+            StepKind::OnTargets { work, targets } => self.work(site, work, targets)?,
+            StepKind::Plan { name, parameters, targets } => {
+                self.call(site, name, parameters, targets.as_ref())?
+            }
+            StepKind::Eval(value) if site.certain && value.is_known(site.scope) => {
+                return value.evaluate(site.scope, Purpose::Acting).map(Some);
+            }
+            StepKind::Message { value, .. } | StepKind::Fail(value)
+                if value.is_known(site.scope) =>
+            {
+                value.evaluate(site.scope, Purpose::Showing)?;
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn work(&mut self, site: &Site, work: &Work, targets: &Expr) -> Result<()> {
+        let Site { plan, step, scope, certain } = *site;
+        if let Work::Task { name, parameters, noop } = work
+            && name.is_known(scope)
+        {
+            let task = self
+                .runner
+                .library
+                .task(&name.text(scope)?, plan)
+                .map_err(|it| it.at(&name.span))?;
+            site.arguments(&task.signature, parameters, Hash::new(), Vec::new())?;
+            if let Some(noop) = site.known(noop.as_ref())
+                && noop.is_true(scope)?
+            {
+                task.require_noop().map_err(|error| error.at(&noop.span))?;
+            }
+        }
+        let needs_file = matches!(work, Work::Script { .. } | Work::Upload { .. });
+        let checkable =
+            work.is_known(scope) && !(needs_file && (self.files_may_appear || !certain));
+        let action =
+            checkable.then(|| self.runner.action(work, &step.span, plan, scope)).transpose()?;
+
+        let mut may_be_local = true;
+        if certain && targets.is_known(scope) {
+            let selected = self.runner.inventory.preview(&targets.targets(scope)?);
+            let selected = selected.map_err(|error| error.at(&targets.span))?;
+            action.map_or_else(|| check_supported(&selected), |action| action.check(&selected))?;
+            may_be_local =
+                selected.iter().any(|it| matches!(it.machine().transport, Transport::Local(_)));
+        }
+        self.files_may_appear |= may_be_local || matches!(work, Work::Download { .. });
+        Ok(())
+    }
+
+    fn call(
+        &mut self,
+        site: &Site,
+        name: &Expr,
+        parameters: &Entries,
+        targets: Option<&Expr>,
+    ) -> Result<()> {
+        let Site { plan, step, scope, certain } = *site;
+        if !name.is_known(scope) {
+            self.files_may_appear = true;
+            return Ok(());
+        }
+        let called = self
+            .runner
+            .library
+            .plan(&name.text(scope)?, Some(plan))
+            .map_err(|it| it.at(&name.span))?;
+        called.require_runnable()?;
+        let (mut known, mut pending) = (Hash::new(), Vec::new());
+        match targets {
+            Some(targets) if targets.is_known(scope) => {
+                called.give_targets(&mut known, targets.evaluate(scope, Purpose::Acting)?)?;
+            }
+            Some(_) => pending.extend(called.targets_parameter()),
+            None => {}
+        }
+        let (known, pending) = site.arguments(&called.signature, parameters, known, pending)?;
+        let mut known = called.variables(called.signature.complete(known));
+        known.retain(|name, _| !pending.contains(&name.as_str()));
+        let caught = step.catch_errors.as_ref().is_some_and(|it| !it.is_known(scope))
+            || is_set(site.known(step.catch_errors.as_ref()), scope)?;
+        self.plan(&called, &known, certain && !caught)
+    }
+}
+
+impl Site<'_> {
+    fn known<'e>(&self, expr: Option<&'e Expr>) -> Option<&'e Expr> {
+        expr.filter(|expr| expr.is_known(self.scope))
+    }
+
+    /// Adds the step's parameters to those that are known or pending, and checks them all.
+    fn arguments<'e>(
+        &self,
+        signature: &Signature,
+        parameters: &'e Entries,
+        mut known: Hash,
+        mut pending: Vec<&'e str>,
+    ) -> Result<(Hash, Vec<&'e str>)> {
+        for entry in &parameters.0 {
+            if entry.value.is_known(self.scope) {
+                known
+                    .insert(entry.name.clone(), entry.value.evaluate(self.scope, Purpose::Acting)?);
+            } else {
+                pending.push(&entry.name);
+            }
+        }
+        let place = |name: &str| -> Option<Span> {
+            Some(parameters.place_of(name).unwrap_or(self.step.span.clone()))
+        };
+        signature.check(&known, &pending, place)?;
+        Ok((known, pending))
+    }
+}

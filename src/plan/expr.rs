@@ -1,0 +1,190 @@
+//! A value in a plan: YAML whose strings may hold Jinja.
+
+use super::jinja::{Purpose, Scope, Template};
+use super::parse::invalid;
+use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
+use crate::yaml::{Data, Node};
+
+pub struct Expr {
+    form: Form,
+    pub span: Span,
+}
+
+enum Form {
+    Literal(Value),
+    Template(Template),
+    List(Vec<Expr>),
+    Map(Entries),
+}
+
+/// A map. Its keys are never evaluated.
+#[derive(Default)]
+pub struct Entries(pub Vec<Entry>);
+
+pub struct Entry {
+    pub name: String,
+    pub key: Span,
+    pub value: Expr,
+}
+
+/// What an unquoted number or boolean means where it stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Position {
+    Data,
+    /// It is text, exactly as typed: `0755`, `1.10`, `no`.
+    Text,
+}
+
+impl Expr {
+    pub fn parse(node: &Node, names: &[String], position: Position) -> Result<Self> {
+        let form = match (&node.data, node.as_str()) {
+            (Data::List(items), _) => Form::List(
+                items.iter().map(|it| Self::parse(it, names, position)).collect::<Result<_>>()?,
+            ),
+            (Data::Map(_), _) => Form::Map(Entries::parse(Some(node), "", names, position)?),
+            (_, Some(text)) => match Template::parse(text, &node.span, names)? {
+                Some(template) => Form::Template(template),
+                None => Form::Literal(text.into()),
+            },
+            (_, None) => match node.as_typed() {
+                Some(typed) if position == Position::Text => Form::Literal(typed.into()),
+                _ if node.is_rounded_version() => return Err(node.rounding_error()),
+                _ => Form::Literal(node.to_json().into()),
+            },
+        };
+        Ok(Self { form, span: node.span.clone() })
+    }
+
+    /// A boolean or one whole expression. Any other text would always be true.
+    pub fn parse_flag(node: &Node, key: &str, names: &[String]) -> Result<Self> {
+        let expr = Self::parse(node, names, Position::Data)?;
+        match &expr.form {
+            Form::Literal(Value::Bool(_)) => Ok(expr),
+            Form::Template(template) if template.is_expression() => Ok(expr),
+            _ => Err(invalid(format!("'{key}' must be true, false or one expression"), &node.span)
+                .hint("put the whole condition in one pair of braces: \"{{ a and b }}\"")),
+        }
+    }
+
+    /// Whether the scope has every variable that it uses.
+    pub fn is_known(&self, scope: &Scope) -> bool {
+        match &self.form {
+            Form::Literal(_) => true,
+            Form::Template(template) => template.is_known(scope),
+            Form::List(items) => items.iter().all(|item| item.is_known(scope)),
+            Form::Map(entries) => entries.is_known(scope),
+        }
+    }
+
+    pub fn evaluate(&self, scope: &Scope, purpose: Purpose) -> Result<Value> {
+        match &self.form {
+            Form::Literal(value) => Ok(value.clone()),
+            Form::Template(template) => {
+                template.evaluate(scope, purpose).map_err(|it| it.at(&self.span))
+            }
+            Form::List(items) => items
+                .iter()
+                .map(|it| it.evaluate(scope, purpose))
+                .collect::<Result<_>>()
+                .map(Value::Array),
+            Form::Map(entries) => entries.evaluate(scope, purpose).map(Value::Hash),
+        }
+    }
+
+    pub fn is_true(&self, scope: &Scope) -> Result<bool> {
+        Ok(match self.evaluate(scope, Purpose::Showing)?.unwrapped() {
+            Value::Null => false,
+            Value::Bool(flag) => *flag,
+            Value::Integer(number) => *number != 0,
+            Value::Float(number) => *number != 0.0,
+            Value::String(text) => !text.is_empty(),
+            Value::Array(items) => !items.is_empty(),
+            Value::Hash(entries) => !entries.is_empty(),
+            Value::ResultSet(set) => !set.results().is_empty(),
+            _ => true,
+        })
+    }
+
+    /// Text that will be shown and may reach an argument list, and so cannot be secret.
+    pub fn text(&self, scope: &Scope) -> Result<String> {
+        self.public_text(&self.evaluate(scope, Purpose::Acting)?)
+    }
+
+    /// A list of such texts.
+    pub fn texts(&self, scope: &Scope) -> Result<Vec<String>> {
+        match self.evaluate(scope, Purpose::Acting)? {
+            Value::Array(items) => items.iter().map(|item| self.public_text(item)).collect(),
+            other => Err(self
+                .error(format!("this must be a list, but is {}", other.type_name()))
+                .hint("write [a, b]")),
+        }
+    }
+
+    /// Text for people.
+    pub fn message(&self, scope: &Scope) -> Result<String> {
+        Ok(json_text(&self.evaluate(scope, Purpose::Showing)?.to_json()))
+    }
+
+    /// Target expressions, from text, targets, results, or lists of those.
+    pub fn targets(&self, scope: &Scope) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        self.evaluate(scope, Purpose::Acting)?.collect_target_names(&mut names).map_err(
+            |found| {
+                self.error(format!("targets cannot be {found}"))
+                    .hint("give names, groups, targets or results")
+            },
+        )?;
+        Ok(names)
+    }
+
+    fn public_text(&self, value: &Value) -> Result<String> {
+        match value {
+            Value::String(_) | Value::Target(_) | Value::Bool(_) | Value::Integer(_) | Value::Float(_) => Ok(json_text(&value.to_json())),
+            Value::Sensitive(_) => Err(self
+                .error("a sensitive value here would be visible in output and in the list of processes")
+                .hint("pass it in `env_vars` instead")),
+            other => Err(self
+                .error(format!("this must be text, but is {}", other.type_name()))
+                .hint("`| default('...', true)` replaces a null, and `| tojson` turns data into text")),
+        }
+    }
+
+    fn error(&self, msg: impl Into<String>) -> Error {
+        Error::new(kind::EVALUATION, msg).at(&self.span)
+    }
+}
+
+impl Entries {
+    pub fn parse(
+        node: Option<&Node>,
+        key: &str,
+        names: &[String],
+        position: Position,
+    ) -> Result<Self> {
+        let Some(node) = node else { return Ok(Self::default()) };
+        node.fields(&format!("'{key}'"))?;
+        let parse = |(name, entry): (&String, &crate::yaml::Entry)| {
+            Ok(Entry {
+                name: name.clone(),
+                key: entry.key.clone(),
+                value: Expr::parse(&entry.value, names, position)?,
+            })
+        };
+        node.entries().map(parse).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn is_known(&self, scope: &Scope) -> bool {
+        self.0.iter().all(|entry| entry.value.is_known(scope))
+    }
+
+    pub fn evaluate(&self, scope: &Scope, purpose: Purpose) -> Result<Hash> {
+        self.0
+            .iter()
+            .map(|entry| Ok((entry.name.clone(), entry.value.evaluate(scope, purpose)?)))
+            .collect()
+    }
+
+    pub fn place_of(&self, name: &str) -> Option<Span> {
+        self.0.iter().find(|entry| entry.name == name).map(|entry| entry.key.to(&entry.value.span))
+    }
+}

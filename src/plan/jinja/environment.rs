@@ -1,0 +1,121 @@
+//! How minijinja is set up for plans, and the filters and functions that Volley adds.
+
+use std::sync::{Arc, LazyLock};
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::ValueKind;
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value as Jinja};
+
+use super::Purpose;
+use super::objects::{from_jinja, to_jinja};
+use crate::inventory::Inventory;
+use crate::model::{Target, Value, json_text};
+use crate::shell::posix;
+
+/// Parts the message from the hint in the one string that a minijinja error carries.
+pub const HINT: char = '\0';
+/// Instructions for one expression: seconds of work, and far more than any plan needs.
+const FUEL: u64 = 50_000_000;
+
+pub fn environment(purpose: Purpose) -> &'static Environment<'static> {
+    static ACTING: LazyLock<Environment> = LazyLock::new(|| build(Purpose::Acting));
+    static SHOWING: LazyLock<Environment> = LazyLock::new(|| build(Purpose::Showing));
+    match purpose {
+        Purpose::Acting => &ACTING,
+        Purpose::Showing => &SHOWING,
+    }
+}
+
+fn build(purpose: Purpose) -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_fuel(Some(FUEL));
+    // Jinja's comments are switched off, since `{#` is how a shell takes a length: `${#list}`.
+    let mut syntax = SyntaxConfig::builder();
+    syntax.comment_delimiters("\0#", "#\0").keep_trailing_newline(true);
+    environment.set_syntax(syntax.build().unwrap_or_default());
+    environment.set_formatter(move |out, _, value| {
+        let text = match value.kind() {
+            ValueKind::None if purpose == Purpose::Acting => return Err(null_in_text()),
+            ValueKind::None
+            | ValueKind::Bool
+            | ValueKind::Seq
+            | ValueKind::Map
+            | ValueKind::Iterable => {
+                let data = plain(value)?;
+                if purpose == Purpose::Acting && data.any(&|it| matches!(it, Value::Sensitive(_))) {
+                    return Err(secret_in_text());
+                }
+                data.to_json().to_string()
+            }
+            _ => value.to_string(),
+        };
+        Ok(out.write_str(&text)?)
+    });
+    environment.add_filter("quote", |value: &Jinja| quote(&plain(value)?));
+    environment
+        .add_filter("unwrap", |value: &Jinja| Ok::<_, Error>(to_jinja(plain(value)?.unwrapped())));
+    environment.remove_global("debug");
+    environment
+}
+
+fn plain(value: &Jinja) -> Result<Value, Error> {
+    from_jinja(value, &|text| Ok(text.to_owned()), 0)
+}
+
+pub fn problem(msg: impl std::fmt::Display, hint: &str) -> Error {
+    Error::new(ErrorKind::InvalidOperation, format!("{msg}{HINT}{hint}"))
+}
+
+fn null_in_text() -> Error {
+    problem(
+        "the value is null, and cannot be part of text",
+        "guard the step with `when`, or use `| default('...', true)`",
+    )
+}
+
+pub fn secret_in_text() -> Error {
+    let hint = "pass it whole, in `env_vars` or as a parameter; `| unwrap` gives up its protection";
+    problem("a sensitive value cannot be part of other text", hint)
+}
+
+/// One shell word, or one for each item of a list.
+fn quote(value: &Value) -> Result<String, Error> {
+    match value {
+        Value::Null => Err(null_in_text()),
+        Value::Array(items) => {
+            Ok(items.iter().map(quote).collect::<Result<Vec<_>, _>>()?.join(" "))
+        }
+        _ if value.any(&|it| matches!(it, Value::Sensitive(_))) => Err(secret_in_text()),
+        _ => Ok(posix::quote(&json_text(&value.to_json()))),
+    }
+}
+
+/// `get_targets` and `get_target`.
+pub fn inventory_functions(inventory: &Arc<Inventory>) -> [Jinja; 2] {
+    let (for_many, for_one) = (inventory.clone(), inventory.clone());
+    let wrap = |target: &Arc<Target>| to_jinja(&Value::Target(target.clone()));
+    [
+        Jinja::from_function(move |spec: &Jinja| {
+            Ok::<_, Error>(Jinja::from_iter(select(&for_many, spec)?.iter().map(wrap)))
+        }),
+        Jinja::from_function(move |spec: &Jinja| match select(&for_one, spec)?.as_slice() {
+            [only] => Ok(wrap(only)),
+            others => Err(problem(
+                format!("that names {} targets, not one", others.len()),
+                "use get_targets",
+            )),
+        }),
+    ]
+}
+
+fn select(inventory: &Inventory, spec: &Jinja) -> Result<Vec<Arc<Target>>, Error> {
+    let mut names = Vec::new();
+    plain(spec)?.collect_target_names(&mut names).map_err(|found| {
+        problem(format!("targets cannot be {found}"), "give names, groups, targets or results")
+    })?;
+    inventory
+        .select(&names)
+        .map_err(|error| problem(&error.msg, error.hint.as_deref().unwrap_or_default()))
+}

@@ -1,0 +1,171 @@
+//! Jinja in a plan's strings, on minijinja. Nothing outside this folder names that crate.
+
+mod environment;
+mod objects;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use minijinja::machinery::{Token, tokenize};
+use minijinja::{ErrorKind, Value as Jinja};
+
+use super::parse::invalid;
+use crate::inventory::Inventory;
+use crate::model::{Error, REDACTED, Result, Span, Value, did_you_mean, kind};
+use environment::environment;
+use objects::{from_jinja, to_jinja};
+
+/// Functions that need the inventory, and so exist only while a plan runs.
+const INVENTORY_FUNCTIONS: [&str; 2] = ["get_targets", "get_target"];
+/// What a sensitive value turns into inside text. Noncharacters, which nobody types.
+const SECRET_MARK: &str = "\u{FDD0}\u{FDD1}";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// The value may reach a target, where a null or a redacted secret inside text would do harm.
+    Acting,
+    Showing,
+}
+
+/// The variables of one run of a plan.
+#[derive(Default)]
+pub struct Scope(HashMap<String, Jinja>);
+
+impl Scope {
+    pub fn with_inventory(inventory: &Arc<Inventory>) -> Self {
+        Self(
+            INVENTORY_FUNCTIONS
+                .map(String::from)
+                .into_iter()
+                .zip(environment::inventory_functions(inventory))
+                .collect(),
+        )
+    }
+
+    pub fn set(&mut self, name: &str, value: &Value) {
+        self.0.insert(name.to_owned(), to_jinja(value));
+    }
+}
+
+pub struct Template {
+    /// Without its braces, if it is one expression.
+    source: String,
+    is_expression: bool,
+    variables: Vec<String>,
+}
+
+impl Template {
+    /// Gives `None` for plain text. `names` are the variables that will exist when it is evaluated.
+    pub fn parse(text: &str, place: &Span, names: &[String]) -> Result<Option<Self>> {
+        if !text.contains("{{") && !text.contains("{%") {
+            return Ok(None);
+        }
+        let environment = environment(Purpose::Acting);
+        let compiled = environment.template_from_str(text).map_err(|error| {
+            invalid(format!("invalid Jinja: {}", error.detail().unwrap_or("syntax error")), place)
+                .hint("check the braces and quotes; text that holds {{ goes between {% raw %} and {% endraw %}")
+        })?;
+        let globals = || environment.globals().map(|(name, _)| name);
+        let mut variables = Vec::from_iter(compiled.undeclared_variables(false));
+        variables.retain(|name| names.contains(name) || !globals().any(|global| global == name));
+        variables.sort();
+        if let Some(name) = variables
+            .iter()
+            .find(|it| !names.contains(it) && !INVENTORY_FUNCTIONS.contains(&it.as_str()))
+        {
+            let otherwise = "a plan can use its parameters and the names of earlier steps";
+            return Err(invalid(format!("'{name}' is not defined"), &place.narrow(name))
+                .with_kind(kind::EVALUATION)
+                .hint(did_you_mean(name, names, otherwise)));
+        }
+
+        let tokens: Vec<_> =
+            tokenize(text, false, environment.syntax().clone()).map_while(Result::ok).collect();
+        let words: Vec<&Token> = tokens.iter().map(|(token, _)| token).collect();
+        check_filters_and_tests(&words, place)?;
+        let ends = words.iter().filter(|token| matches!(token, Token::VariableEnd)).count();
+        let expression = match tokens.as_slice() {
+            [(Token::VariableStart, open), .., (Token::VariableEnd, close)] if ends == 1 => {
+                text.get(open.end_offset as usize..close.start_offset as usize)
+            }
+            _ => None,
+        };
+        let source = expression.unwrap_or(text).to_owned();
+        Ok(Some(Self { source, is_expression: expression.is_some(), variables }))
+    }
+
+    pub fn is_expression(&self) -> bool {
+        self.is_expression
+    }
+
+    pub fn is_known(&self, scope: &Scope) -> bool {
+        self.variables.iter().all(|name| scope.0.contains_key(name))
+    }
+
+    pub fn evaluate(&self, scope: &Scope, purpose: Purpose) -> Result<Value> {
+        let used = self
+            .variables
+            .iter()
+            .filter_map(|name| Some((name.as_str(), scope.0.get(name)?.clone())));
+        let (environment, context) = (environment(purpose), Jinja::from_pairs(used));
+        let outcome = if self.is_expression {
+            environment
+                .compile_expression(&self.source)
+                .and_then(|expression| expression.eval(context))
+        } else {
+            environment.render_str(&self.source, context).map(Jinja::from)
+        };
+        let text = |text: &str| match purpose {
+            Purpose::Showing => Ok(text.replace(SECRET_MARK, REDACTED)),
+            Purpose::Acting if text.contains(['\u{FDD0}', '\u{FDD1}']) => {
+                Err(environment::secret_in_text())
+            }
+            Purpose::Acting => Ok(text.to_owned()),
+        };
+        outcome.and_then(|value| from_jinja(&value, &text, 0)).map_err(|error| self.explain(&error))
+    }
+
+    fn explain(&self, error: &minijinja::Error) -> Error {
+        let culprit =
+            error.range().and_then(|range| self.source.get(range)).unwrap_or(&self.source).trim();
+        let (msg, hint) = match (error.kind(), error.detail()) {
+            (ErrorKind::UndefinedError, _) => (
+                format!("`{culprit}` is undefined"),
+                "check the spelling, or allow for its absence with `| default(...)`",
+            ),
+            (ErrorKind::OutOfFuel, _) => {
+                ("the expression does too much work".into(), "move the work into a task")
+            }
+            (_, Some(detail)) => match detail.split_once(environment::HINT) {
+                Some((msg, hint)) => (format!("`{culprit}`: {msg}"), hint),
+                None => (
+                    format!("`{culprit}`: {detail}"),
+                    "docs/plans.md describes the values and filters",
+                ),
+            },
+            (other, None) => {
+                (format!("`{culprit}`: {other}"), "docs/plans.md describes the values and filters")
+            }
+        };
+        Error::new(kind::EVALUATION, msg).hint(hint)
+    }
+}
+
+/// minijinja itself would notice a wrong name only on reaching it, half way through the plan.
+fn check_filters_and_tests(tokens: &[&Token], place: &Span) -> Result<()> {
+    for index in 0..tokens.len() {
+        let (noun, name, probe) = match tokens[index..] {
+            [Token::Pipe, Token::Ident(name), ..] => ("filter", name, "is filter"),
+            [Token::Ident("is"), Token::Ident("not"), Token::Ident(name), ..]
+            | [Token::Ident("is"), Token::Ident(name), ..] => ("test", name, "is test"),
+            _ => continue,
+        };
+        let answer =
+            environment(Purpose::Showing).render_str(&format!("{{{{ '{name}' {probe} }}}}"), ());
+        if answer.is_ok_and(|answer| answer == "false") {
+            return Err(invalid(format!("there is no {noun} named '{name}'"), &place.narrow(name))
+                .hint(format!("docs/plans.md lists the {noun}s")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,194 @@
+//! Our values as Jinja sees them, and back.
+
+use std::fmt;
+use std::sync::Arc;
+
+use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind, from_args};
+use minijinja::{Error, ErrorKind, State, Value as Jinja};
+
+use super::SECRET_MARK;
+use super::environment::problem;
+use crate::model::{Json, JsonMap, ResultSet, Status, Target, TargetResult, Transport, Value};
+
+const MAX_DEPTH: usize = 120;
+
+/// A value that is more than JSON, which passes through Jinja unchanged.
+#[derive(Debug)]
+struct Rich(Value);
+
+pub fn to_jinja(value: &Value) -> Jinja {
+    match value {
+        Value::Null => ().into(),
+        Value::Bool(flag) => (*flag).into(),
+        Value::Integer(number) => (*number).into(),
+        Value::Float(number) => (*number).into(),
+        Value::String(text) => text.into(),
+        Value::Array(items) => items.iter().map(to_jinja).collect(),
+        Value::Hash(entries) => {
+            Jinja::from_pairs(entries.iter().map(|(key, item)| (key, to_jinja(item))))
+        }
+        rich => Jinja::from_object(Rich(rich.clone())),
+    }
+}
+
+/// Every string passes through `text`.
+pub fn from_jinja(
+    value: &Jinja,
+    text: &impl Fn(&str) -> Result<String, Error>,
+    depth: usize,
+) -> Result<Value, Error> {
+    if let Some(Rich(value)) = value.downcast_object_ref() {
+        return Ok(value.clone());
+    }
+    if depth > MAX_DEPTH {
+        return Err(problem("the value is nested too deeply", "flatten it"));
+    }
+    let inner = |item: &Jinja| from_jinja(item, text, depth + 1);
+    Ok(match value.kind() {
+        ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
+        ValueKind::None => Value::Null,
+        ValueKind::Bool => Value::Bool(value.is_true()),
+        ValueKind::Number if value.is_integer() => Value::Integer(value.clone().try_into()?),
+        ValueKind::Number => match f64::try_from(value.clone())? {
+            number if number.is_finite() => Value::Float(number),
+            _ => {
+                return Err(problem(
+                    "the result is not a finite number",
+                    "look for a division by zero",
+                ));
+            }
+        },
+        ValueKind::String => Value::String(text(value.as_str().unwrap_or_default())?),
+        ValueKind::Seq | ValueKind::Iterable => Value::Array(
+            value.try_iter()?.checked().map(|item| inner(&item?)).collect::<Result<_, _>>()?,
+        ),
+        ValueKind::Map => {
+            let entry = |key: Jinja| Ok((text(&key.to_string())?, inner(&value.get_item(&key)?)?));
+            Value::Hash(value.try_iter()?.map(entry).collect::<Result<_, Error>>()?)
+        }
+        _ => {
+            return Err(problem(
+                "the result is not data",
+                "a function needs brackets after its name",
+            ));
+        }
+    })
+}
+
+impl Object for Rich {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        if matches!(self.0, Value::ResultSet(_)) { ObjectRepr::Seq } else { ObjectRepr::Plain }
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match &self.0 {
+            Value::ResultSet(set) => Enumerator::Seq(set.results().len()),
+            _ => Enumerator::NonEnumerable,
+        }
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        let member = match (&self.0, key.as_str()) {
+            (Value::ResultSet(set), None) => {
+                Value::Result(set.results().get(key.as_usize()?)?.clone())
+            }
+            (Value::ResultSet(set), Some(name)) => set_member(set, name)?,
+            (Value::Result(result), Some(name)) => result_member(result, name)?,
+            (Value::Target(target), Some(name)) => target_member(target, name)?,
+            (Value::Error(error), Some("msg" | "message")) => error.msg.as_str().into(),
+            (Value::Error(error), Some("issue_code")) => Json::from(error.issue_code).into(),
+            (Value::Error(error), Some(name)) => error.to_json().get(name)?.clone().into(),
+            // A part of a secret is a secret.
+            (Value::Sensitive(inner), Some(name)) => match &**inner {
+                Value::Hash(entries) => entries.get(name)?.clone().into_sensitive(),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some(to_jinja(&member))
+    }
+
+    fn call_method(
+        self: &Arc<Self>,
+        _: &mut State<'_, '_>,
+        method: &str,
+        args: &[Jinja],
+    ) -> Result<Jinja, Error> {
+        let (Value::ResultSet(set), "find") = (&self.0, method) else {
+            return Err(ErrorKind::UnknownMethod.into());
+        };
+        let (target,): (&Jinja,) = from_args(args)?;
+        let name = target.to_string();
+        let found = set.results().iter().find(|result| result.target.name == name);
+        Ok(to_jinja(&found.cloned().map_or(Value::Null, Value::Result)))
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Value::Sensitive(_) => f.write_str(SECRET_MARK),
+            Value::Target(target) => f.write_str(&target.name),
+            Value::Error(error) => f.write_str(&error.msg),
+            other => write!(f, "{}", other.to_json()),
+        }
+    }
+}
+
+fn hash(map: &JsonMap) -> Value {
+    Json::Object(map.clone()).into()
+}
+
+fn set_member(set: &ResultSet, name: &str) -> Option<Value> {
+    let results = set.results();
+    let each = |member: fn(&Arc<TargetResult>) -> Value| {
+        Value::Array(results.iter().map(member).collect())
+    };
+    Some(match name {
+        "results" => each(|result| Value::Result(result.clone())),
+        "targets" => each(|result| Value::Target(result.target.clone())),
+        "names" => each(|result| result.target.name.as_str().into()),
+        "count" => Json::from(results.len()).into(),
+        "empty" => Value::Bool(results.is_empty()),
+        "ok" => Value::Bool(set.ok()),
+        "changed" => Value::Bool(results.iter().any(|result| result.changed() == Some(true))),
+        "first" => results.first().cloned().map_or(Value::Null, Value::Result),
+        "ok_set" => Value::ResultSet(set.with_status(Status::Success)),
+        "error_set" => Value::ResultSet(set.with_status(Status::Failure)),
+        _ => return None,
+    })
+}
+
+/// Any other name is looked up in the result's value.
+fn result_member(result: &TargetResult, name: &str) -> Option<Value> {
+    Some(match name {
+        "target" => Value::Target(result.target.clone()),
+        "value" => hash(&result.value),
+        "ok" => Value::Bool(result.ok()),
+        "status" => result.status.name().into(),
+        "action" => result.action.name().into(),
+        "error" => result.error().cloned().unwrap_or_default().into(),
+        "message" => Json::from(result.message()).into(),
+        "changed" => Json::from(result.changed()).into(),
+        "sensitive" | "_sensitive" => result.sensitive.clone().unwrap_or(Value::Null),
+        _ => result.value.get(name)?.clone().into(),
+    })
+}
+
+fn target_member(target: &Target, name: &str) -> Option<Value> {
+    let json: Json = match name {
+        "name" | "safe_name" => target.name.as_str().into(),
+        "uri" => target.uri.clone().into(),
+        "target_alias" => target.aliases.clone().into(),
+        "host" => target.host.clone().into(),
+        "port" => match &target.transport {
+            Transport::Ssh(options) => options.port.into(),
+            _ => Json::Null,
+        },
+        "user" => target.transport.shell().map(|shell| shell.login.clone()).into(),
+        "transport" | "protocol" => target.transport.name().into(),
+        "features" => target.features.clone().into(),
+        "vars" => return Some(hash(&target.vars)),
+        "facts" => return Some(hash(&target.facts)),
+        _ => return None,
+    };
+    Some(json.into())
+}

@@ -1,0 +1,84 @@
+//! Plans: parsed, then checked as far as can be without a connection, then run.
+
+mod action;
+mod check;
+mod expr;
+mod jinja;
+mod library;
+mod parse;
+mod run;
+mod step;
+
+pub use library::{Library, list};
+pub use run::{Failure, Runner};
+
+use crate::model::{Error, Hash, Result, Value, json_text, kind};
+use crate::project::Module;
+use crate::task::Signature;
+use expr::Expr;
+use step::Step;
+
+pub struct Plan {
+    pub name: String,
+    pub module: Module,
+    pub description: Option<String>,
+    pub private: bool,
+    pub signature: Signature,
+    /// An error for a plan that can be described but not run.
+    body: Result<Body>,
+}
+
+struct Body {
+    steps: Vec<Step>,
+    result: Option<Expr>,
+}
+
+impl Plan {
+    pub fn require_runnable(&self) -> Result<()> {
+        self.body().map(drop)
+    }
+
+    fn body(&self) -> Result<&Body> {
+        self.body.as_ref().map_err(Error::clone)
+    }
+
+    /// Every parameter, with null for those that were left out.
+    fn variables(&self, mut arguments: Hash) -> Hash {
+        for parameter in self.signature.parameters() {
+            arguments.entry(parameter.name.clone()).or_insert(Value::Null);
+        }
+        arguments
+    }
+
+    /// The parameter that receives `--targets`, or a `plan` step's `targets`.
+    pub fn targets_parameter(&self) -> Option<&'static str> {
+        let targets = self.signature.parameter("targets").filter(|it| it.kind.is_target_spec());
+        self.signature.parameter("nodes").map(|_| "nodes").or(targets.map(|_| "targets"))
+    }
+
+    /// Adds the targets to the arguments, if the plan takes any.
+    pub fn give_targets(&self, arguments: &mut Hash, targets: Value) -> Result<()> {
+        let Some(name) = self.targets_parameter() else { return Ok(()) };
+        if arguments.insert(name.to_owned(), targets).is_some() {
+            return Err(Error::new(
+                kind::PARAMETERS,
+                format!("the plan {} is given its targets twice", self.name),
+            )
+            .hint(format!("leave out either the targets or the parameter '{name}'")));
+        }
+        Ok(())
+    }
+
+    /// The value of `name=text`. Unlike a task's, an untyped parameter keeps a version such as
+    /// `1.10` as text, since a plan may well write it into other text.
+    pub fn coerce(&self, name: &str, text: &str) -> Value {
+        let takes_text =
+            || self.signature.parameter(name).is_some_and(|it| it.accepts(&text.into()));
+        match self.signature.coerce(name, text) {
+            number @ Value::Float(_) if json_text(&number.to_json()) != text && takes_text() => {
+                text.into()
+            }
+            value => value,
+        }
+    }
+}

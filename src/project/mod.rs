@@ -1,0 +1,53 @@
+//! The project on disk: where it is, how it is configured and which modules it can see.
+
+mod config;
+mod discover;
+mod location;
+mod modules;
+mod read;
+
+use std::path::{Path, PathBuf};
+
+pub use config::{Config, Format, LogLevel};
+pub use location::Location;
+pub use modules::{Module, Modules};
+pub use read::{read_source, read_source_from, read_yaml};
+
+use crate::model::{Error, Result, Warning, Workstation, kind};
+
+pub struct Project {
+    pub root: PathBuf,
+    pub config: Config,
+    pub modules: Modules,
+}
+
+impl Project {
+    /// `folder` and `modulepath` are the flags of those names.
+    pub fn load(
+        workstation: &Workstation,
+        folder: Option<&Path>,
+        modulepath: Option<&str>,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Self> {
+        let root = discover::discover(workstation, folder)?;
+        let config = Config::load(workstation, &root, warnings)?;
+        let mut path: Vec<PathBuf> = match (modulepath, &config.modulepath) {
+            (Some(flag), _) => {
+                flag.split(':').map(|entry| workstation.expand(entry, &workstation.cwd)).collect()
+            }
+            (None, Some(entries)) => {
+                let entries = entries.iter().flat_map(|entry| entry.split(':'));
+                entries.map(|entry| workstation.expand(entry, &root)).collect()
+            }
+            (None, None) => vec![root.join("modules")],
+        };
+        let managed = root.join(".modules");
+        if path.contains(&managed) {
+            return Err(Error::new(kind::VALIDATION, "the module path may not list .modules")
+                .hint("remove it: the project's .modules folder is always searched"));
+        }
+        path.push(managed);
+        let modules = Modules::new(&root, config.name.clone(), path);
+        Ok(Self { root, config, modules })
+    }
+}

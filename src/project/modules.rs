@@ -1,0 +1,133 @@
+//! Finds modules by name: the project itself, then the module path, then the built-ins.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Location;
+use crate::model::{Error, Result, Source, Workstation, closest, is_identifier, kind};
+
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub name: String,
+    pub root: Location,
+}
+
+impl Module {
+    pub fn is_built_in(&self) -> bool {
+        matches!(self.root, Location::BuiltIn(_))
+    }
+
+    /// The name of the task or plan at `path` (`a/b`, without an extension) in this module.
+    pub fn qualify(&self, path: &str) -> String {
+        match path {
+            "init" => self.name.clone(),
+            _ => format!("{}::{}", self.name, path.replace('/', "::")),
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Modules {
+    project_root: PathBuf,
+    /// A project is a module only if it has a name.
+    project_name: Option<String>,
+    pub path: Vec<PathBuf>,
+}
+
+impl Modules {
+    pub fn new(project_root: &Path, project_name: Option<String>, path: Vec<PathBuf>) -> Self {
+        Self { project_root: project_root.into(), project_name, path }
+    }
+
+    /// What the content of `module` can refer to. Built-ins see only built-ins, so that a
+    /// user's module of the same name cannot change what they do.
+    pub fn seen_from(&self, module: &Module) -> Self {
+        if module.is_built_in() { Self::default() } else { self.clone() }
+    }
+
+    pub fn find(&self, name: &str) -> Option<Module> {
+        if !is_identifier(name) {
+            return None;
+        }
+        let own = (self.project_name.as_deref() == Some(name)).then(|| self.project_root.clone());
+        let on_path = || self.path.iter().map(|entry| entry.join(name)).find(|root| root.is_dir());
+        let built_in = || Location::built_in_modules().find(|known| *known == name);
+        let root = own.or_else(on_path).map(Location::Disk);
+        let root = root.or_else(|| built_in().map(|name| Location::BuiltIn(name.into())))?;
+        Some(Module { name: name.to_owned(), root })
+    }
+
+    pub fn all(&self) -> Vec<Module> {
+        let on_path = self.path.iter().flat_map(|entry| Location::Disk(entry.clone()).names());
+        let built_in = Location::built_in_modules().map(str::to_owned);
+        let names: BTreeSet<String> =
+            on_path.chain(built_in).chain(self.project_name.clone()).collect();
+        names.iter().filter_map(|name| self.find(name)).collect()
+    }
+
+    /// Splits `mod::a::b` into its module and `a/b`; `mod` alone means `init`.
+    pub fn split(&self, name: &str) -> Option<(Module, String)> {
+        let (module, rest) = name.split_once("::").unwrap_or((name, "init"));
+        let valid = rest.split("::").all(is_identifier);
+        Some((self.find(module).filter(|_| valid)?, rest.replace("::", "/")))
+    }
+
+    /// The file that defines a type alias, given its name in lower case.
+    pub fn alias_source(&self, name: &str) -> Result<Option<Arc<Source>>> {
+        let file =
+            self.split(name).map(|(module, path)| module.root.join(&format!("types/{path}.pp")));
+        file.filter(Location::is_file).map(|file| file.source()).transpose()
+    }
+
+    /// What to try when there is no task or plan (the `noun`) of this name.
+    pub fn hint_for_unknown<'a>(
+        &self,
+        noun: &str,
+        name: &str,
+        mut known: impl Iterator<Item = &'a str> + Clone,
+    ) -> String {
+        let suffix = format!("::{name}");
+        let near = closest(name, known.clone());
+        let near = near.or_else(|| known.find(|full| full.ends_with(&suffix)).map(str::to_owned));
+        let own_folder = self.project_root.join(format!("{noun}s"));
+        match near {
+            Some(near) => format!("did you mean '{near}'?"),
+            None if self.project_name.is_none()
+                && own_folder.is_absolute()
+                && own_folder.is_dir() =>
+            {
+                format!("the project's own {noun}s are found once bolt-project.yaml has a `name`")
+            }
+            None => format!("`volley {noun} show` lists the {noun}s, and the folders searched"),
+        }
+    }
+
+    /// The source of a script or an upload: a local path, or else `MODULE/files/PATH`,
+    /// `MODULE/scripts/PATH` or `MODULE/PATH`. Also gives the name that results report.
+    pub fn find_file(
+        &self,
+        reference: &str,
+        workstation: &Workstation,
+    ) -> Result<(Location, String)> {
+        let local = workstation.expand(reference, &workstation.cwd);
+        if !reference.is_empty() && local.exists() {
+            return Ok((Location::Disk(local), reference.to_owned()));
+        }
+        let in_module = reference.split_once('/').and_then(|(module, rest)| {
+            let root = self.find(module)?.root;
+            let direct = rest.starts_with("files/") || rest.starts_with("scripts/");
+            let candidates =
+                [Some(root.join(&format!("files/{rest}"))), direct.then(|| root.join(rest))];
+            candidates.into_iter().flatten().find(|found| found.is_file() || found.is_dir())
+        });
+        let found = in_module.ok_or_else(|| {
+            Error::new(kind::FILE, format!("there is no file '{reference}'")).hint(format!(
+                "give a path from {}, or MODULE/files/PATH, or MODULE/scripts/PATH",
+                workstation.cwd.display()
+            ))
+        })?;
+        let name = found.to_string();
+        Ok((found, name))
+    }
+}

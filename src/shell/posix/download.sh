@@ -1,0 +1,36 @@
+# shellcheck shell=sh disable=SC2154,SC2016
+# Prints the file or folder _v_from as entries between marks. Paths are relative to it.
+
+# Text rather than a function, since `find` needs it too. Arguments: the token, then the paths.
+_v_send='
+  token=$1
+  shift
+  mark() { printf "\036%s %s\n" "$token" "$*"; }
+  for path do
+    mark entry
+    [ "$path" = "$_v_single" ] || printf %s "$path"
+    if [ -d "$path" ]; then
+      mark folder
+    elif [ -f "$path" ]; then
+      listed=$(ls -ldL "$path") && mark file "${listed%% *}" && cat "$path" || exit
+      mark done
+    else
+      mark other
+    fi
+  done
+'
+
+case $_v_from in
+  '~' | '~'/*) _v_from=$HOME${_v_from#?} ;;
+  /*) ;;
+  *) _v_from=./$_v_from ;;
+esac
+_v_mark_both begin
+if [ -d "$_v_from" ]; then
+  cd "$_v_from" && find -L . -exec sh -c "$_v_send" sh "$_v_token" {} +
+elif [ -f "$_v_from" ]; then
+  _v_single=$_v_from sh -c "$_v_send" sh "$_v_token" "$_v_from"
+else
+  echo 'there is no such file or folder, or it may not be seen' >&2
+  false
+fi || _v_fault DOWNLOAD_ERROR

@@ -1,0 +1,80 @@
+//! The stages between a fresh `sh` and the one that gets the payload. Each says `Ready` before
+//! anything more is sent, because a shell may read further ahead than it runs.
+
+use super::run::in_tmpdir;
+use super::script::Script;
+use crate::model::{ShellOptions, random_token};
+
+/// All that the login shell sees. It means the same to sh, csh and fish.
+pub const SHELL: &[u8] = b"exec sh";
+
+pub struct Stage {
+    pub token: String,
+    pub script: Vec<u8>,
+}
+
+/// Becoming another user.
+#[derive(Clone, Copy)]
+pub struct Elevation<'a> {
+    pub user: &'a str,
+    pub shell: &'a ShellOptions,
+}
+
+fn ready(token: &str) -> String {
+    format!(r#"printf "\036{token} ready\n""#)
+}
+
+/// Replaces the shell by one of another user. sudo's prompt is the mark `Password`.
+pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
+    let token = random_token();
+    let mut script = Script::default();
+    script.code("exec");
+    match &shell.run_as_command {
+        Some(command) => script.words(command).words([user]),
+        None => {
+            let prompt = format!("\x1e{token} password\n");
+            script.words([&shell.sudo_executable, "-S", "-H", "-u", user, "-p", &prompt, "--"])
+        }
+    };
+    script.line(" sh -c @@", &[&format!("{}; exec sh", ready(&token))]);
+    Stage { token, script: script.into_group() }
+}
+
+/// Makes the shell take the rest of its input in one read; bash would take it a byte at a time.
+pub fn bulk_reader() -> Stage {
+    let token = random_token();
+    let mut script = Script::default();
+    script.line("eval @@", &[&ready(&token)]).code("eval \"$(cat)\"\n");
+    Stage { token, script: script.into_group() }
+}
+
+/// A shell on a terminal, whose input comes through named pipes from a channel that has none.
+pub struct TerminalPlan {
+    /// For the plain channel. It says `Ready` twice: once for the pipes, and once when joined.
+    pub carrier: Stage,
+    /// For the terminal's channel. It says `Ready`, with the carrier's token.
+    pub command: Vec<u8>,
+}
+
+impl TerminalPlan {
+    /// With `hidden` the terminal is there for sudo's sake only, and the output bypasses it.
+    pub fn new(shell: &ShellOptions, hidden: bool) -> Self {
+        let token = random_token();
+        let folder = in_tmpdir(shell, &format!("volley-{}", random_token()));
+        let mut carrier = Script::default();
+        carrier
+            .line(
+                "_v_token=@@ _v_dir=@@ _v_both=@@",
+                &[&token, &folder, &if hidden { "yes" } else { "" }],
+            )
+            .include(include_str!("terminal.sh"));
+        let outputs = if hidden { r#" >"$0/out" 2>"$0/err""# } else { "" };
+        let inner = format!(r#"exec 9>&1 <"$0/in"{outputs}; {} >&9; exec sh"#, ready(&token));
+        let mut command = Script::default();
+        command.code("exec sh -c").words([inner, folder]);
+        Self {
+            carrier: Stage { token, script: carrier.into_group() },
+            command: command.into_bytes(),
+        }
+    }
+}

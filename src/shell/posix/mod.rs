@@ -1,0 +1,19 @@
+//! POSIX targets. Every step starts the same fixed command, `sh`, and writes one payload to its
+//! input, so no value passes through an argument list or the login shell's own quoting rules.
+//! docs/design.md describes the exchange.
+
+mod files;
+mod frames;
+mod launch;
+mod payload;
+mod run;
+mod script;
+mod transfer;
+
+pub use files::{Part, parts};
+pub use frames::{Decoder, Frame, Mark};
+pub use launch::{Elevation, SHELL, Stage, TerminalPlan, bulk_reader, elevate};
+pub use payload::{Payload, Place};
+pub use run::{Invocation, WorkFolder, command, kill, program, stage};
+pub use script::quote;
+pub use transfer::{Destination, download};

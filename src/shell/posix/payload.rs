@@ -1,0 +1,45 @@
+//! One script for one `sh`, which reports its progress in marks.
+
+use super::script::Script;
+use crate::model::{Content, Error, Result, kind, random_token};
+
+pub struct Payload {
+    pub token: String,
+    pub(super) body: Script,
+    /// A file's content, to be written to the script's input once it has said `Begin`.
+    pub feed: Option<Content>,
+    /// Whether it runs the user's own code, and so belongs on the terminal if there is one.
+    pub interactive: bool,
+}
+
+/// The directory that a payload starts in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Inherited,
+    Home,
+}
+
+impl Payload {
+    pub(super) fn new() -> Self {
+        Self { token: random_token(), body: Script::default(), feed: None, interactive: false }
+    }
+
+    pub fn render(&self, place: Place) -> Result<Vec<u8>> {
+        let mut script = Script::default();
+        script.line("_v_token=@@", &[&self.token]).include(include_str!("prelude.sh"));
+        if place == Place::Home {
+            script.code("cd 2>/dev/null || cd /\n");
+        }
+        script.append(&self.body).code("_v_end 0\n");
+        let bytes = script.into_group();
+        // Shells drop NUL silently, and would run something other than what was asked.
+        if bytes.contains(&0) {
+            return Err(Error::new(
+                kind::INVALID_INPUT,
+                "A command, argument, path or variable holds a NUL character",
+            )
+            .hint("no program can be given one; encode the value, for instance in base64"));
+        }
+        Ok(bytes)
+    }
+}

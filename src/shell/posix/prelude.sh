@@ -1,0 +1,31 @@
+# shellcheck shell=sh disable=SC2154
+# Opens every payload. Given: _v_token. Names start with _v_ so as to leave the step's own alone.
+
+# The folder to remove on the way out, once it is ours.
+_v_owned=
+
+_v_mark() { printf '\036%s %s\n' "$_v_token" "$*"; }
+
+_v_mark_both() {
+  _v_mark "$@"
+  _v_mark "$@" >&2
+}
+
+_v_clean() {
+  [ -z "$_v_owned" ] || rm -rf "$_v_owned" || { chmod -R u+rwx "$_v_owned" && rm -rf "$_v_owned"; }
+} 2>/dev/null
+
+# Cleaning comes first, because printing fails once the connection is lost.
+_v_end() {
+  _v_clean || _v_mark leftover
+  _v_mark_both end "$1"
+  exit "$1"
+}
+
+_v_fault() {
+  _v_mark fault "$1"
+  _v_end 1
+}
+
+trap '_v_clean; exit 143' HUP INT PIPE TERM
+_v_mark_both start $$

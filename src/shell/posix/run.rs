@@ -1,0 +1,148 @@
+//! Payloads that run a command, a script or a task, and the one that ends them.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::files::for_paths;
+use super::script::Script;
+use super::{Part, Payload};
+use crate::model::{Content, ShellOptions, random_token};
+
+/// The private folder that a script or a task is copied to.
+pub struct WorkFolder {
+    pub path: String,
+    pub cleanup: bool,
+}
+
+impl WorkFolder {
+    pub fn new(shell: &ShellOptions) -> Self {
+        let name = shell.script_dir.clone().unwrap_or_else(|| format!("volley-{}", random_token()));
+        Self { path: in_tmpdir(shell, &name), cleanup: shell.cleanup }
+    }
+}
+
+pub(super) fn in_tmpdir(shell: &ShellOptions, name: &str) -> String {
+    let tmpdir = shell.tmpdir.as_deref().unwrap_or("/tmp");
+    let anchor = if tmpdir.starts_with('/') { "" } else { "./" };
+    format!("{anchor}{}/{name}", tmpdir.trim_end_matches('/'))
+}
+
+/// How to start a program that has been copied to the work folder.
+pub struct Invocation<'a> {
+    pub path: &'a Path,
+    /// From the `interpreters` option.
+    pub interpreter: Option<&'a [String]>,
+    /// What to start it with where the folder allows nothing to be executed.
+    pub fallback: &'a [String],
+    pub arguments: &'a [String],
+    pub environment: &'a [(String, String)],
+    pub stdin: Option<&'a str>,
+}
+
+/// With `login_shell` false the command is given to `sh`.
+pub fn command(
+    text: &str,
+    environment: &[(String, String)],
+    login_shell: bool,
+    tty: bool,
+) -> Payload {
+    let mut payload = Payload { interactive: true, ..Payload::new() };
+    let script = &mut payload.body;
+    script.line("_v_command=@@", &[&text]).code("(\n");
+    if login_shell {
+        script.include(include_str!("login.sh"));
+    } else {
+        script.code("_v_mark_both begin\n");
+        export(script, environment).code("exec /bin/sh -c \"$_v_command\" sh\n");
+    }
+    finish(script.code(")").code(no_input(tty)));
+    payload
+}
+
+/// Copies some of a program's files and leaves them for a later payload.
+pub fn stage(folder: &WorkFolder, part: &Part, first: bool) -> Payload {
+    let mut payload = copy(folder, Some(part), first);
+    payload.body.code("_v_owned=\n");
+    payload
+}
+
+/// Copies the last of a program's files, if any are left, and runs it.
+pub fn program(
+    folder: &WorkFolder,
+    part: Option<&Part>,
+    first: bool,
+    run: &Invocation,
+    tty: bool,
+) -> Payload {
+    let mut payload = Payload { interactive: true, ..copy(folder, part, first) };
+    let script = &mut payload.body;
+    script.line(r#"set -- "$_v_dir"/@@"#, &[&run.path.as_os_str().as_bytes()]);
+    match (run.interpreter, run.fallback) {
+        (Some(interpreter), _) => script.code("set --").words(interpreter).code(" \"$1\"\n"),
+        (None, []) => script.code("[ -x \"$1\" ] || _v_fault NOEXEC_ERROR\n"),
+        (None, fallback) => {
+            script.code("[ -x \"$1\" ] || set --").words(fallback).code(" \"$1\"\n")
+        }
+    };
+    if !folder.cleanup {
+        script.code("_v_owned=\n");
+    }
+    script.code("_v_mark_both begin\n");
+    if let Some(input) = run.stdin {
+        script.print(input.as_bytes()).code(" 2>/dev/null | ");
+    }
+    export(script.code("(\n"), run.environment)
+        .code("exec \"$@\"")
+        .words(run.arguments)
+        .code("\n)");
+    finish(script.code(if run.stdin.is_some() { "" } else { no_input(tty) }));
+    payload
+}
+
+/// Ends the step whose payload runs as `pid`, if there is one, and removes its folder.
+pub fn kill(pid: Option<u32>, folder: Option<&WorkFolder>) -> Payload {
+    let mut payload = Payload::new();
+    if let Some(pid) = pid {
+        payload.body.line("_v_pid=@@", &[&pid.to_string()]).include(include_str!("kill.sh"));
+    }
+    if let Some(folder) = folder.filter(|folder| folder.cleanup) {
+        payload.body.line("_v_owned=@@", &[&folder.path]);
+    }
+    payload
+}
+
+fn copy(folder: &WorkFolder, part: Option<&Part>, first: bool) -> Payload {
+    let mut payload = Payload::new();
+    payload.body.line("_v_dir=@@", &[&folder.path]);
+    if first {
+        // Without -p, so that a folder which somebody else has put there is never used.
+        payload.body.code("mkdir -m 700 \"$_v_dir\" || _v_fault TMPDIR_ERROR\n");
+    }
+    payload.body.code("_v_owned=$_v_dir\n");
+    if let Some(part) = part {
+        part.write(&mut payload);
+        let executables = part.files().iter().filter(|file| file.mode & 0o100 != 0);
+        let executables = executables.filter(|file| !matches!(file.content, Content::Folder));
+        let paths = executables.map(|file| file.path.as_path());
+        for_paths(&mut payload.body, paths, " || _v_fault CHMOD_ERROR\n", |script| {
+            script.code("chmod u+x");
+        });
+    }
+    payload
+}
+
+fn export<'a>(script: &'a mut Script, environment: &[(String, String)]) -> &'a mut Script {
+    for (name, value) in environment {
+        script.line("export @@", &[&format!("{name}={value}")]);
+    }
+    script
+}
+
+/// The step must never read the payload's own input.
+fn no_input(tty: bool) -> &'static str {
+    if tty { " <&1" } else { " </dev/null" }
+}
+
+fn finish(script: &mut Script) {
+    script.code("\n_v_end $?\n");
+}

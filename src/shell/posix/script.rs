@@ -1,0 +1,157 @@
+//! Shell text, built so that only our own literals can be code.
+
+/// Where a quoted word goes in a line of code.
+const SLOT: &str = "@@";
+
+/// May hold secrets, so it has no `Debug`.
+#[derive(Default)]
+pub struct Script {
+    bytes: Vec<u8>,
+}
+
+impl Script {
+    /// Adds one of the `.sh` files of this folder, without its comments and indentation.
+    pub fn include(&mut self, library: &'static str) -> &mut Self {
+        for line in
+            library.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+        {
+            self.code(line).code("\n");
+        }
+        self
+    }
+
+    pub fn code(&mut self, code: &'static str) -> &mut Self {
+        self.bytes.extend(code.as_bytes());
+        self
+    }
+
+    pub fn word(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        self.bytes.push(b'\'');
+        for &byte in text.as_ref() {
+            match byte {
+                b'\'' => self.bytes.extend(br"'\''"),
+                _ => self.bytes.push(byte),
+            }
+        }
+        self.code("'")
+    }
+
+    /// Each word follows a space.
+    pub fn words(&mut self, words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> &mut Self {
+        for word in words {
+            self.code(" ").word(word);
+        }
+        self
+    }
+
+    /// Adds a line of code in which each `@@` is the next of `words`.
+    pub fn line(&mut self, code: &'static str, words: &[&dyn AsRef<[u8]>]) -> &mut Self {
+        debug_assert_eq!(code.matches(SLOT).count(), words.len());
+        let mut words = words.iter();
+        for piece in code.split(SLOT) {
+            self.code(piece);
+            if let Some(word) = words.next() {
+                self.word(word);
+            }
+        }
+        self.code("\n")
+    }
+
+    /// Adds a command that prints exactly these bytes. `printf` is built into the shell, so they
+    /// reach no argument list, and with octal escapes neither NUL nor the locale can alter them.
+    pub fn print(&mut self, bytes: &[u8]) -> &mut Self {
+        self.code("printf '");
+        for (index, &byte) in bytes.iter().enumerate() {
+            match byte {
+                b'%' | b'\\' => self.bytes.extend([byte, byte]),
+                b'\n' | b' '..=b'~' if byte != b'\'' && (index, byte) != (0, b'-') => {
+                    self.bytes.push(byte)
+                }
+                _ => self.bytes.extend([
+                    b'\\',
+                    b'0' + (byte >> 6),
+                    b'0' + (byte >> 3 & 7),
+                    b'0' + (byte & 7),
+                ]),
+            }
+        }
+        self.code("'")
+    }
+
+    pub fn append(&mut self, other: &Self) -> &mut Self {
+        self.bytes.extend(&other.bytes);
+        self
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+
+    /// The shell reads a whole group before it runs any of it, so one that is cut off does nothing.
+    pub fn into_group(self) -> Vec<u8> {
+        [b"{\n", self.bytes.as_slice(), b"exit\n}\n"].concat()
+    }
+}
+
+/// One shell word that stands for exactly this text.
+pub fn quote(text: &str) -> String {
+    let mut script = Script::default();
+    script.word(text);
+    String::from_utf8_lossy(&script.bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    fn run(shell: &str, script: &[u8]) -> Vec<u8> {
+        let mut command = Command::new(shell);
+        command
+            .env("LC_ALL", "C.UTF-8")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        child.stdin.take().unwrap().write_all(script).unwrap();
+        child.wait_with_output().unwrap().stdout
+    }
+
+    #[test]
+    fn any_bytes_survive_printing_and_quoting() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let (mut script, mut expected) = (Script::default(), Vec::new());
+        for _ in 0..500 {
+            let mut byte = || {
+                if random.bool() {
+                    random.u8(..)
+                } else {
+                    *random.choice(b"'\"\\%$`-07\n").unwrap()
+                }
+            };
+            let mut bytes: Vec<u8> = (0..12).map(|_| byte()).collect();
+            script.print(&bytes).code("\n");
+            expected.extend(&bytes);
+            bytes.retain(|&byte| byte != 0);
+            script.line("printf %s @@", &[&bytes]);
+            expected.extend(&bytes);
+        }
+        let script = script.into_group();
+        for shell in ["sh", "bash"] {
+            assert!(run(shell, &script) == expected, "{shell}");
+        }
+    }
+
+    #[test]
+    fn a_group_cut_off_anywhere_runs_nothing() {
+        let mut script = Script::default();
+        script.line("echo @@", &[&"one"]).line("echo @@", &[&"two\n}\n"]);
+        let group = script.into_group();
+        assert_eq!(run("sh", &group), b"one\ntwo\n}\n\n");
+        for length in 0..group.len() - 1 {
+            assert_eq!(run("sh", &group[..length]), b"", "{length}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Payloads that upload and download.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::files::for_paths;
+use super::{Part, Payload};
+use crate::model::{Content, random_token};
+
+/// Where an upload is going.
+pub struct Destination<'a> {
+    path: &'a str,
+    /// The name of the uploaded file or folder.
+    name: &'a Path,
+    staging_name: String,
+}
+
+impl<'a> Destination<'a> {
+    pub fn new(path: &'a str, name: &'a Path, is_folder: bool) -> Self {
+        let trimmed = path.trim_end_matches('/');
+        let path = if is_folder && !trimmed.is_empty() { trimmed } else { path };
+        Self { path, name, staging_name: format!(".volley-{}", random_token()) }
+    }
+
+    /// The first part makes the staging folder, and the last moves its content into place.
+    pub fn upload(&self, part: &Part, first: bool, last: bool) -> Payload {
+        let mut payload = self.staging(first);
+        part.write(&mut payload);
+        let mut by_mode = BTreeMap::<u32, Vec<&Path>>::new();
+        for file in part.files() {
+            // A folder must stay writable, to be filled and moved.
+            let mode =
+                if matches!(file.content, Content::Folder) { file.mode | 0o700 } else { file.mode };
+            by_mode.entry(mode).or_default().push(&file.path);
+        }
+        for (mode, paths) in by_mode {
+            for_paths(&mut payload.body, paths, "\n", |script| {
+                script.code("_v_chmod ").word(format!("{mode:o}"));
+            });
+        }
+        if last {
+            let name = self.name.as_os_str().as_bytes();
+            payload.body.line(r#"mv -f "$_v_dir"/@@ "$_v_to" || _v_fault MV_ERROR"#, &[&name]);
+        } else {
+            payload.body.code("_v_owned=\n");
+        }
+        payload
+    }
+
+    /// Removes what an upload that stopped between two parts has left.
+    pub fn abandon(&self) -> Payload {
+        self.staging(false)
+    }
+
+    fn staging(&self, create: bool) -> Payload {
+        let mut payload = Payload::new();
+        payload
+            .body
+            .line("_v_to=@@ _v_stage=@@", &[&self.path, &self.staging_name])
+            .include(include_str!("upload.sh"))
+            .code(if create { "_v_open\n" } else { "" })
+            .code("_v_owned=$_v_dir\n");
+        payload
+    }
+}
+
+pub fn download(source: &str) -> Payload {
+    let mut payload = Payload::new();
+    payload.body.line("_v_from=@@", &[&source]).include(include_str!("download.sh"));
+    payload
+}

@@ -1,0 +1,101 @@
+//! One way of running a task, and the files that it needs.
+
+use std::collections::HashSet;
+use std::path::{Component, Path};
+use std::sync::Arc;
+
+use super::metadata::{ImplementationMetadata, Metadata};
+use super::{InputMethod, Program};
+use crate::model::{Error, Result, Source, Span, did_you_mean, kind};
+use crate::project::{Location, Module, Modules};
+
+const SHARED_FOLDERS: [&str; 4] = ["files", "lib", "scripts", "tasks"];
+
+pub struct Implementation {
+    pub name: String,
+    pub location: Location,
+    pub requirements: Vec<String>,
+    pub input_method: InputMethod,
+    pub remote: bool,
+    /// Whether it has `files`, and so runs from a copy of its module's layout.
+    pub has_installdir: bool,
+    /// A missing file is an error only once a target needs this implementation.
+    pub program: Result<Program>,
+}
+
+impl Implementation {
+    pub(super) fn load(
+        declared: &ImplementationMetadata,
+        task: &Metadata,
+        source: &Arc<Source>,
+        module: &Module,
+        modules: &Modules,
+    ) -> Result<Self> {
+        let name = &declared.name;
+        let place =
+            |text: &str| Span::new(source, 0..source.text.len()).narrow(&format!("\"{text}\""));
+        let folder = module.root.join("tasks");
+        let location = folder.join(name);
+        if name.contains('/') || !location.is_file() {
+            return Err(Error::new(
+                kind::INVALID_TASK,
+                format!("there is no file '{name}' in {folder}"),
+            )
+            .at(&place(name))
+            .hint(did_you_mean(
+                name,
+                folder.names(),
+                "an implementation names a file in that folder",
+            )));
+        }
+        let references: Vec<&String> = declared.files.iter().chain(&task.files).collect();
+        let has_installdir = !references.is_empty();
+        let path =
+            if has_installdir { format!("{}/tasks/{name}", module.name) } else { name.clone() };
+        let program = Program::load(&location, Path::new(&path)).and_then(|mut program| {
+            for reference in references {
+                let found =
+                    shared_file(reference, modules).map_err(|error| error.at(&place(reference)))?;
+                program.files.extend(found.entries(Path::new(reference))?);
+            }
+            let mut seen = HashSet::new();
+            program.files.retain(|file| seen.insert(file.path.clone()));
+            Ok(program)
+        });
+        Ok(Self {
+            name: name.clone(),
+            location,
+            requirements: declared.requirements.clone(),
+            input_method: declared.input_method.or(task.input_method).unwrap_or(InputMethod::Both),
+            remote: declared.remote.unwrap_or(task.remote),
+            has_installdir,
+            program,
+        })
+    }
+}
+
+/// Finds an entry of `files`: `MODULE/FOLDER/PATH`.
+fn shared_file(reference: &str, modules: &Modules) -> Result<Location> {
+    let invalid =
+        |why: &str| Error::new(kind::INVALID_TASK, format!("the task's file '{reference}' {why}"));
+    let stays_inside =
+        Path::new(reference).components().all(|part| matches!(part, Component::Normal(_)));
+    let shared =
+        |rest: &&str| rest.split_once('/').is_some_and(|(top, _)| SHARED_FOLDERS.contains(&top));
+    let Some((name, rest)) =
+        reference.split_once('/').filter(|(_, rest)| stays_inside && shared(rest))
+    else {
+        return Err(invalid("is not a module's file")
+            .hint("write MODULE/FOLDER/PATH, where FOLDER is files, lib, scripts or tasks"));
+    };
+    let module = modules.find(name).ok_or_else(|| {
+        invalid("is in a module that is not installed")
+            .hint(format!("put the module '{name}' in the project's modules folder"))
+    })?;
+    let found = module.root.join(rest);
+    if found.is_file() || found.is_dir() {
+        Ok(found)
+    } else {
+        Err(invalid("does not exist").hint(format!("it should be at {found}")))
+    }
+}

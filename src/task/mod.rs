@@ -1,0 +1,65 @@
+//! Bolt's task specification: what a task is on disk, what it is given and what its output means.
+
+mod find;
+mod implementation;
+mod input;
+mod metadata;
+mod outcome;
+mod program;
+mod signature;
+
+pub use find::{list, load};
+pub use implementation::Implementation;
+pub use input::Input;
+pub use metadata::InputMethod;
+pub use outcome::interpret;
+pub use program::Program;
+pub use signature::{Parameter, Signature};
+
+use crate::model::{Error, Json, Result, Target, Transport, kind};
+use crate::project::Module;
+
+pub struct Task {
+    pub name: String,
+    pub module: Module,
+    pub description: Option<String>,
+    pub supports_noop: bool,
+    pub signature: Signature,
+    pub implementations: Vec<Implementation>,
+    /// The metadata as it was written, for `task show`.
+    pub metadata: Json,
+}
+
+impl Task {
+    pub fn require_noop(&self) -> Result<()> {
+        if self.supports_noop {
+            return Ok(());
+        }
+        Err(Error::new(kind::PARAMETERS, format!("the task {} has no dry run", self.name))
+            .hint("only a task with \"supports_noop\": true in its metadata can be run with noop"))
+    }
+
+    /// The first implementation whose requirements the target meets.
+    pub fn implementation_for(&self, target: &Target) -> Result<&Implementation> {
+        let (host, remote) = (target.machine(), matches!(target.transport, Transport::Remote(_)));
+        let mut features: Vec<&str> = host.features.iter().map(String::as_str).collect();
+        features.push("shell");
+        let candidates = || self.implementations.iter().filter(|it| it.remote == remote);
+        let met = |it: &&Implementation| it.requirements.iter().all(|r| features.contains(&&**r));
+        candidates().find(met).ok_or_else(|| {
+            let needs: Vec<String> = candidates().map(|it| it.requirements.join(" and ")).collect();
+            let hint = match (needs.is_empty(), remote) {
+                (true, true) => "a remote target needs a task with \"remote\": true".into(),
+                (true, false) => "this task is for targets with the remote transport".into(),
+                (false, _) => format!(
+                    "it needs {}, and {} has {}; the inventory's `features` can add more",
+                    needs.join(", or "),
+                    host.name,
+                    features.join(", ")
+                ),
+            };
+            let msg = format!("No implementation of {} suits {}", self.name, target.name);
+            Error::new(kind::NO_IMPLEMENTATION, msg).hint(hint)
+        })
+    }
+}

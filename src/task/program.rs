@@ -1,0 +1,86 @@
+//! A script or a task's executable, with the files that travel with it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use crate::model::{Content, Error, FileEntry, Result, describe_io, kind};
+use crate::project::Location;
+
+/// Larger programs are taken for binaries and sent as they are.
+const MAX_SCRIPT_SIZE: u64 = 8 << 20;
+
+#[derive(Clone)]
+pub struct Program {
+    /// The executable's path among `files`.
+    pub path: PathBuf,
+    /// The command that its `#!` line names, or `sh` for text without one. Empty for a binary.
+    pub interpreter: Vec<String>,
+    pub files: Vec<FileEntry>,
+}
+
+impl Program {
+    /// `path` is where the executable goes, relative to the folder made for it on the target.
+    pub fn load(location: &Location, path: &Path) -> Result<Self> {
+        let mut files = location.entries(path)?;
+        let [
+            FileEntry {
+                content: content @ (Content::Bytes(_) | Content::OnDisk { .. }), mode, ..
+            },
+        ] = files.as_mut_slice()
+        else {
+            return Err(Error::new(kind::FILE, format!("{location} is a folder"))
+                .hint("name the file to run"));
+        };
+        *mode = 0o700;
+        if let Content::OnDisk { path, size: ..=MAX_SCRIPT_SIZE } = &*content {
+            let mut bytes = Vec::new();
+            File::open(path)
+                .and_then(|file| file.take(MAX_SCRIPT_SIZE).read_to_end(&mut bytes))
+                .map_err(|error| {
+                    Error::new(kind::FILE, describe_io(&error))
+                        .context(format!("cannot read {location}"))
+                })?;
+            *content = Content::Bytes(bytes.into());
+        }
+        let interpreter = match content {
+            Content::Bytes(bytes) => {
+                mend_line_ends(bytes);
+                interpreter(bytes)
+            }
+            _ => Vec::new(),
+        };
+        Ok(Self { path: path.into(), interpreter, files })
+    }
+
+    pub fn extension(&self) -> Option<&str> {
+        self.path.extension()?.to_str()
+    }
+}
+
+fn shebang(script: &[u8]) -> Option<&[u8]> {
+    script.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()
+}
+
+/// A script checked out on Windows would otherwise name an interpreter that ends in CR.
+fn mend_line_ends(script: &mut Bytes) {
+    if shebang(script).is_some_and(|line| line.ends_with(b"\r")) {
+        let lines = script.split_inclusive(|&byte| byte == b'\n');
+        let mended = lines.flat_map(|line| match line.strip_suffix(b"\r\n") {
+            Some(text) => [text, b"\n"],
+            None => [line, b""],
+        });
+        *script = mended.collect::<Vec<_>>().concat().into();
+    }
+}
+
+fn interpreter(script: &[u8]) -> Vec<String> {
+    let Some(line) = shebang(script) else {
+        return if script.contains(&0) { Vec::new() } else { vec!["sh".into()] };
+    };
+    // As the kernel reads it: a program, and at most one argument.
+    let line = String::from_utf8_lossy(line);
+    line.trim().splitn(2, [' ', '\t']).map(|word| word.trim().to_owned()).collect()
+}

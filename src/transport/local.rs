@@ -1,0 +1,82 @@
+//! Processes on the workstation itself.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+
+use bytes::BytesMut;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+use tokio::sync::mpsc;
+
+use super::process::serve;
+use super::{Exit, Output, Process, SpawnError};
+use crate::model::{Stream, Workstation, describe_io};
+
+const READ_SIZE: usize = 32 << 10;
+
+pub fn spawn(script: &[u8], workstation: &Workstation) -> Result<Process, SpawnError> {
+    let mut command = Command::new("/bin/sh");
+    command.arg("-c").arg(OsStr::from_bytes(script));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // When Volley itself runs inside a task, that task's parameters must not reach ours.
+    for name in workstation.env.keys().filter(|name| name.starts_with("PT_")) {
+        command.env_remove(name);
+    }
+    start_in_new_session(&mut command);
+    let mut child = command.spawn().map_err(|error| SpawnError::Refused(describe_io(&error)))?;
+
+    let (process, mut input, report) = Process::new();
+    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    tokio::spawn(async move {
+        let write = async move {
+            let Some(mut stdin) = stdin else { return };
+            while let Some(bytes) = input.recv().await
+                && stdin.write_all(&bytes).await.is_ok()
+            {}
+        };
+        let wait = async {
+            if let Ok(status) = child.wait().await {
+                let _ = report.send(Output::Exit(exit(status))).await;
+            }
+        };
+        let read = async {
+            let streams =
+                (relay(stdout, Stream::Stdout, &report), relay(stderr, Stream::Stderr, &report));
+            tokio::join!(streams.0, streams.1, wait);
+        };
+        serve(write, read, &report).await;
+    });
+    Ok(process)
+}
+
+/// As under sshd, a step gets its own process group, which a timeout can end, and no terminal,
+/// so that Ctrl-C reaches only Volley and nothing waits on a prompt that nobody sees.
+#[expect(unsafe_code, reason = "the standard library has no stable way to call setsid")]
+fn start_in_new_session(command: &mut Command) {
+    // SAFETY: setsid is async-signal-safe, and the closure neither allocates nor takes a lock.
+    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+}
+
+async fn relay(
+    pipe: Option<impl AsyncRead + Unpin>,
+    stream: Stream,
+    report: &mpsc::Sender<Output>,
+) {
+    let Some(mut pipe) = pipe else { return };
+    loop {
+        let mut buffer = BytesMut::with_capacity(READ_SIZE);
+        let open = pipe.read_buf(&mut buffer).await.is_ok_and(|length| length > 0);
+        if !open || report.send(Output::Data(stream, buffer.freeze())).await.is_err() {
+            return;
+        }
+    }
+}
+
+fn exit(status: ExitStatus) -> Exit {
+    match status.code() {
+        Some(code) => Exit::Code(code.into()),
+        None => Exit::Signal(status.signal().unwrap_or_default().to_string()),
+    }
+}

@@ -1,0 +1,72 @@
+//! A running process, as two bounded queues. A task of the transport's serves them until the
+//! `Process` is dropped. Dropping it closes the streams but does not end the process.
+
+use std::fmt;
+
+use bytes::Bytes;
+use tokio::sync::mpsc;
+
+use crate::model::Stream;
+
+const QUEUE_LENGTH: usize = 8;
+
+pub struct Process {
+    /// Dropping it ends the process's input, after all that was sent.
+    pub input: Option<mpsc::Sender<Bytes>>,
+    /// Must be read while input is written: one unread channel stalls a whole SSH connection.
+    /// Data may follow `Exit`. If it closes with no `Exit`, the connection was lost.
+    pub output: mpsc::Receiver<Output>,
+}
+
+pub enum Output {
+    Data(Stream, Bytes),
+    Exit(Exit),
+}
+
+#[derive(Clone, Debug)]
+pub enum Exit {
+    Code(i64),
+    Signal(String),
+}
+
+impl Process {
+    /// The process, and the transport's ends of its queues.
+    pub(super) fn new() -> (Self, mpsc::Receiver<Bytes>, mpsc::Sender<Output>) {
+        let (input, pending_input) = mpsc::channel(QUEUE_LENGTH);
+        let (report, output) = mpsc::channel(QUEUE_LENGTH);
+        (Self { input: Some(input), output }, pending_input, report)
+    }
+
+    /// A process that has gone takes no input; its output says what became of it.
+    pub async fn write(&self, bytes: impl Into<Bytes>) {
+        if let Some(input) = &self.input {
+            let _ = input.send(bytes.into()).await;
+        }
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit code {code}"),
+            Self::Signal(name) => write!(f, "signal {name}"),
+        }
+    }
+}
+
+/// Writes and reads side by side, until the output ends or nobody wants it any more.
+pub(super) async fn serve(
+    write: impl Future<Output = ()>,
+    read: impl Future<Output = ()>,
+    report: &mpsc::Sender<Output>,
+) {
+    let write_then_wait = async {
+        write.await;
+        std::future::pending::<()>().await;
+    };
+    tokio::select! {
+        () = read => {}
+        () = write_then_wait => {}
+        () = report.closed() => {}
+    }
+}

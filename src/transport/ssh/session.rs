@@ -1,0 +1,115 @@
+//! A logged-in connection, on which each process is one channel.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use russh::client::{Handle, Msg};
+use russh::{Channel, ChannelMsg, ChannelReadHalf, Disconnect, Sig};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use super::Verifier;
+use crate::model::{SshOptions, Stream};
+use crate::transport::process::serve;
+use crate::transport::{Exit, Output, Process, SpawnError};
+
+/// The previous step's channel may still count against the server's MaxSessions for a moment.
+const OPEN_RETRY_MILLISECONDS: [u64; 4] = [20, 100, 400, 1500];
+
+pub struct Session {
+    handle: Handle<Verifier>,
+    open_timeout: Duration,
+    close_timeout: Duration,
+}
+
+impl Session {
+    pub(super) fn new(handle: Handle<Verifier>, options: &SshOptions) -> Self {
+        Self {
+            handle,
+            open_timeout: options.connect_timeout,
+            close_timeout: options.disconnect_timeout,
+        }
+    }
+
+    pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
+        let channel = self.open().await?;
+        if terminal {
+            let requested = channel.request_pty(true, "xterm", 80, 24, 0, 0, &[]).await;
+            requested.map_err(|_| SpawnError::Disconnected)?;
+        }
+        channel.exec(true, command).await.map_err(|_| SpawnError::Disconnected)?;
+
+        let (mut reader, writer) = channel.split();
+        let (process, mut input, report) = Process::new();
+        let close_timeout = self.close_timeout;
+        tokio::spawn(async move {
+            let write = async {
+                while let Some(bytes) = input.recv().await
+                    && writer.data_bytes(bytes).await.is_ok()
+                {}
+                let _ = writer.eof().await;
+            };
+            serve(write, relay(&mut reader, &report), &report).await;
+            // With the reader gone, what still arrives cannot hold up the connection.
+            drop((reader, report));
+            let _ = timeout(close_timeout, writer.close()).await;
+        });
+        Ok(process)
+    }
+
+    async fn open(&self) -> Result<Channel<Msg>, SpawnError> {
+        let mut pauses = OPEN_RETRY_MILLISECONDS.into_iter();
+        loop {
+            match timeout(self.open_timeout, self.handle.channel_open_session()).await {
+                Ok(Ok(channel)) => return Ok(channel),
+                Ok(Err(russh::Error::ChannelOpenFailure(_))) => match pauses.next() {
+                    Some(pause) => sleep(Duration::from_millis(pause)).await,
+                    None => {
+                        return Err(SpawnError::Refused(
+                            "the server allows no further session".into(),
+                        ));
+                    }
+                },
+                Ok(Err(_)) | Err(_) => return Err(SpawnError::Disconnected),
+            }
+        }
+    }
+
+    pub async fn close(&self) {
+        let goodbye = async {
+            let _ = self.handle.disconnect(Disconnect::ByApplication, "", "").await;
+            // The message is only queued; the handle closes once it has been written.
+            while !self.handle.is_closed() {
+                sleep(Duration::from_millis(1)).await;
+            }
+        };
+        let _ = timeout(self.close_timeout, goodbye).await;
+    }
+}
+
+async fn relay(reader: &mut ChannelReadHalf, report: &mpsc::Sender<Output>) {
+    while let Some(message) = reader.wait().await {
+        let output = match message {
+            ChannelMsg::Data { data } => Output::Data(Stream::Stdout, data),
+            ChannelMsg::ExtendedData { data, .. } => Output::Data(Stream::Stderr, data),
+            ChannelMsg::ExitStatus { exit_status } => Output::Exit(Exit::Code(exit_status.into())),
+            ChannelMsg::ExitSignal { signal_name: Sig::Custom(name), .. } => {
+                Output::Exit(Exit::Signal(name))
+            }
+            ChannelMsg::ExitSignal { signal_name, .. } => {
+                Output::Exit(Exit::Signal(format!("{signal_name:?}")))
+            }
+            ChannelMsg::Failure => {
+                let why = Bytes::from_static(b"the server refused the command or its terminal\n");
+                let _ = report.send(Output::Data(Stream::Stderr, why)).await;
+                let _ = report.send(Output::Exit(Exit::Code(255))).await;
+                return;
+            }
+            ChannelMsg::Close => return,
+            _ => continue,
+        };
+        if report.send(output).await.is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Builds the tree from the parser's events, expanding aliases and `<<` within fixed limits.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use granit_parser::{Event, Marker, Options, Parser, ScalarKind, StrInput};
+
+use super::{Data, Entry, Map, Node, scalar};
+use crate::model::{Error, Json, Result, Source, Span, kind};
+
+const MAX_DEPTH: usize = 100;
+/// What anchors and aliases may copy, in bytes of memory, roughly.
+const MAX_COPIED: usize = 256 << 20;
+
+/// Reads one document. An empty file is null.
+pub fn load(source: &Arc<Source>) -> Result<Node> {
+    let mut options = Options::default();
+    options.block_scalar_eof_without_line_feed = true;
+    options.emit_comments = false;
+    let parser = Parser::new_from_str_with_options(&source.text, options);
+    let mut loader = Loader { source, parser, anchors: HashMap::new(), copied: 0 };
+    let mut document = None;
+    while let Some((event, span)) = loader.next()? {
+        if !event.is_node() {
+            continue;
+        }
+        let node = loader.node(event, span, 0)?;
+        if document.is_none() {
+            document = Some(node);
+        } else if !node.is_null() {
+            return Err(invalid("the file holds a second YAML document", &node.span)
+                .hint("remove the `---` line above it, or move it to a file of its own"));
+        }
+    }
+    Ok(document.unwrap_or_else(|| Node::from_json(Json::Null, &Span::new(source, 0..0))))
+}
+
+/// The place of the value at `path` (keys and list indexes) in a YAML or JSON file, or of the
+/// nearest thing that holds it.
+pub fn locate(source: &Arc<Source>, path: &[&str]) -> Span {
+    let Ok(root) = load(source) else { return Span::new(source, 0..0) };
+    let mut node = &root;
+    for step in path {
+        let inner = match &node.data {
+            Data::List(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
+            _ => node.get(step),
+        };
+        let Some(inner) = inner else { break };
+        node = inner;
+    }
+    node.span.clone()
+}
+
+struct Loader<'a> {
+    source: &'a Arc<Source>,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Node>,
+    copied: usize,
+}
+
+impl<'a> Loader<'a> {
+    fn next(&mut self) -> Result<Option<(Event<'a>, Span)>> {
+        let offset = |marker: &Marker| marker.byte_offset().unwrap_or(marker.index());
+        match self.parser.next_event() {
+            None => Ok(None),
+            Some(Ok((event, span))) => {
+                Ok(Some((event, Span::new(self.source, offset(&span.start)..offset(&span.end)))))
+            }
+            Some(Err(error)) => {
+                let start = offset(error.marker());
+                let place = Span::new(self.source, start..start + 1);
+                Err(invalid(error.info(), &place).hint(syntax_hint(place.line().text())))
+            }
+        }
+    }
+
+    /// The next item of an open list or map, or `None` at its end, to which `span` then grows.
+    fn item(&mut self, span: &mut Span, depth: usize) -> Result<Option<Node>> {
+        match self.next()? {
+            Some((event, at)) if event.is_node() => self.node(event, at, depth + 1).map(Some),
+            Some((_, end)) => {
+                *span = span.to(&end);
+                Ok(None)
+            }
+            None => Ok(None),
+        }
+    }
+
+    fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<Node> {
+        if depth > MAX_DEPTH {
+            return Err(too_deep(&span));
+        }
+        let anchor = event.anchor_id();
+        let tagged_as_text = event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+        if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
+            return Err(invalid(format!("the tag {} is not supported", tag.original()), &span)
+                .hint("if the value is text that starts with `!`, put it in quotes"));
+        }
+        let data = match event {
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, &span, depth),
+            Event::Scalar { value, style, .. } => {
+                let plain = style.kind() == ScalarKind::Plain && !tagged_as_text;
+                match plain.then(|| scalar::resolve(&value)).flatten() {
+                    Some(Json::Null) => Data::Scalar { value: Json::Null, spelling: None },
+                    Some(typed) => Data::Scalar { value: typed, spelling: Some(value.into()) },
+                    None => Data::Scalar { value: value.into(), spelling: None },
+                }
+            }
+            Event::SequenceStart { .. } => {
+                let mut items = Vec::new();
+                while let Some(item) = self.item(&mut span, depth)? {
+                    items.push(item);
+                }
+                Data::List(items)
+            }
+            _ => Data::Map(self.map(&mut span, depth)?),
+        };
+        let node = Node { data, span };
+        if let Some(anchor) = anchor {
+            self.charge(measure(&node).0, &node.span)?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(node)
+    }
+
+    fn map(&mut self, span: &mut Span, depth: usize) -> Result<Map> {
+        let (mut map, mut merged) = (Map::new(), Vec::new());
+        while let Some(key) = self.item(span, depth)? {
+            let Some(mut value) = self.item(span, depth)? else { break };
+            let Some(name) = key.as_typed() else {
+                return Err(invalid("a key must be text", &key.span)
+                    .hint(syntax_hint(key.span.line().text())));
+            };
+            // An omitted value has no place of its own.
+            if value.span.text().is_empty() {
+                value.span = key.span.clone();
+            }
+            if name == "<<" && key.span.text() == "<<" {
+                match value.data {
+                    Data::List(items) => merged.extend(items),
+                    _ => merged.push(value),
+                }
+            } else if let Some(first) = map.get(name) {
+                let (line, _) = first.key.line_column();
+                return Err(invalid(format!("the key '{name}' appears twice"), &key.span)
+                    .hint(format!("it is also on line {line}; keep one of them")));
+            } else {
+                map.insert(name.to_owned(), Entry { key: key.span, value });
+            }
+        }
+        for node in merged {
+            let Data::Map(entries) = node.data else {
+                return Err(invalid("`<<` can only merge maps", &node.span)
+                    .hint("write `<<: *name`, where `&name` marks a map"));
+            };
+            for (name, entry) in entries {
+                map.entry(name).or_insert(entry);
+            }
+        }
+        Ok(map)
+    }
+
+    fn alias(&mut self, anchor: usize, span: &Span, depth: usize) -> Result<Node> {
+        let Some(node) = self.anchors.get(&anchor).cloned() else {
+            return Err(invalid("an alias refers to something that contains it", span)
+                .hint("an alias can only follow the end of its anchor's value"));
+        };
+        let (size, height) = measure(&node);
+        if depth + height > MAX_DEPTH {
+            return Err(too_deep(span));
+        }
+        self.charge(size, span)?;
+        Ok(node)
+    }
+
+    fn charge(&mut self, size: usize, span: &Span) -> Result<()> {
+        self.copied += size;
+        if self.copied > MAX_COPIED {
+            let msg = format!("aliases expand to more than {} MiB", MAX_COPIED >> 20);
+            return Err(invalid(msg, span).hint("look for aliases of lists of aliases"));
+        }
+        Ok(())
+    }
+}
+
+/// A tree's approximate size in memory, and its height.
+fn measure(node: &Node) -> (usize, usize) {
+    let own = size_of::<Entry>() + node.as_str().map_or(0, str::len);
+    let add = |(size, height): (usize, usize), (key, inner): (usize, &Node)| {
+        let inner = measure(inner);
+        (size + key + inner.0, height.max(inner.1 + 1))
+    };
+    match &node.data {
+        Data::Scalar { .. } => (own, 0),
+        Data::List(items) => items.iter().map(|item| (0, item)).fold((own, 0), add),
+        Data::Map(map) => map.iter().map(|(key, e)| (key.len(), &e.value)).fold((own, 0), add),
+    }
+}
+
+fn invalid(cause: impl Into<String>, place: &Span) -> Error {
+    Error::new(kind::PARSE, cause).context("invalid YAML").at(place)
+}
+
+fn too_deep(place: &Span) -> Error {
+    invalid(format!("nested more than {MAX_DEPTH} levels deep"), place).hint("flatten the data")
+}
+
+fn syntax_hint(line: &str) -> &'static str {
+    if line.trim_start_matches(' ').starts_with('\t') {
+        "indent with spaces, not tabs"
+    } else if [": {{", "- {{", "[{{", ", {{"].iter().any(|start| line.contains(start)) {
+        "a value that starts with {{ needs quotes: \"{{ name }}\""
+    } else {
+        "check the indentation and brackets here and just above; quote text that holds `: ` or ` #`"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(text: &str) -> Result<Json> {
+        load(&Source::new("test.yaml", text)).map(|node| node.to_json())
+    }
+
+    #[test]
+    fn own_keys_beat_merged_ones() {
+        let tree = read("a: &base {x: 1, y: 2}\nb: {y: 3, <<: *base}\n").unwrap();
+        assert_eq!(tree["b"], json!({"x": 1, "y": 3}));
+    }
+
+    #[test]
+    fn quotes_and_tags_make_text() {
+        assert_eq!(read("[010, '010', !!str 010]").unwrap(), json!([8, "010", "010"]));
+    }
+
+    #[test]
+    fn errors_have_line_and_column_after_wide_characters() {
+        let error = read("é: 日本\nb: 1\nb: 2\n").unwrap_err();
+        assert_eq!(error.place.as_ref().unwrap().to_string(), "test.yaml:3:1");
+        let error = read("é: 日本\nb: c: d\n").unwrap_err();
+        assert_eq!(error.place.as_ref().unwrap().to_string(), "test.yaml:2:5");
+    }
+
+    #[test]
+    fn refuses_what_would_exhaust_memory_or_stack() {
+        let mut bomb = format!("a0: &a0 {}\n", "x".repeat(100_000));
+        for n in 1..9 {
+            bomb += &format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
+        }
+        assert!(read(&bomb).unwrap_err().msg.contains("aliases expand"));
+        assert!(read(&format!("{}{}", "[".repeat(5000), "]".repeat(5000))).is_err());
+        assert!(read("a: &a [*a]").unwrap_err().msg.contains("contains it"));
+    }
+
+    #[test]
+    fn refuses_a_second_document() {
+        assert!(read("a: 1\n---\nb: 2\n").unwrap_err().msg.contains("second YAML document"));
+        assert_eq!(read("---\na: 1\n---\n").unwrap(), json!({"a": 1}));
+    }
+}

@@ -1,0 +1,10 @@
+//! YAML as a tree in which every node knows its place, read with the scalar rules of Bolt's parser.
+
+mod load;
+mod node;
+mod read;
+mod scalar;
+
+pub use load::{load, locate};
+pub use node::{Data, Entry, Map, Node};
+pub use read::Fields;

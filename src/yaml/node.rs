@@ -1,0 +1,133 @@
+//! The tree.
+
+use indexmap::IndexMap;
+
+use crate::model::{Json, JsonMap, Span};
+
+#[derive(Clone)]
+pub struct Node {
+    pub data: Data,
+    pub span: Span,
+}
+
+#[derive(Clone)]
+pub enum Data {
+    /// Null, a boolean, a number or a string. `spelling` is how a boolean or number was typed,
+    /// which matters where text was meant: `1.10`, `0755`, `no`.
+    Scalar {
+        value: Json,
+        spelling: Option<String>,
+    },
+    List(Vec<Node>),
+    Map(Map),
+}
+
+pub type Map = IndexMap<String, Entry>;
+
+#[derive(Clone)]
+pub struct Entry {
+    pub key: Span,
+    pub value: Node,
+}
+
+impl Node {
+    /// A tree for data that has no file of its own; every node is given the one place.
+    pub fn from_json(json: Json, span: &Span) -> Self {
+        let data = match json {
+            Json::Array(items) => {
+                Data::List(items.into_iter().map(|item| Self::from_json(item, span)).collect())
+            }
+            Json::Object(entries) => Data::Map(
+                entries
+                    .into_iter()
+                    .map(|(key, item)| {
+                        (key, Entry { key: span.clone(), value: Self::from_json(item, span) })
+                    })
+                    .collect(),
+            ),
+            value => Data::Scalar { value, spelling: None },
+        };
+        Self { data, span: span.clone() }
+    }
+
+    pub fn to_json(&self) -> Json {
+        match &self.data {
+            Data::Scalar { value, .. } => value.clone(),
+            Data::List(items) => items.iter().map(Self::to_json).collect(),
+            Data::Map(_) => Json::Object(self.to_json_map()),
+        }
+    }
+
+    /// Empty unless this is a map.
+    pub fn to_json_map(&self) -> JsonMap {
+        self.entries().map(|(key, entry)| (key.clone(), entry.value.to_json())).collect()
+    }
+
+    pub fn scalar(&self) -> Option<&Json> {
+        match &self.data {
+            Data::Scalar { value, .. } => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        self.scalar()?.as_str()
+    }
+
+    /// A string, or a boolean or number exactly as it was typed.
+    pub fn as_typed(&self) -> Option<&str> {
+        match &self.data {
+            Data::Scalar { spelling: Some(spelling), .. } => Some(spelling),
+            _ => self.as_str(),
+        }
+    }
+
+    pub fn as_map(&self) -> Option<&Map> {
+        match &self.data {
+            Data::Map(map) => Some(map),
+            _ => None,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.scalar().is_some_and(Json::is_null)
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> + Clone {
+        self.as_map().into_iter().flatten()
+    }
+
+    /// The value of a key, unless it is absent or null.
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.as_map()?.get(key).map(|entry| &entry.value).filter(|value| !value.is_null())
+    }
+
+    /// The first node, this one or any inside it, that passes the test.
+    pub fn find(&self, test: &impl Fn(&Node) -> bool) -> Option<&Node> {
+        if test(self) {
+            return Some(self);
+        }
+        match &self.data {
+            Data::Scalar { .. } => None,
+            Data::List(items) => items.iter().find_map(|item| item.find(test)),
+            Data::Map(map) => map.values().find_map(|entry| entry.value.find(test)),
+        }
+    }
+
+    /// A decimal such as `1.10`, which as a number prints back as a different version.
+    pub fn is_rounded_version(&self) -> bool {
+        match &self.data {
+            Data::Scalar { value, spelling: Some(typed) } if value.is_f64() => {
+                let printed = value.to_string();
+                typed.chars().all(|c| c.is_ascii_digit() || c == '.') && *typed != printed
+            }
+            _ => false,
+        }
+    }
+}
+
+impl AsRef<Node> for Node {
+    fn as_ref(&self) -> &Node {
+        self
+    }
+}

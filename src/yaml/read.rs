@@ -1,0 +1,121 @@
+//! Takes typed values out of a tree, with errors that point at the node and say how to mend it.
+//! A value of the wrong type is not quoted, since it may be a password.
+
+use super::{Data, Node};
+use crate::model::{Error, Json, Result, did_you_mean, kind};
+
+impl Node {
+    /// The error for a node that is not what `what` needs.
+    pub fn mismatch(&self, what: &str, expected: &str, hint: &str) -> Error {
+        let found = match &self.data {
+            Data::List(_) => "a list",
+            Data::Map(_) => "a map",
+            Data::Scalar { value: Json::Null, .. } => "nothing",
+            Data::Scalar { value: Json::Bool(_), .. } => "a boolean",
+            Data::Scalar { value: Json::Number(_), .. } => "a number",
+            Data::Scalar { .. } => "text",
+        };
+        Error::new(kind::VALIDATION, format!("{what} must be {expected}, but is {found}"))
+            .at(&self.span)
+            .hint(hint)
+    }
+
+    /// The error for a node of which `is_rounded_version` holds.
+    pub fn rounding_error(&self) -> Error {
+        let (typed, number) = (self.as_typed().unwrap_or_default(), self.to_json());
+        Error::new(kind::VALIDATION, format!("{typed} without quotes is the number {number}"))
+            .at(&self.span)
+            .hint(format!("write '{typed}' for a version, or {number} for the number"))
+    }
+
+    pub fn text(&self, what: &str) -> Result<&str> {
+        self.as_str().ok_or_else(|| self.mismatch(what, "text", "put the value in quotes"))
+    }
+
+    pub fn boolean(&self, what: &str) -> Result<bool> {
+        let hint = "write true or false, without quotes";
+        self.scalar().and_then(Json::as_bool).ok_or_else(|| self.mismatch(what, "a boolean", hint))
+    }
+
+    pub fn integer(&self, what: &str, min: u64, max: u64) -> Result<u64> {
+        let hint = format!("write a whole number from {min} to {max}, without quotes");
+        match self.scalar().filter(|value| value.is_number()).map(Json::as_u64) {
+            Some(Some(number)) if (min..=max).contains(&number) => Ok(number),
+            Some(_) => Err(Error::new(kind::VALIDATION, format!("{what} is out of range"))
+                .at(&self.span)
+                .hint(hint)),
+            None => Err(self.mismatch(what, "a number", &hint)),
+        }
+    }
+
+    pub fn list(&self, what: &str) -> Result<&[Node]> {
+        match &self.data {
+            Data::List(items) => Ok(items),
+            _ => Err(self.mismatch(what, "a list", "write [a, b], or one `- item` per line")),
+        }
+    }
+
+    /// A list of texts, or a lone text standing for a list of one.
+    pub fn texts(&self, what: &str) -> Result<Vec<String>> {
+        let items =
+            if self.scalar().is_some() { std::slice::from_ref(self) } else { self.list(what)? };
+        items.iter().map(|item| item.text(what).map(str::to_owned)).collect()
+    }
+
+    /// Null counts as an empty map, so that a key may be left without content.
+    pub fn fields<'a>(&'a self, what: &'a str) -> Result<Fields<'a>> {
+        if self.as_map().is_none() && !self.is_null() {
+            return Err(self.mismatch(what, "a map", "write `key: value` pairs"));
+        }
+        Ok(Fields { node: self, what })
+    }
+}
+
+/// A map whose keys are fixed names.
+#[derive(Clone, Copy)]
+pub struct Fields<'a> {
+    node: &'a Node,
+    what: &'a str,
+}
+
+impl<'a> Fields<'a> {
+    pub fn get(&self, key: &str) -> Option<&'a Node> {
+        self.node.get(key)
+    }
+
+    pub fn required(&self, key: &str) -> Result<&'a Node> {
+        self.get(key).ok_or_else(|| {
+            Error::new(kind::VALIDATION, format!("{} needs '{key}'", self.what))
+                .at(&self.node.span)
+                .hint(format!("add `{key}: ...`"))
+        })
+    }
+
+    pub fn text(&self, key: &str) -> Result<Option<&'a str>> {
+        self.get(key).map(|node| node.text(&format!("'{key}'"))).transpose()
+    }
+
+    pub fn boolean(&self, key: &str) -> Result<Option<bool>> {
+        self.get(key).map(|node| node.boolean(&format!("'{key}'"))).transpose()
+    }
+
+    pub fn texts(&self, key: &str) -> Result<Option<Vec<String>>> {
+        self.get(key).map(|node| node.texts(&format!("'{key}'"))).transpose()
+    }
+
+    /// One error for each key that is not in `known`.
+    pub fn unknown_keys(&self, known: &[&str]) -> Vec<Error> {
+        let unknown = self.node.entries().filter(|(key, _)| !known.contains(&key.as_str()));
+        unknown
+            .map(|(key, entry)| {
+                Error::new(kind::VALIDATION, format!("unknown key '{key}' in {}", self.what))
+                    .at(&entry.key)
+                    .hint(did_you_mean(key, known, format!("the keys are {}", known.join(", "))))
+            })
+            .collect()
+    }
+
+    pub fn only(self, known: &[&str]) -> Result<Self> {
+        self.unknown_keys(known).into_iter().next().map_or(Ok(self), Err)
+    }
+}
