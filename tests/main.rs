@@ -1,1 +1,25 @@
+//! Tests of the `volley` binary, as a user runs it. Those that need more than `sh` are ignored
+//! by plain `cargo test`, with the reason; `tests/run` installs what they need and runs them all.
 
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+#[macro_use]
+mod support;
+
+mod cli;
+mod conformance;
+mod connections;
+mod inventory;
+mod main_job;
+mod output;
+mod packages;
+mod plan_errors;
+mod plans;
+mod preflight;
+mod project;
+mod run_as;
+mod running;
+mod ssh_login;
+mod stopping;
+mod tasks;
+mod transfers;

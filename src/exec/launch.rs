@@ -14,8 +14,6 @@ use crate::transport::{Exit, Output, Process};
 
 /// How long a login script, or sudo, may keep us waiting.
 pub const PATIENCE: Duration = Duration::from_secs(60);
-/// Nobody types at the terminal, so it is handed some ends of file for readers to find.
-const ENDS_OF_FILE: &[u8] = &[0x04; 16];
 
 pub struct Shell {
     pub process: Process,
@@ -61,7 +59,6 @@ async fn attach_terminal(
     Listener::new(&token).ready(&mut terminal).await?;
     pass(&mut carrier, Stage { token, script: b"\n".into() }).await?;
     if !hidden {
-        terminal.write(ENDS_OF_FILE).await;
         std::mem::swap(&mut carrier.output, &mut terminal.output);
     }
     Ok(Shell { process: carrier, _other_ends: Some(terminal) })

@@ -188,7 +188,11 @@ impl Session<'_> {
             },
             killed = &mut killing => killed,
         };
-        if killed { Err(stop.context("The step was ended part way")) } else { Err(unconfirmed()) }
+        if killed {
+            Err(stop.context("The step was ended part way").hint("check the target; work that the step had detached, such as a package transaction, goes on to its end"))
+        } else {
+            Err(unconfirmed())
+        }
     }
 }
 

@@ -12,23 +12,23 @@ const MASK: &str = "********";
 const KEY_LENGTH: usize = 40;
 
 pub fn render(error: &Error, cwd: &Path, color: bool) -> String {
-    let mut group =
-        Group::with_title(Level::ERROR.primary_title(printable(&relative(&error.msg, cwd))));
+    let shown = |text: &str| printable(&relative(text, cwd));
+    let mut group = Group::with_title(Level::ERROR.primary_title(shown(&error.msg)));
     if let Some(place) = error.place.as_ref().filter(|place| !place.source.text.is_empty()) {
         let line = place.line();
         let text = masked(&line);
         let offset = |at: usize| text.floor_char_boundary(at.saturating_sub(line.range().start));
         let range = offset(place.range().start)..offset(place.range().end);
-        let path = printable(&relative(&place.source.name, cwd));
-        let snippet = Snippet::source(text).line_start(place.line_column().0).path(path);
+        let snippet =
+            Snippet::source(text).line_start(place.line_column().0).path(shown(&place.source.name));
         group = group.element(snippet.annotation(AnnotationKind::Primary.span(range)));
     }
-    if let Some(hint) = &error.hint {
-        group =
-            group.element(Level::HELP.with_name("hint").message(printable(&relative(hint, cwd))));
-    }
+    let hint = error
+        .hint
+        .as_ref()
+        .map(|hint| Group::with_title(Level::HELP.with_name("hint").primary_title(shown(hint))));
     let renderer = if color { Renderer::styled() } else { Renderer::plain() };
-    renderer.render(&[group]) + "\n"
+    std::iter::once(group).chain(hint).map(|group| renderer.render(&[group]) + "\n").collect()
 }
 
 /// Shortens the paths in a text that lie inside the working directory.

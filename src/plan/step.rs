@@ -116,10 +116,17 @@ impl Step {
             },
             "eval" => StepKind::Eval(required(action, Position::Data)?),
             "fail" => StepKind::Fail(text(action)?),
-            _ => StepKind::Message {
-                value: required(action, Position::Text)?,
-                verbose: action == "verbose",
-            },
+            _ => {
+                let position = if fields.required(action)?.scalar().is_some() {
+                    Position::Text
+                } else {
+                    Position::Data
+                };
+                StepKind::Message {
+                    value: required(action, position)?,
+                    verbose: action == "verbose",
+                }
+            }
         };
         let key = node.as_map().and_then(|map| map.get(action));
         Ok(Self {

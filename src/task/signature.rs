@@ -61,7 +61,10 @@ impl Signature {
         // A whole number too long for 64 bits would be rounded.
         let exact =
             |value: &Value| !matches!(value, Value::Float(_)) || text.contains(['.', 'e', 'E']);
-        let suits = |value: &Value| self.parameter(name).is_none_or(|it| it.accepts(value));
+        // Where text is no better, the error is clearer about the number that was meant.
+        let suits = |value: &Value| {
+            self.parameter(name).is_none_or(|it| it.accepts(value) || !it.kind.takes_text())
+        };
         parsed.filter(|value| exact(value) && suits(value)).unwrap_or_else(|| text.into())
     }
 
@@ -145,7 +148,11 @@ impl Parameter {
         let Self { name, kind, .. } = self;
         let Some(value) = given.filter(|value| !value.is_null()).or(self.default.as_ref()) else {
             let problem = format!("'{name}' is required ({kind})");
-            return self.required.then_some(Mismatch { name, problem, hint: None });
+            let hint = kind
+                .is_target_spec()
+                .then(|| format!("give --targets, or {name}=NAMES"))
+                .filter(|_| ["targets", "nodes"].contains(&name.as_str()));
+            return self.required.then_some(Mismatch { name, problem, hint });
         };
         if self.accepts(value) {
             return None;

@@ -83,13 +83,27 @@ impl Type {
         self.shape.offers(&|shape| matches!(shape, Shape::TargetSpec), 0)
     }
 
+    /// Whether there is any text that matches.
+    pub fn takes_text(&self) -> bool {
+        let textual = |shape: &Shape| {
+            matches!(
+                shape,
+                Shape::String(_)
+                    | Shape::Pattern(_)
+                    | Shape::Enum { .. }
+                    | Shape::TargetSpec
+                    | Shape::Scalar
+                    | Shape::Data
+                    | Shape::Any
+            )
+        };
+        self.shape.offers(&textual, 0)
+    }
+
     /// What to try instead of a value that does not match.
     pub fn advice(&self, value: &Value) -> Option<String> {
         let scalar = matches!(value, Value::Integer(_) | Value::Float(_) | Value::Bool(_));
-        let takes_text = |shape: &Shape| {
-            matches!(shape, Shape::String(_) | Shape::Pattern(_) | Shape::Enum { .. })
-        };
-        if scalar && self.shape.offers(&takes_text, 0) {
+        if scalar && self.takes_text() {
             return Some("put the value in quotes, so that it stays text".into());
         }
         let shape = if let Shape::Optional(inner) = &*self.shape { inner } else { &*self.shape };
@@ -117,6 +131,7 @@ impl Shape {
     fn offers(&self, test: &impl Fn(&Shape) -> bool, hops: usize) -> bool {
         match self {
             Self::Optional(inner) | Self::NotUndef(inner) => inner.offers(test, hops),
+            Self::Sensitive(inner) => test(self) || inner.offers(test, hops),
             Self::Variant(choices) => choices.iter().any(|choice| choice.offers(test, hops)),
             Self::Alias(cell) => {
                 hops < MAX_ALIAS_HOPS && cell.get().is_some_and(|it| it.offers(test, hops + 1))

@@ -48,7 +48,7 @@ pub fn command(
 ) -> Payload {
     let mut payload = Payload { interactive: true, ..Payload::new() };
     let script = &mut payload.body;
-    script.line("_v_command=@@", &[&text]).code("(\n");
+    script.line("_v_command=@@", &[&text]).code(quiet_terminal(tty)).code("(\n");
     if login_shell {
         script.include(include_str!("login.sh"));
     } else {
@@ -87,7 +87,7 @@ pub fn program(
     if !folder.cleanup {
         script.code("_v_owned=\n");
     }
-    script.code("_v_mark_both begin\n");
+    script.code(quiet_terminal(tty)).code("_v_mark_both begin\n");
     if let Some(input) = run.stdin {
         script.print(input.as_bytes()).code(" 2>/dev/null | ");
     }
@@ -136,6 +136,11 @@ fn export<'a>(script: &'a mut Script, environment: &[(String, String)]) -> &'a m
         script.line("export @@", &[&format!("{name}={value}")]);
     }
     script
+}
+
+/// Nobody types at the terminal, so a read from it is made to find the end of input at once.
+fn quiet_terminal(tty: bool) -> &'static str {
+    if tty { "stty -icanon min 0 time 0 <&1 2>/dev/null\n" } else { "" }
 }
 
 /// The step must never read the payload's own input.

@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn any_bytes_survive_printing_and_quoting() {
         let mut random = fastrand::Rng::with_seed(7);
-        let (mut script, mut expected) = (Script::default(), Vec::new());
+        let (mut script, mut expected) = (Script::default(), Vec::<u8>::new());
         for _ in 0..500 {
             let mut byte = || {
                 if random.bool() {

@@ -1,0 +1,124 @@
+//! What people see.
+
+use crate::support::Project;
+
+/// With every time made the same.
+fn timeless(text: &str) -> String {
+    fancy_regex::Regex::new(r"\d+\.\d\d sec").unwrap().replace_all(text, "0 sec").into_owned()
+}
+
+#[test]
+fn an_action_shows_each_result_and_a_summary() {
+    let project = Project::local();
+    let outcome = project.run("command run 'mkdir once 2>/dev/null && echo made || { echo taken >&2; exit 3; }' -t both -c 1");
+    let expected = "\
+Finished on box:
+  made
+Failed on box2:
+  The command failed with exit code 3
+  taken
+Successful on 1 target: box
+Failed on 1 target: box2
+Ran on 2 targets in 0 sec: 1 successful, 1 failed
+";
+    assert_eq!(timeless(&outcome.failed().stdout), expected);
+    project.run("command run 'echo quiet' -t box --no-verbose").ok().never_shows("quiet");
+}
+
+#[test]
+fn a_plan_counts_changed_unchanged_and_failed_targets() {
+    let project = Project::local();
+    project.task(
+        "fix",
+        "{}",
+        r#"if mkdir once; then echo '{"changed": true, "_output": "made it"}'
+           else echo '{"changed": false, "warnings": ["already there"]}'; fi"#,
+    );
+    project.plan(
+        "it",
+        "steps:
+- {task: demo::fix, targets: [both, down], description: Mend, catch_errors: true}
+- {command: seq 22; false, targets: box}",
+    );
+    let outcome = project.run("plan run demo::it -c 1").failed();
+    let lines: String = (3..=22).map(|n| format!("    {n}\n")).collect();
+    let expected = format!(
+        "\
+Starting: plan demo::it
+Starting: Mend on box, box2, down
+  box   changed    made it
+  box2  unchanged
+    warning: already there
+  down  failed     Cannot connect to {}@127.0.0.1:1: Connection refused
+    hint: check that the host is up and that sshd can be reached on port 1
+Finished: Mend with 1 failure in 0 sec
+Starting: command 'seq 22; false' on box
+  box  failed     The command failed with exit code 1
+    ... 2 more lines, which --verbose shows
+{lines}Finished: command 'seq 22; false' with 1 failure in 0 sec
+Finished: plan demo::it in 0 sec
+Unchanged on 1 target: box2
+Failed on 2 targets: box (after a change), down
+Ran on 3 targets in 0 sec: 0 changed, 1 unchanged, 2 failed
+",
+        nix::unistd::User::from_uid(nix::unistd::geteuid()).unwrap().unwrap().name
+    );
+    assert_eq!(timeless(&outcome.stdout), expected);
+}
+
+#[test]
+fn a_dry_run_is_never_counted_as_a_change() {
+    let project = Project::local();
+    project.task("fix", r#"{"supports_noop": true}"#, r#"echo '{"changed": true}'"#);
+    project.run("task run demo::fix --noop -t box").ok().prints(&["0 changed, 1 would change"]);
+    assert_eq!(project.json("task run demo::fix --noop -t box").result("box")["noop"], true);
+}
+
+#[test]
+fn a_target_cannot_drive_the_terminal() {
+    let outcome = Project::local()
+        .run(r#"command run 'printf "a\033[2Jb\rc\302\233d\r\n"' -t box --stream"#)
+        .ok();
+    outcome
+        .prints(&["out: a\\x1B[2Jb\\x0Dc\\x9Bd\n", "  a\\x1B[2Jb\\x0Dc\\x9Bd\n"])
+        .never_shows("\x1b");
+}
+
+#[test]
+fn json_stays_one_document_while_streaming() {
+    let outcome = Project::local()
+        .json("command run 'echo live' -t both --stream")
+        .ok()
+        .complains(&["[box2] out: live"]);
+    assert!(
+        outcome.result("box")["duration"].is_number()
+            && outcome.document()["elapsed_time"].is_u64()
+    );
+}
+
+#[test]
+fn a_reader_that_leaves_stops_no_target_and_a_full_disk_is_a_failure() {
+    let line = "command run 'seq 100000; echo >>ran' -t both -c 1";
+    let project =
+        Project::local().wrapped_in(&["sh", "-c", r#"("$0" "$@"; echo $? >status) | head -n 1"#]);
+    project.run(line).ok();
+    assert_eq!([project.read("ran"), project.read("status")], ["\n\n", "0\n"]);
+    let project = Project::local().wrapped_in(&["sh", "-c", r#""$0" "$@" >/dev/full"#]);
+    project.run(line).failed().complains(&["could not be written"]);
+}
+
+#[test]
+#[ignore = "needs util-linux's script; use tests/run"]
+fn a_terminal_gets_a_progress_line_and_colour() {
+    let project = Project::local();
+    let run = |project: &Project| {
+        project.run_on_terminal("command run 'sleep 1' -t box,down", "", "").failed()
+    };
+    run(&project).prints(&[
+        "1/2 done",
+        "(1 failed) command 'sleep 1': box",
+        "\x1b[31mFailed on down",
+    ]);
+    run(&project.env("NO_COLOR", "1")).never_shows("\x1b[31m");
+    Project::local().run("command run 'sleep 0.3' -t box").never_shows("done");
+}

@@ -1,0 +1,73 @@
+//! The built-in tasks `facts` and `preflight`, and the plan `volley::checkup`.
+
+use crate::support::{Host, Project, assert_has};
+
+with_every_manager!(facts_describe_the_host);
+
+fn facts_describe_the_host(manager: &str) {
+    let host = Host::up(manager);
+    let facts = host.task("facts -u guest", "", false);
+    let (family, major) = match manager {
+        "apt" => ("Debian", "12"),
+        "dnf" => ("RedHat", "9"),
+        _ => ("Suse", "15"),
+    };
+    assert_eq!([&facts["os"]["family"], &facts["os"]["release"]["major"]], [family, major]);
+    assert_eq!([&facts["package_manager"], &facts["service_manager"]], [manager, "systemd"]);
+    assert_eq!([&facts["hostname"], &facts["fqdn"]], ["h1", "h1.lab.test"]);
+    assert_eq!(facts["architecture"], host.sh("uname -m"));
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn every_check_can_pass_and_every_failure_is_reported() {
+    let host = Host::up("apt");
+    host.task("preflight -u guest", "passed", false);
+    host.task(
+        "preflight 'require_os=Debian 12' require_root=true require_dns=h2.lab.test require_reachable=h1:22 \
+         require_free_ports=80 require_stopped=nosuch require_package_manager=true require_no_pending_reboot=true",
+        "passed",
+        false,
+    );
+    host.sh("touch /run/reboot-required; lab-hold-lock 600");
+    let value = host.task(
+        "preflight -u guest require_os=Ubuntu require_root=true min_free_mb=99999999 require_dns=nope.lab.test \
+         require_reachable=h1:81 require_free_ports=22 require_stopped=ssh require_package_manager=true \
+         require_no_pending_reboot=true network_timeout=1",
+        "preflight-failed",
+        false,
+    );
+    let names = ["platform", "privilege", "disk", "dns", "port", "service", "reboot", "lock"]
+        .map(|name| format!("\n{name}: "));
+    assert_has(value["_error"]["msg"].as_str().unwrap(), &names.each_ref().map(String::as_str));
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn a_service_on_its_way_up_or_down_is_not_stopped() {
+    let host = Host::up("apt");
+    host.sh("systemd-run -q -u starting --no-block -p ExecStartPre='/bin/sleep 600' -p TimeoutStartSec=infinity /bin/true
+             systemd-run -q -u looping -p Restart=always -p RestartSec=600 /bin/false
+             systemd-run -q -u stopping -p ExecStop='/bin/sleep 600' -p TimeoutStopSec=infinity /bin/sleep 600
+             systemd-run -q -u crashed --wait /bin/false || true
+             systemctl stop --no-block stopping");
+    for service in ["starting", "looping", "stopping"] {
+        host.task(&format!("preflight require_stopped={service}"), "preflight-failed", false);
+    }
+    host.task("preflight require_stopped=crashed", "passed", false);
+}
+
+#[test]
+fn facts_need_no_project() {
+    let facts = Project::empty().json("task run facts -t localhost").ok().value("localhost");
+    assert!(facts["os"]["name"].is_string() && facts["changed"] == false, "{facts}");
+}
+
+#[test]
+fn the_checkup_fails_for_a_target_that_it_cannot_reach() {
+    let outcome = Project::local().run("plan run volley::checkup -t down");
+    outcome
+        .failed()
+        .prints(&["Failed on 1 target: down"])
+        .complains(&["the checkup failed on down"]);
+}

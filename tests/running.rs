@@ -1,0 +1,194 @@
+//! Commands, scripts and tasks behave the same over every transport.
+
+use serde_json::json;
+
+use crate::support::{Project, assert_has, is_running};
+
+on_every_transport!(
+    a_step_never_waits_for_input,
+    a_step_ends_with_its_process_though_a_child_keeps_the_output,
+    death_by_a_signal_has_an_exit_code,
+    a_syntax_error_is_the_commands_own_failure,
+    any_text_survives_as_variable_argument_and_parameter,
+    large_input_and_output_pass_at_once,
+    output_past_the_limit_is_dropped_and_flagged,
+    secrets_are_in_no_argument_list,
+    the_folder_is_private_and_removed,
+    the_folder_is_kept_on_request,
+    large_and_binary_task_files_arrive_whole,
+    a_task_saved_with_crlf_runs,
+    a_missing_interpreter_is_named,
+    a_missing_tmpdir_runs_nothing,
+    a_failed_target_hides_no_other,
+    concurrency_bounds_the_work_in_flight,
+    streaming_shows_a_line_before_the_step_ends,
+);
+
+const AWKWARD: &str = "it's \"$(false)\" `x` \\n %s !! é 日本 \u{1}\u{7f}\n}\n-n ";
+
+fn a_step_never_waits_for_input(project: &Project) {
+    assert_eq!(
+        project.json("command run 'cat; echo done' -t box").ok().value("box")["stdout"],
+        "done\n"
+    );
+    project.task("cat", r#"{"input_method": "environment"}"#, "cat; echo done");
+    assert_eq!(project.json("task run demo::cat -t box").ok().value("box")["_output"], "done\n");
+}
+
+fn a_step_ends_with_its_process_though_a_child_keeps_the_output(project: &Project) {
+    let value = project.json("command run 'sleep 300 & echo $!' -t box").ok().value("box");
+    let pid = value["stdout"].as_str().unwrap();
+    assert!(is_running(pid));
+    project.run(&format!("command run 'kill {pid}' -t box")).ok();
+}
+
+fn death_by_a_signal_has_an_exit_code(project: &Project) {
+    assert_eq!(
+        project.json("command run 'kill -9 $$' -t box").failed().value("box")["exit_code"],
+        137
+    );
+}
+
+fn a_syntax_error_is_the_commands_own_failure(project: &Project) {
+    let value = project.json("command run 'echo (' -t box").failed().value("box");
+    assert_eq!(value["_error"]["kind"], "puppetlabs.tasks/command-error");
+    assert_has(value["stderr"].as_str().unwrap().to_lowercase(), &["syntax error"]);
+}
+
+fn any_text_survives_as_variable_argument_and_parameter(project: &Project) {
+    let word = shlex::try_quote(AWKWARD).unwrap();
+    project.write("show.sh", "#!/bin/sh\nprintf '%s|%s' \"$1\" \"$V\"");
+    let outcome =
+        project.json(&format!("script run show.sh {word} --env-var V={word} -t box")).ok();
+    assert_eq!(outcome.value("box")["stdout"], format!("{AWKWARD}|{AWKWARD}"));
+
+    project.task("env", "{}", "printf %s \"$PT_text\"").task("input", "{}", "cat");
+    assert_eq!(
+        project.json(&format!("task run demo::env text={word} -t box")).value("box")["_output"],
+        AWKWARD
+    );
+    assert_eq!(
+        project.json(&format!("task run demo::input text={word} -t box")).value("box")["text"],
+        AWKWARD
+    );
+}
+
+fn large_input_and_output_pass_at_once(project: &Project) {
+    let text = "0123456789abcdef".repeat(1 << 20);
+    project.write("big.json", json!({"big": text, "small": 1}).to_string());
+    project.task("both", "{}", "test \"${PT_big-unset} $PT_small\" = 'unset 1' && cat");
+    let outcome = project.json("task run demo::both --params @big.json --max-output 32M -t box");
+    assert!(outcome.status == 0 && outcome.value("box")["big"] == text);
+
+    project.task("env", r#"{"input_method": "environment"}"#, "true");
+    let error = project.json("task run demo::env --params @big.json -t box").failed().error("box");
+    assert_has(error, &["volley/invalid-input", "'big'", "too large", "stdin"]);
+}
+
+fn output_past_the_limit_is_dropped_and_flagged(project: &Project) {
+    let line = "command run 'yes é | head -c 3000000; echo end >&2; exit 3' --max-output 1K -t box";
+    let result = project.json(line).failed().result("box");
+    assert_eq!(result["value"]["stdout"], "é\n".repeat(341));
+    assert_eq!(
+        (&result["value"]["stderr"], &result["value"]["exit_code"]),
+        (&json!("end\n"), &json!(3))
+    );
+    assert_eq!(result["truncated"], true);
+}
+
+fn secrets_are_in_no_argument_list(project: &Project) {
+    let secret = format!("canary-{}", fastrand::u64(..));
+    project.write("secret.json", json!({"pin": secret}).to_string());
+    let metadata = r#"{"parameters": {"pin": {"type": "String", "sensitive": true}}}"#;
+    let seen = project.absolute("seen");
+    project.task(
+        "look",
+        metadata,
+        &format!(
+            "printf %s \"$PT_pin\" >{seen}; cat /proc/[0-9]*/cmdline | tr '\\0' ' ' | tr -cd ' -~'"
+        ),
+    );
+    project
+        .run("task run demo::look --params @secret.json --stream -t box")
+        .ok()
+        .prints(&["look.sh"])
+        .never_shows(&secret);
+    assert_eq!(project.read("seen"), secret);
+}
+
+fn the_folder_is_private_and_removed(project: &Project) {
+    project.task("where", "{}", "d=$(dirname \"$0\"); mkdir \"$d/ro\"; touch \"$d/ro/x\"; chmod 500 \"$d/ro\"; ls -ld \"$d\"; exit 1");
+    let value = project.json("task run demo::where -t box").failed().value("box");
+    assert_has(
+        value["_output"].as_str().unwrap(),
+        &["drwx------", &project.absolute("../tmp/volley-")],
+    );
+    assert_eq!(project.list("../tmp"), [""; 0]);
+}
+
+fn the_folder_is_kept_on_request(project: &Project) {
+    project.task("kept", "{}", "true").run("task run demo::kept --no-cleanup -t box").ok();
+    let [folder] = &project.list("../tmp")[..] else { panic!() };
+    assert_eq!(project.list(&format!("../tmp/{folder}")), ["kept.sh"]);
+}
+
+fn large_and_binary_task_files_arrive_whole(project: &Project) {
+    let mut random = fastrand::Rng::with_seed(3);
+    for (name, size) in [("a", 3 << 20), ("b", 200 << 10), ("c", 0), ("d/e f", 1 << 20)] {
+        project
+            .write(&format!("files/data/{name}"), Vec::from_iter((0..size).map(|_| random.u8(..))));
+    }
+    let script =
+        format!("diff -r \"$PT__installdir/demo/files/data\" {}", project.absolute("files/data"));
+    project.task("compare", r#"{"files": ["demo/files/data/"]}"#, &script);
+    project.run("task run demo::compare -t box").ok();
+    assert_eq!(project.list("../tmp"), [""; 0]);
+}
+
+fn a_task_saved_with_crlf_runs(project: &Project) {
+    project.write("tasks/dos.sh", "#!/bin/sh\r\necho fine\r\n");
+    assert_eq!(project.json("task run demo::dos -t box").ok().value("box")["_output"], "fine\n");
+}
+
+fn a_missing_interpreter_is_named(project: &Project) {
+    project.write("tasks/odd.rb", "#!/opt/none/ruby\nputs 1\n");
+    assert_has(
+        project.json("task run demo::odd -t box").failed().error("box"),
+        &["has `/opt/none/ruby`"],
+    );
+}
+
+fn a_missing_tmpdir_runs_nothing(project: &Project) {
+    std::fs::remove_dir(project.path("../tmp")).unwrap();
+    project.task("mark", "{}", &format!("touch {}", project.absolute("ran")));
+    let error = project.json("task run demo::mark -t box").failed().error("box");
+    assert_has(error, &["task_file_error TMPDIR_ERROR", "set `tmpdir`"]);
+    assert!(!project.has("ran"));
+}
+
+fn a_failed_target_hides_no_other(project: &Project) {
+    let outcome = project.json("command run 'echo hi' -t down,both -c 1").failed();
+    assert_has(outcome.error("down"), &["CONNECT_ERROR", "127.0.0.1:1", "Connection refused"]);
+    assert!(["box", "box2"].iter().all(|name| outcome.value(name)["stdout"] == "hi\n"));
+}
+
+fn concurrency_bounds_the_work_in_flight(project: &Project) {
+    let (lock, count) = (project.absolute("lock"), project.absolute("count"));
+    project
+        .run(&format!("command run 'mkdir {lock} && sleep 0.3 && rmdir {lock}' -t both -c 1"))
+        .ok();
+    // Neither can end until both have begun.
+    let meet = format!("echo >>{count}; until [ $(wc -l <{count}) = 2 ]; do sleep 0.05; done");
+    project.run(&format!("command run '{meet}' -t both --timeout 60")).ok();
+}
+
+fn streaming_shows_a_line_before_the_step_ends(project: &Project) {
+    let go = project.absolute("go");
+    let script =
+        format!("echo one; echo two >&2; until [ -e {go} ]; do sleep 0.05; done; printf three");
+    let running = project.start(&format!("command run '{script}' --stream -t box"));
+    running.wait_for("[box] out: one\n");
+    running.wait_for("[box] err: two\n");
+    project.write("go", "");
+    running.finish().ok().prints(&["[box] out: three\n"]);
+}

@@ -1,0 +1,76 @@
+//! Timeouts and interrupts end what they say they end, and nothing else.
+
+use crate::support::{Project, assert_has, is_running, wait_until};
+
+on_every_transport!(
+    a_timeout_ends_the_whole_process_group,
+    a_step_that_ignores_term_is_killed_and_its_folder_removed,
+    one_interrupt_lets_running_work_finish_and_starts_no_more,
+    a_second_interrupt_ends_running_work,
+    an_interrupted_plan_takes_no_further_step,
+);
+
+fn a_timeout_ends_the_whole_process_group(project: &Project) {
+    let outcome =
+        project.json("command run 'sleep 300 & echo $!; wait' --timeout 3 -t box").failed();
+    assert_has(outcome.error("box"), &["volley/timeout", "3 s"]);
+    let value = outcome.value("box");
+    assert!(value["exit_code"].is_null());
+    let pid = value["stdout"].as_str().unwrap();
+    assert!(pid.trim().parse::<u32>().is_ok() && !is_running(pid));
+}
+
+fn a_step_that_ignores_term_is_killed_and_its_folder_removed(project: &Project) {
+    project.task("stubborn", "{}", "trap '' TERM; echo $$; while :; do sleep 1; done");
+    let outcome = project.json("task run demo::stubborn --timeout 3 -t box").failed();
+    assert_has(outcome.error("box"), &["volley/timeout"]);
+    assert!(!is_running(outcome.value("box")["_output"].as_str().unwrap()));
+    assert_eq!(project.list("../tmp"), [""; 0]);
+}
+
+/// A command that notes its start in `log`, and ends once `go` exists.
+fn gated(project: &Project) -> String {
+    let (log, go) = (project.absolute("log"), project.absolute("go"));
+    format!("echo $$ >>{log}; until [ -e {go} ]; do sleep 0.05; done")
+}
+
+fn one_interrupt_lets_running_work_finish_and_starts_no_more(project: &Project) {
+    let running =
+        project.start(&format!("command run '{}' -t both -c 1 --format json", gated(project)));
+    wait_until("the command starts", || project.has("log"));
+    running.interrupt();
+    running.wait_for("Starting nothing new");
+    project.write("go", "");
+    let outcome = running.finish().exits(130);
+    assert_eq!(
+        [&outcome.result("box")["status"], &outcome.result("box2")["status"]],
+        ["success", "skipped"]
+    );
+    assert_eq!(project.read("log").lines().count(), 1);
+    assert_eq!(
+        project.json("inventory show --rerun failure").document()["targets"],
+        serde_json::json!(["box2"])
+    );
+}
+
+fn a_second_interrupt_ends_running_work(project: &Project) {
+    let running = project.start(&format!("command run '{}' -t box --format json", gated(project)));
+    wait_until("the command starts", || project.has("log") && !project.read("log").is_empty());
+    running.interrupt();
+    running.wait_for("Starting nothing new");
+    running.interrupt();
+    assert_has(running.finish().exits(130).error("box"), &["volley/cancelled"]);
+    assert!(!is_running(&project.read("log")));
+}
+
+fn an_interrupted_plan_takes_no_further_step(project: &Project) {
+    let (first, second) = (gated(project), project.absolute("second"));
+    project.plan("two", &format!("steps:\n- {{command: '{first}', targets: box}}\n- {{command: touch {second}, targets: box}}"));
+    let running = project.start("plan run demo::two");
+    wait_until("the command starts", || project.has("log"));
+    running.interrupt();
+    running.wait_for("Starting nothing new");
+    project.write("go", "");
+    running.finish().exits(130).complains(&["interrupted before this step", "plans/two.yaml:4"]);
+    assert!(!project.has("second"));
+}

@@ -1,0 +1,76 @@
+//! What the tests are written with: a scratch project, an sshd on loopback, and the lab.
+
+mod lab;
+mod project;
+mod run;
+mod sshd;
+
+use std::time::{Duration, Instant};
+
+pub use lab::{Host, Lab};
+pub use project::Project;
+pub use run::{Outcome, Running};
+pub use sshd::{Sshd, keygen};
+
+pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Makes a test for each transport out of each function, which is given a project whose target
+/// `box` is this machine.
+macro_rules! on_every_transport {
+    ($($name:ident),+ $(,)?) => {
+        mod local {
+            $(#[test]
+            fn $name() {
+                super::$name(&$crate::support::Project::local());
+            })+
+        }
+        mod ssh {
+            $(#[test]
+            #[ignore = "needs sshd; use tests/run"]
+            fn $name() {
+                super::$name(&$crate::support::Sshd::start("").project());
+            })+
+        }
+    };
+}
+
+/// Makes a test for each package manager out of each function, which is given the manager's name.
+macro_rules! with_every_manager {
+    ($($name:ident),+ $(,)?) => {
+        with_every_manager!(@ apt: $($name),+);
+        with_every_manager!(@ dnf: $($name),+);
+        with_every_manager!(@ zypper: $($name),+);
+    };
+    (@ $manager:ident: $($name:ident),+) => {
+        mod $manager {
+            $(#[test]
+            #[ignore = "needs the lab, and root; use tests/run"]
+            fn $name() {
+                super::$name(stringify!($manager));
+            })+
+        }
+    };
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: impl AsRef<str>, parts: &[&str]) {
+    let text = text.as_ref();
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+/// Whether a process on this machine is still running, and no mere zombie.
+pub fn is_running(pid: &str) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));
+    stat.is_ok_and(|stat| !stat.contains(") Z "))
+}

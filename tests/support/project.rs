@@ -1,0 +1,171 @@
+//! A project and a home folder of their own for one test.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Outcome, Running};
+
+pub struct Project {
+    scratch: TempDir,
+    env: Vec<(String, String)>,
+    /// Words that go in front of `volley`.
+    wrapper: Vec<String>,
+    cwd: String,
+}
+
+impl Project {
+    pub fn empty() -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let project = Self { scratch, env: Vec::new(), wrapper: Vec::new(), cwd: String::new() };
+        for folder in ["", "../home", "../tmp"] {
+            fs::create_dir_all(project.path(folder)).unwrap();
+        }
+        project
+    }
+
+    /// The module `demo`, with no inventory.
+    pub fn named() -> Self {
+        let project = Self::empty();
+        project.write("bolt-project.yaml", "name: demo\n");
+        project
+    }
+
+    /// Its targets `box` and `box2` are this machine, and `down` cannot be reached.
+    pub fn local() -> Self {
+        let project = Self::named();
+        project.inventory("local", "");
+        project
+    }
+
+    pub(super) fn inventory(&self, transport: &str, options: &str) {
+        let tmpdir = self.absolute("../tmp");
+        self.write(
+            "inventory.yaml",
+            format!(
+                "config: {{transport: {transport}, {transport}: {{tmpdir: '{tmpdir}', {options}}}}}\n\
+                 groups:\n\
+                 - {{name: both, targets: [{{name: box, vars: {{weight: 3}}}}, {{name: box2}}]}}\n\
+                 - {{name: broken, targets: [{{name: down, uri: 'ssh://127.0.0.1:1'}}]}}\n\
+                 - {{name: spare, targets: []}}\n"
+            ),
+        );
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn wrapped_in(mut self, words: &[&str]) -> Self {
+        self.wrapper.extend(words.iter().map(|word| word.to_string()));
+        self
+    }
+
+    pub fn cd(mut self, folder: &str) -> Self {
+        self.cwd = folder.into();
+        self
+    }
+
+    /// `../home` is the home folder, and `../tmp` the targets' `tmpdir`.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        let scratch = self.scratch.path().canonicalize().unwrap();
+        match relative.strip_prefix("../") {
+            Some(beside) => scratch.join(beside),
+            None => scratch.join("project").join(relative).components().collect(),
+        }
+    }
+
+    pub fn absolute(&self, relative: &str) -> String {
+        self.path(relative).display().to_string()
+    }
+
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    /// Writes the task `demo::NAME`.
+    pub fn task(&self, name: &str, metadata: &str, script: &str) -> &Self {
+        self.write(&format!("tasks/{name}.json"), metadata);
+        self.write(&format!("tasks/{name}.sh"), format!("#!/bin/sh\n{script}\n"))
+    }
+
+    /// Writes the plan `demo::NAME`, whose text starts on line 2.
+    pub fn plan(&self, name: &str, text: &str) -> &Self {
+        let text = text.trim_start_matches('\n');
+        self.write(&format!("plans/{name}.yaml"), format!("syntax: jinja\n{text}\n"))
+    }
+
+    /// Copies a folder's content in, passing each file's text through `edit`.
+    pub fn copy_from(&self, folder: &Path, edit: impl Fn(&str) -> String) {
+        for entry in walkdir::WalkDir::new(folder).into_iter().map(Result::unwrap) {
+            if entry.file_type().is_file() {
+                let relative = entry.path().strip_prefix(folder).unwrap().to_str().unwrap();
+                self.write(relative, edit(&fs::read_to_string(entry.path()).unwrap()));
+            }
+        }
+    }
+
+    pub fn read(&self, relative: &str) -> String {
+        fs::read_to_string(self.path(relative)).unwrap()
+    }
+
+    pub fn has(&self, relative: &str) -> bool {
+        self.path(relative).exists()
+    }
+
+    /// What a folder holds, sorted.
+    pub fn list(&self, relative: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(relative)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// The command line is split as a shell would split it.
+    pub fn run(&self, line: &str) -> Outcome {
+        self.start(line).finish()
+    }
+
+    pub fn json(&self, line: &str) -> Outcome {
+        self.run(&format!("--format json {line}"))
+    }
+
+    pub fn start(&self, line: &str) -> Running {
+        self.start_with(&shlex::split(line).unwrap(), "")
+    }
+
+    pub fn run_with_input(&self, line: &str, input: &str) -> Outcome {
+        self.start_with(&shlex::split(line).unwrap(), input).finish()
+    }
+
+    pub fn start_with(&self, arguments: &[String], input: &str) -> Running {
+        // In a session of its own it has no terminal to ask questions on.
+        let mut command = Command::new("setsid");
+        command.args(&self.wrapper).arg(env!("CARGO_BIN_EXE_volley")).args(arguments);
+        Running::start(self.prepare(command), input)
+    }
+
+    /// Runs a command line on a terminal, typing `keys` once `prompt` has been printed.
+    pub fn run_on_terminal(&self, line: &str, prompt: &str, keys: &str) -> Outcome {
+        let line = format!("stty cols 100 rows 30; '{}' {line}", env!("CARGO_BIN_EXE_volley"));
+        let mut command = Command::new("script");
+        command.args(["-qec", &line, "/dev/null"]);
+        let mut command = self.prepare(command);
+        command.env("TERM", "xterm");
+        Running::converse(command, prompt, keys)
+    }
+
+    fn prepare(&self, mut command: Command) -> Command {
+        command.current_dir(self.path(&self.cwd)).env_clear();
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.path("../home"));
+        command.env("LANG", "C.UTF-8").envs(self.env.iter().cloned());
+        command
+    }
+}

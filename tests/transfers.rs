@@ -1,0 +1,99 @@
+//! Uploads and downloads behave the same over every transport.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Command;
+
+use crate::support::{Project, assert_has};
+
+on_every_transport!(
+    a_tree_goes_up_and_comes_back_the_same,
+    an_upload_replaces_a_file_or_goes_into_a_folder,
+    a_refused_upload_leaves_nothing_behind,
+    a_download_names_what_it_left_out,
+    a_failed_download_keeps_the_earlier_copy,
+);
+
+fn mode(project: &Project, path: &str) -> u32 {
+    fs::metadata(project.path(path)).unwrap().permissions().mode() & 0o777
+}
+
+fn a_tree_goes_up_and_comes_back_the_same(project: &Project) {
+    let mut random = fastrand::Rng::with_seed(5);
+    let odd = ["-rf", "it's $HOME", "a\nb", "*", "é/日本", ".hidden"];
+    let sizes = odd
+        .into_iter()
+        .map(|name| (name.to_owned(), 50))
+        .chain([("big".into(), 5 << 20), ("empty".into(), 0)]);
+    for (name, size) in sizes.chain((0..600).map(|n| (format!("many/{}/{n}", n % 7), 3000))) {
+        project.write(&format!("tree/{name}"), Vec::from_iter((0..size).map(|_| random.u8(..))));
+    }
+    fs::create_dir(project.path("tree/hollow")).unwrap();
+    fs::set_permissions(project.path("tree/big"), fs::Permissions::from_mode(0o700)).unwrap();
+    fs::set_permissions(project.path("tree/-rf"), fs::Permissions::from_mode(0o600)).unwrap();
+
+    let there = project.absolute("../tmp/new place");
+    project.run(&format!("file upload tree '{there}' -t box")).ok();
+    project.run(&format!("file download '{there}' back -t box")).ok();
+    for copy in ["../tmp/new place", "back/box/new place"] {
+        let mut diff = Command::new("diff");
+        assert!(
+            diff.arg("-r")
+                .args([project.path("tree"), project.path(copy)])
+                .status()
+                .unwrap()
+                .success()
+        );
+        assert_eq!(
+            [mode(project, &format!("{copy}/big")), mode(project, &format!("{copy}/-rf"))],
+            [0o700, 0o600]
+        );
+    }
+    assert_eq!(project.list("../tmp"), ["new place"]);
+}
+
+fn an_upload_replaces_a_file_or_goes_into_a_folder(project: &Project) {
+    project.write("motd", "#!/bin/sh\r\nnew\r\n").write("../tmp/old", "old");
+    project.run(&format!("file upload motd {} -t box", project.absolute("../tmp/old"))).ok();
+    project.run(&format!("file upload motd {} -t box", project.absolute("../tmp"))).ok();
+    assert_eq!(project.list("../tmp"), ["motd", "old"]);
+    assert_eq!(project.read("../tmp/old"), project.read("motd"));
+}
+
+fn a_refused_upload_leaves_nothing_behind(project: &Project) {
+    project
+        .write("site/big", vec![1; 1 << 20])
+        .write("site/small", "new")
+        .write("../tmp/site/mine", "mine");
+    let outcome =
+        project.json(&format!("file upload site {} -t box", project.absolute("../tmp"))).failed();
+    assert_has(outcome.error("box"), &["MV_ERROR", "never replaced"]);
+    assert_eq!([project.list("../tmp"), project.list("../tmp/site")], [["site"], ["mine"]]);
+
+    nix::unistd::mkfifo(&project.path("../tmp/pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let outcome =
+        project.json(&format!("file upload site/small {} -t box", project.absolute("../tmp/pipe")));
+    assert_has(outcome.failed().error("box"), &["device, pipe or socket"]);
+}
+
+fn a_download_names_what_it_left_out(project: &Project) {
+    project.write("logs/a.log", "a");
+    symlink("a.log", project.path("logs/latest")).unwrap();
+    symlink("gone", project.path("logs/dangling")).unwrap();
+    project
+        .run(&format!("file download {} got -t box", project.absolute("logs")))
+        .ok()
+        .prints(&["warning:", "./dangling"]);
+    assert_eq!(project.list("got/box/logs"), ["a.log", "latest"]);
+}
+
+fn a_failed_download_keeps_the_earlier_copy(project: &Project) {
+    project.write("got/box/gone", "earlier");
+    let outcome =
+        project.json(&format!("file download {} got -t box", project.absolute("gone"))).failed();
+    assert_has(outcome.error("box"), &["DOWNLOAD_ERROR", "no such file"]);
+    assert_eq!(
+        (project.list("got/box"), project.read("got/box/gone")),
+        (vec!["gone".into()], "earlier".into())
+    );
+}
