@@ -16,7 +16,7 @@ _v_group_of() {
 # `kill -0` would miss members that belong to another user, and count the dead.
 _v_alive() {
   if [ ! -r /proc/$$/stat ]; then
-    ps -A -o pgid= -o stat= | grep -q "^ *$_v_doomed  *[^Z ]"
+    ps -A -o pgid= -o stat= | awk -v group="$_v_doomed" '$1 == group && $2 !~ /^Z/ { found = 1 } END { exit NR > 0 && !found }'
     return
   fi
   for _v_file in /proc/[0-9]*/stat; do
