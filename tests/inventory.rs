@@ -158,7 +158,7 @@ fn slips_that_bolt_lets_pass_are_warned_of() {
     );
     project.run("inventory show").ok().complains(&[
         "did you mean 'run-as'?",
-        "write '1.10' for a version",
+        "write '1.10' to keep it",
         "defines a twice",
     ]);
 }
@@ -180,11 +180,46 @@ fn no_password_is_shown() {
     for line in [
         "inventory show --detail",
         "command run true -t all",
+        "plan run demo::tell targets=me:hunter2@127.0.0.1:1",
         "plan run demo::tell -t me:hunter2@127.0.0.1:1",
     ] {
         project.run(line).prints(&["me@127.0.0.1:1"]).never_shows("hunter2");
         project.json(line).never_shows("hunter2");
     }
+}
+
+#[test]
+fn no_password_is_shown_by_a_mistake_near_it() {
+    let project = Project::named();
+    for options in [
+        "password: !hunter2 ",
+        "password:hunter2",
+        "pasword: hunter2",
+        "private-key: '-----BEGIN hunter2'",
+    ] {
+        project.write("inventory.yaml", format!("config: {{ssh: {{{options}}}}}\ntargets: [a]"));
+        project
+            .run("inventory show --detail")
+            .complains(&["inventory.yaml:1:"])
+            .never_shows("hunter2");
+    }
+    project
+        .write("inventory.yaml", "")
+        .run("command run true -t 127.0.0.1:1 --private-key='a\nhunter2'")
+        .failed()
+        .complains(&["key-data"])
+        .never_shows("hunter2");
+}
+
+#[test]
+fn an_inventory_or_address_that_is_not_used_is_pointed_out() {
+    let project = Project::empty();
+    project.write("inventory.yaml", "targets: [{name: localhost, uri: 127.0.0.9}]");
+    project.run("inventory show").ok().complains(&["./inventory.yaml is not read"]);
+    project
+        .run("command run true -t all -i inventory.yaml")
+        .ok()
+        .complains(&["is this machine, not 127.0.0.9"]);
 }
 
 #[test]

@@ -73,6 +73,27 @@ fn a_mistake_in_a_later_step_stops_the_first() {
             "supports_noop",
         ),
         ("{command: 'rm -r /srv/{{ version }}', targets: box}", "is null", "`when`"),
+        ("{command: \"rm -r {{ '/srv/' ~ version }}\", targets: box}", "is null", "`when`"),
+        ("{command: 'rm -r /srv/{{ version | lower }}', targets: box}", "is null", "`when`"),
+        (
+            "{command: \"rm -r {{ ['/srv', version] | join('/') }}\", targets: box}",
+            "is null",
+            "`when`",
+        ),
+        ("{eval: \"{{ [{'a': 1}] | rejectattr('b') }}\"}", "not every item has 'b'", "'defined'"),
+        (
+            "{eval: \"{{ [{'a': 1}] | map(attribute='a.b') | join }}\"}",
+            "not every item has 'a.b'",
+            "spelling",
+        ),
+        ("{message: x, when: \"{{ 'false' }}\"}", "any text counts as true", "Boolean"),
+        ("{eval: \"{{ {'a': 1}.b | join }}\"}", "undefined value", "spelling"),
+        ("{command: x, targets: $targets}", "`$` is plain text", "{{ targets }}"),
+        (
+            "{task: demo::order, targets: box, parameters: {count: 0644}}",
+            "is the number 420",
+            "'0644'",
+        ),
         ("{command: 'login {{ pin }}', targets: box}", "sensitive value", "env_vars"),
         (
             "{command: \"{{ ('login ' ~ pin) | upper }}\", targets: box}",
@@ -163,7 +184,9 @@ fn what_depends_on_a_result_fails_when_it_is_reached() {
     let project = project();
     project.plan("it", &format!("{START}- message: '{{{{ first.first.stdot }}}}'"));
     let outcome = project.run("plan run demo::it").failed();
-    outcome.prints(&["1 successful"]).complains(&["plans/it.yaml:7:", "stdot` is undefined"]);
+    outcome
+        .prints(&["1 successful"])
+        .complains(&["plans/it.yaml:7:", "undefined value in `first.first.stdot`"]);
     assert!(project.has("ran"));
 }
 

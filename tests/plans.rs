@@ -237,3 +237,33 @@ fn show_describes_the_parameters() {
         "n  Integer[1, 5], default 1",
     ]);
 }
+
+#[test]
+fn operators_and_filters_know_secrets_targets_and_results() {
+    let plan = r#"
+parameters: {pin: {type: 'Sensitive[String]', default: x}, none_given: {type: 'Optional[String]'}}
+steps:
+  - {name: r, command: 'true', targets: [box, down], catch_errors: true}
+  - name: idle
+    eval: 1
+    when: >
+      {{ 1 == 2 }}
+return:
+  - "{{ [pin == 'x', 'y' != pin, r.first.target == 'box', -1 < -2 + 5 * 2, 1 < 2 < 3, true == 1 is not none] }}"
+  - "{{ 'a' ~ true ~ [1][0] ~ (none_given or 'b') ~ none_given | default('c', true) if r.count >= 2 and 1 not in [2] else 0 }}"
+  - "{{ r | selectattr('exit_code', 'defined') | rejectattr('exit_code') | map(attribute='target.name') }}"
+  - "{{ r | map(attribute='exit_code', default=9) | sort | join('<') }}"
+  - "{{ ((r.ok_set | tojson)[:10], ' a ' | trim | replace('a', 'b') | upper, '%s-%d' | format('a', 1)) }}"
+  - "{% for n in [1, 2] if n > 1 %}{% set m = n ~ n %}{{ {'k': m == '22'} }}{% endfor %}"
+  - "{{ idle }}""#;
+    let expected = json!([
+        [true, true, true, true, true, true],
+        "atrue1bc",
+        ["box"],
+        "0<9",
+        ["[{\"target\"", "B", "a-1"],
+        "{\"k\":true}",
+        {"changed": false},
+    ]);
+    assert_eq!(returned(&Project::local(), plan, ""), expected);
+}

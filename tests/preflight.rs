@@ -55,6 +55,11 @@ fn a_service_on_its_way_up_or_down_is_not_stopped() {
         host.task(&format!("preflight require_stopped={service}"), "preflight-failed", false);
     }
     host.task("preflight require_stopped=crashed", "passed", false);
+    let value = host.task("preflight require_stopped=shh disk_paths=/var,/tmp", "passed", false);
+    assert_has(
+        value["warnings"].to_string(),
+        &["there is no service shh", "/var,/tmp does not exist"],
+    );
 }
 
 #[test]

@@ -17,6 +17,7 @@ on_every_transport!(
     the_folder_is_kept_on_request,
     large_and_binary_task_files_arrive_whole,
     a_task_saved_with_crlf_runs,
+    a_script_saved_with_a_byte_order_mark_or_no_first_line_runs,
     a_missing_interpreter_is_named,
     a_missing_tmpdir_runs_nothing,
     a_failed_target_hides_no_other,
@@ -150,7 +151,24 @@ fn a_task_saved_with_crlf_runs(project: &Project) {
     assert_eq!(project.json("task run demo::dos -t box").ok().value("box")["_output"], "fine\n");
 }
 
+fn a_script_saved_with_a_byte_order_mark_or_no_first_line_runs(project: &Project) {
+    project
+        .write("marked", "\u{FEFF}#!/usr/bin/env bash\necho ${BASH:+fine}\n")
+        .write("bare", "cd /\r\necho fine\r\n");
+    for script in ["marked", "bare"] {
+        assert_eq!(
+            project.json(&format!("script run {script} -t box")).ok().value("box")["merged_output"],
+            "fine\n"
+        );
+    }
+}
+
 fn a_missing_interpreter_is_named(project: &Project) {
+    project
+        .write("odd", "#!/opt/none/perl\n")
+        .run("script run odd -t box")
+        .failed()
+        .prints(&["has `/opt/none/perl`"]);
     project.write("tasks/odd.rb", "#!/opt/none/ruby\nputs 1\n");
     assert_has(
         project.json("task run demo::odd -t box").failed().error("box"),

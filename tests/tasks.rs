@@ -42,6 +42,8 @@ fn a_wrong_name_gets_a_suggestion() {
     project.task("order", "{}", "");
     project.run("task run demo::ordr -t box").failed().complains(&["did you mean 'demo::order'?"]);
     project.run("task run order -t box").failed().complains(&["did you mean 'demo::order'?"]);
+    project.run("task run volley::checkup -t box").failed().complains(&["it is a plan"]);
+    project.run("task run demo::my-own-task -t box").failed().complains(&["only lower-case"]);
     project.run("task run pakage -t box").failed().complains(&["did you mean 'package'?"]);
     project
         .write("bolt-project.yaml", "")
@@ -174,4 +176,34 @@ fn remote_targets_share_the_connection_of_the_machine_they_run_on() {
         &["no-implementation", "remote transport"],
     );
     assert_has(project.json("command run true -t till1").error("till1"), &["only runs tasks"]);
+}
+
+#[test]
+fn a_result_that_cannot_be_read_whole_is_a_failure_and_is_not_shown() {
+    let project = Project::local();
+    project.task(
+        "long",
+        "{}",
+        r#"echo '{"_sensitive": "hunter2", "pad": "aaaaaaaaaa", "_error": {"msg": "bad"}}'"#,
+    );
+    project
+        .run("task run demo::long -t box --max-output 40")
+        .failed()
+        .prints(&["cut short", "--max-output"])
+        .never_shows("hunter2");
+    project.task("odd", "{}", r#"printf %s '{"_sensitive": "hunter2", "a": "\ud800"}'"#);
+    project
+        .run("task run demo::odd -t box")
+        .failed()
+        .prints(&["cannot be held"])
+        .never_shows("hunter2");
+}
+
+#[test]
+fn a_long_type_gives_way_to_advice() {
+    let run = |parameter: &str| {
+        Project::local().run(&format!("task run preflight {parameter} -t box")).failed()
+    };
+    run("require_stopped=shop,ssh").complains(&["does not take the String", r#"["a", "b"]"#]);
+    run("require_reachable=db1").complains(&["hint: require_reachable: HOST:PORT"]);
 }

@@ -55,7 +55,10 @@ fn a_tree_goes_up_and_comes_back_the_same(project: &Project) {
 fn an_upload_replaces_a_file_or_goes_into_a_folder(project: &Project) {
     project.write("motd", "#!/bin/sh\r\nnew\r\n").write("../tmp/old", "old");
     project.run(&format!("file upload motd {} -t box", project.absolute("../tmp/old"))).ok();
-    project.run(&format!("file upload motd {} -t box", project.absolute("../tmp"))).ok();
+    project
+        .run(&format!("file upload motd {} -t box", project.absolute("../tmp")))
+        .ok()
+        .prints(&["/tmp/motd'"]);
     assert_eq!(project.list("../tmp"), ["motd", "old"]);
     assert_eq!(project.read("../tmp/old"), project.read("motd"));
 }

@@ -114,7 +114,14 @@ impl Context<'_> {
                 return Ok((Some(document), Some(VARIABLE.into())));
             }
             (None, Some(file)) => Some(self.workstation.expand(file, &self.workstation.cwd)),
-            (None, None) => Some(self.default_inventory()).filter(|file| file.exists()),
+            (None, None) if self.default_inventory().exists() => Some(self.default_inventory()),
+            (None, None) => {
+                if self.workstation.cwd.join("inventory.yaml").exists() {
+                    let msg = "./inventory.yaml is not read, as this folder is not the project; put a bolt-project.yaml beside it, or pass -i";
+                    self.events.warn(Warning::new("unread_inventory", msg));
+                }
+                None
+            }
         };
         Ok((file.as_deref().map(read_yaml).transpose()?, file))
     }

@@ -49,7 +49,7 @@ pub fn parameters(
 fn json_parameters(source: &Source) -> Result<Hash> {
     let refuse = |why: String| {
         Error::new(kind::CLI, format!("--params from {} {why}", source.name))
-            .hint(r#"give a JSON object in single quotes: '{"name": "value"}'"#)
+            .hint(r#"write {"name": "value"}, with double quotes; in a shell, put single quotes around it"#)
     };
     match serde_json::from_str::<Json>(&source.text).map(Value::from) {
         Ok(Value::Hash(parameters)) => Ok(parameters),

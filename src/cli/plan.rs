@@ -36,13 +36,22 @@ pub async fn run(args: &PlanRun, context: &Context<'_>) -> Result<Conclusion> {
             if text.is_empty() { Value::Array(Vec::new()) } else { Value::String(text) },
         )?;
     }
-    let arguments = plan.signature.bind(given, |_| None)?;
+    let mut arguments = plan.signature.bind(given, |_| None)?;
 
     let inventory = Arc::new(context.inventory()?);
     if let Some(selection) = selection.filter(|_| plan.targets_parameter().is_some())
         && inventory.select(&selection)?.is_empty()
     {
         context.warn_of_empty_selection();
+    }
+    for parameter in plan.signature.parameters().iter().filter(|it| it.kind.is_target_spec()) {
+        // The inventory keeps a URI's password, and the plan gets text that it may print.
+        if let Some(Value::String(text)) = arguments.get_mut(&parameter.name)
+            && text.contains('@')
+        {
+            inventory.preview(&[&*text])?;
+            *text = inventory::canonical(&[&*text]);
+        }
     }
     let (project, workstation) = (context.project.clone(), context.workstation.clone());
     let runner = Runner { library, inventory, executor: context.executor(), project, workstation };

@@ -122,12 +122,13 @@ fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -> Er
         [ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand, ContextKind::SuggestedValue];
     let hint = match (stray.as_deref(), near.into_iter().find_map(context)) {
         (Some("--noop"), _) => "only a task has a dry run: `volley task run NAME --noop`".into(),
+        (Some(_), near) if verb == "volley script run" => {
+            let ours = near.map(|near| format!(", or did you mean '{near}'?")).unwrap_or_default();
+            format!("the script's own flags go after `--`{ours}")
+        }
         (_, Some(near)) => format!("did you mean '{near}'?"),
         (Some(_), _) if verb == "volley command run" => {
-            format!("the whole command goes in one pair of quotes; `{verb} --help` lists the flags")
-        }
-        (Some(_), _) if verb == "volley script run" => {
-            format!("the script's own flags go after `--`; `{verb} --help` lists ours")
+            "the whole command goes in one pair of quotes, and targets are joined by commas".into()
         }
         _ => format!("see `{verb} --help`"),
     };

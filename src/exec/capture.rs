@@ -14,7 +14,7 @@ pub struct Capture {
     /// The order in which the streams were written: each run's stream, and where it ends.
     runs: Vec<(Stream, usize)>,
     limit: usize,
-    pub truncated: bool,
+    cut: [bool; 2],
     live: Option<Live>,
 }
 
@@ -35,7 +35,7 @@ impl Capture {
             hides_json: is_task,
         });
         let limit = executor.settings.max_output;
-        Self { kept: Default::default(), runs: Vec::new(), limit, truncated: false, live }
+        Self { kept: Default::default(), runs: Vec::new(), limit, cut: [false; 2], live }
     }
 
     /// Passes on any last line that has no line end.
@@ -53,13 +53,23 @@ impl Capture {
         let bytes = &self.kept[stream as usize];
         match str::from_utf8(bytes) {
             // Our own cut through a character is no fault of the output's.
-            Err(cut) if self.truncated && cut.error_len().is_none() => &bytes[..cut.valid_up_to()],
+            Err(cut) if self.is_cut(stream) && cut.error_len().is_none() => {
+                &bytes[..cut.valid_up_to()]
+            }
             _ => bytes,
         }
     }
 
     pub fn text(&self, stream: Stream) -> String {
         escape_invalid_utf8(self.bytes(stream))
+    }
+
+    pub fn is_cut(&self, stream: Stream) -> bool {
+        self.cut[stream as usize]
+    }
+
+    pub fn is_truncated(&self) -> bool {
+        self.cut.contains(&true)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -86,7 +96,7 @@ impl Sink for Capture {
     fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
         let kept = &mut self.kept[stream as usize];
         let fitting = &bytes[..bytes.len().min(self.limit - kept.len())];
-        self.truncated |= fitting.len() < bytes.len();
+        self.cut[stream as usize] |= fitting.len() < bytes.len();
         if !fitting.is_empty() {
             kept.extend(fitting);
             self.runs.pop_if(|(last, _)| *last == stream);

@@ -8,7 +8,7 @@ use crate::model::{
     ActionKind, Error, Hash, JsonMap, Result, Stream, TargetResult, Transport, kind,
 };
 use crate::shell::posix::{self, Invocation, Part, WorkFolder};
-use crate::task::{Input, Program, Task, interpret};
+use crate::task::{Input, Printed, Program, Task, interpret};
 
 pub async fn command(
     session: &Session<'_>,
@@ -20,7 +20,7 @@ pub async fn command(
     let payload = posix::command(text, environment, login_shell, session.shell.tty);
     let mut capture = Capture::new(session.executor, session.target, false);
     let exit = session.run(&payload, &mut capture, None, "run the command").await;
-    shell_result(session, ActionKind::Command, text, capture, exit)
+    shell_result(session, ActionKind::Command, text, capture, exit, None)
 }
 
 pub async fn script(
@@ -35,7 +35,8 @@ pub async fn script(
     let mut capture = Capture::new(session.executor, session.target, false);
     let exit =
         copy_and_run(session, &WorkFolder::new(session.shell), program, &run, &mut capture).await;
-    shell_result(session, ActionKind::Script, name, capture, exit)
+    let hint = exit.as_ref().ok().and_then(|code| start_hint(&run, *code));
+    shell_result(session, ActionKind::Script, name, capture, exit, hint)
 }
 
 pub async fn task(
@@ -77,26 +78,24 @@ pub async fn task(
     let exit = copy_and_run(session, &folder, program, &run, &mut capture).await;
     capture.finish();
     let stderr = capture.text(Stream::Stderr);
+    let printed = Printed {
+        stdout: capture.bytes(Stream::Stdout),
+        stderr: &stderr,
+        cut_short: capture.is_cut(Stream::Stdout),
+    };
     let value = match exit {
-        Ok(code) => interpret(
-            capture.bytes(Stream::Stdout),
-            &stderr,
-            code,
-            run.interpreter.unwrap_or(run.fallback),
-        ),
+        Ok(code) => interpret(&printed, code, start_hint(&run, code)),
         Err(error) if !was_started(&error, &capture) => return Err(error),
-        // Half a JSON result cannot be searched for `_sensitive`, so it is not shown.
         Err(error) => {
-            let output = Some(capture.text(Stream::Stdout))
-                .filter(|text| !text.trim_start().starts_with('{'));
-            let output = output.map(|text| ("_output".to_owned(), text.into()));
+            let output = (!printed.starts_like_json())
+                .then(|| ("_output".to_owned(), capture.text(Stream::Stdout).into()));
             output.into_iter().chain([("_error".into(), error.to_json())]).collect()
         }
     };
     let mut result =
         TargetResult::new(session.target, ActionKind::Task, Some(task.name.clone()), value);
     result.stderr = (!result.ok() && !stderr.is_empty()).then_some(stderr);
-    Ok(TargetResult { noop, truncated: capture.truncated, ..result })
+    Ok(TargetResult { noop, truncated: capture.is_truncated(), ..result })
 }
 
 fn invocation<'a>(session: &'a Session, program: &'a Program) -> Invocation<'a> {
@@ -110,6 +109,13 @@ fn invocation<'a>(session: &'a Session, program: &'a Program) -> Invocation<'a> 
         environment: &[],
         stdin: None,
     }
+}
+
+/// Shells report a missing interpreter as if the program itself were missing.
+fn start_hint(run: &Invocation, exit_code: i64) -> Option<String> {
+    let needed = run.interpreter.unwrap_or(run.fallback).join(" ");
+    ([126, 127].contains(&exit_code) && !needed.is_empty())
+        .then(|| format!("check that the target has `{needed}`, and every program that is called"))
 }
 
 /// One payload does it all, unless the files are large.
@@ -158,6 +164,7 @@ fn shell_result(
     object: &str,
     mut capture: Capture,
     exit: Result<i64>,
+    hint: Option<String>,
 ) -> Result<TargetResult> {
     capture.finish();
     let (exit_code, error) = match exit {
@@ -167,7 +174,10 @@ fn shell_result(
             (
                 Some(code),
                 Some(
-                    Error::new(kind::COMMAND, msg).code("COMMAND_ERROR").detail("exit_code", code),
+                    Error::new(kind::COMMAND, msg)
+                        .code("COMMAND_ERROR")
+                        .detail("exit_code", code)
+                        .hint_if(hint),
                 ),
             )
         }
@@ -182,5 +192,5 @@ fn shell_result(
     ]);
     value.extend(error.map(|error| ("_error".into(), error.to_json())));
     let result = TargetResult::new(session.target, action, Some(object.to_owned()), value);
-    Ok(TargetResult { truncated: capture.truncated, ..result })
+    Ok(TargetResult { truncated: capture.is_truncated(), ..result })
 }

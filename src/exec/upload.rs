@@ -1,8 +1,11 @@
 //! An upload to one target. The destination is either untouched or complete.
 
+use std::path::Path;
+
+use super::exchange::Sink;
 use super::session::{Session, load};
-use crate::model::{ActionKind, Content, FileEntry, JsonMap, Result, TargetResult};
-use crate::shell::posix::{self, Destination};
+use crate::model::{ActionKind, Content, FileEntry, JsonMap, Result, Stream, TargetResult};
+use crate::shell::posix::{self, Destination, Mark};
 
 pub async fn upload(
     session: &Session<'_>,
@@ -10,6 +13,7 @@ pub async fn upload(
     files: &[FileEntry],
     to: &str,
 ) -> Result<TargetResult> {
+    let mut landing = Landing { in_folder: false };
     if let Some(root) = files.first() {
         let destination = Destination::new(to, &root.path, matches!(root.content, Content::Folder));
         let doing = format!("upload to {to}");
@@ -19,7 +23,7 @@ pub async fn upload(
             let sent = async {
                 load(&mut part).await?;
                 let payload = destination.upload(&part, index == 0, index + 1 == count);
-                session.run(&payload, &mut (), None, &doing).await
+                session.run(&payload, &mut landing, None, &doing).await
             };
             if let Err(error) = sent.await {
                 if index > 0 {
@@ -29,7 +33,26 @@ pub async fn upload(
             }
         }
     }
-    let output = format!("Uploaded '{name}' to '{}:{to}'", session.target.name);
+    let inside =
+        files.first().filter(|_| landing.in_folder).map(|root| Path::new(to).join(&root.path));
+    let path = inside.unwrap_or_else(|| to.into());
+    let output = format!("Uploaded '{name}' to '{}:{}'", session.target.name, path.display());
     let value = JsonMap::from_iter([("_output".into(), output.into())]);
     Ok(TargetResult::new(session.target, ActionKind::Upload, Some(name.to_owned()), value))
+}
+
+/// Learns whether the source went inside the destination.
+struct Landing {
+    in_folder: bool,
+}
+
+impl Sink for Landing {
+    fn data(&mut self, _: Stream, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn mark(&mut self, mark: Mark) -> Result<()> {
+        self.in_folder |= mark == Mark::Folder;
+        Ok(())
+    }
 }

@@ -145,8 +145,8 @@ impl Loader<'_> {
                 "features" => drop(entry.value.list("'features'")?),
                 _ => drop(entry.value.fields(&format!("'{key}'"))?),
             }
-            if let Some(number) = entry.value.find(&Node::is_rounded_version) {
-                self.events.warn(Warning::from_error("rounded_number", &number.rounding_error()));
+            if let Some(number) = entry.value.find(&Node::is_misread_number) {
+                self.events.warn(Warning::from_error("misread_number", &number.misreading()));
             }
         }
         let data = data.map(|(key, entry)| (key.clone(), entry.clone())).collect();

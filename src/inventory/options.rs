@@ -174,6 +174,13 @@ fn check_value(value: &Node, what: &str, kind: Kind) -> Result<()> {
             .required("key-data")?
             .text("'key-data'")
             .map(drop),
+        Kind::PrivateKey
+            if ["\n", "-----BEGIN"]
+                .iter()
+                .any(|it| value.as_str().is_some_and(|path| path.contains(it))) =>
+        {
+            refuse("it takes a path; the key itself goes in `private-key: {key-data: ...}`")
+        }
         Kind::PrivateKey => value.text(what).map(drop),
         Kind::LoginShell if LOGIN_SHELLS.contains(&value.text(what)?) => Ok(()),
         Kind::LoginShell => refuse(&format!("choose from {}", LOGIN_SHELLS.join(", "))),

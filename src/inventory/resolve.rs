@@ -167,6 +167,16 @@ impl Resolver {
         };
         options::check_transport_name(name)
             .map_err(|error| error.context(&host.name).at(place.unwrap_or(&self.nowhere)))?;
+        if let Some(Uri { host: Some(address), place: Some(place), .. }) = &host.uri
+            && localhost.is_some()
+            && name == "local"
+            && !["localhost", "127.0.0.1", "::1"].contains(&address.as_str())
+        {
+            let msg = format!(
+                "{place}: a target named localhost is this machine, not {address}; rename it, or write ssh://{address}"
+            );
+            self.events.warn(Warning::new("localhost_uri", msg));
+        }
         Ok(name.to_owned())
     }
 

@@ -40,6 +40,10 @@ impl Error {
         self
     }
 
+    pub fn hint_if(self, hint: Option<String>) -> Self {
+        hint.into_iter().fold(self, Self::hint)
+    }
+
     /// Sets the place, unless a more exact one is already known.
     pub fn at(mut self, place: &Span) -> Self {
         self.0.place.get_or_insert_with(|| place.clone());

@@ -10,7 +10,7 @@ pub const REDACTED: &str = "Sensitive [value redacted]";
 /// Whether a key's name suggests that its value is a credential.
 pub fn names_a_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
-    ["passw", "passphrase", "secret", "token", "key-data", "api_key", "api-key", "apikey"]
+    ["passw", "pasw", "passphrase", "secret", "token", "key-data", "api_key", "api-key", "apikey"]
         .iter()
         .any(|word| key.contains(word))
 }

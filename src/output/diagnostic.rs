@@ -62,7 +62,15 @@ fn masked(line: &Span) -> String {
         let login = text[word..at].find("://").map_or(word, |scheme| word + scheme + 3);
         text[login..at].find(':').map(|colon| login + colon + 1)
     });
-    let cuts = [continues_a_secret.then(|| indent(&text)), after_key.map(|(at, _)| at + 1), in_uri];
+    let sensitive_default =
+        text.find("default").filter(|_| text.contains("ensitive")).map(|at| at + "default".len());
+    let cuts = [
+        continues_a_secret.then(|| indent(&text)),
+        after_key.map(|(at, _)| at + 1),
+        in_uri,
+        text.find("-----BEGIN"),
+        sensitive_default,
+    ];
     match cuts.into_iter().flatten().min() {
         Some(cut) if !text[cut..].trim().is_empty() => {
             let gap = if text[cut..].starts_with(' ') { " " } else { "" };

@@ -48,7 +48,7 @@ impl Expr {
             },
             (_, None) => match node.as_typed() {
                 Some(typed) if position == Position::Text => Form::Literal(typed.into()),
-                _ if node.is_rounded_version() => return Err(node.rounding_error()),
+                _ if node.is_misread_number() => return Err(node.misreading()),
                 _ => Form::Literal(node.to_json().into()),
             },
         };
@@ -57,7 +57,9 @@ impl Expr {
 
     /// A boolean or one whole expression. Any other text would always be true.
     pub fn parse_flag(node: &Node, key: &str, names: &[String]) -> Result<Self> {
-        let expr = Self::parse(node, names, Position::Data)?;
+        // A block scalar ends in a line feed, which would make text of its expression.
+        let trimmed = node.as_str().map(|text| Node::from_json(text.trim().into(), &node.span));
+        let expr = Self::parse(trimmed.as_ref().unwrap_or(node), names, Position::Data)?;
         match &expr.form {
             Form::Literal(Value::Bool(_)) => Ok(expr),
             Form::Template(template) if template.is_expression() => Ok(expr),
@@ -97,6 +99,11 @@ impl Expr {
             Value::Bool(flag) => *flag,
             Value::Integer(number) => *number != 0,
             Value::Float(number) => *number != 0.0,
+            Value::String(text) if text.trim().eq_ignore_ascii_case("false") => {
+                return Err(self
+                    .error("this is the text 'false', and any text counts as true")
+                    .hint("give the parameter the type Boolean, or compare the text with =="));
+            }
             Value::String(text) => !text.is_empty(),
             Value::Array(items) => !items.is_empty(),
             Value::Hash(entries) => !entries.is_empty(),

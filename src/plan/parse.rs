@@ -73,9 +73,7 @@ fn parameters(declared: Option<&Node>, modules: &Modules) -> Result<Vec<Paramete
             fields.get("type").map(|node| types.parse(node.text("'type'")?, || node.span.clone()));
         let written = written.transpose()?;
         let default = fields.get("default");
-        if let Some(number) = default.and_then(|default| default.find(&Node::is_rounded_version)) {
-            return Err(number.rounding_error());
-        }
+
         // Without a type or a default, nothing says that the plan can do without it.
         let optional = written.as_ref().is_some_and(|kind| kind.matches(&Value::Null));
         let kind = written.unwrap_or_else(Type::any);
@@ -104,6 +102,10 @@ fn parameters(declared: Option<&Node>, modules: &Modules) -> Result<Vec<Paramete
 }
 
 fn body(fields: Fields, nodes: &[Node], parameters: &[Parameter]) -> Result<Body> {
+    let declarations = fields.get("parameters");
+    if let Some(default) = declarations.and_then(|all| all.find(&Node::is_misread_number)) {
+        return Err(default.misreading());
+    }
     let mut names: Vec<String> =
         parameters.iter().map(|parameter| parameter.name.clone()).collect();
     let mut steps = Vec::new();

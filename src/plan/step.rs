@@ -77,6 +77,7 @@ impl Step {
         };
         let flag = |key| fields.get(key).map(|node| Expr::parse_flag(node, key, names)).transpose();
         let on_targets = |work| {
+            refuse_puppet_variable(fields.required("targets")?)?;
             Ok::<_, Error>(StepKind::OnTargets {
                 work,
                 targets: required("targets", Position::Text)?,
@@ -169,6 +170,15 @@ fn action(node: &Node) -> Result<(&'static str, &'static [&'static str])> {
             Err(invalid("this step has no action", &node.span)
                 .hint(format!("add one of {}", actions.join(", "))))
         }
+    }
+}
+
+/// A habit from Bolt, which would otherwise be taken for a host's name.
+fn refuse_puppet_variable(targets: &Node) -> Result<()> {
+    match targets.as_str().and_then(|text| text.strip_prefix('$')) {
+        Some(name) => Err(invalid("`$` is plain text with `syntax: jinja`", &targets.span)
+            .hint(format!("write \"{{{{ {name} }}}}\""))),
+        None => Ok(()),
     }
 }
 

@@ -91,7 +91,18 @@ impl Modules {
         let near = closest(name, known.clone());
         let near = near.or_else(|| known.find(|full| full.ends_with(&suffix)).map(str::to_owned));
         let own_folder = self.project_root.join(format!("{noun}s"));
+        let (other, extensions) =
+            if noun == "task" { ("plan", ["yaml", "pp"]) } else { ("task", ["json", "sh"]) };
+        let is_other = self.split(name).is_some_and(|(module, path)| {
+            extensions.iter().any(|it| module.root.join(&format!("{other}s/{path}.{it}")).is_file())
+        });
         match near {
+            _ if is_other => format!("it is a {other}: `volley {other} run {name}`"),
+            None if !name.split("::").all(is_identifier) => {
+                format!(
+                    "a {noun}'s name, and its file's, has only lower-case letters, digits and underscores"
+                )
+            }
             Some(near) => format!("did you mean '{near}'?"),
             None if self.project_name.is_none()
                 && own_folder.is_absolute()

@@ -1,21 +1,56 @@
 //! Turns what a task printed, and its exit code, into a result's value.
 
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::model::{Error, Json, JsonMap, kind};
 
-/// What shells exit with when a program, or its interpreter, cannot be started.
-const CANNOT_START: [i64; 2] = [126, 127];
+/// What a task printed.
+pub struct Printed<'a> {
+    pub stdout: &'a [u8],
+    pub stderr: &'a str,
+    /// Whether the end of `stdout` was dropped.
+    pub cut_short: bool,
+}
 
-pub fn interpret(stdout: &[u8], stderr: &str, exit_code: i64, interpreter: &[String]) -> JsonMap {
+impl Printed<'_> {
+    /// Unless it can be read whole, JSON may hide an `_error` or a `_sensitive`, and is not shown.
+    pub fn starts_like_json(&self) -> bool {
+        self.stdout.trim_ascii_start().starts_with(b"{")
+    }
+}
+
+pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> JsonMap {
     let task_error = |msg: String| Error::new(kind::TASK, msg).code("TASK_ERROR");
-    let Ok(stdout) = str::from_utf8(stdout) else {
-        let error = task_error("The task's output is not valid UTF-8".into())
-            .hint("have the task convert what it prints, or encode it in base64");
-        return JsonMap::from_iter([("_error".into(), error.to_json())]);
+    let unreadable = |why: &str, hint: &str| {
+        let error = task_error(format!("The task ran and exited with code {exit_code}, but {why}"))
+            .hint(hint);
+        JsonMap::from_iter([("_error".into(), error.to_json())])
     };
-    let mut value = serde_json::from_str(stdout)
-        .unwrap_or_else(|_| JsonMap::from_iter([("_output".into(), stdout.into())]));
+    let (stderr, Ok(stdout)) = (printed.stderr, str::from_utf8(printed.stdout)) else {
+        return unreadable(
+            "its output is not valid UTF-8",
+            "have the task convert what it prints, or encode it in base64",
+        );
+    };
+    let mut value = match serde_json::from_str(stdout) {
+        Ok(object) => object,
+        Err(_) if printed.starts_like_json() && printed.cut_short => {
+            return unreadable(
+                "its JSON result was cut short",
+                "raise --max-output, or have the task print less",
+            );
+        }
+        Err(cause)
+            if printed.starts_like_json() && serde_json::from_str::<IgnoredAny>(stdout).is_ok() =>
+        {
+            return unreadable(
+                &format!("its JSON result cannot be held: {cause}"),
+                "avoid lone surrogates, huge exponents and very deep nesting",
+            );
+        }
+        Err(_) => JsonMap::from_iter([("_output".into(), stdout.into())]),
+    };
     let error = match value.shift_remove("_error").filter(|error| !error.is_null()) {
         Some(reported) => Some(complete(reported)),
         None if exit_code == 0 => None,
@@ -26,13 +61,7 @@ pub fn interpret(stdout: &[u8], stderr: &str, exit_code: i64, interpreter: &[Str
                 (true, stderr) => format!("{failed}:\n{stderr}"),
                 (false, _) => failed,
             };
-            let mut error = task_error(msg).detail("exit_code", exit_code);
-            if CANNOT_START.contains(&exit_code) && !interpreter.is_empty() {
-                let needed = interpreter.join(" ");
-                error = error.hint(format!(
-                    "check that the target has `{needed}`, and all that the task calls"
-                ));
-            }
+            let error = task_error(msg).detail("exit_code", exit_code).hint_if(hint);
             Some(error.to_json())
         }
     };
@@ -65,21 +94,19 @@ fn complete(reported: Json) -> Json {
 mod tests {
     use super::*;
 
+    fn exited(stdout: &[u8], code: i64) -> JsonMap {
+        interpret(&Printed { stdout, stderr: "", cut_short: false }, code, None)
+    }
+
     #[test]
     fn a_null_error_is_no_error() {
-        assert_eq!(
-            Json::Object(interpret(br#"{"_error":null,"a":1}"#, "", 0, &[])),
-            json!({"a": 1})
-        );
-        assert_eq!(
-            interpret(br#"{"_error":null}"#, "", 2, &[])["_error"]["details"]["exit_code"],
-            2
-        );
+        assert_eq!(Json::Object(exited(br#"{"_error":null,"a":1}"#, 0)), json!({"a": 1}));
+        assert_eq!(exited(br#"{"_error":null}"#, 2)["_error"]["details"]["exit_code"], 2);
     }
 
     #[test]
     fn an_error_without_a_message_is_kept_inside_ours() {
-        let value = interpret(br#"{"_error":{}}"#, "", 0, &[]);
+        let value = exited(br#"{"_error":{}}"#, 0);
         assert_eq!(value["_error"]["kind"], "bolt/invalid-task-error");
         assert_eq!(value["_error"]["details"]["original_error"], json!({}));
     }

@@ -47,7 +47,7 @@ impl Program {
         }
         let interpreter = match content {
             Content::Bytes(bytes) => {
-                mend_line_ends(bytes);
+                mend_windows_text(bytes);
                 interpreter(bytes)
             }
             _ => Vec::new(),
@@ -64,9 +64,16 @@ fn shebang(script: &[u8]) -> Option<&[u8]> {
     script.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()
 }
 
-/// A script checked out on Windows would otherwise name an interpreter that ends in CR.
-fn mend_line_ends(script: &mut Bytes) {
-    if shebang(script).is_some_and(|line| line.ends_with(b"\r")) {
+/// Saved on Windows, a script would name an interpreter that ends in CR, hide its `#!` line
+/// behind a byte order mark, or pass a CR to each command.
+fn mend_windows_text(script: &mut Bytes) {
+    const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+    let is_text = !script.contains(&0);
+    if is_text && script.starts_with(BYTE_ORDER_MARK) {
+        *script = script.slice(BYTE_ORDER_MARK.len()..);
+    }
+    let first_line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    if is_text && first_line.ends_with(b"\r") {
         let lines = script.split_inclusive(|&byte| byte == b'\n');
         let mended = lines.flat_map(|line| match line.strip_suffix(b"\r\n") {
             Some(text) => [text, b"\n"],

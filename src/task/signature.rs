@@ -160,11 +160,20 @@ impl Parameter {
         let secret = self.sensitive || matches!(value, Value::Sensitive(_));
         let text = value.to_json().to_string();
         let found = value.unwrapped().type_name();
-        let problem = if secret || text.len() > MAX_QUOTED {
-            format!("'{name}' must be {kind}, which the given {found} is not")
+        let given = if secret || text.len() > MAX_QUOTED {
+            format!("given {found}")
         } else {
-            format!("'{name}' must be {kind}, not the {found} {text}")
+            format!("{found} {text}")
         };
-        Some(Mismatch { name, problem, hint: (!secret).then(|| kind.advice(value)).flatten() })
+        // A long type says less than the description does.
+        let (problem, described) = match &self.description {
+            Some(description) if kind.to_string().len() > MAX_QUOTED => (
+                format!("'{name}' does not take the {given}"),
+                Some(format!("{name}: {description}")),
+            ),
+            _ => (format!("'{name}' must be {kind}, not the {given}"), None),
+        };
+        let advice = (!secret).then(|| kind.advice(value)).flatten();
+        Some(Mismatch { name, problem, hint: advice.or(described) })
     }
 }

@@ -92,8 +92,9 @@ impl<'a> Loader<'a> {
         }
         let anchor = event.anchor_id();
         let tagged_as_text = event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-        if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
-            return Err(invalid(format!("the tag {} is not supported", tag.original()), &span)
+        // The tag is not quoted back: it is most often a password that starts with `!`.
+        if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+            return Err(invalid("tags are not supported", &span)
                 .hint("if the value is text that starts with `!`, put it in quotes"));
         }
         let data = match event {

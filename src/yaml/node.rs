@@ -114,12 +114,13 @@ impl Node {
         }
     }
 
-    /// A decimal such as `1.10`, which as a number prints back as a different version.
-    pub fn is_rounded_version(&self) -> bool {
+    /// A number that was probably meant as text, since it prints back as something else: the
+    /// version `1.10`, the mode `0644`, the ports `22:22`.
+    pub fn is_misread_number(&self) -> bool {
         match &self.data {
-            Data::Scalar { value, spelling: Some(typed) } if value.is_f64() => {
-                let printed = value.to_string();
-                typed.chars().all(|c| c.is_ascii_digit() || c == '.') && *typed != printed
+            Data::Scalar { value: Json::Number(number), spelling: Some(typed) } => {
+                let printed = number.to_string();
+                typed.chars().all(|c| c.is_ascii_digit() || ".:,".contains(c)) && *typed != printed
             }
             _ => false,
         }

@@ -20,12 +20,12 @@ impl Node {
             .hint(hint)
     }
 
-    /// The error for a node of which `is_rounded_version` holds.
-    pub fn rounding_error(&self) -> Error {
+    /// The error for a node of which `is_misread_number` holds.
+    pub fn misreading(&self) -> Error {
         let (typed, number) = (self.as_typed().unwrap_or_default(), self.to_json());
         Error::new(kind::VALIDATION, format!("{typed} without quotes is the number {number}"))
             .at(&self.span)
-            .hint(format!("write '{typed}' for a version, or {number} for the number"))
+            .hint(format!("write '{typed}' to keep it as typed, or {number} for the number"))
     }
 
     pub fn text(&self, what: &str) -> Result<&str> {
@@ -108,9 +108,19 @@ impl<'a> Fields<'a> {
         let unknown = self.node.entries().filter(|(key, _)| !known.contains(&key.as_str()));
         unknown
             .map(|(key, entry)| {
+                // With the space after its colon forgotten, a key holds its value too.
+                let (key, hint) = match key.split_once(':') {
+                    Some((name, _)) => {
+                        (format!("{name}:..."), "put a space after the colon".into())
+                    }
+                    None => (
+                        key.clone(),
+                        did_you_mean(key, known, format!("the keys are {}", known.join(", "))),
+                    ),
+                };
                 Error::new(kind::VALIDATION, format!("unknown key '{key}' in {}", self.what))
                     .at(&entry.key)
-                    .hint(did_you_mean(key, known, format!("the keys are {}", known.join(", "))))
+                    .hint(hint)
             })
             .collect()
     }

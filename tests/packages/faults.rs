@@ -85,6 +85,10 @@ fn a_transaction_outlives_an_interrupt_and_a_lost_connection(manager: &str) {
         running
     };
     let finish = || {
+        // rpm has recorded the package by now, but it is not yet installed.
+        let value =
+            host.task("package action=install name=slow lock_timeout=0", "preflight-failed", false);
+        assert_eq!(failed_checks(&value), ["lock"]);
         host.sh("rm /etc/slow-held");
         wait_until("the transaction ends", || host.leftovers().is_empty());
         assert_eq!(host.sh("cat /var/log/slow-installs.log"), "install 1.0-1");

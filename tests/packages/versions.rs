@@ -39,7 +39,7 @@ fn moves_up_by_the_platforms_order_and_down_only_when_allowed(manager: &str) {
 fn what_is_already_right_needs_no_manager_lock_or_privilege(manager: &str) {
     let host = Host::up(manager);
     host.package("version=1.2", "installed shop 1.2-1", true);
-    host.sh(": >/var/log/lab-calls.log; lab-hold-lock 600");
+    host.sh(": >/var/log/lab-calls.log; sleep 2; lab-hold-lock 600; [ ! -d /var/lib/rpm ] || lab-hold-lock 600 rpm");
     for line in [
         "",
         "version=1.2",
@@ -93,7 +93,12 @@ fn a_dry_run_sees_the_repository_and_writes_nothing(manager: &str) {
 
 fn other_packages_and_local_settings_are_left_alone(manager: &str) {
     let host = Host::up(manager);
-    host.package("name=shop-plugin", "installed", true);
+    host.package(
+        "name=shop-plugin --noop",
+        "would install shop-plugin 1.0-1, with shop 2.0-1",
+        true,
+    );
+    host.package("name=shop-plugin", "installed shop-plugin 1.0-1, with shop 2.0-1", true);
     host.package("name=shop-rival", "removal-refused", false);
     host.package("action=uninstall", "removal-refused", false);
     assert_eq!(host.version("shop"), "2.0");

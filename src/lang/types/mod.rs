@@ -111,7 +111,10 @@ impl Type {
             (Shape::Enum { words, .. }, Value::String(text)) => {
                 Some(did_you_mean(text, words, format!("choose from {}", words.join(", "))))
             }
-            (Shape::Array(..), Value::String(_)) => {
+            (_, Value::String(text))
+                if (matches!(shape, Shape::Array(..)) || text.contains([',', '[']))
+                    && self.shape.offers(&|it| matches!(it, Shape::Array(..)), 0) =>
+            {
                 Some(r#"a list is written ["a", "b"]; in a shell, quote all of it"#.into())
             }
             (Shape::Float(_), Value::Integer(number)) => Some(format!("write {number}.0")),

@@ -1,16 +1,15 @@
-//! How minijinja is set up for plans, and the filters and functions that Volley adds.
+//! How minijinja is set up for plans, and the functions that Volley adds.
 
 use std::sync::{Arc, LazyLock};
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value as Jinja};
 
 use super::Purpose;
-use super::objects::{from_jinja, to_jinja};
+use super::filters::{self, plain};
+use super::objects::to_jinja;
 use crate::inventory::Inventory;
-use crate::model::{Target, Value, json_text};
-use crate::shell::posix;
+use crate::model::{Target, Value};
 
 /// Parts the message from the hint in the one string that a minijinja error carries.
 pub const HINT: char = '\0';
@@ -36,60 +35,15 @@ fn build(purpose: Purpose) -> Environment<'static> {
     syntax.comment_delimiters("\0#", "#\0").keep_trailing_newline(true);
     environment.set_syntax(syntax.build().unwrap_or_default());
     environment.set_formatter(move |out, _, value| {
-        let text = match value.kind() {
-            ValueKind::None if purpose == Purpose::Acting => return Err(null_in_text()),
-            ValueKind::None
-            | ValueKind::Bool
-            | ValueKind::Seq
-            | ValueKind::Map
-            | ValueKind::Iterable => {
-                let data = plain(value)?;
-                if purpose == Purpose::Acting && data.any(&|it| matches!(it, Value::Sensitive(_))) {
-                    return Err(secret_in_text());
-                }
-                data.to_json().to_string()
-            }
-            _ => value.to_string(),
-        };
-        Ok(out.write_str(&text)?)
+        Ok(write!(out, "{}", filters::as_text(value, purpose)?)?)
     });
-    environment.add_filter("quote", |value: &Jinja| quote(&plain(value)?));
-    environment
-        .add_filter("unwrap", |value: &Jinja| Ok::<_, Error>(to_jinja(plain(value)?.unwrapped())));
+    filters::install(&mut environment, purpose);
     environment.remove_global("debug");
     environment
 }
 
-fn plain(value: &Jinja) -> Result<Value, Error> {
-    from_jinja(value, &|text| Ok(text.to_owned()), 0)
-}
-
 pub fn problem(msg: impl std::fmt::Display, hint: &str) -> Error {
     Error::new(ErrorKind::InvalidOperation, format!("{msg}{HINT}{hint}"))
-}
-
-fn null_in_text() -> Error {
-    problem(
-        "the value is null, and cannot be part of text",
-        "guard the step with `when`, or use `| default('...', true)`",
-    )
-}
-
-pub fn secret_in_text() -> Error {
-    let hint = "pass it whole, in `env_vars` or as a parameter; `| unwrap` gives up its protection";
-    problem("a sensitive value cannot be part of other text", hint)
-}
-
-/// One shell word, or one for each item of a list.
-fn quote(value: &Value) -> Result<String, Error> {
-    match value {
-        Value::Null => Err(null_in_text()),
-        Value::Array(items) => {
-            Ok(items.iter().map(quote).collect::<Result<Vec<_>, _>>()?.join(" "))
-        }
-        _ if value.any(&|it| matches!(it, Value::Sensitive(_))) => Err(secret_in_text()),
-        _ => Ok(posix::quote(&json_text(&value.to_json()))),
-    }
 }
 
 /// `get_targets` and `get_target`.

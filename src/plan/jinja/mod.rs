@@ -1,7 +1,9 @@
 //! Jinja in a plan's strings, on minijinja. Nothing outside this folder names that crate.
 
 mod environment;
+mod filters;
 mod objects;
+mod operands;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -79,18 +81,30 @@ impl Template {
                 .hint(did_you_mean(name, names, otherwise)));
         }
 
-        let tokens: Vec<_> =
-            tokenize(text, false, environment.syntax().clone()).map_while(Result::ok).collect();
-        let words: Vec<&Token> = tokens.iter().map(|(token, _)| token).collect();
-        check_filters_and_tests(&words, place)?;
-        let ends = words.iter().filter(|token| matches!(token, Token::VariableEnd)).count();
-        let expression = match tokens.as_slice() {
+        let tokens = |text| {
+            Vec::from_iter(
+                tokenize(text, false, environment.syntax().clone()).map_while(Result::ok),
+            )
+        };
+        let written = tokens(text);
+        check_filters_and_tests(&Vec::from_iter(written.iter().map(|(token, _)| token)), place)?;
+        // minijinja overlooks some uses, such as `list[:3]`, so any word that names a variable counts.
+        for [(before, _), (token, _)] in written.array_windows() {
+            if let (false, Token::Ident(name)) = (matches!(before, Token::Dot | Token::Pipe), token)
+                && (names.iter().any(|known| known == name) || INVENTORY_FUNCTIONS.contains(name))
+            {
+                variables.push((*name).to_owned());
+            }
+        }
+        let guarded = operands::guard(text, &written);
+        let ends = written.iter().filter(|(token, _)| matches!(token, Token::VariableEnd)).count();
+        let expression = match tokens(&guarded).as_slice() {
             [(Token::VariableStart, open), .., (Token::VariableEnd, close)] if ends == 1 => {
-                text.get(open.end_offset as usize..close.start_offset as usize)
+                guarded.get(open.end_offset as usize..close.start_offset as usize)
             }
             _ => None,
         };
-        let source = expression.unwrap_or(text).to_owned();
+        let source = expression.unwrap_or(&guarded).to_owned();
         Ok(Some(Self { source, is_expression: expression.is_some(), variables }))
     }
 
@@ -118,7 +132,7 @@ impl Template {
         let text = |text: &str| match purpose {
             Purpose::Showing => Ok(text.replace(SECRET_MARK, REDACTED)),
             Purpose::Acting if text.contains(['\u{FDD0}', '\u{FDD1}']) => {
-                Err(environment::secret_in_text())
+                Err(filters::secret_in_text())
             }
             Purpose::Acting => Ok(text.to_owned()),
         };
@@ -126,12 +140,16 @@ impl Template {
     }
 
     fn explain(&self, error: &minijinja::Error) -> Error {
-        let culprit =
-            error.range().and_then(|range| self.source.get(range)).unwrap_or(&self.source).trim();
+        let culprit = error.range().and_then(|range| self.source.get(range)).map(operands::unguard);
+        // The name of a filter does not say what was wrong with its input.
+        let culprit = culprit
+            .filter(|it| it.contains(['.', '[']) && !it.contains("_volley_"))
+            .unwrap_or_else(|| operands::unguard(&self.source));
+        let culprit = culprit.trim();
         let (msg, hint) = match (error.kind(), error.detail()) {
             (ErrorKind::UndefinedError, _) => (
-                format!("`{culprit}` is undefined"),
-                "check the spelling, or allow for its absence with `| default(...)`",
+                format!("undefined value in `{culprit}`"),
+                "check the spelling, or allow for it with `| default(...)`; a step has a result for each target, as in `step.first.stdout`",
             ),
             (ErrorKind::OutOfFuel, _) => {
                 ("the expression does too much work".into(), "move the work into a task")

@@ -31,13 +31,17 @@ pub fn to_jinja(value: &Value) -> Jinja {
     }
 }
 
+pub fn unwrap_rich(value: &Jinja) -> Option<&Value> {
+    value.downcast_object_ref().map(|Rich(value)| value)
+}
+
 /// Every string passes through `text`.
 pub fn from_jinja(
     value: &Jinja,
     text: &impl Fn(&str) -> Result<String, Error>,
     depth: usize,
 ) -> Result<Value, Error> {
-    if let Some(Rich(value)) = value.downcast_object_ref() {
+    if let Some(value) = unwrap_rich(value) {
         return Ok(value.clone());
     }
     if depth > MAX_DEPTH {

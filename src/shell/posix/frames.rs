@@ -33,7 +33,7 @@ pub enum Mark {
     End(i64),
     /// A download's entry: its path follows, and then its kind.
     Entry,
-    /// The entry is a folder.
+    /// The entry, or an upload's destination, is a folder.
     Folder,
     /// The entry is a file with these permission bits, whose content follows up to `Done`.
     File(u32),

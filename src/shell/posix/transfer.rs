@@ -41,7 +41,10 @@ impl<'a> Destination<'a> {
         }
         if last {
             let name = self.name.as_os_str().as_bytes();
-            payload.body.line(r#"mv -f "$_v_dir"/@@ "$_v_to" || _v_fault MV_ERROR"#, &[&name]);
+            payload
+                .body
+                .code("[ ! -d \"$_v_to\" ] || _v_mark folder\n")
+                .line(r#"mv -f "$_v_dir"/@@ "$_v_to" || _v_fault MV_ERROR"#, &[&name]);
         } else {
             payload.body.code("_v_owned=\n");
         }

@@ -78,6 +78,8 @@ change_checks() {
   if [ "$want_action" != uninstall ]; then
     for change_path in / /usr /var; do check_disk "$want_free_mb" "$change_path"; done
   fi
+  # Before the first install, the package's own service is rightly missing.
+  [ -n "$version" ] || checks_services_may_be_missing=true
   each_line "$stopped_services" check_stopped
 }
 
@@ -110,7 +112,7 @@ change_predict() {
   changed=true status=installed version=$target_version
   [ "$target_move" != uninstall ] || status=uninstalled version=
   [ -z "$plan_removals" ] || warn "would also remove: $plan_removals"
-  outcome="would $target_move $change_subject"
+  outcome="would $target_move $change_subject${plan_others:+, with $plan_others}"
 }
 
 change_commit() {
@@ -129,7 +131,7 @@ change_commit() {
     manager_fail verify-failed "$manager reported success when asked to $target_move $change_subject, but $change_state. Look for a hold, a lock or an exclusion on the package, and at manager_options."
   fi
   [ -z "$plan_removals" ] || warn "also removed: $plan_removals"
-  outcome="${target_move%e}ed $change_subject"
+  outcome="${target_move%e}ed $change_subject${plan_others:+, with $plan_others}"
 }
 
 change_verify() {

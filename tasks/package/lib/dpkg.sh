@@ -26,6 +26,9 @@ dpkg_read_entry() {
   esac
 }
 
+# dpkg calls a package installed only once its scripts have run.
+database_in_flux() { return 1; }
+
 database_listing() {
   # shellcheck disable=SC2016
   dpkg-query --show --showformat='${db:Status-Status} ${binary:Package} ${Version}\n' |

@@ -9,6 +9,7 @@
 #   database_read          sets installed_versions (rpm can hold several), and unfinished_version
 #                          and unfinished_state for a package that is only partly there
 #   database_listing       prints every package with its version and state
+#   database_in_flux       whether the package is recorded by a transaction that is still running
 #   version_order A B      see versions.sh
 #   archive_read FILE      sets archive_name and archive_version, or fails
 
@@ -96,6 +97,7 @@ fits() { version_pick "$want_version" ${1:+"$1"}; }
 
 # Succeeds, with $outcome, if the request needs nothing done and no repository asked.
 is_settled() {
+  if [ -n "$version" ] && database_in_flux; then return 1; fi
   outcome="$want_name is not installed"
   case $want_action in
     status)

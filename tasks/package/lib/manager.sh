@@ -93,9 +93,10 @@ manager_list() {
   offered_versions=$(driver_read_list <"$scratch/output" | awk '{ sub(/^0:/, "") } !seen[$0]++')
 }
 
-# Sets plan_known, plan_version (empty if the package stays as it is) and plan_removals.
+# Sets plan_known, plan_version (empty if the package stays as it is), plan_removals, and
+# plan_others, which names the other packages that arrive or change version.
 manager_rehearse() {
-  plan_known=false plan_version='' plan_removals=''
+  plan_known=false plan_version='' plan_removals='' plan_others=''
   if ! driver_can_rehearse; then
     warn "dependencies were not checked, as $manager works them out only for root"
     return 0
@@ -111,12 +112,17 @@ manager_rehearse() {
   # A package that leaves and arrives is only changing its version.
   manager_plan=$(driver_read_plan <"$scratch/output" | awk -v name="$want_name" '
     { own = $2 == name || (index(name, $2 ":") == 1 && !version) }
+    $1 == "+" && !own && !($2 in arrives) && ++others <= 5 { named = named (named ? ", " : "") $2 " " $3 }
     $1 == "+" { arrives[$2]; if (own) version = $3 }
     $1 == "-" && !own && !($2 in leaves) { leaves[$2]; order[++count] = $2 }
     END {
       printf "%s", version
       for (i = 1; i <= count; i++) if (!(order[i] in arrives)) printf " %s", order[i]
+      printf "|%s", named
+      if (others > 5) printf " and %d more", others - 5
     }')
+  plan_others=${manager_plan#*|}
+  manager_plan=${manager_plan%%|*}
   plan_version=${manager_plan%% *}
   plan_removals=${manager_plan#"$plan_version"}
   plan_removals=${plan_removals# }

@@ -3,6 +3,9 @@
 #
 # An epoch of 0 is left out of every version, as dpkg does and as dnf and zypper print them.
 
+# shellcheck source=tasks/volley/lib/locks.sh
+. "$VOLLEY_LIB/locks.sh"
+
 ARCHIVE_TYPE=rpm
 RPM_VERSION='%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}'
 
@@ -23,6 +26,17 @@ rpm_read_entry() {
   case $1 in
     "= $want_name "*) set -- "${1##* }"; installed_versions="$installed_versions ${1#0:}" ;;
   esac
+}
+
+# rpm records a package before it runs the package's scripts. A transaction's id is the time of its
+# start, so the package belongs to the running one if that id is no older than the lock's holder.
+database_in_flux() {
+  lock_in_rpm || return 1
+  rpm_latest=$(rpm -q --queryformat '%{INSTALLTID}\n' -- "$want_name" 2>/dev/null | sort -n | tail -n 1)
+  awk -v latest="$rpm_latest" '
+    $1 == "btime" { boot = $2 }
+    FILENAME != "/proc/stat" { sub(/.*\) /, ""); exit !(latest + 0 >= int(boot + $20 / 100)) }
+  ' /proc/stat "/proc/$lock_pid/stat" 2>/dev/null
 }
 
 # Signing keys are kept as packages, but importing one changes no software.

@@ -7,7 +7,7 @@
 # Sets target_move (install, upgrade, downgrade, uninstall, or empty for nothing to do),
 # target_version, and target_file when it comes from `source`. Returns 1 on meeting the lock.
 target_choose() {
-  target_move='' target_version='' target_file='' plan_removals=''
+  target_move='' target_version='' target_file='' plan_removals='' plan_others=''
   target_present=${version:-$unfinished_version}
 
   if [ "$want_action" = uninstall ]; then

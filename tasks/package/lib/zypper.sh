@@ -141,6 +141,7 @@ driver_judge() {
     manager_trouble="a package's script failed"
   elif ! zypper_succeeded; then
     manager_trouble="zypper exited with status $manager_status"
+    [ -z "$target_file" ] || [ -n "$want_sha256" ] || warn "zypper installs an unsigned file only when sha256 is given"
   fi
 }
 

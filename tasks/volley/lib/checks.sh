@@ -11,6 +11,7 @@
 . "$VOLLEY_LIB/services.sh"
 
 checks_patience_ends=
+checks_services_may_be_missing=false
 
 checks_reset() {
   checks_json='' checks_report='' checks_failed_names='' checks_mounts=$NEWLINE
@@ -91,6 +92,7 @@ check_privilege() {
 check_disk() {
   checks_path=$2
   until [ -e "${checks_path:=/}" ]; do checks_path=${checks_path%/*}; done
+  [ "$checks_path" = "$2" ] || warn "$2 does not exist, so the space under $checks_path was checked"
   # Device and mount point can hold spaces, so the columns are counted from the percentage.
   checks_answer=$(within 30 df -Pk "$checks_path" 2>/dev/null | awk '
     NR > 1 && match($0, / [0-9]+ +([0-9]+%|-) +\//) {
@@ -118,7 +120,10 @@ check_stopped() {
   case $service_state in
     stopped) check_passed service "$1 is stopped" ;;
     failed) check_passed service "$1 has failed and is not running" ;;
-    missing) check_passed service "there is no service $1" ;;
+    missing)
+      check_passed service "there is no service $1"
+      "$checks_services_may_be_missing" || warn "there is no service $1, so it counts as stopped; check the name"
+      ;;
     stopping) check_failed service "$1 is still stopping ($service_detail); wait until it has stopped" ;;
     unknown) check_failed service "the state of $1 is unknown ($service_detail); check the service manager" ;;
     *) check_failed service "$1 is $service_state ($service_detail); stop it first" ;;

@@ -15,6 +15,10 @@ lock_held() {
       ;;
     zypper) lock_in_pid_file /run/zypp.pid && return ;;
   esac
+  lock_in_rpm
+}
+
+lock_in_rpm() {
   lock_in_kernel /var/lib/rpm/.rpm.lock /usr/lib/sysimage/rpm/.rpm.lock /run/dnf/rpmtransaction.lock
 }
 

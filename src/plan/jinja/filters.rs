@@ -1,0 +1,166 @@
+//! The filters that Volley adds, and stricter versions of minijinja's own. As they come, those
+//! write a null as `None` and take a misspelt member for false, which could pick the wrong hosts.
+
+use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
+use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters};
+
+use super::Purpose;
+use super::environment::problem;
+use super::objects::{from_jinja, to_jinja, unwrap_rich};
+use super::operands::{AS_COMPARABLE, AS_TEXT};
+use crate::model::{Value, json_text};
+use crate::shell::posix;
+
+macro_rules! originals {
+    ($($name:ident),+) => {
+        [$((stringify!($name), Jinja::from_function(filters::$name))),+]
+    };
+}
+
+pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
+    environment.add_filter("quote", |value: &Jinja| quote(&plain(value)?));
+    environment
+        .add_filter("unwrap", |value: &Jinja| Ok::<_, Error>(to_jinja(plain(value)?.unwrapped())));
+    environment.add_filter(AS_TEXT, move |value: &Jinja| as_text(value, purpose));
+    environment.add_filter(AS_COMPARABLE, comparable);
+
+    for filter in originals!(trim, lower, upper, title, capitalize, replace, string, indent, format)
+    {
+        guard(environment, filter, move |arguments| texts(arguments, purpose));
+    }
+    for filter in originals!(join) {
+        guard(environment, filter, move |arguments| {
+            let items = arguments[0].try_iter()?.map(|item| as_text(&item, purpose));
+            arguments[0] = items.collect::<Result<_, _>>()?;
+            Ok(())
+        });
+    }
+    for filter in originals!(tojson) {
+        guard(environment, filter, move |arguments| {
+            arguments[0] = to_jinja(&showable(&arguments[0], purpose)?.to_json().into());
+            Ok(())
+        });
+    }
+    for filter in originals!(selectattr, rejectattr) {
+        guard(environment, filter, |arguments| match arguments {
+            [_, _, test, ..] if matches!(test.as_str(), Some("defined" | "undefined")) => Ok(()),
+            [items, member, ..] => require_member(items, member),
+            _ => Ok(()),
+        });
+    }
+    for filter in originals!(map, sort, unique, groupby) {
+        guard(environment, filter, |arguments| {
+            let Some(options) =
+                arguments.last().and_then(|last| Kwargs::try_from(last.clone()).ok())
+            else {
+                return Ok(());
+            };
+            match options.peek::<Option<Jinja>>("attribute")? {
+                Some(member) if !options.has("default") => require_member(&arguments[0], &member),
+                _ => Ok(()),
+            }
+        });
+    }
+}
+
+/// Replaces a filter by one that first passes its arguments, never none, through `prepare`.
+fn guard(
+    environment: &mut Environment<'static>,
+    (name, original): (&'static str, Jinja),
+    prepare: impl Fn(&mut [Jinja]) -> Result<(), Error> + Send + Sync + 'static,
+) {
+    environment.add_filter(
+        name,
+        move |state: &mut State, value: Jinja, rest: Rest<ValueOrKwargs>| {
+            if value.is_undefined() {
+                return Err(ErrorKind::UndefinedError.into());
+            }
+            let mut arguments =
+                Vec::from_iter(std::iter::once(value).chain(rest.0.into_iter().map(Jinja::from)));
+            prepare(&mut arguments)?;
+            original.call(state, &arguments)
+        },
+    );
+}
+
+fn texts(arguments: &mut [Jinja], purpose: Purpose) -> Result<(), Error> {
+    arguments[0] = as_text(&arguments[0], purpose)?;
+    // Further arguments may be options, so only a null among them is looked at.
+    for argument in arguments.iter_mut().filter(|argument| argument.is_none()) {
+        *argument = as_text(argument, purpose)?;
+    }
+    Ok(())
+}
+
+fn require_member(items: &Jinja, member: &Jinja) -> Result<(), Error> {
+    // `sort` takes several, parted by commas.
+    for path in member.to_string().split(',').map(str::trim) {
+        for item in items.try_iter()? {
+            let step = |value: Jinja, name: &str| {
+                let key = name.parse::<usize>().map_or_else(|_| Jinja::from(name), Jinja::from);
+                value.get_item(&key).ok().filter(|found| !found.is_undefined())
+            };
+            if path.split('.').try_fold(item, step).is_none() {
+                let hint = format!(
+                    "check the spelling; if only some have it, put `| selectattr('{path}', 'defined')` first"
+                );
+                return Err(problem(format!("not every item has '{path}'"), &hint));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn plain(value: &Jinja) -> Result<Value, Error> {
+    from_jinja(value, &|text| Ok(text.to_owned()), 0)
+}
+
+fn showable(value: &Jinja, purpose: Purpose) -> Result<Value, Error> {
+    let data = plain(value)?;
+    let is_secret = data.any(&|it| matches!(it, Value::Sensitive(_)));
+    if is_secret && purpose == Purpose::Acting { Err(secret_in_text()) } else { Ok(data) }
+}
+
+/// The value as it should be written into text: anything but text and numbers as JSON.
+pub fn as_text(value: &Jinja, purpose: Purpose) -> Result<Jinja, Error> {
+    match value.kind() {
+        ValueKind::None if purpose == Purpose::Acting => Err(null_in_text()),
+        ValueKind::None
+        | ValueKind::Bool
+        | ValueKind::Seq
+        | ValueKind::Map
+        | ValueKind::Iterable => Ok(showable(value, purpose)?.to_json().to_string().into()),
+        _ => Ok(value.clone()),
+    }
+}
+
+/// Secrets compare by their content, and targets by their names.
+fn comparable(value: &Jinja) -> Jinja {
+    match unwrap_rich(value) {
+        Some(Value::Sensitive(inner)) => to_jinja(inner),
+        Some(Value::Target(target)) => target.name.as_str().into(),
+        _ => value.clone(),
+    }
+}
+
+/// One shell word, or one for each item of a list.
+fn quote(value: &Value) -> Result<String, Error> {
+    match value {
+        Value::Null => Err(null_in_text()),
+        Value::Array(items) => {
+            Ok(items.iter().map(quote).collect::<Result<Vec<_>, _>>()?.join(" "))
+        }
+        _ if value.any(&|it| matches!(it, Value::Sensitive(_))) => Err(secret_in_text()),
+        _ => Ok(posix::quote(&json_text(&value.to_json()))),
+    }
+}
+
+fn null_in_text() -> Error {
+    let hint = "guard the step with `when`, or use `| default('...', true)`";
+    problem("the value is null, and cannot be part of text", hint)
+}
+
+pub fn secret_in_text() -> Error {
+    let hint = "pass it whole, in `env_vars` or as a parameter; `| unwrap` gives up its protection";
+    problem("a sensitive value cannot be part of other text", hint)
+}
