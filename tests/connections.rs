@@ -112,6 +112,11 @@ fn login_noise_stays_out_of_results_and_files() {
     let value =
         project.json("command run '[[ -n $BASH ]] && greet' -t h1 -u guest").ok().value("h1");
     assert_eq!([&value["stdout"], &value["stderr"]], ["hello\n", ""]);
+    lab.on(1, "usermod -s /bin/bash app; echo '[ -z \"$SEEN\" ] || exit 0; export SEEN=1' >/home/app/.bashrc");
+    assert_has(
+        project.json("command run true -t h1 -u app").failed().error("h1"),
+        &["Nothing was run", "start-up files"],
+    );
     project.task("number", "{}", r#"echo '{"n": 1}'"#);
     assert_eq!(project.json("task run demo::number -t h1 -u guest").ok().value("h1")["n"], 1);
     project.run("file upload tasks/number.sh '~/copy' -t h1 -u guest").ok();

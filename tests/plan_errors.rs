@@ -105,6 +105,12 @@ fn a_mistake_in_a_later_step_stops_the_first() {
         ("{command: x, targets: 'winrm://127.0.0.1'}", "winrm", "leave the target out"),
         ("{download: x, destination: ../up, targets: box}", "cannot download to", "relative path"),
         ("{download: x, destination: ., targets: box}", "cannot download to", "relative path"),
+        (
+            "{plan: demo::inner, parameters: {n: 1}, targets: '{{ first }}'}",
+            "takes no targets",
+            "TargetSpec",
+        ),
+        (&format!("eval: '{{{{ 1{} }}}}'", "+1".repeat(50_000)), "more than 1000 parts", "YAML"),
         ("{plan: demo::iner}", "no plan named", "'demo::inner'?"),
         ("{plan: demo::inner, parameters: {n: x}}", "must be Integer", "plan show"),
     ] {
@@ -125,6 +131,14 @@ fn a_mistake_in_a_called_plan_stops_the_caller() {
     project.plan("it", &format!("{START}- plan: demo::inner"));
     project.plan("inner", "steps:\n- {task: demo::ordr, targets: box}");
     project.run("plan run demo::it").failed().complains(&["plans/inner.yaml:3:", "no task named"]);
+    project.plan(
+        "inner",
+        "parameters: {pin: {type: Sensitive, default: x}}\nsteps: []\nreturn: 'me:{{ pin }}'",
+    );
+    project
+        .run("plan run demo::it")
+        .failed()
+        .complains(&["plans/inner.yaml:4:", "sensitive value"]);
     project.write("plans/inner.yaml", "steps: [{message: $x}]");
     project
         .run("plan run demo::it")

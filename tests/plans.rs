@@ -267,3 +267,24 @@ return:
     ]);
     assert_eq!(returned(&Project::local(), plan, ""), expected);
 }
+
+#[test]
+fn the_check_allows_for_what_earlier_steps_bring_about() {
+    let project = Project::named();
+    project.write(
+        "inventory.yaml",
+        "targets: [{uri: 'local://a', vars: {_plugin: yaml, filepath: made.yaml}}]",
+    );
+    project.write("made.yaml", "n: stale");
+    let plan = r#"
+parameters: {off_switch: {type: 'Sensitive[Boolean]', default: false}, targets: {default: all}}
+steps:
+  - {command: 'echo n: fresh >made.yaml', targets: localhost}
+  - {name: globbed, command: 'true', targets: 'localh*'}
+  - {name: late, command: 'true', targets: 'local://a'}
+return: "{{ [globbed.names, late.first.target.vars.n, 1 if off_switch else 0, targets] }}""#;
+    assert_eq!(
+        returned(&project, plan, "-t local://b"),
+        json!([["localhost"], "fresh", 0, "local://b"])
+    );
+}

@@ -41,6 +41,11 @@ fn a_step_ends_with_its_process_though_a_child_keeps_the_output(project: &Projec
     let pid = value["stdout"].as_str().unwrap();
     assert!(is_running(pid));
     project.run(&format!("command run 'kill {pid}' -t box")).ok();
+
+    project.write("big.json", json!({"big": "x".repeat(300_000)}).to_string());
+    project.task("daemon", r#"{"input_method": "stdin"}"#, "exec 3<&0; sleep 300 <&3 & echo $!");
+    let value = project.json("task run demo::daemon --params @big.json -t box").ok().value("box");
+    project.run(&format!("command run 'kill {}' -t box", value["_output"].as_str().unwrap())).ok();
 }
 
 fn death_by_a_signal_has_an_exit_code(project: &Project) {

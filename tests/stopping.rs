@@ -3,16 +3,19 @@
 use crate::support::{Project, assert_has, is_running, wait_until};
 
 on_every_transport!(
-    a_timeout_ends_the_whole_process_group,
+    a_timeout_ends_all_that_the_step_started,
     a_step_that_ignores_term_is_killed_and_its_folder_removed,
+    a_flood_of_output_does_not_put_off_a_timeout,
+    a_step_may_signal_its_own_group,
     one_interrupt_lets_running_work_finish_and_starts_no_more,
     a_second_interrupt_ends_running_work,
     an_interrupted_plan_takes_no_further_step,
 );
 
-fn a_timeout_ends_the_whole_process_group(project: &Project) {
-    let outcome =
-        project.json("command run 'sleep 300 & echo $!; wait' --timeout 3 -t box").failed();
+fn a_timeout_ends_all_that_the_step_started(project: &Project) {
+    let outcome = project
+        .json("command run 'timeout 300 sleep 300 & echo $!; wait' --timeout 3 -t box")
+        .failed();
     assert_has(outcome.error("box"), &["volley/timeout", "3 s"]);
     let value = outcome.value("box");
     assert!(value["exit_code"].is_null());
@@ -26,6 +29,31 @@ fn a_step_that_ignores_term_is_killed_and_its_folder_removed(project: &Project) 
     assert_has(outcome.error("box"), &["volley/timeout"]);
     assert!(!is_running(outcome.value("box")["_output"].as_str().unwrap()));
     assert_eq!(project.list("../tmp"), [""; 0]);
+}
+
+fn a_flood_of_output_does_not_put_off_a_timeout(project: &Project) {
+    let outcome =
+        project.json("command run 'yes $(seq 100)' --stream --max-output 1K --timeout 1 -t box");
+    assert_has(outcome.error("box"), &["volley/timeout"]);
+}
+
+fn a_step_may_signal_its_own_group(project: &Project) {
+    project.write("tidy.sh", "#!/bin/sh\ntrap '' TERM\nkill 0\necho alive\nexit 3\n");
+    let value = project.json("script run tidy.sh -t box").failed().value("box");
+    assert!(value["stdout"] == "alive\n" && value["exit_code"] == 3, "{value}");
+}
+
+#[test]
+fn a_reader_that_pauses_does_not_put_off_a_timeout() {
+    let reader = r#""$0" "$@" | { until [ -e go ]; do sleep 0.05; done; tail -n 3; }"#;
+    let project = Project::local().wrapped_in(&["sh", "-c", reader]);
+    let running = project
+        .start("command run 'echo $$ >pid; exec yes' --stream --max-output 1K --timeout 3 -t box");
+    wait_until("the command is ended", || {
+        project.has("pid") && !project.read("pid").is_empty() && !is_running(&project.read("pid"))
+    });
+    project.write("go", "");
+    running.finish().prints(&["1 failed"]).complains(&["dropped_output"]);
 }
 
 /// A command that notes its start in `log`, and ends once `go` exists.

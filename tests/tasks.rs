@@ -133,6 +133,10 @@ fn a_number_too_long_to_hold_stays_text() {
     project.task("echo", "{}", "cat");
     let value = project.json("task run demo::echo id=12345678901234567890123 -t box").value("box");
     assert_eq!(value["id"], "12345678901234567890123");
+    project
+        .run(r#"task run demo::echo --params '{"id": [18446744073709551615]}' -t box"#)
+        .failed()
+        .complains(&["too large"]);
 }
 
 #[test]
@@ -176,6 +180,14 @@ fn remote_targets_share_the_connection_of_the_machine_they_run_on() {
         &["no-implementation", "remote transport"],
     );
     assert_has(project.json("command run true -t till1").error("till1"), &["only runs tasks"]);
+
+    std::fs::write(sshd.path("authorized"), "").unwrap();
+    assert_has(
+        project.json("task run demo::device -t tills -c 2").error("till15"),
+        &["AUTH_ERROR"],
+    );
+    crate::support::wait_until("sshd notes the refusal", || sshd.refusals() > 0);
+    assert_eq!(sshd.refusals(), 1);
 }
 
 #[test]
@@ -190,6 +202,12 @@ fn a_result_that_cannot_be_read_whole_is_a_failure_and_is_not_shown() {
         .run("task run demo::long -t box --max-output 40")
         .failed()
         .prints(&["cut short", "--max-output"])
+        .never_shows("hunter2");
+    project.task("noisy", "{}", r#"echo working; echo '{"_sensitive":'; echo '"hunter2"}'"#);
+    project
+        .run("task run demo::noisy -t box --stream")
+        .ok()
+        .prints(&["out: working"])
         .never_shows("hunter2");
     project.task("odd", "{}", r#"printf %s '{"_sensitive": "hunter2", "a": "\ud800"}'"#);
     project

@@ -25,7 +25,7 @@ pub async fn run(args: &PlanRun, context: &Context<'_>) -> Result<Conclusion> {
     if let Some(selection) = &selection {
         if plan.targets_parameter().is_none() {
             let msg = format!(
-                "{} has no `targets` parameter of type TargetSpec, so the selection does not limit it",
+                "{} has no `targets` parameter, so the selection does not limit it",
                 plan.name
             );
             context.events.warn(Warning::new("unused_targets", msg));
@@ -44,7 +44,11 @@ pub async fn run(args: &PlanRun, context: &Context<'_>) -> Result<Conclusion> {
     {
         context.warn_of_empty_selection();
     }
-    for parameter in plan.signature.parameters().iter().filter(|it| it.kind.is_target_spec()) {
+    for parameter in
+        plan.signature.parameters().iter().filter(|it| {
+            it.kind.is_target_spec() || Some(it.name.as_str()) == plan.targets_parameter()
+        })
+    {
         // The inventory keeps a URI's password, and the plan gets text that it may print.
         if let Some(Value::String(text)) = arguments.get_mut(&parameter.name)
             && text.contains('@')

@@ -1,12 +1,16 @@
 //! Keeps a step's output, within bounds, and passes it on line by line when it is watched.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Executor;
 use super::exchange::Sink;
-use crate::model::{Event, Events, Result, Stream, Target, escape_invalid_utf8};
+use crate::model::{Event, Events, Result, Stream, Target, Warning, count, escape_invalid_utf8};
+use crate::task::SENSITIVE_KEY;
 
 const MAX_LIVE_LINE: usize = 8 << 10;
+/// A paused terminal may hold a step up for this long; after that, live lines are dropped.
+const LIVE_PATIENCE: Duration = Duration::from_secs(2);
 const TAIL_LENGTH: usize = 4 << 10;
 
 pub struct Capture {
@@ -24,6 +28,9 @@ struct Live {
     unfinished: [Vec<u8>; 2],
     /// A task's JSON result may hold `_sensitive`, so it is shown only once it has been read.
     hides_json: bool,
+    hiding: bool,
+    stalled: bool,
+    dropped: usize,
 }
 
 impl Capture {
@@ -33,6 +40,9 @@ impl Capture {
             target: target.clone(),
             unfinished: Default::default(),
             hides_json: is_task,
+            hiding: false,
+            stalled: false,
+            dropped: 0,
         });
         let limit = executor.settings.max_output;
         Self { kept: Default::default(), runs: Vec::new(), limit, cut: [false; 2], live }
@@ -45,6 +55,14 @@ impl Capture {
                 if !live.unfinished[stream as usize].is_empty() {
                     live.emit(stream);
                 }
+            }
+            if live.dropped > 0 {
+                let msg = format!(
+                    "{}: {} of live output came while nothing was reading",
+                    live.target.name,
+                    count(live.dropped, "line")
+                );
+                live.events.warn(Warning::new("dropped_output", msg));
             }
         }
     }
@@ -103,10 +121,10 @@ impl Sink for Capture {
             self.runs.push((stream, kept.len()));
         }
         if let Some(live) = &mut self.live {
-            let is_json = stream == Stream::Stdout && kept.trim_ascii_start().starts_with(b"{");
-            if !(live.hides_json && is_json) {
-                live.push(stream, bytes);
-            }
+            live.hiding |= live.hides_json
+                && stream == Stream::Stdout
+                && kept.trim_ascii_start().starts_with(b"{");
+            live.push(stream, bytes);
         }
         Ok(())
     }
@@ -129,7 +147,15 @@ impl Live {
     fn emit(&mut self, stream: Stream) {
         let line = std::mem::take(&mut self.unfinished[stream as usize]);
         let line = escape_invalid_utf8(line.strip_suffix(b"\r").unwrap_or(&line));
-        self.events.emit(Event::TargetOutput { target: self.target.clone(), stream, line });
+        self.hiding |= self.hides_json && stream == Stream::Stdout && line.contains(SENSITIVE_KEY);
+        if self.hiding && stream == Stream::Stdout {
+            return;
+        }
+        let patience = if self.stalled { Duration::ZERO } else { LIVE_PATIENCE };
+        self.stalled = !self
+            .events
+            .offer(Event::TargetOutput { target: self.target.clone(), stream, line }, patience);
+        self.dropped += usize::from(self.stalled);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::model::{Content, Error, Result, Stream, describe_io, kind};
 use crate::shell::posix::{Decoder, Frame, Mark, Payload};
 use crate::transport::{Exit, Output};
 
-/// How long output is awaited from a shell that has died, since a child may hold it open.
+/// How long output is awaited from a shell that was killed, since a child may hold it open.
 const LINGER: Duration = Duration::from_secs(2);
 const FEED_SIZE: usize = 256 << 10;
 
@@ -40,6 +40,7 @@ pub struct Ending {
     /// The issue code of a failure in our own part, and what the shell said about it.
     pub fault: Option<(String, String)>,
     pub leftover: bool,
+    pub signalled: bool,
 }
 
 pub enum Break {
@@ -69,6 +70,7 @@ pub struct Exchange {
     pub pid: Option<u32>,
     fault: Option<String>,
     leftover: bool,
+    signalled: bool,
     ends: usize,
     exit: Option<Exit>,
     deadline: Option<Instant>,
@@ -91,6 +93,7 @@ impl Exchange {
             pid: None,
             fault: None,
             leftover: false,
+            signalled: false,
             ends: 0,
             exit: None,
             deadline: Some(deadline),
@@ -150,14 +153,14 @@ impl Exchange {
                         }
                     }
                 }
-                Ok(Output::Exit(exit)) => self.exit = Some(exit),
+                // The exit status can overtake output, the last marks included.
+                Ok(Output::Exit(exit)) => {
+                    let wait = if matches!(exit, Exit::Signal(_)) { LINGER } else { PATIENCE };
+                    (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + wait));
+                }
                 Err(silence) => {
                     return Err(Break::Silence(self.exit.take().map_or(silence, Silence::Ended)));
                 }
-            }
-            if self.exit.is_some() {
-                // The exit status can overtake output, so the wait starts again with each piece.
-                self.deadline = Some(Instant::now() + LINGER);
             }
         }
         Ok(None)
@@ -181,7 +184,8 @@ impl Exchange {
             }
             Frame::Mark(Mark::Start(pid)) => {
                 said.take();
-                (self.pid, self.deadline) = (Some(pid), None);
+                self.pid = Some(pid);
+                self.deadline.take_if(|_| self.exit.is_none());
             }
             Frame::Mark(Mark::Begin) => {
                 said.take();
@@ -189,6 +193,7 @@ impl Exchange {
             }
             Frame::Mark(Mark::Fault(code)) => self.fault = Some(code),
             Frame::Mark(Mark::Leftover) => self.leftover = true,
+            Frame::Mark(Mark::Signalled) => self.signalled = true,
             Frame::Mark(Mark::End(exit_code)) => {
                 *phase = if *phase == Phase::Before { Phase::Before } else { Phase::After };
                 self.ends += 1;
@@ -209,7 +214,7 @@ impl Exchange {
             }
         }
         let fault = self.fault.take().map(|code| (code, self.said()));
-        Ok(Ending { exit_code, fault, leftover: self.leftover })
+        Ok(Ending { exit_code, fault, leftover: self.leftover, signalled: self.signalled })
     }
 }
 

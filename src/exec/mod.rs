@@ -103,9 +103,10 @@ impl Executor {
             let task = running.spawn(async move {
                 let _slot = slot;
                 executor.events.emit(Event::TargetStarted(target.clone()));
-                let started = Instant::now();
-                let result = Box::pin(session::perform(&executor, &request, &target)).await;
-                executor.report(TargetResult { duration: started.elapsed(), ..result })
+                let turn = Instant::now();
+                let result =
+                    Box::pin(session::perform(&executor, &request, &target, started)).await;
+                executor.report(TargetResult { duration: turn.elapsed(), ..result })
             });
             positions.insert(task.id(), position);
         }

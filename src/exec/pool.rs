@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
@@ -35,8 +36,17 @@ struct Entry {
 
 struct Slot {
     /// Locked while connecting, so that two steps do not both connect.
-    connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
+    link: tokio::sync::Mutex<Link>,
     steps: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+enum Link {
+    #[default]
+    None,
+    Open(Arc<Connection>),
+    /// Kept for the rest of the step, so that remote targets do not each try a wrong password.
+    Failed(Error, Instant),
 }
 
 /// The use of a target's connection for one action.
@@ -44,6 +54,10 @@ pub struct Lease<'a> {
     pool: &'a Pool,
     target: &'a Target,
     slot: Arc<Slot>,
+    since: Instant,
+    /// An action stays on the connection that it first used. Another might lead to a rebooted or
+    /// different machine, where its process id and its files mean something else.
+    used: Mutex<Option<Arc<Connection>>>,
     _turn: Option<OwnedSemaphorePermit>,
 }
 
@@ -52,9 +66,10 @@ impl Pool {
         Self { connector, max_idle, state: Mutex::default() }
     }
 
-    pub async fn lease<'a>(&'a self, target: &'a Target) -> Result<Lease<'a>> {
+    pub async fn lease<'a>(&'a self, target: &'a Target, since: Instant) -> Result<Lease<'a>> {
         let (slot, evicted) = self.state().check_out(target, self.max_idle);
-        let mut lease = Lease { pool: self, target, slot, _turn: None };
+        let mut lease =
+            Lease { pool: self, target, slot, since, used: Mutex::default(), _turn: None };
         close(evicted).await;
         lease._turn = lease.slot.steps.clone().acquire_owned().await.ok();
         lease.connection(None).await?;
@@ -73,7 +88,7 @@ impl Pool {
 
 async fn close(slots: Vec<Arc<Slot>>) {
     let close_one = |slot: Arc<Slot>| async move {
-        if let Some(connection) = slot.connection.lock().await.take() {
+        if let Link::Open(connection) = std::mem::take(&mut *slot.link.lock().await) {
             connection.close().await;
         }
     };
@@ -88,8 +103,7 @@ impl State {
                 Transport::Ssh(_) => STEPS_PER_SSH_CONNECTION,
                 _ => Semaphore::MAX_PERMITS,
             };
-            let slot =
-                Slot { connection: Default::default(), steps: Arc::new(Semaphore::new(steps)) };
+            let slot = Slot { link: Default::default(), steps: Arc::new(Semaphore::new(steps)) };
             Entry { slot: Arc::new(slot), users: 0, last_used: 0 }
         });
         entry.users += 1;
@@ -116,15 +130,19 @@ impl State {
 }
 
 impl Lease<'_> {
-    /// A connection found dead is opened again, which is safe because nothing has been sent yet.
+    /// A connection found dead before the action has used it is opened again.
     pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process> {
-        let connection = self.connection(None).await?;
-        let spawned = match connection.spawn(command, terminal).await {
-            Err(SpawnError::Disconnected) => {
-                self.connection(Some(&connection)).await?.spawn(command, terminal).await
-            }
-            other => other,
+        let used = self.used().clone();
+        let mut connection = match &used {
+            Some(connection) => connection.clone(),
+            None => self.connection(None).await?,
         };
+        let mut spawned = connection.spawn(command, terminal).await;
+        if used.is_none() && matches!(spawned, Err(SpawnError::Disconnected)) {
+            connection = self.connection(Some(&connection)).await?;
+            spawned = connection.spawn(command, terminal).await;
+        }
+        *self.used() = Some(connection);
         spawned.map_err(|cause| {
             Error::new(
                 kind::CONNECT,
@@ -137,15 +155,27 @@ impl Lease<'_> {
         })
     }
 
+    pub fn allow_reconnecting(&self) {
+        *self.used() = None;
+    }
+
+    fn used(&self) -> MutexGuard<'_, Option<Arc<Connection>>> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     async fn connection(&self, dead: Option<&Arc<Connection>>) -> Result<Arc<Connection>> {
-        let mut current = self.slot.connection.lock().await;
-        current.take_if(|current| dead.is_some_and(|dead| Arc::ptr_eq(current, dead)));
-        match &*current {
-            Some(connection) => Ok(connection.clone()),
-            None => Ok(current
-                .insert(Arc::new(self.pool.connector.connect(self.target).await?))
-                .clone()),
+        let mut link = self.slot.link.lock().await;
+        match &*link {
+            Link::Open(open) if dead.is_none_or(|dead| !Arc::ptr_eq(open, dead)) => {
+                return Ok(open.clone());
+            }
+            Link::Failed(error, when) if *when >= self.since => return Err(error.clone()),
+            _ => {}
         }
+        let connected = self.pool.connector.connect(self.target).await.map(Arc::new);
+        *link =
+            connected.clone().map_or_else(|error| Link::Failed(error, Instant::now()), Link::Open);
+        connected
     }
 }
 

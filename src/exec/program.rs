@@ -8,7 +8,7 @@ use crate::model::{
     ActionKind, Error, Hash, JsonMap, Result, Stream, TargetResult, Transport, kind,
 };
 use crate::shell::posix::{self, Invocation, Part, WorkFolder};
-use crate::task::{Input, Printed, Program, Task, interpret};
+use crate::task::{Input, Printed, Program, Task, as_output, interpret};
 
 pub async fn command(
     session: &Session<'_>,
@@ -88,7 +88,7 @@ pub async fn task(
         Err(error) if !was_started(&error, &capture) => return Err(error),
         Err(error) => {
             let output = (!printed.starts_like_json())
-                .then(|| ("_output".to_owned(), capture.text(Stream::Stdout).into()));
+                .then(|| ("_output".to_owned(), as_output(&capture.text(Stream::Stdout)).into()));
             output.into_iter().chain([("_error".into(), error.to_json())]).collect()
         }
     };
@@ -147,7 +147,7 @@ async fn copy_and_run(
     .await;
     // A step that may still be running keeps its folder, and removes it itself.
     if staged && exit.as_ref().is_err_and(|error| error.kind != kind::OUTCOME_UNKNOWN) {
-        session.aftercare(&posix::kill(None, Some(folder))).await;
+        session.clear_up(&posix::kill(None, Some(folder))).await;
     }
     exit
 }

@@ -20,8 +20,16 @@ const MAX_DIRECT_SCRIPT: usize = 128 << 10;
 const AFTERCARE_TIME: Duration = Duration::from_secs(30);
 /// How long a step that must stop is given to say which process it is.
 const IDENTIFY_TIME: Duration = Duration::from_secs(5);
+/// How long the last output of a step that has been ended is waited for.
+const LAST_WORDS_TIME: Duration = Duration::from_secs(1);
 
-pub async fn perform(executor: &Executor, request: &Request, target: &Arc<Target>) -> TargetResult {
+/// `since` is when the step began, on any target.
+pub async fn perform(
+    executor: &Executor,
+    request: &Request,
+    target: &Arc<Target>,
+    since: std::time::Instant,
+) -> TargetResult {
     let kind = request.action.kind();
     let attempt = async {
         // Found out before connecting.
@@ -40,7 +48,7 @@ pub async fn perform(executor: &Executor, request: &Request, target: &Arc<Target
         let lease = tokio::select! {
             biased;
             () = executor.interrupt.stopping() => return Ok(TargetResult::skipped(target, kind)),
-            lease = executor.pool.lease(machine) => lease?,
+            lease = executor.pool.lease(machine, since) => lease?,
         };
         let user = request
             .run_as
@@ -124,12 +132,23 @@ impl Session<'_> {
         }
         match ending.fault {
             Some((code, said)) => Err(fault(&code, doing, &said)),
+            None if payload.interactive && ending.exit_code == 0 && !exchange.has_begun() => {
+                Err(Error::new(kind::CONNECT, "Nothing was run: the login shell's start-up files ended it")
+                    .code("CONNECT_ERROR")
+                    .hint("they are read once for the login and again for the command, and must allow that"))
+            }
             None => Ok(ending.exit_code),
         }
     }
 
+    /// Removes what a failed action has left, on a new connection if the old one is gone.
+    pub async fn clear_up(&self, payload: &Payload) {
+        self.lease.allow_reconnecting();
+        self.aftercare(payload).await;
+    }
+
     /// Runs a payload of our own even though the action's time is up, and gives whether it succeeded.
-    pub async fn aftercare(&self, payload: &Payload) -> bool {
+    async fn aftercare(&self, payload: &Payload) -> bool {
         let attempt = async { self.send(payload).await.ok()?.follow(&mut ()).await.ok() };
         matches!(timeout(AFTERCARE_TIME, attempt).await, Ok(Some(Ending { exit_code: 0, .. })))
     }
@@ -179,15 +198,19 @@ impl Session<'_> {
         let pid = exchange.pid.ok_or_else(unconfirmed)?;
         let kill = posix::kill(Some(pid), folder.filter(|_| exchange.has_begun()));
         let mut killing = std::pin::pin!(self.aftercare(&kill));
-        let killed = tokio::select! {
+        // The kill comes first, or a flood of output would leave it no turn.
+        let (killed, followed) = tokio::select! {
             biased;
-            followed = exchange.read_until(sink, |_| false) => match followed {
-                // A fault now is our own doing: the file being fed was cut short.
-                Ok(Some(ending)) if ending.fault.is_none() => return Ok(ending),
-                _ => killing.await,
-            },
-            killed = &mut killing => killed,
+            killed = &mut killing => {
+                let rest = timeout(LAST_WORDS_TIME, exchange.read_until(sink, |_| false)).await;
+                (killed, rest.unwrap_or(Ok(None)))
+            }
+            followed = exchange.read_until(sink, |_| false) => (killing.await, followed),
         };
+        // A fault now is our own doing: the file being fed was cut short.
+        if let Ok(Some(ending @ Ending { fault: None, signalled: false, .. })) = followed {
+            return Ok(ending);
+        }
         if killed {
             Err(stop.context("The step was ended part way").hint("check the target; work that the step had detached, such as a package transaction, goes on to its end"))
         } else {

@@ -27,7 +27,7 @@ pub async fn upload(
             };
             if let Err(error) = sent.await {
                 if index > 0 {
-                    session.aftercare(&destination.abandon()).await;
+                    session.clear_up(&destination.abandon()).await;
                 }
                 return Err(error);
             }

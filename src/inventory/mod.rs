@@ -72,10 +72,20 @@ impl Inventory {
         selected.into_iter().map(|id| self.resolver.target(&mut index, id)).collect()
     }
 
-    /// The same, for checking a step ahead of time: what `all` means does not change.
+    /// The same, but what `all` means does not change.
     pub fn preview<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Arc<Target>>> {
+        self.foresee(expressions, true)
+    }
+
+    /// A preview that, without `run_plugins`, leaves out the targets that need a file or a task.
+    pub fn foresee<S: AsRef<str>>(
+        &self,
+        expressions: &[S],
+        run_plugins: bool,
+    ) -> Result<Vec<Arc<Target>>> {
         let mut index = self.index();
-        let selected = select::select(&mut index, expressions, &self.resolver.events)?;
+        let mut selected = select::select(&mut index, expressions, &self.resolver.events)?;
+        selected.retain(|&id| run_plugins || !resolve::reads_files(&index, id));
         selected.into_iter().map(|id| self.resolver.target(&mut index, id)).collect()
     }
 

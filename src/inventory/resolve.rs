@@ -216,6 +216,15 @@ impl Resolver {
     }
 }
 
+/// Whether resolving the target may run a plugin whose answer depends on what is on disk.
+pub fn reads_files(index: &Index, id: usize) -> bool {
+    let does = |node: &Node| {
+        node.get("_plugin").is_some_and(|name| !matches!(name.as_str(), Some("env_var" | "prompt")))
+    };
+    index.hosts[id].resolved.is_none()
+        && data_layers(index, id).iter().any(|layer| layer.find(&does).is_some())
+}
+
 /// The target's own entries and then its groups, strongest first.
 fn data_layers(index: &Index, id: usize) -> Vec<&Node> {
     let mut entries: Vec<&(usize, Node)> = index.hosts[id].entries.iter().collect();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Json, ResultSet, Target, TargetResult, Warning};
 
@@ -86,6 +86,20 @@ impl Events {
             // With the reader gone there is nobody left to tell.
             let _ = tokio::task::block_in_place(|| sender.send(event));
         }
+    }
+
+    /// Like `emit`, but gives the event up, and false, if the queue stays full for that long.
+    pub fn offer(&self, mut event: Event, patience: Duration) -> bool {
+        let Some(sender) = &self.0 else { return true };
+        let deadline = Instant::now() + patience;
+        while let Err(TrySendError::Full(refused)) = sender.try_send(event) {
+            if Instant::now() >= deadline {
+                return false;
+            }
+            event = refused;
+            tokio::task::block_in_place(|| std::thread::sleep(Duration::from_millis(1)));
+        }
+        true
     }
 
     pub fn warn(&self, warning: Warning) {

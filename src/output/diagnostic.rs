@@ -57,7 +57,7 @@ fn masked(line: &Span) -> String {
         matches!(c, ':' | '=' | ' ')
             && names_a_secret(&text[text.floor_char_boundary(at.saturating_sub(KEY_LENGTH))..at])
     });
-    let in_uri = text.find('@').and_then(|at| {
+    let in_uri = text.match_indices('@').find_map(|(at, _)| {
         let word = text[..at].rfind([' ', '"', '\'']).map_or(0, |before| before + 1);
         let login = text[word..at].find("://").map_or(word, |scheme| word + scheme + 3);
         text[login..at].find(':').map(|colon| login + colon + 1)
@@ -93,6 +93,7 @@ mod tests {
             ("é: {user: a, password: hunter2, port: x}", "é: {user: a, password: ********"),
             ("- uri: ssh://me:hunter2@web:x", "- uri: ssh://me:********"),
             ("key-data: |\n  hunter2", "  ********"),
+            ("[a@b, u:hunter2@c]", "[a@b, u:********"),
             ("- uri: ssh://me@web:x", "- uri: ssh://me@web:x"),
         ] {
             let end = Span::new(&Source::new("", text), text.len()..text.len());

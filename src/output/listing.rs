@@ -58,7 +58,11 @@ impl Listing {
                     .iter()
                     .filter(|it| it.sensitive && it.default.is_some())
                 {
-                    metadata["parameters"][&parameter.name]["default"] = REDACTED.into();
+                    if let Some(default) =
+                        metadata.pointer_mut(&format!("/parameters/{}/default", parameter.name))
+                    {
+                        *default = REDACTED.into();
+                    }
                 }
                 let module_dir = task.module.root.to_string();
                 json!({"name": task.name, "files": Vec::from_iter(files), "metadata": metadata, "module_dir": module_dir})

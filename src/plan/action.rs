@@ -70,9 +70,10 @@ impl Runner {
                     .library
                     .task(&name.text(scope)?, plan)
                     .map_err(|error| error.at(&name.span))?;
-                let place = |name: &str| Some(parameters.place_of(name).unwrap_or(step.clone()));
-                let arguments =
-                    task.signature.bind(parameters.evaluate(scope, Purpose::Acting)?, place)?;
+
+                let arguments = task
+                    .signature
+                    .bind(parameters.evaluate(scope, Purpose::Acting)?, parameters.places(step))?;
                 Action::task(task, arguments, is_set(noop.as_ref(), scope)?)
             }
             Work::Upload { source, destination } => {

@@ -9,15 +9,21 @@ use super::jinja::{Purpose, Scope};
 use super::step::{Step, StepKind, Work};
 use super::{Plan, Runner};
 use crate::exec::check_supported;
-use crate::model::{Hash, Result, Span, Transport, Value};
+use crate::model::{Hash, Result, Transport, Value, kind};
 use crate::task::Signature;
 
 /// Bounds the work on plans that call one another many times over.
 const MAX_PLANS_CHECKED: usize = 1000;
 
 pub fn check(runner: &Runner, plan: &Plan, arguments: &Hash) -> Result<()> {
-    Checker { runner, callers: Vec::new(), checked: 0, files_may_appear: false }
-        .plan(plan, arguments, true)
+    Checker {
+        runner,
+        callers: Vec::new(),
+        checked: 0,
+        files_may_appear: false,
+        targets_may_appear: false,
+    }
+    .plan(plan, arguments, true)
 }
 
 struct Checker<'a> {
@@ -26,6 +32,8 @@ struct Checker<'a> {
     checked: usize,
     /// Whether a step so far could have made files on the workstation, for a later one to upload.
     files_may_appear: bool,
+    /// Whether one could have added a target, for a later glob to match.
+    targets_may_appear: bool,
 }
 
 /// A step, and what can be relied on when checking it.
@@ -42,7 +50,7 @@ impl Checker<'_> {
         let body = plan.body()?;
         self.checked += 1;
         if self.callers.contains(&plan.name) || self.checked > MAX_PLANS_CHECKED {
-            self.files_may_appear = true;
+            (self.files_may_appear, self.targets_may_appear) = (true, true);
             return Ok(());
         }
         self.callers.push(plan.name.clone());
@@ -65,7 +73,7 @@ impl Checker<'_> {
         if let Some(result) =
             body.result.as_ref().filter(|result| reached && result.is_known(&scope))
         {
-            result.evaluate(&scope, Purpose::Showing)?;
+            result.evaluate(&scope, Purpose::of_return(self.callers.len() - 1))?;
         }
         self.callers.pop();
         Ok(())
@@ -117,15 +125,24 @@ impl Checker<'_> {
         let action =
             checkable.then(|| self.runner.action(work, &step.span, plan, scope)).transpose()?;
 
-        let mut may_be_local = true;
+        let mut selected = None;
         if certain && targets.is_known(scope) {
-            let selected = self.runner.inventory.preview(&targets.targets(scope)?);
-            let selected = selected.map_err(|error| error.at(&targets.span))?;
-            action.map_or_else(|| check_supported(&selected), |action| action.check(&selected))?;
-            may_be_local =
-                selected.iter().any(|it| matches!(it.machine().transport, Transport::Local(_)));
+            // A plugin might read a file that an earlier step is yet to write.
+            selected = match self
+                .runner
+                .inventory
+                .foresee(&targets.targets(scope)?, !self.files_may_appear)
+            {
+                Err(error) if error.kind == kind::WILDCARD && self.targets_may_appear => None,
+                foreseen => Some(foreseen.map_err(|error| error.at(&targets.span))?),
+            };
         }
-        self.files_may_appear |= may_be_local || matches!(work, Work::Download { .. });
+        let known = selected.as_deref().unwrap_or_default();
+        action.map_or_else(|| check_supported(known), |action| action.check(known))?;
+        let is_local = known.iter().any(|it| matches!(it.machine().transport, Transport::Local(_)));
+        self.files_may_appear |=
+            selected.is_none() || is_local || matches!(work, Work::Download { .. });
+        self.targets_may_appear |= selected.is_none() || known.iter().any(|it| it.adhoc);
         Ok(())
     }
 
@@ -138,7 +155,7 @@ impl Checker<'_> {
     ) -> Result<()> {
         let Site { plan, step, scope, certain } = *site;
         if !name.is_known(scope) {
-            self.files_may_appear = true;
+            (self.files_may_appear, self.targets_may_appear) = (true, true);
             return Ok(());
         }
         let called = self
@@ -150,9 +167,9 @@ impl Checker<'_> {
         let (mut known, mut pending) = (Hash::new(), Vec::new());
         match targets {
             Some(targets) if targets.is_known(scope) => {
-                called.give_targets(&mut known, targets.evaluate(scope, Purpose::Acting)?)?;
+                called.give_step_targets(&mut known, targets.evaluate(scope, Purpose::Acting)?)?;
             }
-            Some(_) => pending.extend(called.targets_parameter()),
+            Some(_) => pending.push(called.require_targets_parameter()?),
             None => {}
         }
         let (known, pending) = site.arguments(&called.signature, parameters, known, pending)?;
@@ -185,10 +202,7 @@ impl Site<'_> {
                 pending.push(&entry.name);
             }
         }
-        let place = |name: &str| -> Option<Span> {
-            Some(parameters.place_of(name).unwrap_or(self.step.span.clone()))
-        };
-        signature.check(&known, &pending, place)?;
+        signature.check(&known, &pending, parameters.places(&self.step.span))?;
         Ok((known, pending))
     }
 }

@@ -191,7 +191,11 @@ impl Entries {
             .collect()
     }
 
-    pub fn place_of(&self, name: &str) -> Option<Span> {
-        self.0.iter().find(|entry| entry.name == name).map(|entry| entry.key.to(&entry.value.span))
+    /// Where each entry was written; for one that is missing, the step.
+    pub fn places(&self, step: &Span) -> impl Fn(&str) -> Option<Span> {
+        |name| {
+            let entry = self.0.iter().find(|entry| entry.name == name);
+            Some(entry.map_or_else(|| step.clone(), |entry| entry.key.to(&entry.value.span)))
+        }
     }
 }

@@ -52,8 +52,20 @@ impl Plan {
 
     /// The parameter that receives `--targets`, or a `plan` step's `targets`.
     pub fn targets_parameter(&self) -> Option<&'static str> {
-        let targets = self.signature.parameter("targets").filter(|it| it.kind.is_target_spec());
-        self.signature.parameter("nodes").map(|_| "nodes").or(targets.map(|_| "targets"))
+        ["nodes", "targets"].into_iter().find(|name| self.signature.parameter(name).is_some())
+    }
+
+    fn require_targets_parameter(&self) -> Result<&'static str> {
+        self.targets_parameter().ok_or_else(|| {
+            Error::new(kind::PARAMETERS, format!("the plan {} takes no targets", self.name))
+                .hint("give it the parameter `targets: {type: TargetSpec}`, or leave the step's `targets` out")
+        })
+    }
+
+    /// Ignored, a step's targets would let the plan run on others.
+    fn give_step_targets(&self, arguments: &mut Hash, targets: Value) -> Result<()> {
+        self.require_targets_parameter()?;
+        self.give_targets(arguments, targets)
     }
 
     /// Adds the targets to the arguments, if the plan takes any.

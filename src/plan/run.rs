@@ -86,10 +86,9 @@ impl Runner {
                     frame.scope.set(name, &value);
                 }
             }
-            Ok(body
-                .result
-                .as_ref()
-                .map_or(Ok(Value::Null), |it| it.evaluate(&frame.scope, Purpose::Showing))?)
+            Ok(body.result.as_ref().map_or(Ok(Value::Null), |it| {
+                it.evaluate(&frame.scope, Purpose::of_return(depth))
+            })?)
         }
         .await;
         self.executor
@@ -211,10 +210,10 @@ impl Runner {
         called.require_runnable()?;
         let mut arguments = parameters.evaluate(scope, Purpose::Acting)?;
         if let Some(targets) = targets {
-            called.give_targets(&mut arguments, targets.evaluate(scope, Purpose::Acting)?)?;
+            called.give_step_targets(&mut arguments, targets.evaluate(scope, Purpose::Acting)?)?;
         }
-        let place = |name: &str| Some(parameters.place_of(name).unwrap_or(step.span.clone()));
-        let arguments = called.signature.bind(arguments, place)?;
+
+        let arguments = called.signature.bind(arguments, parameters.places(&step.span))?;
         let catch_errors = is_set(step.catch_errors.as_ref(), scope)?;
         match self.plan(&called, arguments, frame.user(step)?, frame.depth + 1).await {
             Err(Failure { error, .. })

@@ -3,7 +3,10 @@
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use crate::model::{Error, Json, JsonMap, kind};
+use crate::model::{Error, Json, JsonMap, REDACTED, kind};
+
+/// As it appears in a result's JSON text.
+pub const SENSITIVE_KEY: &str = "\"_sensitive\"";
 
 /// What a task printed.
 pub struct Printed<'a> {
@@ -49,7 +52,7 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
                 "avoid lone surrogates, huge exponents and very deep nesting",
             );
         }
-        Err(_) => JsonMap::from_iter([("_output".into(), stdout.into())]),
+        Err(_) => JsonMap::from_iter([("_output".into(), as_output(stdout).into())]),
     };
     let error = match value.shift_remove("_error").filter(|error| !error.is_null()) {
         Some(reported) => Some(complete(reported)),
@@ -67,6 +70,14 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
     };
     value.extend(error.map(|error| ("_error".into(), error)));
     value
+}
+
+/// A stray line before a result makes text of it all, and must not thereby show its secret.
+pub fn as_output(stdout: &str) -> String {
+    match stdout.split_once(SENSITIVE_KEY) {
+        Some((before, _)) => format!("{before}{SENSITIVE_KEY}: {REDACTED}"),
+        None => stdout.to_owned(),
+    }
 }
 
 /// Gives a task's own `_error` the keys that every error has.

@@ -85,6 +85,10 @@ impl Sshd {
         fs::read_to_string(self.path("log")).unwrap().matches("Accepted publickey").count()
     }
 
+    pub fn refusals(&self) -> usize {
+        fs::read_to_string(self.path("log")).unwrap().matches("by authenticating user").count()
+    }
+
     /// Like `Project::local`, but through this server, whose key it knows.
     pub fn project(&self) -> Project {
         self.project_with(&format!("private-key: '{}'", self.path("key").display()))

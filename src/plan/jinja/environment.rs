@@ -39,6 +39,8 @@ fn build(purpose: Purpose) -> Environment<'static> {
     });
     filters::install(&mut environment, purpose);
     environment.remove_global("debug");
+    // Its assignments outlive a loop, so it could nest a value deeply enough to overflow the stack.
+    environment.remove_global("namespace");
     environment
 }
 

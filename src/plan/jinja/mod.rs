@@ -19,6 +19,8 @@ use objects::{from_jinja, to_jinja};
 
 /// Functions that need the inventory, and so exist only while a plan runs.
 const INVENTORY_FUNCTIONS: [&str; 2] = ["get_targets", "get_target"];
+/// The compiler recurses on chains of operators, so their length bounds the stack.
+const MAX_TOKENS: usize = 1000;
 /// What a sensitive value turns into inside text. Noncharacters, which nobody types.
 const SECRET_MARK: &str = "\u{FDD0}\u{FDD1}";
 
@@ -27,6 +29,13 @@ pub enum Purpose {
     /// The value may reach a target, where a null or a redacted secret inside text would do harm.
     Acting,
     Showing,
+}
+
+impl Purpose {
+    /// What a called plan returns may go on to a target; the outermost plan's value is only shown.
+    pub fn of_return(depth: usize) -> Self {
+        if depth == 0 { Self::Showing } else { Self::Acting }
+    }
 }
 
 /// The variables of one run of a plan.
@@ -63,6 +72,19 @@ impl Template {
             return Ok(None);
         }
         let environment = environment(Purpose::Acting);
+        let tokens = |text| {
+            Vec::from_iter(
+                tokenize(text, false, environment.syntax().clone()).map_while(Result::ok),
+            )
+        };
+        let written = tokens(text);
+        if written
+            .split(|(token, _)| matches!(token, Token::VariableEnd | Token::BlockEnd))
+            .any(|tag| tag.len() > MAX_TOKENS)
+        {
+            return Err(invalid(format!("an expression has more than {MAX_TOKENS} parts"), place)
+                .hint("write long data as YAML, in an `eval` step"));
+        }
         let compiled = environment.template_from_str(text).map_err(|error| {
             invalid(format!("invalid Jinja: {}", error.detail().unwrap_or("syntax error")), place)
                 .hint("check the braces and quotes; text that holds {{ goes between {% raw %} and {% endraw %}")
@@ -81,12 +103,6 @@ impl Template {
                 .hint(did_you_mean(name, names, otherwise)));
         }
 
-        let tokens = |text| {
-            Vec::from_iter(
-                tokenize(text, false, environment.syntax().clone()).map_while(Result::ok),
-            )
-        };
-        let written = tokens(text);
         check_filters_and_tests(&Vec::from_iter(written.iter().map(|(token, _)| token)), place)?;
         // minijinja overlooks some uses, such as `list[:3]`, so any word that names a variable counts.
         for [(before, _), (token, _)] in written.array_windows() {

@@ -91,6 +91,13 @@ impl Object for Rich {
         }
     }
 
+    fn is_true(self: &Arc<Self>) -> bool {
+        match &self.0 {
+            Value::Sensitive(inner) => to_jinja(inner).is_true(),
+            _ => self.enumerator_len() != Some(0),
+        }
+    }
+
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
         let member = match (&self.0, key.as_str()) {
             (Value::ResultSet(set), None) => {

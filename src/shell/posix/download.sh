@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154,SC2016
-# Prints the file or folder _v_from as entries between marks. Paths are relative to it.
+# Prints the file or folder _v_path as entries between marks. Paths are relative to it.
 
 # Text rather than a function, since `find` needs it too. Arguments: the token, then the paths.
 _v_send='
@@ -20,16 +20,11 @@ _v_send='
   done
 '
 
-case $_v_from in
-  '~' | '~'/*) _v_from=$HOME${_v_from#?} ;;
-  /*) ;;
-  *) _v_from=./$_v_from ;;
-esac
 _v_mark_both begin
-if [ -d "$_v_from" ]; then
-  cd "$_v_from" && find -L . -exec sh -c "$_v_send" sh "$_v_token" {} +
-elif [ -f "$_v_from" ]; then
-  _v_single=$_v_from sh -c "$_v_send" sh "$_v_token" "$_v_from"
+if [ -d "$_v_path" ]; then
+  cd "$_v_path" && find -L . -exec sh -c "$_v_send" sh "$_v_token" {} +
+elif [ -f "$_v_path" ]; then
+  _v_single=$_v_path sh -c "$_v_send" sh "$_v_token" "$_v_path"
 else
   echo 'there is no such file or folder, or it may not be seen' >&2
   false

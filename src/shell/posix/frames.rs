@@ -29,6 +29,8 @@ pub enum Mark {
     Fault(String),
     /// The step's folder could not be removed.
     Leftover,
+    /// The payload's shell was sent a signal while the step ran.
+    Signalled,
     /// The step is over, with this exit code. It is sent twice, once on each stream.
     End(i64),
     /// A download's entry: its path follows, and then its kind.
@@ -53,6 +55,7 @@ impl Mark {
             ("begin", None) => Self::Begin,
             ("fault", Some(code)) => Self::Fault(code.to_owned()),
             ("leftover", None) => Self::Leftover,
+            ("signalled", None) => Self::Signalled,
             ("end", Some(code)) => Self::End(code.parse().ok()?),
             ("entry", None) => Self::Entry,
             ("folder", None) => Self::Folder,

@@ -3,6 +3,7 @@
 
 # The folder to remove on the way out, once it is ours.
 _v_owned=
+_v_signalled=
 
 _v_mark() { printf '\036%s %s\n' "$_v_token" "$*"; }
 
@@ -18,6 +19,7 @@ _v_clean() {
 # Cleaning comes first, because printing fails once the connection is lost.
 _v_end() {
   _v_clean || _v_mark leftover
+  [ -z "$_v_signalled" ] || _v_mark signalled
   _v_mark_both end "$1"
   exit "$1"
 }
@@ -26,6 +28,9 @@ _v_fault() {
   _v_mark fault "$1"
   _v_end 1
 }
+
+# Called before the step's own code, which may signal its whole group (`kill 0`) and still has a result.
+_v_outlast() { trap _v_signalled=yes HUP INT TERM; }
 
 trap '_v_clean; exit 143' HUP INT PIPE TERM
 _v_mark_both start $$

@@ -8,6 +8,9 @@ use super::script::Script;
 use super::{Part, Payload};
 use crate::model::{Content, ShellOptions, random_token};
 
+/// What a pipe always takes without a reader.
+const SMALLEST_PIPE: usize = 512;
+
 /// The private folder that a script or a task is copied to.
 pub struct WorkFolder {
     pub path: String,
@@ -48,7 +51,7 @@ pub fn command(
 ) -> Payload {
     let mut payload = Payload { interactive: true, ..Payload::new() };
     let script = &mut payload.body;
-    script.line("_v_command=@@", &[&text]).code(quiet_terminal(tty)).code("(\n");
+    script.line("_v_command=@@", &[&text]).code(before_own_code(tty)).code("(\n");
     if login_shell {
         script.include(include_str!("login.sh"));
     } else {
@@ -87,9 +90,15 @@ pub fn program(
     if !folder.cleanup {
         script.code("_v_owned=\n");
     }
-    script.code(quiet_terminal(tty)).code("_v_mark_both begin\n");
+    script.code(before_own_code(tty)).code("_v_mark_both begin\n");
     if let Some(input) = run.stdin {
-        script.print(input.as_bytes()).code(" 2>/dev/null | ");
+        // In the background, or a child that keeps the pipe open without reading would hold us up.
+        let waits = input.len() > SMALLEST_PIPE;
+        script
+            .code("{ ")
+            .print(input.as_bytes())
+            .code(if waits { " & }" } else { "; }" })
+            .code(" 2>/dev/null | ");
     }
     export(script.code("(\n"), run.environment)
         .code("exec \"$@\"")
@@ -139,8 +148,8 @@ fn export<'a>(script: &'a mut Script, environment: &[(String, String)]) -> &'a m
 }
 
 /// Nobody types at the terminal, so a read from it is made to find the end of input at once.
-fn quiet_terminal(tty: bool) -> &'static str {
-    if tty { "stty -icanon min 0 time 0 <&1 2>/dev/null\n" } else { "" }
+fn before_own_code(tty: bool) -> &'static str {
+    if tty { "stty -icanon min 0 time 0 <&1 2>/dev/null\n_v_outlast\n" } else { "_v_outlast\n" }
 }
 
 /// The step must never read the payload's own input.

@@ -43,8 +43,8 @@ impl<'a> Destination<'a> {
             let name = self.name.as_os_str().as_bytes();
             payload
                 .body
-                .code("[ ! -d \"$_v_to\" ] || _v_mark folder\n")
-                .line(r#"mv -f "$_v_dir"/@@ "$_v_to" || _v_fault MV_ERROR"#, &[&name]);
+                .code("[ ! -d \"$_v_path\" ] || _v_mark folder\n")
+                .line(r#"mv -f "$_v_dir"/@@ "$_v_path" || _v_fault MV_ERROR"#, &[&name]);
         } else {
             payload.body.code("_v_owned=\n");
         }
@@ -60,7 +60,8 @@ impl<'a> Destination<'a> {
         let mut payload = Payload::new();
         payload
             .body
-            .line("_v_to=@@ _v_stage=@@", &[&self.path, &self.staging_name])
+            .line("_v_path=@@ _v_stage=@@", &[&self.path, &self.staging_name])
+            .include(include_str!("path.sh"))
             .include(include_str!("upload.sh"))
             .code(if create { "_v_open\n" } else { "" })
             .code("_v_owned=$_v_dir\n");
@@ -70,6 +71,10 @@ impl<'a> Destination<'a> {
 
 pub fn download(source: &str) -> Payload {
     let mut payload = Payload::new();
-    payload.body.line("_v_from=@@", &[&source]).include(include_str!("download.sh"));
+    payload
+        .body
+        .line("_v_path=@@", &[&source])
+        .include(include_str!("path.sh"))
+        .include(include_str!("download.sh"));
     payload
 }

@@ -1,13 +1,8 @@
 # shellcheck shell=sh disable=SC2154,SC2034
-# Chooses _v_dir, in which an upload is put together. It lies beside the destination _v_to, so
+# Chooses _v_dir, in which an upload is put together. It lies beside the destination _v_path, so
 # that the last step is a rename and nobody ever sees half a file. Given too: _v_stage, its name.
 
-case $_v_to in
-  '~' | '~'/*) _v_to=$HOME${_v_to#?} ;;
-  /*) ;;
-  *) _v_to=./$_v_to ;;
-esac
-if [ -d "$_v_to" ]; then _v_dir=$_v_to/$_v_stage; else _v_dir=${_v_to%/*}/$_v_stage; fi
+if [ -d "$_v_path" ]; then _v_dir=$_v_path/$_v_stage; else _v_dir=${_v_path%/*}/$_v_stage; fi
 
 _v_refuse() {
   printf '%s\n' "$1" >&2
@@ -16,7 +11,7 @@ _v_refuse() {
 
 _v_open() {
   [ -d "${_v_dir%/*}/" ] || _v_refuse "there is no folder ${_v_dir%/*}"
-  [ ! -e "$_v_to" ] || [ -f "$_v_to" ] || [ -d "$_v_to" ] || _v_refuse 'it is a device, pipe or socket'
+  [ ! -e "$_v_path" ] || [ -f "$_v_path" ] || [ -d "$_v_path" ] || _v_refuse 'it is a device, pipe or socket'
   mkdir -m 700 "$_v_dir" 2>/dev/null || _v_refuse "cannot write in ${_v_dir%/*}/"
 }
 
