@@ -55,9 +55,8 @@ pub enum ScriptVerb {
 #[derive(Subcommand)]
 pub enum TaskVerb {
     /// Run a task on the targets
-    #[command(
-        after_help = "Example:\n  volley task run package action=install name=nginx --targets web --run-as root"
-    )]
+    #[command(after_help = "Example:\n  volley task run package action=install name=nginx \
+                            --targets web --run-as root")]
     Run(TaskRun),
     /// List the tasks, or describe one
     #[command(after_help = "Example:\n  volley task show package")]

@@ -117,7 +117,8 @@ impl Context<'_> {
             (None, None) if self.default_inventory().exists() => Some(self.default_inventory()),
             (None, None) => {
                 if self.workstation.cwd.join("inventory.yaml").exists() {
-                    let msg = "./inventory.yaml is not read, as this folder is not the project; put a bolt-project.yaml beside it, or pass -i";
+                    let msg = "./inventory.yaml is not read, as this folder is not the project; \
+                               put a bolt-project.yaml beside it, or pass -i";
                     self.events.warn(Warning::new("unread_inventory", msg));
                 }
                 None
@@ -138,13 +139,15 @@ impl Context<'_> {
             .private_key
             .as_ref()
             .map(|key| self.workstation.expand(key, &self.workstation.cwd));
+        let login = password(&flags.password, flags.password_prompt, "Login password")?;
+        let sudo = password(&flags.sudo_password, flags.sudo_password_prompt, "Password for sudo")?;
         let options = json!({
             "user": flags.user,
-            "password": password(&flags.password, flags.password_prompt, "Login password")?,
+            "password": login,
             "private-key": key.map(|key| key.display().to_string()),
             "host-key-check": switch(flags.host_key_check, flags.no_host_key_check),
             "run-as": flags.run_as,
-            "sudo-password": password(&flags.sudo_password, flags.sudo_password_prompt, "Password for sudo")?,
+            "sudo-password": sudo,
             "sudo-executable": flags.sudo_executable,
             "connect-timeout": flags.connect_timeout,
             "tty": switch(flags.tty, flags.no_tty),

@@ -49,11 +49,14 @@ pub fn parameters(
 fn json_parameters(source: &Source) -> Result<Hash> {
     let refuse = |why: String| {
         Error::new(kind::CLI, format!("--params from {} {why}", source.name))
-            .hint(r#"write {"name": "value"}, with double quotes; in a shell, put single quotes around it"#)
+            .hint(r#"write {"name": "value"}; in a shell, put single quotes around it"#)
     };
     let has_long_digits =
         || source.text.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 19);
-    let is_rounded = |value: &Value| matches!(value, Value::Float(number) if number.abs() >= i64::MAX as f64 && has_long_digits());
+    let is_rounded = |value: &Value| {
+        matches!(value, Value::Float(number) if number.abs() >= i64::MAX as f64)
+            && has_long_digits()
+    };
     match serde_json::from_str::<Json>(&source.text).map(Value::from) {
         Ok(value) if value.any(&is_rounded) => {
             Err(refuse("has a whole number too large to hold".into()).hint("put it in quotes"))

@@ -25,7 +25,8 @@ enum Ending {
 }
 
 pub fn read(path: &Path, wanted: Rerun) -> Result<Vec<String>> {
-    let hint = "name the targets with --targets; a plan is recorded only if a failed step stops it, or it returns a step's results";
+    let hint = "name the targets with --targets; a plan is recorded only if a failed step stops \
+                it, or it returns a step's results";
     let source =
         read_source(path).map_err(|error| error.context("there is no last run").hint(hint))?;
     let entries: Vec<Entry> = serde_json::from_str(&source.text).map_err(|error| {

@@ -8,8 +8,9 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::capture::Tail;
+use super::failure::unreadable;
 use super::launch::{PATIENCE, Shell, Silence};
-use crate::model::{Content, Error, Result, Stream, describe_io, kind};
+use crate::model::{Content, Error, Result, Stream};
 use crate::shell::posix::{Decoder, Frame, Mark, Payload};
 use crate::transport::{Exit, Output};
 
@@ -244,10 +245,4 @@ async fn feed(content: Option<Content>, input: Option<mpsc::Sender<Bytes>>) -> R
         _ => {}
     }
     Ok(())
-}
-
-pub fn unreadable(path: &std::path::Path, error: &std::io::Error) -> Error {
-    Error::new(kind::TASK_FILE, format!("Cannot read {}: {}", path.display(), describe_io(error)))
-        .code("READ_ERROR")
-        .hint("the file changed or went away during the run; run again")
 }

@@ -95,8 +95,8 @@ async fn elevate(process: &mut Process, elevation: Elevation<'_>) -> Result<()> 
             (Heard::Nothing(Silence::Lost), _) => return Err(Silence::Lost.into_error("")),
             (Heard::Nothing(silence), _) => {
                 let said = listener.said[1].text().or(listener.said[0].text());
-                let hint = "check that sudo is installed and lets this login run `sh` as that user; \
-                            if it requires a terminal, set `tty: true`";
+                let hint = "check that sudo is installed and lets this login run `sh` as that \
+                            user; if it requires a terminal, set `tty: true`";
                 return failed("SUDO_DENIED", &said.unwrap_or_else(|| silence.to_string()), hint);
             }
         }

@@ -5,6 +5,7 @@ mod action;
 mod capture;
 mod download;
 mod exchange;
+mod failure;
 mod interrupt;
 mod launch;
 mod pool;
@@ -149,7 +150,8 @@ impl Executor {
         if *concurrency < settings.concurrency.min(targets) {
             let limit = settings.open_file_limit;
             let msg = format!(
-                "the limit of {limit} open files allows {concurrency} targets at a time; `ulimit -n` raises it"
+                "the limit of {limit} open files allows {concurrency} targets at a time; `ulimit \
+                 -n` raises it"
             );
             self.events.warn(Warning::new("low_ulimit", msg));
         }

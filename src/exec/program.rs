@@ -15,7 +15,8 @@ pub async fn command(
     text: &str,
     environment: &[(String, String)],
 ) -> Result<TargetResult> {
-    // Bolt's rule: `sh` takes over from the login shell once variables or another user are involved.
+    // Bolt's rule: `sh` takes over from the login shell once variables or another user
+    // are involved.
     let login_shell = session.over_ssh && session.elevation.is_none() && environment.is_empty();
     let payload = posix::command(text, environment, login_shell, session.shell.tty);
     let mut capture = Capture::new(session.executor, session.target, false);
@@ -50,7 +51,8 @@ pub async fn task(
     let program = implementation.program.as_ref().map_err(Error::clone)?;
     let folder = WorkFolder::new(session.shell);
 
-    // In the environment a null is the text `null`, which our own tasks could not tell from a value.
+    // In the environment a null is the text `null`, which our own tasks could not tell
+    // from a value.
     let given =
         arguments.iter().filter(|(_, value)| !(task.module.is_built_in() && value.is_null()));
     let mut all: JsonMap =

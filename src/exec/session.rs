@@ -1,11 +1,13 @@
-//! One action on one target: its connection, its user, its deadline, and the truth about how it ended.
+//! One action on one target: its connection, its user, its deadline, and the truth
+//! about how it ended.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::exchange::{Break, Ending, Exchange, Sink, unreadable, until};
+use super::exchange::{Break, Ending, Exchange, Sink, until};
+use super::failure::{fault, outcome_unknown, unreadable};
 use super::launch::{self, Silence};
 use super::pool::Lease;
 use super::{Action, Executor, Request, download, program, upload};
@@ -96,7 +98,8 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Runs a payload to its end. `doing` words its faults, and `folder` is removed if it is killed.
+    /// Runs a payload to its end. `doing` words its faults, and `folder` is removed if
+    /// it is killed.
     pub async fn run(
         &self,
         payload: &Payload,
@@ -133,9 +136,15 @@ impl Session<'_> {
         match ending.fault {
             Some((code, said)) => Err(fault(&code, doing, &said)),
             None if payload.interactive && ending.exit_code == 0 && !exchange.has_begun() => {
-                Err(Error::new(kind::CONNECT, "Nothing was run: the login shell's start-up files ended it")
-                    .code("CONNECT_ERROR")
-                    .hint("they are read once for the login and again for the command, and must allow that"))
+                Err(Error::new(
+                    kind::CONNECT,
+                    "Nothing was run: the login shell's start-up files ended it",
+                )
+                .code("CONNECT_ERROR")
+                .hint(
+                    "they are read once for the login and again for the command, and must allow \
+                     that",
+                ))
             }
             None => Ok(ending.exit_code),
         }
@@ -147,7 +156,8 @@ impl Session<'_> {
         self.aftercare(payload).await;
     }
 
-    /// Runs a payload of our own even though the action's time is up, and gives whether it succeeded.
+    /// Runs a payload of our own even though the action's time is up, and gives whether
+    /// it succeeded.
     async fn aftercare(&self, payload: &Payload) -> bool {
         let attempt = async { self.send(payload).await.ok()?.follow(&mut ()).await.ok() };
         matches!(timeout(AFTERCARE_TIME, attempt).await, Ok(Some(Ending { exit_code: 0, .. })))
@@ -171,7 +181,7 @@ impl Session<'_> {
             () = until(self.deadline) => {
                 let seconds = self.executor.settings.timeout.unwrap_or_default().as_secs_f64();
                 Error::new(kind::TIMEOUT, format!("the time limit of {seconds} s was reached"))
-                    .hint("raise --timeout, or find out what the step was waiting for")
+                    .hint("raise --timeout, or find what the step was waiting for")
             }
             () = self.executor.interrupt.ending() => {
                 Error::new(kind::CANCELLED, "the run was interrupted")
@@ -212,7 +222,11 @@ impl Session<'_> {
             return Ok(ending);
         }
         if killed {
-            Err(stop.context("The step was ended part way").hint("check the target; work that the step had detached, such as a package transaction, goes on to its end"))
+            let advice = stop.hint.clone().unwrap_or_default();
+            let hint = format!(
+                "{advice}; work that it had detached, such as a package transaction, goes on"
+            );
+            Err(stop.context("The step was ended part way").hint(hint))
         } else {
             Err(unconfirmed())
         }
@@ -229,45 +243,4 @@ pub async fn load(part: &mut Part<'_>) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn outcome_unknown(why: impl std::fmt::Display) -> Error {
-    Error::new(
-        kind::OUTCOME_UNKNOWN,
-        format!("The step was sent, but its outcome is unknown: {why}"),
-    )
-    .hint("it may have finished, or still be running; check the target before running it again")
-}
-
-fn fault(code: &str, doing: &str, said: &str) -> Error {
-    let space = "check the free space and permissions there";
-    let (code, cause, hint) = match code {
-        "TMPDIR_ERROR" => {
-            ("TMPDIR_ERROR", said, "set `tmpdir` to a folder that this user can write in")
-        }
-        "NOEXEC_ERROR" => (
-            "TMPDIR_ERROR",
-            "the temporary folder is mounted noexec",
-            "set `tmpdir` to a folder from which programs may be run",
-        ),
-        "SIZE_ERROR" => (
-            "WRITE_ERROR",
-            "the file changed size on the way",
-            "run again once nothing is writing to it",
-        ),
-        "MV_ERROR" => (
-            "MV_ERROR",
-            said,
-            "the destination's folder must exist and be writable (see --run-as), and a folder that has content is never replaced",
-        ),
-        "DOWNLOAD_ERROR" => (
-            "DOWNLOAD_ERROR",
-            said,
-            "check the path, and that this user may read it (see --run-as)",
-        ),
-        "MKDIR_ERROR" => ("MKDIR_ERROR", said, space),
-        "CHMOD_ERROR" => ("CHMOD_ERROR", said, space),
-        _ => ("WRITE_ERROR", said, space),
-    };
-    Error::new(kind::TASK_FILE, format!("Cannot {doing}: {cause}")).code(code).hint(hint)
 }

@@ -99,7 +99,8 @@ impl Index {
         Ok(id)
     }
 
-    /// The target that a bare string means: one of that name or alias, or else a new one at that URI.
+    /// The target that a bare string means: one of that name or alias, or else a new
+    /// one at that URI.
     pub fn refer(&mut self, text: &str, place: Option<&Span>) -> Result<usize> {
         if let Some(Name::Host(id) | Name::Alias(id)) = self.names.get(&uri::without_password(text))
         {

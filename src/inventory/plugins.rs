@@ -203,9 +203,11 @@ impl References {
                 return Error::new(kind::UNSUPPORTED, "PuppetDB is not supported")
                     .hint("list the targets, or fetch them with the task plugin");
             }
-            let modules = self.project.modules.all().into_iter().filter(is_plugin).map(|it| it.name);
+            let modules =
+                self.project.modules.all().into_iter().filter(is_plugin).map(|it| it.name);
             let otherwise = format!(
-                "{} are built in; any other is a module with a bolt_plugin.json, on the module path",
+                "{} are built in; any other is a module with a bolt_plugin.json, on the module \
+                 path",
                 BUILT_IN.join(", ")
             );
             Error::new(kind::UNKNOWN_PLUGIN, format!("there is no plugin named '{name}'"))

@@ -173,7 +173,8 @@ impl Resolver {
             && !["localhost", "127.0.0.1", "::1"].contains(&address.as_str())
         {
             let msg = format!(
-                "{place}: a target named localhost is this machine, not {address}; rename it, or write ssh://{address}"
+                "{place}: a target named localhost is this machine, not {address}; rename it, or \
+                 write ssh://{address}"
             );
             self.events.warn(Warning::new("localhost_uri", msg));
         }

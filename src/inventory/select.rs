@@ -105,7 +105,8 @@ fn warn_if_misspelt(index: &Index, name: &str, events: &Events) {
         .filter(|(_, it)| !matches!(it, Name::Host(id) if index.hosts[*id].adhoc));
     if let Some(near) = closest(name, written.map(|(name, _)| name)) {
         let msg = format!(
-            "'{name}' is not in the inventory, so it is taken as a host name; did you mean '{near}'?"
+            "'{name}' is not in the inventory, so it is taken as a host name; did you mean \
+             '{near}'?"
         );
         events.warn(Warning::new("unknown_target", msg));
     }

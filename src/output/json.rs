@@ -1,4 +1,5 @@
-//! `--format json`: standard output is exactly one JSON document, and all else goes to standard error.
+//! `--format json`: standard output is exactly one JSON document, and all else goes to
+//! standard error.
 
 use super::screen::{Screen, Tone, readable};
 use super::{Outcome, Renderer, Settings, result};

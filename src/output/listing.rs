@@ -34,9 +34,15 @@ pub enum Listing {
 impl Listing {
     pub fn target_details(target: &Target) -> Json {
         json!({
-            "name": target.name, "uri": target.uri, "alias": target.aliases, "config": target.shown_config,
-            "vars": target.vars, "features": target.features, "facts": target.facts,
-            "plugin_hooks": target.plugin_hooks, "groups": target.groups,
+            "name": target.name,
+            "uri": target.uri,
+            "alias": target.aliases,
+            "config": target.shown_config,
+            "vars": target.vars,
+            "features": target.features,
+            "facts": target.facts,
+            "plugin_hooks": target.plugin_hooks,
+            "groups": target.groups,
         })
     }
 
@@ -44,7 +50,8 @@ impl Listing {
         let path = |path: &PathBuf| path.display().to_string();
         match self {
             Self::Content { noun, items, modulepath } => {
-                json!({format!("{noun}s"): items, "modulepath": Vec::from_iter(modulepath.iter().map(path))})
+                let modulepath = Vec::from_iter(modulepath.iter().map(path));
+                json!({format!("{noun}s"): items, "modulepath": modulepath})
             }
             Self::Task(task) => {
                 let files = task
@@ -65,7 +72,12 @@ impl Listing {
                     }
                 }
                 let module_dir = task.module.root.to_string();
-                json!({"name": task.name, "files": Vec::from_iter(files), "metadata": metadata, "module_dir": module_dir})
+                json!({
+                    "name": task.name,
+                    "files": Vec::from_iter(files),
+                    "metadata": metadata,
+                    "module_dir": module_dir,
+                })
             }
             Self::Plan(plan) => {
                 let parameters = plan
@@ -74,8 +86,12 @@ impl Listing {
                     .iter()
                     .map(|it| (it.name.clone(), parameter_json(it)));
                 json!({
-                    "name": plan.name, "description": plan.description, "parameters": JsonMap::from_iter(parameters),
-                    "private": plan.private, "summary": null, "docstring": plan.description,
+                    "name": plan.name,
+                    "description": plan.description,
+                    "parameters": JsonMap::from_iter(parameters),
+                    "private": plan.private,
+                    "summary": null,
+                    "docstring": plan.description,
                     "module_dir": plan.module.root.to_string(),
                 })
             }
@@ -92,11 +108,16 @@ impl Listing {
                 };
                 let (adhoc, written) = (part(true), part(false));
                 json!({
-                    "adhoc": {"count": adhoc.len(), "targets": adhoc},
+                    "adhoc": {"count": adhoc.len(),
+                    "targets": adhoc},
                     "inventory": {
-                        "count": written.len(), "targets": written, "file": file.as_ref().map(path), "default": path(default),
+                        "count": written.len(),
+                        "targets": written,
+                        "file": file.as_ref().map(path),
+                        "default": path(default),
                     },
-                    "targets": all, "count": all.len(),
+                    "targets": all,
+                    "count": all.len(),
                 })
             }
             Self::Groups(names) => json!({"count": names.len(), "groups": names}),

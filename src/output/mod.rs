@@ -123,7 +123,8 @@ impl Printer {
                 let text = if *ending {
                     "Ending the steps that are running..."
                 } else {
-                    "Starting nothing new, and waiting for what is running. Interrupt again to end it."
+                    "Starting nothing new, and waiting for what is running. Interrupt again to end \
+                     it."
                 };
                 self.screen.line(Stream::Stderr, &[(Tone::Notice, text)]);
             }

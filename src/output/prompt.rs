@@ -8,7 +8,8 @@ use crate::model::{Error, Result, Secret, describe_io, kind};
 
 const MAX_ANSWER: u64 = 64 << 10;
 
-/// On the terminal and without echo. With no terminal, the answer is the next line of standard input.
+/// On the terminal and without echo. With no terminal, the answer is the next line of
+/// standard input.
 pub fn prompt(message: &str) -> Result<Secret> {
     let question = format!("{}: ", printable(message.trim_end_matches([':', ' '])));
     let answer = if File::open("/dev/tty").is_ok() {

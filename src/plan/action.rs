@@ -96,8 +96,14 @@ impl Runner {
             .filter(|part| *part != Component::CurDir)
             .peekable();
         if parts.peek().is_none() || !parts.all(|part| matches!(part, Component::Normal(_))) {
-            return Err(Error::new(kind::VALIDATION, format!("a plan cannot download to '{destination}'"))
-                .hint("give a relative path without `..`; it is made inside the project's downloads folder"));
+            return Err(Error::new(
+                kind::VALIDATION,
+                format!("a plan cannot download to '{destination}'"),
+            )
+            .hint(
+                "give a relative path without `..`; it is made inside the project's downloads \
+                 folder",
+            ));
         }
         Ok(self.project.root.join("downloads").join(destination).components().collect())
     }

@@ -146,13 +146,22 @@ impl Expr {
 
     fn public_text(&self, value: &Value) -> Result<String> {
         match value {
-            Value::String(_) | Value::Target(_) | Value::Bool(_) | Value::Integer(_) | Value::Float(_) => Ok(json_text(&value.to_json())),
+            Value::String(_)
+            | Value::Target(_)
+            | Value::Bool(_)
+            | Value::Integer(_)
+            | Value::Float(_) => Ok(json_text(&value.to_json())),
             Value::Sensitive(_) => Err(self
-                .error("a sensitive value here would be visible in output and in the list of processes")
+                .error(
+                    "a sensitive value here would be visible in output and in the list of \
+                     processes",
+                )
                 .hint("pass it in `env_vars` instead")),
-            other => Err(self
-                .error(format!("this must be text, but is {}", other.type_name()))
-                .hint("`| default('...', true)` replaces a null, and `| tojson` turns data into text")),
+            other => {
+                Err(self.error(format!("this must be text, but is {}", other.type_name())).hint(
+                    "`| default('...', true)` replaces a null, and `| tojson` turns data into text",
+                ))
+            }
         }
     }
 

@@ -1,4 +1,5 @@
-//! Finds plans, and keeps each plan and task once it is loaded, so that what runs is what was checked.
+//! Finds plans, and keeps each plan and task once it is loaded, so that what runs is
+//! what was checked.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};

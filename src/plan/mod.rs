@@ -57,8 +57,10 @@ impl Plan {
 
     fn require_targets_parameter(&self) -> Result<&'static str> {
         self.targets_parameter().ok_or_else(|| {
-            Error::new(kind::PARAMETERS, format!("the plan {} takes no targets", self.name))
-                .hint("give it the parameter `targets: {type: TargetSpec}`, or leave the step's `targets` out")
+            Error::new(kind::PARAMETERS, format!("the plan {} takes no targets", self.name)).hint(
+                "give it the parameter `targets: {type: TargetSpec}`, or leave the step's \
+                 `targets` out",
+            )
         })
     }
 

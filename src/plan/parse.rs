@@ -31,7 +31,8 @@ pub fn plan(name: String, source: &Arc<Source>, modules: &Modules, module: Modul
             None => Err(Error::new(
                 kind::UNSUPPORTED,
                 format!(
-                    "{name} has no `syntax: jinja`, and Volley does not evaluate Puppet expressions"
+                    "{name} has no `syntax: jinja`, and Volley does not evaluate Puppet \
+                     expressions"
                 ),
             )
             .at(&document.span.line())

@@ -178,7 +178,10 @@ impl Runner {
         } else {
             let failed = count(results.with_status(Status::Failure).results().len(), "target");
             Error::new(kind::RUN_FAILURE, format!("the plan stopped: {label} failed on {failed}"))
-.hint("no later step ran on any target; mend what the failed ones report, and run it again")
+                .hint(
+                    "no later step ran on any target; mend what the failed ones report, and run \
+                     it again",
+                )
         };
         let error = error.detail("action", work.kind().function()).detail("object", object);
         Err(Failure {

@@ -191,8 +191,10 @@ fn condition(step: &Node, names: &[String]) -> Result<Option<Expr>> {
 fn name(node: &Node, taken: &[String]) -> Result<String> {
     let name = node.text("'name'")?;
     if !is_identifier(&name.replace('_', "a")) || RESERVED.contains(&name) {
-        return Err(invalid(format!("'{name}' cannot name a step"), &node.span)
-            .hint("it becomes a variable: use lower-case letters, digits and underscores; prose goes in `description`"));
+        return Err(invalid(format!("'{name}' cannot name a step"), &node.span).hint(
+            "it becomes a variable: use lower-case letters, digits and underscores; prose goes in \
+             `description`",
+        ));
     }
     if taken.iter().any(|other| other == name) {
         return Err(invalid(

@@ -89,7 +89,8 @@ impl Location {
         }
     }
 
-    /// This file, or this folder and all in it, to be copied under the name `to`. Links are followed.
+    /// This file, or this folder and all in it, to be copied under the name `to`. Links
+    /// are followed.
     pub fn entries(&self, to: &Path) -> Result<Vec<FileEntry>> {
         match (self, self.embedded()) {
             (Self::Disk(path), _) => walk(path, to),

@@ -100,7 +100,8 @@ impl Modules {
             _ if is_other => format!("it is a {other}: `volley {other} run {name}`"),
             None if !name.split("::").all(is_identifier) => {
                 format!(
-                    "a {noun}'s name, and its file's, has only lower-case letters, digits and underscores"
+                    "a {noun}'s name, and its file's, has only lower-case letters, digits and \
+                     underscores"
                 )
             }
             Some(near) => format!("did you mean '{near}'?"),

@@ -16,7 +16,8 @@ pub struct Input {
 }
 
 impl Input {
-    /// What the environment cannot hold goes by stdin only, or is refused if the task reads no stdin.
+    /// What the environment cannot hold goes by stdin only, or is refused if the task
+    /// reads no stdin.
     pub fn encode(arguments: JsonMap, method: InputMethod) -> Result<Self> {
         let mut input = Self::default();
         let mut room = MAX_ENVIRONMENT;

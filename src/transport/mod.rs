@@ -48,7 +48,8 @@ impl Connector {
 }
 
 impl Connection {
-    /// Gives `command` to the login shell, on a pseudo-terminal if asked and the transport has them.
+    /// Gives `command` to the login shell, on a pseudo-terminal if asked and the
+    /// transport has them.
     pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
         match self {
             Self::Local(workstation) => local::spawn(command, workstation),

@@ -82,10 +82,10 @@ fn errors_name_the_place_and_the_cure() {
 
 #[test]
 fn any_jumble_of_tokens_is_parsed_or_refused_with_a_hint() {
-    let pieces: Vec<&str> =
-        "Array Struct Enum Kit::Tree Pattern [ [ ] ] { } , => ' \" / \\ - 0x 1 1.e é default # /* :"
-            .split(' ')
-            .collect();
+    let pieces: Vec<&str> = "Array Struct Enum Kit::Tree Pattern [ [ ] ] { } , => ' \" / \\ - 0x \
+                             1 1.e é default # /* :"
+        .split(' ')
+        .collect();
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..5000 {
         let text: String =

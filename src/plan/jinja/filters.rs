@@ -28,19 +28,16 @@ pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
     {
         guard(environment, filter, move |arguments| texts(arguments, purpose));
     }
-    for filter in originals!(join) {
-        guard(environment, filter, move |arguments| {
-            let items = arguments[0].try_iter()?.map(|item| as_text(&item, purpose));
-            arguments[0] = items.collect::<Result<_, _>>()?;
-            Ok(())
-        });
-    }
-    for filter in originals!(tojson) {
-        guard(environment, filter, move |arguments| {
-            arguments[0] = to_jinja(&showable(&arguments[0], purpose)?.to_json().into());
-            Ok(())
-        });
-    }
+    let [join, tojson] = originals!(join, tojson);
+    guard(environment, join, move |arguments| {
+        let items = arguments[0].try_iter()?.map(|item| as_text(&item, purpose));
+        arguments[0] = items.collect::<Result<_, _>>()?;
+        Ok(())
+    });
+    guard(environment, tojson, move |arguments| {
+        arguments[0] = to_jinja(&showable(&arguments[0], purpose)?.to_json().into());
+        Ok(())
+    });
     for filter in originals!(selectattr, rejectattr) {
         guard(environment, filter, |arguments| match arguments {
             [_, _, test, ..] if matches!(test.as_str(), Some("defined" | "undefined")) => Ok(()),
@@ -63,7 +60,8 @@ pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
     }
 }
 
-/// Replaces a filter by one that first passes its arguments, never none, through `prepare`.
+/// Replaces a filter by one that first passes its arguments (always at least one)
+/// through `prepare`.
 fn guard(
     environment: &mut Environment<'static>,
     (name, original): (&'static str, Jinja),
@@ -102,7 +100,8 @@ fn require_member(items: &Jinja, member: &Jinja) -> Result<(), Error> {
             };
             if path.split('.').try_fold(item, step).is_none() {
                 let hint = format!(
-                    "check the spelling; if only some have it, put `| selectattr('{path}', 'defined')` first"
+                    "check the spelling; if only some have it, put `| selectattr('{path}', \
+                     'defined')` first"
                 );
                 return Err(problem(format!("not every item has '{path}'"), &hint));
             }

@@ -87,7 +87,10 @@ impl Template {
         }
         let compiled = environment.template_from_str(text).map_err(|error| {
             invalid(format!("invalid Jinja: {}", error.detail().unwrap_or("syntax error")), place)
-                .hint("check the braces and quotes; text that holds {{ goes between {% raw %} and {% endraw %}")
+                .hint(
+                    "check the braces and quotes; text that holds {{ goes between {% raw %} and \
+                     {% endraw %}",
+                )
         })?;
         let globals = || environment.globals().map(|(name, _)| name);
         let mut variables = Vec::from_iter(compiled.undeclared_variables(false));
@@ -104,7 +107,8 @@ impl Template {
         }
 
         check_filters_and_tests(&Vec::from_iter(written.iter().map(|(token, _)| token)), place)?;
-        // minijinja overlooks some uses, such as `list[:3]`, so any word that names a variable counts.
+        // minijinja overlooks some uses, such as `list[:3]`, so any word that names a
+        // variable counts.
         for [(before, _), (token, _)] in written.array_windows() {
             if let (false, Token::Ident(name)) = (matches!(before, Token::Dot | Token::Pipe), token)
                 && (names.iter().any(|known| known == name) || INVENTORY_FUNCTIONS.contains(name))
@@ -165,7 +169,8 @@ impl Template {
         let (msg, hint) = match (error.kind(), error.detail()) {
             (ErrorKind::UndefinedError, _) => (
                 format!("undefined value in `{culprit}`"),
-                "check the spelling, or allow for it with `| default(...)`; a step has a result for each target, as in `step.first.stdout`",
+                "check the spelling, or allow for it with `| default(...)`; a step has a result \
+                 for each target, as in `step.first.stdout`",
             ),
             (ErrorKind::OutOfFuel, _) => {
                 ("the expression does too much work".into(), "move the work into a task")

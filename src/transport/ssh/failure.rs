@@ -23,8 +23,8 @@ pub enum Failure {
     UnknownAlgorithm { option: &'static str, name: String },
     #[error("{0}")]
     Protocol(russh::Error),
-    #[error("its host key ({fingerprint}) is not in known_hosts{}", .unreadable.as_deref().unwrap_or(""))]
-    UnknownHostKey { fingerprint: String, unreadable: Option<String> },
+    #[error("its host key ({fingerprint}) is not in known_hosts{unreadable}")]
+    UnknownHostKey { fingerprint: String, unreadable: String },
     #[error("its host key ({fingerprint}) differs from the one at {place}")]
     ChangedHostKey { fingerprint: String, place: String, name: String },
     #[error("its host key is revoked at {place}")]
@@ -76,13 +76,15 @@ impl Failure {
             Self::UnknownHostKey { .. } => (
                 "HOST_KEY_ERROR",
                 format!(
-                    "run `ssh -p {port} {host}` once and compare the key, or pass --no-host-key-check"
+                    "run `ssh -p {port} {host}` once and compare the key, or pass \
+                     --no-host-key-check"
                 ),
             ),
             Self::ChangedHostKey { name, .. } => (
                 "HOST_KEY_ERROR",
                 format!(
-                    "this may be an impostor; if the host was rebuilt, run `ssh-keygen -R '{name}'`"
+                    "this may be an impostor; if the host was rebuilt, run `ssh-keygen -R \
+                     '{name}'`"
                 ),
             ),
             Self::RevokedHostKey { .. } => ("HOST_KEY_ERROR", "give the host a new key".into()),

@@ -23,7 +23,8 @@ pub struct KnownHosts {
     by_name: HashMap<String, Vec<Arc<Record>>>,
     /// Lines that must be tried one by one.
     by_pattern: Vec<(Pattern, Arc<Record>)>,
-    unreadable: Option<String>,
+    /// A remark on a file that could not be read, or nothing.
+    unreadable: String,
 }
 
 enum Pattern {
@@ -44,7 +45,8 @@ struct Record {
 pub struct Records {
     name: String,
     records: Vec<Arc<Record>>,
-    unreadable: Option<String>,
+    /// A remark on a file that could not be read, or nothing.
+    unreadable: String,
 }
 
 impl KnownHosts {
@@ -59,8 +61,7 @@ impl KnownHosts {
                 Ok(bytes) => known.add(&String::from_utf8_lossy(&bytes), &path),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => {
-                    known.unreadable =
-                        Some(format!(" ({}: {})", path.display(), describe_io(&error)));
+                    known.unreadable = format!(" ({}: {})", path.display(), describe_io(&error));
                 }
             }
         }

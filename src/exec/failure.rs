@@ -1,0 +1,56 @@
+//! The errors of steps that went wrong in our own part, each with what to do about it.
+
+use std::fmt::Display;
+use std::io;
+use std::path::Path;
+
+use crate::model::{Error, describe_io, kind};
+
+pub fn outcome_unknown(why: impl Display) -> Error {
+    Error::new(
+        kind::OUTCOME_UNKNOWN,
+        format!("The step was sent, but its outcome is unknown: {why}"),
+    )
+    .hint("it may have finished, or still be running; check the target before running it again")
+}
+
+/// For a payload's `Fault` mark. `said` is what the shell printed about it.
+pub fn fault(code: &str, doing: &str, said: &str) -> Error {
+    let space = "check the free space and permissions there";
+    let (code, cause, hint) = match code {
+        "TMPDIR_ERROR" => {
+            ("TMPDIR_ERROR", said, "set `tmpdir` to a folder that this user can write in")
+        }
+        "NOEXEC_ERROR" => (
+            "TMPDIR_ERROR",
+            "the temporary folder is mounted noexec",
+            "set `tmpdir` to a folder from which programs may be run",
+        ),
+        "SIZE_ERROR" => (
+            "WRITE_ERROR",
+            "the file changed size on the way",
+            "run again once nothing is writing to it",
+        ),
+        "MV_ERROR" => (
+            "MV_ERROR",
+            said,
+            "the destination's folder must exist and be writable (see --run-as), and a folder \
+             that has content is never replaced",
+        ),
+        "DOWNLOAD_ERROR" => (
+            "DOWNLOAD_ERROR",
+            said,
+            "check the path, and that this user may read it (see --run-as)",
+        ),
+        "MKDIR_ERROR" => ("MKDIR_ERROR", said, space),
+        "CHMOD_ERROR" => ("CHMOD_ERROR", said, space),
+        _ => ("WRITE_ERROR", said, space),
+    };
+    Error::new(kind::TASK_FILE, format!("Cannot {doing}: {cause}")).code(code).hint(hint)
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> Error {
+    Error::new(kind::TASK_FILE, format!("Cannot read {}: {}", path.display(), describe_io(error)))
+        .code("READ_ERROR")
+        .hint("the file changed or went away during the run; run again")
+}
