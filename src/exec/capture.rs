@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Executor;
 use super::exchange::Sink;
 use crate::model::{Event, Events, Result, Stream, Target, Warning, count, escape_invalid_utf8};
-use crate::task::SENSITIVE_KEY;
+use crate::task::{SENSITIVE_KEY, starts_like_json};
 
 const MAX_LIVE_LINE: usize = 8 << 10;
 /// A paused terminal may hold a step up for this long; after that, live lines are dropped.
@@ -69,13 +69,14 @@ impl Capture {
 
     pub fn bytes(&self, stream: Stream) -> &[u8] {
         let bytes = &self.kept[stream as usize];
-        match str::from_utf8(bytes) {
-            // Our own cut through a character is no fault of the output's.
-            Err(cut) if self.is_cut(stream) && cut.error_len().is_none() => {
-                &bytes[..cut.valid_up_to()]
-            }
-            _ => bytes,
+        // Our own cut through a character is no fault of the output's.
+        if self.is_cut(stream)
+            && let Err(cut) = str::from_utf8(bytes)
+            && cut.error_len().is_none()
+        {
+            return &bytes[..cut.valid_up_to()];
         }
+        bytes
     }
 
     pub fn text(&self, stream: Stream) -> String {
@@ -121,9 +122,7 @@ impl Sink for Capture {
             self.runs.push((stream, kept.len()));
         }
         if let Some(live) = &mut self.live {
-            live.hiding |= live.hides_json
-                && stream == Stream::Stdout
-                && kept.trim_ascii_start().starts_with(b"{");
+            live.hiding |= live.hides_json && stream == Stream::Stdout && starts_like_json(kept);
             live.push(stream, bytes);
         }
         Ok(())

@@ -20,7 +20,9 @@ const FEED_SIZE: usize = 256 << 10;
 
 /// Receives a step's own output.
 pub trait Sink: Send {
-    fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()>;
+    fn data(&mut self, _stream: Stream, _bytes: &[u8]) -> Result<()> {
+        Ok(())
+    }
 
     /// Marks that mean nothing to the exchange itself.
     fn mark(&mut self, _mark: Mark) -> Result<()> {
@@ -29,11 +31,7 @@ pub trait Sink: Send {
 }
 
 /// For payloads that have no output of their own.
-impl Sink for () {
-    fn data(&mut self, _: Stream, _: &[u8]) -> Result<()> {
-        Ok(())
-    }
-}
+impl Sink for () {}
 
 /// How a payload ended, by its own word.
 pub struct Ending {
@@ -60,7 +58,7 @@ enum Phase {
     After,
 }
 
-/// `follow` may be dropped and called again without losing anything but a file being fed.
+/// Reading may be dropped and begun again without losing anything but a file being fed.
 pub struct Exchange {
     shell: Shell,
     decoders: [Decoder; 2],
@@ -118,16 +116,17 @@ impl Exchange {
             return Ok(ending);
         }
         let feeding = feed(self.feed.take(), self.shell.process.input.take());
-        let mut reading = std::pin::pin!(async {
-            loop {
-                if let Some(ending) = self.read_until(sink, |_| false).await? {
-                    return Ok(ending);
-                }
-            }
-        });
         tokio::select! {
-            ending = &mut reading => ending,
+            ending = self.read_to_end(sink) => ending,
             Err(error) = feeding => Err(Break::Local(error)),
+        }
+    }
+
+    pub async fn read_to_end(&mut self, sink: &mut dyn Sink) -> Result<Ending, Break> {
+        loop {
+            if let Some(ending) = self.read(sink).await? {
+                return Ok(ending);
+            }
         }
     }
 
@@ -138,30 +137,36 @@ impl Exchange {
         enough: fn(&Self) -> bool,
     ) -> Result<Option<Ending>, Break> {
         while !enough(self) {
-            let output = tokio::select! {
-                biased;
-                () = until(self.deadline) => Err(Silence::TimedOut),
-                output = self.shell.process.output.recv() => output.ok_or(Silence::Lost),
-            };
-            match output {
-                Ok(Output::Data(stream, bytes)) => {
-                    self.decoders[stream as usize].push(&bytes);
-                    while let Some(frame) = self.decoders[stream as usize].next_frame() {
-                        if let Some(ending) =
-                            self.take(stream, frame, sink).map_err(Break::Local)?
-                        {
-                            return Ok(Some(ending));
-                        }
+            if let Some(ending) = self.read(sink).await? {
+                return Ok(Some(ending));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Takes one piece of output.
+    async fn read(&mut self, sink: &mut dyn Sink) -> Result<Option<Ending>, Break> {
+        let output = tokio::select! {
+            biased;
+            () = until(self.deadline) => Err(Silence::TimedOut),
+            output = self.shell.process.output.recv() => output.ok_or(Silence::Lost),
+        };
+        match output {
+            Ok(Output::Data(stream, bytes)) => {
+                self.decoders[stream as usize].push(&bytes);
+                while let Some(frame) = self.decoders[stream as usize].next_frame() {
+                    if let Some(ending) = self.take(stream, frame, sink).map_err(Break::Local)? {
+                        return Ok(Some(ending));
                     }
                 }
-                // The exit status can overtake output, the last marks included.
-                Ok(Output::Exit(exit)) => {
-                    let wait = if matches!(exit, Exit::Signal(_)) { LINGER } else { PATIENCE };
-                    (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + wait));
-                }
-                Err(silence) => {
-                    return Err(Break::Silence(self.exit.take().map_or(silence, Silence::Ended)));
-                }
+            }
+            // The exit status can overtake output, the last marks included.
+            Ok(Output::Exit(exit)) => {
+                let wait = if matches!(exit, Exit::Signal(_)) { LINGER } else { PATIENCE };
+                (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + wait));
+            }
+            Err(silence) => {
+                return Err(Break::Silence(self.exit.take().map_or(silence, Silence::Ended)));
             }
         }
         Ok(None)

@@ -8,7 +8,7 @@ use crate::model::{
     ActionKind, Error, Hash, JsonMap, Result, Stream, TargetResult, Transport, kind,
 };
 use crate::shell::posix::{self, Invocation, Part, WorkFolder};
-use crate::task::{Input, Printed, Program, Task, as_output, interpret};
+use crate::task::{Input, Printed, Program, Task, as_output, interpret, starts_like_json};
 
 pub async fn command(
     session: &Session<'_>,
@@ -89,7 +89,7 @@ pub async fn task(
         Ok(code) => interpret(&printed, code, start_hint(&run, code)),
         Err(error) if !was_started(&error, &capture) => return Err(error),
         Err(error) => {
-            let output = (!printed.starts_like_json())
+            let output = (!starts_like_json(printed.stdout))
                 .then(|| ("_output".to_owned(), as_output(&capture.text(Stream::Stdout)).into()));
             output.into_iter().chain([("_error".into(), error.to_json())]).collect()
         }
@@ -149,7 +149,7 @@ async fn copy_and_run(
     .await;
     // A step that may still be running keeps its folder, and removes it itself.
     if staged && exit.as_ref().is_err_and(|error| error.kind != kind::OUTCOME_UNKNOWN) {
-        session.clear_up(&posix::kill(None, Some(folder))).await;
+        session.clear_up(&posix::remove(folder)).await;
     }
     exit
 }

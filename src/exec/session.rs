@@ -206,19 +206,19 @@ impl Session<'_> {
         let unconfirmed =
             || outcome_unknown(format!("{}, and the step could not be ended", stop.msg));
         let pid = exchange.pid.ok_or_else(unconfirmed)?;
-        let kill = posix::kill(Some(pid), folder.filter(|_| exchange.has_begun()));
+        let kill = posix::kill(pid, folder.filter(|_| exchange.has_begun()));
         let mut killing = std::pin::pin!(self.aftercare(&kill));
         // The kill comes first, or a flood of output would leave it no turn.
         let (killed, followed) = tokio::select! {
             biased;
             killed = &mut killing => {
-                let rest = timeout(LAST_WORDS_TIME, exchange.read_until(sink, |_| false)).await;
-                (killed, rest.unwrap_or(Ok(None)))
+                let rest = timeout(LAST_WORDS_TIME, exchange.read_to_end(sink)).await;
+                (killed, rest.ok().and_then(Result::ok))
             }
-            followed = exchange.read_until(sink, |_| false) => (killing.await, followed),
+            followed = exchange.read_to_end(sink) => (killing.await, followed.ok()),
         };
         // A fault now is our own doing: the file being fed was cut short.
-        if let Ok(Some(ending @ Ending { fault: None, signalled: false, .. })) = followed {
+        if let Some(ending @ Ending { fault: None, signalled: false, .. }) = followed {
             return Ok(ending);
         }
         if killed {

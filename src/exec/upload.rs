@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::exchange::Sink;
 use super::session::{Session, load};
-use crate::model::{ActionKind, Content, FileEntry, JsonMap, Result, Stream, TargetResult};
+use crate::model::{ActionKind, Content, FileEntry, JsonMap, Result, TargetResult};
 use crate::shell::posix::{self, Destination, Mark};
 
 pub async fn upload(
@@ -47,10 +47,6 @@ struct Landing {
 }
 
 impl Sink for Landing {
-    fn data(&mut self, _: Stream, _: &[u8]) -> Result<()> {
-        Ok(())
-    }
-
     fn mark(&mut self, mark: Mark) -> Result<()> {
         self.in_folder |= mark == Mark::Folder;
         Ok(())

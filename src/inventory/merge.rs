@@ -42,6 +42,17 @@ pub fn merge(references: &References, layers: &[&Node], rule: Rule) -> Result<Op
     merge_at(references, layers, rule, 0)
 }
 
+/// Merges layers that must all be maps.
+pub fn merge_maps(
+    references: &References,
+    layers: &[&Node],
+    what: &str,
+    rule: Rule,
+) -> Result<Option<Node>> {
+    let maps = maps(references, layers, what)?;
+    merge(references, &Vec::from_iter(maps.iter().map(AsRef::as_ref)), rule)
+}
+
 fn merge_at(
     references: &References,
     layers: &[&Node],

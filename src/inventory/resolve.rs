@@ -1,6 +1,7 @@
 //! Builds a target from its layers. Strongest first: its URI, its own entries, its groups,
 //! the flags, bolt-defaults.yaml, and the built-in defaults.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -8,7 +9,7 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::index::{Host, Index};
-use super::merge::{Rule, maps, merge, values};
+use super::merge::{Rule, maps, merge, merge_maps, values};
 use super::plugins::References;
 use super::uri::Uri;
 use super::{options, select, transport};
@@ -59,11 +60,9 @@ impl Resolver {
         };
         let layers = data_layers(index, id);
         let data = |key: &str, rule| -> Result<JsonMap> {
-            let layers = maps(&self.references, &values(&layers, key), &format!("'{key}'"))?;
-            let layers: Vec<&Node> = layers.iter().map(AsRef::as_ref).collect();
-            Ok(merge(&self.references, &layers, rule)?
-                .map(|it| it.to_json_map())
-                .unwrap_or_default())
+            let merged =
+                merge_maps(&self.references, &values(&layers, key), &format!("'{key}'"), rule)?;
+            Ok(merged.map(|it| it.to_json_map()).unwrap_or_default())
         };
         let mut features = IndexSet::new();
         for list in values(&layers, "features").into_iter().rev() {
@@ -98,14 +97,10 @@ impl Resolver {
     /// The transport's name and its merged options. Those of other transports are not touched.
     fn configuration(&self, index: &Index, id: usize) -> Result<(String, Node)> {
         let host = &index.hosts[id];
-        let configs = |layers: &[&'_ Node]| -> Result<Vec<Node>> {
-            Ok(maps(&self.references, layers, "'config'")?
-                .into_iter()
-                .map(|it| it.into_owned())
-                .collect())
-        };
-        let inventory = configs(&values(&data_layers(index, id), "config"))?;
-        let defaults = configs(&self.project.config.inventory_config.iter().collect::<Vec<_>>())?;
+        let data = data_layers(index, id);
+        let inventory = maps(&self.references, &values(&data, "config"), "'config'")?;
+        let defaults = Vec::from_iter(&self.project.config.inventory_config);
+        let defaults = maps(&self.references, &defaults, "'config'")?;
 
         let own = host
             .entries
@@ -125,10 +120,13 @@ impl Resolver {
             values(&defaults, &name),
             vec![&built_in],
         ];
-        let layers = maps(&self.references, &layers.concat(), &format!("'{name}'"))?;
-        let layers: Vec<&Node> = layers.iter().map(AsRef::as_ref).collect();
-        let merged =
-            merge(&self.references, &layers, Rule::DeepWithoutNulls)?.unwrap_or(built_in.clone());
+        let merged = merge_maps(
+            &self.references,
+            &layers.concat(),
+            &format!("'{name}'"),
+            Rule::DeepWithoutNulls,
+        )?;
+        let merged = merged.unwrap_or(built_in);
 
         for (option, flag) in flags {
             if let Some(winner) = merged.get(&option).filter(|value| value.to_json() != flag)
@@ -145,8 +143,8 @@ impl Resolver {
     fn transport_name(
         &self,
         host: &Host,
-        (own, groups): (&[Node], &[Node]),
-        defaults: &[Node],
+        (own, groups): (&[Cow<Node>], &[Cow<Node>]),
+        defaults: &[Cow<Node>],
     ) -> Result<String> {
         let localhost = (host.name == "localhost").then(|| self.node(json!("local")));
         let flag = self.flags.transport.as_deref().map(|name| self.node(name.into()));

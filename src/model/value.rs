@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{Error, Json, REDACTED, ResultSet, Target, TargetResult};
+use super::{Error, Json, REDACTED, Result, ResultSet, Target, TargetResult, kind};
 
 pub type Hash = IndexMap<String, Value>;
 
@@ -57,8 +57,14 @@ impl Value {
             }
     }
 
-    /// Adds the target expressions that the value stands for, or names the type that is not one.
-    pub fn collect_target_names(&self, names: &mut Vec<String>) -> Result<(), &'static str> {
+    /// The target expressions that the value stands for.
+    pub fn target_names(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        self.collect_target_names(&mut names)?;
+        Ok(names)
+    }
+
+    fn collect_target_names(&self, names: &mut Vec<String>) -> Result<()> {
         match self {
             Self::String(text) => names.push(text.clone()),
             Self::Target(target) => names.push(target.name.clone()),
@@ -69,7 +75,11 @@ impl Value {
             Self::Array(items) => {
                 items.iter().try_for_each(|item| item.collect_target_names(names))?
             }
-            other => return Err(other.type_name()),
+            other => {
+                let msg = format!("targets cannot be {}", other.type_name());
+                return Err(Error::new(kind::EVALUATION, msg)
+                    .hint("give names, groups, targets or results"));
+            }
         }
         Ok(())
     }

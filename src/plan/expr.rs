@@ -134,14 +134,7 @@ impl Expr {
 
     /// Target expressions, from text, targets, results, or lists of those.
     pub fn targets(&self, scope: &Scope) -> Result<Vec<String>> {
-        let mut names = Vec::new();
-        self.evaluate(scope, Purpose::Acting)?.collect_target_names(&mut names).map_err(
-            |found| {
-                self.error(format!("targets cannot be {found}"))
-                    .hint("give names, groups, targets or results")
-            },
-        )?;
-        Ok(names)
+        self.evaluate(scope, Purpose::Acting)?.target_names().map_err(|error| error.at(&self.span))
     }
 
     fn public_text(&self, value: &Value) -> Result<String> {

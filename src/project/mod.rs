@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 pub use config::{Config, Format, LogLevel};
 pub use location::Location;
 pub use modules::{Module, Modules};
-pub use read::{read_source, read_source_from, read_yaml};
+pub use read::{read_source, read_source_from, read_yaml, unreadable};
 
 use crate::model::{Error, Result, Warning, Workstation, kind};
 

@@ -16,11 +16,9 @@ pub struct Printed<'a> {
     pub cut_short: bool,
 }
 
-impl Printed<'_> {
-    /// Unless it can be read whole, JSON may hide an `_error` or a `_sensitive`, and is not shown.
-    pub fn starts_like_json(&self) -> bool {
-        self.stdout.trim_ascii_start().starts_with(b"{")
-    }
+/// Unless it can be read whole, JSON may hide an `_error` or a `_sensitive`, and is not shown.
+pub fn starts_like_json(stdout: &[u8]) -> bool {
+    stdout.trim_ascii_start().starts_with(b"{")
 }
 
 pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> JsonMap {
@@ -30,7 +28,7 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
             .hint(hint);
         JsonMap::from_iter([("_error".into(), error.to_json())])
     };
-    let (stderr, Ok(stdout)) = (printed.stderr, str::from_utf8(printed.stdout)) else {
+    let Ok(stdout) = str::from_utf8(printed.stdout) else {
         return unreadable(
             "its output is not valid UTF-8",
             "have the task convert what it prints, or encode it in base64",
@@ -38,14 +36,15 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
     };
     let mut value = match serde_json::from_str(stdout) {
         Ok(object) => object,
-        Err(_) if printed.starts_like_json() && printed.cut_short => {
+        Err(_) if starts_like_json(printed.stdout) && printed.cut_short => {
             return unreadable(
                 "its JSON result was cut short",
                 "raise --max-output, or have the task print less",
             );
         }
         Err(cause)
-            if printed.starts_like_json() && serde_json::from_str::<IgnoredAny>(stdout).is_ok() =>
+            if starts_like_json(printed.stdout)
+                && serde_json::from_str::<IgnoredAny>(stdout).is_ok() =>
         {
             return unreadable(
                 &format!("its JSON result cannot be held: {cause}"),
@@ -59,7 +58,7 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
         None if exit_code == 0 => None,
         None => {
             let failed = format!("The task failed with exit code {exit_code}");
-            let msg = match (stdout.is_empty(), stderr.trim_end()) {
+            let msg = match (stdout.is_empty(), printed.stderr.trim_end()) {
                 (true, "") => format!("{failed} and no output"),
                 (true, stderr) => format!("{failed}:\n{stderr}"),
                 (false, _) => failed,

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use crate::model::{Content, Error, FileEntry, Result, describe_io, kind};
-use crate::project::Location;
+use crate::model::{Content, Error, FileEntry, Result, kind};
+use crate::project::{Location, unreadable};
 
 /// Larger programs are taken for binaries and sent as they are.
 const MAX_SCRIPT_SIZE: u64 = 8 << 20;
@@ -39,10 +39,7 @@ impl Program {
             let mut bytes = Vec::new();
             File::open(path)
                 .and_then(|file| file.take(MAX_SCRIPT_SIZE).read_to_end(&mut bytes))
-                .map_err(|error| {
-                    Error::new(kind::FILE, describe_io(&error))
-                        .context(format!("cannot read {location}"))
-                })?;
+                .map_err(|error| unreadable(&location.to_string(), &error))?;
             *content = Content::Bytes(bytes.into());
         }
         let interpreter = match content {

@@ -67,11 +67,6 @@ pub fn inventory_functions(inventory: &Arc<Inventory>) -> [Jinja; 2] {
 }
 
 fn select(inventory: &Inventory, spec: &Jinja) -> Result<Vec<Arc<Target>>, Error> {
-    let mut names = Vec::new();
-    plain(spec)?.collect_target_names(&mut names).map_err(|found| {
-        problem(format!("targets cannot be {found}"), "give names, groups, targets or results")
-    })?;
-    inventory
-        .select(&names)
-        .map_err(|error| problem(&error.msg, error.hint.as_deref().unwrap_or_default()))
+    let selected = plain(spec)?.target_names().and_then(|names| inventory.select(&names));
+    selected.map_err(|error| problem(&error.msg, error.hint.as_deref().unwrap_or_default()))
 }

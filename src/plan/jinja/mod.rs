@@ -92,30 +92,9 @@ impl Template {
                      {% endraw %}",
                 )
         })?;
-        let globals = || environment.globals().map(|(name, _)| name);
-        let mut variables = Vec::from_iter(compiled.undeclared_variables(false));
-        variables.retain(|name| names.contains(name) || !globals().any(|global| global == name));
-        variables.sort();
-        if let Some(name) = variables
-            .iter()
-            .find(|it| !names.contains(it) && !INVENTORY_FUNCTIONS.contains(&it.as_str()))
-        {
-            let otherwise = "a plan can use its parameters and the names of earlier steps";
-            return Err(invalid(format!("'{name}' is not defined"), &place.narrow(name))
-                .with_kind(kind::EVALUATION)
-                .hint(did_you_mean(name, names, otherwise)));
-        }
-
-        check_filters_and_tests(&Vec::from_iter(written.iter().map(|(token, _)| token)), place)?;
-        // minijinja overlooks some uses, such as `list[:3]`, so any word that names a
-        // variable counts.
-        for [(before, _), (token, _)] in written.array_windows() {
-            if let (false, Token::Ident(name)) = (matches!(before, Token::Dot | Token::Pipe), token)
-                && (names.iter().any(|known| known == name) || INVENTORY_FUNCTIONS.contains(name))
-            {
-                variables.push((*name).to_owned());
-            }
-        }
+        let words = Vec::from_iter(written.iter().map(|(token, _)| token));
+        let variables = variables(&compiled, &words, place, names)?;
+        check_filters_and_tests(&words, place)?;
         let guarded = operands::guard(text, &written);
         let ends = written.iter().filter(|(token, _)| matches!(token, Token::VariableEnd)).count();
         let expression = match tokens(&guarded).as_slice() {
@@ -188,6 +167,33 @@ impl Template {
         };
         Error::new(kind::EVALUATION, msg).hint(hint)
     }
+}
+
+/// The variables that a template uses, all of which must exist.
+fn variables(
+    compiled: &minijinja::Template,
+    tokens: &[&Token],
+    place: &Span,
+    names: &[String],
+) -> Result<Vec<String>> {
+    let exists =
+        |name: &str| names.iter().any(|known| known == name) || INVENTORY_FUNCTIONS.contains(&name);
+    let is_global =
+        |name: &str| environment(Purpose::Acting).globals().any(|(global, _)| global == name);
+    let undeclared = compiled.undeclared_variables(false);
+    if let Some(name) = undeclared.iter().filter(|name| !exists(name) && !is_global(name)).min() {
+        let otherwise = "a plan can use its parameters and the names of earlier steps";
+        return Err(invalid(format!("'{name}' is not defined"), &place.narrow(name))
+            .with_kind(kind::EVALUATION)
+            .hint(did_you_mean(name, names, otherwise)));
+    }
+    // minijinja overlooks some uses, such as `list[:3]`, so any word that names a variable counts.
+    let used = tokens.array_windows().filter_map(|pair| match pair {
+        [Token::Dot | Token::Pipe, _] => None,
+        [_, Token::Ident(name)] if exists(name) => Some((*name).to_owned()),
+        _ => None,
+    });
+    Ok(used.collect())
 }
 
 /// minijinja itself would notice a wrong name only on reaching it, half way through the plan.

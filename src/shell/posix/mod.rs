@@ -14,6 +14,6 @@ pub use files::{Part, parts};
 pub use frames::{Decoder, Frame, Mark};
 pub use launch::{Elevation, SHELL, Stage, TerminalPlan, bulk_reader, elevate};
 pub use payload::{Payload, Place};
-pub use run::{Invocation, WorkFolder, command, kill, program, stage};
+pub use run::{Invocation, WorkFolder, command, kill, program, remove, stage};
 pub use script::quote;
 pub use transfer::{Destination, download};

@@ -108,13 +108,19 @@ pub fn program(
     payload
 }
 
-/// Ends the step whose payload runs as `pid`, if there is one, and removes its folder.
-pub fn kill(pid: Option<u32>, folder: Option<&WorkFolder>) -> Payload {
+/// Ends the step whose payload runs as `pid`, and removes its folder.
+pub fn kill(pid: u32, folder: Option<&WorkFolder>) -> Payload {
     let mut payload = Payload::new();
-    if let Some(pid) = pid {
-        payload.body.line("_v_pid=@@", &[&pid.to_string()]).include(include_str!("kill.sh"));
+    payload.body.line("_v_pid=@@", &[&pid.to_string()]).include(include_str!("kill.sh"));
+    if let Some(folder) = folder {
+        payload.body.append(&remove(folder).body);
     }
-    if let Some(folder) = folder.filter(|folder| folder.cleanup) {
+    payload
+}
+
+pub fn remove(folder: &WorkFolder) -> Payload {
+    let mut payload = Payload::new();
+    if folder.cleanup {
         payload.body.line("_v_owned=@@", &[&folder.path]);
     }
     payload
