@@ -6,6 +6,7 @@
 #[macro_use]
 mod support;
 
+mod ahead;
 mod cli;
 mod conformance;
 mod connections;

@@ -20,7 +20,9 @@ pub async fn make(
     inventory: &Arc<Inventory>,
     work: impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
 ) -> Result<Conclusion> {
-    let (executor, mode) = (context.executor(), if noop { Mode::DryRun } else { Mode::Real });
+    let is_plan = matches!(invocation.subject, Subject::Plan(_));
+    let (executor, mode) =
+        (context.executor(is_plan), if noop { Mode::DryRun } else { Mode::Real });
     let (past, doubts) =
         context.resumed.as_ref().map(|it| (it.past.clone(), it.doubts.clone())).unwrap_or_default();
     let setup = Setup {
@@ -47,7 +49,6 @@ pub async fn make(
         None => Arc::new(new_journal(context)?),
     };
     let dispatcher = Dispatcher::new(setup, journal);
-    let is_plan = matches!(invocation.subject, Subject::Plan(_));
     let resume = dispatcher.run_id().map(|id| resume_command(context, id, &invocation));
     dispatcher.begin(invocation).await?;
 

@@ -76,8 +76,9 @@ impl Context<'_> {
         })
     }
 
-    pub fn executor(&self) -> Arc<Executor> {
-        Executor::new(self.settings(), self.workstation.clone(), self.events.clone())
+    pub fn executor(&self, is_plan: bool) -> Arc<Executor> {
+        let settings = exec::Settings { is_plan, ..self.settings() };
+        Executor::new(settings, self.workstation.clone(), self.events.clone())
     }
 
     fn settings(&self) -> exec::Settings {
@@ -93,6 +94,7 @@ impl Context<'_> {
             max_output: run.max_output,
             stream: run.stream || config.stream == Some(true),
             script_interpreter: config.script_interpreter,
+            is_plan: false,
         }
     }
 

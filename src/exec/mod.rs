@@ -43,6 +43,8 @@ pub struct Settings {
     pub max_output: usize,
     pub stream: bool,
     pub script_interpreter: bool,
+    /// Whether a target may get more than one action.
+    pub is_plan: bool,
 }
 
 pub struct Request {
@@ -75,11 +77,15 @@ impl Executor {
         let files = settings.open_file_limit.saturating_sub(RESERVED_FILES);
         let concurrency = settings.concurrency.min(files / FILES_PER_STEP).max(1);
         let max_idle = files.saturating_sub(concurrency * FILES_PER_STEP);
+        // Outside a plan, only the machine of remote targets is used again.
+        let max_idle = if settings.is_plan { max_idle } else { max_idle.min(concurrency) };
+        let connector = Connector::new(workstation, events.clone());
+        let pool = Pool::new(connector, max_idle, settings.is_plan, events.clone());
         Arc::new(Self {
             settings,
             concurrency,
             slots: Semaphore::new(concurrency),
-            pool: Pool::new(Connector::new(workstation, events.clone()), max_idle, events.clone()),
+            pool,
             events,
             interrupt: Interrupt::default(),
         })

@@ -62,6 +62,7 @@ const SSH: &[(&str, Kind)] = &[
     ("proxyjump", Kind::Text),
     ("script-dir", Kind::FolderName),
     ("ssh-command", Kind::Words),
+    ("start-ahead", Kind::Flag),
     ("tty", Kind::Flag),
 ];
 const WINRM: &[(&str, Kind)] = &[

@@ -113,6 +113,7 @@ pub fn ssh(
         server,
         native,
         disconnect_timeout: seconds(options, "disconnect-timeout"),
+        start_ahead: options.boolean("start-ahead")? != Some(false),
     })))
 }
 

@@ -12,6 +12,8 @@ pub struct SshOptions {
     /// With this, the ssh program makes the connection, and `server` only names it.
     pub native: Option<NativeSsh>,
     pub disconnect_timeout: Duration,
+    /// Whether shells may be started before their steps.
+    pub start_ahead: bool,
     pub shell: ShellOptions,
 }
 

@@ -6,6 +6,8 @@ pub enum Mark {
     Password,
     /// A stage of the launch is waiting for its input.
     Ready,
+    /// A shell that was started ahead is out of date, and ends without running anything.
+    Stale,
     /// The whole payload has arrived, and runs as this process. All before it was login noise.
     Start(u32),
     /// What follows is the step's own output.
@@ -36,6 +38,7 @@ impl Mark {
         Some(match (words.next()?, words.next()) {
             ("password", None) => Self::Password,
             ("ready", None) => Self::Ready,
+            ("stale", None) => Self::Stale,
             ("start", Some(pid)) => Self::Start(pid.parse().ok()?),
             ("begin", None) => Self::Begin,
             ("fault", Some(code)) => Self::Fault(code.to_owned()),

@@ -86,9 +86,31 @@ impl Connection {
     pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
         match self {
             Self::Local(workstation) => local::spawn(command, workstation),
-            Self::Ssh(session) => session.spawn(command, terminal).await,
+            Self::Ssh(session) => session.spawn(command, terminal, true).await,
             Self::Native(ssh) => ssh.spawn(command, terminal),
             Self::Winrm(session) => session.spawn(command).await.map_err(SpawnError::Explained),
+        }
+    }
+
+    /// The same, but does not wait for the server to have room.
+    pub async fn try_spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
+        match self {
+            Self::Ssh(session) => session.spawn(command, terminal, false).await,
+            _ => self.spawn(command, terminal).await,
+        }
+    }
+
+    /// Whether processes may be started before they are needed. Only over SSH does one that waits
+    /// save time and hold no file open.
+    pub fn starts_ahead(&self) -> bool {
+        matches!(self, Self::Ssh(session) if session.starts_ahead)
+    }
+
+    /// Asks the server, unless it has just been heard and there is no cause for doubt.
+    pub async fn check_alive(&self, is_doubted: bool) -> Result<(), SpawnError> {
+        match self {
+            Self::Ssh(session) => session.check_alive(is_doubted).await,
+            _ => Ok(()),
         }
     }
 

@@ -35,8 +35,8 @@ pub enum Exit {
 }
 
 impl Process {
-    /// The process, and the transport's ends of its queues.
-    pub(super) fn new() -> (Self, mpsc::Receiver<Bytes>, mpsc::Sender<Output>) {
+    /// The process, and the other ends of its queues.
+    pub fn new() -> (Self, mpsc::Receiver<Bytes>, mpsc::Sender<Output>) {
         let (input, pending_input) = mpsc::channel(QUEUE_LENGTH);
         let (report, output) = mpsc::channel(QUEUE_LENGTH);
         (Self { input: Some(input), output }, pending_input, report)
@@ -47,6 +47,23 @@ impl Process {
         if let Some(input) = &self.input {
             let _ = input.send(bytes.into()).await;
         }
+    }
+
+    /// Stands behind the queues of another `Process`.
+    pub async fn serve(self, mut input: mpsc::Receiver<Bytes>, report: mpsc::Sender<Output>) {
+        let Self { input: own_input, mut output } = self;
+        let write = async move {
+            while let Some(own_input) = &own_input
+                && let Some(bytes) = input.recv().await
+                && own_input.send(bytes).await.is_ok()
+            {}
+        };
+        let read = async {
+            while let Some(output) = output.recv().await
+                && report.send(output).await.is_ok()
+            {}
+        };
+        serve(write, read, &report).await;
     }
 }
 

@@ -4,9 +4,10 @@
 use secrecy::ExposeSecret;
 use tokio::time::timeout;
 
+use super::vet::vetted;
 use crate::exec::capture::Tail;
 use crate::exec::outcome::{PATIENCE, Silence};
-use crate::exec::pool::Lease;
+use crate::exec::pool::{Lease, Started};
 use crate::model::{Error, Result, ShellOptions, Stream, kind};
 use crate::shell::Mark;
 use crate::shell::posix::{self, Decoder, Elevation, Frame, Stage, TerminalPlan};
@@ -27,7 +28,10 @@ pub async fn launch(
     elevation: Option<Elevation<'_>>,
     interactive: bool,
 ) -> Result<Shell> {
-    let process = lease.spawn(posix::SHELL, false).await?;
+    let process = match lease.shell().await? {
+        (Started::Now(process), _) => process,
+        (Started::Ahead(process), line) => vetted(process, line),
+    };
     // sudo may insist on a terminal even for a file transfer.
     let mut shell = if options.tty && (interactive || elevation.is_some()) {
         attach_terminal(lease, process, options, !interactive).await?

@@ -5,6 +5,7 @@ mod launch;
 mod program;
 mod runner;
 mod transfer;
+mod vet;
 
 pub use program::{command, script, task};
 pub use transfer::{download, upload};

@@ -43,6 +43,15 @@ pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
     Stage { token, script: script.into_group() }
 }
 
+/// Goes before the first input of a shell that was started ahead, and says `Ready` or `Stale`.
+/// It starts no program, so what follows it need not wait.
+pub fn freshness_test() -> Stage {
+    let token = random_token();
+    let mut script = Script::default();
+    script.line("_v_token=@@", &[&token]).include(include_str!("fresh.sh"));
+    Stage { token, script: script.into_bytes() }
+}
+
 /// Makes the shell take the rest of its input in one read; bash would take it a byte at a time.
 pub fn bulk_reader() -> Stage {
     let token = random_token();

@@ -61,6 +61,7 @@ pub struct Client {
 /// A connection, and the program that carries it.
 struct Link {
     handle: Handle<Verifier>,
+    heard: Arc<stall::Heard>,
     forwards_agent: bool,
     _proxy: Option<Proxy>,
 }
@@ -170,9 +171,10 @@ impl Client {
             forwarding: forwarding.clone(),
         };
         let wire = stall::Impatient::new(wire, &config);
+        let heard = wire.heard.clone();
         let greeted = timeout_at(deadline, client::connect_stream(config, wire, verifier)).await;
         let mut link = match (greeted.unwrap_or_else(|_| Err(timed_out())), proxy) {
-            (Ok(handle), proxy) => Link { handle, forwards_agent: false, _proxy: proxy },
+            (Ok(handle), proxy) => Link { handle, heard, forwards_agent: false, _proxy: proxy },
             (Err(failure), Some(proxy)) => return Err(proxy.explain(failure).await),
             (Err(failure), None) => return Err(failure),
         };

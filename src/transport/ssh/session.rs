@@ -16,8 +16,11 @@ use crate::transport::{Exit, Output, Process, SpawnError};
 /// The previous step's channel may still count against the server's MaxSessions for a moment.
 const OPEN_RETRY_MILLISECONDS: [u64; 4] = [20, 100, 400, 1500];
 const START_TRIES: usize = 8;
+/// A server that was heard this lately is as surely there as one that has just opened a channel.
+const LATELY: Duration = Duration::from_millis(250);
 
 pub struct Session {
+    pub starts_ahead: bool,
     link: Link,
     open_timeout: Duration,
     close_timeout: Duration,
@@ -26,14 +29,27 @@ pub struct Session {
 impl Session {
     pub(super) fn new(link: Link, options: &SshOptions) -> Self {
         Self {
+            starts_ahead: options.start_ahead,
             link,
             open_timeout: options.server.connect_timeout,
             close_timeout: options.disconnect_timeout,
         }
     }
 
-    pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
-        let (channel, first) = self.start(command, terminal).await?;
+    pub async fn check_alive(&self, is_doubted: bool) -> Result<(), SpawnError> {
+        let Link { handle, heard, .. } = &self.link;
+        let answers = !is_doubted && heard.ago() < LATELY
+            || matches!(timeout(self.open_timeout, handle.send_ping()).await, Ok(Ok(())));
+        if answers && !handle.is_closed() { Ok(()) } else { Err(SpawnError::Disconnected) }
+    }
+
+    pub async fn spawn(
+        &self,
+        command: &[u8],
+        terminal: bool,
+        waits_for_room: bool,
+    ) -> Result<Process, SpawnError> {
+        let (channel, first) = self.start(command, terminal, waits_for_room).await?;
         let (mut reader, writer) = channel.split();
         let (process, mut input, report) = Process::new();
         let close_timeout = self.close_timeout;
@@ -59,9 +75,10 @@ impl Session {
         &self,
         command: &[u8],
         terminal: bool,
+        waits_for_room: bool,
     ) -> Result<(Channel<Msg>, Option<ChannelMsg>), SpawnError> {
         'tries: for _ in 0..START_TRIES {
-            let mut channel = self.open().await?;
+            let mut channel = self.open(waits_for_room).await?;
             if self.link.forwards_agent {
                 channel.agent_forward(false).await.map_err(|_| SpawnError::Disconnected)?;
             }
@@ -87,8 +104,8 @@ impl Session {
         Err(SpawnError::Refused("the server closes each session at once".into()))
     }
 
-    async fn open(&self) -> Result<Channel<Msg>, SpawnError> {
-        let mut pauses = OPEN_RETRY_MILLISECONDS.into_iter();
+    async fn open(&self, waits_for_room: bool) -> Result<Channel<Msg>, SpawnError> {
+        let mut pauses = OPEN_RETRY_MILLISECONDS.into_iter().filter(|_| waits_for_room);
         loop {
             match timeout(self.open_timeout, self.link.handle.channel_open_session()).await {
                 Ok(Ok(channel)) => return Ok(channel),

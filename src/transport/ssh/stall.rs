@@ -1,10 +1,12 @@
 //! A deadline on writing. russh sends no keepalives while it waits to write, so without one a link
 //! that dies in an upload is given up only when the kernel does, a quarter of an hour later.
+//! The time of the last read is kept too.
 
 use std::io;
 use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use russh::client::Config;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
@@ -15,6 +17,16 @@ pub struct Impatient<S> {
     stream: S,
     limit: Duration,
     blocked: Option<Pin<Box<Sleep>>>,
+    pub heard: Arc<Heard>,
+}
+
+/// When something was last read.
+pub struct Heard(Mutex<Instant>);
+
+impl Heard {
+    pub fn ago(&self) -> Duration {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
+    }
 }
 
 impl<S> Impatient<S> {
@@ -22,7 +34,7 @@ impl<S> Impatient<S> {
         let periods = u32::try_from(config.keepalive_max).unwrap_or(u32::MAX).saturating_add(1);
         let limit =
             config.keepalive_interval.map_or(Duration::MAX, |it| it.saturating_mul(periods));
-        Self { stream, limit, blocked: None }
+        Self { stream, limit, blocked: None, heard: Arc::new(Heard(Instant::now().into())) }
     }
 }
 
@@ -32,7 +44,12 @@ impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
         context: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        let before = buffer.filled().len();
+        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
+        if buffer.filled().len() > before {
+            *self.heard.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+        }
+        read
     }
 }
 

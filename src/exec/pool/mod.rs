@@ -1,15 +1,21 @@
-//! One connection per target for the whole run. Only when files run short are idle connections
-//! closed, the least recently used first.
+//! One connection per target for the whole run. Only when too many are idle are some closed, the
+//! least recently used first.
+
+mod lease;
+mod spares;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use crate::model::{Error, Events, Result, Target, Transport, Warning, kind};
-use crate::transport::{Connection, Connector, Process, SpawnError};
+pub use lease::Lease;
+pub use spares::{Line, Started};
+
+use crate::model::{Error, Events, Result, Target, Transport, Warning};
+use crate::transport::Connector;
 
 /// Remote targets share a machine. A step can need three sessions, and sshd allows ten.
 const STEPS_PER_CONNECTION: usize = 3;
@@ -17,6 +23,7 @@ const STEPS_PER_CONNECTION: usize = 3;
 pub struct Pool {
     connector: Connector,
     max_idle: usize,
+    is_plan: bool,
     events: Events,
     state: Mutex<State>,
 }
@@ -29,6 +36,18 @@ struct State {
     /// How many files those keep open.
     idle_files: usize,
     clock: u64,
+    /// The latest time at which an action began that has since ended.
+    latest_began: u64,
+    has_evicted: bool,
+}
+
+struct Ticket {
+    slot: Arc<Slot>,
+    began: u64,
+    /// Whether the connection is likely to stay open until the target's next action.
+    is_kept: bool,
+    /// Whether a whole action has run elsewhere since its last. That may have cut this one off.
+    is_doubted: bool,
 }
 
 struct Entry {
@@ -49,36 +68,22 @@ struct Slot {
 enum Link {
     #[default]
     None,
-    Open(Arc<Connection>),
+    Open(Arc<Line>),
     /// Kept for the rest of the step, so that remote targets do not each try a wrong password.
     Failed(Error, Instant),
 }
 
-/// The use of a target's connection for one action.
-pub struct Lease<'a> {
-    pool: &'a Pool,
-    target: &'a Target,
-    slot: Arc<Slot>,
-    since: Instant,
-    /// An action stays on the connection that it first used. Another might lead to a rebooted or
-    /// different machine, where its process id and its files mean something else.
-    used: Mutex<Option<Arc<Connection>>>,
-    _turn: Option<OwnedSemaphorePermit>,
-}
-
 impl Pool {
-    pub fn new(connector: Connector, max_idle: usize, events: Events) -> Self {
-        Self { connector, max_idle, events, state: Mutex::default() }
+    pub fn new(connector: Connector, max_idle: usize, is_plan: bool, events: Events) -> Self {
+        Self { connector, max_idle, is_plan, events, state: Mutex::default() }
     }
 
+    /// Waits for the connections that make room for this one to be closed.
     pub async fn lease<'a>(&'a self, target: &'a Target, since: Instant) -> Result<Lease<'a>> {
-        let (slot, evicted) = self.state().check_out(target, self.max_idle);
-        let mut lease =
-            Lease { pool: self, target, slot, since, used: Mutex::default(), _turn: None };
+        let (ticket, evicted) = self.state().check_out(target, self.max_idle);
+        let lease = Lease::new(self, target, ticket, since);
         close(evicted, &self.events).await;
-        lease._turn = lease.slot.steps.clone().acquire_owned().await.ok();
-        lease.connection(None).await?;
-        Ok(lease)
+        lease.connected().await
     }
 
     /// Its next action logs in again.
@@ -107,7 +112,7 @@ impl Pool {
 async fn close(slots: Vec<Arc<Slot>>, events: &Events) {
     let close_one = |slot: Arc<Slot>| async move {
         match std::mem::take(&mut *slot.link.lock().await) {
-            Link::Open(connection) => connection.close().await.map_err(|it| it.context(&slot.name)),
+            Link::Open(line) => line.connection.close().await.map_err(|it| it.context(&slot.name)),
             _ => Ok(()),
         }
     };
@@ -119,7 +124,8 @@ async fn close(slots: Vec<Arc<Slot>>, events: &Events) {
 
 impl State {
     /// The target's slot, and those that must make room for it.
-    fn check_out(&mut self, target: &Target, max_idle: usize) -> (Arc<Slot>, Vec<Arc<Slot>>) {
+    fn check_out(&mut self, target: &Target, max_idle: usize) -> (Ticket, Vec<Arc<Slot>>) {
+        let is_kept = !self.has_evicted || self.entries.contains_key(&target.name);
         let entry = self.entries.entry(target.name.clone()).or_insert_with(|| {
             let steps = match target.transport {
                 Transport::Ssh(_) | Transport::Winrm(_) => STEPS_PER_CONNECTION,
@@ -139,19 +145,22 @@ impl State {
         });
         entry.users += 1;
         self.idle_files -= self.idle.remove(&entry.last_used).map_or(0, |_| entry.files);
-        let slot = entry.slot.clone();
+        let is_doubted = self.latest_began >= entry.last_used;
+        let ticket = Ticket { slot: entry.slot.clone(), began: self.clock, is_kept, is_doubted };
         let mut evicted = Vec::new();
         while self.idle_files > max_idle
             && let Some((_, name)) = self.idle.pop_first()
             && let Some(entry) = self.entries.remove(&name)
         {
             self.idle_files -= entry.files;
+            self.has_evicted = true;
             evicted.push(entry.slot);
         }
-        (slot, evicted)
+        (ticket, evicted)
     }
 
-    fn check_in(&mut self, name: &str) {
+    fn check_in(&mut self, name: &str, began: u64) {
+        self.latest_began = self.latest_began.max(began);
         let Some(entry) = self.entries.get_mut(name) else { return };
         entry.users -= 1;
         if entry.users == 0 {
@@ -160,62 +169,5 @@ impl State {
             entry.last_used = self.clock;
             self.idle.insert(self.clock, name.to_owned());
         }
-    }
-}
-
-impl Lease<'_> {
-    /// A connection found dead before the action has used it is opened again.
-    pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process> {
-        let used = self.used().clone();
-        let mut connection = match &used {
-            Some(connection) => connection.clone(),
-            None => self.connection(None).await?,
-        };
-        let mut spawned = connection.spawn(command, terminal).await;
-        if used.is_none() && matches!(spawned, Err(SpawnError::Disconnected)) {
-            connection = self.connection(Some(&connection)).await?;
-            spawned = connection.spawn(command, terminal).await;
-        }
-        *self.used() = Some(connection);
-        spawned.map_err(|cause| match cause {
-            SpawnError::Explained(error) => error,
-            cause => Error::new(
-                kind::CONNECT,
-                format!("Cannot start a shell on {}: {cause}", self.target.name),
-            )
-            .code("CONNECT_ERROR")
-            .hint(
-                "nothing was run; check the target's load and its limits on sessions and processes",
-            ),
-        })
-    }
-
-    pub fn allow_reconnecting(&self) {
-        *self.used() = None;
-    }
-
-    fn used(&self) -> MutexGuard<'_, Option<Arc<Connection>>> {
-        self.used.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn connection(&self, dead: Option<&Arc<Connection>>) -> Result<Arc<Connection>> {
-        let mut link = self.slot.link.lock().await;
-        match &*link {
-            Link::Open(open) if dead.is_none_or(|dead| !Arc::ptr_eq(open, dead)) => {
-                return Ok(open.clone());
-            }
-            Link::Failed(error, when) if *when >= self.since => return Err(error.clone()),
-            _ => {}
-        }
-        let connected = self.pool.connector.connect(self.target).await.map(Arc::new);
-        *link =
-            connected.clone().map_or_else(|error| Link::Failed(error, Instant::now()), Link::Open);
-        connected
-    }
-}
-
-impl Drop for Lease<'_> {
-    fn drop(&mut self) {
-        self.pool.state().check_in(&self.target.name);
     }
 }

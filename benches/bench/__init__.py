@@ -1,0 +1,1 @@
+"""Measures Volley against its peers. docs/speed.md gives the method."""

@@ -1,0 +1,189 @@
+"""What is measured. Each case yields its figures, some of them with a goal."""
+
+import filecmp
+import os
+import random
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from . import runners
+from .measure import Trial, compare
+from .relay import ROUND_TRIP
+from .site import Site, names
+
+# Runs of a few milliseconds vary more, and are repeated this many times as often.
+SHORT = 5
+FURTHER_STEPS = 10
+
+
+@dataclass
+class Figure:
+    what: str
+    value: float
+    at_most: float | None = None
+
+
+@dataclass
+class Bench:
+    site: Site
+    runs: int
+    with_ansible: bool
+
+    def ansibles(self, hosts: list[str], steps: int) -> dict[str, Trial]:
+        kinds = {"Ansible": False, "Ansible with Mitogen": True} if self.with_ansible else {}
+        trials = {name: runners.ansible(self.site, hosts, steps, it) for name, it in kinds.items()}
+        return {name: replace(trial, is_long=True) for name, trial in trials.items()}
+
+
+def one(bench: Bench) -> Iterator[Figure]:
+    site = bench.site
+    for where, host, runs in ("", "t1", bench.runs * SHORT), (", slow link", "far1", bench.runs):
+        trials = {"Volley": runners.volley_command(site, [host]), "ssh": runners.ssh(site, host)}
+        costs = compare(site, f"One command, 1 target{where}", trials, runs)
+        yield Figure(f"wall time against ssh{where}", costs["Volley"].wall / costs["ssh"].wall, 1)
+
+
+def hundred(bench: Bench) -> Iterator[Figure]:
+    site, hosts = bench.site, names(100)
+    trials = {
+        "Volley": runners.volley_command(site, hosts),
+        "pdsh": runners.pdsh(site, hosts),
+        "pyinfra": runners.pyinfra(site, hosts, 1),
+    }
+    costs = compare(site, "One command, 100 targets", trials | bench.ansibles(hosts, 1), bench.runs)
+    yield Figure("wall time against pdsh", costs["Volley"].wall / costs["pdsh"].wall, 1)
+    yield Figure("CPU against pdsh", costs["Volley"].cpu / costs["pdsh"].cpu, 1 / 8)
+
+
+def steps(bench: Bench) -> Iterator[Figure]:
+    site, hosts = bench.site, names(50)
+    trials = {
+        "Volley, tasks": runners.volley_plan(site, hosts, "task", 10),
+        "Volley, commands": runners.volley_plan(site, hosts, "command", 10),
+        "pyinfra": runners.pyinfra(site, hosts, 10),
+    }
+    costs = compare(site, "Ten steps, 50 targets", trials | bench.ansibles(hosts, 10), bench.runs)
+    ours, theirs = costs["Volley, tasks"], costs["pyinfra"]
+    yield Figure("wall time of tasks against pyinfra", ours.wall / theirs.wall, 1)
+    yield Figure("CPU of tasks against pyinfra", ours.cpu / theirs.cpu, 1 / 5)
+
+
+def latency(bench: Bench) -> Iterator[Figure]:
+    site, hosts = bench.site, ["far1"]
+
+    def contenders(count: int) -> dict[str, Trial]:
+        return {
+            "Volley, tasks": runners.volley_plan(site, hosts, "task", count),
+            "Volley, commands": runners.volley_plan(site, hosts, "command", count),
+            "pyinfra": runners.pyinfra(site, hosts, count),
+        } | bench.ansibles(hosts, count)
+
+    count = 1 + FURTHER_STEPS
+    short = compare(site, "One step, slow link", contenders(1), bench.runs)
+    long = compare(site, f"{count} steps, slow link", contenders(count), bench.runs)
+    for name in short:
+        trips = (long[name].wall - short[name].wall) / FURTHER_STEPS / ROUND_TRIP
+        yield Figure(f"round trips per further step: {name}", trips, 1.3 if "Volley" in name else None)
+
+
+def package(bench: Bench) -> Iterator[Figure]:
+    site, hosts = bench.site, ["t1"]
+    run = partial(runners.volley, site, hosts)
+    trials = {
+        "package": run(["task", "run", "package", "action=install", "name=dpkg"]),
+        "empty task": run(["task", "run", "bench::empty"]),
+        "package, 20 times": runners.volley_plan(site, hosts, "package", 20),
+        "empty task, 20 times": runners.volley_plan(site, hosts, "empty", 20),
+    }
+    costs = compare(site, "A package that is installed already", trials, bench.runs * SHORT)
+    ours, empty, ours_often, empty_often = (cost.wall for cost in costs.values())
+    yield Figure("wall time against an empty task", ours / empty, 2)
+    yield Figure("the same for a further step", (ours_often - ours) / (empty_often - empty))
+
+
+def upload(bench: Bench) -> Iterator[Figure]:
+    site, copy = bench.site, bench.site.folder / "copy"
+
+    def checked(trial: Trial, source: str) -> Trial:
+        def check() -> None:
+            if not filecmp.cmp(site.folder / source, copy, shallow=False):
+                sys.exit(f"the copy of {source} differs")
+            copy.unlink()
+
+        return replace(trial, after=check)
+
+    trials = {}
+    for mebibytes in 256, 32:
+        source = f"{mebibytes} MiB"
+        (site.folder / source).write_bytes(os.urandom(mebibytes << 20))
+        ours = runners.volley(site, ["t1"], ["file", "upload", source, copy])
+        trials[f"Volley, {source}"] = checked(ours, source)
+        trials[f"scp, {source}"] = checked(runners.scp(site, "t1", site.folder / source, copy), source)
+    os.sync()
+    costs = compare(site, "Uploading one file", trials, bench.runs)
+    large, small = costs["Volley, 256 MiB"], costs["Volley, 32 MiB"]
+    yield Figure("wall time against scp", large.wall / costs["scp, 256 MiB"].wall, 1.25)
+    yield Figure("memory for 256 MiB against 32 MiB", large.megabytes / small.megabytes, 1.25)
+
+
+def tree(bench: Bench) -> Iterator[Figure]:
+    site, copy, seeded = bench.site, bench.site.folder / "copy", random.Random(1)
+    for number in range(1000):
+        site.write(f"tree/{number % 20}/{number}.conf", seeded.randbytes(512).hex())
+
+    def check() -> None:
+        subprocess.run(["diff", "-qr", site.folder / "tree", copy], check=True)
+        shutil.rmtree(copy)
+
+    ours = runners.volley(site, ["far1"], ["file", "upload", "tree", copy])
+    trials = {
+        "1,000 files of 1 KiB": replace(ours, after=check),
+        "one command": runners.volley_command(site, ["far1"]),
+    }
+    files, command = compare(site, "Uploading a tree, slow link", trials, bench.runs).values()
+    yield Figure("round trips more than one command", (files.wall - command.wall) / ROUND_TRIP, 5)
+
+
+def inventory(bench: Bench) -> Iterator[Figure]:
+    trials = {}
+    for count in 10_000, 100_000:
+        lines = ["config: {ssh: {user: deploy}}", "groups:"]
+        for number, name in enumerate(names(count)):
+            if number % 100 == 0:
+                lines.append(f"- name: rack{number}\n  vars: {{rack: {number}}}\n  targets:")
+            lines.append(f"  - {{name: {name}, uri: {name}.example.com, vars: {{id: {number}}}}}")
+        path = bench.site.write(f"inventory{count}.yaml", "\n".join(lines))
+        show = [os.environ["VOLLEY"], "inventory", "show", "-i", str(path), "--targets", "rack*,t*1"]
+        trials[f"{count:,} names"] = Trial([*show, "--exclude", "t2*"], 0, 0)
+        trials[f"{count:,} in detail"] = Trial([*show, "--exclude", "t2*", "--detail"], 0, 0)
+    costs = compare(bench.site, "Loading and selecting", trials, bench.runs)
+    for how in "names", "in detail":
+        growth = costs[f"100,000 {how}"].wall / costs[f"10,000 {how}"].wall
+        yield Figure(f"time for ten times the targets: {how}", growth, 12)
+
+
+def fleet(bench: Bench) -> Iterator[Figure]:
+    trials = {
+        f"{count:,} targets": replace(runners.volley_command(bench.site, names(count)), is_long=True)
+        for count in (1000, 10_000)
+    }
+    small, large = compare(bench.site, "One command", trials, bench.runs).values()
+    yield Figure("MB for 1,000 targets", small.megabytes, 100)
+    yield Figure("MB for 10,000 targets", large.megabytes, 500)
+    yield Figure("time for ten times the targets", large.wall / small.wall, 12)
+
+
+def files(bench: Bench) -> Iterator[Figure]:
+    plan = replace(runners.volley_plan(bench.site, names(10_000), "command", 5), open_files=1024)
+    (cost,) = compare(bench.site, "Five steps, 1,024 open files", {"10,000 targets": plan}, 1).values()
+    yield Figure("ms of CPU per login and step", cost.cpu * 1000 / plan.steps)
+
+
+CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
+    case.__name__: case
+    for case in (one, hundred, steps, latency, package, upload, tree, inventory, fleet, files)
+}

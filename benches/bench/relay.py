@@ -1,0 +1,46 @@
+"""A slow link: passes TCP connections on, with every byte held back for half a round trip."""
+
+import asyncio
+import contextlib
+import threading
+
+ROUND_TRIP = 0.1
+CHUNK = 1 << 16
+# Chunks on their way in one direction. More than SSH's window, so the link's width limits nothing.
+IN_FLIGHT = 4096
+
+
+async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    clock = asyncio.get_running_loop()
+    line: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(IN_FLIGHT)
+
+    async def take() -> None:
+        with contextlib.suppress(ConnectionError):
+            while chunk := await reader.read(CHUNK):
+                await line.put((clock.time() + ROUND_TRIP / 2, chunk))
+        await line.put((clock.time() + ROUND_TRIP / 2, b""))
+
+    taking = asyncio.create_task(take())
+    with contextlib.suppress(ConnectionError):
+        while True:
+            due, chunk = await line.get()
+            await asyncio.sleep(due - clock.time())
+            if not chunk:
+                break
+            writer.write(chunk)
+            await writer.drain()
+    taking.cancel()
+    writer.close()
+
+
+def start(destination: int) -> int:
+    """Relays to a loopback port for as long as this process lives, and gives its own port."""
+
+    async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", destination)
+        await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
+
+    loop = asyncio.new_event_loop()
+    server = loop.run_until_complete(asyncio.start_server(join, "127.0.0.1", 0))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return int(server.sockets[0].getsockname()[1])

@@ -1,0 +1,114 @@
+//! The use of a target's connection for one action.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{Line, Link, Pool, Slot, Started, Ticket};
+use crate::model::{Error, Result, Target, kind};
+use crate::transport::{Process, SpawnError};
+
+pub struct Lease<'a> {
+    pool: &'a Pool,
+    target: &'a Target,
+    slot: Arc<Slot>,
+    since: Instant,
+    began: u64,
+    is_doubted: AtomicBool,
+    /// An action stays on the connection that it first used. Another might lead to a rebooted or
+    /// different machine, where its process id and its files mean something else.
+    used: Mutex<Option<Arc<Line>>>,
+    /// Whether the connection is likely to be used again, so that shells are worth starting ahead.
+    expects_more: AtomicBool,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+impl<'a> Lease<'a> {
+    pub(super) fn new(pool: &'a Pool, target: &'a Target, ticket: Ticket, since: Instant) -> Self {
+        let Ticket { slot, began, is_kept, is_doubted } = ticket;
+        let (is_doubted, expects_more) = (is_doubted.into(), (pool.is_plan && is_kept).into());
+        let used = Mutex::default();
+        Self { pool, target, slot, since, began, is_doubted, used, expects_more, _turn: None }
+    }
+
+    pub(super) async fn connected(mut self) -> Result<Self> {
+        self._turn = self.slot.steps.clone().acquire_owned().await.ok();
+        self.connection(None).await?;
+        Ok(self)
+    }
+
+    pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process> {
+        self.start(|line| async move { line.spawn(command, terminal).await }).await
+    }
+
+    /// A POSIX shell, and the connection that it is on.
+    pub async fn shell(&self) -> Result<(Started, Arc<Line>)> {
+        let restock = self.expects_more.load(Ordering::Relaxed);
+        let is_doubted = self.is_doubted.swap(false, Ordering::Relaxed);
+        self.start(|line| async move { Ok((line.shell(restock, is_doubted).await?, line)) }).await
+    }
+
+    pub fn expect_more(&self) {
+        self.expects_more.store(true, Ordering::Relaxed);
+    }
+
+    /// A connection found dead before the action has used it is opened again.
+    async fn start<T, F>(&self, start: impl Fn(Arc<Line>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, SpawnError>>,
+    {
+        let used = self.used().clone();
+        let mut line = match &used {
+            Some(line) => line.clone(),
+            None => self.connection(None).await?,
+        };
+        let mut started = start(line.clone()).await;
+        if used.is_none() && matches!(started, Err(SpawnError::Disconnected)) {
+            line = self.connection(Some(&line)).await?;
+            started = start(line.clone()).await;
+        }
+        *self.used() = Some(line);
+        started.map_err(|cause| match cause {
+            SpawnError::Explained(error) => error,
+            cause => Error::new(
+                kind::CONNECT,
+                format!("Cannot start a shell on {}: {cause}", self.target.name),
+            )
+            .code("CONNECT_ERROR")
+            .hint(
+                "nothing was run; check the target's load and its limits on sessions and processes",
+            ),
+        })
+    }
+
+    pub fn allow_reconnecting(&self) {
+        *self.used() = None;
+    }
+
+    fn used(&self) -> MutexGuard<'_, Option<Arc<Line>>> {
+        self.used.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn connection(&self, dead: Option<&Arc<Line>>) -> Result<Arc<Line>> {
+        let mut link = self.slot.link.lock().await;
+        match &*link {
+            Link::Open(open) if dead.is_none_or(|dead| !Arc::ptr_eq(open, dead)) => {
+                return Ok(open.clone());
+            }
+            Link::Failed(error, when) if *when >= self.since => return Err(error.clone()),
+            _ => {}
+        }
+        let connected = self.pool.connector.connect(self.target).await.map(Line::new).map(Arc::new);
+        *link =
+            connected.clone().map_or_else(|error| Link::Failed(error, Instant::now()), Link::Open);
+        connected
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        self.pool.state().check_in(&self.target.name, self.began);
+    }
+}

@@ -1,0 +1,141 @@
+//! A connection, with the shells that are started on it ahead of need. Opening a channel and
+//! starting its process take a round trip each, so with two on their way a step waits for neither.
+//! They have been sent nothing, run as the login, and end with the connection.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::shell::posix::SHELL;
+use crate::transport::{Connection, Output, Process, SpawnError};
+
+const SPARES: usize = 2;
+/// After this many in a row have proved stale, the target is taken to find them all so.
+const MAX_STALE: usize = 2;
+
+pub struct Line {
+    pub connection: Arc<Connection>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// The oldest first.
+    spares: VecDeque<Spare>,
+    /// How many the server has room for.
+    room: usize,
+    stale: usize,
+}
+
+/// Dropping it ends the task, and with it the shell.
+struct Spare {
+    claim: oneshot::Sender<()>,
+    task: JoinHandle<Result<Option<Process>, SpawnError>>,
+}
+
+pub enum Started {
+    Now(Process),
+    /// It read the login's start-up files some time ago.
+    Ahead(Process),
+}
+
+impl Line {
+    pub fn new(connection: Connection) -> Self {
+        let room = if connection.starts_ahead() { SPARES } else { 0 };
+        let state = Mutex::new(State { spares: VecDeque::new(), room, stale: 0 });
+        Self { connection: Arc::new(connection), state }
+    }
+
+    /// If the server has no room for it, the spares give theirs up for good.
+    pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
+        if self.connection.starts_ahead() {
+            match self.connection.try_spawn(command, terminal).await {
+                Err(SpawnError::Refused(_)) => self.state().give_up(),
+                spawned => return spawned,
+            }
+        }
+        self.connection.spawn(command, terminal).await
+    }
+
+    /// A `SHELL`. With `restock`, others are started for the steps to come.
+    pub async fn shell(&self, restock: bool, is_doubted: bool) -> Result<Started, SpawnError> {
+        let restock = async || {
+            let mut state = self.state();
+            while restock && state.spares.len() < state.room {
+                state.spares.push_back(Spare::start(self.connection.clone()));
+            }
+        };
+        let Some(spare) = self.state().spares.pop_front() else {
+            // This one is asked for first, in case the server has room for no other.
+            let (spawned, ()) = tokio::join!(biased; self.spawn(SHELL, false), restock());
+            return spawned.map(Started::Now);
+        };
+        restock().await;
+        match spare.claim().await {
+            Ok(Some(process)) => {
+                // Opening a channel would have found a dead link, before anything was sent on it.
+                self.connection.check_alive(is_doubted).await?;
+                return Ok(Started::Ahead(process));
+            }
+            Ok(None) => {}
+            Err(SpawnError::Refused(_)) => self.state().shrink(),
+            Err(error) => return Err(error),
+        }
+        self.spawn(SHELL, false).await.map(Started::Now)
+    }
+
+    /// Takes note of whether a shell that was started ahead has proved as good as a new one.
+    pub fn judge(&self, is_fresh: bool) {
+        let mut state = self.state();
+        state.stale = if is_fresh { 0 } else { state.stale + 1 };
+        match state.stale {
+            0 => {}
+            MAX_STALE.. => state.give_up(),
+            _ => state.spares.clear(),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn shrink(&mut self) {
+        self.room = self.room.saturating_sub(1);
+    }
+
+    fn give_up(&mut self) {
+        self.room = 0;
+        self.spares.clear();
+    }
+}
+
+impl Spare {
+    fn start(connection: Arc<Connection>) -> Self {
+        let (claim, mut claimed) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            let mut process = Box::pin(connection.try_spawn(SHELL, false)).await?;
+            drop(connection);
+            loop {
+                tokio::select! {
+                    // Unread, what the start-up files print would stall the connection.
+                    output = process.output.recv() => {
+                        if !matches!(output, Some(Output::Data(..))) {
+                            return Ok(None);
+                        }
+                    }
+                    claimed = &mut claimed => return Ok(claimed.ok().map(|()| process)),
+                }
+            }
+        });
+        Self { claim, task }
+    }
+
+    /// Nothing if it has ended meanwhile.
+    async fn claim(self) -> Result<Option<Process>, SpawnError> {
+        let _ = self.claim.send(());
+        self.task.await.unwrap_or(Ok(None))
+    }
+}
