@@ -25,6 +25,8 @@ fn run(project: &Project, steps: &[&str]) -> Vec<Vec<String>> {
         plan += &format!("- {{name: s{n}, targets: box, {step}}}\n");
         outputs.extend(step.starts_with("task").then(|| format!("s{n}.first.value._output")));
     }
+    // Shells are started only for steps that are to come.
+    plan += &"- {command: 'true', targets: box, when: false}\n".repeat(2);
     project.plan("steps", &format!("{plan}return: '{{{{ [{}] }}}}'", outputs.join(",")));
     let outcome = project.json("plan run demo::steps --timeout 30").ok();
     assert_eq!(outcome.stderr, "");
@@ -44,14 +46,17 @@ fn a_step_runs_in_a_shell_that_was_waiting_and_none_outlives_the_run() {
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
-fn none_is_started_for_a_single_action_or_against_the_inventory() {
+fn none_is_started_without_a_step_to_come_or_against_the_inventory() {
     let sshd = Sshd::start("LogLevel VERBOSE");
     let key = sshd.path("key");
     let project = sshd.project_with(&format!("private-key: {key:?}, start-ahead: false"));
     run(&project, &["command: 'true'", "command: 'true'"]);
-    sshd.project().run("command run true -t box").ok();
+    let usual = sshd.project();
+    usual.run("command run true -t box").ok();
+    usual.plan("two", &format!("steps: [{}]", "{command: 'true', targets: box},".repeat(2)));
+    usual.run("plan run demo::two").ok();
     let log = fs::read_to_string(sshd.path("log")).unwrap();
-    assert_eq!(log.matches("Starting session").count(), 3);
+    assert_eq!(log.matches("Starting session").count(), 2 + 1 + 2);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import threading
 
 ROUND_TRIP = 0.1
@@ -10,13 +11,16 @@ CHUNK = 1 << 16
 IN_FLIGHT = 4096
 
 
-async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+async def carry(reader: asyncio.StreamReader, back: asyncio.StreamWriter, writer: asyncio.StreamWriter) -> None:
+    source = back.get_extra_info("socket")
     clock = asyncio.get_running_loop()
     line: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(IN_FLIGHT)
 
     async def take() -> None:
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(OSError):
             while chunk := await reader.read(CHUNK):
+                # A late acknowledgement of our own would add to the delay.
+                source.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
                 await line.put((clock.time() + ROUND_TRIP / 2, chunk))
         await line.put((clock.time() + ROUND_TRIP / 2, b""))
 
@@ -38,7 +42,7 @@ def start(destination: int) -> int:
 
     async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", destination)
-        await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
+        await asyncio.gather(carry(reader, writer, far_writer), carry(far_reader, far_writer, writer))
 
     loop = asyncio.new_event_loop()
     server = loop.run_until_complete(asyncio.start_server(join, "127.0.0.1", 0))

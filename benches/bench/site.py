@@ -19,6 +19,8 @@ from . import relay
 
 # The only one that every client has, under its two names.
 KEY_EXCHANGE = "curve25519-sha256,curve25519-sha256@libssh.org"
+# The fastest that every client has.
+CIPHER = "aes256-gcm@openssh.com"
 START_SECONDS = 10
 
 
@@ -81,7 +83,8 @@ def configure(site: Site, port: int) -> Path:
     return site.write(
         "sshd_config",
         f"ListenAddress 127.0.0.1:{port}\nHostKey {here}/host\nKexAlgorithms {KEY_EXCHANGE}\n"
-        f"AuthorizedKeysFile {here}/key.pub\nAuthenticationMethods publickey\nStrictModes no\n"
+        f"Ciphers {CIPHER}\nAuthorizedKeysFile {here}/key.pub\n"
+        "AuthenticationMethods publickey\nStrictModes no\n"
         "PidFile none\nUsePAM no\nMaxStartups 1000\nSubsystem sftp internal-sftp\n"
         f"SetEnv HOME={here}/target-home PATH=/usr/bin:/bin\n",
     )

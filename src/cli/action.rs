@@ -42,7 +42,7 @@ pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
                 dispatcher.roll_out_job(&rollout, &job).await
             }
             None => {
-                let site = Site { path: PATH, lane: None, concurrency: None, is_aside: false };
+                let site = Site { path: PATH, ..Site::default() };
                 let jobs = Vec::from_iter(targets.iter().map(|it| (it.clone(), job.clone())));
                 Rolled { results: dispatcher.step(&site, &job.label, &jobs).await, halt: None }
             }

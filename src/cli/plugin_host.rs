@@ -55,6 +55,7 @@ impl PluginHost for Host {
             target,
             since: Instant::now(),
             timeout: Some(TASK_TIME_LIMIT),
+            further: 0,
             gate: Box::pin(async { true }),
         });
         // The inventory is asked for targets from inside expressions, which cannot be suspended.

@@ -142,8 +142,11 @@ impl Dispatcher {
         let gate = Box::pin(async move {
             if needs_intent { journal.commit(&intent).await } else { journal.check() }.is_ok()
         });
-        let (request, target) = (job.request.clone(), target.clone());
-        self.setup.executor.perform(Attempt { request, target, since, timeout, gate }).await
+        let (request, target, further) = (job.request.clone(), target.clone(), site.further);
+        self.setup
+            .executor
+            .perform(Attempt { request, target, since, timeout, further, gate })
+            .await
     }
 
     async fn take_turn(&self, limit: Option<(Turn, usize)>) -> Option<OwnedSemaphorePermit> {

@@ -47,8 +47,7 @@ impl Dispatcher {
     /// One action, in batches.
     pub async fn roll_out_job(&self, rollout: &Rollout<'_>, job: &Job) -> Rolled {
         let walk = async |lane: &Lane| {
-            let site =
-                Site { path: rollout.path, lane: Some(lane), concurrency: None, is_aside: false };
+            let site = Site { path: rollout.path, lane: Some(lane), ..Site::default() };
             Walked {
                 result: self.act(job, &site, &lane.target, Instant::now()).await,
                 rollback: None,

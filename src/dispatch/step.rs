@@ -10,7 +10,7 @@ use super::{Dispatcher, Job, Lane};
 use crate::model::{Event, ResultSet, Step, Target, TargetResult};
 
 /// Where a step stands in its run.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Site<'a> {
     pub path: &'a str,
     pub lane: Option<&'a Lane>,
@@ -18,6 +18,8 @@ pub struct Site<'a> {
     pub concurrency: Option<usize>,
     /// Other steps may be running beside it, so its results are told together at its end.
     pub is_aside: bool,
+    /// How many actions are likely to follow on the same targets.
+    pub further: usize,
 }
 
 impl Dispatcher {

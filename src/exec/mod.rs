@@ -59,6 +59,8 @@ pub struct Attempt {
     /// A failure to connect since then is not tried again.
     pub since: Instant,
     pub timeout: Option<Duration>,
+    /// How many actions are likely to follow on the target, so that it can be made ready for them.
+    pub further: usize,
     /// Awaited once the target is connected. Nothing is sent unless it gives true.
     pub gate: Pin<Box<dyn Future<Output = bool> + Send>>,
 }
@@ -80,7 +82,7 @@ impl Executor {
         // Outside a plan, only the machine of remote targets is used again.
         let max_idle = if settings.is_plan { max_idle } else { max_idle.min(concurrency) };
         let connector = Connector::new(workstation, events.clone());
-        let pool = Pool::new(connector, max_idle, settings.is_plan, events.clone());
+        let pool = Pool::new(connector, max_idle, events.clone());
         Arc::new(Self {
             settings,
             concurrency,

@@ -17,7 +17,7 @@ use crate::model::{
 pub const AFTERCARE_TIME: Duration = Duration::from_secs(30);
 
 pub async fn perform(executor: &Executor, attempt: Attempt) -> TargetResult {
-    let Attempt { request, target, since, timeout, gate } = attempt;
+    let Attempt { request, target, since, timeout, further, gate } = attempt;
     let (target, kind) = (&target, request.action.kind());
     let mut was_cleared = false;
     let attempt = async {
@@ -40,7 +40,7 @@ pub async fn perform(executor: &Executor, attempt: Attempt) -> TargetResult {
         let lease = tokio::select! {
             biased;
             () = executor.interrupt.stopping() => return Ok(TargetResult::skipped(target, kind)),
-            lease = executor.pool.lease(machine, since) => lease?,
+            lease = executor.pool.lease(machine, since, further) => lease?,
         };
         was_cleared = gate.await;
         if !was_cleared {

@@ -42,6 +42,8 @@ pub struct Context<'a> {
     pub nesting: usize,
     /// Other steps may be running at the same time.
     pub is_aside: bool,
+    /// How many actions are likely to follow on the same targets.
+    pub further: usize,
 }
 
 pub enum Done {
@@ -110,6 +112,7 @@ impl<'a> Frame<'a> {
 
 impl<'a> Context<'a> {
     pub fn site(&self, path: &'a str) -> Site<'a> {
-        Site { path, lane: self.lane, concurrency: self.concurrency, is_aside: self.is_aside }
+        let Self { lane, concurrency, is_aside, further, .. } = *self;
+        Site { path, lane, concurrency, is_aside, further }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::frame::{Context, Done, Failure, Frame};
 use super::run::Run;
 use super::scope::TARGET;
-use super::step::{Rollout, Step, StepKind, nested_rollout, numbered};
+use super::step::{Rollout, Step, StepKind, further, nested_rollout, numbered};
 use crate::dispatch::{self, Lane, Mode, Walked};
 use crate::exec::check_supported;
 use crate::model::{
@@ -113,7 +113,9 @@ impl Run<'_> {
 
     async fn leg(&self, steps: &[Step], prefix: &str, frame: &mut Frame<'_>, lane: &Lane) -> Leg {
         let mut leg = Leg::default();
-        for (step, path) in numbered(steps, prefix) {
+        // What follows a rollout is too far off to prepare for.
+        for ((step, path), further) in numbered(steps, prefix).zip(further(steps, 0)) {
+            frame.context.further = further;
             let outcome = match leg.stop {
                 None => self.step(step, &path, frame).await,
                 Some(_) => Ok(Done::PassedOver(Value::Null)),

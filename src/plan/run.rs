@@ -9,7 +9,7 @@ use super::expr::Expr;
 use super::frame::{Context, Done, Failure, Frame};
 use super::jinja::Purpose;
 use super::scope::Scope;
-use super::step::{Step, StepKind, numbered};
+use super::step::{Step, StepKind, further, numbered};
 use super::{Body, Hiera, Library, Plan, check, puppet};
 use crate::dispatch::{Dispatcher, Lane};
 use crate::inventory::Inventory;
@@ -66,6 +66,7 @@ impl Run<'_> {
         let (depth, arguments) = (context.depth, plan.variables(arguments));
         let outcome = match body {
             Body::Puppet(lambda) => {
+                let context = Context { further: usize::MAX, ..context };
                 Box::pin(self.puppet(plan, lambda, &arguments, context, prefix)).await
             }
             Body::Steps { steps, result, code } => {
@@ -102,7 +103,10 @@ impl Run<'_> {
         mut frame: Frame<'_>,
         prefix: &str,
     ) -> Result<Value, Failure> {
-        for (step, path) in numbered(steps, prefix) {
+        for ((step, path), further) in
+            numbered(steps, prefix).zip(further(steps, frame.context.further))
+        {
+            frame.context.further = further;
             let done = self.step(step, &path, &frame).await?;
             if let (Some(name), Done::Ran(value) | Done::PassedOver(value)) = (&step.name, done) {
                 frame.scope.set(name, &value);

@@ -101,6 +101,21 @@ pub fn numbered<'a>(steps: &'a [Step], prefix: &str) -> impl Iterator<Item = (&'
     })
 }
 
+/// For each step, how many actions are likely to follow it, given that `outer` follow them all.
+pub fn further(steps: &[Step], outer: usize) -> Vec<usize> {
+    let count = |after: &mut usize, step: &Step| {
+        let own = match step.kind {
+            StepKind::OnTargets { .. } => 1,
+            _ if step.can_act() => usize::MAX,
+            _ => 0,
+        };
+        Some(std::mem::replace(after, after.saturating_add(own)))
+    };
+    let mut counts = Vec::from_iter(steps.iter().rev().scan(outer, count));
+    counts.reverse();
+    counts
+}
+
 impl Step {
     fn parse(node: &Node, names: &Names, in_rollout: bool) -> Result<Self> {
         let (action, own_keys) = action(node)?;

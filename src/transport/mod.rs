@@ -106,6 +106,11 @@ impl Connection {
         matches!(self, Self::Ssh(session) if session.starts_ahead)
     }
 
+    /// Whether each process is known to be started in a session of its own.
+    pub fn gives_sessions(&self) -> bool {
+        matches!(self, Self::Ssh(session) if session.is_openssh())
+    }
+
     /// Asks the server, unless it has just been heard and there is no cause for doubt.
     pub async fn check_alive(&self, is_doubted: bool) -> Result<(), SpawnError> {
         match self {

@@ -1,6 +1,6 @@
 //! The use of a target's connection for one action.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -20,17 +20,24 @@ pub struct Lease<'a> {
     /// An action stays on the connection that it first used. Another might lead to a rebooted or
     /// different machine, where its process id and its files mean something else.
     used: Mutex<Option<Arc<Line>>>,
-    /// Whether the connection is likely to be used again, so that shells are worth starting ahead.
-    expects_more: AtomicBool,
+    /// How many shells are likely to be needed after the next, by this action, and by those to come.
+    own: AtomicUsize,
+    further: usize,
     _turn: Option<OwnedSemaphorePermit>,
 }
 
 impl<'a> Lease<'a> {
-    pub(super) fn new(pool: &'a Pool, target: &'a Target, ticket: Ticket, since: Instant) -> Self {
+    pub(super) fn new(
+        pool: &'a Pool,
+        target: &'a Target,
+        ticket: Ticket,
+        since: Instant,
+        further: usize,
+    ) -> Self {
         let Ticket { slot, began, is_kept, is_doubted } = ticket;
-        let (is_doubted, expects_more) = (is_doubted.into(), (pool.is_plan && is_kept).into());
-        let used = Mutex::default();
-        Self { pool, target, slot, since, began, is_doubted, used, expects_more, _turn: None }
+        let (is_doubted, further) = (is_doubted.into(), if is_kept { further } else { 0 });
+        let (used, own) = Default::default();
+        Self { pool, target, slot, since, began, is_doubted, used, own, further, _turn: None }
     }
 
     pub(super) async fn connected(mut self) -> Result<Self> {
@@ -45,13 +52,14 @@ impl<'a> Lease<'a> {
 
     /// A POSIX shell, and the connection that it is on.
     pub async fn shell(&self) -> Result<(Started, Arc<Line>)> {
-        let restock = self.expects_more.load(Ordering::Relaxed);
+        let further = self.further.saturating_add(self.own.load(Ordering::Relaxed));
         let is_doubted = self.is_doubted.swap(false, Ordering::Relaxed);
-        self.start(|line| async move { Ok((line.shell(restock, is_doubted).await?, line)) }).await
+        self.start(|line| async move { Ok((line.shell(further, is_doubted).await?, line)) }).await
     }
 
-    pub fn expect_more(&self) {
-        self.expects_more.store(true, Ordering::Relaxed);
+    /// Says that the action will need this many shells after its next, until it is told otherwise.
+    pub fn expect(&self, shells: usize) {
+        self.own.store(shells, Ordering::Relaxed);
     }
 
     /// A connection found dead before the action has used it is opened again.

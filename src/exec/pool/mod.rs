@@ -23,7 +23,6 @@ const STEPS_PER_CONNECTION: usize = 3;
 pub struct Pool {
     connector: Connector,
     max_idle: usize,
-    is_plan: bool,
     events: Events,
     state: Mutex<State>,
 }
@@ -74,14 +73,19 @@ enum Link {
 }
 
 impl Pool {
-    pub fn new(connector: Connector, max_idle: usize, is_plan: bool, events: Events) -> Self {
-        Self { connector, max_idle, is_plan, events, state: Mutex::default() }
+    pub fn new(connector: Connector, max_idle: usize, events: Events) -> Self {
+        Self { connector, max_idle, events, state: Mutex::default() }
     }
 
     /// Waits for the connections that make room for this one to be closed.
-    pub async fn lease<'a>(&'a self, target: &'a Target, since: Instant) -> Result<Lease<'a>> {
+    pub async fn lease<'a>(
+        &'a self,
+        target: &'a Target,
+        since: Instant,
+        further: usize,
+    ) -> Result<Lease<'a>> {
         let (ticket, evicted) = self.state().check_out(target, self.max_idle);
-        let lease = Lease::new(self, target, ticket, since);
+        let lease = Lease::new(self, target, ticket, since, further);
         close(evicted, &self.events).await;
         lease.connected().await
     }

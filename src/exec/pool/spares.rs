@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::shell::posix::SHELL;
+use crate::shell::posix::{DIRECT_SHELL, SHELL};
 use crate::transport::{Connection, Output, Process, SpawnError};
 
 const SPARES: usize = 2;
@@ -58,17 +58,17 @@ impl Line {
         self.connection.spawn(command, terminal).await
     }
 
-    /// A `SHELL`. With `restock`, others are started for the steps to come.
-    pub async fn shell(&self, restock: bool, is_doubted: bool) -> Result<Started, SpawnError> {
+    /// Others are started for the `further` steps to come.
+    pub async fn shell(&self, further: usize, is_doubted: bool) -> Result<Started, SpawnError> {
         let restock = async || {
             let mut state = self.state();
-            while restock && state.spares.len() < state.room {
+            while state.spares.len() < state.room.min(further) {
                 state.spares.push_back(Spare::start(self.connection.clone()));
             }
         };
         let Some(spare) = self.state().spares.pop_front() else {
             // This one is asked for first, in case the server has room for no other.
-            let (spawned, ()) = tokio::join!(biased; self.spawn(SHELL, false), restock());
+            let (spawned, ()) = tokio::join!(biased; self.new_shell(), restock());
             return spawned.map(Started::Now);
         };
         restock().await;
@@ -82,7 +82,11 @@ impl Line {
             Err(SpawnError::Refused(_)) => self.state().shrink(),
             Err(error) => return Err(error),
         }
-        self.spawn(SHELL, false).await.map(Started::Now)
+        self.new_shell().await.map(Started::Now)
+    }
+
+    pub async fn new_shell(&self) -> Result<Process, SpawnError> {
+        self.spawn(shell_for(&self.connection), false).await
     }
 
     /// Takes note of whether a shell that was started ahead has proved as good as a new one.
@@ -101,6 +105,10 @@ impl Line {
     }
 }
 
+fn shell_for(connection: &Connection) -> &'static [u8] {
+    if connection.gives_sessions() { DIRECT_SHELL } else { SHELL }
+}
+
 impl State {
     fn shrink(&mut self) {
         self.room = self.room.saturating_sub(1);
@@ -116,7 +124,7 @@ impl Spare {
     fn start(connection: Arc<Connection>) -> Self {
         let (claim, mut claimed) = oneshot::channel();
         let task = tokio::spawn(async move {
-            let mut process = Box::pin(connection.try_spawn(SHELL, false)).await?;
+            let mut process = Box::pin(connection.try_spawn(shell_for(&connection), false)).await?;
             drop(connection);
             loop {
                 tokio::select! {

@@ -45,7 +45,7 @@ pub async fn launch(
 }
 
 /// Runs a stage that asks for nothing.
-pub async fn pass(process: &mut Process, Stage { token, script }: Stage) -> Result<()> {
+async fn pass(process: &mut Process, Stage { token, script }: Stage) -> Result<()> {
     process.write(script).await;
     Listener::new(&token).ready(process).await
 }

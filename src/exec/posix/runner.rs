@@ -14,8 +14,6 @@ use crate::exec::session::{AFTERCARE_TIME, Session};
 use crate::model::{Content, Error, Result, kind};
 use crate::shell::posix::{self, Elevation, Part, Payload, Place, WorkFolder};
 
-/// Larger scripts are worth the round trip of a `bulk_reader`.
-const MAX_DIRECT_SCRIPT: usize = 128 << 10;
 /// How long a step that must stop is given to say which process it is.
 const IDENTIFY_TIME: Duration = Duration::from_secs(5);
 /// How long the last output of a step that has been ended is waited for.
@@ -101,11 +99,8 @@ impl Runner<'_> {
         let place =
             if elevation.is_some() && self.0.over_ssh { Place::Home } else { Place::Inherited };
         let script = payload.render(place)?;
-        let mut shell =
+        let shell =
             launch::launch(&self.0.lease, self.0.shell, elevation, payload.interactive).await?;
-        if script.len() > MAX_DIRECT_SCRIPT && payload.feed.is_none() {
-            launch::pass(&mut shell.process, posix::bulk_reader()).await?;
-        }
         Ok(Exchange::send(shell, payload, script).await)
     }
 

@@ -21,9 +21,7 @@ pub async fn upload(
     let parts = posix::parts(files);
     let count = parts.len();
     for (index, mut part) in parts.into_iter().enumerate() {
-        if index + 1 < count {
-            session.lease.expect_more();
-        }
+        session.lease.expect(count - index - 1);
         let sent = async {
             load(&mut part).await?;
             let payload = destination.upload(&part, index == 0, index + 1 == count);

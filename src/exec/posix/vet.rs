@@ -38,19 +38,36 @@ async fn choose(
     input: &mut mpsc::Receiver<Bytes>,
     report: &mpsc::Sender<Output>,
 ) -> Option<Process> {
-    let first = input.recv().await?;
+    let mut sent = vec![input.recv().await?];
     let Stage { token, script } = posix::freshness_test();
-    ahead.write([&script, &first[..]].concat()).await;
-    let is_fresh = verdict(&mut ahead, &token, report).await?;
+    ahead.write([&script, &sent[0][..]].concat()).await;
+    // bash may be waiting for the end of its input.
+    let pass_on_end = async {
+        match input.recv().await {
+            Some(more) => sent.push(more),
+            None => ahead.input = None,
+        }
+        std::future::pending().await
+    };
+    let is_fresh = tokio::select! {
+        biased;
+        never = pass_on_end => never,
+        is_fresh = verdict(&mut ahead.output, &token, report) => is_fresh?,
+    };
     line.judge(is_fresh);
-    if is_fresh {
-        return Some(ahead);
-    }
-    drop(ahead);
-    match Box::pin(line.spawn(posix::SHELL, false)).await {
-        Ok(new) => {
-            new.write(first).await;
-            Some(new)
+    let chosen = if is_fresh {
+        sent.remove(0);
+        Ok(ahead)
+    } else {
+        drop(ahead);
+        Box::pin(line.new_shell()).await
+    };
+    match chosen {
+        Ok(shell) => {
+            for bytes in sent {
+                shell.write(bytes).await;
+            }
+            Some(shell)
         }
         Err(cause) => {
             report.send(Output::Data(Stream::Stderr, format!("{cause}\n").into())).await.ok()?;
@@ -60,10 +77,14 @@ async fn choose(
 }
 
 /// Passes on all but the answer, and the noise before it. Gives nothing if there is no answer.
-async fn verdict(shell: &mut Process, token: &str, report: &mpsc::Sender<Output>) -> Option<bool> {
+async fn verdict(
+    output: &mut mpsc::Receiver<Output>,
+    token: &str,
+    report: &mpsc::Sender<Output>,
+) -> Option<bool> {
     let (mut decoder, mut exit) = (Decoder::new(token), None);
     let is_fresh = 'answer: loop {
-        match shell.output.recv().await {
+        match output.recv().await {
             Some(Output::Data(Stream::Stdout, bytes)) => decoder.push(&bytes),
             // It can overtake the answer.
             Some(ended @ Output::Exit(_)) => exit = Some(ended),

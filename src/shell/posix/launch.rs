@@ -10,6 +10,8 @@ use crate::model::{ShellOptions, random_token};
 pub const SHELL: &[u8] = b"exec sh -c '\
     read -r _v_ _v_ _v_ _v_ _v_group _v_ 2>/dev/null </proc/$$/stat && [ $_v_group -ne $$ ] && \
     command -v setsid >/dev/null && exec setsid sh; exec sh'";
+/// The same with one program fewer, for a server that is known to give each command a session.
+pub const DIRECT_SHELL: &[u8] = b"exec sh";
 
 pub struct Stage {
     pub token: String,
@@ -50,14 +52,6 @@ pub fn freshness_test() -> Stage {
     let mut script = Script::default();
     script.line("_v_token=@@", &[&token]).include(include_str!("fresh.sh"));
     Stage { token, script: script.into_bytes() }
-}
-
-/// Makes the shell take the rest of its input in one read; bash would take it a byte at a time.
-pub fn bulk_reader() -> Stage {
-    let token = random_token();
-    let mut script = Script::default();
-    script.line("eval @@", &[&ready(&token)]).code("eval \"$(cat)\"\n");
-    Stage { token, script: script.into_group() }
 }
 
 /// A shell on a terminal, whose input comes through named pipes from a channel that has none.

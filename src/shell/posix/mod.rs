@@ -12,7 +12,7 @@ mod transfer;
 
 pub use files::{Part, parts};
 pub use frames::{Decoder, Frame};
-pub use launch::{Elevation, SHELL, Stage, TerminalPlan, bulk_reader, elevate, freshness_test};
+pub use launch::{DIRECT_SHELL, Elevation, SHELL, Stage, TerminalPlan, elevate, freshness_test};
 pub use payload::{Payload, Place};
 pub use run::{Invocation, WorkFolder, command, kill, program, remove, stage};
 pub use script::quote;

@@ -3,6 +3,13 @@
 use super::script::Script;
 use crate::model::{Content, Error, Result, kind, random_token};
 
+/// bash takes a script from a pipe a byte at a time, never reading ahead, and so can leave the rest to
+/// `cat`. The other shells read in blocks already. Variables alone might have been inherited.
+const BULK_READER: &[u8] = b"if [ -n \"${BASH_VERSINFO-}\" ] && command -v shopt >/dev/null; then \
+    eval \"$(cat)\"; exit; fi\n";
+/// Larger scripts are worth starting `cat` for.
+const MAX_DIRECT_SCRIPT: usize = 8 << 10;
+
 pub struct Payload {
     pub token: String,
     pub(super) body: Script,
@@ -43,6 +50,7 @@ impl Payload {
             )
             .hint("no program can be given one; encode the value, for instance in base64"));
         }
-        Ok(bytes)
+        let is_bulky = bytes.len() > MAX_DIRECT_SCRIPT && self.feed.is_none();
+        Ok(if is_bulky { [BULK_READER, &bytes].concat() } else { bytes })
     }
 }

@@ -64,20 +64,22 @@ impl Script {
     /// reach no argument list, and with octal escapes neither NUL nor the locale can alter them.
     pub fn print(&mut self, bytes: &[u8]) -> &mut Self {
         self.code("printf '");
-        for (index, &byte) in bytes.iter().enumerate() {
-            match byte {
-                b'%' | b'\\' => self.bytes.extend([byte, byte]),
-                b'\n' | b' '..=b'~' if byte != b'\'' && (index, byte) != (0, b'-') => {
-                    self.bytes.push(byte)
-                }
-                _ => self.bytes.extend([
-                    b'\\',
-                    b'0' + (byte >> 6),
-                    b'0' + (byte >> 3 & 7),
-                    b'0' + (byte & 7),
-                ]),
+        let is_plain = |byte: &u8| matches!(byte, b'\n' | b' '..=b'~') && !b"%\\'".contains(byte);
+        let octal =
+            |byte: u8| [b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)];
+        self.bytes.reserve(bytes.len());
+        // A leading dash would make an option.
+        let mut rest =
+            bytes.strip_prefix(b"-").inspect(|_| self.bytes.extend(octal(b'-'))).unwrap_or(bytes);
+        while let Some(at) = rest.iter().position(|byte| !is_plain(byte)) {
+            self.bytes.extend_from_slice(&rest[..at]);
+            match rest[at] {
+                byte @ (b'%' | b'\\') => self.bytes.extend([byte, byte]),
+                byte => self.bytes.extend(octal(byte)),
             }
+            rest = &rest[at + 1..];
         }
+        self.bytes.extend_from_slice(rest);
         self.code("'")
     }
 

@@ -33,7 +33,9 @@ pub fn preferred(
         pick("kex-algorithms", &chosen.kex, exchanges, |name| kex::Name::try_from(name).ok())?;
     kex.extend(KEX_EXTENSIONS);
 
-    let ciphers = standard.cipher.iter().copied().chain([cipher::AES_128_GCM]);
+    let fastest = has_aes_instructions().then_some(cipher::AES_256_GCM);
+    let others = standard.cipher.iter().copied().filter(|name| Some(*name) != fastest);
+    let ciphers = fastest.into_iter().chain(others).chain([cipher::AES_128_GCM]);
     let cipher = pick("encryption-algorithms", &chosen.encryption, ciphers, |name| {
         cipher::Name::try_from(name).ok()
     })?;
@@ -61,6 +63,16 @@ pub fn preferred(
         mac: mac.into(),
         ..standard
     })
+}
+
+/// With them, AES costs both ends a fraction of what ChaCha20 does.
+fn has_aes_instructions() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::is_x86_feature_detected!("aes");
+    #[cfg(target_arch = "aarch64")]
+    return std::arch::is_aarch64_feature_detected!("aes");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    false
 }
 
 fn pick<T: AsRef<str> + Clone>(

@@ -12,6 +12,7 @@ mod native;
 mod operator;
 mod proxy;
 mod session;
+mod socket;
 mod stall;
 mod trust;
 
@@ -23,16 +24,13 @@ use futures_util::future::BoxFuture;
 use russh::Disconnect;
 use russh::client::{self, Handle};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use native::Native;
 pub use session::Session;
 
-use crate::model::{
-    Events, Family, Result, Route, SshOptions, SshServer, Target, Warning, Workstation,
-};
+use crate::model::{Events, Result, Route, SshOptions, SshServer, Target, Warning, Workstation};
 use failure::Failure;
 use forward::Forwarding;
 use known_hosts::KnownHosts;
@@ -62,6 +60,7 @@ pub struct Client {
 struct Link {
     handle: Handle<Verifier>,
     heard: Arc<stall::Heard>,
+    is_openssh: bool,
     forwards_agent: bool,
     _proxy: Option<Proxy>,
 }
@@ -150,7 +149,7 @@ impl Client {
         let mut deadline = Instant::now() + server.connect_timeout;
         let (wire, proxy): (Box<dyn Wire>, _) = match &server.route {
             Route::Direct(family) => {
-                let dialled = timeout_at(deadline, dial(server, *family)).await;
+                let dialled = timeout_at(deadline, socket::dial(server, *family)).await;
                 (Box::new(dialled.map_err(|_| timed_out())??), None)
             }
             Route::Jump(jump) => {
@@ -163,18 +162,26 @@ impl Client {
                 (Box::new(socket), Some(proxy))
             }
         };
-        let (doubt, forwarding) = (Arc::new(OnceLock::new()), Arc::new(OnceLock::new()));
+        let (doubt, forwarding, is_openssh) =
+            (Arc::new(OnceLock::new()), Arc::new(OnceLock::new()), Arc::new(OnceLock::new()));
         let verifier = Verifier {
             records: records.clone(),
             check: server.host_keys.check,
             doubt: doubt.clone(),
             forwarding: forwarding.clone(),
+            is_openssh: is_openssh.clone(),
         };
         let wire = stall::Impatient::new(wire, &config);
         let heard = wire.heard.clone();
         let greeted = timeout_at(deadline, client::connect_stream(config, wire, verifier)).await;
         let mut link = match (greeted.unwrap_or_else(|_| Err(timed_out())), proxy) {
-            (Ok(handle), proxy) => Link { handle, heard, forwards_agent: false, _proxy: proxy },
+            (Ok(handle), proxy) => Link {
+                handle,
+                heard,
+                is_openssh: is_openssh.get() == Some(&true),
+                forwards_agent: false,
+                _proxy: proxy,
+            },
             (Err(failure), Some(proxy)) => return Err(proxy.explain(failure).await),
             (Err(failure), None) => return Err(failure),
         };
@@ -210,18 +217,4 @@ impl Link {
         };
         let _ = timeout(limit, goodbye).await;
     }
-}
-
-async fn dial(server: &SshServer, family: Family) -> Result<TcpStream, Failure> {
-    let found = tokio::net::lookup_host((&*server.host, server.port)).await;
-    let addresses =
-        Vec::from_iter(found.map_err(|it| Failure::Lookup(it.into()))?.filter(|it| match family {
-            Family::Any => true,
-            Family::V4 => it.is_ipv4(),
-            Family::V6 => it.is_ipv6(),
-        }));
-    let unreachable = |error: std::io::Error| Failure::Unreachable(error.into());
-    let stream = TcpStream::connect(addresses.as_slice()).await.map_err(unreachable)?;
-    stream.set_nodelay(true).map_err(unreachable)?;
-    Ok(stream)
 }

@@ -36,6 +36,10 @@ impl Session {
         }
     }
 
+    pub fn is_openssh(&self) -> bool {
+        self.link.is_openssh
+    }
+
     pub async fn check_alive(&self, is_doubted: bool) -> Result<(), SpawnError> {
         let Link { handle, heard, .. } = &self.link;
         let answers = !is_doubted && heard.ago() < LATELY

@@ -48,6 +48,7 @@ pub struct Verifier {
     pub doubt: Arc<OnceLock<Doubt>>,
     /// Until it is set, the server is refused the agent.
     pub forwarding: Arc<OnceLock<Forwarding>>,
+    pub is_openssh: Arc<OnceLock<bool>>,
 }
 
 /// Why a key that was let through needs more attention.
@@ -58,6 +59,16 @@ pub enum Doubt {
 
 impl client::Handler for Verifier {
     type Error = Failure;
+
+    async fn kex_done(
+        &mut self,
+        _: Option<&[u8]>,
+        _: &russh::Names,
+        session: &mut client::Session,
+    ) -> Result<(), Failure> {
+        self.is_openssh.get_or_init(|| session.remote_sshid().starts_with(b"SSH-2.0-OpenSSH_"));
+        Ok(())
+    }
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Failure> {
         let (verdict, key) = match shown {

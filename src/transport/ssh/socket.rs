@@ -1,0 +1,74 @@
+//! The TCP connection to a server.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
+use tokio::net::TcpStream;
+
+use super::failure::Failure;
+use crate::model::{Family, SshServer};
+
+/// russh reads each packet's length and then the rest. This holds a step's small packets whole.
+const READ_AHEAD: usize = 2048;
+/// Enough for a login with several keys.
+const HURRIED_WRITES: u8 = 24;
+
+/// sshd keeps Nagle's algorithm on until it starts a command, and so holds a packet back until the
+/// one before is acknowledged. Linux would delay that by 40 ms, unless told anew after each write.
+pub struct Socket {
+    stream: BufReader<TcpStream>,
+    hurried_writes: u8,
+}
+
+pub async fn dial(server: &SshServer, family: Family) -> Result<Socket, Failure> {
+    let found = tokio::net::lookup_host((&*server.host, server.port)).await;
+    let addresses =
+        Vec::from_iter(found.map_err(|it| Failure::Lookup(it.into()))?.filter(|it| match family {
+            Family::Any => true,
+            Family::V4 => it.is_ipv4(),
+            Family::V6 => it.is_ipv6(),
+        }));
+    let unreachable = |error: io::Error| Failure::Unreachable(error.into());
+    let stream = TcpStream::connect(addresses.as_slice()).await.map_err(unreachable)?;
+    stream.set_nodelay(true).map_err(unreachable)?;
+    Ok(Socket {
+        stream: BufReader::with_capacity(READ_AHEAD, stream),
+        hurried_writes: HURRIED_WRITES,
+    })
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(context, bytes);
+        if self.hurried_writes > 0 {
+            self.hurried_writes -= 1;
+            #[cfg(target_os = "linux")]
+            let _ = self.stream.get_ref().set_quickack(true);
+        }
+        written
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
