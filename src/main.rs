@@ -18,10 +18,6 @@ mod task;
 mod transport;
 mod yaml;
 
-/// With glibc's, a third of the time that a large inventory takes goes on allocation.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
     cli::run(std::env::args_os().skip(1).collect())
 }
