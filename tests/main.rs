@@ -6,6 +6,8 @@
 #[macro_use]
 mod support;
 
+mod ansible;
+mod check;
 mod cli;
 mod conformance;
 mod connections;
@@ -16,6 +18,8 @@ mod inventory;
 mod kubernetes;
 mod limits;
 mod main_job;
+mod manual;
+mod modules;
 mod output;
 mod packages;
 mod plan_errors;
@@ -31,6 +35,8 @@ mod reboot;
 mod rollouts;
 mod run_as;
 mod running;
+mod scaffold;
+mod schemas;
 mod service;
 mod ssh_config;
 mod ssh_login;

@@ -2,9 +2,14 @@
 
 use clap::{Args, Parser, Subcommand};
 
+use super::check::Check;
 use super::flags::{Common, Connection, Pace, Run, Selection};
 use super::history::HistoryVerb;
+use super::manual::{Completions, Man};
+use super::module::ModuleVerb;
 use super::resume::PlanResume;
+use super::scaffold::{PlanNew, ProjectInit, TaskNew};
+use super::schema::Schema;
 
 /// Runs commands, tasks and plans on many machines at once.
 #[derive(Parser)]
@@ -41,6 +46,21 @@ pub enum Cli {
     /// Look at past runs, and remove them
     #[command(subcommand)]
     History(HistoryVerb),
+    Check(Check),
+    /// Start a project
+    #[command(subcommand)]
+    Project(ProjectVerb),
+    /// Install and list the project's modules
+    #[command(subcommand)]
+    Module(ModuleVerb),
+    Schema(Schema),
+    Completions(Completions),
+    Man(Man),
+}
+
+#[derive(Subcommand)]
+pub enum ProjectVerb {
+    Init(ProjectInit),
 }
 
 #[derive(Subcommand)]
@@ -66,6 +86,7 @@ pub enum TaskVerb {
     /// List the tasks, or describe one
     #[command(after_help = "Example:\n  volley task show package")]
     Show(Show),
+    New(TaskNew),
 }
 
 #[derive(Subcommand)]
@@ -81,6 +102,7 @@ pub enum PlanVerb {
     /// List the plans, or describe one
     #[command(after_help = "Example:\n  volley plan show volley::checkup")]
     Show(Show),
+    New(PlanNew),
 }
 
 #[derive(Subcommand)]
@@ -252,7 +274,15 @@ impl Cli {
             )
             | Self::Inventory(InventoryVerb::Show(InventoryShow { flags, .. }))
             | Self::Group(GroupVerb::Show(GroupShow { flags })) => flags,
+            Self::Task(TaskVerb::New(TaskNew { flags, .. }))
+            | Self::Plan(PlanVerb::New(PlanNew { flags, .. }))
+            | Self::Project(ProjectVerb::Init(ProjectInit { flags, .. }))
+            | Self::Check(Check { flags, .. })
+            | Self::Schema(Schema { flags, .. })
+            | Self::Completions(Completions { flags, .. })
+            | Self::Man(Man { flags, .. }) => flags,
             Self::History(verb) => verb.flags(),
+            Self::Module(verb) => verb.flags(),
         }
     }
 }

@@ -4,6 +4,7 @@ mod action;
 mod args;
 mod attempt;
 mod call;
+mod check;
 mod choice;
 mod context;
 mod flags;
@@ -12,10 +13,14 @@ mod history;
 mod input;
 mod inventory;
 mod kept;
+mod manual;
+mod module;
 mod plan;
 mod plugin_host;
 mod rerun;
 mod resume;
+mod scaffold;
+mod schema;
 mod show;
 mod system;
 mod task;
@@ -26,10 +31,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use crate::journal::Subject;
-use crate::model::{Error, Result, Workstation, kind};
+use crate::model::{Error, Events, Result, Workstation, kind};
 use crate::output::{self, Console, Outcome, Settings};
 use crate::project::{Config, Project};
-use args::{Cli, CommandVerb, FileVerb, GroupVerb, InventoryVerb, PlanVerb, ScriptVerb, TaskVerb};
+use args::{
+    Cli, CommandVerb, FileVerb, GroupVerb, InventoryVerb, PlanVerb, ProjectVerb, ScriptVerb,
+    TaskVerb,
+};
 use call::Call;
 use context::{Context, Resumed};
 use flags::switch;
@@ -128,22 +136,35 @@ fn execute(
     for warning in warnings {
         events.warn(warning);
     }
-    let conclusion = project.and_then(|project| {
-        let context =
-            Context { flags, kept_flags, resumed, workstation, project: Arc::new(project), events };
-        let runtime = system::runtime()?;
-        let conclusion = runtime.block_on(dispatch(cli, &context));
+    let context = project.map(|project| {
+        let (project, workstation) = (Arc::new(project), workstation.clone());
+        Context { flags, kept_flags, resumed, workstation, project, events: events.clone() }
+    });
+    let conclusion = system::runtime().and_then(|runtime| {
+        let conclusion = runtime.block_on(dispatch(cli, context, &workstation, &events));
         // A name lookup that has been given up on cannot be stopped, and is not waited for.
         runtime.shutdown_background();
         conclusion
     });
+    drop(events);
     (console, conclusion.unwrap_or_else(Conclusion::from))
 }
 
-async fn dispatch(cli: &Cli, context: &Context<'_>) -> Result<Conclusion> {
+/// Some verbs have a use even where the project cannot be loaded.
+async fn dispatch(
+    cli: &Cli,
+    context: Result<Context<'_>>,
+    workstation: &Arc<Workstation>,
+    events: &Events,
+) -> Result<Conclusion> {
     let call = match cli {
+        Cli::Check(args) => return check::run(args, context, workstation, events),
+        Cli::Project(ProjectVerb::Init(args)) => return scaffold::project(args, workstation),
+        Cli::Schema(args) => return schema::run(args, workstation),
+        Cli::Completions(args) => return manual::completions(args),
+        Cli::Man(args) => return manual::man(args, workstation),
         Cli::Command(CommandVerb::Run(args)) => {
-            let text = input::text(&args.command, &context.workstation)?.text.clone();
+            let text = input::text(&args.command, workstation)?.text.clone();
             Call {
                 variables: Some(&args.variables),
                 pace: Some(&args.pace),
@@ -174,17 +195,23 @@ async fn dispatch(cli: &Cli, context: &Context<'_>) -> Result<Conclusion> {
         },
         Cli::Plan(PlanVerb::Resume(args)) => {
             let earlier = context
+                .as_ref()
+                .map_err(Error::clone)?
                 .earlier()
                 .ok_or_else(|| Error::new(kind::NOT_RESUMABLE, "there is no run"))?;
             let (parameters, variables) = (Some(&args.parameters), Some(&args.variables));
             Call { parameters, variables, pace: Some(&args.pace), ..earlier.subject.clone().into() }
         }
-        Cli::Task(TaskVerb::Show(args)) => return task::show(args, context),
-        Cli::Plan(PlanVerb::Show(args)) => return plan::show(args, context),
-        Cli::Inventory(InventoryVerb::Show(args)) => return inventory::show(args, context),
-        Cli::Group(GroupVerb::Show(_)) => return group::show(context),
-        Cli::History(verb) => return history::run(verb, context),
+        Cli::Task(TaskVerb::Show(args)) => return task::show(args, &context?),
+        Cli::Plan(PlanVerb::Show(args)) => return plan::show(args, &context?),
+        Cli::Inventory(InventoryVerb::Show(args)) => return inventory::show(args, &context?),
+        Cli::Group(GroupVerb::Show(_)) => return group::show(&context?),
+        Cli::History(verb) => return history::run(verb, &context?),
+        Cli::Module(verb) => return module::run(verb, &context?).await,
+        Cli::Task(TaskVerb::New(args)) => return scaffold::task(args, &context?),
+        Cli::Plan(PlanVerb::New(args)) => return scaffold::plan(args, &context?),
     };
+    let context = &context?;
     match &call.subject {
         Subject::Plan(name) => plan::run(name, &call, context).await,
         _ => action::run(&call, context).await,

@@ -14,7 +14,16 @@ use crate::project::Format;
 
 /// Bolt's other verbs, which are refused by name.
 const ABSENT_VERBS: [&str; 10] = [
-    "apply", "lookup", "guide", "module", "plugin", "policy", "project", "secret", "new", "convert",
+    "apply",
+    "lookup",
+    "guide",
+    "plugin",
+    "policy",
+    "secret",
+    "convert",
+    "migrate",
+    "add",
+    "generate-types",
 ];
 
 pub enum Refusal {
@@ -78,7 +87,7 @@ pub fn format_of(arguments: &[OsString]) -> Format {
     named.and_then(|pair| pair[1].parse().ok()).unwrap_or_default()
 }
 
-fn command() -> Command {
+pub fn command() -> Command {
     let hide = |headings: &'static [&str]| {
         move |verb: Command| {
             verb.mut_args(|flag| match flag.get_help_heading() {
@@ -94,6 +103,15 @@ fn command() -> Command {
                 noun.mut_subcommand("show", hide(&[SELECTION, CONNECTION, RUN]))
             })
         })
+        .mut_subcommand("task", |noun| {
+            noun.mut_subcommand("new", hide(&[SELECTION, CONNECTION, RUN]))
+        })
+        .mut_subcommand("plan", |noun| {
+            noun.mut_subcommand("new", hide(&[SELECTION, CONNECTION, RUN]))
+        })
+        .mut_subcommand("project", |noun| noun.mut_subcommands(hide(&[SELECTION, CONNECTION, RUN])))
+        .mut_subcommand("module", |noun| noun.mut_subcommands(hide(&[SELECTION, CONNECTION, RUN])))
+        .mut_subcommand("check", hide(&[SELECTION, CONNECTION, RUN]))
         .mut_subcommand("inventory", |noun| noun.mut_subcommand("show", hide(&[CONNECTION, RUN])))
         .mut_subcommand("plan", |noun| {
             noun.mut_subcommand("resume", |verb| {
