@@ -164,15 +164,14 @@ fn find_group(index: &Index, name: &str) -> Result<usize> {
 
 /// Its subgroups too.
 fn leave(index: &mut Index, host: usize, name: &str) -> Result<()> {
-    let mut pending = vec![find_group(index, name)?];
-    if pending == [ALL] {
+    let group = find_group(index, name)?;
+    if group == ALL {
         return Err(Error::new(kind::INVENTORY, "no target can leave the group all")
             .hint("leave it out of the selection instead"));
     }
-    while let Some(group) = pending.pop() {
+    for group in index.family(group) {
         index.groups[group].members.retain(|member| *member != host);
         index.hosts[host].groups.retain(|other| *other != group);
-        pending.extend(&index.groups[group].children);
     }
     if index.hosts[host].groups.is_empty() {
         index.enrol(host, ALL);

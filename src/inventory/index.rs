@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::edit::Edits;
 use super::narrow::Narrowing;
@@ -34,7 +34,8 @@ pub enum Name {
 #[derive(Clone, Default)]
 pub struct Group {
     pub name: String,
-    pub parent: Option<usize>,
+    /// Several only in an inventory of Ansible's.
+    pub parents: Vec<usize>,
     pub children: Vec<usize>,
     pub members: Vec<usize>,
     /// A lower rank has priority: children come before their parent, earlier siblings first.
@@ -72,18 +73,30 @@ pub fn check_count(targets: usize) -> Result<()> {
 impl Index {
     /// A group's own targets, then those of its subgroups. May repeat.
     pub fn members(&self, group: usize) -> Vec<usize> {
-        let Group { members, children, .. } = &self.groups[group];
-        members.iter().copied().chain(children.iter().flat_map(|&it| self.members(it))).collect()
+        let groups = self.family(group);
+        groups.into_iter().flat_map(|it| &self.groups[it].members).copied().collect()
+    }
+
+    /// A group and all that are below it, each once, depth first.
+    pub fn family(&self, group: usize) -> IndexSet<usize> {
+        self.reachable(vec![group], |group| &group.children)
+    }
+
+    fn reachable(&self, mut pending: Vec<usize>, next: fn(&Group) -> &[usize]) -> IndexSet<usize> {
+        let mut found = IndexSet::new();
+        while let Some(group) = pending.pop() {
+            if found.insert(group) {
+                pending.extend(next(&self.groups[group]).iter().rev());
+            }
+        }
+        found
     }
 
     /// Every group that holds the target, directly or not, in order of priority.
     pub fn groups_of(&self, host: usize) -> Vec<&Group> {
-        let lineage =
-            |&group: &usize| std::iter::successors(Some(group), |&it| self.groups[it].parent);
-        let mut groups: Vec<&Group> =
-            self.hosts[host].groups.iter().flat_map(lineage).map(|it| &self.groups[it]).collect();
+        let lineage = self.reachable(self.hosts[host].groups.clone(), |group| &group.parents);
+        let mut groups: Vec<&Group> = lineage.into_iter().map(|it| &self.groups[it]).collect();
         groups.sort_by_key(|group| group.rank);
-        groups.dedup_by_key(|group| group.rank);
         groups
     }
 

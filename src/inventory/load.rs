@@ -51,7 +51,8 @@ impl Loader<'_> {
     fn add_group(&mut self, name: &str, parent: Option<usize>) -> Result<usize> {
         let id = self.index.groups.len();
         self.index.claim(name, Name::Group(id))?;
-        self.index.groups.push(Group { name: name.to_owned(), parent, ..Group::default() });
+        let parents = Vec::from_iter(parent);
+        self.index.groups.push(Group { name: name.to_owned(), parents, ..Group::default() });
         if let Some(parent) = parent {
             self.index.groups[parent].children.push(id);
         }
