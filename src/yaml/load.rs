@@ -6,7 +6,8 @@ use std::sync::Arc;
 use granit_parser::{Event, Marker, Options, Parser, ScalarKind, StrInput};
 
 use super::advice::syntax_hint;
-use super::{Data, Entry, Map, Node, Style, scalar};
+use super::dialect::{BOLT, Dialect};
+use super::{Data, Entry, Map, Node, Style};
 use crate::model::{Error, Json, Result, Source, Span, kind};
 
 const MAX_DEPTH: usize = 100;
@@ -15,11 +16,16 @@ const MAX_COPIED: usize = 256 << 20;
 
 /// Reads one document. An empty file is null.
 pub fn load(source: &Arc<Source>) -> Result<Node> {
+    load_as(source, &BOLT)
+}
+
+pub fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Node> {
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
     options.emit_comments = false;
     let parser = Parser::new_from_str_with_options(&source.text, options);
-    let mut loader = Loader { source, parser, anchors: HashMap::new(), copied: 0, values: 0 };
+    let anchors = HashMap::new();
+    let mut loader = Loader { source, dialect, parser, anchors, copied: 0, values: 0 };
     let mut document = None;
     while let Some((event, span)) = loader.next()? {
         if !event.is_node() {
@@ -54,6 +60,7 @@ pub fn locate(source: &Arc<Source>, path: &[&str]) -> Span {
 
 struct Loader<'a> {
     source: &'a Arc<Source>,
+    dialect: &'a Dialect,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     copied: usize,
@@ -95,9 +102,11 @@ impl<'a> Loader<'a> {
         self.values += 1;
         self.source.check_values(self.values)?;
         let anchor = event.anchor_id();
-        let tagged_as_text = event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+        let is_own = event.tag().is_some_and(|tag| self.dialect.tags.contains(&&*tag.to_string()));
+        let tagged_as_text =
+            is_own || event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
         // The tag is not quoted back: it is most often a password that starts with `!`.
-        if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+        if !is_own && event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
             return Err(invalid("tags are not supported", &span)
                 .hint("if the value is text that starts with `!`, put it in quotes"));
         }
@@ -111,7 +120,8 @@ impl<'a> Loader<'a> {
                     ScalarKind::Literal => Style::Literal,
                     _ => Style::Other,
                 };
-                let (value, spelling) = match plain.then(|| scalar::resolve(&value)).flatten() {
+                let (value, spelling) = match plain.then(|| (self.dialect.scalar)(&value)).flatten()
+                {
                     Some(Json::Null) => (Json::Null, None),
                     Some(typed) => (typed, Some(value.into())),
                     None => (value.into(), None),

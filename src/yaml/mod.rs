@@ -1,12 +1,14 @@
 //! YAML as a tree in which every node knows its place, read with the scalar rules of Bolt's parser.
 
 mod advice;
+mod dialect;
 mod load;
 mod node;
 mod read;
 mod scalar;
 
-pub use load::{load, locate};
+pub use dialect::ANSIBLE;
+pub use load::{load, load_as, locate};
 pub use node::{Data, Entry, Map, Node, Style};
 pub use read::Fields;
 pub use scalar::is_plain_text;

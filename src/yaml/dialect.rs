@@ -1,0 +1,35 @@
+//! Where Ansible's reading of YAML differs from Bolt's.
+
+use super::scalar;
+use crate::model::Json;
+
+pub struct Dialect {
+    /// The value of an unquoted scalar, or `None` if it is simply text.
+    pub(super) scalar: fn(&str) -> Option<Json>,
+    /// Beside the standard ones. A scalar that has one is text.
+    pub(super) tags: &'static [&'static str],
+}
+
+pub const BOLT: Dialect = Dialect { scalar: scalar::resolve, tags: &[] };
+pub const ANSIBLE: Dialect = Dialect { scalar: python_scalar, tags: &["!vault", "!unsafe"] };
+
+/// As PyYAML has it: `80,443` and `yEs` are text, and `1:30` is 90.
+fn python_scalar(text: &str) -> Option<Json> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    if let Some((first, rest)) = unsigned.split_once(':') {
+        let digits =
+            |part: &str| part.bytes().all(|c| c.is_ascii_digit()).then(|| part.parse().ok())?;
+        let start: i64 = digits(first).filter(|_| !first.starts_with('0'))?;
+        let number = rest.split(':').try_fold(start, |sum, part| {
+            let part = digits(part).filter(|number| part.len() <= 2 && *number < 60)?;
+            sum.checked_mul(60)?.checked_add(part)
+        })?;
+        return Some(if text.starts_with('-') { -number } else { number }.into());
+    }
+    let value = scalar::resolve(text)?;
+    let is_text = match value {
+        Json::Number(_) => text.contains(',') || unsigned != text && unsigned.starts_with('.'),
+        _ => text.contains(char::is_lowercase) && text.chars().skip(1).any(char::is_uppercase),
+    };
+    (!is_text).then_some(value)
+}
