@@ -13,6 +13,7 @@ pub fn names_a_secret(key: &str) -> bool {
     ["passw", "pasw", "passphrase", "secret", "token", "key-data", "api_key", "api-key", "apikey"]
         .iter()
         .any(|word| key.contains(word))
+        || key.contains("ansible_") && key.contains("_pass")
 }
 
 /// Replaces every value whose key names a credential.
