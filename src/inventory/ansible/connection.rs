@@ -1,0 +1,125 @@
+//! Turns a host's variables into a transport and its options. Lists of names have the strongest
+//! first, as Ansible ranks a variable's aliases.
+
+use super::variables::Setting;
+use super::{Variables, map_node, pair, ssh, sudo, winrm};
+use crate::model::{Json, JsonMap, Result, Source, Span};
+use crate::yaml::{Entry, Map, Node};
+
+/// The options of a transport, each with the place of the variable that it came from.
+pub struct Options<'a> {
+    pub variables: &'a Variables<'a>,
+    /// Those that the command line gives.
+    pub flags: &'a JsonMap,
+    map: Map,
+}
+
+impl Variables<'_> {
+    /// A `config` that names the transport, unless that is left to the URI, the flags or the defaults.
+    pub fn transport(&self) -> Result<Option<Node>> {
+        let is_localhost = self.host.name == "localhost";
+        if self.host.uri.as_ref().is_some_and(|uri| is_localhost || uri.scheme.is_some()) {
+            return Ok(None);
+        }
+        let named = |name: &str, place| pair("transport", Node::from_json(name.into(), place));
+        let setting = self.filled(&["ansible_connection"]);
+        let Some(setting) = setting.map_err(|error| error.context(&self.host.name))? else {
+            // Ansible reaches a localhost that is listed like any other host.
+            return Ok(self.place().filter(|_| is_localhost).map(|place| named("ssh", place)));
+        };
+        match setting.plugin() {
+            "ssh" | "smart" | "paramiko" | "paramiko_ssh" => Ok(Some(named("ssh", &setting.place))),
+            name @ ("local" | "winrm") => Ok(Some(named(name, &setting.place))),
+            other => {
+                let hint = "use ssh, winrm or local, or leave the host out with --exclude";
+                let why = format!("is '{other}', which is not supported");
+                Err(setting.refuse(&why, hint).context(&self.host.name))
+            }
+        }
+    }
+
+    pub fn options(&self, transport: &str, flags: &JsonMap) -> Result<Node> {
+        let mut options = Options { variables: self, flags, map: Map::new() };
+        let mapped = match transport {
+            "ssh" => ssh::map(&mut options),
+            "winrm" => winrm::map(&mut options),
+            "local" => sudo::map(&mut options),
+            _ => Ok(()),
+        };
+        mapped.map_err(|error| error.context(&self.host.name))?;
+        let nowhere = || Span::new(&Source::new("the inventory", ""), 0..0);
+        Ok(map_node(options.map, &self.place().cloned().unwrap_or_else(nowhere)))
+    }
+}
+
+impl Options<'_> {
+    pub fn get(&self, option: &str) -> Option<&Node> {
+        self.map.get(option).map(|entry| &entry.value)
+    }
+
+    pub fn set(&mut self, option: &str, value: impl Into<Json>, place: &Span) {
+        let value = Node::from_json(value.into(), place);
+        self.map.insert(option.to_owned(), Entry { key: place.clone(), value });
+    }
+
+    /// The variable for an option. A flag for that option stands in for one that cannot be read.
+    pub fn setting(&self, option: &str, names: &[&'static str]) -> Result<Option<Setting>> {
+        match self.variables.filled(names) {
+            Err(_) if self.flags.contains_key(option) => Ok(None),
+            Err(error) if option.ends_with("password") => {
+                let hint = error.hint.as_deref().unwrap_or_default();
+                let hint = format!("{hint}; or pass --{option}-prompt");
+                Err(error.hint(hint))
+            }
+            setting => setting,
+        }
+    }
+
+    pub fn text(&mut self, option: &str, names: &[&'static str]) -> Result<()> {
+        if let Some(setting) = self.setting(option, names)? {
+            self.set(option, setting.text, &setting.place);
+        }
+        Ok(())
+    }
+
+    pub fn number(&mut self, option: &str, names: &[&'static str]) -> Result<()> {
+        if let Some(setting) = self.setting(option, names)? {
+            self.set(option, setting.number()?, &setting.place);
+        }
+        Ok(())
+    }
+
+    /// Ansible takes a relative one from the working directory.
+    pub fn path(&mut self, option: &str, setting: &Setting) {
+        let workstation = self.variables.workstation;
+        let path = workstation.expand(&setting.text, &workstation.cwd);
+        self.set(option, path.display().to_string(), &setting.place);
+    }
+
+    /// The address, which is the host's name unless a variable gives another.
+    pub fn host(&mut self, names: &[&'static str]) -> Result<()> {
+        // A target that the inventory does not list has its address in its URI.
+        let Some(place) = self.variables.place() else { return Ok(()) };
+        let name = &self.variables.host.name;
+        let setting = self.variables.setting(names)?.unwrap_or_else(|| Setting {
+            name: "the host's name",
+            text: name.clone(),
+            place: place.clone(),
+        });
+        let address = setting.text.trim_start_matches('[').trim_end_matches(']');
+        let is_ipv6 = address.split('%').take(1).all(|it| it.parse::<std::net::Ipv6Addr>().is_ok());
+        let is_odd = |c: char| c.is_whitespace() || "@/:".contains(c);
+        if address.is_empty() || !is_ipv6 && address.contains(is_odd) {
+            let hint = "give the address alone, and the rest in ansible_user and ansible_port";
+            return Err(setting.invalid(hint));
+        }
+        self.set("host", address, &setting.place);
+        Ok(())
+    }
+
+    /// Refuses the first of the variables that is set.
+    pub fn refuse(&self, names: &[&'static str], hint: &str) -> Result<()> {
+        let setting = self.variables.filled(names)?;
+        setting.map_or(Ok(()), |setting| Err(setting.refuse("is not supported", hint)))
+    }
+}

@@ -1,0 +1,242 @@
+//! Makes the index of a converted inventory.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::detect::GROUP_KEYS;
+use super::read::{FOLDER, PARTS};
+use super::{Store, map_node, pair, pattern};
+use crate::inventory::index::{ALL, Group, Index, Name};
+use crate::inventory::load::{MAX_GROUP_DEPTH, invalid};
+use crate::model::{Error, Events, Json, MAX_VALUES, Result, Span, Warning, kind};
+use crate::yaml::{Data, Entry, Map, Node};
+
+const UNGROUPED: usize = 1;
+const PRIORITY: &str = "ansible_group_priority";
+/// Finding a warning's line takes a pass over the file.
+const MAX_WARNINGS: usize = 20;
+
+pub fn index(document: Node, events: &Events) -> Result<Index> {
+    let folder = document.get(FOLDER).and_then(Node::as_str).unwrap_or_default().into();
+    let mut builder = Builder::default();
+    for name in ["all", "ungrouped"] {
+        builder.group(name, &document.span);
+    }
+    builder.index.claim("all", Name::Group(ALL))?;
+    let parts = owned(document).swap_remove(PARTS).map(|entry| entry.value.data);
+    for part in if let Some(Data::List(parts)) = parts { parts } else { Vec::new() } {
+        for (name, entry) in owned(part) {
+            builder.read_group(&name, entry)?;
+        }
+    }
+    builder.place_hosts();
+    builder.rank_groups()?;
+    builder.name_groups();
+    let Builder { mut index, drafts, doubts, .. } = builder;
+    for doubt in doubts.iter().take(MAX_WARNINGS) {
+        events.warn(Warning::from_error("ansible_inventory", doubt));
+    }
+    let written = drafts.into_iter().filter(|(_, draft)| !draft.variables.is_empty());
+    let written = written.map(|(name, it)| (name, Arc::new(map_node(it.variables, &it.place))));
+    index.ansible = Some(Arc::new(Store::new(folder, written.collect())));
+    Ok(index)
+}
+
+#[derive(Default)]
+struct Builder {
+    index: Index,
+    /// In the order of the index's groups.
+    drafts: IndexMap<String, Draft>,
+    listings: usize,
+    doubts: Vec<Error>,
+}
+
+struct Draft {
+    place: Span,
+    variables: Map,
+    priority: i64,
+    /// Each with the place that makes it one.
+    parents: IndexMap<usize, Span>,
+}
+
+impl Builder {
+    fn group(&mut self, name: &str, place: &Span) -> usize {
+        self.drafts.get_index_of(name).unwrap_or_else(|| {
+            self.index.groups.push(Group { name: name.into(), ..Group::default() });
+            let (variables, parents) = Default::default();
+            let draft = Draft { place: place.clone(), variables, priority: 1, parents };
+            self.drafts.insert_full(name.into(), draft).0
+        })
+    }
+
+    fn read_group(&mut self, name: &str, Entry { key, value }: Entry) -> Result<usize> {
+        let (id, what) = (self.group(name, &key), format!("the group {name}"));
+        self.doubts.extend(value.fields(&what)?.unknown_keys(&GROUP_KEYS));
+        for (section, Entry { value, .. }) in owned(value) {
+            if !GROUP_KEYS.contains(&section.as_str()) {
+                continue;
+            }
+            for (name, entry) in names(value, &section)? {
+                match section.as_str() {
+                    "hosts" => self.read_hosts(id, &name, entry)?,
+                    "children" => {
+                        let place = entry.key.clone();
+                        let child = self.read_group(&name, entry)?;
+                        self.adopt(id, child, place);
+                    }
+                    _ if name == PRIORITY => self.drafts[id].priority = priority(&entry.value)?,
+                    _ => drop(self.drafts[id].variables.insert(name, entry)),
+                }
+            }
+        }
+        Ok(id)
+    }
+
+    fn adopt(&mut self, parent: usize, child: usize, place: Span) {
+        if self.drafts[child].parents.insert(parent, place).is_none() {
+            self.index.groups[parent].children.push(child);
+            self.index.groups[child].parents.push(parent);
+        }
+    }
+
+    fn read_hosts(&mut self, group: usize, text: &str, Entry { key, value }: Entry) -> Result<()> {
+        let (names, port) = pattern::expand(text).map_err(|error| error.at(&key))?;
+        value.fields("a host's variables")?;
+        let at_key = |msg: &str| Error::new(kind::INVENTORY, msg).at(&key);
+        self.listings += names.len();
+        if self.listings > MAX_VALUES {
+            return Err(at_key(&format!(
+                "the groups list more than {MAX_VALUES} hosts between them"
+            ))
+            .hint("list each range in one group, and make that a child of the others"));
+        }
+        if names.is_empty() {
+            self.doubts.push(at_key("this range is empty").hint("put its lower end first"));
+        }
+        let port = port.map(|it| Arc::new(pair("ansible_port", Node::from_json(it.into(), &key))));
+        let variables = Arc::new(map_node(owned(value), &key));
+        let port_of = |layer: &Arc<Node>| layer.get("ansible_port").map(Node::to_json);
+        let mut is_port_lost = false;
+        for name in names {
+            let id = self.index.host(&name).map_err(|error| error.at(&key))?;
+            let own = &mut self.index.hosts[id].variables;
+            match own.first() {
+                None => own.extend(port.iter().chain([&variables]).cloned()),
+                Some(first) => {
+                    is_port_lost |= port.as_ref().is_some_and(|it| port_of(it) != port_of(first));
+                    own.extend(variables.entries().next().map(|_| variables.clone()));
+                }
+            }
+            if group > UNGROUPED {
+                self.index.enrol(id, group);
+            }
+        }
+        if is_port_lost {
+            self.doubts.push(
+                at_key("this port is ignored, as in Ansible, since the host is listed earlier")
+                    .hint("give each port a name of its own, with ansible_host and ansible_port"),
+            );
+        }
+        Ok(())
+    }
+
+    /// `all` lists every host, so that it has them in the order of the file.
+    fn place_hosts(&mut self) {
+        for id in 0..self.index.hosts.len() {
+            if self.index.hosts[id].groups.is_empty() {
+                self.index.enrol(id, UNGROUPED);
+            }
+            self.index.enrol(id, ALL);
+        }
+    }
+
+    /// The deepest is the strongest; then the highest priority, then the last by name.
+    fn rank_groups(&mut self) -> Result<()> {
+        for id in UNGROUPED..self.drafts.len() {
+            if self.drafts[id].parents.is_empty() {
+                self.adopt(ALL, id, self.drafts[id].place.clone());
+            }
+        }
+        let mut depths = vec![None; self.drafts.len()];
+        let mut order = Vec::new();
+        for id in 0..self.drafts.len() {
+            let depth = self.depth(id, &mut depths, &mut Vec::new())?;
+            order.push((depth, self.drafts[id].priority, self.index.groups[id].name.clone(), id));
+        }
+        order.sort();
+        for (rank, (.., id)) in order.into_iter().rev().enumerate() {
+            self.index.groups[id].rank = rank;
+        }
+        Ok(())
+    }
+
+    /// By the longest way from `all`. `trail` has the groups that wait for this answer.
+    fn depth(
+        &self,
+        id: usize,
+        known: &mut [Option<usize>],
+        trail: &mut Vec<usize>,
+    ) -> Result<usize> {
+        if let Some(depth) = known[id] {
+            return Ok(depth);
+        }
+        let mut depth = 0;
+        trail.push(id);
+        for (&parent, place) in &self.drafts[id].parents {
+            let refuse = |msg| Err(Error::new(kind::INVENTORY, msg).at(place));
+            if trail.contains(&parent) {
+                let name = &self.index.groups[id].name;
+                return refuse(format!("the group {name} is inside itself"))
+                    .map_err(|error| error.hint("take it out of these children"));
+            }
+            if trail.len() <= MAX_GROUP_DEPTH {
+                depth = depth.max(1 + self.depth(parent, known, trail)?);
+            }
+            if depth.max(trail.len()) > MAX_GROUP_DEPTH {
+                return refuse(format!("groups are nested more than {MAX_GROUP_DEPTH} deep"))
+                    .map_err(|error| error.hint("flatten them"));
+            }
+        }
+        trail.pop();
+        known[id] = Some(depth);
+        Ok(depth)
+    }
+
+    /// As in Ansible, a host and a group may share a name, which then selects the host.
+    fn name_groups(&mut self) {
+        for (id, (name, draft)) in self.drafts.iter().enumerate() {
+            if let Name::Host(host) =
+                *self.index.names.entry(name.clone()).or_insert(Name::Group(id))
+                && self.index.members(id).iter().any(|member| *member != host)
+            {
+                let msg = format!("'{name}' selects the host of that name, and not this group");
+                let doubt = Error::new(kind::INVENTORY, msg).at(&draft.place);
+                self.doubts.push(doubt.hint("rename one of them"));
+            }
+        }
+    }
+}
+
+/// Empty unless it is a map.
+fn owned(node: Node) -> Map {
+    if let Data::Map(map) = node.data { map } else { Map::new() }
+}
+
+/// A lone name stands for a map with that one key.
+fn names(node: Node, section: &str) -> Result<Map> {
+    if let Some(name) = node.as_str() {
+        return Ok(owned(pair(name, Node::from_json(Json::Null, &node.span))));
+    }
+    let hint = "write each name as a key, with a colon after it and no dash before it";
+    node.fields(&format!("'{section}'")).map_err(|error| error.hint(hint))?;
+    Ok(owned(node))
+}
+
+fn priority(node: &Node) -> Result<i64> {
+    let number = node.scalar().and_then(Json::as_i64).or_else(|| node.as_str()?.parse().ok());
+    number.ok_or_else(|| {
+        invalid(format!("{PRIORITY} must be a whole number"), node)
+            .hint("the default is 1, and the higher number wins")
+    })
+}

@@ -1,0 +1,165 @@
+//! Reads an INI inventory into the shape of a YAML one, a map for each section. Messages quote no
+//! value, since it may be a password.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::detect::GROUP_KEYS;
+use super::{literal, map_node, pair, words};
+use crate::model::{Error, Json, Result, Source, Span, did_you_mean, kind};
+use crate::yaml::{Entry, Map, Node};
+
+/// What the files of an inventory have come to.
+#[derive(Default)]
+pub struct Found {
+    pub parts: Vec<Node>,
+    pub declared: HashSet<String>,
+    /// Names of groups that must be declared somewhere.
+    referred: Vec<Span>,
+}
+
+impl Found {
+    pub fn check_references(&self) -> Result<()> {
+        let is_known =
+            |name: &str| ["all", "ungrouped"].contains(&name) || self.declared.contains(name);
+        let Some(place) = self.referred.iter().find(|it| !is_known(it.text())) else {
+            return Ok(());
+        };
+        let name = place.text();
+        let otherwise = format!("add a section [{name}], even an empty one");
+        Err(Error::new(kind::INVENTORY, format!("there is no group '{name}'"))
+            .at(place)
+            .hint(did_you_mean(name, &self.declared, otherwise)))
+    }
+}
+
+struct Section<'a> {
+    group: &'a str,
+    /// One of `GROUP_KEYS`.
+    kind: &'a str,
+    place: Span,
+    content: Map,
+}
+
+impl Section<'_> {
+    fn flush(&mut self, found: &mut Found) {
+        let content = map_node(std::mem::take(&mut self.content), &self.place);
+        found.parts.push(pair(self.group, pair(self.kind, content)));
+    }
+}
+
+pub fn is_blank(line: &str) -> bool {
+    line.is_empty() || line.starts_with(['#', ';'])
+}
+
+/// The group and the kind of `[group:kind]`.
+pub fn header(line: &str) -> Option<(&str, &str)> {
+    let (inside, after) = line.strip_prefix('[')?.split_once(']')?;
+    let (group, kind) = inside.split_once(':').unwrap_or((inside, "hosts"));
+    (is_name(group) && is_name(kind) && is_comment(after)).then_some((group, kind))
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || ":]".contains(c))
+}
+
+fn is_comment(text: &str) -> bool {
+    text.trim().is_empty() || text.trim_start().starts_with('#')
+}
+
+pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
+    let place = Span::new(source, 0..0);
+    let mut section = Section { group: "ungrouped", kind: "hosts", place, content: Map::new() };
+    let (mut end, mut values) = (0, 0);
+    for whole in source.text.split_inclusive('\n') {
+        end += whole.len();
+        let (line, start) = (whole.trim(), end - whole.trim_start().len());
+        if is_blank(line) {
+            continue;
+        }
+        values += 2 + 2 * line.matches(['=', ',']).count();
+        source.check_values(values)?;
+        let place = Span::new(source, start..start + line.len());
+        if let Some((group, kind)) = header(line) {
+            section.flush(found);
+            section = open(group, kind, &place, found)?;
+            continue;
+        }
+        if line.starts_with('[') && line.ends_with(']') {
+            return Err(invalid("this is not the header of a section", &place)
+                .hint("write [name], [name:children] or [name:vars], without spaces"));
+        }
+        let (name, entry) = match section.kind {
+            "hosts" => host(&place)?,
+            "vars" => variable(line, &place)?,
+            _ => child(&place, found)?,
+        };
+        // A host that is listed again keeps its variables, and gains these.
+        if section.kind == "hosts" && section.content.contains_key(&name) {
+            section.flush(found);
+        }
+        section.content.insert(name, entry);
+    }
+    section.flush(found);
+    Ok(())
+}
+
+fn open<'a>(group: &'a str, kind: &'a str, line: &Span, found: &mut Found) -> Result<Section<'a>> {
+    let place = line.narrow(group);
+    match kind {
+        "vars" => found.referred.push(place.clone()),
+        "hosts" | "children" => drop(found.declared.insert(group.to_owned())),
+        _ => {
+            return Err(invalid(format!("there is no kind of section named '{kind}'"), line)
+                .hint(did_you_mean(kind, GROUP_KEYS, "the kinds are children and vars")));
+        }
+    }
+    Ok(Section { group, kind, place, content: Map::new() })
+}
+
+fn host(line: &Span) -> Result<(String, Entry)> {
+    let words = words::split(line.text(), true).ok_or_else(|| {
+        invalid("a quote or a backslash is left open", line).hint("close it on the same line")
+    })?;
+    let start = line.range().start;
+    let mut words = words.into_iter().map(|word| {
+        (word.text, Span::new(&line.source, start + word.range.start..start + word.range.end))
+    });
+    let (pattern, key) = words.next().unwrap_or_else(|| (String::new(), line.clone()));
+    if pattern.contains('=') {
+        return Err(invalid("a variable stands where a host belongs", &key)
+            .hint("put it after a host's name, or in a section such as [all:vars]"));
+    }
+    let mut variables = Map::with_capacity(words.len());
+    for (word, place) in words {
+        let (name, entry) = assignment(word.split_once('='), &place)
+            .map_err(|error| error.hint("write name=value with no spaces, or name=\"a value\""))?;
+        variables.insert(name, entry);
+    }
+    Ok((pattern, Entry { value: map_node(variables, &key), key }))
+}
+
+fn variable(line: &str, place: &Span) -> Result<(String, Entry)> {
+    assignment(line.split_once('=').map(|(name, value)| (name.trim(), value.trim())), place)
+        .map_err(|error| error.hint("hosts go in a section without `:vars`"))
+}
+
+fn assignment(sides: Option<(&str, &str)>, place: &Span) -> Result<(String, Entry)> {
+    let (name, text) = sides.ok_or_else(|| invalid("name=value is expected here", place))?;
+    Ok((name.to_owned(), Entry { key: place.clone(), value: literal::value(text, place) }))
+}
+
+fn child(line: &Span, found: &mut Found) -> Result<(String, Entry)> {
+    let name = line.text().split('#').next().unwrap_or_default().trim();
+    if !is_name(name) {
+        return Err(invalid("the name of a group is expected here", line)
+            .hint("a `:children` section lists groups, one on each line"));
+    }
+    let key = line.narrow(name);
+    found.referred.push(key.clone());
+    Ok((name.to_owned(), Entry { value: Node::from_json(Json::Null, &key), key }))
+}
+
+fn invalid(cause: impl Into<String>, place: &Span) -> Error {
+    Error::new(kind::PARSE, cause).context("invalid INI inventory").at(place)
+}

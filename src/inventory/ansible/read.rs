@@ -1,0 +1,98 @@
+//! Reads the file or folder that `-i` names.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::detect::{Kind, detect};
+use super::store::{VARS_FOLDERS, files_under};
+use super::{ini, map_node, unread};
+use crate::inventory::load::invalid;
+use crate::model::{Error, Events, Result, Source, Span, Workstation, kind};
+use crate::project::read_source;
+use crate::yaml::{Data, Entry, Map, Node};
+
+/// The keys of a converted inventory: where its `group_vars` are, and a list of maps of groups.
+pub const FOLDER: &str = "folder";
+pub const PARTS: &str = "parts";
+
+/// What Ansible passes over in a folder.
+const IGNORED_ENDINGS: [&str; 12] =
+    [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
+
+/// An inventory of Bolt's as it is written, or one of Ansible's, converted.
+pub fn read_either(
+    path: &Path,
+    project: &Path,
+    workstation: &Workstation,
+    events: &Events,
+) -> Result<Node> {
+    let is_folder = path.is_dir();
+    let files = if is_folder { sources_in(path)? } else { vec![path.to_owned()] };
+    let mut found = ini::Found::default();
+    for file in &files {
+        let source = read_source(file).map_err(|error| explain(error, file))?;
+        match detect(&source)? {
+            Kind::Bolt(document) if !is_folder => return Ok(document),
+            Kind::Bolt(document) if document.is_null() => {}
+            Kind::Bolt(document) => {
+                return Err(invalid(
+                    "this file in the folder is not an Ansible inventory",
+                    &document,
+                )
+                .hint("give -i one file, or move this one out of the folder"));
+            }
+            Kind::Yaml(document) => {
+                declare(&document, &mut found.declared);
+                found.parts.push(document);
+            }
+            Kind::Ini => ini::parse(&source, &mut found)?,
+        }
+    }
+    found.check_references()?;
+    let folder = if is_folder { path } else { path.parent().unwrap_or(path) };
+    // What comes through a pipe has been through Ansible already.
+    let is_on_disk = is_folder || path.is_file();
+    unread::warn(is_on_disk.then_some(folder), project, workstation, events);
+
+    let nowhere = Span::new(&Source::new(path.display().to_string(), ""), 0..0);
+    let entries = [
+        (FOLDER, Node::from_json(json!(folder.display().to_string()), &nowhere)),
+        (PARTS, Node { data: Data::List(found.parts), span: nowhere.clone() }),
+    ];
+    let entries = entries.map(|(key, value)| (key.into(), Entry { key: nowhere.clone(), value }));
+    Ok(map_node(Map::from(entries), &nowhere))
+}
+
+/// No file can pass for one, since a file that has keys has text.
+pub fn is_converted(document: &Node) -> bool {
+    document.span.source.text.is_empty() && document.get(PARTS).is_some()
+}
+
+fn sources_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let files = files_under(folder, |name, _| {
+        !VARS_FOLDERS.contains(&name)
+            && name != "vars_plugins"
+            && !IGNORED_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    })?;
+    if files.is_empty() {
+        return Err(Error::new(kind::FILE, format!("{} holds no inventory", folder.display()))
+            .hint("give -i a file, or a folder of Ansible's inventory files"));
+    }
+    Ok(files)
+}
+
+fn declare(groups: &Node, declared: &mut HashSet<String>) {
+    declared.extend(groups.as_str().map(str::to_owned));
+    for (name, group) in groups.entries() {
+        declared.insert(name.clone());
+        group.value.get("children").into_iter().for_each(|inner| declare(inner, declared));
+    }
+}
+
+/// Ansible takes `-i web1,web2`.
+fn explain(error: Error, file: &Path) -> Error {
+    let is_list = file.file_name().is_some_and(|name| name.to_string_lossy().contains(','));
+    error.hint_if((is_list && !file.exists()).then(|| "a list of hosts goes to --targets".into()))
+}

@@ -1,0 +1,191 @@
+//! The variables of an `ssh` connection. Arguments for ssh that have no option here are left to
+//! ssh itself, through `native-ssh`.
+
+use std::collections::HashSet;
+
+use serde_json::json;
+
+use super::connection::Options;
+use super::variables::{KEY_DATA, Setting};
+use super::{sudo, words};
+use crate::model::Result;
+
+/// ssh's flags that take a value, and the keywords that they stand for.
+const VALUED: [(&str, &str); 6] = [
+    ("-J", "ProxyJump"),
+    ("-l", "User"),
+    ("-p", "Port"),
+    ("-i", "IdentityFile"),
+    ("-c", "Ciphers"),
+    ("-m", "MACs"),
+];
+const SWITCHES: [(&str, &str, &str); 7] = [
+    ("-4", "AddressFamily", "inet"),
+    ("-6", "AddressFamily", "inet6"),
+    ("-A", "ForwardAgent", "yes"),
+    ("-a", "ForwardAgent", "no"),
+    ("-C", "Compression", "yes"),
+    ("-K", "GSSAPIAuthentication", "yes"),
+    ("-q", "LogLevel", "QUIET"),
+];
+/// The starts of keywords that are about speed and noise.
+const HARMLESS: [&str; 5] = ["control", "compression", "loglevel", "serveralive", "tcpkeepalive"];
+/// Stands for `-F`, which has no keyword.
+const CONFIG_FILE: &str = "-F";
+const PARAMIKO: [&str; 6] = [
+    "ansible_paramiko_host",
+    "ansible_paramiko_port",
+    "ansible_paramiko_user",
+    "ansible_paramiko_pass",
+    "ansible_paramiko_password",
+    "ansible_paramiko_proxy_command",
+];
+
+/// A keyword of ssh's, and its value.
+type Argument = (String, Setting);
+
+pub fn map(options: &mut Options) -> Result<()> {
+    let variables = options.variables;
+    options.host(&["ansible_ssh_host", "ansible_host"])?;
+    options.number("port", &["ansible_ssh_port", "ansible_port"])?;
+    options.text("user", &["ansible_ssh_user", "ansible_user"])?;
+    options.text("password", &["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"])?;
+    options.number("connect-timeout", &["ansible_ssh_timeout", "ansible_timeout"])?;
+    let files = ["ansible_ssh_private_key_file", "ansible_private_key_file"];
+    if let Some(key) = options.setting("private-key", &KEY_DATA)? {
+        options.set("private-key", json!({"key-data": key.text}), &key.place);
+    } else if let Some(file) = options.setting("private-key", &files)? {
+        options.path("private-key", &file);
+    }
+    if let Some(check) =
+        variables.filled(&["ansible_ssh_host_key_checking", "ansible_host_key_checking"])?
+        && !check.boolean()?
+    {
+        options.set("host-key-check", false, &check.place);
+    }
+    if variables.filled(&["ansible_connection"])?.is_some_and(|it| it.text.contains("paramiko")) {
+        options.refuse(&PARAMIKO, "use the variable's name without `paramiko_`")?;
+    }
+    apply_arguments(options)?;
+    match variables.filled(&["ansible_shell_type"])? {
+        Some(shell) if ["powershell", "cmd"].contains(&shell.plugin()) => {
+            options.set("login-shell", "powershell", &shell.place);
+            sudo::refuse_on_windows(options)
+        }
+        _ => sudo::map(options),
+    }
+}
+
+/// ssh takes the first value of a keyword. Ansible gives it `ansible_ssh_args`, then what the
+/// variables say, and then the other two lists.
+fn apply_arguments(options: &mut Options) -> Result<()> {
+    let (mut seen, mut left) = (HashSet::new(), Vec::new());
+    for name in ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"] {
+        let Some(setting) = options.variables.filled(&[name])? else { continue };
+        for (keyword, value) in parse(&setting)? {
+            let key = keyword.to_lowercase();
+            let is_first = seen.insert(key.replace("proxycommand", "proxyjump"));
+            let is_void =
+                !is_first && key != "identityfile" || HARMLESS.iter().any(|it| key.starts_with(it));
+            if !is_void && !take(options, &key, &value, name == "ansible_ssh_args")? {
+                left.push((keyword, value));
+            }
+        }
+    }
+    if options.get("host-key-check").is_some_and(|check| check.to_json() == false) {
+        left.retain(|(keyword, it)| {
+            !keyword.eq_ignore_ascii_case("UserKnownHostsFile") || it.text != "/dev/null"
+        });
+    }
+    left.extend(
+        options
+            .variables
+            .filled(&["ansible_ssh_pkcs11_provider"])?
+            .map(|it| ("PKCS11Provider".into(), it)),
+    );
+    go_native(options, &left)
+}
+
+/// Gives whether an option stands for the keyword.
+fn take(options: &mut Options, keyword: &str, value: &Setting, wins: bool) -> Result<bool> {
+    let (option, json) = match (keyword, value.text.to_lowercase().as_str()) {
+        ("user", _) => ("user", json!(value.text)),
+        ("port", _) => ("port", json!(value.number()?)),
+        ("connecttimeout", _) => ("connect-timeout", json!(value.number()?)),
+        ("proxyjump", _) => ("proxyjump", json!(value.text)),
+        ("stricthostkeychecking", "no" | "off" | "false") => ("host-key-check", json!(false)),
+        ("stricthostkeychecking", "yes" | "true") => ("host-key-check", json!(true)),
+        ("identityfile", _) if options.get("private-key").is_none() => {
+            options.path("private-key", value);
+            return Ok(true);
+        }
+        _ => return Ok(false),
+    };
+    if wins || options.get(option).is_none() {
+        options.set(option, json, &value.place);
+    }
+    Ok(true)
+}
+
+fn go_native(options: &mut Options, arguments: &[Argument]) -> Result<()> {
+    let program =
+        options.variables.filled(&["ansible_ssh_executable"])?.filter(|it| it.text != "ssh");
+    let Some(cause) = arguments.first().map(|(_, value)| value).or(program.as_ref()) else {
+        return Ok(());
+    };
+    let is_given = |option| options.get(option).is_some() || options.flags.contains_key(option);
+    if options.get("password").is_some() && !is_given("private-key") {
+        let hint = "log in with a key, or move these settings to ~/.ssh/config";
+        return Err(cause.refuse("needs the ssh program, which cannot be given a password", hint));
+    }
+    let mut command = vec![program.as_ref().map_or("ssh", |it| &it.text).to_owned()];
+    for (keyword, value) in arguments {
+        command.extend(match keyword.as_str() {
+            // ssh is always given a user, which would hide the file's.
+            CONFIG_FILE if !is_given("user") => {
+                return Err(value.refuse("has -F, so the user is not known", "set ansible_user"));
+            }
+            CONFIG_FILE => [keyword.clone(), value.text.clone()],
+            _ => ["-o".to_owned(), format!("{keyword}={}", value.text)],
+        });
+    }
+    options.set("native-ssh", true, &cause.place);
+    options.set("ssh-command", command, &cause.place);
+    Ok(())
+}
+
+fn parse(setting: &Setting) -> Result<Vec<Argument>> {
+    let words =
+        words::split(&setting.text, false).ok_or_else(|| setting.invalid("close the quote"))?;
+    let (mut words, mut arguments) = (words.into_iter().map(|word| word.text), Vec::new());
+    while let Some(word) = words.next() {
+        let (flag, attached) = word.split_at_checked(2).unwrap_or((&word, ""));
+        let mut value = || {
+            let value =
+                Some(attached.to_owned()).filter(|it| !it.is_empty()).or_else(|| words.next());
+            value.ok_or_else(|| setting.invalid(&format!("give {flag} a value")))
+        };
+        let (keyword, text) =
+            if let Some((_, keyword, text)) = SWITCHES.iter().find(|it| it.0 == word) {
+                (keyword.to_string(), text.to_string())
+            } else if let Some((_, keyword)) = VALUED.iter().find(|it| it.0 == flag) {
+                (keyword.to_string(), value()?)
+            } else if flag == CONFIG_FILE {
+                (flag.to_owned(), value()?)
+            } else if flag == "-o" {
+                let both = value()?;
+                let (keyword, text) = both
+                    .trim()
+                    .split_once(['=', ' ', '\t'])
+                    .ok_or_else(|| setting.invalid("write -o Keyword=value"))?;
+                (keyword.to_owned(), text.trim_start_matches(['=', ' ', '\t']).to_owned())
+            } else {
+                let what = if flag.starts_with('-') { flag } else { "a word that is no flag" };
+                let why = format!("has {what}, which is not supported");
+                return Err(setting.refuse(&why, "write each setting as -o Keyword=value"));
+            };
+        arguments
+            .push((keyword, Setting { name: setting.name, text, place: setting.place.clone() }));
+    }
+    Ok(arguments)
+}

@@ -1,0 +1,130 @@
+//! The variables of groups, and `group_vars/` and `host_vars/`. A file is read when a selected host
+//! first needs it.
+
+use std::collections::{HashMap, HashSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use walkdir::WalkDir;
+
+use super::detect::YAML_EXTENSIONS;
+use super::{EXPORT, is_encrypted};
+use crate::model::{Error, Result, Span, kind};
+use crate::project::{read_source, unreadable};
+use crate::yaml::{self, Node};
+
+pub const VARS_FOLDERS: [&str; 2] = ["group_vars", "host_vars"];
+/// In one folder and those below it, lest `-i ~` walk a whole disk.
+const MAX_ENTRIES: usize = 100_000;
+
+/// Maps of variables, the weakest first.
+pub type Layers = Vec<Arc<Node>>;
+
+pub struct Store {
+    /// What the inventory's own files give each group.
+    pub written: HashMap<String, Arc<Node>>,
+    pub group_vars: Folder,
+    pub host_vars: Folder,
+    warned: Mutex<HashSet<String>>,
+}
+
+pub struct Folder {
+    /// Unless it does not exist.
+    path: Option<PathBuf>,
+    read: Mutex<HashMap<String, Layers>>,
+}
+
+impl Store {
+    pub fn new(folder: PathBuf, written: HashMap<String, Arc<Node>>) -> Self {
+        let [group_vars, host_vars] = VARS_FOLDERS.map(|name| Folder {
+            path: Some(folder.join(name)).filter(|path| !matches!(path.try_exists(), Ok(false))),
+            read: Mutex::default(),
+        });
+        Self { written, group_vars, host_vars, warned: Mutex::default() }
+    }
+
+    /// A variable gets one warning, however many hosts have it.
+    pub fn is_first_warning(&self, variable: &str) -> bool {
+        self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(variable.to_owned())
+    }
+}
+
+impl Folder {
+    pub fn layers(&self, name: &str) -> Result<Layers> {
+        let is_file_name = !name.contains('/') && ![".", "..", ""].contains(&name);
+        let Some(path) = self.path.as_ref().filter(|_| is_file_name) else { return Ok(Vec::new()) };
+        let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(layers) = read.get(name) {
+            return Ok(layers.clone());
+        }
+        let layers: Layers =
+            files_of(path, name)?.iter().map(|it| load(it)).collect::<Result<_>>()?;
+        read.insert(name.to_owned(), layers.clone());
+        Ok(layers)
+    }
+}
+
+/// Only the first of `NAME`, `NAME.yml`, `NAME.yaml` and `NAME.json` counts.
+fn files_of(folder: &Path, name: &str) -> Result<Vec<PathBuf>> {
+    let longer = YAML_EXTENSIONS.map(|extension| format!("{name}.{extension}"));
+    for path in [name.to_owned()].iter().chain(&longer).map(|name| folder.join(name)) {
+        match path.metadata() {
+            Ok(found) if found.is_dir() => return files_under(&path, holds_variables),
+            Ok(_) => return Ok(vec![path]),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) => {}
+            Err(error) => return Err(unreadable(&path.display().to_string(), &error)),
+        }
+    }
+    Ok(Vec::new())
+}
+
+fn holds_variables(name: &str, is_folder: bool) -> bool {
+    let is_yaml = |(_, extension)| !is_folder && YAML_EXTENSIONS.contains(&extension);
+    !name.ends_with('~') && name.rsplit_once('.').is_none_or(is_yaml)
+}
+
+/// By name, without hidden ones. `is_wanted` is given a name, and whether it is a folder's.
+pub fn files_under(folder: &Path, is_wanted: fn(&str, bool) -> bool) -> Result<Vec<PathBuf>> {
+    let wanted = |path: &Path, is_folder| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        !name.starts_with('.') && is_wanted(&name, is_folder)
+    };
+    let walk = WalkDir::new(folder).follow_links(true).min_depth(1).sort_by_file_name();
+    let entries = walk.into_iter().filter_entry(|it| wanted(it.path(), it.file_type().is_dir()));
+    let mut files = Vec::new();
+    for (count, entry) in entries.enumerate() {
+        match entry {
+            _ if count >= MAX_ENTRIES => {
+                let msg = format!("{} holds more than {MAX_ENTRIES} files", folder.display());
+                return Err(
+                    Error::new(kind::FILE, msg).hint("check that it is the folder you meant")
+                );
+            }
+            Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
+            Ok(_) => {}
+            // An editor's lock is a hidden link to nowhere.
+            Err(error)
+                if error.depth() > 0 && error.path().is_some_and(|it| !wanted(it, false)) => {}
+            Err(error) => {
+                let name = error.path().unwrap_or(folder).display().to_string();
+                return Err(unreadable(&name, &error.into()));
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn load(file: &Path) -> Result<Arc<Node>> {
+    let source = read_source(file)?;
+    if is_encrypted(&source.text) {
+        let msg = "this file is encrypted with Ansible Vault, and may say how to connect";
+        return Err(Error::new(kind::UNSUPPORTED, msg)
+            .at(&Span::new(&source, 0..0).line())
+            .hint(EXPORT));
+    }
+    let variables = yaml::load_as(&source, &yaml::ANSIBLE)?;
+    variables.fields("a file of variables")?;
+    Ok(Arc::new(variables))
+}

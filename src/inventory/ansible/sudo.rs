@@ -1,0 +1,70 @@
+//! `become`, as `run-as`.
+
+use super::connection::Options;
+use super::variables::Setting;
+use crate::model::Result;
+
+const USER: [&str; 2] = ["ansible_sudo_user", "ansible_become_user"];
+const PASSWORD: [&str; 3] = ["ansible_sudo_pass", "ansible_become_pass", "ansible_become_password"];
+
+pub fn map(options: &mut Options) -> Result<()> {
+    let Some(switch) = switch(options)? else {
+        // A plan may still ask for `run_as`, but a run that does not must not be held up.
+        return sudo(options).or_else(|error| match options.flags.contains_key("run-as") {
+            true => Err(error),
+            false => Ok(()),
+        });
+    };
+    sudo(options)?;
+    options.text("run-as", &USER)?;
+    if options.get("run-as").is_none() && !options.flags.contains_key("run-as") {
+        options.set("run-as", "root", &switch.place);
+    }
+    Ok(())
+}
+
+pub fn refuse_on_windows(options: &Options) -> Result<()> {
+    let hint = "set it to false for these hosts, and log on as the account that is to do the work";
+    switch(options)?.map_or(Ok(()), |it| Err(it.refuse("is not supported on Windows", hint)))
+}
+
+/// `ansible_become`, if it is on. A user or a password alone does not turn it on.
+fn switch(options: &Options) -> Result<Option<Setting>> {
+    let names = ["ansible_become", "ansible_sudo", "ansible_su"];
+    let Some(setting) = options.variables.filled(&names)? else { return Ok(None) };
+    match setting.boolean()? {
+        true if setting.name != names[0] => Err(setting.refuse(
+            "is obeyed by old releases of Ansible and ignored by new ones",
+            "say which is meant, with ansible_become",
+        )),
+        is_on => Ok(is_on.then_some(setting)),
+    }
+}
+
+/// The password comes last, so that sudo is never sent one that was meant for something else.
+fn sudo(options: &mut Options) -> Result<()> {
+    let variables = options.variables;
+    if let Some(method) = variables.filled(&["ansible_become_method"])?
+        && method.plugin() != "sudo"
+    {
+        let why = format!("is '{}', and only sudo is supported", method.text);
+        return Err(method.refuse(&why, "use sudo, or log in as the user that is to do the work"));
+    }
+    let is_implied = |flag: &str| flag.starts_with('-') && flag.chars().all(|c| "-HSn".contains(c));
+    if let Some(flags) = variables.filled(&["ansible_sudo_flags", "ansible_become_flags"])?
+        && !flags.text.split_whitespace().all(is_implied)
+    {
+        return Err(flags.refuse("has flags other than -H, -S and -n", "remove them"));
+    }
+    if let Some(program) =
+        options.setting("sudo-executable", &["ansible_sudo_exe", "ansible_become_exe"])?
+    {
+        if program.text.contains(char::is_whitespace) {
+            return Err(
+                program.refuse("is a command line", "name only a program that takes sudo's flags")
+            );
+        }
+        options.set("sudo-executable", program.text, &program.place);
+    }
+    options.text("sudo-password", &PASSWORD)
+}
