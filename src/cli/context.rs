@@ -18,7 +18,7 @@ use crate::inventory::{self, Inventory, Narrowing};
 use crate::journal::{Invocation, Journal, Past, Store};
 use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
 use crate::output::prompt;
-use crate::project::{Project, read_yaml};
+use crate::project::Project;
 use crate::yaml::{self, Node};
 
 const DEFAULT_CONCURRENCY: usize = 100;
@@ -96,7 +96,7 @@ impl Context<'_> {
         }
     }
 
-    fn inventory_document(&self) -> Result<(Option<Node>, Option<PathBuf>)> {
+    pub fn inventory_document(&self) -> Result<(Option<Node>, Option<PathBuf>)> {
         const VARIABLE: &str = "$BOLT_INVENTORY";
         let file = match (self.workstation.var(&VARIABLE[1..]), &self.flags.common.inventoryfile) {
             (Some(_), Some(_)) => {
@@ -123,7 +123,10 @@ impl Context<'_> {
                 None
             }
         };
-        Ok((file.as_deref().map(read_yaml).transpose()?, file))
+        let read = |file: &PathBuf| {
+            inventory::read_either(file, &self.project.root, &self.workstation, &self.events)
+        };
+        Ok((file.as_ref().map(read).transpose()?, file))
     }
 
     fn transport_flags(&self) -> Result<inventory::Flags> {

@@ -170,7 +170,7 @@ pub struct Common {
     /// The project's folder [default: the nearest with a bolt-project.yaml]
     #[arg(long, value_name = "FOLDER")]
     pub project: Option<PathBuf>,
-    /// The inventory [default: the project's inventory.yaml]
+    /// The inventory, Bolt's or Ansible's [default: the project's inventory.yaml]
     #[arg(short, long, value_name = "FILE")]
     pub inventoryfile: Option<PathBuf>,
     /// Folders of modules, parted by colons

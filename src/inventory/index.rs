@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::ansible;
 use super::edit::Edits;
 use super::narrow::Narrowing;
 use super::pins::Pins;
@@ -22,6 +23,7 @@ pub struct Index {
     pub names: IndexMap<String, Name>,
     pub narrowing: Narrowing,
     pub pins: Pins,
+    pub ansible: Option<Arc<ansible::Store>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,6 +54,8 @@ pub struct Host {
     pub aliases: Vec<String>,
     /// Its entries, each with the group in which it stands.
     pub entries: Vec<(usize, Node)>,
+    /// Instead of those, its variables wherever an inventory of Ansible's lists it.
+    pub variables: Vec<Arc<Node>>,
     /// The groups that list it directly.
     pub groups: Vec<usize>,
     pub adhoc: bool,

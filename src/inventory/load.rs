@@ -7,8 +7,8 @@ use super::uri::Uri;
 use crate::model::{Error, Events, Result, Warning, kind};
 use crate::yaml::{Data, Node};
 
-const DATA_KEYS: [&str; 5] = ["config", "vars", "facts", "features", "plugin_hooks"];
-const MAX_GROUP_DEPTH: usize = 100;
+pub const DATA_KEYS: [&str; 5] = ["config", "vars", "facts", "features", "plugin_hooks"];
+pub const MAX_GROUP_DEPTH: usize = 100;
 
 pub fn load(document: Option<&Node>, references: &References, events: &Events) -> Result<Index> {
     let index = Index::default();
@@ -184,6 +184,6 @@ fn simple_name<'a>(node: &'a Node, what: &str) -> Result<&'a str> {
     Ok(name)
 }
 
-fn invalid(msg: impl Into<String>, node: &Node) -> Error {
+pub fn invalid(msg: impl Into<String>, node: &Node) -> Error {
     Error::new(kind::INVENTORY, msg).at(&node.span)
 }

@@ -3,6 +3,7 @@
 //! Loading reads only names and structure. A target's data, and the plugin references in it,
 //! are resolved when that target is first selected, and then kept.
 
+mod ansible;
 mod edit;
 mod index;
 mod load;
@@ -21,6 +22,7 @@ mod uri;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub use ansible::read_either;
 pub use edit::Edit;
 pub use narrow::Narrowing;
 pub use pins::Members;
@@ -68,7 +70,12 @@ impl Inventory {
             options::check_config(config, &events)?;
         }
         let references = References::new(host, project.clone(), workstation.clone());
-        let mut index = load::load(document.as_ref(), &references, &events)?;
+        let mut index = match document {
+            Some(document) if ansible::is_converted(&document) => {
+                ansible::index(document, &events)?
+            }
+            document => load::load(document.as_ref(), &references, &events)?,
+        };
         (index.narrowing, index.pins) = (inputs.narrowing, pins::Pins::new(inputs.pinned));
         let resolver = resolve::Resolver::new(references, flags, project, workstation, events);
         Ok(Self { index: Mutex::new(index), resolver, file })

@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 use secrecy::ExposeSecret;
 use serde_json::json;
 
+use super::ansible::Variables;
 use super::index::{Host, Index};
 use super::merge::{Rule, maps, merge, merge_maps, values};
 use super::plugins::References;
@@ -95,7 +96,10 @@ impl Resolver {
                 ("transport".into(), name.as_str().into()),
                 (name, shown),
             ]),
-            vars: data("vars", Rule::Shallow)?,
+            vars: match Variables::of(index, id, &self.workstation)? {
+                Some(variables) => variables.for_plans(&self.events),
+                None => data("vars", Rule::Shallow)?,
+            },
             facts: data("facts", Rule::Deep)?,
             features: features.into_iter().collect(),
             plugin_hooks: data("plugin_hooks", Rule::Shallow)?,
@@ -112,8 +116,10 @@ impl Resolver {
         let host = &index.hosts[id];
         let data = data_layers(index, id);
         let edited = self.node(host.edits.config.clone().into());
-        let inventory =
-            maps(&self.references, &[vec![&edited], values(&data, "config")].concat(), "'config'")?;
+        let ansible = Variables::of(index, id, &self.workstation)?;
+        let connection = ansible.as_ref().map(Variables::transport).transpose()?.flatten();
+        let layers = [vec![&edited], connection.iter().collect(), values(&data, "config")];
+        let inventory = maps(&self.references, &layers.concat(), "'config'")?;
         let defaults = Vec::from_iter(&self.project.config.inventory_config);
         let defaults = maps(&self.references, &defaults, "'config'")?;
 
@@ -121,16 +127,19 @@ impl Resolver {
             .entries
             .iter()
             .filter(|(_, entry)| entry.as_map().is_some_and(|it| it.contains_key("config")));
-        let name = self.transport_name(host, inventory.split_at(1 + own.count()), &defaults)?;
+        let own = 1 + connection.iter().count() + own.count();
+        let name = self.transport_name(host, inventory.split_at(own), &defaults)?;
 
         let mut flags = self.flags.options.clone();
         flags.retain(|option, _| options::takes(&name, option));
         let (address, flag_layer) =
             (self.node(address(host.uri.as_ref())), self.node(flags.clone().into()));
+        let mapped = ansible.map(|variables| variables.options(&name, &flags)).transpose()?;
         let built_in = options::defaults(&name);
         let layers = [
             vec![&address],
             values(&inventory, &name),
+            mapped.iter().collect(),
             vec![&flag_layer],
             values(&defaults, &name),
             vec![&built_in],
