@@ -1,0 +1,1 @@
+site: never read
