@@ -122,3 +122,54 @@ fn a_terminal_gets_a_progress_line_and_colour() {
     run(&project.env("NO_COLOR", "1")).never_shows("\x1b[31m");
     Project::local().run("command run 'sleep 0.3' -t box").never_shows("done");
 }
+
+/// Help, a mistake on the command line, one in a file, a warning, a listing and a run.
+const COLOURFUL: [&str; 6] = [
+    "task run --help",
+    "task rnu",
+    "task show absent",
+    "inventory show -t bxo2",
+    "task show package",
+    "command run true -t box",
+];
+
+#[test]
+fn a_pipe_gets_colour_only_on_request() {
+    let project = Project::local().env("TERM", "xterm").env("CLICOLOR_FORCE", "1");
+    let unwilling = Project::local().env("NO_COLOR", "1");
+    for line in COLOURFUL {
+        project.run(line).never_shows("\x1b");
+        let outcome = unwilling.run(&format!("--color {line}"));
+        assert!((outcome.stdout + &outcome.stderr).contains("\x1b["), "{line}");
+    }
+}
+
+#[test]
+#[ignore = "needs util-linux's script; use tests/run"]
+fn a_terminal_gets_no_colour_when_told_so() {
+    let style = fancy_regex::Regex::new(r"\x1b\[[0-9;]*m").unwrap();
+    let has_colour = |project: &Project, line: &str| {
+        style.is_match(&project.run_on_terminal(line, "", "").stdout).unwrap()
+    };
+    let (empty, set) =
+        (Project::local().env("NO_COLOR", ""), Project::local().env("NO_COLOR", "1"));
+    for line in COLOURFUL {
+        assert!(has_colour(&empty, line), "{line}");
+        assert!(!has_colour(&set, line), "{line}");
+        assert!(!has_colour(&empty, &format!("{line} --no-color")), "{line}");
+        let piped = empty.run_on_terminal(&format!("{line} 2>&1 | cat"), "", "");
+        piped.never_shows("\x1b");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly_and_a_full_disk_does_not() {
+    // The reader has gone before the writer starts.
+    let closed = r#"mkfifo pipe; : <pipe & exec 3>pipe; wait; rm pipe; "$0" "$@" >&3"#;
+    let closed = Project::local().wrapped_in(&["sh", "-c", closed]);
+    let full = Project::local().wrapped_in(&["sh", "-c", r#""$0" "$@" >/dev/full"#]);
+    for line in ["--help", "--version", "completions zsh", "man", "group show --format json"] {
+        assert_eq!(closed.run(line).ok().stderr, "", "{line}");
+        full.run(line).failed().complains(&["could not be written"]);
+    }
+}

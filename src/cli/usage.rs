@@ -6,11 +6,11 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
 
 use super::args::{Cli, PlanVerb};
-use super::flags::{CONNECTION, RUN, SELECTION};
+use super::flags::{CONNECTION, RUN, SELECTION, switch};
 use super::history::HistoryVerb;
 use super::kept;
 use crate::model::{Error, kind};
-use crate::project::Format;
+use crate::output::Settings;
 
 /// Bolt's other verbs, which are refused by name.
 const ABSENT_VERBS: [&str; 10] = [
@@ -39,10 +39,10 @@ pub struct Line {
 }
 
 pub fn parse(arguments: &[OsString]) -> Result<Line, Refusal> {
-    let command = command();
+    let mut command = command();
     let arguments = verbs_first(&command, arguments);
     let line = std::iter::once(OsString::from("volley")).chain(arguments.iter().cloned());
-    let parsed = command.clone().try_get_matches_from(line.clone()).and_then(|matches| {
+    let parsed = command.try_get_matches_from_mut(line.clone()).and_then(|matches| {
         Ok(Line {
             cli: settle(Cli::from_arg_matches(&matches)?)?,
             kept_flags: kept::flags(&command, &matches),
@@ -52,9 +52,12 @@ pub fn parse(arguments: &[OsString]) -> Result<Line, Refusal> {
         ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => Refusal::Help(error),
         // As in Bolt, a bare `volley` or `volley task` is a request for help, and no mistake.
         ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => Refusal::Help(
-            command.try_get_matches_from(line.chain(["--help".into()])).err().unwrap_or(error),
+            self::command()
+                .try_get_matches_from(line.chain(["--help".into()]))
+                .err()
+                .unwrap_or(error),
         ),
-        _ => Refusal::Mistake(explain(&error, &command, &arguments)),
+        _ => Refusal::Mistake(explain(&error, &self::command(), &arguments)),
     })
 }
 
@@ -78,13 +81,36 @@ fn settle(mut cli: Cli) -> Result<Cli, clap::Error> {
     Ok(cli)
 }
 
-/// The format asked for on a command line that cannot be parsed.
-pub fn format_of(arguments: &[OsString]) -> Format {
+/// How to print help, or a mistake, for a command line that cannot be parsed.
+pub fn fallback(arguments: &[OsString]) -> Settings {
     let words = arguments.iter().filter_map(|it| it.to_str()).take_while(|word| *word != "--");
     let words: Vec<&str> = words.flat_map(|word| word.splitn(2, '=')).collect();
     let named =
         words.windows(2).rev().find(|pair| pair[0].len() > 3 && "--format".starts_with(pair[0]));
-    named.and_then(|pair| pair[1].parse().ok()).unwrap_or_default()
+    let format = named.and_then(|pair| pair[1].parse().ok()).unwrap_or_default();
+    let color = words.iter().rev().find_map(|word| {
+        let is = |flag: &str, unique: usize| word.len() >= unique && flag.starts_with(word);
+        switch(is("--color", "--col".len()), is("--no-color", "--no-co".len()))
+    });
+    Settings { format, color, ..Settings::default() }
+}
+
+/// The command lines at the end of a verb's help.
+pub fn examples(command: &Command) -> Vec<String> {
+    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    text.lines().map(str::trim).filter(|it| it.starts_with("volley ")).map(str::to_owned).collect()
+}
+
+/// A noun shows the first example of each of its verbs.
+fn with_examples(noun: Command) -> Command {
+    let mut verbs = Vec::from_iter(noun.get_subcommands());
+    verbs.sort_by_key(|verb| verb.get_display_order());
+    let lines = Vec::from_iter(verbs.into_iter().filter_map(|it| examples(it).into_iter().next()));
+    match lines.as_slice() {
+        [] => noun,
+        [line] => noun.after_help(format!("Example:\n  {line}")),
+        _ => noun.after_help(format!("Examples:\n  {}", lines.join("\n  "))),
+    }
 }
 
 pub fn command() -> Command {
@@ -131,12 +157,13 @@ pub fn command() -> Command {
                 },
             )
         })
+        .mut_subcommands(with_examples)
 }
 
 /// Bolt takes flags before and between the two words of a verb; clap wants them after.
 fn verbs_first(command: &Command, arguments: &[OsString]) -> Vec<OsString> {
-    let leaves = command.get_subcommands().flat_map(Command::get_subcommands);
-    let valued: Vec<&Arg> = leaves
+    let nouns = command.get_subcommands();
+    let valued: Vec<&Arg> = (nouns.flat_map(|noun| noun.get_subcommands().chain([noun])))
         .flat_map(Command::get_arguments)
         .filter(|it| it.get_action().takes_values())
         .collect();
@@ -151,7 +178,12 @@ fn verbs_first(command: &Command, arguments: &[OsString]) -> Vec<OsString> {
     };
     let (mut verbs, mut flags) = (Vec::new(), Vec::new());
     let mut rest = arguments.iter().cloned().peekable();
-    while verbs.len() < 2
+    let is_whole = |verbs: &[OsString]| match verbs {
+        [] => false,
+        [first] => command.find_subcommand(first).is_some_and(|it| !it.has_subcommands()),
+        _ => true,
+    };
+    while !is_whole(&verbs)
         && let Some(word) = rest.next_if(|word| word != "--")
     {
         match word.to_str().filter(|text| text.starts_with('-')).map(takes_next) {

@@ -67,10 +67,12 @@ pub struct Screen {
 impl Screen {
     pub fn new(settings: &Settings) -> Self {
         let terminals = [io::stdout().is_terminal(), io::stderr().is_terminal()];
+        let variable = |name| std::env::var_os(name).unwrap_or_default();
+        let is_welcome = variable("NO_COLOR").is_empty() && variable("TERM") != "dumb";
         Self {
             prose: if settings.format == Format::Json { Stream::Stderr } else { Stream::Stdout },
             progress: Progress::new(settings.progress, terminals[Stream::Stderr as usize]),
-            color: terminals.map(|terminal| settings.color.unwrap_or(terminal)),
+            color: terminals.map(|terminal| settings.color.unwrap_or(terminal && is_welcome)),
             pending: Vec::new(),
             failure: None,
         }
@@ -168,7 +170,10 @@ pub fn readable(value: &Json) -> String {
     value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned)
 }
 
-/// Prints the help or the version that was asked for.
-pub fn print_help(request: &clap::Error) {
-    let _ = request.print();
+/// Prints the help or the version that was asked for. Gives false if it was lost.
+pub fn print_help(request: &clap::Error, settings: &Settings) -> bool {
+    let (mut screen, help) = (Screen::new(settings), request.render());
+    let has_color = screen.has_color(Stream::Stdout);
+    screen.raw(Stream::Stdout, &if has_color { help.ansi().to_string() } else { help.to_string() });
+    screen.close()
 }
