@@ -87,7 +87,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
 }
 
 fn run_here(arguments: &[OsString]) -> ExitCode {
-    let fallback = Settings { format: usage::format_of(arguments), ..Settings::default() };
+    let fallback = usage::fallback(arguments);
     let (console, conclusion) = match usage::parse(arguments) {
         Ok(line) => match prepare(line, arguments) {
             Ok((line, resumed, workstation)) => execute(&line, resumed, Arc::new(workstation)),
@@ -95,8 +95,8 @@ fn run_here(arguments: &[OsString]) -> ExitCode {
         },
         Err(Refusal::Mistake(error)) => (Console::start(fallback), error.into()),
         Err(Refusal::Help(request)) => {
-            output::print_help(&request);
-            return ExitCode::SUCCESS;
+            let written = output::print_help(&request, &fallback);
+            return if written { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
     };
     let written = console.finish(&conclusion.outcome, conclusion.resume.as_deref());
@@ -225,14 +225,13 @@ fn settings(
     workstation: &Workstation,
 ) -> Settings {
     let args::Flags { common, run, .. } = cli.flags();
-    let no_color = config.color == Some(false) || workstation.var("NO_COLOR").is_some();
     let earlier = resumed.and_then(|it| it.past.invocation.as_ref());
     let is_plan =
         earlier.map_or(matches!(cli, Cli::Plan(_)), |it| matches!(it.subject, Subject::Plan(_)));
     Settings {
         dry_run: matches!(cli, Cli::Plan(PlanVerb::Run(args)) if args.noop),
         format: common.format.or(config.format).unwrap_or_default(),
-        color: switch(common.color, common.no_color).or(no_color.then_some(false)),
+        color: switch(common.color, common.no_color).or(config.color.filter(|color| !color)),
         verbose: switch(run.verbose, run.no_verbose).unwrap_or(!is_plan),
         progress: config.spinner != Some(false),
         log_level: common.log_level.or(config.log_level).unwrap_or_default(),
