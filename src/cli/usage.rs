@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use clap::error::{ContextKind, ErrorKind};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
 
 use super::args::{Cli, PlanVerb};
@@ -218,7 +218,12 @@ fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -> Er
         context(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
     let near =
         [ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand, ContextKind::SuggestedValue];
-    let hint = match (stray.as_deref(), near.into_iter().find_map(context)) {
+    // Of several, clap puts the nearest last.
+    let near = near.into_iter().find_map(|kind| match error.get(kind)? {
+        ContextValue::Strings(names) => names.last().cloned(),
+        name => Some(name.to_string()),
+    });
+    let hint = match (stray.as_deref(), near) {
         (Some("--noop"), _) => "only `task run` and `plan run` have a dry run".into(),
         (Some("--batch" | "--max-failures"), _) if verb == "volley plan run" => {
             "a plan sets its own batches, in a `rollout` step; --limit tries it on a few targets"
