@@ -117,3 +117,11 @@ fn what_is_not_read_or_may_be_misread_is_warned_of() {
     ]);
     assert_eq!(outcome.stderr.lines().count(), 7, "{}", outcome.stderr);
 }
+
+#[test]
+fn an_export_can_come_through_a_pipe_and_an_empty_one_is_pointed_out() {
+    let project = project("");
+    let show = |text| project.run_with_input("inventory show -i /dev/stdin", text).ok();
+    assert_eq!(show("all: {hosts: {piped: {}}}").prints(&["piped"]).stderr, "");
+    show("").complains(&["a pipe that gave nothing"]);
+}

@@ -33,16 +33,16 @@ pub fn detect(source: &Arc<Source>) -> Result<Kind> {
     let is_map = as_bolt.as_ref().is_ok_and(|it| it.as_map().is_some());
     drop(as_bolt);
     let document = yaml::load_as(source, &yaml::ANSIBLE);
-    if let Some(document) = document.as_ref().ok().filter(|it| !is_bolts(it)) {
-        if let Some(plugin) = document.get("plugin").filter(|it| it.as_str().is_some()) {
+    if let Some(map) = document.as_ref().ok().filter(|it| !is_bolts(it)) {
+        if let Some(plugin) = map.get("plugin").filter(|it| it.as_str().is_some()) {
             let name = plugin.as_str().unwrap_or_default();
             return Err(refuse(&format!("Ansible's inventory plugin {name}"), &plugin.span));
         }
-        if let Some(meta) = document.as_map().and_then(|it| it.get("_meta")) {
+        if let Some(meta) = map.as_map().and_then(|it| it.get("_meta")) {
             return Err(refuse("the JSON of a dynamic inventory", &meta.key));
         }
-        if document.entries().any(|(_, group)| is_group(&group.value)) {
-            return Ok(Kind::Yaml(document.clone()));
+        if map.entries().any(|(_, group)| is_group(&group.value)) {
+            return document.map(Kind::Yaml);
         }
     }
     let first = source.text.lines().map(str::trim).find(|line| !ini::is_blank(line));

@@ -1,6 +1,7 @@
 //! Reads the file or folder that `-i` names.
 
 use std::collections::HashSet;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -9,7 +10,7 @@ use super::detect::{Kind, detect};
 use super::store::{VARS_FOLDERS, files_under};
 use super::{ini, map_node, unread};
 use crate::inventory::load::invalid;
-use crate::model::{Error, Events, Result, Source, Span, Workstation, kind};
+use crate::model::{Error, Events, Result, Source, Span, Warning, Workstation, kind};
 use crate::project::read_source;
 use crate::yaml::{Data, Entry, Map, Node};
 
@@ -33,6 +34,11 @@ pub fn read_either(
     let mut found = ini::Found::default();
     for file in &files {
         let source = read_source(file).map_err(|error| explain(error, file))?;
+        if source.text.is_empty() && file.metadata().is_ok_and(|it| it.file_type().is_fifo()) {
+            let msg =
+                format!("{} is a pipe that gave nothing, so the inventory is empty", source.name);
+            events.warn(Warning::new("empty_inventory", msg));
+        }
         match detect(&source)? {
             Kind::Bolt(document) if !is_folder => return Ok(document),
             Kind::Bolt(document) if document.is_null() => {}
