@@ -7,6 +7,8 @@
 mod support;
 
 mod ahead;
+mod ansible;
+mod check;
 mod cli;
 mod conformance;
 mod connections;
@@ -17,6 +19,8 @@ mod inventory;
 mod kubernetes;
 mod limits;
 mod main_job;
+mod manual;
+mod modules;
 mod output;
 mod packages;
 mod plan_errors;
@@ -32,6 +36,8 @@ mod reboot;
 mod rollouts;
 mod run_as;
 mod running;
+mod scaffold;
+mod schemas;
 mod service;
 mod ssh_config;
 mod ssh_login;

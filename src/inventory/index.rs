@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
+use super::ansible;
 use super::edit::Edits;
 use super::narrow::Narrowing;
 use super::pins::Pins;
@@ -22,6 +23,7 @@ pub struct Index {
     pub names: IndexMap<String, Name>,
     pub narrowing: Narrowing,
     pub pins: Pins,
+    pub ansible: Option<Arc<ansible::Store>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,7 +36,8 @@ pub enum Name {
 #[derive(Clone, Default)]
 pub struct Group {
     pub name: String,
-    pub parent: Option<usize>,
+    /// Several only in an inventory of Ansible's.
+    pub parents: Vec<usize>,
     pub children: Vec<usize>,
     pub members: Vec<usize>,
     /// A lower rank has priority: children come before their parent, earlier siblings first.
@@ -51,6 +54,8 @@ pub struct Host {
     pub aliases: Vec<String>,
     /// Its entries, each with the group in which it stands.
     pub entries: Vec<(usize, Node)>,
+    /// Instead of those, its variables wherever an inventory of Ansible's lists it.
+    pub variables: Vec<Arc<Node>>,
     /// The groups that list it directly.
     pub groups: Vec<usize>,
     pub adhoc: bool,
@@ -72,18 +77,30 @@ pub fn check_count(targets: usize) -> Result<()> {
 impl Index {
     /// A group's own targets, then those of its subgroups. May repeat.
     pub fn members(&self, group: usize) -> Vec<usize> {
-        let Group { members, children, .. } = &self.groups[group];
-        members.iter().copied().chain(children.iter().flat_map(|&it| self.members(it))).collect()
+        let groups = self.family(group);
+        groups.into_iter().flat_map(|it| &self.groups[it].members).copied().collect()
+    }
+
+    /// A group and all that are below it, each once, depth first.
+    pub fn family(&self, group: usize) -> IndexSet<usize> {
+        self.reachable(vec![group], |group| &group.children)
+    }
+
+    fn reachable(&self, mut pending: Vec<usize>, next: fn(&Group) -> &[usize]) -> IndexSet<usize> {
+        let mut found = IndexSet::new();
+        while let Some(group) = pending.pop() {
+            if found.insert(group) {
+                pending.extend(next(&self.groups[group]).iter().rev());
+            }
+        }
+        found
     }
 
     /// Every group that holds the target, directly or not, in order of priority.
     pub fn groups_of(&self, host: usize) -> Vec<&Group> {
-        let lineage =
-            |&group: &usize| std::iter::successors(Some(group), |&it| self.groups[it].parent);
-        let mut groups: Vec<&Group> =
-            self.hosts[host].groups.iter().flat_map(lineage).map(|it| &self.groups[it]).collect();
+        let lineage = self.reachable(self.hosts[host].groups.clone(), |group| &group.parents);
+        let mut groups: Vec<&Group> = lineage.into_iter().map(|it| &self.groups[it]).collect();
         groups.sort_by_key(|group| group.rank);
-        groups.dedup_by_key(|group| group.rank);
         groups
     }
 

@@ -7,8 +7,8 @@ use super::uri::Uri;
 use crate::model::{Error, Events, Result, Warning, kind};
 use crate::yaml::{Data, Node};
 
-const DATA_KEYS: [&str; 5] = ["config", "vars", "facts", "features", "plugin_hooks"];
-const MAX_GROUP_DEPTH: usize = 100;
+pub const DATA_KEYS: [&str; 5] = ["config", "vars", "facts", "features", "plugin_hooks"];
+pub const MAX_GROUP_DEPTH: usize = 100;
 
 pub fn load(document: Option<&Node>, references: &References, events: &Events) -> Result<Index> {
     let index = Index::default();
@@ -51,7 +51,8 @@ impl Loader<'_> {
     fn add_group(&mut self, name: &str, parent: Option<usize>) -> Result<usize> {
         let id = self.index.groups.len();
         self.index.claim(name, Name::Group(id))?;
-        self.index.groups.push(Group { name: name.to_owned(), parent, ..Group::default() });
+        let parents = Vec::from_iter(parent);
+        self.index.groups.push(Group { name: name.to_owned(), parents, ..Group::default() });
         if let Some(parent) = parent {
             self.index.groups[parent].children.push(id);
         }
@@ -183,6 +184,6 @@ fn simple_name<'a>(node: &'a Node, what: &str) -> Result<&'a str> {
     Ok(name)
 }
 
-fn invalid(msg: impl Into<String>, node: &Node) -> Error {
+pub fn invalid(msg: impl Into<String>, node: &Node) -> Error {
     Error::new(kind::INVENTORY, msg).at(&node.span)
 }
