@@ -86,6 +86,9 @@ pub struct Config {
     pub script_interpreter: bool,
     /// Settings by plugin name.
     pub plugins: HashMap<String, Node>,
+    /// Only `module install` needs these two to be right, so they are read when it runs.
+    pub listed_modules: Option<Node>,
+    pub module_install: Option<Node>,
     /// The `inventory-config` maps, strongest first.
     pub inventory_config: Vec<Node>,
 }
@@ -138,6 +141,8 @@ impl Config {
         self.stream = file.boolean("stream")?.or(self.stream);
         self.save_rerun = file.boolean("save-rerun")?.or(self.save_rerun);
         self.disabled_warnings.extend(file.texts("disable-warnings")?.unwrap_or_default());
+        // Taken whole, so that one layer's token never goes to another's Forge.
+        self.module_install = file.get("module-install").cloned().or(self.module_install.take());
         if let Some(plugins) = file.get("plugins") {
             plugins.fields("'plugins'")?;
             let entries = plugins.entries();
@@ -160,6 +165,7 @@ impl Config {
             self.name = Some(name.to_owned());
         }
         self.modulepath = file.texts("modulepath")?;
+        self.listed_modules = file.get("modules").cloned();
         self.listed_tasks = file.texts("tasks")?;
         self.listed_plans = file.texts("plans")?;
         self.hiera_file = file.text("hiera-config")?.map(&expand);
