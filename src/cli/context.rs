@@ -57,23 +57,22 @@ impl Context<'_> {
     /// Asks for any passwords that the flags call for.
     pub fn inventory(&self, choice: &Choice) -> Result<Inventory> {
         let (document, file) = self.inventory_document()?;
-        let host = Host::new(
-            self.project.clone(),
-            self.workstation.clone(),
-            self.settings(),
-            self.events.clone(),
-        );
         Inventory::load(inventory::Inputs {
             document,
             file,
             flags: self.transport_flags()?,
             project: self.project.clone(),
             workstation: self.workstation.clone(),
-            host: Box::new(host),
+            host: self.plugin_host(),
             events: self.events.clone(),
             narrowing: Narrowing::new(choice.limit.as_deref(), &choice.exclude),
             pinned: self.resumed.as_ref().map(|it| it.past.members.clone()).unwrap_or_default(),
         })
+    }
+
+    pub fn plugin_host(&self) -> Box<Host> {
+        let (project, workstation) = (self.project.clone(), self.workstation.clone());
+        Box::new(Host::new(project, workstation, self.settings(), self.events.clone()))
     }
 
     pub fn executor(&self) -> Arc<Executor> {

@@ -159,7 +159,9 @@ async fn dispatch(
 ) -> Result<Conclusion> {
     let call = match cli {
         Cli::Check(args) => return check::run(args, context, workstation, events),
-        Cli::Project(ProjectVerb::Init(args)) => return scaffold::project(args, workstation),
+        Cli::Project(ProjectVerb::Init(args)) => {
+            return scaffold::project(args, workstation, events).await;
+        }
         Cli::Schema(args) => return schema::run(args, workstation),
         Cli::Completions(args) => return manual::completions(args),
         Cli::Man(args) => return manual::man(args, workstation),

@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use edit::Edit;
 pub use narrow::Narrowing;
 pub use pins::Members;
-pub use plugins::PluginHost;
+pub use plugins::{PluginHost, References};
 pub use resolve::Flags;
 pub use select::{canonical, pieces};
 
@@ -32,7 +32,6 @@ use crate::model::{Error, Events, Result, Target, Warning, Workstation, kind};
 use crate::project::Project;
 use crate::yaml::Node;
 use index::Index;
-use plugins::References;
 
 pub struct Inventory {
     index: Mutex<Index>,

@@ -18,7 +18,7 @@ pub use functions::{Usage, deep_merge, follow, merge, new, segments};
 pub use survey::{Sighting, Survey, is_pure};
 pub use syntax::{Block, Call, Definition, Expr, Lambda, Text};
 pub use types::{Declared, Type};
-pub use value::{Map, Regexp, Shared, Value};
+pub use value::{Map, Regexp, Shared, Value, VersionRange};
 
 use crate::model::{Error, kind};
 

@@ -1,6 +1,7 @@
 //! Turns the stream of events into text for people or JSON for programs. Nothing else prints.
 
 mod archive;
+mod created;
 mod details;
 mod diagnostic;
 mod fold;
@@ -8,6 +9,7 @@ mod forecast;
 mod human;
 mod json;
 mod listing;
+mod modules;
 mod names;
 mod past;
 mod progress;
@@ -15,6 +17,7 @@ mod prompt;
 pub mod report;
 mod result;
 mod screen;
+mod section;
 mod summary;
 
 use std::collections::HashSet;
@@ -24,7 +27,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 pub use archive::Archive;
+pub use created::Created;
 pub use listing::Listing;
+pub use modules::{ModuleListing, ShownModule};
 pub use prompt::prompt;
 pub use screen::print_help;
 

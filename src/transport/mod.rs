@@ -7,6 +7,7 @@ mod winrm;
 
 use std::sync::Arc;
 
+pub use local::start_in_new_session;
 pub use process::{Exit, Output, Process};
 
 use crate::model::{Error, Events, Result, Route, Target, Transport, Workstation, kind};
