@@ -60,7 +60,9 @@ fn masked(line: &Span) -> String {
     let in_uri = text.match_indices('@').find_map(|(at, _)| {
         let word = text[..at].rfind([' ', '"', '\'']).map_or(0, |before| before + 1);
         let login = text[word..at].find("://").map_or(word, |scheme| word + scheme + 3);
-        text[login..at].find(':').map(|colon| login + colon + 1)
+        // Over HTTP, a user name alone is often a token.
+        let is_token = text[word..login].contains("http").then_some(login);
+        is_token.or(text[login..at].find(':').map(|colon| login + colon + 1))
     });
     let sensitive_default =
         text.find("default").filter(|_| text.contains("ensitive")).map(|at| at + "default".len());
@@ -94,6 +96,7 @@ mod tests {
             ("- uri: ssh://me:hunter2@web:x", "- uri: ssh://me:********"),
             ("key-data: |\n  hunter2", "  ********"),
             ("[a@b, u:hunter2@c]", "[a@b, u:********"),
+            ("- git: https://hunter2@web/a", "- git: https://********"),
             ("- uri: ssh://me@web:x", "- uri: ssh://me@web:x"),
         ] {
             let end = Span::new(&Source::new("", text), text.len()..text.len());
