@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Archive;
 use super::screen::{Screen, Tone, readable};
+use super::section::{section, table};
+use super::{Archive, Created, ModuleListing};
 use crate::inventory::Listed;
 use crate::model::{Json, JsonMap, REDACTED, Target, Value, count};
 use crate::plan::Plan;
@@ -31,6 +32,8 @@ pub enum Listing {
     },
     Groups(Vec<String>),
     Archive(Archive),
+    Modules(ModuleListing),
+    Created(Created),
 }
 
 impl Listing {
@@ -124,23 +127,15 @@ impl Listing {
             }
             Self::Groups(names) => json!({"count": names.len(), "groups": names}),
             Self::Archive(archive) => archive.to_json(),
+            Self::Modules(modules) => modules.to_json(),
+            Self::Created(created) => created.to_json(),
         }
     }
 
     pub(super) fn print(&self, screen: &mut Screen) {
         match self {
             Self::Content { noun, items, modulepath } => {
-                let width = items.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-                let row = |(name, description): &(String, Option<String>)| {
-                    let summary =
-                        description.as_deref().and_then(|it| it.lines().next()).unwrap_or_default();
-                    format!("{name:width$}  {summary}").trim_end().to_owned()
-                };
-                section(
-                    screen,
-                    if *noun == "task" { "Tasks" } else { "Plans" },
-                    items.iter().map(row),
-                );
+                table(screen, if *noun == "task" { "Tasks" } else { "Plans" }, items);
                 section(
                     screen,
                     "Module path",
@@ -191,6 +186,8 @@ impl Listing {
                 screen.say(Tone::Plain, &count(targets.len(), "target"));
             }
             Self::Archive(archive) => archive.print(screen),
+            Self::Modules(modules) => modules.print(screen),
+            Self::Created(created) => created.print(screen),
             Self::Groups(names) => {
                 section(screen, "Groups", names.iter().cloned());
                 screen.say(Tone::Plain, &count(names.len(), "group"));
@@ -259,16 +256,4 @@ fn describe(
         section(screen, "Parameters", signature.parameters().iter().map(entry));
     }
     screen.say(Tone::Plain, &format!("Module: {}", module.root));
-}
-
-fn section(screen: &mut Screen, title: &str, items: impl IntoIterator<Item = String>) {
-    screen.say(Tone::Heading, title);
-    let mut items = items.into_iter().peekable();
-    if items.peek().is_none() {
-        screen.block(2, Tone::Plain, "none");
-    }
-    for item in items {
-        screen.block(2, Tone::Plain, &item);
-    }
-    screen.say(Tone::Plain, "");
 }

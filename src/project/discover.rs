@@ -25,13 +25,18 @@ pub fn discover(workstation: &Workstation, flag: Option<&Path>) -> Result<PathBu
             })
             .unwrap_or_else(|| workstation.home.join(".puppetlabs/bolt")),
     };
+    refuse_open(&root)?;
+    Ok(root)
+}
+
+pub fn refuse_open(root: &Path) -> Result<()> {
     // Anyone could plant a plugin or a task there, and it would run with our credentials.
     if root.metadata().is_ok_and(|folder| folder.permissions().mode() & 0o002 != 0) {
         let msg = format!("the project folder {} is writable by everyone", root.display());
         return Err(Error::new(kind::PROJECT, msg)
             .hint("run `chmod o-w` on it, or name it in $BOLT_PROJECT to use it as it is"));
     }
-    Ok(root)
+    Ok(())
 }
 
 fn existing(folder: PathBuf, origin: &str) -> Result<PathBuf> {

@@ -3,15 +3,19 @@
 mod config;
 mod definitions;
 mod discover;
+pub mod install;
 mod location;
+mod metadata;
 mod modules;
 mod read;
+pub mod scaffold;
 
 use std::path::{Path, PathBuf};
 
 pub use config::{Config, Format, LogLevel};
 pub use location::Location;
-pub use modules::{Module, Modules};
+pub use metadata::Metadata;
+pub use modules::{Module, Modules, Shelf};
 pub use read::{read_bytes, read_source, read_source_from, read_yaml, unreadable};
 
 use crate::model::{Error, Result, Warning, Workstation, kind};
@@ -30,7 +34,15 @@ impl Project {
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
-        let root = discover::discover(workstation, folder)?;
+        Self::at(workstation, discover::discover(workstation, folder)?, modulepath, warnings)
+    }
+
+    pub fn at(
+        workstation: &Workstation,
+        root: PathBuf,
+        modulepath: Option<&str>,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Self> {
         let config = Config::load(workstation, &root, warnings)?;
         let mut path: Vec<PathBuf> = match (modulepath, &config.modulepath) {
             (Some(flag), _) => {
@@ -42,13 +54,17 @@ impl Project {
             }
             (None, None) => vec![root.join("modules")],
         };
-        let managed = root.join(".modules");
+        let managed = root.join(install::FOLDER);
         if path.contains(&managed) {
             return Err(Error::new(kind::VALIDATION, "the module path may not list .modules")
                 .hint("remove it: the project's .modules folder is always searched"));
         }
         path.push(managed);
-        let modules = Modules::new(&root, config.name.clone(), path);
+        let modules = Modules::new(&root, &config, path);
         Ok(Self { root, config, modules })
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.root.join(config::PROJECT_FILE).exists()
     }
 }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::Location;
+use super::{Config, Location, install};
 use crate::model::{Error, Result, Workstation, closest, did_you_mean, is_identifier, kind};
+use crate::yaml::Node;
 
 const MAX_FOLDER_DEPTH: usize = 10;
 
@@ -28,17 +30,28 @@ impl Module {
     }
 }
 
+/// A place that modules are found in.
+pub enum Shelf {
+    Project(PathBuf),
+    Path(PathBuf),
+    Installed(PathBuf),
+    BuiltIn,
+}
+
 #[derive(Clone, Default)]
 pub struct Modules {
     project_root: PathBuf,
     /// A project is a module only if it has a name.
     project_name: Option<String>,
+    /// The project's `modules` list.
+    listed: Option<Arc<Node>>,
     pub path: Vec<PathBuf>,
 }
 
 impl Modules {
-    pub fn new(project_root: &Path, project_name: Option<String>, path: Vec<PathBuf>) -> Self {
-        Self { project_root: project_root.into(), project_name, path }
+    pub fn new(project_root: &Path, config: &Config, path: Vec<PathBuf>) -> Self {
+        let listed = config.listed_modules.clone().map(Arc::new);
+        Self { project_root: project_root.into(), project_name: config.name.clone(), listed, path }
     }
 
     /// What the content of `module` can refer to. Built-ins see only built-ins, so that a
@@ -65,6 +78,45 @@ impl Modules {
         let names: BTreeSet<String> =
             on_path.chain(built_in).chain(self.project_name.clone()).collect();
         names.iter().filter_map(|name| self.find(name)).collect()
+    }
+
+    /// Every module, hidden ones too, by where it is and in the order of the search.
+    pub fn shelves(&self) -> Vec<(Shelf, Vec<Module>)> {
+        let own = self.project_name.iter().filter_map(|name| self.find(name));
+        let own = Some((Shelf::Project(self.project_root.clone()), Vec::from_iter(own)));
+        let within = |folder: Location, names: Vec<String>| {
+            let modules = names.into_iter().map(|name| Module { root: folder.join(&name), name });
+            modules
+                .filter(|it| is_identifier(&it.name) && (it.is_built_in() || it.root.is_dir()))
+                .collect()
+        };
+        let on_path = self.path.iter().map(|path| {
+            let is_managed = *path == self.project_root.join(install::FOLDER);
+            let shelf = if is_managed { Shelf::Installed } else { Shelf::Path };
+            let folder = Location::Disk(path.clone());
+            (shelf(path.clone()), within(folder.clone(), folder.names()))
+        });
+        let built_in = BTreeSet::from_iter(Location::built_in_modules().map(str::to_owned));
+        let built_in = within(Location::BuiltIn(PathBuf::new()), Vec::from_iter(built_in));
+        let own = own.filter(|(_, modules)| !modules.is_empty());
+        own.into_iter().chain(on_path).chain([(Shelf::BuiltIn, built_in)]).collect()
+    }
+
+    /// What the project lists or pins, and does not have.
+    pub fn uninstalled(&self) -> Vec<String> {
+        let expected = self.listed.iter().flat_map(|it| install::expected(it, &self.project_root));
+        expected.filter(|name| self.find(name).is_none_or(|it| it.is_built_in())).collect()
+    }
+
+    /// For when nothing was found in the module of this name.
+    pub fn hint_to_install(&self, module: &str) -> Option<String> {
+        let missing = self.uninstalled();
+        let command = "run `volley module install`";
+        if missing.iter().any(|name| name == module) {
+            return Some(format!("the module {module} is not installed yet: {command}"));
+        }
+        (!missing.is_empty() && self.find(module).is_none())
+            .then(|| format!("the project lists modules that are not installed: {command}"))
     }
 
     /// Splits `mod::a::b` into its module and `a/b`; `mod` alone means `init`.
@@ -115,6 +167,11 @@ impl Modules {
         let is_other = self.split(name).is_some_and(|(module, path)| {
             extensions.iter().any(|it| module.root.join(&format!("{other}s/{path}.{it}")).is_file())
         });
+        let module = name.split("::").next().unwrap_or_default();
+        let is_slip = near.is_some() && !self.uninstalled().iter().any(|it| it == module);
+        if let Some(hint) = self.hint_to_install(module).filter(|_| !is_slip && !is_other) {
+            return hint;
+        }
         match near {
             _ if is_other => format!("it is a {other}: `volley {other} run {name}`"),
             None if !name.split("::").all(is_identifier) => {

@@ -1,0 +1,138 @@
+//! Turns the project's list into pins: a commit for each repository, and a release for each Forge
+//! module and each dependency.
+
+use semver::Version;
+
+use super::fetch::{Fetcher, Files};
+use super::need::{Need, short_name};
+use super::pin::{Note, Origin, Pin};
+use super::puppetfile::Puppetfile;
+use super::remote::Remote;
+use super::solve::{self, Demand, Problem};
+use super::spec::{Spec, Wanted, refuse_twins};
+use crate::model::{Error, Result, kind};
+use crate::project::{Location, Metadata};
+
+/// Each pin comes with its files, if they had to be looked at. What `old` pins is kept where it
+/// still fits.
+pub async fn pins(
+    specs: &[Spec],
+    old: &Puppetfile,
+    fetcher: &Fetcher<'_>,
+) -> Result<Vec<(Pin, Option<Files>)>> {
+    let pinned = old.pins.iter().filter_map(|pin| match &pin.origin {
+        Origin::Forge { name, version } => Some((name.clone(), version.clone()?)),
+        _ => None,
+    });
+    let mut problem = Problem { pinned: pinned.collect(), ..Problem::default() };
+    let releases = async |name: &_| fetcher.forge()?.releases(name).await;
+    let mut pins = Vec::new();
+    for spec in specs {
+        let (origin, files) = match &spec.wanted {
+            Wanted::Forge(need) if spec.resolve => {
+                let place = Some(spec.place.clone());
+                problem.demands.push(Demand { need: need.clone(), by: None, place });
+                continue;
+            }
+            Wanted::Forge(need) => {
+                let release =
+                    solve::alone(need, releases(&need.name).await?, problem.pin(&need.name));
+                let version = Some(release.map_err(|it| it.at(&spec.place))?.version.clone());
+                problem.given.insert(need.name.short.clone(), None);
+                (Origin::Forge { name: need.name.clone(), version }, None)
+            }
+            Wanted::Git { remote, reference, .. } => {
+                let files = repository(spec, remote, reference, old, fetcher).await?;
+                let name = settle(spec, &files, &mut problem)?;
+                let reference = files.receipt.version.clone();
+                (Origin::Git { name, remote: remote.clone(), reference }, Some(files))
+            }
+        };
+        let place = Some(spec.place.clone());
+        pins.push((Pin { origin, note: Some(Note::of(spec)), place }, files));
+    }
+    let named = pins.iter().filter_map(|(pin, _)| Some((pin.name(), pin.place.as_ref()?)));
+    let listed = problem.demands.iter().filter(|it| it.by.is_none());
+    refuse_twins(
+        named.chain(listed.filter_map(|it| Some((&*it.need.name.short, it.place.as_ref()?)))),
+    )?;
+    problem.demands.sort_by_key(|it| it.by.is_some());
+    for choice in problem.solve(releases).await? {
+        let spec = specs.iter().find(|it| it.name() == Some(&choice.name.short));
+        let note = spec.map_or(Note { wanted_by: choice.wanted_by, ..Note::default() }, Note::of);
+        let origin =
+            Origin::Forge { name: choice.name, version: Some(choice.release.version.clone()) };
+        pins.push((Pin { origin, note: Some(note), place: spec.map(|it| it.place.clone()) }, None));
+    }
+    carry_over(old, &mut pins);
+    Ok(pins)
+}
+
+async fn repository(
+    spec: &Spec,
+    remote: &Remote,
+    reference: &str,
+    old: &Puppetfile,
+    fetcher: &Fetcher<'_>,
+) -> Result<Files> {
+    let mut kept = old.pin_for(spec).cloned();
+    // The credentials may be new.
+    if let Some(Pin { origin: Origin::Git { remote: pinned, .. }, .. }) = &mut kept {
+        *pinned = remote.clone();
+    }
+    if let Some(pin) = &kept
+        && let Some(files) = fetcher.obtain(pin).await?
+    {
+        return Ok(files);
+    }
+    fetcher.repository(remote, reference, Some(&spec.place)).await
+}
+
+/// Adds a module from git to the problem, and gives its name.
+fn settle(spec: &Spec, files: &Files, problem: &mut Problem) -> Result<String> {
+    let refuse = |fault: &str, hint| {
+        Error::new(kind::MODULE_CONFLICT, format!("{spec} {fault}")).at(&spec.place).hint(hint)
+    };
+    let metadata = match Metadata::of(&Location::Disk(files.path.clone())) {
+        Err(error) if spec.resolve => {
+            let fault = format!("has a metadata.json that cannot be read: {}", error.msg);
+            return Err(refuse(
+                &fault,
+                "mend it, or give the module a `name` and `resolve: false`",
+            ));
+        }
+        metadata => metadata.unwrap_or_default(),
+    };
+    let name = spec.name().map(str::to_owned).or_else(|| short_name(metadata.text("name")?));
+    let name = name.ok_or_else(|| {
+        refuse("has no metadata.json with a module's name", "add `name: NAME` to this entry")
+    })?;
+    let version = metadata.text("version").and_then(|it| Version::parse(it).ok());
+    problem.given.insert(name.clone(), version.filter(|_| spec.resolve));
+    if spec.resolve {
+        let needs = Need::all_in(&metadata)
+            .map_err(|fault| refuse(&fault, "mend its metadata.json, or add `resolve: false`"))?;
+        let (by, place) = (Some((name.clone(), spec.to_string())), Some(spec.place.clone()));
+        let demand = |need| Demand { need, by: by.clone(), place: place.clone() };
+        problem.demands.extend(needs.into_iter().map(demand));
+    }
+    Ok(name)
+}
+
+/// Keeps the checksums of releases that stay, and the lines that somebody else wrote.
+fn carry_over(old: &Puppetfile, pins: &mut Vec<(Pin, Option<Files>)>) {
+    for before in &old.pins {
+        match pins.iter_mut().find(|(pin, _)| pin.name() == before.name()) {
+            Some((Pin { origin, note: Some(note), place }, _))
+                if before.sha256().is_some()
+                    && origin.to_string().eq_ignore_ascii_case(&before.origin.to_string()) =>
+            {
+                note.sha256 = before.sha256().map(str::to_owned);
+                place.clone_from(&before.place);
+            }
+            None if before.note.is_none() => pins.push((before.clone(), None)),
+            _ => {}
+        }
+    }
+    pins.sort_by(|(a, _), (b, _)| a.name().cmp(b.name()));
+}

@@ -1,0 +1,142 @@
+//! Gets a pinned module's files, unless they are there already. Nothing is changed yet.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use semver::Version;
+
+use super::folder::Folder;
+use super::forge::Forge;
+use super::git::Git;
+use super::http::Http;
+use super::need::{ForgeName, Need};
+use super::pin::{Origin, Pin};
+use super::receipt::Receipt;
+use super::remote::Remote;
+use super::settings::Settings;
+use super::unpack::unpack;
+use super::{Job, solve, unfetched};
+use crate::model::{Error, Result, Span, Warning, count};
+
+/// A module's files, in its place or ready to be moved there.
+#[derive(Clone)]
+pub struct Files {
+    pub path: PathBuf,
+    pub receipt: Receipt,
+    pub is_new: bool,
+}
+
+/// The settings are read only once the network is needed, since a plugin may ask for a token.
+pub struct Fetcher<'a> {
+    pub job: &'a Job<'a>,
+    folder: &'a Folder,
+    settings: OnceCell<Settings>,
+    forge: OnceCell<Forge>,
+}
+
+impl<'a> Fetcher<'a> {
+    pub fn new(job: &'a Job<'a>, folder: &'a Folder) -> Self {
+        Self { job, folder, settings: OnceCell::new(), forge: OnceCell::new() }
+    }
+
+    fn settings(&self) -> Result<&Settings> {
+        once(&self.settings, || Settings::read((self.job.settings)()?.as_ref(), self.job.events))
+    }
+
+    pub fn forge(&self) -> Result<&Forge> {
+        once(&self.forge, || Ok(Forge::new(Http::new(self.settings()?, self.job.deadline)?)))
+    }
+
+    /// Gives none for a module that is the user's to put there.
+    pub async fn obtain(&self, pin: &Pin) -> Result<Option<Files>> {
+        let path = self.folder.path.join(pin.name());
+        let present = Receipt::of(&path, Some(&pin.origin));
+        if let Some(receipt) = present.filter(|it| it.is_for(pin) && !self.job.force) {
+            return Ok(Some(Files { path, receipt, is_new: false }));
+        }
+        let place = pin.place.as_ref();
+        match &pin.origin {
+            Origin::Git { remote, reference, .. } => {
+                self.repository(remote, reference, place).await.map(Some)
+            }
+            Origin::Forge { name, version } => {
+                let forge = self.forge()?;
+                let files = self.release(forge, name, version.as_ref(), pin.sha256()).await;
+                files.map(Some).map_err(|error| blame(error, &pin.origin.to_string(), place))
+            }
+            Origin::Local { .. } => Ok(None),
+        }
+    }
+
+    pub async fn repository(
+        &self,
+        remote: &Remote,
+        reference: &str,
+        place: Option<&Span>,
+    ) -> Result<Files> {
+        let (proxy, store) = (self.settings()?.git_proxy.as_ref(), self.folder.scratch()?);
+        let label = format!("{remote} at {reference}");
+        self.job.say(&format!("Fetching {label}"));
+        let export = Git { job: self.job, remote, proxy, store: &store }.export(reference).await;
+        let files = export.and_then(|(commit, archive)| {
+            let reference = Some(reference.to_owned());
+            self.stage(&archive, Receipt { reference, ..Receipt::new(remote, commit) })
+        });
+        files.map_err(|error| blame(error, &label, place))
+    }
+
+    async fn release(
+        &self,
+        forge: &Forge,
+        name: &ForgeName,
+        version: Option<&Version>,
+        pinned: Option<&str>,
+    ) -> Result<Files> {
+        let release = match version {
+            Some(version) => forge.release(name, version).await?,
+            None => {
+                let need = Need { name: name.clone(), range: None };
+                solve::alone(&need, forge.releases(name).await?, None)?
+            }
+        };
+        let receipt = Receipt::new(name, &release.version);
+        if release.is_deleted {
+            let msg = format!("the author of {receipt} has withdrawn that release");
+            self.job.events.warn(Warning::new("deleted_release", msg));
+        }
+        self.job.say(&format!("Fetching {receipt}"));
+        let (archive, sha256) = forge.download(&release).await?;
+        if let Some(pinned) = pinned.filter(|pinned| *pinned != sha256) {
+            let msg =
+                format!("the archive's SHA-256 is {sha256}, but the Puppetfile pins {pinned}");
+            let hint = "it is not the archive that was first installed; find out why, and if all \
+                        is well, remove `sha256=` from that line";
+            return Err(unfetched(msg, hint));
+        }
+        self.stage(&archive, Receipt { sha256: Some(sha256), ..receipt })
+    }
+
+    fn stage(&self, archive: &[u8], receipt: Receipt) -> Result<Files> {
+        let path = self.folder.scratch()?;
+        let left_out = unpack(archive, &path)?;
+        if let Some(first) = left_out.first() {
+            let (links, first) = (count(left_out.len(), "link"), first.display());
+            let msg =
+                format!("{receipt}: left out {links} to nothing in the module, such as {first}");
+            self.job.events.warn(Warning::new("module_link", msg));
+        }
+        receipt.write(&path)?;
+        Ok(Files { path, receipt, is_new: true })
+    }
+}
+
+fn blame(error: Error, module: &str, place: Option<&Span>) -> Error {
+    place.into_iter().fold(error.context(format!("cannot install {module}")), Error::at)
+}
+
+fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(made) => Ok(made),
+        None => make().map(|made| cell.get_or_init(|| made)),
+    }
+}

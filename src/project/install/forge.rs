@@ -1,0 +1,152 @@
+//! Version 3 of the Forge's API: a module's releases, and their archives.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use md5::Md5;
+use semver::Version;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use super::http::{Http, shown};
+use super::need::{ForgeName, Need};
+use super::{MAX_ARCHIVE, unfetched};
+use crate::model::{Json, Result};
+use crate::project::Metadata;
+
+const MAX_DOCUMENT: usize = 32 << 20;
+/// Each has up to 100 releases, which is the most that the API gives.
+const MAX_PAGES: usize = 100;
+/// The bulk of an answer, and of no use here.
+const EXCLUDED: &str = "exclude_fields=readme,changelog,license,reference,tasks,plans";
+
+pub struct Release {
+    pub version: Version,
+    /// Or what is wrong with them.
+    pub needs: Result<Vec<Need>, String>,
+    /// Its author has withdrawn it, but it can still be downloaded.
+    pub is_deleted: bool,
+    pub file: File,
+}
+
+#[derive(Default, Deserialize)]
+pub struct File {
+    file_uri: Option<String>,
+    file_sha256: Option<String>,
+    file_md5: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    version: Option<String>,
+    #[serde(default)]
+    metadata: Json,
+    deleted_at: Option<String>,
+    #[serde(flatten)]
+    file: File,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    results: Vec<Entry>,
+    #[serde(default)]
+    pagination: Json,
+}
+
+impl Entry {
+    /// Some of the oldest releases have no semantic version, and cannot be asked for.
+    fn into_release(self) -> Option<Rc<Release>> {
+        let metadata = Metadata(self.metadata);
+        let version = Version::parse(self.version.as_deref().or(metadata.text("version"))?).ok()?;
+        let (needs, is_deleted) = (Need::all_in(&metadata), self.deleted_at.is_some());
+        Some(Rc::new(Release { version, needs, is_deleted, file: self.file }))
+    }
+}
+
+pub struct Forge {
+    http: Http,
+    /// By slug.
+    known: RefCell<HashMap<String, Vec<Rc<Release>>>>,
+}
+
+impl Forge {
+    pub fn new(http: Http) -> Self {
+        Self { http, known: RefCell::default() }
+    }
+
+    /// Deleted ones too. There are none of a module that the Forge does not have.
+    pub async fn releases(&self, name: &ForgeName) -> Result<Vec<Rc<Release>>> {
+        let slug = name.slug();
+        if let Some(known) = self.known.borrow().get(&slug) {
+            return Ok(known.clone());
+        }
+        let mut link = format!("/v3/releases?module={slug}&limit=100&show_deleted=true&{EXCLUDED}");
+        let mut releases = Vec::new();
+        for number in 0..MAX_PAGES {
+            let page = match self.document::<Page>(&link).await? {
+                Some(page) => page,
+                None if number == 0 => return Ok(releases),
+                None => break,
+            };
+            releases.extend(page.results.into_iter().filter_map(Entry::into_release));
+            let Some(next) = page.pagination["next"].as_str().filter(|it| !it.is_empty()) else {
+                self.known.borrow_mut().insert(slug, releases.clone());
+                return Ok(releases);
+            };
+            link = next.to_owned();
+        }
+        let msg = format!("the Forge's list of the releases of {name} does not come to an end");
+        Err(unfetched(msg, "try again later"))
+    }
+
+    pub async fn release(&self, name: &ForgeName, version: &Version) -> Result<Rc<Release>> {
+        let slug = name.slug();
+        let is_it = |release: &Rc<Release>| release.version == *version;
+        let known =
+            self.known.borrow().get(&slug).and_then(|it| it.iter().find(|it| is_it(it)).cloned());
+        if let Some(release) = known {
+            return Ok(release);
+        }
+        let entry = self.document(&format!("/v3/releases/{slug}-{version}?{EXCLUDED}")).await?;
+        entry.and_then(Entry::into_release).filter(is_it).ok_or_else(|| {
+            let hint =
+                "correct the Puppetfile, or have `volley module install --force` choose again";
+            unfetched("the Forge has no such release", hint)
+        })
+    }
+
+    /// Gives the archive, once it has been checked, and its SHA-256.
+    pub async fn download(&self, release: &Release) -> Result<(Vec<u8>, String)> {
+        let File { file_uri, file_sha256, file_md5 } = &release.file;
+        let given = |text: &Option<String>| text.clone().filter(|it| !it.is_empty());
+        let lacks =
+            |what| unfetched(format!("the Forge has no {what} for it"), "choose another version");
+        let (sha256, md5) = (given(file_sha256), given(file_md5));
+        let expected = sha256.as_ref().or(md5.as_ref()).ok_or_else(|| lacks("checksum"))?;
+        let url = self.http.locate(file_uri.as_deref().ok_or_else(|| lacks("archive"))?)?;
+        let archive = self.http.get(url, MAX_ARCHIVE).await?.ok_or_else(|| lacks("archive"))?;
+        let digest = hex::encode(Sha256::digest(&archive));
+        let found =
+            if sha256.is_some() { digest.clone() } else { hex::encode(Md5::digest(&archive)) };
+        if !found.eq_ignore_ascii_case(expected) {
+            let msg = format!("the archive's checksum is {found}, but the Forge says {expected}");
+            return Err(unfetched(
+                msg,
+                "try again; if it stays so, suspect the proxy or the mirror",
+            ));
+        }
+        Ok((archive, digest))
+    }
+
+    async fn document<T: DeserializeOwned>(&self, link: &str) -> Result<Option<T>> {
+        let url = self.http.locate(link)?;
+        let Some(bytes) = self.http.get(url.clone(), MAX_DOCUMENT).await? else { return Ok(None) };
+        serde_json::from_slice(&bytes).map(Some).map_err(|_| {
+            let hint = "`baseurl`, under `forge` in `module-install`, is the address of the API, \
+                        without /v3; a proxy's login page has this effect too";
+            unfetched(format!("{} does not answer as a Forge does", shown(&url)), hint)
+        })
+    }
+}

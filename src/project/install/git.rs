@@ -1,0 +1,201 @@
+//! Fetches one commit of a repository, with the `git` program.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use reqwest::Url;
+use secrecy::ExposeSecret;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, ChildStderr, ChildStdout, Command};
+
+use super::remote::{Login, Remote};
+use super::{Job, MAX_ARCHIVE, TIMEOUT_HINT, unfetched, unwritable};
+use crate::model::{Error, Result, describe_io, did_you_mean};
+
+const MAX_COMPLAINT: usize = 4096;
+const LAST_WORDS: Duration = Duration::from_secs(1);
+/// Set in a hook, these would turn our commands on the user's own repository.
+#[rustfmt::skip]
+const REPOSITORY_VARIABLES: [&str; 9] = [
+    "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH",
+];
+/// What git says when the server is there, but will not give this one commit by itself.
+const NEEDS_HISTORY: [&str; 4] = ["find remote ref", "shallow", "unadvertised", "not our ref"];
+/// The files as a checkout has them, and no filter program is run.
+const ATTRIBUTES: &str = "* -export-ignore -export-subst -filter\n";
+const HELPER: &str = r#"!f() { printf 'password=%s\n' "$VOLLEY_GIT_PASSWORD"; }; f"#;
+
+pub struct Git<'a> {
+    pub job: &'a Job<'a>,
+    pub remote: &'a Remote,
+    pub proxy: Option<&'a Url>,
+    /// An empty folder for the repository.
+    pub store: &'a Path,
+}
+
+/// Standard output, or the complaint.
+type Answer = Result<Vec<u8>, String>;
+
+impl Git<'_> {
+    /// Gives the commit's id, and its files as a gzipped tar.
+    pub async fn export(&self, reference: &str) -> Result<(String, Vec<u8>)> {
+        self.output(&["init", "--quiet", "--bare", "--template="]).await?;
+        let info = self.store.join("info");
+        std::fs::create_dir_all(&info)
+            .and_then(|()| std::fs::write(info.join("attributes"), ATTRIBUTES))
+            .map_err(|error| unwritable(&info, &error))?;
+        let commit = self.fetch(reference).await?;
+        let archive =
+            self.output(&["archive", "--format=tar.gz", "-1", "--prefix=m/", &commit]).await?;
+        Ok((commit, archive))
+    }
+
+    async fn fetch(&self, reference: &str) -> Result<String> {
+        let address = self.remote.address.as_str();
+        let alone = ["fetch", "--quiet", "--no-tags", "--depth=1", "--", address, reference];
+        let revision = match self.run(&alone).await? {
+            Ok(_) => "FETCH_HEAD",
+            Err(said) if NEEDS_HISTORY.iter().any(|words| said.contains(words)) => {
+                let (heads, tags) = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*");
+                self.output(&["fetch", "--quiet", "--", address, heads, tags]).await?;
+                reference
+            }
+            Err(said) => return Err(self.failure(&said)),
+        };
+        let commit = format!("{revision}^{{commit}}");
+        if let Ok(id) = self.run(&["rev-parse", "--quiet", "--verify", &commit]).await? {
+            return Ok(String::from_utf8_lossy(&id).trim().to_owned());
+        }
+        let known = self.output(&["for-each-ref", "--format=%(refname:short)"]).await?;
+        let otherwise = format!("`git ls-remote {address}` lists the tags and branches");
+        let hint = did_you_mean(reference, String::from_utf8_lossy(&known).lines(), otherwise);
+        Err(unfetched("the repository has no such tag, branch or commit", hint))
+    }
+
+    async fn output(&self, arguments: &[&str]) -> Result<Vec<u8>> {
+        self.run(arguments).await?.map_err(|said| self.failure(&said))
+    }
+
+    async fn run(&self, arguments: &[&str]) -> Result<Answer> {
+        let mut running = Running(self.command().args(arguments).spawn().map_err(|error| {
+            unfetched(format!("cannot run git: {}", describe_io(&error)), "install git")
+        })?);
+        let (stdout, stderr) = (running.0.stdout.take(), running.0.stderr.take());
+        let finish = async {
+            let (mut said, mut stderr) = (Vec::new(), stderr);
+            let ending = async { Ok::<_, Error>((output(stdout).await?, running.0.wait().await)) };
+            let (output, status) = tokio::select! {
+                ended = ending => ended?,
+                never = listen(&mut stderr, &mut said).then(|()| std::future::pending()) => never,
+            };
+            if status.is_ok_and(|status| status.success()) {
+                return Ok(Ok(output));
+            }
+            // Something that git started, such as a shared SSH connection, may keep this open.
+            let _ = tokio::time::timeout(LAST_WORDS, listen(&mut stderr, &mut said)).await;
+            Ok(Err(String::from_utf8_lossy(&said).into_owned()))
+        };
+        tokio::time::timeout(self.job.deadline, finish).await.unwrap_or_else(|_| {
+            let msg = format!("git did not finish within {} s", self.job.deadline.as_secs_f64());
+            Err(unfetched(msg, TIMEOUT_HINT))
+        })
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new("git");
+        for name in REPOSITORY_VARIABLES {
+            command.env_remove(name);
+        }
+        // A relative address is from the project.
+        command.current_dir(self.job.root).env("GIT_DIR", self.store);
+        command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
+        for setting in ["protocol.ext.allow=never", "core.autocrlf=false", "maintenance.auto=false"]
+        {
+            command.args(["-c", setting]);
+        }
+        // These may be secret, so they go by the environment, after any that the user has there.
+        let mut secret = Vec::from_iter(self.proxy.map(|url| ("http.proxy".into(), url.as_str())));
+        if let Some(Login { origin, user, password }) = &self.remote.login {
+            let key = |name| format!("credential.{origin}.{name}");
+            secret.push((key("username"), user.expose_secret()));
+            // With a password given, the user's own helpers are neither asked nor told.
+            secret.extend(password.as_ref().map(|_| (key("helper"), "")));
+            secret.push((key("helper"), HELPER));
+            command
+                .env("VOLLEY_GIT_PASSWORD", password.as_ref().map_or("", |it| it.expose_secret()));
+        }
+        let count = self.job.workstation.var("GIT_CONFIG_COUNT");
+        let mut count: usize = count.and_then(|it| it.parse::<u16>().ok()).unwrap_or(0).into();
+        for (key, value) in secret {
+            command.env(format!("GIT_CONFIG_KEY_{count}"), key);
+            command.env(format!("GIT_CONFIG_VALUE_{count}"), value);
+            count += 1;
+        }
+        command.env("GIT_CONFIG_COUNT", count.to_string());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        (self.job.detach)(&mut command);
+        command
+    }
+
+    fn failure(&self, said: &str) -> Error {
+        let mut proxy = self.proxy.cloned();
+        let logins = [self.remote.login.clone(), proxy.as_mut().and_then(Login::take)];
+        let secrets = logins.into_iter().flatten().map(|it| it.password.unwrap_or(it.user));
+        let mut said = Vec::from_iter(said.split_whitespace().map(without_login)).join(" ");
+        for secret in secrets.filter(|it| !it.expose_secret().is_empty()) {
+            said = said.replace(secret.expose_secret(), "********");
+        }
+        let hint = format!(
+            "`git ls-remote {}` must work, and without asking anything: use an SSH agent or a \
+             credential helper",
+            self.remote
+        );
+        unfetched(format!("git failed: {}", said.replace("fatal: ", "")), hint)
+    }
+}
+
+/// The user's own configuration may have put credentials into an address.
+fn without_login(word: &str) -> String {
+    let parts =
+        word.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
+    parts.map_or_else(|| word.to_owned(), |(scheme, rest)| format!("{scheme}://{rest}"))
+}
+
+async fn output(pipe: Option<ChildStdout>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        let read = pipe.take(MAX_ARCHIVE as u64 + 1).read_to_end(&mut bytes).await;
+        read.map_err(|it| unfetched(format!("cannot read from git: {it}"), "try again"))?;
+    }
+    if bytes.len() > MAX_ARCHIVE {
+        let msg = format!("it is larger than {} MiB when packed", MAX_ARCHIVE >> 20);
+        return Err(unfetched(msg, "clone it into a folder on the module path by hand"));
+    }
+    Ok(bytes)
+}
+
+/// Reads to the end, and keeps the start.
+async fn listen(pipe: &mut Option<ChildStderr>, said: &mut Vec<u8>) {
+    while let Some(pipe) = pipe
+        && pipe.read_buf(said).await.is_ok_and(|length| length > 0)
+    {
+        said.truncate(MAX_COMPLAINT);
+    }
+}
+
+/// Given up on, it is ended together with the `ssh` or the helpers that it started.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // It has an id only until it has been waited for, so the id is still its own.
+        if let Some(id) = self.0.id().and_then(|id| id.try_into().ok()) {
+            let _ = killpg(Pid::from_raw(id), Signal::SIGKILL);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Gets documents and files from the Forge. Its credentials go to no other server.
+
+use std::time::Duration;
+
+use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::{Client, ClientBuilder, Proxy, Response, StatusCode, Url, redirect};
+
+use super::settings::Settings;
+use super::{TIMEOUT_HINT, unfetched};
+use crate::model::{Error, Result};
+
+const SILENCE_LIMIT: Duration = Duration::from_secs(60);
+const MAX_REDIRECTS: usize = 10;
+const RETRIES: u64 = 2;
+const MAX_RETRY_SECONDS: u64 = 30;
+const CHECK_SETTINGS: &str = "check the network, and `baseurl` and `proxy` under `module-install`";
+
+pub struct Http {
+    client: Client,
+    base: Url,
+    authorization: Option<HeaderValue>,
+}
+
+impl Http {
+    /// `deadline` is for each request.
+    pub fn new(settings: &Settings, deadline: Duration) -> Result<Self> {
+        let builder = || {
+            let mut builder = Client::builder()
+                .user_agent(concat!("volley/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none())
+                .connect_timeout(SILENCE_LIMIT)
+                .read_timeout(SILENCE_LIMIT)
+                .timeout(deadline);
+            if let Some(proxy) = &settings.forge_proxy {
+                builder = builder.proxy(Proxy::all(proxy.clone())?);
+            }
+            Ok(builder)
+        };
+        // A mirror on plain HTTP is of use on a system that has no CA certificates.
+        let client = builder().and_then(ClientBuilder::build).or_else(|error| {
+            let is_plain = settings.forge.scheme() == "http";
+            if is_plain { builder()?.tls_certs_only([]).build() } else { Err(error) }
+        });
+        let client = client.map_err(|error| {
+            let hint = "install this system's CA certificates, or name some in $SSL_CERT_FILE";
+            unfetched(format!("cannot set up HTTPS: {}", cause(error)), hint)
+        })?;
+        let (base, authorization) = (settings.forge.clone(), settings.authorization.clone());
+        Ok(Self { client, base, authorization })
+    }
+
+    /// A link is a whole address, or a path that a mirror may or may not have put its own before.
+    pub fn locate(&self, link: &str) -> Result<Url> {
+        let is_complete = link.starts_with(self.base.path()) && !link.starts_with("/v3/");
+        let url = self.base.join(if is_complete { link } else { link.trim_start_matches('/') });
+        url.map_err(|_| unfetched("the Forge gave a link that is no address", CHECK_SETTINGS))
+    }
+
+    /// Gives nothing if the server does not have it.
+    pub async fn get(&self, mut url: Url, limit: usize) -> Result<Option<Vec<u8>>> {
+        let (mut redirects, mut retries) = (0, 0);
+        loop {
+            let response = self.send(&url).await?;
+            let header = |name| response.headers().get(name)?.to_str().ok();
+            let next = header(LOCATION).and_then(|link| url.join(link).ok());
+            match (response.status().as_u16(), next) {
+                (200, _) => return body(response, limit).await.map(Some),
+                (404 | 410, _) => return Ok(None),
+                (301..=303 | 307 | 308, Some(next)) if redirects < MAX_REDIRECTS => {
+                    (url, redirects) = (next, redirects + 1);
+                }
+                (429 | 502..=504, _) if retries < RETRIES => {
+                    retries += 1;
+                    let asked = header(RETRY_AFTER).and_then(|it| it.parse().ok());
+                    let seconds = asked.unwrap_or(retries).min(MAX_RETRY_SECONDS);
+                    tokio::time::sleep(Duration::from_secs(seconds)).await;
+                }
+                _ => return Err(refusal(response.status(), &url)),
+            }
+        }
+    }
+
+    async fn send(&self, url: &Url) -> Result<Response> {
+        if ![self.base.scheme(), "https"].contains(&url.scheme()) {
+            let msg = format!("the Forge points to {}, which is not HTTPS", shown(url));
+            return Err(unfetched(msg, "tell those who run it"));
+        }
+        let mut request = self.client.get(url.clone());
+        if let Some(value) = &self.authorization
+            && url.origin() == self.base.origin()
+        {
+            request = request.header(AUTHORIZATION, value.clone());
+        }
+        request.send().await.map_err(|error| failure(error, url))
+    }
+}
+
+async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
+    let (url, mut bytes) = (response.url().clone(), Vec::new());
+    let announced = response.content_length().unwrap_or(0);
+    while announced.max(bytes.len() as u64) <= limit as u64 {
+        match response.chunk().await.map_err(|error| failure(error, &url))? {
+            Some(chunk) => bytes.extend_from_slice(&chunk),
+            None => return Ok(bytes),
+        }
+    }
+    let msg = format!("{} is larger than {} MiB", shown(&url), limit >> 20);
+    Err(unfetched(msg, "if that is right, put the module on the module path by hand"))
+}
+
+/// Without its query, which may be signed.
+pub fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+fn refusal(status: StatusCode, url: &Url) -> Error {
+    let hint = match status.as_u16() {
+        401 | 403 => "check `authorization_token`, under `forge` in `module-install`",
+        407 => "give the proxy's credentials in its address: http://USER:PASSWORD@HOST:PORT",
+        429 | 500.. => "try again later",
+        _ => CHECK_SETTINGS,
+    };
+    unfetched(format!("{} answered {status}", shown(url)), hint)
+}
+
+fn failure(error: reqwest::Error, url: &Url) -> Error {
+    if error.is_timeout() {
+        return unfetched(format!("{} did not answer in time", shown(url)), TIMEOUT_HINT);
+    }
+    let cause = cause(error);
+    let hint = if cause.contains("certificate") {
+        "for a private authority, name its certificate in $SSL_CERT_FILE"
+    } else {
+        CHECK_SETTINGS
+    };
+    unfetched(format!("cannot get {}: {cause}", shown(url)), hint)
+}
+
+/// The innermost is the one that says what happened.
+fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
+    let text = chain.last().map(ToString::to_string).unwrap_or_default();
+    text.split(" (os error").next().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,166 @@
+//! Installs the modules that a project lists: chooses their versions, pins them in the Puppetfile,
+//! and brings `.modules` into line with it. Nothing is changed until everything has been fetched.
+
+mod apply;
+mod choose;
+mod fetch;
+mod folder;
+mod forge;
+mod git;
+mod http;
+mod need;
+mod pin;
+mod puppetfile;
+mod receipt;
+mod remote;
+mod settings;
+mod solve;
+mod spec;
+mod unpack;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+pub use apply::Change;
+pub(super) use puppetfile::{NAME as PUPPETFILE, quote};
+pub use receipt::Receipt;
+
+use super::config::PROJECT_FILE;
+use super::read_source;
+use crate::model::{Error, Event, Events, Result, Workstation, describe_io, kind};
+use crate::yaml::Node;
+use fetch::{Fetcher, Files};
+use folder::Folder;
+use pin::Pin;
+use puppetfile::Puppetfile;
+use spec::Spec;
+
+pub const FOLDER: &str = ".modules";
+const MAX_ARCHIVE: usize = 128 << 20;
+const FETCHES_AT_ONCE: usize = 4;
+const TIMEOUT_HINT: &str = "check the network; --timeout SECONDS allows a slow transfer more time";
+
+pub struct Job<'a> {
+    pub root: &'a Path,
+    /// The project's `modules`.
+    pub list: Option<&'a Node>,
+    /// Gives `module-install`, with its plugin references resolved.
+    pub settings: &'a dyn Fn() -> Result<Option<Node>>,
+    /// Choose, pin and fetch everything afresh.
+    pub force: bool,
+    /// If not, the Puppetfile is taken as it is, and the list is not read.
+    pub resolve: bool,
+    /// For each request, and each run of git.
+    pub deadline: Duration,
+    /// Has a program start as a process group of its own, with no terminal.
+    pub detach: fn(&mut tokio::process::Command),
+    pub workstation: &'a Workstation,
+    pub events: &'a Events,
+}
+
+pub struct Report {
+    pub puppetfile: PathBuf,
+    pub folder: PathBuf,
+    pub wrote_puppetfile: bool,
+    /// How many modules are pinned.
+    pub total: usize,
+    pub changes: Vec<Change>,
+}
+
+impl Job<'_> {
+    pub async fn run(&self) -> Result<Report> {
+        let specs = self.list.filter(|_| self.resolve).map_or(Ok(Vec::new()), spec::read)?;
+        let mut folder = Folder::open(self.root)?;
+        let path = self.root.join(PUPPETFILE);
+        let old = match Puppetfile::read(&path) {
+            Err(_) if self.resolve && (self.force || specs.is_empty()) => None,
+            old => old?,
+        };
+        let report = Report {
+            puppetfile: path.clone(),
+            folder: folder.path.clone(),
+            wrote_puppetfile: false,
+            total: 0,
+            changes: Vec::new(),
+        };
+        let old_pins = old.as_ref().map_or(&[][..], |it| &it.pins);
+        if self.resolve && specs.is_empty() && !old_pins.iter().any(Pin::was_listed) {
+            return Ok(report);
+        }
+
+        let fetcher = Fetcher::new(self, &folder);
+        let must_choose = self.must_choose(&specs, old.as_ref())?;
+        let pins = if must_choose {
+            self.say("Choosing versions");
+            let none = Puppetfile::default();
+            choose::pins(&specs, old.as_ref().filter(|_| !self.force).unwrap_or(&none), &fetcher)
+                .await?
+        } else {
+            old.iter().flat_map(|it| &it.warnings).for_each(|it| self.events.warn(it.clone()));
+            old_pins.iter().map(|pin| (pin.clone(), None)).collect()
+        };
+        let obtain = async |(mut pin, files): (Pin, Option<Files>)| {
+            let files = if files.is_some() { files } else { fetcher.obtain(&pin).await? };
+            if let Some((note, files)) = pin.note.as_mut().zip(files.as_ref()) {
+                note.sha256 = note.sha256.take().or(files.receipt.sha256.clone());
+            }
+            Ok::<_, Error>((pin, files))
+        };
+        let pins: Vec<_> =
+            stream::iter(pins).map(obtain).buffered(FETCHES_AT_ONCE).try_collect().await?;
+        // An interrupt that came while an archive was being unpacked is seen here.
+        tokio::task::yield_now().await;
+
+        let text = must_choose.then(|| puppetfile::render(pins.iter().map(|(pin, _)| pin)));
+        let text = text.filter(|text| !read_source(&path).is_ok_and(|it| it.text == *text));
+        let draft = text.as_deref().map(|text| (path.as_path(), text));
+        let changes = apply::apply(&mut folder, &pins, old_pins, draft, self.events)?;
+        Ok(Report { wrote_puppetfile: text.is_some(), total: pins.len(), changes, ..report })
+    }
+
+    fn must_choose(&self, specs: &[Spec], old: Option<&Puppetfile>) -> Result<bool> {
+        match old {
+            None if !self.resolve => Err(Error::new(kind::FILE, "the project has no Puppetfile")
+                .hint(format!("leave out --no-resolve to make one from {PROJECT_FILE}"))),
+            Some(_) if !self.resolve => Ok(false),
+            Some(old) if !self.force && old.is_managed => Ok(!old.is_for(specs)),
+            Some(old) if !self.force => {
+                specs.iter().find(|it| old.pin_for(it).is_none()).map_or(Ok(false), |spec| {
+                    let msg = format!("the Puppetfile was written by hand, and lacks {spec}");
+                    let hint = "add it there; or --force replaces the Puppetfile, and \
+                                --no-resolve installs it as it is";
+                    Err(Error::new(kind::PUPPETFILE_MISMATCH, msg).at(&spec.place).hint(hint))
+                })
+            }
+            _ => Ok(true),
+        }
+    }
+
+    fn say(&self, text: &str) {
+        self.events.emit(Event::Message { value: text.into(), verbose: false, target: None });
+    }
+}
+
+/// The folders that an install would make, as far as can be told without one. A repository whose
+/// module has no known name yet is given by its address.
+pub(super) fn expected(list: &Node, root: &Path) -> Vec<String> {
+    let specs = spec::read(list).unwrap_or_default();
+    let file = Puppetfile::read(&root.join(PUPPETFILE)).ok().flatten().unwrap_or_default();
+    let unpinned = specs.iter().filter(|spec| file.pin_for(spec).is_none());
+    let unpinned = unpinned.map(|spec| spec.name().map_or_else(|| spec.to_string(), str::to_owned));
+    let pinned = file.pins.iter().filter(|_| !specs.is_empty()).map(|pin| pin.name().to_owned());
+    Vec::from_iter(BTreeSet::from_iter(unpinned.chain(pinned)))
+}
+
+fn unfetched(msg: impl Into<String>, hint: impl Into<String>) -> Error {
+    Error::new(kind::MODULE_FETCH, msg).hint(hint)
+}
+
+pub fn unwritable(path: &Path, error: &io::Error) -> Error {
+    Error::new(kind::FILE, format!("cannot write {}: {}", path.display(), describe_io(error)))
+        .hint("check the permissions there, and the room on the disk")
+}

@@ -1,0 +1,83 @@
+//! The names of modules, and what one asks of another.
+
+use std::fmt;
+use std::rc::Rc;
+
+use semver::Version;
+
+use crate::lang::VersionRange;
+use crate::model::is_identifier;
+use crate::project::Metadata;
+
+#[derive(Clone)]
+pub struct ForgeName {
+    owner: String,
+    /// The folder that it is installed as.
+    pub short: String,
+}
+
+impl ForgeName {
+    /// `OWNER/NAME` or `OWNER-NAME`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (owner, short) = text.split_once(['/', '-'])?;
+        let is_owner =
+            !owner.is_empty() && owner.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        (is_owner && is_identifier(short))
+            .then(|| Self { owner: owner.into(), short: short.into() })
+    }
+
+    /// As the Forge's addresses have it.
+    pub fn slug(&self) -> String {
+        format!("{}-{}", self.owner, self.short)
+    }
+}
+
+impl PartialEq for ForgeName {
+    fn eq(&self, other: &Self) -> bool {
+        self.short == other.short && self.owner.eq_ignore_ascii_case(&other.owner)
+    }
+}
+
+impl fmt::Display for ForgeName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.owner, self.short)
+    }
+}
+
+/// The folder for a name that may or may not have an owner.
+pub fn short_name(text: &str) -> Option<String> {
+    ForgeName::parse(text).map(|it| it.short).or_else(|| is_identifier(text).then(|| text.into()))
+}
+
+#[derive(Clone)]
+pub struct Need {
+    pub name: ForgeName,
+    pub range: Option<Rc<VersionRange>>,
+}
+
+impl Need {
+    /// Fails with what is wrong, worded to follow the name of the module.
+    pub fn all_in(metadata: &Metadata) -> Result<Vec<Self>, String> {
+        let need = |(name, range): (&str, Option<&str>)| {
+            let parse = |text| {
+                let fault = || format!("needs {name} '{text}', which is no range of versions");
+                VersionRange::parse(text).map(Rc::new).ok_or_else(fault)
+            };
+            let fault = || format!("needs '{name}', which is not of the form OWNER/NAME");
+            let name = ForgeName::parse(name).ok_or_else(fault)?;
+            Ok(Self { name, range: range.map(parse).transpose()? })
+        };
+        metadata.dependencies().map(need).collect()
+    }
+
+    pub fn admits(&self, version: &Version) -> bool {
+        self.range.as_ref().is_none_or(|range| range.contains(version))
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)?;
+        self.range.iter().try_for_each(|range| write!(f, " {}", range.text))
+    }
+}

@@ -1,0 +1,110 @@
+//! One module of a Puppetfile.
+
+use std::fmt;
+
+use semver::Version;
+
+use super::need::ForgeName;
+use super::remote::{Remote, is_commit};
+use super::spec::{Spec, Wanted};
+use crate::model::Span;
+use crate::project::config::PROJECT_FILE;
+
+#[derive(Clone)]
+pub struct Pin {
+    pub origin: Origin,
+    /// Only those that Volley wrote have one.
+    pub note: Option<Note>,
+    /// The line that asks for it, here or in the project's list.
+    pub place: Option<Span>,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    /// Without a version, any will do.
+    Forge {
+        name: ForgeName,
+        version: Option<Version>,
+    },
+    Git {
+        name: String,
+        remote: Remote,
+        reference: String,
+    },
+    /// The user puts it there.
+    Local {
+        name: String,
+    },
+}
+
+/// What a Puppetfile has no syntax for, and keeps in a comment.
+#[derive(Clone, Default)]
+pub struct Note {
+    /// The project's file, or the modules that need it.
+    pub wanted_by: Vec<String>,
+    /// The tag or branch that led to the commit.
+    pub reference: Option<String>,
+    pub is_unresolved: bool,
+    pub sha256: Option<String>,
+}
+
+impl Note {
+    pub fn of(spec: &Spec) -> Self {
+        let reference = match &spec.wanted {
+            Wanted::Git { reference, .. } => Some(reference.clone()),
+            Wanted::Forge(_) => None,
+        };
+        let wanted_by = vec![PROJECT_FILE.into()];
+        Self { wanted_by, reference, is_unresolved: !spec.resolve, sha256: None }
+    }
+}
+
+impl Pin {
+    pub fn name(&self) -> &str {
+        match &self.origin {
+            Origin::Forge { name, .. } => &name.short,
+            Origin::Git { name, .. } | Origin::Local { name } => name,
+        }
+    }
+
+    pub fn sha256(&self) -> Option<&str> {
+        self.note.as_ref()?.sha256.as_deref()
+    }
+
+    /// Whether the project listed it when it was written.
+    pub fn was_listed(&self) -> bool {
+        self.note.iter().flat_map(|note| &note.wanted_by).any(|it| it == PROJECT_FILE)
+    }
+
+    pub fn satisfies(&self, spec: &Spec) -> bool {
+        match (&self.origin, &spec.wanted) {
+            (Origin::Forge { name, version }, Wanted::Forge(need)) => {
+                *name == need.name
+                    && version.as_ref().map_or(need.range.is_none(), |it| need.admits(it))
+            }
+            (
+                Origin::Git { name, remote, reference: pinned },
+                Wanted::Git { remote: wanted, reference, .. },
+            ) => {
+                let fits = match self.note.as_ref().and_then(|note| note.reference.as_ref()) {
+                    Some(noted) => noted == reference,
+                    // Bolt pins a commit, and does not say which tag or branch it was.
+                    None => pinned == reference || (is_commit(pinned) && !is_commit(reference)),
+                };
+                fits && remote.address == wanted.address && spec.name().is_none_or(|it| it == name)
+            }
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Forge { name, version: Some(version) } => write!(f, "{name} {version}"),
+            Self::Forge { name, version: None } => name.fmt(f),
+            Self::Git { remote, reference, .. } => write!(f, "{remote} at {reference}"),
+            Self::Local { name } => f.write_str(name),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The Puppetfile, which pins each module. Bolt reads what is written here, and the other way round.
+
+mod parse;
+mod tokens;
+
+use std::path::Path;
+
+use secrecy::ExposeSecret;
+
+use super::pin::{Note, Origin, Pin};
+use super::spec::{Spec, Wanted};
+use crate::model::{Result, Warning};
+use crate::project::read_source;
+
+pub const NAME: &str = "Puppetfile";
+/// A file of a later format does not start so, and is never rewritten unasked.
+const OUR_HEADING: &str = "# This Puppetfile is managed by Volley, format 1. Do not edit.";
+const BOLTS_HEADING: &str = "# This Puppetfile is managed by Bolt.";
+const NOTE: &str = "# volley:";
+
+#[derive(Default)]
+pub struct Puppetfile {
+    pub pins: Vec<Pin>,
+    /// Whether a tool wrote it.
+    pub is_managed: bool,
+    pub warnings: Vec<Warning>,
+}
+
+impl Puppetfile {
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let source = read_source(path)?;
+        let is_managed = [OUR_HEADING, BOLTS_HEADING].iter().any(|it| source.text.starts_with(it));
+        Ok(Some(Self { is_managed, ..parse::parse(&source)? }))
+    }
+
+    pub fn pin_for(&self, spec: &Spec) -> Option<&Pin> {
+        self.pins.iter().find(|pin| pin.satisfies(spec))
+    }
+
+    /// Whether it was written for this very list, as far as it says.
+    pub fn is_for(&self, specs: &[Spec]) -> bool {
+        let is_pinned = |spec: &Spec| {
+            self.pin_for(spec).is_some_and(|pin| {
+                let is_same = |note: &Note| pin.was_listed() && note.is_unresolved != spec.resolve;
+                pin.note.as_ref().is_none_or(is_same) && has_login_of(pin, spec)
+            })
+        };
+        let is_wanted = |pin: &Pin| !pin.was_listed() || specs.iter().any(|it| pin.satisfies(it));
+        specs.iter().all(is_pinned) && self.pins.iter().all(is_wanted)
+    }
+}
+
+fn has_login_of(pin: &Pin, spec: &Spec) -> bool {
+    match (&pin.origin, &spec.wanted) {
+        (Origin::Git { remote, .. }, Wanted::Git { remote: wanted, .. }) => {
+            remote.as_written.expose_secret() == wanted.as_written.expose_secret()
+        }
+        _ => true,
+    }
+}
+
+pub fn render<'a>(pins: impl Iterator<Item = &'a Pin>) -> String {
+    let mut text = format!(
+        "{OUR_HEADING}\n\
+         # To change it, edit `modules` in bolt-project.yaml and run `volley module install`.\n\n\
+         moduledir '{}'\n\n",
+        super::FOLDER
+    );
+    for pin in pins {
+        text += &match &pin.origin {
+            Origin::Forge { name, version: Some(version) } => format!("mod '{name}', '{version}'"),
+            Origin::Forge { name, version: None } => format!("mod '{name}'"),
+            Origin::Git { name, remote, reference } => {
+                let (git, reference) = (quote(remote.as_written.expose_secret()), quote(reference));
+                format!("mod '{name}',\n  git: {git},\n  ref: {reference}")
+            }
+            Origin::Local { name } => format!("mod '{name}', local: true"),
+        };
+        text.extend(pin.note.as_ref().map(render_note));
+        text.push('\n');
+    }
+    text
+}
+
+fn render_note(note: &Note) -> String {
+    let words = [
+        Some(format!("for={}", note.wanted_by.join(","))),
+        note.reference.as_ref().map(|it| format!("ref={it}")),
+        note.is_unresolved.then(|| "resolve=false".into()),
+        note.sha256.as_ref().map(|it| format!("sha256={it}")),
+    ];
+    format!(" {NOTE} {}", Vec::from_iter(words.into_iter().flatten()).join(" "))
+}
+
+fn read_note(comment: &str) -> Option<Note> {
+    let words = comment.strip_prefix(NOTE)?.split_whitespace();
+    let value = |key| words.clone().find_map(|word| word.strip_prefix(key)).map(str::to_owned);
+    Some(Note {
+        wanted_by: value("for=")?.split(',').map(str::to_owned).collect(),
+        reference: value("ref="),
+        is_unresolved: value("resolve=").is_some_and(|it| it == "false"),
+        sha256: value("sha256="),
+    })
+}
+
+/// Ruby and the Puppet language agree on single quotes.
+pub fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}

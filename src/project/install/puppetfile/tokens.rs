@@ -1,0 +1,119 @@
+//! Cuts a Puppetfile into statements. It is Ruby, of which only plain calls are understood.
+
+use std::sync::Arc;
+
+use crate::model::{Error, Result, Source, Span, kind};
+
+#[derive(PartialEq)]
+pub enum Token {
+    Word(String),
+    Text(String),
+    Symbol(String),
+    /// `key:`, `:key =>` or `'key' =>`.
+    Key(String),
+    Comma,
+}
+
+#[derive(Default)]
+pub struct Statement {
+    pub tokens: Vec<(Token, Span)>,
+    /// The one on its last line.
+    pub comment: String,
+}
+
+pub fn not_understood(place: &Span) -> Error {
+    Error::new(kind::PUPPETFILE, "this part of the Puppetfile is not understood").at(place).hint(
+        "Volley reads plain `mod` lines, and runs no Ruby; mend it, or have \
+         `volley module install --force` replace the file",
+    )
+}
+
+pub fn statements(source: &Arc<Source>) -> Result<Vec<Statement>> {
+    let (mut all, mut current) = (Vec::new(), Statement::default());
+    let (mut at, mut depth, mut count) = (0, 0_usize, 0);
+    while let Some(first) = source.text[at..].chars().next() {
+        let rest = &source.text[at..];
+        let span = |length| Span::new(source, at..at + length);
+        let mut length = first.len_utf8();
+        match first {
+            '\n' => {
+                let is_open =
+                    matches!(current.tokens.last(), Some((Token::Comma | Token::Key(_), _)));
+                if is_open || depth > 0 || current.tokens.is_empty() {
+                    current.comment.clear();
+                } else {
+                    all.push(std::mem::take(&mut current));
+                }
+            }
+            '#' => {
+                length = rest.find('\n').unwrap_or(rest.len());
+                current.comment = rest[..length].to_owned();
+            }
+            '(' | '{' => depth += 1,
+            ')' | '}' => depth = depth.checked_sub(1).ok_or_else(|| not_understood(&span(1)))?,
+            '=' if rest.starts_with("=>") => {
+                length = 2;
+                let Some((Token::Symbol(key) | Token::Text(key), place)) = current.tokens.pop()
+                else {
+                    return Err(not_understood(&span(length)));
+                };
+                current.tokens.push((Token::Key(key), place));
+            }
+            _ if first.is_whitespace() => {}
+            _ => {
+                let (token, taken) = token(rest).ok_or_else(|| not_understood(&span(length)))?;
+                (length, count) = (taken, count + 1);
+                source.check_values(count)?;
+                current.tokens.push((token, span(length)));
+            }
+        }
+        at += length;
+    }
+    if let Some((_, place)) = current.tokens.first().filter(|_| depth > 0) {
+        return Err(not_understood(place));
+    }
+    all.push(current);
+    Ok(all)
+}
+
+/// The token that the text starts with, and its length.
+fn token(text: &str) -> Option<(Token, usize)> {
+    let word = |text: &str| -> String {
+        text.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').collect()
+    };
+    match text.chars().next()? {
+        ',' => Some((Token::Comma, 1)),
+        quote @ ('\'' | '"') => quoted(text, quote),
+        ':' => {
+            let name = word(&text[1..]);
+            let length = name.len() + 1;
+            (length > 1).then_some((Token::Symbol(name), length))
+        }
+        _ => {
+            let name = word(text);
+            match name.len() {
+                0 => None,
+                length if text[length..].starts_with(':') => Some((Token::Key(name), length + 1)),
+                length => Some((Token::Word(name), length)),
+            }
+        }
+    }
+}
+
+fn quoted(text: &str, quote: char) -> Option<(Token, usize)> {
+    let (mut value, mut rest) = (String::new(), text.char_indices().skip(1).peekable());
+    loop {
+        let (at, c) = rest.next()?;
+        match c {
+            _ if c == quote => return Some((Token::Text(value), at + 1)),
+            '\n' => return None,
+            '#' if quote == '"' && text[at + 1..].starts_with(['{', '$', '@']) => return None,
+            '\\' => match rest.next_if(|(_, next)| ['\\', quote].contains(next)) {
+                Some((_, escaped)) => value.push(escaped),
+                None if quote == '\'' => value.push(c),
+                None => return None,
+            },
+            _ => value.push(c),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! What an installed module is. Each keeps this in its own folder, so that it stays true
+//! wherever an install stops.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::pin::{Origin, Pin};
+use super::remote::is_commit;
+use super::unwritable;
+use crate::model::Result;
+use crate::project::{Location, Metadata, read_source};
+
+const FILE: &str = ".volley-module.json";
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Receipt {
+    pub format: u32,
+    /// `OWNER/NAME`, or a repository's address without credentials.
+    pub source: String,
+    /// Or the commit.
+    pub version: String,
+    /// What the commit was asked for as.
+    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
+}
+
+impl Receipt {
+    pub fn new(source: impl ToString, version: impl ToString) -> Self {
+        let (source, version) = (source.to_string(), version.to_string());
+        Self { format: FORMAT, source, version, reference: None, sha256: None }
+    }
+
+    /// There is none unless Volley installed the module.
+    pub fn read(module: &Path) -> Option<Self> {
+        let receipt: Self =
+            serde_json::from_str(&read_source(&module.join(FILE)).ok()?.text).ok()?;
+        (receipt.format == FORMAT).then_some(receipt)
+    }
+
+    /// The module's own, or else what can be told of one that Bolt installed.
+    pub fn of(module: &Path, origin: Option<&Origin>) -> Option<Self> {
+        Self::read(module).or_else(|| match (read_source(&module.join(".git/HEAD")), origin) {
+            (Ok(head), Some(Origin::Git { remote, .. })) => {
+                is_commit(head.text.trim()).then(|| Self::new(remote, head.text.trim()))
+            }
+            (Ok(_), _) => None,
+            (Err(_), _) => {
+                let metadata = Metadata::of(&Location::Disk(module.into())).ok()?;
+                Some(Self::new(metadata.full_name()?, metadata.text("version")?))
+            }
+        })
+    }
+
+    pub fn write(&self, module: &Path) -> Result<()> {
+        // The module may have brought a link of this name.
+        let path = module.join(FILE);
+        let _ = std::fs::remove_file(&path);
+        let write = || Ok(serde_json::to_writer(std::fs::File::create_new(&path)?, self)?);
+        write().map_err(|error| unwritable(&path, &error))
+    }
+
+    pub fn is_for(&self, pin: &Pin) -> bool {
+        match &pin.origin {
+            Origin::Forge { name, version } => {
+                self.source.eq_ignore_ascii_case(&name.to_string())
+                    && version.as_ref().is_none_or(|it| it.to_string() == self.version)
+                    && self.sha256.as_deref().zip(pin.sha256()).is_none_or(|(a, b)| a == b)
+            }
+            Origin::Git { remote, reference, .. } => {
+                self.source == remote.address
+                    && (self.version == *reference || self.reference.as_ref() == Some(reference))
+            }
+            Origin::Local { .. } => false,
+        }
+    }
+}
+
+impl fmt::Display for Receipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !is_commit(&self.version) {
+            return write!(f, "{} {}", self.source, self.version);
+        }
+        write!(f, "{} at {}", self.source, &self.version[..12])?;
+        let named = self.reference.iter().filter(|it| !self.version.starts_with(*it));
+        named.into_iter().try_for_each(|reference| write!(f, " ({reference})"))
+    }
+}

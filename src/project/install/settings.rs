@@ -1,0 +1,86 @@
+//! `module-install`: how the Forge and git servers are reached.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::Url;
+use reqwest::header::HeaderValue;
+use secrecy::ExposeSecret;
+
+use super::remote::Login;
+use crate::model::{Error, Events, Result, Warning, kind};
+use crate::yaml::{Fields, Node};
+
+const PUBLIC_FORGE: &str = "https://forgeapi.puppet.com";
+
+pub struct Settings {
+    /// It has no credentials, and ends in a slash.
+    pub forge: Url,
+    pub authorization: Option<HeaderValue>,
+    pub forge_proxy: Option<Url>,
+    pub git_proxy: Option<Url>,
+}
+
+impl Settings {
+    /// Plugin references have been resolved.
+    pub fn read(node: Option<&Node>, events: &Events) -> Result<Self> {
+        let top = section(node, "'module-install'", &["forge", "proxy"], events)?;
+        let keys = ["baseurl", "authorization_token", "proxy"];
+        let forge = section(top.and_then(|it| it.get("forge")), "'forge'", &keys, events)?;
+        let url = |fields: Option<Fields>, key| {
+            fields.and_then(|it| it.get(key)).map(|node| address(node, key)).transpose()
+        };
+        let mut base = match url(forge, "baseurl")? {
+            Some(base) => base,
+            None => {
+                Url::parse(PUBLIC_FORGE).map_err(|it| Error::new(kind::GENERIC, it.to_string()))?
+            }
+        };
+        base.set_path(&format!("{}/", base.path().trim_end_matches('/')));
+        let basic = Login::take(&mut base).and_then(|login| basic(&login));
+        let token = forge.and_then(|it| it.get("authorization_token")).map(token).transpose()?;
+        let mut authorization = token.or(basic);
+        authorization.iter_mut().for_each(|it| it.set_sensitive(true));
+        let git_proxy = url(top, "proxy")?;
+        let forge_proxy = url(forge, "proxy")?.or_else(|| git_proxy.clone());
+        Ok(Self { forge: base, authorization, forge_proxy, git_proxy })
+    }
+}
+
+/// An unknown key is only warned of, as everywhere in the configuration.
+fn section<'a>(
+    node: Option<&'a Node>,
+    what: &'a str,
+    keys: &[&str],
+    events: &Events,
+) -> Result<Option<Fields<'a>>> {
+    let fields = node.map(|it| it.fields(what)).transpose()?;
+    for error in fields.iter().flat_map(|it| it.unknown_keys(keys)) {
+        events.warn(Warning::from_error("unknown_option", &error));
+    }
+    Ok(fields)
+}
+
+fn address(node: &Node, key: &str) -> Result<Url> {
+    let url = Url::parse(node.text(&format!("'{key}'"))?).ok();
+    url.filter(|it| ["http", "https"].contains(&it.scheme())).ok_or_else(|| {
+        Error::new(kind::VALIDATION, format!("'{key}' is not a web address"))
+            .at(&node.span)
+            .hint("write https://HOST or http://HOST:PORT")
+    })
+}
+
+/// Bolt takes the header's whole value. One word alone can only be a bearer's token.
+fn token(node: &Node) -> Result<HeaderValue> {
+    let text = node.text("'authorization_token'")?.trim();
+    let scheme = if text.contains(' ') { "" } else { "Bearer " };
+    HeaderValue::from_str(&format!("{scheme}{text}")).map_err(|_| {
+        Error::new(kind::VALIDATION, "'authorization_token' holds a control character")
+            .at(&node.span)
+            .hint("it must be one line")
+    })
+}
+
+fn basic(login: &Login) -> Option<HeaderValue> {
+    let password = login.password.as_ref().map_or("", ExposeSecret::expose_secret);
+    let pair = BASE64_STANDARD.encode(format!("{}:{password}", login.user.expose_secret()));
+    HeaderValue::from_str(&format!("Basic {pair}")).ok()
+}

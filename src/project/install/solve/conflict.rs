@@ -1,0 +1,102 @@
+//! Words the reason why no set of versions fits.
+
+use std::rc::Rc;
+
+use semver::Version;
+
+use super::{Demand, meets};
+use crate::model::{Error, kind};
+use crate::project::config::PROJECT_FILE;
+use crate::project::install::forge::Release;
+
+const VERSIONS_SHOWN: usize = 8;
+
+pub enum Conflict {
+    /// The demands on one folder, and the releases that there are for it.
+    Among {
+        demands: Vec<Demand>,
+        versions: Vec<Version>,
+    },
+    /// With the version of a module from git.
+    Given(Box<Demand>, Version),
+    Malformed(String),
+}
+
+impl Conflict {
+    pub fn among(demands: Vec<Demand>, releases: &[Rc<Release>]) -> Self {
+        Self::Among { demands, versions: releases.iter().map(|it| it.version.clone()).collect() }
+    }
+
+    /// Whether it can be understood by itself, without the choices that were made before.
+    pub fn is_plain(&self) -> bool {
+        match self {
+            Self::Among { demands, versions } => demands.first().is_none_or(|first| {
+                !versions.iter().any(|version| meets(demands, &first.need.name, version))
+            }),
+            Self::Given(..) | Self::Malformed(_) => true,
+        }
+    }
+
+    pub fn into_error(self) -> Error {
+        let is_plain = self.is_plain();
+        let (msg, hint, demands) = match self {
+            Self::Malformed(fault) => {
+                let hint = "choose another version, or list it with `resolve: false`";
+                (fault, hint.into(), Vec::new())
+            }
+            Self::Given(demand, version) => {
+                let short = &demand.need.name.short;
+                let msg = format!("{}, but {short} from git is {version}", asked(&demand));
+                let hint = format!("change the `ref` of {short}, or give it `resolve: false`");
+                (msg, hint, vec![*demand])
+            }
+            Self::Among { demands, versions } => {
+                let (msg, hint) = describe(&demands, versions, is_plain);
+                (msg, hint, demands)
+            }
+        };
+        let error = Error::new(kind::MODULE_CONFLICT, msg).hint(hint);
+        demands.iter().filter_map(|it| it.place.as_ref()).fold(error, Error::at)
+    }
+}
+
+fn asked(demand: &Demand) -> String {
+    format!("{} needs {}", demand.by.as_ref().map_or(PROJECT_FILE, |by| &by.1), demand.need)
+}
+
+fn describe(demands: &[Demand], mut versions: Vec<Version>, is_plain: bool) -> (String, String) {
+    let Some(first) = demands.first() else { return Default::default() };
+    let name = &first.need.name;
+    let lines = String::from_iter(demands.iter().map(|it| format!("\n  {}", asked(it))));
+    if versions.is_empty() {
+        let (lines, hint) = match first.by {
+            None => ("", "check its spelling, and `baseurl` if `module-install` has one"),
+            Some(_) => (&*lines, "list it from git, or give what needs it `resolve: false`"),
+        };
+        return (format!("the Forge has no release of {name}{lines}"), hint.into());
+    }
+    if first.by.is_some() && demands.iter().any(|it| it.need.name != *name) {
+        let msg =
+            format!("modules of different owners would share the folder {}{lines}", name.short);
+        return (
+            msg,
+            "list the one that you want in the project, and it stands in for both".into(),
+        );
+    }
+    versions.sort_by(|a, b| b.cmp(a));
+    let shown = Vec::from_iter(versions.iter().take(VERSIONS_SHOWN).map(Version::to_string));
+    let more = if versions.len() > VERSIONS_SHOWN { " and older ones" } else { "" };
+    let others = if is_plain { "" } else { " together with the other modules" };
+    let msg = format!(
+        "no release of {name} fits{others}{lines}\n  the Forge has {}{more}",
+        shown.join(", ")
+    );
+    let hint = match demands {
+        [Demand { by: None, .. }] => "change its `version_requirement`".into(),
+        _ => format!(
+            "change a `version_requirement`, or list {name} with `resolve: false` to overrule \
+             the other modules"
+        ),
+    };
+    (msg, hint)
+}

@@ -1,0 +1,229 @@
+//! Chooses one release of each module, so that every demand is met.
+//!
+//! It tries the likeliest release first. At a dead end it goes back to the latest choice that had
+//! a part in it, passing over those that had none.
+
+mod conflict;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use semver::Version;
+
+use super::forge::Release;
+use super::need::{ForgeName, Need};
+use crate::model::{Error, Result, Span, kind};
+use crate::project::config::PROJECT_FILE;
+use conflict::Conflict;
+
+const MAX_MODULES: usize = 1000;
+const MAX_STEPS: usize = 100_000;
+/// Between these, an interrupt is seen.
+const STEPS_AT_ONCE: usize = 1000;
+
+#[derive(Clone)]
+pub struct Demand {
+    pub need: Need,
+    /// The module that makes it, as its folder and as it is shown. Otherwise the project does.
+    pub by: Option<(String, String)>,
+    pub place: Option<Span>,
+}
+
+#[derive(Default)]
+pub struct Problem {
+    /// The project's come first.
+    pub demands: Vec<Demand>,
+    /// Modules that are settled already. One without a version meets any demand.
+    pub given: HashMap<String, Option<Version>>,
+    /// Versions to keep where that can be done.
+    pub pinned: Vec<(ForgeName, Version)>,
+}
+
+pub struct Choice {
+    pub name: ForgeName,
+    pub release: Rc<Release>,
+    pub wanted_by: Vec<String>,
+}
+
+struct DeadEnd {
+    conflict: Conflict,
+    /// The modules whose choice led here.
+    culprits: BTreeSet<String>,
+}
+
+impl Problem {
+    pub async fn solve(
+        &self,
+        releases: impl AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>,
+    ) -> Result<Vec<Choice>> {
+        let (demands, chosen) = (self.demands.clone(), Vec::new());
+        let mut search = Search { problem: self, releases, demands, chosen, steps: 0 };
+        if let Some(end) = search.clash(0).await? {
+            return Err(end.conflict.into_error());
+        }
+        if let Some(end) = search.descend().await? {
+            return Err(end.conflict.into_error());
+        }
+        let choice = |(name, release): &(ForgeName, Rc<Release>)| {
+            let askers = search.on(&name.short).into_iter().map(|demand| demand.by.map(|by| by.0));
+            let askers = BTreeSet::from_iter(askers.map(|by| by.unwrap_or(PROJECT_FILE.into())));
+            Choice {
+                name: name.clone(),
+                release: release.clone(),
+                wanted_by: Vec::from_iter(askers),
+            }
+        };
+        Ok(search.chosen.iter().map(choice).collect())
+    }
+
+    pub fn pin(&self, name: &ForgeName) -> Option<&Version> {
+        self.pinned.iter().find(|(pinned, _)| pinned == name).map(|(_, version)| version)
+    }
+}
+
+/// The likeliest release, with no thought for other modules.
+pub fn alone(
+    need: &Need,
+    releases: Vec<Rc<Release>>,
+    pin: Option<&Version>,
+) -> Result<Rc<Release>> {
+    let candidates = likeliest_first(releases, pin);
+    candidates.iter().find(|it| need.admits(&it.version)).cloned().ok_or_else(|| {
+        let demands = vec![Demand { need: need.clone(), by: None, place: None }];
+        Conflict::among(demands, &candidates).into_error()
+    })
+}
+
+/// The pinned one, even if it has been deleted since; then the newest; pre-releases last.
+fn likeliest_first(mut releases: Vec<Rc<Release>>, pin: Option<&Version>) -> Vec<Rc<Release>> {
+    releases.retain(|it| !it.is_deleted || Some(&it.version) == pin);
+    releases.sort_by_cached_key(|it| {
+        Reverse((Some(&it.version) == pin, it.version.pre.is_empty(), it.version.clone()))
+    });
+    releases
+}
+
+/// Whether a release of this name meets all the demands on its folder. What the project lists
+/// stands in for another owner's module, as a fork does.
+fn meets(demands: &[Demand], name: &ForgeName, version: &Version) -> bool {
+    let is_listed = demands.iter().any(|it| it.by.is_none());
+    demands.iter().all(|it| it.need.admits(version) && (is_listed || it.need.name == *name))
+}
+
+struct Search<'a, F> {
+    problem: &'a Problem,
+    releases: F,
+    /// The problem's, and then those of each choice.
+    demands: Vec<Demand>,
+    chosen: Vec<(ForgeName, Rc<Release>)>,
+    steps: usize,
+}
+
+impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
+    fn on(&self, short: &str) -> Vec<Demand> {
+        self.demands.iter().filter(|it| it.need.name.short == short).cloned().collect()
+    }
+
+    fn choice(&self, short: &str) -> Option<&(ForgeName, Rc<Release>)> {
+        self.chosen.iter().find(|(name, _)| name.short == short)
+    }
+
+    /// Pinned modules go first, so that a newcomer has to fit them and not they it.
+    fn next_open(&self) -> Option<&str> {
+        let names = self.demands.iter().map(|it| &it.need.name);
+        let mut open = names.filter(|name| {
+            !self.problem.given.contains_key(&name.short) && self.choice(&name.short).is_none()
+        });
+        let pinned = open.clone().find(|name| self.problem.pin(name).is_some());
+        pinned.or_else(|| open.next()).map(|name| name.short.as_str())
+    }
+
+    async fn candidates(&self, name: &ForgeName) -> Result<Vec<Rc<Release>>> {
+        Ok(likeliest_first((self.releases)(name).await?, self.problem.pin(name)))
+    }
+
+    /// Makes all the remaining choices, or none.
+    async fn descend(&mut self) -> Result<Option<DeadEnd>> {
+        let demands = self.next_open().map(|short| self.on(short)).unwrap_or_default();
+        let Some(name) = demands.first().map(|it| it.need.name.clone()) else { return Ok(None) };
+        let candidates = self.candidates(&name).await?;
+        let mut culprits =
+            BTreeSet::from_iter(demands.iter().filter_map(|it| Some(it.by.clone()?.0)));
+        let mut conflicts: Vec<Conflict> = Vec::new();
+        for release in candidates.iter().filter(|it| meets(&demands, &name, &it.version)) {
+            let Some(end) = self.attempt(&name, release).await? else { return Ok(None) };
+            if !end.culprits.contains(&name.short) {
+                return Ok(Some(end));
+            }
+            culprits.extend(end.culprits);
+            conflicts.push(end.conflict);
+        }
+        culprits.remove(&name.short);
+        let clearest = conflicts.into_iter().min_by_key(|it| !it.is_plain());
+        let conflict = clearest.unwrap_or_else(|| Conflict::among(demands, &candidates));
+        Ok(Some(DeadEnd { conflict, culprits }))
+    }
+
+    async fn attempt(
+        &mut self,
+        name: &ForgeName,
+        release: &Rc<Release>,
+    ) -> Result<Option<DeadEnd>> {
+        self.steps += 1;
+        if self.steps > MAX_STEPS || self.chosen.len() >= MAX_MODULES {
+            let msg = format!("gave up on finding versions that fit together, at {name}");
+            let hint = "narrow the search with a `version_requirement` on the project's modules";
+            return Err(Error::new(kind::MODULE_CONFLICT, msg).hint(hint));
+        }
+        if self.steps.is_multiple_of(STEPS_AT_ONCE) {
+            tokio::task::yield_now().await;
+        }
+        let label = format!("{name} {}", release.version);
+        let needs = match &release.needs {
+            Ok(needs) => needs,
+            Err(fault) => {
+                let conflict = Conflict::Malformed(format!("{label} {fault}"));
+                return Ok(Some(DeadEnd { conflict, culprits: [name.short.clone()].into() }));
+            }
+        };
+        let (before, by) = (self.demands.len(), Some((name.short.clone(), label)));
+        let demand = |need: &Need| Demand { need: need.clone(), by: by.clone(), place: None };
+        self.demands.extend(needs.iter().map(demand));
+        self.chosen.push((name.clone(), release.clone()));
+        let end = match self.clash(before).await? {
+            None => Box::pin(self.descend()).await?,
+            end => end,
+        };
+        if end.is_some() {
+            self.chosen.pop();
+            self.demands.truncate(before);
+        }
+        Ok(end)
+    }
+
+    /// The first of the demands from this one on that what is settled does not meet.
+    async fn clash(&self, from: usize) -> Result<Option<DeadEnd>> {
+        for demand in &self.demands[from..] {
+            let short = &demand.need.name.short;
+            let mut culprits = BTreeSet::from_iter(demand.by.clone().map(|by| by.0));
+            if let Some(Some(version)) = self.problem.given.get(short)
+                && !demand.need.admits(version)
+            {
+                let conflict = Conflict::Given(Box::new(demand.clone()), version.clone());
+                return Ok(Some(DeadEnd { conflict, culprits }));
+            }
+            if let Some((name, release)) = self.choice(short)
+                && let demands = self.on(short)
+                && !meets(&demands, name, &release.version)
+            {
+                culprits.insert(short.clone());
+                let conflict = Conflict::among(demands, &self.candidates(name).await?);
+                return Ok(Some(DeadEnd { conflict, culprits }));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,133 @@
+//! The `modules` list of bolt-project.yaml.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::rc::Rc;
+
+use super::need::{ForgeName, Need, short_name};
+use super::remote::{self, Remote};
+use crate::lang::VersionRange;
+use crate::model::{Error, Result, Span, kind};
+use crate::yaml::{Fields, Node};
+
+const ENTRY: &str = "an entry of 'modules'";
+
+pub struct Spec {
+    pub wanted: Wanted,
+    /// Whether its dependencies are followed, and others' demands on it heeded.
+    pub resolve: bool,
+    pub place: Span,
+}
+
+pub enum Wanted {
+    Forge(Need),
+    /// Without a name, the repository's metadata gives it.
+    Git {
+        name: Option<String>,
+        remote: Remote,
+        reference: String,
+    },
+}
+
+pub fn read(list: &Node) -> Result<Vec<Spec>> {
+    let specs = list.list("'modules'")?.iter().map(Spec::read).collect::<Result<Vec<_>>>()?;
+    refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place))))?;
+    Ok(specs)
+}
+
+pub fn refuse_twins<'a>(names: impl Iterator<Item = (&'a str, &'a Span)>) -> Result<()> {
+    let mut seen = HashMap::new();
+    for (name, place) in names {
+        if let Some(first) = seen.insert(name, place) {
+            return Err(Error::new(kind::VALIDATION, format!("two modules are named {name}"))
+                .at(place)
+                .hint(format!("they would share a folder; remove this or the one at {first}")));
+        }
+    }
+    Ok(())
+}
+
+impl Spec {
+    fn read(node: &Node) -> Result<Self> {
+        let place = node.span.clone();
+        if node.as_str().is_some() {
+            let need = Need { name: forge_name(node)?, range: None };
+            return Ok(Self { wanted: Wanted::Forge(need), resolve: true, place });
+        }
+        let fields = node.fields(ENTRY).map_err(|error| {
+            error.hint("write OWNER/NAME, or a map with `name` or with `git` and `ref`")
+        })?;
+        let is_git = ["git", "ref"].iter().any(|key| fields.get(key).is_some());
+        let wanted = if is_git { from_git(fields)? } else { from_forge(fields)? };
+        Ok(Self { wanted, resolve: fields.boolean("resolve")?.unwrap_or(true), place })
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        match &self.wanted {
+            Wanted::Forge(need) => Some(&need.name.short),
+            Wanted::Git { name, .. } => name.as_deref(),
+        }
+    }
+}
+
+impl fmt::Display for Spec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.wanted {
+            Wanted::Forge(need) => need.fmt(f),
+            Wanted::Git { remote, reference, .. } => write!(f, "{remote} at {reference}"),
+        }
+    }
+}
+
+fn from_forge(fields: Fields) -> Result<Wanted> {
+    let fields = fields.only(&["name", "version_requirement", "resolve", "git", "ref"])?;
+    let range = |node: &Node| {
+        let text = typed(node, "'version_requirement'")?;
+        VersionRange::parse(text).map(Rc::new).ok_or_else(|| {
+            Error::new(kind::VALIDATION, format!("'{text}' is not a range of versions"))
+                .at(&node.span)
+                .hint("write 1.2.3, 1.x or '>= 1.2.0 < 2.0.0'; for the newest, leave it out")
+        })
+    };
+    let name = forge_name(fields.required("name")?)?;
+    let range = fields.get("version_requirement").map(range).transpose()?;
+    Ok(Wanted::Forge(Need { name, range }))
+}
+
+fn from_git(fields: Fields) -> Result<Wanted> {
+    let fields = fields.only(&["git", "ref", "name", "resolve"])?;
+    let name = |node: &Node| {
+        let text = node.text("'name'")?;
+        short_name(text).ok_or_else(|| {
+            Error::new(kind::VALIDATION, format!("'{text}' is not a module's name"))
+                .at(&node.span)
+                .hint("use lower-case letters, digits and underscores, starting with a letter")
+        })
+    };
+    let (git, reference) = (fields.required("git")?, fields.required("ref")?);
+    Ok(Wanted::Git {
+        name: fields.get("name").map(name).transpose()?,
+        remote: Remote::parse(git.text("'git'")?, &git.span)?,
+        reference: remote::reference(typed(reference, "'ref'")?, &reference.span)?,
+    })
+}
+
+/// The tag `1.10` is not the number 1.1.
+fn typed<'a>(node: &'a Node, what: &str) -> Result<&'a str> {
+    node.as_typed().map_or_else(|| node.text(what), Ok)
+}
+
+fn forge_name(node: &Node) -> Result<ForgeName> {
+    let text = node.text("'name'")?;
+    ForgeName::parse(text).ok_or_else(|| {
+        let (what, hint) = if text.contains(['@', ':']) && text.contains('/') {
+            ("this".into(), "for a repository, write `git: ADDRESS` and `ref: TAG`")
+        } else {
+            let hint = "write OWNER/NAME; a version goes in `version_requirement`, beside `name`";
+            (format!("'{text}'"), hint)
+        };
+        Error::new(kind::VALIDATION, format!("{what} is not the name of a Forge module"))
+            .at(&node.span)
+            .hint(hint)
+    })
+}

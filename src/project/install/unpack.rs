@@ -1,0 +1,148 @@
+//! Unpacks a module's archive, which is not trusted.
+//!
+//! Nothing is written outside the folder: names are checked, and symbolic links are made only
+//! after every file and folder, so that nothing is ever written through one.
+
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::fs::{self, OpenOptions};
+use std::io::{self, Read};
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+
+use flate2::read::MultiGzDecoder;
+use tar::{Archive, EntryType};
+
+use super::unfetched;
+use crate::model::{Result, describe_io};
+
+const MAX_SIZE: u64 = 512 << 20;
+const MAX_ENTRIES: usize = 100_000;
+const MAX_DEPTH: usize = 64;
+/// Long names and the like are held in memory.
+const MAX_HEADER: u64 = 1 << 20;
+
+/// Makes `folder` from the archive's one top folder. Gives the links that were left out, since
+/// they lead out of it or nowhere. The folder's name must be one that the archive cannot guess.
+pub fn unpack(archive: &[u8], folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut unpacker = Unpacker { folder, top: None, links: Vec::new() };
+    unpacker.read(archive).and_then(|()| unpacker.link()).map_err(|error| {
+        let hint = match error.raw_os_error() {
+            Some(_) if error.kind() != io::ErrorKind::AlreadyExists => {
+                "check the room and the permissions in .modules"
+            }
+            _ => "choose another version, and tell the module's author",
+        };
+        unfetched(format!("cannot unpack it: {}", describe_io(&error)), hint)
+    })
+}
+
+struct Unpacker<'a> {
+    folder: &'a Path,
+    top: Option<OsString>,
+    /// Where each goes, and what it points to.
+    links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Unpacker<'_> {
+    fn read(&mut self, archive: &[u8]) -> io::Result<()> {
+        fs::create_dir(self.folder)?;
+        let (allowed, total) = (Cell::new(MAX_HEADER), Cell::new(MAX_SIZE));
+        let input = Rationed(Rationed(MultiGzDecoder::new(archive), &total), &allowed);
+        let mut archive = Archive::new(input);
+        for (count, entry) in archive.entries()?.enumerate() {
+            let mut entry = entry?;
+            if count >= MAX_ENTRIES || entry.size() > total.get() {
+                return Err(too_large());
+            }
+            allowed.set(entry.size());
+            self.entry(&mut entry)?;
+            allowed.set(MAX_HEADER);
+        }
+        self.top.as_ref().map(drop).ok_or_else(|| io::Error::other("it is empty"))
+    }
+
+    fn entry(&mut self, entry: &mut tar::Entry<impl Read>) -> io::Result<()> {
+        let (kind, name) = (entry.header().entry_type(), entry.path()?.into_owned());
+        let refuse = |why| io::Error::other(format!("{} {why}", name.display()));
+        // macOS adds a `._` file for each, the top folder too.
+        let is_sidecar =
+            name.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"._"));
+        if kind == EntryType::XGlobalHeader || is_sidecar {
+            return Ok(());
+        }
+        let path = self.place(&name).ok_or_else(|| refuse("lies outside the module's folder"))?;
+        match path.parent() {
+            _ if kind.is_dir() => return fs::create_dir_all(path),
+            Some(parent) if path != self.folder => fs::create_dir_all(parent)?,
+            _ => return Err(refuse("lies outside the module's folder")),
+        }
+        let target = entry.link_name()?.unwrap_or_default().into_owned();
+        match kind {
+            EntryType::Regular | EntryType::Continuous => {
+                let mode = if entry.header().mode()? & 0o111 == 0 { 0o644 } else { 0o755 };
+                let mut file =
+                    OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
+                if io::copy(entry, &mut file)? < entry.size() {
+                    return Err(refuse("is cut short"));
+                }
+            }
+            EntryType::Link => {
+                let original = self.place(&target).filter(|it| it.is_file());
+                fs::hard_link(
+                    original.ok_or_else(|| refuse("links to no file of the module"))?,
+                    path,
+                )?;
+            }
+            EntryType::Symlink if target.as_os_str().len() < nix::libc::PATH_MAX as usize => {
+                self.links.push((path, target));
+            }
+            _ => return Err(refuse("is neither a file, a folder nor a link")),
+        }
+        Ok(())
+    }
+
+    /// Where an entry of this name goes.
+    fn place(&mut self, name: &Path) -> Option<PathBuf> {
+        let parts = name.components().filter(|part| *part != Component::CurDir);
+        let parts =
+            parts.map(|it| if let Component::Normal(name) = it { Some(name) } else { None });
+        let parts: Vec<_> =
+            parts.collect::<Option<_>>().filter(|it: &Vec<_>| it.len() <= MAX_DEPTH)?;
+        let Some((first, inside)) = parts.split_first() else { return Some(self.folder.into()) };
+        let is_within = self.top.get_or_insert_with(|| first.into()) == first;
+        is_within.then(|| inside.iter().fold(self.folder.to_owned(), |path, part| path.join(part)))
+    }
+
+    fn link(&self) -> io::Result<Vec<PathBuf>> {
+        for (path, target) in self.links.iter().filter(|(_, target)| target.is_relative()) {
+            symlink(target, path)?;
+        }
+        // Where one leads can depend on the others, so they are judged once all are there.
+        let root = self.folder.canonicalize()?;
+        let strays = |path: &&PathBuf| !path.canonicalize().is_ok_and(|it| it.starts_with(&root));
+        let strays = Vec::from_iter(self.links.iter().map(|(path, _)| path).filter(strays));
+        for path in strays.iter().filter(|path| path.is_symlink()) {
+            fs::remove_file(path)?;
+        }
+        Ok(strays.iter().filter_map(|it| Some(it.strip_prefix(self.folder).ok()?.into())).collect())
+    }
+}
+
+/// Fails once more has been read than the cell allows.
+struct Rationed<'a, R>(R, &'a Cell<u64>);
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1.set(self.1.get().checked_sub(length as u64).ok_or_else(too_large)?);
+        Ok(length)
+    }
+}
+
+fn too_large() -> io::Error {
+    let (size, header) = (MAX_SIZE >> 20, MAX_HEADER >> 20);
+    io::Error::other(format!(
+        "it holds more than {size} MiB, {MAX_ENTRIES} entries, or {header} MiB in one header"
+    ))
+}

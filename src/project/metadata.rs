@@ -1,0 +1,40 @@
+//! A module's metadata.json.
+
+use super::Location;
+use crate::model::{Json, Result, kind};
+
+/// Null for a module that has none.
+#[derive(Clone, Default)]
+pub struct Metadata(pub Json);
+
+impl Metadata {
+    pub fn of(module: &Location) -> Result<Self> {
+        let file = module.join("metadata.json");
+        if !file.is_file() {
+            return Ok(Self::default());
+        }
+        let source = file.source()?;
+        source.check_json_size()?;
+        serde_json::from_str(&source.text).map(Self).map_err(|error| {
+            source.json_error(kind::PARSE, &error).hint("a module's metadata must be JSON")
+        })
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0[key].as_str()
+    }
+
+    /// `OWNER/NAME`, which may be written with a dash.
+    pub fn full_name(&self) -> Option<String> {
+        self.text("name").map(|name| name.replacen('-', "/", 1))
+    }
+
+    /// The name of each, and the range of versions.
+    pub fn dependencies(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.0["dependencies"].as_array().into_iter().flatten().map(|entry| {
+            let keys = ["version_requirement", "versionRequirement", "version_range"];
+            let range = keys.into_iter().find_map(|key| entry[key].as_str());
+            (entry["name"].as_str().unwrap_or_default(), range)
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! A new task or plan of the project's own.
+
+use std::path::{Path, PathBuf};
+
+use super::{Draft, is_taken};
+use crate::model::{Error, Json, Result, Workstation, is_identifier, kind};
+use crate::project::install::quote;
+use crate::project::{Location, Module, Project};
+
+pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Draft> {
+    let (name, stem) = locate(project, "task", name)?;
+    if stem.contains('/') {
+        return Err(Error::new(kind::VALIDATION, format!("'{name}' has too many parts"))
+            .hint("tasks have no subfolders: write PROJECT::NAME"));
+    }
+    let folder = project.root.join("tasks");
+    let names = Location::Disk(folder.clone()).names().into_iter();
+    let mut same = names.filter(|file| file.split('.').next() == Some(&stem));
+    if let Some(file) = same.next() {
+        return Err(exists(kind::EXISTING_TASK, &name, &folder.join(file)));
+    }
+    let file =
+        |extension, text: &str| (folder.join(&stem).with_extension(extension), text.to_owned());
+    let twins = format!(
+        r#"
+  "implementations": [
+    {{"name": "{stem}.sh", "requirements": ["shell"]}},
+    {{"name": "{stem}.ps1", "requirements": ["powershell"]}}
+  ],"#
+    );
+    let metadata = include_str!("templates/task.json")
+        .replace("@IMPLEMENTATIONS@", if with_powershell { &twins } else { "" });
+    let script = file("sh", include_str!("templates/task.sh"));
+    let (path, mut files) = (script.0.clone(), vec![script]);
+    files.extend(with_powershell.then(|| file("ps1", include_str!("templates/task.ps1"))));
+    files.push(file("json", &metadata));
+    Ok(Draft { name, path, files })
+}
+
+pub fn plan(
+    project: &Project,
+    name: &str,
+    is_puppet: bool,
+    script: Option<&str>,
+    workstation: &Workstation,
+) -> Result<Draft> {
+    let (name, stem) = locate(project, "plan", name)?;
+    let file = |extension| project.root.join("plans").join(&stem).with_extension(extension);
+    if let Some(path) = ["yaml", "pp", "yml"].map(file).into_iter().find(|it| is_taken(it)) {
+        return Err(exists(kind::EXISTING_PLAN, &name, &path));
+    }
+    let script = script.map(|it| lasting_reference(project, it, workstation)).transpose()?;
+    let (template, script) = match (is_puppet, script) {
+        (false, None) => (include_str!("templates/plan.yaml"), String::new()),
+        (true, None) => (include_str!("templates/plan.pp"), String::new()),
+        (false, Some(script)) => (include_str!("templates/script.yaml"), jinja_text(&script)),
+        (true, Some(script)) => (include_str!("templates/script.pp"), quote(&script)),
+    };
+    let text = template.replace("@NAME@", &name).replace("@SCRIPT@", &script);
+    let path = file(if is_puppet { "pp" } else { "yaml" });
+    Ok(Draft { name, files: vec![(path.clone(), text)], path })
+}
+
+/// The whole name, and its file's path without an extension. One word alone is the project's.
+fn locate(project: &Project, noun: &str, name: &str) -> Result<(String, String)> {
+    let own = project.config.name.as_ref().ok_or_else(|| {
+        let (msg, hint) = if project.has_file() {
+            ("the project has no name", "add `name: NAME` to bolt-project.yaml")
+        } else {
+            ("there is no project here", "start one with `volley project init`")
+        };
+        Error::new(kind::UNNAMED_PROJECT, format!("{msg}, so it can have no {noun}")).hint(hint)
+    })?;
+    let invalid = |hint: String| {
+        Error::new(kind::VALIDATION, format!("'{name}' is not a name for a {noun} of this project"))
+            .hint(hint)
+    };
+    if !name.split("::").all(is_identifier) {
+        let form = "of lower-case letters, digits and underscores, starting with a letter";
+        return Err(invalid(format!("write {own}::NAME, with a NAME {form}")));
+    }
+    let stem = match name.split_once("::") {
+        None if name == own => "init".into(),
+        None => name.to_owned(),
+        Some((module, rest)) if module == own => rest.replace("::", "/"),
+        Some((_, rest)) => return Err(invalid(format!("did you mean '{own}::{rest}'?"))),
+    };
+    let module = Module { name: own.clone(), root: Location::Disk(project.root.clone()) };
+    Ok((module.qualify(&stem), stem))
+}
+
+fn exists(kind: &str, name: &str, path: &Path) -> Error {
+    Error::new(kind, format!("{name} exists already, in {}", path.display()))
+        .hint("edit that file, or choose another name")
+}
+
+/// A path from the working directory would lead nowhere when the plan is run from another.
+fn lasting_reference(project: &Project, script: &str, workstation: &Workstation) -> Result<String> {
+    let (found, reported) = project.modules.find_file(script, workstation)?;
+    if !found.is_file() {
+        return Err(Error::new(kind::FILE, format!("'{script}' is not a file"))
+            .hint("--script takes the script itself"));
+    }
+    let local = workstation.expand(script, &workstation.cwd);
+    if reported != script || !local.exists() {
+        return Ok(script.to_owned());
+    }
+    let folder = local.parent().and_then(|it| it.canonicalize().ok()).unwrap_or_default();
+    let local = folder.join(local.file_name().unwrap_or_default());
+    let inside = local.strip_prefix(&project.root).ok();
+    let inside = inside.filter(|it| it.starts_with("scripts") || it.starts_with("files"));
+    let in_module =
+        inside.zip(project.config.name.as_ref()).map(|(path, own)| PathBuf::from(own).join(path));
+    Ok(in_module.unwrap_or(local).display().to_string())
+}
+
+/// A YAML scalar that stands for exactly this text in a `syntax: jinja` plan.
+fn jinja_text(text: &str) -> String {
+    Json::from(text.replace('{', "{{ '{' }}")).to_string()
+}

@@ -1,0 +1,112 @@
+//! An install that fails or is stopped changes nothing.
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use super::server::{Answer, Server, list};
+use super::{installed, snapshot};
+use crate::support::{Project, wait_until};
+
+const SECOND: &str = "/v3/files/acme-web-2.0.0.tar.gz";
+
+/// Has both modules at 1.0.0, and wants them at 2.0.0.
+fn about_to_upgrade() -> (Server, Project) {
+    let forge = Server::start();
+    forge.publish("acme/base", "1.0.0", &[]).publish("acme/web", "1.0.0", &["acme/base 1.x"]);
+    let project = forge.project("[acme/web]");
+    project.run("module install").ok();
+    forge.publish("acme/base", "2.0.0", &[]).publish("acme/web", "2.0.0", &["acme/base 2.x"]);
+    list(&project, "[{name: acme/web, version_requirement: 2.x}]");
+    (forge, project)
+}
+
+#[test]
+fn a_failed_download_leaves_everything_as_it_was() {
+    let (forge, project) = about_to_upgrade();
+    let before = snapshot(&project);
+    for (answer, said) in [
+        (Answer::File(b"other".into()), "but the Forge says"),
+        (Answer::Status(404, String::new()), "has no archive"),
+        (Answer::Status(503, "Retry-After: 0\r\n".into()), "answered 503"),
+        (Answer::Status(302, format!("Location: {SECOND}\r\n")), "answered 302"),
+        (Answer::Status(302, "Location: file:///none\r\n".into()), "which is not HTTPS"),
+        (Answer::Raw("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\ncut"), "cannot get"),
+        (
+            Answer::Raw("HTTP/1.1 200 OK\r\nContent-Length: 999999999\r\n\r\n"),
+            "larger than 128 MiB",
+        ),
+    ] {
+        forge.answer(SECOND, answer);
+        project.run("module install").failed().complains(&["cannot install acme/web 2.0.0", said]);
+        assert_eq!(snapshot(&project), before);
+    }
+    forge.answer("/v3/releases", Answer::File(b"<html>Log in</html>".into()));
+    project.run("module install").failed().complains(&["does not answer as a Forge does"]);
+    forge.answer("/v3/releases", Answer::Never);
+    project.run("module install --timeout 0.2").failed().complains(&["did not answer in time"]);
+    assert_eq!(snapshot(&project), before);
+}
+
+#[test]
+fn a_stopped_install_leaves_the_old_modules_and_can_be_run_again() {
+    let (forge, project) = about_to_upgrade();
+    let (before, file) = (snapshot(&project), forge.answer(SECOND, Answer::Never).unwrap());
+    let halfway = || {
+        let running = project.start("module install");
+        wait_until("a module is staged", || project.has(".modules/.staging"));
+        running
+    };
+    let running = halfway();
+    project.run("module install").failed().complains(&["another install is running"]);
+    running.interrupt();
+    running.finish().exits(130).complains(&["changed nothing"]);
+    assert_eq!(snapshot(&project), before);
+
+    let running = halfway();
+    running.signal(Signal::SIGKILL);
+    running.finish();
+    let mut after = snapshot(&project);
+    after.retain(|(path, _)| !path.contains(".staging"));
+    assert_eq!(after, before);
+
+    forge.answer(SECOND, file);
+    project.run("module install").ok();
+    assert_eq!(installed(&project), ["base 2.0.0", "web 2.0.0"]);
+}
+
+#[test]
+fn the_modules_are_put_back_if_the_puppetfile_cannot_be_replaced() {
+    let (_forge, project) = about_to_upgrade();
+    std::fs::remove_file(project.path("Puppetfile")).unwrap();
+    let before = snapshot(project.write("Puppetfile/file", ""));
+    project.run("module install --force").failed().complains(&["cannot write Puppetfile"]);
+    assert_eq!(snapshot(&project), before);
+}
+
+#[test]
+fn md5_serves_only_without_sha256_and_some_checksum_is_needed() {
+    let (forge, project) = about_to_upgrade();
+    let edit = |key, value| forge.edit("acme-web-2.0.0", key, value);
+    edit("file_sha256", json!("0".repeat(64)));
+    project.run("module install").failed().complains(&["but the Forge says 0000"]);
+    edit("file_sha256", json!(null));
+    project.run("module install").ok();
+    edit("file_md5", json!("0".repeat(32)));
+    project.run("module install --force").failed().complains(&["but the Forge says 0000"]);
+    edit("file_md5", json!(null));
+    project.run("module install --force").failed().complains(&["has no checksum"]);
+}
+
+#[test]
+fn a_pinned_release_may_be_withdrawn_but_not_changed() {
+    let (forge, project) = about_to_upgrade();
+    let fetch_again = || {
+        std::fs::remove_dir_all(project.path(".modules/base")).unwrap();
+        project.run("module install --no-resolve")
+    };
+    forge.edit("acme-base-1.0.0", "deleted_at", json!("2025-01-01 00:00:00 -0800"));
+    fetch_again().ok().complains(&["has withdrawn that release"]);
+    forge.publish("acme/base", "1.0.0", &["acme/web 1.x"]);
+    fetch_again().failed().complains(&["but the Puppetfile pins", "Puppetfile:6:5"]);
+    assert_eq!(installed(&project), ["web 1.0.0"]);
+}
