@@ -26,7 +26,7 @@ pub use ansible::read_either;
 pub use edit::Edit;
 pub use narrow::Narrowing;
 pub use pins::Members;
-pub use plugins::PluginHost;
+pub use plugins::{PluginHost, References};
 pub use resolve::Flags;
 pub use select::{canonical, pieces};
 
@@ -34,7 +34,6 @@ use crate::model::{Error, Events, Result, Target, Warning, Workstation, kind};
 use crate::project::Project;
 use crate::yaml::Node;
 use index::Index;
-use plugins::References;
 
 pub struct Inventory {
     index: Mutex<Index>,
