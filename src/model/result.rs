@@ -1,6 +1,7 @@
 //! What an action did on each target.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde_json::json;
@@ -188,28 +189,41 @@ impl TargetResult {
 
 /// One result per target, in selection order.
 #[derive(Clone, Debug)]
-pub struct ResultSet(Arc<[Arc<TargetResult>]>);
+pub struct ResultSet(Arc<Results>);
+
+#[derive(Debug)]
+struct Results {
+    all: Vec<Arc<TargetResult>>,
+    /// Made when first needed, since a plan may look up each of many thousands.
+    positions: OnceLock<HashMap<String, usize>>,
+}
 
 impl ResultSet {
     pub fn results(&self) -> &[Arc<TargetResult>] {
-        &self.0
+        &self.0.all
+    }
+
+    pub fn find(&self, target: &str) -> Option<&Arc<TargetResult>> {
+        let Results { all, positions } = &*self.0;
+        let names = all.iter().enumerate().rev().map(|(at, it)| (it.target.name.clone(), at));
+        all.get(*positions.get_or_init(|| names.collect()).get(target)?)
     }
 
     pub fn ok(&self) -> bool {
-        self.0.iter().all(|result| result.ok())
+        self.results().iter().all(|result| result.ok())
     }
 
     pub fn with_status(&self, status: Status) -> Self {
-        self.0.iter().filter(|result| result.status == status).cloned().collect()
+        self.results().iter().filter(|result| result.status == status).cloned().collect()
     }
 
     pub fn to_json(&self) -> Json {
-        self.0.iter().map(|result| result.to_json()).collect()
+        self.results().iter().map(|result| result.to_json()).collect()
     }
 }
 
 impl FromIterator<Arc<TargetResult>> for ResultSet {
     fn from_iter<I: IntoIterator<Item = Arc<TargetResult>>>(results: I) -> Self {
-        Self(results.into_iter().collect())
+        Self(Arc::new(Results { all: results.into_iter().collect(), positions: OnceLock::new() }))
     }
 }

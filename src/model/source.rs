@@ -2,22 +2,36 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Error, Result, kind};
 
 /// In one file, or made by one Jinja expression. Keys count too.
 pub const MAX_VALUES: usize = 4_000_000;
 
+/// How many bytes lie between two of a source's `milestones`.
+const STRIDE: usize = 1024;
+
 pub struct Source {
     /// A path, or a label such as `$BOLT_INVENTORY`.
     pub name: String,
     pub text: String,
+    /// Lines and columns at regular offsets, so that many places in a large file are found quickly.
+    milestones: OnceLock<Vec<(usize, usize)>>,
+}
+
+fn advance(place: (usize, usize), bytes: &[u8]) -> (usize, usize) {
+    bytes.iter().fold(place, |(line, column), &byte| match byte {
+        b'\n' => (line + 1, 1),
+        // These continue a character.
+        0x80..=0xBF => (line, column),
+        _ => (line, column + 1),
+    })
 }
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into() })
+        Arc::new(Self { name: name.into(), text: text.into(), milestones: OnceLock::new() })
     }
 
     /// For JSON, before it is parsed. Each value takes far more memory than its text.
@@ -82,9 +96,15 @@ impl Span {
 
     /// Both counted from 1; the column in characters.
     pub fn line_column(&self) -> (usize, usize) {
-        let before = &self.source.text[..self.range.start];
-        let column = before.chars().rev().take_while(|&c| c != '\n').count();
-        (before.matches('\n').count() + 1, column + 1)
+        let (text, start) = (self.source.text.as_bytes(), self.range.start);
+        let milestones = self.source.milestones.get_or_init(|| {
+            let passed = text.chunks(STRIDE).scan((1, 1), |place, chunk| {
+                *place = advance(*place, chunk);
+                Some(*place)
+            });
+            [(1, 1)].into_iter().chain(passed).collect()
+        });
+        advance(milestones[start / STRIDE], &text[start - start % STRIDE..start])
     }
 
     /// From the start of this span to the end of a later one.
@@ -115,5 +135,21 @@ impl fmt::Display for Span {
 impl fmt::Debug for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_place_in_a_long_text_has_its_line_and_column() {
+        let lines = ["é€x".repeat(400), String::new(), "y".repeat(3 * STRIDE - 2402)];
+        let source = Source::new("", lines.join("\n"));
+        for at in source.text.char_indices().map(|(at, _)| at).chain([source.text.len()]) {
+            let before = Vec::from_iter(source.text[..at].split('\n'));
+            let expected = (before.len(), before[before.len() - 1].chars().count() + 1);
+            assert_eq!(Span::new(&source, at..at).line_column(), expected);
+        }
     }
 }

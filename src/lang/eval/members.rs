@@ -52,14 +52,7 @@ impl Machine<'_> {
             [Value::ResultSet(set)] => of_set(set, name),
             [Value::ResultSet(set), target] if name == "find" => {
                 let name = target.to_string();
-                Some(
-                    set.results()
-                        .iter()
-                        .find(|it| it.target.name == name)
-                        .cloned()
-                        .map(Value::Result)
-                        .into(),
-                )
+                Some(set.find(&name).cloned().map(Value::Result).into())
             }
             [Value::Error(error)] => of_error(error, name),
             [Value::SemVer(version)] => match name {

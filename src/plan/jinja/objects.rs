@@ -162,8 +162,7 @@ impl Object for Rich {
             return Err(ErrorKind::UnknownMethod.into());
         };
         let (target,): (&Jinja,) = from_args(args)?;
-        let name = target.to_string();
-        let found = set.results().iter().find(|result| result.target.name == name);
+        let found = set.find(&target.to_string());
         Ok(to_jinja(&found.cloned().map_or(Value::Null, Value::Result)))
     }
 
