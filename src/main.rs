@@ -1,7 +1,5 @@
-//! Volley runs commands, tasks and plans on many machines. docs/design.md maps the code.
-//!
-//! Imports point one way, down this list: `cli`, `output`, `plan`, `dispatch`, `journal`, `exec`,
-//! `shell`, `transport`, `inventory`, `task`, `project`, `lang`, `yaml`, `model`.
+//! Volley runs commands, tasks and plans on many machines. docs/design.md maps the code, and gives
+//! the order in which its modules may import one another.
 
 mod cli;
 mod dispatch;

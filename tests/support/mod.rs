@@ -80,6 +80,11 @@ macro_rules! with_every_manager {
     };
 }
 
+/// The binary to test: the one just built, unless `$VOLLEY` names one that has been installed.
+pub fn volley() -> String {
+    std::env::var("VOLLEY").unwrap_or(env!("CARGO_BIN_EXE_volley").into())
+}
+
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Outcome, Running};
+use super::{Outcome, Running, volley};
 
 pub struct Project {
     scratch: TempDir,
@@ -174,13 +174,13 @@ impl Project {
     pub fn start_with(&self, arguments: &[String], input: &str) -> Running {
         // In a session of its own it has no terminal to ask questions on.
         let mut command = Command::new("setsid");
-        command.args(&self.wrapper).arg(env!("CARGO_BIN_EXE_volley")).args(arguments);
+        command.args(&self.wrapper).arg(volley()).args(arguments);
         Running::start(self.prepare(command), input)
     }
 
     /// Runs a command line on a terminal, typing `keys` once `prompt` has been printed.
     pub fn run_on_terminal(&self, line: &str, prompt: &str, keys: &str) -> Outcome {
-        let line = format!("stty cols 100 rows 30; '{}' {line}", env!("CARGO_BIN_EXE_volley"));
+        let line = format!("stty cols 100 rows 30; '{}' {line}", volley());
         let mut command = Command::new("script");
         command.args(["-qec", &line, "/dev/null"]);
         let mut command = self.prepare(command);
