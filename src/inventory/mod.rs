@@ -3,8 +3,10 @@
 //! Loading reads only names and structure. A target's data, and the plugin references in it,
 //! are resolved when that target is first selected, and then kept.
 
+mod check;
 mod edit;
 mod index;
+mod keys;
 mod load;
 mod merge;
 mod narrow;
@@ -21,14 +23,16 @@ mod uri;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub use check::{is_unavailable, may_ask, note};
 pub use edit::Edit;
+pub use keys::{config_definitions, schema};
 pub use narrow::Narrowing;
 pub use pins::Members;
 pub use plugins::PluginHost;
 pub use resolve::Flags;
 pub use select::{canonical, pieces};
 
-use crate::model::{Error, Events, Result, Target, Warning, Workstation, kind};
+use crate::model::{Error, Events, Mistakes, Result, Target, Warning, Workstation, kind};
 use crate::project::Project;
 use crate::yaml::Node;
 use index::Index;
@@ -63,12 +67,17 @@ pub struct Listed {
 
 impl Inventory {
     pub fn load(inputs: Inputs) -> Result<Self> {
+        Self::read(inputs, &mut None)
+    }
+
+    /// With somewhere to put the `mistakes`, it goes on past them.
+    fn read(inputs: Inputs, mistakes: &mut Option<Mistakes>) -> Result<Self> {
         let Inputs { document, file, flags, project, workstation, host, events, .. } = inputs;
         for config in &project.config.inventory_config {
-            options::check_config(config, &events)?;
+            load::tolerate(mistakes, options::check_config(config, &events))?;
         }
         let references = References::new(host, project.clone(), workstation.clone());
-        let mut index = load::load(document.as_ref(), &references, &events)?;
+        let mut index = load::load(document.as_ref(), &references, &events, mistakes)?;
         (index.narrowing, index.pins) = (inputs.narrowing, pins::Pins::new(inputs.pinned));
         let resolver = resolve::Resolver::new(references, flags, project, workstation, events);
         Ok(Self { index: Mutex::new(index), resolver, file })

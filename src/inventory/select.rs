@@ -8,7 +8,7 @@ use super::pins;
 use super::uri::without_password;
 use crate::model::{Error, Events, Result, Warning, closest, kind};
 
-const GLOB_CHARACTERS: [char; 6] = ['*', '?', '[', ']', '{', '}'];
+pub const GLOB_CHARACTERS: [char; 6] = ['*', '?', '[', ']', '{', '}'];
 /// Suggestions cost a pass over all names, so a long list of new hosts gets only a few.
 const MAX_SUGGESTIONS: usize = 20;
 
@@ -117,21 +117,25 @@ fn glob(index: &Index, pattern: &str) -> Result<Vec<usize>> {
 
 /// Any unknown word is a host name, so a typing mistake can only be warned of.
 fn warn_if_misspelt(index: &Index, name: &str, events: &Events) {
-    if name.contains([':', '@'])
-        || name == "localhost"
-        || name.parse::<std::net::Ipv4Addr>().is_ok()
-    {
-        return;
-    }
-    let written = index
-        .names
-        .iter()
-        .filter(|(_, it)| !matches!(it, Name::Host(id) if index.hosts[*id].adhoc));
-    if let Some(near) = closest(name, written.map(|(name, _)| name)) {
+    if let Some(near) = near_name(index, name) {
         let msg = format!(
             "'{name}' is not in the inventory, so it is taken as a host name; did you mean \
              '{near}'?"
         );
         events.warn(Warning::new("unknown_target", msg));
     }
+}
+
+pub fn near_name(index: &Index, name: &str) -> Option<String> {
+    if name.contains([':', '@'])
+        || name == "localhost"
+        || name.parse::<std::net::Ipv4Addr>().is_ok()
+    {
+        return None;
+    }
+    let written = index
+        .names
+        .iter()
+        .filter(|(_, it)| !matches!(it, Name::Host(id) if index.hosts[*id].adhoc));
+    closest(name, written.map(|(name, _)| name))
 }

@@ -1,8 +1,10 @@
 //! The project on disk: where it is, how it is configured and which modules it can see.
 
 mod config;
+mod content;
 mod definitions;
 mod discover;
+mod keys;
 mod location;
 mod modules;
 mod read;
@@ -10,11 +12,13 @@ mod read;
 use std::path::{Path, PathBuf};
 
 pub use config::{Config, Format, LogLevel};
+pub use content::{Item, Sort, is_task_file};
+pub use keys::{defaults_schema, project_schema};
 pub use location::Location;
 pub use modules::{Module, Modules};
 pub use read::{read_bytes, read_source, read_source_from, read_yaml, unreadable};
 
-use crate::model::{Error, Result, Warning, Workstation, kind};
+use crate::model::{Error, Mistakes, Result, Warning, Workstation, kind};
 
 pub struct Project {
     pub root: PathBuf,
@@ -30,8 +34,21 @@ impl Project {
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
+        let mut mistakes = Mistakes::default();
+        let project = Self::read(workstation, folder, modulepath, warnings, &mut mistakes);
+        mistakes.finish().and(project)
+    }
+
+    /// Goes on past the settings that are wrong.
+    pub fn read(
+        workstation: &Workstation,
+        folder: Option<&Path>,
+        modulepath: Option<&str>,
+        warnings: &mut Vec<Warning>,
+        mistakes: &mut Mistakes,
+    ) -> Result<Self> {
         let root = discover::discover(workstation, folder)?;
-        let config = Config::load(workstation, &root, warnings)?;
+        let config = Config::load(workstation, &root, warnings, mistakes);
         let mut path: Vec<PathBuf> = match (modulepath, &config.modulepath) {
             (Some(flag), _) => {
                 flag.split(':').map(|entry| workstation.expand(entry, &workstation.cwd)).collect()
@@ -44,8 +61,10 @@ impl Project {
         };
         let managed = root.join(".modules");
         if path.contains(&managed) {
-            return Err(Error::new(kind::VALIDATION, "the module path may not list .modules")
-                .hint("remove it: the project's .modules folder is always searched"));
+            mistakes.add(
+                Error::new(kind::VALIDATION, "the module path may not list .modules")
+                    .hint("remove it: the project's .modules folder is always searched"),
+            );
         }
         path.push(managed);
         let modules = Modules::new(&root, config.name.clone(), path);
