@@ -50,10 +50,14 @@ impl Choice {
         self.targets.as_deref().map(canonical)
     }
 
+    pub fn is_narrowed(&self) -> bool {
+        self.limit.is_some() || !self.exclude.is_empty()
+    }
+
     pub fn warn_of_emptiness(&self, context: &Context) {
         let msg = match context.flags.selection.rerun {
             // The inventory says so itself.
-            _ if self.limit.is_some() || !self.exclude.is_empty() => return,
+            _ if self.is_narrowed() => return,
             Some(_) => "no target of the last run ended that way, so the selection is empty",
             None => "the selection matches no targets; `volley inventory show` lists them",
         };

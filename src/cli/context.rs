@@ -56,17 +56,25 @@ impl Context<'_> {
 
     /// Asks for any passwords that the flags call for.
     pub fn inventory(&self, choice: &Choice) -> Result<Inventory> {
-        let (document, file) = self.inventory_document()?;
+        Inventory::load(self.inventory_inputs(self.inventory_document()?, choice, true)?)
+    }
+
+    pub fn inventory_inputs(
+        &self,
+        (document, file): (Option<Node>, Option<PathBuf>),
+        choice: &Choice,
+        may_ask: bool,
+    ) -> Result<inventory::Inputs> {
         let host = Host::new(
             self.project.clone(),
             self.workstation.clone(),
             self.settings(),
             self.events.clone(),
         );
-        Inventory::load(inventory::Inputs {
+        Ok(inventory::Inputs {
             document,
             file,
-            flags: self.transport_flags()?,
+            flags: self.transport_flags(may_ask)?,
             project: self.project.clone(),
             workstation: self.workstation.clone(),
             host: Box::new(host),
@@ -96,7 +104,7 @@ impl Context<'_> {
         }
     }
 
-    fn inventory_document(&self) -> Result<(Option<Node>, Option<PathBuf>)> {
+    pub fn inventory_document(&self) -> Result<(Option<Node>, Option<PathBuf>)> {
         const VARIABLE: &str = "$BOLT_INVENTORY";
         let file = match (self.workstation.var(&VARIABLE[1..]), &self.flags.common.inventoryfile) {
             (Some(_), Some(_)) => {
@@ -126,14 +134,16 @@ impl Context<'_> {
         Ok((file.as_deref().map(read_yaml).transpose()?, file))
     }
 
-    fn transport_flags(&self) -> Result<inventory::Flags> {
+    fn transport_flags(&self, may_ask: bool) -> Result<inventory::Flags> {
         let flags = &self.flags.connection;
-        let password = |given: &Option<String>,
-                        ask: bool,
-                        question: &str|
-         -> Result<Option<String>> {
-            Ok(if ask { Some(prompt(question)?.expose_secret().to_owned()) } else { given.clone() })
-        };
+        let password =
+            |given: &Option<String>, ask: bool, question: &str| -> Result<Option<String>> {
+                Ok(if ask && may_ask {
+                    Some(prompt(question)?.expose_secret().to_owned())
+                } else {
+                    given.clone()
+                })
+            };
         let key = flags
             .private_key
             .as_ref()

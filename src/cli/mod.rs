@@ -31,7 +31,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use crate::journal::Subject;
-use crate::model::{Error, Events, Result, Workstation, kind};
+use crate::model::{Error, Result, Workstation, kind};
 use crate::output::{self, Console, Outcome, Settings};
 use crate::project::{Config, Project};
 use args::{
@@ -126,14 +126,12 @@ fn execute(
         (flags.common.project.as_deref(), flags.common.modulepath.as_deref());
     let project = Project::load(&workstation, folder, modulepath, &mut warnings);
     let unconfigured = Config::default();
-    let console = Console::start(settings(
-        cli,
-        resumed.as_ref(),
-        project.as_ref().map_or(&unconfigured, |it| &it.config),
-        &workstation,
-    ));
+    let config = project.as_ref().map_or(&unconfigured, |it| &it.config);
+    let settings = settings(cli, resumed.as_ref(), config, &workstation);
+    let console = Console::start(settings.clone());
     let events = console.events();
-    for warning in warnings {
+    // A check reports them among its findings.
+    for warning in warnings.into_iter().filter(|_| !matches!(cli, Cli::Check(_))) {
         events.warn(warning);
     }
     let context = project.map(|project| {
@@ -141,7 +139,7 @@ fn execute(
         Context { flags, kept_flags, resumed, workstation, project, events: events.clone() }
     });
     let conclusion = system::runtime().and_then(|runtime| {
-        let conclusion = runtime.block_on(dispatch(cli, context, &workstation, &events));
+        let conclusion = runtime.block_on(dispatch(cli, context, &workstation, &settings));
         // A name lookup that has been given up on cannot be stopped, and is not waited for.
         runtime.shutdown_background();
         conclusion
@@ -155,10 +153,10 @@ async fn dispatch(
     cli: &Cli,
     context: Result<Context<'_>>,
     workstation: &Arc<Workstation>,
-    events: &Events,
+    settings: &Settings,
 ) -> Result<Conclusion> {
     let call = match cli {
-        Cli::Check(args) => return check::run(args, context, workstation, events),
+        Cli::Check(args) => return check::run(args, workstation, settings),
         Cli::Project(ProjectVerb::Init(args)) => return scaffold::project(args, workstation),
         Cli::Schema(args) => return schema::run(args, workstation),
         Cli::Completions(args) => return manual::completions(args),
