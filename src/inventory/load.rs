@@ -1,37 +1,52 @@
 //! Reads the structure of an inventory file, version 2, into the index.
 
 use super::index::{ALL, Group, Index, Name};
-use super::options;
 use super::plugins::{References, is_reference};
 use super::uri::Uri;
-use crate::model::{Error, Events, Result, Warning, kind};
-use crate::yaml::{Data, Node};
+use super::{keys, options};
+use crate::model::{Error, Events, Mistakes, Result, Warning, kind};
+use crate::yaml::{Data, Key, Node};
 
-const DATA_KEYS: [&str; 5] = ["config", "vars", "facts", "features", "plugin_hooks"];
 const MAX_GROUP_DEPTH: usize = 100;
 
-pub fn load(document: Option<&Node>, references: &References, events: &Events) -> Result<Index> {
+pub fn load(
+    document: Option<&Node>,
+    references: &References,
+    events: &Events,
+    mistakes: &mut Option<Mistakes>,
+) -> Result<Index> {
     let index = Index::default();
-    let mut loader = Loader { index, references, events, listings: Vec::new(), ranked: 0 };
-    loader.add_group("all", None)?;
+    let mut loader =
+        Loader { index, references, events, mistakes, listings: Vec::new(), ranked: 0 };
+    loader.add_group(Some("all"), None)?;
     if let Some(document) = document {
-        let document = references.resolve_top(document)?;
-        check_version(&document)?;
-        loader.read_group(ALL, &document, 0)?;
+        let read = references.resolve_top(document).and_then(|document| {
+            tolerate(loader.mistakes, check_version(&document))?;
+            loader.read_group(ALL, &document, 0)
+        });
+        tolerate(loader.mistakes, read)?;
     }
     // A bare name may refer to a target that is defined further down, so members come last.
-    let Loader { mut index, listings, .. } = loader;
+    let Loader { mut index, listings, mistakes, .. } = loader;
     for (group, listing) in listings {
         let host = match listing {
-            Listing::Defined(host) => host,
+            Listing::Defined(host) => Some(host),
             Listing::Named(node) => {
-                let found = index.refer(node.text("a target")?, Some(&node.span));
-                found.map_err(|error| error.at(&node.span))?
+                let found = node.text("a target").and_then(|it| index.refer(it, Some(&node.span)));
+                tolerate(mistakes, found.map_err(|error| error.at(&node.span)))?
             }
         };
-        index.enrol(host, group);
+        host.into_iter().for_each(|host| index.enrol(host, group));
     }
     Ok(index)
+}
+
+/// A run stops at the first mistake, before any further plugin. A check keeps it, and goes on.
+pub fn tolerate<T>(mistakes: &mut Option<Mistakes>, outcome: Result<T>) -> Result<Option<T>> {
+    match mistakes {
+        Some(mistakes) => Ok(mistakes.take(outcome)),
+        None => outcome.map(Some),
+    }
 }
 
 enum Listing {
@@ -43,37 +58,51 @@ struct Loader<'a> {
     index: Index,
     references: &'a References,
     events: &'a Events,
+    mistakes: &'a mut Option<Mistakes>,
     listings: Vec<(usize, Listing)>,
     ranked: usize,
 }
 
 impl Loader<'_> {
-    fn add_group(&mut self, name: &str, parent: Option<usize>) -> Result<usize> {
+    fn add_group(&mut self, name: Option<&str>, parent: Option<usize>) -> Result<usize> {
         let id = self.index.groups.len();
-        self.index.claim(name, Name::Group(id))?;
-        self.index.groups.push(Group { name: name.to_owned(), parent, ..Group::default() });
+        name.map_or(Ok(()), |name| self.index.claim(name, Name::Group(id)))?;
+        self.index.groups.push(Group {
+            name: name.unwrap_or_default().to_owned(),
+            parent,
+            ..Group::default()
+        });
         if let Some(parent) = parent {
             self.index.groups[parent].children.push(id);
         }
         Ok(id)
     }
 
+    fn add_named_group(&mut self, group: &Node, parent: usize) -> Result<usize> {
+        let name = group.fields("a group").and_then(|fields| fields.required("name"));
+        let name =
+            self.references.resolve(name.map_err(|error| error.with_kind(kind::INVENTORY))?)?;
+        let added = self.add_group(Some(simple_name(&name, "a group name")?), Some(parent));
+        added.map_err(|error| error.at(&name.span))
+    }
+
     fn read_group(&mut self, id: usize, node: &Node, depth: usize) -> Result<()> {
-        let data = self.read_data(node, "a group", &["name", "groups", "targets", "version"])?;
+        let data = self.read_data(node, "a group", keys::GROUP)?;
         self.index.groups[id].data = Some(data);
         for target in self.items(node, "targets")? {
-            self.read_target(id, target)?;
+            let read = self.read_target(id, target);
+            tolerate(self.mistakes, read)?;
         }
         for group in self.items(node, "groups")? {
             if depth >= MAX_GROUP_DEPTH {
                 let msg = format!("groups are nested more than {MAX_GROUP_DEPTH} deep");
                 return Err(invalid(msg, &group).hint("flatten them"));
             }
-            let name = group.fields("a group").and_then(|fields| fields.required("name"));
-            let name =
-                self.references.resolve(name.map_err(|error| error.with_kind(kind::INVENTORY))?)?;
-            let child = self.add_group(simple_name(&name, "a group name")?, Some(id));
-            self.read_group(child.map_err(|error| error.at(&name.span))?, &group, depth + 1)?;
+            let named = self.add_named_group(&group, id);
+            let child = tolerate(self.mistakes, named)?
+                .map_or_else(|| self.add_group(None, Some(id)), Ok)?;
+            let read = self.read_group(child, &group, depth + 1);
+            tolerate(self.mistakes, read)?;
         }
         self.index.groups[id].rank = self.ranked;
         self.ranked += 1;
@@ -85,7 +114,7 @@ impl Loader<'_> {
             self.listings.push((group, Listing::Named(node)));
             return Ok(());
         }
-        let data = self.read_data(&node, "a target", &["name", "uri", "alias"])?;
+        let data = self.read_data(&node, "a target", keys::TARGET)?;
         let field = |key| -> Result<Option<Node>> {
             let value = node.get(key).map(|value| self.references.resolve(value)).transpose()?;
             Ok(value.filter(|value| !value.is_null()))
@@ -127,24 +156,28 @@ impl Loader<'_> {
     }
 
     /// Checks all that can be checked without running a plugin, and gives the data keys alone.
-    fn read_data(&self, node: &Node, what: &str, own_keys: &[&str]) -> Result<Node> {
+    fn read_data(&mut self, node: &Node, what: &str, own_keys: &[Key]) -> Result<Node> {
         let fields = node.fields(what)?;
         if let Some(nodes) = fields.get("nodes") {
-            return Err(invalid("'nodes' belongs to inventory version 1", nodes)
-                .hint("rename it to `targets`, and each target's `name` to `uri`"));
+            let error = invalid("'nodes' belongs to inventory version 1", nodes)
+                .hint("rename it to `targets`, and each target's `name` to `uri`");
+            tolerate::<()>(self.mistakes, Err(error))?;
         }
-        for error in fields.unknown_keys(&[own_keys, &DATA_KEYS].concat()) {
+        for error in fields
+            .unknown_keys(&Vec::from_iter(own_keys.iter().chain(keys::DATA).map(|it| it.name)))
+        {
             self.events.warn(Warning::from_error("unknown_option", &error));
         }
-        let data = node.entries().filter(|(key, _)| DATA_KEYS.contains(&key.as_str()));
+        let data = node.entries().filter(|(key, _)| keys::DATA.iter().any(|it| it.name == *key));
         for (key, entry) in
             data.clone().filter(|(_, it)| !is_reference(&it.value) && !it.value.is_null())
         {
-            match key.as_str() {
-                "config" => options::check_config(&entry.value, self.events)?,
-                "features" => drop(entry.value.list("'features'")?),
-                _ => drop(entry.value.fields(&format!("'{key}'"))?),
-            }
+            let checked = match key.as_str() {
+                "config" => options::check_config(&entry.value, self.events),
+                "features" => entry.value.list("'features'").map(drop),
+                _ => entry.value.fields(&format!("'{key}'")).map(drop),
+            };
+            tolerate(self.mistakes, checked)?;
             if let Some(number) = entry.value.find(&Node::is_misread_number) {
                 self.events.warn(Warning::from_error("misread_number", &number.misreading()));
             }
@@ -154,12 +187,17 @@ impl Loader<'_> {
     }
 
     /// The items of a list, with the lists that plugins give spliced in.
-    fn items(&self, group: &Node, key: &str) -> Result<Vec<Node>> {
+    fn items(&mut self, group: &Node, key: &str) -> Result<Vec<Node>> {
         let Some(list) = group.get(key) else { return Ok(Vec::new()) };
-        if !is_reference(list) {
-            list.list(&format!("'{key}'"))?;
+        let parts = match is_reference(list) {
+            true => Ok(std::slice::from_ref(list)),
+            false => list.list(&format!("'{key}'")),
+        };
+        let mut items = Vec::new();
+        for part in tolerate(self.mistakes, parts)?.unwrap_or_default() {
+            tolerate(self.mistakes, self.references.splice_into(&mut items, part, 0))?;
         }
-        self.references.splice(list)
+        Ok(items)
     }
 }
 

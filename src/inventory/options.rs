@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::plugins::is_reference;
-use crate::model::{Error, Events, Result, Source, Span, Warning, did_you_mean, kind};
-use crate::yaml::Node;
+use crate::model::{Error, Events, Mistakes, Result, Source, Span, Warning, did_you_mean, kind};
+use crate::yaml::{Key, Node, SWITCH, Shape, TEXTS, key};
 
-const TRANSPORTS: [&str; 10] =
+pub const TRANSPORTS: [&str; 10] =
     ["ssh", "local", "remote", "winrm", "docker", "podman", "lxd", "jail", "choria", "pcp"];
 const LOGIN_SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "powershell"];
 const BUILT_IN: &str = "the built-in defaults";
@@ -27,65 +27,85 @@ enum Kind {
     Fingerprint,
 }
 
-const SHELL: &[(&str, Kind)] = &[
-    ("cleanup", Kind::Flag),
-    ("extensions", Kind::Words),
-    ("interpreters", Kind::Interpreters),
-    ("tmpdir", Kind::Text),
+/// With what an editor says of it.
+type Setting = (&'static str, Kind, &'static str);
+
+const KEY_DATA: &[Key] = &[key("key-data", Shape::Text, "The key itself.").required()];
+const SHELL: &[Setting] = &[
+    ("cleanup", Kind::Flag, "false leaves the copies of scripts and tasks."),
+    ("extensions", Kind::Words, "Further kinds of file that a Windows target may run."),
+    ("interpreters", Kind::Interpreters, "A command for each file extension."),
+    ("tmpdir", Kind::Text, "Where scripts and tasks are copied."),
 ];
-const ESCALATION: &[(&str, Kind)] = &[
-    ("run-as", Kind::Text),
-    ("run-as-command", Kind::Words),
-    ("sudo-executable", Kind::Text),
-    ("sudo-password", Kind::Text),
+const ESCALATION: &[Setting] = &[
+    ("run-as", Kind::Text, "The user to become."),
+    ("run-as-command", Kind::Words, "A command to use in place of sudo."),
+    ("sudo-executable", Kind::Text, "The sudo to use."),
+    ("sudo-password", Kind::Text, "By default, the password."),
 ];
-const LOGIN: &[(&str, Kind)] = &[
-    ("connect-timeout", Kind::Seconds),
-    ("host", Kind::Text),
-    ("password", Kind::Text),
-    ("port", Kind::Port),
-    ("user", Kind::Text),
+const LOGIN: &[Setting] = &[
+    ("connect-timeout", Kind::Seconds, "Seconds to reach the server."),
+    ("host", Kind::Text, "By default, that of the uri."),
+    ("password", Kind::Text, "To log in with."),
+    ("port", Kind::Port, "By default, that of the uri."),
+    ("user", Kind::Text, "Whom to log in as."),
 ];
-const SSH: &[(&str, Kind)] = &[
-    ("batch-mode", Kind::Flag),
-    ("copy-command", Kind::Words),
-    ("disconnect-timeout", Kind::Seconds),
-    ("encryption-algorithms", Kind::Words),
-    ("host-key-algorithms", Kind::Words),
-    ("host-key-check", Kind::Flag),
-    ("kex-algorithms", Kind::Words),
-    ("load-config", Kind::Flag),
-    ("login-shell", Kind::LoginShell),
-    ("mac-algorithms", Kind::Words),
-    ("native-ssh", Kind::Flag),
-    ("private-key", Kind::PrivateKey),
-    ("proxyjump", Kind::Text),
-    ("script-dir", Kind::FolderName),
-    ("ssh-command", Kind::Words),
-    ("tty", Kind::Flag),
+const SSH: &[Setting] = &[
+    ("batch-mode", Kind::Flag, "false lets a server ask you for a password."),
+    ("copy-command", Kind::Words, "Bolt's. It has no effect here."),
+    ("disconnect-timeout", Kind::Seconds, "Seconds to close a connection."),
+    ("encryption-algorithms", Kind::Words, "The ciphers to offer."),
+    ("host-key-algorithms", Kind::Words, "The kinds of host key to accept."),
+    ("host-key-check", Kind::Flag, "false accepts any host key."),
+    ("kex-algorithms", Kind::Words, "The key exchanges to offer."),
+    ("load-config", Kind::Flag, "false leaves out ssh_config and the agent."),
+    ("login-shell", Kind::LoginShell, "powershell makes it a Windows target."),
+    ("mac-algorithms", Kind::Words, "The MACs to offer."),
+    ("native-ssh", Kind::Flag, "Connect with the system's ssh."),
+    ("private-key", Kind::PrivateKey, "A path, or {key-data: TEXT}."),
+    ("proxyjump", Kind::Text, "Jump hosts: [user@]host[:port],..."),
+    ("script-dir", Kind::FolderName, "A fixed name for the folder in tmpdir."),
+    ("ssh-command", Kind::Words, "The command for native-ssh."),
+    ("tty", Kind::Flag, "Run on a terminal."),
 ];
-const WINRM: &[(&str, Kind)] = &[
-    ("basic-auth-only", Kind::Flag),
-    ("cacert", Kind::Text),
-    ("file-protocol", Kind::Text),
-    ("realm", Kind::Text),
-    // Taken only to warn that it has no effect.
-    ("run-as", Kind::Text),
-    ("smb-port", Kind::Port),
-    ("ssl", Kind::Flag),
-    ("ssl-fingerprint", Kind::Fingerprint),
-    ("ssl-verify", Kind::Flag),
+const WINRM: &[Setting] = &[
+    ("basic-auth-only", Kind::Flag, "Log on with Basic."),
+    ("cacert", Kind::Text, "A file of certificates to trust."),
+    ("file-protocol", Kind::Text, "Files always travel over WinRM."),
+    ("realm", Kind::Text, "Log on with Kerberos."),
+    ("run-as", Kind::Text, "It has no effect over WinRM, and is warned of."),
+    ("smb-port", Kind::Port, "Bolt's. It has no effect here."),
+    ("ssl", Kind::Flag, "false uses the HTTP listener."),
+    ("ssl-fingerprint", Kind::Fingerprint, "Trust only the certificate that has this."),
+    ("ssl-verify", Kind::Flag, "false accepts any certificate."),
 ];
 
 /// Empty for a transport that takes any key.
-fn options(transport: &str) -> impl Iterator<Item = &'static (&'static str, Kind)> {
+fn options(transport: &str) -> impl Iterator<Item = &'static Setting> {
     let groups: &[&[_]] = match transport {
         "ssh" => &[SHELL, ESCALATION, LOGIN, SSH],
-        "local" => &[SHELL, ESCALATION, &[("bundled-ruby", Kind::Flag)]],
+        "local" => {
+            &[SHELL, ESCALATION, &[("bundled-ruby", Kind::Flag, "Bolt's. It has no effect here.")]]
+        }
         "winrm" => &[SHELL, LOGIN, WINRM],
         _ => &[],
     };
     groups.iter().copied().flatten()
+}
+
+pub fn keys(transport: &str) -> Vec<Key> {
+    let shape = |kind| match kind {
+        Kind::Text | Kind::FolderName => Shape::Text,
+        Kind::Flag => SWITCH,
+        Kind::Port => Shape::Integer(1, u16::MAX.into()),
+        Kind::Seconds => Shape::Integer(1, MAX_TIMEOUT),
+        Kind::Words => TEXTS,
+        Kind::Interpreters => Shape::Map(&TEXTS),
+        Kind::PrivateKey => Shape::Either(&[Shape::Text, Shape::Fields(KEY_DATA)]),
+        Kind::LoginShell => Shape::Word(&LOGIN_SHELLS),
+        Kind::Fingerprint => Shape::Either(&[Shape::Text, Shape::Number]),
+    };
+    options(transport).map(|&(name, kind, about)| key(name, shape(kind), about)).collect()
 }
 
 pub fn is_transport(name: &str) -> bool {
@@ -93,7 +113,7 @@ pub fn is_transport(name: &str) -> bool {
 }
 
 pub fn takes(transport: &str, option: &str) -> bool {
-    options(transport).any(|(name, _)| *name == option)
+    options(transport).any(|(name, ..)| *name == option)
 }
 
 pub fn defaults(transport: &str) -> Node {
@@ -131,37 +151,41 @@ pub fn check_config(config: &Node, events: &Events) -> Result<()> {
     if is_reference(config) {
         return Ok(());
     }
+    let mut mistakes = Mistakes::default();
     let mut unknown =
         config.fields("'config'")?.unknown_keys(&[&["transport"][..], &TRANSPORTS].concat());
     for (name, entry) in
         config.entries().filter(|(_, it)| !is_reference(&it.value) && !it.value.is_null())
     {
         if name == "transport" {
-            let transport = entry.value.text("'transport'")?;
-            check_transport_name(transport).map_err(|error| error.at(&entry.value.span))?;
+            let checked = entry.value.text("'transport'").and_then(check_transport_name);
+            mistakes.take(checked.map_err(|error| error.at(&entry.value.span)));
         } else if is_transport(name) {
-            check_options(name, &entry.value)?;
-            let known: Vec<&str> = options(name).map(|(option, _)| *option).collect();
-            if !known.is_empty() {
-                unknown.extend(entry.value.fields(&format!("'{name}'"))?.unknown_keys(&known));
+            mistakes.take(check_options(name, &entry.value));
+            let known: Vec<&str> = options(name).map(|(option, ..)| *option).collect();
+            if let (false, Ok(fields)) =
+                (known.is_empty(), entry.value.fields(&format!("'{name}'")))
+            {
+                unknown.extend(fields.unknown_keys(&known));
             }
         }
     }
     for error in unknown {
         events.warn(Warning::from_error("unknown_option", &error));
     }
-    Ok(())
+    mistakes.finish()
 }
 
 /// Checks the types of one transport's options.
 pub fn check_options(transport: &str, map: &Node) -> Result<()> {
     map.fields(&format!("'{transport}'"))?;
-    for (name, kind) in options(transport) {
+    let mut mistakes = Mistakes::default();
+    for (name, kind, _) in options(transport) {
         if let Some(value) = map.get(name).filter(|value| value.find(&is_reference).is_none()) {
-            check_value(value, &format!("'{name}'"), *kind)?;
+            mistakes.take(check_value(value, &format!("'{name}'"), *kind));
         }
     }
-    Ok(())
+    mistakes.finish()
 }
 
 /// Takes it as OpenSSL and Windows show it. A copy from the latter starts with an invisible mark.
@@ -196,7 +220,7 @@ fn check_value(value: &Node, what: &str, kind: Kind) -> Result<()> {
         }
         Kind::PrivateKey if value.as_map().is_some() => value
             .fields(what)?
-            .only(&["key-data"])?
+            .only(&Key::names(KEY_DATA))?
             .required("key-data")?
             .text("'key-data'")
             .map(drop),

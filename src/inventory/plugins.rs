@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use secrecy::ExposeSecret;
 
+use super::keys::{ANY_PLUGIN, PLUGINS};
 use crate::model::{Error, Json, JsonMap, Result, Secret, Source, Workstation, did_you_mean, kind};
 use crate::project::{Module, Project, read_yaml};
-use crate::yaml::{Data, Entry, Fields, Node};
+use crate::yaml::{Data, Entry, Fields, Key, Node};
 
-const BUILT_IN: [&str; 4] = ["env_var", "prompt", "task", "yaml"];
+/// The detail of an error that names a variable which is not set.
+pub const UNSET: &str = "unset_variable";
 /// Counts levels of data as well as references, which bounds the stack too.
 const MAX_DEPTH: usize = 150;
 
@@ -67,6 +69,16 @@ impl References {
         Ok(items)
     }
 
+    /// For a reference whose arguments may not be at hand.
+    pub fn check_name(&self, reference: &Node) -> Result<()> {
+        match reference.get("_plugin").and_then(|node| Some((node.as_str()?, &node.span))) {
+            Some((name, place)) if PLUGINS.iter().all(|(it, _)| *it != name) => {
+                self.plugin_module(name).map(drop).map_err(|error| error.at(place))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn was_prompted(&self, text: &str) -> bool {
         self.memory().answers.iter().any(|answer| answer.expose_secret() == text)
     }
@@ -75,7 +87,7 @@ impl References {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn splice_into(&self, items: &mut Vec<Node>, node: &Node, depth: usize) -> Result<()> {
+    pub fn splice_into(&self, items: &mut Vec<Node>, node: &Node, depth: usize) -> Result<()> {
         let node = self.top(node, depth)?;
         match &node.data {
             Data::List(inner) => {
@@ -133,23 +145,22 @@ impl References {
     fn call(&self, reference: &Node, depth: usize) -> Result<Node> {
         let name = reference.fields("a reference")?.required("_plugin")?;
         let what = format!("the {} plugin", name.text("'_plugin'")?);
-        let only =
-            |keys: &[&str]| reference.fields(&what)?.only(&[keys, &["_plugin", "_cache"]].concat());
+        let fields = reference.fields(&what)?;
+        if let Some((_, keys)) = PLUGINS.iter().find(|(it, _)| name.as_str() == Some(it)) {
+            fields.only(&Key::names(&[keys, ANY_PLUGIN].concat()))?;
+        }
         let value = match name.text("'_plugin'")? {
-            "env_var" => return self.env_var(only(&["var", "default", "optional", "json"])?),
+            "env_var" => return self.env_var(fields),
             "yaml" => {
-                let path = only(&["filepath"])?.required("filepath")?.text("'filepath'")?;
+                let path = fields.required("filepath")?.text("'filepath'")?;
                 return read_yaml(&self.workstation.expand(path, &self.project.root));
             }
             "prompt" => {
-                let answer = self
-                    .host
-                    .prompt(only(&["message"])?.required("message")?.text("'message'")?)?;
+                let answer = self.host.prompt(fields.required("message")?.text("'message'")?)?;
                 self.memory().answers.push(answer.clone());
                 answer.expose_secret().into()
             }
             "task" => {
-                let fields = only(&["task", "parameters"])?;
                 let arguments =
                     fields.get("parameters").map(|it| it.fields("'parameters'").map(|_| it));
                 let arguments = arguments.transpose()?.map(Node::to_json_map).unwrap_or_default();
@@ -181,6 +192,7 @@ impl References {
                     format!("the variable ${name} is not set"),
                 )
                 .at(&var.span)
+                .detail(UNSET, name)
                 .hint("export it, or add `default: VALUE` or `optional: true` to the reference"));
             }
         };
@@ -205,13 +217,14 @@ impl References {
             }
             let modules =
                 self.project.modules.all().into_iter().filter(is_plugin).map(|it| it.name);
+            let built_in = PLUGINS.map(|(name, _)| name);
             let otherwise = format!(
                 "{} are built in; any other is a module with a bolt_plugin.json, on the module \
                  path",
-                BUILT_IN.join(", ")
+                built_in.join(", ")
             );
             Error::new(kind::UNKNOWN_PLUGIN, format!("there is no plugin named '{name}'"))
-                .hint(did_you_mean(name, modules.chain(BUILT_IN.map(String::from)), otherwise))
+                .hint(did_you_mean(name, modules.chain(built_in.map(String::from)), otherwise))
         })
     }
 

@@ -226,6 +226,18 @@ impl Resolver {
         })
     }
 
+    pub fn run_no_commands(&self) {
+        self.servers.run_no_commands();
+    }
+
+    /// Where the target's transport is named, if that is written out.
+    pub fn transport_place(&self, index: &Index, id: usize) -> Option<Span> {
+        let uri = index.hosts[id].uri.as_ref().filter(|uri| uri.scheme.is_some());
+        let configured =
+            data_layers(index, id).into_iter().find_map(|it| it.get("config")?.get("transport"));
+        uri.and_then(|uri| uri.place.clone()).or(configured.map(|node| node.span.clone()))
+    }
+
     pub fn secrets(&self) -> MutexGuard<'_, Vec<String>> {
         self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
     }

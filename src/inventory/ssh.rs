@@ -60,6 +60,11 @@ impl Servers {
         }
     }
 
+    /// Before the first target. One whose settings depend on a `Match exec` is then undetermined.
+    pub fn run_no_commands(&self) {
+        self.config.get_or_init(|| Config::load(&self.workstation).map(Config::without_commands));
+    }
+
     pub fn settings<'a>(&'a self, given: &Given<'a>) -> Result<Settings<'a>> {
         let config = match given.load_config && !given.host.is_empty() {
             true => self.config.get_or_init(|| Config::load(&self.workstation)).as_ref(),

@@ -25,6 +25,8 @@ pub struct ErrorData {
     pub place: Option<Span>,
     /// Of the run that it ended.
     pub run_id: Option<String>,
+    /// Those that were found together with it. They have no others of their own.
+    pub others: Vec<Error>,
 }
 
 impl Error {
@@ -38,6 +40,7 @@ impl Error {
             hint: None,
             place: None,
             run_id: None,
+            others: Vec::new(),
         }))
     }
 
@@ -51,9 +54,27 @@ impl Error {
     }
 
     /// Sets the place, unless a more exact one is already known.
-    pub fn at(mut self, place: &Span) -> Self {
-        self.0.place.get_or_insert_with(|| place.clone());
+    pub fn at(self, place: &Span) -> Self {
+        self.map_each(|mut error| {
+            error.0.place.get_or_insert_with(|| place.clone());
+            error
+        })
+    }
+
+    pub fn along_with(mut self, others: impl IntoIterator<Item = Self>) -> Self {
+        self.0.others.extend(others.into_iter().flat_map(Self::into_each));
         self
+    }
+
+    /// This one by itself, and then its others.
+    pub fn into_each(mut self) -> Vec<Self> {
+        let others = std::mem::take(&mut self.0.others);
+        std::iter::once(self).chain(others).collect()
+    }
+
+    pub fn map_each(mut self, change: impl Fn(Self) -> Self) -> Self {
+        let others = std::mem::take(&mut self.0.others);
+        change(self).along_with(others.into_iter().map(&change))
     }
 
     pub fn code(mut self, issue_code: &str) -> Self {
@@ -92,12 +113,14 @@ impl Error {
     }
 
     /// Puts what was being done in front of the message.
-    pub fn context(mut self, doing: impl fmt::Display) -> Self {
-        self.0.msg = format!("{doing}: {}", self.msg);
-        self
+    pub fn context(self, doing: impl fmt::Display) -> Self {
+        self.map_each(|mut error| {
+            error.0.msg = format!("{doing}: {}", error.msg);
+            error
+        })
     }
 
-    /// Bolt's error object. The hint and the place travel in `details`.
+    /// Bolt's error object. The hint, the place and the others travel in `details`.
     pub fn to_json(&self) -> Json {
         let mut details = self.details.clone();
         if let Some(place) = &self.place {
@@ -108,6 +131,9 @@ impl Error {
         }
         if let Some(hint) = &self.hint {
             details.insert("hint".into(), hint.clone().into());
+        }
+        if !self.others.is_empty() {
+            details.insert("others".into(), self.others.iter().map(Self::to_json).collect());
         }
         let mut error = json!({"kind": self.kind, "msg": self.msg, "details": details});
         for (key, text) in [("issue_code", &self.issue_code), ("run_id", &self.run_id)] {
@@ -132,17 +158,19 @@ impl Deref for Error {
 pub struct Warning {
     pub id: &'static str,
     pub msg: String,
+    /// What `msg` was made from, if it has parts.
+    pub cause: Option<Error>,
 }
 
 impl Warning {
     pub fn new(id: &'static str, msg: impl Into<String>) -> Self {
-        Self { id, msg: msg.into() }
+        Self { id, msg: msg.into(), cause: None }
     }
 
     /// Reports as a warning what would otherwise be an error, keeping its place and hint.
     pub fn from_error(id: &'static str, error: &Error) -> Self {
         let place = error.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
         let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
-        Self::new(id, format!("{place}{}{hint}", error.msg))
+        Self { id, msg: format!("{place}{}{hint}", error.msg), cause: Some(error.clone()) }
     }
 }

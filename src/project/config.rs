@@ -4,26 +4,15 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::read_yaml;
-use crate::model::{Error, Result, Warning, Workstation, is_identifier, kind};
-use crate::yaml::{Fields, Node};
+use super::{keys, read_yaml};
+use crate::model::{Error, Mistakes, Result, Warning, Workstation, is_identifier, kind};
+use crate::yaml::{Fields, Key, Node};
 
 pub const PROJECT_FILE: &str = "bolt-project.yaml";
+const DEFAULTS_FILE: &str = "bolt-defaults.yaml";
 const SYSTEM_DEFAULTS: &str = "/etc/puppetlabs/bolt/bolt-defaults.yaml";
 const USER_DEFAULTS: &str = ".puppetlabs/etc/bolt/bolt-defaults.yaml";
 
-// These lists are Bolt's. Keys that nothing below reads are accepted, and have no effect.
-#[rustfmt::skip]
-const SHARED_KEYS: &[&str] = &[
-    "analytics", "color", "compile-concurrency", "concurrency", "disable-warnings", "format", "log",
-    "module-install", "plugin-cache", "plugin-hooks", "plugins", "puppetdb", "puppetdb-instances",
-    "save-rerun", "spinner", "stream",
-];
-#[rustfmt::skip]
-const PROJECT_KEYS: &[&str] = &[
-    "name", "modulepath", "modules", "tasks", "plans", "policies", "apply-settings", "future",
-    "hiera-config", "rerunfile", "trusted-external-command",
-];
 const TRANSPORT_KEYS: &[&str] = &["transport", "ssh", "winrm", "local", "remote", "docker"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -88,97 +77,112 @@ pub struct Config {
     pub plugins: HashMap<String, Node>,
     /// The `inventory-config` maps, strongest first.
     pub inventory_config: Vec<Node>,
+    /// Those that exist.
+    pub files: Vec<PathBuf>,
+    /// The settings for features of Bolt that Volley lacks.
+    pub unsupported: Vec<Error>,
 }
 
 impl Config {
+    /// A setting that is wrong is left out.
     pub fn load(
         workstation: &Workstation,
         root: &Path,
         warnings: &mut Vec<Warning>,
-    ) -> Result<Self> {
+        mistakes: &mut Mistakes,
+    ) -> Self {
         let mut config = Self { rerun_file: root.join(".rerun.json"), ..Self::default() };
-        for path in [PathBuf::from(SYSTEM_DEFAULTS), workstation.home.join(USER_DEFAULTS)] {
-            if path.exists() {
-                let file = read_yaml(&path)?;
-                let fields = file.fields("bolt-defaults.yaml")?;
-                config.apply_shared(fields, &["inventory-config"], warnings)?;
-                config.inventory_config.splice(0..0, fields.get("inventory-config").cloned());
+        let files = [
+            (PathBuf::from(SYSTEM_DEFAULTS), DEFAULTS_FILE, keys::DEFAULTS),
+            (workstation.home.join(USER_DEFAULTS), DEFAULTS_FILE, keys::DEFAULTS),
+            (root.join(PROJECT_FILE), PROJECT_FILE, keys::PROJECT),
+        ];
+        for (path, what, own) in files.into_iter().filter(|(path, ..)| path.exists()) {
+            let file = mistakes.take(read_yaml(&path));
+            config.files.push(path);
+            let Some(file) = file else { continue };
+            let Some(fields) = mistakes.take(file.fields(what)) else { continue };
+            let known = [keys::SHARED, own].concat();
+            for mut error in fields.unknown_keys(&Key::names(&known)) {
+                if error.place.as_ref().is_some_and(|key| TRANSPORT_KEYS.contains(&key.text())) {
+                    error = error.hint("transport settings go under `config` in inventory.yaml");
+                }
+                warnings.push(Warning::from_error("unknown_option", &error));
+            }
+            for key in &known {
+                mistakes
+                    .take(config.apply(key.name, fields, |path| workstation.expand(path, root)));
+                let entry = file.as_map().and_then(|map| map.get(key.name));
+                config.unsupported.extend(entry.filter(|_| key.about == keys::UNSUPPORTED).map(
+                    |entry| {
+                        Error::new(
+                            kind::UNSUPPORTED,
+                            format!("'{}' has no effect in Volley", key.name),
+                        )
+                        .at(&entry.key)
+                        .hint("remove it, unless Bolt runs this project too")
+                    },
+                ));
             }
         }
-        let path = root.join(PROJECT_FILE);
-        if path.exists() {
-            let file = read_yaml(&path)?;
-            let fields = file.fields(PROJECT_FILE)?;
-            config.apply_shared(fields, PROJECT_KEYS, warnings)?;
-            config.apply_project(fields, |path| workstation.expand(path, root))?;
-        }
-        Ok(config)
+        config
     }
 
-    fn apply_shared(
-        &mut self,
-        file: Fields,
-        own: &[&str],
-        warnings: &mut Vec<Warning>,
-    ) -> Result<()> {
-        for mut error in file.unknown_keys(&[SHARED_KEYS, own].concat()) {
-            if error.place.as_ref().is_some_and(|key| TRANSPORT_KEYS.contains(&key.text())) {
-                error = error.hint("transport settings go under `config` in inventory.yaml");
+    /// The keys that are not named here have no effect, or are read by the verb that needs them.
+    fn apply(&mut self, key: &str, file: Fields, expand: impl Fn(&str) -> PathBuf) -> Result<()> {
+        let Some(node) = file.get(key) else { return Ok(()) };
+        let what = &format!("'{key}'");
+        match key {
+            "concurrency" => {
+                self.concurrency = Some(node.integer(what, 1, u32::MAX.into())? as usize)
             }
-            warnings.push(Warning::from_error("unknown_option", &error));
-        }
-        if let Some(node) = file.get("concurrency") {
-            self.concurrency = Some(node.integer("'concurrency'", 1, u32::MAX.into())? as usize);
-        }
-        self.format = word(file.get("format"), "'format'")?.or(self.format);
-        let level = file.get("log").and_then(|log| log.get("console")?.get("level"));
-        self.log_level = word(level, "'level'")?.or(self.log_level);
-        self.color = file.boolean("color")?.or(self.color);
-        self.spinner = file.boolean("spinner")?.or(self.spinner);
-        self.stream = file.boolean("stream")?.or(self.stream);
-        self.save_rerun = file.boolean("save-rerun")?.or(self.save_rerun);
-        self.disabled_warnings.extend(file.texts("disable-warnings")?.unwrap_or_default());
-        if let Some(plugins) = file.get("plugins") {
-            plugins.fields("'plugins'")?;
-            let entries = plugins.entries();
-            self.plugins.extend(entries.map(|(name, entry)| (name.clone(), entry.value.clone())));
-        }
-        Ok(())
-    }
-
-    fn apply_project(&mut self, file: Fields, expand: impl Fn(&str) -> PathBuf) -> Result<()> {
-        if let Some(node) = file.get("name") {
-            let name = node.text("'name'")?;
-            if !is_identifier(name) {
-                return Err(Error::new(
-                    kind::VALIDATION,
-                    format!("'{name}' is not a project name"),
-                )
-                .at(&node.span)
-                .hint("use lower-case letters, digits and underscores, starting with a letter"));
+            "format" => self.format = Some(word(node, what)?),
+            "log" => {
+                let level = node.get("console").and_then(|console| console.get("level"));
+                self.log_level =
+                    level.map(|it| word(it, "'level'")).transpose()?.or(self.log_level);
             }
-            self.name = Some(name.to_owned());
-        }
-        self.modulepath = file.texts("modulepath")?;
-        self.listed_tasks = file.texts("tasks")?;
-        self.listed_plans = file.texts("plans")?;
-        self.hiera_file = file.text("hiera-config")?.map(&expand);
-        if let Some(path) = file.text("rerunfile")? {
-            self.rerun_file = expand(path);
-        }
-        if let Some(future) = file.get("future") {
-            let enabled = future.fields("'future'")?.boolean("script_interpreter")?;
-            self.script_interpreter = enabled.unwrap_or(false);
+            "color" => self.color = Some(node.boolean(what)?),
+            "spinner" => self.spinner = Some(node.boolean(what)?),
+            "stream" => self.stream = Some(node.boolean(what)?),
+            "save-rerun" => self.save_rerun = Some(node.boolean(what)?),
+            "disable-warnings" => self.disabled_warnings.extend(node.texts(what)?),
+            "plugins" => {
+                node.fields(what)?;
+                self.plugins.extend(
+                    node.entries().map(|(name, entry)| (name.clone(), entry.value.clone())),
+                );
+            }
+            "inventory-config" => self.inventory_config.insert(0, node.clone()),
+            "name" => {
+                match node.text(what)? {
+                    name if is_identifier(name) => self.name = Some(name.to_owned()),
+                    name => {
+                        return Err(Error::new(kind::VALIDATION, format!("'{name}' is not a project name"))
+                        .at(&node.span)
+                        .hint("use lower-case letters, digits and underscores, starting with a letter"));
+                    }
+                }
+            }
+            "modulepath" => self.modulepath = Some(node.texts(what)?),
+            "tasks" => self.listed_tasks = Some(node.texts(what)?),
+            "plans" => self.listed_plans = Some(node.texts(what)?),
+            "hiera-config" => self.hiera_file = Some(expand(node.text(what)?)),
+            "rerunfile" => self.rerun_file = expand(node.text(what)?),
+            "future" => {
+                self.script_interpreter =
+                    node.fields(what)?.boolean("script_interpreter")? == Some(true);
+            }
+            _ => {}
         }
         Ok(())
     }
 }
 
 /// One of a fixed set of words.
-fn word<T: FromStr<Err = &'static str>>(node: Option<&Node>, what: &str) -> Result<Option<T>> {
-    let Some(node) = node else { return Ok(None) };
+fn word<T: FromStr<Err = &'static str>>(node: &Node, what: &str) -> Result<T> {
     let text = node.text(what)?;
-    text.parse().map(Some).map_err(|choices| {
+    text.parse().map_err(|choices| {
         Error::new(kind::VALIDATION, format!("{what} cannot be '{text}'"))
             .at(&node.span)
             .hint(choices)

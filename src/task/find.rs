@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::metadata::{self, ImplementationMetadata, Metadata};
 use super::{Implementation, Task};
-use crate::model::{Error, Events, Json, Result, Source, Span, Warning, is_identifier, kind};
-use crate::project::{Module, Modules};
+use crate::model::{Error, Events, Json, Mistakes, Result, Source, Span, Warning, kind};
+use crate::project::{Module, Modules, is_task_file};
 
 pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
     let Some((module, stem)) = modules.split(name) else { return Err(unknown(name, modules)) };
@@ -20,11 +20,14 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
 
     let file = folder.join(&format!("{stem}.json"));
     let source = if file.is_file() { file.source()? } else { Source::new(file.to_string(), "{}") };
-    let mut metadata: Metadata = metadata::parse(&source)?;
-    let raw: Json = metadata::parse(&source)?;
+    let (raw, mut mistakes): (Json, _) = (metadata::parse(&source)?, Mistakes::default());
     for warning in metadata::unknown_keys(&source, &raw) {
         events.warn(warning);
     }
+    let read = metadata::parse_leniently(&source, &mut mistakes);
+    // Its list of implementations may be among what is wrong.
+    let is_whole = mistakes.is_empty();
+    let mut metadata = read.unwrap_or_default();
     let declared = match (metadata.implementations.take(), executables.as_slice()) {
         (Some(declared), _) if !declared.is_empty() => declared,
         (_, [(_, only)]) => {
@@ -39,14 +42,28 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
             .hint(format!(
                 "keep one file named {stem}.EXTENSION, or list \"implementations\" in {stem}.json"
             ));
-            return Err(if file.is_file() { error.at(&Span::new(&source, 0..1)) } else { error });
+            mistakes.extend(
+                is_whole.then(|| {
+                    if file.is_file() { error.at(&Span::new(&source, 0..1)) } else { error }
+                }),
+            );
+            Vec::new()
         }
     };
-    let load = |declared| Implementation::load(declared, &metadata, &source, &module, modules);
+    let load = |declared| {
+        mistakes.take(Implementation::load(declared, &metadata, &source, &module, modules))
+    };
+    let implementations: Vec<Implementation> = declared.iter().filter_map(load).collect();
     let name = module.qualify(&stem);
+    let signature = metadata.signature(&name, &source, modules);
+    mistakes.extend(signature.as_ref().err().cloned());
+    if !mistakes.is_empty() && implementations.iter().all(|it| it.program.is_err()) {
+        mistakes.extend(implementations.iter().filter_map(|it| it.program.as_ref().err().cloned()));
+    }
+    mistakes.finish()?;
     Ok(Task {
-        implementations: declared.iter().map(load).collect::<Result<_>>()?,
-        signature: metadata.signature(&name, &source, modules)?,
+        implementations,
+        signature: signature?,
         name,
         module,
         description: metadata.description,
@@ -81,10 +98,8 @@ pub fn list(modules: &Modules, events: &Events) -> Vec<(String, Option<String>)>
 fn task_files(module: &Module) -> Vec<(String, String)> {
     let folder = module.root.join("tasks");
     let belongs = |file: String| {
-        let (stem, extension) = file.rsplit_once('.').unwrap_or((&file, ""));
-        let ignored = ["md", "conf"].contains(&extension) || extension.ends_with('~');
-        (is_identifier(stem) && !ignored && folder.join(&file).is_file())
-            .then(|| (stem.to_owned(), file.clone()))
+        let stem = file.rsplit_once('.').map_or(&*file, |(stem, _)| stem).to_owned();
+        is_task_file(&file, &folder.join(&file)).then_some((stem, file))
     };
     folder.names().into_iter().filter_map(belongs).collect()
 }

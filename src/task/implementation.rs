@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::metadata::{ImplementationMetadata, Metadata};
 use super::{Input, InputMethod, Program};
-use crate::model::{Dialect, Error, JsonMap, Result, Source, Span, did_you_mean, kind};
+use crate::model::{Dialect, Error, JsonMap, Mistakes, Result, Source, Span, did_you_mean, kind};
 use crate::project::{Location, Module, Modules};
 
 const SHARED_FOLDERS: [&str; 4] = ["files", "lib", "scripts", "tasks"];
@@ -53,11 +53,14 @@ impl Implementation {
         let path =
             if has_installdir { format!("{}/tasks/{name}", module.name) } else { name.clone() };
         let program = Program::load(&location, Path::new(&path)).and_then(|mut program| {
-            for reference in references {
-                let found =
-                    shared_file(reference, modules).map_err(|error| error.at(&place(reference)))?;
-                program.files.extend(found.entries(Path::new(reference))?);
-            }
+            let entries = |reference: &String| {
+                shared_file(reference, modules)
+                    .map_err(|error| error.at(&place(reference)))?
+                    .entries(Path::new(reference))
+            };
+            program.files.extend(
+                Mistakes::gather(references.into_iter().map(entries))?.into_iter().flatten(),
+            );
             let mut seen = HashSet::new();
             program.files.retain(|file| seen.insert(file.path.clone()));
             Ok(program)

@@ -8,14 +8,58 @@ use serde::de::DeserializeOwned;
 
 use super::{Parameter, Signature};
 use crate::lang::{Declared, Definitions};
-use crate::model::{Error, Json, Result, Source, Span, Value, Warning, is_identifier, kind};
+use crate::model::{
+    Error, Json, Mistakes, Result, Source, Span, Value, Warning, is_identifier, kind,
+};
 use crate::project::Modules;
-use crate::yaml;
+use crate::yaml::Shape::{Any, Fields, Flag, List, Named, Text, Word};
+use crate::yaml::{self, Key, Residue, Schema, key};
 
-#[rustfmt::skip]
-const KEYS: &[&str] = &[
-    "description", "extensions", "files", "implementations", "input_method", "parameters",
-    "private", "puppet_task_version", "remote", "supports_noop", "summary", "identifiers",
+pub const UNKNOWN_KEYS: &str = "unknown_task_metadata_keys";
+const WHAT: &str = "task metadata";
+
+const INPUT_METHOD: Key = key(
+    "input_method",
+    Word(&["stdin", "environment", "both", "powershell"]),
+    "How it gets its parameters.",
+);
+const FILES: Key = key("files", List(&Text), "More files to copy, each MODULE/FOLDER/PATH.");
+const REMOTE: Key = key("remote", Flag, "Whether it is for targets with the remote transport.");
+const PARAMETER: &[Key] = &[
+    key("type", Text, "A Puppet type, such as Optional[String[1]]."),
+    key("description", Text, "Shown by `task show`."),
+    key("default", Any, "For when it is left out, or null."),
+    key("sensitive", Flag, "Keeps its value out of messages and journals."),
+];
+const IMPLEMENTATION: &[Key] = &[
+    key("name", Text, "A file in the tasks folder.").required(),
+    key(
+        "requirements",
+        List(&Text),
+        "The features that a target needs, such as shell or powershell.",
+    ),
+    INPUT_METHOD,
+    FILES,
+    REMOTE,
+];
+const KEYS: &[Key] = &[
+    key("description", Text, "Shown by `task show`."),
+    key(
+        "extensions",
+        Any,
+        "{\"volley\": {\"idempotent\": true}} says that running it twice does no harm.",
+    ),
+    FILES,
+    key("implementations", List(&Fields(IMPLEMENTATION)), "The first that suits a target is used."),
+    INPUT_METHOD,
+    key("parameters", Named(&Fields(PARAMETER)), "Without this key, any are accepted."),
+    key("private", Flag, "Leaves it out of lists."),
+    key("puppet_task_version", Any, "Bolt's. It has no effect here."),
+    REMOTE,
+    key("supports_noop", Flag, "Whether it has a dry run."),
+    key("summary", Any, "Bolt's. It has no effect here."),
+    key("identifiers", Any, "Bolt's. It has no effect here."),
+    key("$schema", Any, "For editors."),
 ];
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
@@ -73,17 +117,46 @@ pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T> {
     })
 }
 
+/// For a source that is JSON. It goes on without the values that are wrong.
+pub fn parse_leniently(source: &Arc<Source>, mistakes: &mut Mistakes) -> Option<Metadata> {
+    parse(source).map_or_else(
+        |error| {
+            // serde stops at the first, and only the YAML reader knows places. JSON is YAML.
+            let (mut residue, tree) = (Residue::default(), yaml::load(source).ok());
+            let sifted = tree.and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
+            let explained =
+                |error: Error| error.with_kind(kind::INVALID_TASK).context("invalid task metadata");
+            mistakes.add(residue.wrong.finish().err().map_or(error, |it| it.map_each(explained)));
+            sifted.and_then(|sifted| serde_json::from_value(sifted).ok())
+        },
+        Some,
+    )
+}
+
 /// Warns of keys that mean nothing, since a misspelt one silently drops a check.
 pub fn unknown_keys(source: &Arc<Source>, raw: &Json) -> Vec<Warning> {
-    let mut keys = raw.as_object().into_iter().flat_map(|object| object.keys());
-    if keys.all(|key| KEYS.contains(&key.as_str())) {
+    let (mut keys, known) =
+        (raw.as_object().into_iter().flat_map(|it| it.keys()), Key::names(KEYS));
+    if keys.all(|key| known.contains(&key.as_str())) {
         return Vec::new();
     }
-    // Only the YAML reader knows places, and JSON is YAML.
-    let errors =
-        yaml::load(source).and_then(|tree| Ok(tree.fields("task metadata")?.unknown_keys(KEYS)));
-    let warn = |error| Warning::from_error("unknown_task_metadata_keys", error);
-    errors.unwrap_or_default().iter().map(warn).collect()
+    let errors = yaml::load(source).and_then(|tree| Ok(tree.fields(WHAT)?.unknown_keys(&known)));
+    errors.unwrap_or_default().iter().map(|it| Warning::from_error(UNKNOWN_KEYS, it)).collect()
+}
+
+/// Those of parameters and implementations too.
+pub fn all_unknown_keys(source: &Arc<Source>) -> Vec<Error> {
+    let mut residue = Residue::default();
+    yaml::load(source).ok().and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
+    residue.unknown_keys
+}
+
+pub fn schema() -> Json {
+    Schema::document(
+        "A task's metadata",
+        Schema::default().object(KEYS),
+        Json::Object(Default::default()),
+    )
 }
 
 impl Metadata {
@@ -118,7 +191,8 @@ impl Metadata {
                 default: declared.default.clone().map(Into::into),
             })
         };
-        let parameters = self.parameters.as_ref().map(|all| all.iter().map(declare).collect());
+        let parameters =
+            self.parameters.as_ref().map(|all| Mistakes::gather(all.iter().map(declare)));
         Ok(Signature::new("task", task, source, parameters.transpose()?))
     }
 }

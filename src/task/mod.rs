@@ -1,5 +1,6 @@
 //! Bolt's task specification: what a task is on disk, what it is given and what its output means.
 
+mod check;
 mod find;
 mod implementation;
 mod input;
@@ -8,10 +9,11 @@ mod outcome;
 mod program;
 mod signature;
 
+pub use check::check;
 pub use find::{list, load};
 pub use implementation::Implementation;
 pub use input::Input;
-pub use metadata::InputMethod;
+pub use metadata::{InputMethod, schema};
 pub use outcome::{Printed, SENSITIVE_KEY, as_output, interpret, starts_like_json};
 pub use program::Program;
 pub use signature::{Parameter, Signature};

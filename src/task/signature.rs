@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use crate::lang::Declared;
-use crate::model::{Error, Hash, Json, Result, Source, Span, Value, did_you_mean, kind};
+use crate::model::{
+    Error, Hash, Json, Mistakes, Result, Source, Span, Value, closest, did_you_mean, kind,
+};
 use crate::yaml;
 
 /// Longer values are named by their type in messages.
@@ -92,7 +94,7 @@ impl Signature {
         arguments
     }
 
-    /// Reports every mismatch at once. `pending` names arguments whose values are not known yet.
+    /// Reports every mismatch in one error. `pending` names arguments whose values are not known yet.
     /// `place` says where an argument was written; without one, the declaration is shown.
     pub fn check(
         &self,
@@ -100,41 +102,95 @@ impl Signature {
         pending: &[&str],
         place: impl Fn(&str) -> Option<Span>,
     ) -> Result<()> {
-        // Dropped like other such names, it would turn an intended dry run into a real one.
-        if arguments.contains_key("_noop") || pending.contains(&"_noop") {
-            let error = Error::new(kind::PARAMETERS, "'_noop' cannot be given as a parameter")
-                .hint("use --noop, or `noop: true` on a plan's step");
-            return Err(match place("_noop") {
-                Some(place) => error.at(&place),
-                None => error,
+        refuse_noop(arguments, pending, &place)?;
+        let mismatches = self.mismatches(arguments, pending);
+        let Some(first) = mismatches.first() else { return Ok(()) };
+        let separator = if mismatches.len() == 1 { " " } else { "\n- " };
+        let problems: String = mismatches.iter().flat_map(|it| [separator, &it.problem]).collect();
+        let hint = mismatches.iter().find_map(|it| it.hint.clone());
+        Err(self.error(&problems, hint, first.name, &place))
+    }
+
+    /// The same with an error for each, for arguments that have places of their own.
+    pub fn check_each(
+        &self,
+        arguments: &Hash,
+        pending: &[&str],
+        place: impl Fn(&str) -> Option<Span>,
+    ) -> Result<()> {
+        let mismatches = self.mismatches(arguments, pending);
+        let names = || self.parameters().iter().map(|it| &it.name);
+        let strays = mismatches.iter().filter(|it| self.parameter(it.name).is_none());
+        let misspelt = Vec::from_iter(strays.filter_map(|it| closest(it.name, names())));
+        let errors = mismatches
+            .iter()
+            .filter(|it| {
+                arguments.contains_key(it.name) || !misspelt.iter().any(|name| name == it.name)
+            })
+            .map(|it| {
+                Err(self.error(&format!(" {}", it.problem), it.hint.clone(), it.name, &place))
             });
-        }
-        let Some(parameters) = &self.parameters else { return Ok(()) };
-        let show = format!("`volley {} show {}` lists its parameters", self.noun, self.name);
+        Mistakes::gather(std::iter::once(refuse_noop(arguments, pending, &place)).chain(errors))
+            .map(drop)
+    }
+
+    /// The error for an argument of which only the type is known, if no value of it but null
+    /// could do; and whether null could not either.
+    pub fn clash(&self, name: &str, given: &Declared, place: &Span) -> Option<(Error, bool)> {
+        let parameter = self.parameter(name).filter(|it| it.kind.excludes(given))?;
+        let problem = format!(" '{name}' must be {}, but this is {given}", parameter.kind);
+        let hint = Some("convert the value, or change one of the types".into());
+        let is_certain = parameter.required || !given.matches(&Value::Null);
+        Some((self.error(&problem, hint, name, &|_| Some(place.clone())), is_certain))
+    }
+
+    fn mismatches<'a>(&'a self, arguments: &'a Hash, pending: &[&'a str]) -> Vec<Mismatch<'a>> {
+        let Some(parameters) = &self.parameters else { return Vec::new() };
         let given = arguments.keys().map(String::as_str).chain(pending.iter().copied());
         let undeclared =
             given.filter(|name| !name.starts_with('_') && self.parameter(name).is_none());
         let undeclared = undeclared.map(|name| Mismatch {
             name,
             problem: format!("there is no parameter '{name}'"),
-            hint: Some(did_you_mean(name, parameters.iter().map(|it| &it.name), &show)),
+            hint: Some(did_you_mean(name, parameters.iter().map(|it| &it.name), self.guide())),
         });
         let known = parameters.iter().filter(|it| !pending.contains(&it.name.as_str()));
-        let wrong = known.filter_map(|it| it.mismatch(arguments.get(&it.name)));
-        let mismatches: Vec<Mismatch> = undeclared.chain(wrong).collect();
-        let Some(first) = mismatches.first() else { return Ok(()) };
+        undeclared.chain(known.filter_map(|it| it.mismatch(arguments.get(&it.name)))).collect()
+    }
 
-        let separator = if mismatches.len() == 1 { " " } else { "\n- " };
-        let problems: String = mismatches.iter().flat_map(|it| [separator, &it.problem]).collect();
+    fn guide(&self) -> String {
+        format!("`volley {} show {}` lists its parameters", self.noun, self.name)
+    }
+
+    fn error(
+        &self,
+        problems: &str,
+        hint: Option<String>,
+        name: &str,
+        place: &impl Fn(&str) -> Option<Span>,
+    ) -> Error {
         let declaration = || match self.source.name.ends_with(".pp") {
             true => Span::new(&self.source, 0..usize::MAX).narrow(&format!("plan {}", self.name)),
-            false => yaml::locate(&self.source, &["parameters", first.name, "type"]),
+            false => yaml::locate(&self.source, &["parameters", name, "type"]),
         };
-        let hint = mismatches.iter().find_map(|it| it.hint.as_ref()).unwrap_or(&show);
-        Err(Error::new(kind::PARAMETERS, format!("{} {}:{problems}", self.noun, self.name))
-            .at(&place(first.name).unwrap_or_else(declaration))
-            .hint(hint))
+        Error::new(kind::PARAMETERS, format!("{} {}:{problems}", self.noun, self.name))
+            .at(&place(name).unwrap_or_else(declaration))
+            .hint(hint.unwrap_or_else(|| self.guide()))
     }
+}
+
+/// Dropped like other such names, it would turn an intended dry run into a real one.
+fn refuse_noop(
+    arguments: &Hash,
+    pending: &[&str],
+    place: &impl Fn(&str) -> Option<Span>,
+) -> Result<()> {
+    if !arguments.contains_key("_noop") && !pending.contains(&"_noop") {
+        return Ok(());
+    }
+    let error = Error::new(kind::PARAMETERS, "'_noop' cannot be given as a parameter")
+        .hint("use --noop, or `noop: true` on a plan's step");
+    Err(place("_noop").iter().fold(error, Error::at))
 }
 
 impl Parameter {
@@ -143,6 +199,16 @@ impl Parameter {
         self.kind.matches(value)
             || self.kind.matches(&value.to_clear_json().into())
             || (self.kind.is_sensitive() && self.kind.matches(&value.clone().into_sensitive()))
+    }
+
+    /// The error, of that kind, if its type does not take its default.
+    pub fn wrong_default(&self, kind: &str) -> Option<Error> {
+        let value = self.default.as_ref().filter(|value| !self.accepts(value))?;
+        let hint = self.kind.advice(value).unwrap_or("change the default or the type".into());
+        Some(
+            Error::new(kind, format!("the default of '{}' is not {}", self.name, self.kind))
+                .hint(hint),
+        )
     }
 
     fn mismatch(&self, given: Option<&Value>) -> Option<Mismatch<'_>> {

@@ -5,8 +5,10 @@ mod load;
 mod node;
 mod read;
 mod scalar;
+mod shape;
 
 pub use load::{load, locate};
 pub use node::{Data, Entry, Map, Node, Style};
 pub use read::Fields;
 pub use scalar::is_plain_text;
+pub use shape::{ANY_MAP, IDENTIFIER, Key, Residue, SWITCH, Schema, Shape, TEXTS, key};

@@ -2,7 +2,7 @@
 //! A value of the wrong type is not quoted, since it may be a password.
 
 use super::{Data, Node};
-use crate::model::{Error, Json, Result, did_you_mean, kind};
+use crate::model::{Error, Json, Mistakes, Result, did_you_mean, kind};
 
 impl Node {
     /// The error for a node that is not what `what` needs.
@@ -126,6 +126,6 @@ impl<'a> Fields<'a> {
     }
 
     pub fn only(self, known: &[&str]) -> Result<Self> {
-        self.unknown_keys(known).into_iter().next().map_or(Ok(self), Err)
+        Mistakes::gather::<()>(self.unknown_keys(known).into_iter().map(Err)).map(|_| self)
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use wildmatch::WildMatch;
 
 use super::{Config, Settings, invalid, needs_native};
-use crate::model::{Result, Span, describe_io};
+use crate::model::{Error, Result, Span, describe_io, kind};
 
 /// Such a command may fetch a certificate, and wait for a login in a browser.
 const EXEC_TIME: Duration = Duration::from_secs(120);
@@ -93,7 +93,14 @@ impl Config {
         Ok(true)
     }
 
+    pub fn without_commands(self) -> Self {
+        Self { runs_no_commands: true, ..self }
+    }
+
     fn succeeds(&self, command: String, place: &Span, settings: &Settings) -> Result<bool> {
+        if self.runs_no_commands {
+            return Err(Error::new(kind::UNDETERMINED, "a check runs no `Match exec`"));
+        }
         let mut verdicts = self.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(verdict) = verdicts.get(&command) {
             return Ok(*verdict);

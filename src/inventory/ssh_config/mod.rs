@@ -30,6 +30,7 @@ pub struct Config {
     has_final_pass: bool,
     /// Whether each `Match exec` command succeeded. None is run twice.
     verdicts: Mutex<HashMap<String, bool>>,
+    runs_no_commands: bool,
 }
 
 struct Block {

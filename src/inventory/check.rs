@@ -1,0 +1,133 @@
+//! An inventory that is read only to find mistakes. Nothing is asked, and nothing is run.
+
+use std::collections::HashSet;
+
+use super::index::ALL;
+use super::plugins::{UNSET, is_reference};
+use super::select::{GLOB_CHARACTERS, near_name, pieces};
+use super::{Inputs, Inventory};
+use crate::model::{Error, Findings, Mistakes, Result, Transport, kind};
+use crate::yaml::{Data, Node};
+
+/// Options that no plan can see, and that are often asked for.
+const CREDENTIALS: [&str; 3] = ["password", "sudo-password", "private-key"];
+const MAX_DEPTH: usize = 100;
+
+/// Whether it has a reference that could lead to a question.
+pub fn may_ask(node: &Node) -> bool {
+    let could = |node: &Node| node.get("_plugin").is_some_and(|it| it.as_str() != Some("env_var"));
+    node.find(&could).is_some()
+}
+
+/// Whether it only says that a value cannot be had here and now.
+pub fn is_unavailable(error: &Error) -> bool {
+    [kind::UNDETERMINED, kind::FILE].contains(&error.kind.as_str())
+        || error.details.contains_key(UNSET)
+}
+
+impl Inventory {
+    /// Goes on past what cannot be read, and gives that too: unless it is empty, targets may be
+    /// missing. The host of `inputs` is to refuse its work as `UNDETERMINED`.
+    pub fn sketch(mut inputs: Inputs) -> Result<(Self, Mistakes)> {
+        inputs.document.iter_mut().for_each(drop_fetched_credentials);
+        let mut gaps = Some(Mistakes::default());
+        let inventory = Self::read(inputs, &mut gaps)?;
+        inventory.resolver.run_no_commands();
+        Ok((inventory, gaps.unwrap_or_default()))
+    }
+
+    /// Looks at every reference in the `documents`, and at every target.
+    pub fn inspect(&self, documents: &[&Node], findings: &mut Findings) {
+        let mut seen = HashSet::new();
+        for document in documents {
+            self.inspect_references(document, 0, &mut seen, findings);
+        }
+        let mut index = self.index();
+        let mut unsupported = HashSet::new();
+        for id in index.members(ALL) {
+            match self.resolver.target(&mut index, id) {
+                Ok(target) => {
+                    let Transport::Unsupported { name, what } = &target.transport else { continue };
+                    if unsupported.insert(name.clone()) {
+                        let msg =
+                            format!("{} needs {what}, which Volley does not support", target.name);
+                        let error = Error::new(kind::UNSUPPORTED, msg).hint(
+                            "leave such targets out of selections, or reach them by ssh or winrm",
+                        );
+                        let place = self.resolver.transport_place(&index, id);
+                        findings
+                            .doubt("unsupported_transport", place.iter().fold(error, Error::at));
+                    }
+                }
+                Err(error) => note(error, findings),
+            }
+        }
+    }
+
+    fn inspect_references(
+        &self,
+        node: &Node,
+        depth: usize,
+        seen: &mut HashSet<(String, usize)>,
+        findings: &mut Findings,
+    ) {
+        let inner = match &node.data {
+            _ if depth > MAX_DEPTH => return,
+            Data::Scalar { .. } => return,
+            Data::List(items) => Vec::from_iter(items),
+            Data::Map(map) => map.values().map(|entry| &entry.value).collect(),
+        };
+        inner.into_iter().for_each(|it| self.inspect_references(it, depth + 1, seen, findings));
+        if is_reference(node)
+            && seen.insert((node.span.source.name.clone(), node.span.range().start))
+        {
+            let references = &self.resolver.references;
+            match references.check_name(node).and_then(|()| references.resolve_top(node)) {
+                Ok(value) => self.inspect_references(&value, depth + 1, seen, findings),
+                Err(error) => note(error, findings),
+            }
+        }
+    }
+
+    /// The names in the expressions that look like slips, each with what was probably meant.
+    pub fn misspellings<'a>(&self, expressions: &'a [String]) -> Vec<(&'a str, String)> {
+        let index = self.index();
+        let is_new =
+            |name: &&str| !index.names.contains_key(*name) && !name.contains(GLOB_CHARACTERS);
+        let names = expressions.iter().flat_map(|it| pieces(it)).filter(is_new);
+        names.filter_map(|name| Some((name, near_name(&index, name)?))).collect()
+    }
+}
+
+/// For an error in reading a sketch, or one of its targets.
+pub fn note(error: Error, findings: &mut Findings) {
+    if !is_unavailable(&error) {
+        findings.errors.add_elsewhere(error);
+    } else if error.kind != kind::UNDETERMINED {
+        findings.doubt("unavailable_value", error);
+    }
+}
+
+/// So that the rest of a target can be known without its password.
+fn drop_fetched_credentials(node: &mut Node) {
+    let entries = match &mut node.data {
+        Data::List(items) => return items.iter_mut().for_each(drop_fetched_credentials),
+        Data::Map(entries) => entries,
+        Data::Scalar { .. } => return,
+    };
+    for (key, entry) in entries {
+        match (key.as_str(), &mut entry.value.data) {
+            ("groups" | "targets", _) => drop_fetched_credentials(&mut entry.value),
+            ("config", Data::Map(transports)) => {
+                for transport in transports.values_mut().filter(|it| !is_reference(&it.value)) {
+                    let Data::Map(options) = &mut transport.value.data else { continue };
+                    options.retain(|name, it| {
+                        !CREDENTIALS.contains(&name.as_str())
+                            || it.value.find(&is_reference).is_none()
+                    });
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The keys of groups, targets and references, and the inventory's JSON Schema.
+
+use serde_json::json;
+
+use super::options::{self, TRANSPORTS};
+use crate::model::{Json, JsonMap};
+use crate::yaml::Shape::{Any, Defined, Either, Integer, List, Pattern, Text, Word};
+use crate::yaml::{ANY_MAP, Key, SWITCH, Schema, Shape, key};
+
+const SIMPLE_NAME: Shape = Pattern("^[a-z0-9_][a-z0-9_-]*$");
+const REFERENCE: &str = "reference";
+
+pub const DATA: &[Key] = &[
+    key("config", Defined("config"), "The transport, and the options of each."),
+    key("vars", ANY_MAP, "Variables for plans and templates. Merged by top-level key."),
+    key("facts", ANY_MAP, "Merged at every level."),
+    key("features", List(&Text), "What implementations of tasks can require."),
+    key("plugin_hooks", ANY_MAP, "Bolt's. It is shown, and has no effect."),
+];
+pub const GROUP: &[Key] = &[
+    key("name", SIMPLE_NAME, "The group's name."),
+    key("groups", Defined("groups"), "The groups inside it."),
+    key("targets", Defined("targets"), "Names, aliases, URIs, or targets with their data."),
+    key("version", Either(&[Integer(2, 2), Word(&["2"])]), "Of the inventory's format."),
+];
+pub const TARGET: &[Key] = &[
+    key("name", Text, "By default, its uri."),
+    key("uri", Text, "[transport://][user[:password]@]host[:port]"),
+    key("alias", Either(&[SIMPLE_NAME, List(&SIMPLE_NAME)]), "Further names."),
+];
+
+pub const ANY_PLUGIN: &[Key] = &[
+    key("_plugin", Text, "The plugin's name.").required(),
+    key("_cache", Any, "Bolt's. It has no effect here."),
+];
+pub const PLUGINS: [(&str, &[Key]); 4] = [
+    (
+        "env_var",
+        &[
+            key("var", Text, "The variable's name.").required(),
+            key("default", Any, "For when it is not set."),
+            key("optional", SWITCH, "Whether it may be unset."),
+            key("json", SWITCH, "Whether it holds JSON."),
+        ],
+    ),
+    ("prompt", &[key("message", Text, "The question.").required()]),
+    (
+        "task",
+        &[
+            key("task", Text, "A task that prints {\"value\": ...}.").required(),
+            key("parameters", ANY_MAP, "Its parameters."),
+        ],
+    ),
+    ("yaml", &[key("filepath", Text, "From the project's folder.").required()]),
+];
+
+const SCHEMA: Schema = Schema { stand_in: Some(REFERENCE) };
+
+pub fn schema() -> Json {
+    let mut definitions = config_definitions();
+    let group = SCHEMA.object(&[GROUP, DATA].concat());
+    definitions["group"] = group.clone();
+    definitions["group"]["required"] = json!(["name"]);
+    definitions["target"] = SCHEMA.object(&[TARGET, DATA].concat());
+    definitions["target"]["anyOf"] = json!([{"required": ["name"]}, {"required": ["uri"]}]);
+    // Lists may nest, as those of plugins and aliases do.
+    definitions["groups"] = SCHEMA.of(List(&Either(&[Defined("group"), Defined("groups")])));
+    definitions["targets"] =
+        SCHEMA.of(List(&Either(&[Text, Defined("target"), Defined("targets")])));
+    definitions["all"] = group;
+    Schema::document("inventory.yaml", SCHEMA.of(Defined("all")), definitions)
+}
+
+/// That of `config`, and those that it refers to.
+pub fn config_definitions() -> Json {
+    let rule = |(name, keys): (&str, &[Key])| json!({"if": {"properties": {"_plugin": {"const": name}}}, "then": SCHEMA.object(&[keys, ANY_PLUGIN].concat())});
+    let mut definitions = JsonMap::from_iter([(
+        REFERENCE.to_owned(),
+        json!({
+            "type": "object",
+            "required": ["_plugin"],
+            "properties": {"_plugin": {"type": "string", "examples": PLUGINS.map(|(name, _)| name)}},
+            "allOf": PLUGINS.map(rule),
+        }),
+    )]);
+    let mut config =
+        vec![key("transport", Word(&TRANSPORTS), "How targets are reached; by default, ssh.")];
+    for name in TRANSPORTS {
+        let keys = options::keys(name);
+        let shape = if keys.is_empty() { ANY_MAP } else { Defined(name) };
+        config.push(key(name, shape, "The options of this transport."));
+        definitions.extend((!keys.is_empty()).then(|| (name.to_owned(), SCHEMA.object(&keys))));
+    }
+    definitions.insert("config".into(), SCHEMA.object(&config));
+    definitions.into()
+}

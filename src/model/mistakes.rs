@@ -1,0 +1,113 @@
+//! Gathers errors and warnings, so that a user can mend them all in one go.
+
+use indexmap::IndexMap;
+
+use super::{Error, Result, Warning};
+
+/// Of errors, and of warnings. Any more are dropped.
+pub const MAX_FINDINGS: usize = 500;
+
+/// Each is kept once, in the order of finding.
+#[derive(Default)]
+pub struct Mistakes(Vec<Error>);
+
+impl Mistakes {
+    pub fn add(&mut self, error: Error) {
+        for error in error.into_each() {
+            let is_same =
+                |known: &Error| known.msg == error.msg && position(known) == position(&error);
+            if self.0.len() < MAX_FINDINGS && !self.0.iter().any(is_same) {
+                self.0.push(error);
+            }
+        }
+    }
+
+    /// For an error that may be a known one in other words, as when each target has it.
+    pub fn add_elsewhere(&mut self, error: Error) {
+        let is_new = |error: &Error| {
+            error.place.is_none() || self.0.iter().all(|it| position(it) != position(error))
+        };
+        let new = Vec::from_iter(error.into_each().into_iter().filter(is_new));
+        self.extend(new);
+    }
+
+    pub fn take<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.add(error)).ok()
+    }
+
+    pub fn all(&self) -> &[Error] {
+        &self.0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Fails with the first, which carries the others.
+    pub fn finish(self) -> Result<()> {
+        let mut all = self.0.into_iter();
+        all.next().map_or(Ok(()), |first| Err(first.along_with(all)))
+    }
+
+    /// Like collecting into a `Result`, but it goes on after an error.
+    pub fn gather<T>(outcomes: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+        let mut mistakes = Self::default();
+        let values = Vec::from_iter(outcomes.into_iter().filter_map(|it| mistakes.take(it)));
+        mistakes.finish().map(|()| values)
+    }
+}
+
+impl Extend<Error> for Mistakes {
+    fn extend<I: IntoIterator<Item = Error>>(&mut self, errors: I) {
+        errors.into_iter().for_each(|error| self.add(error));
+    }
+}
+
+/// What a check comes to.
+#[derive(Default)]
+pub struct Findings {
+    pub errors: Mistakes,
+    /// By their text.
+    warnings: IndexMap<String, Warning>,
+}
+
+impl Findings {
+    pub fn warn(&mut self, warning: Warning) {
+        if self.warnings.len() < MAX_FINDINGS {
+            self.warnings.entry(warning.msg.clone()).or_insert(warning);
+        }
+    }
+
+    /// Warns of what would be an error if it were certain to matter.
+    pub fn doubt(&mut self, id: &'static str, error: Error) {
+        error.into_each().iter().for_each(|error| self.warn(Warning::from_error(id, error)));
+    }
+
+    pub fn join(&mut self, other: Self) {
+        self.errors.extend(other.errors.0);
+        other.warnings.into_values().for_each(|warning| self.warn(warning));
+    }
+
+    /// Without those about something that has proved to be an error.
+    pub fn warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings.values().filter(|warning| {
+            let mut errors = self.errors.0.iter();
+            !errors.any(|error| warning.cause.as_ref().is_some_and(|it| covers(error, it)))
+        })
+    }
+}
+
+/// The file and the offset in it, by which findings are sorted.
+pub fn position(error: &Error) -> Option<(&str, usize)> {
+    error.place.as_ref().map(|place| (place.source.name.as_str(), place.range().start))
+}
+
+/// An error in rendering a template has a whole line for its place.
+fn covers(error: &Error, doubt: &Error) -> bool {
+    match (&error.place, &doubt.place) {
+        (Some(ours), Some(theirs)) if ours.source.name == theirs.source.name => {
+            ours.range() == theirs.range() || ours.range() == theirs.line().range()
+        }
+        (ours, theirs) => ours.is_none() && theirs.is_none() && error.msg == doubt.msg,
+    }
+}

@@ -1,0 +1,132 @@
+//! Lists what a module holds, for checking.
+
+use std::path::Path;
+
+use super::{Location, Module};
+use crate::model::{Error, Findings, is_identifier, kind};
+
+const MAX_FOLDER_DEPTH: usize = 10;
+/// Of one folder tree, in which links may form loops.
+const MAX_ENTRIES: usize = 100_000;
+const JINJA_EXTENSIONS: [&str; 3] = ["j2", "jinja", "jinja2"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sort {
+    Task,
+    Plan,
+    Function,
+    Type,
+    Epp,
+    Jinja,
+    /// In `templates`, with an extension that does not say what it is.
+    OtherTemplate,
+}
+
+impl Sort {
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Task => "task",
+            Self::Plan => "plan",
+            Self::Function => "function",
+            Self::Type => "type",
+            Self::Epp | Self::Jinja | Self::OtherTemplate => "template",
+        }
+    }
+}
+
+/// One file. A task may have several.
+#[derive(Clone)]
+pub struct Item {
+    pub sort: Sort,
+    /// What a plan calls it.
+    pub name: String,
+    pub file: Location,
+    pub module: Module,
+}
+
+impl Module {
+    /// Warns of the files that look like content, and cannot be found by any name.
+    pub fn content(&self, findings: &mut Findings) -> Vec<Item> {
+        let mut items = Vec::new();
+        for folder in ["tasks", "plans", "functions", "types", "templates"] {
+            for path in files(&self.root.join(folder)) {
+                let file = self.root.join(&format!("{folder}/{path}"));
+                match self.identify(folder, &path, &file) {
+                    Ok(Some((sort, name))) => {
+                        items.push(Item { sort, name, file, module: self.clone() })
+                    }
+                    Ok(None) => {}
+                    Err(hint) => {
+                        let error = Error::new(kind::FILE, format!("{file} is never read"));
+                        findings.doubt("unread_file", error.hint(hint));
+                    }
+                }
+            }
+        }
+        items
+    }
+
+    fn identify(
+        &self,
+        folder: &str,
+        path: &str,
+        file: &Location,
+    ) -> Result<Option<(Sort, String)>, &'static str> {
+        let extension = Path::new(path).extension().and_then(|it| it.to_str()).unwrap_or_default();
+        let stem = path.strip_suffix(&format!(".{extension}")).unwrap_or(path);
+        let is_named = stem.split('/').all(is_identifier);
+        let has_twin = || self.root.join(&format!("plans/{stem}.pp")).is_file();
+        let template = |sort| Ok(Some((sort, format!("{}/{path}", self.name))));
+        let sort = match (folder, extension) {
+            ("templates", "epp") => return template(Sort::Epp),
+            ("templates", "erb") => return Ok(None),
+            ("templates", _) if JINJA_EXTENSIONS.contains(&extension) => {
+                return template(Sort::Jinja);
+            }
+            ("templates", _) => return template(Sort::OtherTemplate),
+            ("tasks", _) if path.contains('/') => return Ok(None),
+            ("tasks", "json") => Sort::Task,
+            ("tasks", _) if is_task_file(path, file) => Sort::Task,
+            ("plans", "yml") => return Err("rename it to end in .yaml"),
+            ("plans", "yaml") if has_twin() => {
+                return Err("the .pp file beside it has the same name, and wins");
+            }
+            ("plans", "yaml" | "pp") => Sort::Plan,
+            ("functions", "pp") => Sort::Function,
+            ("types", "pp") => Sort::Type,
+            _ => return Ok(None),
+        };
+        match is_named {
+            true => Ok(Some((sort, self.qualify(stem)))),
+            false => Err(
+                "its name may have only lower-case letters, digits and underscores, and starts with a letter",
+            ),
+        }
+    }
+}
+
+/// Whether a file of this name in a `tasks` folder is a task's executable or metadata.
+pub fn is_task_file(name: &str, file: &Location) -> bool {
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+    let ignored = ["md", "conf"].contains(&extension) || extension.ends_with('~');
+    is_identifier(stem) && !ignored && file.is_file()
+}
+
+/// Their paths from the folder, sorted, without hidden ones.
+fn files(folder: &Location) -> Vec<String> {
+    let (mut found, mut pending, mut room) = (Vec::new(), vec![String::new()], 0..MAX_ENTRIES);
+    while let Some(prefix) = pending.pop() {
+        for (name, _) in folder.join(&prefix).names().into_iter().zip(&mut room) {
+            let path = format!("{prefix}{name}");
+            if name.starts_with('.') {
+                continue;
+            } else if folder.join(&path).is_file() {
+                found.push(path);
+            } else if prefix.matches('/').count() < MAX_FOLDER_DEPTH {
+                pending.push(path + "/");
+            }
+        }
+    }
+    found.sort();
+    found
+}

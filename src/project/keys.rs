@@ -1,0 +1,76 @@
+//! The keys of bolt-project.yaml and bolt-defaults.yaml. They are Bolt's, and all are accepted.
+
+use crate::model::Json;
+use crate::yaml::Shape::{Any, Defined, Either, Fields, Integer, List, Map, Pattern, Text, Word};
+use crate::yaml::{ANY_MAP, IDENTIFIER, Key, SWITCH, Schema, Shape, TEXTS, key};
+
+const IDLE: &str = "Bolt's. It has no effect here.";
+/// For those whose absence changes what Bolt would have done, and so is warned of.
+pub const UNSUPPORTED: &str = "Bolt's. Volley does not have this feature.";
+
+const LEVEL: Key = key(
+    "level",
+    Word(&["trace", "debug", "info", "warn", "error", "fatal"]),
+    "error and fatal hide warnings.",
+);
+const LOG: Shape = Either(&[Fields(&[LEVEL, key("append", SWITCH, IDLE)]), Word(&["disable"])]);
+const MODULE: &[Key] = &[
+    key("name", Text, "OWNER/NAME on the Forge, or the name of a module from git."),
+    key("version_requirement", Text, "The releases that will do."),
+    key("git", Text, "The address of its repository."),
+    key("ref", Text, "A tag, a branch or a commit."),
+    key("resolve", SWITCH, "Whether its dependencies are installed too."),
+];
+const FUTURE: &[Key] = &[
+    key("script_interpreter", SWITCH, "Apply `interpreters` to scripts too."),
+    key("file_paths", SWITCH, IDLE),
+];
+
+pub const SHARED: &[Key] = &[
+    key("analytics", Any, IDLE),
+    key("color", SWITCH, "Use colour on a terminal."),
+    key("compile-concurrency", Any, IDLE),
+    key("concurrency", Integer(1, u32::MAX as u64), "How many targets are worked on at once."),
+    key("disable-warnings", TEXTS, "The ids of warnings to hide, or all."),
+    key("format", Word(&["human", "json", "rainbow"]), "The format of the output."),
+    key("log", Map(&LOG), "Only `console` is read."),
+    key("module-install", ANY_MAP, "Settings for `module install`."),
+    key("plugin-cache", Any, IDLE),
+    key("plugin-hooks", Any, UNSUPPORTED),
+    key("plugins", ANY_MAP, "Settings for module plugins, by name."),
+    key("puppetdb", Any, UNSUPPORTED),
+    key("puppetdb-instances", Any, UNSUPPORTED),
+    key("save-rerun", SWITCH, "Keep the record that --rerun reads."),
+    key("spinner", SWITCH, "Show the progress line."),
+    key("stream", SWITCH, "Show output as it is written."),
+];
+pub const PROJECT: &[Key] = &[
+    key(
+        "name",
+        Pattern(IDENTIFIER),
+        "Makes the project a module, with tasks and plans of its own.",
+    ),
+    key("modulepath", TEXTS, "Folders of modules; by default, modules."),
+    key("modules", List(&Either(&[Text, Fields(MODULE)])), "What `module install` installs."),
+    key("tasks", TEXTS, "Globs that limit what `task show` lists."),
+    key("plans", TEXTS, "Globs that limit what `plan show` lists."),
+    key("policies", Any, UNSUPPORTED),
+    key("apply-settings", Any, UNSUPPORTED),
+    key("future", Fields(FUTURE), "Behaviour that is off unless it is asked for."),
+    key("hiera-config", Text, "In place of hiera.yaml."),
+    key("rerunfile", Text, "In place of .rerun.json."),
+    key("trusted-external-command", Any, UNSUPPORTED),
+];
+pub const DEFAULTS: &[Key] =
+    &[key("inventory-config", Defined("config"), "What every inventory's `config` starts from.")];
+
+pub fn project_schema() -> Json {
+    let root = Schema::default().object(&[SHARED, PROJECT].concat());
+    Schema::document("bolt-project.yaml", root, Json::Object(Default::default()))
+}
+
+/// `definitions` are the inventory's.
+pub fn defaults_schema(definitions: Json) -> Json {
+    let root = Schema::default().object(&[SHARED, DEFAULTS].concat());
+    Schema::document("bolt-defaults.yaml", root, definitions)
+}

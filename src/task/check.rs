@@ -1,0 +1,34 @@
+//! All that can be told of a task without running it.
+
+use super::{load, metadata};
+use crate::model::{Error, Events, Findings, Mistakes, kind};
+use crate::project::{Location, Modules};
+use crate::yaml;
+
+/// `file` is its metadata, which need not exist.
+pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Findings) {
+    let source = file.source().ok();
+    for error in source.iter().flat_map(metadata::all_unknown_keys) {
+        findings.doubt(metadata::UNKNOWN_KEYS, error);
+    }
+    let task = match load(name, modules, &Events::discarded()) {
+        Ok(task) => task,
+        // Files without metadata may be there only for other tasks to use.
+        Err(error) if !file.is_file() => return findings.doubt("invalid_task", error),
+        Err(error) => return findings.errors.add(error),
+    };
+    let programs = task.implementations.iter().map(|it| it.program.as_ref().map_err(Error::clone));
+    if let Err(error) = Mistakes::gather(programs) {
+        match task.implementations.iter().any(|it| it.program.is_ok()) {
+            true => findings.doubt("invalid_task", error),
+            false => findings.errors.add(error),
+        }
+    }
+    for parameter in task.signature.parameters() {
+        if let (Some(source), Some(error)) = (&source, parameter.wrong_default(kind::INVALID_TASK))
+        {
+            let place = yaml::locate(source, &["parameters", &parameter.name, "default"]);
+            findings.doubt("invalid_task", error.at(&place));
+        }
+    }
+}
