@@ -81,7 +81,8 @@ impl Definitions {
         }
     }
 
-    fn constant(&self, expr: &Expr) -> Result<Value> {
+    /// The value of a literal, or of a collection or a type made of those.
+    pub fn constant(&self, expr: &Expr) -> Result<Value> {
         let all = |items: &[Expr]| {
             items.iter().map(|item| self.constant(item)).collect::<Result<Vec<_>>>()
         };

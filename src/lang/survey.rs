@@ -5,9 +5,12 @@ use std::mem::take;
 
 use super::definitions::Definitions;
 use super::eval::{Machine, Scope, is_member, outside_apply};
+use super::fault;
 use super::functions::{self, Usage};
-use super::syntax::{Call, Expr, Kind, Lambda, Operator};
-use crate::model::{Error, Result, Span, kind};
+use super::syntax::{Call, Expr, Kind, Lambda, Operator, Parameter};
+use super::types::Declared;
+use super::value::Value;
+use crate::model::{Error, Span, kind};
 
 /// These can reach the host, or see variables that they do not name.
 const IMPURE: [&str; 10] = [
@@ -36,9 +39,53 @@ pub fn is_pure(expr: &Expr) -> bool {
 
 pub enum Sighting<'a> {
     /// Of a function that is the host's, or is `epp`.
-    Call(&'a Call, &'a Span),
+    Call(&'a Call, &'a Span, &'a Variables),
     /// Something that fails if it is reached.
     Mistake(Error),
+    /// A function that cannot be had, or something that only `apply` could use.
+    Refusal(Error),
+}
+
+/// Those that may be set by some point, with their types where those are declared.
+#[derive(Default)]
+pub struct Variables {
+    known: Vec<(String, Option<Declared>)>,
+    /// Whether there may be any others, as in a template that declares none.
+    is_open: bool,
+}
+
+impl Variables {
+    pub fn named(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { known: names.into_iter().map(|name| (name.into(), None)).collect(), is_open: false }
+    }
+
+    pub fn any() -> Self {
+        Self { is_open: true, ..Self::default() }
+    }
+
+    /// The type of an expression, where its form or a declaration tells.
+    pub fn kind_of(&self, expr: &Expr) -> Option<Declared> {
+        match &expr.kind {
+            Kind::Variable(name) => self.known.iter().rfind(|(it, _)| it == name)?.1.clone(),
+            Kind::Text(_) => Declared::built_in("String"),
+            Kind::Array(_) => Declared::built_in("Array"),
+            Kind::Hash(_) => Declared::built_in("Hash"),
+            _ => None,
+        }
+    }
+
+    fn declare(&mut self, target: &Expr) {
+        match &target.kind {
+            Kind::Variable(name) => self.known.push((name.clone(), None)),
+            other => other.children().into_iter().for_each(|inner| self.declare(inner)),
+        }
+    }
+
+    fn read(&self, name: &str) -> Option<Error> {
+        let names = || self.known.iter().map(|(name, _)| name);
+        let is_known = self.is_open || Scope::is_given(name) || names().any(|it| it == name);
+        (!is_known).then(|| Scope::unknown(name, names().cloned()))
+    }
 }
 
 /// Goes through code, and the functions of modules that it calls.
@@ -46,10 +93,9 @@ pub struct Survey<'a> {
     definitions: &'a Definitions,
     hosted: &'a [Usage],
     /// With whether it will be reached, unless something fails first.
-    note: &'a mut dyn FnMut(Sighting, bool) -> Result<()>,
+    note: &'a mut dyn FnMut(Sighting, bool),
     seen: HashSet<String>,
-    /// The variables that may be set by this point.
-    variables: Vec<String>,
+    variables: Variables,
     pub is_certain: bool,
     /// Whether the plan or the function may have ended by this point.
     may_have_left: bool,
@@ -59,106 +105,147 @@ impl<'a> Survey<'a> {
     pub fn new(
         definitions: &'a Definitions,
         hosted: &'a [Usage],
-        variables: &[String],
-        note: &'a mut dyn FnMut(Sighting, bool) -> Result<()>,
+        variables: Variables,
+        note: &'a mut dyn FnMut(Sighting, bool),
     ) -> Self {
         Self {
             definitions,
             hosted,
             note,
             seen: HashSet::new(),
-            variables: variables.to_vec(),
+            variables,
             is_certain: true,
             may_have_left: false,
         }
     }
 
-    pub fn lambda(&mut self, lambda: &Lambda) -> Result<()> {
-        let outer = self.variables.len();
+    pub fn lambda(&mut self, lambda: &Lambda) {
+        let outer = self.variables.known.len();
         for parameter in &lambda.parameters {
-            parameter.kind.iter().try_for_each(|kind| self.expr(kind))?;
+            parameter.kind.iter().for_each(|kind| self.expr(kind));
             self.perhaps(|survey| {
-                parameter.default.iter().try_for_each(|default| survey.expr(default))
-            })?;
-            self.variables.push(parameter.name.clone());
+                let Some(default) = &parameter.default else { return };
+                survey.expr(default);
+                // An undef is a common way to make the caller give a value.
+                if !matches!(default.kind, Kind::Literal(Value::Undef)) {
+                    survey.mistake(survey.definitions.misfit(
+                        parameter,
+                        default,
+                        &survey.variables,
+                    ));
+                }
+            });
+            self.variables
+                .known
+                .push((parameter.name.clone(), self.definitions.kind_of(parameter)));
         }
-        self.block(&lambda.body)?;
-        self.variables.truncate(outer);
-        Ok(())
+        self.block(&lambda.body);
+        self.variables.known.truncate(outer);
     }
 
-    pub fn block(&mut self, statements: &[Expr]) -> Result<()> {
-        statements.iter().try_for_each(|statement| self.expr(statement))
+    pub fn block(&mut self, statements: &[Expr]) {
+        statements.iter().for_each(|statement| self.expr(statement));
     }
 
     /// What follows a part that may return is not certain either.
-    fn perhaps(&mut self, visit: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    fn perhaps(&mut self, visit: impl FnOnce(&mut Self)) {
         let before = std::mem::replace(&mut self.is_certain, false);
-        visit(self)?;
+        visit(self);
         self.is_certain = before && !self.may_have_left;
-        Ok(())
     }
 
-    fn expr(&mut self, expr: &Expr) -> Result<()> {
+    fn mistake(&mut self, error: Option<Error>) {
+        error.into_iter().for_each(|error| (self.note)(Sighting::Mistake(error), self.is_certain));
+    }
+
+    fn expr(&mut self, expr: &Expr) {
         let children = expr.kind.children();
         let sure = match &expr.kind {
-            Kind::Catalog(what) => return Err(outside_apply(what).at(&expr.span)),
+            Kind::Catalog(what) => {
+                return (self.note)(
+                    Sighting::Refusal(outside_apply(what).at(&expr.span)),
+                    self.is_certain,
+                );
+            }
             Kind::Assign(both) => {
-                self.expr(&both[1])?;
-                self.declare(&both[0]);
-                return Ok(());
+                self.expr(&both[1]);
+                return self.variables.declare(&both[0]);
             }
             Kind::If(..) | Kind::Case { .. } | Kind::Binary(Operator::And | Operator::Or, _) => 1,
             _ => children.len(),
         };
-        children[..sure].iter().try_for_each(|child| self.expr(child))?;
-        self.perhaps(|survey| children[sure..].iter().try_for_each(|child| survey.expr(child)))?;
+        children[..sure].iter().for_each(|child| self.expr(child));
+        self.perhaps(|survey| children[sure..].iter().for_each(|child| survey.expr(child)));
         let mistake = match &expr.kind {
-            Kind::Variable(name) => self.read(name),
+            Kind::Variable(name) => self.variables.read(name),
             Kind::TypeName(name) => self.definitions.named(name).err(),
             Kind::Regex(regexp) => regexp.compiled().err(),
-            Kind::Call(call) => {
-                return self.call(call, &expr.span).map_err(|error| error.at(&call.place));
-            }
+            Kind::Call(call) => return self.call(call, &expr.span),
             _ => None,
         };
-        mistake.map_or(Ok(()), |error| {
-            (self.note)(Sighting::Mistake(error.at(&expr.span)), self.is_certain)
-        })
+        self.mistake(mistake.map(|error| error.at(&expr.span)));
     }
 
-    fn declare(&mut self, target: &Expr) {
-        match &target.kind {
-            Kind::Variable(name) => self.variables.push(name.clone()),
-            other => other.children().into_iter().for_each(|inner| self.declare(inner)),
-        }
-    }
-
-    fn read(&self, name: &str) -> Option<Error> {
-        let is_known = Scope::is_given(name) || self.variables.iter().any(|it| it == name);
-        (!is_known).then(|| Scope::unknown(name, self.variables.iter().cloned()))
-    }
-
-    fn call(&mut self, call: &Call, span: &Span) -> Result<()> {
+    fn call(&mut self, call: &Call, span: &Span) {
         let name = &*call.name;
         if name == "epp" || Usage::find(self.hosted, name).is_some() {
-            (self.note)(Sighting::Call(call, span), self.is_certain)?;
-        } else if functions::find(name).is_none()
-            && !(call.is_method && is_member(name))
-            && self.seen.insert(name.to_owned())
-        {
-            let lambda = self.definitions.function(name, self.hosted).map_err(|error| {
-                match error.kind == kind::PARAMETERS && error.place.is_none() {
-                    true if call.is_method => Machine::suggest_member(error, name),
-                    _ => error,
-                }
-            })?;
-            let outer = (take(&mut self.variables), take(&mut self.may_have_left), self.is_certain);
-            self.lambda(&lambda)?;
-            (self.variables, self.may_have_left, self.is_certain) = outer;
+            (self.note)(Sighting::Call(call, span, &self.variables), self.is_certain);
+        } else if functions::find(name).is_none() && !(call.is_method && is_member(name)) {
+            self.module_function(call, span);
         }
         self.may_have_left |=
             name == "return" || (self.is_certain && ["fail", "fail_plan"].contains(&name));
-        self.perhaps(|survey| call.lambda.iter().try_for_each(|lambda| survey.lambda(lambda)))
+        self.perhaps(|survey| call.lambda.iter().for_each(|lambda| survey.lambda(lambda)));
+    }
+
+    fn module_function(&mut self, call: &Call, span: &Span) {
+        let lambda = match self.definitions.function(&call.name, self.hosted) {
+            Ok(lambda) => lambda,
+            Err(mut error) => {
+                if call.is_method && error.kind == kind::PARAMETERS && error.place.is_none() {
+                    error = Machine::suggest_member(error, &call.name);
+                }
+                return (self.note)(Sighting::Refusal(error.at(&call.place)), self.is_certain);
+            }
+        };
+        if !call.has_splat() {
+            let miscount = (!lambda.takes(call.arguments.len()))
+                .then(|| lambda.miscount(&call.name, call.arguments.len()));
+            self.mistake(miscount.map(|error| error.at(span)));
+            for (parameter, argument) in lambda.parameters.iter().zip(&call.arguments) {
+                self.mistake(self.definitions.misfit(parameter, argument, &self.variables));
+            }
+        }
+        if self.seen.insert(call.name.clone()) {
+            let outer = (take(&mut self.variables), take(&mut self.may_have_left), self.is_certain);
+            self.lambda(&lambda);
+            (self.variables, self.may_have_left, self.is_certain) = outer;
+        }
+    }
+}
+
+impl Definitions {
+    /// The error that giving this to a function's or a template's parameter is certain to be.
+    pub fn misfit(
+        &self,
+        parameter: &Parameter,
+        given: &Expr,
+        variables: &Variables,
+    ) -> Option<Error> {
+        let (wanted, written) = (self.kind_of(parameter)?, parameter.kind.as_ref()?);
+        let found = match self.constant(given) {
+            Ok(value) => (!wanted.takes(&value)).then(|| value.describe())?,
+            Err(_) => {
+                let kind = variables.kind_of(given).filter(|kind| wanted.excludes(kind))?;
+                (!kind.takes(&Value::Undef)).then(|| kind.to_string())?
+            }
+        };
+        let msg = format!("${} must be {wanted}, not {found}", parameter.name);
+        Some(fault(msg, format!("the type is declared at {}", written.span)).at(&given.span))
+    }
+
+    fn kind_of(&self, parameter: &Parameter) -> Option<Declared> {
+        let written = parameter.kind.as_ref().filter(|_| !parameter.takes_the_rest)?;
+        Some(Declared::new(self.declared(written).ok()?, written.span.text()))
     }
 }

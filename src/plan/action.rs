@@ -54,15 +54,17 @@ impl Runner {
             Work::Task { name, parameters, noop } => {
                 let task = self
                     .library
-                    .task(&name.text(scope)?, plan)
+                    .task(&name.text(scope)?, Some(plan))
                     .map_err(|error| error.at(&name.span))?;
                 let arguments = task.signature.bind(send(parameters)?, parameters.places(step))?;
                 Action::task(task, arguments, is_set(noop.as_ref(), scope)?)
             }
             Work::Template { source, parameters, names } => {
                 let reference = source.text(scope)?;
-                let document =
-                    self.library.template(&reference, plan).map_err(|it| it.at(&source.span))?;
+                let document = self
+                    .library
+                    .template(&reference, Some(plan))
+                    .map_err(|it| it.at(&source.span))?;
                 let (task, mut arguments) =
                     (self.library.built_in_task(FILE_TASK)?, send(parameters)?);
                 arguments.insert(CONTENT.into(), document.render(names, &scope.jinja)?);

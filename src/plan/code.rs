@@ -53,6 +53,12 @@ impl Code {
         Ok(Some(code))
     }
 
+    /// Its name, if the code is one variable and nothing else.
+    pub fn as_variable(&self) -> Option<&str> {
+        let [only] = &self.statements[..] else { return None };
+        only.as_variable()
+    }
+
     fn wanted(&self) -> impl Iterator<Item = &str> {
         self.statements
             .iter()

@@ -39,7 +39,16 @@ impl Library {
         caller.map_or_else(|| self.modules.clone(), |plan| self.modules.seen_from(&plan.module))
     }
 
+    pub(super) fn definitions(&self, caller: Option<&Plan>) -> &Definitions {
+        &self.definitions[usize::from(is_built_in(caller))]
+    }
+
     pub fn plan(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Plan>> {
+        self.draft(name, caller).and_then(|plan| plan.require_describable().map(|()| plan))
+    }
+
+    /// As much of the plan as can be read.
+    pub fn draft(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Plan>> {
         cached(&self.plans, name, is_built_in(caller), || {
             load(name, &self.modules(caller), |module| {
                 self.definitions[usize::from(module.is_built_in())].clone()
@@ -47,9 +56,9 @@ impl Library {
         })
     }
 
-    pub(super) fn task(&self, name: &str, caller: &Plan) -> Result<Arc<Task>> {
-        cached(&self.tasks, name, is_built_in(Some(caller)), || {
-            task::load(name, &self.modules(Some(caller)), &self.events)
+    pub(super) fn task(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Task>> {
+        cached(&self.tasks, name, is_built_in(caller), || {
+            task::load(name, &self.modules(caller), &self.events)
         })
     }
 
@@ -57,9 +66,9 @@ impl Library {
         cached(&self.tasks, name, true, || task::load(name, &Modules::default(), &self.events))
     }
 
-    pub(super) fn template(&self, reference: &str, caller: &Plan) -> Result<Arc<Document>> {
-        cached(&self.templates, reference, is_built_in(Some(caller)), || {
-            let modules = self.modules(Some(caller));
+    pub(super) fn template(&self, reference: &str, caller: Option<&Plan>) -> Result<Arc<Document>> {
+        cached(&self.templates, reference, is_built_in(caller), || {
+            let modules = self.modules(caller);
             Document::load(reference, |reference| modules.find_template(reference)?.source())
         })
     }
@@ -113,7 +122,9 @@ fn unknown(name: &str, modules: &Modules) -> Error {
 /// The name and description of every plan that loads and is not private, sorted.
 pub fn list(modules: &Modules, events: &Events) -> Vec<(String, Option<String>)> {
     let definitions = Arc::new(Definitions::new(modules.clone()));
-    let describe = |name: String| match load(&name, modules, |_| definitions.clone()) {
+    let describe = |name: String| match load(&name, modules, |_| definitions.clone())
+        .and_then(|it| it.require_describable().map(|()| it))
+    {
         Ok(plan) => (!plan.private).then_some((name, plan.description)),
         Err(error) => {
             events.warn(Warning::from_error("invalid_plan", &error));

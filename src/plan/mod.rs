@@ -9,6 +9,7 @@ mod expr;
 mod frame;
 mod hiera;
 mod jinja;
+mod keys;
 mod library;
 mod names;
 mod pace;
@@ -20,8 +21,10 @@ mod scope;
 mod step;
 mod work;
 
+pub use check::{Outlook, Stage};
 pub use frame::Failure;
 pub use hiera::Hiera;
+pub use keys::schema;
 pub use library::{Library, list};
 pub use run::Runner;
 
@@ -47,8 +50,11 @@ pub struct Plan {
     misread: Vec<Error>,
     definitions: Arc<Definitions>,
     pub signature: Signature,
-    /// An error for a plan that can be described but not run.
-    body: Result<Body>,
+    /// With `flaws` it has gaps, and can only be checked.
+    body: Body,
+    flaws: Result<()>,
+    /// Whether its flaws leave what it says of itself whole.
+    is_describable: bool,
 }
 
 enum Body {
@@ -66,15 +72,19 @@ impl Plan {
     }
 
     pub fn require_runnable(&self) -> Result<()> {
-        self.body().map(drop)
+        self.flaws.clone()
+    }
+
+    fn require_describable(&self) -> Result<()> {
+        if self.is_describable { Ok(()) } else { self.require_runnable() }
     }
 
     fn body(&self) -> Result<&Body> {
-        self.body.as_ref().map_err(Error::clone)
+        self.require_runnable().map(|()| &self.body)
     }
 
     /// Every parameter, with null for those that were left out.
-    fn variables(&self, mut arguments: Hash) -> Hash {
+    pub fn variables(&self, mut arguments: Hash) -> Hash {
         for parameter in self.signature.parameters() {
             arguments.entry(parameter.name.clone()).or_insert(Value::Null);
         }
@@ -84,6 +94,13 @@ impl Plan {
     /// The parameter that receives `--targets`, or a `plan` step's `targets`.
     pub fn targets_parameter(&self) -> Option<&'static str> {
         ["nodes", "targets"].into_iter().find(|name| self.signature.parameter(name).is_some())
+    }
+
+    /// Whether the argument names targets, one of which may have a password in its URI.
+    pub fn has_login(&self, name: &str, value: &Value) -> bool {
+        let is_targets = Some(name) == self.targets_parameter()
+            || self.signature.parameter(name).is_some_and(|it| it.kind.is_target_spec());
+        is_targets && matches!(value, Value::String(text) if text.contains('@'))
     }
 
     fn require_targets_parameter(&self) -> Result<&'static str> {

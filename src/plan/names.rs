@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::code::Code;
 use crate::lang::Definitions;
-use crate::model::Error;
+use crate::model::{Error, Mistakes, Result};
+use crate::yaml::{Key, Node};
 
 #[derive(Clone)]
 pub struct Names {
@@ -18,11 +19,32 @@ pub struct Names {
     pub code: Rc<RefCell<Vec<Arc<Code>>>>,
     /// The numbers such as `1.10` that Bolt's syntax reads as Bolt does.
     pub misread: Rc<RefCell<Vec<Error>>>,
+    pub mistakes: Rc<RefCell<Mistakes>>,
 }
 
 impl Names {
     pub fn with(&self, variable: &str) -> Self {
         Self { variables: [&self.variables[..], &[variable.into()]].concat(), ..self.clone() }
+    }
+
+    pub fn note(&self, error: Error) {
+        self.mistakes.borrow_mut().add(error);
+    }
+
+    pub fn take<T>(&self, outcome: Result<T>) -> Option<T> {
+        self.mistakes.borrow_mut().take(outcome)
+    }
+
+    /// Notes the unknown keys of a map.
+    pub fn mend(&self, node: &Node, what: &str, keys: &[Key]) -> Result<Node> {
+        node.mended(what, keys, &mut self.mistakes.borrow_mut())
+    }
+
+    pub fn note_misreading(&self, number: &Node) {
+        match self.puppet {
+            Some(_) => self.misread.borrow_mut().push(number.misreading()),
+            None => self.note(number.misreading()),
+        }
     }
 
     /// Also gives the code that `read` came upon.

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::expr::{Expr, Position};
 use super::jinja::Purpose;
+use super::keys;
 use super::names::Names;
 use super::parse::invalid;
 use super::scope::Scope;
 use crate::dispatch::{Pause, Ramp, Share, Wait};
-use crate::model::{Error, Result, Value, json_text, kind};
-use crate::yaml::Node;
+use crate::model::{Error, Mistakes, Result, Value, json_text, kind};
+use crate::yaml::{Entry, Node};
 
 const YEAR: f64 = 365.0 * 86_400.0;
 
@@ -31,17 +32,15 @@ struct Key(&'static str, Option<Expr>);
 
 impl Key {
     /// An empty one is refused, lest a rollout take all its targets at once.
-    fn parse(map: &Node, name: &'static str, names: &Names) -> Result<Self> {
-        match map.as_map().and_then(|map| map.get(name)) {
-            Some(entry) if entry.value.is_null() => {
-                Err(invalid(format!("'{name}' is empty"), &entry.key)
-                    .hint("give it a value, or leave it out"))
+    fn parse(map: &Node, name: &'static str, names: &Names) -> Self {
+        let parse = |entry: &Entry| match entry.value.is_null() {
+            true => {
+                let error = invalid(format!("'{name}' is empty"), &entry.key);
+                Expr::invalid(error.hint("give it a value, or leave it out"), &entry.key, names)
             }
-            entry => Ok(Self(
-                name,
-                entry.map(|it| Expr::parse(&it.value, names, Position::Text)).transpose()?,
-            )),
-        }
+            false => Expr::parse(&entry.value, names, Position::Text),
+        };
+        Self(name, map.as_map().and_then(|map| map.get(name)).map(parse))
     }
 
     fn read<T>(
@@ -71,27 +70,27 @@ impl Key {
 }
 
 impl Limits {
-    pub fn parse(step: &Node, names: &Names) -> Result<Self> {
-        let wait = step.as_map().and_then(|map| map.get("wait")).map(|entry| {
+    pub fn parse(step: &Node, names: &Names) -> Self {
+        let wait = step.as_map().and_then(|map| map.get("wait")).and_then(|entry| {
             let usage = |error: Error| error.hint("write `wait: {timeout: 60, interval: 2}`");
-            entry.value.fields("'wait'").map_err(usage)?.only(&["timeout", "interval"])?;
-            let key = |name| Key::parse(&entry.value, name, names);
-            Ok::<_, Error>([key("timeout")?, key("interval")?])
+            let wait =
+                names.take(names.mend(&entry.value, "'wait'", keys::WAITING).map_err(usage))?;
+            Some(["timeout", "interval"].map(|name| Key::parse(&wait, name, names)))
         });
         let key = |name| Key::parse(step, name, names);
-        Ok(Self {
-            timeout: key("timeout")?,
-            concurrency: key("concurrency")?,
-            wait: wait.transpose()?,
-        })
+        Self { timeout: key("timeout"), concurrency: key("concurrency"), wait }
     }
 
     /// Looks at those whose values are known.
     pub fn check(&self, scope: &Scope) -> Result<()> {
-        self.timeout.check(scope, positive_seconds)?;
-        self.concurrency.check(scope, concurrency)?;
-        let Some([timeout, interval]) = &self.wait else { return Ok(()) };
-        timeout.check(scope, seconds).and(interval.check(scope, positive_seconds))
+        let own = [
+            self.timeout.check(scope, positive_seconds),
+            self.concurrency.check(scope, concurrency),
+        ];
+        let wait = self.wait.iter().flat_map(|[timeout, interval]| {
+            [timeout.check(scope, seconds), interval.check(scope, positive_seconds)]
+        });
+        Mistakes::gather(own.into_iter().chain(wait)).map(drop)
     }
 
     pub fn timeout(&self, scope: &Scope) -> Result<Option<Duration>> {
@@ -112,16 +111,19 @@ impl Limits {
 }
 
 impl RampForm {
-    pub fn parse(rollout: &Node, names: &Names) -> Result<Self> {
+    pub fn parse(rollout: &Node, names: &Names) -> Self {
         let key = |name| Key::parse(rollout, name, names);
-        Ok(Self { batch: key("batch")?, max_failures: key("max_failures")?, pause: key("pause")? })
+        Self { batch: key("batch"), max_failures: key("max_failures"), pause: key("pause") }
     }
 
     /// Looks at those whose values are known.
     pub fn check(&self, scope: &Scope) -> Result<()> {
-        self.batch.check(scope, sizes)?;
-        self.max_failures.check(scope, budget)?;
-        self.pause.check(scope, pause)
+        let all = [
+            self.batch.check(scope, sizes),
+            self.max_failures.check(scope, budget),
+            self.pause.check(scope, pause),
+        ];
+        Mistakes::gather(all).map(drop)
     }
 
     pub fn evaluate(&self, scope: &Scope) -> Result<Ramp> {

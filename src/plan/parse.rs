@@ -1,19 +1,16 @@
-//! Reads a YAML plan's top level.
+//! Reads a YAML plan's top level. What is wrong is noted and left out, so that the rest can be checked.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::expr::{Expr, Position};
 use super::names::Names;
-use super::{Body, Plan, step};
+use super::{Body, Plan, keys, step};
 use crate::lang::{Declared, Definitions};
 use crate::model::{Error, Result, Source, Span, Value, is_identifier, kind};
 use crate::project::Module;
 use crate::task::{Parameter, Signature};
-use crate::yaml::{self, Fields, Node};
-
-const KEYS: &[&str] =
-    &["syntax", "description", "parameters", "steps", "return", "private", "version"];
+use crate::yaml::{self, Entry, Node};
 
 pub fn plan(
     name: String,
@@ -21,113 +18,104 @@ pub fn plan(
     definitions: Arc<Definitions>,
     module: Module,
 ) -> Result<Plan> {
-    let read = || {
-        let document = yaml::load(source)?;
-        let fields = document.fields("a plan")?.only(KEYS)?;
-        let steps = fields.required("steps")?.list("'steps'")?;
-        let is_jinja = match fields.get("syntax") {
-            Some(syntax) if syntax.as_str() != Some("jinja") => {
-                return Err(invalid("the only 'syntax' is jinja", &syntax.span)
-                    .hint("write `syntax: jinja`, or leave it out for Bolt's"));
-            }
-            syntax => syntax.is_some(),
-        };
-        let parameters = parameters(fields.get("parameters"), &definitions, is_jinja)?;
-        let variables = parameters.iter().map(|parameter| parameter.name.clone()).collect();
-        let names = Names {
-            variables,
-            puppet: (!is_jinja).then(|| definitions.clone()),
-            code: Rc::default(),
-            misread: Rc::default(),
-        };
-        let misread = names.misread.clone();
-        let body = match body(fields, steps, names) {
-            Err(error) if error.kind != kind::UNSUPPORTED => return Err(error),
-            body => body,
-        };
-        let description = fields.text("description")?.map(str::to_owned);
-        Ok(Plan {
-            signature: Signature::new("plan", &name, source, Some(parameters)),
-            summary: None,
-            docstring: description.clone(),
-            description,
-            is_jinja,
-            misread: misread.take(),
-            definitions: definitions.clone(),
-            private: fields.boolean("private")?.unwrap_or(false),
-            name: name.clone(),
-            module,
-            body,
-        })
+    let mut names = Names {
+        variables: Vec::new(),
+        puppet: None,
+        code: Rc::default(),
+        misread: Rc::default(),
+        mistakes: Rc::default(),
     };
-    read().map_err(|error: Error| match error.kind.as_str() {
-        kind::VALIDATION | kind::PARSE => error.with_kind(kind::INVALID_PLAN),
-        _ => error,
+    let document = yaml::load(source)
+        .and_then(|it| names.mend(&it, "a plan", keys::PLAN))
+        .map_err(as_invalid)?;
+    let fields = document.fields("a plan")?;
+    let nodes = names.take(fields.required("steps").and_then(|steps| steps.list("'steps'")));
+    if let Some(syntax) = fields.get("syntax").filter(|syntax| syntax.as_str() != Some("jinja")) {
+        names.note(
+            invalid("the only 'syntax' is jinja", &syntax.span)
+                .hint("write `syntax: jinja`, or leave it out for Bolt's"),
+        );
+    }
+    let is_jinja = fields.get("syntax").is_some();
+    names.puppet = (!is_jinja).then(|| definitions.clone());
+
+    let declared =
+        fields.get("parameters").filter(|all| names.take(all.fields("'parameters'")).is_some());
+    let entries = declared.into_iter().flat_map(Node::entries);
+    let parameters =
+        Vec::from_iter(entries.map(|(name, entry)| parameter(name, entry, &definitions, &names)));
+    names.variables = parameters.iter().map(|parameter| parameter.name.clone()).collect();
+    let steps = step::parse_all(nodes.unwrap_or_default(), &mut names, false);
+    let result = fields.get("return").map(|node| Expr::parse(node, &names, Position::Data));
+
+    let description = names.take(fields.text("description")).flatten().map(str::to_owned);
+    let private = names.take(fields.boolean("private")).flatten().unwrap_or(false);
+    let flaws = names.mistakes.take().finish().map_err(as_invalid);
+    Ok(Plan {
+        signature: Signature::new("plan", &name, source, Some(parameters)),
+        summary: None,
+        docstring: description.clone(),
+        description,
+        is_jinja,
+        misread: names.misread.take(),
+        definitions,
+        private,
+        name,
+        module,
+        body: Body::Steps { steps, result, code: names.code.take() },
+        is_describable: flaws.as_ref().err().is_none_or(|error| error.kind == kind::UNSUPPORTED),
+        flaws,
     })
 }
 
-fn parameters(
-    declared: Option<&Node>,
-    types: &Definitions,
-    is_jinja: bool,
-) -> Result<Vec<Parameter>> {
-    let Some(declared) = declared else { return Ok(Vec::new()) };
-    declared.fields("'parameters'")?;
-    let mut parameters = Vec::new();
-    for (name, entry) in declared.entries() {
-        if !is_identifier(name) {
-            return Err(invalid(format!("'{name}' is not a parameter name"), &entry.key)
-                .hint("use lower-case letters, digits and underscores, starting with a letter"));
-        }
-        let what = format!("the parameter '{name}'");
-        let fields =
-            entry.value.fields(&what).map_err(|error| error.hint("write `{type: String}`"))?;
-        let fields = fields.only(&["type", "default", "description"])?;
-        let written = fields
-            .get("type")
-            .map(|node| types.declare(node.text("'type'")?, || node.span.clone()));
-        let written = written.transpose()?;
-        let default = fields.get("default");
-
-        // Without a type or a default, nothing says that the plan can do without it.
-        let optional = written.as_ref().is_some_and(|kind| kind.matches(&Value::Null));
-        let kind = written.unwrap_or_else(Declared::any);
-        let parameter = Parameter {
-            name: name.clone(),
-            description: fields.text("description")?.map(str::to_owned),
-            default: default.map(|default| default.to_json().into()),
-            required: default.is_none() && !optional,
-            default_code: None,
-            sensitive: if is_jinja { kind.is_sensitive() } else { kind.is_only_sensitive() },
-            kind,
-        };
-        if let (Some(node), Some(value)) = (default, &parameter.default)
-            && !parameter.accepts(value)
-        {
-            let hint =
-                parameter.kind.advice(value).unwrap_or("change the default or the type".into());
-            return Err(invalid(
-                format!("the default of '{name}' is not {}", parameter.kind),
-                &node.span,
-            )
-            .hint(hint));
-        }
-        parameters.push(parameter);
+fn parameter(name: &str, entry: &Entry, types: &Definitions, names: &Names) -> Parameter {
+    if !is_identifier(name) {
+        names.note(
+            invalid(format!("'{name}' is not a parameter name"), &entry.key)
+                .hint("use lower-case letters, digits and underscores, starting with a letter"),
+        );
     }
-    Ok(parameters)
+    let node = names.mend(&entry.value, &format!("the parameter '{name}'"), keys::PARAMETER);
+    let node = names.take(node.map_err(|error| error.hint("write `{type: String}`")));
+    let get = |key| node.as_ref()?.get(key);
+    let written = get("type").map(|node| {
+        let declared =
+            node.text("'type'").and_then(|text| types.declare(text, || node.span.clone()));
+        names.take(declared).unwrap_or_else(Declared::any)
+    });
+    let default = get("default");
+
+    // Without a type or a default, nothing says that the plan can do without it.
+    let optional = written.as_ref().is_some_and(|kind| kind.matches(&Value::Null));
+    let kind = written.unwrap_or_else(Declared::any);
+    let parameter = Parameter {
+        name: name.to_owned(),
+        description: get("description")
+            .and_then(|it| names.take(it.text("'description'")))
+            .map(str::to_owned),
+        default: default.map(|default| default.to_json().into()),
+        required: default.is_none() && !optional,
+        default_code: None,
+        sensitive: if names.puppet.is_none() {
+            kind.is_sensitive()
+        } else {
+            kind.is_only_sensitive()
+        },
+        kind,
+    };
+    if let (Some(node), Some(error)) = (default, parameter.wrong_default(kind::INVALID_PLAN)) {
+        names.note(error.at(&node.span));
+    } else if let Some(number) = default.and_then(|it| it.find(&Node::is_misread_number)) {
+        names.note_misreading(number);
+    }
+    parameter
 }
 
-fn body(fields: Fields, nodes: &[Node], mut names: Names) -> Result<Body> {
-    let declarations = fields.get("parameters");
-    if let Some(default) = declarations.and_then(|all| all.find(&Node::is_misread_number)) {
-        if names.puppet.is_none() {
-            return Err(default.misreading());
-        }
-        names.misread.borrow_mut().push(default.misreading());
-    }
-    let steps = step::parse_all(nodes, &mut names, false)?;
-    let result = fields.get("return").map(|node| Expr::parse(node, &names, Position::Data));
-    Ok(Body::Steps { steps, result: result.transpose()?, code: names.code.take() })
+fn as_invalid(error: Error) -> Error {
+    error.map_each(|error| match error.kind.as_str() {
+        kind::VALIDATION | kind::PARSE => error.with_kind(kind::INVALID_PLAN),
+        _ => error,
+    })
 }
 
 pub fn invalid(msg: impl Into<String>, place: &Span) -> Error {

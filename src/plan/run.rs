@@ -10,7 +10,7 @@ use super::frame::{Context, Done, Failure, Frame};
 use super::jinja::Purpose;
 use super::scope::Scope;
 use super::step::{Step, StepKind, numbered};
-use super::{Body, Hiera, Library, Plan, check, puppet};
+use super::{Body, Hiera, Library, Plan, puppet};
 use crate::dispatch::{Dispatcher, Lane};
 use crate::inventory::Inventory;
 use crate::model::{
@@ -19,7 +19,7 @@ use crate::model::{
 use crate::project::Project;
 
 pub struct Runner {
-    pub library: Library,
+    pub library: Arc<Library>,
     pub inventory: Arc<Inventory>,
     pub project: Arc<Project>,
     pub workstation: Arc<Workstation>,
@@ -34,11 +34,6 @@ pub(super) struct Run<'a> {
 }
 
 impl Runner {
-    /// `arguments` have been bound to the plan's signature.
-    pub fn check(&self, plan: &Plan, arguments: &Hash) -> Result<()> {
-        check::check(self, plan, &plan.variables(arguments.clone()))
-    }
-
     pub async fn run(
         &self,
         plan: &Plan,

@@ -4,34 +4,14 @@ use std::sync::Arc;
 
 use super::code::Code;
 use super::expr::{Entries, Expr, Position};
+use super::keys::{self, ACTIONS, Action};
 use super::names::Names;
 use super::pace::{Limits, RampForm};
 use super::parse::invalid;
 use super::scope::TARGET;
 use super::work::Work;
 use crate::model::{Error, Result, Span, is_identifier, kind};
-use crate::yaml::{Fields, Node};
-
-const COMMON_KEYS: [&str; 4] = ["name", "description", "targets", "when"];
-const ACTING_KEYS: [&str; 4] = ["catch_errors", "run_as", "timeout", "concurrency"];
-const ROLLOUT_KEYS: [&str; 5] = ["steps", "rollback", "batch", "max_failures", "pause"];
-
-/// Each action that can reach a target, with the further keys that it takes.
-const ACTING: &[(&str, &[&str])] = &[
-    ("command", &["env_vars", "wait"]),
-    ("script", &["arguments", "pwsh_params", "env_vars", "wait"]),
-    ("task", &["parameters", "noop", "wait"]),
-    ("upload", &["destination", "wait"]),
-    ("download", &["destination", "wait"]),
-    (
-        "template",
-        &["destination", "mode", "owner", "group", "validate", "backup", "show_diff", "wait"],
-    ),
-    ("reconnect", &["wait"]),
-    ("plan", &["parameters"]),
-    ("rollout", &[]),
-];
-const LOCAL: [&str; 4] = ["eval", "message", "verbose", "fail"];
+use crate::yaml::Node;
 
 /// Words that Jinja would not read as a variable.
 const RESERVED: [&str; 11] =
@@ -82,12 +62,11 @@ pub struct Rollout {
 }
 
 /// `names` are the variables that exist by this point of the plan, and gain those of the steps.
-pub fn parse_all(nodes: &[Node], names: &mut Names, in_rollout: bool) -> Result<Vec<Step>> {
+pub fn parse_all(nodes: &[Node], names: &mut Names, in_rollout: bool) -> Vec<Step> {
     let parse = |node| {
         let (step, code) = names.collecting(|| Step::parse(node, names, in_rollout));
-        let step = Step { code, ..step? };
         names.variables.extend(step.name.clone());
-        Ok(step)
+        Step { code, ..step }
     };
     nodes.iter().map(parse).collect()
 }
@@ -102,65 +81,34 @@ pub fn numbered<'a>(steps: &'a [Step], prefix: &str) -> impl Iterator<Item = (&'
 }
 
 impl Step {
-    fn parse(node: &Node, names: &Names, in_rollout: bool) -> Result<Self> {
-        let (action, own_keys) = action(node)?;
-        let what = format!("a step with '{action}'");
-        let fields =
-            node.fields(&what)?.only(&[&[action], &own_keys[..], &COMMON_KEYS].concat())?;
-        let key = node.as_map().and_then(|map| map.get(action));
+    fn parse(written: &Node, names: &Names, in_rollout: bool) -> Self {
+        let found = action(written, names);
+        let node = found.as_ref().map_or(written, |(_, mended)| mended);
+        let entry = |key| node.as_map()?.get(key);
+        let key = found.as_ref().ok().and_then(|(action, _)| entry(*action));
         let span = key.map_or(&node.span, |entry| &entry.key).clone();
-        let optional =
-            |key, position| fields.get(key).map(|it| Expr::parse(it, names, position)).transpose();
-        let required = |position| Expr::parse(fields.required(action)?, names, position);
-        let targets = || {
-            if names.puppet.is_none() {
-                refuse_puppet_variable(fields.required("targets")?)?;
-            }
-            Expr::parse(fields.required("targets")?, names, Position::Text)
+        let optional = |key| node.get(key).map(|it| Expr::parse(it, names, Position::Text));
+        let kind = match &found {
+            Ok((action, _)) => StepKind::parse(action, node, &span, names, in_rollout),
+            Err(error) => StepKind::Eval(Expr::invalid(error.clone(), &span, names)),
         };
-        // An empty `targets` was meant to name a delegate, and so does not count as left out.
-        let has_targets = node.as_map().is_some_and(|map| map.get("targets").is_some());
-        let kind = match action {
-            "plan" => StepKind::Plan {
-                name: Expr::parse_text(&fields, action, names)?,
-                parameters: Entries::parse(
-                    fields.get("parameters"),
-                    "parameters",
-                    names,
-                    Position::Data,
-                )?,
-                targets: optional("targets", Position::Text)?,
-            },
-            "rollout" if in_rollout => return Err(nested_rollout().at(&span)),
-            "rollout" => StepKind::Rollout(Box::new(rollout(&fields, targets()?, names)?)),
-            "eval" => StepKind::Eval(required(Position::Data)?),
-            "fail" => StepKind::Fail(Expr::parse_text(&fields, action, names)?),
-            "message" | "verbose" => {
-                let is_text = fields.required(action)?.scalar().is_some();
-                let value = required(if is_text { Position::Text } else { Position::Data })?;
-                StepKind::Message { value, verbose: action == "verbose" }
-            }
-            _ => StepKind::OnTargets {
-                work: Work::parse(action, node, names)?,
-                targets: (has_targets || !in_rollout).then(targets).transpose()?,
-            },
-        };
-        let catch_errors = fields.get("catch_errors");
-        let (when, when_code) = names.collecting(|| condition(node, names));
-        Ok(Self {
-            name: fields.get("name").map(|node| name(node, names)).transpose()?,
-            description: optional("description", Position::Text)?,
-            when: when?,
+        // An empty `when` is refused like any other that is not a condition, lest the step run unguarded.
+        let (when, when_code) =
+            names.collecting(|| entry("when").map(|it| Expr::parse_flag(&it.value, "when", names)));
+        Self {
+            name: node.get("name").and_then(|node| name(node, names)),
+            description: optional("description"),
+            when,
             when_code,
             code: Vec::new(),
-            catch_errors: catch_errors
-                .map(|it| Expr::parse_flag(it, "catch_errors", names))
-                .transpose()?,
-            run_as: optional("run_as", Position::Text)?,
-            limits: Limits::parse(node, names)?,
+            catch_errors: node
+                .get("catch_errors")
+                .map(|it| Expr::parse_flag(it, "catch_errors", names)),
+            run_as: optional("run_as"),
+            limits: Limits::parse(node, names),
             kind,
             span,
-        })
+        }
     }
 
     pub fn can_act(&self) -> bool {
@@ -171,28 +119,84 @@ impl Step {
     }
 }
 
+impl StepKind {
+    fn parse(action: &str, node: &Node, key: &Span, names: &Names, in_rollout: bool) -> Self {
+        let what = &describe(action);
+        let required = |key, position| Expr::parse_required(node, what, key, names, position);
+        let targets = || match node
+            .get("targets")
+            .filter(|_| names.puppet.is_none())
+            .map(refuse_puppet_variable)
+        {
+            Some(Err(error)) => Expr::invalid(error, key, names),
+            _ => required("targets", Position::Text),
+        };
+        // An empty `targets` was meant to name a delegate, and so does not count as left out.
+        let has_targets = node.as_map().is_some_and(|map| map.get("targets").is_some());
+        match action {
+            "plan" => Self::Plan {
+                name: Expr::parse_text(node, what, action, names),
+                parameters: Entries::parse(
+                    node.get("parameters"),
+                    "parameters",
+                    names,
+                    Position::Data,
+                ),
+                targets: node.get("targets").map(|it| Expr::parse(it, names, Position::Text)),
+            },
+            "rollout" => {
+                let rollout = if in_rollout {
+                    Err(nested_rollout().at(key))
+                } else {
+                    rollout(node, what, targets(), names)
+                };
+                rollout.map_or_else(
+                    |error| Self::Eval(Expr::invalid(error, key, names)),
+                    |it| Self::Rollout(Box::new(it)),
+                )
+            }
+            "eval" => Self::Eval(required(action, Position::Data)),
+            "fail" => Self::Fail(Expr::parse_text(node, what, action, names)),
+            "message" | "verbose" => {
+                let is_text = node.get(action).is_some_and(|it| it.scalar().is_some());
+                let value = required(action, if is_text { Position::Text } else { Position::Data });
+                Self::Message { value, verbose: action == "verbose" }
+            }
+            _ => Self::OnTargets {
+                work: Work::parse(action, node, what, names),
+                targets: (has_targets || !in_rollout).then(targets),
+            },
+        }
+    }
+}
+
+fn describe(action: &str) -> String {
+    format!("a step with '{action}'")
+}
+
 pub fn nested_rollout() -> Error {
     Error::new(kind::INVALID_PLAN, "a rollout cannot be inside another")
         .hint("put it before or after the other, or make its steps part of that one")
 }
 
-fn rollout(step: &Fields, targets: Expr, names: &Names) -> Result<Rollout> {
-    let node = step.required("rollout")?;
-    let fields = node.fields("'rollout'")?.only(&ROLLOUT_KEYS)?;
+fn rollout(step: &Node, what: &str, targets: Expr, names: &Names) -> Result<Rollout> {
+    let node = &names.mend(step.fields(what)?.required("rollout")?, "'rollout'", keys::ROLLOUT)?;
+    let fields = node.fields("'rollout'")?;
     let mut inner = names.with(TARGET);
-    let steps = parse_all(fields.required("steps")?.list("'steps'")?, &mut inner, true)?;
-    let rollback = fields.get("rollback").map(|node| node.list("'rollback'")).transpose()?;
-    let rollback = parse_all(rollback.unwrap_or_default(), &mut inner, true)?;
+    let steps = names.take(fields.required("steps").and_then(|node| node.list("'steps'")));
+    let steps = parse_all(steps.unwrap_or_default(), &mut inner, true);
+    let rollback = fields.get("rollback").and_then(|node| names.take(node.list("'rollback'")));
+    let rollback = parse_all(rollback.unwrap_or_default(), &mut inner, true);
     let text = fields.get("rollback").map_or("", |node| node.span.text());
     let rollback_words =
         text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned).collect();
-    Ok(Rollout { targets, ramp: RampForm::parse(node, names)?, steps, rollback, rollback_words })
+    Ok(Rollout { targets, ramp: RampForm::parse(node, names), steps, rollback, rollback_words })
 }
 
-fn action(node: &Node) -> Result<(&'static str, Vec<&'static str>)> {
-    let fields = node.fields("a step")?;
-    let map = node.as_map();
-    if let Some(entry) = map.and_then(|map| map.get("resources")) {
+/// Also gives the step without its unknown keys.
+fn action(node: &Node, names: &Names) -> Result<(&'static str, Node)> {
+    node.fields("a step")?;
+    if let Some(entry) = node.as_map().and_then(|map| map.get("resources")) {
         return Err(Error::new(
             kind::UNSUPPORTED,
             "'resources' steps need Puppet, and Volley does not run them",
@@ -200,22 +204,33 @@ fn action(node: &Node) -> Result<(&'static str, Vec<&'static str>)> {
         .at(&entry.key)
         .hint("use a task such as `package`, or run `puppet apply` in a command step"));
     }
-    let acting = ACTING.iter().map(|(name, keys)| (*name, [*keys, &ACTING_KEYS].concat()));
-    let all = Vec::from_iter(acting.chain(LOCAL.map(|name| (name, Vec::new()))));
-    let mut found = all.iter().filter_map(|action| Some((action, &map?.get(action.0)?.key)));
-    match (found.next(), found.next()) {
-        (Some((action, _)), None) => Ok(action.clone()),
-        (Some((first, _)), Some((second, place))) => Err(invalid(
-            format!("a step has one action, but this has '{}' and '{}'", first.0, second.0),
+    let present = |node: &Node| {
+        Vec::from_iter(
+            ACTIONS
+                .iter()
+                .filter_map(|it| Some((it, node.as_map()?.get(it.key.name)?.key.clone()))),
+        )
+    };
+    // The action itself may be misspelt.
+    let node = &if present(node).is_empty() {
+        names.mend(node, "a step", &Action::all_keys())?
+    } else {
+        node.clone()
+    };
+    match &present(node)[..] {
+        [(action, _)] => {
+            Ok((action.key.name, names.mend(node, &describe(action.key.name), &action.keys())?))
+        }
+        [(first, _), (second, place), ..] => Err(invalid(
+            format!(
+                "a step has one action, but this has '{}' and '{}'",
+                first.key.name, second.key.name
+            ),
             place,
         )
         .hint("start a new step with `- `")),
-        (None, _) => {
-            let actions: Vec<&str> = all.iter().map(|(name, _)| *name).collect();
-            let further = all.iter().flat_map(|(_, keys)| keys.iter().copied());
-            let mut known = indexmap::IndexSet::<&str>::from_iter(actions.iter().copied());
-            known.extend(COMMON_KEYS.into_iter().chain(further));
-            fields.only(&Vec::from_iter(known))?;
+        [] => {
+            let actions = Vec::from_iter(ACTIONS.iter().map(|action| action.key.name));
             Err(invalid("this step has no action", &node.span)
                 .hint(format!("add one of {}", actions.join(", "))))
         }
@@ -231,28 +246,20 @@ fn refuse_puppet_variable(targets: &Node) -> Result<()> {
     }
 }
 
-/// An empty `when` is refused like any other that is not a condition, lest the step run unguarded.
-fn condition(step: &Node, names: &Names) -> Result<Option<Expr>> {
-    let entry = step.as_map().and_then(|map| map.get("when"));
-    entry.map(|entry| Expr::parse_flag(&entry.value, "when", names)).transpose()
-}
-
-fn name(node: &Node, taken: &Names) -> Result<String> {
-    let name = node.text("'name'")?;
+/// One that is not valid is still given, so that its uses are not taken for further mistakes.
+fn name(node: &Node, taken: &Names) -> Option<String> {
+    let name = taken.take(node.text("'name'"))?;
     if !is_identifier(&name.replace('_', "a"))
         || (RESERVED.contains(&name) && taken.puppet.is_none())
     {
-        return Err(invalid(format!("'{name}' cannot name a step"), &node.span).hint(
+        taken.note(invalid(format!("'{name}' cannot name a step"), &node.span).hint(
             "it becomes a variable: use lower-case letters, digits and underscores; prose goes in \
              `description`",
         ));
+    } else if taken.variables.iter().any(|other| other == name) {
+        let msg = format!("'{name}' already names a parameter or an earlier step");
+        taken.note(invalid(msg, &node.span).hint("choose another name"));
+        return None;
     }
-    if taken.variables.iter().any(|other| other == name) {
-        return Err(invalid(
-            format!("'{name}' already names a parameter or an earlier step"),
-            &node.span,
-        )
-        .hint("choose another name"));
-    }
-    Ok(name.to_owned())
+    Some(name.to_owned())
 }

@@ -5,7 +5,7 @@ use super::names::Names;
 use super::parse::invalid;
 use super::scope::{Scope, TARGET};
 use crate::exec::check_variable_name;
-use crate::model::{ActionKind, Error, Result};
+use crate::model::ActionKind;
 use crate::yaml::Node;
 
 pub enum Work {
@@ -42,59 +42,50 @@ pub enum Work {
 }
 
 impl Work {
-    pub fn parse(action: &str, step: &Node, names: &Names) -> Result<Self> {
-        let what = format!("a step with '{action}'");
-        let fields = step.fields(&what)?;
-        let text = |key| Expr::parse_text(&fields, key, names);
-        let entries = |key, position| Entries::parse(fields.get(key), key, names, position);
+    /// `what` is what errors call the step.
+    pub fn parse(action: &str, step: &Node, what: &str, names: &Names) -> Self {
+        let text = |key| Expr::parse_text(step, what, key, names);
+        let entries = |key, position| Entries::parse(step.get(key), key, names, position);
         let environment = || {
-            let entries = entries("env_vars", Position::Text)?;
+            let entries = entries("env_vars", Position::Text);
             for entry in &entries.0 {
-                check_variable_name(&entry.name).map_err(|error| error.at(&entry.key))?;
+                names.take(check_variable_name(&entry.name).map_err(|error| error.at(&entry.key)));
             }
-            Ok::<_, Error>(entries)
+            entries
         };
-        Ok(match action {
-            "command" => Self::Command { text: text(action)?, environment: environment()? },
+        match action {
+            "command" => Self::Command { text: text(action), environment: environment() },
             "script" => Self::Script {
-                named: entries("pwsh_params", Position::Data)?,
-                arguments: fields
-                    .get("arguments")
-                    .map(|it| Expr::parse(it, names, Position::Text))
-                    .transpose()?,
-                file: text(action)?,
-                environment: environment()?,
+                named: entries("pwsh_params", Position::Data),
+                arguments: step.get("arguments").map(|it| Expr::parse(it, names, Position::Text)),
+                file: text(action),
+                environment: environment(),
             },
             "task" => Self::Task {
-                parameters: entries("parameters", Position::Data)?,
-                name: text(action)?,
-                noop: fields
-                    .get("noop")
-                    .map(|it| Expr::parse_flag(it, "noop", names))
-                    .transpose()?,
+                parameters: entries("parameters", Position::Data),
+                name: text(action),
+                noop: step.get("noop").map(|it| Expr::parse_flag(it, "noop", names)),
             },
-            "upload" => Self::Upload { source: text(action)?, destination: text("destination")? },
-            "download" => {
-                Self::Download { source: text(action)?, destination: text("destination")? }
-            }
+            "upload" => Self::Upload { source: text(action), destination: text("destination") },
+            "download" => Self::Download { source: text(action), destination: text("destination") },
             "template" => {
                 let names = names.with(TARGET);
-                fields.required("destination")?;
-                let parameters = file_parameters(step, &names)?;
                 Self::Template {
-                    source: Expr::parse_text(&fields, action, &names)?,
-                    parameters,
+                    parameters: file_parameters(step, what, &names),
+                    source: Expr::parse_text(step, what, action, &names),
                     names: names.variables,
                 }
             }
-            _ => match fields.get(action).filter(|node| node.to_json() != true) {
-                Some(other) => {
-                    return Err(invalid("'reconnect' takes no value but true", &other.span)
-                        .hint("write `reconnect: true`, with `targets` and `when` beside it"));
+            _ => {
+                if let Some(other) = step.get(action).filter(|node| node.to_json() != true) {
+                    names.note(
+                        invalid("'reconnect' takes no value but true", &other.span)
+                            .hint("write `reconnect: true`, with `targets` and `when` beside it"),
+                    );
                 }
-                None => Self::Reconnect,
-            },
-        })
+                Self::Reconnect
+            }
+        }
     }
 
     pub fn kind(&self) -> ActionKind {
@@ -133,17 +124,21 @@ impl Work {
     }
 }
 
-fn file_parameters(step: &Node, names: &Names) -> Result<Entries> {
+fn file_parameters(step: &Node, what: &str, names: &Names) -> Entries {
     let mut entries = Vec::new();
+    if step.get("destination").is_none() {
+        let value = Expr::parse_text(step, what, "destination", names);
+        entries.push(Entry { name: "path".into(), key: step.span.clone(), value });
+    }
     for (key, entry) in step.entries().filter(|(_, entry)| !entry.value.is_null()) {
         let text = || Expr::parse(&entry.value, names, Position::Text);
         let (name, value) = match key.as_str() {
-            "destination" => ("path", text()?),
-            name @ ("mode" | "owner" | "group" | "validate") => (name, text()?),
-            name @ ("backup" | "show_diff") => (name, Expr::parse_flag(&entry.value, name, names)?),
+            "destination" => ("path", text()),
+            name @ ("mode" | "owner" | "group" | "validate") => (name, text()),
+            name @ ("backup" | "show_diff") => (name, Expr::parse_flag(&entry.value, name, names)),
             _ => continue,
         };
         entries.push(Entry { name: name.into(), key: entry.key.clone(), value });
     }
-    Ok(Entries(entries))
+    Entries(entries)
 }

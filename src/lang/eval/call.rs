@@ -22,6 +22,32 @@ impl Invocation<'_> {
     }
 }
 
+/// `what` is the function, the plan or the template that is being called.
+impl Lambda {
+    pub fn miscount(&self, what: &str, given: usize) -> Error {
+        let names = Vec::from_iter(self.parameters.iter().map(|it| format!("${}", it.name)));
+        fault(
+            format!("{what} cannot take {}", crate::model::count(given, "argument")),
+            format!("its parameters are ({})", names.join(", ")),
+        )
+    }
+
+    /// The error, if it has no parameter of that name.
+    pub fn stray(&self, what: &str, name: &str) -> Option<Error> {
+        let names = Vec::from_iter(self.parameters.iter().map(|it| it.name.as_str()));
+        (!names.contains(&name)).then(|| {
+            let hint = did_you_mean(name, &names, format!("it has {}", names.join(", ")));
+            fault(format!("{what} has no parameter '{name}'"), hint)
+        })
+    }
+}
+
+impl Parameter {
+    pub fn missing(&self, what: &str) -> Error {
+        fault(format!("${} of {what} is required", self.name), "give it a value")
+    }
+}
+
 impl Machine<'_> {
     pub(super) async fn call(self, call: &Call, expr: &Expr, scope: &Scope) -> Flow {
         let (span, arguments) = (&expr.span, self.list(&call.arguments, scope).await?);
@@ -119,13 +145,7 @@ impl Machine<'_> {
     ) -> Flow {
         self.host.map_or(Ok(()), |host| host.check())?;
         let (given, mut arguments) = (arguments.len(), arguments.into_iter());
-        let miscount = || {
-            let names = Vec::from_iter(lambda.parameters.iter().map(|it| format!("${}", it.name)));
-            fault(
-                format!("{what} cannot take {}", crate::model::count(given, "argument")),
-                format!("its parameters are ({})", names.join(", ")),
-            )
-        };
+        let miscount = || lambda.miscount(what, given);
         for parameter in &lambda.parameters {
             let describe = || format!("${} of {what}", parameter.name);
             if parameter.takes_the_rest {
@@ -163,23 +183,15 @@ impl Machine<'_> {
         arguments: &Map,
         scope: &Scope,
     ) -> Result<()> {
-        let names = || lambda.parameters.iter().map(|it| it.name.as_str());
-        if let Some(stray) =
-            arguments.keys().map(Value::to_string).find(|key| names().all(|name| name != key))
-        {
-            let hint = did_you_mean(
-                &stray,
-                names(),
-                format!("it has {}", Vec::from_iter(names()).join(", ")),
-            );
-            return Err(fault(format!("{what} has no parameter '{stray}'"), hint));
+        if let Some(error) = arguments.keys().find_map(|key| lambda.stray(what, &key.to_string())) {
+            return Err(error);
         }
         for parameter in &lambda.parameters {
             let describe = || format!("${} of {what}", parameter.name);
             let given = arguments
                 .get(&Value::from(&*parameter.name))
                 .filter(|it| !it.is_undef() || parameter.default.is_none());
-            let missing = || fault(format!("{} is required", describe()), "give it a value");
+            let missing = || parameter.missing(what);
             self.bind(parameter, given.cloned(), describe, missing, scope)
                 .await
                 .or_else(|stop| stop.returned().map(drop))?;

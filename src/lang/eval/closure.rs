@@ -19,9 +19,7 @@ impl Closure {
     }
 
     pub(super) fn takes(&self, count: usize) -> bool {
-        let all = &self.lambda.parameters;
-        let needed = all.iter().filter(|it| it.default.is_none() && !it.takes_the_rest).count();
-        needed <= count && (count <= all.len() || all.iter().any(|it| it.takes_the_rest))
+        self.lambda.takes(count)
     }
 
     /// It will not see the variables that are set from now on.

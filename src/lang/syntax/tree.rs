@@ -111,10 +111,19 @@ impl Expr {
         }
     }
 
-    /// The keys of a hash, if they are all plain text.
-    pub fn keys(&self) -> Option<Vec<&str>> {
+    pub fn as_variable(&self) -> Option<&str> {
+        if let Kind::Variable(name) = &self.kind { Some(name) } else { None }
+    }
+
+    /// Those of a hash whose keys are all plain text, with the place of each key.
+    pub fn entries(&self) -> Option<Vec<(&str, &Span, &Self)>> {
         let Kind::Hash(entries) = &self.kind else { return None };
-        entries.iter().step_by(2).map(Self::as_text).collect()
+        entries
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[key, value]| Some((key.as_text()?, &key.span, value)))
+            .collect()
     }
 
     /// Every variable that is named in it.
@@ -124,8 +133,7 @@ impl Expr {
             .children()
             .into_iter()
             .chain(self.kind.lambda().into_iter().flat_map(Lambda::children));
-        let own = if let Kind::Variable(name) = &self.kind { Some(name.as_str()) } else { None };
-        own.into_iter().chain(inner.flat_map(Self::variables)).collect()
+        self.as_variable().into_iter().chain(inner.flat_map(Self::variables)).collect()
     }
 }
 
@@ -164,7 +172,20 @@ impl Kind {
     }
 }
 
+impl Call {
+    /// Then its arguments cannot be counted.
+    pub fn has_splat(&self) -> bool {
+        self.arguments.iter().any(|argument| matches!(argument.kind, Kind::Splat(_)))
+    }
+}
+
 impl Lambda {
+    pub fn takes(&self, count: usize) -> bool {
+        let all = &self.parameters;
+        let needed = all.iter().filter(|it| it.default.is_none() && !it.takes_the_rest).count();
+        needed <= count && (count <= all.len() || all.iter().any(|it| it.takes_the_rest))
+    }
+
     pub fn children(&self) -> impl Iterator<Item = &Expr> {
         let declared = self.parameters.iter().flat_map(|it| it.kind.iter().chain(&it.default));
         declared.chain(&self.returns).chain(&self.body)

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::{Files, cases, evaluate, expressions};
-use crate::lang::{Definition, Definitions, Survey, Text, Value, functions};
+use crate::lang::{Definition, Definitions, Sighting, Survey, Text, Value, functions};
 use crate::model::{Source, Span};
 
 const PIECES: &str = "é 😀 \u{a0} \0 \n \r\n \t \\ ' \" $ ${ } { [ ] ( ) | , ; : :: . - * / % ? ! = => =~ \
@@ -53,14 +53,20 @@ fn exercise(definitions: &Definitions, code: &str) -> bool {
     // In YAML, code stands in its file with other indentation.
     let yaml = Source::new("yaml", format!("é: {}", code.replace('\n', "\n  ")));
     let yaml = Text::within(code, &Span::new(&yaml, 0..yaml.text.len()));
-    let survey = yaml.program().and_then(|program| {
-        let mut note = |_: crate::lang::Sighting, _| Ok(());
-        let mut survey = Survey::new(definitions, &[], &[], &mut note);
-        program.definitions.iter().try_for_each(|definition| match definition {
-            Definition::Plan { lambda, .. } => survey.lambda(lambda),
-            _ => Ok(()),
-        })?;
-        survey.block(&program.statements)
+    let mut seen = Vec::new();
+    let survey = yaml.program().map(|program| {
+        let mut note = |sighting: Sighting, _| {
+            if let Sighting::Mistake(error) | Sighting::Refusal(error) = sighting {
+                seen.push(error);
+            }
+        };
+        let mut survey = Survey::new(definitions, &[], Default::default(), &mut note);
+        for definition in &program.definitions {
+            if let Definition::Plan { lambda, .. } = definition {
+                survey.lambda(lambda);
+            }
+        }
+        survey.block(&program.statements);
     });
     let value = evaluate(definitions, code, Value::Undef).map(|it| (it.code(), it.to_model()));
     let errors = [
@@ -69,7 +75,7 @@ fn exercise(definitions: &Definitions, code: &str) -> bool {
         Text::whole(&source).template().err(),
         yaml.interpolation().err(),
     ];
-    errors.iter().flatten().all(|error| error.hint.is_some())
+    errors.iter().flatten().chain(&seen).all(|error| error.hint.is_some())
 }
 
 #[test]

@@ -72,14 +72,17 @@ fn a_plan_is_refused_before_it_runs_if_puppet_finds_it_invalid() {
     let puppet = ask_puppet("validate", cases.iter().map(|it| plan(&it.code)).collect());
     let (definitions, hosted) = (Definitions::new(Files), crate::lang::usages!["apply()", "f()"]);
     compare(&cases, &puppet, |code| {
+        let mut first = None;
         let mut refuse = |seen: Sighting, _| {
-            if let Sighting::Mistake(error) = seen { Err(error) } else { Ok(()) }
+            if let Sighting::Mistake(error) | Sighting::Refusal(error) = seen {
+                first.get_or_insert(error);
+            }
         };
         for definition in Text::whole(&Source::new("case", plan(code))).program()?.definitions {
             let Definition::Plan { lambda, .. } = definition else { continue };
-            Survey::new(&definitions, hosted, &[], &mut refuse).lambda(&lambda)?;
+            Survey::new(&definitions, hosted, Default::default(), &mut refuse).lambda(&lambda);
         }
-        Ok("valid".into())
+        first.map_or(Ok("valid".into()), Err)
     });
 }
 

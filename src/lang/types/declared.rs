@@ -22,6 +22,22 @@ impl Declared {
         Self::new(Type::any(), "Any")
     }
 
+    pub fn built_in(name: &str) -> Option<Self> {
+        Some(Self::new(Type::built_in(name)?, name))
+    }
+
+    pub fn takes(&self, value: &Puppet) -> bool {
+        self.kind.matches(value)
+    }
+
+    /// Whether it is sure that they share no value but undef, sensitive or not.
+    pub fn excludes(&self, other: &Self) -> bool {
+        let has = |kind: &Type, sort| kind.offers(&|shape| sorts(shape).contains(&sort));
+        let is_more_than_undef = ALL_SORTS.iter().any(|sort| has(&other.kind, *sort));
+        is_more_than_undef
+            && !ALL_SORTS.iter().any(|sort| has(&self.kind, *sort) && has(&other.kind, *sort))
+    }
+
     pub fn matches(&self, value: &Value) -> bool {
         self.kind.matches(&value.into())
     }
@@ -82,6 +98,43 @@ impl Declared {
             (Shape::Float(_), Value::Integer(number)) => Some(format!("write {number}.0")),
             _ => wrong_part(&self.kind, &value.into(), ""),
         }
+    }
+}
+
+/// Of data, as which every value can travel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sort {
+    Text,
+    Integer,
+    Float,
+    Flag,
+    List,
+    Map,
+}
+
+const ALL_SORTS: &[Sort] =
+    &[Sort::Text, Sort::Integer, Sort::Float, Sort::Flag, Sort::List, Sort::Map];
+
+/// Those of the shape itself, and not of the choices that it stands for.
+fn sorts(shape: &Shape) -> &'static [Sort] {
+    match shape {
+        Shape::Optional(_)
+        | Shape::NotUndef(_)
+        | Shape::Sensitive(_)
+        | Shape::Variant(_)
+        | Shape::Named("Undef") => &[],
+        Shape::String(_) | Shape::Exactly(_) | Shape::Enum { .. } | Shape::Pattern(_) => {
+            &[Sort::Text]
+        }
+        Shape::Integer(_) => &[Sort::Integer],
+        Shape::Float(_) => &[Sort::Float],
+        Shape::Numeric(_) => &[Sort::Integer, Sort::Float],
+        Shape::Boolean(_) => &[Sort::Flag],
+        Shape::Array(..) | Shape::Tuple(..) => &[Sort::List],
+        Shape::Hash(..) | Shape::Struct(_) => &[Sort::Map],
+        Shape::Collection(_) => &[Sort::List, Sort::Map],
+        Shape::Named("TargetSpec") => &[Sort::Text, Sort::List, Sort::Map],
+        _ => ALL_SORTS,
     }
 }
 

@@ -1,41 +1,60 @@
-//! Finds, before any connection, the mistakes that would otherwise stop a plan half way.
+//! Finds, before any connection, all the mistakes that would otherwise stop a plan half way.
 //!
 //! Whatever depends only on the plan's arguments is evaluated now. A step that may not run is
 //! checked only as it is written, since its condition may be what keeps its expressions valid.
+//! What is not certain to fail is a warning.
 
+mod call;
+mod items;
 mod puppet;
 mod work;
 
+use std::mem::{replace, take};
 use std::sync::Arc;
 
-use super::action::is_set;
-use super::expr::{Entries, Expr};
+use super::expr::Expr;
 use super::jinja::Purpose;
 use super::scope::Scope;
 use super::step::{Rollout, Step, StepKind, nested_rollout};
 use super::{Body, Plan, Runner};
 use crate::exec::check_supported;
-use crate::model::{Hash, Result, Target, Value, Warning};
-use crate::task::Signature;
+use crate::lang::Variables;
+use crate::model::{Error, Findings, Hash, Result, Target, Value};
 
 /// Bounds the work on plans that call one another many times over.
 const MAX_PLANS_CHECKED: usize = 1000;
+const DOUBTFUL: &str = "doubtful_code";
 
-pub fn check(runner: &Runner, plan: &Plan, arguments: &Hash) -> Result<()> {
-    Checker {
-        runner,
-        callers: Vec::new(),
-        checked: 0,
-        files_may_appear: false,
-        targets_may_appear: false,
-        inventory_may_change: false,
-        in_rollout: false,
+#[derive(Clone, Copy)]
+pub struct Outlook {
+    pub stage: Stage,
+    /// Whether the runner's inventory has all the targets that a run will have.
+    pub knows_targets: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// No run is at hand: the arguments, the inventory and the working directory may be others.
+    Written,
+    /// A run's, before anything has been asked.
+    Unasked,
+    Ready,
+}
+
+impl Runner {
+    /// `known` are the values of those parameters that have one already.
+    pub fn check(&self, plan: &Plan, known: &Hash, outlook: Outlook) -> Findings {
+        let mut checker = Checker::new(self, outlook);
+        checker.plan(plan, known, true);
+        checker.findings
     }
-    .plan(plan, arguments, true)
 }
 
 struct Checker<'a> {
     runner: &'a Runner,
+    outlook: Outlook,
+    findings: Findings,
+    /// Plans and templates.
     callers: Vec<String>,
     checked: usize,
     /// Whether a step so far could have made files on the workstation, for a later one to upload.
@@ -45,6 +64,8 @@ struct Checker<'a> {
     /// Whether one could have changed a target or a group, so that no selection can be foreseen.
     inventory_may_change: bool,
     in_rollout: bool,
+    /// Whether the steps are those of a rollout that may have no target to take through them.
+    may_be_idle: bool,
 }
 
 /// A step, and what can be relied on when checking it.
@@ -59,36 +80,75 @@ struct Site<'a> {
     own: Option<Option<&'a Arc<Target>>>,
 }
 
-impl Checker<'_> {
-    fn plan(&mut self, plan: &Plan, known: &Hash, reached: bool) -> Result<()> {
-        let body = plan.body()?;
+impl<'a> Checker<'a> {
+    fn new(runner: &'a Runner, outlook: Outlook) -> Self {
+        Self {
+            runner,
+            outlook,
+            findings: Findings::default(),
+            callers: Vec::new(),
+            checked: 0,
+            files_may_appear: false,
+            targets_may_appear: false,
+            inventory_may_change: false,
+            in_rollout: false,
+            may_be_idle: false,
+        }
+    }
+
+    fn take<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        self.findings.errors.take(outcome)
+    }
+
+    /// An error if it `is_certain` to be met, and otherwise a warning.
+    fn weigh(&mut self, error: Error, is_certain: bool) {
+        match is_certain && !self.may_be_idle {
+            true => self.findings.errors.add(error),
+            false => self.findings.doubt(DOUBTFUL, error),
+        }
+    }
+
+    /// Gives the errors that `check` finds, instead of keeping them.
+    fn apart<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> (T, Result<()>) {
+        let outer = take(&mut self.findings.errors);
+        (check(self), replace(&mut self.findings.errors, outer).finish())
+    }
+
+    /// Does nothing, and gives false, if that would go round in a circle or on for too long.
+    fn enter(&mut self, name: &str, check: impl FnOnce(&mut Self)) -> bool {
         self.checked += 1;
-        if self.callers.contains(&plan.name) || self.checked > MAX_PLANS_CHECKED {
-            self.expect_anything();
-            return Ok(());
+        if self.callers.iter().any(|it| it == name) || self.checked > MAX_PLANS_CHECKED {
+            return false;
         }
-        self.callers.push(plan.name.clone());
-        for number in &plan.misread {
-            self.runner.library.events.warn(Warning::from_error("misread_number", number));
-        }
-        match body {
-            Body::Puppet(lambda) => {
-                self.survey(plan, &[], reached, |survey| survey.lambda(lambda))?
-            }
-            Body::Steps { steps, result, code } => {
-                let mut scope = Scope::new(plan, None);
-                known.iter().for_each(|(name, value)| scope.set(name, value));
-                let reached = self.steps(plan, steps, &mut scope, reached, None)?;
-                self.code(plan, code, reached)?;
-                if let Some(result) =
-                    result.as_ref().filter(|result| reached && result.is_known(&scope))
-                {
-                    result.evaluate(&scope, Purpose::of_return(self.callers.len() - 1))?;
-                }
-            }
-        }
+        self.callers.push(name.to_owned());
+        check(self);
         self.callers.pop();
-        Ok(())
+        true
+    }
+
+    fn plan(&mut self, plan: &Plan, known: &Hash, reached: bool) {
+        self.take(plan.require_runnable());
+        if !self.enter(&plan.name, |checker| checker.body(plan, known, reached)) {
+            self.expect_anything();
+        }
+    }
+
+    fn body(&mut self, plan: &Plan, known: &Hash, reached: bool) {
+        plan.misread.iter().for_each(|it| self.findings.doubt("misread_number", it.clone()));
+        let (steps, result, code) = match &plan.body {
+            Body::Steps { steps, result, code } => (steps, result, code),
+            Body::Puppet(lambda) => {
+                let origin = puppet::Origin { plan: Some(plan), is_strict: true };
+                return self.survey(origin, Variables::default(), reached, |it| it.lambda(lambda));
+            }
+        };
+        let mut scope = Scope::new(plan, None);
+        known.iter().for_each(|(name, value)| scope.set(name, value));
+        let reached = self.steps(plan, steps, &mut scope, reached, None);
+        self.code(plan, code, reached);
+        if let Some(result) = result.as_ref().filter(|result| reached && result.is_known(&scope)) {
+            self.take(result.evaluate(&scope, Purpose::of_return(self.callers.len() - 1)));
+        }
     }
 
     /// Gives whether their end is reached.
@@ -99,7 +159,7 @@ impl Checker<'_> {
         scope: &mut Scope,
         mut reached: bool,
         own: Option<Option<&Arc<Target>>>,
-    ) -> Result<bool> {
+    ) -> bool {
         let nothing = Scope::default();
         for step in steps {
             if self.inventory_may_change && own.is_some() {
@@ -107,139 +167,102 @@ impl Checker<'_> {
             }
             let holds =
                 |when: &Expr| if when.is_known(scope) { when.is_true(scope) } else { Ok(false) };
-            self.code(plan, &step.when_code, reached)?;
-            let certain = reached && step.when.as_ref().map_or(Ok(true), holds)?;
-            self.code(plan, &step.code, certain)?;
+            self.code(plan, &step.when_code, reached);
+            let certain =
+                reached && self.take(step.when.as_ref().map_or(Ok(true), holds)) == Some(true);
+            self.code(plan, &step.code, certain);
             let site =
                 Site { plan, step, scope: if certain { scope } else { &nothing }, certain, own };
-            let value = self.step(&site).map_err(|error| error.at(&step.span))?;
+            let (value, outcome) = self.apart(|checker| checker.step(&site));
+            self.take(outcome.map_err(|error| error.at(&step.span)));
             if let (Some(name), Some(value)) = (&step.name, value) {
                 scope.set(name, &value);
             }
             // Its own message says more than whatever would go wrong after it.
             reached &= !(certain && matches!(step.kind, StepKind::Fail(_)));
         }
-        Ok(reached)
+        reached
     }
 
     /// Gives the step's value, if that is known already.
-    fn step(&mut self, site: &Site) -> Result<Option<Value>> {
-        site.known(site.step.run_as.as_ref())
-            .map(|user| user.evaluate(site.scope, Purpose::Acting))
-            .transpose()?;
-        site.step.limits.check(site.scope)?;
+    fn step(&mut self, site: &Site) -> Option<Value> {
+        if let Some(user) = site.known(site.step.run_as.as_ref()) {
+            self.take(user.evaluate(site.scope, Purpose::Acting));
+        }
+        self.take(site.step.limits.check(site.scope));
         match &site.step.kind {
-            StepKind::OnTargets { work, targets } => self.work(site, work, targets.as_ref())?,
+            StepKind::OnTargets { work, targets } => self.work(site, work, targets.as_ref()),
             StepKind::Plan { name, parameters, targets } => {
-                self.call(site, name, parameters, targets.as_ref())?
+                self.call(site, name, parameters, targets.as_ref())
             }
-            StepKind::Rollout(rollout) => self.rollout(site, rollout)?,
+            StepKind::Rollout(rollout) => self.rollout(site, rollout),
+            // It may have been meant to do anything.
+            StepKind::Eval(value) if value.is_invalid() => self.expect_anything(),
             StepKind::Eval(value) if site.certain && value.is_known(site.scope) => {
-                return value.evaluate(site.scope, Purpose::Acting).map(Some);
+                return self.take(value.evaluate(site.scope, Purpose::Acting));
             }
             StepKind::Message { value, .. } | StepKind::Fail(value)
                 if value.is_known(site.scope) =>
             {
-                value.evaluate(site.scope, Purpose::Showing)?;
+                self.take(value.evaluate(site.scope, Purpose::Showing));
             }
             _ => {}
         }
-        Ok(None)
+        None
     }
 
     /// Its steps are checked for each target, so that the last batch holds no surprise.
-    fn rollout(&mut self, site: &Site, rollout: &Rollout) -> Result<()> {
+    fn rollout(&mut self, site: &Site, rollout: &Rollout) {
         if self.in_rollout {
-            return Err(nested_rollout());
+            return self.findings.errors.add(nested_rollout());
         }
-        rollout.ramp.check(site.scope)?;
-        let selected = self.foresee(site, Some(&rollout.targets))?;
+        self.take(rollout.ramp.check(site.scope));
+        let selected = self.foresee(site, Some(&rollout.targets));
         let (targets, before) = (selected.as_deref().unwrap_or_default(), self.checked);
-        check_supported(targets)?;
+        self.take(check_supported(targets));
         self.in_rollout = true;
-        let mut walk = |steps: &[Step], target: Option<&Arc<Target>>, reached: bool| {
-            self.checked = before;
-            self.steps(site.plan, steps, &mut site.scope.for_target(target), reached, Some(target))
+        let walk = |checker: &mut Self, steps: &[Step], target: Option<&Arc<Target>>, reached| {
+            checker.checked = before;
+            checker.steps(
+                site.plan,
+                steps,
+                &mut site.scope.for_target(target),
+                reached,
+                Some(target),
+            )
         };
-        // As it is written first, so that a mistake which is no target's own names none.
-        walk(&rollout.steps, None, site.certain && selected.is_none())?;
-        walk(&rollout.rollback, None, false)?;
-        for target in targets {
-            walk(&rollout.steps, Some(target), true)
-                .map_err(|error| error.context(&target.name))?;
-        }
+        // As it is written first, so that a mistake which is no target's own names none. Once the
+        // questions have been answered, the selection may prove to be empty.
+        let reached = site.certain && selected.is_none() && self.outlook.stage != Stage::Unasked;
+        self.may_be_idle = self.outlook.stage != Stage::Written;
+        walk(self, &rollout.steps, None, reached);
+        walk(self, &rollout.rollback, None, false);
+        self.may_be_idle = false;
+        self.for_each(targets, |checker, target| {
+            _ = walk(checker, &rollout.steps, Some(target), true)
+        });
         self.in_rollout = false;
         self.files_may_appear |= selected.is_none();
         self.targets_may_appear |= selected.is_none();
-        Ok(())
+    }
+
+    /// Stops after the first target that has mistakes, since the others mostly have the same.
+    fn for_each(&mut self, targets: &[Arc<Target>], check: impl Fn(&mut Self, &Arc<Target>)) {
+        for target in targets {
+            if let (_, Err(error)) = self.apart(|checker| check(checker, target)) {
+                return self.findings.errors.add_elsewhere(error.context(&target.name));
+            }
+        }
     }
 
     fn expect_anything(&mut self) {
         (self.files_may_appear, self.targets_may_appear, self.inventory_may_change) =
             (true, true, true);
     }
-
-    fn call(
-        &mut self,
-        site: &Site,
-        name: &Expr,
-        parameters: &Entries,
-        targets: Option<&Expr>,
-    ) -> Result<()> {
-        let Site { plan, step, scope, certain, own } = *site;
-        if !name.is_known(scope) {
-            self.expect_anything();
-            return Ok(());
-        }
-        let called = self
-            .runner
-            .library
-            .plan(&name.text(scope)?, Some(plan))
-            .map_err(|it| it.at(&name.span))?;
-        called.require_runnable()?;
-        let (mut known, mut pending) = (Hash::new(), Vec::new());
-        match targets {
-            Some(targets) if targets.is_known(scope) => {
-                called.give_step_targets(&mut known, targets.evaluate(scope, Purpose::Acting)?)?;
-            }
-            Some(_) => pending.push(called.require_targets_parameter()?),
-            None if own.is_some() && called.lacks_targets(parameters) => match own.flatten() {
-                Some(target) => called.give_targets(&mut known, Value::Target(target.clone()))?,
-                None => pending.extend(called.targets_parameter()),
-            },
-            None => {}
-        }
-        let (known, pending) = site.arguments(&called.signature, parameters, known, pending)?;
-        let mut known = called.variables(called.signature.complete(known));
-        known.retain(|name, _| !pending.contains(&name.as_str()));
-        let caught = step.catch_errors.as_ref().is_some_and(|it| !it.is_known(scope))
-            || is_set(site.known(step.catch_errors.as_ref()), scope)?;
-        self.plan(&called, &known, certain && !caught)
-    }
 }
 
 impl Site<'_> {
     fn known<'e>(&self, expr: Option<&'e Expr>) -> Option<&'e Expr> {
         expr.filter(|expr| expr.is_known(self.scope))
-    }
-
-    /// Adds the step's parameters to those that are known or pending, and checks them all.
-    fn arguments<'e>(
-        &self,
-        signature: &Signature,
-        parameters: &'e Entries,
-        mut known: Hash,
-        mut pending: Vec<&'e str>,
-    ) -> Result<(Hash, Vec<&'e str>)> {
-        for entry in &parameters.0 {
-            if entry.value.is_known(self.scope) {
-                known
-                    .insert(entry.name.clone(), entry.value.evaluate(self.scope, Purpose::Acting)?);
-            } else {
-                pending.push(&entry.name);
-            }
-        }
-        signature.check(&known, &pending, parameters.places(&self.step.span))?;
-        Ok((known, pending))
     }
 }

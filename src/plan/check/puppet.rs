@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
-use super::Checker;
-use crate::lang::{Call, Expr, Sighting, Survey, Text};
-use crate::model::{Hash, Result, Span, Warning, kind};
+use super::call::Arguments;
+use super::{Checker, DOUBTFUL};
+use crate::lang::{Call, Expr, Lambda, Sighting, Survey, Text, Usage, Value, Variables, fault};
+use crate::model::{Error, Hash, Span, kind};
 use crate::plan::code::{Code, in_yaml};
 use crate::plan::{Plan, puppet};
 use crate::task::Signature;
@@ -20,99 +21,238 @@ const EDITING: [&str; 7] = [
     "set_var",
 ];
 
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    /// The one that the code is run for.
+    pub plan: Option<&'a Plan>,
+    /// Whether what Volley lacks is refused even where it may not be reached. Not so in a template.
+    pub is_strict: bool,
+}
+
+/// A call of one of Bolt's functions.
+#[derive(Clone, Copy)]
+struct Seen<'a> {
+    plan: Option<&'a Plan>,
+    call: &'a Call,
+    span: &'a Span,
+    variables: &'a Variables,
+    is_certain: bool,
+}
+
 impl Checker<'_> {
-    pub(super) fn code(&mut self, plan: &Plan, all: &[Arc<Code>], reached: bool) -> Result<()> {
+    pub(super) fn code(&mut self, plan: &Plan, all: &[Arc<Code>], reached: bool) {
         for code in all {
             let before = (self.files_may_appear, self.targets_may_appear);
-            self.survey(plan, &code.variables, reached, |survey| survey.block(&code.statements))
-                .map_err(in_yaml)?;
+            let (origin, variables) =
+                (Origin { plan: Some(plan), is_strict: true }, Variables::named(&code.variables));
+            let ((), outcome) = self.apart(|checker| {
+                checker.survey(origin, variables, reached, |survey| survey.block(&code.statements))
+            });
+            self.take(outcome.map_err(|error| error.map_each(in_yaml)));
             if !code.is_deferred {
                 (self.files_may_appear, self.targets_may_appear) = before;
             }
         }
-        Ok(())
     }
 
     pub(super) fn survey(
         &mut self,
-        plan: &Plan,
-        variables: &[String],
+        origin: Origin,
+        variables: Variables,
         reached: bool,
-        visit: impl FnOnce(&mut Survey) -> Result<()>,
-    ) -> Result<()> {
+        visit: impl FnOnce(&mut Survey),
+    ) {
         (self.files_may_appear, self.targets_may_appear) = (true, true);
+        let (Origin { plan, is_strict }, definitions) =
+            (origin, self.runner.library.definitions(origin.plan));
         let mut note = |sighting: Sighting, is_certain: bool| {
-            let outcome = match sighting {
-                Sighting::Call(call, span) => self.sighted(plan, call, span, is_certain),
-                Sighting::Mistake(error) => Err(error),
-            };
-            match outcome {
-                Err(error) if !is_certain && error.kind != kind::UNSUPPORTED => {
-                    self.runner.library.events.warn(Warning::from_error("doubtful_code", &error));
-                    Ok(())
+            let is_refusal = matches!(sighting, Sighting::Refusal(_));
+            let ((), outcome) = self.apart(|checker| match sighting {
+                Sighting::Call(call, span, variables) => {
+                    checker.sighted(Seen { plan, call, span, variables, is_certain });
                 }
-                outcome => outcome,
+                Sighting::Mistake(error) | Sighting::Refusal(error) => {
+                    checker.findings.errors.add(error)
+                }
+            });
+            let Err(error) = outcome else { return };
+            match is_certain || is_strict && (is_refusal || error.kind == kind::UNSUPPORTED) {
+                true => self.findings.errors.add(error),
+                false => self.findings.doubt(DOUBTFUL, error),
             }
         };
-        let mut survey = Survey::new(&plan.definitions, puppet::USAGES, variables, &mut note);
+        let mut survey = Survey::new(definitions, puppet::USAGES, variables, &mut note);
         survey.is_certain = reached;
-        visit(&mut survey)
+        visit(&mut survey);
     }
 
-    fn sighted(&mut self, plan: &Plan, call: &Call, span: &Span, is_certain: bool) -> Result<()> {
-        let is_computed = call.name == "run_plan"
-            && call.arguments.first().is_none_or(|it| it.as_text().is_none());
-        self.inventory_may_change |= is_computed || EDITING.contains(&&*call.name);
-        puppet::refuse_absent(&call.name).map_err(|error| error.at(&call.place))?;
-        let Some((first, name)) = call.arguments.first().and_then(|it| Some((it, it.as_text()?)))
-        else {
-            return Ok(());
-        };
-        let (library, at) =
-            (&self.runner.library, |error: crate::model::Error| error.at(&first.span));
+    fn sighted(&mut self, seen: Seen) -> Option<()> {
+        let (Seen { plan, call, is_certain, .. }, runner) = (seen, self.runner);
+        let named = call.arguments.first().and_then(|it| Some((it.as_text()?, &it.span)));
+        self.inventory_may_change |=
+            (call.name == "run_plan" && named.is_none()) || EDITING.contains(&&*call.name);
+        self.take(puppet::refuse_absent(&call.name).map_err(|error| error.at(&call.place)))?;
+        self.action_call(seen);
+        let (name, place) = named?;
+        let at = |error: Error| error.at(place);
         match &*call.name {
-            "run_task" => check_names(
-                &library.task(name, plan).map_err(at)?.signature,
-                call.arguments.get(2..),
-                &[],
-                span,
-            ),
-            "run_task_with" => library.task(name, plan).map(drop).map_err(at),
-            "run_plan" => {
-                let called = library.plan(name, Some(plan)).map_err(at)?;
-                self.plan(&called, &Hash::new(), is_certain && call.arguments.len() < 2)?;
-                match &call.arguments[1..] {
-                    [_, _] => check_names(
-                        &called.signature,
-                        call.arguments.get(2..),
-                        called.targets_parameter().as_slice(),
-                        span,
-                    ),
-                    [only] if only.keys().is_none() => Ok(()),
-                    rest => check_names(&called.signature, Some(rest), &[], span),
+            "run_task" | "run_task_with" => {
+                let task = self.take(runner.library.task(name, plan).map_err(at))?;
+                let options = call.arguments.last().and_then(Expr::entries).unwrap_or_default();
+                let is_noop = |(key, _, value): &&(&str, &Span, &Expr)| {
+                    *key == "_noop"
+                        && runner
+                            .library
+                            .definitions(plan)
+                            .constant(value)
+                            .is_ok_and(|it| it.is_true())
+                };
+                if let (Some((_, key, _)), Err(error)) =
+                    (options.iter().find(is_noop), task.require_noop())
+                {
+                    self.weigh(error.at(key), is_certain && call.lambda.is_none());
+                }
+                if call.name == "run_task" {
+                    self.parameters(seen, &task.signature, call.arguments.get(2..)?, None);
                 }
             }
-            "epp" => Text::whole(&puppet::template(self.runner, plan, name).map_err(at)?)
-                .template()
-                .map(drop),
-            _ => Ok(()),
+            "run_plan" => {
+                let called = self.take(runner.library.draft(name, plan).map_err(at))?;
+                self.plan(&called, &Hash::new(), is_certain && call.arguments.len() < 2);
+                match &call.arguments[1..] {
+                    [_, rest @ ..] if rest.len() == 1 => {
+                        self.parameters(seen, &called.signature, rest, called.targets_parameter())
+                    }
+                    [only] if only.entries().is_none() => None,
+                    rest => self.parameters(seen, &called.signature, rest, None),
+                };
+            }
+            "run_script" | "upload_file" => _ = self.file(plan, name, place, false),
+            "epp" => {
+                let source = self.take(puppet::template(runner, plan, name).map_err(at))?;
+                let (template, is_declared) = self.take(Text::whole(&source).template())?;
+                let variables = self.template_arguments(seen, &template, is_declared);
+                let origin = Origin { plan, is_strict: false };
+                self.enter(&source.name, |checker| {
+                    let reached = is_certain && !checker.may_be_idle;
+                    checker.survey(origin, variables, reached, |survey| survey.lambda(&template));
+                });
+            }
+            _ => {}
         }
+        Some(())
     }
-}
 
-/// Of the parameters, if they are written out in the call.
-fn check_names(
-    signature: &Signature,
-    arguments: Option<&[Expr]>,
-    given: &[&str],
-    call: &Span,
-) -> Result<()> {
-    let names = match arguments {
-        Some([]) => Some(Vec::new()),
-        Some([.., last]) => last.keys(),
-        None => None,
-    };
-    let Some(mut names) = names else { return Ok(()) };
-    names.retain(|name| !name.starts_with('_'));
-    signature.check(&Hash::new(), &[&names, given].concat(), |name| Some(call.narrow(name)))
+    /// The form of a call that acts on targets.
+    fn action_call(&mut self, Seen { call, span, is_certain, .. }: Seen) -> Option<()> {
+        let before_targets =
+            puppet::texts_before_targets(&call.name).filter(|_| !call.has_splat())?;
+        let options = call.arguments.last().and_then(Expr::entries);
+        let count = call.arguments.len() - usize::from(options.is_some());
+        if count <= before_targets {
+            let usage = Usage::find(puppet::USAGES, &call.name)?;
+            let error =
+                fault(format!("{} lacks an argument", call.name), format!("write {}", usage.0));
+            self.weigh(error.at(span), is_certain);
+        } else if let Some(names) =
+            call.arguments[before_targets].as_text().filter(|_| !self.inventory_may_change)
+        {
+            self.spelling(&[names.to_owned()], &call.arguments[before_targets].span);
+        }
+        for (key, ..) in options.unwrap_or_default() {
+            if let Err(error) = puppet::check_option(&call.name, key) {
+                self.weigh(error.at(span), is_certain);
+            }
+        }
+        Some(())
+    }
+
+    /// Of those that are written out at the end of `arguments`. `given` is one that has a value besides.
+    fn parameters(
+        &mut self,
+        seen: Seen,
+        signature: &Signature,
+        arguments: &[Expr],
+        given: Option<&str>,
+    ) -> Option<()> {
+        let entries = match arguments {
+            _ if seen.call.has_splat() => None,
+            [] => Some(Vec::new()),
+            [.., last] => last.entries(),
+        }?;
+        let place = |name: &str| {
+            let entry = entries.iter().find(|(key, ..)| *key == name);
+            Some(entry.map_or_else(|| seen.span.clone(), |(_, key, value)| key.to(&value.span)))
+        };
+        let own = || entries.iter().filter(|(key, ..)| !key.starts_with('_'));
+        let names = Vec::from_iter(own().map(|(key, ..)| *key).chain(given));
+        self.take(signature.check_each(&Hash::new(), &names, place));
+
+        // The names are right or have been refused, so only types are left.
+        let mut typed = Arguments {
+            known: Hash::new(),
+            pending: signature.parameters().iter().map(|it| &*it.name).collect(),
+        };
+        let definitions = self.runner.library.definitions(seen.plan);
+        // A plan gets what JSON cannot hold, and a task does not.
+        let pass = |value: Value| {
+            if seen.call.name == "run_plan" { Ok(value.to_model()) } else { value.sendable() }
+        };
+        for &(key, _, value) in own().filter(|(key, ..)| signature.parameter(key).is_some()) {
+            if let Ok(value) = definitions.constant(value).and_then(pass) {
+                typed.pending.retain(|name| *name != key);
+                typed.known.insert(key.into(), value);
+            } else if let Some((error, is_certain)) = seen
+                .variables
+                .kind_of(value)
+                .and_then(|kind| signature.clash(key, &kind, &place(key)?))
+            {
+                self.weigh(error, is_certain && seen.is_certain);
+            }
+        }
+        let error = signature.check_each(&typed.known, &typed.pending, place).err()?;
+        self.weigh(error, seen.is_certain);
+        Some(())
+    }
+
+    /// Gives the variables that the template has besides its declared parameters.
+    fn template_arguments(
+        &mut self,
+        seen: Seen,
+        template: &Lambda,
+        is_declared: bool,
+    ) -> Variables {
+        let entries = match &seen.call.arguments[1..] {
+            [] => Some(Vec::new()),
+            [given] => given.entries(),
+            _ => None,
+        };
+        let entries = match (entries, is_declared) {
+            (Some(entries), true) => entries,
+            (Some(entries), false) => {
+                return Variables::named(entries.iter().map(|(key, ..)| *key));
+            }
+            (None, true) => return Variables::default(),
+            (None, false) => return Variables::any(),
+        };
+        let definitions = self.runner.library.definitions(seen.plan);
+        let mut errors =
+            Vec::from_iter(entries.iter().filter_map(|(key, place, _)| {
+                Some(template.stray("the template", key)?.at(place))
+            }));
+        let has_stray = !errors.is_empty();
+        for parameter in &template.parameters {
+            let given =
+                entries.iter().find(|(key, ..)| *key == parameter.name).map(|(.., value)| *value);
+            let is_undef = |value: &Expr| matches!(definitions.constant(value), Ok(Value::Undef));
+            errors.extend(match (given, &parameter.default) {
+                (Some(value), Some(_)) if is_undef(value) => None,
+                (Some(value), _) => definitions.misfit(parameter, value, seen.variables),
+                (None, None) if !has_stray => Some(parameter.missing("the template").at(seen.span)),
+                (None, _) => None,
+            });
+        }
+        errors.into_iter().for_each(|error| self.weigh(error, seen.is_certain));
+        Variables::default()
+    }
 }

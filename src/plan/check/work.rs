@@ -2,27 +2,32 @@
 
 use std::sync::Arc;
 
-use super::{Checker, Site};
+use super::call::Arguments;
+use super::{Checker, DOUBTFUL, Site, Stage};
 use crate::dispatch::Order;
 use crate::exec::check_supported;
-use crate::model::{Hash, Result, Target, Transport, kind};
+use crate::inventory::is_unavailable;
+use crate::model::{Error, Result, Span, Target, Transport, kind};
+use crate::plan::Plan;
 use crate::plan::acting::require_one_delegate;
 use crate::plan::action::{CONTENT, FILE_TASK};
 use crate::plan::expr::Expr;
 use crate::plan::work::Work;
 
 impl Checker<'_> {
-    pub(super) fn work(&mut self, site: &Site, work: &Work, targets: Option<&Expr>) -> Result<()> {
+    pub(super) fn work(&mut self, site: &Site, work: &Work, targets: Option<&Expr>) {
         let is_rendered = matches!(work, Work::Template { .. }) && site.own.is_none();
         let impersonal = is_rendered.then(|| site.scope.for_target(None));
-        let order =
-            self.action(&Site { scope: impersonal.as_ref().unwrap_or(site.scope), ..*site }, work)?;
-        let selected = self.foresee(site, targets)?;
+        let written = Site { scope: impersonal.as_ref().unwrap_or(site.scope), ..*site };
+        let order = self.action(&written, work, !is_rendered);
+        let selected = self.foresee(site, targets);
         let known = selected.as_deref().unwrap_or_default();
-        order.map_or_else(|| check_supported(known), |order| order.action.check(known))?;
-        for target in known.iter().filter(|_| is_rendered) {
-            let site = Site { scope: &site.scope.for_target(Some(target)), ..*site };
-            self.action(&site, work).map_err(|error| error.context(&target.name))?;
+        self.take(order.map_or_else(|| check_supported(known), |order| order.action.check(known)));
+        if is_rendered {
+            self.for_each(known, |checker, target| {
+                let site = Site { scope: &site.scope.for_target(Some(target)), ..*site };
+                checker.action(&site, work, true);
+            });
         }
         // A step that is checked for each target of its rollout says this then.
         if site.certain || site.own.is_none_or(|target| target.is_some()) {
@@ -32,70 +37,133 @@ impl Checker<'_> {
                 selected.is_none() || is_local || matches!(work, Work::Download { .. });
             self.targets_may_appear |= selected.is_none() || known.iter().any(|it| it.adhoc);
         }
-        Ok(())
     }
 
-    /// Gives the step's action, if all of it is known.
-    fn action(&self, site: &Site, work: &Work) -> Result<Option<Order>> {
-        let (Site { plan, step, scope, certain, .. }, library) = (*site, &self.runner.library);
-        let may_lack_files = self.files_may_appear || !certain;
-        let mut is_checkable = work.is_known(scope);
+    /// Gives the step's action, if all of it is known and right. Without `has_target`, a template
+    /// may never be rendered.
+    fn action(&mut self, site: &Site, work: &Work, has_target: bool) -> Option<Order> {
+        let (is_checkable, outcome) = self.apart(|checker| checker.parts(site, work, has_target));
+        self.take(outcome)?;
+        (is_checkable? && work.is_known(site.scope)).then_some(())?;
+        self.take(self.runner.order(work, &site.step.span, site.plan, site.scope))
+    }
+
+    /// Looks at each by itself. Gives whether what the step needs from files is there.
+    fn parts(&mut self, site: &Site, work: &Work, has_target: bool) -> Option<bool> {
+        let (Site { plan, scope, certain, .. }, runner) = (*site, self.runner);
         match work {
             Work::Task { name, parameters, noop } if name.is_known(scope) => {
-                let task =
-                    library.task(&name.text(scope)?, plan).map_err(|it| it.at(&name.span))?;
-                site.arguments(&task.signature, parameters, Hash::new(), Vec::new())?;
+                let task = name.text(scope).and_then(|name| runner.library.task(&name, Some(plan)));
+                let task = self.take(task.map_err(|error| error.at(&name.span)))?;
+                let arguments =
+                    self.arguments(site, &task.signature, parameters, Arguments::default());
+                self.take(arguments);
                 if let Some(noop) = site.known(noop.as_ref())
-                    && noop.is_true(scope)?
+                    && self.take(noop.is_true(scope))?
                 {
-                    task.require_noop().map_err(|error| error.at(&noop.span))?;
+                    self.take(task.require_noop().map_err(|error| error.at(&noop.span)));
                 }
             }
             Work::Template { source, parameters, names } if source.is_known(scope) => {
-                site.arguments(
-                    &library.built_in_task(FILE_TASK)?.signature,
-                    parameters,
-                    Hash::new(),
-                    vec![CONTENT],
-                )?;
-                let document = library
-                    .template(&source.text(scope)?, plan)
-                    .map_err(|it| it.at(&source.span))?;
-                is_checkable &= certain && document.is_known(names, &scope.jinja);
+                let task = self.take(runner.library.built_in_task(FILE_TASK))?;
+                let given = Arguments { pending: vec![CONTENT], ..Arguments::default() };
+                let arguments = self.arguments(site, &task.signature, parameters, given);
+                self.take(arguments);
+                let document =
+                    source.text(scope).and_then(|name| runner.library.template(&name, Some(plan)));
+                let document = self.take(document.map_err(|error| error.at(&source.span)))?;
+                let is_rendered = certain && (has_target || self.outlook.stage == Stage::Written);
+                for (error, is_read) in document.undefined(names) {
+                    self.weigh(error, is_read && is_rendered);
+                }
+                return Some(certain && document.is_known(names, &scope.jinja));
             }
-            Work::Script { .. } | Work::Upload { .. } => is_checkable &= !may_lack_files,
+            Work::Script { file: source, .. } | Work::Upload { source, .. }
+                if source.is_known(scope) =>
+            {
+                let is_sure = certain && !self.files_may_appear;
+                let reference = source.text(scope);
+                let reference = if is_sure { self.take(reference)? } else { reference.ok()? };
+                let is_there = self.file(Some(plan), &reference, &source.span, is_sure);
+                // A run looks for it again, in `order`.
+                return Some(is_sure && (is_there || self.outlook.stage != Stage::Written));
+            }
             _ => {}
         }
-        is_checkable.then(|| self.runner.order(work, &step.span, plan, scope)).transpose()
+        Some(true)
+    }
+
+    /// Gives whether it is there. With `is_sure`, it will be wanted, and no step can make it first.
+    pub(super) fn file(
+        &mut self,
+        plan: Option<&Plan>,
+        reference: &str,
+        place: &Span,
+        is_sure: bool,
+    ) -> bool {
+        let modules = self.runner.library.modules(plan);
+        let Err(error) = modules.find_file(reference, &self.runner.workstation) else {
+            return true;
+        };
+        let in_module =
+            reference.split_once('/').is_some_and(|(name, _)| modules.find(name).is_some());
+        if in_module || is_sure {
+            self.weigh(
+                error.at(place),
+                is_sure && (in_module || self.outlook.stage != Stage::Written),
+            );
+        }
+        false
     }
 
     /// The step's targets, if they are known.
     pub(super) fn foresee(
-        &self,
+        &mut self,
         site: &Site,
         targets: Option<&Expr>,
-    ) -> Result<Option<Vec<Arc<Target>>>> {
-        let Some(targets) = targets else {
-            return Ok(site.own.flatten().map(|own| vec![own.clone()]));
-        };
-        if !site.certain || self.inventory_may_change || !targets.is_known(site.scope) {
-            return Ok(None);
+    ) -> Option<Vec<Arc<Target>>> {
+        let Some(targets) = targets else { return site.own.flatten().map(|own| vec![own.clone()]) };
+        if self.inventory_may_change || !targets.is_known(site.scope) {
+            return None;
         }
-        // A plugin might read a file that an earlier step is yet to write.
-        let (names, run_plugins) = (targets.targets(site.scope)?, !self.files_may_appear);
-        let foreseen = match self.in_rollout {
-            true => self.runner.inventory.delegates(&names, run_plugins),
-            false => self.runner.inventory.foresee(&names, run_plugins),
-        };
-        let selected = match foreseen {
-            Err(error) if error.kind == kind::WILDCARD && self.targets_may_appear => {
-                return Ok(None);
+        let names = targets.targets(site.scope);
+        names.iter().for_each(|names| self.spelling(names, &targets.span));
+        let names = site.certain.then(|| self.take(names))??;
+        self.outlook.knows_targets.then_some(())?;
+        match self.select(site, &names, targets) {
+            Err(error) if error.kind == kind::WILDCARD && self.targets_may_appear => None,
+            Err(error) if error.kind == kind::WILDCARD && self.outlook.stage == Stage::Written => {
+                self.findings.doubt(DOUBTFUL, error);
+                None
             }
-            foreseen => foreseen.map_err(|error| error.at(&targets.span))?,
+            Err(error) if self.outlook.stage != Stage::Ready && is_unavailable(&error) => None,
+            selected => self.take(selected),
+        }
+    }
+
+    fn select(&self, site: &Site, names: &[String], targets: &Expr) -> Result<Vec<Arc<Target>>> {
+        // A plugin might read a file that an earlier step is yet to write.
+        let run_plugins = !self.files_may_appear;
+        let selected = match self.in_rollout {
+            true => self.runner.inventory.delegates(names, run_plugins),
+            false => self.runner.inventory.foresee(names, run_plugins),
         };
+        let selected = selected.map_err(|error| error.at(&targets.span))?;
         if site.own.is_some() && (run_plugins || !selected.is_empty()) {
             require_one_delegate(targets, &selected)?;
         }
-        Ok(Some(selected))
+        Ok(selected)
+    }
+
+    /// In a run, the inventory warns of these itself.
+    pub(super) fn spelling(&mut self, names: &[String], place: &Span) {
+        if self.outlook.stage != Stage::Written || !self.outlook.knows_targets {
+            return;
+        }
+        for (name, near) in self.runner.inventory.misspellings(names) {
+            let msg = format!("'{name}' is not in the inventory, so it is taken as a host name");
+            let error = Error::new(kind::INVENTORY, msg).at(&place.narrow(name));
+            self.findings.doubt("unknown_target", error.hint(format!("did you mean '{near}'?")));
+        }
     }
 }

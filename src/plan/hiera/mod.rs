@@ -46,6 +46,11 @@ impl Hiera {
         }
     }
 
+    /// Of the project's hiera.yaml, and not of its data.
+    pub fn check(&self) -> Result<()> {
+        self.file.as_deref().map_or(Ok(()), |file| layer::load(file).map(drop))
+    }
+
     pub fn lookup(&self, key: &str, merge: Option<&Value>, scope: &Scope) -> Result<Option<Value>> {
         Search { hiera: self, scope, lookups: Cell::new(0) }.lookup(key, merge, 0)
     }

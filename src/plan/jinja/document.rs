@@ -7,12 +7,13 @@ use minijinja::Environment;
 use minijinja::machinery::Token;
 
 use super::environment::environment;
+use super::free::Free;
 use super::variables::INVENTORY_FUNCTIONS;
 use super::{
-    Purpose, Variables, check_filters_and_tests, check_length, explain, gaps, operands, tokens,
-    words,
+    Purpose, Variables, check_filters_and_tests, check_length, exists, explain, gaps, locate,
+    not_defined, operands, tokens, words,
 };
-use crate::model::{Error, Result, Source, Span, Value, kind};
+use crate::model::{Error, Mistakes, Result, Source, Span, Value, kind};
 use crate::plan::parse::invalid;
 
 const MAX_FILES: usize = 100;
@@ -24,12 +25,14 @@ pub struct Document {
     files: IndexMap<String, (Arc<Source>, String)>,
     /// All that could be variables.
     words: Vec<String>,
+    free: Free,
 }
 
 impl Document {
     pub fn load(reference: &str, read: impl Fn(&str) -> Result<Arc<Source>>) -> Result<Self> {
         let environment = environment(Purpose::Rendering).clone();
-        let mut document = Self { environment, files: IndexMap::new(), words: Vec::new() };
+        let mut document =
+            Self { environment, files: IndexMap::new(), words: Vec::new(), free: Free::default() };
         document.add(reference, &read)?;
         document.words.sort();
         document.words.dedup();
@@ -56,7 +59,16 @@ impl Document {
             },
         )?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
-        check_filters_and_tests(&bare, &whole)?;
+        let mut mistakes = Mistakes::default();
+        mistakes.take(check_filters_and_tests(&written, |at| locate(&source.text, at, &whole)));
+        if let Ok(compiled) = self.environment.get_template(reference) {
+            self.free.add(
+                &source,
+                &written,
+                &compiled.undeclared_variables(false),
+                self.files.is_empty(),
+            );
+        }
         self.words.extend(words(&bare).map(str::to_owned));
         self.files.insert(reference.to_owned(), (source.clone(), guarded));
         for window in bare.array_windows() {
@@ -64,10 +76,18 @@ impl Document {
                 && INCLUDING.contains(word)
                 && !self.files.contains_key(*other)
             {
-                self.add(other, read).map_err(|error| error.at(&whole.narrow(other)))?;
+                mistakes
+                    .take(self.add(other, read).map_err(|error| error.at(&whole.narrow(other))));
             }
         }
-        Ok(())
+        mistakes.finish()
+    }
+
+    /// Its uses of variables that are not among the plan's `names`, each with whether every
+    /// rendering comes to it.
+    pub fn undefined(&self, names: &[String]) -> impl Iterator<Item = (Error, bool)> {
+        let unknown = self.free.uses().filter(|(name, _)| !exists(name.text(), names));
+        unknown.map(|(name, is_read)| (not_defined(name.text(), names).at(name), *is_read))
     }
 
     /// Those of the plan's `names` that it uses.

@@ -4,6 +4,7 @@ mod document;
 mod environment;
 mod fields;
 mod filters;
+mod free;
 mod gaps;
 mod objects;
 mod operands;
@@ -17,13 +18,17 @@ pub use variables::Variables;
 
 use super::parse::invalid;
 use crate::model::gaps::Gap;
-use crate::model::{Error, REDACTED, Result, Span, Value, did_you_mean, kind};
+use crate::model::{Error, Mistakes, REDACTED, Result, Span, Value, did_you_mean, kind};
 use environment::environment;
 use objects::from_jinja;
 use variables::INVENTORY_FUNCTIONS;
 
 /// The compiler recurses on chains of operators, so their length bounds the stack.
 const MAX_TOKENS: usize = 1000;
+/// minijinja does not list its own, so these are the ones to suggest.
+const COMMON_FILTERS: &str = "abs default dictsort first float indent int items join last length lines list lower map max min quote reject \
+    rejectattr replace reverse round select selectattr sort split string sum title tojson trim unique unwrap upper";
+const COMMON_TESTS: &str = "boolean defined endingwith equalto integer iterable mapping none number sequence startingwith string undefined";
 /// What a sensitive value turns into inside text. Noncharacters, which nobody types.
 const SECRET_MARK: &str = "\u{FDD0}\u{FDD1}";
 
@@ -85,9 +90,25 @@ impl Template {
                      {% endraw %}",
                 )
         })?;
-        let words = Vec::from_iter(written.iter().map(|(token, _)| token));
-        let variables = variables(&compiled, &words, place, names)?;
-        check_filters_and_tests(&words, place)?;
+        let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
+        let locate = |at: &machinery::Span| locate(text, at, place);
+        let mut mistakes = Mistakes::default();
+        let undeclared = compiled.undeclared_variables(false);
+        let mut unknown = Vec::from_iter(undeclared.iter().filter(|name| !exists(name, names)));
+        unknown.sort();
+        for name in unknown {
+            let is_use = |[(before, _), (token, _)]: &&[(Token, _); 2]| {
+                matches!(token, Token::Ident(it) if it == name)
+                    && !matches!(before, Token::Dot | Token::Pipe)
+            };
+            let found = written.array_windows().find(is_use).map(|[_, (_, at)]| locate(at));
+            mistakes.add(not_defined(name, names).at(found.as_ref().unwrap_or(place)));
+        }
+        mistakes.take(check_filters_and_tests(&written, locate));
+        mistakes.finish()?;
+        let is_variable =
+            |word: &&str| names.iter().any(|it| it == word) || INVENTORY_FUNCTIONS.contains(word);
+        let variables = words(&bare).filter(is_variable).map(str::to_owned).collect();
         let guarded = operands::guard(text, &written);
         let ends = written.iter().filter(|(token, _)| matches!(token, Token::VariableEnd)).count();
         let expression = match tokens(&guarded, Purpose::Acting).as_slice() {
@@ -98,6 +119,11 @@ impl Template {
         };
         let source = expression.unwrap_or(&guarded).to_owned();
         Ok(Some(Self { source, is_expression: expression.is_some(), variables }))
+    }
+
+    /// Without its braces, if it is one expression.
+    pub fn text(&self) -> &str {
+        self.source.trim()
     }
 
     pub fn is_expression(&self) -> bool {
@@ -168,25 +194,27 @@ fn explain(error: &minijinja::Error, source: &str, around: &str) -> Error {
     Error::new(kind::EVALUATION, msg).hint(hint)
 }
 
-/// The variables that a template uses, all of which must exist.
-fn variables(
-    compiled: &minijinja::Template,
-    tokens: &[&Token],
-    place: &Span,
-    names: &[String],
-) -> Result<Vec<String>> {
-    let exists =
-        |name: &str| names.iter().any(|known| known == name) || INVENTORY_FUNCTIONS.contains(&name);
-    let is_global =
-        |name: &str| environment(Purpose::Acting).globals().any(|(global, _)| global == name);
-    let undeclared = compiled.undeclared_variables(false);
-    if let Some(name) = undeclared.iter().filter(|name| !exists(name) && !is_global(name)).min() {
-        let otherwise = "a plan can use its parameters and the names of earlier steps";
-        return Err(invalid(format!("'{name}' is not defined"), &place.narrow(name))
-            .with_kind(kind::EVALUATION)
-            .hint(did_you_mean(name, names, otherwise)));
+/// The place of a token of `text`, which is written in `place`, perhaps with escapes.
+fn locate(text: &str, token: &machinery::Span, place: &Span) -> Span {
+    let range = token.start_offset as usize..token.end_offset as usize;
+    match place.text().find(text).map(|at| place.range().start + at) {
+        Some(start) => Span::new(&place.source, start + range.start..start + range.end),
+        None => place.narrow(text.get(range).unwrap_or(text)),
     }
-    Ok(words(tokens).filter(|word| exists(word)).map(str::to_owned).collect())
+}
+
+/// `names` are the plan's variables.
+fn exists(name: &str, names: &[String]) -> bool {
+    names.iter().any(|known| known == name)
+        || INVENTORY_FUNCTIONS.contains(&name)
+        || environment(Purpose::Acting).globals().any(|(global, _)| global == name)
+}
+
+fn not_defined(name: &str, names: &[String]) -> Error {
+    let known = names.iter().map(String::as_str).chain(INVENTORY_FUNCTIONS);
+    let otherwise = "a plan can use its parameters and the names of earlier steps";
+    Error::new(kind::EVALUATION, format!("'{name}' is not defined"))
+        .hint(did_you_mean(name, known, otherwise))
 }
 
 /// minijinja overlooks some uses, such as `list[:3]`, so any word that could name a variable counts.
@@ -199,20 +227,30 @@ fn words<'a>(tokens: &'a [&Token]) -> impl Iterator<Item = &'a str> {
 }
 
 /// minijinja itself would notice a wrong name only on reaching it, half way through the plan.
-fn check_filters_and_tests(tokens: &[&Token], place: &Span) -> Result<()> {
+fn check_filters_and_tests(
+    tokens: &[(Token, machinery::Span)],
+    locate: impl Fn(&machinery::Span) -> Span,
+) -> Result<()> {
+    let mut mistakes = Mistakes::default();
     for index in 0..tokens.len() {
-        let (noun, name, probe) = match tokens[index..] {
-            [Token::Pipe, Token::Ident(name), ..] => ("filter", name, "is filter"),
-            [Token::Ident("is"), Token::Ident("not"), Token::Ident(name), ..]
-            | [Token::Ident("is"), Token::Ident(name), ..] => ("test", name, "is test"),
+        let (noun, name, at, common) = match &tokens[index..] {
+            [(Token::Pipe, _), (Token::Ident(name), at), ..] => {
+                ("filter", name, at, COMMON_FILTERS)
+            }
+            [(Token::Ident("is"), _), (Token::Ident("not"), _), (Token::Ident(name), at), ..]
+            | [(Token::Ident("is"), _), (Token::Ident(name), at), ..] => {
+                ("test", name, at, COMMON_TESTS)
+            }
             _ => continue,
         };
         let answer =
-            environment(Purpose::Showing).render_str(&format!("{{{{ '{name}' {probe} }}}}"), ());
+            environment(Purpose::Showing).render_str(&format!("{{{{ '{name}' is {noun} }}}}"), ());
         if answer.is_ok_and(|answer| answer == "false") {
-            return Err(invalid(format!("there is no {noun} named '{name}'"), &place.narrow(name))
-                .hint(format!("docs/plans.md lists the {noun}s")));
+            let hint =
+                did_you_mean(name, common.split(' '), format!("docs/plans.md lists the {noun}s"));
+            mistakes
+                .add(invalid(format!("there is no {noun} named '{name}'"), &locate(at)).hint(hint));
         }
     }
-    Ok(())
+    mistakes.finish()
 }

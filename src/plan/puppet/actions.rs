@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::fiber::Fiber;
-use super::options::Options;
+use super::options::{Options, refuse_slip};
 use crate::dispatch::{Order, Wait};
 use crate::exec::{Action, check_variable_name};
 use crate::lang::{Flow, Host, Invocation, Machine, Value, fault};
@@ -15,16 +15,32 @@ use crate::plan::frame::{Context, Failure};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 const OPTIONS: [&str; 6] = ["_catch_errors", "_env_vars", "_noop", "_run_as", "_timeout", "_wait"];
+const SCRIPT_OPTIONS: [&str; 2] = ["arguments", "pwsh_params"];
+
+/// For the functions that act on targets.
+pub fn texts_before_targets(function: &str) -> Option<usize> {
+    match function {
+        "wait_until_available" => Some(0),
+        "run_command" | "run_script" | "run_task" | "run_task_with" => Some(1),
+        "upload_file" | "download_file" | "write_file" => Some(2),
+        _ => None,
+    }
+}
+
+/// For a key of the hash that ends a call of one of those.
+pub fn check_option(function: &str, key: &str) -> Result<()> {
+    match function {
+        "run_task" if !key.starts_with('_') => Ok(()),
+        "run_task" | "run_task_with" => refuse_slip(key, &OPTIONS),
+        _ => refuse_slip(key, &[&OPTIONS[..], &SCRIPT_OPTIONS].concat()),
+    }
+}
 
 impl Fiber<'_> {
     pub(super) async fn act(&self, machine: Machine<'_>, call: &Invocation<'_>) -> Flow {
         self.check()?;
         let (name, path) = (call.usage.name(), self.next_path());
-        let count = match name {
-            "wait_until_available" => 0,
-            "upload_file" | "download_file" | "write_file" => 2,
-            _ => 1,
-        };
+        let count = texts_before_targets(name).ok_or_else(|| call.misuse())?;
         let (given, mut options) = Options::split(&call.arguments);
         given.iter().try_for_each(Value::require_whole)?;
         let (texts, targets, description) = match given.split_at_checked(count) {
@@ -161,7 +177,7 @@ impl Fiber<'_> {
                 Action::Probe
             }
         };
-        options.refuse_slips(&[&OPTIONS[..], &["arguments", "pwsh_params"]].concat())?;
+        options.refuse_slips(&[&OPTIONS[..], &SCRIPT_OPTIONS].concat())?;
         Ok(Order { secrets, wait, description, ..action.into() })
     }
 
@@ -172,11 +188,10 @@ impl Fiber<'_> {
         noop: bool,
         call: &Invocation,
     ) -> Result<Action> {
-        let task = self.run.runner.library.task(name, self.plan)?;
+        let task = self.run.runner.library.task(name, Some(self.plan))?;
         let mut own =
             Options(given.0.extract_if(.., |key, _| key.to_string().starts_with('_')).collect());
         let noop = own.flag("_noop")? || noop;
-        OPTIONS.iter().for_each(|option| drop(own.take(option)));
         own.refuse_slips(&OPTIONS)?;
         let arguments =
             task.signature.bind(given.sendable()?, |name| Some(call.span.narrow(name)))?;

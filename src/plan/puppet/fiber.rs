@@ -171,6 +171,6 @@ impl Host for Fiber<'_> {
     }
 
     fn template(&self, reference: &str) -> Result<Arc<Source>> {
-        template(self.run.runner, self.plan, reference)
+        template(self.run.runner, Some(self.plan), reference)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::lang::{Declared, Definition, Definitions, Text, Type, fault};
-use crate::model::{Result, Source, Span, Value};
+use crate::model::{Mistakes, Result, Source, Span, Value};
 use crate::plan::{Body, Plan};
 use crate::project::Module;
 use crate::task::{Parameter, Signature};
@@ -27,26 +27,27 @@ pub fn load(
         .at(place)
     };
     let (written, place, lambda) = plan.ok_or_else(|| misnamed(&Span::new(source, 0..0).line()))?;
+    let mut flaws = Mistakes::default();
     if written != name {
-        return Err(misnamed(&place));
+        flaws.add(misnamed(&place));
     }
     if let Some(stray) = program.statements.first() {
-        return Err(
-            fault("this stands outside the plan", "look for a } too many above it").at(&stray.span)
+        flaws.add(
+            fault("this stands outside the plan", "look for a } too many above it").at(&stray.span),
         );
     }
+    let is_describable = flaws.is_empty();
     let tags = tags(&source.text[..place.line().range().start]);
     let tag = |start: &str| {
         tags.iter()
             .find_map(|text| Some(text.strip_prefix(start)?.trim().to_owned()))
             .filter(|it| !it.is_empty())
     };
-    let mut body = Ok(Body::Puppet(lambda.clone()));
     let parameters = lambda.parameters.iter().map(|parameter| {
         // A type from a module that is missing does not stop the plan from being shown.
         let kind = parameter.kind.as_ref().map_or_else(Declared::any, |written| {
-            let kind = definitions.declared(written).map_err(|error| body = Err(error));
-            Declared::new(kind.unwrap_or_else(|()| Type::any()), written.span.text())
+            let kind = flaws.take(definitions.declared(written));
+            Declared::new(kind.unwrap_or_else(Type::any), written.span.text())
         });
         Parameter {
             name: parameter.name.clone(),
@@ -74,7 +75,9 @@ pub fn load(
         docstring,
         definitions,
         signature,
-        body,
+        body: Body::Puppet(lambda),
+        flaws: flaws.finish(),
+        is_describable,
     })
 }
 

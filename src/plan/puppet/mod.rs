@@ -14,6 +14,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use actions::{check_option, texts_before_targets};
 pub use load::load;
 
 use super::code::{Code, in_yaml};
@@ -143,11 +144,11 @@ pub fn refuse_absent(name: &str) -> Result<()> {
         .hint(hint))
 }
 
-pub fn template(runner: &Runner, plan: &Plan, reference: &str) -> Result<Arc<Source>> {
+pub fn template(runner: &Runner, plan: Option<&Plan>, reference: &str) -> Result<Arc<Source>> {
     if reference.starts_with('/') {
         return read_source(reference.as_ref());
     }
-    let modules = runner.library.modules(Some(plan));
+    let modules = runner.library.modules(plan);
     modules
         .find_template(&format!("{reference}.epp"))
         .or_else(|_| modules.find_template(reference))?

@@ -69,19 +69,17 @@ impl Options {
         self.0.iter().map(|(key, value)| Ok((key.to_string(), value.sendable()?))).collect()
     }
 
-    /// Bolt passes over a key that it does not know. One that is a slip for `known` is refused
-    /// here, since the step would run as the wrong user, or for real.
     pub fn refuse_slips(&self, known: &[&str]) -> Result<()> {
-        for key in self.0.keys().map(Value::to_string) {
-            if let Some(near) = closest(&key, known).filter(|near| *near != key) {
-                return Err(fault(
-                    format!("there is no option '{key}'"),
-                    format!("did you mean '{near}'?"),
-                ));
-            }
-        }
-        Ok(())
+        self.0.keys().try_for_each(|key| refuse_slip(&key.to_string(), known))
     }
+}
+
+/// Bolt passes over a key that it does not know. One that is a slip for `known` is refused
+/// here, since the step would run as the wrong user, or for real.
+pub fn refuse_slip(key: &str, known: &[&str]) -> Result<()> {
+    closest(key, known).filter(|near| near != key).map_or(Ok(()), |near| {
+        Err(fault(format!("there is no option '{key}'"), format!("did you mean '{near}'?")))
+    })
 }
 
 pub fn seconds(value: &Value) -> Option<Duration> {

@@ -1,15 +1,15 @@
 //! A value in a plan: YAML whose strings may hold Jinja, or Puppet code.
 
+mod parse;
+
 use std::sync::Arc;
 
 use super::code::Code;
 use super::jinja::{Purpose, Template, require_whole};
-use super::names::Names;
-use super::parse::invalid;
 use super::scope::Scope;
+use crate::lang::Declared;
 use crate::model::gaps::Gap;
 use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
-use crate::yaml::{Data, Fields, Node};
 
 pub struct Expr {
     form: Form,
@@ -22,6 +22,7 @@ enum Form {
     Code(Arc<Code>),
     List(Vec<Expr>),
     Map(Entries),
+    Invalid(Error),
 }
 
 /// A map. Its keys are never evaluated.
@@ -43,61 +44,19 @@ pub enum Position {
 }
 
 impl Expr {
-    pub fn parse(node: &Node, names: &Names, position: Position) -> Result<Self> {
-        let form = match (&node.data, node.as_str()) {
-            (Data::List(items), _) => Form::List(
-                items.iter().map(|it| Self::parse(it, names, position)).collect::<Result<_>>()?,
-            ),
-            (Data::Map(_), _) => Form::Map(Entries::parse(Some(node), "", names, position)?),
-            (_, Some(text)) if let Some(definitions) = &names.puppet => {
-                Code::parse(node, names, definitions)?
-                    .map_or(Form::Literal(text.into()), Form::Code)
-            }
-            (_, Some(text)) => match Template::parse(text, &node.span, &names.variables)? {
-                Some(template) => Form::Template(template),
-                None => Form::Literal(text.into()),
-            },
-            (_, None) => match node.as_typed() {
-                Some(typed) if position == Position::Text => Form::Literal(typed.into()),
-                _ if node.is_misread_number() && names.puppet.is_none() => {
-                    return Err(node.misreading());
-                }
-                _ => {
-                    names
-                        .misread
-                        .borrow_mut()
-                        .extend(node.is_misread_number().then(|| node.misreading()));
-                    Form::Literal(node.to_json().into())
-                }
-            },
-        };
-        Ok(Self { form, span: node.span.clone() })
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.form, Form::Invalid(_))
     }
 
-    /// A field that must be there, and be text.
-    pub fn parse_text(fields: &Fields, key: &str, names: &Names) -> Result<Self> {
-        let node = fields.required(key)?;
-        node.as_typed().map_or_else(|| node.text(&format!("'{key}'")), Ok)?;
-        Self::parse(node, names, Position::Text)
-    }
-
-    /// A boolean or one whole expression. Any other text would always be true.
-    pub fn parse_flag(node: &Node, key: &str, names: &Names) -> Result<Self> {
-        // A block scalar ends in a line feed, which would make text of its expression.
-        let trimmed = node
-            .as_str()
-            .filter(|_| names.puppet.is_none())
-            .map(|text| Node::from_json(text.trim().into(), &node.span));
-        let expr = Self::parse(trimmed.as_ref().unwrap_or(node), names, Position::Data)?;
-        match &expr.form {
-            Form::Literal(Value::Bool(_)) => Ok(expr),
-            Form::Template(template) if template.is_expression() => Ok(expr),
-            Form::Code(code) if !code.is_text => Ok(expr),
-            _ => Err(invalid(format!("'{key}' must be true, false or one expression"), &node.span)
-                .hint(match names.puppet {
-                    Some(_) => "write it without quotes, starting with a variable, or in a | block",
-                    None => "put the whole condition in one pair of braces: \"{{ a and b }}\"",
-                })),
+    /// Its type, where its form tells, or it is one variable whose type is `declared`.
+    pub fn kind(&self, declared: impl Fn(&str) -> Option<Declared>) -> Option<Declared> {
+        match &self.form {
+            Form::Template(template) if template.is_expression() => declared(template.text()),
+            Form::Code(code) if !code.is_text => declared(code.as_variable()?),
+            Form::Template(_) | Form::Code(_) => Declared::built_in("String"),
+            Form::List(_) => Declared::built_in("Array"),
+            Form::Map(_) => Declared::built_in("Hash"),
+            Form::Literal(_) | Form::Invalid(_) => None,
         }
     }
 
@@ -105,6 +64,7 @@ impl Expr {
     pub fn is_known(&self, scope: &Scope) -> bool {
         match &self.form {
             Form::Literal(_) => true,
+            Form::Invalid(_) => false,
             Form::Template(template) => template.is_known(&scope.jinja),
             Form::Code(code) => code.is_known(scope),
             Form::List(items) => items.iter().all(|item| item.is_known(scope)),
@@ -115,6 +75,7 @@ impl Expr {
     pub fn evaluate(&self, scope: &Scope, purpose: Purpose) -> Result<Value> {
         match &self.form {
             Form::Literal(value) => Ok(value.clone()),
+            Form::Invalid(error) => Err(error.clone()),
             Form::Template(template) => {
                 template.evaluate(&scope.jinja, purpose).map_err(|it| it.at(&self.span))
             }
@@ -208,24 +169,6 @@ impl Expr {
 }
 
 impl Entries {
-    pub fn parse(
-        node: Option<&Node>,
-        key: &str,
-        names: &Names,
-        position: Position,
-    ) -> Result<Self> {
-        let Some(node) = node else { return Ok(Self::default()) };
-        node.fields(&format!("'{key}'"))?;
-        let parse = |(name, entry): (&String, &crate::yaml::Entry)| {
-            Ok(Entry {
-                name: name.clone(),
-                key: entry.key.clone(),
-                value: Expr::parse(&entry.value, names, position)?,
-            })
-        };
-        node.entries().map(parse).collect::<Result<_>>().map(Self)
-    }
-
     pub fn is_known(&self, scope: &Scope) -> bool {
         self.0.iter().all(|entry| entry.value.is_known(scope))
     }
