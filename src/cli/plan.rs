@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::args::Show;
 use super::call::Call;
+use super::check::Preflight;
 use super::choice::Choice;
 use super::context::Context;
 use super::{Conclusion, attempt, show};
@@ -11,12 +12,13 @@ use crate::dispatch::Dispatcher;
 use crate::inventory;
 use crate::model::{Result, Value, Warning};
 use crate::output::Listing;
-use crate::plan::{self, Hiera, Library, Runner};
+use crate::plan::{self, Library};
 
 pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
-    let library = Library::new(context.project.modules.clone(), context.events.clone());
-    let plan = library.plan(name, None)?;
-    plan.require_runnable()?;
+    let library = Arc::new(Library::new(context.project.modules.clone(), context.events.clone()));
+    let plan = library.draft(name, None)?;
+    let preflight = Preflight { context, library: &library, plan: &plan };
+    plan.require_runnable().map_err(|error| preflight.complete(error))?;
     let mut given = call.parameters(context, |name, text| plan.coerce(name, text))?;
     let names = Vec::from_iter(given.keys().cloned());
     let mut choice = Choice::read(context)?;
@@ -30,17 +32,17 @@ pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<C
         }
         plan.give_targets(&mut given, as_argument(text))?;
     }
-    let mut arguments = plan.signature.bind(given, |_| None)?;
+    let mut arguments =
+        plan.signature.bind(given, |_| None).map_err(|it| preflight.complete(it))?;
 
-    let inventory = Arc::new(context.inventory(&choice)?);
+    let inventory = Arc::new(preflight.inventory(&arguments, &choice)?);
     let selection = choice.targets.as_ref().filter(|_| plan.targets_parameter().is_some());
     let selected = selection.map(|selection| inventory.select(selection)).transpose()?;
     if selected.as_ref().is_some_and(Vec::is_empty) {
         choice.warn_of_emptiness(context);
     }
     // Puppet code goes through its targets one by one, and expects a result from each.
-    let is_narrowed =
-        context.resumed.is_none() && (choice.limit.is_some() || !choice.exclude.is_empty());
+    let is_narrowed = context.resumed.is_none() && choice.is_narrowed();
     if let Some((targets, name)) =
         selected.zip(plan.targets_parameter()).filter(|_| is_narrowed && !plan.is_jinja)
     {
@@ -48,30 +50,14 @@ pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<C
         arguments.insert(name.into(), as_argument(text.clone()));
         choice.targets = Some(vec![text]);
     }
-    for parameter in
-        plan.signature.parameters().iter().filter(|it| {
-            it.kind.is_target_spec() || Some(it.name.as_str()) == plan.targets_parameter()
-        })
-    {
+    for (name, value) in &mut arguments {
         // The inventory keeps a URI's password, and the plan gets text that it may print.
-        if let Some(Value::String(text)) = arguments.get_mut(&parameter.name)
-            && text.contains('@')
-        {
+        if let (true, Value::String(text)) = (plan.has_login(name, value), value) {
             inventory.preview(&[&*text])?;
             *text = inventory::canonical(&[&*text]);
         }
     }
-    let (project, workstation) = (context.project.clone(), context.workstation.clone());
-    let hiera = context
-        .flags
-        .common
-        .hiera_config
-        .as_ref()
-        .map(|file| workstation.expand(file, &workstation.cwd));
-    let hiera = Hiera::new(hiera.or(project.config.hiera_file.clone()), &project);
-    let runner =
-        Runner { library, inventory, project, workstation, hiera, shared: Default::default() };
-    runner.check(&plan, &arguments)?;
+    let runner = preflight.runner(inventory, &arguments)?;
     runner.inventory.check_narrowing()?;
 
     let given = arguments.clone().into_iter().filter(|(name, _)| names.contains(name)).collect();

@@ -5,15 +5,32 @@ use std::path::Path;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::screen::printable;
-use crate::model::{Error, Span, names_a_secret};
+use crate::model::{Error, Span, names_a_secret, position};
 
 const MASK: &str = "********";
 /// How far back from a separator its key is looked for.
 const KEY_LENGTH: usize = 40;
 
+/// With its others, by file and line.
 pub fn render(error: &Error, cwd: &Path, color: bool) -> String {
+    let mut all = error.clone().into_each();
+    all.sort_by(|a, b| position(a).cmp(&position(b)));
+    Vec::from_iter(all.iter().map(|error| render_one(error, None, cwd, color))).join("\n")
+}
+
+/// As a warning, if it has the id of one.
+pub fn render_one(error: &Error, id: Option<&str>, cwd: &Path, color: bool) -> String {
     let shown = |text: &str| printable(&relative(text, cwd));
-    let mut group = Group::with_title(Level::ERROR.primary_title(shown(&error.msg)));
+    // An empty file has no line to show. Other sources without text are not files.
+    let empty = error
+        .place
+        .as_ref()
+        .filter(|it| it.source.text.is_empty() && it.source.name.starts_with('/'));
+    let error = &empty.map_or_else(|| error.clone(), |it| error.clone().context(&it.source.name));
+    let mut group = Group::with_title(match id {
+        Some(id) => Level::WARNING.primary_title(format!("{} [ID: {id}]", shown(&error.msg))),
+        None => Level::ERROR.primary_title(shown(&error.msg)),
+    });
     if let Some(place) = error.place.as_ref().filter(|place| !place.source.text.is_empty()) {
         let line = place.line();
         let text = masked(&line);

@@ -194,6 +194,7 @@ impl Renderer for Human {
         }
         match outcome {
             Outcome::Listed(listing) => listing.print(screen),
+            Outcome::Checked(checked) => checked.print(&self.cwd, screen),
             Outcome::Document(text) => screen.raw(Stream::Stdout, text),
             Outcome::Failed(error) => {
                 let text = diagnostic::render(error, &self.cwd, screen.has_color(Stream::Stderr));

@@ -57,6 +57,7 @@ impl Renderer for Document {
             Outcome::Acted => None,
             Outcome::Returned { value, .. } => Some(value.to_string()),
             Outcome::Listed(listing) => Some(listing.to_json().to_string()),
+            Outcome::Checked(checked) => Some(checked.to_json().to_string()),
             Outcome::Document(text) => return screen.raw(Stream::Stdout, text),
             Outcome::Failed(error) => Some(error.to_json().to_string()),
         };

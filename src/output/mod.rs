@@ -3,6 +3,7 @@
 mod archive;
 mod details;
 mod diagnostic;
+mod findings;
 mod fold;
 mod forecast;
 mod human;
@@ -24,11 +25,12 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 pub use archive::Archive;
+pub use findings::Checked;
 pub use listing::Listing;
 pub use prompt::prompt;
 pub use screen::print_help;
 
-use crate::model::{Error, Event, Events, Json, Stream};
+use crate::model::{Error, Event, Events, Json, Stream, Warning};
 use crate::project::{Format, LogLevel};
 use screen::{Screen, Tone};
 
@@ -50,6 +52,13 @@ pub struct Settings {
     pub cwd: PathBuf,
 }
 
+impl Settings {
+    pub fn shows(&self, warning: &Warning) -> bool {
+        self.log_level == LogLevel::Warnings
+            && !self.disabled_warnings.iter().any(|id| id == warning.id || id == "all")
+    }
+}
+
 /// What a command came to.
 pub enum Outcome {
     /// An action ran; its events have said everything.
@@ -60,6 +69,7 @@ pub enum Outcome {
         shown: bool,
     },
     Listed(Box<Listing>),
+    Checked(Checked),
     /// Text that is safe to print, in a format of its own.
     Document(String),
     Failed(Error),
@@ -137,13 +147,7 @@ impl Printer {
         match event {
             Event::Question { text, is_secret, answer } => prompt::ask(&text, is_secret, answer),
             Event::Warning(warning) => {
-                let wanted = self.settings.log_level == LogLevel::Warnings
-                    && !self
-                        .settings
-                        .disabled_warnings
-                        .iter()
-                        .any(|id| id == warning.id || id == "all");
-                if wanted && self.warned.insert(warning.msg.clone()) {
+                if self.settings.shows(&warning) && self.warned.insert(warning.msg.clone()) {
                     let text = format!(
                         "{} [ID: {}]",
                         diagnostic::relative(&warning.msg, &self.settings.cwd),
