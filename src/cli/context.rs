@@ -56,11 +56,19 @@ impl Context<'_> {
 
     /// Asks for any passwords that the flags call for.
     pub fn inventory(&self, choice: &Choice) -> Result<Inventory> {
-        let (document, file) = self.inventory_document()?;
-        Inventory::load(inventory::Inputs {
+        Inventory::load(self.inventory_inputs(self.inventory_document()?, choice, true)?)
+    }
+
+    pub fn inventory_inputs(
+        &self,
+        (document, file): (Option<Node>, Option<PathBuf>),
+        choice: &Choice,
+        may_ask: bool,
+    ) -> Result<inventory::Inputs> {
+        Ok(inventory::Inputs {
             document,
             file,
-            flags: self.transport_flags()?,
+            flags: self.transport_flags(may_ask)?,
             project: self.project.clone(),
             workstation: self.workstation.clone(),
             host: self.plugin_host(),
@@ -130,14 +138,17 @@ impl Context<'_> {
         Ok((file.as_ref().map(read).transpose()?, file))
     }
 
-    fn transport_flags(&self) -> Result<inventory::Flags> {
+    fn transport_flags(&self, may_ask: bool) -> Result<inventory::Flags> {
         let flags = &self.flags.connection;
-        let password = |given: &Option<String>,
-                        ask: bool,
-                        question: &str|
-         -> Result<Option<String>> {
-            Ok(if ask { Some(prompt(question)?.expose_secret().to_owned()) } else { given.clone() })
-        };
+        let password =
+            |given: &Option<String>, ask: bool, question: &str| -> Result<Option<String>> {
+                Ok(match (ask, may_ask) {
+                    (true, true) => Some(prompt(question)?.expose_secret().to_owned()),
+                    // There will be one by the time that it is used.
+                    (true, false) => Some(String::new()),
+                    (false, _) => given.clone(),
+                })
+            };
         let key = flags
             .private_key
             .as_ref()

@@ -25,8 +25,6 @@ pub enum ModuleVerb {
 }
 
 /// Install the modules that bolt-project.yaml lists, and pin them in the Puppetfile
-///
-/// Each download may take 600 seconds, or as many as --timeout gives.
 #[derive(Args)]
 #[command(after_help = "Example:\n  volley module install --force")]
 pub struct ModuleInstall {

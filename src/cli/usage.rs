@@ -114,48 +114,38 @@ fn with_examples(noun: Command) -> Command {
 }
 
 pub fn command() -> Command {
-    let hide = |headings: &'static [&str]| {
+    const ALL: &[&str] = &[SELECTION, CONNECTION, RUN];
+    // Every verb takes every flag. Help leaves out those that have no effect there.
+    let hide = |idle: &'static [&str]| {
         move |verb: Command| {
-            verb.mut_args(|flag| match flag.get_help_heading() {
-                Some(heading) if headings.contains(&heading) => flag.hide(true),
-                _ => flag,
+            verb.mut_args(|flag| {
+                let names = [flag.get_help_heading().unwrap_or_default(), flag.get_id().as_str()];
+                if names.iter().any(|name| idle.contains(name)) { flag.hide(true) } else { flag }
             })
         }
     };
-    ["task", "plan", "group"]
-        .into_iter()
-        .fold(Cli::command(), |command, noun| {
-            command.mut_subcommand(noun, |noun| {
-                noun.mut_subcommand("show", hide(&[SELECTION, CONNECTION, RUN]))
-            })
-        })
-        .mut_subcommand("task", |noun| {
-            noun.mut_subcommand("new", hide(&[SELECTION, CONNECTION, RUN]))
-        })
+    let show = |id: &'static str, help: &'static str| {
+        move |verb: Command| verb.mut_arg(id, |flag| flag.hide(false).help_heading(None).help(help))
+    };
+    let show_and_new =
+        |noun: Command| noun.mut_subcommand("show", hide(ALL)).mut_subcommand("new", hide(ALL));
+    Cli::command()
+        .mut_subcommand("task", show_and_new)
         .mut_subcommand("plan", |noun| {
-            noun.mut_subcommand("new", hide(&[SELECTION, CONNECTION, RUN]))
+            show_and_new(noun)
+                .mut_subcommand("resume", hide(&["targets", "rerun", "limit", "batch"]))
         })
-        .mut_subcommand("project", |noun| noun.mut_subcommands(hide(&[SELECTION, CONNECTION, RUN])))
-        .mut_subcommand("module", |noun| noun.mut_subcommands(hide(&[SELECTION, CONNECTION, RUN])))
-        .mut_subcommand("check", hide(&[SELECTION, CONNECTION, RUN]))
-        .mut_subcommand("inventory", |noun| noun.mut_subcommand("show", hide(&[CONNECTION, RUN])))
-        .mut_subcommand("plan", |noun| {
-            noun.mut_subcommand("resume", |verb| {
-                let fixed = ["targets", "rerun", "limit", "batch"];
-                verb.mut_args(|flag| {
-                    if fixed.contains(&flag.get_id().as_str()) { flag.hide(true) } else { flag }
-                })
-            })
+        .mut_subcommand("inventory", |noun| noun.mut_subcommands(hide(&[CONNECTION, RUN])))
+        .mut_subcommand("group", |noun| noun.mut_subcommands(hide(ALL)))
+        .mut_subcommand("project", |noun| noun.mut_subcommands(hide(ALL)))
+        .mut_subcommand("check", hide(ALL))
+        .mut_subcommand("module", |noun| {
+            let timeout = show("timeout", "For each download [default: 600]");
+            noun.mut_subcommands(hide(ALL)).mut_subcommand("install", timeout)
         })
         .mut_subcommand("history", |noun| {
-            noun.mut_subcommands(hide(&[SELECTION, CONNECTION, RUN])).mut_subcommand(
-                "show",
-                |verb| {
-                    verb.mut_arg("verbose", |flag| {
-                        flag.hide(false).help_heading(None).help("Show every action's output")
-                    })
-                },
-            )
+            let verbose = show("verbose", "Show every action's output");
+            noun.mut_subcommands(hide(ALL)).mut_subcommand("show", verbose)
         })
         .mut_subcommands(with_examples)
 }

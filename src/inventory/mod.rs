@@ -4,8 +4,10 @@
 //! are resolved when that target is first selected, and then kept.
 
 mod ansible;
+mod check;
 mod edit;
 mod index;
+mod keys;
 mod load;
 mod merge;
 mod narrow;
@@ -23,14 +25,16 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use ansible::read_either;
+pub use check::{is_unavailable, may_ask, note};
 pub use edit::Edit;
+pub use keys::{config_definitions, schema};
 pub use narrow::Narrowing;
 pub use pins::Members;
 pub use plugins::{PluginHost, References};
 pub use resolve::Flags;
 pub use select::{canonical, pieces};
 
-use crate::model::{Error, Events, Result, Target, Warning, Workstation, kind};
+use crate::model::{Error, Events, Mistakes, Result, Target, Warning, Workstation, kind};
 use crate::project::Project;
 use crate::yaml::Node;
 use index::Index;
@@ -64,16 +68,21 @@ pub struct Listed {
 
 impl Inventory {
     pub fn load(inputs: Inputs) -> Result<Self> {
+        Self::read(inputs, &mut None)
+    }
+
+    /// With somewhere to put the `mistakes`, it goes on past them.
+    fn read(inputs: Inputs, mistakes: &mut Option<Mistakes>) -> Result<Self> {
         let Inputs { document, file, flags, project, workstation, host, events, .. } = inputs;
         for config in &project.config.inventory_config {
-            options::check_config(config, &events)?;
+            load::tolerate(mistakes, options::check_config(config, &events))?;
         }
         let references = References::new(host, project.clone(), workstation.clone());
         let mut index = match document {
             Some(document) if ansible::is_converted(&document) => {
                 ansible::index(document, &events)?
             }
-            document => load::load(document.as_ref(), &references, &events)?,
+            document => load::load(document.as_ref(), &references, &events, mistakes)?,
         };
         (index.narrowing, index.pins) = (inputs.narrowing, pins::Pins::new(inputs.pinned));
         let resolver = resolve::Resolver::new(references, flags, project, workstation, events);

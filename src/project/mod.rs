@@ -1,9 +1,11 @@
 //! The project on disk: where it is, how it is configured and which modules it can see.
 
 mod config;
+mod content;
 mod definitions;
 mod discover;
 pub mod install;
+mod keys;
 mod location;
 mod metadata;
 mod modules;
@@ -13,12 +15,15 @@ pub mod scaffold;
 use std::path::{Path, PathBuf};
 
 pub use config::{Config, Format, LogLevel};
+pub use content::{Item, Sort, is_task_file};
+pub use discover::discover;
+pub use keys::{defaults_schema, project_schema};
 pub use location::Location;
 pub use metadata::Metadata;
 pub use modules::{Module, Modules, Shelf};
 pub use read::{read_bytes, read_source, read_source_from, read_yaml, unreadable};
 
-use crate::model::{Error, Result, Warning, Workstation, kind};
+use crate::model::{Error, Mistakes, Result, Warning, Workstation, kind};
 
 pub struct Project {
     pub root: PathBuf,
@@ -34,7 +39,7 @@ impl Project {
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
-        Self::at(workstation, discover::discover(workstation, folder)?, modulepath, warnings)
+        Self::at(workstation, discover(workstation, folder)?, modulepath, warnings)
     }
 
     pub fn at(
@@ -43,7 +48,20 @@ impl Project {
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
-        let config = Config::load(workstation, &root, warnings)?;
+        let mut mistakes = Mistakes::default();
+        let project = Self::read(workstation, root, modulepath, warnings, &mut mistakes);
+        mistakes.finish().map(|()| project)
+    }
+
+    /// Goes on past the settings that are wrong.
+    pub fn read(
+        workstation: &Workstation,
+        root: PathBuf,
+        modulepath: Option<&str>,
+        warnings: &mut Vec<Warning>,
+        mistakes: &mut Mistakes,
+    ) -> Self {
+        let config = Config::load(workstation, &root, warnings, mistakes);
         let mut path: Vec<PathBuf> = match (modulepath, &config.modulepath) {
             (Some(flag), _) => {
                 flag.split(':').map(|entry| workstation.expand(entry, &workstation.cwd)).collect()
@@ -56,12 +74,14 @@ impl Project {
         };
         let managed = root.join(install::FOLDER);
         if path.contains(&managed) {
-            return Err(Error::new(kind::VALIDATION, "the module path may not list .modules")
-                .hint("remove it: the project's .modules folder is always searched"));
+            mistakes.add(
+                Error::new(kind::VALIDATION, "the module path may not list .modules")
+                    .hint("remove it: the project's .modules folder is always searched"),
+            );
         }
         path.push(managed);
         let modules = Modules::new(&root, &config, path);
-        Ok(Self { root, config, modules })
+        Self { root, config, modules }
     }
 
     pub fn has_file(&self) -> bool {

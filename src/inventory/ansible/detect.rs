@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{EXPORT, ini, is_encrypted};
-use crate::inventory::load::DATA_KEYS;
+use crate::inventory::keys::DATA;
 use crate::inventory::plugins::is_reference;
 use crate::model::{Error, Result, Source, Span, kind};
 use crate::yaml::{self, Node};
@@ -68,7 +68,7 @@ fn is_bolts(document: &Node) -> bool {
             "targets" | "groups" | "features" | "nodes" | "version" => {
                 entry.value.as_map().is_none() || is_reference(&entry.value)
             }
-            key => DATA_KEYS.contains(&key) || ["name", "_plugin"].contains(&key),
+            key => DATA.iter().any(|it| it.name == key) || ["name", "_plugin"].contains(&key),
         })
 }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::need::{ForgeName, Need, short_name};
 use super::remote::{self, Remote};
 use crate::lang::VersionRange;
-use crate::model::{Error, Result, Span, kind};
+use crate::model::{Error, Mistakes, Result, Span, kind};
 use crate::yaml::{Fields, Node};
 
 const ENTRY: &str = "an entry of 'modules'";
@@ -33,6 +33,13 @@ pub fn read(list: &Node) -> Result<Vec<Spec>> {
     let specs = list.list("'modules'")?.iter().map(Spec::read).collect::<Result<Vec<_>>>()?;
     refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place))))?;
     Ok(specs)
+}
+
+/// Notes what is wrong with each entry, where `read` stops at the first.
+pub fn check_list(list: &Node, mistakes: &mut Mistakes) {
+    let entries = mistakes.take(list.list("'modules'")).unwrap_or_default();
+    let specs = Vec::from_iter(entries.iter().filter_map(|it| mistakes.take(Spec::read(it))));
+    mistakes.take(refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place)))));
 }
 
 pub fn refuse_twins<'a>(names: impl Iterator<Item = (&'a str, &'a Span)>) -> Result<()> {
