@@ -11,6 +11,9 @@ concurrency: «must be a number»many
 ‹'modulepath'?»modulpath: lib
 format: «human and json»xml
 ‹has no effect»puppetdb: {}
+modules:
+- «not the name of a Forge module»stdlib
+- {name: acme/shop, version_requirement: «not a range»newest}
 ";
     let defaults =
         "color: «must be a boolean»blue\ninventory-config: {ssh: {port: «out of range»0}}";
