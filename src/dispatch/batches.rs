@@ -205,7 +205,9 @@ impl Dispatcher {
         if result.status == Status::Failure {
             tally.failures.update(|failures| failures + 1);
             if rollback == Some(Status::Failure) {
-                self.halt(tally, format!("the rollback of {name} failed"));
+                let hint = "a resume tries that rollback again first; if it cannot succeed, put \
+                            the target right by hand and start a new run";
+                self.halt_with(tally, format!("the rollback of {name} failed"), hint);
             } else if result.origin == Origin::InDoubt {
                 // Once later steps had gone on without it, it could no longer be settled.
                 self.halt(tally, format!("what was done on {name} is not known"));
@@ -232,10 +234,14 @@ impl Dispatcher {
         result
     }
 
-    /// Once the run is stopping, that is the reason, and its failures are no other.
     fn halt(&self, tally: &Tally, why: String) {
+        let hint = "no later batch or step was started; mend what the failed targets report";
+        self.halt_with(tally, why, hint);
+    }
+
+    /// Once the run is stopping, that is the reason, and its failures are no other.
+    fn halt_with(&self, tally: &Tally, why: String, hint: &str) {
         if self.goes_on(tally) {
-            let hint = "no later batch or step was started; mend what the failed targets report";
             tally.halt.replace(Some(Error::new(kind::RUN_FAILURE, why).hint(hint)));
         }
     }

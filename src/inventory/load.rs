@@ -163,9 +163,8 @@ impl Loader<'_> {
                 .hint("rename it to `targets`, and each target's `name` to `uri`");
             tolerate::<()>(self.mistakes, Err(error))?;
         }
-        for error in fields
-            .unknown_keys(&Vec::from_iter(own_keys.iter().chain(keys::DATA).map(|it| it.name)))
-        {
+        let known = Vec::from_iter(own_keys.iter().chain(keys::DATA).map(|it| it.name));
+        for error in fields.misplaced_keys(&known, super::options::place_of_option) {
             self.events.warn(Warning::from_error("unknown_option", &error));
         }
         let data = node.entries().filter(|(key, _)| keys::DATA.iter().any(|it| it.name == *key));

@@ -147,14 +147,21 @@ pub fn check_transport_name(name: &str) -> Result<()> {
         .hint(did_you_mean(name, TRANSPORTS, "use ssh, winrm, local or remote")))
 }
 
+/// The hint for a transport's option that has been written outside that transport's map.
+pub fn place_of_option(key: &str) -> Option<String> {
+    let has_it = |transport: &&str| options(transport).any(|(option, ..)| *option == key);
+    let transport = ["ssh", "winrm"].into_iter().find(has_it)?;
+    Some(format!("it is a transport's option: `config: {{{transport}: {{{key}: ...}}}}`"))
+}
+
 /// Checks a `config` map as it is written, leaving out whatever a plugin will supply.
 pub fn check_config(config: &Node, events: &Events) -> Result<()> {
     if is_reference(config) {
         return Ok(());
     }
     let mut mistakes = Mistakes::default();
-    let mut unknown =
-        config.fields("'config'")?.unknown_keys(&[&["transport"][..], &TRANSPORTS].concat());
+    let keys = [&["transport"][..], &TRANSPORTS].concat();
+    let mut unknown = config.fields("'config'")?.misplaced_keys(&keys, place_of_option);
     for (name, entry) in
         config.entries().filter(|(_, it)| !is_reference(&it.value) && !it.value.is_null())
     {

@@ -93,6 +93,8 @@ fn is_glob(index: &Index, name: &str) -> bool {
 fn bad_glob(pattern: &str, why: String) -> Error {
     let hint = if pattern.contains('[') && pattern.contains("::") {
         "an IPv6 address needs a scheme: ssh://[::1]:22"
+    } else if pattern.starts_with("{{") && pattern.ends_with("}}") {
+        "`{{ }}` is filled in only in a plan that has the line `syntax: jinja`"
     } else {
         "`volley inventory show` lists the targets, and `volley group show` the groups"
     };

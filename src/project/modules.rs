@@ -174,6 +174,9 @@ impl Modules {
         }
         match near {
             _ if is_other => format!("it is a {other}: `volley {other} run {name}`"),
+            None if name.contains(['/', '.']) => {
+                format!("give the {noun}'s name, not its file's; `volley {noun} show` lists them")
+            }
             None if !name.split("::").all(is_identifier) => {
                 format!(
                     "a {noun}'s name, and its file's, has only lower-case letters, digits and \

@@ -105,6 +105,15 @@ impl<'a> Fields<'a> {
 
     /// One error for each key that is not in `known`.
     pub fn unknown_keys(&self, known: &[&str]) -> Vec<Error> {
+        self.misplaced_keys(known, |_| None)
+    }
+
+    /// The same, where `advise` has the hint for a key that belongs elsewhere.
+    pub fn misplaced_keys(
+        &self,
+        known: &[&str],
+        advise: impl Fn(&str) -> Option<String>,
+    ) -> Vec<Error> {
         let unknown = self.node.entries().filter(|(key, _)| !known.contains(&key.as_str()));
         unknown
             .map(|(key, entry)| {
@@ -120,7 +129,7 @@ impl<'a> Fields<'a> {
                 };
                 Error::new(kind::VALIDATION, format!("unknown key '{key}' in {}", self.what))
                     .at(&entry.key)
-                    .hint(hint)
+                    .hint(advise(&key).unwrap_or(hint))
             })
             .collect()
     }
