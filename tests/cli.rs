@@ -48,6 +48,17 @@ fn a_wrong_command_line_gets_a_cause_and_a_hint() {
         ("task run facts a=1 --params {} -t box", "cannot be used with", "--help"),
         ("task run facts --params [1] -t box", "not a JSON object", "single quotes"),
         ("task run facts stray -t box", "parameter number 1", "quote"),
+        ("task run facts -t box box2", "parameter number 1", "join targets with commas"),
+        ("init", "'init'", "did you mean `volley project init`?"),
+        ("run uptime", "'run'", "`volley task run` or `volley plan run`?"),
+        ("plan list", "'list'", "`volley plan show`"),
+        ("command uptime -t box", "'uptime'", "did you mean `volley command run`?"),
+        ("xyzzy", "'xyzzy'", "see `volley --help`"),
+        ("plan run facts -t box --dry-run", "'--dry-run'", "a dry run is --noop"),
+        ("command run x -t box --check", "'--check'", "only `task run` and `plan run`"),
+        ("script run x.sh -t box --dry-run", "'--dry-run'", "after `--`"),
+        ("command run x -t box --sudo", "'--sudo'", "--run-as root"),
+        ("command run x --hosts box", "'--hosts'", "--targets"),
         ("apply site.pp", "Bolt's `apply`", "--help"),
     ] {
         assert_eq!(

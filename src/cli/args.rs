@@ -20,7 +20,11 @@ use super::schema::Schema;
     args_override_self = true,
     propagate_version = true
 )]
-#[command(max_term_width = 100, after_help = "Example:\n  volley plan run volley::checkup")]
+#[command(
+    max_term_width = 100,
+    after_help = "Examples:\n  volley plan run volley::checkup\n  \
+    volley command run uptime --targets localhost,ops@web1.example.com\n  volley project init"
+)]
 pub enum Cli {
     /// Run a shell command
     #[command(subcommand)]
@@ -93,7 +97,8 @@ pub enum TaskVerb {
 pub enum PlanVerb {
     /// Run a plan
     #[command(
-        after_help = "Example:\n  volley plan run volley::checkup package=nginx --targets web"
+        after_help = "Examples:\n  volley plan run volley::checkup package=nginx --targets web\n  \
+                      volley plan run package::rollout name=nginx version=latest --targets web --noop"
     )]
     Run(PlanRun),
     /// Go on with a run that stopped, without repeating what it has done

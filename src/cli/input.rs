@@ -86,7 +86,10 @@ fn assignments<'a>(words: &'a [String], what: &str) -> Result<Vec<(&'a str, &'a 
                 kind::CLI,
                 format!("{what} number {} is not of the form NAME=VALUE", index + 1),
             )
-            .hint("leave no space around the `=`, and quote a value that holds spaces")
+            .hint(
+                "leave no space around the `=`, quote a value that holds spaces, and join targets \
+                 with commas",
+            )
         })
     };
     words.iter().enumerate().map(split).collect()

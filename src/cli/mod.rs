@@ -14,6 +14,7 @@ mod input;
 mod inventory;
 mod kept;
 mod manual;
+mod mistake;
 mod module;
 mod plan;
 mod plugin_host;

@@ -131,6 +131,7 @@ fn next_steps(noun: &str, draft: &Draft, arguments: &str, context: &Context) -> 
     vec![
         format!("volley {noun} run {name}{arguments}{project}"),
         format!("volley {noun} show {name}{project}"),
+        format!("volley check {name}{project}"),
     ]
 }
 

@@ -1,30 +1,17 @@
-//! Parses the command line, and words its mistakes like any other error.
+//! Parses the command line.
 
 use std::ffi::OsString;
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::error::ErrorKind;
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
 
 use super::args::{Cli, PlanVerb};
 use super::flags::{CONNECTION, RUN, SELECTION, switch};
 use super::history::HistoryVerb;
 use super::kept;
-use crate::model::{Error, kind};
+use super::mistake::explain;
+use crate::model::Error;
 use crate::output::Settings;
-
-/// Bolt's other verbs, which are refused by name.
-const ABSENT_VERBS: [&str; 10] = [
-    "apply",
-    "lookup",
-    "guide",
-    "plugin",
-    "policy",
-    "secret",
-    "convert",
-    "migrate",
-    "add",
-    "generate-types",
-];
 
 pub enum Refusal {
     /// Help or the version was asked for.
@@ -183,53 +170,6 @@ fn verbs_first(command: &Command, arguments: &[OsString]) -> Vec<OsString> {
         }
     }
     verbs.into_iter().chain(flags).chain(rest).collect()
-}
-
-fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -> Error {
-    let mut verb = vec!["volley"];
-    let mut level = command;
-    while let Some(deeper) =
-        arguments.get(verb.len() - 1).and_then(|word| level.find_subcommand(word))
-    {
-        verb.push(deeper.get_name());
-        level = deeper;
-    }
-    let verb = verb.join(" ");
-    let context = |kind| error.get(kind).map(ToString::to_string);
-    if let Some(word) =
-        context(ContextKind::InvalidSubcommand).filter(|word| ABSENT_VERBS.contains(&word.as_str()))
-    {
-        return Error::new(kind::UNSUPPORTED, format!("Volley does not have Bolt's `{word}`"))
-            .hint(format!("`{verb} --help` lists what it has"));
-    }
-    let rendered = error.render().to_string();
-    let cause = rendered.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-    let stray =
-        context(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
-    let near =
-        [ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand, ContextKind::SuggestedValue];
-    // Of several, clap puts the nearest last.
-    let near = near.into_iter().find_map(|kind| match error.get(kind)? {
-        ContextValue::Strings(names) => names.last().cloned(),
-        name => Some(name.to_string()),
-    });
-    let hint = match (stray.as_deref(), near) {
-        (Some("--noop"), _) => "only `task run` and `plan run` have a dry run".into(),
-        (Some("--batch" | "--max-failures"), _) if verb == "volley plan run" => {
-            "a plan sets its own batches, in a `rollout` step; --limit tries it on a few targets"
-                .into()
-        }
-        (Some(_), near) if verb == "volley script run" => {
-            let ours = near.map(|near| format!(", or did you mean '{near}'?")).unwrap_or_default();
-            format!("the script's own flags go after `--`{ours}")
-        }
-        (_, Some(near)) => format!("did you mean '{near}'?"),
-        (Some(_), _) if verb == "volley command run" => {
-            "the whole command goes in one pair of quotes, and targets are joined by commas".into()
-        }
-        _ => format!("see `{verb} --help`"),
-    };
-    Error::new(kind::CLI, cause.split_whitespace().collect::<Vec<_>>().join(" ")).hint(hint)
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@
 #groups:
 #  - name: web                # --targets web
 #    targets:
-#      - web1.example.com     # over SSH, as your ~/.ssh/config says
-#      - web2.example.com
+#      - web1.example.com     # over SSH, as your ~/.ssh/config and known_hosts say
+#      - {name: web2, uri: web2.example.com}   # a short name for an address
 #    config:
 #      ssh:
 #        user: deploy

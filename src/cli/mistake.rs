@@ -1,0 +1,98 @@
+//! Words a mistake on the command line like any other error, with a hint.
+
+use std::ffi::OsString;
+
+use clap::Command;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+use crate::model::{Error, kind};
+
+/// Bolt's other verbs, which are refused by name.
+const ABSENT_VERBS: [&str; 10] = [
+    "apply",
+    "lookup",
+    "guide",
+    "plugin",
+    "policy",
+    "secret",
+    "convert",
+    "migrate",
+    "add",
+    "generate-types",
+];
+
+pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -> Error {
+    let mut verb = vec!["volley"];
+    let mut level = command;
+    while let Some(deeper) =
+        arguments.get(verb.len() - 1).and_then(|word| level.find_subcommand(word))
+    {
+        verb.push(deeper.get_name());
+        level = deeper;
+    }
+    let verb = verb.join(" ");
+    let context = |kind| error.get(kind).map(ToString::to_string);
+    if let Some(word) =
+        context(ContextKind::InvalidSubcommand).filter(|word| ABSENT_VERBS.contains(&word.as_str()))
+    {
+        return Error::new(kind::UNSUPPORTED, format!("Volley does not have Bolt's `{word}`"))
+            .hint(format!("`{verb} --help` lists what it has"));
+    }
+    let rendered = error.render().to_string();
+    let cause = rendered.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    let stray =
+        context(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let near =
+        [ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand, ContextKind::SuggestedValue];
+    // Of several, clap puts the nearest last.
+    let near = near.into_iter().find_map(|kind| match error.get(kind)? {
+        ContextValue::Strings(names) => names.last().cloned(),
+        name => Some(name.to_string()),
+    });
+    let has_flag = |long| level.get_arguments().any(|flag| flag.get_long() == Some(long));
+    let runs = level.get_name() == "run" && verb != "volley script run";
+    // What other tools call them comes first, since the nearest spelling means something else.
+    let hint = match (stray.as_deref(), near) {
+        (Some("--dry-run" | "--check"), _) if has_flag("noop") => "a dry run is --noop".into(),
+        (Some(flag), _) if flag == "--noop" || runs && ["--dry-run", "--check"].contains(&flag) => {
+            "only `task run` and `plan run` have a dry run".into()
+        }
+        (Some("--sudo" | "--become"), _) if runs => "to use sudo, give --run-as root".into(),
+        (Some("--hosts" | "--nodes"), _) if runs => "machines are chosen with --targets".into(),
+        (Some("--batch" | "--max-failures"), _) if verb == "volley plan run" => {
+            "a plan sets its own batches, in a `rollout` step; --limit tries it on a few targets"
+                .into()
+        }
+        (Some(_), near) if verb == "volley script run" => {
+            let ours = near.map(|near| format!(", or did you mean '{near}'?")).unwrap_or_default();
+            format!("the script's own flags go after `--`{ours}")
+        }
+        (_, Some(near)) => format!("did you mean '{near}'?"),
+        (Some(_), _) if verb == "volley command run" => {
+            "the whole command goes in one pair of quotes, and targets are joined by commas".into()
+        }
+        _ => match context(ContextKind::InvalidSubcommand) {
+            Some(word) => other_verbs(&word, level, &verb),
+            None => format!("see `{verb} --help`"),
+        },
+    };
+    Error::new(kind::CLI, cause.split_whitespace().collect::<Vec<_>>().join(" ")).hint(hint)
+}
+
+/// For a word that is no verb of `level`: the verbs of that name elsewhere, or those that it has.
+fn other_verbs(word: &str, level: &Command, path: &str) -> String {
+    let under = |noun: &&Command| noun.find_subcommand(word).is_some();
+    let nouns = level.get_subcommands().filter(under);
+    let mut lines =
+        Vec::from_iter(nouns.map(|noun| format!("`{path} {} {word}`", noun.get_name())));
+    if lines.is_empty() && path != "volley" {
+        let mut verbs = Vec::from_iter(level.get_subcommands());
+        verbs.sort_by_key(|verb| verb.get_display_order());
+        lines.extend(verbs.iter().map(|verb| format!("`{path} {}`", verb.get_name())));
+    }
+    match lines.split_last() {
+        None => format!("see `{path} --help`"),
+        Some((only, [])) => format!("did you mean {only}?"),
+        Some((last, others)) => format!("did you mean {} or {last}?", others.join(", ")),
+    }
+}
