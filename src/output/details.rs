@@ -51,6 +51,19 @@ pub fn fault(error: &Json) -> Lines {
     lines
 }
 
+/// `has_undone` is whether the rollback had any action.
+pub fn rollback_ending(status: &str, has_undone: bool) -> Lines {
+    let (tone, text) = match status {
+        "success" if has_undone => (Tone::Notice, "It has been rolled back."),
+        "success" => (Tone::Plain, "Its rollback had nothing to do."),
+        "failure" => (Tone::Bad, "Its rollback failed: it may be neither as it was nor as wanted."),
+        _ => (Tone::Bad, "Its rollback was interrupted."),
+    };
+    let mut lines = Lines::default();
+    lines.add(tone, text);
+    lines
+}
+
 pub fn diff(value: &JsonMap) -> Lines {
     let mut lines = Lines::default();
     for line in value.get("diff").and_then(Json::as_str).unwrap_or_default().lines() {

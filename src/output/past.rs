@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::json;
 use time::OffsetDateTime;
 
-use super::details::{View, fault};
+use super::details::{View, fault, rollback_ending};
 use super::names;
 use super::screen::{Lines, Tone};
 use super::summary::describe;
@@ -113,7 +113,8 @@ pub fn trail(history: &History, row: &Row, all: bool) -> Lines {
             .filter(|error| !is_told(error))
             .for_each(|error| lines.nest(0, fault(error)));
         if let Some(status) = &outcome.rollback {
-            lines.add(Tone::Plain, &format!("Its rollback: {status}"));
+            let has_undone = row.cells.keys().any(|(place, _)| place.is_rollback());
+            lines.nest(0, rollback_ending(status, has_undone));
         }
     }
     lines

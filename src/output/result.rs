@@ -1,6 +1,6 @@
 //! One target's result, for people.
 
-use super::details::{View, fault};
+use super::details::{View, fault, rollback_ending};
 use super::screen::{Lines, Screen, Tone, readable};
 use super::summary::describe;
 use crate::model::{ActionKind, Change, Json, Origin, Part, Status, Stream, Target, TargetResult};
@@ -85,7 +85,11 @@ pub fn message(value: &Json, target: Option<&Target>) -> String {
 /// What a rollout did for one target. Of a success, only the warnings unless `verbose`.
 fn trail(result: &TargetResult, verbose: bool) -> Lines {
     let (mut lines, is_told) = (Lines::default(), verbose || !result.ok());
+    let mut was_rollback = false;
     for Part { label, result: part, is_rollback } in &result.parts {
+        if std::mem::replace(&mut was_rollback, *is_rollback) && !is_rollback && is_told {
+            lines.add(Tone::Plain, "That finished its earlier rollback, so it started afresh.");
+        }
         let shown = Shown::brief(part, verbose);
         if is_told || !shown.details.is_empty() {
             let (word, tone) = shown.word();
@@ -109,12 +113,7 @@ fn trail(result: &TargetResult, verbose: bool) -> Lines {
     }
     let has_undone = result.parts.iter().any(|part| part.is_rollback);
     match rollback["status"].as_str() {
-        Some("success") if has_undone => lines.add(Tone::Notice, "It has been rolled back."),
-        Some("success") => lines.add(Tone::Plain, "Its rollback had nothing to do."),
-        Some("failure") => {
-            lines.add(Tone::Bad, "Its rollback failed: it may be neither as it was nor as wanted.")
-        }
-        Some(_) => lines.add(Tone::Bad, "Its rollback was interrupted."),
+        Some(status) => lines.nest(0, rollback_ending(status, has_undone)),
         None if !result.ok() && result.changed() == Some(true) && !result.noop => {
             lines.add(Tone::Bad, "It has been changed, and not rolled back.");
         }

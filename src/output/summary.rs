@@ -50,6 +50,8 @@ struct Standing {
     /// Even a target that failed may have been changed first.
     touched: bool,
     rolled_back: bool,
+    /// Whether all its results are from the journal, once it has any.
+    is_replayed: Option<bool>,
 }
 
 impl Summary {
@@ -59,6 +61,7 @@ impl Summary {
                 change: Change::Unchanged,
                 touched: false,
                 rolled_back: false,
+                is_replayed: None,
             });
         }
     }
@@ -70,6 +73,7 @@ impl Summary {
                 && result.value.get("rollback").is_some_and(|it| it["status"] == "success");
             standing.touched |= result.made_a_change() && !result.noop && !is_undone;
             standing.rolled_back |= is_undone;
+            *standing.is_replayed.get_or_insert(true) &= result.is_replayed();
         }
     }
 
@@ -113,6 +117,9 @@ impl Summary {
                     names::some(&names, most)
                 ),
             );
+        }
+        if !self.0.is_empty() && self.0.values().all(|it| it.is_replayed == Some(true)) {
+            screen.say(Tone::Plain, "All of these results are from earlier; none was run again.");
         }
         let total = format!(
             "Ran on {} in {:.2} sec",
