@@ -3,8 +3,6 @@
 use std::fs;
 use std::path::Path;
 
-use fancy_regex::Regex;
-
 use crate::support::REPOSITORY;
 
 fn layers() -> Vec<String> {
@@ -19,10 +17,12 @@ fn layers() -> Vec<String> {
 fn imports(path: &Path, code: &str) -> Vec<String> {
     let depth = path.components().count() - usize::from(path.ends_with("mod.rs"));
     let (outer, tests) = code.split_once("mod tests {").unwrap_or((code, ""));
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let named = |(code, depth): (&str, usize)| {
-        let pattern = format!(r"(?<!\w)(?:crate::|(?:super::){{{depth}}})(\w+|[{{*])");
-        let found = Regex::new(&pattern).unwrap();
-        Vec::from_iter(found.captures_iter(code).map(|it| it.unwrap()[1].to_owned()))
+        let roots = ["crate::".to_owned(), "super::".repeat(depth)];
+        let rests = roots.iter().flat_map(|root| code.split(root.as_str()).skip(1));
+        let name = |rest: &str| rest[..rest.find(|c| !is_word(c)).unwrap().max(1)].to_owned();
+        Vec::from_iter(rests.map(name))
     };
     [(outer, depth), (tests, depth + 1)].into_iter().flat_map(named).collect()
 }

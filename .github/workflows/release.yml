@@ -20,7 +20,7 @@ jobs:
           rustup default "$version"
       - name: Check that the tag names this version
         run: test "$GITHUB_REF_NAME" = "v$(cargo pkgid | sed 's/.*[#@]//')"
-      # tests/run needs it for the Kubernetes programs.
+      # tests/run needs it to install PowerShell and the Kubernetes programs.
       - uses: mamba-org/setup-micromamba@v2
       - run: packaging/release
       - name: Draft the release

@@ -30,12 +30,13 @@ def volley_command(site: Site, hosts: list[str]) -> Trial:
 
 def volley_plan(site: Site, hosts: list[str], kind: str, count: int) -> Trial:
     """A plan of `count` steps of one kind."""
-    step, is_tallied = {
+    kinds: dict[str, tuple[dict[str, object], bool]] = {
         "command": ({"command": site.step}, True),
         "task": ({"task": "bench::step"}, True),
         "empty": ({"task": "bench::empty"}, False),
         "package": ({"task": "package", "parameters": {"action": "install", "name": "dpkg"}}, False),
-    }[kind]
+    }
+    step, is_tallied = kinds[kind]
     steps = [{**step, "targets": "{{ targets }}"}] * count
     site.write(
         f"plans/{kind}{count}.yaml",
