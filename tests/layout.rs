@@ -12,8 +12,8 @@ fn layers() -> Vec<String> {
     cells.flat_map(|cell| cell.split(',')).map(|it| it.trim().replace('`', "")).collect()
 }
 
-/// What a file in `src/` names of the crate's root, by `crate::` or by enough `super::`s. A braced
-/// list or a `*` there would hide its names, and so is given as it is.
+/// What a file in `src/` names of the crate's root, by `crate::` or by enough `super::`s. A `*`
+/// there hides its names, and so is given as it is.
 fn imports(path: &Path, code: &str) -> Vec<String> {
     let depth = path.components().count() - usize::from(path.ends_with("mod.rs"));
     let (outer, tests) = code.split_once("mod tests {").unwrap_or((code, ""));
@@ -21,10 +21,29 @@ fn imports(path: &Path, code: &str) -> Vec<String> {
     let named = |(code, depth): (&str, usize)| {
         let roots = ["crate::".to_owned(), "super::".repeat(depth)];
         let rests = roots.iter().flat_map(|root| code.split(root.as_str()).skip(1));
-        let name = |rest: &str| rest[..rest.find(|c| !is_word(c)).unwrap().max(1)].to_owned();
-        Vec::from_iter(rests.map(name))
+        let paths = rests.flat_map(|rest| match rest.strip_prefix('{') {
+            Some(list) => items(list),
+            None => vec![rest],
+        });
+        Vec::from_iter(paths.map(|it| it[..it.find(|c| !is_word(c)).unwrap().max(1)].to_owned()))
     };
     [(outer, depth), (tests, depth + 1)].into_iter().flat_map(named).collect()
+}
+
+/// The text from the start of each item of a braced list.
+fn items(list: &str) -> Vec<&str> {
+    let (mut depth, mut starts) = (0, vec![list.trim_start()]);
+    for (at, c) in list.char_indices() {
+        match c {
+            '{' => depth += 1,
+            '}' if depth == 0 => break,
+            '}' => depth -= 1,
+            ',' if depth == 0 => starts.push(list[at + 1..].trim_start()),
+            _ => {}
+        }
+    }
+    starts.retain(|start| !start.starts_with('}'));
+    starts
 }
 
 #[test]
@@ -47,8 +66,8 @@ fn imports_point_one_way() {
 #[test]
 fn every_spelling_of_an_import_is_seen() {
     let code =
-        "use crate::cli::X; use crate::{a, b}; use super::near; fn f() { super::super::plan::g() }
+        "use crate::cli::X; use crate::{a::{x, y}, b,}; use super::near; fn f() { super::super::plan::g() }
                 mod tests { use super::super::near; use super::super::super::exec; }";
-    assert_eq!(imports(Path::new("model/file.rs"), code), ["cli", "{", "plan", "exec"]);
+    assert_eq!(imports(Path::new("model/file.rs"), code), ["cli", "a", "b", "plan", "exec"]);
     assert_eq!(imports(Path::new("model/mod.rs"), "use super::yaml::Node;"), ["yaml"]);
 }

@@ -159,8 +159,9 @@ function Get-Finding([string] $Text) {
     $tokens = @(Get-Token $tokens)
     foreach ($problem in $errors) { @{ Line = $problem.Extent.StartLineNumber; Name = $NotParsed } }
 
+    $ofType = [Linq.Enumerable].GetMethod('OfType')
     foreach ($rule in $Syntax + $DenyList) {
-        $found = $rule.Token ? $tokens.Where($rule.Token) : @(foreach ($node in $nodes) { if ($node -is $rule.Node) { $node } }).Where($rule.Test)
+        $found = $rule.Token ? $tokens.Where($rule.Token) : @($ofType.MakeGenericMethod($rule.Node).Invoke($null, @(, $nodes.psobject.BaseObject))).Where($rule.Test)
         foreach ($line in $found.Extent.StartLineNumber) {
             if ($rule -in $Syntax -or $lines[$line - 1] -cnotmatch '# not on Windows\s*\z') { @{ Line = $line; Name = $rule.Name } }
         }
