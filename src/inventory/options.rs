@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::plugins::is_reference;
-use crate::model::{Error, Events, Mistakes, Result, Source, Span, Warning, did_you_mean, kind};
+use crate::model::{Error, Events, Mistakes, Result, Span, Warning, did_you_mean, kind};
 use crate::yaml::{Key, Node, SWITCH, Shape, TEXTS, key};
 
 pub const TRANSPORTS: [&str; 10] =
@@ -131,7 +131,7 @@ pub fn defaults(transport: &str) -> Node {
         "remote" => json!({"run-on": "localhost"}),
         _ => json!({}),
     };
-    Node::from_json(values, &Span::new(&Source::new(BUILT_IN, ""), 0..0))
+    Node::from_json(values, &Span::nowhere(BUILT_IN))
 }
 
 /// Whether nobody has set it.
@@ -191,7 +191,7 @@ pub fn check_options(transport: &str, map: &Node) -> Result<()> {
 
 /// Takes it as OpenSSL and Windows show it. A copy from the latter starts with an invisible mark.
 pub fn fingerprint(value: &Node) -> Result<Vec<u8>> {
-    let text = value.as_typed().map_or_else(|| value.text("'ssl-fingerprint'"), Ok)?;
+    let text = value.typed_text("'ssl-fingerprint'")?;
     let digest = hex::decode(text.replace([':', ' ', '\u{200E}'], "")).ok();
     digest.filter(|digest| [20, 32].contains(&digest.len())).ok_or_else(|| {
         Error::new(kind::VALIDATION, "'ssl-fingerprint' is not valid")

@@ -16,7 +16,7 @@ use super::ssh::Servers;
 use super::uri::Uri;
 use super::{options, select, transport};
 use crate::model::{
-    Error, Events, Json, JsonMap, RemoteOptions, Result, Source, Span, Target, Transport, Warning,
+    Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Warning,
     Workstation, find_credentials, kind, redact_credentials,
 };
 use crate::project::Project;
@@ -36,7 +36,6 @@ pub struct Resolver {
     project: Arc<Project>,
     workstation: Arc<Workstation>,
     servers: Servers,
-    /// The place of values that were not written in a file.
     nowhere: Span,
     /// What looks like a credential in the vars of targets, until it is taken.
     secrets: Mutex<Vec<String>>,
@@ -50,7 +49,7 @@ impl Resolver {
         workstation: Arc<Workstation>,
         events: Events,
     ) -> Self {
-        let nowhere = Span::new(&Source::new("the command line", ""), 0..0);
+        let nowhere = Span::nowhere("the command line");
         let (servers, secrets) = (Servers::new(workstation.clone()), Mutex::default());
         Self { references, events, flags, project, workstation, servers, nowhere, secrets }
     }

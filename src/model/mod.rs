@@ -33,7 +33,10 @@ pub use suggest::{closest, did_you_mean};
 pub use target::{
     Dialect, Logon, RemoteOptions, ShellOptions, Target, Transport, Trust, WinrmOptions,
 };
-pub use text::{count, describe_io, escape_invalid_utf8, is_identifier, json_text, random_token};
+pub use text::{
+    IDENTIFIER_HINT, count, describe_io, escape_invalid_utf8, is_identifier, json_text,
+    random_token,
+};
 pub use value::{Hash, Value};
 pub use workstation::Workstation;
 

@@ -78,6 +78,11 @@ impl Span {
         Self { source: source.clone(), range: start..end }
     }
 
+    /// The place of values that were not written in a file.
+    pub fn nowhere(label: impl Into<String>) -> Self {
+        Self::new(&Source::new(label, ""), 0..0)
+    }
+
     pub fn range(&self) -> Range<usize> {
         self.range.clone()
     }

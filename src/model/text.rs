@@ -33,6 +33,10 @@ pub fn describe_io(error: &io::Error) -> String {
     text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
 
+/// For a name that `is_identifier` refuses.
+pub const IDENTIFIER_HINT: &str =
+    "use lower-case letters, digits and underscores, starting with a letter";
+
 /// `[a-z][a-z0-9_]*`: the form of module, task, plan and parameter names.
 pub fn is_identifier(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase())

@@ -7,7 +7,7 @@ use super::expr::{Expr, Position};
 use super::names::Names;
 use super::{Body, Plan, keys, step};
 use crate::lang::{Declared, Definitions};
-use crate::model::{Error, Result, Source, Span, Value, is_identifier, kind};
+use crate::model::{Error, IDENTIFIER_HINT, Result, Source, Span, Value, is_identifier, kind};
 use crate::project::Module;
 use crate::task::{Parameter, Signature};
 use crate::yaml::{self, Entry, Node};
@@ -71,8 +71,7 @@ pub fn plan(
 fn parameter(name: &str, entry: &Entry, types: &Definitions, names: &Names) -> Parameter {
     if !is_identifier(name) {
         names.note(
-            invalid(format!("'{name}' is not a parameter name"), &entry.key)
-                .hint("use lower-case letters, digits and underscores, starting with a letter"),
+            invalid(format!("'{name}' is not a parameter name"), &entry.key).hint(IDENTIFIER_HINT),
         );
     }
     let node = names.mend(&entry.value, &format!("the parameter '{name}'"), keys::PARAMETER);

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use super::{keys, read_yaml};
-use crate::model::{Error, Mistakes, Result, Warning, Workstation, is_identifier, kind};
+use crate::model::{
+    Error, IDENTIFIER_HINT, Mistakes, Result, Warning, Workstation, is_identifier, kind,
+};
 use crate::yaml::{Fields, Key, Node};
 
 pub const PROJECT_FILE: &str = "bolt-project.yaml";
@@ -157,16 +159,7 @@ impl Config {
                 );
             }
             "inventory-config" => self.inventory_config.insert(0, node.clone()),
-            "name" => {
-                match node.text(what)? {
-                    name if is_identifier(name) => self.name = Some(name.to_owned()),
-                    name => {
-                        return Err(Error::new(kind::VALIDATION, format!("'{name}' is not a project name"))
-                        .at(&node.span)
-                        .hint("use lower-case letters, digits and underscores, starting with a letter"));
-                    }
-                }
-            }
+            "name" => self.name = Some(project_name(node)?),
             "modulepath" => self.modulepath = Some(node.texts(what)?),
             "modules" => self.listed_modules = Some(node.clone()),
             // Taken whole, so that one layer's token never goes to another's Forge.
@@ -182,6 +175,15 @@ impl Config {
             _ => {}
         }
         Ok(())
+    }
+}
+
+fn project_name(node: &Node) -> Result<String> {
+    match node.text("'name'")? {
+        name if is_identifier(name) => Ok(name.to_owned()),
+        name => Err(Error::new(kind::VALIDATION, format!("'{name}' is not a project name"))
+            .at(&node.span)
+            .hint(IDENTIFIER_HINT)),
     }
 }
 

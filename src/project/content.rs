@@ -5,9 +5,6 @@ use std::path::Path;
 use super::{Location, Module};
 use crate::model::{Error, Findings, is_identifier, kind};
 
-const MAX_FOLDER_DEPTH: usize = 10;
-/// Of one folder tree, in which links may form loops.
-const MAX_ENTRIES: usize = 100_000;
 const JINJA_EXTENSIONS: [&str; 3] = ["j2", "jinja", "jinja2"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,7 +46,7 @@ impl Module {
     pub fn content(&self, findings: &mut Findings) -> Vec<Item> {
         let mut items = Vec::new();
         for folder in ["tasks", "plans", "functions", "types", "templates"] {
-            for path in files(&self.root.join(folder)) {
+            for path in self.root.join(folder).files() {
                 let file = self.root.join(&format!("{folder}/{path}"));
                 match self.identify(folder, &path, &file) {
                     Ok(Some((sort, name))) => {
@@ -110,23 +107,4 @@ pub fn is_task_file(name: &str, file: &Location) -> bool {
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     let ignored = ["md", "conf"].contains(&extension) || extension.ends_with('~');
     is_identifier(stem) && !ignored && file.is_file()
-}
-
-/// Their paths from the folder, sorted, without hidden ones.
-fn files(folder: &Location) -> Vec<String> {
-    let (mut found, mut pending, mut room) = (Vec::new(), vec![String::new()], 0..MAX_ENTRIES);
-    while let Some(prefix) = pending.pop() {
-        for (name, _) in folder.join(&prefix).names().into_iter().zip(&mut room) {
-            let path = format!("{prefix}{name}");
-            if name.starts_with('.') {
-                continue;
-            } else if folder.join(&path).is_file() {
-                found.push(path);
-            } else if prefix.matches('/').count() < MAX_FOLDER_DEPTH {
-                pending.push(path + "/");
-            }
-        }
-    }
-    found.sort();
-    found
 }

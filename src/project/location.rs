@@ -15,6 +15,10 @@ use crate::model::{Content, Error, FileEntry, Result, Source, kind};
 static TASKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/tasks");
 static PLANS: Dir = include_dir!("$CARGO_MANIFEST_DIR/plans");
 
+const MAX_FOLDER_DEPTH: usize = 10;
+/// Of one folder tree, in which links may form loops.
+const MAX_ENTRIES: usize = 100_000;
+
 /// It need not exist.
 #[derive(Clone, Debug)]
 pub enum Location {
@@ -79,6 +83,25 @@ impl Location {
         let mut names: Vec<String> = names.map(str::to_owned).collect();
         names.sort();
         names
+    }
+
+    /// The paths from this folder of all the files below it, sorted, without hidden ones.
+    pub fn files(&self) -> Vec<String> {
+        let (mut found, mut pending, mut room) = (Vec::new(), vec![String::new()], 0..MAX_ENTRIES);
+        while let Some(prefix) = pending.pop() {
+            for (name, _) in self.join(&prefix).names().into_iter().zip(&mut room) {
+                let path = format!("{prefix}{name}");
+                if name.starts_with('.') {
+                    continue;
+                } else if self.join(&path).is_file() {
+                    found.push(path);
+                } else if prefix.matches('/').count() < MAX_FOLDER_DEPTH {
+                    pending.push(path + "/");
+                }
+            }
+        }
+        found.sort();
+        found
     }
 
     pub fn source(&self) -> Result<Arc<Source>> {

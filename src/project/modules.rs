@@ -8,8 +8,6 @@ use super::{Config, Location, install};
 use crate::model::{Error, Result, Workstation, closest, did_you_mean, is_identifier, kind};
 use crate::yaml::Node;
 
-const MAX_FOLDER_DEPTH: usize = 10;
-
 #[derive(Clone, Debug)]
 pub struct Module {
     pub name: String,
@@ -129,22 +127,13 @@ impl Modules {
     /// The names of the files in `folder` of every module that have one of these extensions.
     pub fn names_in(&self, folder: &str, extensions: &[&str]) -> Vec<String> {
         let mut names = BTreeSet::new();
-        let mut pending =
-            Vec::from_iter(self.all().into_iter().map(|module| (module, String::new())));
-        while let Some((module, prefix)) = pending.pop() {
-            for entry in module.root.join(&format!("{folder}/{prefix}")).names() {
-                match entry.split_once('.') {
-                    Some((stem, extension))
-                        if is_identifier(stem) && extensions.contains(&extension) =>
-                    {
-                        names.insert(module.qualify(&format!("{prefix}{stem}")));
-                    }
-                    None if is_identifier(&entry)
-                        && prefix.matches('/').count() < MAX_FOLDER_DEPTH =>
-                    {
-                        pending.push((module.clone(), format!("{prefix}{entry}/")));
-                    }
-                    _ => {}
+        for module in self.all() {
+            for path in module.root.join(folder).files() {
+                if let Some((stem, extension)) = path.split_once('.')
+                    && stem.split('/').all(is_identifier)
+                    && extensions.contains(&extension)
+                {
+                    names.insert(module.qualify(stem));
                 }
             }
         }

@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use super::{Parameter, Signature};
 use crate::lang::{Declared, Definitions};
 use crate::model::{
-    Error, Json, Mistakes, Result, Source, Span, Value, Warning, is_identifier, kind,
+    Error, IDENTIFIER_HINT, Json, Mistakes, Result, Source, Span, Value, Warning, is_identifier,
+    kind,
 };
 use crate::project::Modules;
 use crate::yaml::Shape::{Any, Fields, Flag, List, Named, Text, Word};
@@ -175,7 +176,7 @@ impl Metadata {
                     format!("'{name}' is not a parameter name"),
                 )
                 .at(&place("type"))
-                .hint("use lower-case letters, digits and underscores, starting with a letter"));
+                .hint(IDENTIFIER_HINT));
             }
             let kind = match &declared.r#type {
                 Some(text) => types.declare(text, || place("type"))?,

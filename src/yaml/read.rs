@@ -32,6 +32,11 @@ impl Node {
         self.as_str().ok_or_else(|| self.mismatch(what, "text", "put the value in quotes"))
     }
 
+    /// Takes a number too, as it was typed: the tag `1.10` is not 1.1.
+    pub fn typed_text(&self, what: &str) -> Result<&str> {
+        self.as_typed().map_or_else(|| self.text(what), Ok)
+    }
+
     pub fn boolean(&self, what: &str) -> Result<bool> {
         let hint = "write true or false, without quotes";
         self.scalar().and_then(Json::as_bool).ok_or_else(|| self.mismatch(what, "a boolean", hint))

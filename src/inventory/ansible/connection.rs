@@ -3,7 +3,7 @@
 
 use super::variables::Setting;
 use super::{Variables, map_node, pair, ssh, sudo, winrm};
-use crate::model::{Json, JsonMap, Result, Source, Span};
+use crate::model::{Json, JsonMap, Result, Span};
 use crate::yaml::{Entry, Map, Node};
 
 /// The options of a transport, each with the place of the variable that it came from.
@@ -47,7 +47,7 @@ impl Variables<'_> {
             _ => Ok(()),
         };
         mapped.map_err(|error| error.context(&self.host.name))?;
-        let nowhere = || Span::new(&Source::new("the inventory", ""), 0..0);
+        let nowhere = || Span::nowhere("the inventory");
         Ok(map_node(options.map, &self.place().cloned().unwrap_or_else(nowhere)))
     }
 }

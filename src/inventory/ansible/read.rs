@@ -10,7 +10,7 @@ use super::detect::{Kind, detect};
 use super::store::{VARS_FOLDERS, files_under};
 use super::{ini, map_node, unread};
 use crate::inventory::load::invalid;
-use crate::model::{Error, Events, Result, Source, Span, Warning, Workstation, kind};
+use crate::model::{Error, Events, Result, Span, Warning, Workstation, kind};
 use crate::project::read_source;
 use crate::yaml::{Data, Entry, Map, Node};
 
@@ -62,7 +62,7 @@ pub fn read_either(
     let is_on_disk = is_folder || path.is_file();
     unread::warn(is_on_disk.then_some(folder), project, workstation, events);
 
-    let nowhere = Span::new(&Source::new(path.display().to_string(), ""), 0..0);
+    let nowhere = Span::nowhere(path.display().to_string());
     let entries = [
         (FOLDER, Node::from_json(json!(folder.display().to_string()), &nowhere)),
         (PARTS, Node { data: Data::List(found.parts), span: nowhere.clone() }),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::need::{ForgeName, Need, short_name};
 use super::remote::{self, Remote};
 use crate::lang::VersionRange;
-use crate::model::{Error, Mistakes, Result, Span, kind};
+use crate::model::{Error, IDENTIFIER_HINT, Mistakes, Result, Span, kind};
 use crate::yaml::{Fields, Node};
 
 const ENTRY: &str = "an entry of 'modules'";
@@ -89,7 +89,7 @@ impl fmt::Display for Spec {
 fn from_forge(fields: Fields) -> Result<Wanted> {
     let fields = fields.only(&["name", "version_requirement", "resolve", "git", "ref"])?;
     let range = |node: &Node| {
-        let text = typed(node, "'version_requirement'")?;
+        let text = node.typed_text("'version_requirement'")?;
         VersionRange::parse(text).map(Rc::new).ok_or_else(|| {
             Error::new(kind::VALIDATION, format!("'{text}' is not a range of versions"))
                 .at(&node.span)
@@ -108,20 +108,15 @@ fn from_git(fields: Fields) -> Result<Wanted> {
         short_name(text).ok_or_else(|| {
             Error::new(kind::VALIDATION, format!("'{text}' is not a module's name"))
                 .at(&node.span)
-                .hint("use lower-case letters, digits and underscores, starting with a letter")
+                .hint(IDENTIFIER_HINT)
         })
     };
     let (git, reference) = (fields.required("git")?, fields.required("ref")?);
     Ok(Wanted::Git {
         name: fields.get("name").map(name).transpose()?,
         remote: Remote::parse(git.text("'git'")?, &git.span)?,
-        reference: remote::reference(typed(reference, "'ref'")?, &reference.span)?,
+        reference: remote::reference(reference.typed_text("'ref'")?, &reference.span)?,
     })
-}
-
-/// The tag `1.10` is not the number 1.1.
-fn typed<'a>(node: &'a Node, what: &str) -> Result<&'a str> {
-    node.as_typed().map_or_else(|| node.text(what), Ok)
 }
 
 fn forge_name(node: &Node) -> Result<ForgeName> {

@@ -6,7 +6,7 @@ use semver::Version;
 
 use super::tokens::{Statement, Token, not_understood, statements};
 use super::{Puppetfile, read_note};
-use crate::model::{Error, Result, Source, Span, Warning, kind};
+use crate::model::{Error, IDENTIFIER_HINT, Result, Source, Span, Warning, kind};
 use crate::project::install::FOLDER;
 use crate::project::install::need::{ForgeName, short_name};
 use crate::project::install::pin::{Origin, Pin};
@@ -97,10 +97,7 @@ fn origin(title: &str, place: &Span, options: &Options) -> Result<Origin> {
             .at(place)
             .hint(hint)
     };
-    let name = || {
-        let hint = "use lower-case letters, digits and underscores, starting with a letter";
-        short_name(title).ok_or_else(|| misnamed(hint))
-    };
+    let name = || short_name(title).ok_or_else(|| misnamed(IDENTIFIER_HINT));
     if options.text("local").is_some() {
         return Ok(Origin::Local { name: name()? });
     }
