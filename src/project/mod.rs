@@ -8,6 +8,7 @@ pub mod install;
 mod keys;
 mod location;
 mod metadata;
+mod missing;
 mod modules;
 mod read;
 pub mod scaffold;

@@ -1,11 +1,12 @@
-//! Finds modules by name: the project itself, then the module path, then the built-ins.
+//! Finds modules and their files by name: in the project itself, then along the module path, then
+//! among the built-ins.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Config, Location, install};
-use crate::model::{Error, Result, Workstation, closest, did_you_mean, is_identifier, kind};
+use crate::model::{Error, Result, Workstation, did_you_mean, is_identifier, kind};
 use crate::yaml::Node;
 
 #[derive(Clone, Debug)]
@@ -38,11 +39,11 @@ pub enum Shelf {
 
 #[derive(Clone, Default)]
 pub struct Modules {
-    project_root: PathBuf,
+    pub(super) project_root: PathBuf,
     /// A project is a module only if it has a name.
-    project_name: Option<String>,
+    pub(super) project_name: Option<String>,
     /// The project's `modules` list.
-    listed: Option<Arc<Node>>,
+    pub(super) listed: Option<Arc<Node>>,
     pub path: Vec<PathBuf>,
 }
 
@@ -100,23 +101,6 @@ impl Modules {
         own.into_iter().chain(on_path).chain([(Shelf::BuiltIn, built_in)]).collect()
     }
 
-    /// What the project lists or pins, and does not have.
-    pub fn uninstalled(&self) -> Vec<String> {
-        let expected = self.listed.iter().flat_map(|it| install::expected(it, &self.project_root));
-        expected.filter(|name| self.find(name).is_none_or(|it| it.is_built_in())).collect()
-    }
-
-    /// For when nothing was found in the module of this name.
-    pub fn hint_to_install(&self, module: &str) -> Option<String> {
-        let missing = self.uninstalled();
-        let command = "run `volley module install`";
-        if missing.iter().any(|name| name == module) {
-            return Some(format!("the module {module} is not installed yet: {command}"));
-        }
-        (!missing.is_empty() && self.find(module).is_none())
-            .then(|| format!("the project lists modules that are not installed: {command}"))
-    }
-
     /// Splits `mod::a::b` into its module and `a/b`; `mod` alone means `init`.
     pub fn split(&self, name: &str) -> Option<(Module, String)> {
         let (module, rest) = name.split_once("::").unwrap_or((name, "init"));
@@ -138,46 +122,6 @@ impl Modules {
             }
         }
         names.into_iter().collect()
-    }
-
-    /// What to try when there is no task or plan (the `noun`) of this name.
-    pub fn hint_for_unknown<'a>(
-        &self,
-        noun: &str,
-        name: &str,
-        mut known: impl Iterator<Item = &'a str> + Clone,
-    ) -> String {
-        let suffix = format!("::{name}");
-        let near = closest(name, known.clone());
-        let near = near.or_else(|| known.find(|full| full.ends_with(&suffix)).map(str::to_owned));
-        let own_folder = self.project_root.join(format!("{noun}s"));
-        let (other, extensions) =
-            if noun == "task" { ("plan", ["yaml", "pp"]) } else { ("task", ["json", "sh"]) };
-        let is_other = self.split(name).is_some_and(|(module, path)| {
-            extensions.iter().any(|it| module.root.join(&format!("{other}s/{path}.{it}")).is_file())
-        });
-        let module = name.split("::").next().unwrap_or_default();
-        let is_slip = near.is_some() && !self.uninstalled().iter().any(|it| it == module);
-        if let Some(hint) = self.hint_to_install(module).filter(|_| !is_slip && !is_other) {
-            return hint;
-        }
-        match near {
-            _ if is_other => format!("it is a {other}: `volley {other} run {name}`"),
-            None if !name.split("::").all(is_identifier) => {
-                format!(
-                    "a {noun}'s name, and its file's, has only lower-case letters, digits and \
-                     underscores"
-                )
-            }
-            Some(near) => format!("did you mean '{near}'?"),
-            None if self.project_name.is_none()
-                && own_folder.is_absolute()
-                && own_folder.is_dir() =>
-            {
-                format!("the project's own {noun}s are found once bolt-project.yaml has a `name`")
-            }
-            None => format!("`volley {noun} show` lists the {noun}s, and the folders searched"),
-        }
     }
 
     /// `MODULE/PATH` or `MODULE/templates/PATH`.

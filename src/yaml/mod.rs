@@ -6,6 +6,7 @@ mod load;
 mod node;
 mod read;
 mod scalar;
+mod schema;
 mod shape;
 
 pub use dialect::ANSIBLE;
@@ -13,4 +14,5 @@ pub use load::{load, load_as, locate};
 pub use node::{Data, Entry, Map, Node, Style};
 pub use read::Fields;
 pub use scalar::is_plain_text;
-pub use shape::{ANY_MAP, IDENTIFIER, Key, Residue, SWITCH, Schema, Shape, TEXTS, key};
+pub use schema::Schema;
+pub use shape::{ANY_MAP, IDENTIFIER, Key, Residue, SWITCH, Shape, TEXTS, key};

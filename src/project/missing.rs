@@ -1,0 +1,63 @@
+//! What to advise when a name leads to nothing in the modules.
+
+use super::{Modules, install};
+use crate::model::{closest, is_identifier};
+
+impl Modules {
+    /// What the project lists or pins, and does not have.
+    pub fn uninstalled(&self) -> Vec<String> {
+        let expected = self.listed.iter().flat_map(|it| install::expected(it, &self.project_root));
+        expected.filter(|name| self.find(name).is_none_or(|it| it.is_built_in())).collect()
+    }
+
+    /// For when nothing was found in the module of this name.
+    pub fn hint_to_install(&self, module: &str) -> Option<String> {
+        let missing = self.uninstalled();
+        let command = "run `volley module install`";
+        if missing.iter().any(|name| name == module) {
+            return Some(format!("the module {module} is not installed yet: {command}"));
+        }
+        (!missing.is_empty() && self.find(module).is_none())
+            .then(|| format!("the project lists modules that are not installed: {command}"))
+    }
+
+    /// What to try when there is no task or plan (the `noun`) of this name.
+    pub fn hint_for_unknown<'a>(
+        &self,
+        noun: &str,
+        name: &str,
+        mut known: impl Iterator<Item = &'a str> + Clone,
+    ) -> String {
+        let suffix = format!("::{name}");
+        let near = closest(name, known.clone());
+        let near = near.or_else(|| known.find(|full| full.ends_with(&suffix)).map(str::to_owned));
+        let own_folder = self.project_root.join(format!("{noun}s"));
+        let (other, extensions) =
+            if noun == "task" { ("plan", ["yaml", "pp"]) } else { ("task", ["json", "sh"]) };
+        let is_other = self.split(name).is_some_and(|(module, path)| {
+            extensions.iter().any(|it| module.root.join(&format!("{other}s/{path}.{it}")).is_file())
+        });
+        let module = name.split("::").next().unwrap_or_default();
+        let is_slip = near.is_some() && !self.uninstalled().iter().any(|it| it == module);
+        if let Some(hint) = self.hint_to_install(module).filter(|_| !is_slip && !is_other) {
+            return hint;
+        }
+        match near {
+            _ if is_other => format!("it is a {other}: `volley {other} run {name}`"),
+            None if !name.split("::").all(is_identifier) => {
+                format!(
+                    "a {noun}'s name, and its file's, has only lower-case letters, digits and \
+                     underscores"
+                )
+            }
+            Some(near) => format!("did you mean '{near}'?"),
+            None if self.project_name.is_none()
+                && own_folder.is_absolute()
+                && own_folder.is_dir() =>
+            {
+                format!("the project's own {noun}s are found once bolt-project.yaml has a `name`")
+            }
+            None => format!("`volley {noun} show` lists the {noun}s, and the folders searched"),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Writes JSON Schemas from the tables of keys, in draft 7, which every editor reads.
+
+use serde_json::json;
+
+use super::{IDENTIFIER, Key, Shape};
+use crate::model::{Json, JsonMap};
+
+#[derive(Default)]
+pub struct Schema {
+    /// The definition of what may stand in for any value.
+    pub stand_in: Option<&'static str>,
+}
+
+impl Schema {
+    pub fn document(title: &str, root: Json, definitions: Json) -> Json {
+        let mut document =
+            json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": title});
+        for (key, value) in root.as_object().into_iter().flatten() {
+            document[key] = value.clone();
+        }
+        document["definitions"] = definitions;
+        document
+    }
+
+    pub fn object(&self, keys: &[Key]) -> Json {
+        let property = |key: &Key| {
+            let mut choices = self.choices(key.shape);
+            // A key without a value is as good as absent.
+            choices.extend((!key.is_required).then(|| json!({"type": "null"})));
+            (key.name.to_owned(), json!({"description": key.about, "anyOf": choices}))
+        };
+        let required = keys.iter().filter(|key| key.is_required).map(|key| key.name);
+        json!({
+            "type": "object",
+            "properties": JsonMap::from_iter(keys.iter().map(property)),
+            "required": Vec::from_iter(required),
+            "additionalProperties": false,
+        })
+    }
+
+    pub fn of(&self, shape: Shape) -> Json {
+        match &self.choices(shape)[..] {
+            [only] => only.clone(),
+            several => json!({"anyOf": several}),
+        }
+    }
+
+    fn choices(&self, shape: Shape) -> Vec<Json> {
+        let own = match &shape {
+            Shape::Either(choices) => choices,
+            one => std::slice::from_ref(one),
+        };
+        own.iter()
+            .copied()
+            .chain(self.stand_in.map(Shape::Defined))
+            .map(|it| self.one(it))
+            .collect()
+    }
+
+    fn one(&self, shape: Shape) -> Json {
+        match shape {
+            Shape::Any => json!({}),
+            Shape::Text => json!({"type": "string"}),
+            Shape::Flag => json!({"type": "boolean"}),
+            Shape::Number => json!({"type": "number"}),
+            Shape::Integer(min, max) => json!({"type": "integer", "minimum": min, "maximum": max}),
+            Shape::Word(words) => json!({"enum": words}),
+            Shape::Pattern(pattern) => json!({"type": "string", "pattern": pattern}),
+            Shape::List(item) => json!({"type": "array", "items": self.of(*item)}),
+            Shape::Map(Shape::Any) => json!({"type": "object"}),
+            Shape::Map(item) => json!({"type": "object", "additionalProperties": self.of(*item)}),
+            Shape::Named(item) => json!({
+                "type": "object",
+                "propertyNames": {"pattern": IDENTIFIER},
+                "additionalProperties": {"anyOf": [self.of(*item), {"type": "null"}]},
+            }),
+            Shape::Fields(keys) => self.object(keys),
+            Shape::Either(_) => self.of(shape),
+            Shape::Defined(name) => json!({"$ref": format!("#/definitions/{name}")}),
+        }
+    }
+}
