@@ -11,7 +11,8 @@ with_every_manager!(installs_upgrades_skips_refuses_and_reports_then_changes_not
 
 const COMMAND: &str = "plan run shop::upgrade version=2.0 --targets web";
 
-/// web1 lacks the package, web2 has an older one, web3 is right, web4 is not ready and web5 is not there.
+/// web1 lacks the package, web2 has an older one, web3 is right, web4 is not ready and web5 is not
+/// there.
 fn five_hosts(manager: &str) -> (Lab, Project) {
     let lab = Lab::up(manager, 4);
     for (host, version) in [(2, "1.2"), (3, "2.0"), (4, "1.2")] {

@@ -141,13 +141,15 @@ impl Dispatcher {
                 );
                 let (answer, answered) = oneshot::channel();
                 self.events.emit(Event::Question { text, is_secret: false, answer });
-                let why = tokio::select! {
+                let answer = tokio::select! {
                     () = self.setup.executor.interrupt.stopping() => return,
-                    answer = answered => match answer {
-                        Ok(line) if ["y", "yes"].contains(&&*line.expose_secret().trim().to_lowercase()) => return,
-                        Ok(_) => "the answer was no",
-                        Err(_) => "there is no terminal to ask on, and standard input has no answer",
-                    },
+                    answer = answered => answer,
+                };
+                let why = match answer.map(|it| it.expose_secret().trim().to_lowercase()).as_deref()
+                {
+                    Ok("y" | "yes") => return,
+                    Ok(_) => "the answer was no",
+                    Err(_) => "there is no terminal to ask on, and standard input has no answer",
                 };
                 let error =
                     Error::new(kind::CANCELLED, format!("batch {number} was not confirmed: {why}"));

@@ -58,7 +58,8 @@ impl Dispatcher {
         let label =
             description.map_or_else(|| action.label(|it| known.scrub(it)), |it| known.scrub(&it));
         let request = Arc::new(Request { action, run_as });
-        // Not the secrets that have turned up in results, which differ from one attempt to the next.
+        // Not the secrets that have turned up in results, which differ from one attempt to the
+        // next.
         let digest = digest::of(&request, &self.setup.secrets.with(secrets.clone()));
         let timeout = timeout.or(self.setup.executor.timeout());
         Job { label, request, timeout, wait, secrets, digest }

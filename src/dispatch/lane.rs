@@ -91,7 +91,8 @@ impl Dispatcher {
         lane.memory.get() == Memory::Unwinding
     }
 
-    /// After a rollback that was owed. If the plan no longer has it send anything, nothing is undone.
+    /// After a rollback that was owed. If the plan no longer has it send anything, nothing is
+    /// undone.
     pub fn go_forward_again(&self, lane: &Lane) {
         if lane.has_undone() {
             return self.start_afresh(lane);

@@ -73,13 +73,17 @@ pub fn schema() -> Json {
 
 /// That of `config`, and those that it refers to.
 pub fn config_definitions() -> Json {
-    let rule = |(name, keys): (&str, &[Key])| json!({"if": {"properties": {"_plugin": {"const": name}}}, "then": SCHEMA.object(&[keys, ANY_PLUGIN].concat())});
+    let rule = |(name, keys): (&str, &[Key])| {
+        let then = SCHEMA.object(&[keys, ANY_PLUGIN].concat());
+        json!({"if": {"properties": {"_plugin": {"const": name}}}, "then": then})
+    };
+    let names = PLUGINS.map(|(name, _)| name);
     let mut definitions = JsonMap::from_iter([(
         REFERENCE.to_owned(),
         json!({
             "type": "object",
             "required": ["_plugin"],
-            "properties": {"_plugin": {"type": "string", "examples": PLUGINS.map(|(name, _)| name)}},
+            "properties": {"_plugin": {"type": "string", "examples": names}},
             "allOf": PLUGINS.map(rule),
         }),
     )]);

@@ -146,7 +146,8 @@ impl Inventory {
         let left = narrow::apply(index, selected);
         if let Some(name) = first.filter(|_| left.is_empty()) {
             let msg = format!(
-                "--limit and --exclude leave none of the selection that starts with {name}, so nothing is done there"
+                "--limit and --exclude leave none of the selection that starts with {name}, so \
+                 nothing is done there"
             );
             self.resolver.events.warn(Warning::new("no_targets", msg));
         }

@@ -18,7 +18,8 @@ pub struct Journal {
     /// Locked for as long as it is open.
     file: Option<Arc<File>>,
     state: Mutex<State>,
-    /// How many lines are known to be on the disk. Held during a sync, which then serves all who wait.
+    /// How many lines are known to be on the disk. Held during a sync, which then serves all who
+    /// wait.
     synced: tokio::sync::Mutex<u64>,
 }
 

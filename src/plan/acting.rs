@@ -114,7 +114,9 @@ pub fn require_one_delegate(targets: &Expr, selected: &[Arc<Target>]) -> Result<
         return Ok(());
     }
     let named = count(selected.len(), "target");
-    Err(targets.error(format!("a rollout's step can be handed to one target, but this names {named}")).hint(
-        "leave `targets` out to run it on the rollout's own target, or write a step for each delegate",
+    let msg = format!("a rollout's step can be handed to one target, but this names {named}");
+    Err(targets.error(msg).hint(
+        "leave `targets` out to run it on the rollout's own target, or write a step for each \
+         delegate",
     ))
 }

@@ -30,14 +30,18 @@ impl Code {
             return Ok(None);
         };
         let text = Text::within(code, &node.span);
+        let program = |hint| text.program().map(|it| it.statements).map_err(|it| it.hint(hint));
         let statements = match style {
-            Style::DoubleQuoted if code.contains('$') => text.interpolation().map(|text| vec![text]),
-            Style::Plain if code.starts_with('$') => text.program().map(|it| it.statements).map_err(|error| {
-                error.hint("a value that starts with $ is Puppet code; for text, put it in single quotes")
-            }),
-            Style::Literal => text.program().map(|it| it.statements).map_err(|error| {
-                error.hint("a | block is Puppet code; for text use > or quotes, or start the plan with `syntax: jinja`")
-            }),
+            Style::DoubleQuoted if code.contains('$') => {
+                text.interpolation().map(|text| vec![text])
+            }
+            Style::Plain if code.starts_with('$') => program(
+                "a value that starts with $ is Puppet code; for text, put it in single quotes",
+            ),
+            Style::Literal => program(
+                "a | block is Puppet code; for text use > or quotes, or start the plan with \
+                 `syntax: jinja`",
+            ),
             _ => return Ok(None),
         };
         let statements = statements.map_err(|error| error.with_kind(kind::INVALID_PLAN))?;

@@ -172,7 +172,10 @@ fn step_schema(in_rollout: bool) -> Json {
             keys.iter().filter(|it| it.is_required || (needs_targets && it.name == "targets"));
         json!({
             "if": {"required": [action.key.name]},
-            "then": {"required": Vec::from_iter(required.map(|it| it.name)), "propertyNames": {"enum": Key::names(&keys)}},
+            "then": {
+                "required": Vec::from_iter(required.map(|it| it.name)),
+                "propertyNames": {"enum": Key::names(&keys)},
+            },
         })
     };
     let mut step = Schema::default()

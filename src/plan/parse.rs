@@ -1,4 +1,5 @@
-//! Reads a YAML plan's top level. What is wrong is noted and left out, so that the rest can be checked.
+//! Reads a YAML plan's top level. What is wrong is noted and left out, so that the rest can be
+//! checked.
 
 use std::rc::Rc;
 use std::sync::Arc;

@@ -188,7 +188,8 @@ impl Leg {
         };
         let (name, _) = self.values.iter().find(is_blind)?;
         let msg = format!(
-            "what the step {name} changed in an earlier attempt is not known, and may not have been undone"
+            "what the step {name} changed in an earlier attempt is not known, and may not have \
+             been undone"
         );
         let error = Error::new(kind::OUTCOME_UNKNOWN, msg)
             .hint("check the target, and put it back by hand");

@@ -107,7 +107,8 @@ impl Step {
             Ok((action, _)) => StepKind::parse(action, node, &span, names, in_rollout),
             Err(error) => StepKind::Eval(Expr::invalid(error.clone(), &span, names)),
         };
-        // An empty `when` is refused like any other that is not a condition, lest the step run unguarded.
+        // An empty `when` is refused like any other that is not a condition, lest the step run
+        // unguarded.
         let (when, when_code) =
             names.collecting(|| entry("when").map(|it| Expr::parse_flag(&it.value, "when", names)));
         Self {

@@ -95,9 +95,8 @@ impl Module {
         };
         match is_named {
             true => Ok(Some((sort, self.qualify(stem)))),
-            false => Err(
-                "its name may have only lower-case letters, digits and underscores, and starts with a letter",
-            ),
+            false => Err("its name may have only lower-case letters, digits and underscores, and \
+                 starts with a letter"),
         }
     }
 }

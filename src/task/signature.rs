@@ -94,8 +94,8 @@ impl Signature {
         arguments
     }
 
-    /// Reports every mismatch in one error. `pending` names arguments whose values are not known yet.
-    /// `place` says where an argument was written; without one, the declaration is shown.
+    /// Reports every mismatch in one error. `pending` names arguments whose values are not known
+    /// yet. `place` says where an argument was written; without one, the declaration is shown.
     pub fn check(
         &self,
         arguments: &Hash,

@@ -8,7 +8,8 @@ pub fn syntax_hint(place: &Span) -> &'static str {
     if before.lines().rev().take(3).chain([line]).any(|line| {
         line.contains(":\u{A0}") || line.trim_start_matches([' ', '-']).starts_with('\u{A0}')
     }) {
-        "there is a no-break space here or just above, as in text copied from a web page; type a plain one"
+        "there is a no-break space here or just above, as in text copied from a web page; type a \
+         plain one"
     } else if line.starts_with("```") {
         "take out the lines of ``` around the text"
     } else if before.chars().rev().take_while(|c| "[{ ".contains(*c)).filter(|c| *c != ' ').count()

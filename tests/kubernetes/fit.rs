@@ -1,4 +1,5 @@
-//! Which request `kubernetes::certificate` approves for the node `odd`. BusyBox's awk reads them here.
+//! Which request `kubernetes::certificate` approves for the node `odd`. BusyBox's awk reads them
+//! here.
 
 use super::{Cluster, assert_stuck};
 use crate::support::{Outcome, assert_has};

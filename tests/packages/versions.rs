@@ -76,7 +76,8 @@ fn a_dry_run_sees_the_repository_and_writes_nothing(manager: &str) {
     let host = Host::up(manager);
     host.package("version=1.0", "installed", true);
     host.sh(&format!("lab-publish {}", host.package_file("shop", "3.0-1")));
-    // Left out: rpm's shared memory, and a note of the present state that zypper's own dry run keeps.
+    // Left out: rpm's shared memory, and a note of the present state that zypper's own dry run
+    // keeps.
     let files = || {
         host.sh("find /etc /usr/share /var/lib /var/cache -type f ! -name '*-shm' ! -name AutoInstalled -printf '%p %s %T@\\n' | sort")
     };

@@ -108,7 +108,8 @@ fn only_matching_requests_are_signed_and_a_held_ssl_lock_is_waited_out_and_never
     assert_has(first.error("dead"), &["connect-error"]);
     assert_eq!(signed(), "h1.lab.test.pem h2.lab.test.pem");
 
-    // The holder ends, leaving its file, once the task has read Puppet's settings and so is waiting.
+    // The holder ends, leaving its file, once the task has read Puppet's settings and so is
+    // waiting.
     lab.on(
         3,
         "systemd-run --quiet sh -c 'until grep -qs ssl.lock /var/tmp/volley-work.*/private/output; do sleep .1; done

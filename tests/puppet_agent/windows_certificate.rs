@@ -10,7 +10,8 @@ use crate::support::{REPOSITORY, assert_has};
 use crate::twins::machine::sha256;
 use crate::twins::session::Session;
 
-/// The stand-in makes a service's process id of its file's time, in ticks of 100 ns since the year 1.
+/// The stand-in makes a service's process id of its file's time, in ticks of 100 ns since the year
+/// 1.
 fn run_service_as(windows: &Session, process: u32) {
     const MODULUS: u64 = 999_999_937;
     const TICKS_AT_1970: u64 = 621_355_968_000_000_000;
@@ -58,7 +59,8 @@ fn a_certificate_is_fetched_past_the_idle_services_lock_and_any_other_holder_is_
     task("request", "box.lab.test is waiting for its certificate", false);
     task("fetch", "not-signed", false);
 
-    // The holder ends when the service stops, but is not the service's child until `run_service_as`.
+    // The holder ends when the service stops, but is not the service's child until
+    // `run_service_as`.
     windows
         .write("ca/signed", "-----BEGIN CERTIFICATE-----\nY2VydA==\n-----END CERTIFICATE-----\n");
     windows.write("services/puppet", "Running");

@@ -1,4 +1,5 @@
-//! The worker that upgrades an agent on Windows: it, or else the next run, brings the services back.
+//! The worker that upgrades an agent on Windows: it, or else the next run, brings the services
+//! back.
 
 use std::fs;
 use std::thread;

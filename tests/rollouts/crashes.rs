@@ -14,7 +14,8 @@ const KILLS: usize = 50;
 const SEED: u64 = 4;
 const TARGETS: [&str; 4] = ["t1", "t2", "t3", "t4"];
 
-/// Each step adds its name to a ledger. The health of `t3` fails until it has been rolled back once.
+/// Each step adds its name to a ledger. The health of `t3` fails until it has been rolled back
+/// once.
 const PLAN: &str = r#"
 parameters: {round: {type: Integer}}
 steps:

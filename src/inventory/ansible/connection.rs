@@ -15,7 +15,8 @@ pub struct Options<'a> {
 }
 
 impl Variables<'_> {
-    /// A `config` that names the transport, unless that is left to the URI, the flags or the defaults.
+    /// A `config` that names the transport, unless that is left to the URI, the flags or the
+    /// defaults.
     pub fn transport(&self) -> Result<Option<Node>> {
         let is_localhost = self.host.name == "localhost";
         if self.host.uri.as_ref().is_some_and(|uri| is_localhost || uri.scheme.is_some()) {

@@ -1,7 +1,7 @@
 //! Ansible's inventories.
 //!
-//! `read_either` brings INI and YAML files into one shape, that of Ansible's YAML, and `index` makes
-//! groups and targets of that. A host's variables are put together, and turned into transport
+//! `read_either` brings INI and YAML files into one shape, that of Ansible's YAML, and `index`
+//! makes groups and targets of that. A host's variables are put together, and turned into transport
 //! options, only when it is selected. So whatever cannot be honoured stops the runs that need that
 //! host, and no others; and it is never passed over if it says where to connect, or as whom.
 

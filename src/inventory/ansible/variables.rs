@@ -104,7 +104,8 @@ impl<'a> Variables<'a> {
                 && node.is_misread_number()
                 && !names_a_secret(name)
             {
-                let hint = "quote it to keep it as typed; on a host's line of an INI file, twice: \"'1.10'\"";
+                let hint = "quote it to keep it as typed; on a host's line of an INI file, \
+                            twice: \"'1.10'\"";
                 warn("misread_number", name, node.misreading().hint(hint));
             }
             vars.insert(name.to_owned(), node.to_json());

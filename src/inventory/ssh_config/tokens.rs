@@ -69,8 +69,9 @@ impl Settings<'_> {
                 if usage == Use::Command && "hjknr".contains(letter) && !is_inert(&value) {
                     let why =
                         format!("{value:?} is not safe to put in a shell command as %{letter}");
-                    return Err(invalid(place, why)
-                        .hint("a host or user there may have letters, digits and ._-:@+/ only, and no leading -"));
+                    let hint = "a host or user there may have letters, digits and ._-:@+/ only, \
+                                and no leading -";
+                    return Err(invalid(place, why).hint(hint));
                 }
                 expanded += &value;
                 text = &rest[letter.len_utf8()..];

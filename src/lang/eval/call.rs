@@ -105,14 +105,17 @@ impl Machine<'_> {
         has_block: bool,
         hosted: &[Usage],
     ) -> Flow {
-        let lambda = self.definitions.function(name, hosted).map_err(|error| match arguments.first() {
+        let explain = |error| match arguments.first() {
             Some(receiver) if is_member(name) => {
                 let hint = members_of(receiver).map(|names| format!("it has {names}"));
-                let otherwise = "that is for a target, a result or an error; get_targets() makes targets of names";
-                fault(format!("{} has no member '{name}'", receiver.describe()), hint.unwrap_or(otherwise.into()))
+                let otherwise = "that is for a target, a result or an error; get_targets() makes \
+                                 targets of names";
+                let msg = format!("{} has no member '{name}'", receiver.describe());
+                fault(msg, hint.unwrap_or(otherwise.into()))
             }
             _ => Self::suggest_member(error, name),
-        })?;
+        };
+        let lambda = self.definitions.function(name, hosted).map_err(explain)?;
         if has_block {
             return Err(
                 fault(format!("{name} takes no lambda"), "no function of a module does").into()

@@ -48,7 +48,8 @@ impl Parser<'_> {
                     "a variable starts with $, and a hash is written { key => value }"
                 }
                 _ => {
-                    "only $name and [$a, $b] can; to change a hash, add another to it and name the sum"
+                    "only $name and [$a, $b] can; to change a hash, add another to it and name \
+                     the sum"
                 }
             };
             return Err(self.text.error(range, "this cannot be assigned to", hint));

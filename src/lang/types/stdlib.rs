@@ -24,13 +24,22 @@ pub fn source(name: &str) -> Option<Arc<Source>> {
         "httpurl" => whole(r"(?i:https?):\/\/.*"),
         "httpsurl" => whole(r"(?i:https):\/\/.*"),
         "httpstatus" | "http::status" => "Integer[100, 599]".into(),
-        "filesource" => r"Variant[Stdlib::Absolutepath, Stdlib::HTTPUrl, Pattern[/\A(file:\/\/|puppet:\/\/[^\/]*)\/[^\/]/]]".into(),
-        "filemode" => whole(&r"[0-7]{1,4}|C(,C)*".replace('C', "([ugoa]*([-+=]([ugo]|[rwxXst]*))+|[-+=][0-7]+)")),
+        "filesource" => {
+            let uri = r"Pattern[/\A(file:\/\/|puppet:\/\/[^\/]*)\/[^\/]/]";
+            format!("Variant[Stdlib::Absolutepath, Stdlib::HTTPUrl, {uri}]")
+        }
+        "filemode" => {
+            let clause = "([ugoa]*([-+=]([ugo]|[rwxXst]*))+|[-+=][0-7]+)";
+            whole(&format!("[0-7]{{1,4}}|{clause}(,{clause})*"))
+        }
         "objectstore" => whole(r"(s3|gs):\/\/.*"),
         "objectstore::s3uri" => whole(r"s3:\/\/.*"),
         "objectstore::gsuri" => whole(r"gs:\/\/.*"),
         "createresources" => "Hash[String[1], Hash[String[1], Any]]".into(),
-        "syslogfacility" => whole("auth(priv)?|console|(solaris-)?cron|daemon|ftp|kern|local[0-7]|lpr|mail|news|ntp|security|syslog|user|uucp"),
+        "syslogfacility" => whole(
+            "auth(priv)?|console|(solaris-)?cron|daemon|ftp|kern|local[0-7]|lpr|mail|\
+             news|ntp|security|syslog|user|uucp",
+        ),
         "email" => whole(&format!(r"[\w.!#$%&'*+\/=?^`{{|}}~-]+@{LABEL}(\.{LABEL})*")),
         "mac" => whole(r"\h\h([:-]\h\h){5}|\h\h([:-]\h\h){19}"),
         "base64" => whole(r"[A-Za-z0-9+\/]+={0,2}"),

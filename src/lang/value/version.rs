@@ -40,7 +40,8 @@ impl VersionRange {
         })
     }
 
-    /// A pre-release is in it only if there are no bounds, or one names a pre-release of that version.
+    /// A pre-release is in it only if there are no bounds, or one names a pre-release of that
+    /// version.
     pub fn contains(&self, version: &Version) -> bool {
         let triple = |it: &Version| (it.major, it.minor, it.patch);
         self.choices.iter().any(|bounds| {

@@ -167,7 +167,8 @@ impl Checker<'_> {
         Some(())
     }
 
-    /// Of those that are written out at the end of `arguments`. `given` is one that has a value besides.
+    /// Of those that are written out at the end of `arguments`. `given` is one that has a value
+    /// besides.
     fn parameters(
         &mut self,
         seen: Seen,

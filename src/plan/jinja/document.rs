@@ -49,15 +49,14 @@ impl Document {
         let written = tokens(&source.text, Purpose::Rendering);
         check_length(&written, &whole.line())?;
         let guarded = operands::guard(&source.text, &written);
-        self.environment.add_template_owned(reference.to_owned(), guarded.clone()).map_err(
-            |error| {
-                let msg = format!("invalid Jinja: {}", error.detail().unwrap_or("syntax error"));
-                invalid(msg, &line(&source, error.line())).hint(
+        let added = self.environment.add_template_owned(reference.to_owned(), guarded.clone());
+        added.map_err(|error| {
+            let msg = format!("invalid Jinja: {}", error.detail().unwrap_or("syntax error"));
+            invalid(msg, &line(&source, error.line())).hint(
                 "check the braces and quotes; text that holds {{, {% or {# goes between {% raw %} \
                  and {% endraw %}",
             )
-            },
-        )?;
+        })?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
         let mut mistakes = Mistakes::default();
         mistakes.take(check_filters_and_tests(&written, |at| locate(&source.text, at, &whole)));

@@ -1,4 +1,5 @@
-//! A result's value as a map whose readings are watched. In a rollout, a step's name is one of these.
+//! A result's value as a map whose readings are watched. In a rollout, a step's name is one of
+//! these.
 
 use std::sync::Arc;
 

@@ -26,9 +26,11 @@ use variables::INVENTORY_FUNCTIONS;
 /// The compiler recurses on chains of operators, so their length bounds the stack.
 const MAX_TOKENS: usize = 1000;
 /// minijinja does not list its own, so these are the ones to suggest.
-const COMMON_FILTERS: &str = "abs default dictsort first float indent int items join last length lines list lower map max min quote reject \
-    rejectattr replace reverse round select selectattr sort split string sum title tojson trim unique unwrap upper";
-const COMMON_TESTS: &str = "boolean defined endingwith equalto integer iterable mapping none number sequence startingwith string undefined";
+const COMMON_FILTERS: &str = "abs default dictsort first float indent int items join last length \
+    lines list lower map max min quote reject rejectattr replace reverse round select selectattr \
+    sort split string sum title tojson trim unique unwrap upper";
+const COMMON_TESTS: &str = "boolean defined endingwith equalto integer iterable mapping none \
+    number sequence startingwith string undefined";
 /// What a sensitive value turns into inside text. Noncharacters, which nobody types.
 const SECRET_MARK: &str = "\u{FDD0}\u{FDD1}";
 
@@ -217,7 +219,8 @@ fn not_defined(name: &str, names: &[String]) -> Error {
         .hint(did_you_mean(name, known, otherwise))
 }
 
-/// minijinja overlooks some uses, such as `list[:3]`, so any word that could name a variable counts.
+/// minijinja overlooks some uses, such as `list[:3]`, so any word that could name a variable
+/// counts.
 fn words<'a>(tokens: &'a [&Token]) -> impl Iterator<Item = &'a str> {
     tokens.array_windows().filter_map(|pair| match pair {
         [Token::Dot | Token::Pipe, _] => None,

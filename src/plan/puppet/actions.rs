@@ -139,7 +139,8 @@ impl Fiber<'_> {
         let (mut wait, mut description) = (None, None);
         if texts.iter().any(|text| text.contains(REDACTED)) {
             let msg = format!(
-                "{}: a sensitive value has become the text '{REDACTED}'; pass it in `_env_vars`, or unwrap it",
+                "{}: a sensitive value has become the text '{REDACTED}'; pass it in \
+                 `_env_vars`, or unwrap it",
                 call.span
             );
             self.run.dispatcher.events.warn(Warning::new("redacted_text", msg));

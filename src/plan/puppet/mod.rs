@@ -129,7 +129,8 @@ pub fn refuse_absent(name: &str) -> Result<()> {
         "apply" | "apply_prep" | "contain" | "create_resources" | "get_resources" | "include"
         | "realize" | "require" | "resource" | "set_resources" => (
             "Puppet's catalog",
-            "use a task such as `package`, `service` or `file`, or run `puppet apply` with run_command",
+            "use a task such as `package`, `service` or `file`, or run `puppet apply` with \
+             run_command",
         ),
         "puppetdb_command" | "puppetdb_fact" | "puppetdb_query" => {
             ("PuppetDB", "query it in a task for localhost, or pass the names in --targets")

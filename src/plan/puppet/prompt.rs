@@ -31,7 +31,9 @@ impl Fiber<'_> {
                 self.check()?;
                 executor.events.emit(Event::Question { text, is_secret, answer });
                 let typed = tokio::select! {
-                    () = executor.interrupt.stopping() => return self.check().map(|()| Value::Undef),
+                    () = executor.interrupt.stopping() => {
+                        return self.check().map(|()| Value::Undef);
+                    }
                     typed = answered => typed.ok().map(|it| it.expose_secret().to_owned()),
                 };
                 let unanswered = || {

@@ -1,4 +1,5 @@
-//! The Puppetfile, which pins each module. Bolt reads what is written here, and the other way round.
+//! The Puppetfile, which pins each module. Bolt reads what is written here, and the other way
+//! round.
 
 mod parse;
 mod tokens;
