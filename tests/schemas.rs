@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Project, REPOSITORY};
+use crate::support::{Project, REPOSITORY, block_in};
 
 const NAMES: [&str; 5] = ["defaults", "inventory", "plan", "project", "task"];
 
@@ -62,10 +62,7 @@ fn one_is_printed_or_all_are_written() {
         .failed()
         .complains(&["cannot write", "a folder"]);
 
-    let page = std::fs::read_to_string(format!("{REPOSITORY}/docs/check.md")).unwrap();
-    let settings: Value =
-        serde_json::from_str(page.split("```json\n").nth(1).unwrap().split("```").next().unwrap())
-            .unwrap();
+    let settings: Value = serde_json::from_str(&block_in("check.md", "json")).unwrap();
     let named = settings["yaml.schemas"].as_object().unwrap().keys().map(String::as_str);
     assert!(named.chain(settings["json.schemas"][0]["url"].as_str()).all(|file| project.has(file)));
 }

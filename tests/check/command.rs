@@ -5,16 +5,14 @@ use std::path::Path;
 use serde_json::json;
 
 use super::project;
-use crate::support::{Project, REPOSITORY, example_in};
+use crate::support::{Project, REPOSITORY, block_in, example_in};
 
 const BROKEN: &str = "steps: [{plan: demo::gone}]";
 
 #[test]
 fn the_manuals_example_prints_what_it_says() {
-    let page = std::fs::read_to_string(format!("{REPOSITORY}/docs/check.md")).unwrap();
-    let transcript =
-        page.split("```console\n$ volley ").nth(1).unwrap().split("```").next().unwrap();
-    let (line, printed) = transcript.split_once('\n').unwrap();
+    let transcript = block_in("check.md", "console");
+    let (line, printed) = transcript.strip_prefix("$ volley ").unwrap().split_once('\n').unwrap();
     let project = Project::named();
     let outcome = project.write("plans/restart.yaml", example_in("check.md")).run(line).failed();
     assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), (printed, ""));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{plan, value_of};
 use crate::support::fleet::fleet;
-use crate::support::{REPOSITORY, Sshd};
+use crate::support::{Sshd, block_in};
 
 #[test]
 fn the_plan_facts_stores_them_for_the_later_steps_of_any_plan() {
@@ -26,9 +26,7 @@ return: "{{ each[1].steps.family }}""#);
         project.write("plans/jinja.yaml", inside).json("plan run demo::jinja").ok().document(),
         family
     );
-    let manual = std::fs::read_to_string(format!("{REPOSITORY}/docs/builtin-tasks.md")).unwrap();
-    let example = manual.split("```puppet\n").nth(1).unwrap().split("```").next().unwrap();
-    project.write("plans/families.pp", example);
+    project.write("plans/families.pp", block_in("builtin-tasks.md", "puppet"));
     assert_eq!(
         project.json("plan run demo::families -t web1").ok().document(),
         json!({"web1": family})

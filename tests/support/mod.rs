@@ -104,8 +104,13 @@ pub fn assert_has(text: impl AsRef<str>, parts: &[&str]) {
 
 /// The first YAML block of a page in docs/.
 pub fn example_in(page: &str) -> String {
+    block_in(page, "yaml")
+}
+
+/// Its first block in that language.
+pub fn block_in(page: &str, language: &str) -> String {
     let text = std::fs::read_to_string(format!("{REPOSITORY}/docs/{page}")).unwrap();
-    text.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap().to_owned()
+    text.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap().to_owned()
 }
 
 /// Whether a process on this machine is still running, and no mere zombie.
