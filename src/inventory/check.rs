@@ -5,18 +5,19 @@ use std::collections::HashSet;
 use super::index::ALL;
 use super::plugins::{UNSET, is_reference};
 use super::select::{GLOB_CHARACTERS, near_name, pieces};
-use super::{Inputs, Inventory};
+use super::{Inputs, Inventory, ansible};
 use crate::model::{Error, Findings, Mistakes, Result, Transport, kind};
 use crate::yaml::{Data, Node};
 
 /// Options that no plan can see, and that are often asked for.
 const CREDENTIALS: [&str; 3] = ["password", "sudo-password", "private-key"];
 const MAX_DEPTH: usize = 100;
+const UNSUPPORTED_TRANSPORT: &str = "unsupported_transport";
 
 /// Whether it has a reference that could lead to a question.
 pub fn may_ask(node: &Node) -> bool {
     let could = |node: &Node| node.get("_plugin").is_some_and(|it| it.as_str() != Some("env_var"));
-    node.find(&could).is_some()
+    !ansible::is_converted(node) && node.find(&could).is_some()
 }
 
 /// Whether it only says that a value cannot be had here and now.
@@ -39,7 +40,8 @@ impl Inventory {
     /// Looks at every reference in the `documents`, and at every target.
     pub fn inspect(&self, documents: &[&Node], findings: &mut Findings) {
         let mut seen = HashSet::new();
-        for document in documents {
+        // To Ansible, `_plugin` is a key like any other.
+        for document in documents.iter().filter(|it| !ansible::is_converted(it)) {
             self.inspect_references(document, 0, &mut seen, findings);
         }
         let mut index = self.index();
@@ -55,11 +57,14 @@ impl Inventory {
                             "leave such targets out of selections, or reach them by ssh or winrm",
                         );
                         let place = self.resolver.transport_place(&index, id);
-                        findings
-                            .doubt("unsupported_transport", place.iter().fold(error, Error::at));
+                        findings.doubt(UNSUPPORTED_TRANSPORT, place.iter().fold(error, Error::at));
                     }
                 }
-                Err(error) => note(error, findings),
+                Err(error) => match error.details.get(ansible::UNSUPPORTED_CONNECTION) {
+                    Some(name) if !unsupported.insert(name.to_string()) => {}
+                    Some(_) => findings.doubt(UNSUPPORTED_TRANSPORT, error),
+                    None => note(error, findings),
+                },
             }
         }
     }

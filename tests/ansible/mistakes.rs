@@ -125,3 +125,19 @@ fn an_export_can_come_through_a_pipe_and_an_empty_one_is_pointed_out() {
     assert_eq!(show("all: {hosts: {piped: {}}}").prints(&["piped"]).stderr, "");
     show("").complains(&["a pipe that gave nothing"]);
 }
+
+#[test]
+fn a_check_weighs_its_findings_as_in_an_inventory_of_bolts() {
+    let hosts = r#"a ansible_user="{{ lookup('env', 'NOBODY') }}"
+box[1:3] ansible_connection=docker
+c data="{'_plugin': 'none'}"
+"#;
+    let project = project(hosts);
+    let warned = ["needs $NOBODY", "box1: ansible_connection is 'docker'", "no errors, 2 warnings"];
+    project.run("check -i hosts").ok().prints(&warned);
+    for host in ["a", "box2"] {
+        project.run(&format!("inventory show --detail -i hosts -t {host}")).failed();
+    }
+    project.write("hosts", format!("{hosts}d ansible_port=ssh"));
+    project.run("check -i hosts").failed().prints(&["hosts:4:", "1 error, 2 warnings"]);
+}

@@ -2,7 +2,7 @@
 //! first, as Ansible ranks a variable's aliases.
 
 use super::variables::Setting;
-use super::{Variables, map_node, pair, ssh, sudo, winrm};
+use super::{UNSUPPORTED_CONNECTION, Variables, map_node, pair, ssh, sudo, winrm};
 use crate::model::{Json, JsonMap, Result, Span};
 use crate::yaml::{Entry, Map, Node};
 
@@ -34,7 +34,8 @@ impl Variables<'_> {
             other => {
                 let hint = "use ssh, winrm or local, or leave the host out with --exclude";
                 let why = format!("is '{other}', which is not supported");
-                Err(setting.refuse(&why, hint).context(&self.host.name))
+                let error = setting.refuse(&why, hint).detail(UNSUPPORTED_CONNECTION, other);
+                Err(error.context(&self.host.name))
             }
         }
     }

@@ -29,6 +29,8 @@ pub use variables::Variables;
 use crate::model::Span;
 use crate::yaml::{Data, Entry, Map, Node};
 
+/// The detail of an error that names a connection which Volley lacks.
+pub const UNSUPPORTED_CONNECTION: &str = "connection";
 /// The hint for whatever only Ansible itself can read.
 const EXPORT: &str = "let Ansible read it: -i <(ansible-inventory -i INVENTORY --list --yaml)";
 

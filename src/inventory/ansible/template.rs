@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use super::{Variables, is_encrypted};
+use crate::inventory::plugins::UNSET;
 use crate::model::{Error, Result, Span, kind};
 use crate::yaml::Node;
 
@@ -69,8 +70,10 @@ impl Renderer<'_> {
         }
         let Variables { host, workstation, .. } = self.variables;
         if let Some(variable) = environment_lookup(expression) {
-            let unset =
-                || self.refuse(&format!("needs ${variable}, which is not set"), "export it");
+            let unset = || {
+                self.refuse(&format!("needs ${variable}, which is not set"), "export it")
+                    .detail(UNSET, &*variable)
+            };
             return workstation.var(&variable).map(str::to_owned).ok_or_else(unset);
         }
         let folder = self.variables.place().and_then(|it| Path::new(&it.source.name).parent());
