@@ -223,6 +223,7 @@ impl References {
                  path",
                 built_in.join(", ")
             );
+            let otherwise = self.project.modules.hint_to_install(name).unwrap_or(otherwise);
             Error::new(kind::UNKNOWN_PLUGIN, format!("there is no plugin named '{name}'"))
                 .hint(did_you_mean(name, modules.chain(built_in.map(String::from)), otherwise))
         })

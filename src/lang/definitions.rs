@@ -17,6 +17,11 @@ pub trait Sources: Send + Sync {
     fn definition(&self, folder: &str, name: &str) -> Result<Option<Arc<Source>>>;
 
     fn function_names(&self) -> Vec<String>;
+
+    /// What to do, if there is a known reason why the module lacks a definition.
+    fn advice(&self, _module: &str) -> Option<String> {
+        None
+    }
 }
 
 pub struct Definitions {
@@ -40,6 +45,10 @@ impl Definitions {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn advice(&self, name: &str) -> Option<String> {
+        self.sources.advice(name.split_once("::")?.0)
+    }
+
     /// `others` are the host's functions, to suggest one of.
     pub fn function(&self, name: &str, others: &[functions::Usage]) -> Result<Arc<Lambda>> {
         if let Some(known) = self.known().functions.get(name) {
@@ -54,7 +63,8 @@ impl Definitions {
                 None => "docs/puppet-plans.md lists the functions that Volley has".into(),
             };
             let hint = did_you_mean(name, built_in.chain(self.sources.function_names()), otherwise);
-            return Err(fault(format!("there is no function '{name}'"), hint));
+            let error = fault(format!("there is no function '{name}'"), hint);
+            return Err(error.hint_if(self.advice(name)));
         };
         let lambda = find(&source, "function", name, |definition| match definition {
             Definition::Function { name, lambda } => Some((name, lambda)),
@@ -119,11 +129,10 @@ impl Definitions {
             return Err(fault(msg, "write some of them out"));
         }
         let source = self.sources.definition("types", &key)?.or_else(|| stdlib::source(name));
-        let body = find(&source.ok_or_else(|| Type::unknown(name))?, "type", name, |definition| {
-            match definition {
-                Definition::Alias { name, value } => Some((name, value)),
-                _ => None,
-            }
+        let source = source.ok_or_else(|| Type::unknown(name).hint_if(self.advice(&key)))?;
+        let body = find(&source, "type", name, |definition| match definition {
+            Definition::Alias { name, value } => Some((name, value)),
+            _ => None,
         })?;
         let alias = Type::alias(name);
         self.known().aliases.insert(key, alias.clone());

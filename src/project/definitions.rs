@@ -22,6 +22,10 @@ impl Sources for Modules {
     fn function_names(&self) -> Vec<String> {
         self.names_in("functions", &["pp"])
     }
+
+    fn advice(&self, module: &str) -> Option<String> {
+        self.hint_if_listed(module)
+    }
 }
 
 fn refuse_ruby(modules: &Modules, name: &str) -> Result<()> {

@@ -3,6 +3,8 @@
 use super::{Modules, install};
 use crate::model::{closest, is_identifier};
 
+const INSTALL: &str = "run `volley module install`";
+
 impl Modules {
     /// What the project lists or pins, and does not have.
     pub fn uninstalled(&self) -> Vec<String> {
@@ -10,15 +12,18 @@ impl Modules {
         expected.filter(|name| self.find(name).is_none_or(|it| it.is_built_in())).collect()
     }
 
-    /// For when nothing was found in the module of this name.
+    /// For when nothing was found in the module of this name, which may be a dependency.
     pub fn hint_to_install(&self, module: &str) -> Option<String> {
-        let missing = self.uninstalled();
-        let command = "run `volley module install`";
-        if missing.iter().any(|name| name == module) {
-            return Some(format!("the module {module} is not installed yet: {command}"));
-        }
-        (!missing.is_empty() && self.find(module).is_none())
-            .then(|| format!("the project lists modules that are not installed: {command}"))
+        self.hint_if_listed(module).or_else(|| {
+            (self.find(module).is_none() && !self.uninstalled().is_empty())
+                .then(|| format!("the project lists modules that are not installed: {INSTALL}"))
+        })
+    }
+
+    /// The same for a word that need not have been meant as a module's name.
+    pub(super) fn hint_if_listed(&self, module: &str) -> Option<String> {
+        let is_listed = self.uninstalled().iter().any(|name| name == module);
+        is_listed.then(|| format!("the module {module} is not installed yet: {INSTALL}"))
     }
 
     /// What to try when there is no task or plan (the `noun`) of this name.
@@ -38,7 +43,7 @@ impl Modules {
             extensions.iter().any(|it| module.root.join(&format!("{other}s/{path}.{it}")).is_file())
         });
         let module = name.split("::").next().unwrap_or_default();
-        let is_slip = near.is_some() && !self.uninstalled().iter().any(|it| it == module);
+        let is_slip = near.is_some() && self.hint_if_listed(module).is_none();
         if let Some(hint) = self.hint_to_install(module).filter(|_| !is_slip && !is_other) {
             return hint;
         }

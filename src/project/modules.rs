@@ -137,6 +137,7 @@ impl Modules {
                 folder.iter().flat_map(Location::names).map(|name| format!("{module}/{name}"));
             Error::new(kind::FILE, format!("there is no template '{reference}'"))
                 .hint(did_you_mean(reference, known, usage))
+                .hint_if(self.hint_if_listed(module))
         })
     }
 
@@ -159,10 +160,12 @@ impl Modules {
             candidates.into_iter().flatten().find(|found| found.is_file() || found.is_dir())
         });
         let found = in_module.ok_or_else(|| {
-            Error::new(kind::FILE, format!("there is no file '{reference}'")).hint(format!(
-                "give a path from {}, or MODULE/files/PATH, or MODULE/scripts/PATH",
-                workstation.cwd.display()
-            ))
+            let cwd = workstation.cwd.display();
+            Error::new(kind::FILE, format!("there is no file '{reference}'"))
+                .hint(format!(
+                    "give a path from {cwd}, or MODULE/files/PATH, or MODULE/scripts/PATH"
+                ))
+                .hint_if(reference.split_once('/').and_then(|(it, _)| self.hint_if_listed(it)))
         })?;
         let name = found.to_string();
         Ok((found, name))

@@ -113,6 +113,7 @@ fn shared_file(reference: &str, modules: &Modules) -> Result<Location> {
     let module = modules.find(name).ok_or_else(|| {
         invalid("is in a module that is not installed")
             .hint(format!("put the module '{name}' in the project's modules folder"))
+            .hint_if(modules.hint_to_install(name))
     })?;
     let found = module.root.join(rest);
     if found.is_file() || found.is_dir() {

@@ -122,3 +122,27 @@ fn files_that_no_name_reaches_are_warned_of() {
     ]);
     project.write("bolt-project.yaml", "").run("check").ok().prints(&["are not checked", "`name`"]);
 }
+
+#[test]
+fn whatever_is_wanted_of_a_module_that_is_not_installed_says_so() {
+    let code = "
+plan demo::it(«module install»Kit::Port $port) {
+  «module install»kit::double(1)
+  epp(«module install»'kit/motd.epp')
+}";
+    let steps = "
+steps:
+- {script: ‹module install»kit/scripts/up.sh, targets: localhost}
+- {task: «module install»kit::up, targets: localhost}";
+    finds(
+        &Project::named(),
+        &[
+            ("bolt-project.yaml", "name: demo\nmodules: [acme/kit]"),
+            ("inventory.yaml", "targets: {_plugin: «module install»kit}"),
+            ("plans/it.pp", code),
+            ("plans/steps.yaml", steps),
+            ("tasks/it.sh", ""),
+            ("tasks/it.json", r#"{"files": [«module install»"kit/files/a"]}"#),
+        ],
+    );
+}
