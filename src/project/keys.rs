@@ -1,7 +1,9 @@
 //! The keys of bolt-project.yaml and bolt-defaults.yaml. They are Bolt's, and all are accepted.
 
 use crate::model::Json;
-use crate::yaml::Shape::{Any, Defined, Either, Fields, Integer, List, Map, Pattern, Text, Word};
+use crate::yaml::Shape::{
+    Any, Defined, Either, Fields, Having, Integer, List, Map, Number, Pattern, Text, Word,
+};
 use crate::yaml::{ANY_MAP, IDENTIFIER, Key, SWITCH, Schema, Shape, TEXTS, key};
 
 const IDLE: &str = "Bolt's. It has no effect here.";
@@ -14,12 +16,25 @@ const LEVEL: Key = key(
     "error and fatal hide warnings.",
 );
 const LOG: Shape = Either(&[Fields(&[LEVEL, key("append", SWITCH, IDLE)]), Word(&["disable"])]);
-const MODULE: &[Key] = &[
+/// A number is taken as it was typed.
+const VERSION: Shape = Either(&[Text, Number]);
+pub const MODULE: &[Key] = &[
     key("name", Text, "OWNER/NAME on the Forge, or the name of a module from git."),
-    key("version_requirement", Text, "The releases that will do."),
+    key("version_requirement", VERSION, "The releases that will do."),
     key("git", Text, "The address of its repository."),
-    key("ref", Text, "A tag, a branch or a commit."),
+    key("ref", VERSION, "A tag, a branch or a commit."),
     key("resolve", SWITCH, "Whether its dependencies are installed too."),
+];
+const REFERENCE: Shape = Having("_plugin");
+const SETTING: Shape = Either(&[Text, REFERENCE]);
+pub const FORGE: &[Key] = &[
+    key("baseurl", SETTING, "The address of the API, without /v3."),
+    key("authorization_token", SETTING, "The Authorization header, or a bearer's token."),
+    key("proxy", SETTING, "For the Forge only."),
+];
+pub const MODULE_INSTALL: &[Key] = &[
+    key("forge", Either(&[Fields(FORGE), REFERENCE]), "Which Forge, and how it is reached."),
+    key("proxy", SETTING, "For the Forge, and for git over HTTP."),
 ];
 const FUTURE: &[Key] = &[
     key("script_interpreter", SWITCH, "Apply `interpreters` to scripts too."),
@@ -34,7 +49,11 @@ pub const SHARED: &[Key] = &[
     key("disable-warnings", TEXTS, "The ids of warnings to hide, or all."),
     key("format", Word(&["human", "json", "rainbow"]), "The format of the output."),
     key("log", Map(&LOG), "Only `console` is read."),
-    key("module-install", ANY_MAP, "Settings for `module install`."),
+    key(
+        "module-install",
+        Either(&[Fields(MODULE_INSTALL), REFERENCE]),
+        "Settings for `module install`.",
+    ),
     key("plugin-cache", Any, IDLE),
     key("plugin-hooks", Any, UNSUPPORTED),
     key("plugins", ANY_MAP, "Settings for module plugins, by name."),

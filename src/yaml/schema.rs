@@ -75,6 +75,7 @@ impl Schema {
                 "additionalProperties": {"anyOf": [self.of(*item), {"type": "null"}]},
             }),
             Shape::Fields(keys) => self.object(keys),
+            Shape::Having(key) => json!({"type": "object", "required": [key]}),
             Shape::Either(_) => self.of(shape),
             Shape::Defined(name) => json!({"$ref": format!("#/definitions/{name}")}),
         }

@@ -28,6 +28,8 @@ pub enum Shape {
     /// With keys that are identifiers.
     Named(&'static Shape),
     Fields(&'static [Key]),
+    /// A map that has this key, and any others.
+    Having(&'static str),
     Either(&'static [Shape]),
     /// One of the schema's definitions.
     Defined(&'static str),

@@ -28,6 +28,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 pub use apply::Change;
 pub(super) use puppetfile::{NAME as PUPPETFILE, quote};
 pub use receipt::Receipt;
+pub use settings::check_settings;
 pub use spec::check_list;
 
 use super::config::PROJECT_FILE;

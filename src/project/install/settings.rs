@@ -6,8 +6,9 @@ use reqwest::header::HeaderValue;
 use secrecy::ExposeSecret;
 
 use super::remote::Login;
-use crate::model::{Error, Events, Result, Warning, kind};
-use crate::yaml::{Fields, Node};
+use crate::model::{Error, Events, Json, Result, Warning, kind};
+use crate::project::keys;
+use crate::yaml::{Data, Fields, Key, Node};
 
 const PUBLIC_FORGE: &str = "https://forgeapi.puppet.com";
 
@@ -22,9 +23,8 @@ pub struct Settings {
 impl Settings {
     /// Plugin references have been resolved.
     pub fn read(node: Option<&Node>, events: &Events) -> Result<Self> {
-        let top = section(node, "'module-install'", &["forge", "proxy"], events)?;
-        let keys = ["baseurl", "authorization_token", "proxy"];
-        let forge = section(top.and_then(|it| it.get("forge")), "'forge'", &keys, events)?;
+        let top = section(node, "'module-install'", keys::MODULE_INSTALL, events)?;
+        let forge = section(top.and_then(|it| it.get("forge")), "'forge'", keys::FORGE, events)?;
         let url = |fields: Option<Fields>, key| {
             fields.and_then(|it| it.get(key)).map(|node| address(node, key)).transpose()
         };
@@ -45,15 +45,30 @@ impl Settings {
     }
 }
 
+/// Checks them as they are written, leaving out whatever a plugin will supply.
+pub fn check_settings(written: &Node, events: &Events) -> Result<()> {
+    let mut node = written.clone();
+    blank_references(&mut node);
+    Settings::read(Some(&node), events).map(drop)
+}
+
+fn blank_references(node: &mut Node) {
+    if node.get("_plugin").is_some() {
+        *node = Node::from_json(Json::Null, &node.span);
+    } else if let Data::Map(map) = &mut node.data {
+        map.values_mut().for_each(|entry| blank_references(&mut entry.value));
+    }
+}
+
 /// An unknown key is only warned of, as everywhere in the configuration.
 fn section<'a>(
     node: Option<&'a Node>,
     what: &'a str,
-    keys: &[&str],
+    keys: &[Key],
     events: &Events,
 ) -> Result<Option<Fields<'a>>> {
     let fields = node.map(|it| it.fields(what)).transpose()?;
-    for error in fields.iter().flat_map(|it| it.unknown_keys(keys)) {
+    for error in fields.iter().flat_map(|it| it.unknown_keys(&Key::names(keys))) {
         events.warn(Warning::from_error("unknown_option", &error));
     }
     Ok(fields)

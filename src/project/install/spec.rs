@@ -8,7 +8,8 @@ use super::need::{ForgeName, Need, short_name};
 use super::remote::{self, Remote};
 use crate::lang::VersionRange;
 use crate::model::{Error, IDENTIFIER_HINT, Mistakes, Result, Span, kind};
-use crate::yaml::{Fields, Node};
+use crate::project::keys;
+use crate::yaml::{Fields, Key, Node};
 
 const ENTRY: &str = "an entry of 'modules'";
 
@@ -87,7 +88,7 @@ impl fmt::Display for Spec {
 }
 
 fn from_forge(fields: Fields) -> Result<Wanted> {
-    let fields = fields.only(&["name", "version_requirement", "resolve", "git", "ref"])?;
+    let fields = fields.only(&Key::names(keys::MODULE))?;
     let range = |node: &Node| {
         let text = node.typed_text("'version_requirement'")?;
         VersionRange::parse(text).map(Rc::new).ok_or_else(|| {
