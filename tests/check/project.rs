@@ -14,6 +14,9 @@ format: «human and json»xml
 modules:
 - «not the name of a Forge module»stdlib
 - {name: acme/shop, version_requirement: «not a range»newest}
+module-install:
+  proxy: {_plugin: env_var, var: ‹is not set»NOBODY}
+  forge: {baseurl: «not a web address»forge.example.com, ‹'proxy'?»porxy: x}
 ";
     let defaults =
         "color: «must be a boolean»blue\ninventory-config: {ssh: {port: «out of range»0}}";

@@ -105,6 +105,9 @@ fn check(
         if let Some(list) = &config.listed_modules {
             project::install::check_list(list, &mut findings.errors);
         }
+        if let Some(settings) = &config.module_install {
+            findings.errors.take(project::install::check_settings(settings, &context.events));
+        }
         counts.extend((!config.files.is_empty()).then_some(("settings file", config.files.len())));
     }
     if !selection.has_inventory {
@@ -155,7 +158,7 @@ fn read_inventory(
         let config = &context.project.config;
         let documents =
             written.iter().flatten().chain(&config.inventory_config).chain(config.plugins.values());
-        inventory.inspect(&Vec::from_iter(documents), findings);
+        inventory.inspect(&Vec::from_iter(documents.chain(&config.module_install)), findings);
     }
     Ok((inventory, written.is_some() && gaps.is_empty()))
 }
