@@ -1,14 +1,13 @@
-//! Finds modules by name: the project itself, then the module path, then the built-ins.
+//! Finds modules and their files by name: in the project itself, then along the module path, then
+//! among the built-ins.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Config, Location, install};
-use crate::model::{Error, Result, Workstation, closest, did_you_mean, is_identifier, kind};
+use crate::model::{Error, Result, Workstation, did_you_mean, is_identifier, kind};
 use crate::yaml::Node;
-
-const MAX_FOLDER_DEPTH: usize = 10;
 
 #[derive(Clone, Debug)]
 pub struct Module {
@@ -40,11 +39,11 @@ pub enum Shelf {
 
 #[derive(Clone, Default)]
 pub struct Modules {
-    project_root: PathBuf,
+    pub(super) project_root: PathBuf,
     /// A project is a module only if it has a name.
-    project_name: Option<String>,
+    pub(super) project_name: Option<String>,
     /// The project's `modules` list.
-    listed: Option<Arc<Node>>,
+    pub(super) listed: Option<Arc<Node>>,
     pub path: Vec<PathBuf>,
 }
 
@@ -102,23 +101,6 @@ impl Modules {
         own.into_iter().chain(on_path).chain([(Shelf::BuiltIn, built_in)]).collect()
     }
 
-    /// What the project lists or pins, and does not have.
-    pub fn uninstalled(&self) -> Vec<String> {
-        let expected = self.listed.iter().flat_map(|it| install::expected(it, &self.project_root));
-        expected.filter(|name| self.find(name).is_none_or(|it| it.is_built_in())).collect()
-    }
-
-    /// For when nothing was found in the module of this name.
-    pub fn hint_to_install(&self, module: &str) -> Option<String> {
-        let missing = self.uninstalled();
-        let command = "run `volley module install`";
-        if missing.iter().any(|name| name == module) {
-            return Some(format!("the module {module} is not installed yet: {command}"));
-        }
-        (!missing.is_empty() && self.find(module).is_none())
-            .then(|| format!("the project lists modules that are not installed: {command}"))
-    }
-
     /// Splits `mod::a::b` into its module and `a/b`; `mod` alone means `init`.
     pub fn split(&self, name: &str) -> Option<(Module, String)> {
         let (module, rest) = name.split_once("::").unwrap_or((name, "init"));
@@ -129,69 +111,17 @@ impl Modules {
     /// The names of the files in `folder` of every module that have one of these extensions.
     pub fn names_in(&self, folder: &str, extensions: &[&str]) -> Vec<String> {
         let mut names = BTreeSet::new();
-        let mut pending =
-            Vec::from_iter(self.all().into_iter().map(|module| (module, String::new())));
-        while let Some((module, prefix)) = pending.pop() {
-            for entry in module.root.join(&format!("{folder}/{prefix}")).names() {
-                match entry.split_once('.') {
-                    Some((stem, extension))
-                        if is_identifier(stem) && extensions.contains(&extension) =>
-                    {
-                        names.insert(module.qualify(&format!("{prefix}{stem}")));
-                    }
-                    None if is_identifier(&entry)
-                        && prefix.matches('/').count() < MAX_FOLDER_DEPTH =>
-                    {
-                        pending.push((module.clone(), format!("{prefix}{entry}/")));
-                    }
-                    _ => {}
+        for module in self.all() {
+            for path in module.root.join(folder).files() {
+                if let Some((stem, extension)) = path.split_once('.')
+                    && stem.split('/').all(is_identifier)
+                    && extensions.contains(&extension)
+                {
+                    names.insert(module.qualify(stem));
                 }
             }
         }
         names.into_iter().collect()
-    }
-
-    /// What to try when there is no task or plan (the `noun`) of this name.
-    pub fn hint_for_unknown<'a>(
-        &self,
-        noun: &str,
-        name: &str,
-        mut known: impl Iterator<Item = &'a str> + Clone,
-    ) -> String {
-        let suffix = format!("::{name}");
-        let near = closest(name, known.clone());
-        let near = near.or_else(|| known.find(|full| full.ends_with(&suffix)).map(str::to_owned));
-        let own_folder = self.project_root.join(format!("{noun}s"));
-        let (other, extensions) =
-            if noun == "task" { ("plan", ["yaml", "pp"]) } else { ("task", ["json", "sh"]) };
-        let is_other = self.split(name).is_some_and(|(module, path)| {
-            extensions.iter().any(|it| module.root.join(&format!("{other}s/{path}.{it}")).is_file())
-        });
-        let module = name.split("::").next().unwrap_or_default();
-        let is_slip = near.is_some() && !self.uninstalled().iter().any(|it| it == module);
-        if let Some(hint) = self.hint_to_install(module).filter(|_| !is_slip && !is_other) {
-            return hint;
-        }
-        match near {
-            _ if is_other => format!("it is a {other}: `volley {other} run {name}`"),
-            None if name.contains(['/', '.']) => {
-                format!("give the {noun}'s name, not its file's; `volley {noun} show` lists them")
-            }
-            None if !name.split("::").all(is_identifier) => {
-                format!(
-                    "a {noun}'s name, and its file's, has only lower-case letters, digits and \
-                     underscores"
-                )
-            }
-            Some(near) => format!("did you mean '{near}'?"),
-            None if self.project_name.is_none()
-                && own_folder.is_absolute()
-                && own_folder.is_dir() =>
-            {
-                format!("the project's own {noun}s are found once bolt-project.yaml has a `name`")
-            }
-            None => format!("`volley {noun} show` lists the {noun}s, and the folders searched"),
-        }
     }
 
     /// `MODULE/PATH` or `MODULE/templates/PATH`.
@@ -207,6 +137,7 @@ impl Modules {
                 folder.iter().flat_map(Location::names).map(|name| format!("{module}/{name}"));
             Error::new(kind::FILE, format!("there is no template '{reference}'"))
                 .hint(did_you_mean(reference, known, usage))
+                .hint_if(self.hint_if_listed(module))
         })
     }
 
@@ -229,10 +160,12 @@ impl Modules {
             candidates.into_iter().flatten().find(|found| found.is_file() || found.is_dir())
         });
         let found = in_module.ok_or_else(|| {
-            Error::new(kind::FILE, format!("there is no file '{reference}'")).hint(format!(
-                "give a path from {}, or MODULE/files/PATH, or MODULE/scripts/PATH",
-                workstation.cwd.display()
-            ))
+            let cwd = workstation.cwd.display();
+            Error::new(kind::FILE, format!("there is no file '{reference}'"))
+                .hint(format!(
+                    "give a path from {cwd}, or MODULE/files/PATH, or MODULE/scripts/PATH"
+                ))
+                .hint_if(reference.split_once('/').and_then(|(it, _)| self.hint_if_listed(it)))
         })?;
         let name = found.to_string();
         Ok((found, name))

@@ -14,6 +14,9 @@ format: «human and json»xml
 modules:
 - «not the name of a Forge module»stdlib
 - {name: acme/shop, version_requirement: «not a range»newest}
+module-install:
+  proxy: {_plugin: env_var, var: ‹is not set»NOBODY}
+  forge: {baseurl: «not a web address»forge.example.com, ‹'proxy'?»porxy: x}
 ";
     let defaults =
         "color: «must be a boolean»blue\ninventory-config: {ssh: {port: «out of range»0}}";
@@ -121,4 +124,28 @@ fn files_that_no_name_reaches_are_warned_of() {
         "3 warnings",
     ]);
     project.write("bolt-project.yaml", "").run("check").ok().prints(&["are not checked", "`name`"]);
+}
+
+#[test]
+fn whatever_is_wanted_of_a_module_that_is_not_installed_says_so() {
+    let code = "
+plan demo::it(«module install»Kit::Port $port) {
+  «module install»kit::double(1)
+  epp(«module install»'kit/motd.epp')
+}";
+    let steps = "
+steps:
+- {script: ‹module install»kit/scripts/up.sh, targets: localhost}
+- {task: «module install»kit::up, targets: localhost}";
+    finds(
+        &Project::named(),
+        &[
+            ("bolt-project.yaml", "name: demo\nmodules: [acme/kit]"),
+            ("inventory.yaml", "targets: {_plugin: «module install»kit}"),
+            ("plans/it.pp", code),
+            ("plans/steps.yaml", steps),
+            ("tasks/it.sh", ""),
+            ("tasks/it.json", r#"{"files": [«module install»"kit/files/a"]}"#),
+        ],
+    );
 }

@@ -2,8 +2,8 @@
 //! first, as Ansible ranks a variable's aliases.
 
 use super::variables::Setting;
-use super::{Variables, map_node, pair, ssh, sudo, winrm};
-use crate::model::{Json, JsonMap, Result, Source, Span};
+use super::{UNSUPPORTED_CONNECTION, Variables, map_node, pair, ssh, sudo, winrm};
+use crate::model::{Json, JsonMap, Result, Span};
 use crate::yaml::{Entry, Map, Node};
 
 /// The options of a transport, each with the place of the variable that it came from.
@@ -15,7 +15,8 @@ pub struct Options<'a> {
 }
 
 impl Variables<'_> {
-    /// A `config` that names the transport, unless that is left to the URI, the flags or the defaults.
+    /// A `config` that names the transport, unless that is left to the URI, the flags or the
+    /// defaults.
     pub fn transport(&self) -> Result<Option<Node>> {
         let is_localhost = self.host.name == "localhost";
         if self.host.uri.as_ref().is_some_and(|uri| is_localhost || uri.scheme.is_some()) {
@@ -33,7 +34,8 @@ impl Variables<'_> {
             other => {
                 let hint = "use ssh, winrm or local, or leave the host out with --exclude";
                 let why = format!("is '{other}', which is not supported");
-                Err(setting.refuse(&why, hint).context(&self.host.name))
+                let error = setting.refuse(&why, hint).detail(UNSUPPORTED_CONNECTION, other);
+                Err(error.context(&self.host.name))
             }
         }
     }
@@ -47,7 +49,7 @@ impl Variables<'_> {
             _ => Ok(()),
         };
         mapped.map_err(|error| error.context(&self.host.name))?;
-        let nowhere = || Span::new(&Source::new("the inventory", ""), 0..0);
+        let nowhere = || Span::nowhere("the inventory");
         Ok(map_node(options.map, &self.place().cloned().unwrap_or_else(nowhere)))
     }
 }

@@ -1,7 +1,7 @@
 //! Ansible's inventories.
 //!
-//! `read_either` brings INI and YAML files into one shape, that of Ansible's YAML, and `index` makes
-//! groups and targets of that. A host's variables are put together, and turned into transport
+//! `read_either` brings INI and YAML files into one shape, that of Ansible's YAML, and `index`
+//! makes groups and targets of that. A host's variables are put together, and turned into transport
 //! options, only when it is selected. So whatever cannot be honoured stops the runs that need that
 //! host, and no others; and it is never passed over if it says where to connect, or as whom.
 
@@ -29,6 +29,8 @@ pub use variables::Variables;
 use crate::model::Span;
 use crate::yaml::{Data, Entry, Map, Node};
 
+/// The detail of an error that names a connection which Volley lacks.
+pub const UNSUPPORTED_CONNECTION: &str = "connection";
 /// The hint for whatever only Ansible itself can read.
 const EXPORT: &str = "let Ansible read it: -i <(ansible-inventory -i INVENTORY --list --yaml)";
 
