@@ -9,11 +9,13 @@ const SURVEY: &str = r#"own=$PPID server=$(cut -d" " -f4 /proc/$PPID/stat)
 survey() { others=$(tr ' ' '\n' </proc/$server/task/$server/children | grep -vx $own | xargs); }
 survey"#;
 
+const AWAIT_TWO: &str =
+    r#"until [ "$(ps -o args= -p "$others" | xargs)" = 'sh sh' ]; do survey; done 2>/dev/null"#;
+
 /// Its task `demo::spares` waits for two idle shells, and `demo::own` names the step's shell.
 fn project(sshd: &Sshd) -> Project {
     let project = sshd.project();
-    let wait = r#"until [ "$(ps -o args= -p "$others" | xargs)" = 'sh sh' ]; do survey; done"#;
-    project.task("spares", "{}", &format!("{SURVEY}\n{wait} 2>/dev/null\necho $others"));
+    project.task("spares", "{}", &format!("{SURVEY}\n{AWAIT_TWO}\necho $others"));
     project.task("own", "{}", "echo $PPID ${COLOUR-}");
     project
 }
@@ -69,6 +71,28 @@ fn a_task_sees_what_the_step_before_it_put_in_a_start_up_file_and_runs_once() {
     let (red, blue, count) = (paint("red"), paint("blue"), "task: demo::count");
     let outputs = run(&project, &["task: demo::spares", &red, count, &blue, count, &red, count]);
     assert_eq!(outputs[1..], [["red", "1"], ["blue", "2"], ["red", "3"]]);
+}
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
+fn a_task_sees_that_a_start_up_file_is_gone() {
+    let sshd = Sshd::start("");
+    let project = project(&sshd);
+    fs::write(sshd.path("home/.bashrc"), "export COLOUR=red").unwrap();
+    let own = "task: demo::own";
+    let outputs = run(&project, &[own, "task: demo::spares", "command: 'rm ~/.bashrc'", own]);
+    assert_eq!((&outputs[0][1..], &outputs[2][1..]), (&["red".to_owned()][..], &[][..]));
+}
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
+fn a_shell_that_is_killed_with_its_step_unread_is_replaced() {
+    let sshd = Sshd::start("");
+    let project = project(&sshd);
+    let doom = "kill -STOP $others; (sleep 1; kill -9 $others) >/dev/null 2>&1 &";
+    project.task("doom", "{}", &format!("{SURVEY}\n{AWAIT_TWO}\n{doom}"));
+    project.task("count", "{}", &format!("cd {:?}; echo >>count; wc -l <count", project.path("")));
+    assert_eq!(run(&project, &["task: demo::doom", "task: demo::count"])[1], ["1"]);
 }
 
 #[test]

@@ -9,8 +9,9 @@ use super::args::Flags;
 use super::context::Context;
 use super::{Conclusion, Exit};
 use crate::journal::{Ending, Store};
-use crate::model::{Error, Result, describe_io, kind};
+use crate::model::Result;
 use crate::output::{Archive, Listing, Outcome, report};
+use crate::project::install::unwritable;
 
 const USUALLY_KEPT: usize = 50;
 const DAY: Duration = Duration::from_secs(86_400);
@@ -127,7 +128,7 @@ fn write_report(args: &Report, store: &Store, context: &Context) -> Result<Concl
     };
     let file = context.workstation.expand(file, &context.workstation.cwd);
     std::fs::write(&file, text).map_err(|error| {
-        Error::new(kind::FILE, format!("cannot write {}: {}", file.display(), describe_io(&error)))
+        unwritable(&file, &error)
             .hint("give --output a file in a folder that exists, and that you may write in")
     })?;
     Ok(Listing::Archive(Archive::Reported { id: history.id, file }).into())

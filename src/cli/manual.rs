@@ -11,6 +11,7 @@ use super::args::Flags;
 use super::{Conclusion, Exit, usage};
 use crate::model::{Error, Result, Workstation, count, describe_io, did_you_mean, kind};
 use crate::output::Outcome;
+use crate::project::install::unwritable;
 
 /// What is offered for the flags that take more than they advertise.
 const OFFERS: [(&str, &[&str]); 3] = [
@@ -122,11 +123,7 @@ pub fn man(args: &Man, workstation: &Workstation) -> Result<Conclusion> {
         let write =
             std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&file, page(command)?));
         write.map_err(|error| {
-            Error::new(
-                kind::FILE,
-                format!("cannot write {}: {}", file.display(), describe_io(&error)),
-            )
-            .hint("give --output a folder that you may write in")
+            unwritable(&file, &error).hint("give --output a folder that you may write in")
         })?;
         pending.extend(verbs(command));
         written += 1;

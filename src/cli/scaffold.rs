@@ -10,7 +10,7 @@ use clap::Args;
 use super::args::Flags;
 use super::context::Context;
 use super::{Conclusion, module};
-use crate::model::{Events, Result, Source, Span, Warning, Workstation};
+use crate::model::{Events, Result, Span, Warning, Workstation};
 use crate::output::{Created, Listing, ModuleListing};
 use crate::project::Project;
 use crate::project::install::{Report, unwritable};
@@ -107,7 +107,7 @@ async fn install(
     let project = Arc::new(Project::at(workstation, root.into(), None, &mut Vec::new())?);
     let (workstation, events) = (workstation.clone(), events.clone());
     let context = Context { flags, kept_flags: &[], resumed: None, workstation, project, events };
-    let list = Node::from_json(modules.into(), &Span::new(&Source::new("--modules", ""), 0..0));
+    let list = Node::from_json(modules.into(), &Span::nowhere("--modules"));
     module::install(&context, Some(&list), false, true).await
 }
 

@@ -6,8 +6,9 @@ use clap::{Args, ValueEnum};
 
 use super::args::Flags;
 use super::{Conclusion, Exit};
-use crate::model::{Error, Result, Workstation, describe_io, kind};
+use crate::model::{Result, Workstation};
 use crate::output::Outcome;
+use crate::project::install::unwritable;
 use crate::{inventory, plan, project, task};
 
 /// Write JSON Schemas for editors
@@ -59,11 +60,7 @@ impl Name {
         std::fs::create_dir_all(&folder)
             .and_then(|()| std::fs::write(&path, self.text()))
             .map_err(|error| {
-                Error::new(
-                    kind::FILE,
-                    format!("cannot write {}: {}", path.display(), describe_io(&error)),
-                )
-                .hint("--output takes a folder that you may write in")
+                unwritable(&path, &error).hint("--output takes a folder that you may write in")
             })?;
         Ok(format!("Wrote {file}\n"))
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::cli::context::Context;
 use crate::model::{Error, Findings, Result, closest, is_identifier, kind};
-use crate::project::{Item, Location, Module, Sort};
+use crate::project::{Item, Location, Module, Sort, install};
 
 #[derive(Default)]
 pub struct Selection {
@@ -61,7 +61,7 @@ impl Selection {
 
     fn add_path(&mut self, word: &str, path: &Path, all: &[Item], context: &Context) -> Result<()> {
         let holds = |file: &Path| file.exists() && real(file).starts_with(path);
-        let is_installed = path.starts_with(real(&context.project.root.join(".modules")));
+        let is_installed = path.starts_with(real(&context.project.root.join(install::FOLDER)));
         let is_meant = |item: &&Item| {
             matches!(&item.file, Location::Disk(file) if holds(file))
                 && (path.is_file() || item.sort != Sort::OtherTemplate)
@@ -77,6 +77,9 @@ impl Selection {
             let hint = match path.extension().and_then(|it| it.to_str()) {
                 _ if path.is_dir() => {
                     "for another project, give --project; for other modules, --modulepath".into()
+                }
+                _ if word.contains("group_vars/") || word.contains("host_vars/") => {
+                    "it is checked with its inventory: give that to -i, and name no file".into()
                 }
                 Some("yaml" | "yml" | "ini") if !word.contains("plans/") => {
                     format!("if it is an inventory, run `volley check -i {word}`")
@@ -94,7 +97,7 @@ impl Selection {
 }
 
 fn is_users(module: &Module, context: &Context) -> bool {
-    let installed = context.project.root.join(".modules");
+    let installed = context.project.root.join(install::FOLDER);
     matches!(&module.root, Location::Disk(root) if !root.starts_with(installed))
 }
 

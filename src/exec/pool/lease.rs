@@ -78,17 +78,7 @@ impl<'a> Lease<'a> {
             started = start(line.clone()).await;
         }
         *self.used() = Some(line);
-        started.map_err(|cause| match cause {
-            SpawnError::Explained(error) => error,
-            cause => Error::new(
-                kind::CONNECT,
-                format!("Cannot start a shell on {}: {cause}", self.target.name),
-            )
-            .code("CONNECT_ERROR")
-            .hint(
-                "nothing was run; check the target's load and its limits on sessions and processes",
-            ),
-        })
+        started.map_err(|cause| unstarted(cause, &self.target.name))
     }
 
     pub fn allow_reconnecting(&self) {
@@ -112,6 +102,17 @@ impl<'a> Lease<'a> {
         *link =
             connected.clone().map_or_else(|error| Link::Failed(error, Instant::now()), Link::Open);
         connected
+    }
+}
+
+pub fn unstarted(cause: SpawnError, target: &str) -> Error {
+    match cause {
+        SpawnError::Explained(error) => error,
+        cause => Error::new(kind::CONNECT, format!("Cannot start a shell on {target}: {cause}"))
+            .code("CONNECT_ERROR")
+            .hint(
+                "nothing was run; check the target's load and its limits on sessions and processes",
+            ),
     }
 }
 

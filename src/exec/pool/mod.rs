@@ -11,7 +11,7 @@ use std::time::Instant;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-pub use lease::Lease;
+pub use lease::{Lease, unstarted};
 pub use spares::{Line, Started};
 
 use crate::model::{Error, Events, Result, Target, Transport, Warning};

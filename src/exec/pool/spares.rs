@@ -72,15 +72,12 @@ impl Line {
             return spawned.map(Started::Now);
         };
         restock().await;
+        // Opening a channel would have found a dead link, before anything was sent on it.
+        self.connection.check_alive(is_doubted).await?;
         match spare.claim().await {
-            Ok(Some(process)) => {
-                // Opening a channel would have found a dead link, before anything was sent on it.
-                self.connection.check_alive(is_doubted).await?;
-                return Ok(Started::Ahead(process));
-            }
-            Ok(None) => {}
+            Ok(Some(process)) => return Ok(Started::Ahead(process)),
             Err(SpawnError::Refused(_)) => self.state().shrink(),
-            Err(error) => return Err(error),
+            Ok(None) | Err(_) => {}
         }
         self.new_shell().await.map(Started::Now)
     }

@@ -25,7 +25,7 @@ const FEED_SIZE: usize = 256 << 10;
 pub enum Break {
     /// The shell went away, or fell silent, without saying `End`.
     Silence(Silence),
-    /// A file on the workstation could not be read or written.
+    /// A file on the workstation could not be read or written, or no shell took the payload.
     Local(Error),
 }
 
@@ -153,9 +153,8 @@ impl Exchange {
                 let wait = if matches!(exit, Exit::Signal(_)) { LINGER } else { PATIENCE };
                 (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + wait));
             }
-            Ok(Output::Lost(_) | Output::Undelivered(_)) => {
-                return Err(Break::Silence(Silence::Lost));
-            }
+            Ok(Output::Lost(_)) => return Err(Break::Silence(Silence::Lost)),
+            Ok(Output::Undelivered(error)) => return Err(Break::Local(error)),
             Err(silence) => {
                 return Err(Break::Silence(self.exit.take().map_or(silence, Silence::Ended)));
             }

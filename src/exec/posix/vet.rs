@@ -1,20 +1,17 @@
 //! Makes a shell that was started ahead as good as a new one. Its first input goes behind a test,
-//! and so waits for no answer. Only a shell that says it has failed the test, and has therefore run
-//! none of that input, is replaced.
+//! and so waits for no answer. A shell is replaced only if it says that it has failed the test, or
+//! is killed before it can say anything. Either way it has run none of that input.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use crate::exec::pool::Line;
+use crate::exec::pool::{Line, unstarted};
 use crate::model::Stream;
 use crate::shell::Mark;
 use crate::shell::posix::{self, Decoder, Frame, Stage};
 use crate::transport::{Exit, Output, Process};
-
-/// As ssh gives when it cannot start a command.
-const NOT_STARTED: Exit = Exit::Code(255);
 
 pub fn vetted(ahead: Process, line: Arc<Line>) -> Process {
     let (process, mut input, report) = Process::new();
@@ -70,8 +67,7 @@ async fn choose(
             Some(shell)
         }
         Err(cause) => {
-            report.send(Output::Data(Stream::Stderr, format!("{cause}\n").into())).await.ok()?;
-            report.send(Output::Exit(NOT_STARTED)).await.ok().and(None)
+            report.send(Output::Undelivered(unstarted(cause, "the target"))).await.ok().and(None)
         }
     }
 }
@@ -82,13 +78,19 @@ async fn verdict(
     token: &str,
     report: &mpsc::Sender<Output>,
 ) -> Option<bool> {
-    let (mut decoder, mut exit) = (Decoder::new(token), None);
+    let (mut decoder, mut exit, mut is_mute) = (Decoder::new(token), None, true);
     let is_fresh = 'answer: loop {
         match output.recv().await {
             Some(Output::Data(Stream::Stdout, bytes)) => decoder.push(&bytes),
             // It can overtake the answer.
             Some(ended @ Output::Exit(_)) => exit = Some(ended),
-            Some(other) => report.send(other).await.ok()?,
+            Some(other) => {
+                is_mute = false;
+                report.send(other).await.ok()?;
+            }
+            None if is_mute && matches!(exit, Some(Output::Exit(Exit::Signal(_)))) => {
+                return Some(false);
+            }
             None => break None,
         }
         while let Some(frame) = decoder.next_frame() {
