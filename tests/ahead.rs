@@ -140,3 +140,23 @@ fn waiting_shells_give_way_to_a_terminal_and_to_a_kill() {
     assert!(!is_running(project.read("pid").trim()));
     assert_eq!(sshd.logins(), 1);
 }
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
+fn where_sh_is_bash_a_large_payload_arrives_whole_in_new_waiting_and_replaced_shells() {
+    let sshd = Sshd::start_with(|folder| {
+        fs::create_dir(folder.join("bin")).unwrap();
+        std::os::unix::fs::symlink("/bin/bash", folder.join("bin/sh")).unwrap();
+        format!("SetEnv HOME={0}/home PATH={0}/bin:/usr/bin:/bin", folder.display())
+    });
+    let project = project(&sshd);
+    let filler = "# 'quoted' \\ $(false) %s\n".repeat(4000);
+    let count = project.absolute("count");
+    let report = r#"echo $(basename $(readlink /proc/$PPID/exe)) $(wc -c <"$0")"#;
+    project.task("large", "{}", &format!("{filler}echo >>{count}; {report}"));
+    let size = project.read("tasks/large.sh").len().to_string();
+    let large = "task: demo::large";
+    let outputs = run(&project, &[large, large, "command: 'touch ~/.bashrc'", large]);
+    assert_eq!(outputs, [["bash", &size]; 3]);
+    assert_eq!(project.read("count"), "\n\n\n");
+}

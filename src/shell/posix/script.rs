@@ -68,9 +68,12 @@ impl Script {
         let octal =
             |byte: u8| [b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)];
         self.bytes.reserve(bytes.len());
+        let mut rest = bytes;
         // A leading dash would make an option.
-        let mut rest =
-            bytes.strip_prefix(b"-").inspect(|_| self.bytes.extend(octal(b'-'))).unwrap_or(bytes);
+        if let Some(after) = bytes.strip_prefix(b"-") {
+            self.bytes.extend(octal(b'-'));
+            rest = after;
+        }
         while let Some(at) = rest.iter().position(|byte| !is_plain(byte)) {
             self.bytes.extend_from_slice(&rest[..at]);
             match rest[at] {
