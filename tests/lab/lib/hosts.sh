@@ -82,8 +82,10 @@ host_run() {
   [[ ! -e $cgroup ]] || mapfile -t members <"$cgroup/cgroup.procs"
   for init in "${members[@]}"; do
     if grep -qsP '^NSpid:.*\t1$' "/proc/$init/status"; then
-      exec nsenter --target "$init" --mount --uts --ipc --net --pid --cgroup --root --wd \
-        /usr/bin/env -i PATH="$GUEST_PATH" HOME=/root USER=root LOGNAME=root "$@"
+      # A host that shuts down stops all its processes for a moment. nsenter would stop with its child,
+      # for good, and the host would wait for it; so a shell does the forking.
+      exec nsenter --no-fork --target "$init" --mount --uts --ipc --net --pid --cgroup --root --wd \
+        /usr/bin/env -i PATH="$GUEST_PATH" HOME=/root USER=root LOGNAME=root /bin/sh -c 'env "$@"; exit' sh "$@"
     fi
   done
   die "host $n of $net is not up"
