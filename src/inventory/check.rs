@@ -1,6 +1,7 @@
 //! An inventory that is read only to find mistakes. Nothing is asked, and nothing is run.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::index::ALL;
 use super::plugins::{UNSET, is_reference};
@@ -79,7 +80,7 @@ impl Inventory {
         let inner = match &node.data {
             _ if depth > MAX_DEPTH => return,
             Data::Scalar { .. } => return,
-            Data::List(items) => Vec::from_iter(items),
+            Data::List(items) => Vec::from_iter(items.iter()),
             Data::Map(map) => map.values().map(|entry| &entry.value).collect(),
         };
         inner.into_iter().for_each(|it| self.inspect_references(it, depth + 1, seen, findings));
@@ -116,17 +117,21 @@ pub fn note(error: Error, findings: &mut Findings) {
 /// So that the rest of a target can be known without its password.
 fn drop_fetched_credentials(node: &mut Node) {
     let entries = match &mut node.data {
-        Data::List(items) => return items.iter_mut().for_each(drop_fetched_credentials),
-        Data::Map(entries) => entries,
+        Data::List(items) => {
+            return Arc::make_mut(items).iter_mut().for_each(drop_fetched_credentials);
+        }
+        Data::Map(entries) => Arc::make_mut(entries),
         Data::Scalar { .. } => return,
     };
     for (key, entry) in entries {
         match (key.as_str(), &mut entry.value.data) {
             ("groups" | "targets", _) => drop_fetched_credentials(&mut entry.value),
             ("config", Data::Map(transports)) => {
-                for transport in transports.values_mut().filter(|it| !is_reference(&it.value)) {
+                for transport in
+                    Arc::make_mut(transports).values_mut().filter(|it| !is_reference(&it.value))
+                {
                     let Data::Map(options) = &mut transport.value.data else { continue };
-                    options.retain(|name, it| {
+                    Arc::make_mut(options).retain(|name, it| {
                         !CREDENTIALS.contains(&name.as_str())
                             || it.value.find(&is_reference).is_none()
                     });

@@ -140,7 +140,7 @@ impl Loader<'_> {
             host.uri = Some(parsed.map_err(|error| error.at(&uri.span))?);
         }
         let aliases = match &alias {
-            Some(Node { data: Data::List(items), .. }) => items,
+            Some(Node { data: Data::List(items), .. }) => &items[..],
             lone => lone.as_slice(),
         };
         for alias in aliases {
@@ -182,7 +182,7 @@ impl Loader<'_> {
             }
         }
         let data = data.map(|(key, entry)| (key.clone(), entry.clone())).collect();
-        Ok(Node { data: Data::Map(data), span: node.span.clone() })
+        Ok(Node { data: Data::map(data), span: node.span.clone() })
     }
 
     /// The items of a list, with the lists that plugins give spliced in.

@@ -83,5 +83,5 @@ fn merge_at(
             merged.insert(name.clone(), Entry { key: entry.key.clone(), value });
         }
     }
-    Ok(Some(Node { data: Data::Map(merged), span: strongest.span.clone() }))
+    Ok(Some(Node { data: Data::map(merged), span: strongest.span.clone() }))
 }

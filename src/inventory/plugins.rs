@@ -54,7 +54,7 @@ impl References {
 
     /// Resolves every reference in the tree.
     pub fn resolve(&self, node: &Node) -> Result<Node> {
-        self.deep(node, 0)
+        if node.find(&is_reference).is_none() { Ok(node.clone()) } else { self.deep(node, 0) }
     }
 
     /// Resolves the node if it is itself a reference, and leaves those inside it for later.
@@ -114,7 +114,7 @@ impl References {
                     let value = self.deep(&entry.value, depth + 1)?;
                     Ok((name.clone(), Entry { key: entry.key.clone(), value }))
                 };
-                Data::Map(map.iter().map(entry).collect::<Result<_>>()?)
+                Data::map(map.iter().map(entry).collect::<Result<_>>()?)
             }
         };
         Ok(Node { data, span: node.span.clone() })

@@ -11,7 +11,7 @@ use super::{Data, Entry, Map, Node, Style};
 use crate::model::{Error, Json, Result, Source, Span, kind};
 
 const MAX_DEPTH: usize = 100;
-/// What anchors and aliases may copy, in bytes of memory, roughly.
+/// What anchors and aliases may stand for, in bytes of memory once it is all read, roughly.
 const MAX_COPIED: usize = 256 << 20;
 
 /// Reads one document. An empty file is null.
@@ -133,9 +133,9 @@ impl<'a> Loader<'a> {
                 while let Some(item) = self.item(&mut span, depth)? {
                     items.push(item);
                 }
-                Data::List(items)
+                Data::List(items.into())
             }
-            _ => Data::Map(self.map(&mut span, depth)?),
+            _ => Data::map(self.map(&mut span, depth)?),
         };
         let node = Node { data, span };
         if let Some(anchor) = anchor {
@@ -158,7 +158,7 @@ impl<'a> Loader<'a> {
             }
             if name == "<<" && key.span.text() == "<<" {
                 match value.data {
-                    Data::List(items) => merged.extend(items),
+                    Data::List(items) => merged.extend_from_slice(&items),
                     _ => merged.push(value),
                 }
             } else if let Some(first) = map.get(name) {
@@ -174,8 +174,8 @@ impl<'a> Loader<'a> {
                 return Err(invalid("`<<` can only merge maps", &node.span)
                     .hint("write `<<: *name`, where `&name` marks a map"));
             };
-            for (name, entry) in entries {
-                map.entry(name).or_insert(entry);
+            for (name, entry) in entries.iter() {
+                map.entry(name.clone()).or_insert_with(|| entry.clone());
             }
         }
         Ok(map)

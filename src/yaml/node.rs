@@ -1,4 +1,6 @@
-//! The tree.
+//! The tree. Its lists and maps are shared, so a copy of any node is cheap.
+
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
@@ -19,8 +21,8 @@ pub enum Data {
         spelling: Option<String>,
         style: Style,
     },
-    List(Vec<Node>),
-    Map(Map),
+    List(Arc<[Node]>),
+    Map(Arc<Map>),
 }
 
 /// How a string is written, which in a Bolt plan says how it is evaluated.
@@ -42,6 +44,14 @@ pub struct Entry {
     pub value: Node,
 }
 
+impl Data {
+    /// Most maps have a key or two, and would keep room for several times as many.
+    pub fn map(mut map: Map) -> Self {
+        map.shrink_to_fit();
+        Self::Map(Arc::new(map))
+    }
+}
+
 impl Node {
     /// A tree for data that has no file of its own; every node is given the one place.
     pub fn from_json(json: Json, span: &Span) -> Self {
@@ -49,7 +59,7 @@ impl Node {
             Json::Array(items) => {
                 Data::List(items.into_iter().map(|item| Self::from_json(item, span)).collect())
             }
-            Json::Object(entries) => Data::Map(
+            Json::Object(entries) => Data::map(
                 entries
                     .into_iter()
                     .map(|(key, item)| {

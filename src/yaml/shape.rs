@@ -126,7 +126,7 @@ impl Node {
             Some((meant, entry.clone()))
         };
         Ok(Self {
-            data: Data::Map(self.entries().filter_map(mend).collect()),
+            data: Data::map(self.entries().filter_map(mend).collect()),
             span: self.span.clone(),
         })
     }

@@ -25,7 +25,7 @@ pub fn index(document: Node, events: &Events) -> Result<Index> {
     }
     builder.index.claim("all", Name::Group(ALL))?;
     let parts = owned(document).swap_remove(PARTS).map(|entry| entry.value.data);
-    for part in if let Some(Data::List(parts)) = parts { parts } else { Vec::new() } {
+    for part in if let Some(Data::List(parts)) = parts { parts.to_vec() } else { Vec::new() } {
         for (name, entry) in owned(part) {
             builder.read_group(&name, entry)?;
         }
@@ -220,7 +220,7 @@ impl Builder {
 
 /// Empty unless it is a map.
 fn owned(node: Node) -> Map {
-    if let Data::Map(map) = node.data { map } else { Map::new() }
+    if let Data::Map(map) = node.data { Arc::unwrap_or_clone(map) } else { Map::new() }
 }
 
 /// A lone name stands for a map with that one key.

@@ -39,7 +39,7 @@ fn is_encrypted(text: &str) -> bool {
 }
 
 fn map_node(map: Map, span: &Span) -> Node {
-    Node { data: Data::Map(map), span: span.clone() }
+    Node { data: Data::map(map), span: span.clone() }
 }
 
 /// A map of one key.

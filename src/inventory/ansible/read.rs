@@ -65,7 +65,7 @@ pub fn read_either(
     let nowhere = Span::nowhere(path.display().to_string());
     let entries = [
         (FOLDER, Node::from_json(json!(folder.display().to_string()), &nowhere)),
-        (PARTS, Node { data: Data::List(found.parts), span: nowhere.clone() }),
+        (PARTS, Node { data: Data::List(found.parts.into()), span: nowhere.clone() }),
     ];
     let entries = entries.map(|(key, value)| (key.into(), Entry { key: nowhere.clone(), value }));
     Ok(map_node(Map::from(entries), &nowhere))

@@ -1,5 +1,7 @@
 //! `module-install`: how the Forge and git servers are reached.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Url;
 use reqwest::header::HeaderValue;
@@ -56,7 +58,7 @@ fn blank_references(node: &mut Node) {
     if node.get("_plugin").is_some() {
         *node = Node::from_json(Json::Null, &node.span);
     } else if let Data::Map(map) = &mut node.data {
-        map.values_mut().for_each(|entry| blank_references(&mut entry.value));
+        Arc::make_mut(map).values_mut().for_each(|entry| blank_references(&mut entry.value));
     }
 }
 
