@@ -36,6 +36,8 @@ pub struct Row {
     pub cells: BTreeMap<(Place, Option<String>), Cell>,
     /// By the path of each rollout that has ended for it.
     pub outcomes: IndexMap<String, Outcome>,
+    /// The rollouts in which it was put back and then began again, each with the error that led to it.
+    pub undone: Vec<(String, Option<Json>)>,
     /// The steps that it was selected for and has not finished.
     awaited: Vec<String>,
 }
@@ -118,6 +120,15 @@ impl Row {
         };
         let standings = cells.map(|(_, cell)| cell.standing()).chain(outcomes);
         standings.chain(self.awaited.first().map(|_| waiting)).max().unwrap_or(waiting)
+    }
+
+    fn start_afresh(&mut self, rollout: String) {
+        let dropped = self.cells.extract_if(.., |(place, _), _| is_within(&place.1, &rollout));
+        let forward = dropped.filter(|((place, _), _)| !place.is_rollback());
+        let last = forward.filter_map(|(_, cell)| cell.result?.error().cloned()).last();
+        // A rollback that a resume has finished leaves no outcome.
+        let error = self.outcomes.get(&rollout).and_then(|it| it.error.clone()).or(last);
+        self.undone.push((rollout, error));
     }
 }
 
@@ -223,9 +234,7 @@ impl History {
                 self.row(&key.target).awaited.retain(|step| *step != key.step);
                 self.cell(key, label).result = Some(result);
             }
-            Record::Afresh { step, target } => {
-                self.row(&target).cells.retain(|(place, _), _| !is_within(&place.1, &step));
-            }
+            Record::Afresh { step, target } => self.row(&target).start_afresh(step),
             Record::Outcome { step, target, change, error, rollback } => {
                 let row = self.row(&target);
                 row.awaited.retain(|awaited| *awaited != step);

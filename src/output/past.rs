@@ -90,6 +90,11 @@ pub fn batch_outcome(batch: &Batch) -> String {
 /// Each action that was taken for a target, with the output of those that failed; or of `all`.
 pub fn trail(history: &History, row: &Row, all: bool) -> Lines {
     let mut lines = Lines::default();
+    for (_, error) in &row.undone {
+        let cause = error.as_ref().and_then(|it| it["msg"].as_str()?.lines().next());
+        let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+        lines.add(Tone::Notice, &format!("An earlier attempt failed and was rolled back{cause}"));
+    }
     for ((place, delegate), cell) in &row.cells {
         let (word, tone) = word(history, cell.standing());
         lines.add(tone, &format!("{word:10}  {}", label(place, &cell.label, delegate.as_ref())));
@@ -154,11 +159,13 @@ pub fn to_json(history: &History) -> Json {
             .outcomes
             .iter()
             .map(|(step, it)| json!({"step": step, "error": it.error, "rollback": it.rollback}));
+        let undone = row.undone.iter().map(|(step, error)| json!({"step": step, "error": error}));
         json!({
             "target": name,
             "status": word(history, row.standing()).0,
             "actions": Vec::from_iter(row.cells.iter().map(action)),
             "rollouts": Vec::from_iter(rollouts),
+            "earlier_rollbacks": Vec::from_iter(undone),
         })
     });
     let batches = history.batches.iter().map(|it| {

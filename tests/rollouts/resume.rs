@@ -95,6 +95,12 @@ fn a_rolled_back_target_starts_afresh_with_a_fresh_budget() {
         take_sorted_log(&project),
         "lb after, web2 a, web2 b, web3 a, web3 b, web4 a, web4 b"
     );
+    let shown = project.json("history show").ok().document();
+    let undone = |n: usize| shown["targets"][n]["earlier_rollbacks"].as_array().unwrap().len();
+    assert_eq!([0, 1, 2, 3].map(undone), [0, 1, 0, 0]);
+    let line = "An earlier attempt failed and was rolled back: The task failed";
+    project.run("history show").ok().prints(&[&format!("web2: changed\n  {line}")]);
+    project.run("history report").ok().prints(&[line]);
 }
 
 #[test]
@@ -106,6 +112,7 @@ fn an_unfinished_rollback_is_finished_first() {
     project.run("plan resume").failed().prints(&["Its rollback failed"]);
     project.run("plan resume --retry-unknown").ok();
     assert_eq!(take_log(&project), "web1 undo, web1 a, web1 b, lb after");
+    project.run("history show").ok().prints(&["was rolled back: The task failed"]);
 }
 
 #[test]

@@ -20,6 +20,7 @@ pub fn html(history: &History) -> Result<String> {
     let (mut rows, (titles, columns)) = (Vec::new(), columns(history));
     for (name, row) in &history.rows {
         let has_failed = row.standing() >= Standing::Failed
+            || !row.undone.is_empty()
             || row.cells.values().any(|it| it.standing() >= Standing::Failed);
         let trouble = has_failed.then(|| {
             let entry = troubles.entry(past::trail(history, row, false).text());
