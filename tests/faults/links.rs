@@ -113,3 +113,23 @@ fn a_step_whose_link_falls_silent_is_in_doubt_runs_once_and_clears_up() {
     wait_until("all clear up", || count("over") == "3" && odd.leftovers().is_empty());
     assert_eq!(count("begun"), "3");
 }
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn a_connection_that_is_forgotten_between_steps_is_replaced_before_the_next_is_sent() {
+    let odd = Odd::up();
+    let (log, go) =
+        ("run_command('echo $SSH_CLIENT >>/tmp/log', 'bash')", odd.project.absolute("go"));
+    let wait = format!("ctrl::do_until('interval' => 0.5) || {{ file::exists('{go}') }}");
+    let plan = format!("plan demo::slow() {{\n{log}\n{wait}\n{log}\n}}");
+    let running = odd.project.write("plans/slow.pp", plan).start("plan run demo::slow");
+    let ports = || odd.sh("sleep 1; cut -d' ' -f2 /tmp/log 2>/dev/null | xargs");
+    wait_until("the first step has run", || !ports().is_empty());
+    // By now the answer to that step has been acknowledged, and the link is quiet.
+    let first = ports();
+    odd.filter("input", &format!("tcp sport {first} reject with tcp reset"));
+    odd.project.write("go", "");
+    running.finish().ok();
+    let ports = ports();
+    assert!(matches!(Vec::from_iter(ports.split(' '))[..], [old, new] if old != new), "{ports}");
+}

@@ -99,7 +99,7 @@ impl Failure {
 
     /// Without a target, the server is a jump host.
     fn hint(&self, target: Option<&Target>, server: &SshServer) -> String {
-        let SshServer { host, port, .. } = server;
+        let SshServer { host, port, user, .. } = server;
         let name = target.and_then(|it| it.host.as_ref()).unwrap_or(host);
         match self {
             Self::NoHost => "give the target a `uri`, or a `host` in its ssh config".into(),
@@ -122,7 +122,7 @@ impl Failure {
             }
             Self::UnknownHostKey { .. } => {
                 let or = if target.is_some() { ", or pass --no-host-key-check" } else { "" };
-                format!("run `ssh -p {port} {name}` once and compare the key{or}")
+                format!("run `ssh -p {port} {user}@{name}` once and compare the key{or}")
             }
             Self::ChangedHostKey { name, file, .. } => format!(
                 "this may be an impostor; if the host was rebuilt, run `ssh-keygen -R '{name}' -f '{}'`",
