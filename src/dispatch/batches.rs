@@ -223,12 +223,16 @@ impl Dispatcher {
         }
         // One that an earlier attempt took part of the way has not ended.
         if result.status != Status::Skipped || !self.setup.past.has_acted_for(path, name) {
+            let stop = result.value.get("rollback").map(|it| &it["error"]);
             self.journal.write(&Record::Outcome {
                 step: path.into(),
                 target: name.clone(),
                 change: result.change(),
                 error: result.error().map(|error| self.secrets().keep_error(error)),
                 rollback: rollback.map(|status| status.name().into()),
+                rollback_error: stop
+                    .filter(|error| rollback.is_some() && error.is_object())
+                    .map(|error| self.secrets().keep_error(error)),
             });
         }
         let result = Arc::new(result);

@@ -46,6 +46,7 @@ pub struct Outcome {
     pub change: Change,
     pub error: Option<Json>,
     pub rollback: Option<String>,
+    pub rollback_error: Option<Json>,
 }
 
 pub struct Cell {
@@ -235,10 +236,10 @@ impl History {
                 self.cell(key, label).result = Some(result);
             }
             Record::Afresh { step, target } => self.row(&target).start_afresh(step),
-            Record::Outcome { step, target, change, error, rollback } => {
+            Record::Outcome { step, target, change, error, rollback, rollback_error } => {
                 let row = self.row(&target);
                 row.awaited.retain(|awaited| *awaited != step);
-                row.outcomes.insert(step, Outcome { change, error, rollback });
+                row.outcomes.insert(step, Outcome { change, error, rollback, rollback_error });
             }
             Record::End { ending, error } => (self.ending, self.error) = (Some(ending), error),
             _ => {}

@@ -78,6 +78,8 @@ pub enum Record {
         change: Change,
         error: Option<Json>,
         rollback: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rollback_error: Option<Json>,
     },
     End {
         ending: Ending,

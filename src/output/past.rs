@@ -112,9 +112,7 @@ pub fn trail(history: &History, row: &Row, all: bool) -> Lines {
         row.cells.values().any(|it| it.result.as_ref().and_then(|it| it.error()) == Some(error))
     };
     for outcome in row.outcomes.values() {
-        outcome
-            .error
-            .iter()
+        (outcome.error.iter().chain(&outcome.rollback_error))
             .filter(|error| !is_told(error))
             .for_each(|error| lines.nest(0, fault(error)));
         if let Some(status) = &outcome.rollback {
@@ -155,10 +153,14 @@ pub fn to_json(history: &History) -> Json {
         })
     };
     let targets = history.rows.iter().map(|(name, row)| {
-        let rollouts = row
-            .outcomes
-            .iter()
-            .map(|(step, it)| json!({"step": step, "error": it.error, "rollback": it.rollback}));
+        let rollouts = row.outcomes.iter().map(|(step, it)| {
+            json!({
+                "step": step,
+                "error": it.error,
+                "rollback": it.rollback,
+                "rollback_error": it.rollback_error,
+            })
+        });
         let undone = row.undone.iter().map(|(step, error)| json!({"step": step, "error": error}));
         json!({
             "target": name,

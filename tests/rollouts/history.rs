@@ -132,3 +132,24 @@ fn the_page_stands_alone() {
         "b went wrong",
     ]);
 }
+
+#[test]
+fn a_rollback_that_fails_between_its_actions_has_its_cause_kept() {
+    let project = fleet(1);
+    project.write("fail-web1-a", "").plan(
+        "odd",
+        r#"
+steps:
+  - targets: web
+    rollout:
+      steps: [{name: a, task: demo::mark, parameters: {step: a}}]
+      rollback: [{fail: nothing to go back to}]"#,
+    );
+    project.run("plan run demo::odd").failed();
+    project.run("history show").ok().prints(&["nothing to go back to", "Its rollback failed"]);
+    let shown = project.json("history show").ok().document();
+    assert_eq!(
+        shown["targets"][0]["rollouts"][0]["rollback_error"]["msg"],
+        "nothing to go back to"
+    );
+}
