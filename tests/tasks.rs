@@ -225,3 +225,46 @@ fn a_long_type_gives_way_to_advice() {
     run("require_stopped=shop,ssh").complains(&["does not take the String", r#"["a", "b"]"#]);
     run("require_reachable=db1").complains(&["hint: require_reachable: HOST:PORT"]);
 }
+
+#[test]
+fn output_that_was_meant_as_a_result_and_is_not_one_is_warned_of() {
+    let project = Project::local();
+    project.task("say", r#"{"supports_noop": true}"#, "cat said");
+    for (said, place) in [
+        (r#"{"changed": true "old": 1}"#, Some("line 1, column 18")),
+        ("Reading lists\n{\"changed\": true}", Some("line 1, column 1")),
+        ("{\"a\": 1}\n{\"a\": 2}", None),
+    ] {
+        let outcome = project.write("said", said).json("task run demo::say -t box").ok();
+        assert_eq!(outcome.value("box")["_output"], said);
+        match place {
+            Some(place) => drop(outcome.complains(&["demo::say", place, "garbled_result"])),
+            None => assert_eq!(outcome.stderr, ""),
+        }
+    }
+    project.plan("say", "steps: [{task: demo::say, targets: box}]");
+    project.run("plan run demo::say --noop").ok().prints(&["Dry run: this may change."]);
+}
+
+#[test]
+fn a_script_saved_as_utf16_runs() {
+    let project = Project::local();
+    let text = "\u{FEFF}#!/bin/sh\r\necho café\r\n".encode_utf16();
+    project.write("tasks/wide.sh", Vec::from_iter(text.flat_map(u16::to_le_bytes)));
+    assert_eq!(project.json("task run demo::wide -t box").ok().value("box")["_output"], "café\n");
+}
+
+#[test]
+fn options_among_a_steps_parameters_count_as_they_do_in_bolt() {
+    let project = Project::named();
+    project.write("inventory.yaml", "config: {local: {run-as-command: [sh, become]}}");
+    project.write("become", r#"export WHO=$1; shift; exec "$@""#);
+    project.task("who", "{}", "echo $WHO >>who; exit 1");
+    let step =
+        "{task: demo::who, targets: localhost, parameters: {_run_as: app, _catch_errors: true}}";
+    project
+        .write("plans/who.yaml", format!("steps: [{step}, {step}]"))
+        .run("plan run demo::who")
+        .ok();
+    assert_eq!(project.read("who"), "app\napp\n");
+}

@@ -8,9 +8,10 @@ use super::outcome::Exited;
 use super::session::Session;
 use super::{posix, powershell};
 use crate::model::{
-    ActionKind, Dialect, Error, Hash, JsonMap, Result, Stream, TargetResult, Transport, kind,
+    ActionKind, Dialect, Error, Hash, JsonMap, Result, Stream, TargetResult, Transport, Warning,
+    kind,
 };
-use crate::task::{Printed, Task, as_output, interpret, starts_like_json};
+use crate::task::{Printed, Task, as_output, garbled_at, interpret, starts_like_json};
 
 pub async fn command(
     session: &Session<'_>,
@@ -80,6 +81,17 @@ pub async fn task(
             output.into_iter().chain([("_error".into(), error.to_json())]).collect()
         }
     };
+    if value.len() == 1
+        && value.contains_key("_output")
+        && let Some((line, column)) = garbled_at(printed.stdout)
+    {
+        let msg = format!(
+            "task {}: its output is not one JSON object (line {line}, column {column}), so it is \
+             taken as text, and any `changed` or `_error` in it is not read",
+            task.name
+        );
+        session.executor.events.warn(Warning::new("garbled_result", msg));
+    }
     let mut result =
         TargetResult::new(session.target, ActionKind::Task, Some(task.name.clone()), value);
     result.stderr = (!result.ok() && !stderr.is_empty()).then_some(stderr);

@@ -20,6 +20,8 @@ pub struct Forecast {
     positions: HashMap<String, usize>,
     /// The targets of each step's label and what it says.
     changes: IndexMap<(String, Lines), Vec<String>>,
+    /// Whether any of those is more than a task that does not say.
+    is_change_predicted: bool,
     untried: IndexMap<(String, Lines), Vec<String>>,
     undetermined: IndexSet<String>,
 }
@@ -58,6 +60,7 @@ impl Forecast {
             _ if result.origin == Origin::Untried && result.value != gaps::untried(true) => return,
             Change::Untried => &mut self.untried,
             Change::Predicted | Change::NotReported => {
+                self.is_change_predicted |= result.changed().is_some();
                 if result.changed().is_none() {
                     lines.add(
                         Tone::Notice,
@@ -79,7 +82,8 @@ impl Forecast {
         let title = match self.changes.is_empty() {
             true if is_blind => "Dry run: none of what could be tried would change anything.",
             true => "Dry run: nothing would change.",
-            false => "Dry run: this would change.",
+            false if self.is_change_predicted => "Dry run: this would change.",
+            false => "Dry run: this may change.",
         };
         screen.say(Tone::Heading, title);
         for (list, title) in [

@@ -103,6 +103,10 @@ impl Step {
         let key = found.as_ref().ok().and_then(|(action, _)| entry(*action));
         let span = key.map_or(&node.span, |entry| &entry.key).clone();
         let optional = |key| node.get(key).map(|it| Expr::parse(it, names, Position::Text));
+        // Bolt hands `parameters` to `run_task` or `run_plan` whole, options and all.
+        let option = |key: &str| {
+            node.get("parameters").and_then(|it| it.get(&format!("_{key}"))).or(node.get(key))
+        };
         let kind = match &found {
             Ok((action, _)) => StepKind::parse(action, node, &span, names, in_rollout),
             Err(error) => StepKind::Eval(Expr::invalid(error.clone(), &span, names)),
@@ -117,10 +121,9 @@ impl Step {
             when,
             when_code,
             code: Vec::new(),
-            catch_errors: node
-                .get("catch_errors")
+            catch_errors: option("catch_errors")
                 .map(|it| Expr::parse_flag(it, "catch_errors", names)),
-            run_as: optional("run_as"),
+            run_as: option("run_as").map(|it| Expr::parse(it, names, Position::Text)),
             limits: Limits::parse(node, names),
             kind,
             span,

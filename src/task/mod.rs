@@ -14,7 +14,7 @@ pub use find::{list, load};
 pub use implementation::Implementation;
 pub use input::Input;
 pub use metadata::{InputMethod, schema};
-pub use outcome::{Printed, SENSITIVE_KEY, as_output, interpret, starts_like_json};
+pub use outcome::{Printed, SENSITIVE_KEY, as_output, garbled_at, interpret, starts_like_json};
 pub use program::Program;
 pub use signature::{Parameter, Signature};
 

@@ -71,6 +71,15 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
     value
 }
 
+/// Where the JSON goes wrong, in output that was meant as a result and is taken as text.
+pub fn garbled_at(stdout: &[u8]) -> Option<(usize, usize)> {
+    let stdout = str::from_utf8(stdout).ok()?;
+    let is_meant = ["\"changed\"", "\"_error\""].iter().any(|key| stdout.contains(key))
+        && stdout.lines().any(|line| line.starts_with('{'));
+    let cause = is_meant.then(|| serde_json::from_str::<IgnoredAny>(stdout).err())??;
+    Some((cause.line(), cause.column()))
+}
+
 /// A stray line before a result makes text of it all, and must not thereby show its secret.
 pub fn as_output(stdout: &str) -> String {
     match stdout.split_once(SENSITIVE_KEY) {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use crate::model::{Content, Dialect, Error, FileEntry, Result, kind};
-use crate::project::{Location, unreadable};
+use crate::project::{Location, read_source_from, unreadable};
 
 /// Larger programs are taken for binaries and sent as they are.
 const MAX_SCRIPT_SIZE: u64 = 8 << 20;
@@ -97,8 +97,13 @@ fn shebang(script: &[u8]) -> Option<&[u8]> {
 }
 
 /// Saved on Windows, a script would name an interpreter that ends in CR, hide its `#!` line
-/// behind a byte order mark, or pass a CR to each command.
+/// behind a byte order mark, pass a CR to each command, or be taken for a binary.
 fn mend_windows_text(script: &mut Bytes) {
+    if matches!(script[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
+        && let Ok(source) = read_source_from(&script[..], "")
+    {
+        *script = source.text.clone().into();
+    }
     let is_text = !script.contains(&0);
     if is_text && script.starts_with(BYTE_ORDER_MARK) {
         *script = script.slice(BYTE_ORDER_MARK.len()..);
