@@ -49,6 +49,18 @@ fn schema_of(path: &str) -> Option<&'static str> {
 }
 
 #[test]
+#[ignore = "needs python3-jsonschema and python3-yaml; use tests/run"]
+fn the_first_files_are_valid() {
+    let project = Project::empty();
+    for line in ["project init demo", "task new demo::greet", "plan new demo::deploy"] {
+        project.run(line).ok();
+    }
+    let files = ["bolt-project.yaml", "inventory.yaml", "tasks/greet.json", "plans/deploy.yaml"];
+    let files = files.map(|it| project.absolute(it)).map(|it| (schema_of(&it).unwrap(), it));
+    assert_eq!(refused(&project, &files), [""; 0]);
+}
+
+#[test]
 fn one_is_printed_or_all_are_written() {
     let project = Project::empty();
     project.run("schema --output .schemas").ok().prints(&["Wrote plan.schema.json"]);

@@ -128,6 +128,9 @@ impl Context<'_> {
                     let msg = "./inventory.yaml is not read, as this folder is not the project; \
                                put a bolt-project.yaml beside it, or pass -i";
                     self.events.warn(Warning::new("unread_inventory", msg));
+                } else if self.default_inventory().with_extension("yml").exists() {
+                    let msg = "inventory.yml is not read; rename it to inventory.yaml, or pass -i";
+                    self.events.warn(Warning::new("unread_inventory", msg));
                 }
                 None
             }

@@ -68,7 +68,8 @@ pub fn schema() -> Json {
     definitions["targets"] =
         SCHEMA.of(List(&Either(&[Text, Defined("target"), Defined("targets")])));
     definitions["all"] = group;
-    Schema::document("inventory.yaml", SCHEMA.of(Defined("all")), definitions)
+    let root = json!({"anyOf": [SCHEMA.of(Defined("all")), {"type": "null"}]});
+    Schema::document("inventory.yaml", root, definitions)
 }
 
 /// That of `config`, and those that it refers to.

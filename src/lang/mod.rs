@@ -10,15 +10,17 @@ mod syntax;
 mod tests;
 mod types;
 mod value;
+mod variables;
 
 pub use definitions::{Definitions, Sources};
 pub use eval::{Closure, Flow, Host, Invocation, Machine, Scope, Stop, items};
 pub(crate) use functions::usages;
 pub use functions::{Usage, deep_merge, follow, merge, new, segments};
-pub use survey::{Sighting, Survey, Variables, is_pure};
+pub use survey::{Sighting, Survey, is_pure};
 pub use syntax::{Block, Call, Definition, Expr, Lambda, Text};
 pub use types::{Declared, Type};
 pub use value::{Map, Regexp, Shared, Value, VersionRange};
+pub use variables::Variables;
 
 use crate::model::{Error, kind};
 

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::mem::take;
 
 use super::definitions::Definitions;
-use super::eval::{Machine, Scope, is_member, outside_apply};
+use super::eval::{Machine, is_member, outside_apply};
 use super::fault;
 use super::functions::{self, Usage};
 use super::syntax::{Call, Expr, Kind, Lambda, Operator, Parameter};
 use super::types::Declared;
 use super::value::Value;
+use super::variables::Variables;
 use crate::model::{Error, Span, kind};
 
 /// These can reach the host, or see variables that they do not name.
@@ -46,48 +47,6 @@ pub enum Sighting<'a> {
     Refusal(Error),
 }
 
-/// Those that may be set by some point, with their types where those are declared.
-#[derive(Default)]
-pub struct Variables {
-    known: Vec<(String, Option<Declared>)>,
-    /// Whether there may be any others, as in a template that declares none.
-    is_open: bool,
-}
-
-impl Variables {
-    pub fn named(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { known: names.into_iter().map(|name| (name.into(), None)).collect(), is_open: false }
-    }
-
-    pub fn any() -> Self {
-        Self { is_open: true, ..Self::default() }
-    }
-
-    /// The type of an expression, where its form or a declaration tells.
-    pub fn kind_of(&self, expr: &Expr) -> Option<Declared> {
-        match &expr.kind {
-            Kind::Variable(name) => self.known.iter().rfind(|(it, _)| it == name)?.1.clone(),
-            Kind::Text(_) => Declared::built_in("String"),
-            Kind::Array(_) => Declared::built_in("Array"),
-            Kind::Hash(_) => Declared::built_in("Hash"),
-            _ => None,
-        }
-    }
-
-    fn declare(&mut self, target: &Expr) {
-        match &target.kind {
-            Kind::Variable(name) => self.known.push((name.clone(), None)),
-            other => other.children().into_iter().for_each(|inner| self.declare(inner)),
-        }
-    }
-
-    fn read(&self, name: &str) -> Option<Error> {
-        let names = || self.known.iter().map(|(name, _)| name);
-        let is_known = self.is_open || Scope::is_given(name) || names().any(|it| it == name);
-        (!is_known).then(|| Scope::unknown(name, names().cloned()))
-    }
-}
-
 /// Goes through code, and the functions of modules that it calls.
 pub struct Survey<'a> {
     definitions: &'a Definitions,
@@ -120,7 +79,7 @@ impl<'a> Survey<'a> {
     }
 
     pub fn lambda(&mut self, lambda: &Lambda) {
-        let outer = self.variables.known.len();
+        let (outer, settled) = (self.variables.known.len(), take(&mut self.variables.settled));
         for parameter in &lambda.parameters {
             parameter.kind.iter().for_each(|kind| self.expr(kind));
             self.perhaps(|survey| {
@@ -138,9 +97,11 @@ impl<'a> Survey<'a> {
             self.variables
                 .known
                 .push((parameter.name.clone(), self.definitions.kind_of(parameter)));
+            self.variables.settled.push(parameter.name.clone());
         }
         self.block(&lambda.body);
         self.variables.known.truncate(outer);
+        self.variables.settled = settled;
     }
 
     pub fn block(&mut self, statements: &[Expr]) {
@@ -150,8 +111,14 @@ impl<'a> Survey<'a> {
     /// What follows a part that may return is not certain either.
     fn perhaps(&mut self, visit: impl FnOnce(&mut Self)) {
         let before = std::mem::replace(&mut self.is_certain, false);
+        let settled = self.variables.settled.len();
         visit(self);
+        self.variables.settled.truncate(settled);
         self.is_certain = before && !self.may_have_left;
+    }
+
+    fn branch<'e>(&mut self, code: impl IntoIterator<Item = &'e Expr>) {
+        self.perhaps(|survey| code.into_iter().for_each(|expr| survey.expr(expr)));
     }
 
     fn mistake(&mut self, error: Option<Error>) {
@@ -169,13 +136,25 @@ impl<'a> Survey<'a> {
             }
             Kind::Assign(both) => {
                 self.expr(&both[1]);
-                return self.variables.declare(&both[0]);
+                let errors = self.variables.declare(&both[0]);
+                return errors.into_iter().for_each(|error| self.mistake(Some(error)));
             }
             Kind::If(..) | Kind::Case { .. } | Kind::Binary(Operator::And | Operator::Or, _) => 1,
             _ => children.len(),
         };
         children[..sure].iter().for_each(|child| self.expr(child));
-        self.perhaps(|survey| children[sure..].iter().for_each(|child| survey.expr(child)));
+        match &expr.kind {
+            Kind::If(branches, otherwise) => {
+                for (index, (test, block)) in branches.iter().enumerate() {
+                    self.branch((index > 0).then_some(test).into_iter().chain(block));
+                }
+                self.branch(otherwise);
+            }
+            Kind::Case { branches, .. } => branches
+                .iter()
+                .for_each(|(options, block)| self.branch(options.iter().chain(block))),
+            _ => self.branch(children[sure..].iter().copied()),
+        }
         let mistake = match &expr.kind {
             Kind::Variable(name) => self.variables.read(name),
             Kind::TypeName(name) => self.definitions.named(name).err(),

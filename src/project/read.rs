@@ -61,6 +61,8 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16, name: &str) -> Result<String> {
 fn not_text(name: &str, readable: &str) -> Error {
     let line = readable.matches('\n').count() + 1;
     Error::new(kind::FILE, format!("line {line} of {name} is not valid UTF-8 text"))
+        .detail("file", name)
+        .detail("line", line)
         .hint("save the file as UTF-8")
 }
 

@@ -51,6 +51,7 @@ fn of_bolts_recorded_plans_only_those_that_fail_have_errors() {
         files,
         [
             "module_function_wrong_type.pp",
+            "reassignment.pp",
             "unknown_function.pp",
             "invalid_two_actions.yaml",
             "unknown_variable.yaml"
@@ -91,6 +92,8 @@ fn names_files_and_folders_choose_what_is_checked() {
         "volley check -i staging.yaml",
         "4 errors",
     ]);
+    project.write("plans/odd.yml", "").run("check demo::odd").failed().prints(&["end in .yaml"]);
+    Project::named().write("inventory.yml", "").run("check").ok().prints(&["rename it to inv"]);
     Project::empty().run("check").failed().complains(&["no project here", "volley project init"]);
 }
 

@@ -3,6 +3,7 @@
 mod command;
 mod plans;
 mod project;
+mod puppet;
 mod runs;
 
 use serde_json::Value;

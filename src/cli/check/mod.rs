@@ -119,8 +119,10 @@ fn check(
     );
 
     let runner = sketch::runner(&context, library, Arc::new(inventory));
-    if let (true, Err(error)) = (selection.has_settings, runner.hiera.check()) {
-        findings.doubt("invalid_hiera", error);
+    if selection.has_settings {
+        for error in runner.hiera.check().err().into_iter().chain(runner.hiera.unknown_keys()) {
+            findings.doubt("invalid_hiera", error);
+        }
     }
     let (outlook, mut seen) = (Outlook { stage: Stage::Written, knows_targets }, HashSet::new());
     for item in selection.items.iter().filter(|it| seen.insert((it.sort.noun(), &it.name))) {

@@ -34,6 +34,10 @@ impl Selection {
             } else if path.exists() {
                 selection.add_path(word, &real(&path), &all, context)
             } else {
+                let stem = word.split_once("::").map_or("init", |(_, rest)| rest);
+                let file = format!("/{}.", stem.replace("::", "/"));
+                let misnamed = strays.warnings().filter(|it| it.msg.contains(&file));
+                misnamed.for_each(|warning| findings.warn(warning.clone()));
                 Err(unknown(word, &all))
             };
             findings.errors.take(outcome);

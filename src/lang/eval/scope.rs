@@ -85,6 +85,11 @@ impl Scope {
         )
     }
 
+    pub fn reassigned(name: &str) -> Error {
+        let hint = "a variable cannot change; give the new value a new name";
+        fault(format!("${name} already has a value"), hint)
+    }
+
     /// Does nothing, and gives false, if it is set already.
     pub fn set(&self, name: &str, value: Value) -> bool {
         let mut variables = self.0.variables.borrow_mut();
@@ -102,10 +107,7 @@ impl Scope {
         let refuse = |msg: String, hint| Err(fault(msg, hint).at(&target.span));
         match (&target.kind, value) {
             (Kind::Variable(name), _) if self.set(name, value.clone()) => Ok(()),
-            (Kind::Variable(name), _) => refuse(
-                format!("${name} already has a value"),
-                "a variable cannot change; give the new value a new name",
-            ),
+            (Kind::Variable(name), _) => Err(Self::reassigned(name).at(&target.span)),
             (Kind::Array(targets), Value::Array(items)) if targets.len() == items.len() => targets
                 .iter()
                 .zip(items.iter())

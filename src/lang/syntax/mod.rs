@@ -11,12 +11,14 @@ mod template;
 mod tree;
 mod validate;
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 pub use tree::{Block, Call, Definition, Expr, Kind, Lambda, Operator, Parameter, Program};
+pub use validate::is_variable_name;
 
-use crate::model::{Error, Result, Source, Span, kind};
+use crate::model::{Error, Mistakes, Result, Source, Span, kind};
 use lexer::{Lexeme, Lexer};
 use parser::Parser;
 
@@ -29,17 +31,20 @@ pub struct Text<'a> {
     place: Span,
     /// Where `code` starts in its source, if it stands there as it is.
     offset: Option<usize>,
+    /// In a draft, the mistakes after which the rest can still be read.
+    flaws: Option<RefCell<Mistakes>>,
 }
 
 impl<'a> Text<'a> {
     pub fn whole(source: &'a Arc<Source>) -> Self {
-        Self { code: &source.text, place: Span::new(source, 0..source.text.len()), offset: Some(0) }
+        let place = Span::new(source, 0..source.text.len());
+        Self { code: &source.text, place, offset: Some(0), flaws: None }
     }
 
     /// For the value of a YAML or JSON string, whose escapes and indentation are gone.
     pub fn within(code: &'a str, place: &Span) -> Self {
         let offset = place.text().find(code).map(|at| place.range().start + at);
-        Self { code, place: place.clone(), offset }
+        Self { code, place: place.clone(), offset, flaws: None }
     }
 
     fn span(&self, range: Range<usize>) -> Span {
@@ -67,6 +72,22 @@ impl<'a> Text<'a> {
 
     pub fn program(&self) -> Result<Program> {
         self.parser(Lexer::new(self).code()?).program()
+    }
+
+    /// A program that may not be fit to run, with what is wrong in it.
+    pub fn draft(mut self) -> Result<(Program, Mistakes)> {
+        self.flaws = Some(RefCell::default());
+        let (program, flaws) = (self.program(), self.flaws.unwrap_or_default().into_inner());
+        match program {
+            Ok(program) => Ok((program, flaws)),
+            Err(error) => Err(error.along_with(flaws.all().iter().cloned())),
+        }
+    }
+
+    fn bear(&self, outcome: Result<()>) -> Result<()> {
+        let Some(flaws) = &self.flaws else { return outcome };
+        flaws.borrow_mut().take(outcome);
+        Ok(())
     }
 
     /// One expression and nothing else.

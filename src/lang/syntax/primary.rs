@@ -23,7 +23,7 @@ impl Parser<'_> {
                     .unexpected("a value")
                     .hint(format!("if the word is meant as text, write '{word}'")));
             }
-            Token::Variable(name) => self.check_variable(name, range.clone())?,
+            Token::Variable(name) => self.text.bear(self.check_variable(name, range.clone()))?,
             Token::Symbol(symbol) if !["[", "{", "("].contains(symbol) => {
                 return Err(self.unexpected("a value"));
             }
@@ -90,7 +90,7 @@ impl Parser<'_> {
             entries.push(parser.assignment()?);
             Ok(())
         })?;
-        check_keys(&entries).map(|()| Kind::Hash(entries))
+        self.text.bear(check_keys(&entries)).map(|()| Kind::Hash(entries))
     }
 
     fn string(&mut self, start: usize, mut pieces: Vec<Piece>) -> Result<Kind> {

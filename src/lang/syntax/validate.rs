@@ -9,11 +9,15 @@ use crate::lang::fault;
 use crate::lang::value::Value;
 use crate::model::Result;
 
+pub fn is_variable_name(name: &str) -> bool {
+    let is_group = name.parse::<usize>().is_ok_and(|number| number.to_string() == name);
+    let is_word = |part: &str| part.starts_with(|c: char| c.is_ascii_lowercase() || c == '_');
+    is_group || name.trim_start_matches("::").split("::").all(is_word)
+}
+
 impl Parser<'_> {
     pub(super) fn check_variable(&self, name: &str, range: Range<usize>) -> Result<()> {
-        let is_group = name.parse::<usize>().is_ok_and(|number| number.to_string() == name);
-        let is_word = |part: &str| part.starts_with(|c: char| c.is_ascii_lowercase() || c == '_');
-        if is_group || name.trim_start_matches("::").split("::").all(is_word) {
+        if is_variable_name(name) {
             return Ok(());
         }
         let msg = format!("there is no variable ${name}: a name starts with a small letter or _");

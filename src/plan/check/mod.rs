@@ -4,6 +4,7 @@
 //! checked only as it is written, since its condition may be what keeps its expressions valid.
 //! What is not certain to fail is a warning.
 
+mod action;
 mod call;
 mod items;
 mod puppet;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::call::Arguments;
 use super::{Checker, DOUBTFUL};
-use crate::lang::{Call, Expr, Lambda, Sighting, Survey, Text, Usage, Value, Variables, fault};
+use crate::lang::{Call, Expr, Lambda, Sighting, Survey, Text, Value, Variables};
 use crate::model::{Error, Hash, Span, kind};
 use crate::plan::code::{Code, in_yaml};
 use crate::plan::{Plan, puppet};
@@ -31,12 +31,12 @@ pub struct Origin<'a> {
 
 /// A call of one of Bolt's functions.
 #[derive(Clone, Copy)]
-struct Seen<'a> {
-    plan: Option<&'a Plan>,
-    call: &'a Call,
-    span: &'a Span,
+pub(super) struct Seen<'a> {
+    pub plan: Option<&'a Plan>,
+    pub call: &'a Call,
+    pub span: &'a Span,
     variables: &'a Variables,
-    is_certain: bool,
+    pub is_certain: bool,
 }
 
 impl Checker<'_> {
@@ -93,6 +93,11 @@ impl Checker<'_> {
             (call.name == "run_plan" && named.is_none()) || EDITING.contains(&&*call.name);
         self.take(puppet::refuse_absent(&call.name).map_err(|error| error.at(&call.place)))?;
         self.action_call(seen);
+        if call.name == "lookup"
+            && let Err(error) = runner.hiera.check()
+        {
+            self.weigh(error, is_certain);
+        }
         let (name, place) = named?;
         let at = |error: Error| error.at(place);
         match &*call.name {
@@ -121,6 +126,7 @@ impl Checker<'_> {
                 self.plan(&called, &Hash::new(), is_certain && call.arguments.len() < 2);
                 match &call.arguments[1..] {
                     [_, rest @ ..] if rest.len() == 1 => {
+                        self.targets_once(seen, &called, &rest[0]);
                         self.parameters(seen, &called.signature, rest, called.targets_parameter())
                     }
                     [only] if only.entries().is_none() => None,
@@ -139,30 +145,6 @@ impl Checker<'_> {
                 });
             }
             _ => {}
-        }
-        Some(())
-    }
-
-    /// The form of a call that acts on targets.
-    fn action_call(&mut self, Seen { call, span, is_certain, .. }: Seen) -> Option<()> {
-        let before_targets =
-            puppet::texts_before_targets(&call.name).filter(|_| !call.has_splat())?;
-        let options = call.arguments.last().and_then(Expr::entries);
-        let count = call.arguments.len() - usize::from(options.is_some());
-        if count <= before_targets {
-            let usage = Usage::find(puppet::USAGES, &call.name)?;
-            let error =
-                fault(format!("{} lacks an argument", call.name), format!("write {}", usage.0));
-            self.weigh(error.at(span), is_certain);
-        } else if let Some(names) =
-            call.arguments[before_targets].as_text().filter(|_| !self.inventory_may_change)
-        {
-            self.spelling(&[names.to_owned()], &call.arguments[before_targets].span);
-        }
-        for (key, ..) in options.unwrap_or_default() {
-            if let Err(error) = puppet::check_option(&call.name, key) {
-                self.weigh(error.at(span), is_certain);
-            }
         }
         Some(())
     }

@@ -10,6 +10,24 @@ use crate::project::read_yaml;
 use crate::yaml::Node;
 
 const MAX_GLOB_DEPTH: usize = 10;
+const TOP_KEYS: [&str; 5] =
+    ["version", "defaults", "hierarchy", "plan_hierarchy", "default_hierarchy"];
+const LEVEL_KEYS: [&str; 14] = [
+    "name",
+    "path",
+    "paths",
+    "glob",
+    "globs",
+    "mapped_paths",
+    "uri",
+    "uris",
+    "datadir",
+    "options",
+    "data_hash",
+    "lookup_key",
+    "data_dig",
+    "hiera3_backend",
+];
 
 pub struct Level {
     folder: PathBuf,
@@ -73,6 +91,18 @@ pub fn load(file: &Path) -> Result<Vec<Level>> {
         }
     }
     Ok(levels)
+}
+
+/// Nothing if the file cannot be read, which `load` reports.
+pub fn unknown_keys(file: &Path) -> Vec<Error> {
+    let Ok(document) = read_yaml(file) else { return Vec::new() };
+    let lists = ["hierarchy", "plan_hierarchy"].map(|key| document.get(key)?.list(key).ok());
+    let levels = lists.into_iter().flatten().flatten().chain(document.get("defaults"));
+    let unknown = |node: &Node, what: &str, known: &[&str]| {
+        node.fields(what).map(|fields| fields.unknown_keys(known)).unwrap_or_default()
+    };
+    let inner = levels.flat_map(|level| unknown(level, "a level", &LEVEL_KEYS));
+    unknown(&document, "hiera.yaml", &TOP_KEYS).into_iter().chain(inner).collect()
 }
 
 impl Level {

@@ -48,7 +48,15 @@ impl Hiera {
 
     /// Of the project's hiera.yaml, and not of its data.
     pub fn check(&self) -> Result<()> {
-        self.file.as_deref().map_or(Ok(()), |file| layer::load(file).map(drop))
+        self.file.as_deref().map_or(Ok(()), |file| self.layer(file).map(drop))
+    }
+
+    pub fn unknown_keys(&self) -> Vec<Error> {
+        self.file.as_deref().map(layer::unknown_keys).unwrap_or_default()
+    }
+
+    fn layer(&self, file: &Path) -> Result<Rc<[Level]>> {
+        cached(&self.layers, file, || layer::load(file).map(Rc::from))
     }
 
     pub fn lookup(&self, key: &str, merge: Option<&Value>, scope: &Scope) -> Result<Option<Value>> {
@@ -110,9 +118,7 @@ impl Search<'_> {
         for file in IndexSet::<PathBuf>::from_iter(
             self.hiera.file.clone().into_iter().chain(own.filter(|it| it.exists())),
         ) {
-            for level in
-                cached(&self.hiera.layers, &file, || layer::load(&file).map(Rc::from))?.iter()
-            {
+            for level in self.hiera.layer(&file)?.iter() {
                 let path =
                     self.text(&level.path, MAX_DEPTH).map_err(|error| error.at(&level.place))?;
                 for file in level.files(&path.to_string())? {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::fiber::Fiber;
-use super::options::{Options, refuse_slip};
+use super::options::{OPTIONS, Options, SCRIPT_OPTIONS};
 use crate::dispatch::{Order, Wait};
 use crate::exec::{Action, check_variable_name};
 use crate::lang::{Flow, Host, Invocation, Machine, Value, fault};
@@ -14,8 +14,6 @@ use crate::plan::action::variables;
 use crate::plan::frame::{Context, Failure};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
-const OPTIONS: [&str; 6] = ["_catch_errors", "_env_vars", "_noop", "_run_as", "_timeout", "_wait"];
-const SCRIPT_OPTIONS: [&str; 2] = ["arguments", "pwsh_params"];
 
 /// For the functions that act on targets.
 pub fn texts_before_targets(function: &str) -> Option<usize> {
@@ -24,15 +22,6 @@ pub fn texts_before_targets(function: &str) -> Option<usize> {
         "run_command" | "run_script" | "run_task" | "run_task_with" => Some(1),
         "upload_file" | "download_file" | "write_file" => Some(2),
         _ => None,
-    }
-}
-
-/// For a key of the hash that ends a call of one of those.
-pub fn check_option(function: &str, key: &str) -> Result<()> {
-    match function {
-        "run_task" if !key.starts_with('_') => Ok(()),
-        "run_task" | "run_task_with" => refuse_slip(key, &OPTIONS),
-        _ => refuse_slip(key, &[&OPTIONS[..], &SCRIPT_OPTIONS].concat()),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::lang::{Declared, Definition, Definitions, Text, Type, fault};
-use crate::model::{Mistakes, Result, Source, Span, Value};
+use crate::model::{Result, Source, Span, Value};
 use crate::plan::{Body, Plan};
 use crate::project::Module;
 use crate::task::{Parameter, Signature};
@@ -14,7 +14,7 @@ pub fn load(
     definitions: Arc<Definitions>,
     module: Module,
 ) -> Result<Plan> {
-    let program = Text::whole(source).program()?;
+    let (program, mut flaws) = Text::whole(source).draft()?;
     let plan = program.definitions.into_iter().find_map(|definition| match definition {
         Definition::Plan { name, place, lambda } => Some((name, place, lambda)),
         _ => None,
@@ -27,7 +27,6 @@ pub fn load(
         .at(place)
     };
     let (written, place, lambda) = plan.ok_or_else(|| misnamed(&Span::new(source, 0..0).line()))?;
-    let mut flaws = Mistakes::default();
     if written != name {
         flaws.add(misnamed(&place));
     }

@@ -14,8 +14,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use actions::{check_option, texts_before_targets};
+pub use actions::texts_before_targets;
 pub use load::load;
+pub use options::{check_option, check_option_value, ignored_option};
 
 use super::code::{Code, in_yaml};
 use super::frame::{Context, Failure, Frame};

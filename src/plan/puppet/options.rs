@@ -3,9 +3,13 @@
 use std::time::Duration;
 
 use crate::lang::{Map, Value, fault};
-use crate::model::{Error, Hash, Result, closest};
+use crate::model::{Error, Hash, Result, closest, did_you_mean};
 
 const YEAR: f64 = 365.0 * 86_400.0;
+pub const OPTIONS: [&str; 6] =
+    ["_catch_errors", "_env_vars", "_noop", "_run_as", "_timeout", "_wait"];
+pub const SCRIPT_OPTIONS: [&str; 2] = ["arguments", "pwsh_params"];
+const WAIT_OPTIONS: [&str; 3] = ["description", "retry_interval", "wait_time"];
 
 #[derive(Default)]
 pub struct Options(pub Map);
@@ -74,9 +78,48 @@ impl Options {
     }
 }
 
+/// For a key of the hash that ends a call of a function that acts on targets.
+pub fn check_option(function: &str, key: &str) -> Result<()> {
+    match function {
+        "run_task" if !key.starts_with('_') => Ok(()),
+        "run_task" | "run_task_with" => refuse_slip(key, &OPTIONS),
+        _ => refuse_slip(key, &[&OPTIONS[..], &SCRIPT_OPTIONS].concat()),
+    }
+}
+
+/// What to say of such a key, if it has no effect.
+pub fn ignored_option(function: &str, key: &str) -> Option<Error> {
+    let own: &[&str] = match function {
+        "run_task" if !key.starts_with('_') => return None,
+        "run_script" => &SCRIPT_OPTIONS,
+        "wait_until_available" => &WAIT_OPTIONS,
+        _ => &[],
+    };
+    let known = [own, &OPTIONS].concat();
+    (!known.contains(&key)).then(|| {
+        let hint = did_you_mean(key, &known, format!("its options are {}", known.join(", ")));
+        fault(format!("{function} has no option '{key}', and ignores it"), hint)
+    })
+}
+
+/// Reads the value as the call would.
+pub fn check_option_value(function: &str, key: &str, value: Value) -> Result<()> {
+    let mut options = Options(Map::from_iter([(key.into(), value)]));
+    match (function, key) {
+        (_, "_run_as") | ("wait_until_available", "description") => options.text(key).map(drop),
+        (_, "_timeout") | ("wait_until_available", "wait_time" | "retry_interval") => {
+            options.seconds(key).map(drop)
+        }
+        ("run_task" | "run_task_with", _) => Ok(()),
+        (_, "_env_vars" | "pwsh_params") => options.hash(key).map(drop),
+        (_, "arguments") => options.list(key).map(drop),
+        _ => Ok(()),
+    }
+}
+
 /// Bolt passes over a key that it does not know. One that is a slip for `known` is refused
 /// here, since the step would run as the wrong user, or for real.
-pub fn refuse_slip(key: &str, known: &[&str]) -> Result<()> {
+fn refuse_slip(key: &str, known: &[&str]) -> Result<()> {
     closest(key, known).filter(|near| near != key).map_or(Ok(()), |near| {
         Err(fault(format!("there is no option '{key}'"), format!("did you mean '{near}'?")))
     })

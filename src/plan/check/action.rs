@@ -1,0 +1,70 @@
+//! The checks of a Puppet call that acts on targets.
+
+use super::Checker;
+use super::puppet::Seen;
+use crate::lang::{Expr, Usage, Value, fault};
+use crate::model::{self, Hash};
+use crate::plan::{Plan, puppet};
+
+impl Checker<'_> {
+    pub(super) fn action_call(&mut self, seen: Seen) -> Option<()> {
+        let Seen { call, span, is_certain, .. } = seen;
+        let before_targets =
+            puppet::texts_before_targets(&call.name).filter(|_| !call.has_splat())?;
+        let options = call.arguments.last().and_then(Expr::entries);
+        let count = call.arguments.len() - usize::from(options.is_some());
+        let usage = format!("write {}", Usage::find(puppet::USAGES, &call.name)?.0);
+        if count <= before_targets {
+            let error = fault(format!("{} lacks an argument", call.name), usage);
+            self.weigh(error.at(span), is_certain);
+        } else {
+            self.texts(seen, &call.arguments[..before_targets], &usage);
+            let targets = &call.arguments[before_targets];
+            if let Some(names) = targets.as_text().filter(|_| !self.inventory_may_change) {
+                self.spelling(&[names.to_owned()], &targets.span);
+            }
+        }
+        let definitions = self.runner.library.definitions(seen.plan);
+        for (key, place, value) in options.unwrap_or_default() {
+            if let Err(error) = puppet::check_option(&call.name, key) {
+                self.weigh(error.at(span), is_certain);
+            } else if let Some(error) = puppet::ignored_option(&call.name, key) {
+                self.findings.doubt("unknown_option", error.at(place));
+            } else if let Ok(given) = definitions.constant(value)
+                && let Err(error) = puppet::check_option_value(&call.name, key, given)
+            {
+                self.weigh(error.at(&value.span), is_certain);
+            }
+        }
+        Some(())
+    }
+
+    /// The arguments before the targets.
+    fn texts(&mut self, Seen { plan, call, is_certain, .. }: Seen, texts: &[Expr], usage: &str) {
+        let definitions = self.runner.library.definitions(plan);
+        for (index, text) in texts.iter().enumerate() {
+            let error = match definitions.constant(text) {
+                Ok(Value::String(folder)) if call.name == "download_file" && index == 1 => {
+                    self.runner.download_folder(&folder).err()
+                }
+                Ok(Value::String(_)) | Err(_) => None,
+                Ok(other) => {
+                    let msg =
+                        format!("{} takes a String here, not {}", call.name, other.describe());
+                    Some(fault(msg, usage))
+                }
+            };
+            error.into_iter().for_each(|error| self.weigh(error.at(&text.span), is_certain));
+        }
+    }
+
+    /// For a `run_plan` that has targets before its `parameters`.
+    pub(super) fn targets_once(&mut self, seen: Seen, called: &Plan, parameters: &Expr) {
+        for (key, place, _) in parameters.entries().unwrap_or_default() {
+            let mut given = Hash::from_iter([(key.to_owned(), model::Value::Null)]);
+            if let Err(error) = called.give_targets(&mut given, model::Value::Null) {
+                self.weigh(error.at(place), seen.is_certain && !seen.call.has_splat());
+            }
+        }
+    }
+}
