@@ -65,9 +65,9 @@ impl Dispatcher {
         let (started, batches) = (Instant::now(), self.batches(rollout));
         let (names, sizes) = (batches.concat(), batches.iter().map(Vec::len).collect());
         let (allowed, (failures, halt)) = (ramp.allowance(names.len()), Default::default());
-        let tally = Tally { allowed, failures, halt };
+        let (tally, has_budget) = (Tally { allowed, failures, halt }, allowed < names.len());
         self.record_step(path, label, names, Some(sizes));
-        let step = Arc::new(Step { label: label.clone(), targets: targets.to_vec() });
+        let step = Arc::new(Step { label: label.clone(), targets: targets.to_vec(), has_budget });
         self.announce(&step);
 
         let selected: HashMap<_, _> = targets.iter().map(|target| (&target.name, target)).collect();

@@ -55,7 +55,7 @@ impl Dispatcher {
     }
 
     fn open(&self, site: &Site, label: &str, targets: Vec<Arc<Target>>) -> Arc<Step> {
-        let step = Arc::new(Step { label: label.into(), targets });
+        let step = Arc::new(Step { label: label.into(), targets, has_budget: false });
         if site.lane.is_some() {
             self.record_grounds();
         } else {

@@ -23,6 +23,8 @@ pub struct Step {
     /// The step's description, or else what it does: `task package`.
     pub label: String,
     pub targets: Vec<Arc<Target>>,
+    /// Whether it is a rollout that allows fewer failures than it has targets.
+    pub has_budget: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -19,6 +19,7 @@ use crate::model::{
 const MAX_NAMED_TARGETS: usize = 5;
 /// Longer names break the column rather than widen it.
 const MAX_NAME_WIDTH: usize = 30;
+const CAUGHT: &str = " (caught by the plan)";
 
 #[derive(Default)]
 pub struct Human {
@@ -31,8 +32,9 @@ pub struct Human {
     held: Fold,
     batch: BTreeMap<Change, usize>,
     summary: Summary,
-    /// Whether the last failure was a rollout's, and did not halt it.
-    is_within_budget: bool,
+    has_budget: bool,
+    /// Why the plan went on after the last failure.
+    excuse: &'static str,
     forecast: Option<Forecast>,
     /// Of the outermost plan or the lone action, once it has ended.
     duration: Option<Duration>,
@@ -47,6 +49,7 @@ impl Human {
     fn start_step(&mut self, step: &Step) {
         let names: Vec<&str> = step.targets.iter().map(|target| target.name.as_str()).collect();
         self.summary.expect(&names);
+        self.has_budget = step.has_budget;
         self.name_width =
             names.iter().map(|name| name.len()).max().unwrap_or(0).min(MAX_NAME_WIDTH);
         let folded = names.iter().filter(|_| names.len() > names::FEW);
@@ -57,7 +60,11 @@ impl Human {
         self.summary.record(result);
         *self.batch.entry(result.change()).or_default() += 1;
         if result.status == Status::Failure {
-            self.is_within_budget = result.action == ActionKind::Rollout;
+            self.excuse = match result.action {
+                ActionKind::Rollout if self.has_budget => " (within the budget)",
+                ActionKind::Rollout => "",
+                _ => CAUGHT,
+            };
         }
         let shown = match self.in_plan {
             true => Shown::brief(result, self.verbose),
@@ -164,7 +171,7 @@ impl Renderer for Human {
             }
             Event::Halted { why } if self.in_plan => {
                 self.release(screen);
-                self.is_within_budget = false;
+                self.excuse = CAUGHT;
                 screen.say(Tone::Bad, &format!("Halted: {why}"));
             }
             Event::TargetOutput { target, stream, line } => {
@@ -185,12 +192,7 @@ impl Renderer for Human {
         if let Some(duration) = self.duration {
             let has_returned = matches!(outcome, Outcome::Returned { .. });
             self.forecast.iter_mut().for_each(|forecast| forecast.print(screen, has_returned));
-            let note = match self.is_within_budget {
-                _ if !has_returned => "",
-                true => " (within the budget)",
-                false => " (caught by the plan)",
-            };
-            self.summary.print(screen, duration, note);
+            self.summary.print(screen, duration, if has_returned { self.excuse } else { "" });
         }
         match outcome {
             Outcome::Listed(listing) => listing.print(screen),

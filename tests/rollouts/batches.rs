@@ -252,3 +252,10 @@ fn limit_and_exclude_narrow_every_selection_and_a_misspelt_name_is_refused() {
     }
     assert_eq!(take_log(&project), "");
 }
+
+#[test]
+fn a_rollout_that_allows_any_failure_speaks_of_no_budget() {
+    let project = fleet(1);
+    roll(&project, "max_failures: 100%");
+    project.run("plan run demo::roll -t web1,down").failed().prints(&["Failed on 1 target: down"]);
+}
