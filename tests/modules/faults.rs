@@ -110,3 +110,26 @@ fn a_pinned_release_may_be_withdrawn_but_not_changed() {
     fetch_again().failed().complains(&["but the Puppetfile pins", "Puppetfile:6:5"]);
     assert_eq!(installed(&project), ["web 1.0.0"]);
 }
+
+#[test]
+fn a_folder_of_the_users_is_neither_removed_nor_replaced() {
+    let (forge, project) = about_to_upgrade();
+    forge.publish("acme/db", "1.0.0", &[]);
+    project.write(
+        ".modules/copy/.volley-module.json",
+        project.read(".modules/web/.volley-module.json"),
+    );
+    project.write(".modules/db/tasks/mine.sh", "");
+    project.run("module install").ok().complains(&["copy is not in the Puppetfile"]);
+    assert_eq!(project.list(".modules"), ["base", "copy", "db", "web"]);
+
+    let before = snapshot(list(&project, "[acme/db]"));
+    for line in ["module install", "module install --force"] {
+        project.run(line).failed().complains(&[".modules/db is in the way", "move it to modules/"]);
+        assert_eq!(snapshot(&project), before);
+    }
+    // Nor does a pin make it an install's.
+    project.write("Puppetfile", project.read("Puppetfile") + "mod 'acme/db', '1.0.0'\n");
+    list(&project, "[acme/base]").run("module install --force").ok().prints(&["Removed web"]);
+    assert_eq!(project.list(".modules"), ["base", "copy", "db"]);
+}

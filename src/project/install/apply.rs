@@ -1,4 +1,5 @@
-//! Works out what changes once everything has been fetched, and makes those changes.
+//! Works out what changes once everything has been fetched, and makes those changes. Only
+//! what an install has put there is ever replaced or removed.
 
 use std::path::Path;
 
@@ -6,7 +7,8 @@ use super::fetch::Files;
 use super::folder::Folder;
 use super::pin::{Origin, Pin};
 use super::receipt::Receipt;
-use crate::model::{Events, Result, Warning};
+use super::unfetched;
+use crate::model::{Error, Events, Mistakes, Result, Warning};
 use crate::project::Location;
 
 pub struct Change {
@@ -27,14 +29,16 @@ pub fn apply(
     let origin = |name: &str| old_pins.iter().find(|pin| pin.name() == name).map(|pin| &pin.origin);
     let mut unpinned = folder.names();
     unpinned.retain(|name| pins.iter().all(|(pin, _)| pin.name() != name));
-    let (unwanted, by_hand): (Vec<_>, Vec<_>) = unpinned.iter().partition(|name| {
-        let was_pinned = origin(name).is_some_and(|it| !matches!(it, Origin::Local { .. }));
-        was_pinned || Receipt::read(&folder.path.join(name)).is_some()
-    });
+    let (unwanted, by_hand): (Vec<_>, Vec<_>) =
+        unpinned.iter().partition(|name| was_installed(folder, name, origin(name)));
     let fetched = pins.iter().filter(|(_, files)| files.as_ref().is_some_and(|it| it.is_new));
+    Mistakes::gather(fetched.clone().map(|(pin, _)| check_place(folder, pin, origin(pin.name()))))?;
     let fetched = fetched.map(|(pin, files)| (pin.name(), files.as_ref()));
     let (mut moves, mut changes) = (Vec::new(), Vec::new());
     for (name, files) in fetched.chain(unwanted.iter().map(|name| (name.as_str(), None))) {
+        if let Some(Files { path, receipt, .. }) = files {
+            Receipt { folder: Some(name.into()), ..receipt.clone() }.write(path)?;
+        }
         let old = Receipt::of(&folder.path.join(name), origin(name));
         changes.push(Change { name: name.into(), old, new: files.map(|it| it.receipt.clone()) });
         moves.push((name, files.map(|it| it.path.as_path())));
@@ -52,4 +56,29 @@ pub fn apply(
         }
     }
     Ok(changes)
+}
+
+/// Bolt leaves no receipt, so a module of Bolt's is known by being the one that was `pinned`.
+fn was_installed(folder: &Folder, name: &str, pinned: Option<&Origin>) -> bool {
+    match (Receipt::of(&folder.path.join(name), pinned), pinned) {
+        (None, _) | (_, Some(Origin::Local { .. })) => false,
+        (Some(Receipt { folder: Some(folder), .. }), _) => folder == name,
+        (Some(receipt), _) => pinned.is_some_and(|origin| receipt.is_from(origin)),
+    }
+}
+
+/// Fails if something of the user's is where the module goes.
+fn check_place(folder: &Folder, pin: &Pin, pinned: Option<&Origin>) -> Result<()> {
+    let path = folder.path.join(pin.name());
+    let is_empty = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
+    if path.symlink_metadata().is_err() || is_empty || was_installed(folder, pin.name(), pinned) {
+        return Ok(());
+    }
+    let msg = format!(
+        "cannot install {}: {} is in the way, and no install is known to have put it there",
+        pin.origin,
+        path.display()
+    );
+    let error = unfetched(msg, "move it to modules/ to go on using it, or delete it");
+    Err(pin.place.iter().fold(error, Error::at))
 }

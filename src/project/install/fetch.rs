@@ -125,7 +125,6 @@ impl<'a> Fetcher<'a> {
                 format!("{receipt}: left out {links} to nothing in the module, such as {first}");
             self.job.events.warn(Warning::new("module_link", msg));
         }
-        receipt.write(&path)?;
         Ok(Files { path, receipt, is_new: true })
     }
 }

@@ -27,12 +27,15 @@ pub struct Receipt {
     pub reference: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
+    /// The name that it was installed under. A copy under another is the user's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
 }
 
 impl Receipt {
     pub fn new(source: impl ToString, version: impl ToString) -> Self {
         let (source, version) = (source.to_string(), version.to_string());
-        Self { format: FORMAT, source, version, reference: None, sha256: None }
+        Self { format: FORMAT, source, version, reference: None, sha256: None, folder: None }
     }
 
     /// There is none unless Volley installed the module.
@@ -64,19 +67,27 @@ impl Receipt {
         write().map_err(|error| unwritable(&path, &error))
     }
 
-    pub fn is_for(&self, pin: &Pin) -> bool {
-        match &pin.origin {
-            Origin::Forge { name, version } => {
-                self.source.eq_ignore_ascii_case(&name.to_string())
-                    && version.as_ref().is_none_or(|it| it.to_string() == self.version)
-                    && self.sha256.as_deref().zip(pin.sha256()).is_none_or(|(a, b)| a == b)
-            }
-            Origin::Git { remote, reference, .. } => {
-                self.source == remote.address
-                    && (self.version == *reference || self.reference.as_ref() == Some(reference))
-            }
+    /// Whether it is that module, at whatever version.
+    pub fn is_from(&self, origin: &Origin) -> bool {
+        match origin {
+            Origin::Forge { name, .. } => self.source.eq_ignore_ascii_case(&name.to_string()),
+            Origin::Git { remote, .. } => self.source == remote.address,
             Origin::Local { .. } => false,
         }
+    }
+
+    pub fn is_for(&self, pin: &Pin) -> bool {
+        let is_that_version = match &pin.origin {
+            Origin::Forge { version, .. } => {
+                version.as_ref().is_none_or(|it| it.to_string() == self.version)
+                    && self.sha256.as_deref().zip(pin.sha256()).is_none_or(|(a, b)| a == b)
+            }
+            Origin::Git { reference, .. } => {
+                self.version == *reference || self.reference.as_ref() == Some(reference)
+            }
+            Origin::Local { .. } => false,
+        };
+        is_that_version && self.is_from(&pin.origin)
     }
 }
 
