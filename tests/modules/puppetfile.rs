@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::git::commit;
+use super::git::{commit, git};
 use super::server::{Server, list};
 use super::{installed, snapshot};
 use crate::support::assert_has;
@@ -117,6 +117,22 @@ fn what_is_not_understood_is_refused_in_its_place() {
         project.write("Puppetfile", format!("# mine\n{line}\n"));
         project.run("module install --no-resolve").failed().complains(&[said, "Puppetfile:2:"]);
     }
+}
+
+#[test]
+#[ignore = "needs git; use tests/run"]
+fn a_default_branch_stands_in_while_the_branch_is_missing() {
+    let project = catalog().project("[]");
+    commit(&project, "1.0.0", &[]);
+    project
+        .write("Puppetfile", "mod 'kit', git: '../repo', branch: 'next', default_branch: 'main'");
+    let install = || project.run("module install --no-resolve").ok();
+    install().prints(&["has no next", "(main)"]);
+    install().prints(&["Nothing to do"]);
+    git(&project, "checkout -qb next");
+    commit(&project, "2.0.0", &[]);
+    install().prints(&["(next)"]);
+    assert_eq!(installed(&project), ["kit 2.0.0"]);
 }
 
 /// Bolt installs with r10k, and its parser takes the same Ruby.

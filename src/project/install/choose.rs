@@ -45,7 +45,10 @@ pub async fn pins(
                 let files = repository(spec, remote, reference, old, fetcher).await?;
                 let name = settle(spec, &files, &mut problem)?;
                 let reference = files.receipt.version.clone();
-                (Origin::Git { name, remote: remote.clone(), reference }, Some(files))
+                (
+                    Origin::Git { name, remote: remote.clone(), reference, fallback: None },
+                    Some(files),
+                )
             }
         };
         let place = Some(spec.place.clone());

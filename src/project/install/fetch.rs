@@ -7,7 +7,7 @@ use semver::Version;
 
 use super::folder::Folder;
 use super::forge::Forge;
-use super::git::Git;
+use super::git::{Git, MISSING_REF};
 use super::http::Http;
 use super::need::{ForgeName, Need};
 use super::pin::{Origin, Pin};
@@ -50,14 +50,30 @@ impl<'a> Fetcher<'a> {
     /// Gives none for a module that is the user's to put there.
     pub async fn obtain(&self, pin: &Pin) -> Result<Option<Files>> {
         let path = self.folder.path.join(pin.name());
-        let present = Receipt::of(&path, Some(&pin.origin));
-        if let Some(receipt) = present.filter(|it| it.is_for(pin) && !self.job.force) {
+        let present = Receipt::of(&path, Some(&pin.origin)).filter(|_| !self.job.force);
+        if let Some(receipt) = present.clone().filter(|it| it.is_for(pin)) {
             return Ok(Some(Files { path, receipt, is_new: false }));
         }
         let place = pin.place.as_ref();
         match &pin.origin {
-            Origin::Git { remote, reference, .. } => {
-                self.repository(remote, reference, place).await.map(Some)
+            Origin::Git { remote, reference, fallback, .. } => {
+                match (self.repository(remote, reference, place).await, fallback) {
+                    (Err(error), Some(fallback)) if error.details.contains_key(MISSING_REF) => {
+                        self.job.say(&format!(
+                            "{remote} has no {reference}, so its default_branch is taken"
+                        ));
+                        let files = self.repository(remote, fallback, place).await?;
+                        let same = present.filter(|it| {
+                            it.is_from(&pin.origin) && it.version == files.receipt.version
+                        });
+                        Ok(Some(same.map_or(files, |receipt| Files {
+                            path,
+                            receipt,
+                            is_new: false,
+                        })))
+                    }
+                    (files, _) => files.map(Some),
+                }
             }
             Origin::Forge { name, version } => {
                 let forge = self.forge()?;

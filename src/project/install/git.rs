@@ -16,6 +16,8 @@ use super::remote::{Login, Remote};
 use super::{Job, MAX_ARCHIVE, TIMEOUT_HINT, unfetched, unwritable};
 use crate::model::{Error, Result, describe_io, did_you_mean};
 
+/// The detail of an error that names a ref which the repository lacks.
+pub const MISSING_REF: &str = "missing_ref";
 const MAX_COMPLAINT: usize = 4096;
 const LAST_WORDS: Duration = Duration::from_secs(1);
 /// Set in a hook, these would turn our commands on the user's own repository.
@@ -74,7 +76,8 @@ impl Git<'_> {
         let known = self.output(&["for-each-ref", "--format=%(refname:short)"]).await?;
         let otherwise = format!("`git ls-remote {address}` lists the tags and branches");
         let hint = did_you_mean(reference, String::from_utf8_lossy(&known).lines(), otherwise);
-        Err(unfetched("the repository has no such tag, branch or commit", hint))
+        Err(unfetched("the repository has no such tag, branch or commit", hint)
+            .detail(MISSING_REF, reference))
     }
 
     async fn output(&self, arguments: &[&str]) -> Result<Vec<u8>> {

@@ -22,19 +22,16 @@ pub struct Pin {
 #[derive(Clone)]
 pub enum Origin {
     /// Without a version, any will do.
-    Forge {
-        name: ForgeName,
-        version: Option<Version>,
-    },
+    Forge { name: ForgeName, version: Option<Version> },
     Git {
         name: String,
         remote: Remote,
         reference: String,
+        /// For when the repository lacks that: r10k's `default_branch`.
+        fallback: Option<String>,
     },
     /// The user puts it there.
-    Local {
-        name: String,
-    },
+    Local { name: String },
 }
 
 /// What a Puppetfile has no syntax for, and keeps in a comment.
@@ -83,7 +80,7 @@ impl Pin {
                     && version.as_ref().map_or(need.range.is_none(), |it| need.admits(it))
             }
             (
-                Origin::Git { name, remote, reference: pinned },
+                Origin::Git { name, remote, reference: pinned, .. },
                 Wanted::Git { remote: wanted, reference, .. },
             ) => {
                 let fits = match self.note.as_ref().and_then(|note| note.reference.as_ref()) {

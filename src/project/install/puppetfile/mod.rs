@@ -74,9 +74,14 @@ pub fn render<'a>(pins: impl Iterator<Item = &'a Pin>) -> String {
         text += &match &pin.origin {
             Origin::Forge { name, version: Some(version) } => format!("mod '{name}', '{version}'"),
             Origin::Forge { name, version: None } => format!("mod '{name}'"),
-            Origin::Git { name, remote, reference } => {
+            Origin::Git { name, remote, reference, fallback } => {
                 let (git, reference) = (quote(remote.as_written.expose_secret()), quote(reference));
-                format!("mod '{name}',\n  git: {git},\n  ref: {reference}")
+                let fallback =
+                    fallback.iter().map(|it| format!(",\n  default_branch: {}", quote(it)));
+                format!(
+                    "mod '{name}',\n  git: {git},\n  ref: {reference}{}",
+                    String::from_iter(fallback)
+                )
             }
             Origin::Local { name } => format!("mod '{name}', local: true"),
         };

@@ -110,7 +110,10 @@ fn origin(title: &str, place: &Span, options: &Options) -> Result<Origin> {
     if let Some((address, at)) = git {
         let (reference, reference_at) = reference.unwrap_or(("HEAD", place));
         let reference = remote::reference(reference, reference_at)?;
-        return Ok(Origin::Git { name: name()?, remote: Remote::parse(address, at)?, reference });
+        let fallback = options.text("default_branch").filter(|(text, _)| *text != reference);
+        let fallback = fallback.map(|(text, at)| remote::reference(text, at)).transpose()?;
+        let (name, remote) = (name()?, Remote::parse(address, at)?);
+        return Ok(Origin::Git { name, remote, reference, fallback });
     }
     let name =
         ForgeName::parse(title).ok_or_else(|| misnamed("write OWNER/NAME, or add `git:`"))?;
