@@ -77,6 +77,49 @@ fn bolts_pins_hold_and_its_lines_stay() {
 }
 
 #[test]
+fn pins_that_leave_a_need_unmet_are_chosen_again_or_warned_of() {
+    let forge = catalog();
+    forge.publish("acme/base", "2.0.0", &[]);
+    let project = forge.project("[acme/web]");
+    for (line, said) in [("", "lacks it"), ("mod 'acme/base', '2.0.0'", "has 2.0.0")] {
+        let said = format!("acme/web 1.0.0 needs acme/base 1.x, but the Puppetfile {said}");
+        let text = BOLTS.replace("mod 'acme/base', '1.0.0'", line);
+        project.write("Puppetfile", &text).run("module install").ok().prints(&[&said]);
+        assert_eq!(installed(&project), ["base 1.1.0", "web 1.0.0"]);
+        project.write("Puppetfile", format!("# Mine.\n{text}"));
+        project.run("module install").ok().complains(&[&said, "unmet_dependency"]);
+    }
+    list(&project, "[acme/web, {name: acme/base, resolve: false}]");
+    project.run("module install").ok().never_shows("needs");
+    assert_eq!(forge.requests().iter().filter(|it| it.contains("/files/acme-web")).count(), 1);
+}
+
+#[test]
+#[ignore = "needs git; use tests/run"]
+fn a_commit_that_another_pinned_holds_only_for_a_ref_that_leads_to_it() {
+    let project = catalog().folder();
+    let first = commit(&project, "1.0.0", &[]);
+    git(&project, "tag -am first v1");
+    commit(&project, "2.0.0", &[]);
+    git(&project, "tag v2");
+    let install = |reference: &str| {
+        list(&project, &format!("[{{git: ../repo, ref: {reference}}}]")).run("module install")
+    };
+    let line = format!("mod 'kit', git: '../repo', commit: '{first}'");
+    project.write("Puppetfile", &line);
+    install("v2").failed().complains(&["a commit that is not from v2", "Puppetfile:1:"]);
+    for reference in ["v1", "main"] {
+        install(reference).ok().prints(&["Looking up"]);
+        install(reference).ok().never_shows("Looking up");
+        assert_eq!(installed(&project), ["kit 1.0.0"]);
+    }
+    project.write("Puppetfile", format!("# This Puppetfile is managed by Bolt.\n{line}"));
+    install("v3").failed().complains(&["no such tag"]);
+    install("v2").ok();
+    assert_eq!(installed(&project), ["kit 2.0.0"]);
+}
+
+#[test]
 fn one_written_by_hand_is_replaced_only_by_force() {
     let project = catalog().project("[acme/web]");
     let text = "\u{feff}moduledir 'vendor'\r\n\r\nmod(\"acme-base\", :latest) # newest\r\n\

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::fetch::Files;
+use super::fetch::{Files, Pinned};
 use super::folder::Folder;
 use super::pin::{Origin, Pin};
 use super::receipt::Receipt;
@@ -21,7 +21,7 @@ pub struct Change {
 
 pub fn apply(
     folder: &mut Folder,
-    pins: &[(Pin, Option<Files>)],
+    pins: &[Pinned],
     old_pins: &[Pin],
     puppetfile: Option<(&Path, &str)>,
     events: &Events,
@@ -44,6 +44,12 @@ pub fn apply(
         moves.push((name, files.map(|it| it.path.as_path())));
     }
     folder.commit(&moves, puppetfile)?;
+    for Files { path, receipt, is_new } in pins.iter().filter_map(|(_, files)| files.as_ref()) {
+        if !is_new && Receipt::read(path).and_then(|it| it.reference) != receipt.reference {
+            // Without it, the ref is only looked up again.
+            let _ = receipt.write(path);
+        }
+    }
 
     for path in by_hand.iter().map(|name| folder.path.join(name)) {
         let msg = format!("{} is not in the Puppetfile, and is left as it is", path.display());

@@ -3,7 +3,7 @@
 
 use semver::Version;
 
-use super::fetch::{Fetcher, Files};
+use super::fetch::{Fetcher, Files, Pinned};
 use super::need::{Need, short_name};
 use super::pin::{Note, Origin, Pin};
 use super::puppetfile::Puppetfile;
@@ -15,11 +15,7 @@ use crate::project::{Location, Metadata};
 
 /// Each pin comes with its files, if they had to be looked at. What `old` pins is kept where it
 /// still fits.
-pub async fn pins(
-    specs: &[Spec],
-    old: &Puppetfile,
-    fetcher: &Fetcher<'_>,
-) -> Result<Vec<(Pin, Option<Files>)>> {
+pub async fn pins(specs: &[Spec], old: &Puppetfile, fetcher: &Fetcher<'_>) -> Result<Vec<Pinned>> {
     let pinned = old.pins.iter().filter_map(|pin| match &pin.origin {
         Origin::Forge { name, version } => Some((name.clone(), version.clone()?)),
         _ => None,
@@ -123,7 +119,7 @@ fn settle(spec: &Spec, files: &Files, problem: &mut Problem) -> Result<String> {
 }
 
 /// Keeps the checksums of releases that stay, and the lines that somebody else wrote.
-fn carry_over(old: &Puppetfile, pins: &mut Vec<(Pin, Option<Files>)>) {
+fn carry_over(old: &Puppetfile, pins: &mut Vec<Pinned>) {
     for before in &old.pins {
         match pins.iter_mut().find(|(pin, _)| pin.name() == before.name()) {
             Some((Pin { origin, note: Some(note), place }, _))

@@ -26,6 +26,9 @@ pub struct Files {
     pub is_new: bool,
 }
 
+/// A pin, with its files unless they are yet to be got or are the user's to put there.
+pub type Pinned = (Pin, Option<Files>);
+
 /// The settings are read only once the network is needed, since a plugin may ask for a token.
 pub struct Fetcher<'a> {
     pub job: &'a Job<'a>,
@@ -99,6 +102,25 @@ impl<'a> Fetcher<'a> {
             self.stage(&archive, Receipt { reference, ..Receipt::new(remote, commit) })
         });
         files.map_err(|error| blame(error, &label, place))
+    }
+
+    /// Whether the ref leads to the pinned commit. The receipt remembers that it once did.
+    pub async fn confirm(
+        &self,
+        pin: &Pin,
+        remote: &Remote,
+        reference: &str,
+        commit: &str,
+    ) -> Result<bool> {
+        let present = Receipt::read(&self.folder.path.join(pin.name()));
+        if present.is_some_and(|it| it.is_for(pin) && it.reference.as_deref() == Some(reference)) {
+            return Ok(true);
+        }
+        let (proxy, store) = (self.settings()?.git_proxy.as_ref(), self.folder.scratch()?);
+        let label = format!("{remote} at {reference}");
+        self.job.say(&format!("Looking up {label}"));
+        let git = Git { job: self.job, remote, proxy, store: &store };
+        git.leads_to(reference, commit).await.map_err(|it| blame(it, &label, pin.place.as_ref()))
     }
 
     async fn release(

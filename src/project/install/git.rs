@@ -30,6 +30,7 @@ const REPOSITORY_VARIABLES: [&str; 9] = [
 const NEEDS_HISTORY: [&str; 4] = ["find remote ref", "shallow", "unadvertised", "not our ref"];
 /// The files as a checkout has them, and no filter program is run.
 const ATTRIBUTES: &str = "* -export-ignore -export-subst -filter\n";
+const INIT: [&str; 4] = ["init", "--quiet", "--bare", "--template="];
 const HELPER: &str = r#"!f() { printf 'password=%s\n' "$VOLLEY_GIT_PASSWORD"; }; f"#;
 
 pub struct Git<'a> {
@@ -46,7 +47,7 @@ type Answer = Result<Vec<u8>, String>;
 impl Git<'_> {
     /// Gives the commit's id, and its files as a gzipped tar.
     pub async fn export(&self, reference: &str) -> Result<(String, Vec<u8>)> {
-        self.output(&["init", "--quiet", "--bare", "--template="]).await?;
+        self.output(&INIT).await?;
         let info = self.store.join("info");
         std::fs::create_dir_all(&info)
             .and_then(|()| std::fs::write(info.join("attributes"), ATTRIBUTES))
@@ -55,6 +56,29 @@ impl Git<'_> {
         let archive =
             self.output(&["archive", "--format=tar.gz", "-1", "--prefix=m/", &commit]).await?;
         Ok((commit, archive))
+    }
+
+    /// Whether the commit is that of the tag, or in the history of the branch.
+    pub async fn leads_to(&self, reference: &str, commit: &str) -> Result<bool> {
+        self.output(&INIT).await?;
+        let (address, peeled) = (self.remote.address.as_str(), format!("{reference}^{{}}"));
+        let listed = self.output(&["ls-remote", "--", address, reference, &peeled]).await?;
+        let listed = String::from_utf8_lossy(&listed);
+        // In the order in which git tries them. An annotated tag's commit comes after the tag.
+        let found = ["", "refs/", "refs/tags/", "refs/heads/"].into_iter().find_map(|prefix| {
+            let mut refs = listed.lines().filter_map(|line| line.split_once('\t'));
+            refs.rfind(|(_, name)| {
+                name.trim_end_matches("^{}").strip_prefix(prefix) == Some(reference)
+            })
+        });
+        match found {
+            Some((id, _)) if id.eq_ignore_ascii_case(commit) => Ok(true),
+            Some((_, name)) if !name.starts_with("refs/tags/") => {
+                self.output(&["fetch", "--quiet", "--no-tags", "--", address, name]).await?;
+                Ok(self.run(&["merge-base", "--is-ancestor", commit, "FETCH_HEAD"]).await?.is_ok())
+            }
+            _ => Ok(false),
+        }
     }
 
     async fn fetch(&self, reference: &str) -> Result<String> {

@@ -17,6 +17,7 @@ mod settings;
 mod solve;
 mod spec;
 mod unpack;
+mod verify;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -33,9 +34,9 @@ pub use spec::check_list;
 
 use super::config::PROJECT_FILE;
 use super::read_source;
-use crate::model::{Error, Event, Events, Result, Workstation, describe_io, kind};
+use crate::model::{Error, Event, Events, Result, Warning, Workstation, describe_io, kind};
 use crate::yaml::Node;
-use fetch::{Fetcher, Files};
+use fetch::{Fetcher, Pinned};
 use folder::Folder;
 use pin::Pin;
 use puppetfile::Puppetfile;
@@ -95,25 +96,42 @@ impl Job<'_> {
         }
 
         let fetcher = Fetcher::new(self, &folder);
-        let must_choose = self.must_choose(&specs, old.as_ref())?;
-        let pins = if must_choose {
-            self.say("Choosing versions");
-            let none = Puppetfile::default();
-            choose::pins(&specs, old.as_ref().filter(|_| !self.force).unwrap_or(&none), &fetcher)
-                .await?
-        } else {
-            old.iter().flat_map(|it| &it.warnings).for_each(|it| self.events.warn(it.clone()));
-            old_pins.iter().map(|pin| (pin.clone(), None)).collect()
+        let mut kept = old.clone();
+        let confirmed = match kept.as_mut().filter(|_| !self.force) {
+            Some(file) => verify::commits(file, &specs, &fetcher).await?,
+            None => Vec::new(),
         };
-        let obtain = async |(mut pin, files): (Pin, Option<Files>)| {
-            let files = if files.is_some() { files } else { fetcher.obtain(&pin).await? };
-            if let Some((note, files)) = pin.note.as_mut().zip(files.as_ref()) {
-                note.sha256 = note.sha256.take().or(files.receipt.sha256.clone());
+        let mut must_choose = self.must_choose(&specs, kept.as_ref())?;
+        let mut pins = Vec::new();
+        if let Some(file) = kept.as_ref().filter(|_| !must_choose) {
+            file.warnings.iter().for_each(|it| self.events.warn(it.clone()));
+            pins = obtain(file.pins.iter().map(|pin| (pin.clone(), None)), &fetcher).await?;
+            for unmet in verify::unmet_needs(&specs, &pins) {
+                must_choose = file.is_managed;
+                match must_choose {
+                    true => self.say(&unmet),
+                    false => self.events.warn(Warning::new("unmet_dependency", unmet)),
+                }
             }
-            Ok::<_, Error>((pin, files))
-        };
-        let pins: Vec<_> =
-            stream::iter(pins).map(obtain).buffered(FETCHES_AT_ONCE).try_collect().await?;
+        }
+        if must_choose {
+            self.say("Choosing versions");
+            let kept = kept.filter(|_| !self.force).unwrap_or_default();
+            let chosen =
+                choose::pins(&specs, &kept, &fetcher).await?.into_iter().map(|(pin, files)| {
+                    let at_hand = pins.iter().filter(|(earlier, _)| earlier.name() == pin.name());
+                    let at_hand = at_hand
+                        .filter_map(|(_, files)| files.clone())
+                        .find(|it| it.receipt.is_for(&pin));
+                    (pin, files.or(at_hand))
+                });
+            pins = obtain(chosen, &fetcher).await?;
+        }
+        for (name, reference) in confirmed {
+            if let Some((_, Some(files))) = pins.iter_mut().find(|(pin, _)| pin.name() == name) {
+                files.receipt.reference = Some(reference.into());
+            }
+        }
         // An interrupt that came while an archive was being unpacked is seen here.
         tokio::task::yield_now().await;
 
@@ -145,6 +163,18 @@ impl Job<'_> {
     fn say(&self, text: &str) {
         self.events.emit(Event::Message { value: text.into(), verbose: false, target: None });
     }
+}
+
+/// Gets the files that are still missing, and notes their checksums.
+async fn obtain(pins: impl Iterator<Item = Pinned>, fetcher: &Fetcher<'_>) -> Result<Vec<Pinned>> {
+    let one = async |(mut pin, files): Pinned| {
+        let files = if files.is_some() { files } else { fetcher.obtain(&pin).await? };
+        if let Some((note, files)) = pin.note.as_mut().zip(files.as_ref()) {
+            note.sha256 = note.sha256.take().or(files.receipt.sha256.clone());
+        }
+        Ok((pin, files))
+    };
+    stream::iter(pins).map(one).buffered(FETCHES_AT_ONCE).try_collect().await
 }
 
 /// The folders that an install would make, as far as can be told without one. A repository whose

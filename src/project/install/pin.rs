@@ -85,7 +85,7 @@ impl Pin {
             ) => {
                 let fits = match self.note.as_ref().and_then(|note| note.reference.as_ref()) {
                     Some(noted) => noted == reference,
-                    // Bolt pins a commit, and does not say which tag or branch it was.
+                    // Bolt does not say which tag or branch it was, so an install looks that up.
                     None => pinned == reference || (is_commit(pinned) && !is_commit(reference)),
                 };
                 fits && remote.address == wanted.address && spec.name().is_none_or(|it| it == name)

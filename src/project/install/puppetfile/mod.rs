@@ -19,7 +19,7 @@ const OUR_HEADING: &str = "# This Puppetfile is managed by Volley, format 1. Do 
 const BOLTS_HEADING: &str = "# This Puppetfile is managed by Bolt.";
 const NOTE: &str = "# volley:";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Puppetfile {
     pub pins: Vec<Pin>,
     /// Whether a tool wrote it.

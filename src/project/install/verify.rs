@@ -1,0 +1,91 @@
+//! What a Puppetfile's own text cannot show: that its commits are those of the listed refs, and
+//! that its modules have what they need.
+
+use std::collections::HashSet;
+
+use semver::Version;
+
+use super::fetch::{Fetcher, Files, Pinned};
+use super::need::Need;
+use super::pin::{Origin, Pin};
+use super::puppetfile::Puppetfile;
+use super::spec::{Spec, Wanted};
+use crate::model::{Error, Result, kind};
+use crate::project::{Location, Metadata};
+
+/// Of a commit's id. A shorter ref may well be a tag's name.
+const MIN_ABBREVIATION: usize = 7;
+
+/// Looks up the refs of commits that Volley did not pin. One that is not its ref's is dropped from
+/// a managed file, and refused in any other. Gives the others, as each module's name and its ref.
+pub async fn commits<'a>(
+    file: &mut Puppetfile,
+    specs: &'a [Spec],
+    fetcher: &Fetcher<'_>,
+) -> Result<Vec<(String, &'a str)>> {
+    let mut confirmed = Vec::new();
+    for spec in specs {
+        let Wanted::Git { remote, reference, .. } = &spec.wanted else { continue };
+        while let Some(pin) = file.pin_for(spec)
+            && pin.note.as_ref().is_none_or(|note| note.reference.is_none())
+            && let Origin::Git { reference: commit, .. } = &pin.origin
+            && commit != reference
+        {
+            let name = pin.name().to_owned();
+            let is_its_start = reference.len() >= MIN_ABBREVIATION && commit.starts_with(reference);
+            if is_its_start || fetcher.confirm(pin, remote, reference, commit).await? {
+                confirmed.push((name, reference.as_str()));
+                break;
+            }
+            if !file.is_managed {
+                let msg = format!(
+                    "the Puppetfile was written by hand, and pins {name} to a commit that is not \
+                     from {reference}"
+                );
+                let hint = "correct it, or the `ref` in the project's list; or --force replaces \
+                            the Puppetfile, and --no-resolve installs it as it is";
+                let place = pin.place.as_ref().unwrap_or(&spec.place);
+                return Err(Error::new(kind::PUPPETFILE_MISMATCH, msg).at(place).hint(hint));
+            }
+            file.pins.retain(|pin| pin.name() != name);
+        }
+    }
+    Ok(confirmed)
+}
+
+/// In words, what the listed modules need, and those in turn, that the pins do not give them.
+pub fn unmet_needs(specs: &[Spec], pins: &[Pinned]) -> Vec<String> {
+    let is_listed =
+        |pin: &Pin, resolve| specs.iter().any(|it| it.resolve == resolve && pin.satisfies(it));
+    let mut pending = Vec::from_iter(pins.iter().filter(|(pin, _)| is_listed(pin, true)));
+    let (mut seen, mut unmet) = (HashSet::new(), Vec::new());
+    while let Some((pin, files)) = pending.pop() {
+        let Some(files) = files.as_ref().filter(|_| seen.insert(pin.name())) else { continue };
+        for need in Need::all_in(&metadata(files)).unwrap_or_default() {
+            let mut lacks = |has: &str| {
+                unmet.push(format!("{} needs {need}, but the Puppetfile {has}", files.receipt));
+            };
+            match pins.iter().find(|(pin, _)| pin.name() == need.name.short) {
+                None => lacks("lacks it"),
+                Some((pin, _)) if is_listed(pin, false) => {}
+                Some(given @ (_, files)) => {
+                    let version = files.as_ref().and_then(version);
+                    if let Some(version) = version.filter(|it| !need.admits(it)) {
+                        lacks(&format!("has {version}"));
+                    }
+                    pending.push(given);
+                }
+            }
+        }
+    }
+    unmet
+}
+
+fn metadata(files: &Files) -> Metadata {
+    Metadata::of(&Location::Disk(files.path.clone())).unwrap_or_default()
+}
+
+fn version(files: &Files) -> Option<Version> {
+    let own = || Version::parse(metadata(files).text("version")?).ok();
+    Version::parse(&files.receipt.version).ok().or_else(own)
+}
