@@ -112,6 +112,21 @@ fn a_pinned_release_may_be_withdrawn_but_not_changed() {
 }
 
 #[test]
+fn a_withdrawn_release_and_a_deprecated_module_are_called_so() {
+    let (forge, project) = about_to_upgrade();
+    let date = json!("2025-01-01 00:00:00 -0800");
+    forge.publish("acme/gone", "1.0.0", &[]).publish("acme/old", "1.0.0", &[]);
+    forge.edit("acme-old-1.0.0", "module", json!({"slug": "acme-old", "deprecated_at": date}));
+    for slug in ["acme-web-2.0.0", "acme-gone-1.0.0"] {
+        forge.edit(slug, "deleted_at", date.clone());
+    }
+    project.run("module install").failed().complains(&["has 1.0.0", "has withdrawn 2.0.0"]);
+    let gone = list(&project, "[acme/gone]").run("module install").failed();
+    gone.complains(&["has withdrawn 1.0.0"]).never_shows("spelling");
+    list(&project, "[acme/old]").run("module install").ok().complains(&["acme/old is deprecated"]);
+}
+
+#[test]
 fn a_folder_of_the_users_is_neither_removed_nor_replaced() {
     let (forge, project) = about_to_upgrade();
     forge.publish("acme/db", "1.0.0", &[]);

@@ -142,6 +142,10 @@ impl<'a> Fetcher<'a> {
             let msg = format!("the author of {receipt} has withdrawn that release");
             self.job.events.warn(Warning::new("deleted_release", msg));
         }
+        if release.is_deprecated {
+            let msg = format!("{name} is deprecated; its page on the Forge may name a successor");
+            self.job.events.warn(Warning::new("deprecated_module", msg));
+        }
         self.job.say(&format!("Fetching {receipt}"));
         let (archive, sha256) = forge.download(&release).await?;
         if let Some(pinned) = pinned.filter(|pinned| *pinned != sha256) {

@@ -28,6 +28,8 @@ pub struct Release {
     pub needs: Result<Vec<Need>, String>,
     /// Its author has withdrawn it, but it can still be downloaded.
     pub is_deleted: bool,
+    /// Its author has given the whole module up.
+    pub is_deprecated: bool,
     pub file: File,
 }
 
@@ -44,6 +46,8 @@ struct Entry {
     #[serde(default)]
     metadata: Json,
     deleted_at: Option<String>,
+    #[serde(default)]
+    module: Json,
     #[serde(flatten)]
     file: File,
 }
@@ -61,7 +65,8 @@ impl Entry {
         let metadata = Metadata(self.metadata);
         let version = Version::parse(self.version.as_deref().or(metadata.text("version"))?).ok()?;
         let (needs, is_deleted) = (Need::all_in(&metadata), self.deleted_at.is_some());
-        Some(Rc::new(Release { version, needs, is_deleted, file: self.file }))
+        let is_deprecated = self.module["deprecated_at"].is_string();
+        Some(Rc::new(Release { version, needs, is_deleted, is_deprecated, file: self.file }))
     }
 }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use semver::Version;
 
-use super::{Demand, meets};
+use super::{Demand, is_on_offer, meets};
 use crate::model::{Error, kind};
 use crate::project::config::PROJECT_FILE;
 use crate::project::install::forge::Release;
@@ -16,6 +16,8 @@ pub enum Conflict {
     Among {
         demands: Vec<Demand>,
         versions: Vec<Version>,
+        /// The newest deleted one that would do, or that was the last there was.
+        withdrawn: Option<Version>,
     },
     /// With the version of a module from git.
     Given(Box<Demand>, Version),
@@ -23,14 +25,24 @@ pub enum Conflict {
 }
 
 impl Conflict {
-    pub fn among(demands: Vec<Demand>, releases: &[Rc<Release>]) -> Self {
-        Self::Among { demands, versions: releases.iter().map(|it| it.version.clone()).collect() }
+    pub fn among(demands: Vec<Demand>, releases: &[Rc<Release>], pin: Option<&Version>) -> Self {
+        let (offered, deleted): (Vec<_>, Vec<_>) =
+            releases.iter().partition(|it| is_on_offer(it, pin));
+        let fits = |version: &&Version| {
+            offered.is_empty() || demands.iter().all(|it| it.need.admits(version))
+        };
+        let withdrawn = deleted.iter().map(|it| &it.version).filter(fits).max().cloned();
+        Self::Among {
+            demands,
+            versions: offered.iter().map(|it| it.version.clone()).collect(),
+            withdrawn,
+        }
     }
 
     /// Whether it can be understood by itself, without the choices that were made before.
     pub fn is_plain(&self) -> bool {
         match self {
-            Self::Among { demands, versions } => demands.first().is_none_or(|first| {
+            Self::Among { demands, versions, .. } => demands.first().is_none_or(|first| {
                 !versions.iter().any(|version| meets(demands, &first.need.name, version))
             }),
             Self::Given(..) | Self::Malformed(_) => true,
@@ -50,8 +62,9 @@ impl Conflict {
                 let hint = format!("change the `ref` of {short}, or give it `resolve: false`");
                 (msg, hint, vec![*demand])
             }
-            Self::Among { demands, versions } => {
-                let (msg, hint) = describe(&demands, versions, is_plain);
+            Self::Among { demands, versions, withdrawn } => {
+                let (mut msg, hint) = describe(&demands, versions, withdrawn.is_some(), is_plain);
+                msg.extend(withdrawn.map(|it| format!("\n  its author has withdrawn {it}")));
                 (msg, hint, demands)
             }
         };
@@ -64,12 +77,18 @@ fn asked(demand: &Demand) -> String {
     format!("{} needs {}", demand.by.as_ref().map_or(PROJECT_FILE, |by| &by.1), demand.need)
 }
 
-fn describe(demands: &[Demand], mut versions: Vec<Version>, is_plain: bool) -> (String, String) {
+fn describe(
+    demands: &[Demand],
+    mut versions: Vec<Version>,
+    is_withdrawn: bool,
+    is_plain: bool,
+) -> (String, String) {
     let Some(first) = demands.first() else { return Default::default() };
     let name = &first.need.name;
     let lines = String::from_iter(demands.iter().map(|it| format!("\n  {}", asked(it))));
     if versions.is_empty() {
         let (lines, hint) = match first.by {
+            None if is_withdrawn => ("", "list it from git, or find a module to replace it"),
             None => ("", "check its spelling, and `baseurl` if `module-install` has one"),
             Some(_) => (&*lines, "list it from git, or give what needs it `resolve: false`"),
         };

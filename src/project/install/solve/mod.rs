@@ -90,16 +90,21 @@ pub fn alone(
     releases: Vec<Rc<Release>>,
     pin: Option<&Version>,
 ) -> Result<Rc<Release>> {
-    let candidates = likeliest_first(releases, pin);
+    let candidates = likeliest_first(releases.clone(), pin);
     candidates.iter().find(|it| need.admits(&it.version)).cloned().ok_or_else(|| {
         let demands = vec![Demand { need: need.clone(), by: None, place: None }];
-        Conflict::among(demands, &candidates).into_error()
+        Conflict::among(demands, &releases, pin).into_error()
     })
 }
 
-/// The pinned one, even if it has been deleted since; then the newest; pre-releases last.
+/// One that has been deleted is, only if it is pinned.
+fn is_on_offer(release: &Release, pin: Option<&Version>) -> bool {
+    !release.is_deleted || Some(&release.version) == pin
+}
+
+/// The pinned one; then the newest; pre-releases last.
 fn likeliest_first(mut releases: Vec<Rc<Release>>, pin: Option<&Version>) -> Vec<Rc<Release>> {
-    releases.retain(|it| !it.is_deleted || Some(&it.version) == pin);
+    releases.retain(|it| is_on_offer(it, pin));
     releases.sort_by_cached_key(|it| {
         Reverse((Some(&it.version) == pin, it.version.pre.is_empty(), it.version.clone()))
     });
@@ -141,15 +146,12 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
         pinned.or_else(|| open.next()).map(|name| name.short.as_str())
     }
 
-    async fn candidates(&self, name: &ForgeName) -> Result<Vec<Rc<Release>>> {
-        Ok(likeliest_first((self.releases)(name).await?, self.problem.pin(name)))
-    }
-
     /// Makes all the remaining choices, or none.
     async fn descend(&mut self) -> Result<Option<DeadEnd>> {
         let demands = self.next_open().map(|short| self.on(short)).unwrap_or_default();
         let Some(name) = demands.first().map(|it| it.need.name.clone()) else { return Ok(None) };
-        let candidates = self.candidates(&name).await?;
+        let (releases, pin) = ((self.releases)(&name).await?, self.problem.pin(&name));
+        let candidates = likeliest_first(releases.clone(), pin);
         let mut culprits =
             BTreeSet::from_iter(demands.iter().filter_map(|it| Some(it.by.clone()?.0)));
         let mut conflicts: Vec<Conflict> = Vec::new();
@@ -163,7 +165,7 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
         }
         culprits.remove(&name.short);
         let clearest = conflicts.into_iter().min_by_key(|it| !it.is_plain());
-        let conflict = clearest.unwrap_or_else(|| Conflict::among(demands, &candidates));
+        let conflict = clearest.unwrap_or_else(|| Conflict::among(demands, &releases, pin));
         Ok(Some(DeadEnd { conflict, culprits }))
     }
 
@@ -220,7 +222,8 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
                 && !meets(&demands, name, &release.version)
             {
                 culprits.insert(short.clone());
-                let conflict = Conflict::among(demands, &self.candidates(name).await?);
+                let releases = (self.releases)(name).await?;
+                let conflict = Conflict::among(demands, &releases, self.problem.pin(name));
                 return Ok(Some(DeadEnd { conflict, culprits }));
             }
         }

@@ -12,7 +12,13 @@ fn need(module: usize, range: &str) -> Need {
 
 fn release(major: u64, needs: Vec<Need>) -> Rc<Release> {
     let version = Version::new(major, 0, 0);
-    Rc::new(Release { version, needs: Ok(needs), is_deleted: false, file: Default::default() })
+    Rc::new(Release {
+        version,
+        needs: Ok(needs),
+        is_deprecated: false,
+        is_deleted: false,
+        file: Default::default(),
+    })
 }
 
 fn number(name: &ForgeName) -> usize {
