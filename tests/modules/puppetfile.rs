@@ -154,6 +154,8 @@ fn what_is_not_understood_is_refused_in_its_place() {
         ("mod 'acme/db', '>= 1.0.0'", "ranges go in bolt-project.yaml"),
         ("mod '../up', git: '../repo'", "not a module's name"),
         ("mod 'db', git: '../repo', install_path: '..'", "with 'install_path'"),
+        ("mod 'acme/db', '1.0.0', :install_path => 'x'", "with 'install_path'"),
+        ("mod 'acme/db', '1.0.0', exclude_spec: true", "give the version a key"),
         ("mod 'db', git: '../repo', tag: '--all'", "not a git ref"),
         ("mod 'acme/db', '9.0.0'", "no such release"),
     ] {

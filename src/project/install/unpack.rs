@@ -28,10 +28,8 @@ pub fn unpack(archive: &[u8], folder: &Path) -> Result<Vec<PathBuf>> {
     let mut unpacker = Unpacker { folder, top: None, links: Vec::new() };
     unpacker.read(archive).and_then(|()| unpacker.link()).map_err(|error| {
         let hint = match error.raw_os_error() {
-            Some(_) if error.kind() != io::ErrorKind::AlreadyExists => {
-                "check the room and the permissions in .modules"
-            }
-            _ => "choose another version, and tell the module's author",
+            Some(_) => "check the room and the permissions in .modules",
+            None => "choose another version, and tell the module's author",
         };
         unfetched(format!("cannot unpack it: {}", describe_io(&error)), hint)
     })
@@ -56,14 +54,15 @@ impl Unpacker<'_> {
                 return Err(too_large());
             }
             allowed.set(entry.size());
-            self.entry(&mut entry)?;
+            let name = entry.path()?.into_owned();
+            self.entry(&mut entry, &name).map_err(|error| name_clash(error, &name))?;
             allowed.set(MAX_HEADER);
         }
         self.top.as_ref().map(drop).ok_or_else(|| io::Error::other("it is empty"))
     }
 
-    fn entry(&mut self, entry: &mut tar::Entry<impl Read>) -> io::Result<()> {
-        let (kind, name) = (entry.header().entry_type(), entry.path()?.into_owned());
+    fn entry(&mut self, entry: &mut tar::Entry<impl Read>, name: &Path) -> io::Result<()> {
+        let kind = entry.header().entry_type();
         let refuse = |why| io::Error::other(format!("{} {why}", name.display()));
         // macOS adds a `._` file for each, the top folder too.
         let is_sidecar =
@@ -71,7 +70,7 @@ impl Unpacker<'_> {
         if kind == EntryType::XGlobalHeader || is_sidecar {
             return Ok(());
         }
-        let path = self.place(&name).ok_or_else(|| refuse("lies outside the module's folder"))?;
+        let path = self.place(name).ok_or_else(|| refuse("lies outside the module's folder"))?;
         match path.parent() {
             _ if kind.is_dir() => return fs::create_dir_all(path),
             Some(parent) if path != self.folder => fs::create_dir_all(parent)?,
@@ -116,7 +115,8 @@ impl Unpacker<'_> {
 
     fn link(&self) -> io::Result<Vec<PathBuf>> {
         for (path, target) in self.links.iter().filter(|(_, target)| target.is_relative()) {
-            symlink(target, path)?;
+            let name = path.strip_prefix(self.folder).unwrap_or(path);
+            symlink(target, path).map_err(|error| name_clash(error, name))?;
         }
         // Where one leads can depend on the others, so they are judged once all are there.
         let root = self.folder.canonicalize()?;
@@ -137,6 +137,16 @@ impl<R: Read> Read for Rationed<'_, R> {
         let length = self.0.read(buffer)?;
         self.1.set(self.1.get().checked_sub(length as u64).ok_or_else(too_large)?);
         Ok(length)
+    }
+}
+
+/// The folder is new, so whatever is in an entry's way came from the archive too.
+fn name_clash(error: io::Error, name: &Path) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::AlreadyExists | io::ErrorKind::NotADirectory => {
+            io::Error::other(format!("{} clashes with another entry", name.display()))
+        }
+        _ => error,
     }
 }
 

@@ -58,15 +58,18 @@ impl<'a> Options<'a> {
             let (key, value, after) = match rest {
                 [] => return Ok(Self(options)),
                 [(Token::Comma, _), (Token::Key(key), place), value, after @ ..] => {
-                    if !REFERENCE_KEYS.iter().chain(&OTHER_KEYS).any(|known| known == key) {
-                        let msg = format!("Volley does not install modules with '{key}'");
-                        let hint = "it takes Forge releases, and `git` with a `ref`, `tag`, \
-                                    `branch` or `commit`";
-                        return Err(Error::new(kind::PUPPETFILE, msg).at(place).hint(hint));
-                    }
+                    check_key(key, place)?;
                     (key.as_str(), value, after)
                 }
                 [(Token::Comma, _), value] if options.is_empty() => ("version", value, &[][..]),
+                [(Token::Comma, _), _, (Token::Comma, _), (Token::Key(key), place), ..]
+                    if options.is_empty() =>
+                {
+                    check_key(key, place)?;
+                    let msg = format!("'{key}' cannot follow a version that stands by itself");
+                    let hint = "give the version a key too: `version: '1.2.3'`";
+                    return Err(Error::new(kind::PUPPETFILE, msg).at(place).hint(hint));
+                }
                 [(Token::Comma, _), (_, place), ..] | [(_, place), ..] => {
                     return Err(not_understood(place));
                 }
@@ -89,6 +92,15 @@ impl<'a> Options<'a> {
             _ => None,
         })
     }
+}
+
+fn check_key(key: &str, place: &Span) -> Result<()> {
+    if REFERENCE_KEYS.contains(&key) || OTHER_KEYS.contains(&key) {
+        return Ok(());
+    }
+    let msg = format!("Volley does not install modules with '{key}'");
+    let hint = "it takes Forge releases, and `git` with a `ref`, `tag`, `branch` or `commit`";
+    Err(Error::new(kind::PUPPETFILE, msg).at(place).hint(hint))
 }
 
 fn origin(title: &str, place: &Span, options: &Options) -> Result<Origin> {
