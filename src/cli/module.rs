@@ -9,7 +9,7 @@ use super::args::Flags;
 use super::context::Context;
 use super::{Conclusion, Exit};
 use crate::inventory::References;
-use crate::model::{Error, Events, Result, Warning, did_you_mean, kind};
+use crate::model::{Error, Events, Findings, Result, Warning, did_you_mean, kind};
 use crate::output::{Listing, ModuleListing, ShownModule};
 use crate::project::install::{Job, Receipt, Report};
 use crate::project::{Location, Metadata, Module};
@@ -80,6 +80,9 @@ pub async fn run(verb: &ModuleVerb, context: &Context<'_>) -> Result<Conclusion>
         ModuleVerb::Show(ModuleShow { name: Some(name), .. }) => describe(name, context)?,
         ModuleVerb::Show(args) => list(args.filter.as_deref().unwrap_or_default(), context),
     };
+    if let ModuleVerb::Show(_) = verb {
+        warn_of_stale(context);
+    }
     Ok(Listing::Modules(listing).into())
 }
 
@@ -110,8 +113,30 @@ pub async fn install(
         biased;
         Some(()) = received(SignalKind::interrupt()) => Err(cancelled),
         Some(()) = received(SignalKind::terminate()) => Err(cancelled),
-        report = job.run() => report,
+        report = job.run() => report.inspect(|report| warn_of_hidden(report, context)),
     }
+}
+
+fn warn_of_hidden(report: &Report, context: &Context) {
+    for change in report.changes.iter().filter(|it| it.new.is_some()) {
+        if let Some(Module { name, root: Location::Disk(first) }) =
+            context.project.modules.find(&change.name)
+            && first != report.folder.join(&name)
+        {
+            let msg = format!(
+                "{name} is installed, but {} comes first and is used instead",
+                first.display()
+            );
+            context.events.warn(Warning::new("hidden_module", msg));
+        }
+    }
+}
+
+fn warn_of_stale(context: &Context) {
+    let mut findings = Findings::default();
+    context.project.modules.check_installed(&mut findings);
+    let errors = findings.errors.all().iter().map(|it| Warning::from_error("invalid_module", it));
+    errors.chain(findings.warnings().cloned()).for_each(|it| context.events.warn(it));
 }
 
 pub fn stopped(error: Error) -> Conclusion {

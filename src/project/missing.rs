@@ -1,7 +1,7 @@
-//! What to advise when a name leads to nothing in the modules.
+//! What to advise when a module is missing or out of date, or a name leads to nothing.
 
 use super::{Modules, install};
-use crate::model::{closest, is_identifier};
+use crate::model::{Findings, closest, is_identifier};
 
 const INSTALL: &str = "run `volley module install`";
 
@@ -10,6 +10,14 @@ impl Modules {
     pub fn uninstalled(&self) -> Vec<String> {
         let expected = self.listed.iter().flat_map(|it| install::expected(it, &self.project_root));
         expected.filter(|name| self.find(name).is_none_or(|it| it.is_built_in())).collect()
+    }
+
+    /// Warns of those that it has at another version. An unreadable Puppetfile is an error.
+    pub fn check_installed(&self, findings: &mut Findings) {
+        let stale = self.listed.as_ref().map(|list| install::stale(list, &self.project_root));
+        for error in stale.and_then(|it| findings.errors.take(it)).unwrap_or_default() {
+            findings.doubt("stale_module", error.hint(INSTALL));
+        }
     }
 
     /// For when nothing was found in the module of this name, which may be a dependency.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::server::Server;
+use super::server::{Server, list};
 use crate::support::Project;
 
 #[test]
@@ -54,4 +54,36 @@ fn what_is_not_found_points_to_module_install() {
     project.run("module install").ok();
     project.run("plan run dependency::setup").failed().never_shows(hint);
     Project::empty().run("module install").failed().complains(&["`volley project init`"]);
+}
+
+#[test]
+fn an_install_warns_of_a_module_that_another_hides() {
+    let forge = Server::start();
+    forge.publish("acme/web", "1.0.0", &["acme/base 1.x"]).publish("acme/base", "1.0.0", &[]);
+    let project = forge.project("[acme/web]");
+    let outcome = project.write("modules/base/tasks/init.sh", "").run("module install").ok();
+    outcome
+        .complains(&["base is installed, but", "modules/base comes first"])
+        .never_shows("web is");
+}
+
+#[test]
+fn a_module_at_another_version_than_is_listed_or_pinned_is_warned_of() {
+    let forge = Server::start();
+    forge.publish("acme/web", "1.0.0", &["acme/base 1.x"]).publish("acme/base", "1.0.0", &[]);
+    let project = forge.project("[acme/web]");
+    project.run("module install").ok();
+    assert_eq!(project.run("module show").ok().stderr, "");
+
+    let pulled = project.read("Puppetfile").replace("base', '1.0.0", "base', '1.1.0");
+    list(&project, "[{name: acme/web, version_requirement: 2.x}]").write("Puppetfile", &pulled);
+    let said = [
+        "the project lists acme/web 2.x, but acme/web 1.0.0 is installed",
+        "the Puppetfile pins acme/base 1.1.0, but acme/base 1.0.0 is installed",
+    ];
+    project.run("module show").ok().complains(&said);
+    project.run("check").ok().prints(&said);
+    project.write("Puppetfile", pulled + "<<<<<<< HEAD\n");
+    project.run("module show").ok().complains(&["Puppetfile:8:"]);
+    project.run("check").failed().prints(&["Puppetfile:8:"]);
 }

@@ -16,10 +16,10 @@ mod remote;
 mod settings;
 mod solve;
 mod spec;
+mod status;
 mod unpack;
 mod verify;
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -31,6 +31,7 @@ pub(super) use puppetfile::{NAME as PUPPETFILE, quote};
 pub use receipt::Receipt;
 pub use settings::check_settings;
 pub use spec::check_list;
+pub(super) use status::{expected, stale};
 
 use super::config::PROJECT_FILE;
 use super::read_source;
@@ -175,17 +176,6 @@ async fn obtain(pins: impl Iterator<Item = Pinned>, fetcher: &Fetcher<'_>) -> Re
         Ok((pin, files))
     };
     stream::iter(pins).map(one).buffered(FETCHES_AT_ONCE).try_collect().await
-}
-
-/// The folders that an install would make, as far as can be told without one. A repository whose
-/// module has no known name yet is given by its address.
-pub(super) fn expected(list: &Node, root: &Path) -> Vec<String> {
-    let specs = spec::read(list).unwrap_or_default();
-    let file = Puppetfile::read(&root.join(PUPPETFILE)).ok().flatten().unwrap_or_default();
-    let unpinned = specs.iter().filter(|spec| file.pin_for(spec).is_none());
-    let unpinned = unpinned.map(|spec| spec.name().map_or_else(|| spec.to_string(), str::to_owned));
-    let pinned = file.pins.iter().filter(|_| !specs.is_empty()).map(|pin| pin.name().to_owned());
-    Vec::from_iter(BTreeSet::from_iter(unpinned.chain(pinned)))
 }
 
 fn unfetched(msg: impl Into<String>, hint: impl Into<String>) -> Error {

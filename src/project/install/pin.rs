@@ -95,6 +95,13 @@ impl Pin {
     }
 }
 
+impl Origin {
+    /// Whether it leaves open what is installed, so that a receipt cannot be held to it.
+    pub fn may_vary(&self) -> bool {
+        matches!(self, Self::Local { .. } | Self::Git { fallback: Some(_), .. })
+    }
+}
+
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

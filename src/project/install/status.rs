@@ -1,0 +1,68 @@
+//! How `.modules` stands against the list and the Puppetfile, with no network.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use semver::Version;
+
+use super::puppetfile::Puppetfile;
+use super::receipt::Receipt;
+use super::spec::{self, Spec, Wanted};
+use super::{FOLDER, PUPPETFILE};
+use crate::model::{Error, Result, kind};
+use crate::yaml::Node;
+
+/// The folders that an install would make, as far as can be told without one. A repository whose
+/// module has no known name yet is given by its address.
+pub fn expected(list: &Node, root: &Path) -> Vec<String> {
+    let specs = spec::read(list).unwrap_or_default();
+    let file = Puppetfile::read(&root.join(PUPPETFILE)).ok().flatten().unwrap_or_default();
+    let unpinned = specs.iter().filter(|spec| file.pin_for(spec).is_none());
+    let unpinned = unpinned.map(|spec| spec.name().map_or_else(|| spec.to_string(), str::to_owned));
+    let pinned = file.pins.iter().filter(|_| !specs.is_empty()).map(|pin| pin.name().to_owned());
+    Vec::from_iter(BTreeSet::from_iter(unpinned.chain(pinned)))
+}
+
+/// The modules that are installed, but not as they are listed or pinned. It fails where an install
+/// would, on a Puppetfile that cannot be read.
+pub fn stale(list: &Node, root: &Path) -> Result<Vec<Error>> {
+    let specs = spec::read(list).unwrap_or_default();
+    if specs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let file = Puppetfile::read(&root.join(PUPPETFILE))?.unwrap_or_default();
+    let folder = root.join(FOLDER);
+    let differs = |wanted: String, receipt: Receipt| {
+        Error::new(kind::PROJECT, format!("{wanted}, but {receipt} is installed"))
+    };
+    let unpinned = Vec::from_iter(specs.iter().filter(|spec| file.pin_for(spec).is_none()));
+    let listed = unpinned.iter().filter_map(|spec| {
+        let receipt = Receipt::of(&folder.join(spec.name()?), None).filter(|it| !fits(it, spec))?;
+        Some(differs(format!("the project lists {spec}"), receipt).at(&spec.place))
+    });
+    let pins =
+        file.pins.iter().filter(|pin| unpinned.iter().all(|it| it.name() != Some(pin.name())));
+    let pinned = pins.filter(|pin| !pin.origin.may_vary()).filter_map(|pin| {
+        let receipt = Receipt::of(&folder.join(pin.name()), Some(&pin.origin))
+            .filter(|it| !it.is_for(pin))?;
+        Some(
+            differs(format!("the Puppetfile pins {}", pin.origin), receipt)
+                .at(pin.place.as_ref()?),
+        )
+    });
+    Ok(listed.chain(pinned).collect())
+}
+
+fn fits(receipt: &Receipt, spec: &Spec) -> bool {
+    match &spec.wanted {
+        Wanted::Forge(need) => {
+            receipt.source.eq_ignore_ascii_case(&need.name.to_string())
+                && Version::parse(&receipt.version).is_ok_and(|it| need.admits(&it))
+        }
+        Wanted::Git { remote, reference, .. } => {
+            receipt.source == remote.address
+                && (receipt.reference.as_ref() == Some(reference)
+                    || receipt.version.starts_with(reference))
+        }
+    }
+}
