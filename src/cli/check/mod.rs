@@ -104,6 +104,7 @@ fn check(
             .for_each(|error| findings.doubt("unsupported_option", error.clone()));
         if let Some(list) = &config.listed_modules {
             project::install::check_list(list, &mut findings.errors);
+            context.project.modules.check_installed(findings);
         }
         if let Some(settings) = &config.module_install {
             findings.errors.take(project::install::check_settings(settings, &context.events));
