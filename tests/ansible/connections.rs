@@ -96,6 +96,18 @@ fn simple_references_are_filled_in() {
 }
 
 #[test]
+fn what_a_password_is_made_from_is_in_no_hosts_vars() {
+    let project = project("a ansible_password={{one}}\nb ansible_password=x\n[web]\nc");
+    let all = "{one: hunter2, two: hunter2, three: hunter2, four: hunter2, five: hunter2, \
+               six: hunter2, stage: 1, live: 1, dir: 1, trim: 1, ansible_password: '{{ two }}'}";
+    let web = "ansible_become_pass: \"{{ x.stage | default(three) | trim }}\"\n\
+               ansible_ssh_pass: \"{{ four[stage] if live else lookup('file', dir) ~ five }}\"";
+    project.write("group_vars/all.yml", all).write("group_vars/web/login.yml", web);
+    project.write("host_vars/c.yml", "x: {stage: '{{ six }}'}").write("host_vars/a.yml", "{{");
+    assert_eq!(detail(&project, "b")["vars"], json!({"stage": 1, "live": 1, "dir": 1, "trim": 1}));
+}
+
+#[test]
 fn arguments_for_ssh_become_options_or_go_to_ssh() {
     let unchecked =
         "-o StrictHostKeyChecking=no -oUserKnownHostsFile=/dev/null -C -o ControlMaster=auto";

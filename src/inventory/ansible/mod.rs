@@ -6,6 +6,7 @@
 //! host, and no others; and it is never passed over if it says where to connect, or as whom.
 
 mod connection;
+mod credentials;
 mod detect;
 mod groups;
 mod ini;

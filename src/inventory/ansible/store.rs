@@ -1,10 +1,10 @@
-//! The variables of groups, and `group_vars/` and `host_vars/`. A file is read when a selected host
-//! first needs it.
+//! The variables of groups, and `group_vars/` and `host_vars/`. A file's mistakes count only once
+//! a selected host needs it.
 
 use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use walkdir::WalkDir;
 
@@ -26,6 +26,8 @@ pub struct Store {
     pub written: HashMap<String, Arc<Node>>,
     pub group_vars: Folder,
     pub host_vars: Folder,
+    /// The variables that credentials are made from, once they are asked for.
+    pub hidden: OnceLock<HashSet<String>>,
     warned: Mutex<HashSet<String>>,
 }
 
@@ -41,7 +43,7 @@ impl Store {
             path: Some(folder.join(name)).filter(|path| !matches!(path.try_exists(), Ok(false))),
             read: Mutex::default(),
         });
-        Self { written, group_vars, host_vars, warned: Mutex::default() }
+        Self { written, group_vars, host_vars, hidden: OnceLock::new(), warned: Mutex::default() }
     }
 
     /// A variable gets one warning, however many hosts have it.
@@ -51,6 +53,15 @@ impl Store {
 }
 
 impl Folder {
+    /// Every file that holds Jinja and can be read, whoever it is for.
+    pub fn templated(&self) -> impl Iterator<Item = Node> {
+        let walk = self.path.iter().flat_map(|path| WalkDir::new(path).follow_links(true));
+        let files = walk.flatten().filter(|entry| entry.file_type().is_file());
+        let sources = files.filter_map(|entry| read_source(entry.path()).ok());
+        let sources = sources.filter(|source| source.text.contains("{{"));
+        sources.filter_map(|source| yaml::load_as(&source, &yaml::ANSIBLE).ok())
+    }
+
     pub fn layers(&self, name: &str) -> Result<Layers> {
         let is_file_name = !name.contains('/') && ![".", "..", ""].contains(&name);
         let Some(path) = self.path.as_ref().filter(|_| is_file_name) else { return Ok(Vec::new()) };

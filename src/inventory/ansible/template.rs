@@ -15,14 +15,7 @@ pub fn render(variables: &Variables, name: &str, node: &Node) -> Result<String> 
     Renderer { variables, name, place: &node.span, through: Vec::new(), references: 0 }.text(node)
 }
 
-/// The variable with which each expression starts.
-pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
-    text.split("{{")
-        .skip(1)
-        .filter_map(|it| it.split(|c| !is_name_part(c)).find(|it| !it.is_empty()))
-}
-
-fn is_name_part(c: char) -> bool {
+pub fn is_name_part(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::store::{Layers, Store};
-use super::{is_encrypted, template};
+use super::{credentials, is_encrypted, template};
 use crate::inventory::index::{Host, Index};
 use crate::model::{
     Error, Events, Json, JsonMap, Result, Span, Warning, Workstation, kind, names_a_secret,
@@ -15,6 +15,7 @@ pub const KEY_DATA: [&str; 2] = ["ansible_ssh_private_key", "ansible_private_key
 pub struct Variables<'a> {
     pub(super) host: &'a Host,
     pub(super) workstation: &'a Workstation,
+    index: &'a Index,
     store: &'a Store,
     layers: Layers,
 }
@@ -45,7 +46,7 @@ impl<'a> Variables<'a> {
         }
         layers.extend(host.variables.iter().cloned());
         layers.extend(store.host_vars.layers(&host.name).map_err(named)?);
-        Ok(Some(Self { host, workstation, store, layers }))
+        Ok(Some(Self { host, workstation, index, store, layers }))
     }
 
     /// Where the inventory first lists the host, if it does.
@@ -79,14 +80,8 @@ impl<'a> Variables<'a> {
         let entries = self.layers.iter().flat_map(|layer| layer.entries());
         let mut all: IndexMap<&str, &Node> =
             entries.map(|(name, it)| (&**name, &it.value)).collect();
-        let is_credential = |name: &&str| {
-            name.starts_with("ansible_") && names_a_secret(name) || KEY_DATA.contains(name)
-        };
-        let mut hidden: Vec<&str> = all.keys().copied().filter(is_credential).collect();
-        while let Some(name) = hidden.pop() {
-            let text = all.shift_remove(name).and_then(Node::as_str);
-            hidden.extend(text.into_iter().flat_map(template::names_in));
-        }
+        let hidden = self.store.hidden.get_or_init(|| credentials::sources(self.index, self.store));
+        all.retain(|name, _| !credentials::is_credential(name) && !hidden.contains(*name));
         let warn = |id, name: &str, error: Error| {
             if self.store.is_first_warning(name) {
                 events.warn(Warning::from_error(id, &error));
