@@ -22,7 +22,9 @@ pub use event::{Batch, Event, Events, Step, Stream};
 pub use files::{Content, FileEntry};
 pub use mistakes::{Findings, MAX_FINDINGS, Mistakes, position};
 pub use result::{Origin, Part, ResultSet, TargetResult};
-pub use secret::{REDACTED, Secret, find_credentials, names_a_secret, redact_credentials};
+pub use secret::{
+    REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,
+};
 pub use source::{MAX_VALUES, Source, Span};
 pub use ssh::{
     AlgorithmList, Algorithms, Asking, Credentials, Family, HostKeyCheck, HostKeys, NativeSsh,

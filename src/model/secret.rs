@@ -16,6 +16,15 @@ pub fn names_a_secret(key: &str) -> bool {
         || key.contains("ansible_") && key.contains("_pass")
 }
 
+/// The same with more guesses, such as `db_pw`, for where hiding too much costs little.
+pub fn may_name_a_secret(key: &str) -> bool {
+    let key = key.to_ascii_lowercase();
+    names_a_secret(&key)
+        || key.split(['_', '-']).any(|word| ["pass", "pw", "pwd", "psk", "creds"].contains(&word))
+        || key.starts_with("vault_")
+        || key.ends_with("private_key")
+}
+
 /// Replaces every value whose key names a credential.
 pub fn redact_credentials(json: &mut Json) {
     match json {

@@ -1,11 +1,12 @@
 //! An error for people: its cause, the line at fault, and what to do.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::screen::printable;
-use crate::model::{Error, Span, names_a_secret, position};
+use crate::model::{Error, Span, may_name_a_secret, names_a_secret, position};
 
 const MASK: &str = "********";
 /// How far back from a separator its key is looked for.
@@ -66,14 +67,22 @@ fn masked(line: &Span) -> String {
         .map(|c| if c.is_ascii_control() && c != '\t' { '?' } else { c })
         .collect();
     let indent = |line: &str| line.len() - line.trim_start().len();
-    let mut above = line.source.text[..line.range().start].lines().rev();
-    let parent = above.find(|other| !other.trim().is_empty() && indent(other) < indent(&text));
-    let continues_a_secret =
-        parent.is_some_and(names_a_secret) && !text.contains("_plugin") && !text.contains("type:");
-    let after_key = text.char_indices().find(|&(at, c)| {
-        matches!(c, ':' | '=' | ' ')
-            && names_a_secret(&text[text.floor_char_boundary(at.saturating_sub(KEY_LENGTH))..at])
-    });
+    let referred = referred_to_by_passwords(&line.source.text);
+    let is_secret =
+        |line: &str| names_a_secret(line) || after_secret_key(line, &referred).is_some();
+    let above =
+        line.source.text[..line.range().start].lines().rev().filter(|it| !it.trim().is_empty());
+    let parent = above.clone().find(|other| indent(other) < indent(&text));
+    // A line of a block may be at fault just because it is not indented as one.
+    let has_key = |line: &&str| line.contains(": ") || line.ends_with(':');
+    let opens_a_block = |line: &&str| line.trim_end_matches(['-', '+', ' ']).ends_with(['|', '>']);
+    let block = above.clone().find(has_key).filter(|it| !has_key(&&*text) && opens_a_block(it));
+    let is_in_pem =
+        above.clone().find(|it| !is_of_pem(it)).is_some_and(|it| it.contains("-----BEGIN"));
+    let continues_a_secret = is_in_pem && is_of_pem(&text)
+        || parent.into_iter().chain(block).any(is_secret)
+            && !text.contains("_plugin")
+            && !text.contains("type:");
     let in_uri = text.match_indices('@').find_map(|(at, _)| {
         let word = text[..at].rfind([' ', '"', '\'']).map_or(0, |before| before + 1);
         let login = text[word..at].find("://").map_or(word, |scheme| word + scheme + 3);
@@ -85,7 +94,7 @@ fn masked(line: &Span) -> String {
         text.find("default").filter(|_| text.contains("ensitive")).map(|at| at + "default".len());
     let cuts = [
         continues_a_secret.then(|| indent(&text)),
-        after_key.map(|(at, _)| at + 1),
+        after_secret_key(&text, &referred),
         in_uri,
         text.find("-----BEGIN"),
         sensitive_default,
@@ -97,6 +106,42 @@ fn masked(line: &Span) -> String {
         }
         _ => text,
     }
+}
+
+/// Where the value of the first key that may be a credential's starts.
+fn after_secret_key(line: &str, referred: &HashSet<&str>) -> Option<usize> {
+    let mut separators = line.match_indices([':', '=', ' ']);
+    let (at, _) = separators.find(|&(at, separator)| {
+        let before = &line[line.floor_char_boundary(at.saturating_sub(KEY_LENGTH))..at];
+        let key = words(before.trim_end_matches([' ', '"', '\''])).next_back().unwrap_or_default();
+        names_a_secret(before)
+            || separator != " " && (may_name_a_secret(key) || referred.contains(key))
+    })?;
+    Some(at + 1)
+}
+
+/// In an Ansible inventory, a password may be `{{ any_name }}`.
+fn referred_to_by_passwords(file: &str) -> HashSet<&str> {
+    let expressions = file.match_indices("{{").filter_map(|(at, _)| {
+        let before = file[file.floor_char_boundary(at.saturating_sub(KEY_LENGTH))..at]
+            .rsplit('\n')
+            .next()?;
+        let (key, _) = before.rsplit_once("ansible_")?.1.split_once([':', '='])?;
+        may_name_a_secret(key.trim()).then(|| file[at + 2..].split(['{', '}', '\n']).next())?
+    });
+    expressions.flat_map(words).filter(|word| !word.is_empty()).collect()
+}
+
+fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-')
+}
+
+/// Whether it could stand between the two marks of a key.
+fn is_of_pem(line: &str) -> bool {
+    let line = line.trim();
+    line.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c))
+        || line.starts_with("Proc-Type:")
+        || line.starts_with("DEK-Info:")
 }
 
 #[cfg(test)]
@@ -112,6 +157,16 @@ mod tests {
             ("é: {user: a, password: hunter2, port: x}", "é: {user: a, password: ********"),
             ("- uri: ssh://me:hunter2@web:x", "- uri: ssh://me:********"),
             ("key-data: |\n  hunter2", "  ********"),
+            ("vault_ssh_pass: @hunter2", "vault_ssh_pass: ********"),
+            ("a pw=hunter2 ansible_port=x", "a pw=********"),
+            ("ansible_password={{ x | d(it) }}\na it=hunter2 b", "a it=********"),
+            ("  ansible_private_key: |\n    a\n  hunter2", "  ********"),
+            ("a: |\n  -----BEGIN X-----\n  DEK-Info: b\n\n  c\nhunter2", "********"),
+            ("a: |\n  -----BEGIN X-----\n  -----END X-----\nb", "b"),
+            (
+                "ansible_private_key_file: a bypass: pass it",
+                "ansible_private_key_file: a bypass: pass it",
+            ),
             ("[a@b, u:hunter2@c]", "[a@b, u:********"),
             ("- git: https://hunter2@web/a", "- git: https://********"),
             ("- uri: ssh://me@web:x", "- uri: ssh://me@web:x"),

@@ -6,7 +6,7 @@ use super::store::{Layers, Store};
 use super::{credentials, is_encrypted, template};
 use crate::inventory::index::{Host, Index};
 use crate::model::{
-    Error, Events, Json, JsonMap, Result, Span, Warning, Workstation, kind, names_a_secret,
+    Error, Events, Json, JsonMap, Result, Span, Warning, Workstation, kind, may_name_a_secret,
 };
 use crate::yaml::Node;
 
@@ -97,7 +97,7 @@ impl<'a> Variables<'a> {
             }
             if node.scalar().is_some_and(Json::is_f64)
                 && node.is_misread_number()
-                && !names_a_secret(name)
+                && !may_name_a_secret(name)
             {
                 let hint = "quote it to keep it as typed; on a host's line of an INI file, \
                             twice: \"'1.10'\"";
