@@ -29,7 +29,12 @@ fn a_mistake_in_the_structure_is_shown_in_its_place() {
         ("all:\n  hosts:\n    - a", ":3:", "must be a map", "no dash"),
         ("#!/bin/sh\ntouch ran", ":1:1", "dynamic inventory script", "ansible-inventory"),
         ("plugin: aws_ec2\ngroups: {a: b}", ":1:9", "plugin aws_ec2", "ansible-inventory"),
-        (r#"{"_meta": {}, "a": {"hosts": ["b"]}}"#, ":1:2", "dynamic inventory", "--yaml"),
+        (
+            r#"{"_meta": {}, "a": {"hosts": ["b"]}}"#,
+            ":1:2",
+            "dynamic inventory",
+            "again, with --yaml",
+        ),
         (VAULT, ":1:1", "Ansible Vault", "ansible-inventory"),
     ] {
         let outcome = project.write("hosts", text).run("group show -i hosts").failed();
@@ -123,6 +128,7 @@ fn an_export_can_come_through_a_pipe_and_an_empty_one_is_pointed_out() {
     let project = project("");
     let show = |text| project.run_with_input("inventory show -i /dev/stdin", text).ok();
     assert_eq!(show("all: {hosts: {piped: {}}}").prints(&["piped"]).stderr, "");
+    show("all: {children: {ungrouped: {}}}").complains(&["lists no hosts", "empty_inventory"]);
     show("").complains(&["a pipe that gave nothing"]);
 }
 

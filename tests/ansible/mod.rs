@@ -48,6 +48,13 @@ fn whatever_bolt_would_read_is_bolts() {
         ("targets: [a]\nall: {hosts: {b: }}", json!(["a"])),
         ("#!/usr/bin/env volley\ntargets: [a]\nplugin: x", json!(["a"])),
         ("vars: {hosts: {b: }}", json!([])),
+        ("vars: {hosts: {b: }}\ntargets: [a]\nweb: {hosts: {c: }}", json!(["a"])),
+        (
+            "vars: {hosts: {b: }}\nfacts: {hosts: {c: }}\nweb: {hosts: {d: }}",
+            json!(["b", "c", "d"]),
+        ),
+        ("config: {hosts: {b: }}\nname: {hosts: {c: }}", json!(["b", "c"])),
+        ("#!/usr/bin/env ansible-playbook\n[web]\na", json!(["a"])),
         ("trgets: [a]", json!([])),
         ("# Nothing.", json!([])),
         ("targets: {hosts: {b: }}\nnodes: {hosts: {c: }}", json!(["b", "c"])),
@@ -59,6 +66,24 @@ fn whatever_bolt_would_read_is_bolts() {
     }
     let project = project("targets:\n  - a\n - b");
     project.run("group show -i hosts").failed().complains(&["invalid YAML", "hosts:3:"]);
+}
+
+#[test]
+fn a_folder_may_hold_empty_groups_and_what_is_no_inventory() {
+    let project = project("");
+    project
+        .write("site/groups.yml", "web:\ndb: {}")
+        .write("site/hosts", b"# d\xE9v\n[site:children]\nweb\n[db]\na")
+        .write("site/vars.yml", "vars: {hosts: {b: }}")
+        .write("site/host_vars/a.yml", "[]")
+        .write("site/patches/pod.yaml", "kind: Pod\nname: k\nmetadata: {name: k}");
+    let outcome = project.json("inventory show --detail -i site").ok();
+    let outcome = outcome.complains(&["pod.yaml:1:1: this file holds no groups"]);
+    assert_eq!(outcome.document()["targets"].as_array().unwrap().len(), 2);
+    project.write("site/bolt.yaml", "targets: [c]");
+    project.run("group show -i site").failed().complains(&["not an Ansible inventory"]);
+    project.write("site/bolt.yaml", b"a:\n  vars:\n    b: |\n      # d\xE9v");
+    project.run("group show -i site").failed().complains(&["line 4", "not valid UTF-8"]);
 }
 
 #[test]

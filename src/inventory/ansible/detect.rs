@@ -1,13 +1,16 @@
-//! Tells the kinds of inventory apart. A file from which Bolt would take anything is Bolt's.
+//! Tells the kinds of inventory apart. A file that makes sense as Bolt's is Bolt's, except in a
+//! folder, which only Ansible reads.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::{EXPORT, ini, is_encrypted};
 use crate::inventory::keys::DATA;
+use crate::inventory::options::is_transport;
 use crate::inventory::plugins::is_reference;
 use crate::model::{Error, Result, Source, Span, kind};
-use crate::yaml::{self, Node};
+use crate::yaml::{self, Entry, Map, Node};
 
 pub const GROUP_KEYS: [&str; 3] = ["hosts", "children", "vars"];
 pub const YAML_EXTENSIONS: [&str; 3] = ["yml", "yaml", "json"];
@@ -17,9 +20,12 @@ pub enum Kind {
     Bolt(Node),
     Yaml(Node),
     Ini,
+    /// YAML in a folder that is no inventory at all.
+    Stray(Node),
 }
 
-pub fn detect(source: &Arc<Source>) -> Result<Kind> {
+pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
+    let is_bolts = if is_in_folder { is_surely_bolts } else { is_bolts };
     let as_bolt = match yaml::load(source) {
         Ok(document) if is_bolts(&document) => return Ok(Kind::Bolt(document)),
         other => other,
@@ -39,7 +45,11 @@ pub fn detect(source: &Arc<Source>) -> Result<Kind> {
             return Err(refuse(&format!("Ansible's inventory plugin {name}"), &plugin.span));
         }
         if let Some(meta) = map.as_map().and_then(|it| it.get("_meta")) {
-            return Err(refuse("the JSON of a dynamic inventory", &meta.key));
+            let hint = "export what this was made from again, with --yaml: \
+                        ansible-inventory -i SOURCE --list --yaml";
+            return Err(
+                refuse("the JSON of a dynamic inventory, or of --list,", &meta.key).hint(hint)
+            );
         }
         if map.entries().any(|(_, group)| is_group(&group.value)) {
             return document.map(Kind::Yaml);
@@ -48,28 +58,62 @@ pub fn detect(source: &Arc<Source>) -> Result<Kind> {
     let first = source.text.lines().map(str::trim).find(|line| !ini::is_blank(line));
     let first = first.unwrap_or_default();
     match extension {
-        _ if source.text.starts_with("#!") && !is_named_yaml => {
+        _ if !is_named_yaml && is_script(source) => {
             Err(refuse("a dynamic inventory script", &start))
         }
         Some("toml") if !is_map => Err(refuse("an inventory in TOML", &start)),
         _ if is_named_yaml && (document.is_ok() || ini::header(first).is_none())
             || !is_named_yaml && starts_yaml(first, is_map) =>
         {
-            document.and_then(|_| yaml::load(source)).map(Kind::Bolt)
+            match document? {
+                _ if !is_in_folder => yaml::load(source).map(Kind::Bolt),
+                document if has_only_empty_groups(&document) => Ok(Kind::Yaml(document)),
+                document => Ok(Kind::Stray(document)),
+            }
         }
         _ => Ok(Kind::Ini),
     }
 }
 
-/// Ansible's groups may be called `nodes` or `targets`, and its plugins take a map of `groups`.
+/// Ansible's groups may be named like Bolt's keys, and its plugins take a map of `groups`.
 fn is_bolts(document: &Node) -> bool {
-    document.is_null()
-        || document.entries().any(|(key, entry)| match key.as_str() {
-            "targets" | "groups" | "features" | "nodes" | "version" => {
-                entry.value.as_map().is_none() || is_reference(&entry.value)
-            }
-            key => DATA.iter().any(|it| it.name == key) || ["name", "_plugin"].contains(&key),
+    let is_data = |key: &str| DATA.iter().any(|it| it.name == key);
+    let has_other_groups = document.entries().any(|(key, it)| !is_data(key) && is_group(&it.value));
+    is_surely_bolts(document)
+        || document.entries().any(|(key, Entry { value, .. })| match key.as_str() {
+            "features" | "nodes" | "version" => value.as_map().is_none() || is_reference(value),
+            "targets" | "groups" => value.is_null(),
+            "name" | "config" => !is_only_a_group(value),
+            // Bolt takes any keys in these, `hosts` too.
+            key => is_data(key) && !(is_only_a_group(value) && has_other_groups),
         })
+}
+
+/// Whether it is empty, or says what the targets are or how they are reached.
+fn is_surely_bolts(document: &Node) -> bool {
+    let lists = |node: &Node| node.as_map().is_none() || is_reference(node);
+    document.is_null()
+        || document.as_map().is_some_and(|it| it.contains_key("_plugin"))
+        || ["targets", "groups"].iter().any(|key| document.get(key).is_some_and(lists))
+        || document
+            .get("config")
+            .is_some_and(|it| it.entries().any(|(key, _)| key == "transport" || is_transport(key)))
+}
+
+fn is_only_a_group(node: &Node) -> bool {
+    is_group(node) && node.entries().all(|(key, _)| GROUP_KEYS.contains(&key.as_str()))
+}
+
+fn has_only_empty_groups(document: &Node) -> bool {
+    let is_empty = |node: &Node| node.is_null() || node.as_map().is_some_and(Map::is_empty);
+    document.as_map().is_some_and(|map| map.values().all(|group| is_empty(&group.value)))
+}
+
+/// Ansible reads as INI what it cannot run. A script that only lacks the mode has no sections.
+fn is_script(source: &Source) -> bool {
+    let mode = Path::new(&source.name).metadata().map_or(0, |it| it.permissions().mode());
+    source.text.starts_with("#!")
+        && (mode & 0o111 != 0 || source.text.lines().all(|line| ini::header(line).is_none()))
 }
 
 fn is_group(node: &Node) -> bool {

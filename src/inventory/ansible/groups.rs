@@ -37,6 +37,10 @@ pub fn index(document: Node, events: &Events) -> Result<Index> {
     for doubt in doubts.iter().take(MAX_WARNINGS) {
         events.warn(Warning::from_error("ansible_inventory", doubt));
     }
+    if index.hosts.is_empty() {
+        let msg = "the inventory lists no hosts; if it is an export, see what Ansible warned of";
+        events.warn(Warning::new("empty_inventory", msg));
+    }
     let written = drafts.into_iter().filter(|(_, draft)| !draft.variables.is_empty());
     let written = written.map(|(name, it)| (name, Arc::new(map_node(it.variables, &it.place))));
     index.ansible = Some(Arc::new(Store::new(folder, written.collect())));

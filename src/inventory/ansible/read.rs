@@ -1,8 +1,10 @@
 //! Reads the file or folder that `-i` names.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -10,8 +12,8 @@ use super::detect::{Kind, detect};
 use super::store::{VARS_FOLDERS, files_under};
 use super::{ini, map_node, unread};
 use crate::inventory::load::invalid;
-use crate::model::{Error, Events, Result, Span, Warning, Workstation, kind};
-use crate::project::read_source;
+use crate::model::{Error, Events, Result, Source, Span, Warning, Workstation, kind};
+use crate::project::{read_bytes, read_source_from, unreadable};
 use crate::yaml::{Data, Entry, Map, Node};
 
 /// The keys of a converted inventory: where its `group_vars` are, and a list of maps of groups.
@@ -33,13 +35,13 @@ pub fn read_either(
     let files = if is_folder { sources_in(path)? } else { vec![path.to_owned()] };
     let mut found = ini::Found::default();
     for file in &files {
-        let source = read_source(file).map_err(|error| explain(error, file))?;
+        let source = read(file).map_err(|error| explain(error, file))?;
         if source.text.is_empty() && file.metadata().is_ok_and(|it| it.file_type().is_fifo()) {
             let msg =
                 format!("{} is a pipe that gave nothing, so the inventory is empty", source.name);
             events.warn(Warning::new("empty_inventory", msg));
         }
-        match detect(&source)? {
+        match detect(&source, is_folder)? {
             Kind::Bolt(document) if !is_folder => return Ok(document),
             Kind::Bolt(document) if document.is_null() => {}
             Kind::Bolt(document) => {
@@ -52,6 +54,12 @@ pub fn read_either(
             Kind::Yaml(document) => {
                 declare(&document, &mut found.declared);
                 found.parts.push(document);
+            }
+            Kind::Stray(document) => {
+                let msg = "this file holds no groups of Ansible's, and is skipped";
+                let hint = "give a group `hosts`, `children` or `vars`, or move the file elsewhere";
+                let doubt = invalid(msg, &document).hint(hint);
+                events.warn(Warning::from_error("ansible_inventory", &doubt));
             }
             Kind::Ini => ini::parse(&source, &mut found)?,
         }
@@ -74,6 +82,20 @@ pub fn read_either(
 /// No file can pass for one, since a file that has keys has text.
 pub fn is_converted(document: &Node) -> bool {
     document.span.source.text.is_empty() && document.get(PARTS).is_some()
+}
+
+/// The comments of an INI file may be in any encoding.
+fn read(file: &Path) -> Result<Arc<Source>> {
+    let name = file.display().to_string();
+    let bytes = read_bytes(File::open(file).map_err(|error| unreadable(&name, &error))?, &name)?;
+    read_source_from(&*bytes, &name).or_else(|error| {
+        let lines = bytes.split_inclusive(|byte| *byte == b'\n').map(|line| {
+            let is_comment = matches!(line.trim_ascii_start(), [b'#' | b';', ..]);
+            if is_comment && str::from_utf8(line).is_err() { b"#\n" } else { line }
+        });
+        let source = read_source_from(&*Vec::from_iter(lines).concat(), &name)?;
+        if matches!(detect(&source, false), Ok(Kind::Ini)) { Ok(source) } else { Err(error) }
+    })
 }
 
 fn sources_in(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -136,6 +136,8 @@ fn load(file: &Path) -> Result<Arc<Node>> {
             .hint(EXPORT));
     }
     let variables = yaml::load_as(&source, &yaml::ANSIBLE)?;
-    variables.fields("a file of variables")?;
+    if !variables.list("").is_ok_and(<[Node]>::is_empty) {
+        variables.fields("a file of variables")?;
+    }
     Ok(Arc::new(variables))
 }
