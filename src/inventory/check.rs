@@ -107,9 +107,12 @@ impl Inventory {
 
 /// For an error in reading a sketch, or one of its targets.
 pub fn note(error: Error, findings: &mut Findings) {
-    if !is_unavailable(&error) {
-        findings.errors.add_elsewhere(error);
-    } else if error.kind != kind::UNDETERMINED {
+    let (unavailable, wrong): (Vec<_>, Vec<_>) =
+        error.into_each().into_iter().partition(is_unavailable);
+    if let Some((first, others)) = wrong.split_first() {
+        findings.errors.add_elsewhere(first.clone().along_with(others.to_vec()));
+    }
+    for error in unavailable.into_iter().filter(|it| it.kind != kind::UNDETERMINED) {
         findings.doubt("unavailable_value", error);
     }
 }

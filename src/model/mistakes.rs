@@ -7,6 +7,9 @@ use super::{Error, Result, Warning};
 /// Of errors, and of warnings. Any more are dropped.
 pub const MAX_FINDINGS: usize = 500;
 
+/// The detail of an error in what several hosts may share. It names the one that the message does.
+pub const SHARED_BY: &str = "host";
+
 /// Each is kept once, in the order of finding.
 #[derive(Default)]
 pub struct Mistakes(Vec<Error>);
@@ -14,9 +17,7 @@ pub struct Mistakes(Vec<Error>);
 impl Mistakes {
     pub fn add(&mut self, error: Error) {
         for error in error.into_each() {
-            let is_same =
-                |known: &Error| known.msg == error.msg && position(known) == position(&error);
-            if self.0.len() < MAX_FINDINGS && !self.0.iter().any(is_same) {
+            if self.0.len() < MAX_FINDINGS && !self.0.iter().any(|it| is_same(it, &error)) {
                 self.0.push(error);
             }
         }
@@ -73,7 +74,11 @@ pub struct Findings {
 
 impl Findings {
     pub fn warn(&mut self, warning: Warning) {
-        if self.warnings.len() < MAX_FINDINGS {
+        let is_known = |cause: &Error| {
+            let mut known = self.warnings.values().filter_map(|it| it.cause.as_ref());
+            cause.details.contains_key(SHARED_BY) && known.any(|it| is_same(it, cause))
+        };
+        if self.warnings.len() < MAX_FINDINGS && !warning.cause.as_ref().is_some_and(is_known) {
             self.warnings.entry(warning.msg.clone()).or_insert(warning);
         }
     }
@@ -100,6 +105,17 @@ impl Findings {
 /// The file and the offset in it, by which findings are sorted.
 pub fn position(error: &Error) -> Option<(&str, usize)> {
     error.place.as_ref().map(|place| (place.source.name.as_str(), place.range().start))
+}
+
+/// Whichever host each was found for.
+fn is_same(one: &Error, other: &Error) -> bool {
+    position(one) == position(other) && cause(one) == cause(other)
+}
+
+fn cause(error: &Error) -> &str {
+    let host = error.details.get(SHARED_BY).and_then(|it| it.as_str());
+    let rest = host.and_then(|host| error.msg.split_once(&format!("{host}: ")));
+    rest.map_or(&error.msg, |(_, cause)| cause)
 }
 
 /// An error in rendering a template has a whole line for its place.

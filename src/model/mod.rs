@@ -20,7 +20,7 @@ mod workstation;
 pub use error::{Error, Result, Warning};
 pub use event::{Batch, Event, Events, Step, Stream};
 pub use files::{Content, FileEntry};
-pub use mistakes::{Findings, MAX_FINDINGS, Mistakes, position};
+pub use mistakes::{Findings, MAX_FINDINGS, Mistakes, SHARED_BY, position};
 pub use result::{Origin, Part, ResultSet, TargetResult};
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,

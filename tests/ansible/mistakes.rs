@@ -147,3 +147,27 @@ c data="{'_plugin': 'none'}"
     project.write("hosts", format!("{hosts}d ansible_port=ssh"));
     project.run("check -i hosts").failed().prints(&["hosts:4:", "1 error, 2 warnings"]);
 }
+
+#[test]
+fn a_check_reports_every_mistake_and_each_only_once() {
+    let project = project(
+        "[web]\nweb[1:9]\nodd ansible_port=abc ansible_become=maybe\n\
+         [web:vars]\nansible_password=\"{{ lookup('env', 'NOTHING') }}\"\n\
+         [one]\ndb[1:3]\n[two]\ndb[1:3]\n[three]\nc[1:3]",
+    );
+    project.write("group_vars/one.yml", "x: [").write("group_vars/two.yml", "y: [");
+    project.write("group_vars/three.yml", b"\xE9");
+    for (name, targets) in [("a", "db2"), ("b", "odd")] {
+        let plan = format!("syntax: jinja\nsteps: [{{command: 'true', targets: {targets}}}]");
+        project.write(&format!("plans/{name}.yaml"), plan);
+    }
+    project.run("check -i hosts").failed().prints(&[
+        "ansible_port is not valid",
+        "ansible_become is not valid",
+        "one.yml:",
+        "two.yml:",
+        "three.yml is not valid UTF-8",
+        "needs $NOTHING",
+        "4 errors, 2 warnings",
+    ]);
+}

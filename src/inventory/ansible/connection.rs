@@ -2,7 +2,7 @@
 //! first, as Ansible ranks a variable's aliases.
 
 use super::variables::Setting;
-use super::{UNSUPPORTED_CONNECTION, Variables, map_node, pair, ssh, sudo, winrm};
+use super::{UNSUPPORTED_CONNECTION, Variables, for_host, map_node, pair, ssh, sudo, winrm};
 use crate::model::{Json, JsonMap, Result, Span};
 use crate::yaml::{Entry, Map, Node};
 
@@ -24,7 +24,7 @@ impl Variables<'_> {
         }
         let named = |name: &str, place| pair("transport", Node::from_json(name.into(), place));
         let setting = self.filled(&["ansible_connection"]);
-        let Some(setting) = setting.map_err(|error| error.context(&self.host.name))? else {
+        let Some(setting) = setting.map_err(|error| for_host(error, &self.host.name))? else {
             // Ansible reaches a localhost that is listed like any other host.
             return Ok(self.place().filter(|_| is_localhost).map(|place| named("ssh", place)));
         };
@@ -35,7 +35,7 @@ impl Variables<'_> {
                 let hint = "use ssh, winrm or local, or leave the host out with --exclude";
                 let why = format!("is '{other}', which is not supported");
                 let error = setting.refuse(&why, hint).detail(UNSUPPORTED_CONNECTION, other);
-                Err(error.context(&self.host.name))
+                Err(for_host(error, &self.host.name))
             }
         }
     }
@@ -48,7 +48,7 @@ impl Variables<'_> {
             "local" => sudo::map(&mut options),
             _ => Ok(()),
         };
-        mapped.map_err(|error| error.context(&self.host.name))?;
+        mapped.map_err(|error| for_host(error, &self.host.name))?;
         let nowhere = || Span::nowhere("the inventory");
         Ok(map_node(options.map, &self.place().cloned().unwrap_or_else(nowhere)))
     }

@@ -27,7 +27,8 @@ pub use read::{is_converted, read_either};
 pub use store::Store;
 pub use variables::Variables;
 
-use crate::model::Span;
+use super::is_unavailable;
+use crate::model::{Error, SHARED_BY, Span};
 use crate::yaml::{Data, Entry, Map, Node};
 
 /// The detail of an error that names a connection which Volley lacks.
@@ -37,6 +38,15 @@ const EXPORT: &str = "let Ansible read it: -i <(ansible-inventory -i INVENTORY -
 
 fn is_encrypted(text: &str) -> bool {
     text.trim_start().starts_with("$ANSIBLE_VAULT;")
+}
+
+/// Names the host in each. One that a check lets pass goes first, since the check of a plan judges
+/// them all by the first.
+fn for_host(error: Error, host: &str) -> Error {
+    let mut all = error.clone().context(host).into_each();
+    all.sort_by_key(|it| !is_unavailable(it));
+    let all = all.into_iter().map(|it| it.detail(SHARED_BY, host));
+    all.reduce(|first, other| first.along_with([other])).unwrap_or(error)
 }
 
 fn map_node(map: Map, span: &Span) -> Node {

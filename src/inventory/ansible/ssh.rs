@@ -8,7 +8,7 @@ use serde_json::json;
 use super::connection::Options;
 use super::variables::{KEY_DATA, Setting};
 use super::{sudo, words};
-use crate::model::Result;
+use crate::model::{Mistakes, Result};
 
 /// ssh's flags that take a value, and the keywords that they stand for.
 const VALUED: [(&str, &str); 6] = [
@@ -45,12 +45,21 @@ const PARAMIKO: [&str; 6] = [
 type Argument = (String, Setting);
 
 pub fn map(options: &mut Options) -> Result<()> {
+    let login = Mistakes::gather([
+        options.host(&["ansible_ssh_host", "ansible_host"]),
+        options.number("port", &["ansible_ssh_port", "ansible_port"]),
+        options.text("user", &["ansible_ssh_user", "ansible_user"]),
+        options.text("password", &["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"]),
+        options.number("connect-timeout", &["ansible_ssh_timeout", "ansible_timeout"]),
+        keys(options),
+        refuse_paramiko(options),
+    ]);
+    // What the arguments may be depends on the login.
+    Mistakes::gather([login.and_then(|_| apply_arguments(options)), shell(options)]).map(drop)
+}
+
+fn keys(options: &mut Options) -> Result<()> {
     let variables = options.variables;
-    options.host(&["ansible_ssh_host", "ansible_host"])?;
-    options.number("port", &["ansible_ssh_port", "ansible_port"])?;
-    options.text("user", &["ansible_ssh_user", "ansible_user"])?;
-    options.text("password", &["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"])?;
-    options.number("connect-timeout", &["ansible_ssh_timeout", "ansible_timeout"])?;
     let files = ["ansible_ssh_private_key_file", "ansible_private_key_file"];
     if let Some(key) = options.setting("private-key", &KEY_DATA)? {
         options.set("private-key", json!({"key-data": key.text}), &key.place);
@@ -63,11 +72,22 @@ pub fn map(options: &mut Options) -> Result<()> {
     {
         options.set("host-key-check", false, &check.place);
     }
-    if variables.filled(&["ansible_connection"])?.is_some_and(|it| it.text.contains("paramiko")) {
+    Ok(())
+}
+
+fn refuse_paramiko(options: &Options) -> Result<()> {
+    if options
+        .variables
+        .filled(&["ansible_connection"])?
+        .is_some_and(|it| it.text.contains("paramiko"))
+    {
         options.refuse(&PARAMIKO, "use the variable's name without `paramiko_`")?;
     }
-    apply_arguments(options)?;
-    match variables.filled(&["ansible_shell_type"])? {
+    Ok(())
+}
+
+fn shell(options: &mut Options) -> Result<()> {
+    match options.variables.filled(&["ansible_shell_type"])? {
         Some(shell) if ["powershell", "cmd"].contains(&shell.plugin()) => {
             options.set("login-shell", "powershell", &shell.place);
             sudo::refuse_on_windows(options)

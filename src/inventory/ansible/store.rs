@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::detect::YAML_EXTENSIONS;
 use super::{EXPORT, is_encrypted};
-use crate::model::{Error, Result, Span, kind};
+use crate::model::{Error, Mistakes, Result, Span, kind};
 use crate::project::{read_source, unreadable};
 use crate::yaml::{self, Node};
 
@@ -69,8 +69,7 @@ impl Folder {
         if let Some(layers) = read.get(name) {
             return Ok(layers.clone());
         }
-        let layers: Layers =
-            files_of(path, name)?.iter().map(|it| load(it)).collect::<Result<_>>()?;
+        let layers = Mistakes::gather(files_of(path, name)?.iter().map(|it| load(it)))?;
         read.insert(name.to_owned(), layers.clone());
         Ok(layers)
     }

@@ -3,10 +3,11 @@
 use indexmap::IndexMap;
 
 use super::store::{Layers, Store};
-use super::{credentials, is_encrypted, template};
+use super::{credentials, for_host, is_encrypted, template};
 use crate::inventory::index::{Host, Index};
 use crate::model::{
-    Error, Events, Json, JsonMap, Result, Span, Warning, Workstation, kind, may_name_a_secret,
+    Error, Events, Json, JsonMap, Mistakes, Result, Span, Warning, Workstation, kind,
+    may_name_a_secret,
 };
 use crate::yaml::Node;
 
@@ -38,14 +39,11 @@ impl<'a> Variables<'a> {
                 .hint("use --exclude for !, --limit for &, and a glob for ~"));
         }
         let groups = groups.iter().rev().map(|group| &group.name);
-        let named = |error: Error| error.context(&host.name);
         let mut layers: Layers =
             groups.clone().filter_map(|it| store.written.get(it).cloned()).collect();
-        for group in groups {
-            layers.extend(store.group_vars.layers(group).map_err(named)?);
-        }
-        layers.extend(host.variables.iter().cloned());
-        layers.extend(store.host_vars.layers(&host.name).map_err(named)?);
+        let own = [Ok(host.variables.clone()), store.host_vars.layers(&host.name)];
+        let rest = Mistakes::gather(groups.map(|it| store.group_vars.layers(it)).chain(own));
+        layers.extend(rest.map_err(|error| for_host(error, &host.name))?.into_iter().flatten());
         Ok(Some(Self { host, workstation, index, store, layers }))
     }
 

@@ -3,21 +3,30 @@
 use super::connection::Options;
 use super::sudo;
 use super::variables::Setting;
-use crate::model::Result;
+use crate::model::{Mistakes, Result};
 use crate::yaml::Node;
 
 const HTTP_PORT: u16 = 5985;
 
 pub fn map(options: &mut Options) -> Result<()> {
+    let passwords =
+        ["ansible_winrm_password", "ansible_winrm_pass", "ansible_password", "ansible_ssh_pass"];
+    Mistakes::gather([
+        options.host(&["ansible_winrm_host", "ansible_host", "ansible_ssh_host"]),
+        options.number("port", &["ansible_winrm_port", "ansible_port", "ansible_ssh_port"]),
+        options.text("password", &passwords),
+        options.number("connect-timeout", &["ansible_winrm_connection_timeout"]),
+        listener(options),
+        sudo::refuse_on_windows(options),
+        options
+            .text("user", &["ansible_winrm_user", "ansible_user", "ansible_ssh_user"])
+            .and_then(|()| logon(options)),
+    ])
+    .map(drop)
+}
+
+fn listener(options: &mut Options) -> Result<()> {
     let variables = options.variables;
-    options.host(&["ansible_winrm_host", "ansible_host", "ansible_ssh_host"])?;
-    options.number("port", &["ansible_winrm_port", "ansible_port", "ansible_ssh_port"])?;
-    options.text("user", &["ansible_winrm_user", "ansible_user", "ansible_ssh_user"])?;
-    options.text(
-        "password",
-        &["ansible_winrm_password", "ansible_winrm_pass", "ansible_password", "ansible_ssh_pass"],
-    )?;
-    options.number("connect-timeout", &["ansible_winrm_connection_timeout"])?;
     let http_port = options.get("port").filter(|port| port.to_json() == HTTP_PORT).cloned();
     match (variables.filled(&["ansible_winrm_scheme"])?, http_port) {
         (Some(scheme), _) if ["http", "https"].contains(&scheme.text.as_str()) => {
@@ -41,9 +50,7 @@ pub fn map(options: &mut Options) -> Result<()> {
     {
         return Err(path.refuse("is not /wsman", "use a listener with the usual URLPrefix"));
     }
-    options.refuse(&["ansible_winrm_proxy"], "reach the listener directly")?;
-    sudo::refuse_on_windows(options)?;
-    logon(options)
+    options.refuse(&["ansible_winrm_proxy"], "reach the listener directly")
 }
 
 /// Ansible tries each of a list in turn; here the first that is supported is the only one.
