@@ -166,6 +166,10 @@ fn winrm_variables_and_their_aliases() {
                 json!({"cacert": "CWD/ca.pem", "basic-auth-only": false}),
             ),
             (
+                "ansible_winrm_scheme=http ansible_winrm_transport=basic,ntlm",
+                json!({"basic-auth-only": false}),
+            ),
+            (
                 "ansible_winrm_transport=\"['kerberos']\" ansible_user=a@corp.test",
                 json!({"realm": "CORP.TEST"}),
             ),

@@ -69,6 +69,7 @@ fn what_cannot_be_honoured_stops_only_the_runs_that_need_it() {
         (&format!("{winrm}_become=yes"), "not supported on Windows"),
         (&format!("{winrm}_winrm_transport=credssp"), "'credssp'"),
         (&format!("{winrm}_winrm_transport=kerberos"), "no realm"),
+        (&format!("{winrm}_winrm_transport=basic ansible_port=5985"), "in the clear"),
         (&format!("{winrm}_winrm_path=/other"), "not /wsman"),
     ];
     let lines = cases.iter().enumerate().map(|(n, (line, _))| format!("h{n} {line}\n"));

@@ -64,7 +64,10 @@ fn logon(options: &mut Options) -> Result<()> {
     };
     let setting = Setting { name: NAME, text, place: node.span.clone() };
     let supported = ["ntlm", "kerberos", "basic", "ssl", "plaintext"];
-    match setting.text.split(',').map(str::trim).find(|it| supported.contains(it)) {
+    let mut listed = setting.text.split(',').map(str::trim).filter(|it| supported.contains(it));
+    let is_http = options.get("ssl").is_some_and(|ssl| ssl.to_json() == false);
+    let first = listed.clone().next();
+    match listed.find(|it| !is_http || ["ntlm", "kerberos"].contains(it)) {
         Some("ntlm") => {}
         Some("kerberos") => {
             options.refuse(
@@ -83,6 +86,15 @@ fn logon(options: &mut Options) -> Result<()> {
             options.set("realm", realm, &setting.place);
         }
         Some(_) => options.set("basic-auth-only", true, &setting.place),
+        None if first.is_some() => {
+            let why = format!(
+                "is '{}', which over HTTP would send the password in the clear",
+                setting.text
+            );
+            let hint = "use ntlm, which encrypts by itself; or an HTTPS listener, with \
+                        ansible_winrm_scheme=https and its port";
+            return Err(setting.refuse(&why, hint));
+        }
         None => {
             let why = format!("is '{}', which is not supported", setting.text);
             return Err(setting.refuse(&why, "use ntlm, kerberos or basic"));
