@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::index::{Index, Name};
-use super::select::{find, pieces};
+use super::select::{colon_hint, find, pieces};
 use super::uri::without_password;
 use crate::model::{Error, Result, did_you_mean, kind};
 
@@ -49,7 +49,8 @@ pub fn check(index: &Index) -> Result<()> {
             if found.is_none_or(|found| found.is_empty() && !index.names.contains_key(name)) {
                 let otherwise = "`volley inventory show` lists the targets";
                 return Err(Error::new(kind::CLI, format!("{flag}: no target matches '{name}'"))
-                    .hint(did_you_mean(name, index.names.keys(), otherwise)));
+                    .hint(did_you_mean(name, index.names.keys(), otherwise))
+                    .hint_if(colon_hint(index, name)));
             }
         }
     }

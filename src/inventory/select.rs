@@ -26,7 +26,8 @@ pub fn select<S: AsRef<str>>(
             let (mut found, is_glob) = (found?, is_glob(index, &name));
             found.retain(|&id| !(is_glob && index.hosts[id].tentative));
             if found.is_empty() && is_glob {
-                return Err(bad_glob(&name, format!("no target matches '{name}'")));
+                let error = bad_glob(&name, format!("no target matches '{name}'"));
+                return Err(error.hint_if(colon_hint(index, &name)));
             }
             Ok(found)
         });
@@ -36,7 +37,8 @@ pub fn select<S: AsRef<str>>(
                 if suggestions.next().is_some() {
                     warn_if_misspelt(index, &name, events);
                 }
-                let id = index.refer(piece, None)?;
+                let id =
+                    index.refer(piece, None).map_err(|it| it.hint_if(colon_hint(index, &name)))?;
                 let host = &mut index.hosts[id];
                 (host.adhoc, host.tentative, host.groups) = (true, true, vec![ALL]);
                 selected.insert(id);
@@ -88,6 +90,15 @@ fn is_glob(index: &Index, name: &str) -> bool {
         && !name.contains("://")
         && !is_address
         && !index.names.contains_key(name)
+}
+
+/// For a name that has failed, and looks like Ansible's `web:db` or `all:!db`.
+pub fn colon_hint(index: &Index, name: &str) -> Option<String> {
+    let is_selection = |part: &str| {
+        part.starts_with(['!', '&']) || part.contains('*') || index.names.contains_key(part)
+    };
+    let hint = "a colon does not join selections: use commas, --exclude for ! and --limit for &";
+    name.split_once(':').filter(|(_, rest)| rest.split(':').all(is_selection)).map(|_| hint.into())
 }
 
 fn bad_glob(pattern: &str, why: String) -> Error {

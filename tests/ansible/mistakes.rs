@@ -172,3 +172,13 @@ fn a_check_reports_every_mistake_and_each_only_once() {
         "4 errors, 2 warnings",
     ]);
 }
+
+#[test]
+fn ansibles_patterns_are_answered_with_what_to_write() {
+    let project = project("[web]\na\n[db]\nb");
+    let show = |rest| project.run(&format!("inventory show -i hosts -t {rest}")).failed();
+    for rest in ["web:db", "'all:!db'", "'web:&db:a'", "'w*:d*'", "all --limit web:db"] {
+        show(rest).complains(&["use commas, --exclude for !"]);
+    }
+    show("a:2x").complains(&["a port is a number"]);
+}
