@@ -29,7 +29,12 @@ fn a_mistake_in_the_structure_is_shown_in_its_place() {
         ("all:\n  hosts:\n    - a", ":3:", "must be a map", "no dash"),
         ("#!/bin/sh\ntouch ran", ":1:1", "dynamic inventory script", "ansible-inventory"),
         ("plugin: aws_ec2\ngroups: {a: b}", ":1:9", "plugin aws_ec2", "ansible-inventory"),
-        (r#"{"_meta": {}, "a": {"hosts": ["b"]}}"#, ":1:2", "dynamic inventory", "--yaml"),
+        (
+            r#"{"_meta": {}, "a": {"hosts": ["b"]}}"#,
+            ":1:2",
+            "dynamic inventory",
+            "again, with --yaml",
+        ),
         (VAULT, ":1:1", "Ansible Vault", "ansible-inventory"),
     ] {
         let outcome = project.write("hosts", text).run("group show -i hosts").failed();
@@ -64,6 +69,7 @@ fn what_cannot_be_honoured_stops_only_the_runs_that_need_it() {
         (&format!("{winrm}_become=yes"), "not supported on Windows"),
         (&format!("{winrm}_winrm_transport=credssp"), "'credssp'"),
         (&format!("{winrm}_winrm_transport=kerberos"), "no realm"),
+        (&format!("{winrm}_winrm_transport=basic ansible_port=5985"), "in the clear"),
         (&format!("{winrm}_winrm_path=/other"), "not /wsman"),
     ];
     let lines = cases.iter().enumerate().map(|(n, (line, _))| format!("h{n} {line}\n"));
@@ -123,6 +129,7 @@ fn an_export_can_come_through_a_pipe_and_an_empty_one_is_pointed_out() {
     let project = project("");
     let show = |text| project.run_with_input("inventory show -i /dev/stdin", text).ok();
     assert_eq!(show("all: {hosts: {piped: {}}}").prints(&["piped"]).stderr, "");
+    show("all: {children: {ungrouped: {}}}").complains(&["lists no hosts", "empty_inventory"]);
     show("").complains(&["a pipe that gave nothing"]);
 }
 
@@ -140,4 +147,38 @@ c data="{'_plugin': 'none'}"
     }
     project.write("hosts", format!("{hosts}d ansible_port=ssh"));
     project.run("check -i hosts").failed().prints(&["hosts:4:", "1 error, 2 warnings"]);
+}
+
+#[test]
+fn a_check_reports_every_mistake_and_each_only_once() {
+    let project = project(
+        "[web]\nweb[1:9]\nodd ansible_port=abc ansible_become=maybe\n\
+         [web:vars]\nansible_password=\"{{ lookup('env', 'NOTHING') }}\"\n\
+         [one]\ndb[1:3]\n[two]\ndb[1:3]\n[three]\nc[1:3]",
+    );
+    project.write("group_vars/one.yml", "x: [").write("group_vars/two.yml", "y: [");
+    project.write("group_vars/three.yml", b"\xE9");
+    for (name, targets) in [("a", "db2"), ("b", "odd")] {
+        let plan = format!("syntax: jinja\nsteps: [{{command: 'true', targets: {targets}}}]");
+        project.write(&format!("plans/{name}.yaml"), plan);
+    }
+    project.run("check -i hosts").failed().prints(&[
+        "ansible_port is not valid",
+        "ansible_become is not valid",
+        "one.yml:",
+        "two.yml:",
+        "three.yml is not valid UTF-8",
+        "needs $NOTHING",
+        "4 errors, 2 warnings",
+    ]);
+}
+
+#[test]
+fn ansibles_patterns_are_answered_with_what_to_write() {
+    let project = project("[web]\na\n[db]\nb");
+    let show = |rest| project.run(&format!("inventory show -i hosts -t {rest}")).failed();
+    for rest in ["web:db", "'all:!db'", "'web:&db:a'", "'w*:d*'", "all --limit web:db"] {
+        show(rest).complains(&["use commas, --exclude for !"]);
+    }
+    show("a:2x").complains(&["a port is a number"]);
 }

@@ -3,10 +3,11 @@
 use indexmap::IndexMap;
 
 use super::store::{Layers, Store};
-use super::{is_encrypted, template};
+use super::{credentials, for_host, is_encrypted, template};
 use crate::inventory::index::{Host, Index};
 use crate::model::{
-    Error, Events, Json, JsonMap, Result, Span, Warning, Workstation, kind, names_a_secret,
+    Error, Events, Json, JsonMap, Mistakes, Result, Span, Warning, Workstation, kind,
+    may_name_a_secret,
 };
 use crate::yaml::Node;
 
@@ -15,6 +16,7 @@ pub const KEY_DATA: [&str; 2] = ["ansible_ssh_private_key", "ansible_private_key
 pub struct Variables<'a> {
     pub(super) host: &'a Host,
     pub(super) workstation: &'a Workstation,
+    index: &'a Index,
     store: &'a Store,
     layers: Layers,
 }
@@ -37,15 +39,12 @@ impl<'a> Variables<'a> {
                 .hint("use --exclude for !, --limit for &, and a glob for ~"));
         }
         let groups = groups.iter().rev().map(|group| &group.name);
-        let named = |error: Error| error.context(&host.name);
         let mut layers: Layers =
             groups.clone().filter_map(|it| store.written.get(it).cloned()).collect();
-        for group in groups {
-            layers.extend(store.group_vars.layers(group).map_err(named)?);
-        }
-        layers.extend(host.variables.iter().cloned());
-        layers.extend(store.host_vars.layers(&host.name).map_err(named)?);
-        Ok(Some(Self { host, workstation, store, layers }))
+        let own = [Ok(host.variables.clone()), store.host_vars.layers(&host.name)];
+        let rest = Mistakes::gather(groups.map(|it| store.group_vars.layers(it)).chain(own));
+        layers.extend(rest.map_err(|error| for_host(error, &host.name))?.into_iter().flatten());
+        Ok(Some(Self { host, workstation, index, store, layers }))
     }
 
     /// Where the inventory first lists the host, if it does.
@@ -79,14 +78,8 @@ impl<'a> Variables<'a> {
         let entries = self.layers.iter().flat_map(|layer| layer.entries());
         let mut all: IndexMap<&str, &Node> =
             entries.map(|(name, it)| (&**name, &it.value)).collect();
-        let is_credential = |name: &&str| {
-            name.starts_with("ansible_") && names_a_secret(name) || KEY_DATA.contains(name)
-        };
-        let mut hidden: Vec<&str> = all.keys().copied().filter(is_credential).collect();
-        while let Some(name) = hidden.pop() {
-            let text = all.shift_remove(name).and_then(Node::as_str);
-            hidden.extend(text.into_iter().flat_map(template::names_in));
-        }
+        let hidden = self.store.hidden.get_or_init(|| credentials::sources(self.index, self.store));
+        all.retain(|name, _| !credentials::is_credential(name) && !hidden.contains(*name));
         let warn = |id, name: &str, error: Error| {
             if self.store.is_first_warning(name) {
                 events.warn(Warning::from_error(id, &error));
@@ -102,7 +95,7 @@ impl<'a> Variables<'a> {
             }
             if node.scalar().is_some_and(Json::is_f64)
                 && node.is_misread_number()
-                && !names_a_secret(name)
+                && !may_name_a_secret(name)
             {
                 let hint = "quote it to keep it as typed; on a host's line of an INI file, \
                             twice: \"'1.10'\"";

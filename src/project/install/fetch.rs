@@ -7,7 +7,7 @@ use semver::Version;
 
 use super::folder::Folder;
 use super::forge::Forge;
-use super::git::Git;
+use super::git::{Git, MISSING_REF};
 use super::http::Http;
 use super::need::{ForgeName, Need};
 use super::pin::{Origin, Pin};
@@ -25,6 +25,9 @@ pub struct Files {
     pub receipt: Receipt,
     pub is_new: bool,
 }
+
+/// A pin, with its files unless they are yet to be got or are the user's to put there.
+pub type Pinned = (Pin, Option<Files>);
 
 /// The settings are read only once the network is needed, since a plugin may ask for a token.
 pub struct Fetcher<'a> {
@@ -50,14 +53,30 @@ impl<'a> Fetcher<'a> {
     /// Gives none for a module that is the user's to put there.
     pub async fn obtain(&self, pin: &Pin) -> Result<Option<Files>> {
         let path = self.folder.path.join(pin.name());
-        let present = Receipt::of(&path, Some(&pin.origin));
-        if let Some(receipt) = present.filter(|it| it.is_for(pin) && !self.job.force) {
+        let present = Receipt::of(&path, Some(&pin.origin)).filter(|_| !self.job.force);
+        if let Some(receipt) = present.clone().filter(|it| it.is_for(pin)) {
             return Ok(Some(Files { path, receipt, is_new: false }));
         }
         let place = pin.place.as_ref();
         match &pin.origin {
-            Origin::Git { remote, reference, .. } => {
-                self.repository(remote, reference, place).await.map(Some)
+            Origin::Git { remote, reference, fallback, .. } => {
+                match (self.repository(remote, reference, place).await, fallback) {
+                    (Err(error), Some(fallback)) if error.details.contains_key(MISSING_REF) => {
+                        self.job.say(&format!(
+                            "{remote} has no {reference}, so its default_branch is taken"
+                        ));
+                        let files = self.repository(remote, fallback, place).await?;
+                        let same = present.filter(|it| {
+                            it.is_from(&pin.origin) && it.version == files.receipt.version
+                        });
+                        Ok(Some(same.map_or(files, |receipt| Files {
+                            path,
+                            receipt,
+                            is_new: false,
+                        })))
+                    }
+                    (files, _) => files.map(Some),
+                }
             }
             Origin::Forge { name, version } => {
                 let forge = self.forge()?;
@@ -85,6 +104,25 @@ impl<'a> Fetcher<'a> {
         files.map_err(|error| blame(error, &label, place))
     }
 
+    /// Whether the ref leads to the pinned commit. The receipt remembers that it once did.
+    pub async fn confirm(
+        &self,
+        pin: &Pin,
+        remote: &Remote,
+        reference: &str,
+        commit: &str,
+    ) -> Result<bool> {
+        let present = Receipt::read(&self.folder.path.join(pin.name()));
+        if present.is_some_and(|it| it.is_for(pin) && it.reference.as_deref() == Some(reference)) {
+            return Ok(true);
+        }
+        let (proxy, store) = (self.settings()?.git_proxy.as_ref(), self.folder.scratch()?);
+        let label = format!("{remote} at {reference}");
+        self.job.say(&format!("Looking up {label}"));
+        let git = Git { job: self.job, remote, proxy, store: &store };
+        git.leads_to(reference, commit).await.map_err(|it| blame(it, &label, pin.place.as_ref()))
+    }
+
     async fn release(
         &self,
         forge: &Forge,
@@ -103,6 +141,10 @@ impl<'a> Fetcher<'a> {
         if release.is_deleted {
             let msg = format!("the author of {receipt} has withdrawn that release");
             self.job.events.warn(Warning::new("deleted_release", msg));
+        }
+        if release.is_deprecated {
+            let msg = format!("{name} is deprecated; its page on the Forge may name a successor");
+            self.job.events.warn(Warning::new("deprecated_module", msg));
         }
         self.job.say(&format!("Fetching {receipt}"));
         let (archive, sha256) = forge.download(&release).await?;
@@ -125,7 +167,6 @@ impl<'a> Fetcher<'a> {
                 format!("{receipt}: left out {links} to nothing in the module, such as {first}");
             self.job.events.warn(Warning::new("module_link", msg));
         }
-        receipt.write(&path)?;
         Ok(Files { path, receipt, is_new: true })
     }
 }

@@ -16,9 +16,10 @@ mod remote;
 mod settings;
 mod solve;
 mod spec;
+mod status;
 mod unpack;
+mod verify;
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -30,12 +31,13 @@ pub(super) use puppetfile::{NAME as PUPPETFILE, quote};
 pub use receipt::Receipt;
 pub use settings::check_settings;
 pub use spec::check_list;
+pub(super) use status::{expected, stale};
 
 use super::config::PROJECT_FILE;
 use super::read_source;
-use crate::model::{Error, Event, Events, Result, Workstation, describe_io, kind};
+use crate::model::{Error, Event, Events, Result, Warning, Workstation, describe_io, kind};
 use crate::yaml::Node;
-use fetch::{Fetcher, Files};
+use fetch::{Fetcher, Pinned};
 use folder::Folder;
 use pin::Pin;
 use puppetfile::Puppetfile;
@@ -95,25 +97,42 @@ impl Job<'_> {
         }
 
         let fetcher = Fetcher::new(self, &folder);
-        let must_choose = self.must_choose(&specs, old.as_ref())?;
-        let pins = if must_choose {
-            self.say("Choosing versions");
-            let none = Puppetfile::default();
-            choose::pins(&specs, old.as_ref().filter(|_| !self.force).unwrap_or(&none), &fetcher)
-                .await?
-        } else {
-            old.iter().flat_map(|it| &it.warnings).for_each(|it| self.events.warn(it.clone()));
-            old_pins.iter().map(|pin| (pin.clone(), None)).collect()
+        let mut kept = old.clone();
+        let confirmed = match kept.as_mut().filter(|_| !self.force) {
+            Some(file) => verify::commits(file, &specs, &fetcher).await?,
+            None => Vec::new(),
         };
-        let obtain = async |(mut pin, files): (Pin, Option<Files>)| {
-            let files = if files.is_some() { files } else { fetcher.obtain(&pin).await? };
-            if let Some((note, files)) = pin.note.as_mut().zip(files.as_ref()) {
-                note.sha256 = note.sha256.take().or(files.receipt.sha256.clone());
+        let mut must_choose = self.must_choose(&specs, kept.as_ref())?;
+        let mut pins = Vec::new();
+        if let Some(file) = kept.as_ref().filter(|_| !must_choose) {
+            file.warnings.iter().for_each(|it| self.events.warn(it.clone()));
+            pins = obtain(file.pins.iter().map(|pin| (pin.clone(), None)), &fetcher).await?;
+            for unmet in verify::unmet_needs(&specs, &pins) {
+                must_choose = file.is_managed;
+                match must_choose {
+                    true => self.say(&unmet),
+                    false => self.events.warn(Warning::new("unmet_dependency", unmet)),
+                }
             }
-            Ok::<_, Error>((pin, files))
-        };
-        let pins: Vec<_> =
-            stream::iter(pins).map(obtain).buffered(FETCHES_AT_ONCE).try_collect().await?;
+        }
+        if must_choose {
+            self.say("Choosing versions");
+            let kept = kept.filter(|_| !self.force).unwrap_or_default();
+            let chosen =
+                choose::pins(&specs, &kept, &fetcher).await?.into_iter().map(|(pin, files)| {
+                    let at_hand = pins.iter().filter(|(earlier, _)| earlier.name() == pin.name());
+                    let at_hand = at_hand
+                        .filter_map(|(_, files)| files.clone())
+                        .find(|it| it.receipt.is_for(&pin));
+                    (pin, files.or(at_hand))
+                });
+            pins = obtain(chosen, &fetcher).await?;
+        }
+        for (name, reference) in confirmed {
+            if let Some((_, Some(files))) = pins.iter_mut().find(|(pin, _)| pin.name() == name) {
+                files.receipt.reference = Some(reference.into());
+            }
+        }
         // An interrupt that came while an archive was being unpacked is seen here.
         tokio::task::yield_now().await;
 
@@ -147,15 +166,16 @@ impl Job<'_> {
     }
 }
 
-/// The folders that an install would make, as far as can be told without one. A repository whose
-/// module has no known name yet is given by its address.
-pub(super) fn expected(list: &Node, root: &Path) -> Vec<String> {
-    let specs = spec::read(list).unwrap_or_default();
-    let file = Puppetfile::read(&root.join(PUPPETFILE)).ok().flatten().unwrap_or_default();
-    let unpinned = specs.iter().filter(|spec| file.pin_for(spec).is_none());
-    let unpinned = unpinned.map(|spec| spec.name().map_or_else(|| spec.to_string(), str::to_owned));
-    let pinned = file.pins.iter().filter(|_| !specs.is_empty()).map(|pin| pin.name().to_owned());
-    Vec::from_iter(BTreeSet::from_iter(unpinned.chain(pinned)))
+/// Gets the files that are still missing, and notes their checksums.
+async fn obtain(pins: impl Iterator<Item = Pinned>, fetcher: &Fetcher<'_>) -> Result<Vec<Pinned>> {
+    let one = async |(mut pin, files): Pinned| {
+        let files = if files.is_some() { files } else { fetcher.obtain(&pin).await? };
+        if let Some((note, files)) = pin.note.as_mut().zip(files.as_ref()) {
+            note.sha256 = note.sha256.take().or(files.receipt.sha256.clone());
+        }
+        Ok((pin, files))
+    };
+    stream::iter(pins).map(one).buffered(FETCHES_AT_ONCE).try_collect().await
 }
 
 fn unfetched(msg: impl Into<String>, hint: impl Into<String>) -> Error {

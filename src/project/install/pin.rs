@@ -22,19 +22,16 @@ pub struct Pin {
 #[derive(Clone)]
 pub enum Origin {
     /// Without a version, any will do.
-    Forge {
-        name: ForgeName,
-        version: Option<Version>,
-    },
+    Forge { name: ForgeName, version: Option<Version> },
     Git {
         name: String,
         remote: Remote,
         reference: String,
+        /// For when the repository lacks that: r10k's `default_branch`.
+        fallback: Option<String>,
     },
     /// The user puts it there.
-    Local {
-        name: String,
-    },
+    Local { name: String },
 }
 
 /// What a Puppetfile has no syntax for, and keeps in a comment.
@@ -83,18 +80,25 @@ impl Pin {
                     && version.as_ref().map_or(need.range.is_none(), |it| need.admits(it))
             }
             (
-                Origin::Git { name, remote, reference: pinned },
+                Origin::Git { name, remote, reference: pinned, .. },
                 Wanted::Git { remote: wanted, reference, .. },
             ) => {
                 let fits = match self.note.as_ref().and_then(|note| note.reference.as_ref()) {
                     Some(noted) => noted == reference,
-                    // Bolt pins a commit, and does not say which tag or branch it was.
+                    // Bolt does not say which tag or branch it was, so an install looks that up.
                     None => pinned == reference || (is_commit(pinned) && !is_commit(reference)),
                 };
                 fits && remote.address == wanted.address && spec.name().is_none_or(|it| it == name)
             }
             _ => false,
         }
+    }
+}
+
+impl Origin {
+    /// Whether it leaves open what is installed, so that a receipt cannot be held to it.
+    pub fn may_vary(&self) -> bool {
+        matches!(self, Self::Local { .. } | Self::Git { fallback: Some(_), .. })
     }
 }
 

@@ -19,7 +19,7 @@ const OUR_HEADING: &str = "# This Puppetfile is managed by Volley, format 1. Do 
 const BOLTS_HEADING: &str = "# This Puppetfile is managed by Bolt.";
 const NOTE: &str = "# volley:";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Puppetfile {
     pub pins: Vec<Pin>,
     /// Whether a tool wrote it.
@@ -74,9 +74,14 @@ pub fn render<'a>(pins: impl Iterator<Item = &'a Pin>) -> String {
         text += &match &pin.origin {
             Origin::Forge { name, version: Some(version) } => format!("mod '{name}', '{version}'"),
             Origin::Forge { name, version: None } => format!("mod '{name}'"),
-            Origin::Git { name, remote, reference } => {
+            Origin::Git { name, remote, reference, fallback } => {
                 let (git, reference) = (quote(remote.as_written.expose_secret()), quote(reference));
-                format!("mod '{name}',\n  git: {git},\n  ref: {reference}")
+                let fallback =
+                    fallback.iter().map(|it| format!(",\n  default_branch: {}", quote(it)));
+                format!(
+                    "mod '{name}',\n  git: {git},\n  ref: {reference}{}",
+                    String::from_iter(fallback)
+                )
             }
             Origin::Local { name } => format!("mod '{name}', local: true"),
         };
