@@ -164,7 +164,11 @@ impl Loader<'_> {
             tolerate::<()>(self.mistakes, Err(error))?;
         }
         let known = Vec::from_iter(own_keys.iter().chain(keys::DATA).map(|it| it.name));
-        for error in fields.misplaced_keys(&known, super::options::place_of_option) {
+        let unknown = fields.misplaced_keys(&known, super::options::place_of_option);
+        let is_refused = |it: &Error| it.place.as_ref().is_some_and(|key| key.text() == "nodes");
+        for error in
+            unknown.into_iter().filter(|it| fields.get("nodes").is_none() || !is_refused(it))
+        {
             self.events.warn(Warning::from_error("unknown_option", &error));
         }
         let data = node.entries().filter(|(key, _)| keys::DATA.iter().any(|it| it.name == *key));

@@ -149,3 +149,8 @@ steps:
         ],
     );
 }
+
+#[test]
+fn the_nodes_of_version_1_are_one_finding() {
+    finds(&project(), &[("inventory.yaml", "nodes: «rename it to `targets`»[web1]")]);
+}
