@@ -42,6 +42,17 @@ pub const WAITING: &[Key] = &[
     key("timeout", AMOUNT, "Seconds in all; by default, 120."),
     key("interval", AMOUNT, "Seconds between tries; by default, 1."),
 ];
+/// What other tools call a key, and the key.
+pub const HABITS: &[(&str, &str)] = &[
+    ("args", "arguments"),
+    ("cmd", "command"),
+    ("desc", "description"),
+    ("dest", "destination"),
+    ("env", "env_vars"),
+    ("environment", "env_vars"),
+    ("msg", "message"),
+    ("params", "parameters"),
+];
 
 const COMMON: &[Key] = &[
     key("name", Pattern("^[a-z_][a-z0-9_]*$"), "Makes the step's value a variable."),

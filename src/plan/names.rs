@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::code::Code;
+use super::keys::HABITS;
 use crate::lang::Definitions;
 use crate::model::{Error, Mistakes, Result};
 use crate::yaml::{Key, Node};
@@ -37,7 +38,7 @@ impl Names {
 
     /// Notes the unknown keys of a map.
     pub fn mend(&self, node: &Node, what: &str, keys: &[Key]) -> Result<Node> {
-        node.mended(what, keys, &mut self.mistakes.borrow_mut())
+        node.mended(what, keys, HABITS, &mut self.mistakes.borrow_mut())
     }
 
     pub fn note_misreading(&self, number: &Node) {

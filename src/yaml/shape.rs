@@ -114,14 +114,26 @@ impl Node {
     }
 
     /// The map without its unknown keys, each of which is a mistake. One that is a slip for a
-    /// known key is read as that, so that it leads to no further errors.
-    pub fn mended(&self, what: &str, keys: &[Key], mistakes: &mut Mistakes) -> Result<Self> {
+    /// known key is read as that, so that it leads to no further errors. `habits` pairs the slips
+    /// that are no misspellings with their keys.
+    pub fn mended(
+        &self,
+        what: &str,
+        keys: &[Key],
+        habits: &[(&str, &str)],
+        mistakes: &mut Mistakes,
+    ) -> Result<Self> {
         let known = Key::names(keys);
-        mistakes.extend(self.fields(what)?.unknown_keys(&known));
+        let meant = |name: &str| {
+            let habit = habits.iter().find(|(slip, key)| *slip == name && known.contains(key));
+            closest(habit.map_or(name, |(_, key)| key), &known)
+        };
+        let advise = |name: &str| Some(format!("did you mean '{}'?", meant(name)?));
+        mistakes.extend(self.fields(what)?.misplaced_keys(&known, advise));
         let mend = |(name, entry): (&String, &Entry)| {
             let meant = match known.contains(&name.as_str()) {
                 true => name.clone(),
-                false => closest(name, &known).filter(|meant| self.get(meant).is_none())?,
+                false => meant(name).filter(|meant| self.get(meant).is_none())?,
             };
             Some((meant, entry.clone()))
         };

@@ -162,3 +162,18 @@ fn a_mistake_that_several_plans_reach_is_one_finding() {
         &[("plans/a.pp", caller), ("plans/b.yaml", other), ("plans/shared.yaml", shared)],
     );
 }
+
+#[test]
+fn one_slip_in_a_steps_keys_is_one_finding() {
+    let plan = "
+syntax: jinja
+steps:
+- {task: demo::order, targets: box, «'parameters'?»params: {count: 1}}
+- {template: demo/a.j2, targets: box, «'destination'?»dest: /a}
+- {«'command'?»cmd: x, targets: box}
+- {command: x, targets: box, «the keys are»dest: /a}
+- «'command' is empty»command:
+  targets: box
+";
+    finds(&project(), &[("plans/it.yaml", plan), ("templates/a.j2", "")]);
+}

@@ -52,6 +52,13 @@ impl Expr {
         names: &Names,
         position: Position,
     ) -> Self {
+        if let Some(entry) = step.as_map().and_then(|map| map.get(key))
+            && entry.value.is_null()
+        {
+            let error = invalid(format!("'{key}' is empty"), &entry.key);
+            let hint = "give it a value; one that starts with # needs quotes";
+            return Self::invalid(error.hint(hint), &step.span, names);
+        }
         match step.fields(what).and_then(|fields| fields.required(key)) {
             Ok(node) => Self::parse(node, names, position),
             Err(error) => Self::invalid(error, &step.span, names),
