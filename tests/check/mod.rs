@@ -1,6 +1,7 @@
 //! `volley check`, and the same checks at the start of `plan run`.
 
 mod command;
+mod jinja;
 mod plans;
 mod project;
 mod runs;

@@ -10,6 +10,8 @@ mod objects;
 mod operands;
 mod variables;
 
+use std::ops::Range;
+
 use minijinja::machinery::{self, Token, tokenize};
 use minijinja::{ErrorKind, Value as Jinja};
 
@@ -93,7 +95,7 @@ impl Template {
                 )
         })?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
-        let locate = |at: &machinery::Span| locate(text, at, place);
+        let locate = |part| locate(text, part, place);
         let mut mistakes = Mistakes::default();
         let undeclared = compiled.undeclared_variables(false);
         let mut unknown = Vec::from_iter(undeclared.iter().filter(|name| !exists(name, names)));
@@ -103,7 +105,7 @@ impl Template {
                 matches!(token, Token::Ident(it) if it == name)
                     && !matches!(before, Token::Dot | Token::Pipe)
             };
-            let found = written.array_windows().find(is_use).map(|[_, (_, at)]| locate(at));
+            let found = written.array_windows().find(is_use).map(|[_, (_, at)]| locate(range(at)));
             mistakes.add(not_defined(name, names).at(found.as_ref().unwrap_or(place)));
         }
         mistakes.take(check_filters_and_tests(&written, locate));
@@ -196,13 +198,30 @@ fn explain(error: &minijinja::Error, source: &str, around: &str) -> Error {
     Error::new(kind::EVALUATION, msg).hint(hint)
 }
 
-/// The place of a token of `text`, which is written in `place`, perhaps with escapes.
-fn locate(text: &str, token: &machinery::Span, place: &Span) -> Span {
-    let range = token.start_offset as usize..token.end_offset as usize;
-    match place.text().find(text).map(|at| place.range().start + at) {
-        Some(start) => Span::new(&place.source, start + range.start..start + range.end),
-        None => place.narrow(text.get(range).unwrap_or(text)),
+/// The place of a part of `text`, which is written in `place`, perhaps indented or with escapes.
+fn locate(text: &str, part: Range<usize>, place: &Span) -> Span {
+    let written = place.text();
+    // However YAML lays the text out, it has the same braces in the same order.
+    let after_its_brace = || {
+        (text.matches('{').count() == written.matches('{').count()).then_some(())?;
+        let braces = text.match_indices('{').take_while(|(at, _)| *at <= part.start);
+        let (number, (brace, _)) = braces.enumerate().last()?;
+        let word = text.get(part.clone())?;
+        let earlier = text.get(brace..part.start)?.matches(word).count();
+        let (brace, _) = written.match_indices('{').nth(number)?;
+        Some(brace + written[brace..].match_indices(word).nth(earlier)?.0)
+    };
+    match written.find(text).map(|at| at + part.start).or_else(after_its_brace) {
+        Some(at) => {
+            let start = place.range().start + at;
+            Span::new(&place.source, start..start + part.len())
+        }
+        None => place.clone(),
     }
+}
+
+fn range(token: &machinery::Span) -> Range<usize> {
+    token.start_offset as usize..token.end_offset as usize
 }
 
 /// `names` are the plan's variables.
@@ -232,7 +251,7 @@ fn words<'a>(tokens: &'a [&Token]) -> impl Iterator<Item = &'a str> {
 /// minijinja itself would notice a wrong name only on reaching it, half way through the plan.
 fn check_filters_and_tests(
     tokens: &[(Token, machinery::Span)],
-    locate: impl Fn(&machinery::Span) -> Span,
+    locate: impl Fn(Range<usize>) -> Span,
 ) -> Result<()> {
     let mut mistakes = Mistakes::default();
     for index in 0..tokens.len() {
@@ -251,8 +270,10 @@ fn check_filters_and_tests(
         if answer.is_ok_and(|answer| answer == "false") {
             let hint =
                 did_you_mean(name, common.split(' '), format!("docs/plans.md lists the {noun}s"));
-            mistakes
-                .add(invalid(format!("there is no {noun} named '{name}'"), &locate(at)).hint(hint));
+            mistakes.add(
+                invalid(format!("there is no {noun} named '{name}'"), &locate(range(at)))
+                    .hint(hint),
+            );
         }
     }
     mistakes.finish()
