@@ -18,3 +18,17 @@ steps:
 "#;
     finds(&project(), &[("plans/it.yaml", plan)]);
 }
+
+#[test]
+fn what_is_left_open_is_reported_where_it_starts() {
+    let files = [
+        ("templates/a.j2", "{# fine #}\nlen=$«starts a comment…{% raw %}»{#list[@]}\necho\n"),
+        ("templates/b.j2", "{% if a %}\n{% «endfor %} before…line 3»for x in b %}\n{% endif %}"),
+        ("templates/c.j2", "{% «not closed…endif»if a %}{% set b = 1 %}\nx\n"),
+        ("templates/d.j2", "{% for a in b %}\n{% «no {% if %}…line 1 ends with»endif %}"),
+        ("templates/e.j2", "{% if a %}\n«'endif'?»{% endfi %}"),
+        ("templates/f.j2", "a\n«endraw»{% raw %}\nb\n"),
+        ("plans/it.yaml", "syntax: jinja\nsteps: [{message: '{% «not closed»if true %}x'}]"),
+    ];
+    finds(&project(), &files);
+}

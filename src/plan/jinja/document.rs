@@ -10,8 +10,8 @@ use super::environment::environment;
 use super::free::Free;
 use super::variables::INVENTORY_FUNCTIONS;
 use super::{
-    Purpose, Variables, check_filters_and_tests, check_length, exists, explain, gaps, locate,
-    not_defined, operands, tokens, words,
+    Purpose, Variables, check_filters_and_tests, check_length, exists, explain, gaps, not_defined,
+    operands, syntax, tokens, words,
 };
 use crate::model::{Error, Mistakes, Result, Source, Span, Value, kind};
 use crate::plan::parse::invalid;
@@ -50,16 +50,13 @@ impl Document {
         check_length(&written, &whole.line())?;
         let guarded = operands::guard(&source.text, &written);
         let added = self.environment.add_template_owned(reference.to_owned(), guarded.clone());
+        let locate = |part| Span::new(&source, part);
         added.map_err(|error| {
-            let msg = format!("invalid Jinja: {}", error.detail().unwrap_or("syntax error"));
-            invalid(msg, &line(&source, error.line())).hint(
-                "check the braces and quotes; text that holds {{, {% or {# goes between {% raw %} \
-                 and {% endraw %}",
-            )
+            syntax::explain(&error, &source.text, &written, &line(&source, error.line()), locate)
         })?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
         let mut mistakes = Mistakes::default();
-        mistakes.take(check_filters_and_tests(&written, |at| locate(&source.text, at, &whole)));
+        mistakes.take(check_filters_and_tests(&written, locate));
         if let Ok(compiled) = self.environment.get_template(reference) {
             self.free.add(
                 &source,

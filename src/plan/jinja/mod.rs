@@ -8,6 +8,8 @@ mod free;
 mod gaps;
 mod objects;
 mod operands;
+mod syntax;
+mod tags;
 mod variables;
 
 use std::ops::Range;
@@ -87,15 +89,11 @@ impl Template {
         let environment = environment(Purpose::Acting);
         let written = tokens(text, Purpose::Acting);
         check_length(&written, place)?;
-        let compiled = environment.template_from_str(text).map_err(|error| {
-            invalid(format!("invalid Jinja: {}", error.detail().unwrap_or("syntax error")), place)
-                .hint(
-                    "check the braces and quotes; text that holds {{ goes between {% raw %} and \
-                     {% endraw %}",
-                )
-        })?;
-        let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
         let locate = |part| locate(text, part, place);
+        let compiled = environment.template_from_str(text);
+        let compiled =
+            compiled.map_err(|it| syntax::explain(&it, text, &written, place, locate))?;
+        let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
         let mut mistakes = Mistakes::default();
         let undeclared = compiled.undeclared_variables(false);
         let mut unknown = Vec::from_iter(undeclared.iter().filter(|name| !exists(name, names)));
