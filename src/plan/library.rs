@@ -69,7 +69,7 @@ impl Library {
     pub(super) fn template(&self, reference: &str, caller: Option<&Plan>) -> Result<Arc<Document>> {
         cached(&self.templates, reference, is_built_in(caller), || {
             let modules = self.modules(caller);
-            Document::load(reference, |reference| modules.find_template(reference)?.source())
+            Document::load(reference, |reference| modules.find_template(reference))
         })
     }
 }

@@ -58,6 +58,18 @@ fn is_rendered_for_each_target_and_an_unchanged_file_is_not_touched() {
 }
 
 #[test]
+fn an_include_may_be_optional_or_one_of_several() {
+    let project = project(
+        "{% include 'demo/no.j2' ignore missing %}{% include 'demo/a.j2' ignore missing %}\
+         {% include ['demo/no.j2', 'demo/b.j2', 'demo/a.j2'] %}",
+        "",
+    );
+    project.write("templates/a.j2", "a").write("templates/b.j2", "b{{ port }}");
+    project.run("plan run demo::conf").ok();
+    assert_eq!(project.read("web1.conf"), "ab80");
+}
+
+#[test]
 fn content_that_fails_validation_is_not_put_in_place() {
     let project = project("{{ port }}\n", "validate: grep -qx 80 %s");
     project.run("plan run demo::conf").ok();
@@ -87,6 +99,8 @@ fn a_mistake_is_placed_in_the_template_and_no_target_gets_a_file() {
             ["templates/app.j2:1", "web2: "],
         ),
         ("{% include 'demo/none.j2' %}", ["templates/app.j2:1", "none.j2"]),
+        ("{% include ['demo/a.j2', 'demo/b.j2'] %}", ["templates/app.j2:1", "no template"]),
+        ("{% include 'demo/' ~ port ignore missing %}", ["templates/app.j2:1", "cannot choose"]),
         ("{% include 'demo/app.j2' %}", ["templates/app.j2:1", "error: "]),
     ] {
         let project = project(template, "");

@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use minijinja::Environment;
-use minijinja::machinery::Token;
 
 use super::environment::environment;
 use super::free::Free;
+use super::includes::{Include, worked_out};
+use super::tags::tags;
 use super::variables::INVENTORY_FUNCTIONS;
 use super::{
     Purpose, Variables, check_filters_and_tests, check_length, exists, explain, gaps, not_defined,
     operands, syntax, tokens, words,
 };
-use crate::model::{Error, Mistakes, Result, Source, Span, Value, kind};
+use crate::model::{Error, Mistakes, Result, Source, Span, Value};
 use crate::plan::parse::invalid;
+use crate::project::Location;
 
 const MAX_FILES: usize = 100;
-const INCLUDING: [&str; 4] = ["include", "extends", "import", "from"];
 
 pub struct Document {
     environment: Environment<'static>,
@@ -29,18 +30,23 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn load(reference: &str, read: impl Fn(&str) -> Result<Arc<Source>>) -> Result<Self> {
+    pub fn load(reference: &str, find: impl Fn(&str) -> Result<Location>) -> Result<Self> {
         let environment = environment(Purpose::Rendering).clone();
         let mut document =
             Self { environment, files: IndexMap::new(), words: Vec::new(), free: Free::default() };
-        document.add(reference, &read)?;
+        document.add(reference, &find(reference)?, &find)?;
         document.words.sort();
         document.words.dedup();
         Ok(document)
     }
 
-    fn add(&mut self, reference: &str, read: &impl Fn(&str) -> Result<Arc<Source>>) -> Result<()> {
-        let source = read(reference)?;
+    fn add(
+        &mut self,
+        reference: &str,
+        file: &Location,
+        find: &impl Fn(&str) -> Result<Location>,
+    ) -> Result<()> {
+        let source = file.source()?;
         let whole = Span::new(&source, 0..source.text.len());
         if self.files.len() >= MAX_FILES {
             let msg = format!("a template may include {MAX_FILES} files");
@@ -67,16 +73,31 @@ impl Document {
         }
         self.words.extend(words(&bare).map(str::to_owned));
         self.files.insert(reference.to_owned(), (source.clone(), guarded));
-        for window in bare.array_windows() {
-            if let [Token::BlockStart, Token::Ident(word), Token::Str(other)] = window
-                && INCLUDING.contains(word)
-                && !self.files.contains_key(*other)
-            {
-                mistakes
-                    .take(self.add(other, read).map_err(|error| error.at(&whole.narrow(other))));
-            }
+        for include in tags(&written).filter_map(|tag| Include::of(&tag)) {
+            let place = locate(include.place.clone());
+            mistakes.take(self.include(&include, find).map_err(|error| error.at(&place)));
         }
         mistakes.finish()
+    }
+
+    fn include(
+        &mut self,
+        include: &Include,
+        find: &impl Fn(&str) -> Result<Location>,
+    ) -> Result<()> {
+        let mut missing = None;
+        for name in &include.choices {
+            match find(name) {
+                Ok(_) if self.files.contains_key(*name) => return Ok(()),
+                Ok(file) => return self.add(name, &file, find),
+                Err(error) => missing = Some(error),
+            }
+        }
+        match missing {
+            Some(_) if include.is_optional => Ok(()),
+            Some(error) => Err(error),
+            None => Err(worked_out()),
+        }
     }
 
     /// Its uses of variables that are not among the plan's `names`, each with whether every
@@ -120,10 +141,7 @@ impl Document {
         };
         let place = line(source, error.line());
         match error.kind() {
-            minijinja::ErrorKind::TemplateNotFound => {
-                Error::new(kind::EVALUATION, "a template cannot choose what to include")
-                    .hint("write the name in quotes, as MODULE/FILE, and choose with {% if %}")
-            }
+            minijinja::ErrorKind::TemplateNotFound => worked_out(),
             _ => explain(error, guarded, place.text()),
         }
         .at(&place)

@@ -6,6 +6,7 @@ mod fields;
 mod filters;
 mod free;
 mod gaps;
+mod includes;
 mod objects;
 mod operands;
 mod syntax;

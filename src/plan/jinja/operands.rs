@@ -7,7 +7,7 @@ use minijinja::machinery::{Span, Token};
 pub const AS_TEXT: &str = "_volley_text";
 pub const AS_COMPARABLE: &str = "_volley_comparable";
 
-const LOOSER_WORDS: [&str; 6] = ["and", "or", "if", "else", "in", "recursive"];
+const LOOSER_WORDS: [&str; 7] = ["and", "or", "if", "else", "in", "recursive", "ignore"];
 
 pub fn guard(source: &str, tokens: &[(Token, Span)]) -> String {
     let mut insertions = Vec::new();
