@@ -32,3 +32,18 @@ fn what_is_left_open_is_reported_where_it_starts() {
     ];
     finds(&project(), &files);
 }
+
+const RENDERING: &str = "
+syntax: jinja
+parameters: {version: {default: '1'}}
+steps:
+- {name: first, command: touch ran, targets: box}
+- {template: demo/it.j2, destination: /none/it, targets: box}
+";
+
+#[test]
+fn one_mistake_in_a_template_hides_no_other() {
+    let template =
+        "{{ «'version'?»verison }}\n{{ 1 | «'upper'?»uper }}{% include '«no template»demo/no' %}";
+    finds(&project(), &[("plans/it.yaml", RENDERING), ("templates/it.j2", template)]);
+}

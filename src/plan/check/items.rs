@@ -23,7 +23,7 @@ impl Checker<'_> {
         match item.sort {
             Sort::Plan => self.plan(&*library.draft(name, None)?, &Hash::new(), true),
             Sort::Task => drop(library.task(name, None)?),
-            Sort::Jinja | Sort::OtherTemplate => drop(library.template(name, None)?),
+            Sort::Jinja | Sort::OtherTemplate => library.template(name, None)?.require_sound()?,
             // What is there for Puppet's catalogs may use all that Puppet has.
             Sort::Function | Sort::Type if is_for_catalogs(item) => {
                 drop(Text::whole(&item.file.source()?).program()?)

@@ -72,6 +72,7 @@ impl Checker<'_> {
                 let document =
                     source.text(scope).and_then(|name| runner.library.template(&name, Some(plan)));
                 let document = self.take(document.map_err(|error| error.at(&source.span)))?;
+                self.take(document.require_sound().map_err(|error| error.at(&source.span)));
                 let is_rendered = certain && (has_target || self.outlook.stage == Stage::Written);
                 for (error, is_read) in document.undefined(names) {
                     self.weigh(error, is_read && is_rendered);

@@ -27,14 +27,16 @@ pub struct Document {
     /// All that could be variables.
     words: Vec<String>,
     free: Free,
+    /// With any, it can only be checked.
+    flaws: Result<()>,
 }
 
 impl Document {
     pub fn load(reference: &str, find: impl Fn(&str) -> Result<Location>) -> Result<Self> {
         let environment = environment(Purpose::Rendering).clone();
-        let mut document =
-            Self { environment, files: IndexMap::new(), words: Vec::new(), free: Free::default() };
-        document.add(reference, &find(reference)?, &find)?;
+        let (files, words, free) = Default::default();
+        let mut document = Self { environment, files, words, free, flaws: Ok(()) };
+        document.flaws = document.add(reference, &find(reference)?, &find);
         document.words.sort();
         document.words.dedup();
         Ok(document)
@@ -100,6 +102,10 @@ impl Document {
         }
     }
 
+    pub fn require_sound(&self) -> Result<()> {
+        self.flaws.clone()
+    }
+
     /// Its uses of variables that are not among the plan's `names`, each with whether every
     /// rendering comes to it.
     pub fn undefined(&self, names: &[String]) -> impl Iterator<Item = (Error, bool)> {
@@ -120,6 +126,7 @@ impl Document {
 
     /// The text is sensitive if any secret has gone into it.
     pub fn render(&self, names: &[String], scope: &Variables) -> Result<Value> {
+        self.require_sound()?;
         let (context, first) = (scope.context(&self.variables(names))?, self.files.keys().next());
         let reference = first.map_or("", String::as_str);
         let (rendered, notes) = gaps::watch(|| {
