@@ -47,3 +47,15 @@ fn one_mistake_in_a_template_hides_no_other() {
         "{{ «'version'?»verison }}\n{{ 1 | «'upper'?»uper }}{% include '«no template»demo/no' %}";
     finds(&project(), &[("plans/it.yaml", RENDERING), ("templates/it.j2", template)]);
 }
+
+#[test]
+fn a_run_reports_a_slip_in_a_template_once_and_blames_no_target() {
+    let project = project();
+    project.write("plans/it.yaml", RENDERING);
+    for text in ["{{ verison }}", "{{ target }}{{ verison }}", "{% if 1 %}{{ verison }}{% endif %}"]
+    {
+        let outcome = project.write("templates/it.j2", text).run("plan run demo::it").failed();
+        let outcome = outcome.complains(&["error: 'verison' is not defined", "'version'?"]);
+        assert_eq!(outcome.stderr.matches("hint: ").count(), 1, "{}", outcome.stderr);
+    }
+}

@@ -19,9 +19,10 @@ impl Checker<'_> {
         let is_rendered = matches!(work, Work::Template { .. }) && site.own.is_none();
         let impersonal = is_rendered.then(|| site.scope.for_target(None));
         let written = Site { scope: impersonal.as_ref().unwrap_or(site.scope), ..*site };
-        let order = self.action(&written, work, !is_rendered);
-        let selected = self.foresee(site, targets);
+        let (selected, selection) = self.apart(|checker| checker.foresee(site, targets));
         let known = selected.as_deref().unwrap_or_default();
+        let order = self.action(&written, work, !is_rendered || !known.is_empty());
+        self.take(selection);
         self.take(order.map_or_else(|| check_supported(known), |order| order.action.check(known)));
         if is_rendered {
             self.for_each(known, |checker, target| {
@@ -73,11 +74,13 @@ impl Checker<'_> {
                     source.text(scope).and_then(|name| runner.library.template(&name, Some(plan)));
                 let document = self.take(document.map_err(|error| error.at(&source.span)))?;
                 self.take(document.require_sound().map_err(|error| error.at(&source.span)));
-                let is_rendered = certain && (has_target || self.outlook.stage == Stage::Written);
+                let is_known = certain && document.is_known(names, &scope.jinja);
+                let is_rendered =
+                    is_known || certain && (has_target || self.outlook.stage == Stage::Written);
                 for (error, is_read) in document.undefined(names) {
                     self.weigh(error, is_read && is_rendered);
                 }
-                return Some(certain && document.is_known(names, &scope.jinja));
+                return Some(is_known);
             }
             Work::Script { file: source, .. } | Work::Upload { source, .. }
                 if source.is_known(scope) =>

@@ -134,11 +134,11 @@ impl Document {
             Purpose::Rendering.finish(&text)
         });
         notes.gap.map_or(Ok(()), |gap| Err(gap.error(reference)))?;
-        let text = Value::String(rendered.map_err(|error| self.explain(&error))?);
+        let text = Value::String(rendered.map_err(|error| self.explain(&error, names))?);
         Ok(if notes.revealed { text.into_sensitive() } else { text })
     }
 
-    fn explain(&self, error: &minijinja::Error) -> Error {
+    fn explain(&self, error: &minijinja::Error, names: &[String]) -> Error {
         // An error in an included file is the cause of one in the file that includes it.
         let causes =
             std::iter::successors(Some(error), |it| std::error::Error::source(*it)?.downcast_ref());
@@ -147,7 +147,21 @@ impl Document {
             return explain(error, "", "the template");
         };
         let place = line(source, error.line());
+        let culprit = error.range().and_then(|range| guarded.get(range)).unwrap_or(place.text());
+        let is_cause = |name: &Span| {
+            Arc::ptr_eq(&name.source, source)
+                && place.range().contains(&name.range().start)
+                && culprit
+                    .split(|c: char| !c.is_alphanumeric() && c != '_')
+                    .any(|it| it == name.text())
+        };
+        let mut undefined = self.undefined(names).map(|(error, _)| error);
         match error.kind() {
+            minijinja::ErrorKind::UndefinedError
+                if let Some(it) = undefined.find(|it| it.place.as_ref().is_some_and(is_cause)) =>
+            {
+                it
+            }
             minijinja::ErrorKind::TemplateNotFound => worked_out(),
             _ => explain(error, guarded, place.text()),
         }
