@@ -59,3 +59,17 @@ fn a_run_reports_a_slip_in_a_template_once_and_blames_no_target() {
         assert_eq!(outcome.stderr.matches("hint: ").count(), 1, "{}", outcome.stderr);
     }
 }
+
+#[test]
+fn a_filter_or_a_test_that_is_named_in_a_string_must_exist() {
+    let plan = r#"
+syntax: jinja
+parameters: {all: {}}
+steps:
+- eval: "{{ all | map(«'upper'?»'uper') | reject(«no test named 'nul'»'nul') }}"
+- eval: "{{ all | selectattr('ok', «'equalto'?»'equlto', true) }}"
+- eval: "{{ all | map('up' ~ 'per') | select('==', 1) | selectattr('ok') | map(attribute='a') }}"
+- eval: «no filter named 'uper'…'upper'?»"{{ ['a'] | map('up' ~ 'er') }}"
+"#;
+    finds(&project(), &[("plans/it.yaml", plan)]);
+}

@@ -7,7 +7,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters};
 use super::environment::problem;
 use super::objects::{check_size, from_jinja, to_jinja, unwrap_rich};
 use super::operands::{AS_COMPARABLE, AS_TEXT};
-use super::{Purpose, gaps};
+use super::{Purpose, gaps, vocabulary};
 use crate::model::{Value, json_text};
 use crate::shell::{posix, powershell};
 
@@ -65,6 +65,9 @@ pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
         arguments[0] = to_jinja(&json.into());
         Ok(())
     });
+    for filter in originals!(select, reject) {
+        guard(environment, filter, |_| Ok(()));
+    }
     for filter in originals!(selectattr, rejectattr) {
         guard(environment, filter, |arguments| match arguments {
             [_, _, test, ..] if matches!(test.as_str(), Some("defined" | "undefined")) => Ok(()),
@@ -102,6 +105,7 @@ fn guard(
             }
             let mut arguments =
                 Vec::from_iter(std::iter::once(value).chain(rest.0.into_iter().map(Jinja::from)));
+            vocabulary::check_arguments(name, &arguments)?;
             prepare(&mut arguments)?;
             original.call(state, &arguments)
         },

@@ -12,6 +12,7 @@ mod operands;
 mod syntax;
 mod tags;
 mod variables;
+mod vocabulary;
 
 use std::ops::Range;
 
@@ -27,15 +28,10 @@ use crate::model::{Error, Mistakes, REDACTED, Result, Span, Value, did_you_mean,
 use environment::environment;
 use objects::from_jinja;
 use variables::INVENTORY_FUNCTIONS;
+use vocabulary::check_filters_and_tests;
 
 /// The compiler recurses on chains of operators, so their length bounds the stack.
 const MAX_TOKENS: usize = 1000;
-/// minijinja does not list its own, so these are the ones to suggest.
-const COMMON_FILTERS: &str = "abs default dictsort first float indent int items join last length \
-    lines list lower map max min quote reject rejectattr replace reverse round select selectattr \
-    sort split string sum title tojson trim unique unwrap upper";
-const COMMON_TESTS: &str = "boolean defined endingwith equalto integer iterable mapping none \
-    number sequence startingwith string undefined";
 /// What a sensitive value turns into inside text. Noncharacters, which nobody types.
 const SECRET_MARK: &str = "\u{FDD0}\u{FDD1}";
 
@@ -245,35 +241,4 @@ fn words<'a>(tokens: &'a [&Token]) -> impl Iterator<Item = &'a str> {
         [_, Token::Ident(name)] => Some(*name),
         _ => None,
     })
-}
-
-/// minijinja itself would notice a wrong name only on reaching it, half way through the plan.
-fn check_filters_and_tests(
-    tokens: &[(Token, machinery::Span)],
-    locate: impl Fn(Range<usize>) -> Span,
-) -> Result<()> {
-    let mut mistakes = Mistakes::default();
-    for index in 0..tokens.len() {
-        let (noun, name, at, common) = match &tokens[index..] {
-            [(Token::Pipe, _), (Token::Ident(name), at), ..] => {
-                ("filter", name, at, COMMON_FILTERS)
-            }
-            [(Token::Ident("is"), _), (Token::Ident("not"), _), (Token::Ident(name), at), ..]
-            | [(Token::Ident("is"), _), (Token::Ident(name), at), ..] => {
-                ("test", name, at, COMMON_TESTS)
-            }
-            _ => continue,
-        };
-        let answer =
-            environment(Purpose::Showing).render_str(&format!("{{{{ '{name}' is {noun} }}}}"), ());
-        if answer.is_ok_and(|answer| answer == "false") {
-            let hint =
-                did_you_mean(name, common.split(' '), format!("docs/plans.md lists the {noun}s"));
-            mistakes.add(
-                invalid(format!("there is no {noun} named '{name}'"), &locate(range(at)))
-                    .hint(hint),
-            );
-        }
-    }
-    mistakes.finish()
 }
