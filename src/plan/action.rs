@@ -59,7 +59,7 @@ impl Runner {
                 let arguments = task.signature.bind(send(parameters)?, parameters.places(step))?;
                 Action::task(task, arguments, is_set(noop.as_ref(), scope)?)
             }
-            Work::Template { source, parameters, names } => {
+            Work::Template { source, parameters, names, .. } => {
                 let reference = source.text(scope)?;
                 let document = self
                     .library
