@@ -5,7 +5,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::code::Code;
+use super::jinja::{Sort, Sorts};
 use super::keys::HABITS;
+use super::scope::TARGET;
 use crate::lang::Definitions;
 use crate::model::{Error, Mistakes, Result};
 use crate::yaml::{Key, Node};
@@ -14,6 +16,7 @@ use crate::yaml::{Key, Node};
 pub struct Names {
     /// The variables that exist by this point.
     pub variables: Vec<String>,
+    pub sorts: Sorts,
     /// Only a plan in Bolt's own syntax has these.
     pub puppet: Option<Arc<Definitions>>,
     /// The code that has been read, and that no step has taken yet.
@@ -24,8 +27,15 @@ pub struct Names {
 }
 
 impl Names {
-    pub fn with(&self, variable: &str) -> Self {
-        Self { variables: [&self.variables[..], &[variable.into()]].concat(), ..self.clone() }
+    pub fn with_target(&self) -> Self {
+        let mut names = self.clone();
+        names.declare(TARGET, Some(Sort::Target));
+        names
+    }
+
+    pub fn declare(&mut self, variable: &str, sort: Option<Sort>) {
+        self.variables.push(variable.to_owned());
+        self.sorts.extend(sort.map(|sort| (variable.to_owned(), sort)));
     }
 
     pub fn note(&self, error: Error) {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::expr::{Expr, Position};
+use super::jinja::Sorts;
 use super::names::Names;
 use super::{Body, Plan, keys, step};
 use crate::lang::{Declared, Definitions};
@@ -21,6 +22,7 @@ pub fn plan(
 ) -> Result<Plan> {
     let mut names = Names {
         variables: Vec::new(),
+        sorts: Sorts::new(),
         puppet: None,
         code: Rc::default(),
         misread: Rc::default(),

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::code::Code;
 use super::expr::{Entries, Expr, Position};
+use super::jinja::Sort;
 use super::keys::{self, ACTIONS, Action};
 use super::names::Names;
 use super::pace::{Limits, RampForm};
 use super::parse::invalid;
-use super::scope::TARGET;
 use super::work::Work;
 use crate::model::{Error, Result, Span, is_identifier, kind};
 use crate::yaml::Node;
@@ -65,7 +65,10 @@ pub struct Rollout {
 pub fn parse_all(nodes: &[Node], names: &mut Names, in_rollout: bool) -> Vec<Step> {
     let parse = |node| {
         let (step, code) = names.collecting(|| Step::parse(node, names, in_rollout));
-        names.variables.extend(step.name.clone());
+        if let Some(name) = &step.name {
+            let acts = matches!(step.kind, StepKind::OnTargets { .. } | StepKind::Rollout(_));
+            names.declare(name, (acts && !in_rollout).then_some(Sort::Results));
+        }
         Step { code, ..step }
     };
     nodes.iter().map(parse).collect()
@@ -198,7 +201,7 @@ pub fn nested_rollout() -> Error {
 fn rollout(step: &Node, what: &str, targets: Expr, names: &Names) -> Result<Rollout> {
     let node = &names.mend(step.fields(what)?.required("rollout")?, "'rollout'", keys::ROLLOUT)?;
     let fields = node.fields("'rollout'")?;
-    let mut inner = names.with(TARGET);
+    let mut inner = names.with_target();
     let steps = names.take(fields.required("steps").and_then(|node| node.list("'steps'")));
     let steps = parse_all(steps.unwrap_or_default(), &mut inner, true);
     let rollback = fields.get("rollback").and_then(|node| names.take(node.list("'rollback'")));

@@ -1,9 +1,10 @@
 //! What a step does on its targets, as it is written.
 
 use super::expr::{Entries, Entry, Expr, Position};
+use super::jinja::Sorts;
 use super::names::Names;
 use super::parse::invalid;
-use super::scope::{Scope, TARGET};
+use super::scope::Scope;
 use crate::exec::check_variable_name;
 use crate::model::ActionKind;
 use crate::yaml::Node;
@@ -37,6 +38,7 @@ pub enum Work {
         source: Expr,
         parameters: Entries,
         names: Vec<String>,
+        sorts: Sorts,
     },
     Reconnect,
 }
@@ -69,11 +71,12 @@ impl Work {
             "upload" => Self::Upload { source: text(action), destination: text("destination") },
             "download" => Self::Download { source: text(action), destination: text("destination") },
             "template" => {
-                let names = names.with(TARGET);
+                let names = names.with_target();
                 Self::Template {
                     parameters: file_parameters(step, what, &names),
                     source: Expr::parse_text(step, what, action, &names),
                     names: names.variables,
+                    sorts: names.sorts,
                 }
             }
             _ => {

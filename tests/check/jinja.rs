@@ -1,6 +1,7 @@
 //! What is found in Jinja, in a plan's strings and in template files.
 
 use super::{finds, project};
+use crate::support::REPOSITORY;
 
 #[test]
 fn a_mistake_in_a_block_of_text_is_placed_at_its_word() {
@@ -72,4 +73,58 @@ steps:
 - eval: «no filter named 'uper'…'upper'?»"{{ ['a'] | map('up' ~ 'er') }}"
 "#;
     finds(&project(), &[("plans/it.yaml", plan)]);
+}
+
+#[test]
+fn a_target_and_results_have_fixed_members_and_nothing_has_pythons_methods() {
+    let plan = r#"
+syntax: jinja
+parameters: {version: {}}
+steps:
+- {name: r, command: x, targets: box}
+- {command: x, targets: "{{ r.«'ok_set'?»okset }}"}
+- message: "{{ r.ok_set.«`r.ok_set.first.stdout`»stdout }} {{ r.first.target.«'host'?»hots }}"
+- message: "{{ r.first.stdout.«`| trim`»strip() }} {{ version.«`| split»split('.') }}"
+- {template: demo/it.j2, destination: /it, targets: "{{ r }}"}
+- targets: box
+  rollout:
+    steps: [{name: own, command: x}]
+    rollback:
+    - command: echo {{ target.«'name'?»nmae }} {{ own.stdout }} {{ target.«'vars'?»var.a | default(1) }}
+      when: "{{ own.changed }}"
+"#;
+    let template = "
+{% for key, value in version.«`| items`»items() %}{{ value.‹`| upper`»upper() }}{% endfor %}
+{{ target.«`target.vars`»role }}{% if version %}{{ r.‹'names'?»nmaes }}{% endif %}
+";
+    finds(&project(), &[("plans/it.yaml", plan), ("templates/it.j2", template)]);
+}
+
+#[test]
+fn members_and_methods_that_work_are_not_refused() {
+    let project = project();
+    let manual = std::fs::read_to_string(format!("{REPOSITORY}/docs/plans.md")).unwrap();
+    let all = |row: &str, owner: &str| -> String {
+        let row = manual.lines().find_map(|line| line.strip_prefix(row)).unwrap();
+        let members = row.split('`').skip(1).step_by(2).filter(|it| !it.starts_with('['));
+        members.map(|it| format!("{{{{ {owner}.{} }}}}", it.replace("(name)", "('box')"))).collect()
+    };
+    let (of_results, of_target) = (all("| Results |", "r"), all("| Target |", "r.first.target"));
+    let plan = format!(
+        r#"
+steps:
+- {{name: r, command: 'true', targets: box}}
+- {{name: target, eval: {{role: web}}}}
+- message: "{of_results} {of_target} {{{{ target.role }}}} {{{{ r.size | default(1) }}}}"
+- {{template: demo/it.j2, destination: '{}', targets: box}}
+"#,
+        project.absolute("it")
+    );
+    let template = "{% import 'demo/m.j2' as m %}{{ m.title() }}{{ {'f': m.title}.f() }}\
+        {% if target.role is defined %}{{ target.role }}{% endif %}\
+        {% for r in [{'a': 1}] %}{{ r.a }}{{ loop.cycle(2, 3) }}{% endfor %}";
+    project.write("templates/m.j2", "{% macro title() %}T{% endmacro %}");
+    project.write("templates/it.j2", template).plan("it", &plan).run("check --strict").ok();
+    project.run("plan run demo::it").ok();
+    assert_eq!(project.read("it"), "TT12");
 }

@@ -65,7 +65,7 @@ impl Checker<'_> {
                     self.take(task.require_noop().map_err(|error| error.at(&noop.span)));
                 }
             }
-            Work::Template { source, parameters, names } if source.is_known(scope) => {
+            Work::Template { source, parameters, names, sorts } if source.is_known(scope) => {
                 let task = self.take(runner.library.built_in_task(FILE_TASK))?;
                 let given = Arguments { pending: vec![CONTENT], ..Arguments::default() };
                 let arguments = self.arguments(site, &task.signature, parameters, given);
@@ -77,7 +77,7 @@ impl Checker<'_> {
                 let is_known = certain && document.is_known(names, &scope.jinja);
                 let is_rendered =
                     is_known || certain && (has_target || self.outlook.stage == Stage::Written);
-                for (error, is_read) in document.undefined(names) {
+                for (error, is_read) in document.lacking(names, sorts) {
                     self.weigh(error, is_read && is_rendered);
                 }
                 return Some(is_known);

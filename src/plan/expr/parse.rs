@@ -20,7 +20,7 @@ impl Expr {
                 Code::parse(node, names, definitions)
                     .map(|code| code.map_or(literal(text), Form::Code))
             }
-            (_, Some(text)) => Template::parse(text, &node.span, &names.variables)
+            (_, Some(text)) => Template::parse(text, &node.span, &names.variables, &names.sorts)
                 .map(|template| template.map_or(literal(text), Form::Template)),
             (_, None) => match node.as_typed() {
                 Some(typed) if position == Position::Text => Ok(literal(typed)),

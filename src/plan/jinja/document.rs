@@ -8,6 +8,7 @@ use minijinja::Environment;
 use super::environment::environment;
 use super::free::Free;
 use super::includes::{Include, worked_out};
+use super::members::{Members, Sorts};
 use super::tags::tags;
 use super::variables::INVENTORY_FUNCTIONS;
 use super::{
@@ -27,6 +28,7 @@ pub struct Document {
     /// All that could be variables.
     words: Vec<String>,
     free: Free,
+    members: Members,
     /// With any, it can only be checked.
     flaws: Result<()>,
 }
@@ -34,8 +36,8 @@ pub struct Document {
 impl Document {
     pub fn load(reference: &str, find: impl Fn(&str) -> Result<Location>) -> Result<Self> {
         let environment = environment(Purpose::Rendering).clone();
-        let (files, words, free) = Default::default();
-        let mut document = Self { environment, files, words, free, flaws: Ok(()) };
+        let (files, words, free, members) = Default::default();
+        let mut document = Self { environment, files, words, free, members, flaws: Ok(()) };
         document.flaws = document.add(reference, &find(reference)?, &find);
         document.words.sort();
         document.words.dedup();
@@ -73,6 +75,7 @@ impl Document {
                 self.files.is_empty(),
             );
         }
+        self.members.add(self.files.len(), &written);
         self.words.extend(words(&bare).map(str::to_owned));
         self.files.insert(reference.to_owned(), (source.clone(), guarded));
         for include in tags(&written).filter_map(|tag| Include::of(&tag)) {
@@ -106,9 +109,17 @@ impl Document {
         self.flaws.clone()
     }
 
-    /// Its uses of variables that are not among the plan's `names`, each with whether every
-    /// rendering comes to it.
-    pub fn undefined(&self, names: &[String]) -> impl Iterator<Item = (Error, bool)> {
+    /// Its uses of what a plan with these variables does not have, each with whether every
+    /// rendering fails at it.
+    pub fn lacking(&self, names: &[String], sorts: &Sorts) -> impl Iterator<Item = (Error, bool)> {
+        let members = self.members.wrong(sorts).into_iter().map(|(error, word)| {
+            let (source, _) = &self.files[word.file];
+            (error.at(&Span::new(source, word.place.clone())), word.is_needed)
+        });
+        self.undefined(names).chain(members)
+    }
+
+    fn undefined(&self, names: &[String]) -> impl Iterator<Item = (Error, bool)> {
         let unknown = self.free.uses().filter(|(name, _)| !exists(name.text(), names));
         unknown.map(|(name, is_read)| (not_defined(name.text(), names).at(name), *is_read))
     }

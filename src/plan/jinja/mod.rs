@@ -7,6 +7,7 @@ mod filters;
 mod free;
 mod gaps;
 mod includes;
+mod members;
 mod objects;
 mod operands;
 mod syntax;
@@ -20,12 +21,16 @@ use minijinja::machinery::{self, Token, tokenize};
 use minijinja::{ErrorKind, Value as Jinja};
 
 pub use document::Document;
+pub use members::{Sort, Sorts};
 pub use variables::Variables;
 
 use super::parse::invalid;
 use crate::model::gaps::Gap;
-use crate::model::{Error, Mistakes, REDACTED, Result, Span, Value, did_you_mean, kind};
+use crate::model::{
+    Error, MAX_FINDINGS, Mistakes, REDACTED, Result, Span, Value, did_you_mean, kind,
+};
 use environment::environment;
+use members::Members;
 use objects::from_jinja;
 use variables::INVENTORY_FUNCTIONS;
 use vocabulary::check_filters_and_tests;
@@ -79,7 +84,12 @@ pub struct Template {
 
 impl Template {
     /// Gives `None` for plain text. `names` are the variables that will exist when it is evaluated.
-    pub fn parse(text: &str, place: &Span, names: &[String]) -> Result<Option<Self>> {
+    pub fn parse(
+        text: &str,
+        place: &Span,
+        names: &[String],
+        sorts: &Sorts,
+    ) -> Result<Option<Self>> {
         if !text.contains("{{") && !text.contains("{%") {
             return Ok(None);
         }
@@ -104,6 +114,11 @@ impl Template {
             mistakes.add(not_defined(name, names).at(found.as_ref().unwrap_or(place)));
         }
         mistakes.take(check_filters_and_tests(&written, locate));
+        let mut members = Members::default();
+        members.add(0, &written);
+        for (error, word) in members.wrong(sorts).into_iter().take(MAX_FINDINGS) {
+            mistakes.add(error.at(&locate(word.place.clone())));
+        }
         mistakes.finish()?;
         let is_variable =
             |word: &&str| names.iter().any(|it| it == word) || INVENTORY_FUNCTIONS.contains(word);
@@ -183,6 +198,12 @@ fn explain(error: &minijinja::Error, source: &str, around: &str) -> Error {
         ),
         (ErrorKind::OutOfFuel, _) => {
             ("the expression does too much work".into(), "move the work into a task")
+        }
+        (ErrorKind::UnknownMethod, Some(detail))
+            if let Some((_, name)) = detail.rsplit_once(" no method named ") =>
+        {
+            let hint = vocabulary::no_method(name).hint.clone();
+            return Error::new(kind::EVALUATION, format!("`{culprit}`: {detail}")).hint_if(hint);
         }
         (_, Some(detail)) => {
             let (msg, hint) = detail.split_once(environment::HINT).unwrap_or((detail, GUIDE));

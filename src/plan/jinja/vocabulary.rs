@@ -1,4 +1,4 @@
-//! The filters and tests that there are. minijinja itself would notice a wrong name only
+//! The filters, tests and methods that there are. minijinja itself would notice a wrong name only
 //! on reaching it, half way through the plan.
 
 use std::ops::Range;
@@ -16,6 +16,8 @@ const COMMON_FILTERS: &str = "abs default dictsort first float indent int items 
     sort split string sum title tojson trim unique unwrap upper";
 const COMMON_TESTS: &str = "boolean defined endingwith equalto integer iterable mapping none \
     number sequence startingwith string undefined";
+/// Of a step's results, and of `loop`.
+pub const METHODS: [&str; 3] = ["find", "cycle", "changed"];
 const FILTER: &str = "filter";
 const TEST: &str = "test";
 
@@ -75,5 +77,38 @@ fn unknown(noun: &str, name: &str) -> Option<Error> {
     (!question.eval(context! { name }).ok()?.is_true()).then(|| {
         Error::new(kind::INVALID_PLAN, format!("there is no {noun} named '{name}'"))
             .hint(did_you_mean(name, common.split(' '), format!("docs/plans.md lists the {noun}s")))
+    })
+}
+
+pub fn no_method(name: &str) -> Error {
+    let hint = match instead_of_method(name) {
+        Some(other) => format!("Python's methods are not there; write `{other}`"),
+        None => "a member needs no brackets, and a filter follows a `|`; docs/plans.md lists both"
+            .into(),
+    };
+    Error::new(kind::EVALUATION, format!("there is no method named '{name}'")).hint(hint)
+}
+
+/// What does the work of one of Python's.
+pub fn instead_of_method(name: &str) -> Option<&'static str> {
+    Some(match name {
+        "strip" | "lstrip" | "rstrip" => "| trim",
+        "split" => "| split(...)",
+        "splitlines" => "| lines",
+        "lower" => "| lower",
+        "upper" => "| upper",
+        "title" => "| title",
+        "capitalize" => "| capitalize",
+        "replace" => "| replace(old, new)",
+        "format" => "'%s' | format(...)",
+        "join" => "list | join(separator)",
+        "startswith" => "is startingwith(...)",
+        "endswith" => "is endingwith(...)",
+        "items" => "| items",
+        "keys" => "| list",
+        "values" => "| items | map('last')",
+        "get" => "map[key] | default(...)",
+        "append" | "extend" => "list + [item]",
+        _ => return None,
     })
 }
