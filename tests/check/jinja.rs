@@ -128,3 +128,20 @@ steps:
     project.run("plan run demo::it").ok();
     assert_eq!(project.read("it"), "TT12");
 }
+
+#[test]
+fn a_parameter_that_is_declared_sensitive_cannot_be_written_into_text() {
+    let plan = r#"
+syntax: jinja
+parameters: {pw: {type: 'Sensitive[String]'}}
+steps:
+- {name: r, command: «'pw' is a sensitive…env_vars»"echo {{ pw }}", targets: box}
+- {command: «'pw' is a sensitive»"echo {{ pw | quote }} {{ r.first.stdout }}", targets: box}
+- {command: «list of processes»"{{ pw }}", targets: box}
+- {command: x, env_vars: {A: "{{ pw }}", B: «'pw' is»"me:{{ pw }}"}, targets: box}
+- {command: ‹'pw' is»"echo {{ pw }}", targets: box, when: "{{ r.ok }}"}
+- {command: "echo {{ pw | unwrap }} {% for pw in [1] %}{{ pw }}{% endfor %}", targets: box}
+- message: "it is {{ pw }}"
+"#;
+    finds(&project(), &[("plans/it.yaml", plan)]);
+}

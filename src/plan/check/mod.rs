@@ -7,6 +7,7 @@
 mod call;
 mod items;
 mod puppet;
+mod secrets;
 mod work;
 
 use std::mem::{replace, take};
@@ -173,7 +174,11 @@ impl<'a> Checker<'a> {
             self.code(plan, &step.code, certain);
             let site =
                 Site { plan, step, scope: if certain { scope } else { &nothing }, certain, own };
-            let (value, outcome) = self.apart(|checker| checker.step(&site));
+            let (value, outcome) = self.apart(|checker| {
+                let value = checker.step(&site);
+                checker.secrets(&site);
+                value
+            });
             self.take(outcome.map_err(|error| error.at(&step.span)));
             if let (Some(name), Some(value)) = (&step.name, value) {
                 scope.set(name, &value);

@@ -5,7 +5,7 @@ mod parse;
 use std::sync::Arc;
 
 use super::code::Code;
-use super::jinja::{Purpose, Template, require_whole};
+use super::jinja::{Purpose, SECRET_HINT, Template, require_whole};
 use super::scope::Scope;
 use crate::lang::Declared;
 use crate::model::gaps::Gap;
@@ -57,6 +57,34 @@ impl Expr {
             Form::List(_) => Declared::built_in("Array"),
             Form::Map(_) => Declared::built_in("Hash"),
             Form::Literal(_) | Form::Invalid(_) => None,
+        }
+    }
+
+    /// Where it makes text of a secret variable, each with whether every evaluation does. If it
+    /// `is_public`, it may not be a whole one either.
+    pub fn exposures(
+        &self,
+        is_secret: &impl Fn(&str) -> bool,
+        is_public: bool,
+    ) -> Vec<(Error, bool)> {
+        let inner = |item: &Self| item.exposures(is_secret, is_public);
+        match &self.form {
+            Form::Template(template) if template.is_expression() && is_secret(template.text()) => {
+                Vec::from_iter(is_public.then(|| (self.visible_secret(), true)))
+            }
+            Form::Template(template) => {
+                let secrets = template.printed().iter().filter(|(name, _)| is_secret(name));
+                let error = |name| {
+                    self.error(format!(
+                        "'{name}' is a sensitive value, and cannot be part of other text"
+                    ))
+                    .hint(SECRET_HINT)
+                };
+                secrets.map(|(name, is_reached)| (error(name), *is_reached)).collect()
+            }
+            Form::List(items) => items.iter().flat_map(inner).collect(),
+            Form::Map(entries) => entries.0.iter().flat_map(|it| inner(&it.value)).collect(),
+            _ => Vec::new(),
         }
     }
 
@@ -149,18 +177,18 @@ impl Expr {
             | Value::Integer(_)
             | Value::Float(_) => Ok(json_text(&value.to_json())),
             Value::Foreign(plain, _) => self.public_text(plain),
-            Value::Sensitive(_) => Err(self
-                .error(
-                    "a sensitive value here would be visible in output and in the list of \
-                     processes",
-                )
-                .hint("pass it in `env_vars` instead")),
+            Value::Sensitive(_) => Err(self.visible_secret()),
             other => {
                 Err(self.error(format!("this must be text, but is {}", other.type_name())).hint(
                     "`| default('...', true)` replaces a null, and `| tojson` turns data into text",
                 ))
             }
         }
+    }
+
+    fn visible_secret(&self) -> Error {
+        self.error("a sensitive value here would be visible in output and in the list of processes")
+            .hint("pass it in `env_vars` instead")
     }
 
     pub fn error(&self, msg: impl Into<String>) -> Error {

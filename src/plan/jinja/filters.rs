@@ -13,6 +13,8 @@ use crate::shell::{posix, powershell};
 
 /// A variable that no plan can name. Where it is set, `quote` writes PowerShell.
 pub const FOR_POWERSHELL: &str = "for PowerShell";
+pub const SECRET_HINT: &str =
+    "pass it whole, in `env_vars` or as a parameter; `| unwrap` gives up its protection";
 
 macro_rules! originals {
     ($($name:ident),+) => {
@@ -225,6 +227,5 @@ fn null_in_text() -> Error {
 }
 
 pub fn secret_in_text() -> Error {
-    let hint = "pass it whole, in `env_vars` or as a parameter; `| unwrap` gives up its protection";
-    problem("a sensitive value cannot be part of other text", hint)
+    problem("a sensitive value cannot be part of other text", SECRET_HINT)
 }

@@ -21,6 +21,7 @@ use minijinja::machinery::{self, Token, tokenize};
 use minijinja::{ErrorKind, Value as Jinja};
 
 pub use document::Document;
+pub use filters::SECRET_HINT;
 pub use members::{Sort, Sorts};
 pub use variables::Variables;
 
@@ -80,6 +81,7 @@ pub struct Template {
     source: String,
     is_expression: bool,
     variables: Vec<String>,
+    printed: Vec<(String, bool)>,
 }
 
 impl Template {
@@ -132,7 +134,8 @@ impl Template {
             _ => None,
         };
         let source = expression.unwrap_or(&guarded).to_owned();
-        Ok(Some(Self { source, is_expression: expression.is_some(), variables }))
+        let printed = tags::printed(&written);
+        Ok(Some(Self { source, is_expression: expression.is_some(), variables, printed }))
     }
 
     /// Without its braces, if it is one expression.
@@ -142,6 +145,11 @@ impl Template {
 
     pub fn is_expression(&self) -> bool {
         self.is_expression
+    }
+
+    /// The variables that it writes out as they are or quoted, each with whether it always does.
+    pub fn printed(&self) -> &[(String, bool)] {
+        &self.printed
     }
 
     pub fn is_known(&self, scope: &Variables) -> bool {

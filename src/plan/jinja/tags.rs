@@ -1,5 +1,7 @@
 //! A text's tokens, tag by tag.
 
+use std::collections::HashSet;
+
 use minijinja::machinery::{Span, Token};
 
 /// Their bodies may not be rendered.
@@ -31,6 +33,22 @@ pub fn tags<'a>(tokens: &'a [(Token<'a>, Span)]) -> impl Iterator<Item = Tag<'a>
         }
         tag
     })
+}
+
+/// The variables, other than the text's own, that are all of a tag but for `quote`. Each comes with
+/// whether its tag is reached.
+pub fn printed(tokens: &[(Token, Span)]) -> Vec<(String, bool)> {
+    use Token::{Ident, Pipe, VariableStart};
+    let bound: HashSet<_> = tags(tokens).flat_map(|tag| Vec::from_iter(tag.bound())).collect();
+    let variable = |tag: Tag| match tag.words[..] {
+        [VariableStart, Ident(name)] | [VariableStart, Ident(name), Pipe, Ident("quote")]
+            if !bound.contains(*name) =>
+        {
+            Some((name.to_string(), tag.is_reached))
+        }
+        _ => None,
+    };
+    tags(tokens).filter_map(variable).collect()
 }
 
 impl<'a> Tag<'a> {
