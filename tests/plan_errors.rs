@@ -24,6 +24,7 @@ fn project() -> Project {
 #[test]
 fn a_mistake_in_a_later_step_stops_the_first() {
     let project = project();
+    project.write("templates/a.j2", "");
     project.plan("inner", "parameters: {n: {type: Integer}}\nsteps: []");
     for (step, cause, hint) in [
         ("{comand: x, targets: box}", "unknown key 'comand'", "'command'?"),
@@ -101,6 +102,11 @@ fn a_mistake_in_a_later_step_stops_the_first() {
             "env_vars",
         ),
         ("{command: '{{ pin }}', targets: box}", "list of processes", "env_vars"),
+        (
+            "{template: demo/a.j2, destination: /a, validate: nginx -t, targets: box}",
+            "must contain %s",
+            "-c %s",
+        ),
         ("{command: x, targets: 'cache*'}", "no target matches", "inventory show"),
         ("{command: x, targets: 'docker://x'}", "docker", "leave the target out"),
         ("{download: x, destination: ../up, targets: box}", "cannot download to", "relative path"),

@@ -11,7 +11,9 @@ use crate::model::{Error, Result, Span, Target, Transport, kind};
 use crate::plan::Plan;
 use crate::plan::acting::require_one_delegate;
 use crate::plan::action::{CONTENT, FILE_TASK};
-use crate::plan::expr::Expr;
+use crate::plan::expr::{Entries, Expr};
+use crate::plan::parse::invalid;
+use crate::plan::scope::Scope;
 use crate::plan::work::Work;
 
 impl Checker<'_> {
@@ -70,6 +72,7 @@ impl Checker<'_> {
                 let given = Arguments { pending: vec![CONTENT], ..Arguments::default() };
                 let arguments = self.arguments(site, &task.signature, parameters, given);
                 self.take(arguments);
+                self.take(check_validator(parameters, scope));
                 let document =
                     source.text(scope).and_then(|name| runner.library.template(&name, Some(plan)));
                 let document = self.take(document.map_err(|error| error.at(&source.span)))?;
@@ -169,5 +172,20 @@ impl Checker<'_> {
             let error = Error::new(kind::INVENTORY, msg).at(&place.narrow(name));
             self.findings.doubt("unknown_target", error.hint(format!("did you mean '{near}'?")));
         }
+    }
+}
+
+/// The task refuses the same, but only on the target.
+fn check_validator(parameters: &Entries, scope: &Scope) -> Result<()> {
+    let Some(entry) = parameters.0.iter().find(|it| it.name == "validate") else { return Ok(()) };
+    match entry.value.is_known(scope).then(|| entry.value.text(scope)) {
+        Some(Ok(command)) if !command.is_empty() && !command.replace("%%s", "").contains("%s") => {
+            Err(invalid(
+                "'validate' must contain %s, which stands for the file to check",
+                &entry.value.span,
+            )
+            .hint("name the new file in the command, as in `nginx -t -c %s`"))
+        }
+        _ => Ok(()),
     }
 }
