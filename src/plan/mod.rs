@@ -31,7 +31,7 @@ pub use run::Runner;
 use std::sync::Arc;
 
 use crate::lang::{Definitions, Lambda};
-use crate::model::{Error, Hash, Result, Value, json_text, kind};
+use crate::model::{Error, Hash, Result, Value, Warning, json_text, kind};
 use crate::project::Module;
 use crate::task::Signature;
 use code::Code;
@@ -47,7 +47,7 @@ pub struct Plan {
     pub private: bool,
     pub is_jinja: bool,
     /// To be warned of before it runs.
-    misread: Vec<Error>,
+    misread: Vec<Warning>,
     definitions: Arc<Definitions>,
     pub signature: Signature,
     /// With `flaws` it has gaps, and can only be checked.

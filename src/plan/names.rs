@@ -9,7 +9,7 @@ use super::jinja::{Sort, Sorts};
 use super::keys::HABITS;
 use super::scope::TARGET;
 use crate::lang::Definitions;
-use crate::model::{Error, Mistakes, Result};
+use crate::model::{Error, Mistakes, Result, Warning};
 use crate::yaml::{Key, Node};
 
 #[derive(Clone)]
@@ -21,8 +21,8 @@ pub struct Names {
     pub puppet: Option<Arc<Definitions>>,
     /// The code that has been read, and that no step has taken yet.
     pub code: Rc<RefCell<Vec<Arc<Code>>>>,
-    /// The numbers such as `1.10` that Bolt's syntax reads as Bolt does.
-    pub misread: Rc<RefCell<Vec<Error>>>,
+    /// What Bolt's syntax reads as Bolt does, though hardly as it was meant.
+    pub misread: Rc<RefCell<Vec<Warning>>>,
     pub mistakes: Rc<RefCell<Mistakes>>,
 }
 
@@ -53,7 +53,10 @@ impl Names {
 
     pub fn note_misreading(&self, number: &Node) {
         match self.puppet {
-            Some(_) => self.misread.borrow_mut().push(number.misreading()),
+            Some(_) => self
+                .misread
+                .borrow_mut()
+                .push(Warning::from_error("misread_number", &number.misreading())),
             None => self.note(number.misreading()),
         }
     }

@@ -145,3 +145,17 @@ steps:
 "#;
     finds(&project(), &[("plans/it.yaml", plan)]);
 }
+
+#[test]
+fn a_variable_in_braces_is_warned_of_in_bolts_syntax() {
+    let plan = r#"
+parameters: {version: {default: '1'}, json: {default: true}}
+steps:
+- {name: r, command: 'echo app-{{ ‹`syntax: jinja`»version }}', targets: box}
+- {task: demo::order, targets: box, parameters: {count: 1, item: "$version {{‹'r'»r.first}}"}}
+- {command: "echo '{{.State}} {{json .Config}} {{ other }}'", targets: box}
+"#;
+    let project = project();
+    finds(&project, &[("plans/it.yaml", plan)]);
+    project.run("plan run demo::it").ok().complains(&["[ID: stray_jinja]"]);
+}

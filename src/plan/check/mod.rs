@@ -135,7 +135,7 @@ impl<'a> Checker<'a> {
     }
 
     fn body(&mut self, plan: &Plan, known: &Hash, reached: bool) {
-        plan.misread.iter().for_each(|it| self.findings.doubt("misread_number", it.clone()));
+        plan.misread.iter().for_each(|it| self.findings.warn(it.clone()));
         let (steps, result, code) = match &plan.body {
             Body::Steps { steps, result, code } => (steps, result, code),
             Body::Puppet(lambda) => {

@@ -1,9 +1,9 @@
 //! Reads values. A mistake is noted in `names`, and leaves an invalid expression in its place.
 
 use super::{Entries, Entry, Expr, Form, Position};
-use crate::model::{Error, Span, Value};
+use crate::model::{Error, Span, Value, Warning};
 use crate::plan::code::Code;
-use crate::plan::jinja::Template;
+use crate::plan::jinja::{Template, stray_jinja};
 use crate::plan::names::Names;
 use crate::plan::parse::invalid;
 use crate::yaml::{Data, Node};
@@ -17,8 +17,14 @@ impl Expr {
             }
             (Data::Map(_), _) => Ok(Form::Map(Entries::parse(Some(node), "", names, position))),
             (_, Some(text)) if let Some(definitions) = &names.puppet => {
-                Code::parse(node, names, definitions)
-                    .map(|code| code.map_or(literal(text), Form::Code))
+                Code::parse(node, names, definitions).map(|code| {
+                    let stray = stray_jinja(text, &node.span, &names.variables);
+                    names
+                        .misread
+                        .borrow_mut()
+                        .extend(stray.map(|it| Warning::from_error("stray_jinja", &it)));
+                    code.map_or(literal(text), Form::Code)
+                })
             }
             (_, Some(text)) => Template::parse(text, &node.span, &names.variables, &names.sorts)
                 .map(|template| template.map_or(literal(text), Form::Template)),

@@ -10,6 +10,7 @@ mod includes;
 mod members;
 mod objects;
 mod operands;
+mod stray;
 mod syntax;
 mod tags;
 mod variables;
@@ -23,6 +24,7 @@ use minijinja::{ErrorKind, Value as Jinja};
 pub use document::Document;
 pub use filters::SECRET_HINT;
 pub use members::{Sort, Sorts};
+pub use stray::stray_jinja;
 pub use variables::Variables;
 
 use super::parse::invalid;
