@@ -10,13 +10,12 @@ mod includes;
 mod members;
 mod objects;
 mod operands;
+mod places;
 mod stray;
 mod syntax;
 mod tags;
 mod variables;
 mod vocabulary;
-
-use std::ops::Range;
 
 use minijinja::machinery::{self, Token, tokenize};
 use minijinja::{ErrorKind, Value as Jinja};
@@ -35,6 +34,7 @@ use crate::model::{
 use environment::environment;
 use members::Members;
 use objects::from_jinja;
+use places::{locate, range};
 use variables::INVENTORY_FUNCTIONS;
 use vocabulary::check_filters_and_tests;
 
@@ -222,32 +222,6 @@ fn explain(error: &minijinja::Error, source: &str, around: &str) -> Error {
         (other, None) => (format!("`{culprit}`: {other}"), GUIDE),
     };
     Error::new(kind::EVALUATION, msg).hint(hint)
-}
-
-/// The place of a part of `text`, which is written in `place`, perhaps indented or with escapes.
-fn locate(text: &str, part: Range<usize>, place: &Span) -> Span {
-    let written = place.text();
-    // However YAML lays the text out, it has the same braces in the same order.
-    let after_its_brace = || {
-        (text.matches('{').count() == written.matches('{').count()).then_some(())?;
-        let braces = text.match_indices('{').take_while(|(at, _)| *at <= part.start);
-        let (number, (brace, _)) = braces.enumerate().last()?;
-        let word = text.get(part.clone())?;
-        let earlier = text.get(brace..part.start)?.matches(word).count();
-        let (brace, _) = written.match_indices('{').nth(number)?;
-        Some(brace + written[brace..].match_indices(word).nth(earlier)?.0)
-    };
-    match written.find(text).map(|at| at + part.start).or_else(after_its_brace) {
-        Some(at) => {
-            let start = place.range().start + at;
-            Span::new(&place.source, start..start + part.len())
-        }
-        None => place.clone(),
-    }
-}
-
-fn range(token: &machinery::Span) -> Range<usize> {
-    token.start_offset as usize..token.end_offset as usize
 }
 
 /// `names` are the plan's variables.
