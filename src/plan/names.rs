@@ -5,26 +5,37 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::code::Code;
+use super::jinja::{Sort, Sorts};
+use super::keys::HABITS;
+use super::scope::TARGET;
 use crate::lang::Definitions;
-use crate::model::{Error, Mistakes, Result};
+use crate::model::{Error, Mistakes, Result, Warning};
 use crate::yaml::{Key, Node};
 
 #[derive(Clone)]
 pub struct Names {
     /// The variables that exist by this point.
     pub variables: Vec<String>,
+    pub sorts: Sorts,
     /// Only a plan in Bolt's own syntax has these.
     pub puppet: Option<Arc<Definitions>>,
     /// The code that has been read, and that no step has taken yet.
     pub code: Rc<RefCell<Vec<Arc<Code>>>>,
-    /// The numbers such as `1.10` that Bolt's syntax reads as Bolt does.
-    pub misread: Rc<RefCell<Vec<Error>>>,
+    /// What Bolt's syntax reads as Bolt does, though hardly as it was meant.
+    pub misread: Rc<RefCell<Vec<Warning>>>,
     pub mistakes: Rc<RefCell<Mistakes>>,
 }
 
 impl Names {
-    pub fn with(&self, variable: &str) -> Self {
-        Self { variables: [&self.variables[..], &[variable.into()]].concat(), ..self.clone() }
+    pub fn with_target(&self) -> Self {
+        let mut names = self.clone();
+        names.declare(TARGET, Some(Sort::Target));
+        names
+    }
+
+    pub fn declare(&mut self, variable: &str, sort: Option<Sort>) {
+        self.variables.push(variable.to_owned());
+        self.sorts.extend(sort.map(|sort| (variable.to_owned(), sort)));
     }
 
     pub fn note(&self, error: Error) {
@@ -37,12 +48,15 @@ impl Names {
 
     /// Notes the unknown keys of a map.
     pub fn mend(&self, node: &Node, what: &str, keys: &[Key]) -> Result<Node> {
-        node.mended(what, keys, &mut self.mistakes.borrow_mut())
+        node.mended(what, keys, HABITS, &mut self.mistakes.borrow_mut())
     }
 
     pub fn note_misreading(&self, number: &Node) {
         match self.puppet {
-            Some(_) => self.misread.borrow_mut().push(number.misreading()),
+            Some(_) => self
+                .misread
+                .borrow_mut()
+                .push(Warning::from_error("misread_number", &number.misreading())),
             None => self.note(number.misreading()),
         }
     }

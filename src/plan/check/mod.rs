@@ -8,6 +8,7 @@ mod action;
 mod call;
 mod items;
 mod puppet;
+mod secrets;
 mod work;
 
 use std::mem::{replace, take};
@@ -135,7 +136,7 @@ impl<'a> Checker<'a> {
     }
 
     fn body(&mut self, plan: &Plan, known: &Hash, reached: bool) {
-        plan.misread.iter().for_each(|it| self.findings.doubt("misread_number", it.clone()));
+        plan.misread.iter().for_each(|it| self.findings.warn(it.clone()));
         let (steps, result, code) = match &plan.body {
             Body::Steps { steps, result, code } => (steps, result, code),
             Body::Puppet(lambda) => {
@@ -174,7 +175,11 @@ impl<'a> Checker<'a> {
             self.code(plan, &step.code, certain);
             let site =
                 Site { plan, step, scope: if certain { scope } else { &nothing }, certain, own };
-            let (value, outcome) = self.apart(|checker| checker.step(&site));
+            let (value, outcome) = self.apart(|checker| {
+                let value = checker.step(&site);
+                checker.secrets(&site);
+                value
+            });
             self.take(outcome.map_err(|error| error.at(&step.span)));
             if let (Some(name), Some(value)) = (&step.name, value) {
                 scope.set(name, &value);

@@ -11,7 +11,9 @@ use crate::model::{Error, Result, Span, Target, Transport, kind};
 use crate::plan::Plan;
 use crate::plan::acting::require_one_delegate;
 use crate::plan::action::{CONTENT, FILE_TASK};
-use crate::plan::expr::Expr;
+use crate::plan::expr::{Entries, Expr};
+use crate::plan::parse::invalid;
+use crate::plan::scope::Scope;
 use crate::plan::work::Work;
 
 impl Checker<'_> {
@@ -19,9 +21,10 @@ impl Checker<'_> {
         let is_rendered = matches!(work, Work::Template { .. }) && site.own.is_none();
         let impersonal = is_rendered.then(|| site.scope.for_target(None));
         let written = Site { scope: impersonal.as_ref().unwrap_or(site.scope), ..*site };
-        let order = self.action(&written, work, !is_rendered);
-        let selected = self.foresee(site, targets);
+        let (selected, selection) = self.apart(|checker| checker.foresee(site, targets));
         let known = selected.as_deref().unwrap_or_default();
+        let order = self.action(&written, work, !is_rendered || !known.is_empty());
+        self.take(selection);
         self.take(order.map_or_else(|| check_supported(known), |order| order.action.check(known)));
         if is_rendered {
             self.for_each(known, |checker, target| {
@@ -64,19 +67,23 @@ impl Checker<'_> {
                     self.take(task.require_noop().map_err(|error| error.at(&noop.span)));
                 }
             }
-            Work::Template { source, parameters, names } if source.is_known(scope) => {
+            Work::Template { source, parameters, names, sorts } if source.is_known(scope) => {
                 let task = self.take(runner.library.built_in_task(FILE_TASK))?;
                 let given = Arguments { pending: vec![CONTENT], ..Arguments::default() };
                 let arguments = self.arguments(site, &task.signature, parameters, given);
                 self.take(arguments);
+                self.take(check_validator(parameters, scope));
                 let document =
                     source.text(scope).and_then(|name| runner.library.template(&name, Some(plan)));
                 let document = self.take(document.map_err(|error| error.at(&source.span)))?;
-                let is_rendered = certain && (has_target || self.outlook.stage == Stage::Written);
-                for (error, is_read) in document.undefined(names) {
+                self.take(document.require_sound().map_err(|error| error.at(&source.span)));
+                let is_known = certain && document.is_known(names, &scope.jinja);
+                let is_rendered =
+                    is_known || certain && (has_target || self.outlook.stage == Stage::Written);
+                for (error, is_read) in document.lacking(names, sorts) {
                     self.weigh(error, is_read && is_rendered);
                 }
-                return Some(certain && document.is_known(names, &scope.jinja));
+                return Some(is_known);
             }
             Work::Script { file: source, .. } | Work::Upload { source, .. }
                 if source.is_known(scope) =>
@@ -165,5 +172,20 @@ impl Checker<'_> {
             let error = Error::new(kind::INVENTORY, msg).at(&place.narrow(name));
             self.findings.doubt("unknown_target", error.hint(format!("did you mean '{near}'?")));
         }
+    }
+}
+
+/// The task refuses the same, but only on the target.
+fn check_validator(parameters: &Entries, scope: &Scope) -> Result<()> {
+    let Some(entry) = parameters.0.iter().find(|it| it.name == "validate") else { return Ok(()) };
+    match entry.value.is_known(scope).then(|| entry.value.text(scope)) {
+        Some(Ok(command)) if !command.is_empty() && !command.replace("%%s", "").contains("%s") => {
+            Err(invalid(
+                "'validate' must contain %s, which stands for the file to check",
+                &entry.value.span,
+            )
+            .hint("name the new file in the command, as in `nginx -t -c %s`"))
+        }
+        _ => Ok(()),
     }
 }

@@ -1,9 +1,9 @@
 //! Reads values. A mistake is noted in `names`, and leaves an invalid expression in its place.
 
 use super::{Entries, Entry, Expr, Form, Position};
-use crate::model::{Error, Span, Value};
+use crate::model::{Error, Span, Value, Warning};
 use crate::plan::code::Code;
-use crate::plan::jinja::Template;
+use crate::plan::jinja::{Template, stray_jinja};
 use crate::plan::names::Names;
 use crate::plan::parse::invalid;
 use crate::yaml::{Data, Node};
@@ -17,10 +17,16 @@ impl Expr {
             }
             (Data::Map(_), _) => Ok(Form::Map(Entries::parse(Some(node), "", names, position))),
             (_, Some(text)) if let Some(definitions) = &names.puppet => {
-                Code::parse(node, names, definitions)
-                    .map(|code| code.map_or(literal(text), Form::Code))
+                Code::parse(node, names, definitions).map(|code| {
+                    let stray = stray_jinja(text, &node.span, &names.variables);
+                    names
+                        .misread
+                        .borrow_mut()
+                        .extend(stray.map(|it| Warning::from_error("stray_jinja", &it)));
+                    code.map_or(literal(text), Form::Code)
+                })
             }
-            (_, Some(text)) => Template::parse(text, &node.span, &names.variables)
+            (_, Some(text)) => Template::parse(text, &node.span, &names.variables, &names.sorts)
                 .map(|template| template.map_or(literal(text), Form::Template)),
             (_, None) => match node.as_typed() {
                 Some(typed) if position == Position::Text => Ok(literal(typed)),
@@ -52,6 +58,13 @@ impl Expr {
         names: &Names,
         position: Position,
     ) -> Self {
+        if let Some(entry) = step.as_map().and_then(|map| map.get(key))
+            && entry.value.is_null()
+        {
+            let error = invalid(format!("'{key}' is empty"), &entry.key);
+            let hint = "give it a value; one that starts with # needs quotes";
+            return Self::invalid(error.hint(hint), &step.span, names);
+        }
         match step.fields(what).and_then(|fields| fields.required(key)) {
             Ok(node) => Self::parse(node, names, position),
             Err(error) => Self::invalid(error, &step.span, names),

@@ -4,20 +4,22 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use minijinja::Environment;
-use minijinja::machinery::Token;
 
 use super::environment::environment;
 use super::free::Free;
+use super::includes::{Include, worked_out};
+use super::members::{Members, Sorts};
+use super::tags::tags;
 use super::variables::INVENTORY_FUNCTIONS;
 use super::{
-    Purpose, Variables, check_filters_and_tests, check_length, exists, explain, gaps, locate,
-    not_defined, operands, tokens, words,
+    Purpose, Variables, check_filters_and_tests, check_length, exists, explain, gaps, not_defined,
+    operands, syntax, tokens, words,
 };
-use crate::model::{Error, Mistakes, Result, Source, Span, Value, kind};
+use crate::model::{Error, Mistakes, Result, Source, Span, Value};
 use crate::plan::parse::invalid;
+use crate::project::Location;
 
 const MAX_FILES: usize = 100;
-const INCLUDING: [&str; 4] = ["include", "extends", "import", "from"];
 
 pub struct Document {
     environment: Environment<'static>,
@@ -26,21 +28,29 @@ pub struct Document {
     /// All that could be variables.
     words: Vec<String>,
     free: Free,
+    members: Members,
+    /// With any, it can only be checked.
+    flaws: Result<()>,
 }
 
 impl Document {
-    pub fn load(reference: &str, read: impl Fn(&str) -> Result<Arc<Source>>) -> Result<Self> {
+    pub fn load(reference: &str, find: impl Fn(&str) -> Result<Location>) -> Result<Self> {
         let environment = environment(Purpose::Rendering).clone();
-        let mut document =
-            Self { environment, files: IndexMap::new(), words: Vec::new(), free: Free::default() };
-        document.add(reference, &read)?;
+        let (files, words, free, members) = Default::default();
+        let mut document = Self { environment, files, words, free, members, flaws: Ok(()) };
+        document.flaws = document.add(reference, &find(reference)?, &find);
         document.words.sort();
         document.words.dedup();
         Ok(document)
     }
 
-    fn add(&mut self, reference: &str, read: &impl Fn(&str) -> Result<Arc<Source>>) -> Result<()> {
-        let source = read(reference)?;
+    fn add(
+        &mut self,
+        reference: &str,
+        file: &Location,
+        find: &impl Fn(&str) -> Result<Location>,
+    ) -> Result<()> {
+        let source = file.source()?;
         let whole = Span::new(&source, 0..source.text.len());
         if self.files.len() >= MAX_FILES {
             let msg = format!("a template may include {MAX_FILES} files");
@@ -50,16 +60,13 @@ impl Document {
         check_length(&written, &whole.line())?;
         let guarded = operands::guard(&source.text, &written);
         let added = self.environment.add_template_owned(reference.to_owned(), guarded.clone());
+        let locate = |part| Span::new(&source, part);
         added.map_err(|error| {
-            let msg = format!("invalid Jinja: {}", error.detail().unwrap_or("syntax error"));
-            invalid(msg, &line(&source, error.line())).hint(
-                "check the braces and quotes; text that holds {{, {% or {# goes between {% raw %} \
-                 and {% endraw %}",
-            )
+            syntax::explain(&error, &source.text, &written, &line(&source, error.line()), locate)
         })?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
         let mut mistakes = Mistakes::default();
-        mistakes.take(check_filters_and_tests(&written, |at| locate(&source.text, at, &whole)));
+        mistakes.take(check_filters_and_tests(&written, locate));
         if let Ok(compiled) = self.environment.get_template(reference) {
             self.free.add(
                 &source,
@@ -68,23 +75,51 @@ impl Document {
                 self.files.is_empty(),
             );
         }
+        self.members.add(self.files.len(), &written);
         self.words.extend(words(&bare).map(str::to_owned));
         self.files.insert(reference.to_owned(), (source.clone(), guarded));
-        for window in bare.array_windows() {
-            if let [Token::BlockStart, Token::Ident(word), Token::Str(other)] = window
-                && INCLUDING.contains(word)
-                && !self.files.contains_key(*other)
-            {
-                mistakes
-                    .take(self.add(other, read).map_err(|error| error.at(&whole.narrow(other))));
-            }
+        for include in tags(&written).filter_map(|tag| Include::of(&tag)) {
+            let place = locate(include.place.clone());
+            mistakes.take(self.include(&include, find).map_err(|error| error.at(&place)));
         }
         mistakes.finish()
     }
 
-    /// Its uses of variables that are not among the plan's `names`, each with whether every
-    /// rendering comes to it.
-    pub fn undefined(&self, names: &[String]) -> impl Iterator<Item = (Error, bool)> {
+    fn include(
+        &mut self,
+        include: &Include,
+        find: &impl Fn(&str) -> Result<Location>,
+    ) -> Result<()> {
+        let mut missing = None;
+        for name in &include.choices {
+            match find(name) {
+                Ok(_) if self.files.contains_key(*name) => return Ok(()),
+                Ok(file) => return self.add(name, &file, find),
+                Err(error) => missing = Some(error),
+            }
+        }
+        match missing {
+            Some(_) if include.is_optional => Ok(()),
+            Some(error) => Err(error),
+            None => Err(worked_out()),
+        }
+    }
+
+    pub fn require_sound(&self) -> Result<()> {
+        self.flaws.clone()
+    }
+
+    /// Its uses of what a plan with these variables does not have, each with whether every
+    /// rendering fails at it.
+    pub fn lacking(&self, names: &[String], sorts: &Sorts) -> impl Iterator<Item = (Error, bool)> {
+        let members = self.members.wrong(sorts).into_iter().map(|(error, word)| {
+            let (source, _) = &self.files[word.file];
+            (error.at(&Span::new(source, word.place.clone())), word.is_needed)
+        });
+        self.undefined(names).chain(members)
+    }
+
+    fn undefined(&self, names: &[String]) -> impl Iterator<Item = (Error, bool)> {
         let unknown = self.free.uses().filter(|(name, _)| !exists(name.text(), names));
         unknown.map(|(name, is_read)| (not_defined(name.text(), names).at(name), *is_read))
     }
@@ -102,6 +137,7 @@ impl Document {
 
     /// The text is sensitive if any secret has gone into it.
     pub fn render(&self, names: &[String], scope: &Variables) -> Result<Value> {
+        self.require_sound()?;
         let (context, first) = (scope.context(&self.variables(names))?, self.files.keys().next());
         let reference = first.map_or("", String::as_str);
         let (rendered, notes) = gaps::watch(|| {
@@ -109,11 +145,11 @@ impl Document {
             Purpose::Rendering.finish(&text)
         });
         notes.gap.map_or(Ok(()), |gap| Err(gap.error(reference)))?;
-        let text = Value::String(rendered.map_err(|error| self.explain(&error))?);
+        let text = Value::String(rendered.map_err(|error| self.explain(&error, names))?);
         Ok(if notes.revealed { text.into_sensitive() } else { text })
     }
 
-    fn explain(&self, error: &minijinja::Error) -> Error {
+    fn explain(&self, error: &minijinja::Error, names: &[String]) -> Error {
         // An error in an included file is the cause of one in the file that includes it.
         let causes =
             std::iter::successors(Some(error), |it| std::error::Error::source(*it)?.downcast_ref());
@@ -122,11 +158,22 @@ impl Document {
             return explain(error, "", "the template");
         };
         let place = line(source, error.line());
+        let culprit = error.range().and_then(|range| guarded.get(range)).unwrap_or(place.text());
+        let is_cause = |name: &Span| {
+            Arc::ptr_eq(&name.source, source)
+                && place.range().contains(&name.range().start)
+                && culprit
+                    .split(|c: char| !c.is_alphanumeric() && c != '_')
+                    .any(|it| it == name.text())
+        };
+        let mut undefined = self.undefined(names).map(|(error, _)| error);
         match error.kind() {
-            minijinja::ErrorKind::TemplateNotFound => {
-                Error::new(kind::EVALUATION, "a template cannot choose what to include")
-                    .hint("write the name in quotes, as MODULE/FILE, and choose with {% if %}")
+            minijinja::ErrorKind::UndefinedError
+                if let Some(it) = undefined.find(|it| it.place.as_ref().is_some_and(is_cause)) =>
+            {
+                it
             }
+            minijinja::ErrorKind::TemplateNotFound => worked_out(),
             _ => explain(error, guarded, place.text()),
         }
         .at(&place)

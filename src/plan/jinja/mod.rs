@@ -6,31 +6,40 @@ mod fields;
 mod filters;
 mod free;
 mod gaps;
+mod includes;
+mod members;
 mod objects;
 mod operands;
+mod places;
+mod stray;
+mod syntax;
+mod tags;
 mod variables;
+mod vocabulary;
 
 use minijinja::machinery::{self, Token, tokenize};
 use minijinja::{ErrorKind, Value as Jinja};
 
 pub use document::Document;
+pub use filters::SECRET_HINT;
+pub use members::{Sort, Sorts};
+pub use stray::stray_jinja;
 pub use variables::Variables;
 
 use super::parse::invalid;
 use crate::model::gaps::Gap;
-use crate::model::{Error, Mistakes, REDACTED, Result, Span, Value, did_you_mean, kind};
+use crate::model::{
+    Error, MAX_FINDINGS, Mistakes, REDACTED, Result, Span, Value, did_you_mean, kind,
+};
 use environment::environment;
+use members::Members;
 use objects::from_jinja;
+use places::{locate, range};
 use variables::INVENTORY_FUNCTIONS;
+use vocabulary::check_filters_and_tests;
 
 /// The compiler recurses on chains of operators, so their length bounds the stack.
 const MAX_TOKENS: usize = 1000;
-/// minijinja does not list its own, so these are the ones to suggest.
-const COMMON_FILTERS: &str = "abs default dictsort first float indent int items join last length \
-    lines list lower map max min quote reject rejectattr replace reverse round select selectattr \
-    sort split string sum title tojson trim unique unwrap upper";
-const COMMON_TESTS: &str = "boolean defined endingwith equalto integer iterable mapping none \
-    number sequence startingwith string undefined";
 /// What a sensitive value turns into inside text. Noncharacters, which nobody types.
 const SECRET_MARK: &str = "\u{FDD0}\u{FDD1}";
 
@@ -74,26 +83,28 @@ pub struct Template {
     source: String,
     is_expression: bool,
     variables: Vec<String>,
+    printed: Vec<(String, bool)>,
 }
 
 impl Template {
     /// Gives `None` for plain text. `names` are the variables that will exist when it is evaluated.
-    pub fn parse(text: &str, place: &Span, names: &[String]) -> Result<Option<Self>> {
+    pub fn parse(
+        text: &str,
+        place: &Span,
+        names: &[String],
+        sorts: &Sorts,
+    ) -> Result<Option<Self>> {
         if !text.contains("{{") && !text.contains("{%") {
             return Ok(None);
         }
         let environment = environment(Purpose::Acting);
         let written = tokens(text, Purpose::Acting);
         check_length(&written, place)?;
-        let compiled = environment.template_from_str(text).map_err(|error| {
-            invalid(format!("invalid Jinja: {}", error.detail().unwrap_or("syntax error")), place)
-                .hint(
-                    "check the braces and quotes; text that holds {{ goes between {% raw %} and \
-                     {% endraw %}",
-                )
-        })?;
+        let locate = |part| locate(text, part, place);
+        let compiled = environment.template_from_str(text);
+        let compiled =
+            compiled.map_err(|it| syntax::explain(&it, text, &written, place, locate))?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
-        let locate = |at: &machinery::Span| locate(text, at, place);
         let mut mistakes = Mistakes::default();
         let undeclared = compiled.undeclared_variables(false);
         let mut unknown = Vec::from_iter(undeclared.iter().filter(|name| !exists(name, names)));
@@ -103,10 +114,15 @@ impl Template {
                 matches!(token, Token::Ident(it) if it == name)
                     && !matches!(before, Token::Dot | Token::Pipe)
             };
-            let found = written.array_windows().find(is_use).map(|[_, (_, at)]| locate(at));
+            let found = written.array_windows().find(is_use).map(|[_, (_, at)]| locate(range(at)));
             mistakes.add(not_defined(name, names).at(found.as_ref().unwrap_or(place)));
         }
         mistakes.take(check_filters_and_tests(&written, locate));
+        let mut members = Members::default();
+        members.add(0, &written);
+        for (error, word) in members.wrong(sorts).into_iter().take(MAX_FINDINGS) {
+            mistakes.add(error.at(&locate(word.place.clone())));
+        }
         mistakes.finish()?;
         let is_variable =
             |word: &&str| names.iter().any(|it| it == word) || INVENTORY_FUNCTIONS.contains(word);
@@ -120,7 +136,8 @@ impl Template {
             _ => None,
         };
         let source = expression.unwrap_or(&guarded).to_owned();
-        Ok(Some(Self { source, is_expression: expression.is_some(), variables }))
+        let printed = tags::printed(&written);
+        Ok(Some(Self { source, is_expression: expression.is_some(), variables, printed }))
     }
 
     /// Without its braces, if it is one expression.
@@ -130,6 +147,11 @@ impl Template {
 
     pub fn is_expression(&self) -> bool {
         self.is_expression
+    }
+
+    /// The variables that it writes out as they are or quoted, each with whether it always does.
+    pub fn printed(&self) -> &[(String, bool)] {
+        &self.printed
     }
 
     pub fn is_known(&self, scope: &Variables) -> bool {
@@ -187,6 +209,12 @@ fn explain(error: &minijinja::Error, source: &str, around: &str) -> Error {
         (ErrorKind::OutOfFuel, _) => {
             ("the expression does too much work".into(), "move the work into a task")
         }
+        (ErrorKind::UnknownMethod, Some(detail))
+            if let Some((_, name)) = detail.rsplit_once(" no method named ") =>
+        {
+            let hint = vocabulary::no_method(name).hint.clone();
+            return Error::new(kind::EVALUATION, format!("`{culprit}`: {detail}")).hint_if(hint);
+        }
         (_, Some(detail)) => {
             let (msg, hint) = detail.split_once(environment::HINT).unwrap_or((detail, GUIDE));
             (format!("`{culprit}`: {msg}"), hint)
@@ -194,15 +222,6 @@ fn explain(error: &minijinja::Error, source: &str, around: &str) -> Error {
         (other, None) => (format!("`{culprit}`: {other}"), GUIDE),
     };
     Error::new(kind::EVALUATION, msg).hint(hint)
-}
-
-/// The place of a token of `text`, which is written in `place`, perhaps with escapes.
-fn locate(text: &str, token: &machinery::Span, place: &Span) -> Span {
-    let range = token.start_offset as usize..token.end_offset as usize;
-    match place.text().find(text).map(|at| place.range().start + at) {
-        Some(start) => Span::new(&place.source, start + range.start..start + range.end),
-        None => place.narrow(text.get(range).unwrap_or(text)),
-    }
 }
 
 /// `names` are the plan's variables.
@@ -227,33 +246,4 @@ fn words<'a>(tokens: &'a [&Token]) -> impl Iterator<Item = &'a str> {
         [_, Token::Ident(name)] => Some(*name),
         _ => None,
     })
-}
-
-/// minijinja itself would notice a wrong name only on reaching it, half way through the plan.
-fn check_filters_and_tests(
-    tokens: &[(Token, machinery::Span)],
-    locate: impl Fn(&machinery::Span) -> Span,
-) -> Result<()> {
-    let mut mistakes = Mistakes::default();
-    for index in 0..tokens.len() {
-        let (noun, name, at, common) = match &tokens[index..] {
-            [(Token::Pipe, _), (Token::Ident(name), at), ..] => {
-                ("filter", name, at, COMMON_FILTERS)
-            }
-            [(Token::Ident("is"), _), (Token::Ident("not"), _), (Token::Ident(name), at), ..]
-            | [(Token::Ident("is"), _), (Token::Ident(name), at), ..] => {
-                ("test", name, at, COMMON_TESTS)
-            }
-            _ => continue,
-        };
-        let answer =
-            environment(Purpose::Showing).render_str(&format!("{{{{ '{name}' is {noun} }}}}"), ());
-        if answer.is_ok_and(|answer| answer == "false") {
-            let hint =
-                did_you_mean(name, common.split(' '), format!("docs/plans.md lists the {noun}s"));
-            mistakes
-                .add(invalid(format!("there is no {noun} named '{name}'"), &locate(at)).hint(hint));
-        }
-    }
-    mistakes.finish()
 }
