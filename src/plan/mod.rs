@@ -12,6 +12,7 @@ mod jinja;
 mod keys;
 mod library;
 mod names;
+mod order;
 mod pace;
 mod parse;
 mod puppet;

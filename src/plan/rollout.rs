@@ -6,9 +6,10 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::frame::{Context, Done, Failure, Frame};
+use super::order::{further, numbered};
 use super::run::Run;
 use super::scope::TARGET;
-use super::step::{Rollout, Step, StepKind, further, nested_rollout, numbered};
+use super::step::{Rollout, Step, StepKind, nested_rollout};
 use crate::dispatch::{self, Lane, Mode, Walked};
 use crate::exec::check_supported;
 use crate::model::{

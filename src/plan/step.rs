@@ -74,30 +74,6 @@ pub fn parse_all(nodes: &[Node], names: &mut Names, in_rollout: bool) -> Vec<Ste
     nodes.iter().map(parse).collect()
 }
 
-/// Each with its path in the journal. Steps that cannot act are not counted, so that adding a
-/// message does not stop a resume.
-pub fn numbered<'a>(steps: &'a [Step], prefix: &str) -> impl Iterator<Item = (&'a Step, String)> {
-    steps.iter().scan(0, move |number, step| {
-        *number += usize::from(step.can_act());
-        Some((step, format!("{prefix}{number}")))
-    })
-}
-
-/// For each step, how many actions are likely to follow it, given that `outer` follow them all.
-pub fn further(steps: &[Step], outer: usize) -> Vec<usize> {
-    let count = |after: &mut usize, step: &Step| {
-        let own = match step.kind {
-            StepKind::OnTargets { .. } => 1,
-            _ if step.can_act() => usize::MAX,
-            _ => 0,
-        };
-        Some(std::mem::replace(after, after.saturating_add(own)))
-    };
-    let mut counts = Vec::from_iter(steps.iter().rev().scan(outer, count));
-    counts.reverse();
-    counts
-}
-
 impl Step {
     fn parse(written: &Node, names: &Names, in_rollout: bool) -> Self {
         let found = action(written, names);
