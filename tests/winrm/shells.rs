@@ -96,7 +96,7 @@ fn a_small_envelope_limit_is_found_out_once() {
 fn a_plan_that_fails_or_is_wrong_deletes_its_shell() {
     let endpoint = Endpoint::start(&[]);
     let project = endpoint.project();
-    for last in ["{fail: no}", "{message: '{{ first.nothing.here }}'}"] {
+    for last in ["{fail: no}", "{message: '{{ first.first.nothing.here }}'}"] {
         project.plan(
             "bad",
             &format!("steps:\n- {{name: first, command: '1', targets: box}}\n- {last}"),
