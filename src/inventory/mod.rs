@@ -34,7 +34,7 @@ pub use plugins::{PluginHost, References};
 pub use resolve::Flags;
 pub use select::{canonical, pieces};
 
-use crate::model::{Error, Events, Mistakes, Result, Target, Warning, Workstation, kind};
+use crate::model::{Error, Events, Mistakes, Result, Secret, Target, Warning, Workstation, kind};
 use crate::project::Project;
 use crate::yaml::Node;
 use index::Index;
@@ -221,9 +221,9 @@ impl Inventory {
         names
     }
 
-    /// Whether this text was typed at a plugin's prompt, and so should not be shown.
-    pub fn was_prompted(&self, text: &str) -> bool {
-        self.resolver.references.was_prompted(text)
+    /// What has been typed at plugins' prompts.
+    pub fn answers(&self) -> Vec<Secret> {
+        self.resolver.references.answers()
     }
 
     fn index(&self) -> MutexGuard<'_, Index> {

@@ -79,8 +79,8 @@ impl References {
         }
     }
 
-    pub fn was_prompted(&self, text: &str) -> bool {
-        self.memory().answers.iter().any(|answer| answer.expose_secret() == text)
+    pub fn answers(&self) -> Vec<Secret> {
+        self.memory().answers.clone()
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {

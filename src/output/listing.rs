@@ -7,9 +7,8 @@ use serde_json::json;
 
 use super::screen::{Screen, Tone, readable};
 use super::section::{section, table};
-use super::{Archive, Created, ModuleListing};
-use crate::inventory::Listed;
-use crate::model::{Json, JsonMap, REDACTED, Target, Value, count};
+use super::{Archive, Created, ModuleListing, TargetListing};
+use crate::model::{Json, JsonMap, REDACTED, Value, count};
 use crate::plan::Plan;
 use crate::project::Module;
 use crate::task::{Parameter, Signature, Task};
@@ -24,12 +23,7 @@ pub enum Listing {
     Task(Task),
     Plan(Arc<Plan>),
     /// `details` are in the order of `targets`.
-    Inventory {
-        targets: Vec<Listed>,
-        details: Option<Vec<Json>>,
-        file: Option<PathBuf>,
-        default: PathBuf,
-    },
+    Inventory(TargetListing),
     Groups(Vec<String>),
     Archive(Archive),
     Modules(ModuleListing),
@@ -37,20 +31,6 @@ pub enum Listing {
 }
 
 impl Listing {
-    pub fn target_details(target: &Target) -> Json {
-        json!({
-            "name": target.name,
-            "uri": target.uri,
-            "alias": target.aliases,
-            "config": target.shown_config,
-            "vars": target.vars,
-            "features": target.features,
-            "facts": target.facts,
-            "plugin_hooks": target.plugin_hooks,
-            "groups": target.groups,
-        })
-    }
-
     pub(super) fn to_json(&self) -> Json {
         let path = |path: &PathBuf| path.display().to_string();
         match self {
@@ -100,31 +80,7 @@ impl Listing {
                     "module_dir": plan.module.root.to_string(),
                 })
             }
-            Self::Inventory { targets, details, file, default } => {
-                let all = details
-                    .clone()
-                    .unwrap_or_else(|| targets.iter().map(|it| it.name.as_str().into()).collect());
-                let part = |adhoc: bool| -> Vec<&Json> {
-                    all.iter()
-                        .zip(targets)
-                        .filter(|(_, it)| it.adhoc == adhoc)
-                        .map(|(json, _)| json)
-                        .collect()
-                };
-                let (adhoc, written) = (part(true), part(false));
-                json!({
-                    "adhoc": {"count": adhoc.len(),
-                    "targets": adhoc},
-                    "inventory": {
-                        "count": written.len(),
-                        "targets": written,
-                        "file": file.as_ref().map(path),
-                        "default": path(default),
-                    },
-                    "targets": all,
-                    "count": all.len(),
-                })
-            }
+            Self::Inventory(targets) => targets.to_json(),
             Self::Groups(names) => json!({"count": names.len(), "groups": names}),
             Self::Archive(archive) => archive.to_json(),
             Self::Modules(modules) => modules.to_json(),
@@ -169,22 +125,7 @@ impl Listing {
                     &plan.module,
                 );
             }
-            Self::Inventory { targets, details, file, default } => {
-                let name = |it: &Listed| {
-                    format!("{}{}", it.name, if it.adhoc { " (not in the inventory)" } else { "" })
-                };
-                match details {
-                    Some(details) => section(screen, "Targets", details.iter().map(readable)),
-                    None => section(screen, "Targets", targets.iter().map(name)),
-                }
-                let missing = || format!("none; the project's would be {}", default.display());
-                section(
-                    screen,
-                    "Inventory",
-                    [file.as_ref().map_or_else(missing, |file| file.display().to_string())],
-                );
-                screen.say(Tone::Plain, &count(targets.len(), "target"));
-            }
+            Self::Inventory(targets) => targets.print(screen),
             Self::Archive(archive) => archive.print(screen),
             Self::Modules(modules) => modules.print(screen),
             Self::Created(created) => created.print(screen),

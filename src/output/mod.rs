@@ -20,6 +20,7 @@ mod result;
 mod screen;
 mod section;
 mod summary;
+mod targets;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -34,6 +35,7 @@ pub use listing::Listing;
 pub use modules::{ModuleListing, ShownModule};
 pub use prompt::prompt;
 pub use screen::print_help;
+pub use targets::TargetListing;
 
 use crate::model::{Error, Event, Events, Json, Stream, Warning};
 use crate::project::{Format, LogLevel};
