@@ -36,7 +36,7 @@ pub struct Row {
     pub cells: BTreeMap<(Place, Option<String>), Cell>,
     /// By the path of each rollout that has ended for it.
     pub outcomes: IndexMap<String, Outcome>,
-    /// The rollouts in which it was put back and then began again, each with the error that led to it.
+    /// The rollouts in which it was put back and began again, each with the error that led to it.
     pub undone: Vec<(String, Option<Json>)>,
     /// The steps that it was selected for and has not finished.
     awaited: Vec<String>,
