@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::fiber::Fiber;
-use super::options::{OPTIONS, Options, SCRIPT_OPTIONS};
+use super::options::Options;
 use crate::dispatch::{Order, Wait};
 use crate::exec::{Action, check_variable_name};
 use crate::lang::{Flow, Host, Invocation, Machine, Value, fault};
@@ -66,7 +66,7 @@ impl Fiber<'_> {
         let mut jobs = Vec::new();
         let label = match &call.block {
             Some(block) => {
-                options.refuse_slips(&OPTIONS)?;
+                options.check(name)?;
                 for target in targets {
                     let Value::Hash(given) =
                         block.run(machine, vec![Value::Target(target.clone())]).await?.known()?
@@ -167,7 +167,7 @@ impl Fiber<'_> {
                 Action::Probe
             }
         };
-        options.refuse_slips(&[&OPTIONS[..], &SCRIPT_OPTIONS].concat())?;
+        options.check(name)?;
         Ok(Order { secrets, wait, description, ..action.into() })
     }
 
@@ -182,7 +182,7 @@ impl Fiber<'_> {
         let mut own =
             Options(given.0.extract_if(.., |key, _| key.to_string().starts_with('_')).collect());
         let noop = own.flag("_noop")? || noop;
-        own.refuse_slips(&OPTIONS)?;
+        own.check("run_task")?;
         let arguments =
             task.signature.bind(given.sendable()?, |name| Some(call.span.narrow(name)))?;
         Action::task(task, arguments, noop)

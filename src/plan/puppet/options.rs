@@ -6,9 +6,8 @@ use crate::lang::{Map, Value, fault};
 use crate::model::{Error, Hash, Result, closest, did_you_mean};
 
 const YEAR: f64 = 365.0 * 86_400.0;
-pub const OPTIONS: [&str; 6] =
-    ["_catch_errors", "_env_vars", "_noop", "_run_as", "_timeout", "_wait"];
-pub const SCRIPT_OPTIONS: [&str; 2] = ["arguments", "pwsh_params"];
+const OPTIONS: [&str; 6] = ["_catch_errors", "_env_vars", "_noop", "_run_as", "_timeout", "_wait"];
+const SCRIPT_OPTIONS: [&str; 2] = ["arguments", "pwsh_params"];
 const WAIT_OPTIONS: [&str; 3] = ["description", "retry_interval", "wait_time"];
 
 #[derive(Default)]
@@ -71,6 +70,11 @@ impl Options {
 
     pub fn sendable(&self) -> Result<Hash> {
         self.0.iter().map(|(key, value)| Ok((key.to_string(), value.sendable()?))).collect()
+    }
+
+    /// Of a function that acts on targets.
+    pub fn check(&self, function: &str) -> Result<()> {
+        self.0.keys().try_for_each(|key| check_option(function, &key.to_string()))
     }
 
     pub fn refuse_slips(&self, known: &[&str]) -> Result<()> {
