@@ -144,6 +144,8 @@ fn work_on_many_items_is_not_quadratic() {
         "$all.reduce([]) |$list, $i| { if $i < 0 { $list } else { $list << $i } }",
         "$all.reduce({}) |$hash, $i| { $key = \"k${i}\"; $hash + {$key => $i} }",
         "$all.reduce({}) |$hash, $i| { $hash.merge({$i => 1}) }",
+        "$all.reduce({}) |$hash, $i| { deep_merge($hash, {$i => 1}) }",
+        "$all.reduce([]) |$list, $i| { concat($list, $i) }",
         "$all.merge |$hash, $i| { Hash([$i, 1]) }",
         "$all.map |$i| { \"${all[$i]},b\".split(',')[0] }.sort",
         "$all.map |$i| { {n => $i} }.unique",

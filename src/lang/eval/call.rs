@@ -51,10 +51,7 @@ impl Parameter {
 impl Machine<'_> {
     pub(super) async fn call(self, call: &Call, expr: &Expr, scope: &Scope) -> Flow {
         let (span, arguments) = (&expr.span, self.list(&call.arguments, scope).await?);
-        if expr.is_last
-            && call.lambda.is_none()
-            && ["merge", "stdlib::merge"].contains(&&*call.name)
-        {
+        if expr.is_last && call.lambda.is_none() && functions::grows(&call.name) {
             call.arguments.iter().for_each(|argument| scope.release(argument));
         }
         let block = call.lambda.clone().map(|lambda| Closure { lambda, scope: scope.clone() });
@@ -72,7 +69,7 @@ impl Machine<'_> {
     pub(super) async fn invoke(
         self,
         name: &str,
-        arguments: Vec<Value>,
+        mut arguments: Vec<Value>,
         block: Option<Closure>,
         span: &Span,
         scope: &Scope,
@@ -82,6 +79,11 @@ impl Machine<'_> {
         let Some(usage) = find(hosted).or_else(|| functions::find(name)) else {
             return Box::pin(self.module_function(name, arguments, block.is_some(), hosted)).await;
         };
+        if block.is_none()
+            && let Some(grown) = functions::grow(usage.name(), &mut arguments)
+        {
+            return Ok(grown);
+        }
         let call = Invocation { usage, arguments, block, span, scope };
         if find(hosted).is_some() {
             self.host()?.call(self, call).await

@@ -162,14 +162,6 @@ impl Machine<'_> {
                 }
                 Ok(Value::Hash(merged))
             }
-            ("merge", [Value::Hash(first), Value::Hash(second)], None)
-                if Value::unknown_among(&call.arguments).is_none() =>
-            {
-                let (mut merged, more) = (first.clone(), (**second).clone());
-                drop(call);
-                merged.update(more);
-                Ok(Value::Hash(merged))
-            }
             ("merge", all, None) => Ok(functions::merge(all).ok_or_else(|| call.misuse())?),
             ("epp" | "inline_epp", [Value::String(text), rest @ ..], None)
                 if matches!(rest, [] | [Value::Hash(_)]) =>

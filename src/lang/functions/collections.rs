@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::{Usage, follow, usages};
+use super::{Usage, deep_merge, follow, usages};
 use crate::lang::eval::items;
 use crate::lang::fault;
 use crate::lang::types::Type;
@@ -222,36 +222,5 @@ pub fn to_hash(value: &Value) -> Option<Map> {
                 .then(|| pairs.iter().map(|[key, item]| (key.clone(), item.clone())).collect())
         }),
         _ => None,
-    }
-}
-
-pub fn merge(hashes: &[Value]) -> Option<Value> {
-    let given = hashes.iter().filter(|it| !it.is_undef() && it.as_str() != Some(""));
-    let hashes: Vec<Map> = given
-        .map(|it| to_hash(it).filter(|_| matches!(it, Value::Hash(_))))
-        .collect::<Option<_>>()?;
-    Some(Value::hash(hashes.into_iter().flatten()))
-}
-
-/// `stronger` wins wherever the two are not both hashes; or with `joins_arrays`, both arrays.
-pub fn deep_merge(weaker: &Value, stronger: &Value, joins_arrays: bool) -> Value {
-    match (weaker, stronger) {
-        (Value::Hash(weaker), Value::Hash(stronger)) => {
-            let merged = |key: &Value, item: &Value| {
-                weaker.get(key).map_or(item.clone(), |old| deep_merge(old, item, joins_arrays))
-            };
-            Value::hash(
-                (**weaker)
-                    .clone()
-                    .into_iter()
-                    .chain(stronger.iter().map(|(key, item)| (key.clone(), merged(key, item)))),
-            )
-        }
-        (Value::Array(weaker), Value::Array(stronger)) if joins_arrays => {
-            IndexSet::<Value>::from_iter(weaker.iter().chain(stronger.iter()).cloned())
-                .into_iter()
-                .collect()
-        }
-        _ => stronger.clone(),
     }
 }

@@ -6,6 +6,7 @@ mod encodings;
 mod flags;
 mod format;
 mod hocon;
+mod merging;
 mod new;
 mod numbers;
 mod objects;
@@ -15,7 +16,8 @@ mod shell;
 mod strings;
 mod yaml;
 
-pub use collections::{deep_merge, merge, to_hash};
+pub use collections::to_hash;
+pub use merging::{deep_merge, grow, grows, merge};
 pub use new::new;
 pub use numbers::number;
 pub use objects::result_set;
