@@ -9,6 +9,7 @@ const OMITTED: &str = "_omitted";
 const EXCERPT: &str = "excerpt";
 const UNDETERMINED: &str = "undetermined";
 
+#[derive(Clone, Debug)]
 pub enum Gap {
     /// With why.
     Omitted(String),

@@ -130,6 +130,10 @@ impl Target {
         }
     }
 
+    /// What `member` has.
+    pub const MEMBERS: &str =
+        "name safe_name uri target_alias host port user transport protocol vars facts features";
+
     /// What a plan of any syntax can ask of it.
     pub fn member(&self, name: &str) -> Option<Json> {
         Some(match name {

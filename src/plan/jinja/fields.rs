@@ -7,7 +7,8 @@ use minijinja::Value as Jinja;
 use minijinja::value::{Enumerator, Object};
 
 use super::gaps;
-use super::objects::{result_member, to_jinja};
+use super::objects::to_jinja;
+use super::results::result_member;
 use crate::model::gaps::{is_untried, omission};
 use crate::model::{Hash, Json, JsonMap, TargetResult, Value};
 

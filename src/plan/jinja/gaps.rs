@@ -19,12 +19,12 @@ pub struct Notes {
 }
 
 pub fn watch<T>(evaluate: impl FnOnce() -> T) -> (T, Notes) {
-    NOTED.take();
+    let outer = NOTED.take();
     let outcome = evaluate();
-    (outcome, NOTED.take())
+    (outcome, NOTED.replace(outer))
 }
 
-fn note(gap: Gap) {
+pub fn note(gap: Gap) {
     NOTED.with_borrow_mut(|notes| notes.gap = notes.gap.take().or(Some(gap)));
 }
 

@@ -6,13 +6,10 @@ use std::ops::Range;
 use minijinja::machinery::{self, Token};
 
 use super::range;
+use super::results::OF_RESULTS;
 use super::tags::{Tag, tags};
 use super::vocabulary::{METHODS, instead_of_method, no_method};
-use crate::model::{Error, did_you_mean, kind};
-
-const OF_TARGET: &str = "name safe_name uri target_alias host port user transport protocol vars \
-    facts features";
-const OF_RESULTS: &str = "ok changed count empty first names targets results ok_set error_set find";
+use crate::model::{Error, Target, did_you_mean, kind};
 
 /// What a value is in every run.
 #[derive(Clone, Copy)]
@@ -135,7 +132,7 @@ impl Sort {
         let (what, known, otherwise) = match self {
             Self::Target => (
                 "a target has",
-                OF_TARGET,
+                Target::MEMBERS,
                 format!(
                     "its own data is in `{owner}.vars` and `{owner}.facts`; docs/plans.md lists the members"
                 ),

@@ -11,6 +11,7 @@ mod members;
 mod objects;
 mod operands;
 mod places;
+mod results;
 mod stray;
 mod syntax;
 mod tags;

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind, from_args};
 use minijinja::{Error, ErrorKind, State, Value as Jinja};
 
+use super::SECRET_MARK;
 use super::environment::problem;
 use super::fields::Fields;
-use super::{SECRET_MARK, gaps};
-use crate::model::{Json, JsonMap, MAX_VALUES, ResultSet, Status, TargetResult, Value};
+use super::results::{SetMembers, result_member};
+use crate::model::{Json, MAX_VALUES, Value};
 
 const MAX_DEPTH: usize = 120;
 const MAX_SIZE: usize = 256 << 20;
@@ -19,7 +20,7 @@ const VALUE_SIZE: usize = MAX_SIZE / MAX_VALUES;
 
 /// A value that is more than JSON, which passes through Jinja unchanged.
 #[derive(Debug)]
-struct Rich(Value);
+struct Rich(Value, SetMembers);
 
 pub fn to_jinja(value: &Value) -> Jinja {
     match value {
@@ -36,7 +37,7 @@ pub fn to_jinja(value: &Value) -> Jinja {
             Jinja::from_pairs(entries.iter().map(|(key, item)| (key, to_jinja(item))))
         }
         Value::Foreign(plain, _) => to_jinja(plain),
-        rich => Jinja::from_object(Rich(rich.clone())),
+        rich => Jinja::from_object(Rich(rich.clone(), SetMembers::default())),
     }
 }
 
@@ -49,7 +50,7 @@ pub fn check_size(bytes: usize) -> Result<(), Error> {
 }
 
 pub fn unwrap_rich(value: &Jinja) -> Option<&Value> {
-    value.downcast_object_ref().map(|Rich(value)| value)
+    value.downcast_object_ref().map(|Rich(value, _)| value)
 }
 
 /// Every string passes through `text`.
@@ -134,7 +135,7 @@ impl Object for Rich {
             (Value::ResultSet(set), None) => {
                 Value::Result(set.results().get(key.as_usize()?)?.clone())
             }
-            (Value::ResultSet(set), Some(name)) => set_member(set, name)?,
+            (Value::ResultSet(set), Some(name)) => return self.1.get(set, name),
             (Value::Result(result), Some(name)) => result_member(result, name)?,
             (Value::Target(target), Some(name)) => target.member(name)?.into(),
             (Value::Error(error), Some("msg" | "message")) => error.msg.as_str().into(),
@@ -174,53 +175,4 @@ impl Object for Rich {
             other => write!(f, "{}", other.to_json()),
         }
     }
-}
-
-fn hash(map: &JsonMap) -> Value {
-    Json::Object(map.clone()).into()
-}
-
-fn set_member(set: &ResultSet, name: &str) -> Option<Value> {
-    let results = set.results();
-    let each = |member: fn(&Arc<TargetResult>) -> Value| {
-        Value::Array(results.iter().map(member).collect())
-    };
-    Some(match name {
-        "results" => each(|result| Value::Result(result.clone())),
-        "targets" => each(|result| Value::Target(result.target.clone())),
-        "names" => each(|result| result.target.name.as_str().into()),
-        "count" => Json::from(results.len()).into(),
-        "empty" => Value::Bool(results.is_empty()),
-        "ok" => Value::Bool(set.ok()),
-        "changed" => Value::Bool(results.iter().any(|result| {
-            gaps::read(&result.value, name);
-            result.changed() == Some(true)
-        })),
-        "first" => results.first().cloned().map_or(Value::Null, Value::Result),
-        "ok_set" => Value::ResultSet(set.with_status(Status::Success)),
-        "error_set" => Value::ResultSet(set.with_status(Status::Failure)),
-        _ => return None,
-    })
-}
-
-/// Any other name is looked up in the result's value.
-pub fn result_member(result: &TargetResult, name: &str) -> Option<Value> {
-    match name {
-        "target" | "value" | "ok" | "status" | "action" | "error" => {}
-        "message" => gaps::read(&result.value, "_output"),
-        "sensitive" => gaps::read(&result.value, "_sensitive"),
-        _ => gaps::read(&result.value, name),
-    }
-    Some(match name {
-        "target" => Value::Target(result.target.clone()),
-        "value" => hash(&result.value),
-        "ok" => Value::Bool(result.ok()),
-        "status" => result.status.name().into(),
-        "action" => result.action.name().into(),
-        "error" => result.error().cloned().unwrap_or_default().into(),
-        "message" => Json::from(result.message()).into(),
-        "changed" => Json::from(result.changed()).into(),
-        "sensitive" | "_sensitive" => result.sensitive.clone().unwrap_or(Value::Null),
-        _ => result.value.get(name)?.clone().into(),
-    })
 }
