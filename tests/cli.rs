@@ -19,7 +19,9 @@ fn help_is_no_mistake() {
     project.run("task").ok().prints(&["run", "show"]);
     project.run("task run --help").ok().prints(&["--noop", "--run-as", "Example:"]);
     project.run("task show -h").ok().never_shows("--run-as");
-    project.run("--version").ok().prints(&[env!("CARGO_PKG_VERSION")]);
+    for line in ["--version", "plan run --version"] {
+        project.run(line).ok().prints(&[env!("CARGO_PKG_VERSION")]);
+    }
 }
 
 #[test]
@@ -60,6 +62,12 @@ fn a_wrong_command_line_gets_a_cause_and_a_hint() {
         ("command run x -t box --sudo", "'--sudo'", "--run-as root"),
         ("command run x --hosts box", "'--hosts'", "--targets"),
         ("apply site.pp", "Bolt's `apply`", "--help"),
+        ("module add a/b", "Bolt's `module add`", "`volley module install`"),
+        ("plan run facts --version 3 -t box", "nothing was run", "version=VALUE"),
+        ("task run facts --version=3 -t box", "--version", "version=VALUE"),
+        ("script run x.sh -t box --version", "nothing was run", "after `--`"),
+        ("task run facts --min-free 3 -t box", "'--min-free'", "min_free=VALUE"),
+        ("task run facts --targts box", "'--targts'", "did you mean '--targets'?"),
     ] {
         assert_eq!(
             project.run(line).failed().complains(&["error: ", cause, "hint: ", hint]).stdout,

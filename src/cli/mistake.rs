@@ -35,13 +35,21 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
     if let Some(word) =
         context(ContextKind::InvalidSubcommand).filter(|word| ABSENT_VERBS.contains(&word.as_str()))
     {
-        return Error::new(kind::UNSUPPORTED, format!("Volley does not have Bolt's `{word}`"))
-            .hint(format!("`{verb} --help` lists what it has"));
+        let whole = format!("{verb} {word}").replacen("volley ", "", 1);
+        let hint = match whole.as_str() {
+            "module add" => {
+                "list it under `modules` in bolt-project.yaml, and run `volley module install`"
+                    .into()
+            }
+            _ => format!("`{verb} --help` lists what it has"),
+        };
+        let msg = format!("Volley does not have Bolt's `{whole}`");
+        return Error::new(kind::UNSUPPORTED, msg).hint(hint);
     }
     let rendered = error.render().to_string();
     let cause = rendered.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-    let stray =
-        context(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
+    let stray = context(ContextKind::InvalidArg)
+        .filter(|flag| error.kind() == ErrorKind::UnknownArgument || flag == "--version");
     let near =
         [ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand, ContextKind::SuggestedValue];
     // Of several, clap puts the nearest last.
@@ -67,6 +75,10 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
             let ours = near.map(|near| format!(", or did you mean '{near}'?")).unwrap_or_default();
             format!("the script's own flags go after `--`{ours}")
         }
+        (Some(flag), near) if has_flag("params") && flag.starts_with("--") => {
+            let ours = near.map(|near| format!("did you mean '{near}'? If not, "));
+            format!("{}{}", ours.unwrap_or_default(), as_parameter(flag))
+        }
         (_, Some(near)) => format!("did you mean '{near}'?"),
         (Some(_), _) if verb == "volley command run" => {
             "the whole command goes in one pair of quotes, and targets are joined by commas".into()
@@ -77,6 +89,22 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
         },
     };
     Error::new(kind::CLI, cause.split_whitespace().collect::<Vec<_>>().join(" ")).hint(hint)
+}
+
+/// Printing the version instead would let a deployment succeed with nothing done.
+pub fn stray_version(arguments: &[OsString]) -> Option<Error> {
+    let [noun, verb, _, _, ..] = arguments else { return None };
+    let hint = match (noun.to_str()?, verb.to_str()?) {
+        ("task" | "plan", "run" | "resume") => as_parameter("--version"),
+        ("script", "run") => "the script's own flags go after `--`".into(),
+        ("command", "run") => "the whole command goes in one pair of quotes".into(),
+        _ => return None,
+    };
+    Some(Error::new(kind::CLI, "nothing was run, as --version asks for Volley's own").hint(hint))
+}
+
+fn as_parameter(flag: &str) -> String {
+    format!("a parameter is written {}=VALUE", flag.trim_start_matches('-').replace('-', "_"))
 }
 
 /// For a word that is no verb of `level`: the verbs of that name elsewhere, or those that it has.

@@ -9,7 +9,7 @@ use super::args::{Cli, PlanVerb};
 use super::flags::{CONNECTION, RUN, SELECTION, switch};
 use super::history::HistoryVerb;
 use super::kept;
-use super::mistake::explain;
+use super::mistake::{explain, stray_version};
 use crate::model::Error;
 use crate::output::Settings;
 
@@ -36,6 +36,9 @@ pub fn parse(arguments: &[OsString]) -> Result<Line, Refusal> {
         })
     });
     parsed.map_err(|error| match error.kind() {
+        ErrorKind::DisplayVersion if let Some(mistake) = stray_version(&arguments) => {
+            Refusal::Mistake(mistake)
+        }
         ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => Refusal::Help(error),
         // As in Bolt, a bare `volley` or `volley task` is a request for help, and no mistake.
         ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => Refusal::Help(
