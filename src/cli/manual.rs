@@ -23,8 +23,8 @@ const OFFERS: [(&str, &[&str]); 3] = [
 /// Print a shell's completions
 #[derive(Args)]
 #[command(after_help = "Examples:\n  \
-    volley completions bash > ~/.local/share/bash-completion/completions/volley\n  \
-    volley completions fish > ~/.config/fish/completions/volley.fish")]
+    volley completions bash > ~/.volley.bash && . ~/.volley.bash\n  \
+    volley completions fish | source")]
 pub struct Completions {
     /// The shell that is to read them
     #[arg(ignore_case = true)]
