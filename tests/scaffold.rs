@@ -132,3 +132,15 @@ fn a_bad_name_or_place_is_refused_with_a_way_out() {
     let printed = follow(&project, &project.run("task new greet --project new/shop").ok());
     assert_has(printed, &["Hello, you"]);
 }
+
+#[test]
+fn a_new_project_hides_nothing() {
+    let project = Project::empty();
+    project.write("inventory.yml", "targets: [a]").write("modules/kit/tasks/old.sh", "");
+    project.run("project init kit").failed().complains(&["would hide the module in modules/kit"]);
+    project.run("project init shop").ok();
+    project.run("inventory show").ok().complains(&["inventory.yml is not read"]);
+
+    project.write("Boltdir/inventory.yaml", "targets: [a]");
+    project.run("task new greet").failed().complains(&["in Boltdir/bolt-project.yaml"]);
+}

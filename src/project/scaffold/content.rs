@@ -66,6 +66,8 @@ fn locate(project: &Project, noun: &str, name: &str) -> Result<(String, String)>
     let own = project.config.name.as_ref().ok_or_else(|| {
         let (msg, hint) = if project.has_file() {
             ("the project has no name", "add `name: NAME` to bolt-project.yaml")
+        } else if project.root.ends_with("Boltdir") {
+            ("the project has no name", "put `name: NAME` in Boltdir/bolt-project.yaml")
         } else {
             ("there is no project here", "start one with `volley project init`")
         };

@@ -7,7 +7,7 @@ use crate::model::{Error, Json, Result, is_identifier, kind};
 use crate::project::Location;
 use crate::project::config::PROJECT_FILE;
 use crate::project::discover::refuse_open;
-use crate::project::install::PUPPETFILE;
+use crate::project::install::{FOLDER, PUPPETFILE};
 use crate::yaml::is_plain_text;
 
 const RENAME: &str = "give it a name of lower-case letters, digits and underscores: \
@@ -42,7 +42,9 @@ pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Dr
     ];
     let optional = optional.map(|(file, text)| (root.join(file), text.to_owned()));
     let mut files = vec![(root.join(PROJECT_FILE), config)];
-    files.extend(optional.into_iter().filter(|(path, _)| !is_taken(path)));
+    // An empty inventory would silence the warning that an inventory.yml is not read.
+    let is_missing = |path: &Path| !is_taken(path) && !is_taken(&path.with_extension("yml"));
+    files.extend(optional.into_iter().filter(|(path, _)| is_missing(path)));
     Ok(Draft { name, path: root.into(), files })
 }
 
@@ -54,6 +56,10 @@ fn checked_name(root: &Path, given: Option<&str>) -> Result<String> {
         format!("'{}' is not a project name", given.unwrap_or(&folder))
     } else if Location::built_in_modules().any(|built_in| built_in == name) {
         format!("a project named {name} would hide the built-in module of that name")
+    } else if let Some(folder) =
+        ["modules", FOLDER].into_iter().find(|folder| is_taken(&root.join(folder).join(&name)))
+    {
+        format!("a project named {name} would hide the module in {folder}/{name}")
     } else {
         return Ok(name);
     };
