@@ -10,6 +10,7 @@ mod forecast;
 mod human;
 mod json;
 mod listing;
+mod mask;
 mod modules;
 mod names;
 mod past;
