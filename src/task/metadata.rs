@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Parameter, Signature};
 use crate::lang::{Declared, Definitions};
@@ -111,6 +111,8 @@ pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T> {
     serde_json::from_str(&source.text).map_err(|error| {
         let hint = if error.is_data() {
             "docs/tasks.md lists the keys and what each takes"
+        } else if error.is_eof() || error.to_string().starts_with("expected `,`") {
+            "look for a missing comma, bracket or quote, here and above"
         } else {
             "JSON needs double quotes, and allows no comments and no comma before } or ]"
         };
@@ -148,7 +150,9 @@ pub fn unknown_keys(source: &Arc<Source>, raw: &Json) -> Vec<Warning> {
 /// Those of parameters and implementations too.
 pub fn all_unknown_keys(source: &Arc<Source>) -> Vec<Error> {
     let mut residue = Residue::default();
-    yaml::load(source).ok().and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
+    // What is not JSON may still be YAML, and mean something else.
+    let tree = parse::<IgnoredAny>(source).and_then(|_| yaml::load(source));
+    tree.ok().and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
     residue.unknown_keys
 }
 

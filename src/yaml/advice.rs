@@ -10,6 +10,8 @@ pub fn syntax_hint(place: &Span) -> &'static str {
     }) {
         "there is a no-break space here or just above, as in text copied from a web page; type a \
          plain one"
+    } else if line.split('"').skip(1).step_by(2).any(has_wrong_escape) {
+        "in double quotes a backslash starts an escape; put a path or a pattern in single quotes"
     } else if line.starts_with("```") {
         "take out the lines of ``` around the text"
     } else if before.chars().rev().take_while(|c| "[{ ".contains(*c)).filter(|c| *c != ' ').count()
@@ -23,4 +25,13 @@ pub fn syntax_hint(place: &Span) -> &'static str {
     } else {
         "check the indentation and brackets here and just above; quote text that holds `: ` or ` #`"
     }
+}
+
+/// As most Windows paths and regular expressions have.
+fn has_wrong_escape(quoted: &str) -> bool {
+    let is_wrong = |after: &str| match after.split_at_checked(1) {
+        Some(("x" | "u" | "U", code)) => !code.bytes().take(2).all(|it| it.is_ascii_hexdigit()),
+        _ => after.starts_with(|c| !"0abtnvfre/NLP_ \t".contains(c)),
+    };
+    quoted.replace("\\\\", "").split('\\').skip(1).any(is_wrong)
 }

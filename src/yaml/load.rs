@@ -267,6 +267,13 @@ mod tests {
     }
 
     #[test]
+    fn a_backslash_is_blamed_only_where_it_is_at_fault() {
+        let blames = |text| read(text).unwrap_err().hint.as_ref().unwrap().contains("backslash");
+        assert!(blames(r#"a: "C:\Users""#) && blames(r#"a: "\d+""#));
+        assert!(!blames(r#"a: "\\d\n\u00e9": b: c"#));
+    }
+
+    #[test]
     fn refuses_a_second_document() {
         assert!(read("a: 1\n---\nb: 2\n").unwrap_err().msg.contains("second YAML document"));
         assert_eq!(read("---\na: 1\n---\n").unwrap(), json!({"a": 1}));

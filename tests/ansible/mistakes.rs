@@ -10,6 +10,7 @@ fn a_mistake_in_the_structure_is_shown_in_its_place() {
     let project = project("");
     for (text, place, cause, hint) in [
         ("[my web]\na", ":1:1", "not the header", "without spaces"),
+        ("[web\na", ":1:1", "not the header", "[name]"),
         ("[web:var]", ":1:1", "'var'", "did you mean 'vars'?"),
         ("[web]\n[wbe:vars]", ":2:2", "no group 'wbe'", "did you mean 'web'?"),
         ("[a:children]\nhost1", ":2:1", "no group 'host1'", "[host1]"),

@@ -96,6 +96,17 @@ fn every_mistake_of_a_tasks_metadata_is_found() {
 }
 
 #[test]
+fn metadata_that_is_not_json_has_one_mistake() {
+    let commented = "{\n  «no comments»// about it\n  \"description\": \"x\"}";
+    let run_on = r#"{"description": "x" «missing comma»"private": true}"#;
+    let scripts = [("tasks/a.sh", ""), ("tasks/b.sh", "")];
+    finds(
+        &Project::named(),
+        &[scripts, [("tasks/a.json", commented), ("tasks/b.json", run_on)]].concat(),
+    );
+}
+
+#[test]
 fn an_empty_plan_is_named() {
     project()
         .write("plans/it.yaml", "")

@@ -85,7 +85,7 @@ pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
             section = open(group, kind, &place, found)?;
             continue;
         }
-        if line.starts_with('[') && line.ends_with(']') {
+        if line.starts_with('[') && (line.ends_with(']') || !line.contains(']')) {
             return Err(invalid("this is not the header of a section", &place)
                 .hint("write [name], [name:children] or [name:vars], without spaces"));
         }
