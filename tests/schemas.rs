@@ -143,6 +143,11 @@ const MISTAKES: &[(&str, &str)] = &[
     ("plan", "steps: [{upload: x, targets: a«, destination: y|»}]"),
     ("plan", "steps: [{«eval: 1|name: a»}]"),
     ("plan", "steps: [{targets: a, rollout: {steps: [{«command: x|rollout: {steps: []}»}]}}]"),
+    ("plan", "steps: [{eval: 1, when: «'{{ n > 1 }}'|n > 1»}]"),
+    ("plan", "steps: [{targets: a, command: x, timeout: «$limit|30s»}]"),
+    ("plan", "steps: [{targets: a, script: x, arguments: «[-a, -b]|-a -b»}]"),
+    ("plan", "steps: [{targets: a, rollout: {steps: [], batch: «[1, 10%]|ten», pause: confirm}}]"),
+    ("project", "modules: [«puppetlabs-|»stdlib]"),
     ("plan", "steps: [{targets: a, command: x, wait: {«timeout|tries»: 3}}]"),
 ];
 

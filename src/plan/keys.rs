@@ -10,8 +10,11 @@ use crate::yaml::{ANY_MAP, Key, SWITCH, Schema, Shape, key};
 
 // Text may be an expression, and so stands for anything.
 const SCALAR: Shape = Either(&[Text, Number, Flag]);
-const CONDITION: Shape = Either(&[Flag, Text]);
-const AMOUNT: Shape = Either(&[Number, Text]);
+/// Text that may be Jinja, or Puppet code: a variable, a call or a `|` block.
+const EXPRESSION: Shape = Pattern(r"\{[{%]|[$(\n]");
+const CONDITION: Shape = Either(&[SWITCH, EXPRESSION]);
+const AMOUNT: Shape = Either(&[Number, Pattern("^[0-9.]+$"), EXPRESSION]);
+const SHARES: Shape = Either(&[Number, Pattern("^[0-9.%, ]+$"), EXPRESSION]);
 
 pub const PLAN: &[Key] = &[
     key("syntax", Word(&["jinja"]), "Without it, expressions are Puppet's, as in Bolt."),
@@ -30,13 +33,9 @@ pub const PARAMETER: &[Key] = &[
 pub const ROLLOUT: &[Key] = &[
     key("steps", List(&Defined("rollout-step")), "Each target walks through them.").required(),
     key("rollback", List(&Defined("rollout-step")), "For a target that has failed."),
-    key(
-        "batch",
-        Either(&[Number, Text, List(&AMOUNT)]),
-        "Sizes such as [1, 10%]; the last repeats.",
-    ),
-    key("max_failures", AMOUNT, "A count or a percentage; by default, 0."),
-    key("pause", AMOUNT, "Seconds between batches, or confirm."),
+    key("batch", Either(&[SHARES, List(&SHARES)]), "Sizes such as [1, 10%]; the last repeats."),
+    key("max_failures", SHARES, "A count or a percentage; by default, 0."),
+    key("pause", Either(&[AMOUNT, Word(&["confirm"])]), "Seconds between batches, or confirm."),
 ];
 pub const WAITING: &[Key] = &[
     key("timeout", AMOUNT, "Seconds in all; by default, 120."),
@@ -100,7 +99,7 @@ pub const ACTIONS: &[Action] = &[
         key("script", SCALAR, "Copies a script and runs it: MODULE/scripts/NAME.").required(),
         Reach::Targets,
         &[
-            key("arguments", Either(&[List(&Any), Text]), "The script's arguments."),
+            key("arguments", Either(&[List(&Any), EXPRESSION]), "The script's arguments."),
             key("pwsh_params", ANY_MAP, "Named parameters, for a .ps1 on Windows."),
             ENV_VARS,
             WAIT,

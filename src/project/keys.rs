@@ -70,7 +70,11 @@ pub const PROJECT: &[Key] = &[
         "Makes the project a module, with tasks and plans of its own.",
     ),
     key("modulepath", TEXTS, "Folders of modules; by default, modules."),
-    key("modules", List(&Either(&[Text, Fields(MODULE)])), "What `module install` installs."),
+    key(
+        "modules",
+        List(&Either(&[Pattern("[/-]"), Fields(MODULE)])),
+        "What `module install` installs.",
+    ),
     key("tasks", TEXTS, "Globs that limit what `task show` lists."),
     key("plans", TEXTS, "Globs that limit what `plan show` lists."),
     key("policies", Any, UNSUPPORTED),
