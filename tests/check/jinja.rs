@@ -159,3 +159,9 @@ steps:
     finds(&project, &[("plans/it.yaml", plan)]);
     project.run("plan run demo::it").ok().complains(&["[ID: stray_jinja]"]);
 }
+
+#[test]
+fn namespace_is_said_to_be_missing() {
+    let plan = "syntax: jinja\nsteps: [{message: '{% set all = «lacks it»namespace(n=0) %}'}]";
+    finds(&project(), &[("plans/it.yaml", plan)]);
+}

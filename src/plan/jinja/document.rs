@@ -168,7 +168,7 @@ impl Document {
         };
         let mut undefined = self.undefined(names).map(|(error, _)| error);
         match error.kind() {
-            minijinja::ErrorKind::UndefinedError
+            minijinja::ErrorKind::UndefinedError | minijinja::ErrorKind::UnknownFunction
                 if let Some(it) = undefined.find(|it| it.place.as_ref().is_some_and(is_cause)) =>
             {
                 it

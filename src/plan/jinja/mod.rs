@@ -234,7 +234,12 @@ fn exists(name: &str, names: &[String]) -> bool {
 
 fn not_defined(name: &str, names: &[String]) -> Error {
     let known = names.iter().map(String::as_str).chain(INVENTORY_FUNCTIONS);
-    let otherwise = "a plan can use its parameters and the names of earlier steps";
+    let otherwise = match name {
+        "namespace" => {
+            "Volley's Jinja lacks it; use `map`, `select`, `sum`, `join` or `loop.index`"
+        }
+        _ => "a plan can use its parameters and the names of earlier steps",
+    };
     Error::new(kind::EVALUATION, format!("'{name}' is not defined"))
         .hint(did_you_mean(name, known, otherwise))
 }
