@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::mem::take;
 
 use super::definitions::Definitions;
-use super::eval::{Machine, is_member, outside_apply};
+use super::eval::{Machine, SHELL_VARIABLE, is_member, outside_apply};
 use super::fault;
 use super::functions::{self, Usage};
 use super::syntax::{Call, Expr, Kind, Lambda, Operator, Parameter};
@@ -157,7 +157,10 @@ impl<'a> Survey<'a> {
         }
         let mistake = match &expr.kind {
             Kind::Variable(name) => self.variables.read(name),
-            Kind::TypeName(name) => self.definitions.named(name).err(),
+            Kind::TypeName(name) => self.definitions.named(name).err().map(|error| {
+                let is_in_text = expr.span.source.text[..expr.span.range().start].ends_with("${");
+                if is_in_text { error.hint(SHELL_VARIABLE) } else { error }
+            }),
             Kind::Regex(regexp) => regexp.compiled().err(),
             Kind::Call(call) => return self.call(call, &expr.span),
             _ => None,
@@ -171,6 +174,10 @@ impl<'a> Survey<'a> {
             (self.note)(Sighting::Call(call, span, &self.variables), self.is_certain);
         } else if functions::find(name).is_none() && !(call.is_method && is_member(name)) {
             self.module_function(call, span);
+        }
+        if name == "defined" {
+            let asked = call.arguments.iter().filter_map(|it| it.as_text()?.strip_prefix('$'));
+            asked.for_each(|name| self.variables.allow(name));
         }
         self.may_have_left |=
             name == "return" || (self.is_certain && ["fail", "fail_plan"].contains(&name));

@@ -36,6 +36,13 @@ impl Variables {
         }
     }
 
+    /// For one that the code asks about, and so does not rely on.
+    pub(super) fn allow(&mut self, name: &str) {
+        if self.read(name).is_some() {
+            self.known.push((name.into(), None));
+        }
+    }
+
     /// Gives an error for each that has a value already.
     pub(super) fn declare(&mut self, target: &Expr) -> Vec<Error> {
         match &target.kind {

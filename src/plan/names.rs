@@ -52,12 +52,14 @@ impl Names {
     }
 
     pub fn note_misreading(&self, number: &Node) {
+        self.note_unless_bolts("misread_number", number.misreading());
+    }
+
+    /// For what Bolt lets pass, and so is only a warning in its syntax.
+    pub fn note_unless_bolts(&self, id: &'static str, error: Error) {
         match self.puppet {
-            Some(_) => self
-                .misread
-                .borrow_mut()
-                .push(Warning::from_error("misread_number", &number.misreading())),
-            None => self.note(number.misreading()),
+            Some(_) => self.misread.borrow_mut().push(Warning::from_error(id, &error)),
+            None => self.note(error),
         }
     }
 

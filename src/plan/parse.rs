@@ -106,7 +106,7 @@ fn parameter(name: &str, entry: &Entry, types: &Definitions, names: &Names) -> P
         kind,
     };
     if let (Some(node), Some(error)) = (default, parameter.wrong_default(kind::INVALID_PLAN)) {
-        names.note(error.at(&node.span));
+        names.note_unless_bolts("invalid_plan", error.at(&node.span));
     } else if let Some(number) = default.and_then(|it| it.find(&Node::is_misread_number)) {
         names.note_misreading(number);
     }

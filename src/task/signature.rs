@@ -103,7 +103,7 @@ impl Signature {
         place: impl Fn(&str) -> Option<Span>,
     ) -> Result<()> {
         refuse_noop(arguments, pending, &place)?;
-        let mismatches = self.mismatches(arguments, pending);
+        let mismatches = self.mismatches(arguments, pending, &place);
         let Some(first) = mismatches.first() else { return Ok(()) };
         let separator = if mismatches.len() == 1 { " " } else { "\n- " };
         let problems: String = mismatches.iter().flat_map(|it| [separator, &it.problem]).collect();
@@ -118,7 +118,7 @@ impl Signature {
         pending: &[&str],
         place: impl Fn(&str) -> Option<Span>,
     ) -> Result<()> {
-        let mismatches = self.mismatches(arguments, pending);
+        let mismatches = self.mismatches(arguments, pending, &place);
         let names = || self.parameters().iter().map(|it| &it.name);
         let strays = mismatches.iter().filter(|it| self.parameter(it.name).is_none());
         let misspelt = Vec::from_iter(strays.filter_map(|it| closest(it.name, names())));
@@ -144,7 +144,12 @@ impl Signature {
         Some((self.error(&problem, hint, name, &|_| Some(place.clone())), is_certain))
     }
 
-    fn mismatches<'a>(&'a self, arguments: &'a Hash, pending: &[&'a str]) -> Vec<Mismatch<'a>> {
+    fn mismatches<'a>(
+        &'a self,
+        arguments: &'a Hash,
+        pending: &[&'a str],
+        place: &impl Fn(&str) -> Option<Span>,
+    ) -> Vec<Mismatch<'a>> {
         let Some(parameters) = &self.parameters else { return Vec::new() };
         let given = arguments.keys().map(String::as_str).chain(pending.iter().copied());
         let undeclared =
@@ -152,10 +157,15 @@ impl Signature {
         let undeclared = undeclared.map(|name| Mismatch {
             name,
             problem: format!("there is no parameter '{name}'"),
-            hint: Some(did_you_mean(name, parameters.iter().map(|it| &it.name), self.guide())),
+            hint: Some(match (name, place(name)) {
+                ("run_as" | "catch_errors", Some(_)) => format!("did you mean '_{name}'?"),
+                ("run_as" | "noop", None) => format!("did you mean --{}?", name.replace('_', "-")),
+                _ => did_you_mean(name, parameters.iter().map(|it| &it.name), self.guide()),
+            }),
         });
         let known = parameters.iter().filter(|it| !pending.contains(&it.name.as_str()));
-        undeclared.chain(known.filter_map(|it| it.mismatch(arguments.get(&it.name)))).collect()
+        let wrong = known.filter_map(|it| it.mismatch(arguments.get(&it.name), place));
+        undeclared.chain(wrong).collect()
     }
 
     fn guide(&self) -> String {
@@ -211,14 +221,21 @@ impl Parameter {
         )
     }
 
-    fn mismatch(&self, given: Option<&Value>) -> Option<Mismatch<'_>> {
+    fn mismatch(
+        &self,
+        given: Option<&Value>,
+        place: &impl Fn(&str) -> Option<Span>,
+    ) -> Option<Mismatch<'_>> {
         let Self { name, kind, .. } = self;
         let Some(value) = given.filter(|value| !value.is_null()).or(self.default.as_ref()) else {
             let problem = format!("'{name}' is required ({kind})");
-            let hint = kind
-                .is_target_spec()
-                .then(|| format!("give --targets, or {name}=NAMES"))
-                .filter(|_| ["targets", "nodes"].contains(&name.as_str()));
+            let is_targets = kind.is_target_spec() && ["targets", "nodes"].contains(&name.as_str());
+            let hint = is_targets.then(|| match place(name) {
+                Some(_) => {
+                    "pass them here; a plan does not get those of the one that calls it".into()
+                }
+                None => format!("give --targets, or {name}=NAMES"),
+            });
             return self.required.then_some(Mismatch { name, problem, hint });
         };
         if self.accepts(value) {

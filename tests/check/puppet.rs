@@ -59,3 +59,61 @@ fn a_broken_hiera_yaml_stops_a_plan_that_looks_up_before_it_acts() {
     let hiera = "version: 5\nhierarchy: [{name: all, ‹'path'?»pth: common.yaml}]";
     finds(&project, &[("hiera.yaml", hiera)]);
 }
+
+#[test]
+fn a_call_of_the_wrong_shape_is_not_said_to_lack_what_it_has() {
+    let plan = r#"
+plan demo::it(TargetSpec $targets) {
+  «in one hash»run_task('demo::order', $targets, {count => 1}, {_catch_errors => true})
+  «too many arguments…run_plan(plan, [»run_plan('demo::other', $targets, 'about it', {})
+  «pass them here»run_plan('demo::other')
+  run_task('demo::order', $targets, 'about it', count => 1, «'_run_as'?»run_as => 'root')
+  run_command("ls ${«single quotes»HOME}", $targets)
+}"#;
+    let other = "plan demo::other(TargetSpec $targets) {}";
+    finds(&project(), &[("plans/it.pp", plan), ("plans/other.pp", other)]);
+}
+
+#[test]
+fn a_dry_run_that_cannot_be_had_is_refused_before_anything_acts() {
+    let project = project();
+    let plan =
+        "plan demo::it(Boolean $noop) { run_plan('demo::inner', count => 1, _noop => $noop) }";
+    project.write("plans/it.pp", plan).run("plan run demo::it noop=false").ok();
+    project.run("plan run demo::it noop=true").failed().complains(&["run_plan has no dry run"]);
+    let plan = r#"
+plan demo::it() {
+  run_command('true', 'box', _noop => false)
+  run_command('true', 'box', _noop => «run_command has no dry run»true)
+  run_plan('demo::inner', count => 1, _noop => «run_plan has no dry run»true)
+}"#;
+    finds(&project, &[("plans/it.pp", plan)]);
+}
+
+#[test]
+fn a_secret_that_becomes_its_redacted_text_is_warned_of() {
+    let code = r#"
+plan demo::code(Sensitive[String] $key) {
+  run_command("use ‹becomes the text»$key ${key.unwrap}", 'box', _env_vars => {'A' => $key})
+  out::message("the key is $key")
+}"#;
+    let steps = r#"
+parameters: {key: {type: 'Sensitive[String]'}}
+steps:
+  - command: "use ‹becomes the text»$key ${key.unwrap}"
+    env_vars: {A: $key, B: "a ‹becomes the text»$key"}
+    targets: box
+  - message: "the key is $key"
+"#;
+    finds(&project(), &[("plans/code.pp", code), ("plans/steps.yaml", steps)]);
+}
+
+#[test]
+fn what_bolt_runs_is_not_refused() {
+    let code = "plan demo::code() { if defined('$extra') { notice($extra, ‹$other»$other) } }";
+    let steps = "parameters: {v: {type: String, default: ‹the default of 'v'»8}}\nsteps: []";
+    let project = project();
+    finds(&project, &[("plans/code.pp", code), ("plans/steps.yaml", steps)]);
+    project.run("plan run demo::steps v=a").ok();
+    project.run("plan run demo::steps").failed().complains(&["'v' must be String"]);
+}

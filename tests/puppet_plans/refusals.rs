@@ -73,12 +73,12 @@ fn a_mistake_is_refused_if_it_will_be_reached_and_otherwise_warned_of() {
 #[test]
 fn a_slip_in_an_option_does_not_run_the_step_another_way() {
     let project = fleet(1);
-    for code in [
-        "run_task('demo::mark', 'web', '_nop' => true)",
-        "run_command('echo x >>log', 'web', 'run_as' => 'app')",
-        "run_command('echo x >>log', 'web', '_noop' => true)",
+    for (code, place) in [
+        ("run_task('demo::mark', 'web', '_nop' => true)", "it.pp:2:1"),
+        ("run_command('echo x >>log', 'web', 'run_as' => 'app')", "it.pp:2:1"),
+        ("run_command('echo x >>log', 'web', '_noop' => true)", "it.pp:2:47"),
     ] {
-        plan(&project, "it", "", code).run("plan run demo::it").failed().complains(&["it.pp:2:1"]);
+        plan(&project, "it", "", code).run("plan run demo::it").failed().complains(&[place]);
     }
     assert_eq!(take_log(&project), "");
 }

@@ -21,7 +21,7 @@ pub use call::Invocation;
 pub use closure::Closure;
 pub use iterate::items;
 pub use members::is_member;
-pub use scope::Scope;
+pub use scope::{SHELL_VARIABLE, Scope};
 
 use super::definitions::Definitions;
 use super::fault;

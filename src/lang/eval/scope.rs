@@ -12,6 +12,8 @@ use crate::model::{Error, Result, did_you_mean};
 /// Bolt's plans have these, with nothing in them.
 const GLOBALS: [&str; 3] = ["facts", "trusted", "server_facts"];
 
+pub const SHELL_VARIABLE: &str = "for a shell's variable, use single quotes or write \\$";
+
 #[derive(Clone, Default)]
 pub struct Scope(Rc<Level>);
 
@@ -78,7 +80,7 @@ impl Scope {
     pub fn unknown(name: &str, known: impl Iterator<Item = String>) -> Error {
         let mut known = Vec::from_iter(known.map(|name| format!("${name}")));
         known.sort();
-        let otherwise = "set it first; for a shell's variable, use single quotes or write \\$";
+        let otherwise = format!("set it first, or pass it to a template; {SHELL_VARIABLE}");
         fault(
             format!("there is no variable ${name}"),
             did_you_mean(&format!("${name}"), known, otherwise),

@@ -115,6 +115,11 @@ impl Expr {
         if let Kind::Variable(name) = &self.kind { Some(name) } else { None }
     }
 
+    /// The parts of a string that has values in it.
+    pub fn interpolated(&self) -> &[Self] {
+        if let Kind::Text(parts) = &self.kind { parts } else { &[] }
+    }
+
     /// Those of a hash whose keys are all plain text, with the place of each key.
     pub fn entries(&self) -> Option<Vec<(&str, &Span, &Self)>> {
         let Kind::Hash(entries) = &self.kind else { return None };

@@ -7,6 +7,27 @@ use crate::model::{self, Hash};
 use crate::plan::{Plan, puppet};
 
 impl Checker<'_> {
+    /// Refuses a call with an argument too many, or a hash before its last.
+    pub(super) fn has_its_shape(&mut self, Seen { call, span, is_certain, .. }: Seen) -> bool {
+        let most = match puppet::texts_before_targets(&call.name) {
+            _ if call.has_splat() => return true,
+            Some(texts) => texts + ["targets", "description", "options"].len(),
+            None if call.name == "run_plan" => ["plan", "targets", "parameters"].len(),
+            None => return true,
+        };
+        let has_early_hash = call.arguments.iter().rev().skip(1).any(|it| it.entries().is_some());
+        let problem = match Usage::find(puppet::USAGES, &call.name) {
+            Some(usage) if has_early_hash => {
+                ("takes its parameters and options in one hash", usage)
+            }
+            Some(usage) if call.arguments.len() > most => ("has too many arguments", usage),
+            _ => return true,
+        };
+        let error = fault(format!("{} {}", call.name, problem.0), format!("write {}", problem.1.0));
+        self.weigh(error.at(span), is_certain);
+        false
+    }
+
     pub(super) fn action_call(&mut self, seen: Seen) -> Option<()> {
         let Seen { call, span, is_certain, .. } = seen;
         let before_targets =
@@ -40,7 +61,8 @@ impl Checker<'_> {
     }
 
     /// The arguments before the targets.
-    fn texts(&mut self, Seen { plan, call, is_certain, .. }: Seen, texts: &[Expr], usage: &str) {
+    fn texts(&mut self, seen: Seen, texts: &[Expr], usage: &str) {
+        let Seen { plan, call, variables, is_certain, .. } = seen;
         let definitions = self.runner.library.definitions(plan);
         for (index, text) in texts.iter().enumerate() {
             let error = match definitions.constant(text) {
@@ -55,6 +77,22 @@ impl Checker<'_> {
                 }
             };
             error.into_iter().for_each(|error| self.weigh(error.at(&text.span), is_certain));
+            self.redactions(text, |it| {
+                variables.kind_of(it).is_some_and(|it| it.is_only_sensitive())
+            });
+        }
+    }
+
+    /// The other keys of a `run_plan` are its plan's parameters.
+    pub(super) fn plan_options(&mut self, Seen { plan, call, is_certain, .. }: Seen) {
+        let definitions = self.runner.library.definitions(plan);
+        for (key, _, value) in call.arguments.last().and_then(Expr::entries).unwrap_or_default() {
+            if ["_noop", "_run_as", "_timeout"].contains(&key)
+                && let Ok(given) = definitions.constant(value)
+                && let Err(error) = puppet::check_option_value(&call.name, key, given)
+            {
+                self.weigh(error.at(&value.span), is_certain);
+            }
         }
     }
 

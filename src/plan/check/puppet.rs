@@ -35,7 +35,7 @@ pub(super) struct Seen<'a> {
     pub plan: Option<&'a Plan>,
     pub call: &'a Call,
     pub span: &'a Span,
-    variables: &'a Variables,
+    pub variables: &'a Variables,
     pub is_certain: bool,
 }
 
@@ -92,6 +92,9 @@ impl Checker<'_> {
         self.inventory_may_change |=
             (call.name == "run_plan" && named.is_none()) || EDITING.contains(&&*call.name);
         self.take(puppet::refuse_absent(&call.name).map_err(|error| error.at(&call.place)))?;
+        if !self.has_its_shape(seen) {
+            return None;
+        }
         self.action_call(seen);
         if call.name == "lookup"
             && let Err(error) = runner.hiera.check()
@@ -124,6 +127,7 @@ impl Checker<'_> {
             "run_plan" => {
                 let called = self.take(runner.library.draft(name, plan).map_err(at))?;
                 self.plan(&called, &Hash::new(), is_certain && call.arguments.len() < 2);
+                self.plan_options(seen);
                 match &call.arguments[1..] {
                     [_, rest @ ..] if rest.len() == 1 => {
                         self.targets_once(seen, &called, &rest[0]);

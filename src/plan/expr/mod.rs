@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::code::Code;
 use super::jinja::{Purpose, SECRET_HINT, Template, require_whole};
 use super::scope::Scope;
-use crate::lang::Declared;
+use crate::lang::{self, Declared};
 use crate::model::gaps::Gap;
 use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
 
@@ -84,6 +84,16 @@ impl Expr {
             }
             Form::List(items) => items.iter().flat_map(inner).collect(),
             Form::Map(entries) => entries.0.iter().flat_map(|it| inner(&it.value)).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Those of the Puppet code in it.
+    pub fn statements(&self) -> Vec<&lang::Expr> {
+        match &self.form {
+            Form::Code(code) => Vec::from_iter(&code.statements),
+            Form::List(items) => items.iter().flat_map(Self::statements).collect(),
+            Form::Map(entries) => entries.0.iter().flat_map(|it| it.value.statements()).collect(),
             _ => Vec::new(),
         }
     }

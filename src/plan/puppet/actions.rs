@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::fiber::Fiber;
-use super::options::Options;
+use super::options::{Options, refuse_noop};
 use crate::dispatch::{Order, Wait};
 use crate::exec::{Action, check_variable_name};
 use crate::lang::{Flow, Host, Invocation, Machine, Value, fault};
@@ -112,12 +112,7 @@ impl Fiber<'_> {
         if name == "run_task" {
             return self.task(texts[0], options, noop, call).map(Order::from);
         }
-        if noop {
-            return Err(fault(
-                format!("{name} has no dry run"),
-                "leave `_noop` out; `plan run --noop` passes over such a step",
-            ));
-        }
+        refuse_noop(name, noop)?;
         let find = |reference| {
             runner.library.modules(Some(self.plan)).find_file(reference, &runner.workstation)
         };
@@ -203,6 +198,7 @@ impl Fiber<'_> {
             options.text("_run_as")?.or(self.context.run_as.clone()),
         );
         let timeout = options.seconds("_timeout")?.or(self.context.timeout);
+        refuse_noop("run_plan", options.flag("_noop")?)?;
         let argument = |value: &Value| value.require_whole().map(|()| value.to_model());
         let arguments =
             options.0.iter().map(|(key, value)| Ok((key.to_string(), argument(value)?)));

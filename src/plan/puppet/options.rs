@@ -99,8 +99,9 @@ pub fn ignored_option(function: &str, key: &str) -> Option<Error> {
         "wait_until_available" => &WAIT_OPTIONS,
         _ => &[],
     };
-    let known = [own, &OPTIONS].concat();
+    let mut known = [own, &OPTIONS].concat();
     (!known.contains(&key)).then(|| {
+        known.retain(|it| *it != "_noop" || function.starts_with("run_task"));
         let hint = did_you_mean(key, &known, format!("its options are {}", known.join(", ")));
         fault(format!("{function} has no option '{key}', and ignores it"), hint)
     })
@@ -115,10 +116,17 @@ pub fn check_option_value(function: &str, key: &str, value: Value) -> Result<()>
             options.seconds(key).map(drop)
         }
         ("run_task" | "run_task_with", _) => Ok(()),
+        (_, "_noop") => refuse_noop(function, options.flag(key)?),
         (_, "_env_vars" | "pwsh_params") => options.hash(key).map(drop),
         (_, "arguments") => options.list(key).map(drop),
         _ => Ok(()),
     }
+}
+
+/// For a function that has no dry run. Bolt ignores the option there, and acts.
+pub fn refuse_noop(function: &str, noop: bool) -> Result<()> {
+    let hint = "leave `_noop` out; `plan run --noop` makes a dry run of the whole plan";
+    if noop { Err(fault(format!("{function} has no dry run"), hint)) } else { Ok(()) }
 }
 
 /// Bolt passes over a key that it does not know. One that is a slip for `known` is refused
