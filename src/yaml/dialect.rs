@@ -5,13 +5,14 @@ use crate::model::Json;
 
 pub struct Dialect {
     /// The value of an unquoted scalar, or `None` if it is simply text.
-    pub(super) scalar: fn(&str) -> Option<Json>,
+    pub scalar: fn(&str) -> Option<Json>,
     /// Beside the standard ones. A scalar that has one is text.
-    pub(super) tags: &'static [&'static str],
+    pub tags: &'static [&'static str],
 }
 
 pub const BOLT: Dialect = Dialect { scalar: scalar::resolve, tags: &[] };
 pub const ANSIBLE: Dialect = Dialect { scalar: python_scalar, tags: &["!vault", "!unsafe"] };
+pub const JSON: Dialect = Dialect { scalar: |text| serde_json::from_str(text).ok(), tags: &[] };
 
 /// As PyYAML has it: `80,443` and `yEs` are text, and `1:30` is 90.
 fn python_scalar(text: &str) -> Option<Json> {

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use granit_parser::{Event, Marker, Options, Parser, ScalarKind, StrInput};
+use serde::de::IgnoredAny;
 
 use super::advice::syntax_hint;
-use super::dialect::{BOLT, Dialect};
+use super::dialect::{ANSIBLE, BOLT, Dialect, JSON};
 use super::{Data, Entry, Map, Node, Style};
 use crate::model::{Error, Json, Result, Source, Span, kind};
 
@@ -19,7 +20,13 @@ pub fn load(source: &Arc<Source>) -> Result<Node> {
     load_as(source, &BOLT)
 }
 
-pub fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Node> {
+/// Ansible tries every file as JSON first, in which `1e5` is a number.
+pub fn load_as_ansible(source: &Arc<Source>) -> Result<Node> {
+    let is_json = serde_json::from_str::<IgnoredAny>(&source.text).is_ok();
+    load_as(source, if is_json { &JSON } else { &ANSIBLE })
+}
+
+fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Node> {
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
     options.emit_comments = false;
@@ -157,8 +164,9 @@ impl<'a> Loader<'a> {
                 value.span = key.span.clone();
             }
             if name == "<<" && key.span.text() == "<<" {
+                // The first of a list wins, and the last of several `<<`.
                 match value.data {
-                    Data::List(items) => merged.extend_from_slice(&items),
+                    Data::List(items) => merged.extend(items.iter().rev().cloned()),
                     _ => merged.push(value),
                 }
             } else if let Some(first) = map.get(name) {
@@ -169,7 +177,7 @@ impl<'a> Loader<'a> {
                 map.insert(name.to_owned(), Entry { key: key.span, value });
             }
         }
-        for node in merged {
+        for node in merged.into_iter().rev() {
             let Data::Map(entries) = node.data else {
                 return Err(invalid("`<<` can only merge maps", &node.span)
                     .hint("write `<<: *name`, where `&name` marks a map"));

@@ -9,8 +9,7 @@ mod scalar;
 mod schema;
 mod shape;
 
-pub use dialect::ANSIBLE;
-pub use load::{load, load_as, locate};
+pub use load::{load, load_as_ansible, locate};
 pub use node::{Data, Entry, Map, Node, Style};
 pub use read::Fields;
 pub use scalar::is_plain_text;

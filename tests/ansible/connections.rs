@@ -68,6 +68,13 @@ fn ssh_variables_and_their_aliases() {
                 "ansible_become_method=su ansible_become_pass=hunter2",
                 json!({"run-as": null, "sudo-password": null}),
             ),
+            ("ansible_host=pi@::1", json!({"host": "::1", "user": "pi"})),
+            ("ansible_host=pi@a ansible_user=own", json!({"host": "a", "user": "own"})),
+            ("ansible_host=pi@a ansible_ssh_extra_args=-lown", json!({"user": "own"})),
+            (
+                "ansible_ssh_common_args='-i %d/key'",
+                json!({"private-key": null, "ssh-command": ["ssh", "-o", "IdentityFile=%d/key"]}),
+            ),
             ("ansible_become=false ansible_sudo=true", json!({"run-as": null})),
         ],
     );

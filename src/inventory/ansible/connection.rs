@@ -99,15 +99,19 @@ impl Options<'_> {
     }
 
     /// The address, which is the host's name unless a variable gives another.
-    pub fn host(&mut self, names: &[&'static str]) -> Result<()> {
+    pub fn address(&self, names: &[&'static str]) -> Result<Option<Setting>> {
         // A target that the inventory does not list has its address in its URI.
-        let Some(place) = self.variables.place() else { return Ok(()) };
+        let Some(place) = self.variables.place() else { return Ok(None) };
         let name = &self.variables.host.name;
-        let setting = self.variables.setting(names)?.unwrap_or_else(|| Setting {
+        Ok(Some(self.variables.setting(names)?.unwrap_or_else(|| Setting {
             name: "the host's name",
             text: name.clone(),
             place: place.clone(),
-        });
+        })))
+    }
+
+    pub fn host(&mut self, setting: Option<Setting>) -> Result<()> {
+        let Some(setting) = setting else { return Ok(()) };
         let address = setting.text.trim_start_matches('[').trim_end_matches(']');
         let is_ipv6 = address.split('%').take(1).all(|it| it.parse::<std::net::Ipv6Addr>().is_ok());
         let is_odd = |c: char| c.is_whitespace() || "@/:".contains(c);

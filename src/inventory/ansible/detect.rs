@@ -38,7 +38,7 @@ pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
     }
     let is_map = as_bolt.as_ref().is_ok_and(|it| it.as_map().is_some());
     drop(as_bolt);
-    let document = yaml::load_as(source, &yaml::ANSIBLE);
+    let document = yaml::load_as_ansible(source);
     if let Some(map) = document.as_ref().ok().filter(|it| !is_bolts(it)) {
         if let Some(plugin) = map.get("plugin").filter(|it| it.as_str().is_some()) {
             let name = plugin.as_str().unwrap_or_default();

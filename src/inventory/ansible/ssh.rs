@@ -45,8 +45,10 @@ const PARAMIKO: [&str; 6] = [
 type Argument = (String, Setting);
 
 pub fn map(options: &mut Options) -> Result<()> {
+    let mut address = options.address(&["ansible_ssh_host", "ansible_host"]);
+    let user = address.iter_mut().flatten().find_map(take_user);
     let login = Mistakes::gather([
-        options.host(&["ansible_ssh_host", "ansible_host"]),
+        address.and_then(|address| options.host(address)),
         options.number("port", &["ansible_ssh_port", "ansible_port"]),
         options.text("user", &["ansible_ssh_user", "ansible_user"]),
         options.text("password", &["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"]),
@@ -55,7 +57,23 @@ pub fn map(options: &mut Options) -> Result<()> {
         refuse_paramiko(options),
     ]);
     // What the arguments may be depends on the login.
-    Mistakes::gather([login.and_then(|_| apply_arguments(options)), shell(options)]).map(drop)
+    Mistakes::gather([login.and_then(|_| apply_arguments(options, user)), shell(options)]).map(drop)
+}
+
+/// Of `USER@HOST`. One with a password is left, to be refused.
+fn take_user(address: &mut Setting) -> Option<Setting> {
+    let (user, host) = address
+        .text
+        .rsplit_once('@')
+        .filter(|(user, _)| !user.is_empty() && !user.contains(':'))?;
+    let user = Setting { name: address.name, text: user.into(), place: address.place.clone() };
+    address.text = host.into();
+    Some(user)
+}
+
+/// ssh fills in `%d` and `${HOME}`.
+fn has_tokens(path: &Setting) -> bool {
+    path.text.contains('%') || path.text.contains("${")
 }
 
 fn keys(options: &mut Options) -> Result<()> {
@@ -64,6 +82,10 @@ fn keys(options: &mut Options) -> Result<()> {
     if let Some(key) = options.setting("private-key", &KEY_DATA)? {
         options.set("private-key", json!({"key-data": key.text}), &key.place);
     } else if let Some(file) = options.setting("private-key", &files)? {
+        if has_tokens(&file) {
+            let hint = "write ~ for your home, or give it as -o IdentityFile=... in ansible_ssh_common_args";
+            return Err(file.refuse("has % or ${, which only ssh fills in", hint));
+        }
         options.path("private-key", &file);
     }
     if let Some(check) =
@@ -97,8 +119,8 @@ fn shell(options: &mut Options) -> Result<()> {
 }
 
 /// ssh takes the first value of a keyword. Ansible gives it `ansible_ssh_args`, then what the
-/// variables say, and then the other two lists.
-fn apply_arguments(options: &mut Options) -> Result<()> {
+/// variables say, and then the other two lists. The `user` of the address comes last.
+fn apply_arguments(options: &mut Options, user: Option<Setting>) -> Result<()> {
     let (mut seen, mut left) = (HashSet::new(), Vec::new());
     for name in ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"] {
         let Some(setting) = options.variables.filled(&[name])? else { continue };
@@ -111,6 +133,9 @@ fn apply_arguments(options: &mut Options) -> Result<()> {
                 left.push((keyword, value));
             }
         }
+    }
+    if let Some(user) = user {
+        take(options, "user", &user, false)?;
     }
     if options.get("host-key-check").is_some_and(|check| check.to_json() == false) {
         left.retain(|(keyword, it)| {
@@ -135,7 +160,7 @@ fn take(options: &mut Options, keyword: &str, value: &Setting, wins: bool) -> Re
         ("proxyjump", _) => ("proxyjump", json!(value.text)),
         ("stricthostkeychecking", "no" | "off" | "false") => ("host-key-check", json!(false)),
         ("stricthostkeychecking", "yes" | "true") => ("host-key-check", json!(true)),
-        ("identityfile", _) if options.get("private-key").is_none() => {
+        ("identityfile", _) if options.get("private-key").is_none() && !has_tokens(value) => {
             options.path("private-key", value);
             return Ok(true);
         }

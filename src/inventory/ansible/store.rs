@@ -59,7 +59,7 @@ impl Folder {
         let files = walk.flatten().filter(|entry| entry.file_type().is_file());
         let sources = files.filter_map(|entry| read_source(entry.path()).ok());
         let sources = sources.filter(|source| source.text.contains("{{"));
-        sources.filter_map(|source| yaml::load_as(&source, &yaml::ANSIBLE).ok())
+        sources.filter_map(|source| yaml::load_as_ansible(&source).ok())
     }
 
     pub fn layers(&self, name: &str) -> Result<Layers> {
@@ -134,7 +134,7 @@ fn load(file: &Path) -> Result<Arc<Node>> {
             .at(&Span::new(&source, 0..0).line())
             .hint(EXPORT));
     }
-    let variables = yaml::load_as(&source, &yaml::ANSIBLE)?;
+    let variables = yaml::load_as_ansible(&source)?;
     if !variables.list("").is_ok_and(<[Node]>::is_empty) {
         variables.fields("a file of variables")?;
     }

@@ -12,7 +12,9 @@ pub fn map(options: &mut Options) -> Result<()> {
     let passwords =
         ["ansible_winrm_password", "ansible_winrm_pass", "ansible_password", "ansible_ssh_pass"];
     Mistakes::gather([
-        options.host(&["ansible_winrm_host", "ansible_host", "ansible_ssh_host"]),
+        options
+            .address(&["ansible_winrm_host", "ansible_host", "ansible_ssh_host"])
+            .and_then(|it| options.host(it)),
         options.number("port", &["ansible_winrm_port", "ansible_port", "ansible_ssh_port"]),
         options.text("password", &passwords),
         options.number("connect-timeout", &["ansible_winrm_connection_timeout"]),
