@@ -161,7 +161,15 @@ fn installed(screen: &mut Screen, report: &Report) {
         (.., 0) => {
             "The project lists no modules; they go under `modules` in bolt-project.yaml.".into()
         }
-        _ => format!("Nothing to do: {modules} installed as pinned."),
+        _ => format!("Nothing to do: {modules} installed already."),
     };
     screen.say(Tone::Plain, &conclusion);
+    if !report.loose.is_empty() {
+        let line = format!(
+            "The Puppetfile names no commit or version for {}. To get what is there today, add \
+             --no-resolve --force.",
+            report.loose.join(", ")
+        );
+        screen.say(Tone::Plain, &line);
+    }
 }

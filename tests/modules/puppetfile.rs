@@ -202,3 +202,16 @@ fn r10k_installs_the_same_and_its_modules_are_taken_over() {
     assert_eq!(installed(&project), ours);
     project.run("module install").ok().prints(&["Nothing to do"]);
 }
+
+#[test]
+fn a_line_that_is_no_pin_is_not_passed_off_as_one() {
+    let forge = catalog();
+    let project = forge.project("[]");
+    let text = "mod 'acme/base', \\\n  :latest; mod 'acme/db', 'version': '1.0.0';\n";
+    project.write("Puppetfile", text).run("module install --no-resolve").ok().never_shows("today");
+    forge.publish("acme/base", "1.2.0", &[]);
+    project.run("module install --no-resolve").ok().prints(&["no commit or version for base. "]);
+    assert_eq!(installed(&project), ["base 1.1.0", "db 1.0.0"]);
+    project.run("module install --no-resolve --force").ok();
+    assert_eq!(installed(&project), ["base 1.2.0", "db 1.0.0"]);
+}

@@ -73,6 +73,8 @@ pub struct Report {
     /// How many modules are pinned.
     pub total: usize,
     pub changes: Vec<Change>,
+    /// Those that were left as they were, though their lines name no commit or version.
+    pub loose: Vec<String>,
 }
 
 impl Job<'_> {
@@ -90,6 +92,7 @@ impl Job<'_> {
             wrote_puppetfile: false,
             total: 0,
             changes: Vec::new(),
+            loose: Vec::new(),
         };
         let old_pins = old.as_ref().map_or(&[][..], |it| &it.pins);
         if self.resolve && specs.is_empty() && !old_pins.iter().any(Pin::was_listed) {
@@ -140,7 +143,10 @@ impl Job<'_> {
         let text = text.filter(|text| !read_source(&path).is_ok_and(|it| it.text == *text));
         let draft = text.as_deref().map(|text| (path.as_path(), text));
         let changes = apply::apply(&mut folder, &pins, old_pins, draft, self.events)?;
-        Ok(Report { wrote_puppetfile: text.is_some(), total: pins.len(), changes, ..report })
+        let kept = pins.iter().filter(|(_, files)| files.as_ref().is_some_and(|it| !it.is_new));
+        let loose = kept.filter(|(pin, _)| pin.origin.is_loose()).map(|(pin, _)| pin.name().into());
+        let (total, loose) = (pins.len(), loose.collect());
+        Ok(Report { wrote_puppetfile: text.is_some(), total, changes, loose, ..report })
     }
 
     fn must_choose(&self, specs: &[Spec], old: Option<&Puppetfile>) -> Result<bool> {

@@ -96,6 +96,15 @@ impl Pin {
 }
 
 impl Origin {
+    /// Whether it may lead to other files on another day.
+    pub fn is_loose(&self) -> bool {
+        match self {
+            Self::Forge { version, .. } => version.is_none(),
+            Self::Git { reference, .. } => !is_commit(reference),
+            Self::Local { .. } => false,
+        }
+    }
+
     /// Whether it leaves open what is installed, so that a receipt cannot be held to it.
     pub fn may_vary(&self) -> bool {
         matches!(self, Self::Local { .. } | Self::Git { fallback: Some(_), .. })

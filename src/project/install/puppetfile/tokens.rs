@@ -9,7 +9,7 @@ pub enum Token {
     Word(String),
     Text(String),
     Symbol(String),
-    /// `key:`, `:key =>` or `'key' =>`.
+    /// `key:`, `'key':`, `:key =>` or `'key' =>`.
     Key(String),
     Comma,
 }
@@ -44,6 +44,12 @@ pub fn statements(source: &Arc<Source>) -> Result<Vec<Statement>> {
                 } else {
                     all.push(std::mem::take(&mut current));
                 }
+            }
+            ';' if depth == 0 && !current.tokens.is_empty() => {
+                all.push(std::mem::take(&mut current))
+            }
+            '\\' if let Some(end) = ["\\\n", "\\\r\n"].iter().find(|it| rest.starts_with(**it)) => {
+                length = end.len();
             }
             '#' => {
                 length = rest.find('\n').unwrap_or(rest.len());
@@ -83,7 +89,10 @@ fn token(text: &str) -> Option<(Token, usize)> {
     };
     match text.chars().next()? {
         ',' => Some((Token::Comma, 1)),
-        quote @ ('\'' | '"') => quoted(text, quote),
+        quote @ ('\'' | '"') => Some(match quoted(text, quote)? {
+            (key, length) if text[length..].starts_with(':') => (Token::Key(key), length + 1),
+            (value, length) => (Token::Text(value), length),
+        }),
         ':' => {
             let name = word(&text[1..]);
             let length = name.len() + 1;
@@ -100,12 +109,12 @@ fn token(text: &str) -> Option<(Token, usize)> {
     }
 }
 
-fn quoted(text: &str, quote: char) -> Option<(Token, usize)> {
+fn quoted(text: &str, quote: char) -> Option<(String, usize)> {
     let (mut value, mut rest) = (String::new(), text.char_indices().skip(1).peekable());
     loop {
         let (at, c) = rest.next()?;
         match c {
-            _ if c == quote => return Some((Token::Text(value), at + 1)),
+            _ if c == quote => return Some((value, at + 1)),
             '\n' => return None,
             '#' if quote == '"' && text[at + 1..].starts_with(['{', '$', '@']) => return None,
             '\\' => match rest.next_if(|(_, next)| ['\\', quote].contains(next)) {

@@ -99,7 +99,9 @@ fn describe(
             format!("modules of different owners would share the folder {}{lines}", name.short);
         return (
             msg,
-            "list the one that you want in the project, and it stands in for both".into(),
+            "list the one that you want in the project, and it stands in for both; add \
+             `resolve: false` if their versions do not agree"
+                .into(),
         );
     }
     versions.sort_by(|a, b| b.cmp(a));
