@@ -86,6 +86,28 @@ fn a_task_sees_that_a_start_up_file_is_gone() {
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
+fn a_task_starts_in_the_folder_that_a_start_up_file_would_now_choose() {
+    let sshd = Sshd::start("");
+    let project = project(&sshd);
+    let link = project.absolute("current");
+    project.write("old/name", "old").write("new/name", "new").task("where", "{}", "cat name");
+    std::os::unix::fs::symlink("old", &link).unwrap();
+    fs::write(sshd.path("home/.bashrc"), format!("cd -P {link}")).unwrap();
+    project.task("switch", "{}", &format!("{SURVEY}\n{AWAIT_TWO}\nln -sfn new {link}; cat name"));
+    assert_eq!(run(&project, &["task: demo::switch", "task: demo::where"]), [["old"], ["new"]]);
+}
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
+fn a_start_up_file_that_reads_a_line_costs_no_step() {
+    let sshd = Sshd::start("");
+    fs::write(sshd.path("home/.bashrc"), "read -r answer").unwrap();
+    let outputs = run(&project(&sshd), &["task: demo::own"; 4]);
+    assert!(outputs.iter().all(|it| it.len() == 1), "{outputs:?}");
+}
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
 fn a_shell_that_is_killed_with_its_step_unread_is_replaced() {
     let sshd = Sshd::start("");
     let project = project(&sshd);

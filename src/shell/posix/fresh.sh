@@ -5,6 +5,8 @@
 
 _v_fresh() {
   [ . -ef "$PWD" ] && [ -e /dev/fd/1 ] || return
+  # A start-up file that changes folder might choose another by now.
+  [ . -ef "${OLDPWD:-.}" ] || return
   # The home's own time tells of a file that has been removed, or replaced by an older one.
   for _v_file in ~ ~/.bashrc ~/.bashrc.d ~/.bashrc.d/* /etc/bash.bashrc /etc/bashrc \
     /etc/profile.d /etc/profile.d/* ~/.zshenv /etc/zshenv /etc/zsh/zshenv \

@@ -51,7 +51,7 @@ pub fn freshness_test() -> Stage {
     let token = random_token();
     let mut script = Script::default();
     script.line("_v_token=@@", &[&token]).include(include_str!("fresh.sh"));
-    Stage { token, script: script.into_bytes() }
+    Stage { token, script: script.into_input() }
 }
 
 /// A shell on a terminal, whose input comes through named pipes from a channel that has none.

@@ -91,13 +91,18 @@ impl Script {
         self
     }
 
+    /// For a shell's first input, of which a start-up file that asks a question takes a line.
+    pub fn into_input(self) -> Vec<u8> {
+        [b"\n", self.bytes.as_slice()].concat()
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }
 
     /// The shell reads a whole group before it runs any of it, so one that is cut off does nothing.
     pub fn into_group(self) -> Vec<u8> {
-        [b"{\n", self.bytes.as_slice(), b"exit\n}\n"].concat()
+        Self { bytes: [b"{\n", self.bytes.as_slice(), b"exit\n}\n"].concat() }.into_input()
     }
 }
 
