@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Project, assert_has, is_running, wait_until};
+use crate::support::{Project, Sshd, assert_has, is_running, wait_until};
 
 on_every_transport!(
     a_timeout_ends_all_that_the_step_started,
@@ -134,4 +134,45 @@ fn an_interrupted_plan_takes_no_further_step(project: &Project) {
     project.write("go", "");
     running.finish().exits(130).complains(&["interrupted before this step", "plans/two.yaml:4"]);
     assert!(!project.has("second"));
+}
+
+#[test]
+fn a_rerun_after_a_killed_run_does_not_take_the_targets_of_the_one_before() {
+    let project = Project::local();
+    project.run("command run false -t box2").failed();
+    let running = project.start(&format!("command run '{}' -t box", gated(&project)));
+    wait_until("the command starts", || project.has("log"));
+    let rerun = || project.run("inventory show --rerun failure");
+    rerun().ok().prints(&["box2"]);
+    running.signal(Signal::SIGKILL);
+    project.write("go", "");
+    running.finish();
+    rerun().failed().complains(&["was killed", "volley plan resume 2"]);
+    project.run("command run false -t box").failed();
+    rerun().ok().never_shows("box2");
+}
+
+#[test]
+fn an_interrupted_plan_claims_no_more_and_no_less_than_was_done() {
+    let project = Project::local();
+    let held = format!("{{command: '{}', targets: both, concurrency: 1}}", gated(&project));
+    let brief = "{command: 'true', targets: both}";
+    project.plan("it", &format!("steps: [{brief}, {held}, {brief}]"));
+    let running = project.start("plan run demo::it");
+    wait_until("the command starts", || project.has("log"));
+    running.interrupt();
+    running.wait_for("Starting nothing new");
+    project.write("go", "");
+    let lines = ["Successful on 1 target (so far): box\n", "Skipped on 1 target: box2 (part way)"];
+    running.finish().exits(130).prints(&lines);
+}
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
+fn a_step_that_cannot_be_ended_for_want_of_a_session_says_so() {
+    let sshd = Sshd::start("MaxSessions 1");
+    let project = sshd.project();
+    let outcome = project.json(&format!("command run '{}' -t box --timeout 1", gated(&project)));
+    project.write("go", "");
+    assert_has(outcome.failed().error("box"), &["could not be ended", "MaxSessions"]);
 }

@@ -36,10 +36,7 @@ impl Choice {
                     earlier.limit.clone().map(|it| vec![it]),
                 )
             }
-            (None, Some(outcome)) => (
-                Some(rerun::read(&context.project.config.rerun_file, outcome)?),
-                read(&flags.limit)?,
-            ),
+            (None, Some(outcome)) => (Some(rerun::read(context, outcome)?), read(&flags.limit)?),
             (None, None) => (read(&flags.targets)?, read(&flags.limit)?),
         };
         Ok(Self { targets, limit: limit.map(|it| canonical(&it)), exclude: canonical(&exclude) })

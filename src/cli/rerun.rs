@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::context::Context;
 use super::flags::{Rerun, switch};
-use crate::model::{Result, ResultSet, Warning, describe_io, kind, random_token};
+use crate::journal::{History, Store};
+use crate::model::{Error, Result, ResultSet, Warning, describe_io, kind, random_token};
 use crate::project::read_source;
 
 #[derive(Deserialize, Serialize)]
@@ -25,7 +26,9 @@ enum Ending {
     Failure,
 }
 
-pub fn read(path: &Path, wanted: Rerun) -> Result<Vec<String>> {
+pub fn read(context: &Context, wanted: Rerun) -> Result<Vec<String>> {
+    let path = &context.project.config.rerun_file;
+    refuse_outdated(path, &context.store())?;
     let hint = "name the targets with --targets; a plan is recorded only if a failed step stops \
                 it, or it returns a step's results";
     let source =
@@ -40,6 +43,22 @@ pub fn read(path: &Path, wanted: Rerun) -> Result<Vec<String>> {
         wanted == Rerun::All || (wanted == Rerun::Success) == (entry.status == Ending::Success)
     };
     Ok(entries.into_iter().filter(is_wanted).map(|entry| entry.target).collect())
+}
+
+/// A run that was killed has left the record of the one before it, which may be of other targets.
+fn refuse_outdated(path: &Path, store: &Store) -> Result<()> {
+    let age = path.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+    let latest = store.ids().unwrap_or_default().into_iter().min_by_key(|id| store.age(id));
+    let later = latest.filter(|id| age.is_none_or(|age| store.age(id) < age));
+    match later.and_then(|id| store.read(&id, false).ok()) {
+        Some(History { id, ending: None, is_running: false, .. }) => {
+            let msg = format!("the last run, {id}, was killed before it could record its results");
+            Err(Error::new(kind::FILE, msg).hint(format!(
+                "`volley plan resume {id}` goes on with it; or name the targets with --targets"
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// With no results the record is removed, lest `--rerun` pick up an older run's.

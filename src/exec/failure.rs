@@ -23,8 +23,9 @@ pub fn ended_part_way(stop: Error) -> Error {
     stop.context("The step was ended part way").hint(hint)
 }
 
-pub fn not_ended(stop: &Error) -> Error {
-    outcome_unknown(format!("{}, and the step could not be ended", stop.msg))
+pub fn not_ended(stop: &Error, obstacle: Option<Error>) -> Error {
+    let why = obstacle.map(|it| format!(". {}", it.msg)).unwrap_or_default();
+    outcome_unknown(format!("{}, and the step could not be ended{why}", stop.msg))
 }
 
 const TRANSFER_ERROR: &str = "TRANSFER_ERROR";

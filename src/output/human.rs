@@ -13,6 +13,7 @@ use super::summary::{Summary, counts};
 use super::{Outcome, Renderer, Settings, diagnostic, names};
 use crate::model::{
     ActionKind, Batch, Change, Event, ResultSet, Status, Step, Stream, Target, TargetResult, count,
+    kind,
 };
 
 /// A step on more targets than this gives their number instead of their names.
@@ -192,7 +193,9 @@ impl Renderer for Human {
         if let Some(duration) = self.duration {
             let has_returned = matches!(outcome, Outcome::Returned { .. });
             self.forecast.iter_mut().for_each(|forecast| forecast.print(screen, has_returned));
-            self.summary.print(screen, duration, if has_returned { self.excuse } else { "" });
+            let is_cut_short = matches!(outcome, Outcome::Failed(it) if it.kind == kind::CANCELLED);
+            let note = if has_returned { self.excuse } else { "" };
+            self.summary.print(screen, duration, note, is_cut_short);
         }
         match outcome {
             Outcome::Listed(listing) => listing.print(screen),

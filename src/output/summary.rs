@@ -50,6 +50,7 @@ struct Standing {
     /// Even a target that failed may have been changed first.
     touched: bool,
     rolled_back: bool,
+    has_had_a_turn: bool,
     /// Whether all its results are from the journal, once it has any.
     is_replayed: Option<bool>,
 }
@@ -61,6 +62,7 @@ impl Summary {
                 change: Change::Unchanged,
                 touched: false,
                 rolled_back: false,
+                has_had_a_turn: false,
                 is_replayed: None,
             });
         }
@@ -73,12 +75,13 @@ impl Summary {
                 && result.value.get("rollback").is_some_and(|it| it["status"] == "success");
             standing.touched |= result.made_a_change() && !result.noop && !is_undone;
             standing.rolled_back |= is_undone;
+            standing.has_had_a_turn |= result.was_sent() && !result.noop;
             *standing.is_replayed.get_or_insert(true) &= result.is_replayed();
         }
     }
 
     /// `note` says why a plan went on to its end in spite of any failures.
-    pub fn print(&self, screen: &mut Screen, duration: Duration, note: &str) {
+    pub fn print(&self, screen: &mut Screen, duration: Duration, note: &str, is_cut_short: bool) {
         // "0 changed" would be a claim, and commands give no grounds for one.
         let all_reported =
             self.0.values().all(|it| ![Change::NotReported, Change::Untried].contains(&it.change))
@@ -92,6 +95,8 @@ impl Summary {
                         format!("{name} (rolled back)")
                     } else if it.touched && change != Change::Changed {
                         format!("{name} (after a change)")
+                    } else if it.has_had_a_turn && change == Change::Skipped && is_cut_short {
+                        format!("{name} (part way)")
                     } else {
                         name.clone()
                     }
@@ -106,8 +111,11 @@ impl Summary {
             if number == 0 {
                 continue;
             }
-            let (most, note) =
-                if change == Change::Failed { (usize::MAX, note) } else { (MAX_NAMES, "") };
+            let (most, note) = match change {
+                Change::Failed => (usize::MAX, note),
+                _ if is_cut_short && change != Change::Skipped => (MAX_NAMES, " (so far)"),
+                _ => (MAX_NAMES, ""),
+            };
             let title = word[..1].to_uppercase() + &word[1..];
             screen.say(
                 tone,

@@ -82,16 +82,19 @@ impl Runner<'_> {
     /// Removes what a failed action has left, on a new connection if the old one is gone.
     pub async fn clear_up(&self, payload: &Payload, folder: &str) {
         self.0.lease.allow_reconnecting();
-        if self.aftercare(payload).await.is_none_or(|ending| ending.leftover) {
+        if !self.aftercare(payload).await.is_ok_and(|ending| !ending.leftover) {
             self.0.warn_of_unreached(folder);
         }
     }
 
     /// Runs a payload of our own even though the action's time is up, and gives its
-    /// ending if it succeeded.
-    async fn aftercare(&self, payload: &Payload) -> Option<Ending> {
-        let attempt = async { self.send(payload).await.ok()?.follow(&mut ()).await.ok() };
-        timeout(AFTERCARE_TIME, attempt).await.ok()?.filter(|ending| ending.exit_code == 0)
+    /// ending if it succeeded, or else any reason why it could not be sent.
+    async fn aftercare(&self, payload: &Payload) -> Result<Ending, Option<Error>> {
+        let attempt = async {
+            let ending = self.send(payload).await?.follow(&mut ()).await;
+            ending.ok().filter(|ending| ending.exit_code == 0).ok_or(None)
+        };
+        timeout(AFTERCARE_TIME, attempt).await.unwrap_or(Err(None))
     }
 
     async fn send(&self, payload: &Payload) -> Result<Exchange> {
@@ -118,7 +121,7 @@ impl Runner<'_> {
             return Ok(ending);
         }
 
-        let pid = exchange.pid.ok_or_else(|| not_ended(&stop))?;
+        let pid = exchange.pid.ok_or_else(|| not_ended(&stop, None))?;
         let kill = posix::kill(pid, folder.filter(|_| exchange.has_begun()));
         let mut killing = std::pin::pin!(self.aftercare(&kill));
         // The kill comes first, or a flood of output would leave it no turn.
@@ -134,7 +137,10 @@ impl Runner<'_> {
         if let Some(ending @ Ending { fault: None, signalled: false, .. }) = followed {
             return Ok(ending);
         }
-        Err(if killed.is_some() { ended_part_way(stop) } else { not_ended(&stop) })
+        Err(match killed {
+            Ok(_) => ended_part_way(stop),
+            Err(obstacle) => not_ended(&stop, obstacle),
+        })
     }
 }
 

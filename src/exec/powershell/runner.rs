@@ -111,7 +111,7 @@ async fn end(
             Err(ended_part_way(stop))
         }
         Ok(Some(ending)) => Ok(ending),
-        _ => Err(not_ended(&stop)),
+        _ => Err(not_ended(&stop, None)),
     }
 }
 

@@ -117,7 +117,7 @@ impl Session {
                     Some(pause) => sleep(Duration::from_millis(pause)).await,
                     None => {
                         return Err(SpawnError::Refused(
-                            "the server allows no further session".into(),
+                            "the server allows no further session (see its MaxSessions)".into(),
                         ));
                     }
                 },
