@@ -207,9 +207,10 @@ impl History {
                 }
             }
             Record::BatchStart { step, number } => {
-                let (rollout, batches) = self.rollouts.get(&step).cloned().unwrap_or_default();
-                let (of, targets) =
-                    (batches.len(), batches.into_iter().nth(number.saturating_sub(1)));
+                let known = self.rollouts.get(&step).map(|(label, all)| {
+                    (label.clone(), all.len(), all.get(number.saturating_sub(1)).cloned())
+                });
+                let (rollout, of, targets) = known.unwrap_or_default();
                 let (targets, start, end) = (targets.unwrap_or_default(), time, time);
                 let (is_finished, failures, has_acted) = Default::default();
                 self.batches.push(Batch {
