@@ -174,5 +174,6 @@ fn a_step_that_cannot_be_ended_for_want_of_a_session_says_so() {
     let project = sshd.project();
     let outcome = project.json(&format!("command run '{}' -t box --timeout 1", gated(&project)));
     project.write("go", "");
+    wait_until("the command ends", || !is_running(project.read("log").trim()));
     assert_has(outcome.failed().error("box"), &["could not be ended", "MaxSessions"]);
 }
