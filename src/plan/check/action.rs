@@ -16,14 +16,15 @@ impl Checker<'_> {
             None => return true,
         };
         let has_early_hash = call.arguments.iter().rev().skip(1).any(|it| it.entries().is_some());
-        let problem = match Usage::find(puppet::USAGES, &call.name) {
-            Some(usage) if has_early_hash => {
-                ("takes its parameters and options in one hash", usage)
-            }
-            Some(usage) if call.arguments.len() > most => ("has too many arguments", usage),
-            _ => return true,
+        let problem = if has_early_hash {
+            "takes its parameters and options in one hash"
+        } else if call.arguments.len() > most {
+            "has too many arguments"
+        } else {
+            return true;
         };
-        let error = fault(format!("{} {}", call.name, problem.0), format!("write {}", problem.1.0));
+        let Some(usage) = usage_hint(&call.name) else { return true };
+        let error = fault(format!("{} {problem}", call.name), usage);
         self.weigh(error.at(span), is_certain);
         false
     }
@@ -34,7 +35,7 @@ impl Checker<'_> {
             puppet::texts_before_targets(&call.name).filter(|_| !call.has_splat())?;
         let options = call.arguments.last().and_then(Expr::entries);
         let count = call.arguments.len() - usize::from(options.is_some());
-        let usage = format!("write {}", Usage::find(puppet::USAGES, &call.name)?.0);
+        let usage = usage_hint(&call.name)?;
         if count <= before_targets {
             let error = fault(format!("{} lacks an argument", call.name), usage);
             self.weigh(error.at(span), is_certain);
@@ -45,19 +46,24 @@ impl Checker<'_> {
                 self.spelling(&[names.to_owned()], &targets.span);
             }
         }
-        let definitions = self.runner.library.definitions(seen.plan);
         for (key, place, value) in options.unwrap_or_default() {
             if let Err(error) = puppet::check_option(&call.name, key) {
                 self.weigh(error.at(span), is_certain);
             } else if let Some(error) = puppet::ignored_option(&call.name, key) {
                 self.findings.doubt("unknown_option", error.at(place));
-            } else if let Ok(given) = definitions.constant(value)
-                && let Err(error) = puppet::check_option_value(&call.name, key, given)
-            {
-                self.weigh(error.at(&value.span), is_certain);
+            } else {
+                self.option_value(seen, key, value);
             }
         }
         Some(())
+    }
+
+    fn option_value(&mut self, seen: Seen, key: &str, value: &Expr) {
+        if let Ok(given) = self.runner.library.definitions(seen.plan).constant(value)
+            && let Err(error) = puppet::check_option_value(&seen.call.name, key, given)
+        {
+            self.weigh(error.at(&value.span), seen.is_certain);
+        }
     }
 
     /// The arguments before the targets.
@@ -84,14 +90,11 @@ impl Checker<'_> {
     }
 
     /// The other keys of a `run_plan` are its plan's parameters.
-    pub(super) fn plan_options(&mut self, Seen { plan, call, is_certain, .. }: Seen) {
-        let definitions = self.runner.library.definitions(plan);
-        for (key, _, value) in call.arguments.last().and_then(Expr::entries).unwrap_or_default() {
-            if ["_noop", "_run_as", "_timeout"].contains(&key)
-                && let Ok(given) = definitions.constant(value)
-                && let Err(error) = puppet::check_option_value(&call.name, key, given)
-            {
-                self.weigh(error.at(&value.span), is_certain);
+    pub(super) fn plan_options(&mut self, seen: Seen) {
+        let entries = seen.call.arguments.last().and_then(Expr::entries);
+        for (key, _, value) in entries.unwrap_or_default() {
+            if ["_noop", "_run_as", "_timeout"].contains(&key) {
+                self.option_value(seen, key, value);
             }
         }
     }
@@ -105,4 +108,8 @@ impl Checker<'_> {
             }
         }
     }
+}
+
+fn usage_hint(function: &str) -> Option<String> {
+    Usage::find(puppet::USAGES, function).map(|usage| format!("write {}", usage.0))
 }
