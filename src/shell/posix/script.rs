@@ -6,6 +6,9 @@ const SLOT: &str = "@@";
 /// How `quote` spells a line end, so that `for_csh` can find it.
 const LINE_END: &str = "'\"\n\"'";
 
+/// Opens a shell's input, of which a start-up file that asks a question takes a line.
+const SPARE_LINE: &[u8] = b"\n";
+
 /// May hold secrets, so it has no `Debug`.
 #[derive(Default)]
 pub struct Script {
@@ -91,9 +94,9 @@ impl Script {
         self
     }
 
-    /// For a shell's first input, of which a start-up file that asks a question takes a line.
+    /// For a shell's first input.
     pub fn into_input(self) -> Vec<u8> {
-        [b"\n", self.bytes.as_slice()].concat()
+        [SPARE_LINE, &self.bytes].concat()
     }
 
     pub fn into_bytes(self) -> Vec<u8> {
@@ -102,7 +105,7 @@ impl Script {
 
     /// The shell reads a whole group before it runs any of it, so one that is cut off does nothing.
     pub fn into_group(self) -> Vec<u8> {
-        Self { bytes: [b"{\n", self.bytes.as_slice(), b"exit\n}\n"].concat() }.into_input()
+        [SPARE_LINE, b"{\n", &self.bytes, b"exit\n}\n"].concat()
     }
 }
 
