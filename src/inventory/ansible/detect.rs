@@ -28,7 +28,7 @@ pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
     let is_bolts = if is_in_folder { is_surely_bolts } else { is_bolts };
     let as_bolt = match yaml::load(source) {
         Ok(document) if is_bolts(&document) => return Ok(Kind::Bolt(document)),
-        // It is too large, whoever's it is.
+        // It is too large in any dialect.
         Err(error) if error.kind == kind::FILE => return Err(error),
         other => other,
     };
