@@ -39,6 +39,7 @@ mod reboot;
 mod rollouts;
 mod run_as;
 mod running;
+mod safe_defaults;
 mod scaffold;
 mod schemas;
 mod service;

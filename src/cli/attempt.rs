@@ -1,10 +1,12 @@
 //! One attempt at a run, the first or a resume: its journal, its signals and how it ends.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::context::{Context, Resumed};
 use super::{Conclusion, Exit, rerun, system};
 use crate::dispatch::{Dispatcher, Mode, Setup};
+use crate::exec::Executor;
 use crate::inventory::Inventory;
 use crate::journal::{Ending, Invocation, Journal, Secrets, Subject};
 use crate::model::{Event, Json, Result, ResultSet, Value, Warning};
@@ -21,13 +23,15 @@ pub async fn make(
     work: impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
 ) -> Result<Conclusion> {
     let is_plan = matches!(invocation.subject, Subject::Plan(_));
-    let (executor, mode) =
-        (context.executor(is_plan), if noop { Mode::DryRun } else { Mode::Real });
+    let run = context.run_context();
+    let executor = Rc::new(context.executor(is_plan, &run));
+    let mode = if noop { Mode::DryRun } else { Mode::Real };
     let (past, doubts) =
         context.resumed.as_ref().map(|it| (it.past.clone(), it.doubts.clone())).unwrap_or_default();
     let setup = Setup {
         mode,
         executor: executor.clone(),
+        context: run.clone(),
         inventory: inventory.clone(),
         past,
         doubts,
@@ -39,7 +43,7 @@ pub async fn make(
         let failure = inventory.on_trial(work(&rehearsal)).await.err();
         rehearsal.check_rehearsal(failure.map(|failure| failure.error))?;
     }
-    let _signals = system::forward_signals(&executor);
+    let _signals = system::forward_signals(&run);
     let journal = match &context.resumed {
         Some(Resumed { journal, .. }) => {
             context.events.emit(Event::Resumed { id: journal.id.clone().unwrap_or_default() });
@@ -56,7 +60,7 @@ pub async fn make(
         Ok(value) => (value.to_json(), results_in(&value), None),
         Err(Failure { error, results }) => (Json::Null, results, Some(error)),
     };
-    let (tolerated, is_interrupted) = (dispatcher.tolerated(), executor.interrupt.is_stopping());
+    let (tolerated, is_interrupted) = (dispatcher.tolerated(), run.interrupt.is_stopping());
     let has_failures =
         !tolerated.is_empty() || (!is_plan && results.as_ref().is_some_and(|it| !it.ok()));
     let ending = match error.is_some() || has_failures {

@@ -13,7 +13,7 @@ use super::flags::switch;
 use super::plugin_host::Host;
 use super::system;
 use crate::dispatch::Doubts;
-use crate::exec::{self, Executor};
+use crate::exec::{self, DirectExecutor, Interrupt, Limits, RunContext};
 use crate::inventory::{self, Inventory, Narrowing};
 use crate::journal::{Invocation, Journal, Past, Store};
 use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
@@ -78,26 +78,30 @@ impl Context<'_> {
         })
     }
 
-    pub fn executor(&self, is_plan: bool) -> Arc<Executor> {
+    pub fn run_context(&self) -> RunContext {
+        let run = &self.flags.run;
+        let concurrency = run.concurrency.map(|it| it as usize).or(self.project.config.concurrency);
+        let limits = Limits {
+            wanted_concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
+            open_files: system::raise_open_file_limit(),
+            timeout: run.timeout,
+        };
+        RunContext { events: self.events.clone(), interrupt: Interrupt::default(), limits }
+    }
+
+    pub fn executor(&self, is_plan: bool, run: &RunContext) -> DirectExecutor {
         let settings = exec::Settings { is_plan, ..self.settings() };
-        Executor::new(settings, self.workstation.clone(), self.events.clone())
+        DirectExecutor::new(settings, self.workstation.clone(), run)
     }
 
     pub fn plugin_host(&self) -> Box<Host> {
         let (project, workstation) = (self.project.clone(), self.workstation.clone());
-        Box::new(Host::new(project, workstation, self.settings(), self.events.clone()))
+        Box::new(Host::new(project, workstation, self.settings(), self.run_context()))
     }
 
     fn settings(&self) -> exec::Settings {
         let (run, config) = (&self.flags.run, &self.project.config);
         exec::Settings {
-            concurrency: run
-                .concurrency
-                .map(|it| it as usize)
-                .or(config.concurrency)
-                .unwrap_or(DEFAULT_CONCURRENCY),
-            open_file_limit: system::raise_open_file_limit(),
-            timeout: run.timeout,
             max_output: run.max_output,
             stream: run.stream || config.stream == Some(true),
             script_interpreter: config.script_interpreter,

@@ -1,9 +1,13 @@
 //! Lends the inventory's plugins the terminal and an executor.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use crate::exec::{Action, Attempt, Executor, Request, Settings};
+use tokio::time::Instant;
+
+use crate::exec::{
+    Action, ConnectOptions, Delivery, DirectExecutor, Executor, Request, RunContext, Settings,
+};
 use crate::inventory::PluginHost;
 use crate::model::{
     Error, Events, Json, JsonMap, Result, Secret, Target, Value, Workstation, kind,
@@ -19,18 +23,18 @@ pub struct Host {
     project: Arc<Project>,
     workstation: Arc<Workstation>,
     settings: Settings,
-    events: Events,
+    run: RunContext,
 }
 
 impl Host {
     pub fn new(
         project: Arc<Project>,
         workstation: Arc<Workstation>,
-        run: Settings,
-        events: Events,
+        settings: Settings,
+        run: RunContext,
     ) -> Self {
-        let settings = Settings { max_output: MAX_ANSWER, stream: false, ..run };
-        Self { project, workstation, settings, events }
+        let settings = Settings { max_output: MAX_ANSWER, stream: false, ..settings };
+        Self { project, workstation, settings, run }
     }
 }
 
@@ -40,34 +44,34 @@ impl PluginHost for Host {
     }
 
     fn run_task(&self, name: &str, arguments: JsonMap, meta: JsonMap) -> Result<JsonMap> {
-        let task = Arc::new(task::load(name, &self.project.modules, &self.events)?);
+        let task = Arc::new(task::load(name, &self.project.modules, &self.run.events)?);
         let arguments =
             arguments.into_iter().map(|(name, value)| (name, Value::from(value))).collect();
         let arguments = task.signature.bind(arguments, |_| None)?;
         let action = Action::Task { task, arguments, meta, noop: false };
         // What it prints may be secret, so nobody is shown its events.
-        let executor =
-            Executor::new(self.settings.clone(), self.workstation.clone(), Events::discarded());
+        let run = RunContext { events: Events::discarded(), ..self.run.clone() };
+        let executor = DirectExecutor::new(self.settings.clone(), self.workstation.clone(), &run);
         let target = Arc::new(Target::workstation(&self.workstation));
         action.check(std::slice::from_ref(&target))?;
-        let running = executor.perform(Attempt {
-            request: Arc::new(Request { action, run_as: None }),
-            target,
-            since: Instant::now(),
-            timeout: Some(TASK_TIME_LIMIT),
-            further: 0,
-            gate: Box::pin(async { true }),
-        });
+        let request = Arc::new(Request { action, run_as: None });
+        let options =
+            ConnectOptions { request, target, since: Instant::now(), upcoming_actions: 0 };
+        let running =
+            async { Ok(executor.connect(options).await?.send(None, Some(TASK_TIME_LIMIT)).await) };
+        let failed = |msg: &str| {
+            Error::new(kind::PLUGIN, format!("the plugin's task {name} failed: {msg}"))
+                .hint(format!("try it by itself: `volley task run {name} --targets localhost`"))
+        };
         // The inventory is asked for targets from inside expressions, which cannot be suspended.
-        let result =
+        let delivery: Result<Delivery> =
             tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(running));
+        let result = match delivery.map_err(|error| failed(&error.msg))? {
+            Delivery::Finished(result) | Delivery::LinkLost(result) => result,
+            Delivery::CannotKeep => return Err(failed("it was not started")),
+        };
         match result.error().and_then(|error| error.get("msg")).and_then(Json::as_str) {
-            Some(msg) => {
-                Err(Error::new(kind::PLUGIN, format!("the plugin's task {name} failed: {msg}"))
-                    .hint(format!(
-                        "try it by itself: `volley task run {name} --targets localhost`"
-                    )))
-            }
+            Some(msg) => Err(failed(msg)),
             None => Ok(result.value),
         }
     }

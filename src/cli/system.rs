@@ -1,7 +1,6 @@
 //! What is asked of the operating system: who and where we are, limits, threads and signals.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, Signal};
@@ -10,7 +9,7 @@ use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
-use crate::exec::Executor;
+use crate::exec::RunContext;
 use crate::model::{Error, Event, Result, Workstation, describe_io, kind};
 
 /// Enough for one connection each to the largest fleet, and still kind to local programs.
@@ -53,20 +52,20 @@ pub fn raise_open_file_limit() -> usize {
     usize::try_from(if raised { wanted } else { soft }).unwrap_or(usize::MAX)
 }
 
-/// Passes Ctrl-C, SIGTERM and a hang-up to the executor for as long as the returned tasks are kept.
-pub fn forward_signals(executor: &Arc<Executor>) -> JoinSet<()> {
+/// Passes Ctrl-C, SIGTERM and a hang-up to the run for as long as the returned tasks are kept.
+pub fn forward_signals(run: &RunContext) -> JoinSet<()> {
     // Caught, it leaves a file that has met its size limit to fail like one on a full disk.
     let _ = signal(SignalKind::from_raw(Signal::SIGXFSZ as i32));
     let hang_up = (!ignore_hang_ups()).then(SignalKind::hangup);
     let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hang_up);
     let forward = |kind| {
-        let (executor, mut signal) = (executor.clone(), signal(kind).ok()?);
+        let (run, mut signal) = (run.clone(), signal(kind).ok()?);
         Some(async move {
             while signal.recv().await.is_some() {
                 // A terminal that closes sends several, and none of them asks to end any work.
-                if Some(kind) != hang_up || !executor.interrupt.is_stopping() {
-                    let ending = executor.interrupt.request();
-                    executor.events.emit(Event::Interrupted { ending });
+                if Some(kind) != hang_up || !run.interrupt.is_stopping() {
+                    let ending = run.interrupt.request();
+                    run.events.emit(Event::Interrupted { ending });
                 }
             }
         })

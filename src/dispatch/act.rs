@@ -8,14 +8,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::lane::Memory;
 use super::recall::Verdict;
 use super::{Dispatcher, Job, Mode, Site, Turn};
-use crate::exec::Attempt;
+use crate::exec::{ConnectOptions, Delivery};
 use crate::journal::{Kept, Key, Record};
-use crate::model::{Event, Origin, Status, Target, TargetResult, Value, Warning, kind};
+use crate::model::{ErrorKind, Event, Origin, Status, Target, TargetResult, Value, Warning, kind};
 
 /// The least time that one try of a `wait` gets.
 const SHORTEST_TRY: Duration = Duration::from_secs(10);
 /// No wait would mend these.
-const HOPELESS: [&str; 3] = [kind::NO_IMPLEMENTATION, kind::UNSUPPORTED, kind::INVALID_INPUT];
+const HOPELESS: [ErrorKind; 3] = [kind::NO_IMPLEMENTATION, kind::UNSUPPORTED, kind::INVALID_INPUT];
 
 /// An action that is to be sent.
 struct Errand<'a> {
@@ -94,7 +94,7 @@ impl Dispatcher {
         let now = Instant::now();
         let started = now.checked_sub(result.duration).unwrap_or(now);
         let (mut tries, mut is_last, mut was_sent) = (1, wait.timeout.is_zero(), result.was_sent());
-        while !is_last && result.error_kind().is_some_and(|kind| !HOPELESS.contains(&kind)) {
+        while !is_last && result.error().is_some() && !result.failed_with(&HOPELESS) {
             let left = wait.timeout.saturating_sub(started.elapsed());
             is_last = left <= wait.interval;
             if !self.sleep(left.min(wait.interval)).await {
@@ -138,15 +138,37 @@ impl Dispatcher {
             repeatable: job.is_repeatable(),
             arguments: job.digest.clone(),
         };
-        let journal = self.journal.clone();
-        let gate = Box::pin(async move {
-            if needs_intent { journal.commit(&intent).await } else { journal.check() }.is_ok()
-        });
-        let (request, target, further) = (job.request.clone(), target.clone(), site.further);
-        self.setup
-            .executor
-            .perform(Attempt { request, target, since, timeout, further, gate })
-            .await
+        let skipped = || TargetResult::skipped(target, job.kind());
+        let interrupt = &self.setup.context.interrupt;
+        let _slot = self.slots.acquire().await;
+        let started = Instant::now();
+        let options = ConnectOptions {
+            request: job.request.clone(),
+            target: target.clone(),
+            since: since.into(),
+            upcoming_actions: site.further,
+        };
+        let connected = tokio::select! {
+            biased;
+            () = interrupt.stopping() => return skipped(),
+            connected = async { self.setup.executor.connect(options).await } => connected,
+        };
+        let result = match connected {
+            Err(error) => TargetResult::not_carried_out(target, job.kind(), &error),
+            Ok(connection) => {
+                let journal = &self.journal;
+                if if needs_intent { journal.commit(&intent).await } else { journal.check() }
+                    .is_err()
+                {
+                    return skipped();
+                }
+                match connection.send(None, timeout).await {
+                    Delivery::Finished(result) | Delivery::LinkLost(result) => result,
+                    Delivery::CannotKeep => skipped(),
+                }
+            }
+        };
+        TargetResult { duration: started.elapsed(), ..result }
     }
 
     async fn take_turn(&self, limit: Option<(Turn, usize)>) -> Option<OwnedSemaphorePermit> {
@@ -159,7 +181,7 @@ impl Dispatcher {
     /// Gives false if the run was stopped first.
     pub async fn sleep(&self, length: Duration) -> bool {
         tokio::select! {
-            () = self.setup.executor.interrupt.stopping() => false,
+            () = self.setup.context.interrupt.stopping() => false,
             () = tokio::time::sleep(length) => !self.must_stop(),
         }
     }

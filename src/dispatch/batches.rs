@@ -142,7 +142,7 @@ impl Dispatcher {
                 let (answer, answered) = oneshot::channel();
                 self.events.emit(Event::Question { text, is_secret: false, answer });
                 let answer = tokio::select! {
-                    () = self.setup.executor.interrupt.stopping() => return,
+                    () = self.setup.context.interrupt.stopping() => return,
                     answer = answered => answer,
                 };
                 let why = match answer.map(|it| it.expose_secret().trim().to_lowercase()).as_deref()
@@ -189,7 +189,7 @@ impl Dispatcher {
             }
         });
         let at_once =
-            self.setup.executor.concurrency().min(rollout.concurrency.unwrap_or(usize::MAX));
+            self.setup.context.limits.concurrency().min(rollout.concurrency.unwrap_or(usize::MAX));
         let results = fan_out(at_once, lanes).await;
         if is_begun {
             if results.iter().filter(|it| it.status == Status::Failure).count() == results.len() {

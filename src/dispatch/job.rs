@@ -61,7 +61,7 @@ impl Dispatcher {
         // Not the secrets that have turned up in results, which differ from one attempt to the
         // next.
         let digest = digest::of(&request, &self.setup.secrets.with(secrets.clone()));
-        let timeout = timeout.or(self.setup.executor.timeout());
+        let timeout = timeout.or(self.setup.context.limits.timeout);
         Job { label, request, timeout, wait, secrets, digest }
     }
 }

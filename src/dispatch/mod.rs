@@ -24,7 +24,7 @@ pub use lane::Lane;
 pub use ramp::{Pause, Ramp, Share};
 pub use step::{Site, fan_out};
 
-use crate::exec::Executor;
+use crate::exec::{Executor, RunContext};
 use crate::inventory::Inventory;
 use crate::journal::{Ending, Invocation, Journal, Key, Past, Record, Secrets};
 use crate::model::{Error, Events, Result, ResultSet, kind};
@@ -49,7 +49,8 @@ pub struct Doubts {
 #[derive(Clone)]
 pub struct Setup {
     pub mode: Mode,
-    pub executor: Arc<Executor>,
+    pub executor: Rc<dyn Executor>,
+    pub context: RunContext,
     pub inventory: Arc<Inventory>,
     pub past: Rc<Past>,
     pub doubts: Doubts,
@@ -61,6 +62,7 @@ pub struct Dispatcher {
     setup: Setup,
     journal: Arc<Journal>,
     pub events: Events,
+    slots: Semaphore,
     state: RefCell<State>,
 }
 
@@ -91,10 +93,11 @@ impl Dispatcher {
     pub fn new(setup: Setup, journal: Arc<Journal>) -> Self {
         let events = match setup.mode {
             Mode::Rehearsal => Events::discarded(),
-            _ => setup.executor.events.clone(),
+            _ => setup.context.events.clone(),
         };
         let state = RefCell::new(State { secrets: setup.secrets.clone(), ..State::default() });
-        Self { setup, journal, events, state }
+        let slots = Semaphore::new(setup.context.limits.concurrency());
+        Self { setup, journal, events, slots, state }
     }
 
     pub fn mode(&self) -> Mode {
@@ -118,7 +121,7 @@ impl Dispatcher {
     pub fn check(&self, when: &str) -> Result<()> {
         self.state.borrow().refusal.clone().map_or(Ok(()), Err)?;
         self.journal.check()?;
-        if self.setup.executor.interrupt.is_stopping() {
+        if self.setup.context.interrupt.is_stopping() {
             return Err(Error::new(kind::CANCELLED, format!("the plan was interrupted {when}"))
                 .hint("the steps before it were carried out; a new run would repeat them"));
         }
@@ -145,8 +148,12 @@ impl Dispatcher {
         self.state.borrow().secrets.clone()
     }
 
-    pub fn executor(&self) -> &Executor {
-        &self.setup.executor
+    pub fn executor(&self) -> &dyn Executor {
+        &*self.setup.executor
+    }
+
+    pub fn context(&self) -> &RunContext {
+        &self.setup.context
     }
 
     /// Records that the plan has caught this step's failure, which a resume then replays.

@@ -58,8 +58,7 @@ impl Dispatcher {
     /// has been done.
     pub fn check_rehearsal(&self, failure: Option<Error>) -> Result<()> {
         let state = self.state.borrow();
-        let failure =
-            failure.filter(|it| ![kind::CANCELLED, kind::RUN_FAILURE].contains(&&*it.kind));
+        let failure = failure.filter(|it| ![kind::CANCELLED, kind::RUN_FAILURE].contains(&it.kind));
         if let Some(refusal) = &state.refusal {
             return Err(failure.filter(|it| it.kind == refusal.kind).unwrap_or(refusal.clone()));
         }

@@ -33,7 +33,7 @@ impl Dispatcher {
         let step = self.open(site, label, jobs.iter().map(|(target, _)| target.clone()).collect());
         // A target that is waiting needs no turn, and its clock must not wait for the others'.
         let waits = jobs.iter().any(|(_, job)| job.wait.is_some());
-        let usual = if waits { jobs.len() } else { self.setup.executor.concurrency() };
+        let usual = if waits { jobs.len() } else { self.setup.context.limits.concurrency() };
         let results = fan_out(
             site.concurrency.unwrap_or(usual),
             jobs.iter().map(|(target, job)| async {
@@ -70,7 +70,7 @@ impl Dispatcher {
     }
 
     pub(super) fn announce(&self, step: &Arc<Step>) {
-        if let Some(warning) = self.setup.executor.warning_of_limits(step.targets.len()) {
+        if let Some(warning) = self.setup.context.limits.warning(step.targets.len()) {
             self.events.warn(warning);
         }
         self.events.emit(Event::StepStarted(step.clone()));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Executor;
+use super::direct::Shared;
 use super::outcome::Sink;
 use crate::model::{Event, Events, Result, Stream, Target, Warning, count, escape_invalid_utf8};
 use crate::task::{SENSITIVE_KEY, starts_like_json};
@@ -34,7 +34,7 @@ struct Live {
 }
 
 impl Capture {
-    pub fn new(executor: &Executor, target: &Arc<Target>, is_task: bool) -> Self {
+    pub fn new(executor: &Shared, target: &Arc<Target>, is_task: bool) -> Self {
         let live = executor.settings.stream.then(|| Live {
             events: executor.events.clone(),
             target: target.clone(),

@@ -34,7 +34,7 @@ const TRANSFER_ERROR: &str = "TRANSFER_ERROR";
 /// interrupt, if it was one of those that the target did not answer.
 pub fn cut_short(doing: &str, stop: Result<Error, Silence>) -> Error {
     let (kind, why) = match &stop {
-        Ok(stop) => (stop.kind.as_str(), format!("{}, and the target does not answer", stop.msg)),
+        Ok(stop) => (stop.kind.clone(), format!("{}, and the target does not answer", stop.msg)),
         Err(silence) => (kind::TASK_FILE, silence.to_string()),
     };
     Error::new(kind, format!("Cannot {doing}: {why}"))

@@ -101,7 +101,7 @@ pub async fn task(
 /// Whether a step that did not end normally got far enough to have an `object` and output.
 fn was_started(error: &Error, capture: &Capture) -> bool {
     !capture.is_empty()
-        || [kind::TIMEOUT, kind::CANCELLED, kind::OUTCOME_UNKNOWN].contains(&error.kind.as_str())
+        || [kind::TIMEOUT, kind::CANCELLED, kind::OUTCOME_UNKNOWN].contains(&error.kind)
 }
 
 fn shell_result(

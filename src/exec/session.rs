@@ -3,93 +3,94 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::direct::{Instruction, Shared};
 use super::outcome::until;
 use super::pool::Lease;
-use super::{Action, Attempt, Executor, download, program, upload};
+use super::{Action, ConnectOptions, download, program, upload};
 use crate::model::{
-    ActionKind, Dialect, Error, Origin, ShellOptions, Target, TargetResult, Transport, Warning,
-    kind,
+    ActionKind, Dialect, Error, Origin, Result, ShellOptions, Target, TargetResult, Transport,
+    Warning, kind,
 };
 
 /// For ending a step or clearing up after it.
 pub const AFTERCARE_TIME: Duration = Duration::from_secs(30);
 
-pub async fn perform(executor: &Executor, attempt: Attempt) -> TargetResult {
-    let Attempt { request, target, since, timeout, further, gate } = attempt;
-    let (target, kind) = (&target, request.action.kind());
-    let mut was_cleared = false;
-    let attempt = async {
-        // Found out before connecting.
-        let implementation = match &request.action {
-            Action::Task { task, .. } => Some(task.implementation_for(target)?),
-            _ => None,
-        };
-        let machine = if implementation.is_some() { target.machine() } else { target };
-        let shell = machine.transport.shell().ok_or_else(|| {
-            Error::new(
-                kind::UNSUPPORTED,
-                format!("{} is a remote target, which only runs tasks", target.name),
-            )
-            .hint("leave it out of the selection, or use a task with \"remote\": true")
-        })?;
-        if matches!(kind, ActionKind::Reconnect | ActionKind::Probe) {
-            executor.pool.log_out(machine).await;
-        }
-        let lease = tokio::select! {
-            biased;
-            () = executor.interrupt.stopping() => return Ok(TargetResult::skipped(target, kind)),
-            lease = executor.pool.lease(machine, since, further) => lease?,
-        };
-        was_cleared = gate.await;
-        if !was_cleared {
-            return Ok(TargetResult::skipped(target, kind));
-        }
-        let run_as = request
-            .run_as
-            .as_deref()
-            .or(shell.run_as.as_deref())
-            .filter(|user| *user != shell.login);
-        let session = Session {
-            executor,
-            target,
-            shell,
-            lease,
-            run_as,
-            over_ssh: matches!(machine.transport, Transport::Ssh(_)),
-            timeout,
-            deadline: timeout.map(|limit| Instant::now() + limit),
-        };
-        session.warn_of_ignored_user();
-        match &request.action {
-            Action::Command { text, environment } => {
-                program::command(&session, text.get(shell.dialect), environment).await
-            }
-            Action::Script(script) => program::script(&session, script).await,
-            Action::Task { task, arguments, meta, noop } => {
-                program::task(&session, task, arguments, meta, *noop).await
-            }
-            Action::Upload { name, files, destination } => {
-                upload::upload(&session, name, files, destination).await
-            }
-            Action::Download { source, destination } => {
-                download::download(&session, source, destination).await
-            }
-            Action::Reconnect | Action::Probe => Ok(TargetResult::untouched(target, kind)),
-        }
+/// Connects, says so, and then does as it is told. An error means that nothing was sent.
+pub async fn perform(
+    executor: &Shared,
+    options: ConnectOptions,
+    connected: oneshot::Sender<()>,
+    instructed: oneshot::Receiver<Instruction>,
+) -> Result<TargetResult> {
+    let ConnectOptions { request, target, since, upcoming_actions } = options;
+    let target = &target;
+    let kind = request.action.kind();
+    let machine = match &request.action {
+        Action::Task { task, .. } => task.implementation_for(target).map(|_| target.machine())?,
+        _ => target,
     };
-    let result = attempt.await;
-    let reached_no_shell = |error: &Error| [kind::CONNECT, kind::ESCALATE].contains(&&*error.kind);
-    let was_sent = was_cleared && !result.as_ref().is_err_and(reached_no_shell);
-    TargetResult {
-        origin: if was_sent { Origin::Sent } else { Origin::Unsent },
-        ..result.unwrap_or_else(|error| TargetResult::not_carried_out(target, kind, &error))
+    let shell = machine.transport.shell().ok_or_else(|| {
+        Error::new(
+            kind::UNSUPPORTED,
+            format!("{} is a remote target, which only runs tasks", target.name),
+        )
+        .hint("leave it out of the selection, or use a task with \"remote\": true")
+    })?;
+    if matches!(kind, ActionKind::Reconnect | ActionKind::Probe) {
+        executor.pool.log_out(machine).await;
+    }
+    let lease = executor.pool.lease(machine, since.into_std(), upcoming_actions).await?;
+    let _ = connected.send(());
+    let Ok(Instruction { timeout }) = instructed.await else {
+        return Ok(TargetResult::skipped(target, kind));
+    };
+    let run_as =
+        request.run_as.as_deref().or(shell.run_as.as_deref()).filter(|user| *user != shell.login);
+    let session = Session {
+        executor,
+        target,
+        shell,
+        lease,
+        run_as,
+        over_ssh: matches!(machine.transport, Transport::Ssh(_)),
+        timeout,
+        deadline: timeout.map(|limit| Instant::now() + limit),
+    };
+    session.warn_of_ignored_user();
+    let result = run(&session, &request.action).await;
+    let reached_no_shell = |error: &Error| [kind::CONNECT, kind::ESCALATE].contains(&error.kind);
+    let origin =
+        if result.as_ref().is_err_and(reached_no_shell) { Origin::Unsent } else { Origin::Sent };
+    let result = result.unwrap_or_else(|error| TargetResult::not_carried_out(target, kind, &error));
+    Ok(TargetResult { origin, ..result })
+}
+
+async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
+    match action {
+        Action::Command { text, environment } => {
+            program::command(session, text.get(session.shell.dialect), environment).await
+        }
+        Action::Script(script) => program::script(session, script).await,
+        Action::Task { task, arguments, meta, noop } => {
+            program::task(session, task, arguments, meta, *noop).await
+        }
+        Action::Upload { name, files, destination } => {
+            upload::upload(session, name, files, destination).await
+        }
+        Action::Download { source, destination } => {
+            download::download(session, source, destination).await
+        }
+        Action::Reconnect | Action::Probe => {
+            Ok(TargetResult::untouched(session.target, action.kind()))
+        }
     }
 }
 
 pub struct Session<'a> {
-    pub executor: &'a Executor,
+    pub executor: &'a Shared,
     pub target: &'a Arc<Target>,
     pub shell: &'a ShellOptions,
     /// The user to become, if it is not the login.

@@ -23,8 +23,7 @@ pub fn may_ask(node: &Node) -> bool {
 
 /// Whether it only says that a value cannot be had here and now.
 pub fn is_unavailable(error: &Error) -> bool {
-    [kind::UNDETERMINED, kind::FILE].contains(&error.kind.as_str())
-        || error.details.contains_key(UNSET)
+    [kind::UNDETERMINED, kind::FILE].contains(&error.kind) || error.details.contains_key(UNSET)
 }
 
 impl Inventory {

@@ -96,7 +96,7 @@ impl Place {
 impl Standing {
     fn of(change: Change, error: Option<&Json>) -> Self {
         match error {
-            Some(error) if error["kind"] == kind::OUTCOME_UNKNOWN => Self::Unknown,
+            Some(error) if error["kind"] == kind::OUTCOME_UNKNOWN.as_str() => Self::Unknown,
             Some(_) => Self::Failed,
             None => Self::Ended(change),
         }

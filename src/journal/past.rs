@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Ending, Invocation, Kept, Key, Record};
 use crate::inventory::Members;
-use crate::model::{Json, kind};
+use crate::model::{ErrorKind, Json, kind};
 
 /// After these, an action may have done any part of its work.
-const DOUBTFUL: [&str; 3] = [kind::OUTCOME_UNKNOWN, kind::TIMEOUT, kind::CANCELLED];
+const DOUBTFUL: [ErrorKind; 3] = [kind::OUTCOME_UNKNOWN, kind::TIMEOUT, kind::CANCELLED];
 
 #[derive(Default)]
 pub struct Past {
@@ -91,7 +91,7 @@ impl Past {
                     !result.noop && result.value.get("changed") == Some(&true.into());
                 if result.sent {
                     let kind = result.error().and_then(|error| error["kind"].as_str());
-                    action.was_in_doubt = kind.is_some_and(|kind| DOUBTFUL.contains(&kind));
+                    action.was_in_doubt = DOUBTFUL.iter().any(|it| Some(it.as_str()) == kind);
                 }
                 (action.label, action.arguments, action.result) = (label, arguments, Some(result));
             }

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use serde_json::json;
 
-use super::{Hash, Json, JsonMap, ResultSet, Span, Value};
+use super::{ErrorKind, Hash, Json, JsonMap, ResultSet, Span, Value};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,7 +15,7 @@ pub struct Error(Box<ErrorData>);
 
 #[derive(Clone, Debug)]
 pub struct ErrorData {
-    pub kind: String,
+    pub kind: ErrorKind,
     pub msg: String,
     pub issue_code: Option<String>,
     pub details: JsonMap,
@@ -30,9 +30,9 @@ pub struct ErrorData {
 }
 
 impl Error {
-    pub fn new(kind: impl Into<String>, msg: impl Into<String>) -> Self {
+    pub fn new(kind: ErrorKind, msg: impl Into<String>) -> Self {
         Self(Box::new(ErrorData {
-            kind: kind.into(),
+            kind,
             msg: msg.into(),
             issue_code: None,
             details: JsonMap::new(),
@@ -107,8 +107,8 @@ impl Error {
         self
     }
 
-    pub fn with_kind(mut self, kind: &str) -> Self {
-        self.0.kind = kind.to_owned();
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
         self
     }
 
@@ -135,7 +135,7 @@ impl Error {
         if !self.others.is_empty() {
             details.insert("others".into(), self.others.iter().map(Self::to_json).collect());
         }
-        let mut error = json!({"kind": self.kind, "msg": self.msg, "details": details});
+        let mut error = json!({"kind": self.kind.as_str(), "msg": self.msg, "details": details});
         for (key, text) in [("issue_code", &self.issue_code), ("run_id", &self.run_id)] {
             if let Some(text) = text.as_deref() {
                 error[key] = text.into();

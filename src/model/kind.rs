@@ -1,52 +1,79 @@
 //! Error kinds. Scripts match on these strings, so none may change; docs/results.md lists them.
 
+use std::fmt;
+
+/// What kind of error something is. Volley branches only on kinds that it raised itself: text from
+/// a task or a plan is `Given`, and equals none of the constants below, whatever it spells.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    Own(&'static str),
+    Given(String),
+}
+
+impl ErrorKind {
+    /// The kind as users see it.
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Own(name) => name,
+            Self::Given(name) => name,
+        }
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
 // Errors that stop a run.
-pub const CLI: &str = "bolt/cli-error";
-pub const FILE: &str = "bolt/file-error";
-pub const PARSE: &str = "bolt/parse-error";
-pub const PROJECT: &str = "bolt/project-error";
-pub const VALIDATION: &str = "bolt/validation-error";
-pub const PLUGIN: &str = "bolt/plugin-error";
-pub const UNKNOWN_PLUGIN: &str = "bolt/unknown-plugin";
-pub const UNKNOWN_TRANSPORT: &str = "bolt/unknown-transport";
-pub const UNKNOWN_TASK: &str = "bolt/unknown-task";
-pub const UNKNOWN_PLAN: &str = "bolt/unknown-plan";
-pub const INVALID_TASK: &str = "bolt/invalid-task";
-pub const INVALID_PLAN: &str = "bolt/invalid-plan";
-pub const PARAMETERS: &str = "bolt/pal-error";
-pub const EVALUATION: &str = "bolt/evaluation-error";
-pub const RUN_FAILURE: &str = "bolt/run-failure";
-pub const PLAN_FAILURE: &str = "bolt/plan-failure";
-pub const PARALLEL_FAILURE: &str = "bolt/parallel-failure";
-pub const FUTURE_TIMEOUT: &str = "bolt/future-timeout-error";
-pub const INVENTORY: &str = "bolt.inventory/validation-error";
-pub const WILDCARD: &str = "bolt.inventory/wildcard-error";
-pub const UNKNOWN_MODULE: &str = "bolt/unknown-module";
-pub const MODULE_CONFLICT: &str = "bolt/module-resolver-error";
-pub const MODULE_FETCH: &str = "volley/module-fetch-error";
-pub const PUPPETFILE: &str = "bolt/puppetfile-parsing";
-pub const PUPPETFILE_MISMATCH: &str = "bolt/missing-module-specs";
-pub const UNNAMED_PROJECT: &str = "bolt/unnamed-project-error";
-pub const EXISTING_PROJECT: &str = "bolt/existing-project-error";
-pub const EXISTING_PUPPETFILE: &str = "bolt/existing-puppetfile-error";
-pub const EXISTING_PLAN: &str = "bolt/existing-plan-error";
-pub const EXISTING_TASK: &str = "volley/existing-task-error";
-pub const UNSUPPORTED: &str = "volley/unsupported";
-pub const JOURNAL: &str = "volley/journal-error";
-pub const NOT_RESUMABLE: &str = "volley/not-resumable";
+pub const CLI: ErrorKind = ErrorKind::Own("bolt/cli-error");
+pub const FILE: ErrorKind = ErrorKind::Own("bolt/file-error");
+pub const PARSE: ErrorKind = ErrorKind::Own("bolt/parse-error");
+pub const PROJECT: ErrorKind = ErrorKind::Own("bolt/project-error");
+pub const VALIDATION: ErrorKind = ErrorKind::Own("bolt/validation-error");
+pub const PLUGIN: ErrorKind = ErrorKind::Own("bolt/plugin-error");
+pub const UNKNOWN_PLUGIN: ErrorKind = ErrorKind::Own("bolt/unknown-plugin");
+pub const UNKNOWN_TRANSPORT: ErrorKind = ErrorKind::Own("bolt/unknown-transport");
+pub const UNKNOWN_TASK: ErrorKind = ErrorKind::Own("bolt/unknown-task");
+pub const UNKNOWN_PLAN: ErrorKind = ErrorKind::Own("bolt/unknown-plan");
+pub const INVALID_TASK: ErrorKind = ErrorKind::Own("bolt/invalid-task");
+pub const INVALID_PLAN: ErrorKind = ErrorKind::Own("bolt/invalid-plan");
+pub const PARAMETERS: ErrorKind = ErrorKind::Own("bolt/pal-error");
+pub const EVALUATION: ErrorKind = ErrorKind::Own("bolt/evaluation-error");
+pub const RUN_FAILURE: ErrorKind = ErrorKind::Own("bolt/run-failure");
+pub const PLAN_FAILURE: ErrorKind = ErrorKind::Own("bolt/plan-failure");
+pub const PARALLEL_FAILURE: ErrorKind = ErrorKind::Own("bolt/parallel-failure");
+pub const FUTURE_TIMEOUT: ErrorKind = ErrorKind::Own("bolt/future-timeout-error");
+pub const INVENTORY: ErrorKind = ErrorKind::Own("bolt.inventory/validation-error");
+pub const WILDCARD: ErrorKind = ErrorKind::Own("bolt.inventory/wildcard-error");
+pub const UNKNOWN_MODULE: ErrorKind = ErrorKind::Own("bolt/unknown-module");
+pub const MODULE_CONFLICT: ErrorKind = ErrorKind::Own("bolt/module-resolver-error");
+pub const MODULE_FETCH: ErrorKind = ErrorKind::Own("volley/module-fetch-error");
+pub const PUPPETFILE: ErrorKind = ErrorKind::Own("bolt/puppetfile-parsing");
+pub const PUPPETFILE_MISMATCH: ErrorKind = ErrorKind::Own("bolt/missing-module-specs");
+pub const UNNAMED_PROJECT: ErrorKind = ErrorKind::Own("bolt/unnamed-project-error");
+pub const EXISTING_PROJECT: ErrorKind = ErrorKind::Own("bolt/existing-project-error");
+pub const EXISTING_PUPPETFILE: ErrorKind = ErrorKind::Own("bolt/existing-puppetfile-error");
+pub const EXISTING_PLAN: ErrorKind = ErrorKind::Own("bolt/existing-plan-error");
+pub const EXISTING_TASK: ErrorKind = ErrorKind::Own("volley/existing-task-error");
+pub const UNSUPPORTED: ErrorKind = ErrorKind::Own("volley/unsupported");
+pub const JOURNAL: ErrorKind = ErrorKind::Own("volley/journal-error");
+pub const NOT_RESUMABLE: ErrorKind = ErrorKind::Own("volley/not-resumable");
+pub const LOCKED: ErrorKind = ErrorKind::Own("volley/locked");
 /// Never leaves a dry run: the step that raises it is listed, and the plan goes on.
-pub const UNDETERMINED: &str = "volley/undetermined";
+pub const UNDETERMINED: ErrorKind = ErrorKind::Own("volley/undetermined");
 
 // Errors that are one target's result.
-pub const CONNECT: &str = "puppetlabs.tasks/connect-error";
-pub const ESCALATE: &str = "puppetlabs.tasks/escalate-error";
-pub const COMMAND: &str = "puppetlabs.tasks/command-error";
-pub const TASK: &str = "puppetlabs.tasks/task-error";
-pub const TASK_FILE: &str = "puppetlabs.tasks/task_file_error";
-pub const NO_IMPLEMENTATION: &str = "bolt/no-implementation";
-pub const INVALID_TASK_ERROR: &str = "bolt/invalid-task-error";
-pub const GENERIC: &str = "bolt/error";
-pub const INVALID_INPUT: &str = "volley/invalid-input";
-pub const OUTCOME_UNKNOWN: &str = "volley/outcome-unknown";
-pub const TIMEOUT: &str = "volley/timeout";
-pub const CANCELLED: &str = "volley/cancelled";
+pub const CONNECT: ErrorKind = ErrorKind::Own("puppetlabs.tasks/connect-error");
+pub const ESCALATE: ErrorKind = ErrorKind::Own("puppetlabs.tasks/escalate-error");
+pub const COMMAND: ErrorKind = ErrorKind::Own("puppetlabs.tasks/command-error");
+pub const TASK: ErrorKind = ErrorKind::Own("puppetlabs.tasks/task-error");
+pub const TASK_FILE: ErrorKind = ErrorKind::Own("puppetlabs.tasks/task_file_error");
+pub const NO_IMPLEMENTATION: ErrorKind = ErrorKind::Own("bolt/no-implementation");
+pub const INVALID_TASK_ERROR: ErrorKind = ErrorKind::Own("bolt/invalid-task-error");
+pub const GENERIC: ErrorKind = ErrorKind::Own("bolt/error");
+pub const INVALID_INPUT: ErrorKind = ErrorKind::Own("volley/invalid-input");
+pub const OUTCOME_UNKNOWN: ErrorKind = ErrorKind::Own("volley/outcome-unknown");
+pub const TIMEOUT: ErrorKind = ErrorKind::Own("volley/timeout");
+pub const CANCELLED: ErrorKind = ErrorKind::Own("volley/cancelled");

@@ -6,6 +6,7 @@ mod files;
 pub mod gaps;
 pub mod kind;
 mod mistakes;
+mod receipt;
 mod result;
 mod secret;
 mod source;
@@ -20,7 +21,9 @@ mod workstation;
 pub use error::{Error, Result, Warning};
 pub use event::{Batch, Event, Events, Step, Stream};
 pub use files::{Content, FileEntry};
+pub use kind::ErrorKind;
 pub use mistakes::{Findings, MAX_FINDINGS, Mistakes, SHARED_BY, position};
+pub use receipt::Receipt;
 pub use result::{Origin, Part, ResultSet, TargetResult};
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{ActionKind, Change, Error, Json, JsonMap, REDACTED, Status, Target, Value, gaps};
+use super::{
+    ActionKind, Change, Error, ErrorKind, Json, JsonMap, REDACTED, Status, Target, Value, gaps,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -106,8 +108,9 @@ impl TargetResult {
         matches!(self.origin, Origin::Replayed { .. })
     }
 
-    pub fn error_kind(&self) -> Option<&str> {
-        self.error()?["kind"].as_str()
+    /// Whether it failed with an error that is spelt like one of these kinds.
+    pub fn failed_with(&self, kinds: &[ErrorKind]) -> bool {
+        self.error().is_some_and(|error| kinds.iter().any(|kind| error["kind"] == kind.as_str()))
     }
 
     /// Whether it changed the target, even if it then failed; in a dry run, whether it would.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::{Error, Result, kind};
+use super::{Error, ErrorKind, Result, kind};
 
 /// In one file, or made by one Jinja expression. Keys count too.
 pub const MAX_VALUES: usize = 4_000_000;
@@ -55,7 +55,7 @@ impl Source {
     }
 
     /// A JSON parser's complaint about this text, with its position turned into a place.
-    pub fn json_error(self: &Arc<Self>, kind: &str, error: &serde_json::Error) -> Error {
+    pub fn json_error(self: &Arc<Self>, kind: ErrorKind, error: &serde_json::Error) -> Error {
         let lines = self.text.split_inclusive('\n').take(error.line().saturating_sub(1));
         let start = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         let text = error.to_string();

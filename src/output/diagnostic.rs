@@ -76,7 +76,7 @@ mod tests {
     /// With an error at its `!`.
     fn rendered(name: &str, text: &str) -> String {
         let place = Span::new(&Source::new(name, text), 0..text.len()).narrow("!");
-        render(&Error::new("", "wrong").at(&place), Path::new(""), false)
+        render(&Error::new(crate::model::kind::GENERIC, "wrong").at(&place), Path::new(""), false)
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::diagnostic;
 use super::screen::{Screen, Tone};
-use crate::model::{Error, Json, JsonMap, MAX_FINDINGS, Stream, Warning, count, position};
+use crate::model::{Error, Json, JsonMap, MAX_FINDINGS, Stream, Warning, count, kind, position};
 
 pub struct Checked {
     pub errors: Vec<Error>,
@@ -22,7 +22,7 @@ impl Checked {
     fn sorted(&self) -> Vec<(Error, Option<&'static str>)> {
         let errors = self.errors.iter().map(|error| (error.clone(), None));
         let warnings = self.warnings.iter().map(|warning| {
-            let plain = || Error::new("", &warning.msg);
+            let plain = || Error::new(kind::GENERIC, &warning.msg);
             (warning.cause.clone().unwrap_or_else(plain), Some(warning.id))
         });
         let mut all = Vec::from_iter(errors.chain(warnings));

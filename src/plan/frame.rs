@@ -7,10 +7,10 @@ use super::jinja::Purpose;
 use super::scope::Scope;
 use super::step::Step;
 use crate::dispatch::{Lane, Site};
-use crate::model::{Error, Origin, Result, ResultSet, Value, kind};
+use crate::model::{Error, ErrorKind, Origin, Result, ResultSet, Value, kind};
 
 /// Mistakes in a plan, and reasons to stop the whole run, which `catch_errors` must not hide.
-const NEVER_CAUGHT: [&str; 7] = [
+const NEVER_CAUGHT: [ErrorKind; 7] = [
     kind::PARAMETERS,
     kind::INVALID_PLAN,
     kind::EVALUATION,
@@ -75,7 +75,7 @@ impl Failure {
     /// The plan never saw the end of an action that is in doubt, and so has not allowed for it.
     pub fn can_be_caught(&self) -> bool {
         let mut results = self.results.iter().flat_map(ResultSet::results);
-        !NEVER_CAUGHT.contains(&&*self.error.kind) && results.all(|it| it.origin != Origin::InDoubt)
+        !NEVER_CAUGHT.contains(&self.error.kind) && results.all(|it| it.origin != Origin::InDoubt)
     }
 }
 

@@ -114,7 +114,7 @@ fn parameter(name: &str, entry: &Entry, types: &Definitions, names: &Names) -> P
 }
 
 fn as_invalid(error: Error) -> Error {
-    error.map_each(|error| match error.kind.as_str() {
+    error.map_each(|error| match error.kind {
         kind::VALIDATION | kind::PARSE => error.with_kind(kind::INVALID_PLAN),
         _ => error,
     })

@@ -174,7 +174,7 @@ impl Stop {
                 error
             }),
             is_cut_short: result.is_none()
-                && [kind::CANCELLED, kind::JOURNAL].contains(&&*failure.error.kind),
+                && [kind::CANCELLED, kind::JOURNAL].contains(&failure.error.kind),
             result,
         }
     }
@@ -207,7 +207,7 @@ impl Leg {
         let is_in_the_dark = [kind::OUTCOME_UNKNOWN, kind::CANCELLED, kind::NOT_RESUMABLE];
         sent().next().is_some()
             && !was_never_reached
-            && is_in_the_dark.iter().all(|kind| stop.error["kind"] != *kind)
+            && is_in_the_dark.iter().all(|kind| stop.error["kind"] != kind.as_str())
     }
 }
 

@@ -92,7 +92,8 @@ pub fn as_output(stdout: &str) -> String {
 fn complete(reported: Json) -> Json {
     match reported {
         Json::Object(mut error) if error.get("msg").is_some_and(Json::is_string) => {
-            for (key, default) in [("kind", json!(kind::GENERIC)), ("details", json!({}))] {
+            for (key, default) in [("kind", json!(kind::GENERIC.as_str())), ("details", json!({}))]
+            {
                 if error.get(key).is_none_or(Json::is_null) {
                     error.insert(key.into(), default);
                 }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::lang::Declared;
 use crate::model::{
-    Error, Hash, Json, Mistakes, Result, Source, Span, Value, closest, did_you_mean, kind,
+    Error, ErrorKind, Hash, Json, Mistakes, Result, Source, Span, Value, closest, did_you_mean,
+    kind,
 };
 use crate::yaml;
 
@@ -212,7 +213,7 @@ impl Parameter {
     }
 
     /// The error, of that kind, if its type does not take its default.
-    pub fn wrong_default(&self, kind: &str) -> Option<Error> {
+    pub fn wrong_default(&self, kind: ErrorKind) -> Option<Error> {
         let value = self.default.as_ref().filter(|value| !self.accepts(value))?;
         let hint = self.kind.advice(value).unwrap_or("change the default or the type".into());
         Some(

@@ -58,7 +58,7 @@ impl PluginHost for Idle {
         let arguments = arguments.into_iter().map(|(name, value)| (name, value.into())).collect();
         // Without a place, it gets that of the reference.
         let unplaced =
-            |error: Error| Error::new(&error.kind, &error.msg).hint_if(error.hint.clone());
+            |error: Error| Error::new(error.kind.clone(), &error.msg).hint_if(error.hint.clone());
         task.signature
             .check_each(&arguments, &[], |_| None)
             .map_err(|error| error.map_each(unplaced))?;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::Machine;
 use super::access::access;
 use crate::lang::value::Value;
-use crate::model::{Error, Json, Result, ResultSet, Status, Target, TargetResult, json_text, kind};
+use crate::model::{
+    Error, ErrorKind, Json, Result, ResultSet, Status, Target, TargetResult, json_text, kind,
+};
 
 const TARGET: &str =
     "name safe_name uri target_alias host port user protocol transport plugin_hooks resources";
@@ -90,7 +92,8 @@ fn of_result(result: &TargetResult, name: &str) -> Option<Value> {
 }
 
 fn error_from(json: &Json) -> Error {
-    let error = Error::new(json["kind"].as_str().unwrap_or(kind::GENERIC), json_text(&json["msg"]));
+    let kind = json["kind"].as_str().map_or(kind::GENERIC, |name| ErrorKind::Given(name.into()));
+    let error = Error::new(kind, json_text(&json["msg"]));
     let details = json["details"].as_object().into_iter().flatten();
     let error = details.fold(error, |error, (key, detail)| error.detail(key, detail.clone()));
     json["issue_code"].as_str().into_iter().fold(error, Error::code)

@@ -2,7 +2,7 @@
 
 use super::to_hash;
 use crate::lang::value::Value;
-use crate::model::{ActionKind, Error, Json, Result, TargetResult, kind};
+use crate::model::{ActionKind, Error, ErrorKind, Json, Result, TargetResult, kind};
 
 pub fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
     use Value::{Array, Hash};
@@ -54,7 +54,8 @@ fn error(parts: &[Value]) -> Result<Option<Value>> {
         return Ok(None);
     };
     bounded(part(2))?;
-    let error = Error::new(part(1).as_str().unwrap_or(kind::GENERIC), &**msg);
+    let kind = part(1).as_str().map_or(kind::GENERIC, |name| ErrorKind::Given(name.into()));
+    let error = Error::new(kind, &**msg);
     let details = to_hash(part(2)).into_iter().flatten();
     let error = details
         .fold(error, |error, (key, detail)| error.rich_detail(&key.to_string(), detail.to_model()));

@@ -199,7 +199,7 @@ impl Type {
             (Shape::Meta(wanted), Value::Type(kind)) => wanted.includes(kind),
             (Shape::Error(wanted), Value::Error(error)) => wanted
                 .iter()
-                .zip([Some(&*error.kind), error.issue_code.as_deref()])
+                .zip([Some(error.kind.as_str()), error.issue_code.as_deref()])
                 .all(|(kind, it)| kind.matches(&it.into())),
             (Shape::SemVer(ranges), Value::SemVer(version)) => {
                 ranges.is_empty() || ranges.iter().any(|it| it.contains(version))

@@ -262,7 +262,7 @@ fn failure(arguments: &[Value], call: &Invocation) -> Result<Error> {
                 .first()
                 .filter(|kind| !kind.is_undef())
                 .cloned()
-                .unwrap_or(kind::PLAN_FAILURE.into());
+                .unwrap_or(kind::PLAN_FAILURE.as_str().into());
             let shown =
                 |value: &Value| if value.gap().is_some() { Value::Undef } else { value.clone() };
             let parts = Vec::from_iter(

@@ -26,12 +26,12 @@ impl Fiber<'_> {
                     default.as_ref().filter(|_| !is_secret).map(|default| format!(" [{default}]"));
                 let (_turn, (answer, answered)) =
                     (shared.terminal.lock().await, oneshot::channel());
-                let (text, executor) =
-                    (format!("{message}{}: ", shown.unwrap_or_default()), dispatcher.executor());
+                let (text, run) =
+                    (format!("{message}{}: ", shown.unwrap_or_default()), dispatcher.context());
                 self.check()?;
-                executor.events.emit(Event::Question { text, is_secret, answer });
+                run.events.emit(Event::Question { text, is_secret, answer });
                 let typed = tokio::select! {
-                    () = executor.interrupt.stopping() => {
+                    () = run.interrupt.stopping() => {
                         return self.check().map(|()| Value::Undef);
                     }
                     typed = answered => typed.ok().map(|it| it.expose_secret().to_owned()),

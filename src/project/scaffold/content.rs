@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Draft, is_taken};
-use crate::model::{Error, Json, Result, Workstation, is_identifier, kind};
+use crate::model::{Error, ErrorKind, Json, Result, Workstation, is_identifier, kind};
 use crate::project::install::quote;
 use crate::project::{Location, Module, Project};
 
@@ -91,7 +91,7 @@ fn locate(project: &Project, noun: &str, name: &str) -> Result<(String, String)>
     Ok((module.qualify(&stem), stem))
 }
 
-fn exists(kind: &str, name: &str, path: &Path) -> Error {
+fn exists(kind: ErrorKind, name: &str, path: &Path) -> Error {
     Error::new(kind, format!("{name} exists already, in {}", path.display()))
         .hint("edit that file, or choose another name")
 }

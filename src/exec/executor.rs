@@ -1,0 +1,119 @@
+//! What the dispatcher needs of whatever carries actions out: real hosts, or a simulated fleet.
+//!
+//! An action is carried out in two phases. `connect` reaches the target and sends nothing of the
+//! action. The dispatcher then puts its intent on the disk, and only after that calls `send`.
+//!
+//! An action that is sent with a `Receipt` outlives its link. The target keeps its outcome under
+//! that receipt, where `collect` finds it, until `release` says that the journal has it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use tokio::time::Instant;
+
+use super::Action;
+use crate::model::{Error, Receipt, Result, Target, TargetResult};
+
+/// An action, and whom it runs as.
+pub struct Request {
+    pub action: Action,
+    /// Overrides the targets' own `run-as`.
+    pub run_as: Option<String>,
+}
+
+/// What a connection is wanted for.
+pub struct ConnectOptions {
+    pub request: Arc<Request>,
+    pub target: Arc<Target>,
+    /// If connecting to the same machine has failed since this time, it is not tried again.
+    pub since: Instant,
+    /// How many actions are likely to follow on the target, so that it can be made ready for them.
+    pub upcoming_actions: usize,
+}
+
+pub trait Executor {
+    /// Reaches the target. After an error, or if the future is dropped, nothing has been sent.
+    fn connect(&self, options: ConnectOptions) -> LocalBoxFuture<'_, Result<Box<dyn Connection>>>;
+
+    /// Says that the journal holds, on the disk, the outcome that is kept under this receipt. The
+    /// target may then forget it. This waits for nothing.
+    fn release(&self, target: &Arc<Target>, receipt: &Receipt);
+
+    /// Takes the lock of this name on `host`. `holder` is one line that says who wants it.
+    fn lock<'a>(
+        &'a self,
+        host: &'a Arc<Target>,
+        name: &'a str,
+        holder: &'a str,
+    ) -> LocalBoxFuture<'a, Result<LockAttempt>>;
+
+    /// Makes the target's next action log in again.
+    fn log_out<'a>(&'a self, target: &'a Target) -> LocalBoxFuture<'a, ()>;
+
+    /// Delivers the releases that are still waiting, and logs out of every target.
+    fn close(&self) -> LocalBoxFuture<'_, ()>;
+}
+
+/// A target that has been reached for one action. Dropping it sends nothing.
+pub trait Connection {
+    /// Whether the action's outcome can be kept on the target, as far as is known before it is sent.
+    fn keeps_outcomes(&self) -> bool;
+
+    /// Carries the action out. With a receipt, it runs only if the target has first recorded that
+    /// it starts. `timeout` counts from now.
+    fn send(
+        self: Box<Self>,
+        receipt: Option<Receipt>,
+        timeout: Option<Duration>,
+    ) -> LocalBoxFuture<'static, Delivery>;
+
+    /// Finds out what became of the action, which was sent with this receipt `age` ago, and waits
+    /// for it if it is still running. At `timeout` it is ended, as it would have been by `send`.
+    fn collect(
+        self: Box<Self>,
+        receipt: Receipt,
+        age: Duration,
+        timeout: Option<Duration>,
+    ) -> LocalBoxFuture<'static, Collection>;
+}
+
+/// What came of sending an action.
+pub enum Delivery {
+    Finished(TargetResult),
+    /// The link failed while the action, which has a receipt, was in flight. The result is what to
+    /// report if the outcome cannot be collected: `volley/outcome-unknown`, with the output so far.
+    LinkLost(TargetResult),
+    /// Nothing ran, as the target has nowhere to keep the outcome. Without a receipt it may run.
+    CannotKeep,
+}
+
+/// What came of asking a target for an action's outcome.
+pub enum Collection {
+    /// The action's own result, as `send` would have given it.
+    Finished(TargetResult),
+    /// The action never started, and the target has made sure that it now never will.
+    NeverStarted,
+    /// The link failed again. The outcome is still kept.
+    LinkLost(Error),
+    /// The target cannot say, for this reason. It may have rebooted.
+    Unknown(String),
+}
+
+/// What came of asking for a lock.
+pub enum LockAttempt {
+    Acquired(Box<dyn HeldLock>),
+    /// Another run has it. This is the `holder` that that run gave.
+    HeldBy(String),
+}
+
+/// A lock on a target. It is free again once its holder has died.
+pub trait HeldLock {
+    /// Makes sure that the lock has been nobody else's since it was taken, and takes it again if a
+    /// lost link let it go. Gives the other holder if there has been one. While the link is up,
+    /// this costs no round trip.
+    fn confirm(&self) -> LocalBoxFuture<'_, Result<Option<String>>>;
+
+    /// Returns once the lock is free, or the host cannot be reached.
+    fn release(self: Box<Self>) -> LocalBoxFuture<'static, ()>;
+}

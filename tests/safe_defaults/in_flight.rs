@@ -1,0 +1,1 @@
+//! A step outlives its link, and its real outcome is collected.

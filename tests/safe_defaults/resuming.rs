@@ -1,0 +1,1 @@
+//! Resuming a run in a world that has moved.

@@ -1,0 +1,1 @@
+//! Secrets stay out of what Volley prints and writes.

@@ -1,0 +1,1 @@
+//! A run acts on the targets, and as the user, that were asked for.

@@ -1,0 +1,1 @@
+//! Uploads and downloads lose nothing, and have the same outcome each time.
