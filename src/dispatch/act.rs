@@ -9,7 +9,7 @@ use super::lane::Memory;
 use super::recall::Verdict;
 use super::{Dispatcher, Job, Mode, Site, Turn};
 use crate::exec::{ConnectOptions, Delivery};
-use crate::journal::{Kept, Key, Record};
+use crate::journal::{Key, Record, StoredResult};
 use crate::model::{ErrorKind, Event, Origin, Status, Target, TargetResult, Value, Warning, kind};
 
 /// The least time that one try of a `wait` gets.
@@ -76,7 +76,7 @@ impl Dispatcher {
                 key: key.clone(),
                 label: secrets.scrub(&job.label),
                 arguments: job.digest.clone(),
-                result: Kept::new(result, &secrets),
+                result: StoredResult::new(result, &secrets),
             });
         }
     }

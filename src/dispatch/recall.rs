@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::lane::Memory;
 use super::{Dispatcher, Job};
-use crate::journal::{Kept, Key, Recalled};
+use crate::journal::{Key, Recalled, StoredResult};
 use crate::model::{ActionKind, Error, JsonMap, Origin, Result, Target, TargetResult, kind};
 
 pub enum Verdict {
@@ -92,7 +92,7 @@ fn unaccounted(key: &Key, recalled: &Recalled, why: &str) -> Error {
     .hint(format!("put the plan, its files and its parameters back as they were, or {otherwise}"))
 }
 
-fn is_same_step(kept: &Kept, job: &Job) -> bool {
+fn is_same_step(kept: &StoredResult, job: &Job) -> bool {
     kept.action == job.kind()
         && (kept.action != ActionKind::Task
             || kept.object.as_deref() == Some(job.action().object()))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::past::is_within;
-use super::{Ending, Invocation, Kept, Key, Record};
+use super::{Ending, Invocation, Key, Record, StoredResult};
 use crate::model::{Change, Json, kind};
 
 pub struct History {
@@ -52,7 +52,7 @@ pub struct Outcome {
 pub struct Cell {
     pub label: String,
     /// None if the action was sent and nothing more was heard.
-    pub result: Option<Kept>,
+    pub result: Option<StoredResult>,
     pub attempts: usize,
 }
 

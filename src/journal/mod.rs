@@ -2,18 +2,18 @@
 //! it. An action's intent is on the disk before the action is sent. docs/journal.md has the format.
 
 mod history;
-mod keep;
 mod line;
 mod past;
 mod record;
 mod secrets;
 mod store;
+mod stored_result;
 mod writer;
 
 pub use history::{Batch, Cell, History, Place, Row, Standing};
-pub use keep::{Kept, can_keep};
 pub use past::{Past, Recalled, Unwinding};
 pub use record::{Ending, Invocation, Key, Record, Subject};
 pub use secrets::Secrets;
 pub use store::Store;
+pub use stored_result::{StoredResult, can_keep};
 pub use writer::Journal;

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Ending, Invocation, Kept, Key, Record};
+use super::{Ending, Invocation, Key, Record, StoredResult};
 use crate::inventory::Members;
 use crate::model::{ErrorKind, Json, kind};
 
@@ -36,7 +36,7 @@ pub struct Recalled {
     pub label: String,
     pub arguments: String,
     /// The latest; none while the action is in flight.
-    pub result: Option<Kept>,
+    pub result: Option<StoredResult>,
     pub is_repeatable: bool,
     /// In any attempt, even one that then failed.
     pub has_changed: bool,

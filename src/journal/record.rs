@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Kept;
+use super::StoredResult;
 use crate::inventory::Members;
 use crate::model::{Change, Json, JsonMap};
 
@@ -44,7 +44,7 @@ pub enum Record {
         key: Key,
         label: String,
         arguments: String,
-        result: Kept,
+        result: StoredResult,
     },
     /// The plan went on in spite of the failures in this step; in a rollout, for one target.
     Passed {

@@ -1,7 +1,7 @@
 //! What a result says, as lines for people.
 
 use super::screen::{Lines, Tone, readable};
-use crate::journal::Kept;
+use crate::journal::StoredResult;
 use crate::model::gaps::describe_omission;
 use crate::model::{ActionKind, Json, JsonMap, TargetResult};
 
@@ -27,8 +27,8 @@ impl<'a> From<&'a TargetResult> for View<'a> {
     }
 }
 
-impl<'a> From<&'a Kept> for View<'a> {
-    fn from(it: &'a Kept) -> Self {
+impl<'a> From<&'a StoredResult> for View<'a> {
+    fn from(it: &'a StoredResult) -> Self {
         Self {
             action: it.action,
             value: &it.value,

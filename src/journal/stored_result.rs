@@ -32,7 +32,7 @@ impl Secrets {
 }
 
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Kept {
+pub struct StoredResult {
     pub action: ActionKind,
     pub object: Option<String>,
     pub change: Change,
@@ -44,7 +44,7 @@ pub struct Kept {
     pub milliseconds: u64,
 }
 
-impl Kept {
+impl StoredResult {
     pub fn new(result: &TargetResult, secrets: &Secrets) -> Self {
         let mut room = MAX_VALUE;
         let mut keep = |name: &str, field: &Json| match name {
