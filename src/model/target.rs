@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Json, JsonMap, Secret, SshOptions, Workstation};
+use super::{Error, Json, JsonMap, Result, Secret, SshOptions, Workstation, kind};
 
 #[derive(Debug)]
 pub struct Target {
@@ -23,6 +23,10 @@ pub struct Target {
     pub shown_config: JsonMap,
     pub vars: JsonMap,
     pub facts: JsonMap,
+    /// The vars and facts that have no true value, each with the error for whatever uses it. A path
+    /// starts with `vars` or `facts`, and goes on by the keys of maps. Those two fields have such a
+    /// value as it is written, or not at all.
+    pub unreadable: Vec<(Vec<String>, Error)>,
     pub features: Vec<String>,
     pub plugin_hooks: JsonMap,
 }
@@ -125,6 +129,7 @@ impl Target {
             shown_config: JsonMap::new(),
             vars: JsonMap::new(),
             facts: JsonMap::new(),
+            unreadable: Vec::new(),
             features: Vec::new(),
             plugin_hooks: JsonMap::new(),
         }
@@ -165,6 +170,23 @@ impl Target {
 
     pub fn dialect(&self) -> Dialect {
         self.machine().transport.shell().map(|shell| shell.dialect).unwrap_or_default()
+    }
+
+    /// Refuses a user that this target cannot become. `step_user` is the step's own `run_as`.
+    /// Windows has no root, so there `root` means the login, and one plan serves both kinds of target.
+    pub fn check_run_as(&self, step_user: Option<&str>) -> Result<()> {
+        let Some(shell) = self.machine().transport.shell() else { return Ok(()) };
+        let Some(user) = step_user.or(shell.run_as.as_deref()) else { return Ok(()) };
+        let is_login = user == "root" || user.eq_ignore_ascii_case(&shell.login);
+        if shell.dialect == Dialect::Posix || is_login {
+            return Ok(());
+        }
+        let msg = format!(
+            "{} cannot run as {user}: a PowerShell target runs every step as its login",
+            self.name
+        );
+        Err(Error::new(kind::UNSUPPORTED, msg)
+            .hint(format!("log in as {user}, with `user`; or leave run-as out for this target")))
     }
 }
 

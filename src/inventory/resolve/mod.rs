@@ -98,6 +98,7 @@ impl Resolver {
                 None => data("vars", Rule::Shallow)?,
             },
             facts: data("facts", Rule::Deep)?,
+            unreadable: Vec::new(),
             features: features.into_iter().collect(),
             plugin_hooks: data("plugin_hooks", Rule::Shallow)?,
         };
