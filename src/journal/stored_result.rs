@@ -3,40 +3,57 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Secrets;
-use crate::model::gaps::omitted;
-use crate::model::{ActionKind, Change, Json, JsonMap, Origin, Target, TargetResult, json_text};
+use crate::model::{
+    ActionKind, Change, ErrorKind, Json, JsonMap, Omission, Origin, Target, TargetResult,
+    UnknownFields, UnknownReason, json_text,
+};
 
 const MAX_VALUE: usize = 2 << 20;
 const MAX_EXCERPT: usize = 16 << 10;
 /// JSON that is nested much more deeply cannot be read back.
 const MAX_DEPTH: usize = 100;
+/// What format 1 gave as the `_output` of an action that was assumed to be done.
+const FORMAT_1_ASSUMED: &str = "not run again, as --assume-done says that it succeeded";
 
 impl Secrets {
     /// An error stays an error, whatever must be left out of it.
     pub fn keep_error(&self, error: &Json) -> Json {
-        let mut kept = self.scrub_json(error);
-        if let Some(details) = kept.get_mut("details").and_then(Json::as_object_mut) {
-            // Each of these has a record of its own.
-            details.shift_remove("result_set");
-        }
-        if !can_keep(&kept) || size(&kept) > MAX_VALUE / 2 {
-            let msg = excerpt(&json_text(&kept["msg"]));
-            kept = serde_json::json!({"msg": msg, "details": omitted("too large", None)});
-        }
-        kept["kind"] = error["kind"].clone();
-        kept
+        store_error(error, self).0
     }
 }
 
+/// Also gives why it had to be cut, if it had.
+fn store_error(error: &Json, secrets: &Secrets) -> (Json, Option<Omission>) {
+    let mut stored = secrets.scrub_json(error);
+    if let Some(details) = stored.get_mut("details").and_then(Json::as_object_mut) {
+        // Each of these has a record of its own.
+        details.shift_remove("result_set");
+    }
+    let is_too_large = !can_keep(&stored) || size(&stored) > MAX_VALUE / 2;
+    if is_too_large {
+        stored = serde_json::json!({"msg": excerpt(&json_text(&stored["msg"])), "details": {}});
+    }
+    stored["kind"] = error["kind"].clone();
+    (stored, is_too_large.then_some(Omission::TooLarge))
+}
+
+/// A result as a journal has it.
 #[derive(Clone, Deserialize, Serialize)]
+#[serde(remote = "Self")]
 pub struct StoredResult {
     pub action: ActionKind,
     pub object: Option<String>,
     pub change: Change,
+    /// A field that was left out has a note for people in its place.
     pub value: JsonMap,
+    /// Only a record in format 1 lacks this, and it is filled in as that is read.
+    #[serde(default)]
+    unknown: Option<Box<UnknownFields>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub error_is_given: bool,
     pub stderr: Option<String>,
     pub sent: bool,
     pub noop: bool,
@@ -44,35 +61,43 @@ pub struct StoredResult {
     pub milliseconds: u64,
 }
 
+impl Serialize for StoredResult {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for StoredResult {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut stored = Self::deserialize(deserializer)?;
+        if stored.unknown.is_none() {
+            stored.unknown = Some(Box::new(migrate_format_1(&mut stored.value)));
+        }
+        Ok(stored)
+    }
+}
+
 impl StoredResult {
     pub fn new(result: &TargetResult, secrets: &Secrets) -> Self {
+        let mut unknown = result.unknown.clone();
+        unknown.step = unknown.step.map(|step| secrets.scrub(&step));
+        let mut value = JsonMap::new();
         let mut room = MAX_VALUE;
-        let mut keep = |name: &str, field: &Json| match name {
-            "_error" => secrets.keep_error(field),
-            "_sensitive" => omitted("sensitive", None),
-            "diff" if !field.is_null() => omitted("a diff", None),
-            _ => {
-                let (scrubbed, size) = (secrets.scrub_json(field), size(field));
-                let shown = || Some(excerpt(&json_text(&scrubbed)));
-                if scrubbed != *field {
-                    omitted("sensitive", shown())
-                } else if size > room || !can_keep(field) {
-                    omitted("too large", (size > MAX_EXCERPT).then(shown).flatten())
-                } else {
-                    room -= size;
-                    scrubbed
-                }
+        for (name, field) in &result.value {
+            let (stored, omission) = store_field(name, field, secrets, &mut room);
+            let name = secrets.scrub(name);
+            if let Some(omission) = omission {
+                unknown.fields.entry(name.clone()).or_insert(UnknownReason::Omitted(omission));
             }
-        };
+            value.insert(name, stored);
+        }
         Self {
             action: result.action,
             object: result.object.as_deref().map(|object| secrets.scrub(object)),
             change: result.change(),
-            value: result
-                .value
-                .iter()
-                .map(|(name, it)| (secrets.scrub(name), keep(name, it)))
-                .collect(),
+            value,
+            unknown: Some(Box::new(unknown)),
+            error_is_given: result.error_is_given,
             stderr: result.stderr.as_deref().map(|stderr| excerpt(&secrets.scrub(stderr))),
             sent: result.was_sent(),
             noop: result.noop,
@@ -85,8 +110,24 @@ impl StoredResult {
         self.value.get("_error")
     }
 
+    /// Whether it failed with an error of Volley's own that has one of these kinds.
+    pub fn failed_with(&self, kinds: &[ErrorKind]) -> bool {
+        let own = self.error().filter(|_| !self.error_is_given);
+        own.is_some_and(|error| kinds.iter().any(|kind| error["kind"] == kind.as_str()))
+    }
+
+    /// Why that field is not known, if it is not.
+    pub fn unknown_reason(&self, field: &str) -> Option<UnknownReason> {
+        let unknown = self.unknown.as_ref()?;
+        let absent = unknown.absent.filter(|_| !self.value.contains_key(field));
+        unknown.fields.get(field).copied().or(absent)
+    }
+
     pub fn replay(&self, target: &Arc<Target>) -> TargetResult {
         TargetResult {
+            sensitive: None,
+            unknown: self.unknown.as_deref().cloned().unwrap_or_default(),
+            error_is_given: self.error_is_given,
             stderr: self.stderr.clone(),
             noop: self.noop,
             truncated: self.truncated,
@@ -95,6 +136,76 @@ impl StoredResult {
             ..TargetResult::new(target, self.action, self.object.clone(), self.value.clone())
         }
     }
+}
+
+/// Gives what is written for a field, and why that is not the field itself, if it is not. `room` is
+/// how many more bytes the result may take.
+fn store_field(
+    name: &str,
+    field: &Json,
+    secrets: &Secrets,
+    room: &mut usize,
+) -> (Json, Option<Omission>) {
+    let omit = |omission, excerpt: Option<String>| (note(omission, excerpt), Some(omission));
+    match name {
+        "_error" => store_error(field, secrets),
+        "_sensitive" => omit(Omission::Sensitive, None),
+        "diff" if !field.is_null() => omit(Omission::Diff, None),
+        _ => {
+            let scrubbed = secrets.scrub_json(field);
+            let size = size(field);
+            let shown = || excerpt(&json_text(&scrubbed));
+            if scrubbed != *field {
+                omit(Omission::Sensitive, Some(shown()))
+            } else if size > *room || !can_keep(field) {
+                omit(Omission::TooLarge, (size > MAX_EXCERPT).then(shown))
+            } else {
+                *room -= size;
+                (scrubbed, None)
+            }
+        }
+    }
+}
+
+/// What people read in place of a field that was left out.
+fn note(omission: Omission, excerpt: Option<String>) -> Json {
+    let excerpt = excerpt.map(|excerpt| format!("\n{excerpt}")).unwrap_or_default();
+    format!("[not kept whole, as it is {omission}]{excerpt}").into()
+}
+
+/// Format 1 marked what is not known inside the value itself. This takes those marks out.
+fn migrate_format_1(value: &mut JsonMap) -> UnknownFields {
+    let omission = |field: &Json| {
+        field.get("excerpt")?;
+        match field["_omitted"].as_str()? {
+            "sensitive" => Some(Omission::Sensitive),
+            "a diff" => Some(Omission::Diff),
+            "too large" => Some(Omission::TooLarge),
+            _ => None,
+        }
+    };
+    let mut unknown = UnknownFields::default();
+    for (name, field) in value.iter_mut() {
+        let why = if let Some(why) = omission(field) {
+            *field = note(why, field["excerpt"].as_str().map(str::to_owned));
+            why
+        } else if let ("_error", Some(why)) = (name.as_str(), omission(&field["details"])) {
+            field["details"] = JsonMap::new().into();
+            why
+        } else {
+            continue;
+        };
+        unknown.fields.insert(name.clone(), UnknownReason::Omitted(why));
+    }
+    let has = |name: &str, field: Json| value.get(name) == Some(&field);
+    if has("assumed", true.into()) && has("_output", FORMAT_1_ASSUMED.into()) {
+        unknown.absent = Some(UnknownReason::OutcomeLost);
+        unknown.fields.insert("_output".into(), UnknownReason::OutcomeLost);
+    }
+    if has("repeated", true.into()) && has("changed", false.into()) {
+        unknown.mark_repeated(value);
+    }
+    unknown
 }
 
 /// Whether it could be read back.

@@ -3,8 +3,8 @@
 mod error;
 mod event;
 mod files;
-pub mod gaps;
 pub mod kind;
+mod members;
 mod mistakes;
 mod receipt;
 mod result;
@@ -15,6 +15,7 @@ mod status;
 mod suggest;
 mod target;
 mod text;
+mod unknown;
 mod value;
 mod workstation;
 
@@ -42,6 +43,7 @@ pub use text::{
     IDENTIFIER_HINT, count, describe_io, escape_invalid_utf8, is_identifier, json_text,
     random_token,
 };
+pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason};
 pub use value::{Hash, Value};
 pub use workstation::Workstation;
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    ActionKind, Change, Error, ErrorKind, Json, JsonMap, REDACTED, Status, Target, Value, gaps,
+    ActionKind, Change, Error, ErrorKind, Json, JsonMap, REDACTED, Status, Target, Unknown,
+    UnknownFields, UnknownReason, Value,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,10 @@ pub struct TargetResult {
     /// Safe to print: `_sensitive` has been moved out.
     pub value: JsonMap,
     pub sensitive: Option<Value>,
+    /// What is not known of `value`. Plans read a result through `field`, which heeds this.
+    pub unknown: UnknownFields,
+    /// Whether its error was written by a task or a plan, and so has none of Volley's own kinds.
+    pub error_is_given: bool,
     /// What a failed task wrote to standard error, for which Bolt's `value` has no room.
     pub stderr: Option<String>,
     pub noop: bool,
@@ -62,7 +67,6 @@ impl TargetResult {
     ) -> Self {
         let sensitive = value
             .get_mut("_sensitive")
-            .filter(|slot| gaps::omission(slot).is_none())
             .map(|slot| Value::from(std::mem::replace(slot, REDACTED.into())).into_sensitive());
         let status = if value.contains_key("_error") { Status::Failure } else { Status::Success };
         Self {
@@ -72,6 +76,8 @@ impl TargetResult {
             status,
             value,
             sensitive,
+            unknown: UnknownFields::default(),
+            error_is_given: false,
             stderr: None,
             noop: false,
             truncated: false,
@@ -94,10 +100,43 @@ impl TargetResult {
         Self::new(target, action, None, JsonMap::from_iter([("changed".into(), false.into())]))
     }
 
-    /// The success of an action that a dry run leaves out.
+    /// The success of an action that a dry run leaves out. Unless it `is_determined`, not even what
+    /// it would have been given is known, nor whether it would have run.
     pub fn untried(target: &Arc<Target>, action: ActionKind, is_determined: bool) -> Self {
-        let result = Self::new(target, action, None, gaps::untried(is_determined));
-        Self { noop: true, origin: Origin::Untried, ..result }
+        let mut value =
+            JsonMap::from_iter([("noop".into(), true.into()), ("changed".into(), false.into())]);
+        let mut unknown =
+            UnknownFields { absent: Some(UnknownReason::NotTried), ..UnknownFields::default() };
+        if !is_determined {
+            value.insert("undetermined".into(), true.into());
+            unknown.fields.insert("changed".into(), UnknownReason::NotTried);
+        }
+        let result = Self::new(target, action, None, value);
+        Self { noop: true, origin: Origin::Untried, unknown, ..result }
+    }
+
+    /// Makes one field unknown to plans. The output still shows what `value` has for it. `step` is
+    /// what messages call the step.
+    pub fn mark_unknown(&mut self, field: &str, reason: UnknownReason, step: &str) {
+        self.unknown.fields.insert(field.to_owned(), reason);
+        self.unknown.step = Some(step.to_owned());
+    }
+
+    /// Makes every field that `value` lacks unknown to plans.
+    pub fn mark_absent_unknown(&mut self, reason: UnknownReason, step: &str) {
+        self.unknown.absent = Some(reason);
+        self.unknown.step = Some(step.to_owned());
+    }
+
+    /// Sets a field, which may hold other results, or be unknown itself. `value` gets its JSON, and
+    /// whatever is not known in it stays so for plans. Any earlier mark on the field is removed.
+    pub fn set_field(&mut self, name: &str, field: Value) {
+        self.value.insert(name.to_owned(), field.to_json());
+        self.unknown.fields.shift_remove(name);
+        self.unknown.nested.shift_remove(name);
+        if field.find_unknown().is_some() {
+            self.unknown.nested.insert(name.to_owned(), field.into_data());
+        }
     }
 
     pub fn was_sent(&self) -> bool {
@@ -108,9 +147,10 @@ impl TargetResult {
         matches!(self.origin, Origin::Replayed { .. })
     }
 
-    /// Whether it failed with an error that is spelt like one of these kinds.
+    /// Whether it failed with an error of Volley's own that has one of these kinds.
     pub fn failed_with(&self, kinds: &[ErrorKind]) -> bool {
-        self.error().is_some_and(|error| kinds.iter().any(|kind| error["kind"] == kind.as_str()))
+        let own = self.error().filter(|_| !self.error_is_given);
+        own.is_some_and(|error| kinds.iter().any(|kind| error["kind"] == kind.as_str()))
     }
 
     /// Whether it changed the target, even if it then failed; in a dry run, whether it would.
@@ -130,9 +170,12 @@ impl TargetResult {
         self.value.get("_output").and_then(Json::as_str)
     }
 
-    /// What the result says about having changed the target, if it says anything.
+    /// What the result says about having changed the target, if it says anything that is known.
     pub fn changed(&self) -> Option<bool> {
-        self.value.get("changed").and_then(Json::as_bool)
+        match self.field("changed")? {
+            Value::Bool(changed) => Some(changed),
+            _ => None,
+        }
     }
 
     pub fn change(&self) -> Change {
@@ -199,6 +242,8 @@ struct Results {
     all: Vec<Arc<TargetResult>>,
     /// Made when first needed, since a plan may look up each of many thousands.
     positions: OnceLock<HashMap<String, usize>>,
+    /// Found when first needed, for the same reason.
+    unknown: OnceLock<Option<Arc<Unknown>>>,
 }
 
 impl ResultSet {
@@ -207,13 +252,19 @@ impl ResultSet {
     }
 
     pub fn find(&self, target: &str) -> Option<&Arc<TargetResult>> {
-        let Results { all, positions } = &*self.0;
+        let Results { all, positions, .. } = &*self.0;
         let names = all.iter().enumerate().rev().map(|(at, it)| (it.target.name.clone(), at));
         all.get(*positions.get_or_init(|| names.collect()).get(target)?)
     }
 
     pub fn ok(&self) -> bool {
         self.results().iter().all(|result| result.ok())
+    }
+
+    /// Any part of any result that is not known.
+    pub fn find_unknown(&self) -> Option<Arc<Unknown>> {
+        let find = || self.results().iter().find_map(|result| result.find_unknown());
+        self.0.unknown.get_or_init(find).clone()
     }
 
     pub fn with_status(&self, status: Status) -> Self {
@@ -227,6 +278,10 @@ impl ResultSet {
 
 impl FromIterator<Arc<TargetResult>> for ResultSet {
     fn from_iter<I: IntoIterator<Item = Arc<TargetResult>>>(results: I) -> Self {
-        Self(Arc::new(Results { all: results.into_iter().collect(), positions: OnceLock::new() }))
+        Self(Arc::new(Results {
+            all: results.into_iter().collect(),
+            positions: OnceLock::new(),
+            unknown: OnceLock::new(),
+        }))
     }
 }

@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{Error, Json, REDACTED, Result, ResultSet, Target, TargetResult, json_text, kind};
+use super::{
+    Error, Json, PartialHash, REDACTED, Result, ResultSet, Target, TargetResult, Unknown,
+    json_text, kind,
+};
 
 pub type Hash = IndexMap<String, Value>;
 
@@ -27,6 +30,10 @@ pub enum Value {
     Error(Error),
     /// A value that only the Puppet language has, such as a Timestamp, and what it is to the rest.
     Foreign(Box<Value>, Arc<dyn Any + Send + Sync>),
+    /// A plan may copy it and show it, but may neither decide on it nor send it to a target.
+    Unknown(Arc<Unknown>),
+    /// The value of a result, some of which is not known.
+    Partial(Arc<PartialHash>),
 }
 
 impl Value {
@@ -62,6 +69,75 @@ impl Value {
         }
     }
 
+    /// What `to_json` shows, as a value in which what is not known stays so.
+    pub fn into_data(self) -> Self {
+        let entries = |entries: Hash| {
+            Hash::from_iter(entries.into_iter().map(|(key, item)| (key, item.into_data())))
+        };
+        match self {
+            _ if self.find_unknown().is_none() => self.to_json().into(),
+            Self::Array(items) => Self::Array(items.into_iter().map(Self::into_data).collect()),
+            Self::Hash(all) => Self::Hash(entries(all)),
+            Self::Partial(partial) => Self::Partial(Arc::new(PartialHash {
+                entries: entries(partial.entries.clone()),
+                absent: partial.absent.clone(),
+                shown: partial.shown.clone(),
+            })),
+            Self::Foreign(plain, _) => plain.into_data(),
+            Self::Result(result) => {
+                let mut data = Self::from(result.to_json());
+                if let Self::Hash(all) = &mut data {
+                    all.insert("value".into(), result.fields().into_data());
+                }
+                data
+            }
+            Self::ResultSet(set) => {
+                Self::Array(set.results().iter().cloned().map(Self::Result).collect()).into_data()
+            }
+            Self::Error(error) => {
+                let mut data = Self::from(error.to_json());
+                if let Self::Hash(all) = &mut data
+                    && let Some(Self::Hash(details)) = all.get_mut("details")
+                {
+                    details.extend(entries(error.rich.clone()));
+                }
+                data
+            }
+            other => other.find_unknown().map_or(other, Self::Unknown),
+        }
+    }
+
+    /// Why it is not known, if it is wholly unknown.
+    pub fn as_unknown(&self) -> Option<&Arc<Unknown>> {
+        match self {
+            Self::Unknown(unknown) => Some(unknown),
+            Self::Sensitive(inner) | Self::Foreign(inner, _) => inner.as_unknown(),
+            _ => None,
+        }
+    }
+
+    /// Any part of it that is not known, even in a result.
+    pub fn find_unknown(&self) -> Option<Arc<Unknown>> {
+        match self {
+            Self::Unknown(unknown) => Some(unknown.clone()),
+            Self::Partial(partial) => {
+                partial.entries.values().find_map(Self::find_unknown).or(partial.absent.clone())
+            }
+            Self::Array(items) => items.iter().find_map(Self::find_unknown),
+            Self::Hash(entries) => entries.values().find_map(Self::find_unknown),
+            Self::Sensitive(inner) | Self::Foreign(inner, _) => inner.find_unknown(),
+            Self::Result(result) => result.find_unknown(),
+            Self::ResultSet(set) => set.find_unknown(),
+            Self::Error(error) => error.rich.values().find_map(Self::find_unknown),
+            _ => None,
+        }
+    }
+
+    /// Fails if any part of it is not known.
+    pub fn require_whole(&self) -> Result<()> {
+        self.find_unknown().map_or(Ok(()), |unknown| Err(unknown.error("this")))
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
@@ -72,6 +148,7 @@ impl Value {
             || match self {
                 Self::Array(items) => items.iter().any(|item| item.any(test)),
                 Self::Hash(entries) => entries.values().any(|item| item.any(test)),
+                Self::Partial(partial) => partial.entries.values().any(|item| item.any(test)),
                 Self::Sensitive(inner) | Self::Foreign(inner, _) => inner.any(test),
                 _ => false,
             }
@@ -90,6 +167,7 @@ impl Value {
         match self {
             Self::Array(items) => items.iter().flat_map(Self::secrets).collect(),
             Self::Hash(entries) => entries.values().flat_map(Self::secrets).collect(),
+            Self::Partial(partial) => partial.entries.values().flat_map(Self::secrets).collect(),
             Self::Sensitive(inner) => texts(inner.to_clear_json()),
             Self::Foreign(plain, _) => plain.secrets(),
             _ => Vec::new(),
@@ -114,6 +192,7 @@ impl Value {
             Self::Array(items) => {
                 items.iter().try_for_each(|item| item.collect_target_names(names))?
             }
+            Self::Unknown(unknown) => return Err(unknown.error("the choice of targets")),
             other => {
                 let msg = format!("targets cannot be {}", other.type_name());
                 return Err(Error::new(kind::EVALUATION, msg)
@@ -132,7 +211,8 @@ impl Value {
             Self::Float(_) => "Float",
             Self::String(_) => "String",
             Self::Array(_) => "Array",
-            Self::Hash(_) => "Hash",
+            Self::Hash(_) | Self::Partial(_) => "Hash",
+            Self::Unknown(_) => "Any",
             Self::Sensitive(_) => "Sensitive",
             Self::Target(_) => "Target",
             Self::Result(_) => "Result",
@@ -170,6 +250,8 @@ impl Value {
             Self::ResultSet(set) => set.to_json(),
             Self::Error(error) => error.to_json(),
             Self::Foreign(plain, _) => plain.json(clear),
+            Self::Unknown(unknown) => unknown.to_string().into(),
+            Self::Partial(partial) => partial.shown.clone().into(),
         }
     }
 }
@@ -189,6 +271,12 @@ impl From<Json> for Value {
                 Self::Hash(entries.into_iter().map(|(key, item)| (key, item.into())).collect())
             }
         }
+    }
+}
+
+impl From<Unknown> for Value {
+    fn from(unknown: Unknown) -> Self {
+        Self::Unknown(Arc::new(unknown))
     }
 }
 

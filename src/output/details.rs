@@ -2,7 +2,6 @@
 
 use super::screen::{Lines, Tone, readable};
 use crate::journal::StoredResult;
-use crate::model::gaps::describe_omission;
 use crate::model::{ActionKind, Json, JsonMap, TargetResult};
 
 /// How much of a failed step's output a plan shows without `--verbose`.
@@ -100,8 +99,7 @@ impl View<'_> {
         if everything || error.is_some() {
             let output =
                 self.value.get("merged_output").filter(|_| self.action != ActionKind::Task);
-            let text = |output| describe_omission(output).unwrap_or_else(|| readable(output));
-            let output = output.or(self.value.get("_output")).map(text).unwrap_or_default();
+            let output = output.or(self.value.get("_output")).map(readable).unwrap_or_default();
             let stderr = self.stderr.filter(|stderr| !msg.contains(stderr.trim_end()));
             for text in [rest(&output).as_str(), stderr.unwrap_or_default()] {
                 lines.add(Tone::Plain, &if everything { text.to_owned() } else { tail(text) });
@@ -135,8 +133,7 @@ impl View<'_> {
             _ => false,
         };
         let fields = self.value.iter().filter(|(key, value)| !is_shown(key, value));
-        let shown = |value| describe_omission(value).map_or_else(|| Json::clone(value), Json::from);
-        let fields = JsonMap::from_iter(fields.map(|(key, value)| (key.clone(), shown(value))));
+        let fields = JsonMap::from_iter(fields.map(|(key, value)| (key.clone(), value.clone())));
         if fields.is_empty() { String::new() } else { readable(&fields.into()) }
     }
 

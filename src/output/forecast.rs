@@ -9,7 +9,7 @@ use super::details::diff;
 use super::diagnostic::relative;
 use super::screen::{Lines, Screen, Tone};
 use super::{Settings, names};
-use crate::model::{ActionKind, Change, Event, Origin, TargetResult, gaps};
+use crate::model::{ActionKind, Change, Event, Origin, TargetResult};
 
 #[derive(Default)]
 pub struct Forecast {
@@ -57,7 +57,7 @@ impl Forecast {
     fn add(&mut self, label: String, result: &TargetResult) {
         let mut lines = Lines::default();
         let list = match result.change() {
-            _ if result.origin == Origin::Untried && result.value != gaps::untried(true) => return,
+            _ if result.origin == Origin::Untried && result.changed().is_none() => return,
             Change::Untried => &mut self.untried,
             Change::Predicted | Change::NotReported => {
                 self.is_change_predicted |= result.changed().is_some();

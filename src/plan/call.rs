@@ -27,7 +27,7 @@ impl Run<'_> {
         let called = self.runner.library.plan(&name.text(scope)?, Some(frame.plan));
         let called = called.map_err(|error| error.at(&name.span))?;
         called.require_runnable()?;
-        let mut arguments = parameters.evaluate(scope, Purpose::Acting)?;
+        let mut arguments = parameters.evaluate(scope, Purpose::Passing)?;
         match (targets, frame.context.lane) {
             (Some(targets), _) => {
                 called

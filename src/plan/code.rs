@@ -78,10 +78,7 @@ impl Code {
     pub fn scope(&self, outer: &Scope) -> lang::Scope {
         let scope = lang::Scope::default();
         for name in &self.variables {
-            scope.set(
-                name,
-                outer.puppet(name).unwrap_or_else(|| lang::Value::undetermined("the result")),
-            );
+            scope.set(name, outer.puppet(name).unwrap_or_else(lang::Value::undetermined));
         }
         scope.inner()
     }

@@ -162,7 +162,7 @@ impl Run<'_> {
                 Box::pin(self.call(&called, arguments, frame.context_of(step)?, path)).await
             }
             StepKind::Rollout(rollout) => Box::pin(self.rollout(step, path, rollout, frame)).await,
-            StepKind::Eval(value) => Ok(value.evaluate(scope, Purpose::Acting)?),
+            StepKind::Eval(value) => Ok(value.evaluate(scope, Purpose::Passing)?),
             StepKind::Message { value, verbose } => {
                 let value = value.evaluate(scope, Purpose::Showing)?.to_json();
                 let target = lane.map(|lane| lane.target.clone());

@@ -36,7 +36,7 @@ impl Scope {
     /// For a rollout's step: one target's own result, if the step ran for it.
     pub fn set_own(&mut self, name: &str, result: Option<Arc<TargetResult>>) {
         let not_run = || lang::Value::hash([("changed", false.into())]);
-        let value = || result.as_deref().map_or_else(not_run, lang::Value::of_result);
+        let value = || result.as_deref().map_or_else(not_run, |it| (&it.fields()).into());
         self.puppet.as_mut().map(|all| all.insert(name.to_owned(), value()));
         self.jinja.set_own(name, result);
     }

@@ -23,7 +23,7 @@ ctrl::sleep(600)
 return $free");
     project.run(&format!("plan run demo::it folder={} --noop", project.absolute(""))).ok().prints(
         &[
-            "plans/it.pp:3:1 is not known]",
+            "free: [not known]",
             "  task file (dry run) on web2\n",
             "+new",
             "command 'echo free >>log' on web1",

@@ -11,7 +11,7 @@ pub fn access(value: &Value, keys: &[Value]) -> Result<Value> {
         return Ok(unknown);
     }
     Ok(match (value, keys) {
-        (Value::Unknown(_), _) => value.clone(),
+        (Value::Unknown(_), _) => Value::unknown_among([value]).unwrap_or_default(),
         (Value::Type(kind), _) => kind.with(keys)?.into(),
         (Value::Hash(entries), [key]) => entries.read(key),
         (Value::Hash(entries), [_, ..]) => {
@@ -29,13 +29,7 @@ pub fn access(value: &Value, keys: &[Value]) -> Result<Value> {
             let range = part(text.chars().count(), *start, *count);
             String::from_iter(text.chars().skip(range.start).take(range.len())).into()
         }
-        (Value::Result(result), [Value::String(key)]) => {
-            match (&**key, &result.sensitive, result.value.get(&**key)) {
-                ("_sensitive", Some(secret), _) => secret.into(),
-                (_, _, Some(field)) if !result.noop => field.into(),
-                _ => access(&(&result.value).into(), keys)?,
-            }
-        }
+        (Value::Result(result), [Value::String(key)]) => result.field(key).as_ref().into(),
         (Value::ResultSet(_), [Value::Integer(index)]) => {
             item(&value.results().unwrap_or_default(), *index)
         }

@@ -229,7 +229,7 @@ impl Machine<'_> {
         describe: impl Fn() -> String,
         scope: &Scope,
     ) -> Flow<()> {
-        let Some(written) = kind.filter(|_| value.gap().is_none()) else { return Ok(()) };
+        let Some(written) = kind.filter(|_| value.unknown().is_none()) else { return Ok(()) };
         match self.eval(written, scope).await? {
             Value::Type(kind) if !kind.matches(value) => {
                 let msg = format!("{} must be {kind}, not {}", describe(), value.describe());

@@ -30,7 +30,7 @@ impl Machine<'_> {
         if !is_pure(statement) {
             host.pass_over(&statement.span, why);
         }
-        let unknown = Value::undetermined("the result");
+        let unknown = Value::undetermined();
         let mut pending = vec![(statement, false)];
         while let Some((expr, is_assigned)) = pending.pop() {
             match &expr.kind {

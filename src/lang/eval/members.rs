@@ -1,19 +1,15 @@
 //! What follows a dot after a target, a result, a set of results or an error.
 
-use std::sync::Arc;
-
 use super::Machine;
-use super::access::access;
 use crate::lang::value::Value;
 use crate::model::{
-    Error, ErrorKind, Json, Result, ResultSet, Status, Target, TargetResult, json_text, kind,
+    Error, ErrorKind, Json, Result, ResultSet, Target, TargetResult, json_text, kind,
 };
 
 const TARGET: &str =
     "name safe_name uri target_alias host port user protocol transport plugin_hooks resources";
-const RESULT: &str = "target value ok status error message action sensitive to_data changed";
-const RESULT_SET: &str =
-    "results count empty ok first find names targets ok_set error_set to_data changed";
+const RESULT: &str = TargetResult::MEMBERS;
+const RESULT_SET: &str = ResultSet::MEMBERS;
 const ERROR: &str = "msg message kind details issue_code";
 const OTHERS: &str = "major minor patch prerelease build";
 
@@ -45,13 +41,11 @@ impl Machine<'_> {
                 let current = self.host.map_or(target.clone(), |host| host.current(target));
                 is_member(name).then(|| of_target(&current, name)).flatten()
             }
-            [value @ Value::Result(result)] => match name {
-                "message" => Some(access(value, &["_output".into()])?),
-                "sensitive" => Some(access(value, &["_sensitive".into()])?),
-                "changed" => Some(access(value, &[name.into()])?),
-                _ => of_result(result, name),
-            },
-            [Value::ResultSet(set)] => of_set(set, name),
+            [Value::Result(result)] => of_result(result, name),
+            [Value::ResultSet(set)] => set.member(name).as_ref().map(Value::from),
+            [Value::ResultSet(_), unknown @ Value::Unknown(_)] if name == "find" => {
+                Some(unknown.clone())
+            }
             [Value::ResultSet(set), target] if name == "find" => {
                 let name = target.to_string();
                 Some(set.find(&name).cloned().map(Value::Result).into())
@@ -79,15 +73,10 @@ fn of_target(target: &Target, name: &str) -> Option<Value> {
 }
 
 fn of_result(result: &TargetResult, name: &str) -> Option<Value> {
-    Some(match name {
-        "target" => Value::Target(result.target.clone()),
-        "value" => Value::of_result(result),
-        "ok" => result.ok().into(),
-        "status" => result.status.name().into(),
-        "action" => result.action.name().into(),
-        "error" => result.error().map(error_from).into(),
-        "to_data" => (&result.to_data()).into(),
-        _ => return None,
+    let member = result.member(name)?;
+    Some(match (name, result.error()) {
+        ("error", Some(error)) if member.find_unknown().is_none() => error_from(error).into(),
+        _ => (&member).into(),
     })
 }
 
@@ -97,24 +86,6 @@ fn error_from(json: &Json) -> Error {
     let details = json["details"].as_object().into_iter().flatten();
     let error = details.fold(error, |error, (key, detail)| error.detail(key, detail.clone()));
     json["issue_code"].as_str().into_iter().fold(error, Error::code)
-}
-
-fn of_set(set: &ResultSet, name: &str) -> Option<Value> {
-    let each = |member: fn(&Arc<TargetResult>) -> Value| set.results().iter().map(member).collect();
-    Some(match name {
-        "results" => each(|result| Value::Result(result.clone())),
-        "targets" => each(|result| Value::Target(result.target.clone())),
-        "names" => each(|result| result.target.name.as_str().into()),
-        "to_data" => each(|result| (&result.to_data()).into()),
-        "count" => set.results().len().into(),
-        "empty" => set.results().is_empty().into(),
-        "ok" => set.ok().into(),
-        "changed" => set.results().iter().any(|result| result.changed() == Some(true)).into(),
-        "first" => set.results().first().cloned().map(Value::Result).into(),
-        "ok_set" => Value::ResultSet(set.with_status(Status::Success)),
-        "error_set" => Value::ResultSet(set.with_status(Status::Failure)),
-        _ => return None,
-    })
 }
 
 fn of_error(error: &Error, name: &str) -> Option<Value> {

@@ -8,10 +8,16 @@ use crate::lang::fault;
 use crate::lang::functions::to_hash;
 use crate::lang::syntax::{Kind, Operator};
 use crate::lang::value::{Regexp, Value, time};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, Unknown};
+
+/// An unknown value counts as a small one, so the text that it carries has a bound of its own.
+const MAX_PARTIAL_TEXT: usize = 64 << 10;
 
 pub fn apply(kind: &Kind, mut operands: Vec<Value>, scope: &Scope) -> Result<Value> {
     match (kind, &operands[..]) {
+        (Kind::Hash(_), _) if let Some(key) = Value::unknown_among(operands.iter().step_by(2)) => {
+            Ok(key)
+        }
         (Kind::Hash(_), _) => Ok(Value::hash(
             operands.as_chunks().0.iter().map(|[key, item]| (key.clone(), item.clone())),
         )),
@@ -20,7 +26,14 @@ pub fn apply(kind: &Kind, mut operands: Vec<Value>, scope: &Scope) -> Result<Val
         (Kind::Splat(_), [whole @ (Value::Array(_) | Value::Hash(_) | Value::ResultSet(_))]) => {
             Ok(items(whole)?.into())
         }
+        (Kind::Text(_), _) => Ok(interpolate(&operands)),
         _ if let Some(unknown) = Value::unknown_among(&operands) => Ok(unknown),
+        (Kind::Binary(Operator::Equal | Operator::Unequal, _), [left, right])
+            if left.type_name() == right.type_name()
+                && let Some(unknown) = Value::unknown_within(&operands) =>
+        {
+            Ok(unknown)
+        }
         (Kind::Splat(_), _) => Ok(operands.into()),
         (Kind::Not(_), [value]) => Ok((!value.is_true()).into()),
         (Kind::Negate(_), [Value::Float(number)]) => Ok((-number).into()),
@@ -33,7 +46,19 @@ pub fn apply(kind: &Kind, mut operands: Vec<Value>, scope: &Scope) -> Result<Val
             grow(*operator, whole, &operands[0])
         }
         (Kind::Binary(operator, _), [left, right]) => binary(*operator, left, right, scope),
-        _ => Ok(String::from_iter(operands.iter().map(Value::to_string)).into()),
+        _ => Ok(interpolate(&operands)),
+    }
+}
+
+/// Text with an unknown part is unknown, but a message can still show the rest of it.
+fn interpolate(parts: &[Value]) -> Value {
+    let text = String::from_iter(parts.iter().map(Value::to_string));
+    match parts.iter().find_map(Value::unknown_in_depth) {
+        Some(unknown) if text.len() <= MAX_PARTIAL_TEXT => {
+            Value::Unknown(Unknown { partial_text: Some(text), ..(*unknown).clone() }.into())
+        }
+        Some(_) => Value::unknown_within(parts).unwrap_or_default(),
+        None => text.into(),
     }
 }
 

@@ -71,7 +71,7 @@ impl Machine<'_> {
                 .await
             }
             ("assert_type", [Value::Type(kind), value], _)
-                if kind.matches(value) || value.gap().is_some() =>
+                if kind.matches(value) || value.unknown().is_some() =>
             {
                 Ok(value.clone())
             }
@@ -154,6 +154,7 @@ impl Machine<'_> {
                         Err(Stop::Break) => break,
                         more => {
                             if let Value::Hash(more) = more?.known()? {
+                                more.require_keys()?;
                                 merged.update((*more).clone());
                                 Value::Hash(merged.clone()).within_limits()?;
                             }
@@ -172,12 +173,13 @@ impl Machine<'_> {
                 } else {
                     self.host()?.template(text)?
                 };
+                rest.iter().try_for_each(Value::require_keys)?;
                 let given = rest.first().and_then(functions::to_hash);
 
                 let scope = Scope::for_template(Some(call.scope).filter(|_| is_inline));
                 self.render(&source, given.unwrap_or_default(), &scope).await
             }
-            _ => Err(call.misuse().into()),
+            (_, all, _) => Ok(Value::unknown_among(all).ok_or_else(|| call.misuse())?),
         }
     }
 

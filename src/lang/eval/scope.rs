@@ -159,7 +159,7 @@ impl Scope {
     }
 
     pub(super) fn print(&self, value: &Value) -> Result<()> {
-        value.require_whole()?;
+        value.require_whole_in_depth()?;
         let Some(output) = self.levels().find_map(|level| level.output.as_ref()) else {
             return Ok(());
         };

@@ -29,6 +29,11 @@ pub fn grow(name: &str, arguments: &mut [Value]) -> Option<Value> {
 }
 
 pub fn merge(hashes: &[Value]) -> Option<Value> {
+    let has_unknown_keys =
+        |value: &&Value| matches!(value, Value::Unknown(_)) || value.require_keys().is_err();
+    if let Some(unknown) = Value::unknown_among(hashes.iter().filter(has_unknown_keys)) {
+        return Some(unknown);
+    }
     let given = hashes.iter().filter(|it| !it.is_undef() && it.as_str() != Some(""));
     let hashes: Vec<Map> = given
         .map(|it| to_hash(it).filter(|_| matches!(it, Value::Hash(_))))

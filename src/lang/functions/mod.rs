@@ -52,6 +52,24 @@ const FAMILIES: [(&[Usage], Family); 8] = [
 /// These do not look at all of a collection, so its other parts need not be known.
 const SHALLOW: [&str; 7] = ["dig", "empty", "flatten", "has_key", "keys", "length", "size"];
 
+/// These only move a collection's items about, so a result among those need not be wholly known.
+const REARRANGING: [&str; 14] = [
+    "any2array",
+    "concat",
+    "deep_merge",
+    "delete_at",
+    "delete_undef_values",
+    "is_a",
+    "pick",
+    "pick_default",
+    "reverse",
+    "type",
+    "union",
+    "values",
+    "values_at",
+    "zip",
+];
+
 /// These are written for Puppet's older interface, which gives them an empty string for undef.
 const BLANK_FOR_UNDEF: [&str; 8] =
     ["any2bool", "bool2num", "concat", "count", "delete", "pick_default", "str2bool", "member"];
@@ -102,6 +120,12 @@ pub fn call(usage: &Usage, arguments: &[Value]) -> Result<Value> {
         other => SHALLOW.contains(&name) && matches!(other, Value::Array(_)),
     };
     if let Some(unknown) = Value::unknown_among(arguments.iter().filter(|it| !is_spared(it))) {
+        return Ok(unknown);
+    }
+    if !SHALLOW.contains(&name)
+        && !REARRANGING.contains(&name)
+        && let Some(unknown) = Value::unknown_within(arguments)
+    {
         return Ok(unknown);
     }
     let blank = |it: &Value| {

@@ -31,6 +31,11 @@ pub fn new(kind: &Type, arguments: &[Value]) -> Result<Value> {
     if let Some(unknown) = Value::unknown_among(arguments) {
         return Ok(unknown);
     }
+    if name == "String"
+        && let Some(unknown) = Value::unknown_within(arguments)
+    {
+        return Ok(unknown);
+    }
     let same = || if let [one] = arguments { kind.matches(one).then(|| one.clone()) } else { None };
     let made = make(name, &by_position(name, arguments))?.or_else(same).ok_or_else(|| {
         let given = Vec::from_iter(arguments.iter().map(Value::describe)).join(" and ");

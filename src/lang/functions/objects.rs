@@ -17,8 +17,15 @@ pub fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
             &["target", "value"].map(|key| fields.field(key).cloned().unwrap_or_default()),
         )?,
         ("Result", [Value::Target(target), value @ Hash(_)]) => {
-            let value = bounded(value)?.as_object().cloned().unwrap_or_default();
-            Some(Value::Result(TargetResult::new(target, ActionKind::Made, None, value).into()))
+            let json = bounded(value)?.as_object().cloned().unwrap_or_default();
+            let mut result = TargetResult::new(target, ActionKind::Made, None, json);
+            result.error_is_given = true;
+            for (name, field) in to_hash(value).into_iter().flatten() {
+                if field.unknown_in_depth().is_some() {
+                    result.set_field(&name.to_string(), field.to_model());
+                }
+            }
+            Some(Value::Result(result.into()))
         }
         ("ResultSet", [Hash(fields)]) => {
             make(name, &[fields.field("results").cloned().unwrap_or_default()])?

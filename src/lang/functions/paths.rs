@@ -15,7 +15,7 @@ pub fn follow(value: &Value, keys: &[Value]) -> Result<Value> {
                 usize::try_from(if *index < 0 { index + items.len() as i64 } else { *index });
             Ok(index.ok().and_then(|index| items.get(index)).cloned().unwrap_or_default())
         }
-        (Value::Result(result), _) => follow(&(&result.value).into(), std::slice::from_ref(key)),
+        (Value::Result(result), _) => Ok(result.field(&key.to_string()).as_ref().into()),
         _ => Err(fault(
             format!("{} has no key {}", value.describe(), key.code()),
             "only a hash has keys, and an array numbers",

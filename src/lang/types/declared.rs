@@ -38,8 +38,10 @@ impl Declared {
             && !ALL_SORTS.iter().any(|sort| has(&self.kind, *sort) && has(&other.kind, *sort))
     }
 
+    /// A value that is not wholly known may be of any type.
     pub fn matches(&self, value: &Value) -> bool {
-        self.kind.matches(&value.into())
+        let value = Puppet::from(value);
+        value.unknown().is_some() || self.kind.matches(&value)
     }
 
     /// `Sensitive[...]`, perhaps inside an `Optional` or among the choices of a `Variant`.

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use super::{Map, Shared, Value};
-use crate::model::gaps::{self, Gap};
-use crate::model::{self, Json, JsonMap, Result, TargetResult};
+use crate::model::{self, Json, JsonMap, Result};
 
 impl From<&Json> for Value {
     fn from(json: &Json) -> Self {
@@ -16,9 +15,6 @@ impl From<&Json> for Value {
             }
             Json::String(text) => text.as_str().into(),
             Json::Array(items) => items.iter().collect(),
-            _ if let Some(why) = gaps::omission(json) => {
-                Self::Unknown(Gap::Omitted(why.into()).into())
-            }
             Json::Object(entries) => entries.into(),
         }
     }
@@ -26,13 +22,7 @@ impl From<&Json> for Value {
 
 impl From<&JsonMap> for Value {
     fn from(entries: &JsonMap) -> Self {
-        if !gaps::is_untried(entries, "") {
-            return Self::hash(entries.iter().map(|(key, item)| (key.as_str(), item.into())));
-        }
-        let known = entries.iter().filter(|(key, _)| !gaps::is_untried(entries, key));
-        Self::Hash(Shared::untried(
-            known.map(|(key, item)| (key.as_str().into(), item.into())).collect(),
-        ))
+        Self::hash(entries.iter().map(|(key, item)| (key.as_str(), item.into())))
     }
 }
 
@@ -46,11 +36,11 @@ impl From<&model::Value> for Value {
             Theirs::Float(number) => Self::Float(*number),
             Theirs::String(text) => text.as_str().into(),
             Theirs::Array(items) => items.iter().collect(),
-            Theirs::Hash(entries)
-                if gaps::may_be_marked(entries)
-                    && let Some(json) = gaps::marked(value) =>
-            {
-                (&json).into()
+            Theirs::Unknown(unknown) => Self::Unknown(unknown.clone()),
+            Theirs::Partial(partial) => Self::Hash(Shared::from_partial(partial)),
+            // Otherwise it would count as true, and as not undef.
+            Theirs::Sensitive(inner) if let Some(unknown) = inner.as_unknown() => {
+                Self::derived_from(unknown)
             }
             Theirs::Hash(entries) => {
                 Self::hash(entries.iter().map(|(key, item)| (key.as_str(), item.into())))
@@ -68,16 +58,6 @@ impl From<&model::Value> for Value {
 }
 
 impl Value {
-    /// Its `value`, with the secret in its place.
-    pub fn of_result(result: &TargetResult) -> Self {
-        match (Self::from(&result.value), &result.sensitive) {
-            (Self::Hash(fields), Some(secret)) => Self::hash(
-                (*fields).clone().into_iter().chain([("_sensitive".into(), secret.into())]),
-            ),
-            (fields, _) => fields,
-        }
-    }
-
     /// For a value that is only to be shown, or handed to a plan.
     pub fn to_model(&self) -> model::Value {
         use model::Value as Theirs;
@@ -89,9 +69,10 @@ impl Value {
             Self::Float(number) => Theirs::Float(*number),
             Self::String(text) => (**text).into(),
             Self::Array(items) => Theirs::Array(items.iter().map(Self::to_model).collect()),
-            Self::Hash(entries)
-                if self.gap().is_none() && entries.keys().all(|key| key.as_str().is_some()) =>
-            {
+            Self::Hash(entries) if let Some(partial) = entries.partial() => {
+                Theirs::Partial(partial.clone())
+            }
+            Self::Hash(entries) if entries.keys().all(|key| key.as_str().is_some()) => {
                 Theirs::Hash(to_entries(entries))
             }
             Self::Hash(entries) => foreign(Theirs::Hash(to_entries(entries))),
@@ -100,14 +81,14 @@ impl Value {
             Self::Result(result) => Theirs::Result(result.clone()),
             Self::ResultSet(set) => Theirs::ResultSet(set.clone()),
             Self::Error(error) => Theirs::Error((**error).clone()),
-            Self::Unknown(gap) => foreign(gap.mark().into()),
+            Self::Unknown(unknown) => Theirs::Unknown(unknown.clone()),
             other => foreign(Theirs::String(other.to_string())),
         }
     }
 
     /// For a value that goes to a target: plain data, with secrets still marked as such.
     pub fn sendable(&self) -> Result<model::Value> {
-        self.require_whole().map(|()| self.to_model().plain())
+        self.require_whole_in_depth().map(|()| self.to_model().plain())
     }
 }
 

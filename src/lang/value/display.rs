@@ -46,7 +46,7 @@ impl fmt::Display for Value {
                 write!(f, "Error({})", Self::hash(fields).code())
             }
             Self::Future(_) => f.write_str("Future"),
-            Self::Unknown(_) => f.write_str("[not known]"),
+            Self::Unknown(unknown) => unknown.fmt(f),
         }
     }
 }

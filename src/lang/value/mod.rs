@@ -20,8 +20,7 @@ pub use shared::Shared;
 pub use version::VersionRange;
 
 use super::types::Type;
-use crate::model::gaps::Gap;
-use crate::model::{Error, Result, ResultSet, Target, TargetResult};
+use crate::model::{Error, Result, ResultSet, Target, TargetResult, Unknown};
 
 pub type Map = IndexMap<Value, Value>;
 
@@ -53,7 +52,7 @@ pub enum Value {
     /// What is in it is the host's business.
     Future(Arc<dyn Any + Send + Sync>),
     /// What is worked out from it is unknown too. It is an error to act or to decide on it.
-    Unknown(Arc<Gap>),
+    Unknown(Arc<Unknown>),
 }
 
 impl Value {
@@ -101,24 +100,45 @@ impl Value {
         values.iter().flat_map(flat).collect()
     }
 
-    /// In a dry run, for `what` of an action that was left out.
-    pub fn undetermined(what: &str) -> Self {
-        Self::Unknown(Gap::Untried(what.into()).into())
+    /// The value of a step or a statement that a dry run passed over.
+    pub fn undetermined() -> Self {
+        Self::Unknown(Unknown::not_tried().into())
     }
 
     /// Fails if it is not known.
     pub fn known(self) -> Result<Self> {
-        if let Self::Unknown(gap) = &self { Err(gap.error("this")) } else { Ok(self) }
+        if let Self::Unknown(unknown) = &self { Err(unknown.error("this")) } else { Ok(self) }
     }
 
-    /// What is worked out from these values, if any part of them is not known.
+    /// What is worked out from these values, if any part of them is not known. Results are not
+    /// looked into.
     pub fn unknown_among<'a>(values: impl IntoIterator<Item = &'a Value>) -> Option<Self> {
-        values.into_iter().find_map(Self::gap).cloned().map(Self::Unknown)
+        values.into_iter().find_map(Self::unknown).map(|unknown| Self::derived_from(unknown))
     }
 
-    /// Fails if any part of it is not known.
+    /// The same, for what is worked out from all that the values hold, such as their text.
+    pub fn unknown_within<'a>(values: impl IntoIterator<Item = &'a Value>) -> Option<Self> {
+        values.into_iter().find_map(Self::unknown_in_depth).map(|it| Self::derived_from(&it))
+    }
+
+    /// What is worked out from a text is no longer shown as that text.
+    pub(super) fn derived_from(unknown: &Unknown) -> Self {
+        Self::Unknown(Unknown { partial_text: None, ..unknown.clone() }.into())
+    }
+
+    /// Fails if any part of it is not known. Results are not looked into.
     pub fn require_whole(&self) -> Result<()> {
-        self.gap().map_or(Ok(()), |gap| Err(gap.error("this")))
+        self.unknown().map_or(Ok(()), |unknown| Err(unknown.error("this")))
+    }
+
+    /// Fails if any part of it is not known, even in a result.
+    pub fn require_whole_in_depth(&self) -> Result<()> {
+        self.unknown_in_depth().map_or(Ok(()), |unknown| Err(unknown.error("this")))
+    }
+
+    /// Fails for a hash of which it is not known which keys it has.
+    pub fn require_keys(&self) -> Result<()> {
+        if let Self::Hash(entries) = self { entries.require_keys() } else { Ok(()) }
     }
 
     pub fn type_name(&self) -> &'static str {

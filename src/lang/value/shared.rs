@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use super::{Map, Value};
 use crate::lang::fault;
-use crate::model::Result;
-use crate::model::gaps::Gap;
+use crate::model::{self, PartialHash, Result, Unknown};
 
 const MAX_DEPTH: usize = 100;
 /// In bytes, as if nothing were shared.
@@ -20,10 +19,12 @@ pub struct Shared<T>(Arc<(T, Measure)>);
 struct Measure {
     depth: usize,
     size: usize,
-    /// One that is somewhere inside it.
-    gap: Option<Arc<Gap>>,
-    /// It is the value of an action that a dry run left out, so what it lacks is not known.
-    is_untried: bool,
+    /// An unknown value that is somewhere inside it.
+    unknown: Option<Arc<Unknown>>,
+    /// The same, but it may also be inside a result.
+    unknown_in_depth: Option<Arc<Unknown>>,
+    /// What it was made from, if it is the value of a result that is not wholly known.
+    partial: Option<Arc<PartialHash>>,
 }
 
 impl<T> Clone for Shared<T> {
@@ -65,7 +66,8 @@ impl Measure {
         let (depth, size) = item.extent();
         self.depth = self.depth.max(depth + 1);
         self.size = self.size.saturating_add(size);
-        self.gap = self.gap.take().or_else(|| item.gap().cloned());
+        self.unknown = self.unknown.take().or_else(|| item.unknown().cloned());
+        self.unknown_in_depth = self.unknown_in_depth.take().or_else(|| item.unknown_in_depth());
     }
 }
 
@@ -78,9 +80,10 @@ impl Shared<Vec<Value>> {
 }
 
 impl Shared<Map> {
-    /// In place, if nothing else has it. What is replaced still counts for its depth and its gap.
+    /// In place, if nothing else has it. What is replaced still counts for its depth, and as unknown.
     pub fn update(&mut self, more: Map) {
         let (entries, measure) = Arc::make_mut(&mut self.0);
+        measure.partial = None;
         for (key, item) in more {
             [&key, &item].into_iter().for_each(|part| measure.add(part));
             let key_size = key.extent().1;
@@ -89,28 +92,35 @@ impl Shared<Map> {
         }
     }
 
-    pub(super) fn untried(entries: Map) -> Self {
-        let gap = Some(Gap::Untried("all of the value".into()).into());
-        let measure = Measure { gap, is_untried: true, ..measure(entries.values()) };
+    pub(super) fn from_partial(partial: &Arc<PartialHash>) -> Self {
+        let entries = partial.entries.iter().map(|(key, item)| (key.as_str().into(), item.into()));
+        let entries = Map::from_iter(entries);
+        let mut measure = measure(entries.keys().chain(entries.values()));
+        partial.absent.iter().for_each(|absent| measure.add(&Value::Unknown(absent.clone())));
+        measure.partial = Some(partial.clone());
         Self(Arc::new((entries, measure)))
+    }
+
+    pub(super) fn partial(&self) -> Option<&Arc<PartialHash>> {
+        self.0.1.partial.as_ref()
+    }
+
+    /// What stands for the keys that it lacks, if it is not known which it has.
+    pub fn absent(&self) -> Option<&Arc<Unknown>> {
+        self.partial()?.absent.as_ref()
     }
 
     /// For the plan's own reading of a key.
     pub fn read(&self, key: &Value) -> Value {
-        match self.get(key) {
-            None if self.0.1.is_untried => Value::undetermined(&format!("`{key}`")),
-            found => found.cloned().unwrap_or_default(),
+        match (self.get(key), self.absent()) {
+            (None, Some(absent)) => Value::Unknown(absent.with_field(&key.to_string()).into()),
+            (found, _) => found.cloned().unwrap_or_default(),
         }
     }
 
     /// Fails if it is not known which keys there are.
     pub fn require_keys(&self) -> Result<()> {
-        self.0
-            .1
-            .gap
-            .as_ref()
-            .filter(|_| self.0.1.is_untried)
-            .map_or(Ok(()), |gap| Err(gap.error("this")))
+        self.absent().map_or(Ok(()), |absent| Err(absent.error("this")))
     }
 
     pub fn field(&self, key: &str) -> Option<&Value> {
@@ -134,13 +144,28 @@ impl Value {
         (depth, size.saturating_add(ITEM_SIZE))
     }
 
-    pub fn gap(&self) -> Option<&Arc<Gap>> {
+    /// Any part of it that is not known. A result is not looked into, since a plan can do much with
+    /// one without reading its value.
+    pub fn unknown(&self) -> Option<&Arc<Unknown>> {
         match self {
-            Self::Array(Shared(array)) => array.1.gap.as_ref(),
-            Self::Hash(Shared(hash)) => hash.1.gap.as_ref(),
-            Self::Sensitive(inner) => inner.gap(),
-            Self::Unknown(gap) => Some(gap),
+            Self::Array(Shared(array)) => array.1.unknown.as_ref(),
+            Self::Hash(Shared(hash)) => hash.1.unknown.as_ref(),
+            Self::Sensitive(inner) => inner.unknown(),
+            Self::Unknown(unknown) => Some(unknown),
             _ => None,
+        }
+    }
+
+    /// Any part of it that is not known, even in a result.
+    pub fn unknown_in_depth(&self) -> Option<Arc<Unknown>> {
+        match self {
+            Self::Array(Shared(array)) => array.1.unknown_in_depth.clone(),
+            Self::Hash(Shared(hash)) => hash.1.unknown_in_depth.clone(),
+            Self::Sensitive(inner) => inner.unknown_in_depth(),
+            Self::Result(result) => result.find_unknown(),
+            Self::ResultSet(set) => set.find_unknown(),
+            Self::Error(error) => error.rich.values().find_map(model::Value::find_unknown),
+            other => other.unknown().cloned(),
         }
     }
 

@@ -5,10 +5,9 @@ mod parse;
 use std::sync::Arc;
 
 use super::code::Code;
-use super::jinja::{Purpose, SECRET_HINT, Template, require_whole};
+use super::jinja::{Purpose, SECRET_HINT, Template};
 use super::scope::Scope;
 use crate::lang::{self, Declared};
-use crate::model::gaps::Gap;
 use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
 
 pub struct Expr {
@@ -119,10 +118,12 @@ impl Expr {
             }
             Form::Code(code) => {
                 let value = code.evaluate(scope).map_err(|it| it.at(&self.span))?;
-                match (&value, value.gap().map(AsRef::as_ref)) {
-                    (_, Some(gap @ Gap::Untried(_))) => Err(gap.error("this")),
-                    _ if purpose == Purpose::Showing => Ok(value.to_model()),
-                    _ => Ok(value.known()?.to_model()),
+                match (&value, value.unknown()) {
+                    (_, Some(unknown)) if unknown.is_not_tried() => Err(unknown.error("this")),
+                    (lang::Value::Unknown(unknown), _) if !purpose.allows(unknown) => {
+                        Err(unknown.error("this").at(&self.span))
+                    }
+                    _ => Ok(value.to_model()),
                 }
             }
             Form::List(items) => items
@@ -136,6 +137,7 @@ impl Expr {
 
     pub fn is_true(&self, scope: &Scope) -> Result<bool> {
         Ok(match self.evaluate(scope, Purpose::Testing)?.unwrapped() {
+            Value::Unknown(unknown) => return Err(unknown.error("this").at(&self.span)),
             Value::Null => false,
             Value::Bool(flag) => *flag,
             _ if matches!(self.form, Form::Code(_)) => true,
@@ -187,6 +189,7 @@ impl Expr {
             | Value::Integer(_)
             | Value::Float(_) => Ok(json_text(&value.to_json())),
             Value::Foreign(plain, _) => self.public_text(plain),
+            Value::Unknown(unknown) => Err(unknown.error("this").at(&self.span)),
             Value::Sensitive(_) => Err(self.visible_secret()),
             other => {
                 Err(self.error(format!("this must be text, but is {}", other.type_name())).hint(
@@ -222,7 +225,7 @@ impl Entries {
     pub fn sendable(&self, scope: &Scope) -> Result<Hash> {
         let values = self.evaluate(scope, Purpose::Acting)?;
         for (entry, value) in self.0.iter().zip(values.values()) {
-            require_whole(value).map_err(|error| error.at(&entry.value.span))?;
+            value.require_whole().map_err(|error| error.at(&entry.value.span))?;
         }
         Ok(values)
     }

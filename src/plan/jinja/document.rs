@@ -12,8 +12,8 @@ use super::members::{Members, Sorts};
 use super::tags::tags;
 use super::variables::INVENTORY_FUNCTIONS;
 use super::{
-    Purpose, Variables, check_filters_and_tests, check_length, exists, explain, gaps, not_defined,
-    operands, syntax, tokens, words,
+    Purpose, Variables, check_filters_and_tests, check_length, exists, explain, not_defined,
+    operands, syntax, tokens, watch, words,
 };
 use crate::model::{Error, Mistakes, Result, Source, Span, Value};
 use crate::plan::parse::invalid;
@@ -140,11 +140,11 @@ impl Document {
         self.require_sound()?;
         let (context, first) = (scope.context(&self.variables(names))?, self.files.keys().next());
         let reference = first.map_or("", String::as_str);
-        let (rendered, notes) = gaps::watch(|| {
+        let (rendered, notes) = watch::watch(|| {
             let text = self.environment.get_template(reference)?.render(context)?;
             Purpose::Rendering.finish(&text)
         });
-        notes.gap.map_or(Ok(()), |gap| Err(gap.error(reference)))?;
+        notes.read.or(notes.inside).map_or(Ok(()), |unknown| Err(unknown.error(reference)))?;
         let text = Value::String(rendered.map_err(|error| self.explain(&error, names))?);
         Ok(if notes.revealed { text.into_sensitive() } else { text })
     }

@@ -21,7 +21,7 @@ pub fn environment(purpose: Purpose) -> &'static Environment<'static> {
     static SHOWING: LazyLock<Environment> = LazyLock::new(|| build(Purpose::Showing));
     static RENDERING: LazyLock<Environment> = LazyLock::new(|| build(Purpose::Rendering));
     match purpose {
-        Purpose::Acting => &ACTING,
+        Purpose::Acting | Purpose::Passing => &ACTING,
         Purpose::Testing | Purpose::Showing => &SHOWING,
         Purpose::Rendering => &RENDERING,
     }

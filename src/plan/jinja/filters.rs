@@ -7,7 +7,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters};
 use super::environment::problem;
 use super::objects::{check_size, from_jinja, to_jinja, unwrap_rich};
 use super::operands::{AS_COMPARABLE, AS_TEXT};
-use super::{Purpose, gaps, vocabulary};
+use super::{Purpose, vocabulary, watch};
 use crate::model::{Value, json_text};
 use crate::shell::{posix, powershell};
 
@@ -164,10 +164,8 @@ pub fn plain(value: &Jinja) -> Result<Value, Error> {
 /// A value all of which is about to be used.
 fn whole(value: &Jinja, purpose: Purpose) -> Result<Value, Error> {
     let data = plain(value)?;
-    if purpose != Purpose::Showing {
-        gaps::read_all(&data);
-    }
-    Ok(if purpose == Purpose::Rendering { gaps::reveal(&data) } else { data })
+    watch::note_whole(&data);
+    Ok(if purpose == Purpose::Rendering { watch::reveal(&data) } else { data })
 }
 
 fn showable(value: &Jinja, purpose: Purpose) -> Result<Value, Error> {
@@ -183,13 +181,7 @@ pub fn as_text(value: &Jinja, purpose: Purpose) -> Result<Jinja, Error> {
         _ if purpose == Purpose::Rendering
             && let Some(secret @ Value::Sensitive(_)) = unwrap_rich(value) =>
         {
-            as_text(&to_jinja(&gaps::reveal(secret)), purpose)
-        }
-        _ if let Some(result @ Value::Result(_)) = unwrap_rich(value)
-            && purpose != Purpose::Showing =>
-        {
-            gaps::read_all(result);
-            Ok(value.clone())
+            as_text(&to_jinja(&watch::reveal(secret)), purpose)
         }
         ValueKind::None
         | ValueKind::Bool

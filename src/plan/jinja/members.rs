@@ -6,10 +6,9 @@ use std::ops::Range;
 use minijinja::machinery::{self, Token};
 
 use super::range;
-use super::results::OF_RESULTS;
 use super::tags::{Tag, tags};
 use super::vocabulary::{METHODS, instead_of_method, no_method};
-use crate::model::{Error, Target, did_you_mean, kind};
+use crate::model::{Error, ResultSet, Target, did_you_mean, kind};
 
 /// What a value is in every run.
 #[derive(Clone, Copy)]
@@ -139,7 +138,7 @@ impl Sort {
             ),
             Self::Results => (
                 "a step's results have",
-                OF_RESULTS,
+                ResultSet::MEMBERS,
                 format!(
                     "outside a rollout, a step has a result for each target, as in `{owner}.first.{name}`"
                 ),

@@ -5,18 +5,17 @@ mod environment;
 mod fields;
 mod filters;
 mod free;
-mod gaps;
 mod includes;
 mod members;
 mod objects;
 mod operands;
 mod places;
-mod results;
 mod stray;
 mod syntax;
 mod tags;
 mod variables;
 mod vocabulary;
+mod watch;
 
 use minijinja::machinery::{self, Token, tokenize};
 use minijinja::{ErrorKind, Value as Jinja};
@@ -28,9 +27,8 @@ pub use stray::stray_jinja;
 pub use variables::Variables;
 
 use super::parse::invalid;
-use crate::model::gaps::Gap;
 use crate::model::{
-    Error, MAX_FINDINGS, Mistakes, REDACTED, Result, Span, Value, did_you_mean, kind,
+    Error, MAX_FINDINGS, Mistakes, REDACTED, Result, Span, Unknown, Value, did_you_mean, kind,
 };
 use environment::environment;
 use members::Members;
@@ -48,6 +46,9 @@ const SECRET_MARK: &str = "\u{FDD0}\u{FDD1}";
 pub enum Purpose {
     /// The value may reach a target, where a null or a redacted secret inside text would do harm.
     Acting,
+    /// As for `Acting`, but the value is only handed on, to a later step or another plan. So it
+    /// may be unknown.
+    Passing,
     /// The value decides whether a step runs.
     Testing,
     Showing,
@@ -58,11 +59,16 @@ pub enum Purpose {
 impl Purpose {
     /// What a called plan returns may go on to a target; the outermost plan's value is only shown.
     pub fn of_return(depth: usize) -> Self {
-        if depth == 0 { Self::Showing } else { Self::Acting }
+        if depth == 0 { Self::Showing } else { Self::Passing }
+    }
+
+    /// Whether the value may be unknown for this reason. A dry run lists the step instead.
+    pub fn allows(self, unknown: &Unknown) -> bool {
+        matches!(self, Self::Passing | Self::Showing) && !unknown.is_not_tried()
     }
 
     fn reaches_a_target(self) -> bool {
-        matches!(self, Self::Acting | Self::Rendering)
+        matches!(self, Self::Acting | Self::Passing | Self::Rendering)
     }
 
     fn finish(self, text: &str) -> Result<String, minijinja::Error> {
@@ -72,11 +78,6 @@ impl Purpose {
             false => Ok(text.replace(SECRET_MARK, REDACTED)),
         }
     }
-}
-
-/// Refuses a value with a part that the journal left out.
-pub fn require_whole(value: &Value) -> Result<()> {
-    gaps::find(value).map_or(Ok(()), |gap| Err(gap.error("this")))
 }
 
 pub struct Template {
@@ -161,7 +162,7 @@ impl Template {
 
     pub fn evaluate(&self, scope: &Variables, purpose: Purpose) -> Result<Value> {
         let (environment, context) = (environment(purpose), scope.context(&self.variables)?);
-        let (outcome, notes) = gaps::watch(|| {
+        let (outcome, notes) = watch::watch(|| {
             let value = if self.is_expression {
                 environment.compile_expression(&self.source)?.eval(context)?
             } else {
@@ -169,13 +170,14 @@ impl Template {
             };
             from_jinja(&value, &|text| purpose.finish(text))
         });
-        match notes.gap {
-            Some(Gap::Omitted(why)) if purpose == Purpose::Showing => {
-                Ok(format!("[not kept in the journal, as it is {why}]").as_str().into())
-            }
-            Some(gap) => Err(gap.error(&format!("`{}`", operands::unguard(&self.source).trim()))),
-            None => outcome.map_err(|error| explain(&error, &self.source, &self.source)),
+        let Some(unknown) = notes.read.or(notes.inside.filter(|_| purpose != Purpose::Showing))
+        else {
+            return outcome.map_err(|error| explain(&error, &self.source, &self.source));
+        };
+        if purpose.allows(&unknown) {
+            return Ok(Value::Unknown(unknown));
         }
+        Err(unknown.error(&format!("`{}`", operands::unguard(&self.source).trim())))
     }
 }
 

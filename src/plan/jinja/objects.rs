@@ -1,8 +1,9 @@
 //! Our values as Jinja sees them, and back.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind, from_args};
 use minijinja::{Error, ErrorKind, State, Value as Jinja};
@@ -10,8 +11,8 @@ use minijinja::{Error, ErrorKind, State, Value as Jinja};
 use super::SECRET_MARK;
 use super::environment::problem;
 use super::fields::Fields;
-use super::results::{SetMembers, result_member};
-use crate::model::{Json, MAX_VALUES, Value};
+use super::watch;
+use crate::model::{Json, MAX_VALUES, ResultSet, Value};
 
 const MAX_DEPTH: usize = 120;
 const MAX_SIZE: usize = 256 << 20;
@@ -22,17 +23,66 @@ const VALUE_SIZE: usize = MAX_SIZE / MAX_VALUES;
 #[derive(Debug)]
 struct Rich(Value, SetMembers);
 
+/// The members of one set that have been asked for. Each takes a pass over all of it, and in a
+/// rollout every target may ask.
+#[derive(Debug, Default)]
+struct SetMembers(Mutex<HashMap<String, Converted>>);
+
+impl SetMembers {
+    fn get(&self, set: &ResultSet, name: &str) -> Option<Jinja> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !known.contains_key(name) {
+            known.insert(name.to_owned(), Converted::new(&set.member(name)?));
+        }
+        known.get(name).map(Converted::read)
+    }
+}
+
+/// A value that has been converted before any expression reads it.
+#[derive(Clone, Debug)]
+pub enum Converted {
+    Known(Jinja),
+    Unknown(Value),
+}
+
+impl Converted {
+    pub fn new(value: &Value) -> Self {
+        if is_unknown(value) { Self::Unknown(value.clone()) } else { Self::Known(to_jinja(value)) }
+    }
+
+    pub fn read(&self) -> Jinja {
+        match self {
+            Self::Known(value) => value.clone(),
+            Self::Unknown(value) => to_jinja(value),
+        }
+    }
+}
+
+fn is_unknown(value: &Value) -> bool {
+    value.as_unknown().is_some()
+}
+
+/// Converting an unknown value counts as reading it. Those inside a collection are converted later,
+/// if they are read.
 pub fn to_jinja(value: &Value) -> Jinja {
     match value {
+        _ if let Some(unknown) = value.as_unknown() => {
+            watch::note_read(unknown);
+            Jinja::UNDEFINED
+        }
         Value::Null => ().into(),
         Value::Bool(flag) => (*flag).into(),
         Value::Integer(number) => (*number).into(),
         Value::Float(number) => (*number).into(),
         Value::String(text) => text.into(),
-        Value::Array(items) => items.iter().map(to_jinja).collect(),
-        Value::Hash(entries) if let Some(fields) = Fields::if_gapped(entries) => {
-            Jinja::from_object(fields)
+        Value::Array(items) if items.iter().any(is_unknown) => {
+            Jinja::from_object(Fields::List(items.clone()))
         }
+        Value::Array(items) => items.iter().map(to_jinja).collect(),
+        Value::Hash(entries) if entries.values().any(is_unknown) => {
+            Jinja::from_object(Fields::Map(entries.clone()))
+        }
+        Value::Partial(partial) => Jinja::from_object(Fields::Partial(partial.clone())),
         Value::Hash(entries) => {
             Jinja::from_pairs(entries.iter().map(|(key, item)| (key, to_jinja(item))))
         }
@@ -136,16 +186,25 @@ impl Object for Rich {
                 Value::Result(set.results().get(key.as_usize()?)?.clone())
             }
             (Value::ResultSet(set), Some(name)) => return self.1.get(set, name),
-            (Value::Result(result), Some(name)) => result_member(result, name)?,
+            (Value::Result(result), Some(name)) => {
+                let is_optional = name == "_sensitive";
+                let member = result.member(name).or_else(|| result.field(name));
+                member.or(is_optional.then_some(Value::Null))?
+            }
             (Value::Target(target), Some(name)) => target.member(name)?.into(),
             (Value::Error(error), Some("msg" | "message")) => error.msg.as_str().into(),
             (Value::Error(error), Some("issue_code")) => {
                 Json::from(error.issue_code.clone()).into()
             }
+            (Value::Error(_), Some("details")) => match self.0.clone().into_data() {
+                Value::Hash(mut error) => error.swap_remove("details")?,
+                _ => return None,
+            },
             (Value::Error(error), Some(name)) => error.to_json().get(name)?.clone().into(),
             // A part of a secret is a secret.
             (Value::Sensitive(inner), Some(name)) => match &**inner {
                 Value::Hash(entries) => entries.get(name)?.clone().into_sensitive(),
+                Value::Partial(partial) => partial.get(name)?.into_sensitive(),
                 _ => return None,
             },
             _ => return None,
@@ -172,7 +231,10 @@ impl Object for Rich {
             Value::Sensitive(_) => f.write_str(SECRET_MARK),
             Value::Target(target) => f.write_str(&target.name),
             Value::Error(error) => f.write_str(&error.msg),
-            other => write!(f, "{}", other.to_json()),
+            other => {
+                watch::note_whole(other);
+                write!(f, "{}", other.to_json())
+            }
         }
     }
 }

@@ -4,37 +4,50 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use minijinja::Value as Jinja;
+use minijinja::value::Object;
 
 use super::environment::inventory_functions;
 use super::fields::Fields;
 use super::filters::FOR_POWERSHELL;
-use super::objects::to_jinja;
+use super::objects::Converted;
 use crate::inventory::Inventory;
 use crate::model::{Error, Result, TargetResult, Value, kind};
 
 /// Functions that need the inventory, and so exist only while a plan runs.
 pub const INVENTORY_FUNCTIONS: [&str; 2] = ["get_targets", "get_target"];
 
-/// A variable whose value is not known is left out.
+/// A variable that a check or a dry run has no value for is left out.
 #[derive(Clone, Default)]
-pub struct Variables(HashMap<String, Jinja>);
+pub struct Variables(HashMap<String, Converted>);
+
+/// The variables of one evaluation.
+#[derive(Debug)]
+struct Context(HashMap<String, Converted>);
+
+impl Object for Context {
+    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
+        self.0.get(key.as_str()?).map(Converted::read)
+    }
+}
 
 impl Variables {
     pub fn with_inventory(inventory: &Arc<Inventory>) -> Self {
-        let names = INVENTORY_FUNCTIONS.map(String::from);
-        Self(names.into_iter().zip(inventory_functions(inventory)).collect())
+        let mut variables = Self::default();
+        for (name, function) in INVENTORY_FUNCTIONS.into_iter().zip(inventory_functions(inventory))
+        {
+            variables.0.insert(name.to_owned(), Converted::Known(function));
+        }
+        variables
     }
 
     pub fn set(&mut self, name: &str, value: &Value) {
-        self.0.insert(name.to_owned(), to_jinja(value));
+        self.0.insert(name.to_owned(), Converted::new(value));
     }
 
     /// For a rollout's step: one target's own result, if the step ran for it.
     pub fn set_own(&mut self, name: &str, result: Option<Arc<TargetResult>>) {
-        self.0.insert(
-            name.to_owned(),
-            Jinja::from_object(result.map_or(Fields::NotRun, Fields::Own)),
-        );
+        let fields = Jinja::from_object(result.map_or(Fields::NotRun, Fields::Own));
+        self.0.insert(name.to_owned(), Converted::Known(fields));
     }
 
     pub fn unset(&mut self, name: &str) {
@@ -43,23 +56,24 @@ impl Variables {
 
     /// The same variables, for text that PowerShell will read.
     pub fn for_powershell(&self) -> Self {
-        let mut variables = self.0.clone();
-        variables.insert(FOR_POWERSHELL.into(), true.into());
-        Self(variables)
+        let mut variables = self.clone();
+        variables.set(FOR_POWERSHELL, &Value::Bool(true));
+        variables
     }
 
     pub(super) fn has_all(&self, names: &[String]) -> bool {
-        names.iter().all(|name| self.0.contains_key(name))
+        names.iter().all(|name| self.0.get(name).is_some())
     }
 
     pub(super) fn context(&self, names: &[String]) -> Result<Jinja> {
-        if let Some(name) = names.iter().find(|name| !self.0.contains_key(*name)) {
+        if let Some(name) = names.iter().find(|name| self.0.get(*name).is_none()) {
             return Err(Error::new(
                 kind::UNDETERMINED,
                 format!("it needs `{name}`, which is undetermined"),
             ));
         }
         let names = names.iter().map(String::as_str).chain([FOR_POWERSHELL]);
-        Ok(Jinja::from_pairs(names.filter_map(|name| Some((name, self.0.get(name)?.clone())))))
+        let values = names.filter_map(|name| Some((name.to_owned(), self.0.get(name)?.clone())));
+        Ok(Jinja::from_object(Context(values.collect())))
     }
 }

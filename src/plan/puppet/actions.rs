@@ -32,6 +32,7 @@ impl Fiber<'_> {
         let count = texts_before_targets(name).ok_or_else(|| call.misuse())?;
         let (given, mut options) = Options::split(&call.arguments);
         given.iter().try_for_each(Value::require_whole)?;
+        call.arguments.iter().try_for_each(Value::require_keys)?;
         let (texts, targets, description) = match given.split_at_checked(count) {
             Some((texts, [targets] | [targets, Value::Undef])) => (texts, targets, None),
             Some((texts, [targets, Value::String(description)])) => {
@@ -77,6 +78,7 @@ impl Fiber<'_> {
                         )
                         .into());
                     };
+                    given.require_keys()?;
                     let action = self.task(texts[0], Options((*given).clone()), noop, call);
                     jobs.push((
                         target.clone(),
@@ -199,7 +201,12 @@ impl Fiber<'_> {
         );
         let timeout = options.seconds("_timeout")?.or(self.context.timeout);
         refuse_noop("run_plan", options.flag("_noop")?)?;
-        let argument = |value: &Value| value.require_whole().map(|()| value.to_model());
+        call.arguments.iter().try_for_each(Value::require_keys)?;
+        // A dry run lists the call as undetermined. Otherwise the plan stops if it needs the value.
+        let argument = |value: &Value| match value.unknown() {
+            Some(unknown) if unknown.is_not_tried() => Err(unknown.error("this")),
+            _ => Ok(value.to_model()),
+        };
         let arguments =
             options.0.iter().map(|(key, value)| Ok((key.to_string(), argument(value)?)));
         let mut arguments = arguments.collect::<Result<Hash>>()?;
@@ -235,7 +242,7 @@ fn arguments(given: Vec<Value>) -> Result<Vec<String>> {
             "a sensitive argument would be visible in the list of processes",
             "pass it in `_env_vars`, or unwrap it",
         )),
-        other => other.require_whole().map(|()| other.to_string()),
+        other => other.require_whole_in_depth().map(|()| other.to_string()),
     };
     given.iter().map(text).collect()
 }

@@ -84,7 +84,10 @@ impl Fiber<'_> {
                 Ok(Value::Future(promise))
             }
             ("wait", all, None) => Ok(self.wait(all, call).await?),
-            _ => Err(call.misuse().into()),
+            (_, all, _) => {
+                all.iter().try_for_each(Value::require_whole)?;
+                Err(call.misuse().into())
+            }
         }
     }
 
@@ -257,14 +260,15 @@ fn refuse_fatal<'a>(errors: impl Iterator<Item = &'a Error>) -> Result<()> {
 fn failure(arguments: &[Value], call: &Invocation) -> Result<Error> {
     let made = match arguments {
         [Value::Error(error)] => return Ok((**error).clone()),
-        [msg, rest @ ..] if msg.as_str().is_some() || msg.gap().is_some() => {
+        [msg, rest @ ..] if msg.as_str().is_some() || msg.unknown().is_some() => {
             let kind = rest
                 .first()
                 .filter(|kind| !kind.is_undef())
                 .cloned()
                 .unwrap_or(kind::PLAN_FAILURE.as_str().into());
-            let shown =
-                |value: &Value| if value.gap().is_some() { Value::Undef } else { value.clone() };
+            let shown = |value: &Value| {
+                if value.unknown().is_some() { Value::Undef } else { value.clone() }
+            };
             let parts = Vec::from_iter(
                 [msg.to_string().into(), kind].into_iter().chain(rest.iter().skip(1).map(shown)),
             );

@@ -36,9 +36,9 @@ impl Options {
         what: &str,
         read: impl Fn(&Value) -> Option<T>,
     ) -> Result<Option<T>> {
-        self.take(key)
-            .map(|value| read(&value.clone().known()?).ok_or_else(|| misfit(key, what, &value)))
-            .transpose()
+        let Some(value) = self.take(key).map(Value::known).transpose()? else { return Ok(None) };
+        value.require_keys()?;
+        read(&value).map(Some).ok_or_else(|| misfit(key, what, &value))
     }
 
     /// As in Bolt, anything but false and undef is true.

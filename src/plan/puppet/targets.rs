@@ -34,6 +34,9 @@ impl Fiber<'_> {
             )),
         };
         let (name, arguments) = (call.usage.name(), &call.arguments[..]);
+        if name == "Target" {
+            arguments.iter().try_for_each(Value::require_whole)?;
+        }
         let (target, edit) = match (name, arguments) {
             ("get_targets", [spec]) => {
                 return Ok(Some(many(spec)?.into_iter().map(Value::Target).collect()));

@@ -119,8 +119,10 @@ impl Fiber<'_> {
             (&self.run.dispatcher.events, self.context.lane.map(|lane| lane.target.clone()));
         let text = || Vec::from_iter(values.iter().map(Value::to_string)).join(" ");
         let value = || match values {
-            [one] if one.gap().is_none() && !one.is_undef() => one.to_model().to_json(),
-            [Value::Unknown(_)] => format!("[the message at {place} is not known]").into(),
+            [one] if one.unknown().is_none() && !one.is_undef() => one.to_model().to_json(),
+            [Value::Unknown(unknown)] if unknown.partial_text.is_none() => {
+                format!("[the message at {place} is not known]").into()
+            }
             _ => text().into(),
         };
         match name {

@@ -1,0 +1,135 @@
+//! What a plan of any syntax can ask of a result, and of a step's results.
+
+use std::sync::Arc;
+
+use super::{Hash, Json, PartialHash, ResultSet, Status, TargetResult, Unknown};
+use super::{UnknownReason, Value};
+
+const SENSITIVE: &str = "_sensitive";
+
+impl TargetResult {
+    /// The names that `member` has.
+    pub const MEMBERS: &str =
+        "target value ok status error message action sensitive to_data changed";
+
+    pub fn member(&self, name: &str) -> Option<Value> {
+        let field = |name| self.field(name).unwrap_or(Value::Null);
+        Some(match name {
+            "target" => Value::Target(self.target.clone()),
+            "value" => self.fields(),
+            "ok" => Value::Bool(self.ok()),
+            "status" => self.status.name().into(),
+            "error" => field("_error"),
+            "message" => field("_output"),
+            "action" => self.action.name().into(),
+            "sensitive" => field(SENSITIVE),
+            "to_data" => self.data(),
+            "changed" => field("changed"),
+            _ => return None,
+        })
+    }
+
+    /// One field of its value, which may be unknown or sensitive.
+    pub fn field(&self, name: &str) -> Option<Value> {
+        if let Some(nested) = self.unknown.nested.get(name) {
+            return Some(nested.clone());
+        }
+        if let Some(reason) = self.unknown.fields.get(name) {
+            return Some(self.unknown_part(*reason).with_field(name).into());
+        }
+        match (self.value.get(name), &self.sensitive) {
+            (Some(_), Some(secret)) if name == SENSITIVE => Some(secret.clone()),
+            (Some(json), _) => Some(json.clone().into()),
+            // Whether it failed is always known.
+            (None, _) if name == "_error" => None,
+            (None, _) => Some(self.unknown_part(self.unknown.absent?).with_field(name).into()),
+        }
+    }
+
+    /// All of its value.
+    pub fn fields(&self) -> Value {
+        let names = self.value.keys().chain(self.unknown.fields.keys());
+        let entries: Hash =
+            names.filter_map(|name| Some((name.clone(), self.field(name)?))).collect();
+        if self.unknown.is_empty() {
+            return Value::Hash(entries);
+        }
+        let absent = self.unknown.absent.map(|reason| Arc::new(self.unknown_part(reason)));
+        Value::Partial(Arc::new(PartialHash { entries, absent, shown: self.value.clone() }))
+    }
+
+    /// `to_data`, in which what is not known stays so.
+    pub(super) fn data(&self) -> Value {
+        let mut data = Value::from(self.to_data());
+        if let (Value::Hash(entries), false) = (&mut data, self.unknown.is_empty()) {
+            entries.insert("value".into(), self.fields().into_data());
+        }
+        data
+    }
+
+    /// Any part of its value that is not known.
+    pub fn find_unknown(&self) -> Option<Arc<Unknown>> {
+        let field = self.unknown.fields.first();
+        let field = field.map(|(name, reason)| self.unknown_part(*reason).with_field(name));
+        let own = field.or_else(|| Some(self.unknown_part(self.unknown.absent?)));
+        own.map(Arc::new).or_else(|| self.unknown.nested.values().find_map(Value::find_unknown))
+    }
+
+    fn unknown_part(&self, reason: UnknownReason) -> Unknown {
+        let unnamed = || match (self.action.name(), self.object.as_deref()) {
+            (action, Some(object)) => {
+                format!("{action} '{}'", object.trim().lines().next().unwrap_or_default())
+            }
+            (action, None) => format!("the {action}"),
+        };
+        Unknown {
+            reason,
+            field: None,
+            step: self.unknown.step.clone().unwrap_or_else(unnamed),
+            target: self.target.name.clone(),
+            partial_text: None,
+        }
+    }
+
+    /// Whether any of them changed its target: true if one did, or else unknown if one may have.
+    pub fn any_changed<'a>(results: impl IntoIterator<Item = &'a Self>) -> Value {
+        let mut answer = Value::Bool(false);
+        for result in results {
+            match result.field("changed") {
+                Some(Value::Bool(true)) => return Value::Bool(true),
+                Some(unknown @ Value::Unknown(_)) if answer.as_unknown().is_none() => {
+                    answer = unknown;
+                }
+                _ => {}
+            }
+        }
+        answer
+    }
+}
+
+impl ResultSet {
+    /// The names that `member` has, and the method `find`.
+    pub const MEMBERS: &str =
+        "results count empty ok first find names targets ok_set error_set to_data changed";
+
+    pub fn member(&self, name: &str) -> Option<Value> {
+        let results = self.results();
+        let each = |member: fn(&Arc<TargetResult>) -> Value| {
+            Value::Array(results.iter().map(member).collect())
+        };
+        Some(match name {
+            "results" => each(|result| Value::Result(result.clone())),
+            "count" => Json::from(results.len()).into(),
+            "empty" => Value::Bool(results.is_empty()),
+            "ok" => Value::Bool(self.ok()),
+            "first" => results.first().cloned().map_or(Value::Null, Value::Result),
+            "names" => each(|result| result.target.name.as_str().into()),
+            "targets" => each(|result| Value::Target(result.target.clone())),
+            "ok_set" => Value::ResultSet(self.with_status(Status::Success)),
+            "error_set" => Value::ResultSet(self.with_status(Status::Failure)),
+            "to_data" => each(|result| result.data()),
+            "changed" => TargetResult::any_changed(results.iter().map(Arc::as_ref)),
+            _ => return None,
+        })
+    }
+}

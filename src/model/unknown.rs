@@ -1,0 +1,181 @@
+//! Values that Volley does not know: what a journal left out, what a dry run did not try, and what
+//! was lost with an action's result.
+//!
+//! That a value is unknown is never written inside JSON, where a parameter or a task's output could
+//! imitate it. A result keeps it in `UnknownFields`, and a plan sees `Value::Unknown`.
+
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Hash, JsonMap, Value, kind};
+
+/// Why a value is not known. Journals store these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UnknownReason {
+    /// The journal left it out.
+    Omitted(Omission),
+    /// A dry run did not try the action.
+    NotTried,
+    /// The action's result was lost. It was then assumed to be done, or it was repeated and found
+    /// nothing left to change.
+    OutcomeLost,
+}
+
+/// Why the journal left a field out. It displays as what the field is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Omission {
+    Sensitive,
+    Diff,
+    TooLarge,
+}
+
+impl fmt::Display for Omission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Sensitive => "sensitive",
+            Self::Diff => "a diff",
+            Self::TooLarge => "too large",
+        })
+    }
+}
+
+/// What is not known of a result's value.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct UnknownFields {
+    /// Whatever the value has under these names is only for people to read.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub fields: IndexMap<String, UnknownReason>,
+    /// Why every field that the value lacks is unknown, if it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub absent: Option<UnknownReason>,
+    /// The step's label, for messages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// The fields that were made from other results and hold something unknown. Only a rollout's
+    /// result has any, and that is made afresh by each attempt.
+    #[serde(skip)]
+    pub nested: Hash,
+}
+
+impl UnknownFields {
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty() && self.absent.is_none() && self.nested.is_empty()
+    }
+
+    /// Marks what an action cannot tell when it is repeated and finds its work done: whether the
+    /// first try changed anything, and what that replaced.
+    pub fn mark_repeated(&mut self, value: &JsonMap) {
+        let old_values = value.keys().map(String::as_str).filter(|name| name.starts_with("old_"));
+        let backup = value.contains_key("backup_path").then_some("backup_path");
+        for name in old_values.chain(backup).chain(["changed"]) {
+            self.fields.insert(name.to_owned(), UnknownReason::OutcomeLost);
+        }
+        // A field such as `backup_path` may be there only when something has changed.
+        self.absent = Some(UnknownReason::OutcomeLost);
+    }
+}
+
+/// A value that is not known, or one that was worked out from such a value. A plan may copy it and
+/// show it, but may neither decide on it nor send it to a target.
+#[derive(Clone, Debug)]
+pub struct Unknown {
+    pub reason: UnknownReason,
+    /// The field of a result that it is, or `None` for all of the result.
+    pub field: Option<String>,
+    pub step: String,
+    pub target: String,
+    /// For text of which only a part is unknown: the text, with a placeholder for that part.
+    pub partial_text: Option<String>,
+}
+
+impl Unknown {
+    /// The value of a step or a statement that a dry run passed over.
+    pub fn not_tried() -> Self {
+        Self {
+            reason: UnknownReason::NotTried,
+            field: None,
+            step: String::new(),
+            target: String::new(),
+            partial_text: None,
+        }
+    }
+
+    /// One field of the same result.
+    pub fn with_field(&self, name: &str) -> Self {
+        Self { field: Some(name.to_owned()), ..self.clone() }
+    }
+
+    /// Whether it comes from a dry run, which lists what depends on it and goes on.
+    pub fn is_not_tried(&self) -> bool {
+        self.reason == UnknownReason::NotTried
+    }
+
+    /// The error of needing it. `reader` is the expression or the template that does.
+    pub fn error(&self, reader: &str) -> Error {
+        let Self { step, target, .. } = self;
+        let what = self.field.as_ref().map_or("the result".into(), |name| format!("`{name}`"));
+        let otherwise = "mend the step to do without it, or start a new run";
+        let flags = format!(
+            "look at the target, and say what happened with `plan resume --assume-changed \
+             {target}` or `--assume-unchanged {target}`"
+        );
+        let (why, hint) = match self.reason {
+            UnknownReason::NotTried => {
+                let msg = format!("it needs {what} of a step that was not tried");
+                return Error::new(kind::UNDETERMINED, msg);
+            }
+            UnknownReason::Omitted(omission) => {
+                (format!("the journal left out, as it is {omission}"), otherwise.to_owned())
+            }
+            UnknownReason::OutcomeLost => (
+                "is not known, as the result of an earlier attempt was lost".to_owned(),
+                match self.field.as_deref() {
+                    Some("changed") => flags,
+                    _ => format!("{flags}; if that does not settle {what}, {otherwise}"),
+                },
+            ),
+        };
+        let msg = format!("{reader} needs {what} of {step} on {target}, which {why}");
+        Error::new(kind::NOT_RESUMABLE, msg)
+            .detail("target", target.as_str())
+            .detail("step", step.as_str())
+            .detail("field", self.field.clone())
+            .hint(hint)
+    }
+}
+
+/// What is shown in its place.
+impl fmt::Display for Unknown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.partial_text, self.reason) {
+            (Some(text), _) => f.write_str(text),
+            (None, UnknownReason::Omitted(omission)) => {
+                write!(f, "[not kept in the journal, as it is {omission}]")
+            }
+            (None, _) => f.write_str("[not known]"),
+        }
+    }
+}
+
+/// A result's value as a plan sees it, when some of it is not known.
+#[derive(Debug)]
+pub struct PartialHash {
+    /// A field that is not known is a `Value::Unknown`.
+    pub entries: Hash,
+    /// What any other key gives, if it is not known which keys there are.
+    pub absent: Option<Arc<Unknown>>,
+    /// The value as Volley's output has it.
+    pub shown: JsonMap,
+}
+
+impl PartialHash {
+    pub fn get(&self, key: &str) -> Option<Value> {
+        let absent = || Some(self.absent.as_ref()?.with_field(key).into());
+        self.entries.get(key).cloned().or_else(absent)
+    }
+}
