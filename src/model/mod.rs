@@ -8,7 +8,7 @@ mod members;
 mod mistakes;
 mod receipt;
 mod result;
-mod secret;
+pub mod secret;
 mod source;
 mod ssh;
 mod status;
