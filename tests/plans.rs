@@ -90,7 +90,7 @@ return: ["{{ script.find('box2').stdout }}", "{{ task.first.value._noop }}", "{{
         json!(["a b 2\n", true, path, [10, ["box2", "box"]]])
     );
     assert_eq!(project.read("downloads/inbox/box/copy"), "hello");
-    assert!(!project.has("downloads/inbox/stale") && project.has("downloads/kept"));
+    assert!(project.has("downloads/inbox/stale") && project.has("downloads/kept"));
     assert_eq!(project.json("plan run demo::it -t both").stderr, "sum 5\n");
     project
         .run("plan run demo::it -t both -v")

@@ -78,7 +78,6 @@ struct State {
     tolerated: Vec<ResultSet>,
     /// By the path of a step, or the name of a target.
     turns: HashMap<Turn, Arc<Semaphore>>,
-    done_once: HashSet<String>,
     /// Not yet written.
     notes: Vec<Record>,
 }
@@ -165,13 +164,6 @@ impl Dispatcher {
     /// The results of the rollouts that had failures within their budgets.
     pub fn tolerated(&self) -> Vec<ResultSet> {
         self.state.borrow().tolerated.clone()
-    }
-
-    /// True the first time that it is asked of a step and a `what`, in any attempt at the run.
-    pub fn is_first(&self, step: &str, what: &str) -> bool {
-        self.mode() == Mode::Real
-            && !self.setup.past.has_acted(step)
-            && self.state.borrow_mut().done_once.insert(format!("{step} {what}"))
     }
 
     /// What an action that is about to be taken may rest on.

@@ -1,21 +1,19 @@
 //! A download from one target. The target names the files, so no name may lead out of its folder.
 
 use std::ffi::OsStr;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::download_store::{EarlierCopy, StagedDownload, unwritable};
 use super::outcome::Sink;
 use super::session::Session;
 use super::{posix, powershell};
-use crate::model::{
-    ActionKind, Dialect, Error, JsonMap, Result, Stream, TargetResult, describe_io, kind,
-    random_token,
-};
+use crate::model::{ActionKind, Dialect, Error, JsonMap, Result, Stream, TargetResult, kind};
 use crate::shell::Mark;
 
 /// All but the characters that a URL leaves alone.
@@ -36,13 +34,17 @@ pub async fn download(
         Dialect::PowerShell => (source.replace('\\', "/"), "links to folders"),
     };
     root.extend(Path::new(&source_path).file_name());
-    let mut receiver = Receiver { root, state: State::Idle, skipped: Vec::new() };
+    let earlier_copy =
+        if session.executor.settings.is_plan { EarlierCopy::Replace } else { EarlierCopy::Merge };
+    let path = root.display().to_string();
+    let staged = StagedDownload::new(root, earlier_copy);
+    let mut receiver = Receiver { staged, state: State::Idle, skipped: Vec::new() };
     match session.shell.dialect {
         Dialect::Posix => posix::download(session, source, &mut receiver).await?,
         Dialect::PowerShell => powershell::download(session, source, &mut receiver).await?,
     }
+    receiver.staged.commit()?;
 
-    let path = receiver.root.display().to_string();
     let mut value = JsonMap::from_iter([
         ("_output".into(), format!("Downloaded '{name}:{source}' to '{path}'").into()),
         ("path".into(), path.into()),
@@ -54,31 +56,35 @@ pub async fn download(
     Ok(TargetResult::new(session.target, ActionKind::Download, Some(source.to_owned()), value))
 }
 
+/// Writes the entries that the target sends into the staging folder.
 struct Receiver {
-    root: PathBuf,
+    staged: StagedDownload,
     state: State,
     skipped: Vec<String>,
 }
 
 enum State {
     Idle,
+    /// Reading an entry's path.
     Naming(Vec<u8>),
-    Writing(PartialFile),
+    /// Reading a folder's permissions, as `ls -l` lists them. PowerShell sends none.
+    Listing(PathBuf, Vec<u8>),
+    Writing(File),
 }
 
 impl Sink for Receiver {
     fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
         match (stream, &mut self.state) {
             (Stream::Stderr, _) | (_, State::Idle) => Ok(()),
-            (_, State::Naming(name)) if name.len() + bytes.len() > MAX_PATH_LENGTH => {
-                Err(bad_name(name))
-            }
-            (_, State::Naming(name)) => {
-                name.extend(bytes);
+            (_, State::Naming(text) | State::Listing(_, text)) => {
+                if text.len() + bytes.len() > MAX_PATH_LENGTH {
+                    return Err(bad_name(text));
+                }
+                text.extend(bytes);
                 Ok(())
             }
-            (_, State::Writing(partial)) => {
-                partial.file.write_all(bytes).map_err(|it| unwritable(&partial.path, &it))
+            (_, State::Writing(file)) => {
+                file.write_all(bytes).map_err(|error| unwritable(self.staged.destination(), &error))
             }
         }
     }
@@ -87,18 +93,20 @@ impl Sink for Receiver {
         match (mark, std::mem::replace(&mut self.state, State::Idle)) {
             (Mark::Entry, _) => self.state = State::Naming(Vec::new()),
             (Mark::Folder, State::Naming(name)) => {
-                let path = self.local_path(&name)?;
-                fs::create_dir_all(&path).map_err(|error| unwritable(&path, &error))?;
+                let path = self.staged_path(&name)?;
+                fs::create_dir_all(&path).map_err(|error| self.unwritable(&name, &error))?;
+                self.state = State::Listing(path, Vec::new());
+            }
+            (Mark::Done, State::Listing(path, listed)) => {
+                // Some file systems have no permissions, and take a download all the same.
+                let _ = restrict_folder(&path, &listed);
             }
             (Mark::File(mode), State::Naming(name)) => {
-                let path = self.local_path(&name)?;
-                let partial =
-                    PartialFile::create(&path, mode).map_err(|error| unwritable(&path, &error))?;
-                self.state = State::Writing(partial);
-            }
-            (Mark::Done, State::Writing(partial)) => {
-                fs::rename(&partial.temporary, &partial.path)
-                    .map_err(|it| unwritable(&partial.path, &it))?;
+                let path = self.staged_path(&name)?;
+                // Two names that this file system takes for one must not overwrite each other.
+                let file =
+                    OpenOptions::new().write(true).create_new(true).mode(mode | 0o400).open(path);
+                self.state = State::Writing(file.map_err(|error| self.unwritable(&name, &error))?);
             }
             (Mark::Other, State::Naming(name)) if self.skipped.len() < MAX_SKIPPED_LISTED => {
                 self.skipped.push(String::from_utf8_lossy(&name).into_owned());
@@ -110,44 +118,37 @@ impl Sink for Receiver {
 }
 
 impl Receiver {
-    fn local_path(&self, name: &[u8]) -> Result<PathBuf> {
-        Path::new(OsStr::from_bytes(name)).components().try_fold(self.root.clone(), |path, part| {
-            match part {
-                Component::CurDir => Ok(path),
-                Component::Normal(part) => Ok(path.join(part)),
-                _ => Err(bad_name(name)),
-            }
-        })
+    fn staged_path(&mut self, name: &[u8]) -> Result<PathBuf> {
+        path_inside(&self.staged.open()?, name)
+    }
+
+    fn unwritable(&self, name: &[u8], error: &io::Error) -> Error {
+        match path_inside(self.staged.destination(), name) {
+            Ok(path) => unwritable(&path, error),
+            Err(bad_name) => bad_name,
+        }
     }
 }
 
-/// Has a temporary name until it is whole, and is removed if it never gets that far.
-struct PartialFile {
-    file: File,
-    temporary: PathBuf,
-    path: PathBuf,
-}
-
-impl PartialFile {
-    fn create(path: &Path, mode: u32) -> io::Result<Self> {
-        let temporary = path.with_file_name(format!(".volley-{}", random_token()));
-        temporary.parent().map(fs::create_dir_all).transpose()?;
-        let file =
-            OpenOptions::new().write(true).create_new(true).mode(mode | 0o400).open(&temporary)?;
-        Ok(Self { file, temporary, path: path.into() })
+fn path_inside(root: &Path, name: &[u8]) -> Result<PathBuf> {
+    let mut path = root.to_owned();
+    for part in Path::new(OsStr::from_bytes(name)).components() {
+        match part {
+            Component::CurDir => {}
+            Component::Normal(part) => path.push(part),
+            _ => return Err(bad_name(name)),
+        }
     }
+    Ok(path)
 }
 
-impl Drop for PartialFile {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.temporary);
-    }
-}
-
-fn unwritable(path: &Path, error: &io::Error) -> Error {
-    Error::new(kind::TASK_FILE, format!("Cannot write {}: {}", path.display(), describe_io(error)))
-        .code("DOWNLOAD_ERROR")
-        .hint("check the free space and permissions on this machine")
+/// Takes from group and others what the target's folder does not give them. The owner keeps all
+/// rights, since the folder is yet to be filled.
+fn restrict_folder(path: &Path, listed: &[u8]) -> io::Result<()> {
+    let Some(flags) = listed.get(4..10) else { return Ok(()) };
+    let granted = flags.iter().fold(0, |bits, flag| bits << 1 | u32::from(!b"-ST".contains(flag)));
+    let mode = fs::metadata(path)?.permissions().mode();
+    fs::set_permissions(path, Permissions::from_mode(mode & (0o7700 | granted)))
 }
 
 fn bad_name(name: &[u8]) -> Error {
@@ -165,9 +166,9 @@ mod tests {
 
     #[test]
     fn names_cannot_leave_the_folder() {
-        let receiver = Receiver { root: "/got".into(), state: State::Idle, skipped: Vec::new() };
-        assert_eq!(receiver.local_path(b"./a/b").unwrap(), Path::new("/got/a/b"));
-        assert!(receiver.local_path(b"./a/../../b").is_err());
-        assert!(receiver.local_path(b"/etc/b").is_err());
+        let root = Path::new("/got");
+        assert_eq!(path_inside(root, b"./a/b").unwrap(), Path::new("/got/a/b"));
+        assert!(path_inside(root, b"./a/../../b").is_err());
+        assert!(path_inside(root, b"/etc/b").is_err());
     }
 }

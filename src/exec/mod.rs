@@ -5,6 +5,7 @@ mod action;
 mod capture;
 mod direct;
 mod download;
+mod download_store;
 mod executor;
 mod failure;
 mod interrupt;
@@ -15,12 +16,15 @@ mod powershell;
 mod program;
 mod run_context;
 mod session;
+mod source_file;
 mod upload;
 
 pub use action::{Action, CommandText, Environment, check_supported, check_variable_name};
 pub use direct::{DirectExecutor, Settings};
+pub use download_store::protect_download;
 pub use executor::{
     Collection, ConnectOptions, Connection, Delivery, Executor, LockAttempt, Request,
 };
 pub use interrupt::Interrupt;
 pub use run_context::{Limits, RunContext};
+pub use source_file::content_sha256;

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::action::empty_download_folder;
 use super::expr::Expr;
 use super::frame::{Failure, Frame};
 use super::run::Run;
@@ -11,7 +10,7 @@ use super::scope::Scope;
 use super::step::Step;
 use super::work::Work;
 use crate::dispatch::{Job, Lane, Order, Site};
-use crate::exec::Action;
+use crate::exec::protect_download;
 use crate::model::{Error, Result, ResultSet, Status, Target, Value, count, kind};
 
 impl Run<'_> {
@@ -62,13 +61,8 @@ impl Run<'_> {
         jobs.iter()
             .try_for_each(|(target, job)| job.action().check(std::slice::from_ref(target)))?;
         let first = jobs.first().map(|(_, job)| job);
-        if let Some(Action::Download { destination, .. }) = first.map(|job| job.action())
-            && !site.lane.is_some_and(|lane| lane.is_frozen())
-            && self.dispatcher.is_first(site.path, &destination.to_string_lossy())
-        {
-            empty_download_folder(destination)?;
-        }
         let results = self.dispatcher.step(site, label, jobs).await;
+        results.results().iter().for_each(|result| protect_download(result));
         let Some(job) = first.filter(|_| !results.ok()) else { return Ok(results) };
 
         let error = self.check_finished(&results).err().unwrap_or_else(|| {

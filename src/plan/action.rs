@@ -8,7 +8,7 @@ use super::work::Work;
 use super::{Plan, Runner};
 use crate::dispatch::Order;
 use crate::exec::{Action, CommandText, Environment};
-use crate::model::{Error, Hash, Result, Span, Value, describe_io, json_text, kind};
+use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
 
 /// The built-in task that puts a rendered template in place.
 pub const FILE_TASK: &str = "file";
@@ -86,7 +86,7 @@ impl Runner {
         Ok(Order { secrets, description, ..action.map_err(|error| error.at(step))?.into() })
     }
 
-    /// The folder is about to be emptied, so it must be one of ours and never `downloads` itself.
+    /// A plan's download replaces an earlier run's copy, so its folder must be one of ours.
     pub(super) fn download_folder(&self, destination: &str) -> Result<PathBuf> {
         let mut parts = Path::new(destination)
             .components()
@@ -104,20 +104,6 @@ impl Runner {
         }
         Ok(self.project.root.join("downloads").join(destination).components().collect())
     }
-}
-
-/// A plan's download replaces whatever an earlier one left.
-pub fn empty_download_folder(folder: &Path) -> Result<()> {
-    if !folder.exists() {
-        return Ok(());
-    }
-    std::fs::remove_dir_all(folder).map_err(|error| {
-        Error::new(
-            kind::FILE,
-            format!("cannot empty {}: {}", folder.display(), describe_io(&error)),
-        )
-        .hint("remove it, or choose another destination")
-    })
 }
 
 pub fn is_set(flag: Option<&Expr>, scope: &Scope) -> Result<bool> {

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
-use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::exec::failure::{fault, unreadable};
 use crate::exec::outcome::Silence;
+use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, FileEntry, Result, kind};
 use crate::shell::powershell::{Job, Line};
 
@@ -72,36 +71,15 @@ impl Input {
             let msg = format!("The name {:?} is not valid Unicode", file.path);
             Error::new(kind::INVALID_INPUT, msg).hint("no file on Windows can have it; rename it")
         })?;
-        match &file.content {
-            Content::Folder => self.write(Line::Folder(name).render()).await,
-            Content::Bytes(bytes) => self.file(name, file, &bytes[..]).await,
-            Content::OnDisk { path, .. } => {
-                let opened =
-                    tokio::fs::File::open(path).await.map_err(|it| unreadable(path, &it))?;
-                self.file(name, file, opened).await
-            }
+        if matches!(file.content, Content::Folder) {
+            return self.write(Line::Folder(name).render()).await;
         }
-    }
-
-    async fn file(
-        &mut self,
-        name: &str,
-        file: &FileEntry,
-        content: impl AsyncRead + Unpin,
-    ) -> Result<(), Stop> {
+        let mut reader = SourceReader::open(&file.content).await?;
         self.write(Line::File(name).render()).await?;
-        // One byte too many shows that the file has grown.
-        let mut content = content.take(file.content.size() + 1);
-        let (mut hash, mut buffer) = (Sha256::new(), vec![0; CHUNK_SIZE]);
-        loop {
-            match content.read(&mut buffer).await.map_err(|it| unreadable(&file.path, &it))? {
-                0 if content.limit() == 1 => break,
-                0 => return Err(fault("SIZE_ERROR", &format!("send {name}"), "").into()),
-                length => {
-                    hash.update(&buffer[..length]);
-                    self.write(Line::Data(&buffer[..length]).render()).await?;
-                }
-            }
+        let mut hash = Sha256::new();
+        while let Some(chunk) = reader.next_chunk(CHUNK_SIZE).await? {
+            hash.update(&chunk);
+            self.write(Line::Data(&chunk).render()).await?;
         }
         self.write(Line::Digest(&hash.finalize()).render()).await
     }

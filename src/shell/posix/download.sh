@@ -10,7 +10,8 @@ _v_send='
     mark entry
     [ "$path" = "$_v_single" ] || printf %s "$path"
     if [ -d "$path" ]; then
-      mark folder
+      listed=$(ls -ldL "$path") && mark folder && printf %s "${listed%% *}" || exit
+      mark done
     elif [ -f "$path" ]; then
       listed=$(ls -ldL "$path") && mark file "${listed%% *}" && cat "$path" || exit
       mark done

@@ -13,7 +13,8 @@ function Send-File([string]$Path, [bool]$MayDangle) {
         return
     }
     try {
-        Add-Frame 'file -rw-r--r--'
+        # An access list has no counterpart in a mode, so the copy is private.
+        Add-Frame 'file -rw-------'
         $hash = [Security.Cryptography.SHA256CryptoServiceProvider]::new()
         while ($length = $file.Read($step.buffer, 0, $step.buffer.Length)) {
             [void]$hash.TransformBlock($step.buffer, 0, $length, $null, 0)

@@ -1,0 +1,193 @@
+//! Puts downloads in place on this machine. An earlier copy stays until the whole of a new one has
+//! arrived, and what this run has downloaded is never altered by it.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use walkdir::WalkDir;
+
+use crate::model::{
+    ActionKind, Error, Json, Result, TargetResult, describe_io, kind, random_token,
+};
+
+/// The paths that this run's results have given, without links. A process carries out one run.
+fn protected_paths() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    static PATHS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    PATHS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps later downloads from altering what a replayed download gave. Other results are ignored.
+pub fn protect_download(result: &TargetResult) {
+    if result.action == ActionKind::Download
+        && result.is_replayed()
+        && let Some(path) = result.value.get("path").and_then(Json::as_str)
+        && let Ok(path) = fs::canonicalize(path)
+    {
+        protected_paths().insert(path);
+    }
+}
+
+/// What becomes of a copy that an earlier run left at a download's path.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EarlierCopy {
+    /// For a plan, whose later steps must not find files that the target no longer has.
+    Replace,
+    /// For a folder of the operator's choice, in which only files of the same name are replaced.
+    Merge,
+}
+
+/// A download that is put together in a hidden folder, which is removed when this is dropped.
+pub struct StagedDownload {
+    destination: PathBuf,
+    earlier_copy: EarlierCopy,
+    staging_folder: Option<PathBuf>,
+}
+
+impl StagedDownload {
+    pub fn new(destination: PathBuf, earlier_copy: EarlierCopy) -> Self {
+        Self { destination, earlier_copy, staging_folder: None }
+    }
+
+    pub fn destination(&self) -> &Path {
+        &self.destination
+    }
+
+    /// Where the new file or folder is to be written. The first call makes the staging folder.
+    pub fn open(&mut self) -> Result<PathBuf> {
+        if let Some(folder) = &self.staging_folder {
+            return Ok(folder.join("new"));
+        }
+        // A folder that is merged into may be on another file system than its parent.
+        let merges = self.earlier_copy == EarlierCopy::Merge && self.destination.is_dir();
+        let parent = self.destination.parent().filter(|_| !merges).unwrap_or(&self.destination);
+        let folder = parent.join(format!(".volley-{}", random_token()));
+        fs::create_dir_all(parent)
+            .and_then(|()| DirBuilder::new().mode(0o700).create(&folder))
+            .map_err(|error| unwritable(&self.destination, &error))?;
+        Ok(self.staging_folder.insert(folder).join("new"))
+    }
+
+    /// Moves what has arrived into place.
+    pub fn commit(&mut self) -> Result<()> {
+        let new = self.open()?;
+        let destination = &self.destination;
+        let failed = |error: io::Error| unwritable(destination, &error);
+        // The lock is held to the end, so that two downloads cannot both find a path free.
+        let mut protected = protected_paths();
+        let real_path = without_links(destination).map_err(failed)?;
+        match find_overlap(&protected, &real_path) {
+            Some(earlier) if earlier == real_path && are_same(&new, earlier).map_err(failed)? => {
+                return Ok(());
+            }
+            Some(earlier) => return Err(would_alter(destination, earlier)),
+            None => {}
+        }
+        match self.earlier_copy {
+            EarlierCopy::Replace => replace(&new, destination).map_err(failed)?,
+            EarlierCopy::Merge => merge(&new, destination)?,
+        }
+        protected.insert(fs::canonicalize(destination).map_err(failed)?);
+        Ok(())
+    }
+}
+
+impl Drop for StagedDownload {
+    fn drop(&mut self) {
+        if let Some(folder) = &self.staging_folder {
+            let _ = fs::remove_dir_all(folder);
+        }
+    }
+}
+
+/// The path itself need not exist, but its parent does.
+fn without_links(path: &Path) -> io::Result<PathBuf> {
+    match (fs::canonicalize(path), path.parent(), path.file_name()) {
+        (Err(_), Some(parent), Some(name)) => Ok(fs::canonicalize(parent)?.join(name)),
+        (found, ..) => found,
+    }
+}
+
+/// A protected path that is `path`, holds it or lies in it. One that a step has moved away is free.
+fn find_overlap<'a>(protected: &'a BTreeSet<PathBuf>, path: &Path) -> Option<&'a Path> {
+    let around = path.ancestors().filter_map(|ancestor| protected.get(ancestor));
+    let within = protected.range(path.to_owned()..).take_while(|other| other.starts_with(path));
+    around.chain(within).map(PathBuf::as_path).find(|other| other.exists())
+}
+
+fn replace(new: &Path, destination: &Path) -> io::Result<()> {
+    let earlier = destination.symlink_metadata();
+    if !earlier.is_ok_and(|earlier| earlier.is_dir() || new.is_dir()) {
+        return fs::rename(new, destination);
+    }
+    // No rename replaces a folder, so the earlier copy first moves into the staging folder.
+    let old = new.with_file_name("old");
+    fs::rename(destination, &old)?;
+    fs::rename(new, destination).inspect_err(|_| {
+        let _ = fs::rename(&old, destination);
+    })
+}
+
+fn merge(new: &Path, destination: &Path) -> Result<()> {
+    let failed = |error: io::Error| unwritable(destination, &error);
+    if !(new.is_dir() && destination.is_dir()) {
+        return fs::rename(new, destination).map_err(failed);
+    }
+    let entries: io::Result<Vec<_>> = fs::read_dir(new).map_err(failed)?.collect();
+    for entry in entries.map_err(failed)? {
+        merge(&entry.path(), &destination.join(entry.file_name()))?;
+    }
+    Ok(())
+}
+
+/// Whether two files, or two folders, have the same names and bytes.
+fn are_same(left: &Path, right: &Path) -> io::Result<bool> {
+    let mut right_entries = WalkDir::new(right).sort_by_file_name().into_iter();
+    for left_entry in WalkDir::new(left).sort_by_file_name() {
+        let left_entry = left_entry?;
+        let Some(right_entry) = right_entries.next().transpose()? else { return Ok(false) };
+        if left_entry.path().strip_prefix(left) != right_entry.path().strip_prefix(right)
+            || left_entry.file_type() != right_entry.file_type()
+            || left_entry.file_type().is_file()
+                && !have_same_bytes(left_entry.path(), right_entry.path())?
+        {
+            return Ok(false);
+        }
+    }
+    Ok(right_entries.next().is_none())
+}
+
+fn have_same_bytes(left: &Path, right: &Path) -> io::Result<bool> {
+    let mut left = BufReader::new(File::open(left)?);
+    let mut right = BufReader::new(File::open(right)?);
+    loop {
+        let left_bytes = left.fill_buf()?;
+        let right_bytes = right.fill_buf()?;
+        let length = left_bytes.len().min(right_bytes.len());
+        if length == 0 || left_bytes[..length] != right_bytes[..length] {
+            return Ok(left_bytes.is_empty() && right_bytes.is_empty());
+        }
+        left.consume(length);
+        right.consume(length);
+    }
+}
+
+fn would_alter(destination: &Path, earlier: &Path) -> Error {
+    let msg = format!(
+        "Cannot download to {}: that would alter {}, which this run has already downloaded",
+        destination.display(),
+        earlier.display()
+    );
+    Error::new(kind::TASK_FILE, msg)
+        .code("DOWNLOAD_ERROR")
+        .hint("the first copy was kept; give each of the two downloads a destination of its own")
+}
+
+pub fn unwritable(path: &Path, error: &io::Error) -> Error {
+    Error::new(kind::TASK_FILE, format!("Cannot write {}: {}", path.display(), describe_io(error)))
+        .code("DOWNLOAD_ERROR")
+        .hint("check the free space and permissions on this machine")
+}
