@@ -6,11 +6,12 @@ use std::time::Duration;
 use super::direct::Shared;
 use super::outcome::Sink;
 use crate::model::{Event, Events, Result, Stream, Target, Warning, count, escape_invalid_utf8};
-use crate::task::{SENSITIVE_KEY, starts_like_json};
+use crate::task::{SENSITIVE_KEY, Signs, starts_like_json};
 
 const MAX_LIVE_LINE: usize = 8 << 10;
 /// A paused terminal may hold a step up for this long; after that, live lines are dropped.
 const LIVE_PATIENCE: Duration = Duration::from_secs(2);
+const SEARCH_OVERLAP: usize = 64;
 const TAIL_LENGTH: usize = 4 << 10;
 
 pub struct Capture {
@@ -19,7 +20,17 @@ pub struct Capture {
     runs: Vec<(Stream, usize)>,
     limit: usize,
     cut: [bool; 2],
+    /// For a task only.
+    dropped: Option<DroppedOutput>,
     live: Option<Live>,
+}
+
+/// What is known of the part of a task's standard output that is past the limit.
+#[derive(Default)]
+struct DroppedOutput {
+    /// The end of what has been searched, since a key may be split between two pieces.
+    overlap: Vec<u8>,
+    signs: Signs<'static>,
 }
 
 struct Live {
@@ -45,7 +56,8 @@ impl Capture {
             dropped: 0,
         });
         let limit = executor.settings.max_output;
-        Self { kept: Default::default(), runs: Vec::new(), limit, cut: [false; 2], live }
+        let dropped = is_task.then(DroppedOutput::default);
+        Self { kept: Default::default(), runs: Vec::new(), limit, cut: [false; 2], dropped, live }
     }
 
     /// Passes on any last line that has no line end.
@@ -87,6 +99,10 @@ impl Capture {
         self.cut[stream as usize]
     }
 
+    pub fn dropped_signs(&self) -> Signs<'static> {
+        self.dropped.as_ref().map(|dropped| dropped.signs).unwrap_or_default()
+    }
+
     pub fn is_truncated(&self) -> bool {
         self.cut.contains(&true)
     }
@@ -121,11 +137,28 @@ impl Sink for Capture {
             self.runs.pop_if(|(last, _)| *last == stream);
             self.runs.push((stream, kept.len()));
         }
+        if let Some(dropped) = &mut self.dropped
+            && stream == Stream::Stdout
+            && fitting.len() < bytes.len()
+        {
+            dropped.push(kept, &bytes[fitting.len()..]);
+        }
         if let Some(live) = &mut self.live {
             live.hiding |= live.hides_json && stream == Stream::Stdout && starts_like_json(kept);
             live.push(stream, bytes);
         }
         Ok(())
+    }
+}
+
+impl DroppedOutput {
+    fn push(&mut self, kept: &[u8], dropped: &[u8]) {
+        if self.overlap.is_empty() {
+            self.overlap.extend(&kept[kept.len().saturating_sub(SEARCH_OVERLAP)..]);
+        }
+        self.overlap.extend(dropped);
+        self.signs.add_loose_text(&String::from_utf8_lossy(&self.overlap));
+        self.overlap.drain(..self.overlap.len().saturating_sub(SEARCH_OVERLAP));
     }
 }
 

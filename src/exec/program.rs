@@ -8,8 +8,8 @@ use super::outcome::Exited;
 use super::session::Session;
 use super::{posix, powershell};
 use crate::model::{
-    ActionKind, Dialect, Error, Hash, JsonMap, Result, Stream, TargetResult, Transport, Warning,
-    kind,
+    ActionKind, Dialect, Error, Hash, JsonMap, Result, Stream, TargetResult, Transport,
+    UnknownReason, Warning, kind,
 };
 use crate::task::{Printed, Task, as_output, garbled_at, interpret, starts_like_json};
 
@@ -70,7 +70,9 @@ pub async fn task(
     let printed = Printed {
         stdout: capture.bytes(Stream::Stdout),
         stderr: &stderr,
+        max_output: session.executor.settings.max_output,
         cut_short: capture.is_cut(Stream::Stdout),
+        dropped: capture.dropped_signs(),
     };
     let value = match exit {
         Ok(Exited { code, hint }) => interpret(&printed, code, hint),
@@ -81,19 +83,19 @@ pub async fn task(
             output.into_iter().chain([("_error".into(), error.to_json())]).collect()
         }
     };
-    if value.len() == 1
-        && value.contains_key("_output")
-        && let Some((line, column)) = garbled_at(printed.stdout)
+    let mut result =
+        TargetResult::new(session.target, ActionKind::Task, Some(task.name.clone()), value);
+    if result.message().is_some()
+        && let Some((line, column)) = garbled_at(&printed)
     {
+        result.unknown.fields.insert("changed".into(), UnknownReason::Garbled);
         let msg = format!(
             "task {}: its output is not one JSON object (line {line}, column {column}), so it is \
-             taken as text, and any `changed` or `_error` in it is not read",
+             taken as text, and whether it changed anything is not known",
             task.name
         );
         session.executor.events.warn(Warning::new("garbled_result", msg));
     }
-    let mut result =
-        TargetResult::new(session.target, ActionKind::Task, Some(task.name.clone()), value);
     result.stderr = (!result.ok() && !stderr.is_empty()).then_some(stderr);
     Ok(TargetResult { noop, truncated: capture.is_truncated(), ..result })
 }

@@ -29,7 +29,7 @@ pub use result::{Origin, Part, ResultSet, TargetResult};
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,
 };
-pub use source::{MAX_VALUES, Source, Span};
+pub use source::{MAX_VALUES, Source, Span, count_json_values};
 pub use ssh::{
     AlgorithmList, Algorithms, Asking, Credentials, Family, HostKeyCheck, HostKeys, NativeSsh,
     PrivateKey, Route, SshOptions, SshServer,

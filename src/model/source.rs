@@ -29,6 +29,18 @@ fn advance(place: (usize, usize), bytes: &[u8]) -> (usize, usize) {
     })
 }
 
+/// About how many keys and values a JSON text has. The count stops once it is past `MAX_VALUES`.
+pub fn count_json_values(text: &str) -> usize {
+    let mut in_string = false;
+    let mut is_escaped = false;
+    let starts_a_value = |byte: &u8| {
+        in_string ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        !in_string && matches!(byte, b',' | b'[' | b':')
+    };
+    text.bytes().filter(starts_a_value).take(MAX_VALUES + 1).count()
+}
+
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
         Arc::new(Self { name: name.into(), text: text.into(), milestones: OnceLock::new() })
@@ -36,13 +48,7 @@ impl Source {
 
     /// For JSON, before it is parsed. Each value takes far more memory than its text.
     pub fn check_json_size(&self) -> Result<()> {
-        let (mut in_string, mut is_escaped) = (false, false);
-        let starts_a_value = |byte: &u8| {
-            in_string ^= *byte == b'"' && !is_escaped;
-            is_escaped = *byte == b'\\' && !is_escaped;
-            !in_string && matches!(byte, b',' | b'[' | b':')
-        };
-        self.check_values(self.text.bytes().filter(starts_a_value).take(MAX_VALUES + 1).count())
+        self.check_values(count_json_values(&self.text))
     }
 
     pub fn check_values(&self, count: usize) -> Result<()> {

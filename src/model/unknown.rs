@@ -23,6 +23,8 @@ pub enum UnknownReason {
     /// The action's result was lost. It was then assumed to be done, or it was repeated and found
     /// nothing left to change.
     OutcomeLost,
+    /// A task printed it, but in output that is not one JSON object.
+    Garbled,
 }
 
 /// Why the journal left a field out. It displays as what the field is.
@@ -132,6 +134,10 @@ impl Unknown {
             UnknownReason::Omitted(omission) => {
                 (format!("the journal left out, as it is {omission}"), otherwise.to_owned())
             }
+            UnknownReason::Garbled => (
+                "is not known, as the task's output is not one JSON object".to_owned(),
+                "the task has run; have it print all but its result to standard error".to_owned(),
+            ),
             UnknownReason::OutcomeLost => (
                 "is not known, as the result of an earlier attempt was lost".to_owned(),
                 match self.field.as_deref() {
@@ -141,7 +147,8 @@ impl Unknown {
             ),
         };
         let msg = format!("{reader} needs {what} of {step} on {target}, which {why}");
-        Error::new(kind::NOT_RESUMABLE, msg)
+        let is_garbled = self.reason == UnknownReason::Garbled;
+        Error::new(if is_garbled { kind::EVALUATION } else { kind::NOT_RESUMABLE }, msg)
             .detail("target", target.as_str())
             .detail("step", step.as_str())
             .detail("field", self.field.clone())

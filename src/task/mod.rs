@@ -2,6 +2,7 @@
 
 mod check;
 mod find;
+mod garbled;
 mod implementation;
 mod input;
 mod metadata;
@@ -11,6 +12,7 @@ mod signature;
 
 pub use check::check;
 pub use find::{list, load};
+pub use garbled::Signs;
 pub use implementation::Implementation;
 pub use input::Input;
 pub use metadata::{InputMethod, schema};

@@ -3,62 +3,67 @@
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use crate::model::{Error, Json, JsonMap, REDACTED, kind};
+use super::garbled::Signs;
+use crate::model::{Error, Json, JsonMap, MAX_VALUES, REDACTED, count_json_values, kind};
 
 /// As it appears in a result's JSON text.
 pub const SENSITIVE_KEY: &str = "\"_sensitive\"";
+const BYTE_ORDER_MARK: &str = "\u{FEFF}";
+/// A value takes far more memory than its text, so their number has a limit of its own. It is this
+/// for the default `--max-output`, and grows with that.
+const DEFAULT_MAX_VALUES: usize = 500_000;
+const DEFAULT_MAX_OUTPUT: usize = 16 << 20;
 
 /// What a task printed.
 pub struct Printed<'a> {
     pub stdout: &'a [u8],
     pub stderr: &'a str,
+    /// How many bytes of each stream are kept.
+    pub max_output: usize,
     /// Whether the end of `stdout` was dropped.
     pub cut_short: bool,
+    /// What the dropped part held.
+    pub dropped: Signs<'a>,
 }
 
 /// Unless it can be read whole, JSON may hide an `_error` or a `_sensitive`, and is not shown.
 pub fn starts_like_json(stdout: &[u8]) -> bool {
+    let stdout = stdout.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(stdout);
     stdout.trim_ascii_start().starts_with(b"{")
 }
 
+/// Why a task's output gives no result, and what to do about it.
+struct Unreadable {
+    why: String,
+    hint: &'static str,
+}
+
+impl Unreadable {
+    fn new(why: impl Into<String>, hint: &'static str) -> Self {
+        Self { why: why.into(), hint }
+    }
+
+    fn into_error(self, exit_code: i64) -> Json {
+        let msg = format!("The task ran and exited with code {exit_code}, but {}", self.why);
+        task_error(msg).hint(self.hint).to_json()
+    }
+}
+
+fn task_error(msg: String) -> Error {
+    Error::new(kind::TASK, msg).code("TASK_ERROR")
+}
+
 pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> JsonMap {
-    let task_error = |msg: String| Error::new(kind::TASK, msg).code("TASK_ERROR");
-    let unreadable = |why: &str, hint: &str| {
-        let error = task_error(format!("The task ran and exited with code {exit_code}, but {why}"))
-            .hint(hint);
-        JsonMap::from_iter([("_error".into(), error.to_json())])
-    };
-    let Ok(stdout) = str::from_utf8(printed.stdout) else {
-        return unreadable(
-            "its output is not valid UTF-8",
-            "have the task convert what it prints, or encode it in base64",
-        );
-    };
-    let mut value = match serde_json::from_str(stdout) {
-        Ok(object) => object,
-        Err(_) if starts_like_json(printed.stdout) && printed.cut_short => {
-            return unreadable(
-                "its JSON result was cut short",
-                "raise --max-output, or have the task print less",
-            );
-        }
-        Err(cause)
-            if starts_like_json(printed.stdout)
-                && serde_json::from_str::<IgnoredAny>(stdout).is_ok() =>
-        {
-            return unreadable(
-                &format!("its JSON result cannot be held: {cause}"),
-                "avoid lone surrogates, huge exponents and very deep nesting",
-            );
-        }
-        Err(_) => JsonMap::from_iter([("_output".into(), as_output(stdout).into())]),
+    let mut value = match read_value(printed, exit_code) {
+        Ok(value) => value,
+        Err(cause) => return JsonMap::from_iter([("_error".into(), cause.into_error(exit_code))]),
     };
     let error = match value.shift_remove("_error").filter(|error| !error.is_null()) {
         Some(reported) => Some(complete(reported)),
         None if exit_code == 0 => None,
         None => {
             let failed = format!("The task failed with exit code {exit_code}");
-            let msg = match (stdout.is_empty(), printed.stderr.trim_end()) {
+            let msg = match (printed.stdout.is_empty(), printed.stderr.trim_end()) {
                 (true, "") => format!("{failed} and no output"),
                 (true, stderr) => format!("{failed}:\n{stderr}"),
                 (false, _) => failed,
@@ -71,13 +76,61 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
     value
 }
 
-/// Where the JSON goes wrong, in output that was meant as a result and is taken as text.
-pub fn garbled_at(stdout: &[u8]) -> Option<(usize, usize)> {
-    let stdout = str::from_utf8(stdout).ok()?;
-    let is_meant = ["\"changed\"", "\"_error\""].iter().any(|key| stdout.contains(key))
-        && stdout.lines().any(|line| line.starts_with('{'));
-    let cause = is_meant.then(|| serde_json::from_str::<IgnoredAny>(stdout).err())??;
-    Some((cause.line(), cause.column()))
+fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, Unreadable> {
+    let raise_limit = "raise --max-output, or have the task print less";
+    // UTF-16 without a byte order mark can pass for UTF-8.
+    let is_wide = printed.stdout.starts_with(b"{\0") || printed.stdout.starts_with(b"\0{");
+    let stdout = str::from_utf8(printed.stdout).ok().filter(|_| !is_wide).ok_or_else(|| {
+        let hint = "have the task convert what it prints, or encode it in base64";
+        Unreadable::new("its output is not valid UTF-8", hint)
+    })?;
+    if printed.dropped.has_error {
+        return Err(Unreadable::new("its output was cut short before an `_error`", raise_limit));
+    }
+    if starts_like_json(printed.stdout) {
+        let json = stdout.trim_start_matches(BYTE_ORDER_MARK);
+        if serde_json::from_str::<IgnoredAny>(json).is_ok() {
+            return read_object(json, printed.max_output);
+        }
+        if printed.cut_short {
+            return Err(Unreadable::new("its JSON result was cut short", raise_limit));
+        }
+    }
+
+    let mut value = JsonMap::from_iter([("_output".into(), as_output(stdout).into())]);
+    let signs = Signs::find(stdout);
+    if let Some(object) = signs.object_with_error {
+        value.extend(read_object(object, printed.max_output)?.shift_remove_entry("_error"));
+    } else if signs.has_error {
+        let hint = "see what it printed; a result must be one JSON object, with nothing around it";
+        let cause = Unreadable::new("it printed an `_error` that is not valid JSON", hint);
+        value.insert("_error".into(), cause.into_error(exit_code));
+    }
+    Ok(value)
+}
+
+/// `json` is known to have the syntax of an object.
+fn read_object(json: &str, max_output: usize) -> Result<JsonMap, Unreadable> {
+    let max_values = DEFAULT_MAX_VALUES.saturating_mul(max_output / DEFAULT_MAX_OUTPUT);
+    let max_values = max_values.clamp(DEFAULT_MAX_VALUES, MAX_VALUES);
+    if count_json_values(json) > max_values {
+        return Err(Unreadable::new(
+            format!("its JSON result has more than {max_values} values"),
+            "have the task write large data to a file, and download that; or raise --max-output",
+        ));
+    }
+    serde_json::from_str(json).map_err(|cause| {
+        let hint = "avoid lone surrogates, huge exponents and very deep nesting";
+        Unreadable::new(format!("its JSON result cannot be held: {cause}"), hint)
+    })
+}
+
+/// Where the JSON goes wrong, in output that is taken as text although it has a `changed`.
+pub fn garbled_at(printed: &Printed) -> Option<(usize, usize)> {
+    let stdout = str::from_utf8(printed.stdout).ok()?.trim_start_matches(BYTE_ORDER_MARK);
+    let cause = serde_json::from_str::<IgnoredAny>(stdout).err()?;
+    let has_changed = printed.dropped.has_changed || Signs::find(stdout).has_changed;
+    has_changed.then(|| (cause.line(), cause.column()))
 }
 
 /// A stray line before a result makes text of it all, and must not thereby show its secret.
@@ -115,7 +168,35 @@ mod tests {
     use super::*;
 
     fn exited(stdout: &[u8], code: i64) -> JsonMap {
-        interpret(&Printed { stdout, stderr: "", cut_short: false }, code, None)
+        interpret(&printed(stdout), code, None)
+    }
+
+    fn printed(stdout: &[u8]) -> Printed<'_> {
+        let max_output = DEFAULT_MAX_OUTPUT;
+        Printed { stdout, stderr: "", max_output, cut_short: false, dropped: Signs::default() }
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_windows_line_ends_are_no_noise() {
+        let value = exited("\u{FEFF}{\r\n\"changed\": true\r\n}\r\n".as_bytes(), 0);
+        assert_eq!(Json::Object(value), json!({"changed": true}));
+    }
+
+    #[test]
+    fn utf16_is_a_failure_with_or_without_its_mark() {
+        for text in ["{\"_error\": {}}", "\u{FEFF}{\"_error\": {}}"] {
+            let stdout = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+            assert!(exited(&stdout, 0)["_error"]["msg"].as_str().unwrap().contains("UTF-8"));
+        }
+    }
+
+    #[test]
+    fn the_limit_on_values_grows_with_the_limit_on_output() {
+        let stdout = format!(r#"{{"a":[{}0]}}"#, "0,".repeat(DEFAULT_MAX_VALUES));
+        let error = &exited(stdout.as_bytes(), 0)["_error"];
+        assert!(error["msg"].as_str().unwrap().contains("more than 500000 values"));
+        let raised = Printed { max_output: 2 * DEFAULT_MAX_OUTPUT, ..printed(stdout.as_bytes()) };
+        assert!(interpret(&raised, 0, None)["a"].is_array());
     }
 
     #[test]
