@@ -71,11 +71,11 @@ fn a_refused_upload_leaves_nothing_behind(project: &Project) {
     project
         .write("site/big", vec![1; 1 << 20])
         .write("site/small", "new")
-        .write("../tmp/site/mine", "mine");
+        .write("../tmp/site/small/mine", "mine");
     let outcome =
         project.json(&format!("file upload site {} -t box", project.absolute("../tmp"))).failed();
-    assert_has(outcome.error("box"), &["MV_ERROR", "never replaced"]);
-    assert_eq!([project.list("../tmp"), project.list("../tmp/site")], [["site"], ["mine"]]);
+    assert_has(outcome.error("box"), &["MV_ERROR", "never replaces a folder"]);
+    assert_eq!([project.list("../tmp"), project.list("../tmp/site")], [["site"], ["small"]]);
 
     nix::unistd::mkfifo(&project.path("../tmp/pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     let outcome =

@@ -43,7 +43,9 @@ pub async fn download(
         Dialect::Posix => posix::download(session, source, &mut receiver).await?,
         Dialect::PowerShell => powershell::download(session, source, &mut receiver).await?,
     }
-    receiver.staged.commit()?;
+    let staged = receiver.staged;
+    let committed = tokio::task::spawn_blocking(move || staged.commit()).await;
+    committed.map_err(|error| unwritable(Path::new(&path), &error.into()))??;
 
     let mut value = JsonMap::from_iter([
         ("_output".into(), format!("Downloaded '{name}:{source}' to '{path}'").into()),

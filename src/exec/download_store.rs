@@ -71,11 +71,13 @@ impl StagedDownload {
         Ok(self.staging_folder.insert(folder).join("new"))
     }
 
-    /// Moves what has arrived into place.
-    pub fn commit(&mut self) -> Result<()> {
+    /// Moves what has arrived into place. It is on the disk by the time this returns, since the next
+    /// step may delete the original.
+    pub fn commit(mut self) -> Result<()> {
         let new = self.open()?;
         let destination = &self.destination;
         let failed = |error: io::Error| unwritable(destination, &error);
+        sync_tree(&new).map_err(failed)?;
         // The lock is held to the end, so that two downloads cannot both find a path free.
         let mut protected = protected_paths();
         let real_path = without_links(destination).map_err(failed)?;
@@ -91,6 +93,9 @@ impl StagedDownload {
             EarlierCopy::Merge => merge(&new, destination)?,
         }
         protected.insert(fs::canonicalize(destination).map_err(failed)?);
+        drop(protected);
+        // Not every file system can sync a folder.
+        let _ = File::open(real_path.parent().unwrap_or(&real_path)).and_then(|it| it.sync_all());
         Ok(())
     }
 }
@@ -101,6 +106,16 @@ impl Drop for StagedDownload {
             let _ = fs::remove_dir_all(folder);
         }
     }
+}
+
+fn sync_tree(root: &Path) -> io::Result<()> {
+    for entry in WalkDir::new(root) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            File::open(entry.path())?.sync_all()?;
+        }
+    }
+    Ok(())
 }
 
 /// The path itself need not exist, but its parent does.

@@ -46,6 +46,11 @@ pub fn was_cut_short(error: &Error) -> bool {
     error.issue_code.as_deref() == Some(TRANSFER_ERROR)
 }
 
+/// The upload scripts follow the cause of a refusal with their own advice.
+pub fn split_hint(said: &str) -> Option<(&str, &str)> {
+    said.rsplit_once("\nhint: ")
+}
+
 /// For a payload's `Fault` mark. `said` is what the shell printed about it.
 pub fn fault(code: &str, doing: &str, said: &str) -> Error {
     let space = "check the free space and permissions there; scripts and tasks go to `tmpdir`";
@@ -73,12 +78,11 @@ pub fn fault(code: &str, doing: &str, said: &str) -> Error {
             "its temporary folder was removed before all of it had arrived",
             "find what removes files there, and run again",
         ),
-        "MV_ERROR" => (
-            "MV_ERROR",
-            said,
-            "the destination's folder must exist and be writable (see --run-as), and a folder \
-             that has content is never replaced",
-        ),
+        "MV_ERROR" => {
+            let usual = "the destination's folder must exist and be writable (see --run-as)";
+            let (cause, hint) = split_hint(said).unwrap_or((said, usual));
+            ("MV_ERROR", cause, hint)
+        }
         "DOWNLOAD_ERROR" => (
             "DOWNLOAD_ERROR",
             said,

@@ -6,7 +6,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
@@ -40,11 +40,18 @@ impl From<&Metadata> for FileVersion {
     }
 }
 
-type HashCache = HashMap<(PathBuf, FileVersion), [u8; 32]>;
+/// The hash of one version of a file, once it is known. Whoever works it out holds the lock, so that
+/// targets which ask at the same time do not each read the file.
+type HashSlot = Arc<Mutex<Option<[u8; 32]>>>;
 
-fn hash_cache() -> MutexGuard<'static, HashCache> {
-    static CACHE: LazyLock<Mutex<HashCache>> = LazyLock::new(Mutex::default);
-    CACHE.lock().unwrap_or_else(PoisonError::into_inner)
+fn hash_slot(path: &Path, version: FileVersion) -> HashSlot {
+    static SLOTS: LazyLock<Mutex<HashMap<(PathBuf, FileVersion), HashSlot>>> =
+        LazyLock::new(Mutex::default);
+    lock(&SLOTS).entry((path.to_owned(), version)).or_default().clone()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The SHA-256 of the content as it was listed, which is what a target would get. Each version of
@@ -61,9 +68,10 @@ pub fn content_sha256(content: &Content) -> io::Result<[u8; 32]> {
 }
 
 fn version_sha256(path: &Path, version: FileVersion) -> io::Result<[u8; 32]> {
-    let key = (path.to_owned(), version);
-    if let Some(hash) = hash_cache().get(&key) {
-        return Ok(*hash);
+    let slot = hash_slot(path, version);
+    let mut known = lock(&slot);
+    if let Some(hash) = *known {
+        return Ok(hash);
     }
     let mut file = File::open(path)?.take(version.size);
     let mut hasher = Sha256::new();
@@ -77,21 +85,17 @@ fn version_sha256(path: &Path, version: FileVersion) -> io::Result<[u8; 32]> {
     if FileVersion::from(&file.get_ref().metadata()?) != version {
         return Err(io::Error::other("it changed while it was being read"));
     }
-    let hash = hasher.finalize().into();
-    hash_cache().insert(key, hash);
-    Ok(hash)
+    Ok(*known.insert(hasher.finalize().into()))
 }
 
 /// Whether a file that was touched, or built again, is known to hold the bytes that were listed.
 async fn has_same_bytes(path: &Path, listed: FileVersion, current: FileVersion) -> bool {
-    let Some(listed_hash) = hash_cache().get(&(path.to_owned(), listed)).copied() else {
-        return false;
-    };
     let path = path.to_owned();
-    listed.size == current.size
-        && tokio::task::spawn_blocking(move || version_sha256(&path, current))
-            .await
-            .is_ok_and(|hash| hash.is_ok_and(|hash| hash == listed_hash))
+    let compare = move || {
+        let listed_hash = *lock(&hash_slot(&path, listed));
+        listed_hash.is_some() && version_sha256(&path, current).ok() == listed_hash
+    };
+    listed.size == current.size && tokio::task::spawn_blocking(compare).await.unwrap_or(false)
 }
 
 /// Gives a content in chunks. The last chunk of a file is given only if the file has not changed,

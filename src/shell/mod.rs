@@ -4,5 +4,7 @@
 mod mark;
 pub mod posix;
 pub mod powershell;
+mod upload;
 
 pub use mark::Mark;
+pub use upload::{UploadKind, UploadSpec};

@@ -1,1 +1,266 @@
-//! Uploads and downloads lose nothing, and have the same outcome each time.
+//! Uploads and downloads lose nothing, and have the same outcome each time. Nothing that a task
+//! prints hides its failure.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+
+use crate::support::{Lab, Project, Sshd, assert_has};
+
+fn mode(project: &Project, path: &str) -> u32 {
+    fs::metadata(project.path(path)).unwrap().mode() & 0o7777
+}
+
+fn chmod(project: &Project, path: &str, mode: u32) {
+    fs::set_permissions(project.path(path), Permissions::from_mode(mode)).unwrap();
+}
+
+/// Every file under a folder, hidden ones too, as `PATH=CONTENT`.
+fn files(project: &Project, folder: &str) -> Vec<String> {
+    let root = project.path(folder);
+    let entries = walkdir::WalkDir::new(&root).sort_by_file_name().into_iter().map(Result::unwrap);
+    let describe = |entry: walkdir::DirEntry| {
+        let name = entry.path().strip_prefix(&root).unwrap().display().to_string();
+        format!("{name}={}", fs::read_to_string(entry.path()).unwrap())
+    };
+    entries.filter(|entry| entry.file_type().is_file()).map(describe).collect()
+}
+
+fn upload(project: &Project, source: &str, destination: &str) -> crate::support::Outcome {
+    let tmp = project.absolute("../tmp");
+    project.json(&format!("file upload {source} {tmp}/{destination} -t box"))
+}
+
+#[test]
+#[ignore = "needs sshd and PowerShell; use tests/run"]
+fn powershell_targets_are_treated_alike() {
+    let sshd = Sshd::start("");
+    check_replacing(&sshd.powershell_project());
+    check_repeating(&sshd.powershell_project());
+}
+
+#[test]
+fn a_replaced_file_keeps_its_mode_and_its_links() {
+    let project = Project::local();
+    check_replacing(&project);
+
+    symlink("private", project.path("../tmp/followed")).unwrap();
+    project.write("new", vec![b'x'; 1 << 20]);
+    upload(&project, "new", "followed").ok();
+    assert!(project.path("../tmp/followed").is_symlink());
+    assert_eq!(project.read("../tmp/private").len(), 1 << 20);
+
+    let private = project.absolute("../tmp/private");
+    chmod(&project, "../tmp/private", 0o640);
+    let plan = format!("plan demo::write() {{ write_file('text', '{private}', 'box') }}");
+    project.write("plans/write.pp", plan).run("plan run demo::write").ok();
+    assert_eq!(project.read("../tmp/private"), "text");
+    assert_eq!(mode(&project, "../tmp/private"), 0o640);
+
+    symlink("loop", project.path("../tmp/loop")).unwrap();
+    assert_has(upload(&project, "new", "loop").failed().error("box"), &["form a loop"]);
+    fs::hard_link(project.path("../tmp/private"), project.path("../tmp/twin")).unwrap();
+    assert_has(upload(&project, "new", "twin").failed().error("box"), &["hard links"]);
+    assert_eq!(files(&project, "../tmp"), ["private=text", "twin=text"]);
+}
+
+fn check_replacing(project: &Project) {
+    project.write("new", "new").write("../tmp/private", "old");
+    chmod(project, "../tmp/private", 0o600);
+    upload(project, "new", "private").ok();
+    assert_eq!(files(project, "../tmp"), ["private=new"]);
+    assert_eq!(mode(project, "../tmp/private"), 0o600);
+
+    symlink("private", project.path("../tmp/link")).unwrap();
+    let outcome = upload(project.write("new", "newer"), "new", "link");
+    assert_eq!(outcome.status, project.pick(0, 1), "{outcome:?}");
+    assert_eq!(project.read("../tmp/private"), project.pick("newer", "new"));
+    assert!(project.path("../tmp/link").is_symlink());
+    assert_eq!(project.list("../tmp"), ["link", "private"]);
+}
+
+#[test]
+fn a_folder_has_the_same_outcome_each_time() {
+    check_repeating(&Project::local());
+
+    for (source, destination, lands_in) in [
+        ("site", "site/", "site"),
+        ("site/", "www", "www"),
+        ("site", "", "site"),
+        ("site/.", "www", "www"),
+        ("demo/site/.", "www", "www"),
+    ] {
+        let project = Project::local();
+        for folder in ["site", "files/site"] {
+            project.write(&format!("{folder}/a"), "1").write(&format!("{folder}/site/b"), "2");
+        }
+        let expected = [format!("{lands_in}/a=1"), format!("{lands_in}/site/b=2")];
+        for _ in 0..3 {
+            upload(&project, source, destination).ok();
+            assert_eq!(files(&project, "../tmp"), expected, "{source} to {destination}");
+        }
+        if source.ends_with('.') {
+            upload(project.write("site/a", "3").write("files/site/a", "3"), source, "www").ok();
+            assert_eq!(files(&project, "../tmp"), ["www/a=3", "www/site/b=2"], "{source}");
+        }
+    }
+}
+
+fn check_repeating(project: &Project) {
+    project.write("site/a", "1").write("site/css/b", "2");
+    upload(project, "site", "site").ok();
+    upload(project, "site", "www").ok();
+    upload(project, "site", "www").ok();
+    project.write("site/a", "3").write("site/css/c", "4").write("../tmp/site/mine", "5");
+    chmod(project, "../tmp/site/a", 0o600);
+    upload(project, "site", "site").ok();
+    assert_eq!(mode(project, "../tmp/site/a"), 0o600);
+    let error = upload(project, "site", "www").failed().error("box");
+    assert_has(error, &["may be an earlier copy", "(to update it, end the source with /."]);
+    assert_eq!(
+        files(project, "../tmp"),
+        ["site/a=3", "site/css/b=2", "site/css/c=4", "site/mine=5", "www/a=1", "www/css/b=2"]
+    );
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn another_users_file_stays_that_users() {
+    let lab = Lab::up("apt", 1);
+    let project = lab.project();
+    project.write("conf/key", "new").write("conf/added", "new");
+    lab.on(1, "mkdir /opt/busybox; busybox --install -s /opt/busybox; usermod -s /bin/bash root");
+    for tools in ["/usr/bin", "/opt/busybox"] {
+        lab.on(
+            1,
+            &format!(
+                "echo 'PATH={tools}:$PATH' >/root/.bashrc; rm -rf /srv/conf
+                install -d -o app -g guest -m 2777 /srv/conf; cd /srv/conf
+                install -o app -g app -m 600 /etc/hostname key; echo root >/root/own
+                ln -s /root/own planted; chown -h app planted"
+            ),
+        );
+        let error = |line: &str| project.json(&format!("{line} -t h1")).failed().error("h1");
+        assert_has(error("file upload conf/key /srv/conf -u deploy"), &["cannot be kept"]);
+        assert_has(error("file upload conf/key /srv/conf/planted -u root"), &["not that user's"]);
+        assert_eq!(lab.on(1, "cmp /etc/hostname /srv/conf/key; cat /root/own"), "root");
+        for source in ["conf/key /srv/conf/key", "conf /srv/conf"] {
+            project.run(&format!("file upload {source} -t h1 -u root")).ok();
+            let state = lab.on(1, "cd /srv/conf; stat -c '%U:%G %a' key; cat key");
+            assert_eq!(state, "app:app 600\nnew", "{tools}");
+        }
+        assert_eq!(lab.on(1, "ls -A /srv/conf"), "added\nkey\nplanted");
+    }
+}
+
+#[test]
+fn a_source_that_changes_during_a_step_is_not_sent() {
+    for size in [10, 1 << 20] {
+        let project = Project::local();
+        project.write("app", vec![b'1'; size]);
+        // The second target's shell starts after the first has its copy, and rebuilds the source.
+        let rebuild = "[ ! -e copy ] || { tr 1 2 <app >next; mv next app; }\nshift\nexec \"$@\"";
+        project.write("become", rebuild).write(
+            "inventory.yaml",
+            "config: {transport: local, local: {run-as: other, run-as-command: [sh, become]}}\n\
+             targets: [{name: box}, {name: box2}, {name: box3}]",
+        );
+        let outcome = project.json("file upload app copy -t all -c 1").failed();
+        assert_has(outcome.error("box3"), &["READ_ERROR", "has changed"]);
+        assert!(project.read("copy") == "1".repeat(size));
+        assert!(project.list("").iter().all(|name| !name.starts_with(".volley-")));
+    }
+}
+
+#[test]
+fn a_run_never_deletes_what_it_has_downloaded() {
+    let project = Project::local();
+    project.write("a/log", "a").write("b/log", "b").write("b/other", "o").write(
+        "plans/each.pp",
+        "plan demo::each() {
+           return get_targets('both').map |$it| { download_file('a/log', 'each', $it).first['path'] }
+         }",
+    );
+    let paths = project.json("plan run demo::each").ok().document();
+    assert_eq!(paths[0], project.absolute("downloads/each/box/log"));
+    assert_eq!(files(&project, "downloads/each"), ["box/log=a", "box2/log=a"]);
+
+    let step = |source| format!("- {{download: {source}, destination: steps, targets: box}}\n");
+    let steps = format!("steps:\n{}", ["a/log", "b/other", "a/log", "b/log"].map(step).concat());
+    project.write("plans/bolt.yaml", &steps).plan("jinja", &steps);
+    for plan in ["bolt", "jinja"] {
+        let error = project.json(&format!("plan run demo::{plan}")).failed().error("box");
+        assert_has(error, &["this run has already downloaded", "a destination of its own"]);
+        assert_eq!(files(&project, "downloads/steps"), ["box/log=a", "box/other=o"]);
+    }
+}
+
+#[test]
+fn the_last_copy_stays_until_a_new_one_has_arrived() {
+    let project = Project::local();
+    project.plan("fetch", "steps: [{download: data, destination: last, targets: 'box,down'}]");
+    project.write("downloads/last/down/data/a", "only copy");
+    project.write("data/a", "1").write("data/b", "1").run("plan run demo::fetch").failed();
+    let first = ["box/data/a=1", "box/data/b=1", "down/data/a=only copy"];
+    assert_eq!(files(&project, "downloads/last"), first);
+
+    // The loop fails the download after some of its files have come.
+    symlink(".", project.path("data/loop")).unwrap();
+    project.write("data/a", "2").run("plan run demo::fetch").failed();
+    assert_eq!(files(&project, "downloads/last"), first);
+
+    fs::remove_file(project.path("data/loop")).unwrap();
+    fs::remove_file(project.path("data/b")).unwrap();
+    project.run("plan run demo::fetch").failed();
+    assert_eq!(files(&project, "downloads/last"), ["box/data/a=2", "down/data/a=only copy"]);
+}
+
+#[test]
+fn noise_hides_no_error() {
+    let project = Project::local();
+    project.task("say", "{}", "cat said");
+    let error = r#"{"_error": {"msg": "disk full", "kind": "demo/full"}}"#;
+    for (said, expected) in [
+        (format!("Reading lists\n{error}\n"), "demo/full -: disk full"),
+        (format!("{error}\r\nbye\r\n"), "demo/full -: disk full"),
+        (format!("\u{FEFF}{error}\r\n"), "demo/full -: disk full"),
+        (error[..30].to_owned(), "an `_error` that is not valid JSON"),
+        (format!("{}{error}", "noise\n".repeat(100)), "cut short before an `_error`"),
+    ] {
+        let outcome = project.write("said", said).json("task run demo::say -t box --max-output 99");
+        assert_has(outcome.failed().error("box"), &[expected]);
+    }
+}
+
+#[test]
+fn nothing_is_decided_on_a_changed_that_could_not_be_read() {
+    let project = Project::local();
+    project.task("say", "{}", r#"echo Reading lists; echo '{"changed": true}'"#);
+    let steps = |when: &str| {
+        format!(
+            "steps:\n- {{name: said, task: demo::say, targets: box}}\n\
+             - {{command: touch restarted, targets: box, when: {when}}}"
+        )
+    };
+    project.plan("jinja", &steps("'{{ said.changed }}'"));
+    project.write("plans/bolt.yaml", steps("$said.changed")).write(
+        "plans/puppet.pp",
+        "plan demo::puppet() {
+           if run_task('demo::say', 'box').first['changed'] { run_command('touch restarted', 'box') }
+         }",
+    );
+    for plan in ["jinja", "bolt", "puppet"] {
+        let outcome = project.run(&format!("plan run demo::{plan}")).failed();
+        outcome.complains(&["needs `changed`", "standard error"]);
+        assert!(!project.has("restarted"));
+    }
+}
+
+#[test]
+fn a_result_with_too_many_values_fails_its_target_alone() {
+    let project = Project::local().wrapped_in(&["prlimit", "--data=400000000"]);
+    project.write("said", format!(r#"{{"a":[{}0]}}"#, "0,".repeat(7_000_000)));
+    project.task("say", "{}", "if mkdir first; then cat said; else echo fine; fi");
+    let outcome = project.json("task run demo::say -t both -c 1").failed();
+    assert_has(outcome.error("box"), &["more than 500000 values", "write large data to a file"]);
+    assert_eq!(outcome.value("box2")["_output"], "fine\n");
+}

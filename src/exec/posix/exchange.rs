@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
-use tokio::io::AsyncReadExt;
+use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::launch::Shell;
 use crate::exec::capture::Tail;
-use crate::exec::failure::unreadable;
 use crate::exec::outcome::{Ending, PATIENCE, Silence, Sink, until};
+use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, Result, Stream};
 use crate::shell::Mark;
 use crate::shell::posix::{Decoder, Frame, Payload};
@@ -220,25 +219,13 @@ async fn feed(
     input: Option<mpsc::Sender<Bytes>>,
     unsent: Arc<AtomicU64>,
 ) -> Result<()> {
-    match (content, input) {
-        (Some(Content::Bytes(bytes)), Some(input)) => {
-            unsent.store(0, Ordering::Relaxed);
-            drop(input.send(bytes).await);
+    let (Some(content), Some(input)) = (content, input) else { return Ok(()) };
+    let mut reader = SourceReader::open(&content).await?;
+    while let Some(chunk) = reader.next_chunk(FEED_SIZE).await? {
+        unsent.fetch_sub(chunk.len() as u64, Ordering::Relaxed);
+        if input.send(chunk).await.is_err() {
+            break;
         }
-        (Some(Content::OnDisk { path, size }), Some(input)) => {
-            let failed = |error| unreadable(&path, &error);
-            // One byte too many lets the target see that the file has grown.
-            let mut file = tokio::fs::File::open(&path).await.map_err(failed)?.take(size + 1);
-            loop {
-                let mut buffer = BytesMut::with_capacity(FEED_SIZE);
-                let length = file.read_buf(&mut buffer).await.map_err(failed)?;
-                unsent.store(file.limit().saturating_sub(1), Ordering::Relaxed);
-                if length == 0 || input.send(buffer.freeze()).await.is_err() {
-                    break;
-                }
-            }
-        }
-        _ => {}
     }
     Ok(())
 }

@@ -6,11 +6,10 @@ use tokio::time::timeout;
 
 use super::exchange::{Break, Exchange};
 use super::launch::{self, not_started};
-use crate::exec::failure::{
-    cut_short, ended_part_way, fault, not_ended, outcome_unknown, unreadable,
-};
+use crate::exec::failure::{cut_short, ended_part_way, fault, not_ended, outcome_unknown};
 use crate::exec::outcome::{Ending, Silence, Sink};
 use crate::exec::session::{AFTERCARE_TIME, Session};
+use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, Result, kind};
 use crate::shell::posix::{self, Elevation, Part, Payload, Place, WorkFolder};
 
@@ -148,9 +147,8 @@ impl Runner<'_> {
 pub async fn load(part: &mut Part<'_>) -> Result<()> {
     let Part::Inline(files) = part else { return Ok(()) };
     for file in files {
-        if let Content::OnDisk { path, .. } = &file.content {
-            let bytes = tokio::fs::read(path).await.map_err(|error| unreadable(path, &error))?;
-            file.content = Content::Bytes(bytes.into());
+        if matches!(file.content, Content::OnDisk { .. }) {
+            file.content = Content::Bytes(SourceReader::read_all(&file.content).await?);
         }
     }
     Ok(())

@@ -1,23 +1,22 @@
-//! Uploads and downloads on a POSIX target. An upload's destination is either untouched or complete.
+//! Uploads and downloads on a POSIX target.
 
 use super::runner::{Runner, load};
 use crate::exec::failure::was_cut_short;
 use crate::exec::outcome::Sink;
 use crate::exec::session::Session;
-use crate::model::{Content, FileEntry, Result, kind};
+use crate::model::{FileEntry, Result, kind};
+use crate::shell::UploadSpec;
 use crate::shell::posix::{self, Destination};
 
-/// `root` is the first of `files`.
 pub async fn upload(
     session: &Session<'_>,
-    root: &FileEntry,
+    spec: &UploadSpec<'_>,
     files: &[FileEntry],
-    to: &str,
     sink: &mut dyn Sink,
 ) -> Result<()> {
     let runner = Runner(session);
-    let destination = Destination::new(to, &root.path, matches!(root.content, Content::Folder));
-    let doing = format!("upload to {to}");
+    let destination = Destination::new(spec);
+    let doing = format!("upload to {}", spec.destination);
     let parts = posix::parts(files);
     let count = parts.len();
     for (index, mut part) in parts.into_iter().enumerate() {
@@ -28,7 +27,10 @@ pub async fn upload(
             runner.run(&payload, sink, None, &doing).await
         };
         if let Err(error) = sent.await {
-            if index > 0 || was_cut_short(&error) || error.kind == kind::OUTCOME_UNKNOWN {
+            // A file that could not be read has broken off the payload that was waiting for it.
+            let was_unreadable = error.issue_code.as_deref() == Some("READ_ERROR");
+            let was_cut = was_cut_short(&error) || error.kind == kind::OUTCOME_UNKNOWN;
+            if index > 0 || was_unreadable || was_cut {
                 runner.clear_up(&destination.abandon(), &destination.staging_place()).await;
             }
             return Err(error);

@@ -8,6 +8,7 @@ use crate::exec::capture::Capture;
 use crate::exec::outcome::{Exited, Sink};
 use crate::exec::session::Session;
 use crate::model::{Dialect, Error, FileEntry, JsonMap, Result};
+use crate::shell::UploadSpec;
 use crate::shell::powershell::{Arguments, Invocation, Job, Placeholder};
 use crate::task::{Implementation, Program};
 
@@ -60,15 +61,14 @@ pub async fn task(
         .await
 }
 
-/// `root` is the first of `files`.
 pub async fn upload(
     session: &Session<'_>,
-    root: &FileEntry,
+    spec: &UploadSpec<'_>,
     files: &[FileEntry],
-    to: &str,
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    run(session, &Job::upload(root, files, to), sink, &format!("upload to {to}")).await.map(drop)
+    let doing = format!("upload to {}", spec.destination);
+    run(session, &Job::upload(spec, files), sink, &doing).await.map(drop)
 }
 
 pub async fn download(session: &Session<'_>, source: &str, sink: &mut dyn Sink) -> Result<()> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
 use super::exchange::{Break, Exchange};
-use crate::exec::failure::{ended_part_way, fault, not_ended, outcome_unknown};
+use crate::exec::failure::{ended_part_way, fault, not_ended, outcome_unknown, split_hint};
 use crate::exec::outcome::{Ending, Silence, Sink};
 use crate::exec::session::{AFTERCARE_TIME, Session};
 use crate::model::{Error, Result, kind};
@@ -164,7 +164,7 @@ fn own_fault(code: &str, doing: &str, said: &str) -> Error {
         "START_ERROR" => Error::new(kind::TASK_FILE, &error.msg)
             .code("START_ERROR")
             .hint("install the program on the target, or give its full path under `interpreters`"),
-        "MV_ERROR" => {
+        "MV_ERROR" if split_hint(said).is_none() => {
             error.hint("check the path, that this user may write there, and that no file is in use")
         }
         "DOWNLOAD_ERROR" => error.hint("check the path, and that this user may read it"),

@@ -7,25 +7,26 @@ use std::path::Path;
 use super::files::for_paths;
 use super::{Part, Payload};
 use crate::model::{Content, random_token};
+use crate::shell::{UploadKind, UploadSpec};
 
-/// Where an upload is going.
+/// One attempt at an upload, which may take several payloads.
 pub struct Destination<'a> {
+    spec: &'a UploadSpec<'a>,
     path: &'a str,
-    /// The name of the uploaded file or folder.
-    name: &'a Path,
     staging_name: String,
 }
 
 impl<'a> Destination<'a> {
-    pub fn new(path: &'a str, name: &'a Path, is_folder: bool) -> Self {
-        let trimmed = path.trim_end_matches('/');
-        let path = if is_folder && !trimmed.is_empty() { trimmed } else { path };
-        Self { path, name, staging_name: format!(".volley-{}", random_token()) }
+    pub fn new(spec: &'a UploadSpec<'a>) -> Self {
+        let trimmed = spec.destination.trim_end_matches('/');
+        let keeps_slash = spec.kind == UploadKind::File || trimmed.is_empty();
+        let path = if keeps_slash { spec.destination } else { trimmed };
+        Self { spec, path, staging_name: format!("{}-{}", spec.staging_prefix, random_token()) }
     }
 
     /// The first part makes the staging folder, and the last moves its content into place.
     pub fn upload(&self, part: &Part, first: bool, last: bool) -> Payload {
-        let mut payload = self.staging(if first { "_v_open\n" } else { "_v_intact\n" });
+        let mut payload = self.staging(if first { "_v_open\n" } else { "_v_reopen\n" });
         payload.harmless = !last;
         part.write(&mut payload);
         let mut by_mode = BTreeMap::<u32, Vec<&Path>>::new();
@@ -41,11 +42,12 @@ impl<'a> Destination<'a> {
             });
         }
         if last {
-            let name = self.name.as_os_str().as_bytes();
+            let name = self.spec.name.as_os_str().as_bytes();
             payload
                 .body
-                .code("_v_intact\n[ ! -d \"$_v_path\" ] || _v_mark folder\n")
-                .line(r#"mv -f "$_v_dir"/@@ "$_v_path" || _v_fault MV_ERROR"#, &[&name]);
+                .line("_v_name=@@ _v_kind=@@", &[&name, &self.spec.kind.name()])
+                .include(include_str!("upload_place.sh"))
+                .code("_v_commit\ncd /\n");
         } else {
             payload.body.code("_v_owned=\n");
         }
@@ -67,7 +69,9 @@ impl<'a> Destination<'a> {
         payload
             .body
             .line("_v_path=@@ _v_stage=@@", &[&self.path, &self.staging_name])
+            .line("_v_prefix=@@", &[&self.spec.staging_prefix])
             .include(include_str!("path.sh"))
+            .include(include_str!("upload_links.sh"))
             .include(include_str!("upload.sh"))
             .code(then);
         payload

@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::values;
-use crate::model::{Content, FileEntry, Json, random_token};
+use crate::model::{FileEntry, Json, random_token};
+use crate::shell::UploadSpec;
 
 /// The exit code of bootstrap.ps1 when its input ended early, and so nothing was run.
 pub const CUT_OFF: i64 = 75;
@@ -76,14 +77,15 @@ impl Job {
         Self { token, opening: format!("#\t{script}\t;\njob {};\n", values::encode(&job)), files }
     }
 
-    /// `root` is the first of `files`.
-    pub fn upload(root: &FileEntry, files: &[FileEntry], destination: &str) -> Self {
+    pub fn upload(spec: &UploadSpec, files: &[FileEntry]) -> Self {
         let job = json!({
-            "destination": destination,
-            "name": root.path.to_string_lossy(),
-            "isFolder": matches!(root.content, Content::Folder),
+            "destination": spec.destination,
+            "name": spec.name.to_string_lossy(),
+            "kind": spec.kind.name(),
+            "prefix": spec.staging_prefix,
         });
-        Self::new(&[RECEIVE, include_str!("upload.ps1")], job, files.into())
+        let scripts = [RECEIVE, include_str!("upload_files.ps1"), include_str!("upload.ps1")];
+        Self::new(&scripts, job, files.into())
     }
 
     pub fn download(source: &str) -> Self {
