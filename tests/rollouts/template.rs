@@ -34,7 +34,7 @@ return: "{{{{ conf }}}}""#,
 fn is_rendered_for_each_target_and_an_unchanged_file_is_not_touched() {
     let project = project(
         "{# who #}{{ target.name }}:{{ port }} $HOME\n{% include 'demo/foot.j2' %}",
-        "mode: 0640\n    backup: true",
+        "mode: 0640\n    backup: true\n    show_diff: true",
     );
     project.write("templates/foot.j2", "end\n");
     project.run("plan run demo::conf").ok().prints(&["template demo/app.j2", "2 changed"]);
