@@ -11,7 +11,9 @@ param(
     [string] $group,
     [string] $validate,
     [bool] $backup,
-    [bool] $show_diff = $true,
+    # As a bool, not giving it would be the same as false.
+    [object] $show_diff,
+    [string] $_secret_content,
     [bool] $_noop,
     [Parameter(Mandatory = $true)] [string] $_installdir
 )
@@ -23,13 +25,14 @@ Invoke-Task -DryRun:$_noop {
     . (Join-Path $_installdir 'file/tasks/lib/ensure.ps1')
 
     Invoke-FileRequest @{
-        Path        = $path
-        Content     = $content
-        Source      = $source
-        Ensure      = $ensure
-        Permissions = [ordered]@{ mode = $mode; owner = $owner; group = $group }
-        Validate    = $validate
-        Backup      = $backup
-        ShowDiff    = $show_diff
+        Path          = $path
+        Content       = $content
+        Source        = $source
+        Ensure        = $ensure
+        Permissions   = [ordered]@{ mode = $mode; owner = $owner; group = $group }
+        Validate      = $validate
+        Backup        = $backup
+        ShowDiff      = $show_diff
+        SecretContent = $_secret_content
     }
 }

@@ -17,7 +17,8 @@ want_owner=${PT_owner-}
 want_group=${PT_group-}
 want_validate=${PT_validate-}
 want_backup=${PT_backup-false}
-show_diff=${PT_show_diff-true}
+show_diff=${PT_show_diff-}
+secret_content=${PT__secret_content-}
 
 file_ensure
 succeed "$outcome"

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
@@ -42,6 +43,7 @@ with_every_twin!(
     a_long_diff_is_cut_at_a_line,
     a_backup_rolls_a_change_back,
     only_valid_content_is_put_in_place,
+    a_private_file_has_no_diff_unless_asked,
 );
 
 fn prepare(twin: &Twin, case: &Case) -> Value {
@@ -187,4 +189,19 @@ fn only_valid_content_is_put_in_place(twin: &Twin) {
 
     twin.task(request("good", check), "replaced", true);
     assert_eq!(twin.entries()[2..], ["a $b'/f=good"]);
+}
+
+fn a_private_file_has_no_diff_unless_asked(twin: &Twin) {
+    twin.reset(&["open=old", "private=old"]);
+    fs::set_permissions(twin.path("private"), fs::Permissions::from_mode(0o640)).unwrap();
+    for mut request in [
+        json!({"path": "@private", "content": "new"}),
+        json!({"path": "@open", "content": "new", "mode": "0600"}),
+        json!({"path": "@copy", "source": "@private"}),
+    ] {
+        let diff = twin.run(request.clone(), true)["diff"].to_string();
+        assert_has(diff, &["No diff: other users may not read the file."]);
+        request["show_diff"] = true.into();
+        assert_has(twin.run(request, true)["diff"].to_string(), &["@@ -"]);
+    }
 }

@@ -1,5 +1,7 @@
 //! What only the PowerShell twin does, with tests/windows/standins in place of Windows.
 
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::json;
 
 use super::alike::awkward_text;
@@ -30,6 +32,12 @@ fn names_and_permissions_follow_windows() {
     twin.task(request("[xml] (Get-Content %s)"), "validation-failed", false);
     twin.task(request("grep -q b %s"), "The validate command ended with 1", false);
     assert_eq!(twin.entries(), ["f=a"]);
+
+    let secret = |path: &str| json!({"path": path, "content": "b", "_secret_content": "declared"});
+    twin.task(secret("@f"), "file-not-private", false);
+    twin.task(secret("@g"), "created @g, closed to other users", true);
+    assert_eq!(twin.path("g").metadata().unwrap().permissions().mode() & 0o77, 0);
+    assert_eq!(twin.entries(), ["f=a", "g=b"]);
 }
 
 #[test]

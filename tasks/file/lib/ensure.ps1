@@ -2,7 +2,7 @@
 
 $FileLib = $PSScriptRoot
 foreach ($library in 'parameters', 'scratch') { . (Join-Path $VolleyLib "$library.ps1") }
-foreach ($library in 'request', 'target', 'diff', 'validate', 'replace') { . (Join-Path $FileLib "$library.ps1") }
+foreach ($library in 'request', 'target', 'diff', 'secrecy', 'validate', 'replace') { . (Join-Path $FileLib "$library.ps1") }
 
 function Invoke-FileRequest([hashtable] $Want) {
     Assert-Request $Want
@@ -37,19 +37,21 @@ function Invoke-Content([hashtable] $Want, [hashtable] $Found) {
     if ($Found.Kind -eq 'file') {
         $verb = 'replace'
         $Task.Fields['sha256'] = Get-Sha256 $path { Open-File $Found.Native }
+        Assert-SecretContent $Want $Found ($Task.Fields['sha256'] -ne $Want.Sha256)
         if ($Task.Fields['sha256'] -eq $Want.Sha256) { return "$path is already as wanted" }
     }
 
-    $Want.Diff = $null
-    if ($Want.ShowDiff) { $Want.Diff = Get-Diff $Want $Found }
+    $Want.Diff = Get-AllowedDiff $Want $Found
+    $permissions = ''
+    if (Test-NewPrivateFile $Want $Found) { $permissions = ', closed to other users as it holds a secret' }
     if (-not $Task.DryRun) {
         Set-FileContent $Want $Found
-        return "${verb}d $path"
+        return "${verb}d $path$permissions"
     }
     $Task.Fields['sha256'] = $Want.Sha256
     $Task.Fields['diff'] = $Want.Diff
-    if ($Want.Validate) { return Complete-Rehearsal "$verb $path; validate was not run" }
-    Complete-Rehearsal "$verb $path"
+    if ($Want.Validate) { return Complete-Rehearsal "$verb $path$permissions; validate was not run" }
+    Complete-Rehearsal "$verb $path$permissions"
 }
 
 function Invoke-Directory([hashtable] $Want, [hashtable] $Found) {

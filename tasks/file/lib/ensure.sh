@@ -15,6 +15,8 @@ FILE_LIB=$PT__installdir/file/tasks/lib
 . "$FILE_LIB/target.sh"
 # shellcheck source=tasks/file/lib/diff.sh
 . "$FILE_LIB/diff.sh"
+# shellcheck source=tasks/file/lib/secrecy.sh
+. "$FILE_LIB/secrecy.sh"
 # shellcheck source=tasks/file/lib/validate.sh
 . "$FILE_LIB/validate.sh"
 # shellcheck source=tasks/file/lib/replace.sh
@@ -63,6 +65,7 @@ ensure_content() {
   if [ "$kind" = file ]; then
     hash_of "$path"
     sha256=$hash
+    guard_secret_content
     if [ "$sha256" = "$wanted_sha256" ]; then
       settle_permissions
       return
@@ -70,19 +73,25 @@ ensure_content() {
   fi
 
   compare_permissions
-  [ -n "$want_mode$mode" ] || choose_new_mode
-  if "$show_diff"; then make_diff; fi
+  permissions=${differences:+ with $differences}
+  if [ -z "$want_mode$mode" ] && [ -n "$secret_content" ]; then
+    final_mode=0600
+    permissions="$permissions, closed to other users as it holds a secret"
+  elif [ -z "$want_mode$mode" ]; then
+    choose_new_mode
+  fi
+  make_diff_if_allowed
   verb=create
   if [ "$kind" = file ]; then
     verb=replace
     [ "$links" = 1 ] || warn "$path has other hard links, which keep the old content."
   fi
-  if rehearsed "$verb $path${differences:+ with $differences}${want_validate:+; validate was not run}"; then
+  if rehearsed "$verb $path$permissions${want_validate:+; validate was not run}"; then
     sha256=$wanted_sha256
     warn_unless_writable
     return
   fi
-  outcome="${verb}d $path${differences:+ with $differences}"
+  outcome="${verb}d $path$permissions"
   replace_file
 }
 

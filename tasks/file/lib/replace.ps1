@@ -28,11 +28,12 @@ function Set-FileContent([hashtable] $Want, [hashtable] $Found) {
     }
 }
 
-# A new file inherits its folder's access list. A replacement is made in a private folder, and
-# stays private when it moves up, until File.Replace gives it the old file's list.
+# A new file inherits its folder's access list, unless it holds a secret. A replacement is made in a
+# private folder, and stays private when it moves up, until File.Replace gives it the old file's list.
 function Write-Candidate([hashtable] $Want, [hashtable] $Found, [string] $Stage, [string] $Candidate) {
     $draft = $Candidate
-    if ($Found.Kind -eq 'file') {
+    $isPrivate = Test-NewPrivateFile $Want $Found
+    if ($Found.Kind -eq 'file' -or $isPrivate) {
         $null = [IO.Directory]::CreateDirectory($Stage)
         Protect-Folder $Stage
         $draft = [IO.Path]::Combine($Stage, 'new')
@@ -44,7 +45,8 @@ function Write-Candidate([hashtable] $Want, [hashtable] $Found, [string] $Stage,
     } finally {
         $from.Dispose()
     }
-    if ($Found.Kind -ne 'file') { return }
+    if ($draft -eq $Candidate) { return }
+    if ($isPrivate) { Protect-File $draft }
     [IO.File]::Move($draft, $Candidate)
     Remove-PrivateFolder $Stage
 }

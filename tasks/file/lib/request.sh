@@ -24,7 +24,7 @@ read_request() {
   expect_absolute path "$path"
   [ -z "$want_source" ] || expect_absolute source "$want_source"
   expect_boolean backup "$want_backup"
-  expect_boolean show_diff "$show_diff"
+  expect_boolean show_diff "${show_diff:-true}"
   case $want_ensure in '' | absent | directory) ;; *) invalid ensure "must be absent or directory" ;; esac
   case $want_mode in
     '' | [0-7][0-7][0-7][0-7]) ;;

@@ -21,7 +21,7 @@ function Assert-Valid([hashtable] $Want, [hashtable] $Found, [string] $Candidate
     $message = "The validate command ended with $exitCode, so $($Want.Path) was left as it was."
     $hint = 'correct the content; show_diff is false, so what the command printed is withheld'
     $details = [ordered]@{ exit_code = $exitCode; output = $null }
-    if ($Want.ShowDiff) {
+    if ($Want.ShowDiff -ne $false) {
         $hint = 'correct the content, or the validate command'
         $printed = $printed.Replace([IO.Path]::GetFileName($Candidate), $Found.Name).Replace("`r`n", "`n").TrimEnd()
         if ($printed) {

@@ -24,7 +24,7 @@ run_validator() {
   [ "$validate_status" != 0 ] || return 0
   validate_output=
   validate_hint="correct the content; show_diff is false, so what the command printed is withheld"
-  if "$show_diff"; then
+  if [ "$show_diff" != false ]; then
     validate_output=$(validator_output)
     validate_hint="correct the content, or the validate command"
   fi

@@ -79,6 +79,7 @@ class StandInMutex {
 
 class StandInAcl {
     [string] $Rules
+    [string] $Sddl
 
     [void] SetSecurityDescriptorSddlForm([string] $rules, [Security.AccessControl.AccessControlSections] $sections) {
         if ($sections -ne 'Access') { throw 'no stand-in for owners or auditing' }
@@ -87,12 +88,16 @@ class StandInAcl {
 }
 
 function Get-Acl([Parameter(Mandatory)] [string] $LiteralPath) {
-    $null = Convert-Path -LiteralPath $LiteralPath
-    [StandInAcl]::new()
+    $acl = [StandInAcl]::new()
+    $acl.Sddl = 'O:BAG:SYD:AI(A;ID;FA;;;SY)(A;ID;FA;;;BA)'
+    if ([IO.File]::GetUnixFileMode((Convert-Path -LiteralPath $LiteralPath)).HasFlag([IO.UnixFileMode]::OtherRead)) {
+        $acl.Sddl += '(A;ID;0x1200a9;;;BU)'
+    }
+    $acl
 }
 
 function Set-Acl([Parameter(Mandatory)] [string] $LiteralPath, [Parameter(Mandatory)] [object] $AclObject) {
-    if ($AclObject.Rules -cnotmatch '\AD:P(\(A;OICI;FA;;;(SY|BA|S-1-5-21-1-2-3-1001)\))+\z') {
+    if ($AclObject.Rules -cnotmatch '\AD:P(\(A;(OICI)?;FA;;;(SY|BA|S-1-5-21-1-2-3-1001)\))+\z') {
         throw "no stand-in for an access list that is not private: $($AclObject.Rules)"
     }
     [IO.File]::SetUnixFileMode($LiteralPath, 'UserRead, UserWrite, UserExecute')
