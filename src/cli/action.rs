@@ -19,6 +19,7 @@ use crate::task;
 const PATH: &str = "1";
 
 pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
+    call.refuse_masked(context)?;
     let environment = call.environment(context)?;
     let (action, given) = build(call, context, environment.clone())?;
     let choice = Choice::read(context)?;

@@ -7,7 +7,10 @@ use super::flags::Pace;
 use super::input;
 use crate::exec::Environment;
 use crate::journal::{Invocation, Secrets, Subject, can_keep};
-use crate::model::{Error, Hash, JsonMap, Result, Value, find_credentials, kind, names_a_secret};
+use crate::model::secret::{Scope, SharedSecrets, guess_credentials};
+use crate::model::{
+    Error, Hash, JsonMap, REDACTED, Result, Value, find_credentials, kind, names_a_secret,
+};
 
 pub struct Call<'a> {
     pub subject: Subject,
@@ -60,12 +63,18 @@ impl Call<'_> {
         environment: &Environment,
     ) -> (Invocation, Secrets) {
         let (names, mut secrets): (Vec<_>, Vec<_>) = environment.iter().cloned().unzip();
+        let of_run = context.events.secrets().current();
         let (mut parameters, mut withheld) = (JsonMap::new(), Vec::new());
         for (name, value) in given {
             let (json, known) = (value.to_clear_json(), secrets.len());
             secrets.extend(value.secrets());
+            if matches!(self.subject, Subject::Plan(_)) {
+                context.events.secrets().learn_guesses(name, &json);
+            }
             find_credentials(&json, names_a_secret(name), &mut secrets);
             if secrets.len() > known
+                || !guess_credentials(name, &json).is_empty()
+                || of_run.is_in_json(&json, Scope::Text)
                 || value.any(&|it| matches!(it, Value::Sensitive(_)))
                 || !can_keep(&json)
             {
@@ -84,7 +93,7 @@ impl Call<'_> {
                 .to_string_lossy()
                 .as_ref()
                 .into(),
-            subject: self.subject.clone(),
+            subject: self.masked_subject(context.events.secrets()),
             parameters,
             withheld,
             variables: names,
@@ -94,6 +103,41 @@ impl Call<'_> {
             flags: context.kept_flags.to_vec(),
         };
         (invocation, Secrets::default().with(secrets))
+    }
+
+    /// A command or a script's arguments, as the journal may hold them.
+    fn masked_subject(&self, secrets: &SharedSecrets) -> Subject {
+        let mut subject = self.subject.clone();
+        let texts = match &mut subject {
+            Subject::Command(text) => std::slice::from_mut(text),
+            Subject::Script { arguments, .. } => arguments,
+            _ => &mut [],
+        };
+        secrets.learn_guesses("", &texts.to_vec().into());
+        let secrets = secrets.current();
+        texts.iter_mut().for_each(|text| secrets.mask_string(text, Scope::Text));
+        subject
+    }
+
+    /// A resume takes its command from the journal, and must not send one with a mask in it.
+    pub fn refuse_masked(&self, context: &Context) -> Result<()> {
+        if context.earlier().is_none() || !is_masked(&self.subject) {
+            return Ok(());
+        }
+        let msg = "what this run sent has a password in its text, which the journal does not hold";
+        Err(Error::new(kind::NOT_RESUMABLE, msg).hint(
+            "see `volley history show`, and run it again on the targets that are left; with the \
+             password in --env-var, a run can be resumed",
+        ))
+    }
+}
+
+/// Whether a secret was left out of it when it was recorded.
+pub fn is_masked(subject: &Subject) -> bool {
+    match subject {
+        Subject::Command(text) => text.contains(REDACTED),
+        Subject::Script { arguments, .. } => arguments.iter().any(|it| it.contains(REDACTED)),
+        _ => false,
     }
 }
 

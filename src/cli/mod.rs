@@ -100,7 +100,7 @@ fn run_here(arguments: &[OsString]) -> ExitCode {
             return if written { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
     };
-    let written = console.finish(&conclusion.outcome, conclusion.resume.as_deref());
+    let written = console.finish(conclusion.outcome, conclusion.resume.as_deref());
     ExitCode::from(if written || conclusion.exit != Exit::Success {
         conclusion.exit
     } else {

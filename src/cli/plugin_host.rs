@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use secrecy::ExposeSecret;
 use tokio::time::Instant;
 
 use crate::exec::{
     Action, ConnectOptions, Delivery, DirectExecutor, Executor, Request, RunContext, Settings,
 };
 use crate::inventory::PluginHost;
+use crate::model::secret::SecretKind;
 use crate::model::{
     Error, Events, Json, JsonMap, Result, Secret, Target, Value, Workstation, kind,
 };
@@ -40,7 +42,10 @@ impl Host {
 
 impl PluginHost for Host {
     fn prompt(&self, message: &str) -> Result<Secret> {
-        output::prompt(message)
+        let answer = output::prompt(message)?;
+        // It is typed without echo, but it may be no more than a user's name.
+        self.run.events.secrets().learn(SecretKind::Guessed, [answer.expose_secret().to_owned()]);
+        Ok(answer)
     }
 
     fn run_task(&self, name: &str, arguments: JsonMap, meta: JsonMap) -> Result<JsonMap> {

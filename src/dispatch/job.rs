@@ -48,6 +48,7 @@ pub struct Job {
 impl Dispatcher {
     pub fn job(&self, order: Order) -> Job {
         let Order { mut action, run_as, description, timeout, mut wait, mut secrets } = order;
+        action.protect_secrets(&secrets, self.setup.context.events.secrets());
         let is_dry = self.mode() == Mode::DryRun;
         if let Action::Task { task, arguments, noop, .. } = &mut action {
             secrets.extend(arguments.values().flat_map(Value::secrets));

@@ -27,6 +27,7 @@ pub use step::{Site, fan_out};
 use crate::exec::{Executor, RunContext};
 use crate::inventory::Inventory;
 use crate::journal::{Ending, Invocation, Journal, Key, Past, Record, Secrets};
+use crate::model::secret::SecretKind;
 use crate::model::{Error, Events, Result, ResultSet, kind};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -68,8 +69,6 @@ pub struct Dispatcher {
 
 #[derive(Default)]
 struct State {
-    /// Those that were given, and those that have turned up since.
-    secrets: Secrets,
     replayed: HashSet<Key>,
     refusal: Option<Error>,
     /// Rollouts that had failures within their budget. A resume tries those again, unless a later
@@ -94,7 +93,8 @@ impl Dispatcher {
             Mode::Rehearsal => Events::discarded(),
             _ => setup.context.events.clone(),
         };
-        let state = RefCell::new(State { secrets: setup.secrets.clone(), ..State::default() });
+        setup.context.events.secrets().learn_all(&setup.secrets);
+        let state = RefCell::default();
         let slots = Semaphore::new(setup.context.limits.concurrency());
         Self { setup, journal, events, slots, state }
     }
@@ -136,15 +136,13 @@ impl Dispatcher {
         self.state.borrow_mut().refusal.get_or_insert(error).clone()
     }
 
-    /// Keeps these texts out of the journal from now on.
+    /// Keeps these texts out of the journal and the output from now on.
     pub fn learn_secrets(&self, texts: Vec<String>) {
-        let mut state = self.state.borrow_mut();
-        state.secrets = state.secrets.with(texts);
+        self.setup.context.events.secrets().learn(SecretKind::Declared, texts);
     }
 
     fn secrets(&self) -> Secrets {
-        self.learn_secrets(self.setup.inventory.take_secrets());
-        self.state.borrow().secrets.clone()
+        self.setup.context.events.secrets().current()
     }
 
     pub fn executor(&self) -> &dyn Executor {

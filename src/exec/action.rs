@@ -3,15 +3,23 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use sha2::{Digest, Sha256};
+
+use crate::model::secret::{Scope, SecretKind, SharedSecrets};
 use crate::model::{
     ActionKind, Content, Dialect, Error, FileEntry, Hash, JsonMap, Result, Target, Transport,
-    Value, kind,
+    Value, json_text, kind,
 };
 use crate::project::Location;
 use crate::task::{Program, Task};
 
 const MAX_LABEL_LENGTH: usize = 60;
 const SHOW_DIFF: &str = "show_diff";
+/// The built-in task that writes files, and its parameter for their text.
+const FILE_TASK: &str = "file";
+const CONTENT: &str = "content";
+/// Tells that task that the text holds a secret, and whether that is `declared` or `guessed`.
+const SECRET_CONTENT: &str = "_secret_content";
 
 /// Names and values. The values may be secret.
 pub type Environment = Vec<(String, String)>;
@@ -133,6 +141,51 @@ impl Action {
         Ok(Self::Download { source, destination })
     }
 
+    /// Adds the action's secrets to those of the run, which must happen before it is sent; and has
+    /// a file that holds any secret of the run kept private. `declared` are the sensitive values
+    /// among a command's or a script's variables, which the action holds as plain text.
+    pub fn protect_secrets(&mut self, declared: &[String], secrets: &SharedSecrets) {
+        let learn_variables = |environment: &Environment| {
+            secrets.learn(SecretKind::Declared, declared.iter().cloned());
+            for (name, value) in environment {
+                secrets.learn_guesses(name, &value.as_str().into());
+            }
+        };
+        match self {
+            Self::Command { text, environment } => {
+                learn_variables(environment);
+                secrets.learn_guesses("", &text.posix.as_str().into());
+            }
+            Self::Script(script) => {
+                learn_variables(&script.environment);
+                secrets.learn_guesses("", &script.arguments.clone().into());
+                secrets.learn_guesses("", &script.named.clone().into());
+            }
+            Self::Task { task, arguments, meta, .. } => {
+                // What the user has declared is known by the time that a built-in task gets it. The
+                // rest is sensitive only for what it may hold: messages must still name a package's
+                // `source`, and most lines of a rendered template are no secret.
+                let is_built_in = task.module.is_built_in();
+                let kind = if is_built_in { SecretKind::Possible } else { SecretKind::Declared };
+                for (name, value) in &*arguments {
+                    if is_built_in && task.name == FILE_TASK && name == CONTENT {
+                        let secrecy = secrecy_of_content(value, secrets);
+                        if let Some(secrecy) = secrecy {
+                            meta.insert(SECRET_CONTENT.into(), secrecy.into());
+                            // The result has this checksum, against which guesses could be tried.
+                            let checksum = Sha256::digest(json_text(&value.to_clear_json()));
+                            secrets.learn(SecretKind::Possible, [hex::encode(checksum)]);
+                        }
+                    } else {
+                        secrets.learn(kind, value.secrets());
+                        learn_guesses(name, value, secrets);
+                    }
+                }
+            }
+            Self::Upload { .. } | Self::Download { .. } | Self::Reconnect | Self::Probe => {}
+        }
+    }
+
     pub fn kind(&self) -> ActionKind {
         match self {
             Self::Command { .. } => ActionKind::Command,
@@ -180,6 +233,23 @@ impl Action {
             }
         }
         Ok(())
+    }
+}
+
+/// A parameter that holds results is passed over, as those can be large.
+fn learn_guesses(name: &str, value: &Value, secrets: &SharedSecrets) {
+    if !value.any(&|it| matches!(it, Value::Result(_) | Value::ResultSet(_))) {
+        secrets.learn_guesses(name, &value.to_clear_json());
+    }
+}
+
+fn secrecy_of_content(content: &Value, secrets: &SharedSecrets) -> Option<&'static str> {
+    let holds = |text, kind| secrets.current().is_in(text, Scope::Content(kind));
+    match content {
+        Value::Sensitive(_) => Some("declared"),
+        Value::String(text) if holds(text, SecretKind::Declared) => Some("declared"),
+        Value::String(text) if holds(text, SecretKind::Guessed) => Some("guessed"),
+        _ => None,
     }
 }
 

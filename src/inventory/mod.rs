@@ -195,10 +195,6 @@ impl Inventory {
         outcome
     }
 
-    pub fn take_secrets(&self) -> Vec<String> {
-        std::mem::take(&mut self.resolver.secrets())
-    }
-
     /// The same selection by name only, which runs no plugin and asks for no password.
     pub fn list<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Listed>> {
         let mut index = self.index();

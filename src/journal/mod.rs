@@ -5,7 +5,6 @@ mod history;
 mod line;
 mod past;
 mod record;
-mod secrets;
 mod store;
 mod stored_result;
 mod writer;
@@ -13,7 +12,8 @@ mod writer;
 pub use history::{Batch, Cell, History, Place, Row, Standing};
 pub use past::{Past, Recalled, Unwinding};
 pub use record::{Ending, Invocation, Key, Record, Subject};
-pub use secrets::Secrets;
 pub use store::Store;
 pub use stored_result::{StoredResult, can_keep};
 pub use writer::Journal;
+
+pub use crate::model::secret::Secrets;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Secrets;
+use crate::model::secret::Scope;
 use crate::model::{
     ActionKind, Change, ErrorKind, Json, JsonMap, Omission, Origin, Target, TargetResult,
     UnknownFields, UnknownReason, json_text,
@@ -15,6 +16,19 @@ const MAX_VALUE: usize = 2 << 20;
 const MAX_EXCERPT: usize = 16 << 10;
 /// JSON that is nested much more deeply cannot be read back.
 const MAX_DEPTH: usize = 100;
+/// The names of the fields that Volley reads itself. They stay even if a secret is part of them, as
+/// after `--env-var LEVEL=error`.
+const OWN_FIELDS: [&str; 9] = [
+    "_error",
+    "_output",
+    "_sensitive",
+    "changed",
+    "diff",
+    "exit_code",
+    "merged_output",
+    "stderr",
+    "stdout",
+];
 /// What format 1 gave as the `_output` of an action that was assumed to be done.
 const FORMAT_1_ASSUMED: &str = "not run again, as --assume-done says that it succeeded";
 
@@ -25,19 +39,29 @@ impl Secrets {
     }
 }
 
-/// Also gives why it had to be cut, if it had.
+/// Also gives why that is not the error itself, if it is not.
 fn store_error(error: &Json, secrets: &Secrets) -> (Json, Option<Omission>) {
-    let mut stored = secrets.scrub_json(error);
+    let mut stored = error.clone();
     if let Some(details) = stored.get_mut("details").and_then(Json::as_object_mut) {
         // Each of these has a record of its own.
         details.shift_remove("result_set");
     }
+    let mut is_masked = false;
+    for (name, field) in stored.as_object_mut().into_iter().flatten() {
+        if name != "kind" && secrets.is_in_json(field, Scope::Stored) {
+            secrets.mask_json(field, Scope::Stored);
+            is_masked = true;
+        }
+    }
     let is_too_large = !can_keep(&stored) || size(&stored) > MAX_VALUE / 2;
     if is_too_large {
         stored = serde_json::json!({"msg": excerpt(&json_text(&stored["msg"])), "details": {}});
+        stored["kind"] = error["kind"].clone();
     }
-    stored["kind"] = error["kind"].clone();
-    (stored, is_too_large.then_some(Omission::TooLarge))
+    (
+        stored,
+        is_too_large.then_some(Omission::TooLarge).or(is_masked.then_some(Omission::Sensitive)),
+    )
 }
 
 /// A result as a journal has it.
@@ -85,11 +109,16 @@ impl StoredResult {
         let mut room = MAX_VALUE;
         for (name, field) in &result.value {
             let (stored, omission) = store_field(name, field, secrets, &mut room);
-            let name = secrets.scrub(name);
-            if let Some(omission) = omission {
-                unknown.fields.entry(name.clone()).or_insert(UnknownReason::Omitted(omission));
+            let is_own = OWN_FIELDS.contains(&name.as_str());
+            let stored_name = if is_own { name.clone() } else { secrets.scrub_key(name) };
+            if stored_name != *name {
+                // A plan would ask for the field by its true name.
+                unknown.absent.get_or_insert(UnknownReason::Omitted(Omission::Sensitive));
             }
-            value.insert(name, stored);
+            if let Some(reason) = omission.map(UnknownReason::Omitted) {
+                unknown.fields.entry(stored_name.clone()).or_insert(reason);
+            }
+            value.insert(stored_name, stored);
         }
         Self {
             action: result.action,
@@ -228,4 +257,41 @@ fn size(json: &Json) -> usize {
 /// Its end, which is where a program says what went wrong.
 fn excerpt(text: &str) -> String {
     text[text.ceil_char_boundary(text.len().saturating_sub(MAX_EXCERPT))..].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::{Value, Workstation};
+
+    fn replayed(value: Json, secret: &str) -> TargetResult {
+        let workstation =
+            Workstation { cwd: "/".into(), home: "/".into(), user: "a".into(), env: [].into() };
+        let target = Arc::new(Target::workstation(&workstation));
+        let value = value.as_object().unwrap().clone();
+        let result = TargetResult::new(&target, ActionKind::Task, None, value);
+        StoredResult::new(&result, &Secrets::default().with([secret.into()])).replay(&target)
+    }
+
+    #[test]
+    fn what_was_masked_is_unknown_when_it_is_replayed() {
+        let error = json!({"kind": "a/b", "msg": "bad hunter2"});
+        let value = json!({"_error": error, "said": ["hunter2"], "of_hunter2": 1, "port": 80});
+        let result = replayed(value, "hunter2");
+        assert!(!Json::from(result.value.clone()).to_string().contains("hunter2"));
+        for name in ["_error", "said", "of_hunter2"] {
+            assert!(matches!(result.field(name), Some(Value::Unknown(_))), "{name}");
+        }
+        assert_eq!(result.field("port").unwrap().to_json(), 80);
+    }
+
+    #[test]
+    fn a_failure_stays_one_if_a_secret_is_spelt_like_its_key() {
+        let value = json!({"_error": {"kind": "a/error", "msg": "no"}});
+        let result = replayed(value.clone(), "error");
+        assert!(!result.ok() && result.unknown.is_empty());
+        assert_eq!(Json::from(result.value), value);
+    }
 }

@@ -112,6 +112,11 @@ impl Error {
         self
     }
 
+    pub fn edit(mut self, edit: impl FnOnce(&mut ErrorData)) -> Self {
+        edit(&mut self.0);
+        self
+    }
+
     /// Puts what was being done in front of the message.
     pub fn context(self, doing: impl fmt::Display) -> Self {
         self.map_each(|mut error| {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+use super::secret::SharedSecrets;
 use super::{Json, ResultSet, Secret, Target, TargetResult, Warning};
 
 /// Enough that a burst of results does not wait for the terminal.
@@ -114,24 +115,34 @@ pub enum Event {
     RunFinished,
 }
 
+/// Where a run's events go. They hold what targets really printed, so with them goes the set of
+/// secrets that their reader must mask.
 #[derive(Clone)]
-pub struct Events(Option<SyncSender<Event>>);
+pub struct Events {
+    sender: Option<SyncSender<Event>>,
+    secrets: SharedSecrets,
+}
 
 impl Events {
     pub fn channel() -> (Self, Receiver<Event>) {
         let (sender, receiver) = mpsc::sync_channel(QUEUE_LENGTH);
-        (Self(Some(sender)), receiver)
+        (Self { sender: Some(sender), secrets: SharedSecrets::default() }, receiver)
     }
 
     /// For work that nobody watches, such as a plugin's task.
     pub fn discarded() -> Self {
-        Self(None)
+        Self { sender: None, secrets: SharedSecrets::default() }
+    }
+
+    /// A secret must be added to these before any event that could hold it is emitted.
+    pub fn secrets(&self) -> &SharedSecrets {
+        &self.secrets
     }
 
     /// Waits while the queue is full, but hands the thread's other tasks on first, so that a
     /// paused terminal does not stop every connection's keepalives.
     pub fn emit(&self, event: Event) {
-        if let Some(sender) = &self.0
+        if let Some(sender) = &self.sender
             && let Err(TrySendError::Full(event)) = sender.try_send(event)
         {
             // With the reader gone there is nobody left to tell.
@@ -141,7 +152,7 @@ impl Events {
 
     /// Like `emit`, but gives the event up, and false, if the queue stays full for that long.
     pub fn offer(&self, mut event: Event, patience: Duration) -> bool {
-        let Some(sender) = &self.0 else { return true };
+        let Some(sender) = &self.sender else { return true };
         let deadline = Instant::now() + patience;
         while let Err(TrySendError::Full(refused)) = sender.try_send(event) {
             if Instant::now() >= deadline {

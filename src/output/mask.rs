@@ -49,6 +49,7 @@ pub fn masked(line: &Span) -> String {
         in_uri,
         text.find("-----BEGIN"),
         sensitive_default,
+        after_sensitive_literal(&text),
     ];
     match cuts.into_iter().flatten().min() {
         Some(cut) if !text[cut..].trim().is_empty() => {
@@ -57,6 +58,13 @@ pub fn masked(line: &Span) -> String {
         }
         _ => text,
     }
+}
+
+/// Where the text starts that Puppet code makes sensitive, if it is written out.
+fn after_sensitive_literal(line: &str) -> Option<usize> {
+    let calls = ["Sensitive(", "Sensitive.new("];
+    let ends = calls.iter().flat_map(|call| line.match_indices(call).map(|(at, it)| at + it.len()));
+    ends.filter(|end| line[*end..].trim_start().starts_with(['\'', '"'])).min()
 }
 
 /// The body of a plan, a condition or a loop is not the value of a password that its head names.
@@ -127,6 +135,7 @@ mod tests {
                 "ansible_private_key_file: a bypass: pass it",
                 "ansible_private_key_file: a bypass: pass it",
             ),
+            ("f(Sensitive($a), Sensitive('hunter2'))", "f(Sensitive($a), Sensitive(********"),
             ("[a@b, u:hunter2@c]", "[a@b, u:********"),
             ("- git: https://hunter2@web/a", "- git: https://********"),
             ("- uri: ssh://me@web:x", "- uri: ssh://me@web:x"),

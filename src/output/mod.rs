@@ -16,6 +16,8 @@ mod names;
 mod past;
 mod progress;
 mod prompt;
+mod redact;
+mod redact_diff;
 pub mod report;
 mod result;
 mod screen;
@@ -38,8 +40,10 @@ pub use prompt::prompt;
 pub use screen::print_help;
 pub use targets::TargetListing;
 
+use crate::model::secret::SharedSecrets;
 use crate::model::{Error, Event, Events, Json, Stream, Warning};
 use crate::project::{Format, LogLevel};
+use redact::Redactor;
 use screen::{Screen, Tone};
 
 /// How often the progress line is brought up to date.
@@ -99,12 +103,14 @@ struct Printer {
     screen: Screen,
     renderer: Box<dyn Renderer>,
     warned: HashSet<String>,
+    secrets: SharedSecrets,
+    redactor: Redactor,
 }
 
 impl Console {
     pub fn start(settings: Settings) -> Self {
         let (events, queue) = Events::channel();
-        let mut printer = Printer::new(settings);
+        let mut printer = Printer::new(settings, events.secrets().clone());
         let thread = thread::spawn(move || {
             let mut next_tick = Instant::now() + TICK;
             loop {
@@ -128,19 +134,27 @@ impl Console {
 
     /// Gives whether everything that was meant for standard output reached it. `resume` is the
     /// command that goes on with the run.
-    pub fn finish(self, outcome: &Outcome, resume: Option<&str>) -> bool {
+    pub fn finish(self, outcome: Outcome, resume: Option<&str>) -> bool {
         self.events.emit(Event::RunFinished);
         self.thread.join().is_ok_and(|printer| printer.conclude(outcome, resume))
     }
 }
 
 impl Printer {
-    fn new(settings: Settings) -> Self {
+    fn new(settings: Settings, secrets: SharedSecrets) -> Self {
         let renderer: Box<dyn Renderer> = match settings.format {
             Format::Human => Box::new(human::Human::new(&settings)),
             Format::Json => Box::new(json::Document::new(&settings)),
         };
-        Self { screen: Screen::new(&settings), settings, renderer, warned: HashSet::new() }
+        let redactor = Redactor::new(secrets.clone());
+        Self {
+            screen: Screen::new(&settings),
+            settings,
+            renderer,
+            warned: HashSet::new(),
+            secrets,
+            redactor,
+        }
     }
 
     fn tick(&mut self) {
@@ -151,9 +165,17 @@ impl Printer {
     }
 
     fn event(&mut self, event: Event) {
+        for masked in self.redactor.event(event) {
+            self.show(masked);
+        }
+    }
+
+    fn show(&mut self, event: Event) {
         self.screen.progress.update(&event);
         match event {
-            Event::Question { text, is_secret, answer } => prompt::ask(&text, is_secret, answer),
+            Event::Question { text, is_secret, answer } => {
+                prompt::ask(&text, is_secret.then(|| self.secrets.clone()), answer)
+            }
             Event::Warning(warning) => {
                 if self.settings.shows(&warning) && self.warned.insert(warning.msg.clone()) {
                     let text = format!(
@@ -179,8 +201,8 @@ impl Printer {
         self.screen.flush();
     }
 
-    fn conclude(mut self, outcome: &Outcome, resume: Option<&str>) -> bool {
-        self.renderer.conclude(outcome, &mut self.screen);
+    fn conclude(mut self, outcome: Outcome, resume: Option<&str>) -> bool {
+        self.renderer.conclude(&self.redactor.outcome(outcome), &mut self.screen);
         if let Some(command) = resume {
             self.screen
                 .line(Stream::Stderr, &[(Tone::Plain, "To resume: "), (Tone::Heading, command)]);

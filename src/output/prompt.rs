@@ -6,6 +6,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use tokio::sync::oneshot;
 
 use super::screen::printable;
+use crate::model::secret::{SecretKind, SharedSecrets};
 use crate::model::{Error, Result, Secret, describe_io, kind};
 
 const MAX_ANSWER: u64 = 64 << 10;
@@ -27,16 +28,20 @@ pub fn prompt(message: &str) -> Result<Secret> {
 
 /// Without a terminal, from the next line of standard input. With no answer, `answer` is dropped.
 /// The wait is on a thread of its own, so that an interrupt can still end the run.
-pub fn ask(question: &str, is_secret: bool, answer: oneshot::Sender<Secret>) {
+/// With `secrets` the answer is one: it is not echoed, and is added to them.
+pub fn ask(question: &str, secrets: Option<SharedSecrets>, answer: oneshot::Sender<Secret>) {
     let question = printable(question);
     std::thread::spawn(move || {
         let line = match File::options().read(true).write(true).open("/dev/tty") {
-            Ok(_) if is_secret => rpassword::prompt_password(&question),
+            Ok(_) if secrets.is_some() => rpassword::prompt_password(&question),
             Ok(mut terminal) => {
                 write!(terminal, "{question}").and_then(|()| read_line(BufReader::new(terminal)))
             }
             Err(_) => from_stdin(&question),
         };
+        if let (Some(secrets), Ok(line)) = (secrets, &line) {
+            secrets.learn(SecretKind::Declared, [line.clone()]);
+        }
         line.map(|line| answer.send(line.into()))
     });
 }

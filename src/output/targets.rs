@@ -9,6 +9,7 @@ use serde_json::json;
 use super::screen::{Screen, Tone, readable};
 use super::section::section;
 use crate::inventory::Listed;
+use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, redact_guesses};
 use crate::model::{Json, REDACTED, Secret, Target, count};
 
 pub struct TargetListing {
@@ -24,7 +25,7 @@ pub struct TargetListing {
 impl TargetListing {
     pub(super) fn to_json(&self) -> Json {
         let all: Vec<Json> = match &self.details {
-            Some(details) => details.iter().map(|it| self.describe(it)).collect(),
+            Some(details) => self.describe_all(details).collect(),
             None => self.targets.iter().map(|it| it.name.as_str().into()).collect(),
         };
         let part = |adhoc: bool| {
@@ -49,7 +50,7 @@ impl TargetListing {
         };
         match &self.details {
             Some(details) => {
-                section(screen, "Targets", details.iter().map(|it| readable(&self.describe(it))))
+                section(screen, "Targets", self.describe_all(details).map(|it| readable(&it)))
             }
             None => section(screen, "Targets", self.targets.iter().map(name)),
         }
@@ -59,7 +60,14 @@ impl TargetListing {
         screen.say(Tone::Plain, &count(self.targets.len(), "target"));
     }
 
-    fn describe(&self, target: &Target) -> Json {
+    fn describe_all(&self, targets: &[Arc<Target>]) -> impl Iterator<Item = Json> {
+        let secrets = SharedSecrets::default();
+        targets.iter().for_each(|target| secrets.learn_target(target));
+        let secrets = secrets.current();
+        targets.iter().map(move |target| self.describe(target, &secrets))
+    }
+
+    fn describe(&self, target: &Target, secrets: &Secrets) -> Json {
         let mut json = json!({
             "name": target.name,
             "uri": target.uri,
@@ -71,6 +79,12 @@ impl TargetListing {
             "plugin_hooks": target.plugin_hooks,
             "groups": target.groups,
         });
+        for key in ["vars", "facts", "plugin_hooks"] {
+            redact_guesses(key, &mut json[key]);
+            // Another variable may have been made from a credential.
+            secrets.mask_json(&mut json[key], Scope::Content(SecretKind::Guessed));
+        }
+        redact_guesses("config", &mut json["config"]);
         self.hide_answers(&mut json);
         json
     }

@@ -192,3 +192,62 @@ fn a_winrm_password_is_kept_secret_whether_or_not_it_is_right() {
     right.run(&format!("command run 1 -t box {}", STYLES[1])).ok().never_shows(PASSWORD);
     assert_forgotten(&right, PASSWORD);
 }
+
+#[test]
+fn a_password_that_a_step_prints_is_masked_in_every_spelling() {
+    let password = "canary/é&'s <1";
+    let spellings = [
+        password.as_bytes(),
+        br"'canary/\303\251&'\''s <1'",
+        br#"{"a":"canary\/\u00e9\u0026's <1"}"#,
+        b"canary/\xe9&'s <1",
+        b"canary%2F%C3%A9%26%27s+%3C1",
+        b"canary/&#233;&amp;&apos;s &lt;1",
+        b"Y2FuYXJ5L8OpJidzIDwx",
+    ];
+    let project = Project::named().env("FROM_ENV", password);
+    project.write("printed", spellings.join(&b'\n'));
+    project.task("data", "{}", &format!("cat <<'END'\n{}\nEND", json!({"own": password})));
+    let print = format!("command run 'cat {0}; cat {0} >&2; false'", project.absolute("printed"));
+    let uri = "ops:canary%2F%C3%A9%26%27s%20%3C1@127.0.0.1:1";
+    // The step runs on `box`, which is this machine. The password is that of `other`.
+    for (other, flags, input) in [
+        (json!({"uri": format!("ssh://{uri}")}), "", ""),
+        (json!({"uri": format!("winrm://{uri}")}), "", ""),
+        (
+            json!({"config": {"ssh": {"sudo-password": {"_plugin": "env_var", "var": "FROM_ENV"}}}}),
+            "",
+            "",
+        ),
+        (json!({"config": {"ssh": {"private-key": {"key-data": password}}}}), "", ""),
+        (json!({}), "--password-prompt", password),
+    ] {
+        let mut target = json!({"name": "other", "uri": "127.0.0.1:1"});
+        target.as_object_mut().unwrap().extend(other.as_object().unwrap().clone());
+        let targets =
+            json!({"targets": [{"name": "box", "config": {"transport": "local"}}, target]});
+        project.write("inventory.yaml", targets.to_string());
+        for line in [format!("{print} {}", STYLES[1]), format!("task run demo::data {}", STYLES[2])]
+        {
+            let outcome = project.run_with_input(&format!("{line} -t box,other {flags}"), input);
+            outcome.failed().never_shows("canary").never_shows("Y2Fu").prints(&["redacted"]);
+        }
+    }
+    assert_forgotten(&project, "canary");
+    assert_forgotten(&project, "Y2Fu");
+}
+
+#[test]
+fn a_password_that_is_a_common_word_mangles_no_other_word() {
+    let project = Project::local();
+    let line = "command run 'echo latest vagrant test' -t box,down --user vagrant";
+    for (password, shown) in [
+        ("test", "latest vagrant Sensitive [value redacted]\n"),
+        ("vagrant", "latest vagrant test\n"),
+    ] {
+        assert_eq!(
+            project.json(&format!("{line} --password {password}")).value("box")["stdout"],
+            shown
+        );
+    }
+}

@@ -2,7 +2,7 @@
 
 mod config;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use serde_json::json;
@@ -15,7 +15,7 @@ use super::ssh::Servers;
 use super::{select, transport};
 use crate::model::{
     Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Workstation,
-    find_credentials, kind, redact_credentials,
+    kind, redact_credentials,
 };
 use crate::project::Project;
 use crate::yaml::Node;
@@ -35,8 +35,6 @@ pub struct Resolver {
     workstation: Arc<Workstation>,
     servers: Servers,
     nowhere: Span,
-    /// What looks like a credential in the vars of targets, until it is taken.
-    secrets: Mutex<Vec<String>>,
 }
 
 impl Resolver {
@@ -48,8 +46,8 @@ impl Resolver {
         events: Events,
     ) -> Self {
         let nowhere = Span::nowhere("the command line");
-        let (servers, secrets) = (Servers::new(workstation.clone()), Mutex::default());
-        Self { references, events, flags, project, workstation, servers, nowhere, secrets }
+        let servers = Servers::new(workstation.clone());
+        Self { references, events, flags, project, workstation, servers, nowhere }
     }
 
     pub fn target(&self, index: &mut Index, id: usize) -> Result<Arc<Target>> {
@@ -103,7 +101,7 @@ impl Resolver {
             plugin_hooks: data("plugin_hooks", Rule::Shallow)?,
         };
         host.edits.apply(&mut target);
-        find_credentials(&target.vars.clone().into(), false, &mut self.secrets());
+        self.events.secrets().learn_target(&target);
         let target = Arc::new(target);
         index.hosts[id].resolved = Some(target.clone());
         Ok(target)
@@ -142,10 +140,6 @@ impl Resolver {
 
     pub fn run_no_commands(&self) {
         self.servers.run_no_commands();
-    }
-
-    pub fn secrets(&self) -> MutexGuard<'_, Vec<String>> {
-        self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn node(&self, json: Json) -> Node {

@@ -8,7 +8,7 @@ use super::fiber::Fiber;
 use super::options::Options;
 use crate::inventory::Edit;
 use crate::lang::{Host, Invocation, Value, fault};
-use crate::model::{self, Json, JsonMap, Result, Target, count, find_credentials, kind};
+use crate::model::{self, Json, JsonMap, Result, Target, count, kind};
 
 /// The target expressions that a `TargetSpec` stands for.
 pub fn names(spec: &Value) -> Result<Vec<String>> {
@@ -109,11 +109,9 @@ impl Fiber<'_> {
         self.edit(&target, edit).await.map(Some)
     }
 
-    /// They are plain text, as in Bolt, but are kept out of the journal.
+    /// They are plain text, as in Bolt, but are kept out of the journal and the output.
     fn with_credentials(&self, json: Json, function: &str) -> Value {
-        let mut secrets = Vec::new();
-        find_credentials(&json, false, &mut secrets);
-        self.run.dispatcher.learn_secrets(secrets);
+        self.run.dispatcher.events.secrets().learn_data("", &json);
         if function == "password" { &json[function] } else { &json }.into()
     }
 

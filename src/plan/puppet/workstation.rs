@@ -1,13 +1,16 @@
 //! The functions that use the workstation: its files, its clock, its terminal and its data.
 
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::fs::{File, Permissions};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::fiber::Fiber;
 use super::options::{Options, seconds};
 use crate::dispatch::Mode;
 use crate::lang::{Host, Invocation, Value, fault};
+use crate::model::secret::{Scope, SecretKind};
 use crate::model::{Error, Event, Json, Result, Span, Warning, describe_io, kind};
 use crate::project::{Location, read_bytes, read_yaml, unreadable};
 
@@ -95,7 +98,12 @@ impl Fiber<'_> {
                 }
             }
             ("file::write", [Text(path), Text(content)]) => {
-                self.change(call, path, || std::fs::write(here(path), content.as_bytes()))?
+                let secrets = self.run.dispatcher.events.secrets().current();
+                if secrets.is_in(content, Scope::Content(SecretKind::Guessed)) {
+                    self.change(call, path, || write_private(&here(path), content))?
+                } else {
+                    self.change(call, path, || std::fs::write(here(path), content.as_bytes()))?
+                }
             }
             ("file::delete", [Text(path)]) => {
                 self.change(call, path, || std::fs::remove_file(here(path)))?
@@ -202,4 +210,19 @@ impl Fiber<'_> {
 fn read(path: PathBuf) -> Result<Vec<u8>> {
     let failed = |error: std::io::Error| unreadable(&path.display().to_string(), &error);
     read_bytes(std::fs::File::open(&path).map_err(failed)?, &path.display().to_string())
+}
+
+/// Writes a secret. A new file is this user's alone, and an old one is first closed to others.
+fn write_private(path: &Path, content: &str) -> std::io::Result<()> {
+    let mut file =
+        File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
+    let found = file.metadata()?;
+    if found.is_file() {
+        let mode = found.permissions().mode();
+        if mode & 0o004 != 0 {
+            file.set_permissions(Permissions::from_mode(mode & !0o077))?;
+        }
+        file.set_len(0)?;
+    }
+    file.write_all(content.as_bytes())
 }

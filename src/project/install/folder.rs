@@ -3,11 +3,13 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{FOLDER, unwritable};
 use crate::model::{Error, Result, is_identifier, kind, random_token};
 use crate::project::Location;
+use crate::project::config::PROJECT_FILE;
 
 const STAGING: &str = ".staging";
 
@@ -98,12 +100,16 @@ struct Draft {
 
 impl Draft {
     fn write(destination: &Path, text: &str) -> Result<Self> {
+        let project_file = destination.with_file_name(PROJECT_FILE);
         // A link stays a link.
         let destination = destination.canonicalize().unwrap_or_else(|_| destination.into());
         let draft = Self { path: destination.with_file_name(".Puppetfile.volley"), destination };
         let write = || -> io::Result<()> {
             let _ = fs::remove_file(&draft.path);
-            let mut file = File::create_new(&draft.path)?;
+            // It repeats the project's addresses, which may hold passwords, so it is no more open.
+            let mode = project_file.metadata().map_or(0o666, |it| it.mode() & 0o666 | 0o600);
+            let mut file =
+                File::options().write(true).create_new(true).mode(mode).open(&draft.path)?;
             if let Ok(old) = draft.destination.metadata() {
                 file.set_permissions(old.permissions())?;
             }

@@ -1,4 +1,13 @@
-//! Text that must not be shown.
+//! Text that must not be shown: how it is told from other text, found and masked.
+
+mod guess;
+mod search;
+mod shared;
+mod spelling;
+
+pub use guess::{guess_credentials, looks_like_credential, redact_guesses, redact_url_passwords};
+pub use search::{Scope, SecretKind, Secrets, replace};
+pub use shared::SharedSecrets;
 
 use super::{Json, json_text};
 

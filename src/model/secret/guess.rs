@@ -1,0 +1,132 @@
+//! Tells credentials that nothing declares by their names. What is guessed here is masked in
+//! output, so a setting that is only about a credential, such as `password_file`, is left alone.
+
+use super::{REDACTED, find_credentials, may_name_a_secret, names_a_secret};
+use crate::model::{Json, json_text};
+
+/// The last words of names whose values describe a credential or go with one.
+const DESCRIPTIVE_WORDS: [&str; 36] = [
+    "addr",
+    "address",
+    "age",
+    "algorithm",
+    "auth",
+    "authentication",
+    "command",
+    "count",
+    "days",
+    "dir",
+    "directory",
+    "enabled",
+    "encryption",
+    "endpoint",
+    "expiry",
+    "file",
+    "host",
+    "length",
+    "lifetime",
+    "limit",
+    "max",
+    "method",
+    "min",
+    "mode",
+    "name",
+    "path",
+    "policy",
+    "port",
+    "size",
+    "timeout",
+    "ttl",
+    "type",
+    "url",
+    "user",
+    "username",
+    "version",
+];
+const SWITCHES: [&str; 8] = ["", "yes", "no", "true", "false", "on", "off", "none"];
+
+/// Whether a setting with this name and this value is likely to be a credential.
+pub fn looks_like_credential(name: &str, value: &str) -> bool {
+    // Weaker guesses would take in nginx's `proxy_pass` and the shell's `PWD`.
+    let is_location = value.starts_with('/') || value.contains("://");
+    (names_a_secret(name) || may_name_a_secret(name) && !is_location) && may_be_one(name, value)
+}
+
+fn may_be_one(name: &str, value: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
+    let is_bound = name.starts_with("max_") || name.starts_with("min_");
+    !is_bound
+        && !DESCRIPTIVE_WORDS.contains(&last_word)
+        && !SWITCHES.iter().any(|word| value.eq_ignore_ascii_case(word))
+}
+
+/// The texts in a variable or a parameter that look like credentials, with the passwords of URLs.
+pub fn guess_credentials(name: &str, value: &Json) -> Vec<String> {
+    fn walk(name: &str, value: &Json, is_inside: bool, found: &mut Vec<String>) {
+        match value {
+            Json::Array(items) => items.iter().for_each(|it| walk(name, it, is_inside, found)),
+            Json::Object(entries) => {
+                let is_inside = is_inside || names_a_secret(name);
+                entries.iter().for_each(|(key, item)| walk(key, item, is_inside, found));
+            }
+            _ if is_credential(name, value, is_inside) => found.push(json_text(value)),
+            _ => find_credentials(value, false, found),
+        }
+    }
+    let mut found = Vec::new();
+    walk(name, value, false, &mut found);
+    found
+}
+
+/// Replaces each value in a variable that looks like a credential, however short it is.
+pub fn redact_guesses(name: &str, value: &mut Json) {
+    fn walk(name: &str, value: &mut Json, is_inside: bool) {
+        match value {
+            Json::Array(items) => items.iter_mut().for_each(|it| walk(name, it, is_inside)),
+            Json::Object(entries) => {
+                let is_inside = is_inside || names_a_secret(name);
+                entries.iter_mut().for_each(|(key, item)| walk(key, item, is_inside));
+            }
+            _ if is_credential(name, value, is_inside) => *value = REDACTED.into(),
+            Json::String(text) => *text = redact_url_passwords(text),
+            _ => {}
+        }
+    }
+    walk(name, value, false);
+}
+
+/// The text with `REDACTED` in place of the password of each URL in it.
+pub fn redact_url_passwords(text: &str) -> String {
+    let mut passwords = Vec::new();
+    find_credentials(&text.into(), false, &mut passwords);
+    passwords.iter().filter(|it| !it.is_empty()).fold(text.to_owned(), |text, password| {
+        text.replace(&format!(":{password}@"), &format!(":{REDACTED}@"))
+    })
+}
+
+/// `is_inside` is whether the scalar lies under a key such as `passwords`.
+fn is_credential(name: &str, scalar: &Json, is_inside: bool) -> bool {
+    let text = json_text(scalar);
+    !scalar.is_null()
+        && (looks_like_credential(name, &text) || is_inside && may_be_one(name, &text))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn settings_that_are_only_about_a_credential_are_not_guessed() {
+        let vars = json!({
+            "db_password": "a", "db_pw": "b", "api_tokens": ["c"], "dsn": "pg://app:d@db/shop",
+            "secrets": {"shop": {"user": "app", "port": 5432, "key": "e"}}, "vault_pin": 6,
+            "password_file": "/etc/pw", "token_ttl": 3600, "PasswordAuthentication": "no",
+            "proxy_pass": "http://shop", "pwd": "/srv", "use_token": true, "old_password": null,
+            "max_tokens": 4096,
+        });
+        assert_eq!(guess_credentials("", &vars), ["a", "b", "c", "d", "e", "6"]);
+    }
+}

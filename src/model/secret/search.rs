@@ -1,0 +1,472 @@
+//! Finds known secrets in text, and replaces them.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use aho_corasick::AhoCorasick;
+
+use super::REDACTED;
+use super::spelling::{Form, SourceMap, base64_variants, variants};
+use crate::model::{Json, JsonMap};
+
+/// A shorter text would be found inside ordinary words, so it counts only as a word of its own.
+const SHORTEST_ANYWHERE: usize = 4;
+/// Masking a single character would mangle every output, and so give the character away.
+const SHORTEST_WORD: usize = 2;
+/// A longer run of letters or of digits is not taken for an ordinary word or number.
+const LONGEST_PLAIN_WORD: usize = 10;
+/// A longer secret is looked for only line by line, and not in base64.
+const LONGEST_ENCODED: usize = 256;
+
+/// Why a text is secret, which decides where it is masked. Each is masked wherever those before it
+/// are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum SecretKind {
+    /// It may be one, like any value of `--env-var`. It is kept out of the journal.
+    Possible,
+    /// Its name or its place in a URL suggests a credential. It is masked in printed text too.
+    Guessed,
+    /// It is marked as sensitive, or was typed without echo.
+    Declared,
+    /// Volley logs in or runs sudo with it. No step is given it, so it is masked even in data.
+    Login,
+}
+
+/// What a text is searched for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// Every secret, for the journal.
+    Stored,
+    /// What is masked in messages and output.
+    Text,
+    /// What is masked in a task's own fields and a plan's value, which programs read.
+    Data,
+    /// What makes a file's content secret: secrets of this kind and above.
+    Content(SecretKind),
+}
+
+/// A set of secrets that is cheap to clone and to add to.
+///
+/// The default set finds a secret of four bytes or more, plain or quoted, and nothing else. The
+/// digests in format 1 journals depend on exactly that. A set that comes from `SharedSecrets` also finds
+/// escaped, encoded and short secrets.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// Each is at most half as large as the one before, so that adding to many is cheap.
+    layers: Vec<Arc<Layer>>,
+    is_thorough: bool,
+}
+
+pub(super) type Entry = (String, SecretKind);
+
+struct Layer {
+    entries: HashSet<Entry>,
+    /// By the finder's number for each pattern.
+    rules: Vec<Rule>,
+    /// The same without repeats, which tells quickly whether a search could find anything.
+    distinct_rules: HashSet<Rule>,
+    /// It is missing only if the patterns were too many, and then everything counts as secret.
+    finder: Option<AhoCorasick>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Rule {
+    kind: SecretKind,
+    fit: Fit,
+}
+
+/// Where a pattern counts as found.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Fit {
+    Anywhere,
+    /// Not inside a longer word.
+    Word,
+    /// Anywhere, and the digits beside it hold the secret's first and last bits.
+    Base64,
+}
+
+impl Secrets {
+    pub(super) fn thorough() -> Self {
+        Self { layers: Vec::new(), is_thorough: true }
+    }
+
+    /// This set, and more texts to keep out of the journal.
+    pub fn with(&self, more: impl IntoIterator<Item = String>) -> Self {
+        self.with_entries(more.into_iter().map(|text| (text, SecretKind::Possible)))
+    }
+
+    pub(super) fn with_entries(&self, more: impl IntoIterator<Item = Entry>) -> Self {
+        let is_new = |entry: &Entry| !self.layers.iter().any(|layer| layer.entries.contains(entry));
+        let mut entries = HashSet::from_iter(more.into_iter().filter(is_new));
+        let mut layers = self.layers.clone();
+        if !entries.is_empty() {
+            while let Some(last) = layers.pop_if(|last| last.entries.len() < 2 * entries.len()) {
+                entries.extend(last.entries.iter().cloned());
+            }
+            layers.push(Arc::new(Layer::new(entries, self.is_thorough)));
+        }
+        Self { layers, is_thorough: self.is_thorough }
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.layers.iter().flat_map(|layer| &layer.entries)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.layers.is_empty()
+    }
+
+    /// The text as a journal may hold it.
+    pub fn scrub(&self, text: &str) -> String {
+        self.mask(text, Scope::Stored).into_owned()
+    }
+
+    /// The value as a journal may hold it.
+    pub fn scrub_json(&self, json: &Json) -> Json {
+        let mut scrubbed = json.clone();
+        self.mask_json(&mut scrubbed, Scope::Stored);
+        scrubbed
+    }
+
+    /// A field's name as a journal may hold it.
+    pub fn scrub_key(&self, key: &str) -> String {
+        replace(key, self.find_in_key(key, Scope::Stored)).into_owned()
+    }
+
+    /// The text with `REDACTED` in place of each secret. It is borrowed if it holds none.
+    pub fn mask<'a>(&self, text: &'a str, scope: Scope) -> Cow<'a, str> {
+        replace(text, self.find(text, scope))
+    }
+
+    pub fn mask_string(&self, text: &mut String, scope: Scope) {
+        if let Cow::Owned(masked) = self.mask(text, scope) {
+            *text = masked;
+        }
+    }
+
+    /// Masks the value's texts and keys, and each number that is a secret as a whole.
+    pub fn mask_json(&self, json: &mut Json, scope: Scope) {
+        match json {
+            _ if self.is_empty() => {}
+            Json::String(text) => self.mask_string(text, scope),
+            Json::Number(number) if self.is_secret_number(&number.to_string(), scope) => {
+                *json = REDACTED.into();
+            }
+            Json::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item, scope)),
+            Json::Object(fields) => {
+                for (key, mut value) in std::mem::take(fields) {
+                    self.mask_json(&mut value, scope);
+                    fields.insert(replace(&key, self.find_in_key(&key, scope)).into(), value);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_in(&self, text: &str, scope: Scope) -> bool {
+        !self.find(text, scope).is_empty()
+    }
+
+    /// Whether `mask_json` would change the value.
+    pub fn is_in_json(&self, json: &Json, scope: Scope) -> bool {
+        match json {
+            _ if self.is_empty() => false,
+            Json::String(text) => self.is_in(text, scope),
+            Json::Number(number) => self.is_secret_number(&number.to_string(), scope),
+            Json::Array(items) => items.iter().any(|item| self.is_in_json(item, scope)),
+            Json::Object(fields) => self.is_in_fields(fields, scope),
+            Json::Null | Json::Bool(_) => false,
+        }
+    }
+
+    pub fn is_in_fields(&self, fields: &JsonMap, scope: Scope) -> bool {
+        fields.iter().any(|(key, value)| {
+            !self.find_in_key(key, scope).is_empty() || self.is_in_json(value, scope)
+        })
+    }
+
+    fn is_secret_number(&self, digits: &str, scope: Scope) -> bool {
+        let is_in = |layer: &Arc<Layer>| {
+            let mut found = layer.finder.iter().flat_map(|it| it.find_overlapping_iter(digits));
+            found.any(|it| it.len() == digits.len() && layer.rules[it.pattern()].applies(scope))
+        };
+        digits.len() >= SHORTEST_ANYWHERE && self.layers.iter().any(is_in)
+    }
+
+    /// A key that is spelt like a weak password is still a key, which readers go by.
+    fn find_in_key(&self, key: &str, scope: Scope) -> Vec<Range<usize>> {
+        self.find_by(key, |rule| rule.applies(scope) && rule.fit != Fit::Word)
+    }
+
+    /// The parts of the text that spell a secret, in order. No two of them touch.
+    pub fn find(&self, text: &str, scope: Scope) -> Vec<Range<usize>> {
+        self.find_by(text, |rule| rule.applies(scope))
+    }
+
+    fn find_by(&self, text: &str, applies: impl Fn(&Rule) -> bool) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        let is_needed = |layer: &&Arc<Layer>| layer.distinct_rules.iter().any(&applies);
+        let layers = Vec::from_iter(self.layers.iter().filter(is_needed));
+        let forms = [Form::Unquoted].into_iter().chain(self.is_thorough.then_some(Form::Unescaped));
+        for form in forms.filter(|form| !layers.is_empty() && form.is_worth_searching(text)) {
+            let normal = form.normalize(text);
+            let mut map = None;
+            for layer in &layers {
+                let Some(finder) = &layer.finder else {
+                    return Vec::from([Range { start: 0, end: text.len() }]);
+                };
+                for hit in finder.find_overlapping_iter(&*normal) {
+                    let rule = &layer.rules[hit.pattern()];
+                    if applies(rule) {
+                        let map = map.get_or_insert_with(|| SourceMap::new(text, form));
+                        let range = rule.fit.extent(text, map.source(hit.range()));
+                        range.into_iter().for_each(|range| add_range(&mut found, range));
+                    }
+                }
+            }
+        }
+        if self.is_thorough && !found.is_empty() {
+            // A text may be masked twice, and a secret may be one of the mask's own words.
+            found.extend(text.match_indices(REDACTED).map(|(at, _)| at..at + REDACTED.len()));
+        }
+        found.sort_by_key(|range| range.start);
+        let mut joined = Vec::new();
+        found.into_iter().for_each(|range| add_range(&mut joined, range));
+        joined
+    }
+}
+
+/// Joins the range to the last one if they overlap or touch.
+fn add_range(ranges: &mut Vec<Range<usize>>, range: Range<usize>) {
+    match ranges.last_mut().filter(|last| range.start <= last.end && last.start <= range.end) {
+        Some(last) => *last = last.start.min(range.start)..last.end.max(range.end),
+        None => ranges.push(range),
+    }
+}
+
+/// Puts `REDACTED` in place of each range. They are in order, and start and end at characters.
+pub fn replace(text: &str, ranges: Vec<Range<usize>>) -> Cow<'_, str> {
+    if ranges.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    let mut masked = String::with_capacity(text.len());
+    let mut copied = 0;
+    for range in ranges {
+        masked.extend([text.get(copied..range.start).unwrap_or_default(), REDACTED]);
+        copied = range.end;
+    }
+    Cow::Owned(masked + text.get(copied..).unwrap_or_default())
+}
+
+impl Layer {
+    fn new(entries: HashSet<Entry>, is_thorough: bool) -> Self {
+        let mut patterns = Vec::new();
+        let mut rules = Vec::new();
+        let mut seen = HashSet::new();
+        for (text, kind) in &entries {
+            let made = if is_thorough { all_patterns(text, *kind) } else { plain_patterns(text) };
+            for (pattern, fit) in made {
+                // Files that are rendered for many targets have most of their lines in common.
+                if seen.insert((pattern.clone(), *kind)) {
+                    patterns.push(pattern);
+                    rules.push(Rule { kind: *kind, fit });
+                }
+            }
+        }
+        let distinct_rules = rules.iter().copied().collect();
+        Self { finder: AhoCorasick::new(&patterns).ok(), entries, rules, distinct_rules }
+    }
+}
+
+/// A secret of several lines may be printed in part, or with other line ends.
+fn lines(secret: &str) -> impl Iterator<Item = &str> {
+    secret.split(char::is_control).map(str::trim).filter(|line| !line.is_empty())
+}
+
+fn plain_patterns(secret: &str) -> Vec<(Vec<u8>, Fit)> {
+    let patterns = lines(secret).map(|line| Form::Unquoted.normalize(line).into_owned());
+    patterns.filter(|it| it.len() >= SHORTEST_ANYWHERE).map(|it| (it, Fit::Anywhere)).collect()
+}
+
+fn all_patterns(secret: &str, kind: SecretKind) -> Vec<(Vec<u8>, Fit)> {
+    let whole = secret.trim();
+    let is_one_line = lines(secret).count() == 1;
+    // The first and last lines of a PEM key are those of every other.
+    let mut parts =
+        Vec::from_iter(lines(secret).filter(|it| is_one_line || !it.starts_with("-----")));
+    if !is_one_line && whole.len() <= LONGEST_ENCODED {
+        parts.push(whole);
+    }
+    let mut patterns = Vec::new();
+    for part in parts {
+        let unquoted = Form::Unquoted.normalize(part).into_owned();
+        let is_whole = is_one_line || part == whole;
+        let fit = match kind {
+            _ if unquoted.len() < SHORTEST_WORD => continue,
+            SecretKind::Declared | SecretKind::Login
+                if unquoted.len() < SHORTEST_ANYWHERE && is_whole =>
+            {
+                Fit::Word
+            }
+            _ if unquoted.len() < SHORTEST_ANYWHERE => continue,
+            SecretKind::Guessed | SecretKind::Login if is_plain_word(part) => Fit::Word,
+            _ => Fit::Anywhere,
+        };
+        let shortest = unquoted.len().min(SHORTEST_ANYWHERE);
+        let spellings = variants(part).into_iter().filter(|it| it.len() >= shortest);
+        patterns.extend(spellings.chain([unquoted]).map(|pattern| (pattern, fit)));
+    }
+    if secret.len() <= LONGEST_ENCODED {
+        patterns.extend(base64_variants(whole).map(|pattern| (pattern, Fit::Base64)));
+    }
+    patterns
+}
+
+/// Whether output could well hold the text by chance, as it could `admin`, `Ubuntu` or `2024`.
+fn is_plain_word(text: &str) -> bool {
+    let is_word = text.starts_with(|it: char| it.is_ascii_alphabetic())
+        && text.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
+    text.len() <= LONGEST_PLAIN_WORD && (is_word || text.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+impl Rule {
+    fn applies(&self, scope: Scope) -> bool {
+        let is_weak_login = self.kind == SecretKind::Login && self.fit == Fit::Word;
+        match scope {
+            Scope::Stored => true,
+            Scope::Text => self.kind >= SecretKind::Guessed,
+            Scope::Data => self.kind == SecretKind::Login && !is_weak_login,
+            Scope::Content(least) => {
+                // A declared secret has this fit only if it is so short that it is there by chance.
+                let is_short = self.kind == SecretKind::Declared && self.fit == Fit::Word;
+                self.kind >= least && !is_weak_login && !is_short
+            }
+        }
+    }
+}
+
+impl Fit {
+    /// What is to be masked for a pattern that was seen here, if it counts.
+    fn extent(self, text: &str, seen: Range<usize>) -> Option<Range<usize>> {
+        // A pattern in Latin-1 can be seen in the middle of a character.
+        let before = text.get(..seen.start)?;
+        let after = text.get(seen.end..)?;
+        match self {
+            Self::Anywhere => Some(seen),
+            Self::Word => {
+                (!ends_in_word(before) && !after.starts_with(is_word_part)).then_some(seen)
+            }
+            Self::Base64 => {
+                let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
+                let earlier = before.bytes().rev().take(1).take_while(is_digit).count();
+                let later = after.bytes().take(3).take_while(|it| is_digit(it) || *it == b'=');
+                Some(seen.start - earlier..seen.end + later.count())
+            }
+        }
+    }
+}
+
+fn is_word_part(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+/// The letters of an option such as `-p`, of an escape or of a colour code are no word.
+fn ends_in_word(text: &str) -> bool {
+    let last = Vec::from_iter(text.chars().rev().take(4));
+    match last[..] {
+        [_, '-' | '\\', ..]
+        | [_, _, '%', ..]
+        | ['m', _, '[' | ';', ..]
+        | ['m', _, _, '[' | ';'] => false,
+        [character, ..] => is_word_part(character),
+        [] => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn thorough(kind: SecretKind, texts: &[&str]) -> Secrets {
+        Secrets::thorough().with_entries(texts.iter().map(|text| ((*text).to_owned(), kind)))
+    }
+
+    #[track_caller]
+    fn assert_masks(secrets: &Secrets, scope: Scope, cases: &[(&str, &str)]) {
+        for (text, left) in cases {
+            assert_eq!(secrets.mask(text, scope).replace(REDACTED, "X"), *left, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_default_set_finds_what_the_digests_in_journals_rest_on_and_no_more() {
+        let secrets = ["it's \"é\"", "first\nsecond", "abcd", "abcdef", "xyz", "1234"]
+            .into_iter()
+            .fold(Secrets::default(), |all, it| all.with([it.into()]));
+        let cases = [
+            (r#"a 'it'\''s "é"' b"#, "a 'X\"' b"),
+            (r#""first\nsecond""#, r#""X\nX""#),
+            ("abcdefg abcde abc", "Xg Xe abc"),
+            ("abcdabcd abcd'abcd", "X X'X"),
+            ("xyz %61bcd YWJjZGVm", "xyz %61bcd YWJjZGVm"),
+        ];
+        assert_masks(&secrets, Scope::Stored, &cases);
+        let scrubbed = secrets.scrub_json(&serde_json::json!({"abcd": [1234, 12345, 12341234]}));
+        assert_eq!(scrubbed, serde_json::json!({REDACTED: [REDACTED, 12345, 12341234]}));
+    }
+
+    #[test]
+    fn a_secret_is_found_in_its_escaped_spellings() {
+        let secrets = thorough(SecretKind::Login, &["p/é&'s <1", "a🙂%41b", "ab\tcd"]);
+        let cases = [
+            (r"+ echo 'p/é&'\''s <1'", "+ echo 'X'"),
+            (r"p/é\&\'s\ \<1", "X"),
+            (r"$'p/\303\251&\'s <1'", "$'X'"),
+            (r#"{"a":"p\/\u00e9\u0026\u0027s \u003C1"}"#, r#"{"a":"X"}"#),
+            (r#""{\"a\":\"p\\/\\u00e9&'s <1\"}""#, r#""{\"a\":\"X\"}""#),
+            (r"p/\xE9&'s <1 p/\xc3\xa9&'s <1", "X X"),
+            ("?a=p%2F%C3%A9%26%27s%20%3C1&b=p/%c3%a9%26's+%3c1&c", "?a=X&b=X&c"),
+            ("<a>p/&#233;&amp;&apos;s &lt;1</a> p/&#xE9;&amp;&#39;s &lt;1", "<a>X</a> X"),
+            (r"a\ud83d\ude42%41b a%F0%9F%99%82%2541b a🙂%41b", "X X X"),
+            (r#""ab\tcd" ab cd"#, r#""X" ab cd"#),
+            ("cC/DqSYncyA8MQ== cC/DqSYncyA8MQo=", "X X"),
+            ("Basic b3BzOnAvw6kmJ3MgPDE=", "Basic b3BzOX"),
+            (r"é \u12 \ud83d %é &#; &#xD800; \x", r"é \u12 \ud83d %é &#; &#xD800; \x"),
+        ];
+        assert_masks(&secrets, Scope::Text, &cases);
+    }
+
+    #[test]
+    fn a_short_or_common_password_is_masked_only_as_a_word() {
+        let secrets = thorough(SecretKind::Login, &["test", "x9z", "value", "1"]);
+        let cases = [
+            ("latest testing test_1 ax9z 1", "latest testing test_1 ax9z 1"),
+            (r"pw=test 'x9z' -ptest \ntest a%3Dtest", r"pw=X 'X' -pX \nX a%3DX"),
+            ("\x1b[31mtest\x1b[0m", "\x1b[31mX\x1b[0m"),
+            (REDACTED, "X"),
+        ];
+        assert_masks(&secrets, Scope::Text, &cases);
+        assert_masks(&secrets, Scope::Data, &[("test", "test")]);
+        let masked = secrets.scrub_json(&serde_json::json!({"value": "test"}));
+        assert_eq!(masked, serde_json::json!({"value": REDACTED}));
+    }
+
+    #[test]
+    fn a_secret_is_masked_as_far_as_its_kind_reaches() {
+        let kinds =
+            [SecretKind::Possible, SecretKind::Guessed, SecretKind::Declared, SecretKind::Login];
+        let entries = kinds.into_iter().enumerate().map(|(at, kind)| (format!("word{at}"), kind));
+        let secrets = Secrets::thorough().with_entries(entries);
+        for (scope, left) in [
+            (Scope::Stored, "X X X X"),
+            (Scope::Text, "word0 X X X"),
+            (Scope::Content(SecretKind::Declared), "word0 word1 X X"),
+            (Scope::Data, "word0 word1 word2 X"),
+        ] {
+            assert_masks(&secrets, scope, &[("word0 word1 word2 word3", left)]);
+        }
+        assert!(matches!(secrets.mask("it's %41", Scope::Stored), Cow::Borrowed(_)));
+    }
+}

@@ -1,0 +1,97 @@
+//! The secrets that a run has come to know, which the journal and the output both mask.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use secrecy::ExposeSecret;
+
+use super::guess::guess_credentials;
+use super::search::{Entry, SecretKind, Secrets};
+use super::{find_credentials, names_a_secret};
+use crate::model::{Json, PrivateKey, Route, Target, Transport};
+
+/// A growing set of secrets. Its clones share it, across threads.
+#[derive(Clone)]
+pub struct SharedSecrets(Arc<Mutex<State>>);
+
+struct State {
+    known: Secrets,
+    /// Those that have been learnt since the set was last used. Many are then indexed at once.
+    pending: HashSet<Entry>,
+}
+
+impl Default for SharedSecrets {
+    fn default() -> Self {
+        Self(Arc::new(Mutex::new(State { known: Secrets::thorough(), pending: HashSet::new() })))
+    }
+}
+
+impl SharedSecrets {
+    /// All that have been learnt so far.
+    pub fn current(&self) -> Secrets {
+        let mut state = self.state();
+        if !state.pending.is_empty() {
+            let pending = std::mem::take(&mut state.pending);
+            state.known = state.known.with_entries(pending);
+        }
+        state.known.clone()
+    }
+
+    pub fn learn(&self, kind: SecretKind, texts: impl IntoIterator<Item = String>) {
+        self.state().pending.extend(texts.into_iter().map(|text| (text, kind)));
+    }
+
+    pub fn learn_all(&self, secrets: &Secrets) {
+        self.state().pending.extend(secrets.entries().cloned());
+    }
+
+    /// Learns whatever looks like a credential in a variable or a parameter.
+    pub fn learn_guesses(&self, name: &str, value: &Json) {
+        self.learn(SecretKind::Guessed, guess_credentials(name, value));
+    }
+
+    /// Like `learn_guesses`, for the inventory's data. What is only named after a credential there,
+    /// such as a `token_url`, is kept out of the journal too.
+    pub fn learn_data(&self, name: &str, value: &Json) {
+        let mut named = Vec::new();
+        find_credentials(value, names_a_secret(name), &mut named);
+        self.learn(SecretKind::Possible, named);
+        self.learn_guesses(name, value);
+    }
+
+    /// Learns a target's passwords and keys, and whatever looks like a credential in its vars.
+    pub fn learn_target(&self, target: &Target) {
+        target.vars.iter().for_each(|(name, value)| self.learn_data(name, value));
+        let shell = target.transport.shell();
+        let mut logins = Vec::from_iter(shell.and_then(|shell| shell.sudo_password.as_ref()));
+        match &target.transport {
+            Transport::Ssh(options) => {
+                let servers = std::iter::successors(Some(&options.server), |it| match &it.route {
+                    Route::Jump(jump_host) => Some(jump_host),
+                    Route::Direct(_) | Route::Command(_) => None,
+                });
+                for credentials in servers.map(|server| &server.credentials) {
+                    logins.extend(&credentials.password);
+                    logins.extend(credentials.keys.iter().filter_map(|key| match key {
+                        PrivateKey::Data(data) => Some(data),
+                        PrivateKey::File(_) => None,
+                    }));
+                }
+            }
+            Transport::Winrm(options) => logins.extend(&options.password),
+            Transport::Remote(remote) => {
+                let description = serde_json::from_str(remote.description.expose_secret());
+                self.learn_guesses("", &description.unwrap_or_default());
+            }
+            Transport::Local(_) | Transport::Unsupported { .. } => {}
+        }
+        // With `vagrant` for both, masks in place of the user's name would only tell the password.
+        let is_secret = |text: &&str| shell.is_none_or(|shell| shell.login != *text);
+        let texts = logins.into_iter().map(ExposeSecret::expose_secret).filter(is_secret);
+        self.learn(SecretKind::Login, texts.map(str::to_owned));
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
