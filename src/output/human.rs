@@ -57,7 +57,7 @@ impl Human {
         self.positions = folded.map(|name| (*name).to_owned()).zip(0..).collect();
     }
 
-    fn finish_target(&mut self, result: &TargetResult, screen: &mut Screen) {
+    fn finish_target(&mut self, result: &Arc<TargetResult>, screen: &mut Screen) {
         self.summary.record(result);
         *self.batch.entry(result.change()).or_default() += 1;
         if result.status == Status::Failure {
@@ -67,16 +67,18 @@ impl Human {
                 _ => CAUGHT,
             };
         }
-        let shown = match self.in_plan {
-            true => Shown::brief(result, self.verbose),
-            false if self.verbose || !result.ok() => Shown::whole(result),
-            false => return,
-        };
-        let Target { name, host, .. } = &*result.target;
-        match self.positions.get(name) {
-            Some(position) => self.held.add(*position, name, host.as_deref(), shown),
-            None => self.show(&shown, name, screen),
+        if result.ok() && !self.in_plan && !self.verbose {
+            return;
         }
+        let shown = self.describe(result);
+        match self.positions.get(&result.target.name) {
+            Some(position) => self.held.add(*position, result, shown),
+            None => self.show(&shown, &result.target.name, screen),
+        }
+    }
+
+    fn describe(&self, result: &TargetResult) -> Shown {
+        if self.in_plan { Shown::brief(result, self.verbose) } else { Shown::whole(result) }
     }
 
     fn show(&self, shown: &Shown, whom: &str, screen: &mut Screen) {
@@ -84,11 +86,13 @@ impl Human {
             true => shown.row(screen, whom, self.name_width),
             false => shown.section(screen, whom),
         }
+        // One event may release the output of a whole fleet.
+        screen.flush();
     }
 
     fn release(&mut self, screen: &mut Screen) {
-        for (shown, whom) in self.held.take() {
-            self.show(&shown, &whom, screen);
+        for block in self.held.take() {
+            self.show(&block.reword(self.describe(&block.result)), &block.whom, screen);
         }
     }
 }
