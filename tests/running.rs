@@ -84,8 +84,8 @@ fn large_input_and_output_pass_at_once(project: &Project) {
     project.twin(
         "both",
         r#"{"input_method": "both"}"#,
-        "test \"${PT_big-unset} $PT_small\" = 'unset 1' && cat",
-        "if (-not $env:PT_big -and $env:PT_small -eq 1) { [Console]::In.ReadToEnd() }",
+        "test \"$(env | grep -c ^PT_b) $PT_small\" = '0 1' && cat",
+        "if (-not (Test-Path env:PT_b*) -and $env:PT_small -eq 1) { [Console]::In.ReadToEnd() }",
     );
     let outcome = project.json("task run demo::both --params @big.json --max-output 32M -t box");
     assert!(outcome.status == 0 && outcome.value("box")["big"] == text);

@@ -92,7 +92,8 @@ impl Implementation {
                      method must be stdin, environment or both",
                 ));
         }
-        Input::encode(arguments, method, dialect)
+        let reads = |name: &str| self.program.as_ref().is_ok_and(|it| it.reads_variable(name));
+        Input::encode(arguments, method, dialect, reads)
     }
 }
 

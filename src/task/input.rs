@@ -20,9 +20,14 @@ pub struct Input {
 }
 
 impl Input {
-    /// What the environment cannot hold goes by stdin only, or is refused if the task
-    /// reads no stdin.
-    pub fn encode(arguments: JsonMap, method: InputMethod, dialect: Dialect) -> Result<Self> {
+    /// What the environment cannot hold goes by stdin only. It is refused if the task reads no stdin,
+    /// or if `reads_variable` says that it would look in the environment, and find nothing.
+    pub fn encode(
+        arguments: JsonMap,
+        method: InputMethod,
+        dialect: Dialect,
+        reads_variable: impl Fn(&str) -> bool,
+    ) -> Result<Self> {
         if method == InputMethod::Powershell {
             return Ok(Self { named: Some(arguments), ..Self::default() });
         }
@@ -47,7 +52,7 @@ impl Input {
                 input.environment.push((variable, text));
                 continue;
             };
-            if method == InputMethod::Environment {
+            if method == InputMethod::Environment || reads_variable(&variable) {
                 let msg =
                     format!("The parameter '{name}' cannot go in the environment: {obstacle}");
                 return Err(Error::new(kind::INVALID_INPUT, msg)

@@ -68,6 +68,19 @@ impl Program {
         files
     }
 
+    /// Whether its text reads that environment variable by name, as in `$NAME`, `${NAME}`,
+    /// `$env:NAME` or `ENV['NAME']`.
+    pub fn reads_variable(&self, name: &str) -> bool {
+        let Some(FileEntry { content: Content::Bytes(text), .. }) = self.files.first() else {
+            return false;
+        };
+        let is_in_a_name = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
+        memchr::memmem::find_iter(text, name).any(|at| {
+            text[..at].last().is_some_and(|before| b"${:'\"%.".contains(before))
+                && !text.get(at + name.len()).is_some_and(is_in_a_name)
+        })
+    }
+
     pub fn is_powershell(&self) -> bool {
         is_ps1(&self.path)
     }
