@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 use super::outcome::Sink;
 use super::session::Session;
 use super::{posix, powershell};
+use crate::model::secret::{Scope, SecretKind};
 use crate::model::{ActionKind, Content, Dialect, FileEntry, JsonMap, Result, TargetResult};
 use crate::shell::{Mark, UploadKind, UploadSpec};
 
@@ -26,7 +27,8 @@ pub async fn upload(
     if let Some(root) = files.first() {
         let staging_prefix = &staging_prefix(&session.target.name, &root.path, destination);
         let kind = upload_kind(source, root, destination, dialect);
-        let spec = UploadSpec { destination, name: &root.path, kind, staging_prefix };
+        let is_secret = holds_secret(session, &root.content);
+        let spec = UploadSpec { destination, name: &root.path, kind, is_secret, staging_prefix };
         let lock = lock_for(staging_prefix);
         let _turn = tokio::select! {
             turn = lock.lock() => turn,
@@ -44,6 +46,13 @@ pub async fn upload(
     let output = format!("Uploaded '{source}' to '{}:{path}'", session.target.name);
     let value = JsonMap::from_iter([("_output".into(), output.into())]);
     Ok(TargetResult::new(session.target, ActionKind::Upload, Some(source.to_owned()), value))
+}
+
+/// Only the text of `write_file` is looked at.
+fn holds_secret(session: &Session, content: &Content) -> bool {
+    let Content::Bytes(text) = content else { return false };
+    let secrets = session.executor.events.secrets().current();
+    secrets.is_in(&String::from_utf8_lossy(text), Scope::Content(SecretKind::Declared))
 }
 
 /// A folder is the destination itself if the two have one name, or if the source ends in `/.`.

@@ -9,6 +9,8 @@ pub struct UploadSpec<'a> {
     /// The name of the uploaded file or folder.
     pub name: &'a Path,
     pub kind: UploadKind,
+    /// Whether it is text that holds a secret, and so may not replace a file that all can read.
+    pub is_secret: bool,
     /// Starts the name of the staging folder. A repeat of the upload has the same prefix, by which
     /// it finds and cancels the earlier one.
     pub staging_prefix: &'a str,

@@ -196,7 +196,7 @@ fn a_private_file_has_no_diff_unless_asked(twin: &Twin) {
     fs::set_permissions(twin.path("private"), fs::Permissions::from_mode(0o640)).unwrap();
     for mut request in [
         json!({"path": "@private", "content": "new"}),
-        json!({"path": "@open", "content": "new", "mode": "0600"}),
+        json!({"path": twin.pick("@open", "@new"), "content": "new", "mode": "0600"}),
         json!({"path": "@copy", "source": "@private"}),
     ] {
         let diff = twin.run(request.clone(), true)["diff"].to_string();

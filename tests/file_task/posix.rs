@@ -48,13 +48,14 @@ fn what_it_cannot_or_should_not_change_is_named() {
     let twin = Twin::shell();
     twin.reset(&["f=a"]);
     fs::hard_link(twin.path("f"), twin.path("g")).unwrap();
-    let value = twin.task(json!({"path": "@f", "content": "b", "owner": null}), "replaced", true);
-    assert_eq!(value["warnings"], json!(["@f has other hard links, which keep the old content."]));
+    twin.task(json!({"path": "@f", "content": "b"}), "@f has other hard links", false);
+    fs::remove_file(twin.path("g")).unwrap();
+    twin.task(json!({"path": "@f", "content": "b", "owner": null}), "replaced", true);
 
     twin.task(json!({"path": "@f", "content": "c", "owner": "no such"}), "unknown-account", false);
     twin.task(json!({"path": "@f", "content": "c", "group": "no such"}), "unknown-account", false);
     twin.task(json!({"path": r"C:\f", "content": "c"}), "is not an absolute path", false);
-    assert_eq!(twin.entries(), ["f=b", "g=a"]);
+    assert_eq!(twin.entries(), ["f=b"]);
 
     nix::unistd::mkfifo(&twin.path("p"), nix::sys::stat::Mode::S_IRWXU).unwrap();
     twin.task(json!({"path": "@p", "content": "c"}), "@p is a device, a pipe or a socket", false);

@@ -24,7 +24,7 @@ fn names_and_permissions_follow_windows() {
     assert_eq!(twin.entries(), [""; 0]);
 
     let value =
-        twin.task(json!({"path": "C:/work/f", "content": "a", "mode": "0600"}), "created", true);
+        twin.task(json!({"path": "C:/work/f", "content": "a", "mode": "0644"}), "created", true);
     assert_eq!(value["warnings"], json!(["The parameter mode has no effect on Windows."]));
     twin.task(json!({"path": "@f", "owner": "app"}), "@f was left as it is", false);
 
@@ -37,7 +37,13 @@ fn names_and_permissions_follow_windows() {
     twin.task(secret("@f"), "file-not-private", false);
     twin.task(secret("@g"), "created @g, closed to other users", true);
     assert_eq!(twin.path("g").metadata().unwrap().permissions().mode() & 0o77, 0);
-    assert_eq!(twin.entries(), ["f=a", "g=b"]);
+
+    twin.task(json!({"path": "@f", "content": "c", "mode": "0600"}), "file-not-private", false);
+    twin.task(json!({"path": "@h", "content": "c", "mode": "0640"}), "closed to other users", true);
+    assert_eq!(twin.path("h").metadata().unwrap().permissions().mode() & 0o77, 0);
+    std::fs::hard_link(twin.path("f"), twin.path("i")).unwrap();
+    twin.task(json!({"path": "@f", "content": "c"}), "@f has other hard links", false);
+    assert_eq!(twin.entries(), ["f=a", "g=b", "h=c", "i=a"]);
 }
 
 #[test]

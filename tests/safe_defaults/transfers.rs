@@ -36,6 +36,7 @@ fn powershell_targets_are_treated_alike() {
     let sshd = Sshd::start("");
     check_replacing(&sshd.powershell_project());
     check_repeating(&sshd.powershell_project());
+    check_writing_a_secret(&sshd.powershell_project());
 }
 
 #[test]
@@ -76,6 +77,21 @@ fn check_replacing(project: &Project) {
     assert_eq!(project.read("../tmp/private"), project.pick("newer", "new"));
     assert!(project.path("../tmp/link").is_symlink());
     assert_eq!(project.list("../tmp"), ["link", "private"]);
+}
+
+#[test]
+fn a_secret_is_not_written_to_a_file_that_all_can_read() {
+    check_writing_a_secret(&Project::local());
+}
+
+fn check_writing_a_secret(project: &Project) {
+    let open = project.write("../tmp/open", "old").absolute("../tmp/open");
+    chmod(project, "../tmp/open", 0o644);
+    let body = format!(r#"write_file("pw=${{pw.unwrap}}", '{open}', 'box')"#);
+    project.write("plans/write.pp", format!("plan demo::write(Sensitive $pw) {{ {body} }}"));
+    let error = project.json("plan run demo::write pw=hunter2").failed().error("box");
+    assert_has(error, &["every user can read"]);
+    assert_eq!(files(project, "../tmp"), ["open=old"]);
 }
 
 #[test]
@@ -263,4 +279,14 @@ fn a_result_with_too_many_values_fails_its_target_alone() {
     let outcome = project.json("task run demo::say -t both -c 1").failed();
     assert_has(outcome.error("box"), &["more than 500000 values", "write large data to a file"]);
     assert_eq!(outcome.value("box2")["_output"], "fine\n");
+}
+
+#[test]
+fn a_task_never_finds_a_large_parameter_unset() {
+    let project = Project::local();
+    project.task("save", "{}", r#"printf %s "$PT_text" >saved"#).write("saved", "old");
+    project.write("big.json", format!(r#"{{"text": "{}"}}"#, "x".repeat(200_000)));
+    let error = project.json("task run demo::save --params @big.json -t box").failed().error("box");
+    assert_has(error, &["volley/invalid-input", "'text'", "too large"]);
+    assert_eq!(project.read("saved"), "old");
 }

@@ -46,6 +46,7 @@ impl<'a> Destination<'a> {
             payload
                 .body
                 .line("_v_name=@@ _v_kind=@@", &[&name, &self.spec.kind.name()])
+                .line("_v_is_secret=@@", &[&self.spec.is_secret.to_string()])
                 .include(include_str!("upload_place.sh"))
                 .code("_v_commit\ncd /\n");
         } else {

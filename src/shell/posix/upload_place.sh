@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154,SC2034
 # Moves a staged upload into place. All of it is checked before any of it is moved. Given: _v_name,
-# the source's name, and _v_kind: file, folder or contents. The staging folder is the working directory.
+# the source's name; _v_kind, which is file, folder or contents; and _v_is_secret, which is true or
+# false. The staging folder is the working directory.
 
 _v_exists() { [ -e "$1" ] || [ -L "$1" ]; }
 
@@ -57,6 +58,12 @@ _v_inherit() {
   _v_list "$2"
   [ "$_v_links" -le 1 ] || _v_refuse "$2 has other names (hard links), which would keep the old content" \
     'remove it first to part it from them, or upload beside it and have a command copy it over'
+  case $_v_is_secret$_v_perms in
+    true???????r*)
+      _v_refuse "every user can read $2, and the new text holds a secret" \
+        'close the file first, or write it with the task file and a mode'
+      ;;
+  esac
   _v_wanted="$_v_perms $_v_uid:$_v_gid"
   {
     # chown clears the set-id bits, so it comes before the mode.

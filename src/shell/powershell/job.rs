@@ -82,6 +82,7 @@ impl Job {
             "destination": spec.destination,
             "name": spec.name.to_string_lossy(),
             "kind": spec.kind.name(),
+            "isSecret": spec.is_secret,
             "prefix": spec.staging_prefix,
         });
         let scripts = [RECEIVE, include_str!("upload_files.ps1"), include_str!("upload.ps1")];

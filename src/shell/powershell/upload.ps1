@@ -38,7 +38,8 @@ function Open-Step([hashtable]$Job) {
     # What is moved keeps the permissions that it was made with. So a new file or folder is made with
     # those of its place. Anything else is made in a private folder, as it may replace a private file.
     $step.isPrivate = (Test-Entry $path) -and ($Job.kind -ne 'file' -or [IO.File]::Exists($path) -or (Test-Entry $inner))
-    if ($step.isPrivate) { New-PrivateFolder $step.root } else { [void][IO.Directory]::CreateDirectory($step.root) }
+    # A secret is moved from a private folder, and so stays private.
+    if ($step.isPrivate -or $Job.isSecret) { New-PrivateFolder $step.root } else { [void][IO.Directory]::CreateDirectory($step.root) }
     $step.owned = $step.root
 }
 

@@ -24,9 +24,19 @@ function Assert-Link([string]$Path) {
     Stop-Upload "$Path is another user's link" 'if the link can be trusted, give the path that it leads to'
 }
 
+# Whether Everyone, Users, Authenticated Users, Interactive or Domain Users are let in.
+function Test-OpenToAll([string]$Path) {
+    if (-not $onWindows) { return (stat -c %a "$Path") -match '[4-7]$' }
+    $rules = [IO.FileInfo]::new($Path).GetAccessControl('Access').GetSecurityDescriptorSddlForm('Access')
+    $rules -cmatch '\(A;[A-Z]*;[^;]*;;;(WD|BU|AU|IU|DU|S-1-5-21(-[0-9]+){3}-513)\)'
+}
+
 function Assert-Replaceable([string]$Path) {
     $isSpecial = -not $onWindows -and (stat -c %f "$Path") -notlike '8???'
     if ($isSpecial) { Stop-Upload "$Path is a device, pipe or socket" 'upload to a file, and have a command copy it there' }
+    if ($step.job.isSecret -and (Test-OpenToAll $Path)) {
+        Stop-Upload "every user can read $Path, and the new text holds a secret" 'close the file first, with icacls'
+    }
     if ((Get-Entry $Path).LinkType -ne 'HardLink') { return }
     $hint = 'remove it first to part it from them, or upload beside it and have a command copy it over'
     Stop-Upload "$Path has other names (hard links), which would keep the old content" $hint

@@ -11,6 +11,7 @@ function Invoke-FileRequest([hashtable] $Want) {
     if ($Want.Ensure -eq 'absent') { return Invoke-Absent $Want $found }
     # Whoever may write in the folder could have put a link there, to turn the change on another file.
     if ($found.Kind -eq 'link') { Stop-WrongType $Want.Path $found }
+    Assert-AsClosedAsMode $Want $found
     if ($Want.Ensure -eq 'directory') { return Invoke-Directory $Want $found }
     if ($Want.HasContent) { return Invoke-Content $Want $found }
 
@@ -39,11 +40,18 @@ function Invoke-Content([hashtable] $Want, [hashtable] $Found) {
         $Task.Fields['sha256'] = Get-Sha256 $path { Open-File $Found.Native }
         Assert-SecretContent $Want $Found ($Task.Fields['sha256'] -ne $Want.Sha256)
         if ($Task.Fields['sha256'] -eq $Want.Sha256) { return "$path is already as wanted" }
+        if ((Get-Item -LiteralPath $Found.Native -Force).LinkType -eq 'HardLink') {
+            $hint = 'remove it first to part it from them, or have a command copy the content over it'
+            Stop-Refused 'wrong-file-type' "$path has other hard links, which would keep the old content." $hint
+        }
     }
 
     $Want.Diff = Get-AllowedDiff $Want $Found
     $permissions = ''
-    if (Test-NewPrivateFile $Want $Found) { $permissions = ', closed to other users as it holds a secret' }
+    if (Test-NewPrivateFile $Want $Found) {
+        $permissions = ', closed to other users'
+        if ($Want.SecretContent) { $permissions += ' as it holds a secret' }
+    }
     if (-not $Task.DryRun) {
         Set-FileContent $Want $Found
         return "${verb}d $path$permissions"
@@ -68,7 +76,10 @@ function Invoke-Directory([hashtable] $Want, [hashtable] $Found) {
     } while ($above -and -not [IO.Directory]::Exists($above))
     if ($Task.DryRun) { return Complete-Rehearsal "create the folder $path" }
     try {
-        $null = Invoke-FileCall "create the folder $path" { [IO.Directory]::CreateDirectory($Found.Native) }
+        $null = Invoke-FileCall "create the folder $path" {
+            [IO.Directory]::CreateDirectory($Found.Native)
+            if (Test-ClosedMode $Want.Permissions.mode) { Protect-Folder $Found.Native }
+        }
     } finally {
         $Task.Changed = [IO.Directory]::Exists($topmost)
     }

@@ -84,7 +84,8 @@ ensure_content() {
   verb=create
   if [ "$kind" = file ]; then
     verb=replace
-    [ "$links" = 1 ] || warn "$path has other hard links, which keep the old content."
+    [ "$links" = 1 ] || refuse wrong-file-type "$path has other hard links, which would keep the old content." \
+      "remove it first to part it from them, or have a command copy the content over it"
   fi
   if rehearsed "$verb $path$permissions${want_validate:+; validate was not run}"; then
     sha256=$wanted_sha256

@@ -12,6 +12,7 @@ function Set-FileContent([hashtable] $Want, [hashtable] $Found) {
             Assert-Content $Want $candidate "The validate command altered the new content, so $path was left as it was." 'give a command that only reads the file'
         }
         if ($Found.Kind -eq 'file') {
+            Invoke-FileCall "give the new $path its owner" { Copy-Owner $Found.Native $candidate }
             Switch-File $Want $Found $candidate "$stage.old"
         } else {
             Invoke-FileCall "replace $path" { [IO.File]::Move($candidate, $Found.Native) }
@@ -28,7 +29,7 @@ function Set-FileContent([hashtable] $Want, [hashtable] $Found) {
     }
 }
 
-# A new file inherits its folder's access list, unless it holds a secret. A replacement is made in a
+# A new file inherits its folder's access list, unless it is to be private. A replacement is made in a
 # private folder, and stays private when it moves up, until File.Replace gives it the old file's list.
 function Write-Candidate([hashtable] $Want, [hashtable] $Found, [string] $Stage, [string] $Candidate) {
     $draft = $Candidate
@@ -49,6 +50,15 @@ function Write-Candidate([hashtable] $Want, [hashtable] $Found, [string] $Stage,
     if ($isPrivate) { Protect-File $draft }
     [IO.File]::Move($draft, $Candidate)
     Remove-PrivateFolder $Stage
+}
+
+# File.Replace keeps the access list, but not the owner and the group.
+function Copy-Owner([string] $From, [string] $To) {
+    $wanted = (Get-Acl -LiteralPath $From).Sddl -creplace '[DS]:.*'
+    $acl = Get-Acl -LiteralPath $To
+    if (($acl.Sddl -creplace '[DS]:.*') -ceq $wanted) { return }
+    $acl.SetSecurityDescriptorSddlForm($wanted, [Security.AccessControl.AccessControlSections] 'Owner, Group')
+    Set-Acl -LiteralPath $To -AclObject $acl
 }
 
 function Assert-Content([hashtable] $Want, [string] $File, [string] $Message, [string] $Hint) {

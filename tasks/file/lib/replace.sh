@@ -44,22 +44,38 @@ open_stage() {
 write_candidate() {
   open_stage
   draft=$stage/new
-  # GNU's cp can carry over an access list and extended attributes.
-  if [ "$kind" = file ]; then
-    cp --attributes-only --preserve=mode,xattr "$path" "$draft"
-    chmod 600 "$draft"
-  fi 2>/dev/null
+  [ "$kind" != file ] || copy_attributes 2>/dev/null
   attempt dd if="$wanted" of="$draft" bs=65536 conv=fsync || io_failed "write $path"
   verify_content "$draft" "The source changed while it was read, so $path was left as it was." "run the task again"
   set_permissions "$draft" || io_failed "give the new $path its owner and mode"
-  if [ "$kind" = file ] && has_selinux chcon; then
-    chcon --reference="$path" "$draft" 2>/dev/null || warn "The SELinux label of $path could not be kept."
-  fi
+  [ "$kind" != file ] || keep_access_controls
   candidate=$stage.new
   attempt claim "$candidate" || { candidate=; io_failed "write $path"; }
   attempt mv -f "$draft" "$candidate" || io_failed "write $path"
   rmdir "$stage" 2>/dev/null
   stage=
+}
+
+# GNU's cp can carry over an access list and extended attributes.
+copy_attributes() {
+  if ! cp --attributes-only --preserve=mode,xattr "$path" "$draft" && have getfacl; then
+    true >"$draft" && getfacl "$path" | setfacl --set-file=- "$draft"
+  fi
+  chmod 600 "$draft"
+}
+
+has_access_list() { case $(ls -ld "$1") in ??????????+*) ;; *) false ;; esac }
+
+# Without its list or its label, the new file could be open to others than the old one was.
+keep_access_controls() {
+  keep_hint="run as a user who may set it (see --run-as), or remove the file first"
+  if has_access_list "$path" && ! has_access_list "$draft"; then
+    refuse file-failed "The access list of $path cannot be kept, so it was left as it was." "$keep_hint"
+  fi
+  if has_selinux chcon && ! chcon --reference="$path" "$draft" 2>/dev/null &&
+    [ "$(stat -c %C "$path" 2>/dev/null)" != "$(stat -c %C "$draft" 2>/dev/null)" ]; then
+    refuse file-failed "The SELinux label of $path cannot be kept, so it was left as it was." "$keep_hint"
+  fi
 }
 
 # verify_content FILE MESSAGE HINT. A mode may keep even its owner from reading a file.

@@ -15,7 +15,10 @@ function Assert-Request([hashtable] $Want) {
     Assert-Combination $Want ($permissions.Count -gt 0)
     if ($Want.Validate) { $Want.Validator = Format-Validator $Want.Validate }
     if ($Want.Source) { Assert-Source $Want }
-    foreach ($name in $permissions) { Add-Warning "The parameter $name has no effect on Windows." }
+    foreach ($name in $permissions) {
+        if ($name -eq 'mode' -and (Test-ClosedMode $Want.Permissions.mode)) { continue }
+        Add-Warning "The parameter $name has no effect on Windows."
+    }
 }
 
 # A second colon would name a stream, and \\.\ or \\?\ a device.

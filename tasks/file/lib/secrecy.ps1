@@ -15,9 +15,22 @@ function Test-OpenMode([string] $Mode) {
     $Mode -cmatch '[4-7]\z'
 }
 
+function Test-ClosedMode([string] $Mode) {
+    $Mode -and -not (Test-OpenMode $Mode)
+}
+
+# What is there keeps its access list, so a mode that would close it to other users cannot be met.
+function Assert-AsClosedAsMode([hashtable] $Want, [hashtable] $Found) {
+    $mode = $Want.Permissions.mode
+    if ($Found.Kind -eq 'missing' -or -not (Test-ClosedMode $mode) -or -not (Test-OpenToAll $Found.Native)) { return }
+    $message = "Every user can read $($Want.Path), and on Windows the mode $mode cannot change that, so it was left as it was."
+    Stop-Refused 'file-not-private' $message 'close it with icacls, or give no mode'
+}
+
 # Whether a new file is to be closed to all but this user, the administrators and the system.
 function Test-NewPrivateFile([hashtable] $Want, [hashtable] $Found) {
-    $Want.SecretContent -and $Found.Kind -ne 'file' -and -not (Test-OpenMode $Want.Permissions.mode)
+    $mode = $Want.Permissions.mode
+    $Found.Kind -ne 'file' -and ($Want.SecretContent -or $mode) -and -not (Test-OpenMode $mode)
 }
 
 # A file that is there keeps its access list, as its readers may depend on that. So a secret that is
@@ -33,7 +46,7 @@ function Assert-SecretContent([hashtable] $Want, [hashtable] $Found, [bool] $IsN
 
 # Whether the old content, the new or its source is kept from other users.
 function Test-Private([hashtable] $Want, [hashtable] $Found) {
-    if ($Want.Permissions.mode -and -not (Test-OpenMode $Want.Permissions.mode)) { return $true }
+    if (Test-ClosedMode $Want.Permissions.mode) { return $true }
     if ($Want.Source -and -not (Test-OpenToAll (Get-NativePath $Want.Source))) { return $true }
     $Found.Kind -eq 'file' -and -not (Test-OpenToAll $Found.Native)
 }
