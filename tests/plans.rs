@@ -156,7 +156,7 @@ steps:
   - {name: pkg, task: demo::typed, parameters: {v: "v{{ version }}"}, targets: both, when: "{{ version }}"}
   - {name: restart, command: echo >>restarts, targets: "{{ pkg.ok_set }}", when: "{{ pkg.changed }}"}
   - {name: note, eval: 1, when: false}
-  - {fail: too old, when: "{{ version == '0' }}"}
+  - {fail: too old, when: "{{ version == '0.1' }}"}
 return: "{{ [pkg.changed, pkg.first.value, restart.ok_set.names, note] }}""#;
     assert_eq!(
         returned(&project, plan, ""),
@@ -167,7 +167,7 @@ return: "{{ [pkg.changed, pkg.first.value, restart.ok_set.names, note] }}""#;
     assert_eq!(returned(&project, plan, "version=1")[0], true);
     assert_eq!(project.read("restarts"), "\n\n");
     project
-        .run("plan run demo::it version=0")
+        .run("plan run demo::it version=0.1")
         .failed()
         .complains(&["error: too old", "plans/it.yaml:7"]);
 }

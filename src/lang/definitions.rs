@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::eval::arithmetic;
 use super::syntax::{Definition, Expr, Kind, Lambda, Text};
 use super::types::{Declared, Type, stdlib};
 use super::value::Value;
@@ -91,7 +92,7 @@ impl Definitions {
         }
     }
 
-    /// The value of a literal, or of a collection or a type made of those.
+    /// The value of a literal, or of a collection, a sum or a type made of those.
     pub fn constant(&self, expr: &Expr) -> Result<Value> {
         let all = |items: &[Expr]| {
             items.iter().map(|item| self.constant(item)).collect::<Result<Vec<_>>>()
@@ -112,6 +113,10 @@ impl Definitions {
                 Value::Float(number) => Ok(Value::Float(-number)),
                 _ => Err(not_constant(&expr.span)),
             },
+            // Puppet evaluates a signature's types, so `Integer[7-8]` is `Integer[-1]`.
+            Kind::Binary(operator, both) if operator.is_arithmetic() => {
+                arithmetic(*operator, &self.constant(&both[0])?, &self.constant(&both[1])?)
+            }
             _ => Err(not_constant(&expr.span)),
         };
         value.and_then(Value::within_limits).map_err(|error| error.at(&expr.span))

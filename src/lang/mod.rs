@@ -4,6 +4,7 @@
 mod definitions;
 mod eval;
 mod functions;
+mod secrecy;
 mod survey;
 mod syntax;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod tests;
 mod types;
 mod value;
 mod variables;
+mod visible;
 
 pub use definitions::{Definitions, Sources};
 pub use eval::{Closure, Flow, Host, Invocation, Machine, Scope, Stop, items};
@@ -21,6 +23,7 @@ pub use syntax::{Block, Call, Definition, Expr, Lambda, Text};
 pub use types::{Declared, Type};
 pub use value::{Map, Regexp, Shared, Value, VersionRange};
 pub use variables::Variables;
+pub use visible::VisibleNames;
 
 use crate::model::{Error, kind};
 

@@ -79,7 +79,8 @@ impl<'a> Survey<'a> {
     }
 
     pub fn lambda(&mut self, lambda: &Lambda) {
-        let (outer, settled) = (self.variables.known.len(), take(&mut self.variables.settled));
+        let outer = self.variables.count();
+        let settled = take(&mut self.variables.settled);
         for parameter in &lambda.parameters {
             parameter.kind.iter().for_each(|kind| self.expr(kind));
             self.perhaps(|survey| {
@@ -94,13 +95,10 @@ impl<'a> Survey<'a> {
                     ));
                 }
             });
-            self.variables
-                .known
-                .push((parameter.name.clone(), self.definitions.kind_of(parameter)));
-            self.variables.settled.push(parameter.name.clone());
+            self.variables.declare_parameter(&parameter.name, self.definitions.kind_of(parameter));
         }
         self.block(&lambda.body);
-        self.variables.known.truncate(outer);
+        self.variables.truncate(outer);
         self.variables.settled = settled;
     }
 
@@ -136,7 +134,7 @@ impl<'a> Survey<'a> {
             }
             Kind::Assign(both) => {
                 self.expr(&both[1]);
-                let errors = self.variables.declare(&both[0]);
+                let errors = self.variables.assign(&both[0], Some(&both[1]));
                 return errors.into_iter().for_each(|error| self.mistake(Some(error)));
             }
             Kind::If(..) | Kind::Case { .. } | Kind::Binary(Operator::And | Operator::Or, _) => 1,
@@ -162,10 +160,25 @@ impl<'a> Survey<'a> {
                 if is_in_text { error.hint(SHELL_VARIABLE) } else { error }
             }),
             Kind::Regex(regexp) => regexp.compiled().err(),
+            Kind::Access(name, parameters) if matches!(name.kind, Kind::TypeName(_)) => {
+                let slip = self.range_with_a_dash(parameters);
+                return slip.into_iter().for_each(|it| (self.note)(Sighting::Mistake(it), false));
+            }
             Kind::Call(call) => return self.call(call, &expr.span),
             _ => None,
         };
         self.mistake(mistake.map(|error| error.at(&expr.span)));
+    }
+
+    /// `Integer[7-8]` is valid, but hardly says what was meant.
+    fn range_with_a_dash(&self, parameters: &[Expr]) -> Option<Error> {
+        let [only @ Expr { kind: Kind::Binary(Operator::Subtract, both), .. }] = parameters else {
+            return None;
+        };
+        let bound = self.definitions.constant(only).ok()?;
+        let msg = format!("{} is a subtraction, so the only bound is {bound}", only.span.text());
+        let hint = format!("a range is written [{}, {}]", both[0].span.text(), both[1].span.text());
+        Some(fault(msg, hint).at(&only.span))
     }
 
     fn call(&mut self, call: &Call, span: &Span) {

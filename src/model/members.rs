@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Hash, Json, PartialHash, ResultSet, Status, TargetResult, Unknown};
+use super::{ActionKind, Hash, Json, PartialHash, ResultSet, Status, TargetResult, Unknown};
 use super::{UnknownReason, Value};
 
-const SENSITIVE: &str = "_sensitive";
+pub(super) const SENSITIVE: &str = "_sensitive";
 
 impl TargetResult {
     /// The names that `member` has.
@@ -42,7 +42,14 @@ impl TargetResult {
             (Some(json), _) => Some(json.clone().into()),
             // Whether it failed is always known.
             (None, _) if name == "_error" => None,
-            (None, _) => Some(self.unknown_part(self.unknown.absent?).with_field(name).into()),
+            (None, _) if let Some(reason) = self.unknown.absent => {
+                Some(self.unknown_part(reason).with_field(name).into())
+            }
+            // Bolt's result of an upload has no such field, although the files are always replaced.
+            (None, _) if name == "changed" && self.action == ActionKind::Upload && self.ok() => {
+                Some(Value::Bool(true))
+            }
+            (None, _) => None,
         }
     }
 
@@ -131,5 +138,26 @@ impl ResultSet {
             "changed" => TargetResult::any_changed(results.iter().map(Arc::as_ref)),
             _ => return None,
         })
+    }
+}
+
+#[cfg(test)]
+impl ResultSet {
+    /// One result for `localhost`, of a task that was repeated after its first outcome was lost. Its
+    /// `version` is known; its `changed`, its `old_version` and any other field are not.
+    pub fn with_a_lost_outcome() -> Self {
+        let workstation = super::Workstation {
+            cwd: "/".into(),
+            home: "/".into(),
+            user: "me".into(),
+            env: Default::default(),
+        };
+        let target = Arc::new(super::Target::workstation(&workstation));
+        let value = serde_json::json!({"changed": false, "old_version": "2", "version": "2"});
+        let value = value.as_object().cloned().unwrap();
+        let mut result =
+            TargetResult::new(&target, ActionKind::Task, Some("package".into()), value);
+        result.unknown.mark_repeated(&result.value);
+        [Arc::new(result)].into_iter().collect()
     }
 }

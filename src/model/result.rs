@@ -109,6 +109,9 @@ impl TargetResult {
             UnknownFields { absent: Some(UnknownReason::NotTried), ..UnknownFields::default() };
         if !is_determined {
             value.insert("undetermined".into(), true.into());
+        }
+        // A real upload counts as a change, so what depends on this one cannot be called "not run".
+        if !is_determined || action == ActionKind::Upload {
             unknown.fields.insert("changed".into(), UnknownReason::NotTried);
         }
         let result = Self::new(target, action, None, value);

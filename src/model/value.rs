@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::members::SENSITIVE;
 use super::{
     Error, Json, PartialHash, REDACTED, Result, ResultSet, Target, TargetResult, Unknown,
     json_text, kind,
@@ -138,6 +139,38 @@ impl Value {
         self.find_unknown().map_or(Ok(()), |unknown| Err(unknown.error("this")))
     }
 
+    /// Fails if it holds text in which a secret has been replaced by its redacted form. A target
+    /// would take that for the secret.
+    pub fn require_unredacted(&self) -> Result<()> {
+        match self {
+            Self::String(text) => Self::require_unredacted_text(text),
+            Self::Array(items) => items.iter().try_for_each(Self::require_unredacted),
+            Self::Hash(entries) => {
+                entries.iter().filter(|(key, _)| *key != SENSITIVE).try_for_each(|(key, item)| {
+                    Self::require_unredacted_text(key).and_then(|()| item.require_unredacted())
+                })
+            }
+            Self::Sensitive(inner) | Self::Foreign(inner, _) => inner.require_unredacted(),
+            _ => Ok(()),
+        }
+    }
+
+    /// The same for one text. A result's `_sensitive` is redacted on purpose, as in a report.
+    pub fn require_unredacted_text(text: &str) -> Result<()> {
+        let text = text.to_ascii_lowercase();
+        let is_of_a_result = |at: usize| {
+            text[..at].trim_end_matches(|c: char| !c.is_alphanumeric()).ends_with(SENSITIVE)
+        };
+        if text.match_indices(&REDACTED.to_ascii_lowercase()).all(|(at, _)| is_of_a_result(at)) {
+            return Ok(());
+        }
+        let msg = format!("a sensitive value has become the text '{REDACTED}' on its way here");
+        Err(Error::new(kind::EVALUATION, msg).hint(
+            "pass it whole, in the environment or as a parameter; or unwrap it where the text is \
+             made",
+        ))
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(self, Self::Null)
     }
@@ -183,7 +216,10 @@ impl Value {
 
     fn collect_target_names(&self, names: &mut Vec<String>) -> Result<()> {
         match self {
-            Self::String(text) => names.push(text.clone()),
+            Self::String(text) => {
+                Self::require_unredacted_text(text)?;
+                names.push(text.clone());
+            }
             Self::Target(target) => names.push(target.name.clone()),
             Self::Result(result) => names.push(result.target.name.clone()),
             Self::ResultSet(set) => {

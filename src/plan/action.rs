@@ -67,7 +67,9 @@ impl Runner {
                     .map_err(|it| it.at(&source.span))?;
                 let (task, mut arguments) =
                     (self.library.built_in_task(FILE_TASK)?, send(parameters)?);
-                arguments.insert(CONTENT.into(), document.render(names, &scope.jinja)?);
+                let content = document.render(names, &scope.jinja)?;
+                content.require_unredacted().map_err(|error| error.at(&source.span))?;
+                arguments.insert(CONTENT.into(), content);
                 let arguments = task.signature.bind(arguments, parameters.places(step))?;
                 description = Some(format!("template {reference}"));
                 Action::task(task, arguments, false)

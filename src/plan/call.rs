@@ -6,6 +6,7 @@ use super::Plan;
 use super::expr::{Entries, Expr};
 use super::frame::{Context, Failure, Frame};
 use super::jinja::Purpose;
+use super::misread::Use;
 use super::run::Run;
 use super::step::Step;
 use crate::model::{Error, Hash, Result, Value, kind};
@@ -55,6 +56,8 @@ impl Run<'_> {
                 .hint("give a plan that calls itself a condition that ends it");
             return Err(self.dispatcher.refuse(error).into());
         }
+        // A plan whose name or arguments were worked out has not been checked for these.
+        self.runner.refuse_misread_values(called, &arguments, Use::Called)?;
         self.dispatcher.learn_secrets(arguments.values().flat_map(Value::secrets).collect());
         let context = Context { depth: context.depth + 1, ..context };
         self.plan(called, arguments, context, &format!("{path}/")).await

@@ -4,15 +4,22 @@ use std::sync::Arc;
 
 use super::names::Names;
 use super::scope::Scope;
-use crate::lang::{self, Block, Definitions, Machine, Text, is_pure};
+use crate::lang::{self, Block, Definitions, Machine, Text, VisibleNames, is_pure};
 use crate::model::{Error, Result, Span, kind};
 use crate::yaml::{Data, Node, Style};
+
+/// These functions can read any variable.
+const REFLECTIVE: [&str; 5] = ["call", "defined", "getvar", "inline_epp", "lookup"];
 
 pub struct Code {
     pub statements: Block,
     pub span: Span,
     /// The plan's variables at this point.
-    pub variables: Vec<String>,
+    pub variables: VisibleNames,
+    /// Those of them that it names.
+    pub used: Vec<String>,
+    /// Whether it can also read variables that it does not name.
+    sees_all: bool,
     pub is_text: bool,
     /// Its step evaluates it first, and once. Other code is evaluated whenever it is wanted.
     pub is_deferred: bool,
@@ -45,7 +52,12 @@ impl Code {
             _ => return Ok(None),
         };
         let statements = statements.map_err(|error| error.with_kind(kind::INVALID_PLAN))?;
+        let named = statements.iter().flat_map(lang::Expr::variables);
+        let used = named.filter(|name| names.variables.contains(name)).map(str::to_owned).collect();
+        let is_reflective = |name: &str| REFLECTIVE.contains(&name.trim_start_matches("stdlib::"));
         let code = Arc::new(Self {
+            used,
+            sees_all: statements.iter().any(|statement| statement.calls(&is_reflective)),
             is_text: *style == Style::DoubleQuoted,
             is_deferred: !statements.iter().all(is_pure),
             statements,
@@ -63,21 +75,20 @@ impl Code {
         only.as_variable()
     }
 
-    fn wanted(&self) -> impl Iterator<Item = &str> {
-        self.statements
-            .iter()
-            .flat_map(lang::Expr::variables)
-            .filter(|name| self.variables.iter().any(|it| it == name))
+    /// Whether it is a `|` block with one quoted string, which is the way to write any text at all.
+    pub fn is_verbatim(&self) -> bool {
+        !self.is_text && matches!(&self.statements[..], [only] if only.as_text().is_some())
     }
 
     pub fn is_known(&self, scope: &Scope) -> bool {
-        !self.is_deferred && self.wanted().all(|name| scope.puppet(name).is_some())
+        !self.is_deferred && self.used.iter().all(|name| scope.puppet(name).is_some())
     }
 
     /// Those that a dry run has no value for are there too, as unknown.
     pub fn scope(&self, outer: &Scope) -> lang::Scope {
         let scope = lang::Scope::default();
-        for name in &self.variables {
+        let names = if self.sees_all { &self.variables.to_vec() } else { &self.used };
+        for name in names {
             scope.set(name, outer.puppet(name).unwrap_or_else(lang::Value::undetermined));
         }
         scope.inner()

@@ -10,7 +10,9 @@ mod frame;
 mod hiera;
 mod jinja;
 mod keys;
+mod layered;
 mod library;
+mod misread;
 mod names;
 mod order;
 mod pace;
@@ -20,6 +22,7 @@ mod rollout;
 mod run;
 mod scope;
 mod step;
+mod truth;
 mod work;
 
 pub use check::{Outlook, Stage};

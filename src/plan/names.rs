@@ -8,14 +8,14 @@ use super::code::Code;
 use super::jinja::{Sort, Sorts};
 use super::keys::HABITS;
 use super::scope::TARGET;
-use crate::lang::Definitions;
+use crate::lang::{Definitions, VisibleNames};
 use crate::model::{Error, Mistakes, Result, Warning};
 use crate::yaml::{Key, Node};
 
 #[derive(Clone)]
 pub struct Names {
     /// The variables that exist by this point.
-    pub variables: Vec<String>,
+    pub variables: VisibleNames,
     pub sorts: Sorts,
     /// Only a plan in Bolt's own syntax has these.
     pub puppet: Option<Arc<Definitions>>,
@@ -28,14 +28,17 @@ pub struct Names {
 
 impl Names {
     pub fn with_target(&self) -> Self {
-        let mut names = self.clone();
+        let mut names =
+            Self { variables: self.variables.inner(), sorts: self.sorts.inner(), ..self.clone() };
         names.declare(TARGET, Some(Sort::Target));
         names
     }
 
     pub fn declare(&mut self, variable: &str, sort: Option<Sort>) {
-        self.variables.push(variable.to_owned());
-        self.sorts.extend(sort.map(|sort| (variable.to_owned(), sort)));
+        self.variables.declare(variable, ());
+        if let Some(sort) = sort {
+            self.sorts.declare(variable, sort);
+        }
     }
 
     pub fn note(&self, error: Error) {
@@ -49,10 +52,6 @@ impl Names {
     /// Notes the unknown keys of a map.
     pub fn mend(&self, node: &Node, what: &str, keys: &[Key]) -> Result<Node> {
         node.mended(what, keys, HABITS, &mut self.mistakes.borrow_mut())
-    }
-
-    pub fn note_misreading(&self, number: &Node) {
-        self.note_unless_bolts("misread_number", number.misreading());
     }
 
     /// For what Bolt lets pass, and so is only a warning in its syntax.

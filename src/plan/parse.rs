@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::expr::{Expr, Position};
 use super::jinja::Sorts;
 use super::names::Names;
-use super::{Body, Plan, keys, step};
+use super::{Body, Plan, keys, misread, step};
 use crate::lang::{Declared, Definitions};
 use crate::model::{Error, IDENTIFIER_HINT, Result, Source, Span, Value, is_identifier, kind};
 use crate::project::Module;
@@ -21,8 +21,8 @@ pub fn plan(
     module: Module,
 ) -> Result<Plan> {
     let mut names = Names {
-        variables: Vec::new(),
-        sorts: Sorts::new(),
+        variables: Default::default(),
+        sorts: Sorts::default(),
         puppet: None,
         code: Rc::default(),
         misread: Rc::default(),
@@ -48,6 +48,7 @@ pub fn plan(
     let parameters =
         Vec::from_iter(entries.map(|(name, entry)| parameter(name, entry, &definitions, &names)));
     names.variables = parameters.iter().map(|parameter| parameter.name.clone()).collect();
+    misread::note_braces_in_defaults(declared, &names);
     let steps = step::parse_all(nodes.unwrap_or_default(), &mut names, false);
     let result = fields.get("return").map(|node| Expr::parse(node, &names, Position::Data));
 
@@ -108,7 +109,7 @@ fn parameter(name: &str, entry: &Entry, types: &Definitions, names: &Names) -> P
     if let (Some(node), Some(error)) = (default, parameter.wrong_default(kind::INVALID_PLAN)) {
         names.note_unless_bolts("invalid_plan", error.at(&node.span));
     } else if let Some(number) = default.and_then(|it| it.find(&Node::is_misread_number)) {
-        names.note_misreading(number);
+        misread::note_number_in_default(name, number, names);
     }
     parameter
 }

@@ -6,18 +6,19 @@ use std::sync::Arc;
 use super::Plan;
 use super::code::Code;
 use super::jinja::Variables;
+use super::layered::Layered;
 use crate::inventory::Inventory;
 use crate::lang;
-use crate::model::{Target, TargetResult, Value};
+use crate::model::{Hash, Target, TargetResult, Value};
 
 pub const TARGET: &str = "target";
 
-/// A variable whose value is not known is left out.
+/// A variable that a check or a dry run has no value for is left out. A copy is cheap.
 #[derive(Clone, Default)]
 pub struct Scope {
     /// A plan in Bolt's syntax needs these too, for its templates.
     pub jinja: Variables,
-    puppet: Option<HashMap<String, lang::Value>>,
+    puppet: Option<Layered<lang::Value>>,
     /// The values of a step's deferred code, by its address.
     computed: HashMap<usize, lang::Value>,
 }
@@ -25,26 +26,30 @@ pub struct Scope {
 impl Scope {
     pub fn new(plan: &Plan, inventory: Option<&Arc<Inventory>>) -> Self {
         let jinja = inventory.map(Variables::with_inventory).unwrap_or_default();
-        Self { jinja, puppet: (!plan.is_jinja).then(HashMap::new), computed: HashMap::new() }
+        Self { jinja, puppet: (!plan.is_jinja).then(Layered::default), computed: HashMap::new() }
     }
 
     pub fn set(&mut self, name: &str, value: &Value) {
         self.jinja.set(name, value);
-        self.puppet.as_mut().map(|all| all.insert(name.to_owned(), value.into()));
+        if let Some(all) = &mut self.puppet {
+            all.insert(name, value.into());
+        }
     }
 
     /// For a rollout's step: one target's own result, if the step ran for it.
     pub fn set_own(&mut self, name: &str, result: Option<Arc<TargetResult>>) {
-        let not_run = || lang::Value::hash([("changed", false.into())]);
-        let value = || result.as_deref().map_or_else(not_run, |it| (&it.fields()).into());
-        self.puppet.as_mut().map(|all| all.insert(name.to_owned(), value()));
+        if let Some(all) = &mut self.puppet {
+            all.insert(name, (&own_fields(result.as_deref())).into());
+        }
         self.jinja.set_own(name, result);
     }
 
     pub fn for_target(&self, target: Option<&Arc<Target>>) -> Self {
         let mut scope = self.clone();
         scope.jinja.unset(TARGET);
-        scope.puppet.as_mut().map(|all| all.remove(TARGET));
+        if let Some(all) = &mut scope.puppet {
+            all.remove(TARGET);
+        }
         target.inspect(|&target| scope.set(TARGET, &Value::Target(target.clone())));
         scope
     }
@@ -65,4 +70,14 @@ impl Scope {
     pub fn keep(&mut self, code: &Code, value: lang::Value) {
         self.computed.insert(std::ptr::from_ref(code).addr(), value);
     }
+}
+
+/// What the name of a rollout's step stands for in Bolt's syntax.
+fn own_fields(result: Option<&TargetResult>) -> Value {
+    let changed = result.map_or(Some(Value::Bool(false)), |result| result.field("changed"));
+    let mut fields = result.map_or(Value::Hash(Hash::new()), TargetResult::fields);
+    if let (Value::Hash(entries), Some(changed)) = (&mut fields, changed) {
+        entries.entry("changed".into()).or_insert(changed);
+    }
+    fields
 }

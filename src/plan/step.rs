@@ -254,7 +254,7 @@ fn name(node: &Node, taken: &Names) -> Option<String> {
             "it becomes a variable: use lower-case letters, digits and underscores; prose goes in \
              `description`",
         ));
-    } else if taken.variables.iter().any(|other| other == name) {
+    } else if taken.variables.contains(name) {
         let msg = format!("'{name}' already names a parameter or an earlier step");
         taken.note(invalid(msg, &node.span).hint("choose another name"));
         return None;

@@ -6,6 +6,7 @@ use super::names::Names;
 use super::parse::invalid;
 use super::scope::Scope;
 use crate::exec::check_variable_name;
+use crate::lang::VisibleNames;
 use crate::model::ActionKind;
 use crate::yaml::Node;
 
@@ -37,7 +38,7 @@ pub enum Work {
     Template {
         source: Expr,
         parameters: Entries,
-        names: Vec<String>,
+        names: VisibleNames,
         sorts: Sorts,
     },
     Reconnect,
@@ -102,28 +103,30 @@ impl Work {
         }
     }
 
-    /// A template's own text is not looked at.
-    pub fn is_known(&self, scope: &Scope) -> bool {
-        let known = |expr: &Expr| expr.is_known(scope);
+    /// All of its values, but for a template's own text.
+    pub fn values(&self) -> Vec<&Expr> {
         match self {
-            Self::Command { text, environment } => known(text) && environment.is_known(scope),
+            Self::Command { text, environment } => environment.values().chain([text]).collect(),
             Self::Script { file, arguments, named, environment } => {
-                known(file)
-                    && arguments.iter().all(known)
-                    && named.is_known(scope)
-                    && environment.is_known(scope)
+                let entries = named.values().chain(environment.values());
+                entries.chain([file]).chain(arguments).collect()
             }
             Self::Task { name, parameters, noop } => {
-                known(name) && parameters.is_known(scope) && noop.iter().all(known)
+                parameters.values().chain([name]).chain(noop).collect()
             }
             Self::Upload { source, destination } | Self::Download { source, destination } => {
-                known(source) && known(destination)
+                vec![source, destination]
             }
             Self::Template { source, parameters, .. } => {
-                known(source) && parameters.is_known(scope)
+                parameters.values().chain([source]).collect()
             }
-            Self::Reconnect => true,
+            Self::Reconnect => Vec::new(),
         }
+    }
+
+    /// A template's own text is not looked at.
+    pub fn is_known(&self, scope: &Scope) -> bool {
+        self.values().iter().all(|value| value.is_known(scope))
     }
 }
 

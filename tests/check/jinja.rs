@@ -147,17 +147,18 @@ steps:
 }
 
 #[test]
-fn a_variable_in_braces_is_warned_of_in_bolts_syntax() {
+fn a_variable_in_braces_is_refused_in_bolts_syntax() {
     let plan = r#"
 parameters: {version: {default: '1'}, json: {default: true}}
 steps:
-- {name: r, command: 'echo app-{{ ‹`syntax: jinja`»version }}', targets: box}
-- {task: demo::order, targets: box, parameters: {count: 1, item: "$version {{‹'r'»r.first}}"}}
+- {name: r, command: 'echo app-{{ «`syntax: jinja`»version }}', targets: box}
+- message: app-{{ ‹`syntax: jinja`»version }}
+- {task: demo::order, targets: box, parameters: {count: 1, item: "$version {{«'r'»r.first}}"}}
 - {command: "echo '{{.State}} {{json .Config}} {{ other }}'", targets: box}
 "#;
     let project = project();
     finds(&project, &[("plans/it.yaml", plan)]);
-    project.run("plan run demo::it").ok().complains(&["[ID: stray_jinja]"]);
+    project.run("plan run demo::it").failed().complains(&["[ID: stray_jinja]"]);
 }
 
 #[test]

@@ -56,7 +56,7 @@ fn a_broken_hiera_yaml_stops_a_plan_that_looks_up_before_it_acts() {
     project.run("plan run demo::it").failed().complains(&["only version 5"]);
     assert!(!project.has("ran"));
     project.run("plan run demo::inner count=1").ok();
-    let hiera = "version: 5\nhierarchy: [{name: all, ‹'path'?»pth: common.yaml}]";
+    let hiera = "version: 5\nhierarchy: [{name: all, «'path'?»pth: common.yaml}]";
     finds(&project, &[("hiera.yaml", hiera)]);
 }
 
@@ -91,17 +91,17 @@ plan demo::it() {
 }
 
 #[test]
-fn a_secret_that_becomes_its_redacted_text_is_warned_of() {
+fn a_secret_that_becomes_its_redacted_text_is_refused() {
     let code = r#"
 plan demo::code(Sensitive[String] $key) {
-  run_command("use ‹becomes the text»$key ${key.unwrap}", 'box', _env_vars => {'A' => $key})
+  run_command("use «becomes the text»$key ${key.unwrap}", 'box', _env_vars => {'A' => $key})
   out::message("the key is $key")
 }"#;
     let steps = r#"
 parameters: {key: {type: 'Sensitive[String]'}}
 steps:
-  - command: "use ‹becomes the text»$key ${key.unwrap}"
-    env_vars: {A: $key, B: "a ‹becomes the text»$key"}
+  - command: "use «becomes the text»$key ${key.unwrap}"
+    env_vars: {A: $key, B: "a «becomes the text»$key"}
     targets: box
   - message: "the key is $key"
 "#;

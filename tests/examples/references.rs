@@ -47,7 +47,7 @@ fn text_of(folder: &str) -> String {
 #[test]
 fn every_error_kind_is_listed() {
     let page = Page::read("docs/results.md").prose;
-    let kinds = captures(r#"&str = "(.+)";"#, &text_of("src/model/kind.rs"));
+    let kinds = captures(r#"Own\("(.+)"\);"#, &text_of("src/model/kind.rs"));
     let unlisted = Vec::from_iter(kinds.iter().filter(|it| !page.contains(&format!("`{it}`"))));
     // No run ends with this one.
     assert_eq!(unlisted, ["volley/undetermined"]);

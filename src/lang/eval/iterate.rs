@@ -161,6 +161,7 @@ impl Machine<'_> {
                 "any" | "all" if answer.clone().known()?.is_true() == (name == "any") => {
                     return Ok((name == "any").into());
                 }
+                "group_by" => answer.require_whole()?,
                 _ => drop(answer.clone().known()?),
             }
             let answer =

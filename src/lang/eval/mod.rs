@@ -21,6 +21,7 @@ pub use call::Invocation;
 pub use closure::Closure;
 pub use iterate::items;
 pub use members::is_member;
+pub use operators::arithmetic;
 pub use scope::{SHELL_VARIABLE, Scope};
 
 use super::definitions::Definitions;

@@ -148,7 +148,7 @@ fn is_in(part: &Value, whole: &Value, scope: &Scope) -> Result<bool> {
 }
 
 /// Plans run in Puppet's strict mode, in which text never counts as a number.
-fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Value> {
+pub fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Value> {
     use Operator::{Add, Divide, Modulo, Multiply, ShiftLeft, ShiftRight, Subtract};
     let misfit = || misfit(operator, a, b);
     if matches!(operator, Divide | Modulo) && b.as_number() == Some(0.0) {

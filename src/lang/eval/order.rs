@@ -68,9 +68,10 @@ impl Machine<'_> {
         };
         for (key, item) in entries {
             let likeness = match block {
-                Some(block) => block.run(self, vec![item.clone()]).await?.known()?,
+                Some(block) => block.run(self, vec![item.clone()]).await?,
                 None => item.clone(),
             };
+            likeness.require_whole()?;
             groups.entry(likeness).or_default().insert(key, item);
         }
         let kept = groups.into_values().map(|group| match whole {

@@ -70,6 +70,10 @@ impl Machine<'_> {
                 )
                 .await
             }
+            // Whether the lambda runs is a decision.
+            ("assert_type", [_, value], Some(_)) if let Err(error) = value.require_whole() => {
+                Err(error.into())
+            }
             ("assert_type", [Value::Type(kind), value], _)
                 if kind.matches(value) || value.unknown().is_some() =>
             {

@@ -15,7 +15,7 @@ pub const USAGES: &[Usage] = usages![
 ];
 
 pub fn call(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
-    let json = |value: &Value| value.sendable().map(|value| value.to_json());
+    let json = |value: &Value| value.to_model().plain().to_json();
     Ok(Some(match (name, arguments) {
         ("parsehocon" | "parsejson" | "parseyaml", [text, default @ ..]) if default.len() < 2 => {
             let parsed = text.as_str().map(|text| parse(&name["parse".len()..], text));
@@ -26,9 +26,9 @@ pub fn call(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
                 (None, _) => return Ok(None),
             }
         }
-        ("to_json", [value]) => json(value)?.to_string().into(),
+        ("to_json", [value]) => json(value).to_string().into(),
         ("to_json_pretty", [value, rest @ ..]) if rest.len() < 3 => {
-            let mut json = json(value)?;
+            let mut json = json(value);
             match &mut json {
                 _ if !rest.first().is_some_and(Value::is_true) => {}
                 Json::Array(items) => items.retain(|item| !item.is_null()),

@@ -50,15 +50,16 @@ const FAMILIES: [(&[Usage], Family); 8] = [
 ];
 
 /// These do not look at all of a collection, so its other parts need not be known.
-const SHALLOW: [&str; 7] = ["dig", "empty", "flatten", "has_key", "keys", "length", "size"];
+const SHALLOW: [&str; 6] = ["dig", "empty", "has_key", "keys", "length", "size"];
 
 /// These only move a collection's items about, so a result among those need not be wholly known.
-const REARRANGING: [&str; 14] = [
+const REARRANGING: [&str; 15] = [
     "any2array",
     "concat",
     "deep_merge",
     "delete_at",
     "delete_undef_values",
+    "flatten",
     "is_a",
     "pick",
     "pick_default",
@@ -68,6 +69,22 @@ const REARRANGING: [&str; 14] = [
     "values",
     "values_at",
     "zip",
+];
+
+/// After one of these, the redacted form of a secret could not be told from text that is meant for a
+/// target. So they refuse it at once.
+const ENCODING: [&str; 11] = [
+    "base64",
+    "camelcase",
+    "md5",
+    "powershell_escape",
+    "regexpescape",
+    "sha1",
+    "sha256",
+    "shell_escape",
+    "shell_join",
+    "shell_split",
+    "uriescape",
 ];
 
 /// These are written for Puppet's older interface, which gives them an empty string for undef.
@@ -127,6 +144,9 @@ pub fn call(usage: &Usage, arguments: &[Value]) -> Result<Value> {
         && let Some(unknown) = Value::unknown_within(arguments)
     {
         return Ok(unknown);
+    }
+    if ENCODING.contains(&name) {
+        arguments.iter().try_for_each(|argument| argument.sendable_text().map(drop))?;
     }
     let blank = |it: &Value| {
         if it.is_undef() && BLANK_FOR_UNDEF.contains(&name) { "".into() } else { it.clone() }

@@ -36,6 +36,10 @@ pub fn new(kind: &Type, arguments: &[Value]) -> Result<Value> {
     {
         return Ok(unknown);
     }
+    // In Base64, the redacted form of a secret would go unnoticed.
+    if let ("Binary", [text @ Value::String(_), ..]) = (name, arguments) {
+        text.sendable_text()?;
+    }
     let same = || if let [one] = arguments { kind.matches(one).then(|| one.clone()) } else { None };
     let made = make(name, &by_position(name, arguments))?.or_else(same).ok_or_else(|| {
         let given = Vec::from_iter(arguments.iter().map(Value::describe)).join(" and ");

@@ -115,11 +115,6 @@ impl Expr {
         if let Kind::Variable(name) = &self.kind { Some(name) } else { None }
     }
 
-    /// The parts of a string that has values in it.
-    pub fn interpolated(&self) -> &[Self] {
-        if let Kind::Text(parts) = &self.kind { parts } else { &[] }
-    }
-
     /// Those of a hash whose keys are all plain text, with the place of each key.
     pub fn entries(&self) -> Option<Vec<(&str, &Span, &Self)>> {
         let Kind::Hash(entries) = &self.kind else { return None };
@@ -133,12 +128,35 @@ impl Expr {
 
     /// Every variable that is named in it.
     pub fn variables(&self) -> Vec<&str> {
-        let inner = self
-            .kind
-            .children()
-            .into_iter()
-            .chain(self.kind.lambda().into_iter().flat_map(Lambda::children));
-        self.as_variable().into_iter().chain(inner.flat_map(Self::variables)).collect()
+        self.as_variable().into_iter().chain(self.parts().flat_map(Self::variables)).collect()
+    }
+
+    /// Whether it has a call of a function whose name passes the test.
+    pub fn calls(&self, test: &impl Fn(&str) -> bool) -> bool {
+        matches!(&self.kind, Kind::Call(call) if test(&call.name))
+            || self.parts().any(|part| part.calls(test))
+    }
+
+    /// The plain text that its value is put together from, with the place of each piece.
+    pub fn literal_texts(&self) -> Vec<(&str, &Span)> {
+        match &self.kind {
+            Kind::Text(parts) | Kind::Array(parts) | Kind::Hash(parts) => {
+                parts.iter().flat_map(Self::literal_texts).collect()
+            }
+            _ => Vec::from_iter(self.as_text().map(|text| (text, &self.span))),
+        }
+    }
+
+    /// Its children, and those of its lambda.
+    fn parts(&self) -> impl Iterator<Item = &Self> {
+        let in_lambda = self.kind.lambda().into_iter().flat_map(Lambda::children);
+        self.kind.children().into_iter().chain(in_lambda)
+    }
+}
+
+impl Operator {
+    pub fn is_arithmetic(self) -> bool {
+        matches!(self, Self::Add | Self::Subtract | Self::Multiply | Self::Divide | Self::Modulo)
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod fuzz;
 mod oracle;
+mod unknown;
 
 use std::cell::Cell;
 use std::fs;

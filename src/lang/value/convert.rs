@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Map, Shared, Value};
-use crate::model::{self, Json, JsonMap, Result};
+use crate::model::{self, Json, JsonMap, Result, kind};
 
 impl From<&Json> for Value {
     fn from(json: &Json) -> Self {
@@ -88,7 +88,19 @@ impl Value {
 
     /// For a value that goes to a target: plain data, with secrets still marked as such.
     pub fn sendable(&self) -> Result<model::Value> {
-        self.require_whole_in_depth().map(|()| self.to_model().plain())
+        self.require_whole_in_depth()?;
+        let data = self.to_model().plain();
+        data.require_unredacted().map_err(|error| error.with_kind(kind::PARAMETERS))?;
+        Ok(data)
+    }
+
+    /// Its text, for a target. It fails if a secret would be redacted in that, or has been.
+    pub fn sendable_text(&self) -> Result<String> {
+        self.require_whole_in_depth()?;
+        let text = self.to_string();
+        model::Value::require_unredacted_text(&text)
+            .map_err(|error| error.with_kind(kind::PARAMETERS))?;
+        Ok(text)
     }
 }
 

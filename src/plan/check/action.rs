@@ -2,8 +2,9 @@
 
 use super::Checker;
 use super::puppet::Seen;
-use crate::lang::{Expr, Usage, Value, fault};
-use crate::model::{self, Hash};
+use crate::lang::{Call, Expr, Usage, Value, Variables, fault};
+use crate::model::{self, Error, Hash};
+use crate::plan::jinja::unevaluated_jinja;
 use crate::plan::{Plan, puppet};
 
 impl Checker<'_> {
@@ -68,7 +69,7 @@ impl Checker<'_> {
 
     /// The arguments before the targets.
     fn texts(&mut self, seen: Seen, texts: &[Expr], usage: &str) {
-        let Seen { plan, call, variables, is_certain, .. } = seen;
+        let Seen { plan, call, is_certain, .. } = seen;
         let definitions = self.runner.library.definitions(plan);
         for (index, text) in texts.iter().enumerate() {
             let error = match definitions.constant(text) {
@@ -83,17 +84,16 @@ impl Checker<'_> {
                 }
             };
             error.into_iter().for_each(|error| self.weigh(error.at(&text.span), is_certain));
-            self.redactions(text, |it| {
-                variables.kind_of(it).is_some_and(|it| it.is_only_sensitive())
-            });
         }
     }
 
     /// The other keys of a `run_plan` are its plan's parameters.
     pub(super) fn plan_options(&mut self, seen: Seen) {
         let entries = seen.call.arguments.last().and_then(Expr::entries);
-        for (key, _, value) in entries.unwrap_or_default() {
-            if ["_noop", "_run_as", "_timeout"].contains(&key) {
+        for (key, place, value) in entries.unwrap_or_default() {
+            if let Err(error) = puppet::check_option("run_plan", key) {
+                self.weigh(error.at(place), seen.is_certain);
+            } else if ["_catch_errors", "_noop", "_run_as", "_timeout"].contains(&key) {
                 self.option_value(seen, key, value);
             }
         }
@@ -108,6 +108,28 @@ impl Checker<'_> {
             }
         }
     }
+}
+
+/// The arguments that would reach a target as something else than was meant: with a secret in its
+/// redacted form, or with a variable in Jinja's braces. No run could want that, so it is an error
+/// even where the call may not be reached.
+pub(super) fn misread_arguments(call: &Call, variables: &Variables) -> Vec<Error> {
+    if !puppet::is_action(&call.name) {
+        return Vec::new();
+    }
+    // The targets and the description are left out.
+    let texts = call.arguments.iter().take(puppet::texts_before_targets(&call.name).unwrap_or(1));
+    let options = call.arguments.last().and_then(Expr::entries).unwrap_or_default();
+    let options = options.into_iter().filter(|(key, ..)| *key != "description");
+    let mut errors = Vec::new();
+    for argument in texts.chain(options.map(|(.., value)| value)) {
+        errors.extend(variables.redaction_in(argument));
+        errors.extend(argument.literal_texts().into_iter().filter_map(|(text, place)| {
+            let found = unevaluated_jinja(text, place, |name| variables.contains(name))?;
+            Some(found.error_in_puppet())
+        }));
+    }
+    errors
 }
 
 fn usage_hint(function: &str) -> Option<String> {

@@ -2,11 +2,11 @@
 
 use super::{Checker, Site};
 use crate::model::{Hash, Mistakes, Result, Value};
-use crate::plan::Plan;
 use crate::plan::action::is_set;
 use crate::plan::expr::{Entries, Expr};
 use crate::plan::jinja::Purpose;
 use crate::plan::scope::TARGET;
+use crate::plan::{Plan, puppet};
 use crate::task::Signature;
 
 /// The values that are known, and the names of those that are not yet.
@@ -68,6 +68,9 @@ impl Checker<'_> {
             Some(site.plan.signature.parameter(name).filter(|_| name != TARGET)?.kind.clone())
         };
         for entry in &parameters.0 {
+            // A slip for `_run_as` would be dropped, and the step would run as another user.
+            let option = puppet::check_option("run_plan", &entry.name);
+            mistakes.take(option.map_err(|error| error.at(&entry.key)));
             let value =
                 site.known(Some(&entry.value)).map(|it| it.evaluate(site.scope, Purpose::Acting));
             if let Some(value) = value.and_then(|value| mistakes.take(value)) {

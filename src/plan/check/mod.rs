@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use super::expr::Expr;
 use super::jinja::Purpose;
+use super::misread::Use;
 use super::scope::Scope;
 use super::step::{Rollout, Step, StepKind, nested_rollout};
 use super::{Body, Plan, Runner};
@@ -144,6 +145,13 @@ impl<'a> Checker<'a> {
                 return self.survey(origin, Variables::default(), reached, |it| it.lambda(lambda));
             }
         };
+        let usage = match (self.callers.len(), self.outlook.stage) {
+            (1, Stage::Written) => Use::Checked,
+            (1, _) => Use::Outermost,
+            _ => Use::Called,
+        };
+        let misread = self.runner.refuse_misread_values(plan, known, usage);
+        self.take(misread);
         let mut scope = Scope::new(plan, None);
         known.iter().for_each(|(name, value)| scope.set(name, value));
         let reached = self.steps(plan, steps, &mut scope, reached, None);

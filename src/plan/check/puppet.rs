@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
+use super::action::misread_arguments;
 use super::call::Arguments;
 use super::{Checker, DOUBTFUL};
 use crate::lang::{Call, Expr, Lambda, Sighting, Survey, Text, Value, Variables};
 use crate::model::{Error, Hash, Span, kind};
 use crate::plan::code::{Code, in_yaml};
-use crate::plan::{Plan, puppet};
+use crate::plan::{Plan, misread, puppet};
 use crate::task::Signature;
 
 const EDITING: [&str; 7] = [
@@ -43,8 +44,8 @@ impl Checker<'_> {
     pub(super) fn code(&mut self, plan: &Plan, all: &[Arc<Code>], reached: bool) {
         for code in all {
             let before = (self.files_may_appear, self.targets_may_appear);
-            let (origin, variables) =
-                (Origin { plan: Some(plan), is_strict: true }, Variables::named(&code.variables));
+            let origin = Origin { plan: Some(plan), is_strict: true };
+            let variables = misread::variables_of(code, plan);
             let ((), outcome) = self.apart(|checker| {
                 checker.survey(origin, variables, reached, |survey| survey.block(&code.statements))
             });
@@ -66,6 +67,9 @@ impl Checker<'_> {
         let (Origin { plan, is_strict }, definitions) =
             (origin, self.runner.library.definitions(origin.plan));
         let mut note = |sighting: Sighting, is_certain: bool| {
+            if let Sighting::Call(call, _, variables) = sighting {
+                self.findings.errors.extend(misread_arguments(call, variables));
+            }
             let is_refusal = matches!(sighting, Sighting::Refusal(_));
             let ((), outcome) = self.apart(|checker| match sighting {
                 Sighting::Call(call, span, variables) => {
@@ -217,7 +221,7 @@ impl Checker<'_> {
         let entries = match (entries, is_declared) {
             (Some(entries), true) => entries,
             (Some(entries), false) => {
-                return Variables::named(entries.iter().map(|(key, ..)| *key));
+                return Variables::named(entries.iter().map(|(key, ..)| *key).collect());
             }
             (None, true) => return Variables::default(),
             (None, false) => return Variables::any(),

@@ -5,14 +5,17 @@ mod parse;
 use std::sync::Arc;
 
 use super::code::Code;
-use super::jinja::{Purpose, SECRET_HINT, Template};
+use super::jinja::{FALSE_TEXT_HINT, Purpose, SECRET_HINT, Template};
 use super::scope::Scope;
+use super::truth::false_word;
 use crate::lang::{self, Declared};
 use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
 
 pub struct Expr {
     form: Form,
     pub span: Span,
+    /// In Bolt's syntax: why this one scalar is hardly what was meant, such as `1.10` for 1.1.
+    pub misreading: Option<Error>,
 }
 
 enum Form {
@@ -87,14 +90,26 @@ impl Expr {
         }
     }
 
-    /// Those of the Puppet code in it.
-    pub fn statements(&self) -> Vec<&lang::Expr> {
+    /// The scalars in it.
+    pub fn leaves(&self) -> Vec<&Self> {
         match &self.form {
-            Form::Code(code) => Vec::from_iter(&code.statements),
-            Form::List(items) => items.iter().flat_map(Self::statements).collect(),
-            Form::Map(entries) => entries.0.iter().flat_map(|it| it.value.statements()).collect(),
-            _ => Vec::new(),
+            Form::List(items) => items.iter().flat_map(Self::leaves).collect(),
+            Form::Map(entries) => entries.values().flat_map(Self::leaves).collect(),
+            _ => vec![self],
         }
+    }
+
+    /// The plan's variables that a scalar names.
+    pub fn variables(&self) -> &[String] {
+        match &self.form {
+            Form::Template(template) => template.variables(),
+            Form::Code(code) => &code.used,
+            _ => &[],
+        }
+    }
+
+    pub fn as_code(&self) -> Option<&Code> {
+        if let Form::Code(code) = &self.form { Some(code) } else { None }
     }
 
     /// Whether the scope has every variable that it uses.
@@ -140,14 +155,17 @@ impl Expr {
             Value::Unknown(unknown) => return Err(unknown.error("this").at(&self.span)),
             Value::Null => false,
             Value::Bool(flag) => *flag,
+            Value::String(text) if let Some(word) = false_word(text) => {
+                let hint = match self.form {
+                    Form::Code(_) => "read it with `.str2bool`, or compare it with ==",
+                    _ => FALSE_TEXT_HINT,
+                };
+                let msg = format!("this is the text '{word}', and any text counts as true");
+                return Err(self.error(msg).hint(hint));
+            }
             _ if matches!(self.form, Form::Code(_)) => true,
             Value::Integer(number) => *number != 0,
             Value::Float(number) => *number != 0.0,
-            Value::String(text) if text.trim().eq_ignore_ascii_case("false") => {
-                return Err(self
-                    .error("this is the text 'false', and any text counts as true")
-                    .hint("give the parameter the type Boolean, or compare the text with =="));
-            }
             Value::String(text) => !text.is_empty(),
             Value::Array(items) => !items.is_empty(),
             Value::Hash(entries) => !entries.is_empty(),
@@ -182,6 +200,7 @@ impl Expr {
     }
 
     fn public_text(&self, value: &Value) -> Result<String> {
+        value.require_unredacted().map_err(|error| error.at(&self.span))?;
         match value {
             Value::String(_)
             | Value::Target(_)
@@ -210,6 +229,10 @@ impl Expr {
 }
 
 impl Entries {
+    pub fn values(&self) -> impl Iterator<Item = &Expr> {
+        self.0.iter().map(|entry| &entry.value)
+    }
+
     pub fn is_known(&self, scope: &Scope) -> bool {
         self.0.iter().all(|entry| entry.value.is_known(scope))
     }
@@ -225,7 +248,8 @@ impl Entries {
     pub fn sendable(&self, scope: &Scope) -> Result<Hash> {
         let values = self.evaluate(scope, Purpose::Acting)?;
         for (entry, value) in self.0.iter().zip(values.values()) {
-            value.require_whole().map_err(|error| error.at(&entry.value.span))?;
+            let outcome = value.require_whole().and_then(|()| value.require_unredacted());
+            outcome.map_err(|error| error.at(&entry.value.span))?;
         }
         Ok(values)
     }

@@ -1,9 +1,10 @@
 //! Reads values. A mistake is noted in `names`, and leaves an invalid expression in its place.
 
 use super::{Entries, Entry, Expr, Form, Position};
-use crate::model::{Error, Span, Value, Warning};
+use crate::model::{Error, Span, Value};
 use crate::plan::code::Code;
-use crate::plan::jinja::{Template, stray_jinja};
+use crate::plan::jinja::{Template, unevaluated_jinja};
+use crate::plan::misread::{MISREAD_NUMBER, STRAY_JINJA};
 use crate::plan::names::Names;
 use crate::plan::parse::invalid;
 use crate::yaml::{Data, Node};
@@ -11,6 +12,7 @@ use crate::yaml::{Data, Node};
 impl Expr {
     pub fn parse(node: &Node, names: &Names, position: Position) -> Self {
         let literal = |text: &str| Form::Literal(text.into());
+        let mut misreading = None;
         let form = match (&node.data, node.as_str()) {
             (Data::List(items), _) => {
                 Ok(Form::List(items.iter().map(|it| Self::parse(it, names, position)).collect()))
@@ -18,11 +20,11 @@ impl Expr {
             (Data::Map(_), _) => Ok(Form::Map(Entries::parse(Some(node), "", names, position))),
             (_, Some(text)) if let Some(definitions) = &names.puppet => {
                 Code::parse(node, names, definitions).map(|code| {
-                    let stray = stray_jinja(text, &node.span, &names.variables);
-                    names
-                        .misread
-                        .borrow_mut()
-                        .extend(stray.map(|it| Warning::from_error("stray_jinja", &it)));
+                    if !code.as_ref().is_some_and(|code| code.is_verbatim()) {
+                        let exists = |name: &str| names.variables.contains(name);
+                        misreading = unevaluated_jinja(text, &node.span, exists)
+                            .map(|found| (STRAY_JINJA, found.error_in_yaml()));
+                    }
                     code.map_or(literal(text), Form::Code)
                 })
             }
@@ -32,22 +34,25 @@ impl Expr {
                 Some(typed) if position == Position::Text => Ok(literal(typed)),
                 _ if node.is_misread_number() && names.puppet.is_none() => Err(node.misreading()),
                 _ => {
-                    if node.is_misread_number() {
-                        names.note_misreading(node);
-                    }
+                    misreading =
+                        node.is_misread_number().then(|| (MISREAD_NUMBER, node.misreading()));
                     Ok(Form::Literal(node.to_json().into()))
                 }
             },
         };
+        let misreading = misreading.map(|(id, error)| {
+            names.note_unless_bolts(id, error.clone());
+            error
+        });
         form.map_or_else(
             |error| Self::invalid(error, &node.span, names),
-            |form| Self { form, span: node.span.clone() },
+            |form| Self { form, span: node.span.clone(), misreading },
         )
     }
 
     pub fn invalid(error: Error, place: &Span, names: &Names) -> Self {
         names.note(error.clone());
-        Self { form: Form::Invalid(error), span: place.clone() }
+        Self { form: Form::Invalid(error), span: place.clone(), misreading: None }
     }
 
     /// A key that the step must have.

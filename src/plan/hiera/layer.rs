@@ -12,6 +12,7 @@ use crate::yaml::Node;
 const MAX_GLOB_DEPTH: usize = 10;
 const TOP_KEYS: [&str; 5] =
     ["version", "defaults", "hierarchy", "plan_hierarchy", "default_hierarchy"];
+const LOCATIONS: [&str; 4] = ["path", "paths", "glob", "globs"];
 const LEVEL_KEYS: [&str; 14] = [
     "name",
     "path",
@@ -34,6 +35,8 @@ pub struct Level {
     /// From `folder`, before any interpolation.
     pub path: String,
     is_glob: bool,
+    /// It is of a module's `default_hierarchy`, and so counts only where no other has the key.
+    pub is_default: bool,
     pub place: Span,
 }
 
@@ -48,12 +51,10 @@ pub fn load(file: &Path) -> Result<Vec<Level>> {
     }
     let usual = Node::from_json(serde_json::json!([{"path": "common.yaml"}]), &document.span);
     let mut levels = Vec::new();
-    for entry in fields
-        .get("plan_hierarchy")
-        .or(fields.get("hierarchy"))
-        .unwrap_or(&usual)
-        .list("a hierarchy")?
-    {
+    let main = fields.get("plan_hierarchy").or(fields.get("hierarchy")).unwrap_or(&usual);
+    let main = main.list("a hierarchy")?.iter().map(|entry| (entry, false));
+    let defaults = fields.get("default_hierarchy").map(|it| it.list("a hierarchy")).transpose()?;
+    for (entry, is_default) in main.chain(defaults.into_iter().flatten().map(|it| (it, true))) {
         entry.fields("a level")?;
         let setting = |key: &str| entry.get(key).or(document.get("defaults")?.get(key));
         let backends = ["data_hash", "lookup_key", "data_dig", "hiera3_backend"];
@@ -72,9 +73,10 @@ pub fn load(file: &Path) -> Result<Vec<Level>> {
                 .at(&backend.span)
                 .hint("give plans a `plan_hierarchy` with YAML or JSON files"));
         }
+        refuse_other_locations(entry)?;
         let folder = setting("datadir").map_or(Ok("data"), |node| node.text("'datadir'"))?;
         let folder = file.parent().unwrap_or(file).join(folder);
-        for key in ["path", "paths", "glob", "globs"] {
+        for key in LOCATIONS {
             let Some(node) = entry.get(key) else { continue };
             for path in
                 if key.ends_with('s') { node.list(key)? } else { std::slice::from_ref(node) }
@@ -85,12 +87,29 @@ pub fn load(file: &Path) -> Result<Vec<Level>> {
                     folder,
                     path: path.text("a path")?.to_owned(),
                     is_glob,
+                    is_default,
                     place,
                 });
             }
         }
     }
     Ok(levels)
+}
+
+/// A level that was passed over would let a weaker one's value through.
+fn refuse_other_locations(level: &Node) -> Result<()> {
+    if LOCATIONS.iter().any(|key| level.get(key).is_some()) {
+        return Ok(());
+    }
+    let misspelt = level.fields("a level")?.unknown_keys(&LEVEL_KEYS).into_iter().next();
+    misspelt.map_or(Ok(()), Err)?;
+    let hint = "give it `path`, `paths`, `glob` or `globs`";
+    let other = ["mapped_paths", "uri", "uris"].into_iter().find(|key| level.get(key).is_some());
+    let error = match other {
+        Some(key) => Error::new(kind::UNSUPPORTED, format!("Volley's Hiera has no '{key}'")),
+        None => Error::new(kind::VALIDATION, "this level of the hierarchy names no file"),
+    };
+    Err(error.at(&level.span.line()).hint(hint))
 }
 
 /// Nothing if the file cannot be read, which `load` reports.

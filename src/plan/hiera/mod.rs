@@ -9,9 +9,12 @@ use std::rc::Rc;
 
 use indexmap::IndexSet;
 
-use crate::lang::{Map, Regexp, Scope, Shared, Value, deep_merge, fault, follow, merge, segments};
+use crate::lang::{
+    Map, Regexp, Scope, Shared, Type, Value, deep_merge, fault, follow, merge, segments,
+};
 use crate::model::{Error, Result, kind};
 use crate::project::{Location, Modules, Project, read_yaml};
+use crate::yaml::Node;
 use layer::Level;
 
 /// Of lookups that one call's interpolations lead to, and how deeply they may nest.
@@ -25,13 +28,23 @@ pub struct Hiera {
     file: Option<PathBuf>,
     modules: Modules,
     layers: RefCell<HashMap<PathBuf, Rc<[Level]>>>,
-    data: RefCell<HashMap<PathBuf, Value>>,
+    data: RefCell<HashMap<PathBuf, Document>>,
+}
+
+/// One file of data.
+#[derive(Clone)]
+struct Document {
+    values: Shared<Map>,
+    /// As it is written, if it is YAML.
+    written: Option<Rc<Node>>,
 }
 
 struct Search<'a> {
     hiera: &'a Hiera,
     scope: &'a Scope,
     lookups: Cell<usize>,
+    /// The type that the plan asks for, if it names one.
+    wanted_type: Option<&'a Type>,
 }
 
 impl Hiera {
@@ -59,8 +72,14 @@ impl Hiera {
         cached(&self.layers, file, || layer::load(file).map(Rc::from))
     }
 
-    pub fn lookup(&self, key: &str, merge: Option<&Value>, scope: &Scope) -> Result<Option<Value>> {
-        Search { hiera: self, scope, lookups: Cell::new(0) }.lookup(key, merge, 0)
+    pub fn lookup(
+        &self,
+        key: &str,
+        merge: Option<&Value>,
+        wanted_type: Option<&Type>,
+        scope: &Scope,
+    ) -> Result<Option<Value>> {
+        Search { hiera: self, scope, lookups: Cell::new(0), wanted_type }.lookup(key, merge, 0)
     }
 }
 
@@ -76,6 +95,18 @@ fn cached<T: Clone>(
     )
 }
 
+impl Document {
+    fn read(file: &Path) -> Result<Self> {
+        let written = read_yaml(file)?;
+        let values = match Value::from(&written.to_json()) {
+            Value::Hash(values) => values,
+            _ => Map::new().into(),
+        };
+        let is_json = file.extension().is_some_and(|extension| extension == "json");
+        Ok(Self { values, written: (!is_json).then(|| Rc::new(written)) })
+    }
+}
+
 impl Search<'_> {
     fn lookup(&self, key: &str, merge: Option<&Value>, depth: usize) -> Result<Option<Value>> {
         self.lookups.update(|count| count + 1);
@@ -87,29 +118,58 @@ impl Search<'_> {
         }
         let path = segments(key)?;
         let Some((root, rest)) = path.split_first() else { return Ok(None) };
-        let (root, documents) = (Value::from(root.to_string()), self.documents(&root.to_string())?);
-        let all = |key: &Value| Vec::from_iter(documents.iter().filter_map(|data| data.get(key)));
-        let options = options_for(&root, all(&OPTIONS.into()))?;
+        let root = Value::from(root.to_string());
+        let mut documents = self.documents(&root.to_string(), false)?;
+        if documents.iter().all(|document| !document.values.contains_key(&root)) {
+            documents = self.documents(&root.to_string(), true)?;
+        }
+        let tables = documents.iter().filter_map(|document| document.values.field(OPTIONS));
+        let options = options_for(&root, tables.collect())?;
         let option = |name: &str| follow(&options, &[name.into()]);
         let merge = merge.cloned().map_or_else(|| option("merge"), Ok)?;
-        let strategy =
-            if let Value::Hash(merge) = &merge { merge.read(&"strategy".into()) } else { merge };
-        let wanted = all(&root)
-            .into_iter()
-            .take(if matches!(strategy.as_str(), None | Some("first")) { 1 } else { usize::MAX });
-        let found =
-            wanted.map(|value| self.interpolate(value, depth)).collect::<Result<Vec<_>>>()?;
+        let strategy = strategy_of(merge, key)?;
+        let count = if matches!(strategy.as_str(), None | Some("first")) { 1 } else { usize::MAX };
+        let with_key = documents.iter().filter_map(|it| Some((it, it.values.get(&root)?)));
+        let mut found = Vec::new();
+        for (document, value) in with_key.take(count) {
+            self.refuse_misread_number(document, &path)?;
+            found.push(self.interpolate(value, depth)?);
+        }
         let Some(merged) = combine(found, strategy.as_str().unwrap_or("first"), key)? else {
             return Ok(None);
         };
         let value = follow(&merged, rest)?;
-        let is_secret = option("convert_to")?.to_string().contains("Sensitive");
+        let conversion = option("convert_to")?;
+        let is_secret = conversion.to_string().contains("Sensitive");
+        if !is_secret && !conversion.is_undef() {
+            let msg = format!("Volley's Hiera cannot convert '{key}' to {conversion}");
+            return Err(Error::new(kind::UNSUPPORTED, msg)
+                .hint("`convert_to` may only be Sensitive; convert the value in the plan"));
+        }
         Ok((rest.is_empty() || !value.is_undef())
             .then(|| if is_secret { value.into_sensitive() } else { value }))
     }
 
-    /// The strongest first.
-    fn documents(&self, key: &str) -> Result<Vec<Shared<Map>>> {
+    /// YAML reads the version `1.10` as 1.1, and the mode `0644` as 420. A fraction is let through
+    /// if the plan asks for a number.
+    fn refuse_misread_number(&self, document: &Document, path: &[Value]) -> Result<()> {
+        let Some(mut node) = document.written.as_deref() else { return Ok(()) };
+        for key in path.iter().map_while(Value::as_str) {
+            let Some(inner) = node.get(key) else { return Ok(()) };
+            node = inner;
+        }
+        let is_meant = |number: &Node| {
+            let value = Value::from(&number.to_json());
+            let takes_no_text = |kind: &Type| !kind.matches(&value.to_string().into());
+            matches!(value, Value::Float(_))
+                && self.wanted_type.is_some_and(|it| it.matches(&value) && takes_no_text(it))
+        };
+        let number = node.find(&|it| it.is_misread_number() && !is_meant(it));
+        number.map_or(Ok(()), |number| Err(number.misreading().with_kind(kind::PARAMETERS)))
+    }
+
+    /// The strongest first. With `defaults`, those of the `default_hierarchy` instead.
+    fn documents(&self, key: &str, defaults: bool) -> Result<Vec<Document>> {
         let module = key.split_once("::").and_then(|(module, _)| self.hiera.modules.find(module));
         let own = module.and_then(|it| {
             if let Location::Disk(root) = it.root { Some(root.join("hiera.yaml")) } else { None }
@@ -118,15 +178,11 @@ impl Search<'_> {
         for file in IndexSet::<PathBuf>::from_iter(
             self.hiera.file.clone().into_iter().chain(own.filter(|it| it.exists())),
         ) {
-            for level in self.hiera.layer(&file)?.iter() {
+            for level in self.hiera.layer(&file)?.iter().filter(|it| it.is_default == defaults) {
                 let path =
                     self.text(&level.path, MAX_DEPTH).map_err(|error| error.at(&level.place))?;
                 for file in level.files(&path.to_string())? {
-                    if let Value::Hash(data) = cached(&self.hiera.data, &file, || {
-                        Ok((&read_yaml(&file)?.to_json()).into())
-                    })? {
-                        documents.push(data);
-                    }
+                    documents.push(cached(&self.hiera.data, &file, || Document::read(&file))?);
                 }
             }
         }
@@ -186,6 +242,19 @@ impl Search<'_> {
         }
         Ok((text + rest).into())
     }
+}
+
+/// The name in a `merge`. Its further options would change the value, and so cannot be ignored.
+fn strategy_of(merge: Value, key: &str) -> Result<Value> {
+    let Value::Hash(options) = &merge else { return Ok(merge) };
+    let further =
+        options.iter().find(|(name, it)| name.as_str() != Some("strategy") && it.is_true());
+    if let Some((name, _)) = further {
+        let msg = format!("the merge of '{key}' has the option '{name}', which Volley lacks");
+        return Err(Error::new(kind::UNSUPPORTED, msg)
+            .hint("leave the option out, or give the key its whole value in one file"));
+    }
+    Ok(options.read(&"strategy".into()))
 }
 
 /// A name that starts with `^` is a pattern.

@@ -15,6 +15,7 @@ use super::{
     Purpose, Variables, check_filters_and_tests, check_length, exists, explain, not_defined,
     operands, syntax, tokens, watch, words,
 };
+use crate::lang::VisibleNames;
 use crate::model::{Error, Mistakes, Result, Source, Span, Value};
 use crate::plan::parse::invalid;
 use crate::project::Location;
@@ -111,7 +112,11 @@ impl Document {
 
     /// Its uses of what a plan with these variables does not have, each with whether every
     /// rendering fails at it.
-    pub fn lacking(&self, names: &[String], sorts: &Sorts) -> impl Iterator<Item = (Error, bool)> {
+    pub fn lacking(
+        &self,
+        names: &VisibleNames,
+        sorts: &Sorts,
+    ) -> impl Iterator<Item = (Error, bool)> {
         let members = self.members.wrong(sorts).into_iter().map(|(error, word)| {
             let (source, _) = &self.files[word.file];
             (error.at(&Span::new(source, word.place.clone())), word.is_needed)
@@ -119,24 +124,24 @@ impl Document {
         self.undefined(names).chain(members)
     }
 
-    fn undefined(&self, names: &[String]) -> impl Iterator<Item = (Error, bool)> {
+    fn undefined(&self, names: &VisibleNames) -> impl Iterator<Item = (Error, bool)> {
         let unknown = self.free.uses().filter(|(name, _)| !exists(name.text(), names));
         unknown.map(|(name, is_read)| (not_defined(name.text(), names).at(name), *is_read))
     }
 
     /// Those of the plan's `names` that it uses.
-    fn variables(&self, names: &[String]) -> Vec<String> {
+    pub fn variables(&self, names: &VisibleNames) -> Vec<String> {
         let exists =
             |word: &&String| names.contains(word) || INVENTORY_FUNCTIONS.contains(&word.as_str());
         self.words.iter().filter(exists).cloned().collect()
     }
 
-    pub fn is_known(&self, names: &[String], scope: &Variables) -> bool {
+    pub fn is_known(&self, names: &VisibleNames, scope: &Variables) -> bool {
         scope.has_all(&self.variables(names))
     }
 
     /// The text is sensitive if any secret has gone into it.
-    pub fn render(&self, names: &[String], scope: &Variables) -> Result<Value> {
+    pub fn render(&self, names: &VisibleNames, scope: &Variables) -> Result<Value> {
         self.require_sound()?;
         let (context, first) = (scope.context(&self.variables(names))?, self.files.keys().next());
         let reference = first.map_or("", String::as_str);
@@ -149,7 +154,7 @@ impl Document {
         Ok(if notes.revealed { text.into_sensitive() } else { text })
     }
 
-    fn explain(&self, error: &minijinja::Error, names: &[String]) -> Error {
+    fn explain(&self, error: &minijinja::Error, names: &VisibleNames) -> Error {
         // An error in an included file is the cause of one in the file that includes it.
         let causes =
             std::iter::successors(Some(error), |it| std::error::Error::source(*it)?.downcast_ref());

@@ -7,7 +7,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters};
 use super::environment::problem;
 use super::objects::{check_size, from_jinja, to_jinja, unwrap_rich};
 use super::operands::{AS_COMPARABLE, AS_TEXT};
-use super::{Purpose, vocabulary, watch};
+use super::{Purpose, conditions, vocabulary, watch};
 use crate::model::{Value, json_text};
 use crate::shell::{posix, powershell};
 
@@ -42,12 +42,22 @@ pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
     });
     environment.add_filter(AS_TEXT, move |value: &Jinja| as_text(value, purpose));
     environment.add_filter(AS_COMPARABLE, comparable);
+    conditions::install(environment);
 
     for filter in originals!(trim, lower, upper, title, capitalize, replace, string, format) {
         guard(environment, filter, move |arguments| texts(arguments, purpose));
     }
-    let [indent, join, tojson] = originals!(indent, join, tojson);
-    // minijinja does not count what these three add to their input.
+    for filter in originals!(int, float) {
+        guard(environment, filter, number);
+    }
+    let [indent, join, pprint, tojson] = originals!(indent, join, pprint, tojson);
+    // It would escape the mark that a secret leaves in text, which then goes unnoticed.
+    guard(environment, pprint, move |arguments| {
+        let data = from_jinja(&arguments[0], &|text| purpose.finish(text))?;
+        arguments[0] = to_jinja(&showable(&to_jinja(&data), purpose)?.to_json().into());
+        Ok(())
+    });
+    // minijinja does not count what the next three add to their input.
     guard(environment, indent, move |arguments| {
         texts(arguments, purpose)?;
         check_size(
@@ -73,7 +83,10 @@ pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
     for filter in originals!(selectattr, rejectattr) {
         guard(environment, filter, |arguments| match arguments {
             [_, _, test, ..] if matches!(test.as_str(), Some("defined" | "undefined")) => Ok(()),
-            [items, member, ..] => require_member(items, member),
+            [items, member] => {
+                members(items, member)?.iter().try_for_each(conditions::refuse_false_text)
+            }
+            [items, member, ..] => members(items, member).map(drop),
             _ => Ok(()),
         });
     }
@@ -85,7 +98,9 @@ pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
                 return Ok(());
             };
             match options.peek::<Option<Jinja>>("attribute")? {
-                Some(member) if !options.has("default") => require_member(&arguments[0], &member),
+                Some(member) if !options.has("default") => {
+                    members(&arguments[0], &member).map(drop)
+                }
                 _ => Ok(()),
             }
         });
@@ -137,7 +152,28 @@ fn largest_option(arguments: &[Jinja]) -> usize {
     options.map(size).max().unwrap_or(0)
 }
 
-fn require_member(items: &Jinja, member: &Jinja) -> Result<(), Error> {
+/// For `int` and `float`, which as they come make 0 of a null and of the text `nan`.
+fn number(arguments: &mut [Jinja]) -> Result<(), Error> {
+    let has_default = arguments.get(1).is_some_and(|first| {
+        Kwargs::try_from(first.clone()).map_or(true, |options| options.has("default"))
+    });
+    // A command's output ends in a line feed.
+    if let Some(text) = arguments[0].as_str() {
+        arguments[0] = text.trim().into();
+    }
+    let parsed = arguments[0].as_str().and_then(|text| text.parse::<f64>().ok());
+    if arguments[0].is_none() || parsed.is_some_and(|number| !number.is_finite()) {
+        if !has_default {
+            return Err(problem("this is not a number", "give a default, as in `| int(0)`"));
+        }
+        arguments[0] = ().into();
+    }
+    Ok(())
+}
+
+/// That member of each item. It is an error for an item to lack it.
+fn members(items: &Jinja, member: &Jinja) -> Result<Vec<Jinja>, Error> {
+    let mut values = Vec::new();
     // `sort` takes several, parted by commas.
     for path in member.to_string().split(',').map(str::trim) {
         for item in items.try_iter()? {
@@ -145,16 +181,17 @@ fn require_member(items: &Jinja, member: &Jinja) -> Result<(), Error> {
                 let key = name.parse::<usize>().map_or_else(|_| Jinja::from(name), Jinja::from);
                 value.get_item(&key).ok().filter(|found| !found.is_undefined())
             };
-            if path.split('.').try_fold(item, step).is_none() {
+            let Some(value) = path.split('.').try_fold(item, step) else {
                 let hint = format!(
                     "check the spelling; if only some have it, put `| selectattr('{path}', \
                      'defined')` first"
                 );
                 return Err(problem(format!("not every item has '{path}'"), &hint));
-            }
+            };
+            values.push(value);
         }
     }
-    Ok(())
+    Ok(values)
 }
 
 pub fn plain(value: &Jinja) -> Result<Value, Error> {

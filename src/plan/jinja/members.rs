@@ -1,6 +1,6 @@
 //! The members and methods that a text asks for, and that no value could have.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 
 use minijinja::machinery::{self, Token};
@@ -8,6 +8,7 @@ use minijinja::machinery::{self, Token};
 use super::range;
 use super::tags::{Tag, tags};
 use super::vocabulary::{METHODS, instead_of_method, no_method};
+use crate::lang::VisibleNames;
 use crate::model::{Error, ResultSet, Target, did_you_mean, kind};
 
 /// What a value is in every run.
@@ -19,7 +20,7 @@ pub enum Sort {
 }
 
 /// Of those variables that have one.
-pub type Sorts = HashMap<String, Sort>;
+pub type Sorts = VisibleNames<Sort>;
 
 /// Of a text and all that it includes, which share their variables.
 #[derive(Default)]
@@ -109,7 +110,7 @@ impl Members {
 
     fn wrong_member<'a>(&self, path: &'a [Word], sorts: &Sorts) -> Option<(Error, &'a Word)> {
         let variable = &path.first().filter(|it| !self.bound.contains(&it.name))?.name;
-        let mut sort = *sorts.get(variable)?;
+        let mut sort = sorts.get(variable)?;
         for (index, word) in path.iter().enumerate().skip(1) {
             sort = match (sort, word.name.as_str()) {
                 (Sort::Results, "ok_set" | "error_set") => Sort::Results,

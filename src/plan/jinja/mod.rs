@@ -1,18 +1,21 @@
 //! Jinja in a plan's strings, on minijinja. Nothing outside this folder names that crate.
 
+mod conditions;
 mod document;
 mod environment;
 mod fields;
 mod filters;
 mod free;
 mod includes;
+mod lint_unevaluated;
 mod members;
 mod objects;
 mod operands;
 mod places;
-mod stray;
 mod syntax;
 mod tags;
+#[cfg(test)]
+mod tests;
 mod variables;
 mod vocabulary;
 mod watch;
@@ -20,13 +23,15 @@ mod watch;
 use minijinja::machinery::{self, Token, tokenize};
 use minijinja::{ErrorKind, Value as Jinja};
 
+pub use conditions::FALSE_TEXT_HINT;
 pub use document::Document;
 pub use filters::SECRET_HINT;
+pub use lint_unevaluated::unevaluated_jinja;
 pub use members::{Sort, Sorts};
-pub use stray::stray_jinja;
 pub use variables::Variables;
 
 use super::parse::invalid;
+use crate::lang::VisibleNames;
 use crate::model::{
     Error, MAX_FINDINGS, Mistakes, REDACTED, Result, Span, Unknown, Value, did_you_mean, kind,
 };
@@ -93,7 +98,7 @@ impl Template {
     pub fn parse(
         text: &str,
         place: &Span,
-        names: &[String],
+        names: &VisibleNames,
         sorts: &Sorts,
     ) -> Result<Option<Self>> {
         if !text.contains("{{") && !text.contains("{%") {
@@ -126,8 +131,7 @@ impl Template {
             mistakes.add(error.at(&locate(word.place.clone())));
         }
         mistakes.finish()?;
-        let is_variable =
-            |word: &&str| names.iter().any(|it| it == word) || INVENTORY_FUNCTIONS.contains(word);
+        let is_variable = |word: &&str| names.contains(word) || INVENTORY_FUNCTIONS.contains(word);
         let variables = words(&bare).filter(is_variable).map(str::to_owned).collect();
         let guarded = operands::guard(text, &written);
         let ends = written.iter().filter(|(token, _)| matches!(token, Token::VariableEnd)).count();
@@ -145,6 +149,10 @@ impl Template {
     /// Without its braces, if it is one expression.
     pub fn text(&self) -> &str {
         self.source.trim()
+    }
+
+    pub fn variables(&self) -> &[String] {
+        &self.variables
     }
 
     pub fn is_expression(&self) -> bool {
@@ -228,13 +236,14 @@ fn explain(error: &minijinja::Error, source: &str, around: &str) -> Error {
 }
 
 /// `names` are the plan's variables.
-fn exists(name: &str, names: &[String]) -> bool {
-    names.iter().any(|known| known == name)
+fn exists(name: &str, names: &VisibleNames) -> bool {
+    names.contains(name)
         || INVENTORY_FUNCTIONS.contains(&name)
         || environment(Purpose::Acting).globals().any(|(global, _)| global == name)
 }
 
-fn not_defined(name: &str, names: &[String]) -> Error {
+fn not_defined(name: &str, names: &VisibleNames) -> Error {
+    let names = names.to_vec();
     let known = names.iter().map(String::as_str).chain(INVENTORY_FUNCTIONS);
     let otherwise = match name {
         "namespace" => {

@@ -4,6 +4,8 @@
 
 use minijinja::machinery::{Span, Token};
 
+use super::conditions;
+
 pub const AS_TEXT: &str = "_volley_text";
 pub const AS_COMPARABLE: &str = "_volley_comparable";
 
@@ -22,6 +24,8 @@ pub fn guard(source: &str, tokens: &[(Token, Span)]) -> String {
     }
     insertions.sort_by_key(|(offset, _)| *offset);
     insertions.dedup();
+    insertions.extend(conditions::guards(tokens));
+    insertions.sort_by_key(|(offset, _)| *offset);
     let (mut guarded, mut copied) = (String::new(), 0);
     for (offset, filter) in insertions {
         guarded.extend([source.get(copied..offset).unwrap_or_default(), "|", filter]);
@@ -32,7 +36,8 @@ pub fn guard(source: &str, tokens: &[(Token, Span)]) -> String {
 
 /// The source as it was written.
 pub fn unguard(source: &str) -> String {
-    source.replace(&format!("|{AS_TEXT}"), "").replace(&format!("|{AS_COMPARABLE}"), "")
+    let guards = conditions::GUARDS.into_iter().chain([AS_TEXT, AS_COMPARABLE]);
+    guards.fold(source.to_owned(), |source, guard| source.replace(&format!("|{guard}"), ""))
 }
 
 fn is_comparison(token: &Token) -> bool {

@@ -12,13 +12,14 @@ use super::filters::FOR_POWERSHELL;
 use super::objects::Converted;
 use crate::inventory::Inventory;
 use crate::model::{Error, Result, TargetResult, Value, kind};
+use crate::plan::layered::Layered;
 
 /// Functions that need the inventory, and so exist only while a plan runs.
 pub const INVENTORY_FUNCTIONS: [&str; 2] = ["get_targets", "get_target"];
 
 /// A variable that a check or a dry run has no value for is left out.
 #[derive(Clone, Default)]
-pub struct Variables(HashMap<String, Converted>);
+pub struct Variables(Layered<Converted>);
 
 /// The variables of one evaluation.
 #[derive(Debug)]
@@ -35,19 +36,19 @@ impl Variables {
         let mut variables = Self::default();
         for (name, function) in INVENTORY_FUNCTIONS.into_iter().zip(inventory_functions(inventory))
         {
-            variables.0.insert(name.to_owned(), Converted::Known(function));
+            variables.0.insert(name, Converted::Known(function));
         }
         variables
     }
 
     pub fn set(&mut self, name: &str, value: &Value) {
-        self.0.insert(name.to_owned(), Converted::new(value));
+        self.0.insert(name, Converted::new(value));
     }
 
     /// For a rollout's step: one target's own result, if the step ran for it.
     pub fn set_own(&mut self, name: &str, result: Option<Arc<TargetResult>>) {
         let fields = Jinja::from_object(result.map_or(Fields::NotRun, Fields::Own));
-        self.0.insert(name.to_owned(), Converted::Known(fields));
+        self.0.insert(name, Converted::Known(fields));
     }
 
     pub fn unset(&mut self, name: &str) {
@@ -66,7 +67,7 @@ impl Variables {
     }
 
     pub(super) fn context(&self, names: &[String]) -> Result<Jinja> {
-        if let Some(name) = names.iter().find(|name| self.0.get(*name).is_none()) {
+        if let Some(name) = names.iter().find(|name| self.0.get(name).is_none()) {
             return Err(Error::new(
                 kind::UNDETERMINED,
                 format!("it needs `{name}`, which is undetermined"),

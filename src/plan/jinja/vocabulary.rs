@@ -11,7 +11,7 @@ use super::{Purpose, range};
 use crate::model::{Error, Mistakes, Result, Span, did_you_mean, kind};
 
 /// minijinja does not list its own, so these are the ones to suggest.
-const COMMON_FILTERS: &str = "abs default dictsort first float indent int items join last length \
+const COMMON_FILTERS: &str = "abs bool default dictsort first float indent int items join last length \
     lines list lower map max min quote reject rejectattr replace reverse round select selectattr \
     sort split string sum title tojson trim unique unwrap upper";
 const COMMON_TESTS: &str = "boolean defined endingwith equalto integer iterable mapping none \

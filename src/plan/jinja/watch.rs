@@ -4,6 +4,8 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use minijinja::value::ValueKind;
+
 use crate::model::{Unknown, Value};
 
 thread_local! {
@@ -19,6 +21,8 @@ pub struct Notes {
     pub inside: Option<Arc<Unknown>>,
     /// A secret was written into a template's text.
     pub revealed: bool,
+    /// The kind of the left operand of each `<` or its like whose right one is yet to come.
+    left_operands: Vec<ValueKind>,
 }
 
 pub fn watch<T>(evaluate: impl FnOnce() -> T) -> (T, Notes) {
@@ -45,4 +49,12 @@ pub fn reveal(value: &Value) -> Value {
     } else {
         value.clone()
     }
+}
+
+pub fn note_left_operand(kind: ValueKind) {
+    NOTED.with_borrow_mut(|notes| notes.left_operands.push(kind));
+}
+
+pub fn take_left_operand() -> Option<ValueKind> {
+    NOTED.with_borrow_mut(|notes| notes.left_operands.pop())
 }

@@ -9,7 +9,7 @@ use super::options::{Options, refuse_noop};
 use crate::dispatch::{Order, Wait};
 use crate::exec::{Action, check_variable_name};
 use crate::lang::{Flow, Host, Invocation, Machine, Value, fault};
-use crate::model::{self, Hash, REDACTED, Result, Target, Warning};
+use crate::model::{self, Hash, Result, Target};
 use crate::plan::action::variables;
 use crate::plan::frame::{Context, Failure};
 
@@ -23,6 +23,11 @@ pub fn texts_before_targets(function: &str) -> Option<usize> {
         "upload_file" | "download_file" | "write_file" => Some(2),
         _ => None,
     }
+}
+
+/// Whether the function acts on targets, or runs a plan that may.
+pub fn is_action(function: &str) -> bool {
+    function == "run_plan" || texts_before_targets(function).is_some()
 }
 
 impl Fiber<'_> {
@@ -40,6 +45,9 @@ impl Fiber<'_> {
             }
             _ => return Err(call.misuse().into()),
         };
+        for text in texts.iter().filter(|text| text.as_str().is_some()) {
+            text.sendable_text()?;
+        }
         let texts: Option<Vec<&str>> = texts.iter().map(Value::as_str).collect();
         let texts = texts
             .filter(|_| call.block.is_some() == (name == "run_task_with"))
@@ -50,10 +58,11 @@ impl Fiber<'_> {
         );
         let (noop, targets) = (options.flag("_noop")?, self.select(targets)?);
         let timeout = options.seconds("_timeout")?.or(self.context.timeout);
-        let wait = options
-            .take("_wait")
-            .map(|it| read_wait(&mut Options::split(&[it]).1, "timeout", "interval"))
-            .transpose()?;
+        let wait = options.nested("_wait")?.map(|mut wait| {
+            wait.refuse_slips(&["timeout", "interval"])?;
+            read_wait(&mut wait, "timeout", "interval")
+        });
+        let wait = wait.transpose()?;
         let job = |order: Order| {
             let description = description.clone().or(order.description);
             Rc::new(self.run.dispatcher.job(Order {
@@ -123,14 +132,6 @@ impl Fiber<'_> {
         let secrets =
             environment.values().chain(named.values()).flat_map(model::Value::secrets).collect();
         let (mut wait, mut description) = (None, None);
-        if texts.iter().any(|text| text.contains(REDACTED)) {
-            let msg = format!(
-                "{}: a sensitive value has become the text '{REDACTED}'; pass it in \
-                 `_env_vars`, or unwrap it",
-                call.span
-            );
-            self.run.dispatcher.events.warn(Warning::new("redacted_text", msg));
-        }
         let action = match (name, texts) {
             ("run_command", [text]) => {
                 Action::command(text.to_string().into(), variables(environment))?
@@ -201,6 +202,7 @@ impl Fiber<'_> {
         );
         let timeout = options.seconds("_timeout")?.or(self.context.timeout);
         refuse_noop("run_plan", options.flag("_noop")?)?;
+        options.check("run_plan")?;
         call.arguments.iter().try_for_each(Value::require_keys)?;
         // A dry run lists the call as undetermined. Otherwise the plan stops if it needs the value.
         let argument = |value: &Value| match value.unknown() {
@@ -242,7 +244,7 @@ fn arguments(given: Vec<Value>) -> Result<Vec<String>> {
             "a sensitive argument would be visible in the list of processes",
             "pass it in `_env_vars`, or unwrap it",
         )),
-        other => other.require_whole_in_depth().map(|()| other.to_string()),
+        other => other.sendable_text(),
     };
     given.iter().map(text).collect()
 }

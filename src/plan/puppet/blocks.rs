@@ -11,7 +11,7 @@ use super::fiber::Fiber;
 use super::options::{Options, seconds};
 use crate::dispatch::{Mode, fan_out};
 use crate::lang::{self, Closure, Flow, Invocation, Machine, Stop, Type, Value, fault};
-use crate::model::{Error, Result, Warning, count, kind};
+use crate::model::{Error, Mistakes, Result, count, kind};
 use crate::plan::frame::Failure;
 
 /// That have begun and not ended, in the whole run.
@@ -24,7 +24,8 @@ pub struct Promise {
     name: String,
     path: String,
     outcome: watch::Sender<Option<Result<Value>>>,
-    is_awaited: AtomicBool,
+    /// Whether a `wait` has given the outcome to the plan. One that timed out has not.
+    is_collected: AtomicBool,
 }
 
 pub struct Launch {
@@ -39,6 +40,7 @@ impl Fiber<'_> {
             ("fail_plan", all, None) => Err(failure(all, call)?.into()),
             ("without_default_logging", [], Some(block)) => block.run(machine, Vec::new()).await,
             ("catch_errors", kinds @ ([] | [Value::Array(_)]), Some(block)) => {
+                kinds.iter().try_for_each(Value::require_whole)?;
                 let is_wanted = |error: &Error| {
                     kinds.is_empty() || Value::flatten(kinds).contains(&error.kind.as_str().into())
                 };
@@ -72,7 +74,7 @@ impl Fiber<'_> {
                     name,
                     path: self.next_path(),
                     outcome: watch::Sender::new(None),
-                    is_awaited: false.into(),
+                    is_collected: false.into(),
                 });
                 self.promises.borrow_mut().push(promise.clone());
                 // Since it sees only earlier futures, no two can wait for each other.
@@ -92,9 +94,10 @@ impl Fiber<'_> {
     }
 
     async fn do_until(&self, machine: Machine<'_>, block: &Closure, mut options: Options) -> Flow {
-        let limit =
-            options.take("limit").and_then(|limit| limit.as_number()).filter(|limit| *limit > 0.0);
-        let (interval, mut tries) = (options.seconds("interval")?.unwrap_or_default(), 0.0);
+        let limit = options.number("limit")?.filter(|limit| *limit > 0.0);
+        let interval = options.seconds("interval")?.unwrap_or_default();
+        options.refuse_slips(&["limit", "interval"])?;
+        let mut tries = 0.0;
         loop {
             let value = block.run(machine, Vec::new()).await?.known()?;
             tries += 1.0;
@@ -161,7 +164,6 @@ impl Fiber<'_> {
         };
         let all = async {
             for promise in &promises {
-                promise.is_awaited.store(true, Ordering::Relaxed);
                 let _ = promise.outcome.subscribe().wait_for(Option::is_some).await;
             }
         };
@@ -187,6 +189,7 @@ impl Fiber<'_> {
         let outcome = |promise: &Arc<Promise>| {
             let outcome =
                 promise.outcome.borrow().clone().filter(|_| !late.contains(&promise.path));
+            promise.is_collected.fetch_or(outcome.is_some(), Ordering::Relaxed);
             let too_late = || {
                 Error::new(kind::FUTURE_TIMEOUT, format!("{} did not end in time", promise.name))
                     .hint("it is still running; give wait() longer")
@@ -231,20 +234,20 @@ impl Fiber<'_> {
         if catches { self.catch(error).map(|_| values) } else { Err(error) }
     }
 
-    /// The failures of blocks that nobody waited for.
+    /// Fails if any of these blocks did, and the plan has not been told.
     pub(super) fn review(&self, ended: &[Arc<Promise>]) -> Result<()> {
         let failed = Vec::from_iter(
             ended.iter().filter_map(|it| Some((it, it.outcome.borrow().clone()?.err()?))),
         );
         refuse_fatal(failed.iter().map(|(_, error)| error))?;
-        for (promise, error) in
-            failed.into_iter().filter(|(it, _)| !it.is_awaited.load(Ordering::Relaxed))
-        {
-            let error =
-                error.context(format!("{} failed, and nothing waited for it", promise.name));
-            self.run.dispatcher.events.warn(Warning::from_error("failed_future", &error));
+        let mut errors = Mistakes::default();
+        for (promise, error) in failed {
+            if !promise.is_collected.load(Ordering::Relaxed) {
+                let what = format!("{} failed, and nothing waited for it", promise.name);
+                errors.add(error.context(what));
+            }
         }
-        Ok(())
+        errors.finish()
     }
 }
 

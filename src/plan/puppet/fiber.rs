@@ -58,8 +58,17 @@ pub async fn drive(
             Some(promise) = running.next() => ended.push(promise),
         }
     }
-    let neglected = fiber.review(&ended);
-    outcome.unwrap_or(Ok(Value::Undef)).and_then(|value| neglected.map(|()| value))
+    let is_fatal = |error: &Error| !Failure::from(error.clone()).can_be_caught();
+    match (outcome.unwrap_or(Ok(Value::Undef)), fiber.review(&ended)) {
+        (outcome, Ok(())) => outcome,
+        (Ok(_), Err(in_block)) => Err(in_block),
+        // A caller that caught the plan's own failure would go on past the block's.
+        (Err(own), Err(in_block)) if is_fatal(&in_block) && !is_fatal(&own) => {
+            Err(in_block.along_with([own]))
+        }
+        (Err(own), Err(in_block)) if is_fatal(&in_block) => Err(own),
+        (Err(own), Err(in_block)) => Err(own.along_with([in_block])),
+    }
 }
 
 impl<'a> Fiber<'a> {

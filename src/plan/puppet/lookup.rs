@@ -4,6 +4,9 @@ use super::fiber::Fiber;
 use super::options::Options;
 use crate::lang::{Flow, Host, Invocation, Machine, Value, fault};
 
+const OPTIONS: [&str; 6] =
+    ["default_value", "default_values_hash", "merge", "name", "override", "value_type"];
+
 impl Fiber<'_> {
     pub(super) async fn lookup(&self, machine: Machine<'_>, call: &Invocation<'_>) -> Flow {
         call.arguments.iter().try_for_each(Value::require_whole)?;
@@ -25,12 +28,19 @@ impl Fiber<'_> {
             (Value::flatten(&Vec::from_iter(options.take("name"))), options.take("merge"));
         let [overrides, defaults] = ["override", "default_values_hash"]
             .map(|key| Options::split(&Vec::from_iter(options.take(key))).1.0);
+        let wanted_type = match options.take("value_type") {
+            Some(Value::Type(kind)) => Some(kind),
+            Some(_) => return Err(call.misuse().into()),
+            None => None,
+        };
+        options.refuse_slips(&OPTIONS)?;
         let mut found = None;
         for name in &names {
             let search = || {
                 self.run.runner.hiera.lookup(
                     name.as_str().ok_or_else(|| call.misuse())?,
                     merge.as_ref(),
+                    wanted_type.as_ref(),
                     call.scope,
                 )
             };
@@ -59,14 +69,13 @@ impl Fiber<'_> {
             }
         };
         self.conceal(&value);
-        match options.take("value_type") {
-            Some(Value::Type(kind)) if !kind.matches(&value) => Err(fault(
+        match wanted_type {
+            Some(kind) if !kind.matches(&value) => Err(fault(
                 format!("lookup found {}, which is not {kind}", value.describe()),
                 "mend the data, or the type",
             )
             .into()),
-            Some(Value::Type(_)) | None => Ok(value),
-            Some(_) => Err(call.misuse().into()),
+            _ => Ok(value),
         }
     }
 }

@@ -14,7 +14,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use actions::texts_before_targets;
+pub use actions::{is_action, texts_before_targets};
 pub use load::load;
 pub use options::{check_option, check_option_value, ignored_option};
 

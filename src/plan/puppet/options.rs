@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::lang::{Map, Value, fault};
 use crate::model::{Error, Hash, Result, closest, did_you_mean};
+use crate::plan::truth::false_word;
 
 const YEAR: f64 = 365.0 * 86_400.0;
 const OPTIONS: [&str; 6] = ["_catch_errors", "_env_vars", "_noop", "_run_as", "_timeout", "_wait"];
@@ -41,9 +42,27 @@ impl Options {
         read(&value).map(Some).ok_or_else(|| misfit(key, what, &value))
     }
 
-    /// As in Bolt, anything but false and undef is true.
+    /// As in Bolt, anything but false and undef is true; but text that says false is refused.
     pub fn flag(&mut self, key: &str) -> Result<bool> {
-        Ok(self.take(key).map(Value::known).transpose()?.is_some_and(|value| value.is_true()))
+        let Some(value) = self.take(key).map(Value::known).transpose()? else { return Ok(false) };
+        match value.as_str().and_then(false_word) {
+            Some(word) => Err(fault(
+                format!("'{key}' is the text '{word}', and any text counts as true"),
+                "write false without quotes, or convert the text with Boolean()",
+            )),
+            None => Ok(value.is_true()),
+        }
+    }
+
+    pub fn number(&mut self, key: &str) -> Result<Option<f64>> {
+        self.typed(key, "a number", Value::as_number)
+    }
+
+    /// An option that has options of its own.
+    pub fn nested(&mut self, key: &str) -> Result<Option<Self>> {
+        self.typed(key, "a Hash", |value| {
+            if let Value::Hash(entries) = value { Some(Self((**entries).clone())) } else { None }
+        })
     }
 
     pub fn text(&mut self, key: &str) -> Result<Option<String>> {
@@ -62,10 +81,7 @@ impl Options {
     }
 
     pub fn hash(&mut self, key: &str) -> Result<Hash> {
-        let entries = |value: &Value| {
-            if let Value::Hash(entries) = value { Some(Self((**entries).clone())) } else { None }
-        };
-        self.typed(key, "a Hash", entries)?.unwrap_or_default().sendable()
+        self.nested(key)?.unwrap_or_default().sendable()
     }
 
     pub fn sendable(&self) -> Result<Hash> {
@@ -86,7 +102,8 @@ impl Options {
 pub fn check_option(function: &str, key: &str) -> Result<()> {
     match function {
         "run_task" if !key.starts_with('_') => Ok(()),
-        "run_task" | "run_task_with" => refuse_slip(key, &OPTIONS),
+        "run_plan" if !key.starts_with('_') => Ok(()),
+        "run_plan" | "run_task" | "run_task_with" => refuse_slip(key, &OPTIONS),
         _ => refuse_slip(key, &[&OPTIONS[..], &SCRIPT_OPTIONS].concat()),
     }
 }
@@ -115,6 +132,10 @@ pub fn check_option_value(function: &str, key: &str, value: Value) -> Result<()>
         (_, "_timeout") | ("wait_until_available", "wait_time" | "retry_interval") => {
             options.seconds(key).map(drop)
         }
+        (_, "_catch_errors") | ("run_task" | "run_task_with", "_noop") => {
+            options.flag(key).map(drop)
+        }
+        (_, "_wait") => options.nested(key).map(drop),
         ("run_task" | "run_task_with", _) => Ok(()),
         (_, "_noop") => refuse_noop(function, options.flag(key)?),
         (_, "_env_vars" | "pwsh_params") => options.hash(key).map(drop),

@@ -1,0 +1,130 @@
+//! What expressions can do with a result whose outcome was lost, and with text that says false.
+
+use serde_json::json;
+
+use super::{Purpose, Sorts, Template, Variables};
+use crate::model::{Error, Result, ResultSet, Span, Value, kind};
+
+/// `results` is a step's results, `own` the same step in a rollout, `lost` a copy of its `changed`,
+/// `caught` an error that has the results, and `word` the text `no`.
+fn evaluate(text: &str, purpose: Purpose) -> Result<Value> {
+    let set = ResultSet::with_a_lost_outcome();
+    let results = Value::ResultSet(set.clone());
+    let caught = Error::new(kind::RUN_FAILURE, "").rich_detail("result_set", results.clone());
+    let mut variables = Variables::default();
+    variables.set("results", &results);
+    variables.set_own("own", set.results().first().cloned());
+    variables.set("lost", &set.member("changed").unwrap());
+    variables.set("caught", &Value::Error(caught));
+    variables.set("word", &"no".into());
+    let names = ["results", "own", "lost", "caught", "word"].into_iter().collect();
+    let template = Template::parse(text, &Span::nowhere("test"), &names, &Sorts::default())?;
+    template.unwrap().evaluate(&variables, purpose)
+}
+
+const DEPENDENT: &[&str] = &[
+    "lost",
+    "not lost",
+    "lost | default(false)",
+    "lost | default(false, true)",
+    "lost is defined",
+    "lost is none",
+    "lost | bool",
+    "lost == false",
+    "1 if lost else 2",
+    "[lost] | select | list",
+    "'a' ~ lost",
+    "results.changed",
+    "results.ok_set.changed",
+    "results[0].changed",
+    "results.find('localhost').value.old_version",
+    "results.first['backup_path'] is defined",
+    "results.first.value.backup_path | default('')",
+    "results.first | attr('changed')",
+    "results.first.to_data.value.changed",
+    "results.to_data[0].value.changed",
+    "'backup_path' in results.first.value",
+    "results.first.value | length",
+    "results.first.value | items | list",
+    "results.first.value | dictsort",
+    "results.first.value == {}",
+    "dict(results.first.value).changed",
+    "results | selectattr('changed') | list",
+    "results | rejectattr('changed', 'defined') | list",
+    "results | map(attribute='changed', default=false) | list",
+    "results | groupby('changed') | length",
+    "results | sort(attribute='changed') | length",
+    "results | tojson",
+    "results | string",
+    "results | join",
+    "results | pprint",
+    "'%s' | format(results.first)",
+    "'%s' | format(results.first.value)",
+    "'%s' | format(own)",
+    "own.changed",
+    "own.backup_path",
+    "own.value.changed",
+    "own | tojson",
+    "own | list",
+    "caught.details.result_set[0].value.changed",
+    "caught | tojson",
+];
+
+#[test]
+fn nothing_that_depends_on_a_lost_outcome_can_be_tested_or_sent() {
+    let mut guesses = Vec::new();
+    let texts = DEPENDENT.iter().flat_map(|code| {
+        [
+            format!("{{{{ ({code}) == 7 }}}}"),
+            format!("a {{% if true %}}{{{{ {code} }}}}{{% endif %}}"),
+        ]
+    });
+    for text in texts {
+        for purpose in [Purpose::Testing, Purpose::Acting] {
+            let outcome = evaluate(&text, purpose);
+            if !outcome.as_ref().is_err_and(|error| error.kind == kind::NOT_RESUMABLE) {
+                guesses.push(format!("{text}: {:?}", outcome.map_err(|error| error.msg.clone())));
+            }
+        }
+    }
+    assert!(guesses.is_empty(), "{guesses:#?}");
+}
+
+#[test]
+fn the_rest_of_such_a_result_can_be_used_and_all_of_it_handed_on() {
+    let text = "{{ [results.ok, results.first.version, own.version, results.ok_set.names] }}";
+    let value = evaluate(text, Purpose::Acting).unwrap();
+    assert_eq!(value.to_json(), json!([true, "2", "2", ["localhost"]]));
+    assert!(evaluate("{{ not lost }}", Purpose::Passing).unwrap().as_unknown().is_some());
+}
+
+#[test]
+fn text_that_says_false_is_refused_only_where_it_is_tested() {
+    for text in [
+        "{{ word and 1 }}",
+        "{{ 1 and word | lower and 1 }}",
+        "{{ not (none or word) }}",
+        "{{ 1 if [word][0] else 2 }}",
+        "{{ range(word and 1) }}",
+        "{% if false %}{% elif true and word %}{% endif %}",
+        "{% for item in [word] if item %}{% endfor %}",
+        "{% set flag = not word %}",
+    ] {
+        let error = evaluate(text, Purpose::Acting).unwrap_err();
+        assert!(error.msg.ends_with("any text counts as true"), "{text}: {}", error.msg);
+        assert!(!error.msg.contains("_volley"), "{}", error.msg);
+    }
+    for (text, value) in [
+        ("{{ word or 'yes' }}", json!("no")),
+        ("{{ word if true else word }}", json!("no")),
+        ("{{ 'no' if word == 'no' and word != '' else 'yes' }}", json!("no")),
+        ("{{ word is not none and word not in ['a', word ~ 'b'] }}", json!(true)),
+        ("{{ not word == 'no' }}", json!(false)),
+        ("{{ 1 if dict(a=word, b=word) | length > 1 else 2 }}", json!(1)),
+        ("{{ 1 if {'if': word}.if | length else 2 }}", json!(1)),
+        ("{{ word | bool or 1 < (2 if 'a' < word else 0) }}", json!(true)),
+        ("{{ ' 12\n' | int + none | int(1) + 'nan' | int(default=2) }}", json!(15)),
+    ] {
+        assert_eq!(evaluate(text, Purpose::Acting).unwrap().to_json(), value, "{text}");
+    }
+}
