@@ -7,7 +7,9 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
+use super::kept::{Keepers, Setback};
 use super::pool::Pool;
+use super::release::Releases;
 use super::{
     Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, LockAttempt, RunContext,
     session,
@@ -35,18 +37,34 @@ pub(super) struct Shared {
     pub pool: Pool,
     pub events: Events,
     pub interrupt: Interrupt,
+    pub keepers: Keepers,
+    pub releases: Releases,
 }
 
 /// What a connected action is told to do.
 pub(super) struct Instruction {
+    pub purpose: Purpose,
     pub timeout: Option<Duration>,
+}
+
+pub(super) enum Purpose {
+    Send(Option<Receipt>),
+    Collect { receipt: Receipt, age: Duration },
+}
+
+/// What an action's task ends with.
+pub(super) struct Report {
+    pub result: TargetResult,
+    /// Set if `result` is not the last word.
+    pub setback: Option<Setback>,
 }
 
 /// Each action has a task of its own, which keeps its deadline and can use another core, whatever
 /// the caller does. The task connects, and then waits for its instruction.
 struct DirectConnection {
-    task: JoinSet<Result<TargetResult>>,
+    task: JoinSet<Result<Report>>,
     instruction: oneshot::Sender<Instruction>,
+    keeps_outcomes: bool,
     target: Arc<Target>,
     kind: ActionKind,
 }
@@ -60,7 +78,14 @@ impl DirectExecutor {
             false => limits.idle_files().min(limits.concurrency()),
         };
         let pool = Pool::new(Connector::new(workstation, events.clone()), max_idle, events.clone());
-        Self(Arc::new(Shared { settings, pool, events, interrupt }))
+        Self(Arc::new(Shared {
+            settings,
+            pool,
+            events,
+            interrupt,
+            keepers: Keepers::default(),
+            releases: Releases::default(),
+        }))
     }
 }
 
@@ -76,8 +101,9 @@ impl Executor for DirectExecutor {
             Box::pin(session::perform(&shared, options, connected, instructed)).await
         });
         Box::pin(async move {
-            if has_connected.await.is_ok() {
-                let connection = DirectConnection { task, instruction, target, kind };
+            if let Ok(keeps_outcomes) = has_connected.await {
+                let connection =
+                    DirectConnection { task, instruction, keeps_outcomes, target, kind };
                 return Ok(Box::new(connection) as Box<dyn Connection>);
             }
             Err(match task.join_next().await {
@@ -87,7 +113,9 @@ impl Executor for DirectExecutor {
         })
     }
 
-    fn release(&self, _target: &Arc<Target>, _receipt: &Receipt) {}
+    fn release(&self, _target: &Arc<Target>, receipt: &Receipt) {
+        self.0.releases.release(receipt);
+    }
 
     fn lock<'a>(
         &'a self,
@@ -103,40 +131,72 @@ impl Executor for DirectExecutor {
     }
 
     fn close(&self) -> LocalBoxFuture<'_, ()> {
-        Box::pin(self.0.pool.close())
+        Box::pin(async {
+            self.0.releases.finish().await;
+            self.0.pool.close().await;
+        })
+    }
+}
+
+impl DirectConnection {
+    /// The task is told at once, whether or not its report is ever awaited.
+    fn instruct(self, instruction: Instruction) -> impl Future<Output = Report> {
+        let Self { mut task, target, kind, .. } = self;
+        let _ = self.instruction.send(instruction);
+        async move {
+            if let Some(Ok(Ok(report))) = task.join_next().await {
+                return report;
+            }
+            let failure = TargetResult::not_carried_out(&target, kind, &internal_failure());
+            Report { result: TargetResult { origin: Origin::Sent, ..failure }, setback: None }
+        }
     }
 }
 
 impl Connection for DirectConnection {
     fn keeps_outcomes(&self) -> bool {
-        false
+        self.keeps_outcomes
     }
 
     fn send(
         self: Box<Self>,
-        _receipt: Option<Receipt>,
+        receipt: Option<Receipt>,
         timeout: Option<Duration>,
     ) -> LocalBoxFuture<'static, Delivery> {
-        let Self { mut task, instruction, target, kind } = *self;
-        let _ = instruction.send(Instruction { timeout });
+        if receipt.is_some() && !self.keeps_outcomes {
+            return Box::pin(async { Delivery::CannotKeep });
+        }
+        let report = self.instruct(Instruction { purpose: Purpose::Send(receipt), timeout });
         Box::pin(async move {
-            Delivery::Finished(match task.join_next().await {
-                Some(Ok(Ok(result))) => result,
-                _ => TargetResult {
-                    origin: Origin::Sent,
-                    ..TargetResult::not_carried_out(&target, kind, &internal_failure())
-                },
-            })
+            let Report { result, setback } = report.await;
+            match setback {
+                None => Delivery::Finished(result),
+                Some(Setback::CannotKeep) => Delivery::CannotKeep,
+                Some(_) => Delivery::LinkLost(result),
+            }
         })
     }
 
     fn collect(
         self: Box<Self>,
-        _receipt: Receipt,
-        _age: Duration,
-        _timeout: Option<Duration>,
+        receipt: Receipt,
+        age: Duration,
+        timeout: Option<Duration>,
     ) -> LocalBoxFuture<'static, Collection> {
-        Box::pin(async { Collection::Unknown("the target keeps no outcomes".into()) })
+        let purpose = Purpose::Collect { receipt, age };
+        let report = self.instruct(Instruction { purpose, timeout });
+        Box::pin(async move {
+            let Report { result, setback } = report.await;
+            match setback {
+                None => Collection::Finished(result),
+                Some(Setback::NeverStarted) => Collection::NeverStarted,
+                Some(Setback::LinkLost(error)) => Collection::LinkLost(error),
+                Some(Setback::Unknown(reason)) => Collection::Unknown(reason),
+                Some(Setback::CannotKeep) => {
+                    Collection::Unknown("the target keeps no outcomes of such steps".into())
+                }
+            }
+        })
     }
 }
 

@@ -9,11 +9,13 @@ mod download_store;
 mod executor;
 mod failure;
 mod interrupt;
+mod kept;
 mod outcome;
 mod pool;
 mod posix;
 mod powershell;
 mod program;
+mod release;
 mod run_context;
 mod session;
 mod source_file;
@@ -23,7 +25,7 @@ pub use action::{Action, CommandText, Environment, check_supported, check_variab
 pub use direct::{DirectExecutor, Settings};
 pub use download_store::protect_download;
 pub use executor::{
-    Collection, ConnectOptions, Connection, Delivery, Executor, LockAttempt, Request,
+    Collection, ConnectOptions, Connection, Delivery, Executor, HeldLock, LockAttempt, Request,
 };
 pub use interrupt::Interrupt;
 pub use run_context::{Limits, RunContext};

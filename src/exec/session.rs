@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::direct::{Instruction, Shared};
+use super::direct::{Instruction, Purpose, Report, Shared};
+use super::kept::{self, KeptStep, Setback};
 use super::outcome::until;
 use super::pool::Lease;
 use super::{Action, ConnectOptions, download, program, upload};
@@ -18,13 +19,14 @@ use crate::model::{
 /// For ending a step or clearing up after it.
 pub const AFTERCARE_TIME: Duration = Duration::from_secs(30);
 
-/// Connects, says so, and then does as it is told. An error means that nothing was sent.
+/// Connects, says whether the outcome can be kept, and then does as it is told. An error means that
+/// nothing was sent.
 pub async fn perform(
-    executor: &Shared,
+    executor: &Arc<Shared>,
     options: ConnectOptions,
-    connected: oneshot::Sender<()>,
+    connected: oneshot::Sender<bool>,
     instructed: oneshot::Receiver<Instruction>,
-) -> Result<TargetResult> {
+) -> Result<Report> {
     let ConnectOptions { request, target, since, upcoming_actions } = options;
     let target = &target;
     let kind = request.action.kind();
@@ -43,21 +45,21 @@ pub async fn perform(
         executor.pool.log_out(machine).await;
     }
     let lease = executor.pool.lease(machine, since.into_std(), upcoming_actions).await?;
-    let _ = connected.send(());
-    let Ok(Instruction { timeout }) = instructed.await else {
-        return Ok(TargetResult::skipped(target, kind));
-    };
     let run_as =
         request.run_as.as_deref().or(shell.run_as.as_deref()).filter(|user| *user != shell.login);
-    let session = Session {
-        executor,
-        target,
-        shell,
-        lease,
-        run_as,
-        over_ssh: matches!(machine.transport, Transport::Ssh(_)),
-        timeout,
-        deadline: timeout.map(|limit| Instant::now() + limit),
+    let mut session = Session::new(executor, target, shell, run_as, lease);
+    let is_keepable = shell.dialect == Dialect::Posix
+        && matches!(kind, ActionKind::Command | ActionKind::Script | ActionKind::Task);
+    // A step on a terminal is hung up on with its link.
+    let _ = connected.send(is_keepable && !shell.tty && executor.keepers.can_keep(&session));
+    let unsent = |setback| Report { result: TargetResult::skipped(target, kind), setback };
+    let Ok(Instruction { purpose, timeout }) = instructed.await else { return Ok(unsent(None)) };
+    session.timeout = timeout;
+    session.deadline = timeout.map(|limit| Instant::now() + limit);
+    session.kept = match purpose {
+        Purpose::Send(receipt) => receipt.map(|receipt| KeptStep::new(shell, receipt, None)),
+        Purpose::Collect { .. } if !is_keepable => return Ok(unsent(Some(Setback::CannotKeep))),
+        Purpose::Collect { receipt, age } => Some(KeptStep::new(shell, receipt, Some(age))),
     };
     session.warn_of_ignored_user();
     let result = run(&session, &request.action).await;
@@ -65,7 +67,8 @@ pub async fn perform(
     let origin =
         if result.as_ref().is_err_and(reached_no_shell) { Origin::Unsent } else { Origin::Sent };
     let result = result.unwrap_or_else(|error| TargetResult::not_carried_out(target, kind, &error));
-    Ok(TargetResult { origin, ..result })
+    let setback = kept::conclude(executor, &mut session, &result);
+    Ok(Report { result: TargetResult { origin, ..result }, setback })
 }
 
 async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
@@ -97,11 +100,35 @@ pub struct Session<'a> {
     pub run_as: Option<&'a str>,
     pub over_ssh: bool,
     pub lease: Lease<'a>,
+    /// Set if the action has a receipt.
+    pub kept: Option<KeptStep>,
     timeout: Option<Duration>,
     deadline: Option<Instant>,
 }
 
-impl Session<'_> {
+impl<'a> Session<'a> {
+    /// It has no receipt and no time limit.
+    pub fn new(
+        executor: &'a Shared,
+        target: &'a Arc<Target>,
+        shell: &'a ShellOptions,
+        run_as: Option<&'a str>,
+        lease: Lease<'a>,
+    ) -> Self {
+        let over_ssh = matches!(target.machine().transport, Transport::Ssh(_));
+        Self {
+            executor,
+            target,
+            shell,
+            run_as,
+            over_ssh,
+            lease,
+            kept: None,
+            timeout: None,
+            deadline: None,
+        }
+    }
+
     /// Waits until the action must stop, and gives the reason.
     pub async fn stop(&self) -> Error {
         tokio::select! {

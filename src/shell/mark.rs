@@ -20,6 +20,8 @@ pub enum Mark {
     Signalled,
     /// The step is over, with this exit code. `sh` sends it on both streams.
     End(i64),
+    /// The step that is being collected is still running, as this process.
+    Running(u32),
     /// A download's entry: its path follows, and then its kind.
     Entry,
     /// The entry, or an upload's destination, is a folder.
@@ -45,6 +47,7 @@ impl Mark {
             ("leftover", None) => Self::Leftover,
             ("signalled", None) => Self::Signalled,
             ("end", Some(code)) => Self::End(code.parse().ok()?),
+            ("running", Some(pid)) => Self::Running(pid.parse().ok()?),
             ("entry", None) => Self::Entry,
             ("folder", None) => Self::Folder,
             ("file", Some(listed)) => Self::File(permission_bits(listed)),

@@ -112,6 +112,11 @@ impl Connection {
         matches!(self, Self::Ssh(session) if session.is_openssh())
     }
 
+    /// Whether a round trip is known to take long enough to be noticed.
+    pub fn is_slow(&self) -> bool {
+        matches!(self, Self::Ssh(session) if session.is_slow())
+    }
+
     /// Asks the server, unless it has just been heard and there is no cause for doubt.
     pub async fn check_alive(&self, is_doubted: bool) -> Result<(), SpawnError> {
         match self {

@@ -81,6 +81,25 @@ impl<'a> Lease<'a> {
         started.map_err(|cause| unstarted(cause, &self.target.name))
     }
 
+    /// Whether this user has kept an outcome over the connection that the action will use.
+    pub async fn has_kept_as(&self, user: Option<&str>) -> bool {
+        matches!(&*self.slot.link.lock().await, Link::Open(line) if line.has_kept_as(user))
+    }
+
+    /// The connection that the action has used.
+    pub fn line(&self) -> Option<Arc<Line>> {
+        self.used().clone()
+    }
+
+    /// Sees to it that no later action is given the connection that this one has used.
+    pub async fn give_up_link(&self) {
+        let Some(used) = self.line() else { return };
+        let mut link = self.slot.link.lock().await;
+        if matches!(&*link, Link::Open(open) if Arc::ptr_eq(open, &used)) {
+            *link = Link::None;
+        }
+    }
+
     pub fn allow_reconnecting(&self) {
         *self.used() = None;
     }

@@ -116,7 +116,7 @@ impl Pool {
 async fn close(slots: Vec<Arc<Slot>>, events: &Events) {
     let close_one = |slot: Arc<Slot>| async move {
         match std::mem::take(&mut *slot.link.lock().await) {
-            Link::Open(line) => line.connection.close().await.map_err(|it| it.context(&slot.name)),
+            Link::Open(line) => line.close().await.map_err(|it| it.context(&slot.name)),
             _ => Ok(()),
         }
     };

@@ -2,12 +2,13 @@
 //! starting its process take a round trip each, so with two on their way a step waits for neither.
 //! They have been sent nothing, run as the login, and end with the connection.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use tokio::sync::oneshot;
+use tokio::sync::{RwLock, oneshot};
 use tokio::task::JoinHandle;
 
+use crate::model::Result;
 use crate::shell::posix::{DIRECT_SHELL, SHELL};
 use crate::transport::{Connection, Output, Process, SpawnError};
 
@@ -17,6 +18,8 @@ const MAX_STALE: usize = 2;
 
 pub struct Line {
     pub connection: Arc<Connection>,
+    /// Each release that is on its way holds this for reading, and so puts off the logout.
+    pub busy: Arc<RwLock<()>>,
     state: Mutex<State>,
 }
 
@@ -26,6 +29,8 @@ struct State {
     /// How many the server has room for.
     room: usize,
     stale: usize,
+    /// The users who have kept an outcome over this connection. The login is `None`.
+    keepers: HashSet<Option<String>>,
 }
 
 /// Dropping it ends the task, and with it the shell.
@@ -43,8 +48,23 @@ pub enum Started {
 impl Line {
     pub fn new(connection: Connection) -> Self {
         let room = if connection.starts_ahead() { SPARES } else { 0 };
-        let state = Mutex::new(State { spares: VecDeque::new(), room, stale: 0 });
-        Self { connection: Arc::new(connection), state }
+        let state =
+            Mutex::new(State { spares: VecDeque::new(), room, stale: 0, keepers: HashSet::new() });
+        Self { connection: Arc::new(connection), busy: Arc::default(), state }
+    }
+
+    /// Fails if something of ours may be left on the target.
+    pub async fn close(&self) -> Result<()> {
+        let _idle = self.busy.write().await;
+        self.connection.close().await
+    }
+
+    pub fn has_kept_as(&self, user: Option<&str>) -> bool {
+        self.state().keepers.contains(&user.map(str::to_owned))
+    }
+
+    pub fn note_kept_as(&self, user: Option<&str>) {
+        self.state().keepers.insert(user.map(str::to_owned));
     }
 
     /// If the server has no room for it, the spares give theirs up for good.

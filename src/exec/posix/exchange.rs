@@ -9,13 +9,12 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::launch::Shell;
-use crate::exec::capture::Tail;
+use super::transcript::Transcript;
 use crate::exec::outcome::{Ending, PATIENCE, Silence, Sink, until};
 use crate::exec::source_file::SourceReader;
-use crate::model::{Content, Error, Result, Stream};
-use crate::shell::Mark;
-use crate::shell::posix::{Decoder, Frame, Payload};
-use crate::transport::{Exit, Output};
+use crate::model::{Content, Error, Result};
+use crate::shell::posix::Payload;
+use crate::transport::{Exit, Output, Process};
 
 /// How long output is awaited from a shell that was killed, since a child may hold it open.
 const LINGER: Duration = Duration::from_secs(2);
@@ -28,28 +27,12 @@ pub enum Break {
     Local(Error),
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Phase {
-    /// Login noise, then our own preparations.
-    #[default]
-    Before,
-    During,
-    After,
-}
-
 /// Reading may be dropped and begun again without losing anything but a file being fed.
 pub struct Exchange {
     shell: Shell,
-    decoders: [Decoder; 2],
-    phases: [Phase; 2],
-    /// Output from before `Begin`, and all of standard error, for explaining a failure.
-    said: [Tail; 2],
-    /// Known once the payload has arrived whole.
-    pub pid: Option<u32>,
-    fault: Option<String>,
-    leftover: bool,
-    signalled: bool,
-    ends: usize,
+    pub transcript: Transcript,
+    /// Whether the input stays open after the payload, for a release.
+    awaits_release: bool,
     exit: Option<Exit>,
     deadline: Option<Instant>,
     feed: Option<Content>,
@@ -62,19 +45,13 @@ impl Exchange {
         // A slow link needs time for a large script: a second more for every 16 KiB.
         let deadline = Instant::now() + PATIENCE + Duration::from_secs(script.len() as u64 >> 14);
         shell.process.write(script).await;
-        if payload.feed.is_none() {
+        if payload.feed.is_none() && !payload.awaits_release {
             shell.process.input = None;
         }
         Self {
             shell,
-            decoders: [Decoder::new(&payload.token), Decoder::new(&payload.token)],
-            phases: Default::default(),
-            said: Default::default(),
-            pid: None,
-            fault: None,
-            leftover: false,
-            signalled: false,
-            ends: 0,
+            transcript: Transcript::new(&payload.token),
+            awaits_release: payload.awaits_release,
             exit: None,
             deadline: Some(deadline),
             feed: payload.feed.clone(),
@@ -87,18 +64,16 @@ impl Exchange {
         self.unsent.load(Ordering::Relaxed) > 0
     }
 
-    /// Whether the user's own code may have been started.
-    pub fn has_begun(&self) -> bool {
-        self.phases.iter().any(|phase| *phase != Phase::Before)
-    }
-
-    pub fn said(&self) -> String {
-        Tail::join(&self.said)
+    pub fn into_process(self) -> Process {
+        self.shell.process
     }
 
     pub async fn follow(&mut self, sink: &mut dyn Sink) -> Result<Ending, Break> {
+        if self.awaits_release {
+            return self.read_to_end(sink).await;
+        }
         if self.feed.is_some()
-            && let Some(ending) = self.read_until(sink, Self::has_begun).await?
+            && let Some(ending) = self.read_until(sink, |it| it.transcript.has_begun()).await?
         {
             return Ok(ending);
         }
@@ -140,11 +115,17 @@ impl Exchange {
         };
         match output {
             Ok(Output::Data(stream, bytes)) => {
-                self.decoders[stream as usize].push(&bytes);
-                while let Some(frame) = self.decoders[stream as usize].next_frame() {
-                    if let Some(ending) = self.take(stream, frame, sink).map_err(Break::Local)? {
-                        return Ok(Some(ending));
-                    }
+                let had_started = self.transcript.pid.is_some();
+                let ended = self.transcript.push(stream, &bytes, sink).map_err(Break::Local)?;
+                if let Some(exit_code) = ended {
+                    return self
+                        .transcript
+                        .conclude(exit_code, sink)
+                        .map(Some)
+                        .map_err(Break::Local);
+                }
+                if !had_started && self.transcript.pid.is_some() && self.exit.is_none() {
+                    self.deadline = None;
                 }
             }
             // The exit status can overtake output, the last marks included.
@@ -159,57 +140,6 @@ impl Exchange {
             }
         }
         Ok(None)
-    }
-
-    fn take(
-        &mut self,
-        stream: Stream,
-        frame: Frame,
-        sink: &mut dyn Sink,
-    ) -> Result<Option<Ending>> {
-        let (phase, said) = (&mut self.phases[stream as usize], &mut self.said[stream as usize]);
-        match frame {
-            Frame::Data(bytes) => {
-                if *phase == Phase::Before || stream == Stream::Stderr {
-                    said.push(&bytes);
-                }
-                if *phase == Phase::During {
-                    sink.data(stream, &bytes)?;
-                }
-            }
-            Frame::Mark(Mark::Start(pid)) => {
-                said.take();
-                self.pid = Some(pid);
-                self.deadline.take_if(|_| self.exit.is_none());
-            }
-            Frame::Mark(Mark::Begin) => {
-                said.take();
-                *phase = Phase::During;
-            }
-            Frame::Mark(Mark::Fault(code)) => self.fault = Some(code),
-            Frame::Mark(Mark::Leftover) => self.leftover = true,
-            Frame::Mark(Mark::Signalled) => self.signalled = true,
-            Frame::Mark(Mark::End(exit_code)) => {
-                *phase = if *phase == Phase::Before { Phase::Before } else { Phase::After };
-                self.ends += 1;
-                if self.ends == 2 {
-                    return self.conclude(exit_code, sink).map(Some);
-                }
-            }
-            Frame::Mark(other) => sink.mark(other)?,
-        }
-        Ok(None)
-    }
-
-    fn conclude(&mut self, exit_code: i64, sink: &mut dyn Sink) -> Result<Ending> {
-        // A login shell that rejects the command's syntax ends without reaching `Begin`.
-        if self.fault.is_none() && !self.has_begun() {
-            for stream in [Stream::Stdout, Stream::Stderr] {
-                sink.data(stream, &self.said[stream as usize].take())?;
-            }
-        }
-        let fault = self.fault.take().map(|code| (code, self.said()));
-        Ok(Ending { exit_code, fault, leftover: self.leftover, signalled: self.signalled })
     }
 }
 

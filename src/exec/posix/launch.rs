@@ -39,7 +39,7 @@ pub async fn launch(
         Shell { process, _other_ends: None }
     };
     if let Some(elevation) = elevation {
-        elevate(&mut shell.process, elevation).await?;
+        elevate(lease, &mut shell.process, elevation).await?;
     }
     Ok(shell)
 }
@@ -69,7 +69,7 @@ async fn attach_terminal(
 }
 
 /// The password is sent only after our own prompt, and only once.
-async fn elevate(process: &mut Process, elevation: Elevation<'_>) -> Result<()> {
+async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<'_>) -> Result<()> {
     let Elevation { user, shell } = elevation;
     let failed = |code, why: &str, hint: &str| {
         let msg = format!("{} cannot become {user}: {why}", shell.login);
@@ -99,7 +99,10 @@ async fn elevate(process: &mut Process, elevation: Elevation<'_>) -> Result<()> 
                 process.write(format!("{line}\n")).await;
                 answered = true;
             }
-            (Heard::Nothing(Silence::Lost), _) => return Err(not_started(&Silence::Lost, "")),
+            (Heard::Nothing(Silence::Lost), _) => {
+                lease.give_up_link().await;
+                return Err(not_started(&Silence::Lost, ""));
+            }
             (Heard::Nothing(silence), _) => {
                 let said = listener.said[1].text().or(listener.said[0].text());
                 // Where sudoers allows one try, there is no second prompt.

@@ -1,11 +1,14 @@
 //! Carries out actions through a POSIX shell.
 
+mod collect;
 mod exchange;
 mod launch;
 mod program;
 mod runner;
+mod transcript;
 mod transfer;
 mod vet;
 
 pub use program::{command, script, task};
+pub use runner::release;
 pub use transfer::{download, upload};

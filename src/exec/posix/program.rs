@@ -1,9 +1,11 @@
 //! Commands, scripts and tasks on a POSIX target.
 
+use super::collect::collect;
 use super::runner::{Runner, load};
 use crate::exec::action::Script;
 use crate::exec::capture::Capture;
 use crate::exec::failure::was_cut_short;
+use crate::exec::kept::KeptStep;
 use crate::exec::outcome::Exited;
 use crate::exec::session::Session;
 use crate::model::{Dialect, Error, JsonMap, Result, kind};
@@ -19,8 +21,14 @@ pub async fn command(
     // Bolt's rule: `sh` takes over from the login shell once variables or another user
     // are involved.
     let login_shell = session.over_ssh && session.run_as.is_none() && environment.is_empty();
-    let payload = posix::command(text, environment, login_shell, session.shell.tty);
-    let code = Runner(session).run(&payload, capture, None, "run the command").await?;
+    let doing = "run the command";
+    let code = match collecting(session) {
+        Some(step) => collect(session, step, capture, None, doing, false).await?,
+        None => {
+            let payload = posix::command(text, environment, login_shell, session.shell.tty);
+            Runner(session).run_step(payload, capture, None, doing, false).await?
+        }
+    };
     Ok(Exited { code, hint: None })
 }
 
@@ -32,7 +40,7 @@ pub async fn script(
     let Script { program, arguments, environment, .. } = script;
     let mut run = Invocation { arguments, environment, ..invocation(session, program) };
     run.interpreter.take_if(|_| !session.executor.settings.script_interpreter);
-    copy_and_run(session, &WorkFolder::new(session.shell), program, &run, capture).await
+    copy_and_run(session, &work_folder(session), program, &run, capture, false).await
 }
 
 pub async fn task(
@@ -42,14 +50,23 @@ pub async fn task(
     capture: &mut Capture,
 ) -> Result<Exited> {
     let program = implementation.program.as_ref().map_err(Error::clone)?;
-    let folder = WorkFolder::new(session.shell);
+    let folder = work_folder(session);
     let input = implementation.input(arguments, &folder.path, Dialect::Posix)?;
     let run = Invocation {
         environment: &input.environment,
         stdin: input.stdin.as_deref(),
         ..invocation(session, program)
     };
-    copy_and_run(session, &folder, program, &run, capture).await
+    copy_and_run(session, &folder, program, &run, capture, true).await
+}
+
+/// The step, if it has been sent before and only its outcome is wanted.
+fn collecting<'a>(session: &'a Session) -> Option<&'a KeptStep> {
+    session.kept.as_ref().filter(|step| step.is_being_collected())
+}
+
+fn work_folder(session: &Session) -> WorkFolder {
+    WorkFolder::new(session.shell, session.kept.as_ref().map(|step| &step.files))
 }
 
 fn invocation<'a>(session: &'a Session, program: &'a Program) -> Invocation<'a> {
@@ -79,9 +96,14 @@ async fn copy_and_run(
     program: &Program,
     run: &Invocation<'_>,
     capture: &mut Capture,
+    is_task: bool,
 ) -> Result<Exited> {
     let runner = Runner(session);
     let doing = format!("copy {} to {}", program.path.display(), folder.path);
+    let exited = |code| Exited { code, hint: start_hint(run, code) };
+    if let Some(step) = collecting(session) {
+        return collect(session, step, capture, Some(folder), &doing, is_task).await.map(exited);
+    }
     let files = program.files(Dialect::Posix);
     let mut parts = posix::parts(&files);
     let mut last = parts.pop_if(|part| matches!(part, Part::Inline(_)));
@@ -98,7 +120,7 @@ async fn copy_and_run(
             load(part).await?;
         }
         let payload = posix::program(folder, last.as_ref(), !staged, run, session.shell.tty);
-        runner.run(&payload, capture, Some(folder), &doing).await
+        runner.run_step(payload, capture, Some(folder), &doing, is_task).await
     }
     .await;
     // A step that may still be running keeps its folder, and removes it itself. A folder with a
@@ -110,5 +132,5 @@ async fn copy_and_run(
     {
         runner.clear_up(&posix::remove(folder), &folder.path).await;
     }
-    exit.map(|code| Exited { code, hint: start_hint(run, code) })
+    exit.map(exited)
 }

@@ -7,20 +7,45 @@ use tokio::time::timeout;
 use super::exchange::{Break, Exchange};
 use super::launch::{self, not_started};
 use crate::exec::failure::{cut_short, ended_part_way, fault, not_ended, outcome_unknown};
+use crate::exec::kept::{KeptStep, Setback};
 use crate::exec::outcome::{Ending, Silence, Sink};
 use crate::exec::session::{AFTERCARE_TIME, Session};
 use crate::exec::source_file::SourceReader;
-use crate::model::{Content, Error, Result, kind};
-use crate::shell::posix::{self, Elevation, Part, Payload, Place, WorkFolder};
+use crate::model::{Content, Error, Result, Stream, kind};
+use crate::shell::posix::{
+    self, Elevation, Keeping, KeptFiles, Part, Payload, Place, StopReason, WorkFolder,
+};
 
 /// How long a step that must stop is given to say which process it is.
-const IDENTIFY_TIME: Duration = Duration::from_secs(5);
+pub const IDENTIFY_TIME: Duration = Duration::from_secs(5);
 /// How long the last output of a step that has been ended is waited for.
 const LAST_WORDS_TIME: Duration = Duration::from_secs(1);
+/// The fault of a payload that has nowhere to keep its outcome, and so has run nothing.
+const KEEP_ERROR: &str = "KEEP_ERROR";
 
 pub struct Runner<'a>(pub &'a Session<'a>);
 
 impl Runner<'_> {
+    /// Runs the payload that has the user's own code, and has its outcome kept if it has a receipt.
+    pub async fn run_step(
+        &self,
+        mut payload: Payload,
+        sink: &mut dyn Sink,
+        folder: Option<&WorkFolder>,
+        doing: &str,
+        is_task: bool,
+    ) -> Result<i64> {
+        if let Some(step) = &self.0.kept {
+            payload.keep(Keeping {
+                files: step.files.clone(),
+                max_output: self.0.executor.settings.max_output,
+                keeps_order: !is_task,
+                is_first: !self.0.lease.has_kept_as(self.0.run_as).await,
+            });
+        }
+        self.run(&payload, sink, folder, doing).await
+    }
+
     /// Runs a payload to its end. `doing` words its faults, and `folder` is removed if
     /// it is killed.
     pub async fn run(
@@ -35,45 +60,85 @@ impl Runner<'_> {
             stop = self.0.stop() => return Err(stop.context("Nothing was run")),
             exchange = self.send(payload) => exchange?,
         };
+        let ending = self.follow(&mut exchange, payload, sink, folder, doing).await;
+        let missed_own_code = payload.interactive && !exchange.transcript.has_begun();
+        if let Some(step) = self.kept(payload) {
+            step.note_sent();
+            if let Ok(Ending { fault: Some((code, _)), .. }) = &ending
+                && code == KEEP_ERROR
+            {
+                step.note_setback(Setback::CannotKeep);
+            } else if exchange.transcript.has_ended(Stream::Stderr) {
+                step.keep_shell(exchange.into_process());
+            }
+        }
+        self.judge(ending?, missed_own_code, doing)
+    }
+
+    fn kept(&self, payload: &Payload) -> Option<&KeptStep> {
+        self.0.kept.as_ref().filter(|_| payload.is_kept())
+    }
+
+    /// Gives the payload's own word on how it ended, or else what is known without it.
+    async fn follow(
+        &self,
+        exchange: &mut Exchange,
+        payload: &Payload,
+        sink: &mut dyn Sink,
+        folder: Option<&WorkFolder>,
+        doing: &str,
+    ) -> Result<Ending> {
         let followed = tokio::select! {
             biased;
             stop = self.0.stop() => Err(stop),
             followed = exchange.follow(sink) => Ok(followed),
         };
         let is_harmless = payload.harmless || exchange.is_starved();
-        let ending = match followed {
-            Ok(Ok(ending)) => ending,
+        let silence = match followed {
+            Ok(Ok(ending)) => return Ok(ending),
             Ok(Err(Break::Local(error))) => return Err(error),
-            Ok(Err(Break::Silence(silence @ Silence::Ended(_)))) if exchange.pid.is_none() => {
-                return Err(not_started(&silence, &exchange.said()));
+            Ok(Err(Break::Silence(silence))) => silence,
+            Err(stop) => {
+                return match self.end(exchange, sink, folder, self.kept(payload), &stop).await {
+                    Err(error) if is_harmless && error.kind == kind::OUTCOME_UNKNOWN => {
+                        Err(cut_short(doing, Ok(stop)))
+                    }
+                    ended => ended,
+                };
             }
-            Ok(Err(Break::Silence(silence))) if is_harmless => {
-                return Err(cut_short(doing, Err(silence)));
-            }
-            Ok(Err(Break::Silence(silence))) => return Err(outcome_unknown(silence)),
-            Err(stop) => match self.end(&mut exchange, sink, folder, stop.clone()).await {
-                Err(error) if is_harmless && error.kind == kind::OUTCOME_UNKNOWN => {
-                    return Err(cut_short(doing, Ok(stop)));
-                }
-                ended => ended?,
-            },
         };
+        match silence {
+            Silence::Ended(_) if exchange.transcript.pid.is_none() => {
+                return Err(not_started(&silence, &exchange.transcript.said()));
+            }
+            Silence::Ended(_) => {}
+            Silence::Lost | Silence::Stalled(_) => self.0.lease.give_up_link().await,
+        }
+        if is_harmless {
+            return Err(cut_short(doing, Err(silence)));
+        }
+        let error = outcome_unknown(silence);
+        if let Some(step) = self.kept(payload) {
+            step.note_setback(Setback::LinkLost(error.clone()));
+        }
+        Err(error)
+    }
+
+    /// Gives the exit code, unless it is our own part that has failed.
+    pub fn judge(&self, ending: Ending, missed_own_code: bool, doing: &str) -> Result<i64> {
         if ending.leftover {
             self.0.warn_of_leftover();
         }
         match ending.fault {
             Some((code, said)) => Err(fault(&code, doing, &said)),
-            None if payload.interactive && ending.exit_code == 0 && !exchange.has_begun() => {
-                Err(Error::new(
-                    kind::CONNECT,
-                    "Nothing was run: the login shell's start-up files ended it",
-                )
-                .code("CONNECT_ERROR")
-                .hint(
-                    "they are read once for the login and again for the command, and must allow \
-                     that",
-                ))
-            }
+            None if missed_own_code && ending.exit_code == 0 => Err(Error::new(
+                kind::CONNECT,
+                "Nothing was run: the login shell's start-up files ended it",
+            )
+            .code("CONNECT_ERROR")
+            .hint(
+                "they are read once for the login and again for the command, and must allow that",
+            )),
             None => Ok(ending.exit_code),
         }
     }
@@ -96,7 +161,7 @@ impl Runner<'_> {
         timeout(AFTERCARE_TIME, attempt).await.unwrap_or(Err(None))
     }
 
-    async fn send(&self, payload: &Payload) -> Result<Exchange> {
+    pub async fn send(&self, payload: &Payload) -> Result<Exchange> {
         let elevation = self.0.run_as.map(|user| Elevation { user, shell: self.0.shell });
         let place =
             if elevation.is_some() && self.0.over_ssh { Place::Home } else { Place::Inherited };
@@ -112,17 +177,18 @@ impl Runner<'_> {
         exchange: &mut Exchange,
         sink: &mut dyn Sink,
         folder: Option<&WorkFolder>,
-        stop: Error,
+        kept: Option<&KeptStep>,
+        stop: &Error,
     ) -> Result<Ending> {
-        let identified =
-            timeout(IDENTIFY_TIME, exchange.read_until(sink, |it| it.pid.is_some())).await;
+        let has_started = |it: &Exchange| it.transcript.pid.is_some();
+        let identified = timeout(IDENTIFY_TIME, exchange.read_until(sink, has_started)).await;
         if let Ok(Ok(Some(ending))) = identified {
             return Ok(ending);
         }
 
-        let pid = exchange.pid.ok_or_else(|| not_ended(&stop, None))?;
-        let kill = posix::kill(pid, folder.filter(|_| exchange.has_begun()));
-        let mut killing = std::pin::pin!(self.aftercare(&kill));
+        let pid = exchange.transcript.pid.ok_or_else(|| not_ended(stop, None))?;
+        let folder = folder.filter(|_| exchange.transcript.has_begun());
+        let mut killing = std::pin::pin!(self.kill(pid, folder, kept, stop));
         // The kill comes first, or a flood of output would leave it no turn.
         let (killed, followed) = tokio::select! {
             biased;
@@ -137,10 +203,29 @@ impl Runner<'_> {
             return Ok(ending);
         }
         Err(match killed {
-            Ok(_) => ended_part_way(stop),
-            Err(obstacle) => not_ended(&stop, obstacle),
+            Ok(()) => ended_part_way(stop.clone()),
+            Err(obstacle) => not_ended(stop, obstacle),
         })
     }
+
+    /// Succeeds once nothing is left of the step whose payload runs as `pid`.
+    pub async fn kill(
+        &self,
+        pid: u32,
+        folder: Option<&WorkFolder>,
+        kept: Option<&KeptStep>,
+        stop: &Error,
+    ) -> Result<(), Option<Error>> {
+        let reason =
+            if stop.kind == kind::TIMEOUT { StopReason::Timeout } else { StopReason::Interrupt };
+        let payload = posix::kill(pid, folder, kept.map(|step| &step.files), reason);
+        self.aftercare(&payload).await.map(drop)
+    }
+}
+
+/// Removes what the target keeps of a step, as far as that can be done.
+pub async fn release(session: &Session<'_>, files: &KeptFiles) {
+    let _ = Runner(session).aftercare(&posix::release(files)).await;
 }
 
 /// Reads the files of an inline part into memory, as its payload needs them.

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Ends the step whose payload is _v_pid: TERM, then KILL. Exits 0 only once none of it is left.
 # The step is all of its session, since programs such as `timeout` make process groups of their
-# own. Without /proc it is its process group.
+# own. Without /proc it is its process group. Given too: _v_reason, if the step's record is open.
 
 # Sets _v_state, _v_group and _v_session from a /proc/PID/stat, whose second field may hold anything.
 _v_stat() {
@@ -15,6 +15,13 @@ _v_session_of() {
   _v_stat "/proc/$1/stat" || _v_session=$(ps -o pgid= -p "$1" 2>/dev/null | tr -d ' ')
 }
 
+# The helpers that keep the step's outcome stay until it is released. The runner is one of them
+# only once the step has ended.
+_v_is_helper() {
+  [ -n "$_v_reason" ] && _v_serves "$1" || return
+  [ "$1" != "$_v_pid" ] || { _v_read_record && _v_says exit; }
+}
+
 # Sets _v_groups to the groups that have living members, and fails if there are none.
 # `kill -0` would miss members that belong to another user, and count the dead.
 _v_alive() {
@@ -24,6 +31,7 @@ _v_alive() {
       _v_stat "$_v_file" || continue
       [ "$_v_session" = "$_v_doomed" ] || continue
       [ "$_v_state" != Z ] || continue
+      ! _v_is_helper "${_v_line%% *}" || continue
       case "$_v_groups " in *" $_v_group "*) ;; *) _v_groups="$_v_groups $_v_group" ;; esac
     done
   else
@@ -55,4 +63,6 @@ _v_doomed=${_v_session:-$_v_pid}
 _v_session_of $$
 # A server that gives its logins no session of their own shares it with them; that one is left alone.
 if [ "$_v_doomed" -le 1 ] || [ "$_v_doomed" = "$_v_session" ]; then _v_end 1; fi
+[ -z "$_v_reason" ] || _v_note "stopped $_v_reason"
 _v_signal TERM || _v_signal KILL || _v_end 1
+[ -z "$_v_reason" ] || _v_lives "$_v_pid" || _v_expire

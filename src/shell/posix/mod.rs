@@ -4,6 +4,7 @@
 
 mod files;
 mod frames;
+mod kept;
 mod launch;
 mod payload;
 mod run;
@@ -12,6 +13,7 @@ mod transfer;
 
 pub use files::{Part, parts};
 pub use frames::{Decoder, Frame};
+pub use kept::{Absence, Keeping, KeptFiles, RELEASE, Record, StopReason, collect, release};
 pub use launch::{DIRECT_SHELL, Elevation, SHELL, Stage, TerminalPlan, elevate, freshness_test};
 pub use payload::{Payload, Place};
 pub use run::{Invocation, WorkFolder, command, kill, program, remove, stage};

@@ -1,14 +1,11 @@
 //! One script for one `sh`, which reports its progress in marks.
 
+use super::kept::Keeping;
 use super::script::Script;
 use crate::model::{Content, Error, Result, kind, random_token};
 
-/// bash takes a script from a pipe a byte at a time, never reading ahead, and so can leave the rest to
-/// `cat`. The other shells read in blocks already. Variables alone might have been inherited.
-const BULK_READER: &[u8] = b"if [ -n \"${BASH_VERSINFO-}\" ] && command -v shopt >/dev/null; then \
-    eval \"$(cat)\"; exit; fi\n";
-/// Larger scripts are worth starting `cat` for.
-const MAX_DIRECT_SCRIPT: usize = 8 << 10;
+/// Larger scripts are worth starting `head` for.
+const MAX_DIRECT_SCRIPT: usize = 16 << 10;
 
 pub struct Payload {
     pub token: String,
@@ -19,6 +16,9 @@ pub struct Payload {
     pub interactive: bool,
     /// Whether all that it changes is a temporary folder, so that its outcome is never in doubt.
     pub harmless: bool,
+    /// Whether its shell stays after `End`, until its input brings `RELEASE` or ends.
+    pub awaits_release: bool,
+    pub(super) keeping: Option<Keeping>,
 }
 
 /// The directory that a payload starts in.
@@ -30,8 +30,26 @@ pub enum Place {
 
 impl Payload {
     pub(super) fn new() -> Self {
-        let (token, body) = (random_token(), Script::default());
-        Self { token, body, feed: None, interactive: false, harmless: false }
+        Self {
+            token: random_token(),
+            body: Script::default(),
+            feed: None,
+            interactive: false,
+            harmless: false,
+            awaits_release: false,
+            keeping: None,
+        }
+    }
+
+    /// Makes it outlive its link.
+    pub fn keep(&mut self, keeping: Keeping) {
+        self.token = keeping.files.token.clone();
+        self.awaits_release = true;
+        self.keeping = Some(keeping);
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.keeping.is_some()
     }
 
     pub fn render(&self, place: Place) -> Result<Vec<u8>> {
@@ -40,6 +58,10 @@ impl Payload {
         if place == Place::Home {
             script.code("cd 2>/dev/null || cd /\n");
         }
+        match &self.keeping {
+            Some(keeping) => keeping.start(&mut script),
+            None => script.code("_v_start\n"),
+        };
         script.append(&self.body).code("_v_end 0\n");
         let bytes = script.into_group();
         // Shells drop NUL silently, and would run something other than what was asked.
@@ -51,6 +73,16 @@ impl Payload {
             .hint("no program can be given one; encode the value, for instance in base64"));
         }
         let is_bulky = bytes.len() > MAX_DIRECT_SCRIPT && self.feed.is_none();
-        Ok(if is_bulky { [BULK_READER, &bytes].concat() } else { bytes })
+        Ok(if is_bulky { [bulk_reader(bytes.len()), bytes].concat() } else { bytes })
     }
+}
+
+/// bash takes a script from a pipe a byte at a time, never reading ahead, and so can leave the next
+/// `length` bytes to `head`. The other shells read in blocks already. Variables alone might have
+/// been inherited.
+fn bulk_reader(length: usize) -> Vec<u8> {
+    let mut script = Script::default();
+    script.code(r#"if [ -n "${BASH_VERSINFO-}" ] && command -v shopt >/dev/null; then "#);
+    script.line(r#"eval "$(head -c @@)"; exit; fi"#, &[&length.to_string()]);
+    script.into_bytes()
 }

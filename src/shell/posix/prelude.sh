@@ -32,5 +32,8 @@ _v_fault() {
 # Called before the step's own code, which may signal its whole group (`kill 0`) and still has a result.
 _v_outlast() { trap _v_signalled=yes HUP INT TERM; }
 
-trap '_v_clean; exit 143' HUP INT PIPE TERM
-_v_mark_both start $$
+# Says that the whole payload has arrived.
+_v_start() {
+  trap '_v_clean; exit 143' HUP INT PIPE TERM
+  _v_mark_both start $$
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::files::for_paths;
 use super::script::{Script, for_csh};
-use super::{Part, Payload};
+use super::{KeptFiles, Part, Payload, StopReason};
 use crate::model::{Content, ShellOptions, random_token};
 
 /// What a pipe always takes without a reader.
@@ -18,8 +18,10 @@ pub struct WorkFolder {
 }
 
 impl WorkFolder {
-    pub fn new(shell: &ShellOptions) -> Self {
-        let name = shell.script_dir.clone().unwrap_or_else(|| format!("volley-{}", random_token()));
+    /// The folder of a step whose outcome is kept has a name that a later run can work out.
+    pub fn new(shell: &ShellOptions, kept: Option<&KeptFiles>) -> Self {
+        let token = kept.map_or_else(random_token, |files| files.folder_token.clone());
+        let name = shell.script_dir.clone().unwrap_or_else(|| format!("volley-{token}"));
         Self { path: in_tmpdir(shell, &name), cleanup: shell.cleanup }
     }
 }
@@ -112,8 +114,17 @@ pub fn program(
 }
 
 /// Ends the step whose payload runs as `pid`, and removes its folder.
-pub fn kill(pid: u32, folder: Option<&WorkFolder>) -> Payload {
+pub fn kill(
+    pid: u32,
+    folder: Option<&WorkFolder>,
+    kept: Option<&KeptFiles>,
+    reason: StopReason,
+) -> Payload {
     let mut payload = Payload::new();
+    payload.body.code("_v_reason=\n");
+    if let Some(files) = kept {
+        files.declare(&mut payload.body).line("_v_open_record && _v_reason=@@", &[&reason.word()]);
+    }
     payload.body.line("_v_pid=@@", &[&pid.to_string()]).include(include_str!("kill.sh"));
     if let Some(folder) = folder {
         payload.body.append(&remove(folder).body);
@@ -168,6 +179,7 @@ fn no_input(tty: bool) -> &'static str {
     if tty { " <&1" } else { " </dev/null" }
 }
 
+/// Descriptor 7 is the record of a step whose outcome is kept, which only its helpers may hold.
 fn finish(script: &mut Script) {
-    script.code("\n_v_end $?\n");
+    script.code(" 7>&-\n_v_end $?\n");
 }

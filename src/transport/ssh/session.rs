@@ -1,5 +1,6 @@
 //! A logged-in connection, on which each process is one channel.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,10 +19,12 @@ const OPEN_RETRY_MILLISECONDS: [u64; 4] = [20, 100, 400, 1500];
 const START_TRIES: usize = 8;
 /// A server that was heard this lately is as surely there as one that has just opened a channel.
 const LATELY: Duration = Duration::from_millis(250);
+const QUICK_ANSWER: Duration = Duration::from_millis(50);
 
 pub struct Session {
     pub starts_ahead: bool,
     link: Link,
+    has_answered_quickly: AtomicBool,
     open_timeout: Duration,
     close_timeout: Duration,
 }
@@ -31,6 +34,7 @@ impl Session {
         Self {
             starts_ahead: options.start_ahead,
             link,
+            has_answered_quickly: false.into(),
             open_timeout: options.server.connect_timeout,
             close_timeout: options.disconnect_timeout,
         }
@@ -38,6 +42,18 @@ impl Session {
 
     pub fn is_openssh(&self) -> bool {
         self.link.is_openssh
+    }
+
+    pub fn is_slow(&self) -> bool {
+        !self.has_answered_quickly.load(Ordering::Relaxed)
+    }
+
+    /// Awaits the answer to a request, and takes note of how long it took.
+    async fn timed<T>(&self, answer: impl Future<Output = T>) -> T {
+        let asked = Instant::now();
+        let answer = answer.await;
+        self.has_answered_quickly.fetch_or(asked.elapsed() < QUICK_ANSWER, Ordering::Relaxed);
+        answer
     }
 
     pub async fn check_alive(&self, is_doubted: bool) -> Result<(), SpawnError> {
@@ -93,8 +109,16 @@ impl Session {
             channel.exec(true, command).await.map_err(|_| SpawnError::Disconnected)?;
             let (mut awaited, deadline) =
                 (1 + u8::from(terminal), Instant::now() + self.open_timeout);
+            let mut is_first = true;
             while awaited > 0 {
-                match timeout_at(deadline, channel.wait()).await {
+                // Only the first answer takes a whole round trip.
+                let answer = async {
+                    match std::mem::take(&mut is_first) {
+                        true => self.timed(channel.wait()).await,
+                        false => channel.wait().await,
+                    }
+                };
+                match timeout_at(deadline, answer).await {
                     Ok(Some(ChannelMsg::Success)) => awaited -= 1,
                     Ok(Some(ChannelMsg::WindowAdjusted { .. } | ChannelMsg::Eof)) => {}
                     Ok(Some(ChannelMsg::Close)) => continue 'tries,
@@ -111,7 +135,8 @@ impl Session {
     async fn open(&self, waits_for_room: bool) -> Result<Channel<Msg>, SpawnError> {
         let mut pauses = OPEN_RETRY_MILLISECONDS.into_iter().filter(|_| waits_for_room);
         loop {
-            match timeout(self.open_timeout, self.link.handle.channel_open_session()).await {
+            let opening = self.timed(self.link.handle.channel_open_session());
+            match timeout(self.open_timeout, opening).await {
                 Ok(Ok(channel)) => return Ok(channel),
                 Ok(Err(russh::Error::ChannelOpenFailure(_))) => match pauses.next() {
                     Some(pause) => sleep(Duration::from_millis(pause)).await,

@@ -1,0 +1,128 @@
+//! An action whose outcome the target keeps under a receipt: what is learnt of it beside its result,
+//! and what the run remembers of that. docs/outcomes.md describes the whole scheme.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::direct::Shared;
+use super::release::{self, Unreleased};
+use super::session::Session;
+use crate::model::{Error, Receipt, ShellOptions, TargetResult, kind};
+use crate::shell::posix::KeptFiles;
+use crate::transport::Process;
+
+/// Why an action with a receipt has not come to a result of its own.
+pub enum Setback {
+    LinkLost(Error),
+    CannotKeep,
+    NeverStarted,
+    /// The target cannot say what became of it, for this reason.
+    Unknown(String),
+}
+
+/// An action with a receipt, while it is being sent or collected.
+pub struct KeptStep {
+    pub files: KeptFiles,
+    receipt: Receipt,
+    /// If it is being collected: its age, and when it had that age.
+    age: Option<(Duration, Instant)>,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Whether the step's own payload, or its collector, has left us.
+    is_sent: bool,
+    setback: Option<Setback>,
+    /// The shell that has told the outcome, and waits for the release.
+    shell: Option<Process>,
+}
+
+/// The machines that have nowhere to keep outcomes, each with the user that it could not do it as.
+#[derive(Default)]
+pub struct Keepers {
+    unable: Mutex<HashSet<(String, Option<String>)>>,
+}
+
+impl KeptStep {
+    /// `age` is given for one that is being collected.
+    pub fn new(shell: &ShellOptions, receipt: Receipt, age: Option<Duration>) -> Self {
+        Self {
+            files: KeptFiles::new(shell, &receipt),
+            receipt,
+            age: age.map(|age| (age, Instant::now())),
+            progress: Mutex::default(),
+        }
+    }
+
+    pub fn is_being_collected(&self) -> bool {
+        self.age.is_some()
+    }
+
+    /// How long ago it was sent.
+    pub fn age(&self) -> Duration {
+        self.age.map_or(Duration::ZERO, |(age, then)| age.saturating_add(then.elapsed()))
+    }
+
+    pub fn note_sent(&self) {
+        lock(&self.progress).is_sent = true;
+    }
+
+    pub fn note_setback(&self, setback: Setback) {
+        lock(&self.progress).setback = Some(setback);
+    }
+
+    pub fn keep_shell(&self, shell: Process) {
+        lock(&self.progress).shell = Some(shell);
+    }
+}
+
+impl Keepers {
+    pub fn can_keep(&self, session: &Session) -> bool {
+        !lock(&self.unable).contains(&keeper(session))
+    }
+}
+
+/// Takes stock once an action is over.
+pub fn conclude(
+    executor: &Arc<Shared>,
+    session: &mut Session,
+    result: &TargetResult,
+) -> Option<Setback> {
+    let step = session.kept.take()?;
+    let Progress { is_sent, setback, shell } = std::mem::take(&mut *lock(&step.progress));
+    match setback {
+        Some(Setback::CannotKeep) => drop(lock(&executor.keepers.unable).insert(keeper(session))),
+        // A step that may still be running needs its relays, whatever the journal has.
+        None if is_sent && !result.failed_with(&[kind::OUTCOME_UNKNOWN]) => {
+            let line = session.lease.line();
+            if let Some(line) = line.as_ref().filter(|_| !step.is_being_collected()) {
+                line.note_kept_as(session.run_as);
+            }
+            let outcome = Unreleased {
+                target: session.target.clone(),
+                run_as: session.run_as.map(str::to_owned),
+                files: step.files,
+                shell,
+            };
+            release::hold(executor, step.receipt.clone(), outcome, line.as_deref());
+            // Nothing has run, which is also what a collector concludes if it finds no record.
+            if result.failed_with(&[kind::CONNECT]) {
+                executor.releases.release(&step.receipt);
+            }
+        }
+        _ => {}
+    }
+    setback
+}
+
+fn keeper(session: &Session) -> (String, Option<String>) {
+    (session.target.machine().name.clone(), session.run_as.map(str::to_owned))
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,329 @@
+//! Asks a target what became of a step that was sent earlier, and makes of its kept output the
+//! result that the step's own link would have given.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::exchange::{Break, Exchange};
+use super::runner::{IDENTIFY_TIME, Runner};
+use super::transcript::Transcript;
+use crate::exec::capture::Capture;
+use crate::exec::failure::{ended_part_way, not_ended, outcome_unknown};
+use crate::exec::kept::{KeptStep, Setback};
+use crate::exec::outcome::{Ending, PATIENCE, Silence, Sink};
+use crate::exec::session::Session;
+use crate::model::{Error, Result, Stream, kind};
+use crate::shell::Mark;
+use crate::shell::posix::{self, Absence, KeptFiles, Record, StopReason, WorkFolder};
+use crate::task::starts_like_json;
+
+/// A target removes a record after 20 hours. Long before that, its absence ceases to prove anything.
+const MAX_PROVABLE_AGE: Duration = Duration::from_secs(12 * 3600);
+const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+
+/// Why collecting has given no exit code.
+enum Failure {
+    Setback(Setback),
+    /// The step's own error, which its link would have given too.
+    Step(Error),
+}
+
+/// Takes the place of `Runner::run_step`.
+pub async fn collect(
+    session: &Session<'_>,
+    step: &KeptStep,
+    capture: &mut Capture,
+    folder: Option<&WorkFolder>,
+    doing: &str,
+    is_task: bool,
+) -> Result<i64> {
+    let collector = Collector { session, step, folder };
+    let collected = async {
+        let (files, stop) = collector.fetch().await?;
+        collector.replay(&files, stop, capture, doing, is_task)
+    };
+    collected.await.map_err(|failure| match failure {
+        Failure::Step(error) => error,
+        Failure::Setback(setback) => {
+            step.note_setback(setback);
+            outcome_unknown("it could not be collected")
+        }
+    })
+}
+
+struct Collector<'a> {
+    session: &'a Session<'a>,
+    step: &'a KeptStep,
+    folder: Option<&'a WorkFolder>,
+}
+
+impl Collector<'_> {
+    /// Waits for the step to end, and ends it if it must stop. Gives the reason in that case.
+    async fn fetch(&self) -> Result<(Files, Option<Error>), Failure> {
+        let Self { session, step, folder } = *self;
+        let runner = Runner(session);
+        // A folder with a fixed name may be another step's.
+        let own_folder = folder.filter(|it| it.cleanup && session.shell.script_dir.is_none());
+        let payload = posix::collect(&step.files, own_folder);
+        let interrupted = async {
+            session.executor.interrupt.ending().await;
+            tokio::time::sleep(IDENTIFY_TIME).await;
+            unknown("the run was interrupted before the target had answered")
+        };
+        let mut interrupted = std::pin::pin!(interrupted);
+        let mut exchange = tokio::select! {
+            sent = runner.send(&payload) => sent.map_err(|error| self.unreached(error))?,
+            failure = &mut interrupted => return Err(failure),
+        };
+        step.note_sent();
+        let mut files = Files::new(session.executor.settings.max_output);
+        // The time limit counts only for a step that is still running.
+        let is_running = |it: &Exchange| it.transcript.collected_pid.is_some();
+        let first = tokio::select! {
+            first = exchange.read_until(&mut files, is_running) => first,
+            failure = &mut interrupted => return Err(failure),
+        };
+        let mut reason = None;
+        let followed = match first.transpose() {
+            Some(followed) => followed,
+            None => tokio::select! {
+                followed = exchange.read_to_end(&mut files) => followed,
+                stop = session.stop() => {
+                    self.end(&mut exchange, &mut files, reason.insert(stop)).await?
+                }
+            },
+        };
+        match followed {
+            Ok(Ending { exit_code: 0, .. }) => {}
+            Ok(_) => return Err(unknown(exchange.transcript.said())),
+            Err(Break::Local(error)) => return Err(self.unreached(error)),
+            Err(Break::Silence(silence @ Silence::Ended(_))) => {
+                return Err(unknown(format!("{silence} when it was asked")));
+            }
+            Err(Break::Silence(silence)) => {
+                session.lease.give_up_link().await;
+                let error = Error::new(kind::CONNECT, silence.to_string()).code("CONNECT_ERROR");
+                return Err(Failure::Setback(Setback::LinkLost(error)));
+            }
+        }
+        step.keep_shell(exchange.into_process());
+        Ok((files, reason))
+    }
+
+    /// Kills the step, upon which the collector goes on.
+    async fn end(
+        &self,
+        exchange: &mut Exchange,
+        files: &mut Files,
+        stop: &Error,
+    ) -> Result<Result<Ending, Break>, Failure> {
+        let Some(pid) = exchange.transcript.collected_pid.filter(|_| !files.has_record()) else {
+            return Ok(exchange.read_to_end(files).await);
+        };
+        let runner = Runner(self.session);
+        let mut killing = std::pin::pin!(runner.kill(pid, self.folder, Some(self.step), stop));
+        let (killed, followed) = tokio::select! {
+            killed = &mut killing => (killed, None),
+            followed = exchange.read_to_end(files) => (killing.await, Some(followed)),
+        };
+        let unended = |obstacle| Failure::Step(not_ended(stop, obstacle));
+        match (killed, followed) {
+            (_, Some(followed)) => Ok(followed),
+            (Err(obstacle), None) => Err(unended(obstacle)),
+            (Ok(()), None) => {
+                let rest = timeout(PATIENCE, exchange.read_to_end(files));
+                rest.await.map_err(|_| Failure::Step(ended_part_way(stop.clone())))
+            }
+        }
+    }
+
+    fn unreached(&self, error: Error) -> Failure {
+        match error.kind == kind::CONNECT {
+            true => Failure::Setback(Setback::LinkLost(error)),
+            false => unknown(&error.msg),
+        }
+    }
+
+    fn replay(
+        &self,
+        files: &Files,
+        stop: Option<Error>,
+        capture: &mut Capture,
+        doing: &str,
+        is_task: bool,
+    ) -> Result<i64, Failure> {
+        let record = Record::parse(&files.contents[0], &self.step.files);
+        if let Some(absence) = record.absence {
+            return Err(Failure::Setback(judge_absence(absence, record.uptime, self.step.age())));
+        }
+        let mut transcript = Transcript::new(&self.step.files.token);
+        for (stream, bytes) in files.in_order() {
+            transcript.push(stream, bytes, capture).map_err(Failure::Step)?;
+        }
+        let has_rebooted = record.uptime.is_some_and(|uptime| uptime < self.step.age());
+        let exit_code = match (record.exit_code, record.stopped) {
+            (Some(exit_code), None) => exit_code,
+            (Some(exit_code), Some(_)) if !record.signalled => exit_code,
+            (_, Some(reason)) => {
+                return Err(Failure::Step(ended_part_way(stop.unwrap_or(earlier_stop(reason)))));
+            }
+            (None, None) if has_rebooted => {
+                return Err(unknown("the target has rebooted, and the step had not ended by then"));
+            }
+            (None, None) => return Err(unknown("the shell that ran it was killed")),
+        };
+        let lost = |why| unknown(format!("it ended with exit code {exit_code}, but {why}"));
+        for stream in STREAMS {
+            let size = files.output(stream).len();
+            let is_full = size >= KeptFiles::max_size(self.session.executor.settings.max_output);
+            let is_whole = match is_full {
+                true => transcript.has_ended(stream) || capture.is_cut(stream),
+                false => transcript.has_ended(stream) && !record.write_failed[stream as usize],
+            };
+            if !is_whole {
+                return Err(lost("not all of its output was kept; the disk may be full"));
+            }
+        }
+        // What a task prints past the limit may hold an `_error`.
+        if is_task
+            && exit_code == 0
+            && !transcript.has_ended(Stream::Stdout)
+            && !starts_like_json(capture.bytes(Stream::Stdout))
+        {
+            return Err(lost("it printed more than --max-output lets the target keep"));
+        }
+        let ending = transcript.conclude(exit_code, capture).map_err(Failure::Step)?;
+        let ending = Ending { leftover: record.leftover, ..ending };
+        Runner(self.session).judge(ending, !transcript.has_begun(), doing).map_err(Failure::Step)
+    }
+}
+
+fn unknown(reason: impl Into<String>) -> Failure {
+    Failure::Setback(Setback::Unknown(reason.into()))
+}
+
+fn earlier_stop(reason: StopReason) -> Error {
+    let error = match reason {
+        StopReason::Timeout => Error::new(kind::TIMEOUT, "its time limit was reached"),
+        StopReason::Interrupt => Error::new(kind::CANCELLED, "the run was interrupted"),
+    };
+    error.hint("check the target's state before running again")
+}
+
+/// That there is no record proves that the step never started only if none could have been lost.
+fn judge_absence(absence: Absence, uptime: Option<Duration>, age: Duration) -> Setback {
+    let reason = match (absence, uptime) {
+        (Absence::LaterFormat, _) => "a later version of Volley has recorded it",
+        (Absence::Foreign, _) => "its record belongs to another user",
+        (Absence::Unwritable, _) => {
+            "the target has no record of it, and `tmpdir` cannot be written"
+        }
+        (Absence::Removed, _) => "it has started, but its record is not in `tmpdir`",
+        (_, Some(uptime)) if uptime < age => "the target has rebooted, and has no record of it",
+        _ if age > MAX_PROVABLE_AGE => "the target has no record of it, but one could have expired",
+        (Absence::PerSession, _) => {
+            "the target has no record of it, but its `tmpdir` may not outlast a login"
+        }
+        (Absence::NeverStarted, Some(_)) => return Setback::NeverStarted,
+        (Absence::NeverStarted | Absence::Unprovable, _) => {
+            "the target has no record of it, and no /proc to show that none was lost"
+        }
+    };
+    Setback::Unknown(reason.into())
+}
+
+/// What a collector prints: the record, and the files of stdout, of stderr and of both.
+struct Files {
+    contents: [Vec<u8>; 4],
+    current: usize,
+    max_size: usize,
+}
+
+impl Files {
+    fn new(max_output: usize) -> Self {
+        // The record has its notes on top of what the relays may write to it.
+        let max_size = KeptFiles::max_size(max_output).saturating_add(4 << 10);
+        Self { contents: Default::default(), current: 0, max_size }
+    }
+
+    /// The record is printed only once the step is over.
+    fn has_record(&self) -> bool {
+        !self.contents[0].is_empty()
+    }
+
+    fn output(&self, stream: Stream) -> &[u8] {
+        &self.contents[1 + stream as usize]
+    }
+
+    /// The pieces of the two streams, in the order in which the file of both has them. That file
+    /// does not say whose each piece is, so it goes to the stream that it continues for longest.
+    fn in_order(&self) -> Vec<(Stream, &[u8])> {
+        let mut rests = STREAMS.map(|stream| self.output(stream));
+        let mut both = self.contents[3].as_slice();
+        let mut pieces = Vec::new();
+        loop {
+            let matches = rests.map(|rest| {
+                let length = rest.iter().zip(both).take_while(|(a, b)| a == b).count();
+                // The next piece may begin as this stream goes on, so whole lines count first.
+                (memchr::memrchr(b'\n', &both[..length]).map_or(0, |end| end + 1), length)
+            });
+            let stream = if matches[1] > matches[0] { Stream::Stderr } else { Stream::Stdout };
+            let length = match matches[stream as usize] {
+                (_, 0) => break,
+                (0, length) | (length, _) => length,
+            };
+            let (piece, rest) = rests[stream as usize].split_at(length);
+            pieces.push((stream, piece));
+            rests[stream as usize] = rest;
+            both = &both[length..];
+        }
+        pieces.extend(STREAMS.into_iter().zip(rests));
+        pieces
+    }
+}
+
+impl Sink for Files {
+    fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
+        if let Some(content) =
+            self.contents.get_mut(self.current).filter(|_| stream == Stream::Stdout)
+        {
+            content.extend(&bytes[..bytes.len().min(self.max_size - content.len())]);
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, mark: Mark) -> Result<()> {
+        self.current += usize::from(mark == Mark::Entry);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_keep_their_order_although_the_streams_resemble_each_other() {
+        let mut files = Files::new(100);
+        let contents = ["", "a\nerror 2\nend", "error 1\nen", "a\nerror 1\nerror 2\nenend"];
+        files.contents = contents.map(|text| text.as_bytes().to_vec());
+        let merged = Vec::from_iter(files.in_order().into_iter().map(|(_, piece)| piece)).concat();
+        assert!(merged.starts_with(b"a\nerror 1\nerror 2\n") && merged.len() == contents[3].len());
+    }
+
+    #[test]
+    fn absence_is_proof_only_on_a_target_that_has_been_up_all_along_and_not_for_ever() {
+        let hours = |count: u64| Duration::from_secs(count * 3600);
+        let is_proof = |absence, uptime, age| {
+            matches!(judge_absence(absence, uptime, hours(age)), Setback::NeverStarted)
+        };
+        assert!(is_proof(Absence::NeverStarted, Some(hours(2)), 1));
+        assert!(!is_proof(Absence::NeverStarted, Some(hours(1)), 2));
+        assert!(!is_proof(Absence::NeverStarted, Some(hours(99)), 13));
+        assert!(!is_proof(Absence::NeverStarted, None, 1));
+        for absence in [Absence::Removed, Absence::PerSession, Absence::Foreign] {
+            assert!(!is_proof(absence, Some(hours(2)), 1));
+        }
+    }
+}

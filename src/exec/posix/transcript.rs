@@ -1,0 +1,126 @@
+//! Reads a payload's two streams, whether they come over its link or from the files that kept them.
+
+use crate::exec::capture::Tail;
+use crate::exec::outcome::{Ending, Sink};
+use crate::model::{Result, Stream};
+use crate::shell::Mark;
+use crate::shell::posix::{Decoder, Frame};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Phase {
+    /// Login noise, then our own preparations.
+    #[default]
+    Before,
+    During,
+    After,
+}
+
+/// What a payload has said so far.
+pub struct Transcript {
+    decoders: [Decoder; 2],
+    phases: [Phase; 2],
+    /// Output from before `Begin`, and all of standard error, for explaining a failure.
+    said: [Tail; 2],
+    /// Known once the payload has arrived whole.
+    pub pid: Option<u32>,
+    /// The process of the step that the payload is collecting, if it has found that running.
+    pub collected_pid: Option<u32>,
+    fault: Option<String>,
+    leftover: bool,
+    signalled: bool,
+    ended: [bool; 2],
+    /// On a terminal, both `End` marks come on one stream.
+    ends: usize,
+}
+
+impl Transcript {
+    pub fn new(token: &str) -> Self {
+        Self {
+            decoders: [Decoder::new(token), Decoder::new(token)],
+            phases: Default::default(),
+            said: Default::default(),
+            pid: None,
+            collected_pid: None,
+            fault: None,
+            leftover: false,
+            signalled: false,
+            ended: [false; 2],
+            ends: 0,
+        }
+    }
+
+    /// Whether the user's own code may have been started.
+    pub fn has_begun(&self) -> bool {
+        self.phases.iter().any(|phase| *phase != Phase::Before)
+    }
+
+    pub fn has_ended(&self, stream: Stream) -> bool {
+        self.ended[stream as usize]
+    }
+
+    pub fn said(&self) -> String {
+        Tail::join(&self.said)
+    }
+
+    /// Passes the step's own output on. Gives the exit code once both streams have ended.
+    pub fn push(
+        &mut self,
+        stream: Stream,
+        bytes: &[u8],
+        sink: &mut dyn Sink,
+    ) -> Result<Option<i64>> {
+        self.decoders[stream as usize].push(bytes);
+        while let Some(frame) = self.decoders[stream as usize].next_frame() {
+            if let Some(exit_code) = self.take(stream, frame, sink)? {
+                return Ok(Some(exit_code));
+            }
+        }
+        Ok(None)
+    }
+
+    fn take(&mut self, stream: Stream, frame: Frame, sink: &mut dyn Sink) -> Result<Option<i64>> {
+        let phase = &mut self.phases[stream as usize];
+        let said = &mut self.said[stream as usize];
+        match frame {
+            Frame::Data(bytes) => {
+                if *phase == Phase::Before || stream == Stream::Stderr {
+                    said.push(&bytes);
+                }
+                if *phase == Phase::During {
+                    sink.data(stream, &bytes)?;
+                }
+            }
+            Frame::Mark(Mark::Start(pid)) => {
+                said.take();
+                self.pid = Some(pid);
+            }
+            Frame::Mark(Mark::Begin) => {
+                said.take();
+                *phase = Phase::During;
+            }
+            Frame::Mark(Mark::Running(pid)) => self.collected_pid = Some(pid),
+            Frame::Mark(Mark::Fault(code)) => self.fault = Some(code),
+            Frame::Mark(Mark::Leftover) => self.leftover = true,
+            Frame::Mark(Mark::Signalled) => self.signalled = true,
+            Frame::Mark(Mark::End(exit_code)) => {
+                *phase = if *phase == Phase::Before { Phase::Before } else { Phase::After };
+                self.ended[stream as usize] = true;
+                self.ends += 1;
+                return Ok((self.ends == 2).then_some(exit_code));
+            }
+            Frame::Mark(other) => sink.mark(other)?,
+        }
+        Ok(None)
+    }
+
+    pub fn conclude(&mut self, exit_code: i64, sink: &mut dyn Sink) -> Result<Ending> {
+        // A login shell that rejects the command's syntax ends without reaching `Begin`.
+        if self.fault.is_none() && !self.has_begun() {
+            for stream in [Stream::Stdout, Stream::Stderr] {
+                sink.data(stream, &self.said[stream as usize].take())?;
+            }
+        }
+        let fault = self.fault.take().map(|code| (code, self.said()));
+        Ok(Ending { exit_code, fault, leftover: self.leftover, signalled: self.signalled })
+    }
+}

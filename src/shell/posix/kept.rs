@@ -1,0 +1,202 @@
+//! What a target keeps of a step until the journal has it, and the payloads that collect and
+//! release that. A later Volley must find what an earlier one left, so the names and the record's
+//! lines are a stored format. docs/outcomes.md describes it.
+
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+
+use super::run::in_tmpdir;
+use super::script::Script;
+use super::{Payload, WorkFolder};
+use crate::model::{Receipt, ShellOptions, Stream};
+
+/// On the input of a step that has ended, this lets the target forget it.
+pub const RELEASE: &[u8] = b"release\n";
+const VERSION: &str = "1";
+/// Room in an output file for marks, and for what start-up files print.
+const SLACK: usize = 64 << 10;
+/// The unit of `ulimit -f`.
+const BLOCK_SIZE: usize = 512;
+
+/// The names that follow from a receipt. None can be worked out from another, so a user who sees
+/// one file appear cannot plant the next.
+#[derive(Clone)]
+pub struct KeptFiles {
+    /// The token of the step's marks.
+    pub token: String,
+    pub(super) folder_token: String,
+    /// The path that all of the files' names start with.
+    stem: String,
+    /// What the output files add to it: for stdout, for stderr, and for both.
+    endings: [String; 3],
+}
+
+/// How a step's outcome is to be kept.
+pub struct Keeping {
+    pub files: KeptFiles,
+    pub max_output: usize,
+    /// Whether the order in which the two streams were written is wanted.
+    pub keeps_order: bool,
+    /// Whether this user has yet to keep anything on this connection. The folder is checked then.
+    pub is_first: bool,
+}
+
+/// What a collector has found out about a step.
+#[derive(Debug, Default, PartialEq)]
+pub struct Record {
+    pub exit_code: Option<i64>,
+    pub signalled: bool,
+    pub leftover: bool,
+    /// Set if Volley set about ending it.
+    pub stopped: Option<StopReason>,
+    /// Set if the step itself has left no record that can be used.
+    pub absence: Option<Absence>,
+    /// For how long the target has been up.
+    pub uptime: Option<Duration>,
+    /// Whether writing the kept copy of stdout, and of stderr, has failed at some point.
+    pub write_failed: [bool; 2],
+}
+
+/// Why Volley ends a step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StopReason {
+    Timeout,
+    Interrupt,
+}
+
+/// Why there is no record of a step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Absence {
+    /// It has not started since the target booted, and now cannot.
+    NeverStarted,
+    /// The record is gone, or is elsewhere, but a process of the step's still has it open.
+    Removed,
+    /// The folder may not be the one that the step's login saw.
+    PerSession,
+    /// The record is another user's.
+    Foreign,
+    Unwritable,
+    /// The target has no /proc to look for the step in.
+    Unprovable,
+    LaterFormat,
+}
+
+impl KeptFiles {
+    pub fn new(shell: &ShellOptions, receipt: &Receipt) -> Self {
+        let name = |role: &str| {
+            let digest = Sha256::digest(format!("{role} {}", receipt.as_str()));
+            hex::encode(&digest[..16])
+        };
+        Self {
+            token: name("marks"),
+            folder_token: name("folder"),
+            stem: in_tmpdir(shell, &format!(".volley-kept-{}", name("record"))),
+            endings: ["stdout", "stderr", "both"].map(name),
+        }
+    }
+
+    /// The size at which an output file stops growing.
+    pub fn max_size(max_output: usize) -> usize {
+        max_output.saturating_add(SLACK) / BLOCK_SIZE * BLOCK_SIZE
+    }
+
+    pub(super) fn declare<'a>(&self, script: &'a mut Script) -> &'a mut Script {
+        let [stdout, stderr, both] = &self.endings;
+        script
+            .line("_v_kept=@@ _v_out=@@ _v_err=@@ _v_both=@@", &[&self.stem, stdout, stderr, both])
+            .include(include_str!("record.sh"))
+    }
+}
+
+impl Keeping {
+    pub(super) fn start<'a>(&self, script: &'a mut Script) -> &'a mut Script {
+        let flag = |is_set| if is_set { "yes" } else { "" };
+        let blocks = (KeptFiles::max_size(self.max_output) / BLOCK_SIZE).to_string();
+        self.files
+            .declare(script)
+            .line("_v_blocks=@@", &[&blocks])
+            .line("_v_ordered=@@ _v_first=@@", &[&flag(self.keeps_order), &flag(self.is_first)])
+            .include(include_str!("keep.sh"))
+    }
+}
+
+/// Prints the record, and then the files for stdout, stderr and both, each after `Mark::Entry`.
+/// `folder` is removed if the step never started.
+pub fn collect(files: &KeptFiles, folder: Option<&WorkFolder>) -> Payload {
+    let mut payload = Payload { awaits_release: true, ..Payload::new() };
+    let folder = folder.map_or("", |folder| &folder.path);
+    files
+        .declare(&mut payload.body)
+        .line("_v_step_token=@@ _v_dir=@@", &[&files.token, &folder])
+        .include(include_str!("collect.sh"));
+    payload
+}
+
+/// Removes what is kept of a step whose own shell can no longer be told to.
+pub fn release(files: &KeptFiles) -> Payload {
+    let mut payload = Payload::new();
+    files
+        .declare(&mut payload.body)
+        .code("if _v_open_record; then _v_dismiss; fi\n_v_with_files rm -f\n");
+    payload
+}
+
+impl StopReason {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::Interrupt => "interrupt",
+        }
+    }
+}
+
+impl Record {
+    pub fn parse(text: &[u8], files: &KeptFiles) -> Self {
+        let mut record = Self::default();
+        for line in String::from_utf8_lossy(text).split_inclusive('\n') {
+            // A line that a crash has cut short may hold half an exit code.
+            if !line.ends_with('\n') {
+                break;
+            }
+            match Vec::from_iter(line.split_ascii_whitespace()).as_slice() {
+                ["volley", version] if *version != VERSION => {
+                    return Self { absence: Some(Absence::LaterFormat), ..Self::default() };
+                }
+                ["exit", code, flags @ ..] => {
+                    record.exit_code = code.parse().ok();
+                    record.signalled = flags.contains(&"signalled");
+                    record.leftover = flags.contains(&"leftover");
+                }
+                ["stopped", "timeout"] => record.stopped = Some(StopReason::Timeout),
+                ["stopped", _] => record.stopped = Some(StopReason::Interrupt),
+                ["never"] => record.absence = Some(Absence::NeverStarted),
+                ["lost", why] => record.absence = Some(Absence::named(why)),
+                ["uptime", hundredths] => {
+                    let hundredths = hundredths.parse::<u64>().ok();
+                    record.uptime =
+                        hundredths.map(|count| Duration::from_millis(count.saturating_mul(10)));
+                }
+                // All else that names an output file is a complaint of tee's.
+                _ => {
+                    for stream in [Stream::Stdout, Stream::Stderr].map(|stream| stream as usize) {
+                        record.write_failed[stream] |= line.contains(&files.endings[stream]);
+                    }
+                }
+            }
+        }
+        record
+    }
+}
+
+impl Absence {
+    fn named(word: &str) -> Self {
+        match word {
+            "removed" => Self::Removed,
+            "session" => Self::PerSession,
+            "foreign" => Self::Foreign,
+            "unwritable" => Self::Unwritable,
+            _ => Self::Unprovable,
+        }
+    }
+}
