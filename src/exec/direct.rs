@@ -12,7 +12,7 @@ use super::pool::Pool;
 use super::release::Releases;
 use super::{
     Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, LockAttempt, RunContext,
-    session,
+    lock, session,
 };
 use crate::model::{
     ActionKind, Error, Events, Origin, Receipt, Result, Target, TargetResult, Workstation, kind,
@@ -119,11 +119,11 @@ impl Executor for DirectExecutor {
 
     fn lock<'a>(
         &'a self,
-        _host: &'a Arc<Target>,
-        _name: &'a str,
-        _holder: &'a str,
+        host: &'a Arc<Target>,
+        name: &'a str,
+        holder: &'a str,
     ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
-        Box::pin(async { Err(Error::new(kind::UNSUPPORTED, "this target cannot hold a lock")) })
+        Box::pin(lock::lock(&self.0, host, name, holder))
     }
 
     fn log_out<'a>(&'a self, target: &'a Target) -> LocalBoxFuture<'a, ()> {

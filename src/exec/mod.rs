@@ -10,6 +10,7 @@ mod executor;
 mod failure;
 mod interrupt;
 mod kept;
+mod lock;
 mod outcome;
 mod pool;
 mod posix;

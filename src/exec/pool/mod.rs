@@ -90,6 +90,11 @@ impl Pool {
         lease.connected().await
     }
 
+    /// A connection that is the caller's alone.
+    pub async fn connect_apart(&self, target: &Target) -> Result<Arc<Line>> {
+        self.connector.connect(target).await.map(Line::new).map(Arc::new)
+    }
+
     /// Its next action logs in again.
     pub async fn log_out(&self, target: &Target) {
         let slot = self.state().entries.get(&target.name).map(|entry| entry.slot.clone());

@@ -3,12 +3,14 @@
 mod collect;
 mod exchange;
 mod launch;
+mod lock_shell;
 mod program;
 mod runner;
 mod transcript;
 mod transfer;
 mod vet;
 
+pub use lock_shell::LockShell;
 pub use program::{command, script, task};
 pub use runner::release;
 pub use transfer::{download, upload};

@@ -1,0 +1,220 @@
+//! Locks on a host. A shell there holds each, over a connection of its own that no step can close.
+//! A task keeps that shell alive, and takes the lock again whenever the link has failed.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::direct::Shared;
+use super::posix::LockShell;
+use super::{HeldLock, LockAttempt};
+use crate::model::{Dialect, Error, Result, Target, kind, random_token};
+use crate::shell::posix::{LockOrder, LockVerdict, judge_tickets};
+
+/// The host gives the lock up after a minute without a renewal.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(3);
+/// A link that has answered no renewal for this long is not taken to be up.
+const MAX_SILENCE: Duration = Duration::from_secs(10);
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+/// How long `confirm` waits for the link, and `release` for the host's answer.
+const ANSWER_TIME: Duration = Duration::from_secs(10);
+/// How often a run steps back for another that is asking at the same moment.
+const CONTENDED_TRIES: u64 = 8;
+
+#[derive(Clone)]
+enum Status {
+    /// The host has answered what was sent at this time. The wall clock also runs while the
+    /// workstation sleeps.
+    Held(SystemTime),
+    Unreachable(Error),
+    Taken(String),
+    Lost(Error),
+}
+
+/// One run's dealings with one lock.
+struct Claimant {
+    executor: Arc<Shared>,
+    host: Arc<Target>,
+    name: String,
+    holder: String,
+    /// The ids of its tickets that may still be on the host.
+    tickets: Vec<String>,
+    last_held: Option<String>,
+    /// Whether a run that was cut off must be able to find its ticket.
+    leaves_ticket: bool,
+}
+
+struct HostLock {
+    status: watch::Receiver<Status>,
+    release: oneshot::Sender<()>,
+    task: JoinSet<()>,
+}
+
+pub async fn lock(
+    executor: &Arc<Shared>,
+    host: &Arc<Target>,
+    name: &str,
+    holder: &str,
+) -> Result<LockAttempt> {
+    if host.dialect() != Dialect::Posix {
+        return Err(Error::new(kind::UNSUPPORTED, "a PowerShell target cannot hold a lock")
+            .hint("name a POSIX host that every operator can reach as the lock's `host`"));
+    }
+    let mut claimant = Claimant {
+        executor: executor.clone(),
+        host: host.clone(),
+        name: name.to_owned(),
+        holder: holder.to_owned(),
+        tickets: Vec::new(),
+        last_held: None,
+        leaves_ticket: false,
+    };
+    let shell = match Box::pin(claimant.take()).await? {
+        Ok(shell) => shell,
+        Err(other) => return Ok(LockAttempt::HeldBy(other)),
+    };
+    let (report, status) = watch::channel(Status::Held(SystemTime::now()));
+    let (release, released) = oneshot::channel();
+    let mut task = JoinSet::new();
+    task.spawn(claimant.keep(shell, report, released));
+    Ok(LockAttempt::Acquired(Box::new(HostLock { status, release, task })))
+}
+
+impl Claimant {
+    /// Gives the shell that holds the lock, or else the other holder.
+    async fn take(&mut self) -> Result<Result<LockShell, String>> {
+        let line = self.executor.pool.connect_apart(self.host.machine()).await?;
+        let mut tries = 0;
+        loop {
+            let id = random_token();
+            self.tickets.push(id.clone());
+            let (mut shell, tickets) =
+                LockShell::start(line.clone(), &self.name, &id, &self.holder).await?;
+            let earlier = Vec::from_iter(self.tickets.iter().filter(|it| **it != id).cloned());
+            tries += 1;
+            let outcome = match judge_tickets(&tickets, &self.tickets, self.last_held.as_deref()) {
+                LockVerdict::Free { after } => {
+                    shell.order(LockOrder::Hold { after: &after }).await?;
+                    self.leaves_ticket = !after.is_empty();
+                    self.last_held = Some(id.clone());
+                    if !earlier.is_empty() {
+                        shell.order(LockOrder::Forget(&earlier)).await?;
+                    }
+                    self.tickets = vec![id];
+                    return Ok(Ok(shell));
+                }
+                LockVerdict::Contended(_) if tries < CONTENDED_TRIES => {
+                    shell.order(LockOrder::Withdraw).await?;
+                    sleep(Duration::from_millis(rand::random_range(0..100 * tries))).await;
+                    continue;
+                }
+                LockVerdict::Contended(_) if self.last_held.is_some() => Err(unreachable_host()),
+                LockVerdict::Contended(other) | LockVerdict::Taken(other) => Ok(Err(other)),
+                LockVerdict::Forgotten => Err(Error::new(
+                    kind::LOCKED,
+                    "its file has been removed, so another run may have had it meanwhile",
+                )),
+            };
+            shell.end(LockOrder::Withdraw).await;
+            return outcome;
+        }
+    }
+
+    async fn keep(
+        mut self,
+        shell: LockShell,
+        status: watch::Sender<Status>,
+        released: oneshot::Receiver<()>,
+    ) {
+        let mut shell = Some(shell);
+        tokio::select! {
+            () = self.renew_for_ever(&mut shell, &status) => {}
+            _ = released => {}
+        }
+        if let Some(shell) = shell {
+            shell
+                .end(if self.leaves_ticket { LockOrder::Leave } else { LockOrder::Withdraw })
+                .await;
+        }
+    }
+
+    /// Returns only if the lock is lost for good.
+    async fn renew_for_ever(
+        &mut self,
+        held: &mut Option<LockShell>,
+        status: &watch::Sender<Status>,
+    ) {
+        // Its link may yet recover, and until there is another it keeps other runs out.
+        let mut _doubted = None;
+        loop {
+            let asked = SystemTime::now();
+            let renewed = match held {
+                Some(shell) => shell.order(LockOrder::Renew).await,
+                None => match Box::pin(self.take()).await {
+                    Ok(Ok(shell)) => {
+                        *held = Some(shell);
+                        _doubted = None;
+                        continue;
+                    }
+                    Ok(Err(other)) => return drop(status.send_replace(Status::Taken(other))),
+                    // A refused login is not tried again, since that could lock the account.
+                    Err(error) if !is_link_failure(&error) => {
+                        return drop(status.send_replace(Status::Lost(error)));
+                    }
+                    Err(error) => Err(error),
+                },
+            };
+            let idled = match (renewed, &mut *held) {
+                (Ok(()), Some(shell)) => {
+                    status.send_replace(Status::Held(asked));
+                    shell.idle(RENEWAL_INTERVAL).await
+                }
+                (renewed, _) => renewed,
+            };
+            if let Err(error) = idled {
+                _doubted = held.take().or(_doubted);
+                status.send_replace(Status::Unreachable(error));
+                sleep(RECONNECT_PAUSE).await;
+            }
+        }
+    }
+}
+
+impl HeldLock for HostLock {
+    fn confirm(&self) -> LocalBoxFuture<'_, Result<Option<String>>> {
+        let mut status = self.status.clone();
+        let is_settled = |status: &Status| match status {
+            Status::Held(asked) => asked.elapsed().is_ok_and(|silence| silence < MAX_SILENCE),
+            Status::Unreachable(_) => false,
+            Status::Taken(_) | Status::Lost(_) => true,
+        };
+        Box::pin(async move {
+            drop(timeout(ANSWER_TIME, status.wait_for(is_settled)).await);
+            match &*status.borrow() {
+                held @ Status::Held(_) if is_settled(held) => Ok(None),
+                Status::Held(_) => Err(unreachable_host()),
+                Status::Taken(other) => Ok(Some(other.clone())),
+                Status::Unreachable(error) | Status::Lost(error) => Err(error.clone()),
+            }
+        })
+    }
+
+    fn release(self: Box<Self>) -> LocalBoxFuture<'static, ()> {
+        let Self { release, mut task, .. } = *self;
+        let _ = release.send(());
+        Box::pin(async move { drop(timeout(ANSWER_TIME, task.join_next()).await) })
+    }
+}
+
+fn is_link_failure(error: &Error) -> bool {
+    error.kind == kind::CONNECT && error.issue_code.as_deref() == Some("CONNECT_ERROR")
+}
+
+fn unreachable_host() -> Error {
+    Error::new(kind::CONNECT, "the host has not said that the lock is still ours")
+        .code("CONNECT_ERROR")
+}

@@ -1,0 +1,139 @@
+//! The shell that keeps a run's ticket for a lock alive, and what is said to it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::launch::not_started;
+use super::transcript::Transcript;
+use crate::exec::outcome::{PATIENCE, Silence, Sink};
+use crate::exec::pool::{Line, unstarted};
+use crate::model::{Error, Result, Stream, kind};
+use crate::shell::Mark;
+use crate::shell::posix::{self, LockOrder, Place, Ticket};
+use crate::transport::{Output, Process};
+
+/// Well within the minute for which the host waits, so that there is time to connect again.
+const ANSWER_TIME: Duration = Duration::from_secs(10);
+const MAX_TICKETS: usize = 10_000;
+const MAX_TICKET_SIZE: usize = 16 << 10;
+
+pub struct LockShell {
+    process: Process,
+    transcript: Transcript,
+    heard: Heard,
+    line: Arc<Line>,
+}
+
+#[derive(Default)]
+struct Heard {
+    entries: Vec<Vec<u8>>,
+    /// How many more `Ready` are due.
+    awaited: usize,
+}
+
+impl LockShell {
+    /// Leaves a ticket with this id, and gives all that there are.
+    pub async fn start(
+        line: Arc<Line>,
+        name: &str,
+        id: &str,
+        holder: &str,
+    ) -> Result<(Self, Vec<Ticket>)> {
+        let payload = posix::lock(name, id, holder);
+        let process = line.new_shell().await.map_err(|cause| unstarted(cause, "the host"))?;
+        process.write(payload.render(Place::Inherited)?).await;
+        let heard = Heard { entries: Vec::new(), awaited: 1 };
+        let mut shell = Self { process, transcript: Transcript::new(&payload.token), heard, line };
+        shell.answer(PATIENCE).await?;
+        let entries = std::mem::take(&mut shell.heard.entries);
+        let tickets = Vec::from_iter(entries.iter().filter_map(|entry| Ticket::parse(entry)));
+        // Whatever hides our own ticket from us hides others too.
+        if !tickets.iter().any(|ticket| ticket.is_live_as(id)) {
+            return Err(no_place("its file cannot be read back"));
+        }
+        Ok((shell, tickets))
+    }
+
+    /// Returns once the shell has carried the order out.
+    pub async fn order(&mut self, order: LockOrder<'_>) -> Result<()> {
+        self.heard.awaited += 1;
+        self.process.write(order.render()).await;
+        self.answer(ANSWER_TIME).await
+    }
+
+    /// Gives the last order, and logs out.
+    pub async fn end(mut self, order: LockOrder<'_>) {
+        if self.order(order).await.is_ok() {
+            let _ = self.line.close().await;
+        }
+    }
+
+    /// Lets the time pass, but fails as soon as the shell has gone.
+    pub async fn idle(&mut self, time: Duration) -> Result<()> {
+        let listen = async {
+            while !self.read().await? {}
+            Err(lost(&Silence::Lost))
+        };
+        timeout(time, listen).await.unwrap_or(Ok(()))
+    }
+
+    async fn answer(&mut self, limit: Duration) -> Result<()> {
+        let listen = async {
+            while self.heard.awaited > 0 && !self.read().await? {}
+            Ok(())
+        };
+        timeout(limit, listen).await.map_err(|_| lost(&Silence::Stalled(limit)))?
+    }
+
+    /// Takes one piece of output. Gives whether the shell has ended, as it was told to.
+    async fn read(&mut self) -> Result<bool> {
+        match self.process.output.recv().await {
+            Some(Output::Data(stream, bytes)) => {
+                match self.transcript.push(stream, &bytes, &mut self.heard)? {
+                    None => Ok(false),
+                    Some(0) => Ok(true),
+                    Some(_) => Err(no_place(&self.transcript.said())),
+                }
+            }
+            // The exit status can overtake the last marks.
+            Some(Output::Exit(_)) => Ok(false),
+            _ if self.transcript.pid.is_none() => {
+                Err(not_started(&Silence::Lost, &self.transcript.said()))
+            }
+            _ => Err(lost(&Silence::Lost)),
+        }
+    }
+}
+
+impl Sink for Heard {
+    fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
+        if let Some(entry) = self.entries.last_mut().filter(|_| stream == Stream::Stdout) {
+            entry.extend(&bytes[..bytes.len().min(MAX_TICKET_SIZE - entry.len())]);
+        }
+        Ok(())
+    }
+
+    fn mark(&mut self, mark: Mark) -> Result<()> {
+        match mark {
+            Mark::Entry if self.entries.len() == MAX_TICKETS => {
+                return Err(no_place("there are too many files named .volley-lock-*"));
+            }
+            Mark::Entry => self.entries.push(Vec::new()),
+            Mark::Ready => self.awaited = self.awaited.saturating_sub(1),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn lost(silence: &Silence) -> Error {
+    Error::new(kind::CONNECT, silence.to_string()).code("CONNECT_ERROR")
+}
+
+fn no_place(why: &str) -> Error {
+    Error::new(kind::TASK_FILE, why)
+        .code("WRITE_ERROR")
+        .hint("a lock is a file in /var/tmp, which the login must be able to list and write in")
+}
