@@ -1,22 +1,20 @@
-//! Shells that are started ahead of their steps.
+//! What is made ready on a connection for the steps to come.
 
 use std::fs;
 
 use crate::support::{Project, Sshd, is_running, wait_until};
 
-/// Sets `$own` to the step's shell, and `$others` to the connection's other processes.
-const SURVEY: &str = r#"own=$PPID server=$(cut -d" " -f4 /proc/$PPID/stat)
-survey() { others=$(tr ' ' '\n' </proc/$server/task/$server/children | grep -vx $own | xargs); }
-survey"#;
+/// Waits for the connection's carrier, and sets `$carrier` to it.
+const FIND_CARRIER: &str = r#"server=$(cut -d" " -f4 /proc/$PPID/stat)
+until carrier=$(pgrep -x cat -P "$(pgrep -d, -P $server)"); do sleep 0.01; done"#;
 
-const AWAIT_TWO: &str =
-    r#"until [ "$(ps -o args= -p "$others" | xargs)" = 'sh sh' ]; do survey; done 2>/dev/null"#;
-
-/// Its task `demo::spares` waits for two idle shells, and `demo::own` names the step's shell.
+/// Its task `demo::carrier` names the carrier. `demo::own` says `carried` if its shell was told to
+/// read from one, or else `plain`, and then gives `$COLOUR`.
 fn project(sshd: &Sshd) -> Project {
     let project = sshd.project();
-    project.task("spares", "{}", &format!("{SURVEY}\n{AWAIT_TWO}\necho $others"));
-    project.task("own", "{}", "echo $PPID ${COLOUR-}");
+    project.task("carrier", "{}", &format!("{FIND_CARRIER}\necho $carrier"));
+    let how = "$(grep -q /fd/3 /proc/$PPID/cmdline && echo carried || echo plain)";
+    project.task("own", "{}", &format!("echo {how} ${{COLOUR-}}"));
     project
 }
 
@@ -27,7 +25,7 @@ fn run(project: &Project, steps: &[&str]) -> Vec<Vec<String>> {
         plan += &format!("- {{name: s{n}, targets: box, {step}}}\n");
         outputs.extend(step.starts_with("task").then(|| format!("s{n}.first.value._output")));
     }
-    // Shells are started only for steps that are to come.
+    // Sessions are opened only for steps that are to come.
     plan += &"- {command: 'true', targets: box, when: false}\n".repeat(2);
     project.plan("steps", &format!("{plan}return: '{{{{ [{}] }}}}'", outputs.join(",")));
     let outcome = project.json("plan run demo::steps --timeout 30").ok();
@@ -38,12 +36,13 @@ fn run(project: &Project, steps: &[&str]) -> Vec<Vec<String>> {
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
-fn a_step_runs_in_a_shell_that_was_waiting_and_none_outlives_the_run() {
+fn one_carrier_brings_each_further_step_and_does_not_outlive_the_run() {
     let sshd = Sshd::start("");
-    let steps = ["task: demo::spares", "task: demo::own", "task: demo::spares"];
-    let [before, own, after] = &run(&project(&sshd), &steps)[..] else { panic!() };
-    assert!(before.contains(&own[0]), "{own:?} is not among {before:?}");
-    wait_until("the idle shells end", || !after.iter().any(|pid| is_running(pid)));
+    let steps =
+        ["task: demo::carrier", "task: demo::own", "task: demo::own", "task: demo::carrier"];
+    let outputs = run(&project(&sshd), &steps);
+    assert_eq!(outputs[1..], [["carried"], ["carried"], [outputs[0][0].as_str()]]);
+    wait_until("the carrier ends", || !is_running(&outputs[0][0]));
 }
 
 #[test]
@@ -58,30 +57,24 @@ fn none_is_started_without_a_step_to_come_or_against_the_inventory() {
     usual.plan("two", &format!("steps: [{}]", "{command: 'true', targets: box},".repeat(2)));
     usual.run("plan run demo::two").ok();
     let log = fs::read_to_string(sshd.path("log")).unwrap();
-    assert_eq!(log.matches("Starting session").count(), 2 + 1 + 2);
+    // The last of these is the carrier.
+    assert_eq!(log.matches("Starting session").count(), 2 + 1 + 2 + 1);
 }
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
-fn a_task_sees_what_the_step_before_it_put_in_a_start_up_file_and_runs_once() {
+fn a_task_sees_what_the_step_before_it_changed_in_any_file_that_a_start_up_file_reads() {
     let sshd = Sshd::start("");
     let project = project(&sshd);
-    project.task("count", "{}", "echo >>~/count; echo $COLOUR $(wc -l <~/count)");
-    let paint = |colour| format!("command: 'echo export COLOUR={colour} >~/.bashrc'");
-    let (red, blue, count) = (paint("red"), paint("blue"), "task: demo::count");
-    let outputs = run(&project, &["task: demo::spares", &red, count, &blue, count, &red, count]);
-    assert_eq!(outputs[1..], [["red", "1"], ["blue", "2"], ["red", "3"]]);
-}
-
-#[test]
-#[ignore = "needs sshd; use tests/run"]
-fn a_task_sees_that_a_start_up_file_is_gone() {
-    let sshd = Sshd::start("");
-    let project = project(&sshd);
-    fs::write(sshd.path("home/.bashrc"), "export COLOUR=red").unwrap();
+    let file = project.absolute("colour");
+    let start_up = format!("[ ! -e {file} ] || export COLOUR=$COLOUR$(cat {file})");
+    fs::write(sshd.path("home/.bashrc"), start_up).unwrap();
+    let paint = |colour| format!("command: 'echo {colour} >{file}'");
+    let remove = format!("command: 'rm {file}'");
     let own = "task: demo::own";
-    let outputs = run(&project, &[own, "task: demo::spares", "command: 'rm ~/.bashrc'", own]);
-    assert_eq!((&outputs[0][1..], &outputs[2][1..]), (&["red".to_owned()][..], &[][..]));
+    let steps = ["task: demo::carrier", &paint("red"), own, &paint("blue"), own, &remove, own];
+    let outputs = run(&project, &steps);
+    assert_eq!(outputs[1..], [&["carried", "red"][..], &["carried", "blue"], &["carried"]]);
 }
 
 #[test]
@@ -93,7 +86,7 @@ fn a_task_starts_in_the_folder_that_a_start_up_file_would_now_choose() {
     project.write("old/name", "old").write("new/name", "new").task("where", "{}", "cat name");
     std::os::unix::fs::symlink("old", &link).unwrap();
     fs::write(sshd.path("home/.bashrc"), format!("cd -P {link}")).unwrap();
-    project.task("switch", "{}", &format!("{SURVEY}\n{AWAIT_TWO}\nln -sfn new {link}; cat name"));
+    project.task("switch", "{}", &format!("{FIND_CARRIER}\nln -sfn new {link}; cat name"));
     assert_eq!(run(&project, &["task: demo::switch", "task: demo::where"]), [["old"], ["new"]]);
 }
 
@@ -108,44 +101,37 @@ fn a_start_up_file_that_reads_a_line_costs_no_step() {
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
-fn a_shell_that_is_killed_with_its_step_unread_is_replaced() {
+fn a_carrier_that_is_killed_or_talks_too_much_costs_no_step() {
     let sshd = Sshd::start("");
     let project = project(&sshd);
-    let doom = "kill -STOP $others; (sleep 1; kill -9 $others) >/dev/null 2>&1 &";
-    project.task("doom", "{}", &format!("{SURVEY}\n{AWAIT_TWO}\n{doom}"));
+    project.task("kill", "{}", &format!("{FIND_CARRIER}; kill -9 $carrier"));
     project.task("count", "{}", &format!("cd {:?}; echo >>count; wc -l <count", project.path("")));
-    assert_eq!(run(&project, &["task: demo::doom", "task: demo::count"])[1], ["1"]);
-}
-
-#[test]
-#[ignore = "needs sshd; use tests/run"]
-fn where_no_waiting_shell_can_be_trusted_they_are_given_up() {
-    let sshd = Sshd::start("");
-    let project = project(&sshd);
-    let next_year = std::time::SystemTime::now() + std::time::Duration::from_secs(365 * 86_400);
-    fs::File::create(sshd.path("home/.bashrc")).unwrap().set_modified(next_year).unwrap();
-    let alone = format!(r#"{SURVEY}; while [ -n "$others" ]; do survey; done; echo alone"#);
-    project.task("alone", "{}", &alone);
-    let own = "task: demo::own";
-    assert_eq!(run(&project, &[own, own, own, own, "task: demo::alone"])[4], ["alone"]);
-}
-
-#[test]
-#[ignore = "needs sshd; use tests/run"]
-fn a_waiting_shell_that_is_killed_or_talks_too_much_costs_no_step() {
-    let sshd = Sshd::start("");
-    let project = project(&sshd);
-    let kill = "kill -9 $others; for pid in $others; do while [ -e /proc/$pid ]; do :; done; done";
-    project.task("kill", "{}", &format!("{SURVEY}; {kill}; echo $others"));
     fs::write(sshd.path("home/.bashrc"), "head -c 5000000 /dev/zero").unwrap();
-    let own = "task: demo::own";
-    let outputs = run(&project, &["task: demo::spares", "task: demo::kill", own, own]);
-    assert!(!outputs[1].is_empty() && outputs[2..].iter().all(|it| it.len() == 1), "{outputs:?}");
+    let count = "task: demo::count";
+    let outputs = run(&project, &["task: demo::carrier", "task: demo::kill", count, count]);
+    assert_eq!(outputs[2..], [["1"], ["2"]]);
 }
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
-fn waiting_shells_give_way_to_a_terminal_and_to_a_kill() {
+fn a_shell_that_cannot_reach_the_carrier_is_replaced() {
+    let apart =
+        r#"ForceCommand exec unshare --pid --fork --mount-proc sh -c "$SSH_ORIGINAL_COMMAND""#;
+    let sshd = Sshd::start(apart);
+    let outputs = run(&project(&sshd), &["task: demo::own"; 4]);
+    assert_eq!(outputs, [["plain"]; 4]);
+}
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
+fn a_plan_needs_no_more_than_one_session_at_a_time() {
+    let sshd = Sshd::start("MaxSessions 1");
+    assert_eq!(run(&project(&sshd), &["task: demo::own"; 3]), [["plain"]; 3]);
+}
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
+fn idle_sessions_give_way_to_a_terminal_and_to_a_kill() {
     let sshd = Sshd::start("MaxSessions 3");
     let project = project(&sshd);
     let pid = project.absolute("pid");
@@ -165,7 +151,7 @@ fn waiting_shells_give_way_to_a_terminal_and_to_a_kill() {
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
-fn where_sh_is_bash_a_large_payload_arrives_whole_in_new_waiting_and_replaced_shells() {
+fn where_sh_is_bash_a_large_payload_arrives_whole_by_itself_and_through_a_carrier() {
     let sshd = Sshd::start_with(|folder| {
         fs::create_dir(folder.join("bin")).unwrap();
         std::os::unix::fs::symlink("/bin/bash", folder.join("bin/sh")).unwrap();
@@ -178,7 +164,7 @@ fn where_sh_is_bash_a_large_payload_arrives_whole_in_new_waiting_and_replaced_sh
     project.task("large", "{}", &format!("{filler}echo >>{count}; {report}"));
     let size = project.read("tasks/large.sh").len().to_string();
     let large = "task: demo::large";
-    let outputs = run(&project, &[large, large, "command: 'touch ~/.bashrc'", large]);
-    assert_eq!(outputs, [["bash", &size]; 3]);
+    let outputs = run(&project, &[large, "task: demo::carrier", large, large]);
+    assert_eq!([0, 2, 3].map(|step| &outputs[step][..]), [["bash", &size]; 3]);
     assert_eq!(project.read("count"), "\n\n\n");
 }

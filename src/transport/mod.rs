@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 pub use local::start_in_new_session;
 pub use process::{Exit, Output, Process};
+pub use ssh::IdleSession;
 
 use crate::model::{Error, Events, Result, Route, Target, Transport, Workstation, kind};
 
@@ -101,10 +102,18 @@ impl Connection {
         }
     }
 
-    /// Whether processes may be started before they are needed. Only over SSH does one that waits
-    /// save time and hold no file open.
+    /// Whether sessions may be opened before they are needed. Dropbear closes those that have no
+    /// process whenever another's ends.
     pub fn starts_ahead(&self) -> bool {
-        matches!(self, Self::Ssh(session) if session.starts_ahead)
+        matches!(self, Self::Ssh(session) if session.starts_ahead && session.is_openssh())
+    }
+
+    /// Opens a session for a process that is not yet known. It does not wait for room.
+    pub async fn open_idle_session(&self) -> Result<IdleSession, SpawnError> {
+        match self {
+            Self::Ssh(session) => session.open_idle().await,
+            _ => Err(SpawnError::Refused("this transport has no sessions".into())),
+        }
     }
 
     /// Whether each process is known to be started in a session of its own.

@@ -50,11 +50,11 @@ impl<'a> Lease<'a> {
         self.start(|line| async move { line.spawn(command, terminal).await }).await
     }
 
-    /// A POSIX shell, and the connection that it is on.
-    pub async fn shell(&self) -> Result<(Started, Arc<Line>)> {
-        let further = self.further.saturating_add(self.own.load(Ordering::Relaxed));
+    /// A POSIX shell.
+    pub async fn shell(&self) -> Result<Started> {
+        let more_follow = self.further > 0 || self.own.load(Ordering::Relaxed) > 0;
         let is_doubted = self.is_doubted.swap(false, Ordering::Relaxed);
-        self.start(|line| async move { Ok((line.shell(further, is_doubted).await?, line)) }).await
+        self.start(|line| async move { line.shell(more_follow, is_doubted).await }).await
     }
 
     /// Says that the action will need this many shells after its next, until it is told otherwise.

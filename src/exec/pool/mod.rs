@@ -1,8 +1,9 @@
 //! One connection per target for the whole run. Only when too many are idle are some closed, the
 //! least recently used first.
 
+mod carrier;
 mod lease;
-mod spares;
+mod line;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,7 +13,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 pub use lease::{Lease, unstarted};
-pub use spares::{Line, Started};
+pub use line::{CarriedShell, Line, Loan, Started};
 
 use crate::model::{Error, Events, Result, Target, Transport, Warning};
 use crate::transport::Connector;

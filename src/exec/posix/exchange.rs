@@ -117,15 +117,16 @@ impl Exchange {
             Ok(Output::Data(stream, bytes)) => {
                 let had_started = self.transcript.pid.is_some();
                 let ended = self.transcript.push(stream, &bytes, sink).map_err(Break::Local)?;
+                if !had_started && self.transcript.pid.is_some() {
+                    self.shell.note_script_read();
+                    self.deadline.take_if(|_| self.exit.is_none());
+                }
                 if let Some(exit_code) = ended {
                     return self
                         .transcript
                         .conclude(exit_code, sink)
                         .map(Some)
                         .map_err(Break::Local);
-                }
-                if !had_started && self.transcript.pid.is_some() && self.exit.is_none() {
-                    self.deadline = None;
                 }
             }
             // The exit status can overtake output, the last marks included.

@@ -4,10 +4,10 @@
 use secrecy::ExposeSecret;
 use tokio::time::timeout;
 
-use super::vet::vetted;
+use super::carried;
 use crate::exec::capture::Tail;
 use crate::exec::outcome::{PATIENCE, Silence};
-use crate::exec::pool::{Lease, Started};
+use crate::exec::pool::{Lease, Loan, Started};
 use crate::model::{Error, Result, ShellOptions, Stream, kind};
 use crate::shell::Mark;
 use crate::shell::posix::{self, Decoder, Elevation, Frame, Stage, TerminalPlan};
@@ -20,6 +20,17 @@ pub struct Shell {
     pub process: Process,
     /// With a terminal there are two channels; this keeps open the ends that are not used.
     _other_ends: Option<Process>,
+    /// Of the carrier that brings its first script.
+    loan: Option<Loan>,
+}
+
+impl Shell {
+    /// For when it has begun to run its first script, and so has read all of it.
+    pub fn note_script_read(&mut self) {
+        if let Some(loan) = self.loan.take() {
+            loan.give_back();
+        }
+    }
 }
 
 pub async fn launch(
@@ -28,16 +39,16 @@ pub async fn launch(
     elevation: Option<Elevation<'_>>,
     interactive: bool,
 ) -> Result<Shell> {
-    let process = match lease.shell().await? {
-        (Started::Now(process), _) => process,
-        (Started::Ahead(process), line) => vetted(process, line),
+    let mut shell = match lease.shell().await? {
+        Started::Plain(process) => Shell { process, loan: None, _other_ends: None },
+        Started::Carried(shell, loan) => {
+            Shell { process: carried::as_process(shell), loan: Some(loan), _other_ends: None }
+        }
     };
     // sudo may insist on a terminal even for a file transfer.
-    let mut shell = if options.tty && (interactive || elevation.is_some()) {
-        attach_terminal(lease, process, options, !interactive).await?
-    } else {
-        Shell { process, _other_ends: None }
-    };
+    if options.tty && (interactive || elevation.is_some()) {
+        shell = attach_terminal(lease, shell, options, !interactive).await?;
+    }
     if let Some(elevation) = elevation {
         elevate(lease, &mut shell.process, elevation).await?;
     }
@@ -52,20 +63,21 @@ async fn pass(process: &mut Process, Stage { token, script }: Stage) -> Result<(
 
 async fn attach_terminal(
     lease: &Lease<'_>,
-    mut carrier: Process,
+    mut plain: Shell,
     options: &ShellOptions,
     hidden: bool,
 ) -> Result<Shell> {
-    let TerminalPlan { carrier: stage, command } = TerminalPlan::new(options, hidden);
+    let TerminalPlan { plain: stage, command } = TerminalPlan::new(options, hidden);
     let token = stage.token.clone();
-    pass(&mut carrier, stage).await?;
+    pass(&mut plain.process, stage).await?;
+    plain.note_script_read();
     let mut terminal = lease.spawn(&command, true).await?;
     Listener::new(&token).ready(&mut terminal).await?;
-    pass(&mut carrier, Stage { token, script: b"\n".into() }).await?;
+    pass(&mut plain.process, Stage { token, script: b"\n".into() }).await?;
     if !hidden {
-        std::mem::swap(&mut carrier.output, &mut terminal.output);
+        std::mem::swap(&mut plain.process.output, &mut terminal.output);
     }
-    Ok(Shell { process: carrier, _other_ends: Some(terminal) })
+    Ok(Shell { _other_ends: Some(terminal), ..plain })
 }
 
 /// The password is sent only after our own prompt, and only once.

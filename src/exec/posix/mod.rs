@@ -1,5 +1,6 @@
 //! Carries out actions through a POSIX shell.
 
+mod carried;
 mod collect;
 mod exchange;
 mod launch;
@@ -8,7 +9,6 @@ mod program;
 mod runner;
 mod transcript;
 mod transfer;
-mod vet;
 
 pub use lock_shell::LockShell;
 pub use program::{command, script, task};

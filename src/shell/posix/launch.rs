@@ -45,20 +45,33 @@ pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
     Stage { token, script: script.into_group() }
 }
 
-/// Goes before the first input of a shell that was started ahead, and says `Ready` or `Stale`.
-/// It starts no program, so what follows it need not wait.
-pub fn freshness_test() -> Stage {
+/// Makes a carrier of a shell. It says `Running`, and only then may it be sent more.
+pub fn carrier() -> Stage {
     let token = random_token();
     let mut script = Script::default();
-    script.line("_v_token=@@", &[&token]).include(include_str!("fresh.sh"));
-    Stage { token, script: script.into_input() }
+    script.line("_v_token=@@", &[&token]).include(include_str!("carrier.sh"));
+    Stage { token, script: [b"_v_intact=yes", &script.into_group()[..]].concat() }
+}
+
+/// For the login shell: starts an `sh` that reads its script from the carrier `pid`. It first says
+/// `Ready`, or else `Stale` and ends. Another user's process may have come by that id. Only dash is
+/// known to run a file that it is sourcing before that file has ended, which saves it a program.
+pub fn carried_shell(pid: u32) -> Stage {
+    let token = random_token();
+    let ready = ready(&token);
+    let command = format!(
+        "exec sh -c '[ -O /proc/{pid} ] && [ -p $1 ] && [ -r $1 ] || \
+         {{ printf \"\\036{token} stale\\n\"; exit; }}; {ready}; \
+         [ /proc/self/exe -ef /bin/dash ] || exec sh $1; . $1' sh /proc/{pid}/fd/3"
+    );
+    Stage { token, script: command.into() }
 }
 
 /// A shell on a terminal, whose input comes through named pipes from a channel that has none.
 pub struct TerminalPlan {
     /// For the plain channel. It says `Ready` twice: once for the pipes, and once when joined.
-    pub carrier: Stage,
-    /// For the terminal's channel. It says `Ready`, with the carrier's token.
+    pub plain: Stage,
+    /// For the terminal's channel. It says `Ready`, with the plain channel's token.
     pub command: Vec<u8>,
 }
 
@@ -67,8 +80,8 @@ impl TerminalPlan {
     pub fn new(shell: &ShellOptions, hidden: bool) -> Self {
         let token = random_token();
         let folder = in_tmpdir(shell, &format!("volley-{}", random_token()));
-        let mut carrier = Script::default();
-        carrier
+        let mut plain = Script::default();
+        plain
             .line(
                 "_v_token=@@ _v_dir=@@ _v_both=@@",
                 &[&token, &folder, &if hidden { "yes" } else { "" }],
@@ -83,9 +96,6 @@ impl TerminalPlan {
         );
         let mut command = Script::default();
         command.code("exec sh -c").words([inner, spelt]);
-        Self {
-            carrier: Stage { token, script: carrier.into_group() },
-            command: command.into_bytes(),
-        }
+        Self { plain: Stage { token, script: plain.into_group() }, command: command.into_bytes() }
     }
 }

@@ -15,7 +15,9 @@ mod transfer;
 pub use files::{Part, parts};
 pub use frames::{Decoder, Frame};
 pub use kept::{Absence, Keeping, KeptFiles, RELEASE, Record, StopReason, collect, release};
-pub use launch::{DIRECT_SHELL, Elevation, SHELL, Stage, TerminalPlan, elevate, freshness_test};
+pub use launch::{
+    DIRECT_SHELL, Elevation, SHELL, Stage, TerminalPlan, carried_shell, carrier, elevate,
+};
 pub use lock::{LockOrder, LockVerdict, Ticket, judge_tickets, lock};
 pub use payload::{Payload, Place};
 pub use run::{Invocation, WorkFolder, command, kill, program, remove, stage};

@@ -79,10 +79,11 @@ impl Payload {
 
 /// bash takes a script from a pipe a byte at a time, never reading ahead, and so can leave the next
 /// `length` bytes to `head`. The other shells read in blocks already. Variables alone might have
-/// been inherited.
+/// been inherited. A script that comes through a carrier is read from the file `$0`.
 fn bulk_reader(length: usize) -> Vec<u8> {
     let mut script = Script::default();
     script.code(r#"if [ -n "${BASH_VERSINFO-}" ] && command -v shopt >/dev/null; then "#);
-    script.line(r#"eval "$(head -c @@)"; exit; fi"#, &[&length.to_string()]);
+    script.code(r#"eval "$(case $0 in (/proc/*) exec <"$0" ;; esac; "#);
+    script.line(r#"head -c @@)"; exit; fi"#, &[&length.to_string()]);
     script.into_bytes()
 }

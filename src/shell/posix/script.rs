@@ -94,11 +94,6 @@ impl Script {
         self
     }
 
-    /// For a shell's first input.
-    pub fn into_input(self) -> Vec<u8> {
-        [SPARE_LINE, &self.bytes].concat()
-    }
-
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }

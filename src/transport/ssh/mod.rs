@@ -28,7 +28,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use native::Native;
-pub use session::Session;
+pub use session::{IdleSession, Session};
 
 use crate::model::{Events, Result, Route, SshOptions, SshServer, Target, Warning, Workstation};
 use failure::Failure;

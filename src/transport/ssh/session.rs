@@ -29,6 +29,12 @@ pub struct Session {
     close_timeout: Duration,
 }
 
+/// A channel that has no process yet.
+pub struct IdleSession {
+    channel: Option<Channel<Msg>>,
+    close_timeout: Duration,
+}
+
 impl Session {
     pub(super) fn new(link: Link, options: &SshOptions) -> Self {
         Self {
@@ -70,22 +76,15 @@ impl Session {
         waits_for_room: bool,
     ) -> Result<Process, SpawnError> {
         let (channel, first) = self.start(command, terminal, waits_for_room).await?;
-        let (mut reader, writer) = channel.split();
-        let (process, mut input, report) = Process::new();
-        let close_timeout = self.close_timeout;
-        tokio::spawn(async move {
-            let write = async {
-                while let Some(bytes) = input.recv().await
-                    && writer.data_bytes(bytes).await.is_ok()
-                {}
-                let _ = writer.eof().await;
-            };
-            serve(write, relay(first, &mut reader, &report), &report).await;
-            // With the reader gone, what still arrives cannot hold up the connection.
-            drop((reader, report));
-            let _ = timeout(close_timeout, writer.close()).await;
-        });
-        Ok(process)
+        Ok(as_process(channel, first, self.close_timeout))
+    }
+
+    pub async fn open_idle(&self) -> Result<IdleSession, SpawnError> {
+        let channel = self.open(false).await?;
+        if self.link.forwards_agent {
+            channel.agent_forward(false).await.map_err(|_| SpawnError::Disconnected)?;
+        }
+        Ok(IdleSession { channel: Some(channel), close_timeout: self.close_timeout })
     }
 
     /// Gives the channel, and any message that came before the server agreed. When an earlier
@@ -154,6 +153,56 @@ impl Session {
     pub async fn close(&self) {
         self.link.close(self.close_timeout).await;
     }
+}
+
+impl IdleSession {
+    /// Waits until the server has closed it, or the connection is lost.
+    pub async fn closed(&mut self) {
+        let Some(channel) = &mut self.channel else { return };
+        while channel.wait().await.is_some_and(|message| !matches!(message, ChannelMsg::Close)) {}
+    }
+
+    /// Does not wait for the server to agree. If it refuses, the process says so and ends.
+    pub async fn spawn(mut self, command: &[u8]) -> Result<Process, SpawnError> {
+        let channel = self.channel.take().ok_or(SpawnError::Disconnected)?;
+        channel.exec(true, command).await.map_err(|_| SpawnError::Disconnected)?;
+        Ok(as_process(channel, None, self.close_timeout))
+    }
+}
+
+impl Drop for IdleSession {
+    fn drop(&mut self) {
+        // It counts against the server's MaxSessions until it is closed.
+        if let Some(channel) = self.channel.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let close_timeout = self.close_timeout;
+            runtime.spawn(async move { timeout(close_timeout, channel.close()).await });
+        }
+    }
+}
+
+/// `first` is a message that has been taken from the channel already.
+fn as_process(
+    channel: Channel<Msg>,
+    first: Option<ChannelMsg>,
+    close_timeout: Duration,
+) -> Process {
+    let (mut reader, writer) = channel.split();
+    let (process, mut input, report) = Process::new();
+    tokio::spawn(async move {
+        let write = async {
+            while let Some(bytes) = input.recv().await
+                && writer.data_bytes(bytes).await.is_ok()
+            {}
+            let _ = writer.eof().await;
+        };
+        serve(write, relay(first, &mut reader, &report), &report).await;
+        // With the reader gone, what still arrives cannot hold up the connection.
+        drop((reader, report));
+        let _ = timeout(close_timeout, writer.close()).await;
+    });
+    process
 }
 
 async fn relay(
