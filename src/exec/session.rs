@@ -41,6 +41,7 @@ pub async fn perform(
         )
         .hint("leave it out of the selection, or use a task with \"remote\": true")
     })?;
+    target.check_run_as(request.run_as.as_deref())?;
     if matches!(kind, ActionKind::Reconnect | ActionKind::Probe) {
         executor.pool.log_out(machine).await;
     }
@@ -61,7 +62,6 @@ pub async fn perform(
         Purpose::Collect { .. } if !is_keepable => return Ok(unsent(Some(Setback::CannotKeep))),
         Purpose::Collect { receipt, age } => Some(KeptStep::new(shell, receipt, Some(age))),
     };
-    session.warn_of_ignored_user();
     let result = run(&session, &request.action).await;
     let reached_no_shell = |error: &Error| [kind::CONNECT, kind::ESCALATE].contains(&error.kind);
     let origin =
@@ -154,18 +154,5 @@ impl<'a> Session<'a> {
         let name = &self.target.name;
         let msg = format!("{name}: the temporary folder {folder} may be left; remove it if it is");
         self.executor.events.warn(Warning::new("fail_cleanup", msg));
-    }
-
-    /// As in Bolt, so that one plan serves both kinds of target. Windows has no root to become.
-    fn warn_of_ignored_user(&self) {
-        if self.shell.dialect == Dialect::PowerShell
-            && let Some(user) = self.run_as.filter(|user| *user != "root")
-        {
-            let msg = format!(
-                "run-as has no effect on PowerShell targets: steps there run as the login, not as \
-                 {user}"
-            );
-            self.executor.events.warn(Warning::new("run_as_ignored", msg));
-        }
     }
 }
