@@ -21,6 +21,7 @@ mod puppet;
 mod rollout;
 mod run;
 mod scope;
+mod shell_variables;
 mod step;
 mod truth;
 mod work;

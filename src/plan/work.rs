@@ -5,6 +5,7 @@ use super::jinja::Sorts;
 use super::names::Names;
 use super::parse::invalid;
 use super::scope::Scope;
+use super::shell_variables::{unset_error, unset_in_shell};
 use crate::exec::check_variable_name;
 use crate::lang::VisibleNames;
 use crate::model::ActionKind;
@@ -57,7 +58,15 @@ impl Work {
             entries
         };
         match action {
-            "command" => Self::Command { text: text(action), environment: environment() },
+            "command" => {
+                let text = text(action);
+                let environment = environment();
+                // In Puppet code, a `$` has either been evaluated or been escaped on purpose.
+                if let Some(written) = step.get(action).filter(|_| text.as_code().is_none()) {
+                    note_unset_variable(written, &environment, names);
+                }
+                Self::Command { text, environment }
+            }
             "script" => Self::Script {
                 named: entries("pwsh_params", Position::Data),
                 arguments: step.get("arguments").map(|it| Expr::parse(it, names, Position::Text)),
@@ -127,6 +136,19 @@ impl Work {
     /// A template's own text is not looked at.
     pub fn is_known(&self, scope: &Scope) -> bool {
         self.values().iter().all(|value| value.is_known(scope))
+    }
+}
+
+fn note_unset_variable(command: &Node, environment: &Entries, names: &Names) {
+    let is_the_plans = |name: &str| {
+        names.variables.contains(name) && environment.0.iter().all(|entry| entry.name != name)
+    };
+    if let Some(name) = command.as_str().and_then(|text| unset_in_shell(text, is_the_plans)) {
+        let interpolation = match names.puppet {
+            Some(_) => "the command in double quotes".to_owned(),
+            None => format!("{{{{ {name} | quote }}}}"),
+        };
+        names.note(unset_error(name, &interpolation, &command.span));
     }
 }
 

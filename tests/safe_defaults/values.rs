@@ -265,6 +265,21 @@ fn a_variable_in_braces_is_refused_where_nothing_would_evaluate_it() {
 }
 
 #[test]
+fn a_plans_variable_is_not_left_to_a_shell_that_lacks_it() {
+    let cause = "is left to the target's shell";
+    let step = "- command: echo /srv/${v} >got\n  targets: box";
+    for syntax in ["", "syntax: jinja\n"] {
+        let head = format!("{syntax}parameters: {{v: {{default: a}}}}");
+        assert_refused_at_once(run_yaml(&head, step, ""), cause);
+        assert_got(run_yaml(&head, &format!("{step}\n  env_vars: {{v: b}}"), ""), "/srv/b\n");
+    }
+    let code = "run_command('echo /srv/$v >got', 'box')";
+    assert_refused_at_once(run_puppet("$v = a", code, ""), cause);
+    let code = "run_command('echo /srv/$v >got', 'box', _env_vars => {'v' => $v})";
+    assert_got(run_puppet("$v = a", code, ""), "/srv/a\n");
+}
+
+#[test]
 fn the_redacted_text_of_a_secret_reaches_no_target() {
     let parameter = "Sensitive[String] $pw";
     let argument = "pw=hunter2";

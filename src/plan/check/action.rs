@@ -3,8 +3,9 @@
 use super::Checker;
 use super::puppet::Seen;
 use crate::lang::{Call, Expr, Usage, Value, Variables, fault};
-use crate::model::{self, Error, Hash};
+use crate::model::{self, Error, Hash, kind};
 use crate::plan::jinja::unevaluated_jinja;
+use crate::plan::shell_variables::{unset_error, unset_in_shell};
 use crate::plan::{Plan, puppet};
 
 impl Checker<'_> {
@@ -111,8 +112,8 @@ impl Checker<'_> {
 }
 
 /// The arguments that would reach a target as something else than was meant: with a secret in its
-/// redacted form, or with a variable in Jinja's braces. No run could want that, so it is an error
-/// even where the call may not be reached.
+/// redacted form, or with a variable that nothing evaluates. No run could want that, so it is an
+/// error even where the call may not be reached.
 pub(super) fn misread_arguments(call: &Call, variables: &Variables) -> Vec<Error> {
     if !puppet::is_action(&call.name) {
         return Vec::new();
@@ -121,7 +122,7 @@ pub(super) fn misread_arguments(call: &Call, variables: &Variables) -> Vec<Error
     let texts = call.arguments.iter().take(puppet::texts_before_targets(&call.name).unwrap_or(1));
     let options = call.arguments.last().and_then(Expr::entries).unwrap_or_default();
     let options = options.into_iter().filter(|(key, ..)| *key != "description");
-    let mut errors = Vec::new();
+    let mut errors = Vec::from_iter(unset_variable(call, variables));
     for argument in texts.chain(options.map(|(.., value)| value)) {
         errors.extend(variables.redaction_in(argument));
         errors.extend(argument.literal_texts().into_iter().filter_map(|(text, place)| {
@@ -130,6 +131,22 @@ pub(super) fn misread_arguments(call: &Call, variables: &Variables) -> Vec<Error
         }));
     }
     errors
+}
+
+/// For a command in single quotes.
+fn unset_variable(call: &Call, variables: &Variables) -> Option<Error> {
+    let command = call.arguments.first().filter(|_| call.name == "run_command")?;
+    let text = command.as_text().filter(|_| command.span.text().starts_with('\''))?;
+    let may_set_environment = |argument: &Expr| match argument.entries() {
+        Some(options) => options.iter().any(|(key, ..)| *key == "_env_vars"),
+        None => argument.as_text().is_none(),
+    };
+    if call.arguments.iter().skip(2).any(may_set_environment) {
+        return None;
+    }
+    let name = unset_in_shell(text, |name| variables.contains(name))?;
+    let error = unset_error(name, "the command in double quotes", &command.span);
+    Some(error.with_kind(kind::PARAMETERS))
 }
 
 fn usage_hint(function: &str) -> Option<String> {
