@@ -7,6 +7,8 @@
 . "$PT__installdir/puppet_agent/tasks/lib/agent.sh"
 # shellcheck source=tasks/puppet_agent/lib/collection.sh
 . "$AGENT_LIB/collection.sh"
+# shellcheck source=tasks/puppet_agent/lib/services.sh
+. "$AGENT_LIB/services.sh"
 
 asked_version=${PT_version-}
 collection=${PT_collection-}
@@ -59,7 +61,10 @@ agent_short_circuit() {
   elif [ "$asked_version" != "$agent_version" ]; then
     version_pick "$asked_version" ${agent_full:+"$agent_full"} || return 0
   fi
-  succeed "${agent_package:-puppet-agent} $agent_version is already installed"
+  services_catch_up
+  agent_outcome="${agent_package:-puppet-agent} $agent_version is already installed$agent_also"
+  agent_also=
+  succeed "$agent_outcome"
 }
 
 collection_check_request

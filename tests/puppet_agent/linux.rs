@@ -187,6 +187,23 @@ fn dry_runs_and_refusals_change_nothing_and_a_failure_tells_what_it_did_change()
     // Unlike Windows, Linux goes ahead while the service runs.
     install(&host, line, "upgraded puppet-agent 8.9.0-1bookworm -> 8.10.0-1bookworm", true);
     assert_eq!(host.sh("systemctl show -p MainPID puppet"), before.1);
+
+    // A task that was cut off after its transaction leaves the same state, and the next makes it up.
+    let again = "version=8.10.0 restart_services=true";
+    install(&host, &format!("{again} --noop"), "already installed; would restart puppet", true);
+    install(&host, again, "already installed; restarted puppet", true);
+    assert_ne!(host.sh("systemctl show -p MainPID puppet"), before.1);
+    install(&host, again, "already installed", false);
+    install(&host, "stop_service=true", "already installed", false);
+    host.sh(
+        "mkdir -p /var/lib/volley; echo puppet-agent 8.9.0-1 >/var/lib/volley/puppet-agent-stop",
+    );
+    install(&host, "stop_service=true", "stopped puppet", true);
+    assert_eq!(
+        host.sh("systemctl is-active puppet || true; find /var/lib -name 'puppet-agent-stop'"),
+        "inactive"
+    );
+
     install(
         &host,
         "collection=puppet7 version=7.34.0 allow_downgrade=true",

@@ -8,8 +8,6 @@
 . "$AGENT_LIB/release.sh"
 # shellcheck source=tasks/puppet_agent/lib/credentials.sh
 . "$AGENT_LIB/credentials.sh"
-# shellcheck source=tasks/puppet_agent/lib/services.sh
-. "$AGENT_LIB/services.sh"
 
 agent_install() {
   collection_choose
@@ -74,11 +72,12 @@ agent_change() {
   agent_request "$collection_agent" "$asked_version" "$asked_downgrade"
   [ "${agent_package:-$collection_agent}" = "$collection_agent" ] || allow_removals=true
   services_remember
+  services_note_stop
   agent_stale=true
   agent_submit
   agent_stale=false agent_outcome=$outcome agent_package=$collection_agent
   agent_set_version "$version"
-  if "$changed"; then services_settle; fi
+  if "$changed"; then services_settle; else services_catch_up; fi
 }
 
 # The manager cannot rehearse against a repository that is not set up yet.

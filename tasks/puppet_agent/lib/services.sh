@@ -1,9 +1,17 @@
 # shellcheck shell=sh disable=SC2034,SC2154
 # The agent's services after an installation. Linux can replace a running program, so they are
-# never stopped for it.
+# never stopped for it. The transaction outlives a task that is cut off, so a later run that finds
+# the agent installed makes the restart or the stop that is still owed.
 
 # shellcheck source=tasks/puppet_agent/lib/control.sh
 . "$AGENT_LIB/control.sh"
+# shellcheck source=tasks/volley/lib/deadline.sh
+. "$VOLLEY_LIB/deadline.sh"
+# shellcheck source=tasks/volley/lib/services.sh
+. "$VOLLEY_LIB/services.sh"
+
+# It names the agent that there was before an installation, until puppet has been stopped after it.
+SERVICES_STOP_NOTE=/var/lib/volley/puppet-agent-stop
 
 # Sets services_running to NAME=PROCESS for each that runs, if they are to be restarted.
 services_remember() {
@@ -26,7 +34,43 @@ services_settle() {
     agent_also="$agent_also; would leave puppet stopped and disabled"
   else
     services_ensure puppet stopped false false
+    services_forget_stop
   fi
+}
+
+services_note_stop() {
+  "$stop_service" && ! dry_run && [ ! -e "$SERVICES_STOP_NOTE" ] || return 0
+  { mkdir -p "${SERVICES_STOP_NOTE%/*}" && echo "$agent_package $agent_full" >"$SERVICES_STOP_NOTE"; } 2>/dev/null ||
+    fail file-failed "Could not write $SERVICES_STOP_NOTE. Check that its disk has room and is not read-only."
+}
+
+services_forget_stop() {
+  [ -e "$SERVICES_STOP_NOTE" ] && ! dry_run || return 0
+  rm -f "$SERVICES_STOP_NOTE"
+  rmdir "${SERVICES_STOP_NOTE%/*}" 2>/dev/null
+}
+
+# For a run that has not changed the agent.
+services_catch_up() {
+  services_said=$agent_also
+  if "$stop_service" && [ -r "$SERVICES_STOP_NOTE" ]; then
+    [ "$(cat "$SERVICES_STOP_NOTE")" = "$agent_package $agent_full" ] || services_ensure puppet stopped false false
+    services_forget_stop
+  fi
+  if "$restart_services"; then services_restart_stale; fi
+  [ "$agent_also" = "$services_said" ] || agent_changed=true
+}
+
+# Restarts those that were started before a file that every installation writes anew.
+services_restart_stale() {
+  services_mark=$AGENT_VERSION_FILE
+  [ -e "$services_mark" ] || services_mark=/var/lib/dpkg/info/$agent_package.list
+  [ -e "$services_mark" ] || services_mark=/usr/bin/puppet
+  [ -e "$services_mark" ] || return 0
+  for services_name in puppet pxp-agent; do
+    read_service "$services_name"
+    [ "$service_state" != running ] || services_ensure "$services_name" '' '' false "$services_mark"
+  done
 }
 
 # services_restart NAME PROCESS: the package's own scripts may have restarted it, or taken it away.
@@ -39,8 +83,8 @@ services_restart() {
   fi
 }
 
-# services_ensure NAME STATE ENABLED REFRESH: a request to the code of the task `service`. That has
-# names in common with package's, so it is loaded in a subshell, which prints its sentence or its error.
+# services_ensure NAME STATE ENABLED REFRESH [WATCH]: a request to the code of the task `service`. That
+# has names in common with package's, so it is loaded in a subshell, which prints its sentence or its error.
 services_ensure() {
   services_answer=$(
     # shellcheck source=/dev/null
@@ -48,7 +92,7 @@ services_ensure() {
     trap claim_release EXIT
     # shellcheck disable=SC2317
     fail() { printf '%s' "$2"; exit 1; }
-    want_name=$1 want_state=$2 want_enabled=$3 want_refresh=$4 want_action='' want_watch='' want_timeout=$CONTROL_SECONDS
+    want_name=$1 want_state=$2 want_enabled=$3 want_refresh=$4 want_action='' want_watch=${5-} want_timeout=$CONTROL_SECONDS
     changed=false
     service_ensure
     if "$changed"; then printf '; %s' "$outcome"; fi
