@@ -178,7 +178,7 @@ impl Action {
                         }
                     } else {
                         secrets.learn(kind, value.secrets());
-                        learn_guesses(name, value, secrets);
+                        secrets.learn_guesses_in(name, value);
                     }
                 }
             }
@@ -233,13 +233,6 @@ impl Action {
             }
         }
         Ok(())
-    }
-}
-
-/// A parameter that holds results is passed over, as those can be large.
-fn learn_guesses(name: &str, value: &Value, secrets: &SharedSecrets) {
-    if !value.any(&|it| matches!(it, Value::Result(_) | Value::ResultSet(_))) {
-        secrets.learn_guesses(name, &value.to_clear_json());
     }
 }
 

@@ -1,5 +1,6 @@
 //! Modules from git repositories.
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use nix::sys::signal::{Signal, kill};
@@ -112,6 +113,8 @@ fn credentials_reach_the_server_but_no_message_or_argument_list() {
     let install = |login: &str| {
         let url = server.url.replace("://", &format!("://{login}@"));
         list(&project, &format!("[{{git: '{url}/kit.git', ref: main}}]"));
+        let private = std::fs::Permissions::from_mode(0o600);
+        std::fs::set_permissions(project.path("bolt-project.yaml"), private).unwrap();
         project.run("module install --force").never_shows("hunter")
     };
     for (login, key) in [("me:hunter%402", "bWU6aHVudGVyQDI="), ("hunter2", "aHVudGVyMjo=")] {
@@ -121,6 +124,7 @@ fn credentials_reach_the_server_but_no_message_or_argument_list() {
     }
     project.run("module show").ok().prints(&["kit.git at"]).never_shows("hunter");
     assert!(!project.read(".modules/kit/.volley-module.json").contains("hunter"));
+    assert_eq!(project.path("Puppetfile").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let trace = project.read("../trace");
     assert!(trace.contains("remote-http") && !trace.contains("hunter"), "{trace}");
 }

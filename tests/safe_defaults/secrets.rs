@@ -6,7 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::support::{Project, assert_has};
+use crate::support::{PASSWORD, Project, assert_has};
+use crate::twins::machine::Machine;
 
 const REDACTED: &str = "Sensitive [value redacted]";
 const SENSITIVE_PIN: &str = r#"{"parameters": {"pin": {"type": "String", "sensitive": true}}}"#;
@@ -69,6 +70,30 @@ fn a_credential_in_the_inventory_is_in_no_diff_or_listing() {
         "cache": format!("redis://app:{REDACTED}@cache"), "token_ttl": 3600,
     });
     assert_eq!(listing["targets"][0]["vars"], shown);
+}
+
+#[test]
+fn a_credential_from_any_other_data_is_masked_too() {
+    let project = Project::local().env("API_TOKEN", "canary-env");
+    let key = "-----BEGIN PRIVATE KEY-----\\ncanary-key\\n-----END PRIVATE KEY-----";
+    let plan = format!(
+        "plan demo::a() {{
+           $box = get_target('box')
+           add_facts($box, {{api_key => 'canary-fact'}})
+           set_var($box, 'tls', \"{key}\")
+           out::message([lookup('shop::db::pass'), system::env('API_TOKEN'), $box.facts, $box.vars])
+           out::message(lookup('shop::db::user'))
+           run_plan('demo::b') }}"
+    );
+    project
+        .write("hiera.yaml", "{version: 5, plan_hierarchy: [{name: all, path: all.yaml}]}")
+        .write("data/all.yaml", "shop::db::pass: canary-hiera\nshop::db::user: keeper")
+        .write("plans/a.pp", plan)
+        .plan(
+            "b",
+            "parameters: {db_pw: {default: canary-default}}\nsteps: [{message: '{{ db_pw }}'}]",
+        );
+    project.run("plan run demo::a").ok().never_shows("canary").prints(&["keeper", REDACTED]);
 }
 
 #[test]
@@ -227,4 +252,26 @@ fn a_resumed_plan_never_gets_masked_text() {
         assert_eq!(project.read("got"), "");
         fs::remove_file(&gate).unwrap();
     }
+}
+
+#[test]
+#[ignore = "needs the WinRM endpoint; use tests/run"]
+fn on_a_powershell_target_a_secret_is_masked_and_its_file_is_private() {
+    let machine = Machine::new();
+    let endpoint = machine.serve(&[]);
+    let project = endpoint.project();
+    let script = format!(r#"param($pin) Write-Output "login {PASSWORD}"; throw "bad $pin""#);
+    project.twin("throws", SENSITIVE_PIN, "", &script).write("templates/f.j2", "{{ pin }}").plan(
+        "a",
+        r#"parameters: {pin: {type: 'Sensitive[String]'}}
+steps:
+- {template: demo/f.j2, destination: 'C:\f', targets: box}
+- {task: demo::throws, parameters: {pin: "{{ pin }}"}, targets: box}"#,
+    );
+    for line in ["plan run demo::a pin=canary-1 -v --stream", "history show -v"] {
+        let outcome = project.run(line).never_shows("canary").never_shows(PASSWORD);
+        outcome.prints(&[&format!("bad {REDACTED}"), &format!("login {REDACTED}")]);
+    }
+    assert_eq!(machine.read("C/f"), "canary-1");
+    assert_eq!(machine.path("C/f").metadata().unwrap().permissions().mode() & 0o77, 0);
 }

@@ -61,7 +61,8 @@ fn may_be_one(name: &str, value: &str) -> bool {
         && !SWITCHES.iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
-/// The texts in a variable or a parameter that look like credentials, with the passwords of URLs.
+/// The texts in a variable or a parameter that look like credentials, with the passwords of URLs
+/// and private keys.
 pub fn guess_credentials(name: &str, value: &Json) -> Vec<String> {
     fn walk(name: &str, value: &Json, is_inside: bool, found: &mut Vec<String>) {
         match value {
@@ -71,12 +72,22 @@ pub fn guess_credentials(name: &str, value: &Json) -> Vec<String> {
                 entries.iter().for_each(|(key, item)| walk(key, item, is_inside, found));
             }
             _ if is_credential(name, value, is_inside) => found.push(json_text(value)),
-            _ => find_credentials(value, false, found),
+            _ => {
+                find_credentials(value, false, found);
+                found.extend(value.as_str().into_iter().flat_map(private_keys).map(str::to_owned));
+            }
         }
     }
     let mut found = Vec::new();
     walk(name, value, false, &mut found);
     found
+}
+
+/// What stands between the two marks of each private key in PEM.
+fn private_keys(text: &str) -> impl Iterator<Item = &str> {
+    let blocks = text.split("-----BEGIN ").skip(1).filter_map(|block| block.split_once('\n'));
+    let keys = blocks.filter(|(label, _)| label.contains("PRIVATE KEY"));
+    keys.filter_map(|(_, rest)| Some(rest.split_once("-----END ")?.0))
 }
 
 /// Replaces each value in a variable that looks like a credential, however short it is.
@@ -125,8 +136,9 @@ mod tests {
             "secrets": {"shop": {"user": "app", "port": 5432, "key": "e"}}, "vault_pin": 6,
             "password_file": "/etc/pw", "token_ttl": 3600, "PasswordAuthentication": "no",
             "proxy_pass": "http://shop", "pwd": "/srv", "use_token": true, "old_password": null,
-            "max_tokens": 4096,
+            "max_tokens": 4096, "tls": "-----BEGIN PRIVATE KEY-----\nf\n-----END PRIVATE KEY-----",
+            "ca": "-----BEGIN CERTIFICATE-----\ng\n-----END CERTIFICATE-----",
         });
-        assert_eq!(guess_credentials("", &vars), ["a", "b", "c", "d", "e", "6"]);
+        assert_eq!(guess_credentials("", &vars), ["a", "b", "c", "d", "e", "6", "f\n"]);
     }
 }

@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use super::guess::guess_credentials;
 use super::search::{Entry, SecretKind, Secrets};
 use super::{find_credentials, names_a_secret};
-use crate::model::{Json, PrivateKey, Route, Target, Transport};
+use crate::model::{Json, PrivateKey, Route, Target, Transport, Value};
 
 /// A growing set of secrets. Its clones share it, across threads.
 #[derive(Clone)]
@@ -50,6 +50,13 @@ impl SharedSecrets {
         self.learn(SecretKind::Guessed, guess_credentials(name, value));
     }
 
+    /// The same for a plan's value. One that holds results is passed over, as those can be large.
+    pub fn learn_guesses_in(&self, name: &str, value: &Value) {
+        if !value.any(&|it| matches!(it, Value::Result(_) | Value::ResultSet(_))) {
+            self.learn_guesses(name, &value.to_clear_json());
+        }
+    }
+
     /// Like `learn_guesses`, for the inventory's data. What is only named after a credential there,
     /// such as a `token_url`, is kept out of the journal too.
     pub fn learn_data(&self, name: &str, value: &Json) {
@@ -59,9 +66,10 @@ impl SharedSecrets {
         self.learn_guesses(name, value);
     }
 
-    /// Learns a target's passwords and keys, and whatever looks like a credential in its vars.
+    /// Learns a target's passwords and keys, and whatever looks like a credential in its data.
     pub fn learn_target(&self, target: &Target) {
         target.vars.iter().for_each(|(name, value)| self.learn_data(name, value));
+        target.facts.iter().for_each(|(name, value)| self.learn_guesses(name, value));
         let shell = target.transport.shell();
         let mut logins = Vec::from_iter(shell.and_then(|shell| shell.sudo_password.as_ref()));
         match &target.transport {

@@ -69,6 +69,10 @@ impl Fiber<'_> {
             }
         };
         self.conceal(&value);
+        for key in names.iter().filter_map(Value::as_str) {
+            let name = key.rsplit("::").next().unwrap_or(key);
+            self.run.dispatcher.events.secrets().learn_guesses_in(name, &value.to_model());
+        }
         match wanted_type {
             Some(kind) if !kind.matches(&value) => Err(fault(
                 format!("lookup found {}, which is not {kind}", value.describe()),

@@ -25,6 +25,7 @@ impl Fiber<'_> {
         let (modules, here) = (runner.library.modules(Some(self.plan)), |path: &str| {
             runner.workstation.expand(path, &runner.workstation.cwd)
         });
+        let secrets = self.run.dispatcher.events.secrets();
         let find = |reference: &str| {
             modules
                 .find_file(reference, &runner.workstation)
@@ -43,7 +44,9 @@ impl Fiber<'_> {
                 now.as_str().and_then(|now| now.parse().ok()).map(Value::Timestamp).into()
             }
             ("system::env", [Text(name)]) => {
-                runner.workstation.env.get(&**name).map(String::as_str).into()
+                let value = runner.workstation.env.get(&**name).map(String::as_str);
+                secrets.learn_guesses(name, &value.into());
+                value.into()
             }
             ("file::join", [_, ..]) => {
                 let join = |path: String, part: String| {
@@ -88,7 +91,11 @@ impl Fiber<'_> {
                 .into(),
             ("loadjson" | "loadyaml", [Text(file), default @ ..]) if default.len() < 2 => {
                 match (read_yaml(&here(file)), default) {
-                    (Ok(document), _) => (&document.to_json()).into(),
+                    (Ok(document), _) => {
+                        let data = document.to_json();
+                        secrets.learn_guesses("", &data);
+                        (&data).into()
+                    }
                     (Err(_), [default]) => default.clone(),
                     (Err(error), _) if here(file).exists() => return Err(error),
                     (Err(error), _) => {
@@ -98,8 +105,7 @@ impl Fiber<'_> {
                 }
             }
             ("file::write", [Text(path), Text(content)]) => {
-                let secrets = self.run.dispatcher.events.secrets().current();
-                if secrets.is_in(content, Scope::Content(SecretKind::Guessed)) {
+                if secrets.current().is_in(content, Scope::Content(SecretKind::Guessed)) {
                     self.change(call, path, || write_private(&here(path), content))?
                 } else {
                     self.change(call, path, || std::fs::write(here(path), content.as_bytes()))?
