@@ -59,6 +59,7 @@ impl Run<'_> {
         if is_announced {
             events.emit(Event::PlanStarted { name: plan.name.clone() });
         }
+        arguments.iter().for_each(|(name, value)| events.secrets().learn_guesses_in(name, value));
         let (depth, arguments) = (context.depth, plan.variables(arguments));
         let outcome = match body {
             Body::Puppet(lambda) => {
