@@ -12,6 +12,8 @@ mod output;
 mod plan;
 mod project;
 mod shell;
+#[cfg(test)]
+mod simulator;
 mod task;
 mod transport;
 mod yaml;

@@ -8,15 +8,12 @@ use super::choice::Choice;
 use super::context::Context;
 use super::flags::Pace;
 use super::{Conclusion, attempt};
-use crate::dispatch::{Dispatcher, Rolled, Rollout, Site};
+use crate::dispatch::{Dispatcher, Rollout, RolloutOutcome, StepContext};
 use crate::exec::{Action, Environment};
 use crate::journal::Subject;
-use crate::model::{Error, Hash, JsonMap, Result, Value, kind};
+use crate::model::{Error, Hash, JsonMap, Result, StepPath, Value, kind};
 use crate::plan::Failure;
 use crate::task;
-
-/// In a journal, the action is the first step of its run.
-const PATH: &str = "1";
 
 pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
     call.refuse_masked(context)?;
@@ -35,17 +32,28 @@ pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
     }
     action.check(targets)?;
     let work = async |dispatcher: &Dispatcher| {
-        let job = Rc::new(dispatcher.job(action.clone().into()));
-        let Rolled { results, halt } = match call.pace.and_then(Pace::ramp) {
-            Some(ramp) => {
-                let (label, kind) = (job.label.clone(), action.kind());
-                let rollout = Rollout { path: PATH, label, kind, ramp, concurrency: None, targets };
-                dispatcher.roll_out_job(&rollout, &job).await
+        // In a journal, the action is the first step of its run.
+        let path = StepPath::root().child(1);
+        let step = StepContext::alone(&path);
+        let prepared = Rc::new(dispatcher.prepare(action.clone().into()));
+        let RolloutOutcome { results, halt } = match call.pace.and_then(Pace::policy) {
+            Some(policy) => {
+                let rollout = Rollout {
+                    step,
+                    label: prepared.label.clone(),
+                    kind: action.kind(),
+                    policy,
+                    targets,
+                    has_rollback: false,
+                    has_always: false,
+                };
+                dispatcher.roll_out_action(&rollout, &prepared).await?
             }
             None => {
-                let site = Site { path: PATH, ..Site::default() };
-                let jobs = Vec::from_iter(targets.iter().map(|it| (it.clone(), job.clone())));
-                Rolled { results: dispatcher.step(&site, &job.label, &jobs).await, halt: None }
+                let actions =
+                    Vec::from_iter(targets.iter().map(|it| (it.clone(), prepared.clone())));
+                let results = dispatcher.step(&step, &prepared.label, &actions).await;
+                RolloutOutcome { results, halt: None }
             }
         };
         match halt {

@@ -1,108 +1,127 @@
-//! One attempt at a run, the first or a resume: its journal, its signals and how it ends.
+//! Wires an attempt at a run, the first or a resume, to the journal's folder, the signals and the
+//! exit status.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::context::{Context, Resumed};
-use super::{Conclusion, Exit, rerun, system};
-use crate::dispatch::{Dispatcher, Mode, Setup};
+use super::{Conclusion, Exit, call, rerun, system};
+use crate::dispatch::{Attempt, AttemptOutcome, Dispatcher, Failure, GivenSecret, Mode, Setup};
 use crate::exec::Executor;
 use crate::inventory::Inventory;
-use crate::journal::{Ending, Invocation, Journal, Secrets, Subject};
-use crate::model::{Event, Json, Result, ResultSet, Value, Warning};
+use crate::journal::{Ending, Invocation, Journal};
+use crate::model::{Event, Result, Value, Warning, count, kind};
 use crate::output::Outcome;
-use crate::plan::Failure;
 use crate::shell::posix::quote;
 
-/// On a resume, `work` is first rehearsed against the journal.
 pub async fn make(
     context: &Context<'_>,
-    (invocation, secrets): (Invocation, Secrets),
+    (invocation, given_secrets): (Invocation, Vec<GivenSecret>),
     noop: bool,
     inventory: &Arc<Inventory>,
     work: impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
 ) -> Result<Conclusion> {
-    let is_plan = matches!(invocation.subject, Subject::Plan(_));
+    let is_plan = invocation.subject.is_plan();
     let run = context.run_context();
     let executor = Rc::new(context.executor(is_plan, &run));
-    let mode = if noop { Mode::DryRun } else { Mode::Real };
-    let (past, doubts) =
-        context.resumed.as_ref().map(|it| (it.past.clone(), it.doubts.clone())).unwrap_or_default();
+    let store = context.store();
     let setup = Setup {
-        mode,
+        mode: if noop { Mode::DryRun } else { Mode::Real },
         executor: executor.clone(),
         context: run.clone(),
         inventory: inventory.clone(),
-        past,
-        doubts,
-        secrets,
+        overrides: context.resumed.as_ref().map(|it| it.overrides.clone()).unwrap_or_default(),
+        given_secrets,
+        hasher: Rc::default(),
+        claims: store.is_usable.then(|| store.rollout_claims()),
+        operator: format!("{}@{}", context.workstation.user, system::host_name()),
     };
-    if context.resumed.is_some() {
-        let rehearsal =
-            Dispatcher::new(Setup { mode: Mode::Rehearsal, ..setup.clone() }, Arc::default());
-        let failure = inventory.on_trial(work(&rehearsal)).await.err();
-        rehearsal.check_rehearsal(failure.map(|failure| failure.error))?;
-    }
+    let attempt = match &context.resumed {
+        Some(resumed) => {
+            let overtakers = overtakers(context, resumed, inventory)?;
+            Attempt::resume(setup, resumed.recorded.clone(), overtakers, &work).await?
+        }
+        None => Attempt::first(setup),
+    };
     let _signals = system::forward_signals(&run);
     let journal = match &context.resumed {
         Some(Resumed { journal, .. }) => {
             context.events.emit(Event::Resumed { id: journal.id.clone().unwrap_or_default() });
             journal.clone()
         }
-        None if noop => Arc::default(),
-        None => Arc::new(new_journal(context)?),
+        None if noop => Rc::default(),
+        None => Rc::new(new_journal(context)?),
     };
-    let dispatcher = Dispatcher::new(setup, journal);
-    let resume = dispatcher.run_id().map(|id| resume_command(context, id, &invocation));
-    dispatcher.begin(invocation).await?;
+    let mut run_id = journal.id.clone();
+    let resumable = run_id.as_ref().filter(|_| !call::is_masked(&invocation.subject));
+    let resume = resumable.map(|id| resume_command(context, id, &invocation));
+    let outcome = attempt.run(journal, invocation, &work).await;
 
-    let (value, results, error) = match work(&dispatcher).await {
-        Ok(value) => (value.to_json(), results_in(&value), None),
-        Err(Failure { error, results }) => (Json::Null, results, Some(error)),
-    };
-    let (tolerated, is_interrupted) = (dispatcher.tolerated(), run.interrupt.is_stopping());
-    let has_failures =
-        !tolerated.is_empty() || (!is_plan && results.as_ref().is_some_and(|it| !it.ok()));
-    let ending = match error.is_some() || has_failures {
-        false => Ending::Succeeded,
-        true if is_interrupted => Ending::Interrupted,
-        true => Ending::Failed,
-    };
-    let unwritten = dispatcher.end(ending, error.as_ref()).await.err();
-    let error = match (error, dispatcher.run_id()) {
-        (error, Some(id)) => error.or(unwritten).map(|error| error.in_run(id)),
-        (error, None) => error,
-    };
-    if !(is_plan && noop) {
-        rerun::record(context, &Vec::from_iter(tolerated.into_iter().chain(results.clone())));
+    // A run that was refused before it did anything leaves nothing for a resume to pick up.
+    let was_refused = outcome.as_ref().map_or(true, |outcome| {
+        !outcome.has_acted && outcome.error.as_ref().is_some_and(|it| it.kind == kind::LOCKED)
+    });
+    if let Some(id) = run_id.take_if(|_| was_refused && context.resumed.is_none()) {
+        let _ = store.remove(&id);
+    }
+    let outcome = outcome?;
+    if !(was_refused || (is_plan && noop)) {
+        rerun::record(context, &outcome, run_id.as_deref());
     }
     executor.close().await;
-
-    let exit = match error.is_some() || has_failures {
-        _ if is_interrupted => Exit::Interrupted,
-        true => Exit::Failure,
-        false => Exit::Success,
-    };
-    let resume = resume.filter(|_| error.is_some() || ending == Ending::Interrupted);
-    let outcome = match error {
-        Some(error) => Outcome::Failed(error),
-        None if is_plan => {
-            let shown = results.is_some() || value.is_null();
-            Outcome::Returned { value, shown }
-        }
-        None => Outcome::Acted,
-    };
-    Ok(Conclusion { outcome, exit, resume })
+    let resume = resume.filter(|_| run_id.is_some());
+    Ok(conclude(outcome, is_plan, run.interrupt.is_stopping(), run_id, resume))
 }
 
-/// A step's results, or a list that has been picked from some.
-fn results_in(value: &Value) -> Option<ResultSet> {
-    let result = |item: &Value| if let Value::Result(it) = item { Some(it.clone()) } else { None };
-    match value {
-        Value::ResultSet(results) => Some(results.clone()),
-        Value::Array(items) if !items.is_empty() => items.iter().map(result).collect(),
-        _ => None,
+fn conclude(
+    outcome: AttemptOutcome,
+    is_plan: bool,
+    is_interrupted: bool,
+    run_id: Option<String>,
+    resume: Option<String>,
+) -> Conclusion {
+    let AttemptOutcome { ending, value, error, results, is_stuck, .. } = outcome;
+    let exit = match ending {
+        _ if is_interrupted => Exit::Interrupted,
+        Ending::Succeeded if error.is_none() => Exit::Success,
+        _ => Exit::Failure,
+    };
+    let resume = resume.filter(|_| (error.is_some() && !is_stuck) || ending == Ending::Interrupted);
+    let outcome = match (error, run_id) {
+        (Some(error), Some(id)) => Outcome::Failed(error.in_run(&id)),
+        (Some(error), None) => Outcome::Failed(error),
+        (None, _) if is_plan => {
+            let value = value.to_json();
+            Outcome::Returned { shown: results.is_some() || value.is_null(), value }
+        }
+        (None, _) => Outcome::Acted,
+    };
+    Conclusion { outcome, exit, resume }
+}
+
+/// Says, for each later run that has done the same thing to the same machines, that it has.
+fn overtakers(context: &Context, resumed: &Resumed, inventory: &Inventory) -> Result<Vec<String>> {
+    let Resumed { journal, recorded, .. } = resumed;
+    let Some(id) = journal.id.as_ref().filter(|_| recorded.ending != Some(Ending::Succeeded))
+    else {
+        return Ok(Vec::new());
+    };
+    let is_ours = |(name, machine): &(&String, &Option<String>)| {
+        let now = || inventory.preview(&[name]).ok()?.first().map(|it| it.machine_identity());
+        !inventory.is_excluded(name)
+            && machine.as_ref().is_none_or(|machine| now().is_none_or(|now| now == *machine))
+    };
+    let mut clauses = Vec::new();
+    for other in context.store().overtakers(id, recorded)? {
+        let names = Vec::from_iter(other.targets.iter().filter(is_ours).map(|(name, _)| name));
+        let more = match names.len() {
+            0 => continue,
+            1 => String::new(),
+            several => format!(" and {}", count(several - 1, "other target")),
+        };
+        clauses.push(format!("the later run {} has overtaken it on {}{more}", other.id, names[0]));
     }
+    Ok(clauses)
 }
 
 fn new_journal(context: &Context) -> Result<Journal> {

@@ -5,8 +5,9 @@ use super::choice::Choice;
 use super::context::Context;
 use super::flags::Pace;
 use super::input;
+use crate::dispatch::GivenSecret;
 use crate::exec::Environment;
-use crate::journal::{Invocation, Secrets, Subject, can_keep};
+use crate::journal::{Invocation, Subject, can_keep};
 use crate::model::secret::{Scope, SharedSecrets, guess_credentials};
 use crate::model::{
     Error, Hash, JsonMap, REDACTED, Result, Value, find_credentials, kind, names_a_secret,
@@ -61,18 +62,22 @@ impl Call<'_> {
         choice: &Choice,
         given: &Hash,
         environment: &Environment,
-    ) -> (Invocation, Secrets) {
-        let (names, mut secrets): (Vec<_>, Vec<_>) = environment.iter().cloned().unzip();
+    ) -> (Invocation, Vec<GivenSecret>) {
+        let variable = |(name, text): &(String, String)| GivenSecret {
+            name: format!("the variable {name}"),
+            text: text.clone(),
+        };
+        let mut given_secrets = Vec::from_iter(environment.iter().map(variable));
         let of_run = context.events.secrets().current();
         let (mut parameters, mut withheld) = (JsonMap::new(), Vec::new());
         for (name, value) in given {
-            let (json, known) = (value.to_clear_json(), secrets.len());
-            secrets.extend(value.secrets());
+            let json = value.to_clear_json();
+            let mut secrets = value.secrets();
             if matches!(self.subject, Subject::Plan(_)) {
                 context.events.secrets().learn_guesses(name, &json);
             }
             find_credentials(&json, names_a_secret(name), &mut secrets);
-            if secrets.len() > known
+            if !secrets.is_empty()
                 || !guess_credentials(name, &json).is_empty()
                 || of_run.is_in_json(&json, Scope::Text)
                 || value.any(&|it| matches!(it, Value::Sensitive(_)))
@@ -82,6 +87,8 @@ impl Call<'_> {
             } else {
                 parameters.insert(name.clone(), json);
             }
+            let named = |text| GivenSecret { name: format!("the parameter {name}"), text };
+            given_secrets.extend(secrets.into_iter().map(named));
         }
         let cwd = &context.workstation.cwd;
         let invocation = Invocation {
@@ -96,13 +103,13 @@ impl Call<'_> {
             subject: self.masked_subject(context.events.secrets()),
             parameters,
             withheld,
-            variables: names,
+            variables: environment.iter().map(|(name, _)| name.clone()).collect(),
             targets: choice.canonical(),
             limit: choice.limit.clone(),
             exclude: choice.exclude.clone(),
             flags: context.kept_flags.to_vec(),
         };
-        (invocation, Secrets::default().with(secrets))
+        (invocation, given_secrets)
     }
 
     /// A command or a script's arguments, as the journal may hold them.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use secrecy::ExposeSecret;
 use serde_json::json;
@@ -12,16 +13,17 @@ use super::choice::Choice;
 use super::flags::switch;
 use super::plugin_host::Host;
 use super::system;
-use crate::dispatch::Doubts;
+use crate::dispatch::ResumeOverrides;
 use crate::exec::{self, DirectExecutor, Interrupt, Limits, RunContext};
 use crate::inventory::{self, Inventory, Narrowing};
-use crate::journal::{Invocation, Journal, Past, Store};
+use crate::journal::{Invocation, Journal, ResumeState, Store};
 use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
 use crate::output::prompt;
 use crate::project::Project;
 use crate::yaml::{self, Node};
 
 const DEFAULT_CONCURRENCY: usize = 100;
+const DEFAULT_RECONNECT_SECONDS: u32 = 60;
 
 pub struct Context<'a> {
     pub flags: &'a Flags,
@@ -35,15 +37,15 @@ pub struct Context<'a> {
 
 /// A run that has been taken over.
 pub struct Resumed {
-    pub journal: Arc<Journal>,
-    pub past: Rc<Past>,
-    pub doubts: Doubts,
+    pub journal: Rc<Journal>,
+    pub recorded: ResumeState,
+    pub overrides: ResumeOverrides,
 }
 
 impl Context<'_> {
     /// How the run that is being resumed was last started.
     pub fn earlier(&self) -> Option<&Invocation> {
-        self.resumed.as_ref()?.past.invocation.as_ref()
+        self.resumed.as_ref()?.recorded.invocation.as_ref()
     }
 
     pub fn store(&self) -> Store {
@@ -74,17 +76,20 @@ impl Context<'_> {
             host: self.plugin_host(),
             events: self.events.clone(),
             narrowing: Narrowing::new(choice.limit.as_deref(), &choice.exclude),
-            pinned: self.resumed.as_ref().map(|it| it.past.members.clone()).unwrap_or_default(),
+            pinned: self.resumed.as_ref().map(|it| it.recorded.members.clone()).unwrap_or_default(),
         })
     }
 
     pub fn run_context(&self) -> RunContext {
         let run = &self.flags.run;
         let concurrency = run.concurrency.map(|it| it as usize).or(self.project.config.concurrency);
+        let reconnect_timeout =
+            self.flags.connection.reconnect_timeout.unwrap_or(DEFAULT_RECONNECT_SECONDS);
         let limits = Limits {
             wanted_concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
             open_files: system::raise_open_file_limit(),
             timeout: run.timeout,
+            reconnect_timeout: Duration::from_secs(reconnect_timeout.into()),
         };
         RunContext { events: self.events.clone(), interrupt: Interrupt::default(), limits }
     }

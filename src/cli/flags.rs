@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
 
-use crate::dispatch::{Pause, Ramp, Share};
+use crate::dispatch::{BatchPolicy, CountOrPercent, Pause};
 use crate::project::{Format, LogLevel};
 
 pub const SELECTION: &str = "Targets";
@@ -38,18 +38,18 @@ pub struct Pace {
     #[arg(long, value_name = "SIZES", value_parser = sizes, allow_negative_numbers = true)]
     pub batch: Option<Sizes>,
     /// Halt when more than this number or percentage fail [default with --batch: 0]
-    #[arg(long, value_name = "COUNT", value_parser = Share::parse_budget, allow_negative_numbers = true)]
-    pub max_failures: Option<Share>,
+    #[arg(long, value_name = "COUNT", value_parser = CountOrPercent::parse_budget, allow_negative_numbers = true)]
+    pub max_failures: Option<CountOrPercent>,
 }
 
 /// Under this name, clap takes the list for one value.
-type Sizes = Vec<Share>;
+type Sizes = Vec<CountOrPercent>;
 
 impl Pace {
-    pub fn ramp(&self) -> Option<Ramp> {
-        (self.batch.is_some() || self.max_failures.is_some()).then(|| Ramp {
+    pub fn policy(&self) -> Option<BatchPolicy> {
+        (self.batch.is_some() || self.max_failures.is_some()).then(|| BatchPolicy {
             sizes: self.batch.clone().unwrap_or_default(),
-            budget: self.max_failures.unwrap_or(Share::NONE),
+            budget: self.max_failures.unwrap_or(CountOrPercent::NONE),
             pause: Pause::None,
         })
     }
@@ -110,6 +110,9 @@ pub struct Connection {
     /// How long to wait for a connection [default: 10]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=86_400))]
     pub connect_timeout: Option<u32>,
+    /// How long to wait for a link that has failed during the run [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(..=86_400))]
+    pub reconnect_timeout: Option<u32>,
     /// Run on a terminal
     #[arg(long, overrides_with = "no_tty")]
     pub tty: bool,
@@ -205,7 +208,7 @@ pub fn switch(on: bool, off: bool) -> Option<bool> {
 }
 
 fn sizes(text: &str) -> Result<Sizes, &'static str> {
-    text.split(',').map(Share::parse_size).collect()
+    text.split(',').map(CountOrPercent::parse_size).collect()
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -8,7 +8,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use super::args::Flags;
 use super::context::Context;
 use super::{Conclusion, Exit};
-use crate::journal::{Ending, Store};
+use crate::journal::{Overview, Store};
 use crate::model::Result;
 use crate::output::{Archive, Listing, Outcome, report};
 use crate::project::install::unwritable;
@@ -98,7 +98,7 @@ pub fn run(verb: &HistoryVerb, context: &Context) -> Result<Conclusion> {
     let archive = match verb {
         HistoryVerb::List { last, .. } => {
             let ids = store.ids()?;
-            let runs = ids.iter().take(*last).map(|id| Archive::entry(id, store.read(id, false)));
+            let runs = ids.iter().take(*last).map(|id| Archive::entry(id, store.overview(id)));
             Archive::Runs { runs: runs.collect(), total: ids.len() }
         }
         HistoryVerb::Show { id, flags } => {
@@ -137,15 +137,15 @@ fn write_report(args: &Report, store: &Store, context: &Context) -> Result<Concl
 /// Spares what is running, and what `plan resume` would go on with.
 fn prune(args: &Prune, store: &Store) -> Result<Archive> {
     let keep = args.keep.unwrap_or(if args.older_than.is_some() { 0 } else { USUALLY_KEPT });
-    let is_unfinished = |id: &String| {
-        store
-            .read(id, false)
-            .is_ok_and(|it| it.invocation.is_some() && it.ending != Some(Ending::Succeeded))
-    };
-    let resumable = store.latest_plan().ok().flatten().filter(is_unfinished);
+    // Of the unfinished runs, the latest and the latest plan are the ones that may be resumed.
+    let overviews = store.ids()?.into_iter().filter_map(|id| store.overview(&id).ok());
+    let latest_plan = overviews.filter(|run| run.invocation.is_some()).find(Overview::is_plan);
+    let latest = store.run_to_resume().and_then(|id| store.overview(&id)).ok();
+    let unfinished = latest_plan.into_iter().chain(latest).filter(Overview::is_unfinished);
+    let resumable = Vec::from_iter(unfinished.map(|run| run.id));
     let is_old = |id: &String| args.older_than.is_none_or(|days| store.age(id) >= DAY * days);
     let (spared, removed): (Vec<_>, Vec<_>) = (store.ids()?.into_iter().skip(keep).filter(is_old))
-        .partition(|id| resumable.as_ref() == Some(id) || store.is_running(id));
+        .partition(|id| resumable.contains(id) || store.is_running(id));
     if !args.noop {
         removed.iter().try_for_each(|id| store.remove(id))?;
     }

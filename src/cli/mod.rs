@@ -227,7 +227,7 @@ fn settings(
     workstation: &Workstation,
 ) -> Settings {
     let args::Flags { common, run, .. } = cli.flags();
-    let earlier = resumed.and_then(|it| it.past.invocation.as_ref());
+    let earlier = resumed.and_then(|it| it.recorded.invocation.as_ref());
     let is_plan =
         earlier.map_or(matches!(cli, Cli::Plan(_)), |it| matches!(it.subject, Subject::Plan(_)));
     Settings {

@@ -7,7 +7,7 @@ use super::call::Call;
 use super::check::Preflight;
 use super::choice::Choice;
 use super::context::Context;
-use super::{Conclusion, attempt, show};
+use super::{Conclusion, attempt, rerun, show};
 use crate::dispatch::Dispatcher;
 use crate::inventory;
 use crate::model::{Result, Value, Warning};
@@ -19,6 +19,7 @@ pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<C
     let plan = library.draft(name, None)?;
     let preflight = Preflight { context, library: &library, plan: &plan };
     plan.require_runnable().map_err(|error| preflight.complete(error))?;
+    rerun::refuse_unfinished(context, name)?;
     let mut given = call.parameters(context, |name, text| plan.coerce(name, text))?;
     let names = Vec::from_iter(given.keys().cloned());
     let mut choice = Choice::read(context)?;

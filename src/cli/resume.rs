@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use clap::Args;
 
@@ -12,15 +11,14 @@ use super::context::Resumed;
 use super::flags::Pace;
 use super::kept;
 use super::usage::{self, Line, Refusal};
-use crate::dispatch::Doubts;
-use crate::inventory::pieces;
-use crate::journal::{Invocation, Past, Store, Subject};
-use crate::model::{Error, Result, Workstation, describe_io, did_you_mean, kind};
+use crate::dispatch::{OverrideFlags, ResumeOverrides};
+use crate::journal::{Invocation, Store, Subject};
+use crate::model::{Error, Result, Workstation, describe_io, kind};
 use crate::project::Project;
 
 #[derive(Args)]
 pub struct PlanResume {
-    /// The run's id [default: the latest plan's]
+    /// The run's id [default: the latest unfinished run's]
     pub id: Option<String>,
     #[command(flatten)]
     pub parameters: Parameters,
@@ -32,6 +30,15 @@ pub struct PlanResume {
     /// Count it as done on these targets, which you have checked
     #[arg(long, value_name = "TARGETS")]
     pub assume_done: Vec<String>,
+    /// Say that the step whose result was lost did change these targets
+    #[arg(long, value_name = "TARGETS")]
+    pub assume_changed: Vec<String>,
+    /// Say that it changed nothing on these targets
+    #[arg(long, value_name = "TARGETS")]
+    pub assume_unchanged: Vec<String>,
+    /// Go on although machines, files or secrets have changed, or a later run has overtaken it
+    #[arg(long)]
+    pub accept_changes: bool,
     #[command(flatten)]
     pub pace: Pace,
     #[command(flatten)]
@@ -50,13 +57,10 @@ pub fn take_over(
     let store = Store::of(&root, workstation);
     let id = match args.id.as_deref() {
         Some(id) => store.find(Some(id))?,
-        None => store.latest_plan()?.ok_or_else(|| {
-            Error::new(kind::NOT_RESUMABLE, "no plan has been run in this project")
-                .hint("give the id of a run from `volley history list`, or give --project")
-        })?,
+        None => store.run_to_resume()?,
     };
-    let (journal, past) = store.reopen(&id)?;
-    let earlier = past.invocation.as_ref().ok_or_else(|| {
+    let (journal, recorded) = store.reopen(&id)?;
+    let earlier = recorded.invocation.as_ref().ok_or_else(|| {
         Error::new(kind::NOT_RESUMABLE, format!("the run {id} died before it did anything"))
             .hint("run it again, or give the id of another from `volley history list`")
     })?;
@@ -69,13 +73,13 @@ pub fn take_over(
     ];
     let is_answered =
         |flag: &str| passwords.iter().any(|(prompt, given)| flag == *prompt && given.is_some());
-    let recorded = earlier.flags.iter().filter(|flag| !is_answered(flag)).map(OsString::from);
+    let kept_flags = earlier.flags.iter().filter(|flag| !is_answered(flag)).map(OsString::from);
     let folder: PathBuf = root.join(&earlier.folder).components().collect();
     let moved =
         kept::anchored(&args.flags, workstation).into_iter().filter(|_| folder != workstation.cwd);
     let (given, rest) =
         arguments.split_at(arguments.iter().position(|it| it == "--").unwrap_or(arguments.len()));
-    let all = recorded.chain(given.iter().cloned()).chain(moved).chain(rest.iter().cloned());
+    let all = kept_flags.chain(given.iter().cloned()).chain(moved).chain(rest.iter().cloned());
     let mut line = usage::parse(&Vec::from_iter(all)).map_err(|refusal| match refusal {
         Refusal::Mistake(error) => error.context(format!("the flags of the run {id}")),
         Refusal::Help(_) => Error::new(kind::JOURNAL, format!("the run {id} has impossible flags")),
@@ -94,8 +98,15 @@ pub fn take_over(
         Error::new(kind::NOT_RESUMABLE, msg).hint("make that folder again; paths are taken from it")
     })?;
     workstation.cwd = folder;
-    let doubts = doubts(args, &past)?;
-    Ok((line, Resumed { journal: Arc::new(journal), past: Rc::new(past), doubts }))
+    let flags = OverrideFlags {
+        retry_unknown: args.retry_unknown,
+        accept_changes: args.accept_changes,
+        assume_done: args.assume_done.clone(),
+        assume_changed: args.assume_changed.clone(),
+        assume_unchanged: args.assume_unchanged.clone(),
+    };
+    let overrides = ResumeOverrides::new(&flags, &recorded)?;
+    Ok((line, Resumed { journal: Rc::new(journal), recorded, overrides }))
 }
 
 fn refuse_changes(args: &PlanResume, earlier: &Invocation) -> Result<()> {
@@ -122,18 +133,4 @@ fn refuse_changes(args: &PlanResume, earlier: &Invocation) -> Result<()> {
     };
     Err(Error::new(kind::CLI, format!("a resume of {} cannot be given {what}", subject.title()))
         .hint(hint))
-}
-
-fn doubts(args: &PlanResume, past: &Past) -> Result<Doubts> {
-    let named = Vec::from_iter(args.assume_done.iter().flat_map(|list| pieces(list)));
-    let doubtful = past.targets_in_doubt();
-    if let Some(name) = named.iter().find(|name| !doubtful.contains(name)) {
-        let otherwise = "name the targets one by one; `volley history show` says which are unknown";
-        return Err(Error::new(kind::CLI, format!("--assume-done: nothing is in doubt on {name}"))
-            .hint(did_you_mean(name, &doubtful, otherwise)));
-    }
-    Ok(Doubts {
-        retry: args.retry_unknown,
-        assumed_done: named.into_iter().map(str::to_owned).collect(),
-    })
 }

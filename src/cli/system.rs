@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, Signal};
-use nix::unistd::{User, geteuid};
+use nix::unistd::{User, geteuid, gethostname};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -34,6 +34,10 @@ pub fn workstation() -> Result<Workstation> {
         user.or(workstation.var("USER").map(str::to_owned)).unwrap_or(geteuid().to_string());
     workstation.home = workstation.var("HOME").map(PathBuf::from).or(home).unwrap_or("/".into());
     Ok(workstation)
+}
+
+pub fn host_name() -> String {
+    gethostname().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub fn runtime() -> Result<Runtime> {

@@ -2,71 +2,120 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
+use tokio::time::Instant;
 
-use super::{Dispatcher, Job, Lane};
-use crate::model::{Event, ResultSet, Step, Target, TargetResult};
+use super::{Dispatcher, PreparedAction, RolloutTarget};
+use crate::journal::{Key, Record};
+use crate::model::{Event, ResultSet, Step, StepPath, Target, TargetResult};
 
 /// Where a step stands in its run.
-#[derive(Clone, Copy, Default)]
-pub struct Site<'a> {
-    pub path: &'a str,
-    pub lane: Option<&'a Lane>,
-    /// In a rollout, how many of its targets may be in this step at once.
+#[derive(Clone, Copy)]
+pub struct StepContext<'a> {
+    pub path: &'a StepPath,
+    /// In a rollout, the target whose turn it is.
+    pub turn: Option<&'a RolloutTarget>,
+    /// How many targets may be in this step at once.
     pub concurrency: Option<usize>,
     /// Other steps may be running beside it, so its results are told together at its end.
-    pub is_aside: bool,
+    pub is_concurrent: bool,
     /// How many actions are likely to follow on the same targets.
-    pub further: usize,
+    pub upcoming_actions: usize,
+}
+
+impl<'a> StepContext<'a> {
+    /// A step that is the whole of its run.
+    pub fn alone(path: &'a StepPath) -> Self {
+        Self { path, turn: None, concurrency: None, is_concurrent: false, upcoming_actions: 0 }
+    }
+
+    /// The name of the target whose turn it is.
+    pub(super) fn owner(&self) -> Option<&'a str> {
+        self.turn.map(|turn| turn.target.name.as_str())
+    }
+
+    /// Names this step's action on `host`.
+    pub(super) fn key(&self, host: &Target) -> Key {
+        let owner = self.owner().unwrap_or(&host.name);
+        let delegate = (owner != host.name).then(|| host.name.clone());
+        Key { step: self.path.clone(), target: owner.to_owned(), delegate }
+    }
 }
 
 impl Dispatcher {
     pub async fn step(
         &self,
-        site: &Site<'_>,
+        context: &StepContext<'_>,
         label: &str,
-        jobs: &[(Arc<Target>, Rc<Job>)],
+        actions: &[(Arc<Target>, Rc<PreparedAction>)],
     ) -> ResultSet {
         let started = Instant::now();
-        let step = self.open(site, label, jobs.iter().map(|(target, _)| target.clone()).collect());
-        // A target that is waiting needs no turn, and its clock must not wait for the others'.
-        let waits = jobs.iter().any(|(_, job)| job.wait.is_some());
-        let usual = if waits { jobs.len() } else { self.setup.context.limits.concurrency() };
-        let results = fan_out(
-            site.concurrency.unwrap_or(usual),
-            jobs.iter().map(|(target, job)| async {
-                if site.lane.is_none() && !site.is_aside {
-                    self.events.emit(Event::TargetStarted(target.clone()));
-                }
-                self.report(site, &job.label, self.act(job, site, target, started).await)
-            }),
-        )
-        .await;
-        self.close(site, step, results, started)
+        let targets = actions.iter().map(|(target, _)| target.clone()).collect();
+        let step = self.open_step(context, label, targets);
+        // A target that is waiting needs no slot, and its clock must not wait for the others'.
+        let waits = actions.iter().any(|(_, action)| action.wait.is_some());
+        let usual = if waits { actions.len() } else { self.setup.context.limits.concurrency() };
+        let each = actions.iter().map(|(target, action)| async {
+            if context.turn.is_none() && !context.is_concurrent {
+                self.events.emit(Event::TargetStarted(target.clone()));
+            }
+            let result = self.perform(action, context, target, started).await;
+            self.report(context, &action.label, result)
+        });
+        let results = fan_out(context.concurrency.unwrap_or(usual), each).await;
+        self.close_step(context, step, results, started)
     }
 
     /// A step of which nothing is sent, and whose results are known.
-    pub fn settle(&self, site: &Site, label: &str, results: Vec<TargetResult>) -> ResultSet {
-        let step = self.open(site, label, results.iter().map(|it| it.target.clone()).collect());
-        let results = results.into_iter().map(|result| self.report(site, label, result)).collect();
-        self.close(site, step, results, Instant::now())
+    pub fn settle(
+        &self,
+        context: &StepContext,
+        label: &str,
+        results: Vec<TargetResult>,
+    ) -> ResultSet {
+        let targets = results.iter().map(|result| result.target.clone()).collect();
+        let step = self.open_step(context, label, targets);
+        let results = results.into_iter().map(|it| self.report(context, label, it)).collect();
+        self.close_step(context, step, results, Instant::now())
     }
 
-    fn open(&self, site: &Site, label: &str, targets: Vec<Arc<Target>>) -> Arc<Step> {
+    fn open_step(
+        &self,
+        context: &StepContext,
+        label: &str,
+        targets: Vec<Arc<Target>>,
+    ) -> Arc<Step> {
         let step = Arc::new(Step { label: label.into(), targets, has_budget: false });
-        if site.lane.is_some() {
-            self.record_grounds();
-        } else {
-            let names = step.targets.iter().map(|target| target.name.clone());
-            self.record_step(site.path, label, names.collect(), None);
-            match site.is_aside {
-                true => self.events.emit(Event::AsideStarted(step.clone())),
-                false => self.announce(&step),
-            }
+        if context.turn.is_some() {
+            self.flush_observations();
+            return step;
+        }
+        let names = step.targets.iter().map(|target| target.name.clone());
+        self.record_step(context, label, names.collect(), None);
+        match context.is_concurrent {
+            true => self.events.emit(Event::AsideStarted(step.clone())),
+            false => self.announce(&step),
         }
         step
+    }
+
+    /// `batches` are the sizes of a rollout's batches.
+    pub(super) fn record_step(
+        &self,
+        context: &StepContext,
+        label: &str,
+        targets: Vec<String>,
+        batches: Option<Vec<usize>>,
+    ) {
+        self.flush_observations();
+        self.journal.write(&Record::Step {
+            step: context.path.clone(),
+            label: self.secrets().scrub(label),
+            targets,
+            batches,
+            last: context.upcoming_actions == 0 && !context.is_concurrent,
+        });
     }
 
     pub(super) fn announce(&self, step: &Arc<Step>) {
@@ -76,27 +125,33 @@ impl Dispatcher {
         self.events.emit(Event::StepStarted(step.clone()));
     }
 
-    fn report(&self, site: &Site, label: &str, result: TargetResult) -> Arc<TargetResult> {
+    fn report(
+        &self,
+        context: &StepContext,
+        label: &str,
+        result: TargetResult,
+    ) -> Arc<TargetResult> {
         let result = Arc::new(result);
-        match site.lane {
-            Some(lane) => lane.add(label, &result),
-            None if site.is_aside => {}
+        match context.turn {
+            Some(turn) => turn.add_part(label, &result),
+            None if context.is_concurrent => {}
             None => self.events.emit(Event::TargetFinished(result.clone())),
         }
         result
     }
 
-    fn close(
+    fn close_step(
         &self,
-        site: &Site,
+        context: &StepContext,
         step: Arc<Step>,
         results: Vec<Arc<TargetResult>>,
         started: Instant,
     ) -> ResultSet {
         let results = ResultSet::from_iter(results);
-        if site.lane.is_none() {
-            let (results, duration) = (results.clone(), started.elapsed());
-            self.events.emit(match site.is_aside {
+        if context.turn.is_none() {
+            let duration = started.elapsed();
+            let results = results.clone();
+            self.events.emit(match context.is_concurrent {
                 true => Event::AsideFinished { step, results, duration },
                 false => Event::StepFinished { step, results, duration },
             });

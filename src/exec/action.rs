@@ -14,6 +14,8 @@ use crate::project::Location;
 use crate::task::{Program, Task};
 
 const MAX_LABEL_LENGTH: usize = 60;
+/// What stands for the source of an upload that has none on the workstation.
+const WRITTEN_TEXT: &str = "the given text";
 const SHOW_DIFF: &str = "show_diff";
 /// The built-in task that writes files, and its parameter for their text.
 const FILE_TASK: &str = "file";
@@ -133,7 +135,7 @@ impl Action {
             mode: 0o600,
             content: Content::Bytes(content.into()),
         };
-        Ok(Self::Upload { name: "the given text".into(), files: vec![file], destination })
+        Ok(Self::Upload { name: WRITTEN_TEXT.into(), files: vec![file], destination })
     }
 
     pub fn download(source: String, destination: PathBuf) -> Result<Self> {
@@ -196,6 +198,11 @@ impl Action {
             Self::Reconnect => ActionKind::Reconnect,
             Self::Probe => ActionKind::Probe,
         }
+    }
+
+    /// Whether it uploads a plan's own text, and not a file.
+    pub fn is_write(&self) -> bool {
+        matches!(self, Self::Upload { name, .. } if name == WRITTEN_TEXT)
     }
 
     /// A result's `object`.

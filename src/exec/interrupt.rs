@@ -1,20 +1,36 @@
 //! The operator's wish to stop, in two degrees.
 
-use tokio::sync::watch;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::sync::Notify;
 
 /// Counts requests. The first starts nothing new; the second also ends what is running.
 #[derive(Clone, Default)]
-pub struct Interrupt(watch::Sender<u8>);
+pub struct Interrupt(Arc<Requests>);
+
+#[derive(Default)]
+struct Requests {
+    count: AtomicUsize,
+    /// Unlike a `watch` channel, this wakes those who wait in a fixed order, which the simulator
+    /// needs to replay a seed.
+    arrived: Notify,
+}
 
 impl Interrupt {
     /// Gives whether running work is now being ended.
     pub fn request(&self) -> bool {
-        self.0.send_modify(|count| *count = count.saturating_add(1));
-        *self.0.borrow() > 1
+        self.0.count.fetch_add(1, Ordering::SeqCst);
+        self.0.arrived.notify_waiters();
+        self.is_ending()
     }
 
     pub fn is_stopping(&self) -> bool {
-        *self.0.borrow() > 0
+        self.count() > 0
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.count() > 1
     }
 
     pub async fn stopping(&self) {
@@ -25,8 +41,17 @@ impl Interrupt {
         self.reached(2).await;
     }
 
-    async fn reached(&self, degree: u8) {
-        // The sender is ours, so the channel cannot close.
-        let _ = self.0.subscribe().wait_for(|count| *count >= degree).await;
+    fn count(&self) -> usize {
+        self.0.count.load(Ordering::SeqCst)
+    }
+
+    async fn reached(&self, degree: usize) {
+        loop {
+            let arrived = self.0.arrived.notified();
+            if self.count() >= degree {
+                return;
+            }
+            arrived.await;
+        }
     }
 }

@@ -25,6 +25,8 @@ pub struct Limits {
     pub open_files: usize,
     /// The time for one action on one target, counted from when it is connected.
     pub timeout: Option<Duration>,
+    /// How long a target whose link has failed is waited for.
+    pub reconnect_timeout: Duration,
 }
 
 impl Limits {

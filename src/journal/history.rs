@@ -1,47 +1,82 @@
 //! A run as it is shown: its targets by its steps, as the latest attempt left them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::io::Read;
+use std::path::Path;
+use std::rc::Rc;
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
-use super::past::is_within;
+use super::line::{self, Line};
 use super::{Ending, Invocation, Key, Record, StoredResult};
-use crate::model::{Change, Json, kind};
+use crate::model::{Change, Json, Phase, Result, StepPath, kind};
 
+/// All times are in milliseconds since 1970.
+#[derive(Default)]
 pub struct History {
     pub id: String,
     pub is_running: bool,
-    /// Of the latest attempt, as are `ending` and `error`. None if the run died as it began.
+    /// How the latest attempt was started. There is none if the run died as it began.
     pub invocation: Option<Invocation>,
+    /// How the latest attempt ended, unless it was killed or still runs.
     pub ending: Option<Ending>,
     pub error: Option<Json>,
-    /// When each attempt began. All times are in milliseconds since 1970.
+    /// When each attempt began.
     pub starts: Vec<u64>,
     pub last_heard: u64,
     /// The steps that acted, and those that were about to, with their labels.
-    pub steps: BTreeMap<Place, String>,
+    pub steps: BTreeMap<StepPath, String>,
     pub rows: IndexMap<String, Row>,
     pub batches: Vec<Batch>,
-    rollouts: IndexMap<String, (String, Vec<Vec<String>>)>,
-    outputs: bool,
+    /// The label and the batches of each rollout.
+    rollouts: IndexMap<StepPath, (String, Vec<Vec<String>>)>,
+    /// Whether the latest attempt has come to the last step that can act.
+    has_reached_last_step: bool,
+    retention: Retention,
 }
 
-/// A step's path, which sorts in the order of the plan.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place(Vec<usize>, pub String);
+/// Which results a history holds in memory.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Retention {
+    #[default]
+    None,
+    /// Those of successes are held without their values.
+    Failures,
+    All,
+}
 
+/// What a list of runs says of one.
+pub struct Overview {
+    pub id: String,
+    pub is_running: bool,
+    pub invocation: Option<Invocation>,
+    pub ending: Option<Ending>,
+    /// Whether the latest attempt was stopped by an error, and did not just have failed targets.
+    pub has_error: bool,
+    pub started: Option<u64>,
+    pub last_heard: u64,
+    pub attempts: usize,
+    /// How many targets stand how. For a large journal that has no end, they are not counted.
+    pub counts: Option<Vec<(Standing, usize)>>,
+}
+
+/// What was done for one target.
 #[derive(Default)]
 pub struct Row {
-    /// By place, and then by delegate.
-    pub cells: BTreeMap<(Place, Option<String>), Cell>,
+    /// By step, and then by delegate.
+    pub cells: BTreeMap<(StepPath, Option<String>), Cell>,
     /// By the path of each rollout that has ended for it.
-    pub outcomes: IndexMap<String, Outcome>,
+    pub outcomes: IndexMap<StepPath, Outcome>,
     /// The rollouts in which it was put back and began again, each with the error that led to it.
-    pub undone: Vec<(String, Option<Json>)>,
+    pub undone: Vec<(StepPath, Option<Json>)>,
     /// The steps that it was selected for and has not finished.
-    awaited: Vec<String>,
+    awaited: HashSet<StepPath>,
+    /// Whether the plan stopped with further steps for it.
+    is_left_unfinished: bool,
 }
 
+/// How a rollout ended for one target.
 pub struct Outcome {
     pub change: Change,
     pub error: Option<Json>,
@@ -49,13 +84,16 @@ pub struct Outcome {
     pub rollback_error: Option<Json>,
 }
 
+/// One action.
 pub struct Cell {
     pub label: String,
-    /// None if the action was sent and nothing more was heard.
-    pub result: Option<StoredResult>,
+    pub standing: Standing,
+    pub result: Option<Rc<StoredResult>>,
+    /// How often it was sent, or may have been.
     pub attempts: usize,
 }
 
+#[derive(Default)]
 pub struct Batch {
     pub rollout: String,
     pub number: usize,
@@ -70,27 +108,17 @@ pub struct Batch {
 }
 
 /// Over several steps, a target counts as the greatest.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Standing {
     Ended(Change),
     /// Begun, but with steps still to go.
     Unfinished,
     Failed,
-    /// Its error says so.
+    /// Its error says that its outcome is unknown.
     Unknown,
     /// An action has no result.
     Unanswered,
-}
-
-impl Place {
-    fn new(step: &str) -> Self {
-        let order = |part: &str| part.parse().unwrap_or(usize::from(part == "rollback"));
-        Self(step.split('/').map(order).collect(), step.to_owned())
-    }
-
-    pub fn is_rollback(&self) -> bool {
-        self.1.contains("/rollback/")
-    }
 }
 
 impl Standing {
@@ -103,55 +131,25 @@ impl Standing {
     }
 }
 
-impl Cell {
-    pub fn standing(&self) -> Standing {
-        self.result.as_ref().map_or(Standing::Unanswered, |it| Standing::of(it.change, it.error()))
-    }
-}
-
-impl Row {
-    pub fn standing(&self) -> Standing {
-        // A rollout's outcome speaks for its steps, whose failures it may have caught.
-        let is_open = |place: &Place| !self.outcomes.keys().any(|it| is_within(&place.1, it));
-        let cells = self.cells.iter().filter(|((place, _), _)| is_open(place));
-        let outcomes = self.outcomes.values().map(|it| Standing::of(it.change, it.error.as_ref()));
-        let waiting = match self.cells.is_empty() {
-            true => Standing::Ended(Change::Skipped),
-            false => Standing::Unfinished,
+impl Overview {
+    /// From a journal's first and last lines. Those of format 1 do not say enough.
+    pub(super) fn of_ends(id: &str, is_running: bool, first: Line, last: Line) -> Option<Self> {
+        let Record::Start(invocation) = first.record else { return None };
+        let (ending, has_error, counts) = match last.record {
+            Record::End { ending, error, counts } => (Some(ending), error.is_some(), counts),
+            _ => (None, false, None),
         };
-        let standings = cells.map(|(_, cell)| cell.standing()).chain(outcomes);
-        standings.chain(self.awaited.first().map(|_| waiting)).max().unwrap_or(waiting)
-    }
-
-    fn start_afresh(&mut self, rollout: String) {
-        let dropped = self.cells.extract_if(.., |(place, _), _| is_within(&place.1, &rollout));
-        let forward = dropped.filter(|((place, _), _)| !place.is_rollback());
-        let last = forward.filter_map(|(_, cell)| cell.result?.error().cloned()).last();
-        // A rollback that a resume has finished leaves no outcome.
-        let error = self.outcomes.get(&rollout).and_then(|it| it.error.clone()).or(last);
-        self.undone.push((rollout, error));
-    }
-}
-
-impl History {
-    pub(super) fn new(id: &str, is_running: bool, outputs: bool) -> Self {
-        let (invocation, ending, error, starts, last_heard) = Default::default();
-        let (steps, rows, batches, rollouts) = Default::default();
-        let id = id.to_owned();
-        Self {
-            id,
+        (last.version > 1).then(|| Self {
+            id: id.into(),
             is_running,
-            invocation,
+            invocation: Some(invocation),
             ending,
-            error,
-            starts,
-            last_heard,
-            steps,
-            rows,
-            batches,
-            rollouts,
-            outputs,
-        }
+            has_error,
+            started: Some(first.time),
+            last_heard: last.time,
+            attempts: last.attempt,
+            counts,
+        })
     }
 
     pub fn title(&self) -> String {
@@ -167,103 +165,226 @@ impl History {
             None => "crashed",
         }
     }
+}
 
-    pub(super) fn take(&mut self, time: u64, record: Record) {
-        self.last_heard = time;
-        if let Some(open) = self.batches.last_mut().filter(|it| !it.is_finished)
-            && self.starts.last().is_some_and(|attempt| *attempt <= open.start)
-            && !matches!(record, Record::Start(_))
-        {
-            open.end = time;
-            open.is_finished = matches!(record, Record::BatchEnd { .. });
-            open.failures += usize::from(matches!(record, Record::Outcome { error: Some(_), .. }));
-            open.has_acted |= matches!(record, Record::Intent { .. } | Record::Result { .. });
-            // A resume has only replayed it.
-            if open.is_finished && !open.has_acted && self.starts.len() > 1 {
-                self.batches.pop();
-            }
+impl Row {
+    pub fn standing(&self) -> Standing {
+        // A rollout's outcome speaks for its steps, whose failures it may have caught.
+        let cells = self.cells.iter().filter(|((step, _), _)| self.ended_rollout(step).is_none());
+        let outcomes = self.outcomes.values().map(|it| Standing::of(it.change, it.error.as_ref()));
+        let waiting = match self.cells.is_empty() {
+            true => Standing::Ended(Change::Skipped),
+            false => Standing::Unfinished,
+        };
+        let is_waiting = self.is_left_unfinished || !self.awaited.is_empty();
+        let standings = cells.map(|(_, cell)| cell.standing).chain(outcomes);
+        standings.chain(is_waiting.then_some(waiting)).max().unwrap_or(waiting)
+    }
+
+    /// The rollout that holds this step, if that has ended for the target.
+    fn ended_rollout(&self, step: &StepPath) -> Option<StepPath> {
+        let rollout = step.rollout().map_or_else(|| step.clone(), |(rollout, _)| rollout);
+        self.outcomes.contains_key(&rollout).then_some(rollout)
+    }
+
+    fn has_acted_in(&self, step: &StepPath) -> bool {
+        let next = self.cells.range((step.clone(), None)..).next();
+        next.is_some_and(|((first, _), _)| first == step)
+    }
+
+    fn restart(&mut self, rollout: &StepPath) {
+        let dropped = self.cells.extract_if(.., |(step, _), _| step.is_within(rollout));
+        let forward = dropped.filter(|((step, _), _)| step.phase() == Some(Phase::Steps));
+        let last = forward.filter_map(|(_, cell)| cell.result?.error().cloned()).last();
+        // A rollback that a resume has finished leaves no outcome.
+        let error = self.outcomes.shift_remove(rollout).and_then(|it| it.error).or(last);
+        self.undone.push((rollout.clone(), error));
+        self.awaited.insert(rollout.clone());
+    }
+}
+
+impl History {
+    /// Without `outputs`, only those of failures are held in memory.
+    pub fn read(
+        id: &str,
+        content: impl Read,
+        path: &Path,
+        is_running: bool,
+        outputs: bool,
+    ) -> Result<Self> {
+        let retention = if outputs { Retention::All } else { Retention::Failures };
+        let mut history = Self { id: id.into(), is_running, retention, ..Self::default() };
+        line::read(content, path, |time, record| history.apply(time, record))?;
+        // A plan that was killed, or still runs, has not said for which targets it has more.
+        let is_plan = history.invocation.as_ref().is_some_and(|it| it.subject.is_plan());
+        if is_plan && history.ending.is_none() && !history.has_reached_last_step {
+            history.rows.values_mut().for_each(|row| row.is_left_unfinished = true);
         }
+        Ok(history)
+    }
+
+    pub fn overview(&self) -> Overview {
+        Overview {
+            id: self.id.clone(),
+            is_running: self.is_running,
+            invocation: self.invocation.clone(),
+            ending: self.ending,
+            has_error: self.error.is_some(),
+            started: self.starts.first().copied(),
+            last_heard: self.last_heard,
+            attempts: self.starts.len(),
+            counts: Some(self.counts()),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        self.invocation.as_ref().map(|it| it.subject.title()).unwrap_or_default()
+    }
+
+    /// How many targets stand how, the worst last.
+    pub fn counts(&self) -> Vec<(Standing, usize)> {
+        let mut counts = BTreeMap::<Standing, usize>::new();
+        self.rows.values().for_each(|row| *counts.entry(row.standing()).or_default() += 1);
+        counts.into_iter().collect()
+    }
+
+    pub(super) fn apply(&mut self, time: u64, record: &Record) {
+        self.last_heard = time;
+        self.extend_open_batch(time, record);
         match record {
             Record::Start(invocation) => {
-                (self.invocation, self.ending, self.error) = (Some(invocation), None, None);
+                self.invocation = Some(invocation.clone());
+                self.ending = None;
+                self.error = None;
+                self.has_reached_last_step = false;
                 self.starts.push(time);
+                self.rows.values_mut().for_each(|row| row.is_left_unfinished = false);
             }
-            Record::Step { step, label, targets, batches } => {
-                for name in &targets {
-                    let row = self.row(name);
-                    let has_acted = row.cells.keys().any(|(place, _)| place.1 == step);
-                    if !has_acted
-                        && !row.outcomes.contains_key(&step)
-                        && !row.awaited.contains(&step)
-                    {
-                        row.awaited.push(step.clone());
-                    }
-                }
-                let mut targets = targets.into_iter();
-                let batch = |size| targets.by_ref().take(size).collect();
-                match batches.map(|sizes| sizes.into_iter().map(batch).collect()) {
-                    Some(batches) => drop(self.rollouts.insert(step, (label, batches))),
-                    None => drop(self.steps.insert(Place::new(&step), label)),
-                }
+            Record::Step { step, label, targets, batches, last } => {
+                self.has_reached_last_step = *last;
+                self.begin_step(step, label, targets, batches.as_deref());
             }
             Record::BatchStart { step, number } => {
-                let known = self.rollouts.get(&step).map(|(label, all)| {
-                    (label.clone(), all.len(), all.get(number.saturating_sub(1)).cloned())
-                });
-                let (rollout, of, targets) = known.unwrap_or_default();
-                let (targets, start, end) = (targets.unwrap_or_default(), time, time);
-                let (is_finished, failures, has_acted) = Default::default();
-                self.batches.push(Batch {
-                    rollout,
-                    number,
-                    of,
-                    targets,
-                    start,
-                    end,
-                    is_finished,
-                    failures,
-                    has_acted,
-                });
+                let mut batch =
+                    Batch { number: *number, start: time, end: time, ..Batch::default() };
+                if let Some((label, batches)) = self.rollouts.get(step) {
+                    batch.rollout.clone_from(label);
+                    batch.of = batches.len();
+                    batch.targets =
+                        batches.get(number.saturating_sub(1)).cloned().unwrap_or_default();
+                }
+                self.batches.push(batch);
             }
             Record::Intent { key, label, .. } => {
                 let cell = self.cell(key, label);
-                (cell.result, cell.attempts) = (None, cell.attempts + 1);
+                cell.standing = Standing::Unanswered;
+                cell.result = None;
+                cell.attempts += 1;
             }
-            Record::Result { key, label, mut result, .. } => {
-                if !self.outputs && result.error().is_none() {
-                    result.value.clear();
+            Record::NeverStarted { key } => {
+                let cells = &mut self.row(&key.target).cells;
+                if let Some(cell) = cells.get_mut(&(key.step.clone(), key.delegate.clone())) {
+                    cell.standing = Standing::Unfinished;
+                    cell.result = None;
+                    cell.attempts = cell.attempts.saturating_sub(1);
                 }
-                self.row(&key.target).awaited.retain(|step| *step != key.step);
-                self.cell(key, label).result = Some(result);
             }
-            Record::Afresh { step, target } => self.row(&target).start_afresh(step),
+            Record::Result { key, label, result, .. } => {
+                let retained = match self.retention {
+                    Retention::None => None,
+                    Retention::Failures if result.error().is_none() => {
+                        let mut bare = StoredResult::clone(result);
+                        bare.value.clear();
+                        Some(Rc::new(bare))
+                    }
+                    Retention::Failures | Retention::All => Some(result.clone()),
+                };
+                self.row(&key.target).awaited.remove(&key.step);
+                let cell = self.cell(key, label);
+                cell.standing = Standing::of(result.change, result.error());
+                cell.result = retained;
+            }
+            Record::Restarted { step, target } => self.row(target).restart(step),
             Record::Outcome { step, target, change, error, rollback, rollback_error } => {
-                let row = self.row(&target);
-                row.awaited.retain(|awaited| *awaited != step);
-                row.outcomes.insert(step, Outcome { change, error, rollback, rollback_error });
+                let row = self.row(target);
+                row.awaited.remove(step);
+                let outcome = Outcome {
+                    change: *change,
+                    error: error.clone(),
+                    rollback: rollback.clone(),
+                    rollback_error: rollback_error.clone(),
+                };
+                row.outcomes.insert(step.clone(), outcome);
             }
-            Record::End { ending, error } => (self.ending, self.error) = (Some(ending), error),
+            Record::Unfinished { targets } => {
+                targets.iter().for_each(|name| self.row(name).is_left_unfinished = true);
+            }
+            Record::End { ending, error, .. } => {
+                self.ending = Some(*ending);
+                self.error.clone_from(error);
+            }
             _ => {}
         }
+    }
+
+    fn extend_open_batch(&mut self, time: u64, record: &Record) {
+        let Some(open) = self.batches.last_mut().filter(|it| !it.is_finished) else { return };
+        let is_of_this_attempt = self.starts.last().is_some_and(|start| *start <= open.start);
+        if !is_of_this_attempt || matches!(record, Record::Start(_)) {
+            return;
+        }
+        open.end = time;
+        open.is_finished = matches!(record, Record::BatchEnd { .. });
+        open.failures += usize::from(matches!(record, Record::Outcome { error: Some(_), .. }));
+        open.has_acted |= matches!(record, Record::Intent { .. } | Record::Result { .. });
+        // A resume has only replayed it.
+        if open.is_finished && !open.has_acted && self.starts.len() > 1 {
+            self.batches.pop();
+        }
+    }
+
+    fn begin_step(
+        &mut self,
+        step: &StepPath,
+        label: &str,
+        targets: &[String],
+        batch_sizes: Option<&[usize]>,
+    ) {
+        for name in targets {
+            let row = self.row(name);
+            if !row.has_acted_in(step) && !row.outcomes.contains_key(step) {
+                row.awaited.insert(step.clone());
+            }
+        }
+        let Some(sizes) = batch_sizes else {
+            self.steps.insert(step.clone(), label.into());
+            return;
+        };
+        let mut targets = targets.iter().cloned();
+        let batches = sizes.iter().map(|size| targets.by_ref().take(*size).collect()).collect();
+        self.rollouts.insert(step.clone(), (label.into(), batches));
     }
 
     fn row(&mut self, target: &str) -> &mut Row {
         self.rows.entry(target.to_owned()).or_default()
     }
 
-    fn cell(&mut self, key: Key, label: String) -> &mut Cell {
-        let place = Place::new(&key.step);
-        self.steps.entry(place.clone()).or_insert_with(|| label.clone());
+    fn cell(&mut self, key: &Key, label: &str) -> &mut Cell {
+        self.steps.entry(key.step.clone()).or_insert_with(|| label.into());
         let row = self.row(&key.target);
         // A rollout that acts again has not ended after all.
-        let reopened = row.outcomes.keys().find(|it| is_within(&key.step, it)).cloned();
-        if let Some(rollout) = reopened {
+        if let Some(rollout) = row.ended_rollout(&key.step) {
             row.outcomes.shift_remove(&rollout);
-            row.awaited.push(rollout);
+            row.awaited.insert(rollout);
         }
-        let cell = row.cells.entry((place, key.delegate));
-        let cell = cell.or_insert(Cell { label: String::new(), result: None, attempts: 0 });
-        cell.label = label;
+        let new = || Cell {
+            label: String::new(),
+            standing: Standing::Unanswered,
+            result: None,
+            attempts: 0,
+        };
+        let cell = row.cells.entry((key.step.clone(), key.delegate.clone())).or_insert_with(new);
+        label.clone_into(&mut cell.label);
         cell
     }
 }

@@ -3,17 +3,22 @@
 
 mod history;
 mod line;
-mod past;
+mod other_runs;
 mod record;
+mod resume_state;
+mod rollout_claims;
 mod store;
 mod stored_result;
 mod writer;
 
-pub use history::{Batch, Cell, History, Place, Row, Standing};
-pub use past::{Past, Recalled, Unwinding};
-pub use record::{Ending, Invocation, Key, Record, Subject};
+pub use history::{Batch, Cell, History, Overview, Row, Standing};
+pub use record::{
+    ContentHash, Dependencies, Ending, Invocation, KeptOutcome, Key, Record, Subject,
+};
+pub use resume_state::{DOUBTFUL, Progress, RecordedAction, RecordedTurn, ResumeState};
+pub use rollout_claims::{Claim, RolloutClaims};
 pub use store::Store;
 pub use stored_result::{StoredResult, can_keep};
 pub use writer::Journal;
-
-pub use crate::model::secret::Secrets;
+#[cfg(test)]
+pub use writer::Storage;

@@ -1,13 +1,16 @@
 //! What a journal's lines say. These names are stored: none may change or go.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::StoredResult;
+use super::{Standing, StoredResult};
 use crate::inventory::Members;
-use crate::model::{Change, Json, JsonMap};
+use crate::model::{Change, Json, JsonMap, Receipt, StepPath};
 
+/// One line of a journal. A field that format 1 did not have is optional.
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
@@ -16,89 +19,191 @@ pub enum Record {
     Members {
         members: Members,
     },
-    /// `batches` are a rollout's: their sizes, in the order of `targets`.
     Step {
-        step: String,
+        step: StepPath,
         label: String,
         targets: Vec<String>,
+        /// The sizes of a rollout's batches, in the order of `targets`.
         batches: Option<Vec<usize>>,
+        /// Whether it is known that no step which can act follows this one.
+        #[serde(default)]
+        last: bool,
     },
     BatchStart {
-        step: String,
+        step: StepPath,
         number: usize,
     },
     BatchEnd {
-        step: String,
+        step: StepPath,
         number: usize,
     },
-    /// `arguments` is a digest.
+    /// The action is about to be sent.
     Intent {
         key: Key,
         label: String,
+        /// A digest of what the action was given.
         arguments: String,
         /// Whether sending it twice does no harm.
         #[serde(default)]
         repeatable: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        kept: Option<KeptOutcome>,
+        #[serde(default)]
+        rests_on: Option<Dependencies>,
     },
     Result {
         key: Key,
         label: String,
         arguments: String,
-        result: StoredResult,
+        #[serde(with = "shared")]
+        result: Rc<StoredResult>,
+    },
+    /// The target has proved that the latest intent of this action was never carried out.
+    NeverStarted {
+        key: Key,
+    },
+    /// The operator has accepted that what this action rests on has changed.
+    Accepted {
+        key: Key,
+        rests_on: Dependencies,
     },
     /// The plan went on in spite of the failures in this step; in a rollout, for one target.
-    Passed {
-        step: String,
+    #[serde(rename = "passed")]
+    FailureCaught {
+        step: StepPath,
         target: Option<String>,
     },
     RolledBack {
-        step: String,
+        step: StepPath,
         target: String,
     },
     /// A rollback that was begun has undone nothing, and has been given up.
-    NotUndone {
-        step: String,
+    #[serde(rename = "not_undone")]
+    RollbackAbandoned {
+        step: StepPath,
         target: String,
     },
-    /// What a plan saw or did on the workstation, and a resume must not see or do afresh.
-    Note {
-        step: String,
+    /// A rollout's `always` steps have ended this target's turn.
+    AlwaysDone {
+        step: StepPath,
+        target: String,
+    },
+    /// A target that failed, and was not rolled back, gets another turn. It goes on at the step
+    /// that failed, and the `always` steps are to run again.
+    Reopened {
+        step: StepPath,
+        target: String,
+    },
+    /// A target that was rolled back gets another turn, from the rollout's first step.
+    #[serde(rename = "afresh")]
+    Restarted {
+        step: StepPath,
+        target: String,
+    },
+    /// What a plan saw or did on the workstation, and a resume must not see or do again.
+    #[serde(rename = "note")]
+    Observation {
+        step: StepPath,
         target: Option<String>,
         value: Json,
     },
-    /// Nothing that the rollout did for this target so far is to be replayed.
-    Afresh {
-        step: String,
-        target: String,
-    },
-    /// How a rollout ended for a target. `rollback` is its status, if there was one.
+    /// How a rollout ended for a target.
     Outcome {
-        step: String,
+        step: StepPath,
         target: String,
         change: Change,
         error: Option<Json>,
+        /// The status of its rollback, if there was one.
         rollback: Option<String>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rollback_error: Option<Json>,
     },
+    /// The plan has stopped, and had further steps for these targets.
+    Unfinished {
+        targets: Vec<String>,
+    },
     End {
         ending: Ending,
         error: Option<Json>,
+        /// How many targets stand how, so that a list of runs need not read the other lines.
+        #[serde(default)]
+        counts: Option<Vec<(Standing, usize)>>,
     },
 }
 
+/// Stores an `Rc` as the value that it holds.
+mod shared {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(
+        result: &Rc<StoredResult>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        <StoredResult as Serialize>::serialize(result, serializer)
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Rc<StoredResult>, D::Error> {
+        <StoredResult as Deserialize>::deserialize(deserializer).map(Rc::new)
+    }
+}
+
 /// Names one action, in every attempt at a run.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 pub struct Key {
-    /// Such as `2/steps/1`. Only the steps that can act are counted.
-    pub step: String,
+    pub step: StepPath,
     pub target: String,
     /// Where it ran, if that was on the target's behalf.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delegate: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+impl Key {
+    /// The name of the target that the action is sent to.
+    pub fn host(&self) -> &str {
+        self.delegate.as_deref().unwrap_or(&self.target)
+    }
+
+    /// How the operator names this action and no other: `web1#2/steps/1`, and then any delegate.
+    pub fn full_name(&self) -> String {
+        let delegate = self.delegate.as_ref().map(|name| format!("#{name}")).unwrap_or_default();
+        format!("{}#{}{delegate}", self.target, self.step)
+    }
+}
+
+/// Where a target keeps the outcome of an action until the journal has it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct KeptOutcome {
+    pub receipt: Receipt,
+    /// The user and the temporary folder. Asked as another user, or of another folder, the target
+    /// would find nothing, and the action would seem never to have started.
+    pub place: String,
+}
+
+/// What an action rests on, apart from its arguments.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Dependencies {
+    /// The address that the target's name stood for.
+    pub machine: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<ContentHash>,
+    /// A slow salted hash of each secret, by the name under which it was given.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub secrets: BTreeMap<String, String>,
+}
+
+/// A hash of all the bytes of a task, a script or an upload.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub struct ContentHash {
+    /// Such as `task shop::deploy`.
+    pub name: String,
+    pub sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     Succeeded,
@@ -125,7 +230,7 @@ pub struct Invocation {
     pub flags: Vec<String>,
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     Plan(String),
@@ -137,6 +242,10 @@ pub enum Subject {
 }
 
 impl Subject {
+    pub fn is_plan(&self) -> bool {
+        matches!(self, Self::Plan(_))
+    }
+
     pub fn title(&self) -> String {
         match self {
             Self::Plan(name) => format!("plan {name}"),

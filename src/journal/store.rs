@@ -1,7 +1,7 @@
 //! The folder of a project's journals. A run holds a lock on its own, which ends with its process.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -12,13 +12,16 @@ use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 
 use super::line::{self, unreadable};
-use super::{History, Journal, Past, Subject};
+use super::writer::FileStorage;
+use super::{History, Journal, Overview, ResumeState, RolloutClaims};
 use crate::model::{Error, Result, Workstation, describe_io, did_you_mean, kind};
 
 const EXTENSION: &str = ".jsonl";
 /// `history` takes a lock for a moment, to see whether a run is going on.
 const LOCK_ATTEMPTS: u32 = 20;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
+/// A journal of up to this many bytes is read whole, even for a list of runs.
+const SMALL_JOURNAL: u64 = 256 << 10;
 
 pub struct Store {
     state: PathBuf,
@@ -66,7 +69,7 @@ impl Store {
                     let file = file?;
                     lock(&file)?;
                     File::open(self.runs())?.sync_all()?;
-                    return Ok(Journal::new(id.clone(), self.path(&id), file, 0));
+                    return Ok(Journal::new(&id, self.path(&id), FileStorage::new(file)));
                 }
             }
         }
@@ -96,15 +99,21 @@ impl Store {
         })
     }
 
-    /// The newest run that is a plan's, or that died before it could say.
-    pub fn latest_plan(&self) -> Result<Option<String>> {
-        for id in self.ids()? {
-            let first = line::first(&self.open(&id)?, &self.path(&id))?;
-            if first.is_none_or(|first| matches!(first.subject, Subject::Plan(_))) {
-                return Ok(Some(id));
-            }
+    /// What a list of runs says of one. That costs the same for a journal of any size.
+    pub fn overview(&self, id: &str) -> Result<Overview> {
+        let file = self.open(id)?;
+        let is_large = file.metadata().is_ok_and(|found| found.len() > SMALL_JOURNAL);
+        let ends = is_large.then(|| line::first_and_last(&file)).flatten();
+        match ends.and_then(|(first, last)| Overview::of_ends(id, self.is_running(id), first, last))
+        {
+            Some(overview) => Ok(overview),
+            None => self.read(id, false).map(|history| history.overview()),
         }
-        Ok(None)
+    }
+
+    /// Where the project's runs say which targets they are rolling out to.
+    pub fn rollout_claims(&self) -> RolloutClaims {
+        RolloutClaims::new(self.state.join("rollouts"))
     }
 
     /// How long ago it was last written to.
@@ -115,10 +124,7 @@ impl Store {
 
     /// Without `outputs`, only those of failures are held in memory.
     pub fn read(&self, id: &str, outputs: bool) -> Result<History> {
-        let (path, file) = (self.path(id), self.open(id)?);
-        let mut history = History::new(id, self.is_running(id), outputs);
-        line::read(&file, &path, |time, record| history.take(time, record))?;
-        Ok(history)
+        History::read(id, self.open(id)?, &self.path(id), self.is_running(id), outputs)
     }
 
     pub fn is_running(&self, id: &str) -> bool {
@@ -127,15 +133,11 @@ impl Store {
     }
 
     /// Takes a run over, to go on with it.
-    pub fn reopen(&self, id: &str) -> Result<(Journal, Past)> {
+    pub fn reopen(&self, id: &str) -> Result<(Journal, ResumeState)> {
         let path = self.path(id);
-        let mut file = self.claim(id)?;
-        let mut past = Past::default();
-        let extent = line::read(&file, &path, |_, record| past.take(record))?;
-        let line_end = if extent.lacks_line_end { "\n" } else { "" };
-        let mended = file.set_len(extent.bytes).and_then(|()| file.write_all(line_end.as_bytes()));
-        mended.map_err(|error| unreadable(&path, &error))?;
-        Ok((Journal::new(id.into(), path, file, extent.lines), past))
+        let file = self.claim(id)?;
+        let content = file.try_clone().map_err(|error| unreadable(&path, &error))?;
+        Journal::reopen(id, path, content, FileStorage::new(file))
     }
 
     pub fn remove(&self, id: &str) -> Result<()> {
@@ -143,7 +145,7 @@ impl Store {
         fs::remove_file(self.path(id)).map_err(|error| unreadable(&self.path(id), &error))
     }
 
-    fn open(&self, id: &str) -> Result<File> {
+    pub(super) fn open(&self, id: &str) -> Result<File> {
         File::open(self.path(id)).map_err(|error| unreadable(&self.path(id), &error))
     }
 
@@ -163,7 +165,7 @@ impl Store {
         self.state.join("runs")
     }
 
-    fn path(&self, id: &str) -> PathBuf {
+    pub(super) fn path(&self, id: &str) -> PathBuf {
         self.runs().join(format!("{id}{EXTENSION}"))
     }
 }
@@ -177,6 +179,7 @@ fn is_ours(folder: &Path) -> bool {
     }
 }
 
+/// Fails with `WouldBlock` if another process keeps the file locked.
 fn lock(file: &File) -> io::Result<()> {
     for _ in 1..LOCK_ATTEMPTS {
         match file.try_lock() {

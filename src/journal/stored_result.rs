@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Secrets;
 use crate::model::secret::Scope;
+use crate::model::secret::Secrets;
 use crate::model::{
     ActionKind, Change, ErrorKind, Json, JsonMap, Omission, Origin, Target, TargetResult,
     UnknownFields, UnknownReason, json_text,

@@ -4,6 +4,7 @@
 mod definitions;
 mod eval;
 mod functions;
+mod later_calls;
 mod secrecy;
 mod survey;
 mod syntax;
@@ -18,6 +19,7 @@ pub use definitions::{Definitions, Sources};
 pub use eval::{Closure, Flow, Host, Invocation, Machine, Scope, Stop, items};
 pub(crate) use functions::usages;
 pub use functions::{Usage, deep_merge, follow, merge, new, segments};
+pub use later_calls::may_call_after;
 pub use survey::{Sighting, Survey, is_pure};
 pub use syntax::{Block, Call, Definition, Expr, Lambda, Text};
 pub use types::{Declared, Type};

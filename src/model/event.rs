@@ -107,6 +107,12 @@ pub enum Event {
         target: Option<Arc<Target>>,
     },
     Warning(Warning),
+    /// Why the run is waiting, when that is not for a step.
+    Notice(String),
+    /// The plan has stopped, with further steps for these targets.
+    Unfinished {
+        targets: Vec<String>,
+    },
     /// Nothing new will start; with `ending`, running work is being ended too.
     Interrupted {
         ending: bool,

@@ -61,6 +61,7 @@ pub const UNSUPPORTED: ErrorKind = ErrorKind::Own("volley/unsupported");
 pub const JOURNAL: ErrorKind = ErrorKind::Own("volley/journal-error");
 pub const NOT_RESUMABLE: ErrorKind = ErrorKind::Own("volley/not-resumable");
 pub const LOCKED: ErrorKind = ErrorKind::Own("volley/locked");
+pub const SOURCE_CHANGED: ErrorKind = ErrorKind::Own("volley/source-changed");
 /// Never leaves a dry run: the step that raises it is listed, and the plan goes on.
 pub const UNDETERMINED: ErrorKind = ErrorKind::Own("volley/undetermined");
 

@@ -3,6 +3,7 @@
 mod error;
 mod event;
 mod files;
+mod identity;
 pub mod kind;
 mod members;
 mod mistakes;
@@ -12,6 +13,7 @@ pub mod secret;
 mod source;
 mod ssh;
 mod status;
+mod step_path;
 mod suggest;
 mod target;
 mod text;
@@ -35,6 +37,7 @@ pub use ssh::{
     PrivateKey, Route, SshOptions, SshServer,
 };
 pub use status::{ActionKind, Change, Status};
+pub use step_path::{Phase, StepPath};
 pub use suggest::{closest, did_you_mean};
 pub use target::{
     Dialect, Logon, RemoteOptions, ShellOptions, Target, Transport, Trust, WinrmOptions,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    ActionKind, Change, Error, ErrorKind, Json, JsonMap, REDACTED, Status, Target, Unknown,
+    ActionKind, Change, Error, ErrorKind, Json, JsonMap, Phase, REDACTED, Status, Target, Unknown,
     UnknownFields, UnknownReason, Value,
 };
 
@@ -31,10 +31,10 @@ pub enum Origin {
 pub struct Part {
     pub label: String,
     pub result: Arc<TargetResult>,
-    pub is_rollback: bool,
+    pub phase: Phase,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TargetResult {
     pub target: Arc<Target>,
     pub action: ActionKind,

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::details::fault;
 use super::screen::{Lines, Screen, Tone};
 use super::{names, past};
-use crate::journal::{History, Standing};
+use crate::journal::{History, Overview, Standing};
 use crate::model::{Json, Result, Stream, count, json_text};
 
 const MAX_TITLE: usize = 40;
@@ -35,9 +35,9 @@ pub enum Archive {
 }
 
 impl Archive {
-    pub fn entry(id: &str, history: Result<History>) -> Json {
-        match history {
-            Ok(history) => past::overview(&history),
+    pub fn entry(id: &str, run: Result<Overview>) -> Json {
+        match run {
+            Ok(run) => past::overview(&run),
             Err(error) => json!({"id": id, "status": "unreadable", "error": error.to_json()}),
         }
     }
@@ -67,7 +67,7 @@ impl Archive {
                 for id in spared {
                     screen.say(
                         Tone::Notice,
-                        &format!("Kept {id}, which is running, or is the plan to resume"),
+                        &format!("Kept {id}, which is running, or is the one to resume"),
                     );
                 }
             }
@@ -118,7 +118,9 @@ fn list(screen: &mut Screen, runs: &[Json], total: usize) {
 }
 
 fn show(screen: &mut Screen, history: &History, verbose: bool) {
-    let (run, status) = (past::overview(history), history.status());
+    let overview = history.overview();
+    let run = past::overview(&overview);
+    let status = overview.status();
     screen.say(Tone::Heading, &format!("Run {}: {}", history.id, history.title()));
     if let Some(invocation) = &history.invocation {
         screen.say(

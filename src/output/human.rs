@@ -182,6 +182,7 @@ impl Renderer for Human {
             Event::TargetOutput { target, stream, line } => {
                 result::live(screen, Stream::Stdout, target, *stream, line)
             }
+            Event::Unfinished { targets } => self.summary.leave_unfinished(targets),
             Event::TargetFinished(result) => self.finish_target(result, screen),
             Event::Message { value, verbose, target } if self.verbose || !verbose => {
                 screen.block(0, Tone::Plain, &result::message(value, target.as_deref()))

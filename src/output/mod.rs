@@ -191,11 +191,12 @@ impl Printer {
                 let text = if ending {
                     "Ending the steps that are running..."
                 } else {
-                    "Starting nothing new, and waiting for what is running. Interrupt again to end \
-                     it."
+                    "Starting nothing new, and waiting for what is running; in a rollout, for the \
+                     turns that have begun. Interrupt again to end it."
                 };
                 self.screen.line(Stream::Stderr, &[(Tone::Notice, text)]);
             }
+            Event::Notice(text) => self.screen.line(Stream::Stderr, &[(Tone::Notice, &text)]),
             event => self.renderer.event(&event, &mut self.screen),
         }
         self.screen.flush();

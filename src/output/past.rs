@@ -1,7 +1,5 @@
 //! The words and the JSON for a run that has been read from its journal.
 
-use std::collections::BTreeMap;
-
 use indexmap::IndexMap;
 use serde_json::json;
 use time::OffsetDateTime;
@@ -11,29 +9,31 @@ use super::names;
 use super::screen::{Lines, Tone};
 use super::summary::describe;
 use crate::inventory::pieces;
-use crate::journal::{Batch, Cell, History, Invocation, Place, Row, Standing};
-use crate::model::{Json, count, json_text};
+use crate::journal::{Batch, Cell, History, Invocation, Overview, Row, Standing};
+use crate::model::{Json, Phase, StepPath, count, json_text};
 
 const MAX_NAMES: usize = 20;
 
 pub fn word(history: &History, standing: Standing) -> (&'static str, Tone) {
+    word_while(history.is_running, standing)
+}
+
+fn word_while(is_running: bool, standing: Standing) -> (&'static str, Tone) {
     match standing {
         Standing::Ended(change) => describe(change),
         Standing::Unfinished => ("unfinished", Tone::Notice),
         Standing::Failed => ("failed", Tone::Bad),
         Standing::Unknown => ("unknown", Tone::Bad),
-        Standing::Unanswered if history.is_running => ("running", Tone::Notice),
+        Standing::Unanswered if is_running => ("running", Tone::Notice),
         Standing::Unanswered => ("unknown", Tone::Bad),
     }
 }
 
 /// How many targets each word describes, the worst last.
-pub fn tally(history: &History) -> IndexMap<&'static str, usize> {
-    let mut standings = BTreeMap::<Standing, usize>::new();
-    history.rows.values().for_each(|row| *standings.entry(row.standing()).or_default() += 1);
+fn tally(is_running: bool, counts: &[(Standing, usize)]) -> IndexMap<&'static str, usize> {
     let mut tally = IndexMap::new();
-    for (standing, number) in standings {
-        *tally.entry(word(history, standing).0).or_default() += number;
+    for (standing, number) in counts {
+        *tally.entry(word_while(is_running, *standing).0).or_default() += number;
     }
     tally
 }
@@ -50,9 +50,9 @@ pub fn seconds(milliseconds: u64) -> f64 {
     milliseconds as f64 / 1000.0
 }
 
-pub fn label(place: &Place, label: &str, delegate: Option<&String>) -> String {
+pub fn label(step: &StepPath, label: &str, delegate: Option<&String>) -> String {
     let delegate = delegate.map(|name| format!(" on {name}")).unwrap_or_default();
-    format!("{}{label}{delegate}", if place.is_rollback() { "rollback: " } else { "" })
+    format!("{}{label}{delegate}", step.phase().map_or("", Phase::prefix))
 }
 
 /// What a run was given, each on a line.
@@ -96,11 +96,14 @@ pub fn trail(history: &History, row: &Row, all: bool) -> Lines {
         lines.add(Tone::Notice, &format!("An earlier attempt failed and was rolled back{cause}"));
     }
     for ((place, delegate), cell) in &row.cells {
-        let (word, tone) = word(history, cell.standing());
+        let (word, tone) = word(history, cell.standing);
         lines.add(tone, &format!("{word:10}  {}", label(place, &cell.label, delegate.as_ref())));
         match &cell.result {
             Some(kept) if all || kept.error().is_some() => {
-                lines.nest(2, View::from(kept).details(None, true))
+                lines.nest(2, View::from(&**kept).details(None, true))
+            }
+            None if cell.standing == Standing::Unfinished => {
+                lines.add(Tone::Plain, "  It was about to be sent, and never started.")
             }
             None if !history.is_running => {
                 lines.add(Tone::Plain, "  It may have been sent, and no answer was recorded.")
@@ -116,7 +119,8 @@ pub fn trail(history: &History, row: &Row, all: bool) -> Lines {
             .filter(|error| !is_told(error))
             .for_each(|error| lines.nest(0, fault(error)));
         if let Some(status) = &outcome.rollback {
-            let has_undone = row.cells.keys().any(|(place, _)| place.is_rollback());
+            let has_undone =
+                row.cells.keys().any(|(place, _)| place.phase() == Some(Phase::Rollback));
             lines.nest(0, rollback_ending(status, has_undone));
         }
     }
@@ -124,28 +128,27 @@ pub fn trail(history: &History, row: &Row, all: bool) -> Lines {
 }
 
 /// What `history list` has of a run.
-pub fn overview(history: &History) -> Json {
-    let started = history.starts.first().copied();
+pub fn overview(run: &Overview) -> Json {
     json!({
-        "id": history.id,
-        "title": history.title(),
-        "status": history.status(),
-        "user": history.invocation.as_ref().map(|it| &it.user),
-        "started": started.map(timestamp),
-        "last_heard": started.map(|_| timestamp(history.last_heard)),
-        "attempts": history.starts.len(),
-        "counts": tally(history),
+        "id": run.id,
+        "title": run.title(),
+        "status": run.status(),
+        "user": run.invocation.as_ref().map(|it| &it.user),
+        "started": run.started.map(timestamp),
+        "last_heard": run.started.map(|_| timestamp(run.last_heard)),
+        "attempts": run.attempts,
+        "counts": run.counts.as_ref().map(|counts| tally(run.is_running, counts)),
     })
 }
 
 pub fn to_json(history: &History) -> Json {
-    let action = |((place, delegate), cell): (&(Place, Option<String>), &Cell)| {
+    let action = |((place, delegate), cell): (&(StepPath, Option<String>), &Cell)| {
         let kept = cell.result.as_ref();
         json!({
-            "step": place.1,
+            "step": place,
             "label": cell.label,
             "delegate": delegate,
-            "status": word(history, cell.standing()).0,
+            "status": word(history, cell.standing).0,
             "sent": cell.attempts,
             "value": kept.map(|it| &it.value),
             "stderr": kept.and_then(|it| it.stderr.as_ref()),
@@ -181,7 +184,7 @@ pub fn to_json(history: &History) -> Json {
             "failures": it.failures,
         })
     });
-    let mut json = overview(history);
+    let mut json = overview(&history.overview());
     json["parameters"] = history.invocation.as_ref().map(|it| it.parameters.clone()).into();
     json["error"] = history.error.clone().into();
     json["batches"] = batches.collect();

@@ -3,7 +3,9 @@
 use super::details::{View, fault, rollback_ending};
 use super::screen::{Lines, Screen, Tone, readable};
 use super::summary::describe;
-use crate::model::{ActionKind, Change, Json, Origin, Part, Status, Stream, Target, TargetResult};
+use crate::model::{
+    ActionKind, Change, Json, Origin, Part, Phase, Status, Stream, Target, TargetResult,
+};
 
 /// All that is shown of a result but its target's name.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -85,10 +87,21 @@ pub fn message(value: &Json, target: Option<&Target>) -> String {
 /// What a rollout did for one target. Of a success, only the warnings unless `verbose`.
 fn trail(result: &TargetResult, verbose: bool) -> Lines {
     let (mut lines, is_told) = (Lines::default(), verbose || !result.ok());
-    let mut was_rollback = false;
-    for Part { label, result: part, is_rollback } in &result.parts {
-        if std::mem::replace(&mut was_rollback, *is_rollback) && !is_rollback && is_told {
-            lines.add(Tone::Plain, "That finished its earlier rollback, so it started afresh.");
+    let mut last_phase = Phase::Steps;
+    let mut was_rolled_back = false;
+    for Part { label, result: part, phase } in &result.parts {
+        was_rolled_back |= *phase == Phase::Rollback;
+        if std::mem::replace(&mut last_phase, *phase) > Phase::Steps
+            && *phase == Phase::Steps
+            && is_told
+        {
+            lines.add(
+                Tone::Plain,
+                match was_rolled_back {
+                    true => "That finished its earlier rollback, so it started afresh.",
+                    false => "That finished its earlier turn, so it had another.",
+                },
+            );
         }
         let shown = Shown::brief(part, verbose);
         if is_told || !shown.details.is_empty() {
@@ -96,8 +109,7 @@ fn trail(result: &TargetResult, verbose: bool) -> Lines {
             let delegate = (part.target.name != result.target.name)
                 .then(|| format!(" on {}", part.target.name));
             let said = (!shown.headline.is_empty()).then(|| format!(": {}", shown.headline));
-            let (leg, delegate) =
-                (if *is_rollback { "rollback: " } else { "" }, delegate.unwrap_or_default());
+            let (leg, delegate) = (phase.prefix(), delegate.unwrap_or_default());
             lines.add(
                 tone,
                 &format!("{word:10}  {leg}{label}{delegate}{}", said.unwrap_or_default()),
@@ -111,7 +123,7 @@ fn trail(result: &TargetResult, verbose: bool) -> Lines {
             lines.nest(0, fault(error));
         }
     }
-    let has_undone = result.parts.iter().any(|part| part.is_rollback);
+    let has_undone = result.parts.iter().any(|part| part.phase == Phase::Rollback);
     match rollback["status"].as_str() {
         Some(status) => lines.nest(0, rollback_ending(status, has_undone)),
         None if !result.ok() && result.changed() == Some(true) && !result.noop => {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::names;
 use super::screen::{Screen, Tone};
-use crate::model::{Change, TargetResult, count};
+use crate::model::{Change, Phase, TargetResult, count};
 
 const ORDER: [Change; 7] = [
     Change::Changed,
@@ -51,6 +51,8 @@ struct Standing {
     touched: bool,
     rolled_back: bool,
     has_had_a_turn: bool,
+    /// Whether the plan stopped with further steps for it.
+    is_unfinished: bool,
     /// Whether all its results are from the journal, once it has any.
     is_replayed: Option<bool>,
 }
@@ -63,6 +65,7 @@ impl Summary {
                 touched: false,
                 rolled_back: false,
                 has_had_a_turn: false,
+                is_unfinished: false,
                 is_replayed: None,
             });
         }
@@ -71,7 +74,7 @@ impl Summary {
     pub fn record(&mut self, result: &TargetResult) {
         if let Some(standing) = self.0.get_mut(&result.target.name) {
             standing.change = standing.change.max(result.change());
-            let is_undone = result.parts.iter().any(|part| part.is_rollback)
+            let is_undone = result.parts.iter().any(|part| part.phase == Phase::Rollback)
                 && result.value.get("rollback").is_some_and(|it| it["status"] == "success");
             standing.touched |= result.made_a_change() && !result.noop && !is_undone;
             standing.rolled_back |= is_undone;
@@ -80,15 +83,44 @@ impl Summary {
         }
     }
 
+    pub fn leave_unfinished(&mut self, names: &[String]) {
+        for name in names {
+            if let Some(standing) = self.0.get_mut(name).filter(|it| it.change < Change::Skipped) {
+                standing.is_unfinished = true;
+            }
+        }
+    }
+
+    /// Gives how many there are.
+    fn print_unfinished(&self, screen: &mut Screen) -> usize {
+        let describe = |(name, standing): (&String, &Standing)| match standing.touched {
+            true => format!("{name} (after a change)"),
+            false => name.clone(),
+        };
+        let names = Vec::from_iter(self.0.iter().filter(|(_, it)| it.is_unfinished).map(describe));
+        if !names.is_empty() {
+            let targets = count(names.len(), "target");
+            let names = names::some(&names, MAX_NAMES);
+            screen.say(Tone::Notice, &format!("Unfinished on {targets}: {names}"));
+        }
+        names.len()
+    }
+
     /// `note` says why a plan went on to its end in spite of any failures.
     pub fn print(&self, screen: &mut Screen, duration: Duration, note: &str, is_cut_short: bool) {
         // "0 changed" would be a claim, and commands give no grounds for one.
         let all_reported =
             self.0.values().all(|it| ![Change::NotReported, Change::Untried].contains(&it.change))
-                && self.0.values().any(|it| it.change <= Change::Changed);
+                && self.0.values().any(|it| it.change <= Change::Changed)
+                && !self.0.values().any(|it| it.is_unfinished);
         let mut counts = Vec::new();
         for change in ORDER {
-            let standings = self.0.iter().filter(|(_, standing)| standing.change == change);
+            if change == Change::Skipped {
+                let unfinished = self.print_unfinished(screen);
+                counts.extend((unfinished > 0).then(|| format!("{unfinished} unfinished")));
+            }
+            let standings =
+                self.0.iter().filter(|(_, it)| it.change == change && !it.is_unfinished);
             let names: Vec<String> = standings
                 .map(|(name, it)| {
                     if it.rolled_back {
@@ -113,7 +145,6 @@ impl Summary {
             }
             let (most, note) = match change {
                 Change::Failed => (usize::MAX, note),
-                _ if is_cut_short && change != Change::Skipped => (MAX_NAMES, " (so far)"),
                 _ => (MAX_NAMES, ""),
             };
             let title = word[..1].to_uppercase() + &word[1..];

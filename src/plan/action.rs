@@ -6,7 +6,7 @@ use super::expr::{Entries, Expr};
 use super::scope::Scope;
 use super::work::Work;
 use super::{Plan, Runner};
-use crate::dispatch::Order;
+use crate::dispatch::ActionSpec;
 use crate::exec::{Action, CommandText, Environment};
 use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
 
@@ -16,13 +16,13 @@ pub const CONTENT: &str = "content";
 
 impl Runner {
     /// Changes nothing, here or on a target.
-    pub(super) fn order(
+    pub(super) fn action_spec(
         &self,
         work: &Work,
         step: &Span,
         plan: &Plan,
         scope: &Scope,
-    ) -> Result<Order> {
+    ) -> Result<ActionSpec> {
         let find = |reference: &Expr| {
             let found = self
                 .library
@@ -85,7 +85,7 @@ impl Runner {
             }
             Work::Reconnect => Ok(Action::Reconnect),
         };
-        Ok(Order { secrets, description, ..action.map_err(|error| error.at(step))?.into() })
+        Ok(ActionSpec { secrets, description, ..action.map_err(|error| error.at(step))?.into() })
     }
 
     /// A plan's download replaces an earlier run's copy, so its folder must be one of ours.

@@ -9,7 +9,7 @@ use super::jinja::Purpose;
 use super::misread::Use;
 use super::run::Run;
 use super::step::Step;
-use crate::model::{Error, Hash, Result, Value, kind};
+use crate::model::{Error, Hash, Result, StepPath, Value, kind};
 
 const MAX_CALL_DEPTH: usize = 32;
 
@@ -29,13 +29,13 @@ impl Run<'_> {
         let called = called.map_err(|error| error.at(&name.span))?;
         called.require_runnable()?;
         let mut arguments = parameters.evaluate(scope, Purpose::Passing)?;
-        match (targets, frame.context.lane) {
+        match (targets, frame.context.turn) {
             (Some(targets), _) => {
                 called
                     .give_step_targets(&mut arguments, targets.evaluate(scope, Purpose::Acting)?)?;
             }
-            (None, Some(lane)) if frame.is_rollout && called.lacks_targets(parameters) => {
-                called.give_targets(&mut arguments, Value::Target(lane.target.clone()))?;
+            (None, Some(turn)) if frame.is_rollout && called.lacks_targets(parameters) => {
+                called.give_targets(&mut arguments, Value::Target(turn.target.clone()))?;
             }
             (None, _) => {}
         }
@@ -48,18 +48,18 @@ impl Run<'_> {
         called: &Plan,
         arguments: Hash,
         context: Context<'_>,
-        path: &str,
+        path: &StepPath,
     ) -> Result<Value, Failure> {
         if context.depth >= MAX_CALL_DEPTH {
             let msg = format!("plans call one another more than {MAX_CALL_DEPTH} deep");
             let error = Error::new(kind::INVALID_PLAN, msg)
                 .hint("give a plan that calls itself a condition that ends it");
-            return Err(self.dispatcher.refuse(error).into());
+            return Err(self.dispatcher.abort(error).into());
         }
         // A plan whose name or arguments were worked out has not been checked for these.
         self.runner.refuse_misread_values(called, &arguments, Use::Called)?;
         self.dispatcher.learn_secrets(arguments.values().flat_map(Value::secrets).collect());
         let context = Context { depth: context.depth + 1, ..context };
-        self.plan(called, arguments, context, &format!("{path}/")).await
+        self.plan(called, arguments, context, path).await
     }
 }

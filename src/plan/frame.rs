@@ -6,19 +6,9 @@ use super::Plan;
 use super::jinja::Purpose;
 use super::scope::Scope;
 use super::step::Step;
-use crate::dispatch::{Lane, Site};
-use crate::model::{Error, ErrorKind, Origin, Result, ResultSet, Value, kind};
-
-/// Mistakes in a plan, and reasons to stop the whole run, which `catch_errors` must not hide.
-const NEVER_CAUGHT: [ErrorKind; 7] = [
-    kind::PARAMETERS,
-    kind::INVALID_PLAN,
-    kind::EVALUATION,
-    kind::CANCELLED,
-    kind::JOURNAL,
-    kind::NOT_RESUMABLE,
-    kind::UNDETERMINED,
-];
+pub use crate::dispatch::Failure;
+use crate::dispatch::{RolloutTarget, StepContext};
+use crate::model::{Result, StepPath, Value, kind};
 
 /// One run of one plan, or of a rollout's steps for one target.
 #[derive(Clone)]
@@ -36,14 +26,16 @@ pub struct Context<'a> {
     pub run_as: Option<String>,
     pub timeout: Option<Duration>,
     pub concurrency: Option<usize>,
+    pub idempotent: Option<bool>,
     pub depth: usize,
-    pub lane: Option<&'a Lane>,
+    /// In a rollout, the target whose turn it is.
+    pub turn: Option<&'a RolloutTarget>,
     /// How deep the Puppet code that led here is nested.
     pub nesting: usize,
     /// Other steps may be running at the same time.
-    pub is_aside: bool,
+    pub is_concurrent: bool,
     /// How many actions are likely to follow on the same targets.
-    pub further: usize,
+    pub upcoming_actions: usize,
 }
 
 pub enum Done {
@@ -52,31 +44,6 @@ pub enum Done {
     PassedOver(Value),
     /// A dry run has no value for it.
     Undetermined,
-}
-
-pub struct Failure {
-    pub error: Error,
-    /// Of the step that stopped the plan, if it was one that acts on targets.
-    pub results: Option<ResultSet>,
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self { results: error.results().cloned(), error }
-    }
-}
-
-impl Failure {
-    pub fn of_step(error: Error, function: &str, object: &str, results: ResultSet) -> Self {
-        let error = error.detail("action", function).detail("object", object);
-        error.rich_detail("result_set", Value::ResultSet(results)).into()
-    }
-
-    /// The plan never saw the end of an action that is in doubt, and so has not allowed for it.
-    pub fn can_be_caught(&self) -> bool {
-        let mut results = self.results.iter().flat_map(ResultSet::results);
-        !NEVER_CAUGHT.contains(&self.error.kind) && results.all(|it| it.origin != Origin::InDoubt)
-    }
 }
 
 impl<'a> Frame<'a> {
@@ -91,7 +58,9 @@ impl<'a> Frame<'a> {
         };
         let timeout = step.limits.timeout(scope)?.or(outer.timeout);
         let concurrency = step.limits.concurrency(scope)?.or(outer.concurrency);
-        Ok(Context { run_as, timeout, concurrency, ..outer })
+        let idempotent = step.idempotent.as_ref().map(|flag| flag.is_true(scope)).transpose()?;
+        let idempotent = idempotent.or(outer.idempotent);
+        Ok(Context { run_as, timeout, concurrency, idempotent, ..outer })
     }
 
     /// A description that cannot be had does not stop its step.
@@ -111,8 +80,8 @@ impl<'a> Frame<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn site(&self, path: &'a str) -> Site<'a> {
-        let Self { lane, concurrency, is_aside, further, .. } = *self;
-        Site { path, lane, concurrency, is_aside, further }
+    pub fn at(&self, path: &'a StepPath) -> StepContext<'a> {
+        let Self { turn, concurrency, is_concurrent, upcoming_actions, .. } = *self;
+        StepContext { path, turn, concurrency, is_concurrent, upcoming_actions }
     }
 }

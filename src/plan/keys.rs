@@ -22,6 +22,7 @@ pub const PLAN: &[Key] = &[
     key("parameters", Named(&Fields(PARAMETER)), "What the plan takes."),
     key("steps", List(&Defined("step")), "They run in order.").required(),
     key("return", Any, "The plan's value."),
+    key("lock", Fields(LOCK), "A lock that the run takes before the first step."),
     key("private", SWITCH, "Leaves it out of lists."),
     key("version", Any, "Bolt's. It has no effect here."),
 ];
@@ -33,9 +34,15 @@ pub const PARAMETER: &[Key] = &[
 pub const ROLLOUT: &[Key] = &[
     key("steps", List(&Defined("rollout-step")), "Each target walks through them.").required(),
     key("rollback", List(&Defined("rollout-step")), "For a target that has failed."),
+    key("always", List(&Defined("rollout-step")), "They end a turn, after success or rollback."),
+    key("lock", Fields(LOCK), "A lock that the run takes before the first batch."),
     key("batch", Either(&[SHARES, List(&SHARES)]), "Sizes such as [1, 10%]; the last repeats."),
     key("max_failures", SHARES, "A count or a percentage; by default, 0."),
     key("pause", Either(&[AMOUNT, Word(&["confirm"])]), "Seconds between batches, or confirm."),
+];
+pub const LOCK: &[Key] = &[
+    key("name", SCALAR, "Runs that give the same name and host exclude one another.").required(),
+    key("host", SCALAR, "The target that holds the lock.").required(),
 ];
 pub const WAITING: &[Key] = &[
     key("timeout", AMOUNT, "Seconds in all; by default, 120."),
@@ -62,6 +69,7 @@ const COMMON: &[Key] = &[
 const ACTING: &[Key] = &[
     key("catch_errors", CONDITION, "Go on after a failure."),
     key("run_as", SCALAR, "The user to become."),
+    key("idempotent", CONDITION, "Whether a resume may run it again."),
     key("timeout", AMOUNT, "Seconds, in place of --timeout."),
     key("concurrency", AMOUNT, "A limit below --concurrency."),
 ];

@@ -12,6 +12,7 @@ mod jinja;
 mod keys;
 mod layered;
 mod library;
+mod lock;
 mod misread;
 mod names;
 mod order;
@@ -24,6 +25,7 @@ mod scope;
 mod shell_variables;
 mod step;
 mod truth;
+mod turn_result;
 mod work;
 
 pub use check::{Outlook, Stage};
@@ -55,6 +57,7 @@ pub struct Plan {
     misread: Vec<Warning>,
     definitions: Arc<Definitions>,
     pub signature: Signature,
+    lock: Option<lock::Lock>,
     /// With `flaws` it has gaps, and can only be checked.
     body: Body,
     flaws: Result<()>,

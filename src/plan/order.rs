@@ -1,18 +1,22 @@
 //! Where each step stands among the others.
 
 use super::step::{Step, StepKind};
+use crate::model::StepPath;
 
 /// Each with its path in the journal. Steps that cannot act are not counted, so that adding a
 /// message does not stop a resume.
-pub fn numbered<'a>(steps: &'a [Step], prefix: &str) -> impl Iterator<Item = (&'a Step, String)> {
+pub fn numbered<'a>(
+    steps: &'a [Step],
+    parent: &StepPath,
+) -> impl Iterator<Item = (&'a Step, StepPath)> {
     steps.iter().scan(0, move |number, step| {
         *number += usize::from(step.can_act());
-        Some((step, format!("{prefix}{number}")))
+        Some((step, parent.child(*number)))
     })
 }
 
 /// For each step, how many actions are likely to follow it, given that `outer` follow them all.
-pub fn further(steps: &[Step], outer: usize) -> Vec<usize> {
+pub fn upcoming_actions(steps: &[Step], outer: usize) -> Vec<usize> {
     let count = |after: &mut usize, step: &Step| {
         let own = match step.kind {
             StepKind::OnTargets { .. } => 1,

@@ -8,7 +8,7 @@ use super::keys;
 use super::names::Names;
 use super::parse::invalid;
 use super::scope::Scope;
-use crate::dispatch::{Pause, Ramp, Share, Wait};
+use crate::dispatch::{BatchPolicy, CountOrPercent, Pause, Wait};
 use crate::model::{Error, Mistakes, Result, Value, json_text, kind};
 use crate::yaml::{Entry, Node};
 
@@ -21,7 +21,7 @@ pub struct Limits {
     wait: Option<[Key; 2]>,
 }
 
-pub struct RampForm {
+pub struct BatchOptions {
     batch: Key,
     max_failures: Key,
     pause: Key,
@@ -110,7 +110,7 @@ impl Limits {
     }
 }
 
-impl RampForm {
+impl BatchOptions {
     pub fn parse(rollout: &Node, names: &Names) -> Self {
         let key = |name| Key::parse(rollout, name, names);
         Self { batch: key("batch"), max_failures: key("max_failures"), pause: key("pause") }
@@ -126,10 +126,10 @@ impl RampForm {
         Mistakes::gather(all).map(drop)
     }
 
-    pub fn evaluate(&self, scope: &Scope) -> Result<Ramp> {
-        Ok(Ramp {
+    pub fn evaluate(&self, scope: &Scope) -> Result<BatchPolicy> {
+        Ok(BatchPolicy {
             sizes: self.batch.read(scope, sizes)?.unwrap_or_default(),
-            budget: self.max_failures.read(scope, budget)?.unwrap_or(Share::NONE),
+            budget: self.max_failures.read(scope, budget)?.unwrap_or(CountOrPercent::NONE),
             pause: self.pause.read(scope, pause)?.unwrap_or_default(),
         })
     }
@@ -165,16 +165,18 @@ fn concurrency(value: &Value) -> Result<usize, &'static str> {
     number.map(|number| number as usize).ok_or("give a whole number from 1")
 }
 
-fn sizes(value: &Value) -> Result<Vec<Share>, &'static str> {
+fn sizes(value: &Value) -> Result<Vec<CountOrPercent>, &'static str> {
     match value {
         Value::Array(items) if items.is_empty() => Err("give at least one size, or leave it out"),
-        Value::Array(items) => items.iter().map(|item| Share::parse_size(&text(item))).collect(),
-        other => text(other).split(',').map(Share::parse_size).collect(),
+        Value::Array(items) => {
+            items.iter().map(|item| CountOrPercent::parse_size(&text(item))).collect()
+        }
+        other => text(other).split(',').map(CountOrPercent::parse_size).collect(),
     }
 }
 
-fn budget(value: &Value) -> Result<Share, &'static str> {
-    Share::parse_budget(&text(value))
+fn budget(value: &Value) -> Result<CountOrPercent, &'static str> {
+    CountOrPercent::parse_budget(&text(value))
 }
 
 fn pause(value: &Value) -> Result<Pause, &'static str> {

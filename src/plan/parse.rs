@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::expr::{Expr, Position};
 use super::jinja::Sorts;
+use super::lock::Lock;
 use super::names::Names;
 use super::{Body, Plan, keys, misread, step};
 use crate::lang::{Declared, Definitions};
@@ -49,6 +50,7 @@ pub fn plan(
         Vec::from_iter(entries.map(|(name, entry)| parameter(name, entry, &definitions, &names)));
     names.variables = parameters.iter().map(|parameter| parameter.name.clone()).collect();
     misread::note_braces_in_defaults(declared, &names);
+    let lock = Lock::parse(&document, &names);
     let steps = step::parse_all(nodes.unwrap_or_default(), &mut names, false);
     let result = fields.get("return").map(|node| Expr::parse(node, &names, Position::Data));
 
@@ -57,6 +59,7 @@ pub fn plan(
     let flaws = names.mistakes.take().finish().map_err(as_invalid);
     Ok(Plan {
         signature: Signature::new("plan", &name, source, Some(parameters)),
+        lock,
         summary: None,
         docstring: description.clone(),
         description,

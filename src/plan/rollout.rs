@@ -1,72 +1,67 @@
-//! A rollout: each target's walk through the steps, and back if it fails.
+//! A rollout step: each target's turn through `steps`, `rollback` and `always`. The dispatcher says
+//! which of the three comes next.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use serde_json::json;
+use tokio::time::Instant;
 
 use super::frame::{Context, Done, Failure, Frame};
-use super::order::{further, numbered};
+use super::order::{numbered, upcoming_actions};
 use super::run::Run;
 use super::scope::TARGET;
 use super::step::{Rollout, Step, StepKind, nested_rollout};
-use crate::dispatch::{self, Lane, Mode, Walked};
+use super::turn_result::{PhaseOutcome, Stop, TurnOutcome};
+use crate::dispatch::{self, Mode, RolloutOutcome, RolloutTarget, TargetOutcome};
 use crate::exec::check_supported;
-use crate::model::{
-    ActionKind, Error, Json, JsonMap, Origin, Part, Result, Status, TargetResult, Value, kind,
-};
-
-/// What came of a list of steps for one target.
-#[derive(Default)]
-struct Leg {
-    /// Of the steps that have a name.
-    values: JsonMap,
-    stop: Option<Stop>,
-}
-
-struct Stop {
-    step: String,
-    error: Json,
-    /// The result that the error is from, if it is from one.
-    result: Option<Arc<TargetResult>>,
-    /// The run was stopped; nothing went wrong on the target.
-    is_cut_short: bool,
-}
+use crate::model::{ActionKind, Hash, Phase, Result, StepPath, TargetResult, Value, kind};
 
 impl Run<'_> {
     pub async fn rollout(
         &self,
         step: &Step,
-        path: &str,
+        path: &StepPath,
         rollout: &Rollout,
         frame: &Frame<'_>,
     ) -> Result<Value, Failure> {
-        if frame.context.lane.is_some() {
+        if frame.context.turn.is_some() {
             return Err(nested_rollout().into());
         }
-        let (context, ramp) = (frame.context_of(step)?, rollout.ramp.evaluate(&frame.scope)?);
+        let context = frame.context_of(step)?;
+        let policy = rollout.batching.evaluate(&frame.scope)?;
         let targets = &self.select(Some(&rollout.targets), frame)?;
         check_supported(targets)?;
         let unnamed =
             || step.name.as_ref().map_or("rollout".into(), |name| format!("rollout {name}"));
         let label = frame.description_of(step)?.unwrap_or_else(unnamed);
-        let walk = async |lane: &Lane| {
-            let start = || Frame {
+        self.lock(rollout.lock.as_ref(), &frame.scope).await?;
+
+        let take_turn = async |turn: &RolloutTarget| {
+            let new_frame = || Frame {
                 plan: frame.plan,
-                scope: frame.scope.for_target(Some(&lane.target)),
-                context: Context { lane: Some(lane), concurrency: None, ..context.clone() },
+                scope: frame.scope.for_target(Some(&turn.target)),
+                context: Context { turn: Some(turn), concurrency: None, ..context.clone() },
                 is_rollout: true,
             };
-            self.walk(rollout, path, lane, start, step.name.clone()).await
+            self.take_turn(rollout, path, turn, new_frame, step.name.clone()).await
         };
-        let (kind, concurrency) = (ActionKind::Rollout, context.concurrency);
-        let order =
-            dispatch::Rollout { path, label: label.clone(), kind, ramp, concurrency, targets };
-        let dispatch::Rolled { results, halt } = self.dispatcher.roll_out(&order, walk).await;
+        let kind = ActionKind::Rollout;
+        let batches = dispatch::Rollout {
+            step: context.at(path),
+            label: label.clone(),
+            kind,
+            policy,
+            targets,
+            has_rollback: !rollout.rollback.is_empty(),
+            has_always: !rollout.always.is_empty(),
+        };
+        let RolloutOutcome { results, halt } =
+            self.dispatcher.roll_out(&batches, take_turn).await?;
         let stop = match halt {
             _ if results.ok() => None,
-            Some(halt) => Some(self.dispatcher.check("during this step").err().unwrap_or(halt)),
-            None => self.check_finished(&results).err(),
+            Some(halt) => {
+                Some(self.dispatcher.check(None, "during this step").err().unwrap_or(halt))
+            }
+            None => self.check_finished(None, &results).err(),
         };
         match stop {
             Some(error) => Err(Failure::of_step(error, kind.function(), &label, results)),
@@ -74,185 +69,113 @@ impl Run<'_> {
         }
     }
 
-    async fn walk<'a>(
+    async fn take_turn<'a>(
         &self,
         rollout: &Rollout,
-        path: &str,
-        lane: &Lane,
-        start: impl Fn() -> Frame<'a>,
+        path: &StepPath,
+        turn: &RolloutTarget,
+        new_frame: impl Fn() -> Frame<'a>,
         name: Option<String>,
-    ) -> Walked {
+    ) -> TargetOutcome {
         let started = Instant::now();
-        let mut is_owed = self.dispatcher.owes_rollback(lane);
-        let (forward, back) = loop {
-            let mut frame = start();
-            let forward =
-                self.leg(&rollout.steps, &format!("{path}/steps/"), &mut frame, lane).await;
-            let is_wanted = !rollout.rollback.is_empty() && self.dispatcher.mode() != Mode::DryRun;
-            if !(is_owed || is_wanted && forward.calls_for_rollback(lane)) {
-                break (forward, None);
+        let mut frame = None;
+        let mut outcome = TurnOutcome::default();
+        while let Some(phase) = self.dispatcher.begin_phase(turn) {
+            let (steps, later) = match phase {
+                Phase::Steps => {
+                    frame = None;
+                    outcome = TurnOutcome::default();
+                    (&rollout.steps, &rollout.always[..])
+                }
+                Phase::Rollback => (&rollout.rollback, &rollout.always[..]),
+                Phase::Always => (&rollout.always, &[][..]),
+            };
+            let frame = frame.get_or_insert_with(&new_frame);
+            if phase == Phase::Always && outcome.rollback.is_none() {
+                // The `always` steps may name those of a rollback that there has not been.
+                rollout.rollback.iter().for_each(|step| _ = bind_not_run(step, frame));
             }
-            lane.begin_rollback();
-            let mut back =
-                self.leg(&rollout.rollback, &format!("{path}/rollback/"), &mut frame, lane).await;
-            if !is_owed && back.stop.is_none() {
-                back.stop = forward.blind_spot(rollout);
+            let ended =
+                self.phase(steps, later.len(), &path.child(phase.name()), frame, turn).await;
+            self.dispatcher.end_phase(turn, ended.end(turn));
+            match phase {
+                Phase::Steps => outcome.steps = ended,
+                Phase::Rollback => outcome.rollback = Some(ended),
+                Phase::Always => outcome.always = Some(ended),
             }
-            if back.stop.is_none() {
-                self.dispatcher.end_rollback(lane);
-            }
-            if !std::mem::take(&mut is_owed) || back.stop.is_some() {
-                break (forward, Some(back));
-            }
-            self.dispatcher.go_forward_again(lane);
-        };
-        let mut walked =
-            conclude(lane, forward, back, name, self.dispatcher.mode() == Mode::DryRun);
-        walked.result.duration = started.elapsed();
-        walked
+        }
+        let is_dry_run = self.dispatcher.mode() == Mode::DryRun;
+        let mut outcome = outcome.conclude(turn, name, !rollout.always.is_empty(), is_dry_run);
+        outcome.result.duration = started.elapsed();
+        outcome
     }
 
-    async fn leg(&self, steps: &[Step], prefix: &str, frame: &mut Frame<'_>, lane: &Lane) -> Leg {
-        let mut leg = Leg::default();
-        // What follows a rollout is too far off to prepare for.
-        for ((step, path), further) in numbered(steps, prefix).zip(further(steps, 0)) {
-            frame.context.further = further;
-            let outcome = match leg.stop {
+    /// `later` is how many steps follow these in the turn. What follows the rollout is too far off
+    /// to prepare for.
+    async fn phase(
+        &self,
+        steps: &[Step],
+        later: usize,
+        parent: &StepPath,
+        frame: &mut Frame<'_>,
+        turn: &RolloutTarget,
+    ) -> PhaseOutcome {
+        let mut outcome = PhaseOutcome::default();
+        for ((step, path), upcoming) in numbered(steps, parent).zip(upcoming_actions(steps, later))
+        {
+            frame.context.upcoming_actions = upcoming;
+            let done = match outcome.stop {
                 None => self.step(step, &path, frame).await,
                 Some(_) => Ok(Done::PassedOver(Value::Null)),
             };
-            let done = outcome.unwrap_or_else(|failure| {
-                if failure.error.kind == kind::NOT_RESUMABLE
-                    && self.dispatcher.mode() == Mode::Rehearsal
-                {
-                    self.dispatcher.refuse(failure.error.clone());
+            let done = done.unwrap_or_else(|failure| {
+                // The plan cannot tell what to do next, and so neither can its rollback.
+                if failure.error.kind == kind::NOT_RESUMABLE {
+                    self.dispatcher.stop(Some(turn), failure.error.clone());
                 }
-                leg.stop = Some(Stop::new(step, frame, lane, &failure));
+                outcome.stop = Some(Stop::new(step, frame, turn, &failure));
                 let reported =
                     failure.results.filter(|_| matches!(step.kind, StepKind::OnTargets { .. }));
                 reported.map_or(Done::PassedOver(Value::Null), |it| Done::Ran(Value::ResultSet(it)))
             });
             if matches!(step.kind, StepKind::Plan { .. }) || !step.code.is_empty() {
                 // It may have given the target facts or vars.
-                frame
-                    .scope
-                    .set(TARGET, &Value::Target(self.runner.inventory.current(&lane.target)));
+                let current = self.runner.inventory.current(&turn.target);
+                frame.scope.set(TARGET, &Value::Target(current));
             }
-            let Some(name) = &step.name else { continue };
-            let own = match (&step.kind, done) {
-                (StepKind::OnTargets { .. }, Done::Ran(Value::ResultSet(set))) => {
-                    set.results().first().cloned()
-                }
-                (_, Done::Ran(value)) => {
-                    frame.scope.set(name, &value);
-                    leg.values.insert(name.clone(), value.to_json());
-                    continue;
-                }
-                (_, Done::PassedOver(_)) => None,
-                (_, Done::Undetermined) => continue,
-            };
-            let value =
-                own.as_ref().map_or(json!({"changed": false}), |it| it.value.clone().into());
-            leg.values.insert(name.clone(), value);
-            frame.scope.set_own(name, own);
+            outcome.values.extend(bind(step, done, frame));
         }
-        leg
+        outcome
     }
 }
 
-impl Stop {
-    fn new(step: &Step, frame: &Frame, lane: &Lane, failure: &Failure) -> Self {
-        let failed = failure.results.as_ref().map(|results| results.with_status(Status::Failure));
-        let result = failed.and_then(|failed| failed.results().first().cloned());
-        let is_it = |part: &&Part| result.as_ref().is_some_and(|it| Arc::ptr_eq(it, &part.result));
-        let label = lane.parts().iter().rfind(is_it).map(|part| part.label.clone());
-        Self {
-            step: step.name.clone().or(label).unwrap_or_else(|| frame.label_of(step)),
-            error: result.as_ref().and_then(|it| it.error().cloned()).unwrap_or_else(|| {
-                let mut error = failure.error.to_json();
-                error["details"].as_object_mut().map(|details| details.shift_remove("result_set"));
-                error
-            }),
-            is_cut_short: result.is_none()
-                && [kind::CANCELLED, kind::JOURNAL].contains(&failure.error.kind),
-            result,
+/// Makes the step's name a variable. Gives the name and the value for the turn's result.
+fn bind(step: &Step, done: Done, frame: &mut Frame) -> Option<(String, Value)> {
+    let name = step.name.as_ref()?;
+    match (&step.kind, done) {
+        (StepKind::OnTargets { .. }, Done::Ran(Value::ResultSet(set))) => {
+            bind_own(name, set.results().first().cloned(), frame)
         }
+        (_, Done::Ran(value)) => {
+            frame.scope.set(name, &value);
+            Some((name.clone(), value))
+        }
+        (_, Done::PassedOver(_)) => bind_not_run(step, frame),
+        (_, Done::Undetermined) => None,
     }
 }
 
-impl Leg {
-    /// A step that was sent again and found its work done cannot say what it replaced, so a
-    /// rollback that asks it has been misled.
-    fn blind_spot(&self, rollout: &Rollout) -> Option<Stop> {
-        let is_blind = |(name, value): &(&String, &Json)| {
-            value["repeated"] == true && rollout.rollback_words.contains(name)
-        };
-        let (name, _) = self.values.iter().find(is_blind)?;
-        let msg = format!(
-            "what the step {name} changed in an earlier attempt is not known, and may not have \
-             been undone"
-        );
-        let error = Error::new(kind::OUTCOME_UNKNOWN, msg)
-            .hint("check the target, and put it back by hand");
-        Some(Stop { step: name.clone(), error: error.to_json(), result: None, is_cut_short: false })
-    }
-
-    fn calls_for_rollback(&self, lane: &Lane) -> bool {
-        let Some(stop) = self.stop.as_ref().filter(|stop| !stop.is_cut_short) else { return false };
-        let parts = lane.parts();
-        let sent = || parts.iter().map(|part| &part.result).filter(|result| result.was_sent());
-        let is_own = |result: &Arc<TargetResult>| result.target.name == lane.target.name;
-        // One that has been drained at a load balancer, and then cannot be reached, stays drained.
-        let was_never_reached = stop.result.as_ref().is_some_and(is_own) && !sent().any(is_own);
-        let is_in_the_dark = [kind::OUTCOME_UNKNOWN, kind::CANCELLED, kind::NOT_RESUMABLE];
-        sent().next().is_some()
-            && !was_never_reached
-            && is_in_the_dark.iter().all(|kind| stop.error["kind"] != kind.as_str())
-    }
+fn bind_not_run(step: &Step, frame: &mut Frame) -> Option<(String, Value)> {
+    bind_own(step.name.as_ref()?, None, frame)
 }
 
-fn conclude(
-    lane: &Lane,
-    forward: Leg,
-    back: Option<Leg>,
-    name: Option<String>,
-    noop: bool,
-) -> Walked {
-    let parts = lane.take_all_parts();
-    let has_acted = parts.iter().any(|part| part.result.origin == Origin::Sent);
-    let status = |leg: &Leg| match &leg.stop {
-        None => Status::Success,
-        Some(stop) if stop.is_cut_short => Status::Skipped,
-        Some(_) => Status::Failure,
-    };
-    let (is_skipped, rollback) =
-        (status(&forward) == Status::Skipped && !has_acted, back.as_ref().map(status));
-    let describe = |back: Leg| {
-        let status = status(&back).name();
-        let (step, error) = back.stop.map(|stop| (stop.step, stop.error)).unzip();
-        json!({"status": status, "steps": back.values, "failed_step": step, "error": error})
-    };
-    let stop = forward.stop.filter(|_| !is_skipped);
-    let mut value = JsonMap::from_iter([
-        (
-            "changed".into(),
-            parts.iter().any(|it| it.result.made_a_change() && it.result.noop == noop).into(),
-        ),
-        ("steps".into(), forward.values.into()),
-        ("failed_step".into(), stop.as_ref().map(|stop| stop.step.clone()).into()),
-        ("rollback".into(), back.map(describe).into()),
-    ]);
-    let is_in_doubt = parts.iter().any(|part| part.result.origin == Origin::InDoubt);
-    let origin = match parts.iter().any(|part| part.result.was_sent()) {
-        _ if is_in_doubt => Origin::InDoubt,
-        sent if !parts.is_empty() && parts.iter().all(|part| part.result.is_replayed()) => {
-            Origin::Replayed { sent }
-        }
-        true => Origin::Sent,
-        false => Origin::Unsent,
-    };
-    value.extend(stop.map(|stop| ("_error".into(), stop.error)));
-    let result = TargetResult::new(&lane.target, ActionKind::Rollout, name, value);
-    let status = if is_skipped { Status::Skipped } else { result.status };
-    Walked { result: TargetResult { status, origin, parts, noop, ..result }, rollback }
+fn bind_own(
+    name: &str,
+    own: Option<Arc<TargetResult>>,
+    frame: &mut Frame,
+) -> Option<(String, Value)> {
+    let not_run = || Value::Hash(Hash::from([("changed".into(), Value::Bool(false))]));
+    let value = own.as_ref().map_or_else(not_run, |result| result.fields());
+    frame.scope.set_own(name, own);
+    Some((name.to_owned(), value))
 }

@@ -8,14 +8,15 @@ use super::code::Code;
 use super::expr::Expr;
 use super::frame::{Context, Done, Failure, Frame};
 use super::jinja::Purpose;
-use super::order::{further, numbered};
+use super::order::{numbered, upcoming_actions};
 use super::scope::Scope;
 use super::step::{Step, StepKind};
 use super::{Body, Hiera, Library, Plan, puppet};
-use crate::dispatch::{Dispatcher, Lane};
+use crate::dispatch::{Dispatcher, Mode};
 use crate::inventory::Inventory;
 use crate::model::{
-    ActionKind, Error, Event, Hash, Result, Target, TargetResult, Value, Workstation, kind,
+    ActionKind, Error, Event, Hash, Result, StepPath, Target, TargetResult, Value, Workstation,
+    kind,
 };
 use crate::project::Project;
 
@@ -41,20 +42,22 @@ impl Runner {
         arguments: Hash,
         dispatcher: &Dispatcher,
     ) -> Result<Value, Failure> {
-        Run { runner: self, dispatcher }.plan(plan, arguments, Context::default(), "").await
+        Run { runner: self, dispatcher }
+            .plan(plan, arguments, Context::default(), &StepPath::root())
+            .await
     }
 }
 
 impl Run<'_> {
-    /// `prefix` starts the paths of its steps.
+    /// The paths of its steps lie within `parent`.
     pub async fn plan(
         &self,
         plan: &Plan,
         arguments: Hash,
         context: Context<'_>,
-        prefix: &str,
+        parent: &StepPath,
     ) -> Result<Value, Failure> {
-        let (body, is_announced) = (plan.body()?, context.lane.is_none());
+        let (body, is_announced) = (plan.body()?, context.turn.is_none());
         let (events, started) = (&self.dispatcher.events, Instant::now());
         if is_announced {
             events.emit(Event::PlanStarted { name: plan.name.clone() });
@@ -63,8 +66,8 @@ impl Run<'_> {
         let (depth, arguments) = (context.depth, plan.variables(arguments));
         let outcome = match body {
             Body::Puppet(lambda) => {
-                let context = Context { further: usize::MAX, ..context };
-                Box::pin(self.puppet(plan, lambda, &arguments, context, prefix)).await
+                let context = Context { upcoming_actions: usize::MAX, ..context };
+                Box::pin(self.puppet(plan, lambda, &arguments, context, parent)).await
             }
             Body::Steps { steps, result, code } => {
                 let mut frame = Frame {
@@ -74,7 +77,7 @@ impl Run<'_> {
                     is_rollout: false,
                 };
                 arguments.iter().for_each(|(name, value)| frame.scope.set(name, value));
-                self.steps(steps, result.as_ref(), code, frame, prefix).await
+                self.steps(steps, result.as_ref(), code, frame, parent).await
             }
         };
         let outcome = match outcome {
@@ -98,38 +101,67 @@ impl Run<'_> {
         result: Option<&Expr>,
         code: &[Arc<Code>],
         mut frame: Frame<'_>,
-        prefix: &str,
+        parent: &StepPath,
     ) -> Result<Value, Failure> {
-        for ((step, path), further) in
-            numbered(steps, prefix).zip(further(steps, frame.context.further))
-        {
-            frame.context.further = further;
-            let done = self.step(step, &path, &frame).await?;
+        Box::pin(self.lock(frame.plan.lock.as_ref(), &frame.scope)).await?;
+        let upcoming = upcoming_actions(steps, frame.context.upcoming_actions);
+        for (index, ((step, path), upcoming)) in numbered(steps, parent).zip(upcoming).enumerate() {
+            frame.context.upcoming_actions = upcoming;
+            let done = self.step(step, &path, &frame).await.inspect_err(|failure| {
+                // A plan that it called has said for itself what it left.
+                let is_call = matches!(step.kind, StepKind::Plan { .. });
+                let was_begun =
+                    failure.results.is_some() || (is_call && failure.error.kind != kind::CANCELLED);
+                self.leave_unfinished(&steps[index + usize::from(was_begun)..], &frame);
+            })?;
             if let (Some(name), Done::Ran(value) | Done::PassedOver(value)) = (&step.name, done) {
                 frame.scope.set(name, &value);
             }
         }
-        let frame = self.compute(code, &format!("{prefix}return/"), &frame).await?.unwrap_or(frame);
+        let frame = self.compute(code, &parent.child("return"), &frame).await?.unwrap_or(frame);
         let purpose = Purpose::of_return(frame.context.depth);
         Ok(result.map_or(Ok(Value::Null), |result| result.evaluate(&frame.scope, purpose))?)
+    }
+
+    /// The plan is stopping before these steps, so the targets that they would act on are left part
+    /// of the way.
+    fn leave_unfinished(&self, steps: &[Step], frame: &Frame) {
+        if frame.context.turn.is_some() || self.dispatcher.mode() != Mode::Real {
+            return;
+        }
+        let is_ruled_out = |step: &Step| {
+            let when =
+                step.when.as_ref().filter(|_| step.when_code.iter().all(|it| !it.is_deferred));
+            when.is_some_and(|when| matches!(when.is_true(&frame.scope), Ok(false)))
+        };
+        for step in steps.iter().filter(|step| step.can_act() && !is_ruled_out(step)) {
+            let targets = self.foreseen(step, frame).and_then(|(_, targets)| targets);
+            let names = targets.map(|all| all.iter().map(|target| target.name.clone()).collect());
+            self.dispatcher.leave_unfinished(names);
+        }
     }
 
     /// Gives a frame that has the values of the deferred code, if there is any.
     async fn compute<'f>(
         &self,
         code: &[Arc<Code>],
-        prefix: &str,
+        parent: &StepPath,
         frame: &Frame<'f>,
     ) -> Result<Option<Frame<'f>>> {
         let mut computed: Option<Frame> = None;
         for (code, number) in code.iter().filter(|code| code.is_deferred).zip(1..) {
-            let value = Box::pin(self.code(code, frame, format!("{prefix}{number}/"))).await?;
+            let value = Box::pin(self.code(code, frame, parent.child(number))).await?;
             computed.get_or_insert_with(|| frame.clone()).scope.keep(code, value);
         }
         Ok(computed)
     }
 
-    pub async fn step(&self, step: &Step, path: &str, frame: &Frame<'_>) -> Result<Done, Failure> {
+    pub async fn step(
+        &self,
+        step: &Step,
+        path: &StepPath,
+        frame: &Frame<'_>,
+    ) -> Result<Done, Failure> {
         match self.try_step(step, path, frame).await {
             Err(Failure { error, .. }) if error.kind == kind::UNDETERMINED => {
                 Ok(self.leave_undetermined(step, path, frame, &error))
@@ -138,18 +170,21 @@ impl Run<'_> {
         }
     }
 
-    async fn try_step(&self, step: &Step, path: &str, frame: &Frame<'_>) -> Result<Done, Failure> {
-        let lane = frame.context.lane;
-        if !lane.is_some_and(Lane::is_frozen) {
-            self.dispatcher.check("before this step")?;
-        }
-        let computed = self.compute(&step.when_code, &format!("{path}/when/"), frame).await?;
+    async fn try_step(
+        &self,
+        step: &Step,
+        path: &StepPath,
+        frame: &Frame<'_>,
+    ) -> Result<Done, Failure> {
+        let turn = frame.context.turn;
+        self.dispatcher.check_unless_replaying(turn, "before this step")?;
+        let computed = self.compute(&step.when_code, &path.child("when"), frame).await?;
         if step.when.is_some()
             && !is_set(step.when.as_ref(), &computed.as_ref().unwrap_or(frame).scope)?
         {
             return Ok(Done::PassedOver(self.pass_over(step, frame)));
         }
-        let computed = self.compute(&step.code, &format!("{path}/code/"), frame).await?;
+        let computed = self.compute(&step.code, &path.child("code"), frame).await?;
         let frame = computed.as_ref().unwrap_or(frame);
         let scope = &frame.scope;
         let catches = is_set(step.catch_errors.as_ref(), scope)?;
@@ -166,7 +201,7 @@ impl Run<'_> {
             StepKind::Eval(value) => Ok(value.evaluate(scope, Purpose::Passing)?),
             StepKind::Message { value, verbose } => {
                 let value = value.evaluate(scope, Purpose::Showing)?.to_json();
-                let target = lane.map(|lane| lane.target.clone());
+                let target = turn.map(|turn| turn.target.clone());
                 self.dispatcher.events.emit(Event::Message { value, verbose: *verbose, target });
                 Ok(Value::Null)
             }
@@ -184,13 +219,13 @@ impl Run<'_> {
             }
             outcome => return outcome.map(Done::Ran),
         };
-        self.dispatcher.pass(&frame.context.site(path));
+        self.dispatcher.record_caught_failure(&frame.context.at(path));
         Ok(Done::Ran(caught))
     }
 
     /// A step whose condition is false succeeds on its targets, so that `ok_set` still has them.
     fn pass_over(&self, step: &Step, frame: &Frame) -> Value {
-        if step.can_act() && frame.context.lane.is_none() {
+        if step.can_act() && frame.context.turn.is_none() {
             self.dispatcher.events.emit(Event::StepPassedOver { label: frame.label_of(step) });
         }
         match self.foreseen(step, frame) {
@@ -203,21 +238,21 @@ impl Run<'_> {
         }
     }
 
-    fn leave_undetermined(&self, step: &Step, path: &str, frame: &Frame, why: &Error) -> Done {
-        let (label, lane) = (frame.label_of(step), frame.context.lane);
+    fn leave_undetermined(&self, step: &Step, path: &StepPath, frame: &Frame, why: &Error) -> Done {
+        let (label, turn) = (frame.label_of(step), frame.context.turn);
         let event = Event::StepUndetermined { label: label.clone(), why: why.msg.clone() };
         self.dispatcher.events.emit(event);
-        let site = frame.context.site(path);
+        let context = frame.context.at(path);
         let settle = |kind, targets: &[Arc<Target>]| {
             let results = targets.iter().map(|target| TargetResult::untried(target, kind, false));
-            self.dispatcher.settle(&site, &label, results.collect())
+            self.dispatcher.settle(&context, &label, results.collect())
         };
-        match (self.foreseen(step, frame), lane) {
+        match (self.foreseen(step, frame), turn) {
             (Some((kind, Some(targets))), _) => {
                 return Done::Ran(Value::ResultSet(settle(kind, &targets)));
             }
-            (_, Some(lane)) if step.can_act() => {
-                settle(ActionKind::Rollout, std::slice::from_ref(&lane.target));
+            (_, Some(turn)) if step.can_act() => {
+                settle(ActionKind::Rollout, std::slice::from_ref(&turn.target));
             }
             _ => {}
         }
@@ -236,7 +271,7 @@ impl Run<'_> {
             StepKind::Rollout(rollout) => (ActionKind::Rollout, Some(&rollout.targets)),
             _ => return None,
         };
-        let targets = match (targets, frame.context.lane) {
+        let targets = match (targets, frame.context.turn) {
             (Some(targets), None) => targets
                 .targets(&frame.scope)
                 .and_then(|names| self.runner.inventory.preview(&names)),

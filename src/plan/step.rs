@@ -6,8 +6,9 @@ use super::code::Code;
 use super::expr::{Entries, Expr, Position};
 use super::jinja::Sort;
 use super::keys::{self, ACTIONS, Action};
+use super::lock::Lock;
 use super::names::Names;
-use super::pace::{Limits, RampForm};
+use super::pace::{BatchOptions, Limits};
 use super::parse::invalid;
 use super::work::Work;
 use crate::model::{Error, Result, Span, is_identifier, kind};
@@ -23,6 +24,7 @@ pub struct Step {
     pub when: Option<Expr>,
     pub catch_errors: Option<Expr>,
     pub run_as: Option<Expr>,
+    pub idempotent: Option<Expr>,
     pub limits: Limits,
     pub kind: StepKind,
     /// The Puppet code in its condition, and in the rest of it.
@@ -54,11 +56,11 @@ pub enum StepKind {
 
 pub struct Rollout {
     pub targets: Expr,
-    pub ramp: RampForm,
+    pub batching: BatchOptions,
+    pub lock: Option<Lock>,
     pub steps: Vec<Step>,
     pub rollback: Vec<Step>,
-    /// All in its text that could name a step.
-    pub rollback_words: Vec<String>,
+    pub always: Vec<Step>,
 }
 
 /// `names` are the variables that exist by this point of the plan, and gain those of the steps.
@@ -103,6 +105,7 @@ impl Step {
             catch_errors: option("catch_errors")
                 .map(|it| Expr::parse_flag(it, "catch_errors", names)),
             run_as: option("run_as").map(|it| Expr::parse(it, names, Position::Text)),
+            idempotent: node.get("idempotent").map(|it| Expr::parse_flag(it, "idempotent", names)),
             limits: Limits::parse(node, names),
             kind,
             span,
@@ -183,12 +186,14 @@ fn rollout(step: &Node, what: &str, targets: Expr, names: &Names) -> Result<Roll
     let mut inner = names.with_target();
     let steps = names.take(fields.required("steps").and_then(|node| node.list("'steps'")));
     let steps = parse_all(steps.unwrap_or_default(), &mut inner, true);
-    let rollback = fields.get("rollback").and_then(|node| names.take(node.list("'rollback'")));
-    let rollback = parse_all(rollback.unwrap_or_default(), &mut inner, true);
-    let text = fields.get("rollback").map_or("", |node| node.span.text());
-    let rollback_words =
-        text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned).collect();
-    Ok(Rollout { targets, ramp: RampForm::parse(node, names), steps, rollback, rollback_words })
+    let mut optional = |key: &str| {
+        let nodes = fields.get(key).and_then(|node| names.take(node.list(&format!("'{key}'"))));
+        parse_all(nodes.unwrap_or_default(), &mut inner, true)
+    };
+    let rollback = optional("rollback");
+    let always = optional("always");
+    let batching = BatchOptions::parse(node, names);
+    Ok(Rollout { targets, batching, lock: Lock::parse(node, names), steps, rollback, always })
 }
 
 /// Also gives the step without its unknown keys.

@@ -56,8 +56,8 @@ fn other_damage_is_named_and_nothing_runs() {
         (with(4, &lines[4][..40]), "line 5: it is not JSON".into()),
         (with(last, "{\"version\":1,\n"), format!("line {}: it is not JSON", last + 1)),
         (
-            with(0, &lines[0].replace(r#""version":1"#, r#""version":2"#)),
-            "the format 2, which is newer".into(),
+            with(0, &lines[0].replace(r#""version":2"#, r#""version":3"#)),
+            "the format 3, which is newer".into(),
         ),
     ] {
         fs::write(latest_journal(&project), &text).unwrap();
@@ -71,7 +71,9 @@ fn other_damage_is_named_and_nothing_runs() {
         assert_eq!(fs::read_to_string(latest_journal(&project)).unwrap(), text);
     }
     fs::write(latest_journal(&project), "").unwrap();
-    project.run("plan resume").failed().complains(&["died before it did anything"]);
+    project.run("plan resume").failed().complains(&["has no run to resume"]);
+    let line = format!("plan resume {}", latest_id(&project));
+    project.run(&line).failed().complains(&["died before it did anything"]);
     assert_eq!(take_log(&project), "");
 }
 
@@ -144,6 +146,7 @@ fn format_1_can_be_read_and_resumed() {
         (&shown["id"], &shown["status"], &shown["attempts"]),
         (&latest_id(&project).into(), &"failed".into(), &2.into())
     );
-    project.run("plan resume key=hunter22").ok();
+    // The run uploaded this, and has lost the copy that it downloaded.
+    project.write("copy.sh", "").run("plan resume key=hunter22").ok();
     assert_eq!(take_log(&project), "lb drain-web3, web3 a, lb after");
 }

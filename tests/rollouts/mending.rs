@@ -106,7 +106,7 @@ fn a_rollback_that_asks_a_repeated_step_what_it_did_is_not_trusted() {
         .write("fail-web1-b", "");
     let outcome = project.run("plan resume").failed().never_shows("has been rolled back");
     outcome.prints(&[
-        "what the step a changed in an earlier attempt is not known",
+        "needs `changed` of task demo::again on web1, which is not known",
         "Its rollback failed",
     ]);
 }

@@ -242,10 +242,10 @@ fn an_interrupt_starts_nothing_new_and_says_how_to_resume() {
             outcome.stderr.lines().last().unwrap(),
             format!("To resume: volley plan resume {}", latest_id(&project))
         );
-        assert_eq!(take_log(&project), "web1 a");
+        assert_eq!(take_log(&project), "web1 a, web1 b");
         project.run("history list").ok().prints(&["interrupted"]);
         project.run("plan resume").ok();
-        assert_eq!(take_log(&project), "web1 b, web2 a, web2 b, lb after");
+        assert_eq!(take_log(&project), "web2 a, web2 b, lb after");
     }
 }
 
@@ -257,7 +257,6 @@ fn an_action_on_its_own_is_resumed_by_its_id() {
         .run("script run note.sh one --env-var WORD=hunter22 -t web --batch 1")
         .failed()
         .complains(&["--env-var WORD=..."]);
-    project.run("plan resume").failed().complains(&["no plan has been run"]);
     let line = format!("plan resume {}", latest_id(&project));
     project.write("go", "").run(&line).failed().complains(&["must be given again: WORD"]);
     let outcome = project.json(&format!("{line} --env-var WORD=hunter22")).ok();

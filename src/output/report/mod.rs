@@ -10,8 +10,8 @@ use serde_json::json;
 use super::details::fault;
 use super::screen::printable;
 use super::{names, past};
-use crate::journal::{Ending, History, Place, Row, Standing};
-use crate::model::{Change, Error, Json, Result, kind};
+use crate::journal::{Ending, History, Row, Standing};
+use crate::model::{Change, Error, Json, Result, StepPath, kind};
 
 const MAX_COLUMNS: usize = 40;
 
@@ -21,7 +21,7 @@ pub fn html(history: &History) -> Result<String> {
     for (name, row) in &history.rows {
         let has_failed = row.standing() >= Standing::Failed
             || !row.undone.is_empty()
-            || row.cells.values().any(|it| it.standing() >= Standing::Failed);
+            || row.cells.values().any(|it| it.standing >= Standing::Failed);
         let trouble = has_failed.then(|| {
             let entry = troubles.entry(past::trail(history, row, false).text());
             let number = entry.index();
@@ -35,7 +35,7 @@ pub fn html(history: &History) -> Result<String> {
         .iter()
         .map(|(text, targets)| json!({"targets": names::all(targets), "text": text}));
     let context = json!({
-        "run": past::overview(history),
+        "run": past::overview(&history.overview()),
         "given": history.invocation.as_ref().map(past::given).unwrap_or_default(),
         "error": history.error.as_ref().map(|error| fault(error).text()),
         "batches": timeline(history),
@@ -48,7 +48,7 @@ pub fn html(history: &History) -> Result<String> {
 
 /// Their titles, and that of each step. The steps of a loop share one if they have the same label;
 /// and if they are still too many, all share one.
-fn columns(history: &History) -> (Vec<String>, BTreeMap<&Place, usize>) {
+fn columns(history: &History) -> (Vec<String>, BTreeMap<&StepPath, usize>) {
     let labels =
         Vec::from_iter(history.steps.iter().map(|(place, label)| past::label(place, label, None)));
     let distinct = IndexSet::<&String>::from_iter(&labels);
@@ -64,14 +64,14 @@ fn columns(history: &History) -> (Vec<String>, BTreeMap<&Place, usize>) {
 }
 
 /// For each column, the actions of it that were taken for one target.
-fn cells(history: &History, row: &Row, columns: &BTreeMap<&Place, usize>, count: usize) -> Json {
+fn cells(history: &History, row: &Row, columns: &BTreeMap<&StepPath, usize>, count: usize) -> Json {
     let mut cells = vec![Vec::new(); count];
     for ((place, delegate), cell) in &row.cells {
         let took =
             cell.result.as_ref().map(|it| format!(", {:.2} sec", past::seconds(it.milliseconds)));
         let title = past::label(place, &cell.label, delegate.as_ref()) + &took.unwrap_or_default();
         if let Some(actions) = columns.get(place).and_then(|column| cells.get_mut(*column)) {
-            actions.push(json!({"status": past::word(history, cell.standing()).0, "title": title}));
+            actions.push(json!({"status": past::word(history, cell.standing).0, "title": title}));
         }
     }
     cells.into()
@@ -133,7 +133,7 @@ pub fn junit(history: &History) -> Result<String> {
             "verdict": "error",
             "time": 0,
             "kind": error["kind"].as_str().unwrap_or_default(),
-            "message": error["msg"].as_str().unwrap_or(history.status()),
+            "message": error["msg"].as_str().unwrap_or(history.overview().status()),
             "text": fault(error).text(),
         }));
     }
@@ -142,7 +142,7 @@ pub fn junit(history: &History) -> Result<String> {
     );
     render(
         include_str!("junit.xml"),
-        &json!({"run": past::overview(history), "time": time, "cases": cases}),
+        &json!({"run": past::overview(&history.overview()), "time": time, "cases": cases}),
     )
 }
 

@@ -94,7 +94,9 @@ impl Checker<'_> {
         for (key, place, value) in entries.unwrap_or_default() {
             if let Err(error) = puppet::check_option("run_plan", key) {
                 self.weigh(error.at(place), seen.is_certain);
-            } else if ["_catch_errors", "_noop", "_run_as", "_timeout"].contains(&key) {
+            } else if ["_catch_errors", "_idempotent", "_noop", "_run_as", "_timeout"]
+                .contains(&key)
+            {
                 self.option_value(seen, key, value);
             }
         }

@@ -154,6 +154,7 @@ impl<'a> Checker<'a> {
         self.take(misread);
         let mut scope = Scope::new(plan, None);
         known.iter().for_each(|(name, value)| scope.set(name, value));
+        self.take(plan.lock.iter().try_for_each(|lock| lock.check(&scope)));
         let reached = self.steps(plan, steps, &mut scope, reached, None);
         self.code(plan, code, reached);
         if let Some(result) = result.as_ref().filter(|result| reached && result.is_known(&scope)) {
@@ -230,7 +231,8 @@ impl<'a> Checker<'a> {
         if self.in_rollout {
             return self.findings.errors.add(nested_rollout());
         }
-        self.take(rollout.ramp.check(site.scope));
+        self.take(rollout.batching.check(site.scope));
+        self.take(rollout.lock.iter().try_for_each(|lock| lock.check(site.scope)));
         let selected = self.foresee(site, Some(&rollout.targets));
         let (targets, before) = (selected.as_deref().unwrap_or_default(), self.checked);
         self.take(check_supported(targets));
@@ -251,9 +253,11 @@ impl<'a> Checker<'a> {
         self.may_be_idle = self.outlook.stage != Stage::Written;
         walk(self, &rollout.steps, None, reached);
         walk(self, &rollout.rollback, None, false);
+        walk(self, &rollout.always, None, false);
         self.may_be_idle = false;
         self.for_each(targets, |checker, target| {
-            _ = walk(checker, &rollout.steps, Some(target), true)
+            let reached = walk(checker, &rollout.steps, Some(target), true);
+            walk(checker, &rollout.always, Some(target), reached);
         });
         self.in_rollout = false;
         self.files_may_appear |= selected.is_none();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::call::Arguments;
 use super::{Checker, DOUBTFUL, Site, Stage};
-use crate::dispatch::Order;
+use crate::dispatch::ActionSpec;
 use crate::exec::check_supported;
 use crate::inventory::is_unavailable;
 use crate::model::{Error, Result, Span, Target, Transport, kind};
@@ -44,11 +44,11 @@ impl Checker<'_> {
 
     /// Gives the step's action, if all of it is known and right. Without `has_target`, a template
     /// may never be rendered.
-    fn action(&mut self, site: &Site, work: &Work, has_target: bool) -> Option<Order> {
+    fn action(&mut self, site: &Site, work: &Work, has_target: bool) -> Option<ActionSpec> {
         let (is_checkable, outcome) = self.apart(|checker| checker.parts(site, work, has_target));
         self.take(outcome)?;
         (is_checkable? && work.is_known(site.scope)).then_some(())?;
-        self.take(self.runner.order(work, &site.step.span, site.plan, site.scope))
+        self.take(self.runner.action_spec(work, &site.step.span, site.plan, site.scope))
     }
 
     /// Looks at each by itself. Gives whether what the step needs from files is there.
@@ -92,7 +92,7 @@ impl Checker<'_> {
                 let reference = source.text(scope);
                 let reference = if is_sure { self.take(reference)? } else { reference.ok()? };
                 let is_there = self.file(Some(plan), &reference, &source.span, is_sure);
-                // A run looks for it again, in `order`.
+                // A run looks for it again, in `action_spec`.
                 return Some(is_sure && (is_there || self.outlook.stage != Stage::Written));
             }
             _ => {}

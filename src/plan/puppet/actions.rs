@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::fiber::Fiber;
 use super::options::{Options, refuse_noop};
-use crate::dispatch::{Order, Wait};
+use crate::dispatch::{ActionSpec, Wait};
 use crate::exec::{Action, check_variable_name};
 use crate::lang::{Flow, Host, Invocation, Machine, Value, fault};
 use crate::model::{self, Hash, Result, Target};
@@ -63,17 +63,18 @@ impl Fiber<'_> {
             read_wait(&mut wait, "timeout", "interval")
         });
         let wait = wait.transpose()?;
-        let job = |order: Order| {
-            let description = description.clone().or(order.description);
-            Rc::new(self.run.dispatcher.job(Order {
-                description,
+        let idempotent = options.switch("_idempotent")?.or(self.context.idempotent);
+        let prepare = |spec: ActionSpec| {
+            Rc::new(self.run.dispatcher.prepare(ActionSpec {
+                description: description.clone().or(spec.description),
+                idempotent,
                 run_as: run_as.clone(),
                 timeout,
-                wait: wait.or(order.wait),
-                ..order
+                wait: wait.or(spec.wait),
+                ..spec
             }))
         };
-        let mut jobs = Vec::new();
+        let mut actions = Vec::new();
         let label = match &call.block {
             Some(block) => {
                 options.check(name)?;
@@ -89,39 +90,46 @@ impl Fiber<'_> {
                     };
                     given.require_keys()?;
                     let action = self.task(texts[0], Options((*given).clone()), noop, call);
-                    jobs.push((
+                    actions.push((
                         target.clone(),
-                        job(action.map_err(|error| error.context(&target.name))?.into()),
+                        prepare(action.map_err(|error| error.context(&target.name))?.into()),
                     ));
                 }
                 description.clone().unwrap_or(format!("task {}", texts[0]))
             }
             None => {
-                let job = job(self.order(&texts, options, noop, call)?);
-                jobs.extend(targets.into_iter().map(|target| (target, job.clone())));
-                job.label.clone()
+                let action = prepare(self.action_spec(&texts, options, noop, call)?);
+                actions.extend(targets.into_iter().map(|target| (target, action.clone())));
+                action.label.clone()
             }
         };
-        match self.run.carry_out(&self.context.site(&path), &label, &jobs).await {
+        let outcome = self.run.carry_out(&self.context.at(&path), &label, &actions).await;
+        self.latest_call.replace(Some(call.span.clone()));
+        match outcome {
             Ok(results) => Ok(Value::ResultSet(results)),
             Err(Failure { error, results }) => {
                 self.failures.borrow_mut().push(path);
+                // The rest of a block that runs beside others may have been for any of these.
+                if self.context.is_concurrent && self.context.turn.is_none() && !catches {
+                    let names = actions.iter().map(|(target, _)| target.name.clone());
+                    self.run.dispatcher.leave_unfinished(Some(names.collect()));
+                }
                 let Some(results) = results.filter(|_| catches) else { return Err(error.into()) };
                 Ok(self.catch(error).map(|_| Value::ResultSet(results))?)
             }
         }
     }
 
-    fn order(
+    fn action_spec(
         &self,
         texts: &[&str],
         mut options: Options,
         noop: bool,
         call: &Invocation,
-    ) -> Result<Order> {
+    ) -> Result<ActionSpec> {
         let (name, runner) = (call.usage.name(), self.run.runner);
         if name == "run_task" {
-            return self.task(texts[0], options, noop, call).map(Order::from);
+            return self.task(texts[0], options, noop, call).map(ActionSpec::from);
         }
         refuse_noop(name, noop)?;
         let find = |reference| {
@@ -166,7 +174,7 @@ impl Fiber<'_> {
             }
         };
         options.check(name)?;
-        Ok(Order { secrets, wait, description, ..action.into() })
+        Ok(ActionSpec { secrets, wait, description, ..action.into() })
     }
 
     fn task(
@@ -201,6 +209,7 @@ impl Fiber<'_> {
             options.text("_run_as")?.or(self.context.run_as.clone()),
         );
         let timeout = options.seconds("_timeout")?.or(self.context.timeout);
+        let idempotent = options.switch("_idempotent")?.or(self.context.idempotent);
         refuse_noop("run_plan", options.flag("_noop")?)?;
         options.check("run_plan")?;
         call.arguments.iter().try_for_each(Value::require_keys)?;
@@ -216,8 +225,11 @@ impl Fiber<'_> {
             called.give_step_targets(&mut arguments, argument(targets)?)?;
         }
         let arguments = called.signature.bind(arguments, |name| Some(call.span.narrow(name)))?;
-        let context = Context { run_as, timeout, nesting: machine.depth, ..self.context.clone() };
-        match self.run.call(&called, arguments, context, &path).await {
+        let nesting = machine.depth;
+        let context = Context { run_as, timeout, idempotent, nesting, ..self.context.clone() };
+        let outcome = self.run.call(&called, arguments, context, &path).await;
+        self.latest_call.replace(Some(call.span.clone()));
+        match outcome {
             Ok(value) => Ok((&value).into()),
             Err(Failure { error, .. }) => {
                 self.failures.borrow_mut().push(path);
@@ -227,7 +239,7 @@ impl Fiber<'_> {
     }
 
     fn select(&self, targets: &Value) -> Result<Vec<Arc<Target>>> {
-        self.run.select_named(&super::targets::names(targets)?, self.context.lane)
+        self.run.select_named(&super::targets::names(targets)?, self.context.turn)
     }
 }
 

@@ -11,7 +11,7 @@ use super::fiber::Fiber;
 use super::options::{Options, seconds};
 use crate::dispatch::{Mode, fan_out};
 use crate::lang::{self, Closure, Flow, Invocation, Machine, Stop, Type, Value, fault};
-use crate::model::{Error, Mistakes, Result, count, kind};
+use crate::model::{Error, Mistakes, Result, StepPath, count, kind};
 use crate::plan::frame::Failure;
 
 /// That have begun and not ended, in the whole run.
@@ -22,7 +22,7 @@ const MAX_DEPTH: usize = 1000;
 /// What a `Future` holds.
 pub struct Promise {
     name: String,
-    path: String,
+    path: StepPath,
     outcome: watch::Sender<Option<Result<Value>>>,
     /// Whether a `wait` has given the outcome to the plan. One that timed out has not.
     is_collected: AtomicBool,
@@ -55,14 +55,22 @@ impl Fiber<'_> {
             ("parallelize", [items], Some(block)) => {
                 let (path, items) = (self.next_path(), lang::items(items)?);
                 self.admit(items.len(), machine.depth)?;
-                let paths =
-                    Vec::from_iter((1..=items.len()).map(|number| format!("{path}/{number}")));
+                let paths = Vec::from_iter((1..=items.len()).map(|number| path.child(number)));
+                self.run.dispatcher.begin_parallel(&path);
                 let each = items
                     .into_iter()
                     .zip(&paths)
                     .map(|(item, path)| self.run_aside(block, vec![item], path, machine.depth));
                 let outcomes = fan_out(usize::MAX, each).await;
-                Ok(self.gather("parallelize", paths.into_iter().zip(outcomes).collect(), false)?)
+                let was_stopped = |error: &Error| !Failure::from(error.clone()).can_be_caught();
+                if !outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(was_stopped)) {
+                    self.latest_call.replace(Some(call.span.clone()));
+                }
+                Ok(self.gather(
+                    "parallelize",
+                    paths.into_iter().map(Some).zip(outcomes).collect(),
+                    false,
+                )?)
             }
             ("background", name @ ([] | [Value::String(_)]), Some(block)) => {
                 self.admit(1, machine.depth)?;
@@ -120,7 +128,7 @@ impl Fiber<'_> {
             );
             let error =
                 fault(msg, "take the items in slices, and look for a block that starts itself");
-            return Err(self.run.dispatcher.refuse(error));
+            return Err(self.run.dispatcher.abort(error));
         }
         fibers.update(|count| count + more);
         Ok(())
@@ -131,7 +139,7 @@ impl Fiber<'_> {
         &self,
         block: &Closure,
         arguments: Vec<Value>,
-        path: &str,
+        path: &StepPath,
         depth: usize,
     ) -> Result<Value> {
         let fiber = self.child(path);
@@ -169,12 +177,12 @@ impl Fiber<'_> {
         };
         // What an earlier attempt found too slow stays so, although it is replayed at once.
         let note = self.next_note("wait");
-        let site = self.context.site(&note);
+        let site = self.context.at(&note);
         let recalled = self
             .run
             .dispatcher
-            .recall_note(&site)
-            .and_then(|late| serde_json::from_value::<Vec<String>>(late.clone()).ok());
+            .recorded_observation(&site)
+            .and_then(|late| serde_json::from_value::<Vec<StepPath>>(late).ok());
         let _ = tokio::time::timeout(
             timeout.filter(|_| recalled.is_none()).unwrap_or(Duration::MAX),
             all,
@@ -184,7 +192,7 @@ impl Fiber<'_> {
             promises.iter().filter(|it| it.outcome.borrow().is_none()).map(|it| it.path.clone());
         let late = recalled.unwrap_or_else(|| pending.collect());
         if !late.is_empty() {
-            self.run.dispatcher.note(&site, late.clone().into());
+            self.run.dispatcher.record_observation(&site, serde_json::json!(late));
         }
         let outcome = |promise: &Arc<Promise>| {
             let outcome =
@@ -196,7 +204,7 @@ impl Fiber<'_> {
             };
             // One that is still running has no failure of its own to pass.
             (
-                if outcome.is_some() { promise.path.clone() } else { String::new() },
+                outcome.is_some().then(|| promise.path.clone()),
                 outcome.unwrap_or_else(|| Err(too_late())),
             )
         };
@@ -207,15 +215,13 @@ impl Fiber<'_> {
     fn gather(
         &self,
         function: &str,
-        outcomes: Vec<(String, Result<Value>)>,
+        outcomes: Vec<(Option<StepPath>, Result<Value>)>,
         catches: bool,
     ) -> Result<Value> {
         let errors = || outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref().err());
         refuse_fatal(errors())?;
         let failed = outcomes.iter().enumerate().filter(|(_, (_, outcome))| outcome.is_err());
-        self.failures.borrow_mut().extend(
-            failed.clone().map(|(_, (path, _))| path.clone()).filter(|path| !path.is_empty()),
-        );
+        self.failures.borrow_mut().extend(failed.clone().filter_map(|(_, (path, _))| path.clone()));
         let values: Value = outcomes
             .iter()
             .map(|(_, outcome)| outcome.clone().unwrap_or_else(Value::from))

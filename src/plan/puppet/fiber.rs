@@ -13,24 +13,26 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::blocks::{Launch, Promise};
-use super::{USAGES, refuse_absent, template};
-use crate::dispatch::Lane;
-use crate::lang::{Flow, Host, Invocation, Machine, Usage, Value};
-use crate::model::{Error, Event, Result, Source, Span, Target};
-use crate::plan::Plan;
+use super::{USAGES, refuse_absent, template, texts_before_targets};
+use crate::lang::{Flow, Host, Invocation, Machine, Usage, Value, may_call_after};
+use crate::model::{Error, Event, Result, Source, Span, StepPath, Target};
 use crate::plan::frame::{Context, Failure};
 use crate::plan::run::Run;
+use crate::plan::{Body, Plan};
 
 pub struct Fiber<'a> {
     pub run: &'a Run<'a>,
     pub plan: &'a Plan,
     pub context: Context<'a>,
-    prefix: String,
+    /// The paths of its actions lie within this.
+    parent: StepPath,
     actions: Cell<usize>,
     /// Since the last action.
     notes: Cell<usize>,
     /// The paths of what has failed and has not been caught yet.
-    pub failures: RefCell<Vec<String>>,
+    pub failures: RefCell<Vec<StepPath>>,
+    /// The latest call that has acted on targets.
+    pub latest_call: RefCell<Option<Span>>,
     /// Of its own `background` blocks.
     pub promises: RefCell<Vec<Arc<Promise>>>,
     /// The limit on fibers bounds it.
@@ -42,12 +44,11 @@ pub async fn drive(
     run: &Run<'_>,
     plan: &Plan,
     context: Context<'_>,
-    prefix: String,
+    parent: StepPath,
     work: impl AsyncFnOnce(Machine<'_>) -> Result<Value>,
 ) -> Result<Value> {
-    let ((launches, mut launched), (actions, notes, failures, promises)) =
-        (unbounded_channel(), Default::default());
-    let fiber = Fiber { run, plan, context, prefix, actions, notes, failures, promises, launches };
+    let (launches, mut launched) = unbounded_channel();
+    let fiber = Fiber::new(run, plan, context, parent, launches);
     let mut main = std::pin::pin!(work(fiber.machine(fiber.context.nesting)));
     let (mut outcome, mut running, mut ended) = (None, FuturesUnordered::new(), Vec::new());
     while outcome.is_none() || !running.is_empty() || !launched.is_empty() {
@@ -59,7 +60,8 @@ pub async fn drive(
         }
     }
     let is_fatal = |error: &Error| !Failure::from(error.clone()).can_be_caught();
-    match (outcome.unwrap_or(Ok(Value::Undef)), fiber.review(&ended)) {
+    let outcome = outcome.unwrap_or(Ok(Value::Undef)).inspect_err(|_| fiber.leave_unfinished());
+    match (outcome, fiber.review(&ended)) {
         (outcome, Ok(())) => outcome,
         (Ok(_), Err(in_block)) => Err(in_block),
         // A caller that caught the plan's own failure would go on past the block's.
@@ -76,30 +78,58 @@ impl<'a> Fiber<'a> {
         Machine { definitions: &self.plan.definitions, host: Some(self), depth }
     }
 
-    pub fn child(&self, path: &str) -> Self {
-        let (context, (actions, notes, failures, promises)) =
-            (Context { is_aside: true, ..self.context.clone() }, Default::default());
+    fn new(
+        run: &'a Run<'a>,
+        plan: &'a Plan,
+        context: Context<'a>,
+        parent: StepPath,
+        launches: UnboundedSender<Launch>,
+    ) -> Self {
         Self {
+            run,
+            plan,
             context,
-            prefix: format!("{path}/"),
-            actions,
-            notes,
-            failures,
-            promises,
-            launches: self.launches.clone(),
-            ..*self
+            parent,
+            actions: Cell::default(),
+            notes: Cell::default(),
+            failures: RefCell::default(),
+            latest_call: RefCell::default(),
+            promises: RefCell::default(),
+            launches,
         }
     }
 
-    pub fn next_path(&self) -> String {
-        self.notes.set(0);
-        self.actions.update(|count| count + 1);
-        format!("{}{}", self.prefix, self.actions.get())
+    pub fn child(&self, path: &StepPath) -> Self {
+        let context = Context { is_concurrent: true, ..self.context.clone() };
+        Self::new(self.run, self.plan, context, path.clone(), self.launches.clone())
     }
 
-    pub fn next_note(&self, what: &str) -> String {
+    pub fn next_path(&self) -> StepPath {
+        self.notes.set(0);
+        self.actions.update(|count| count + 1);
+        self.parent.child(self.actions.get())
+    }
+
+    pub fn next_note(&self, what: &str) -> StepPath {
         self.notes.update(|count| count + 1);
-        format!("{}{}+{} {what}", self.prefix, self.actions.get(), self.notes.get())
+        self.parent.child(format!("{}+{} {what}", self.actions.get(), self.notes.get()))
+    }
+
+    /// The code has failed. Which targets the rest of it would have acted on cannot be foreseen, so
+    /// if it may have acted at all, every target is left part of the way.
+    fn leave_unfinished(&self) {
+        let Body::Puppet(lambda) = &self.plan.body else { return };
+        let may_act = |name: &str| {
+            let is_hosted = Usage::find(USAGES, name).is_some();
+            texts_before_targets(name).is_some()
+                || name == "run_plan"
+                || (!is_hosted && name.contains("::"))
+        };
+        if self.context.turn.is_none()
+            && may_call_after(&lambda.body, self.latest_call.borrow().as_ref(), &may_act)
+        {
+            self.run.dispatcher.leave_unfinished(None);
+        }
     }
 
     /// Gives the failure back if the plan may not go on from it. Otherwise a resume will replay it.
@@ -110,7 +140,7 @@ impl<'a> Fiber<'a> {
         self.failures
             .take()
             .iter()
-            .for_each(|path| self.run.dispatcher.pass(&self.context.site(path)));
+            .for_each(|path| self.run.dispatcher.record_caught_failure(&self.context.at(path)));
         Ok(error)
     }
 }
@@ -155,11 +185,7 @@ impl Host for Fiber<'_> {
     }
 
     fn check(&self) -> Result<()> {
-        if self.context.lane.is_some_and(Lane::is_frozen) {
-            Ok(())
-        } else {
-            self.run.dispatcher.check("at this point")
-        }
+        self.run.dispatcher.check_unless_replaying(self.context.turn, "at this point")
     }
 
     fn current(&self, target: &Arc<Target>) -> Arc<Target> {

@@ -63,6 +63,7 @@ pub fn load(
     let docstring = tags.first().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
     let summary = tag("@summary").map(|text| Vec::from_iter(text.split_whitespace()).join(" "));
     Ok(Plan {
+        lock: None,
         description: summary.clone().or(docstring.clone()),
         private: tag("@private").as_deref() == Some("true")
             || tag("@api").as_deref() == Some("private"),

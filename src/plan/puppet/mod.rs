@@ -23,7 +23,7 @@ use super::frame::{Context, Failure, Frame};
 use super::run::Run;
 use super::{Plan, Runner};
 use crate::lang::{self, Lambda, Machine, Scope, Stop, Usage, usages};
-use crate::model::{Error, Hash, Result, Source, Value, kind};
+use crate::model::{Error, Hash, Result, Source, StepPath, Value, kind};
 use crate::project::read_source;
 
 pub const USAGES: &[Usage] = usages![
@@ -164,7 +164,7 @@ impl Run<'_> {
         lambda: &Lambda,
         arguments: &Hash,
         context: Context<'_>,
-        prefix: &str,
+        parent: &StepPath,
     ) -> Result<Value, Failure> {
         let (scope, is_outermost) = (Scope::default(), context.depth == 0);
         let arguments =
@@ -180,7 +180,7 @@ impl Run<'_> {
                 .map(|_| lang::Value::Undef)
                 .or_else(Stop::returned)
         };
-        let value = fiber::drive(self, plan, context, prefix.to_owned(), work).await?;
+        let value = fiber::drive(self, plan, context, parent.clone(), work).await?;
         match value.require_whole() {
             Err(error)
                 if error.kind == kind::UNDETERMINED
@@ -197,13 +197,13 @@ impl Run<'_> {
         &self,
         code: &Code,
         frame: &Frame<'_>,
-        prefix: String,
+        parent: StepPath,
     ) -> Result<lang::Value> {
         let scope = code.scope(&frame.scope);
         let work = async |machine: Machine<'_>| {
             machine.block(&code.statements, &scope).await.or_else(Stop::returned)
         };
-        fiber::drive(self, frame.plan, frame.context.clone(), prefix, work)
+        fiber::drive(self, frame.plan, frame.context.clone(), parent, work)
             .await
             .map_err(|error| in_yaml(error).at(&code.span))
     }

@@ -7,7 +7,8 @@ use crate::model::{Error, Hash, Result, closest, did_you_mean};
 use crate::plan::truth::false_word;
 
 const YEAR: f64 = 365.0 * 86_400.0;
-const OPTIONS: [&str; 6] = ["_catch_errors", "_env_vars", "_noop", "_run_as", "_timeout", "_wait"];
+const OPTIONS: [&str; 7] =
+    ["_catch_errors", "_env_vars", "_idempotent", "_noop", "_run_as", "_timeout", "_wait"];
 const SCRIPT_OPTIONS: [&str; 2] = ["arguments", "pwsh_params"];
 const WAIT_OPTIONS: [&str; 3] = ["description", "retry_interval", "wait_time"];
 
@@ -63,6 +64,15 @@ impl Options {
         self.typed(key, "a Hash", |value| {
             if let Value::Hash(entries) = value { Some(Self((**entries).clone())) } else { None }
         })
+    }
+
+    /// Only a Boolean will do, as the text 'false' would otherwise count as true.
+    pub fn switch(&mut self, key: &str) -> Result<Option<bool>> {
+        self.typed(
+            key,
+            "a Boolean",
+            |it| if let Value::Bool(is_on) = it { Some(*is_on) } else { None },
+        )
     }
 
     pub fn text(&mut self, key: &str) -> Result<Option<String>> {
@@ -136,6 +146,7 @@ pub fn check_option_value(function: &str, key: &str, value: Value) -> Result<()>
             options.flag(key).map(drop)
         }
         (_, "_wait") => options.nested(key).map(drop),
+        (_, "_idempotent") => options.switch(key).map(drop),
         ("run_task" | "run_task_with", _) => Ok(()),
         (_, "_noop") => refuse_noop(function, options.flag(key)?),
         (_, "_env_vars" | "pwsh_params") => options.hash(key).map(drop),

@@ -13,11 +13,11 @@ impl Fiber<'_> {
         let (is_secret, default) = (options.flag("sensitive")?, options.text("default")?);
         let (note, dispatcher, shared) =
             (self.next_note("prompt"), self.run.dispatcher, &self.run.runner.shared);
-        let site = self.context.site(&note);
-        if let Some(answer) = dispatcher.recall_note(&site) {
-            return Ok(answer.into());
+        let site = self.context.at(&note);
+        if let Some(answer) = dispatcher.recorded_observation(&site) {
+            return Ok((&answer).into());
         }
-        let key = format!("{note} {}", self.context.lane.map_or("", |lane| &lane.target.name));
+        let key = format!("{note} {}", self.context.turn.map_or("", |turn| &turn.target.name));
         let known = shared.answers.borrow().get(&key).cloned();
         let answer = match known {
             Some(answer) => answer,
@@ -31,7 +31,7 @@ impl Fiber<'_> {
                 self.check()?;
                 run.events.emit(Event::Question { text, is_secret, answer });
                 let typed = tokio::select! {
-                    () = run.interrupt.stopping() => {
+                    () = dispatcher.interrupted(self.context.turn) => {
                         return self.check().map(|()| Value::Undef);
                     }
                     typed = answered => typed.ok().map(|it| it.expose_secret().to_owned()),
@@ -51,7 +51,7 @@ impl Fiber<'_> {
         };
         shared.answers.borrow_mut().insert(key, answer.clone());
         self.conceal(&answer);
-        answer.as_str().inspect(|&text| dispatcher.note(&site, text.into()));
+        answer.as_str().inspect(|&text| dispatcher.record_observation(&site, text.into()));
         Ok(answer)
     }
 

@@ -130,7 +130,7 @@ impl Fiber<'_> {
     /// Gives false for a function that prints nothing.
     fn say(&self, name: &str, values: &[Value], place: &Span) -> bool {
         let (events, target) =
-            (&self.run.dispatcher.events, self.context.lane.map(|lane| lane.target.clone()));
+            (&self.run.dispatcher.events, self.context.turn.map(|turn| turn.target.clone()));
         let text = || Vec::from_iter(values.iter().map(Value::to_string)).join(" ");
         let value = || match values {
             [one] if one.unknown().is_none() && !one.is_undef() => one.to_model().to_json(),
@@ -157,10 +157,10 @@ impl Fiber<'_> {
     /// What an earlier attempt saw here, if it went on to act on it.
     fn observe(&self, what: &str, look: impl FnOnce() -> Result<Json>) -> Result<Json> {
         let note = self.next_note(what);
-        let (site, dispatcher) = (self.context.site(&note), self.run.dispatcher);
-        match dispatcher.recall_note(&site) {
-            Some(seen) => Ok(seen.clone()),
-            None => look().inspect(|seen| dispatcher.note(&site, seen.clone())),
+        let (site, dispatcher) = (self.context.at(&note), self.run.dispatcher);
+        match dispatcher.recorded_observation(&site) {
+            Some(seen) => Ok(seen),
+            None => look().inspect(|seen| dispatcher.record_observation(&site, seen.clone())),
         }
     }
 
@@ -195,21 +195,22 @@ impl Fiber<'_> {
                 })
                 .map(|()| true.into()),
         });
+        dispatcher.expect_changed_sources();
         done.map(|_| Value::Undef)
     }
 
     pub(super) async fn sleep(&self, length: Duration) -> Result<()> {
         let (note, dispatcher) = (self.next_note("sleep"), self.run.dispatcher);
-        let site = self.context.site(&note);
+        let site = self.context.at(&note);
         match dispatcher.mode() {
-            _ if dispatcher.recall_note(&site).is_some() => return Ok(()),
+            _ if dispatcher.recorded_observation(&site).is_some() => return Ok(()),
             Mode::Rehearsal => {
                 return Err(Error::new(kind::CANCELLED, "the run stopped before this"));
             }
             Mode::DryRun => return Ok(()),
-            Mode::Real => dispatcher.sleep(length).await,
+            Mode::Real => dispatcher.sleep(self.context.turn, length).await,
         };
-        self.check().map(|()| dispatcher.note(&site, true.into()))
+        self.check().map(|()| dispatcher.record_observation(&site, true.into()))
     }
 }
 

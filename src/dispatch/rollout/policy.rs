@@ -8,11 +8,13 @@ const WHOLE: usize = 10_000;
 
 /// A number of targets, or a part of the whole selection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Share {
+pub enum CountOrPercent {
     Count(usize),
-    Part(usize),
+    /// In hundredths of a percent.
+    Percent(usize),
 }
 
+/// What happens between two batches.
 #[derive(Clone, Copy, Default)]
 pub enum Pause {
     #[default]
@@ -21,18 +23,19 @@ pub enum Pause {
     Confirm,
 }
 
-pub struct Ramp {
+/// How a rollout cuts its targets into batches, and when it halts.
+pub struct BatchPolicy {
     /// The last repeats. With none, all targets are one batch.
-    pub sizes: Vec<Share>,
-    pub budget: Share,
+    pub sizes: Vec<CountOrPercent>,
+    pub budget: CountOrPercent,
     pub pause: Pause,
 }
 
-impl Share {
+impl CountOrPercent {
     pub const NONE: Self = Self::Count(0);
 
     pub fn parse_size(text: &str) -> Result<Self, &'static str> {
-        let share = Self::parse(text).filter(|it| !matches!(it, Self::Count(0) | Self::Part(0)));
+        let share = Self::parse(text).filter(|it| !matches!(it, Self::Count(0) | Self::Percent(0)));
         share.ok_or("give a whole number from 1, or a percentage above 0% and up to 100%")
     }
 
@@ -50,27 +53,27 @@ impl Share {
         let (whole, fraction) = percent.split_once('.').unwrap_or((percent, "0"));
         number(whole).and(number(fraction)).filter(|_| fraction.len() <= 2)?;
         let part = number(&format!("{whole}{fraction:0<2}"))? as usize;
-        (part <= WHOLE).then_some(Self::Part(part))
+        (part <= WHOLE).then_some(Self::Percent(part))
     }
 }
 
-impl fmt::Display for Share {
+impl fmt::Display for CountOrPercent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Count(count) => write!(f, "{count}"),
-            Self::Part(part) => write!(f, "{}%", *part as f64 / 100.0),
+            Self::Percent(part) => write!(f, "{}%", *part as f64 / 100.0),
         }
     }
 }
 
-impl Ramp {
+impl BatchPolicy {
     /// The sizes of the batches, which round up.
-    pub(super) fn cut(&self, total: usize) -> Vec<usize> {
+    pub(super) fn batch_sizes(&self, total: usize) -> Vec<usize> {
         let (mut sizes, mut left) = (Vec::new(), total);
         while left > 0 {
             let size = match self.sizes.get(sizes.len()).or(self.sizes.last()) {
-                Some(Share::Count(count)) => *count,
-                Some(Share::Part(part)) => (total * part).div_ceil(WHOLE),
+                Some(CountOrPercent::Count(count)) => *count,
+                Some(CountOrPercent::Percent(part)) => (total * part).div_ceil(WHOLE),
                 None => total,
             };
             sizes.push(size.clamp(1, left));
@@ -80,10 +83,10 @@ impl Ramp {
     }
 
     /// How many may fail, which rounds down.
-    pub(super) fn allowance(&self, total: usize) -> usize {
+    pub(super) fn allowed_failures(&self, total: usize) -> usize {
         match self.budget {
-            Share::Count(count) => count,
-            Share::Part(part) => total * part / WHOLE,
+            CountOrPercent::Count(count) => count,
+            CountOrPercent::Percent(part) => total * part / WHOLE,
         }
     }
 }
@@ -92,29 +95,33 @@ impl Ramp {
 mod tests {
     use super::*;
 
-    fn ramp(sizes: &[&str], budget: &str) -> Ramp {
-        let sizes = sizes.iter().map(|size| Share::parse_size(size).unwrap()).collect();
-        Ramp { sizes, budget: Share::parse_budget(budget).unwrap(), pause: Pause::None }
-    }
-
-    #[test]
-    fn sizes_round_up_budgets_round_down_and_the_last_size_repeats() {
-        assert_eq!(ramp(&["1", "10%", "50%"], "0").cut(25), [1, 3, 13, 8]);
-        assert_eq!(ramp(&["7%"], "0").cut(100)[..2], [7, 7]);
-        assert_eq!(ramp(&["0.1%", "100%"], "0").cut(2001), [3, 1998]);
-        assert_eq!(ramp(&[], "0").cut(4), [4]);
-        assert!(ramp(&["2"], "0").cut(0).is_empty());
-        for (budget, total, allowed) in
-            [("10%", 19, 1), ("29%", 100, 29), ("2.5%", 39, 0), ("3", 1, 3)]
-        {
-            assert_eq!(ramp(&[], budget).allowance(total), allowed, "{budget}");
+    fn policy(sizes: &[&str], budget: &str) -> BatchPolicy {
+        let sizes = sizes.iter().map(|size| CountOrPercent::parse_size(size).unwrap()).collect();
+        BatchPolicy {
+            sizes,
+            budget: CountOrPercent::parse_budget(budget).unwrap(),
+            pause: Pause::None,
         }
     }
 
     #[test]
-    fn a_share_is_read_back_as_it_is_written_or_refused() {
+    fn sizes_round_up_budgets_round_down_and_the_last_size_repeats() {
+        assert_eq!(policy(&["1", "10%", "50%"], "0").batch_sizes(25), [1, 3, 13, 8]);
+        assert_eq!(policy(&["7%"], "0").batch_sizes(100)[..2], [7, 7]);
+        assert_eq!(policy(&["0.1%", "100%"], "0").batch_sizes(2001), [3, 1998]);
+        assert_eq!(policy(&[], "0").batch_sizes(4), [4]);
+        assert!(policy(&["2"], "0").batch_sizes(0).is_empty());
+        for (budget, total, allowed) in
+            [("10%", 19, 1), ("29%", 100, 29), ("2.5%", 39, 0), ("3", 1, 3)]
+        {
+            assert_eq!(policy(&[], budget).allowed_failures(total), allowed, "{budget}");
+        }
+    }
+
+    #[test]
+    fn a_size_is_read_back_as_it_is_written_or_refused() {
         for text in ["1", "4294967295", "100%", "0.01%", "2.5%", "33.33%"] {
-            assert_eq!(Share::parse_size(text).unwrap().to_string(), text);
+            assert_eq!(CountOrPercent::parse_size(text).unwrap().to_string(), text);
         }
         for text in [
             "",
@@ -133,8 +140,10 @@ mod tests {
             "99999999999",
             "42949673%",
         ] {
-            assert!(Share::parse_budget(text).is_err(), "{text}");
+            assert!(CountOrPercent::parse_budget(text).is_err(), "{text}");
         }
-        assert!(Share::parse_size("0").is_err() && Share::parse_size("0%").is_err());
+        assert!(
+            CountOrPercent::parse_size("0").is_err() && CountOrPercent::parse_size("0%").is_err()
+        );
     }
 }

@@ -1,0 +1,255 @@
+//! One action on one target: it is replayed, or tried until it is over, and its result recorded.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::replay::{EarlierTries, Resolution};
+use super::send::{Answer, Kept, Outstanding, Queue};
+use super::{Dispatcher, Mode, PreparedAction, StepContext, Wait};
+use crate::exec::Collection;
+use crate::journal::{Key, Record, StoredResult};
+use crate::model::{
+    ActionKind, Error, ErrorKind, Origin, Status, Target, TargetResult, Transport, Value, kind,
+};
+
+/// The least time that one try of a `wait` gets.
+const SHORTEST_TRY: Duration = Duration::from_secs(10);
+/// No wait would mend these.
+const HOPELESS: [ErrorKind; 3] = [kind::NO_IMPLEMENTATION, kind::UNSUPPORTED, kind::INVALID_INPUT];
+
+/// An action of one step for one target.
+#[derive(Clone, Copy)]
+pub(super) struct Delivering<'a> {
+    pub action: &'a Rc<PreparedAction>,
+    pub step: &'a StepContext<'a>,
+    pub key: &'a Key,
+    /// Where it runs, which in a rollout may be a delegate.
+    pub target: &'a Arc<Target>,
+}
+
+impl Delivering<'_> {
+    pub fn skipped(&self) -> TargetResult {
+        TargetResult::skipped(self.target, self.action.kind())
+    }
+
+    pub fn failed(&self, error: &Error) -> TargetResult {
+        TargetResult::not_carried_out(self.target, self.action.kind(), error)
+    }
+
+    /// Where the target keeps the action's outcome: on which machine, as whom, in which folder.
+    pub fn place(&self) -> String {
+        let machine = self.target.machine();
+        let shell = machine.transport.shell();
+        let run_as =
+            self.action.request.run_as.as_ref().or(shell.and_then(|it| it.run_as.as_ref()));
+        let login = shell.map(|shell| &shell.login);
+        let tmpdir = shell.and_then(|shell| shell.tmpdir.as_ref());
+        json!([machine.machine_identity(), login, run_as, tmpdir]).to_string()
+    }
+}
+
+impl Dispatcher {
+    /// If connecting to the machine has failed `since` then, that is not tried again.
+    pub(super) async fn perform(
+        &self,
+        action: &Rc<PreparedAction>,
+        step: &StepContext<'_>,
+        target: &Arc<Target>,
+        since: Instant,
+    ) -> TargetResult {
+        let key = &step.key(target);
+        let delivering = &Delivering { action, step, key, target };
+        let result = match self.resolve(delivering).await {
+            Resolution::Settled(result) => *result,
+            Resolution::Send(_) if self.mode() == Mode::Rehearsal || self.must_stop(step.turn) => {
+                delivering.skipped()
+            }
+            Resolution::Send(_) if self.mode() == Mode::DryRun && !action.is_noop() => {
+                TargetResult::untried(target, action.kind(), true)
+            }
+            Resolution::Send(earlier) => Box::pin(self.carry_out(delivering, earlier, since)).await,
+        };
+        self.progress.borrow_mut().note(&key.target, &result);
+        result
+    }
+
+    async fn carry_out(
+        &self,
+        delivering: &Delivering<'_>,
+        mut earlier: EarlierTries,
+        since: Instant,
+    ) -> TargetResult {
+        let Delivering { action, step, target, .. } = *delivering;
+        let unchanged = self.sources.borrow_mut().require_unchanged(step.path, action);
+        if let Err(error) = unchanged {
+            let result = delivering.failed(&error);
+            self.stop(None, error);
+            self.record_result(delivering, &result, None);
+            return result;
+        }
+        let _place = match step.turn.and(step.concurrency) {
+            Some(at_once) => self.links.enter(Queue::Step(step.path.clone()), at_once).await,
+            None => None,
+        };
+        let result = match action.wait {
+            Some(wait) => self.try_until_success(delivering, &mut earlier, since, wait).await,
+            None => {
+                let answer = self.try_once(delivering, &mut earlier, since, action.timeout).await;
+                self.take_answer(delivering, answer, &mut earlier)
+            }
+        };
+        // With no further intent to sync the result, the target could not forget it in time.
+        if step.upcoming_actions == 0 && result.was_sent() {
+            let _ = self.sync().await;
+        }
+        if may_write_locally(action.kind(), target) {
+            self.expect_changed_sources();
+        }
+        self.review_refresh(delivering, &earlier, &result);
+        result
+    }
+
+    async fn try_until_success(
+        &self,
+        delivering: &Delivering<'_>,
+        earlier: &mut EarlierTries,
+        mut since: Instant,
+        wait: Wait,
+    ) -> TargetResult {
+        let mut started = None;
+        let mut left = wait.timeout;
+        let mut latest: Option<TargetResult> = None;
+        let mut was_sent = false;
+        for tries in 1.. {
+            let timeout = delivering.action.timeout.or(Some(left.max(SHORTEST_TRY)));
+            let mut answer = self.try_once(delivering, earlier, since, timeout).await;
+            if answer.result.status == Status::Skipped {
+                break;
+            }
+            // The time that it spent waiting for a slot does not count.
+            let now = Instant::now();
+            let started =
+                *started.get_or_insert(now.checked_sub(answer.result.duration).unwrap_or(now));
+            answer.result.duration = started.elapsed();
+            note_tries(&mut answer.result, tries);
+            let is_over = left.is_zero()
+                || answer.result.error().is_none()
+                || answer.result.failed_with(&HOPELESS);
+            was_sent |= answer.result.was_sent();
+            // A host that is down for minutes would otherwise fill the journal with its silence.
+            latest = Some(match is_over || tries == 1 || answer.result.was_sent() {
+                true => self.take_answer(delivering, answer, earlier),
+                false => earlier.merge(delivering, answer.result),
+            });
+            left = wait.timeout.saturating_sub(started.elapsed());
+            if is_over || !self.sleep(delivering.step.turn, left.min(wait.interval)).await {
+                break;
+            }
+            left = left.saturating_sub(wait.interval);
+            since = Instant::now();
+        }
+        let result = latest.unwrap_or_else(|| delivering.skipped());
+        TargetResult { origin: if was_sent { Origin::Sent } else { result.origin }, ..result }
+    }
+
+    /// If an earlier try may still be running, its outcome is asked for first, so that two never
+    /// run side by side.
+    async fn try_once(
+        &self,
+        delivering: &Delivering<'_>,
+        earlier: &mut EarlierTries,
+        since: Instant,
+        timeout: Option<Duration>,
+    ) -> Answer {
+        if let Some(outstanding) = earlier.outstanding.clone() {
+            match self.collect(delivering, &outstanding, timeout).await {
+                None => return delivering.skipped().into(),
+                Some(Collection::LinkLost(error)) => {
+                    return Answer {
+                        result: delivering.failed(&error),
+                        kept: Kept::Outstanding(outstanding),
+                    };
+                }
+                Some(Collection::Finished(_)) if earlier.is_outstanding_outdated => {
+                    earlier.has_lost_outcome = true;
+                }
+                Some(Collection::Finished(result)) => {
+                    return Answer { result, kept: Kept::Collected(outstanding.receipt) };
+                }
+                Some(Collection::NeverStarted) => {
+                    self.write(&Record::NeverStarted { key: delivering.key.clone() });
+                }
+                Some(Collection::Unknown(_)) => earlier.has_lost_outcome = true,
+            }
+            earlier.outstanding = None;
+            earlier.is_outstanding_outdated = false;
+        }
+        self.send(delivering, since, timeout).await
+    }
+
+    /// Records what a try gave, together with what the earlier ones did.
+    fn take_answer(
+        &self,
+        delivering: &Delivering<'_>,
+        answer: Answer,
+        earlier: &mut EarlierTries,
+    ) -> TargetResult {
+        let Answer { result, kept } = answer;
+        if result.status == Status::Skipped {
+            return result;
+        }
+        let outstanding: Option<Outstanding> = match &kept {
+            Kept::Outstanding(outstanding) => Some(outstanding.clone()),
+            _ => None,
+        };
+        let result = earlier.merge(delivering, result);
+        earlier.add(&result, outstanding);
+        self.record_result(delivering, &result, None);
+        if let Kept::Collected(receipt) = kept
+            && !result.failed_with(&[kind::OUTCOME_UNKNOWN])
+        {
+            self.release_when_synced(delivering.target, receipt);
+        }
+        result
+    }
+
+    /// `sent_as` is the label and the digest of the action that was sent, if the plan now has
+    /// another in its place.
+    pub(super) fn record_result(
+        &self,
+        delivering: &Delivering<'_>,
+        result: &TargetResult,
+        sent_as: Option<(String, String)>,
+    ) {
+        self.learn_secrets(result.sensitive.iter().flat_map(Value::secrets).collect());
+        if !self.has_journal() {
+            return;
+        }
+        let action = delivering.action;
+        let secrets = self.secrets().with(action.secrets.clone());
+        let (label, arguments) =
+            sent_as.unwrap_or_else(|| (secrets.scrub(&action.label), self.digest(delivering)));
+        let result = Rc::new(StoredResult::new(result, &secrets));
+        self.write(&Record::Result { key: delivering.key.clone(), label, arguments, result });
+    }
+}
+
+fn note_tries(result: &mut TargetResult, tries: usize) {
+    let details = result.value.get_mut("_error").and_then(|error| error.get_mut("details"));
+    if let Some(details) = details.and_then(|details| details.as_object_mut()) {
+        details.insert("tries".into(), tries.into());
+    }
+}
+
+/// Whether the action may have built a file on the workstation, for a later step to send.
+fn may_write_locally(action: ActionKind, target: &Target) -> bool {
+    match action {
+        ActionKind::Download => true,
+        ActionKind::Upload if target.name != "localhost" => false,
+        _ => matches!(target.machine().transport, Transport::Local(_)),
+    }
+}

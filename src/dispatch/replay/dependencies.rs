@@ -1,0 +1,142 @@
+//! What a recorded action rests on apart from its arguments: a machine, files and secrets. If any
+//! has changed, a resume goes on only with `--accept-changes`.
+
+use super::decide::ReplayDecision;
+use crate::dispatch::perform::Delivering;
+use crate::dispatch::{Dispatcher, Mode};
+use crate::journal::{Dependencies, Key, Progress, Record, RecordedAction};
+use crate::model::{Error, Result, Warning, kind};
+
+/// A refusal names this many differences.
+const MAX_LISTED: usize = 20;
+
+impl Dispatcher {
+    pub(in crate::dispatch) fn dependencies(&self, delivering: &Delivering) -> Dependencies {
+        let Delivering { action, key, target, .. } = *delivering;
+        let secrets = action.fingerprint.secrets.iter();
+        let hash = |digest| self.setup.hasher.hash(&key.step, digest);
+        Dependencies {
+            machine: target.machine_identity(),
+            login: target.machine().transport.shell().map(|shell| shell.login.clone()),
+            content: action.content.clone(),
+            secrets: secrets.map(|(name, digest)| (name.clone(), hash(digest))).collect(),
+        }
+    }
+
+    /// Gives false if the action rests on something that has changed, and the pass must stop.
+    pub(super) fn compare_dependencies(
+        &self,
+        delivering: &Delivering,
+        recorded: &RecordedAction,
+        decision: ReplayDecision,
+    ) -> bool {
+        let Delivering { action, key, target, .. } = *delivering;
+        let Some(before) = &recorded.rests_on else { return true };
+        if !recorded.was_sent() || matches!(decision, ReplayDecision::Send | ReplayDecision::Skip) {
+            return true;
+        }
+        let mut differences = Vec::new();
+        let name = &target.name;
+        let machine = target.machine_identity();
+        let login = target.machine().transport.shell().map(|shell| &shell.login);
+        if machine != before.machine {
+            differences.push(format!("{name} was {}, and is now {machine}", before.machine));
+        } else if let Some((was, is)) = before.login.as_ref().zip(login).filter(|(a, b)| a != b) {
+            differences.push(format!("the login on {name} was {was}, and is now {is}"));
+        }
+        if self.is_standing(key, recorded) {
+            for (secret, hash) in &before.secrets {
+                let now = action.fingerprint.secrets.get(secret);
+                if !now.is_some_and(|digest| self.setup.hasher.matches(hash, digest)) {
+                    let label = &recorded.label;
+                    differences.push(format!("{label} was given another value of {secret}"));
+                }
+            }
+        }
+        differences.is_empty() || {
+            let accepted = || Dependencies {
+                content: before.content.clone(),
+                ..self.dependencies(delivering)
+            };
+            self.note_differences(delivering, differences, key, accepted)
+        }
+    }
+
+    /// Compares the action's files with those that its step has sent to any target, even to one
+    /// that this attempt leaves out.
+    pub(super) fn compare_sources(&self, delivering: &Delivering) {
+        let Some(now) = &delivering.action.content else { return };
+        let step = delivering.step.path;
+        if self.recorded.borrow().actions_of(step).next().is_none()
+            || !self.replay.borrow_mut().compared_sources.insert((step.clone(), now.name.clone()))
+        {
+            return;
+        }
+        let outdated =
+            Vec::from_iter(self.recorded.borrow().actions_of(step).filter_map(|(key, it)| {
+                let before = it.rests_on.as_ref()?;
+                let content = before.content.as_ref()?;
+                (content.name == now.name && content != now && self.is_standing(key, it))
+                    .then(|| (key.clone(), before.clone()))
+            }));
+        for (key, before) in outdated {
+            let difference = format!("the files of {} have changed since they were sent", now.name);
+            let accepted = || Dependencies { content: Some(now.clone()), ..before };
+            self.note_differences(delivering, vec![difference], &key, accepted);
+        }
+    }
+
+    /// Whether the action's effect is on its target, or may be, and is not going to be done over.
+    fn is_standing(&self, key: &Key, recorded: &RecordedAction) -> bool {
+        let overrides = &self.setup.overrides;
+        let is_done_over = (recorded.is_repeatable || overrides.retry_unknown)
+            && !overrides.assumed_done.contains(key);
+        (recorded.success().is_some() || (recorded.is_in_doubt && !is_done_over))
+            && self.recorded.borrow().rollback_of(key) == Progress::NotBegun
+    }
+
+    /// A rehearsal goes on, so as to list them all. Gives whether this pass may.
+    fn note_differences(
+        &self,
+        delivering: &Delivering,
+        differences: Vec<String>,
+        key: &Key,
+        accepted: impl FnOnce() -> Dependencies,
+    ) -> bool {
+        self.replay.borrow_mut().differences.extend(differences);
+        if self.mode() == Mode::Rehearsal {
+            return true;
+        }
+        if let Err(refusal) = self.require_accepted() {
+            self.stop(delivering.step.turn, refusal);
+            return false;
+        }
+        self.write(&Record::Accepted { key: key.clone(), rests_on: accepted() });
+        true
+    }
+
+    pub(super) fn require_accepted(&self) -> Result<()> {
+        let differences = &self.replay.borrow().differences;
+        if differences.is_empty() || self.setup.overrides.accept_changes {
+            return Ok(());
+        }
+        let mut lines = Vec::from_iter(differences.iter().take(MAX_LISTED).cloned());
+        if differences.len() > MAX_LISTED {
+            lines.push(format!("and {} more", differences.len() - MAX_LISTED));
+        }
+        let msg = format!(
+            "what this run has done rests on things that have changed:\n  {}",
+            lines.join("\n  ")
+        );
+        Err(Error::new(kind::NOT_RESUMABLE, msg)
+            .detail("changes", Vec::from_iter(differences.iter().cloned()))
+            .hint("put them back, or start a new run; --accept-changes goes on in spite of them"))
+    }
+
+    pub(in crate::dispatch) fn announce_accepted(&self, differences: &[String]) {
+        for difference in differences.iter().take(MAX_LISTED) {
+            let msg = format!("going on, as --accept-changes says, although {difference}");
+            self.events.warn(Warning::new("accepted_change", msg));
+        }
+    }
+}

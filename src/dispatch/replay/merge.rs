@@ -1,0 +1,116 @@
+//! Makes one result of all the tries at an action, so that later steps see what the first changed.
+
+use crate::dispatch::perform::Delivering;
+use crate::dispatch::send::Outstanding;
+use crate::journal::DOUBTFUL;
+use crate::model::{ActionKind, Origin, Status, TargetResult, UnknownReason, Value};
+
+/// What earlier tries at an action have done, in this attempt or in others.
+#[derive(Default)]
+pub struct EarlierTries {
+    /// A success; or else a failure that had made a change.
+    pub effect: Option<Box<TargetResult>>,
+    /// Whether the outcome of one will never be known.
+    pub has_lost_outcome: bool,
+    /// One that may still be running.
+    pub outstanding: Option<Outstanding>,
+    /// Whether the plan has changed that one's arguments since, so that its outcome does not count.
+    pub is_outstanding_outdated: bool,
+    /// What the operator says of whether the one that was lost made a change.
+    pub assumed_change: Option<bool>,
+}
+
+impl EarlierTries {
+    pub fn success(&self) -> Option<&TargetResult> {
+        self.effect.as_deref().filter(|effect| effect.ok())
+    }
+
+    /// Takes in a try that has been merged. `outstanding` is given if it may still be running.
+    pub fn add(&mut self, result: &TargetResult, outstanding: Option<Outstanding>) {
+        self.has_lost_outcome |= result.failed_with(&DOUBTFUL) && outstanding.is_none();
+        self.outstanding = outstanding;
+        if !result.ok() && result.changed() == Some(true) && self.effect.is_none() {
+            self.effect = Some(Box::new(result.clone()));
+        }
+    }
+
+    /// The result that the plan gets for the latest try.
+    pub fn merge(&self, delivering: &Delivering, mut result: TargetResult) -> TargetResult {
+        if result.status == Status::Skipped || delivering.action.is_noop() {
+            return result;
+        }
+        match self.effect.as_deref() {
+            Some(first) if first.ok() && result.ok() => result = refreshed(first, result),
+            Some(first) if first.changed() == Some(true) => credit_change(&mut result, first),
+            _ => self.mark_lost(delivering, &mut result),
+        }
+        if let Some(changed) = self.assumed_change.filter(|_| !result.failed_with(&DOUBTFUL)) {
+            apply_assumed_change(&mut result, changed);
+        }
+        result
+    }
+
+    /// Marks what a task's result cannot tell, since the outcome of a try is not known.
+    fn mark_lost(&self, delivering: &Delivering, result: &mut TargetResult) {
+        if result.action != ActionKind::Task {
+            return;
+        }
+        let label = &delivering.action.label;
+        if result.ok() {
+            if self.has_lost_outcome && result.changed() == Some(false) {
+                result.value.insert("repeated".into(), true.into());
+                result.unknown.mark_repeated(&result.value);
+                result.unknown.step = Some(label.clone());
+            }
+        // A rollback asks a step that failed whether there is anything to undo.
+        } else if delivering.key.step.rollout().is_some()
+            && (self.has_lost_outcome || result.failed_with(&DOUBTFUL))
+            && result.changed() != Some(true)
+        {
+            result.unknown.mark_repeated(&result.value);
+            result.unknown.step = Some(label.clone());
+        }
+    }
+}
+
+/// The first success stands, unless only the second had anything to change. A download has a new
+/// copy.
+fn refreshed(first: &TargetResult, second: TargetResult) -> TargetResult {
+    let has_changed = second.changed() == Some(true);
+    if second.action == ActionKind::Download || (has_changed && first.changed() == Some(false)) {
+        return second;
+    }
+    let mut result =
+        TargetResult { origin: Origin::Sent, duration: second.duration, ..first.clone() };
+    if has_changed {
+        result.set_field("changed", Value::Bool(true));
+    }
+    result
+}
+
+/// An earlier try made the change. Later steps must still see it, and what it replaced.
+fn credit_change(result: &mut TargetResult, first: &TargetResult) {
+    result.set_field("changed", Value::Bool(true));
+    for name in first.value.keys().filter(|name| is_old_value(name)) {
+        result.set_field(name, first.field(name).unwrap_or(Value::Null));
+    }
+}
+
+fn is_old_value(field: &str) -> bool {
+    field.starts_with("old_") || field == "backup_path"
+}
+
+/// Takes the operator's word for whether a lost try made a change. Gives false if that was known.
+pub fn apply_assumed_change(result: &mut TargetResult, changed: bool) -> bool {
+    let lost = UnknownReason::OutcomeLost;
+    if !matches!(result.field("changed"), Some(Value::Unknown(it)) if it.reason == lost) {
+        return false;
+    }
+    result.set_field("changed", Value::Bool(changed));
+    // If nothing was changed, then a later try has seen the true old values.
+    if !changed && !result.value.contains_key("assumed") {
+        result.unknown.fields.retain(|_, reason| *reason != lost);
+        result.unknown.absent = None;
+    }
+    true
+}

@@ -1,0 +1,112 @@
+//! What the operator tells a resume of the things that it cannot know by itself.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::inventory::pieces;
+use crate::journal::{Key, RecordedAction, ResumeState};
+use crate::model::{Error, Result, UnknownReason, did_you_mean, kind};
+
+/// The flags of `plan resume`. Each list names targets, or single actions by their full names.
+#[derive(Clone, Default)]
+pub struct OverrideFlags {
+    pub retry_unknown: bool,
+    pub accept_changes: bool,
+    pub assume_done: Vec<String>,
+    pub assume_changed: Vec<String>,
+    pub assume_unchanged: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct ResumeOverrides {
+    pub(in crate::dispatch) retry_unknown: bool,
+    pub(in crate::dispatch) accept_changes: bool,
+    /// The actions in doubt that count as having succeeded.
+    pub(in crate::dispatch) assumed_done: HashSet<Key>,
+    /// Whether each of these actions, whose outcome was lost, made a change.
+    pub(in crate::dispatch) assumed_changes: HashMap<Key, bool>,
+}
+
+impl ResumeOverrides {
+    /// Fails unless each name stands for exactly one action.
+    pub fn new(flags: &OverrideFlags, state: &ResumeState) -> Result<Self> {
+        let in_doubt = in_doubt(state);
+        let assumed_done = named(&flags.assume_done, &in_doubt, "--assume-done")?;
+        let mut lost = Vec::from_iter(state.actions().filter(|(_, it)| has_lost_change(it)));
+        lost.sort_by_key(|(key, _)| *key);
+        let changed = named(&flags.assume_changed, &lost, "--assume-changed")?;
+        let unchanged = named(&flags.assume_unchanged, &lost, "--assume-unchanged")?;
+        if let Some(key) = changed.intersection(&unchanged).min() {
+            let msg = format!("{} cannot be both changed and unchanged", key.full_name());
+            return Err(Error::new(kind::CLI, msg).hint("leave one of the two flags out"));
+        }
+        let changed = changed.into_iter().map(|key| (key, true));
+        let unchanged = unchanged.into_iter().map(|key| (key, false));
+        Ok(Self {
+            retry_unknown: flags.retry_unknown,
+            accept_changes: flags.accept_changes,
+            assumed_done,
+            assumed_changes: changed.chain(unchanged).collect(),
+        })
+    }
+}
+
+/// What to give `--assume-done` for this action: its target's name, if that is enough.
+pub(super) fn shortest_name(state: &ResumeState, key: &Key) -> String {
+    let mut own = state.actions_for(&key.target).filter(|(other, it)| is_open(state, other, it));
+    let is_alone = own.all(|(other, _)| other == key) && !state.is_delegate(&key.target);
+    if is_alone { key.target.clone() } else { key.full_name() }
+}
+
+fn in_doubt(state: &ResumeState) -> Vec<(&Key, &RecordedAction)> {
+    let mut actions = Vec::from_iter(state.actions().filter(|(key, it)| is_open(state, key, it)));
+    actions.sort_by_key(|(key, _)| *key);
+    actions
+}
+
+/// Whether it is in doubt, and the plan has not gone on from that.
+fn is_open(state: &ResumeState, key: &Key, action: &RecordedAction) -> bool {
+    let was_caught = action.result.is_some() && state.was_caught(&key.step, Some(&key.target));
+    let is_undone = state.rollback_of(key) != crate::journal::Progress::NotBegun;
+    action.is_in_doubt && action.success().is_none() && (!was_caught || is_undone)
+}
+
+fn has_lost_change(action: &RecordedAction) -> bool {
+    match action.success().or(action.result.as_ref()) {
+        Some(result) if result.unknown_reason("changed") == Some(UnknownReason::OutcomeLost) => {
+            true
+        }
+        _ => action.success().is_none() && (action.is_in_doubt || action.has_lost_outcome),
+    }
+}
+
+/// The one among the `candidates` that each name in the lists stands for.
+fn named(
+    lists: &[String],
+    candidates: &[(&Key, &RecordedAction)],
+    flag: &str,
+) -> Result<HashSet<Key>> {
+    let find = |name: &str| {
+        let exact = candidates.iter().find(|(key, _)| key.full_name() == name);
+        let loose = candidates.iter().filter(|(key, _)| key.target == name || key.host() == name);
+        match &exact.map_or_else(|| Vec::from_iter(loose), |one| vec![one])[..] {
+            [(key, _)] => Ok((*key).clone()),
+            [] => {
+                let known =
+                    candidates.iter().flat_map(|(key, _)| [key.host().into(), key.full_name()]);
+                let otherwise =
+                    "name the targets one by one; `volley history show` says which are unknown";
+                Err(Error::new(kind::CLI, format!("{flag}: nothing is in doubt on {name}"))
+                    .hint(did_you_mean(name, Vec::<String>::from_iter(known), otherwise)))
+            }
+            several => {
+                let describe = |(key, it): &&(&Key, &RecordedAction)| {
+                    format!("\n  {}  {}", key.full_name(), it.label)
+                };
+                let listed = String::from_iter(several.iter().map(describe));
+                let msg = format!("{flag}: more than one action is in doubt on {name}:{listed}");
+                Err(Error::new(kind::CLI, msg).hint("give those that you mean by these names"))
+            }
+        }
+    };
+    lists.iter().flat_map(|list| pieces(list)).map(find).collect()
+}

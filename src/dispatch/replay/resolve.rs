@@ -1,0 +1,256 @@
+//! Gathers what the replay decision depends on, and carries that decision out.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::collect::Collected;
+use super::decide::{Recorded, ReplayDecision, Situation, decide};
+use super::merge::{EarlierTries, apply_assumed_change};
+use super::rehearsal::changed_step;
+use crate::dispatch::perform::Delivering;
+use crate::dispatch::send::Outstanding;
+use crate::dispatch::{Dispatcher, Mode, RolloutTarget};
+use crate::journal::{Key, Progress, RecordedAction, StoredResult};
+use crate::model::{ActionKind, Error, Json, JsonMap, Origin, TargetResult, UnknownReason, kind};
+
+/// What is left to do for an action once the journal has had its say.
+pub enum Resolution {
+    Settled(Box<TargetResult>),
+    Send(EarlierTries),
+}
+
+impl From<TargetResult> for Resolution {
+    fn from(result: TargetResult) -> Self {
+        Self::Settled(Box::new(result))
+    }
+}
+
+impl Dispatcher {
+    pub(in crate::dispatch) async fn resolve(&self, delivering: &Delivering<'_>) -> Resolution {
+        let turn = delivering.step.turn;
+        self.compare_sources(delivering);
+        let Some(mut recorded) = self.recorded_action(delivering.key) else {
+            if turn.is_some_and(RolloutTarget::is_replaying) {
+                return delivering.skipped().into();
+            }
+            return Resolution::Send(EarlierTries::default());
+        };
+        self.replay.borrow_mut().visited.insert(delivering.key.clone());
+        let mut decision = decide(self.situation(delivering, &recorded));
+        if decision == ReplayDecision::Collect && self.mode() == Mode::Real {
+            Box::pin(self.collect_recorded(delivering)).await;
+            recorded = self.recorded_action(delivering.key).unwrap_or(recorded);
+            decision = decide(self.situation(delivering, &recorded));
+        }
+        self.note_visit(delivering, &recorded, decision);
+        if !self.compare_dependencies(delivering, &recorded, decision) {
+            return delivering.skipped().into();
+        }
+        match (decision, recorded.success(), &recorded.result) {
+            (ReplayDecision::Refresh, Some(success), _) if self.mode() == Mode::Rehearsal => {
+                self.replay_result(delivering, &recorded, success).into()
+            }
+            (ReplayDecision::ReplaySuccess, Some(result), _)
+            | (ReplayDecision::ReplayFailure, _, Some(result)) => {
+                self.replay_result(delivering, &recorded, result).into()
+            }
+            (ReplayDecision::Send | ReplayDecision::Refresh, ..) => {
+                Resolution::Send(self.earlier_tries(delivering, &recorded))
+            }
+            (ReplayDecision::Collect, success, _) => {
+                self.note_uncollected(delivering);
+                // What is outstanding may be a refresh, and later steps were given the success.
+                let replay = |success: &Rc<_>| self.replay_result(delivering, &recorded, success);
+                success
+                    .filter(|_| self.mode() == Mode::Rehearsal)
+                    .map_or_else(|| delivering.skipped(), replay)
+                    .into()
+            }
+            (ReplayDecision::AssumeDone, ..) => self.assume_done(delivering).into(),
+            (ReplayDecision::InDoubt, ..) => {
+                let result = delivering.failed(&self.in_doubt(delivering.key, &recorded));
+                TargetResult { origin: Origin::InDoubt, ..result }.into()
+            }
+            (ReplayDecision::Refuse, ..) => {
+                self.stop(turn, changed_step(delivering.key, &recorded, &delivering.action.label));
+                delivering.skipped().into()
+            }
+            _ => delivering.skipped().into(),
+        }
+    }
+
+    pub(super) fn recorded_action(&self, key: &Key) -> Option<RecordedAction> {
+        self.recorded.borrow().action(key).cloned()
+    }
+
+    fn situation(&self, delivering: &Delivering, recorded: &RecordedAction) -> Situation {
+        let Delivering { action, step, key, .. } = *delivering;
+        let state = self.recorded.borrow();
+        let replay = self.replay.borrow();
+        let collected = replay.collected.get(key);
+        let has_succeeded_last = recorded.result.as_ref().is_some_and(|it| it.error().is_none());
+        let is_same_step = |result: &StoredResult| {
+            result.action == action.kind()
+                && (result.action != ActionKind::Task
+                    || result.object.as_deref() == Some(action.action().object()))
+        };
+        let latest = recorded.success().or(recorded.result.as_ref());
+        Situation {
+            recorded: match (recorded.success(), recorded.is_in_doubt, &recorded.result) {
+                (Some(_), ..) if has_succeeded_last => Recorded::Succeeded,
+                (Some(_), ..) => Recorded::SucceededBefore,
+                (None, true, None) => Recorded::InFlight,
+                (None, true, Some(_)) => Recorded::Doubtful,
+                (None, false, _) => Recorded::Failed,
+            },
+            has_result: recorded.result.is_some(),
+            has_same_arguments: self.has_same_arguments(action, &recorded.arguments),
+            was_caught: state.was_caught(&key.step, Some(&key.target)),
+            is_just_collected: matches!(collected, Some(Collected::Result(_))),
+            can_collect: collected.is_none() && outstanding(delivering, recorded).is_some(),
+            is_repeatable: action.is_repeatable(),
+            was_repeatable: recorded.is_repeatable,
+            waits: action.wait.is_some(),
+            needs_refresh: replay.refreshes.contains(key) || self.has_lost_download(recorded),
+            is_replaying: step.turn.is_some_and(RolloutTarget::is_replaying),
+            may_have_been_mended: state.rollback_of(key) != Progress::NotBegun
+                && latest.is_some_and(|result| is_same_step(result)),
+            is_assumed_done: self.setup.overrides.assumed_done.contains(key),
+            retries_unknown: self.setup.overrides.retry_unknown,
+        }
+    }
+
+    /// Whether it is a download whose copy on the workstation has gone.
+    fn has_lost_download(&self, recorded: &RecordedAction) -> bool {
+        let download = recorded.success().filter(|it| it.action == ActionKind::Download);
+        let path = download.and_then(|result| result.value.get("path")).and_then(Json::as_str);
+        !self.setup.overrides.accept_changes && path.is_some_and(|path| !Path::new(path).exists())
+    }
+
+    fn earlier_tries(&self, delivering: &Delivering, recorded: &RecordedAction) -> EarlierTries {
+        let is_same = self.has_same_arguments(delivering.action, &recorded.arguments);
+        let is_gone = matches!(
+            self.replay.borrow().collected.get(delivering.key),
+            Some(Collected::Unknown(_))
+        );
+        let outstanding = outstanding(delivering, recorded).filter(|_| !is_gone);
+        EarlierTries {
+            has_lost_outcome: recorded.has_lost_outcome
+                || (recorded.is_in_doubt && outstanding.is_none()),
+            outstanding,
+            is_outstanding_outdated: !is_same,
+            ..self.earlier_effects(delivering, recorded)
+        }
+    }
+
+    /// What earlier tries are known to have done.
+    pub(super) fn earlier_effects(
+        &self,
+        delivering: &Delivering,
+        recorded: &RecordedAction,
+    ) -> EarlierTries {
+        let effect = recorded.effect.as_ref().map(|it| self.recall(delivering, it));
+        EarlierTries {
+            effect: effect.map(Box::new),
+            has_lost_outcome: recorded.has_lost_outcome,
+            outstanding: None,
+            is_outstanding_outdated: false,
+            assumed_change: self.setup.overrides.assumed_changes.get(delivering.key).copied(),
+        }
+    }
+
+    /// A result that has just been collected is whole, unlike what the journal keeps of it.
+    fn recall(&self, delivering: &Delivering, stored: &StoredResult) -> TargetResult {
+        match self.replay.borrow().collected.get(delivering.key) {
+            Some(Collected::Result(whole)) if whole.ok() == stored.error().is_none() => {
+                let origin = Origin::Replayed { sent: stored.sent };
+                TargetResult { origin, target: delivering.target.clone(), ..(**whole).clone() }
+            }
+            _ => {
+                let mut result = stored.replay(delivering.target);
+                // The journal has it with its secrets masked.
+                if let (Some(object), true) =
+                    (&mut result.object, stored.action == delivering.action.kind())
+                {
+                    delivering.action.action().object().clone_into(object);
+                }
+                result
+            }
+        }
+    }
+
+    fn replay_result(
+        &self,
+        delivering: &Delivering,
+        recorded: &RecordedAction,
+        stored: &StoredResult,
+    ) -> TargetResult {
+        let key = delivering.key;
+        let mut result = self.recall(delivering, stored);
+        let assumed = self.setup.overrides.assumed_changes.get(key);
+        // What the operator says of it is written down, for later resumes to find.
+        if assumed.is_some_and(|changed| apply_assumed_change(&mut result, *changed))
+            && recorded.result.as_deref().is_some_and(|latest| std::ptr::eq(latest, stored))
+        {
+            let sent_as = (recorded.label.clone(), recorded.arguments.clone());
+            self.record_result(delivering, &result, Some(sent_as));
+        }
+        if !result.ok() && self.recorded.borrow().was_caught(&key.step, Some(&key.target)) {
+            self.progress.borrow_mut().has_replayed_caught_failure = true;
+        }
+        result
+    }
+
+    fn assume_done(&self, delivering: &Delivering) -> TargetResult {
+        let Delivering { action, key, target, .. } = *delivering;
+        let value = JsonMap::from_iter([
+            ("assumed".into(), true.into()),
+            ("_output".into(), "not run again, as --assume-done says that it succeeded".into()),
+        ]);
+        let object = Some(action.action().object().to_owned());
+        let mut result = TargetResult::new(target, action.kind(), object, value);
+        result.origin = Origin::Sent;
+        result.mark_unknown("_output", UnknownReason::OutcomeLost, &action.label);
+        result.mark_absent_unknown(UnknownReason::OutcomeLost, &action.label);
+        if let Some(changed) = self.setup.overrides.assumed_changes.get(key) {
+            apply_assumed_change(&mut result, *changed);
+        }
+        self.flush_caught_failures(delivering.step);
+        self.record_result(delivering, &result, None);
+        result
+    }
+
+    /// The error of an action that only the operator can settle.
+    pub(in crate::dispatch) fn in_doubt(&self, key: &Key, recorded: &RecordedAction) -> Error {
+        let what = match recorded.result {
+            Some(_) => "An earlier attempt sent this step, and did not see it finish",
+            None => "This step was in flight when the run died",
+        };
+        let state = self.recorded.borrow();
+        let name = super::overrides::shortest_name(&state, key);
+        let choices = format!(
+            "check the target, and then resume with --retry-unknown to run it again, or with \
+             `--assume-done {name}` to go on without"
+        );
+        let (why, hint) = match self.replay.borrow().collected.get(key) {
+            Some(Collected::Unknown(why)) => (format!(". Its outcome is lost: {why}"), choices),
+            Some(Collected::Unreachable(why)) => (
+                format!(". Its outcome could not be collected: {why}"),
+                format!("resume once the target can be reached; or {choices}"),
+            ),
+            _ => (String::new(), choices),
+        };
+        let msg = format!("{what}, so it was not sent again{why}");
+        Error::new(kind::OUTCOME_UNKNOWN, msg).hint(hint)
+    }
+}
+
+/// The try whose outcome the target is keeping where this attempt would look for it.
+pub(super) fn outstanding(
+    delivering: &Delivering,
+    recorded: &RecordedAction,
+) -> Option<Outstanding> {
+    let (kept, sent_at) = recorded.kept.as_ref()?;
+    (recorded.is_in_doubt && kept.place == delivering.place())
+        .then(|| Outstanding { receipt: kept.receipt.clone(), sent_at: *sent_at })
+}

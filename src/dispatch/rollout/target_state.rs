@@ -1,0 +1,196 @@
+//! The states of one target's turn in a rollout, and the ways between them. Nothing here has any
+//! effect; docs/resume-design.md draws the states.
+
+use crate::journal::{Progress, RecordedTurn};
+use crate::model::Phase;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TargetState {
+    /// It is going through the rollout's `steps`.
+    Steps,
+    RollingBack,
+    /// It is going through the `always` steps, which end its turn.
+    Closing,
+    /// An earlier attempt's `steps` are replayed, so that what follows them sees their results.
+    RetracingSteps,
+    /// An earlier attempt's rollback is replayed, for the same reason.
+    RetracingRollback,
+    /// A rollback that an earlier attempt left is being finished.
+    FinishingRollback,
+    /// The `always` steps of an earlier, failed turn are being finished.
+    FinishingAlways(NextTurn),
+    /// The earlier turn is over, and another is about to begin.
+    Between(NextTurn),
+    Ended,
+}
+
+/// Where a target that has failed takes up its next turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NextTurn {
+    /// It was rolled back, and so begins at the first step.
+    Restart,
+    /// It was not, and so goes on at the step that failed.
+    Reopen,
+}
+
+/// How a list of steps ended for a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PhaseEnd {
+    Succeeded,
+    Failed {
+        /// Whether the target itself has been reached, so that there may be something to undo.
+        can_roll_back: bool,
+    },
+    /// It failed before anything had been sent for the target.
+    NeverStarted,
+    /// What a step did is not known. It may still be running, so nothing may follow it.
+    InDoubt,
+    /// The run was stopped; nothing went wrong on the target.
+    CutShort,
+}
+
+/// What a transition leaves in the journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Milestone {
+    RolledBack,
+    RollbackAbandoned,
+    AlwaysDone,
+}
+
+/// What the transitions depend on, apart from how each phase ends.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct TurnFacts {
+    pub recorded: RecordedTurn,
+    pub has_rollback: bool,
+    pub has_always: bool,
+}
+
+impl TargetState {
+    pub fn start(facts: TurnFacts) -> Self {
+        match (facts.recorded.rollback, facts.recorded.always) {
+            (Progress::NotBegun, Progress::NotBegun) => Self::Steps,
+            (Progress::Finished, always) if always == Progress::Finished || !facts.has_always => {
+                Self::Between(NextTurn::Restart)
+            }
+            _ => Self::RetracingSteps,
+        }
+    }
+
+    /// The list of steps that runs in this state.
+    pub fn phase(self) -> Option<Phase> {
+        match self {
+            Self::Steps | Self::RetracingSteps => Some(Phase::Steps),
+            Self::RollingBack | Self::RetracingRollback | Self::FinishingRollback => {
+                Some(Phase::Rollback)
+            }
+            Self::Closing | Self::FinishingAlways(_) => Some(Phase::Always),
+            Self::Between(_) | Self::Ended => None,
+        }
+    }
+
+    /// Whether it only replays what is recorded, failures too.
+    pub fn is_retracing(self) -> bool {
+        matches!(self, Self::RetracingSteps | Self::RetracingRollback)
+    }
+
+    /// `has_sent` says whether any action of the phase was sent, in this attempt or an earlier one.
+    pub fn next(
+        self,
+        end: PhaseEnd,
+        has_sent: bool,
+        facts: TurnFacts,
+    ) -> (Self, Option<Milestone>) {
+        use PhaseEnd::{Failed, Succeeded};
+        let RecordedTurn { rollback, always, .. } = facts.recorded;
+        let if_sent = |milestone| has_sent.then_some(milestone);
+        match (self, end) {
+            (Self::Steps, Failed { can_roll_back: true }) if facts.has_rollback => {
+                (Self::RollingBack, None)
+            }
+            (Self::Steps, Succeeded | Failed { .. }) => (Self::Closing, None),
+            (Self::RollingBack, Succeeded) => (Self::Closing, if_sent(Milestone::RolledBack)),
+            (Self::Closing, Succeeded) => (Self::Ended, if_sent(Milestone::AlwaysDone)),
+
+            (Self::RetracingSteps, _) => match (rollback, always) {
+                (Progress::Begun, _) => (Self::FinishingRollback, None),
+                (Progress::NotBegun, _) if end == Succeeded => (Self::Closing, None),
+                (Progress::NotBegun, Progress::Finished) => (Self::Between(NextTurn::Reopen), None),
+                _ => (Self::RetracingRollback, None),
+            },
+            (Self::RetracingRollback, _) if rollback == Progress::Finished => {
+                (Self::FinishingAlways(NextTurn::Restart), None)
+            }
+            (Self::RetracingRollback, _) => (Self::FinishingAlways(NextTurn::Reopen), None),
+            (Self::FinishingRollback, Succeeded) if has_sent => {
+                (Self::FinishingAlways(NextTurn::Restart), Some(Milestone::RolledBack))
+            }
+            // The plan has been mended so that the rollback does nothing, and nothing was undone.
+            (Self::FinishingRollback, Succeeded) => {
+                (Self::Steps, Some(Milestone::RollbackAbandoned))
+            }
+            (Self::FinishingAlways(next), Succeeded) => {
+                (Self::Between(next), if_sent(Milestone::AlwaysDone))
+            }
+            _ => (Self::Ended, None),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::PhaseEnd::*;
+    use super::Progress::*;
+    use super::*;
+
+    const FAILED: PhaseEnd = Failed { can_roll_back: true };
+
+    /// The states that a turn goes through when its phases end in these ways.
+    fn course(rollback: Progress, always: Progress, ends: &[PhaseEnd]) -> String {
+        let recorded = RecordedTurn { rollback, always, ..RecordedTurn::default() };
+        let facts = TurnFacts { recorded, has_rollback: true, has_always: true };
+        let mut states = vec![TargetState::start(facts)];
+        for end in ends {
+            states.push(states[states.len() - 1].next(*end, true, facts).0);
+        }
+        Vec::from_iter(states.iter().map(|state| format!("{state:?}"))).join(" ")
+    }
+
+    #[test]
+    fn a_first_turn() {
+        for (ends, states) in [
+            (&[Succeeded, Succeeded][..], "Steps Closing Ended"),
+            (&[FAILED, Succeeded, Succeeded], "Steps RollingBack Closing Ended"),
+            (&[FAILED, FAILED], "Steps RollingBack Ended"),
+            (&[Failed { can_roll_back: false }], "Steps Closing"),
+            (&[NeverStarted], "Steps Ended"),
+            (&[InDoubt], "Steps Ended"),
+            (&[CutShort], "Steps Ended"),
+        ] {
+            assert_eq!(course(NotBegun, NotBegun, ends), states);
+        }
+    }
+
+    #[test]
+    fn what_an_earlier_turn_owes_is_finished_before_the_next() {
+        for (rollback, always, ends, states) in [
+            (Finished, Finished, &[][..], "Between(Restart)"),
+            (
+                Begun,
+                NotBegun,
+                &[FAILED, Succeeded, Succeeded],
+                "RetracingSteps FinishingRollback FinishingAlways(Restart) Between(Restart)",
+            ),
+            (Begun, NotBegun, &[FAILED, FAILED], "RetracingSteps FinishingRollback Ended"),
+            (
+                Finished,
+                Begun,
+                &[FAILED, Succeeded, InDoubt],
+                "RetracingSteps RetracingRollback FinishingAlways(Restart) Ended",
+            ),
+            (NotBegun, Begun, &[Succeeded, Succeeded], "RetracingSteps Closing Ended"),
+            (NotBegun, Finished, &[FAILED], "RetracingSteps Between(Reopen)"),
+        ] {
+            assert_eq!(course(rollback, always, ends), states);
+        }
+    }
+}

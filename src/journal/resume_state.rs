@@ -1,0 +1,344 @@
+//! What the earlier attempts at a run did, arranged for deciding what to do again.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use super::{Dependencies, Ending, Invocation, KeptOutcome, Key, Record, StoredResult};
+use crate::inventory::Members;
+use crate::model::{Change, ErrorKind, Json, Phase, StepPath, kind};
+
+/// After these, an action may have done any part of its work.
+pub const DOUBTFUL: [ErrorKind; 3] = [kind::OUTCOME_UNKNOWN, kind::TIMEOUT, kind::CANCELLED];
+
+/// The sum of a journal's records. For a new run it is empty.
+#[derive(Clone, Default)]
+pub struct ResumeState {
+    /// How the latest attempt was started.
+    pub invocation: Option<Invocation>,
+    /// When the latest attempt was started, in milliseconds since 1970.
+    pub started_at: u64,
+    /// How the latest attempt ended, unless it was killed.
+    pub ending: Option<Ending>,
+    pub members: Members,
+    /// Every target that a step was selected for.
+    pub selected: HashSet<String>,
+    batches: HashMap<StepPath, Vec<Vec<String>>>,
+    begun_batches: HashSet<(StepPath, usize)>,
+    /// The steps outside rollouts whose failures the plan went on from.
+    caught: HashSet<StepPath>,
+    delegates: HashSet<String>,
+    /// The actions of each step.
+    keys: HashMap<StepPath, BTreeSet<Key>>,
+    /// What was done for each target; or, under the empty name, for none.
+    targets: HashMap<String, TargetRecords>,
+}
+
+#[derive(Clone, Default)]
+struct TargetRecords {
+    actions: BTreeMap<Key, RecordedAction>,
+    caught: HashSet<StepPath>,
+    /// By the path of the rollout.
+    turns: HashMap<StepPath, RecordedTurn>,
+    observations: HashMap<StepPath, Json>,
+}
+
+/// What is known of one action, over all the times that it was sent.
+#[derive(Clone, Default)]
+pub struct RecordedAction {
+    pub label: String,
+    /// A digest of what it was given.
+    pub arguments: String,
+    /// Format 1 did not record this.
+    pub rests_on: Option<Dependencies>,
+    pub is_repeatable: bool,
+    /// The latest result. There is none from an intent until its answer.
+    pub result: Option<Rc<StoredResult>>,
+    /// The latest success, even if the action has been sent again since; or else the latest failure
+    /// that had made a change.
+    pub effect: Option<Rc<StoredResult>>,
+    /// Whether the last time that it may have run has no known outcome.
+    pub is_in_doubt: bool,
+    /// Whether an earlier time than that had no known outcome.
+    pub has_lost_outcome: bool,
+    /// Where the outcome that is in doubt can be asked for, and when the action was sent.
+    pub kept: Option<(KeptOutcome, u64)>,
+    /// Whether it is in doubt from a turn that has been rolled back and begun again.
+    pub is_from_earlier_turn: bool,
+    /// Whether it was in doubt before the latest intent, which may turn out to have had no effect.
+    was_in_doubt: bool,
+    /// Whether this attempt has written an intent that has no result yet.
+    is_awaited: bool,
+}
+
+/// How far a target's latest turn in a rollout got.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RecordedTurn {
+    pub rollback: Progress,
+    pub always: Progress,
+    pub has_succeeded: bool,
+    /// Whether it was cut short, by a crash or an interrupt.
+    pub is_open: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Progress {
+    #[default]
+    NotBegun,
+    Begun,
+    Finished,
+}
+
+impl RecordedAction {
+    /// The success that later steps were given.
+    pub fn success(&self) -> Option<&Rc<StoredResult>> {
+        self.effect.as_ref().filter(|result| result.error().is_none())
+    }
+
+    /// Whether the action has had an effect, or may have.
+    pub fn may_be_done(&self) -> bool {
+        self.effect.is_some() || self.is_in_doubt
+    }
+
+    pub fn was_sent(&self) -> bool {
+        self.may_be_done() || self.result.as_ref().is_some_and(|result| result.sent)
+    }
+
+    /// Takes in a record about this action. `time` is in milliseconds since 1970.
+    pub fn apply(&mut self, time: u64, record: &Record) {
+        match record {
+            Record::Intent { label, arguments, repeatable, kept, rests_on, .. } => {
+                self.label.clone_from(label);
+                self.arguments.clone_from(arguments);
+                self.rests_on.clone_from(rests_on);
+                self.is_repeatable = *repeatable;
+                self.result = None;
+                self.kept = kept.clone().map(|kept| (kept, time));
+                self.was_in_doubt = self.is_in_doubt;
+                self.has_lost_outcome |= self.is_in_doubt;
+                self.is_in_doubt = true;
+                self.is_awaited = true;
+                self.is_from_earlier_turn = false;
+            }
+            Record::Result { label, arguments, result, .. } => {
+                if result.sent {
+                    self.take_outcome(result);
+                } else if self.is_awaited {
+                    self.withdraw_intent();
+                }
+                // A failure to connect says nothing of the action that was sent before it.
+                if result.sent || !self.may_be_done() {
+                    self.label.clone_from(label);
+                    self.arguments.clone_from(arguments);
+                }
+                self.result = Some(result.clone());
+                self.is_awaited = false;
+            }
+            Record::NeverStarted { .. } => self.withdraw_intent(),
+            Record::Accepted { rests_on, .. } => self.rests_on = Some(rests_on.clone()),
+            _ => {}
+        }
+    }
+
+    fn take_outcome(&mut self, result: &Rc<StoredResult>) {
+        self.is_in_doubt = result.failed_with(&DOUBTFUL);
+        if !result.failed_with(&[kind::OUTCOME_UNKNOWN]) {
+            self.kept = None;
+        }
+        let has_changed = !result.noop && result.value.get("changed") == Some(&true.into());
+        if result.error().is_none() || (has_changed && self.success().is_none()) {
+            self.effect = Some(result.clone());
+        }
+    }
+
+    fn withdraw_intent(&mut self) {
+        self.is_in_doubt = self.was_in_doubt;
+        self.kept = None;
+        self.is_awaited = false;
+    }
+}
+
+impl ResumeState {
+    /// `time` is in milliseconds since 1970.
+    pub fn apply(&mut self, time: u64, record: &Record) {
+        match record {
+            Record::Start(invocation) => {
+                self.invocation = Some(invocation.clone());
+                self.started_at = time;
+                self.ending = None;
+                let actions = self.targets.values_mut().flat_map(|it| it.actions.values_mut());
+                actions.for_each(|action| action.is_awaited = false);
+            }
+            Record::Members { members } => self.members.extend(members.clone()),
+            Record::Step { step, targets, batches, .. } => {
+                self.selected.extend(targets.iter().cloned());
+                if let Some(sizes) = batches {
+                    let mut targets = targets.iter().cloned();
+                    let batches = sizes.iter().map(|size| targets.by_ref().take(*size).collect());
+                    self.batches.insert(step.clone(), batches.collect());
+                }
+            }
+            Record::BatchStart { step, number } => {
+                self.begun_batches.insert((step.clone(), *number));
+            }
+            Record::Intent { key, .. }
+            | Record::Result { key, .. }
+            | Record::NeverStarted { key }
+            | Record::Accepted { key, .. } => {
+                if let (Record::Intent { .. }, Some((rollout, phase))) =
+                    (record, key.step.rollout())
+                {
+                    self.records(&key.target).turns.entry(rollout).or_default().enter(phase);
+                }
+                self.delegates.extend(key.delegate.clone());
+                self.keys.entry(key.step.clone()).or_default().insert(key.clone());
+                let actions = &mut self.records(&key.target).actions;
+                actions.entry(key.clone()).or_default().apply(time, record);
+            }
+            Record::FailureCaught { step, target: None } => {
+                self.caught.insert(step.clone());
+            }
+            Record::FailureCaught { step, target: Some(target) } => {
+                self.records(target).caught.insert(step.clone());
+            }
+            Record::RolledBack { step, target } => {
+                self.turn_mut(step, target).rollback = Progress::Finished;
+            }
+            Record::RollbackAbandoned { step, target } => {
+                self.turn_mut(step, target).rollback = Progress::NotBegun;
+            }
+            Record::AlwaysDone { step, target } => {
+                self.turn_mut(step, target).always = Progress::Finished;
+            }
+            Record::Reopened { step, target } => {
+                self.records(target).forget(step, &step.child(Phase::Always.name()));
+            }
+            Record::Restarted { step, target } => self.records(target).forget(step, step),
+            Record::Observation { step, target, value } => {
+                let records = self.records(target.as_deref().unwrap_or_default());
+                records.observations.insert(step.clone(), value.clone());
+            }
+            Record::Outcome { step, target, change, error, .. } => {
+                let stops = [kind::CANCELLED, kind::JOURNAL];
+                let is_stop = |error: &Json| stops.iter().any(|it| error["kind"] == it.as_str());
+                let turn = self.turn_mut(step, target);
+                turn.has_succeeded = error.is_none() && *change != Change::Skipped;
+                turn.is_open &= error.as_ref().is_some_and(is_stop);
+            }
+            Record::End { ending, .. } => self.ending = Some(*ending),
+            Record::BatchEnd { .. } | Record::Unfinished { .. } => {}
+        }
+    }
+
+    /// Takes in a record of the attempt that is going on. An action that no earlier attempt knew of
+    /// is left out, as nothing will ask about it.
+    pub fn update(&mut self, time: u64, record: &Record) {
+        match record {
+            Record::Intent { key, .. }
+            | Record::Result { key, .. }
+            | Record::NeverStarted { key }
+                if self.action(key).is_none() => {}
+            record => self.apply(time, record),
+        }
+    }
+
+    fn records(&mut self, target: &str) -> &mut TargetRecords {
+        self.targets.entry(target.into()).or_default()
+    }
+
+    fn turn_mut(&mut self, rollout: &StepPath, target: &str) -> &mut RecordedTurn {
+        self.records(target).turns.entry(rollout.clone()).or_default()
+    }
+
+    pub fn action(&self, key: &Key) -> Option<&RecordedAction> {
+        self.targets.get(&key.target)?.actions.get(key)
+    }
+
+    /// The actions that were taken for a target, in the plan's order.
+    pub fn actions_for(&self, target: &str) -> impl Iterator<Item = (&Key, &RecordedAction)> {
+        self.targets.get(target).into_iter().flat_map(|records| &records.actions)
+    }
+
+    /// Whether any action was taken on this host for another target.
+    pub fn is_delegate(&self, host: &str) -> bool {
+        self.delegates.contains(host)
+    }
+
+    /// Every action, in no particular order.
+    pub fn actions(&self) -> impl Iterator<Item = (&Key, &RecordedAction)> {
+        self.targets.values().flat_map(|records| &records.actions)
+    }
+
+    /// The actions of this very step, on all targets.
+    pub fn actions_of(&self, step: &StepPath) -> impl Iterator<Item = (&Key, &RecordedAction)> {
+        let keys = self.keys.get(step).into_iter().flatten();
+        keys.filter_map(|key| Some((key, self.action(key)?)))
+    }
+
+    /// The actions that were taken for a target in this step or inside it, in the plan's order.
+    pub fn actions_within<'a>(
+        &'a self,
+        step: &'a StepPath,
+        target: &str,
+    ) -> impl Iterator<Item = (&'a Key, &'a RecordedAction)> + use<'a> {
+        let first = Key { step: step.clone(), target: String::new(), delegate: None };
+        let following = self.targets.get(target).map(|records| records.actions.range(first..));
+        following.into_iter().flatten().take_while(|(key, _)| key.step.is_within(step))
+    }
+
+    /// Whether the plan went on from this step, or from one that holds it, in spite of failures.
+    pub fn was_caught(&self, step: &StepPath, target: Option<&str>) -> bool {
+        let own = target.and_then(|name| self.targets.get(name)).map(|records| &records.caught);
+        step.ancestors()
+            .any(|step| self.caught.contains(&step) || own.is_some_and(|it| it.contains(&step)))
+    }
+
+    pub fn observation(&self, step: &StepPath, target: Option<&str>) -> Option<&Json> {
+        self.targets.get(target.unwrap_or_default())?.observations.get(step)
+    }
+
+    pub fn batches(&self, rollout: &StepPath) -> Option<&[Vec<String>]> {
+        self.batches.get(rollout).map(Vec::as_slice)
+    }
+
+    pub fn has_begun_batch(&self, rollout: &StepPath, number: usize) -> bool {
+        self.begun_batches.contains(&(rollout.clone(), number))
+    }
+
+    pub fn turn(&self, rollout: &StepPath, target: &str) -> RecordedTurn {
+        let turn = self.targets.get(target).and_then(|records| records.turns.get(rollout));
+        turn.copied().unwrap_or_default()
+    }
+
+    /// How far the rollback of the turn that this action belongs to has got.
+    pub fn rollback_of(&self, key: &Key) -> Progress {
+        let turn = key.step.rollout().map(|(rollout, _)| self.turn(&rollout, &key.target));
+        turn.unwrap_or_default().rollback
+    }
+}
+
+impl TargetRecords {
+    /// Starts a new turn in `rollout`, in which nothing within `steps` counts as done. Undoing an
+    /// action does not say whether it happened, so one that is in doubt stays so.
+    fn forget(&mut self, rollout: &StepPath, steps: &StepPath) {
+        self.observations.retain(|step, _| !step.is_within(steps));
+        self.caught.retain(|step| !step.is_within(steps));
+        self.actions.retain(|key, action| {
+            let is_forgotten = key.step.is_within(steps);
+            action.is_from_earlier_turn |= is_forgotten;
+            !is_forgotten || (action.is_in_doubt && !action.is_repeatable)
+        });
+        self.turns.remove(rollout);
+    }
+}
+
+impl RecordedTurn {
+    fn enter(&mut self, phase: Phase) {
+        self.has_succeeded = false;
+        self.is_open = true;
+        match phase {
+            Phase::Steps => {}
+            Phase::Rollback => self.rollback = Progress::Begun,
+            Phase::Always => self.always = Progress::Begun,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Which machine a target's name stands for. Journals hold these texts, so none may change.
+
+use sha2::{Digest, Sha256};
+
+use super::{Json, Route, SshServer, Target, Transport};
+
+impl Target {
+    /// The same text for the same address, whatever the target is called and whoever logs in.
+    pub fn machine_identity(&self) -> String {
+        let host = self.host.as_deref().unwrap_or_default();
+        match &self.transport {
+            Transport::Local(_) => "the workstation".into(),
+            Transport::Ssh(options) => ssh_identity(&options.server),
+            Transport::Winrm(options) => format!("winrm://{}", address(host, options.port)),
+            Transport::Remote(remote) => {
+                let mut config = Json::from(self.shown_config.clone());
+                config.sort_all_objects();
+                let name = self.uri.as_deref().unwrap_or("a remote target");
+                let proxy = remote.run_on.machine_identity();
+                format!("{name} with the settings {} from {proxy}", abridged(&config.to_string()))
+            }
+            Transport::Unsupported { name, .. } => format!("{name}://{host}"),
+        }
+    }
+}
+
+fn ssh_identity(server: &SshServer) -> String {
+    let own = format!("ssh://{}", address(&server.host, server.port));
+    match &server.route {
+        Route::Direct(_) => own,
+        Route::Jump(jump_host) => format!("{own} by way of {}", ssh_identity(jump_host)),
+        Route::Command(command) => format!("{own} by the proxy command {}", abridged(command)),
+    }
+}
+
+fn address(host: &str, port: u16) -> String {
+    let host = host.to_lowercase();
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
+/// A hash that shows a change, and is too short to confirm a guess at a password in the text.
+fn abridged(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..2])
+}

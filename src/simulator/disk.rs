@@ -1,0 +1,101 @@
+//! The workstation's disk, and the kill that ends its process.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use crate::journal::Storage;
+
+const SYNC_TIME: Duration = Duration::from_millis(5);
+
+/// One process of Volley's. Once it has been killed, nothing that it does has any effect.
+pub struct Process {
+    /// How many more times it may touch the disk or the network.
+    operations_left: Cell<usize>,
+    killed: Notify,
+}
+
+impl Process {
+    pub fn new(operations: usize) -> Rc<Self> {
+        Rc::new(Self { operations_left: operations.into(), killed: Notify::new() })
+    }
+
+    /// Counts an operation, and gives whether the process lives to make it.
+    pub fn lives_on(&self) -> bool {
+        self.operations_left.update(|left| left.saturating_sub(1));
+        if self.is_dead() {
+            self.killed.notify_one();
+        }
+        !self.is_dead()
+    }
+
+    pub fn is_dead(&self) -> bool {
+        self.operations_left.get() == 0
+    }
+
+    pub async fn killed(&self) {
+        self.killed.notified().await;
+    }
+}
+
+/// A journal's file.
+pub struct Disk {
+    pub bytes: RefCell<Vec<u8>>,
+    synced: Cell<usize>,
+    epoch: Instant,
+}
+
+impl Disk {
+    pub fn new() -> Rc<Self> {
+        Rc::new(Self { bytes: RefCell::default(), synced: 0.into(), epoch: Instant::now() })
+    }
+
+    /// Loses some of what has not been synced. Gives whether that has torn a line.
+    pub fn lose_power(&self, random: &mut fastrand::Rng) -> bool {
+        let mut bytes = self.bytes.borrow_mut();
+        let kept = random.usize(self.synced.get()..=bytes.len());
+        bytes.truncate(kept);
+        bytes.last().is_some_and(|last| *last != b'\n')
+    }
+}
+
+/// The file as one process has it open.
+pub struct OpenFile {
+    pub disk: Rc<Disk>,
+    pub process: Rc<Process>,
+}
+
+impl Storage for OpenFile {
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        if self.process.lives_on() {
+            self.disk.bytes.borrow_mut().extend(bytes);
+        }
+        Ok(())
+    }
+
+    fn truncate(&self, length: u64) -> io::Result<()> {
+        self.disk.bytes.borrow_mut().truncate(length as usize);
+        self.disk.synced.update(|synced| synced.min(length as usize));
+        Ok(())
+    }
+
+    fn sync(&self) -> LocalBoxFuture<'_, io::Result<()>> {
+        let length = self.disk.bytes.borrow().len();
+        Box::pin(async move {
+            sleep(SYNC_TIME).await;
+            if self.process.lives_on() {
+                self.disk.synced.set(length);
+            }
+            Ok(())
+        })
+    }
+
+    fn now(&self) -> u64 {
+        self.disk.epoch.elapsed().as_millis() as u64
+    }
+}

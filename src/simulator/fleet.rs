@@ -1,0 +1,444 @@
+//! Hosts in memory, the links to them, and their own record of what they have run.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures_util::future::LocalBoxFuture;
+use serde_json::json;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::disk::Process;
+use super::scenario::{Role, Scenario};
+use crate::exec::{
+    Action, Collection, ConnectOptions, Connection, Delivery, Executor, HeldLock, Interrupt,
+    LockAttempt, Request,
+};
+use crate::model::{
+    Content, Dialect, Error, ErrorKind, Origin, Receipt, Result, Target, TargetResult, kind,
+};
+
+const LATENCY: Duration = Duration::from_millis(20);
+/// A step that hangs runs for this long, unless it is ended.
+const HANG: Duration = Duration::from_secs(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    /// A timeout, an interrupt or a reboot ended it, after it had done its work.
+    Ended,
+}
+
+/// One sending of an action.
+pub struct Sending {
+    pub id: usize,
+    pub owner: String,
+    pub host: String,
+    pub address: String,
+    /// Its argument, and for a task its text too.
+    pub version: String,
+    pub attempt: usize,
+    /// Whether that attempt had `--retry-unknown`.
+    pub was_asked_for: bool,
+    /// It is `None` once the host has forgotten the outcome, or if it never kept one.
+    pub receipt: Option<Receipt>,
+    /// It is `None` if it has been lost on the way, or has arrived.
+    pub arrives: Option<Instant>,
+    pub run: Option<Run>,
+    /// When it was sent, in the order of all sendings and runs.
+    pub order: usize,
+}
+
+pub struct Run {
+    pub outcome: Outcome,
+    pub changed: bool,
+    pub ends: Instant,
+    pub order: usize,
+}
+
+/// What can go wrong on the hosts, apart from their links.
+#[derive(Default)]
+pub struct Hazards {
+    /// One in this many runs fails, or hangs. With 0, none does.
+    pub failures: usize,
+    pub hangs: usize,
+    /// The host that cannot keep outcomes, and whether that is known before an action is sent.
+    pub forgetful: Option<(&'static str, bool)>,
+}
+
+/// The hosts. They outlive every process of Volley's.
+pub struct World {
+    pub scenario: Scenario,
+    pub random: Rng,
+    pub hazards: Hazards,
+    pub sendings: Vec<Sending>,
+    /// When the link to each host is down.
+    pub outages: Vec<(&'static str, Range<Instant>)>,
+    pub drained: BTreeSet<String>,
+    /// Each `Set` that holds, with its owner.
+    pub applied: BTreeSet<(usize, String)>,
+    /// The receipts of the outcomes that a reboot has lost.
+    forgotten: Vec<Receipt>,
+    pub attempt: usize,
+    pub retries_unknown: bool,
+    pub clock: usize,
+    pub epoch: Instant,
+    pub trace: Vec<String>,
+    pub violations: Vec<String>,
+    pub milestones: BTreeSet<&'static str>,
+}
+
+impl World {
+    pub fn new(scenario: Scenario, mut random: Rng) -> Self {
+        let sets = scenario.actions.iter().enumerate().filter(|(_, it)| it.role == Role::Set);
+        let each = sets.flat_map(|(id, it)| it.owners.iter().map(move |it| (id, it.to_string())));
+        Self {
+            applied: each.filter(|_| random.usize(..4) == 0).collect(),
+            scenario,
+            random,
+            hazards: Hazards::default(),
+            sendings: Vec::new(),
+            outages: Vec::new(),
+            drained: BTreeSet::new(),
+            forgotten: Vec::new(),
+            attempt: 0,
+            retries_unknown: false,
+            clock: 0,
+            epoch: Instant::now(),
+            trace: Vec::new(),
+            violations: Vec::new(),
+            milestones: BTreeSet::new(),
+        }
+    }
+
+    pub fn note(&mut self, text: impl std::fmt::Display) {
+        self.trace.push(format!("{:9.3} {text}", self.epoch.elapsed().as_secs_f64()));
+    }
+
+    pub fn one_in(&mut self, chances: usize) -> bool {
+        chances > 0 && self.random.usize(..chances) == 0
+    }
+
+    /// Starts what has arrived by now.
+    pub fn catch_up(&mut self) {
+        for index in 0..self.sendings.len() {
+            if let Some(arrived) = self.sendings[index].arrives.take_if(|at| *at <= Instant::now())
+            {
+                self.start(index, arrived);
+            }
+        }
+    }
+
+    fn start(&mut self, index: usize, now: Instant) {
+        self.check_start(index, now);
+        let id = self.sendings[index].id;
+        let owner = self.sendings[index].owner.clone();
+        let fails = self.one_in(self.hazards.failures);
+        let hangs = self.one_in(self.hazards.hangs);
+        let length = if hangs { HANG } else { Duration::from_millis(self.random.u64(1..3000)) };
+        let changed = !fails && self.apply(id, &owner);
+        let outcome = if fails { Outcome::Failed } else { Outcome::Succeeded };
+        self.note(format!(
+            "s{id} starts for {owner}: {outcome:?} in {length:?}, changed {changed}"
+        ));
+        self.clock += 1;
+        self.sendings[index].run =
+            Some(Run { outcome, changed, ends: now + length, order: self.clock });
+    }
+
+    /// Gives whether that has changed anything.
+    fn apply(&mut self, id: usize, owner: &str) -> bool {
+        let actions = &self.scenario.actions;
+        let rollout = |id: usize| actions[id].rollout.map(|(number, _)| number);
+        match actions[id].role {
+            Role::Set => return self.applied.insert((id, owner.into())),
+            Role::Drain => _ = self.drained.insert(owner.into()),
+            Role::Undrain => _ = self.drained.remove(owner),
+            Role::Undo => {
+                self.applied.retain(|(set, of)| of != owner || rollout(*set) != rollout(id))
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// Ends what is running on the host, and loses the outcomes that it keeps.
+    pub fn reboot(&mut self, host: &str) {
+        self.catch_up();
+        self.note(format!("{host} reboots"));
+        for sending in self.sendings.iter_mut().filter(|it| it.host == host) {
+            sending.arrives = None;
+            self.forgotten.extend(sending.receipt.take());
+            sending.run.iter_mut().for_each(Run::end);
+        }
+    }
+
+    /// When the link next goes down, which is now if it is down.
+    fn next_outage(&self, host: &str) -> Option<Instant> {
+        let now = Instant::now();
+        let outages = self.outages.iter().filter(|(name, span)| *name == host && span.end > now);
+        outages.map(|(_, span)| span.start.max(now)).min()
+    }
+}
+
+impl Run {
+    fn end(&mut self) {
+        if self.ends > Instant::now() {
+            self.ends = Instant::now();
+            // One that was going to fail has done nothing, and so has failed.
+            if self.outcome == Outcome::Succeeded {
+                self.outcome = Outcome::Ended;
+            }
+        }
+    }
+}
+
+/// The fleet as one process reaches it.
+#[derive(Clone)]
+pub struct Fleet {
+    pub world: Rc<RefCell<World>>,
+    pub process: Rc<Process>,
+    pub interrupt: Interrupt,
+}
+
+struct Link {
+    fleet: Fleet,
+    request: Arc<Request>,
+    target: Arc<Target>,
+}
+
+struct Lock;
+
+impl Fleet {
+    /// Never returns in a process that has been killed.
+    async fn operate(&self) {
+        if !self.process.lives_on() {
+            std::future::pending::<()>().await;
+        }
+        self.world.borrow_mut().catch_up();
+    }
+
+    fn is_down(&self, target: &Target) -> bool {
+        self.world.borrow().next_outage(&target.name) == Some(Instant::now())
+    }
+}
+
+impl Executor for Fleet {
+    fn connect(&self, options: ConnectOptions) -> LocalBoxFuture<'_, Result<Box<dyn Connection>>> {
+        Box::pin(async move {
+            sleep(LATENCY).await;
+            self.operate().await;
+            if self.is_down(&options.target) {
+                sleep(Duration::from_secs(4)).await;
+                return Err(link_failure());
+            }
+            let link =
+                Link { fleet: self.clone(), request: options.request, target: options.target };
+            Ok(Box::new(link) as Box<dyn Connection>)
+        })
+    }
+
+    fn release(&self, _: &Arc<Target>, receipt: &Receipt) {
+        if !self.process.is_dead() {
+            let mut world = self.world.borrow_mut();
+            world.sendings.iter_mut().for_each(|it| _ = it.receipt.take_if(|it| it == receipt));
+        }
+    }
+
+    fn lock<'a>(
+        &'a self,
+        _: &'a Arc<Target>,
+        _: &'a str,
+        _: &'a str,
+    ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
+        Box::pin(async { Ok(LockAttempt::Acquired(Box::new(Lock))) })
+    }
+
+    fn log_out<'a>(&'a self, _: &'a Target) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
+    fn close(&self) -> LocalBoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
+
+impl HeldLock for Lock {
+    fn confirm(&self) -> LocalBoxFuture<'_, Result<Option<String>>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    fn release(self: Box<Self>) -> LocalBoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+}
+
+impl Connection for Link {
+    fn keeps_outcomes(&self) -> bool {
+        self.fleet.world.borrow().hazards.forgetful != Some((&self.target.name, true))
+    }
+
+    fn send(
+        self: Box<Self>,
+        receipt: Option<Receipt>,
+        timeout: Option<Duration>,
+    ) -> LocalBoxFuture<'static, Delivery> {
+        Box::pin(async move {
+            self.fleet.operate().await;
+            let forgetful = self.fleet.world.borrow().hazards.forgetful;
+            if receipt.is_some() && forgetful.is_some_and(|(host, _)| host == self.target.name) {
+                return Delivery::CannotKeep;
+            }
+            let is_kept = receipt.is_some();
+            let index = self.dispatch(receipt);
+            match self.follow(index, timeout).await {
+                Some(result) => Delivery::Finished(result),
+                None if is_kept => Delivery::LinkLost(self.failure(kind::OUTCOME_UNKNOWN)),
+                None => Delivery::Finished(self.failure(kind::OUTCOME_UNKNOWN)),
+            }
+        })
+    }
+
+    fn collect(
+        self: Box<Self>,
+        receipt: Receipt,
+        _age: Duration,
+        timeout: Option<Duration>,
+    ) -> LocalBoxFuture<'static, Collection> {
+        Box::pin(async move {
+            self.fleet.operate().await;
+            let index = {
+                let mut world = self.fleet.world.borrow_mut();
+                if world.forgotten.contains(&receipt) {
+                    return Collection::Unknown("the host has rebooted".into());
+                }
+                // An outcome that was released too early looks like one that never started.
+                let found =
+                    world.sendings.iter().position(|it| it.receipt.as_ref() == Some(&receipt));
+                let Some(index) = found.filter(|index| world.sendings[*index].run.is_some()) else {
+                    found.inspect(|index| world.sendings[*index].arrives = None);
+                    world.milestones.insert("never started");
+                    return Collection::NeverStarted;
+                };
+                world.milestones.insert("collected");
+                index
+            };
+            match self.follow(index, timeout).await {
+                Some(result) => Collection::Finished(result),
+                None => Collection::LinkLost(link_failure()),
+            }
+        })
+    }
+}
+
+impl Link {
+    /// Puts the action on the wire, and gives its place among the sendings.
+    fn dispatch(&self, receipt: Option<Receipt>) -> usize {
+        let (text, code) = match &self.request.action {
+            Action::Command { text, .. } => (text.posix.replace("run ", ""), String::new()),
+            Action::Task { task, arguments, .. } => {
+                let files = task.implementations[0].program.as_ref().unwrap().files(Dialect::Posix);
+                let Content::Bytes(code) = &files[0].content else { unreachable!() };
+                let text = arguments["text"].to_json().as_str().unwrap().to_owned();
+                (text, format!("+{}", String::from_utf8_lossy(code)))
+            }
+            _ => unreachable!("scenarios have only commands and tasks"),
+        };
+        let words = Vec::from_iter(text.split(' '));
+        let is_down = self.fleet.is_down(&self.target);
+        let mut world = self.fleet.world.borrow_mut();
+        // What is sent into a dead link may be lost, or arrive once the link is back.
+        let delay = match is_down {
+            false => Some(LATENCY),
+            true => (receipt.is_some() && world.random.bool()).then_some(Duration::from_secs(15)),
+        };
+        world.clock += 1;
+        let sending = Sending {
+            id: words[0].parse().unwrap(),
+            owner: words.get(2).map_or(self.target.name.clone(), |owner| owner.to_string()),
+            host: self.target.name.clone(),
+            address: self.target.host.clone().unwrap(),
+            version: format!("{}{code}", words[1]),
+            attempt: world.attempt,
+            was_asked_for: world.retries_unknown,
+            receipt,
+            arrives: delay.map(|delay| Instant::now() + delay),
+            run: None,
+            order: world.clock,
+        };
+        world.note(format!("s{} is sent for {}", sending.id, sending.owner));
+        world.check_sending(&sending);
+        world.sendings.push(sending);
+        world.sendings.len() - 1
+    }
+
+    /// Waits for the action to end. Gives `None` if the link fails first.
+    async fn follow(&self, index: usize, timeout: Option<Duration>) -> Option<TargetResult> {
+        let Fleet { world, interrupt, .. } = &self.fleet;
+        let outage = world.borrow().next_outage(&self.target.name);
+        let deadline = timeout.map(|timeout| Instant::now() + timeout);
+        let run = async {
+            sleep(LATENCY).await;
+            self.fleet.operate().await;
+            let ends = world.borrow().sendings[index].run.as_ref().map(|run| run.ends);
+            tokio::select! {
+                biased;
+                () = until(ends) => None,
+                () = interrupt.ending() => Some(kind::CANCELLED),
+                () = until(deadline) => Some(kind::TIMEOUT),
+            }
+        };
+        let stop = tokio::select! {
+            biased;
+            () = until(outage) => {
+                sleep(Duration::from_secs(2)).await;
+                return None;
+            }
+            stop = run => stop,
+        };
+        self.fleet.operate().await;
+        let mut world = world.borrow_mut();
+        let run = world.sendings[index].run.as_mut()?;
+        run.end();
+        let mut result = match (stop, run.outcome) {
+            (Some(stop), _) => return Some(self.failure(stop)),
+            (None, Outcome::Ended) => return Some(self.failure(kind::TIMEOUT)),
+            (None, Outcome::Failed) => self.failure(kind::COMMAND),
+            (None, Outcome::Succeeded) => self.result(json!({})),
+        };
+        result.value.insert("sending".into(), index.into());
+        result.value.insert("exit_code".into(), i32::from(!result.ok()).into());
+        if let Action::Task { .. } = self.request.action {
+            result.value.insert("changed".into(), run.changed.into());
+        }
+        Some(result)
+    }
+
+    fn failure(&self, kind: ErrorKind) -> TargetResult {
+        self.result(json!({"_error": Error::new(kind, "it went wrong").to_json()}))
+    }
+
+    fn result(&self, value: serde_json::Value) -> TargetResult {
+        let action = &self.request.action;
+        let value = value.as_object().unwrap().clone();
+        let result =
+            TargetResult::new(&self.target, action.kind(), Some(action.object().into()), value);
+        TargetResult { origin: Origin::Sent, ..result }
+    }
+}
+
+fn link_failure() -> Error {
+    Error::new(kind::CONNECT, "the link is down").code("CONNECT_ERROR")
+}
+
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
+    }
+}

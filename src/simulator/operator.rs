@@ -1,0 +1,437 @@
+//! The operator who starts a run and resumes it until it is over, and the faults that befall it.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::time::{Instant, sleep};
+
+use super::disk::{Disk, OpenFile, Process};
+use super::fleet::{Fleet, Hazards, Outcome, World};
+use super::scenario::{BALANCER, Role, Scenario, WEB_HOSTS};
+use super::spelling;
+use super::workspace::Workspace;
+use crate::dispatch::{
+    Attempt, AttemptOutcome, Dispatcher, Mode, OverrideFlags, ResumeOverrides, Setup,
+};
+use crate::exec::{Interrupt, Limits, RunContext};
+use crate::journal::{Ending, History, Invocation, Journal, Progress, ResumeState, Subject};
+use crate::model::{Error, Events, Hash, Result, kind};
+
+const PLAN: &str = "sim::p0";
+/// After the faults have ceased, a run must be over within this many attempts.
+const CALM_ATTEMPTS: usize = 8;
+/// Everything on the hosts has ended within this time.
+const LONG_ENOUGH: Duration = Duration::from_secs(300);
+/// An attempt that takes this long on the virtual clock will never end.
+const FOR_EVER: Duration = Duration::from_secs(86_400);
+
+/// What happened under one seed.
+pub struct Course {
+    pub trace: Vec<String>,
+    pub violations: Vec<String>,
+    /// The rarer things that it came to.
+    pub milestones: BTreeSet<&'static str>,
+}
+
+/// A change to the project between two attempts.
+#[derive(Clone, Copy, Debug)]
+enum Edit {
+    Argument(usize),
+    TaskCode,
+    Address(&'static str),
+}
+
+/// What befalls one attempt.
+#[derive(Debug, Default)]
+struct Faults {
+    /// It is killed after this many operations.
+    kill: Option<usize>,
+    /// The times between its start, its first interrupt and its second.
+    interrupts: Vec<Duration>,
+}
+
+struct Operator<'a> {
+    workspace: &'a Workspace,
+    world: Rc<RefCell<World>>,
+    disk: Rc<Disk>,
+    /// Whether no fault loses an outcome for good, so that a plain resume must always be enough.
+    is_gentle: bool,
+    concurrency: usize,
+    flags: OverrideFlags,
+    /// The one edit of a seed, and whether it is in force.
+    edit: Option<(Edit, bool)>,
+    refusals: usize,
+    has_greeting: bool,
+}
+
+pub fn simulate(seed: u64, workspace: &Workspace) -> Course {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
+        let mut random = Rng::with_seed(seed);
+        let scenario = Scenario::generate(&mut random);
+        let mut operator = Operator {
+            workspace,
+            is_gentle: random.bool(),
+            concurrency: random.usize(1..=4),
+            world: Rc::new(World::new(scenario, random).into()),
+            disk: Disk::new(),
+            flags: OverrideFlags::default(),
+            edit: None,
+            refusals: 0,
+            has_greeting: false,
+        };
+        operator.see_it_through().await;
+        let mut world = operator.world.borrow_mut();
+        Course {
+            trace: std::mem::take(&mut world.trace),
+            violations: std::mem::take(&mut world.violations),
+            milestones: std::mem::take(&mut world.milestones),
+        }
+    })
+}
+
+fn any_host(random: &mut Rng) -> &'static str {
+    WEB_HOSTS.get(random.usize(..=WEB_HOSTS.len())).unwrap_or(&BALANCER)
+}
+
+impl Operator<'_> {
+    async fn see_it_through(&mut self) {
+        let stormy_attempts = self.choose_hazards();
+        self.write_project();
+        for attempt in 1..=stormy_attempts + CALM_ATTEMPTS {
+            let is_stormy = attempt <= stormy_attempts;
+            let faults = self.begin(attempt, is_stormy);
+            let ending = self.attempt(&faults).await;
+            if !self.world.borrow().violations.is_empty() || self.is_over(&ending, is_stormy) {
+                return;
+            }
+            self.flags =
+                OverrideFlags { accept_changes: self.flags.accept_changes, ..Default::default() };
+            let pause = self.world.borrow_mut().random.u64(..4000);
+            sleep(Duration::from_millis(pause)).await;
+            if is_stormy {
+                self.change_the_world();
+            }
+            if let Some(error) = ending.and_then(|it| it.map_or_else(Some, |it| it.error)) {
+                self.answer(&error, is_stormy).await;
+            }
+        }
+        self.world.borrow_mut().violate("the run never came to an end".into());
+    }
+
+    /// Gives how many attempts have faults.
+    fn choose_hazards(&self) -> usize {
+        let world = &mut *self.world.borrow_mut();
+        let is_rough = !self.is_gentle;
+        world.hazards = Hazards {
+            failures: [0, 6, 20][world.random.usize(..3)],
+            hangs: if is_rough && world.one_in(3) { 12 } else { 0 },
+            forgetful: (is_rough && world.one_in(3))
+                .then(|| (any_host(&mut world.random), world.random.bool())),
+        };
+        world.random.usize(1..=4)
+    }
+
+    fn begin(&self, attempt: usize, is_stormy: bool) -> Faults {
+        let world = &mut *self.world.borrow_mut();
+        world.attempt = attempt;
+        world.retries_unknown = self.flags.retry_unknown;
+        let mut faults = Faults::default();
+        let moment = |world: &mut World| Duration::from_millis(world.random.u64(..12_000));
+        if !is_stormy {
+            world.hazards = Hazards { forgetful: world.hazards.forgetful, ..Hazards::default() };
+            world.outages.iter_mut().for_each(|(_, span)| span.end = span.end.min(Instant::now()));
+        } else {
+            let size = world.scenario.actions.iter().map(|it| it.owners.len()).sum::<usize>();
+            faults.kill = (!world.one_in(3)).then(|| world.random.usize(2..10 + 8 * size));
+            if world.one_in(4) {
+                faults.interrupts.push(moment(world));
+                if !self.is_gentle && world.random.bool() {
+                    faults.interrupts.push(moment(world) / 8);
+                }
+            }
+            while world.one_in(3) {
+                let start = Instant::now() + moment(world);
+                let length = Duration::from_secs([1, 20, 20, 90][world.random.usize(..4)]);
+                let host = any_host(&mut world.random);
+                world.note(format!(
+                    "{host} is cut off in {:?} for {length:?}",
+                    start - Instant::now()
+                ));
+                world.outages.push((host, start..start + length));
+            }
+        }
+        let OverrideFlags { assume_done, assume_changed, assume_unchanged, retry_unknown, .. } =
+            &self.flags;
+        world.note(format!(
+            "== attempt {attempt}: {faults:?}; done {assume_done:?}, changed {assume_changed:?}, \
+             unchanged {assume_unchanged:?}, retry {retry_unknown}"
+        ));
+        faults
+    }
+
+    /// Gives `None` if it was killed, and an error if it was refused.
+    async fn attempt(&self, faults: &Faults) -> Option<Result<AttemptOutcome>> {
+        let process = Process::new(faults.kill.unwrap_or(usize::MAX));
+        let interrupt = Interrupt::default();
+        let (events, received) = Events::channel();
+        let interrupts = async {
+            for delay in &faults.interrupts {
+                sleep(*delay).await;
+                interrupt.request();
+            }
+            sleep(FOR_EVER).await;
+        };
+        let ending = tokio::select! {
+            biased;
+            () = process.killed() => None,
+            ending = Box::pin(self.run_volley(&process, &interrupt, events)) => Some(ending),
+            () = interrupts => {
+                self.world.borrow_mut().violate("the attempt hangs".into());
+                None
+            }
+        };
+        let ending = ending.filter(|_| !process.is_dead());
+        let world = &mut *self.world.borrow_mut();
+        world.catch_up();
+        match &ending {
+            None if world.random.bool() && self.disk.lose_power(&mut world.random) => {
+                world.milestones.insert("torn write");
+                world.note("killed, with a torn write");
+            }
+            None => world.note("killed"),
+            Some(Err(refusal)) => world.note(format!("refused: {}", refusal.msg)),
+            Some(Ok(outcome)) => {
+                let why = outcome.error.as_ref().map(|error| &error.msg);
+                world.note(format!("{:?}: {why:?}", outcome.ending));
+                for result in outcome.results.iter().flat_map(|results| results.results()) {
+                    let error = result.error().map(|error| &error["kind"]);
+                    world.note(format!(
+                        "  {}: {} {error:?}",
+                        result.target.name,
+                        result.status.name()
+                    ));
+                }
+                received.try_iter().for_each(|event| world.check_event(&event));
+            }
+        }
+        let bytes = self.disk.bytes.borrow();
+        let history = History::read("run", &bytes[..], Path::new("journal"), false, false).unwrap();
+        world.check_history(&history);
+        if history.rows.values().any(|row| !row.undone.is_empty()) {
+            world.milestones.insert("restarted");
+        }
+        ending
+    }
+
+    /// What `plan run` and `plan resume` do.
+    async fn run_volley(
+        &self,
+        process: &Rc<Process>,
+        interrupt: &Interrupt,
+        events: Events,
+    ) -> Result<AttemptOutcome> {
+        let (journal, recorded) = self.open_journal(process);
+        let runner = self.workspace.runner(self.moved(), recorded.members.clone(), &events);
+        let plan = runner.library.plan(PLAN, None).unwrap();
+        let limits = Limits {
+            wanted_concurrency: self.concurrency,
+            open_files: 1024,
+            timeout: (!self.is_gentle).then_some(Duration::from_secs(30)),
+            reconnect_timeout: Duration::from_secs(60),
+        };
+        let fleet = Fleet {
+            world: self.world.clone(),
+            process: process.clone(),
+            interrupt: interrupt.clone(),
+        };
+        let setup = Setup {
+            mode: Mode::Real,
+            executor: Rc::new(fleet),
+            context: RunContext { events, interrupt: interrupt.clone(), limits },
+            inventory: runner.inventory.clone(),
+            overrides: ResumeOverrides::new(&self.flags, &recorded).unwrap(),
+            given_secrets: Vec::new(),
+            hasher: Rc::default(),
+            claims: None,
+            operator: "operator".into(),
+        };
+        let work = async |dispatcher: &Dispatcher| runner.run(&plan, Hash::new(), dispatcher).await;
+        let attempt = match recorded.invocation {
+            Some(_) => Attempt::resume(setup, recorded, Vec::new(), &work).await?,
+            None => Attempt::first(setup),
+        };
+        attempt.run(Rc::new(journal), invocation(), &work).await
+    }
+
+    fn open_journal(&self, process: &Rc<Process>) -> (Journal, ResumeState) {
+        let bytes = self.disk.bytes.borrow().clone();
+        let file = OpenFile { disk: self.disk.clone(), process: process.clone() };
+        Journal::reopen("run", PathBuf::from("journal"), &bytes[..], file).unwrap()
+    }
+
+    fn is_over(&self, ending: &Option<Result<AttemptOutcome>>, is_stormy: bool) -> bool {
+        let Some(Ok(outcome)) = ending else { return false };
+        let world = &mut *self.world.borrow_mut();
+        if outcome.ending == Ending::Succeeded {
+            world.check_success(self.moved(), self.task_version(), self.flags.accept_changes);
+            world.milestones.insert("finished");
+            return true;
+        }
+        // Failures within a budget stand once the plan has gone on from them.
+        let is_tolerated = outcome.error.is_none() && !outcome.has_acted && !is_stormy;
+        is_tolerated && world.scenario.has_budget
+    }
+
+    fn change_the_world(&mut self) {
+        let mut world = self.world.borrow_mut();
+        world.catch_up();
+        if world.one_in(3) && !world.drained.is_empty() && !world.has_work_in_transit() {
+            world.note("the operator puts the drained hosts back into service");
+            world.drained.clear();
+        }
+        if !self.is_gentle && world.one_in(4) {
+            let host = any_host(&mut world.random);
+            world.reboot(host);
+            world.milestones.insert("rebooted");
+        }
+        let greets = world.one_in(8);
+        let is_editing = !self.is_gentle && self.edit.is_none() && world.one_in(2);
+        let actions = world.scenario.actions.len();
+        let edit = match world.random.usize(..3) {
+            0 => Edit::Argument(world.random.usize(..actions)),
+            1 => Edit::TaskCode,
+            _ => Edit::Address(any_host(&mut world.random)),
+        };
+        drop(world);
+        self.has_greeting ^= greets;
+        if is_editing {
+            self.edit = Some((edit, false));
+            self.toggle_edit();
+        } else if greets {
+            self.write_project();
+        }
+    }
+
+    fn toggle_edit(&mut self) {
+        let Some((edit, is_in_force)) = &mut self.edit else { return };
+        *is_in_force = !*is_in_force;
+        let mut world = self.world.borrow_mut();
+        world.note(format!("{edit:?} is in force: {is_in_force}"));
+        if let Edit::Argument(id) = edit {
+            world.scenario.actions[*id].version = 1 + usize::from(*is_in_force);
+        }
+        drop(world);
+        self.write_project();
+    }
+
+    fn moved(&self) -> Option<&'static str> {
+        if let Some((Edit::Address(host), true)) = self.edit { Some(host) } else { None }
+    }
+
+    fn task_version(&self) -> usize {
+        1 + usize::from(matches!(self.edit, Some((Edit::TaskCode, true))))
+    }
+
+    fn write_project(&self) {
+        let mut world = self.world.borrow_mut();
+        let files = spelling::files(&world.scenario, self.has_greeting);
+        self.workspace.write(&files, self.task_version());
+        if world.attempt == 0 {
+            world.trace.extend(files.into_iter().map(|(name, text)| format!("{name}: {text}")));
+        }
+    }
+
+    /// Does what the error asks for, having looked at the hosts.
+    async fn answer(&mut self, error: &Error, was_stormy: bool) {
+        let needs_change = error.details.get("field").is_some_and(|field| field == "changed");
+        let is_in_doubt = error.to_json().to_string().contains("--assume-done");
+        let is_refusal = error.kind == kind::NOT_RESUMABLE && !error.msg.contains("was run again");
+        if self.is_gentle {
+            // A link that is still down leaves an outcome uncollected, until the next resume.
+            if is_refusal || (is_in_doubt && !was_stormy) {
+                self.world
+                    .borrow_mut()
+                    .violate(format!("a plain resume was not enough: {}", error.msg));
+            }
+        } else if needs_change || is_in_doubt {
+            sleep(LONG_ENOUGH).await;
+            self.settle_doubts();
+        } else if is_refusal && self.edit.is_none() {
+            self.world.borrow_mut().violate(format!("refused without cause: {}", error.msg));
+        } else if is_refusal {
+            self.world.borrow_mut().milestones.insert("refused an edit");
+            self.refusals += 1;
+            // Some hosts may have taken the edit up, and others not.
+            self.flags.accept_changes = self.refusals > 2;
+            self.toggle_edit();
+        }
+    }
+
+    /// Gives the flags that tell the truth about every action whose outcome Volley has lost.
+    fn settle_doubts(&mut self) {
+        let (_, recorded) = self.open_journal(&Process::new(usize::MAX));
+        let mut world = self.world.borrow_mut();
+        world.catch_up();
+        world.milestones.insert("settled a doubt");
+        self.flags.retry_unknown = true;
+        let mut actions = Vec::from_iter(recorded.actions());
+        actions.sort_by_key(|(key, _)| *key);
+        for (key, action) in actions {
+            let id: usize = action.label[1..].parse().unwrap();
+            let role = world.scenario.actions[id].role;
+            let runs = world.standing_runs(id, &key.target);
+            let mut flags = self.flags.clone();
+            if role == Role::Set && recorded.rollback_of(key) == Progress::NotBegun {
+                match runs.iter().any(|(_, run)| run.changed) {
+                    true => flags.assume_changed.push(key.full_name()),
+                    false => flags.assume_unchanged.push(key.full_name()),
+                }
+            } else if !role.is_repeatable()
+                && world.latest_outcome(id, &key.target) == Some(Outcome::Succeeded)
+            {
+                flags.assume_done.push(key.full_name());
+            }
+            // Volley takes no word on an action of which it knows.
+            if ResumeOverrides::new(&flags, &recorded).is_ok() {
+                self.flags = flags;
+            }
+        }
+    }
+}
+
+impl World {
+    fn has_work_in_transit(&self) -> bool {
+        self.sendings.iter().any(|sending| sending.arrives.is_some())
+    }
+
+    /// That of the action's latest sending, if it has run and belongs to the owner's latest turn.
+    fn latest_outcome(&self, id: usize, owner: &str) -> Option<Outcome> {
+        let actions = &self.scenario.actions;
+        let phase = |id: usize| actions[id].rollout.map(|(_, phase)| phase);
+        let mut own = self.sendings.iter().rev().filter(|sending| sending.owner == owner);
+        let latest =
+            own.find(|it| it.id == id || phase(it.id) != phase(id) && phase(id).is_some())?;
+        latest.run.as_ref().filter(|_| latest.id == id).map(|run| run.outcome)
+    }
+}
+
+fn invocation() -> Invocation {
+    Invocation {
+        volley: "0".into(),
+        user: "operator".into(),
+        folder: PathBuf::new(),
+        subject: Subject::Plan(PLAN.into()),
+        parameters: Default::default(),
+        withheld: Vec::new(),
+        variables: Vec::new(),
+        targets: None,
+        limit: None,
+        exclude: String::new(),
+        flags: Vec::new(),
+    }
+}
