@@ -231,6 +231,20 @@ fn a_password_in_a_command_is_not_recorded_and_no_mask_is_sent_in_its_place() {
     }
 }
 
+on_every_transport!(; posix: a_command_with_a_secret_is_in_no_argument_list);
+
+fn a_command_with_a_secret_is_in_no_argument_list(project: &Project) {
+    let file = project.absolute("");
+    let text = format!(
+        "echo https://ops:canary-1@shop $# >{file}/got\n{{ cat /proc/$$/cmdline; env; }} >{file}/seen; exit 3"
+    );
+    let outcome = project.json(&format!("command run '{text}' -t box")).failed();
+    assert_eq!(outcome.value("box")["exit_code"], 3);
+    assert_eq!(project.read("got"), "https://ops:canary-1@shop 0\n");
+    let seen = project.read("seen");
+    assert!(seen.contains("-c") && !seen.contains("canary"), "{seen}");
+}
+
 #[test]
 fn a_resumed_plan_never_gets_masked_text() {
     let project = project_with_vars(json!({"db_password": "canary-1"}));

@@ -8,8 +8,9 @@ use crate::exec::failure::was_cut_short;
 use crate::exec::kept::KeptStep;
 use crate::exec::outcome::Exited;
 use crate::exec::session::Session;
+use crate::model::secret::Scope;
 use crate::model::{Dialect, Error, JsonMap, Result, kind};
-use crate::shell::posix::{self, Invocation, Part, WorkFolder};
+use crate::shell::posix::{self, CommandSpec, Invocation, Part, WorkFolder};
 use crate::task::{Implementation, Program};
 
 pub async fn command(
@@ -25,7 +26,9 @@ pub async fn command(
     let code = match collecting(session) {
         Some(step) => collect(session, step, capture, None, doing, false).await?,
         None => {
-            let payload = posix::command(text, environment, login_shell, session.shell.tty);
+            let is_secret = session.executor.events.secrets().current().is_in(text, Scope::Text);
+            let spec = CommandSpec { text, environment, login_shell, is_secret };
+            let payload = posix::command(&spec, session.shell.tty);
             Runner(session).run_step(payload, capture, None, doing, false).await?
         }
     };

@@ -8,6 +8,7 @@ unset SHLVL
 SHELL=${SHELL:-sh}
 case ${SHELL##*/} in
   sh | bash | dash | ash | ksh | mksh | zsh)
+    _v_hide
     exec "$SHELL" -c "$_v_begin"'; _v_command=$1; shift; eval "$_v_command"' "${SHELL##*/}" "$_v_command"
     ;;
   # After a syntax error fish goes on to its next -c, and without one may exit with 0.

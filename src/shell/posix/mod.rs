@@ -20,6 +20,6 @@ pub use launch::{
 };
 pub use lock::{LockOrder, LockVerdict, Ticket, judge_tickets, lock};
 pub use payload::{Payload, Place};
-pub use run::{Invocation, WorkFolder, command, kill, program, remove, stage};
+pub use run::{CommandSpec, Invocation, WorkFolder, command, kill, program, remove, stage};
 pub use script::quote;
 pub use transfer::{Destination, download};

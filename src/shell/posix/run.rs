@@ -44,21 +44,35 @@ pub struct Invocation<'a> {
     pub stdin: Option<&'a str>,
 }
 
-/// With `login_shell` false the command is given to `sh`.
-pub fn command(
-    text: &str,
-    environment: &[(String, String)],
-    login_shell: bool,
-    tty: bool,
-) -> Payload {
+/// How to run a command.
+pub struct CommandSpec<'a> {
+    pub text: &'a str,
+    pub environment: &'a [(String, String)],
+    /// Without this the command is given to `sh`.
+    pub login_shell: bool,
+    /// Whether the text is to stay out of the shell's arguments, which other users can read.
+    pub is_secret: bool,
+}
+
+/// Defines `_v_hide`, after which `_v_command` is code for a shell like `sh` that takes the command
+/// out of its environment and runs it.
+const HIDE: &str = concat!(
+    r#"_v_hide() { export _v_hidden="$_v_command"; "#,
+    r#"_v_command='_v_command=$_v_hidden; unset _v_hidden; eval " $_v_command"'; }"#,
+    "\n"
+);
+
+pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
+    let CommandSpec { text, environment, login_shell, is_secret } = *spec;
     let mut payload = Payload { interactive: true, ..Payload::new() };
     let script = &mut payload.body;
     script.line("_v_command=@@", &[&text]).code(before_own_code(tty)).code("(\n");
+    script.code(if is_secret { HIDE } else { "_v_hide() { :; }\n" });
     if login_shell {
         script.line("_v_for_csh=@@", &[&for_csh(text).unwrap_or_default()]);
         script.include(include_str!("login.sh"));
     } else {
-        script.code("_v_mark_both begin\n");
+        script.code("_v_hide\n_v_mark_both begin\n");
         // The space keeps a leading dash from making an option of it.
         export(script, environment).code("exec /bin/sh -c \" $_v_command\" sh\n");
     }
