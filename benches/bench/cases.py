@@ -1,6 +1,7 @@
 """What is measured. Each case yields its figures, some of them with a goal."""
 
 import filecmp
+import json
 import os
 import random
 import shutil
@@ -18,6 +19,7 @@ from .site import Site, names
 # Runs of a few milliseconds vary more, and are repeated this many times as often.
 SHORT = 5
 FURTHER_STEPS = 10
+MEGABYTE = 1_000_000
 
 
 @dataclass
@@ -183,7 +185,60 @@ def files(bench: Bench) -> Iterator[Figure]:
     yield Figure("ms of CPU per login and step", cost.cpu * 1000 / plan.steps)
 
 
+def output(bench: Bench) -> Iterator[Figure]:
+    site, hosts = bench.site, names(300)
+    # Lines of 76 characters, which differ between targets and so are not folded.
+    loud = f"{site.step}; base64 /dev/urandom | head -c {MEGABYTE}"
+    site.write("tasks/loud.sh", f"#!/bin/sh\n{loud}\n")
+    step = {"name": "loud", "command": loud}
+    targets = {"targets": "{{ targets }}"}
+    for name, first in ("loud", step), ("rolling", {"name": "loud", "rollout": {"steps": [step]}}):
+        plan = {"syntax": "jinja", "parameters": {"targets": {}}, "steps": [first | targets]}
+        site.write(f"plans/{name}.yaml", json.dumps(plan | {"return": "{{ loud }}"}))
+    ways = {
+        "command": ["command", "run", loud],
+        "task": ["task", "run", "bench::loud"],
+        "plan": ["plan", "run", "bench::loud"],
+        "rollout": ["plan", "run", "bench::rolling"],
+    }
+    trials = {}
+    for way, arguments in ways.items():
+        for form in "human", "json":
+            trial = runners.volley(site, hosts, [*arguments, "--verbose", "--format", form], 1)
+            trials[f"{way}, {form}"] = replace(trial, after=partial(forget_runs, site), is_long=True)
+    for name, cost in compare(site, "1 MB from each of 300 targets", trials, bench.runs).items():
+        yield Figure(f"memory against the output: {name}", cost.megabytes / len(hosts), 2)
+
+    site.write("dense.json", json.dumps({"a": [0] * 7 * MEGABYTE}, separators=(",", ":")))
+    site.write("tasks/dense.sh", f"#!/bin/sh\n{site.step}; cat {site.folder}/dense.json\n")
+    dense = replace(runners.volley(site, names(8), ["task", "run", "bench::dense"], 1), status=1)
+    (cost,) = compare(site, "14 MB of values from each", {"8 targets": dense}, bench.runs).values()
+    yield Figure("memory against the output", cost.megabytes / (8 * 14), 2)
+
+
+def history(bench: Bench) -> Iterator[Figure]:
+    site = bench.site
+    trials = {}
+    for count in 2500, 25_000:
+        project = f"history{count}"
+        site.write(f"{project}/bolt-project.yaml", "name: bench\n")
+        body = f"range(1, {count}).each |$it| {{ run_command('true', 'localhost') }}"
+        site.write(f"{project}/plans/init.pp", f"plan bench() {{ {body} return undef }}")
+        volley = [os.environ["VOLLEY"], "--project", str(site.folder / project)]
+        subprocess.run([*volley, "plan", "run", "bench"], stdout=subprocess.DEVNULL, check=True)
+        for verb in "show", "show --format json", "list":
+            trials[f"{verb}, {count:,} steps"] = Trial([*volley, "history", *verb.split()], 0, 0)
+    costs = compare(site, "Reading a journal", trials, bench.runs)
+    for verb, goal in ("show", 12), ("show --format json", 12), ("list", 1.5):
+        growth = costs[f"{verb}, 25,000 steps"].cpu / costs[f"{verb}, 2,500 steps"].cpu
+        yield Figure(f"CPU for ten times the steps: {verb}", growth, goal)
+
+
+def forget_runs(site: Site) -> None:
+    shutil.rmtree(site.folder / ".volley")
+
+
 CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     case.__name__: case
-    for case in (one, hundred, steps, latency, package, upload, tree, inventory, fleet, files)
+    for case in (one, hundred, steps, latency, package, upload, tree, inventory, fleet, files, output, history)
 }

@@ -28,6 +28,8 @@ class Trial:
     logins: int
     environment: dict[str, str] = field(default_factory=dict)
     open_files: int | None = None
+    # The exit status that it must end with.
+    status: int = 0
     # Checks any other work, and undoes what would give the next run a head start.
     after: Callable[[], None] = lambda: None
     # Too long to run more than once.
@@ -49,7 +51,7 @@ def once(site: Site, trial: Trial) -> Cost:
         started = time.perf_counter()
         # A child of ours would count our own memory as its peak.
         process = subprocess.Popen(
-            ["time", "--format=%M", f"--output={peak}", *limit, *trial.command],
+            ["time", "--quiet", "--format=%M", f"--output={peak}", *limit, *trial.command],
             cwd=site.folder,
             env=site.environment | trial.environment,
             stdin=subprocess.DEVNULL,
@@ -60,7 +62,7 @@ def once(site: Site, trial: Trial) -> Cost:
         status, usage = finish(process)
         wall = time.perf_counter() - started
     steps, logins = site.tally.stat().st_size, site.logins() - logins
-    if status != 0 or steps != trial.steps or logins < trial.logins:
+    if status != trial.status or steps != trial.steps or logins < trial.logins:
         sys.exit(
             f"{output.read_text()[-3000:]}\n{trial.command[0]} ended with {status}, after {steps} "
             f"of {trial.steps} steps and {logins} of {trial.logins} logins"

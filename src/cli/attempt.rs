@@ -11,7 +11,7 @@ use crate::exec::Executor;
 use crate::inventory::Inventory;
 use crate::journal::{Ending, Invocation, Journal};
 use crate::model::{Event, Result, Value, Warning, count, kind};
-use crate::output::Outcome;
+use crate::output::{Outcome, ReturnValue};
 use crate::shell::posix::quote;
 
 pub async fn make(
@@ -91,8 +91,8 @@ fn conclude(
         (Some(error), Some(id)) => Outcome::Failed(error.in_run(&id)),
         (Some(error), None) => Outcome::Failed(error),
         (None, _) if is_plan => {
-            let value = value.to_json();
-            Outcome::Returned { shown: results.is_some() || value.is_null(), value }
+            let shown = results.is_some() || value.is_null();
+            Outcome::Returned { value: ReturnValue::new(&value, results), shown }
         }
         (None, _) => Outcome::Acted,
     };

@@ -144,7 +144,8 @@ impl Dispatcher {
             self.flush_all_caught_failures();
         }
         let counts = Some(self.journal.history().counts());
-        let stored = error.as_ref().map(|error| self.secrets().keep_error(&error.to_json()));
+        let stored =
+            error.as_ref().map(|error| self.secrets().keep_error(&error.to_json_without_results()));
         self.journal.write(&Record::End { ending, error: stored, counts });
         let unwritten = self.sync().await.err();
         AttemptOutcome {

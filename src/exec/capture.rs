@@ -111,19 +111,24 @@ impl Capture {
         self.runs.is_empty()
     }
 
-    /// Both streams in the order they arrived, changing over only between characters.
-    pub fn merged(&self) -> String {
+    /// The text of both streams, and the runs by which they can be merged. A run ends only between
+    /// characters.
+    pub fn into_texts(self) -> ([String; 2], Vec<(Stream, usize)>) {
         let streams = [self.bytes(Stream::Stdout), self.bytes(Stream::Stderr)];
-        let (mut merged, mut copied) = (Vec::new(), [0, 0]);
-        for &(stream, end) in &self.runs {
-            let (bytes, copied) = (streams[stream as usize], &mut copied[stream as usize]);
-            let end = end.clamp(*copied, bytes.len());
-            let end =
-                end + bytes[end..].iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80).count();
-            merged.extend(&bytes[*copied..end]);
-            *copied = end;
-        }
-        escape_invalid_utf8(&merged)
+        let mut texts = streams.map(|bytes| String::with_capacity(bytes.len()));
+        let mut copied = [0, 0];
+        let copy_run = |&(stream, end): &(Stream, usize)| {
+            let index = stream as usize;
+            let bytes = streams[index];
+            let end = end.clamp(copied[index], bytes.len());
+            let rest = bytes[end..].iter().take(3).take_while(|&&byte| byte & 0xC0 == 0x80);
+            let end = end + rest.count();
+            texts[index].push_str(&escape_invalid_utf8(&bytes[copied[index]..end]));
+            copied[index] = end;
+            (stream, texts[index].len())
+        };
+        let runs = self.runs.iter().map(copy_run).collect();
+        (texts, runs)
     }
 }
 

@@ -8,8 +8,8 @@ use super::outcome::Exited;
 use super::session::Session;
 use super::{posix, powershell};
 use crate::model::{
-    ActionKind, Dialect, Error, Hash, JsonMap, Result, Stream, TargetResult, Transport,
-    UnknownReason, Warning, kind,
+    ActionKind, DerivedField, Dialect, Error, Hash, Json, JsonMap, Result, Stream, TargetResult,
+    Transport, UnknownReason, Warning, kind,
 };
 use crate::task::{Printed, Task, as_output, garbled_at, interpret, starts_like_json};
 
@@ -96,6 +96,9 @@ pub async fn task(
         );
         session.executor.events.warn(Warning::new("garbled_result", msg));
     }
+    if printed.cut_short && result.message().is_some() {
+        result.unknown.fields.insert("_output".into(), UnknownReason::CutShort);
+    }
     result.stderr = (!result.ok() && !stderr.is_empty()).then_some(stderr);
     Ok(TargetResult { noop, truncated: capture.is_truncated(), ..result })
 }
@@ -131,13 +134,24 @@ fn shell_result(
         Err(error) if was_started(&error, &capture) => (None, Some(error)),
         Err(error) => return Err(error),
     };
+    let truncated = capture.is_truncated();
+    let cut_fields = [
+        ("stdout", capture.is_cut(Stream::Stdout)),
+        ("stderr", capture.is_cut(Stream::Stderr)),
+        ("merged_output", truncated),
+    ];
+    let ([stdout, stderr], runs) = capture.into_texts();
     let mut value = JsonMap::from_iter([
-        ("stdout".into(), capture.text(Stream::Stdout).into()),
-        ("stderr".into(), capture.text(Stream::Stderr).into()),
-        ("merged_output".into(), capture.merged().into()),
+        ("stdout".into(), stdout.into()),
+        ("stderr".into(), stderr.into()),
+        ("merged_output".into(), Json::Null),
         ("exit_code".into(), exit_code.into()),
     ]);
     value.extend(error.map(|error| ("_error".into(), error.to_json())));
-    let result = TargetResult::new(session.target, action, Some(object.to_owned()), value);
-    Ok(TargetResult { truncated: capture.is_truncated(), ..result })
+    let mut result = TargetResult::new(session.target, action, Some(object.to_owned()), value);
+    result.set_derived(DerivedField::MergedOutput(runs));
+    for (name, _) in cut_fields.into_iter().filter(|(_, is_cut)| *is_cut) {
+        result.unknown.fields.insert(name.into(), UnknownReason::CutShort);
+    }
+    Ok(TargetResult { truncated, ..result })
 }

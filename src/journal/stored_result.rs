@@ -107,7 +107,7 @@ impl StoredResult {
         unknown.step = unknown.step.map(|step| secrets.scrub(&step));
         let mut value = JsonMap::new();
         let mut room = MAX_VALUE;
-        for (name, field) in &result.value {
+        for (name, field) in result.whole_value().iter() {
             let (stored, omission) = store_field(name, field, secrets, &mut room);
             let is_own = OWN_FIELDS.contains(&name.as_str());
             let stored_name = if is_own { name.clone() } else { secrets.scrub_key(name) };

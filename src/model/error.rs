@@ -7,6 +7,9 @@ use serde_json::json;
 
 use super::{ErrorKind, Hash, Json, JsonMap, ResultSet, Span, Value};
 
+/// The detail that holds the results of a step that failed.
+pub const RESULT_SET: &str = "result_set";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Boxed, so that the many `Result`s that carry it stay small.
@@ -88,14 +91,16 @@ impl Error {
     }
 
     pub fn rich_detail(mut self, key: &str, value: Value) -> Self {
-        self = self.detail(key, value.to_json());
+        // A step's results may be large, and get their JSON only when it is asked for.
+        let is_results = key == RESULT_SET && matches!(value, Value::ResultSet(_));
+        self = self.detail(key, if is_results { Json::Null } else { value.to_json() });
         self.0.rich.insert(key.to_owned(), value);
         self
     }
 
     /// Those of the step whose failure this is.
     pub fn results(&self) -> Option<&ResultSet> {
-        if let Some(Value::ResultSet(results)) = self.rich.get("result_set") {
+        if let Some(Value::ResultSet(results)) = self.rich.get(RESULT_SET) {
             Some(results)
         } else {
             None
@@ -127,7 +132,26 @@ impl Error {
 
     /// Bolt's error object. The hint, the place and the others travel in `details`.
     pub fn to_json(&self) -> Json {
+        let mut json = self.to_json_without_results();
+        if let Some(results) = self.results() {
+            json["details"][RESULT_SET] = results.to_json();
+        }
+        json
+    }
+
+    /// `details`, with a step's results in it.
+    pub fn whole_details(&self) -> JsonMap {
         let mut details = self.details.clone();
+        details.extend(self.results().map(|results| (RESULT_SET.to_owned(), results.to_json())));
+        details
+    }
+
+    /// The same as `to_json`, but a step's results are left out.
+    pub fn to_json_without_results(&self) -> Json {
+        let mut details = self.details.clone();
+        if self.results().is_some() {
+            details.shift_remove(RESULT_SET);
+        }
         if let Some(place) = &self.place {
             let (line, column) = place.line_column();
             details.insert("file".into(), place.source.name.clone().into());

@@ -37,9 +37,9 @@ impl TargetResult {
         if let Some(reason) = self.unknown.fields.get(name) {
             return Some(self.unknown_part(*reason).with_field(name).into());
         }
-        match (self.value.get(name), &self.sensitive) {
+        match (self.json_field(name), &self.sensitive) {
             (Some(_), Some(secret)) if name == SENSITIVE => Some(secret.clone()),
-            (Some(json), _) => Some(json.clone().into()),
+            (Some(json), _) => Some(json.into_owned().into()),
             // Whether it failed is always known.
             (None, _) if name == "_error" => None,
             (None, _) if let Some(reason) = self.unknown.absent => {
@@ -62,7 +62,8 @@ impl TargetResult {
             return Value::Hash(entries);
         }
         let absent = self.unknown.absent.map(|reason| Arc::new(self.unknown_part(reason)));
-        Value::Partial(Arc::new(PartialHash { entries, absent, shown: self.value.clone() }))
+        let shown = self.whole_value().into_owned();
+        Value::Partial(Arc::new(PartialHash { entries, absent, shown }))
     }
 
     /// `to_data`, in which what is not known stays so.

@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares. Nothing here reads files or the network.
 
+mod derived;
 mod error;
 mod event;
 mod files;
@@ -21,7 +22,8 @@ mod unknown;
 mod value;
 mod workstation;
 
-pub use error::{Error, Result, Warning};
+pub use derived::{DerivedField, StepValue, StepValues};
+pub use error::{Error, RESULT_SET, Result, Warning};
 pub use event::{Batch, Event, Events, Step, Stream};
 pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;

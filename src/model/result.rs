@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::{
-    ActionKind, Change, Error, ErrorKind, Json, JsonMap, Phase, REDACTED, Status, Target, Unknown,
-    UnknownFields, UnknownReason, Value,
+    ActionKind, Change, DerivedField, Error, ErrorKind, Json, JsonMap, Phase, REDACTED, Status,
+    Target, Unknown, UnknownFields, UnknownReason, Value,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,8 +42,9 @@ pub struct TargetResult {
     /// The command, script, task or path; `None` if the action could not be carried out.
     pub object: Option<String>,
     pub status: Status,
-    /// Safe to print: `_sensitive` has been moved out.
+    /// Safe to print: `_sensitive` has been moved out. To show or copy all of it, use `whole_value`.
     pub value: JsonMap,
+    pub derived: Option<DerivedField>,
     pub sensitive: Option<Value>,
     /// What is not known of `value`. Plans read a result through `field`, which heeds this.
     pub unknown: UnknownFields,
@@ -75,6 +77,7 @@ impl TargetResult {
             object,
             status,
             value,
+            derived: None,
             sensitive,
             unknown: UnknownFields::default(),
             error_is_given: false,
@@ -215,7 +218,7 @@ impl TargetResult {
             "action": self.action.name(),
             "object": self.object,
             "status": self.status.name(),
-            "value": self.value,
+            "value": self.whole_value(),
         })
     }
 
@@ -276,6 +279,13 @@ impl ResultSet {
 
     pub fn to_json(&self) -> Json {
         self.results().iter().map(|result| result.to_json()).collect()
+    }
+}
+
+/// Gives the same as `to_json`, with only one result's copy in memory at a time.
+impl Serialize for ResultSet {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.results().iter().map(|result| result.to_json()))
     }
 }
 

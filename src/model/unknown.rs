@@ -25,6 +25,8 @@ pub enum UnknownReason {
     OutcomeLost,
     /// A task printed it, but in output that is not one JSON object.
     Garbled,
+    /// Its end was past the limit on output.
+    CutShort,
 }
 
 /// Why the journal left a field out. It displays as what the field is.
@@ -134,6 +136,10 @@ impl Unknown {
             UnknownReason::Omitted(omission) => {
                 (format!("the journal left out, as it is {omission}"), otherwise.to_owned())
             }
+            UnknownReason::CutShort => (
+                "is not whole, as the step printed more than is kept".to_owned(),
+                "the step has run; raise --max-output, or have it write to a file".to_owned(),
+            ),
             UnknownReason::Garbled => (
                 "is not known, as the task's output is not one JSON object".to_owned(),
                 "the task has run; have it print all but its result to standard error".to_owned(),
@@ -147,8 +153,8 @@ impl Unknown {
             ),
         };
         let msg = format!("{reader} needs {what} of {step} on {target}, which {why}");
-        let is_garbled = self.reason == UnknownReason::Garbled;
-        Error::new(if is_garbled { kind::EVALUATION } else { kind::NOT_RESUMABLE }, msg)
+        let is_of_output = matches!(self.reason, UnknownReason::Garbled | UnknownReason::CutShort);
+        Error::new(if is_of_output { kind::EVALUATION } else { kind::NOT_RESUMABLE }, msg)
             .detail("target", target.as_str())
             .detail("step", step.as_str())
             .detail("field", self.field.clone())

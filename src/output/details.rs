@@ -1,5 +1,7 @@
 //! What a result says, as lines for people.
 
+use std::borrow::Cow;
+
 use super::screen::{Lines, Tone, readable};
 use crate::journal::StoredResult;
 use crate::model::{ActionKind, Json, JsonMap, TargetResult};
@@ -10,7 +12,7 @@ const TAIL_LINES: usize = 20;
 /// A result of this run, or one from a journal.
 pub struct View<'a> {
     pub action: ActionKind,
-    pub value: &'a JsonMap,
+    pub value: Cow<'a, JsonMap>,
     pub stderr: Option<&'a str>,
     pub truncated: bool,
 }
@@ -19,7 +21,7 @@ impl<'a> From<&'a TargetResult> for View<'a> {
     fn from(it: &'a TargetResult) -> Self {
         Self {
             action: it.action,
-            value: &it.value,
+            value: it.whole_value(),
             stderr: it.stderr.as_deref(),
             truncated: it.truncated,
         }
@@ -30,7 +32,7 @@ impl<'a> From<&'a StoredResult> for View<'a> {
     fn from(it: &'a StoredResult) -> Self {
         Self {
             action: it.action,
-            value: &it.value,
+            value: Cow::Borrowed(&it.value),
             stderr: it.stderr.as_deref(),
             truncated: it.truncated,
         }
@@ -107,7 +109,7 @@ impl View<'_> {
         }
         if everything && self.action == ActionKind::Task {
             lines.add(Tone::Plain, &self.fields());
-            lines.nest(0, diff(self.value));
+            lines.nest(0, diff(&self.value));
         }
         for warning in self.warnings().unwrap_or_default() {
             lines.add(Tone::Notice, &format!("warning: {warning}"));

@@ -10,7 +10,7 @@ use super::forecast::Forecast;
 use super::result::{self, Shown};
 use super::screen::{Screen, Tone, readable};
 use super::summary::{Summary, counts};
-use super::{Outcome, Renderer, Settings, diagnostic, names};
+use super::{Outcome, Renderer, ReturnValue, Settings, diagnostic, names};
 use crate::model::{
     ActionKind, Batch, Change, Event, ResultSet, Status, Step, Stream, Target, TargetResult, count,
     kind,
@@ -192,7 +192,7 @@ impl Renderer for Human {
     }
 
     fn conclude(&mut self, outcome: &Outcome, screen: &mut Screen) {
-        if let Outcome::Returned { value, shown: false } = outcome {
+        if let Outcome::Returned { value: ReturnValue::Data(value), shown: false } = outcome {
             screen.block(0, Tone::Plain, &readable(value));
         }
         if let Some(duration) = self.duration {

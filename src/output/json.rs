@@ -3,10 +3,12 @@
 
 use std::time::Duration;
 
+use serde::Serialize;
+
 use super::forecast::Forecast;
 use super::screen::{Screen, Tone};
-use super::{Outcome, Renderer, Settings, result};
-use crate::model::{Event, Stream};
+use super::{Outcome, Renderer, ReturnValue, Settings, result};
+use crate::model::{Error, Event, Json, JsonMap, ResultSet, Stream};
 
 pub struct Document {
     verbose: bool,
@@ -53,22 +55,52 @@ impl Renderer for Document {
         if let Some(forecast) = self.forecast.as_mut().filter(|_| self.in_plan) {
             forecast.print(screen, matches!(outcome, Outcome::Returned { .. }));
         }
-        let document = match outcome {
-            Outcome::Acted => None,
-            Outcome::Returned { value, .. } => Some(value.to_string()),
-            Outcome::Listed(listing) => Some(listing.to_json().to_string()),
-            Outcome::Checked(checked) => Some(checked.to_json().to_string()),
-            Outcome::Document(text) => return screen.raw(Stream::Stdout, text),
-            Outcome::Failed(error) => Some(error.to_json().to_string()),
-        };
-        let text = match self.envelope {
-            Some((count, elapsed)) => {
-                let error =
-                    document.map(|error| format!(r#","error":{error}"#)).unwrap_or_default();
-                format!(r#"],"target_count":{count},"elapsed_time":{}{error}}}"#, elapsed.as_secs())
+        if let Some((count, elapsed)) = self.envelope {
+            let end = format!(r#"],"target_count":{count},"elapsed_time":{}"#, elapsed.as_secs());
+            screen.raw(Stream::Stdout, &end);
+            if !matches!(outcome, Outcome::Acted) {
+                screen.raw(Stream::Stdout, r#","error":"#);
             }
-            None => document.unwrap_or_default(),
-        };
-        screen.raw(Stream::Stdout, &(text + "\n"));
+        }
+        match outcome {
+            Outcome::Acted => {}
+            Outcome::Returned { value: ReturnValue::Data(value), .. } => print(screen, value),
+            Outcome::Returned { value: ReturnValue::Results(set), .. } => print(screen, set),
+            Outcome::Listed(listing) => print(screen, &listing.to_json()),
+            Outcome::Checked(checked) => print(screen, &checked.to_json()),
+            Outcome::Document(text) => return screen.raw(Stream::Stdout, text),
+            Outcome::Failed(error) => print(screen, &ErrorDocument::new(error)),
+        }
+        screen.raw(Stream::Stdout, if self.envelope.is_some() { "}\n" } else { "\n" });
     }
+}
+
+/// An error as `Error::to_json` has it, but whose results become JSON only as they are printed.
+#[derive(Serialize)]
+struct ErrorDocument<'a> {
+    #[serde(flatten)]
+    fields: JsonMap,
+    details: Details<'a>,
+}
+
+#[derive(Serialize)]
+struct Details<'a> {
+    #[serde(flatten)]
+    fields: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result_set: Option<&'a ResultSet>,
+}
+
+impl<'a> ErrorDocument<'a> {
+    fn new(error: &'a Error) -> Self {
+        let mut fields = error.to_json_without_results().as_object().cloned().unwrap_or_default();
+        let details =
+            Details { fields: fields.shift_remove("details"), result_set: error.results() };
+        Self { fields, details }
+    }
+}
+
+/// Prints a document of any size without holding its text.
+fn print(screen: &mut Screen, document: &impl Serialize) {
+    screen.stream(|stdout| Ok(serde_json::to_writer(stdout, document)?));
 }

@@ -41,7 +41,7 @@ pub use screen::print_help;
 pub use targets::TargetListing;
 
 use crate::model::secret::SharedSecrets;
-use crate::model::{Error, Event, Events, Json, Stream, Warning};
+use crate::model::{Error, Event, Events, Json, ResultSet, Stream, Value, Warning};
 use crate::project::{Format, LogLevel};
 use redact::Redactor;
 use screen::{Screen, Tone};
@@ -77,7 +77,7 @@ pub enum Outcome {
     Acted,
     /// A plan ended with this value, which `shown` says its events have already covered.
     Returned {
-        value: Json,
+        value: ReturnValue,
         shown: bool,
     },
     Listed(Box<Listing>),
@@ -85,6 +85,20 @@ pub enum Outcome {
     /// Text that is safe to print, in a format of its own.
     Document(String),
     Failed(Error),
+}
+
+/// What a plan has returned.
+pub enum ReturnValue {
+    Data(Json),
+    /// They may be large, and are turned into JSON one at a time.
+    Results(ResultSet),
+}
+
+impl ReturnValue {
+    /// `results` are given if `value` is a step's results, or a list that was picked from some.
+    pub fn new(value: &Value, results: Option<ResultSet>) -> Self {
+        results.map_or_else(|| Self::Data(value.to_json()), Self::Results)
+    }
 }
 
 trait Renderer: Send {

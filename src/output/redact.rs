@@ -7,12 +7,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Outcome;
 use super::mask::MASK;
 use super::redact_diff::mask_diff;
+use super::{Outcome, ReturnValue};
 use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, replace};
 use crate::model::{
-    ActionKind, Error, Event, Json, JsonMap, Part, Source, Span, Step, Stream, Target, TargetResult,
+    ActionKind, Error, Event, Json, JsonMap, Part, RESULT_SET, Source, Span, Step, Stream, Target,
+    TargetResult, Value,
 };
 
 /// Live output comes in pieces of this length where a line is longer.
@@ -87,9 +88,8 @@ impl Redactor {
             Outcome::Failed(error) => {
                 Outcome::Failed(error.map_each(|error| mask_error(error, &secrets)))
             }
-            Outcome::Returned { mut value, shown } => {
-                secrets.mask_json(&mut value, Scope::Data);
-                Outcome::Returned { value, shown }
+            Outcome::Returned { value, shown } => {
+                Outcome::Returned { value: mask_returned(value, &secrets), shown }
             }
             other => other,
         }
@@ -143,6 +143,20 @@ impl Piece {
     }
 }
 
+fn mask_returned(value: ReturnValue, secrets: &Secrets) -> ReturnValue {
+    let has_secret =
+        |result: &Arc<TargetResult>| secrets.is_in_json(&result.to_json(), Scope::Data);
+    let mut json = match value {
+        ReturnValue::Results(set) if !set.results().iter().any(has_secret) => {
+            return ReturnValue::Results(set);
+        }
+        ReturnValue::Results(set) => set.to_json(),
+        ReturnValue::Data(json) => json,
+    };
+    secrets.mask_json(&mut json, Scope::Data);
+    ReturnValue::Data(json)
+}
+
 fn mask_text(text: &mut String, secrets: &Secrets) {
     secrets.mask_string(text, Scope::Text);
 }
@@ -158,7 +172,7 @@ fn mask_label(step: &mut Arc<Step>, secrets: &Secrets) {
 fn may_hold_secret(result: &TargetResult, secrets: &Secrets) -> bool {
     let is_in = |text: &String| secrets.is_in(text, Scope::Text);
     result.value.get("diff").is_some_and(Json::is_string)
-        || secrets.is_in_fields(&result.value, Scope::Text)
+        || !secrets.is_empty() && secrets.is_in_fields(&result.whole_value(), Scope::Text)
         || result.stderr.iter().chain(&result.object).any(is_in)
         || result.parts.iter().any(|it| is_in(&it.label) || may_hold_secret(&it.result, secrets))
 }
@@ -173,12 +187,13 @@ fn shown_result(result: &Arc<TargetResult>, secrets: &Secrets) -> Arc<TargetResu
         result: shown_result(&part.result, secrets),
         ..*part
     };
-    let mut value = result.value.clone();
+    let mut value = result.whole_value().into_owned();
     mask_value(&mut value, result.action.name(), secrets);
     Arc::new(TargetResult {
         target: result.target.clone(),
         object: result.object.as_ref().map(masked),
         value,
+        derived: None,
         sensitive: None,
         unknown: result.unknown.clone(),
         stderr: result.stderr.as_ref().map(masked),
@@ -254,6 +269,9 @@ fn mask_error(error: Error, secrets: &Secrets) -> Error {
         mask_text(&mut error.msg, secrets);
         error.hint.iter_mut().for_each(|hint| mask_text(hint, secrets));
         mask_details(&mut error.details, secrets);
+        if let Some(Value::ResultSet(set)) = error.rich.get_mut(RESULT_SET) {
+            *set = set.results().iter().map(|result| shown_result(result, secrets)).collect();
+        }
         error.place = error.place.take().map(|place| mask_place(place, secrets));
     })
 }

@@ -117,6 +117,17 @@ impl Screen {
         }
     }
 
+    /// The same for standard output, where the text may be too large to hold.
+    pub fn stream(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+        self.flush();
+        self.progress.suspend(|| {
+            let mut stdout = io::BufWriter::new(io::stdout().lock());
+            if let Err(error) = write(&mut stdout).and_then(|()| stdout.flush()) {
+                self.failure.get_or_insert(error);
+            }
+        });
+    }
+
     /// A reader that has gone away does not stop the run: the targets matter more.
     pub fn flush(&mut self) {
         if self.pending.is_empty() {

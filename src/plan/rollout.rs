@@ -13,7 +13,9 @@ use super::step::{Rollout, Step, StepKind, nested_rollout};
 use super::turn_result::{PhaseOutcome, Stop, TurnOutcome};
 use crate::dispatch::{self, Mode, RolloutOutcome, RolloutTarget, TargetOutcome};
 use crate::exec::check_supported;
-use crate::model::{ActionKind, Hash, Phase, Result, StepPath, TargetResult, Value, kind};
+use crate::model::{
+    ActionKind, Hash, Phase, Result, StepPath, StepValue, TargetResult, Value, kind,
+};
 
 impl Run<'_> {
     pub async fn rollout(
@@ -150,7 +152,7 @@ impl Run<'_> {
 }
 
 /// Makes the step's name a variable. Gives the name and the value for the turn's result.
-fn bind(step: &Step, done: Done, frame: &mut Frame) -> Option<(String, Value)> {
+fn bind(step: &Step, done: Done, frame: &mut Frame) -> Option<(String, StepValue)> {
     let name = step.name.as_ref()?;
     match (&step.kind, done) {
         (StepKind::OnTargets { .. }, Done::Ran(Value::ResultSet(set))) => {
@@ -158,14 +160,14 @@ fn bind(step: &Step, done: Done, frame: &mut Frame) -> Option<(String, Value)> {
         }
         (_, Done::Ran(value)) => {
             frame.scope.set(name, &value);
-            Some((name.clone(), value))
+            Some((name.clone(), StepValue::Other(value)))
         }
         (_, Done::PassedOver(_)) => bind_not_run(step, frame),
         (_, Done::Undetermined) => None,
     }
 }
 
-fn bind_not_run(step: &Step, frame: &mut Frame) -> Option<(String, Value)> {
+fn bind_not_run(step: &Step, frame: &mut Frame) -> Option<(String, StepValue)> {
     bind_own(step.name.as_ref()?, None, frame)
 }
 
@@ -173,9 +175,9 @@ fn bind_own(
     name: &str,
     own: Option<Arc<TargetResult>>,
     frame: &mut Frame,
-) -> Option<(String, Value)> {
+) -> Option<(String, StepValue)> {
     let not_run = || Value::Hash(Hash::from([("changed".into(), Value::Bool(false))]));
-    let value = own.as_ref().map_or_else(not_run, |result| result.fields());
+    let value = own.clone().map_or_else(|| StepValue::Other(not_run()), StepValue::Fields);
     frame.scope.set_own(name, own);
     Some((name.to_owned(), value))
 }

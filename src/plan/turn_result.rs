@@ -6,7 +6,8 @@ use super::frame::{Failure, Frame};
 use super::step::Step;
 use crate::dispatch::{PhaseEnd, RolloutTarget, TargetOutcome};
 use crate::model::{
-    ActionKind, Error, Hash, Json, JsonMap, Origin, Part, Status, TargetResult, Value, kind,
+    ActionKind, Error, Hash, Json, JsonMap, Origin, Part, Status, StepValue, StepValues,
+    TargetResult, Value, kind,
 };
 
 /// What came of a target's latest turn.
@@ -21,7 +22,7 @@ pub struct TurnOutcome {
 #[derive(Default)]
 pub struct PhaseOutcome {
     /// The values of the steps that have a name.
-    pub values: Hash,
+    pub values: StepValues,
     pub stop: Option<Stop>,
 }
 
@@ -58,11 +59,9 @@ impl Stop {
     }
 
     fn of_error(error: &Error) -> Self {
-        let mut json = error.to_json();
-        json["details"].as_object_mut().map(|details| details.shift_remove("result_set"));
         Self {
             step: None,
-            error: json,
+            error: error.to_json_without_results(),
             error_is_given: matches!(error.kind, kind::ErrorKind::Given(_)),
             result: None,
             is_cut_short: [kind::CANCELLED, kind::JOURNAL, kind::LOCKED, kind::SOURCE_CHANGED]
@@ -116,7 +115,7 @@ impl PhaseOutcome {
         let (step, error) = self.stop.map(|stop| (stop.step, stop.error)).unzip();
         Value::Hash(Hash::from([
             ("status".into(), status.into()),
-            ("steps".into(), Value::Hash(self.values)),
+            ("steps".into(), StepValue::gather(&self.values)),
             ("failed_step".into(), Json::from(step.flatten()).into()),
             ("error".into(), Json::from(error).into()),
         ]))
@@ -148,7 +147,7 @@ impl TurnOutcome {
 
         let mut result = TargetResult::new(&turn.target, ActionKind::Rollout, name, JsonMap::new());
         result.set_field("changed", has_changed(&parts, is_dry_run));
-        result.set_field("steps", Value::Hash(steps.values));
+        result.set_steps(steps.values);
         let failed_step = stop.as_ref().and_then(|stop| stop.step.clone());
         result.value.insert("failed_step".into(), failed_step.into());
         result.set_field("rollback", rollback.map_or(Value::Null, PhaseOutcome::describe));

@@ -9,6 +9,8 @@ use crate::model::{Error, Json, JsonMap, MAX_VALUES, REDACTED, count_json_values
 /// As it appears in a result's JSON text.
 pub const SENSITIVE_KEY: &str = "\"_sensitive\"";
 const BYTE_ORDER_MARK: &str = "\u{FEFF}";
+/// Standard error that is longer is not repeated in an error's message. The result has it anyway.
+const MAX_QUOTED: usize = 64 << 10;
 /// A value takes far more memory than its text, so their number has a limit of its own. It is this
 /// for the default `--max-output`, and grows with that.
 const DEFAULT_MAX_VALUES: usize = 500_000;
@@ -65,8 +67,8 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
             let failed = format!("The task failed with exit code {exit_code}");
             let msg = match (printed.stdout.is_empty(), printed.stderr.trim_end()) {
                 (true, "") => format!("{failed} and no output"),
-                (true, stderr) => format!("{failed}:\n{stderr}"),
-                (false, _) => failed,
+                (true, stderr) if stderr.len() <= MAX_QUOTED => format!("{failed}:\n{stderr}"),
+                _ => failed,
             };
             let error = task_error(msg).detail("exit_code", exit_code).hint_if(hint);
             Some(error.to_json())

@@ -290,3 +290,17 @@ fn a_task_never_finds_a_large_parameter_unset() {
     assert_has(error, &["volley/invalid-input", "'text'", "too large"]);
     assert_eq!(project.read("saved"), "old");
 }
+
+#[test]
+fn output_that_was_cut_short_is_not_passed_on_as_if_whole() {
+    let project = Project::local();
+    project.write("copy", "old").write(
+        "plans/copy.pp",
+        "plan demo::copy() {
+           write_file(run_command('seq 100', 'box').first['stdout'], 'copy', 'box')
+         }",
+    );
+    let outcome = project.run("plan run demo::copy --max-output 99").failed();
+    outcome.complains(&["needs `stdout`", "raise --max-output"]);
+    assert_eq!(project.read("copy"), "old");
+}

@@ -31,7 +31,8 @@ impl PartialEq for Value {
             }
             (Self::ResultSet(_), Self::ResultSet(_)) => self.results() == other.results(),
             (Self::Error(a), Self::Error(b)) => {
-                (a.kind.as_str(), &a.msg, &a.details) == (b.kind.as_str(), &b.msg, &b.details)
+                (a.kind.as_str(), &a.msg) == (b.kind.as_str(), &b.msg)
+                    && a.whole_details() == b.whole_details()
             }
             (Self::Future(a), Self::Future(b)) => Arc::ptr_eq(a, b),
             _ => false,

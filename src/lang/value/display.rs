@@ -38,7 +38,8 @@ impl fmt::Display for Value {
                     ("kind", error.kind.as_str().into()),
                     ("issue_code", error.issue_code.as_deref().into()),
                 ];
-                let details = (!error.details.is_empty()).then(|| Self::from(&error.details));
+                let details =
+                    (!error.details.is_empty()).then(|| Self::from(&error.whole_details()));
                 let fields = fields
                     .into_iter()
                     .chain([("details", details.into())])
