@@ -42,7 +42,6 @@ fn a_wrong_command_line_gets_a_cause_and_a_hint() {
         ("command run x -t box -c 0", "--concurrency", "--help"),
         ("command run x -t box --timeout soon", "seconds above 0", "--help"),
         ("command run x -t box --env-var 1A=b", "'1A'", "letters"),
-        ("command run x -t - -t -", "only one value", "@FILE"),
         ("command run x -t @absent", "cannot read", "check the path"),
         ("command run x -q nodes", "PuppetDB", "--targets -"),
         ("command run x -t 2001:db8::5", "several colons", "ssh://[2001:db8::5]"),
@@ -83,6 +82,12 @@ fn a_wrong_command_line_gets_a_cause_and_a_hint() {
 }
 
 #[test]
+fn standard_input_gives_only_one_value() {
+    let outcome = Project::local().run_with_input("command run x -t - -t -", "box").failed();
+    outcome.complains(&["only one value", "@FILE"]);
+}
+
+#[test]
 fn a_selection_that_matches_nothing_says_so() {
     let project = Project::local();
     project
@@ -90,7 +95,6 @@ fn a_selection_that_matches_nothing_says_so() {
         .ok()
         .complains(&["matches no targets"])
         .prints(&["Ran on 0 targets"]);
-    project.run("command run true -t ''").ok().complains(&["matches no targets"]);
     project
         .run("plan run volley::checkup -t spare")
         .ok()

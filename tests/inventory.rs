@@ -123,7 +123,6 @@ fn a_mistake_is_shown_in_its_place_with_a_hint() {
     project.write("again.yaml", "[{_plugin: yaml, filepath: again.yaml}]");
     for (text, place, cause, hint) in [
         ("targets:\n\t- a", ":2:", "invalid YAML", "not tabs"),
-        ("targets: [a]\ntargets: [b]", ":2:1", "appears twice", "line 1"),
         ("targets: a", ":1:10", "must be a list", "[a, b]"),
         ("targets:\n- vars: {}", ":2:3", "needs a 'name' or a 'uri'", "uri: HOST"),
         ("targets:\n- name: web 1", ":2:9", "not a target name", "no space"),
@@ -154,10 +153,10 @@ fn slips_that_bolt_lets_pass_are_warned_of() {
     let project = Project::named();
     project.write(
         "inventory.yaml",
-        "config: {ssh: {run_as: root}}\nvars: {version: 1.10}\ntargets: [{name: a}, {name: a}]",
+        "config: {ssh: {tmp_dir: /x}}\nvars: {version: 1.10}\ntargets: [{name: a}, {name: a}]",
     );
     project.run("inventory show").ok().complains(&[
-        "did you mean 'run-as'?",
+        "did you mean 'tmpdir'?",
         "write '1.10' to keep it",
         "defines a twice",
     ]);
@@ -218,8 +217,8 @@ fn an_inventory_or_address_that_is_not_used_is_pointed_out() {
     project.run("inventory show").ok().complains(&["./inventory.yaml is not read"]);
     project
         .run("command run true -t all -i inventory.yaml")
-        .ok()
-        .complains(&["is this machine, not 127.0.0.9"]);
+        .failed()
+        .complains(&["is this machine", "inventory.yaml:1:"]);
 }
 
 #[test]
@@ -233,9 +232,12 @@ fn anchors_and_merges_work() {
 }
 
 #[test]
-fn the_first_definition_of_a_target_gives_its_address() {
+fn any_definition_of_a_target_may_give_its_address() {
     let project = Project::named();
-    project.write("inventory.yaml", "groups:\n- {name: g, targets: [{name: a, uri: one}]}\n- {name: h, targets: [{name: a, uri: two}]}");
+    project.write(
+        "inventory.yaml",
+        "groups:\n- {name: g, targets: [{name: a}]}\n- {name: h, targets: [{name: a, uri: two}]}",
+    );
     let target = &detail(&project, "a")[0];
-    assert_eq!(json!([target["uri"], target["groups"]]), json!(["one", ["g", "h", "all"]]));
+    assert_eq!(json!([target["uri"], target["groups"]]), json!(["two", ["g", "h", "all"]]));
 }

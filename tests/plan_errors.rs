@@ -190,8 +190,8 @@ fn a_mistake_at_the_top_or_in_the_arguments_is_shown_in_its_place() {
     project
         .plan("none", "steps: []")
         .run("plan run demo::none -t box")
-        .ok()
-        .complains(&["does not limit it"]);
+        .failed()
+        .complains(&["would not limit"]);
     project
         .write("plans/other.yml", "")
         .run("plan run demo::other")

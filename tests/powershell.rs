@@ -16,7 +16,7 @@ on_every_transport!(
     a_script_takes_named_parameters_and_a_command_quoted_values,
     a_script_runs_however_it_was_saved,
     other_kinds_of_file_need_an_interpreter,
-    run_as_is_ignored_with_a_warning,
+    no_other_user_can_be_become,
 );
 
 /// Runs the steps in one plan, so over one connection, and gives each one's value on `box`.
@@ -179,9 +179,10 @@ fn other_kinds_of_file_need_an_interpreter(project: &Project) {
     assert_eq!(project.list("../tmp"), [""; 0]);
 }
 
-fn run_as_is_ignored_with_a_warning(project: &Project) {
-    let outcome = project.run("command run 'echo hi' --run-as deploy -t box").ok();
-    outcome.prints(&["hi"]).complains(&["run_as_ignored", "deploy"]);
+fn no_other_user_can_be_become(project: &Project) {
+    let outcome = project.run("command run 'echo hi' --run-as deploy -t box").failed();
+    assert_eq!(outcome.complains(&["box cannot run as deploy"]).stdout, "");
+    project.run("command run 'echo hi' --run-as root -t box").ok().prints(&["hi"]);
 }
 
 #[test]

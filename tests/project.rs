@@ -10,7 +10,7 @@ use crate::support::Project;
 const DEFAULTS: &str = "../home/.puppetlabs/etc/bolt/bolt-defaults.yaml";
 
 #[test]
-fn the_variable_beats_the_flag_and_the_home_folder_comes_last() {
+fn the_variable_or_the_flag_names_the_project_and_the_home_folder_comes_last() {
     let project = Project::empty();
     for (folder, name) in
         [("../home/.puppetlabs/bolt", "home"), ("flag", "flag"), ("variable", "variable")]
@@ -20,11 +20,9 @@ fn the_variable_beats_the_flag_and_the_home_folder_comes_last() {
     project.run("inventory show").ok().prints(&["  home\n"]);
     project.run("inventory show --project flag").ok().prints(&["  flag\n"]);
     project.run("inventory show --project none").failed().complains(&["no project folder"]);
-    project
-        .env("BOLT_PROJECT", "variable")
-        .run("inventory show --project flag")
-        .ok()
-        .prints(&["  variable\n"]);
+    let project = project.env("BOLT_PROJECT", "variable");
+    project.run("inventory show --project variable").ok().prints(&["  variable\n"]);
+    project.run("inventory show --project flag").failed().complains(&["different projects"]);
 }
 
 #[test]
@@ -61,13 +59,8 @@ fn each_layer_beats_the_one_below() {
 #[test]
 fn unknown_keys_warn_and_warnings_can_be_silenced() {
     let project = Project::named();
-    project.write("bolt-project.yaml", "concurency: 5\nssh: {user: x}\nanalytics: false\n");
-    let hints = [
-        "bolt-project.yaml:1:1",
-        "did you mean 'concurrency'?",
-        "under `config` in inventory.yaml",
-        "[ID: unknown_option]",
-    ];
+    project.write("bolt-project.yaml", "colour: true\nanalytics: false\n");
+    let hints = ["bolt-project.yaml:1:1", "did you mean 'color'?", "[ID: unknown_option]"];
     project.run("group show").ok().complains(&hints).never_shows("analytics");
     assert_eq!(project.run("group show --log-level error").stderr, "");
     assert_eq!(

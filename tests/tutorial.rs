@@ -49,7 +49,7 @@ fn first_mistakes_get_a_hint_that_mends_them() {
     project
         .write("inventory.yaml", "config: {user: ops}\ntargets: [{name: a, host: b}]")
         .run("check")
-        .ok()
+        .failed()
         .prints(&["`config: {ssh: {user: ...}}`", "`config: {ssh: {host: ...}}`"]);
 }
 

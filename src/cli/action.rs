@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::call::Call;
-use super::choice::Choice;
 use super::context::Context;
 use super::flags::Pace;
+use super::target_selection::TargetSelection;
 use super::{Conclusion, attempt};
 use crate::dispatch::{Dispatcher, Rollout, RolloutOutcome, StepContext};
 use crate::exec::{Action, Environment};
@@ -19,7 +19,7 @@ pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
     call.refuse_masked(context)?;
     let environment = call.environment(context)?;
     let (action, given) = build(call, context, environment.clone())?;
-    let choice = Choice::read(context)?;
+    let choice = TargetSelection::read(context)?;
     let selection = choice.targets.as_ref().ok_or_else(|| {
         Error::new(kind::CLI, "no targets were given")
             .hint("add --targets NAMES (try localhost), or --rerun failure")
@@ -27,9 +27,8 @@ pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
     let inventory = Arc::new(context.inventory(&choice)?);
     let targets = &inventory.select(selection)?;
     inventory.check_narrowing()?;
-    if targets.is_empty() {
-        choice.warn_of_emptiness(context);
-    }
+    choice.warn_of_empty_rerun(context);
+    targets.iter().try_for_each(|target| target.check_run_as(None))?;
     action.check(targets)?;
     let work = async |dispatcher: &Dispatcher| {
         // In a journal, the action is the first step of its run.
@@ -84,6 +83,9 @@ fn build(call: &Call, context: &Context, environment: Environment) -> Result<(Ac
         }
         Subject::Task(name) | Subject::Plan(name) => {
             let task = Arc::new(task::load(&name, modules, &context.events)?);
+            if context.resumed.is_none() {
+                modules.require_current(&task.module)?;
+            }
             let given = call.parameters(context, |name, text| task.signature.coerce(name, text))?;
             let arguments = task.signature.bind(given.clone(), |_| None)?;
             let own = arguments.clone().into_iter().filter(|(name, _)| given.contains_key(name));

@@ -1,10 +1,10 @@
 //! What is to be run, as the command line gives it; and what of that a journal may hold.
 
 use super::args::{Parameters, Variables};
-use super::choice::Choice;
 use super::context::Context;
 use super::flags::Pace;
 use super::input;
+use super::target_selection::TargetSelection;
 use crate::dispatch::GivenSecret;
 use crate::exec::Environment;
 use crate::journal::{Invocation, Subject, can_keep};
@@ -59,7 +59,7 @@ impl Call<'_> {
     pub fn invocation(
         &self,
         context: &Context,
-        choice: &Choice,
+        choice: &TargetSelection,
         given: &Hash,
         environment: &Environment,
     ) -> (Invocation, Vec<GivenSecret>) {

@@ -9,10 +9,10 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::args::Flags;
-use super::choice::Choice;
 use super::flags::switch;
 use super::plugin_host::Host;
 use super::system;
+use super::target_selection::TargetSelection;
 use crate::dispatch::ResumeOverrides;
 use crate::exec::{self, DirectExecutor, Interrupt, Limits, RunContext};
 use crate::inventory::{self, Inventory, Narrowing};
@@ -20,7 +20,7 @@ use crate::journal::{Invocation, Journal, ResumeState, Store};
 use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
 use crate::output::prompt;
 use crate::project::Project;
-use crate::yaml::{self, Node};
+use crate::yaml::{Document, Node};
 
 const DEFAULT_CONCURRENCY: usize = 100;
 const DEFAULT_RECONNECT_SECONDS: u32 = 60;
@@ -57,17 +57,18 @@ impl Context<'_> {
     }
 
     /// Asks for any passwords that the flags call for.
-    pub fn inventory(&self, choice: &Choice) -> Result<Inventory> {
+    pub fn inventory(&self, choice: &TargetSelection) -> Result<Inventory> {
         Inventory::load(self.inventory_inputs(self.inventory_document()?, choice, true)?)
     }
 
     pub fn inventory_inputs(
         &self,
         (document, file): (Option<Node>, Option<PathBuf>),
-        choice: &Choice,
+        choice: &TargetSelection,
         may_ask: bool,
     ) -> Result<inventory::Inputs> {
         Ok(inventory::Inputs {
+            unread: self.unread_inventory().filter(|_| file.is_none()),
             document,
             file,
             flags: self.transport_flags(may_ask)?,
@@ -125,7 +126,7 @@ impl Context<'_> {
                 .hint("unset the variable, or leave out the flag"));
             }
             (Some(text), None) => {
-                let document = yaml::load(&Source::new(VARIABLE, text))?;
+                let document = Document::read(&Source::new(VARIABLE, text))?.accept(&self.events);
                 let hint = "it holds the inventory's text; for a file, use --inventoryfile";
                 document.fields(VARIABLE).map_err(|error| error.hint(hint))?;
                 return Ok((Some(document), Some(VARIABLE.into())));
@@ -133,12 +134,7 @@ impl Context<'_> {
             (None, Some(file)) => Some(self.workstation.expand(file, &self.workstation.cwd)),
             (None, None) if self.default_inventory().exists() => Some(self.default_inventory()),
             (None, None) => {
-                if self.workstation.cwd.join("inventory.yaml").exists() {
-                    let msg = "./inventory.yaml is not read, as this folder is not the project; \
-                               put a bolt-project.yaml beside it, or pass -i";
-                    self.events.warn(Warning::new("unread_inventory", msg));
-                } else if self.default_inventory().with_extension("yml").exists() {
-                    let msg = "inventory.yml is not read; rename it to inventory.yaml, or pass -i";
+                if let Some(msg) = self.unread_inventory() {
                     self.events.warn(Warning::new("unread_inventory", msg));
                 }
                 None
@@ -148,6 +144,18 @@ impl Context<'_> {
             inventory::read_either(file, &self.project.root, &self.workstation, &self.events)
         };
         Ok((file.as_ref().map(read).transpose()?, file))
+    }
+
+    /// For a project without an inventory: what to say of a file that seems to be meant as one.
+    fn unread_inventory(&self) -> Option<&'static str> {
+        if self.workstation.cwd.join("inventory.yaml").exists() {
+            return Some(
+                "./inventory.yaml is not read, as this folder is not the project; put a \
+                 bolt-project.yaml beside it, or pass -i",
+            );
+        }
+        let is_misnamed = self.default_inventory().with_extension("yml").exists();
+        is_misnamed.then_some("inventory.yml is not read; rename it to inventory.yaml, or pass -i")
     }
 
     fn transport_flags(&self, may_ask: bool) -> Result<inventory::Flags> {

@@ -9,13 +9,13 @@ use crate::dispatch::{BatchPolicy, CountOrPercent, Pause};
 use crate::project::{Format, LogLevel};
 
 pub const SELECTION: &str = "Targets";
-pub const CONNECTION: &str = "Connection (the inventory overrides these)";
+pub const CONNECTION: &str = "Connection (mostly defaults, which the inventory overrides)";
 pub const RUN: &str = "Running";
 
 #[derive(Args, Default)]
 #[command(next_help_heading = SELECTION)]
 pub struct Selection {
-    /// Names, groups, globs or URIs, parted by commas; or @FILE, or - for standard input
+    /// Names, groups, globs, URIs, !EXCEPT or &WITHIN, parted by commas; or @FILE, or - for standard input
     #[arg(short, long)]
     pub targets: Vec<String>,
     /// The targets of the last run that ended this way
@@ -77,7 +77,8 @@ pub struct Connection {
     /// Log in with this key
     #[arg(long, value_name = "FILE")]
     pub private_key: Option<PathBuf>,
-    #[arg(long, hide = true, overrides_with = "no_host_key_check")]
+    /// Refuse an unknown host key, whatever the inventory says
+    #[arg(long, overrides_with = "no_host_key_check")]
     pub host_key_check: bool,
     /// Accept any host key
     #[arg(long)]

@@ -1,12 +1,16 @@
 //! Values on the command line: `@FILE` and `-`, parameters, and environment variables.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::ambiguity::UNSET_HINT;
 use super::args::{Parameters, Variables};
 use crate::exec::{Environment, check_variable_name};
+use crate::inventory::pieces;
 use crate::model::{Error, Hash, Json, Result, Source, Value, Workstation, kind};
 use crate::project::{read_source, read_source_from};
+use crate::yaml::conflicting_json_key;
 
 /// The value itself, or the content of the file or of standard input that it names.
 pub fn text(value: &str, workstation: &Workstation) -> Result<Arc<Source>> {
@@ -22,14 +26,24 @@ pub fn text(value: &str, workstation: &Workstation) -> Result<Arc<Source>> {
     }
 }
 
-/// A list may have comments, which would otherwise be taken for hosts.
-pub fn target_list(value: &str, workstation: &Workstation) -> Result<String> {
+/// A list may have comments, which would otherwise be taken for hosts. One that names nothing is
+/// refused: it is most often what a failed command has printed.
+pub fn target_list(flag: &str, value: &str, workstation: &Workstation) -> Result<String> {
     let source = text(value, workstation)?;
     let words = source
         .text
         .lines()
         .flat_map(|line| line.split_whitespace().take_while(|word| !word.starts_with('#')));
-    Ok(words.collect::<Vec<_>>().join(" "))
+    let list = words.collect::<Vec<_>>().join(" ");
+    if pieces(&list).next().is_none() {
+        let msg = format!("{flag} from {} names no target", source.name);
+        let hint = match value.starts_with(['@', '-']) {
+            true => "check what wrote the list; leave the flag out if it is meant to be empty",
+            false => UNSET_HINT,
+        };
+        return Err(Error::new(kind::CLI, msg).hint(hint));
+    }
+    Ok(list)
 }
 
 /// `coerce` gives the value of one `name=text`.
@@ -63,7 +77,11 @@ fn json_parameters(source: &Source) -> Result<Hash> {
         Ok(value) if value.any(&is_rounded) => {
             Err(refuse("has a whole number too large to hold".into()).hint("put it in quotes"))
         }
-        Ok(Value::Hash(parameters)) => Ok(parameters),
+        Ok(Value::Hash(parameters)) => match conflicting_json_key(&source.text) {
+            Some(key) => Err(refuse(format!("gives '{key}' twice, with different values"))
+                .hint("keep the one that you mean")),
+            None => Ok(parameters),
+        },
         Ok(_) => Err(refuse("is not a JSON object".into())),
         Err(error) => Err(refuse(format!("is not JSON: {error}"))),
     }
@@ -92,5 +110,18 @@ fn assignments<'a>(words: &'a [String], what: &str) -> Result<Vec<(&'a str, &'a 
             )
         })
     };
-    words.iter().enumerate().map(split).collect()
+    let mut pairs = Vec::new();
+    let mut seen = HashMap::new();
+    for pair in words.iter().enumerate().map(split) {
+        let (name, value) = pair?;
+        match seen.insert(name, value) {
+            None => pairs.push((name, value)),
+            Some(earlier) if earlier == value => {}
+            Some(_) => {
+                let msg = format!("{what} '{name}' is given twice, with different values");
+                return Err(Error::new(kind::CLI, msg).hint("keep the one that you mean"));
+            }
+        }
+    }
+    Ok(pairs)
 }

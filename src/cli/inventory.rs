@@ -2,21 +2,28 @@
 
 use super::Conclusion;
 use super::args::InventoryShow;
-use super::choice::Choice;
 use super::context::Context;
+use super::target_selection::TargetSelection;
+use crate::inventory::Listed;
 use crate::model::Result;
 use crate::output::{Listing, TargetListing};
 
 pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
-    let choice = Choice::read(context)?;
+    let choice = TargetSelection::read(context)?;
     let inventory = context.inventory(&choice)?;
     let selection = choice.targets.clone().unwrap_or_else(|| vec!["all".into()]);
-    let targets = inventory.list(&selection)?;
+    let mut targets = inventory.list(&selection)?;
     inventory.check_narrowing()?;
-    if targets.is_empty() && choice.targets.is_some() {
-        choice.warn_of_emptiness(context);
+    choice.warn_of_empty_rerun(context);
+    if targets.is_empty() && choice.targets.is_some() && !choice.is_narrowed() {
+        inventory.warn_of_empty_selection(&selection);
     }
     let details = args.detail.then(|| inventory.preview(&selection)).transpose()?;
+    // Only a target's settings show that it is another's address.
+    if let Some(details) = &details {
+        let listed = details.iter().map(|it| Listed { name: it.name.clone(), adhoc: it.adhoc });
+        targets = listed.collect();
+    }
     let (answers, default) = (inventory.answers(), context.default_inventory());
     let listing = TargetListing { targets, details, answers, file: inventory.file, default };
     Ok(Listing::Inventory(listing).into())

@@ -1,11 +1,11 @@
 //! The command line. It wires the other modules together for each verb.
 
 mod action;
+mod ambiguity;
 mod args;
 mod attempt;
 mod call;
 mod check;
-mod choice;
 mod context;
 mod flags;
 mod group;
@@ -14,7 +14,6 @@ mod input;
 mod inventory;
 mod kept;
 mod manual;
-mod mistake;
 mod module;
 mod plan;
 mod plugin_host;
@@ -24,8 +23,10 @@ mod scaffold;
 mod schema;
 mod show;
 mod system;
+mod target_selection;
 mod task;
 mod usage;
+mod usage_error;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -89,7 +90,7 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
 
 fn run_here(arguments: &[OsString]) -> ExitCode {
     let fallback = usage::fallback(arguments);
-    let (console, conclusion) = match usage::parse(arguments) {
+    let (console, conclusion) = match usage::parse_strictly(arguments) {
         Ok(line) => match prepare(line, arguments) {
             Ok((line, resumed, workstation)) => execute(&line, resumed, Arc::new(workstation)),
             Err(error) => (Console::start(fallback), error.into()),

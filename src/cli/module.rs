@@ -94,7 +94,12 @@ pub async fn install(
     resolve: bool,
 ) -> Result<Report> {
     let Context { project, workstation, events, flags, .. } = context;
-    let references = References::new(context.plugin_host(), project.clone(), workstation.clone());
+    let references = References::new(
+        context.plugin_host(),
+        project.clone(),
+        workstation.clone(),
+        events.clone(),
+    );
     let settings = project.config.module_install.as_ref();
     let job = Job {
         root: &project.root,

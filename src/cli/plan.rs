@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use super::ambiguity::UNSET_HINT;
 use super::args::Show;
 use super::call::Call;
 use super::check::Preflight;
-use super::choice::Choice;
 use super::context::Context;
+use super::target_selection::TargetSelection;
 use super::{Conclusion, attempt, rerun, show};
 use crate::dispatch::Dispatcher;
 use crate::inventory;
-use crate::model::{Result, Value, Warning};
+use crate::model::{Error, Hash, Result, Value, Warning, kind};
 use crate::output::Listing;
-use crate::plan::{self, Library};
+use crate::plan::{self, Library, Plan};
 
 pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
     let library = Arc::new(Library::new(context.project.modules.clone(), context.events.clone()));
@@ -22,15 +23,12 @@ pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<C
     rerun::refuse_unfinished(context, name)?;
     let mut given = call.parameters(context, |name, text| plan.coerce(name, text))?;
     let names = Vec::from_iter(given.keys().cloned());
-    let mut choice = Choice::read(context)?;
+    let mut choice = TargetSelection::read(context)?;
+    if context.resumed.is_none() {
+        context.project.modules.require_current(&plan.module)?;
+        check_selection(&plan, &given, &choice, context)?;
+    }
     if let Some(text) = choice.canonical() {
-        if plan.targets_parameter().is_none() {
-            let msg = format!(
-                "{} has no `targets` parameter, so the selection does not limit it; --limit does",
-                plan.name
-            );
-            context.events.warn(Warning::new("unused_targets", msg));
-        }
         plan.give_targets(&mut given, as_argument(text))?;
     }
     let mut arguments =
@@ -39,13 +37,13 @@ pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<C
     let inventory = Arc::new(preflight.inventory(&arguments, &choice)?);
     let selection = choice.targets.as_ref().filter(|_| plan.targets_parameter().is_some());
     let selected = selection.map(|selection| inventory.select(selection)).transpose()?;
-    if selected.as_ref().is_some_and(Vec::is_empty) {
-        choice.warn_of_emptiness(context);
-    }
-    // Puppet code goes through its targets one by one, and expects a result from each.
-    let is_narrowed = context.resumed.is_none() && choice.is_narrowed();
+    choice.warn_of_empty_rerun(context);
+    // Puppet code goes through its targets one by one, and expects a result from each. Any plan may
+    // cut its list up or add to it, after which a `!` or `&` would apply to something else.
+    let needs_names = (choice.is_narrowed() && !plan.is_jinja)
+        || selection.is_some_and(|expressions| inventory::has_operators(expressions));
     if let Some((targets, name)) =
-        selected.zip(plan.targets_parameter()).filter(|_| is_narrowed && !plan.is_jinja)
+        selected.zip(plan.targets_parameter()).filter(|_| needs_names && context.resumed.is_none())
     {
         let text = Vec::from_iter(targets.iter().map(|target| target.name.as_str())).join(",");
         arguments.insert(name.into(), as_argument(text.clone()));
@@ -69,6 +67,41 @@ pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<C
         runner.run(&plan, arguments.clone(), dispatcher).await
     };
     attempt::make(context, invocation, call.noop, &runner.inventory, work).await
+}
+
+/// Refuses targets that the plan would not get, since it would then run on others.
+fn check_selection(
+    plan: &Plan,
+    given: &Hash,
+    selection: &TargetSelection,
+    context: &Context,
+) -> Result<()> {
+    let name = &plan.name;
+    let takes = |parameter| plan.signature.parameter(parameter).is_some();
+    let is_blank = |parameter: &&str| match given.get(*parameter) {
+        Some(Value::String(list)) => inventory::pieces(list).next().is_none(),
+        _ => false,
+    };
+    if let Some(parameter) = plan.targets_parameter().filter(is_blank) {
+        let msg = format!("the parameter '{parameter}' names no target");
+        return Err(Error::new(kind::CLI, msg).hint(UNSET_HINT));
+    }
+    if selection.targets.is_none() {
+        return Ok(());
+    }
+    let flag = if context.flags.selection.rerun.is_some() { "--rerun" } else { "--targets" };
+    if plan.targets_parameter().is_none() {
+        let msg = format!(
+            "the plan {name} has no `targets` parameter, so {flag} would not limit where it runs"
+        );
+        return Err(Error::new(kind::CLI, msg)
+            .hint("its steps name their own targets; --limit NAMES keeps it to some of them"));
+    }
+    if takes("nodes") && takes("targets") && !given.contains_key("targets") {
+        let msg = format!("the plan {name} has both `nodes` and `targets`, so {flag} is ambiguous");
+        return Err(Error::new(kind::CLI, msg).hint("write nodes=NAMES or targets=NAMES instead"));
+    }
+    Ok(())
 }
 
 fn as_argument(targets: String) -> Value {

@@ -8,8 +8,8 @@ use clap::{Arg, Command, CommandFactory, FromArgMatches};
 use super::args::{Cli, PlanVerb};
 use super::flags::{CONNECTION, RUN, SELECTION, switch};
 use super::history::HistoryVerb;
-use super::kept;
-use super::mistake::{explain, stray_version};
+use super::usage_error::{explain, stray_version};
+use super::{ambiguity, kept};
 use crate::model::Error;
 use crate::output::Settings;
 
@@ -25,6 +25,16 @@ pub struct Line {
     pub kept_flags: Vec<String>,
 }
 
+/// Parses what the operator has typed.
+pub fn parse_strictly(arguments: &[OsString]) -> Result<Line, Refusal> {
+    let line = parse(arguments)?;
+    let command = command();
+    let words = [vec!["volley".into()], verbs_first(&command, arguments)].concat();
+    ambiguity::check(command, &words).map_err(Refusal::Mistake)?;
+    Ok(line)
+}
+
+/// Here a later flag overrides an earlier one, as a resume's do those that its journal has kept.
 pub fn parse(arguments: &[OsString]) -> Result<Line, Refusal> {
     let mut command = command();
     let arguments = verbs_first(&command, arguments);

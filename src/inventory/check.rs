@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::expression::{GLOB_CHARACTERS, terms};
 use super::index::ALL;
 use super::plugins::{UNSET, is_reference};
-use super::select::{GLOB_CHARACTERS, near_name, pieces};
+use super::select::near_name;
 use super::{Inputs, Inventory, ansible};
 use crate::model::{Error, Findings, Mistakes, Result, Transport, kind};
 use crate::yaml::{Data, Node};
@@ -99,7 +100,9 @@ impl Inventory {
         let index = self.index();
         let is_new =
             |name: &&str| !index.names.contains_key(*name) && !name.contains(GLOB_CHARACTERS);
-        let names = expressions.iter().flat_map(|it| pieces(it)).filter(is_new);
+        let all =
+            expressions.iter().flat_map(|it| terms(it, |word| index.names.contains_key(word)));
+        let names = all.map(|term| term.text).filter(is_new);
         names.filter_map(|name| Some((name, near_name(&index, name)?))).collect()
     }
 }

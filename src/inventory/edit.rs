@@ -31,6 +31,13 @@ pub enum Edit {
 }
 
 impl Edits {
+    pub fn is_empty(&self) -> bool {
+        self.config.is_empty()
+            && self.vars.is_empty()
+            && self.facts.is_empty()
+            && self.features.is_empty()
+    }
+
     pub fn apply(&self, target: &mut Target) {
         target.vars.extend(self.vars.iter().map(|(name, value)| (name.clone(), value.to_json())));
         overlay(&mut target.facts, self.facts.clone());
@@ -64,6 +71,8 @@ impl Inventory {
         };
         let (mut index, address) =
             (self.index(), uri.map(|uri| Uri::parse(uri, None)).transpose()?);
+        // With a `config`, it may be a remote target, whose address is its tasks' to read.
+        address.iter().filter(|_| config.is_empty()).try_for_each(Uri::require_host)?;
         let known = index.hosts.len();
         let id = index.host(name.or(uri).ok_or_else(unnamed)?)?;
         let Host { name, aliases, groups, adhoc, tentative, .. } =

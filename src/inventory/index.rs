@@ -23,6 +23,9 @@ pub struct Index {
     pub names: IndexMap<String, Name>,
     pub narrowing: Narrowing,
     pub pins: Pins,
+    /// Why the targets that the operator has in mind seem to be missing. A mere name is then not
+    /// taken for a host, since it would be reached without its address and its user.
+    pub missing_because: Option<&'static str>,
     pub ansible: Option<Arc<ansible::Store>>,
 }
 
@@ -61,8 +64,20 @@ pub struct Host {
     pub adhoc: bool,
     /// An ad-hoc target that has only been looked at, and so is not yet a member of `all`.
     pub tentative: bool,
+    /// Why it cannot be selected: its definitions disagree on how it is reached.
+    pub conflict: Option<Error>,
     pub edits: Edits,
     pub resolved: Option<Arc<Target>>,
+}
+
+impl Host {
+    /// Whether it is only an address that a selection has given, with no name or data of its own.
+    pub fn is_bare_address(&self) -> bool {
+        self.adhoc
+            && self.uri.as_ref().is_some_and(|uri| uri.text == self.name)
+            && self.aliases.is_empty()
+            && self.edits.is_empty()
+    }
 }
 
 pub fn check_count(targets: usize) -> Result<()> {
@@ -126,6 +141,10 @@ impl Index {
             return Err(Error::new(kind::INVENTORY, format!("'{name}' is not a target name"))
                 .hint("a name is ASCII, with no space or comma"));
         }
+        if name.starts_with(['!', '&', '~']) {
+            return Err(Error::new(kind::INVENTORY, format!("'{name}' is not a target name"))
+                .hint("! and & belong in selections; in place of a ~pattern, write a glob"));
+        }
         let id = self.hosts.len();
         check_count(id + 1)?;
         self.claim(&name, Name::Host(id))?;
@@ -141,6 +160,7 @@ impl Index {
             return Ok(*id);
         }
         let uri = Uri::parse(text, place)?;
+        uri.require_host()?;
         let id = self.host(text)?;
         self.hosts[id].uri = Some(uri);
         Ok(id)

@@ -128,17 +128,34 @@ impl Loader<'_> {
         let id =
             self.index.host(name.text("a target's name")?).map_err(|error| error.at(&name.span))?;
         let host = &mut self.index.hosts[id];
-        if host.entries.iter().any(|(other, _)| *other == group) {
+        let uri = uri.as_ref().map(|uri| {
+            Uri::parse(uri.text("'uri'")?, Some(&uri.span)).map_err(|error| error.at(&uri.span))
+        });
+        let uri = uri.transpose()?;
+        let earlier = host.entries.iter().find(|(other, _)| *other == group);
+        let config = |entry: &Node| entry.get("config").map(Node::to_json);
+        let has_other_uri = host
+            .uri
+            .as_ref()
+            .zip(uri.as_ref())
+            .is_some_and(|(first, this)| first.text != this.text);
+        let is_partly_ignored = earlier.is_some_and(|(_, first)| {
+            (uri.is_some() && host.uri.is_none())
+                || (config(&data).is_some() && config(&data) != config(first))
+        });
+        if has_other_uri || is_partly_ignored {
+            let msg = format!("{} is defined earlier, with another uri or config", host.name);
+            let hint = "give each machine a name of its own, or make the two definitions agree";
+            host.conflict = Some(invalid(msg, name).hint(hint));
+        }
+        if earlier.is_some() {
             let error = invalid(format!("the group defines {} twice", host.name), name)
                 .hint("the second definition is ignored");
             self.events.warn(Warning::from_error("duplicate_target", &error));
             return Ok(());
         }
         host.entries.push((group, data));
-        if let (None, Some(uri)) = (&host.uri, &uri) {
-            let parsed = Uri::parse(uri.text("'uri'")?, Some(&uri.span));
-            host.uri = Some(parsed.map_err(|error| error.at(&uri.span))?);
-        }
+        host.uri = host.uri.take().or(uri);
         let aliases = match &alias {
             Some(Node { data: Data::List(items), .. }) => &items[..],
             lone => lone.as_slice(),
@@ -169,7 +186,9 @@ impl Loader<'_> {
         for error in
             unknown.into_iter().filter(|it| fields.get("nodes").is_none() || !is_refused(it))
         {
-            self.events.warn(Warning::from_error("unknown_option", &error));
+            if tolerate(self.mistakes, options::refuse_decisive(&error))?.is_some() {
+                self.events.warn(Warning::from_error("unknown_option", &error));
+            }
         }
         let data = node.entries().filter(|(key, _)| keys::DATA.iter().any(|it| it.name == *key));
         for (key, entry) in

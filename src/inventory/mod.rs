@@ -5,7 +5,9 @@
 
 mod ansible;
 mod check;
+mod duplicates;
 mod edit;
+mod expression;
 mod index;
 mod keys;
 mod load;
@@ -27,12 +29,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use ansible::read_either;
 pub use check::{is_unavailable, may_ask, note};
 pub use edit::Edit;
+pub use expression::{canonical, has_operators, pieces};
 pub use keys::{config_definitions, schema};
 pub use narrow::Narrowing;
 pub use pins::Members;
 pub use plugins::{PluginHost, References};
 pub use resolve::Flags;
-pub use select::{canonical, pieces};
 
 use crate::model::{Error, Events, Mistakes, Result, Secret, Target, Warning, Workstation, kind};
 use crate::project::Project;
@@ -50,6 +52,8 @@ pub struct Inventory {
 pub struct Inputs {
     pub document: Option<Node>,
     pub file: Option<PathBuf>,
+    /// Without a document: what to say of a file that seems to be meant as one.
+    pub unread: Option<&'static str>,
     pub flags: Flags,
     pub project: Arc<Project>,
     pub workstation: Arc<Workstation>,
@@ -77,7 +81,8 @@ impl Inventory {
         for config in &project.config.inventory_config {
             load::tolerate(mistakes, options::check_config(config, &events))?;
         }
-        let references = References::new(host, project.clone(), workstation.clone());
+        let references =
+            References::new(host, project.clone(), workstation.clone(), events.clone());
         let mut index = match document {
             Some(document) if ansible::is_converted(&document) => {
                 ansible::index(document, &events)?
@@ -85,6 +90,7 @@ impl Inventory {
             document => load::load(document.as_ref(), &references, &events, mistakes)?,
         };
         (index.narrowing, index.pins) = (inputs.narrowing, pins::Pins::new(inputs.pinned));
+        index.missing_because = index.missing_because.or(inputs.unread);
         let resolver = resolve::Resolver::new(references, flags, project, workstation, events);
         Ok(Self { index: Mutex::new(index), resolver, file })
     }
@@ -93,14 +99,15 @@ impl Inventory {
     /// without duplicates, in the order first seen.
     pub fn select<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Arc<Target>>> {
         let mut index = self.index();
-        let selected = self.narrowed(&mut index, expressions)?;
+        let selected = self.expand(&mut index, expressions)?;
+        let selected = self.narrow(&mut index, selected);
         self.confirm(&mut index, selected)
     }
 
     /// The same, whatever those flags say.
     pub fn look_up<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Arc<Target>>> {
         let mut index = self.index();
-        let selected = select::select(&mut index, expressions, &self.resolver.events)?;
+        let selected = self.expand(&mut index, expressions)?;
         self.confirm(&mut index, selected)
     }
 
@@ -112,7 +119,7 @@ impl Inventory {
         run_plugins: bool,
     ) -> Result<Vec<Arc<Target>>> {
         let mut index = self.index();
-        let selected = select::select(&mut index, expressions, &self.resolver.events)?;
+        let selected = self.expand(&mut index, expressions)?;
         for &id in &selected {
             let name = index.hosts[id].name.clone();
             if narrow::is_excluded(&mut index, &name) {
@@ -123,7 +130,8 @@ impl Inventory {
                 .hint("take it out of --exclude, or give the step another target"));
             }
         }
-        self.resolve(&mut index, selected, run_plugins)
+        let resolved = self.resolve(&mut index, selected, run_plugins)?;
+        Ok(resolved.into_iter().map(|(_, target)| target).collect())
     }
 
     pub fn is_excluded(&self, name: &str) -> bool {
@@ -140,8 +148,34 @@ impl Inventory {
         self.index().pins.take_new()
     }
 
+    /// For expressions that name nothing. An empty list of them is not worth a warning: that is how
+    /// a plan says that no target has failed.
+    pub fn warn_of_empty_selection<S: AsRef<str>>(&self, expressions: &[S]) {
+        if expressions.is_empty() {
+            return;
+        }
+        let msg = format!(
+            "the selection '{}' matches no targets, so nothing is done there; `volley inventory \
+             show` lists them",
+            canonical(expressions)
+        );
+        self.resolver.events.warn(Warning::new("no_targets", msg));
+    }
+
+    fn expand<S: AsRef<str>>(&self, index: &mut Index, expressions: &[S]) -> Result<Vec<usize>> {
+        let selected = select::select(index, expressions, &self.resolver.events)?;
+        if selected.is_empty() {
+            self.warn_of_empty_selection(expressions);
+        }
+        Ok(selected)
+    }
+
     fn narrowed<S: AsRef<str>>(&self, index: &mut Index, expressions: &[S]) -> Result<Vec<usize>> {
         let selected = select::select(index, expressions, &self.resolver.events)?;
+        Ok(self.narrow(index, selected))
+    }
+
+    fn narrow(&self, index: &mut Index, selected: Vec<usize>) -> Vec<usize> {
         let first = selected.first().map(|&id| index.hosts[id].name.clone());
         let left = narrow::apply(index, selected);
         if let Some(name) = first.filter(|_| left.is_empty()) {
@@ -151,14 +185,13 @@ impl Inventory {
             );
             self.resolver.events.warn(Warning::new("no_targets", msg));
         }
-        Ok(left)
+        left
     }
 
     fn confirm(&self, index: &mut Index, selected: Vec<usize>) -> Result<Vec<Arc<Target>>> {
-        for &id in &selected {
-            index.confirm(id);
-        }
-        self.resolve(index, selected, true)
+        let resolved = self.resolve(index, selected, true)?;
+        resolved.iter().for_each(|(id, _)| index.confirm(*id));
+        Ok(resolved.into_iter().map(|(_, target)| target).collect())
     }
 
     /// Like `select`, but what `all` means does not change.
@@ -174,7 +207,8 @@ impl Inventory {
     ) -> Result<Vec<Arc<Target>>> {
         let mut index = self.index();
         let selected = self.narrowed(&mut index, expressions)?;
-        self.resolve(&mut index, selected, run_plugins)
+        let resolved = self.resolve(&mut index, selected, run_plugins)?;
+        Ok(resolved.into_iter().map(|(_, target)| target).collect())
     }
 
     fn resolve(
@@ -182,9 +216,13 @@ impl Inventory {
         index: &mut Index,
         mut ids: Vec<usize>,
         run_plugins: bool,
-    ) -> Result<Vec<Arc<Target>>> {
+    ) -> Result<Vec<(usize, Arc<Target>)>> {
         ids.retain(|&id| run_plugins || !resolve::reads_files(index, id));
-        ids.into_iter().map(|id| self.resolver.target(index, id)).collect()
+        let resolved = ids.into_iter().map(|id| Ok((id, self.resolver.target(index, id)?)));
+        let mut resolved = resolved.collect::<Result<Vec<_>>>()?;
+        let is_bare_address = |id: usize| index.hosts[id].is_bare_address();
+        duplicates::drop_repeated_addresses(&mut resolved, is_bare_address, &self.resolver.events);
+        Ok(resolved)
     }
 
     /// Afterwards, the inventory is as it was before.

@@ -2,69 +2,102 @@
 
 use std::collections::HashSet;
 
+use super::expression::{Operator, Term, canonical, terms};
 use super::index::{Index, Name};
-use super::select::{colon_hint, find, pieces};
-use super::uri::without_password;
+use super::select::{LIST_HINT, find};
 use crate::model::{Error, Result, did_you_mean, kind};
 
+/// The two flags' expressions, without passwords.
 #[derive(Clone, Default)]
 pub struct Narrowing {
-    limit: Option<Vec<String>>,
-    exclude: Vec<String>,
-    /// What the two matched, and how many names there were then.
-    matched: Option<(usize, [HashSet<usize>; 2])>,
+    limit: Option<String>,
+    exclude: String,
+    matched: Option<Matched>,
+}
+
+/// What the two expressions stood for when the index had `name_count` names.
+#[derive(Clone)]
+struct Matched {
+    name_count: usize,
+    limit: Option<HashSet<usize>>,
+    exclude: HashSet<usize>,
 }
 
 impl Narrowing {
     pub fn new(limit: Option<&str>, exclude: &str) -> Self {
-        let names = |list| pieces(list).map(without_password).collect();
-        Self { limit: limit.map(names), exclude: names(exclude), matched: None }
-    }
-
-    fn lists(&self) -> [&[String]; 2] {
-        [self.limit.as_deref().unwrap_or_default(), &self.exclude]
+        let limit = limit.map(|limit| canonical(&[limit]));
+        Self { limit, exclude: canonical(&[exclude]), matched: None }
     }
 }
 
 pub fn apply(index: &mut Index, mut selected: Vec<usize>) -> Vec<usize> {
-    let is_limited = index.narrowing.limit.is_some();
-    let [limit, exclude] = matched(index);
-    selected.retain(|id| (!is_limited || limit.contains(id)) && !exclude.contains(id));
+    let Matched { limit, exclude, .. } = matched(index);
+    selected.retain(|id| limit.as_ref().is_none_or(|it| it.contains(id)) && !exclude.contains(id));
     selected
 }
 
 /// A target that has left the inventory can still be excluded by its name.
 pub fn is_excluded(index: &mut Index, name: &str) -> bool {
     match index.names.get(name) {
-        Some(&Name::Host(id)) => matched(index)[1].contains(&id),
-        _ => index.narrowing.exclude.iter().any(|it| it == name),
+        Some(&Name::Host(id)) => matched(index).exclude.contains(&id),
+        _ => terms_of(index, &index.narrowing.exclude).iter().any(|term| term.text == name),
     }
 }
 
 /// A misspelt exclusion would otherwise let the run touch what it was meant to spare.
 pub fn check(index: &Index) -> Result<()> {
-    for (flag, names) in ["--limit", "--exclude"].into_iter().zip(index.narrowing.lists()) {
-        for name in names.iter().filter(|name| !index.pins.has_member(name)) {
-            let found = find(index, name).transpose()?;
-            if found.is_none_or(|found| found.is_empty() && !index.names.contains_key(name)) {
-                let otherwise = "`volley inventory show` lists the targets";
-                return Err(Error::new(kind::CLI, format!("{flag}: no target matches '{name}'"))
-                    .hint(did_you_mean(name, index.names.keys(), otherwise))
-                    .hint_if(colon_hint(index, name)));
-            }
+    let Narrowing { limit, exclude, .. } = &index.narrowing;
+    for term in terms_of(index, limit.as_deref().unwrap_or_default()) {
+        require_match(index, "--limit", term.text)?;
+    }
+    for term in terms_of(index, exclude) {
+        if term.operator != Operator::Add {
+            return Err(Error::new(kind::CLI, "--exclude takes no ! or &")
+                .hint("list what is to be left alone; --targets and --limit take both"));
         }
+        require_match(index, "--exclude", term.text)?;
     }
     Ok(())
 }
 
-fn matched(index: &mut Index) -> &[HashSet<usize>; 2] {
-    let known = index.names.len();
-    let kept = index.narrowing.matched.take().filter(|(then, _)| *then == known);
-    let matched = kept.unwrap_or_else(|| {
-        let find_all = |names: &[String]| {
-            names.iter().filter_map(|name| find(index, name)?.ok()).flatten().collect()
-        };
-        (known, index.narrowing.lists().map(find_all))
+fn require_match(index: &Index, flag: &str, name: &str) -> Result<()> {
+    if index.names.contains_key(name)
+        || index.pins.has_member(name)
+        || find(index, name).transpose()?.is_some_and(|found| !found.is_empty())
+    {
+        return Ok(());
+    }
+    let hint = did_you_mean(name, index.names.keys(), LIST_HINT);
+    Err(Error::new(kind::CLI, format!("{flag}: no target matches '{name}'")).hint(hint))
+}
+
+fn terms_of<'a>(index: &Index, expression: &'a str) -> Vec<Term<'a>> {
+    terms(expression, |word| index.names.contains_key(word))
+}
+
+/// With no term that adds any, it starts from every target: `--limit '!db'` only takes away.
+fn evaluate(index: &Index, expression: &str) -> HashSet<usize> {
+    let named = |term: &Term| find(index, term.text).and_then(Result::ok).unwrap_or_default();
+    let (additions, filters): (Vec<_>, Vec<_>) =
+        terms_of(index, expression).into_iter().partition(|term| term.operator == Operator::Add);
+    let mut matched: HashSet<usize> = match additions.is_empty() && !filters.is_empty() {
+        true => (0..index.hosts.len()).collect(),
+        false => additions.iter().flat_map(named).collect(),
+    };
+    for term in filters {
+        let named = HashSet::<usize>::from_iter(named(&term));
+        matched.retain(|id| named.contains(id) == (term.operator == Operator::Intersect));
+    }
+    matched
+}
+
+fn matched(index: &mut Index) -> &Matched {
+    let name_count = index.names.len();
+    let kept = index.narrowing.matched.take().filter(|it| it.name_count == name_count);
+    let matched = kept.unwrap_or_else(|| Matched {
+        name_count,
+        limit: index.narrowing.limit.as_ref().map(|limit| evaluate(index, limit)),
+        exclude: evaluate(index, &index.narrowing.exclude),
     });
-    &index.narrowing.matched.insert(matched).1
+    index.narrowing.matched.insert(matched)
 }

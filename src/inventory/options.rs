@@ -4,12 +4,44 @@ use serde_json::json;
 
 use super::plugins::is_reference;
 use crate::model::{Error, Events, Mistakes, Result, Span, Warning, did_you_mean, kind};
-use crate::yaml::{Key, Node, SWITCH, Shape, TEXTS, key};
+use crate::yaml::{self, Key, Node, SWITCH, Shape, TEXTS, key};
 
 pub const TRANSPORTS: [&str; 10] =
     ["ssh", "local", "remote", "winrm", "docker", "podman", "lxd", "jail", "choria", "pcp"];
 const LOGIN_SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "powershell"];
 const BUILT_IN: &str = "the built-in defaults";
+/// The keys that say where to connect, as whom, and whom to trust. To ignore one that is misspelt or
+/// misplaced would send the run elsewhere, so that is an error where other unknown keys are not.
+const DECISIVE_KEYS: [&str; 18] = [
+    "config",
+    "transport",
+    "ssh",
+    "winrm",
+    "uri",
+    "host",
+    "port",
+    "user",
+    "run-as",
+    "run-as-command",
+    "proxyjump",
+    "native-ssh",
+    "ssh-command",
+    "host-key-check",
+    "ssl",
+    "ssl-verify",
+    "ssl-fingerprint",
+    "cacert",
+];
+/// What other tools call some of them.
+const HABITS: [(&str, &str); 7] = [
+    ("hostname", "host"),
+    ("username", "user"),
+    ("remote_user", "user"),
+    ("become", "run-as"),
+    ("become_user", "run-as"),
+    ("sudo-user", "run-as"),
+    ("sudo", "run-as"),
+];
 /// A day, in seconds.
 const MAX_TIMEOUT: u64 = 86_400;
 
@@ -74,7 +106,7 @@ const WINRM: &[Setting] = &[
     ("cacert", Kind::Text, "A file of certificates to trust."),
     ("file-protocol", Kind::Text, "Files always travel over WinRM."),
     ("realm", Kind::Text, "Log on with Kerberos."),
-    ("run-as", Kind::Text, "It has no effect over WinRM, and is warned of."),
+    ("run-as", Kind::Text, "Over WinRM it can only be root or the login, and has no effect."),
     ("smb-port", Kind::Port, "Bolt's. It has no effect here."),
     ("ssl", Kind::Flag, "false uses the HTTP listener."),
     ("ssl-fingerprint", Kind::Fingerprint, "Trust only the certificate that has this."),
@@ -154,6 +186,18 @@ pub fn place_of_option(key: &str) -> Option<String> {
     Some(format!("it is a transport's option: `config: {{{transport}: {{{key}: ...}}}}`"))
 }
 
+/// Fails if the unknown key of this error may have been meant as one of the decisive keys.
+pub fn refuse_decisive(unknown: &Error) -> Result<()> {
+    let key = yaml::key_of(unknown).unwrap_or_default();
+    if let Some((_, meant)) = HABITS.iter().find(|(habit, _)| *habit == key) {
+        return Err(unknown.clone().hint(format!("the transport's option is named '{meant}'")));
+    }
+    match DECISIVE_KEYS.contains(&key) || yaml::is_slip_for(key, &DECISIVE_KEYS) {
+        true => Err(unknown.clone()),
+        false => Ok(()),
+    }
+}
+
 /// Checks a `config` map as it is written, leaving out whatever a plugin will supply.
 pub fn check_config(config: &Node, events: &Events) -> Result<()> {
     if is_reference(config) {
@@ -161,7 +205,11 @@ pub fn check_config(config: &Node, events: &Events) -> Result<()> {
     }
     let mut mistakes = Mistakes::default();
     let keys = [&["transport"][..], &TRANSPORTS].concat();
-    let mut unknown = config.fields("'config'")?.misplaced_keys(&keys, place_of_option);
+    for unknown in config.fields("'config'")?.misplaced_keys(&keys, place_of_option) {
+        if mistakes.take(refuse_decisive(&unknown)).is_some() {
+            events.warn(Warning::from_error("unknown_option", &unknown));
+        }
+    }
     for (name, entry) in
         config.entries().filter(|(_, it)| !is_reference(&it.value) && !it.value.is_null())
     {
@@ -170,24 +218,39 @@ pub fn check_config(config: &Node, events: &Events) -> Result<()> {
             mistakes.take(checked.map_err(|error| error.at(&entry.value.span)));
         } else if is_transport(name) {
             mistakes.take(check_options(name, &entry.value));
-            let known: Vec<&str> = options(name).map(|(option, ..)| *option).collect();
-            if let (false, Ok(fields)) =
-                (known.is_empty(), entry.value.fields(&format!("'{name}'")))
-            {
-                unknown.extend(fields.unknown_keys(&known));
+            for unknown in unknown_options(name, &entry.value) {
+                if refuse_unknown_option(&unknown).is_ok() {
+                    events.warn(Warning::from_error("unknown_option", &unknown));
+                }
             }
         }
     }
-    for error in unknown {
-        events.warn(Warning::from_error("unknown_option", &error));
-    }
     mistakes.finish()
+}
+
+fn unknown_options(transport: &str, map: &Node) -> Vec<Error> {
+    let known = Vec::from_iter(options(transport).map(|(option, ..)| *option));
+    match map.fields(&format!("'{transport}'")) {
+        Ok(fields) if !known.is_empty() => fields.unknown_keys(&known),
+        _ => Vec::new(),
+    }
+}
+
+/// Another transport's option is let pass, since one map is often merged into several transports.
+fn refuse_unknown_option(unknown: &Error) -> Result<()> {
+    match yaml::key_of(unknown).and_then(place_of_option) {
+        Some(_) if unknown.place.as_ref().is_some_and(|key| !key.text().contains(':')) => Ok(()),
+        _ => refuse_decisive(unknown),
+    }
 }
 
 /// Checks the types of one transport's options.
 pub fn check_options(transport: &str, map: &Node) -> Result<()> {
     map.fields(&format!("'{transport}'"))?;
     let mut mistakes = Mistakes::default();
+    for unknown in unknown_options(transport, map) {
+        mistakes.take(refuse_unknown_option(&unknown));
+    }
     for (name, kind, _) in options(transport) {
         if let Some(value) = map.get(name).filter(|value| value.find(&is_reference).is_none()) {
             mistakes.take(check_value(value, &format!("'{name}'"), *kind));

@@ -7,9 +7,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use secrecy::ExposeSecret;
 
 use super::keys::{ANY_PLUGIN, PLUGINS};
-use crate::model::{Error, Json, JsonMap, Result, Secret, Source, Workstation, did_you_mean, kind};
-use crate::project::{Module, Project, read_yaml};
-use crate::yaml::{Data, Entry, Fields, Key, Node};
+use crate::model::{
+    Error, Events, Json, JsonMap, Result, Secret, Source, Workstation, did_you_mean, kind,
+};
+use crate::project::{Module, Project, read_source};
+use crate::yaml::{Data, Document, Entry, Fields, Key, Node};
 
 /// The detail of an error that names a variable which is not set.
 pub const UNSET: &str = "unset_variable";
@@ -33,6 +35,7 @@ pub struct References {
     host: Box<dyn PluginHost>,
     project: Arc<Project>,
     workstation: Arc<Workstation>,
+    events: Events,
     memory: Mutex<Memory>,
 }
 
@@ -48,8 +51,9 @@ impl References {
         host: Box<dyn PluginHost>,
         project: Arc<Project>,
         workstation: Arc<Workstation>,
+        events: Events,
     ) -> Self {
-        Self { host, project, workstation, memory: Mutex::default() }
+        Self { host, project, workstation, events, memory: Mutex::default() }
     }
 
     /// Resolves every reference in the tree.
@@ -153,7 +157,8 @@ impl References {
             "env_var" => return self.env_var(fields),
             "yaml" => {
                 let path = fields.required("filepath")?.text("'filepath'")?;
-                return read_yaml(&self.workstation.expand(path, &self.project.root));
+                let source = read_source(&self.workstation.expand(path, &self.project.root))?;
+                return Ok(Document::read(&source)?.accept(&self.events));
             }
             "prompt" => {
                 let answer = self.host.prompt(fields.required("message")?.text("'message'")?)?;

@@ -1,16 +1,24 @@
 //! Turns target expressions, as `--targets` takes them, into targets.
+//!
+//! As in Ansible, an expression's `&` and `!` terms apply after all its others, wherever they stand.
+//! An expression that has only such terms applies them to the whole list of expressions.
+
+use std::collections::HashSet;
+use std::ops::Range;
 
 use globset::GlobBuilder;
 use indexmap::IndexSet;
 
+use super::expression::{Operator, Term, looks_like_glob, pieces, terms};
 use super::index::{ALL, Index, Name, check_count};
 use super::pins;
 use super::uri::without_password;
-use crate::model::{Error, Events, Result, Warning, closest, kind};
+use crate::model::{Error, Events, Result, Warning, closest, did_you_mean, kind};
 
-pub const GLOB_CHARACTERS: [char; 6] = ['*', '?', '[', ']', '{', '}'];
 /// Suggestions cost a pass over all names, so a long list of new hosts gets only a few.
 const MAX_SUGGESTIONS: usize = 20;
+pub const LIST_HINT: &str =
+    "`volley inventory show` lists the targets, and `volley group show` the groups";
 
 pub fn select<S: AsRef<str>>(
     index: &mut Index,
@@ -18,54 +26,96 @@ pub fn select<S: AsRef<str>>(
     events: &Events,
 ) -> Result<Vec<usize>> {
     check_count(expressions.iter().flat_map(|expression| pieces(expression.as_ref())).count())?;
+    let mut selector = Selector { index, events, suggestions: 0..MAX_SUGGESTIONS };
     let mut selected = IndexSet::new();
-    let mut suggestions = 0..MAX_SUGGESTIONS;
-    for piece in expressions.iter().flat_map(|expression| pieces(expression.as_ref())) {
-        let name = without_password(piece);
-        let found = find(index, &name).map(|found| {
-            let (mut found, is_glob) = (found?, is_glob(index, &name));
-            found.retain(|&id| !(is_glob && index.hosts[id].tentative));
-            if found.is_empty() && is_glob {
-                let error = bad_glob(&name, format!("no target matches '{name}'"));
-                return Err(error.hint_if(colon_hint(index, &name)));
+    let mut shared_filters = Vec::new();
+    let mut has_additions = false;
+    for expression in expressions {
+        let terms = terms(expression.as_ref(), |word| selector.index.names.contains_key(word));
+        let (additions, filters): (Vec<_>, Vec<_>) =
+            terms.into_iter().partition(|term| term.operator == Operator::Add);
+        if additions.is_empty() {
+            shared_filters.extend(filters);
+            continue;
+        }
+        has_additions = true;
+        let mut found = Vec::new();
+        for term in additions {
+            found.extend(selector.find_or_create(term.text)?);
+        }
+        selected.extend(selector.filter(found, &filters)?);
+    }
+    // Ansible would start from `all`, which turns "$UNSET,!db" into nearly the whole fleet.
+    if !has_additions && !shared_filters.is_empty() {
+        let msg = "the selection has only terms with ! or &, and nothing for them to narrow";
+        return Err(Error::new(kind::WILDCARD, msg).hint("say what to start from, as in 'all,!db'"));
+    }
+    selector.filter(selected.into_iter().collect(), &shared_filters)
+}
+
+struct Selector<'a> {
+    index: &'a mut Index,
+    events: &'a Events,
+    suggestions: Range<usize>,
+}
+
+impl Selector<'_> {
+    /// What a name or a glob stands for in this run. A word that is neither gives `None`.
+    fn find_pinned(&mut self, name: &str) -> Option<Result<Vec<usize>>> {
+        let index = &mut *self.index;
+        let found = find(index, name).map(|found| {
+            let mut found = found?;
+            if is_glob(index, name) {
+                found.retain(|&id| !index.hosts[id].tentative);
+                if found.is_empty() {
+                    return Err(bad_glob(name, format!("no target matches '{name}'")));
+                }
             }
             Ok(found)
         });
-        match pins::apply(index, &name, found) {
-            Some(found) => selected.extend(found?),
-            None => {
-                if suggestions.next().is_some() {
-                    warn_if_misspelt(index, &name, events);
-                }
-                let id =
-                    index.refer(piece, None).map_err(|it| it.hint_if(colon_hint(index, &name)))?;
-                let host = &mut index.hosts[id];
-                (host.adhoc, host.tentative, host.groups) = (true, true, vec![ALL]);
-                selected.insert(id);
-            }
-        }
+        pins::apply(index, name, found)
     }
-    Ok(selected.into_iter().collect())
-}
 
-/// The same selection on one line, with no passwords. Once selected, a target keeps its own.
-pub fn canonical<S: AsRef<str>>(expressions: &[S]) -> String {
-    let all = expressions.iter().flat_map(|expression| pieces(expression.as_ref()));
-    all.map(without_password).collect::<Vec<_>>().join(",")
-}
-
-/// Cuts at commas and white space, except inside brackets and braces.
-pub fn pieces(expression: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0_usize;
-    let cut = move |c: char| {
-        match c {
-            '[' | '{' => depth += 1,
-            ']' | '}' => depth = depth.saturating_sub(1),
-            _ => {}
+    fn find_or_create(&mut self, text: &str) -> Result<Vec<usize>> {
+        let name = without_password(text);
+        if let Some(found) = self.find_pinned(&name) {
+            return found;
         }
-        depth == 0 && (c == ',' || c.is_whitespace())
-    };
-    expression.split(cut).filter(|piece| !piece.is_empty())
+        if let Some(why) = self.index.missing_because.filter(|_| is_mere_name(&name)) {
+            let hint = format!("to reach a host of that name as it is, write ssh://{name}");
+            return Err(
+                Error::new(kind::INVENTORY, format!("'{name}' is not known: {why}")).hint(hint)
+            );
+        }
+        if self.suggestions.next().is_some() {
+            check_spelling(self.index, &name, self.events)?;
+        }
+        let id = self.index.refer(text, None)?;
+        let host = &mut self.index.hosts[id];
+        host.adhoc = true;
+        host.tentative = true;
+        host.groups = vec![ALL];
+        Ok(vec![id])
+    }
+
+    /// A filter that names nothing is refused, since a misspelt `!db` would let the run touch db.
+    fn filter(&mut self, mut selected: Vec<usize>, filters: &[Term]) -> Result<Vec<usize>> {
+        for term in filters {
+            let name = without_password(term.text);
+            let named = self.find_pinned(&name).unwrap_or_else(|| {
+                let hint = match name.as_str() {
+                    "" => {
+                        "leave no space after ! or &; if a shell variable follows, check it".into()
+                    }
+                    _ => did_you_mean(&name, self.index.names.keys(), LIST_HINT),
+                };
+                Err(Error::new(kind::WILDCARD, format!("no target matches '{name}'")).hint(hint))
+            })?;
+            let named = HashSet::<usize>::from_iter(named);
+            selected.retain(|id| named.contains(id) == (term.operator == Operator::Intersect));
+        }
+        Ok(selected)
+    }
 }
 
 fn hosts(index: &Index, name: Name) -> Vec<usize> {
@@ -84,21 +134,24 @@ pub fn find(index: &Index, name: &str) -> Option<Result<Vec<usize>>> {
 }
 
 fn is_glob(index: &Index, name: &str) -> bool {
-    let bracketed = name.rsplit('@').next().and_then(|it| it.strip_prefix('[')?.split_once(']'));
-    let is_address = bracketed.is_some_and(|(it, _)| it.parse::<std::net::Ipv6Addr>().is_ok());
-    name.contains(GLOB_CHARACTERS)
-        && !name.contains("://")
-        && !is_address
-        && !index.names.contains_key(name)
+    looks_like_glob(name) && !index.names.contains_key(name)
 }
 
-/// For a name that has failed, and looks like Ansible's `web:db` or `all:!db`.
-pub fn colon_hint(index: &Index, name: &str) -> Option<String> {
-    let is_selection = |part: &str| {
-        part.starts_with(['!', '&']) || part.contains('*') || index.names.contains_key(part)
-    };
-    let hint = "a colon does not join selections: use commas, --exclude for ! and --limit for &";
-    name.split_once(':').filter(|(_, rest)| rest.split(':').all(is_selection)).map(|_| hint.into())
+/// Ansible's `web[0]` and `web[1:3]` pick by position. As globs they would pick other targets.
+fn refuse_subscript(index: &Index, pattern: &str) -> Result<()> {
+    let Some((stem, rest)) = pattern.split_once('[') else { return Ok(()) };
+    let inside = rest.split(']').next().unwrap_or_default();
+    let is_range = inside.contains(':') && !inside.contains("::");
+    let is_position = index.ansible.is_some()
+        && matches!(index.names.get(stem), Some(Name::Group(_)))
+        && inside.chars().all(|c| c.is_ascii_digit() || c == '-');
+    if is_range || is_position {
+        let msg =
+            format!("'{pattern}' is a range or a position of Ansible's, which is not supported");
+        let hint = format!("name the targets, as in '{stem}{{1,2,3}}'");
+        return Err(Error::new(kind::WILDCARD, msg).hint(hint));
+    }
+    Ok(())
 }
 
 fn bad_glob(pattern: &str, why: String) -> Error {
@@ -107,12 +160,13 @@ fn bad_glob(pattern: &str, why: String) -> Error {
     } else if pattern.starts_with("{{") && pattern.ends_with("}}") {
         "`{{ }}` is filled in only in a plan that has the line `syntax: jinja`"
     } else {
-        "`volley inventory show` lists the targets, and `volley group show` the groups"
+        LIST_HINT
     };
     Error::new(kind::WILDCARD, why).hint(hint)
 }
 
 fn glob(index: &Index, pattern: &str) -> Result<Vec<usize>> {
+    refuse_subscript(index, pattern)?;
     let failed = |why| bad_glob(pattern, why);
     let matcher = GlobBuilder::new(pattern).case_insensitive(true).build();
     let matcher = matcher
@@ -128,22 +182,29 @@ fn glob(index: &Index, pattern: &str) -> Result<Vec<usize>> {
     Ok(matches.into_iter().flat_map(|name| hosts(index, name)).collect())
 }
 
-/// Any unknown word is a host name, so a typing mistake can only be warned of.
-fn warn_if_misspelt(index: &Index, name: &str, events: &Events) {
-    if let Some(near) = near_name(index, name) {
-        let msg = format!(
-            "'{name}' is not in the inventory, so it is taken as a host name; did you mean \
-             '{near}'?"
-        );
-        events.warn(Warning::new("unknown_target", msg));
+/// Any unknown word is a host name, so most typing mistakes can only be warned of. One that differs
+/// from a name only in case would reach that target's machine without its settings.
+fn check_spelling(index: &Index, name: &str, events: &Events) -> Result<()> {
+    let Some(near) = near_name(index, name) else { return Ok(()) };
+    if near.eq_ignore_ascii_case(name) {
+        let msg = format!("'{name}' is not in the inventory, whose names keep their case");
+        let hint = format!("did you mean '{near}'? For a new target, write ssh://{name}");
+        return Err(Error::new(kind::INVENTORY, msg).hint(hint));
     }
+    let msg = format!(
+        "'{name}' is not in the inventory, so it is taken as a host name; did you mean '{near}'?"
+    );
+    events.warn(Warning::new("unknown_target", msg));
+    Ok(())
+}
+
+/// Whether it says nothing of how it is reached.
+fn is_mere_name(word: &str) -> bool {
+    !word.contains([':', '@']) && word != "localhost" && word.parse::<std::net::Ipv4Addr>().is_err()
 }
 
 pub fn near_name(index: &Index, name: &str) -> Option<String> {
-    if name.contains([':', '@'])
-        || name == "localhost"
-        || name.parse::<std::net::Ipv4Addr>().is_ok()
-    {
+    if !is_mere_name(name) {
         return None;
     }
     let written = index

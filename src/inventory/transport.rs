@@ -89,6 +89,13 @@ pub fn ssh(
             options.texts("mac-algorithms")?,
         ],
     };
+    if let (Some(command), None) = (options.get("ssh-command"), options.get("native-ssh")) {
+        return Err(Error::new(kind::VALIDATION, "'ssh-command' is used only with `native-ssh`")
+            .at(&command.span)
+            .hint(
+                "set `native-ssh: true` or give --native-ssh; `native-ssh: false` leaves it unused",
+            ));
+    }
     let mut native = None;
     if options.boolean("native-ssh")? == Some(true) {
         // What Volley cannot read in ssh_config is left to ssh.
@@ -125,6 +132,29 @@ fn native_command(options: Fields, given: &Given, user: &str) -> Result<Vec<Stri
             .hint("a host or user may have letters, digits and ._-:@+/ only, and no leading -"));
     }
     let mut command = options.texts("ssh-command")?.unwrap_or_else(|| vec!["ssh".into()]);
+    let file = command.iter().position(|word| word.starts_with("-F")).map(|at| &command[at..]);
+    let reads_other_file = file.is_some_and(|words| {
+        let file = words[0].strip_prefix("-F").filter(|it| !it.is_empty());
+        !matches!(file.or(words.get(1).map(String::as_str)), Some("none" | "/dev/null"))
+    });
+    // ssh is always given a user, which would hide that file's.
+    if reads_other_file && given.user.is_none() {
+        return Err(Error::new(kind::VALIDATION, "'ssh-command' has -F, so the user is not known")
+            .at(&options.required("ssh-command")?.span)
+            .hint("set `user`, or give --user"));
+    }
+    // ssh takes the first value that it is given.
+    let weakens_check = |word: &String| {
+        let word = word.to_lowercase();
+        word.contains("stricthostkeychecking") && !word.ends_with("yes")
+    };
+    if given.host_key_check == Some(true) && command.iter().any(weakens_check) {
+        let msg =
+            "these arguments set StrictHostKeyChecking, which would override `host-key-check`";
+        return Err(Error::new(kind::VALIDATION, msg)
+            .at(&options.required("ssh-command")?.span)
+            .hint("take that argument out"));
+    }
     let word = |flag| if flag { "yes" } else { "no" };
     let settings = [
         Some(format!("BatchMode={}", word(given.batch_mode))),

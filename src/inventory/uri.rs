@@ -1,5 +1,7 @@
 //! `[transport://][user[:password]@]host[:port]`
 
+use std::net::{Ipv4Addr, Ipv6Addr};
+
 use percent_encoding::percent_decode_str;
 
 use crate::model::{Error, Result, Secret, Span, kind};
@@ -76,6 +78,42 @@ impl Uri {
             text: safe,
         })
     }
+
+    /// Refuses text that has the form of an address, but that no SSH or WinRM server can have.
+    pub fn require_host(&self) -> Result<()> {
+        if self.scheme.as_deref().is_some_and(|scheme| !["ssh", "winrm"].contains(&scheme)) {
+            return Ok(());
+        }
+        let (_, login, address) = split(&self.text);
+        let path = address.split_once('/').map(|(_, path)| path);
+        let host = self.host.as_deref().unwrap_or_default();
+        let hint = if self.text.starts_with('~') {
+            "regular expressions are not supported; write a glob, such as 'web*'"
+        } else if path.is_some_and(|path| self.scheme.is_none() || !["", "wsman"].contains(&path)) {
+            "an address has no path or netmask; a file of targets is given as @FILE"
+        } else if login.is_some_and(|user| user.starts_with('-')) || !is_host(host) {
+            "give a name or a group from the inventory, or [user@]host[:port]"
+        } else {
+            return Ok(());
+        };
+        let msg = format!("'{}' is not in the inventory, and cannot be a host", self.text);
+        Err(Error::new(kind::PARSE, msg).hint(hint))
+    }
+}
+
+/// The resolver would take `0` for this machine, and `10.1` or `012.0.0.1` for 10.0.0.1.
+fn is_host(text: &str) -> bool {
+    if text.contains(':') {
+        return text.split('%').next().is_some_and(|it| it.parse::<Ipv6Addr>().is_ok());
+    }
+    if text.chars().all(|c| c.is_ascii_digit() || c == '.') {
+        return text.parse::<Ipv4Addr>().is_ok();
+    }
+    let is_label = |label: &str| {
+        label.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+            && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_+".contains(c))
+    };
+    text.strip_suffix('.').unwrap_or(text).split('.').all(is_label)
 }
 
 #[cfg(test)]
@@ -91,6 +129,21 @@ mod tests {
         assert_eq!(uri.user.as_deref(), Some("a@b"));
         assert_eq!(uri.password.unwrap().expose_secret(), "p@s/s:");
         assert_eq!((uri.host.as_deref(), uri.port), (Some("2001:db8::5"), Some(2201)));
+    }
+
+    #[test]
+    fn only_what_can_be_a_host_is_one() {
+        let is_host = |text| Uri::parse(text, None).unwrap().require_host().is_ok();
+        let hosts = "web-1.example.com. a_b 10.0.0.5:22 CORP\\me@h ssh://[fe80::1%eth0] \
+                     winrm://h:5985/wsman local://a=b https://device/api/1";
+        for text in hosts.split(' ') {
+            assert!(is_host(text), "{text}");
+        }
+        let others = "!db ~web.+ v=1 web1; \"web1\" -x -oX@h $HOSTS web1..web4 10.0.0.0/24 \
+                      ./hosts 0 10.1 012.0.0.1 me@ :22 ssh:// ssh://h/x a|b";
+        for text in others.split(' ') {
+            assert!(!is_host(text), "{text}");
+        }
     }
 
     #[test]

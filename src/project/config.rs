@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use super::{keys, read_yaml};
+use super::{keys, read_source};
 use crate::model::{
     Error, IDENTIFIER_HINT, Mistakes, Result, Warning, Workstation, is_identifier, kind,
 };
-use crate::yaml::{Fields, Key, Node};
+use crate::yaml::{self, Document, Fields, Key, Node};
 
 pub const PROJECT_FILE: &str = "bolt-project.yaml";
 const DEFAULTS_FILE: &str = "bolt-defaults.yaml";
@@ -16,6 +16,8 @@ const SYSTEM_DEFAULTS: &str = "/etc/puppetlabs/bolt/bolt-defaults.yaml";
 const USER_DEFAULTS: &str = ".puppetlabs/etc/bolt/bolt-defaults.yaml";
 
 const TRANSPORT_KEYS: &[&str] = &["transport", "ssh", "winrm", "local", "remote", "docker"];
+/// To ignore one of these that is misspelt would run other code, or on more targets at once.
+const DECISIVE_KEYS: &[&str] = &["concurrency", "modulepath", "hiera-config", "inventory-config"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -103,16 +105,22 @@ impl Config {
             (root.join(PROJECT_FILE), PROJECT_FILE, keys::PROJECT),
         ];
         for (path, what, own) in files.into_iter().filter(|(path, ..)| path.exists()) {
-            let file = mistakes.take(read_yaml(&path));
+            let file = mistakes.take(read_source(&path).and_then(|source| Document::read(&source)));
             config.files.push(path);
-            let Some(file) = file else { continue };
+            warnings.extend(file.iter().flat_map(Document::warnings));
+            let Some(Document { root: file, .. }) = file else { continue };
             let Some(fields) = mistakes.take(file.fields(what)) else { continue };
             let known = [keys::SHARED, own].concat();
-            for mut error in fields.unknown_keys(&Key::names(&known)) {
-                if error.place.as_ref().is_some_and(|key| TRANSPORT_KEYS.contains(&key.text())) {
-                    error = error.hint("transport settings go under `config` in inventory.yaml");
+            for error in fields.unknown_keys(&Key::names(&known)) {
+                match yaml::key_of(&error).unwrap_or_default() {
+                    key if TRANSPORT_KEYS.contains(&key) || key == "inventory-config" => mistakes
+                        .add(error.hint("transport settings go under `config` in inventory.yaml")),
+                    key if yaml::is_slip_for(key, DECISIVE_KEYS) => mistakes.add(error),
+                    "inventoryfile" => {
+                        mistakes.add(error.hint("give the file to -i, or name it inventory.yaml"))
+                    }
+                    _ => warnings.push(Warning::from_error("unknown_option", &error)),
                 }
-                warnings.push(Warning::from_error("unknown_option", &error));
             }
             for key in &known {
                 mistakes

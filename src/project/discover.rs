@@ -7,10 +7,21 @@ use super::config::PROJECT_FILE;
 use crate::model::{Error, Result, Workstation, kind};
 
 pub fn discover(workstation: &Workstation, flag: Option<&Path>) -> Result<PathBuf> {
-    if let Some(named) = workstation.var("BOLT_PROJECT") {
-        return existing(workstation.expand(named, &workstation.cwd), "$BOLT_PROJECT");
-    }
     let boltdir = |folder: &Path| Some(folder.join("Boltdir")).filter(|inner| inner.is_dir());
+    if let Some(named) = workstation.var("BOLT_PROJECT") {
+        let root = existing(workstation.expand(named, &workstation.cwd), "$BOLT_PROJECT")?;
+        if let Some(flag) = flag {
+            let folder = existing(workstation.expand(flag, &workstation.cwd), "--project")?;
+            if folder != root && boltdir(&folder).as_ref() != Some(&root) {
+                return Err(Error::new(
+                    kind::CLI,
+                    "$BOLT_PROJECT and --project name different projects",
+                )
+                .hint("unset the variable, or leave out the flag"));
+            }
+        }
+        return Ok(root);
+    }
     let root = match flag {
         Some(flag) => {
             let folder = existing(workstation.expand(flag, &workstation.cwd), "--project")?;

@@ -1,7 +1,7 @@
 //! What to advise when a module is missing or out of date, or a name leads to nothing.
 
-use super::{Modules, install};
-use crate::model::{Findings, closest, is_identifier};
+use super::{Module, Modules, install};
+use crate::model::{Findings, Mistakes, Result, closest, is_identifier};
 
 const INSTALL: &str = "run `volley module install`";
 
@@ -18,6 +18,16 @@ impl Modules {
         for error in stale.and_then(|it| findings.errors.take(it)).unwrap_or_default() {
             findings.doubt("stale_module", error.hint(INSTALL));
         }
+    }
+
+    /// Refuses to start a task or a plan while any module is installed at another version than the
+    /// project asks for. Built-ins use none of them.
+    pub fn require_current(&self, owner: &Module) -> Result<()> {
+        let Some(list) = self.listed.as_ref().filter(|_| !owner.is_built_in()) else {
+            return Ok(());
+        };
+        let stale = install::stale(list, &self.project_root).unwrap_or_default();
+        Mistakes::gather::<()>(stale.into_iter().map(|error| Err(error.hint(INSTALL)))).map(drop)
     }
 
     /// For when nothing was found in the module of this name, which may be a dependency.

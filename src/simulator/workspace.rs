@@ -74,6 +74,7 @@ impl Workspace {
         let inventory = Inventory::load(Inputs {
             document: Some(yaml::load(&Source::new("inventory", &document.to_string())).unwrap()),
             file: None,
+            unread: None,
             flags: Flags { transport: None, options: JsonMap::new() },
             project: self.project.clone(),
             workstation: self.workstation.clone(),

@@ -11,6 +11,7 @@ pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Find
     for error in source.iter().flat_map(metadata::all_unknown_keys) {
         findings.doubt(metadata::UNKNOWN_KEYS, error);
     }
+    source.iter().flat_map(metadata::repeated_keys).for_each(|warning| findings.warn(warning));
     let task = match load(name, modules, &Events::discarded()) {
         Ok(task) => task,
         // Files without metadata may be there only for other tasks to use.

@@ -21,12 +21,15 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
     let file = folder.join(&format!("{stem}.json"));
     let source = if file.is_file() { file.source()? } else { Source::new(file.to_string(), "{}") };
     let (raw, mut mistakes): (Json, _) = (metadata::parse(&source)?, Mistakes::default());
-    for warning in metadata::unknown_keys(&source, &raw) {
+    for warning in
+        metadata::unknown_keys(&source, &raw).into_iter().chain(metadata::repeated_keys(&source))
+    {
         events.warn(warning);
     }
     let read = metadata::parse_leniently(&source, &mut mistakes);
     // Its list of implementations may be among what is wrong.
     let is_whole = mistakes.is_empty();
+    mistakes.extend(metadata::dangerous_slips(&source, &raw));
     let mut metadata = read.unwrap_or_default();
     let declared = match (metadata.implementations.take(), executables.as_slice()) {
         (Some(declared), _) if !declared.is_empty() => declared,

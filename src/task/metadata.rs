@@ -14,7 +14,7 @@ use crate::model::{
 };
 use crate::project::Modules;
 use crate::yaml::Shape::{Any, Fields, Flag, List, Named, Text, Word};
-use crate::yaml::{self, Key, Residue, Schema, key};
+use crate::yaml::{self, Document, Key, Node, Residue, Schema, key};
 
 pub const UNKNOWN_KEYS: &str = "unknown_task_metadata_keys";
 const WHAT: &str = "task metadata";
@@ -108,7 +108,11 @@ struct ParameterMetadata {
 
 pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T> {
     source.check_json_size()?;
-    serde_json::from_str(&source.text).map_err(|error| {
+    // Only a `Json` takes a repeated key as Bolt does, and only the text gives an error its place.
+    let parsed = serde_json::from_str(&source.text).or_else(|error| {
+        serde_json::from_str(&source.text).and_then(serde_json::from_value).map_err(|_| error)
+    });
+    parsed.map_err(|error| {
         let hint = if error.is_data() {
             "docs/tasks.md lists the keys and what each takes"
         } else if error.is_eof() || error.to_string().starts_with("expected `,`") {
@@ -125,7 +129,8 @@ pub fn parse_leniently(source: &Arc<Source>, mistakes: &mut Mistakes) -> Option<
     parse(source).map_or_else(
         |error| {
             // serde stops at the first, and only the YAML reader knows places. JSON is YAML.
-            let (mut residue, tree) = (Residue::default(), yaml::load(source).ok());
+            let mut residue = Residue::default();
+            let tree = tree(source);
             let sifted = tree.and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
             let explained =
                 |error: Error| error.with_kind(kind::INVALID_TASK).context("invalid task metadata");
@@ -136,24 +141,51 @@ pub fn parse_leniently(source: &Arc<Source>, mistakes: &mut Mistakes) -> Option<
     )
 }
 
+/// The file with the places of its values. What is not JSON may still be YAML, and mean something
+/// else, and so gives none.
+fn document(source: &Arc<Source>) -> Option<Document> {
+    parse::<IgnoredAny>(source).and_then(|_| Document::read(source)).ok()
+}
+
+fn tree(source: &Arc<Source>) -> Option<Node> {
+    document(source).map(|document| document.root)
+}
+
+/// One for each key that is given two values.
+pub fn repeated_keys(source: &Arc<Source>) -> Vec<Warning> {
+    let document = yaml::conflicting_json_key(&source.text).and_then(|_| document(source));
+    document.iter().flat_map(Document::warnings).collect()
+}
+
 /// Warns of keys that mean nothing, since a misspelt one silently drops a check.
 pub fn unknown_keys(source: &Arc<Source>, raw: &Json) -> Vec<Warning> {
-    let (mut keys, known) =
-        (raw.as_object().into_iter().flat_map(|it| it.keys()), Key::names(KEYS));
+    let known = Key::names(KEYS);
+    let mut keys = raw.as_object().into_iter().flat_map(|it| it.keys());
     if keys.all(|key| known.contains(&key.as_str())) {
         return Vec::new();
     }
-    let errors = yaml::load(source).and_then(|tree| Ok(tree.fields(WHAT)?.unknown_keys(&known)));
+    let errors = tree(source).and_then(|tree| Some(tree.fields(WHAT).ok()?.unknown_keys(&known)));
     errors.unwrap_or_default().iter().map(|it| Warning::from_error(UNKNOWN_KEYS, it)).collect()
 }
 
 /// Those of parameters and implementations too.
 pub fn all_unknown_keys(source: &Arc<Source>) -> Vec<Error> {
     let mut residue = Residue::default();
-    // What is not JSON may still be YAML, and mean something else.
-    let tree = parse::<IgnoredAny>(source).and_then(|_| yaml::load(source));
-    tree.ok().and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
+    tree(source).and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
     residue.unknown_keys
+}
+
+/// The misspellings that would leave a secret unprotected, if they were ignored.
+pub fn dangerous_slips(source: &Arc<Source>, raw: &Json) -> Vec<Error> {
+    let parameters = raw["parameters"].as_object().into_iter().flat_map(|it| it.values());
+    let mut keys = parameters.chain([raw]).filter_map(Json::as_object).flat_map(|it| it.keys());
+    let is_slip = |key: &str| yaml::is_slip_for(key, &["parameters", "sensitive"]);
+    if !keys.any(|key| is_slip(key)) {
+        return Vec::new();
+    }
+    let unknown = all_unknown_keys(source).into_iter();
+    let slips = unknown.filter(|error| yaml::key_of(error).is_some_and(is_slip));
+    slips.map(|error| error.with_kind(kind::INVALID_TASK)).collect()
 }
 
 pub fn schema() -> Json {

@@ -9,30 +9,61 @@ use serde::de::IgnoredAny;
 use super::advice::syntax_hint;
 use super::dialect::{ANSIBLE, BOLT, Dialect, JSON};
 use super::{Data, Entry, Map, Node, Style};
-use crate::model::{Error, Json, Result, Source, Span, kind};
+use crate::model::{Error, Events, Json, MAX_FINDINGS, Result, Source, Span, Warning, kind};
 
 const MAX_DEPTH: usize = 100;
 /// What anchors and aliases may stand for, in bytes of memory once it is all read, roughly.
 const MAX_COPIED: usize = 256 << 20;
 
-/// Reads one document. An empty file is null.
+/// The id of the warning for a key that a map repeats with another value.
+pub const REPEATED_KEY: &str = "repeated_key";
+
+/// A file, read as Bolt and Ansible read it: of a key that a map repeats, the last value counts.
+pub struct Document {
+    pub root: Node,
+    /// One for each repeat that has another value.
+    pub conflicts: Vec<Error>,
+}
+
+impl Document {
+    pub fn read(source: &Arc<Source>) -> Result<Self> {
+        load_as(source, &BOLT)
+    }
+
+    /// Ansible tries every file as JSON first, in which `1e5` is a number.
+    pub fn read_as_ansible(source: &Arc<Source>) -> Result<Self> {
+        let is_json = serde_json::from_str::<IgnoredAny>(&source.text).is_ok();
+        load_as(source, if is_json { &JSON } else { &ANSIBLE })
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+        self.conflicts.iter().map(|conflict| Warning::from_error(REPEATED_KEY, conflict))
+    }
+
+    /// The tree, once its conflicts have been warned of.
+    pub fn accept(self, events: &Events) -> Node {
+        self.warnings().for_each(|warning| events.warn(warning));
+        self.root
+    }
+}
+
+/// Reads one document, in which no key may have two values. An empty file is null.
 pub fn load(source: &Arc<Source>) -> Result<Node> {
-    load_as(source, &BOLT)
+    let Document { root, conflicts } = Document::read(source)?;
+    match conflicts.into_iter().next() {
+        Some(conflict) => Err(conflict.context("invalid YAML")),
+        None => Ok(root),
+    }
 }
 
-/// Ansible tries every file as JSON first, in which `1e5` is a number.
-pub fn load_as_ansible(source: &Arc<Source>) -> Result<Node> {
-    let is_json = serde_json::from_str::<IgnoredAny>(&source.text).is_ok();
-    load_as(source, if is_json { &JSON } else { &ANSIBLE })
-}
-
-fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Node> {
+fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Document> {
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
     options.emit_comments = false;
     let parser = Parser::new_from_str_with_options(&source.text, options);
     let anchors = HashMap::new();
-    let mut loader = Loader { source, dialect, parser, anchors, copied: 0, values: 0 };
+    let conflicts = Vec::new();
+    let mut loader = Loader { source, dialect, parser, anchors, conflicts, copied: 0, values: 0 };
     let mut document = None;
     while let Some((event, span)) = loader.next()? {
         if !event.is_node() {
@@ -46,13 +77,14 @@ fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Node> {
                 .hint("remove the `---` line above it, or move it to a file of its own"));
         }
     }
-    Ok(document.unwrap_or_else(|| Node::from_json(Json::Null, &Span::new(source, 0..0))))
+    let root = document.unwrap_or_else(|| Node::from_json(Json::Null, &Span::new(source, 0..0)));
+    Ok(Document { root, conflicts: loader.conflicts })
 }
 
 /// The place of the value at `path` (keys and list indexes) in a YAML or JSON file, or of the
 /// nearest thing that holds it.
 pub fn locate(source: &Arc<Source>, path: &[&str]) -> Span {
-    let Ok(root) = load(source) else { return Span::new(source, 0..0) };
+    let Ok(Document { root, .. }) = Document::read(source) else { return Span::new(source, 0..0) };
     let mut node = &root;
     for step in path {
         let inner = match &node.data {
@@ -70,6 +102,7 @@ struct Loader<'a> {
     dialect: &'a Dialect,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
+    conflicts: Vec<Error>,
     copied: usize,
     values: usize,
 }
@@ -110,6 +143,7 @@ impl<'a> Loader<'a> {
         self.source.check_values(self.values)?;
         let anchor = event.anchor_id();
         let is_own = event.tag().is_some_and(|tag| self.dialect.tags.contains(&&*tag.to_string()));
+        let is_unsafe = event.tag().is_some_and(|tag| tag.to_string() == "!unsafe");
         let tagged_as_text =
             is_own || event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
         // The tag is not quoted back: it is most often a password that starts with `!`.
@@ -144,7 +178,10 @@ impl<'a> Loader<'a> {
             }
             _ => Data::map(self.map(&mut span, depth)?),
         };
-        let node = Node { data, span };
+        let mut node = Node { data, span };
+        if is_unsafe {
+            mark_unsafe(&mut node);
+        }
         if let Some(anchor) = anchor {
             self.charge(measure(&node).0, &node.span)?;
             self.anchors.insert(anchor, node.clone());
@@ -169,11 +206,13 @@ impl<'a> Loader<'a> {
                     Data::List(items) => merged.extend(items.iter().rev().cloned()),
                     _ => merged.push(value),
                 }
-            } else if let Some(first) = map.get(name) {
-                let (line, _) = first.key.line_column();
-                return Err(invalid(format!("the key '{name}' appears twice"), &key.span)
-                    .hint(format!("it is also on line {line}; keep one of them")));
             } else {
+                if let Some(earlier) = map.get(name)
+                    && self.conflicts.len() < MAX_FINDINGS
+                    && earlier.value.to_json() != value.to_json()
+                {
+                    self.conflicts.push(conflict(name, &earlier.key, &key.span));
+                }
                 map.insert(name.to_owned(), Entry { key: key.span, value });
             }
         }
@@ -230,6 +269,22 @@ fn invalid(cause: impl Into<String>, place: &Span) -> Error {
     Error::new(kind::PARSE, cause).context("invalid YAML").at(place)
 }
 
+fn conflict(key: &str, earlier: &Span, later: &Span) -> Error {
+    let (line, _) = earlier.line_column();
+    Error::new(kind::PARSE, format!("the key '{key}' appears twice, with different values"))
+        .at(later)
+        .hint(format!("this one would hide the one on line {line}; keep one of them"))
+}
+
+/// Marks all the text in the tree as text that is never evaluated.
+fn mark_unsafe(node: &mut Node) {
+    match &mut node.data {
+        Data::Scalar { style, .. } => *style = Style::Unsafe,
+        Data::List(items) => Arc::make_mut(items).iter_mut().for_each(mark_unsafe),
+        Data::Map(map) => Arc::make_mut(map).values_mut().for_each(|it| mark_unsafe(&mut it.value)),
+    }
+}
+
 fn too_deep(place: &Span) -> Error {
     invalid(format!("nested more than {MAX_DEPTH} levels deep"), place).hint("flatten the data")
 }
@@ -248,6 +303,15 @@ mod tests {
     fn own_keys_beat_merged_ones() {
         let tree = read("a: &base {x: 1, y: 2}\nb: {y: 3, <<: *base}\n").unwrap();
         assert_eq!(tree["b"], json!({"x": 1, "y": 3}));
+    }
+
+    #[test]
+    fn of_a_repeated_key_the_last_value_counts_and_only_another_value_is_a_conflict() {
+        let source = Source::new("test.yaml", "a: [1]\nb: 1\na: [1]\nb: 2\n");
+        let document = Document::read(&source).unwrap();
+        assert_eq!(document.root.to_json().to_string(), r#"{"a":[1],"b":2}"#);
+        let [conflict] = &document.conflicts[..] else { panic!("{:?}", document.conflicts) };
+        assert_eq!(conflict.place.as_ref().unwrap().to_string(), "test.yaml:4:1");
     }
 
     #[test]

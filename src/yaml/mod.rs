@@ -2,6 +2,7 @@
 
 mod advice;
 mod dialect;
+mod json_keys;
 mod load;
 mod node;
 mod read;
@@ -9,9 +10,10 @@ mod scalar;
 mod schema;
 mod shape;
 
-pub use load::{load, load_as_ansible, locate};
+pub use json_keys::conflicting_json_key;
+pub use load::{Document, REPEATED_KEY, load, locate};
 pub use node::{Data, Entry, Map, Node, Style};
-pub use read::Fields;
+pub use read::{Fields, is_slip_for, key_of};
 pub use scalar::is_plain_text;
 pub use schema::Schema;
 pub use shape::{ANY_MAP, IDENTIFIER, Key, Residue, SWITCH, Shape, TEXTS, key};

@@ -32,6 +32,8 @@ pub enum Style {
     DoubleQuoted,
     /// After `|`.
     Literal,
+    /// Under Ansible's tag `!unsafe`, which keeps Jinja from being evaluated.
+    Unsafe,
     /// In single quotes, after `>`, or from no file.
     Other,
 }

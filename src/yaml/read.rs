@@ -2,7 +2,7 @@
 //! A value of the wrong type is not quoted, since it may be a password.
 
 use super::{Data, Node};
-use crate::model::{Error, Json, Mistakes, Result, did_you_mean, kind};
+use crate::model::{Error, Json, Mistakes, Result, closest, did_you_mean, kind, may_name_a_secret};
 
 impl Node {
     /// The error for a node that is not what `what` needs.
@@ -26,6 +26,25 @@ impl Node {
         Error::new(kind::VALIDATION, format!("{typed} without quotes is the number {number}"))
             .at(&self.span)
             .hint(format!("write '{typed}' to keep it as typed, or {number} for the number"))
+    }
+
+    /// The same for each value in a map of data that holds such a number, with the keys that lead to
+    /// it after `path`. The error does not quote what may be a password.
+    pub fn misread_numbers(&self, path: &[String]) -> Vec<(Vec<String>, Error)> {
+        let Some(number) = self.find(&Node::is_misread_number) else { return Vec::new() };
+        if self.as_map().is_some() {
+            let inner = self.entries().flat_map(|(key, entry)| {
+                entry.value.misread_numbers(&[path, std::slice::from_ref(key)].concat())
+            });
+            return inner.collect();
+        }
+        let error = match path.iter().any(|key| may_name_a_secret(key)) {
+            true => Error::new(kind::VALIDATION, "without quotes, this is read as another number")
+                .at(&number.span)
+                .hint("put it in quotes"),
+            false => number.misreading(),
+        };
+        vec![(path.to_vec(), error)]
     }
 
     pub fn text(&self, what: &str) -> Result<&str> {
@@ -74,6 +93,16 @@ impl Node {
         }
         Ok(Fields { node: self, what })
     }
+}
+
+/// Whether an unknown key is a misspelling of one of the `keys`.
+pub fn is_slip_for(key: &str, keys: &[&str]) -> bool {
+    !keys.contains(&key) && closest(key, keys).is_some()
+}
+
+/// The key that an error of `Fields::unknown_keys` is about, without any value that has stuck to it.
+pub fn key_of(error: &Error) -> Option<&str> {
+    error.place.as_ref()?.text().trim_matches(['"', '\'']).split(':').next()
 }
 
 /// A map whose keys are fixed names.

@@ -86,10 +86,7 @@ fn what_cannot_be_honoured_stops_only_the_runs_that_need_it() {
     assert!(!project.has("ran"));
     project.run("command run 'touch ran' -i hosts -t here,h0 --exclude h0").ok();
     assert!(project.has("ran"));
-    project
-        .run("inventory show --detail -i hosts -t 'here,!h0'")
-        .failed()
-        .complains(&["--exclude"]);
+    project.run("inventory show --detail -i hosts -t 'all,!h[0-9]*'").ok();
 }
 
 #[test]
@@ -177,11 +174,11 @@ fn a_check_reports_every_mistake_and_each_only_once() {
 }
 
 #[test]
-fn ansibles_patterns_are_answered_with_what_to_write() {
-    let project = project("[web]\na\n[db]\nb");
+fn a_position_in_a_group_is_not_taken_for_a_glob() {
+    let project = project("[web]\nweb1\nweb0");
     let show = |rest| project.run(&format!("inventory show -i hosts -t {rest}")).failed();
-    for rest in ["web:db", "'all:!db'", "'web:&db:a'", "'w*:d*'", "all --limit web:db"] {
-        show(rest).complains(&["use commas, --exclude for !"]);
+    for rest in ["'web[0]'", "'all,!web[0:1]'", "all --limit 'web[-1]'"] {
+        show(rest).complains(&["a range or a position of Ansible's"]);
     }
     show("a:2x").complains(&["a port is a number"]);
 }

@@ -32,7 +32,10 @@ fn the_examples_do_what_they_say() {
     assert_eq!(names(&project, "-t web"), json!(["web01.example.com", "web02.example.com"]));
     assert_eq!(detail(&project, "db1")["config"]["ssh"]["run-as"], "postgres");
 
-    let show = |name| detail(&project, &format!("{name} -i '{REPOSITORY}/inventory/ansible'"));
+    let show = |name| {
+        let line = format!("inventory show --detail -t {name} -i '{REPOSITORY}/inventory/ansible'");
+        project.json(&line).ok().document()["targets"][0].clone()
+    };
     let db = &show("db2")["config"]["ssh"];
     assert_eq!(
         [&db["host"], &db["user"], &db["run-as"], &db["proxyjump"]],

@@ -8,7 +8,7 @@ fn wrong_settings_do_not_hide_the_rest() {
     let settings = "
 name: demo
 concurrency: «must be a number»many
-‹'modulepath'?»modulpath: lib
+«'modulepath'?»modulpath: lib
 format: «human and json»xml
 ‹has no effect»puppetdb: {}
 modules:
@@ -41,7 +41,7 @@ fn every_mistake_of_an_inventory_is_found_and_nothing_is_run() {
     );
     let inventory = r#"
 config:
-  ssh: {port: «must be a number»ssh, tty: «must be a boolean»1, ‹'user'?»usre: ops}
+  ssh: {port: «must be a number»ssh, tty: «must be a boolean»1, «'user'?»usre: ops}
 groups:
 - name: «cannot be a group name»Web
   targets:
@@ -80,7 +80,7 @@ fn every_mistake_of_a_tasks_metadata_is_found() {
   "parameters": {
     "a": {"type": "«'String'?»Strng"},
     "b": «must be a map»"String",
-    "c": {"type": "«'Integer'?»Intger", ‹'sensitive'?»"sensitve": true}
+    "c": {"type": "«'Integer'?»Intger", «'sensitive'?»"sensitve": true}
   }
 }"#;
     let lacking = r#"{"files": [«does not exist»"demo/files/a", «not installed»"kit/files/b"],

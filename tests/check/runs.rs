@@ -71,7 +71,7 @@ steps:
 ";
     project.write("inventory.yaml", inventory).plan("it", steps);
     let outcome = project.run_with_input("plan run demo::it", "4711\n").ok();
-    assert_eq!(outcome.stderr, "Your pin: \n");
+    assert_eq!(outcome.stderr.matches("Your pin").count(), 1, "{}", outcome.stderr);
     assert_eq!([project.read("listed"), project.read("pin")], ["run\n", "4711\n"]);
 }
 

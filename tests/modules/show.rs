@@ -83,6 +83,13 @@ fn a_module_at_another_version_than_is_listed_or_pinned_is_warned_of() {
     ];
     project.run("module show").ok().complains(&said);
     project.run("check").ok().prints(&said);
+    project.write(".modules/web/tasks/touch.sh", "#!/bin/sh\ntouch ran");
+    project
+        .write(".modules/web/plans/touch.yaml", "steps: [{task: web::touch, targets: localhost}]");
+    for line in ["task run web::touch -t localhost", "plan run web::touch"] {
+        project.run(line).failed().complains(&said).complains(&["volley module install"]);
+    }
+    assert!(!project.has("ran"));
     project.write("Puppetfile", pulled + "<<<<<<< HEAD\n");
     project.run("module show").ok().complains(&["Puppetfile:8:"]);
     project.run("check").failed().prints(&["Puppetfile:8:"]);

@@ -5,6 +5,7 @@ mod selection;
 mod sketch;
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use clap::Args;
@@ -13,15 +14,16 @@ use indexmap::IndexMap;
 pub use preflight::Preflight;
 
 use super::args::Flags;
-use super::choice::Choice;
 use super::context::Context;
+use super::target_selection::TargetSelection;
 use super::{Conclusion, Exit};
 use crate::inventory::{self, Inventory};
-use crate::model::{Error, Event, Events, Findings, Result, Workstation, kind};
+use crate::model::{Error, Event, Events, Findings, Result, Span, Workstation, kind};
 use crate::output::{Checked, Outcome, Settings};
 use crate::plan::{Library, Outlook, Stage};
 use crate::project::{self, Project, Sort};
 use crate::task;
+use crate::yaml::REPEATED_KEY;
 use selection::Selection;
 
 /// Find mistakes in the project, without connecting
@@ -65,11 +67,24 @@ pub fn run(
         check(args, workstation, events, &mut findings)
     })?;
     findings.join(heard);
+    fail_on_repeated_keys(&mut findings);
     let warnings = Vec::from_iter(findings.warnings().filter(|it| settings.shows(it)).cloned());
     let is_ok = findings.errors.is_empty() && (warnings.is_empty() || !args.strict);
     let checked = Checked { errors: findings.errors.all().to_vec(), warnings, counts, is_ok };
     let exit = if is_ok { Exit::Success } else { Exit::Failure };
     Ok(Conclusion { outcome: Outcome::Checked(checked), exit, resume: None })
+}
+
+/// A run takes the last value, as Bolt does. What `module install` has fetched is not the user's to
+/// mend, and stays a warning.
+fn fail_on_repeated_keys(findings: &mut Findings) {
+    let is_installed = |place: &Span| {
+        Path::new(&place.source.name).iter().any(|folder| folder == project::install::FOLDER)
+    };
+    let repeats = findings.warnings().filter(|warning| warning.id == REPEATED_KEY);
+    let errors = repeats.filter_map(|warning| warning.cause.clone());
+    let errors = Vec::from_iter(errors.filter(|it| !it.place.as_ref().is_some_and(is_installed)));
+    findings.errors.extend(errors);
 }
 
 fn check(
@@ -153,7 +168,7 @@ fn read_inventory(
     let document = findings.errors.take(context.inventory_document());
     let written = document.as_ref().map(|(written, _)| written.clone());
     let (inventory, gaps) =
-        sketch::inventory(context, document.unwrap_or_default(), &Choice::default())?;
+        sketch::inventory(context, document.unwrap_or_default(), &TargetSelection::default())?;
     for error in gaps.all().iter().filter(|error| is_wanted || !inventory::is_unavailable(error)) {
         inventory::note(error.clone(), findings);
     }

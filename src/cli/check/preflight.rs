@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::sketch;
-use crate::cli::choice::Choice;
 use crate::cli::context::Context;
+use crate::cli::target_selection::TargetSelection;
 use crate::inventory::{Inventory, is_unavailable};
 use crate::model::{Error, Findings, Hash, Result, kind};
 use crate::plan::{Library, Outlook, Plan, Runner, Stage};
@@ -20,7 +20,9 @@ impl Preflight<'_> {
     pub fn complete(&self, error: Error) -> Error {
         let mut findings = Findings::default();
         findings.errors.add(error.clone());
-        if let Ok((blank, _)) = sketch::inventory(self.context, (None, None), &Choice::default()) {
+        if let Ok((blank, _)) =
+            sketch::inventory(self.context, (None, None), &TargetSelection::default())
+        {
             let runner = sketch::runner(self.context, self.library.clone(), Arc::new(blank));
             let outlook = Outlook { stage: Stage::Written, knows_targets: false };
             findings.join(runner.check(self.plan, &Hash::new(), outlook));
@@ -29,7 +31,7 @@ impl Preflight<'_> {
     }
 
     /// Asks for what it needs only once the plan has passed without it.
-    pub fn inventory(&self, arguments: &Hash, choice: &Choice) -> Result<Inventory> {
+    pub fn inventory(&self, arguments: &Hash, choice: &TargetSelection) -> Result<Inventory> {
         let document = self.context.inventory_document().map_err(|error| self.complete(error))?;
         if sketch::may_ask(self.context, &document) {
             self.check_unasked(document.clone(), arguments, choice)?;
@@ -51,7 +53,7 @@ impl Preflight<'_> {
         &self,
         document: sketch::Document,
         arguments: &Hash,
-        choice: &Choice,
+        choice: &TargetSelection,
     ) -> Result<()> {
         let (inventory, gaps) = sketch::inventory(self.context, document, choice)?;
         let mut findings = Findings::default();

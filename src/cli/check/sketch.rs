@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::cli::choice::Choice;
 use crate::cli::context::Context;
+use crate::cli::target_selection::TargetSelection;
 use crate::inventory::{self, Inputs, Inventory, PluginHost};
 use crate::model::{Error, Events, JsonMap, Mistakes, Result, Secret, kind};
 use crate::plan::{Hiera, Library, Runner};
@@ -27,7 +27,7 @@ pub fn may_ask(context: &Context, (document, _): &Document) -> bool {
 pub fn inventory(
     context: &Context,
     document: Document,
-    choice: &Choice,
+    choice: &TargetSelection,
 ) -> Result<(Inventory, Mistakes)> {
     let host = Box::new(Idle(context.project.clone()));
     Inventory::sketch(Inputs { host, ..context.inventory_inputs(document, choice, false)? })

@@ -10,15 +10,15 @@ use crate::inventory::keys::DATA;
 use crate::inventory::options::is_transport;
 use crate::inventory::plugins::is_reference;
 use crate::model::{Error, Result, Source, Span, kind};
-use crate::yaml::{self, Entry, Map, Node};
+use crate::yaml::{Document, Entry, Map, Node};
 
 pub const GROUP_KEYS: [&str; 3] = ["hosts", "children", "vars"];
 pub const YAML_EXTENSIONS: [&str; 3] = ["yml", "yaml", "json"];
 
 pub enum Kind {
     /// Or nobody's, in which case Bolt's reader says what is wrong.
-    Bolt(Node),
-    Yaml(Node),
+    Bolt(Document),
+    Yaml(Document),
     Ini,
     /// YAML in a folder that is no inventory at all.
     Stray(Node),
@@ -26,8 +26,8 @@ pub enum Kind {
 
 pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
     let is_bolts = if is_in_folder { is_surely_bolts } else { is_bolts };
-    let as_bolt = match yaml::load(source) {
-        Ok(document) if is_bolts(&document) => return Ok(Kind::Bolt(document)),
+    let as_bolt = match Document::read(source) {
+        Ok(document) if is_bolts(&document.root) => return Ok(Kind::Bolt(document)),
         // It is too large in any dialect.
         Err(error) if error.kind == kind::FILE => return Err(error),
         other => other,
@@ -38,10 +38,10 @@ pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
     if is_encrypted(&source.text) {
         return Err(refuse("an inventory that is encrypted with Ansible Vault", &start));
     }
-    let is_map = as_bolt.as_ref().is_ok_and(|it| it.as_map().is_some());
+    let is_map = as_bolt.as_ref().is_ok_and(|it| it.root.as_map().is_some());
     drop(as_bolt);
-    let document = yaml::load_as_ansible(source);
-    if let Some(map) = document.as_ref().ok().filter(|it| !is_bolts(it)) {
+    let document = Document::read_as_ansible(source);
+    if let Some(map) = document.as_ref().ok().map(|it| &it.root).filter(|it| !is_bolts(it)) {
         if let Some(plugin) = map.get("plugin").filter(|it| it.as_str().is_some()) {
             let name = plugin.as_str().unwrap_or_default();
             return Err(refuse(&format!("Ansible's inventory plugin {name}"), &plugin.span));
@@ -68,9 +68,9 @@ pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
             || !is_named_yaml && starts_yaml(first, is_map) =>
         {
             match document? {
-                _ if !is_in_folder => yaml::load(source).map(Kind::Bolt),
-                document if has_only_empty_groups(&document) => Ok(Kind::Yaml(document)),
-                document => Ok(Kind::Stray(document)),
+                _ if !is_in_folder => Document::read(source).map(Kind::Bolt),
+                document if has_only_empty_groups(&document.root) => Ok(Kind::Yaml(document)),
+                document => Ok(Kind::Stray(document.root)),
             }
         }
         _ => Ok(Kind::Ini),

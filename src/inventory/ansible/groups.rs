@@ -40,6 +40,7 @@ pub fn index(document: Node, events: &Events) -> Result<Index> {
     if index.hosts.is_empty() {
         let msg = "the inventory lists no hosts; if it is an export, see what Ansible warned of";
         events.warn(Warning::new("empty_inventory", msg));
+        index.missing_because = Some(msg);
     }
     let written = drafts.into_iter().filter(|(_, draft)| !draft.variables.is_empty());
     let written = written.map(|(name, it)| (name, Arc::new(map_node(it.variables, &it.place))));

@@ -42,16 +42,17 @@ pub fn read_either(
             events.warn(Warning::new("empty_inventory", msg));
         }
         match detect(&source, is_folder)? {
-            Kind::Bolt(document) if !is_folder => return Ok(document),
-            Kind::Bolt(document) if document.is_null() => {}
+            Kind::Bolt(document) if !is_folder => return Ok(document.accept(events)),
+            Kind::Bolt(document) if document.root.is_null() => {}
             Kind::Bolt(document) => {
                 return Err(invalid(
                     "this file in the folder is not an Ansible inventory",
-                    &document,
+                    &document.root,
                 )
                 .hint("give -i one file, or move this one out of the folder"));
             }
             Kind::Yaml(document) => {
+                let document = document.accept(events);
                 declare(&document, &mut found.declared);
                 found.parts.push(document);
             }

@@ -12,7 +12,7 @@ use super::detect::YAML_EXTENSIONS;
 use super::{EXPORT, is_encrypted};
 use crate::model::{Error, Mistakes, Result, Span, kind};
 use crate::project::{read_source, unreadable};
-use crate::yaml::{self, Node};
+use crate::yaml::{Document, Node};
 
 pub const VARS_FOLDERS: [&str; 2] = ["group_vars", "host_vars"];
 /// In one folder and those below it, lest `-i ~` walk a whole disk.
@@ -59,7 +59,7 @@ impl Folder {
         let files = walk.flatten().filter(|entry| entry.file_type().is_file());
         let sources = files.filter_map(|entry| read_source(entry.path()).ok());
         let sources = sources.filter(|source| source.text.contains("{{"));
-        sources.filter_map(|source| yaml::load_as_ansible(&source).ok())
+        sources.filter_map(|source| Some(Document::read_as_ansible(&source).ok()?.root))
     }
 
     pub fn layers(&self, name: &str) -> Result<Layers> {
@@ -134,7 +134,7 @@ fn load(file: &Path) -> Result<Arc<Node>> {
             .at(&Span::new(&source, 0..0).line())
             .hint(EXPORT));
     }
-    let variables = yaml::load_as_ansible(&source)?;
+    let variables = Document::read_as_ansible(&source)?.root;
     if !variables.list("").is_ok_and(<[Node]>::is_empty) {
         variables.fields("a file of variables")?;
     }

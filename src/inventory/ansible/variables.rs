@@ -33,11 +33,6 @@ impl<'a> Variables<'a> {
     pub fn of(index: &'a Index, id: usize, workstation: &'a Workstation) -> Result<Option<Self>> {
         let Some(store) = index.ansible.as_deref() else { return Ok(None) };
         let (host, groups) = (&index.hosts[id], index.groups_of(id));
-        if host.adhoc && host.name.starts_with(['!', '&', '~']) {
-            let msg = format!("'{}' is a pattern of Ansible's, which --targets lacks", host.name);
-            return Err(Error::new(kind::CLI, msg)
-                .hint("use --exclude for !, --limit for &, and a glob for ~"));
-        }
         let groups = groups.iter().rev().map(|group| &group.name);
         let mut layers: Layers =
             groups.clone().filter_map(|it| store.written.get(it).cloned()).collect();

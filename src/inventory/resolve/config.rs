@@ -1,5 +1,8 @@
 //! Chooses a target's transport, and merges its options. Strongest first: its URI, its own entries,
 //! its groups, the flags, bolt-defaults.yaml, and the built-in defaults.
+//!
+//! Two kinds of flag are no mere defaults. One that asks for a check comes before all the rest, and
+//! a `--run-as` that the inventory contradicts is refused.
 
 use std::borrow::Cow;
 
@@ -12,8 +15,11 @@ use crate::inventory::index::{Host, Index};
 use crate::inventory::merge::{Rule, maps, merge, merge_maps, values};
 use crate::inventory::options;
 use crate::inventory::uri::Uri;
-use crate::model::{Json, Result, Span, Warning};
+use crate::model::{Error, Json, JsonMap, Result, Span, Warning, kind};
 use crate::yaml::Node;
+
+/// The options that protect a connection. Where a flag and the inventory differ, `true` holds.
+const SAFEGUARDS: [&str; 3] = ["host-key-check", "ssl", "ssl-verify"];
 
 impl Resolver {
     /// The transport's name and its merged options. Those of other transports are not touched.
@@ -41,8 +47,11 @@ impl Resolver {
             (self.node(address(host.uri.as_ref())), self.node(flags.clone().into()));
         let mapped = ansible.map(|variables| variables.options(&name, &flags)).transpose()?;
         let built_in = options::defaults(&name);
+        let mut safeguards = flags.clone();
+        safeguards.retain(|option, value| SAFEGUARDS.contains(&option.as_str()) && *value == true);
+        let safeguards = self.node(safeguards.into());
         let layers = [
-            vec![&address],
+            vec![&safeguards, &address],
             values(&inventory, &name),
             mapped.iter().collect(),
             vec![&flag_layer],
@@ -57,17 +66,41 @@ impl Resolver {
         )?;
         let merged = merged.unwrap_or(built_in);
 
-        for (option, flag) in flags {
-            if let Some(winner) = merged.get(&option).filter(|value| value.to_json() != flag)
-                && host.edits.config.is_empty()
-                && address.get(&option).is_none()
-            {
-                let msg =
-                    format!("{}: '{option}' is set here, which overrides --{option}", winner.span);
-                self.events.warn(Warning::new("cli_overrides", msg));
-            }
-        }
+        flags.retain(|option, _| address.get(option).is_none());
+        self.check_overridden_flags(host, &name, &flags, &merged)?;
         Ok((name, merged))
+    }
+
+    fn check_overridden_flags(
+        &self,
+        host: &Host,
+        transport: &str,
+        flags: &JsonMap,
+        merged: &Node,
+    ) -> Result<()> {
+        let set_by_plan = host.edits.config.get(transport);
+        for (option, flag) in flags {
+            let winner = merged.get(option).filter(|value| value.to_json() != *flag);
+            let is_plans = set_by_plan.is_some_and(|options| options.get(option).is_some());
+            let Some(winner) = winner.filter(|_| !is_plans) else { continue };
+            if option == "run-as" {
+                let user = winner.text("'run-as'")?;
+                let asked = flag.as_str().unwrap_or_default();
+                let msg = format!(
+                    "{}: the inventory sets run-as to '{user}', which contradicts --run-as {asked}",
+                    host.name
+                );
+                let hint = "make the two agree, or leave this target out with --exclude";
+                return Err(Error::new(kind::CLI, msg).at(&winner.span).hint(hint));
+            }
+            self.warn_of_override(option, &winner.span);
+        }
+        Ok(())
+    }
+
+    fn warn_of_override(&self, option: &str, place: &Span) {
+        let msg = format!("{place}: '{option}' is set here, which overrides --{option}");
+        self.events.warn(Warning::new("cli_overrides", msg));
     }
 
     fn transport_name(
@@ -95,16 +128,13 @@ impl Resolver {
         };
         options::check_transport_name(name)
             .map_err(|error| error.context(&host.name).at(place.unwrap_or(&self.nowhere)))?;
-        if let Some(Uri { host: Some(address), place: Some(place), .. }) = &host.uri
-            && localhost.is_some()
-            && name == "local"
-            && !["localhost", "127.0.0.1", "::1"].contains(&address.as_str())
+        if let Some(place) = place.filter(|place| !place.source.text.is_empty())
+            && self.flags.transport.as_deref().is_some_and(|flag| flag != name)
         {
-            let msg = format!(
-                "{place}: a target named localhost is this machine, not {address}; rename it, or \
-                 write ssh://{address}"
-            );
-            self.events.warn(Warning::new("localhost_uri", msg));
+            self.warn_of_override("transport", place);
+        }
+        if localhost.is_some() && name == "local" && values(own, "transport").is_empty() {
+            refuse_remote_localhost(host, own)?;
         }
         Ok(name.to_owned())
     }
@@ -116,6 +146,27 @@ impl Resolver {
             data_layers(index, id).into_iter().find_map(|it| it.get("config")?.get("transport"));
         uri.and_then(|uri| uri.place.clone()).or(configured.map(|node| node.span.clone()))
     }
+}
+
+/// A target named localhost is this machine, which its own entry must not contradict.
+fn refuse_remote_localhost(host: &Host, own_configs: &[Cow<Node>]) -> Result<()> {
+    let is_elsewhere = |address: &str| !["localhost", "127.0.0.1", "::1"].contains(&address);
+    let uri = host.uri.as_ref().filter(|uri| {
+        uri.scheme.is_none()
+            && (uri.port.is_some()
+                || uri.user.is_some()
+                || uri.host.as_deref().is_some_and(is_elsewhere))
+    });
+    let option = values(own_configs, "ssh").into_iter().find_map(|ssh| {
+        let address = ssh.get("host").filter(|it| it.as_str().is_none_or(is_elsewhere));
+        address.or(ssh.get("port"))
+    });
+    let place = uri.and_then(|uri| uri.place.as_ref()).or(option.map(|option| &option.span));
+    place.map_or(Ok(()), |place| {
+        let msg = "a target named localhost is this machine, so this address would be ignored";
+        let hint = "rename the target, or give its own config a `transport`";
+        Err(Error::new(kind::INVENTORY, msg).at(place).hint(hint))
+    })
 }
 
 fn address(uri: Option<&Uri>) -> Json {

@@ -54,6 +54,9 @@ impl Resolver {
         if let Some(target) = &index.hosts[id].resolved {
             return Ok(target.clone());
         }
+        if let Some(conflict) = &index.hosts[id].conflict {
+            return Err(conflict.clone());
+        }
         let (name, options) = self.configuration(index, id)?;
         let transport = match name.as_str() {
             "remote" => Transport::Remote(self.remote(index, id, &options)?),
