@@ -10,12 +10,14 @@ mod keys;
 mod known_hosts;
 mod native;
 mod operator;
+mod peers;
 mod proxy;
 mod session;
 mod socket;
 mod stall;
 mod trust;
 
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -52,6 +54,7 @@ pub struct Client {
     known_hosts: KnownHosts,
     keys: keys::Keys,
     jumps: jump::Jumps,
+    peers: peers::Peers,
     /// For the ssh programs that each log in to a jump host by themselves.
     startups: Semaphore,
 }
@@ -62,6 +65,8 @@ struct Link {
     heard: Arc<stall::Heard>,
     is_openssh: bool,
     forwards_agent: bool,
+    /// The address that was dialled, unless a jump host or a command did that.
+    peer: Option<SocketAddr>,
     _proxy: Option<Proxy>,
 }
 
@@ -77,13 +82,19 @@ impl Client {
             known_hosts: KnownHosts::default(),
             keys: keys::Keys::default(),
             jumps: jump::Jumps::default(),
+            peers: peers::Peers::default(),
             startups: Semaphore::new(MAX_STARTUPS),
         }
     }
 
     pub async fn connect(&self, target: &Target, options: &SshOptions) -> Result<Session> {
         let link = self.open(&options.server).await;
-        Ok(Session::new(link.map_err(|it| it.into_error(target, &options.server))?, options))
+        let link = link.map_err(|it| it.into_error(target, &options.server))?;
+        let repeat = link.peer.and_then(|peer| self.peers.note(target, &options.server.host, peer));
+        if let Some(warning) = repeat {
+            self.events.warn(warning);
+        }
+        Ok(Session::new(link, options))
     }
 
     /// Logs out of the jump hosts.
@@ -147,10 +158,13 @@ impl Client {
         });
         let timed_out = || Failure::TimedOut(server.connect_timeout);
         let mut deadline = Instant::now() + server.connect_timeout;
+        let mut peer = None;
         let (wire, proxy): (Box<dyn Wire>, _) = match &server.route {
             Route::Direct(family) => {
                 let dialled = timeout_at(deadline, socket::dial(server, *family)).await;
-                (Box::new(dialled.map_err(|_| timed_out())??), None)
+                let socket = dialled.map_err(|_| timed_out())??;
+                peer = socket.peer();
+                (Box::new(socket), None)
             }
             Route::Jump(jump) => {
                 let tunnel = self.jumps.tunnel(self, jump, server).await?;
@@ -180,6 +194,7 @@ impl Client {
                 heard,
                 is_openssh: is_openssh.get() == Some(&true),
                 forwards_agent: false,
+                peer,
                 _proxy: proxy,
             },
             (Err(failure), Some(proxy)) => return Err(proxy.explain(failure).await),

@@ -1,6 +1,7 @@
 //! The TCP connection to a server.
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -37,6 +38,12 @@ pub async fn dial(server: &SshServer, family: Family) -> Result<Socket, Failure>
         stream: BufReader::with_capacity(READ_AHEAD, stream),
         hurried_writes: HURRIED_WRITES,
     })
+}
+
+impl Socket {
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.stream.get_ref().peer_addr().ok()
+    }
 }
 
 impl AsyncRead for Socket {
