@@ -148,3 +148,26 @@ fn a_folder_of_the_users_is_neither_removed_nor_replaced() {
     list(&project, "[acme/base]").run("module install --force").ok().prints(&["Removed web"]);
     assert_eq!(project.list(".modules"), ["base", "copy", "db"]);
 }
+
+#[test]
+fn a_module_that_has_been_edited_is_neither_replaced_nor_removed() {
+    let forge = Server::start();
+    forge.publish("acme/web", "1.0.0", &[]).publish("acme/db", "1.0.0", &[]);
+    let project = forge.project("[acme/web]");
+    project.run("module install").ok();
+    project.write(".modules/web/tasks/mine.sh", "an afternoon's work");
+    for (modules, flags) in [("[acme/web]", "--force"), ("[acme/db]", "")] {
+        let before = snapshot(list(&project, modules));
+        let outcome = project.run(&format!("module install {flags}")).failed();
+        outcome.complains(&["web has been edited", "modules/"]);
+        assert_eq!(snapshot(&project), before);
+    }
+}
+
+#[test]
+fn a_private_forges_module_is_not_sought_on_the_public_one() {
+    let project = crate::support::Project::named().env("https_proxy", "http://127.0.0.1:1");
+    project.write("Puppetfile", "forge 'https://forge.example.com'\nmod 'acme/web', '1.0.0'");
+    let outcome = project.run("module install --no-resolve").failed();
+    outcome.complains(&["Puppetfile:1:1", "forge.baseurl"]);
+}

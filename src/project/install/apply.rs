@@ -6,8 +6,8 @@ use std::path::Path;
 use super::fetch::{Files, Pinned};
 use super::folder::Folder;
 use super::pin::{Origin, Pin};
-use super::receipt::Receipt;
-use super::unfetched;
+use super::receipt::{Receipt, content_digest};
+use super::{unfetched, unwritable};
 use crate::model::{Error, Events, Mistakes, Result, Warning};
 use crate::project::Location;
 
@@ -36,8 +36,10 @@ pub fn apply(
     let fetched = fetched.map(|(pin, files)| (pin.name(), files.as_ref()));
     let (mut moves, mut changes) = (Vec::new(), Vec::new());
     for (name, files) in fetched.chain(unwanted.iter().map(|name| (name.as_str(), None))) {
+        refuse_edited(&folder.path.join(name))?;
         if let Some(Files { path, receipt, .. }) = files {
-            Receipt { folder: Some(name.into()), ..receipt.clone() }.write(path)?;
+            let content = Some(content_digest(path).map_err(|error| unwritable(path, &error))?);
+            Receipt { folder: Some(name.into()), content, ..receipt.clone() }.write(path)?;
         }
         let old = Receipt::of(&folder.path.join(name), origin(name));
         changes.push(Change { name: name.into(), old, new: files.map(|it| it.receipt.clone()) });
@@ -71,6 +73,16 @@ fn was_installed(folder: &Folder, name: &str, pinned: Option<&Origin>) -> bool {
         (Some(Receipt { folder: Some(folder), .. }), _) => folder == name,
         (Some(receipt), _) => pinned.is_some_and(|origin| receipt.is_from(origin)),
     }
+}
+
+/// Fails for a module that is about to be replaced or removed, if edits would go with it.
+fn refuse_edited(module: &Path) -> Result<()> {
+    let Some(installed) = Receipt::read(module).and_then(|it| it.content) else { return Ok(()) };
+    if content_digest(module).is_ok_and(|digest| digest == installed) {
+        return Ok(());
+    }
+    let msg = format!("{} has been edited since it was installed", module.display());
+    Err(unfetched(msg, "move it to modules/ to keep the edits, or delete it"))
 }
 
 /// Fails if something of the user's is where the module goes.

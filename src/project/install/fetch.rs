@@ -33,13 +33,15 @@ pub type Pinned = (Pin, Option<Files>);
 pub struct Fetcher<'a> {
     pub job: &'a Job<'a>,
     folder: &'a Folder,
+    /// Where the Puppetfile names a Forge of its own.
+    private_forge: Option<Span>,
     settings: OnceCell<Settings>,
     forge: OnceCell<Forge>,
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(job: &'a Job<'a>, folder: &'a Folder) -> Self {
-        Self { job, folder, settings: OnceCell::new(), forge: OnceCell::new() }
+    pub fn new(job: &'a Job<'a>, folder: &'a Folder, private_forge: Option<Span>) -> Self {
+        Self { job, folder, private_forge, settings: OnceCell::new(), forge: OnceCell::new() }
     }
 
     fn settings(&self) -> Result<&Settings> {
@@ -47,6 +49,14 @@ impl<'a> Fetcher<'a> {
     }
 
     pub fn forge(&self) -> Result<&Forge> {
+        // Anyone may publish a module of the same name on the public one.
+        if let Some(place) = &self.private_forge
+            && self.settings()?.is_public_forge
+        {
+            let msg = "the Puppetfile names a Forge, but modules would come from the public one";
+            let hint = "set `forge.baseurl` under `module-install` in bolt-project.yaml";
+            return Err(unfetched(msg, hint).at(place));
+        }
         once(&self.forge, || Ok(Forge::new(Http::new(self.settings()?, self.job.deadline)?)))
     }
 

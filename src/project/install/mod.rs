@@ -99,7 +99,8 @@ impl Job<'_> {
             return Ok(report);
         }
 
-        let fetcher = Fetcher::new(self, &folder);
+        let fetcher =
+            Fetcher::new(self, &folder, old.as_ref().and_then(|it| it.private_forge.clone()));
         let mut kept = old.clone();
         let confirmed = match kept.as_mut().filter(|_| !self.force) {
             Some(file) => verify::commits(file, &specs, &fetcher).await?,

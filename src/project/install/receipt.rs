@@ -1,10 +1,12 @@
 //! What an installed module is. Each keeps this in its own folder, so that it stays true
 //! wherever an install stops.
 
-use std::fmt;
 use std::path::Path;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
 
 use super::pin::{Origin, Pin};
 use super::remote::is_commit;
@@ -30,12 +32,23 @@ pub struct Receipt {
     /// The name that it was installed under. A copy under another is the user's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
+    /// The digest of its files as they were installed, which shows whether they have been edited.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
 }
 
 impl Receipt {
     pub fn new(source: impl ToString, version: impl ToString) -> Self {
         let (source, version) = (source.to_string(), version.to_string());
-        Self { format: FORMAT, source, version, reference: None, sha256: None, folder: None }
+        Self {
+            format: FORMAT,
+            source,
+            version,
+            reference: None,
+            sha256: None,
+            folder: None,
+            content: None,
+        }
     }
 
     /// There is none unless Volley installed the module.
@@ -89,6 +102,26 @@ impl Receipt {
         };
         is_that_version && self.is_from(&pin.origin)
     }
+}
+
+/// The SHA-256 of the names and contents of a module's files, and of where its links point.
+pub fn content_digest(module: &Path) -> io::Result<String> {
+    let mut digest = Sha256::new();
+    for entry in WalkDir::new(module).min_depth(1).sort_by_file_name() {
+        let entry = entry?;
+        let name = entry.path().strip_prefix(module).unwrap_or(entry.path());
+        let content = match entry.file_type() {
+            _ if name == Path::new(FILE) => continue,
+            sort if sort.is_file() => std::fs::read(entry.path())?,
+            sort if sort.is_symlink() => {
+                entry.path().read_link()?.into_os_string().into_encoded_bytes()
+            }
+            _ => continue,
+        };
+        digest.update(Sha256::digest(name.as_os_str().as_encoded_bytes()));
+        digest.update(Sha256::digest(content));
+    }
+    Ok(hex::encode(digest.finalize()))
 }
 
 impl fmt::Display for Receipt {

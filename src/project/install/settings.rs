@@ -10,13 +10,15 @@ use secrecy::ExposeSecret;
 use super::remote::Login;
 use crate::model::{Error, Events, Json, Result, Warning, kind};
 use crate::project::keys;
-use crate::yaml::{Data, Fields, Key, Node};
+use crate::yaml::{self, Data, Fields, Key, Node};
 
 const PUBLIC_FORGE: &str = "https://forgeapi.puppet.com";
 
 pub struct Settings {
     /// It has no credentials, and ends in a slash.
     pub forge: Url,
+    /// Whether `forge` is the default, for want of a `baseurl`.
+    pub is_public_forge: bool,
     pub authorization: Option<HeaderValue>,
     pub forge_proxy: Option<Url>,
     pub git_proxy: Option<Url>,
@@ -30,7 +32,9 @@ impl Settings {
         let url = |fields: Option<Fields>, key| {
             fields.and_then(|it| it.get(key)).map(|node| address(node, key)).transpose()
         };
-        let mut base = match url(forge, "baseurl")? {
+        let configured = url(forge, "baseurl")?;
+        let is_public_forge = configured.is_none();
+        let mut base = match configured {
             Some(base) => base,
             None => {
                 Url::parse(PUBLIC_FORGE).map_err(|it| Error::new(kind::GENERIC, it.to_string()))?
@@ -43,7 +47,7 @@ impl Settings {
         authorization.iter_mut().for_each(|it| it.set_sensitive(true));
         let git_proxy = url(top, "proxy")?;
         let forge_proxy = url(forge, "proxy")?.or_else(|| git_proxy.clone());
-        Ok(Self { forge: base, authorization, forge_proxy, git_proxy })
+        Ok(Self { forge: base, is_public_forge, authorization, forge_proxy, git_proxy })
     }
 }
 
@@ -62,7 +66,7 @@ fn blank_references(node: &mut Node) {
     }
 }
 
-/// An unknown key is only warned of, as everywhere in the configuration.
+/// An unknown key is only warned of, unless modules would then come from the public Forge.
 fn section<'a>(
     node: Option<&'a Node>,
     what: &'a str,
@@ -71,6 +75,10 @@ fn section<'a>(
 ) -> Result<Option<Fields<'a>>> {
     let fields = node.map(|it| it.fields(what)).transpose()?;
     for error in fields.iter().flat_map(|it| it.unknown_keys(&Key::names(keys))) {
+        let is_source = |key| key == "baseurl" || yaml::is_slip_for(key, &["baseurl", "forge"]);
+        if yaml::key_of(&error).is_some_and(is_source) {
+            return Err(error);
+        }
         events.warn(Warning::from_error("unknown_option", &error));
     }
     Ok(fields)

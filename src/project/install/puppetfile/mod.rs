@@ -10,7 +10,7 @@ use secrecy::ExposeSecret;
 
 use super::pin::{Note, Origin, Pin};
 use super::spec::{Spec, Wanted};
-use crate::model::{Result, Warning};
+use crate::model::{Result, Span, Warning};
 use crate::project::read_source;
 
 pub const NAME: &str = "Puppetfile";
@@ -24,6 +24,8 @@ pub struct Puppetfile {
     pub pins: Vec<Pin>,
     /// Whether a tool wrote it.
     pub is_managed: bool,
+    /// The `forge` line, if it names another Forge than the public one.
+    pub private_forge: Option<Span>,
     pub warnings: Vec<Warning>,
 }
 

@@ -37,7 +37,10 @@ pub fn parse(source: &Arc<Source>) -> Result<Puppetfile> {
                     }),
                     ("moduledir", []) if argument == FOLDER => {}
                     ("moduledir", []) => ignore(place, "modules are installed in .modules"),
-                    ("forge", []) => ignore(place, "the Forge is set under `module-install`"),
+                    ("forge", []) => {
+                        ignore(place, "the Forge is set under `module-install`");
+                        file.private_forge = (!is_public_forge(argument)).then(|| place.clone());
+                    }
                     _ => return Err(not_understood(place)),
                 }
             }
@@ -46,6 +49,11 @@ pub fn parse(source: &Arc<Source>) -> Result<Puppetfile> {
     }
     refuse_twins(file.pins.iter().filter_map(|pin| Some((pin.name(), pin.place.as_ref()?))))?;
     Ok(file)
+}
+
+fn is_public_forge(address: &str) -> bool {
+    let host = address.rsplit("://").next().and_then(|rest| rest.split('/').next());
+    host.is_some_and(|host| host.ends_with(".puppet.com") || host.ends_with(".puppetlabs.com"))
 }
 
 /// What follows a module's name. A lone value is its `version`.
