@@ -144,8 +144,8 @@ impl Plan {
         Ok(())
     }
 
-    /// The value of `name=text`. Unlike a task's, an untyped parameter keeps a version such as
-    /// `1.10` as text, since a plan may well write it into other text.
+    /// The value of `name=text`. Unlike a task's, an untyped parameter also keeps `1e3` as
+    /// text, since a plan may well write it into other text.
     pub fn coerce(&self, name: &str, text: &str) -> Value {
         let takes_text =
             || self.signature.parameter(name).is_some_and(|it| it.accepts(&text.into()));

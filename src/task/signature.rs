@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::lang::Declared;
 use crate::model::{
     Error, ErrorKind, Hash, Json, Mistakes, Result, Source, Span, Value, closest, did_you_mean,
-    kind,
+    json_text, kind,
 };
 use crate::yaml;
 
@@ -66,7 +66,15 @@ impl Signature {
         let suits = |value: &Value| {
             self.parameter(name).is_none_or(|it| it.accepts(value) || !it.kind.takes_text())
         };
-        parsed.filter(|value| exact(value) && suits(value)).unwrap_or_else(|| text.into())
+        // The version 1.10 is not the number 1.1, so it stays text wherever text will do.
+        let loses_zeros = |value: &Value| {
+            matches!(value, Value::Float(_))
+                && text.chars().all(|c| c.is_ascii_digit() || c == '.')
+                && json_text(&value.to_json()) != text
+                && self.parameter(name).is_none_or(|it| it.accepts(&text.into()))
+        };
+        let parsed = parsed.filter(|value| exact(value) && suits(value) && !loses_zeros(value));
+        parsed.unwrap_or_else(|| text.into())
     }
 
     /// Checks the arguments, fills in defaults and marks what is sensitive.
@@ -104,6 +112,7 @@ impl Signature {
         place: impl Fn(&str) -> Option<Span>,
     ) -> Result<()> {
         refuse_noop(arguments, pending, &place)?;
+        refuse_run_as(arguments, &place)?;
         let mismatches = self.mismatches(arguments, pending, &place);
         let Some(first) = mismatches.first() else { return Ok(()) };
         let separator = if mismatches.len() == 1 { " " } else { "\n- " };
@@ -202,6 +211,15 @@ fn refuse_noop(
     let error = Error::new(kind::PARAMETERS, "'_noop' cannot be given as a parameter")
         .hint("use --noop, or `noop: true` on a plan's step");
     Err(place("_noop").iter().fold(error, Error::at))
+}
+
+/// Only a plan's step reads it. From the command line it would be dropped, and the wrong user act.
+fn refuse_run_as(arguments: &Hash, place: &impl Fn(&str) -> Option<Span>) -> Result<()> {
+    if arguments.contains_key("_run_as") && place("_run_as").is_none() {
+        let msg = "'_run_as' cannot be given as a parameter";
+        return Err(Error::new(kind::PARAMETERS, msg).hint("use --run-as"));
+    }
+    Ok(())
 }
 
 impl Parameter {

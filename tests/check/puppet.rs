@@ -25,7 +25,8 @@ fn the_literal_arguments_and_options_of_actions_are_read_as_a_run_would() {
 plan demo::it(TargetSpec $targets) {
   run_command(«takes a String here»['ls'], $targets)
   run_command('ls', $targets, _env_vars => «must be a Hash»'A=1', _run_as => undef)
-  run_script('demo/scripts/go.sh', $targets, ‹ignores it…arguments»args => ['-n'])
+  run_script('demo/scripts/go.sh', $targets, ‹ignores it…arguments»colour => true)
+  «no option 'args'…`arguments`»run_script('demo/scripts/go.sh', $targets, args => ['-n'])
   wait_until_available($targets, ‹'wait_time'?»wait_tme => 3, retry_interval => «seconds»'1')
   download_file('/etc/hosts', «cannot download to»'/abs', $targets)
   run_task('demo::order', $targets, count => 1, _timeout => «seconds»-1)

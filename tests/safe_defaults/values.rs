@@ -225,14 +225,33 @@ fn a_number_that_yaml_misreads_is_refused_where_it_could_reach_a_target() {
 }
 
 #[test]
+fn a_default_does_not_hide_a_file_of_data_that_is_broken() {
+    let project = project();
+    write_puppet(&project, "", "run_task('demo::put', 'box', loadyaml('own.yaml', {v => usual}))");
+    project.run("plan run demo::it").ok();
+    project.write("own.yaml", "v: [").run("plan run demo::it").failed().complains(&["own.yaml"]);
+    assert_eq!(project.read("got"), "usual\n");
+}
+
+#[test]
+fn a_version_on_the_command_line_reaches_an_untyped_task_as_it_was_typed() {
+    let project = project();
+    project.run("task run demo::put v=1.10 -t box").ok();
+    project.run("task run demo::ratio v=1.10 -t box").ok();
+    assert_eq!(project.read("got"), "1.10\n1.1\n");
+}
+
+#[test]
 fn a_misread_number_is_refused_in_a_plan_whose_name_is_worked_out_and_in_hiera() {
     let project = project();
     let inner = "steps: [{task: demo::put, targets: box, parameters: {v: 1.10}}]";
     project.write("plans/inner.yaml", inner).write("hiera.yaml", "version: 5");
     project.write("data/common.yaml", "app: {v: 1.10, name: shop}\nratio: 0.50");
-    for code in
-        ["run_plan(['demo', 'inner'].join('::'))", "run_task('demo::put', 'box', lookup('app'))"]
-    {
+    for code in [
+        "run_plan(['demo', 'inner'].join('::'))",
+        "run_task('demo::put', 'box', lookup('app'))",
+        "run_task('demo::put', 'box', loadyaml('data/common.yaml')['app'])",
+    ] {
         write_puppet(&project, "", code);
         project.run("plan run demo::it").failed().complains(&["1.10 without quotes"]);
         assert!(!project.has("got"));
@@ -300,6 +319,7 @@ fn the_redacted_text_of_a_secret_reaches_no_target() {
         r#"run_command("echo ${base64('encode', "app:${any}", 'strict')} >got", 'box')"#,
         r#"run_command("echo ${shell_escape($any)} >got", 'box')"#,
         r#"run_task('demo::put', 'box', v => {'deep' => [String($any)]})"#,
+        r#"file::write('got', "app:${any}")"#,
         r#"write_file(inline_epp('<%= [$any] %>'), 'got', 'box')"#,
     ] {
         let code = format!("$any = [$pw][0]\n{code}");
@@ -350,6 +370,8 @@ fn an_option_that_cannot_do_what_it_says_is_refused() {
     for (code, cause) in [
         ("run_command('touch got', 'box', _wait => false)", "'_wait' must be a Hash"),
         ("run_plan('facts', 'box', _run_ass => 'nobody')", "did you mean '_run_as'"),
+        ("run_command('touch got', 'box', _user => 'nobody')", "has no option '_user'"),
+        ("run_task('demo::put', 'box', _env_vars => {'A' => 1})", "has no option '_env_vars'"),
     ] {
         assert_refused_at_once(run_puppet("", code, ""), cause);
     }
@@ -357,6 +379,11 @@ fn an_option_that_cannot_do_what_it_says_is_refused() {
     assert_nothing_got(run_puppet("", code, ""), "'limit' must be a number");
     let steps = "- {task: demo::put, targets: box, parameters: {_runas: nobody}}";
     assert_refused_at_once(run_yaml("", steps, ""), "did you mean '_run_as'");
+    let steps = steps.replace("_runas: nobody", "_timeout: 1");
+    assert_refused_at_once(run_yaml("", &steps, ""), "has no effect");
+    let project = project();
+    let outcome = project.run("task run demo::put _run_as=nobody -t box");
+    assert_nothing_got((project, outcome), "use --run-as");
 }
 
 #[test]

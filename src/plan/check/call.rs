@@ -68,8 +68,7 @@ impl Checker<'_> {
             Some(site.plan.signature.parameter(name).filter(|_| name != TARGET)?.kind.clone())
         };
         for entry in &parameters.0 {
-            // A slip for `_run_as` would be dropped, and the step would run as another user.
-            let option = puppet::check_option("run_plan", &entry.name);
+            let option = puppet::check_step_parameter(&entry.name);
             mistakes.take(option.map_err(|error| error.at(&entry.key)));
             let value =
                 site.known(Some(&entry.value)).map(|it| it.evaluate(site.scope, Purpose::Acting));

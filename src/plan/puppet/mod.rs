@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use actions::{is_action, texts_before_targets};
 pub use load::load;
-pub use options::{check_option, check_option_value, ignored_option};
+pub use options::{check_option, check_option_value, check_step_parameter, ignored_option};
 
 use super::code::{Code, in_yaml};
 use super::frame::{Context, Failure, Frame};

@@ -11,6 +11,24 @@ const OPTIONS: [&str; 7] =
     ["_catch_errors", "_env_vars", "_idempotent", "_noop", "_run_as", "_timeout", "_wait"];
 const SCRIPT_OPTIONS: [&str; 2] = ["arguments", "pwsh_params"];
 const WAIT_OPTIONS: [&str; 3] = ["description", "retry_interval", "wait_time"];
+/// Other tools' names for what decides how an action runs. Bolt has no such options, and an action
+/// that ignored one would not do what it was asked to.
+const FOREIGN_OPTIONS: [&str; 14] = [
+    "args",
+    "become",
+    "chdir",
+    "cwd",
+    "dry_run",
+    "env",
+    "environment",
+    "group",
+    "mode",
+    "owner",
+    "stdin",
+    "sudo",
+    "user",
+    "workdir",
+];
 
 #[derive(Default)]
 pub struct Options(pub Map);
@@ -111,10 +129,40 @@ impl Options {
 /// For a key of the hash that ends a call of a function that acts on targets.
 pub fn check_option(function: &str, key: &str) -> Result<()> {
     match function {
-        "run_task" if !key.starts_with('_') => Ok(()),
-        "run_plan" if !key.starts_with('_') => Ok(()),
+        "run_plan" | "run_task" if !key.starts_with('_') => Ok(()),
+        _ if would_be_missed(function, key) => Err(fault(
+            format!("{function} has no option '{key}'"),
+            "leave it out; `_run_as` chooses the user, commands and scripts take `_env_vars`, and \
+             scripts `arguments`",
+        )),
         "run_plan" | "run_task" | "run_task_with" => refuse_slip(key, &OPTIONS),
         _ => refuse_slip(key, &[&OPTIONS[..], &SCRIPT_OPTIONS].concat()),
+    }
+}
+
+/// Whether the function would ignore the key, and so act otherwise than it was asked to.
+fn would_be_missed(function: &str, key: &str) -> bool {
+    match key {
+        "_env_vars" => matches!(function, "run_plan" | "run_task" | "run_task_with"),
+        "arguments" => function == "run_command",
+        _ => FOREIGN_OPTIONS.contains(&key.trim_start_matches('_')),
+    }
+}
+
+/// For a key among the `parameters` of a YAML step. Of the options, only `_run_as` and
+/// `_catch_errors` count there, and the others would be dropped.
+pub fn check_step_parameter(key: &str) -> Result<()> {
+    match key.strip_prefix('_') {
+        Some(name @ ("idempotent" | "timeout" | "wait")) => Err(fault(
+            format!("'{key}' has no effect among a step's parameters"),
+            format!("give the step itself the key `{name}`"),
+        )),
+        Some("env_vars") => Err(fault(
+            "a task or a plan takes no '_env_vars'",
+            "pass the values as parameters; commands and scripts take `env_vars`",
+        )),
+        Some(_) => refuse_slip(key, &OPTIONS),
+        None => Ok(()),
     }
 }
 

@@ -13,6 +13,7 @@ use crate::lang::{Host, Invocation, Value, fault};
 use crate::model::secret::{Scope, SecretKind};
 use crate::model::{Error, Event, Json, Result, Span, Warning, describe_io, kind};
 use crate::project::{Location, read_bytes, read_yaml, unreadable};
+use crate::yaml::Node;
 
 impl Fiber<'_> {
     pub(super) async fn on_workstation(&self, call: &Invocation<'_>) -> Result<Value> {
@@ -91,20 +92,29 @@ impl Fiber<'_> {
                 .into(),
             ("loadjson" | "loadyaml", [Text(file), default @ ..]) if default.len() < 2 => {
                 match (read_yaml(&here(file)), default) {
+                    (Ok(ref document), _)
+                        if name == "loadyaml"
+                            && let Some(number) = document.find(&Node::is_misread_number) =>
+                    {
+                        return Err(number.misreading().with_kind(kind::PARAMETERS));
+                    }
+                    // The default is for a file that is missing, and must not hide a broken one.
+                    (Err(error), _) if here(file).exists() => return Err(error),
                     (Ok(document), _) => {
                         let data = document.to_json();
                         secrets.learn_guesses("", &data);
                         (&data).into()
                     }
                     (Err(_), [default]) => default.clone(),
-                    (Err(error), _) if here(file).exists() => return Err(error),
                     (Err(error), _) => {
                         self.run.dispatcher.events.warn(Warning::from_error("plan_log", &error));
                         Value::Undef
                     }
                 }
             }
-            ("file::write", [Text(path), Text(content)]) => {
+            ("file::write", [Text(path), text @ Text(content)]) => {
+                // A later step may upload the file.
+                text.sendable_text()?;
                 if secrets.current().is_in(content, Scope::Content(SecretKind::Guessed)) {
                     self.change(call, path, || write_private(&here(path), content))?
                 } else {
