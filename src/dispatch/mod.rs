@@ -80,7 +80,7 @@ pub struct Dispatcher {
 impl Dispatcher {
     fn new(setup: Setup, journal: Rc<Journal>, recorded: ResumeState) -> Self {
         let events = match setup.mode {
-            Mode::Rehearsal => Events::discarded(),
+            Mode::Rehearsal => setup.context.events.muted(),
             _ => setup.context.events.clone(),
         };
         let given = setup.given_secrets.iter().map(|secret| secret.text.clone());

@@ -140,6 +140,11 @@ impl Events {
         Self { sender: None, secrets: SharedSecrets::default() }
     }
 
+    /// For a part of the run that nobody watches. The secrets that it learns are still the run's.
+    pub fn muted(&self) -> Self {
+        Self { sender: None, secrets: self.secrets.clone() }
+    }
+
     /// A secret must be added to these before any event that could hold it is emitted.
     pub fn secrets(&self) -> &SharedSecrets {
         &self.secrets
