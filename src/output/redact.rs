@@ -72,6 +72,7 @@ impl Redactor {
             Event::StepUndetermined { label, why } => [label, why].into_iter().for_each(mask),
             Event::StepPassedOver { label: text }
             | Event::Halted { why: text }
+            | Event::Notice(text)
             | Event::TargetBusy { doing: text, .. }
             | Event::Question { text, .. } => mask(text),
             Event::Warning(warning) => mask(&mut warning.msg),
@@ -211,7 +212,9 @@ fn mask_value(value: &mut JsonMap, action: &str, secrets: &Secrets) {
             ("_error", error) => mask_error_json(error, secrets),
             ("error", error) if is_rollout => mask_error_json(error, secrets),
             ("diff", Json::String(diff)) => *diff = mask_diff(diff, secrets),
-            ("rollback", Json::Object(it)) if is_rollout => mask_value(it, action, secrets),
+            ("rollback" | "always", Json::Object(it)) if is_rollout => {
+                mask_value(it, action, secrets)
+            }
             ("steps", Json::Object(steps)) if is_rollout => {
                 // A rollout does not say what kind of step each of these values came from.
                 for step in steps.values_mut() {

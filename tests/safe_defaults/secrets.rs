@@ -101,11 +101,14 @@ fn a_traced_task_shows_no_declared_secret_and_its_plan_gets_the_truth() {
     let project = Project::local();
     let plan = |steps: &str| format!("parameters: {{pin: {{type: 'Sensitive[String]'}}}}\n{steps}");
     let step = r#"task: demo::traced, parameters: {pin: "{{ pin }}"}"#;
+    let phases =
+        ["steps", "rollback", "always"].map(|it| format!("{it}: [{{name: in_{it}, {step}}}]"));
+    let phases = phases.join(", ");
     project
         .task("traced", SENSITIVE_PIN, r#"set -x; echo "got $PT_pin"; test "$PT_pin" = other"#)
         .task("data", SENSITIVE_PIN, r#"echo "{\"_output\": \"$PT_pin\", \"own\": \"$PT_pin\"}""#)
         .plan("jinja", &plan(&format!("steps: [{{{step}, targets: box}}]")))
-        .plan("rolled", &plan(&format!("steps: [{{targets: box, rollout: {{steps: [{{name: a, {step}}}]}}}}]")))
+        .plan("rolled", &plan(&format!("steps: [{{targets: box, rollout: {{{phases}}}}}]")))
         .write("plans/bolt.yaml", plan("steps: [{task: demo::traced, targets: box, parameters: {pin: $pin}}]"))
         .write(
             "plans/puppet.pp",
