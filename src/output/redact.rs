@@ -145,8 +145,10 @@ impl Piece {
 }
 
 fn mask_returned(value: ReturnValue, secrets: &Secrets) -> ReturnValue {
-    let has_secret =
-        |result: &Arc<TargetResult>| secrets.is_in_json(&result.to_json(), Scope::Data);
+    let has_secret = |result: &Arc<TargetResult>| {
+        let mut json = result.to_json();
+        mask_diffs(&mut json, secrets) || secrets.is_in_json(&json, Scope::Data)
+    };
     let mut json = match value {
         ReturnValue::Results(set) if !set.results().iter().any(has_secret) => {
             return ReturnValue::Results(set);
@@ -154,8 +156,31 @@ fn mask_returned(value: ReturnValue, secrets: &Secrets) -> ReturnValue {
         ReturnValue::Results(set) => set.to_json(),
         ReturnValue::Data(json) => json,
     };
+    mask_diffs(&mut json, secrets);
     secrets.mask_json(&mut json, Scope::Data);
     ReturnValue::Data(json)
+}
+
+/// A diff is for people, even in a result that a plan returns. Gives whether any was changed.
+fn mask_diffs(json: &mut Json, secrets: &Secrets) -> bool {
+    let mut is_changed = false;
+    match json {
+        Json::Array(items) => items.iter_mut().for_each(|it| is_changed |= mask_diffs(it, secrets)),
+        Json::Object(fields) => {
+            for (name, field) in fields {
+                match field {
+                    Json::String(diff) if name == "diff" && diff.starts_with("--- ") => {
+                        let masked = mask_diff(diff, secrets);
+                        is_changed |= masked != *diff;
+                        *diff = masked;
+                    }
+                    other => is_changed |= mask_diffs(other, secrets),
+                }
+            }
+        }
+        _ => {}
+    }
+    is_changed
 }
 
 fn mask_text(text: &mut String, secrets: &Secrets) {

@@ -41,11 +41,13 @@ fn a_credential_in_the_inventory_is_in_no_diff_or_listing() {
     let template =
         "port=81\nlogin=app/{{ target.vars.db_password }}\nttl={{ target.vars.token_ttl }}\n";
     let step = format!(
-        "{{template: demo/app.j2, destination: {}, targets: box}}",
+        "{{name: conf, template: demo/app.j2, destination: {}, targets: box}}",
         project.absolute("app")
     );
-    project.write("templates/app.j2", template).plan("conf", &format!("steps: [{step}]"));
-    for flags in ["--noop", "--noop --format json", "-v"] {
+    project
+        .write("templates/app.j2", template)
+        .plan("conf", &format!("steps: [{step}]\nreturn: '{{{{ conf }}}}'"));
+    for flags in ["--noop", "--noop --format json", "-v", "--format json"] {
         project.write("app", "port=80\nlogin=app/canary-old\napi_token = canary-gone\n");
         let outcome =
             project.run(&format!("plan run demo::conf {flags}")).ok().never_shows("canary");
