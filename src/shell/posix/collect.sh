@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC2034
+# shellcheck shell=sh disable=SC2154,SC2034,SC3013
 # Finds out what became of a step, and waits for it if it is still running. Prints its record, with
 # what else is known, and then its output files, each after the mark `entry`.
 # Given: _v_step_token, the token of the step's marks, and _v_dir, its own folder if it has one.
@@ -53,7 +53,7 @@ _v_is_held_elsewhere() {
 _v_judge_absence() {
   if [ -z "$_v_proc" ]; then
     echo lost unprovable
-  elif _v_is_held_elsewhere; then
+  elif _v_is_own_file "$_v_witness" || _v_is_held_elsewhere; then
     echo lost removed
   elif _v_is_per_session; then
     echo lost session

@@ -1,9 +1,9 @@
-# shellcheck shell=sh disable=SC2154,SC2034,SC3013
+# shellcheck shell=sh disable=SC2154,SC2030,SC2031,SC2034,SC3013
 # Makes the rest of the payload outlive its link. This shell, the runner, writes to two pipes from
 # here on. A relay for each copies what comes both to the link and to a file.
 # Given: _v_blocks, the largest size of a file; _v_ordered, if a third is to have both streams in
 # their order; _v_first, on this user's first step over a connection.
-# Every program that is started here slows each step down by a tenth.
+# Each program that is started here adds about a tenth to the cost of a short step.
 
 # A folder's default ACL, or its file system, can overrule the umask.
 _v_is_private() {
@@ -19,7 +19,9 @@ _v_sweep() {
     [ -n "$(find "$_v_old" -mtime +0)" ] || continue
     (
       _v_record=$_v_old
-      _v_open_record && _v_read_record && ! _v_lives "$_v_runner" && rm -f "${_v_old%.record}".*
+      _v_open_record && _v_read_record && ! _v_lives "$_v_runner" || exit
+      _v_old=${_v_old%.record}
+      rm -f "$_v_old".* "/dev/shm/${_v_old##*/}.witness"
     )
   done
 } 2>/dev/null
@@ -58,6 +60,7 @@ _v_claim() {
   _v_open_record && printf 'volley 1\n' >&7 || return
   if [ -n "$_v_proc" ]; then echo "runner $$" >&7; else _v_note_process runner $$; fi || return
   [ -z "$_v_first" ] || _v_is_private || return
+  [ -z "$_v_witness" ] || _v_create "$_v_witness"
   _v_create "$_v_out" && _v_create "$_v_err" && { [ -z "$_v_ordered" ] || _v_create "$_v_both"; }
 }
 
@@ -73,12 +76,10 @@ _v_copy() {
 _v_relay() {
   exec 3<&- 4>&- 5<&- 6>&-
   if [ -z "$_v_proc" ] || { [ -p /proc/self/fd/1 ] && [ -r /proc/self/fd/1 ]; }; then _v_copy "$1"; fi
-  {
-    read -r _v_process _v_rest </proc/self/stat
-    _v_note relay "$_v_process"
-    _v_copy "$1"
-  } | cat 2>/dev/null
+  { _v_note_relay; _v_copy "$1"; } | { _v_note_relay; exec cat 2>/dev/null; }
 }
+
+_v_note_relay() { read -r _v_process _v_rest </proc/self/stat && _v_note relay "$_v_process"; }
 
 [ -z "$_v_first" ] || _v_sweep
 trap '' HUP INT QUIT PIPE TERM

@@ -9,6 +9,9 @@ case $_v_kept in /*) ;; *) _v_kept=$PWD/$_v_kept ;; esac
 _v_record=$_v_kept.record _v_out=$_v_kept.$_v_out _v_err=$_v_kept.$_v_err _v_both=$_v_kept.$_v_both
 _v_proc=
 [ ! /proc/self -ef /proc/$$ ] || _v_proc=yes
+# An empty file elsewhere shows that the step has started, should `tmpdir` be emptied.
+_v_witness=
+[ ! -w /dev/shm ] || _v_witness=/dev/shm/${_v_kept##*/}.witness
 
 _v_is_own_file() { [ ! -h "$1" ] && [ -f "$1" ] && [ -O "$1" ]; }
 
@@ -69,7 +72,9 @@ _v_read_record() {
 _v_says() { case $_v_facts in *" $1 "*) ;; *) false ;; esac; }
 
 # Gives the step's files to a command. The record comes last, so that none is left without it.
-_v_with_files() { "$@" "$_v_out" "$_v_err" "$_v_both" "$_v_out.pipe" "$_v_err.pipe" "$_v_record"; }
+_v_with_files() {
+  "$@" "$_v_out" "$_v_err" "$_v_both" "$_v_out.pipe" "$_v_err.pipe" ${_v_witness:+"$_v_witness"} "$_v_record"
+}
 
 # Ends the processes that still serve the step.
 _v_dismiss() {
