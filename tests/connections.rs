@@ -31,7 +31,7 @@ fn a_whole_plan_uses_one_connection_for_each_target() {
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
-fn a_step_whose_answer_is_lost_is_not_sent_again() {
+fn a_step_whose_answer_is_lost_is_collected_and_not_sent_again() {
     let sshd = Sshd::start("");
     let project = sshd.project();
     let log = project.absolute("log");
@@ -40,13 +40,17 @@ fn a_step_whose_answer_is_lost_is_not_sent_again() {
         "{}",
         &format!("echo ran >>{log}; {HANG_UP}; sleep 0.5; echo finished >>{log}"),
     );
-    let outcome = project.json("task run demo::cut -t box").failed();
+    project.run("task run demo::cut -t box").ok();
+    assert_eq!(project.list("../tmp"), [""; 0]);
+    assert_eq!((project.read("log").as_str(), sshd.logins()), ("ran\nfinished\n", 2));
+
+    let outcome = project.json("task run demo::cut -t box --reconnect-timeout 0").failed();
     assert_has(
         outcome.error("box"),
         &["volley/outcome-unknown", "connection was lost", "check the target"],
     );
-    wait_until("the task clears up after itself", || project.list("../tmp").is_empty());
-    assert_eq!((project.read("log").as_str(), sshd.logins()), ("ran\nfinished\n", 1));
+    wait_until("the task ends", || project.read("log") == "ran\nfinished\n".repeat(2));
+    assert_eq!(sshd.logins(), 3);
 }
 
 #[test]

@@ -69,7 +69,8 @@ fn a_resume_does_not_reboot_twice_even_if_the_request_was_in_flight() {
     running.finish();
 
     // The journal as it was when both requests had been sent, and neither answered.
-    let journal = format!(".volley/runs/{}", project.list(".volley/runs")[0]);
+    let file = project.list(".volley/runs").remove(0);
+    let journal = format!(".volley/runs/{file}");
     let text = project.read(&journal);
     let is_request = |line: &&str| line.contains(r#""label":"reboot""#);
     let is_answer = |line: &&str| is_request(line) && line.contains(r#""type":"result""#);
@@ -81,7 +82,7 @@ fn a_resume_does_not_reboot_twice_even_if_the_request_was_in_flight() {
             && lab.boot_id(1).is_some_and(|id| id != old[0])
     });
     let back = lab.boot_id(1);
-    let resumed = project.start("plan resume");
+    let resumed = project.start(&format!("plan resume {}", file.trim_end_matches(".jsonl")));
     resumed.wait_for("Starting: a new boot id");
     lab.on(2, "touch /run/go");
     resumed.finish().ok().prints(&["has rebooted already", "has asked for it already"]);

@@ -38,7 +38,7 @@ fn after_a_link_dies_for_good_in_an_upload_the_target_clears_up_by_itself() {
     let odd = Odd::up();
     odd.project.write("big", vec![7; 12 << 20]);
     odd.filter("input", &format!("{MID_FILE} drop"));
-    let running = odd.start("file upload big /tmp/to/file");
+    let running = odd.start("file upload big /tmp/to/file --reconnect-timeout 0");
     let stalled = "find {,/srv/tiny}/tmp/to -name big -size +100k | wc -l";
     wait_until("all are under way", || odd.sh(&format!("sleep 0.3; {stalled}")) == "3");
     odd.filter("input", "drop");
@@ -63,7 +63,7 @@ fn a_copy_that_is_cut_is_known_to_have_done_nothing_and_is_cleared_up() {
     odd.filter("input", &format!("meta l4proto tcp {MID_FILE} reject with tcp reset"));
     for line in ["file upload big /tmp/to/file", "file upload tree /tmp/to/tree", "script run big"]
     {
-        let outcome = odd.start(line).finish().failed();
+        let outcome = odd.start(&format!("{line} --reconnect-timeout 0")).finish().failed();
         for way in WAYS {
             assert_has(outcome.error(way), &["task_file_error TRANSFER_ERROR", "was lost"]);
         }
@@ -91,7 +91,7 @@ fn a_download_that_stalls_meets_its_deadline_and_keeps_the_earlier_copy() {
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
-fn a_step_whose_link_falls_silent_is_in_doubt_runs_once_and_clears_up() {
+fn a_step_whose_link_falls_silent_is_in_doubt_until_a_resume_collects_it() {
     let odd = Odd::up();
     let wait =
         "echo begun >>/tmp/log; until [ -e /tmp/go ]; do sleep 1; done; echo over >>/tmp/log";
@@ -99,7 +99,7 @@ fn a_step_whose_link_falls_silent_is_in_doubt_runs_once_and_clears_up() {
     odd.sh("for log in {,/srv/tiny}/tmp/log; do install -m 666 /dev/null $log; done");
     let count =
         |word| odd.sh(&format!("sleep 0.3; cat {{,/srv/tiny}}/tmp/log | grep -c {word} || true"));
-    let running = odd.start("task run demo::wait");
+    let running = odd.start("task run demo::wait --reconnect-timeout 0");
     wait_until("all have begun", || count("begun") == "3");
     odd.filter("input", "drop");
 
@@ -110,8 +110,17 @@ fn a_step_whose_link_falls_silent_is_in_doubt_runs_once_and_clears_up() {
         assert_has(lost.error(way), &["volley/outcome-unknown", "connection was lost"]);
     }
     odd.sh("touch {,/srv/tiny}/tmp/go");
-    wait_until("all clear up", || count("over") == "3" && odd.leftovers().is_empty());
+    wait_until("all end", || count("over") == "3");
+    odd.sh("nft delete table ip cut");
+    let id = odd.project.list(".volley/runs").remove(0).replace(".jsonl", "");
+    let resumed = odd.project.json(&format!("plan resume {id}"));
+    for way in ["bash", "tiny"] {
+        assert_eq!(resumed.result(way)["status"], "success");
+    }
+    // Nothing is kept of a step on a terminal.
+    assert_has(resumed.error("bash_sudo_tty"), &["volley/outcome-unknown"]);
     assert_eq!(count("begun"), "3");
+    assert_eq!(odd.leftovers(), "");
 }
 
 #[test]

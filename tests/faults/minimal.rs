@@ -25,7 +25,10 @@ fn the_built_in_tasks_need_only_busybox() {
                 ("made", &file("content: \"é\\n\", mode: '0600'")),
                 ("same", &file("content: \"é\\n\", mode: '0600'")),
                 ("invalid", &file("content: bad, validate: 'grep good %s'")),
-                ("changed", &file("content: good, validate: 'grep good %s', backup: true")),
+                (
+                    "changed",
+                    &file("content: good, validate: 'grep good %s', backup: true, show_diff: true"),
+                ),
                 ("package", "task: package, parameters: {action: install, name: shop}"),
                 ("group", "command: kill 0"),
             ],
