@@ -163,7 +163,7 @@ fn an_interrupted_plan_claims_no_more_and_no_less_than_was_done() {
     running.interrupt();
     running.wait_for("Starting nothing new");
     project.write("go", "");
-    let lines = ["Successful on 1 target (so far): box\n", "Skipped on 1 target: box2 (part way)"];
+    let lines = ["Unfinished on 1 target: box\n", "Skipped on 1 target: box2 (part way)"];
     running.finish().exits(130).prints(&lines);
 }
 

@@ -55,6 +55,7 @@ pub async fn make(
     let mut run_id = journal.id.clone();
     let resumable = run_id.as_ref().filter(|_| !call::is_masked(&invocation.subject));
     let resume = resumable.map(|id| resume_command(context, id, &invocation));
+    let selection = invocation.targets.clone();
     let outcome = attempt.run(journal, invocation, &work).await;
 
     // A run that was refused before it did anything leaves nothing for a resume to pick up.
@@ -66,7 +67,10 @@ pub async fn make(
     }
     let outcome = outcome?;
     if !(was_refused || (is_plan && noop)) {
-        rerun::record(context, &outcome, run_id.as_deref());
+        let selected = selection.filter(|_| !outcome.unfinished.is_empty()).map(|selection| {
+            inventory.list(&[selection]).into_iter().flatten().map(|it| it.name).collect()
+        });
+        rerun::record(context, &outcome, selected.as_ref(), run_id.as_deref());
     }
     executor.close().await;
     let resume = resume.filter(|_| run_id.is_some());

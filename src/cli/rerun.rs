@@ -1,5 +1,6 @@
 //! `.rerun.json`: how the last run ended on each target. The format is Bolt's, and has no version.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 
@@ -36,7 +37,7 @@ fn read_entries(context: &Context) -> Result<Vec<Entry>> {
     let path = &context.project.config.rerun_file;
     refuse_outdated(path, &context.store())?;
     let hint = "name the targets with --targets; a plan is recorded only if a failed step stops \
-                it, or it returns a step's results";
+                it, or it returns a step's results. `volley plan resume` goes on with one that stopped";
     let source =
         read_source(path).map_err(|error| error.context("there is no last run").hint(hint))?;
     serde_json::from_str(&source.text).map_err(|error| {
@@ -100,13 +101,19 @@ fn refuse_outdated(path: &Path, store: &Store) -> Result<()> {
 }
 
 /// With no results the record is removed, lest `--rerun` pick up an older run's.
-pub fn record(context: &Context, outcome: &AttemptOutcome, run_id: Option<&str>) {
+/// `selected` are the targets that the command line chose, if it chose any.
+pub fn record(
+    context: &Context,
+    outcome: &AttemptOutcome,
+    selected: Option<&HashSet<String>>,
+    run_id: Option<&str>,
+) {
     let (flags, config) = (&context.flags.run, &context.project.config);
     if switch(flags.save_rerun, flags.no_save_rerun).or(config.save_rerun) == Some(false) {
         return;
     }
     let path = &config.rerun_file;
-    let entries = entries(outcome, run_id);
+    let entries = entries(outcome, selected, run_id);
     let written = match entries[..] {
         [] if path.exists() => std::fs::remove_file(path),
         [] => Ok(()),
@@ -122,7 +129,11 @@ pub fn record(context: &Context, outcome: &AttemptOutcome, run_id: Option<&str>)
     }
 }
 
-fn entries(outcome: &AttemptOutcome, run_id: Option<&str>) -> Vec<Entry> {
+fn entries(
+    outcome: &AttemptOutcome,
+    selected: Option<&HashSet<String>>,
+    run_id: Option<&str>,
+) -> Vec<Entry> {
     let mut targets = IndexMap::<&str, Ending>::new();
     for result in outcome.tolerated.iter().chain(&outcome.results).flat_map(ResultSet::results) {
         let status = targets.entry(&result.target.name).or_insert(Ending::Success);
@@ -131,6 +142,10 @@ fn entries(outcome: &AttemptOutcome, run_id: Option<&str>) -> Vec<Entry> {
         }
     }
     for name in &outcome.unfinished {
+        // A host that the plan names by itself, such as a load balancer, is not for a rerun to choose.
+        if !selected.map_or(targets.contains_key(name.as_str()), |all| all.contains(name)) {
+            continue;
+        }
         let status = targets.entry(name).or_insert(Ending::Success);
         if *status == Ending::Success {
             *status = Ending::Unfinished;

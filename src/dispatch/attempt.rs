@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::replay::Rehearsal;
 use super::{Dispatcher, Failure, Mode, Setup};
 use crate::journal::{Ending, Invocation, Journal, Record, ResumeState};
-use crate::model::{Error, Event, Result, ResultSet, Value, kind};
+use crate::model::{Error, Event, Result, ResultSet, StepPath, Value, kind};
 
 pub struct Attempt {
     setup: Setup,
@@ -64,6 +64,8 @@ impl Attempt {
     ) -> Result<AttemptOutcome> {
         let is_plan = invocation.subject.is_plan();
         let dispatcher = Dispatcher::new(self.setup, journal, self.recorded);
+        let left_unfinished = dispatcher.journal.history().unfinished_targets();
+        dispatcher.progress.borrow_mut().inherit(&left_unfinished);
         dispatcher.write(&Record::Start(invocation));
         dispatcher.sync().await?;
         let prepared = match self.rehearsal {
@@ -73,10 +75,11 @@ impl Attempt {
         let outcome = match prepared {
             Ok(()) => work(&dispatcher).await,
             Err(refusal) => {
-                dispatcher.leave_as_recorded();
+                dispatcher.leave_unfinished(&StepPath::root(), None);
                 Err(refusal.into())
             }
         };
+        dispatcher.record_excluded(left_unfinished);
         let outcome = dispatcher.end(outcome, is_plan).await;
         dispatcher.release_locks().await;
         Ok(outcome)
@@ -108,10 +111,12 @@ impl Dispatcher {
         Ok(())
     }
 
-    /// A resume that stops before its real pass leaves every target part of the way.
-    fn leave_as_recorded(&self) {
-        let targets = self.journal.history().rows.keys().cloned().collect();
-        self.journal.write(&Record::Unfinished { targets });
+    /// However far this attempt has got, it has not finished the targets that it excludes.
+    fn record_excluded(&self, mut targets: Vec<String>) {
+        targets.retain(|name| self.setup.inventory.is_excluded(name));
+        if !targets.is_empty() {
+            self.journal.write(&Record::Unfinished { targets });
+        }
     }
 
     async fn end(&self, outcome: Result<Value, Failure>, is_plan: bool) -> AttemptOutcome {

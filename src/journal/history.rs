@@ -215,12 +215,27 @@ impl History {
         let retention = if outputs { Retention::All } else { Retention::Failures };
         let mut history = Self { id: id.into(), is_running, retention, ..Self::default() };
         line::read(content, path, |time, record| history.apply(time, record))?;
-        // A plan that was killed, or still runs, has not said for which targets it has more.
-        let is_plan = history.invocation.as_ref().is_some_and(|it| it.subject.is_plan());
-        if is_plan && history.ending.is_none() && !history.has_reached_last_step {
+        if history.may_have_steps_left() {
             history.rows.values_mut().for_each(|row| row.is_left_unfinished = true);
         }
         Ok(history)
+    }
+
+    /// A plan that was killed, or still runs, has not said for which targets it has more.
+    fn may_have_steps_left(&self) -> bool {
+        let is_plan = self.invocation.as_ref().is_some_and(|it| it.subject.is_plan());
+        is_plan && self.ending.is_none() && !self.has_reached_last_step
+    }
+
+    /// The targets that have been acted on, and for which the plan has further steps.
+    pub fn unfinished_targets(&self) -> Vec<String> {
+        let is_any = self.may_have_steps_left();
+        let is_unfinished = |row: &Row| (is_any || row.is_left_unfinished) && !row.cells.is_empty();
+        self.rows
+            .iter()
+            .filter(|(_, row)| is_unfinished(row))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     pub fn overview(&self) -> Overview {

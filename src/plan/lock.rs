@@ -28,6 +28,10 @@ impl Lock {
         Some(Self { name: text("name"), host: text("host") })
     }
 
+    pub fn expressions(&self) -> [&Expr; 2] {
+        [&self.name, &self.host]
+    }
+
     /// Looks at it, if its values are known.
     pub fn check(&self, scope: &Scope) -> Result<()> {
         if self.name.is_known(scope) { self.name(scope).map(drop) } else { Ok(()) }

@@ -10,6 +10,7 @@ use std::collections::HashMap;
 use super::code::{Code, in_yaml};
 use super::expr::{Entries, Expr};
 use super::jinja::unevaluated_jinja;
+use super::lock::Lock;
 use super::names::Names;
 use super::scope::Scope;
 use super::step::{Step, StepKind};
@@ -78,6 +79,7 @@ impl Runner {
                 tracer.variables.insert(&parameter.name, cause.clone());
             }
         }
+        tracer.refuse(plan.lock.iter().flat_map(Lock::expressions));
         tracer.steps(steps);
         tracer.refuse(result.iter().filter(|result| usage == Use::Called || acts(result)));
         let as_invalid = |error: Error| match error.kind {
@@ -126,9 +128,11 @@ impl<'a> Tracer<'a> {
                 }
                 StepKind::Rollout(rollout) => {
                     self.refuse([&rollout.targets]);
+                    self.refuse(rollout.lock.iter().flat_map(Lock::expressions));
                     let outer = self.variables.clone();
                     self.steps(&rollout.steps);
                     self.steps(&rollout.rollback);
+                    self.steps(&rollout.always);
                     self.variables = outer;
                 }
                 StepKind::Eval(value) | StepKind::Message { value, .. } | StepKind::Fail(value)

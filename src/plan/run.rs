@@ -112,7 +112,7 @@ impl Run<'_> {
                 let is_call = matches!(step.kind, StepKind::Plan { .. });
                 let was_begun =
                     failure.results.is_some() || (is_call && failure.error.kind != kind::CANCELLED);
-                self.leave_unfinished(&steps[index + usize::from(was_begun)..], &frame);
+                self.leave_unfinished(&path, &steps[index + usize::from(was_begun)..], &frame);
             })?;
             if let (Some(name), Done::Ran(value) | Done::PassedOver(value)) = (&step.name, done) {
                 frame.scope.set(name, &value);
@@ -123,9 +123,9 @@ impl Run<'_> {
         Ok(result.map_or(Ok(Value::Null), |result| result.evaluate(&frame.scope, purpose))?)
     }
 
-    /// The plan is stopping before these steps, so the targets that they would act on are left part
-    /// of the way.
-    fn leave_unfinished(&self, steps: &[Step], frame: &Frame) {
+    /// The plan is stopping `at` a step before these, so the targets that they would act on are
+    /// left part of the way.
+    fn leave_unfinished(&self, at: &StepPath, steps: &[Step], frame: &Frame) {
         if frame.context.turn.is_some() || self.dispatcher.mode() != Mode::Real {
             return;
         }
@@ -135,9 +135,9 @@ impl Run<'_> {
             when.is_some_and(|when| matches!(when.is_true(&frame.scope), Ok(false)))
         };
         for step in steps.iter().filter(|step| step.can_act() && !is_ruled_out(step)) {
-            let targets = self.foreseen(step, frame).and_then(|(_, targets)| targets);
+            let targets = self.foreseen(step, frame).and_then(|(_, targets)| targets.ok());
             let names = targets.map(|all| all.iter().map(|target| target.name.clone()).collect());
-            self.dispatcher.leave_unfinished(names);
+            self.dispatcher.leave_unfinished(at, names);
         }
     }
 
@@ -182,7 +182,7 @@ impl Run<'_> {
         if step.when.is_some()
             && !is_set(step.when.as_ref(), &computed.as_ref().unwrap_or(frame).scope)?
         {
-            return Ok(Done::PassedOver(self.pass_over(step, frame)));
+            return Ok(Done::PassedOver(self.pass_over(step, frame)?));
         }
         let computed = self.compute(&step.code, &path.child("code"), frame).await?;
         let frame = computed.as_ref().unwrap_or(frame);
@@ -224,18 +224,22 @@ impl Run<'_> {
     }
 
     /// A step whose condition is false succeeds on its targets, so that `ok_set` still has them.
-    fn pass_over(&self, step: &Step, frame: &Frame) -> Value {
+    fn pass_over(&self, step: &Step, frame: &Frame) -> Result<Value> {
         if step.can_act() && frame.context.turn.is_none() {
             self.dispatcher.events.emit(Event::StepPassedOver { label: frame.label_of(step) });
         }
-        match self.foreseen(step, frame) {
+        Ok(match self.foreseen(step, frame) {
+            // A later step would take the empty set for the truth.
+            Some((_, Err(lost))) if lost.kind == kind::NOT_RESUMABLE && step.name.is_some() => {
+                return Err(lost);
+            }
             Some((kind, targets)) => {
                 let untouched =
                     |target: &Arc<Target>| Arc::new(TargetResult::untouched(target, kind));
                 Value::ResultSet(targets.unwrap_or_default().iter().map(untouched).collect())
             }
             None => Value::Hash(Hash::from([("changed".into(), Value::Bool(false))])),
-        }
+        })
     }
 
     fn leave_undetermined(&self, step: &Step, path: &StepPath, frame: &Frame, why: &Error) -> Done {
@@ -248,7 +252,7 @@ impl Run<'_> {
             self.dispatcher.settle(&context, &label, results.collect())
         };
         match (self.foreseen(step, frame), turn) {
-            (Some((kind, Some(targets))), _) => {
+            (Some((kind, Ok(targets))), _) => {
                 return Done::Ran(Value::ResultSet(settle(kind, &targets)));
             }
             (_, Some(turn)) if step.can_act() => {
@@ -265,7 +269,7 @@ impl Run<'_> {
         &self,
         step: &Step,
         frame: &Frame,
-    ) -> Option<(ActionKind, Option<Vec<Arc<Target>>>)> {
+    ) -> Option<(ActionKind, Result<Vec<Arc<Target>>>)> {
         let (kind, targets) = match &step.kind {
             StepKind::OnTargets { work, targets } => (work.kind(), targets.as_ref()),
             StepKind::Rollout(rollout) => (ActionKind::Rollout, Some(&rollout.targets)),
@@ -277,6 +281,6 @@ impl Run<'_> {
                 .and_then(|names| self.runner.inventory.preview(&names)),
             _ => self.select(targets, frame),
         };
-        Some((kind, targets.ok()))
+        Some((kind, targets))
     }
 }

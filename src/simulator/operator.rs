@@ -358,7 +358,7 @@ impl Operator<'_> {
                     .borrow_mut()
                     .violate(format!("a plain resume was not enough: {}", error.msg));
             }
-        } else if needs_change || is_in_doubt {
+        } else if needs_change || (is_in_doubt && !is_refusal) {
             sleep(LONG_ENOUGH).await;
             self.settle_doubts();
         } else if is_refusal && self.edit.is_none() {

@@ -9,8 +9,9 @@ use std::path::Path;
 use crate::support::{Outcome, Project, REPOSITORY};
 use page::{Block, Page, captures};
 
-/// Their blocks build, package or measure Volley.
-const OTHER_PAGES: [&str; 3] = ["docs/design.md", "docs/install.md", "docs/speed.md"];
+/// Their blocks draw, build, package or measure Volley.
+const OTHER_PAGES: [&str; 4] =
+    ["docs/design.md", "docs/install.md", "docs/resume-design.md", "docs/speed.md"];
 
 /// The blocks that `try_block` leaves alone: the page, how the block starts, and what tries it.
 const EXCEPTIONS: [(&str, &str, &str); 10] = [
@@ -103,7 +104,7 @@ fn try_yaml(text: &str) -> Verdict {
     if has("steps") {
         passes_check("plans/example.yaml", text)
     } else if text.starts_with("- ") {
-        let steps = match text.contains("{{ target.") {
+        let steps = match text.contains("{{ target.") && !text.contains("rollout:") {
             true => format!(
                 "- targets: web\n  rollout:\n   steps:\n    {}",
                 text.replace('\n', "\n    ")

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::plan;
 use crate::support::fleet::{
-    crash, fleet, kind, latest_journal, remove, take_log, take_sorted_log,
+    crash_and_reboot, fleet, kind, latest_journal, remove, take_log, take_sorted_log,
 };
 
 #[test]
@@ -59,7 +59,7 @@ run_task('demo::mark', 'lb', step => $first.kind.split('/')[0])",
     );
     project.write("fail-lb-a", "").write("fail-web2-c", "").run("plan run demo::it").failed();
     ["fail-lb-a", "fail-web2-c"].iter().for_each(|file| remove(&project, file));
-    crash(project.write("log", ""), "plan resume", "web2 c");
+    crash_and_reboot(project.write("log", ""), "plan resume", "web2 c");
     assert_eq!(kind(&project.json("plan resume").failed()), "bolt/run-failure");
     project.run("plan resume --assume-done web2").ok();
     assert_eq!(take_log(&project), "lb bolt");

@@ -5,9 +5,8 @@ use std::fs;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use serde_json::Value;
 
-use super::latest_journal;
+use super::{latest_journal, statuses};
 use crate::support::{Lab, Project};
 
 const KILLS: usize = 50;
@@ -20,7 +19,8 @@ const PLAN: &str = r#"
 parameters: {round: {type: Integer}}
 steps:
   - {name: here, eval: "/run/ledgers/{{ round }}"}
-  - targets: t1,t2,t3,t4
+  - name: up
+    targets: t1,t2,t3,t4
     rollout:
       batch: [1, 3]
       max_failures: 1
@@ -30,10 +30,11 @@ steps:
         - {description: safe, task: demo::safe, parameters: {ledger: "{{ here }}-safe-{{ target.name }}"}}
         - {description: two, command: "sleep 0.02; echo two >>{{ here }}-{{ target.name }}"}
         - {description: health, command: "grep -q undo {{ here }}-t3", when: "{{ target.name == 't3' }}", wait: {timeout: 0}}
-        - {description: admit, command: "echo admit >>{{ here }}-lb-{{ target.name }}", targets: lb}
       rollback:
         - {description: undo, command: "echo undo >>{{ here }}-{{ target.name }}"}
-        - {description: admit, command: "echo admit >>{{ here }}-lb-{{ target.name }}", targets: lb}"#;
+      always:
+        - {description: admit, command: "echo admit >>{{ here }}-lb-{{ target.name }}", targets: lb}
+return: "{{ up }}""#;
 
 struct Round<'a> {
     lab: &'a Lab,
@@ -42,13 +43,9 @@ struct Round<'a> {
 }
 
 impl Round<'_> {
-    /// The ledgers' lines as `NAME:LINE`, once all that the dead controller sent has ended.
+    /// The ledgers' lines as `NAME:LINE`.
     fn ledgers(&self) -> String {
-        let script = format!(
-            "while grep -qs '^sshd: [a-z[]' /proc/[0-9]*/cmdline; do sleep 0.01; done
-             cd /run/ledgers; grep -sH . {0}-* | sed 's/^{0}-//'",
-            self.number
-        );
+        let script = format!("cd /run/ledgers; grep -sH . {0}-* | sed 's/^{0}-//'", self.number);
         [1, 2].map(|host| self.lab.on(host, &script)).join("\n")
     }
 
@@ -75,31 +72,6 @@ impl Round<'_> {
         running.finish();
         written()
     }
-
-    /// What an operator would say of the actions in doubt, having looked at the ledgers.
-    fn answer(&self) -> String {
-        let (ledgers, history) =
-            (self.ledgers(), self.project.json("history show").ok().document());
-        let has_happened = |target: &str, action: &Value| {
-            let ledger = if action["delegate"].is_null() {
-                target.to_owned()
-            } else {
-                format!("lb-{target}")
-            };
-            action["status"] == "unknown"
-                && entries(&ledgers, &ledger).last().copied() == action["label"].as_str()
-        };
-        let done = history["targets"].as_array().unwrap().iter().filter_map(|row| {
-            let target = row["target"].as_str().unwrap();
-            row["actions"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(|it| has_happened(target, it))
-                .then_some(target)
-        });
-        String::from_iter(done.map(|target| format!("--assume-done {target} "))) + "--retry-unknown"
-    }
 }
 
 fn entries<'a>(ledgers: &'a str, name: &str) -> Vec<&'a str> {
@@ -108,7 +80,7 @@ fn entries<'a>(ledgers: &'a str, name: &str) -> Vec<&'a str> {
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
-fn no_action_is_lost_and_none_that_is_not_idempotent_runs_twice() {
+fn a_plain_resume_finishes_every_run_and_no_action_is_lost_or_done_twice() {
     let lab = Lab::up("apt", 2);
     let project = lab.project();
     let hosts = [("t1", 1), ("t2", 2), ("t3", 1), ("t4", 2), ("lb", 2)];
@@ -129,20 +101,23 @@ fn no_action_is_lost_and_none_that_is_not_idempotent_runs_twice() {
     let points = random.choose_multiple(1..length - 1, KILLS);
     assert_eq!(points.len(), KILLS);
 
-    let (mut doubts, mut cut_short) = (0, 0);
+    let (mut collections, mut cut_short) = (0, 0);
     for (point, number) in points.into_iter().zip(1..) {
         let round = Round { lab: &lab, project: &project, number };
         cut_short += usize::from(
             round.kill_after(point, Duration::from_micros(random.u64(..8000))) < length,
         );
-        round.ledgers();
         let mut outcome = project.json("plan resume");
-        // Once for what is in doubt, and once for the target that is rolled back.
-        for _ in 0..2 {
-            if outcome.status != 0 {
-                doubts += usize::from(outcome.stdout.contains("volley/outcome-unknown"));
-                outcome = project.json(&format!("plan resume {}", round.answer()));
-            }
+        collections += usize::from(outcome.stderr.contains("Collecting the outcome"));
+        // The health check fails once by design, and that may fall to the first resume.
+        if outcome.status != 0 {
+            assert_eq!(
+                outcome.value("t3")["rollback"]["status"],
+                "success",
+                "{point}: {outcome:#?}"
+            );
+            assert_eq!(statuses(&outcome, "t1 t2 t3 t4"), "++!+", "{point}: {outcome:#?}");
+            outcome = project.json("plan resume");
         }
         let ledgers = round.ledgers();
         let context = format!("killed after line {point}:\n{ledgers}\n{outcome:#?}");
@@ -158,7 +133,7 @@ fn no_action_is_lost_and_none_that_is_not_idempotent_runs_twice() {
         }
     }
     assert!(
-        doubts > 0 && cut_short > KILLS / 2,
-        "{doubts} doubts in {cut_short} runs that were cut short"
+        collections > KILLS / 5 && cut_short > KILLS / 2,
+        "{collections} collections in {cut_short} runs that were cut short"
     );
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use super::{fleet, kind, latest_id, latest_journal, remove, roll, take_log, wait_for_log};
-use crate::support::{Project, REPOSITORY};
+use crate::support::{Project, REPOSITORY, assert_has};
 
 /// A run in which `web1` is done, `web2` has been rolled back and `web3` is skipped.
 fn halted() -> (Project, String) {
@@ -117,10 +117,7 @@ fn one_that_cannot_be_written_stops_new_work() {
         done
     );
 
-    project.write("roomy", "");
-    if project.run("plan resume").status != 0 {
-        project.run(&format!("plan resume --assume-done web{done}")).ok();
-    }
+    project.write("roomy", "").run("plan resume").ok();
     assert_eq!(
         take_log(&project),
         Vec::from_iter((1..=30).map(|it| format!("web{it}"))).join(", ")
@@ -134,13 +131,45 @@ fn one_that_cannot_be_made_stops_the_run_before_it_starts() {
     assert_eq!((kind(&outcome), take_log(&project)), ("volley/journal-error".into(), "".into()));
 }
 
-/// The sample may never be rewritten: it stands for what users have on their disks.
-#[test]
-fn format_1_can_be_read_and_resumed() {
+/// A sample may never be rewritten: it stands for what users have on their disks.
+fn sample(format: usize) -> Project {
     let project = fleet(3);
-    project.copy_from(format!("{REPOSITORY}/tests/rollouts/format-1").as_ref(), str::to_owned);
+    let folder = format!("{REPOSITORY}/tests/rollouts/format-{format}");
+    project.copy_from(folder.as_ref(), str::to_owned);
     fs::create_dir(project.path(".volley")).unwrap();
     fs::rename(project.path("runs"), project.path(".volley/runs")).unwrap();
+    project
+}
+
+#[test]
+fn format_2_can_be_read_and_resumed() {
+    let project = sample(2);
+    let shown = project.json("history show").ok().document();
+    assert_eq!((&shown["status"], &shown["attempts"]), (&"failed".into(), &3.into()));
+    let differences = |key: &str| {
+        let outcome = project.json(&format!("plan resume key={key}"));
+        outcome.document()["details"]["changes"].to_string()
+    };
+    assert_has(differences("hunter23"), &["another value of the parameter key"]);
+    let script = project.read("scripts/hello.sh");
+    project.write("scripts/hello.sh", script.clone() + "#");
+    let changes = differences("hunter22");
+    assert!(
+        changes.contains("hello.sh have changed") && !changes.contains("another value"),
+        "{changes}"
+    );
+    // The sample was made by root, and a login is among what an action rests on.
+    let flags = if nix::unistd::geteuid().is_root() { "" } else { "--accept-changes" };
+    project
+        .write("scripts/hello.sh", script)
+        .run(&format!("plan resume key=hunter22 {flags}"))
+        .ok();
+    assert_eq!(take_log(&project), "drain web3, deploy web3, admit web3, after");
+}
+
+#[test]
+fn format_1_can_be_read_and_resumed() {
+    let project = sample(1);
     let shown = project.json("history show").ok().document();
     assert_eq!(
         (&shown["id"], &shown["status"], &shown["attempts"]),

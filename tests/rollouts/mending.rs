@@ -2,14 +2,18 @@
 
 use std::fs;
 
-use super::{crash, fleet, latest_journal, remove, roll, take_log};
+use super::{crash_and_reboot, fleet, latest_journal, remove, roll, take_log};
 
 const MARK: &str = "{task: demo::mark, parameters: {step: a}, targets: web1}";
 
 #[test]
 fn a_step_put_in_before_one_in_doubt_does_not_make_that_run_twice() {
     let project = fleet(1);
-    crash(project.plan("one", &format!("steps: [{MARK}]")), "plan run demo::one", "web1 a");
+    crash_and_reboot(
+        project.plan("one", &format!("steps: [{MARK}]")),
+        "plan run demo::one",
+        "web1 a",
+    );
     for inserted in ["{task: demo::again, targets: web1}", "{command: 'true', targets: lb}"] {
         project.plan("one", &format!("steps: [{inserted}, {MARK}]"));
         for flags in ["", "--assume-done web1"] {
@@ -36,7 +40,7 @@ fn a_task_can_be_idempotent_but_for_some_calls() {
             "one",
             &format!("steps: [{{task: demo::again, parameters: {{step: {step}}}, targets: web1}}]"),
         );
-        crash(&project, "plan run demo::one", &format!("web1 {step}"));
+        crash_and_reboot(&project, "plan run demo::one", &format!("web1 {step}"));
         project.run("plan resume").exits(status);
         assert_eq!(take_log(&project).is_empty(), status == 1);
     }
@@ -46,7 +50,7 @@ fn a_task_can_be_idempotent_but_for_some_calls() {
 fn an_action_in_doubt_halts_its_rollout_whatever_the_budget() {
     let project = fleet(3);
     roll(&project, "batch: 2; max_failures: 100%");
-    crash(&project, "plan run demo::roll -c 1", "web2 b");
+    crash_and_reboot(&project, "plan run demo::roll -c 1", "web2 b");
     project.run("plan resume").failed().complains(&["what was done on web2 is not known"]);
     project.run("plan resume --assume-done web2").ok();
     assert_eq!(take_log(&project), "web3 a, web3 b, lb after");
@@ -100,7 +104,7 @@ fn a_rollback_that_asks_a_repeated_step_what_it_did_is_not_trusted() {
         "plans/roll.yaml",
         project.read("plans/roll.yaml").replacen("demo::mark", "demo::again", 1),
     );
-    crash(&project, "plan run demo::roll", "web1 a");
+    crash_and_reboot(&project, "plan run demo::roll", "web1 a");
     project
         .write("tasks/again.sh", project.read("tasks/again.sh").replace("true", "false"))
         .write("fail-web1-b", "");

@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::{
-    crash, fleet, kind, latest_id, latest_journal, remove, roll, statuses, take_log,
+    crash_and_reboot, fleet, kind, latest_id, latest_journal, remove, roll, statuses, take_log,
     take_sorted_log, wait_for_log,
 };
 use crate::support::assert_has;
@@ -41,10 +41,10 @@ fn runs_only_what_failed_or_never_started_and_the_last_line_says_how() {
 }
 
 #[test]
-fn what_was_in_flight_is_sent_again_only_if_that_is_harmless_or_asked_for() {
+fn what_a_reboot_has_left_in_doubt_is_sent_again_only_if_that_is_harmless_or_asked_for() {
     let project = fleet(2);
     roll(&project, "batch: 1");
-    crash(&project, "plan run demo::roll", "web1 b");
+    crash_and_reboot(&project, "plan run demo::roll", "web1 b");
     for _ in 0..2 {
         let outcome = project.json("plan resume").failed();
         assert_has(
@@ -57,12 +57,12 @@ fn what_was_in_flight_is_sent_again_only_if_that_is_harmless_or_asked_for() {
         .run("plan resume --assume-done web2")
         .failed()
         .complains(&["nothing is in doubt on web2"]);
-    crash(&project, "plan resume --assume-done web1", "web2 a");
+    crash_and_reboot(&project, "plan resume --assume-done web1", "web2 a");
     project.run("plan resume --retry-unknown").ok();
     assert_eq!(take_log(&project), "web2 a, web2 b, lb after");
 
     project.plan("safe", &TWO_STEPS.replace("mark", "again"));
-    crash(&project, "plan run demo::safe --limit web1", "web1 b");
+    crash_and_reboot(&project, "plan run demo::safe --limit web1", "web1 b");
     project.run("plan resume").ok();
     assert_eq!(take_log(&project), "web1 b");
 }
@@ -107,7 +107,7 @@ fn a_rolled_back_target_starts_afresh_with_a_fresh_budget() {
 fn an_unfinished_rollback_is_finished_first() {
     let project = fleet(1);
     roll(&project, "");
-    crash(project.write("fail-web1-b", ""), "plan run demo::roll", "web1 undo");
+    crash_and_reboot(project.write("fail-web1-b", ""), "plan run demo::roll", "web1 undo");
     remove(&project, "fail-web1-b");
     project.run("plan resume").failed().prints(&["Its rollback failed"]);
     project.run("plan resume --retry-unknown").ok();

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 
 use super::{Outcome, Project, wait_until};
@@ -91,4 +92,26 @@ pub fn crash(project: &Project, line: &str, entry: &str) {
     running.finish();
     remove(project, &hold);
     take_log(project);
+}
+
+/// The same, but the target is left as a reboot in mid-step would leave it: with a record that
+/// does not say how the step ended, and none of its processes.
+pub fn crash_and_reboot(project: &Project, line: &str, entry: &str) {
+    crash(project, line, entry);
+    reboot(project, entry.split(' ').next().unwrap());
+}
+
+pub fn reboot(project: &Project, target: &str) {
+    let folder = format!("../fleet/{target}");
+    for name in project.list(&folder).into_iter().filter(|name| name.ends_with(".record")) {
+        let file = format!("{folder}/{name}");
+        let text = || fs::read_to_string(project.path(&file)).ok();
+        wait_until("the step has ended", || text().is_none_or(|it| it.contains("\nsleeper ")));
+        let Some(record) = text() else { continue };
+        for sleeper in record.lines().filter_map(|line| line.strip_prefix("sleeper ")) {
+            let _ = kill(Pid::from_raw(sleeper.parse().unwrap()), Signal::SIGUSR1);
+        }
+        let kept = record.lines().filter(|line| !line.starts_with("exit"));
+        project.write(&file, String::from_iter(kept.map(|line| format!("{line}\n"))));
+    }
 }

@@ -22,9 +22,7 @@ impl Dispatcher {
     /// Says that the plan goes on in spite of this step's failures.
     pub fn record_caught_failure(&self, context: &StepContext) {
         let owner = context.owner();
-        if owner.is_none() {
-            self.progress.borrow_mut().go_on();
-        }
+        self.progress.borrow_mut().go_on_from(context.path);
         self.defer_caught_failure(context.path, owner);
     }
 

@@ -4,7 +4,7 @@
 use super::decide::ReplayDecision;
 use crate::dispatch::perform::Delivering;
 use crate::dispatch::{Dispatcher, Mode};
-use crate::journal::{Dependencies, Key, Progress, Record, RecordedAction};
+use crate::journal::{ContentHash, Dependencies, Key, Progress, Record, RecordedAction};
 use crate::model::{Error, Result, Warning, kind};
 
 /// A refusal names this many differences.
@@ -44,7 +44,12 @@ impl Dispatcher {
         } else if let Some((was, is)) = before.login.as_ref().zip(login).filter(|(a, b)| a != b) {
             differences.push(format!("the login on {name} was {was}, and is now {is}"));
         }
-        if self.is_standing(key, recorded) {
+        if self.is_standing(key, recorded) && self.has_same_arguments(action, &recorded.arguments) {
+            if let Some((before, now)) = before.content.as_ref().zip(action.content.as_ref())
+                && before.sha256 != now.sha256
+            {
+                differences.push(changed_files(now));
+            }
             for (secret, hash) in &before.secrets {
                 let now = action.fingerprint.secrets.get(secret);
                 if !now.is_some_and(|digest| self.setup.hasher.matches(hash, digest)) {
@@ -53,13 +58,8 @@ impl Dispatcher {
                 }
             }
         }
-        differences.is_empty() || {
-            let accepted = || Dependencies {
-                content: before.content.clone(),
-                ..self.dependencies(delivering)
-            };
-            self.note_differences(delivering, differences, key, accepted)
-        }
+        let accepted = || self.dependencies(delivering);
+        differences.is_empty() || self.note_differences(delivering, differences, key, accepted)
     }
 
     /// Compares the action's files with those that its step has sent to any target, even to one
@@ -80,9 +80,8 @@ impl Dispatcher {
                     .then(|| (key.clone(), before.clone()))
             }));
         for (key, before) in outdated {
-            let difference = format!("the files of {} have changed since they were sent", now.name);
             let accepted = || Dependencies { content: Some(now.clone()), ..before };
-            self.note_differences(delivering, vec![difference], &key, accepted);
+            self.note_differences(delivering, vec![changed_files(now)], &key, accepted);
         }
     }
 
@@ -139,4 +138,8 @@ impl Dispatcher {
             self.events.warn(Warning::new("accepted_change", msg));
         }
     }
+}
+
+fn changed_files(content: &ContentHash) -> String {
+    format!("the files of {} have changed since they were sent", content.name)
 }

@@ -47,7 +47,8 @@ impl Dispatcher {
         let mut secrets = BTreeMap::new();
         let clear = arguments(&request.action, |entries| match request.action.is_write() {
             true => entries.iter().map(written_text).collect(),
-            false => json!(request.action.object()),
+            // The project may have been moved, so only the source's last name counts.
+            false => json!(entries.first().map(|source| source.path.to_string_lossy())),
         });
         let scrubbed = self.stable_secrets.with(declared.to_vec()).scrub_json(&clear);
         if scrubbed != clear {

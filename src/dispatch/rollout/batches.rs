@@ -281,7 +281,6 @@ impl Dispatcher {
         }
         self.record_outcome(path, &outcome);
         let result = Arc::new(outcome.result);
-        self.progress.borrow_mut().end_turn(&result);
         self.events.emit(Event::TargetFinished(result.clone()));
         result
     }

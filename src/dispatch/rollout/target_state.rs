@@ -115,12 +115,10 @@ impl TargetState {
                 (Progress::Begun, _) => (Self::FinishingRollback, None),
                 (Progress::NotBegun, _) if end == Succeeded => (Self::Closing, None),
                 (Progress::NotBegun, Progress::Finished) => (Self::Between(NextTurn::Reopen), None),
-                _ => (Self::RetracingRollback, None),
+                (Progress::NotBegun, _) => (Self::FinishingAlways(NextTurn::Reopen), None),
+                (Progress::Finished, _) => (Self::RetracingRollback, None),
             },
-            (Self::RetracingRollback, _) if rollback == Progress::Finished => {
-                (Self::FinishingAlways(NextTurn::Restart), None)
-            }
-            (Self::RetracingRollback, _) => (Self::FinishingAlways(NextTurn::Reopen), None),
+            (Self::RetracingRollback, _) => (Self::FinishingAlways(NextTurn::Restart), None),
             (Self::FinishingRollback, Succeeded) if has_sent => {
                 (Self::FinishingAlways(NextTurn::Restart), Some(Milestone::RolledBack))
             }

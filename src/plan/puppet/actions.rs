@@ -108,12 +108,12 @@ impl Fiber<'_> {
         match outcome {
             Ok(results) => Ok(Value::ResultSet(results)),
             Err(Failure { error, results }) => {
-                self.failures.borrow_mut().push(path);
                 // The rest of a block that runs beside others may have been for any of these.
                 if self.context.is_concurrent && self.context.turn.is_none() && !catches {
                     let names = actions.iter().map(|(target, _)| target.name.clone());
-                    self.run.dispatcher.leave_unfinished(Some(names.collect()));
+                    self.run.dispatcher.leave_unfinished(&path, Some(names.collect()));
                 }
+                self.failures.borrow_mut().push(path);
                 let Some(results) = results.filter(|_| catches) else { return Err(error.into()) };
                 Ok(self.catch(error).map(|_| Value::ResultSet(results))?)
             }

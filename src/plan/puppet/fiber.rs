@@ -128,7 +128,7 @@ impl<'a> Fiber<'a> {
         if self.context.turn.is_none()
             && may_call_after(&lambda.body, self.latest_call.borrow().as_ref(), &may_act)
         {
-            self.run.dispatcher.leave_unfinished(None);
+            self.run.dispatcher.leave_unfinished(&self.parent, None);
         }
     }
 
