@@ -42,6 +42,9 @@ struct Live {
     hiding: bool,
     stalled: bool,
     dropped: usize,
+    /// How many whole lines of each stream have come, and how many of those were shown earlier.
+    lines: [usize; 2],
+    shown_earlier: [usize; 2],
 }
 
 impl Capture {
@@ -54,10 +57,24 @@ impl Capture {
             hiding: false,
             stalled: false,
             dropped: 0,
+            lines: [0; 2],
+            shown_earlier: [0; 2],
         });
         let limit = executor.settings.max_output;
         let dropped = is_task.then(DroppedOutput::default);
         Self { kept: Default::default(), runs: Vec::new(), limit, cut: [false; 2], dropped, live }
+    }
+
+    /// How many whole lines of each stream have been passed on.
+    pub fn live_lines(&self) -> [usize; 2] {
+        self.live.as_ref().map(|live| live.lines).unwrap_or_default()
+    }
+
+    /// For output that comes a second time: passes none of those lines on again.
+    pub fn skip_live_lines(&mut self, lines: [usize; 2]) {
+        if let Some(live) = &mut self.live {
+            live.shown_earlier = lines;
+        }
     }
 
     /// Passes on any last line that has no line end.
@@ -185,7 +202,9 @@ impl Live {
         let line = std::mem::take(&mut self.unfinished[stream as usize]);
         let line = escape_invalid_utf8(line.strip_suffix(b"\r").unwrap_or(&line));
         self.hiding |= self.hides_json && stream == Stream::Stdout && line.contains(SENSITIVE_KEY);
-        if self.hiding && stream == Stream::Stdout {
+        self.lines[stream as usize] += 1;
+        let is_repeat = self.lines[stream as usize] <= self.shown_earlier[stream as usize];
+        if is_repeat || (self.hiding && stream == Stream::Stdout) {
             return;
         }
         let patience = if self.stalled { Duration::ZERO } else { LIVE_PATIENCE };

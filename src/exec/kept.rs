@@ -1,7 +1,7 @@
 //! An action whose outcome the target keeps under a receipt: what is learnt of it beside its result,
 //! and what the run remembers of that. docs/outcomes.md describes the whole scheme.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -41,10 +41,13 @@ struct Progress {
     shell: Option<Process>,
 }
 
-/// The machines that have nowhere to keep outcomes, each with the user that it could not do it as.
+/// What the run has learnt about keeping outcomes.
 #[derive(Default)]
 pub struct Keepers {
+    /// The machines that have nowhere to keep them, each with the user that it could not do it as.
     unable: Mutex<HashSet<(String, Option<String>)>>,
+    /// For each step whose link was lost, how many lines of each stream `--stream` had shown by then.
+    shown_lines: Mutex<HashMap<Receipt, [usize; 2]>>,
 }
 
 impl KeptStep {
@@ -83,6 +86,17 @@ impl KeptStep {
 impl Keepers {
     pub fn can_keep(&self, session: &Session) -> bool {
         !lock(&self.unable).contains(&keeper(session))
+    }
+
+    /// Does nothing unless the step is yet to be collected.
+    pub fn note_shown_lines(&self, step: &KeptStep, lines: [usize; 2]) {
+        if matches!(lock(&step.progress).setback, Some(Setback::LinkLost(_))) {
+            lock(&self.shown_lines).insert(step.receipt.clone(), lines);
+        }
+    }
+
+    pub fn take_shown_lines(&self, step: &KeptStep) -> [usize; 2] {
+        lock(&self.shown_lines).remove(&step.receipt).unwrap_or_default()
     }
 }
 

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
+use crate::connections::HANG_UP;
 use crate::support::{Lab, Project, Sshd, assert_has, is_running, wait_until};
 
 on_every_transport!(;
@@ -170,6 +171,44 @@ fn a_step_that_never_started_is_sent_again_and_its_late_twin_does_nothing() {
 }
 
 #[test]
+#[ignore = "needs sshd; use tests/run"]
+fn a_streamed_step_whose_link_is_lost_shows_each_line_once() {
+    let sshd = Sshd::start("");
+    let project = sshd.project();
+    project.task(
+        "cut",
+        "{}",
+        &format!("echo early >&2; {}; {HANG_UP}; echo late >&2", gate(&project)),
+    );
+    let running = project.start("task run demo::cut -t box --stream");
+    running.wait_for("early");
+    project.write("go", "");
+    let outcome = running.finish().ok();
+    let printed = outcome.stdout + &outcome.stderr;
+    assert_eq!(["early", "late"].map(|line| printed.matches(line).count()), [1, 1], "{printed}");
+    assert_eq!(sshd.logins(), 2);
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn a_disk_that_fills_up_harms_no_step_and_its_output_is_not_taken_for_whole() {
+    let lab = Lab::up("apt", 1);
+    let project = lab_project(&lab, json!({"user": "deploy", "tmpdir": "/mnt"}));
+    lab.on(1, "mount -t tmpfs -o size=64k,mode=1777 tmpfs /mnt");
+    let flood = "head -c 200000 /dev/zero | tr \"\\0\" x";
+    let value = project.json(&format!("command run '{flood}' -t h1")).ok().value("h1");
+    assert_eq!(value["stdout"].as_str().unwrap().len(), 200_000);
+
+    let line = format!("command run '{HANG_UP}; {flood}; echo ran >>/tmp/log' -t h1");
+    let outcome = project.json(&line).failed();
+    assert_has(outcome.error("h1"), &["outcome-unknown", "exit code 0", "disk may be full"]);
+
+    lab.on(1, "cat /dev/zero >/mnt/filler || true");
+    project.run("command run 'echo ran >>/tmp/log' -t h1").ok();
+    assert_eq!(lab_log(&lab, 1), "ran ran");
+}
+
+#[test]
 fn a_lock_binds_another_project_until_its_holder_is_killed() {
     let [first, second] = [Project::local(), Project::local()];
     let name = format!("it's $(touch {}) ../*\n", first.absolute("ran"));
@@ -267,7 +306,7 @@ fn a_link_that_stays_silent_is_replaced_and_holds_up_no_step_however_much_it_pri
     fs::set_permissions(project.path("../home/.ssh/id_ed25519"), private).unwrap();
     let mut inventory: Value = serde_json::from_str(&project.read("inventory.yaml")).unwrap();
     inventory["targets"][1]["config"] = json!({"ssh": {"native-ssh": true, "ssh-command": [
-        "ssh", "-i", project.absolute("../home/.ssh/id_ed25519"),
+        "ssh", "-o", "ServerAliveInterval=1", "-i", project.absolute("../home/.ssh/id_ed25519"),
         "-o", format!("UserKnownHostsFile={}", project.absolute("../home/.ssh/known_hosts")),
     ]}});
     project.write("inventory.yaml", inventory.to_string());

@@ -157,6 +157,7 @@ impl Collector<'_> {
         if let Some(absence) = record.absence {
             return Err(Failure::Setback(judge_absence(absence, record.uptime, self.step.age())));
         }
+        capture.skip_live_lines(self.session.executor.keepers.take_shown_lines(self.step));
         let mut transcript = Transcript::new(&self.step.files.token);
         for (stream, bytes) in files.in_order() {
             transcript.push(stream, bytes, capture).map_err(Failure::Step)?;

@@ -6,6 +6,7 @@ use tokio::time::timeout;
 
 use super::exchange::{Break, Exchange};
 use super::launch::{self, not_started};
+use crate::exec::capture::Capture;
 use crate::exec::failure::{cut_short, ended_part_way, fault, not_ended, outcome_unknown};
 use crate::exec::kept::{KeptStep, Setback};
 use crate::exec::outcome::{Ending, Silence, Sink};
@@ -30,7 +31,7 @@ impl Runner<'_> {
     pub async fn run_step(
         &self,
         mut payload: Payload,
-        sink: &mut dyn Sink,
+        capture: &mut Capture,
         folder: Option<&WorkFolder>,
         doing: &str,
         is_task: bool,
@@ -43,7 +44,11 @@ impl Runner<'_> {
                 is_first: !self.0.lease.has_kept_as(self.0.run_as).await,
             });
         }
-        self.run(&payload, sink, folder, doing).await
+        let exit_code = self.run(&payload, capture, folder, doing).await;
+        if let Some(step) = &self.0.kept {
+            self.0.executor.keepers.note_shown_lines(step, capture.live_lines());
+        }
+        exit_code
     }
 
     /// Runs a payload to its end. `doing` words its faults, and `folder` is removed if
