@@ -57,7 +57,9 @@ impl Forecast {
     fn add(&mut self, label: String, result: &TargetResult) {
         let mut lines = Lines::default();
         let list = match result.change() {
-            _ if result.origin == Origin::Untried && result.changed().is_none() => return,
+            _ if result.origin == Origin::Untried && result.value.contains_key("undetermined") => {
+                return;
+            }
             Change::Untried => &mut self.untried,
             Change::Predicted | Change::NotReported => {
                 self.is_change_predicted |= result.changed().is_some();

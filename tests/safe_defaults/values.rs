@@ -127,7 +127,11 @@ fn an_upload_counts_as_a_change_for_later_steps() {
     assert_got(run_yaml("", &rollout("$up['changed']"), ""), "ran\n");
     assert_got(run_yaml("syntax: jinja", &steps("'{{ up.changed }}'"), ""), "ran\n");
     assert_got(run_yaml("syntax: jinja", &rollout("'{{ up.changed }}'"), ""), "ran\n");
-    run_yaml("", &steps("$up.changed"), "--noop").1.ok().never_shows("Not run");
+    let (_, dry_run) = run_yaml("", &steps("$up.changed"), "--noop");
+    dry_run
+        .ok()
+        .prints(&["\n  upload inventory.yaml on box", "needs `changed`"])
+        .never_shows("Not run");
 }
 
 #[test]
@@ -142,7 +146,7 @@ fn a_background_block_whose_failure_the_plan_never_saw_fails_the_plan() {
          wait($late, 0.01, _catch_errors => true)",
         "background() || { fail_plan('no') } fail_plan('the plan itself')",
     ] {
-        run_puppet("", code, "").1.failed().complains(&[cause]);
+        run_puppet("", code, "").1.failed().complains(&[cause]).never_shows("no later step");
     }
     let steps = "- eval: |\n    background() || { fail_plan('no') }";
     run_yaml("", steps, "").1.failed().complains(&[cause]);

@@ -235,7 +235,14 @@ impl Fiber<'_> {
         let error = Error::new(kind::PARALLEL_FAILURE, msg)
             .detail("action", function)
             .detail("failed_indices", Vec::from_iter(failed.map(|(index, _)| index)));
-        let error = error.rich_detail("results", values.to_model()).hint_if(first.hint.clone());
+        // A step's own hint says that nothing ran after it, which holds only for its block.
+        let hint = match first.kind {
+            kind::RUN_FAILURE => {
+                Some("the other blocks went on; mend what the failed targets report".into())
+            }
+            _ => first.hint.clone(),
+        };
+        let error = error.rich_detail("results", values.to_model()).hint_if(hint);
         let error = first.place.iter().fold(error, Error::at);
         if catches { self.catch(error).map(|_| values) } else { Err(error) }
     }
@@ -250,7 +257,10 @@ impl Fiber<'_> {
         for (promise, error) in failed {
             if !promise.is_collected.load(Ordering::Relaxed) {
                 let what = format!("{} failed, and nothing waited for it", promise.name);
-                errors.add(error.context(what));
+                errors.add(error.context(what).hint(
+                    "the rest of the plan went on meanwhile; give the block's future to wait(), \
+                     with `_catch_errors` if it may fail",
+                ));
             }
         }
         errors.finish()
