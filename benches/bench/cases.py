@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from . import runners
+from . import journals, runners
 from .measure import Trial, compare
 from .relay import ROUND_TRIP
 from .site import Site, names
@@ -218,18 +218,19 @@ def output(bench: Bench) -> Iterator[Figure]:
 
 def history(bench: Bench) -> Iterator[Figure]:
     site = bench.site
+    goals = {"show": 12, "show --format json": 12, "report": 12, "list": 1.5}
     trials = {}
     for count in 2500, 25_000:
         project = f"history{count}"
         site.write(f"{project}/bolt-project.yaml", "name: bench\n")
-        body = f"range(1, {count}).each |$it| {{ run_command('true', 'localhost') }}"
-        site.write(f"{project}/plans/init.pp", f"plan bench() {{ {body} return undef }}")
+        site.write(f"{project}/plans/init.yaml", "steps: [{command: 'true', targets: localhost}]")
         volley = [os.environ["VOLLEY"], "--project", str(site.folder / project)]
         subprocess.run([*volley, "plan", "run", "bench"], stdout=subprocess.DEVNULL, check=True)
-        for verb in "show", "show --format json", "list":
+        journals.repeat_step(next((site.folder / project).glob(".volley/runs/*.jsonl")), count)
+        for verb in goals:
             trials[f"{verb}, {count:,} steps"] = Trial([*volley, "history", *verb.split()], 0, 0)
     costs = compare(site, "Reading a journal", trials, bench.runs)
-    for verb, goal in ("show", 12), ("show --format json", 12), ("list", 1.5):
+    for verb, goal in goals.items():
         growth = costs[f"{verb}, 25,000 steps"].cpu / costs[f"{verb}, 2,500 steps"].cpu
         yield Figure(f"CPU for ten times the steps: {verb}", growth, goal)
 
