@@ -231,6 +231,16 @@ fn a_lock_binds_another_project_until_its_holder_is_killed() {
     assert!(!first.has("ran"));
 }
 
+#[test]
+#[ignore = "needs root; use tests/run"]
+fn a_lock_is_refused_in_a_folder_that_no_other_login_would_see() {
+    let mount = r#"mount -t tmpfs tmpfs /var/tmp && exec "$@""#;
+    let project = Project::local().wrapped_in(&["unshare", "--mount", "sh", "-c", mount, "sh"]);
+    project.plan("it", "lock: {name: it, host: box}\nsteps: [{command: touch ran, targets: box}]");
+    project.run("plan run demo::it").failed().complains(&["/var/tmp of its own"]);
+    assert!(!project.has("ran"));
+}
+
 /// Applies a rule to the packets that the host takes in, or with none lets them all pass.
 fn filter(lab: &Lab, host: usize, rule: Option<&str>) {
     let script = rule.map_or("nft delete table ip cut".into(), |rule| {

@@ -135,5 +135,5 @@ fn lost(silence: &Silence) -> Error {
 fn no_place(why: &str) -> Error {
     Error::new(kind::TASK_FILE, why)
         .code("WRITE_ERROR")
-        .hint("a lock is a file in /var/tmp, which the login must be able to list and write in")
+        .hint("a lock is a file in /var/tmp, which all logins must share, list and write in")
 }

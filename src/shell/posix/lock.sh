@@ -34,6 +34,16 @@ _v_is_live() {
   fi
 } 2>/dev/null
 
+# pam_namespace gives each login a folder of its own, in which a ticket would bind nobody else.
+if [ -r /proc/1/mountinfo ]; then
+  while read -r _v_rest _v_rest _v_device _v_root _v_point _v_rest; do
+    [ "$_v_point" = $_v_folder ] || continue
+    grep -qF " $_v_device $_v_root " /proc/1/mountinfo && continue
+    echo "this login has a $_v_folder of its own, which other runs may not see" >&2
+    _v_fault LOCK_ERROR
+  done </proc/self/mountinfo
+fi
+
 # Other users must be able to read it. noclobber refuses what somebody else has put there.
 umask 022
 set -C
