@@ -19,6 +19,7 @@ use crate::inventory::{self, Inventory, Narrowing};
 use crate::journal::{Invocation, Journal, ResumeState, Store};
 use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
 use crate::output::prompt;
+use crate::plan;
 use crate::project::Project;
 use crate::yaml::{Document, Node};
 
@@ -75,6 +76,7 @@ impl Context<'_> {
             project: self.project.clone(),
             workstation: self.workstation.clone(),
             host: self.plugin_host(),
+            evaluate_jinja: plan::evaluate_inventory_variable,
             events: self.events.clone(),
             narrowing: Narrowing::new(choice.limit.as_deref(), &choice.exclude),
             pinned: self.resumed.as_ref().map(|it| it.recorded.members.clone()).unwrap_or_default(),
@@ -140,9 +142,7 @@ impl Context<'_> {
                 None
             }
         };
-        let read = |file: &PathBuf| {
-            inventory::read_either(file, &self.project.root, &self.workstation, &self.events)
-        };
+        let read = |file: &PathBuf| inventory::read_either(file, &self.events);
         Ok((file.as_ref().map(read).transpose()?, file))
     }
 

@@ -41,10 +41,28 @@ impl Edits {
     pub fn apply(&self, target: &mut Target) {
         target.vars.extend(self.vars.iter().map(|(name, value)| (name.clone(), value.to_json())));
         overlay(&mut target.facts, self.facts.clone());
+        target.unreadable.retain(|(path, _)| match &path[..] {
+            [field, name, ..] if field == "vars" => !self.vars.contains_key(name),
+            [_, keys @ ..] => !is_overlaid(&self.facts, keys),
+            [] => true,
+        });
+        for (name, value) in &self.vars {
+            let path = || vec!["vars".to_owned(), name.clone()];
+            target.unreadable.extend(value.find_unknown().map(|unknown| (path(), unknown)));
+        }
         target.features.retain(|feature| !self.features.contains_key(feature));
         target.features.extend(
             self.features.iter().filter(|(_, is_on)| **is_on).map(|(name, _)| name.clone()),
         );
+    }
+}
+
+/// Whether `overlay` replaces the value that the keys lead to.
+fn is_overlaid(above: &JsonMap, keys: &[String]) -> bool {
+    let Some((key, rest)) = keys.split_first() else { return true };
+    match above.get(key) {
+        Some(Json::Object(inner)) => is_overlaid(inner, rest),
+        found => found.is_some(),
     }
 }
 
@@ -138,13 +156,9 @@ impl Inventory {
             Some(&Name::Host(id)) => index.hosts[id].edits.vars.clone(),
             _ => Hash::new(),
         };
-        current
-            .vars
-            .clone()
-            .into_iter()
-            .map(|(name, json)| (name, json.into()))
-            .chain(edited)
-            .collect()
+        let Some(Value::Hash(mut vars)) = current.member("vars") else { return edited };
+        vars.extend(edited);
+        vars
     }
 
     /// The transport's name and its options, with passwords in the clear.

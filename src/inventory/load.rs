@@ -200,8 +200,8 @@ impl Loader<'_> {
                 _ => entry.value.fields(&format!("'{key}'")).map(drop),
             };
             tolerate(self.mistakes, checked)?;
-            if let Some(number) = entry.value.find(&Node::is_misread_number) {
-                self.events.warn(Warning::from_error("misread_number", &number.misreading()));
+            for (_, error) in entry.value.misread_numbers(&[]) {
+                self.events.warn(Warning::from_error("misread_number", &error));
             }
         }
         let data = data.map(|(key, entry)| (key.clone(), entry.clone())).collect();

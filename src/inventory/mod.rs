@@ -26,14 +26,14 @@ mod uri;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use ansible::read_either;
+pub use ansible::{EvaluateJinja, read_either};
 pub use check::{is_unavailable, may_ask, note};
 pub use edit::Edit;
 pub use expression::{canonical, has_operators, pieces};
 pub use keys::{config_definitions, schema};
 pub use narrow::Narrowing;
 pub use pins::Members;
-pub use plugins::{PluginHost, References};
+pub use plugins::{PluginHost, References, UNSET};
 pub use resolve::Flags;
 
 use crate::model::{Error, Events, Mistakes, Result, Secret, Target, Warning, Workstation, kind};
@@ -58,6 +58,8 @@ pub struct Inputs {
     pub project: Arc<Project>,
     pub workstation: Arc<Workstation>,
     pub host: Box<dyn PluginHost>,
+    /// For the variables of an inventory of Ansible's.
+    pub evaluate_jinja: EvaluateJinja,
     pub events: Events,
     pub narrowing: Narrowing,
     /// From the run that is being resumed.
@@ -84,9 +86,13 @@ impl Inventory {
         let references =
             References::new(host, project.clone(), workstation.clone(), events.clone());
         let mut index = match document {
-            Some(document) if ansible::is_converted(&document) => {
-                ansible::index(document, &events)?
-            }
+            Some(document) if ansible::is_converted(&document) => ansible::index(
+                document,
+                &project.root,
+                &workstation,
+                inputs.evaluate_jinja,
+                &events,
+            )?,
             document => load::load(document.as_ref(), &references, &events, mistakes)?,
         };
         (index.narrowing, index.pins) = (inputs.narrowing, pins::Pins::new(inputs.pinned));

@@ -98,7 +98,7 @@ const SSH: &[Setting] = &[
     ("proxyjump", Kind::Text, "Jump hosts: [user@]host[:port],..."),
     ("script-dir", Kind::FolderName, "A fixed name for the folder in tmpdir."),
     ("ssh-command", Kind::Words, "The command for native-ssh."),
-    ("start-ahead", Kind::Flag, "false starts no shell before its step."),
+    ("start-ahead", Kind::Flag, "false opens no session before its step."),
     ("tty", Kind::Flag, "Run on a terminal."),
 ];
 const WINRM: &[Setting] = &[

@@ -96,6 +96,7 @@ impl TargetResult {
             step: self.unknown.step.clone().unwrap_or_else(unnamed),
             target: self.target.name.clone(),
             partial_text: None,
+            cause: None,
         }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Error, Json, JsonMap, Result, Secret, SshOptions, Workstation, kind};
+use super::{Error, Json, JsonMap, Result, Secret, SshOptions, Unknown, Value, Workstation, kind};
 
 #[derive(Debug)]
 pub struct Target {
@@ -23,10 +23,10 @@ pub struct Target {
     pub shown_config: JsonMap,
     pub vars: JsonMap,
     pub facts: JsonMap,
-    /// The vars and facts that have no true value, each with the error for whatever uses it. A path
+    /// The vars and facts that have no true value, each with what plans get in its place. A path
     /// starts with `vars` or `facts`, and goes on by the keys of maps. Those two fields have such a
     /// value as it is written, or not at all.
-    pub unreadable: Vec<(Vec<String>, Error)>,
+    pub unreadable: Vec<(Vec<String>, Arc<Unknown>)>,
     pub features: Vec<String>,
     pub plugin_hooks: JsonMap,
 }
@@ -140,8 +140,8 @@ impl Target {
         "name safe_name uri target_alias host port user transport protocol vars facts features";
 
     /// What a plan of any syntax can ask of it.
-    pub fn member(&self, name: &str) -> Option<Json> {
-        Some(match name {
+    pub fn member(&self, name: &str) -> Option<Value> {
+        let json: Json = match name {
             "name" | "safe_name" => self.name.as_str().into(),
             "uri" => self.uri.clone().into(),
             "target_alias" => self.aliases.clone().into(),
@@ -157,7 +157,14 @@ impl Target {
             "vars" => self.vars.clone().into(),
             "facts" => self.facts.clone().into(),
             _ => return None,
-        })
+        };
+        let mut value = Value::from(json);
+        for (path, unknown) in &self.unreadable {
+            if let Some((_, keys)) = path.split_first().filter(|(first, _)| *first == name) {
+                set_unreadable(&mut value, keys, unknown);
+            }
+        }
+        Some(value)
     }
 
     /// Where this target's work runs: on itself, unless it is remote.
@@ -187,6 +194,15 @@ impl Target {
         );
         Err(Error::new(kind::UNSUPPORTED, msg)
             .hint(format!("log in as {user}, with `user`; or leave run-as out for this target")))
+    }
+}
+
+fn set_unreadable(value: &mut Value, keys: &[String], unknown: &Arc<Unknown>) {
+    match (keys, value) {
+        ([key, rest @ ..], Value::Hash(entries)) => {
+            set_unreadable(entries.entry(key.clone()).or_insert(Value::Null), rest, unknown);
+        }
+        (_, value) => *value = Value::Unknown(unknown.clone()),
     }
 }
 

@@ -1,5 +1,5 @@
-//! Values that Volley does not know: what a journal left out, what a dry run did not try, and what
-//! was lost with an action's result.
+//! Values that Volley does not know: what a journal left out, what a dry run did not try, what was
+//! lost with an action's result, and what an inventory gives no true value for.
 //!
 //! That a value is unknown is never written inside JSON, where a parameter or a task's output could
 //! imitate it. A result keeps it in `UnknownFields`, and a plan sees `Value::Unknown`.
@@ -27,6 +27,8 @@ pub enum UnknownReason {
     Garbled,
     /// Its end was past the limit on output.
     CutShort,
+    /// An inventory's variable or fact has no true value. `Unknown::cause` says why.
+    Unreadable,
 }
 
 /// Why the journal left a field out. It displays as what the field is.
@@ -95,6 +97,8 @@ pub struct Unknown {
     pub target: String,
     /// For text of which only a part is unknown: the text, with a placeholder for that part.
     pub partial_text: Option<String>,
+    /// For a value that is unreadable: the error for whatever uses it.
+    pub cause: Option<Error>,
 }
 
 impl Unknown {
@@ -106,7 +110,12 @@ impl Unknown {
             step: String::new(),
             target: String::new(),
             partial_text: None,
+            cause: None,
         }
+    }
+
+    pub fn unreadable(cause: Error) -> Self {
+        Self { reason: UnknownReason::Unreadable, cause: Some(cause), ..Self::not_tried() }
     }
 
     /// One field of the same result.
@@ -132,6 +141,12 @@ impl Unknown {
             UnknownReason::NotTried => {
                 let msg = format!("it needs {what} of a step that was not tried");
                 return Error::new(kind::UNDETERMINED, msg);
+            }
+            UnknownReason::Unreadable => {
+                let unexplained = || Error::new(kind::EVALUATION, "it has no value");
+                let cause = self.cause.clone().unwrap_or_else(unexplained);
+                let doing = format!("{reader} needs a value that cannot be read");
+                return cause.with_kind(kind::EVALUATION).context(doing);
             }
             UnknownReason::Omitted(omission) => {
                 (format!("the journal left out, as it is {omission}"), otherwise.to_owned())
@@ -170,6 +185,7 @@ impl fmt::Display for Unknown {
             (None, UnknownReason::Omitted(omission)) => {
                 write!(f, "[not kept in the journal, as it is {omission}]")
             }
+            (None, _) if let Some(cause) = &self.cause => write!(f, "[not known: {}]", cause.msg),
             (None, _) => f.write_str("[not known]"),
         }
     }

@@ -31,6 +31,7 @@ mod work;
 pub use check::{Outlook, Stage};
 pub use frame::Failure;
 pub use hiera::Hiera;
+pub use jinja::evaluate_inventory_variable;
 pub use keys::schema;
 pub use library::{Library, list};
 pub use run::Runner;

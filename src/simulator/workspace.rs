@@ -79,6 +79,7 @@ impl Workspace {
             project: self.project.clone(),
             workstation: self.workstation.clone(),
             host: Box::new(NoPlugins),
+            evaluate_jinja: crate::plan::evaluate_inventory_variable,
             events: events.clone(),
             narrowing: Narrowing::default(),
             pinned,

@@ -50,9 +50,9 @@ fn what_cannot_be_honoured_stops_only_the_runs_that_need_it() {
     let winrm = "ansible_connection=winrm ansible";
     let cases = [
         ("ansible_connection=docker", "ansible_connection is 'docker'"),
-        ("ansible_host='{{ ips[0] }}'", "ansible_host holds Jinja"),
+        ("ansible_host='{{ 1 | ipaddr }}'", "ansible_host holds Jinja"),
         ("ansible_user={{who}}", "needs 'who'"),
-        ("ansible_user={{a}} a={{a}}{{a}}", "more than 32 references"),
+        ("ansible_user={{a}} a={{a}}{{a}}", "refers to itself"),
         ("ansible_user=\"{{ lookup('env', 'UNSET') }}\"", "$UNSET, which is not set"),
         ("ansible_password={{pw}} pw=hunter2{%", "through 'pw', holds Jinja"),
         ("ansible_host=root:x@b", "ansible_host is not valid"),
@@ -101,36 +101,31 @@ fn what_is_encrypted_is_never_used() {
     show("b").failed().complains(&["Ansible Vault", "sudo.yml:", "--sudo-password-prompt"]);
     assert!(detail(&project, "b --sudo-password x")["config"]["ssh"]["sudo-password"].is_string());
     show("c").ok().never_shows("VAULT").never_shows("sudo-password");
-    show("d").ok().complains(&["other.yml:", "'db' is encrypted"]).never_shows("VAULT");
+    show("d").ok().never_shows("VAULT");
 }
 
 #[test]
 fn what_is_not_read_or_may_be_misread_is_warned_of() {
-    let project = project("").env("ANSIBLE_REMOTE_USER", "me");
+    let project = project("");
     project
-        .write("site/hosts", "a:1 version=1.10\na:2\nb[3:1]")
+        .write("site/hosts", "a\nb[3:1]")
         .write("site/more.yml", "all: {host: {c: }}\nweb: {hosts: }")
-        .write("group_vars/all.yml", "ansible_user: me")
-        .write("ansible.cfg", "[defaults]\nremote_user = me\nbecome = False\nssh_args = -C");
+        .write("ansible.cfg", "[defaults]\nprivate_key_file = key\nbecome = False\nssh_args = -C");
     let outcome = project.run("inventory show --detail -i site").ok().complains(&[
-        "site/hosts:1:5: 1.10 without quotes",
-        "site/hosts:2:1: this port is ignored",
-        "site/hosts:3:1: this range is empty",
+        "site/hosts:2:1: this range is empty",
         "did you mean 'hosts'?",
-        "group_vars is not read",
-        "$ANSIBLE_REMOTE_USER has no effect",
-        "ansible.cfg:2:1: 'remote_user' has no effect",
+        "ansible.cfg:2:1: Ansible would obey 'private_key_file'",
     ]);
-    assert_eq!(outcome.stderr.lines().count(), 7, "{}", outcome.stderr);
+    assert_eq!(outcome.stderr.lines().count(), 3, "{}", outcome.stderr);
 }
 
 #[test]
 fn an_export_can_come_through_a_pipe_and_an_empty_one_is_pointed_out() {
     let project = project("");
-    let show = |text| project.run_with_input("inventory show -i /dev/stdin", text).ok();
-    assert_eq!(show("all: {hosts: {piped: {}}}").prints(&["piped"]).stderr, "");
-    show("all: {children: {ungrouped: {}}}").complains(&["lists no hosts", "empty_inventory"]);
-    show("").complains(&["a pipe that gave nothing"]);
+    let show = |text| project.run_with_input("inventory show -i /dev/stdin", text);
+    assert_eq!(show("all: {hosts: {piped: {}}}").ok().prints(&["piped"]).stderr, "");
+    show("all: {children: {ungrouped: {}}}").ok().complains(&["lists no hosts", "empty_inventory"]);
+    show("").failed().complains(&["a pipe that gave nothing"]);
 }
 
 #[test]

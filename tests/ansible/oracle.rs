@@ -69,6 +69,19 @@ fn members<'a>(listed: &'a Value, group: &str) -> BTreeSet<&'a str> {
     names("hosts").chain(names("children").flat_map(|child| members(listed, child))).collect()
 }
 
+fn ansible(project: &Project, program: &str, arguments: &[&str]) -> String {
+    let output = Command::new(program)
+        .args(["-i", "."])
+        .args(arguments)
+        .current_dir(project.path(""))
+        .env("HOME", project.path("../home"))
+        .envs([("LC_ALL", "C.UTF-8"), ("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED", "1")])
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
 #[test]
 #[ignore = "needs ansible-inventory; use tests/run"]
 fn groups_and_variables_are_ansibles() {
@@ -76,15 +89,15 @@ fn groups_and_variables_are_ansibles() {
     project.copy_from(&Path::new(REPOSITORY).join("tests/ansible/cases"), str::to_owned);
     (1..=8).for_each(|seed| generate(&project, seed));
     generate_values(&project);
-    let output = Command::new("ansible-inventory")
-        .args(["-i", ".", "--list"])
-        .current_dir(project.path(""))
-        .env("HOME", project.path("../home"))
-        .envs([("LC_ALL", "C.UTF-8"), ("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED", "1")])
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let theirs: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let listed = ansible(&project, "ansible-inventory", &["--list"]);
+    let mut theirs: Value = serde_json::from_str(&listed).unwrap();
+    // The list has a variable's Jinja as it is written. `debug` evaluates it, without connecting.
+    let debug = ["with.dot-dash", "--one-line", "-m", "debug", "-a", "var=template"];
+    for line in ansible(&project, "ansible", &debug).lines() {
+        let (host, shown) = line.split_once(" | SUCCESS =>").unwrap();
+        let shown: Value = serde_json::from_str(shown).unwrap();
+        theirs["_meta"]["hostvars"][host]["template"] = shown["template"].clone();
+    }
 
     let ours = project.json("inventory show --detail -i .").ok().document();
     let targets = ours["targets"].as_array().unwrap();

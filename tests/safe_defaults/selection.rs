@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::fleet::{fleet, take_sorted_log};
-use crate::support::{Project, Sshd};
+use crate::support::{Endpoint, Project, Sshd};
 
 const SPELLINGS: [&str; 3] = ["jinja", "bolt", "puppet"];
 
@@ -220,6 +220,22 @@ fn a_run_as_that_the_inventory_contradicts_is_refused() {
 }
 
 #[test]
+#[ignore = "needs the WinRM endpoint; use tests/run"]
+fn a_user_that_a_powershell_target_cannot_become_is_refused() {
+    let endpoint = Endpoint::start(&[]);
+    let project = endpoint.project();
+    let touch = format!("New-Item {}", project.absolute("ran"));
+    project.plan("jinja", &format!("steps: [{{command: {touch}, targets: box, run_as: deploy}}]"));
+    let body = format!("run_command('{touch}', 'box', _run_as => 'deploy')");
+    project.write("plans/puppet.pp", format!("plan demo::puppet() {{ {body} }}"));
+    for line in ["plan run demo::jinja", "plan run demo::puppet"] {
+        let outcome = project.json(line).failed();
+        assert!(outcome.stdout.contains("box cannot run as deploy"), "{outcome:?}");
+    }
+    assert!(!project.has("ran"));
+}
+
+#[test]
 #[ignore = "needs sshd; use tests/run"]
 fn a_flag_that_asks_for_a_check_beats_the_inventory() {
     let sshd = Sshd::start("");
@@ -240,6 +256,106 @@ fn a_flag_that_asks_for_a_check_beats_the_inventory() {
     project.write("hosts", "a ansible_ssh_common_args='-o StrictHostKeyChecking=accept-new'");
     let outcome = project.run("inventory show --detail -i hosts --host-key-check").failed();
     outcome.complains(&["hosts:1:", "StrictHostKeyChecking"]);
+}
+
+/// An inventory of Ansible's whose one local host, `a.test`, has these variables.
+fn with_variables(variables: &str) -> Project {
+    let project = Project::named().env("ANSIBLE_CONFIG", "/dev/null").env("STAGE", "live");
+    project.write("inventory.yaml", "web: {hosts: {a.test: {ansible_connection: local}}}");
+    project.write("group_vars/all.yml", variables);
+    project
+}
+
+/// Writes a plan in each spelling, and one with a template, that puts a variable in the file `out`.
+fn printing_plans(project: &Project, target: &str, name: &str) {
+    let step = |value: &str| {
+        format!(
+            "steps:\n- command: printf %s $V >out\n  targets: {target}\n  env_vars:\n    V: {value}"
+        )
+    };
+    project.plan("jinja", &step(&format!("\"{{{{ get_target('{target}').vars.{name} }}}}\"")));
+    let value = format!("get_target('{target}').vars['{name}']");
+    project.write("plans/bolt.yaml", step(&format!("\"${{{value}}}\"")));
+    let body =
+        format!("run_command('printf %s $V >out', '{target}', _env_vars => {{'V' => {value}}})");
+    project.write("plans/puppet.pp", format!("plan demo::puppet() {{ {body} }}"));
+    project.write("templates/it", format!("{{{{ target.vars.{name} | default('x') }}}}"));
+    let destination = project.absolute("out");
+    let step = format!("{{template: demo/it, destination: {destination}, targets: {target}}}");
+    project.plan("template", &format!("steps: [{step}]"));
+}
+
+#[test]
+fn ansibles_variables_are_evaluated() {
+    let project = with_variables(
+        r#"base: /srv/{{ inventory_hostname_short }}
+logdir: "{{ base }}/logs"
+port: 80
+app: {ports: ["{{ port + 1 }}"], stage: "{{ lookup('env', 'STAGE') | upper }}"}
+first: "{{ groups['web'][0] if 'web' in group_names else broken }}"
+fallback: "{{ absent | default(lookup('env', 'UNSET')) or app.ports[0] }}"
+lines: "{% for n in [1, 2] %}\n{{ n }},{% endfor %}"
+kept: !unsafe {format: "{{ .State }}"}
+broken: "{{ nowhere }}"
+"#,
+    );
+    let shown = project.json("inventory show --detail").ok();
+    assert_eq!(shown.stderr, "");
+    let vars = &shown.document()["targets"][0]["vars"];
+    assert_eq!(
+        json!(["app", "first", "fallback", "lines", "kept", "broken"].map(|name| &vars[name])),
+        json!([{"ports": [81], "stage": "LIVE"}, "a.test", 81, "1,2,", {"format": "{{ .State }}"},
+               "{{ nowhere }}"])
+    );
+    printing_plans(&project, "a.test", "logdir");
+    for plan in SPELLINGS.into_iter().chain(["template"]) {
+        project.write("out", "").run(&format!("plan run demo::{plan}")).ok();
+        assert_eq!(project.read("out"), "/srv/a/logs", "{plan}");
+    }
+}
+
+#[test]
+fn a_variable_that_cannot_be_evaluated_stops_what_uses_it() {
+    let doubling = (1..30).map(|n| format!("d{n}: '{{{{ d{0} }}}}{{{{ d{0} }}}}'\n", n - 1));
+    let doubling = format!("v: '{{{{ d29 }}}}'\nd0: xxxxxxxx\n{}", String::from_iter(doubling));
+    for (variables, cause) in [
+        ("v: '{{ base }}/logs'\nbase: '{{ nowhere }}'", "through 'base', needs 'nowhere'"),
+        ("v: '{{ ansible_fqdn | default(1) }}'", "only Ansible sets"),
+        ("v: \"{{ lookup('env', 'UNSET') }}/logs\"", "$UNSET, which is not set"),
+        ("v: \"{{ lookup('file', 'x') | default(1) }}\"", "the lookup 'file'"),
+        ("v: '{{ 1 | no_such_filter }}'", "no_such_filter"),
+        ("v: '{{ v }}'", "refers to itself"),
+        ("v: '{{ ansible_password }}'\nansible_password: hunter2", "part of a login"),
+        ("v: !vault |\n  $ANSIBLE_VAULT;1.1;AES256\n  31", "Ansible Vault"),
+        ("v: 1.10", "quote it"),
+        (&doubling, "more than 4 MiB"),
+    ] {
+        let project = with_variables(variables);
+        printing_plans(&project, "a.test", "v");
+        let plans: &[&str] = if cause.contains("nowhere") { &SPELLINGS } else { &[] };
+        for plan in plans.iter().chain(&["template"]) {
+            let outcome = project.run(&format!("plan run demo::{plan}")).failed();
+            outcome.complains(&["a.test: v", cause, "all.yml:"]).never_shows("hunter2");
+            assert!(!project.has("out"), "{plan}");
+        }
+    }
+}
+
+#[test]
+fn a_number_that_an_inventory_misreads_reaches_no_target() {
+    let project = Project::named();
+    let vars = "vars: {v: 1.10, fine: 1.5, db_password: 0123}";
+    project.write("inventory.yaml", format!("config: {{transport: local}}\ntargets: [a]\n{vars}"));
+    printing_plans(&project, "a", "v");
+    for plan in SPELLINGS {
+        let outcome = project.run(&format!("plan run demo::{plan}")).failed();
+        outcome.complains(&["cannot be read", "write '1.10'"]).never_shows("0123");
+        assert!(!project.has("out"), "{plan}");
+    }
+    let body = "set_var(get_target('a'), 'v', 2)\n$vars = get_target('a').vars\n\
+                return [$vars['v'], $vars['fine'], $vars.dig('fine'), 'v' in $vars]";
+    project.write("plans/set.pp", format!("plan demo::set() {{ {body} }}"));
+    assert_eq!(project.json("plan run demo::set").ok().document(), json!([2, 1.5, 1.5, true]));
 }
 
 #[test]
@@ -265,6 +381,11 @@ fn a_repeated_key_is_read_as_bolt_reads_it() {
     outcome.complains(&["say.json:1:", "inventory.yaml:3:1", "[ID: repeated_key]"]);
     project.run("task show").ok().prints(&["demo::say"]);
     project.run("check").failed().prints(&["'input_method' appears twice", "2 errors"]);
+
+    let project = with_variables("v: 1\nv: 2");
+    let outcome = project.json("inventory show --detail").ok().complains(&["all.yml:2:1"]);
+    assert_eq!(outcome.document()["targets"][0]["vars"]["v"], 2);
+    project.run("check").failed().prints(&["'v' appears twice"]);
 }
 
 #[test]
@@ -279,6 +400,8 @@ fn a_setting_that_says_where_or_as_whom_is_never_ignored() {
         ("targets:\n- {name: localhost, uri: '127.0.0.1:2222'}", "is this machine"),
         ("targets: [a]\nconfig: {ssh: {ssh-command: tsh}}", "only with `native-ssh`"),
         ("targets: [a]\nconfig: {ssh: {native-ssh: true, ssh-command: [ssh, -F, x]}}", "--user"),
+        ("a:1\na:2", "listed earlier"),
+        ("all: {hosts: {a: },\n  var: {ansible_user: app}}", "did you mean 'vars'?"),
     ] {
         let outcome = project.write("hosts", inventory).run("inventory show --detail -i hosts");
         outcome.failed().complains(&["hosts:2:", cause]);
@@ -295,6 +418,23 @@ fn a_misspelt_sensitive_is_refused() {
     project.task("use", r#"{"parameters": {"pin": {"sensitve": true}}}"#, "touch ran");
     project.run("task run demo::use pin=1 -t box").failed().complains(&["'sensitive'?"]);
     assert!(!project.has("ran"));
+}
+
+#[test]
+fn what_ansible_would_take_from_elsewhere_is_read_or_refused() {
+    let project = Project::named().env("ANSIBLE_CONFIG", "ansible.cfg");
+    project
+        .write("ansible.cfg", "[defaults]\nremote_user = deploy\nbecome = True")
+        .write("site/hosts", "a\nb ansible_user=own ansible_become=no\n[web]\na")
+        .write("site/group_vars/all.yml", "x: inventory\ny: inventory")
+        .write("site/group_vars/web.yml", "y: web")
+        .write("group_vars/all.yml", "x: project\ny: project");
+    let show = |rest| project.json(&format!("inventory show --detail -i site/hosts -t {rest}"));
+    show("a").failed().prints(&["'remote_user'", "ansible.cfg", "--user"]);
+    show("a --user deploy").failed().prints(&["'become'", "--run-as"]);
+    show("b").ok();
+    let shown = show("a --user deploy --run-as root").ok().document();
+    assert_eq!(shown["targets"][0]["vars"], json!({"x": "project", "y": "web"}));
 }
 
 #[test]

@@ -2,7 +2,9 @@
 //! first, as Ansible ranks a variable's aliases.
 
 use super::variables::Setting;
-use super::{UNSUPPORTED_CONNECTION, Variables, for_host, map_node, pair, ssh, sudo, winrm};
+use super::{
+    UNSUPPORTED_CONNECTION, Variables, for_host, map_node, pair, ssh, sudo, unread, winrm,
+};
 use crate::model::{Json, JsonMap, Result, Span};
 use crate::yaml::{Entry, Map, Node};
 
@@ -48,6 +50,7 @@ impl Variables<'_> {
             "local" => sudo::map(&mut options),
             _ => Ok(()),
         };
+        let mapped = mapped.and_then(|()| unread::check(&options, transport));
         mapped.map_err(|error| for_host(error, &self.host.name))?;
         let nowhere = || Span::nowhere("the inventory");
         Ok(map_node(options.map, &self.place().cloned().unwrap_or_else(nowhere)))

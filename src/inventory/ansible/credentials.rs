@@ -5,8 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Store;
-use super::template::is_name_part;
+use super::store::{Folder, Store};
 use super::variables::KEY_DATA;
 use crate::inventory::index::Index;
 use crate::model::names_a_secret;
@@ -28,7 +27,8 @@ pub fn sources(index: &Index, store: &Store) -> HashSet<String> {
     };
     let hosts = index.hosts.iter().flat_map(|host| &host.variables);
     hosts.chain(store.written.values()).for_each(|layer| note(layer));
-    store.group_vars.templated().chain(store.host_vars.templated()).for_each(|it| note(&it));
+    let folders = store.group_vars.iter().chain(&store.host_vars);
+    folders.flat_map(Folder::templated).for_each(|layer| note(&layer));
 
     let mut pending = Vec::from_iter(refers_to.keys().filter(|name| is_credential(name)));
     let mut found = HashSet::new();
@@ -44,7 +44,13 @@ fn names_in(node: &Node) -> Vec<&str> {
         Data::List(items) => items.iter().flat_map(names_in).collect(),
         Data::Map(map) => map.values().flat_map(|entry| names_in(&entry.value)).collect(),
         Data::Scalar { .. } => {
-            node.as_str().unwrap_or_default().split("{{").skip(1).flat_map(operands).collect()
+            let text = node.as_str().unwrap_or_default();
+            // A `{% set %}` or a `{% for %}` passes a value on under another name.
+            let statements = text.split("{%").skip(1).filter(|statement| {
+                let keyword = statement.trim_start_matches(['-', '+', ' ']);
+                keyword.starts_with("set ") || keyword.starts_with("for ")
+            });
+            text.split("{{").skip(1).chain(statements).flat_map(operands).collect()
         }
     }
 }
@@ -80,6 +86,10 @@ fn operands(mut rest: &str) -> Vec<&str> {
         previous = token;
     }
     names
+}
+
+fn is_name_part(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
 }
 
 /// A word, a quoted text, or any other character.

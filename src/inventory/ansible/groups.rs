@@ -1,24 +1,35 @@
 //! Makes the index of a converted inventory.
 
-use std::sync::Arc;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 
 use super::detect::GROUP_KEYS;
 use super::read::{FOLDER, PARTS};
-use super::{Store, map_node, pair, pattern};
+use super::store::{Folder, Store, VARS_FOLDERS};
+use super::{EvaluateJinja, map_node, pair, pattern, unread};
 use crate::inventory::index::{ALL, Group, Index, Name};
 use crate::inventory::load::{MAX_GROUP_DEPTH, invalid};
-use crate::model::{Error, Events, Json, MAX_VALUES, Result, Span, Warning, kind};
-use crate::yaml::{Data, Entry, Map, Node};
+use crate::model::{Error, Events, Json, MAX_VALUES, Result, Span, Warning, Workstation, kind};
+use crate::yaml::{self, Data, Entry, Map, Node};
 
 const UNGROUPED: usize = 1;
 const PRIORITY: &str = "ansible_group_priority";
 /// Finding a warning's line takes a pass over the file.
 const MAX_WARNINGS: usize = 20;
 
-pub fn index(document: Node, events: &Events) -> Result<Index> {
-    let folder = document.get(FOLDER).and_then(Node::as_str).unwrap_or_default().into();
+pub fn index(
+    document: Node,
+    project: &Path,
+    workstation: &Workstation,
+    evaluate_jinja: EvaluateJinja,
+    events: &Events,
+) -> Result<Index> {
+    let folder = document.get(FOLDER).and_then(Node::as_str);
+    let parents = folder.map(|folder| vars_parents(folder, project, workstation)).transpose()?;
+    let parents = parents.unwrap_or_default();
     let mut builder = Builder::default();
     for name in ["all", "ungrouped"] {
         builder.group(name, &document.span);
@@ -44,8 +55,32 @@ pub fn index(document: Node, events: &Events) -> Result<Index> {
     }
     let written = drafts.into_iter().filter(|(_, draft)| !draft.variables.is_empty());
     let written = written.map(|(name, it)| (name, Arc::new(map_node(it.variables, &it.place))));
-    index.ansible = Some(Arc::new(Store::new(folder, written.collect())));
+    let [group_vars, host_vars] = VARS_FOLDERS.map(|name| Folder::find_all(name, &parents, events));
+    index.ansible = Some(Arc::new(Store {
+        written: written.collect(),
+        group_vars,
+        host_vars,
+        hidden: OnceLock::new(),
+        unread: unread::find(workstation, events),
+        evaluate_jinja,
+    }));
     Ok(index)
+}
+
+/// Where `group_vars/` and `host_vars/` are looked for, the weakest first. The project and the
+/// working directory stand for the folder of Ansible's playbooks.
+fn vars_parents(folder: &str, project: &Path, workstation: &Workstation) -> Result<Vec<PathBuf>> {
+    let parents = vec![PathBuf::from(folder), project.into(), workstation.cwd.clone()];
+    let cwd = &workstation.cwd;
+    // Anyone could plant a ProxyCommand there.
+    let is_open = cwd.metadata().is_ok_and(|it| it.permissions().mode() & 0o002 != 0);
+    let has_variables = VARS_FOLDERS.iter().any(|name| cwd.join(name).is_dir());
+    if is_open && has_variables && !parents[..2].contains(cwd) {
+        let msg =
+            format!("{} has group_vars or host_vars, and is writable by everyone", cwd.display());
+        return Err(Error::new(kind::FILE, msg).hint("run `chmod o-w` on it, or work elsewhere"));
+    }
+    Ok(parents)
 }
 
 #[derive(Default)]
@@ -77,7 +112,13 @@ impl Builder {
 
     fn read_group(&mut self, name: &str, Entry { key, value }: Entry) -> Result<usize> {
         let (id, what) = (self.group(name, &key), format!("the group {name}"));
-        self.doubts.extend(value.fields(&what)?.unknown_keys(&GROUP_KEYS));
+        for unknown in value.fields(&what)?.unknown_keys(&GROUP_KEYS) {
+            // Its variables may say where to connect, and as whom.
+            if yaml::key_of(&unknown).is_some_and(|key| yaml::is_slip_for(key, &["vars"])) {
+                return Err(unknown);
+            }
+            self.doubts.push(unknown);
+        }
         for (section, Entry { value, .. }) in owned(value) {
             if !GROUP_KEYS.contains(&section.as_str()) {
                 continue;
@@ -122,26 +163,26 @@ impl Builder {
         let port = port.map(|it| Arc::new(pair("ansible_port", Node::from_json(it.into(), &key))));
         let variables = Arc::new(map_node(owned(value), &key));
         let port_of = |layer: &Arc<Node>| layer.get("ansible_port").map(Node::to_json);
-        let mut is_port_lost = false;
         for name in names {
             let id = self.index.host(&name).map_err(|error| error.at(&key))?;
-            let own = &mut self.index.hosts[id].variables;
+            let host = &mut self.index.hosts[id];
+            let own = &mut host.variables;
             match own.first() {
                 None => own.extend(port.iter().chain([&variables]).cloned()),
                 Some(first) => {
-                    is_port_lost |= port.as_ref().is_some_and(|it| port_of(it) != port_of(first));
+                    if port.as_ref().is_some_and(|it| port_of(it) != port_of(first)) {
+                        let msg =
+                            format!("{name} is listed earlier with another port, or with none");
+                        let hint = "give each port a name of its own, with ansible_host and \
+                                    ansible_port";
+                        host.conflict = Some(at_key(&msg).hint(hint));
+                    }
                     own.extend(variables.entries().next().map(|_| variables.clone()));
                 }
             }
             if group > UNGROUPED {
                 self.index.enrol(id, group);
             }
-        }
-        if is_port_lost {
-            self.doubts.push(
-                at_key("this port is ignored, as in Ansible, since the host is listed earlier")
-                    .hint("give each port a name of its own, with ansible_host and ansible_port"),
-            );
         }
         Ok(())
     }

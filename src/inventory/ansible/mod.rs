@@ -25,6 +25,7 @@ mod words;
 pub use groups::index;
 pub use read::{is_converted, read_either};
 pub use store::Store;
+pub use template::EvaluateJinja;
 pub use variables::Variables;
 
 use super::is_unavailable;

@@ -10,13 +10,14 @@ use serde_json::json;
 
 use super::detect::{Kind, detect};
 use super::store::{VARS_FOLDERS, files_under};
-use super::{ini, map_node, unread};
+use super::{ini, map_node};
 use crate::inventory::load::invalid;
-use crate::model::{Error, Events, Result, Source, Span, Warning, Workstation, kind};
+use crate::model::{Error, Events, Result, Source, Span, Warning, kind};
 use crate::project::{read_bytes, read_source_from, unreadable};
 use crate::yaml::{Data, Entry, Map, Node};
 
-/// The keys of a converted inventory: where its `group_vars` are, and a list of maps of groups.
+/// The keys of a converted inventory: its folder, unless it came through a pipe, and a list of maps
+/// of groups.
 pub const FOLDER: &str = "folder";
 pub const PARTS: &str = "parts";
 
@@ -25,21 +26,17 @@ const IGNORED_ENDINGS: [&str; 12] =
     [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
 
 /// An inventory of Bolt's as it is written, or one of Ansible's, converted.
-pub fn read_either(
-    path: &Path,
-    project: &Path,
-    workstation: &Workstation,
-    events: &Events,
-) -> Result<Node> {
+pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
     let is_folder = path.is_dir();
     let files = if is_folder { sources_in(path)? } else { vec![path.to_owned()] };
     let mut found = ini::Found::default();
     for file in &files {
         let source = read(file).map_err(|error| explain(error, file))?;
         if source.text.is_empty() && file.metadata().is_ok_and(|it| it.file_type().is_fifo()) {
-            let msg =
-                format!("{} is a pipe that gave nothing, so the inventory is empty", source.name);
-            events.warn(Warning::new("empty_inventory", msg));
+            let msg = format!("the inventory {} is a pipe that gave nothing", source.name);
+            return Err(
+                Error::new(kind::FILE, msg).hint("see why the command that feeds it failed")
+            );
         }
         match detect(&source, is_folder)? {
             Kind::Bolt(document) if !is_folder => return Ok(document.accept(events)),
@@ -69,11 +66,11 @@ pub fn read_either(
     let folder = if is_folder { path } else { path.parent().unwrap_or(path) };
     // What comes through a pipe has been through Ansible already.
     let is_on_disk = is_folder || path.is_file();
-    unread::warn(is_on_disk.then_some(folder), project, workstation, events);
+    let folder = is_on_disk.then(|| folder.display().to_string());
 
     let nowhere = Span::nowhere(path.display().to_string());
     let entries = [
-        (FOLDER, Node::from_json(json!(folder.display().to_string()), &nowhere)),
+        (FOLDER, Node::from_json(json!(folder), &nowhere)),
         (PARTS, Node { data: Data::List(found.parts.into()), span: nowhere.clone() }),
     ];
     let entries = entries.map(|(key, value)| (key.into(), Entry { key: nowhere.clone(), value }));

@@ -9,8 +9,10 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use walkdir::WalkDir;
 
 use super::detect::YAML_EXTENSIONS;
+use super::template::{EvaluateJinja, has_jinja};
+use super::unread::UnreadSetting;
 use super::{EXPORT, is_encrypted};
-use crate::model::{Error, Mistakes, Result, Span, kind};
+use crate::model::{Error, Events, Mistakes, Result, Span, kind};
 use crate::project::{read_source, unreadable};
 use crate::yaml::{Document, Node};
 
@@ -24,52 +26,51 @@ pub type Layers = Vec<Arc<Node>>;
 pub struct Store {
     /// What the inventory's own files give each group.
     pub written: HashMap<String, Arc<Node>>,
-    pub group_vars: Folder,
-    pub host_vars: Folder,
+    /// The weakest first: beside the inventory, then in the project, then in the working directory.
+    pub group_vars: Vec<Folder>,
+    pub host_vars: Vec<Folder>,
     /// The variables that credentials are made from, once they are asked for.
     pub hidden: OnceLock<HashSet<String>>,
-    warned: Mutex<HashSet<String>>,
+    pub unread: Vec<UnreadSetting>,
+    pub evaluate_jinja: EvaluateJinja,
 }
 
+/// One `group_vars/` or `host_vars/`.
 pub struct Folder {
-    /// Unless it does not exist.
-    path: Option<PathBuf>,
+    path: PathBuf,
     read: Mutex<HashMap<String, Layers>>,
-}
-
-impl Store {
-    pub fn new(folder: PathBuf, written: HashMap<String, Arc<Node>>) -> Self {
-        let [group_vars, host_vars] = VARS_FOLDERS.map(|name| Folder {
-            path: Some(folder.join(name)).filter(|path| !matches!(path.try_exists(), Ok(false))),
-            read: Mutex::default(),
-        });
-        Self { written, group_vars, host_vars, hidden: OnceLock::new(), warned: Mutex::default() }
-    }
-
-    /// A variable gets one warning, however many hosts have it.
-    pub fn is_first_warning(&self, variable: &str) -> bool {
-        self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(variable.to_owned())
-    }
+    events: Events,
 }
 
 impl Folder {
+    /// Those of this name that exist in the `parents`, each once.
+    pub fn find_all(name: &str, parents: &[PathBuf], events: &Events) -> Vec<Self> {
+        let mut seen = HashSet::new();
+        let paths = parents.iter().map(|parent| parent.join(name));
+        let existing = paths.filter(|path| !matches!(path.try_exists(), Ok(false)));
+        let distinct = existing.filter(|path| seen.insert(path.canonicalize().ok()));
+        distinct.map(|path| Self { path, read: Mutex::default(), events: events.clone() }).collect()
+    }
+
     /// Every file that holds Jinja and can be read, whoever it is for.
     pub fn templated(&self) -> impl Iterator<Item = Node> {
-        let walk = self.path.iter().flat_map(|path| WalkDir::new(path).follow_links(true));
+        let walk = WalkDir::new(&self.path).follow_links(true).into_iter();
         let files = walk.flatten().filter(|entry| entry.file_type().is_file());
         let sources = files.filter_map(|entry| read_source(entry.path()).ok());
-        let sources = sources.filter(|source| source.text.contains("{{"));
+        let sources = sources.filter(|source| has_jinja(&source.text));
         sources.filter_map(|source| Some(Document::read_as_ansible(&source).ok()?.root))
     }
 
     pub fn layers(&self, name: &str) -> Result<Layers> {
-        let is_file_name = !name.contains('/') && ![".", "..", ""].contains(&name);
-        let Some(path) = self.path.as_ref().filter(|_| is_file_name) else { return Ok(Vec::new()) };
+        if name.contains('/') || [".", "..", ""].contains(&name) {
+            return Ok(Vec::new());
+        }
         let mut read = self.read.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(layers) = read.get(name) {
             return Ok(layers.clone());
         }
-        let layers = Mistakes::gather(files_of(path, name)?.iter().map(|it| load(it)))?;
+        let files = files_of(&self.path, name)?;
+        let layers = Mistakes::gather(files.iter().map(|file| load(file, &self.events)))?;
         read.insert(name.to_owned(), layers.clone());
         Ok(layers)
     }
@@ -126,7 +127,7 @@ pub fn files_under(folder: &Path, is_wanted: fn(&str, bool) -> bool) -> Result<V
     Ok(files)
 }
 
-fn load(file: &Path) -> Result<Arc<Node>> {
+fn load(file: &Path, events: &Events) -> Result<Arc<Node>> {
     let source = read_source(file)?;
     if is_encrypted(&source.text) {
         let msg = "this file is encrypted with Ansible Vault, and may say how to connect";
@@ -134,7 +135,7 @@ fn load(file: &Path) -> Result<Arc<Node>> {
             .at(&Span::new(&source, 0..0).line())
             .hint(EXPORT));
     }
-    let variables = Document::read_as_ansible(&source)?.root;
+    let variables = Document::read_as_ansible(&source)?.accept(events);
     if !variables.list("").is_ok_and(<[Node]>::is_empty) {
         variables.fields("a file of variables")?;
     }

@@ -1,112 +1,215 @@
-//! The Jinja that a connection variable may hold: `{{ name }}` and `{{ lookup('env', 'NAME') }}`.
-//! Anything more would need Ansible's filters and lookups, and is refused.
+//! Evaluates the Jinja in one host's variables, which may refer to each other.
+//!
+//! What cannot be evaluated becomes an unknown value that carries the cause, so that it stops only
+//! what uses it. A cause's message follows the name of a variable, and `explain` completes it.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
-use super::{Variables, is_encrypted};
-use crate::inventory::plugins::UNSET;
-use crate::model::{Error, Result, Span, kind};
-use crate::yaml::Node;
+use super::{Variables, credentials, is_encrypted};
+use crate::inventory::index::ALL;
+use crate::model::{Error, Hash, Json, Result, Span, Unknown, Value, Workstation, json_text, kind};
+use crate::yaml::{Data, Node, Style};
 
-/// Of the references that one value leads to, which also ends those that lead in a circle.
-const MAX_REFERENCES: usize = 32;
+/// Evaluates one text, given a way to get each variable that it names. Plans have the engine, and
+/// so it is passed in.
+pub type EvaluateJinja =
+    fn(&str, &Arc<Workstation>, &mut dyn FnMut(&str) -> Option<Value>) -> Result<Value>;
 
-pub fn render(variables: &Variables, name: &str, node: &Node) -> Result<String> {
-    Renderer { variables, name, place: &node.span, through: Vec::new(), references: 0 }.text(node)
-}
+/// How many variables a chain of references may pass through.
+const MAX_DEPTH: usize = 32;
+/// For one evaluated value, in bytes, since each reference can double it.
+const MAX_SIZE: usize = 4 << 20;
+/// `groups` is worked out for each host that uses it, at a cost that grows with the inventory.
+const MAX_HOSTS_FOR_GROUPS: usize = 2000;
+/// The detail of a cause that names the variable in which it lies.
+const THROUGH: &str = "through";
+/// Ansible sets these as it runs, as it does its facts.
+const RUN_TIME_VARIABLES: [&str; 8] =
+    ["hostvars", "groups", "vars", "omit", "playbook_dir", "play_hosts", "role_name", "role_path"];
+/// The starts of the `ansible_` names that only an inventory sets, and so may simply be absent.
+const CONNECTION_VARIABLES: [&str; 4] =
+    ["ansible_port", "ansible_become", "ansible_ssh_", "ansible_winrm_"];
 
-pub fn is_name_part(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
-}
-
-struct Renderer<'a> {
+pub struct Evaluator<'a> {
     variables: &'a Variables<'a>,
-    name: &'a str,
-    /// Errors quote this line and not a referred one, whose name may not show that it is secret.
-    place: &'a Span,
-    /// The references that are being followed.
-    through: Vec<String>,
-    references: usize,
+    /// For values that plans will see: the variables that credentials are made from.
+    hidden: Option<&'a HashSet<String>>,
+    evaluated: HashMap<String, Option<Value>>,
+    /// The variables that are being evaluated.
+    chain: Vec<String>,
 }
 
-impl Renderer<'_> {
-    fn text(&mut self, node: &Node) -> Result<String> {
-        if node.find(&|it| it.as_str().is_some_and(is_encrypted)).is_some() {
-            let hint = "write \"{{ lookup('env', 'NAME') }}\" instead, and set that variable";
-            return Err(self.refuse("is encrypted with Ansible Vault", hint));
+impl<'a> Evaluator<'a> {
+    pub fn new(variables: &'a Variables<'a>, hidden: Option<&'a HashSet<String>>) -> Self {
+        Self { variables, hidden, evaluated: HashMap::new(), chain: Vec::new() }
+    }
+
+    /// The text of a variable that says how to connect. A number stays as it was typed.
+    pub fn text(&mut self, name: &str, node: &Node) -> Result<String> {
+        if let Some(typed) = node.as_typed().filter(|_| node.as_str().is_none()) {
+            return Ok(typed.to_owned());
         }
-        let Some(mut rest) = node.as_typed() else {
-            let hint = "write one value; one that starts with {{ needs quotes";
-            let number = node.scalar().map(ToString::to_string);
-            return number.ok_or_else(|| self.refuse("is a list or a map", hint));
+        let cause = match self.json(node) {
+            Ok(Json::Array(_) | Json::Object(_) | Json::Null) => cause(
+                "is a list, a map or null",
+                "write one value; one that starts with {{ needs quotes",
+            ),
+            Ok(json) => return Ok(json_text(&json)),
+            Err(cause) => cause,
         };
-        if node.span.source.text[..node.span.range().start].trim_end().ends_with("!unsafe") {
-            return Ok(rest.to_owned());
-        }
-        if rest.contains("{%") || rest.contains("{#") {
-            return Err(self.too_much());
-        }
-        let mut text = String::new();
-        while let Some((before, after)) = rest.split_once("{{") {
-            let (expression, after) = after.split_once("}}").ok_or_else(|| self.too_much())?;
-            text.extend([before, &self.evaluate(expression.trim())?]);
-            rest = after;
-        }
-        Ok(text + rest)
+        Err(explain(name, &cause, &node.span))
     }
 
-    fn evaluate(&mut self, expression: &str) -> Result<String> {
-        self.references += 1;
-        if self.references > MAX_REFERENCES {
-            let why = format!("leads to more than {MAX_REFERENCES} references");
-            return Err(self.refuse(&why, "look for a variable that refers to itself"));
-        }
-        let Variables { host, workstation, .. } = self.variables;
-        if let Some(variable) = environment_lookup(expression) {
-            let unset = || {
-                self.refuse(&format!("needs ${variable}, which is not set"), "export it")
-                    .detail(UNSET, &*variable)
-            };
-            return workstation.var(&variable).map(str::to_owned).ok_or_else(unset);
-        }
-        let folder = self.variables.place().and_then(|it| Path::new(&it.source.name).parent());
-        match (expression, folder) {
-            ("inventory_hostname", _) => Ok(host.name.clone()),
-            ("inventory_hostname_short", _) if host.name.parse::<std::net::IpAddr>().is_ok() => {
-                Ok(host.name.clone())
-            }
-            ("inventory_hostname_short", _) => Ok(host.name.split('.').take(1).collect()),
-            ("inventory_dir", Some(folder)) => Ok(folder.display().to_string()),
-            _ if expression.is_empty() || !expression.chars().all(is_name_part) => {
-                Err(self.too_much())
-            }
-            _ => {
-                let value = self.variables.get(expression).ok_or_else(|| {
-                    let why = format!("needs '{expression}', which the inventory does not set");
-                    self.refuse(&why, "set it for this host or for one of its groups")
-                })?;
-                self.through.push(expression.to_owned());
-                let text = self.text(value);
-                self.through.pop();
-                text
-            }
+    /// Fails with the cause if any part of it cannot be evaluated.
+    pub fn json(&mut self, node: &Node) -> Result<Json> {
+        let value = self.value(node);
+        match value.find_unknown().and_then(|unknown| unknown.cause.clone()) {
+            Some(cause) => Err(cause),
+            None => Ok(value.to_json()),
         }
     }
 
-    fn too_much(&self) -> Error {
-        let hint = "write the value itself, {{ another_variable }} or {{ lookup('env', 'NAME') }}";
-        self.refuse("holds Jinja that only Ansible can evaluate", hint)
+    fn value(&mut self, node: &Node) -> Value {
+        match &node.data {
+            Data::List(items) => Value::Array(items.iter().map(|item| self.value(item)).collect()),
+            Data::Map(map) => Value::Hash(
+                map.iter().map(|(key, it)| (key.clone(), self.value(&it.value))).collect(),
+            ),
+            Data::Scalar { value: Json::String(text), .. } if is_encrypted(text) => unreadable(
+                "is encrypted with Ansible Vault",
+                "write \"{{ lookup('env', 'NAME') }}\" instead, and set that variable",
+            ),
+            Data::Scalar { value: Json::String(text), style, .. }
+                if *style != Style::Unsafe && has_jinja(text) =>
+            {
+                self.evaluate(text)
+            }
+            Data::Scalar { .. } if node.is_misread_number() => unreadable(
+                "is read as another number than the one that is typed",
+                "quote it to keep it as typed; on a host's line of an INI file, twice: \"'1.10'\"",
+            ),
+            Data::Scalar { value, .. } => value.clone().into(),
+        }
     }
 
-    fn refuse(&self, why: &str, hint: &str) -> Error {
-        let through = self.through.last().map(|name| format!(", through '{name}',"));
-        let msg = format!("{}{} {why}", self.name, through.unwrap_or_default());
-        Error::new(kind::UNSUPPORTED, msg).at(self.place).hint(hint)
+    fn evaluate(&mut self, text: &str) -> Value {
+        let Variables { store, workstation, .. } = *self.variables;
+        match (store.evaluate_jinja)(text, workstation, &mut |name| self.variable(name)) {
+            Ok(value) if value.to_json().to_string().len() > MAX_SIZE => {
+                unreadable(&format!("comes to more than {} MiB", MAX_SIZE >> 20), "use a file")
+            }
+            Ok(value) => value,
+            Err(cause) => Unknown::unreadable(cause).into(),
+        }
+    }
+
+    fn variable(&mut self, name: &str) -> Option<Value> {
+        if let Some(value) = self.evaluated.get(name) {
+            return value.clone();
+        }
+        if self.chain.iter().any(|outer| outer == name) {
+            return Some(unreadable("refers to itself", "give it a value of its own"));
+        }
+        if self.chain.len() >= MAX_DEPTH {
+            let why = format!("leads through more than {MAX_DEPTH} variables");
+            return Some(unreadable(&why, "shorten the chain"));
+        }
+        let value = match self.variables.written(name) {
+            Some(node) => Some(self.written_variable(name, node)),
+            None => self.built_in_variable(name),
+        };
+        self.evaluated.insert(name.to_owned(), value.clone());
+        value
+    }
+
+    fn written_variable(&mut self, name: &str, node: &Node) -> Value {
+        if self.hidden.is_some_and(|it| it.contains(name) || credentials::is_credential(name)) {
+            let why = format!("needs '{name}', which is kept from plans as part of a login");
+            return unreadable(&why, "give it a variable of its own");
+        }
+        self.chain.push(name.to_owned());
+        let value = match self.variables.check_merging(name) {
+            Ok(()) => self.value(node),
+            Err(cause) => Unknown::unreadable(cause).into(),
+        };
+        self.chain.pop();
+        match value.as_unknown().and_then(|unknown| unknown.cause.clone()) {
+            Some(cause) if !cause.details.contains_key(THROUGH) => {
+                Unknown::unreadable(cause.detail(THROUGH, name)).into()
+            }
+            _ => value,
+        }
+    }
+
+    fn built_in_variable(&self, name: &str) -> Option<Value> {
+        let Variables { host, index, id, .. } = *self.variables;
+        let file = self.variables.place().map(|place| Path::new(&place.source.name));
+        let is_address = host.name.parse::<std::net::IpAddr>().is_ok();
+        Some(match name {
+            "inventory_hostname" | "ansible_host" => host.name.as_str().into(),
+            "inventory_hostname_short" if is_address => host.name.as_str().into(),
+            "inventory_hostname_short" => host.name.split('.').next()?.into(),
+            "inventory_file" => Value::String(file?.display().to_string()),
+            "inventory_dir" => Value::String(file?.parent()?.display().to_string()),
+            "group_names" => {
+                let groups = index.groups_of(id).into_iter().map(|group| group.name.as_str());
+                let mut names = Vec::from_iter(groups.filter(|name| *name != "all"));
+                names.sort();
+                Value::Array(names.into_iter().map(Value::from).collect())
+            }
+            "groups" if index.hosts.len() <= MAX_HOSTS_FOR_GROUPS => self.groups(),
+            "ansible_user" => return None,
+            _ if CONNECTION_VARIABLES.iter().any(|start| name.starts_with(start)) => return None,
+            _ if name.starts_with("ansible_") || RUN_TIME_VARIABLES.contains(&name) => unreadable(
+                &format!("needs '{name}', which only Ansible sets"),
+                "write the value itself, or work it out in the plan",
+            ),
+            _ => return None,
+        })
+    }
+
+    /// As in Ansible, a group has its own hosts, then its children's, and so on, level by level.
+    fn groups(&self) -> Value {
+        let index = self.variables.index;
+        let hosts_of = |group: usize| {
+            let mut family = indexmap::IndexSet::from([group]);
+            let mut hosts = indexmap::IndexSet::<usize>::new();
+            let mut next = 0;
+            while let Some(&group) = family.get_index(next) {
+                family.extend(&index.groups[group].children);
+                // Here `all` lists every host itself, where Ansible's has them through its children.
+                hosts.extend(index.groups[group].members.iter().filter(|_| group != ALL));
+                next += 1;
+            }
+            let listed = hosts.into_iter().map(|id| &index.hosts[id]).filter(|host| !host.adhoc);
+            Value::Array(listed.map(|host| host.name.as_str().into()).collect())
+        };
+        let groups = index.groups.iter().enumerate();
+        Value::Hash(Hash::from_iter(groups.map(|(id, group)| (group.name.clone(), hosts_of(id)))))
     }
 }
 
-fn environment_lookup(expression: &str) -> Option<String> {
-    let call = expression.replace(' ', "").replace('"', "'").replacen("'ansible.builtin.", "'", 1);
-    let name = call.strip_prefix("lookup('env','")?.strip_suffix("')")?;
-    name.chars().all(is_name_part).then(|| name.to_owned())
+pub fn has_jinja(text: &str) -> bool {
+    ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening))
+}
+
+/// The place is that of the variable itself, and not of one that it refers to, whose name may not
+/// show that its line holds a secret.
+pub fn explain(name: &str, cause: &Error, place: &Span) -> Error {
+    let through = cause.details.get(THROUGH).and_then(Json::as_str).filter(|it| *it != name);
+    let through = through.map(|other| format!(", through '{other}',")).unwrap_or_default();
+    let error = Error::new(kind::UNSUPPORTED, format!("{name}{through} {}", cause.msg));
+    let details = cause.details.iter().filter(|(key, _)| *key != THROUGH);
+    let error = details.fold(error, |error, (key, detail)| error.detail(key, detail.clone()));
+    error.at(place).hint_if(cause.hint.clone())
+}
+
+pub fn cause(why: &str, hint: &str) -> Error {
+    Error::new(kind::UNSUPPORTED, why).hint(hint)
+}
+
+fn unreadable(why: &str, hint: &str) -> Value {
+    Unknown::unreadable(cause(why, hint)).into()
 }

@@ -1,9 +1,8 @@
-//! Warns of settings that Ansible would take from outside the inventory.
+//! The settings that Ansible takes from ansible.cfg and the environment, and Volley does not. A host
+//! that one of them would send elsewhere, or have worked on as another user, is refused.
 
-use std::path::Path;
-
-use super::store::VARS_FOLDERS;
-use crate::model::{Events, Span, Warning, Workstation};
+use super::connection::Options;
+use crate::model::{Error, Events, Result, Span, Warning, Workstation, kind};
 use crate::project::read_source;
 
 /// Those that say where to connect or as whom: in ansible.cfg, and in the environment.
@@ -22,37 +21,92 @@ const SSH_SETTINGS: [(&str, &str); 3] = [
     ("ssh_extra_args", "ANSIBLE_SSH_EXTRA_ARGS"),
 ];
 
-/// `folder` is the inventory's, if it is on disk.
-pub fn warn(folder: Option<&Path>, project: &Path, workstation: &Workstation, events: &Events) {
-    let warn = |msg: String| events.warn(Warning::new("ansible_unread", msg));
-    for (folder, name) in folder.into_iter().flat_map(|it| VARS_FOLDERS.map(|name| (it, name))) {
-        let read = folder.join(name).canonicalize().ok();
-        for other in [project, &workstation.cwd].map(|it| it.join(name)) {
-            if other.is_dir() && other.canonicalize().ok() != read {
-                let other = other.display();
-                warn(format!("{other} is not read, as it is not beside the inventory"));
-            }
-        }
-    }
-    let advice = "say it with the inventory's variables, or with flags";
-    for (key, variable) in SETTINGS.iter().chain(&SSH_SETTINGS) {
+/// A setting that has other than its usual value.
+pub struct UnreadSetting {
+    /// As ansible.cfg names it.
+    pub key: &'static str,
+    /// As it is written: that key, or a variable of the environment.
+    name: String,
+    place: Option<Span>,
+}
+
+pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
+    let known = || SETTINGS.iter().chain(&SSH_SETTINGS);
+    let mut found = Vec::new();
+    for (key, variable) in known() {
         if workstation.var(variable).is_some_and(|value| matters(key, value)) {
-            warn(format!("${variable} has no effect here; {advice}"));
+            found.push(UnreadSetting { key, name: format!("${variable}"), place: None });
         }
     }
     let usual = ["ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg"];
     let files = workstation.var("ANSIBLE_CONFIG").into_iter().chain(usual);
-    let file = files.map(|it| workstation.expand(it, &workstation.cwd)).find(|it| it.is_file());
-    let Some(source) = file.and_then(|file| read_source(&file).ok()) else { return };
-    let mut start = 0;
-    for line in source.text.split_inclusive('\n') {
-        if let Some((key, value)) = line.split_once(['=', ':'])
-            && matters(key.trim(), value.trim())
-        {
-            let place = Span::new(&source, start..start);
-            warn(format!("{place}: '{}' has no effect here; {advice}", key.trim()));
+    let mut files = files.map(|file| workstation.expand(file, &workstation.cwd));
+    let file = files.find(|file| file.exists() && !file.is_dir());
+    if let Some(source) = file.and_then(|file| read_source(&file).ok()) {
+        let mut start = 0;
+        for line in source.text.split_inclusive('\n') {
+            if let Some((name, value)) = line.split_once(['=', ':'])
+                && let Some((key, variable)) = known().find(|(key, _)| *key == name.trim())
+                && workstation.var(variable).is_none()
+                && matters(key, value.split(" ;").next().unwrap_or_default().trim())
+            {
+                let place = Some(Span::new(&source, start..start + name.trim_end().len()));
+                found.push(UnreadSetting { key, name: format!("'{key}'"), place });
+            }
+            start += line.len();
         }
-        start += line.len();
+    }
+    // Without this one a login can only fail.
+    for setting in found.iter().filter(|setting| setting.key == "private_key_file") {
+        let error = setting.error("ansible_private_key_file, or give --private-key");
+        events.warn(Warning::from_error("ansible_unread", &error));
+    }
+    found
+}
+
+/// Refuses a listed host to which Ansible would apply one of them.
+pub fn check(options: &Options, transport: &str) -> Result<()> {
+    let variables = options.variables;
+    if variables.place().is_none() {
+        return Ok(());
+    }
+    let lacks_option = |name| options.get(name).is_none() && !options.flags.contains_key(name);
+    let lacks = |name: &str| variables.get(name).is_none();
+    let lacks_run_as = !options.flags.contains_key("run-as");
+    let is_remote = transport != "local";
+    for setting in &variables.store.unread {
+        let instead = match setting.key {
+            "remote_user" if is_remote && lacks_option("user") => "ansible_user, or give --user",
+            "remote_port" if is_remote && lacks_option("port") => "ansible_port",
+            "transport" if lacks("ansible_connection") => "ansible_connection",
+            "become" if lacks("ansible_become") && lacks_run_as => {
+                "ansible_become, or give --run-as"
+            }
+            "become_user"
+                if options.get("run-as").is_some()
+                    && lacks("ansible_become_user")
+                    && lacks("ansible_sudo_user") =>
+            {
+                "ansible_become_user, or give --run-as"
+            }
+            key if key.starts_with("ssh_")
+                && transport == "ssh"
+                && lacks(&format!("ansible_{key}")) =>
+            {
+                &format!("ansible_{key}")
+            }
+            _ => continue,
+        };
+        return Err(setting.error(instead));
+    }
+    Ok(())
+}
+
+impl UnreadSetting {
+    fn error(&self, instead: &str) -> Error {
+        let msg = format!("Ansible would obey {}, which Volley does not read", self.name);
+        let error = Error::new(kind::UNSUPPORTED, msg).hint(format!("set the variable {instead}"));
+        self.place.iter().fold(error, Error::at)
     }
 }
 
@@ -60,7 +114,14 @@ pub fn warn(folder: Option<&Path>, project: &Path, workstation: &Workstation, ev
 fn matters(key: &str, value: &str) -> bool {
     let value = value.to_lowercase();
     let is = |settings: &[(&str, &str)]| settings.iter().any(|(name, _)| *name == key);
-    let is_usual = ["false", "no", "0", "ssh", "smart", "replace", "22"].contains(&value.as_str());
+    let is_usual = match key {
+        "become" => ["false", "no", "off", "0"].contains(&value.as_str()),
+        "become_user" => value == "root",
+        "remote_port" => value == "22",
+        "transport" => ["ssh", "smart", "paramiko"].contains(&value.as_str()),
+        "hash_behaviour" => value == "replace",
+        _ => value.is_empty(),
+    };
     let redirects = |word: &str| {
         ["-f", "-j", "-l", "-p", "-i"].iter().any(|flag| word.starts_with(flag))
             || ["proxy", "user=", "port=", "hostname", "identity"]

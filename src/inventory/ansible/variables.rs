@@ -1,25 +1,29 @@
 //! One host's variables, in Ansible's order of precedence.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
 use super::store::{Layers, Store};
-use super::{credentials, for_host, is_encrypted, template};
+use super::template::{Evaluator, cause, explain};
+use super::{credentials, for_host, is_encrypted};
 use crate::inventory::index::{Host, Index};
-use crate::model::{
-    Error, Events, Json, JsonMap, Mistakes, Result, Span, Warning, Workstation, kind,
-    may_name_a_secret,
-};
+use crate::model::{Error, Json, JsonMap, Mistakes, Result, Span, Workstation, kind};
 use crate::yaml::Node;
 
 pub const KEY_DATA: [&str; 2] = ["ansible_ssh_private_key", "ansible_private_key"];
 
 pub struct Variables<'a> {
+    pub(super) id: usize,
     pub(super) host: &'a Host,
-    pub(super) workstation: &'a Workstation,
-    index: &'a Index,
-    store: &'a Store,
+    pub(super) workstation: &'a Arc<Workstation>,
+    pub(super) index: &'a Index,
+    pub(super) store: &'a Store,
     layers: Layers,
 }
+
+/// The values that cannot be read, each with its path and the cause.
+pub type Unreadable = Vec<(Vec<String>, Error)>;
 
 /// A variable that says how to connect, with its references filled in.
 pub struct Setting {
@@ -30,16 +34,26 @@ pub struct Setting {
 
 impl<'a> Variables<'a> {
     /// Gives `None` if the inventory is Bolt's.
-    pub fn of(index: &'a Index, id: usize, workstation: &'a Workstation) -> Result<Option<Self>> {
+    pub fn of(
+        index: &'a Index,
+        id: usize,
+        workstation: &'a Arc<Workstation>,
+    ) -> Result<Option<Self>> {
         let Some(store) = index.ansible.as_deref() else { return Ok(None) };
-        let (host, groups) = (&index.hosts[id], index.groups_of(id));
-        let groups = groups.iter().rev().map(|group| &group.name);
+        let host = &index.hosts[id];
+        let groups = Vec::from_iter(index.groups_of(id).into_iter().rev().map(|it| &it.name));
         let mut layers: Layers =
-            groups.clone().filter_map(|it| store.written.get(it).cloned()).collect();
-        let own = [Ok(host.variables.clone()), store.host_vars.layers(&host.name)];
-        let rest = Mistakes::gather(groups.map(|it| store.group_vars.layers(it)).chain(own));
-        layers.extend(rest.map_err(|error| for_host(error, &host.name))?.into_iter().flatten());
-        Ok(Some(Self { host, workstation, index, store, layers }))
+            groups.iter().filter_map(|group| store.written.get(*group).cloned()).collect();
+        // Every folder's file for `all` is weaker than any folder's for another group.
+        let mut files = Vec::from_iter(store.group_vars.iter().map(|folder| folder.layers("all")));
+        for folder in &store.group_vars {
+            files.extend(groups.iter().filter(|it| **it != "all").map(|it| folder.layers(it)));
+        }
+        files.push(Ok(host.variables.clone()));
+        files.extend(store.host_vars.iter().map(|folder| folder.layers(&host.name)));
+        let files = Mistakes::gather(files).map_err(|error| for_host(error, &host.name))?;
+        layers.extend(files.into_iter().flatten());
+        Ok(Some(Self { id, host, workstation, index, store, layers }))
     }
 
     /// Where the inventory first lists the host, if it does.
@@ -47,10 +61,24 @@ impl<'a> Variables<'a> {
         self.host.variables.first().map(|first| &first.span)
     }
 
+    /// The strongest value, as it is written.
+    pub(super) fn written(&self, name: &str) -> Option<&Node> {
+        self.layers.iter().rev().find_map(|layer| Some(&layer.as_map()?.get(name)?.value))
+    }
+
     /// A null hides the weaker values, and counts as none.
     pub(super) fn get(&self, name: &str) -> Option<&Node> {
-        let entry = self.layers.iter().rev().find_map(|layer| layer.as_map()?.get(name))?;
-        Some(&entry.value).filter(|value| !value.is_null())
+        self.written(name).filter(|value| !value.is_null())
+    }
+
+    /// Fails for a variable that Ansible, as it is configured, would merge from several maps.
+    pub(super) fn check_merging(&self, name: &str) -> Result<()> {
+        let maps = self.layers.iter().filter(|it| it.get(name).and_then(Node::as_map).is_some());
+        if self.store.unread.iter().any(|it| it.key == "hash_behaviour") && maps.count() > 1 {
+            let why = "is set in several places, which hash_behaviour has Ansible merge";
+            return Err(cause(why, "write it whole in one place"));
+        }
+        Ok(())
     }
 
     /// The first of the names that is set, at whatever level.
@@ -59,7 +87,7 @@ impl<'a> Variables<'a> {
         else {
             return Ok(None);
         };
-        let text = template::render(self, name, node)?;
+        let text = Evaluator::new(self, None).text(name, node)?;
         Ok(Some(Setting { name, text, place: node.span.clone() }))
     }
 
@@ -69,37 +97,46 @@ impl<'a> Variables<'a> {
     }
 
     /// The target's `vars`: all but the credentials, and the variables that those are made from.
-    pub fn for_plans(&self, events: &Events) -> JsonMap {
+    pub fn for_plans(&self) -> (JsonMap, Unreadable) {
         let entries = self.layers.iter().flat_map(|layer| layer.entries());
-        let mut all: IndexMap<&str, &Node> =
-            entries.map(|(name, it)| (&**name, &it.value)).collect();
+        let mut all: IndexMap<&String, &Node> =
+            entries.map(|(name, it)| (name, &it.value)).collect();
         let hidden = self.store.hidden.get_or_init(|| credentials::sources(self.index, self.store));
         all.retain(|name, _| !credentials::is_credential(name) && !hidden.contains(*name));
-        let warn = |id, name: &str, error: Error| {
-            if self.store.is_first_warning(name) {
-                events.warn(Warning::from_error(id, &error));
-            }
-        };
+        let mut evaluator = Evaluator::new(self, Some(hidden));
+        let mut unreadable = Vec::new();
         let mut vars = JsonMap::with_capacity(all.len());
         for (name, node) in all {
-            if let Some(secret) = node.find(&|it| it.as_str().is_some_and(is_encrypted)) {
-                let msg =
-                    format!("'{name}' is encrypted with Ansible Vault, so targets go without it");
-                warn("ansible_vault", name, Error::new(kind::UNSUPPORTED, msg).at(&secret.span));
-                continue;
+            let path = vec!["vars".to_owned(), name.clone()];
+            if let Err(cause) = self.check_merging(name) {
+                unreadable.push((path, explain(name, &cause, &node.span)));
+            } else if let Some(value) = read(&mut evaluator, node, path, &mut unreadable) {
+                vars.insert(name.clone(), value);
             }
-            if node.scalar().is_some_and(Json::is_f64)
-                && node.is_misread_number()
-                && !may_name_a_secret(name)
-            {
-                let hint = "quote it to keep it as typed; on a host's line of an INI file, \
-                            twice: \"'1.10'\"";
-                warn("misread_number", name, node.misreading().hint(hint));
-            }
-            vars.insert(name.to_owned(), node.to_json());
         }
-        vars
+        (vars, unreadable)
     }
+}
+
+/// A part that cannot be evaluated stays as it is written, or is left out if it is encrypted.
+fn read(
+    evaluator: &mut Evaluator,
+    node: &Node,
+    path: Vec<String>,
+    unreadable: &mut Unreadable,
+) -> Option<Json> {
+    if let Some(map) = node.as_map() {
+        let entries = map.iter().filter_map(|(key, entry)| {
+            let path = [&path[..], std::slice::from_ref(key)].concat();
+            Some((key.clone(), read(evaluator, &entry.value, path, unreadable)?))
+        });
+        return Some(Json::Object(entries.collect()));
+    }
+    evaluator.json(node).map(Some).unwrap_or_else(|cause| {
+        let error = explain(&path[1..].join("."), &cause, &node.span);
+        unreadable.push((path, error));
+        node.find(&|it| it.as_str().is_some_and(is_encrypted)).is_none().then(|| node.to_json())
+    })
 }
 
 impl Setting {

@@ -14,8 +14,8 @@ use super::plugins::References;
 use super::ssh::Servers;
 use super::{select, transport};
 use crate::model::{
-    Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Workstation,
-    kind, redact_credentials,
+    Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Unknown,
+    Workstation, kind, redact_credentials,
 };
 use crate::project::Project;
 use crate::yaml::Node;
@@ -68,11 +68,17 @@ impl Resolver {
             _ => transport::build(&name, &options, &self.workstation, &self.project.root)?,
         };
         let layers = data_layers(index, id);
-        let data = |key: &str, rule| -> Result<JsonMap> {
+        let data = |key: &str, rule| -> Result<(JsonMap, Vec<_>)> {
             let merged =
                 merge_maps(&self.references, &values(&layers, key), &format!("'{key}'"), rule)?;
-            Ok(merged.map(|it| it.to_json_map()).unwrap_or_default())
+            let read = |it: Node| (it.to_json_map(), it.misread_numbers(&[key.to_owned()]));
+            Ok(merged.map(read).unwrap_or_default())
         };
+        let (vars, unreadable_vars) = match Variables::of(index, id, &self.workstation)? {
+            Some(variables) => variables.for_plans(),
+            None => data("vars", Rule::Shallow)?,
+        };
+        let (facts, unreadable_facts) = data("facts", Rule::Deep)?;
         let mut features = IndexSet::new();
         for list in values(&layers, "features").into_iter().rev() {
             for feature in self.references.splice(list)? {
@@ -82,6 +88,10 @@ impl Resolver {
         let mut shown = options.to_json();
         redact_credentials(&mut shown);
         let host = &index.hosts[id];
+        let unreadable = unreadable_vars
+            .into_iter()
+            .chain(unreadable_facts)
+            .map(|(path, cause)| (path, Arc::new(Unknown::unreadable(cause.context(&host.name)))));
         let mut target = Target {
             name: host.name.clone(),
             uri: host.uri.as_ref().map(|uri| uri.text.clone()),
@@ -94,14 +104,11 @@ impl Resolver {
                 ("transport".into(), name.as_str().into()),
                 (name, shown),
             ]),
-            vars: match Variables::of(index, id, &self.workstation)? {
-                Some(variables) => variables.for_plans(&self.events),
-                None => data("vars", Rule::Shallow)?,
-            },
-            facts: data("facts", Rule::Deep)?,
-            unreadable: Vec::new(),
+            vars,
+            facts,
+            unreadable: unreadable.collect(),
             features: features.into_iter().collect(),
-            plugin_hooks: data("plugin_hooks", Rule::Shallow)?,
+            plugin_hooks: data("plugin_hooks", Rule::Shallow)?.0,
         };
         host.edits.apply(&mut target);
         self.events.secrets().learn_target(&target);

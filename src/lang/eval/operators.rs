@@ -27,6 +27,12 @@ pub fn apply(kind: &Kind, mut operands: Vec<Value>, scope: &Scope) -> Result<Val
             Ok(items(whole)?.into())
         }
         (Kind::Text(_), _) => Ok(interpolate(&operands)),
+        // Only the keys are looked at, so the values need not be known.
+        (Kind::Binary(Operator::In, _), [key @ Value::String(_), whole @ Value::Hash(entries)])
+            if entries.require_keys().is_ok() =>
+        {
+            Ok(is_in(key, whole, scope)?.into())
+        }
         _ if let Some(unknown) = Value::unknown_among(&operands) => Ok(unknown),
         (Kind::Binary(Operator::Equal | Operator::Unequal, _), [left, right])
             if left.type_name() == right.type_name()

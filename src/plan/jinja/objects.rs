@@ -191,7 +191,7 @@ impl Object for Rich {
                 let member = result.member(name).or_else(|| result.field(name));
                 member.or(is_optional.then_some(Value::Null))?
             }
-            (Value::Target(target), Some(name)) => target.member(name)?.into(),
+            (Value::Target(target), Some(name)) => target.member(name)?,
             (Value::Error(error), Some("msg" | "message")) => error.msg.as_str().into(),
             (Value::Error(error), Some("issue_code")) => {
                 Json::from(error.issue_code.clone()).into()
