@@ -66,6 +66,7 @@ impl Dispatcher {
         let result = match self.resolve(delivering).await {
             Resolution::Settled(result) => *result,
             Resolution::Send(_) if self.mode() == Mode::Rehearsal || self.must_stop(step.turn) => {
+                step.turn.inspect(|turn| turn.mark_held_back());
                 delivering.skipped()
             }
             Resolution::Send(_) if self.mode() == Mode::DryRun && !action.is_noop() => {

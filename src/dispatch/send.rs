@@ -173,6 +173,10 @@ impl Dispatcher {
         let is_patient =
             action.wait.is_none() && self.links.reached.borrow().contains(&target.name);
         let connect = async {
+            // These log out, after which the target could not be told to forget earlier outcomes.
+            if matches!(action.kind(), ActionKind::Reconnect | ActionKind::Probe) {
+                let _ = self.sync().await;
+            }
             let connection = match self.connect(delivering, since).await {
                 Err(error) if is_patient && is_link_failure(&error) => {
                     self.announce_lost_link(target);

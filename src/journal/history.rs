@@ -52,8 +52,8 @@ pub struct Overview {
     pub is_running: bool,
     pub invocation: Option<Invocation>,
     pub ending: Option<Ending>,
-    /// Whether the latest attempt was stopped by an error, and did not just have failed targets.
-    pub has_error: bool,
+    /// What stopped the latest attempt, if it did not just have failed targets.
+    pub error: Option<Json>,
     pub started: Option<u64>,
     pub last_heard: u64,
     pub attempts: usize,
@@ -135,16 +135,16 @@ impl Overview {
     /// From a journal's first and last lines. Those of format 1 do not say enough.
     pub(super) fn of_ends(id: &str, is_running: bool, first: Line, last: Line) -> Option<Self> {
         let Record::Start(invocation) = first.record else { return None };
-        let (ending, has_error, counts) = match last.record {
-            Record::End { ending, error, counts } => (Some(ending), error.is_some(), counts),
-            _ => (None, false, None),
+        let (ending, error, counts) = match last.record {
+            Record::End { ending, error, counts } => (Some(ending), error, counts),
+            _ => (None, None, None),
         };
         (last.version > 1).then(|| Self {
             id: id.into(),
             is_running,
             invocation: Some(invocation),
             ending,
-            has_error,
+            error,
             started: Some(first.time),
             last_heard: last.time,
             attempts: last.attempt,
@@ -244,7 +244,7 @@ impl History {
             is_running: self.is_running,
             invocation: self.invocation.clone(),
             ending: self.ending,
-            has_error: self.error.is_some(),
+            error: self.error.clone(),
             started: self.starts.first().copied(),
             last_heard: self.last_heard,
             attempts: self.starts.len(),

@@ -42,7 +42,10 @@ impl Store {
                 .hint("give the id of a run from `volley history list`, or give --project"));
         };
         let unfinished = Vec::from_iter(older.iter().filter(|run| run.is_unfinished()));
-        if latest.is_unfinished() || unfinished.is_empty() {
+        // A run that another one has locked out is seldom the one that is meant.
+        let was_locked_out =
+            latest.error.as_ref().is_some_and(|it| it["kind"] == kind::LOCKED.as_str());
+        if (latest.is_unfinished() && !was_locked_out) || unfinished.is_empty() {
             return Ok(latest.id.clone());
         }
         let describe =
@@ -129,7 +132,7 @@ impl Overview {
         let Some(invocation) = &self.invocation else { return false };
         match self.ending {
             Some(Ending::Succeeded) => false,
-            Some(Ending::Failed) => self.has_error || invocation.subject.is_plan(),
+            Some(Ending::Failed) => self.error.is_some() || invocation.subject.is_plan(),
             Some(Ending::Interrupted) | None => true,
         }
     }

@@ -1,6 +1,6 @@
 //! Whether code that has stopped at some point would have gone on to make certain calls.
 
-use super::syntax::{Expr, Kind};
+use super::syntax::{Call, Expr, Kind};
 use crate::model::Span;
 
 /// These run their blocks once.
@@ -12,7 +12,7 @@ const RUN_ONCE: [&str; 6] =
 pub fn may_call_after(
     statements: &[Expr],
     latest: Option<&Span>,
-    is_wanted: &impl Fn(&str) -> bool,
+    is_wanted: &impl Fn(&Call) -> bool,
 ) -> bool {
     let position = match latest {
         None => 0,
@@ -25,10 +25,10 @@ pub fn may_call_after(
     statements.iter().any(|statement| calls_after(statement, position, is_wanted))
 }
 
-fn calls_after(expr: &Expr, position: usize, is_wanted: &impl Fn(&str) -> bool) -> bool {
+fn calls_after(expr: &Expr, position: usize, is_wanted: &impl Fn(&Call) -> bool) -> bool {
     if let Kind::Call(call) = &expr.kind {
         let range = expr.span.range();
-        if range.end > position && is_wanted(&call.name) {
+        if range.end > position && is_wanted(call) {
             return true;
         }
         // A loop that was left part of the way would have gone through its block again.

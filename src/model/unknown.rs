@@ -205,6 +205,7 @@ pub struct PartialHash {
 impl PartialHash {
     pub fn get(&self, key: &str) -> Option<Value> {
         let absent = || Some(self.absent.as_ref()?.with_field(key).into());
-        self.entries.get(key).cloned().or_else(absent)
+        // Whether it failed is always known.
+        self.entries.get(key).cloned().or_else(|| absent().filter(|_| key != "_error"))
     }
 }

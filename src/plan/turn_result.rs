@@ -89,9 +89,12 @@ impl PhaseOutcome {
         let parts = turn.parts();
         let sent = || parts.iter().map(|part| &part.result).filter(|result| result.was_sent());
         let is_own = |result: &Arc<TargetResult>| result.target.name == turn.target.name;
+        // The plan may have caught that failure only to fail by itself.
+        let is_last_lost =
+            sent().next_back().is_some_and(|it| it.failed_with(&[kind::OUTCOME_UNKNOWN]));
         if stop.is_cut_short {
             PhaseEnd::CutShort
-        } else if stop.is_in_doubt {
+        } else if stop.is_in_doubt || is_last_lost {
             PhaseEnd::InDoubt
         } else if sent().next().is_none() {
             PhaseEnd::NeverStarted

@@ -19,7 +19,7 @@ use crate::dispatch::{
 };
 use crate::exec::{Interrupt, Limits, RunContext};
 use crate::journal::{Ending, History, Invocation, Journal, Progress, ResumeState, Subject};
-use crate::model::{Error, Events, Hash, Result, kind};
+use crate::model::{Error, Events, Hash, Phase, Result, kind};
 
 const PLAN: &str = "sim::p0";
 /// After the faults have ceased, a run must be over within this many attempts.
@@ -351,7 +351,7 @@ impl Operator<'_> {
         let needs_change = error.details.get("field").is_some_and(|field| field == "changed");
         let is_in_doubt = error.to_json().to_string().contains("--assume-done");
         let is_refusal = error.kind == kind::NOT_RESUMABLE && !error.msg.contains("was run again");
-        if self.is_gentle {
+        if self.is_gentle && !self.has_rolled_back_a_doubt() {
             // A link that is still down leaves an outcome uncollected, until the next resume.
             if is_refusal || (is_in_doubt && !was_stormy) {
                 self.world
@@ -370,6 +370,17 @@ impl Operator<'_> {
             self.flags.accept_changes = self.refusals > 2;
             self.toggle_edit();
         }
+    }
+
+    /// A plan that catches a lost link, goes on and is rolled back leaves a doubt that is never
+    /// collected.
+    fn has_rolled_back_a_doubt(&self) -> bool {
+        let (_, recorded) = self.open_journal(&Process::new(usize::MAX));
+        recorded.actions().any(|(key, action)| {
+            let is_undone =
+                action.is_from_earlier_turn || recorded.rollback_of(key) == Progress::Finished;
+            is_undone && action.is_in_doubt && key.step.phase() == Some(Phase::Steps)
+        })
     }
 
     /// Gives the flags that tell the truth about every action whose outcome Volley has lost.

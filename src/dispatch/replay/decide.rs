@@ -4,9 +4,8 @@
 /// What the journal says became of the action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recorded {
+    /// It has succeeded, even if a refresh has not.
     Succeeded,
-    /// It succeeded and was sent again, to make sure that it still holds, without success so far.
-    SucceededBefore,
     /// It failed, could not be sent, or has proved never to have started.
     Failed,
     /// It has no result, and may have done any part of its work.
@@ -64,22 +63,16 @@ pub enum ReplayDecision {
 pub fn decide(situation: Situation) -> ReplayDecision {
     use ReplayDecision::*;
     let Situation { recorded, has_same_arguments, is_replaying, .. } = situation;
-    if matches!(recorded, Recorded::Succeeded | Recorded::SucceededBefore) {
-        let may_differ = is_replaying && situation.may_have_been_mended;
-        return match recorded {
-            _ if !has_same_arguments && !may_differ => Refuse,
-            _ if is_replaying => ReplaySuccess,
-            _ if situation.can_collect => Collect,
-            Recorded::SucceededBefore => Refresh,
-            _ if situation.needs_refresh => Refresh,
-            _ => ReplaySuccess,
-        };
-    }
-    if situation.was_caught && situation.has_result {
-        let may_differ = is_replaying && situation.may_have_been_mended;
-        return if has_same_arguments || may_differ { ReplayFailure } else { Refuse };
-    }
+    let has_succeeded = recorded == Recorded::Succeeded;
+    let stands = has_succeeded || (situation.was_caught && situation.has_result);
+    let may_differ = is_replaying && situation.may_have_been_mended;
     match recorded {
+        _ if stands && !has_same_arguments && !may_differ => Refuse,
+        Recorded::Succeeded if is_replaying => ReplaySuccess,
+        Recorded::Succeeded if situation.can_collect => Collect,
+        Recorded::Succeeded if situation.needs_refresh => Refresh,
+        Recorded::Succeeded => ReplaySuccess,
+        _ if stands => ReplayFailure,
         _ if is_replaying && situation.has_result => ReplayFailure,
         Recorded::InFlight if is_replaying => InDoubt,
         _ if is_replaying => Skip,
@@ -151,10 +144,8 @@ mod tests {
             (Succeeded, "changed", Refuse),
             (Succeeded, "changed replaying", Refuse),
             (Succeeded, "changed replaying mended", ReplaySuccess),
-            (SucceededBefore, "", Refresh),
-            (SucceededBefore, "caught", Refresh),
-            (SucceededBefore, "kept", Collect),
-            (SucceededBefore, "replaying", ReplaySuccess),
+            (Succeeded, "stale caught", Refresh),
+            (Succeeded, "stale kept", Collect),
             (Failed, "", Send),
             (Failed, "changed", Send),
             (Failed, "caught", ReplayFailure),
@@ -194,7 +185,7 @@ mod tests {
 
     #[test]
     fn nothing_that_may_be_done_is_sent_again_without_leave() {
-        for recorded in [Succeeded, SucceededBefore, Failed, InFlight, Doubtful] {
+        for recorded in [Succeeded, Failed, InFlight, Doubtful] {
             for bits in 0..1 << FLAGS.len() {
                 let chosen = FLAGS.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
                 let it = situation(recorded, &Vec::from_iter(chosen.map(|(_, flag)| *flag)));

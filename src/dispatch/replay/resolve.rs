@@ -88,7 +88,6 @@ impl Dispatcher {
         let state = self.recorded.borrow();
         let replay = self.replay.borrow();
         let collected = replay.collected.get(key);
-        let has_succeeded_last = recorded.result.as_ref().is_some_and(|it| it.error().is_none());
         let is_same_step = |result: &StoredResult| {
             result.action == action.kind()
                 && (result.action != ActionKind::Task
@@ -97,8 +96,7 @@ impl Dispatcher {
         let latest = recorded.success().or(recorded.result.as_ref());
         Situation {
             recorded: match (recorded.success(), recorded.is_in_doubt, &recorded.result) {
-                (Some(_), ..) if has_succeeded_last => Recorded::Succeeded,
-                (Some(_), ..) => Recorded::SucceededBefore,
+                (Some(_), ..) => Recorded::Succeeded,
                 (None, true, None) => Recorded::InFlight,
                 (None, true, Some(_)) => Recorded::Doubtful,
                 (None, false, _) => Recorded::Failed,
@@ -188,10 +186,11 @@ impl Dispatcher {
         let key = delivering.key;
         let mut result = self.recall(delivering, stored);
         let assumed = self.setup.overrides.assumed_changes.get(key);
-        // What the operator says of it is written down, for later resumes to find.
-        if assumed.is_some_and(|changed| apply_assumed_change(&mut result, *changed))
-            && recorded.result.as_deref().is_some_and(|latest| std::ptr::eq(latest, stored))
-        {
+        let is_settled = assumed.is_some_and(|changed| apply_assumed_change(&mut result, *changed));
+        let is_latest = recorded.result.as_deref().is_some_and(|it| std::ptr::eq(it, stored));
+        // The operator's word is written down, for later resumes and the history to find: that on
+        // a change, or that a download which failed the second time is to stand.
+        if (is_settled && is_latest) || (!is_latest && stored.action == ActionKind::Download) {
             let sent_as = (recorded.label.clone(), recorded.arguments.clone());
             self.record_result(delivering, &result, Some(sent_as));
         }
@@ -203,10 +202,13 @@ impl Dispatcher {
 
     fn assume_done(&self, delivering: &Delivering) -> TargetResult {
         let Delivering { action, key, target, .. } = *delivering;
-        let value = JsonMap::from_iter([
+        let mut value = JsonMap::from_iter([
             ("assumed".into(), true.into()),
             ("_output".into(), "not run again, as --assume-done says that it succeeded".into()),
         ]);
+        if matches!(action.kind(), ActionKind::Command | ActionKind::Script) {
+            value.insert("exit_code".into(), 0.into());
+        }
         let object = Some(action.action().object().to_owned());
         let mut result = TargetResult::new(target, action.kind(), object, value);
         result.origin = Origin::Sent;

@@ -19,6 +19,8 @@ pub struct RolloutTarget {
     state: Cell<TargetState>,
     /// Whether this attempt has sent anything in this turn. It is then let finish.
     has_started: Cell<bool>,
+    /// Whether an action of this turn was due, and was not sent.
+    is_held_back: Cell<bool>,
     /// Why the turn may not go on, if the dispatcher has stopped it.
     refusal: RefCell<Option<Error>>,
     parts: RefCell<Vec<Part>>,
@@ -44,6 +46,7 @@ impl RolloutTarget {
             is_only_told,
             state: state.into(),
             has_started: false.into(),
+            is_held_back: false.into(),
             refusal: RefCell::default(),
             parts: RefCell::default(),
             phase_start: 0.into(),
@@ -81,6 +84,10 @@ impl RolloutTarget {
 
     pub(in crate::dispatch) fn mark_started(&self) {
         self.has_started.set(true);
+    }
+
+    pub(in crate::dispatch) fn mark_held_back(&self) {
+        self.is_held_back.set(true);
     }
 
     pub(in crate::dispatch) fn add_part(&self, label: &str, result: &Arc<TargetResult>) {
@@ -151,7 +158,8 @@ impl Dispatcher {
         self.settle_caught_failures(turn, stands);
         match (self.mode(), state) {
             (Mode::Rehearsal, TargetState::Steps) => {
-                self.plan_refreshes(turn, end == PhaseEnd::CutShort);
+                // One block of a `parallelize` may have work left although another has failed.
+                self.plan_refreshes(turn, end == PhaseEnd::CutShort || turn.is_held_back.get());
             }
             (Mode::Rehearsal, TargetState::RetracingSteps) => self.plan_refreshes(turn, true),
             // A rollback would take a step that was done, but not replayed, for one that never ran.

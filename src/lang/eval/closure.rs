@@ -14,6 +14,10 @@ pub struct Closure {
 }
 
 impl Closure {
+    pub fn lambda(&self) -> &Lambda {
+        &self.lambda
+    }
+
     pub fn arity(&self) -> usize {
         self.lambda.parameters.len()
     }

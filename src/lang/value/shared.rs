@@ -113,6 +113,8 @@ impl Shared<Map> {
     /// For the plan's own reading of a key.
     pub fn read(&self, key: &Value) -> Value {
         match (self.get(key), self.absent()) {
+            // Whether it failed is always known.
+            (None, Some(_)) if key.as_str() == Some("_error") => Value::Undef,
             (None, Some(absent)) => Value::Unknown(absent.with_field(&key.to_string()).into()),
             (found, _) => found.cloned().unwrap_or_default(),
         }

@@ -144,6 +144,10 @@ impl Fiber<'_> {
     ) -> Result<Value> {
         let fiber = self.child(path);
         let outcome = block.run(fiber.machine(depth), arguments).await.or_else(Stop::returned);
+        if outcome.is_err() {
+            let items = Vec::from_iter(block.lambda().parameters.iter().map(|it| it.name.as_str()));
+            fiber.leave_unfinished(&block.lambda().body, &items);
+        }
         self.run.runner.shared.fibers.update(|count| count - 1);
         outcome
     }

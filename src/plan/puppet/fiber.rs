@@ -14,7 +14,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::blocks::{Launch, Promise};
 use super::{USAGES, refuse_absent, template, texts_before_targets};
-use crate::lang::{Flow, Host, Invocation, Machine, Usage, Value, may_call_after};
+use crate::lang::{Call, Expr, Flow, Host, Invocation, Machine, Usage, Value, may_call_after};
 use crate::model::{Error, Event, Result, Source, Span, StepPath, Target};
 use crate::plan::frame::{Context, Failure};
 use crate::plan::run::Run;
@@ -60,7 +60,10 @@ pub async fn drive(
         }
     }
     let is_fatal = |error: &Error| !Failure::from(error.clone()).can_be_caught();
-    let outcome = outcome.unwrap_or(Ok(Value::Undef)).inspect_err(|_| fiber.leave_unfinished());
+    let outcome = outcome.unwrap_or(Ok(Value::Undef));
+    if let (Err(_), Body::Puppet(lambda)) = (&outcome, &plan.body) {
+        fiber.leave_unfinished(&lambda.body, &[]);
+    }
     match (outcome, fiber.review(&ended)) {
         (outcome, Ok(())) => outcome,
         (Ok(_), Err(in_block)) => Err(in_block),
@@ -115,18 +118,19 @@ impl<'a> Fiber<'a> {
         self.parent.child(format!("{}+{} {what}", self.actions.get(), self.notes.get()))
     }
 
-    /// The code has failed. Which targets the rest of it would have acted on cannot be foreseen, so
-    /// if it may have acted at all, every target is left part of the way.
-    fn leave_unfinished(&self) {
-        let Body::Puppet(lambda) = &self.plan.body else { return };
-        let may_act = |name: &str| {
-            let is_hosted = Usage::find(USAGES, name).is_some();
-            texts_before_targets(name).is_some()
-                || name == "run_plan"
-                || (!is_hosted && name.contains("::"))
+    /// The code of a plan or a block has failed. Which targets the rest of it would have acted on
+    /// cannot be foreseen, so if it may have acted at all, every target is left part of the way.
+    /// `items` are a block's parameters: a call that names one is taken to be for that item alone.
+    pub fn leave_unfinished(&self, code: &[Expr], items: &[&str]) {
+        let may_act = |call: &Call| {
+            let name = &*call.name;
+            let is_a_modules = name.contains("::") && Usage::find(USAGES, name).is_none();
+            let mut variables = call.arguments.iter().flat_map(Expr::variables);
+            (texts_before_targets(name).is_some() || name == "run_plan" || is_a_modules)
+                && !variables.any(|variable| items.contains(&variable))
         };
         if self.context.turn.is_none()
-            && may_call_after(&lambda.body, self.latest_call.borrow().as_ref(), &may_act)
+            && may_call_after(code, self.latest_call.borrow().as_ref(), &may_act)
         {
             self.run.dispatcher.leave_unfinished(&self.parent, None);
         }
