@@ -160,6 +160,7 @@ fn another_users_file_stays_that_users() {
         assert_has(error("file upload conf/key /srv/conf/planted -u root"), &["not that user's"]);
         assert_eq!(lab.on(1, "cmp /etc/hostname /srv/conf/key; cat /root/own"), "root");
         for source in ["conf/key /srv/conf/key", "conf /srv/conf"] {
+            lab.on(1, "echo old >/srv/conf/key");
             project.run(&format!("file upload {source} -t h1 -u root")).ok();
             let state = lab.on(1, "cd /srv/conf; stat -c '%U:%G %a' key; cat key");
             assert_eq!(state, "app:app 600\nnew", "{tools}");

@@ -97,6 +97,8 @@ _v_prepare() {
   [ -w "${_v_real%/*}/" ] || _v_refuse "cannot write in ${_v_real%/*}/" 'the folder must exist and be writable (see --run-as)'
   [ -e "$_v_real" ] || return 0
   [ ! -d "$1" ] || _v_refuse "$_v_real is a file" 'a folder never replaces a file; remove it, or correct the path'
+  # Replacing a file takes a dozen programs, and most files of a folder that is sent again are as they were.
+  if [ "$_v_kind" != file ] && _v_is_same "$1" "${_v_real%/*}" "${_v_real##*/}" && rm -f "$1"; then return; fi
   _v_inherit "$1" "$_v_real"
 }
 
