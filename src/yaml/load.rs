@@ -310,8 +310,8 @@ mod tests {
         let source = Source::new("test.yaml", "a: [1]\nb: 1\na: [1]\nb: 2\n");
         let document = Document::read(&source).unwrap();
         assert_eq!(document.root.to_json().to_string(), r#"{"a":[1],"b":2}"#);
-        let [conflict] = &document.conflicts[..] else { panic!("{:?}", document.conflicts) };
-        assert_eq!(conflict.place.as_ref().unwrap().to_string(), "test.yaml:4:1");
+        let places = document.conflicts.iter().map(|it| it.place.as_ref().unwrap().to_string());
+        assert_eq!(Vec::from_iter(places), ["test.yaml:4:1"]);
     }
 
     #[test]
