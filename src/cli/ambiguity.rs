@@ -10,8 +10,19 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use super::flags::SELECTION;
 use crate::model::{Error, Result, kind};
 
-/// The flags that only change what is printed. The last one wins, so that an alias can be overruled.
-const DISPLAY_FLAGS: [&str; 5] = ["format", "log-level", "color", "verbose", "filter"];
+/// The flags that say what is done, where, with which privilege, or how safely. Of any other flag
+/// the last one wins, as in Bolt, so that an alias or a wrapper can be overruled.
+const DECISIVE_FLAGS: [&str; 9] = [
+    "inventoryfile",
+    "params",
+    "rerun",
+    "run-as",
+    "batch",
+    "max-failures",
+    "host-key-check",
+    "ssl",
+    "ssl-verify",
+];
 pub const UNSET_HINT: &str = "if it comes from a shell variable, check that the variable is set";
 const MAY_BE_EMPTY: [&str; 3] = ["password", "sudo-password", "filter"];
 
@@ -62,7 +73,7 @@ fn check_flag(flag: &Arg, verb: &Command, matches: &ArgMatches) -> Result<()> {
         let msg = format!("--{long} does not choose which journals are removed");
         return refuse(msg, "leave it out; `volley history prune --help` lists what does");
     }
-    if DISPLAY_FLAGS.contains(&long) {
+    if !DECISIVE_FLAGS.contains(&long) {
         return Ok(());
     }
     let takes_one_value = matches!(flag.get_action(), ArgAction::Set);

@@ -13,6 +13,8 @@ use crate::exec::{Action, content_sha256};
 use crate::journal::ContentHash;
 use crate::model::{Content, Dialect, Error, FileEntry, Result, StepPath, kind};
 
+type HashedFile = (PathBuf, [u8; 32]);
+
 #[derive(Default)]
 pub(super) struct Sources {
     /// A task is loaded once in a run, so its hash is kept by its name.
@@ -22,7 +24,7 @@ pub(super) struct Sources {
     /// The same for all steps, since the plan last did something that could have changed the file.
     by_name: HashMap<String, String>,
     /// The files that each step last uploaded in a rollout, with their hashes.
-    uploaded: IndexMap<StepPath, (String, Vec<(PathBuf, [u8; 32])>)>,
+    uploaded: IndexMap<StepPath, (String, Vec<HashedFile>)>,
 }
 
 impl Sources {
@@ -68,7 +70,7 @@ impl Sources {
     /// Looks again at what the rollout has uploaded, so that no target is drained only to be
     /// refused the upload. A file that has gone may have been meant for one target alone.
     pub fn require_uploads_unchanged(&self, rollout: &StepPath) -> Result<()> {
-        let differs = |(path, sha256): &(PathBuf, [u8; 32])| {
+        let differs = |(path, sha256): &HashedFile| {
             let now = content_sha256(&Content::OnDisk { path: path.as_path().into(), size: 0 });
             now.is_ok_and(|now| now != *sha256)
         };

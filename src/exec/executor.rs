@@ -89,6 +89,7 @@ pub enum Delivery {
 }
 
 /// What came of asking a target for an action's outcome.
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and never stored")]
 pub enum Collection {
     /// The action's own result, as `send` would have given it.
     Finished(TargetResult),

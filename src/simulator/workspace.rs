@@ -72,7 +72,7 @@ impl Workspace {
             "config": {"ssh": {"load-config": false}},
         });
         let inventory = Inventory::load(Inputs {
-            document: Some(yaml::load(&Source::new("inventory", &document.to_string())).unwrap()),
+            document: Some(yaml::load(&Source::new("inventory", document.to_string())).unwrap()),
             file: None,
             unread: None,
             flags: Flags { transport: None, options: JsonMap::new() },

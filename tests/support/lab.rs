@@ -120,8 +120,7 @@ impl Host {
     /// `volley/`, or else part of the `_output`.
     #[track_caller]
     pub fn task(&self, line: &str, expected: &str, changed: bool) -> Value {
-        let user = if line.contains(" -u ") { "" } else { "--user root" };
-        let outcome = self.project.json(&format!("task run {line} -t h1 {user}"));
+        let outcome = self.project.json(&format!("--user root task run {line} -t h1"));
         let value = outcome.value("h1");
         let fits = match value["_error"]["kind"].as_str() {
             Some(kind) => kind == format!("volley/{expected}"),

@@ -190,13 +190,11 @@ mod tests {
                 let chosen = FLAGS.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
                 let it = situation(recorded, &Vec::from_iter(chosen.map(|(_, flag)| *flag)));
                 let has_leave = it.is_repeatable || it.was_repeatable || it.retries_unknown;
-                match decide(it) {
-                    Send | Refresh | Collect | AssumeDone if it.is_replaying => panic!("{it:?}"),
-                    Send if recorded != Failed => {
-                        assert!(matches!(recorded, InFlight | Doubtful), "{it:?}");
-                        assert!(has_leave && !it.can_collect, "{it:?}");
-                    }
-                    _ => {}
+                let decision = decide(it);
+                let acts = matches!(decision, Send | Refresh | Collect | AssumeDone);
+                assert!(!(acts && it.is_replaying), "{it:?}");
+                if decision == Send && recorded != Failed {
+                    assert!(recorded != Succeeded && has_leave && !it.can_collect, "{it:?}");
                 }
             }
         }
