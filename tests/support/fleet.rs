@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::PathBuf;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
+use super::project::dismiss_sleepers;
 use super::{Outcome, Project, wait_until};
 
 /// Notes `TARGET STEP` in the file `log`. Waits while `hold-TARGET-STEP` exists, and fails if
@@ -108,9 +108,7 @@ pub fn reboot(project: &Project, target: &str) {
         let text = || fs::read_to_string(project.path(&file)).ok();
         wait_until("the step has ended", || text().is_none_or(|it| it.contains("\nsleeper ")));
         let Some(record) = text() else { continue };
-        for sleeper in record.lines().filter_map(|line| line.strip_prefix("sleeper ")) {
-            let _ = kill(Pid::from_raw(sleeper.parse().unwrap()), Signal::SIGUSR1);
-        }
+        dismiss_sleepers(&record);
         let kept = record.lines().filter(|line| !line.starts_with("exit"));
         project.write(&file, String::from_iter(kept.map(|line| format!("{line}\n"))));
     }

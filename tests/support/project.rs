@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use super::{Outcome, Running, volley};
@@ -57,8 +59,9 @@ impl Project {
         );
     }
 
-    pub(super) fn with_powershell(self) -> Self {
-        Self { powershell: true, ..self }
+    pub(super) fn with_powershell(mut self) -> Self {
+        self.powershell = true;
+        self
     }
 
     /// The one that is meant for the dialect of `box`.
@@ -194,5 +197,28 @@ impl Project {
         command.env("VOLLEY_SYSTEM_SSH_CONFIG", "/dev/null");
         command.env("LANG", "C.UTF-8").envs(self.env.iter().cloned());
         command
+    }
+}
+
+/// A step whose run was killed leaves a process that waits 20 hours to remove its kept outcome.
+impl Drop for Project {
+    fn drop(&mut self) {
+        let folders = ["tmp", "fleet"].map(|name| self.scratch.path().join(name));
+        let files = folders.into_iter().flat_map(|it| walkdir::WalkDir::new(it).max_depth(2));
+        for file in files.flatten().filter(|it| it.path().extension() == Some("record".as_ref())) {
+            dismiss_sleepers(&fs::read_to_string(file.path()).unwrap_or_default());
+            let witness = Path::new("/dev/shm").join(file.file_name()).with_extension("witness");
+            let _ = fs::remove_file(witness);
+        }
+    }
+}
+
+/// Ends those that a kept outcome's record names.
+pub fn dismiss_sleepers(record: &str) {
+    for id in record.lines().filter_map(|line| line.strip_prefix("sleeper ")?.parse().ok()) {
+        let arguments = fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default();
+        if arguments.contains("volley-expiry") {
+            let _ = kill(Pid::from_raw(id), Signal::SIGUSR1);
+        }
     }
 }
