@@ -9,7 +9,7 @@ use clap::Args;
 use super::args::{Cli, Flags, Parameters, PlanVerb, Variables};
 use super::context::Resumed;
 use super::flags::Pace;
-use super::kept;
+use super::resume_flags;
 use super::usage::{self, Line, Refusal};
 use crate::dispatch::{OverrideFlags, ResumeOverrides};
 use crate::journal::{Invocation, Store, Subject};
@@ -75,8 +75,9 @@ pub fn take_over(
         |flag: &str| passwords.iter().any(|(prompt, given)| flag == *prompt && given.is_some());
     let kept_flags = earlier.flags.iter().filter(|flag| !is_answered(flag)).map(OsString::from);
     let folder: PathBuf = root.join(&earlier.folder).components().collect();
-    let moved =
-        kept::anchored(&args.flags, workstation).into_iter().filter(|_| folder != workstation.cwd);
+    let moved = resume_flags::anchored(&args.flags, workstation)
+        .into_iter()
+        .filter(|_| folder != workstation.cwd);
     let (given, rest) =
         arguments.split_at(arguments.iter().position(|it| it == "--").unwrap_or(arguments.len()));
     let all = kept_flags.chain(given.iter().cloned()).chain(moved).chain(rest.iter().cloned());

@@ -9,7 +9,7 @@ use super::args::{Cli, PlanVerb};
 use super::flags::{CONNECTION, RUN, SELECTION, switch};
 use super::history::HistoryVerb;
 use super::usage_error::{explain, stray_version};
-use super::{ambiguity, kept};
+use super::{ambiguity, resume_flags};
 use crate::model::Error;
 use crate::output::Settings;
 
@@ -42,7 +42,7 @@ pub fn parse(arguments: &[OsString]) -> Result<Line, Refusal> {
     let parsed = command.try_get_matches_from_mut(line.clone()).and_then(|matches| {
         Ok(Line {
             cli: settle(Cli::from_arg_matches(&matches)?)?,
-            kept_flags: kept::flags(&command, &matches),
+            kept_flags: resume_flags::flags(&command, &matches),
         })
     });
     parsed.map_err(|error| match error.kind() {

@@ -23,7 +23,7 @@ const HOPELESS: [ErrorKind; 3] = [kind::NO_IMPLEMENTATION, kind::UNSUPPORTED, ki
 
 /// An action of one step for one target.
 #[derive(Clone, Copy)]
-pub(super) struct Delivering<'a> {
+pub(super) struct TargetAction<'a> {
     pub action: &'a Rc<PreparedAction>,
     pub step: &'a StepContext<'a>,
     pub key: &'a Key,
@@ -31,7 +31,7 @@ pub(super) struct Delivering<'a> {
     pub target: &'a Arc<Target>,
 }
 
-impl Delivering<'_> {
+impl TargetAction<'_> {
     pub fn skipped(&self) -> TargetResult {
         TargetResult::skipped(self.target, self.action.kind())
     }
@@ -62,17 +62,19 @@ impl Dispatcher {
         since: Instant,
     ) -> TargetResult {
         let key = &step.key(target);
-        let delivering = &Delivering { action, step, key, target };
-        let result = match self.resolve(delivering).await {
+        let target_action = &TargetAction { action, step, key, target };
+        let result = match self.resolve(target_action).await {
             Resolution::Settled(result) => *result,
             Resolution::Send(_) if self.mode() == Mode::Rehearsal || self.must_stop(step.turn) => {
                 step.turn.inspect(|turn| turn.mark_held_back());
-                delivering.skipped()
+                target_action.skipped()
             }
             Resolution::Send(_) if self.mode() == Mode::DryRun && !action.is_noop() => {
                 TargetResult::untried(target, action.kind(), true)
             }
-            Resolution::Send(earlier) => Box::pin(self.carry_out(delivering, earlier, since)).await,
+            Resolution::Send(earlier) => {
+                Box::pin(self.carry_out(target_action, earlier, since)).await
+            }
         };
         self.progress.borrow_mut().note(&key.target, &result);
         result
@@ -80,16 +82,16 @@ impl Dispatcher {
 
     async fn carry_out(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         mut earlier: EarlierTries,
         since: Instant,
     ) -> TargetResult {
-        let Delivering { action, step, target, .. } = *delivering;
+        let TargetAction { action, step, target, .. } = *target_action;
         let unchanged = self.sources.borrow_mut().require_unchanged(step.path, action);
         if let Err(error) = unchanged {
-            let result = delivering.failed(&error);
+            let result = target_action.failed(&error);
             self.stop(None, error);
-            self.record_result(delivering, &result, None);
+            self.record_result(target_action, &result, None);
             return result;
         }
         let _place = match step.turn.and(step.concurrency) {
@@ -97,10 +99,11 @@ impl Dispatcher {
             None => None,
         };
         let result = match action.wait {
-            Some(wait) => self.try_until_success(delivering, &mut earlier, since, wait).await,
+            Some(wait) => self.try_until_success(target_action, &mut earlier, since, wait).await,
             None => {
-                let answer = self.try_once(delivering, &mut earlier, since, action.timeout).await;
-                self.take_answer(delivering, answer, &mut earlier)
+                let answer =
+                    self.try_once(target_action, &mut earlier, since, action.timeout).await;
+                self.take_answer(target_action, answer, &mut earlier)
             }
         };
         // With no further intent to sync the result, the target could not forget it in time.
@@ -110,13 +113,13 @@ impl Dispatcher {
         if may_write_locally(action.kind(), target) {
             self.expect_changed_sources();
         }
-        self.review_refresh(delivering, &earlier, &result);
+        self.review_refresh(target_action, &earlier, &result);
         result
     }
 
     async fn try_until_success(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         earlier: &mut EarlierTries,
         mut since: Instant,
         wait: Wait,
@@ -126,8 +129,8 @@ impl Dispatcher {
         let mut latest: Option<TargetResult> = None;
         let mut was_sent = false;
         for tries in 1.. {
-            let timeout = delivering.action.timeout.or(Some(left.max(SHORTEST_TRY)));
-            let mut answer = self.try_once(delivering, earlier, since, timeout).await;
+            let timeout = target_action.action.timeout.or(Some(left.max(SHORTEST_TRY)));
+            let mut answer = self.try_once(target_action, earlier, since, timeout).await;
             if answer.result.status == Status::Skipped {
                 break;
             }
@@ -143,17 +146,17 @@ impl Dispatcher {
             was_sent |= answer.result.was_sent();
             // A host that is down for minutes would otherwise fill the journal with its silence.
             latest = Some(match is_over || tries == 1 || answer.result.was_sent() {
-                true => self.take_answer(delivering, answer, earlier),
-                false => earlier.merge(delivering, answer.result),
+                true => self.take_answer(target_action, answer, earlier),
+                false => earlier.merge(target_action, answer.result),
             });
             left = wait.timeout.saturating_sub(started.elapsed());
-            if is_over || !self.sleep(delivering.step.turn, left.min(wait.interval)).await {
+            if is_over || !self.sleep(target_action.step.turn, left.min(wait.interval)).await {
                 break;
             }
             left = left.saturating_sub(wait.interval);
             since = Instant::now();
         }
-        let result = latest.unwrap_or_else(|| delivering.skipped());
+        let result = latest.unwrap_or_else(|| target_action.skipped());
         TargetResult { origin: if was_sent { Origin::Sent } else { result.origin }, ..result }
     }
 
@@ -161,17 +164,17 @@ impl Dispatcher {
     /// run side by side.
     async fn try_once(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         earlier: &mut EarlierTries,
         since: Instant,
         timeout: Option<Duration>,
     ) -> Answer {
         if let Some(outstanding) = earlier.outstanding.clone() {
-            match self.collect(delivering, &outstanding, timeout).await {
-                None => return delivering.skipped().into(),
+            match self.collect(target_action, &outstanding, timeout).await {
+                None => return target_action.skipped().into(),
                 Some(Collection::LinkLost(error)) => {
                     return Answer {
-                        result: delivering.failed(&error),
+                        result: target_action.failed(&error),
                         kept: Kept::Outstanding(outstanding),
                     };
                 }
@@ -182,20 +185,20 @@ impl Dispatcher {
                     return Answer { result, kept: Kept::Collected(outstanding.receipt) };
                 }
                 Some(Collection::NeverStarted) => {
-                    self.write(&Record::NeverStarted { key: delivering.key.clone() });
+                    self.write(&Record::NeverStarted { key: target_action.key.clone() });
                 }
                 Some(Collection::Unknown(_)) => earlier.has_lost_outcome = true,
             }
             earlier.outstanding = None;
             earlier.is_outstanding_outdated = false;
         }
-        self.send(delivering, since, timeout).await
+        self.send(target_action, since, timeout).await
     }
 
     /// Records what a try gave, together with what the earlier ones did.
     fn take_answer(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         answer: Answer,
         earlier: &mut EarlierTries,
     ) -> TargetResult {
@@ -207,13 +210,13 @@ impl Dispatcher {
             Kept::Outstanding(outstanding) => Some(outstanding.clone()),
             _ => None,
         };
-        let result = earlier.merge(delivering, result);
+        let result = earlier.merge(target_action, result);
         earlier.add(&result, outstanding);
-        self.record_result(delivering, &result, None);
+        self.record_result(target_action, &result, None);
         if let Kept::Collected(receipt) = kept
             && !result.failed_with(&[kind::OUTCOME_UNKNOWN])
         {
-            self.release_when_synced(delivering.target, receipt);
+            self.release_when_synced(target_action.target, receipt);
         }
         result
     }
@@ -222,7 +225,7 @@ impl Dispatcher {
     /// another in its place.
     pub(super) fn record_result(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         result: &TargetResult,
         sent_as: Option<(String, String)>,
     ) {
@@ -230,12 +233,12 @@ impl Dispatcher {
         if !self.has_journal() {
             return;
         }
-        let action = delivering.action;
+        let action = target_action.action;
         let secrets = self.secrets().with(action.secrets.clone());
         let (label, arguments) =
-            sent_as.unwrap_or_else(|| (secrets.scrub(&action.label), self.digest(delivering)));
+            sent_as.unwrap_or_else(|| (secrets.scrub(&action.label), self.digest(target_action)));
         let result = Rc::new(StoredResult::new(result, &secrets));
-        self.write(&Record::Result { key: delivering.key.clone(), label, arguments, result });
+        self.write(&Record::Result { key: target_action.key.clone(), label, arguments, result });
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
-use super::perform::Delivering;
+use super::perform::TargetAction;
 use super::{Dispatcher, RolloutTarget};
 use crate::exec::{Collection, ConnectOptions, Connection, Delivery};
 use crate::journal::{KeptOutcome, Record};
@@ -98,11 +98,11 @@ impl Dispatcher {
     /// tried again.
     pub(super) async fn send(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         since: Instant,
         timeout: Option<Duration>,
     ) -> Answer {
-        let Delivering { action, step, target, .. } = *delivering;
+        let TargetAction { action, step, target, .. } = *target_action;
         let _host = match step.turn {
             Some(turn) => {
                 let place = self.links.enter(Queue::Host(target.name.clone()), 1).await;
@@ -114,35 +114,37 @@ impl Dispatcher {
         };
         let _slot = self.links.slots.acquire().await;
         let started = Instant::now();
-        let mut answer = self.send_until_started(delivering, since, timeout).await;
+        let mut answer = self.send_until_started(target_action, since, timeout).await;
         answer.result.duration = started.elapsed();
         answer
     }
 
     async fn send_until_started(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         mut since: Instant,
         timeout: Option<Duration>,
     ) -> Answer {
         let mut can_keep = true;
         let mut sendings = 0;
         loop {
-            let connection = match self.connect_to_send(delivering, since).await {
+            let connection = match self.connect_to_send(target_action, since).await {
                 Some(Ok(connection)) => connection,
-                Some(Err(error)) => return delivering.failed(&error).into(),
-                None => return delivering.skipped().into(),
+                Some(Err(error)) => return target_action.failed(&error).into(),
+                None => return target_action.skipped().into(),
             };
             let receipt = (can_keep && connection.keeps_outcomes()).then(Receipt::random);
-            if self.commit_intent(delivering, receipt.clone()).await.is_err() {
-                return delivering.skipped().into();
+            if self.commit_intent(target_action, receipt.clone()).await.is_err() {
+                return target_action.skipped().into();
             }
             sendings += 1;
             let may_send_again = sendings < MAX_SENDINGS && !self.reconnect_timeout().is_zero();
             let sent_at = self.journal.now();
             match (connection.send(receipt.clone(), timeout).await, receipt) {
                 (Delivery::CannotKeep, Some(_)) => can_keep = false,
-                (Delivery::CannotKeep, None) => return delivering.failed(&never_started()).into(),
+                (Delivery::CannotKeep, None) => {
+                    return target_action.failed(&never_started()).into();
+                }
                 (Delivery::Finished(result), _) if may_send_again && had_no_effect(&result) => {}
                 (Delivery::Finished(result), receipt) => {
                     return Answer { result, kept: receipt.map_or(Kept::Nothing, Kept::Collected) };
@@ -150,14 +152,14 @@ impl Dispatcher {
                 (Delivery::LinkLost(result), None) => return result.into(),
                 (Delivery::LinkLost(result), Some(receipt)) => {
                     let outstanding = Outstanding { receipt, sent_at };
-                    match self.recover(delivering, outstanding, timeout, result).await {
+                    match self.recover(target_action, outstanding, timeout, result).await {
                         Some(answer) => return answer,
                         None if may_send_again => {}
-                        None => return delivering.failed(&never_started()).into(),
+                        None => return target_action.failed(&never_started()).into(),
                     }
                 }
             }
-            self.write(&Record::NeverStarted { key: delivering.key.clone() });
+            self.write(&Record::NeverStarted { key: target_action.key.clone() });
             since = Instant::now();
         }
     }
@@ -165,10 +167,10 @@ impl Dispatcher {
     /// Gives `None` if the run is stopped before anything can be sent.
     async fn connect_to_send(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         since: Instant,
     ) -> Option<Result<Box<dyn Connection>>> {
-        let Delivering { action, step, target, .. } = *delivering;
+        let TargetAction { action, step, target, .. } = *target_action;
         // A step that waits has a loop of its own.
         let is_patient =
             action.wait.is_none() && self.links.reached.borrow().contains(&target.name);
@@ -177,10 +179,10 @@ impl Dispatcher {
             if matches!(action.kind(), ActionKind::Reconnect | ActionKind::Probe) {
                 let _ = self.sync().await;
             }
-            let connection = match self.connect(delivering, since).await {
+            let connection = match self.connect(target_action, since).await {
                 Err(error) if is_patient && is_link_failure(&error) => {
                     self.announce_lost_link(target);
-                    let again = async || self.connect(delivering, Instant::now()).await;
+                    let again = async || self.connect(target_action, Instant::now()).await;
                     self.with_reconnects(again).await
                 }
                 connected => connected,
@@ -206,17 +208,17 @@ impl Dispatcher {
 
     async fn connect(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         since: Instant,
     ) -> Result<Box<dyn Connection>> {
         let options = ConnectOptions {
-            request: delivering.action.request.clone(),
-            target: delivering.target.clone(),
+            request: target_action.action.request.clone(),
+            target: target_action.target.clone(),
             since,
-            upcoming_actions: delivering.step.upcoming_actions,
+            upcoming_actions: target_action.step.upcoming_actions,
         };
         let connection = self.setup.executor.connect(options).await?;
-        self.links.reached.borrow_mut().insert(delivering.target.name.clone());
+        self.links.reached.borrow_mut().insert(target_action.target.name.clone());
         Ok(connection)
     }
 
@@ -238,19 +240,19 @@ impl Dispatcher {
 
     async fn commit_intent(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         receipt: Option<Receipt>,
     ) -> Result<()> {
-        let Delivering { action, step, key, .. } = *delivering;
+        let TargetAction { action, step, key, .. } = *target_action;
         self.flush_caught_failures(step);
         if self.has_journal() {
             self.write(&Record::Intent {
                 key: key.clone(),
                 label: action.label.clone(),
-                arguments: self.digest(delivering),
+                arguments: self.digest(target_action),
                 repeatable: action.is_repeatable(),
-                kept: receipt.map(|receipt| KeptOutcome { receipt, place: delivering.place() }),
-                rests_on: Some(self.dependencies(delivering)),
+                kept: receipt.map(|receipt| KeptOutcome { receipt, place: target_action.place() }),
+                rests_on: Some(self.dependencies(target_action)),
             });
         }
         self.progress.borrow_mut().has_written_intent = true;
@@ -262,7 +264,7 @@ impl Dispatcher {
     /// it cannot be had. Gives `None` if the action never started.
     async fn recover(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         outstanding: Outstanding,
         timeout: Option<Duration>,
         unknown: TargetResult,
@@ -270,13 +272,13 @@ impl Dispatcher {
         let remaining = || timeout.map(|timeout| timeout.saturating_sub(self.age(&outstanding)));
         let patience = || self.reconnect_timeout().min(remaining().unwrap_or(Duration::MAX));
         let mut deadline = Instant::now() + patience();
-        self.announce_lost_link(delivering.target);
+        self.announce_lost_link(target_action.target);
         while Instant::now() < deadline && !self.setup.context.interrupt.is_ending() {
             let asked = Instant::now();
             let connection = tokio::select! {
                 biased;
                 () = self.setup.context.interrupt.ending() => break,
-                connection = self.connect(delivering, asked) => connection,
+                connection = self.connect(target_action, asked) => connection,
             };
             let connected = Instant::now();
             match self.ask(connection, &outstanding, timeout).await {
@@ -301,19 +303,19 @@ impl Dispatcher {
     /// running. Gives `None` if the run is interrupted first.
     pub(super) async fn collect(
         &self,
-        delivering: &Delivering<'_>,
+        target_action: &TargetAction<'_>,
         outstanding: &Outstanding,
         timeout: Option<Duration>,
     ) -> Option<Collection> {
         let collect = async {
             let _slot = self.links.slots.acquire().await;
             self.progress.borrow_mut().has_tried = true;
-            let connection = self.connect(delivering, Instant::now()).await;
+            let connection = self.connect(target_action, Instant::now()).await;
             self.ask(connection, outstanding, timeout).await
         };
         tokio::select! {
             biased;
-            () = self.interrupted(delivering.step.turn) => None,
+            () = self.interrupted(target_action.step.turn) => None,
             collection = collect => Some(collection),
         }
     }

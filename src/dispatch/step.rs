@@ -94,7 +94,7 @@ impl Dispatcher {
         let names = step.targets.iter().map(|target| target.name.clone());
         self.record_step(context, label, names.collect(), None);
         match context.is_concurrent {
-            true => self.events.emit(Event::AsideStarted(step.clone())),
+            true => self.events.emit(Event::ConcurrentStepStarted(step.clone())),
             false => self.announce(&step),
         }
         step
@@ -152,7 +152,7 @@ impl Dispatcher {
             let duration = started.elapsed();
             let results = results.clone();
             self.events.emit(match context.is_concurrent {
-                true => Event::AsideFinished { step, results, duration },
+                true => Event::ConcurrentStepFinished { step, results, duration },
                 false => Event::StepFinished { step, results, duration },
             });
         }

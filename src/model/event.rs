@@ -56,8 +56,8 @@ pub enum Event {
         duration: Duration,
     },
     /// A step that runs beside others. Its targets have no events of their own.
-    AsideStarted(Arc<Step>),
-    AsideFinished {
+    ConcurrentStepStarted(Arc<Step>),
+    ConcurrentStepFinished {
         step: Arc<Step>,
         results: ResultSet,
         duration: Duration,

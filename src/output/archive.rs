@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::details::fault;
 use super::screen::{Lines, Screen, Tone};
-use super::{names, past};
+use super::{names, recorded_run};
 use crate::journal::{History, Overview, Standing};
 use crate::model::{Json, Result, Stream, count, json_text};
 
@@ -37,7 +37,7 @@ pub enum Archive {
 impl Archive {
     pub fn entry(id: &str, run: Result<Overview>) -> Json {
         match run {
-            Ok(run) => past::overview(&run),
+            Ok(run) => recorded_run::overview(&run),
             Err(error) => json!({"id": id, "status": "unreadable", "error": error.to_json()}),
         }
     }
@@ -45,7 +45,7 @@ impl Archive {
     pub(super) fn to_json(&self) -> Json {
         match self {
             Self::Runs { runs, total } => json!({"runs": runs, "count": total}),
-            Self::Run { history, .. } => past::to_json(history),
+            Self::Run { history, .. } => recorded_run::to_json(history),
             Self::Reported { id, file } => json!({"id": id, "file": file.display().to_string()}),
             Self::Pruned { removed, spared, noop } => {
                 json!({"removed": removed, "spared": spared, "noop": noop})
@@ -119,7 +119,7 @@ fn list(screen: &mut Screen, runs: &[Json], total: usize) {
 
 fn show(screen: &mut Screen, history: &History, verbose: bool) {
     let overview = history.overview();
-    let run = past::overview(&overview);
+    let run = recorded_run::overview(&overview);
     let status = overview.status();
     screen.say(Tone::Heading, &format!("Run {}: {}", history.id, history.title()));
     if let Some(invocation) = &history.invocation {
@@ -128,23 +128,26 @@ fn show(screen: &mut Screen, history: &History, verbose: bool) {
             &format!("Started {} by {}", json_text(&run["started"]), invocation.user),
         );
         for resume in history.starts.iter().skip(1) {
-            screen.say(Tone::Plain, &format!("Resumed {}", past::timestamp(*resume)));
+            screen.say(Tone::Plain, &format!("Resumed {}", recorded_run::timestamp(*resume)));
         }
-        past::given(invocation).iter().for_each(|line| screen.block(2, Tone::Plain, line));
+        recorded_run::given(invocation).iter().for_each(|line| screen.block(2, Tone::Plain, line));
     }
     for batch in &history.batches {
         screen.say(
             Tone::Plain,
-            &format!("{}: {}", past::batch_name(batch), past::batch_outcome(batch)),
+            &format!("{}: {}", recorded_run::batch_name(batch), recorded_run::batch_outcome(batch)),
         );
     }
     let mut blocks = IndexMap::<(Standing, Lines), Vec<&String>>::new();
     for (name, row) in &history.rows {
-        blocks.entry((row.standing(), past::trail(history, row, verbose))).or_default().push(name);
+        blocks
+            .entry((row.standing(), recorded_run::trail(history, row, verbose)))
+            .or_default()
+            .push(name);
     }
     blocks.sort_by_key(|(standing, _), _| *standing);
     for ((standing, lines), targets) in &blocks {
-        let (word, tone) = past::word(history, *standing);
+        let (word, tone) = recorded_run::word(history, *standing);
         screen.line(
             Stream::Stdout,
             &[(Tone::Heading, &names::all(targets)), (Tone::Plain, ": "), (tone, word)],

@@ -44,7 +44,7 @@ impl Forecast {
                 result.parts.iter().for_each(|part| self.add(part.label.clone(), &part.result));
             }
             Event::TargetFinished(result) => self.add(self.label.clone(), result),
-            Event::AsideFinished { step, results, .. } => {
+            Event::ConcurrentStepFinished { step, results, .. } => {
                 results.results().iter().for_each(|it| self.add(step.label.clone(), it))
             }
             Event::StepUndetermined { label, why } => {

@@ -144,19 +144,22 @@ impl Renderer for Human {
                     screen.say(Tone::Plain, &finished(step, results, duration));
                 }
             }
-            Event::AsideStarted(step) => screen.say(Tone::Heading, &starting(step)),
-            Event::AsideFinished { step, results, duration } => {
+            Event::ConcurrentStepStarted(step) => screen.say(Tone::Heading, &starting(step)),
+            Event::ConcurrentStepFinished { step, results, duration } => {
                 screen.say(Tone::Plain, &finished(step, results, duration));
-                let mut aside = Self {
+                let mut concurrent = Self {
                     verbose: self.verbose,
                     in_plan: true,
                     summary: std::mem::take(&mut self.summary),
                     ..Self::default()
                 };
-                aside.start_step(step);
-                results.results().iter().for_each(|result| aside.finish_target(result, screen));
-                aside.release(screen);
-                self.summary = aside.summary;
+                concurrent.start_step(step);
+                results
+                    .results()
+                    .iter()
+                    .for_each(|result| concurrent.finish_target(result, screen));
+                concurrent.release(screen);
+                self.summary = concurrent.summary;
             }
             Event::StepPassedOver { label } => {
                 screen.say(Tone::Plain, &format!("Not run: {label}, as its `when` is false"))

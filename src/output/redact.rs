@@ -44,7 +44,7 @@ impl Redactor {
     pub fn event(&mut self, mut event: Event) -> Vec<Event> {
         let results = match &event {
             Event::TargetFinished(result) => std::slice::from_ref(result),
-            Event::AsideFinished { results, .. } => results.results(),
+            Event::ConcurrentStepFinished { results, .. } => results.results(),
             _ => &[],
         };
         let mut events = Vec::new();
@@ -61,13 +61,13 @@ impl Redactor {
                 return self.live(piece, &secrets);
             }
             Event::TargetFinished(result) => *result = shown_result(result, &secrets),
-            Event::AsideFinished { step, results, .. } => {
+            Event::ConcurrentStepFinished { step, results, .. } => {
                 mask_label(step, &secrets);
                 *results = results.results().iter().map(|it| shown_result(it, &secrets)).collect();
             }
             // The results of a step that has finished are only counted. Each has had its own event.
             Event::StepStarted(step)
-            | Event::AsideStarted(step)
+            | Event::ConcurrentStepStarted(step)
             | Event::StepFinished { step, .. } => mask_label(step, &secrets),
             Event::StepUndetermined { label, why } => [label, why].into_iter().for_each(mask),
             Event::StepPassedOver { label: text }

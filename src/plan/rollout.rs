@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::frame::{Context, Done, Failure, Frame};
-use super::order::{numbered, upcoming_actions};
+use super::numbering::{numbered, upcoming_actions};
 use super::run::Run;
 use super::scope::TARGET;
 use super::step::{Rollout, Step, StepKind, nested_rollout};

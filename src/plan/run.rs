@@ -8,7 +8,7 @@ use super::code::Code;
 use super::expr::Expr;
 use super::frame::{Context, Done, Failure, Frame};
 use super::jinja::Purpose;
-use super::order::{numbered, upcoming_actions};
+use super::numbering::{numbered, upcoming_actions};
 use super::scope::Scope;
 use super::step::{Step, StepKind};
 use super::{Body, Hiera, Library, Plan, puppet};

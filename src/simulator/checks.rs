@@ -142,7 +142,7 @@ impl World {
     /// Whatever an attempt reports has happened.
     pub fn check_event(&mut self, event: &Event) {
         let (Event::StepFinished { step, results, .. }
-        | Event::AsideFinished { step, results, .. }) = event
+        | Event::ConcurrentStepFinished { step, results, .. }) = event
         else {
             return;
         };

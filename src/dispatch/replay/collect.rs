@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::resolve::outstanding;
-use crate::dispatch::perform::Delivering;
+use crate::dispatch::perform::TargetAction;
 use crate::dispatch::{Dispatcher, PreparedAction, StepContext, fan_out};
 use crate::exec::Collection;
 use crate::journal::{Key, Record};
@@ -29,11 +29,11 @@ pub enum Collected {
 }
 
 impl Dispatcher {
-    pub(super) fn note_uncollected(&self, delivering: &Delivering) {
+    pub(super) fn note_uncollected(&self, target_action: &TargetAction) {
         self.replay.borrow_mut().uncollected.push(Uncollected {
-            key: delivering.key.clone(),
-            action: delivering.action.clone(),
-            target: delivering.target.clone(),
+            key: target_action.key.clone(),
+            action: target_action.action.clone(),
+            target: target_action.target.clone(),
         });
     }
 
@@ -45,19 +45,19 @@ impl Dispatcher {
         )));
         let each = uncollected.iter().map(|Uncollected { key, action, target }| async move {
             let step = &StepContext { upcoming_actions: 1, ..StepContext::alone(&key.step) };
-            self.collect_recorded(&Delivering { action, step, key, target }).await;
+            self.collect_recorded(&TargetAction { action, step, key, target }).await;
         });
         fan_out(self.setup.context.limits.concurrency(), each).await;
     }
 
-    pub(super) async fn collect_recorded(&self, delivering: &Delivering<'_>) {
-        let Delivering { action, key, target, .. } = *delivering;
+    pub(super) async fn collect_recorded(&self, target_action: &TargetAction<'_>) {
+        let TargetAction { action, key, target, .. } = *target_action;
         let Some(recorded) = self.recorded_action(key) else { return };
-        let Some(outstanding) = outstanding(delivering, &recorded) else { return };
+        let Some(outstanding) = outstanding(target_action, &recorded) else { return };
         let timeout = action.timeout.or(action.wait.map(|wait| wait.timeout));
         // The plan may have another action in its place by now.
         let is_same = self.has_same_arguments(action, &recorded.arguments);
-        let collected = match self.collect(delivering, &outstanding, timeout).await {
+        let collected = match self.collect(target_action, &outstanding, timeout).await {
             None => return,
             // Other targets may have had the new one already, and it does no harm here either.
             Some(Collection::Finished(_)) if !is_same && recorded.is_repeatable => {
@@ -65,8 +65,13 @@ impl Dispatcher {
             }
             Some(Collection::Finished(mut result)) => {
                 result.object.take_if(|_| !is_same);
-                let result = self.earlier_effects(delivering, &recorded).merge(delivering, result);
-                self.record_result(delivering, &result, Some((recorded.label, recorded.arguments)));
+                let result =
+                    self.earlier_effects(target_action, &recorded).merge(target_action, result);
+                self.record_result(
+                    target_action,
+                    &result,
+                    Some((recorded.label, recorded.arguments)),
+                );
                 if !result.failed_with(&[kind::OUTCOME_UNKNOWN]) {
                     self.release_when_synced(target, outstanding.receipt);
                 }

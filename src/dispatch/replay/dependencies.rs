@@ -2,7 +2,7 @@
 //! has changed, a resume goes on only with `--accept-changes`.
 
 use super::decide::ReplayDecision;
-use crate::dispatch::perform::Delivering;
+use crate::dispatch::perform::TargetAction;
 use crate::dispatch::{Dispatcher, Mode};
 use crate::journal::{ContentHash, Dependencies, Key, Progress, Record, RecordedAction};
 use crate::model::{Error, Result, Warning, kind};
@@ -11,8 +11,8 @@ use crate::model::{Error, Result, Warning, kind};
 const MAX_LISTED: usize = 20;
 
 impl Dispatcher {
-    pub(in crate::dispatch) fn dependencies(&self, delivering: &Delivering) -> Dependencies {
-        let Delivering { action, key, target, .. } = *delivering;
+    pub(in crate::dispatch) fn dependencies(&self, target_action: &TargetAction) -> Dependencies {
+        let TargetAction { action, key, target, .. } = *target_action;
         let secrets = action.fingerprint.secrets.iter();
         let hash = |digest| self.setup.hasher.hash(&key.step, digest);
         Dependencies {
@@ -26,11 +26,11 @@ impl Dispatcher {
     /// Gives false if the action rests on something that has changed, and the pass must stop.
     pub(super) fn compare_dependencies(
         &self,
-        delivering: &Delivering,
+        target_action: &TargetAction,
         recorded: &RecordedAction,
         decision: ReplayDecision,
     ) -> bool {
-        let Delivering { action, key, target, .. } = *delivering;
+        let TargetAction { action, key, target, .. } = *target_action;
         let Some(before) = &recorded.rests_on else { return true };
         if !recorded.was_sent() || matches!(decision, ReplayDecision::Send | ReplayDecision::Skip) {
             return true;
@@ -58,15 +58,15 @@ impl Dispatcher {
                 }
             }
         }
-        let accepted = || self.dependencies(delivering);
-        differences.is_empty() || self.note_differences(delivering, differences, key, accepted)
+        let accepted = || self.dependencies(target_action);
+        differences.is_empty() || self.note_differences(target_action, differences, key, accepted)
     }
 
     /// Compares the action's files with those that its step has sent to any target, even to one
     /// that this attempt leaves out.
-    pub(super) fn compare_sources(&self, delivering: &Delivering) {
-        let Some(now) = &delivering.action.content else { return };
-        let step = delivering.step.path;
+    pub(super) fn compare_sources(&self, target_action: &TargetAction) {
+        let Some(now) = &target_action.action.content else { return };
+        let step = target_action.step.path;
         if self.recorded.borrow().actions_of(step).next().is_none()
             || !self.replay.borrow_mut().compared_sources.insert((step.clone(), now.name.clone()))
         {
@@ -81,7 +81,7 @@ impl Dispatcher {
             }));
         for (key, before) in outdated {
             let accepted = || Dependencies { content: Some(now.clone()), ..before };
-            self.note_differences(delivering, vec![changed_files(now)], &key, accepted);
+            self.note_differences(target_action, vec![changed_files(now)], &key, accepted);
         }
     }
 
@@ -97,7 +97,7 @@ impl Dispatcher {
     /// A rehearsal goes on, so as to list them all. Gives whether this pass may.
     fn note_differences(
         &self,
-        delivering: &Delivering,
+        target_action: &TargetAction,
         differences: Vec<String>,
         key: &Key,
         accepted: impl FnOnce() -> Dependencies,
@@ -107,7 +107,7 @@ impl Dispatcher {
             return true;
         }
         if let Err(refusal) = self.require_accepted() {
-            self.stop(delivering.step.turn, refusal);
+            self.stop(target_action.step.turn, refusal);
             return false;
         }
         self.write(&Record::Accepted { key: key.clone(), rests_on: accepted() });

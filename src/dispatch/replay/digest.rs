@@ -9,7 +9,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::slow_hash::{FastDigest, SlowHasher};
-use crate::dispatch::perform::Delivering;
+use crate::dispatch::perform::TargetAction;
 use crate::dispatch::{Dispatcher, PreparedAction};
 use crate::exec::{Action, Environment, Request, content_sha256};
 use crate::model::secret::Secrets;
@@ -79,10 +79,10 @@ impl Dispatcher {
     }
 
     /// What the journal holds of the action's arguments.
-    pub(in crate::dispatch) fn digest(&self, delivering: &Delivering) -> String {
-        let Fingerprint { arguments, holds_secret, .. } = &delivering.action.fingerprint;
+    pub(in crate::dispatch) fn digest(&self, target_action: &TargetAction) -> String {
+        let Fingerprint { arguments, holds_secret, .. } = &target_action.action.fingerprint;
         match holds_secret {
-            true => self.setup.hasher.hash(&delivering.key.step, arguments),
+            true => self.setup.hasher.hash(&target_action.key.step, arguments),
             false => format!("{FAST_PREFIX}{}", shortened(arguments)),
         }
     }

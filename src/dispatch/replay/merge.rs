@@ -1,6 +1,6 @@
 //! Makes one result of all the tries at an action, so that later steps see what the first changed.
 
-use crate::dispatch::perform::Delivering;
+use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::Outstanding;
 use crate::journal::DOUBTFUL;
 use crate::model::{ActionKind, Origin, Status, TargetResult, UnknownReason, Value};
@@ -35,14 +35,14 @@ impl EarlierTries {
     }
 
     /// The result that the plan gets for the latest try.
-    pub fn merge(&self, delivering: &Delivering, mut result: TargetResult) -> TargetResult {
-        if result.status == Status::Skipped || delivering.action.is_noop() {
+    pub fn merge(&self, target_action: &TargetAction, mut result: TargetResult) -> TargetResult {
+        if result.status == Status::Skipped || target_action.action.is_noop() {
             return result;
         }
         match self.effect.as_deref() {
             Some(first) if first.ok() && result.ok() => result = refreshed(first, result),
             Some(first) if first.changed() == Some(true) => credit_change(&mut result, first),
-            _ => self.mark_lost(delivering, &mut result),
+            _ => self.mark_lost(target_action, &mut result),
         }
         if let Some(changed) = self.assumed_change.filter(|_| !result.failed_with(&DOUBTFUL)) {
             apply_assumed_change(&mut result, changed);
@@ -51,11 +51,11 @@ impl EarlierTries {
     }
 
     /// Marks what a task's result cannot tell, since the outcome of a try is not known.
-    fn mark_lost(&self, delivering: &Delivering, result: &mut TargetResult) {
+    fn mark_lost(&self, target_action: &TargetAction, result: &mut TargetResult) {
         if result.action != ActionKind::Task {
             return;
         }
-        let label = &delivering.action.label;
+        let label = &target_action.action.label;
         if result.ok() {
             if self.has_lost_outcome && result.changed() == Some(false) {
                 result.value.insert("repeated".into(), true.into());
@@ -63,7 +63,7 @@ impl EarlierTries {
                 result.unknown.step = Some(label.clone());
             }
         // A rollback asks a step that failed whether there is anything to undo.
-        } else if delivering.key.step.rollout().is_some()
+        } else if target_action.key.step.rollout().is_some()
             && (self.has_lost_outcome || result.failed_with(&DOUBTFUL))
             && result.changed() != Some(true)
         {

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::EarlierTries;
 use super::decide::ReplayDecision;
-use crate::dispatch::perform::Delivering;
+use crate::dispatch::perform::TargetAction;
 use crate::dispatch::{Dispatcher, RolloutTarget};
 use crate::journal::{Key, RecordedAction};
 use crate::model::{ActionKind, Error, Phase, StepPath, TargetResult, kind};
@@ -36,11 +36,11 @@ impl Refreshes {
 impl Dispatcher {
     pub(super) fn note_visit(
         &self,
-        delivering: &Delivering,
+        target_action: &TargetAction,
         recorded: &RecordedAction,
         decision: ReplayDecision,
     ) {
-        let Delivering { action, step, key, .. } = *delivering;
+        let TargetAction { action, step, key, .. } = *target_action;
         let stands = recorded.may_be_done() && decision != ReplayDecision::Send;
         if let Some(turn) = step.turn.filter(|_| stands && key.step.phase() == Some(Phase::Steps))
             && !action.is_noop()
@@ -64,14 +64,14 @@ impl Dispatcher {
     /// Later steps have acted on the first success, so the plan may not go on from a failure.
     pub(in crate::dispatch) fn review_refresh(
         &self,
-        delivering: &Delivering,
+        target_action: &TargetAction,
         earlier: &EarlierTries,
         result: &TargetResult,
     ) {
         if earlier.success().is_none() || result.error().is_none() {
             return;
         }
-        let Delivering { action, key, .. } = *delivering;
+        let TargetAction { action, key, .. } = *target_action;
         let (why, hint) = match action.kind() {
             ActionKind::Download => (
                 "its copy has gone",
@@ -81,7 +81,7 @@ impl Dispatcher {
         };
         let msg =
             format!("{} was run again for {}, as {why}, and failed", action.label, key.target);
-        self.stop(delivering.step.turn, Error::new(kind::NOT_RESUMABLE, msg).hint(hint));
+        self.stop(target_action.step.turn, Error::new(kind::NOT_RESUMABLE, msg).hint(hint));
     }
 }
 

@@ -7,7 +7,7 @@ use super::collect::Collected;
 use super::decide::{Recorded, ReplayDecision, Situation, decide};
 use super::merge::{EarlierTries, apply_assumed_change};
 use super::rehearsal::changed_step;
-use crate::dispatch::perform::Delivering;
+use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::Outstanding;
 use crate::dispatch::{Dispatcher, Mode, RolloutTarget};
 use crate::journal::{Key, Progress, RecordedAction, StoredResult};
@@ -26,56 +26,63 @@ impl From<TargetResult> for Resolution {
 }
 
 impl Dispatcher {
-    pub(in crate::dispatch) async fn resolve(&self, delivering: &Delivering<'_>) -> Resolution {
-        let turn = delivering.step.turn;
-        self.compare_sources(delivering);
-        let Some(mut recorded) = self.recorded_action(delivering.key) else {
+    pub(in crate::dispatch) async fn resolve(
+        &self,
+        target_action: &TargetAction<'_>,
+    ) -> Resolution {
+        let turn = target_action.step.turn;
+        self.compare_sources(target_action);
+        let Some(mut recorded) = self.recorded_action(target_action.key) else {
             if turn.is_some_and(RolloutTarget::is_replaying) {
-                return delivering.skipped().into();
+                return target_action.skipped().into();
             }
             return Resolution::Send(EarlierTries::default());
         };
-        self.replay.borrow_mut().visited.insert(delivering.key.clone());
-        let mut decision = decide(self.situation(delivering, &recorded));
+        self.replay.borrow_mut().visited.insert(target_action.key.clone());
+        let mut decision = decide(self.situation(target_action, &recorded));
         if decision == ReplayDecision::Collect && self.mode() == Mode::Real {
-            Box::pin(self.collect_recorded(delivering)).await;
-            recorded = self.recorded_action(delivering.key).unwrap_or(recorded);
-            decision = decide(self.situation(delivering, &recorded));
+            Box::pin(self.collect_recorded(target_action)).await;
+            recorded = self.recorded_action(target_action.key).unwrap_or(recorded);
+            decision = decide(self.situation(target_action, &recorded));
         }
-        self.note_visit(delivering, &recorded, decision);
-        if !self.compare_dependencies(delivering, &recorded, decision) {
-            return delivering.skipped().into();
+        self.note_visit(target_action, &recorded, decision);
+        if !self.compare_dependencies(target_action, &recorded, decision) {
+            return target_action.skipped().into();
         }
         match (decision, recorded.success(), &recorded.result) {
             (ReplayDecision::Refresh, Some(success), _) if self.mode() == Mode::Rehearsal => {
-                self.replay_result(delivering, &recorded, success).into()
+                self.replay_result(target_action, &recorded, success).into()
             }
             (ReplayDecision::ReplaySuccess, Some(result), _)
             | (ReplayDecision::ReplayFailure, _, Some(result)) => {
-                self.replay_result(delivering, &recorded, result).into()
+                self.replay_result(target_action, &recorded, result).into()
             }
             (ReplayDecision::Send | ReplayDecision::Refresh, ..) => {
-                Resolution::Send(self.earlier_tries(delivering, &recorded))
+                Resolution::Send(self.earlier_tries(target_action, &recorded))
             }
             (ReplayDecision::Collect, success, _) => {
-                self.note_uncollected(delivering);
+                self.note_uncollected(target_action);
                 // What is outstanding may be a refresh, and later steps were given the success.
-                let replay = |success: &Rc<_>| self.replay_result(delivering, &recorded, success);
+                let replay =
+                    |success: &Rc<_>| self.replay_result(target_action, &recorded, success);
                 success
                     .filter(|_| self.mode() == Mode::Rehearsal)
-                    .map_or_else(|| delivering.skipped(), replay)
+                    .map_or_else(|| target_action.skipped(), replay)
                     .into()
             }
-            (ReplayDecision::AssumeDone, ..) => self.assume_done(delivering).into(),
+            (ReplayDecision::AssumeDone, ..) => self.assume_done(target_action).into(),
             (ReplayDecision::InDoubt, ..) => {
-                let result = delivering.failed(&self.in_doubt(delivering.key, &recorded));
+                let result = target_action.failed(&self.in_doubt(target_action.key, &recorded));
                 TargetResult { origin: Origin::InDoubt, ..result }.into()
             }
             (ReplayDecision::Refuse, ..) => {
-                self.stop(turn, changed_step(delivering.key, &recorded, &delivering.action.label));
-                delivering.skipped().into()
+                self.stop(
+                    turn,
+                    changed_step(target_action.key, &recorded, &target_action.action.label),
+                );
+                target_action.skipped().into()
             }
-            _ => delivering.skipped().into(),
+            _ => target_action.skipped().into(),
         }
     }
 
@@ -83,8 +90,8 @@ impl Dispatcher {
         self.recorded.borrow().action(key).cloned()
     }
 
-    fn situation(&self, delivering: &Delivering, recorded: &RecordedAction) -> Situation {
-        let Delivering { action, step, key, .. } = *delivering;
+    fn situation(&self, target_action: &TargetAction, recorded: &RecordedAction) -> Situation {
+        let TargetAction { action, step, key, .. } = *target_action;
         let state = self.recorded.borrow();
         let replay = self.replay.borrow();
         let collected = replay.collected.get(key);
@@ -105,7 +112,7 @@ impl Dispatcher {
             has_same_arguments: self.has_same_arguments(action, &recorded.arguments),
             was_caught: state.was_caught(&key.step, Some(&key.target)),
             is_just_collected: matches!(collected, Some(Collected::Result(_))),
-            can_collect: collected.is_none() && outstanding(delivering, recorded).is_some(),
+            can_collect: collected.is_none() && outstanding(target_action, recorded).is_some(),
             is_repeatable: action.is_repeatable(),
             was_repeatable: recorded.is_repeatable,
             waits: action.wait.is_some(),
@@ -125,52 +132,56 @@ impl Dispatcher {
         !self.setup.overrides.accept_changes && path.is_some_and(|path| !Path::new(path).exists())
     }
 
-    fn earlier_tries(&self, delivering: &Delivering, recorded: &RecordedAction) -> EarlierTries {
-        let is_same = self.has_same_arguments(delivering.action, &recorded.arguments);
+    fn earlier_tries(
+        &self,
+        target_action: &TargetAction,
+        recorded: &RecordedAction,
+    ) -> EarlierTries {
+        let is_same = self.has_same_arguments(target_action.action, &recorded.arguments);
         let is_gone = matches!(
-            self.replay.borrow().collected.get(delivering.key),
+            self.replay.borrow().collected.get(target_action.key),
             Some(Collected::Unknown(_))
         );
-        let outstanding = outstanding(delivering, recorded).filter(|_| !is_gone);
+        let outstanding = outstanding(target_action, recorded).filter(|_| !is_gone);
         EarlierTries {
             has_lost_outcome: recorded.has_lost_outcome
                 || (recorded.is_in_doubt && outstanding.is_none()),
             outstanding,
             is_outstanding_outdated: !is_same,
-            ..self.earlier_effects(delivering, recorded)
+            ..self.earlier_effects(target_action, recorded)
         }
     }
 
     /// What earlier tries are known to have done.
     pub(super) fn earlier_effects(
         &self,
-        delivering: &Delivering,
+        target_action: &TargetAction,
         recorded: &RecordedAction,
     ) -> EarlierTries {
-        let effect = recorded.effect.as_ref().map(|it| self.recall(delivering, it));
+        let effect = recorded.effect.as_ref().map(|it| self.recall(target_action, it));
         EarlierTries {
             effect: effect.map(Box::new),
             has_lost_outcome: recorded.has_lost_outcome,
             outstanding: None,
             is_outstanding_outdated: false,
-            assumed_change: self.setup.overrides.assumed_changes.get(delivering.key).copied(),
+            assumed_change: self.setup.overrides.assumed_changes.get(target_action.key).copied(),
         }
     }
 
     /// A result that has just been collected is whole, unlike what the journal keeps of it.
-    fn recall(&self, delivering: &Delivering, stored: &StoredResult) -> TargetResult {
-        match self.replay.borrow().collected.get(delivering.key) {
+    fn recall(&self, target_action: &TargetAction, stored: &StoredResult) -> TargetResult {
+        match self.replay.borrow().collected.get(target_action.key) {
             Some(Collected::Result(whole)) if whole.ok() == stored.error().is_none() => {
                 let origin = Origin::Replayed { sent: stored.sent };
-                TargetResult { origin, target: delivering.target.clone(), ..(**whole).clone() }
+                TargetResult { origin, target: target_action.target.clone(), ..(**whole).clone() }
             }
             _ => {
-                let mut result = stored.replay(delivering.target);
+                let mut result = stored.replay(target_action.target);
                 // The journal has it with its secrets masked.
                 if let (Some(object), true) =
-                    (&mut result.object, stored.action == delivering.action.kind())
+                    (&mut result.object, stored.action == target_action.action.kind())
                 {
-                    delivering.action.action().object().clone_into(object);
+                    target_action.action.action().object().clone_into(object);
                 }
                 result
             }
@@ -179,12 +190,12 @@ impl Dispatcher {
 
     fn replay_result(
         &self,
-        delivering: &Delivering,
+        target_action: &TargetAction,
         recorded: &RecordedAction,
         stored: &StoredResult,
     ) -> TargetResult {
-        let key = delivering.key;
-        let mut result = self.recall(delivering, stored);
+        let key = target_action.key;
+        let mut result = self.recall(target_action, stored);
         let assumed = self.setup.overrides.assumed_changes.get(key);
         let is_settled = assumed.is_some_and(|changed| apply_assumed_change(&mut result, *changed));
         let is_latest = recorded.result.as_deref().is_some_and(|it| std::ptr::eq(it, stored));
@@ -192,7 +203,7 @@ impl Dispatcher {
         // a change, or that a download which failed the second time is to stand.
         if (is_settled && is_latest) || (!is_latest && stored.action == ActionKind::Download) {
             let sent_as = (recorded.label.clone(), recorded.arguments.clone());
-            self.record_result(delivering, &result, Some(sent_as));
+            self.record_result(target_action, &result, Some(sent_as));
         }
         if !result.ok() && self.recorded.borrow().was_caught(&key.step, Some(&key.target)) {
             self.progress.borrow_mut().has_replayed_caught_failure = true;
@@ -200,8 +211,8 @@ impl Dispatcher {
         result
     }
 
-    fn assume_done(&self, delivering: &Delivering) -> TargetResult {
-        let Delivering { action, key, target, .. } = *delivering;
+    fn assume_done(&self, target_action: &TargetAction) -> TargetResult {
+        let TargetAction { action, key, target, .. } = *target_action;
         let mut value = JsonMap::from_iter([
             ("assumed".into(), true.into()),
             ("_output".into(), "not run again, as --assume-done says that it succeeded".into()),
@@ -217,8 +228,8 @@ impl Dispatcher {
         if let Some(changed) = self.setup.overrides.assumed_changes.get(key) {
             apply_assumed_change(&mut result, *changed);
         }
-        self.flush_caught_failures(delivering.step);
-        self.record_result(delivering, &result, None);
+        self.flush_caught_failures(target_action.step);
+        self.record_result(target_action, &result, None);
         result
     }
 
@@ -249,10 +260,10 @@ impl Dispatcher {
 
 /// The try whose outcome the target is keeping where this attempt would look for it.
 pub(super) fn outstanding(
-    delivering: &Delivering,
+    target_action: &TargetAction,
     recorded: &RecordedAction,
 ) -> Option<Outstanding> {
     let (kept, sent_at) = recorded.kept.as_ref()?;
-    (recorded.is_in_doubt && kept.place == delivering.place())
+    (recorded.is_in_doubt && kept.place == target_action.place())
         .then(|| Outstanding { receipt: kept.receipt.clone(), sent_at: *sent_at })
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::details::fault;
 use super::screen::printable;
-use super::{names, past};
+use super::{names, recorded_run};
 use crate::journal::{Ending, History, Row, Standing};
 use crate::model::{Change, Error, Json, Result, StepPath, kind};
 
@@ -23,20 +23,20 @@ pub fn html(history: &History) -> Result<String> {
             || !row.undone.is_empty()
             || row.cells.values().any(|it| it.standing >= Standing::Failed);
         let trouble = has_failed.then(|| {
-            let entry = troubles.entry(past::trail(history, row, false).text());
+            let entry = troubles.entry(recorded_run::trail(history, row, false).text());
             let number = entry.index();
             entry.or_default().push(name);
             number
         });
-        let status = past::word(history, row.standing()).0;
+        let status = recorded_run::word(history, row.standing()).0;
         rows.push(json!({"name": name, "status": status, "cells": cells(history, row, &columns, titles.len()), "trouble": trouble}));
     }
     let troubles = troubles
         .iter()
         .map(|(text, targets)| json!({"targets": names::all(targets), "text": text}));
     let context = json!({
-        "run": past::overview(&history.overview()),
-        "given": history.invocation.as_ref().map(past::given).unwrap_or_default(),
+        "run": recorded_run::overview(&history.overview()),
+        "given": history.invocation.as_ref().map(recorded_run::given).unwrap_or_default(),
         "error": history.error.as_ref().map(|error| fault(error).text()),
         "batches": timeline(history),
         "steps": titles.into_iter().collect::<Json>(),
@@ -49,8 +49,9 @@ pub fn html(history: &History) -> Result<String> {
 /// Their titles, and that of each step. The steps of a loop share one if they have the same label;
 /// and if they are still too many, all share one.
 fn columns(history: &History) -> (Vec<String>, BTreeMap<&StepPath, usize>) {
-    let labels =
-        Vec::from_iter(history.steps.iter().map(|(place, label)| past::label(place, label, None)));
+    let labels = Vec::from_iter(
+        history.steps.iter().map(|(place, label)| recorded_run::label(place, label, None)),
+    );
     let distinct = IndexSet::<&String>::from_iter(&labels);
     let (titles, numbers): (Vec<String>, Vec<usize>) = match (labels.len(), distinct.len()) {
         (..=MAX_COLUMNS, _) => (labels.clone(), (0..labels.len()).collect()),
@@ -67,11 +68,16 @@ fn columns(history: &History) -> (Vec<String>, BTreeMap<&StepPath, usize>) {
 fn cells(history: &History, row: &Row, columns: &BTreeMap<&StepPath, usize>, count: usize) -> Json {
     let mut cells = vec![Vec::new(); count];
     for ((place, delegate), cell) in &row.cells {
-        let took =
-            cell.result.as_ref().map(|it| format!(", {:.2} sec", past::seconds(it.milliseconds)));
-        let title = past::label(place, &cell.label, delegate.as_ref()) + &took.unwrap_or_default();
+        let took = cell
+            .result
+            .as_ref()
+            .map(|it| format!(", {:.2} sec", recorded_run::seconds(it.milliseconds)));
+        let title =
+            recorded_run::label(place, &cell.label, delegate.as_ref()) + &took.unwrap_or_default();
         if let Some(actions) = columns.get(place).and_then(|column| cells.get_mut(*column)) {
-            actions.push(json!({"status": past::word(history, cell.standing).0, "title": title}));
+            actions.push(
+                json!({"status": recorded_run::word(history, cell.standing).0, "title": title}),
+            );
         }
     }
     cells.into()
@@ -91,10 +97,10 @@ fn timeline(history: &History) -> Vec<Json> {
     let percent = |time: u64| format!("{:.2}", time as f64 * 100.0 / clock.max(1) as f64);
     let bars = spans.into_iter().map(|(batch, start, end)| {
         json!({
-            "name": past::batch_name(batch),
+            "name": recorded_run::batch_name(batch),
             "attempt": attempt(batch.start),
-            "outcome": past::batch_outcome(batch),
-            "title": format!("{}: {}", past::timestamp(batch.start), names::all(&batch.targets)),
+            "outcome": recorded_run::batch_outcome(batch),
+            "title": format!("{}: {}", recorded_run::timestamp(batch.start), names::all(&batch.targets)),
             "status": if batch.failures > 0 { "failed" } else if batch.is_finished { "successful" } else { "unfinished" },
             "left": percent(start),
             "width": percent(end - start),
@@ -118,10 +124,10 @@ pub fn junit(history: &History) -> Result<String> {
         json!({
             "name": name,
             "verdict": verdict,
-            "time": past::seconds(results().fold(0, |sum, it| it.milliseconds.saturating_add(sum))),
+            "time": recorded_run::seconds(results().fold(0, |sum, it| it.milliseconds.saturating_add(sum))),
             "kind": error["kind"].as_str().unwrap_or_default(),
-            "message": error["msg"].as_str().unwrap_or(past::word(history, row.standing()).0),
-            "text": past::trail(history, row, false).text(),
+            "message": error["msg"].as_str().unwrap_or(recorded_run::word(history, row.standing()).0),
+            "text": recorded_run::trail(history, row, false).text(),
         })
     };
     let mut cases = Vec::from_iter(history.rows.iter().map(case));
@@ -137,12 +143,12 @@ pub fn junit(history: &History) -> Result<String> {
             "text": fault(error).text(),
         }));
     }
-    let time = past::seconds(
+    let time = recorded_run::seconds(
         history.last_heard.saturating_sub(history.starts.first().copied().unwrap_or(0)),
     );
     render(
         include_str!("junit.xml"),
-        &json!({"run": past::overview(&history.overview()), "time": time, "cases": cases}),
+        &json!({"run": recorded_run::overview(&history.overview()), "time": time, "cases": cases}),
     )
 }
 

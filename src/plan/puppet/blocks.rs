@@ -57,10 +57,9 @@ impl Fiber<'_> {
                 self.admit(items.len(), machine.depth)?;
                 let paths = Vec::from_iter((1..=items.len()).map(|number| path.child(number)));
                 self.run.dispatcher.begin_parallel(&path);
-                let each = items
-                    .into_iter()
-                    .zip(&paths)
-                    .map(|(item, path)| self.run_aside(block, vec![item], path, machine.depth));
+                let each = items.into_iter().zip(&paths).map(|(item, path)| {
+                    self.run_concurrently(block, vec![item], path, machine.depth)
+                });
                 let outcomes = fan_out(usize::MAX, each).await;
                 let was_stopped = |error: &Error| !Failure::from(error.clone()).can_be_caught();
                 if !outcomes.iter().any(|outcome| outcome.as_ref().is_err_and(was_stopped)) {
@@ -135,7 +134,7 @@ impl Fiber<'_> {
     }
 
     /// `return` ends only the block.
-    async fn run_aside(
+    async fn run_concurrently(
         &self,
         block: &Closure,
         arguments: Vec<Value>,
@@ -153,9 +152,9 @@ impl Fiber<'_> {
     }
 
     pub(super) async fn fulfil(&self, Launch { block, depth, promise }: Launch) -> Arc<Promise> {
-        promise
-            .outcome
-            .send_replace(Some(self.run_aside(&block, Vec::new(), &promise.path, depth).await));
+        promise.outcome.send_replace(Some(
+            self.run_concurrently(&block, Vec::new(), &promise.path, depth).await,
+        ));
         promise
     }
 
