@@ -135,8 +135,15 @@ impl Run<'_> {
             when.is_some_and(|when| matches!(when.is_true(&frame.scope), Ok(false)))
         };
         for step in steps.iter().filter(|step| step.can_act() && !is_ruled_out(step)) {
-            let targets = self.foreseen(step, frame).and_then(|(_, targets)| targets.ok());
-            let names = targets.map(|all| all.iter().map(|target| target.name.clone()).collect());
+            let targets = match &step.kind {
+                StepKind::OnTargets { targets, .. } => targets.as_ref(),
+                StepKind::Rollout(rollout) => Some(&rollout.targets),
+                _ => None,
+            };
+            // A list runs no plugin, which could ask a question of an operator who wants to leave.
+            let list = |it: &Expr| self.runner.inventory.list(&it.targets(&frame.scope).ok()?).ok();
+            let names =
+                targets.and_then(list).map(|all| all.into_iter().map(|it| it.name).collect());
             self.dispatcher.leave_unfinished(at, names);
         }
     }

@@ -53,7 +53,9 @@ fn a_failure_of_ssh_is_not_taken_for_the_steps() {
     let sshd = Sshd::start("");
     let project = native(&sshd, "");
     project.task("cut", "{}", &format!("{HANG_UP}; sleep 0.5"));
-    assert_has(project.json("task run demo::cut -t box").error("box"), &["volley/outcome-unknown"]);
+    project.run("task run demo::cut -t box").ok();
+    let outcome = project.json("task run demo::cut -t box --reconnect-timeout 0");
+    assert_has(outcome.error("box"), &["volley/outcome-unknown"]);
     project.write(KNOWN_HOSTS, format!("{} {}\n", sshd.known_as(), sshd.host_key("key")));
     assert_has(
         project.json("command run true -t box").error("box"),

@@ -180,11 +180,11 @@ impl Fiber<'_> {
         };
         // What an earlier attempt found too slow stays so, although it is replayed at once.
         let note = self.next_note("wait");
-        let site = self.context.at(&note);
+        let context = self.context.at(&note);
         let recalled = self
             .run
             .dispatcher
-            .recorded_observation(&site)
+            .recorded_observation(&context)
             .and_then(|late| serde_json::from_value::<Vec<StepPath>>(late).ok());
         let _ = tokio::time::timeout(
             timeout.filter(|_| recalled.is_none()).unwrap_or(Duration::MAX),
@@ -195,7 +195,7 @@ impl Fiber<'_> {
             promises.iter().filter(|it| it.outcome.borrow().is_none()).map(|it| it.path.clone());
         let late = recalled.unwrap_or_else(|| pending.collect());
         if !late.is_empty() {
-            self.run.dispatcher.record_observation(&site, serde_json::json!(late));
+            self.run.dispatcher.record_observation(&context, serde_json::json!(late));
         }
         let outcome = |promise: &Arc<Promise>| {
             let outcome =

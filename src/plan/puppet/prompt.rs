@@ -13,8 +13,8 @@ impl Fiber<'_> {
         let (is_secret, default) = (options.flag("sensitive")?, options.text("default")?);
         let (note, dispatcher, shared) =
             (self.next_note("prompt"), self.run.dispatcher, &self.run.runner.shared);
-        let site = self.context.at(&note);
-        if let Some(answer) = dispatcher.recorded_observation(&site) {
+        let context = self.context.at(&note);
+        if let Some(answer) = dispatcher.recorded_observation(&context) {
             return Ok((&answer).into());
         }
         let key = format!("{note} {}", self.context.turn.map_or("", |turn| &turn.target.name));
@@ -51,7 +51,7 @@ impl Fiber<'_> {
         };
         shared.answers.borrow_mut().insert(key, answer.clone());
         self.conceal(&answer);
-        answer.as_str().inspect(|&text| dispatcher.record_observation(&site, text.into()));
+        answer.as_str().inspect(|&text| dispatcher.record_observation(&context, text.into()));
         Ok(answer)
     }
 

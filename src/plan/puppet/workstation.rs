@@ -167,10 +167,10 @@ impl Fiber<'_> {
     /// What an earlier attempt saw here, if it went on to act on it.
     fn observe(&self, what: &str, look: impl FnOnce() -> Result<Json>) -> Result<Json> {
         let note = self.next_note(what);
-        let (site, dispatcher) = (self.context.at(&note), self.run.dispatcher);
-        match dispatcher.recorded_observation(&site) {
+        let (context, dispatcher) = (self.context.at(&note), self.run.dispatcher);
+        match dispatcher.recorded_observation(&context) {
             Some(seen) => Ok(seen),
-            None => look().inspect(|seen| dispatcher.record_observation(&site, seen.clone())),
+            None => look().inspect(|seen| dispatcher.record_observation(&context, seen.clone())),
         }
     }
 
@@ -211,16 +211,16 @@ impl Fiber<'_> {
 
     pub(super) async fn sleep(&self, length: Duration) -> Result<()> {
         let (note, dispatcher) = (self.next_note("sleep"), self.run.dispatcher);
-        let site = self.context.at(&note);
+        let context = self.context.at(&note);
         match dispatcher.mode() {
-            _ if dispatcher.recorded_observation(&site).is_some() => return Ok(()),
+            _ if dispatcher.recorded_observation(&context).is_some() => return Ok(()),
             Mode::Rehearsal => {
                 return Err(Error::new(kind::CANCELLED, "the run stopped before this"));
             }
             Mode::DryRun => return Ok(()),
             Mode::Real => dispatcher.sleep(self.context.turn, length).await,
         };
-        self.check().map(|()| dispatcher.record_observation(&site, true.into()))
+        self.check().map(|()| dispatcher.record_observation(&context, true.into()))
     }
 }
 
