@@ -155,6 +155,6 @@ steps:
         - description: health
           command: "{{ health }}"
           wait: *patience
-          when: "{{ rollback and health and before.status == 'installed' }}"
+          when: "{{ rollback and health is not none and before.status == 'installed' }}"
 
 return: "{{ ready.error_set.results + upgrade.results }}"

@@ -31,7 +31,7 @@ pub(super) struct Links {
     /// There is one for each action that may be running at once.
     slots: Semaphore,
     queues: RefCell<HashMap<Queue, Arc<Semaphore>>>,
-    /// The targets that have been reached, and are therefore waited for when their link fails.
+    /// The targets that have taken an action, and are therefore waited for when their link fails.
     reached: RefCell<HashSet<String>>,
     /// The outcomes that their targets may forget once the journal is synced up to this line.
     releases: RefCell<Vec<(u64, Arc<Target>, Receipt)>>,
@@ -138,14 +138,23 @@ impl Dispatcher {
                 return target_action.skipped().into();
             }
             sendings += 1;
-            let may_send_again = sendings < MAX_SENDINGS && !self.reconnect_timeout().is_zero();
             let sent_at = self.journal.now();
-            match (connection.send(receipt.clone(), timeout).await, receipt) {
+            let delivery = connection.send(receipt.clone(), timeout).await;
+            // A transport may log in only as it sends, and then a first failure may be for good.
+            if !matches!(&delivery, Delivery::Finished(it) if it.failed_with(&[kind::CONNECT])) {
+                self.links.reached.borrow_mut().insert(target_action.target.name.clone());
+            }
+            let may_send_again = sendings < MAX_SENDINGS
+                && !self.reconnect_timeout().is_zero()
+                && self.links.reached.borrow().contains(&target_action.target.name);
+            match (delivery, receipt) {
                 (Delivery::CannotKeep, Some(_)) => can_keep = false,
                 (Delivery::CannotKeep, None) => {
                     return target_action.failed(&never_started()).into();
                 }
-                (Delivery::Finished(result), _) if may_send_again && had_no_effect(&result) => {}
+                (Delivery::Finished(result), _) if may_send_again && had_no_effect(&result) => {
+                    self.sleep(target_action.step.turn, RECONNECT_PAUSE).await;
+                }
                 (Delivery::Finished(result), receipt) => {
                     return Answer { result, kept: receipt.map_or(Kept::Nothing, Kept::Collected) };
                 }
@@ -217,9 +226,7 @@ impl Dispatcher {
             since,
             upcoming_actions: target_action.step.upcoming_actions,
         };
-        let connection = self.setup.executor.connect(options).await?;
-        self.links.reached.borrow_mut().insert(target_action.target.name.clone());
-        Ok(connection)
+        self.setup.executor.connect(options).await
     }
 
     /// Tries again for as long as the link is to blame, up to `--reconnect-timeout`.

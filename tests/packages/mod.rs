@@ -6,14 +6,13 @@ mod versions;
 
 use serde_json::Value;
 
-use crate::support::Host;
+use crate::support::{Host, package_task};
 
 impl Host {
-    /// Later words win, so the line can name another action or package.
+    /// The line can name another action or package.
     #[track_caller]
     fn package(&self, line: &str, expected: &str, changed: bool) -> Value {
-        let value =
-            self.task(&format!("package action=install name=shop {line}"), expected, changed);
+        let value = self.task(&package_task(line), expected, changed);
         assert_eq!(self.leftovers(), "", "{line}");
         value
     }

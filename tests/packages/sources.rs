@@ -19,7 +19,8 @@ fn a_source_is_installed_only_if_it_is_what_was_asked_for(manager: &str) {
     assert_eq!(host.version("shop"), "");
 
     host.sh(&format!("cp {file} '/root/odd $name*'"));
-    host.package(&format!("{source} 'source=/root/odd $name*'"), "installed shop 3.0-1", true);
+    let odd = source.replace(&format!("source={file}"), "'source=/root/odd $name*'");
+    host.package(&odd, "installed shop 3.0-1", true);
     host.package(&format!("{source} action=upgrade"), "up to date", false);
     assert_eq!(
         host.sh("cat /usr/share/shop/VERSION /var/log/shop-installs.log"),

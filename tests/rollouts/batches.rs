@@ -248,7 +248,8 @@ fn limit_and_exclude_narrow_every_selection_and_a_misspelt_name_is_refused() {
             .run(&format!("{verb} --exclude wbe2"))
             .failed()
             .complains(&["no target matches 'wbe2'", "did you mean 'web2'?"]);
-        project.run(&format!("{verb} --limit ''")).ok().complains(&["leave none"]);
+        project.run(&format!("{verb} --limit lb --exclude lb")).ok().complains(&["leave none"]);
+        project.run(&format!("{verb} --limit ''")).failed().complains(&["empty value"]);
     }
     assert_eq!(take_log(&project), "");
 }

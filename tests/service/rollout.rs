@@ -65,10 +65,16 @@ fn a_restart_that_a_killed_controller_owed_is_made_once_by_a_resume_or_by_a_new_
 
         let id = host.project.list(".volley/runs").pop().unwrap().replace(".jsonl", "");
         let resume = format!("plan resume {id}");
-        let [first, second] = if resumes_first { [resume, again] } else { [again, resume] };
+        let overtaken = format!("{resume} --accept-changes");
+        let [first, second] = if resumes_first { [resume, again] } else { [again, overtaken] };
         host.project.run(&first).ok().prints(&["1 changed"]);
         assert_eq!(host.take_starts(), version);
-        host.project.run(&second).ok().prints(&["0 changed"]);
+        // A resume collects the killed run's own install, which was a change.
+        host.project.run(&second).ok().prints(&[if resumes_first {
+            "0 changed"
+        } else {
+            "1 changed"
+        }]);
         assert_eq!(host.take_starts(), "");
     }
 }

@@ -118,3 +118,11 @@ pub fn is_running(pid: &str) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));
     stat.is_ok_and(|stat| !stat.contains(") Z "))
 }
+
+/// The task `package` with these words, which installs `shop` unless they say otherwise.
+pub fn package_task(line: &str) -> String {
+    let is_given = |key: &str| line.split(' ').any(|word| word.starts_with(key));
+    let defaults = [("action=", "install"), ("name=", "shop")];
+    let missing = defaults.into_iter().filter(|(key, _)| !is_given(key));
+    format!("package {}{line}", String::from_iter(missing.map(|(key, it)| format!("{key}{it} "))))
+}

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::machine::{Machine, replacing};
 use super::{answer, failed_checks};
-use crate::support::{Host, Project};
+use crate::support::{Host, Project, package_task};
 
 const FIELDS: [&str; 5] = ["changed", "status", "old_version", "version", "reboot_required"];
 
@@ -82,8 +82,7 @@ fn play<T: Twin>(twin: &T, project: &Project, parameters: &str) -> [String; 2] {
         format!("'{path}'")
     });
     let (flags, target) = T::TARGET;
-    let outcome =
-        project.json(&format!("task run package action=install name=shop {line} {flags}"));
+    let outcome = project.json(&format!("task run {} {flags}", package_task(&line)));
     let value = outcome.value(target);
     let failed = value.get("_error").is_some();
     outcome.exits(failed.into());

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::machine::Machine;
 use super::{answer, pwsh};
-use crate::support::REPOSITORY;
+use crate::support::{REPOSITORY, package_task};
 
 const MODULES: [&str; 7] =
     ["facts", "package", "preflight", "puppet_agent", "reboot", "service", "volley"];
@@ -77,7 +77,7 @@ impl Session {
 
     #[track_caller]
     pub fn package(&self, line: &str, expected: &str, changed: bool) -> Value {
-        let line = format!("package action=install name=shop {line}");
+        let line = package_task(line);
         let value = self.task(&line, expected, changed);
         assert!(self.leftovers().is_empty(), "{line}: {:?}", self.leftovers());
         value

@@ -164,8 +164,11 @@ fn facts_and_preflight_have_the_shape_of_their_shell_twins() {
 fn the_shell_twins_refuse_what_only_windows_can_take() {
     let status = "package action=status name=shop";
     for (line, expected) in [
-        (format!("{status} 'name=Shop Server'"), "name must be one package's exact name"),
-        (format!("{status} name=-shop"), "name must be one package's exact name"),
+        (
+            "package action=status 'name=Shop Server'".into(),
+            "name must be one package's exact name",
+        ),
+        ("package action=status name=-shop".into(), "name must be one package's exact name"),
         (format!("{status} manager_options=PASSWORD=hunter2"), "must start with an option"),
         (format!("{status} source=C:/shop.msi"), "source must be"),
         (format!("{status} 'require_stopped=a $(b)'"), "which is not a service's name"),
