@@ -82,7 +82,9 @@ fn a_resume_does_not_reboot_twice_even_if_the_request_was_in_flight() {
             && lab.boot_id(1).is_some_and(|id| id != old[0])
     });
     let back = lab.boot_id(1);
-    let resumed = project.start(&format!("plan resume {}", file.trim_end_matches(".jsonl")));
+    // With another `tmpdir` neither outcome can be collected, so both requests are sent again.
+    let id = file.trim_end_matches(".jsonl");
+    let resumed = project.start(&format!("plan resume {id} --tmpdir /var/tmp"));
     resumed.wait_for("Starting: a new boot id");
     lab.on(2, "touch /run/go");
     resumed.finish().ok().prints(&["has rebooted already", "has asked for it already"]);

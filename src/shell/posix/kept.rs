@@ -200,3 +200,31 @@ impl Absence {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// This sample may never be rewritten: it stands for what an earlier Volley has left on a target.
+    #[test]
+    fn format_1_is_found_and_read() {
+        let receipt = Receipt::try_from("abc123".to_owned()).unwrap();
+        let files = KeptFiles::new(&ShellOptions::default(), &receipt);
+        assert_eq!(files.stem, "/tmp/.volley-kept-d7ca55c6d4dd79eb0a40639bc20e48c8");
+        assert_eq!(files.token, "650a4f47a7909492fbcaa83728143f33");
+        assert_eq!(files.endings[0], "6cb1f803b1210e9e8d3ad365cd99b6f0");
+
+        let text = b"volley 1\nrunner 70\n\nrelay 71\n\nstopped timeout\n\nexit 143 signalled \n";
+        let expected = Record {
+            exit_code: Some(143),
+            signalled: true,
+            stopped: Some(StopReason::Timeout),
+            ..Record::default()
+        };
+        assert_eq!(Record::parse(text, &files), expected);
+        assert_eq!(
+            Record::parse(b"volley 2\nexit 0\n", &files).absence,
+            Some(Absence::LaterFormat)
+        );
+    }
+}
