@@ -10,7 +10,7 @@ use crate::dispatch::{Attempt, AttemptOutcome, Dispatcher, Failure, GivenSecret,
 use crate::exec::Executor;
 use crate::inventory::Inventory;
 use crate::journal::{Ending, Invocation, Journal};
-use crate::model::{Event, Result, Value, Warning, count, kind};
+use crate::model::{Event, Result, Value, Warning, first_and_others, kind};
 use crate::output::{Outcome, ReturnValue};
 use crate::shell::posix::quote;
 
@@ -118,12 +118,9 @@ fn overtakers(context: &Context, resumed: &Resumed, inventory: &Inventory) -> Re
     let mut clauses = Vec::new();
     for other in context.store().overtakers(id, recorded)? {
         let names = Vec::from_iter(other.targets.iter().filter(is_ours).map(|(name, _)| name));
-        let more = match names.len() {
-            0 => continue,
-            1 => String::new(),
-            several => format!(" and {}", count(several - 1, "other target")),
-        };
-        clauses.push(format!("the later run {} has overtaken it on {}{more}", other.id, names[0]));
+        let Some(first) = names.first() else { continue };
+        let targets = first_and_others(first, names.len());
+        clauses.push(format!("the later run {} has overtaken it on {targets}", other.id));
     }
     Ok(clauses)
 }

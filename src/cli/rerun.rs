@@ -11,7 +11,9 @@ use super::context::Context;
 use super::flags::{Rerun, switch};
 use crate::dispatch::AttemptOutcome;
 use crate::journal::{Overview, Store, Subject};
-use crate::model::{Error, Result, ResultSet, Warning, count, describe_io, kind, random_token};
+use crate::model::{
+    Error, Result, ResultSet, Warning, describe_io, first_and_others, kind, random_token,
+};
 use crate::project::read_source;
 
 #[derive(Deserialize, Serialize)]
@@ -69,12 +71,9 @@ pub fn refuse_unfinished(context: &Context, plan: &str) -> Result<()> {
     if earlier.as_ref().is_some_and(|it| it.subject != Subject::Plan(plan.into())) {
         return Ok(());
     }
-    let more = match unfinished.len() - 1 {
-        0 => String::new(),
-        more => format!(" and {}", count(more, "other target")),
-    };
+    let targets = first_and_others(target, unfinished.len());
     let msg = format!(
-        "the last run stopped part of the way through {target}{more}, which --rerun failure would \
+        "the last run stopped part of the way through {targets}, which --rerun failure would \
          leave unfinished"
     );
     let hint = match run_id.as_ref().filter(|_| earlier.is_some()) {

@@ -74,7 +74,7 @@ pub struct Dispatcher {
     locks: locks::Locks,
     sources: RefCell<sources::Sources>,
     stops: RefCell<stopping::Stops>,
-    progress: RefCell<progress::Progress>,
+    progress: RefCell<progress::PassProgress>,
 }
 
 impl Dispatcher {

@@ -106,7 +106,8 @@ impl Dispatcher {
                 self.take_answer(target_action, answer, &mut earlier)
             }
         };
-        // With no further intent to sync the result, the target could not forget it in time.
+        // A target is told to forget an outcome only once the result is on the disk. The next
+        // action's intent would put it there, but this is the target's last action.
         if step.upcoming_actions == 0 && result.was_sent() {
             let _ = self.sync().await;
         }

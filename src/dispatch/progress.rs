@@ -8,7 +8,7 @@ use super::Dispatcher;
 use crate::model::{ResultSet, StepPath, TargetResult};
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct PassProgress {
     /// The targets for which an action has been sent.
     touched: IndexSet<String>,
     /// The steps at which the plan has stopped, each with the targets of a step that was to follow.
@@ -21,7 +21,7 @@ pub(super) struct Progress {
     pub has_replayed_caught_failure: bool,
 }
 
-impl Progress {
+impl PassProgress {
     /// Takes over the targets that an earlier attempt left part of the way. This pass may stop
     /// before it has replayed anything for them.
     pub fn inherit(&mut self, unfinished: &[String]) {

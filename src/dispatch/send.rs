@@ -1,7 +1,7 @@
 //! Gets one action to its target, and its outcome back, over a link that may fail.
 //!
 //! An action's intent is on the disk before it is sent. It is sent a second time only once it is
-//! certain that the first had no effect.
+//! certain that the first had no effect, or if it is a transfer, which is safe to repeat.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -140,7 +140,8 @@ impl Dispatcher {
             sendings += 1;
             let sent_at = self.journal.now();
             let delivery = connection.send(receipt.clone(), timeout).await;
-            // A transport may log in only as it sends, and then a first failure may be for good.
+            // Some transports log in only as they send, so a connection does not prove that the
+            // target was reached. A target that has never been reached is not tried again.
             if !matches!(&delivery, Delivery::Finished(it) if it.failed_with(&[kind::CONNECT])) {
                 self.links.reached.borrow_mut().insert(target_action.target.name.clone());
             }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
-use crate::model::{Error, Result, Target, count, describe_io, kind, random_token};
+use crate::model::{Error, Result, Target, describe_io, first_and_others, kind, random_token};
 
 const VERSION: u64 = 1;
 /// Another run holds the folder's lock only while it compares the claims.
@@ -133,12 +133,9 @@ impl ClaimFile {
             others.any(|other| other.name == own.name || other.adhoc || own.adhoc)
         };
         let shared = Vec::from_iter(self.targets.iter().filter(is_claimed));
-        let Some((first, rest)) = shared.split_first() else { return Ok(()) };
-        let more = match rest.len() {
-            0 => String::new(),
-            more => format!(" and {}", count(more, "other target")),
-        };
-        let msg = format!("another run is rolling out to {}{more}: {}", first.name, other.holder);
+        let Some(first) = shared.first() else { return Ok(()) };
+        let targets = first_and_others(&first.name, shared.len());
+        let msg = format!("another run is rolling out to {targets}: {}", other.holder);
         Err(Error::new(kind::LOCKED, msg)
             .detail("holder", other.holder.as_str())
             .hint("this rollout has not begun; let the other one end, or interrupt it"))

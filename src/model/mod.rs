@@ -45,8 +45,8 @@ pub use target::{
     Dialect, Logon, RemoteOptions, ShellOptions, Target, Transport, Trust, WinrmOptions,
 };
 pub use text::{
-    IDENTIFIER_HINT, count, describe_io, escape_invalid_utf8, is_identifier, json_text,
-    random_token,
+    IDENTIFIER_HINT, count, describe_io, escape_invalid_utf8, first_and_others, is_identifier,
+    json_text, random_token,
 };
 pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason};
 pub use value::{Hash, Value};

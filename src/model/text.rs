@@ -10,6 +10,14 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Names the first of `total` targets and counts the rest: `web1`, `web1 and 2 other targets`.
+pub fn first_and_others(first: &str, total: usize) -> String {
+    match total {
+        0 | 1 => first.to_owned(),
+        _ => format!("{first} and {}", count(total - 1, "other target")),
+    }
+}
+
 /// Decodes UTF-8, writing each byte that is not part of it as `\xFF`, as Bolt does.
 pub fn escape_invalid_utf8(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());

@@ -10,13 +10,14 @@ use crate::model::{ActionKind, Origin, Status, TargetResult, UnknownReason, Valu
 pub struct EarlierTries {
     /// A success; or else a failure that had made a change.
     pub effect: Option<Box<TargetResult>>,
-    /// Whether the outcome of one will never be known.
+    /// Whether the outcome of any earlier try will never be known.
     pub has_lost_outcome: bool,
-    /// One that may still be running.
+    /// An earlier try that may still be running.
     pub outstanding: Option<Outstanding>,
-    /// Whether the plan has changed that one's arguments since, so that its outcome does not count.
+    /// Whether the plan's arguments have changed since the `outstanding` try was sent, so that its
+    /// outcome does not count.
     pub is_outstanding_outdated: bool,
-    /// What the operator says of whether the one that was lost made a change.
+    /// What the operator says of whether the try with the lost outcome made a change.
     pub assumed_change: Option<bool>,
 }
 
