@@ -92,6 +92,11 @@ fn a_download_names_what_it_left_out(project: &Project) {
         .ok()
         .prints(&["warning:", "./dangling"]);
     assert_eq!(project.list("got/box/logs"), ["a.log", "latest"]);
+    for number in 0..102 {
+        symlink("gone", project.path(&format!("logs/dangling-{number}"))).unwrap();
+    }
+    let download = format!("file download {} got -t box", project.absolute("logs"));
+    project.run(&download).ok().prints(&[" and 3 more"]);
 }
 
 fn a_failed_download_keeps_the_earlier_copy(project: &Project) {

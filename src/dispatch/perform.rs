@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::replay::{EarlierTries, Resolution};
-use super::send::{Answer, Kept, Outstanding, Queue};
+use super::send::{Answer, OutcomeOnTarget, Outstanding, Queue};
 use super::{Dispatcher, Mode, PreparedAction, StepContext, Wait};
 use crate::exec::Collection;
 use crate::journal::{Key, Record, StoredResult};
@@ -40,15 +40,19 @@ impl TargetAction<'_> {
         TargetResult::not_carried_out(self.target, self.action.kind(), error)
     }
 
+    /// Who logs in to the machine that carries the action out.
+    pub fn login(&self) -> Option<&str> {
+        self.target.machine().transport.shell().map(|shell| shell.login.as_str())
+    }
+
     /// Where the target keeps the action's outcome: on which machine, as whom, in which folder.
     pub fn place(&self) -> String {
         let machine = self.target.machine();
         let shell = machine.transport.shell();
         let run_as =
             self.action.request.run_as.as_ref().or(shell.and_then(|it| it.run_as.as_ref()));
-        let login = shell.map(|shell| &shell.login);
         let tmpdir = shell.and_then(|shell| shell.tmpdir.as_ref());
-        json!([machine.machine_identity(), login, run_as, tmpdir]).to_string()
+        json!([machine.machine_identity(), self.login(), run_as, tmpdir]).to_string()
     }
 }
 
@@ -176,14 +180,17 @@ impl Dispatcher {
                 Some(Collection::LinkLost(error)) => {
                     return Answer {
                         result: target_action.failed(&error),
-                        kept: Kept::Outstanding(outstanding),
+                        on_target: OutcomeOnTarget::Outstanding(outstanding),
                     };
                 }
                 Some(Collection::Finished(_)) if earlier.is_outstanding_outdated => {
                     earlier.has_lost_outcome = true;
                 }
                 Some(Collection::Finished(result)) => {
-                    return Answer { result, kept: Kept::Collected(outstanding.receipt) };
+                    return Answer {
+                        result,
+                        on_target: OutcomeOnTarget::Collected(outstanding.receipt),
+                    };
                 }
                 Some(Collection::NeverStarted) => {
                     self.write(&Record::NeverStarted { key: target_action.key.clone() });
@@ -203,18 +210,18 @@ impl Dispatcher {
         answer: Answer,
         earlier: &mut EarlierTries,
     ) -> TargetResult {
-        let Answer { result, kept } = answer;
+        let Answer { result, on_target } = answer;
         if result.status == Status::Skipped {
             return result;
         }
-        let outstanding: Option<Outstanding> = match &kept {
-            Kept::Outstanding(outstanding) => Some(outstanding.clone()),
+        let outstanding: Option<Outstanding> = match &on_target {
+            OutcomeOnTarget::Outstanding(outstanding) => Some(outstanding.clone()),
             _ => None,
         };
         let result = earlier.merge(target_action, result);
         earlier.add(&result, outstanding);
         self.record_result(target_action, &result, None);
-        if let Kept::Collected(receipt) = kept
+        if let OutcomeOnTarget::Collected(receipt) = on_target
             && !result.failed_with(&[kind::OUTCOME_UNKNOWN])
         {
             self.release_when_synced(target_action.target, receipt);

@@ -57,11 +57,11 @@ pub(super) struct Outstanding {
 /// What came of one try at an action.
 pub(super) struct Answer {
     pub result: TargetResult,
-    pub kept: Kept,
+    pub on_target: OutcomeOnTarget,
 }
 
 /// What the target still holds after a try.
-pub(super) enum Kept {
+pub(super) enum OutcomeOnTarget {
     Nothing,
     /// The outcome that the result tells of.
     Collected(Receipt),
@@ -71,7 +71,7 @@ pub(super) enum Kept {
 
 impl From<TargetResult> for Answer {
     fn from(result: TargetResult) -> Self {
-        Self { result, kept: Kept::Nothing }
+        Self { result, on_target: OutcomeOnTarget::Nothing }
     }
 }
 
@@ -157,7 +157,11 @@ impl Dispatcher {
                     self.sleep(target_action.step.turn, RECONNECT_PAUSE).await;
                 }
                 (Delivery::Finished(result), receipt) => {
-                    return Answer { result, kept: receipt.map_or(Kept::Nothing, Kept::Collected) };
+                    return Answer {
+                        result,
+                        on_target: receipt
+                            .map_or(OutcomeOnTarget::Nothing, OutcomeOnTarget::Collected),
+                    };
                 }
                 (Delivery::LinkLost(result), None) => return result.into(),
                 (Delivery::LinkLost(result), Some(receipt)) => {
@@ -291,7 +295,10 @@ impl Dispatcher {
             let connected = Instant::now();
             match self.ask(connection, &outstanding, timeout).await {
                 Collection::Finished(result) => {
-                    return Some(Answer { result, kept: Kept::Collected(outstanding.receipt) });
+                    return Some(Answer {
+                        result,
+                        on_target: OutcomeOnTarget::Collected(outstanding.receipt),
+                    });
                 }
                 Collection::NeverStarted => return None,
                 Collection::Unknown(why) => return Some(explained(unknown, &why).into()),
@@ -303,8 +310,11 @@ impl Dispatcher {
                 Collection::LinkLost(_) => sleep(RECONNECT_PAUSE).await,
             }
         }
-        let why = "the target keeps its outcome for a day, and `volley plan resume` collects it";
-        Some(Answer { result: explained(unknown, why), kept: Kept::Outstanding(outstanding) })
+        let why = "the target keeps its outcome for 20 hours, and `volley plan resume` collects it";
+        Some(Answer {
+            result: explained(unknown, why),
+            on_target: OutcomeOnTarget::Outstanding(outstanding),
+        })
     }
 
     /// Asks the target once for the outcome of an earlier try, and waits for that if it is still

@@ -38,7 +38,7 @@ pub async fn download(
         if session.executor.settings.is_plan { EarlierCopy::Replace } else { EarlierCopy::Merge };
     let path = root.display().to_string();
     let staged = StagedDownload::new(root, earlier_copy);
-    let mut receiver = Receiver { staged, state: State::Idle, skipped: Vec::new() };
+    let mut receiver = Receiver { staged, state: State::Idle, skipped: Vec::new(), unlisted: 0 };
     match session.shell.dialect {
         Dialect::Posix => posix::download(session, source, &mut receiver).await?,
         Dialect::PowerShell => powershell::download(session, source, &mut receiver).await?,
@@ -52,7 +52,10 @@ pub async fn download(
         ("path".into(), path.into()),
     ]);
     if !receiver.skipped.is_empty() {
-        let warning = format!("left out {left_out}: {}", receiver.skipped.join(", "));
+        let mut warning = format!("left out {left_out}: {}", receiver.skipped.join(", "));
+        if receiver.unlisted > 0 {
+            warning += &format!(" and {} more", receiver.unlisted);
+        }
         value.insert("warnings".into(), vec![warning].into());
     }
     Ok(TargetResult::new(session.target, ActionKind::Download, Some(source.to_owned()), value))
@@ -62,7 +65,10 @@ pub async fn download(
 struct Receiver {
     staged: StagedDownload,
     state: State,
+    /// The names of the first entries that are neither files nor folders.
     skipped: Vec<String>,
+    /// How many more such entries there are.
+    unlisted: usize,
 }
 
 enum State {
@@ -113,6 +119,7 @@ impl Sink for Receiver {
             (Mark::Other, State::Naming(name)) if self.skipped.len() < MAX_SKIPPED_LISTED => {
                 self.skipped.push(String::from_utf8_lossy(&name).into_owned());
             }
+            (Mark::Other, _) => self.unlisted += 1,
             _ => {}
         }
         Ok(())

@@ -48,7 +48,7 @@ pub use text::{
     IDENTIFIER_HINT, count, describe_io, escape_invalid_utf8, first_and_others, is_identifier,
     json_text, random_token,
 };
-pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason};
+pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason, is_old_value};
 pub use value::{Hash, Value};
 pub use workstation::Workstation;
 

@@ -76,14 +76,18 @@ impl UnknownFields {
     /// Marks what an action cannot tell when it is repeated and finds its work done: whether the
     /// first try changed anything, and what that replaced.
     pub fn mark_repeated(&mut self, value: &JsonMap) {
-        let old_values = value.keys().map(String::as_str).filter(|name| name.starts_with("old_"));
-        let backup = value.contains_key("backup_path").then_some("backup_path");
-        for name in old_values.chain(backup).chain(["changed"]) {
+        let old_values = value.keys().map(String::as_str).filter(|name| is_old_value(name));
+        for name in old_values.chain(["changed"]) {
             self.fields.insert(name.to_owned(), UnknownReason::OutcomeLost);
         }
         // A field such as `backup_path` may be there only when something has changed.
         self.absent = Some(UnknownReason::OutcomeLost);
     }
+}
+
+/// Whether a result's field tells what a change replaced, which only the try that made it can know.
+pub fn is_old_value(field: &str) -> bool {
+    field.starts_with("old_") || field == "backup_path"
 }
 
 /// A value that is not known, or one that was worked out from such a value. A plan may copy it and

@@ -139,8 +139,12 @@ fn a_second_rollout_to_the_same_targets_is_refused_and_leaves_no_run() {
     let first = project.write("hold-web1-deploy", "").start("plan run demo::roll");
     wait_for_log(&project, "web1 deploy");
     let id = latest_id(&project);
-    for line in ["plan run demo::roll", "task run demo::mark -t web2 --batch 1"] {
-        let outcome = project.json(line).failed().prints(&["plan demo::roll", &id, "since 20"]);
+    for (line, shared) in [
+        ("plan run demo::roll", "to web1 and 1 other target:"),
+        ("task run demo::mark -t web2 --batch 1", "to web2:"),
+    ] {
+        let outcome = project.json(line).failed();
+        let outcome = outcome.prints(&[shared, "plan demo::roll", &id, "since 20"]);
         assert_eq!((kind(&outcome), latest_id(&project)), ("volley/locked".into(), id.clone()));
     }
     project.run("command run true -t web").ok();

@@ -17,7 +17,7 @@ impl Dispatcher {
         let hash = |digest| self.setup.hasher.hash(&key.step, digest);
         Dependencies {
             machine: target.machine_identity(),
-            login: target.machine().transport.shell().map(|shell| shell.login.clone()),
+            login: target_action.login().map(str::to_owned),
             content: action.content.clone(),
             secrets: secrets.map(|(name, digest)| (name.clone(), hash(digest))).collect(),
         }
@@ -38,10 +38,10 @@ impl Dispatcher {
         let mut differences = Vec::new();
         let name = &target.name;
         let machine = target.machine_identity();
-        let login = target.machine().transport.shell().map(|shell| &shell.login);
+        let login = target_action.login();
         if machine != before.machine {
             differences.push(format!("{name} was {}, and is now {machine}", before.machine));
-        } else if let Some((was, is)) = before.login.as_ref().zip(login).filter(|(a, b)| a != b) {
+        } else if let Some((was, is)) = before.login.as_deref().zip(login).filter(|(a, b)| a != b) {
             differences.push(format!("the login on {name} was {was}, and is now {is}"));
         }
         if self.is_standing(key, recorded) && self.has_same_arguments(action, &recorded.arguments) {

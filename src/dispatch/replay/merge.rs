@@ -3,7 +3,7 @@
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::Outstanding;
 use crate::journal::DOUBTFUL;
-use crate::model::{ActionKind, Origin, Status, TargetResult, UnknownReason, Value};
+use crate::model::{ActionKind, Origin, Status, TargetResult, UnknownReason, Value, is_old_value};
 
 /// What earlier tries at an action have done, in this attempt or in others.
 #[derive(Default)]
@@ -95,10 +95,6 @@ fn credit_change(result: &mut TargetResult, first: &TargetResult) {
     for name in first.value.keys().filter(|name| is_old_value(name)) {
         result.set_field(name, first.field(name).unwrap_or(Value::Null));
     }
-}
-
-fn is_old_value(field: &str) -> bool {
-    field.starts_with("old_") || field == "backup_path"
 }
 
 /// Takes the operator's word for whether a lost try made a change. Gives false if that was known.
