@@ -6,7 +6,6 @@
 #[macro_use]
 mod support;
 
-mod ahead;
 mod ansible;
 mod check;
 mod cli;
@@ -16,6 +15,7 @@ mod examples;
 mod faults;
 mod file_task;
 mod files;
+mod fork_server;
 mod inventory;
 mod kubernetes;
 mod layout;

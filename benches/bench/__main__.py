@@ -14,6 +14,7 @@ def main() -> int:
     parser.add_argument("case", nargs="*", help=f"{', '.join(CASES)} (default: all)")
     parser.add_argument("--runs", type=int, default=5, help="of each contender (default: 5)")
     parser.add_argument("--no-ansible", action="store_true", help="leave out the slowest peers")
+    parser.add_argument("--baseline", help="for the case keeping: a build that keeps no outcomes")
     options = parser.parse_args()
     if unknown := set(options.case) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}; there are {', '.join(CASES)}")
@@ -22,7 +23,7 @@ def main() -> int:
 
     missed = 0
     with open_site() as site:
-        bench = Bench(site, options.runs, not options.no_ansible)
+        bench = Bench(site, options.runs, not options.no_ansible, options.baseline)
         for name in options.case or CASES:
             for figure in CASES[name](bench):
                 verdict = ""

@@ -34,6 +34,8 @@ class Bench:
     site: Site
     runs: int
     with_ansible: bool
+    # A build of Volley that keeps no outcomes.
+    baseline: str | None
 
     def ansibles(self, hosts: list[str], steps: int) -> dict[str, Trial]:
         kinds = {"Ansible": False, "Ansible with Mitogen": True} if self.with_ansible else {}
@@ -72,6 +74,20 @@ def steps(bench: Bench) -> Iterator[Figure]:
     ours, theirs = costs["Volley, tasks"], costs["pyinfra"]
     yield Figure("wall time of tasks against pyinfra", ours.wall / theirs.wall, 1)
     yield Figure("CPU of tasks against pyinfra", ours.cpu / theirs.cpu, 1 / 5)
+
+
+def keeping(bench: Bench) -> Iterator[Figure]:
+    """The plans of `steps`, against a build that keeps no outcomes."""
+    if bench.baseline is None:
+        print("\nskipped keeping: it needs --baseline")
+        return
+    site, hosts = bench.site, names(50)
+    for kind in "task", "command":
+        ours = runners.volley_plan(site, hosts, kind, 10)
+        trials = {"Volley": ours, "The baseline": runners.with_binary(ours, bench.baseline)}
+        costs = compare(site, f"Ten {kind}s, 50 targets", trials, bench.runs * SHORT)
+        ratio = costs["Volley"].wall / costs["The baseline"].wall
+        yield Figure(f"wall time of {kind}s against the baseline", ratio, 8 / 7)
 
 
 def latency(bench: Bench) -> Iterator[Figure]:
@@ -241,5 +257,5 @@ def forget_runs(site: Site) -> None:
 
 CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     case.__name__: case
-    for case in (one, hundred, steps, latency, package, upload, tree, inventory, fleet, files, output, history)
+    for case in (one, hundred, steps, keeping, latency, package, upload, tree, inventory, fleet, files, output, history)
 }

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 from .measure import Trial
@@ -22,6 +23,11 @@ def volley(site: Site, hosts: list[str], arguments: list[str | Path], steps: int
     inventory = site.write(f"{hosts[-1]}.yaml", f"targets:\n{listed}")
     command = [os.environ["VOLLEY"], *arguments, "-i", inventory, "--targets", "all"]
     return Trial(command, steps * len(hosts), len(hosts))
+
+
+def with_binary(trial: Trial, binary: str) -> Trial:
+    """The same work for another build of Volley."""
+    return replace(trial, command=[binary, *trial.command[1:]])
 
 
 def volley_command(site: Site, hosts: list[str]) -> Trial:

@@ -8,11 +8,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::direct::Shared;
+use super::pool::Shell;
 use super::release::{self, Unreleased};
 use super::session::Session;
 use crate::model::{Error, Receipt, ShellOptions, TargetResult, kind};
 use crate::shell::posix::KeptFiles;
-use crate::transport::Process;
 
 /// Why an action with a receipt has not come to a result of its own.
 pub enum Setback {
@@ -38,7 +38,7 @@ struct Progress {
     is_sent: bool,
     setback: Option<Setback>,
     /// The shell that has told the outcome, and waits for the release.
-    shell: Option<Process>,
+    shell: Option<Shell>,
 }
 
 /// What the run has learnt about keeping outcomes.
@@ -78,7 +78,7 @@ impl KeptStep {
         lock(&self.progress).setback = Some(setback);
     }
 
-    pub fn keep_shell(&self, shell: Process) {
+    pub fn keep_shell(&self, shell: Shell) {
         lock(&self.progress).shell = Some(shell);
     }
 }

@@ -6,13 +6,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{OwnedRwLockReadGuard, RwLock, oneshot};
+use bytes::Bytes;
+use tokio::sync::{OwnedRwLockReadGuard, RwLock, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::direct::Shared;
 use super::kept::lock;
-use super::pool::Line;
+use super::pool::{Line, Loan, Shell};
 use super::posix;
 use super::session::Session;
 use crate::model::{Receipt, Target};
@@ -33,7 +34,7 @@ pub struct Unreleased {
     pub run_as: Option<String>,
     pub files: KeptFiles,
     /// The shell that waits for the release, if there is one.
-    pub shell: Option<Process>,
+    pub shell: Option<Shell>,
 }
 
 #[derive(Default)]
@@ -47,6 +48,9 @@ pub struct Releases {
 struct Waiting {
     release: oneshot::Sender<Guards>,
     line_busy: Option<Arc<RwLock<()>>>,
+    /// The input of the shell that waits for the release.
+    input: Option<mpsc::Sender<Bytes>>,
+    loan: Option<Loan>,
 }
 
 /// They put off the end of the run, and the logout from the shell's connection.
@@ -56,25 +60,42 @@ struct Guards {
 }
 
 /// Makes ready for the outcome's release. `line` is the connection that it came over.
-pub fn hold(executor: &Arc<Shared>, receipt: Receipt, outcome: Unreleased, line: Option<&Line>) {
+pub fn hold(
+    executor: &Arc<Shared>,
+    receipt: Receipt,
+    mut outcome: Unreleased,
+    line: Option<&Line>,
+) {
     let (release, released) = oneshot::channel();
-    let line_busy = line.map(|line| line.busy.clone());
     let is_slow = line.is_some_and(|line| line.connection.is_slow());
-    lock(&executor.releases.waiting).insert(receipt, Waiting { release, line_busy });
+    let waiting = Waiting {
+        release,
+        line_busy: line.map(|line| line.busy.clone()),
+        input: outcome.shell.as_ref().and_then(|shell| shell.process.input.clone()),
+        loan: outcome.shell.as_mut().and_then(|shell| shell.loan.take()),
+    };
+    lock(&executor.releases.waiting).insert(receipt, waiting);
     let mut tasks = lock(&executor.releases.tasks);
     while tasks.try_join_next().is_some() {}
-    tasks.spawn(deliver(executor.clone(), outcome, released, is_slow));
+    tasks.spawn(confirm(executor.clone(), outcome, released, is_slow));
 }
 
 impl Releases {
+    /// The shell is told before this returns, so that its fork server is free for the next action.
     pub fn release(&self, receipt: &Receipt) {
-        let Some(Waiting { release, line_busy }) = lock(&self.waiting).remove(receipt) else {
-            return;
-        };
+        let Some(waiting) = lock(&self.waiting).remove(receipt) else { return };
+        let Waiting { release, line_busy, input, loan } = waiting;
+        let permit = input.and_then(|input| input.try_reserve_owned().ok());
+        // `confirm` hears first, or it could take the shell's answer for an early death.
         let _ = release.send(Guards {
             _run: self.busy.clone().try_read_owned().ok(),
-            line: line_busy.and_then(|busy| busy.try_read_owned().ok()),
+            line: line_busy.filter(|_| permit.is_some()).and_then(|it| it.try_read_owned().ok()),
         });
+        let Some(permit) = permit else { return };
+        permit.send(RELEASE.into());
+        if let Some(loan) = loan {
+            loan.give_back();
+        }
     }
 
     /// Waits for the releases that are on their way. The other outcomes stay on their targets.
@@ -85,31 +106,25 @@ impl Releases {
     }
 }
 
-async fn deliver(
+/// Waits for the release, and has another shell carry it out if the step's own has not.
+async fn confirm(
     executor: Arc<Shared>,
     mut outcome: Unreleased,
     mut released: oneshot::Receiver<Guards>,
     is_slow: bool,
 ) {
+    let mut shell = outcome.shell.take().map(|shell| shell.process);
     // Unread, what a daemon of the step's prints would stall the connection.
-    if let Some(shell) = &mut outcome.shell {
+    let guards = loop {
+        let Some(waiting) = &mut shell else { break released.await };
         tokio::select! {
             biased;
-            guards = &mut released => {
-                let Ok(guards) = guards else { return };
-                return release(&executor, outcome, guards, is_slow).await;
-            }
-            _ = exit_of(shell) => outcome.shell = None,
+            guards = &mut released => break guards,
+            _ = exit_of(waiting) => shell = None,
         }
-    }
-    if let Ok(guards) = released.await {
-        release(&executor, outcome, guards, is_slow).await;
-    }
-}
-
-async fn release(executor: &Shared, mut outcome: Unreleased, mut guards: Guards, is_slow: bool) {
-    if let Some(mut shell) = outcome.shell.take().filter(|_| guards.line.is_some()) {
-        shell.write(RELEASE).await;
+    };
+    let Ok(mut guards) = guards else { return };
+    if let Some(mut shell) = shell.filter(|_| guards.line.is_some()) {
         if is_slow {
             sleep(HEAD_START).await;
             drop(guards);
@@ -121,7 +136,7 @@ async fn release(executor: &Shared, mut outcome: Unreleased, mut guards: Guards,
         }
     }
     guards.line = None;
-    Box::pin(release_in_new_shell(executor, &outcome)).await;
+    Box::pin(release_in_new_shell(&executor, &outcome)).await;
 }
 
 async fn release_in_new_shell(executor: &Shared, outcome: &Unreleased) {

@@ -98,7 +98,7 @@ const SSH: &[Setting] = &[
     ("proxyjump", Kind::Text, "Jump hosts: [user@]host[:port],..."),
     ("script-dir", Kind::FolderName, "A fixed name for the folder in tmpdir."),
     ("ssh-command", Kind::Words, "The command for native-ssh."),
-    ("start-ahead", Kind::Flag, "false opens no session before its step."),
+    ("start-ahead", Kind::Flag, "false gives each step a new session, opened only when it is due."),
     ("tty", Kind::Flag, "Run on a terminal."),
 ];
 const WINRM: &[Setting] = &[

@@ -6,7 +6,7 @@ pub enum Mark {
     Password,
     /// A stage of the launch is waiting for its input.
     Ready,
-    /// A shell cannot reach the carrier of its script, and ends without running anything.
+    /// The fork server cannot start a shell like a new session's, and ends without starting any.
     Stale,
     /// The whole payload has arrived, and runs as this process. All before it was login noise.
     Start(u32),
@@ -20,7 +20,7 @@ pub enum Mark {
     Signalled,
     /// The step is over, with this exit code. `sh` sends it on both streams.
     End(i64),
-    /// A carrier, or the step that is being collected, is running as this process.
+    /// The step that is being collected is running as this process.
     Running(u32),
     /// A download's entry: its path follows, and then its kind.
     Entry,

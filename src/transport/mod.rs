@@ -102,10 +102,14 @@ impl Connection {
         }
     }
 
-    /// Whether sessions may be opened before they are needed. Dropbear closes those that have no
-    /// process whenever another's ends.
+    /// Whether sessions may be opened before they are needed.
     pub fn starts_ahead(&self) -> bool {
-        matches!(self, Self::Ssh(session) if session.starts_ahead && session.is_openssh())
+        matches!(self, Self::Ssh(session) if session.starts_ahead())
+    }
+
+    /// Whether a session that has no process stays open. Dropbear closes it when another's ends.
+    pub fn keeps_idle_sessions(&self) -> bool {
+        matches!(self, Self::Ssh(session) if session.is_openssh())
     }
 
     /// Opens a session for a process that is not yet known. It does not wait for room.

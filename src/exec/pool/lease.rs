@@ -6,8 +6,9 @@ use std::time::Instant;
 
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Line, Link, Pool, Slot, Started, Ticket};
-use crate::model::{Error, Result, Target, kind};
+use super::{Line, Link, Pool, Shell, Slot, Ticket, unstarted};
+use crate::model::{Result, Target};
+use crate::shell::posix::ForkSpec;
 use crate::transport::{Process, SpawnError};
 
 pub struct Lease<'a> {
@@ -50,11 +51,17 @@ impl<'a> Lease<'a> {
         self.start(|line| async move { line.spawn(command, terminal).await }).await
     }
 
-    /// A POSIX shell.
-    pub async fn shell(&self) -> Result<Started> {
+    /// A POSIX shell. Without `fork` it has a session of its own.
+    pub async fn shell(&self, fork: Option<ForkSpec>) -> Result<Shell> {
         let more_follow = self.further > 0 || self.own.load(Ordering::Relaxed) > 0;
         let is_doubted = self.is_doubted.swap(false, Ordering::Relaxed);
-        self.start(|line| async move { line.shell(more_follow, is_doubted).await }).await
+        let fork = fork.as_ref();
+        self.start(|line| async move { line.shell(fork, more_follow, is_doubted).await }).await
+    }
+
+    /// How many actions are likely to use the connection after this one.
+    pub fn upcoming_actions(&self) -> usize {
+        self.further
     }
 
     /// Says that the action will need this many shells after its next, until it is told otherwise.
@@ -121,17 +128,6 @@ impl<'a> Lease<'a> {
         *link =
             connected.clone().map_or_else(|error| Link::Failed(error, Instant::now()), Link::Open);
         connected
-    }
-}
-
-pub fn unstarted(cause: SpawnError, target: &str) -> Error {
-    match cause {
-        SpawnError::Explained(error) => error,
-        cause => Error::new(kind::CONNECT, format!("Cannot start a shell on {target}: {cause}"))
-            .code("CONNECT_ERROR")
-            .hint(
-                "nothing was run; check the target's load and its limits on sessions and processes",
-            ),
     }
 }
 

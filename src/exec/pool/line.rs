@@ -1,24 +1,20 @@
 //! A connection, with what is made ready on it for the steps to come. Opening a session and starting
-//! its shell take a round trip each. A session that is opened ahead saves the first, and a `Carrier`
-//! the second. No shell is started ahead, since it would have read the login's start-up files before
-//! the step in front of it had changed them.
+//! its shell take a round trip each. A `ForkServer` saves both. Where that cannot be used, a session
+//! that is opened ahead saves the first. No step's shell is started ahead, since it would have read
+//! the login's start-up files before the step in front of it had changed them.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use bytes::Bytes;
-use tokio::sync::{RwLock, mpsc, oneshot};
+use futures_util::future::join_all;
+use tokio::sync::{RwLock, oneshot};
 use tokio::task::JoinHandle;
-use tokio::time::timeout;
 
-use super::carrier::Carrier;
+use super::fork_server::{ForkServer, Status};
+use super::new_session::shell_command;
 use crate::model::Result;
-use crate::shell::posix::{DIRECT_SHELL, SHELL, Stage, carried_shell};
+use crate::shell::posix::{DIRECT_SHELL, ForkSpec};
 use crate::transport::{Connection, IdleSession, Process, SpawnError};
-
-/// A carrier is started beside a step, and takes about as long as the shortest.
-const CARRIER_WAIT: Duration = Duration::from_millis(100);
 
 pub struct Line {
     pub connection: Arc<Connection>,
@@ -32,10 +28,11 @@ struct State {
     /// Whether the server has room for sessions that no step is using.
     has_room: bool,
     spare: Option<Spare>,
-    carrier: Option<Carrier>,
-    is_carrier_lent: bool,
-    /// Set once a carrier has failed.
-    is_carrying_given_up: bool,
+    /// The fork servers that no step is using. The first has been idle for longest.
+    idle_servers: VecDeque<ForkServer>,
+    lent_servers: usize,
+    /// Set once a fork server has been found unsuitable.
+    is_forking_given_up: bool,
     /// The users who have kept an outcome over this connection. The login is `None`.
     keepers: HashSet<Option<String>>,
 }
@@ -46,25 +43,17 @@ struct Spare {
     task: JoinHandle<Result<Option<IdleSession>, SpawnError>>,
 }
 
-pub enum Started {
-    /// It reads its script from its own input.
-    Plain(Process),
-    Carried(CarriedShell, Loan),
+/// A POSIX shell that waits for its script.
+pub struct Shell {
+    pub process: Process,
+    /// Set if a fork server was asked for it.
+    pub loan: Option<Loan>,
 }
 
-/// The use of a line's carrier. Unless it is given back, the carrier is ended.
+/// The use of a fork server for one shell. Unless it is given back, the server is ended.
 pub struct Loan {
     line: Arc<Line>,
-    carrier: Option<Carrier>,
-}
-
-/// A shell that has been told to read its script from a carrier.
-pub struct CarriedShell {
-    pub process: Process,
-    /// The token of the mark with which it says whether it can.
-    pub token: String,
-    pub carrier: mpsc::Sender<Bytes>,
-    pub line: Arc<Line>,
+    server: Option<ForkServer>,
 }
 
 impl Line {
@@ -76,6 +65,12 @@ impl Line {
     /// Fails if something of ours may be left on the target.
     pub async fn close(&self) -> Result<()> {
         let _idle = self.busy.write().await;
+        let mut servers = std::mem::take(&mut self.state().idle_servers);
+        servers.retain(|server| server.status() == Status::Ready);
+        // They also clear up when the connection ends, so a slow round trip is not waited for.
+        if !self.connection.is_slow() {
+            join_all(servers.into_iter().map(ForkServer::close)).await;
+        }
         self.connection.close().await
     }
 
@@ -98,67 +93,69 @@ impl Line {
         self.connection.spawn(command, terminal).await
     }
 
-    /// If `more_follow`, the way is made ready for the next.
+    /// Without `fork` it has a session of its own. If `more_follow`, the way is made ready for the
+    /// next.
     pub async fn shell(
         self: &Arc<Self>,
+        fork: Option<&ForkSpec>,
         more_follow: bool,
         is_doubted: bool,
-    ) -> Result<Started, SpawnError> {
-        let restock = async || {
+    ) -> Result<Shell, SpawnError> {
+        if self.state().has_stock() {
+            // Opening a session would have found a dead link, before anything was sent on it.
+            self.connection.check_alive(is_doubted).await?;
+        }
+        if let Some(spec) = fork {
             if more_follow {
-                self.state().restock(&self.connection);
+                self.state().restock_servers(&self.connection, spec.is_elevated());
+            }
+            if let Some(shell) = self.fork(spec).await {
+                return Ok(shell);
+            }
+        }
+        let spare = self.state().spare.take();
+        let restock = async {
+            if more_follow {
+                self.state().restock_spare(&self.connection);
             }
         };
-        let Some(spare) = self.state().spare.take() else {
-            // This one is asked for first, in case the server has room for no other.
-            let (spawned, ()) = tokio::join!(biased; self.new_shell(), restock());
-            return spawned.map(Started::Plain);
-        };
-        restock().await;
-        // Opening a session would have found a dead link, before anything was sent on it.
-        self.connection.check_alive(is_doubted).await?;
-        let session = match spare.claim().await {
-            Ok(Some(session)) => session,
-            failed => {
-                if matches!(failed, Err(SpawnError::Refused(_))) {
-                    self.state().give_up_room();
-                }
-                return self.new_shell().await.map(Started::Plain);
-            }
-        };
-        let Some((loan, pid, carrier)) = self.borrow_carrier().await else {
-            return session.spawn(DIRECT_SHELL).await.map(Started::Plain);
-        };
-        let Stage { token, script } = carried_shell(pid);
-        let process = session.spawn(&script).await?;
-        Ok(Started::Carried(CarriedShell { process, token, carrier, line: self.clone() }, loan))
+        // This one is asked for first, in case the server has room for no other.
+        let (spawned, ()) = tokio::join!(biased; self.shell_in(spare), restock);
+        Ok(Shell { process: spawned?, loan: None })
     }
 
     pub async fn new_shell(&self) -> Result<Process, SpawnError> {
-        let shell = if self.connection.gives_sessions() { DIRECT_SHELL } else { SHELL };
-        self.spawn(shell, false).await
+        self.spawn(shell_command(&self.connection), false).await
     }
 
-    pub fn give_up_carrying(&self) {
-        self.state().is_carrying_given_up = true;
+    async fn shell_in(&self, spare: Option<Spare>) -> Result<Process, SpawnError> {
+        if let Some(spare) = spare {
+            match spare.claim().await {
+                Ok(Some(session)) => return session.spawn(DIRECT_SHELL).await,
+                Err(SpawnError::Refused(_)) => self.state().give_up_room(),
+                _ => {}
+            }
+        }
+        self.new_shell().await
     }
 
-    /// Gives the carrier's process id and its input too.
-    async fn borrow_carrier(self: &Arc<Self>) -> Option<(Loan, u32, mpsc::Sender<Bytes>)> {
+    /// Gives nothing if no fork server is ready.
+    async fn fork(self: &Arc<Self>, spec: &ForkSpec) -> Option<Shell> {
         let mut loan = {
             let mut state = self.state();
-            let carrier = state.carrier.take()?;
-            state.is_carrier_lent = true;
-            Loan { line: self.clone(), carrier: Some(carrier) }
+            let server = state.idle_servers.pop_front()?;
+            state.lent_servers += 1;
+            Loan { line: self.clone(), server: Some(server) }
         };
-        let carrier = loan.carrier.as_mut()?;
-        let input = carrier.input();
-        match timeout(CARRIER_WAIT, carrier.ready()).await {
-            Ok(Some(pid)) => return Some((loan, pid, input)),
-            Ok(None) => self.give_up_carrying(),
-            Err(_) => loan.give_back(),
+        let server = loan.server.as_mut()?;
+        server.started().await;
+        match server.fork(spec.clone()) {
+            Some(process) => Some(Shell { process, loan: Some(loan) }),
+            None => {
+                loan.give_back();
+                None
+            }
         }
-        None
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -167,35 +164,60 @@ impl Line {
 }
 
 impl State {
-    fn restock(&mut self, connection: &Arc<Connection>) {
-        if !self.has_room {
-            return;
+    fn has_stock(&self) -> bool {
+        self.spare.is_some() || !self.idle_servers.is_empty()
+    }
+
+    /// A shell that has become another user must exit before its fork server is asked for the next.
+    /// Two servers then take turns, so that no step waits for that.
+    fn restock_servers(&mut self, connection: &Arc<Connection>, is_elevated: bool) {
+        self.drop_ended_servers();
+        let wanted = if is_elevated { 2 } else { 1 };
+        while self.has_room
+            && !self.is_forking_given_up
+            && self.idle_servers.len() + self.lent_servers < wanted
+        {
+            self.idle_servers.push_back(ForkServer::start(connection.clone()));
         }
-        self.spare.get_or_insert_with(|| Spare::open(connection.clone()));
-        if !self.is_carrier_lent && !self.is_carrying_given_up {
-            self.carrier.get_or_insert_with(|| Carrier::start(connection.clone()));
+    }
+
+    fn restock_spare(&mut self, connection: &Arc<Connection>) {
+        if self.has_room && connection.keeps_idle_sessions() {
+            self.spare.get_or_insert_with(|| Spare::open(connection.clone()));
         }
+    }
+
+    fn drop_ended_servers(&mut self) {
+        self.idle_servers.retain(|server| {
+            self.is_forking_given_up |= server.status() == Status::Unsuitable;
+            matches!(server.status(), Status::Starting | Status::Ready)
+        });
     }
 
     fn give_up_room(&mut self) {
         self.has_room = false;
         self.spare = None;
-        self.carrier = None;
+        self.idle_servers.clear();
     }
 }
 
 impl Loan {
-    /// For when the shell has shown that it has read all that was sent through the carrier.
+    /// For when the shell has ended well, or has been told all that it needs to.
     pub fn give_back(mut self) {
         let mut state = self.line.state();
-        state.carrier =
-            self.carrier.take().filter(|_| state.has_room && !state.is_carrying_given_up);
+        if state.has_room {
+            state.idle_servers.extend(self.server.take());
+            state.drop_ended_servers();
+        }
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.line.state().is_carrier_lent = false;
+        let mut state = self.line.state();
+        state.lent_servers -= 1;
+        state.is_forking_given_up |=
+            self.server.as_ref().is_some_and(|server| server.status() == Status::Unsuitable);
     }
 }
 

@@ -1,9 +1,10 @@
 //! One connection per target for the whole run. Only when too many are idle are some closed, the
 //! least recently used first.
 
-mod carrier;
+mod fork_server;
 mod lease;
 mod line;
+mod new_session;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,8 +13,9 @@ use std::time::Instant;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-pub use lease::{Lease, unstarted};
-pub use line::{CarriedShell, Line, Loan, Started};
+pub use lease::Lease;
+pub use line::{Line, Loan, Shell};
+pub use new_session::unstarted;
 
 use crate::model::{Error, Events, Result, Target, Transport, Warning};
 use crate::transport::Connector;

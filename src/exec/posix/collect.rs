@@ -107,7 +107,7 @@ impl Collector<'_> {
                 return Err(Failure::Setback(Setback::LinkLost(error)));
             }
         }
-        step.keep_shell(exchange.into_process());
+        step.keep_shell(exchange.into_shell());
         Ok((files, reason))
     }
 

@@ -8,13 +8,14 @@ use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::launch::Shell;
+use super::launch::Launched;
 use super::transcript::Transcript;
 use crate::exec::outcome::{Ending, PATIENCE, Silence, Sink, until};
+use crate::exec::pool::Shell;
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, Result};
 use crate::shell::posix::Payload;
-use crate::transport::{Exit, Output, Process};
+use crate::transport::{Exit, Output};
 
 /// How long output is awaited from a shell that was killed, since a child may hold it open.
 const LINGER: Duration = Duration::from_secs(2);
@@ -29,7 +30,7 @@ pub enum Break {
 
 /// Reading may be dropped and begun again without losing anything but a file being fed.
 pub struct Exchange {
-    shell: Shell,
+    launched: Launched,
     pub transcript: Transcript,
     /// Whether the input stays open after the payload, for a release.
     awaits_release: bool,
@@ -41,15 +42,15 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub async fn send(mut shell: Shell, payload: &Payload, script: Vec<u8>) -> Self {
+    pub async fn send(mut launched: Launched, payload: &Payload, script: Vec<u8>) -> Self {
         // A slow link needs time for a large script: a second more for every 16 KiB.
         let deadline = Instant::now() + PATIENCE + Duration::from_secs(script.len() as u64 >> 14);
-        shell.process.write(script).await;
+        launched.shell.process.write(script).await;
         if payload.feed.is_none() && !payload.awaits_release {
-            shell.process.input = None;
+            launched.shell.process.input = None;
         }
         Self {
-            shell,
+            launched,
             transcript: Transcript::new(&payload.token),
             awaits_release: payload.awaits_release,
             exit: None,
@@ -64,8 +65,9 @@ impl Exchange {
         self.unsent.load(Ordering::Relaxed) > 0
     }
 
-    pub fn into_process(self) -> Process {
-        self.shell.process
+    /// For a shell that waits for its release.
+    pub fn into_shell(self) -> Shell {
+        self.launched.shell
     }
 
     pub async fn follow(&mut self, sink: &mut dyn Sink) -> Result<Ending, Break> {
@@ -77,7 +79,8 @@ impl Exchange {
         {
             return Ok(ending);
         }
-        let feeding = feed(self.feed.take(), self.shell.process.input.take(), self.unsent.clone());
+        let feeding =
+            feed(self.feed.take(), self.launched.shell.process.input.take(), self.unsent.clone());
         tokio::select! {
             ending = self.read_to_end(sink) => ending,
             Err(error) = feeding => Err(Break::Local(error)),
@@ -111,17 +114,21 @@ impl Exchange {
         let output = tokio::select! {
             biased;
             () = until(self.deadline) => Err(Silence::Stalled(PATIENCE)),
-            output = self.shell.process.output.recv() => output.ok_or(Silence::Lost),
+            output = self.launched.shell.process.output.recv() => output.ok_or(Silence::Lost),
         };
         match output {
             Ok(Output::Data(stream, bytes)) => {
                 let had_started = self.transcript.pid.is_some();
                 let ended = self.transcript.push(stream, &bytes, sink).map_err(Break::Local)?;
                 if !had_started && self.transcript.pid.is_some() {
-                    self.shell.note_script_read();
                     self.deadline.take_if(|_| self.exit.is_none());
                 }
                 if let Some(exit_code) = ended {
+                    // A shell that waits for no release now exits, and its fork server is free.
+                    let is_done = exit_code == 0 && !self.awaits_release;
+                    if let Some(loan) = self.launched.shell.loan.take_if(|_| is_done) {
+                        loan.give_back();
+                    }
                     return self
                         .transcript
                         .conclude(exit_code, sink)

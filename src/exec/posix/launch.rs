@@ -4,55 +4,43 @@
 use secrecy::ExposeSecret;
 use tokio::time::timeout;
 
-use super::carried;
 use crate::exec::capture::Tail;
 use crate::exec::outcome::{PATIENCE, Silence};
-use crate::exec::pool::{Lease, Loan, Started};
+use crate::exec::pool::{Lease, Shell};
 use crate::model::{Error, Result, ShellOptions, Stream, kind};
 use crate::shell::Mark;
-use crate::shell::posix::{self, Decoder, Elevation, Frame, Stage, TerminalPlan};
+use crate::shell::posix::{
+    self, Decoder, Elevation, ForkSpec, Frame, Payload, Stage, TerminalPlan,
+};
 use crate::transport::{Output, Process};
 
 /// sudo stops reading a password at either.
 const LINE_ENDS: [char; 2] = ['\n', '\r'];
 
-pub struct Shell {
-    pub process: Process,
+/// A shell that is ready for its payload.
+pub struct Launched {
+    pub shell: Shell,
     /// With a terminal there are two channels; this keeps open the ends that are not used.
     _other_ends: Option<Process>,
-    /// Of the carrier that brings its first script.
-    loan: Option<Loan>,
-}
-
-impl Shell {
-    /// For when it has begun to run its first script, and so has read all of it.
-    pub fn note_script_read(&mut self) {
-        if let Some(loan) = self.loan.take() {
-            loan.give_back();
-        }
-    }
 }
 
 pub async fn launch(
     lease: &Lease<'_>,
     options: &ShellOptions,
     elevation: Option<Elevation<'_>>,
-    interactive: bool,
-) -> Result<Shell> {
-    let mut shell = match lease.shell().await? {
-        Started::Plain(process) => Shell { process, loan: None, _other_ends: None },
-        Started::Carried(shell, loan) => {
-            Shell { process: carried::as_process(shell), loan: Some(loan), _other_ends: None }
-        }
-    };
+    payload: &Payload,
+) -> Result<Launched> {
     // sudo may insist on a terminal even for a file transfer.
-    if options.tty && (interactive || elevation.is_some()) {
-        shell = attach_terminal(lease, shell, options, !interactive).await?;
-    }
+    let mut launched = if options.tty && (payload.interactive || elevation.is_some()) {
+        attach_terminal(lease, options, !payload.interactive).await?
+    } else {
+        let fork = ForkSpec::new(payload, elevation.is_some(), lease.upcoming_actions());
+        Launched { shell: lease.shell(fork).await?, _other_ends: None }
+    };
     if let Some(elevation) = elevation {
-        elevate(lease, &mut shell.process, elevation).await?;
+        elevate(lease, &mut launched.shell.process, elevation).await?;
     }
-    Ok(shell)
+    Ok(launched)
 }
 
 /// Runs a stage that asks for nothing.
@@ -63,21 +51,20 @@ async fn pass(process: &mut Process, Stage { token, script }: Stage) -> Result<(
 
 async fn attach_terminal(
     lease: &Lease<'_>,
-    mut plain: Shell,
     options: &ShellOptions,
     hidden: bool,
-) -> Result<Shell> {
+) -> Result<Launched> {
+    let mut plain = lease.shell(None).await?;
     let TerminalPlan { plain: stage, command } = TerminalPlan::new(options, hidden);
     let token = stage.token.clone();
     pass(&mut plain.process, stage).await?;
-    plain.note_script_read();
     let mut terminal = lease.spawn(&command, true).await?;
     Listener::new(&token).ready(&mut terminal).await?;
     pass(&mut plain.process, Stage { token, script: b"\n".into() }).await?;
     if !hidden {
         std::mem::swap(&mut plain.process.output, &mut terminal.output);
     }
-    Ok(Shell { _other_ends: Some(terminal), ..plain })
+    Ok(Launched { shell: plain, _other_ends: Some(terminal) })
 }
 
 /// The password is sent only after our own prompt, and only once.

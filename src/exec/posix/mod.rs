@@ -1,6 +1,5 @@
 //! Carries out actions through a POSIX shell.
 
-mod carried;
 mod collect;
 mod exchange;
 mod launch;

@@ -74,7 +74,7 @@ impl Runner<'_> {
             {
                 step.note_setback(Setback::CannotKeep);
             } else if exchange.transcript.has_ended(Stream::Stderr) {
-                step.keep_shell(exchange.into_process());
+                step.keep_shell(exchange.into_shell());
             }
         }
         self.judge(ending?, missed_own_code, doing)
@@ -171,9 +171,8 @@ impl Runner<'_> {
         let place =
             if elevation.is_some() && self.0.over_ssh { Place::Home } else { Place::Inherited };
         let script = payload.render(place)?;
-        let shell =
-            launch::launch(&self.0.lease, self.0.shell, elevation, payload.interactive).await?;
-        Ok(Exchange::send(shell, payload, script).await)
+        let launched = launch::launch(&self.0.lease, self.0.shell, elevation, payload).await?;
+        Ok(Exchange::send(launched, payload, script).await)
     }
 
     /// Kills the step, while still reading its output. It may yet finish first, and then it counts.

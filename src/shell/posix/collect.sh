@@ -137,10 +137,11 @@ fi
 _v_expire
 if [ -n "$_v_proc" ] && ! _v_says exit; then _v_print_uptime; fi
 cat "$_v_record"
+if [ -n "$_v_workspace" ] && _v_is_own_file "$_v_workspace/log"; then cat "$_v_workspace/log"; fi
 for _v_file in "$_v_out" "$_v_err" "$_v_both"; do
   _v_mark entry
   if _v_is_own_file "$_v_file"; then cat "$_v_file"; fi
 done
 _v_clean
 _v_mark_both end 0
-_v_await_release
+_v_await_release _v_release

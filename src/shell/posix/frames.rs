@@ -32,11 +32,6 @@ impl Decoder {
         self.pending.extend_from_slice(bytes);
     }
 
-    /// What has been pushed and not yet taken.
-    pub fn into_rest(self) -> Bytes {
-        self.pending.freeze()
-    }
-
     pub fn next_frame(&mut self) -> Option<Frame> {
         let plain = match memmem::find(&self.pending, &self.prefix) {
             Some(0) => {

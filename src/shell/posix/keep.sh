@@ -1,56 +1,14 @@
-# shellcheck shell=sh disable=SC2154,SC2030,SC2031,SC2034,SC3013
-# Makes the rest of the payload outlive its link. This shell, the runner, writes to two pipes from
-# here on. A relay for each copies what comes both to the link and to a file.
-# Given: _v_blocks, the largest size of a file; _v_ordered, if a third is to have both streams in
-# their order; _v_first, on this user's first step over a connection.
+# shellcheck shell=sh disable=SC2154,SC2034,SC3013
+# `_v_keep` makes the rest of the payload outlive its link. This shell, the runner, writes to two
+# pipes from then on. A relay for each copies what comes both to the link and to a file.
 # Each program that is started here adds about a tenth to the cost of a short step.
-
-# A folder's default ACL, or its file system, can overrule the umask.
-_v_is_private() {
-  case $(ls -ldn "$_v_record") in -rw-------*) ;; *) false ;; esac
-}
-
-# Removes the old records that no process is left to remove, as after a reboot.
-_v_sweep() {
-  for _v_old in "${_v_kept%/*}"/.volley-kept-*.record; do
-    _v_is_own_file "$_v_old" || continue
-    { read -r _v_rest && read -r _v_key _v_value; } <"$_v_old"
-    if [ "$_v_key" = runner ] && [ "/proc/$_v_value/fd/7" -ef "$_v_old" ]; then continue; fi
-    [ -n "$(find "$_v_old" -mtime +0)" ] || continue
-    (
-      _v_record=$_v_old
-      _v_open_record && _v_read_record && ! _v_lives "$_v_runner" || exit
-      _v_old=${_v_old%.record}
-      rm -f "$_v_old".* "/dev/shm/${_v_old##*/}.witness"
-    )
-  done
-} 2>/dev/null
-
-# Opens a pipe to be read as 3 and written as 4, and another as 5 and 6. Most shells keep a
-# here-document in a pipe, whose other end /proc can give without a program being started.
-_v_open_pipes() {
-  if [ -n "$_v_proc" ] && _v_open_documents && [ -p /proc/self/fd/3 ] && [ -w /proc/self/fd/3 ]; then
-    command exec 4>/proc/self/fd/3 6>/proc/self/fd/5 && read -r _v_rest <&3 && read -r _v_rest <&5
-  else
-    set -- "$_v_out.pipe" "$_v_err.pipe"
-    # shellcheck disable=SC2094,SC2261
-    mkfifo -m 600 "$@" && command exec 3<>"$1" 4>"$1" 3<"$1" 5<>"$2" 6>"$2" 5<"$2"
-  fi
-}
-
-_v_open_documents() {
-  command exec 3<<END 5<<END
-.
-END
-.
-END
-}
+#
+# Given: _v_first, if keep_first.sh has gone before. own_relays.sh and shared_relays.sh each have a
+# function that attaches relays. It calls `_v_claim`, opens the pipes as descriptors 4 and 6, and
+# sets _v_umask to the login's and _v_on_release to the function that releases the outcome.
 
 # The step runs only if it is the first to make its record. A collector may have been earlier.
 _v_claim() {
-  command -v tee >/dev/null && command -v sleep >/dev/null && _v_open_pipes || return
-  umask >&4
-  read -r _v_umask <&3
   umask 077
   if ! _v_create "$_v_record"; then
     [ -e "$_v_record" ] || return
@@ -58,58 +16,48 @@ _v_claim() {
     exit 1
   fi
   _v_open_record && printf 'volley 1\n' >&7 || return
-  if [ -n "$_v_proc" ]; then echo "runner $$" >&7; else _v_note_process runner $$; fi || return
+  if [ -n "$_v_proc" ]; then echo "runner $_v_self" >&7; else _v_note_process runner "$_v_self"; fi || return
+  [ -z "${_v_subshell-}" ] || echo subshell >&7 || return
   [ -z "$_v_first" ] || _v_is_private || return
   [ -z "$_v_witness" ] || _v_create "$_v_witness"
-  _v_create "$_v_out" && _v_create "$_v_err" && { [ -z "$_v_ordered" ] || _v_create "$_v_both"; }
+  return 0
 }
 
-# tee goes on for as long as one of its outputs takes anything, and /dev/null always does.
-_v_copy() {
-  trap '' XFSZ
-  ulimit -f "$_v_blocks" 2>/dev/null
-  LC_ALL=C exec tee -a "$1" ${_v_ordered:+"$_v_both"} /dev/null 2>&7
+# A work folder of the workspace goes with that, unless the step has put something in it.
+_v_is_ready_dir_as_left() {
+  [ -n "$_v_owned" ] && [ "$_v_owned" = "$_v_ready_dir" ] && [ -w "$_v_owned" ] || return
+  set -- "$_v_owned"/* "$_v_owned"/.[!.]* "$_v_owned"/..?*
+  [ $# = 3 ] && [ -f "$1" ] && [ ! -e "$2" ] && [ ! -e "$3" ]
 }
-
-# A collector reads a relay's output in the place of a dead link, so that must be a pipe which this
-# user can open. Under sudo the link's is another user's.
-_v_relay() {
-  exec 3<&- 4>&- 5<&- 6>&-
-  if [ -z "$_v_proc" ] || { [ -p /proc/self/fd/1 ] && [ -r /proc/self/fd/1 ]; }; then _v_copy "$1"; fi
-  { _v_note_relay; _v_copy "$1"; } | { _v_note_relay; exec cat 2>/dev/null; }
-}
-
-_v_note_relay() { read -r _v_process _v_rest </proc/self/stat && _v_note relay "$_v_process"; }
-
-[ -z "$_v_first" ] || _v_sweep
-trap '' HUP INT QUIT PIPE TERM
-if ! _v_claim; then
-  _v_with_files rm -f
-  _v_fault KEEP_ERROR
-fi
-_v_relay "$_v_out" <&3 &
-_v_note_process relay $!
-_v_relay "$_v_err" <&5 >&2 &
-_v_note_process relay $!
-umask "$_v_umask"
-# This goes straight to the link, since its absence proves that nothing ran.
-_v_mark_both start $$
-exec >&4 2>&6 3<&- 4>&- 5<&- 6>&-
 
 # The outcome is recorded before it is told. The runner stays only if both have worked: a relay may
 # have been killed, and a collector waits for a runner that has noted no `exit`.
-_v_end() {
+_v_end_kept() {
   trap '' HUP INT PIPE TERM
   _v_leftover=
-  _v_clean || _v_leftover=leftover
+  _v_is_ready_dir_as_left || _v_clean || _v_leftover=leftover
   _v_note "exit $1 ${_v_signalled:+signalled} $_v_leftover"
   _v_noted=$?
   [ -z "$_v_leftover" ] || _v_mark leftover
   [ -z "$_v_signalled" ] || _v_mark signalled
-  if _v_mark end "$1" && _v_mark end "$1" >&2 && [ $_v_noted = 0 ]; then _v_await_release; fi
+  if _v_mark end "$1" && _v_mark end "$1" >&2 && [ $_v_noted = 0 ]; then _v_await_release "$_v_on_release"; fi
   _v_expire
   exit 1
 }
 
-trap - QUIT PIPE
-trap '_v_signalled=yes; _v_end 143' HUP INT TERM
+_v_keep() {
+  trap '' HUP INT QUIT PIPE TERM
+  if [ -n "${_v_offer-}" ]; then set -- _v_attach_shared_relays; else set -- _v_attach_own_relays; fi
+  if ! { command -v sleep >/dev/null && "$1"; }; then
+    _v_with_files rm -f
+    _v_fault KEEP_ERROR
+  fi
+  umask "$_v_umask"
+  # This goes straight to the link, since its absence proves that nothing ran.
+  _v_mark_both start "$_v_self"
+  exec >&4 2>&6 3<&- 4>&- 5<&- 6>&-
+  # shellcheck disable=SC2317
+  _v_end() { _v_end_kept "$1"; }
+  trap - QUIT PIPE
+  trap '_v_signalled=yes; _v_end 143' HUP INT TERM
+}

@@ -14,6 +14,8 @@ use crate::model::{Receipt, ShellOptions, Stream};
 /// On the input of a step that has ended, this lets the target forget it.
 pub const RELEASE: &[u8] = b"release\n";
 const VERSION: &str = "1";
+/// What a fork server's workspace calls the files for stdout and for stderr.
+const WORKSPACE_FILES: [&str; 2] = ["stdout.kept", "stderr.kept"];
 /// Room in an output file for marks, and for what start-up files print.
 const SLACK: usize = 64 << 10;
 /// The unit of `ulimit -f`.
@@ -101,23 +103,53 @@ impl KeptFiles {
         max_output.saturating_add(SLACK) / BLOCK_SIZE * BLOCK_SIZE
     }
 
+    /// `tmpdir`, and what the names of the files in it start with.
+    pub(super) fn folder_and_name(&self) -> (&str, &str) {
+        self.stem.rsplit_once('/').unwrap_or_default()
+    }
+
+    /// Adds record.sh, for this step's record.
     pub(super) fn declare<'a>(&self, script: &'a mut Script) -> &'a mut Script {
+        self.locate(script.include(include_str!("record.sh")))
+    }
+
+    fn locate<'a>(&self, script: &'a mut Script) -> &'a mut Script {
         let [stdout, stderr, both] = &self.endings;
         script
-            .line("_v_kept=@@ _v_out=@@ _v_err=@@ _v_both=@@", &[&self.stem, stdout, stderr, both])
-            .include(include_str!("record.sh"))
+            .line("_v_kept=@@", &[&self.stem])
+            .line("_v_out_end=@@ _v_err_end=@@ _v_both_end=@@", &[stdout, stderr, both])
+            .code("_v_locate_record\n")
     }
+}
+
+/// The functions that keep a step's outcome. A fork server has them for its subshells.
+pub(super) fn runner_library() -> Script {
+    let mut library = Script::default();
+    library
+        .include(include_str!("record.sh"))
+        .include(include_str!("own_relays.sh"))
+        .include(include_str!("shared_relays.sh"))
+        .include(include_str!("keep.sh"));
+    library
 }
 
 impl Keeping {
     pub(super) fn start<'a>(&self, script: &'a mut Script) -> &'a mut Script {
         let flag = |is_set| if is_set { "yes" } else { "" };
-        let blocks = (KeptFiles::max_size(self.max_output) / BLOCK_SIZE).to_string();
+        script.line(r#"[ -n "${_v_subshell-}" ] || eval @@"#, &[&runner_library().into_bytes()]);
         self.files
-            .declare(script)
-            .line("_v_blocks=@@", &[&blocks])
-            .line("_v_ordered=@@ _v_first=@@", &[&flag(self.keeps_order), &flag(self.is_first)])
-            .include(include_str!("keep.sh"))
+            .locate(script)
+            .line("_v_blocks=@@", &[&self.max_blocks().to_string()])
+            .line("_v_ordered=@@ _v_first=@@", &[&flag(self.keeps_order), &flag(self.is_first)]);
+        if self.is_first {
+            script.include(include_str!("keep_first.sh"));
+        }
+        script.code("_v_keep\n")
+    }
+
+    /// The largest size of an output file, as `ulimit -f` takes it.
+    pub(super) fn max_blocks(&self) -> usize {
+        KeptFiles::max_size(self.max_output) / BLOCK_SIZE
     }
 }
 
@@ -138,7 +170,7 @@ pub fn release(files: &KeptFiles) -> Payload {
     let mut payload = Payload::new();
     files
         .declare(&mut payload.body)
-        .code("if _v_open_record; then _v_dismiss; fi\n_v_with_files rm -f\n");
+        .code("if _v_open_record; then _v_dismiss; fi\n_v_with_files rm -rf\n");
     payload
 }
 
@@ -180,7 +212,8 @@ impl Record {
                 // All else that names an output file is a complaint of tee's.
                 _ => {
                     for stream in [Stream::Stdout, Stream::Stderr].map(|stream| stream as usize) {
-                        record.write_failed[stream] |= line.contains(&files.endings[stream]);
+                        let names = [&files.endings[stream], WORKSPACE_FILES[stream]];
+                        record.write_failed[stream] |= names.iter().any(|it| line.contains(it));
                     }
                 }
             }

@@ -3,12 +3,13 @@
 # The step is all of its session, since programs such as `timeout` make process groups of their
 # own. Without /proc it is its process group. Given too: _v_reason, if the step's record is open.
 
-# Sets _v_state, _v_group and _v_session from a /proc/PID/stat, whose second field may hold anything.
+# Sets _v_state, _v_parent, _v_group and _v_session from a /proc/PID/stat, whose second field may
+# hold anything.
 _v_stat() {
   read -r _v_line <"$1" || return
   # shellcheck disable=SC2086
   set -- ${_v_line##*) }
-  _v_state=$1 _v_group=$3 _v_session=$4
+  _v_state=$1 _v_parent=$2 _v_group=$3 _v_session=$4
 } 2>/dev/null
 
 _v_session_of() {
@@ -58,11 +59,32 @@ _v_signal() {
   done
 }
 
-_v_session_of "$_v_pid"
+_v_is_subshell_of_server() {
+  grep -qs volley-fork-server "/proc/$_v_pid/cmdline" ||
+    { [ -n "$_v_reason" ] && _v_read_record && _v_says subshell; }
+}
+
+# Sets _v_session to the session that a child of the payload's leads, and fails if there is none.
+_v_find_session_of_child() {
+  for _v_file in /proc/[0-9]*/stat; do
+    _v_stat "$_v_file" && [ "$_v_parent" = "$_v_pid" ] && [ "$_v_session" = "${_v_line%% *}" ] && return
+  done
+  false
+}
+
+# A fork server's subshell is not in its step's session, and so gets a signal of its own.
+_v_outsider=
+if _v_is_subshell_of_server; then
+  _v_find_session_of_child || { sleep 1 && _v_find_session_of_child; } || _v_end 1
+  _v_outsider=$_v_pid
+else
+  _v_session_of "$_v_pid"
+fi
 _v_doomed=${_v_session:-$_v_pid}
 _v_session_of $$
 # A server that gives its logins no session of their own shares it with them; that one is left alone.
 if [ "$_v_doomed" -le 1 ] || [ "$_v_doomed" = "$_v_session" ]; then _v_end 1; fi
 [ -z "$_v_reason" ] || _v_note "stopped $_v_reason"
+[ -z "$_v_outsider" ] || kill -s TERM "$_v_outsider"
 _v_signal TERM || _v_signal KILL || _v_end 1
 [ -z "$_v_reason" ] || _v_lives "$_v_pid" || _v_expire

@@ -45,28 +45,6 @@ pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
     Stage { token, script: script.into_group() }
 }
 
-/// Makes a carrier of a shell. It says `Running`, and only then may it be sent more.
-pub fn carrier() -> Stage {
-    let token = random_token();
-    let mut script = Script::default();
-    script.line("_v_token=@@", &[&token]).include(include_str!("carrier.sh"));
-    Stage { token, script: [b"_v_intact=yes", &script.into_group()[..]].concat() }
-}
-
-/// For the login shell: starts an `sh` that reads its script from the carrier `pid`. It first says
-/// `Ready`, or else `Stale` and ends. Another user's process may have come by that id. Only dash is
-/// known to run a file that it is sourcing before that file has ended, which saves it a program.
-pub fn carried_shell(pid: u32) -> Stage {
-    let token = random_token();
-    let ready = ready(&token);
-    let command = format!(
-        "exec sh -c '[ -O /proc/{pid} ] && [ -p $1 ] && [ -r $1 ] || \
-         {{ printf \"\\036{token} stale\\n\"; exit; }}; {ready}; \
-         [ /proc/self/exe -ef /bin/dash ] || exec sh $1; . $1' sh /proc/{pid}/fd/3"
-    );
-    Stage { token, script: command.into() }
-}
-
 /// A shell on a terminal, whose input comes through named pipes from a channel that has none.
 pub struct TerminalPlan {
     /// For the plain channel. It says `Ready` twice: once for the pipes, and once when joined.

@@ -3,6 +3,7 @@
 //! docs/design.md describes the exchange.
 
 mod files;
+mod fork_server;
 mod frames;
 mod kept;
 mod launch;
@@ -13,11 +14,10 @@ mod script;
 mod transfer;
 
 pub use files::{Part, parts};
+pub use fork_server::{ForkProtocol, ForkSpec};
 pub use frames::{Decoder, Frame};
 pub use kept::{Absence, Keeping, KeptFiles, RELEASE, Record, StopReason, collect, release};
-pub use launch::{
-    DIRECT_SHELL, Elevation, SHELL, Stage, TerminalPlan, carried_shell, carrier, elevate,
-};
+pub use launch::{DIRECT_SHELL, Elevation, SHELL, Stage, TerminalPlan, elevate};
 pub use lock::{LockOrder, LockVerdict, Ticket, judge_tickets, lock};
 pub use payload::{Payload, Place};
 pub use run::{CommandSpec, Invocation, WorkFolder, command, kill, program, remove, stage};

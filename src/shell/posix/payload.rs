@@ -14,6 +14,8 @@ pub struct Payload {
     pub feed: Option<Content>,
     /// Whether it runs the user's own code, and so belongs on the terminal if there is one.
     pub interactive: bool,
+    /// Whether the user's own code is run by a login shell of its own, which reads the start-up files.
+    pub starts_login_shell: bool,
     /// Whether all that it changes is a temporary folder, so that its outcome is never in doubt.
     pub harmless: bool,
     /// Whether its shell stays after `End`, until its input brings `RELEASE` or ends.
@@ -35,6 +37,7 @@ impl Payload {
             body: Script::default(),
             feed: None,
             interactive: false,
+            starts_login_shell: false,
             harmless: false,
             awaits_release: false,
             keeping: None,
@@ -79,11 +82,10 @@ impl Payload {
 
 /// bash takes a script from a pipe a byte at a time, never reading ahead, and so can leave the next
 /// `length` bytes to `head`. The other shells read in blocks already. Variables alone might have
-/// been inherited. A script that comes through a carrier is read from the file `$0`.
+/// been inherited.
 fn bulk_reader(length: usize) -> Vec<u8> {
     let mut script = Script::default();
     script.code(r#"if [ -n "${BASH_VERSINFO-}" ] && command -v shopt >/dev/null; then "#);
-    script.code(r#"eval "$(case $0 in (/proc/*) exec <"$0" ;; esac; "#);
-    script.line(r#"head -c @@)"; exit; fi"#, &[&length.to_string()]);
+    script.line(r#"eval "$(head -c @@)"; exit; fi"#, &[&length.to_string()]);
     script.into_bytes()
 }

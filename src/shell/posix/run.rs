@@ -15,6 +15,8 @@ const SMALLEST_PIPE: usize = 512;
 pub struct WorkFolder {
     pub path: String,
     pub cleanup: bool,
+    /// Whether the user has chosen its name.
+    is_named: bool,
 }
 
 impl WorkFolder {
@@ -22,7 +24,11 @@ impl WorkFolder {
     pub fn new(shell: &ShellOptions, kept: Option<&KeptFiles>) -> Self {
         let token = kept.map_or_else(random_token, |files| files.folder_token.clone());
         let name = shell.script_dir.clone().unwrap_or_else(|| format!("volley-{token}"));
-        Self { path: in_tmpdir(shell, &name), cleanup: shell.cleanup }
+        Self {
+            path: in_tmpdir(shell, &name),
+            cleanup: shell.cleanup,
+            is_named: shell.script_dir.is_some(),
+        }
     }
 }
 
@@ -64,7 +70,8 @@ const HIDE: &str = concat!(
 
 pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
     let CommandSpec { text, environment, login_shell, is_secret } = *spec;
-    let mut payload = Payload { interactive: true, ..Payload::new() };
+    let mut payload =
+        Payload { interactive: true, starts_login_shell: login_shell, ..Payload::new() };
     let script = &mut payload.body;
     script.line("_v_command=@@", &[&text]).code(before_own_code(tty)).code("(\n");
     script.code(if is_secret { HIDE } else { "_v_hide() { :; }\n" });
@@ -82,7 +89,8 @@ pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
 
 /// Copies some of a program's files and leaves them for a later payload.
 pub fn stage(folder: &WorkFolder, part: &Part, first: bool) -> Payload {
-    let mut payload = Payload { harmless: true, ..copy(folder, Some(part), first) };
+    let opening = if first { FolderOpening::New } else { FolderOpening::Staged };
+    let mut payload = Payload { harmless: true, ..copy(folder, Some(part), opening) };
     payload.body.code("_v_owned=\n");
     payload
 }
@@ -95,7 +103,14 @@ pub fn program(
     run: &Invocation,
     tty: bool,
 ) -> Payload {
-    let mut payload = Payload { interactive: true, ..copy(folder, part, first) };
+    // A program in a module's layout has been told the folder's path.
+    let is_alone = run.path.components().count() == 1;
+    let opening = match first {
+        false => FolderOpening::Staged,
+        true if is_alone && folder.cleanup && !folder.is_named => FolderOpening::NewOrReady,
+        true => FolderOpening::New,
+    };
+    let mut payload = Payload { interactive: true, ..copy(folder, part, opening) };
     let script = &mut payload.body;
     script.line(r#"set -- "$_v_dir"/@@"#, &[&run.path.as_os_str().as_bytes()]);
     script.include(include_str!("runnable.sh"));
@@ -154,15 +169,27 @@ pub fn remove(folder: &WorkFolder) -> Payload {
     payload
 }
 
-fn copy(folder: &WorkFolder, part: Option<&Part>, first: bool) -> Payload {
+/// How a payload comes by its work folder.
+enum FolderOpening {
+    New,
+    /// One that a fork server has made ready will do in its place.
+    NewOrReady,
+    /// An earlier payload has made it.
+    Staged,
+}
+
+fn copy(folder: &WorkFolder, part: Option<&Part>, opening: FolderOpening) -> Payload {
+    // Without -p, so that a folder which somebody else has put there is never used.
+    const MAKE: &str = "mkdir -m 700 \"$_v_dir\" || _v_fault TMPDIR_ERROR\n";
     let mut payload = Payload::new();
-    payload.body.line("_v_dir=@@", &[&folder.path]);
-    if first {
-        // Without -p, so that a folder which somebody else has put there is never used.
-        payload.body.code("mkdir -m 700 \"$_v_dir\" || _v_fault TMPDIR_ERROR\n");
-    } else {
-        payload.body.code("[ -d \"$_v_dir\" ] || _v_fault GONE_ERROR\n");
-    }
+    let script = payload.body.line("_v_dir=@@", &[&folder.path]);
+    match opening {
+        FolderOpening::New => script.code(MAKE),
+        FolderOpening::NewOrReady => {
+            script.code("[ -n \"$_v_ready_dir\" ] && _v_dir=$_v_ready_dir || ").code(MAKE)
+        }
+        FolderOpening::Staged => script.code("[ -d \"$_v_dir\" ] || _v_fault GONE_ERROR\n"),
+    };
     payload.body.code("_v_owned=$_v_dir\n");
     if let Some(part) = part {
         part.write(&mut payload);

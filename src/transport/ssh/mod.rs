@@ -63,7 +63,7 @@ pub struct Client {
 struct Link {
     handle: Handle<Verifier>,
     heard: Arc<stall::Heard>,
-    is_openssh: bool,
+    software: trust::ServerSoftware,
     forwards_agent: bool,
     /// The address that was dialled, unless a jump host or a command did that.
     peer: Option<SocketAddr>,
@@ -176,14 +176,15 @@ impl Client {
                 (Box::new(socket), Some(proxy))
             }
         };
-        let (doubt, forwarding, is_openssh) =
-            (Arc::new(OnceLock::new()), Arc::new(OnceLock::new()), Arc::new(OnceLock::new()));
+        let doubt = Arc::new(OnceLock::new());
+        let forwarding = Arc::new(OnceLock::new());
+        let software = Arc::new(OnceLock::new());
         let verifier = Verifier {
             records: records.clone(),
             check: server.host_keys.check,
             doubt: doubt.clone(),
             forwarding: forwarding.clone(),
-            is_openssh: is_openssh.clone(),
+            software: software.clone(),
         };
         let wire = stall::Impatient::new(wire, &config);
         let heard = wire.heard.clone();
@@ -192,7 +193,7 @@ impl Client {
             (Ok(handle), proxy) => Link {
                 handle,
                 heard,
-                is_openssh: is_openssh.get() == Some(&true),
+                software: software.get().copied().unwrap_or(trust::ServerSoftware::Other),
                 forwards_agent: false,
                 peer,
                 _proxy: proxy,

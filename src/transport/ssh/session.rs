@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Link;
+use super::trust::ServerSoftware;
 use crate::model::{SshOptions, Stream};
 use crate::transport::process::serve;
 use crate::transport::{Exit, Output, Process, SpawnError};
@@ -22,7 +23,7 @@ const LATELY: Duration = Duration::from_millis(250);
 const QUICK_ANSWER: Duration = Duration::from_millis(50);
 
 pub struct Session {
-    pub starts_ahead: bool,
+    starts_ahead: bool,
     link: Link,
     has_answered_quickly: AtomicBool,
     open_timeout: Duration,
@@ -38,7 +39,7 @@ pub struct IdleSession {
 impl Session {
     pub(super) fn new(link: Link, options: &SshOptions) -> Self {
         Self {
-            starts_ahead: options.start_ahead,
+            starts_ahead: options.start_ahead && link.software != ServerSoftware::Other,
             link,
             has_answered_quickly: false.into(),
             open_timeout: options.server.connect_timeout,
@@ -47,7 +48,11 @@ impl Session {
     }
 
     pub fn is_openssh(&self) -> bool {
-        self.link.is_openssh
+        self.link.software == ServerSoftware::OpenSsh
+    }
+
+    pub fn starts_ahead(&self) -> bool {
+        self.starts_ahead
     }
 
     pub fn is_slow(&self) -> bool {

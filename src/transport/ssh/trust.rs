@@ -48,7 +48,15 @@ pub struct Verifier {
     pub doubt: Arc<OnceLock<Doubt>>,
     /// Until it is set, the server is refused the agent.
     pub forwarding: Arc<OnceLock<Forwarding>>,
-    pub is_openssh: Arc<OnceLock<bool>>,
+    pub software: Arc<OnceLock<ServerSoftware>>,
+}
+
+/// What a server says that it is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ServerSoftware {
+    OpenSsh,
+    Dropbear,
+    Other,
 }
 
 /// Why a key that was let through needs more attention.
@@ -66,7 +74,11 @@ impl client::Handler for Verifier {
         _: &russh::Names,
         session: &mut client::Session,
     ) -> Result<(), Failure> {
-        self.is_openssh.get_or_init(|| session.remote_sshid().starts_with(b"SSH-2.0-OpenSSH_"));
+        self.software.get_or_init(|| match session.remote_sshid() {
+            id if id.starts_with(b"SSH-2.0-OpenSSH_") => ServerSoftware::OpenSsh,
+            id if id.starts_with(b"SSH-2.0-dropbear") => ServerSoftware::Dropbear,
+            _ => ServerSoftware::Other,
+        });
         Ok(())
     }
 

@@ -1,0 +1,328 @@
+//! Runs shells one after another over the session of a fork server, and makes each look like a
+//! process of its own. A shell that the server has provably not started gets a new session instead.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use nix::sys::signal::Signal;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
+
+use super::new_session::{shell_command, unstarted};
+use crate::exec::outcome::{PATIENCE, until};
+use crate::model::Stream;
+use crate::shell::Mark;
+use crate::shell::posix::{Decoder, ForkProtocol, ForkSpec, Frame};
+use crate::transport::{Connection, Exit, Output, Process};
+
+const MAX_DESCRIPTION_SIZE: usize = 128 << 10;
+/// How long output is still passed on after the server has been killed.
+const LINGER: Duration = Duration::from_secs(2);
+/// How long a server that is told to end has for removing its workspace.
+const CLOSE_TIME: Duration = Duration::from_secs(5);
+/// A shell reports a child that a signal has ended by this code plus the signal's number.
+const SIGNAL_BASE: i64 = 128;
+
+/// Dropping it closes its session, and with that the streams of the shell that it is running.
+pub struct ForkServer {
+    requests: mpsc::Sender<Request>,
+    status: watch::Receiver<Status>,
+    task: JoinSet<()>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Status {
+    Starting,
+    Ready,
+    /// It has ended after a shell that failed, or was killed. Another may take its place.
+    Ended,
+    /// It could not start, or has refused a shell. Another would fare no better.
+    Unsuitable,
+}
+
+struct Request {
+    spec: ForkSpec,
+    input: mpsc::Receiver<Bytes>,
+    report: mpsc::Sender<Output>,
+}
+
+impl ForkServer {
+    pub fn start(connection: Arc<Connection>) -> Self {
+        let (requests, pending) = mpsc::channel(1);
+        let (announce, status) = watch::channel(Status::Starting);
+        let mut task = JoinSet::new();
+        task.spawn(serve(connection, pending, announce));
+        Self { requests, status, task }
+    }
+
+    pub fn status(&self) -> Status {
+        *self.status.borrow()
+    }
+
+    pub async fn started(&mut self) {
+        let _ = self.status.wait_for(|status| *status != Status::Starting).await;
+    }
+
+    /// The shell before it must have been told all that it needs to exit. The server never passes on
+    /// the end of a shell's input. Gives nothing unless it is ready.
+    pub fn fork(&self, spec: ForkSpec) -> Option<Process> {
+        let (process, input, report) = Process::new();
+        let is_asked = self.status() == Status::Ready
+            && self.requests.try_send(Request { spec, input, report }).is_ok();
+        is_asked.then_some(process)
+    }
+
+    /// Ends its input, and waits until it has removed its workspace.
+    pub async fn close(self) {
+        let Self { requests, mut task, .. } = self;
+        drop(requests);
+        let _ = timeout(CLOSE_TIME, task.join_next()).await;
+    }
+}
+
+async fn serve(
+    connection: Arc<Connection>,
+    requests: mpsc::Receiver<Request>,
+    status: watch::Sender<Status>,
+) {
+    let protocol = ForkProtocol::random();
+    let started = timeout(PATIENCE, Box::pin(start(&connection, &protocol))).await;
+    let Ok(Some(server)) = started else {
+        status.send_replace(Status::Unsuitable);
+        return;
+    };
+    status.send_replace(Status::Ready);
+    let decoders = [Decoder::new(&protocol.token), Decoder::new(&protocol.token)];
+    let multiplexer = Multiplexer {
+        connection,
+        protocol,
+        server,
+        requests,
+        status,
+        decoders,
+        input: None,
+        unanswered: None,
+        next_reports: [None, None],
+        reports: [None, None],
+        awaits_exit: false,
+    };
+    multiplexer.run().await;
+}
+
+/// Gives nothing if the login is not one whose sessions a fork server can stand in for.
+async fn start(connection: &Connection, protocol: &ForkProtocol) -> Option<Process> {
+    let mut server = connection.try_spawn(&protocol.command(), false).await.ok()?;
+    // A start-up file that asks a question takes a line.
+    server.write("\n").await;
+    let mut decoder = Decoder::new(&protocol.start_token);
+    // What comes before `Begin` is the noise of start-up files.
+    let mut description: Option<Vec<u8>> = None;
+    loop {
+        let Output::Data(stream, bytes) = server.output.recv().await? else { return None };
+        if stream == Stream::Stdout {
+            decoder.push(&bytes);
+        }
+        while let Some(frame) = decoder.next_frame() {
+            match (frame, &mut description) {
+                (Frame::Mark(Mark::Begin), _) => description = Some(Vec::new()),
+                (Frame::Data(_), Some(text)) if text.len() > MAX_DESCRIPTION_SIZE => return None,
+                (Frame::Data(bytes), Some(text)) => text.extend(bytes),
+                (Frame::Mark(Mark::Done), Some(text)) => {
+                    server.write(protocol.code(text)?).await;
+                    return Some(server);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Shares the server's streams among its shells. The next shell's script may be on its way while the
+/// last one is still exiting, so input and output change hands at different times.
+struct Multiplexer {
+    connection: Arc<Connection>,
+    protocol: ForkProtocol,
+    server: Process,
+    requests: mpsc::Receiver<Request>,
+    status: watch::Sender<Status>,
+    decoders: [Decoder; 2],
+    /// The input of the latest shell that was asked for.
+    input: Option<mpsc::Receiver<Bytes>>,
+    unanswered: Option<Unanswered>,
+    /// For each stream, who gets it from the next `Ready` on, and who gets it now.
+    next_reports: [Option<mpsc::Sender<Output>>; 2],
+    reports: [Option<mpsc::Sender<Output>>; 2],
+    /// Whether the next request must wait until the latest shell has exited. A sudo that logs its
+    /// input reads ahead, and would take the request.
+    awaits_exit: bool,
+}
+
+/// A request that the server has yet to say `Ready` to.
+struct Unanswered {
+    spec: ForkSpec,
+    /// The input that has been sent for it, which a new session would need again.
+    sent: Vec<Bytes>,
+}
+
+impl Multiplexer {
+    async fn run(mut self) {
+        let mut has_exited = false;
+        let mut deadline = None;
+        loop {
+            let takes_request = self.server.input.is_some() && !self.awaits_exit;
+            tokio::select! {
+                // A shell's last input goes out ahead of the next one's request.
+                biased;
+                bytes = next_input(&mut self.input) => self.write(bytes).await,
+                request = self.requests.recv(), if takes_request => self.take_request(request),
+                () = until(deadline) => break,
+                output = self.server.output.recv() => match output {
+                    Some(Output::Data(stream, bytes)) => self.read(stream, &bytes).await,
+                    // Whoever closes the server waits for this, and not for daemons of the login's.
+                    Some(Output::Exit(_)) if self.is_closed_by_us() => break,
+                    // The exit status can overtake output. A server that ends by itself has told how
+                    // its last shell ended; after one that is killed, nobody will.
+                    Some(Output::Exit(exit)) => {
+                        has_exited = true;
+                        self.refuse_requests();
+                        let was_killed = !matches!(exit, Exit::Code(0));
+                        deadline = was_killed.then(|| Instant::now() + LINGER);
+                    }
+                    None if has_exited => return self.end(),
+                    _ => break,
+                },
+            }
+        }
+        // A shell that may have started sees its output close, as if the link were lost.
+        self.refuse_requests();
+    }
+
+    fn is_closed_by_us(&self) -> bool {
+        self.server.input.is_none() && *self.status.borrow() == Status::Ready
+    }
+
+    fn take_request(&mut self, request: Option<Request>) {
+        let Some(Request { spec, input, report }) = request else {
+            self.server.input = None;
+            return;
+        };
+        self.input = Some(input);
+        self.next_reports = [Some(report.clone()), Some(report)];
+        self.awaits_exit = spec.is_elevated();
+        self.unanswered = Some(Unanswered { spec, sent: Vec::new() });
+    }
+
+    async fn write(&mut self, mut bytes: Bytes) {
+        if let Some(Unanswered { spec, sent }) = &mut self.unanswered {
+            sent.push(bytes.clone());
+            if sent.len() == 1 {
+                bytes = [&self.protocol.fork(spec), &bytes[..]].concat().into();
+            }
+        }
+        self.server.write(bytes).await;
+    }
+
+    async fn read(&mut self, stream: Stream, bytes: &[u8]) {
+        let index = stream as usize;
+        self.decoders[index].push(bytes);
+        while let Some(frame) = self.decoders[index].next_frame() {
+            match frame {
+                Frame::Data(bytes) => self.report(stream, Output::Data(stream, bytes)).await,
+                Frame::Mark(Mark::Ready) => {
+                    self.reports[index] = self.next_reports[index].take();
+                    self.unanswered.take_if(|_| stream == Stream::Stdout);
+                }
+                Frame::Mark(Mark::End(code)) => self.note_exit(stream, code).await,
+                Frame::Mark(Mark::Stale) if stream == Stream::Stdout => self.end(),
+                Frame::Mark(_) => {}
+            }
+        }
+    }
+
+    async fn note_exit(&mut self, stream: Stream, code: i64) {
+        if stream == Stream::Stdout {
+            self.report(stream, Output::Exit(exit_of(code))).await;
+            // The exit is the latest shell's, unless a later one has been asked for already.
+            self.awaits_exit &= self.unanswered.is_some();
+            if code != 0 {
+                self.end();
+            }
+        }
+        // After a failure, relays may have more to deliver, until the session closes.
+        if code == 0 {
+            self.reports[stream as usize] = None;
+        }
+    }
+
+    async fn report(&self, stream: Stream, output: Output) {
+        if let Some(report) = &self.reports[stream as usize] {
+            let _ = report.send(output).await;
+        }
+    }
+
+    /// For when it is certain that the server will not start the shell that it was last asked for.
+    fn end(&mut self) {
+        self.refuse_requests();
+        let Some(Unanswered { sent, .. }) = self.unanswered.take() else { return };
+        self.status.send_replace(Status::Unsuitable);
+        let [report, _] = std::mem::take(&mut self.next_reports);
+        if let Some((input, report)) = self.input.take().zip(report) {
+            tokio::spawn(use_new_session(self.connection.clone(), sent, input, report));
+        }
+    }
+
+    /// A request that has not been passed to the server yet gets a new session.
+    fn refuse_requests(&mut self) {
+        if *self.status.borrow() == Status::Ready {
+            self.status.send_replace(Status::Ended);
+        }
+        self.requests.close();
+        if let Ok(Request { input, report, .. }) = self.requests.try_recv() {
+            tokio::spawn(use_new_session(self.connection.clone(), Vec::new(), input, report));
+        }
+    }
+}
+
+/// Waits for ever if there is no input, or it has ended.
+async fn next_input(input: &mut Option<mpsc::Receiver<Bytes>>) -> Bytes {
+    if let Some(input) = input
+        && let Some(bytes) = input.recv().await
+    {
+        return bytes;
+    }
+    std::future::pending().await
+}
+
+fn exit_of(code: i64) -> Exit {
+    let number = i32::try_from(code.saturating_sub(SIGNAL_BASE)).unwrap_or_default();
+    match Signal::try_from(number) {
+        Ok(signal) => Exit::Signal(signal.as_str().trim_start_matches("SIG").to_owned()),
+        Err(_) => Exit::Code(code),
+    }
+}
+
+/// Serves a request with a shell in a session of its own, for as long as its output is wanted.
+async fn use_new_session(
+    connection: Arc<Connection>,
+    sent: Vec<Bytes>,
+    input: mpsc::Receiver<Bytes>,
+    report: mpsc::Sender<Output>,
+) {
+    let spawned = tokio::select! {
+        biased;
+        () = report.closed() => return,
+        spawned = Box::pin(connection.spawn(shell_command(&connection), false)) => spawned,
+    };
+    drop(connection);
+    match spawned {
+        Ok(shell) => {
+            for bytes in sent {
+                shell.write(bytes).await;
+            }
+            shell.serve(input, report).await;
+        }
+        Err(cause) => drop(report.send(Output::Undelivered(unstarted(cause, "the target"))).await),
+    }
+}
