@@ -6,13 +6,14 @@ _v_is_private() {
   case $(ls -ldn "$_v_record") in -rw-------*) ;; *) false ;; esac
 }
 
-# Removes the old records that no process is left to remove, as after a reboot.
+# Removes the old records that no process is left to remove, as after a reboot. If another of the
+# user's steps is running, its connection has done so.
 _v_sweep() {
   set --
   for _v_old in "${_v_kept%/*}"/.volley-kept-*.record; do
     _v_is_own_file "$_v_old" || continue
     { read -r _v_rest && read -r _v_key _v_value; } <"$_v_old"
-    if [ "$_v_key" = runner ] && [ "/proc/$_v_value/fd/7" -ef "$_v_old" ]; then continue; fi
+    if [ "$_v_key" = runner ] && [ "/proc/$_v_value/fd/7" -ef "$_v_old" ]; then return; fi
     set -- "$@" "$_v_old"
   done
   [ $# = 0 ] || find "$@" -mtime +0 | while IFS= read -r _v_old; do

@@ -2,6 +2,7 @@
 //! release that. A later Volley must find what an earlier one left, so the names and the record's
 //! lines are a stored format. docs/outcomes.md describes it.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -133,10 +134,17 @@ pub(super) fn runner_library() -> Script {
     library
 }
 
+/// Code that defines those functions, unless the shell has them already.
+static LOAD_RUNNER_LIBRARY: LazyLock<Script> = LazyLock::new(|| {
+    let mut script = Script::default();
+    script.line(r#"[ -n "${_v_subshell-}" ] || eval @@"#, &[&runner_library().into_bytes()]);
+    script
+});
+
 impl Keeping {
     pub(super) fn start<'a>(&self, script: &'a mut Script) -> &'a mut Script {
         let flag = |is_set| if is_set { "yes" } else { "" };
-        script.line(r#"[ -n "${_v_subshell-}" ] || eval @@"#, &[&runner_library().into_bytes()]);
+        script.append(&LOAD_RUNNER_LIBRARY);
         self.files
             .locate(script)
             .line("_v_blocks=@@", &[&self.max_blocks().to_string()])

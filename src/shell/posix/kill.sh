@@ -17,9 +17,9 @@ _v_session_of() {
 }
 
 # The helpers that keep the step's outcome stay until it is released. The runner is one of them
-# only once the step has ended.
+# only once the step has ended. None of a fork server's is in the step's session.
 _v_is_helper() {
-  [ -n "$_v_reason" ] && _v_serves "$1" || return
+  [ -z "$_v_outsider" ] && [ -n "$_v_reason" ] && _v_serves "$1" || return
   [ "$1" != "$_v_pid" ] || { _v_read_record && _v_says exit; }
 }
 

@@ -1,22 +1,42 @@
 # shellcheck shell=sh disable=SC2154,SC2016
-# Becomes the login shell, running _v_command as sshd would have. The begin mark is printed from
-# inside it, after whatever its start-up files print. A fork server's subshell has no session of its
-# own, which a step needs if it is to be ended alone.
+# Has the login shell run _v_command as sshd would have. The begin mark is printed from inside it,
+# after whatever its start-up files print. Descriptor 7 is the record of a step whose outcome is
+# kept, which the command must not hold.
 
 _v_begin="printf \"\\036$_v_token begin\\n\"; printf \"\\036$_v_token begin\\n\" >&2"
 # bash reads ~/.bashrc for sshd only when it believes itself the outermost shell.
 unset SHLVL
 SHELL=${SHELL:-sh}
-case ${SHELL##*/} in
-  sh | bash | dash | ash | ksh | mksh | zsh)
+
+_v_is_like_sh() {
+  case ${SHELL##*/} in sh | bash | dash | ash | ksh | mksh | zsh) ;; *) false ;; esac
+}
+
+# The arguments go in front of the login shell's own.
+_v_start_login_shell() {
+  if _v_is_like_sh; then
     _v_hide
-    exec ${_v_subshell:+setsid} "$SHELL" -c "$_v_begin"'; _v_command=$1; shift; eval "$_v_command"' "${SHELL##*/}" "$_v_command"
-    ;;
-  # After a syntax error fish goes on to its next -c, and without one may exit with 0.
-  fish)
-    _v_after='set -l code $status; set -q _v_parsed; or exit 127; exit $code'
-    exec ${_v_subshell:+setsid} "$SHELL" -c "set -g _v_parsed; sh -c '$_v_begin'; $_v_command" -c "$_v_after"
-    ;;
-  csh | tcsh) exec ${_v_subshell:+setsid} "$SHELL" -c "sh -c '$_v_begin'; ${_v_for_csh:-$_v_command}" ;;
-  *) exec ${_v_subshell:+setsid} "$SHELL" -c "sh -c '$_v_begin'; $_v_command" ;;
-esac
+    _v_inner='; exec 7>&-; _v_command=$1; shift; eval "$_v_command"'
+    "$@" "$SHELL" -c "$_v_begin$_v_inner" "${SHELL##*/}" "$_v_command"
+    return
+  fi
+  case ${SHELL##*/} in
+    # After a syntax error fish goes on to its next -c, and without one may exit with 0.
+    fish)
+      _v_after='set -l code $status; set -q _v_parsed; or exit 127; exit $code'
+      "$@" "$SHELL" -c "set -g _v_parsed; sh -c '$_v_begin'; $_v_command" -c "$_v_after"
+      ;;
+    csh | tcsh) "$@" "$SHELL" -c "sh -c '$_v_begin'; ${_v_for_csh:-$_v_command}" ;;
+    *) "$@" "$SHELL" -c "sh -c '$_v_begin'; $_v_command" ;;
+  esac
+}
+
+# A fork server's subshell has no session of its own, which a step needs if it is to be ended alone.
+# It starts a program for much less than a further subshell costs, but would keep what is hidden.
+_v_run_command() {
+  if [ -n "${_v_subshell-}" ] && [ -z "$_v_is_secret" ] && _v_is_like_sh; then
+    _v_start_login_shell setsid
+  else
+    (_v_start_login_shell exec ${_v_subshell:+setsid}) 7>&-
+  fi
+}

@@ -63,6 +63,7 @@ pub struct CommandSpec<'a> {
 /// Defines `_v_hide`, after which `_v_command` is code for a shell like `sh` that takes the command
 /// out of its environment and runs it.
 const HIDE: &str = concat!(
+    "_v_is_secret=yes\n",
     r#"_v_hide() { export _v_hidden="$_v_command"; "#,
     r#"_v_command='_v_command=$_v_hidden; unset _v_hidden; eval " $_v_command"'; }"#,
     "\n"
@@ -73,17 +74,18 @@ pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
     let mut payload =
         Payload { interactive: true, starts_login_shell: login_shell, ..Payload::new() };
     let script = &mut payload.body;
-    script.line("_v_command=@@", &[&text]).code(before_own_code(tty)).code("(\n");
-    script.code(if is_secret { HIDE } else { "_v_hide() { :; }\n" });
+    script.line("_v_command=@@", &[&text]).code(before_own_code(tty));
+    script.code(if is_secret { HIDE } else { "_v_is_secret=\n_v_hide() { :; }\n" });
     if login_shell {
         script.line("_v_for_csh=@@", &[&for_csh(text).unwrap_or_default()]);
         script.include(include_str!("login.sh"));
+        script.code("_v_run_command").code(no_input(tty)).code("\n_v_end $?\n");
     } else {
-        script.code("_v_hide\n_v_mark_both begin\n");
+        script.code("(\n_v_hide\n_v_mark_both begin\n");
         // The space keeps a leading dash from making an option of it.
         export(script, environment).code("exec /bin/sh -c \" $_v_command\" sh\n");
+        finish(script.code(")").code(no_input(tty)));
     }
-    finish(script.code(")").code(no_input(tty)));
     payload
 }
 
