@@ -338,6 +338,27 @@ fn a_link_that_stays_silent_is_replaced_and_holds_up_no_step_however_much_it_pri
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
+fn a_silent_link_holds_up_no_step_that_shares_its_relays() {
+    let lab = Lab::up("odd", 1);
+    let project = lab_project(&lab, json!({"user": "deploy"}));
+    project.write("../home/.ssh/config", "ServerAliveInterval 1\n");
+    let flood = format!("{LAB_GATE}; head -c 30000000 /dev/zero; echo start >>/tmp/log");
+    let mut steps = vec![json!({"command": "echo plain >>/tmp/log", "targets": "h1"}); 5];
+    steps[1]["command"] = flood.into();
+    project.plan("it", &format!("steps: {}", json!(steps)));
+    let running = project.start("--format json plan run demo::it --max-output 1K");
+    wait_until("it has started", || lab_log(&lab, 1) == "plain stop");
+    assert_has(lab.on(1, "ls /tmp/volley-*"), &["stdout.kept"]);
+    let port = lab.on(1, "ss -Htn 'sport = :22' | sed 's/.*://'");
+    filter(&lab, 1, Some(&format!("tcp sport {port} drop")));
+    lab.on(1, "touch /tmp/go");
+    running.finish().ok();
+    assert_eq!(lab_log(&lab, 1), "plain stop start plain plain plain");
+    wait_until("nothing is left", || lab_leftovers(&lab, 1).is_empty());
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
 fn a_step_whose_record_a_reboot_has_taken_is_in_doubt() {
     let lab = Lab::up("apt", 1);
     let project = lab_project(&lab, json!({"user": "root"}));
