@@ -1,10 +1,12 @@
 //! Reaches a target, starts a process on it and moves bytes. What to start is not decided here.
 
 mod local;
+mod peers;
 mod process;
 mod ssh;
 mod winrm;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use local::start_in_new_session;
@@ -19,6 +21,8 @@ pub struct Connector {
     workstation: Arc<Workstation>,
     ssh: ssh::Client,
     winrm: winrm::Client,
+    peers: peers::Peers,
+    events: Events,
 }
 
 pub enum Connection {
@@ -42,8 +46,10 @@ pub enum SpawnError {
 impl Connector {
     pub fn new(workstation: Arc<Workstation>, events: Events) -> Self {
         Self {
-            ssh: ssh::Client::new(workstation.clone(), events),
+            ssh: ssh::Client::new(workstation.clone(), events.clone()),
             winrm: winrm::Client::default(),
+            peers: peers::Peers::default(),
+            events,
             workstation,
         }
     }
@@ -55,15 +61,27 @@ impl Connector {
                 Some(ssh) => {
                     self.ssh.connect_natively(target, options, ssh).await.map(Connection::Native)
                 }
-                None => self.ssh.connect(target, options).await.map(Box::new).map(Connection::Ssh),
+                None => {
+                    let session = self.ssh.connect(target, options).await?;
+                    self.note_peer(target, &options.server.host, session.peer());
+                    Ok(Connection::Ssh(Box::new(session)))
+                }
             },
             Transport::Winrm(options) => {
-                self.winrm.connect(target, options).await.map(Connection::Winrm)
+                let session = self.winrm.connect(target, options).await?;
+                self.note_peer(target, target.host.as_deref().unwrap_or_default(), session.peer());
+                Ok(Connection::Winrm(session))
             }
             other => {
                 let msg = format!("The transport {} has no connection", other.name());
                 Err(Error::new(kind::UNSUPPORTED, msg))
             }
+        }
+    }
+
+    fn note_peer(&self, target: &Target, host: &str, peer: Option<SocketAddr>) {
+        if let Some(warning) = peer.and_then(|peer| self.peers.note(target, host, peer)) {
+            self.events.warn(warning);
         }
     }
 

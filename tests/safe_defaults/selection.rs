@@ -202,6 +202,16 @@ fn a_target_and_its_address_are_acted_on_once() {
 }
 
 #[test]
+#[ignore = "needs the WinRM endpoint; use tests/run"]
+fn a_winrm_target_beside_its_address_is_pointed_out() {
+    let endpoint = Endpoint::start(&[]);
+    let address = format!("127.0.0.1:{}", endpoint.get("http"));
+    let outcome =
+        endpoint.project().run(&format!("command run exit -t box,winrm://{address}")).ok();
+    outcome.complains(&[&format!("are both the server at {address}"), "same_target"]);
+}
+
+#[test]
 fn a_run_as_that_the_inventory_contradicts_is_refused() {
     let project = fleet(1);
     marking_plans(&project, Some("'web'"));

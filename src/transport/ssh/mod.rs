@@ -10,7 +10,6 @@ mod keys;
 mod known_hosts;
 mod native;
 mod operator;
-mod peers;
 mod proxy;
 mod session;
 mod socket;
@@ -54,7 +53,6 @@ pub struct Client {
     known_hosts: KnownHosts,
     keys: keys::Keys,
     jumps: jump::Jumps,
-    peers: peers::Peers,
     /// For the ssh programs that each log in to a jump host by themselves.
     startups: Semaphore,
 }
@@ -82,7 +80,6 @@ impl Client {
             known_hosts: KnownHosts::default(),
             keys: keys::Keys::default(),
             jumps: jump::Jumps::default(),
-            peers: peers::Peers::default(),
             startups: Semaphore::new(MAX_STARTUPS),
         }
     }
@@ -90,10 +87,6 @@ impl Client {
     pub async fn connect(&self, target: &Target, options: &SshOptions) -> Result<Session> {
         let link = self.open(&options.server).await;
         let link = link.map_err(|it| it.into_error(target, &options.server))?;
-        let repeat = link.peer.and_then(|peer| self.peers.note(target, &options.server.host, peer));
-        if let Some(warning) = repeat {
-            self.events.warn(warning);
-        }
         Ok(Session::new(link, options))
     }
 

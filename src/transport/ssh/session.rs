@@ -1,5 +1,6 @@
 //! A logged-in connection, on which each process is one channel.
 
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -49,6 +50,11 @@ impl Session {
 
     pub fn is_openssh(&self) -> bool {
         self.link.software == ServerSoftware::OpenSsh
+    }
+
+    /// The address that was dialled, unless a jump host or a command did that.
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.link.peer
     }
 
     pub fn starts_ahead(&self) -> bool {

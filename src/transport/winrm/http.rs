@@ -1,6 +1,8 @@
 //! One HTTP/1.1 connection. A logon belongs to its TCP connection, so there is no pool here that
 //! could swap it, and no redirect, proxy or retry.
 
+use std::net::SocketAddr;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -27,6 +29,8 @@ pub struct Address {
     pub port: u16,
     pub tls: Option<Tls>,
     pub connect_timeout: Duration,
+    /// Where the first connection led.
+    pub peer: OnceLock<SocketAddr>,
 }
 
 pub fn authority(host: &str, port: u16) -> String {
@@ -62,13 +66,16 @@ pub struct Response {
 
 impl Connection {
     pub async fn open(address: &Address) -> Result<Self, Failure> {
-        let Address { host, port, tls, connect_timeout } = address;
+        let Address { host, port, tls, connect_timeout, peer } = address;
         let opening = async {
             let found = tokio::net::lookup_host((host.as_str(), *port)).await;
             let found = Vec::from_iter(found.map_err(|it| Failure::Lookup(describe_io(&it)))?);
             let unreachable = |error| Failure::Unreachable(describe_io(&error));
             let stream = TcpStream::connect(found.as_slice()).await.map_err(unreachable)?;
             stream.set_nodelay(true).map_err(unreachable)?;
+            if let Ok(reached) = stream.peer_addr() {
+                peer.get_or_init(|| reached);
+            }
             match tls {
                 Some(tls) => {
                     let (stream, binding) = tls.connect(host, stream).await?;

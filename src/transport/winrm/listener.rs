@@ -1,6 +1,7 @@
 //! Carries operations to one listener, logging on again when a connection has gone. Shells outlive
 //! connections, so any connection will do for any operation.
 
+use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -37,6 +38,10 @@ impl Listener {
     pub async fn open(address: Address, credentials: Credentials) -> Result<Self, Failure> {
         let link = Link::open(&address, &credentials).await?;
         Ok(Self { address, credentials, idle: Mutex::new(vec![link]) })
+    }
+
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.address.peer.get().copied()
     }
 
     pub fn connect_timeout(&self) -> Duration {

@@ -18,7 +18,7 @@ mod sealing;
 mod session;
 mod tls;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub use session::Session;
 
@@ -43,6 +43,7 @@ impl Client {
                 port: options.port,
                 tls: options.tls.as_ref().map(|trust| self.tls.get(trust)).transpose()?,
                 connect_timeout: options.connect_timeout,
+                peer: OnceLock::new(),
             };
             Listener::open(address, self.credentials(options)?).await
         };

@@ -1,6 +1,7 @@
 //! The shells on a listener, in which each process is one command. A shell runs one at a time, so
 //! there is a second only while one step stops another. All are deleted when the session is closed.
 
+use std::net::SocketAddr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -58,6 +59,11 @@ impl Session {
         let host =
             Host { listener, place, shells: Default::default(), send_size: LARGEST_SEND.into() };
         Self { host: Arc::new(host), commands: Mutex::default() }
+    }
+
+    /// The address that was dialled.
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.host.listener.peer()
     }
 
     /// The command must do nothing until it is given input, as it may be started more than once.
