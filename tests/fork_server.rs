@@ -415,3 +415,23 @@ fn a_step_that_writes_a_file_which_sshd_reads_for_each_session_is_followed_by_se
     assert_ne!(printed(&got[0]), "none");
     assert_eq!([printed(&got[2]), printed(&got[3])], ["none", "ran\nran"]);
 }
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn a_step_sees_changed_pam_variables_where_a_new_session_would() {
+    let odd = Odd::up();
+    // With this line, as on Red Hat's systems, sshd reads these files for each of root's sessions.
+    odd.sh("sed -i '1i auth required pam_env.so' /etc/pam.d/sshd");
+    for (file, line) in
+        [("/etc/environment", "COLOUR=red"), ("/etc/security/pam_env.conf", "COLOUR DEFAULT=red")]
+    {
+        let steps = [command(&format!("sleep 1; echo {line} >>{file}")), command("echo $COLOUR")];
+        for start_ahead in [false, true] {
+            odd.sh(": >/etc/environment; : >/etc/security/pam_env.conf");
+            let ssh = json!({"user": "root", "start-ahead": start_ahead});
+            let target = json!({"name": "box", "uri": "10.77.0.11", "config": {"ssh": ssh}});
+            odd.project.write("inventory.yaml", json!({"targets": [target]}).to_string());
+            assert_eq!(outputs(&odd.project, &steps)[1], "red", "{file}, {start_ahead}");
+        }
+    }
+}

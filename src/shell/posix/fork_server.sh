@@ -14,9 +14,22 @@ _v_mark_both() {
   printf '\036%s %s\n' "$_v_token" "$*" >&2
 }
 
+# Sets _v_text to the text of /etc/environment, which PAM may read for each of root's sessions.
+_v_read_pam_variables() {
+  _v_text=
+  [ -s /etc/environment ] || return 0
+  while read -r _v_rest || [ -n "$_v_rest" ]; do _v_text="$_v_text $_v_rest"; done </etc/environment
+} 2>/dev/null
+_v_read_pam_variables
+_v_first_text=$_v_text
+
 # Fails if a new session would differ: sshd reads these files for each, and a step may have
 # replaced the login shell.
 _v_is_like_new_session() {
+  _v_read_pam_variables
+  [ "$_v_text" = "$_v_first_text" ] || return
+  # A file in /proc is dated by when it was first read, which for this one was as the server started.
+  [ ! /etc/security/pam_env.conf -nt "/proc/$PPID/environ" ] || return
   cd "$_v_home" && unset PWD OLDPWD && command -v setsid >/dev/null &&
     [ "/proc/$PPID/exe" -ef "$SHELL" ] &&
     [ ! -e .ssh/environment ] && [ ! -e .ssh/rc ] && [ ! -e /etc/ssh/sshrc ]
