@@ -9,7 +9,8 @@ KINDS=(apt dnf zypper)
 EXTRA_KINDS=("$HERE"/kinds/*)
 EXTRA_KINDS=("${EXTRA_KINDS[@]##*/}")
 BASE_PACKAGES=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,ca-certificates,curl,wget
-BASE_PACKAGES+=,busybox,apt-utils,rpm,dnf,zypper,createrepo-c
+BASE_PACKAGES+=,busybox,apt-utils,rpm,dnf,zypper,createrepo-c,gpg,gpg-agent,acl,attr,libcap2-bin
+BASE_PACKAGES+=,tzdata,locales,rpm-i18n
 
 digest() { sha256sum | cut -c1-12; }
 
