@@ -5,7 +5,7 @@
 # folder that exists can be used without a lock.
 
 KINDS=(apt dnf zypper)
-# Each is an apt host with more on it.
+# Each is a host of one of those kinds with more on it.
 EXTRA_KINDS=("$HERE"/kinds/*)
 EXTRA_KINDS=("${EXTRA_KINDS[@]##*/}")
 BASE_PACKAGES=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps,ca-certificates,curl,wget
@@ -34,12 +34,15 @@ extra_layer() {
   } | digest)"
 }
 
+# parent_kind KIND: the kind that one in kinds/ is built on.
+parent_kind() { cat "$HERE/kinds/$1/parent" 2>/dev/null || echo apt; }
+
 # lower_layers KIND
 lower_layers() {
   if [[ -d $LAYERS/$1 ]]; then
     echo "$LAYERS/$1:$LAYERS/common:$BASE"
   else
-    echo "$(extra_layer "$1")/layer:$(lower_layers apt)"
+    echo "$(extra_layer "$1")/layer:$(lower_layers "$(parent_kind "$1")")"
   fi
 }
 
@@ -123,17 +126,23 @@ make_layers() {
 # make_extra FOLDER KIND: the kind's packages are fetched here, as the image has no network.
 make_extra() {
   local packages guest=$1/guest apt=$1/apt
+  local sources=$BASE/etc/apt/sources.list status=$BASE/var/lib/dpkg/status
   mapfile -t packages <"$HERE/kinds/$2/packages"
   cp -r "$HERE/kinds/$2" "$guest"
   mkdir -p "$guest/debs/partial" "$apt/lists/partial"
+  # Packages of another suite cannot use the image's libraries, so they come with all that they need.
+  if [[ -e $guest/suite ]]; then
+    sed -n "/ bookworm /{s// $(<"$guest/suite") /p;q}" "$sources" >"$apt/sources.list"
+    sources=$apt/sources.list status=/dev/null
+  fi
   local options=(--yes --no-install-recommends -o APT::Sandbox::User=root
-    -o "Dir::Etc::sourcelist=$BASE/etc/apt/sources.list" -o Dir::Etc::sourceparts=-
+    -o "Dir::Etc::sourcelist=$sources" -o Dir::Etc::sourceparts=-
     -o Dir::Etc::trusted=/usr/share/keyrings/debian-archive-keyring.gpg -o "Dir::Cache=$apt"
-    -o "Dir::State=$apt" -o "Dir::State::status=$BASE/var/lib/dpkg/status"
+    -o "Dir::State=$apt" -o "Dir::State::status=$status"
     -o "Dir::Cache::archives=$guest/debs")
   apt-get "${options[@]}" update
   apt-get "${options[@]}" --download-only install "${packages[@]}"
-  make_layer "$1/layer" "$(lower_layers apt)" "$guest" setup
+  make_layer "$1/layer" "$(lower_layers "$(parent_kind "$2")")" "$guest" setup
   rm -rf "$guest" "$apt"
 }
 
