@@ -5,7 +5,7 @@ use std::path::{Component, Path};
 use std::sync::Arc;
 
 use super::metadata::{ImplementationMetadata, Metadata};
-use super::{Input, InputMethod, Program};
+use super::{Input, InputMethod, Program, libraries};
 use crate::model::{Dialect, Error, JsonMap, Mistakes, Result, Source, Span, did_you_mean, kind};
 use crate::project::{Location, Module, Modules};
 
@@ -48,7 +48,10 @@ impl Implementation {
                 "an implementation names a file in that folder",
             )));
         }
-        let references: Vec<&String> = declared.files.iter().chain(&task.files).collect();
+        let libraries =
+            if module.is_built_in() { libraries::needed_by(&location) } else { Vec::new() };
+        let references: Vec<&String> =
+            declared.files.iter().chain(&task.files).chain(&libraries).collect();
         let has_installdir = !references.is_empty();
         let path =
             if has_installdir { format!("{}/tasks/{name}", module.name) } else { name.clone() };

@@ -5,6 +5,7 @@ mod find;
 mod garbled;
 mod implementation;
 mod input;
+mod libraries;
 mod metadata;
 mod outcome;
 mod program;

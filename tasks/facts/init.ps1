@@ -8,8 +8,7 @@ param(
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
 Invoke-Task -DryRun:$_noop {
-    . (Join-Path $VolleyLib 'registry.ps1')
-    . (Join-Path $VolleyLib 'platform.ps1')
+    . Import-Library 'volley/registry.ps1', 'volley/platform.ps1'
 
     $windows = Get-WindowsVersion
 

@@ -1,12 +1,8 @@
 #!/bin/sh
 # The task `facts`: what the target is.
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/volley/lib/deadline.sh
-. "$VOLLEY_LIB/deadline.sh"
-# shellcheck source=tasks/volley/lib/platform.sh
-. "$VOLLEY_LIB/platform.sh"
+load volley/deadline.sh volley/platform.sh
 
 # Parts that a system lacks are empty strings here, as they are in Bolt.
 report_os() {

@@ -22,7 +22,7 @@ param(
 
 Invoke-Task -DryRun:$_noop {
     foreach ($field in 'sha256', 'backup_path', 'diff') { $Task.Fields[$field] = $null }
-    . (Join-Path $_installdir 'file/tasks/lib/ensure.ps1')
+    . Import-Library 'file/ensure.ps1'
 
     Invoke-FileRequest @{
         Path          = $path

@@ -4,10 +4,8 @@
 # It is read from stdin, where it has no size limit, and no command is to inherit it.
 unset PT_content
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/file/lib/ensure.sh
-. "$PT__installdir/file/tasks/lib/ensure.sh"
+load file/ensure.sh
 
 path=${PT_path-}
 want_source=${PT_source-}
@@ -16,7 +14,7 @@ want_mode=${PT_mode-}
 want_owner=${PT_owner-}
 want_group=${PT_group-}
 want_validate=${PT_validate-}
-want_backup=${PT_backup-false}
+want_backup=${PT_backup?}
 show_diff=${PT_show_diff-}
 secret_content=${PT__secret_content-}
 

@@ -3,19 +3,8 @@
 # fits. It never waits, as other nodes want their turn on this machine.
 # shellcheck disable=SC2317
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/volley/lib/parameters.sh
-. "$VOLLEY_LIB/parameters.sh"
-# shellcheck source=tasks/volley/lib/deadline.sh
-. "$VOLLEY_LIB/deadline.sh"
-# shellcheck source=tasks/volley/lib/scratch.sh
-. "$VOLLEY_LIB/scratch.sh"
-LIB=$PT__installdir/kubernetes/tasks/lib
-# shellcheck source=tasks/kubernetes/lib/kubectl.sh
-. "$LIB/kubectl.sh"
-# shellcheck source=tasks/kubernetes/lib/verdict.sh
-. "$LIB/verdict.sh"
+load volley/parameters.sh volley/deadline.sh volley/scratch.sh kubernetes/kubectl.sh kubernetes/verdict.sh
 
 expect_word() {
   case $2 in '' | *[!A-Za-z0-9_.:@/-]*) invalid "$1" "holds '$2', which is not a name or an address" ;; esac
@@ -23,13 +12,12 @@ expect_word() {
 
 read_parameters() {
   node=${PT_node-} kind=${PT_kind-} followed=${PT_request-}
-  require_registered=${PT_require_registered-false}
-  expect_boolean require_registered "$require_registered"
+  require_registered=${PT_require_registered?}
   expect_word node "$node"
   case $kind in client | serving) ;; *) invalid kind "must be client or serving" ;; esac
   read_list alt_names "${PT_alt_names-}" expect_word
   alt_names=$list
-  read_list bootstrappers "${PT_bootstrappers-system:bootstrappers}" expect_word
+  read_list bootstrappers "${PT_bootstrappers?}" expect_word
   bootstrappers=$list
 }
 
@@ -40,11 +28,12 @@ kubectl_failed() {
 }
 
 look() {
-  kube get certificatesigningrequests,nodes --output "go-template-file=$LIB/listing.tmpl" ||
+  kube get certificatesigningrequests,nodes --output "go-template-file=$PT__installdir/kubernetes/tasks/lib/listing.tmpl" ||
     kubectl_failed "list the requests"
   NODE=$node KIND=$kind REQUEST=$followed ALT_NAMES=$alt_names BOOTSTRAPPERS=$bootstrappers \
     BOOT_ID=${PT_boot_id:-unknown} BOOTED=${PT_booted-} \
-    awk -f "$LIB/request.awk" -f "$LIB/names.awk" -f "$LIB/fit.awk" -f "$LIB/choose.awk" \
+    awk -f "$PT__installdir/kubernetes/tasks/lib/request.awk" -f "$PT__installdir/kubernetes/tasks/lib/names.awk" \
+    -f "$PT__installdir/kubernetes/tasks/lib/fit.awk" -f "$PT__installdir/kubernetes/tasks/lib/choose.awk" \
     "$scratch/out" >"$scratch/findings" 2>"$scratch/err" ||
     fail kubectl-failed "awk could not read the requests, so none was approved: $(head -n 1 "$scratch/err")"
   while read -r key text; do

@@ -2,16 +2,8 @@
 # The task `kubernetes::check_cluster`: whether this machine can approve nodes' requests.
 # shellcheck disable=SC2317
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/volley/lib/parameters.sh
-. "$VOLLEY_LIB/parameters.sh"
-# shellcheck source=tasks/volley/lib/scratch.sh
-. "$VOLLEY_LIB/scratch.sh"
-# shellcheck source=tasks/volley/lib/checks.sh
-. "$VOLLEY_LIB/checks.sh"
-# shellcheck source=tasks/kubernetes/lib/kubectl.sh
-. "$PT__installdir/kubernetes/tasks/lib/kubectl.sh"
+load volley/parameters.sh volley/scratch.sh volley/checks.sh kubernetes/kubectl.sh
 
 check_tool() {
   if have "$1"; then
@@ -75,8 +67,7 @@ check_rights() {
   for signer in $signers; do check_right "approve signers $signer" 'approve signers kubernetes.io/*'; done
 }
 
-serving=${PT_serving-true}
-expect_boolean serving "$serving"
+serving=${PT_serving?}
 account="$(id -un 2>/dev/null || id -u) on $(uname -n)"
 server=
 kubectl_choose_config

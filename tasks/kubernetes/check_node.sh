@@ -3,14 +3,8 @@
 # it, and what its requests may then ask for.
 # shellcheck disable=SC2317
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/volley/lib/parameters.sh
-. "$VOLLEY_LIB/parameters.sh"
-# shellcheck source=tasks/volley/lib/checks.sh
-. "$VOLLEY_LIB/checks.sh"
-# shellcheck source=tasks/volley/lib/network.sh
-. "$VOLLEY_LIB/network.sh"
+load volley/parameters.sh volley/checks.sh volley/network.sh
 
 NETWORK_SECONDS=5
 # How many seconds this clock may be ahead of the API server's.

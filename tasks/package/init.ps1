@@ -11,8 +11,8 @@ param(
     [bool] $allow_downgrade,
     [bool] $allow_removals,
     [string[]] $require_stopped = @(),
-    [int] $min_free_mb = 100,
-    [int] $lock_timeout = 120,
+    [int] $min_free_mb,
+    [int] $lock_timeout,
     [bool] $_noop,
     [Parameter(Mandatory = $true)] [string] $_installdir
 )
@@ -20,7 +20,7 @@ param(
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
 Invoke-Task -DryRun:$_noop {
-    . (Join-Path $_installdir 'package/tasks/lib/ensure.ps1')
+    . Import-Library 'package/ensure.ps1'
 
     Invoke-PackageRequest @{
         Action         = $action

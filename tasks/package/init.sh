@@ -1,10 +1,8 @@
 #!/bin/sh
 # The task `package`: reads its parameters into a request and hands that to lib/ensure.sh.
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/package/lib/ensure.sh
-. "$PT__installdir/package/tasks/lib/ensure.sh"
+load package/ensure.sh
 
 want_action=${PT_action-}
 want_name=${PT_name-}
@@ -14,10 +12,10 @@ want_options=${PT_manager_options-}
 want_source=${PT_source-}
 want_sha256=${PT_sha256-}
 want_stopped=${PT_require_stopped-}
-want_free_mb=${PT_min_free_mb-100}
-want_lock_timeout=${PT_lock_timeout-120}
-allow_downgrade=${PT_allow_downgrade-false}
-allow_removals=${PT_allow_removals-false}
+want_free_mb=${PT_min_free_mb?}
+want_lock_timeout=${PT_lock_timeout?}
+allow_downgrade=${PT_allow_downgrade?}
+allow_removals=${PT_allow_removals?}
 
 package_ensure
 succeed "$outcome"

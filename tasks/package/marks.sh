@@ -1,10 +1,8 @@
 #!/bin/sh
 # The task `package::marks`: names files that every installation of a package writes anew.
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/package/lib/ensure.sh
-. "$PT__installdir/package/tasks/lib/ensure.sh"
+load package/ensure.sh
 
 want_action=status want_name=${PT_name-}
 want_version='' want_provider='' want_options='' want_source='' want_sha256='' want_stopped=''

@@ -3,7 +3,7 @@
 param(
     [string[]] $require_os = @(),
     [bool] $require_root,
-    [int] $min_free_mb = 100,
+    [int] $min_free_mb,
     [string[]] $disk_paths,
     [string[]] $require_dns = @(),
     [string[]] $require_reachable = @(),
@@ -11,8 +11,8 @@ param(
     [string[]] $require_stopped = @(),
     [bool] $require_no_pending_reboot,
     [bool] $require_package_manager,
-    [int] $lock_timeout = 120,
-    [int] $network_timeout = 5,
+    [int] $lock_timeout,
+    [int] $network_timeout,
     [bool] $_noop,
     [Parameter(Mandatory = $true)] [string] $_installdir
 )
@@ -24,9 +24,6 @@ function Assert-Port([string] $Parameter, [int] $Port) {
 }
 
 function Assert-Parameters {
-    Assert-Count 'min_free_mb' $min_free_mb
-    Assert-Count 'lock_timeout' $lock_timeout
-    if ($network_timeout -lt 1) { Stop-Invalid 'network_timeout' 'must be at least 1' }
     Assert-Each 'disk_paths' $disk_paths '\A[A-Za-z]:([\\/][^\x00-\x1f]*)?\z' 'an absolute path with a drive letter'
     $hostName = '[A-Za-z0-9_][A-Za-z0-9_.-]*'
     Assert-Each 'require_dns' $require_dns "\A$hostName\z" 'a host name'
@@ -62,13 +59,13 @@ function Add-RebootCheck {
 }
 
 Invoke-Task -DryRun:$_noop {
-    foreach ($library in 'parameters', 'registry', 'platform', 'reboot', 'locks', 'checks', 'network') {
-        . (Join-Path $VolleyLib "$library.ps1")
-    }
+    . Import-Library 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/platform.ps1', 'volley/reboot.ps1'
+    . Import-Library 'volley/locks.ps1', 'volley/checks.ps1', 'volley/readiness.ps1', 'volley/network.ps1'
     if ($null -eq $disk_paths) { $disk_paths = @($env:SystemDrive) }
     Assert-Parameters
 
-    Invoke-Checks -WithLock:$require_package_manager -Seconds $lock_timeout {
+    $getLock = if ($require_package_manager) { ${function:Get-InstallerLock} }
+    Invoke-Checks -GetLock $getLock -Seconds $lock_timeout {
         Add-PlatformCheck
         if ($require_root) { Add-PrivilegeCheck }
         foreach ($path in $disk_paths) { Add-DiskCheck $min_free_mb $path }

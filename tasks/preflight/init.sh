@@ -3,22 +3,9 @@
 # The checks and parameter tests are called by name, which shellcheck cannot follow.
 # shellcheck disable=SC2317
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/volley/lib/parameters.sh
-. "$VOLLEY_LIB/parameters.sh"
-# shellcheck source=tasks/volley/lib/platform.sh
-. "$VOLLEY_LIB/platform.sh"
-# shellcheck source=tasks/volley/lib/reboot.sh
-. "$VOLLEY_LIB/reboot.sh"
-# shellcheck source=tasks/volley/lib/checks.sh
-. "$VOLLEY_LIB/checks.sh"
-# shellcheck source=tasks/volley/lib/network.sh
-. "$VOLLEY_LIB/network.sh"
-
-expect_path() {
-  case $2 in /*) ;; *) invalid "$1" "holds '$2', which is not an absolute path" ;; esac
-}
+load volley/parameters.sh volley/platform.sh volley/reboot.sh volley/readiness.sh
+load volley/locks.sh volley/network.sh
 
 expect_host() {
   case $2 in
@@ -44,19 +31,12 @@ expect_endpoint() {
 }
 
 read_parameters() {
-  require_root=${PT_require_root-false}
-  require_no_reboot=${PT_require_no_pending_reboot-false}
-  require_manager=${PT_require_package_manager-false}
-  min_free_mb=${PT_min_free_mb-100}
-  lock_timeout=${PT_lock_timeout-120}
-  network_timeout=${PT_network_timeout-5}
-  expect_boolean require_root "$require_root"
-  expect_boolean require_no_pending_reboot "$require_no_reboot"
-  expect_boolean require_package_manager "$require_manager"
-  expect_count min_free_mb "$min_free_mb"
-  expect_count lock_timeout "$lock_timeout"
-  expect_count network_timeout "$network_timeout"
-  [ "$network_timeout" -gt 0 ] || invalid network_timeout "must be at least 1"
+  require_root=${PT_require_root?}
+  require_no_reboot=${PT_require_no_pending_reboot?}
+  require_manager=${PT_require_package_manager?}
+  min_free_mb=${PT_min_free_mb?}
+  lock_timeout=${PT_lock_timeout?}
+  network_timeout=${PT_network_timeout?}
 
   read_list require_os "${PT_require_os-}"
   systems=$list
@@ -120,7 +100,7 @@ if "$require_manager"; then
   case $package_manager in apt | dnf | yum | zypper) manager=$package_manager ;; esac
 fi
 
-checks_run chosen_checks "$manager" "$lock_timeout"
+checks_run chosen_checks "$lock_timeout" ${manager:+lock_held "$manager"}
 field checks "[${checks_json#,}]"
 checks_enforce
 [ "$checks_count" -gt 1 ] || succeed "1 check passed"

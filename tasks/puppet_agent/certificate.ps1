@@ -2,7 +2,7 @@
 
 param(
     [string] $action,
-    [int] $lock_timeout = 120,
+    [int] $lock_timeout,
     [bool] $_noop,
     [Parameter(Mandatory = $true)] [string] $_installdir
 )
@@ -89,13 +89,10 @@ function Request-Certificate([hashtable] $Agent) {
 }
 
 Invoke-Task -DryRun:$_noop {
-    $AgentLib = Join-Path $_installdir 'puppet_agent/tasks/lib'
-    foreach ($library in 'parameters', 'checks') { . (Join-Path $VolleyLib "$library.ps1") }
-    foreach ($library in 'home', 'puppet', 'ssl_lock') { . (Join-Path $AgentLib "$library.ps1") }
+    . Import-Library 'volley/parameters.ps1', 'volley/checks.ps1', 'puppet_agent/home.ps1', 'puppet_agent/puppet.ps1'
+    . Import-Library 'volley/services.ps1', 'puppet_agent/ssl_lock.ps1'
 
     $Task.Fields = [ordered]@{ status = $null; certname = $null; fingerprint = $null; ca_server = $null }
-    if ('request', 'fetch' -cnotcontains $action) { Stop-Invalid 'action' 'must be request or fetch' }
-    Assert-Count 'lock_timeout' $lock_timeout
     $agent = Read-Settings (Find-Puppet)
     $certname, $server = $agent['certname'], $agent['ca_server']
     Read-Certificate $agent

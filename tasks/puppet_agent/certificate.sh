@@ -1,16 +1,11 @@
 #!/bin/sh
 # The task `puppet_agent::certificate`: the agent's side of enrolment.
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-AGENT_LIB=$PT__installdir/puppet_agent/tasks/lib
-# shellcheck source=tasks/puppet_agent/lib/puppet.sh
-. "$AGENT_LIB/puppet.sh"
-# shellcheck source=tasks/puppet_agent/lib/ssl_lock.sh
-. "$AGENT_LIB/ssl_lock.sh"
+load puppet_agent/puppet.sh puppet_agent/ssl_lock.sh
 
 action=${PT_action-}
-lock_timeout=${PT_lock_timeout-120}
+lock_timeout=${PT_lock_timeout?}
 status='' certname='' fingerprint='' ca_server=''
 
 report_state() {
@@ -90,8 +85,6 @@ predict() {
   succeed "would $action a certificate for $certname from $ca_server"
 }
 
-case $action in request | fetch) ;; *) invalid action "must be request or fetch" ;; esac
-expect_count lock_timeout "$lock_timeout"
 puppet_preflight puppet "install an agent first, with puppet_agent::install"
 read_settings
 look

@@ -12,12 +12,12 @@ param(
     [string] $install_options,
     [bool] $stop_service,
     [bool] $restart_services,
-    [int] $retry = 5,
-    [string] $username = 'forge-key',
+    [int] $retry,
+    [string] $username,
     [string] $password,
     [bool] $allow_downgrade,
-    [int] $min_free_mb = 100,
-    [int] $lock_timeout = 120,
+    [int] $min_free_mb,
+    [int] $lock_timeout,
     [bool] $_noop,
     [Parameter(Mandatory = $true)] [string] $_installdir
 )
@@ -25,8 +25,7 @@ param(
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
 Invoke-Task -DryRun:$_noop {
-    . (Join-Path $_installdir 'package/tasks/lib/ensure.ps1')
-    . (Join-Path $_installdir 'puppet_agent/tasks/lib/agent.ps1')
+    . Import-Library 'package/ensure.ps1', 'puppet_agent/agent.ps1'
 
     Invoke-AgentRequest @{
         Version         = $version

@@ -1,14 +1,8 @@
 #!/bin/sh
 # The task `puppet_agent::install`: reads its parameters, and ends if the agent that is there will do.
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/puppet_agent/lib/agent.sh
-. "$PT__installdir/puppet_agent/tasks/lib/agent.sh"
-# shellcheck source=tasks/puppet_agent/lib/collection.sh
-. "$AGENT_LIB/collection.sh"
-# shellcheck source=tasks/puppet_agent/lib/services.sh
-. "$AGENT_LIB/services.sh"
+load puppet_agent/agent.sh puppet_agent/collection.sh puppet_agent/services.sh
 
 asked_version=${PT_version-}
 collection=${PT_collection-}
@@ -16,14 +10,14 @@ apt_source=${PT_apt_source-}
 yum_source=${PT_yum_source-}
 absolute_source=${PT_absolute_source-}
 asked_sha256=${PT_sha256-}
-asked_downgrade=${PT_allow_downgrade-false}
-stop_service=${PT_stop_service-false}
-restart_services=${PT_restart_services-false}
-retries=${PT_retry-5}
-username=${PT_username-forge-key}
+asked_downgrade=${PT_allow_downgrade?}
+stop_service=${PT_stop_service?}
+restart_services=${PT_restart_services?}
+retries=${PT_retry?}
+username=${PT_username?}
 password=${PT_password-}
-want_free_mb=${PT_min_free_mb-100}
-want_lock_timeout=${PT_lock_timeout-120}
+want_free_mb=${PT_min_free_mb?}
+want_lock_timeout=${PT_lock_timeout?}
 unset PT_password PT_apt_source PT_yum_source PT_absolute_source
 
 agent_status='' agent_was='' agent_changed=false agent_stale=false
@@ -71,6 +65,5 @@ collection_check_request
 read_os
 choose_manager
 agent_short_circuit
-# shellcheck source=tasks/puppet_agent/lib/install.sh
-. "$AGENT_LIB/install.sh"
+load puppet_agent/install.sh
 agent_install

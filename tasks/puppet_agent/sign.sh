@@ -2,15 +2,13 @@
 # The task `puppet_agent::sign`: the CA's side of enrolment. It signs one request, and only if that
 # has the fingerprint that was read on the agent.
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/puppet_agent/lib/puppet.sh
-. "$PT__installdir/puppet_agent/tasks/lib/puppet.sh"
+load puppet_agent/puppet.sh
 
 certname=${PT_certname-}
 expected=$(printf '%s' "${PT_fingerprint-}" | tr a-f A-F)
-agent_has=${PT_agent_status-requested}
-allow_alt_names=${PT_allow_alt_names-false}
+agent_has=${PT_agent_status?}
+allow_alt_names=${PT_allow_alt_names?}
 status='' fingerprint=''
 CLEAN="run 'puppetserver ca clean --certname $certname' on the CA"
 
@@ -25,7 +23,6 @@ check_request() {
   case $certname in
     '' | -* | *[!a-z0-9._-]*) invalid certname "must be lower-case letters, digits, dots, dashes and underscores, not '$certname'" ;;
   esac
-  expect_boolean allow_alt_names "$allow_alt_names"
   case $agent_has in
     requested | signed) ;;
     absent) dry_run && return; invalid agent_status "can be absent only in a dry run" ;;

@@ -8,7 +8,7 @@ param(
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
 Invoke-Task -DryRun:$_noop {
-    . (Join-Path $_installdir 'puppet_agent/tasks/lib/home.ps1')
+    . Import-Library 'puppet_agent/home.ps1'
 
     $Task.Fields = [ordered]@{ version = $null; source = $null }
     $found = Read-AgentVersion

@@ -1,10 +1,8 @@
 #!/bin/sh
 # The task `puppet_agent::version`.
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/puppet_agent/lib/agent.sh
-. "$PT__installdir/puppet_agent/tasks/lib/agent.sh"
+load puppet_agent/agent.sh
 
 report_state() {
   field_text version "$agent_version"

@@ -3,7 +3,7 @@
 param(
     [string] $stage,
     [string] $old_boot,
-    [int] $delay = 1,
+    [int] $delay,
     [string] $message,
     [bool] $_noop,
     [Parameter(Mandatory = $true)] [string] $_installdir
@@ -43,8 +43,8 @@ function Test-OldBoot {
 
 # A reboot must not cut an installation short.
 function Assert-Ready {
-    $Checks.Advice = 'let it finish'
-    Invoke-Checks -WithLock -Seconds $LockSeconds {
+    $Task.LockAdvice = 'let it finish'
+    Invoke-Checks -GetLock { Get-InstallerLock } -Seconds $LockSeconds {
         Add-PassedCheck 'platform' 'the target can be rebooted'
         Add-PrivilegeCheck
     }
@@ -91,7 +91,7 @@ function Invoke-Shutdown([int] $Seconds) {
 }
 
 Invoke-Task -DryRun:$_noop {
-    foreach ($library in 'parameters', 'registry', 'locks', 'checks') { . (Join-Path $VolleyLib "$library.ps1") }
+    . Import-Library 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/locks.ps1', 'volley/checks.ps1'
     $Task.Fields['boot_id'] = $null
     switch -CaseSensitive ($stage) {
         'check' {
@@ -108,6 +108,5 @@ Invoke-Task -DryRun:$_noop {
             $Task.Changed = $true
             'rebooted'
         }
-        default { Stop-Invalid 'stage' 'must be check, request or confirm' }
     }
 }

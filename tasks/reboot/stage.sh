@@ -1,21 +1,15 @@
 #!/bin/sh
 # One stage of the plan `reboot`. A request names the boot that it is to end, so it cannot end two.
 
-# shellcheck source=tasks/volley/lib/task.sh
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-# shellcheck source=tasks/volley/lib/parameters.sh
-. "$VOLLEY_LIB/parameters.sh"
-# shellcheck source=tasks/volley/lib/platform.sh
-. "$VOLLEY_LIB/platform.sh"
-# shellcheck source=tasks/volley/lib/checks.sh
-. "$VOLLEY_LIB/checks.sh"
+load volley/parameters.sh volley/platform.sh volley/checks.sh volley/locks.sh
 
 BOOT_ID=/proc/sys/kernel/random/boot_id
 # What the order to reboot has printed, for a target that then stays up.
 REBOOT_LOG=$CLAIMS/reboot.log
 LOCK_SECONDS=120
 
-delay=${PT_delay-1}
+delay=${PT_delay?}
 boot_id=
 { read -r boot_id <"$BOOT_ID"; } 2>/dev/null
 
@@ -47,12 +41,11 @@ preflight() {
   find_package_manager
   case $package_manager in apt | dnf | yum | zypper) ;; *) package_manager= ;; esac
   checks_advice="let it finish"
-  checks_run own_checks "$package_manager" "$LOCK_SECONDS"
+  checks_run own_checks "$LOCK_SECONDS" ${package_manager:+lock_held "$package_manager"}
   checks_enforce
 }
 
 request() {
-  expect_count delay "$delay"
   if ! is_old_boot; then
     field underway true
     succeed "has rebooted already"
@@ -106,5 +99,4 @@ case ${PT_stage-} in
   check) preflight; succeed "ready to reboot" ;;
   request) request ;;
   confirm) confirm ;;
-  *) invalid stage "must be check, request or confirm" ;;
 esac

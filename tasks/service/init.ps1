@@ -8,7 +8,7 @@ param(
     [string[]] $watch = @(),
     [bool] $refresh,
     [bool] $force,
-    [int] $timeout = 120,
+    [int] $timeout,
     [bool] $_noop,
     [Parameter(Mandatory = $true)] [string] $_installdir
 )
@@ -16,7 +16,7 @@ param(
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
 Invoke-Task -DryRun:$_noop {
-    . (Join-Path $_installdir 'service/tasks/lib/ensure.ps1')
+    . Import-Library 'service/ensure.ps1'
 
     Invoke-ServiceRequest @{
         Name    = $name

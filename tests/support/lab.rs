@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
 
-use super::{Project, REPOSITORY};
+use super::{Project, REPOSITORY, assert_foretold};
 
 pub struct Lab {
     network: String,
@@ -132,6 +132,15 @@ impl Host {
         );
         outcome.exits(value.get("_error").is_some().into());
         value
+    }
+
+    /// As `task`, after a dry run, which must foretell the real one.
+    #[track_caller]
+    pub fn foretold(&self, line: &str, expected: &str, changed: bool) -> Value {
+        let dry = self.project.json(&format!("--user root task run {line} --noop -t h1"));
+        let real = self.task(line, expected, changed);
+        assert_foretold(&dry.value("h1"), &real, line);
+        real
     }
 
     /// The version whose files are on the disk, or nothing.

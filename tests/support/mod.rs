@@ -3,6 +3,7 @@
 
 mod endpoint;
 pub mod fleet;
+mod foretelling;
 mod lab;
 mod project;
 mod run;
@@ -11,6 +12,7 @@ mod sshd;
 use std::time::{Duration, Instant};
 
 pub use endpoint::{Endpoint, PASSWORD};
+pub use foretelling::assert_foretold;
 pub use lab::{Host, Lab};
 pub use project::Project;
 pub use run::{Outcome, Running};

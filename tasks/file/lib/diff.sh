@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # The change from $path to $wanted as a unified diff, or one line on why there is none.
 
 DIFF_MAX_INPUT=1048576

@@ -1,8 +1,7 @@
 # Compares what is at a path with the request, and acts on the difference.
 
-$FileLib = $PSScriptRoot
-foreach ($library in 'parameters', 'scratch') { . (Join-Path $VolleyLib "$library.ps1") }
-foreach ($library in 'request', 'target', 'diff', 'secrecy', 'validate', 'replace') { . (Join-Path $FileLib "$library.ps1") }
+. Import-Library 'volley/parameters.ps1', 'volley/scratch.ps1', 'file/request.ps1', 'file/target.ps1', 'file/diff.ps1'
+. Import-Library 'file/secrecy.ps1', 'file/validate.ps1', 'file/replace.ps1'
 
 function Invoke-FileRequest([hashtable] $Want) {
     Assert-Request $Want

@@ -1,26 +1,7 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Compares what is at a path with the request, and acts on the difference. Sets $outcome.
 
-FILE_LIB=$PT__installdir/file/tasks/lib
-
-# shellcheck source=tasks/volley/lib/parameters.sh
-. "$VOLLEY_LIB/parameters.sh"
-# shellcheck source=tasks/volley/lib/scratch.sh
-. "$VOLLEY_LIB/scratch.sh"
-# shellcheck source=tasks/volley/lib/deadline.sh
-. "$VOLLEY_LIB/deadline.sh"
-# shellcheck source=tasks/file/lib/request.sh
-. "$FILE_LIB/request.sh"
-# shellcheck source=tasks/file/lib/target.sh
-. "$FILE_LIB/target.sh"
-# shellcheck source=tasks/file/lib/diff.sh
-. "$FILE_LIB/diff.sh"
-# shellcheck source=tasks/file/lib/secrecy.sh
-. "$FILE_LIB/secrecy.sh"
-# shellcheck source=tasks/file/lib/validate.sh
-. "$FILE_LIB/validate.sh"
-# shellcheck source=tasks/file/lib/replace.sh
-. "$FILE_LIB/replace.sh"
+load volley/parameters.sh volley/scratch.sh volley/deadline.sh file/request.sh file/target.sh file/diff.sh
+load file/secrecy.sh file/validate.sh file/replace.sh
 
 sha256='' backup_path='' diff=''
 

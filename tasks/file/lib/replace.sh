@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Replaces or removes a file in one step, after its backup.
 #
 # Drafts are written in $stage, a private folder beside the file, so nobody can open one before it

@@ -4,7 +4,6 @@
 function Assert-Request([hashtable] $Want) {
     Assert-Absolute 'path' $Want.Path
     if ($Want.Source) { Assert-Absolute 'source' $Want.Source }
-    if ('', 'absent', 'directory' -cnotcontains $Want.Ensure) { Stop-Invalid 'ensure' 'must be absent or directory' }
     if ($null -ne $Want.Content) {
         if (([string] $Want.Content).IndexOf([char] 0) -ge 0) {
             Stop-Invalid 'content' 'cannot hold a NUL character; upload the file, and give it as source'

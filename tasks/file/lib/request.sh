@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Checks a request before anything is looked at.
 
 # Puts the content in the file $wanted, or leaves that name empty.
@@ -7,7 +6,7 @@ read_input() {
   wanted=$scratch/content
   # fold keeps awk's records short, and so the time linear. Not every awk notices a full disk; cat does.
   input_verdict=$({
-    { fold -b -w 1024 | awk -f "$FILE_LIB/content.awk"; echo $? >&3; } |
+    { fold -b -w 1024 | awk -f "$PT__installdir/file/tasks/lib/content.awk"; echo $? >&3; } |
       cat >"$wanted" || echo unwritten >&3
   } 3>&1 2>/dev/null)
   case $input_verdict in
@@ -21,30 +20,15 @@ read_input() {
 
 # Leaves $wanted as the file that holds the wanted bytes, if any are, and sets want_uid and want_gid.
 read_request() {
-  expect_absolute path "$path"
-  [ -z "$want_source" ] || expect_absolute source "$want_source"
-  expect_boolean backup "$want_backup"
-  expect_boolean show_diff "${show_diff:-true}"
-  case $want_ensure in '' | absent | directory) ;; *) invalid ensure "must be absent or directory" ;; esac
-  case $want_mode in
-    '' | [0-7][0-7][0-7][0-7]) ;;
-    [0-7][0-7][0-7]) want_mode=0$want_mode ;;
-    *) invalid mode "must be three or four octal digits, such as 0644" ;;
-  esac
+  expect_path path "$path"
+  [ -z "$want_source" ] || expect_path source "$want_source"
+  [ "${#want_mode}" != 3 ] || want_mode=0$want_mode
   check_combination
   [ -z "$want_validate" ] || prepare_validator
   if [ -n "$want_source" ] && { [ ! -f "$wanted" ] || [ ! -r "$wanted" ]; }; then
     refuse source-invalid "$wanted is not a readable file on the target." "upload it first, or give content"
   fi
   find_accounts
-}
-
-expect_absolute() {
-  case $2 in
-    *[[:cntrl:]]*) invalid "$1" "cannot hold a control character" ;;
-    /*) ;;
-    *) invalid "$1" "holds '$2', which is not an absolute path" ;;
-  esac
 }
 
 check_combination() {

@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Keeps secrets out of files that other users can read, and private files out of diffs.
 #
 # A task gets its parameters in clear text, so Volley says in $secret_content whether the content

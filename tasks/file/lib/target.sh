@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # What is at the path, its permissions, and the errors that tell of either.
 
 # refuse KIND MESSAGE HINT

@@ -36,7 +36,7 @@ function Assert-Valid([hashtable] $Want, [hashtable] $Found, [string] $Candidate
 # In a process of its own, it can neither end the task nor print into its result.
 function Invoke-Validator([string] $Code, [string] $Candidate) {
     $start = [Diagnostics.ProcessStartInfo]::new([Diagnostics.Process]::GetCurrentProcess().MainModule.FileName)
-    $start.Arguments = '-NoProfile -NonInteractive -ExecutionPolicy Bypass -File "{0}"' -f (Join-Path $FileLib 'validator.ps1')
+    $start.Arguments = '-NoProfile -NonInteractive -ExecutionPolicy Bypass -File "{0}"' -f (Get-LibraryPath 'file/validator.ps1')
     $start.UseShellExecute = $false
     $start.RedirectStandardInput = $start.RedirectStandardOutput = $start.RedirectStandardError = $true
     $start.StandardOutputEncoding = $start.StandardErrorEncoding = [Text.Encoding]::UTF8

@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2154
 # Runs the `validate` command. The candidate's name reaches it in a variable, never as code.
 
 # Sets $validator: the command, with each %s turned into one word whatever quotes it stands in.

@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2154,SC2034
 # Calls kubectl with the task's `kubeconfig` and `context`, and with a deadline. Needs $scratch.
 
 KUBECTL_SECONDS=15

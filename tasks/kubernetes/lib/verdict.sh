@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2154
 # Puts what `kubernetes::certificate` has found into words: the stage, why, and what to do.
 
 SIGNER_HINT="check that kube-controller-manager runs, with its csrsigning controller and the cluster's signing key"

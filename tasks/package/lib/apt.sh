@@ -1,7 +1,7 @@
-# shellcheck shell=sh disable=SC2034,SC2086,SC2154
-# The driver for apt. manager.sh describes the functions. Option lists are split on purpose.
+# shellcheck disable=SC2086
+# The provider for apt. manager.sh describes the functions. Option lists are split on purpose.
 
-driver_open() {
+provider_open() {
   export DEBIAN_FRONTEND=noninteractive APT_LISTCHANGES_FRONTEND=none APT_LISTBUGS_FRONTEND=none
   export UCF_FORCE_CONFFOLD=1
   apt_settings=
@@ -45,16 +45,16 @@ apt_open_private() {
 }
 
 # apt-get exits with 0 when a server is merely out of reach.
-driver_refresh() {
+provider_refresh() {
   manager_call apt-get $apt_settings $apt_view -q -o Acquire::Retries=1 update &&
     ! grep -qE '^(W: Failed to fetch|W: Some index files failed)' "$scratch/output"
 }
 
-driver_list() { manager_call apt-cache $apt_settings $apt_view policy "$want_name"; }
+provider_list() { manager_call apt-cache $apt_settings $apt_view policy "$want_name"; }
 
 # apt takes an unknown name for a pattern, so the heading is compared. A version known only from
 # dpkg's status file is not on offer, unless it is there to be finished.
-driver_read_list() {
+provider_read_list() {
   awk -v name="${want_name%:*}" -v unfinished="$unfinished_version" '
     /^[^ ]/ { split($0, heading, ":"); ours = heading[1] == name; version = "" }
     !ours { next }
@@ -62,17 +62,17 @@ driver_read_list() {
     version != "" && ($NF == "Packages" || version "" == unfinished) { print version }'
 }
 
-driver_can_rehearse() { :; }
+provider_can_rehearse() { :; }
 
-driver_rehearse() { apt_move manager_call --simulate $apt_view; }
+provider_rehearse() { apt_move manager_call --simulate $apt_view; }
 
-driver_read_plan() {
+provider_read_plan() {
   awk '
     $1 == "Remv" || $1 == "Purg" { print "-", $2 }
     $1 == "Inst" && match($0, /\([^ ]+/) { print "+", $2, substr($0, RSTART + 1, RLENGTH - 1) }'
 }
 
-driver_move() {
+provider_move() {
   if [ "$target_move" = uninstall ] || "$allow_removals"; then
     apt_move "$1"
   else
@@ -99,12 +99,12 @@ apt_move() {
   fi
 }
 
-driver_judge() {
+provider_judge() {
   [ "$manager_status" = 0 ] || manager_trouble="apt-get exited with status $manager_status"
 }
 
 # Only the last line counts, as a package's script may print the same complaint.
-driver_met_lock() {
+provider_met_lock() {
   case $manager_output in *"Could not get lock"* | *"locked by another process"*) ;; *) return 1 ;; esac
   case ${manager_output##*"$NEWLINE"} in "E: Unable to "*lock*) ;; *) return 1 ;; esac
 }

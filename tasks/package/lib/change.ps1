@@ -1,64 +1,49 @@
-# Brings about a change on Windows: preflight, the source, the transaction, verification.
+# The driver's functions for a change of package on Windows: the source, and the transaction.
 #
 # Nothing is changed before the transaction. Another installation can start at any point after
 # preflight. An attempt that meets one starts over, since every answer may be stale; any other
 # trouble ends the task.
 
-foreach ($library in 'platform', 'checks', 'scratch', 'detach', 'download') { . (Join-Path $VolleyLib "$library.ps1") }
-foreach ($library in 'source', 'archive', 'target', 'msiexec', 'log') { . (Join-Path $PackageLib "$library.ps1") }
+. Import-Library 'volley/platform.ps1', 'volley/readiness.ps1', 'volley/scratch.ps1', 'volley/detach.ps1', 'volley/download.ps1'
+. Import-Library 'package/source.ps1', 'package/archive.ps1', 'package/target.ps1', 'package/msiexec.ps1', 'package/log.ps1'
 
-function Invoke-PackageChange([hashtable] $Want) {
-    # Filled in by the first attempt that needs the source.
-    $fetched = @{ Folder = $null; Archive = $null }
-    try {
-        while ($true) {
-            $outcome = Invoke-Attempt $Want $fetched
-            if ($outcome) { return $outcome }
-            if (-not (Test-MayWait $Want.LockTimeout)) {
-                Invoke-Checks { Add-ChangeChecks $Want }
-                Add-FailedCheck 'lock' "another installation took $InstallerMutex after preflight; let it finish, or raise lock_timeout"
-                Assert-Checks
-            }
-            Start-Sleep -Seconds 1
-        }
-    } finally {
-        Remove-PrivateFolder $fetched.Folder
-    }
+function Save-Source([hashtable] $Want) {
+    if (-not $Want.HasManager) { Assert-Checks }
+    # Preflight may have waited for another transaction.
+    $before = Get-StateBefore $Want
+    if ($before.InFlux) { return Restart-Attempt }
+    if (Get-SettledOutcome $Want $before) { return }
+    if (-not (Test-MayBeNeedless $Want $before)) { Assert-Checks }
+    if ($Want.Action -eq 'uninstall' -or $Want.Archive) { return }
+
+    Assert-WorthFetching $Want $before
+    $Checks.Patience.Stop()
+    # Under the task's own folder, which the runner removes even if it has killed the task.
+    $Want.SourceFolder = New-PrivateFolder $Want.TaskFolder
+    $Want.Archive = Get-SourceArchive $Want $Want.SourceFolder
 }
 
-# Gives the outcome, or nothing on meeting another installation.
-function Invoke-Attempt([hashtable] $Want, [hashtable] $Fetched) {
-    Invoke-Checks -WithLock:$Want.HasManager -Seconds $Want.LockTimeout { Add-ChangeChecks $Want }
-    if (-not $Want.HasManager) { Assert-Checks }
-    $before = Get-StateBefore $Want
-    if ($before.InFlux) { return Assert-Checks }
-    $outcome = Get-SettledOutcome $Want $before
-    if ($outcome) { return $outcome }
-    if (-not (Test-MayBeNeedless $Want $before)) { Assert-Checks }
-
-    if ($Want.Action -ne 'uninstall' -and -not $Fetched.Archive) {
-        Assert-WorthFetching $Want $before
-        $Checks.Patience.Stop()
-        # Under the task's own folder, which the runner removes even if it has killed the task.
-        $Fetched.Folder = New-PrivateFolder $Want.TaskFolder
-        $Fetched.Archive = Get-SourceArchive $Want $Fetched.Folder
-        # A download can be long, and a service may have started meanwhile.
-        return Invoke-Attempt $Want $Fetched
-    }
-
-    $target = Get-Target $Want $before $Fetched.Archive
+# Gives the change, with the Target that Get-Target has chosen, or a sentence if there is none.
+function Get-PackageChange([hashtable] $Want, [hashtable] $Before) {
+    # What was settled when the source was to be fetched is so no longer.
+    if ($Want.Action -ne 'uninstall' -and -not $Want.Archive) { return }
+    $target = Get-Target $Want $Before $Want.Archive
     if (-not $target) {
-        Add-SeveralWarning $Want $before
-        return "$(Format-Product $Want $before.Product) is up to date"
+        Add-SeveralWarning $Want $Before
+        return "$(Format-Product $Want $Before.Product) is up to date"
     }
     Assert-Checks
     Assert-Removals $Want $target
-    if ($Task.DryRun) { return Get-Prediction $target }
-    # The worker's mutex covers only the transaction. Another run's, just after it, would be taken
-    # for our own work.
-    $claim = Lock-Claim 'package' "$($target.Move) $($target.Subject)"
-    if (-not $claim) { return }
-    try { Invoke-Commit $Want $before $target } finally { Unlock-Mutex $claim }
+    if ($Task.DryRun) { Add-DryRunWarnings $target }
+
+    $left = $target.Archive
+    if ($target.Move -eq 'uninstall') { $left = Select-Product @($Before.Matching | Where-Object { $_.Key -ne $target.Present.Key }) '' }
+    $expected = @{ status = 'uninstalled'; version = $null }
+    if ($left) { $expected.status = 'installed' }
+    if ($left -and $left.Version) { $expected.version = $left.Version }
+    $change = New-Change "$($target.Move) $($target.Subject)" "$($target.Move.TrimEnd('e'))ed $($target.Subject)" $expected
+    $change.Target = $target
+    $change
 }
 
 function Add-ChangeChecks([hashtable] $Want) {
@@ -91,63 +76,63 @@ function Assert-Removals([hashtable] $Want, [hashtable] $Target) {
     Stop-Task 'removal-refused' $message @{ removals = $Target.Removals }
 }
 
-function Get-Prediction([hashtable] $Target) {
-    $Task.Changed = $true
-    Set-ReportedProduct $Target.Archive
+function Add-DryRunWarnings([hashtable] $Target) {
     if ($Target.Removals.Count -gt 0) { Add-Warning "would also remove: $($Target.Removals -join ', ')" }
     if ($Target.Move -eq 'downgrade') {
         Add-Warning "Windows Installer cannot go down in place, so $($Target.Present.Version) would be uninstalled first"
     }
-    "would $($Target.Move) $($Target.Subject)"
 }
 
-# Gives the outcome, or nothing on meeting another installation.
-function Invoke-Commit([hashtable] $Want, [hashtable] $Before, [hashtable] $Target) {
+# Leaves msiexec's Run in the request.
+function Set-Package([hashtable] $Want, [hashtable] $Before, [hashtable] $Change) {
+    $target = $Change.Target
     $fingerprint = Get-Fingerprint $Before.All
-    $run = Invoke-Transaction $Want $Target $fingerprint
-    if (-not $run) { return }
+    $run = $Want.Run = Invoke-Transaction $Want $target $fingerprint
+    if (-not $run) { return Restart-Attempt }
     Clear-ReportedProduct
-    $after = Get-State $Want
+    $after = Get-StateAfter $Want
     $Task.Changed = $run.Reboot -or (Get-Fingerprint $after.All) -cne $fingerprint
-    if ($run.Reboot) { $Task.Fields['reboot_required'] = $true }
     if ($run.Restarting) { Add-Warning 'the package has started a reboot of the target, although it was told not to' }
 
     $keys = @($after.All | ForEach-Object { $_.Key })
     $gone = @($Before.All | Where-Object { $keys -notcontains $_.Key -and -not (Test-SameName $_.Name $Want.Name) })
     if ($gone.Count -gt 0) { Add-Warning "also removed: $(@($gone | ForEach-Object { $_.Name } | Sort-Object -Unique) -join ', ')" }
-    Assert-Verified $Want $Target $run $after
+    if (-not $run.Succeeded) { Stop-Failed $Want $after $Change }
     Add-SeveralWarning $Want $after
 
-    if ($Target.Move -eq 'downgrade') {
-        Add-Warning "Windows Installer cannot go down in place, so $($Target.Present.Version) was uninstalled first"
-    } elseif ($Target.Move -eq 'upgrade' -and $Target.Present.Key -ne $Target.Archive.Key -and $keys -contains $Target.Present.Key) {
-        return "installed $(Format-Product $Want $Target.Archive) beside $($Target.Present.Version), which it did not replace"
+    if ($target.Move -eq 'downgrade') {
+        Add-Warning "Windows Installer cannot go down in place, so $($target.Present.Version) was uninstalled first"
+    } elseif ($target.Move -eq 'upgrade' -and $target.Present.Key -ne $target.Archive.Key -and $keys -contains $target.Present.Key) {
+        $Change.Past = "installed $(Format-Product $Want $target.Archive) beside $($target.Present.Version), which it did not replace"
     }
-    "$($Target.Move.TrimEnd('e'))ed $($Target.Subject)"
 }
 
-# Success is judged by the registry as well as by the exit code.
-function Assert-Verified([hashtable] $Want, [hashtable] $Target, [hashtable] $Run, [hashtable] $After) {
-    $state = "$($Want.Name) is not installed"
-    if ($After.Product) { $state = "$(Format-Product $Want $After.Product) is installed" }
-    $asked = "$($Target.Move) $($Target.Subject)"
-
-    if (-not $Run.Succeeded) {
-        $lost = ''
-        if ($Target.Move -ne 'uninstall' -and $Target.Present -and -not $After.Product) {
-            $lost = " $($Target.Present.Version) was uninstalled on the way, so the target is without $($Want.Name) until it is installed again."
-        }
-        $meaning = Get-ExitCodeMeaning $Run.Code
-        Stop-Msiexec 'package-failed' $Run ("Could not ${asked}: msiexec exited with status $($Run.Code) " +
-            "($($meaning.Cause)), and $state.$lost $($meaning.Advice)")
+# As Get-State. Of several versions, the one that was to arrive is reported, and in the dry run's spelling.
+function Get-StateAfter([hashtable] $Want) {
+    $state = Get-State $Want
+    if ($Want.Run.Reboot) { $Task.Fields['reboot_required'] = $true }
+    if ($Want.Archive -and ($state.Matching | Where-Object { (Compare-Version $_.Version $Want.Archive.Version) -eq 0 })) {
+        Set-ReportedProduct $Want.Archive
     }
+    $state
+}
 
-    if ($Target.Move -eq 'uninstall') {
-        if (-not (Select-Product $After.Matching $Want.Version)) { return }
-    } else {
-        $arrived = @($After.Matching | Where-Object { (Compare-Version $_.Version $Target.Archive.Version) -eq 0 })
-        if ($arrived.Count -gt 0) { return Set-ReportedProduct $arrived[0] }
+function Format-Installed([hashtable] $Want, [hashtable] $State) {
+    if ($State.Product) { "$(Format-Product $Want $State.Product) is installed" } else { "$($Want.Name) is not installed" }
+}
+
+function Stop-Failed([hashtable] $Want, [hashtable] $After, [hashtable] $Change) {
+    $target, $run = $Change.Target, $Want.Run
+    $lost = ''
+    if ($target.Move -ne 'uninstall' -and $target.Present -and -not $After.Product) {
+        $lost = " $($target.Present.Version) was uninstalled on the way, so the target is without $($Want.Name) until it is installed again."
     }
-    Stop-Msiexec 'verify-failed' $Run ("msi reported success when asked to $asked, but $state. " +
+    $meaning = Get-ExitCodeMeaning $run.Code
+    Stop-Msiexec 'package-failed' $run ("Could not $($Change.Infinitive): msiexec exited with status $($run.Code) " +
+        "($($meaning.Cause)), and $(Format-Installed $Want $After).$lost $($meaning.Advice)")
+}
+
+function Stop-Unverified([hashtable] $Want, [hashtable] $After, [hashtable] $Change) {
+    Stop-Msiexec 'verify-failed' $Want.Run ("msi reported success when asked to $($Change.Infinitive), but $(Format-Installed $Want $After). " +
         'Look at manager_options, and at whether the package lists itself under another name or version, or for one user only.')
 }

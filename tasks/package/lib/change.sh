@@ -1,38 +1,17 @@
-# shellcheck shell=sh disable=SC2034,SC2154
-# Brings about a change: preflight, choosing a version, a rehearsal, the transaction, verification.
+# The driver's functions for a change of package: choosing a version, a rehearsal, the transaction.
 #
 # Nothing but the manager's lists is written before the transaction. Another process can take the
 # lock at any point after preflight. A step that meets it, or finds the packages changed, returns 1
 # and the attempt starts over, since every answer may be stale; any other trouble ends the task.
 
-# shellcheck source=tasks/volley/lib/checks.sh
-. "$VOLLEY_LIB/checks.sh"
-# shellcheck source=tasks/volley/lib/scratch.sh
-. "$VOLLEY_LIB/scratch.sh"
-# shellcheck source=tasks/volley/lib/detach.sh
-. "$VOLLEY_LIB/detach.sh"
-# shellcheck source=tasks/package/lib/manager.sh
-. "$PACKAGE_LIB/manager.sh"
-# shellcheck source=tasks/package/lib/target.sh
-. "$PACKAGE_LIB/target.sh"
+load volley/readiness.sh volley/locks.sh volley/scratch.sh volley/detach.sh package/manager.sh package/target.sh
 
-package_change() {
-  until change_attempt; do
-    if ! checks_may_wait "$want_lock_timeout"; then
-      checks_run change_checks
-      lock_held "$manager" || lock_holder="another process" lock_file="$manager's lock"
-      check_failed lock "$lock_holder took $lock_file after preflight; let it finish, or raise lock_timeout"
-      checks_enforce
-    fi
-    pause
-  done
-}
-
-change_attempt() {
-  checks_run change_checks "$manager" "$want_lock_timeout"
+package_prepare() {
   [ -n "$manager" ] || checks_enforce
+  # Preflight may have waited for another transaction.
   change_before=$(change_fingerprint)
-  look_before
+  package_observe
+  ! "$in_flux" || return 1
   is_settled && return
   change_private=false
   if [ "$checks_failures" -gt 0 ]; then
@@ -45,25 +24,8 @@ change_attempt() {
   scratch_open
   manager_open "$change_private"
   target_choose || return 1
-  if [ -z "$target_move" ]; then
-    outcome="$want_name $version is up to date"
-    return 0
-  fi
+  [ -n "$target_move" ] || return 0
   checks_enforce
-  change_describe
-  change_guard_removals
-
-  if dry_run; then change_predict; else change_exclusively; fi
-}
-
-# The manager's lock covers only the transaction. Another run's, just before it or just after, would
-# void the rehearsal or be taken for our own work.
-change_exclusively() {
-  claim_take package "$target_move $change_subject" || return 1
-  database_unchanged && change_commit
-  set -- $?
-  claim_release
-  return "$1"
 }
 
 change_fingerprint() { database_listing 2>/dev/null | cksum; }
@@ -110,47 +72,63 @@ change_guard_removals() {
   fail removal-refused "To $target_move $change_subject, $manager would also remove: $plan_removals. Uninstall those first, or set allow_removals=true."
 }
 
-# Sets change_subject, such as `shop 1.0-1 -> 2.0-1`.
+# Tells the driver of the target_* move, and sets change_subject, such as `shop 1.0-1 -> 2.0-1`.
 change_describe() {
+  if [ -z "$target_move" ]; then
+    settled "$want_name $version is up to date"
+    return
+  fi
   case $target_move in
     upgrade | downgrade) change_subject="$want_name ${old_version:-$unfinished_version} -> $target_version" ;;
     *) change_subject="$want_name $target_version" ;;
   esac
+  change_guard_removals
+  if [ -n "$plan_removals" ] && dry_run; then warn "would also remove: $plan_removals"; fi
+  change_object=$change_subject${plan_others:+, with $plan_others}
+  intend "$target_move $change_object" "${target_move%e}ed $change_object"
+
+  change_left=$target_version
+  if [ "$target_move" = uninstall ]; then change_find_survivor; fi
+  if [ -n "$change_left" ]; then expect status installed; else expect status uninstalled; fi
+  expect version "$change_left"
+  expect unfinished_version ''
 }
 
-change_predict() {
-  changed=true status=installed version=$target_version
-  [ "$target_move" != uninstall ] || status=uninstalled version=
-  [ -z "$plan_removals" ] || warn "would also remove: $plan_removals"
-  outcome="would $target_move $change_subject${plan_others:+, with $plan_others}"
+# rpm can hold several versions of a package. Sets change_left to the highest that an uninstall spares.
+change_find_survivor() {
+  set --
+  for change_version in $installed_versions; do
+    fits "$change_version" || set -- "$@" "$change_version"
+  done
+  version_pick '' "$@"
+  change_left=$picked
 }
 
-change_commit() {
+# Of several versions, the one that was to arrive is reported, and in the dry run's spelling.
+change_find_arrival() {
+  # shellcheck disable=SC2086
+  if [ "$target_move" != uninstall ] && version_pick "$target_version" $installed_versions; then version=$target_version; fi
+}
+
+package_apply() {
+  # The manager's lock covers only its own transaction. One since the rehearsal has made that void.
+  database_unchanged || return 1
   if ! manager_transact; then
     changed=false
     return 1
   fi
   if database_unchanged; then changed=false; fi
-  look
-
   if [ -n "$manager_trouble" ]; then
+    look
     change_state
     manager_fail package-failed "Could not $target_move $change_subject: $manager_trouble, and $change_state. Mend the cause below first."
-  elif ! change_verify; then
-    change_state
-    manager_fail verify-failed "$manager reported success when asked to $target_move $change_subject, but $change_state. Look for a hold, a lock or an exclusion on the package, and at manager_options."
   fi
-  [ -z "$plan_removals" ] || warn "also removed: $plan_removals"
-  outcome="${target_move%e}ed $change_subject${plan_others:+, with $plan_others}"
+  if [ -n "$plan_removals" ] && "$changed"; then warn "also removed: $plan_removals"; fi
 }
 
-change_verify() {
-  # shellcheck disable=SC2086
-  if [ "$target_move" = uninstall ]; then
-    ! version_pick "$want_version" $installed_versions $unfinished_version
-  else
-    version_pick "$target_version" $installed_versions && version=$picked
-  fi
+package_unverified() {
+  change_state
+  manager_fail verify-failed "$manager reported success when asked to $target_move $change_subject, but $change_state. Look for a hold, a lock or an exclusion on the package, and at manager_options."
 }
 
 change_state() {

@@ -1,8 +1,8 @@
-# shellcheck shell=sh disable=SC2034,SC2086,SC2154
-# The driver for dnf, and for the yum that came before it. manager.sh describes the functions.
+# shellcheck disable=SC2086
+# The provider for dnf, and for the yum that came before it. manager.sh describes the functions.
 # Option lists are split on purpose.
 
-driver_open() {
+provider_open() {
   dnf_settings=
   manager_sort_options dnf_sort_option
   # Left alone, both wait for their lock with no end, and answer a request for one package with
@@ -38,7 +38,7 @@ dnf_sort_option() {
   esac
 }
 
-driver_refresh() {
+provider_refresh() {
   manager_call "$manager" $dnf_settings $dnf_view -y '--setopt=*.metadata_expire=0' \
     --setopt=metadata_expire=0 makecache
   set -- $?
@@ -48,7 +48,7 @@ driver_refresh() {
   [ "$1" = 0 ] && ! grep -q '^Ignoring repositories' "$scratch/output"
 }
 
-driver_list() {
+provider_list() {
   if [ "$manager" = dnf ]; then
     manager_call dnf $dnf_settings $dnf_view -q repoquery \
       --queryformat '%{name}.%{arch} %{epoch}:%{version}-%{release}\n' "$want_name"
@@ -59,7 +59,7 @@ driver_list() {
 }
 
 # Word by word, because yum breaks long rows.
-driver_read_list() {
+provider_read_list() {
   awk -v name="$want_name" '{
     for (i = 1; i <= NF; i++) {
       if (ours && $i ~ /-/) print $i
@@ -69,17 +69,17 @@ driver_read_list() {
   }'
 }
 
-driver_can_rehearse() { is_root; }
+provider_can_rehearse() { is_root; }
 
 # Leave to erase turns a conflict into a list of removals, which can be reported or allowed.
 # Declining the transaction is a failure to both managers, so the summary tells that there was one.
-driver_rehearse() {
+provider_rehearse() {
   dnf_move manager_call true --assumeno ||
     { [ "$manager_status" = 1 ] && grep -q '^Transaction Summary' "$scratch/output"; }
 }
 
 # A row is NAME ARCH VERSION ..., and goes on in a deeper indent when the name is long.
-driver_read_plan() {
+provider_read_plan() {
   awk '
     function flush(column) {
       if (sign && split(row, column, " ") >= 3) print sign, column[1], column[3]
@@ -97,7 +97,7 @@ driver_read_plan() {
     END { flush() }'
 }
 
-driver_move() { dnf_move "$1" "$allow_removals" -y; }
+provider_move() { dnf_move "$1" "$allow_removals" -y; }
 
 # dnf_move RUNNER MAY_ERASE OPTION
 dnf_move() {
@@ -120,7 +120,7 @@ dnf_move() {
 }
 
 # A script that fails after its package's files are in place does not change the exit status.
-driver_judge() {
+provider_judge() {
   if [ "$manager_status" != 0 ]; then
     manager_trouble="$manager exited with status $manager_status"
   elif grep -aqE 'scriptlet failed, (exit status|signal)|(Error in|Non-fatal) [A-Z<].* scriptlet|Non-critical error in .*scriptlet'; then
@@ -128,7 +128,7 @@ driver_judge() {
   fi
 }
 
-driver_met_lock() {
+provider_met_lock() {
   [ "$manager_status" != 200 ] || return 0
   case $manager_output in
     *"Running scriptlet"*) return 1 ;;

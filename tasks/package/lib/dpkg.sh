@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Reads dpkg's database and .deb files. ensure.sh describes the functions.
 
 ARCHIVE_TYPE=deb

@@ -1,25 +1,47 @@
-# The way in to the package code on Windows: looks at what is installed, and ends there if that will do.
+# The task `package` for the driver: what is installed, and whether that will do.
 #
-# A caller passes a request (see init.ps1) to Invoke-PackageRequest, which returns a sentence or ends
-# the task with an error. Up to the short circuit only the registry is read, and change.ps1 is not
-# even loaded.
+# A caller passes a request (see init.ps1) to Invoke-PackageRequest. Up to the short circuit only the
+# registry is read, and change.ps1, which has the driver's other functions, is not even loaded.
 
-$PackageLib = $PSScriptRoot
-foreach ($library in 'parameters', 'registry', 'reboot', 'locks') { . (Join-Path $VolleyLib "$library.ps1") }
-foreach ($library in 'request', 'versions', 'products') { . (Join-Path $PackageLib "$library.ps1") }
+. Import-Library 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/reboot.ps1', 'volley/locks.ps1'
+. Import-Library 'package/request.ps1', 'package/versions.ps1', 'package/products.ps1', 'volley/driver.ps1'
 
 function Invoke-PackageRequest([hashtable] $Want) {
     $Task.Fields = [ordered]@{ status = $null; version = $null; old_version = $null; reboot_required = $false }
     Assert-Request $Want
-    if ($Want.HasManager) {
-        $before = Get-StateBefore $Want
-        if (-not $before.InFlux) {
-            $outcome = Get-SettledOutcome $Want $before
-            if ($outcome) { return $outcome }
+    Invoke-PackageDriver $Want
+}
+
+function Invoke-PackageDriver([hashtable] $Want) {
+    $steps = @{
+        Observe = 'Get-PackageState'; Compare = 'Compare-Package'; Libraries = 'package/change.ps1'
+        Check = 'Add-ChangeChecks'; GetLock = 'Get-InstallerLock'; Prepare = 'Save-Source'
+        Apply = 'Set-Package'; Unverified = 'Stop-Unverified'
+    }
+    # The first attempt that needs the source fills these in.
+    $Want.SourceFolder, $Want.Archive = $null, $null
+    try {
+        Invoke-Driver $steps $Want $Want.LockTimeout
+    } finally {
+        if ($Want.SourceFolder) {
+            . Import-Library 'volley/scratch.ps1'
+            Remove-PrivateFolder $Want.SourceFolder
         }
     }
-    . (Join-Path $PackageLib 'change.ps1')
-    Invoke-PackageChange $Want
+}
+
+function Get-PackageState([hashtable] $Want) {
+    $state = if (-not $Want.HasManager) { @{} } elseif ($Attempt.Applied) { Get-StateAfter $Want } else { Get-StateBefore $Want }
+    $state.Claim = 'package'
+    $state
+}
+
+function Compare-Package([hashtable] $Want, [hashtable] $State) {
+    $outcome = if ($Want.HasManager) { Get-SettledOutcome $Want $State }
+    if ($outcome) { return $outcome }
+    if ($Attempt.Prepared) { return Get-PackageChange $Want $State }
+    # Only the source can tell the rest.
+    New-Change "$($Want.Action) $($Want.Name)" ''
 }
 
 # Looks, and reports what it saw. Gives All products, the Matching ones of the request's name, and

@@ -1,9 +1,8 @@
-# shellcheck shell=sh disable=SC2034,SC2154
-# The way in to the package code: looks at what is installed, and ends there if that will do.
+# The task `package` for the driver: what is installed, and whether that will do.
 #
-# A caller sets the want_* and allow_* variables (see init.sh) and calls package_ensure, which
-# returns with a sentence in $outcome or ends the task with an error. Up to the short circuit only
-# the local database is read, with one process as a rule, and change.sh is not even loaded.
+# A caller sets the want_* and allow_* variables (see init.sh) and calls package_ensure. Up to the
+# short circuit only the local database is read, with one process as a rule, and change.sh, which
+# has the driver's other functions, is not even loaded.
 #
 # dpkg.sh and rpm.sh each give the database's side:
 #   database_read          sets installed_versions (rpm can hold several), and unfinished_version
@@ -13,18 +12,7 @@
 #   version_order A B      see versions.sh
 #   archive_read FILE      sets archive_name and archive_version, or fails
 
-PACKAGE_LIB=${PT__installdir:?}/package/tasks/lib
-
-# shellcheck source=tasks/volley/lib/parameters.sh
-. "$VOLLEY_LIB/parameters.sh"
-# shellcheck source=tasks/volley/lib/platform.sh
-. "$VOLLEY_LIB/platform.sh"
-# shellcheck source=tasks/volley/lib/reboot.sh
-. "$VOLLEY_LIB/reboot.sh"
-# shellcheck source=tasks/package/lib/request.sh
-. "$PACKAGE_LIB/request.sh"
-# shellcheck source=tasks/package/lib/versions.sh
-. "$PACKAGE_LIB/versions.sh"
+load volley/driver.sh volley/parameters.sh volley/platform.sh volley/reboot.sh package/request.sh package/versions.sh
 
 status='' version='' old_version=''
 
@@ -46,13 +34,41 @@ package_ensure() {
   request_check
   read_os
   choose_manager
-  if [ -n "$manager" ]; then
-    look_before
-    is_settled && return
+  converge package "$want_lock_timeout"
+}
+
+package_observe() {
+  claim=package
+  [ -n "$manager" ] || return 0
+  look
+  if "$applied"; then
+    change_find_arrival
+    return
   fi
-  # shellcheck source=tasks/package/lib/change.sh
-  . "$PACKAGE_LIB/change.sh"
-  package_change
+  old_version=$version
+  if [ -n "$version" ] && database_in_flux; then in_flux=true; fi
+}
+
+package_compare() {
+  if [ -n "$manager" ] && is_settled; then
+    settled "$outcome"
+  elif "$prepared"; then
+    change_describe
+  else
+    # Only the repository or the source can tell the rest.
+    load package/change.sh
+    intend "$want_action $want_name" ''
+  fi
+}
+
+package_check() {
+  load package/change.sh
+  change_checks
+}
+
+package_is_locked() {
+  load volley/locks.sh
+  [ -n "$manager" ] && lock_held "$manager"
 }
 
 # Sets $manager, empty if there is none that we can drive.
@@ -68,12 +84,10 @@ choose_manager() {
   fi
   case $manager in
     apt)
-      # shellcheck source=tasks/package/lib/dpkg.sh
-      . "$PACKAGE_LIB/dpkg.sh"
+      load package/dpkg.sh
       ;;
     dnf | yum | zypper)
-      # shellcheck source=tasks/package/lib/rpm.sh
-      . "$PACKAGE_LIB/rpm.sh"
+      load package/rpm.sh
       ;;
     *) manager= ;;
   esac
@@ -90,17 +104,11 @@ look() {
   [ -n "$version" ] || status=uninstalled
 }
 
-look_before() {
-  look
-  old_version=$version
-}
-
 # fits VERSION: whether there is one, and it is what the request names.
 fits() { version_pick "$want_version" ${1:+"$1"}; }
 
 # Succeeds, with $outcome, if the request needs nothing done and no repository asked.
 is_settled() {
-  if [ -n "$version" ] && database_in_flux; then return 1; fi
   outcome="$want_name is not installed"
   case $want_action in
     status)

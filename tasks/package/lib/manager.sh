@@ -1,18 +1,17 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Calls the package manager: deadlines, captured output, and telling its lock from its failures.
 #
-# apt.sh, dnf.sh and zypper.sh each give a driver. Its functions run the manager through
+# apt.sh, dnf.sh and zypper.sh each give a provider. Its functions run the manager through
 # manager_call, or through the RUNNER that they are given.
-#   driver_open PRIVATE    prepares; if PRIVATE is true, later calls write only to the scratch folder
-#   driver_refresh         updates the lists; fails if any repository did not answer
-#   driver_list            asks for the package's versions
-#   driver_read_list       prints them, from that call's output on stdin
-#   driver_can_rehearse    whether this user may
-#   driver_rehearse        works out the target_* move without making it; fails if it cannot be made
-#   driver_read_plan       prints `+ NAME VERSION` and `- NAME` lines, from that call's output
-#   driver_move RUNNER     makes the move
-#   driver_judge           sets manager_trouble if it went wrong; may read the whole log on stdin
-#   driver_met_lock        whether the last call failed on another process's lock
+#   provider_open PRIVATE    prepares; if PRIVATE is true, later calls write only to the scratch folder
+#   provider_refresh         updates the lists; fails if any repository did not answer
+#   provider_list            asks for the package's versions
+#   provider_read_list       prints them, from that call's output on stdin
+#   provider_can_rehearse    whether this user may
+#   provider_rehearse        works out the target_* move without making it; fails if it cannot be made
+#   provider_read_plan       prints `+ NAME VERSION` and `- NAME` lines, from that call's output
+#   provider_move RUNNER     makes the move
+#   provider_judge           sets manager_trouble if it went wrong; may read the whole log on stdin
+#   provider_met_lock        whether the last call failed on another process's lock
 
 MANAGER_SECONDS=300
 MANAGER_PRIVATE_REFRESH_SECONDS=120
@@ -20,16 +19,13 @@ MANAGER_OUTPUT_BYTES=4096
 
 case $manager in
   apt)
-    # shellcheck source=tasks/package/lib/apt.sh
-    . "$PACKAGE_LIB/apt.sh"
+    load package/apt.sh
     ;;
   dnf | yum)
-    # shellcheck source=tasks/package/lib/dnf.sh
-    . "$PACKAGE_LIB/dnf.sh"
+    load package/dnf.sh
     ;;
   zypper)
-    # shellcheck source=tasks/package/lib/zypper.sh
-    . "$PACKAGE_LIB/zypper.sh"
+    load package/zypper.sh
     ;;
 esac
 
@@ -39,7 +35,7 @@ manager_open() {
   manager_seconds=$MANAGER_SECONDS
   manager_stale=
   mkdir -m 1777 "$scratch_root/tmp"
-  driver_open "$1"
+  provider_open "$1"
 }
 
 # manager_call PROGRAM ARG...: for calls that are safe to interrupt. What they leave in the
@@ -73,8 +69,8 @@ manager_fail() {
 # Sets manager_stale to the reason if the lists could not be refreshed.
 manager_refresh() {
   if "$manager_private"; then manager_seconds=$MANAGER_PRIVATE_REFRESH_SECONDS; fi
-  if ! driver_refresh; then
-    driver_met_lock && return 1
+  if ! provider_refresh; then
+    provider_met_lock && return 1
     manager_stale=$(printf '%s\n' "$manager_output" | awk '
       NF { last = $0 }
       !first && /^(E: |W: Failed|Error: |Repository .* is invalid)/ { first = $0 }
@@ -86,31 +82,31 @@ manager_refresh() {
 
 # Sets offered_versions.
 manager_list() {
-  if ! driver_list; then
-    driver_met_lock && return 1
+  if ! provider_list; then
+    provider_met_lock && return 1
     manager_fail repository-failed "$manager could not list the versions of $want_name. Mend the cause below first."
   fi
-  offered_versions=$(driver_read_list <"$scratch/output" | awk '{ sub(/^0:/, "") } !seen[$0]++')
+  offered_versions=$(provider_read_list <"$scratch/output" | awk '{ sub(/^0:/, "") } !seen[$0]++')
 }
 
 # Sets plan_known, plan_version (empty if the package stays as it is), plan_removals, and
 # plan_others, which names the other packages that arrive or change version.
 manager_rehearse() {
   plan_known=false plan_version='' plan_removals='' plan_others=''
-  if ! driver_can_rehearse; then
+  if ! provider_can_rehearse; then
     warn "dependencies were not checked, as $manager works them out only for root"
     return 0
   fi
-  driver_rehearse
+  provider_rehearse
   set -- $?
   database_unchanged || return 1
   if [ "$1" != 0 ]; then
-    driver_met_lock && return 1
+    provider_met_lock && return 1
     manager_fail package-unresolvable "$manager cannot $target_move $want_name${target_version:+ $target_version}. Mend the cause below first."
   fi
   plan_known=true
   # A package that leaves and arrives is only changing its version.
-  manager_plan=$(driver_read_plan <"$scratch/output" | awk -v name="$want_name" '
+  manager_plan=$(provider_read_plan <"$scratch/output" | awk -v name="$want_name" '
     { own = $2 == name || (index(name, $2 ":") == 1 && !version) }
     $1 == "+" && !own && !($2 in arrives) && ++others <= 5 { named = named (named ? ", " : "") $2 " " $3 }
     $1 == "+" { arrives[$2]; if (own) version = $3 }
@@ -132,13 +128,13 @@ manager_rehearse() {
 # Runs the transaction, which has no deadline: ending it half way is worse than any wait.
 # Returns 1 if it met the lock; otherwise manager_trouble is empty or says what went wrong.
 manager_transact() {
-  driver_move detached
+  provider_move detached
   manager_status=$?
   manager_keep_output <&8
   manager_trouble=
-  driver_judge <&7
+  provider_judge <&7
   exec 7<&- 8<&-
-  [ -z "$manager_trouble" ] || ! driver_met_lock
+  [ -z "$manager_trouble" ] || ! provider_met_lock
 }
 
 # manager_sort_options FUNCTION: passes each of manager_options to FUNCTION with the word after it.

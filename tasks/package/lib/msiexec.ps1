@@ -4,20 +4,14 @@
 # Gives nothing if it met another installation before it had changed anything. Otherwise it gives
 # the last Code, Succeeded, Reboot, Restarting, and the Output of the log.
 function Invoke-Transaction([hashtable] $Want, [hashtable] $Target, [string] $Fingerprint) {
-    $files = @('registry.ps1', 'reboot.ps1', 'locks.ps1' | ForEach-Object { Join-Path $VolleyLib $_ })
-    $files += 'products.ps1', 'transaction.ps1' | ForEach-Object { Join-Path $PackageLib $_ }
-    if ($Target.Archive) { $files += $Target.Archive.File }
     $arguments = @{ Product = $Want.Name; Fingerprint = $Fingerprint }
-    # Another task's script that is to run around msiexec, followed by the files that it needs.
-    if ($Want['Wrapper']) {
-        $files += $Want.Wrapper
-        $arguments += @{ Wrapper = [IO.Path]::GetFileName($Want.Wrapper[0]); WrapperSettings = $Want.WrapperSettings }
-    }
-    $folder = New-WorkerFolder $files
+    # Another task can have a library of its own run around msiexec.
+    if ($Want['Wrapper']) { $arguments += @{ Wrapper = $Want.Wrapper; WrapperSettings = $Want.WrapperSettings } }
+    $folder = New-WorkerFolder @(if ($Target.Archive) { $Target.Archive.File })
     $log = Join-Path $folder 'msiexec.log'
     $arguments.Commands = @(Get-MsiexecCommand $Want $Target $folder $log)
     try {
-        $run = Invoke-Detached $folder 'transaction.ps1' $arguments
+        $run = Invoke-Detached $folder 'package/transaction.ps1' $arguments
     } catch {
         # With the worker lost, what was seen before no longer holds.
         if ($Task.Changed) { Clear-ReportedProduct }

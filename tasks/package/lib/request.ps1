@@ -3,20 +3,12 @@
 # Also sets HasManager, Newest when the source is to choose the version, and Properties from Options.
 # After this, Version is empty or a real version.
 function Assert-Request([hashtable] $Want) {
-    if ('install', 'upgrade', 'uninstall', 'status' -cnotcontains $Want.Action) {
-        Stop-Invalid 'action' 'must be install, upgrade, uninstall or status'
-    }
-    if ('', 'apt', 'dnf', 'yum', 'zypper', 'msi' -cnotcontains $Want.Provider) {
-        Stop-Invalid 'provider' 'must be apt, dnf, yum, zypper or msi'
-    }
     $Want.HasManager = '', 'msi' -contains $Want.Provider
     $Want.Name = $Want.Name.Trim()
     if ($Want.Name -cnotmatch '\A[^\x00-\x1f]+\z') {
         Stop-Invalid 'name' "must be one package's exact name, not '$($Want.Name)'; a version goes in version"
     }
     $Want.Properties = @(Read-MsiProperties $Want.Options)
-    Assert-Count 'min_free_mb' $Want.FreeMegabytes
-    Assert-Count 'lock_timeout' $Want.LockTimeout
     Assert-ServiceName 'require_stopped' $Want.Stopped
     Assert-RequestVersion $Want
     Assert-RequestSource $Want
@@ -45,9 +37,6 @@ function Assert-RequestSource([hashtable] $Want) {
         }
     } elseif ($Want.Source -cnotmatch '\A([A-Za-z]:[\\/]|\\\\[^\\/?.][^\\/]*\\)[^\x00-\x1f]+\z') {
         Stop-Invalid 'source' 'must be an http:// or https:// URL, or an absolute path on the target'
-    }
-    if ($Want.Sha256 -and $Want.Sha256 -cnotmatch '\A[0-9A-Fa-f]{64}\z') {
-        Stop-Invalid 'sha256' 'must be 64 hexadecimal digits'
     }
 }
 

@@ -1,17 +1,8 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Checks a request, the want_* and allow_* variables, before any of it reaches a command.
 
 # Also unpacks want_stopped into stopped_services, and sets want_newest when the repository or the
 # source is to choose the version. After this, want_version is empty or a real version.
 request_check() {
-  case $want_action in
-    install | upgrade | uninstall | status) ;;
-    *) invalid action "must be install, upgrade, uninstall or status" ;;
-  esac
-  case $want_provider in
-    '' | apt | dnf | yum | zypper | msi) ;;
-    *) invalid provider "must be apt, dnf, yum, zypper or msi" ;;
-  esac
   # Managers read a leading dash as an option, and many other signs as patterns or relations.
   case $want_name in
     '' | [!A-Za-z0-9]* | *[!A-Za-z0-9+._:-]* | *: | *:*[!a-z0-9-]*)
@@ -22,10 +13,6 @@ request_check() {
     '' | -*) ;;
     *) invalid manager_options "must start with an option" ;;
   esac
-  expect_boolean allow_downgrade "$allow_downgrade"
-  expect_boolean allow_removals "$allow_removals"
-  expect_count min_free_mb "$want_free_mb"
-  expect_count lock_timeout "$want_lock_timeout"
   read_list require_stopped "$want_stopped" expect_service
   stopped_services=$list
   request_check_version
@@ -58,11 +45,5 @@ request_check_source() {
       [ -n "$want_sha256" ] || invalid sha256 "is needed with an http:// source, which anyone on the way can alter"
       ;;
     *) invalid source "must be an http:// or https:// URL, or an absolute path on the target" ;;
-  esac
-  case ${#want_sha256}:$want_sha256 in
-    0:) ;;
-    64:*[!0-9A-Fa-f]*) invalid sha256 "must be 64 hexadecimal digits" ;;
-    64:*) ;;
-    *) invalid sha256 "must be 64 hexadecimal digits" ;;
   esac
 }

@@ -1,10 +1,8 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Reads rpm's database and .rpm files. ensure.sh describes the functions.
 #
 # An epoch of 0 is left out of every version, as dpkg does and as dnf and zypper print them.
 
-# shellcheck source=tasks/volley/lib/locks.sh
-. "$VOLLEY_LIB/locks.sh"
+load volley/locks.sh
 
 ARCHIVE_TYPE=rpm
 RPM_VERSION='%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}'

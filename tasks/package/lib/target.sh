@@ -1,8 +1,6 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Settles exactly what the transaction is to do, and has the manager rehearse it.
 
-# shellcheck source=tasks/volley/lib/download.sh
-. "$VOLLEY_LIB/download.sh"
+load volley/download.sh
 
 # Sets target_move (install, upgrade, downgrade, uninstall, or empty for nothing to do),
 # target_version, and target_file when it comes from `source`. Returns 1 on meeting the lock.

@@ -5,7 +5,7 @@
 
 param([string] $Product, [string] $Fingerprint, [string[]] $Commands, [string] $Wrapper, [hashtable] $WrapperSettings)
 
-foreach ($library in 'registry', 'reboot', 'locks', 'products') { . (Join-Path $PSScriptRoot "$library.ps1") }
+. Import-Library 'volley/registry.ps1', 'volley/reboot.ps1', 'volley/locks.ps1', 'package/products.ps1'
 
 $AnotherIsRunning, $RebootNeeded, $RebootStarted = 1618, 3010, 1641
 # Once a product has been uninstalled for a downgrade, giving up would leave the target without it.
@@ -45,7 +45,7 @@ try {
     $transaction = Lock-Mutex $TransactionMutex
     if ($transaction) { $ownProduct = Lock-Mutex (Get-ProductMutexName $Product) }
     if (-not $ownProduct -or (Get-Fingerprint @(Get-Product)) -cne $Fingerprint) { return @{ Busy = $true } }
-    if ($Wrapper) { & (Join-Path $PSScriptRoot $Wrapper) $WrapperSettings { Invoke-Commands } } else { Invoke-Commands }
+    if ($Wrapper) { & (Get-LibraryPath $Wrapper) $WrapperSettings { Invoke-Commands } } else { Invoke-Commands }
 } finally {
     Unlock-Mutex $ownProduct
     Unlock-Mutex $transaction

@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2154
 # Compares a full version with a requested one, which may lack the epoch, the release or both.
 #
 # The order itself is the platform's: `version_order A B` sets $order to -1, 0 or 1.

@@ -1,11 +1,11 @@
-# shellcheck shell=sh disable=SC2034,SC2086,SC2154
-# The driver for zypper. manager.sh describes the functions. Option lists are split on purpose.
+# shellcheck disable=SC2086
+# The provider for zypper. manager.sh describes the functions. Option lists are split on purpose.
 
 ZYPPER_LOCKED=7
 ZYPPER_NOT_FOUND=104
 ZYPPER_SCRIPT_FAILED=107
 
-driver_open() {
+provider_open() {
   zypper_globals='' zypper_options='' zypper_repositories=''
   manager_sort_options zypper_sort_option
   zypper_command="env ZYPP_LOCK_TIMEOUT=0 zypper --non-interactive$zypper_globals"
@@ -39,7 +39,7 @@ zypper_sort_option() {
   esac
 }
 
-driver_refresh() {
+provider_refresh() {
   if is_root; then
     manager_call $zypper_command refresh
     return
@@ -55,7 +55,7 @@ driver_refresh() {
   return 1
 }
 
-driver_list() {
+provider_list() {
   manager_call $zypper_command --no-refresh --xmlout search --details --match-exact \
     --case-sensitive --type package $zypper_repositories "$want_name"
   zypper_succeeded || [ "$manager_status" = "$ZYPPER_NOT_FOUND" ]
@@ -73,29 +73,29 @@ ZYPPER_ATTRIBUTE='
     return substr($0, RSTART + length(key) + 3, RLENGTH - length(key) - 3)
   }'
 
-driver_read_list() {
+provider_read_list() {
   awk -v name="$want_name" "$ZYPPER_ATTRIBUTE"'
     /<solvable / && attribute("name") == name && attribute("repository") != "(System Packages)" {
       print attribute("edition")
     }'
 }
 
-driver_can_rehearse() { is_root; }
+provider_can_rehearse() { is_root; }
 
 # Forcing a resolution turns a conflict into a list of removals, which can be reported or allowed.
 # It can also make zypper drop the request. The last attempt is for the reason, in plain text.
-driver_rehearse() {
+provider_rehearse() {
   zypper_move manager_call --xmlout --dry-run
   zypper_succeeded && return
   if [ "$manager_status" = 4 ]; then
     zypper_move manager_call --xmlout --dry-run --force-resolution
     zypper_succeeded && grep -q '<to-remove>' "$scratch/output" && return
   fi
-  driver_met_lock || zypper_move manager_call '' --dry-run
+  provider_met_lock || zypper_move manager_call '' --dry-run
   return 1
 }
 
-driver_read_plan() {
+provider_read_plan() {
   awk "$ZYPPER_ATTRIBUTE"'
     /<to-(install|upgrade|downgrade|reinstall|upgrade-change-arch|downgrade-change-arch)>/ { sign = "+" }
     /<to-remove>/ { sign = "-" }
@@ -103,7 +103,7 @@ driver_read_plan() {
     /<\/to-/ { sign = "" }'
 }
 
-driver_move() {
+provider_move() {
   if [ -n "$plan_removals" ]; then
     zypper_move "$1" '' --force-resolution
   else
@@ -136,7 +136,7 @@ zypper_move() {
     "${target_file:-$zypper_package}"
 }
 
-driver_judge() {
+provider_judge() {
   if [ "$manager_status" = "$ZYPPER_SCRIPT_FAILED" ]; then
     manager_trouble="a package's script failed"
   elif ! zypper_succeeded; then
@@ -145,4 +145,4 @@ driver_judge() {
   fi
 }
 
-driver_met_lock() { [ "$manager_status" = "$ZYPPER_LOCKED" ]; }
+provider_met_lock() { [ "$manager_status" = "$ZYPPER_LOCKED" ]; }

@@ -1,8 +1,7 @@
 # The way in to installing an agent on Windows: looks at what is installed, and ends there if that
 # will do. Up to there only the registry and one file are read. Needs package's ensure.ps1.
 
-$AgentLib = $PSScriptRoot
-foreach ($library in 'home', 'collection', 'record') { . (Join-Path $AgentLib "$library.ps1") }
+. Import-Library 'puppet_agent/home.ps1', 'puppet_agent/collection.ps1', 'puppet_agent/record.ps1'
 
 # The names in the list of installed programs, and those that the same agents have on Linux.
 $AgentProducts = [ordered]@{
@@ -21,8 +20,7 @@ function Invoke-AgentRequest([hashtable] $Asked) {
         $outcome = Get-AgentSettledOutcome $Asked $agent
         if ($outcome) { return $outcome }
     }
-    . (Join-Path $PackageLib 'change.ps1')
-    . (Join-Path $AgentLib 'install.ps1')
+    . Import-Library 'volley/checks.ps1', 'package/change.ps1', 'puppet_agent/install.ps1'
     Invoke-AgentChange $Asked
 }
 

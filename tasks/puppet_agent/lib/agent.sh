@@ -1,11 +1,8 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Tells which agent is installed, from local files alone.
 
-AGENT_LIB=${PT__installdir:?}/puppet_agent/tasks/lib
 AGENT_VERSION_FILE=/opt/puppetlabs/puppet/VERSION
 
-# shellcheck source=tasks/package/lib/ensure.sh
-. "$PT__installdir/package/tasks/lib/ensure.sh"
+load package/ensure.sh
 
 want_provider='' want_version=''
 agent_package='' agent_version='' agent_full='' agent_source=''

@@ -3,7 +3,7 @@
 
 param([hashtable] $Settings, [scriptblock] $Install)
 
-foreach ($library in 'services', 'control', 'record') { . (Join-Path $PSScriptRoot "$library.ps1") }
+. Import-Library 'volley/services.ps1', 'puppet_agent/control.ps1', 'puppet_agent/record.ps1'
 
 $record = @{ Id = $Settings.Id; From = $Settings.From; Stopped = @(); Done = $false; Code = $null; Trouble = @() }
 $result = $null

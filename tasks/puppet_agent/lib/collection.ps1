@@ -5,9 +5,6 @@ function Assert-AgentRequest([hashtable] $Asked) {
     if ($Asked.Collection -cnotmatch '\A(puppet[78]?(-nightly)?|openvox[78]|puppetcore[78]|puppetcore[89]-nightly)?\z') {
         Stop-Invalid 'collection' "must be one of Puppet's or OpenVox's, such as puppet8 or openvox8"
     }
-    Assert-Count 'retry' $Asked.Retries
-    Assert-Count 'min_free_mb' $Asked.FreeMegabytes
-    Assert-Count 'lock_timeout' $Asked.LockTimeout
     Assert-AgentSource 'windows_source' $Asked.WindowsSource
     Assert-AgentSource 'absolute_source' $Asked.AbsoluteSource
     if ($Asked.Username -cnotmatch '\A[!-~]+\z') { Stop-Invalid 'username' 'must be ASCII without spaces' }

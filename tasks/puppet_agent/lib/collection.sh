@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Checks a request, and knows the vendors' names: a collection's agent, release package and address.
 
 collection_check_request() {
@@ -8,9 +7,6 @@ collection_check_request() {
     puppetcore[78] | puppetcore[89]-nightly) ;;
     *) invalid collection "must be one of Puppet's or OpenVox's, such as puppet8 or openvox8" ;;
   esac
-  expect_boolean stop_service "$stop_service"
-  expect_boolean restart_services "$restart_services"
-  expect_count retry "$retries"
   collection_check_source apt_source "$apt_source"
   collection_check_source yum_source "$yum_source"
   collection_check_source absolute_source "$absolute_source"

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # The little of a service that a detached worker can do with only deadline.sh beside it.
 
 CONTROL_SECONDS=120

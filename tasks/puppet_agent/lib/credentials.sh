@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Gives the package manager the login for a puppetcore repository, in the files that Puppet's own
 # instructions name. The password goes only through the shell's built-in commands and private files.
 

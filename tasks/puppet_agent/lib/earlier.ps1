@@ -36,7 +36,7 @@ function Resume-EarlierUpgrade([int] $Seconds) {
 }
 
 function Wait-Installer([int] $Seconds) {
-    Invoke-Checks -WithLock -Seconds $Seconds { }
+    Invoke-Checks -GetLock { Get-InstallerLock } -Seconds $Seconds { }
     Assert-Checks
 }
 

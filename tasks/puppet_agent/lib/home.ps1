@@ -1,6 +1,6 @@
 # Finds the agent's folder, which Puppet's and OpenVox's installers note in the same key.
 
-. (Join-Path $VolleyLib 'registry.ps1')
+. Import-Library 'volley/registry.ps1'
 
 # Gives the path of a file in that folder, or nothing if it is not there. The key outlives the agent.
 function Get-AgentFile([string] $Relative) {

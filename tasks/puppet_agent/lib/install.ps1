@@ -3,7 +3,7 @@
 # Its installer stops the agent's services itself, and can hang for good if their processes will not
 # close. So it runs only once they have stopped: by the operator's doing, or by the worker's.
 
-foreach ($library in 'control', 'earlier') { . (Join-Path $AgentLib "$library.ps1") }
+. Import-Library 'puppet_agent/control.ps1', 'puppet_agent/earlier.ps1'
 
 function Invoke-AgentChange([hashtable] $Asked) {
     $earlier = Resume-EarlierUpgrade $Asked.LockTimeout
@@ -41,7 +41,7 @@ function Install-Agent([hashtable] $Asked, [hashtable] $Agent) {
         if ($want.Source -cmatch '\Ahttp:' -and -not $want.Sha256) {
             Add-Warning 'the download came over http://, which anyone on the way can alter; use https://, or set sha256'
         }
-        $outcome = (Invoke-PackageChange $want).Replace($want.Name, $AgentProducts[$want.Name])
+        $outcome = (Invoke-PackageDriver $want).Replace($want.Name, $AgentProducts[$want.Name])
     } catch {
         $failure = $_
     }
@@ -74,7 +74,7 @@ function New-AgentWant([hashtable] $Asked, [hashtable] $Agent) {
         Name = Select-Collection $Asked $Agent
         # An MSI file's version has only three fields.
         Version = $Asked.Version -replace '\A([0-9]+\.[0-9]+\.[0-9]+)\..*', '$1'
-        Wrapper = @('around', 'control', 'record' | ForEach-Object { Join-Path $AgentLib "$_.ps1" }) + (Join-Path $VolleyLib 'services.ps1')
+        Wrapper = 'puppet_agent/around.ps1'
         WrapperSettings = @{
             Id = [guid]::NewGuid().ToString('N'); From = $Agent.Version
             RestartServices = $Asked.RestartServices; StopService = $Asked.StopService

@@ -1,18 +1,13 @@
-# shellcheck shell=sh disable=SC2031,SC2034,SC2154
+# shellcheck disable=SC2031
 # Brings the agent to a version, as a series of requests to package's code: the collection's release
 # package, which sets up its repository, and then the agent.
 
-# shellcheck source=tasks/package/lib/change.sh
-. "$PACKAGE_LIB/change.sh"
-# shellcheck source=tasks/puppet_agent/lib/release.sh
-. "$AGENT_LIB/release.sh"
-# shellcheck source=tasks/puppet_agent/lib/credentials.sh
-. "$AGENT_LIB/credentials.sh"
+load package/change.sh puppet_agent/release.sh puppet_agent/credentials.sh
 
 agent_install() {
   collection_choose
   agent_request "$collection_agent" "$asked_version" "$asked_downgrade"
-  checks_run agent_checks "$manager" "$want_lock_timeout"
+  checks_run agent_checks "$want_lock_timeout" package_is_locked
   checks_enforce
   # Whoever held the lock may have been installing the agent.
   agent_short_circuit
@@ -44,8 +39,7 @@ agent_guard_downgrade() {
 # Carries out the request, leaving $outcome. `changed` tells of this request alone.
 agent_submit() {
   changed=false
-  look_before
-  is_settled || package_change
+  converge package "$want_lock_timeout"
   if "$changed"; then agent_changed=true; fi
 }
 

@@ -3,7 +3,7 @@
 
 param([string] $Program, [string] $Words, [int] $Holder)
 
-foreach ($library in 'services', 'control', 'puppet') { . (Join-Path $PSScriptRoot "$library.ps1") }
+. Import-Library 'volley/services.ps1', 'puppet_agent/control.ps1', 'puppet_agent/puppet.ps1'
 
 $run = @{}
 try {

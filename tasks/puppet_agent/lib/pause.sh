@@ -2,9 +2,7 @@
 # pause.sh SECONDS PROGRAM ARG...: runs the program while the service puppet is stopped, and starts
 # the service again in any case. The status is the program's, or 125 if the service did not stop.
 
-# shellcheck source=tasks/volley/lib/deadline.sh
 . "${0%/*}/deadline.sh"
-# shellcheck source=tasks/puppet_agent/lib/control.sh
 . "${0%/*}/control.sh"
 
 trap 'control_service start puppet' EXIT

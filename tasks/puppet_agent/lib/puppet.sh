@@ -1,14 +1,6 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Finds Puppet's own programs and calls them, with a deadline.
 
-# shellcheck source=tasks/volley/lib/parameters.sh
-. "$VOLLEY_LIB/parameters.sh"
-# shellcheck source=tasks/volley/lib/platform.sh
-. "$VOLLEY_LIB/platform.sh"
-# shellcheck source=tasks/volley/lib/checks.sh
-. "$VOLLEY_LIB/checks.sh"
-# shellcheck source=tasks/volley/lib/scratch.sh
-. "$VOLLEY_LIB/scratch.sh"
+load volley/parameters.sh volley/platform.sh volley/checks.sh volley/scratch.sh
 
 PUPPET_SECONDS=180
 

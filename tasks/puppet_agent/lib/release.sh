@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # The release package, which sets up a collection's repository and brings its signing key.
 
 # Leaves the collection's own installed, and no other's. Sets release_name.

@@ -1,14 +1,8 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # The agent's services after an installation. Linux can replace a running program, so they are
 # never stopped for it. The transaction outlives a task that is cut off, so a later run that finds
 # the agent installed makes the restart or the stop that is still owed.
 
-# shellcheck source=tasks/puppet_agent/lib/control.sh
-. "$AGENT_LIB/control.sh"
-# shellcheck source=tasks/volley/lib/deadline.sh
-. "$VOLLEY_LIB/deadline.sh"
-# shellcheck source=tasks/volley/lib/services.sh
-. "$VOLLEY_LIB/services.sh"
+load puppet_agent/control.sh volley/deadline.sh volley/services.sh
 
 # It names the agent that there was before an installation, until puppet has been stopped after it.
 SERVICES_STOP_NOTE=/var/lib/volley/puppet-agent-stop
@@ -87,8 +81,7 @@ services_restart() {
 # has names in common with package's, so it is loaded in a subshell, which prints its sentence or its error.
 services_ensure() {
   services_answer=$(
-    # shellcheck source=/dev/null
-    . "$PT__installdir/service/tasks/lib/ensure.sh"
+    load service/ensure.sh
     trap claim_release EXIT
     # shellcheck disable=SC2317
     fail() { printf '%s' "$2"; exit 1; }

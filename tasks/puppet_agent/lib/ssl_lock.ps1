@@ -1,7 +1,7 @@
 # Gets `puppet ssl bootstrap` past ssl.lock. The lock is only read here: Puppet takes it, and Puppet
 # clears one whose holder has ended.
 
-foreach ($library in 'scratch', 'detach') { . (Join-Path $VolleyLib "$library.ps1") }
+. Import-Library 'volley/scratch.ps1', 'volley/detach.ps1'
 
 # A service that holds the lock only to talk to the CA gets this long to finish.
 $SslLockGraceSeconds = 10
@@ -59,9 +59,8 @@ function Test-IdleService([hashtable] $Agent, [hashtable] $Holder) {
 
 # A worker does this, so that the service comes back whatever becomes of the task.
 function Invoke-Paused([hashtable] $Agent, [hashtable] $Holder) {
-    $files = @('pause', 'control', 'puppet' | ForEach-Object { Join-Path $AgentLib "$_.ps1" }) + (Join-Path $VolleyLib 'services.ps1')
-    $folder = New-WorkerFolder $files
-    $run = Invoke-Detached $folder 'pause.ps1' @{ Program = $Agent.Program; Words = $Bootstrap; Holder = $Holder.Id }
+    $folder = New-WorkerFolder
+    $run = Invoke-Detached $folder 'puppet_agent/pause.ps1' @{ Program = $Agent.Program; Words = $Bootstrap; Holder = $Holder.Id }
     Remove-PrivateFolder $folder
     $lock = $Agent['ssl_lockfile']
     if ($run['Unstopped']) {

@@ -1,11 +1,7 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Gets `puppet ssl bootstrap` past ssl.lock. The lock is only read here: Puppet takes it, and Puppet
 # clears one whose holder has ended.
 
-# shellcheck source=tasks/volley/lib/detach.sh
-. "$VOLLEY_LIB/detach.sh"
-# shellcheck source=tasks/puppet_agent/lib/control.sh
-. "$AGENT_LIB/control.sh"
+load volley/detach.sh puppet_agent/control.sh
 
 # A service that holds the lock only to talk to the CA gets this long to finish, in seconds.
 SSL_LOCK_GRACE=10
@@ -54,7 +50,8 @@ ssl_lock_holder_is_idle_service() {
 
 # A worker does this, so that the service comes back whatever becomes of the task.
 ssl_lock_pause_service() {
-  cp "$AGENT_LIB/pause.sh" "$AGENT_LIB/control.sh" "$VOLLEY_LIB/deadline.sh" "$scratch" 2>/dev/null ||
+  (cd "$PT__installdir" &&
+    cp puppet_agent/tasks/lib/pause.sh puppet_agent/tasks/lib/control.sh volley/tasks/lib/deadline.sh "$scratch") 2>/dev/null ||
     fail tmpdir-failed "Could not write to $scratch_root. Make room there, or set TMPDIR."
   ssl_lock_paused=true
   detached /bin/sh "$scratch/pause.sh" "$PUPPET_SECONDS" "$@"

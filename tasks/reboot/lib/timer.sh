@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # The far side of a request, which a detached `sh` reads on its standard input. It prints its process
 # id, and reboots $DELAY seconds after $TASK has ended, so that the task's answer gets out.
 {

@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Carries out what ensure.sh has decided, as the only run that is changing this service, and verifies it.
 
 # After so many, a restart loop is not waited out.
@@ -87,9 +86,9 @@ change_note() { changed=true actions="${actions:+$actions }$1"; }
 
 # change_setting daemon-reload|enable|disable
 change_setting() {
-  driver_do "$1"
+  provider_do "$1"
   change_status=$?
-  driver_read_enabled
+  provider_read_enabled
   case $1:$change_status:$enabled in
     daemon-reload:0:* | enable:*:true | disable:*:false) change_note "$1" ;;
     daemon-reload:*) change_refused "reload the unit files for" ;;
@@ -99,7 +98,7 @@ change_setting() {
 }
 
 change_refused() {
-  change_said=$(printf '%s\n' "$driver_output" | grep '[^[:space:]]' | grep -v '^See ' | tail -n 1 | cut -c 1-300)
+  change_said=$(printf '%s\n' "$provider_output" | grep '[^[:space:]]' | grep -v '^See ' | tail -n 1 | cut -c 1-300)
   [ "$change_status" != "$TIMED_OUT" ] || change_said="no answer in time"
   change_said=${change_said:-status $change_status}
   service_fail service-failed "Could not $1 $want_name: ${change_said%.}. It is $service_state ($service_detail). Mend that first."
@@ -126,7 +125,7 @@ change_start() {
   fi
   change_first_restarts=$service_restarts
   until change_is_up; do
-    if [ "$service_state" = stopped ] && [ "$change_status" = 0 ] && driver_has_finished; then
+    if [ "$service_state" = stopped ] && [ "$change_status" = 0 ] && provider_has_finished; then
       warn "$want_name is a job that has run to its end, so every run that wants it running starts it again"
       return
     fi
@@ -145,7 +144,7 @@ change_start() {
 change_send() {
   change_found=$service_state:$service_life
   change_note "$1"
-  driver_do "$1"
+  provider_do "$1"
   change_status=$?
   read_state
   [ "$change_status" = "$TIMED_OUT" ] || return 0

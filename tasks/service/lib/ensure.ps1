@@ -4,9 +4,8 @@
 # A caller passes a request (see init.ps1) to Invoke-ServiceRequest, which returns a sentence or ends
 # the task with an error.
 
-$ServiceLib = $PSScriptRoot
-foreach ($library in 'parameters', 'registry', 'locks', 'checks') { . (Join-Path $VolleyLib "$library.ps1") }
-foreach ($library in 'request', 'manager', 'watch', 'change') { . (Join-Path $ServiceLib "$library.ps1") }
+. Import-Library 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/locks.ps1', 'volley/checks.ps1', 'volley/services.ps1'
+. Import-Library 'service/request.ps1', 'service/manager.ps1', 'service/watch.ps1', 'service/change.ps1'
 
 function Invoke-ServiceRequest([hashtable] $Want) {
     $Task.Fields = [ordered]@{ status = $null; enabled = $null; actions = @() }

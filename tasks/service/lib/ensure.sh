@@ -1,39 +1,27 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # The way in to the service code: looks, works out what is to be done, and ends there if nothing is.
 #
 # A caller sets the want_* variables (see init.sh) and calls service_ensure, which returns with a
 # sentence in $outcome or ends the task with an error.
 #
-# systemd.sh and scripts.sh each give a driver:
-#   driver_read            as read_service; also sets service_id (the same for all of its names),
+# systemd.sh and scripts.sh each give a provider:
+#   provider_read            as read_service; also sets service_id (the same for all of its names),
 #                          service_life (differs from one start to the next), service_restarts (by
 #                          the manager), service_masked and service_stale (needs daemon-reload)
-#   driver_read_enabled    sets enabled to true, false, or null if that cannot be set
-#   driver_read_start      sets started_at, in microseconds and never late, and started_roughly if
+#   provider_read_enabled    sets enabled to true, false, or null if that cannot be set
+#   provider_read_start      sets started_at, in microseconds and never late, and started_roughly if
 #                          that is only to the second
-#   driver_do ACTION       fails with its status and driver_output; $TIMED_OUT once time is up
-#   driver_has_finished    whether it has stopped because it is a job and has done its work
-#   driver_log             prints its last log lines
+#   provider_do ACTION       fails with its status and provider_output; $TIMED_OUT once time is up
+#   provider_has_finished    whether it has stopped because it is a job and has done its work
+#   provider_log             prints its last log lines
 
-SERVICE_LIB=${PT__installdir:?}/service/tasks/lib
 # How long a service must stay up to count as running: after a start, and after a crash.
 STEADY_SECONDS=1
 RECOVERED_SECONDS=5
 
-# shellcheck source=tasks/volley/lib/parameters.sh
-. "$VOLLEY_LIB/parameters.sh"
-# shellcheck source=tasks/volley/lib/platform.sh
-. "$VOLLEY_LIB/platform.sh"
-# shellcheck source=tasks/volley/lib/checks.sh
-. "$VOLLEY_LIB/checks.sh"
-# shellcheck source=tasks/service/lib/request.sh
-. "$SERVICE_LIB/request.sh"
-# shellcheck source=tasks/service/lib/watch.sh
-. "$SERVICE_LIB/watch.sh"
-# shellcheck source=tasks/service/lib/change.sh
-. "$SERVICE_LIB/change.sh"
+load volley/parameters.sh volley/platform.sh volley/checks.sh volley/claims.sh volley/services.sh service/request.sh service/watch.sh
+load service/change.sh
 
-service_state=unknown enabled=null actions='' driver_output=''
+service_state=unknown enabled=null actions='' provider_output=''
 
 report_state() {
   field_text status "${service_state#unknown}"
@@ -48,14 +36,12 @@ report_abort() {
 }
 
 service_ensure() {
-  request_check
+  service_check_request
   find_service_manager
   if [ "$service_manager" = systemd ]; then
-    # shellcheck source=tasks/service/lib/systemd.sh
-    . "$SERVICE_LIB/systemd.sh"
+    load service/systemd.sh
   else
-    # shellcheck source=tasks/service/lib/scripts.sh
-    . "$SERVICE_LIB/scripts.sh"
+    load service/scripts.sh
   fi
   look
   if [ "$want_action" = status ]; then
@@ -74,7 +60,7 @@ service_ensure() {
 }
 
 read_state() {
-  driver_read
+  provider_read
   [ "$service_state" != unknown ] ||
     service_fail service-query-failed "Could not read the state of $want_name: $service_detail. Check the service manager, and that this user may ask it."
 }
@@ -82,12 +68,12 @@ read_state() {
 look() {
   read_state
   if [ "$service_state" = running ] && [ "$service_restarts" -gt 0 ]; then look_through_crashes; fi
-  driver_read_enabled
+  provider_read_enabled
 }
 
 # A service in a restart loop is running for part of each round.
 look_through_crashes() {
-  driver_read_start
+  provider_read_start
   look_left=$((started_at / 1000000 + RECOVERED_SECONDS - $(date +%s)))
   [ "$look_left" -gt 0 ] && [ "$look_left" -le "$RECOVERED_SECONDS" ] || return 0
   stays_up "$look_left" || [ "$service_state" != running ] || service_state=starting
@@ -160,7 +146,7 @@ service_fail() {
   service_log=
   case $service_state in
     missing | unknown) ;;
-    *) service_log=$(driver_log 2>/dev/null | tr -d '\000\r' | grep '[^[:space:]]' | tail -n 10 | cut -c 1-300) ;;
+    *) service_log=$(provider_log 2>/dev/null | tr -d '\000\r' | grep '[^[:space:]]' | tail -n 10 | cut -c 1-300) ;;
   esac
   detail_text state "$service_detail"
   detail_text log "$service_log"

@@ -1,15 +1,13 @@
-# shellcheck shell=sh disable=SC2034,SC2154
-# The driver for /etc/init.d, under OpenRC or SysV init. ensure.sh describes the functions.
+# The provider for /etc/init.d, under OpenRC or SysV init. ensure.sh describes the functions.
 
-# shellcheck source=tasks/volley/lib/scratch.sh
-. "$VOLLEY_LIB/scratch.sh"
+load volley/scratch.sh
 
 OPENRC=/run/openrc
 script=/etc/init.d/$want_name
 script_mark=$CLAIMS/started.$want_name
 service_id=$want_name service_masked=false service_stale=false
 
-driver_read() {
+provider_read() {
   read_service "$want_name"
   service_life='' service_restarts=0
   [ "$service_manager" = openrc ] && [ "$service_state" != missing ] || return 0
@@ -46,7 +44,7 @@ script_has_ended() {
 }
 
 # Also sets script_levels to OpenRC's runlevels that have it.
-driver_read_enabled() {
+provider_read_enabled() {
   enabled=false script_levels=
   if [ "$service_state" = missing ]; then
     enabled=null
@@ -65,7 +63,7 @@ driver_read_enabled() {
 
 # No one keeps the time of a start, so it is told by what a start leaves behind, our own included.
 # OpenRC's `started` comes only when the script has ended, and so is the last resort but the boot.
-driver_read_start() {
+provider_read_start() {
   script_option pidfile
   script_pid_file=$script_value
   [ -n "$script_pid_file" ] || script_pid_file=$(sed -n 's/^[#[:space:]]*\(PIDFILE\|pidfile\)[=:] *["'\'']\{0,1\}\(\/[^"'\''$[:space:]]*\)["'\'']\{0,1\}$/\2/p' "$script" | head -n 1)
@@ -85,7 +83,7 @@ script_read_time() {
   [ -n "$started_at" ]
 }
 
-driver_do() {
+provider_do() {
   case $1 in enable | disable) script_switch "$1"; return ;; esac
   scratch_open
   script_await_openrc || return
@@ -125,7 +123,7 @@ script_await_openrc() {
 # none of the task's variables or descriptors. The second setsid forks, as it leads a group; a
 # background job would ignore SIGINT, and so would the daemon.
 script_run() {
-  have setsid || { driver_output="setsid is missing"; return 127; }
+  have setsid || { provider_output="setsid is missing"; return 127; }
   # shellcheck disable=SC2016
   setsid setsid env -i PATH="$PATH" sh -c 'echo $$ >"$0/pid"; "$@"; echo $? >"$0/status"' "$scratch" "$@" \
     </dev/null >"$scratch/output" 2>&1 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
@@ -139,7 +137,7 @@ script_run() {
     sleep 0.05 2>/dev/null || sleep 1
   done
   [ ! -s "$scratch/status" ] || read -r script_status <"$scratch/status"
-  driver_output=$(tail -c 4096 "$scratch/output")
+  provider_output=$(tail -c 4096 "$scratch/output")
   return "$script_status"
 }
 
@@ -154,19 +152,19 @@ script_switch() {
     within "$SERVICE_QUERY_SECONDS" update-rc.d "$want_name" defaults >/dev/null 2>&1
     set -- update-rc.d "$want_name" "$1"
   elif ! have chkconfig; then
-    driver_output="neither update-rc.d nor chkconfig is installed"
+    provider_output="neither update-rc.d nor chkconfig is installed"
     return 127
   elif [ "$1" = enable ]; then
     set -- chkconfig "$want_name" on
   else
     set -- chkconfig "$want_name" off
   fi
-  driver_output=$(within "$SERVICE_QUERY_SECONDS" "$@" 2>&1)
+  provider_output=$(within "$SERVICE_QUERY_SECONDS" "$@" 2>&1)
 }
 
-driver_has_finished() { return 1; }
+provider_has_finished() { return 1; }
 
 # What the script printed, and the daemon too if it has kept the script's output.
-driver_log() {
+provider_log() {
   if [ -n "$scratch_root" ]; then tail -c 4096 "$scratch/output"; fi
 }

@@ -1,5 +1,4 @@
-# shellcheck shell=sh disable=SC2034,SC2154
-# The driver for systemd. ensure.sh describes the functions.
+# The provider for systemd. ensure.sh describes the functions.
 
 service_properties=$service_properties,Id,Type,Result,NRestarts,NeedDaemonReload,ConditionResult,TriggeredBy
 service_properties=$service_properties,ConditionTimestampMonotonic,InactiveExitTimestampMonotonic
@@ -12,7 +11,7 @@ unit_property() {
   unit_value=${unit_value%%"$NEWLINE"*}
 }
 
-driver_read() {
+provider_read() {
   read_service "$want_name"
   [ "$service_state" != unknown ] || return 0
   unit_property Id; service_id=${unit_value:-$want_name}
@@ -38,7 +37,7 @@ driver_read() {
   fi
 }
 
-driver_read_enabled() {
+provider_read_enabled() {
   unit_value=$(within "$SERVICE_QUERY_SECONDS" systemctl is-enabled -- "$service_id" 2>/dev/null)
   case ${unit_value##*"$NEWLINE"} in
     enabled) enabled=true ;;
@@ -51,7 +50,7 @@ driver_read_enabled() {
 
 # The main process's start counts where it is known, since ExecStartPre often touches the
 # configuration. That of a forking service is noted only when it is ready, which is too late.
-driver_read_start() {
+provider_read_start() {
   set -- --property=InactiveExitTimestamp,ExecMainStartTimestamp -- "$service_id"
   started_at=0 started_roughly=false
   # The option came with systemd 248.
@@ -74,7 +73,7 @@ unit_read_time() {
 }
 
 # Ending systemctl at the deadline, or with the task, leaves its job to go on.
-driver_do() {
+provider_do() {
   case $1:$service_state in
     daemon-reload:*) unit_call "$SERVICE_QUERY_SECONDS" daemon-reload; return ;;
     *able:*) unit_call "$SERVICE_QUERY_SECONDS" "$1" -- "$service_id"; return ;;
@@ -94,16 +93,16 @@ unit_forget_failure() { unit_call "$SERVICE_QUERY_SECONDS" reset-failed -- "$ser
 unit_call() {
   unit_seconds=$1
   shift
-  driver_output=$(within "$unit_seconds" systemctl --no-ask-password "$@" 2>&1)
+  provider_output=$(within "$unit_seconds" systemctl --no-ask-password "$@" 2>&1)
 }
 
-driver_has_finished() { [ "$unit_type:$unit_result" = oneshot:success ]; }
+provider_has_finished() { [ "$unit_type:$unit_result" = oneshot:success ]; }
 
-driver_log() {
+provider_log() {
   within 5 journalctl --sync >/dev/null
   unit_log=$(within "$SERVICE_QUERY_SECONDS" journalctl --quiet --no-pager --output=cat --lines=200 --unit="$service_id")
   # A loop repeats itself, and systemd's own lines would crowd out the one that says why.
-  printf '%s\n' "${unit_log:-$driver_output}" | awk '
+  printf '%s\n' "${unit_log:-$provider_output}" | awk '
     { line[NR] = $0; sub(/restart counter is at [0-9]+/, ""); key[NR] = $0; last[$0] = NR }
     END { for (i = 1; i <= NR; i++) if (last[key[i]] == i) print line[i] }'
 }

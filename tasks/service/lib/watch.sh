@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Tells whether a watched path has changed since the service's latest start. Times are microseconds.
 #
 # A file's time comes from a clock that lags by up to a tick, and may be kept only to the second.
@@ -54,7 +53,7 @@ watch_unreadable() {
 watch_has_changed() {
   [ -n "$watched_paths" ] || return 1
   watch_read
-  driver_read_start
+  provider_read_start
   [ "$watch_time" != 0 ] && [ "$watch_time" -ge "$started_at" ] || return 1
   reason="$watch_name has changed"
 }
@@ -63,7 +62,7 @@ watch_let_clock_pass() {
   [ -n "$watched_paths" ] || return 0
   watch_read
   [ $((watch_time / 1000000 + 1)) -ge "$(date +%s)" ] || return 0
-  driver_read_start
+  provider_read_start
   if "$watch_roughly" || "$started_roughly"; then sleep 1; fi
   sleep 0.03 2>/dev/null || sleep 1
 }

@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Our own locks, which keep two runs from changing one thing at once.
 #
 # A claim is a link NAME=PID.START in $CLAIMS, whose text describes its holder. A run makes its own
@@ -25,9 +24,10 @@ claim_identify() {
   [ "${2-Z}" != Z ]
 }
 
-# claim_held NAME: succeeds if another run holds it, setting lock_file and lock_holder.
+# claim_held NAME: succeeds if another run holds it, setting lock_file and lock_holder. In any case
+# it sets lock_name, to say what is free.
 claim_held() {
-  lock_file=$CLAIMS/$1
+  lock_file=$CLAIMS/$1 lock_name=$CLAIMS/$1
   set +f
   set -- "$lock_file"=*
   set -f
@@ -54,7 +54,8 @@ claim_take() {
   claim_own="${SUDO_USER:-$(id -un 2>/dev/null || id -u)}'s run${claim_from:+ from ${claim_from%% *}} to $2"
   if ! { mkdir -p "$CLAIMS" && ln -s "$claim_own" "$claim_link"; } 2>/dev/null; then
     claim_link=
-    warn "$CLAIMS cannot be written, so nothing kept another run from making a change at the same time"
+    # Only root has claims: a folder that every user could write would let any of them block root.
+    [ "$(id -u)" != 0 ] || warn "$CLAIMS cannot be written, so nothing kept another run from making a change at the same time"
     return 0
   fi
   claim_held "$1" || return 0

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # Time: a clock, a short pause, and commands that are ended when they take too long.
 
 TIMED_OUT=124

@@ -6,12 +6,17 @@
 
 $WorkerStartSeconds = 60
 
-# Makes the worker's folder, outside the task's own, and copies $Files into it.
-function New-WorkerFolder([string[]] $Files) {
+# Makes the worker's folder, outside the task's own, with a copy of the libraries and of $Files.
+function New-WorkerFolder([string[]] $Files = @()) {
     $folder = New-PrivateFolder @(@($env:TEMP, "$env:SystemRoot\Temp") | Where-Object { $_ })
-    $own = 'worker.ps1', 'task.ps1', 'json.ps1', 'scratch.ps1' | ForEach-Object { Join-Path $VolleyLib $_ }
     try {
-        foreach ($file in $own + $Files) { [IO.File]::Copy($file, (Join-Path $folder ([IO.Path]::GetFileName($file)))) }
+        foreach ($module in [IO.Directory]::GetDirectories($ModulesFolder)) {
+            $libraries = Join-Path $module 'tasks/lib'
+            if (-not [IO.Directory]::Exists($libraries)) { continue }
+            $copy = [IO.Directory]::CreateDirectory((Join-Path $folder "$([IO.Path]::GetFileName($module))/tasks/lib"))
+            Copy-Files ([IO.Directory]::GetFiles($libraries, '*.ps1')) $copy.FullName
+        }
+        Copy-Files (@(Get-LibraryPath 'volley/worker.ps1') + $Files) $folder
         return $folder
     } catch {
         $reason = Get-Reason $_
@@ -20,7 +25,11 @@ function New-WorkerFolder([string[]] $Files) {
     Stop-Task 'tmpdir-failed' "Could not write to ${folder}: $reason. Make room there, or set TEMP."
 }
 
-# Has a worker run the script $Script, which is in $Folder, and gives the hashtable that it returns.
+function Copy-Files([string[]] $Files, [string] $Folder) {
+    foreach ($file in $Files) { [IO.File]::Copy($file, (Join-Path $Folder ([IO.Path]::GetFileName($file)))) }
+}
+
+# Has a worker in $Folder run the library $Script, and gives the hashtable that it returns.
 # $Arguments go by file, as command lines are logged. Once this has returned, and never before, the
 # caller reads what it needs in the folder and removes it. If the caller dies, the worker does.
 #

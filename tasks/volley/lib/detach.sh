@@ -1,5 +1,6 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Runs a command that must reach its end whatever becomes of the task, its folder or its connection.
+
+load volley/locale.sh
 
 # detached PROGRAM ARG...: waits for the program and returns its status. It sets `changed`, which
 # is what a task that is stopped meanwhile must report; the caller corrects that once it has looked.
@@ -7,7 +8,7 @@
 # The scratch folder passes to the worker, which removes it, so the output is left open for
 # reading instead: on descriptors 7 and 8, for two passes over it.
 detached() {
-  { cp "$VOLLEY_LIB/worker.sh" "$scratch/worker.sh" && true >"$scratch/worker.log"; } 2>/dev/null ||
+  { cp "$PT__installdir/volley/tasks/lib/worker.sh" "$scratch/worker.sh" && true >"$scratch/worker.log"; } 2>/dev/null ||
     fail tmpdir-failed "Could not write to $scratch_root. Make room there, or set TMPDIR."
   exec 7<"$scratch/worker.log" 8<"$scratch/worker.log"
 
@@ -25,6 +26,9 @@ detached() {
     for detach_name in $(env | sed -n 's/^\(PT_[A-Za-z0-9_]*\)=.*/\1/p'); do
       unset "$detach_name"
     done
+    use_host_locale
+    # This keeps the messages that the caller reads in English, and leaves the locale as it is.
+    export LANGUAGE=C
     exec setsid "$@" </dev/null >>"$scratch/worker.log" 2>&1 3>&- 4>&- 5>&- 6>&- 7<&- 8<&- 9>&-
   )
 }

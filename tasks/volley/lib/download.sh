@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2154
 # Fetches a URL to a file, and hashes files.
 #
 # A URL can hold a password or a signed query. It reaches the tool through a private file, and the

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # Turns any bytes into JSON. Each function leaves its answer in $json.
 
 # json_string TEXT: the answer is ASCII; bytes that are not UTF-8 become U+FFFD.

@@ -55,7 +55,7 @@ function Get-ClaimMutexName([string] $Claim) { 'Global\VolleyClaim.' + ($Claim.T
 # Gives Holder and Lock if another run has the claim.
 function Get-ClaimHolder([string] $Claim) {
     $lock = Get-ClaimMutexName $Claim
-    if (-not (Test-MutexHeld $lock)) { return }
+    if ($Claim -eq $Task.OwnClaim -or -not (Test-MutexHeld $lock)) { return }
     try { $holder = (Read-RegistryKey "SOFTWARE\$ClaimsKey" $Claim)[$Claim] } catch [Security.SecurityException] { $holder = $null }
     if (-not $holder) { $holder = 'another run' }
     @{ Holder = $holder; Lock = $lock }

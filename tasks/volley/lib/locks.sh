@@ -1,13 +1,12 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Finds who holds a package manager's lock. It only looks: no lock is taken, opened or removed.
 
-# shellcheck source=tasks/volley/lib/claims.sh
-. "$VOLLEY_LIB/claims.sh"
+load volley/claims.sh
 
-# lock_held MANAGER: succeeds if one is held, setting lock_file and lock_holder. Our own claim comes
-# first, as it tells whose run it is.
+# lock_held MANAGER: tests its locks as claim_held does. Our own claim comes first, as it tells whose
+# run it is.
 lock_held() {
   claim_held package && return
+  lock_name="$1's lock"
   case $1 in
     apt)
       lock_in_kernel /var/lib/dpkg/lock-frontend /var/lib/dpkg/lock /var/lib/apt/lists/lock \

@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # The preflight checks of names and ports. No one tool for these is on every system.
 
 # check_dns SECONDS HOST

@@ -1,14 +1,10 @@
 # Checks parameters.
 #
-# The runner has checked their types, but those admit the values of every platform, and a task can
-# be started in other ways.
+# Volley has checked each one against its type in the metadata, and filled in the defaults. What is
+# left to check is what a type cannot say, such as that a value suits this platform.
 
 function Stop-Invalid([string] $Parameter, [string] $Complaint) {
     Stop-Task 'invalid-parameter' "The parameter $Parameter $Complaint." @{ parameter = $Parameter }
-}
-
-function Assert-Count([string] $Parameter, [int] $Value) {
-    if ($Value -lt 0) { Stop-Invalid $Parameter 'must be a whole number of up to ten digits' }
 }
 
 # Assert-Each require_dns $names '\A[a-z]+\z' 'a host name'

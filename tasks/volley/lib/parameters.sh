@@ -1,8 +1,7 @@
-# shellcheck shell=sh
 # Checks and unpacks parameters.
 #
-# The runner has checked their types, but these values reach commands that run as root, and a task
-# can be started in other ways, so what safety depends on is checked here again.
+# Volley has checked each one against its type in the metadata, and filled in the defaults. What is
+# left to check is what a type cannot say, such as that a value suits this platform.
 
 # invalid NAME COMPLAINT
 invalid() {
@@ -17,12 +16,9 @@ expect_count() {
   esac
 }
 
-# expect_boolean NAME VALUE
-expect_boolean() {
-  case $2 in
-    true | false) ;;
-    *) invalid "$1" "must be true or false" ;;
-  esac
+# expect_path NAME VALUE
+expect_path() {
+  case $2 in /*) ;; *) invalid "$1" "holds '$2', which is not an absolute path" ;; esac
 }
 
 # expect_service NAME VALUE

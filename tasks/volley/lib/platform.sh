@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034
 # Tells which system this is and what manages it. On Linux, nothing here starts a process.
 
 # Sets os_name, os_family, os_release and os_codename, in the spelling of Bolt's facts.

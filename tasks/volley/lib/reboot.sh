@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Tells whether the system is waiting for a reboot.
 
 # Succeeds if it is, with the evidence in $reboot_reason. Needs read_os.

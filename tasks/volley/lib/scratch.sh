@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # The task's temporary folder, removed however the task ends.
 #
 # It lies outside the task's own folder, so that detached work can go on using it. $scratch is

@@ -1,4 +1,3 @@
-# shellcheck shell=sh disable=SC2034,SC2154
 # Reads the state of a service from systemd, OpenRC or a SysV script.
 
 SERVICE_QUERY_SECONDS=30

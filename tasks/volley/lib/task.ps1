@@ -9,15 +9,30 @@ $ProgressPreference = 'SilentlyContinue'
 # Finding them by their commands can mean analysing every module on the machine first.
 Import-Module Microsoft.PowerShell.Management, Microsoft.PowerShell.Utility
 
-. (Join-Path $PSScriptRoot 'json.ps1')
+# The folder that holds the modules: the task's own, or a worker's copy of it.
+$ModulesFolder = [IO.Path]::GetFullPath((Join-Path $PSScriptRoot '../../..'))
 
-$VolleyLib = $PSScriptRoot
+# Gives the path of MODULE/FILE. Volley sends a built-in task the libraries that it names, in this
+# form or by their whole path, so a name is never computed.
+function Get-LibraryPath([string] $Library) { Join-Path $ModulesFolder $Library.Replace('/', '/tasks/lib/') }
+
+# It must be called with a dot, so that what the libraries define stays in the caller's scope.
+function Import-Library([string[]] $Libraries) {
+    foreach ($library in $Libraries) { . (Get-LibraryPath $library) }
+}
+
+. Import-Library 'volley/json.ps1'
+
 $Task = @{
-    DryRun   = $false
-    Changed  = $false
-    Fields   = [ordered]@{}
-    Warnings = @()
-    Error    = $null
+    DryRun     = $false
+    Changed    = $false
+    Fields     = [ordered]@{}
+    Warnings   = @()
+    Error      = $null
+    OwnClaim   = $null
+    # The check `lock` uses these for what it has found free, and for what to do if it is not.
+    LockName   = "msi's lock"
+    LockAdvice = 'let it finish, or raise lock_timeout'
 }
 
 function Add-Warning([string] $Text) {

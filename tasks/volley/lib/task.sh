@@ -1,4 +1,3 @@
-# shellcheck shell=sh
 # What every built-in task loads first: a known environment, and the one JSON object it prints.
 #
 # A task ends through `succeed` or `fail`, called from its main shell and never from a subshell.
@@ -8,6 +7,7 @@
 # Globbing is off throughout, so that splitting a list into words never consults the disk.
 set -uf
 umask 022
+login_lc_all=${LC_ALL-}
 export LC_ALL=C
 # Python, and so dnf, obeys this even in the C locale.
 unset LANGUAGE
@@ -17,10 +17,21 @@ cd / || exit 1
 
 NEWLINE='
 '
-VOLLEY_LIB=${PT__installdir:?}/volley/tasks/lib
 
-# shellcheck source=tasks/volley/lib/json.sh
-. "$VOLLEY_LIB/json.sh"
+task_loaded=' '
+
+# load MODULE/FILE...: runs each library that has not been run yet. Volley sends a built-in task
+# the libraries that it names, in this form or by their whole path, so a name is never computed.
+load() {
+  for task_library; do
+    case $task_loaded in *" $task_library "*) continue ;; esac
+    task_loaded="$task_loaded$task_library "
+    # shellcheck source=/dev/null
+    . "$PT__installdir/${task_library%%/*}/tasks/lib/${task_library#*/}"
+  done
+}
+
+load volley/json.sh
 
 changed=false
 task_fields=

@@ -1,8 +1,8 @@
 # The far side of detach.ps1. Runs the job in its own folder, leaves the outcome there, and removes
 # the folder unless the task is still there to do so.
 
-. (Join-Path $PSScriptRoot 'task.ps1')
-. (Join-Path $PSScriptRoot 'scratch.ps1')
+. (Join-Path $PSScriptRoot 'volley/tasks/lib/task.ps1')
+. Import-Library 'volley/scratch.ps1'
 
 # This fails if the task has given up on us.
 [IO.File]::Open((Join-Path $PSScriptRoot 'claim'), [IO.FileMode]::CreateNew).Dispose()
@@ -17,7 +17,7 @@ try {
         # An open handle keeps Windows from giving the id to another process.
         if ($caller) { $null = $caller.Handle }
         $arguments = $job.Arguments
-        $outcome = & (Join-Path $PSScriptRoot $job.Script) @arguments
+        $outcome = & (Get-LibraryPath $job.Script) @arguments
     } catch {
         $outcome = @{ Crash = Get-Reason $_ }
     }
