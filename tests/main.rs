@@ -46,6 +46,7 @@ mod service;
 mod ssh_config;
 mod ssh_login;
 mod stopping;
+mod tables;
 mod tasks;
 mod transfers;
 mod tutorial;

@@ -57,6 +57,8 @@ pub struct PreparedAction {
     pub(super) wait: Option<Wait>,
     /// Whether the plan or the task says that it brings about a state, however often it runs.
     pub(super) is_idempotent: bool,
+    /// Whether the step itself asks for a dry run, and so changes nothing in a real run either.
+    pub(super) is_trial: bool,
     pub(super) secrets: Vec<String>,
     pub(super) fingerprint: Fingerprint,
     /// A hash of the task's, the script's or the upload's files.
@@ -68,6 +70,7 @@ impl Dispatcher {
         let ActionSpec { mut action, mut wait, mut secrets, .. } = spec;
         action.protect_secrets(&secrets, self.setup.context.events.secrets());
         let is_dry_run = self.mode() == Mode::DryRun;
+        let is_trial = matches!(action, Action::Task { noop: true, .. });
         let mut is_idempotent = false;
         if let Action::Task { task, arguments, noop, .. } = &mut action {
             secrets.extend(arguments.values().flat_map(Value::secrets));
@@ -89,6 +92,7 @@ impl Dispatcher {
             timeout: spec.timeout.or(self.setup.context.limits.timeout),
             wait,
             is_idempotent: spec.idempotent.unwrap_or(is_idempotent),
+            is_trial,
             secrets,
             content,
         }

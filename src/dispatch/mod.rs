@@ -5,6 +5,7 @@
 mod action;
 mod attempt;
 mod failure;
+mod foreseen;
 mod locks;
 mod perform;
 mod progress;
@@ -72,6 +73,7 @@ pub struct Dispatcher {
     replay: RefCell<replay::ReplayState>,
     links: send::Links,
     locks: locks::Locks,
+    foreseen: RefCell<foreseen::ForeseenChanges>,
     sources: RefCell<sources::Sources>,
     stops: RefCell<stopping::Stops>,
     progress: RefCell<progress::PassProgress>,
@@ -95,6 +97,7 @@ impl Dispatcher {
             recorded: recorded.into(),
             replay: RefCell::default(),
             locks: locks::Locks::default(),
+            foreseen: RefCell::default(),
             sources: RefCell::default(),
             stops: RefCell::default(),
             progress: RefCell::default(),

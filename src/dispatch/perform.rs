@@ -81,6 +81,9 @@ impl Dispatcher {
             }
         };
         self.progress.borrow_mut().note(&key.target, &result);
+        if self.mode() == Mode::DryRun {
+            self.foreseen.borrow_mut().note(action, &result);
+        }
         result
     }
 

@@ -226,7 +226,10 @@ impl Dispatcher {
         since: Instant,
     ) -> Result<Box<dyn Connection>> {
         let options = ConnectOptions {
-            request: target_action.action.request.clone(),
+            request: self
+                .foreseen
+                .borrow()
+                .added_to(&target_action.action.request, target_action.target),
             target: target_action.target.clone(),
             since,
             upcoming_actions: target_action.step.upcoming_actions,

@@ -9,6 +9,9 @@ param(
     [bool] $refresh,
     [bool] $force,
     [int] $timeout,
+    # In a dry run of a plan, Volley lists what its earlier steps would have changed.
+    [string[]] $_foreseen_paths = @(),
+    [string[]] $_foreseen_packages,
     [bool] $_noop,
     [Parameter(Mandatory = $true)] [string] $_installdir
 )
@@ -19,13 +22,14 @@ Invoke-Task -DryRun:$_noop {
     . Import-Library 'service/ensure.ps1'
 
     Invoke-ServiceRequest @{
-        Name    = $name
-        Action  = $action
-        State   = $ensure
-        Enabled = $enable
-        Watch   = @($watch | Where-Object { $_ })
-        Refresh = $refresh
-        Force   = $force
-        Timeout = $timeout
+        Name     = $name
+        Action   = $action
+        State    = $ensure
+        Enabled  = $enable
+        Watch    = @($watch | Where-Object { $_ })
+        Refresh  = $refresh
+        Force    = $force
+        Timeout  = $timeout
+        Foreseen = $_foreseen_paths
     }
 }

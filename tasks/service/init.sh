@@ -4,7 +4,7 @@
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
 load service/ensure.sh
 
-want_name=${PT_name-}
+want_name=${PT_name?}
 want_action=${PT_action-}
 want_state=${PT_ensure-}
 want_enabled=${PT_enable-}

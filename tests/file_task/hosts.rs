@@ -44,7 +44,7 @@ fn a_write_that_cannot_be_made_leaves_the_old_file_and_says_why() {
     with_both_tool_sets(|host| {
         host.sh("cd /srv/t; printf old >f; head -c 150000 /dev/zero >big; mkdir -m 700 closed");
         let fails = |line: &str, parts: &[&str]| {
-            let value = host.task(&format!("file {line}"), "file-failed", false);
+            let value = host.foretold(&format!("file {line}"), "file-failed", false);
             assert_has(value["_error"].to_string(), parts);
             assert_eq!(host.sh("cd /srv/t; echo $(ls -A) $(cat f)"), "big closed f old");
         };
@@ -56,8 +56,6 @@ fn a_write_that_cannot_be_made_leaves_the_old_file_and_says_why() {
             &["folder of /srv/t/f: Permission denied", "--run-as"],
         );
         fails("path=/srv/t/closed/f ensure=absent -u guest", &["read /srv/t/closed/f: Permission"]);
-        let value = host.task(&format!("file {change} -u guest --noop"), "would replace", true);
-        assert_has(value["warnings"].to_string(), &["A real run would fail"]);
 
         host.sh("chmod 777 /srv/t");
         fails(&format!("{change} -u guest"), &["its owner and mode: Operation not permitted"]);

@@ -1,8 +1,7 @@
-//! The built-in task `file`. `alike` holds for both twins, and `posix` and `windows` for one.
+//! The built-in task `file`. `both` holds for both twins, and `posix` and `windows` for one.
 
-mod alike;
-mod cases;
+mod both;
 mod hosts;
 mod posix;
-mod twin;
+pub mod twin;
 mod windows;

@@ -1,24 +1,24 @@
 //! Either twin of the task, with a folder to work in that the test can look at.
 
-use std::cell::RefCell;
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::support::{Lab, Project, REPOSITORY};
+use crate::tables::harness::Call;
+use crate::twins::session::Session;
 
 pub struct Twin {
     pub project: Project,
     /// The folder to work in, as the task knows it, with a separator at its end.
     pub prefix: String,
     /// A long-lived PowerShell, where a call costs a tenth as much as through Volley.
-    session: Option<RefCell<Child>>,
+    session: Option<Session>,
 }
 
 pub fn sha256(content: impl AsRef<[u8]>) -> String {
@@ -55,6 +55,27 @@ impl Twin {
                 .unwrap()
                 .success()
         );
+        Self::with_tools(project)
+    }
+
+    /// The shell twin, with stand-ins for the tools in which the BSDs and macOS differ from GNU.
+    pub fn bsd() -> Self {
+        let project = Project::named();
+        fs::create_dir(project.path("bin")).unwrap();
+        let link =
+            |target: &str, name: &str| symlink(target, project.path("bin").join(name)).unwrap();
+        link("/bin/sh", "sh");
+        for tool in "chmod chown cp date dd df ln ls mkdir mv readlink sha256 stat".split(' ') {
+            link(&format!("{REPOSITORY}/tests/file_task/bsd-tool"), tool);
+        }
+        for tool in ["getent", "getfacl", "lsattr", "sha256sum", "timeout"] {
+            link("/bin/false", tool);
+        }
+        Self::with_tools(project)
+    }
+
+    /// The tools in the project's folder `bin` come first.
+    fn with_tools(project: Project) -> Self {
         let (tools, scratch) = (project.absolute("bin"), project.absolute("../tmp"));
         let local = json!({"tmpdir": scratch, "interpreters": {".sh": format!("{tools}/sh")}});
         let target = json!({"name": "box", "config": {"transport": "local", "local": local}});
@@ -64,26 +85,11 @@ impl Twin {
     }
 
     pub fn powershell() -> Self {
-        let project = Project::empty();
-        let variables = stand_in(&project.path(""));
-        for module in ["file", "volley"] {
-            let folder = project.path(&format!("modules/{module}"));
-            fs::create_dir_all(&folder).unwrap();
-            symlink(format!("{REPOSITORY}/tasks/{module}"), folder.join("tasks")).unwrap();
-        }
-        let mut command = Command::new("timeout");
-        command.arg("600").arg(format!("{REPOSITORY}/target/windows/bin/pwsh"));
-        command.args(["-NoProfile", "-NonInteractive", "-File"]);
-        command.arg(format!("{REPOSITORY}/tests/twins/session.ps1")).arg(project.path("modules"));
-        command.env_clear().env("PATH", "/usr/bin:/bin").env("LANG", "C.UTF-8");
-        command.env("HOME", project.path("../home"));
-        command.envs(variables.lines().map(|it| it.split_once('=').unwrap()));
-        let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self::new(project, r"C:\work\".into(), Some(child))
+        Self::new(Project::empty(), r"C:\work\".into(), Some(Session::start()))
     }
 
-    fn new(project: Project, prefix: String, session: Option<Child>) -> Self {
-        let this = Self { project, prefix, session: session.map(RefCell::new) };
+    fn new(project: Project, prefix: String, session: Option<Session>) -> Self {
+        let this = Self { project, prefix, session };
         this.reset(&[]);
         this
     }
@@ -93,7 +99,11 @@ impl Twin {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.project.path("C/work").join(name)
+        self.on_machine("C/work").join(name)
+    }
+
+    fn on_machine(&self, relative: &str) -> PathBuf {
+        self.session.as_ref().map_or_else(|| self.project.path(relative), |it| it.path(relative))
     }
 
     /// Leaves only these in the folder, each `NAME=CONTENT`, `NAME/` or `NAME->TARGET`.
@@ -144,24 +154,25 @@ impl Twin {
                 *value = text.replace('@', &self.prefix).into();
             }
         }
-        let (code, value) = match &self.session {
-            Some(session) => call(&mut session.borrow_mut(), parameters, noop),
-            None => {
-                self.project.write("params.json", parameters.to_string());
-                let flag = if noop { "--noop" } else { "" };
-                let line = format!("task run file --params @params.json -t box {flag}");
-                let outcome = self.project.json(&line);
-                (outcome.status, outcome.value("box"))
-            }
-        };
-        let keys = value.as_object().unwrap().keys().filter(|key| *key != "warnings");
-        let mut keys = Vec::from_iter(keys.map(String::as_str));
-        keys.sort();
-        let last = if code == 0 { "_output" } else { "_error" };
-        assert_eq!(keys, [last, "backup_path", "changed", "diff", "sha256"], "{value:#}");
-        assert_eq!(self.project.list(self.pick("../tmp", "C/Temp")), [""; 0]);
         let prefix = self.prefix.replace('\\', r"\\");
-        serde_json::from_str(&value.to_string().replace(&prefix, "@")).unwrap()
+        serde_json::from_str(&self.call(&parameters, noop).to_string().replace(&prefix, "@"))
+            .unwrap()
+    }
+
+    /// Runs the task, which must leave nothing in the temporary folder.
+    #[track_caller]
+    pub fn call(&self, parameters: &Value, noop: bool) -> Value {
+        let value = match &self.session {
+            Some(session) => session.send("file", parameters, noop),
+            None => Call { task: "file", parameters, user: None, noop }.through(
+                &self.project,
+                "box",
+                None,
+            ),
+        };
+        let temporary = self.on_machine(self.pick("../tmp", "C/Temp"));
+        assert_eq!(fs::read_dir(temporary).unwrap().count(), 0, "{value:#}");
+        value
     }
 
     /// A real run, whose `answer` must hold `expected`.
@@ -176,16 +187,6 @@ impl Twin {
     }
 }
 
-fn call(session: &mut Child, mut parameters: Value, noop: bool) -> (i32, Value) {
-    parameters["_noop"] = noop.into();
-    let line = json!({"task": "file", "parameters": parameters}).to_string() + "\n";
-    session.stdin.as_mut().unwrap().write_all(line.as_bytes()).unwrap();
-    let mut printed = String::new();
-    BufReader::new(session.stdout.as_mut().unwrap()).read_line(&mut printed).unwrap();
-    let (code, output) = printed.split_once(' ').unwrap();
-    (code.parse().unwrap(), serde_json::from_str(output).unwrap_or_else(|_| panic!("{output}")))
-}
-
 /// A result's `_output`, or its error as `KIND: MESSAGE (HINT)`, less `volley/`.
 pub fn answer(value: &Value) -> String {
     let error = &value["_error"];
@@ -195,11 +196,4 @@ pub fn answer(value: &Value) -> String {
     let hint = error["details"]["hint"].as_str().map(|hint| format!(" ({hint})"));
     let (kind, message) = (kind.trim_start_matches("volley/"), error["msg"].as_str().unwrap());
     format!("{kind}: {message}{}", hint.unwrap_or_default())
-}
-
-impl Drop for Twin {
-    fn drop(&mut self) {
-        // This closes its input, upon which it ends.
-        let _ = self.session.as_mut().map(|session| session.get_mut().wait());
-    }
 }

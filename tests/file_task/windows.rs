@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::alike::awkward_text;
+use super::both::awkward_text;
 use super::twin::{Twin, sha256, stand_in};
 use crate::support::{Endpoint, Project};
 

@@ -25,10 +25,9 @@ fn a_second_run_waits_for_a_service_then_names_the_holder_and_a_dead_one_does_no
     assert_eq!(failed_checks(&value), ["lock"]);
     assert_has(
         answer(&value),
-        &[&format!("deploy's run to change shop.service (pid {pid})"), "after 1 s"],
+        &[&format!("deploy's run to start shop.service (pid {pid})"), "after 1 s"],
     );
-    let value = host.service("ensure=stopped --noop", "would stop", true);
-    assert_has(value["warnings"].to_string(), &["a real run would wait"]);
+    host.service("ensure=stopped timeout=1 --noop", "preflight-failed", false);
     host.task("service name=ssh ensure=running timeout=1", "already running", false);
     host.sh("rm /etc/shop.held");
     first.finish().ok();

@@ -1,18 +1,17 @@
 //! The task `service`, the claims that keep two runs apart, and `package::rollout`'s service.
 
-mod alike;
 mod claims;
 mod rollout;
 mod scripts;
 mod systemd;
-mod windows;
+pub mod windows;
 
 use serde_json::Value;
 
 use crate::support::{Host, Running, wait_until};
 
 /// A host with the service `shop`, neither started nor enabled. `manager` is a file in shop/.
-fn shop(manager: &str) -> Host {
+pub fn shop(manager: &str) -> Host {
     let host = Host::up(if manager == "systemd" { "apt" } else { "openrc" });
     let (path, text) = match manager {
         "systemd" => {

@@ -162,7 +162,7 @@ fn watch_sees_a_change_just_after_a_start_or_deep_in_a_folder_and_unit_files_are
     host.service("ensure=running", "already running", false);
     assert_eq!(host.take_starts(), "");
 
-    // Before version 248, systemd tells a start only to the second.
+    // Before version 247, systemd tells a start only to the second.
     let old = "#!/bin/sh\ncase $* in *--timestamp*) exit 1 ;; esac\nexec /bin/systemctl \"$@\"\n";
     host.lab.feed(
         1,
@@ -172,4 +172,39 @@ fn watch_sees_a_change_just_after_a_start_or_deep_in_a_folder_and_unit_files_are
     host.service("watch=/etc/shop.conf", "restarted shop", true);
     host.service("watch=/etc/shop.conf", "shop is running", false);
     assert_eq!(host.take_starts(), "newer");
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn a_dry_run_foresees_the_restart_that_an_earlier_step_calls_for() {
+    let host = shop("systemd");
+    host.sh("dpkg -i /srv/lab/deb/ledger_2.0-1_all.deb >/dev/null; mkdir -p /etc/shop.d /srv/site; touch /srv/real
+             ln -s /srv/real /etc/shop.d/linked; ln -s /etc /srv/etc; sleep 0.05; systemctl start shop");
+    host.wait_for("grep old /var/log/shop-starts.log");
+    host.project.write("files/page", "new");
+    let file = |path: &str| format!("task: file, parameters: {{path: {path}, content: '# new'}}");
+    let upgrade = "task: package, parameters: {action: upgrade, name: ledger}";
+    for (earlier, watch, actions) in [
+        (file("/srv/etc/shop.conf"), "/etc/shop.conf", json!(["restart"])),
+        (file("/srv/real"), "/etc/shop.d", json!(["restart"])),
+        (file("/etc/shop.conf.old"), "/etc/shop.conf", json!([])),
+        (file("/etc/shop.d/trial") + ", noop: true", "/etc/shop.d", json!([])),
+        ("upload: demo/page, destination: /srv/site".into(), "/srv/site/page", json!(["restart"])),
+        (upgrade.into(), "/usr/share/ledger/VERSION", json!(["restart"])),
+    ] {
+        let plan = format!(
+            "syntax: jinja\nsteps:\n  - {{targets: h1, {earlier}}}\n  \
+             - {{name: shop, targets: h1, task: service, parameters: {{name: shop, watch: {watch}}}}}\n\
+             return: '{{{{ shop }}}}'\n"
+        );
+        host.project.write("plans/change.yaml", plan);
+        host.take_starts();
+        let run = |flag: &str| {
+            host.project.json(&format!("plan run demo::change -u root {flag}")).ok().value("h1")
+        };
+        let dry = run("--noop");
+        assert_eq!(host.take_starts(), "");
+        assert_eq!([&dry["actions"], &run("")["actions"]], [&actions; 2], "{earlier}");
+        assert_eq!(host.take_starts().is_empty(), actions == json!([]), "{earlier}");
+    }
 }

@@ -125,7 +125,7 @@ fn through_winrm_a_second_run_names_the_holder_and_a_package_is_followed_by_its_
 
     let first = begin("task run service name=shop ensure=stopped enable=false");
     let note = windows.await_claim("service.shop");
-    assert_has(&note, &[r"BOX\ops's run to change shop (pid "]);
+    assert_has(&note, &[r"BOX\ops's run to stop shop (pid "]);
     windows.task(
         "service name=shop ensure=running timeout=1",
         &format!("lock: {note} still holds"),

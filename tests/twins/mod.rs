@@ -1,9 +1,8 @@
 //! The PowerShell twins of the built-in tasks, with tests/windows/standins in place of Windows.
 //!
-//! `alike` and `wiring` go through the binary and WinRM. The others call the scripts in one
+//! `wiring` goes through the binary and WinRM. The others call the scripts in one
 //! long-lived PowerShell, where a case costs a tenth as much.
 
-mod alike;
 mod lint;
 pub mod machine;
 mod msiexec;

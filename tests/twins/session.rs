@@ -12,8 +12,8 @@ use super::machine::Machine;
 use super::{answer, pwsh};
 use crate::support::{REPOSITORY, package_task};
 
-const MODULES: [&str; 7] =
-    ["facts", "package", "preflight", "puppet_agent", "reboot", "service", "volley"];
+const MODULES: [&str; 8] =
+    ["facts", "file", "package", "preflight", "puppet_agent", "reboot", "service", "volley"];
 
 pub struct Session {
     machine: Machine,
@@ -60,9 +60,18 @@ impl Session {
     #[track_caller]
     pub fn call(&self, line: &str) -> Value {
         let words = shlex::split(line).unwrap();
-        let call = json!({"task": words[0], "parameters": parameters(&words[1..])});
+        self.send(&words[0], &parameters(&words[1..]), false)
+    }
+
+    #[track_caller]
+    pub fn send(&self, task: &str, parameters: &Value, noop: bool) -> Value {
+        let mut call = json!({"task": task, "parameters": parameters});
+        if noop {
+            call["parameters"]["_noop"] = true.into();
+        }
         let mut powershell = self.powershell.borrow_mut();
-        writeln!(powershell.stdin.as_mut().unwrap(), "{call}").unwrap();
+        let line = call.to_string() + "\n";
+        powershell.stdin.as_mut().unwrap().write_all(line.as_bytes()).unwrap();
         let mut printed = String::new();
         BufReader::new(powershell.stdout.as_mut().unwrap()).read_line(&mut printed).unwrap();
         assert!(printed.is_ascii(), "{printed}");

@@ -10,7 +10,7 @@ make_diff() {
   [ "$kind" != file ] || diff_old=$path
   for diff_file in "$diff_old" "$wanted"; do
     diff="No diff: the content is larger than 1 MiB.$NEWLINE"
-    [ "$(stat -L -c %s "$diff_file")" -le "$DIFF_MAX_INPUT" ] || return 0
+    [ "$diff_file" = /dev/null ] || { read_entry -L "$diff_file" && [ "$entry_size" -le "$DIFF_MAX_INPUT" ]; } || return 0
   done
   diff="No diff: the content is binary.$NEWLINE"
   [ "$(cat "$diff_old" "$wanted" | tr -cd '\000' | wc -c)" -eq 0 ] || return 0

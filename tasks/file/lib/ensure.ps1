@@ -1,98 +1,126 @@
-# Compares what is at a path with the request, and acts on the difference.
+# The task `file` for the driver: what is at a path, and how that differs from the request.
 
-. Import-Library 'volley/parameters.ps1', 'volley/scratch.ps1', 'file/request.ps1', 'file/target.ps1', 'file/diff.ps1'
-. Import-Library 'file/secrecy.ps1', 'file/validate.ps1', 'file/replace.ps1'
+. Import-Library 'volley/driver.ps1', 'volley/parameters.ps1', 'file/request.ps1', 'file/target.ps1', 'file/diff.ps1'
+. Import-Library 'file/secrecy.ps1', 'file/validate.ps1'
+
+# How long it waits for another run that is changing the same path.
+$ClaimSeconds = 120
 
 function Invoke-FileRequest([hashtable] $Want) {
     Assert-Request $Want
-    $found = Find-Target $Want.Path
-    if ($found.Kind -eq 'special') { Stop-WrongType $Want.Path $found }
-    if ($Want.Ensure -eq 'absent') { return Invoke-Absent $Want $found }
-    # Whoever may write in the folder could have put a link there, to turn the change on another file.
-    if ($found.Kind -eq 'link') { Stop-WrongType $Want.Path $found }
-    Assert-AsClosedAsMode $Want $found
-    if ($Want.Ensure -eq 'directory') { return Invoke-Directory $Want $found }
-    if ($Want.HasContent) { return Invoke-Content $Want $found }
+    $Task.LockName, $Task.LockAdvice = $Want.Path, 'let it finish'
+    $steps = @{
+        Observe = 'Get-FileState'; Compare = 'Compare-File'; Libraries = 'volley/scratch.ps1', 'file/replace.ps1'
+        Apply = { & $args[2].Function $args[0] $args[1] }; Unverified = 'Stop-Unverified'
+    }
+    Invoke-Driver $steps $Want $ClaimSeconds
+}
 
-    if ($found.Kind -eq 'missing') {
+function Get-FileState([hashtable] $Want) {
+    $found = Find-Target $Want.Path
+    $Task.Fields['sha256'] = $null
+    if ($found.Kind -eq 'file' -and -not $Want.Ensure) { $Task.Fields['sha256'] = Get-Sha256 $Want.Path { Open-File $found.Native } }
+    # Paths that end alike share a claim, which costs only a wait.
+    $found.Claim = 'file.' + $Want.Path.Substring([Math]::Max(0, $Want.Path.Length - 200))
+    $found
+}
+
+function Compare-File([hashtable] $Want, [hashtable] $Found) {
+    if ($Found.Kind -eq 'special') { Stop-WrongType $Want.Path $Found }
+    if ($Want.Ensure -eq 'absent') { return Compare-Absence $Want $Found }
+    # Whoever may write in the folder could have put a link there, to turn the change on another file.
+    if ($Found.Kind -eq 'link') { Stop-WrongType $Want.Path $Found }
+    Assert-AsClosedAsMode $Want $Found
+    if ($Want.Ensure -eq 'directory') { return Compare-Folder $Want $Found }
+    if ($Want.HasContent) { return Compare-Content $Want $Found }
+    if ($Found.Kind -eq 'missing') {
         Stop-Refused 'file-not-found' "$($Want.Path) does not exist, so it has no permissions to set." 'give content, source or ensure=directory to make it'
     }
-    if ($found.Kind -eq 'file') { $Task.Fields['sha256'] = Get-Sha256 $Want.Path { Open-File $found.Native } }
     "$($Want.Path) was left as it is"
 }
 
-function Complete-Rehearsal([string] $Sentence) {
-    $Task.Changed = $true
-    "would $Sentence"
+# $Function is to make the change.
+function New-FileChange([string] $Function, [string] $Verb, [string] $Object, [hashtable] $Expected) {
+    (New-Change "$Verb $Object" "${Verb}d $Object" $Expected) + @{ Function = $Function }
 }
 
-function Invoke-Content([hashtable] $Want, [hashtable] $Found) {
+function Stop-Unverified([hashtable] $Want) {
+    if ($Want.HasContent) {
+        Stop-Refused 'verify-failed' "$($Want.Path) does not have the content that was just written." 'find out what else writes to it'
+    } elseif ($Want.Ensure -eq 'absent') {
+        Stop-Refused 'verify-failed' "$($Want.Path) was removed, but is still there." 'stop the program that has it open'
+    }
+}
+
+function Compare-Content([hashtable] $Want, [hashtable] $Found) {
     $path = $Want.Path
     if ($Found.Kind -eq 'folder') { Stop-WrongType $path $Found }
     if (-not [IO.Directory]::Exists([IO.Path]::GetDirectoryName($Found.Native))) {
         Stop-Refused 'parent-missing' "The folder of $path does not exist." 'make it first, with ensure=directory'
     }
-    $Want.Sha256 = Get-Sha256 $Want.Source { Open-Wanted $Want }
-    $verb = 'create'
+    if (-not $Want['Sha256']) { $Want.Sha256 = Get-Sha256 $Want.Source { Open-Wanted $Want } }
+    $verb, $object = 'create', $path
     if ($Found.Kind -eq 'file') {
         $verb = 'replace'
-        $Task.Fields['sha256'] = Get-Sha256 $path { Open-File $Found.Native }
         Assert-SecretContent $Want $Found ($Task.Fields['sha256'] -ne $Want.Sha256)
         if ($Task.Fields['sha256'] -eq $Want.Sha256) { return "$path is already as wanted" }
         if ((Get-Item -LiteralPath $Found.Native -Force).LinkType -eq 'HardLink') {
             $hint = 'remove it first to part it from them, or have a command copy the content over it'
             Stop-Refused 'wrong-file-type' "$path has other hard links, which would keep the old content." $hint
         }
+        Assert-NotReadOnly "replace $path" $Found
     }
 
-    $Want.Diff = Get-AllowedDiff $Want $Found
-    $permissions = ''
+    if ($Want['DiffOf'] -ne "of $($Task.Fields['sha256'])") {
+        $Want.Diff, $Want.DiffOf = (Get-AllowedDiff $Want $Found), "of $($Task.Fields['sha256'])"
+    }
     if (Test-NewPrivateFile $Want $Found) {
-        $permissions = ', closed to other users'
-        if ($Want.SecretContent) { $permissions += ' as it holds a secret' }
+        $object += ', closed to other users'
+        if ($Want.SecretContent) { $object += ' as it holds a secret' }
     }
-    if (-not $Task.DryRun) {
-        Set-FileContent $Want $Found
-        return "${verb}d $path$permissions"
-    }
-    $Task.Fields['sha256'] = $Want.Sha256
-    $Task.Fields['diff'] = $Want.Diff
-    if ($Want.Validate) { return Complete-Rehearsal "$verb $path$permissions; validate was not run" }
-    Complete-Rehearsal "$verb $path$permissions"
+    if ($Want.Validate -and $Task.DryRun) { $object += '; validate was not run' }
+    New-FileChange 'Set-FileContent' $verb $object @{ sha256 = $Want.Sha256; diff = $Want.Diff }
 }
 
-function Invoke-Directory([hashtable] $Want, [hashtable] $Found) {
+function Assert-NotReadOnly([string] $What, [hashtable] $Found) {
+    if (-not $Found.IsReadOnly) { return }
+    Stop-Refused 'file-failed' "Could not ${What}: it has the read-only attribute." "clear that with 'attrib -R' first"
+}
+
+function Compare-Folder([hashtable] $Want, [hashtable] $Found) {
     $path = $Want.Path
     if ($Found.Kind -eq 'file') { Stop-WrongType $path $Found }
     if ($Found.Kind -eq 'folder') { return "$path is already as wanted" }
     $above = $Found.Native
     do {
-        $topmost = $above
-        $above = [IO.Path]::GetDirectoryName($topmost)
+        $Found.Topmost = $above
+        $above = [IO.Path]::GetDirectoryName($above)
         if ([IO.File]::Exists($above)) {
             Stop-Refused 'wrong-file-type' "Part of the way to $path is not a folder." 'remove that with ensure=absent, or correct path'
         }
     } while ($above -and -not [IO.Directory]::Exists($above))
-    if ($Task.DryRun) { return Complete-Rehearsal "create the folder $path" }
+    New-FileChange 'New-Folder' 'create' "the folder $path" @{ Kind = 'folder' }
+}
+
+function New-Folder([hashtable] $Want, [hashtable] $Found) {
     try {
-        $null = Invoke-FileCall "create the folder $path" {
+        Invoke-FileCall "create the folder $($Want.Path)" {
             [IO.Directory]::CreateDirectory($Found.Native)
             if (Test-ClosedMode $Want.Permissions.mode) { Protect-Folder $Found.Native }
         }
     } finally {
-        $Task.Changed = [IO.Directory]::Exists($topmost)
+        $Task.Changed = [IO.Directory]::Exists($Found.Topmost)
     }
-    "created the folder $path"
 }
 
-function Invoke-Absent([hashtable] $Want, [hashtable] $Found) {
+function Compare-Absence([hashtable] $Want, [hashtable] $Found) {
     $path = $Want.Path
     if ($Found.Kind -eq 'missing') { return "$path is already absent" }
     if ($Found.Kind -eq 'folder' -and (Invoke-FileCall "read $path" { [IO.Directory]::GetFileSystemEntries($Found.Native).Length })) {
         Stop-Refused 'folder-not-empty' "The folder $path is not empty." 'remove what it holds first; this task never does'
     }
-    $removed = @{ file = $path; link = "the link $path"; folder = "the folder $path" }[$Found.Kind]
-    if ($Task.DryRun) { return Complete-Rehearsal "remove $removed" }
-    Remove-Target $Want $Found
-    "removed $removed"
+    # A file that is backed up is only renamed, which the attribute allows.
+    if ($Found.Kind -ne 'file' -or -not $Want.Backup) { Assert-NotReadOnly "remove $path" $Found }
+    $object = @{ file = $path; link = "the link $path"; folder = "the folder $path" }[$Found.Kind]
+    New-FileChange 'Remove-Target' 'remove' $object @{ Kind = 'missing' }
 }

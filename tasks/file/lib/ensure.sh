@@ -1,9 +1,13 @@
-# Compares what is at a path with the request, and acts on the difference. Sets $outcome.
+# The task `file` for the driver: what is at a path, and how that differs from the request.
 
-load volley/parameters.sh volley/scratch.sh volley/deadline.sh file/request.sh file/target.sh file/diff.sh
-load file/secrecy.sh file/validate.sh file/replace.sh
+# How long it waits for another run that is changing the same path.
+FILE_CLAIM_SECONDS=120
 
-sha256='' backup_path='' diff=''
+load volley/driver.sh volley/parameters.sh volley/scratch.sh volley/deadline.sh volley/checksum.sh
+load file/entry.sh file/request.sh file/permissions.sh file/obstacles.sh file/diff.sh file/secrecy.sh
+load file/validate.sh file/replace.sh
+
+sha256='' wanted_sha256='' backup_path='' diff='' diff_of=none printed='' claim='' own_uid=''
 
 report_state() {
   "$changed" || diff=
@@ -19,133 +23,166 @@ trap 'trap "" HUP INT TERM PIPE; discard_drafts; task_exit' EXIT
 file_ensure() {
   read_input
   read_request
+  folder=${path%/*}/
+  checks_advice="let it finish"
+  converge file "$FILE_CLAIM_SECONDS"
+}
+
+file_observe() {
   look
+  sha256=
+  [ "$kind:$want_ensure" = file: ] || return 0
+  if [ -r "$path" ] || { [ -n "$wanted" ] && ! "$applied"; }; then
+    hash_of "$path"
+    sha256=$file_sha256
+  else
+    # A mode may keep even its owner from reading a file. Its draft was read, or its old self.
+    sha256=$wanted_sha256
+  fi
+}
+
+# Sets kind, mode, uid, gid, links, size and mark. What cannot be seen is not taken to be missing.
+look() {
+  if read_entry "$path"; then
+    kind=$entry_kind mode=$entry_mode uid=$entry_uid gid=$entry_gid links=$entry_links size=$entry_size mark=$entry_mark
+    return
+  fi
+  kind=missing mode='' uid='' gid='' links='' size=0 mark=''
+  case $printed in
+    *': No such file or directory' | *': Not a directory') ;;
+    *) io_failed "read $path" ;;
+  esac
+}
+
+file_compare() {
   [ "$kind" != special ] || wrong_type
   # Whoever may write in the folder could have put a link there, to turn the change on another file.
   [ "$kind" != link ] || [ "$want_ensure" = absent ] || wrong_type
-  case $want_ensure in
-    absent) ensure_absent ;;
-    directory) ensure_directory ;;
-    *) if [ -n "$wanted" ]; then ensure_content; else ensure_permissions; fi ;;
+  compare_permissions
+  case $want_ensure:$kind:${wanted:+content} in
+    absent:*) compare_absence ;;
+    directory:file:* | *:folder:content) wrong_type ;;
+    directory:missing:*) compare_new_folder ;;
+    *:content) compare_content ;;
+    *:missing:*)
+      refuse file-not-found "$path does not exist, so it has no permissions to set." \
+        "give content, source or ensure=directory to make it"
+      ;;
+    *) compare_permissions_alone ;;
   esac
 }
 
-# rehearsed SENTENCE: in a dry run, answers with the sentence. Otherwise false.
-rehearsed() {
-  dry_run || return
-  changed=true
-  outcome="would $1"
+file_apply() { "$change_function"; }
+
+file_unverified() {
+  case $1 in
+    mode | uid | gid)
+      refuse verify-failed "$path has mode $mode, owner $uid and group $gid, which is not what was set." \
+        "check that its file system keeps permissions, and that this user may set these"
+      ;;
+  esac
+  [ -z "$wanted" ] ||
+    refuse verify-failed "$path does not have the content that was just written." "find out what else writes to it"
 }
 
-ensure_content() {
-  [ "$kind" != folder ] || wrong_type
+# intend_with FUNCTION INFINITIVE PAST: that function is to make the change.
+intend_with() {
+  change_function=$1
+  claim=${claim:-file.$(printf '%s' "$path" | cksum | tr ' ' .)}
+  intend "$2" "$3"
+}
+
+wrong_type() {
+  case $kind in
+    file) refuse wrong-file-type "$path is a file, not a folder." "remove it with ensure=absent, or correct path" ;;
+    folder) refuse wrong-file-type "$path is a folder, not a file." "put the file's own name in path" ;;
+    link)
+      refuse wrong-file-type "$path is a link to $(readlink "$path")." \
+        "put where it leads in path, or remove it with ensure=absent"
+      ;;
+    *) refuse wrong-file-type "$path is a device, a pipe or a socket." "correct path; this task leaves those alone" ;;
+  esac
+}
+
+compare_content() {
   [ -d "$folder" ] || refuse parent-missing "The folder of $path does not exist." \
     "make it first, with ensure=directory"
-  hash_of "$wanted" "$want_source"
-  wanted_sha256=$hash
-  if [ "$kind" = file ]; then
-    hash_of "$path"
-    sha256=$hash
-    guard_secret_content
-    if [ "$sha256" = "$wanted_sha256" ]; then
-      settle_permissions
-      return
-    fi
+  if [ -z "$wanted_sha256" ]; then
+    hash_of "$wanted" "$want_source"
+    wanted_sha256=$file_sha256
   fi
-
-  compare_permissions
-  permissions=${differences:+ with $differences}
-  if [ -z "$want_mode$mode" ] && [ -n "$secret_content" ]; then
-    final_mode=0600
-    permissions="$permissions, closed to other users as it holds a secret"
-  elif [ -z "$want_mode$mode" ]; then
-    choose_new_mode
-  fi
-  make_diff_if_allowed
-  verb=create
-  if [ "$kind" = file ]; then
-    verb=replace
-    [ "$links" = 1 ] || refuse wrong-file-type "$path has other hard links, which would keep the old content." \
-      "remove it first to part it from them, or have a command copy the content over it"
-  fi
-  if rehearsed "$verb $path$permissions${want_validate:+; validate was not run}"; then
-    sha256=$wanted_sha256
-    warn_unless_writable
+  guard_secret_content
+  if [ "$sha256" = "$wanted_sha256" ]; then
+    compare_permissions_alone
     return
   fi
-  outcome="${verb}d $path$permissions"
-  replace_file
-}
 
-ensure_permissions() {
-  [ "$kind" != missing ] || refuse file-not-found "$path does not exist, so it has no permissions to set." \
-    "give content, source or ensure=directory to make it"
-  if [ "$kind" = file ] && [ -r "$path" ]; then
-    hash_of "$path"
-    sha256=$hash
+  verb=create
+  [ "$kind" != file ] || verb=replace
+  [ "${links:-1}" = 1 ] || refuse wrong-file-type "$path has other hard links, which would keep the old content." \
+    "remove it first to part it from them, or have a command copy the content over it"
+  object=$path${differences:+ with $differences}
+  if [ -z "$final_mode" ] && [ -n "$secret_content" ]; then
+    final_mode=0600 object="$object, closed to other users as it holds a secret"
   fi
-  settle_permissions
+  require_may_change_entries "$verb $path"
+  require_may_own "give the new $path its owner and mode" "$folder"
+  require_room
+  [ "$diff_of" = "$sha256:$mode" ] || make_diff_if_allowed
+  diff_of=$sha256:$mode
+
+  if [ -n "$want_validate" ] && dry_run; then object="$object; validate was not run"; fi
+  intend_with replace_file "$verb $object" "${verb}d $object"
+  expect sha256 "$wanted_sha256"
+  expect_permissions
 }
 
-settle_permissions() {
-  compare_permissions
-  outcome="$path is already as wanted"
-  [ -n "$differences" ] || return 0
-  rehearsed "set $differences on $path" && return
-  outcome="set $differences on $path"
-  settle_before=$mode:$uid:$gid
-  set_permissions "$path"
-  settle_status=$?
-  look
-  [ "$mode:$uid:$gid" = "$settle_before" ] || changed=true
-  [ "$settle_status" = 0 ] || io_failed "set the permissions of $path"
-  verify_permissions
+compare_permissions_alone() {
+  diff='' diff_of=none
+  if [ -z "$differences" ]; then
+    settled "$path is already as wanted"
+    return
+  fi
+  require_may_set_permissions
+  intend_with set_permissions_in_place "set $differences on $path" "set $differences on $path"
+  expect_permissions
 }
 
-ensure_directory() {
-  case $kind in
-    file) wrong_type ;;
-    folder) settle_permissions; return ;;
-  esac
+compare_new_folder() {
   topmost=$path
-  while [ -n "${topmost%/*}" ] && [ ! -e "${topmost%/*}" ]; do topmost=${topmost%/*}; done
+  while [ -n "${topmost%/*}" ] && [ ! -e "${topmost%/*}" ] && [ ! -L "${topmost%/*}" ]; do topmost=${topmost%/*}; done
   [ -d "${topmost%/*}/" ] || refuse wrong-file-type "Part of the way to $path is not a folder." \
     "remove that with ensure=absent, or correct path"
-  compare_permissions
-  if rehearsed "create the folder $path${differences:+ with $differences}"; then
-    folder=${topmost%/*}/
-    warn_unless_writable
-    return
-  fi
-  outcome="created the folder $path${differences:+ with $differences}"
-  attempt mkdir -p ${want_mode:+-m "$want_mode"} "$path"
-  directory_status=$?
-  [ ! -d "$topmost" ] || changed=true
-  [ "$directory_status" = 0 ] || io_failed "create the folder $path"
-  look
-  compare_permissions
-  [ -z "$differences" ] || set_permissions "$path" || io_failed "set the permissions of $path"
-  look
-  verify_permissions
+  require_writable_folder "${topmost%/*}/"
+  require_may_own "set the permissions of $path" "${topmost%/*}/"
+  object="the folder $path${differences:+ with $differences}"
+  intend_with make_folder "create $object" "created $object"
+  expect kind folder
+  expect_permissions
 }
 
-ensure_absent() {
-  outcome="$path is already absent"
+make_folder() {
+  attempt mkdir -p ${want_mode:+-m "$want_mode"} "$path"
+  set -- $?
+  [ ! -d "$topmost" ] || changed=true
+  [ "$1" = 0 ] || io_failed "create the folder $path"
+  { set_owner "$path" && set_mode "$path"; } || io_failed "set the permissions of $path"
+}
+
+compare_absence() {
   case $kind in
-    missing) return ;;
-    file) removed=$path ;;
-    link) removed="the link $path" ;;
+    missing) settled "$path is already absent"; return ;;
+    file) object=$path ;;
+    link) object="the link $path" ;;
     folder)
-      removed="the folder $path"
+      object="the folder $path"
       attempt ls -A "$path" || io_failed "read $path"
       [ -z "$printed" ] || refuse folder-not-empty "The folder $path is not empty." \
         "remove what it holds first; this task never does"
       ;;
   esac
-  if rehearsed "remove $removed"; then
-    warn_unless_writable
-    return
-  fi
-  outcome="removed $removed"
-  remove_path
+  require_may_change_entries "remove $path"
+  if "$want_backup"; then require_room; fi
+  intend_with remove_path "remove $object" "removed $object"
+  expect kind missing
 }

@@ -8,8 +8,9 @@ function Set-FileContent([hashtable] $Want, [hashtable] $Found) {
         Invoke-FileCall "write $path" { Write-Candidate $Want $Found $stage $candidate }
         Assert-Content $Want $candidate "The source changed while it was read, so $path was left as it was." 'run the task again'
         if ($Want.Validate) {
-            Assert-Valid $Want $Found $candidate
-            Assert-Content $Want $candidate "The validate command altered the new content, so $path was left as it was." 'give a command that only reads the file'
+            $named = Invoke-FileCall "write $path" { Copy-UnderOwnName $Found $candidate $stage }
+            Assert-Valid $Want $Found $named
+            Assert-Content $Want $named "The validate command altered the new content, so $path was left as it was." 'give a command that only reads the file'
         }
         if ($Found.Kind -eq 'file') {
             Invoke-FileCall "give the new $path its owner" { Copy-Owner $Found.Native $candidate }
@@ -23,10 +24,6 @@ function Set-FileContent([hashtable] $Want, [hashtable] $Found) {
         Remove-PrivateFolder $stage
     }
     $Task.Fields['diff'] = $Want.Diff
-    $Task.Fields['sha256'] = Get-Sha256 $path { Open-File $Found.Native }
-    if ($Task.Fields['sha256'] -ne $Want.Sha256) {
-        Stop-Refused 'verify-failed' "$path does not have the content that was just written." 'find out what else writes to it'
-    }
 }
 
 # A new file inherits its folder's access list, unless it is to be private. A replacement is made in a
@@ -50,6 +47,21 @@ function Write-Candidate([hashtable] $Want, [hashtable] $Found, [string] $Stage,
     if ($isPrivate) { Protect-File $draft }
     [IO.File]::Move($draft, $Candidate)
     Remove-PrivateFolder $Stage
+}
+
+# A validator may go by the file's name, and may look for others beside it. So it gets a copy under
+# that name in a private folder, with a link to each neighbour if this user may make links.
+function Copy-UnderOwnName([hashtable] $Found, [string] $Candidate, [string] $Stage) {
+    $null = [IO.Directory]::CreateDirectory($Stage)
+    Protect-Folder $Stage
+    $named = [IO.Path]::Combine($Stage, $Found.Name)
+    [IO.File]::Copy($Candidate, $named)
+    foreach ($neighbour in [IO.Directory]::GetFileSystemEntries([IO.Path]::GetDirectoryName($Found.Native))) {
+        $name = [IO.Path]::GetFileName($neighbour)
+        if ($name -eq $Found.Name -or $name.StartsWith('.volley-file.')) { continue }
+        $null = New-Item -ItemType SymbolicLink -Path ([IO.Path]::Combine($Stage, $name)) -Value $neighbour -ErrorAction SilentlyContinue
+    }
+    $named
 }
 
 # File.Replace keeps the access list, but not the owner and the group.
@@ -107,9 +119,6 @@ function Remove-Target([hashtable] $Want, [hashtable] $Found) {
     }
     $Task.Changed = $true
     $Task.Fields['backup_path'] = $backup
-    if ([IO.File]::Exists($Found.Native) -or [IO.Directory]::Exists($Found.Native)) {
-        Stop-Refused 'verify-failed' "$($Want.Path) was removed, but is still there." 'stop the program that has it open'
-    }
 }
 
 # The name ends in ~, which keeps it out of what reads every *.conf of a folder.

@@ -71,6 +71,8 @@ find_account() {
     account=$(id -u "$3" 2>/dev/null)
   elif have getent; then
     account=$(getent group "$3" | cut -d: -f3)
+  elif have dscacheutil; then
+    account=$(dscacheutil -q group -a name "$3" | awk '$1 == "gid:" { print $2; exit }')
   else
     account=$(NAME=$3 awk -F: '$1 == ENVIRON["NAME"] { print $3; exit }' /etc/group)
   fi

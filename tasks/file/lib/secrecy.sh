@@ -10,12 +10,12 @@ others_may_read() { [ $((0$1 & 4)) != 0 ]; }
 # Whether every user can read the file that is at $path, going by its folders too.
 is_open_to_all() {
   [ "$kind" = file ] && others_may_read "$mode" || return 1
-  secrecy_folder=$(cd -P "$folder" 2>/dev/null && pwd -P) || return 0
-  while [ -n "${secrecy_folder#/}" ]; do
-    secrecy_mode=$(stat -c %a "$secrecy_folder" 2>/dev/null) || return 0
-    [ $((0$secrecy_mode & 1)) != 0 ] || return 1
-    secrecy_folder=${secrecy_folder%/*}
+  find_real_folder "$folder"
+  while [ -n "$real_folder" ] && read_entry "$real_folder"; do
+    [ $((0$entry_mode & 1)) != 0 ] || return 1
+    real_folder=${real_folder%/*}
   done
+  return 0
 }
 
 # A file that is there keeps its mode, as its readers may depend on that. So a secret that is new
@@ -31,7 +31,9 @@ guard_secret_content() {
 
 # Whether the old content, the new or its source is kept from other users.
 is_private() {
-  for secrecy_mode in "$mode" "$want_mode" "${want_source:+$(stat -L -c %a "$want_source" 2>/dev/null)}"; do
+  entry_mode=
+  [ -z "$want_source" ] || read_entry -L "$want_source"
+  for secrecy_mode in "$mode" "$want_mode" "$entry_mode"; do
     [ -z "$secrecy_mode" ] || others_may_read "$secrecy_mode" || return 0
   done
   return 1

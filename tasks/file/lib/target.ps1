@@ -50,6 +50,7 @@ function Read-Target([string] $Path) {
         return $found
     }
     $found.IsFolder = $attributes.HasFlag([IO.FileAttributes]::Directory)
+    $found.IsReadOnly = $attributes.HasFlag([IO.FileAttributes]::ReadOnly)
     $found.Kind = 'file'
     if ($found.IsFolder) { $found.Kind = 'folder' }
     # Other reparse points, such as deduplicated files, are what they seem to be.

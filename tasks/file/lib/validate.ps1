@@ -23,7 +23,8 @@ function Assert-Valid([hashtable] $Want, [hashtable] $Found, [string] $Candidate
     $details = [ordered]@{ exit_code = $exitCode; output = $null }
     if ($Want.ShowDiff -ne $false) {
         $hint = 'correct the content, or the validate command'
-        $printed = $printed.Replace([IO.Path]::GetFileName($Candidate), $Found.Name).Replace("`r`n", "`n").TrimEnd()
+        $printed = $printed.Replace([IO.Path]::GetDirectoryName($Candidate), [IO.Path]::GetDirectoryName($Found.Native))
+        $printed = $printed.Replace("`r`n", "`n").TrimEnd()
         if ($printed) {
             $details.output = $printed.Substring([Math]::Max(0, $printed.Length - 4KB))
             $message += "`n" + $details.output

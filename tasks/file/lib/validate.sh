@@ -1,4 +1,8 @@
-# Runs the `validate` command. The candidate's name reaches it in a variable, never as code.
+# Runs the `validate` command. The draft's name reaches it in a variable, never as code.
+
+load volley/locale.sh
+
+MIRROR_SECONDS=30
 
 # Sets $validator: the command, with each %s turned into one word whatever quotes it stands in.
 prepare_validator() {
@@ -17,8 +21,28 @@ prepare_validator() {
   }') || invalid validate "must contain %s, which stands for the file to check"
 }
 
+# A validator may go by the file's name, and may look for others beside and above it. So the draft
+# gets that name in a mirror of its folders, where all else is a link to the real thing.
+mirror_draft() {
+  find_real_folder "$folder"
+  mirror=$stage/root
+  { attempt mkdir -p "$mirror$real_folder" && attempt mv "$draft" "$mirror$real_folder/${path##*/}"; } ||
+    io_failed "write $path"
+  draft=$mirror$real_folder/${path##*/}
+  while :; do
+    # shellcheck disable=SC2016
+    within "$MIRROR_SECONDS" find "$real_folder/" -mindepth 1 -maxdepth 1 ! -name '.volley-file.*' \
+      -exec sh -c 'ln -s "$@" "$0"' "$mirror$real_folder/" {} + 2>/dev/null
+    [ -n "$real_folder" ] || break
+    real_folder=${real_folder%/*}
+  done
+  # The draft has its final permissions by now, and a validator may drop its privileges.
+  chmod go+x "$stage"
+}
+
 run_validator() {
-  VOLLEY_CANDIDATE=$candidate sh -c "$validator" </dev/null >"$scratch/validator" 2>&1
+  mirror_draft
+  (use_host_locale && VOLLEY_CANDIDATE=$draft exec sh -c "$validator") </dev/null >"$scratch/validator" 2>&1
   validate_status=$?
   [ "$validate_status" != 0 ] || return 0
   validate_output=
@@ -37,11 +61,11 @@ run_validator() {
     "$validate_hint"
 }
 
-# Its last 4 KiB, with the file's own name in place of the candidate's random one.
+# Its last 4 KiB, with the real paths in place of the mirror's.
 validator_output() {
-  tail -c 4096 "$scratch/validator" | tr -d '\000' | FROM=${candidate##*/} TO=${path##*/} awk '{
+  tail -c 4096 "$scratch/validator" | tr -d '\000' | FROM=$mirror awk '{
     for (rest = $0; at = index(rest, ENVIRON["FROM"]); rest = substr(rest, at + length(ENVIRON["FROM"]))) {
-      printf "%s%s", substr(rest, 1, at - 1), ENVIRON["TO"]
+      printf "%s", substr(rest, 1, at - 1)
     }
     print rest
   }'

@@ -1,6 +1,6 @@
 # Settles exactly what the transaction is to do, and has the manager rehearse it.
 
-load volley/download.sh
+load volley/download.sh volley/checksum.sh
 
 # Sets target_move (install, upgrade, downgrade, uninstall, or empty for nothing to do),
 # target_version, and target_file when it comes from `source`. Returns 1 on meeting the lock.

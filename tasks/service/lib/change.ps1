@@ -1,62 +1,17 @@
-# Carries out what ensure.ps1 has decided, as the only run that is changing this service, and verifies it.
+# Carries out the actions that ensure.ps1 has chosen, and waits for each to take effect.
 
 # How long a service must stay up to count as running.
 $SteadySeconds = 1
 $LingerSeconds = 10
 
-function Get-ServicePrediction([hashtable] $Want, [hashtable] $Found) {
-    $held = Get-ClaimHolder $Want.Claim
-    if ($held) { Add-Warning "$($held.Holder) is changing $($Want.Name), so a real run would wait and look again" }
-    $needed = Get-Needed $Want $Found
-    if ($needed.Actions.Count -eq 0) { return Format-State $Want $Found }
-    Invoke-Checks { Add-PrivilegeCheck }
-    $Task.Changed = $true
-    $Task.Fields['actions'] = $needed.Actions
-    switch -Wildcard ($needed.Actions) {
-        '*start' { $Task.Fields['status'] = 'running' }
-        'stop' { $Task.Fields['status'] = 'stopped' }
-        '*able' { $Task.Fields['enabled'] = $_ -eq 'enable' }
-    }
-    'would ' + (Format-Actions $Want $needed $needed.Actions)
-}
-
-function Invoke-ServiceChange([hashtable] $Want) {
-    do {
-        if (Get-ClaimHolder $Want.Claim) {
-            Wait-ClaimHolder $Want
-            $found = Get-Found $Want
-            if ((Get-Needed $Want $found).Actions.Count -eq 0) { return Format-State $Want $found }
-        }
-        Invoke-Checks { Add-PrivilegeCheck }
-        Assert-Checks
-        $claim = Lock-Claim $Want.Claim "change $($Want.Name)"
-    } until ($claim)
-    try { Invoke-Needed $Want } finally { Unlock-Mutex $claim }
-}
-
-function Wait-ClaimHolder([hashtable] $Want) {
-    while ($held = Get-ClaimHolder $Want.Claim) {
-        if (-not (Test-MayWait $Want.Timeout)) {
-            Invoke-Checks { Add-PrivilegeCheck }
-            Add-FailedCheck 'lock' "$($held.Holder) still holds $($held.Lock) after $($Want.Timeout) s; let it finish, or raise timeout"
-            Assert-Checks
-        }
-        Start-Sleep -Milliseconds 200
-    }
-}
-
-function Invoke-Needed([hashtable] $Want) {
-    $found = Get-Found $Want
-    $needed = Get-Needed $Want $found
-    if ($needed.Actions.Count -eq 0) { return Format-State $Want $found }
+function Invoke-Actions([hashtable] $Want, [hashtable] $Found, [hashtable] $Change) {
     $Want.Clock = [Diagnostics.Stopwatch]::StartNew()
-    foreach ($action in $needed.Actions) {
-        if ($action -like '*able') { Switch-StartType $Want $found.Id $action } else { Invoke-Move $Want $found.Id $action $needed.Dependents }
+    foreach ($action in $Change.Actions) {
+        if ($action -like '*able') { Switch-StartType $Want $Found.Id $action } else { Invoke-Move $Want $Found.Id $action $Change.Dependents }
     }
     if ($action -like '*start' -and ($changed = Get-ChangedPath $Want (Get-Found $Want))) {
         Add-Warning "$changed is newer than this start, so the next run restarts $($Want.Name) again; if the service writes it, do not watch it"
     }
-    Format-Actions $Want $needed @($needed.Actions | ForEach-Object { ($_ -replace 'stop', 'stopp').TrimEnd('e') + 'ed' })
 }
 
 function Add-Action([string] $Action) {
@@ -163,12 +118,4 @@ function Stop-OrderRefused([hashtable] $Found, [string] $Order, [string] $Refusa
 
 function Stop-Died([hashtable] $Found, [string] $Action) {
     Stop-WithLog 'service-failed' $Found "Could not $Action $($Found.Id): it did not stay running ($($Found.Detail)). Mend the cause in its log first."
-}
-
-# Gives `enabled and restarted shop`, from those verbs.
-function Format-Actions([hashtable] $Want, [hashtable] $Needed, [string[]] $Verbs) {
-    $text = "$($Verbs -join ' and ') $($Want.Name)"
-    if ($Needed.Dependents.Count -gt 0) { $text += ", with $($Needed.Dependents -join ', ')" }
-    if ($Needed.Reason) { $text += ", as $($Needed.Reason) has changed" }
-    $text
 }

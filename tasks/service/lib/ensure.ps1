@@ -1,34 +1,44 @@
-# The way in to the service code on Windows: looks, works out what is to be done, and ends there if
-# nothing is.
-#
-# A caller passes a request (see init.ps1) to Invoke-ServiceRequest, which returns a sentence or ends
-# the task with an error.
+# The task `service` for the driver: what state it is in, and which actions that calls for.
 
-. Import-Library 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/locks.ps1', 'volley/checks.ps1', 'volley/services.ps1'
-. Import-Library 'service/request.ps1', 'service/manager.ps1', 'service/watch.ps1', 'service/change.ps1'
+. Import-Library 'volley/driver.ps1', 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/locks.ps1', 'volley/services.ps1'
+. Import-Library 'service/request.ps1', 'service/manager.ps1', 'service/watch.ps1'
 
 function Invoke-ServiceRequest([hashtable] $Want) {
     $Task.Fields = [ordered]@{ status = $null; enabled = $null; actions = @() }
+    $Task.LockName, $Task.LockAdvice = $Want.Name, 'let it finish, or raise timeout'
     Assert-ServiceRequest $Want
-    $found = Get-Found $Want
-    if ($Want.Action -eq 'status') { return Format-State $Want $found }
-    $Want.Claim = "service.$($found.Id)"
-    # What is seen half way through another run's restart is no reason to do nothing.
-    if (-not (Get-ClaimHolder $Want.Claim)) {
-        $needed = Get-Needed $Want $found
-        if ($needed.Actions.Count -eq 0 -and -not (Get-ClaimHolder $Want.Claim)) { return Format-State $Want $found }
+    $steps = @{
+        Observe = 'Get-Found'; Compare = 'Compare-Service'; Libraries = 'service/change.ps1'
+        Check = { Add-PrivilegeCheck }; Apply = 'Invoke-Actions'
     }
-    if ($Task.DryRun) { Get-ServicePrediction $Want $found } else { Invoke-ServiceChange $Want }
+    Invoke-Driver $steps $Want $Want.Timeout
 }
 
 # Looks, and reports what it saw.
 function Get-Found([hashtable] $Want) {
     $found = Read-Service $Want.Name
     $Task.Fields['status'], $Task.Fields['enabled'] = $found.State, $found.Enabled
+    $found.Claim = "service.$($found.Id)"
+    # What is seen half way through another run's restart is no reason to do nothing.
+    $found.InFlux = $Want.Action -ne 'status' -and (Get-ClaimHolder $found.Claim)
     if ($found.State -ne 'unknown') { return $found }
     $Task.Fields['status'] = $null
     Stop-WithLog 'service-query-failed' $found ("Could not read the state of $($Want.Name): $($found.Detail). " +
         'Check the service manager, and that this user may ask it.')
+}
+
+function Compare-Service([hashtable] $Want, [hashtable] $Found) {
+    if ($Want.Action -eq 'status') { return Format-State $Want $Found }
+    $needed = Get-Needed $Want $Found
+    if ($needed.Actions.Count -eq 0) { return Format-State $Want $Found }
+    $expected = @{ actions = $needed.Actions }
+    switch -Wildcard ($needed.Actions) {
+        '*start' { $expected.status = 'running' }
+        'stop' { $expected.status = 'stopped' }
+        '*able' { $expected.enabled = $_ -eq 'enable' }
+    }
+    $past = @($needed.Actions | ForEach-Object { ($_ -replace 'stop', 'stopp').TrimEnd('e') + 'ed' })
+    (New-Change (Format-Actions $Want $needed $needed.Actions) (Format-Actions $Want $needed $past) $expected) + $needed
 }
 
 # Gives the Actions that are needed, in order, the Reason for a restart, and the Dependents that
@@ -51,7 +61,7 @@ function Get-Needed([hashtable] $Want, [hashtable] $Found) {
     switch ("$($Want.Enabled):$($Found.Enabled)") {
         'True:False' { $needed.Actions += 'enable' }
         'False:True' { $needed.Actions += 'disable' }
-        { $_ -like '?*:' } { Add-Warning "$($Want.Name) has no setting for starting at boot, so enable has no effect" }
+        { $_ -like '?*:' } { Stop-Task 'service-static' "$($Want.Name) has no setting for starting at boot. Leave enable out." }
     }
     if ($move -like '*start' -and $Found.StartType -eq 'Disabled' -and -not $Want.Enabled) {
         Stop-WithLog 'service-masked' $Found "$($Want.Name) has the start type Disabled, so it cannot be started. Find out why, then add enable=true."
@@ -81,6 +91,14 @@ function Format-State([hashtable] $Want, [hashtable] $Found) {
     if ($Want.State) { $adverb = 'already ' }
     if ($Found.Enabled) { $note = ' (enabled)' } elseif ($null -ne $Found.Enabled) { $note = ' (disabled)' }
     "$($Want.Name) is $adverb$($Found.State)$note"
+}
+
+# Gives `enabled and restarted shop`, from those verbs.
+function Format-Actions([hashtable] $Want, [hashtable] $Needed, [string[]] $Verbs) {
+    $text = "$($Verbs -join ' and ') $($Want.Name)"
+    if ($Needed.Dependents.Count -gt 0) { $text += ", with $($Needed.Dependents -join ', ')" }
+    if ($Needed.Reason) { $text += ", as $($Needed.Reason) has changed" }
+    $text
 }
 
 # The message gains the last log lines.

@@ -1,25 +1,24 @@
-# The way in to the service code: looks, works out what is to be done, and ends there if nothing is.
+# The task `service` for the driver: what state it is in, and which actions that calls for.
 #
-# A caller sets the want_* variables (see init.sh) and calls service_ensure, which returns with a
-# sentence in $outcome or ends the task with an error.
+# A caller sets the want_* variables (see init.sh) and calls service_ensure.
 #
 # systemd.sh and scripts.sh each give a provider:
-#   provider_read            as read_service; also sets service_id (the same for all of its names),
-#                          service_life (differs from one start to the next), service_restarts (by
-#                          the manager), service_masked and service_stale (needs daemon-reload)
-#   provider_read_enabled    sets enabled to true, false, or null if that cannot be set
-#   provider_read_start      sets started_at, in microseconds and never late, and started_roughly if
-#                          that is only to the second
-#   provider_do ACTION       fails with its status and provider_output; $TIMED_OUT once time is up
-#   provider_has_finished    whether it has stopped because it is a job and has done its work
-#   provider_log             prints its last log lines
+#   provider_read           as read_service; also sets service_id (the same for all of its names),
+#                           service_stale (needs daemon-reload) and service_is_job (ends by itself)
+#   provider_read_enabled   sets enabled to true, false, or null if that cannot be set; and
+#                           enabled_in_part, service_masked and service_is_gone (has lost its file)
+#   provider_refuse         refuses the actions in $plan if the manager would
+#   provider_read_start     sets started_at, in microseconds and never late, and started_roughly if
+#                           that is only to the second
+#   provider_do ACTION      fails with its status and provider_output; $TIMED_OUT once time is up
+#   provider_log            prints its last log lines
 
 # How long a service must stay up to count as running: after a start, and after a crash.
 STEADY_SECONDS=1
 RECOVERED_SECONDS=5
 
-load volley/parameters.sh volley/platform.sh volley/checks.sh volley/claims.sh volley/services.sh service/request.sh service/watch.sh
-load service/change.sh
+load volley/driver.sh volley/parameters.sh volley/claims.sh volley/services.sh
+load service/request.sh service/watch.sh service/foreseen.sh service/change.sh
 
 service_state=unknown enabled=null actions='' provider_output=''
 
@@ -38,37 +37,25 @@ report_abort() {
 service_ensure() {
   service_check_request
   find_service_manager
-  if [ "$service_manager" = systemd ]; then
-    load service/systemd.sh
-  else
-    load service/scripts.sh
-  fi
-  look
-  if [ "$want_action" = status ]; then
-    describe_state ''
-    return
-  fi
+  if [ "$service_manager" = systemd ]; then load service/systemd.sh; else load service/scripts.sh; fi
+  checks_advice="let it finish, or raise timeout"
+  converge service "$want_timeout"
+}
+
+service_observe() {
+  read_state
+  if [ "$service_state" = running ] && [ "$service_restarts" -gt 0 ]; then look_through_crashes; fi
+  provider_read_enabled
+  if dry_run; then foresee_unit_file; fi
+  claim=service.$service_id
   # What is seen half way through another run's restart is no reason to do nothing.
-  if ! claim_held "service.$service_id"; then
-    decide
-    if [ -z "$plan" ] && ! claim_held "service.$service_id"; then
-      describe_state 'already '
-      return
-    fi
-  fi
-  if dry_run; then service_predict; else service_change; fi
+  if [ "$want_action" != status ] && claim_held "$claim"; then in_flux=true; fi
 }
 
 read_state() {
   provider_read
   [ "$service_state" != unknown ] ||
     service_fail service-query-failed "Could not read the state of $want_name: $service_detail. Check the service manager, and that this user may ask it."
-}
-
-look() {
-  read_state
-  if [ "$service_state" = running ] && [ "$service_restarts" -gt 0 ]; then look_through_crashes; fi
-  provider_read_enabled
 }
 
 # A service in a restart loop is running for part of each round.
@@ -91,54 +78,105 @@ stays_up() {
   done
 }
 
-# Sets $plan to the actions that are needed, in order, and $reason to the cause of a restart.
-decide() {
-  plan='' reason='' decide_move='' decide_switch=''
-  case $want_state:$service_state in
-    stopped:stopped | stopped:failed | stopped:missing | :stopped | :failed | :stopping | :missing) ;;
-    stopped:*) decide_move=stop ;;
-    running:stopped | running:failed | running:missing) decide_move=start ;;
+# Sets $plan to the actions that are still needed, in order. $actions has those already taken.
+service_compare() {
+  plan='' reason=''
+  if [ "$want_action" != status ]; then
+    choose_actions
+    refuse_the_impossible
+    if "$service_stale"; then plan="daemon-reload${plan:+ $plan}"; fi
+  fi
+  if [ -z "$actions$plan" ]; then
+    describe_state
+    return
+  fi
+
+  describe_actions ''
+  compare_intent=$outcome
+  describe_actions ed
+  intend "$compare_intent" "$outcome"
+  expect actions "$actions${actions:+${plan:+ }}$plan"
+  case $plan in
+    *start) if "$service_is_job"; then expect service_state stopped; else expect service_state running; fi ;;
+    *stop) if "$service_is_gone"; then expect service_state missing failed; else expect service_state stopped failed; fi ;;
+  esac
+  case $plan in
+    *enable*) expect enabled true; expect enabled_in_part false ;;
+    *disable*) if "$service_is_gone"; then expect enabled null; else expect enabled false null; fi ;;
+  esac
+}
+
+service_check() { check_privilege; }
+
+# Sets $plan, and $reason to the cause of a restart.
+choose_actions() {
+  choose_move='' choose_switch=''
+  case $want_state:$service_state:$service_is_split in
+    stopped:stopped:false | stopped:failed:false | stopped:missing:*) ;;
+    stopped:*) choose_move=stop ;;
+    running:missing:* | running:stopped:* | running:failed:false) choose_move=start ;;
+    :missing:* | :stopped:* | :failed:false | :stopping:*) ;;
     *)
-      if "$want_refresh" || watch_has_changed; then
-        decide_move=restart
-      elif [ "$want_state:$service_state" != running:running ] && [ -n "$want_state" ]; then
-        decide_move=start
+      # Of a failed service, only the members that still run have anything to read again.
+      if [ "$service_state:$service_members" != failed: ] && { "$want_refresh" || watch_has_changed; }; then
+        choose_move=restart
+      elif [ -n "$want_state" ] && [ "$service_state:$service_is_split" != running:false ]; then
+        choose_move=start
       fi
       ;;
   esac
-  case $want_enabled:$enabled in
-    true:false) decide_switch=enable ;;
-    false:true) decide_switch=disable ;;
+  case $want_enabled:$enabled:$enabled_in_part in
+    true:false:* | true:true:true) choose_switch=enable ;;
+    false:true:*) choose_switch=disable ;;
   esac
-  plan="$decide_switch${decide_switch:+${decide_move:+ }}$decide_move"
-  # What the manager says of a unit that it has yet to reload is no ground for refusing it.
-  if "$service_stale"; then plan="daemon-reload${plan:+ $plan}"; else decide_refusals; fi
+  plan="$choose_switch${choose_switch:+${choose_move:+ }}$choose_move"
 }
 
-decide_refusals() {
-  if [ "$service_state" = missing ]; then
-    service_fail service-not-found "There is no service $want_name. Check the name, or install its package first."
+refuse_the_impossible() {
+  # What is left of a service whose file has gone can still be stopped and disabled.
+  if "$service_is_gone"; then
+    case $want_enabled:$service_state:$plan in
+      true:* | *start | *:missing: | *:stopped:)
+        service_fail service-not-found "There is no service $want_name. Check the name, or install its package first."
+        ;;
+    esac
   elif "$service_masked"; then
     case $plan in
       enable* | *start) service_fail service-masked "$want_name is masked, so it cannot be started or enabled. Find out why, then run 'systemctl unmask $service_id'." ;;
     esac
-  elif [ -n "$want_enabled" ] && [ "$enabled" = null ]; then
-    warn "$want_name has no setting for starting at boot, so enable has no effect"
+  else
+    provider_refuse
   fi
 }
 
-# describe_state ADVERB
 describe_state() {
-  case $service_state in
-    missing) outcome="there is no service $want_name"; return ;;
-    failed) outcome="$want_name has failed and is not running" ;;
-    *) outcome="$want_name is ${want_state:+$1}$service_state" ;;
+  case $service_state:$want_state in
+    missing:*) settled "there is no service $want_name"; return ;;
+    failed:*) outcome="$want_name has failed and is not running" ;;
+    *) outcome="$want_name is ${want_state:+already }$service_state" ;;
   esac
+  [ "$service_state" != failed ] || [ -z "$service_members" ] || outcome="$want_name has failed (${service_detail#*; })"
   case $service_masked:$enabled in
     true:*) outcome="$outcome (masked)" ;;
     *:true) outcome="$outcome (enabled)" ;;
     *:false) outcome="$outcome (disabled)" ;;
   esac
+  settled "$outcome"
+}
+
+# describe_actions SUFFIX: sets $outcome, such as `enabled and restarted shop`.
+describe_actions() {
+  outcome='' describe_reload=''
+  for describe_action in $actions $plan; do
+    case $1:$describe_action in
+      *:daemon-reload) describe_reload="reload$1 the unit files"; continue ;;
+      ed:stop) describe_action=stopp ;;
+      ed:*) describe_action=${describe_action%e} ;;
+    esac
+    outcome="${outcome:+$outcome and }$describe_action$1"
+  done
+  [ -n "$outcome" ] || outcome="$describe_reload of" describe_reload=''
+  outcome="${describe_reload:+$describe_reload, then }$outcome $want_name${reason:+, as $reason}"
 }
 
 # service_fail KIND MESSAGE: the message gains the last log lines.

@@ -1,15 +1,14 @@
 # The provider for /etc/init.d, under OpenRC or SysV init. ensure.sh describes the functions.
 
-load volley/scratch.sh
+load volley/scratch.sh volley/locale.sh
 
 OPENRC=/run/openrc
 script=/etc/init.d/$want_name
 script_mark=$CLAIMS/started.$want_name
-service_id=$want_name service_masked=false service_stale=false
+service_id=$want_name service_masked=false service_stale=false service_is_job=false enabled_in_part=false
 
 provider_read() {
   read_service "$want_name"
-  service_life='' service_restarts=0
   [ "$service_manager" = openrc ] && [ "$service_state" != missing ] || return 0
   # An LSB script's own status knows nothing of these.
   for script_phase in starting stopping; do
@@ -43,22 +42,24 @@ script_has_ended() {
   [ -d /proc/1 ] && ! claim_identify "$1"
 }
 
-# Also sets script_levels to OpenRC's runlevels that have it.
+# Also sets script_links to the links that start it, and script_levels to OpenRC's runlevels that have one.
 provider_read_enabled() {
-  enabled=false script_levels=
-  if [ "$service_state" = missing ]; then
-    enabled=null
-  elif [ "$service_manager" = openrc ]; then
-    for script_level in sysinit boot default; do
-      [ ! -L "/etc/runlevels/$script_level/$want_name" ] || enabled=true script_levels="$script_levels $script_level"
-    done
+  script_links='' script_levels=''
+  set +f
+  if [ "$service_manager" = openrc ]; then
+    set -- /etc/runlevels/sysinit/"$want_name" /etc/runlevels/boot/"$want_name" /etc/runlevels/default/"$want_name"
   else
-    set +f
-    for script_link in /etc/rc[S2-5].d/S[0-9][0-9]"$want_name" /etc/rc.d/rc[2-5].d/S[0-9][0-9]"$want_name"; do
-      [ ! -e "$script_link" ] || enabled=true
-    done
-    set -f
+    set -- /etc/rc[S2-5].d/S[0-9][0-9]"$want_name" /etc/rc.d/rc[2-5].d/S[0-9][0-9]"$want_name"
   fi
+  set -f
+  for script_link; do
+    [ -L "$script_link" ] || [ -e "$script_link" ] || continue
+    script_level=${script_link%/*}
+    script_links="$script_links $script_link" script_levels="$script_levels ${script_level##*/}"
+  done
+  enabled=false service_is_gone=false
+  [ "$service_state" != missing ] || enabled=null service_is_gone=true
+  [ -z "$script_links" ] || enabled=true
 }
 
 # No one keeps the time of a start, so it is told by what a start leaves behind, our own included.
@@ -120,12 +121,13 @@ script_await_openrc() {
 }
 
 # The script gets a session of its own, so that neither it nor its daemon ends with the task, and
-# none of the task's variables or descriptors. The second setsid forks, as it leads a group; a
-# background job would ignore SIGINT, and so would the daemon.
+# the host's locale, but none of the task's variables or descriptors. The second setsid forks, as it
+# leads a group; a background job would ignore SIGINT, and so would the daemon.
 script_run() {
   have setsid || { provider_output="setsid is missing"; return 127; }
-  # shellcheck disable=SC2016
-  setsid setsid env -i PATH="$PATH" sh -c 'echo $$ >"$0/pid"; "$@"; echo $? >"$0/status"' "$scratch" "$@" \
+  read_host_locale
+  # shellcheck disable=SC2016,SC2086
+  setsid setsid env -i PATH="$PATH" $host_locale sh -c 'echo $$ >"$0/pid"; "$@"; echo $? >"$0/status"' "$scratch" "$@" \
     </dev/null >"$scratch/output" 2>&1 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
   script_pid='' script_status=$TIMED_OUT
   until [ -s "$scratch/status" ]; do
@@ -142,7 +144,10 @@ script_run() {
 }
 
 script_switch() {
-  if [ "$service_manager:$1" = openrc:enable ]; then
+  if "$service_is_gone"; then
+    # shellcheck disable=SC2086
+    set -- rm -f $script_links
+  elif [ "$service_manager:$1" = openrc:enable ]; then
     set -- rc-update add "$want_name" default
   elif [ "$service_manager" = openrc ]; then
     # shellcheck disable=SC2086
@@ -162,7 +167,7 @@ script_switch() {
   provider_output=$(within "$SERVICE_QUERY_SECONDS" "$@" 2>&1)
 }
 
-provider_has_finished() { return 1; }
+provider_refuse() { :; }
 
 # What the script printed, and the daemon too if it has kept the script's output.
 provider_log() {

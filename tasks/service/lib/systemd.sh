@@ -1,93 +1,100 @@
 # The provider for systemd. ensure.sh describes the functions.
 
-service_properties=$service_properties,Id,Type,Result,NRestarts,NeedDaemonReload,ConditionResult,TriggeredBy
-service_properties=$service_properties,ConditionTimestampMonotonic,InactiveExitTimestampMonotonic
+load service/unit_links.sh
 
-# unit_property NAME: sets unit_value from the last answer.
-unit_property() {
-  unit_value=$NEWLINE$service_answer
-  case $unit_value in *"$NEWLINE$1="*) ;; *) unit_value=; return ;; esac
-  unit_value=${unit_value#*"$NEWLINE$1="}
-  unit_value=${unit_value%%"$NEWLINE"*}
-}
+service_properties=$service_properties,NeedDaemonReload,FragmentPath,DropInPaths,LoadError
+service_properties=$service_properties,TriggeredBy,WantedBy,RequiredBy,UpheldBy
 
 provider_read() {
   read_service "$want_name"
   [ "$service_state" != unknown ] || return 0
   unit_property Id; service_id=${unit_value:-$want_name}
-  unit_property Type; unit_type=$unit_value
-  unit_property TriggeredBy; unit_triggers=$unit_value
-  unit_property InactiveExitTimestampMonotonic; service_life=$unit_value
-  unit_property NRestarts; service_restarts=${unit_value:-0}
-  unit_property Result; unit_result=${unit_value:-success}
-  unit_property ConditionTimestampMonotonic
-  if [ "${unit_value:-0}" != 0 ] && [ "$service_state" = stopped ]; then
-    unit_property ConditionResult
-    [ "$unit_value" != no ] || unit_result="a condition is not met"
-  fi
-  [ "$unit_result" = success ] || service_detail="$service_detail, $unit_result"
-  [ "$service_load" = loaded ] || service_detail="$service_detail, $service_load"
-
-  service_masked=false service_stale=false
-  [ "$service_load" != masked ] || service_masked=true
+  service_stale=false service_is_job=false
+  [ "$unit_kind" != job ] || service_is_job=true
   unit_property NeedDaemonReload
-  # Only a reload makes a unit of a new init script.
-  if [ "$unit_value" = yes ] || { [ "$service_state" = missing ] && [ -x "/etc/init.d/${service_id%.service}" ]; }; then
-    service_stale=true
-  fi
+  [ "$unit_value" != yes ] || service_stale=true
 }
 
-provider_read_enabled() {
-  unit_value=$(within "$SERVICE_QUERY_SECONDS" systemctl is-enabled -- "$service_id" 2>/dev/null)
-  case ${unit_value##*"$NEWLINE"} in
-    enabled) enabled=true ;;
-    disabled | enabled-runtime | linked* | masked*) enabled=false ;;
-    *) enabled=null ;;
+provider_refuse() {
+  # What systemd says of a unit that it has yet to reload is no ground for refusing it.
+  case $service_stale:$unit_load:$plan in
+    false:bad-setting:*start | false:error:*start)
+      unit_property LoadError
+      service_fail service-failed "Could not ${plan##* } $want_name, as systemd cannot load it: ${unit_value#* }. Mend its unit file first."
+      ;;
   esac
-  # Older versions go on calling a unit missing, once another has named it, though its file has come.
-  if [ "$service_state" = missing ] && [ "$enabled" != null ]; then service_stale=true; fi
+  [ -n "$want_enabled" ] && [ "$enabled" = null ] && [ "$service_state" != missing ] || return 0
+  set --
+  for unit_relation in WantedBy RequiredBy UpheldBy TriggeredBy; do
+    unit_property "$unit_relation"
+    [ -z "$unit_value" ] || set -- "$@" "$unit_value"
+  done
+  case $want_enabled:$# in
+    true:0) service_fail service-static "$want_name has no setting for starting at boot, and no other unit starts it, so it cannot be enabled. Give its unit file a section [Install], or leave enable out." ;;
+    false:0) ;;
+    false:*) service_fail service-static "$want_name has no setting for starting at boot, and is started by $*, so it cannot be disabled. Disable that or mask $service_id, or leave enable out." ;;
+    *) warn "$want_name has no setting for starting at boot, so enable has no effect; it is started by $*" ;;
+  esac
+}
+
+# A group has been started when the first of its members was.
+provider_read_start() {
+  started_at='' started_roughly=false
+  for unit_name in ${service_members:-$service_id}; do
+    unit_read_start "$unit_name"
+    [ "$unit_started_at" -ge "${started_at:-$((unit_started_at + 1))}" ] || started_at=$unit_started_at
+  done
 }
 
 # The main process's start counts where it is known, since ExecStartPre often touches the
 # configuration. That of a forking service is noted only when it is ready, which is too late.
-provider_read_start() {
-  set -- --property=InactiveExitTimestamp,ExecMainStartTimestamp -- "$service_id"
-  started_at=0 started_roughly=false
-  # The option came with systemd 248.
-  if ! unit_times=$(within "$SERVICE_QUERY_SECONDS" systemctl show --timestamp=us+utc "$@" 2>/dev/null); then
+unit_read_start() {
+  set -- --property=Type,InactiveExitTimestamp,ExecMainStartTimestamp -- "$1"
+  # The option came with systemd 247, and until 250.4 it gives local time; hence TZ.
+  if ! unit_times=$(within "$SERVICE_QUERY_SECONDS" env TZ=UTC systemctl show --timestamp=us+utc "$@" 2>/dev/null); then
     started_roughly=true
     unit_times=$(within "$SERVICE_QUERY_SECONDS" env TZ=UTC systemctl show "$@" 2>&1) ||
       service_fail service-query-failed "Could not read when $want_name was started: ${unit_times:-no answer}. Check the service manager."
   fi
+  unit_started_at=0
   each_line "$unit_times" unit_read_time
 }
 
+# A line is NAME=WEEKDAY DATE TIME ZONE. A zone other than UTC can only be the host's own.
 unit_read_time() {
-  case $unit_type:$1 in forking:ExecMain*) return ;; esac
+  case $unit_times:$1 in *Type=forking*:ExecMain*) return ;; esac
   # shellcheck disable=SC2086
   set -- $1
-  [ $# = 4 ] && unit_seconds=$(date -u -d "$2 ${3%.*}" +%s) || return 0
+  [ $# = 4 ] || return 0
+  if [ "$4" = UTC ]; then unit_seconds=$(date -u -d "$2 ${3%.*}" +%s); else unit_seconds=$(date -d "$2 ${3%.*}" +%s); fi || return 0
   unit_time=${unit_seconds}000000
   case $3 in *.??????) unit_time=$unit_seconds${3#*.} ;; esac
-  [ "$unit_time" -le "$started_at" ] || started_at=$unit_time
+  [ "$unit_time" -le "$unit_started_at" ] || unit_started_at=$unit_time
 }
 
 # Ending systemctl at the deadline, or with the task, leaves its job to go on.
 provider_do() {
-  case $1:$service_state in
-    daemon-reload:*) unit_call "$SERVICE_QUERY_SECONDS" daemon-reload; return ;;
-    *able:*) unit_call "$SERVICE_QUERY_SECONDS" "$1" -- "$service_id"; return ;;
-    # One that has hit its start limit would be refused.
-    start:failed) unit_forget_failure ;;
-    stop:*) [ -z "$unit_triggers" ] || warn "$unit_triggers can start $want_name again" ;;
+  case $1 in
+    daemon-reload) unit_call "$SERVICE_QUERY_SECONDS" daemon-reload; return ;;
+    enable) unit_enable; return ;;
+    disable) unit_disable; return ;;
+    stop)
+      unit_property TriggeredBy
+      [ -z "$unit_value" ] || warn "$unit_value can start $want_name again"
+      ;;
+    # A unit that has used up its start limit would be refused, and by a restart only once it is down.
+    *) unit_forget_failure ;;
   esac
+  # systemd takes a dead init script for started, so only a restart reaches it.
+  [ "$1:$service_is_split:$service_members" != start:true: ] || set -- restart
   change_has_time
   unit_call "$change_left" "$1" -- "$service_id" || return
   # systemd counts a start that is called off as a failure.
   [ "$1:$service_state" != stop:starting ] || unit_forget_failure
 }
 
-unit_forget_failure() { unit_call "$SERVICE_QUERY_SECONDS" reset-failed -- "$service_id" || :; }
+# shellcheck disable=SC2086
+unit_forget_failure() { unit_call "$SERVICE_QUERY_SECONDS" reset-failed -- "$service_id" $service_members || :; }
 
 # unit_call SECONDS ARG...
 unit_call() {
@@ -96,11 +103,11 @@ unit_call() {
   provider_output=$(within "$unit_seconds" systemctl --no-ask-password "$@" 2>&1)
 }
 
-provider_has_finished() { [ "$unit_type:$unit_result" = oneshot:success ]; }
-
 provider_log() {
   within 5 journalctl --sync >/dev/null
-  unit_log=$(within "$SERVICE_QUERY_SECONDS" journalctl --quiet --no-pager --output=cat --lines=200 --unit="$service_id")
+  set --
+  for unit_name in ${service_members:-$service_id}; do set -- "$@" --unit="$unit_name"; done
+  unit_log=$(within "$SERVICE_QUERY_SECONDS" journalctl --quiet --no-pager --output=cat --lines=200 "$@")
   # A loop repeats itself, and systemd's own lines would crowd out the one that says why.
   printf '%s\n' "${unit_log:-$provider_output}" | awk '
     { line[NR] = $0; sub(/restart counter is at [0-9]+/, ""); key[NR] = $0; last[$0] = NR }

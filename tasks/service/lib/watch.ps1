@@ -5,6 +5,26 @@
 
 $WatchTick = [timespan]::FromMilliseconds(16)
 $StartsKey = 'VolleyServiceStarts'
+# Windows follows no more than this, either.
+$MostLinks = 63
+
+# Gives the Real path that a native one leads to, and the Links on the way.
+function Resolve-Links([string] $Native) {
+    $links = @()
+    $real = [IO.Path]::GetPathRoot($Native)
+    $rest = [Collections.Generic.List[string]] @($Native.Substring($real.Length) -split '[\\/]' -ne '')
+    while ($rest.Count -gt 0) {
+        $above, $real = $real, [IO.Path]::Combine($real, $rest[0])
+        $rest.RemoveAt(0)
+        $item = Get-Item -LiteralPath $real -Force -ErrorAction SilentlyContinue
+        if (-not $item -or 'SymbolicLink', 'Junction' -notcontains $item.LinkType -or $links.Count -ge $MostLinks) { continue }
+        $links += $item
+        $target = [IO.Path]::GetFullPath([IO.Path]::Combine($above, @($item.Target)[0]))
+        $real = [IO.Path]::GetPathRoot($target)
+        $rest.InsertRange(0, [string[]] @($target.Substring($real.Length) -split '[\\/]' -ne ''))
+    }
+    @{ Real = $real; Links = $links }
+}
 
 # Gives the Time and Name of the newest, or nothing. .NET does not tell a file's change time, so it
 # is the later of its creation and its last write.
@@ -15,19 +35,27 @@ function Get-NewestChange([hashtable] $Want) {
         $native = $path
         $waiting = [Collections.Generic.Stack[IO.FileSystemInfo]]::new()
         try {
-            $top = Get-Item -LiteralPath $path -Force
-            $native = $top.FullName
-            $waiting.Push($top)
+            $way = Resolve-Links (Get-Item -LiteralPath $path -Force).FullName
+            $native = $way.Real
+            foreach ($item in @(Get-Item -LiteralPath $native -Force) + $way.Links) { $waiting.Push($item) }
+            $links = @($way.Links | ForEach-Object { $_.FullName })
             while ($waiting.Count -gt 0) {
                 if ($clock.Elapsed.TotalSeconds -ge $Want.Timeout) { throw 'it took too long to go through' }
                 $item = $waiting.Pop()
+                $name = $item.FullName
+                if ($name.StartsWith($native, [StringComparison]::OrdinalIgnoreCase)) { $name = $path + $name.Substring($native.Length) }
                 foreach ($time in $item.CreationTimeUtc, $item.LastWriteTimeUtc) {
-                    if ($newest -and $time + $WatchTick -le $newest.Time) { continue }
-                    $newest = @{ Time = $time + $WatchTick; Name = $path + $item.FullName.Substring($native.Length) }
+                    if (-not $newest -or $time + $WatchTick -gt $newest.Time) { $newest = @{ Time = $time + $WatchTick; Name = $name } }
                 }
-                $isLink = $item.Attributes -band [IO.FileAttributes]::ReparsePoint
-                if ($item -isnot [IO.DirectoryInfo] -or ($isLink -and $item.FullName -ne $native)) { continue }
-                foreach ($inner in $item.GetFileSystemInfos()) { $waiting.Push($inner) }
+                if (-not ($item.Attributes -band [IO.FileAttributes]::ReparsePoint)) {
+                    if ($item -is [IO.DirectoryInfo]) { foreach ($inner in $item.GetFileSystemInfos()) { $waiting.Push($inner) } }
+                } elseif ($links -notcontains $item.FullName) {
+                    # A link in the folder counts with the links behind it, and with its file; a folder is not entered.
+                    $way = Resolve-Links $item.FullName
+                    $links += $item.FullName
+                    foreach ($link in $way.Links) { if ($links -notcontains $link.FullName) { $links += $link.FullName; $waiting.Push($link) } }
+                    if ([IO.File]::Exists($way.Real)) { $waiting.Push([IO.FileInfo]::new($way.Real)) }
+                }
             }
             continue
         } catch [Management.Automation.ItemNotFoundException], [Management.Automation.DriveNotFoundException] {
@@ -57,8 +85,28 @@ function Save-Start([string] $Service, [datetime] $Time) {
     try { Set-VolatileValue $StartsKey $Service ([string] $Time.Ticks) } catch { Add-Warning "the time of this start was not noted: $(Get-Reason $_)" }
 }
 
+# In a dry run, gives a watched path that an earlier step would have changed, or nothing.
+function Get-ForeseenPath([hashtable] $Want) {
+    if ($Want.Watch.Count -eq 0 -or $Want.Foreseen.Count -eq 0) { return }
+    $resolve = {
+        $native = $null
+        try { $native = $ExecutionContext.SessionState.Path.GetUnresolvedProviderPathFromPSPath($args[0]) } catch { return }
+        (Resolve-Links $native).Real.TrimEnd('\', '/') + [IO.Path]::DirectorySeparatorChar
+    }
+    $trees = @($Want.Watch | ForEach-Object { & $resolve $_ })
+    foreach ($path in @($Want.Foreseen -match '\A([A-Za-z]:|\\)[\\/]')) {
+        $real = & $resolve $path
+        if ($real -and ($trees | Where-Object { $real.StartsWith($_, [StringComparison]::OrdinalIgnoreCase) })) { return $path }
+    }
+    if ($Want.Foreseen -contains '*') {
+        Add-Warning "earlier steps would change more files than could be listed, so a real run may yet restart $($Want.Name)"
+    }
+}
+
 # Gives the name of what has changed, or nothing.
 function Get-ChangedPath([hashtable] $Want, [hashtable] $Found) {
+    $foreseen = Get-ForeseenPath $Want
+    if ($foreseen) { return $foreseen }
     $newest = Get-NewestChange $Want
     if ($newest -and $newest.Time -ge (Get-LatestStart $Want $Found)) { $newest.Name }
 }

@@ -5,6 +5,8 @@
 # our own start waits for that moment to pass, so that the next run finds none owing.
 
 WATCH_TICK=10000
+# The kernel follows no more than this, either.
+WATCH_MOST_LINKS=40
 
 # Reads lines of `SECONDS DATE TIME ZONE NAME`, and prints `MICROSECONDS NAME` of the newest.
 watch_pick_newest() {
@@ -24,22 +26,55 @@ watch_read() {
   each_line "$watched_paths" watch_read_path
 }
 
-# Both a link and what it leads to count, since either can be replaced; but not what lies in /proc,
-# as /etc/mtab does, which is always new.
+# watch_resolve PATH: sets watch_real to where it leads, and watch_links to every link on the way, one
+# a line. It does not enter /proc, where /etc/mtab leads, as all there is always new.
+watch_resolve() {
+  watch_real='' watch_links='' watch_rest=$1/ watch_hops=0
+  while [ -n "$watch_rest" ]; do
+    watch_part=${watch_rest%%/*} watch_rest=${watch_rest#*/}
+    case $watch_part in
+      '' | .) continue ;;
+      ..) watch_real=${watch_real%/*}; continue ;;
+    esac
+    if [ "$watch_real" = /proc ] || [ "$watch_hops" = "$WATCH_MOST_LINKS" ]; then
+      return
+    elif [ -L "$watch_real/$watch_part" ]; then
+      watch_links=$watch_links$watch_real/$watch_part$NEWLINE watch_hops=$((watch_hops + 1))
+      watch_rest=$(readlink "$watch_real/$watch_part")/$watch_rest
+      case $watch_rest in /*) watch_real= ;; esac
+    else
+      watch_real=$watch_real/$watch_part
+    fi
+  done
+}
+
+# watch_follow_inner_links FOLDER [WITH_ENDS]: prints the links on the way from each link in it, and
+# perhaps where each leads.
+watch_follow_inner_links() {
+  [ -d "$1" ] || return 0
+  within "$want_timeout" find -H "$1" -type l 2>/dev/null | while IFS= read -r watch_link; do
+    watch_resolve "$watch_link"
+    printf '%s' "$watch_links${2:+$watch_real$NEWLINE}"
+  done
+}
+
+# What a path leads to counts, and so does every link on the way, since any of them can be replaced.
 watch_read_path() {
   watch_proc=$(stat -L -c %d /proc/self 2>/dev/null)
+  watch_resolve "$1"
+  watch_links=$watch_links$(watch_follow_inner_links "$1")
   watch_found=$({
+    [ -z "$watch_links" ] || printf '%s' "$watch_links" | tr '\n' '\000' | xargs -0 stat -c '%d|%Z %z %n' 2>&1
     within "$want_timeout" find -H "$1" -exec stat -c '%d|%Z %z %n' {} + -exec stat -L -c '%d|%Z %z %n' {} + 2>&1
     [ $? != "$TIMED_OUT" ] || printf '\nlate\n'
   } | sed -e "/^$watch_proc|/d" -e 's/^[0-9]*|//' | watch_pick_newest)
-  case $watch_found in
-    '')
-      [ ! -e "$1" ] || watch_unreadable "$1" "find and stat gave no times"
-      warn "$1 does not exist, so it is not watched; to notice a removal, watch its folder"
-      return
-      ;;
-    !*) watch_unreadable "$1" "${watch_found#! }" ;;
-  esac
+  case $watch_found in !*) watch_unreadable "$1" "${watch_found#! }" ;; esac
+  if [ ! -e "$1" ]; then
+    warn "$1 does not exist, so it is not watched; to notice a removal, watch its folder"
+  elif [ -z "$watch_found" ]; then
+    watch_unreadable "$1" "find and stat gave no times"
+  fi
+  [ -n "$watch_found" ] || return 0
   watch_latest=$((${watch_found%% *} + WATCH_TICK))
   case ${watch_found%% *} in *000000) watch_latest=$((watch_latest + 999999)) watch_roughly=true ;; esac
   [ "$watch_latest" -le "$watch_time" ] || watch_time=$watch_latest watch_name=${watch_found#* }
@@ -52,6 +87,7 @@ watch_unreadable() {
 # Sets $reason if it has.
 watch_has_changed() {
   [ -n "$watched_paths" ] || return 1
+  watch_would_change && return
   watch_read
   provider_read_start
   [ "$watch_time" != 0 ] && [ "$watch_time" -ge "$started_at" ] || return 1

@@ -5,7 +5,7 @@
 load volley/deadline.sh
 
 checks_patience_ends=
-checks_advice="let it finish, or raise lock_timeout"
+checks_advice=${checks_advice:-let it finish, or raise lock_timeout}
 
 checks_reset() {
   checks_json='' checks_report='' checks_failed_names='' checks_mounts=$NEWLINE

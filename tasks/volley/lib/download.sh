@@ -1,4 +1,4 @@
-# Fetches a URL to a file, and hashes files.
+# Fetches a URL to a file.
 #
 # A URL can hold a password or a signed query. It reaches the tool through a private file, and the
 # tool's messages, which may quote it, give way to our own.
@@ -94,10 +94,4 @@ download_with_wget() {
     "$TIMED_OUT":*) download_problem="it timed out" ;;
     *) download_problem="wget exited with status $1" ;;
   esac
-}
-
-# hash_file FILE: sets file_sha256.
-hash_file() {
-  file_sha256=$(sha256sum <"$1" 2>/dev/null)
-  file_sha256=${file_sha256%% *}
 }

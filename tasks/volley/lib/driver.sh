@@ -1,9 +1,10 @@
 # The driver: brings one thing on the target to the wanted state. docs/adding-a-task.md is its guide.
 #
 # A task supplies these functions, each with its own name in front, as in `file_observe`:
-#   observe      reads the state into variables, and sets `claim` to the name that guards it. It sets
-#                in_flux=true if another run's unfinished change makes what it saw worthless.
-#   compare      only judges: it refuses with `fail`, or calls `settled`, or `intend` and `expect`
+#   observe      reads the state into variables. It sets in_flux=true if another run's unfinished
+#                change makes what it saw worthless.
+#   compare      only judges: it refuses with `fail`, or calls `settled`, or `intend` and `expect`.
+#                By then one of the two has set `claim` to the name that guards the change.
 #   apply        makes the change, and sets `changed` as soon as anything has changed
 # It may also supply these:
 #   check        runs the preflight checks that a change needs

@@ -68,6 +68,8 @@ function Lock-Claim([string] $Claim, [string] $Doing) {
     if (-not $mutex) { return }
     try {
         Set-VolatileValue $ClaimsKey $Claim "$([Security.Principal.WindowsIdentity]::GetCurrent().Name)'s run to $Doing (pid $PID)"
+    } catch [UnauthorizedAccessException], [Security.SecurityException] {
+        # Only an administrator may leave a note. The mutex holds without one.
     } catch {
         Add-Warning "a run that waits for this one cannot tell whose it is: $(Get-Reason $_)"
     }

@@ -40,6 +40,7 @@ check_disk() {
 # check_stopped SERVICE
 check_stopped() {
   read_service "$1"
+  if "$service_is_split"; then service_state='partly up'; fi
   case $service_state in
     stopped) check_passed service "$1 is stopped" ;;
     failed) check_passed service "$1 has failed and is not running" ;;

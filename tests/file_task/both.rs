@@ -1,4 +1,4 @@
-//! What holds for both twins: the table of cases, and what takes several runs.
+//! What holds for both twins: what takes several runs, or more text than a table can.
 
 use std::fs;
 use std::io::Read;
@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use super::cases::{Case, refusals, successes};
 use super::twin::{Twin, answer, sha256};
 use crate::support::assert_has;
 
@@ -28,6 +27,13 @@ macro_rules! with_every_twin {
         }
 
         #[test]
+        fn bsd() {
+            let twin = Twin::bsd();
+            $($name(&twin);)+
+            super::posix::permissions_are_kept_unless_asked_for(&twin);
+        }
+
+        #[test]
         #[ignore = "needs PowerShell; use tests/run"]
         fn powershell() {
             let twin = Twin::powershell();
@@ -37,66 +43,12 @@ macro_rules! with_every_twin {
 }
 
 with_every_twin!(
-    a_change_is_foretold_then_made_once,
-    a_refusal_touches_nothing,
     content_is_exact_and_replaced_in_one_step,
     a_long_diff_is_cut_at_a_line,
     a_backup_rolls_a_change_back,
     only_valid_content_is_put_in_place,
     a_private_file_has_no_diff_unless_asked,
 );
-
-fn prepare(twin: &Twin, case: &Case) -> Value {
-    twin.reset(case.before);
-    let mut parameters = case.parameters.clone();
-    parameters.as_object_mut().unwrap().entry("path").or_insert("@f".into());
-    parameters
-}
-
-fn a_change_is_foretold_then_made_once(twin: &Twin) {
-    for case in successes() {
-        let parameters = prepare(twin, &case);
-        let stamps = twin.stamps();
-        let foretold = twin.run(parameters.clone(), true);
-        assert_eq!(twin.stamps(), stamps, "{parameters}");
-
-        let value = twin.run(parameters.clone(), false);
-        assert_eq!(twin.entries(), case.after, "{value:#}");
-        let changed = case.after != case.before;
-        assert_eq!(twin.stamps() != stamps, changed, "{parameters}");
-        let file = fs::read(twin.path(&parameters["path"].as_str().unwrap()[1..]));
-        let mut expected = json!({
-            "changed": changed,
-            "sha256": file.ok().map(sha256),
-            "backup_path": null,
-            "diff": case.diff,
-            "_output": case.answer,
-        });
-        assert_eq!(value, expected);
-        if changed {
-            expected["_output"] = format!("would {}", case.answer.replacen("d ", " ", 1)).into();
-        }
-        assert_eq!(foretold, expected);
-
-        let stamps = twin.stamps();
-        let again = twin.task(parameters, " is already ", false);
-        assert_eq!([&again["sha256"], &again["diff"]], [&value["sha256"], &Value::Null]);
-        assert_eq!(twin.stamps(), stamps, "{again:#}");
-    }
-}
-
-fn a_refusal_touches_nothing(twin: &Twin) {
-    for case in refusals() {
-        let parameters = prepare(twin, &case);
-        let stamps = twin.stamps();
-        let value = twin.run(parameters.clone(), false);
-        assert_eq!((answer(&value).as_str(), &value["changed"]), (case.answer, &json!(false)));
-        if !case.answer.starts_with("invalid-parameter") {
-            assert_eq!(twin.run(parameters, true), value);
-        }
-        assert_eq!(twin.stamps(), stamps, "{value:#}");
-    }
-}
 
 /// Lines of an odd length, so that its escapes and characters straddle every buffer's end.
 pub fn awkward_text(mebibytes: usize) -> String {
@@ -189,6 +141,19 @@ fn only_valid_content_is_put_in_place(twin: &Twin) {
 
     twin.task(request("good", check), "replaced", true);
     assert_eq!(twin.entries()[2..], ["a $b'/f=good"]);
+
+    // The draft has the file's own name, and its neighbours.
+    twin.reset(&["d/", "d/other=seen"]);
+    let check = twin.pick(
+        r#"cd "$(dirname %s)" && grep -q new shop.conf && grep -q seen other ../d/other"#,
+        "Set-Location (Split-Path %s); if ((Get-Content shop.conf, other) -join '' -ne 'newseen') { exit 1 }",
+    );
+    twin.task(
+        json!({"path": "@d/shop.conf", "content": "new", "validate": check}),
+        "created",
+        true,
+    );
+    assert_eq!(twin.entries(), ["d/", "d/other=seen", "d/shop.conf=new"]);
 }
 
 fn a_private_file_has_no_diff_unless_asked(twin: &Twin) {
