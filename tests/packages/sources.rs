@@ -42,3 +42,38 @@ fn a_url_is_fetched_without_showing_its_password(manager: &str) {
     assert!(!refused.contains("wrong-one") && !installed.contains("right-one"));
     assert_eq!(host.version("shop"), "1.2");
 }
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn https_needs_a_trusted_certificate_all_the_way_with_curl_and_with_either_wget() {
+    let host = Host::up("apt");
+    host.sh("lab-serve 8080; lab-serve --tls 8443; lab-serve --untrusted-tls 8444");
+    for (version, choose_tool) in
+        [("1.0", "true"), ("1.2", "rm /usr/bin/curl"), ("2.0", "ln -sf /bin/busybox /usr/bin/wget")]
+    {
+        host.sh(choose_tool);
+        let before = host.version("shop");
+        let file = format!("deb/shop_{version}-1_all.deb");
+        let line = |server: &str| format!("version={version} source={server}/{file}");
+        for (server, reason) in [
+            ("https://h1:8444", "certificate is not trusted"),
+            ("https://h1:8443/redirect/https://h1:8444", "certificate is not trusted"),
+            ("https://h1:8443/redirect/http://h1:8080", "a protocol that is not allowed"),
+        ] {
+            let value = host.package(&line(server), "download-failed", false);
+            assert_has(value["_error"]["msg"].as_str().unwrap(), &[reason]);
+        }
+        assert_eq!(host.version("shop"), before);
+        let server = "https://h1:8443/redirect/https://h1.lab.test:8443";
+        host.package(&line(server), &format!("{version}-1"), true);
+        assert_eq!(host.version("shop"), version);
+    }
+
+    // Without OpenSSL, BusyBox would take any certificate.
+    host.sh("rm /usr/bin/openssl");
+    let line = "version=3.0 source=https://h1:8444/unpublished/shop_3.0-1_all.deb";
+    assert_has(
+        host.package(line, "download-failed", false).to_string(),
+        &["checks no certificate"],
+    );
+}

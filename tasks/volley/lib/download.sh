@@ -6,6 +6,8 @@
 DOWNLOAD_SECONDS=1800
 DOWNLOAD_STALL_SECONDS=60
 download_retries=0
+# A caller that will compare the file with a checksum says so here.
+download_has_checksum=false
 
 # describe_url URL: sets url_shown to the URL without credentials, query and fragment.
 describe_url() {
@@ -74,6 +76,8 @@ download_with_wget() {
   if wget --help 2>&1 | grep -q -e --input-file; then
     printf '%s\n' "$1" >"$scratch/url"
     set -- -O "$2" --tries=1 --timeout="$DOWNLOAD_STALL_SECONDS" --input-file="$scratch/url"
+    # wget has no option to stay on HTTPS, but it makes no request through a proxy that it cannot parse.
+    case $url_shown in https:*) set -- "$@" -e http_proxy=none://none -e ftp_proxy=none://none ;; esac
   elif [ "$1" = "$url_shown" ]; then
     # BusyBox: some builds crash on the option for a timeout, so the overall deadline has to do.
     set -- -O "$2" "$1"
@@ -84,8 +88,21 @@ download_with_wget() {
   # HOME moves, as wget keeps a record of HTTPS servers there.
   within "$DOWNLOAD_SECONDS" env HOME="$scratch" wget -q -S "$@" >"$scratch/headers" 2>&1
   set -- $?
+  # BusyBox follows any redirect, as does wget to a host in no_proxy, so what came that way is rejected.
+  if awk -v scheme="${url_shown%%:*}" 'tolower($1) == "location:" && match($2, /^[A-Za-z]+:/) {
+    to = tolower(substr($2, 1, RLENGTH - 1))
+    if (to != "https" && to != scheme) found = 1
+  } END { exit !found }' "$scratch/headers"; then
+    download_problem="it redirects to a protocol that is not allowed"
+    return
+  elif ! "$download_has_checksum" && grep -q 'certificate validation not implemented' "$scratch/headers"; then
+    download_problem="this wget checks no certificate, so curl, openssl or sha256 is needed"
+    return
+  fi
   [ "$1" != 0 ] || return 0
   download_code=$(awk '$1 ~ /^HTTP\// { code = $2 + 0 } END { print code }' "$scratch/headers")
+  # BusyBox has one status for every failure, and no more to say when OpenSSL has given up.
+  if [ "$1:${url_shown%%:*}" = 1:https ] && grep -q 'error getting response' "$scratch/headers"; then set -- 5; fi
   case $1:$download_code in
     *:[45]??) download_problem="the server answered HTTP $download_code" ;;
     3:*) download_problem="the file could not be written in $scratch_root" ;;
