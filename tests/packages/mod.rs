@@ -1,6 +1,7 @@
 //! The built-in task `package`, against the real apt, dnf and zypper.
 
 mod faults;
+mod signatures;
 mod sources;
 mod versions;
 

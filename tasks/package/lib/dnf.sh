@@ -69,6 +69,8 @@ provider_read_list() {
   }'
 }
 
+provider_vouch() { dnf_view="$dnf_view --setopt=localpkg_gpgcheck=False"; }
+
 provider_can_rehearse() { is_root; }
 
 # Leave to erase turns a conflict into a list of removals, which can be reported or allowed.

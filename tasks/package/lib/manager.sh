@@ -6,6 +6,7 @@
 #   provider_refresh         updates the lists; fails if any repository did not answer
 #   provider_list            asks for the package's versions
 #   provider_read_list       prints them, from that call's output on stdin
+#   provider_vouch           has it take target_file, an rpm, whatever its signature; see signature.sh
 #   provider_can_rehearse    whether this user may
 #   provider_rehearse        works out the target_* move without making it; fails if it cannot be made
 #   provider_read_plan       prints `+ NAME VERSION` and `- NAME` lines, from that call's output

@@ -20,6 +20,11 @@ function Get-SourceArchive([hashtable] $Want, [string] $Folder) {
         $message = "$origin holds $($archive.Name) $($archive.Version), not $wanted. Correct source, name or version."
         Stop-Task 'source-mismatch' $message ([ordered]@{ name = $archive.Name; version = $archive.Version })
     }
+    # puppet_agent can ask for any version of one series.
+    if ($Want['Series'] -and $archive.Version -notlike "$($Want.Series).*") {
+        $message = "$origin holds $($archive.Name) $($archive.Version), which is not of series $($Want.Series). Correct the source or collection."
+        Stop-Task 'source-mismatch' $message ([ordered]@{ name = $archive.Name; version = $archive.Version })
+    }
     $archive
 }
 

@@ -41,6 +41,10 @@ target_from_source() {
   # The file's dependencies come from the repository.
   manager_refresh || return 1
   target_warn_if_stale
+  if [ "$ARCHIVE_TYPE" = rpm ]; then
+    load package/signature.sh
+    signature_admit
+  fi
   manager_rehearse
 }
 
@@ -57,6 +61,8 @@ target_fetch() {
         fail tmpdir-failed "Could not copy $want_source to $scratch_root. Make room there, or set TMPDIR."
       ;;
     *)
+      download_has_checksum=false
+      [ -z "$want_sha256" ] || download_has_checksum=true
       download "$want_source" "$target_file"
       target_origin=$url_shown
       ;;

@@ -6,7 +6,7 @@ ZYPPER_NOT_FOUND=104
 ZYPPER_SCRIPT_FAILED=107
 
 provider_open() {
-  zypper_globals='' zypper_options='' zypper_repositories=''
+  zypper_globals='' zypper_options='' zypper_repositories='' zypper_vouched=''
   manager_sort_options zypper_sort_option
   zypper_command="env ZYPP_LOCK_TIMEOUT=0 zypper --non-interactive$zypper_globals"
   "$1" || return 0
@@ -80,6 +80,27 @@ provider_read_list() {
     }'
 }
 
+# The only option that lets an unknown key through also ends the checks of every repository. So
+# such a file becomes a repository that has no checks, in a copy of the definitions. The next call
+# of zypper that does not see that copy removes the repository's cache.
+provider_vouch() {
+  if [ "$signature_state" = missing ]; then
+    zypper_options="$zypper_options --allow-unsigned-rpm"
+    return
+  fi
+  zypper_vouched=${scratch_root##*/}
+  if ! "$manager_private"; then
+    manager_copy_cache /etc/zypp/repos.d "$scratch/repos.d"
+    zypper_command="$zypper_command --reposd-dir $scratch/repos.d"
+  fi
+  [ -z "$zypper_repositories" ] || zypper_options="$zypper_options --repo $zypper_vouched"
+  {
+    mkdir "$scratch/vouched" && ln "$target_file" "$scratch/vouched/" &&
+      printf '%s\n' "[$zypper_vouched]" "baseurl=dir:$scratch/vouched" type=plaindir \
+        gpgcheck=0 repo_gpgcheck=0 pkg_gpgcheck=0 >"$scratch/repos.d/$zypper_vouched.repo"
+  } 2>/dev/null || fail tmpdir-failed "Could not write to $scratch_root. Make room there, or set TMPDIR."
+}
+
 provider_can_rehearse() { is_root; }
 
 # Forcing a resolution turns a conflict into a list of removals, which can be reported or allowed.
@@ -126,14 +147,14 @@ zypper_move() {
     downgrade) set -- install --oldpackage "$@" ;;
     *) set -- install "$@" ;;
   esac
-  if [ -z "$target_file" ]; then
+  if [ -n "$zypper_vouched" ]; then
+    zypper_package=$zypper_vouched:$archive_name=$archive_version
+  elif [ -n "$target_file" ]; then
+    zypper_package=$target_file
+  else
     set -- "$@" --name --type package
-  elif [ -n "$want_sha256" ]; then
-    # The checksum vouches for the file in place of a signature.
-    set -- "$@" --allow-unsigned-rpm
   fi
-  "$zypper_runner" $zypper_command --no-refresh $zypper_format "$@" $zypper_options \
-    "${target_file:-$zypper_package}"
+  "$zypper_runner" $zypper_command --no-refresh $zypper_format "$@" $zypper_options "$zypper_package"
 }
 
 provider_judge() {
@@ -141,7 +162,6 @@ provider_judge() {
     manager_trouble="a package's script failed"
   elif ! zypper_succeeded; then
     manager_trouble="zypper exited with status $manager_status"
-    [ -z "$target_file" ] || [ -n "$want_sha256" ] || warn "zypper installs an unsigned file only when sha256 is given"
   fi
 }
 
