@@ -1,7 +1,8 @@
-//! What the steps of a dry run would have changed on each machine.
+//! What the steps of a dry run would have changed on each machine, and what follows from that.
 //!
 //! The built-in task `service` restarts a service if a path that it watches has changed. In a dry
-//! run none has, so the task is told of those that would have.
+//! run none has, so the task is told of those that would have. And a built-in task that fails for
+//! want of something which an earlier step would have brought has not told what a real run would do.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -15,6 +16,8 @@ use crate::model::{FileEntry, Json, Target, TargetResult, Value};
 const MAX_PATH_BYTES: usize = 48 << 10;
 /// This stands in the list for the paths that there was no room for.
 const MORE_PATHS: &str = "*";
+/// A file under one of these can give a package manager a further repository.
+const REPOSITORY_FOLDERS: [&str; 3] = ["/etc/apt", "/etc/yum.repos.d", "/etc/zypp"];
 
 #[derive(Default)]
 pub(super) struct ForeseenChanges {
@@ -25,7 +28,11 @@ pub(super) struct ForeseenChanges {
 struct Changes {
     paths: BTreeSet<String>,
     path_bytes: usize,
+    /// Those of `paths` that would have been removed.
+    removed_paths: BTreeSet<String>,
     packages: BTreeSet<String>,
+    /// A package can bring any file, account, service or repository.
+    has_new_package: bool,
 }
 
 impl ForeseenChanges {
@@ -42,22 +49,56 @@ impl ForeseenChanges {
                     changes.add_path(path);
                 }
             }
-            Action::Task { task, arguments, .. }
-                if task.module.is_built_in() && result.changed() == Some(true) =>
+            Action::Task { task, .. }
+                if task.module.is_built_in() && result.changed() != Some(false) =>
             {
                 let changes = self.by_machine.entry(machine()).or_default();
-                let text = |name: &str| match arguments.get(name).map(Value::to_clear_json) {
-                    Some(Json::String(text)) => Some(text),
-                    _ => None,
-                };
-                match task.name.as_str() {
-                    "file" => text("path").into_iter().for_each(|path| changes.add_path(path)),
-                    "package" => changes.packages.extend(text("name")),
+                let text = |name| text_argument(action, name);
+                match (task.name.as_str(), text("path"), text("name")) {
+                    ("file", Some(path), _) => {
+                        changes.add_path(path.clone());
+                        if text("ensure").as_deref() == Some("absent")
+                            && changes.paths.contains(&path)
+                        {
+                            changes.removed_paths.insert(path);
+                        }
+                    }
+                    ("package", _, Some(name)) => {
+                        changes.packages.insert(name);
+                        changes.has_new_package |= text("action").as_deref() != Some("uninstall");
+                    }
                     _ => {}
                 }
             }
             _ => {}
         }
+    }
+
+    /// Turns the result of a built-in task into "not tried" if an earlier step would have changed
+    /// the source that it read, or may have brought what it lacks.
+    pub fn review(&self, action: &PreparedAction, result: TargetResult) -> TargetResult {
+        let is_built_in =
+            matches!(action.action(), Action::Task { task, .. } if task.module.is_built_in());
+        let changes =
+            is_built_in.then(|| self.by_machine.get(&result.target.machine().machine_identity()));
+        let Some(changes) = changes.flatten() else { return result };
+        let error_text = |field| result.error().and_then(|error| error[field].as_str());
+
+        let source = text_argument(action, "source").map(|source| plain_path(&source));
+        let is_source_stale = source.is_some_and(|it| changes.made_paths().any(|made| made == it));
+        let message = match (error_text("kind"), error_text("msg")) {
+            _ if is_source_stale && rests_on_source(action, &result) => {
+                "An earlier step would change its source.".to_owned()
+            }
+            (Some(kind), Some(message)) if changes.may_bring_what_lacks(action, kind) => {
+                let lack = message.split_inclusive(". ").next().unwrap_or(message).trim_end();
+                format!("{lack} An earlier step may change that.")
+            }
+            _ => return result,
+        };
+        let mut untried = TargetResult::untried(&result.target, action.kind(), false);
+        untried.value.insert("_output".into(), message.into());
+        untried
     }
 
     /// The request as it is to be sent to this target.
@@ -76,7 +117,38 @@ impl ForeseenChanges {
 }
 
 impl Changes {
+    fn made_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.paths.difference(&self.removed_paths).map(|path| plain_path(path))
+    }
+
+    fn may_bring_what_lacks(&self, action: &PreparedAction, error_kind: &str) -> bool {
+        let text = |name| text_argument(action, name).unwrap_or_default();
+        let mut made = self.made_paths();
+        let is_made = match error_kind {
+            "volley/parent-missing" => {
+                let path = plain_path(&text("path"));
+                path.parent().is_some_and(|folder| made.any(|made| made.starts_with(folder)))
+            }
+            "volley/file-not-found" => made.any(|made| made.starts_with(plain_path(&text("path")))),
+            "volley/service-not-found" => {
+                let unit = PathBuf::from(text("name"));
+                made.any(|made| {
+                    let is_in = |folder| made.parent().is_some_and(|it| it.ends_with(folder));
+                    (is_in("init.d") || is_in("systemd/system"))
+                        && unit_stem(&made) == unit_stem(&unit)
+                })
+            }
+            "volley/package-not-found" => {
+                made.any(|made| REPOSITORY_FOLDERS.iter().any(|folder| made.starts_with(folder)))
+            }
+            "volley/source-invalid" | "volley/unknown-account" => false,
+            _ => return false,
+        };
+        is_made || self.has_new_package || self.paths.contains(MORE_PATHS)
+    }
+
     fn add_path(&mut self, path: String) {
+        self.removed_paths.remove(&path);
         let size = path.len();
         if self.path_bytes + size > MAX_PATH_BYTES || path.contains(char::is_control) {
             self.paths.insert(MORE_PATHS.into());
@@ -84,6 +156,39 @@ impl Changes {
             self.path_bytes += size;
         }
     }
+}
+
+/// Whether the task would have answered otherwise for another file as its `source`.
+fn rests_on_source(action: &PreparedAction, result: &TargetResult) -> bool {
+    if let Some(error) = result.error() {
+        let kinds = ["volley/source-invalid", "volley/source-mismatch", "volley/checksum-mismatch"];
+        return kinds.iter().any(|kind| error["kind"] == *kind);
+    }
+    let text = |name| text_argument(action, name);
+    match (text("action").as_deref(), text("version").as_deref()) {
+        // Only `file` has no action.
+        (None, _) | (_, Some("latest")) | (Some("upgrade"), None) => true,
+        (Some("install"), None) => result.changed() == Some(true),
+        _ => false,
+    }
+}
+
+fn text_argument(action: &PreparedAction, name: &str) -> Option<String> {
+    let Action::Task { arguments, .. } = action.action() else { return None };
+    match arguments.get(name).map(Value::to_clear_json) {
+        Some(Json::String(text)) => Some(text),
+        _ => None,
+    }
+}
+
+/// A target's path in a form that can be compared part by part, a Windows path included.
+fn plain_path(path: &str) -> PathBuf {
+    if path.starts_with('/') { path.into() } else { path.replace('\\', "/").to_lowercase().into() }
+}
+
+/// `shop` for `shop.service`, and for both a template `shop@.service` and its instances.
+fn unit_stem(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str()?.split(['@', '.']).next()
 }
 
 /// Where a file of an upload lands: the destination may be the source's new name, or a folder that

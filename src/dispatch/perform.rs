@@ -67,7 +67,7 @@ impl Dispatcher {
     ) -> TargetResult {
         let key = &step.key(target);
         let target_action = &TargetAction { action, step, key, target };
-        let result = match self.resolve(target_action).await {
+        let mut result = match self.resolve(target_action).await {
             Resolution::Settled(result) => *result,
             Resolution::Send(_) if self.mode() == Mode::Rehearsal || self.must_stop(step.turn) => {
                 step.turn.inspect(|turn| turn.mark_held_back());
@@ -80,10 +80,12 @@ impl Dispatcher {
                 Box::pin(self.carry_out(target_action, earlier, since)).await
             }
         };
-        self.progress.borrow_mut().note(&key.target, &result);
         if self.mode() == Mode::DryRun {
-            self.foreseen.borrow_mut().note(action, &result);
+            let mut foreseen = self.foreseen.borrow_mut();
+            result = foreseen.review(action, result);
+            foreseen.note(action, &result);
         }
+        self.progress.borrow_mut().note(&key.target, &result);
         result
     }
 

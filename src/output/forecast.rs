@@ -23,6 +23,8 @@ pub struct Forecast {
     /// Whether any of those is more than a task that does not say.
     is_change_predicted: bool,
     untried: IndexMap<(String, Lines), Vec<String>>,
+    /// The steps that lack something which an earlier one would have brought.
+    dependent: IndexMap<(String, Lines), Vec<String>>,
     undetermined: IndexSet<String>,
 }
 
@@ -58,7 +60,9 @@ impl Forecast {
         let mut lines = Lines::default();
         let list = match result.change() {
             _ if result.origin == Origin::Untried && result.value.contains_key("undetermined") => {
-                return;
+                let Some(message) = result.message() else { return };
+                lines.add(Tone::Plain, message);
+                &mut self.dependent
             }
             Change::Untried => &mut self.untried,
             Change::Predicted | Change::NotReported => {
@@ -80,7 +84,9 @@ impl Forecast {
 
     /// `is_whole` unless the plan stopped early.
     pub fn print(&mut self, screen: &mut Screen, is_whole: bool) {
-        let is_blind = !self.untried.is_empty() || !self.undetermined.is_empty() || !is_whole;
+        let has_tried_all =
+            self.untried.is_empty() && self.dependent.is_empty() && self.undetermined.is_empty();
+        let is_blind = !has_tried_all || !is_whole;
         let title = match self.changes.is_empty() {
             true if is_blind => "Dry run: none of what could be tried would change anything.",
             true => "Dry run: nothing would change.",
@@ -91,6 +97,7 @@ impl Forecast {
         for (list, title) in [
             (&mut self.changes, None),
             (&mut self.untried, Some("Not tried, as they have no dry run:")),
+            (&mut self.dependent, Some("Not tried, as they depend on an earlier step:")),
         ] {
             if let Some(title) = title.filter(|_| !list.is_empty()) {
                 screen.say(Tone::Heading, title);

@@ -12,5 +12,7 @@ want_watch=${PT_watch-}
 want_refresh=${PT_refresh?}
 want_timeout=${PT_timeout?}
 
+[ "${PT_force?}" = false ] || warn "The parameter force has no effect on Linux, where the manager decides what else must stop."
+
 service_ensure
 succeed "$outcome"

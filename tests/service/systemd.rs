@@ -208,3 +208,51 @@ fn a_dry_run_foresees_the_restart_that_an_earlier_step_calls_for() {
         assert_eq!(host.take_starts().is_empty(), actions == json!([]), "{earlier}");
     }
 }
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn a_dry_run_goes_on_past_a_step_that_needs_what_an_earlier_one_brings() {
+    let host = Host::up("apt");
+    host.sh("echo old >/srv/upload; cp /srv/upload /srv/copy");
+    host.project.write("files/page", "new");
+    let plan = |steps: &[&str]| {
+        let steps = steps.iter().map(|step| format!("  - {{targets: h1, {step}}}\n"));
+        host.project.write("plans/site.yaml", format!("steps:\n{}", String::from_iter(steps)));
+    };
+    let folder = "task: file, parameters: {path: /srv/site/pages, ensure: directory}";
+
+    plan(&[folder, "task: file, parameters: {path: /srv/sight/index, content: a}"]);
+    for flag in ["--noop", ""] {
+        let outcome = host.project.run(&format!("plan run demo::site -u root {flag}"));
+        outcome.failed().prints(&["The folder of /srv/sight/index does not exist"]);
+    }
+    host.sh("rm -r /srv/site");
+
+    plan(&[
+        folder,
+        "task: file, parameters: {path: /srv/site/index, content: a}",
+        "upload: demo/page, destination: /srv/upload",
+        "task: file, parameters: {path: /srv/copy, source: /srv/upload}",
+        "task: package, parameters: {action: install, name: shop}",
+        "task: file, parameters: {path: /usr/share/shop/note, content: a}",
+        "task: service, parameters: {name: shop, ensure: running}",
+    ]);
+    let dry = host.project.run("plan run demo::site -u root --noop").ok();
+    let (_, dependent) = dry.stdout.split_once("as they depend on an earlier step:").unwrap();
+    assert_has(
+        dependent,
+        &[
+            "The folder of /srv/site/index does not exist. An earlier step may change that.",
+            "An earlier step would change its source.",
+            "The folder of /usr/share/shop/note does not exist.",
+            "There is no service shop.",
+        ],
+    );
+    assert_eq!(
+        host.sh("cat /srv/copy; ls -d /srv/site /usr/share/shop 2>/dev/null || true"),
+        "old"
+    );
+    host.project.run("plan run demo::site -u root").ok();
+    assert_eq!(host.sh("cat /srv/site/index /srv/copy /usr/share/shop/note"), "anewa");
+    assert_eq!(state(&host), "active");
+}

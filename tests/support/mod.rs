@@ -115,6 +115,17 @@ pub fn block_in(page: &str, language: &str) -> String {
     text.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap().to_owned()
 }
 
+/// Lays the repository's tasks out in a folder as a task finds them under `_installdir`.
+pub fn link_built_in_modules(folder: &std::path::Path) {
+    for tasks in std::fs::read_dir(format!("{REPOSITORY}/tasks")).unwrap().map(Result::unwrap) {
+        if tasks.path().is_dir() {
+            let module = folder.join(tasks.file_name());
+            std::fs::create_dir_all(&module).unwrap();
+            std::os::unix::fs::symlink(tasks.path(), module.join("tasks")).unwrap();
+        }
+    }
+}
+
 /// Whether a process on this machine is still running, and no mere zombie.
 pub fn is_running(pid: &str) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));

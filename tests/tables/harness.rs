@@ -24,6 +24,11 @@ pub trait Subject {
     /// Tells what is so on the target, and changes nothing. `how` is from the last `look:`.
     fn look(&self, how: &str) -> String;
 
+    /// The text of the task's metadata.
+    fn metadata(&self, task: &str) -> String {
+        std::fs::read_to_string(format!("{REPOSITORY}/tasks/{task}/init.json")).unwrap()
+    }
+
     /// The words of this case that each target spells in its own way, with this one's spelling.
     fn spellings(&self, _case: &str) -> Vec<(String, String)> {
         Vec::new()
@@ -120,7 +125,7 @@ fn fits(found: &[String], expected: &[String]) -> bool {
 fn play_case(subject: &impl Subject, settings: &Settings, mark: &str, case: &str) -> Vec<String> {
     let line = format!("{} {case}", settings.usual_parameters);
     let spellings = subject.spellings(&line);
-    let (parameters, user) = parse_parameters(&settings.task, &line, &spellings);
+    let (parameters, user) = parse_parameters(&subject.metadata(&settings.task), &line, &spellings);
     let run = |noop| {
         subject.run(&Call {
             task: &settings.task,
@@ -188,12 +193,11 @@ fn describe(result: &Value, settings: &Settings, on_target: &str) -> Vec<String>
 /// The words are `NAME=VALUE`, of which later ones win, and `as=USER`. A value is text, unless it is
 /// a JSON string, list or boolean, or the task takes only a number there.
 fn parse_parameters(
-    task: &str,
+    metadata: &str,
     line: &str,
     spellings: &[(String, String)],
 ) -> (Value, Option<String>) {
-    let metadata = std::fs::read(format!("{REPOSITORY}/tasks/{task}/init.json")).unwrap();
-    let metadata: Value = serde_json::from_slice(&metadata).unwrap();
+    let metadata: Value = serde_json::from_str(metadata).unwrap();
     let mut parameters = Map::new();
     for word in shlex::split(line).unwrap() {
         let (name, text) = word.split_once('=').unwrap();

@@ -1,5 +1,6 @@
 //! Tables of cases for the built-in tasks, and the targets that must answer each of them.
 
+mod guide;
 pub mod harness;
 mod subjects;
 

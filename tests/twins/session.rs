@@ -10,10 +10,7 @@ use serde_json::{Value, json};
 
 use super::machine::Machine;
 use super::{answer, pwsh};
-use crate::support::{REPOSITORY, package_task};
-
-const MODULES: [&str; 8] =
-    ["facts", "file", "package", "preflight", "puppet_agent", "reboot", "service", "volley"];
+use crate::support::{link_built_in_modules, package_task};
 
 pub struct Session {
     machine: Machine,
@@ -33,12 +30,7 @@ fn parameters(words: &[String]) -> Value {
 impl Session {
     pub fn start() -> Self {
         let machine = Machine::new();
-        for module in MODULES {
-            let folder = machine.path(&format!("modules/{module}"));
-            fs::create_dir_all(&folder).unwrap();
-            let tasks = format!("{REPOSITORY}/tasks/{module}");
-            std::os::unix::fs::symlink(tasks, folder.join("tasks")).unwrap();
-        }
+        link_built_in_modules(&machine.path("modules"));
         let mut command = pwsh("tests/twins/session.ps1");
         command.arg(machine.path("modules")).env("HOME", machine.path(""));
         command.envs(machine.variables.iter().map(|it| it.split_once('=').unwrap()));
@@ -80,7 +72,8 @@ impl Session {
 
         assert_eq!(code, if value["_error"].is_null() { "0" } else { "1" }, "{line}");
         assert_eq!(self.read("processes.out"), "", "{line}");
-        assert_eq!(fs::read_dir(self.path("modules")).unwrap().count(), MODULES.len(), "{line}");
+        let mut modules = fs::read_dir(self.path("modules")).unwrap().map(Result::unwrap);
+        assert!(modules.all(|module| module.path().join("tasks").is_symlink()), "{line}");
         value
     }
 

@@ -42,6 +42,10 @@ function Assert-Combination([hashtable] $Want, [bool] $HasPermissions) {
         Stop-Invalid 'path' 'needs content, source, ensure, mode, owner or group to go with it'
     }
     if ($Want.Ensure -eq 'absent' -and $HasPermissions) { Stop-Invalid 'ensure' 'cannot be absent with mode, owner or group' }
+    if ($Want.Backup -and -not $Want.HasContent -and $Want.Ensure -ne 'absent') {
+        Add-Warning 'The parameter backup has no effect without content, source or ensure=absent.'
+    }
+    if ($Want.ShowDiff -and -not $Want.HasContent) { Add-Warning 'The parameter show_diff has no effect without content or source.' }
     $Want.Path = $Want.Path -creplace '(?<=[^:\\/])[\\/]+\z'
 }
 

@@ -47,6 +47,9 @@ check_combination() {
   if [ "$want_ensure" = absent ] && [ -n "$want_mode$want_owner$want_group" ]; then
     invalid ensure "cannot be absent with mode, owner or group"
   fi
+  [ "$want_backup:$wanted:${want_ensure%directory}" != true:: ] ||
+    warn "The parameter backup has no effect without content, source or ensure=absent."
+  [ "$show_diff:$wanted" != true: ] || warn "The parameter show_diff has no effect without content or source."
   # With a slash at its end, a link's name stands for the folder behind it.
   while case $path in ?*/) ;; *) false ;; esac; do path=${path%/}; done
 }

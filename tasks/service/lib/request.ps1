@@ -20,4 +20,7 @@ function Assert-ServiceRequest([hashtable] $Want) {
             Stop-Invalid 'name' 'needs action, ensure, enable, watch or refresh to go with it'
         }
     }
+    if ($Want.State -eq 'stopped' -and $mayRestart) {
+        Add-Warning 'The parameters watch and refresh have no effect on a service that is to be stopped.'
+    }
 }

@@ -21,4 +21,6 @@ service_check_request() {
         invalid name "needs action, ensure, enable, watch or refresh to go with it"
       ;;
   esac
+  [ "$want_state" != stopped ] || [ "$want_refresh$watched_paths" = false ] ||
+    warn "The parameters watch and refresh have no effect on a service that is to be stopped."
 }
