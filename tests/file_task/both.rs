@@ -27,6 +27,7 @@ macro_rules! with_every_twin {
         }
 
         #[test]
+        #[ignore = "needs root; use tests/run"]
         fn bsd() {
             let twin = Twin::bsd();
             $($name(&twin);)+

@@ -55,7 +55,7 @@ impl Twin {
                 .unwrap()
                 .success()
         );
-        Self::with_tools(project)
+        Self::with_tools(project, "")
     }
 
     /// The shell twin, with stand-ins for the tools in which the BSDs and macOS differ from GNU.
@@ -68,20 +68,25 @@ impl Twin {
         for tool in "chmod chown cp date dd df ln ls mkdir mv readlink sha256 stat".split(' ') {
             link(&format!("{REPOSITORY}/tests/file_task/bsd-tool"), tool);
         }
-        for tool in ["getent", "getfacl", "lsattr", "sha256sum", "timeout"] {
-            link("/bin/false", tool);
-        }
-        Self::with_tools(project)
+        // The tasks also look in /usr/bin, so what those systems lack is hidden there.
+        let hide = "for tool in getent getfacl lsattr setsid sha256sum timeout
+                    do /bin/mount --bind /dev/null /usr/bin/$tool 2>/dev/null; done; exec \"$@\"";
+        let unshared = ["/usr/bin/unshare", "--mount", "/bin/sh", "-c", hide, "sh"];
+        Self::with_tools(project.wrapped_in(&unshared), ":/usr/bin")
     }
 
-    /// The tools in the project's folder `bin` come first.
-    fn with_tools(project: Project) -> Self {
+    /// The tools in the project's folder `bin` come first on the PATH.
+    fn with_tools(project: Project, rest_of_path: &str) -> Self {
         let (tools, scratch) = (project.absolute("bin"), project.absolute("../tmp"));
         let local = json!({"tmpdir": scratch, "interpreters": {".sh": format!("{tools}/sh")}});
         let target = json!({"name": "box", "config": {"transport": "local", "local": local}});
         project.write("inventory.yaml", json!({"targets": [target]}).to_string());
         let prefix = project.absolute("C/work") + "/";
-        Self::new(project.env("PATH", &tools).env("TMPDIR", &scratch), prefix, None)
+        Self::new(
+            project.env("PATH", &(tools + rest_of_path)).env("TMPDIR", &scratch),
+            prefix,
+            None,
+        )
     }
 
     pub fn powershell() -> Self {

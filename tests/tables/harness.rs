@@ -34,9 +34,9 @@ pub trait Subject {
         Vec::new()
     }
 
-    /// Takes out of an answer or a result's fields what only this kind of target has.
-    fn generalize(&self, text: String) -> String {
-        text
+    /// Takes out of a line of the outcome what only this kind of target has, or drops the line.
+    fn generalize(&self, text: String) -> Option<String> {
+        Some(text)
     }
 }
 
@@ -166,7 +166,7 @@ fn play_case(subject: &impl Subject, settings: &Settings, mark: &str, case: &str
             *line = line.replace(in_json.trim_matches('"'), word).replace(spelling, word);
         }
     }
-    lines.into_iter().map(|line| subject.generalize(line)).collect()
+    lines.into_iter().filter_map(|line| subject.generalize(line)).collect()
 }
 
 /// The answer, the fields with what is so on the target, and a line for each warning.

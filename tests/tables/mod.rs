@@ -33,19 +33,15 @@ tables! {
     awkward_units, "needs the lab, and root; use tests/run": "units.txt" on linux(shop("systemd"));
     awkward_watches, "needs the lab, and root; use tests/run": "watches.txt" on linux(shop("systemd"));
     real_servers, "needs the lab, and root; use tests/run": "servers.txt" on linux(Host::up("servers"));
-    awkward_files, "needs the lab, and root; use tests/run": "awkward_files.txt" on linux(Host::up("apt"));
+    awkward_files, "needs the lab, and root; use tests/run": "awkward_files.txt" on linux(Host::up("servers"));
     file_with_busybox, "needs the lab, and root; use tests/run": "file.txt" on Twin::busybox();
+    file_with_stand_ins_for_bsd_tools, "needs root; use tests/run": "file.txt" on Twin::bsd();
     file_on_windows, "needs PowerShell; use tests/run": "file.txt" on Twin::powershell();
 }
 
 #[test]
 fn file_with_the_workstations_tools() {
     play(include_str!("file.txt"), &Twin::shell());
-}
-
-#[test]
-fn file_with_stand_ins_for_bsd_tools() {
-    play(include_str!("file.txt"), &Twin::bsd());
 }
 
 /// What the preparations and looks of package.txt and service.txt mean on Linux.

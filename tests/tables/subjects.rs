@@ -56,9 +56,9 @@ impl Subject for Linux {
         spellings
     }
 
-    fn generalize(&self, text: String) -> String {
+    fn generalize(&self, text: String) -> Option<String> {
         let text = Regex::new(r"(?<=\d)-1\b").unwrap().replace_all(&text, "");
-        text.replace(&format!(" {} ", self.host.manager), " MANAGER ")
+        Some(text.replace(&format!(" {} ", self.host.manager), " MANAGER "))
     }
 }
 
@@ -102,8 +102,9 @@ impl Subject for Windows {
         spellings
     }
 
-    fn generalize(&self, text: String) -> String {
-        text.replace(" msi ", " MANAGER ")
+    fn generalize(&self, text: String) -> Option<String> {
+        let is_its_own = text.starts_with("warning: Windows Installer cannot go down in place");
+        (!is_its_own).then(|| text.replace(" msi ", " MANAGER "))
     }
 }
 
