@@ -5,7 +5,7 @@ use std::fs;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::support::{Lab, Project, assert_has, example_in, wait_until};
+use crate::support::{Host, Lab, Project, assert_has, example_in, wait_until};
 use crate::twins::session::Session;
 use crate::twins::{answer, failed_checks};
 
@@ -54,7 +54,74 @@ fn targets_come_back_with_new_boot_ids_and_nothing_goes_down_in_a_dry_run_or_if_
     running.finish().ok().prints(&["2 changed"]);
     let new = boots(&lab);
     assert!(old[0] != new[0] && old[1] != new[1]);
-    assert_eq!(shutdowns(&lab), ["-r -- now -c $(x) \"y\""; 2]);
+    assert_eq!(shutdowns(&lab), ["-r now  -c $(x) \"y\""; 2]);
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn molly_guard_neither_delays_a_reboot_nor_reads_its_message_and_its_rules_are_obeyed() {
+    let Host { lab, project, .. } = Host::up("servers");
+    lab.on(
+        1,
+        r#"mkdir /var/log/journal; journalctl --flush
+           systemctl unmask systemd-logind; systemctl start systemd-logind
+           echo ALWAYS_QUERY_HOSTNAME=true >>/etc/molly-guard/rc
+           printf '%s\n' '#!/bin/sh' '[ ! -e /run/backup ] || { echo a backup is running; exit 3; }' \
+             '[ $MOLLYGUARD_DO_NOTHING = 1 ] || echo asked >>/var/log/rule' |
+             install /dev/stdin /etc/molly-guard/run.d/20-backup
+           touch /run/backup"#,
+    );
+    let old = lab.boot_id(1);
+    for flag in ["--noop", ""] {
+        let outcome = project.json(&format!("--user root plan run reboot -t h1 {flag}")).failed();
+        assert_eq!(failed_checks(&outcome.value("h1")), ["molly-guard"]);
+        assert_has(outcome.error("h1"), &["a backup is running", "20-backup"]);
+    }
+    lab.on(1, "rm /run/backup");
+    assert_eq!(lab.boot_id(1), old);
+
+    // systemd's shutdown waits for a minute unless it is told `now`.
+    let messages = [
+        ("--user root", "--new kernel"),
+        ("--user deploy --run-as root", "-c \"Größe\" $(touch /ran) `touch /ran` \\ --help"),
+    ];
+    for (login, message) in messages {
+        let old = lab.boot_id(1);
+        let parameter = shlex::try_quote(message).unwrap();
+        let line = format!("{login} plan run reboot message={parameter} reconnect_timeout=40");
+        project.run(&format!("{line} -t h1")).ok().prints(&["1 changed"]);
+        assert_ne!(lab.boot_id(1), old);
+        assert_has(lab.on(1, "journalctl --merge --all --output cat"), &[message]);
+    }
+    assert_eq!(lab.on(1, "test ! -e /ran; cat /var/log/rule"), "asked\nasked");
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn busybox_has_no_shutdown_so_a_message_is_logged_or_refused() {
+    let Host { lab, project, .. } = Host::up("openrc");
+    let old = lab.boot_id(1);
+    lab.on(
+        1,
+        "printf '%s\n' '::sysinit:/bin/mkdir -p /run/sshd' '::sysinit:/bin/busybox syslogd' \
+           '::respawn:/usr/sbin/sshd -D' >/etc/inittab
+         rm /sbin/shutdown /usr/bin/{logger,wall}
+         for applet in init reboot; do ln -sf /bin/busybox /sbin/$applet; done
+         setsid --fork reboot -f -n -d 1 >/dev/null 2>&1",
+    );
+    wait_until("BusyBox is init", || {
+        lab.boot_id(1).is_some_and(|id| Some(id) != old)
+            && project.run("--user root command run true -t h1").status == 0
+    });
+
+    let old = lab.boot_id(1);
+    let line = "--user root plan run reboot 'message=-f, new kernel' -t h1";
+    assert_eq!(failed_checks(&project.json(line).failed().value("h1")), ["message"]);
+    lab.on(1, "ln -s /bin/busybox /usr/bin/logger");
+    assert_eq!(lab.boot_id(1), old);
+    project.run(line).ok().prints(&["1 changed"]);
+    assert_ne!(lab.boot_id(1), old);
+    assert_has(lab.on(1, "cat /var/log/messages"), &["-f, new kernel"]);
 }
 
 #[test]
@@ -90,7 +157,7 @@ fn a_resume_does_not_reboot_twice_even_if_the_request_was_in_flight() {
     resumed.finish().ok().prints(&["has rebooted already", "has asked for it already"]);
     assert_eq!(lab.boot_id(1), back);
     assert_ne!(boots(&lab)[1], old[1]);
-    assert_eq!(shutdowns(&lab), ["-r -- now"; 2]);
+    assert_eq!(shutdowns(&lab), ["-r now"; 2]);
 }
 
 #[test]
@@ -135,7 +202,7 @@ fn in_a_rollout_each_target_is_back_before_the_next_goes_down() {
 
     project.run(line).ok().prints(&["0 changed, 2 unchanged"]);
     assert_eq!(boots(&lab), new);
-    assert_eq!(shutdowns(&lab), ["-r -- now for needs-reboot"; 2]);
+    assert_eq!(shutdowns(&lab), ["-r now for needs-reboot"; 2]);
 }
 
 #[test]
@@ -157,7 +224,9 @@ fn windows_is_asked_once_and_has_rebooted_when_its_volatile_key_is_gone() {
     windows.write("shutdown-code", "5");
     stage(&format!("stage=request {old}"), "reboot-failed", false);
     windows.write("shutdown-code", "1190");
-    stage(&format!("stage=request {old}"), "asked for already", false);
+    let long = format!("stage=request {old} message={}", "x".repeat(513));
+    let value = stage(&long, "asked for already", false);
+    assert_has(value["warnings"].to_string(), &["only the first 512 characters"]);
     windows.remove("shutdown-code");
     windows.remove("shutdown.log");
 

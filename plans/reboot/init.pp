@@ -19,7 +19,7 @@ plan reboot(
   $options = { '_catch_errors' => !$fail_plan_on_errors }
 
   # The boot ids are a step of their own, so that the journal has them before anything goes down.
-  $before = run_task('reboot::stage', $targets, 'preflight', $options + { 'stage' => 'check' })
+  $before = run_task('reboot::stage', $targets, 'preflight', $options + { 'stage' => 'check', 'message' => $message })
   $boots = Hash($before.ok_set.map |$result| { [$result.target.name, $result['boot_id']] })
 
   $requested = run_task_with('reboot::stage', $before.ok_set, 'reboot', $options) |$target| {

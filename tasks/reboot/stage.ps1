@@ -15,6 +15,7 @@ $BootKey = 'VolleyBoot'
 $LockSeconds = 120
 # WinRM needs several exchanges to bring the answer home.
 $ShortestDelay = 3
+$LongestComment = 512
 
 function Read-BootId { (Read-RegistryKey "SOFTWARE\$BootKey" 'Id')['Id'] }
 
@@ -59,6 +60,7 @@ function Request-Reboot {
         return 'has rebooted already'
     }
     Assert-Ready
+    if ((Format-Comment).Length -gt $LongestComment) { Add-Warning "Windows shows only the first $LongestComment characters of the message" }
     $Task.Changed = $true
     if ($Task.DryRun) {
         $Task.Fields['underway'] = $false
@@ -77,12 +79,14 @@ function Request-Reboot {
     if ($code -eq 0) { "reboots in $seconds s" } else { 'a shutdown has been asked for already' }
 }
 
+function Format-Comment { ($message -replace '[\x00-\x1f]', ' ').Trim() }
+
 # Gives its exit code.
 function Invoke-Shutdown([int] $Seconds) {
     $line = "/r /t $Seconds /d p:0:0"
-    # It refuses a comment of more than 512 characters. Backslashes count only in front of a quote.
-    $comment = ($message -replace '[\x00-\x1f]', ' ').Trim()
-    if ($comment) { $line += ' /c "' + ($comment.Substring(0, [Math]::Min($comment.Length, 512)) -replace '(\\*)"', '$1$1\"' -replace '(\\+)\z', '$1$1') + '"' }
+    # It refuses a comment that is too long. Backslashes count only in front of a quote.
+    $comment = Format-Comment
+    if ($comment) { $line += ' /c "' + ($comment.Substring(0, [Math]::Min($comment.Length, $LongestComment)) -replace '(\\*)"', '$1$1\"' -replace '(\\+)\z', '$1$1') + '"' }
     $process = Start-Process -FilePath "$env:SystemRoot\System32\shutdown.exe" -ArgumentList $line -PassThru -NoNewWindow
     # Without an open handle, the exit code can be lost.
     $null = $process.Handle
