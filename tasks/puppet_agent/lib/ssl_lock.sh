@@ -1,7 +1,7 @@
 # Gets `puppet ssl bootstrap` past ssl.lock. The lock is only read here: Puppet takes it, and Puppet
 # clears one whose holder has ended.
 
-load volley/detach.sh puppet_agent/control.sh
+load volley/detach.sh volley/locks.sh volley/services.sh puppet_agent/control.sh
 
 # A service that holds the lock only to talk to the CA gets this long to finish, in seconds.
 SSL_LOCK_GRACE=10
