@@ -16,7 +16,10 @@ fn on_dnf_a_checksum_vouches_for_a_file_and_for_nothing_else() {
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
 fn on_zypper_a_checksum_vouches_for_a_file_and_for_nothing_else() {
-    a_checksum_vouches_for_a_file_and_for_nothing_else(&Host::up("zypper"), "--no-gpg-checks");
+    let host = Host::up("zypper");
+    // Unless it is told to, zypper checks no package of a repository whose index is signed.
+    host.sh("echo pkg_gpgcheck=1 >>/etc/zypp/repos.d/lab.repo");
+    a_checksum_vouches_for_a_file_and_for_nothing_else(&host, "--no-gpg-checks");
 }
 
 fn a_checksum_vouches_for_a_file_and_for_nothing_else(host: &Host, no_checks: &str) {

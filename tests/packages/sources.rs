@@ -64,6 +64,8 @@ fn https_needs_a_trusted_certificate_all_the_way_with_curl_and_with_either_wget(
             assert_has(value["_error"]["msg"].as_str().unwrap(), &[reason]);
         }
         assert_eq!(host.version("shop"), before);
+        // Only BusyBox cannot be kept from making the request.
+        assert_eq!(host.sh("cat /var/log/lab-serve-8080.log").is_empty(), version != "2.0");
         let server = "https://h1:8443/redirect/https://h1.lab.test:8443";
         host.package(&line(server), &format!("{version}-1"), true);
         assert_eq!(host.version("shop"), version);
