@@ -63,6 +63,18 @@ fn a_service_on_its_way_up_or_down_is_not_stopped() {
 }
 
 #[test]
+fn a_timeout_for_a_check_that_was_not_asked_for_is_refused() {
+    let project = Project::empty();
+    let run = |line: &str| project.run(&format!("task run preflight {line} -t localhost"));
+    run("lock_timeout=300 network_timeout=9").failed().complains(&[
+        "'lock_timeout' has no effect without require_package_manager",
+        "'network_timeout' has no effect without require_dns or require_reachable",
+    ]);
+    // A plan may pass on a default, or compute whether the check applies.
+    run("min_free_mb=0 network_timeout=5 lock_timeout=300 require_package_manager=false").ok();
+}
+
+#[test]
 fn facts_need_no_project() {
     let facts = Project::empty().json("task run facts -t localhost").ok().value("localhost");
     assert!(facts["os"]["name"].is_string() && facts["changed"] == false, "{facts}");

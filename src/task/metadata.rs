@@ -83,6 +83,7 @@ pub struct Metadata {
     pub files: Vec<String>,
     pub implementations: Option<Vec<ImplementationMetadata>>,
     parameters: Option<IndexMap<String, ParameterMetadata>>,
+    extensions: Json,
 }
 
 #[derive(Default, Deserialize)]
@@ -230,6 +231,12 @@ impl Metadata {
         };
         let parameters =
             self.parameters.as_ref().map(|all| Mistakes::gather(all.iter().map(declare)));
-        Ok(Signature::new("task", task, source, parameters.transpose()?))
+        let needs = Option::deserialize(&self.extensions["volley"]["needs"]).map_err(|_| {
+            Error::new(kind::INVALID_TASK, "'needs' must give a list of names for each parameter")
+                .at(&yaml::locate(source, &["extensions", "volley", "needs"]))
+                .hint(r#"write it as in {"username": ["password"]}"#)
+        })?;
+        let signature = Signature::new("task", task, source, parameters.transpose()?);
+        Ok(signature.with_needs(needs.unwrap_or_default()))
     }
 }

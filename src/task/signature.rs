@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use crate::lang::Declared;
 use crate::model::{
     Error, ErrorKind, Hash, Json, Mistakes, Result, Source, Span, Value, closest, did_you_mean,
@@ -30,6 +32,8 @@ pub struct Signature {
     source: Arc<Source>,
     /// `None` accepts anything.
     parameters: Option<Vec<Parameter>>,
+    /// Each of these parameters has an effect only together with one of those that it lists.
+    needs: IndexMap<String, Vec<String>>,
 }
 
 struct Mismatch<'a> {
@@ -45,7 +49,12 @@ impl Signature {
         source: &Arc<Source>,
         parameters: Option<Vec<Parameter>>,
     ) -> Self {
-        Self { noun, name: name.to_owned(), source: source.clone(), parameters }
+        let needs = IndexMap::new();
+        Self { noun, name: name.to_owned(), source: source.clone(), parameters, needs }
+    }
+
+    pub fn with_needs(self, needs: IndexMap<String, Vec<String>>) -> Self {
+        Self { needs, ..self }
     }
 
     pub fn parameters(&self) -> &[Parameter] {
@@ -175,7 +184,24 @@ impl Signature {
         });
         let known = parameters.iter().filter(|it| !pending.contains(&it.name.as_str()));
         let wrong = known.filter_map(|it| it.mismatch(arguments.get(&it.name), place));
-        undeclared.chain(wrong).collect()
+        undeclared.chain(wrong).chain(self.without_effect(arguments, pending)).collect()
+    }
+
+    /// Naming the other parameter is enough, since a plan may compute whether it applies.
+    fn without_effect(&self, arguments: &Hash, pending: &[&str]) -> Vec<Mismatch<'_>> {
+        let is_named = |name: &String| arguments.contains_key(name) || pending.contains(&&**name);
+        let is_set = |name: &str| {
+            let default = self.parameter(name).and_then(|it| it.default.as_ref());
+            let given = arguments.get(name).filter(|value| !value.is_null());
+            given.is_some_and(|value| Some(value.to_json()) != default.map(Value::to_json))
+        };
+        let lonely =
+            |(name, others): &(&String, &Vec<String>)| is_set(name) && !others.iter().any(is_named);
+        Vec::from_iter(self.needs.iter().filter(lonely).map(|(name, others)| Mismatch {
+            name,
+            problem: format!("'{name}' has no effect without {}", others.join(" or ")),
+            hint: Some(format!("add that, or leave {name} out")),
+        }))
     }
 
     fn guide(&self) -> String {
