@@ -103,6 +103,7 @@ Invoke-Task -DryRun:$_noop {
         $Task.Changed = $true
         $holder = Get-LockHolder $agent['ssl_lockfile']
         if ($holder) { Add-Warning "$($holder.Name) holds $($agent['ssl_lockfile']) now" }
+        if ($action -eq 'fetch') { Add-Warning 'the CA was not asked, and a real run fails unless it has signed the request' }
         return "would $action a certificate for $certname from $server"
     }
 

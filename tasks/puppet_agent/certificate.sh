@@ -82,6 +82,7 @@ predict() {
   [ "$action:$status" != request:requested ] || return 0
   changed=true
   if ssl_lock_held "$ssl_lock"; then warn "$lock_holder holds $ssl_lock now"; fi
+  [ "$action" = request ] || warn "the CA was not asked, and a real run fails unless it has signed the request"
   succeed "would $action a certificate for $certname from $ca_server"
 }
 

@@ -80,6 +80,7 @@ fn only_matching_requests_are_signed_and_a_held_ssl_lock_is_waited_out_and_never
         step(&dry, "locked", "request").to_string(),
         &["would request", &format!("(pid {holder}) holds")],
     );
+    assert_has(step(&dry, "waiting", "fetch").to_string(), &["the CA was not asked"]);
     assert_has(dry.error("usurped"), &["volley/fingerprint-mismatch"]);
     assert_eq!(([1, 2, 3, 4].map(files), service()), (before, daemon.clone()));
 
