@@ -31,6 +31,7 @@ Invoke-Task -DryRun:$_noop {
         Version         = $version
         Collection      = $collection
         WindowsSource   = $windows_source
+        OtherSources    = $apt_source + $yum_source + $mac_source
         AbsoluteSource  = $absolute_source
         Sha256          = $sha256
         Options         = $install_options

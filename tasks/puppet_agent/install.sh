@@ -6,9 +6,13 @@ load puppet_agent/agent.sh puppet_agent/collection.sh puppet_agent/services.sh
 
 asked_version=${PT_version-}
 collection=${PT_collection-}
+# This is empty for a nightly collection, whose builds can already have the number of the next series.
+asked_series=${collection##*[!0-9]}
 apt_source=${PT_apt_source-}
 yum_source=${PT_yum_source-}
 absolute_source=${PT_absolute_source-}
+other_platforms_sources=${PT_windows_source-}${PT_mac_source-}
+has_install_options=${PT_install_options:+true}
 asked_sha256=${PT_sha256-}
 asked_downgrade=${PT_allow_downgrade?}
 stop_service=${PT_stop_service?}
@@ -18,7 +22,7 @@ username=${PT_username?}
 password=${PT_password-}
 want_free_mb=${PT_min_free_mb?}
 want_lock_timeout=${PT_lock_timeout?}
-unset PT_password PT_apt_source PT_yum_source PT_absolute_source
+unset PT_password PT_apt_source PT_yum_source PT_absolute_source PT_windows_source PT_mac_source PT_install_options
 
 agent_status='' agent_was='' agent_changed=false agent_stale=false
 # What has been done beside the agent's own change, for the sentence or else for a warning.
@@ -48,12 +52,12 @@ agent_short_circuit() {
   agent_other=false
   case $collection:$agent_package in puppet*:openvox* | openvox*:puppet*) agent_other=true ;; esac
 
-  if [ -z "$asked_version" ]; then
-    if "$agent_other"; then warn "$collection was not installed, as any agent will do; set version to replace this one"; fi
-  elif [ "$asked_version" = latest ] || "$agent_other"; then
-    return 0
-  elif [ "$asked_version" != "$agent_version" ]; then
-    version_pick "$asked_version" ${agent_full:+"$agent_full"} || return 0
+  if [ -n "$asked_version" ]; then
+    if [ "$asked_version" = latest ] || "$agent_other"; then return 0; fi
+    [ "$asked_version" = "$agent_version" ] || version_pick "$asked_version" ${agent_full:+"$agent_full"} || return 0
+  fi
+  if "$agent_other" || ! collection_has "$agent_version"; then
+    warn "$collection was not installed, as the agent that is there will do; set version to one of $collection to replace it"
   fi
   services_catch_up
   agent_outcome="${agent_package:-puppet-agent} $agent_version is already installed$agent_also"

@@ -150,3 +150,47 @@ fn an_upgrade_is_refused_while_the_services_run_unless_it_may_restart_them() {
         false,
     );
 }
+
+#[test]
+#[ignore = "needs PowerShell; use tests/run"]
+fn any_series_comes_from_a_mirror_with_a_login_and_no_parameter_is_passed_over() {
+    let windows = Session::start();
+    let install = |line: &str, expected: &str, changed| {
+        let value = windows.task(&format!("puppet_agent::install {line}"), expected, changed);
+        assert!(!value.to_string().contains("hunter2"), "{line}");
+        value
+    };
+    windows.write("C/seven.msi", &msi(PUPPET, "7.34.0", Value::Null));
+    for (line, expected) in [
+        ("password=hunter2", "password is for a mirror or a puppetcore collection"),
+        ("password=hunter2 windows_source=C:/mirror", "password is of no use with a path"),
+        ("absolute_source=C:/seven.msi windows_source=C:/mirror", "takes the place of"),
+        (
+            "stop_service=true install_options=PUPPET_AGENT_STARTUP_MODE=Manual",
+            "that stop_service would undo",
+        ),
+        ("collection=puppet8 absolute_source=C:/seven.msi", "7.34.0, which is not of series 8"),
+    ] {
+        install(line, expected, false);
+    }
+    assert_eq!(windows.version(PUPPET), "");
+
+    let (store, at_store) = serve("200 OK", &msi(OPENVOX, "10.0.0", Value::Null));
+    let (address, request) = serve(&format!("302 Found\r\nLocation: http://{store}/a.msi"), "");
+    let mirror = format!("windows_source=http://{address} username=ops password=hunter2@");
+    install(&format!("collection=openvox10 version=10.0.0 {mirror}"), "installed openvox", true);
+    assert_has(
+        request.join().unwrap(),
+        &["GET /windows/openvox10/openvox-agent-10.0.0-x64.msi ", "Basic b3BzOmh1bnRlcjJA"],
+    );
+    assert!(!at_store.join().unwrap().contains("Authorization"));
+    assert_eq!(windows.version(OPENVOX), "10.0.0");
+    assert!(!windows.read("processes.log").contains("hunter2"));
+
+    windows.write("services/puppet", "Running");
+    let value = install("collection=openvox11 stop_service=true", "already installed", false);
+    assert_has(
+        value["warnings"].to_string(),
+        &["openvox11 was not installed", "puppet still runs"],
+    );
+}

@@ -1,5 +1,5 @@
 # The way in to installing an agent on Windows: looks at what is installed, and ends there if that
-# will do. Up to there only the registry and one file are read. Needs package's ensure.ps1.
+# will do. Up to there nothing is fetched or changed. Needs package's ensure.ps1.
 
 . Import-Library 'puppet_agent/home.ps1', 'puppet_agent/collection.ps1', 'puppet_agent/record.ps1'
 
@@ -13,6 +13,8 @@ $AgentProducts = [ordered]@{
 
 function Invoke-AgentRequest([hashtable] $Asked) {
     $Task.Fields = [ordered]@{ status = $null; version = $null; old_version = $null; reboot_required = $false; package = $null }
+    # This is empty for a nightly collection, whose builds can already have the number of the next series.
+    $Asked.Series = $Asked.Collection -replace '\A.*[^0-9]'
     Assert-AgentRequest $Asked
     if (-not (Read-UnreportedUpgrade)) {
         $agent = Get-Agent
@@ -47,12 +49,22 @@ function Get-Agent {
 function Get-AgentSettledOutcome([hashtable] $Asked, [hashtable] $Agent) {
     if ($Agent.InFlux -or -not $Agent.Name) { return }
     $other = $Asked.Collection -and ($Asked.Collection -like 'openvox*') -ne ($Agent.Package -eq 'openvox-agent')
-    if (-not $Asked.Version) {
-        if ($other) { Add-Warning "$($Asked.Collection) was not installed, as any agent will do; set version to replace this one" }
-    } elseif ($Asked.Version -ceq 'latest' -or $other) {
-        return
-    } elseif (-not (Test-VersionFits $Agent.Version $Asked.Version) -and $Asked.Version -cne (Read-AgentVersion)) {
-        return
+    if ($Asked.Version) {
+        if ($Asked.Version -ceq 'latest' -or $other) { return }
+        if (-not (Test-VersionFits $Agent.Version $Asked.Version) -and $Asked.Version -cne (Read-AgentVersion)) { return }
     }
+    if ($other -or ($Asked.Series -and $Agent.Version -notlike "$($Asked.Series).*")) {
+        Add-Warning "$($Asked.Collection) was not installed, as the agent that is there will do; set version to one of $($Asked.Collection) to replace it"
+    }
+    Add-StopServiceWarning $Asked
     "$($Agent.Package) $($Agent.Version) is already installed"
+}
+
+# For a run that has not changed the agent.
+function Add-StopServiceWarning([hashtable] $Asked) {
+    if (-not $Asked.StopService) { return }
+    . Import-Library 'volley/services.ps1'
+    if ((Get-ServiceState 'puppet').State -eq 'running') {
+        Add-Warning 'puppet still runs, as stop_service applies only after an installation; the task service can stop it'
+    }
 }

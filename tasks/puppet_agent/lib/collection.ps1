@@ -2,14 +2,36 @@
 
 function Assert-AgentRequest([hashtable] $Asked) {
     Assert-RequestVersion @{ Action = 'install'; Version = $Asked.Version }
-    if ($Asked.Collection -cnotmatch '\A(puppet[78]?(-nightly)?|openvox[78]|puppetcore[78]|puppetcore[89]-nightly)?\z') {
-        Stop-Invalid 'collection' "must be one of Puppet's or OpenVox's, such as puppet8 or openvox8"
-    }
     Assert-AgentSource 'windows_source' $Asked.WindowsSource
     Assert-AgentSource 'absolute_source' $Asked.AbsoluteSource
-    if ($Asked.Username -cnotmatch '\A[!-~]+\z') { Stop-Invalid 'username' 'must be ASCII without spaces' }
-    if ($Asked.Password -cmatch '[^!-~]') { Stop-Invalid 'password' 'must be ASCII without spaces' }
+    if ($Asked.AbsoluteSource -and ($Asked.WindowsSource -or $Asked.OtherSources)) {
+        Stop-Invalid 'absolute_source' 'takes the place of apt_source, yum_source, windows_source and mac_source; leave out one or the other'
+    }
+    Assert-AgentLogin $Asked
     Use-ParameterName 'install_options' { $null = Read-MsiProperties $Asked.Options }
+    if ($Asked.StopService -and $Asked.Options -match '(\A|\s)PUPPET_AGENT_STARTUP_MODE=(?!"?Disabled\b)') {
+        Stop-Invalid 'install_options' 'sets a PUPPET_AGENT_STARTUP_MODE that stop_service would undo; leave out one or the other'
+    }
+}
+
+function Assert-AgentLogin([hashtable] $Asked) {
+    if ($Asked.Username -cmatch '[^!-~]|:') { Stop-Invalid 'username' 'must be ASCII without spaces or colons' }
+    if ($Asked.Password -cmatch '[^!-~]') { Stop-Invalid 'password' 'must be ASCII without spaces' }
+    $mirror = $Asked.AbsoluteSource + $Asked.WindowsSource
+    if ($Asked.Password -and $Asked.Collection -notlike 'puppetcore*' -and -not $Asked.OtherSources) {
+        if (-not $mirror) { Stop-Invalid 'password' 'is for a mirror or a puppetcore collection; name one of those, or leave it out' }
+        if (-not (Test-TakesLogin $mirror)) { Stop-Invalid 'password' 'is of no use with a path, or with a URL that has a login of its own; leave it out' }
+    }
+}
+
+function Test-TakesLogin([string] $Source) { $Source -cmatch '\Ahttps?://[^/@]*(/|\z)' }
+
+# Gives the source with the login, if there is one and the source can take it.
+function Add-Login([hashtable] $Asked, [string] $Source) {
+    if (-not $Asked.Password -or -not (Test-TakesLogin $Source)) { return $Source }
+    $scheme, $rest = $Source -split '://', 2
+    if ($scheme -eq 'http') { Add-Warning 'the password went over http://, where anyone on the way can read it; use https://' }
+    "${scheme}://" + [uri]::EscapeDataString($Asked.Username) + ':' + [uri]::EscapeDataString($Asked.Password) + "@$rest"
 }
 
 # Bolt's mirrors are often plain HTTP, and one checksum cannot cover a fleet, so none is demanded.
@@ -59,15 +81,18 @@ function Select-Collection([hashtable] $Asked, [hashtable] $Agent) {
 # Gives the URL or path of the MSI file. It may hold a password.
 function Get-AgentSource([hashtable] $Asked) {
     $series, $named = $Asked.Collection, ($Asked.Version -replace '\Alatest\z')
+    if ($Asked.OtherSources -and -not $Asked.WindowsSource) {
+        Add-Warning "this target takes windows_source, which is not set, so it uses the vendor's server and not the mirror"
+    }
     $architecture = 'x86'
     if ([Environment]::Is64BitOperatingSystem) { $architecture = 'x64' }
     if ($series -like 'puppetcore*') { return Get-CoreSource $Asked $architecture }
-    if ($Asked.AbsoluteSource) { return $Asked.AbsoluteSource }
+    if ($Asked.AbsoluteSource) { return Add-Login $Asked $Asked.AbsoluteSource }
 
     $server = 'https://downloads.puppet.com'
     if ($series -like '*-nightly') { $server = 'https://nightlies.puppet.com/downloads' }
     if ($series -like 'openvox*') { $server = 'https://downloads.voxpupuli.org' }
-    if ($Asked.WindowsSource) { $server = $Asked.WindowsSource.TrimEnd('/', '\') }
+    if ($Asked.WindowsSource) { $server = Add-Login $Asked $Asked.WindowsSource.TrimEnd('/', '\') }
     $folder = "$server/windows/$series"
 
     if ($series -like 'openvox*') {
@@ -90,8 +115,8 @@ function Get-CoreSource([hashtable] $Asked, [string] $Architecture) {
         "&os_version=$((Get-WindowsVersion).Kernel.Split('.')[0])&os_arch=$Architecture&fips=$(Format-Json ($policy['Enabled'] -eq 1))"
         if ($Asked.Version.Split('.').Length -gt 3) { $address += '&dev=true' }
     }
-    if ($address -cnotmatch '\A(https?://)([^/@]*(/.*)?)\z') { return $address }
-    $Matches[1] + [uri]::EscapeDataString($Asked.Username) + ':' + [uri]::EscapeDataString($Asked.Password) + '@' + $Matches[2]
+    if (-not (Test-TakesLogin $address)) { Add-Warning 'password was not used, as the source is a path or has a login of its own' }
+    Add-Login $Asked $address
 }
 
 # OpenVox has no file that stands for its latest, so the folder's listing is read.

@@ -2,16 +2,27 @@
 
 collection_check_request() {
   agent_request puppet-agent "$asked_version" "$asked_downgrade"
-  case $collection in
-    '' | puppet | puppet[78] | puppet-nightly | puppet[78]-nightly | openvox[78]) ;;
-    puppetcore[78] | puppetcore[89]-nightly) ;;
-    *) invalid collection "must be one of Puppet's or OpenVox's, such as puppet8 or openvox8" ;;
-  esac
   collection_check_source apt_source "$apt_source"
   collection_check_source yum_source "$yum_source"
   collection_check_source absolute_source "$absolute_source"
-  case $username in '' | *[!!-~]*) invalid username "must be ASCII without spaces" ;; esac
+  collection_mirrors=$apt_source$yum_source$other_platforms_sources
+  [ -z "$absolute_source" ] || [ -z "$collection_mirrors" ] ||
+    invalid absolute_source "takes the place of apt_source, yum_source, windows_source and mac_source; leave out one or the other"
+  collection_check_login
+}
+
+collection_check_login() {
+  case $username in *[!!-~]* | *:*) invalid username "must be ASCII without spaces or colons" ;; esac
   case $password in *[!!-~]*) invalid password "must be ASCII without spaces" ;; esac
+  if [ -n "$password" ] && [ "${collection#puppetcore}" = "$collection" ] && [ -z "$collection_mirrors$absolute_source" ]; then
+    invalid password "is for a mirror or a puppetcore collection; name one of those, or leave it out"
+  fi
+}
+
+# collection_has VERSION: whether it is of the series that was asked for, if one was.
+collection_has() {
+  set -- "${1#*:}"
+  [ -z "$asked_series" ] || [ "${1%%[!0-9]*}" = "$asked_series" ]
 }
 
 # agent_request NAME VERSION ALLOW_DOWNGRADE [FILE SHA256]: makes that package's request.
@@ -63,9 +74,10 @@ collection_choose() {
   esac
 }
 
-# Sets collection_url to the release package's address. Fails on a system that has no such name.
+# Sets collection_url to the release package's address, and collection_mirror to the parameter that
+# has taken the place of the vendor's server, if any. Fails on a system that has no such name.
 collection_locate() {
-  collection_url=$absolute_source
+  collection_url=$absolute_source collection_mirror=$absolute_source
   [ -z "$collection_url" ] || return 0
   if [ "$manager" = apt ]; then
     collection_name_deb || return 1
@@ -80,7 +92,10 @@ collection_locate() {
     *-nightly) collection_url=https://nightlies.puppet.com/$1 ;;
     *) collection_url=https://$1.puppet.com ;;
   esac
-  collection_url=${2:-$collection_url}
+  collection_mirror=$2
+  [ -n "$collection_mirror" ] || [ -z "$collection_mirrors" ] ||
+    warn "this target takes $1_source, which is not set, so it uses the vendor's server and not the mirror"
+  collection_url=${collection_mirror:-$collection_url}
   collection_url=${collection_url%/}/$collection_release-$3
 }
 

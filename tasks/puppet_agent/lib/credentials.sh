@@ -1,11 +1,72 @@
-# Gives the package manager the login for a puppetcore repository, in the files that Puppet's own
-# instructions name. The password goes only through the shell's built-in commands and private files.
+# The login: a mirror gets it with the download, and the package manager in the files that Puppet's
+# own instructions name. The password goes only through the shell's built-in commands and private files.
 
 ZYPPER_CREDENTIALS=PuppetcoreCreds
 
+# credentials_add_to_url SOURCE: sets credentials_url, with the login if it is a mirror's URL that has
+# none of its own, and credentials_sent to whether it was added.
+credentials_add_to_url() {
+  credentials_url=$1 credentials_sent=false
+  [ -n "$password" ] && [ -n "$collection_mirror" ] || return 0
+  credentials_authority=${1#*://}
+  case $1 in /*) return 0 ;; esac
+  case ${credentials_authority%%/*} in *@*) return 0 ;; esac
+  credentials_url=${1%%://*}://$(credentials_encode "$username"):$(credentials_encode "$password")@${1#*://}
+  credentials_sent=true
+  case $1 in http://*) warn "the password went over http://, where anyone on the way can read it; use https://" ;; esac
+}
+
+# credentials_encode TEXT: prints it percent-encoded.
+credentials_encode() {
+  while [ -n "$1" ]; do
+    printf '%%%02X' "'$1"
+    set -- "${1#?}"
+  done
+}
+
+# Sets credentials_for_repository. A mirror's copy of a release package can still name the vendor's
+# server, which must not learn the mirror's password.
+credentials_choose() {
+  credentials_for_repository=$collection_is_core
+  if "$collection_is_core" || [ -z "$password" ] || [ -z "$collection_mirror" ]; then return 0; fi
+  credentials_servers=$(credentials_list_servers)
+  if "$credentials_sent"; then
+    credentials_host=$(printf '%s\n' "$credentials_authority" | sed -E 's|[/?].*||; s|:[0-9]*$||')
+    credentials_others=$(printf '%s\n' "$credentials_servers" |
+      grep -ivxF -e "https://$credentials_host" -e "${collection_mirror%%://*}://$credentials_host")
+  else
+    credentials_others=$(printf '%s\n' "$credentials_servers" |
+      grep -iE '//(apt|yum|nightlies)\.(puppet(labs)?\.com|voxpupuli\.org)$|^a list')
+  fi
+  if [ -n "$credentials_servers" ] && [ -z "$credentials_others" ]; then
+    credentials_for_repository=true
+  elif ! "$credentials_sent" && [ -z "$other_platforms_sources" ]; then
+    invalid password "is of no use: neither $target_origin nor the repository that it names takes it; leave it out"
+  elif [ -n "$credentials_others" ]; then
+    warn "$manager does not get the password, as $release_name points it to ${credentials_others%%"$NEWLINE"*}"
+  fi
+}
+
+# Prints SCHEME://HOST for each server that the manager would give the repository's login to. dnf
+# gives it to the server of a key too, and to every one in a list of mirrors.
+credentials_list_servers() {
+  release_text | awk '
+    /^(mirrorlist|metalink) *=/ { print "a list of mirrors" }
+    /^[^ \t]/ { wanted = /^(deb[ \t]|URIs:|(baseurl|gpgkey) *=)/ }
+    wanted {
+      while (match($0, "https?://[^/ \t,]+")) {
+        server = substr($0, RSTART, RLENGTH)
+        $0 = substr($0, RSTART + RLENGTH)
+        sub("//.*@", "//", server)
+        sub(/:[0-9]*$/, "", server)
+        print server
+      }
+    }'
+}
+
 credentials_ensure() {
   # There is nothing to compare with until the release package is there, nor for another user than root.
-  if dry_run && { "$agent_changed" || ! is_root; }; then
+  if dry_run && { "$release_changed" || ! is_root; }; then
     agent_note store "the repository's credentials"
     return
   fi

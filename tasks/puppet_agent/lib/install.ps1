@@ -50,6 +50,7 @@ function Install-Agent([hashtable] $Asked, [hashtable] $Agent) {
         $Task.Fields['package'] = $AgentProducts[$want.Name]
         return $outcome + (Format-ServiceWork $Asked $active)
     }
+    if (-not $failure -and -not $Task.Changed) { Add-StopServiceWarning $Asked }
     $after = Get-Agent
     $record = Read-Upgrade
     if ($record -and $record.Id -eq $want.WrapperSettings.Id) {
@@ -80,7 +81,7 @@ function New-AgentWant([hashtable] $Asked, [hashtable] $Agent) {
             RestartServices = $Asked.RestartServices; StopService = $Asked.StopService
         }
     }
-    foreach ($key in 'AllowDowngrade', 'FreeMegabytes', 'LockTimeout', 'TaskFolder', 'Retries') { $want[$key] = $Asked[$key] }
+    foreach ($key in 'AllowDowngrade', 'FreeMegabytes', 'LockTimeout', 'TaskFolder', 'Retries', 'Series') { $want[$key] = $Asked[$key] }
     Assert-Request $want
     $want.Sha256 = $Asked.Sha256
     $want.AllowRemovals = $Agent.Name -and $Agent.Name -ne $want.Name

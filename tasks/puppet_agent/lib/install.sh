@@ -12,9 +12,12 @@ agent_install() {
   # Whoever held the lock may have been installing the agent.
   agent_short_circuit
   agent_guard_downgrade
+  [ -z "$has_install_options" ] || warn "install_options was not used, as only Windows takes it"
 
+  release_fetch
+  credentials_choose
   release_ensure
-  if "$collection_is_core"; then credentials_ensure; fi
+  if "$credentials_for_repository"; then credentials_ensure; fi
   if dry_run && "$agent_changed"; then agent_predict; else agent_change; fi
   agent_outcome=$agent_outcome$agent_also agent_also=''
   succeed "$agent_outcome"
@@ -49,8 +52,15 @@ agent_note() {
   if dry_run; then agent_also="$agent_also; would $1 $2"; else agent_also="$agent_also; ${1%e}ed $2"; fi
 }
 
+# With no version named the manager chooses, and another repository can offer another series.
+agent_guard_series() {
+  [ "$want_name" = "$collection_agent" ] && ! collection_has "$target_version" || return 0
+  fail package-unresolvable "$manager would install $want_name $target_version, which is not of $collection. Name a version, or disable the repository that offers that one."
+}
+
 # In place of package's own: the other vendor's agent may go, and nothing else.
 change_guard_removals() {
+  agent_guard_series
   agent_removals=
   for agent_removal in $plan_removals; do
     [ "$want_name:$agent_removal" = "$collection_agent:$agent_package" ] || agent_removals="$agent_removals $agent_removal"

@@ -51,6 +51,10 @@ services_catch_up() {
     [ "$(cat "$SERVICES_STOP_NOTE")" = "$agent_package $agent_full" ] || services_ensure puppet stopped false false
     services_forget_stop
   fi
+  if "$stop_service" && [ "$agent_also" = "$services_said" ]; then
+    read_service puppet
+    [ "$service_state" != running ] || warn "puppet still runs, as stop_service applies only after an installation; the task service can stop it"
+  fi
   if "$restart_services"; then services_restart_stale; fi
   [ "$agent_also" = "$services_said" ] || agent_changed=true
 }
