@@ -170,6 +170,40 @@ fn another_users_file_stays_that_users() {
 }
 
 #[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn an_upload_heeds_a_default_access_list_and_keeps_capabilities() {
+    let lab = Lab::up("apt", 1);
+    let project = lab.project();
+    project.write("site/page", "new");
+    chmod(&project, "site", 0o755);
+    chmod(&project, "site/page", 0o644);
+    lab.on(1, "mkdir -p /srv/shut/site; setfacl -R -d -m o::-,u:app:rw /srv/shut; mkdir /srv/open
+               setfacl -d -m o::rx /srv/open; mkdir /srv/open/site; setfacl -d -m o::- /srv/open/site");
+    for line in
+        ["site/page /srv/shut/page", "site /srv/shut/new", "site /srv/shut", "site /srv/open"]
+    {
+        project.run(&format!("file upload {line} -t h1 -u root")).ok();
+    }
+    let modes = "cd /srv/shut; echo $(stat -c %a page new new/page site/page ../open/site/page)";
+    assert_eq!(lab.on(1, modes), "640 750 640 640 640");
+
+    lab.on(
+        1,
+        "install -d -o guest /srv/own; install -o guest -g guest /bin/true /srv/own/program
+               setcap cap_net_bind_service=ep /srv/own/program",
+    );
+    let upload =
+        |user| project.json(&format!("file upload site/page /srv/own/program -t h1 -u {user}"));
+    assert_has(upload("guest").failed().error("h1"), &["the capabilities of /srv/own/program"]);
+    lab.on(1, "cmp /bin/true /srv/own/program");
+    upload("root").ok();
+    assert_eq!(
+        lab.on(1, "cd /srv/own; getcap program; cat program"),
+        "program cap_net_bind_service=ep\nnew"
+    );
+}
+
+#[test]
 fn a_source_that_changes_during_a_step_is_not_sent() {
     for size in [10, 1 << 20] {
         let project = Project::local();

@@ -3,7 +3,7 @@
 # _v_path, so that a file appears by a rename and nobody ever sees half of one. Given too: _v_stage,
 # the folder's name, and _v_prefix, which it shares with every repeat of the upload.
 
-_v_dir=./new
+_v_dir=./new _v_allowed=''
 
 # _v_refuse CAUSE HINT
 _v_refuse() {
@@ -61,9 +61,29 @@ _v_abandon() {
   if mv "$_v_owned" "$_v_owned.old" 2>/dev/null; then _v_owned=$_v_owned.old; fi
 }
 
-# As scp does for a new file: the source's permissions, less the umask.
+# _v_octal PERMISSIONS: prints the mode that `ls -l` has spelt out.
+_v_octal() {
+  _v_mode=0 _v_flags=${1#?}
+  for _v_bit in 256 128 64 32 16 8 4 2 1; do
+    case $_v_flags in [rwxst]*) _v_mode=$((_v_mode + _v_bit)) ;; esac
+    case $_v_bit$_v_flags in
+      64[sS]*) _v_mode=$((_v_mode + 2048)) ;;
+      8[sS]*) _v_mode=$((_v_mode + 1024)) ;;
+      1[tT]*) _v_mode=$((_v_mode + 512)) ;;
+    esac
+    _v_flags=${_v_flags#?}
+  done
+  printf %o "$_v_mode"
+}
+
+# As scp does for a new file: the source's permissions, less what the umask or the folder's default
+# access list withholds. The permissions that _v_dir was made with tell what that is.
 _v_chmod() {
-  _v_mode=$(printf %o $((0$1 & ~$(umask))))
+  if [ -z "$_v_allowed" ]; then
+    _v_list "$_v_dir"
+    _v_allowed=$((0$(_v_octal "$_v_perms") | 07000))
+  fi
+  _v_mode=$(printf %o $((0$1 & _v_allowed)))
   shift
   chmod "$_v_mode" "$@" || _v_fault CHMOD_ERROR
 }

@@ -38,21 +38,6 @@ _v_may_be_copy() {
 
 _v_is_copy() { _v_each _v_is_present "$_v_dest" "$1" && _v_each _v_is_same "$1" "$_v_dest"; }
 
-# _v_octal PERMISSIONS: prints the mode that `ls -l` has spelt out.
-_v_octal() {
-  _v_mode=0 _v_flags=${1#?}
-  for _v_bit in 256 128 64 32 16 8 4 2 1; do
-    case $_v_flags in [rwxst]*) _v_mode=$((_v_mode + _v_bit)) ;; esac
-    case $_v_bit$_v_flags in
-      64[sS]*) _v_mode=$((_v_mode + 2048)) ;;
-      8[sS]*) _v_mode=$((_v_mode + 1024)) ;;
-      1[tT]*) _v_mode=$((_v_mode + 512)) ;;
-    esac
-    _v_flags=${_v_flags#?}
-  done
-  printf %o "$_v_mode"
-}
-
 # _v_inherit NEW OLD: gives NEW the owner, group and permissions of the file that it is to replace.
 _v_inherit() {
   _v_list "$2"
@@ -70,11 +55,14 @@ _v_inherit() {
     chmod 600 "$1"
     chown "$_v_uid:$_v_gid" "$1"
     # GNU's cp carries over an access list and extended attributes.
-    if ! cp --attributes-only --preserve=mode,xattr "$2" "$1"; then
+    if ! _v_said=$(cp --attributes-only --preserve=mode,xattr "$2" "$1" 2>&1); then
       chmod "$(_v_octal "$_v_perms")" "$1"
       if command -v getfacl >/dev/null; then getfacl "$2" | setfacl --set-file=- "$1"; fi
     fi
   } 2>/dev/null
+  case $_v_said in
+    *security.capability*) _v_refuse "the capabilities of $2 cannot be kept" 'upload as root (see --run-as), or remove it first' ;;
+  esac
   _v_list "$1"
   [ "$_v_perms $_v_uid:$_v_gid" = "$_v_wanted" ] ||
     _v_refuse "the owner, group and permissions of $2 ($_v_wanted) cannot be kept" \
