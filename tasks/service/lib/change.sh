@@ -95,7 +95,7 @@ change_start() {
   change_sent_at=$now
   until change_is_up; do
     if [ "$service_state:$change_status:$service_is_job" = stopped:0:true ] && [ "$unit_result" = success ]; then
-      warn "$want_name is a job that has run to its end, so every run that wants it running starts it again"
+      change_check_job "$1"
       return
     fi
     case $service_state in stopped | failed | missing) change_may_be_early || change_died "$1" ;; esac
@@ -107,7 +107,31 @@ change_start() {
     pause
     read_state
   done
+  provider_check_dependents
   watch_warn_if_endless
+}
+
+# A job that has ended well may yet have been there only to start units that are part of it.
+change_check_job() {
+  warn "$want_name is a job that has run to its end, so every run that wants it running starts it again"
+  unit_kind=group
+  service_read_members
+  [ -n "$service_members" ] || return 0
+  change_has_time
+  change_steady=$((now + STEADY_SECONDS * 100))
+  while [ "$service_state" != failed ]; do
+    if [ "$service_state" = stopping ]; then
+      change_has_time || change_too_slow "$1"
+      change_steady=$((now + STEADY_SECONDS * 100))
+    fi
+    read_clock
+    [ "$now" -lt "$change_steady" ] || return 0
+    pause
+    read_state
+    unit_kind=group
+    service_read_members
+  done
+  change_died "$1"
 }
 
 # The daemon of an init script may need a moment before the script's status knows of it.

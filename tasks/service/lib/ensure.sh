@@ -11,6 +11,7 @@
 #   provider_read_start     sets started_at, in microseconds and never late, and started_roughly if
 #                           that is only to the second
 #   provider_do ACTION      fails with its status and provider_output; $TIMED_OUT once time is up
+#   provider_check_dependents   fails if a restart has left down a service that it took along
 #   provider_log            prints its last log lines
 
 # How long a service must stay up to count as running: after a start, and after a crash.

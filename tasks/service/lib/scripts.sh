@@ -169,6 +169,8 @@ script_switch() {
 
 provider_refuse() { :; }
 
+provider_check_dependents() { :; }
+
 # What the script printed, and the daemon too if it has kept the script's output.
 provider_log() {
   if [ -n "$scratch_root" ]; then tail -c 4096 "$scratch/output"; fi

@@ -4,6 +4,7 @@ load service/unit_links.sh
 
 service_properties=$service_properties,NeedDaemonReload,FragmentPath,DropInPaths,LoadError
 service_properties=$service_properties,TriggeredBy,WantedBy,RequiredBy,UpheldBy
+unit_dependents=
 
 provider_read() {
   read_service "$want_name"
@@ -83,7 +84,8 @@ provider_do() {
       [ -z "$unit_value" ] || warn "$unit_value can start $want_name again"
       ;;
     # A unit that has used up its start limit would be refused, and by a restart only once it is down.
-    *) unit_forget_failure ;;
+    start) unit_forget_failure ;;
+    restart) unit_find_dependents; unit_forget_failure ;;
   esac
   # systemd takes a dead init script for started, so only a restart reaches it.
   [ "$1:$service_is_split:$service_members" != start:true: ] || set -- restart
@@ -94,7 +96,31 @@ provider_do() {
 }
 
 # shellcheck disable=SC2086
-unit_forget_failure() { unit_call "$SERVICE_QUERY_SECONDS" reset-failed -- "$service_id" $service_members || :; }
+unit_forget_failure() { unit_call "$SERVICE_QUERY_SECONDS" reset-failed -- "$service_id" $service_members $unit_dependents || :; }
+
+# Sets unit_dependents to the running services that systemd restarts along with it, however far down.
+unit_find_dependents() {
+  unit_dependents='' unit_unread=$service_id
+  while [ -n "$unit_unread" ]; do
+    # shellcheck disable=SC2086
+    unit_found=$(within "$SERVICE_QUERY_SECONDS" systemctl show --property=RequiredBy,BoundBy,ConsistsOf -- $unit_unread 2>/dev/null)
+    unit_unread=
+    for unit_name in $unit_found; do
+      unit_name=${unit_name#*=}
+      case "  $service_id $unit_dependents " in *" $unit_name "*) continue ;; esac
+      within "$SERVICE_QUERY_SECONDS" systemctl --quiet is-active -- "$unit_name" || continue
+      unit_dependents="$unit_dependents $unit_name" unit_unread="$unit_unread $unit_name"
+    done
+  done
+}
+
+provider_check_dependents() {
+  for unit_dependent in $unit_dependents; do
+    within "$SERVICE_QUERY_SECONDS" systemctl --quiet is-failed -- "$unit_dependent" || continue
+    service_members=$unit_dependent
+    service_fail service-failed "Restarted $want_name, but $unit_dependent, which systemd restarts with it, has failed. Mend the cause in its log, then start it."
+  done
+}
 
 # unit_call SECONDS ARG...
 unit_call() {

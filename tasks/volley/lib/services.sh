@@ -4,7 +4,7 @@ load volley/deadline.sh volley/platform.sh
 
 SERVICE_QUERY_SECONDS=30
 service_properties=Id,LoadState,ActiveState,SubState,Job,Type,RemainAfterExit,Result,NRestarts,SourcePath
-service_properties=$service_properties,Wants,Requires,ConsistsOf,InactiveExitTimestampMonotonic
+service_properties=$service_properties,Wants,Requires,ConsistsOf,BoundBy,InactiveExitTimestampMonotonic
 service_properties=$service_properties,ConditionResult,ConditionTimestampMonotonic
 
 # read_service NAME: sets these variables. A restart loop counts as starting.
@@ -76,7 +76,7 @@ service_read_unit() {
   unit_property Type; unit_traits=$unit_traits:$unit_value
   unit_property RemainAfterExit
   case $unit_traits:$unit_value in
-    *.target:* | *:oneshot:yes) unit_kind=group ;;
+    *.target:* | *:yes) unit_kind=group ;;
     *:oneshot:*) unit_kind=job ;;
     *) unit_kind=daemon ;;
   esac
@@ -88,9 +88,11 @@ service_read_members() {
   [ "$unit_kind" = group ] || return 0
   unit_property Wants; service_wanted=" $unit_value "
   unit_property Requires; service_wanted="$service_wanted$unit_value "
-  unit_property ConsistsOf
+  unit_property ConsistsOf; service_parts=$unit_value
+  unit_property BoundBy
   service_member_states=' '
-  for service_member in $unit_value; do
+  for service_member in $service_parts $unit_value; do
+    case "$service_members " in *" $service_member "*) continue ;; esac
     case $service_wanted in *" $service_member "*) service_add_member "$service_member" ;; esac
   done
 
