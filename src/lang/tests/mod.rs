@@ -6,6 +6,7 @@
 
 mod fuzz;
 mod oracle;
+mod ranges;
 mod unknown;
 
 use std::cell::Cell;

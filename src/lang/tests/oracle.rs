@@ -8,12 +8,19 @@ use super::{Case, DATA, Files, cases, evaluate, expressions, on_a_large_stack};
 use crate::lang::{Definition, Definitions, Sighting, Survey, Text, Value, functions};
 use crate::model::{Json, Result, Source};
 
-/// Facter would ask the network about this machine, so Puppet is given none.
 fn ask_puppet(mode: &str, codes: Vec<String>) -> Vec<Json> {
+    ask_ruby("oracle.rb", &[mode], &codes.into())
+}
+
+/// Runs a script of tests/puppet on a file that holds `input`. Facter would ask the network about
+/// this machine, so the script is given none.
+pub fn ask_ruby(script: &str, arguments: &[&str], input: &Json) -> Vec<Json> {
     let home = tempfile::tempdir().unwrap();
-    fs::write(home.path().join("codes.json"), Json::from(codes).to_string()).unwrap();
+    fs::write(home.path().join("input.json"), input.to_string()).unwrap();
     let output = Command::new("unshare")
-        .args(["--net", "ruby", "-W0", &format!("{DATA}/oracle.rb"), mode, "codes.json"])
+        .args(["--net", "ruby", "-W0", &format!("{DATA}/{script}")])
+        .args(arguments)
+        .arg("input.json")
         .current_dir(home.path())
         .env_clear()
         .envs([("PATH", "/usr/bin:/bin"), ("LANG", "C.UTF-8")])
