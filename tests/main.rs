@@ -45,6 +45,7 @@ mod schemas;
 mod service;
 mod ssh_config;
 mod ssh_login;
+mod ssh_refusals;
 mod stopping;
 mod tables;
 mod tasks;

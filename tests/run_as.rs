@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Lab, assert_has};
+use crate::support::{Lab, REPOSITORY, assert_has};
 
 const WHO: &str = "command run 'id -un; pwd' -t h1";
 
@@ -66,6 +66,74 @@ fn each_refusal_has_its_own_message_and_runs_nothing() {
         );
     }
     assert_eq!(lab.on(1, "ls /tmp | grep -c ran || true"), "0");
+}
+
+#[test]
+#[ignore = "needs the lab, sudo-rs and root; use tests/run"]
+fn sudo_rs_serves_as_sudo_does_and_is_refused_in_the_same_terms() {
+    let lab = Lab::up("apt", 1);
+    let program = std::fs::read(format!("{REPOSITORY}/target/sudo-rs/bin/sudo")).unwrap();
+    lab.feed(1, "cat >/usr/local/bin/sudo-rs; chmod 4755 /usr/local/bin/sudo-rs", &program);
+    lab.on(1, "sed -i 's/pam_unix.so nullok/& nodelay/' /etc/pam.d/common-auth");
+    let project = lab.project();
+    let run = |sudo: &str, flags: &str| {
+        project.json(&format!(
+            "command run 'id -un | tee -a /tmp/ran' -t h1 --sudo-executable {sudo} {flags}"
+        ))
+    };
+    let assert_refused = |sudo: &str, flags: &str, expected: &[&str]| {
+        let error = run(sudo, flags).failed().never_shows("mistyped").error("h1");
+        assert_has(&error, expected);
+        assert!(!error.contains("] Password") && !error.contains("[sudo:"), "{error}");
+    };
+    let (right, wrong) = ("-u ops --run-as root -p ops-secret", "-u ops --run-as root -p mistyped");
+    let both = ["sudo", "sudo-rs"];
+
+    for flags in ["-u deploy --run-as root", right, &format!("{right} --tty")] {
+        assert_eq!(
+            run("sudo-rs", flags).ok().value("h1")["stdout"].as_str().unwrap().trim(),
+            "root"
+        );
+    }
+    for sudo in both {
+        assert_refused(sudo, "-u ops --run-as root", &["NO_PASSWORD", "--sudo-password-prompt"]);
+        assert_refused(sudo, wrong, &["BAD_PASSWORD", "refused the password"]);
+        assert_refused(
+            sudo,
+            "-u guest --run-as root -p guest-secret",
+            &["SUDO_DENIED", "sudoers must let"],
+        );
+        assert_refused(
+            sudo,
+            "-u deploy --run-as nosuch",
+            &["SUDO_DENIED", "nosuch", "check `run-as`"],
+        );
+    }
+
+    lab.on(1, "echo 'Defaults passwd_tries=1' >/etc/sudoers.d/tries");
+    for sudo in both {
+        assert_refused(sudo, wrong, &["BAD_PASSWORD", "refused the password"]);
+        assert_refused(sudo, &format!("{wrong} --tty"), &["BAD_PASSWORD"]);
+    }
+
+    // Without PAM's check of accounts, sshd lets in a login whose password has expired.
+    lab.on(1, "sed -i 's/^@include common-account/account required pam_permit.so/' /etc/pam.d/sshd; chage -d 0 ops");
+    for sudo in both {
+        assert_refused(sudo, right, &["SUDO_DENIED", "chage -l"]);
+    }
+
+    lab.on(1, "chage -d 20000 ops; sed -i '/common-auth/a auth required pam_ftp.so users=ops' /etc/pam.d/sudo");
+    assert_refused("sudo-rs", right, &["SUDO_DENIED", "more than the password"]);
+
+    for sudo in both {
+        let ssh = format!("{{run-as-command: [{sudo}, -n, -u]}}");
+        project.write(
+            "inventory.yaml",
+            format!("targets: [{{name: h1, uri: 10.77.0.11, config: {{ssh: {ssh}}}}}]"),
+        );
+        assert_refused(sudo, right, &["NO_PASSWORD", "is required", "NOPASSWD"]);
+    }
+    assert_eq!(lab.on(1, "cat /tmp/ran"), "root\nroot\nroot");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use local::start_in_new_session;
 pub use process::{Exit, Output, Process};
-pub use ssh::IdleSession;
+pub use ssh::{IdleSession, account_hint};
 
 use crate::model::{Error, Events, Result, Route, Target, Transport, Workstation, kind};
 

@@ -4,15 +4,16 @@
 use secrecy::ExposeSecret;
 use tokio::time::timeout;
 
+use super::sudo::Refusal;
 use crate::exec::capture::Tail;
 use crate::exec::outcome::{PATIENCE, Silence};
 use crate::exec::pool::{Lease, Shell};
-use crate::model::{Error, Result, ShellOptions, Stream, kind};
+use crate::model::{Error, Result, ShellOptions, Stream};
 use crate::shell::Mark;
 use crate::shell::posix::{
     self, Decoder, Elevation, ForkSpec, Frame, Payload, Stage, TerminalPlan,
 };
-use crate::transport::{Output, Process};
+use crate::transport::{Output, Process, account_hint};
 
 /// sudo stops reading a password at either.
 const LINE_ENDS: [char; 2] = ['\n', '\r'];
@@ -69,31 +70,24 @@ async fn attach_terminal(
 
 /// The password is sent only after our own prompt, and only once.
 async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<'_>) -> Result<()> {
-    let Elevation { user, shell } = elevation;
-    let failed = |code, why: &str, hint: &str| {
-        let msg = format!("{} cannot become {user}: {why}", shell.login);
-        Err(Error::new(kind::ESCALATE, msg).code(code).hint(hint))
-    };
-    let refused = || {
-        let hint = "check `sudo-password`; without one, the login password is used";
-        failed("BAD_PASSWORD", "sudo refused the password", hint)
-    };
     let Stage { token, script } = posix::elevate(elevation);
     process.write(script).await;
     let mut listener = Listener::new(&token);
     let mut answered = false;
-    loop {
-        match (listener.next(process).await, &shell.sudo_password) {
+    let refusal = loop {
+        match (listener.next(process).await, &elevation.shell.sudo_password) {
             (Heard::Ready, _) => return Ok(()),
-            (Heard::Password, None) => {
-                let hint = "pass --sudo-password-prompt, or set `sudo-password` in the inventory";
-                return failed("NO_PASSWORD", "sudo wants a password, and none was given", hint);
+            (Heard::Password, None) => break Refusal::NoPassword,
+            (Heard::Password, Some(_)) if answered => {
+                break Refusal::of_second_prompt(&listener.take_complaint().unwrap_or_default());
             }
             (Heard::Password, Some(password)) => {
+                // What came before the prompt is sudo's lecture.
+                listener.take_complaint();
                 let line = password.expose_secret().trim_end_matches(LINE_ENDS);
                 // A second line would be read by the privileged shell, as a command.
-                if answered || line.contains(LINE_ENDS) {
-                    return refused();
+                if line.contains(LINE_ENDS) {
+                    break Refusal::BadPassword;
                 }
                 process.write(format!("{line}\n")).await;
                 answered = true;
@@ -102,18 +96,20 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
                 lease.give_up_link().await;
                 return Err(not_started(&Silence::Lost, ""));
             }
+            // The login got no shell, so sudo has had no part in it.
+            (Heard::Nothing(silence), _) if !listener.has_started => {
+                return Err(not_started(&silence, &Tail::join(&listener.said)));
+            }
             (Heard::Nothing(silence), _) => {
-                let said = listener.said[1].text().or(listener.said[0].text());
-                // Where sudoers allows one try, there is no second prompt.
-                if answered && said.as_ref().is_some_and(|it| it.contains("incorrect password")) {
-                    return refused();
-                }
-                let hint = "check that sudo is installed and lets this login run `sh` as that \
-                            user; if it requires a terminal, set `tty: true`";
-                return failed("SUDO_DENIED", &said.unwrap_or_else(|| silence.to_string()), hint);
+                let said = listener.take_complaint().unwrap_or_default();
+                break match Refusal::of_last_words(&said, answered) {
+                    Refusal::Other(said) if said.is_empty() => Refusal::Other(silence.to_string()),
+                    refusal => refusal,
+                };
             }
         }
-    }
+    };
+    Err(refusal.into_error(elevation))
 }
 
 enum Heard {
@@ -124,19 +120,27 @@ enum Heard {
 
 /// For a step that is known not to have started.
 pub fn not_started(silence: &Silence, said: &str) -> Error {
-    silence
-        .nothing_ran(said)
-        .hint("check that `ssh HOST sh` gives this user a shell, and that `tmpdir` is writable")
+    let usual = "check that `ssh HOST sh` gives this user a shell, and that `tmpdir` is writable";
+    silence.nothing_ran(said).hint(account_hint(said).unwrap_or(usual))
 }
 
 struct Listener {
     decoders: [Decoder; 2],
     said: [Tail; 2],
+    /// Whether the login's own shell has said that it is about to start sudo.
+    has_started: bool,
 }
 
 impl Listener {
     fn new(token: &str) -> Self {
-        Self { decoders: [Decoder::new(token), Decoder::new(token)], said: Default::default() }
+        let decoders = [Decoder::new(token), Decoder::new(token)];
+        Self { decoders, said: Default::default(), has_started: false }
+    }
+
+    /// Gives what has come on standard error, or else on standard output, and forgets both.
+    fn take_complaint(&mut self) -> Option<String> {
+        let [stdout, stderr] = std::mem::take(&mut self.said);
+        stderr.text().or(stdout.text())
     }
 
     async fn ready(&mut self, process: &mut Process) -> Result<()> {
@@ -154,11 +158,8 @@ impl Listener {
                     while let Some(frame) = self.decoders[stream].next_frame() {
                         match frame {
                             Frame::Mark(Mark::Ready) => return Some(Heard::Ready),
-                            Frame::Mark(Mark::Password) => {
-                                // What came before the prompt is sudo's lecture.
-                                self.said = Default::default();
-                                return Some(Heard::Password);
-                            }
+                            Frame::Mark(Mark::Password) => return Some(Heard::Password),
+                            Frame::Mark(Mark::Start(_)) => self.has_started = true,
                             Frame::Mark(_) => {}
                             Frame::Data(bytes) => self.said[stream].push(&bytes),
                         }

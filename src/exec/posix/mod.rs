@@ -6,6 +6,7 @@ mod launch;
 mod lock_shell;
 mod program;
 mod runner;
+mod sudo;
 mod transcript;
 mod transfer;
 

@@ -29,10 +29,12 @@ fn ready(token: &str) -> String {
     format!(r#"printf "\036{token} ready\n""#)
 }
 
-/// Replaces the shell by one of another user. sudo's prompt is the mark `Password`.
+/// Replaces the shell by one of another user. It says `Start` first, which shows that the login has
+/// a shell at all. sudo's prompt is the mark `Password`.
 pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
     let token = random_token();
     let mut script = Script::default();
+    script.line("printf @@ $$", &[&format!("\\036{token} start %s\\n")]);
     script.code("exec");
     match &shell.run_as_command {
         Some(command) => script.words(command).words([user]),

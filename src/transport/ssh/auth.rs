@@ -2,19 +2,24 @@
 //! the operator's answers. Each is tried once, when the server takes its method, so a server that
 //! wants several in some order gets them.
 
+use std::time::Duration;
+
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::HashAlg;
 use russh::{MethodKind, MethodSet};
 use secrecy::ExposeSecret;
+use tokio::time::timeout;
 
 use super::Client;
-use super::failure::Failure;
+use super::failure::{Failure, Suspect};
 use super::identities::{self, Agent, Holder, Identity, Signer, Unsigned};
+use super::remarks::{Remarks, excerpt};
 use super::trust::Verifier;
 use crate::model::{Asking, SshServer};
 
 const MAX_CHALLENGES: usize = 8;
 const MAX_PROMPTS: usize = 8;
+const LAST_WORDS_TIME: Duration = Duration::from_millis(200);
 
 enum Means<'a> {
     Key(&'a Identity),
@@ -24,6 +29,7 @@ enum Means<'a> {
 
 pub async fn log_in(
     handle: &mut Handle<Verifier>,
+    remarks: &Remarks,
     server: &SshServer,
     client: &Client,
 ) -> Result<(), Failure> {
@@ -38,19 +44,35 @@ pub async fn log_in(
     let means =
         Vec::from_iter(means.chain(locked.into_iter().map(Means::Key)).chain([Means::Operator]));
 
-    let mut login =
-        Login { handle, server, client, agent, methods: None, is_part_way: false, notes };
+    let mut login = Login {
+        handle,
+        remarks,
+        server,
+        client,
+        agent,
+        methods: None,
+        is_part_way: false,
+        was_key_known: false,
+        notes,
+    };
     let outcome = login.try_each(means).await;
-    let Login { handle, methods, mut notes, .. } = login;
-    match outcome {
+    let Login { handle, methods, was_key_known, mut notes, .. } = login;
+    let has_hung_up = match outcome {
         Ok(true) => return Ok(()),
-        Ok(false) if !handle.is_closed() => {}
-        // Hanging up is how a server says that there have been too many attempts.
-        Ok(false) | Err(Failure::Dropped) if !notes.is_empty() => {
-            notes.push("then the server hung up".into())
-        }
-        Ok(false) => return Err(Failure::Dropped),
+        Ok(false) => handle.is_closed(),
+        Err(Failure::Dropped) => true,
         Err(other) => return Err(other),
+    };
+    if has_hung_up {
+        // The task that reads from the server passes on its last words as it ends.
+        let _ = timeout(LAST_WORDS_TIME, handle).await;
+        if remarks.is_unreadable() {
+            return Err(Failure::Unreadable);
+        }
+        if notes.is_empty() {
+            return Err(Failure::Dropped);
+        }
+        notes.push("then the server hung up".into());
     }
     if notes.is_empty() {
         notes.push("there is no key, agent or password to try".into());
@@ -60,12 +82,20 @@ pub async fn log_in(
         notes.push(format!("the server takes {}", methods.join(", ")));
     }
     notes.dedup();
-    Err(Failure::Denied(notes))
+    let suspect = if has_hung_up && was_key_known {
+        Suspect::Account
+    } else if has_hung_up || !remarks.words().reason.is_empty() {
+        Suspect::Either
+    } else {
+        Suspect::Credentials
+    };
+    Err(Failure::Denied { notes, suspect })
 }
 
 /// Each attempt gives whether the login is complete.
 struct Login<'a> {
     handle: &'a mut Handle<Verifier>,
+    remarks: &'a Remarks,
     server: &'a SshServer,
     client: &'a Client,
     agent: Option<Agent>,
@@ -73,6 +103,8 @@ struct Login<'a> {
     methods: Option<MethodSet>,
     /// Whether it has accepted something, and wants more.
     is_part_way: bool,
+    /// Whether the latest attempt was with a key that the server knows.
+    was_key_known: bool,
     /// What has been tried, for the error.
     notes: Vec<String>,
 }
@@ -130,6 +162,7 @@ impl Login<'_> {
         let AuthResult::Failure { remaining_methods, partial_success } = outcome else {
             return true;
         };
+        self.remarks.end_greeting();
         if partial_success {
             self.notes.push("that was accepted, but is not enough".into());
         }
@@ -142,7 +175,8 @@ impl Login<'_> {
         let name = identity.name.as_deref().unwrap_or("the agent");
         match self.offer(identity).await? {
             Ok(outcome) => {
-                self.notes.push(format!("tried {name}"));
+                let known = if self.was_key_known { ", which the server knows" } else { "" };
+                self.notes.push(format!("tried {name}{known}"));
                 return Ok(self.record(outcome));
             }
             Err(Unsigned::Because(why)) => self.notes.push(format!("cannot use {name}: {why}")),
@@ -169,18 +203,27 @@ impl Login<'_> {
             true => self.handle.best_supported_rsa_hash().await?.unwrap_or(Some(HashAlg::Sha256)),
             false => None,
         };
-        let signer = &mut Signer { holder: &identity.holder, agent: self.agent.as_mut(), operator };
-        Ok(match identity.certificate.clone() {
+        let signer = &mut Signer {
+            holder: &identity.holder,
+            agent: self.agent.as_mut(),
+            operator,
+            remarks: self.remarks,
+            was_asked: false,
+        };
+        let outcome = match identity.certificate.clone() {
             Some(certificate) => {
                 self.handle.authenticate_certificate_with(user, certificate, hash, signer).await
             }
             None => self.handle.authenticate_publickey_with(user, public, hash, signer).await,
-        })
+        };
+        self.was_key_known = signer.was_asked && outcome.is_ok();
+        Ok(outcome)
     }
 
     /// The password is sent once at most, so that a wrong one counts once towards a lockout.
     async fn converse(&mut self, mut password: Option<&str>) -> Result<bool, Failure> {
         let user = &self.server.user;
+        self.was_key_known = false;
         if password.is_some() {
             self.notes.push("tried the password".into());
         }
@@ -206,20 +249,29 @@ impl Login<'_> {
                 Challenge::InfoRequest { prompts, .. } if prompts.len() > MAX_PROMPTS => break,
                 Challenge::InfoRequest { instructions, prompts, .. } => (instructions, prompts),
             };
+            // A request that asks nothing is how PAM's messages come.
+            if prompts.is_empty() {
+                self.remarks.note_reason(&instructions);
+            }
             let mut answers = Vec::new();
             for prompt in prompts {
                 let question = format!("{} {}", instructions.trim(), prompt.prompt);
                 answers.push(self.answer(question.trim_start(), !prompt.echo, &mut password).await);
                 if let Some(None) = answers.last() {
                     // The server is left waiting, so nothing else can be tried.
-                    return Err(Failure::Denied(std::mem::take(&mut self.notes)));
+                    return Err(self.give_up());
                 }
             }
             let answers = answers.into_iter().flatten().collect();
             challenge = self.handle.authenticate_keyboard_interactive_respond(answers).await?;
         }
         self.notes.push("the server asks too many questions".into());
-        Err(Failure::Denied(std::mem::take(&mut self.notes)))
+        Err(self.give_up())
+    }
+
+    /// For a conversation that cannot be finished. The notes have the server's last question.
+    fn give_up(&mut self) -> Failure {
+        Failure::Denied { notes: std::mem::take(&mut self.notes), suspect: Suspect::Either }
     }
 
     async fn answer(
@@ -245,7 +297,7 @@ impl Login<'_> {
             (None, true) => "had no answer to",
             (None, false) => "`batch-mode` kept you from being asked",
         };
-        self.notes.push(format!("{how} {:?}", question.trim()));
+        self.notes.push(format!("{how} {:?}", excerpt(question)));
         typed.map(|it| it.expose_secret().into())
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::remarks::{Remarks, Words, account_hint};
 use crate::model::{Error, Route, SshServer, Target, describe_io, kind};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -35,8 +36,13 @@ pub enum Failure {
     BadCertificate { why: String },
     #[error("the login took more than {} s", .0.as_secs())]
     LoginTimedOut(Duration),
-    #[error("the login was refused ({})", .0.join("; "))]
-    Denied(Vec<String>),
+    #[error("the login was refused ({})", notes.join("; "))]
+    Denied { notes: Vec<String>, suspect: Suspect },
+    #[error("the server sent a message that cannot be read, such as a banner that is not UTF-8")]
+    Unreadable,
+    /// Another failure, and what the server said on the way to it.
+    #[error("{0}{1}")]
+    Remarked(Box<Failure>, Words),
     #[error("at the jump host {}: {}", .0.address(), .1)]
     Jump(Arc<SshServer>, Box<Failure>),
     #[error("the jump host {0} cannot reach it")]
@@ -49,6 +55,16 @@ pub enum Failure {
     Native { how: String, said: String },
 }
 
+/// What a refused login points to.
+#[derive(Clone, Copy, Debug)]
+pub enum Suspect {
+    /// The user, the key or the password.
+    Credentials,
+    /// The state of the account or of the host, since the key was good.
+    Account,
+    Either,
+}
+
 fn quoted(said: &str) -> String {
     if said.is_empty() { String::new() } else { format!(": {said}") }
 }
@@ -59,16 +75,39 @@ impl From<russh::Error> for Failure {
         match error {
             IO(_) | Disconnect | HUP | SendError | RecvError => Self::Dropped,
             NoCommonAlgo { theirs, .. } => Self::NoCommonAlgorithm(theirs),
+            russh::Error::SshEncoding(_) => Self::Unreadable,
             other => Self::Protocol(other.to_string()),
         }
     }
 }
 
 impl Failure {
+    pub fn with_remarks(self, remarks: &Remarks) -> Self {
+        let is_about_the_server = matches!(
+            self,
+            Self::Dropped
+                | Self::Protocol(_)
+                | Self::TimedOut(_)
+                | Self::LoginTimedOut(_)
+                | Self::Denied { .. }
+                | Self::Proxy { .. }
+        );
+        if is_about_the_server { Self::Remarked(self.into(), remarks.words()) } else { self }
+    }
+
+    /// Whether the server has refused the login.
+    pub fn is_denial(&self) -> bool {
+        match self {
+            Self::Remarked(cause, _) => cause.is_denial(),
+            other => matches!(other, Self::Denied { .. }),
+        }
+    }
+
     /// Whether it is how a server that has too many logins under way turns one down.
     pub fn may_be_overload(&self) -> bool {
         match self {
             Self::Proxy { said, .. } => said.contains("exchange_identification"),
+            Self::Remarked(cause, _) => cause.may_be_overload(),
             other => matches!(other, Self::Dropped),
         }
     }
@@ -91,8 +130,8 @@ impl Failure {
                 "HOST_KEY_ERROR"
             }
             Self::Native { said, .. } if said.contains("Permission denied (") => "AUTH_ERROR",
-            Self::Denied(_) => "AUTH_ERROR",
-            Self::Jump(_, cause) => cause.code(),
+            Self::Denied { .. } => "AUTH_ERROR",
+            Self::Jump(_, cause) | Self::Remarked(cause, _) => cause.code(),
             _ => "CONNECT_ERROR",
         }
     }
@@ -103,16 +142,23 @@ impl Failure {
         let name = target.and_then(|it| it.host.as_ref()).unwrap_or(host);
         match self {
             Self::NoHost => "give the target a `uri`, or a `host` in its ssh config".into(),
-            Self::Lookup(_) if target.is_some_and(|it| it.adhoc) && name.eq_ignore_ascii_case(host) => {
-                "it is not in the inventory, so it was taken as a host name; check its spelling".into()
+            Self::Lookup(_)
+                if target.is_some_and(|it| it.adhoc) && name.eq_ignore_ascii_case(host) =>
+            {
+                "it is not in the inventory, so it was taken as a host name; check its spelling"
+                    .into()
             }
-            Self::Lookup(cause) => format!("check the name and this machine's DNS ({})", describe_io(cause)),
+            Self::Lookup(cause) => {
+                format!("check the name and this machine's DNS ({})", describe_io(cause))
+            }
             Self::Unreachable(_) | Self::TimedOut(_) | Self::BeyondJump(_) => {
                 let from = match &server.route {
                     Route::Jump(jump) => format!(" from {}", jump.host),
                     _ => String::new(),
                 };
-                format!("check that the host is up and that sshd can be reached on port {port}{from}")
+                format!(
+                    "check that the host is up and that sshd can be reached on port {port}{from}"
+                )
             }
             Self::Dropped | Self::Protocol(_) | Self::LoginTimedOut(_) => {
                 format!("check that port {port} is sshd's, and read the server's log")
@@ -129,17 +175,49 @@ impl Failure {
                 file.display()
             ),
             Self::RevokedHostKey { .. } => "give the host a new key".into(),
-            Self::BadCertificate { .. } => "have its key signed again, or check the name that you reach it by".into(),
-            Self::Denied(_) if target.is_none() => {
-                "a jump host's user and key come from ssh_config and the agent, not from the inventory".into()
+            Self::BadCertificate { .. } => {
+                "have its key signed again, or check the name that you reach it by".into()
             }
-            Self::Denied(_) => {
-                "check `user`, and `private-key` or `password`; add an encrypted key with ssh-add".into()
-            }
+            Self::Denied { suspect, .. } => suspect.hint(target.is_none()),
+            Self::Unreadable => "have the server's banner converted, or use `native-ssh`".into(),
+            Self::Remarked(cause, _) => cause.hint(target, server),
             Self::Jump(jump, cause) => cause.hint(None, jump),
-            Self::TunnelRefused { .. } => "check its AllowTcpForwarding and PermitOpen, and its limits".into(),
-            Self::Proxy { .. } => format!("try it with `ssh -v {name}`; it is given no terminal to ask on"),
+            Self::TunnelRefused { .. } => {
+                "check its AllowTcpForwarding and PermitOpen, and its limits".into()
+            }
+            Self::Proxy { .. } => {
+                format!("try it with `ssh -v {name}`; it is given no terminal to ask on")
+            }
+            Self::Native { said, .. } if let Some(hint) = account_hint(said) => hint.into(),
+            Self::Native { said, .. } if said.contains("Permission denied (") => {
+                format!("check `user` and `private-key`, and try `ssh -v {name}`")
+            }
+            Self::Native { said, .. }
+                if said.contains("closed by") || said.contains("Received disconnect") =>
+            {
+                format!("go by what the server said, or by its log; try `ssh -v {name}`")
+            }
             Self::Native { .. } => format!("check `ssh-command`, and try `ssh -v {name}`"),
+        }
+    }
+}
+
+impl Suspect {
+    fn hint(self, is_jump_host: bool) -> String {
+        let credentials = match is_jump_host {
+            true => {
+                "a jump host's user and key come from ssh_config and the agent, not from the inventory"
+            }
+            false => {
+                "check `user`, and `private-key` or `password`; add an encrypted key with ssh-add"
+            }
+        };
+        match self {
+            Self::Credentials => credentials.into(),
+            Self::Account => {
+                "the key is good, but the server keeps this user out; go by what it said, or by its log".into()
+            }
+            Self::Either => format!("go by what the server said, or by its log; failing that, {credentials}"),
         }
     }
 }

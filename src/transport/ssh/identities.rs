@@ -12,6 +12,7 @@ use tokio::net::UnixStream;
 use super::Client;
 use super::keys::{self, Key};
 use super::operator::Operator;
+use super::remarks::Remarks;
 use crate::model::{Credentials, PrivateKey, count};
 
 const DEFAULT_KEYS: [&str; 5] =
@@ -143,6 +144,9 @@ pub struct Signer<'a> {
     pub holder: &'a Holder,
     pub agent: Option<&'a mut Agent>,
     pub operator: Option<&'a Operator>,
+    pub remarks: &'a Remarks,
+    /// A server asks for a signature only if it knows the key.
+    pub was_asked: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -162,6 +166,8 @@ impl russh::Signer for Signer<'_> {
         hash: Option<HashAlg>,
         mut data: Vec<u8>,
     ) -> Result<Vec<u8>, Unsigned> {
+        self.was_asked = true;
+        self.remarks.end_greeting();
         let failed =
             |error: &dyn std::error::Error| Unsigned::Because(format!("it did not sign: {error}"));
         let private = match (self.holder, &mut self.agent) {

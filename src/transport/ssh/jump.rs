@@ -120,8 +120,7 @@ impl State {
             return Err(failure.clone());
         }
         let link = client.open(jump).await.inspect_err(|failure| {
-            let time =
-                if matches!(failure, Failure::Denied(_)) { REFUSAL_TIME } else { OUTAGE_TIME };
+            let time = if failure.is_denial() { REFUSAL_TIME } else { OUTAGE_TIME };
             self.failure = Some((failure.clone(), Instant::now() + time));
         })?;
         let shared = Arc::new(Shared { link, open: AtomicUsize::new(0) });

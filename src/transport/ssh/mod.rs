@@ -11,6 +11,7 @@ mod known_hosts;
 mod native;
 mod operator;
 mod proxy;
+mod remarks;
 mod session;
 mod socket;
 mod stall;
@@ -29,6 +30,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use native::Native;
+pub use remarks::account_hint;
 pub use session::{IdleSession, Session};
 
 use crate::model::{Events, Result, Route, SshOptions, SshServer, Target, Warning, Workstation};
@@ -37,6 +39,7 @@ use forward::Forwarding;
 use known_hosts::KnownHosts;
 use operator::Operator;
 use proxy::Proxy;
+use remarks::Remarks;
 use trust::{Doubt, Records, Verifier};
 
 /// Servers delay their answer to a wrong password, and an agent may wait for a touch.
@@ -61,6 +64,7 @@ pub struct Client {
 struct Link {
     handle: Handle<Verifier>,
     heard: Arc<stall::Heard>,
+    remarks: Remarks,
     software: trust::ServerSoftware,
     forwards_agent: bool,
     /// The address that was dialled, unless a jump host or a command did that.
@@ -103,12 +107,12 @@ impl Client {
             }
             let mut link = self.handshake(server).await?;
             let limit = server.connect_timeout.max(MIN_LOGIN_TIME);
-            let login = auth::log_in(&mut link.handle, server, self);
-            self.operator
-                .allowing_for_questions(limit, login)
-                .await
-                .ok_or(Failure::LoginTimedOut(limit))??;
-            Ok(link)
+            let login = auth::log_in(&mut link.handle, &link.remarks, server, self);
+            let outcome = self.operator.allowing_for_questions(limit, login).await;
+            match outcome.unwrap_or(Err(Failure::LoginTimedOut(limit))) {
+                Ok(()) => Ok(link),
+                Err(failure) => Err(failure.with_remarks(&link.remarks)),
+            }
         }
         .boxed()
     }
@@ -172,27 +176,32 @@ impl Client {
         let doubt = Arc::new(OnceLock::new());
         let forwarding = Arc::new(OnceLock::new());
         let software = Arc::new(OnceLock::new());
+        let remarks = Remarks::default();
         let verifier = Verifier {
+            remarks: remarks.clone(),
             records: records.clone(),
             check: server.host_keys.check,
             doubt: doubt.clone(),
             forwarding: forwarding.clone(),
             software: software.clone(),
         };
-        let wire = stall::Impatient::new(wire, &config);
+        let wire = stall::Impatient::new(wire, &config, remarks.clone());
         let heard = wire.heard.clone();
         let greeted = timeout_at(deadline, client::connect_stream(config, wire, verifier)).await;
         let mut link = match (greeted.unwrap_or_else(|_| Err(timed_out())), proxy) {
             (Ok(handle), proxy) => Link {
                 handle,
                 heard,
+                remarks,
                 software: software.get().copied().unwrap_or(trust::ServerSoftware::Other),
                 forwards_agent: false,
                 peer,
                 _proxy: proxy,
             },
-            (Err(failure), Some(proxy)) => return Err(proxy.explain(failure).await),
-            (Err(failure), None) => return Err(failure),
+            (Err(failure), Some(proxy)) => {
+                return Err(proxy.explain(failure).await.with_remarks(&remarks));
+            }
+            (Err(failure), None) => return Err(failure.with_remarks(&remarks)),
         };
         match doubt.get() {
             Some(Doubt::New(key)) => self.known_hosts.learn(server, key, &self.events)?,

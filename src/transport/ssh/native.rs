@@ -52,8 +52,12 @@ impl Client {
             Asking::Anything => self.operator.lend(native.log_in(limit + TYPING_TIME, true)).await,
             _ => native.log_in(limit, false).await,
         };
-        outcome.map_err(|failure| failure.into_error(target, server))?;
         native.socket.take_if(|socket| !socket.0.exists());
+        if let Err(failure) = outcome {
+            // A login that was given no shell would stay open behind its socket.
+            native.close().await;
+            return Err(failure.into_error(target, server));
+        }
         Ok(native)
     }
 }
@@ -88,8 +92,9 @@ impl Native {
     }
 
     async fn log_in(&self, limit: Duration, on_terminal: bool) -> Result<(), Failure> {
-        let mut command = self.ssh(&["-T"]);
-        command.arg("exit").stderr(Stdio::piped());
+        // At a lower level, ssh leaves out what the server says.
+        let mut command = self.ssh(&["-o", "LogLevel=INFO", "-T"]);
+        command.arg("exit").stdout(Stdio::piped()).stderr(Stdio::piped());
         if !on_terminal {
             start_in_new_session(&mut command);
         }
@@ -98,12 +103,18 @@ impl Native {
         let mut child =
             command.spawn().map_err(|it| failed("did not start".into(), describe_io(&it)))?;
         let mut complaints = Complaints::of(child.stderr.take());
+        // A shell of nologin gives its reason on standard output.
+        let mut output = Complaints::of(child.stdout.take());
         let how = match timeout(limit, child.wait()).await {
             Ok(Ok(status)) if status.success() => return Ok(()),
+            Ok(Ok(status)) if let Some(code) = status.code().filter(|it| *it != SSH_FAILED) => {
+                format!("got no shell, and ended with exit code {code}")
+            }
             Ok(_) => "failed".into(),
             Err(_) => format!("did not log in within {} s", limit.as_secs()),
         };
-        Err(failed(how, complaints.text().await))
+        let (complaints, output) = tokio::join!(complaints.text(), output.text());
+        Err(failed(how, format!("{complaints}\n{output}").trim().into()))
     }
 
     pub fn spawn(&self, script: &[u8], terminal: bool) -> Result<Process, SpawnError> {

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::UnixStream;
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
@@ -28,7 +28,7 @@ pub struct Proxy {
     complaints: Complaints,
 }
 
-/// The end of what a program writes to standard error.
+/// The end of what a program writes to one of its outputs.
 pub struct Complaints {
     said: Arc<Mutex<Vec<u8>>>,
     reader: JoinSet<Option<()>>,
@@ -60,7 +60,9 @@ impl Proxy {
     /// Blames the program for a failure that may be its own.
     pub async fn explain(mut self, failure: Failure) -> Failure {
         let how = match failure {
-            Failure::Dropped | Failure::Protocol(_) => "gave no SSH connection".into(),
+            Failure::Dropped | Failure::Protocol(_) | Failure::Unreadable => {
+                "gave no SSH connection".into()
+            }
             Failure::TimedOut(limit) => format!("gave no answer within {} s", limit.as_secs()),
             other => return other,
         };
@@ -78,7 +80,7 @@ impl Drop for Proxy {
 }
 
 impl Complaints {
-    pub fn of(pipe: Option<ChildStderr>) -> Self {
+    pub fn of(pipe: Option<impl AsyncRead + Unpin + Send + 'static>) -> Self {
         let (said, mut reader) = (Arc::<Mutex<Vec<u8>>>::default(), JoinSet::new());
         let kept = said.clone();
         reader.spawn(async move {

@@ -1,6 +1,6 @@
 //! A deadline on writing. russh sends no keepalives while it waits to write, so without one a link
 //! that dies in an upload is given up only when the kernel does, a quarter of an hour later.
-//! The time of the last read is kept too.
+//! The time of the last read is kept too, and any words that come in place of the protocol.
 
 use std::io;
 use std::pin::Pin;
@@ -12,12 +12,16 @@ use russh::client::Config;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
+use super::remarks::Remarks;
+
 /// A stream whose writes fail once it has taken nothing for as long as the keepalives allow.
 pub struct Impatient<S> {
     stream: S,
     limit: Duration,
     blocked: Option<Pin<Box<Sleep>>>,
     pub heard: Arc<Heard>,
+    /// Taken at the first read.
+    remarks: Option<Remarks>,
 }
 
 /// When something was last read.
@@ -30,11 +34,12 @@ impl Heard {
 }
 
 impl<S> Impatient<S> {
-    pub fn new(stream: S, config: &Config) -> Self {
+    pub fn new(stream: S, config: &Config, remarks: Remarks) -> Self {
         let periods = u32::try_from(config.keepalive_max).unwrap_or(u32::MAX).saturating_add(1);
         let limit =
             config.keepalive_interval.map_or(Duration::MAX, |it| it.saturating_mul(periods));
-        Self { stream, limit, blocked: None, heard: Arc::new(Heard(Instant::now().into())) }
+        let heard = Arc::new(Heard(Instant::now().into()));
+        Self { stream, limit, blocked: None, heard, remarks: Some(remarks) }
     }
 }
 
@@ -48,6 +53,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
         if buffer.filled().len() > before {
             *self.heard.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+            // sshd turns a connection away with a line such as "Not allowed at this time".
+            if let Some(remarks) = self.remarks.take() {
+                let text = String::from_utf8_lossy(&buffer.filled()[before..]);
+                remarks.note_banner(text.split("SSH-").next().unwrap_or_default());
+            }
         }
         read
     }
@@ -74,6 +84,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        // If this fails, as it does after a reset, russh does not pass on the server's last words.
+        Pin::new(&mut self.stream).poll_shutdown(context).map(|_| Ok(()))
     }
 }

@@ -5,12 +5,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use russh::Channel;
-use russh::client::{self, ChannelOpenHandle, Msg};
+use russh::client::{self, ChannelOpenHandle, DisconnectReason, Msg};
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 use wildmatch::WildMatch;
 
 use super::failure::Failure;
 use super::forward::Forwarding;
+use super::remarks::Remarks;
 use crate::model::HostKeyCheck;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,6 +50,7 @@ pub struct Verifier {
     /// Until it is set, the server is refused the agent.
     pub forwarding: Arc<OnceLock<Forwarding>>,
     pub software: Arc<OnceLock<ServerSoftware>>,
+    pub remarks: Remarks,
 }
 
 /// What a server says that it is.
@@ -106,6 +108,20 @@ impl client::Handler for Verifier {
         };
         let _ = self.doubt.set(doubt);
         Ok(true)
+    }
+
+    async fn auth_banner(&mut self, text: &str, _: &mut client::Session) -> Result<(), Failure> {
+        self.remarks.note_banner(text);
+        Ok(())
+    }
+
+    async fn disconnected(&mut self, reason: DisconnectReason<Failure>) -> Result<(), Failure> {
+        match reason {
+            DisconnectReason::ReceivedDisconnect(info) => self.remarks.note_reason(&info.message),
+            DisconnectReason::Error(Failure::Unreadable) => self.remarks.note_unreadable(),
+            DisconnectReason::Error(failure) => return Err(failure),
+        }
+        Ok(())
     }
 
     async fn server_channel_open_agent_forward(

@@ -1,0 +1,105 @@
+//! Tells from what sudo has said why it did not start the shell. The original sudo and sudo-rs word
+//! each refusal differently.
+
+use crate::model::{Error, kind};
+use crate::shell::posix::Elevation;
+
+/// sudo-rs prints `[sudo: PROMPT] QUESTION`, where the question is PAM's, and does so for every
+/// hidden question. The original prints the prompt alone, and only when PAM asks for the password.
+const BEFORE_PROMPT: &str = "[sudo:";
+const AFTER_PROMPT: char = ']';
+
+/// Why the step's user was not reached.
+pub enum Refusal {
+    NoPassword,
+    BadPassword,
+    /// The password was not refused, but something else was asked for.
+    FurtherQuestion,
+    /// Any other cause, in sudo's words.
+    Other(String),
+}
+
+impl Refusal {
+    /// For a prompt that follows the password. `said` is what came between the two prompts.
+    pub fn of_second_prompt(said: &str) -> Self {
+        let wrapped = said.strip_suffix(BEFORE_PROMPT);
+        let complaint = without_question(wrapped.unwrap_or(said));
+        if mentions(complaint, &["expired", "change your password", "changing password"]) {
+            Self::Other(complaint.into())
+        } else if wrapped.is_some() && complaint.is_empty() {
+            Self::FurtherQuestion
+        } else {
+            Self::BadPassword
+        }
+    }
+
+    /// For a sudo that has ended. Where sudoers allows one try, there is no second prompt.
+    pub fn of_last_words(said: &str, has_password: bool) -> Self {
+        if !has_password {
+            Self::Other(said.into())
+        } else if mentions(said, &["incorrect password", "incorrect authentication attempt"]) {
+            Self::BadPassword
+        } else {
+            Self::Other(without_question(said).into())
+        }
+    }
+
+    pub fn into_error(self, Elevation { user, shell }: Elevation) -> Error {
+        let (code, why, hint) = match &self {
+            Self::NoPassword => (
+                "NO_PASSWORD",
+                "sudo wants a password, and none was given",
+                "pass --sudo-password-prompt, or set `sudo-password` in the inventory",
+            ),
+            Self::BadPassword => (
+                "BAD_PASSWORD",
+                "sudo refused the password",
+                "check `sudo-password`; without one, the login password is used",
+            ),
+            Self::FurtherQuestion => (
+                "SUDO_DENIED",
+                "sudo asks for more than the password",
+                "the password may have expired (see `chage -l`), or PAM wants a second factor",
+            ),
+            Self::Other(said) => {
+                let (code, hint) = classify(said);
+                (code, said.as_str(), hint)
+            }
+        };
+        let msg = format!("{} cannot become {user}: {why}", shell.login);
+        Error::new(kind::ESCALATE, msg).code(code).hint(hint)
+    }
+}
+
+/// Gives the issue code and the hint for a refusal in sudo's words.
+fn classify(said: &str) -> (&'static str, &'static str) {
+    if mentions(said, &["password is required", "authentication is required"])
+        || mentions(said, &["terminal is required to"])
+    {
+        ("NO_PASSWORD", "a `run-as-command` is given no password; leave it out, or use NOPASSWD")
+    } else if mentions(said, &["unknown user", "sudo: user '", "sudo-rs: user '"]) {
+        ("SUDO_DENIED", "check `run-as`, and that the target has this user")
+    } else if mentions(said, &["not in the sudoers", "not allowed to", "may not run", "I'm afraid"])
+    {
+        ("SUDO_DENIED", "sudoers must let this login run `sh` as that user; see `sudo -l`")
+    } else if mentions(said, &["expired", "change your password", "account locked"]) {
+        ("SUDO_DENIED", "renew this login's password or account; see `chage -l`")
+    } else {
+        let hint = "check that sudo is installed and lets this login run `sh` as that user; if it \
+                    requires a terminal, set `tty: true`";
+        ("SUDO_DENIED", hint)
+    }
+}
+
+/// Takes the rest of sudo-rs's prompt, such as `] Password: `, from the start of the text.
+fn without_question(said: &str) -> &str {
+    match said.strip_prefix(AFTER_PROMPT) {
+        Some(rest) => rest.split_once('\n').map_or("", |(_, complaint)| complaint.trim()),
+        None => said,
+    }
+}
+
+fn mentions(said: &str, phrases: &[&str]) -> bool {
+    let said = said.to_lowercase();
+    phrases.iter().any(|phrase| said.contains(&phrase.to_lowercase()))
+}

@@ -1,0 +1,121 @@
+//! What a server says in words before a login is complete, kept to explain a failure.
+//!
+//! The text is a stranger's. Only a bounded part is kept, on one line and without control
+//! characters.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+const MAX_CHARACTERS: usize = 600;
+
+/// Shared by the task that reads from the server and the one that logs in.
+#[derive(Clone, Default)]
+pub struct Remarks(Arc<Mutex<State>>);
+
+#[derive(Default)]
+struct State {
+    words: Words,
+    is_greeting_over: bool,
+    is_unreadable: bool,
+}
+
+/// Displayed, they follow the description of a failure.
+#[derive(Clone, Debug, Default)]
+pub struct Words {
+    /// The banner that came before any answer. It is the same for everyone: mostly a legal notice.
+    pub greeting: String,
+    /// What was said after that, and so is about this login.
+    pub reason: String,
+}
+
+impl Remarks {
+    pub fn note_banner(&self, text: &str) {
+        let mut state = self.state();
+        match state.is_greeting_over {
+            true => append(&mut state.words.reason, text),
+            false => append(&mut state.words.greeting, text),
+        }
+    }
+
+    pub fn note_reason(&self, text: &str) {
+        append(&mut self.state().words.reason, text);
+    }
+
+    /// For when the server has answered a request. Later banners are about this login.
+    pub fn end_greeting(&self) {
+        self.state().is_greeting_over = true;
+    }
+
+    /// For when the server has sent a message that could not be decoded.
+    pub fn note_unreadable(&self) {
+        self.state().is_unreadable = true;
+    }
+
+    pub fn is_unreadable(&self) -> bool {
+        self.state().is_unreadable
+    }
+
+    pub fn words(&self) -> Words {
+        self.state().words.clone()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Display for Words {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.reason.is_empty() {
+            write!(f, "; the server said: {}", self.reason)?;
+        }
+        if !self.greeting.is_empty() {
+            write!(f, "\nThe server's banner: {}", self.greeting)?;
+        }
+        Ok(())
+    }
+}
+
+fn append(kept: &mut String, text: &str) {
+    *kept = excerpt(&format!("{kept} {text}"));
+}
+
+/// A server's text as one line. Of a long one, the start and the end are kept.
+pub fn excerpt(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    let line = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
+    let length = line.chars().count();
+    if length <= MAX_CHARACTERS {
+        return line;
+    }
+    let start = String::from_iter(line.chars().take(MAX_CHARACTERS / 2));
+    let end = String::from_iter(line.chars().skip(length - MAX_CHARACTERS / 2));
+    format!("{start} [...] {end}")
+}
+
+/// What to do about a login that was let in, and then given no shell with these words.
+pub fn account_hint(said: &str) -> Option<&'static str> {
+    if said.contains("Password change required") {
+        Some("log in with `ssh` and change the password, or have its expiry lifted with `chage`")
+    } else if said.contains("This account is currently not available") {
+        Some("this user's shell is nologin; log in as another, and become this one with --run-as")
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endless_remarks_keep_their_start_and_their_end() {
+        let remarks = Remarks::default();
+        remarks.note_reason("first\r\n\x1b[2J\u{9b}");
+        (0..100).for_each(|_| remarks.note_reason(&"é".repeat(1000)));
+        remarks.note_reason("last\n");
+        let reason = remarks.words().reason;
+        assert!(reason.starts_with("first [2J é") && reason.ends_with("é last"), "{reason}");
+        assert!(reason.chars().count() < MAX_CHARACTERS + 10);
+    }
+}
