@@ -12,6 +12,7 @@ mod cli;
 mod conformance;
 mod connections;
 mod examples;
+mod facts;
 mod faults;
 mod file_task;
 mod files;

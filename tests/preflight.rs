@@ -1,22 +1,6 @@
-//! The built-in tasks `facts` and `preflight`, and the plan `volley::checkup`.
+//! The built-in task `preflight`, and the plan `volley::checkup`.
 
 use crate::support::{Host, Project, assert_has};
-
-with_every_manager!(facts_describe_the_host);
-
-fn facts_describe_the_host(manager: &str) {
-    let host = Host::up(manager);
-    let facts = host.task("facts -u guest", "", false);
-    let (family, major) = match manager {
-        "apt" => ("Debian", "12"),
-        "dnf" => ("RedHat", "9"),
-        _ => ("Suse", "15"),
-    };
-    assert_eq!([&facts["os"]["family"], &facts["os"]["release"]["major"]], [family, major]);
-    assert_eq!([&facts["package_manager"], &facts["service_manager"]], [manager, "systemd"]);
-    assert_eq!([&facts["hostname"], &facts["fqdn"]], ["h1", "h1.lab.test"]);
-    assert_eq!(facts["architecture"], host.sh("uname -m"));
-}
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
@@ -72,12 +56,6 @@ fn a_timeout_for_a_check_that_was_not_asked_for_is_refused() {
     ]);
     // A plan may pass on a default, or compute whether the check applies.
     run("min_free_mb=0 network_timeout=5 lock_timeout=300 require_package_manager=false").ok();
-}
-
-#[test]
-fn facts_need_no_project() {
-    let facts = Project::empty().json("task run facts -t localhost").ok().value("localhost");
-    assert!(facts["os"]["name"].is_string() && facts["changed"] == false, "{facts}");
 }
 
 #[test]

@@ -3,8 +3,9 @@
 # A target that cannot be reached does not fail the plan; it is in the result's error_set.
 #
 # @param targets The machines to look at.
-plan facts(TargetSpec $targets) {
-  $results = run_task('facts', $targets, '_catch_errors' => true)
+# @param facter Which of Facter's facts to add, as for the task.
+plan facts(TargetSpec $targets, Optional[Enum['none', 'basic', 'all']] $facter = undef) {
+  $results = run_task('facts', $targets, 'facter' => $facter, '_catch_errors' => true)
   $results.ok_set.each |$result| {
     add_facts($result.target, $result.value - ['_output', 'changed', 'warnings'])
   }

@@ -15,6 +15,7 @@ parameters:
 steps:
   - name: facts
     task: facts
+    parameters: {facter: none}
     targets: "{{ targets }}"
     catch_errors: true
 

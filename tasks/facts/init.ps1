@@ -1,6 +1,7 @@
 # The task `facts`: what the target is.
 
 param(
+    [string] $facter,
     [bool] $_noop,
     [Parameter(Mandatory = $true)] [string] $_installdir
 )
@@ -8,7 +9,7 @@ param(
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
 Invoke-Task -DryRun:$_noop {
-    . Import-Library 'volley/registry.ps1', 'volley/platform.ps1'
+    . Import-Library 'volley/registry.ps1', 'volley/platform.ps1', 'facts/facter.ps1'
 
     $windows = Get-WindowsVersion
 
@@ -25,6 +26,9 @@ Invoke-Task -DryRun:$_noop {
     $fqdn = $hostname
     if ($network['Domain']) { $fqdn = "$hostname.$($network['Domain'])" }
 
+    $found = @{}
+    if ($facter -ne 'none') { $found = Get-FacterFacts $facter }
+
     $Task.Fields = [ordered]@{
         os              = [ordered]@{
             name    = 'windows'
@@ -39,6 +43,10 @@ Invoke-Task -DryRun:$_noop {
         fqdn            = $fqdn
         package_manager = 'msi'
         service_manager = 'windows'
+    }
+    foreach ($fact in $found.GetEnumerator()) {
+        $isOwn = $fact.Key -eq 'changed' -or $Task.Fields.Contains($fact.Key)
+        if ($fact.Key -eq 'os' -or -not $isOwn) { $Task.Fields[$fact.Key] = $fact.Value }
     }
     "windows $($windows.Release) on $architecture"
 }

@@ -2,7 +2,7 @@
 # The task `facts`: what the target is.
 
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
-load volley/deadline.sh volley/platform.sh
+load volley/deadline.sh volley/platform.sh facts/facter.sh
 
 # Parts that a system lacks are empty strings here, as they are in Bolt.
 report_os() {
@@ -40,7 +40,11 @@ find_package_manager
 find_service_manager
 architecture=$(uname -m)
 
+# Of two members with one name, the later counts. Facter's `os` therefore replaces this task's, and
+# no fact replaces the fields that follow.
 report_os
+[ "${PT_facter?}" = none ] || report_facter "$PT_facter"
+field changed false
 field_text architecture "$architecture"
 field_text kernel "$(uname -s)"
 field_text kernelrelease "$(uname -r)"

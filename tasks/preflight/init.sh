@@ -54,8 +54,9 @@ read_parameters() {
 
 # An entry is a name or a family, then perhaps a release: `Debian 12` fits 12.11, `Debian 1` does not.
 os_is_listed() {
-  printf '%s\n' "$systems" | NAME=$os_name FAMILY=$os_family RELEASE=$os_release awk '
-    tolower($1) == tolower(ENVIRON["NAME"]) || tolower($1) == tolower(ENVIRON["FAMILY"]) {
+  find_os_spellings
+  printf '%s\n' "$systems" | SPELLINGS=" $os_spellings " RELEASE=$os_release awk '
+    NF && index(tolower(ENVIRON["SPELLINGS"]), " " tolower($1) " ") {
       if (NF == 1 || index(ENVIRON["RELEASE"] ".", $2 ".") == 1) listed = 1
     }
     END { exit !listed }'

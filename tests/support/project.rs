@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use super::{Outcome, Running, volley};
+use super::{Outcome, REPOSITORY, Running, volley};
 
 pub struct Project {
     scratch: TempDir,
@@ -193,7 +193,8 @@ impl Project {
 
     fn prepare(&self, mut command: Command) -> Command {
         command.current_dir(self.path(&self.cwd)).env_clear();
-        command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.path("../home"));
+        let path = format!("{REPOSITORY}/tests/support/bin:{}", std::env::var("PATH").unwrap());
+        command.env("PATH", path).env("HOME", self.path("../home"));
         command.env("VOLLEY_SYSTEM_SSH_CONFIG", "/dev/null");
         command.env("LANG", "C.UTF-8").envs(self.env.iter().cloned());
         command

@@ -1,6 +1,8 @@
 //! `facts` and `preflight` on Windows.
 
+use std::fs::{self, Permissions};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
@@ -9,6 +11,40 @@ use super::session::Session;
 use crate::support::assert_has;
 
 const CURRENT: &str = r"SOFTWARE\Microsoft\Windows\CurrentVersion";
+
+#[test]
+#[ignore = "needs PowerShell; use tests/run"]
+fn the_agents_facter_adds_its_facts_or_fails_the_task() {
+    let windows = Session::start();
+    let folder = json!({"RememberedInstallDir64": r"C:\Puppet Labs\"});
+    windows.set_key(r"SOFTWARE\Puppet Labs\Puppet", folder);
+    let install = |body: &str| {
+        let program = "C/Puppet Labs/bin/facter.bat";
+        windows.write(program, &format!("#!/bin/sh\n{body}\n"));
+        fs::set_permissions(windows.path(program), Permissions::from_mode(0o755)).unwrap();
+    };
+    let printed = json!({
+        "architecture": "x64",
+        "changed": true,
+        "keys": {"Path": "café \"},\\", "PATH": [1.5, {}, null], "": "2020-01-02T03:04:05+01:00"},
+        "os": {"name": "windows", "windows": {"edition_id": "ServerStandard"}},
+    });
+    let pretty = format!("{printed:#}").replace('\n', "\r\n");
+    install(&format!(
+        "[ \"$4\" = --config ] && grep -q EC2 \"$5\" || exit 9\n\
+         echo 'no luck' >&2; cat <<'END'\n{{noise}}\n{pretty}\nEND\nexit 1"
+    ));
+    let facts = windows.task("facts", "windows 2022", false);
+    assert_eq!([&facts["keys"], &facts["os"]], [&printed["keys"], &printed["os"]]);
+    assert_eq!(facts["architecture"], "x86_64");
+    assert_eq!(facts["warnings"], json!(["Facter could not find every fact: no luck"]));
+
+    install("echo 'cannot load' >&2; exit 3");
+    windows.task("facts", "facter-failed: Facter ended with exit code 3: cannot load", false);
+    install(r#"echo '{"os": {}, "cut": ['"#);
+    windows.task("facts", "facter-failed: Facter printed no facts", false);
+    assert_eq!(windows.task("facts facter=none", "", false)["os"]["release"]["major"], "2022");
+}
 
 #[test]
 #[ignore = "needs PowerShell; use tests/run"]

@@ -146,7 +146,8 @@ fn facts_and_preflight_have_the_shape_of_their_shell_twins() {
             "_output": "windows 2022 on x86_64",
         })
     );
-    let here = Project::empty().json("task run facts -t localhost").ok().value("localhost");
+    let here =
+        Project::empty().json("task run facts facter=none -t localhost").ok().value("localhost");
     assert!(here.as_object().unwrap().keys().eq(facts.as_object().unwrap().keys()));
 
     windows.write("services/MSSQL$Shop", "StopPending");

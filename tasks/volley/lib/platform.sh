@@ -1,8 +1,8 @@
 # Tells which system this is and what manages it. On Linux, nothing here starts a process.
 
-# Sets os_name, os_family, os_release and os_codename, in the spelling of Bolt's facts.
+# Sets os_name, os_family, os_release and os_codename, as Bolt spells them where there is no Facter.
 read_os() {
-  os_id='' os_like='' os_release='' os_codename=''
+  os_id='' os_like='' os_title='' os_release='' os_codename=''
   for os_file in /etc/os-release /usr/lib/os-release; do
     if [ -r "$os_file" ]; then
       os_read_release <"$os_file"
@@ -32,6 +32,7 @@ os_read_release() {
     case $os_key in
       ID) os_id=$os_value ;;
       ID_LIKE) os_like=$os_value ;;
+      NAME) os_title=$os_value ;;
       VERSION_ID) os_release=$os_value ;;
       VERSION_CODENAME) os_codename=$os_value ;;
     esac
@@ -59,11 +60,33 @@ os_spell_name() {
   for os_key in debian:Debian ubuntu:Ubuntu linuxmint:LinuxMint rhel:RedHat centos:CentOS \
     fedora:Fedora rocky:Rocky almalinux:Almalinux amzn:Amzn ol:OracleLinux sles:SLES suse:SuSE \
     opensuse:OpenSuSE opensuse-leap:Opensuse-leap alpine:Alpine manjaro:ManjaroLinux \
-    virtuozzo:VirtuozzoLinux photon:PhotonOS openwrt:OpenWrt coreos:CoreOS xenserver:XenServer; do
+    virtuozzo:VirtuozzoLinux photon:PhotonOS openwrt:OpenWrt coreos:CoreOS xenserver:XenServer \
+    freebsd:FreeBSD; do
     os_name=${os_key#*:}
     [ "${os_key%:*}" != "$os_id" ] || return 0
   done
   os_name=$(printf '%s\n' "$os_id" | awk '{ print toupper(substr($0, 1, 1)) tolower(substr($0, 2)) }')
+}
+
+# Sets os_spellings to every word that `facts` may give as this system's name or family, with Facter
+# or without. Facter takes the name from the start of NAME, and knows more families. Needs read_os.
+find_os_spellings() {
+  os_spellings="$os_name $os_family"
+  case $os_title in
+    Arch\ * | Manjaro\ * | Oracle\ * | Red\ *)
+      os_value=${os_title#* }
+      os_spellings="$os_spellings ${os_title%% *}${os_value%% *}"
+      ;;
+    *Mariner) os_spellings="$os_spellings Mariner" ;;
+    'Linux Mint') ;;
+    *) os_spellings="$os_spellings ${os_title%% *}" ;;
+  esac
+  case ${os_like:-$os_id} in
+    *photon* | *mariner*) os_spellings="$os_spellings RedHat" ;;
+    *gentoo*) os_spellings="$os_spellings Gentoo" ;;
+    *arch* | *manjaro*) os_spellings="$os_spellings Archlinux" ;;
+    *mandriva* | *mageia*) os_spellings="$os_spellings Mandrake" ;;
+  esac
 }
 
 # Sets package_manager, empty if none is known. The family decides first, as a Debian machine can

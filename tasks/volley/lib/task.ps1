@@ -68,7 +68,8 @@ function Invoke-Task([scriptblock] $Work, [switch] $DryRun) {
     }
 
     $result = [ordered]@{ changed = $Task.Changed }
-    foreach ($key in $Task.Fields.Keys) { $result[$key] = $Task.Fields[$key] }
+    # Without psbase, an entry called `keys` would be taken for the list of keys.
+    foreach ($key in $Task.Fields.psbase.Keys) { $result[$key] = $Task.Fields[$key] }
     if ($Task.Warnings.Count -gt 0) { $result['warnings'] = $Task.Warnings }
     if ($Task.Error) { $result['_error'] = $Task.Error }
     Format-Json $result

@@ -1,0 +1,23 @@
+# Runs a program or a batch file with a deadline.
+
+# Gives its exit Code, its Output and its Errors, or nothing if it had to be ended.
+function Invoke-Program([string] $Program, [string] $Arguments, [int] $Seconds, [Text.Encoding] $Encoding) {
+    $start = [Diagnostics.ProcessStartInfo]::new($Program, $Arguments)
+    $start.UseShellExecute = $false
+    $start.RedirectStandardInput, $start.RedirectStandardOutput, $start.RedirectStandardError = $true, $true, $true
+    if ($Encoding) { $start.StandardOutputEncoding = $Encoding }
+    $process = [Diagnostics.Process]::Start($start)
+    try {
+        $process.StandardInput.Close()
+        $streams = $process.StandardOutput.ReadToEndAsync(), $process.StandardError.ReadToEndAsync()
+        if (-not $process.WaitForExit($Seconds * 1000)) {
+            # The process of a batch file is only its shell, and the work is done by a child.
+            Start-Process -FilePath "$env:SystemRoot\System32\taskkill.exe" -ArgumentList "/T /F /PID $($process.Id)" -Wait
+            return
+        }
+        $texts = foreach ($stream in $streams) { if ($stream.Wait(5000)) { $stream.Result.Replace("`r", '') } else { '' } }
+        @{ Code = $process.ExitCode; Output = $texts[0]; Errors = $texts[1] }
+    } finally {
+        $process.Dispose()
+    }
+}

@@ -1,0 +1,158 @@
+//! The built-in task `facts` on POSIX hosts, with Facter and without.
+
+use serde_json::{Value, json};
+
+use crate::support::{Host, Project, assert_has};
+
+with_every_manager!(facts_describe_the_host);
+
+fn facts_describe_the_host(manager: &str) {
+    let host = Host::up(manager);
+    let facts = host.task("facts -u guest", "", false);
+    let (family, major) = match manager {
+        "apt" => ("Debian", "12"),
+        "dnf" => ("RedHat", "9"),
+        _ => ("Suse", "15"),
+    };
+    assert_eq!([&facts["os"]["family"], &facts["os"]["release"]["major"]], [family, major]);
+    assert_eq!([&facts["package_manager"], &facts["service_manager"]], [manager, "systemd"]);
+    assert_eq!([&facts["hostname"], &facts["fqdn"]], ["h1", "h1.lab.test"]);
+    assert_eq!(facts["architecture"], host.sh("uname -m"));
+}
+
+#[test]
+fn facts_need_no_project() {
+    let facts = Project::empty().json("task run facts -t localhost").ok().value("localhost");
+    assert!(facts["os"]["name"].is_string() && facts["changed"] == false, "{facts}");
+    assert_eq!(facts["stand_in"], true, "{facts}");
+}
+
+/// Makes the host say that it is another system. `settings` are the lines of its os-release.
+fn disguise(host: &Host, settings: &str) {
+    let script = "rm -f /etc/os-release /etc/debian_version; cat >/etc/os-release";
+    host.lab.feed(1, script, settings.replace(';', "\n").as_bytes());
+}
+
+fn describe(facts: &Value) -> String {
+    let os = &facts["os"];
+    [&os["name"], &os["release"]["major"], &os["family"]].map(|it| it.as_str().unwrap()).join(" ")
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn the_system_is_spelt_as_by_bolt_and_require_os_takes_either_spelling() {
+    let host = Host::up("puppet");
+    for (settings, without_facter, with_facter) in [
+        (
+            "NAME=Ubuntu;ID=ubuntu;ID_LIKE=debian;VERSION_ID=22.04;VERSION_CODENAME=jammy",
+            "Ubuntu 22 Debian",
+            "Ubuntu 22.04 Debian",
+        ),
+        (
+            "NAME=\"Amazon Linux\";ID=amzn;ID_LIKE=fedora;VERSION_ID=2023",
+            "Amzn 2023 RedHat",
+            "Amazon 2023 RedHat",
+        ),
+        (
+            "NAME=AlmaLinux;ID=almalinux;ID_LIKE=\"rhel centos fedora\";VERSION_ID=9.4",
+            "Almalinux 9 RedHat",
+            "AlmaLinux 9 RedHat",
+        ),
+        (
+            "NAME=\"openSUSE Leap\";ID=opensuse-leap;ID_LIKE=\"suse opensuse\";VERSION_ID=15.6",
+            "Opensuse-leap 15 Suse",
+            "openSUSE 15 Suse",
+        ),
+        (
+            "NAME=\"Arch Linux\";ID=arch;VERSION_ID=2024.1",
+            "Arch 2024 Arch",
+            "Archlinux 2024.1 Archlinux",
+        ),
+    ] {
+        disguise(&host, settings);
+        host.sh("echo 'Amazon Linux release 2023 (Amazon Linux)' >/etc/system-release");
+        assert_eq!(describe(&host.task("facts facter=none", "", false)), without_facter);
+        assert_eq!(describe(&host.task("facts", "", false)), with_facter);
+        for spelling in [without_facter, with_facter] {
+            let (system, family) = spelling.rsplit_once(' ').unwrap();
+            host.task(&format!("preflight 'require_os={system}'"), "passed", false);
+            host.task(&format!("preflight require_os={family}"), "passed", false);
+        }
+        host.task(r#"preflight 'require_os=["Linux", "Amazon 2"]'"#, "preflight-failed", false);
+    }
+    disguise(&host, "NAME=FreeBSD;ID=freebsd;VERSION_ID=\"14.1\"");
+    assert_eq!(describe(&host.task("facts facter=none", "", false)), "FreeBSD 14 FreeBSD");
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn facters_facts_reach_a_plan_and_a_bad_custom_fact_spoils_no_other() {
+    let host = Host::up("puppet");
+    let custom = r#"
+        Facter.add(:role) { setcode { puts '{noise}'; { 'name' => "caf\u00e9 \"}", 'weight' => 1.5 } } }
+        Facter.add(:changed) { setcode { true } }
+        Facter.add(:gce) { setcode { 'startup-secret' } }
+        Facter.add(:broken) { setcode { raise 'no luck' } }"#;
+    // Facter looks for custom facts in Ruby's own folders too.
+    let script = "folder=/usr/local/lib/site_ruby/facter; mkdir -p $folder; cat >$folder/site.rb";
+    host.lab.feed(1, script, custom.as_bytes());
+    host.sh("folder=$(puppet config print libdir)/facter; mkdir -p $folder
+             echo 'Facter.add(:of_module) { setcode { 7 } }' >$folder/of_module.rb
+             rm /etc/facter/facter.conf /etc/puppetlabs/facter/facter.conf");
+
+    let facts = host.task("facts --noop", "Debian 12", false);
+    assert_eq!(facts["role"], json!({"name": "café \"}", "weight": 1.5}));
+    assert_eq!([&facts["osfamily"], &facts["package_manager"]], ["Debian", "apt"]);
+    assert_eq!(facts["architecture"], host.sh("uname -m"));
+    assert_has(facts["warnings"].to_string(), &["could not find every fact", "no luck"]);
+    assert!(facts["gce"].is_null() && facts["of_module"].is_null(), "{facts}");
+
+    // The target's own settings decide, where it has any.
+    host.sh(
+        "echo 'facts: {blocklist: [EC2, az_metadata, gce, cloud, role]}' >/etc/facter/facter.conf",
+    );
+    assert_eq!(host.task("facts facter=all", "", false)["of_module"], 7);
+    host.project.write(
+        "plans/site.pp",
+        "plan demo::site() {
+           run_plan('facts', 'h1')
+           $facts = get_target('h1').facts
+           return [$facts['networking']['hostname'], $facts['role']]
+         }",
+    );
+    assert_eq!(
+        host.project.json("plan run demo::site -u root").ok().document(),
+        json!(["h1", null])
+    );
+    assert_eq!(host.task("facts -u guest", "", false)["identity"]["user"], "guest");
+    assert_eq!(host.leftovers(), "");
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn a_facter_that_gives_no_facts_fails_the_task_with_its_reason() {
+    let host = Host::up("apt");
+    let install = |body: &str| {
+        let script = "install -D /dev/stdin /opt/puppetlabs/bin/facter";
+        host.lab.feed(1, script, format!("#!/bin/sh\n{body}\n").as_bytes());
+    };
+    for (body, reason) in [
+        ("echo 'cannot load such file' >&2; exit 1", "exit code 1: cannot load such file"),
+        ("echo 4.3.0", "printed no facts"),
+        (r#"printf '{\n  "os": {\n  }\n'"#, "printed no facts"),
+        ("head -c 9000000 /dev/zero", "more than 8 MiB"),
+    ] {
+        install(body);
+        let value = host.task("facts", "facter-failed", false);
+        assert_has(value["_error"]["msg"].as_str().unwrap(), &[reason, "facter=none"]);
+        assert!(value["os"].is_null(), "{value}");
+    }
+    host.task("facts facter=none", "Debian 12", false);
+
+    // Facter 2 refuses the options of its successors.
+    install(
+        r#"case $* in --version) echo 2.4.1 ;; --json) echo '{"is_virtual": true}' ;; *) exit 12 ;; esac"#,
+    );
+    let facts = host.task("facts", "Debian 12", false);
+    assert_eq!([&facts["is_virtual"], &facts["os"]["name"]], [&json!(true), &json!("Debian")]);
+}
