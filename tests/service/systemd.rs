@@ -109,9 +109,10 @@ fn a_unit_that_cannot_run_fails_with_its_state_and_its_log() {
     let value = host.task("service name=systemd-journald enable=true", "is running", false);
     assert_has(value["warnings"].to_string(), &["enable has no effect"]);
 
-    host.sh(r"printf '[Unit]\nRequires=gone.service\n[Service]\nExecStart=true\n' >/etc/systemd/system/till.service");
+    host.sh(r"cd /etc/systemd/system; printf '[Service]\nType=oneshot\nExecStart=false\n' >base.service
+              printf '[Unit]\nRequires=base.service\nAfter=base.service\n[Service]\nExecStart=true\n' >till.service");
     let value = host.task("service name=till action=start", "service-failed", true);
-    assert_has(answer(&value), &["gone.service not found"]);
+    assert_has(answer(&value), &["A dependency job for till.service failed"]);
 
     // Each of its lives is long enough to be seen running.
     host.lab.feed(

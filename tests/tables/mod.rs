@@ -30,7 +30,8 @@ tables! {
     service_with_openrc, "needs the lab, and root; use tests/run": "service.txt" on linux(shop("openrc"));
     service_with_sysv_and_busybox, "needs the lab, and root; use tests/run": "service.txt" on linux(plain_sysv());
     service_on_windows, "needs PowerShell; use tests/run": "service.txt" on windows_with_shop();
-    awkward_units, "needs the lab, and root; use tests/run": "units.txt" on linux(shop("systemd"));
+    awkward_units, "needs the lab, and root; use tests/run": "units.txt" on with_unit_writer();
+    awkward_unit_links, "needs the lab, and root; use tests/run": "unit_links.txt" on with_unit_writer();
     awkward_watches, "needs the lab, and root; use tests/run": "watches.txt" on linux(shop("systemd"));
     real_servers, "needs the lab, and root; use tests/run": "servers.txt" on linux(Host::up("servers"));
     awkward_files, "needs the lab, and root; use tests/run": "awkward_files.txt" on linux(Host::up("servers"));
@@ -63,6 +64,18 @@ const SCRIPTS: &[(&str, &str)] = &[
 
 fn linux(host: Host) -> Linux {
     Linux { host, scripts: SCRIPTS }
+}
+
+/// The host has the command `unit FILE LINE...`, which writes a unit's file and reloads.
+fn with_unit_writer() -> Linux {
+    let host = Host::up("apt");
+    host.sh(r#"install /dev/stdin /usr/local/bin/unit <<'END'
+#!/bin/sh
+case $1 in /*) file=$1 ;; *) file=/etc/systemd/system/$1 ;; esac
+shift
+printf '%s\n' "$@" >"$file" && systemctl daemon-reload
+END"#);
+    linux(host)
 }
 
 fn plain_sysv() -> Host {

@@ -83,8 +83,16 @@ require_may_set_permissions() {
   case $final_gid:$final_mode in "$gid":[0145]???) ;; *) io_failed "$1" "$NOT_PERMITTED" ;; esac
 }
 
+# A draft and its folder take one each. Only Linux's df gives these columns.
+require_inodes() {
+  [ -d /proc/self ] || return 0
+  within 30 df -Pi "$folder" 2>/dev/null | awk 'NR == 2 && NF >= 6 && $2 + 0 > 0 && $4 ~ /^[01]$/ { none = 1 } END { exit none }' ||
+    io_failed "write in the folder of $path" "No space left on device (it has no free inodes)"
+}
+
 # Root may also use the blocks that df does not count as available.
 require_room() {
+  require_inodes
   obstacle_free=$(within 30 df -Pk "$folder" 2>/dev/null | awk -v root="$(is_privileged && echo 1)" '
     NR > 1 && match($0, / [0-9]+ +[0-9]+ +-?[0-9]+ +([0-9]+%|-) +\//) {
       split(substr($0, RSTART), column, " ")

@@ -39,12 +39,10 @@ set_permissions_in_place() {
   [ "$1" = 0 ] || io_failed "set the permissions of $path"
 }
 
-is_program() { [ "$kind" = file ] && [ $((0$mode & 0111)) != 0 ]; }
-
 # Linux takes a program's capabilities away when it is written or given to another owner.
 read_capabilities() {
   capabilities=
-  is_program && have getcap || return 0
+  [ "$kind" = file ] && have getcap || return 0
   capabilities=$(getcap "$path" 2>/dev/null)
   capabilities=${capabilities#"$path" }
 }
@@ -65,13 +63,23 @@ copy_attributes() {
     true >"$draft" && getfacl "$path" | setfacl --set-file=- "$draft"
   fi
   chmod 600 "$draft"
+  copy_flags
+}
+
+# These are the flags of chattr that are choices, such as not to be dumped. Some can only be set on
+# an empty file.
+copy_flags() {
+  have lsattr || return 0
+  kept_flags=$(lsattr -d "$path")
+  kept_flags=$(printf '%s' "${kept_flags%% *}" | tr -cd AcCdsSu)
+  [ -z "$kept_flags" ] || chattr "+$kept_flags" "$draft" || warn "The flags $kept_flags of $path could not be kept; see chattr."
 }
 
 # Gives them to $draft, once it has its content and its owner.
 copy_capabilities() {
-  is_program || return 0
+  [ "$kind" = file ] || return 0
   attempt cp --attributes-only --preserve=xattr "$path" "$draft" && return
-  case $printed in *permitted* | *denied*) return 1 ;; esac
+  case $printed in *security.capability*) return 1 ;; esac
   read_capabilities
   restore_capabilities "$draft"
 }

@@ -64,7 +64,7 @@ verify_draft() {
 back_up() {
   "$want_backup" && [ "$kind" = file ] || return 0
   open_stage
-  attempt cp -p "$path" "$stage/old" || io_failed "back up $path"
+  attempt cp -a "$path" "$stage/old" || io_failed "back up $path"
   # A file that is being closed to other users leaves no copy that is open to them.
   if others_may_read "$mode" && ! others_may_read "${want_mode:-$mode}"; then
     attempt chmod go= "$stage/old" || io_failed "back up $path"

@@ -6,7 +6,8 @@
 #   provider_read           as read_service; also sets service_id (the same for all of its names),
 #                           service_stale (needs daemon-reload) and service_is_job (ends by itself)
 #   provider_read_enabled   sets enabled to true, false, or null if that cannot be set; and
-#                           enabled_in_part, service_masked and service_is_gone (has lost its file)
+#                           enabled_in_part, service_masked, service_is_gone (has lost its file)
+#                           and enabled_by_remains (only old links give it such a setting)
 #   provider_refuse         refuses the actions in $plan if the manager would
 #   provider_read_start     sets started_at, in microseconds and never late, and started_roughly if
 #                           that is only to the second
@@ -103,7 +104,7 @@ service_compare() {
   esac
   case $plan in
     *enable*) expect enabled true; expect enabled_in_part false ;;
-    *disable*) if "$service_is_gone"; then expect enabled null; else expect enabled false null; fi ;;
+    *disable*) if "$enabled_by_remains"; then expect enabled null; else expect enabled false null; fi ;;
   esac
 }
 

@@ -59,6 +59,7 @@ provider_read_enabled() {
   done
   enabled=false service_is_gone=false
   [ "$service_state" != missing ] || enabled=null service_is_gone=true
+  enabled_by_remains=$service_is_gone
   [ -z "$script_links" ] || enabled=true
 }
 

@@ -1,13 +1,18 @@
 # The provider for systemd. ensure.sh describes the functions.
 
-load service/unit_links.sh
+load service/unit_links.sh service/unit_obstacles.sh
 
 service_properties=$service_properties,NeedDaemonReload,FragmentPath,DropInPaths,LoadError
 service_properties=$service_properties,TriggeredBy,WantedBy,RequiredBy,UpheldBy
-unit_dependents=
+service_id='' unit_dependents=''
 
+case $want_name in
+  *@ | *@.service | *@.socket | *@.timer) invalid name "is that of a template; name one of its instances, as in ${want_name%@*}@INSTANCE" ;;
+esac
+
+# Once the unit's own name is known it is used, since an alias goes when the unit is disabled.
 provider_read() {
-  read_service "$want_name"
+  read_service "${service_id:-$want_name}"
   [ "$service_state" != unknown ] || return 0
   unit_property Id; service_id=${unit_value:-$want_name}
   service_stale=false service_is_job=false
@@ -18,13 +23,11 @@ provider_read() {
 
 provider_refuse() {
   # What systemd says of a unit that it has yet to reload is no ground for refusing it.
-  case $service_stale:$unit_load:$plan in
-    false:bad-setting:*start | false:error:*start)
-      unit_property LoadError
-      service_fail service-failed "Could not ${plan##* } $want_name, as systemd cannot load it: ${unit_value#* }. Mend its unit file first."
-      ;;
-  esac
+  "$service_stale" || [ "$service_state" = missing ] || [ -z "$choose_move" ] || unit_refuse_move
+  [ "$want_enabled" != false ] || unit_refuse_vendor_link
   [ -n "$want_enabled" ] && [ "$enabled" = null ] && [ "$service_state" != missing ] || return 0
+  # systemd takes the alias of a unit whose file lies elsewhere for a unit of its own.
+  [ "$unit_switch" != alias ] || invalid name "is an alias, which has no setting for starting at boot; give the unit's own name"
   set --
   for unit_relation in WantedBy RequiredBy UpheldBy TriggeredBy; do
     unit_property "$unit_relation"

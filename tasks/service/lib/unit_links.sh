@@ -9,13 +9,10 @@ unit_read_switch() {
 }
 
 provider_read_enabled() {
-  enabled=null enabled_in_part=false service_masked=false service_is_gone=false
+  enabled=null enabled_in_part=false service_masked=false service_is_gone=false enabled_by_remains=false
   unit_read_switch "$service_id"
   case $unit_switch in
-    enabled)
-      enabled=true
-      if [ "$want_enabled" = true ] && unit_lacks_a_link; then enabled_in_part=true; fi
-      ;;
+    enabled) unit_read_links ;;
     disabled | enabled-runtime | linked*) enabled=false ;;
     masked*) enabled=false service_masked=true ;;
     indirect | static) unit_read_companions ;;
@@ -25,12 +22,28 @@ provider_read_enabled() {
   if [ "$service_state" = missing ] && ! "$service_is_gone"; then service_stale=true; fi
 }
 
+unit_read_links() {
+  enabled=true
+  # systemctl also counts the link by which an instance finds a template that lies elsewhere.
+  case $service_id in
+    *@*) if [ -L "$UNIT_LINKS/$service_id" ]; then unit_find_links "$service_id"; [ -n "$unit_links" ] || enabled=false; fi ;;
+  esac
+  case $want_enabled:$enabled in
+    true:true) if unit_lacks_a_link; then enabled_in_part=true; fi ;;
+    false:true)
+      unit_read_install
+      unit_property SourcePath
+      [ -n "$unit_value$unit_folders$unit_companions$unit_aliases" ] || [ -L "$UNIT_LINKS/$service_id" ] || enabled_by_remains=true
+      ;;
+  esac
+}
+
 unit_read_remains() {
   unit_property FragmentPath
   [ "$unit_load" = not-found ] || { [ -n "$unit_value" ] && [ ! -e "$unit_value" ]; } || return 0
   # Only a reload makes a unit of a new init script.
   [ ! -x "/etc/init.d/${service_id%.service}" ] || return 0
-  service_is_gone=true
+  service_is_gone=true enabled_by_remains=true
   unit_find_links "$service_id"
   [ -z "$unit_links" ] || enabled=true
 }
@@ -142,9 +155,14 @@ unit_disable() {
     # shellcheck disable=SC2086
     set -- "$@" $unit_links
   done
-  for unit_name in $unit_aliases; do
-    case $(readlink "$UNIT_LINKS/$unit_name") in */"$service_id") set -- "$@" "$UNIT_LINKS/$unit_name" ;; esac
+  # These are its aliases, and the link to a file that has gone.
+  set +f
+  for unit_link in "$UNIT_LINKS"/*."${service_id##*.}"; do
+    [ -L "$unit_link" ] || continue
+    [ "$unit_link" != "$UNIT_LINKS/$service_id" ] || "$service_is_gone" || continue
+    case /$(readlink "$unit_link") in */"$service_id") set -- "$@" "$unit_link" ;; esac
   done
+  set -f
   unit_remove_links "$@"
 }
 
