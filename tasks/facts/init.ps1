@@ -8,9 +8,7 @@ param(
 
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
-Invoke-Task -DryRun:$_noop {
-    . Import-Library 'volley/registry.ps1', 'volley/platform.ps1', 'facts/facter.ps1'
-
+Invoke-Task 'volley/registry.ps1', 'volley/platform.ps1', 'facts/facter.ps1' {
     $windows = Get-WindowsVersion
 
     # The process's own variable tells what it was built for, which may be emulated.

@@ -20,10 +20,7 @@ param(
 
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
-Invoke-Task -DryRun:$_noop {
-    foreach ($field in 'sha256', 'backup_path', 'diff') { $Task.Fields[$field] = $null }
-    . Import-Library 'file/ensure.ps1'
-
+Invoke-Task 'file/ensure.ps1' {
     Invoke-FileRequest @{
         Path          = $path
         Content       = $content

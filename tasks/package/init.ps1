@@ -19,9 +19,7 @@ param(
 
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
-Invoke-Task -DryRun:$_noop {
-    . Import-Library 'package/ensure.ps1'
-
+Invoke-Task 'package/ensure.ps1' {
     Invoke-PackageRequest @{
         Action         = $action
         Name           = $name

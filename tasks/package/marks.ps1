@@ -4,9 +4,7 @@ param([string] $name, [bool] $_noop, [Parameter(Mandatory = $true)] [string] $_i
 
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
-Invoke-Task -DryRun:$_noop {
-    . Import-Library 'volley/registry.ps1', 'package/versions.ps1', 'package/products.ps1', 'package/archive.ps1'
-
+Invoke-Task 'volley/registry.ps1', 'package/versions.ps1', 'package/products.ps1', 'package/archive.ps1' {
     $product = Select-Product @(Get-Product | Where-Object { Test-SameName $_.Name $name }) ''
     $Task.Fields = [ordered]@{ paths = @(); version = $null }
     if ($product -and $product.Version) { $Task.Fields['version'] = $product.Version }

@@ -58,8 +58,7 @@ function Add-RebootCheck {
     }
 }
 
-Invoke-Task -DryRun:$_noop {
-    . Import-Library 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/platform.ps1', 'volley/reboot.ps1'
+Invoke-Task 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/platform.ps1', 'volley/reboot.ps1' {
     . Import-Library 'volley/locks.ps1', 'volley/checks.ps1', 'volley/readiness.ps1', 'volley/network.ps1'
     if ($null -eq $disk_paths) { $disk_paths = @($env:SystemDrive) }
     Assert-Parameters

@@ -88,8 +88,7 @@ function Request-Certificate([hashtable] $Agent) {
     }
 }
 
-Invoke-Task -DryRun:$_noop {
-    . Import-Library 'volley/parameters.ps1', 'volley/checks.ps1', 'puppet_agent/home.ps1', 'puppet_agent/puppet.ps1'
+Invoke-Task 'volley/parameters.ps1', 'volley/checks.ps1', 'puppet_agent/home.ps1', 'puppet_agent/puppet.ps1' {
     . Import-Library 'volley/services.ps1', 'puppet_agent/ssl_lock.ps1'
 
     $Task.Fields = [ordered]@{ status = $null; certname = $null; fingerprint = $null; ca_server = $null }

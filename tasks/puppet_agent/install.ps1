@@ -24,9 +24,7 @@ param(
 
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
-Invoke-Task -DryRun:$_noop {
-    . Import-Library 'package/ensure.ps1', 'puppet_agent/agent.ps1'
-
+Invoke-Task 'package/ensure.ps1', 'puppet_agent/agent.ps1' {
     Invoke-AgentRequest @{
         Version         = $version
         Collection      = $collection

@@ -7,9 +7,7 @@ param(
 
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
-Invoke-Task -DryRun:$_noop {
-    . Import-Library 'puppet_agent/home.ps1'
-
+Invoke-Task 'puppet_agent/home.ps1' {
     $Task.Fields = [ordered]@{ version = $null; source = $null }
     $found = Read-AgentVersion
     if (-not $found) { return 'no agent is installed' }

@@ -94,8 +94,7 @@ function Invoke-Shutdown([int] $Seconds) {
     [int] $process.ExitCode
 }
 
-Invoke-Task -DryRun:$_noop {
-    . Import-Library 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/locks.ps1', 'volley/checks.ps1'
+Invoke-Task 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/locks.ps1', 'volley/checks.ps1' {
     $Task.Fields['boot_id'] = $null
     switch -CaseSensitive ($stage) {
         'check' {

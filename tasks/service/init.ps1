@@ -18,9 +18,7 @@ param(
 
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
-Invoke-Task -DryRun:$_noop {
-    . Import-Library 'service/ensure.ps1'
-
+Invoke-Task 'service/ensure.ps1' {
     Invoke-ServiceRequest @{
         Name     = $name
         Action   = $action

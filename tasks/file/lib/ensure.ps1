@@ -7,6 +7,7 @@
 $ClaimSeconds = 120
 
 function Invoke-FileRequest([hashtable] $Want) {
+    $Task.Fields = [ordered]@{ sha256 = $null; backup_path = $null; diff = $null }
     Assert-Request $Want
     $Task.LockName, $Task.LockAdvice = $Want.Path, 'let it finish'
     $steps = @{

@@ -24,7 +24,7 @@ function Assert-Valid([hashtable] $Want, [hashtable] $Found, [string] $Candidate
     if ($Want.ShowDiff -ne $false) {
         $hint = 'correct the content, or the validate command'
         $printed = $printed.Replace([IO.Path]::GetDirectoryName($Candidate), [IO.Path]::GetDirectoryName($Found.Native))
-        $printed = $printed.Replace("`r`n", "`n").TrimEnd()
+        $printed = $printed.TrimEnd()
         if ($printed) {
             $details.output = $printed.Substring([Math]::Max(0, $printed.Length - 4KB))
             $message += "`n" + $details.output
@@ -36,21 +36,9 @@ function Assert-Valid([hashtable] $Want, [hashtable] $Found, [string] $Candidate
 
 # In a process of its own, it can neither end the task nor print into its result.
 function Invoke-Validator([string] $Code, [string] $Candidate) {
-    $start = [Diagnostics.ProcessStartInfo]::new([Diagnostics.Process]::GetCurrentProcess().MainModule.FileName)
-    $start.Arguments = '-NoProfile -NonInteractive -ExecutionPolicy Bypass -File "{0}"' -f (Get-LibraryPath 'file/validator.ps1')
-    $start.UseShellExecute = $false
-    $start.RedirectStandardInput = $start.RedirectStandardOutput = $start.RedirectStandardError = $true
-    $start.StandardOutputEncoding = $start.StandardErrorEncoding = [Text.Encoding]::UTF8
-    $start.EnvironmentVariables['VOLLEY_VALIDATOR'] = $Code
-    $start.EnvironmentVariables['VOLLEY_CANDIDATE'] = $Candidate
-    $process = [Diagnostics.Process]::Start($start)
-    try {
-        $process.StandardInput.Close()
-        $errors = $process.StandardError.ReadToEndAsync()
-        $printed = $process.StandardOutput.ReadToEnd() + $errors.Result
-        $process.WaitForExit()
-        $process.ExitCode, $printed
-    } finally {
-        $process.Dispose()
-    }
+    . Import-Library 'volley/program.ps1'
+    $powershell = [Diagnostics.Process]::GetCurrentProcess().MainModule.FileName
+    $arguments = '-NoProfile -NonInteractive -ExecutionPolicy Bypass -File "{0}"' -f (Get-LibraryPath 'file/validator.ps1')
+    $run = Invoke-Program $powershell $arguments 0 ([Text.Encoding]::UTF8) @{ VOLLEY_VALIDATOR = $Code; VOLLEY_CANDIDATE = $Candidate }
+    $run.Code, ($run.Output + $run.Errors)
 }

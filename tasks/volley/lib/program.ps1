@@ -1,16 +1,19 @@
-# Runs a program or a batch file with a deadline.
+# Runs a program or a batch file.
 
-# Gives its exit Code, its Output and its Errors, or nothing if it had to be ended.
-function Invoke-Program([string] $Program, [string] $Arguments, [int] $Seconds, [Text.Encoding] $Encoding) {
+# Gives its exit Code, its Output and its Errors, or nothing if it had to be ended after $Seconds.
+# With 0 it has no deadline but the step's own, which suits only a command of the user's.
+function Invoke-Program([string] $Program, [string] $Arguments, [int] $Seconds, [Text.Encoding] $Encoding, [hashtable] $Variables = @{}) {
     $start = [Diagnostics.ProcessStartInfo]::new($Program, $Arguments)
+    foreach ($variable in $Variables.Keys) { $start.EnvironmentVariables[$variable] = $Variables[$variable] }
     $start.UseShellExecute = $false
     $start.RedirectStandardInput, $start.RedirectStandardOutput, $start.RedirectStandardError = $true, $true, $true
-    if ($Encoding) { $start.StandardOutputEncoding = $Encoding }
+    if ($Encoding) { $start.StandardOutputEncoding = $start.StandardErrorEncoding = $Encoding }
     $process = [Diagnostics.Process]::Start($start)
     try {
         $process.StandardInput.Close()
         $streams = $process.StandardOutput.ReadToEndAsync(), $process.StandardError.ReadToEndAsync()
-        if (-not $process.WaitForExit($Seconds * 1000)) {
+        $milliseconds = if ($Seconds) { $Seconds * 1000 } else { [Threading.Timeout]::Infinite }
+        if (-not $process.WaitForExit($milliseconds)) {
             # The process of a batch file is only its shell, and the work is done by a child.
             Start-Process -FilePath "$env:SystemRoot\System32\taskkill.exe" -ArgumentList "/T /F /PID $($process.Id)" -Wait
             return

@@ -49,9 +49,11 @@ function Get-Reason([Management.Automation.ErrorRecord] $Record) {
     $Record.Exception.GetBaseException().Message.Trim().TrimEnd('.')
 }
 
-function Invoke-Task([scriptblock] $Work, [switch] $DryRun) {
-    $Task.DryRun = [bool] $DryRun
+# Every task declares the parameter $_noop.
+function Invoke-Task([string[]] $TaskLibraries, [scriptblock] $Work) {
+    $Task.DryRun = $_noop
     try {
+        . Import-Library $TaskLibraries
         $sentence = & $Work
         $Task.Fields['_output'] = [string] $sentence
     } catch {
