@@ -12,7 +12,7 @@ want_free_mb=0 want_lock_timeout=0 allow_downgrade=false allow_removals=false
 # has to do: the last under /usr or /opt with no flag, such as for configuration or documents.
 candidates() {
   if [ "$manager" = apt ]; then
-    printf '/var/lib/dpkg/info/%s.list\n' "${want_name%:*}" "$want_name" "$want_name:$(dpkg --print-architecture)"
+    printf '/var/lib/dpkg/info/%s.list\n' "$name_base" "$name_base:${own_copies%%/*}"
   else
     rpm -q --queryformat '[%{FILEFLAGS} %{FILENAMES}\n]' -- "$want_name" | sed -n 's,^0 \(/\(usr\|opt\)/\),\1,p' | tail -n 200
   fi

@@ -54,8 +54,11 @@ fn a_held_lock_is_waited_for_and_then_its_holder_named(manager: &str) {
 
 fn success_is_judged_by_the_database_and_not_by_the_exit_code(manager: &str) {
     let host = Host::up(manager);
-    let option = if manager == "dnf" { "--downloadonly" } else { "--download-only" };
-    host.package(&format!("manager_options={option}"), "verify-failed", false);
+    let program = if manager == "apt" { "apt-get" } else { manager };
+    host.sh(&format!(
+        "sed -i '1a case \"$*\" in *--simulate* | *--assumeno* | *--dry-run*) ;; *install*) exit 0 ;; esac' /usr/bin/{program}"
+    ));
+    host.package("", "verify-failed", false);
     assert_eq!(host.version("shop"), "");
 }
 

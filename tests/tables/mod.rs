@@ -23,6 +23,8 @@ macro_rules! tables {
     };
 }
 
+mod packages;
+
 tables! {
     package_with_apt, "needs the lab, and root; use tests/run": "package.txt" on linux(Host::up("apt"));
     package_on_windows, "needs PowerShell; use tests/run": "package.txt" on Windows(Session::start());

@@ -55,6 +55,8 @@ fn what_msiexec_cannot_do_safely_is_refused() {
     windows.package("action=uninstall", "package-unresolvable: msi cannot tell which", false);
     windows.package("version=3.0 source=C:/missing.msi", "downgrade-refused", false);
     windows.package(&format!("version=latest {source}"), "downgrade-refused", false);
+    let by_code = format!("action=uninstall name={}", code("shop 9.0"));
+    windows.package(&by_code, "only resembles the installed shop 9.0", false);
     windows.package("action=uninstall version=9 --noop", "would uninstall shop 9.0", true);
     assert_eq!(windows.read("processes.log"), "");
 

@@ -3,19 +3,37 @@
 
 provider_open() {
   export DEBIAN_FRONTEND=noninteractive APT_LISTCHANGES_FRONTEND=none APT_LISTBUGS_FRONTEND=none
-  export UCF_FORCE_CONFFOLD=1
-  apt_settings=
-  manager_sort_options apt_sort_option
+  # Ubuntu's needrestart would restart other services. Old versions know only the second variable.
+  export NEEDRESTART_SUSPEND=1 NEEDRESTART_MODE=l
+  # dpkg obeys these two over --force-confnew, whatever their order.
+  apt_keep='-o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold'
+  if "$options_replace_configuration"; then
+    apt_keep=
+    export UCF_FORCE_CONFFNEW=1
+  else
+    export UCF_FORCE_CONFFOLD=1
+  fi
   apt_view=
   if "$1"; then apt_open_private; fi
+  apt_is_interrupted=false
+  if apt_journal_has_entries; then apt_open_journal; fi
 }
 
-# Settings bear on what is on offer, so queries get them too; apt-cache refuses the other options.
-apt_sort_option() {
-  case $1 in
-    -o | --option | -c | --config-file) apt_settings="$apt_settings $1 $2"; return 2 ;;
-    -o?* | --option=* | -c?* | --config-file=*) apt_settings="$apt_settings $1" ;;
-  esac
+apt_journal_has_entries() {
+  set +f
+  set -- /var/lib/dpkg/updates/[0-9]*
+  set -f
+  [ -e "$1" ]
+}
+
+# A dpkg that was killed has left its last steps in a journal, which apt does not read. The rehearsal
+# gets the state with those steps, as the transaction will once its worker has had them written in.
+apt_open_journal() {
+  apt_is_interrupted=true
+  # shellcheck disable=SC2016,SC2046
+  dpkg-query --status $(dpkg-query --show --showformat='${binary:Package}\n') >"$scratch/status" 2>/dev/null
+  [ -s "$scratch/status" ] || database_failed "dpkg-query --status gave nothing"
+  apt_view="$apt_view -o Dir::State::status=$scratch/status -o Dir::Cache::pkgcache= -o Debug::NoLocking=true"
 }
 
 # The update hooks are cleared because they write to the system: stamps, command and app indexes.
@@ -35,6 +53,7 @@ apt_open_private() {
     'Dir::Cache::srcpkgcache "srcpkgcache.bin"' \
     "Dir::Log \"$apt_folder/log\"" \
     'Acquire::Languages "none"' \
+    'Debug::NoLocking "true"' \
     '#clear APT::Update::Pre-Invoke' \
     '#clear APT::Update::Post-Invoke' \
     '#clear APT::Update::Post-Invoke-Success' \
@@ -46,20 +65,24 @@ apt_open_private() {
 
 # apt-get exits with 0 when a server is merely out of reach.
 provider_refresh() {
-  manager_call apt-get $apt_settings $apt_view -q -o Acquire::Retries=1 update &&
+  manager_call apt-get -q -o Acquire::Retries=1 $options_always $options_refresh $apt_view update &&
     ! grep -qE '^(W: Failed to fetch|W: Some index files failed)' "$scratch/output"
 }
 
-provider_list() { manager_call apt-cache $apt_settings $apt_view policy "$want_name"; }
+provider_list() {
+  set -- "$want_name"
+  for apt_copy in ${own_copies:+$other_copies}; do set -- "$@" "$name_base:${apt_copy%%/*}"; done
+  manager_call apt-cache $options_always $apt_view policy "$@"
+}
 
 # apt takes an unknown name for a pattern, so the heading is compared. A version known only from
 # dpkg's status file is not on offer, unless it is there to be finished.
 provider_read_list() {
-  awk -v name="${want_name%:*}" -v unfinished="$unfinished_version" '
-    /^[^ ]/ { split($0, heading, ":"); ours = heading[1] == name; version = "" }
+  awk -v name="$name_base" -v native="${dpkg_native:-native}" -v unfinished="$unfinished_version" '
+    /^[^ ]/ { split($0, heading, ":"); ours = heading[1] == name; arch = heading[2] ? heading[2] : native; version = "" }
     !ours { next }
     /^ (\*\*\*|   ) [^ ]+ -?[0-9]+/ { version = $1 == "***" ? $2 : $1; next }
-    version != "" && ($NF == "Packages" || version "" == unfinished) { print version }'
+    version != "" && ($NF == "Packages" || version "" == unfinished) { print arch, version }'
 }
 
 provider_can_rehearse() { :; }
@@ -69,34 +92,49 @@ provider_rehearse() { apt_move manager_call --simulate $apt_view; }
 provider_read_plan() {
   awk '
     $1 == "Remv" || $1 == "Purg" { print "-", $2 }
-    $1 == "Inst" && match($0, /\([^ ]+/) { print "+", $2, substr($0, RSTART + 1, RLENGTH - 1) }'
+    ($1 == "Inst" || $1 == "Conf") && match($0, /\([^ ]+/) { print "+", $2, substr($0, RSTART + 1, RLENGTH - 1) }'
+}
+
+provider_download() {
+  manager_link_packages /var/cache/apt/archives "$scratch_root/apt/cache/archives"
+  apt_move manager_call --download-only $apt_view
 }
 
 provider_move() {
-  if [ "$target_move" = uninstall ] || "$allow_removals"; then
-    apt_move "$1"
-  else
-    apt_move "$1" --no-remove
+  set -- $options_transaction
+  [ "$target_move" = uninstall ] || "$allow_removals" || set -- "$@" --no-remove
+  apt_move apt_detach "$@"
+}
+
+# apt marks what it is asked for as manually installed, which is right only for a new package.
+apt_detach() {
+  apt_marked=
+  if [ "$target_move" != uninstall ] && [ -n "$own_copies" ]; then
+    for apt_copy in $copies; do apt_marked="$apt_marked $name_base:${apt_copy%%/*}"; done
   fi
+  manager_detach "$PT__installdir/package/tasks/lib/apt_worker.sh" "$apt_is_interrupted" "$apt_marked" "$@"
 }
 
 # apt_move RUNNER OPTION...
 apt_move() {
   apt_runner=$1
   shift
-  set -- apt-get -q -y -o Dpkg::Use-Pty=0 -o APT::Get::AutomaticRemove=false \
-    -o Dpkg::Options::=--force-confdef -o Dpkg::Options::=--force-confold $want_options "$@"
+  set -- apt-get -q -y -o Dpkg::Use-Pty=0 -o APT::Get::AutomaticRemove=false $apt_keep \
+    $options_always $options_move "$@"
   # With no version yet, a pin can make apt choose a lower one; the caller judges that choice.
   if [ "$target_move" = downgrade ] || [ -z "$target_version" ]; then
     set -- "$@" --allow-downgrades
   fi
   if [ "$unfinished_state" = half-installed ]; then set -- "$@" --reinstall; fi
 
-  if [ "$target_move" = uninstall ]; then
-    "$apt_runner" "$@" remove "$want_name"
-  else
-    "$apt_runner" "$@" install "${target_file:-$want_name${target_version:+=$target_version}}"
-  fi
+  if [ "$target_move" = uninstall ]; then set -- "$@" remove; else set -- "$@" install; fi
+  for apt_copy in $target_copies; do
+    apt_package=$name_base
+    if [ -n "${apt_copy%%/*}" ] && arch_is_foreign "${apt_copy%%/*}"; then apt_package=$name_base:${apt_copy%%/*}; fi
+    [ "$target_move" = uninstall ] || apt_package=$apt_package${target_version:+=$target_version}
+    set -- "$@" "$apt_package"
+  done
+  "$apt_runner" "$@" ${target_file:+"$target_file"}
 }
 
 provider_judge() {

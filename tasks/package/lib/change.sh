@@ -6,6 +6,8 @@
 
 load volley/readiness.sh volley/locks.sh volley/scratch.sh volley/detach.sh package/manager.sh package/target.sh
 
+RESTARTS_SECONDS=60
+
 package_prepare() {
   [ -n "$manager" ] || checks_enforce
   # Preflight may have waited for another transaction.
@@ -26,6 +28,12 @@ package_prepare() {
   target_choose || return 1
   [ -n "$target_move" ] || return 0
   checks_enforce
+  [ "$target_move" != uninstall ] || return 0
+  rules_warn_if_overridden
+  # Old lists can name files that are out of reach, and only fetching them tells.
+  if ! "$manager_is_fresh" && is_root; then
+    if [ -z "$plan_removals" ] || "$allow_removals"; then manager_download; fi
+  fi
 }
 
 change_fingerprint() { database_listing 2>/dev/null | cksum; }
@@ -58,7 +66,7 @@ change_checks() {
 # A plan that upgrades with require_stopped starts the service afterwards, and its second run must
 # not fail on that. So if only services are in the way, we first see whether there is an upgrade.
 change_may_be_needless() {
-  "$want_newest" && [ -n "$version" ] || return 1
+  { "$want_newest" && [ -n "$version" ]; } || [ -n "$other_copies" ] || return 1
   for change_check in $checks_failed_names; do
     [ "$change_check" = service ] || return 1
   done
@@ -75,13 +83,14 @@ change_guard_removals() {
 # Tells the driver of the target_* move, and sets change_subject, such as `shop 1.0-1 -> 2.0-1`.
 change_describe() {
   if [ -z "$target_move" ]; then
-    settled "$want_name $version is up to date"
+    settled "$want_name $version is ${target_standing:-up to date}"
     return
   fi
   case $target_move in
     upgrade | downgrade) change_subject="$want_name ${old_version:-$unfinished_version} -> $target_version" ;;
     *) change_subject="$want_name $target_version" ;;
   esac
+  if [ "$target_move" = uninstall ] && [ -z "$name_arch" ]; then change_add_architectures; fi
   change_guard_removals
   if [ -n "$plan_removals" ] && dry_run; then warn "would also remove: $plan_removals"; fi
   change_object=$change_subject${plan_others:+, with $plan_others}
@@ -92,6 +101,16 @@ change_describe() {
   if [ -n "$change_left" ]; then expect status installed; else expect status uninstalled; fi
   expect version "$change_left"
   expect unfinished_version ''
+}
+
+# A bare name takes every architecture with it, so they are named if one is foreign.
+change_add_architectures() {
+  change_arches='' change_has_foreign=false
+  for change_copy in $target_copies; do
+    change_arches="${change_arches:+$change_arches and }${change_copy%%/*}"
+    if arch_is_foreign "${change_copy%%/*}"; then change_has_foreign=true; fi
+  done
+  if "$change_has_foreign"; then change_subject="$change_subject for $change_arches"; fi
 }
 
 # rpm can hold several versions of a package. Sets change_left to the highest that an uninstall spares.
@@ -117,13 +136,23 @@ package_apply() {
     changed=false
     return 1
   fi
-  if database_unchanged; then changed=false; fi
+  if database_unchanged; then changed=false; else change_name_due_restarts; fi
   if [ -n "$manager_trouble" ]; then
     look
     change_state
     manager_fail package-failed "Could not $target_move $change_subject: $manager_trouble, and $change_state. Mend the cause below first."
   fi
   if [ -n "$plan_removals" ] && "$changed"; then warn "also removed: $plan_removals"; fi
+}
+
+# needrestart is kept from restarting anything during the transaction, and is asked here instead.
+change_name_due_restarts() {
+  have needrestart || return 0
+  change_due=$(within "$RESTARTS_SECONDS" needrestart -b -l -r l 2>/dev/null)
+  [ $? != "$TIMED_OUT" ] || warn "needrestart did not tell within $RESTARTS_SECONDS s which services are due for a restart"
+  change_due=$(printf '%s\n' "$change_due" | awk '$1 == "NEEDRESTART-SVC:" && ++count <= 50 {
+    printf "%s%s", (count > 1 ? ", " : ""), $2 } END { if (count > 50) printf " and %d more", count - 50 }')
+  [ -z "$change_due" ] || warn "these services use files that have been replaced, and were not restarted: $change_due"
 }
 
 package_unverified() {

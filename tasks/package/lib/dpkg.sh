@@ -1,27 +1,71 @@
 # Reads dpkg's database and .deb files. ensure.sh describes the functions.
 
 ARCHIVE_TYPE=deb
+ARCH_SEPARATOR=:
+ARCHITECTURES='amd64 arm64 armel armhf i386 loong64 mips64el mipsel ppc64el riscv64 s390x'
 
+dpkg_native=
+
+database_split_name() {
+  name_base=${want_name%%:*} name_arch=
+  case $want_name in *:any) ;; *:*) name_arch=${want_name#*:} ;; esac
+}
+
+# apt takes `all` and `native` for the system's own architecture.
+arch_is_foreign() {
+  case $1 in all | native) return 1 ;; esac
+  dpkg_native=${dpkg_native:-$(dpkg --print-architecture)}
+  [ "$1" != "$dpkg_native" ]
+}
+
+arch_fits() { [ "$1" = "$name_arch" ] || { ! arch_is_foreign "$1" && ! arch_is_foreign "$name_arch"; }; }
+
+# An install leaves it to the repository to judge the name. Other actions read every package, which
+# dpkg has to do anyway, to see whether the name stands for another one.
 database_read() {
+  set --
+  [ "${want_action-install}" != install ] || set -- "$name_base"
   # shellcheck disable=SC2016
-  dpkg_answer=$(dpkg-query --show \
-    --showformat='= ${Status} ${binary:Package} ${Version} ${Multi-Arch}\n' -- "$want_name" 2>&1)
+  dpkg_answer=$(dpkg-query --show --showformat='=${Package} ${Status} ${binary:Package} ${Architecture} ${Version} =${Multi-Arch} ${Provides},\n' \
+    -- "$@" 2>&1)
   [ $? -le 1 ] || database_failed "$dpkg_answer"
-  each_line "$dpkg_answer" dpkg_read_entry
+  dpkg_separators=$IFS IFS=$NEWLINE
+  # shellcheck disable=SC2086
+  set -- $dpkg_answer
+  IFS=$dpkg_separators
+  for dpkg_line; do
+    case $dpkg_line in "=${name_folded%%[._-]*}"* | =*" $name_base"[,\ ]*) dpkg_read_entry "$dpkg_line" ;; esac
+  done
 }
 
 dpkg_read_entry() {
   # shellcheck disable=SC2086
-  set -- $1
-  [ "${1-}" = = ] && [ $# -ge 6 ] || return 0
-  # A library can be installed once for each architecture, and a bare name means the native one.
-  if [ "${7-}" = same ] && [ "$5" != "$want_name" ]; then
-    [ "${5#*:}" = "$(dpkg --print-architecture)" ] || return 0
-  fi
+  set -- ${1#=}
   case $3:$4 in
-    *:not-installed | *:config-files) ;;
-    ok:installed | ok:triggers-pending) installed_versions=$6 ;;
-    *) unfinished_version=$6 unfinished_state=$4 ;;
+    *:not-installed) return ;;
+    *:config-files) [ "${want_action-}:$1" = "uninstall:$name_base" ] && "$options_purge" || return 0 ;;
+  esac
+  [ $# -ge 8 ] || return 0
+  if [ "$1" != "$name_base" ]; then
+    name_note_lookalike "$1" "$6" "$7"
+    dpkg_package="$1 $7"
+    shift 8
+    case " $*" in *" $name_base"[,\ ]*) supplier=$dpkg_package ;; esac
+    return
+  fi
+  case $5:$6 in *:*:* | *:all) ;; *) dpkg_native=$6 ;; esac
+  [ "$8" != =same ] || copies_may_coexist=true
+  case $3:$4 in
+    ok:installed | ok:triggers-pending) copies="$copies $6/$7/installed" ;;
+    *) copies="$copies $6/$7/$4" ;;
+  esac
+}
+
+database_replaces() {
+  # shellcheck disable=SC2016
+  case $(dpkg-query --show --showformat=' ${Conflicts}, ${Breaks}, ${Replaces},' -- "$1" 2>/dev/null) in
+    *" $name_base"[,\ ]*) ;;
+    *) return 1 ;;
   esac
 }
 
@@ -48,9 +92,17 @@ version_order() {
 
 archive_read() {
   # shellcheck disable=SC2016
-  dpkg_answer=$(dpkg-deb --show --showformat='${Package}:${Architecture} ${Version}' "$1" 2>/dev/null) ||
+  dpkg_answer=$(dpkg-deb --show --showformat='${Package} ${Architecture} ${Version}' "$1" 2>/dev/null) ||
     return
-  archive_name=${dpkg_answer%% *}
-  archive_version=${dpkg_answer#* }
-  case $want_name in *:*) ;; *) archive_name=${archive_name%:*} ;; esac
+  # shellcheck disable=SC2086
+  set -- $dpkg_answer
+  archive_name=${1-} archive_arch=${2-} archive_version=${3-}
+  [ $# = 3 ]
+}
+
+# apt's rehearsal lets a file of any architecture through, and dpkg refuses it only later.
+archive_check_arch() {
+  arch_is_foreign "$archive_arch" || return 0
+  dpkg --print-foreign-architectures | grep -qxF -- "$archive_arch" ||
+    fail source-invalid "$target_origin is for $archive_arch, and the target is $dpkg_native. Give the file for $dpkg_native, or run dpkg --add-architecture first."
 }

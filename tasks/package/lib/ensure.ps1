@@ -106,17 +106,33 @@ function Add-SeveralWarning([hashtable] $Want, [hashtable] $State) {
     Add-Warning "$($State.Matching.Count) products are named $($Want.Name): $(Format-Entries $State.Matching)"
 }
 
+# Refuses a name that stands for an installed product, which would stay as it is: its product code,
+# a pattern, or its name with the version.
+function Assert-NoLookalike([hashtable] $Want, [hashtable] $State) {
+    $pattern = '\A' + [regex]::Escape($Want.Name).Replace('\*', '.*').Replace('\?', '.') + '\z'
+    foreach ($product in $State.All) {
+        $spellings = @($product.Name, "$($product.Name) $($product.Version)", "$($product.Name)-$($product.Version)")
+        if ($product.IsMsi) { $spellings += $product.Key }
+        if (-not ($spellings -match $pattern)) { continue }
+        $installed = "$($product.Name) $($product.Version)".Trim()
+        Stop-Invalid 'name' ("must be a package's exact name, and '$($Want.Name)' only resembles the installed $installed; " +
+            "use $($product.Name), with any version in version")
+    }
+}
+
 # Gives the outcome if the request needs nothing done and no source read.
 function Get-SettledOutcome([hashtable] $Want, [hashtable] $State) {
     $product = $State.Product
     if (-not $product) {
         if ($Want.Action -eq 'install') { return }
+        Assert-NoLookalike $Want $State
         if ($Want.Action -eq 'upgrade') { return "$($Want.Name) is not installed, so there is nothing to upgrade" }
         return "$($Want.Name) is not installed"
     }
 
     $fits = Test-VersionFits $product.Version $Want.Version
     if ($Want.Action -eq 'status') {
+        if (-not $fits) { Add-Warning "the installed version is not the $($Want.Version) that was named" }
         "$(Format-Product $Want $product) is installed"
     } elseif ($Want.Action -eq 'uninstall') {
         if ($fits) { return }

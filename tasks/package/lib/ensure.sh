@@ -5,16 +5,22 @@
 # has the driver's other functions, is not even loaded.
 #
 # dpkg.sh and rpm.sh each give the database's side:
-#   database_read          sets installed_versions (rpm can hold several), and unfinished_version
-#                          and unfinished_state for a package that is only partly there
+#   database_split_name    sets name_base and name_arch from want_name
+#   database_read          adds to $copies (see names.sh) and sets copies_may_coexist. It names in
+#                          $lookalike and $supplier a package that the name resembles, or that provides it.
+#   database_replaces NAME whether that package replaces or conflicts with the one asked for
 #   database_listing       prints every package with its version and state
 #   database_in_flux       whether the package is recorded by a transaction that is still running
+#   arch_is_foreign ARCH   whether it is another than the system's own
+#   arch_fits ARCH         whether it is the one that name_arch names
 #   version_order A B      see versions.sh
-#   archive_read FILE      sets archive_name and archive_version, or fails
+#   archive_read FILE      sets archive_name, archive_arch and archive_version, or fails
+#   archive_check_arch     ends the task if the system cannot take that architecture
 
-load volley/driver.sh volley/parameters.sh volley/platform.sh volley/reboot.sh package/request.sh package/versions.sh
+load volley/driver.sh volley/parameters.sh volley/platform.sh volley/reboot.sh
+load package/request.sh package/names.sh package/versions.sh
 
-status='' version='' old_version=''
+status='' version='' old_version='' options_purge=false
 
 report_state() { report_package "$status" "$version" "$old_version"; }
 
@@ -34,6 +40,10 @@ package_ensure() {
   request_check
   read_os
   choose_manager
+  if [ -n "$manager" ] && [ -n "$want_options" ]; then
+    load package/options.sh
+    options_sort
+  fi
   converge package "$want_lock_timeout"
 }
 
@@ -41,6 +51,7 @@ package_observe() {
   claim=package
   [ -n "$manager" ] || return 0
   look
+  want_name=$name_base${name_arch:+$ARCH_SEPARATOR$name_arch}
   if "$applied"; then
     change_find_arrival
     return
@@ -93,10 +104,22 @@ choose_manager() {
   esac
 }
 
-# Sets status and version from the database. Of several versions, the wanted one comes first.
+# Sets status and version from the database. Of several versions, the wanted one comes first. It also
+# sets installed_versions, and unfinished_version and unfinished_state for a copy that is only partly there.
 look() {
   status='' version='' installed_versions='' unfinished_version='' unfinished_state=''
+  copies='' copies_may_coexist=false lookalike='' supplier=''
+  name_split
+  name_fold
   database_read
+  name_sort_copies
+  for look_copy in $own_copies; do
+    look_version=${look_copy#*/}
+    case $look_copy in
+      */installed) installed_versions="$installed_versions ${look_version%/*}" ;;
+      *) unfinished_version=${look_version%/*} unfinished_state=${look_copy##*/} ;;
+    esac
+  done
   # shellcheck disable=SC2086
   version_pick "$want_version" $installed_versions || version_pick '' $installed_versions
   version=$picked
@@ -110,25 +133,28 @@ fits() { version_pick "$want_version" ${1:+"$1"}; }
 # Succeeds, with $outcome, if the request needs nothing done and no repository asked.
 is_settled() {
   outcome="$want_name is not installed"
+  if [ -z "$own_copies" ] && [ "$want_action" != install ]; then
+    [ "$want_action" != upgrade ] || outcome="$outcome, so there is nothing to upgrade"
+    name_explain_absence
+    return 0
+  fi
   case $want_action in
     status)
       [ -z "$version" ] || outcome="$want_name $version is installed"
       [ -z "$unfinished_version" ] || outcome="$outcome: $unfinished_version is $unfinished_state"
+      [ -z "$version" ] || fits "$version" || warn "the installed version is not the $want_version that was named"
       return 0
       ;;
     uninstall)
-      fits "${version:-$unfinished_version}" && return 1
-      [ -z "$version" ] || outcome="$want_name $want_version is not installed; $version stays"
+      fits "$version" || fits "$unfinished_version" && return 1
+      outcome="$want_name $want_version is not installed; ${version:-$unfinished_version} stays"
       return 0
-      ;;
-    upgrade)
-      outcome="$outcome, so there is nothing to upgrade"
-      [ -n "$version$unfinished_version" ] || return 0
       ;;
   esac
   outcome="$want_name $version is already installed"
   ! "$want_newest" && fits "$version" || return 1
-  if [ -n "$want_source" ] && [ -z "$want_version" ]; then
+  [ -z "$want_source" ] || ! name_source_suggests_another_arch || return 1
+  if [ -n "$want_source" ] && [ -z "$want_version$name_found_arch" ]; then
     warn "source was not read, as any version will do; set version, or latest for the one in source"
   fi
 }

@@ -1,18 +1,22 @@
 # Calls the package manager: deadlines, captured output, and telling its lock from its failures.
 #
 # apt.sh, dnf.sh and zypper.sh each give a provider. Its functions run the manager through
-# manager_call, or through the RUNNER that they are given.
+# manager_call, with the options that options.sh has sorted.
 #   provider_open PRIVATE    prepares; if PRIVATE is true, later calls write only to the scratch folder
 #   provider_refresh         updates the lists; fails if any repository did not answer
-#   provider_list            asks for the package's versions
-#   provider_read_list       prints them, from that call's output on stdin
+#   provider_list [hidden]   asks for the package's versions; with the word, for excluded ones too
+#   provider_read_list       prints `ARCH VERSION` lines, from that call's output on stdin
 #   provider_vouch           has it take target_file, an rpm, whatever its signature; see signature.sh
 #   provider_can_rehearse    whether this user may
 #   provider_rehearse        works out the target_* move without making it; fails if it cannot be made
-#   provider_read_plan       prints `+ NAME VERSION` and `- NAME` lines, from that call's output
-#   provider_move RUNNER     makes the move
+#   provider_read_plan       prints `+ PACKAGE VERSION` and `- PACKAGE` lines, from that call's output;
+#                            PACKAGE is a name with its architecture, which apt gives only if foreign
+#   provider_download        fetches the move's files, and installs nothing
+#   provider_move            makes the move, through `detached`
 #   provider_judge           sets manager_trouble if it went wrong; may read the whole log on stdin
 #   provider_met_lock        whether the last call failed on another process's lock
+
+load package/options.sh
 
 MANAGER_SECONDS=300
 MANAGER_PRIVATE_REFRESH_SECONDS=120
@@ -34,8 +38,9 @@ esac
 manager_open() {
   manager_private=$1
   manager_seconds=$MANAGER_SECONDS
-  manager_stale=
+  manager_stale='' manager_is_fresh=false
   mkdir -m 1777 "$scratch_root/tmp"
+  options_sort
   provider_open "$1"
 }
 
@@ -69,67 +74,45 @@ manager_fail() {
 
 # Sets manager_stale to the reason if the lists could not be refreshed.
 manager_refresh() {
+  "$options_allow_refresh" || return 0
   if "$manager_private"; then manager_seconds=$MANAGER_PRIVATE_REFRESH_SECONDS; fi
-  if ! provider_refresh; then
+  if provider_refresh; then
+    manager_is_fresh=true
+  else
     provider_met_lock && return 1
     manager_stale=$(printf '%s\n' "$manager_output" | awk '
       NF { last = $0 }
-      !first && /^(E: |W: Failed|Error: |Repository .* is invalid)/ { first = $0 }
+      !first && /^(E: |W: Failed|Error: |Failed to download|failure: |.*repomd.xml: .Errno|Repository .* is invalid)/ { first = $0 }
       END { print substr(first ? first : last, 1, 300) }')
     manager_stale=${manager_stale:-status $manager_status}
   fi
   manager_seconds=$MANAGER_SECONDS
 }
 
-# Sets offered_versions.
+# Sets $offers to ARCH/VERSION words.
 manager_list() {
   if ! provider_list; then
     provider_met_lock && return 1
     manager_fail repository-failed "$manager could not list the versions of $want_name. Mend the cause below first."
   fi
-  offered_versions=$(provider_read_list <"$scratch/output" | awk '{ sub(/^0:/, "") } !seen[$0]++')
+  offers=$(manager_read_offers)
 }
 
-# Sets plan_known, plan_version (empty if the package stays as it is), plan_removals, and
-# plan_others, which names the other packages that arrive or change version.
-manager_rehearse() {
-  plan_known=false plan_version='' plan_removals='' plan_others=''
-  if ! provider_can_rehearse; then
-    warn "dependencies were not checked, as $manager works them out only for root"
-    return 0
-  fi
-  provider_rehearse
-  set -- $?
-  database_unchanged || return 1
-  if [ "$1" != 0 ]; then
-    provider_met_lock && return 1
-    manager_fail package-unresolvable "$manager cannot $target_move $want_name${target_version:+ $target_version}. Mend the cause below first."
-  fi
-  plan_known=true
-  # A package that leaves and arrives is only changing its version.
-  manager_plan=$(provider_read_plan <"$scratch/output" | awk -v name="$want_name" '
-    { own = $2 == name || (index(name, $2 ":") == 1 && !version) }
-    $1 == "+" && !own && !($2 in arrives) && ++others <= 5 { named = named (named ? ", " : "") $2 " " $3 }
-    $1 == "+" { arrives[$2]; if (own) version = $3 }
-    $1 == "-" && !own && !($2 in leaves) { leaves[$2]; order[++count] = $2 }
-    END {
-      printf "%s", version
-      for (i = 1; i <= count; i++) if (!(order[i] in arrives)) printf " %s", order[i]
-      printf "|%s", named
-      if (others > 5) printf " and %d more", others - 5
-    }')
-  plan_others=${manager_plan#*|}
-  manager_plan=${manager_plan%%|*}
-  plan_version=${manager_plan%% *}
-  plan_removals=${manager_plan#"$plan_version"}
-  plan_removals=${plan_removals# }
-  plan_version=${plan_version#0:}
+manager_read_offers() {
+  provider_read_list <"$scratch/output" | awk '{ sub(/^0:/, "", $2) } !seen[$0]++ { printf "%s%s/%s", count++ ? " " : "", $1, $2 }'
+}
+
+manager_download() {
+  manager_seconds=$DOWNLOAD_SECONDS
+  provider_download && return
+  provider_met_lock && return 1
+  manager_fail repository-failed "$manager's cached lists offer what it needs to $target_move $want_name $target_version, but it could not fetch that. Mend the repository, or give a source."
 }
 
 # Runs the transaction, which has no deadline: ending it half way is worse than any wait.
 # Returns 1 if it met the lock; otherwise manager_trouble is empty or says what went wrong.
 manager_transact() {
-  provider_move detached
+  provider_move
   manager_status=$?
   manager_keep_output <&8
   manager_trouble=
@@ -138,18 +121,23 @@ manager_transact() {
   [ -z "$manager_trouble" ] || ! provider_met_lock
 }
 
-# manager_sort_options FUNCTION: passes each of manager_options to FUNCTION with the word after it.
-# FUNCTION returns 2 when it has used both.
-manager_sort_options() {
-  manager_sorter=$1
-  # shellcheck disable=SC2086
-  set -- $want_options
-  while [ $# -gt 0 ]; do
-    "$manager_sorter" "$1" "${2-}"
-    if [ $? = 2 ] && [ $# -gt 1 ]; then shift; fi
-    shift
-  done
+# manager_detach WORKER ARG...: runs that script as the transaction. It is copied first, since the
+# task's own folder goes when the connection does.
+manager_detach() {
+  cp "$1" "$scratch/transaction.sh" 2>/dev/null ||
+    fail tmpdir-failed "Could not write to $scratch_root. Make room there, or set TMPDIR."
+  shift
+  detached /bin/sh "$scratch/transaction.sh" "$@"
 }
+
+# manager_link_packages FROM TO: lets a private cache see the packages that the system's has fetched.
+manager_link_packages() {
+  "$manager_private" || return 0
+  find "$1" -type f -name "*.$ARCHIVE_TYPE" | while read -r manager_file; do
+    manager_link=$2${manager_file#"$1"}
+    mkdir -p "${manager_link%/*}" && ln -s "$manager_file" "$manager_link"
+  done
+} 2>/dev/null
 
 # manager_copy_cache FROM TO: copies what can be read of a cache, less its packages and locks.
 # Keeping the dates lets a refresh skip what has not changed.

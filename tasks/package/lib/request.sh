@@ -17,7 +17,22 @@ request_check() {
   stopped_services=$list
   request_check_version
   request_check_source
+  request_check_action
+  name_found_arch=
 }
+
+# Answers each parameter that the action has no use for.
+request_check_action() {
+  case $want_action in install | upgrade) return ;; esac
+  [ -z "$want_source" ] || invalid source "is a file to install, and cannot go with $want_action; name the package, and any version"
+  ! "$allow_downgrade" || request_warn_unused allow_downgrade
+  [ "$want_action" = status ] || return 0
+  ! "$allow_removals" || request_warn_unused allow_removals
+  [ -z "$want_options" ] || request_warn_unused manager_options
+  [ -z "$stopped_services" ] || request_warn_unused require_stopped
+}
+
+request_warn_unused() { warn "The parameter $1 has no effect with action=$want_action."; }
 
 request_check_version() {
   case $want_version in
@@ -27,7 +42,7 @@ request_check_version() {
   esac
   want_newest=false
   case $want_action:$want_version in
-    uninstall:latest) invalid version "cannot be latest for uninstall; leave it out" ;;
+    uninstall:latest | status:latest) invalid version "cannot be latest for $want_action; leave it out" ;;
     *:latest | upgrade:) want_newest=true want_version='' ;;
   esac
 }

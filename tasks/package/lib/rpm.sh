@@ -5,24 +5,77 @@
 load volley/locks.sh
 
 ARCHIVE_TYPE=rpm
+ARCH_SEPARATOR=.
+ARCHITECTURES='aarch64 armv7hl i386 i486 i586 i686 loongarch64 ppc ppc64 ppc64le riscv64 s390 s390x
+  x86_64 x86_64_v2 x86_64_v3 x86_64_v4'
 RPM_VERSION='%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}'
 
-database_read() {
-  # A database that cannot be opened gives the same status as a package that is not in it.
-  if ! rpm_answer=$(rpm -q --queryformat "= %{NAME} $RPM_VERSION\\n" -- "$want_name" 2>&1); then
-    case $rpm_answer in
-      *error:*) database_failed "$rpm_answer" ;;
-      *"is not installed"*) ;;
-      *) database_failed "$rpm_answer" ;;
-    esac
-  fi
-  each_line "$rpm_answer" rpm_read_entry
+# A name can hold dots of its own, as python3.11 does.
+database_split_name() {
+  name_base=$want_name name_arch=
+  case $want_name in
+    *:*) invalid name "cannot hold a colon with $manager; write an architecture as NAME.ARCH, and a version in version" ;;
+  esac
+  for rpm_arch in noarch $ARCHITECTURES; do
+    case $want_name in *."$rpm_arch") name_base=${want_name%.*} name_arch=$rpm_arch ;; esac
+  done
 }
 
-# rpm also answers to NAME-VERSION, so the name is compared.
+# The only foreign packages that rpm takes are the 32-bit ones of a 64-bit system.
+arch_is_foreign() {
+  case $1 in i[3-6]86 | ppc | s390 | armv[5-7]*) [ -d /usr/lib64 ] ;; *) return 1 ;; esac
+}
+
+arch_fits() { [ "$1" = "$name_arch" ]; }
+
+# Every package provides its own name, so one query finds it and whatever else has that name. After
+# the word `=`, which nothing provides, the query goes on with the names that this one may be a
+# spelling of. Signing keys are kept as packages that do not provide their name.
+database_read() {
+  set -- "$name_base" = "$name_folded"
+  for rpm_stem in "$name_base" "$name_folded"; do
+    while case $rpm_stem in *[._-]*) ;; *) false ;; esac; do
+      rpm_stem=${rpm_stem%[._-]*}
+      set -- "$@" "$rpm_stem"
+    done
+  done
+  rpm_query=--whatprovides
+  case $name_base in gpg-pubkey*) rpm_query= ;; esac
+  # A database that cannot be opened gives the same status as a package that is not in it.
+  # shellcheck disable=SC2086
+  rpm_answer=$(rpm -q $rpm_query --queryformat "= %{NAME} %|ARCH?{%{ARCH}}:{noarch}| $RPM_VERSION\\n" -- "$@" 2>&1)
+  case $rpm_answer in
+    *"no package provides ="* | *"= is not installed"*) ;;
+    *) database_failed "$rpm_answer" ;;
+  esac
+  rpm_is_past_name=false
+  each_line "$rpm_answer" rpm_read_entry
+  case $copies:$rpm_answer in :*error:*) database_failed "$rpm_answer" ;; esac
+  # zypper replaces one architecture with another.
+  [ "$manager" = zypper ] || copies_may_coexist=true
+}
+
 rpm_read_entry() {
   case $1 in
-    "= $want_name "*) set -- "${1##* }"; installed_versions="$installed_versions ${1#0:}" ;;
+    '= '*) ;;
+    *' =' | *' = '*) rpm_is_past_name=true; return ;;
+    *) return ;;
+  esac
+  # shellcheck disable=SC2086
+  set -- $1
+  set -- "$2" "$3" "${4#0:}"
+  if [ "$1" = "$name_base" ]; then
+    case "$copies " in *" $2/$3/installed "*) ;; *) copies="$copies $2/$3/installed" ;; esac
+  else
+    name_note_lookalike "$@"
+    "$rpm_is_past_name" || supplier="$1 $3"
+  fi
+}
+
+database_replaces() {
+  case $(rpm -q --queryformat ' [%{OBSOLETENAME} ][%{CONFLICTNAME} ]' -- "$1" 2>/dev/null) in
+    *" $name_base "*) ;;
+    *) return 1 ;;
   esac
 }
 
@@ -65,9 +118,12 @@ version_order() {
 # Without --nomanifest, rpm takes a text file for a list of other packages to read or fetch.
 archive_read() {
   rpm_answer=$(rpm -qp --nomanifest --nosignature \
-    --queryformat "%|SOURCERPM?{%{NAME} $RPM_VERSION}|" "$1" 2>/dev/null) || return
-  archive_name=${rpm_answer%% *}
-  archive_version=${rpm_answer#* }
-  archive_version=${archive_version#0:}
-  [ -n "$archive_name" ]
+    --queryformat "%|SOURCERPM?{%{NAME} %{ARCH} $RPM_VERSION}|" "$1" 2>/dev/null) || return
+  # shellcheck disable=SC2086
+  set -- $rpm_answer
+  [ $# = 3 ] || return 1
+  archive_name=$1 archive_arch=$2 archive_version=${3#0:}
 }
+
+# The rehearsal refuses a file for another kind of machine.
+archive_check_arch() { :; }

@@ -1,16 +1,23 @@
 # Settles exactly what the transaction is to do, and has the manager rehearse it.
 
-load volley/download.sh volley/checksum.sh
+load volley/download.sh volley/checksum.sh package/plan.sh package/rules.sh
 
 # Sets target_move (install, upgrade, downgrade, uninstall, or empty for nothing to do),
-# target_version, and target_file when it comes from `source`. Returns 1 on meeting the lock.
+# target_version, and target_file when it comes from `source`, or else target_copies, the
+# ARCH/VERSION words to hand to the manager. Returns 1 on meeting the lock.
 target_choose() {
-  target_move='' target_version='' target_file='' plan_removals='' plan_others=''
+  target_move='' target_version='' target_file='' target_copies='' target_standing=''
+  plan_removals='' plan_others=''
   target_present=${version:-$unfinished_version}
 
   if [ "$want_action" = uninstall ]; then
-    target_move=uninstall target_version=$target_present
-    manager_rehearse
+    target_move=uninstall target_version=$version
+    fits "$version" || target_version=$unfinished_version
+    for target_copy in $own_copies; do
+      target_copy=${target_copy%/*}
+      if fits "${target_copy#*/}"; then target_copies="$target_copies $target_copy"; fi
+    done
+    plan_rehearse
     return
   fi
 
@@ -30,11 +37,14 @@ target_from_source() {
   if ! archive_read "$target_file"; then
     fail source-invalid "$target_origin is not a binary .$ARCHIVE_TYPE package, which $manager needs. Check source."
   fi
-  if [ "$archive_name" != "$want_name" ] || ! fits "$archive_version"; then
-    detail_text name "$archive_name"
+  target_label=$archive_name${name_arch:+$ARCH_SEPARATOR$archive_arch}
+  if [ "$archive_name" != "$name_base" ] || ! fits "$archive_version" || { [ -n "$name_arch" ] && ! arch_fits "$archive_arch"; }; then
+    detail_text name "$target_label"
     detail_text version "$archive_version"
-    fail source-mismatch "$target_origin holds $archive_name $archive_version, not $want_name${want_version:+ $want_version}. Correct source, name or version."
+    fail source-mismatch "$target_origin holds $target_label $archive_version, not $want_name${want_version:+ $want_version}. Correct source, name or version."
   fi
+  archive_check_arch
+  if ! name_means "$archive_arch"; then target_take_arch "$archive_arch" || return 0; fi
   target_version=$archive_version
   target_find_move
   [ -n "$target_move" ] || return 0
@@ -45,7 +55,15 @@ target_from_source() {
     load package/signature.sh
     signature_admit
   fi
-  manager_rehearse
+  plan_rehearse
+}
+
+# target_take_arch ARCH: the bare name turns out to mean that one. Fails if there is then nothing to do.
+target_take_arch() {
+  name_found_arch=$1
+  package_observe
+  target_present=${version:-$unfinished_version}
+  ! is_settled
 }
 
 # A local file is copied too: the bytes that were checked are then the bytes that are installed.
@@ -81,41 +99,87 @@ target_from_repository() {
   # Old lists can supply a version that was asked for, but cannot tell which one is the newest.
   if [ -n "$manager_stale" ] && "$want_newest"; then
     checks_enforce
-    dry_run || manager_fail repository-failed "Could not refresh $manager's lists, so the newest version of $want_name is unknown. Mend the repository, or name a version."
+    # Another user's refresh can fail for want of what only root may read.
+    if ! dry_run || is_root; then
+      manager_fail repository-failed "Could not refresh $manager's lists, so the newest version of $want_name is unknown. Mend the repository, or name a version."
+    fi
     warn "a real run fails while the lists cannot be refreshed, unless it names a version"
   fi
   target_warn_if_stale
 
   manager_list || return 1
+  target_sort_offers
+  if [ -z "$offered_versions$name_arch$own_copies" ] && [ -n "$offers" ]; then
+    target_take_arch "${offers%%/*}" || return 0
+    target_sort_offers
+  fi
   if [ -n "$want_version" ]; then
     # shellcheck disable=SC2086
     version_pick "$want_version" $offered_versions || target_not_found
     target_version=$picked
     target_find_move
-    manager_rehearse
+    target_find_copies
+    plan_rehearse
   elif [ -n "$offered_versions" ]; then
     target_ask_manager
   elif [ -n "$version" ]; then
-    warn "no repository offers $want_name, so it gets no upgrades"
+    rules_warn_if_kept_back "$version" || warn "no repository offers $want_name, so it gets no upgrades"
   else
     target_not_found
   fi
+}
+
+# Sets offered_versions to those of $offers that the name means, each once.
+target_sort_offers() {
+  offered_versions=
+  for target_offer in $offers; do
+    case "$offered_versions " in *" ${target_offer#*/} "*) continue ;; esac
+    if name_means "${target_offer%%/*}"; then offered_versions="$offered_versions ${target_offer#*/}"; fi
+  done
+}
+
+# Sets target_copies for target_version. Libraries of several architectures can only move together.
+target_find_copies() {
+  target_machine=$(uname -m)
+  target_copies=
+  for target_offer in $offers; do
+    case $target_version in '' | "${target_offer#*/}") ;; *) continue ;; esac
+    name_means "${target_offer%%/*}" || continue
+    case ${target_offer%%/*}:$target_copies in
+      *: | "$target_machine":*) target_copies=${target_offer%%/*}/$target_version ;;
+    esac
+  done
+  if [ -z "$target_version" ]; then
+    # The manager chooses the architecture too, unless it could take a foreign copy for the one meant.
+    [ -n "$name_arch" ] || { [ -z "$own_copies" ] && [ -n "$other_copies" ]; } || target_copies=/
+  elif [ -n "$own_copies" ] && "$copies_may_coexist"; then
+    for target_copy in $other_copies; do
+      target_copy=${target_copy%%/*}/$target_version
+      case " $offers " in *" $target_copy "*) target_copies="$target_copies $target_copy" ;; esac
+    done
+  fi
+  target_copies=${target_copies:-$name_arch/$target_version}
 }
 
 # With no version named the manager chooses, as it alone knows its pins, priorities and vendors.
 target_ask_manager() {
   target_move=install
   [ -z "$version" ] || target_move=upgrade
-  manager_rehearse || return 1
+  target_find_copies
+  plan_rehearse || return 1
   if ! "$plan_known"; then
     # shellcheck disable=SC2086
     version_pick '' $offered_versions $target_present
     plan_version=$picked
   fi
   target_version=${plan_version:-$target_present}
-  [ -n "$target_version" ] ||
-    manager_fail package-unresolvable "$manager found no version of $want_name that it would install. Look for a pin, a lock or an exclusion on it."
+  [ -n "$target_version" ] || plan_refuse "$manager found no version of $want_name that it would install"
   target_find_move
+  rules_warn_if_kept_back "$target_version"
+  [ -n "$target_move" ] || return 0
+  # The transaction names what the manager has chosen, which must have the same effect.
+  target_find_copies
+  case $target_copies in *' '*) plan_rehearse ;; esac
 }
 
 target_find_move() {
@@ -143,6 +207,7 @@ target_not_found() {
   # shellcheck disable=SC2086
   json_words $offered_versions
   detail available "$json"
+  rules_refuse_if_hidden
   [ -n "$offered_versions" ] ||
     fail package-not-found "No repository of $manager has a package named $want_name. Check the name, which must be a real package's and not one that it provides, or add its repository."
   # shellcheck disable=SC2086

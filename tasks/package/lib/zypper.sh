@@ -4,11 +4,16 @@
 ZYPPER_LOCKED=7
 ZYPPER_NOT_FOUND=104
 ZYPPER_SCRIPT_FAILED=107
+ZYPPER_AUTO_INSTALLED=/var/lib/zypp/AutoInstalled
 
 provider_open() {
-  zypper_globals='' zypper_options='' zypper_repositories='' zypper_vouched=''
-  manager_sort_options zypper_sort_option
-  zypper_command="env ZYPP_LOCK_TIMEOUT=0 zypper --non-interactive$zypper_globals"
+  zypper_options=$options_move zypper_vouched=''
+  zypper_command="env ZYPP_LOCK_TIMEOUT=0 zypper --non-interactive"
+  for zypper_option in $options_always; do
+    # A key would be imported into the system's database, even with a private cache.
+    [ "$1:$zypper_option" != true:--gpg-auto-import-keys ] || zypper_option=--no-gpg-checks
+    zypper_command="$zypper_command $zypper_option"
+  done
   "$1" || return 0
   manager_copy_cache /var/cache/zypp "$scratch/cache"
   # Refreshing a service rewrites the repository definitions, so those are copied too.
@@ -17,36 +22,14 @@ provider_open() {
   zypper_command="$zypper_command --cache-dir $scratch/cache --reposd-dir $scratch/repos.d"
 }
 
-# zypper wants its global options before the command and the others after it.
-zypper_sort_option() {
-  case $1 in
-    -p | --plus-repo | --plus-content | --releasever | --config | --userdata)
-      zypper_globals="$zypper_globals $1 $2"
-      return 2
-      ;;
-    --plus-repo=* | --plus-content=* | --releasever=* | --config=* | --userdata=* | \
-      --no-gpg-checks | --gpg-auto-import-keys | --no-cd | --no-remote | --disable-repositories)
-      zypper_globals="$zypper_globals $1"
-      ;;
-    # These are ours to set: they would change the output that is read here, or repeat an option.
-    -q | --quiet | -v | --verbose | -n | --non-interactive | --no-refresh) ;;
-    -r | --repo | --from)
-      zypper_repositories="$zypper_repositories --repo $2"
-      zypper_options="$zypper_options $1 $2"
-      return 2
-      ;;
-    *) zypper_options="$zypper_options $1" ;;
-  esac
-}
-
 provider_refresh() {
   if is_root; then
-    manager_call $zypper_command refresh
+    manager_call $zypper_command refresh $options_refresh
     return
   fi
   # Other users may not refresh, but a search fetches the lists that its cache lacks.
   mv "$scratch/cache" "$scratch/cached"
-  manager_call $zypper_command search --match-exact "$want_name"
+  manager_call $zypper_command search --match-exact "$name_base"
   case $manager_status in
     0 | "$ZYPPER_NOT_FOUND") grep -qE '^Warning: (Skipping|Disabling) repository' "$scratch/output" || return 0 ;;
   esac
@@ -57,7 +40,7 @@ provider_refresh() {
 
 provider_list() {
   manager_call $zypper_command --no-refresh --xmlout search --details --match-exact \
-    --case-sensitive --type package $zypper_repositories "$want_name"
+    --case-sensitive --type package $options_repositories "$name_base"
   zypper_succeeded || [ "$manager_status" = "$ZYPPER_NOT_FOUND" ]
 }
 
@@ -74,9 +57,9 @@ ZYPPER_ATTRIBUTE='
   }'
 
 provider_read_list() {
-  awk -v name="$want_name" "$ZYPPER_ATTRIBUTE"'
+  awk -v name="$name_base" "$ZYPPER_ATTRIBUTE"'
     /<solvable / && attribute("name") == name && attribute("repository") != "(System Packages)" {
-      print attribute("edition")
+      print attribute("arch"), attribute("edition")
     }'
 }
 
@@ -93,7 +76,7 @@ provider_vouch() {
     manager_copy_cache /etc/zypp/repos.d "$scratch/repos.d"
     zypper_command="$zypper_command --reposd-dir $scratch/repos.d"
   fi
-  [ -z "$zypper_repositories" ] || zypper_options="$zypper_options --repo $zypper_vouched"
+  [ -z "$options_repositories" ] || zypper_options="$zypper_options --repo $zypper_vouched"
   {
     mkdir "$scratch/vouched" && ln "$target_file" "$scratch/vouched/" &&
       printf '%s\n' "[$zypper_vouched]" "baseurl=dir:$scratch/vouched" type=plaindir \
@@ -118,43 +101,57 @@ provider_rehearse() {
 
 provider_read_plan() {
   awk "$ZYPPER_ATTRIBUTE"'
-    /<to-(install|upgrade|downgrade|reinstall|upgrade-change-arch|downgrade-change-arch)>/ { sign = "+" }
+    /<to-(install|upgrade|downgrade|reinstall|(upgrade-|downgrade-)?change-arch)>/ { sign = "+" }
     /<to-remove>/ { sign = "-" }
-    sign && /<solvable / && attribute("type") == "package" { print sign, attribute("name"), attribute("edition") }
+    sign && /<solvable / && attribute("type") == "package" {
+      print sign, attribute("name") "." attribute("arch"), attribute("edition")
+      if (attribute("arch-old")) print "-", attribute("name") "." attribute("arch-old")
+    }
     /<\/to-/ { sign = "" }'
 }
 
-provider_move() {
-  if [ -n "$plan_removals" ]; then
-    zypper_move "$1" '' --force-resolution
+provider_download() {
+  manager_link_packages /var/cache/zypp "$scratch/cache"
+  zypper_move manager_call '' --dry-run --download-only ${plan_removals:+--force-resolution}
+  zypper_succeeded
+}
+
+provider_move() { zypper_move zypper_detach "$options_transaction" ${plan_removals:+--force-resolution}; }
+
+# zypper marks what it is asked for as manually installed, which is right only for a new package.
+zypper_detach() {
+  if [ "$target_move" != uninstall ] && grep -qsxF -- "$name_base" "$ZYPPER_AUTO_INSTALLED" && [ -n "$own_copies" ]; then
+    manager_detach "$PT__installdir/package/tasks/lib/zypper_worker.sh" "$ZYPPER_AUTO_INSTALLED" "$name_base" "$@"
   else
-    zypper_move "$1" ''
+    detached "$@"
   fi
 }
 
-# zypper_move RUNNER GLOBAL_OPTION OPTION...
+# zypper_move RUNNER GLOBAL_OPTIONS OPTION...
 zypper_move() {
   zypper_runner=$1
   zypper_format=$2
   shift 2
-  zypper_package=$want_name${target_version:+=$target_version}
-  case $target_move in
-    uninstall)
-      set -- remove --no-clean-deps "$@"
-      [ -n "$want_version" ] || zypper_package=$want_name
-      ;;
+  set -- "$@" $zypper_options
+  case $target_move:"$zypper_options " in
+    uninstall:*' -u '* | uninstall:*' --clean-deps '*) set -- remove "$@" ;;
+    uninstall:*) set -- remove --no-clean-deps "$@" ;;
     # Without this option zypper keeps the newer version and exits with 0.
-    downgrade) set -- install --oldpackage "$@" ;;
+    downgrade:*) set -- install --oldpackage "$@" ;;
     *) set -- install "$@" ;;
   esac
   if [ -n "$zypper_vouched" ]; then
-    zypper_package=$zypper_vouched:$archive_name=$archive_version
+    set -- "$@" "$zypper_vouched:$archive_name=$archive_version"
   elif [ -n "$target_file" ]; then
-    zypper_package=$target_file
+    set -- "$@" "$target_file"
   else
     set -- "$@" --name --type package
   fi
-  "$zypper_runner" $zypper_command --no-refresh $zypper_format "$@" $zypper_options "$zypper_package"
+  for zypper_copy in $target_copies; do
+    zypper_arch=${zypper_copy%%/*} zypper_version=${zypper_copy#*/}
+    set -- "$@" "$name_base${zypper_arch:+.$zypper_arch}${zypper_version:+=$zypper_version}"
+  done
+  "$zypper_runner" $zypper_command --no-refresh $zypper_format "$@"
 }
 
 provider_judge() {

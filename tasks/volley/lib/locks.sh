@@ -16,6 +16,7 @@ lock_held() {
     dnf | yum)
       lock_in_pid_file /var/lib/dnf/rpmdb_lock.pid /var/cache/dnf/metadata_lock.pid \
         /var/cache/dnf/download_lock.pid /run/yum.pid && return
+      lock_in_kernel /var/lib/dnf/system-repo.lock /usr/lib/sysimage/libdnf5/system-repo.lock && return
       ;;
     zypper) lock_in_pid_file /run/zypp.pid && return ;;
   esac

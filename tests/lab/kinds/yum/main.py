@@ -82,8 +82,18 @@ def is_declined(options, settings, changes, words):
     if options.assumeyes and not options.assumeno:
         return False
     return settings.is_on("alwaysprompt") or any(
-        item.pkg.name not in words or item.action_name == "Removed" for item in changes
+        item.name not in words or item.action_name == "Removed" for item in changes
     )
+
+
+def protect_multilib(base):
+    """yum does not move a package's other architectures along, as libdnf does, but refuses to leave them behind."""
+    named = {(package.name, package.arch) for package in selection.CHOSEN}
+    for package in selection.CHOSEN:
+        for other in base.sack.query().installed().filter(name=package.name):
+            is_left = (other.name, other.arch) not in named and "noarch" not in (other.arch, package.arch)
+            if is_left and not other.evr_eq(package):
+                sys.exit(f"Error: Protected multilib versions: {package} != {other}")
 
 
 def move(base, command, words, options, settings):
@@ -97,6 +107,7 @@ def move(base, command, words, options, settings):
         base.resolve(allow_erasing=MOVES[command] is selection.remove)
     except dnf.exceptions.DepsolveError as error:
         sys.exit(f"Error: {error}\n You could try using --skip-broken to work around the problem")
+    protect_multilib(base)
     print("\nDependencies Resolved")
     report.print_transaction(base.transaction, words)
     if is_declined(options, settings, base.transaction, words):

@@ -30,9 +30,9 @@ def print_transaction(transaction, words):
     print(f"\n{RULE}\n{table_row('Package', 'Arch', 'Version', 'Repository', 'Size')}\n{RULE}")
     sections = {}
     for item in transaction:
-        package = item.pkg
         if item.action_name not in HEADINGS:
             continue
+        package = item.pkg
         heading = HEADINGS[item.action_name]
         is_named = package.reponame == "@commandline" or any(selection.matches(package, word) for word in words)
         if not is_named and heading != "Downgrading":

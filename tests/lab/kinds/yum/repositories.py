@@ -6,6 +6,7 @@ import glob
 import os
 import sys
 import urllib.request
+from pathlib import Path
 
 import selection
 
@@ -16,6 +17,7 @@ DEFAULTS = {
     "exclude": "",
     "exit_on_lock": "0",
     "installonlypkgs": "kernel",
+    "localpkg_gpgcheck": "0",
     "logfile": "/var/log/yum.log",
     "metadata_expire": "6h",
     "obsoletes": "1",
@@ -93,6 +95,9 @@ def add_repository(base, name, repository, refresh):
     if refresh or not is_cached:
         if answers(repository["baseurl"]):
             expires = 0
+            cookie = Path(base.conf.cachedir, name, "cachecookie")
+            cookie.parent.mkdir(exist_ok=True)
+            cookie.touch()
         elif not is_cached and is_true(repository.get("skip_if_unavailable", "0")):
             return
         elif not is_cached:

@@ -4,6 +4,9 @@ import fnmatch
 import platform
 import sys
 
+# The packages that the command line has asked to install.
+CHOSEN = []
+
 
 def spellings(package):
     """yum knows a package by these seven names only. An epoch goes together with an architecture."""
@@ -52,6 +55,11 @@ def successor(base, package, settings):
     return max(base.sack.query().available().filter(obsoletes=[package]), default=None)
 
 
+def choose(base, package):
+    CHOSEN.append(package)
+    base._goal.install(package, optional=False)
+
+
 def install(base, word, settings):
     found = candidates(base, word)
     if not found:
@@ -63,7 +71,7 @@ def install(base, word, settings):
     if any(copy.evr_eq(package) or is_single and copy.evr_gt(package) for copy in installed_copies(base, package)):
         print(f"Package matching {package} already installed. Checking for update.")
     else:
-        base._goal.install(package, optional=False)
+        choose(base, package)
 
 
 def update(base, word, settings):
@@ -71,7 +79,7 @@ def update(base, word, settings):
         copies = installed_copies(base, package)
         replacement = copies and successor(base, copies[0], settings)
         if replacement or copies and max(copies).evr_lt(package):
-            base._goal.install(replacement or package, optional=False)
+            choose(base, replacement or package)
 
 
 def downgrade(base, word, _settings):
@@ -84,7 +92,7 @@ def downgrade(base, word, _settings):
         return
     older = [each for each in found if any(copy.evr_gt(each) for copy in installed_copies(base, each))]
     for package in newest_of_each_architecture(older):
-        base._goal.install(package, optional=False)
+        choose(base, package)
 
 
 def remove(base, word, _settings):
