@@ -40,14 +40,17 @@ apt_open_journal() {
 apt_open_private() {
   apt_folder=$scratch_root/apt
   mkdir -p "$apt_folder/lists/partial" "$apt_folder/cache/archives/partial" "$apt_folder/log"
+  apt_lists=$(apt-config shell lists Dir::State::lists/d 2>/dev/null)
+  apt_lists=${apt_lists#*\'}
+  apt_lists=${apt_lists%\'}
+  apt_lists=${apt_lists:-/var/lib/apt/lists}
+  # An uninstall only reads them.
   if [ "$want_action" != uninstall ]; then
-    apt_lists=$(apt-config shell lists Dir::State::lists/d 2>/dev/null)
-    apt_lists=${apt_lists#*\'}
-    apt_lists=${apt_lists%\'}
-    manager_copy_cache "${apt_lists:-/var/lib/apt/lists}" "$apt_folder/lists"
+    manager_copy_cache "$apt_lists" "$apt_folder/lists"
+    apt_lists=$apt_folder/lists
   fi
   printf '%s;\n' \
-    "Dir::State::lists \"$apt_folder/lists\"" \
+    "Dir::State::lists \"$apt_lists\"" \
     "Dir::Cache \"$apt_folder/cache\"" \
     'Dir::Cache::pkgcache "pkgcache.bin"' \
     'Dir::Cache::srcpkgcache "srcpkgcache.bin"' \
@@ -125,7 +128,10 @@ apt_move() {
   if [ "$target_move" = downgrade ] || [ -z "$target_version" ]; then
     set -- "$@" --allow-downgrades
   fi
-  if [ "$unfinished_state" = half-installed ]; then set -- "$@" --reinstall; fi
+  case $unfinished_state:$target_move in
+    half-installed:uninstall) set -- "$@" -o Dpkg::Options::=--force-remove-reinstreq ;;
+    half-installed:*) set -- "$@" --reinstall ;;
+  esac
 
   if [ "$target_move" = uninstall ]; then set -- "$@" remove; else set -- "$@" install; fi
   for apt_copy in $target_copies; do
