@@ -10,7 +10,6 @@ import os
 import sys
 
 import dnf
-
 import report
 import selection
 from repositories import Settings, load_repositories

@@ -1,7 +1,6 @@
 """What the stand-in prints, after yum's output.py."""
 
 import dnf.callback
-
 import selection
 
 RULE = "=" * 80
