@@ -132,6 +132,8 @@ fn facters_facts_reach_a_plan_and_a_bad_custom_fact_spoils_no_other() {
 #[ignore = "needs the lab, and root; use tests/run"]
 fn a_facter_that_gives_no_facts_fails_the_task_with_its_reason() {
     let host = Host::up("apt");
+    let without = host.task("facts facter=all", "Debian 12", false);
+    assert_has(without["warnings"].to_string(), &["Facter is not installed"]);
     let install = |body: &str| {
         let script = "install -D /dev/stdin /opt/puppetlabs/bin/facter";
         host.lab.feed(1, script, format!("#!/bin/sh\n{body}\n").as_bytes());

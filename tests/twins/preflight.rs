@@ -16,6 +16,8 @@ const CURRENT: &str = r"SOFTWARE\Microsoft\Windows\CurrentVersion";
 #[ignore = "needs PowerShell; use tests/run"]
 fn the_agents_facter_adds_its_facts_or_fails_the_task() {
     let windows = Session::start();
+    let without = windows.task("facts facter=all", "windows 2022", false);
+    assert_has(without["warnings"].to_string(), &["Facter is not installed"]);
     let folder = json!({"RememberedInstallDir64": r"C:\Puppet Labs\"});
     windows.set_key(r"SOFTWARE\Puppet Labs\Puppet", folder);
     let install = |body: &str| {

@@ -8,7 +8,10 @@ $FacterMaxCharacters = 8MB
 # Gives each of Facter's facts by name, as the JSON that Facter printed. Without Facter there are none.
 function Get-FacterFacts([string] $Choice) {
     $program = Get-AgentFile 'bin\facter.bat'
-    if (-not $program) { return @{} }
+    if (-not $program) {
+        if ($Choice -eq 'all') { Add-Warning 'facter=all added nothing, as Facter is not installed' }
+        return @{}
+    }
     $program = Convert-Path -LiteralPath $program
 
     # Facter 4 ignores the blocklist of --config when it is given --puppet, so the two never meet.

@@ -5,10 +5,13 @@ load volley/deadline.sh volley/locale.sh volley/scratch.sh
 FACTER_SECONDS=180
 FACTER_MAX_BYTES=8388608
 
-# report_facter basic|all: adds Facter's facts to the result. It does nothing without Facter.
+# report_facter basic|all: adds Facter's facts to the result, if Facter is installed.
 report_facter() {
   PATH=$PATH:/opt/puppetlabs/bin
-  have facter || return 0
+  if ! have facter; then
+    [ "$1" != all ] || warn "facter=all added nothing, as Facter is not installed"
+    return 0
+  fi
   scratch_open
   facter_run --version
   [ "$facter_status" = 0 ] || facter_fail "ended with exit code $facter_status"
