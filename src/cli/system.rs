@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{SigHandler, Signal};
 use nix::unistd::{User, geteuid, gethostname};
 use tokio::runtime::Runtime;
@@ -12,9 +12,10 @@ use tokio::task::JoinSet;
 use crate::exec::RunContext;
 use crate::model::{Error, Event, Result, Workstation, describe_io, kind};
 
-/// Enough for one connection each to the largest fleet, and still kind to local programs.
-const WANTED_OPEN_FILES: u64 = 65_536;
-const USUAL_OPEN_FILES: u64 = 1024;
+/// Enough for one connection each to the largest fleet, and still kind to local programs. macOS
+/// may refuse more than its OPEN_MAX, whatever the hard limit is.
+const WANTED_OPEN_FILES: rlim_t = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
+const USUAL_OPEN_FILES: rlim_t = 1024;
 
 pub fn workstation() -> Result<Workstation> {
     let cwd = std::env::current_dir().map_err(|error| {
@@ -49,11 +50,15 @@ pub fn runtime() -> Result<Runtime> {
 
 /// Raises the soft limit as far as is wanted and allowed, and gives it.
 pub fn raise_open_file_limit() -> usize {
-    let (soft, hard) =
-        getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((USUAL_OPEN_FILES, USUAL_OPEN_FILES));
+    let limits =
+        || getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((USUAL_OPEN_FILES, USUAL_OPEN_FILES));
+    let (soft, hard) = limits();
     let wanted = hard.min(WANTED_OPEN_FILES);
-    let raised = wanted > soft && setrlimit(Resource::RLIMIT_NOFILE, wanted, hard).is_ok();
-    usize::try_from(if raised { wanted } else { soft }).unwrap_or(usize::MAX)
+    if wanted > soft {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, wanted, hard);
+    }
+    // FreeBSD grants less than was asked for without a word, so the limit is read again.
+    usize::try_from(limits().0).unwrap_or(usize::MAX)
 }
 
 /// Passes Ctrl-C, SIGTERM and a hang-up to the run for as long as the returned tasks are kept.

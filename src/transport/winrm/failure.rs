@@ -74,7 +74,7 @@ impl Failure {
     }
 
     pub fn is_kdc_outage(&self) -> bool {
-        let words = ["Cannot contact any KDC", "no KDC answered"];
+        let words = ["Cannot contact any KDC", "unable to reach any KDC", "no KDC answered"];
         matches!(self, Self::Kerberos { why, .. } if words.iter().any(|it| why.contains(it)))
     }
 

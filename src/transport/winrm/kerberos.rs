@@ -9,13 +9,14 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::failure::Failure;
-use super::gssapi::{Context, Credential, Library};
+use super::gssapi::{Context, Credential, INSTALL_HINT, Library};
 use super::link::Account;
 
 /// How long a password's outcome is used for further targets. It is far shorter than a ticket's
 /// life, and keeps a wrong password from being tried once for each of them.
 const REUSE_TIME: Duration = Duration::from_secs(300);
 const OUTAGE_TIME: Duration = Duration::from_secs(3);
+const UNKNOWN_SERVICE: &[&str] = &["Server ", "LOOKING_UP_SERVER"];
 
 type Outcome = Result<Arc<Credential>, Failure>;
 
@@ -40,10 +41,8 @@ impl Identity {
     ) -> Result<(Context, Vec<u8>), Failure> {
         let (identity, service) = (self.clone(), format!("{host}@{}", self.realm));
         let asking = spawn_blocking(move || {
-            let library = Library::get().map_err(|why| Failure::Kerberos {
-                why,
-                hint: "install MIT Kerberos's library: libgssapi-krb5-2, or krb5-libs",
-            })?;
+            let library =
+                Library::get().map_err(|why| Failure::Kerberos { why, hint: INSTALL_HINT })?;
             let credential = identity.account.as_ref().map(|it| identity.log_on(library, it));
             let credential = credential.transpose()?;
             let ask = |class| {
@@ -53,7 +52,7 @@ impl Identity {
             // The second may belong to a web server's account, and WinRM could not read its ticket.
             let begun = ask("host");
             begun
-                .or_else(|why| if why.contains("Server ") { ask("HTTP") } else { Err(why) })
+                .or_else(|why| if mentions(&why, UNKNOWN_SERVICE) { ask("HTTP") } else { Err(why) })
                 .map_err(explain)
         });
         let silent = || explain(format!("no KDC answered within {} s", patience.as_secs()));
@@ -88,22 +87,32 @@ fn principal(user: &str, realm: &str) -> String {
     }
 }
 
-/// The library tells its causes apart only in its messages.
+/// The libraries tell their causes apart only in their messages. Heimdal repeats a KDC's own words
+/// where it has any, and those of MIT's KDC are in capitals.
 fn explain(why: String) -> Failure {
-    let hints = [
-        ("Preauthentication failed", "check `user` and `password`"),
-        ("Password incorrect", "check `user` and `password`"),
-        ("Client ", "check `user`, `realm` and that the account is enabled"),
-        ("Server ", "connect by the host's full DNS name, and check `realm`"),
-        ("No Kerberos credentials", "run `kinit`, or set `user` and `password`"),
-        ("expired", "run `kinit` again, or renew the password"),
-        ("Clock skew", "set this machine's clock"),
+    let hints: [(&[&str], _); _] = [
+        (
+            &["Preauthentication failed", "Password incorrect", "PREAUTH_FAILED"],
+            "check `user` and `password`",
+        ),
+        (&["Client ", "CLIENT"], "check `user`, `realm` and that the account is enabled"),
+        (UNKNOWN_SERVICE, "connect by the host's full DNS name, and check `realm`"),
+        (
+            &["No Kerberos credentials", "No credentials", "get-principal", "ccache"],
+            "run `kinit`, or set `user` and `password`",
+        ),
+        (&["expired"], "run `kinit` again, or renew the password"),
+        (&["Clock skew"], "set this machine's clock"),
     ];
-    let hint = hints.into_iter().find(|(words, _)| why.contains(words)).map_or(
+    let hint = hints.into_iter().find(|(phrases, _)| mentions(&why, phrases)).map_or(
         "check `realm`, which is usually in capitals, and that krb5.conf or DNS leads to its KDC",
         |(_, hint)| hint,
     );
     Failure::Kerberos { why, hint }
+}
+
+fn mentions(why: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| why.contains(phrase))
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ CLIENT = """\
 default_realm = {realm}
 dns_lookup_kdc = false
 dns_lookup_realm = false
+use_fallback = false
 dns_canonicalize_hostname = false
 qualify_shortname = ""
 rdns = false

@@ -1,4 +1,7 @@
-//! The part of the GSS-API's C interface (RFC 2744, and MIT's extensions) that is used.
+//! The part of the GSS-API's C interface (RFC 2744, and extensions that MIT and Heimdal share) that
+//! is used, and where each system keeps the library.
+//!
+//! On Intel Macs, Apple's library and MIT's both pack these structures to two bytes.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -20,11 +23,38 @@ pub const KERBEROS: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
 /// 1.2.840.113554.1.2.2.1
 pub const PRINCIPAL_NAME: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02\x01";
 
-const FILE: &str = "libgssapi_krb5.so.2";
+/// The first that loads and has every function is used. The system's own comes first, since that
+/// is the one which reads the tickets of its `kinit`.
+const FILES: &[&str] = if cfg!(target_os = "macos") {
+    // These are whole paths, because macOS looks for a bare name in the working folder too.
+    &[
+        "/System/Library/Frameworks/GSS.framework/GSS",
+        "/opt/homebrew/opt/krb5/lib/libgssapi_krb5.dylib",
+        "/usr/local/opt/krb5/lib/libgssapi_krb5.dylib",
+        "/opt/local/lib/libgssapi_krb5.dylib",
+    ]
+} else if cfg!(target_os = "freebsd") {
+    // MIT's in the base system of FreeBSD 15, and then the packages krb5 and heimdal.
+    &["libgssapi_krb5.so.122", "libgssapi_krb5.so.2", "libgssapi.so.3"]
+} else {
+    &["libgssapi_krb5.so.2", "libgssapi.so.3"]
+};
+
+pub const INSTALL_HINT: &str = if cfg!(target_os = "macos") {
+    "install MIT Kerberos: `brew install krb5`"
+} else if cfg!(target_os = "freebsd") {
+    "install MIT Kerberos: `pkg install krb5`"
+} else {
+    "install MIT Kerberos's library: libgssapi-krb5-2, or krb5-libs"
+};
+
+/// Apple's library has the functions that seal in place only under this prefix.
+const APPLE_PREFIX: &str = "__ApplePrivate_";
 
 pub type Handle = *mut c_void;
 
 #[repr(C)]
+#[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Buffer {
     pub length: usize,
     pub value: *mut u8,
@@ -44,6 +74,7 @@ impl Buffer {
 }
 
 #[repr(C)]
+#[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Oid {
     length: u32,
     elements: *const u8,
@@ -56,18 +87,21 @@ impl Oid {
 }
 
 #[repr(C)]
+#[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct OidSet {
     pub count: usize,
     pub elements: *const Oid,
 }
 
 #[repr(C)]
+#[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Address {
     pub kind: u32,
     pub address: Buffer,
 }
 
 #[repr(C)]
+#[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Bindings {
     pub initiator: Address,
     pub acceptor: Address,
@@ -75,6 +109,7 @@ pub struct Bindings {
 }
 
 #[repr(C)]
+#[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Iov {
     pub kind: u32,
     pub buffer: Buffer,
@@ -88,12 +123,17 @@ macro_rules! library {
             _loaded: libloading::Library,
         }
 
-        fn load() -> Result<Library, libloading::Error> {
+        fn load(file: &str) -> Result<Library, libloading::Error> {
             // SAFETY: the library's start-up code has no preconditions, and each type below is
             // that of the function in its headers. The pointers live no longer than `_loaded`.
             unsafe {
-                let loaded = libloading::Library::new(FILE)?;
-                Ok(Library { $($name: *loaded.get(stringify!($name))?,)+ _loaded: loaded })
+                let loaded = libloading::Library::new(file)?;
+                Ok(Library {
+                    $($name: *loaded
+                        .get(stringify!($name))
+                        .or_else(|_| loaded.get(format!("{APPLE_PREFIX}{}", stringify!($name))))?,)+
+                    _loaded: loaded,
+                })
             }
         }
     };
@@ -120,6 +160,7 @@ library! {
 impl Library {
     pub fn get() -> Result<&'static Self, String> {
         static LIBRARY: OnceLock<Option<Library>> = OnceLock::new();
-        LIBRARY.get_or_init(|| load().ok()).as_ref().ok_or_else(|| format!("cannot load {FILE}"))
+        let library = LIBRARY.get_or_init(|| FILES.iter().find_map(|file| load(file).ok()));
+        library.as_ref().ok_or_else(|| format!("cannot load {}", FILES.join(" or ")))
     }
 }

@@ -1,4 +1,4 @@
-//! MIT Kerberos, loaded only when a target has a `realm`. The system's own library is the one that
+//! Kerberos by MIT or Heimdal, loaded only when a target has a `realm`. The system's own library
 //! reads every kind of ticket cache and all of krb5.conf, as Bolt's users expect.
 //!
 //! SAFETY, for every call here: each pointer is null where the interface allows it, or points to
@@ -11,7 +11,7 @@ mod ffi;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
-pub use ffi::Library;
+pub use ffi::{INSTALL_HINT, Library};
 
 use super::sealing::Sealed;
 use ffi::{Address, Bindings, Buffer, Handle, Iov, Oid, OidSet};
@@ -63,7 +63,7 @@ impl Drop for Name {
 /// A ticket-granting ticket, held in memory only.
 pub struct Credential(&'static Library, Handle);
 
-// SAFETY: MIT's library locks a credential while it uses it.
+// SAFETY: both libraries lock a credential while they use it.
 unsafe impl Send for Credential {}
 unsafe impl Sync for Credential {}
 
