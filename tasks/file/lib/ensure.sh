@@ -88,7 +88,10 @@ file_unverified() {
 # intend_with FUNCTION INFINITIVE PAST: that function is to make the change.
 intend_with() {
   change_function=$1
-  claim=${claim:-file.$(printf '%s' "$path" | cksum | tr ' ' .)}
+  if [ -z "$claim" ]; then
+    hash_text "$path"
+    claim=file.$text_sha256
+  fi
   intend "$2" "$3"
 }
 

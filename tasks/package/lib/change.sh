@@ -36,7 +36,7 @@ package_prepare() {
   fi
 }
 
-change_fingerprint() { database_listing 2>/dev/null | cksum; }
+change_fingerprint() { database_listing 2>/dev/null | hash_input; }
 
 # Whether every package, not only ours, is as it was when the attempt began.
 database_unchanged() { [ "$(change_fingerprint)" = "$change_before" ]; }

@@ -18,10 +18,8 @@ function Assert-Request([hashtable] $Want) {
 # Answers each parameter that the action has no use for.
 function Assert-RequestAction([hashtable] $Want) {
     if ('install', 'upgrade' -contains $Want.Action) { return }
-    if ($Want.Source) {
-        Stop-Invalid 'source' "is a file to install, and cannot go with $($Want.Action); name the package, and any version"
-    }
     $unused = @(
+        if ($Want.Source) { 'source' }
         if ($Want.AllowDowngrade) { 'allow_downgrade' }
         if ($Want.Action -eq 'status') {
             if ($Want.AllowRemovals) { 'allow_removals' }
@@ -30,6 +28,7 @@ function Assert-RequestAction([hashtable] $Want) {
         }
     )
     foreach ($parameter in $unused) { Add-Warning "The parameter $parameter has no effect with action=$($Want.Action)." }
+    $Want.Source, $Want.Sha256 = '', ''
 }
 
 function Assert-RequestVersion([hashtable] $Want) {
@@ -37,10 +36,9 @@ function Assert-RequestVersion([hashtable] $Want) {
         Stop-Invalid 'version' "must be latest or [EPOCH:]VERSION[-RELEASE], not '$($Want.Version)'"
     }
     $latest = $Want.Version -ceq 'latest'
-    if ($latest -and 'uninstall', 'status' -contains $Want.Action) {
-        Stop-Invalid 'version' "cannot be latest for $($Want.Action); leave it out"
-    }
-    $Want.Newest = $latest -or ($Want.Action -eq 'upgrade' -and -not $Want.Version)
+    if ($latest -and $Want.Action -eq 'uninstall') { Stop-Invalid 'version' 'cannot be latest for uninstall; leave it out' }
+    if ($latest -and $Want.Action -eq 'status') { Add-Warning 'The parameter version has no effect with action=status.' }
+    $Want.Newest = ($latest -and $Want.Action -ne 'status') -or ($Want.Action -eq 'upgrade' -and -not $Want.Version)
     if ($latest) { $Want.Version = '' }
 }
 

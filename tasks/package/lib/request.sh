@@ -24,7 +24,8 @@ request_check() {
 # Answers each parameter that the action has no use for.
 request_check_action() {
   case $want_action in install | upgrade) return ;; esac
-  [ -z "$want_source" ] || invalid source "is a file to install, and cannot go with $want_action; name the package, and any version"
+  [ -z "$want_source" ] || request_warn_unused source
+  want_source='' want_sha256=''
   ! "$allow_downgrade" || request_warn_unused allow_downgrade
   [ "$want_action" = status ] || return 0
   ! "$allow_removals" || request_warn_unused allow_removals
@@ -42,7 +43,8 @@ request_check_version() {
   esac
   want_newest=false
   case $want_action:$want_version in
-    uninstall:latest | status:latest) invalid version "cannot be latest for $want_action; leave it out" ;;
+    uninstall:latest) invalid version "cannot be latest for uninstall; leave it out" ;;
+    status:latest) want_version=''; request_warn_unused version ;;
     *:latest | upgrade:) want_newest=true want_version='' ;;
   esac
 }

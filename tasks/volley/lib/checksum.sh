@@ -1,9 +1,19 @@
-# The SHA-256 of a file, with whichever tool this system has.
+# The SHA-256 of a file or a text, with whichever tool this system has.
+
+# Prints that of its input, and perhaps further words.
+hash_input() {
+  if have sha256sum; then sha256sum; elif have sha256; then sha256; else shasum -a 256; fi
+}
 
 # hash_file FILE: sets file_sha256, or fails with the system's complaint in file_complaint.
 hash_file() {
-  if have sha256sum; then set -- "$1" sha256sum; elif have sha256; then set -- "$1" sha256; else set -- "$1" shasum -a 256; fi
   file_sha256=
-  file_complaint=$(exec 2>&1 && exec <"$1" && shift && "$@") || return
+  file_complaint=$(exec 2>&1 && exec <"$1" && hash_input) || return
   file_sha256=${file_complaint%% *}
+}
+
+# hash_text TEXT: sets text_sha256.
+hash_text() {
+  text_sha256=$(printf '%s' "$1" | hash_input)
+  text_sha256=${text_sha256%% *}
 }
