@@ -1,4 +1,4 @@
-# Windows beside Linux. docs/windows.md explains each way of logging on.
+# Windows beside Linux. docs/reference/windows.md explains each way of logging on.
 config:
   ssh: {user: deploy, run-as: root}
   winrm:

@@ -1,4 +1,4 @@
-//! Volley runs commands, tasks and plans on many machines. docs/design.md maps the code, and gives
+//! Volley runs commands, tasks and plans on many machines. docs/internals/design.md maps the code, and gives
 //! the order in which its modules may import one another.
 
 mod cli;

@@ -1,4 +1,4 @@
-//! Imports point one way: down the table in docs/design.md, and from left to right within a row.
+//! Imports point one way: down the table in docs/internals/design.md, and from left to right within a row.
 
 use std::fs;
 use std::path::Path;
@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::support::REPOSITORY;
 
 fn layers() -> Vec<String> {
-    let page = fs::read_to_string(format!("{REPOSITORY}/docs/design.md")).unwrap();
+    let page = fs::read_to_string(format!("{REPOSITORY}/docs/internals/design.md")).unwrap();
     let table = page.split("| Folder in `src/` |").nth(1).unwrap().split("\n\n").next().unwrap();
     let cells = table.lines().skip(2).map(|row| row.split('|').nth(1).unwrap());
     cells.flat_map(|cell| cell.split(',')).map(|it| it.trim().replace('`', "")).collect()
@@ -54,7 +54,7 @@ fn imports_point_one_way() {
         let path = entry.path().strip_prefix(&root).unwrap();
         if path.extension().is_some_and(|it| it == "rs") {
             let own = layers.iter().position(|layer| path.starts_with(layer));
-            let own = own.unwrap_or_else(|| panic!("docs/design.md has no row for {path:?}"));
+            let own = own.unwrap_or_else(|| panic!("docs/internals/design.md has no row for {path:?}"));
             let names = imports(path, &fs::read_to_string(entry.path()).unwrap());
             let upward = names.into_iter().filter(|name| !layers[own..].contains(name));
             wrong.extend(upward.map(|name| format!("src/{} uses crate::{name}", path.display())));

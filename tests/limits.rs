@@ -1,4 +1,4 @@
-//! The limits in docs/limits.md. Each run has a cap on its memory and its processor time.
+//! The limits in docs/reference/limits.md. Each run has a cap on its memory and its processor time.
 
 use crate::support::Project;
 

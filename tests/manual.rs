@@ -30,7 +30,7 @@ fn run(project: &Project, program: &str, arguments: &[&str]) -> String {
 /// Installs the completions as the manual says. `offer` is code that prints what the shell offers
 /// for the text `LINE`. `values` is whether the shell completes the values of flags.
 fn completes(shell: &[&str], name: &str, prelude: &str, offer: &str, values: bool) {
-    let manual = std::fs::read_to_string(format!("{REPOSITORY}/docs/shell.md")).unwrap();
+    let manual = std::fs::read_to_string(format!("{REPOSITORY}/docs/reference/shell.md")).unwrap();
     let row = manual.lines().find(|line| line.starts_with(&format!("| {name} |"))).unwrap();
     let install = row.split('`').nth(3).unwrap().replace("\\|", "|");
     let value = ("volley inventory show --format j", "json", "human");

@@ -29,7 +29,7 @@ fn the_deb_installs_and_does_real_work_on_a_host_that_has_no_checkout() {
             "man1/volley-plan-run.1.gz",
             "completions/volley",
             "schemas/inventory",
-            "docs/tutorial.md",
+            "docs/guides/tutorial.md",
         ],
     );
     assert_eq!(lab.on(1, "dpkg --purge volley >/dev/null; find /usr -name '*volley*'"), "");

@@ -36,7 +36,7 @@ fn every_suggestion_of_the_first_minute_works() {
 
 #[test]
 fn the_manuals_commands_run() {
-    let page = fs::read_to_string(format!("{REPOSITORY}/docs/projects.md")).unwrap();
+    let page = fs::read_to_string(format!("{REPOSITORY}/docs/reference/projects.md")).unwrap();
     let block = page.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
     let project = Project::empty();
     let printed =

@@ -1,9 +1,9 @@
-//! docs/tutorial.md, typed into one shell; and the hints for mistakes that a newcomer makes.
+//! docs/guides/tutorial.md, typed into one shell; and the hints for mistakes that a newcomer makes.
 
 use crate::examples::page::{Block, Page};
 use crate::support::Project;
 
-const PAGE: &str = "docs/tutorial.md";
+const PAGE: &str = "docs/guides/tutorial.md";
 const MARK: &str = "@@ ended with ";
 
 /// The last section needs real hosts, and is tried as the other pages' examples are.

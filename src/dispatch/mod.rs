@@ -1,6 +1,6 @@
 //! Decides, for each action on each target, whether it is sent, replayed from the journal or left
 //! out of a dry run; and in what batches. All of it runs in one task, so its state needs no lock.
-//! docs/resume-design.md describes the states and the reasons for them.
+//! docs/internals/resume-design.md describes the states and the reasons for them.
 
 mod action;
 mod attempt;

@@ -1,5 +1,5 @@
 //! An action whose outcome the target keeps under a receipt: what is learnt of it beside its result,
-//! and what the run remembers of that. docs/outcomes.md describes the whole scheme.
+//! and what the run remembers of that. docs/internals/outcomes.md describes the whole scheme.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

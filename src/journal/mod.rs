@@ -1,5 +1,5 @@
 //! What each run did, on disk: written as it happens, and read back to resume the run or to show
-//! it. An action's intent is on the disk before the action is sent. docs/journal.md has the format.
+//! it. An action's intent is on the disk before the action is sent. docs/reference/journal.md has the format.
 
 mod history;
 mod line;

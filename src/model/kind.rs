@@ -1,4 +1,4 @@
-//! Error kinds. Scripts match on these strings, so none may change; docs/results.md lists them.
+//! Error kinds. Scripts match on these strings, so none may change; docs/reference/results.md lists them.
 
 use std::fmt;
 

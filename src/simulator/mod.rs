@@ -2,7 +2,7 @@
 //!
 //! A seed decides a plan and all that goes wrong with it: failing steps, kills, torn writes, lost
 //! links, reboots, interrupts and edits. An operator resumes until the run is over. What Volley
-//! does and reports is checked against the fleet's own record. docs/resume-design.md lists the
+//! does and reports is checked against the fleet's own record. docs/internals/resume-design.md lists the
 //! checks.
 //!
 //! `VOLLEY_SEED=N cargo test simulator -- --nocapture` replays one seed and prints its course.

@@ -115,7 +115,7 @@ pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T> {
     });
     parsed.map_err(|error| {
         let hint = if error.is_data() {
-            "docs/tasks.md lists the keys and what each takes"
+            "docs/reference/tasks.md lists the keys and what each takes"
         } else if error.is_eof() || error.to_string().starts_with("expected `,`") {
             "look for a missing comma, bracket or quote, here and above"
         } else {

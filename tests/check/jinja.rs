@@ -103,7 +103,7 @@ steps:
 #[test]
 fn members_and_methods_that_work_are_not_refused() {
     let project = project();
-    let manual = std::fs::read_to_string(format!("{REPOSITORY}/docs/plans.md")).unwrap();
+    let manual = std::fs::read_to_string(format!("{REPOSITORY}/docs/reference/plans.md")).unwrap();
     let all = |row: &str, owner: &str| -> String {
         let row = manual.lines().find_map(|line| line.strip_prefix(row)).unwrap();
         let members = row.split('`').skip(1).step_by(2).filter(|it| !it.starts_with('['));

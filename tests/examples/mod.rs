@@ -11,7 +11,7 @@ use page::{Block, Page, captures};
 
 /// Their blocks draw, build, package or measure Volley.
 const OTHER_PAGES: [&str; 4] =
-    ["docs/design.md", "docs/install.md", "docs/resume-design.md", "docs/speed.md"];
+    ["docs/internals/design.md", "docs/guides/install.md", "docs/internals/resume-design.md", "docs/speed.md"];
 
 /// The blocks that `try_block` leaves alone: the page, how the block starts, and what tries it.
 const EXCEPTIONS: [(&str, &str, &str); 10] = [

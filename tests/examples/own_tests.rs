@@ -11,7 +11,7 @@ use crate::support::{Endpoint, Project, REPOSITORY};
 
 #[test]
 fn the_task_orders_except_in_a_dry_run() {
-    let (page, project) = (Page::read("docs/tasks.md"), Project::local());
+    let (page, project) = (Page::read("docs/reference/tasks.md"), Project::local());
     project
         .write("tasks/restock.json", page.only("json"))
         .write("tasks/restock.sh", page.only("sh"));
@@ -29,9 +29,9 @@ fn the_task_orders_except_in_a_dry_run() {
 #[ignore = "needs the WinRM endpoint; use tests/run"]
 fn the_powershell_task_outlasts_the_endpoints_faults() {
     let endpoint = Endpoint::start(&[]);
-    endpoint.inject(serde_json::from_str(Page::read("docs/endpoint.md").only("json")).unwrap());
+    endpoint.inject(serde_json::from_str(Page::read("docs/internals/endpoint.md").only("json")).unwrap());
     let project = endpoint.project();
-    project.write("tasks/it.ps1", Page::read("docs/windows.md").only("powershell"));
+    project.write("tasks/it.ps1", Page::read("docs/reference/windows.md").only("powershell"));
     let outcome = project.json("task run demo::it name=shop -t box").ok();
     assert_eq!(outcome.value("box"), json!({"changed": false, "name": "shop"}));
     let is_dropped = |it: &serde_json::Value| it["action"] == "Receive" && it["status"].is_null();
@@ -42,7 +42,7 @@ fn the_powershell_task_outlasts_the_endpoints_faults() {
 #[ignore = "needs the lab, and root; use tests/run"]
 fn the_labs_commands_run() {
     // tests/run has installed the packages.
-    let page = Page::read("docs/lab.md");
+    let page = Page::read("docs/internals/lab.md");
     let (_, commands) = page.only("sh").split_once('\n').unwrap();
     let script = format!("trap 'tests/lab/lab down demo' EXIT\n{commands}")
         .replace(" demo", &format!(" demo{}", std::process::id()));

@@ -46,7 +46,7 @@ fn text_of(folder: &str) -> String {
 
 #[test]
 fn every_error_kind_is_listed() {
-    let page = Page::read("docs/results.md").prose;
+    let page = Page::read("docs/reference/results.md").prose;
     let kinds = captures(r#"Own\("(.+)"\);"#, &text_of("src/model/kind.rs"));
     let unlisted = Vec::from_iter(kinds.iter().filter(|it| !page.contains(&format!("`{it}`"))));
     // No run ends with this one.
@@ -55,7 +55,7 @@ fn every_error_kind_is_listed() {
 
 #[test]
 fn every_warning_is_listed_and_no_other() {
-    let (page, source) = (Page::read("docs/results.md").prose, text_of("src"));
+    let (page, source) = (Page::read("docs/reference/results.md").prose, text_of("src"));
     let rows = captures(r"(?m)^\| ([^|]+)", page.split_once("## Warnings").unwrap().1);
     let listed = captures(r"`(\w+)`", &rows.concat());
     let call = r"(?:Warning::new|Warning::from_error|\.doubt|\bwarn)\(\s*";

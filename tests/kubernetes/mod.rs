@@ -44,7 +44,7 @@ fn nodes_are_approved_when_they_fit_and_told_why_when_they_are_not() {
 }
 
 fn manual() -> String {
-    fs::read_to_string(format!("{REPOSITORY}/docs/kubernetes.md")).unwrap()
+    fs::read_to_string(format!("{REPOSITORY}/docs/reference/kubernetes.md")).unwrap()
 }
 
 impl Cluster {

@@ -1,4 +1,4 @@
-//! The WinRM test endpoint, on loopback. docs/endpoint.md describes it.
+//! The WinRM test endpoint, on loopback. docs/internals/endpoint.md describes it.
 
 use std::fs;
 use std::io::{BufRead, BufReader};

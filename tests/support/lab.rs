@@ -1,4 +1,4 @@
-//! Disposable hosts in a network of their own. docs/lab.md describes them.
+//! Disposable hosts in a network of their own. docs/internals/lab.md describes them.
 
 use std::fs;
 use std::io::Write;

@@ -1,4 +1,4 @@
-//! The task and the table of docs/adding-a-task.md, played on a lab host.
+//! The task and the table of docs/internals/adding-a-task.md, played on a lab host.
 
 use serde_json::Value;
 

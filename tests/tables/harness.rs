@@ -1,4 +1,4 @@
-//! Plays a table of cases against a target. docs/adding-a-task.md describes the tables.
+//! Plays a table of cases against a target. docs/internals/adding-a-task.md describes the tables.
 
 use serde_json::{Map, Value};
 

@@ -1,5 +1,5 @@
 //! What a resume does with one action that an earlier attempt recorded. This is a pure function;
-//! docs/resume-design.md has its table.
+//! docs/internals/resume-design.md has its table.
 
 /// What the journal says became of the action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

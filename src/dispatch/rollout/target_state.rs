@@ -1,5 +1,5 @@
 //! The states of one target's turn in a rollout, and the ways between them. Nothing here has any
-//! effect; docs/resume-design.md draws the states.
+//! effect; docs/internals/resume-design.md draws the states.
 
 use crate::journal::{Progress, RecordedTurn};
 use crate::model::Phase;

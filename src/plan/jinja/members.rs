@@ -134,7 +134,7 @@ impl Sort {
                 "a target has",
                 Target::MEMBERS,
                 format!(
-                    "its own data is in `{owner}.vars` and `{owner}.facts`; docs/plans.md lists the members"
+                    "its own data is in `{owner}.vars` and `{owner}.facts`; docs/reference/plans.md lists the members"
                 ),
             ),
             Self::Results => (

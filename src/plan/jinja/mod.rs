@@ -206,7 +206,7 @@ fn check_length(tokens: &[(Token, machinery::Span)], place: &Span) -> Result<()>
 
 /// `around` is what to quote if the error points at nothing useful in `source`.
 fn explain(error: &minijinja::Error, source: &str, around: &str) -> Error {
-    const GUIDE: &str = "docs/plans.md describes the values and filters";
+    const GUIDE: &str = "docs/reference/plans.md describes the values and filters";
     let culprit = error.range().and_then(|range| source.get(range)).map(operands::unguard);
     // The name of a filter does not say what was wrong with its input.
     let culprit = culprit

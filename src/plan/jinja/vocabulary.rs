@@ -76,14 +76,14 @@ fn unknown(noun: &str, name: &str) -> Option<Error> {
     let question = environment(Purpose::Showing).compile_expression(question).ok()?;
     (!question.eval(context! { name }).ok()?.is_true()).then(|| {
         Error::new(kind::INVALID_PLAN, format!("there is no {noun} named '{name}'"))
-            .hint(did_you_mean(name, common.split(' '), format!("docs/plans.md lists the {noun}s")))
+            .hint(did_you_mean(name, common.split(' '), format!("docs/reference/plans.md lists the {noun}s")))
     })
 }
 
 pub fn no_method(name: &str) -> Error {
     let hint = match instead_of_method(name) {
         Some(other) => format!("Python's methods are not there; write `{other}`"),
-        None => "a member needs no brackets, and a filter follows a `|`; docs/plans.md lists both"
+        None => "a member needs no brackets, and a filter follows a `|`; docs/reference/plans.md lists both"
             .into(),
     };
     Error::new(kind::EVALUATION, format!("there is no method named '{name}'")).hint(hint)

@@ -1,5 +1,5 @@
 //! What is said to a fork server: an idle `sh` on a session of its own, which starts each step's
-//! shell for less than the SSH server's fork and a new channel cost. docs/design.md describes it.
+//! shell for less than the SSH server's fork and a new channel cost. docs/internals/design.md describes it.
 
 use std::collections::BTreeMap;
 

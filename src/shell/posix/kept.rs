@@ -1,6 +1,6 @@
 //! What a target keeps of a step until the journal has it, and the payloads that collect and
 //! release that. A later Volley must find what an earlier one left, so the names and the record's
-//! lines are a stored format. docs/outcomes.md describes it.
+//! lines are a stored format. docs/internals/outcomes.md describes it.
 
 use std::sync::LazyLock;
 use std::time::Duration;

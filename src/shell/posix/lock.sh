@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Asks for a lock by leaving a ticket, prints every ticket for it, and then does as it is told until
-# its input ends or falls silent. docs/outcomes.md describes the tickets.
+# its input ends or falls silent. docs/internals/outcomes.md describes the tickets.
 # Given: _v_lock, which the names of this lock's tickets start with; _v_ticket, which ends the name
 # of ours; and _v_holder.
 

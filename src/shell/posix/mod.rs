@@ -1,6 +1,6 @@
 //! POSIX targets. Every step starts the same fixed command, `sh`, and writes one payload to its
 //! input, so no value passes through an argument list or the login shell's own quoting rules.
-//! docs/design.md describes the exchange.
+//! docs/internals/design.md describes the exchange.
 
 mod files;
 mod fork_server;

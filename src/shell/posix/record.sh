@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154,SC2034,SC3013,SC3067
-# The record of a step whose outcome is kept; docs/outcomes.md has its layout.
+# The record of a step whose outcome is kept; docs/internals/outcomes.md has its layout.
 # Given: _v_kept, which all of the step's file names start with, and _v_out_end, _v_err_end and
 # _v_both_end, which end those of its output files.
 # The processes that serve the step all hold the record open as descriptor 7. That tells them from

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC3013
 # A fork server's workspace: a private folder with relays and work folders that serve several steps,
-# which saves each of them up to five programs. docs/outcomes.md has its layout. The server and the
+# which saves each of them up to five programs. docs/internals/outcomes.md has its layout. The server and the
 # relays hold its file `log` open as descriptor 7. Given: _v_umask, the login's.
 
 _v_workspace=''

@@ -1,6 +1,6 @@
 //! PowerShell targets. Every step starts the same fixed command and writes one job to its input:
 //! a script of ours, then values and files as data. Both directions are lines of ASCII, which no
-//! code page can alter. docs/design.md describes the exchange.
+//! code page can alter. docs/internals/design.md describes the exchange.
 
 mod clixml;
 mod frames;

@@ -164,7 +164,7 @@ impl Failure {
                 format!("check that port {port} is sshd's, and read the server's log")
             }
             Self::NoCommonAlgorithm(_) | Self::UnknownAlgorithm { .. } => {
-                "see the *-algorithms options in docs/connections.md".into()
+                "see the *-algorithms options in docs/reference/connections.md".into()
             }
             Self::UnknownHostKey { .. } => {
                 let or = if target.is_some() { ", or pass --no-host-key-check" } else { "" };

@@ -1,5 +1,5 @@
 //! Replays what real Windows hosts have said. The recordings belong to other projects and are not
-//! kept in this one; docs/endpoint.md says where they come from.
+//! kept in this one; docs/internals/endpoint.md says where they come from.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

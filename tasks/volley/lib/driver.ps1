@@ -1,4 +1,4 @@
-# The driver: brings one thing on the target to the wanted state. docs/adding-a-task.md is its guide.
+# The driver: brings one thing on the target to the wanted state. docs/internals/adding-a-task.md is its guide.
 #
 # A task supplies a table that names these functions, each of which is given the request first:
 #   Observe      sets the result's fields, and gives a table of the state. Its Claim is the name that

@@ -1,4 +1,4 @@
-# The driver: brings one thing on the target to the wanted state. docs/adding-a-task.md is its guide.
+# The driver: brings one thing on the target to the wanted state. docs/internals/adding-a-task.md is its guide.
 #
 # A task supplies these functions, each with its own name in front, as in `file_observe`:
 #   observe      reads the state into variables. It sets in_flux=true if another run's unfinished

@@ -1,1 +1,1 @@
-"""A strict WinRM listener for tests, written apart from the client. See docs/endpoint.md."""
+"""A strict WinRM listener for tests, written apart from the client. See docs/internals/endpoint.md."""

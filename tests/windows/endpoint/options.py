@@ -43,7 +43,7 @@ def variable(text: str) -> tuple[str, str]:
 
 
 def parse() -> Options:
-    parser = argparse.ArgumentParser(prog="serve", description="See docs/endpoint.md.")
+    parser = argparse.ArgumentParser(prog="serve", description="See docs/internals/endpoint.md.")
     add = parser.add_argument
     add("directory", metavar="DIR", type=lambda text: Path(text).absolute())
     add("--cert", choices=CERTIFICATES, default="ca")
