@@ -4,13 +4,14 @@
 mod cli;
 mod dispatch;
 mod exec;
+mod hiera;
 mod inventory;
 mod journal;
-mod lang;
 mod model;
 mod output;
 mod plan;
 mod project;
+mod puppet;
 mod shell;
 #[cfg(test)]
 mod simulator;

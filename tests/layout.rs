@@ -54,7 +54,8 @@ fn imports_point_one_way() {
         let path = entry.path().strip_prefix(&root).unwrap();
         if path.extension().is_some_and(|it| it == "rs") {
             let own = layers.iter().position(|layer| path.starts_with(layer));
-            let own = own.unwrap_or_else(|| panic!("docs/internals/design.md has no row for {path:?}"));
+            let own =
+                own.unwrap_or_else(|| panic!("docs/internals/design.md has no row for {path:?}"));
             let names = imports(path, &fs::read_to_string(entry.path()).unwrap());
             let upward = names.into_iter().filter(|name| !layers[own..].contains(name));
             wrong.extend(upward.map(|name| format!("src/{} uses crate::{name}", path.display())));

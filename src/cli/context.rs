@@ -9,14 +9,14 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::args::Flags;
-use super::flags::switch;
+use super::args::flags::switch;
 use super::plugin_host::Host;
 use super::system;
 use super::target_selection::TargetSelection;
 use crate::dispatch::ResumeOverrides;
 use crate::exec::{self, DirectExecutor, Interrupt, Limits, RunContext};
 use crate::inventory::{self, Inventory, Narrowing};
-use crate::journal::{Invocation, Journal, ResumeState, Store};
+use crate::journal::{Journal, ResumeState, RunInvocation, Store};
 use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
 use crate::output::prompt;
 use crate::plan;
@@ -45,7 +45,7 @@ pub struct Resumed {
 
 impl Context<'_> {
     /// How the run that is being resumed was last started.
-    pub fn earlier(&self) -> Option<&Invocation> {
+    pub fn earlier(&self) -> Option<&RunInvocation> {
         self.resumed.as_ref()?.recorded.invocation.as_ref()
     }
 

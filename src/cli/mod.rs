@@ -1,32 +1,12 @@
 //! The command line. It wires the other modules together for each verb.
 
-mod action;
-mod ambiguity;
 mod args;
-mod attempt;
-mod call;
-mod check;
+mod commands;
 mod context;
-mod flags;
-mod group;
-mod history;
-mod input;
-mod inventory;
-mod manual;
-mod module;
-mod plan;
 mod plugin_host;
-mod rerun;
-mod resume;
-mod resume_flags;
-mod scaffold;
-mod schema;
-mod show;
+mod run;
 mod system;
 mod target_selection;
-mod task;
-mod usage;
-mod usage_error;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -36,14 +16,17 @@ use crate::journal::Subject;
 use crate::model::{Error, Events, Result, Workstation, kind};
 use crate::output::{self, Console, Outcome, Settings};
 use crate::project::{Config, Project};
+use args::flags::switch;
+use args::parse::{Line, Refusal};
 use args::{
     Cli, CommandVerb, FileVerb, GroupVerb, InventoryVerb, PlanVerb, ProjectVerb, ScriptVerb,
     TaskVerb,
 };
-use call::Call;
+use args::{input, parse};
+use commands::{check, group, history, inventory, manual, module, plan, scaffold, schema, task};
 use context::{Context, Resumed};
-use flags::switch;
-use usage::{Line, Refusal};
+use run::call::Call;
+use run::{action, resume};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Exit {
@@ -89,8 +72,8 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
 }
 
 fn run_here(arguments: &[OsString]) -> ExitCode {
-    let fallback = usage::fallback(arguments);
-    let (console, conclusion) = match usage::parse_strictly(arguments) {
+    let fallback = parse::fallback(arguments);
+    let (console, conclusion) = match parse::parse_strictly(arguments) {
         Ok(line) => match prepare(line, arguments) {
             Ok((line, resumed, workstation)) => execute(&line, resumed, Arc::new(workstation)),
             Err(error) => (Console::start(fallback), error.into()),

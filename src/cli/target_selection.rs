@@ -1,7 +1,8 @@
 //! Which targets the flags choose; on a resume, those that the run began with.
 
+use super::args::input;
 use super::context::Context;
-use super::{input, rerun};
+use super::run::rerun;
 use crate::inventory::canonical;
 use crate::model::{Error, Result, Warning, kind};
 

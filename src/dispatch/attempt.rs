@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::replay::Rehearsal;
 use super::{Dispatcher, Failure, Mode, Setup};
-use crate::journal::{Ending, Invocation, Journal, Record, ResumeState};
+use crate::journal::{Ending, Journal, Record, ResumeState, RunInvocation};
 use crate::model::{Error, Event, Result, ResultSet, StepPath, Value, kind};
 
 pub struct Attempt {
@@ -59,7 +59,7 @@ impl Attempt {
     pub async fn run(
         self,
         journal: Rc<Journal>,
-        invocation: Invocation,
+        invocation: RunInvocation,
         work: &impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
     ) -> Result<AttemptOutcome> {
         let is_plan = invocation.subject.is_plan();

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Dispatcher, PreparedAction, RolloutTarget};
 use crate::journal::{Key, Record};
-use crate::model::{Event, ResultSet, Step, StepPath, Target, TargetResult};
+use crate::model::{Event, ResultSet, StepInfo, StepPath, Target, TargetResult};
 
 /// Where a step stands in its run.
 #[derive(Clone, Copy)]
@@ -85,8 +85,8 @@ impl Dispatcher {
         context: &StepContext,
         label: &str,
         targets: Vec<Arc<Target>>,
-    ) -> Arc<Step> {
-        let step = Arc::new(Step { label: label.into(), targets, has_budget: false });
+    ) -> Arc<StepInfo> {
+        let step = Arc::new(StepInfo { label: label.into(), targets, has_budget: false });
         if context.turn.is_some() {
             self.flush_observations();
             return step;
@@ -118,7 +118,7 @@ impl Dispatcher {
         });
     }
 
-    pub(super) fn announce(&self, step: &Arc<Step>) {
+    pub(super) fn announce(&self, step: &Arc<StepInfo>) {
         if let Some(warning) = self.setup.context.limits.warning(step.targets.len()) {
             self.events.warn(warning);
         }
@@ -143,7 +143,7 @@ impl Dispatcher {
     fn close_step(
         &self,
         context: &StepContext,
-        step: Arc<Step>,
+        step: Arc<StepInfo>,
         results: Vec<Arc<TargetResult>>,
         started: Instant,
     ) -> ResultSet {

@@ -7,7 +7,7 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::kept::{Keepers, Setback};
+use super::kept::{OutcomeStores, Setback};
 use super::pool::Pool;
 use super::release::Releases;
 use super::{
@@ -37,7 +37,7 @@ pub(super) struct Shared {
     pub pool: Pool,
     pub events: Events,
     pub interrupt: Interrupt,
-    pub keepers: Keepers,
+    pub keepers: OutcomeStores,
     pub releases: Releases,
 }
 
@@ -83,7 +83,7 @@ impl DirectExecutor {
             pool,
             events,
             interrupt,
-            keepers: Keepers::default(),
+            keepers: OutcomeStores::default(),
             releases: Releases::default(),
         }))
     }

@@ -14,7 +14,7 @@ use super::outcome::Sink;
 use super::session::Session;
 use super::{posix, powershell};
 use crate::model::{ActionKind, Dialect, Error, JsonMap, Result, Stream, TargetResult, kind};
-use crate::shell::Mark;
+use crate::shell::Marker;
 
 /// All but the characters that a URL leaves alone.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -97,29 +97,29 @@ impl Sink for Receiver {
         }
     }
 
-    fn mark(&mut self, mark: Mark) -> Result<()> {
+    fn mark(&mut self, mark: Marker) -> Result<()> {
         match (mark, std::mem::replace(&mut self.state, State::Idle)) {
-            (Mark::Entry, _) => self.state = State::Naming(Vec::new()),
-            (Mark::Folder, State::Naming(name)) => {
+            (Marker::Entry, _) => self.state = State::Naming(Vec::new()),
+            (Marker::Folder, State::Naming(name)) => {
                 let path = self.staged_path(&name)?;
                 fs::create_dir_all(&path).map_err(|error| self.unwritable(&name, &error))?;
                 self.state = State::Listing(path, Vec::new());
             }
-            (Mark::Done, State::Listing(path, listed)) => {
+            (Marker::Done, State::Listing(path, listed)) => {
                 // Some file systems have no permissions, and take a download all the same.
                 let _ = restrict_folder(&path, &listed);
             }
-            (Mark::File(mode), State::Naming(name)) => {
+            (Marker::File(mode), State::Naming(name)) => {
                 let path = self.staged_path(&name)?;
                 // Two names that this file system takes for one must not overwrite each other.
                 let file =
                     OpenOptions::new().write(true).create_new(true).mode(mode | 0o400).open(path);
                 self.state = State::Writing(file.map_err(|error| self.unwritable(&name, &error))?);
             }
-            (Mark::Other, State::Naming(name)) if self.skipped.len() < MAX_SKIPPED_LISTED => {
+            (Marker::Other, State::Naming(name)) if self.skipped.len() < MAX_SKIPPED_LISTED => {
                 self.skipped.push(String::from_utf8_lossy(&name).into_owned());
             }
-            (Mark::Other, _) => self.unlisted += 1,
+            (Marker::Other, _) => self.unlisted += 1,
             _ => {}
         }
         Ok(())

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
-use super::outcome::Silence;
+use super::outcome::NoResponse;
 use crate::model::{Error, describe_io, kind};
 
 pub fn outcome_unknown(why: impl Display) -> Error {
@@ -32,7 +32,7 @@ const TRANSFER_ERROR: &str = "TRANSFER_ERROR";
 
 /// For a copy that broke off where it is known to have had no effect. `stop` is the timeout or the
 /// interrupt, if it was one of those that the target did not answer.
-pub fn cut_short(doing: &str, stop: Result<Error, Silence>) -> Error {
+pub fn cut_short(doing: &str, stop: Result<Error, NoResponse>) -> Error {
     let (kind, why) = match &stop {
         Ok(stop) => (stop.kind.clone(), format!("{}, and the target does not answer", stop.msg)),
         Err(silence) => (kind::TASK_FILE, silence.to_string()),

@@ -43,7 +43,7 @@ struct Progress {
 
 /// What the run has learnt about keeping outcomes.
 #[derive(Default)]
-pub struct Keepers {
+pub struct OutcomeStores {
     /// The machines that have nowhere to keep them, each with the user that it could not do it as.
     unable: Mutex<HashSet<(String, Option<String>)>>,
     /// For each step whose link was lost, how many lines of each stream `--stream` had shown by then.
@@ -83,7 +83,7 @@ impl KeptStep {
     }
 }
 
-impl Keepers {
+impl OutcomeStores {
     pub fn can_keep(&self, session: &Session) -> bool {
         !lock(&self.unable).contains(&keeper(session))
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use crate::model::{Error, Result, Stream, kind};
-use crate::shell::Mark;
+use crate::shell::Marker;
 use crate::transport::Exit;
 
 /// How long a login script, or sudo, may keep us waiting.
@@ -18,7 +18,7 @@ pub trait Sink: Send {
     }
 
     /// Marks that mean nothing to the exchange itself.
-    fn mark(&mut self, _mark: Mark) -> Result<()> {
+    fn mark(&mut self, _mark: Marker) -> Result<()> {
         Ok(())
     }
 }
@@ -43,7 +43,7 @@ pub struct Exited {
 
 /// Why an awaited mark did not come.
 #[derive(Debug, thiserror::Error)]
-pub enum Silence {
+pub enum NoResponse {
     #[error("the shell ended with {0}")]
     Ended(Exit),
     #[error("the connection was lost")]
@@ -52,7 +52,7 @@ pub enum Silence {
     Stalled(Duration),
 }
 
-impl Silence {
+impl NoResponse {
     /// For a step that is known not to have started.
     pub fn nothing_ran(&self, said: &str) -> Error {
         let separator = if said.is_empty() { "" } else { ":\n" };

@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::direct::Shared;
 use super::kept::lock;
-use super::pool::{Line, Loan, Shell};
+use super::pool::{Loan, PooledConnection, Shell};
 use super::posix;
 use super::session::Session;
 use crate::model::{Receipt, Target};
@@ -64,7 +64,7 @@ pub fn hold(
     executor: &Arc<Shared>,
     receipt: Receipt,
     mut outcome: Unreleased,
-    line: Option<&Line>,
+    line: Option<&PooledConnection>,
 ) {
     let (release, released) = oneshot::channel();
     let is_slow = line.is_some_and(|line| line.connection.is_slow());

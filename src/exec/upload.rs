@@ -13,7 +13,7 @@ use super::session::Session;
 use super::{posix, powershell};
 use crate::model::secret::{Scope, SecretKind};
 use crate::model::{ActionKind, Content, Dialect, FileEntry, JsonMap, Result, TargetResult};
-use crate::shell::{Mark, UploadKind, UploadSpec};
+use crate::shell::{Marker, UploadKind, UploadSpec};
 
 /// The first of `files` is the source itself, which the user called `source`.
 pub async fn upload(
@@ -101,8 +101,8 @@ struct Placement {
 }
 
 impl Sink for Placement {
-    fn mark(&mut self, mark: Mark) -> Result<()> {
-        self.is_inside |= mark == Mark::Folder;
+    fn mark(&mut self, mark: Marker) -> Result<()> {
+        self.is_inside |= mark == Marker::Folder;
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use super::index::ALL;
 use super::plugins::{UNSET, is_reference};
 use super::select::near_name;
 use super::{Inputs, Inventory, ansible};
-use crate::model::{Error, Findings, Mistakes, Result, Transport, kind};
+use crate::model::{Diagnostics, Error, Errors, Result, Transport, kind};
 use crate::yaml::{Data, Node};
 
 /// Options that no plan can see, and that are often asked for.
@@ -30,16 +30,16 @@ pub fn is_unavailable(error: &Error) -> bool {
 impl Inventory {
     /// Goes on past what cannot be read, and gives that too: unless it is empty, targets may be
     /// missing. The host of `inputs` is to refuse its work as `UNDETERMINED`.
-    pub fn sketch(mut inputs: Inputs) -> Result<(Self, Mistakes)> {
+    pub fn sketch(mut inputs: Inputs) -> Result<(Self, Errors)> {
         inputs.document.iter_mut().for_each(drop_fetched_credentials);
-        let mut gaps = Some(Mistakes::default());
+        let mut gaps = Some(Errors::default());
         let inventory = Self::read(inputs, &mut gaps)?;
         inventory.resolver.run_no_commands();
         Ok((inventory, gaps.unwrap_or_default()))
     }
 
     /// Looks at every reference in the `documents`, and at every target.
-    pub fn inspect(&self, documents: &[&Node], findings: &mut Findings) {
+    pub fn inspect(&self, documents: &[&Node], findings: &mut Diagnostics) {
         let mut seen = HashSet::new();
         // To Ansible, `_plugin` is a key like any other.
         for document in documents.iter().filter(|it| !ansible::is_converted(it)) {
@@ -58,12 +58,15 @@ impl Inventory {
                             "leave such targets out of selections, or reach them by ssh or winrm",
                         );
                         let place = self.resolver.transport_place(&index, id);
-                        findings.doubt(UNSUPPORTED_TRANSPORT, place.iter().fold(error, Error::at));
+                        findings.warn_from_error(
+                            UNSUPPORTED_TRANSPORT,
+                            place.iter().fold(error, Error::at),
+                        );
                     }
                 }
                 Err(error) => match error.details.get(ansible::UNSUPPORTED_CONNECTION) {
                     Some(name) if !unsupported.insert(name.to_string()) => {}
-                    Some(_) => findings.doubt(UNSUPPORTED_TRANSPORT, error),
+                    Some(_) => findings.warn_from_error(UNSUPPORTED_TRANSPORT, error),
                     None => note(error, findings),
                 },
             }
@@ -75,7 +78,7 @@ impl Inventory {
         node: &Node,
         depth: usize,
         seen: &mut HashSet<(String, usize)>,
-        findings: &mut Findings,
+        findings: &mut Diagnostics,
     ) {
         let inner = match &node.data {
             _ if depth > MAX_DEPTH => return,
@@ -108,14 +111,14 @@ impl Inventory {
 }
 
 /// For an error in reading a sketch, or one of its targets.
-pub fn note(error: Error, findings: &mut Findings) {
+pub fn note(error: Error, findings: &mut Diagnostics) {
     let (unavailable, wrong): (Vec<_>, Vec<_>) =
         error.into_each().into_iter().partition(is_unavailable);
     if let Some((first, others)) = wrong.split_first() {
-        findings.errors.add_elsewhere(first.clone().along_with(others.to_vec()));
+        findings.errors.add_elsewhere(first.clone().with_others(others.to_vec()));
     }
     for error in unavailable.into_iter().filter(|it| it.kind != kind::UNDETERMINED) {
-        findings.doubt("unavailable_value", error);
+        findings.warn_from_error("unavailable_value", error);
     }
 }
 

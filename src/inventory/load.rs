@@ -4,7 +4,7 @@ use super::index::{ALL, Group, Index, Name};
 use super::plugins::{References, is_reference};
 use super::uri::Uri;
 use super::{keys, options};
-use crate::model::{Error, Events, Mistakes, Result, Warning, kind};
+use crate::model::{Error, Errors, Events, Result, Warning, kind};
 use crate::yaml::{Data, Key, Node};
 
 pub const MAX_GROUP_DEPTH: usize = 100;
@@ -13,7 +13,7 @@ pub fn load(
     document: Option<&Node>,
     references: &References,
     events: &Events,
-    mistakes: &mut Option<Mistakes>,
+    mistakes: &mut Option<Errors>,
 ) -> Result<Index> {
     let index = Index::default();
     let mut loader =
@@ -42,7 +42,7 @@ pub fn load(
 }
 
 /// A run stops at the first mistake, before any further plugin. A check keeps it, and goes on.
-pub fn tolerate<T>(mistakes: &mut Option<Mistakes>, outcome: Result<T>) -> Result<Option<T>> {
+pub fn tolerate<T>(mistakes: &mut Option<Errors>, outcome: Result<T>) -> Result<Option<T>> {
     match mistakes {
         Some(mistakes) => Ok(mistakes.take(outcome)),
         None => outcome.map(Some),
@@ -58,7 +58,7 @@ struct Loader<'a> {
     index: Index,
     references: &'a References,
     events: &'a Events,
-    mistakes: &'a mut Option<Mistakes>,
+    mistakes: &'a mut Option<Errors>,
     listings: Vec<(usize, Listing)>,
     ranked: usize,
 }

@@ -36,7 +36,7 @@ pub use pins::Members;
 pub use plugins::{PluginHost, References, UNSET};
 pub use resolve::Flags;
 
-use crate::model::{Error, Events, Mistakes, Result, Secret, Target, Warning, Workstation, kind};
+use crate::model::{Error, Errors, Events, Result, Secret, Target, Warning, Workstation, kind};
 use crate::project::Project;
 use crate::yaml::Node;
 use index::Index;
@@ -78,7 +78,7 @@ impl Inventory {
     }
 
     /// With somewhere to put the `mistakes`, it goes on past them.
-    fn read(inputs: Inputs, mistakes: &mut Option<Mistakes>) -> Result<Self> {
+    fn read(inputs: Inputs, mistakes: &mut Option<Errors>) -> Result<Self> {
         let Inputs { document, file, flags, project, workstation, host, events, .. } = inputs;
         for config in &project.config.inventory_config {
             load::tolerate(mistakes, options::check_config(config, &events))?;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::plugins::is_reference;
-use crate::model::{Error, Events, Mistakes, Result, Span, Warning, did_you_mean, kind};
+use crate::model::{Error, Errors, Events, Result, Span, Warning, did_you_mean, kind};
 use crate::yaml::{self, Key, Node, SWITCH, Shape, TEXTS, key};
 
 pub const TRANSPORTS: [&str; 10] =
@@ -203,7 +203,7 @@ pub fn check_config(config: &Node, events: &Events) -> Result<()> {
     if is_reference(config) {
         return Ok(());
     }
-    let mut mistakes = Mistakes::default();
+    let mut mistakes = Errors::default();
     let keys = [&["transport"][..], &TRANSPORTS].concat();
     for unknown in config.fields("'config'")?.misplaced_keys(&keys, place_of_option) {
         if mistakes.take(refuse_decisive(&unknown)).is_some() {
@@ -247,7 +247,7 @@ fn refuse_unknown_option(unknown: &Error) -> Result<()> {
 /// Checks the types of one transport's options.
 pub fn check_options(transport: &str, map: &Node) -> Result<()> {
     map.fields(&format!("'{transport}'"))?;
-    let mut mistakes = Mistakes::default();
+    let mut mistakes = Errors::default();
     for unknown in unknown_options(transport, map) {
         mistakes.take(refuse_unknown_option(&unknown));
     }

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::line::{self, Line};
-use super::{Ending, Invocation, Key, Record, StoredResult};
+use super::{Ending, Key, Record, RunInvocation, StoredResult};
 use crate::model::{Change, Json, Phase, Result, StepPath, kind};
 
 /// All times are in milliseconds since 1970.
@@ -18,7 +18,7 @@ pub struct History {
     pub id: String,
     pub is_running: bool,
     /// How the latest attempt was started. There is none if the run died as it began.
-    pub invocation: Option<Invocation>,
+    pub invocation: Option<RunInvocation>,
     /// How the latest attempt ended, unless it was killed or still runs.
     pub ending: Option<Ending>,
     pub error: Option<Json>,
@@ -50,7 +50,7 @@ enum Retention {
 pub struct Overview {
     pub id: String,
     pub is_running: bool,
-    pub invocation: Option<Invocation>,
+    pub invocation: Option<RunInvocation>,
     pub ending: Option<Ending>,
     /// What stopped the latest attempt, if it did not just have failed targets.
     pub error: Option<Json>,

@@ -13,7 +13,7 @@ mod writer;
 
 pub use history::{Batch, Cell, History, Overview, Row, Standing};
 pub use record::{
-    ContentHash, Dependencies, Ending, Invocation, KeptOutcome, Key, Record, Subject,
+    ContentHash, Dependencies, Ending, KeptOutcome, Key, Record, RunInvocation, Subject,
 };
 pub use resume_state::{DOUBTFUL, Progress, RecordedAction, RecordedTurn, ResumeState};
 pub use rollout_claims::{Claim, RolloutClaims};

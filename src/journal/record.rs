@@ -15,7 +15,7 @@ use crate::model::{Change, Json, JsonMap, Receipt, StepPath};
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
     /// The first line, and the first of each resume.
-    Start(Invocation),
+    Start(RunInvocation),
     Members {
         members: Members,
     },
@@ -213,7 +213,7 @@ pub enum Ending {
 
 /// What it takes to run the same thing again, less the secrets.
 #[derive(Clone, Deserialize, Serialize)]
-pub struct Invocation {
+pub struct RunInvocation {
     pub volley: String,
     pub user: String,
     /// The working directory; from the project's folder, if it is inside it.

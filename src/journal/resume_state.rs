@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use super::{Dependencies, Ending, Invocation, KeptOutcome, Key, Record, StoredResult};
+use super::{Dependencies, Ending, KeptOutcome, Key, Record, RunInvocation, StoredResult};
 use crate::inventory::Members;
 use crate::model::{Change, ErrorKind, Json, Phase, StepPath, kind};
 
@@ -14,7 +14,7 @@ pub const DOUBTFUL: [ErrorKind; 3] = [kind::OUTCOME_UNKNOWN, kind::TIMEOUT, kind
 #[derive(Clone, Default)]
 pub struct ResumeState {
     /// How the latest attempt was started.
-    pub invocation: Option<Invocation>,
+    pub invocation: Option<RunInvocation>,
     /// When the latest attempt was started, in milliseconds since 1970.
     pub started_at: u64,
     /// How the latest attempt ended, unless it was killed.

@@ -64,7 +64,7 @@ impl Error {
         })
     }
 
-    pub fn along_with(mut self, others: impl IntoIterator<Item = Self>) -> Self {
+    pub fn with_others(mut self, others: impl IntoIterator<Item = Self>) -> Self {
         self.0.others.extend(others.into_iter().flat_map(Self::into_each));
         self
     }
@@ -77,7 +77,7 @@ impl Error {
 
     pub fn map_each(mut self, change: impl Fn(Self) -> Self) -> Self {
         let others = std::mem::take(&mut self.0.others);
-        change(self).along_with(others.into_iter().map(&change))
+        change(self).with_others(others.into_iter().map(&change))
     }
 
     pub fn code(mut self, issue_code: &str) -> Self {

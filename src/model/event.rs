@@ -20,7 +20,7 @@ pub enum Stream {
 
 /// One action, or one rollout, on a selection of targets.
 #[derive(Debug)]
-pub struct Step {
+pub struct StepInfo {
     /// The step's description, or else what it does: `task package`.
     pub label: String,
     pub targets: Vec<Arc<Target>>,
@@ -49,21 +49,21 @@ pub enum Event {
         name: String,
         duration: Duration,
     },
-    StepStarted(Arc<Step>),
+    StepStarted(Arc<StepInfo>),
     StepFinished {
-        step: Arc<Step>,
+        step: Arc<StepInfo>,
         results: ResultSet,
         duration: Duration,
     },
     /// A step that runs beside others. Its targets have no events of their own.
-    ConcurrentStepStarted(Arc<Step>),
+    ConcurrentStepStarted(Arc<StepInfo>),
     ConcurrentStepFinished {
-        step: Arc<Step>,
+        step: Arc<StepInfo>,
         results: ResultSet,
         duration: Duration,
     },
     /// The step's `when` was false.
-    StepPassedOver {
+    StepSkipped {
         label: String,
     },
     /// A dry run cannot tell what the step would do.

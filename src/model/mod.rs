@@ -1,13 +1,13 @@
 //! The vocabulary that every other module shares. Nothing here reads files or the network.
 
 mod derived;
+mod diagnostics;
 mod error;
 mod event;
 mod files;
 mod identity;
 pub mod kind;
 mod members;
-mod mistakes;
 mod receipt;
 mod result;
 pub mod secret;
@@ -23,11 +23,11 @@ mod value;
 mod workstation;
 
 pub use derived::{DerivedField, StepValue, StepValues};
+pub use diagnostics::{Diagnostics, Errors, MAX_DIAGNOSTICS, SHARED_BY, position};
 pub use error::{Error, RESULT_SET, Result, Warning};
-pub use event::{Batch, Event, Events, Step, Stream};
+pub use event::{Batch, Event, Events, StepInfo, Stream};
 pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;
-pub use mistakes::{Findings, MAX_FINDINGS, Mistakes, SHARED_BY, position};
 pub use receipt::Receipt;
 pub use result::{Origin, Part, ResultSet, TargetResult};
 pub use secret::{

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::mask::{MASK, masked};
+use super::redact::source_line::{MASK, masked};
 use super::screen::printable;
 use crate::model::{Error, position};
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::forecast::Forecast;
+use super::run::dry_run_summary::DryRunSummary;
+use super::run::result;
 use super::screen::{Screen, Tone};
-use super::{Outcome, Renderer, ReturnValue, Settings, result};
+use super::{Outcome, Renderer, ReturnValue, Settings};
 use crate::model::{Error, Event, Json, JsonMap, ResultSet, Stream};
 
 pub struct Document {
@@ -15,12 +16,12 @@ pub struct Document {
     in_plan: bool,
     /// For an action on its own, once its envelope is open: the items so far, and the time taken.
     envelope: Option<(usize, Duration)>,
-    forecast: Option<Forecast>,
+    forecast: Option<DryRunSummary>,
 }
 
 impl Document {
     pub fn new(settings: &Settings) -> Self {
-        let forecast = Forecast::of(settings);
+        let forecast = DryRunSummary::of(settings);
         Self { verbose: settings.verbose, in_plan: false, envelope: None, forecast }
     }
 }

@@ -1,29 +1,16 @@
 //! Turns the stream of events into text for people or JSON for programs. Nothing else prints.
 
-mod archive;
-mod created;
+mod commands;
 mod details;
 mod diagnostic;
-mod findings;
-mod fold;
-mod forecast;
-mod human;
 mod json;
-mod listing;
-mod mask;
-mod modules;
 mod names;
-mod progress;
 mod prompt;
 mod recorded_run;
 mod redact;
-mod redact_diff;
 pub mod report;
-mod result;
+mod run;
 mod screen;
-mod section;
-mod summary;
-mod targets;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -31,14 +18,14 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-pub use archive::Archive;
-pub use created::Created;
-pub use findings::Checked;
-pub use listing::Listing;
-pub use modules::{ModuleListing, ShownModule};
+pub use commands::check::CheckReport;
+pub use commands::history::HistoryListing;
+pub use commands::inventory::TargetListing;
+pub use commands::listing::Listing;
+pub use commands::modules::{ModuleListing, ShownModule};
+pub use commands::scaffold::ScaffoldReport;
 pub use prompt::prompt;
 pub use screen::print_help;
-pub use targets::TargetListing;
 
 use crate::model::secret::SharedSecrets;
 use crate::model::{Error, Event, Events, Json, ResultSet, Stream, Value, Warning};
@@ -81,7 +68,7 @@ pub enum Outcome {
         shown: bool,
     },
     Listed(Box<Listing>),
-    Checked(Checked),
+    Checked(CheckReport),
     /// Text that is safe to print, in a format of its own.
     Document(String),
     Failed(Error),
@@ -157,7 +144,7 @@ impl Console {
 impl Printer {
     fn new(settings: Settings, secrets: SharedSecrets) -> Self {
         let renderer: Box<dyn Renderer> = match settings.format {
-            Format::Human => Box::new(human::Human::new(&settings)),
+            Format::Human => Box::new(run::human::Human::new(&settings)),
             Format::Json => Box::new(json::Document::new(&settings)),
         };
         let redactor = Redactor::new(secrets.clone());

@@ -7,7 +7,7 @@ use std::io::{self, IsTerminal, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::Settings;
-use super::progress::Progress;
+use super::run::progress::Progress;
 use crate::model::{Json, Stream, describe_io};
 use crate::project::Format;
 

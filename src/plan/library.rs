@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::jinja::Document;
-use super::{Plan, parse, puppet};
-use crate::lang::Definitions;
+use super::syntax::parse;
+use super::{Plan, puppet};
 use crate::model::{Error, Events, Result, Warning, kind};
 use crate::project::{Location, Module, Modules};
+use crate::puppet::Definitions;
 use crate::task::{self, Task};
 
 const EXTENSIONS: [&str; 2] = ["pp", "yaml"];

@@ -1,50 +1,31 @@
 //! Plans: parsed, then checked as far as can be without a connection, then run.
 
-mod acting;
-mod action;
-mod call;
+mod boolean_text;
 mod check;
-mod code;
-mod expr;
-mod frame;
-mod hiera;
 mod jinja;
-mod keys;
-mod layered;
+mod layered_map;
 mod library;
-mod lock;
-mod misread;
-mod names;
-mod numbering;
-mod parse;
 mod puppet;
-mod rollout;
 mod run;
-mod scope;
-mod shell_variables;
-mod step;
-mod step_options;
-mod truth;
-mod turn_result;
-mod work;
+mod syntax;
 
-pub use check::{Outlook, Stage};
-pub use frame::Failure;
-pub use hiera::Hiera;
+pub use check::{CheckOptions, CheckPhase};
 pub use jinja::evaluate_inventory_variable;
-pub use keys::schema;
 pub use library::{Library, list};
 pub use run::Runner;
+pub use run::frame::Failure;
+pub use syntax::keys::schema;
 
 use std::sync::Arc;
 
-use crate::lang::{Definitions, Lambda};
 use crate::model::{Error, Hash, Result, Value, Warning, json_text, kind};
 use crate::project::Module;
+use crate::puppet::{Definitions, Lambda};
 use crate::task::Signature;
-use code::Code;
-use expr::{Entries, Expr};
-use step::Step;
+use syntax::code::Code;
+use syntax::expr::{Entries, Expr};
+use syntax::lock::Lock;
+use syntax::step::Step;
 
 pub struct Plan {
     pub name: String,
@@ -55,13 +36,13 @@ pub struct Plan {
     pub private: bool,
     pub is_jinja: bool,
     /// To be warned of before it runs.
-    misread: Vec<Warning>,
+    load_warnings: Vec<Warning>,
     definitions: Arc<Definitions>,
     pub signature: Signature,
-    lock: Option<lock::Lock>,
-    /// With `flaws` it has gaps, and can only be checked.
+    lock: Option<Lock>,
+    /// With `load_errors` it has gaps, and can only be checked.
     body: Body,
-    flaws: Result<()>,
+    load_errors: Result<()>,
     /// Whether its flaws leave what it says of itself whole.
     is_describable: bool,
 }
@@ -81,7 +62,7 @@ impl Plan {
     }
 
     pub fn require_runnable(&self) -> Result<()> {
-        self.flaws.clone()
+        self.load_errors.clone()
     }
 
     fn require_describable(&self) -> Result<()> {

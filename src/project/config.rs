@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use super::{keys, read_source};
 use crate::model::{
-    Error, IDENTIFIER_HINT, Mistakes, Result, Warning, Workstation, is_identifier, kind,
+    Error, Errors, IDENTIFIER_HINT, Result, Warning, Workstation, is_identifier, kind,
 };
 use crate::yaml::{self, Document, Fields, Key, Node};
 
@@ -96,7 +96,7 @@ impl Config {
         workstation: &Workstation,
         root: &Path,
         warnings: &mut Vec<Warning>,
-        mistakes: &mut Mistakes,
+        mistakes: &mut Errors,
     ) -> Self {
         let mut config = Self { rerun_file: root.join(".rerun.json"), ..Self::default() };
         let files = [

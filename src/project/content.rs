@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::{Location, Module};
-use crate::model::{Error, Findings, is_identifier, kind};
+use crate::model::{Diagnostics, Error, is_identifier, kind};
 
 const JINJA_EXTENSIONS: [&str; 3] = ["j2", "jinja", "jinja2"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sort {
+pub enum ContentKind {
     Task,
     Plan,
     Function,
@@ -19,7 +19,7 @@ pub enum Sort {
     OtherTemplate,
 }
 
-impl Sort {
+impl ContentKind {
     pub fn noun(self) -> &'static str {
         match self {
             Self::Task => "task",
@@ -33,8 +33,8 @@ impl Sort {
 
 /// One file. A task may have several.
 #[derive(Clone)]
-pub struct Item {
-    pub sort: Sort,
+pub struct ContentItem {
+    pub sort: ContentKind,
     /// What a plan calls it.
     pub name: String,
     pub file: Location,
@@ -43,19 +43,19 @@ pub struct Item {
 
 impl Module {
     /// Warns of the files that look like content, and cannot be found by any name.
-    pub fn content(&self, findings: &mut Findings) -> Vec<Item> {
+    pub fn content(&self, findings: &mut Diagnostics) -> Vec<ContentItem> {
         let mut items = Vec::new();
         for folder in ["tasks", "plans", "functions", "types", "templates"] {
             for path in self.root.join(folder).files() {
                 let file = self.root.join(&format!("{folder}/{path}"));
                 match self.identify(folder, &path, &file) {
                     Ok(Some((sort, name))) => {
-                        items.push(Item { sort, name, file, module: self.clone() })
+                        items.push(ContentItem { sort, name, file, module: self.clone() })
                     }
                     Ok(None) => {}
                     Err(hint) => {
                         let error = Error::new(kind::FILE, format!("{file} is never read"));
-                        findings.doubt("unread_file", error.hint(hint));
+                        findings.warn_from_error("unread_file", error.hint(hint));
                     }
                 }
             }
@@ -68,29 +68,29 @@ impl Module {
         folder: &str,
         path: &str,
         file: &Location,
-    ) -> Result<Option<(Sort, String)>, &'static str> {
+    ) -> Result<Option<(ContentKind, String)>, &'static str> {
         let extension = Path::new(path).extension().and_then(|it| it.to_str()).unwrap_or_default();
         let stem = path.strip_suffix(&format!(".{extension}")).unwrap_or(path);
         let is_named = stem.split('/').all(is_identifier);
         let has_twin = || self.root.join(&format!("plans/{stem}.pp")).is_file();
         let template = |sort| Ok(Some((sort, format!("{}/{path}", self.name))));
         let sort = match (folder, extension) {
-            ("templates", "epp") => return template(Sort::Epp),
+            ("templates", "epp") => return template(ContentKind::Epp),
             ("templates", "erb") => return Ok(None),
             ("templates", _) if JINJA_EXTENSIONS.contains(&extension) => {
-                return template(Sort::Jinja);
+                return template(ContentKind::Jinja);
             }
-            ("templates", _) => return template(Sort::OtherTemplate),
+            ("templates", _) => return template(ContentKind::OtherTemplate),
             ("tasks", _) if path.contains('/') => return Ok(None),
-            ("tasks", "json") => Sort::Task,
-            ("tasks", _) if is_task_file(path, file) => Sort::Task,
+            ("tasks", "json") => ContentKind::Task,
+            ("tasks", _) if is_task_file(path, file) => ContentKind::Task,
             ("plans", "yml") => return Err("rename it to end in .yaml"),
             ("plans", "yaml") if has_twin() => {
                 return Err("the .pp file beside it has the same name, and wins");
             }
-            ("plans", "yaml" | "pp") => Sort::Plan,
-            ("functions", "pp") => Sort::Function,
-            ("types", "pp") => Sort::Type,
+            ("plans", "yaml" | "pp") => ContentKind::Plan,
+            ("functions", "pp") => ContentKind::Function,
+            ("types", "pp") => ContentKind::Type,
             _ => return Ok(None),
         };
         match is_named {

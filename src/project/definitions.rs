@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{Location, Modules};
-use crate::lang::Sources;
 use crate::model::{Error, Result, Source, kind};
+use crate::puppet::DefinitionSource;
 
 const RUBY_FOLDERS: [&str; 2] = ["lib/puppet/functions", "lib/puppet/parser/functions"];
 
-impl Sources for Modules {
+impl DefinitionSource for Modules {
     fn definition(&self, folder: &str, name: &str) -> Result<Option<Arc<Source>>> {
         let file =
             self.split(name).map(|(module, path)| module.root.join(&format!("{folder}/{path}.pp")));

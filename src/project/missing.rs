@@ -1,7 +1,7 @@
 //! What to advise when a module is missing or out of date, or a name leads to nothing.
 
 use super::{Module, Modules, install};
-use crate::model::{Findings, Mistakes, Result, closest, is_identifier};
+use crate::model::{Diagnostics, Errors, Result, closest, is_identifier};
 
 const INSTALL: &str = "run `volley module install`";
 
@@ -13,10 +13,10 @@ impl Modules {
     }
 
     /// Warns of those that it has at another version. An unreadable Puppetfile is an error.
-    pub fn check_installed(&self, findings: &mut Findings) {
+    pub fn check_installed(&self, findings: &mut Diagnostics) {
         let stale = self.listed.as_ref().map(|list| install::stale(list, &self.project_root));
         for error in stale.and_then(|it| findings.errors.take(it)).unwrap_or_default() {
-            findings.doubt("stale_module", error.hint(INSTALL));
+            findings.warn_from_error("stale_module", error.hint(INSTALL));
         }
     }
 
@@ -27,7 +27,7 @@ impl Modules {
             return Ok(());
         };
         let stale = install::stale(list, &self.project_root).unwrap_or_default();
-        Mistakes::gather::<()>(stale.into_iter().map(|error| Err(error.hint(INSTALL)))).map(drop)
+        Errors::gather::<()>(stale.into_iter().map(|error| Err(error.hint(INSTALL)))).map(drop)
     }
 
     /// For when nothing was found in the module of this name, which may be a dependency.

@@ -16,15 +16,15 @@ pub mod scaffold;
 use std::path::{Path, PathBuf};
 
 pub use config::{Config, Format, LogLevel};
-pub use content::{Item, Sort, is_task_file};
+pub use content::{ContentItem, ContentKind, is_task_file};
 pub use discover::discover;
 pub use keys::{defaults_schema, project_schema};
 pub use location::Location;
 pub use metadata::Metadata;
-pub use modules::{Module, Modules, Shelf};
+pub use modules::{Module, ModuleOrigin, Modules};
 pub use read::{read_bytes, read_source, read_source_from, read_yaml, unreadable};
 
-use crate::model::{Error, Mistakes, Result, Warning, Workstation, kind};
+use crate::model::{Error, Errors, Result, Warning, Workstation, kind};
 
 pub struct Project {
     pub root: PathBuf,
@@ -49,7 +49,7 @@ impl Project {
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
-        let mut mistakes = Mistakes::default();
+        let mut mistakes = Errors::default();
         let project = Self::read(workstation, root, modulepath, warnings, &mut mistakes);
         mistakes.finish().map(|()| project)
     }
@@ -60,7 +60,7 @@ impl Project {
         root: PathBuf,
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
-        mistakes: &mut Mistakes,
+        mistakes: &mut Errors,
     ) -> Self {
         let config = Config::load(workstation, &root, warnings, mistakes);
         let mut path: Vec<PathBuf> = match (modulepath, &config.modulepath) {

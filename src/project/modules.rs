@@ -30,7 +30,7 @@ impl Module {
 }
 
 /// A place that modules are found in.
-pub enum Shelf {
+pub enum ModuleOrigin {
     Project(PathBuf),
     Path(PathBuf),
     Installed(PathBuf),
@@ -80,9 +80,9 @@ impl Modules {
     }
 
     /// Every module, hidden ones too, by where it is and in the order of the search.
-    pub fn shelves(&self) -> Vec<(Shelf, Vec<Module>)> {
+    pub fn shelves(&self) -> Vec<(ModuleOrigin, Vec<Module>)> {
         let own = self.project_name.iter().filter_map(|name| self.find(name));
-        let own = Some((Shelf::Project(self.project_root.clone()), Vec::from_iter(own)));
+        let own = Some((ModuleOrigin::Project(self.project_root.clone()), Vec::from_iter(own)));
         let within = |folder: Location, names: Vec<String>| {
             let modules = names.into_iter().map(|name| Module { root: folder.join(&name), name });
             modules
@@ -91,14 +91,14 @@ impl Modules {
         };
         let on_path = self.path.iter().map(|path| {
             let is_managed = *path == self.project_root.join(install::FOLDER);
-            let shelf = if is_managed { Shelf::Installed } else { Shelf::Path };
+            let shelf = if is_managed { ModuleOrigin::Installed } else { ModuleOrigin::Path };
             let folder = Location::Disk(path.clone());
             (shelf(path.clone()), within(folder.clone(), folder.names()))
         });
         let built_in = BTreeSet::from_iter(Location::built_in_modules().map(str::to_owned));
         let built_in = within(Location::BuiltIn(PathBuf::new()), Vec::from_iter(built_in));
         let own = own.filter(|(_, modules)| !modules.is_empty());
-        own.into_iter().chain(on_path).chain([(Shelf::BuiltIn, built_in)]).collect()
+        own.into_iter().chain(on_path).chain([(ModuleOrigin::BuiltIn, built_in)]).collect()
     }
 
     /// Splits `mod::a::b` into its module and `a/b`; `mod` alone means `init`.

@@ -1,10 +1,10 @@
 //! The languages that targets speak: builds what to send, and reads what comes back.
 //! There is no input or output here.
 
-mod mark;
+mod marker;
 pub mod posix;
 pub mod powershell;
 mod upload;
 
-pub use mark::Mark;
+pub use marker::Marker;
 pub use upload::{UploadKind, UploadSpec};

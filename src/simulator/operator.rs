@@ -18,7 +18,7 @@ use crate::dispatch::{
     Attempt, AttemptOutcome, Dispatcher, Mode, OverrideFlags, ResumeOverrides, Setup,
 };
 use crate::exec::{Interrupt, Limits, RunContext};
-use crate::journal::{Ending, History, Invocation, Journal, Progress, ResumeState, Subject};
+use crate::journal::{Ending, History, Journal, Progress, ResumeState, RunInvocation, Subject};
 use crate::model::{Error, Events, Hash, Phase, Result, kind};
 
 const PLAN: &str = "sim::p0";
@@ -431,8 +431,8 @@ impl World {
     }
 }
 
-fn invocation() -> Invocation {
-    Invocation {
+fn invocation() -> RunInvocation {
+    RunInvocation {
         volley: "0".into(),
         user: "operator".into(),
         folder: PathBuf::new(),

@@ -8,9 +8,10 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::scenario::{BALANCER, WEB_HOSTS};
+use crate::hiera::Hiera;
 use crate::inventory::{Flags, Inputs, Inventory, Members, Narrowing, PluginHost};
 use crate::model::{Events, JsonMap, Result, Secret, Source, Workstation};
-use crate::plan::{Hiera, Library, Runner};
+use crate::plan::{Library, Runner};
 use crate::project::Project;
 use crate::yaml;
 

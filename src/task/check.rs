@@ -1,27 +1,27 @@
 //! All that can be told of a task without running it.
 
 use super::{load, metadata};
-use crate::model::{Error, Events, Findings, Mistakes, kind};
+use crate::model::{Diagnostics, Error, Errors, Events, kind};
 use crate::project::{Location, Modules};
 use crate::yaml;
 
 /// `file` is its metadata, which need not exist.
-pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Findings) {
+pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Diagnostics) {
     let source = file.source().ok();
     for error in source.iter().flat_map(metadata::all_unknown_keys) {
-        findings.doubt(metadata::UNKNOWN_KEYS, error);
+        findings.warn_from_error(metadata::UNKNOWN_KEYS, error);
     }
     source.iter().flat_map(metadata::repeated_keys).for_each(|warning| findings.warn(warning));
     let task = match load(name, modules, &Events::discarded()) {
         Ok(task) => task,
         // Files without metadata may be there only for other tasks to use.
-        Err(error) if !file.is_file() => return findings.doubt("invalid_task", error),
+        Err(error) if !file.is_file() => return findings.warn_from_error("invalid_task", error),
         Err(error) => return findings.errors.add(error),
     };
     let programs = task.implementations.iter().map(|it| it.program.as_ref().map_err(Error::clone));
-    if let Err(error) = Mistakes::gather(programs) {
+    if let Err(error) = Errors::gather(programs) {
         match task.implementations.iter().any(|it| it.program.is_ok()) {
-            true => findings.doubt("invalid_task", error),
+            true => findings.warn_from_error("invalid_task", error),
             false => findings.errors.add(error),
         }
     }
@@ -29,7 +29,7 @@ pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Find
         if let (Some(source), Some(error)) = (&source, parameter.wrong_default(kind::INVALID_TASK))
         {
             let place = yaml::locate(source, &["parameters", &parameter.name, "default"]);
-            findings.doubt("invalid_task", error.at(&place));
+            findings.warn_from_error("invalid_task", error.at(&place));
         }
     }
 }

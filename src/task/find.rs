@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::metadata::{self, ImplementationMetadata, Metadata};
 use super::{Implementation, Task};
-use crate::model::{Error, Events, Json, Mistakes, Result, Source, Span, Warning, kind};
+use crate::model::{Error, Errors, Events, Json, Result, Source, Span, Warning, kind};
 use crate::project::{Module, Modules, is_task_file};
 
 pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
@@ -20,7 +20,7 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
 
     let file = folder.join(&format!("{stem}.json"));
     let source = if file.is_file() { file.source()? } else { Source::new(file.to_string(), "{}") };
-    let (raw, mut mistakes): (Json, _) = (metadata::parse(&source)?, Mistakes::default());
+    let (raw, mut mistakes): (Json, _) = (metadata::parse(&source)?, Errors::default());
     for warning in
         metadata::unknown_keys(&source, &raw).into_iter().chain(metadata::repeated_keys(&source))
     {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::metadata::{ImplementationMetadata, Metadata};
 use super::{Input, InputMethod, Program, libraries};
-use crate::model::{Dialect, Error, JsonMap, Mistakes, Result, Source, Span, did_you_mean, kind};
+use crate::model::{Dialect, Error, Errors, JsonMap, Result, Source, Span, did_you_mean, kind};
 use crate::project::{Location, Module, Modules};
 
 const SHARED_FOLDERS: [&str; 4] = ["files", "lib", "scripts", "tasks"];
@@ -61,9 +61,9 @@ impl Implementation {
                     .map_err(|error| error.at(&place(reference)))?
                     .entries(Path::new(reference))
             };
-            program.files.extend(
-                Mistakes::gather(references.into_iter().map(entries))?.into_iter().flatten(),
-            );
+            program
+                .files
+                .extend(Errors::gather(references.into_iter().map(entries))?.into_iter().flatten());
             let mut seen = HashSet::new();
             program.files.retain(|file| seen.insert(file.path.clone()));
             Ok(program)

@@ -7,14 +7,13 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Parameter, Signature};
-use crate::lang::{Declared, Definitions};
 use crate::model::{
-    Error, IDENTIFIER_HINT, Json, Mistakes, Result, Source, Span, Value, Warning, is_identifier,
-    kind,
+    Error, Errors, IDENTIFIER_HINT, Json, Result, Source, Span, Value, Warning, is_identifier, kind,
 };
 use crate::project::Modules;
+use crate::puppet::{Definitions, ParameterType};
 use crate::yaml::Shape::{Any, Fields, Flag, List, Named, Text, Word};
-use crate::yaml::{self, Document, Key, Node, Residue, Schema, key};
+use crate::yaml::{self, Document, Key, Node, Schema, ShapeViolations, key};
 
 pub const UNKNOWN_KEYS: &str = "unknown_task_metadata_keys";
 const WHAT: &str = "task metadata";
@@ -126,11 +125,11 @@ pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T> {
 }
 
 /// For a source that is JSON. It goes on without the values that are wrong.
-pub fn parse_leniently(source: &Arc<Source>, mistakes: &mut Mistakes) -> Option<Metadata> {
+pub fn parse_leniently(source: &Arc<Source>, mistakes: &mut Errors) -> Option<Metadata> {
     parse(source).map_or_else(
         |error| {
             // serde stops at the first, and only the YAML reader knows places. JSON is YAML.
-            let mut residue = Residue::default();
+            let mut residue = ShapeViolations::default();
             let tree = tree(source);
             let sifted = tree.and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
             let explained =
@@ -171,7 +170,7 @@ pub fn unknown_keys(source: &Arc<Source>, raw: &Json) -> Vec<Warning> {
 
 /// Those of parameters and implementations too.
 pub fn all_unknown_keys(source: &Arc<Source>) -> Vec<Error> {
-    let mut residue = Residue::default();
+    let mut residue = ShapeViolations::default();
     tree(source).and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
     residue.unknown_keys
 }
@@ -217,7 +216,7 @@ impl Metadata {
             }
             let kind = match &declared.r#type {
                 Some(text) => types.declare(text, || place("type"))?,
-                None => Declared::any(),
+                None => ParameterType::any(),
             };
             Ok(Parameter {
                 name: name.clone(),
@@ -230,7 +229,7 @@ impl Metadata {
             })
         };
         let parameters =
-            self.parameters.as_ref().map(|all| Mistakes::gather(all.iter().map(declare)));
+            self.parameters.as_ref().map(|all| Errors::gather(all.iter().map(declare)));
         let needs = Option::deserialize(&self.extensions["volley"]["needs"]).map_err(|_| {
             Error::new(kind::INVALID_TASK, "'needs' must give a list of names for each parameter")
                 .at(&yaml::locate(source, &["extensions", "volley", "needs"]))

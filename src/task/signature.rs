@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::lang::Declared;
 use crate::model::{
-    Error, ErrorKind, Hash, Json, Mistakes, Result, Source, Span, Value, closest, did_you_mean,
+    Error, ErrorKind, Errors, Hash, Json, Result, Source, Span, Value, closest, did_you_mean,
     json_text, kind,
 };
+use crate::puppet::ParameterType;
 use crate::yaml;
 
 /// Longer values are named by their type in messages.
@@ -16,7 +16,7 @@ const MAX_QUOTED: usize = 60;
 
 pub struct Parameter {
     pub name: String,
-    pub kind: Declared,
+    pub kind: ParameterType,
     pub description: Option<String>,
     pub default: Option<Value>,
     /// In place of `default`: the code that a Puppet plan evaluates for one.
@@ -149,13 +149,13 @@ impl Signature {
             .map(|it| {
                 Err(self.error(&format!(" {}", it.problem), it.hint.clone(), it.name, &place))
             });
-        Mistakes::gather(std::iter::once(refuse_noop(arguments, pending, &place)).chain(errors))
+        Errors::gather(std::iter::once(refuse_noop(arguments, pending, &place)).chain(errors))
             .map(drop)
     }
 
     /// The error for an argument of which only the type is known, if no value of it but null
     /// could do; and whether null could not either.
-    pub fn clash(&self, name: &str, given: &Declared, place: &Span) -> Option<(Error, bool)> {
+    pub fn clash(&self, name: &str, given: &ParameterType, place: &Span) -> Option<(Error, bool)> {
         let parameter = self.parameter(name).filter(|it| it.kind.excludes(given))?;
         let problem = format!(" '{name}' must be {}, but this is {given}", parameter.kind);
         let hint = Some("convert the value, or change one of the types".into());

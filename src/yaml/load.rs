@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use super::advice::syntax_hint;
 use super::dialect::{ANSIBLE, BOLT, Dialect, JSON};
 use super::{Data, Entry, Map, Node, Style};
-use crate::model::{Error, Events, Json, MAX_FINDINGS, Result, Source, Span, Warning, kind};
+use crate::model::{Error, Events, Json, MAX_DIAGNOSTICS, Result, Source, Span, Warning, kind};
 
 const MAX_DEPTH: usize = 100;
 /// What anchors and aliases may stand for, in bytes of memory once it is all read, roughly.
@@ -208,7 +208,7 @@ impl<'a> Loader<'a> {
                 }
             } else {
                 if let Some(earlier) = map.get(name)
-                    && self.conflicts.len() < MAX_FINDINGS
+                    && self.conflicts.len() < MAX_DIAGNOSTICS
                     && earlier.value.to_json() != value.to_json()
                 {
                     self.conflicts.push(conflict(name, &earlier.key, &key.span));

@@ -16,4 +16,4 @@ pub use node::{Data, Entry, Map, Node, Style};
 pub use read::{Fields, is_slip_for, key_of};
 pub use scalar::is_plain_text;
 pub use schema::Schema;
-pub use shape::{ANY_MAP, IDENTIFIER, Key, Residue, SWITCH, Shape, TEXTS, key};
+pub use shape::{ANY_MAP, IDENTIFIER, Key, SWITCH, Shape, ShapeViolations, TEXTS, key};

@@ -2,7 +2,7 @@
 //! A value of the wrong type is not quoted, since it may be a password.
 
 use super::{Data, Node};
-use crate::model::{Error, Json, Mistakes, Result, closest, did_you_mean, kind, may_name_a_secret};
+use crate::model::{Error, Errors, Json, Result, closest, did_you_mean, kind, may_name_a_secret};
 
 impl Node {
     /// The error for a node that is not what `what` needs.
@@ -169,6 +169,6 @@ impl<'a> Fields<'a> {
     }
 
     pub fn only(self, known: &[&str]) -> Result<Self> {
-        Mistakes::gather::<()>(self.unknown_keys(known).into_iter().map(Err)).map(|_| self)
+        Errors::gather::<()>(self.unknown_keys(known).into_iter().map(Err)).map(|_| self)
     }
 }

@@ -1,7 +1,7 @@
 //! The keys that a file may have and what each takes. Loaders know their keys from these tables.
 
 use super::{Data, Entry, Node};
-use crate::model::{Error, Json, Mistakes, Result, closest, did_you_mean, kind};
+use crate::model::{Error, Errors, Json, Result, closest, did_you_mean, kind};
 
 pub const IDENTIFIER: &str = "^[a-z][a-z0-9_]*$";
 
@@ -60,19 +60,19 @@ impl Key {
 
 /// What `Node::sift` has taken out.
 #[derive(Default)]
-pub struct Residue {
-    pub wrong: Mistakes,
+pub struct ShapeViolations {
+    pub wrong: Errors,
     pub unknown_keys: Vec<Error>,
 }
 
 impl Node {
     /// The data, less the parts that do not have the shape. Only JSON's plain shapes are looked at.
-    pub fn sift(&self, what: &str, shape: Shape, residue: &mut Residue) -> Option<Json> {
+    pub fn sift(&self, what: &str, shape: Shape, residue: &mut ShapeViolations) -> Option<Json> {
         let sifted = self.try_sift(what, shape, residue);
         residue.wrong.take(sifted)
     }
 
-    fn try_sift(&self, what: &str, shape: Shape, residue: &mut Residue) -> Result<Json> {
+    fn try_sift(&self, what: &str, shape: Shape, residue: &mut ShapeViolations) -> Result<Json> {
         let mut entries = |shape_of: &dyn Fn(&str) -> Option<Shape>| {
             let sift = |(name, entry): (&String, &Entry)| {
                 let shape = shape_of(name).filter(|_| !entry.value.is_null())?;
@@ -121,7 +121,7 @@ impl Node {
         what: &str,
         keys: &[Key],
         habits: &[(&str, &str)],
-        mistakes: &mut Mistakes,
+        mistakes: &mut Errors,
     ) -> Result<Self> {
         let known = Key::names(keys);
         let meant = |name: &str| {

@@ -10,8 +10,12 @@ use crate::support::{Outcome, Project, REPOSITORY};
 use page::{Block, Page, captures};
 
 /// Their blocks draw, build, package or measure Volley.
-const OTHER_PAGES: [&str; 4] =
-    ["docs/internals/design.md", "docs/guides/install.md", "docs/internals/resume-design.md", "docs/speed.md"];
+const OTHER_PAGES: [&str; 4] = [
+    "docs/internals/design.md",
+    "docs/guides/install.md",
+    "docs/internals/resume-design.md",
+    "docs/speed.md",
+];
 
 /// The blocks that `try_block` leaves alone: the page, how the block starts, and what tries it.
 const EXCEPTIONS: [(&str, &str, &str); 10] = [

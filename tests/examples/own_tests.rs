@@ -29,7 +29,9 @@ fn the_task_orders_except_in_a_dry_run() {
 #[ignore = "needs the WinRM endpoint; use tests/run"]
 fn the_powershell_task_outlasts_the_endpoints_faults() {
     let endpoint = Endpoint::start(&[]);
-    endpoint.inject(serde_json::from_str(Page::read("docs/internals/endpoint.md").only("json")).unwrap());
+    endpoint.inject(
+        serde_json::from_str(Page::read("docs/internals/endpoint.md").only("json")).unwrap(),
+    );
     let project = endpoint.project();
     project.write("tasks/it.ps1", Page::read("docs/reference/windows.md").only("powershell"));
     let outcome = project.json("task run demo::it name=shop -t box").ok();

@@ -1,5 +1,5 @@
 //! The language's limits and messages, through the binary. The data files in this folder belong
-//! to src/lang/tests, which holds the language against Puppet itself.
+//! to src/puppet/tests, which holds the language against Puppet itself.
 
 mod limits;
 mod mistakes;

@@ -25,7 +25,8 @@ const ROLLOUT: &str = r#"steps:
 
 #[test]
 fn a_rollout_has_puppet_expressions() {
-    let manual = std::fs::read_to_string(format!("{REPOSITORY}/docs/reference/puppet-plans.md")).unwrap();
+    let manual =
+        std::fs::read_to_string(format!("{REPOSITORY}/docs/reference/puppet-plans.md")).unwrap();
     assert_has(manual, &[ROLLOUT]);
     let project = fleet(4);
     project.write(

@@ -30,7 +30,8 @@ fn on_each(lab: &Lab, script: &str) -> [String; 3] {
 #[ignore = "needs the lab, and root; use tests/run"]
 fn a_bad_release_stops_at_the_canary_and_a_good_one_stops_at_the_budget() {
     let (lab, project) = shops();
-    let manual = std::fs::read_to_string(Path::new(REPOSITORY).join("docs/reference/rollouts.md")).unwrap();
+    let manual =
+        std::fs::read_to_string(Path::new(REPOSITORY).join("docs/reference/rollouts.md")).unwrap();
     assert_has(manual, &[&project.read("plans/release.yaml")]);
     let state =
         || on_each(&lab, "cat /usr/share/shop/VERSION /etc/shop.conf /var/log/shop-installs.log");

@@ -14,7 +14,7 @@ use super::{BatchPolicy, Pause, RolloutTarget};
 use crate::dispatch::{Dispatcher, Mode, PreparedAction, StepContext, fan_out};
 use crate::journal::Record;
 use crate::model::{
-    ActionKind, Batch, Error, Event, Origin, Result, ResultSet, Status, Step, StepPath, Target,
+    ActionKind, Batch, Error, Event, Origin, Result, ResultSet, Status, StepInfo, StepPath, Target,
     TargetResult, count, kind,
 };
 
@@ -83,7 +83,8 @@ impl Dispatcher {
         let budget = Budget { allowed, failures: 0.into(), halt: None.into() };
         let has_budget = allowed < names.len();
         self.record_step(&rollout.step, label, names, Some(batches.iter().map(Vec::len).collect()));
-        let step = Arc::new(Step { label: label.clone(), targets: targets.to_vec(), has_budget });
+        let step =
+            Arc::new(StepInfo { label: label.clone(), targets: targets.to_vec(), has_budget });
         self.announce(&step);
 
         let mut results = HashMap::new();

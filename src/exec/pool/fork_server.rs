@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 use super::new_session::{shell_command, unstarted};
 use crate::exec::outcome::{PATIENCE, until};
 use crate::model::Stream;
-use crate::shell::Mark;
+use crate::shell::Marker;
 use crate::shell::posix::{Decoder, ForkProtocol, ForkSpec, Frame};
 use crate::transport::{Connection, Exit, Output, Process};
 
@@ -126,10 +126,10 @@ async fn start(connection: &Connection, protocol: &ForkProtocol) -> Option<Proce
         }
         while let Some(frame) = decoder.next_frame() {
             match (frame, &mut description) {
-                (Frame::Mark(Mark::Begin), _) => description = Some(Vec::new()),
+                (Frame::Marker(Marker::Begin), _) => description = Some(Vec::new()),
                 (Frame::Data(_), Some(text)) if text.len() > MAX_DESCRIPTION_SIZE => return None,
                 (Frame::Data(bytes), Some(text)) => text.extend(bytes),
-                (Frame::Mark(Mark::Done), Some(text)) => {
+                (Frame::Marker(Marker::Done), Some(text)) => {
                     server.write(protocol.code(text)?).await;
                     return Some(server);
                 }
@@ -230,13 +230,13 @@ impl Multiplexer {
         while let Some(frame) = self.decoders[index].next_frame() {
             match frame {
                 Frame::Data(bytes) => self.report(stream, Output::Data(stream, bytes)).await,
-                Frame::Mark(Mark::Ready) => {
+                Frame::Marker(Marker::Ready) => {
                     self.reports[index] = self.next_reports[index].take();
                     self.unanswered.take_if(|_| stream == Stream::Stdout);
                 }
-                Frame::Mark(Mark::End(code)) => self.note_exit(stream, code).await,
-                Frame::Mark(Mark::Stale) if stream == Stream::Stdout => self.end(),
-                Frame::Mark(_) => {}
+                Frame::Marker(Marker::End(code)) => self.note_exit(stream, code).await,
+                Frame::Marker(Marker::Stale) if stream == Stream::Stdout => self.end(),
+                Frame::Marker(_) => {}
             }
         }
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Line, Link, Pool, Shell, Slot, Ticket, unstarted};
+use super::{Link, Pool, PooledConnection, Shell, Slot, Ticket, unstarted};
 use crate::model::{Result, Target};
 use crate::shell::posix::ForkSpec;
 use crate::transport::{Process, SpawnError};
@@ -20,7 +20,7 @@ pub struct Lease<'a> {
     is_doubted: AtomicBool,
     /// An action stays on the connection that it first used. Another might lead to a rebooted or
     /// different machine, where its process id and its files mean something else.
-    used: Mutex<Option<Arc<Line>>>,
+    used: Mutex<Option<Arc<PooledConnection>>>,
     /// How many shells are likely to be needed after the next, by this action, and by those to come.
     own: AtomicUsize,
     further: usize,
@@ -70,7 +70,7 @@ impl<'a> Lease<'a> {
     }
 
     /// A connection found dead before the action has used it is opened again.
-    async fn start<T, F>(&self, start: impl Fn(Arc<Line>) -> F) -> Result<T>
+    async fn start<T, F>(&self, start: impl Fn(Arc<PooledConnection>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T, SpawnError>>,
     {
@@ -94,7 +94,7 @@ impl<'a> Lease<'a> {
     }
 
     /// The connection that the action has used.
-    pub fn line(&self) -> Option<Arc<Line>> {
+    pub fn line(&self) -> Option<Arc<PooledConnection>> {
         self.used().clone()
     }
 
@@ -111,11 +111,14 @@ impl<'a> Lease<'a> {
         *self.used() = None;
     }
 
-    fn used(&self) -> MutexGuard<'_, Option<Arc<Line>>> {
+    fn used(&self) -> MutexGuard<'_, Option<Arc<PooledConnection>>> {
         self.used.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn connection(&self, dead: Option<&Arc<Line>>) -> Result<Arc<Line>> {
+    async fn connection(
+        &self,
+        dead: Option<&Arc<PooledConnection>>,
+    ) -> Result<Arc<PooledConnection>> {
         let mut link = self.slot.link.lock().await;
         match &*link {
             Link::Open(open) if dead.is_none_or(|dead| !Arc::ptr_eq(open, dead)) => {
@@ -124,7 +127,8 @@ impl<'a> Lease<'a> {
             Link::Failed(error, when) if *when >= self.since => return Err(error.clone()),
             _ => {}
         }
-        let connected = self.pool.connector.connect(self.target).await.map(Line::new).map(Arc::new);
+        let connected =
+            self.pool.connector.connect(self.target).await.map(PooledConnection::new).map(Arc::new);
         *link =
             connected.clone().map_or_else(|error| Link::Failed(error, Instant::now()), Link::Open);
         connected

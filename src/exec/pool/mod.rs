@@ -1,9 +1,9 @@
 //! One connection per target for the whole run. Only when too many are idle are some closed, the
 //! least recently used first.
 
+mod connection;
 mod fork_server;
 mod lease;
-mod line;
 mod new_session;
 
 use std::collections::{BTreeMap, HashMap};
@@ -13,8 +13,8 @@ use std::time::Instant;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+pub use connection::{Loan, PooledConnection, Shell};
 pub use lease::Lease;
-pub use line::{Line, Loan, Shell};
 pub use new_session::unstarted;
 
 use crate::model::{Error, Events, Result, Target, Transport, Warning};
@@ -70,7 +70,7 @@ struct Slot {
 enum Link {
     #[default]
     None,
-    Open(Arc<Line>),
+    Open(Arc<PooledConnection>),
     /// Kept for the rest of the step, so that remote targets do not each try a wrong password.
     Failed(Error, Instant),
 }
@@ -94,8 +94,8 @@ impl Pool {
     }
 
     /// A connection that is the caller's alone.
-    pub async fn connect_apart(&self, target: &Target) -> Result<Arc<Line>> {
-        self.connector.connect(target).await.map(Line::new).map(Arc::new)
+    pub async fn connect_apart(&self, target: &Target) -> Result<Arc<PooledConnection>> {
+        self.connector.connect(target).await.map(PooledConnection::new).map(Arc::new)
     }
 
     /// Its next action logs in again.

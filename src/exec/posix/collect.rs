@@ -11,10 +11,10 @@ use super::transcript::Transcript;
 use crate::exec::capture::Capture;
 use crate::exec::failure::{ended_part_way, not_ended, outcome_unknown};
 use crate::exec::kept::{KeptStep, Setback};
-use crate::exec::outcome::{Ending, PATIENCE, Silence, Sink};
+use crate::exec::outcome::{Ending, NoResponse, PATIENCE, Sink};
 use crate::exec::session::Session;
 use crate::model::{Error, Result, Stream, kind};
-use crate::shell::Mark;
+use crate::shell::Marker;
 use crate::shell::posix::{self, Absence, KeptFiles, Record, StopReason, WorkFolder};
 use crate::task::starts_like_json;
 
@@ -98,10 +98,10 @@ impl Collector<'_> {
             Ok(Ending { exit_code: 0, .. }) => {}
             Ok(_) => return Err(unknown(exchange.transcript.said())),
             Err(Break::Local(error)) => return Err(self.unreached(error)),
-            Err(Break::Silence(silence @ Silence::Ended(_))) => {
+            Err(Break::NoResponse(silence @ NoResponse::Ended(_))) => {
                 return Err(unknown(format!("{silence} when it was asked")));
             }
-            Err(Break::Silence(silence)) => {
+            Err(Break::NoResponse(silence)) => {
                 session.lease.give_up_link().await;
                 let error = Error::new(kind::CONNECT, silence.to_string()).code("CONNECT_ERROR");
                 return Err(Failure::Setback(Setback::LinkLost(error)));
@@ -294,8 +294,8 @@ impl Sink for Files {
         Ok(())
     }
 
-    fn mark(&mut self, mark: Mark) -> Result<()> {
-        self.current += usize::from(mark == Mark::Entry);
+    fn mark(&mut self, mark: Marker) -> Result<()> {
+        self.current += usize::from(mark == Marker::Entry);
         Ok(())
     }
 }

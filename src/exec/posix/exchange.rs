@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::launch::Launched;
 use super::transcript::Transcript;
-use crate::exec::outcome::{Ending, PATIENCE, Silence, Sink, until};
+use crate::exec::outcome::{Ending, NoResponse, PATIENCE, Sink, until};
 use crate::exec::pool::Shell;
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, Result};
@@ -23,7 +23,7 @@ const FEED_SIZE: usize = 256 << 10;
 
 pub enum Break {
     /// The shell went away, or fell silent, without saying `End`.
-    Silence(Silence),
+    NoResponse(NoResponse),
     /// A file on the workstation could not be read or written, or no shell took the payload.
     Local(Error),
 }
@@ -113,8 +113,8 @@ impl Exchange {
     async fn read(&mut self, sink: &mut dyn Sink) -> Result<Option<Ending>, Break> {
         let output = tokio::select! {
             biased;
-            () = until(self.deadline) => Err(Silence::Stalled(PATIENCE)),
-            output = self.launched.shell.process.output.recv() => output.ok_or(Silence::Lost),
+            () = until(self.deadline) => Err(NoResponse::Stalled(PATIENCE)),
+            output = self.launched.shell.process.output.recv() => output.ok_or(NoResponse::Lost),
         };
         match output {
             Ok(Output::Data(stream, bytes)) => {
@@ -141,10 +141,10 @@ impl Exchange {
                 let wait = if matches!(exit, Exit::Signal(_)) { LINGER } else { PATIENCE };
                 (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + wait));
             }
-            Ok(Output::Lost(_)) => return Err(Break::Silence(Silence::Lost)),
+            Ok(Output::Lost(_)) => return Err(Break::NoResponse(NoResponse::Lost)),
             Ok(Output::Undelivered(error)) => return Err(Break::Local(error)),
             Err(silence) => {
-                return Err(Break::Silence(self.exit.take().map_or(silence, Silence::Ended)));
+                return Err(Break::NoResponse(self.exit.take().map_or(silence, NoResponse::Ended)));
             }
         }
         Ok(None)

@@ -6,10 +6,10 @@ use tokio::time::timeout;
 
 use super::sudo::Refusal;
 use crate::exec::capture::Tail;
-use crate::exec::outcome::{PATIENCE, Silence};
+use crate::exec::outcome::{NoResponse, PATIENCE};
 use crate::exec::pool::{Lease, Shell};
 use crate::model::{Error, Result, ShellOptions, Stream};
-use crate::shell::Mark;
+use crate::shell::Marker;
 use crate::shell::posix::{
     self, Decoder, Elevation, ForkSpec, Frame, Payload, Stage, TerminalPlan,
 };
@@ -92,9 +92,9 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
                 process.write(format!("{line}\n")).await;
                 answered = true;
             }
-            (Heard::Nothing(Silence::Lost), _) => {
+            (Heard::Nothing(NoResponse::Lost), _) => {
                 lease.give_up_link().await;
-                return Err(not_started(&Silence::Lost, ""));
+                return Err(not_started(&NoResponse::Lost, ""));
             }
             // The login got no shell, so sudo has had no part in it.
             (Heard::Nothing(silence), _) if !listener.has_started => {
@@ -115,11 +115,11 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
 enum Heard {
     Ready,
     Password,
-    Nothing(Silence),
+    Nothing(NoResponse),
 }
 
 /// For a step that is known not to have started.
-pub fn not_started(silence: &Silence, said: &str) -> Error {
+pub fn not_started(silence: &NoResponse, said: &str) -> Error {
     let usual = "check that `ssh HOST sh` gives this user a shell, and that `tmpdir` is writable";
     silence.nothing_ran(said).hint(account_hint(said).unwrap_or(usual))
 }
@@ -157,10 +157,10 @@ impl Listener {
                 for stream in [Stream::Stderr, Stream::Stdout].map(|stream| stream as usize) {
                     while let Some(frame) = self.decoders[stream].next_frame() {
                         match frame {
-                            Frame::Mark(Mark::Ready) => return Some(Heard::Ready),
-                            Frame::Mark(Mark::Password) => return Some(Heard::Password),
-                            Frame::Mark(Mark::Start(_)) => self.has_started = true,
-                            Frame::Mark(_) => {}
+                            Frame::Marker(Marker::Ready) => return Some(Heard::Ready),
+                            Frame::Marker(Marker::Password) => return Some(Heard::Password),
+                            Frame::Marker(Marker::Start(_)) => self.has_started = true,
+                            Frame::Marker(_) => {}
                             Frame::Data(bytes) => self.said[stream].push(&bytes),
                         }
                     }
@@ -174,9 +174,9 @@ impl Listener {
         };
         match (timeout(PATIENCE, listen).await, exit) {
             (Ok(Some(heard)), _) => heard,
-            (_, Some(exit)) => Heard::Nothing(Silence::Ended(exit)),
-            (Ok(None), None) => Heard::Nothing(Silence::Lost),
-            (Err(_), None) => Heard::Nothing(Silence::Stalled(PATIENCE)),
+            (_, Some(exit)) => Heard::Nothing(NoResponse::Ended(exit)),
+            (Ok(None), None) => Heard::Nothing(NoResponse::Lost),
+            (Err(_), None) => Heard::Nothing(NoResponse::Stalled(PATIENCE)),
         }
     }
 }

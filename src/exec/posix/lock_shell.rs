@@ -7,10 +7,10 @@ use tokio::time::timeout;
 
 use super::launch::not_started;
 use super::transcript::Transcript;
-use crate::exec::outcome::{PATIENCE, Silence, Sink};
-use crate::exec::pool::{Line, unstarted};
+use crate::exec::outcome::{NoResponse, PATIENCE, Sink};
+use crate::exec::pool::{PooledConnection, unstarted};
 use crate::model::{Error, Result, Stream, kind};
-use crate::shell::Mark;
+use crate::shell::Marker;
 use crate::shell::posix::{self, LockOrder, Place, Ticket};
 use crate::transport::{Output, Process};
 
@@ -23,7 +23,7 @@ pub struct LockShell {
     process: Process,
     transcript: Transcript,
     heard: Heard,
-    line: Arc<Line>,
+    line: Arc<PooledConnection>,
 }
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ struct Heard {
 impl LockShell {
     /// Leaves a ticket with this id, and gives all that there are.
     pub async fn start(
-        line: Arc<Line>,
+        line: Arc<PooledConnection>,
         name: &str,
         id: &str,
         holder: &str,
@@ -74,7 +74,7 @@ impl LockShell {
     pub async fn idle(&mut self, time: Duration) -> Result<()> {
         let listen = async {
             while !self.read().await? {}
-            Err(lost(&Silence::Lost))
+            Err(lost(&NoResponse::Lost))
         };
         timeout(time, listen).await.unwrap_or(Ok(()))
     }
@@ -84,7 +84,7 @@ impl LockShell {
             while self.heard.awaited > 0 && !self.read().await? {}
             Ok(())
         };
-        timeout(limit, listen).await.map_err(|_| lost(&Silence::Stalled(limit)))?
+        timeout(limit, listen).await.map_err(|_| lost(&NoResponse::Stalled(limit)))?
     }
 
     /// Takes one piece of output. Gives whether the shell has ended, as it was told to.
@@ -100,9 +100,9 @@ impl LockShell {
             // The exit status can overtake the last marks.
             Some(Output::Exit(_)) => Ok(false),
             _ if self.transcript.pid.is_none() => {
-                Err(not_started(&Silence::Lost, &self.transcript.said()))
+                Err(not_started(&NoResponse::Lost, &self.transcript.said()))
             }
-            _ => Err(lost(&Silence::Lost)),
+            _ => Err(lost(&NoResponse::Lost)),
         }
     }
 }
@@ -115,20 +115,20 @@ impl Sink for Heard {
         Ok(())
     }
 
-    fn mark(&mut self, mark: Mark) -> Result<()> {
+    fn mark(&mut self, mark: Marker) -> Result<()> {
         match mark {
-            Mark::Entry if self.entries.len() == MAX_TICKETS => {
+            Marker::Entry if self.entries.len() == MAX_TICKETS => {
                 return Err(no_place("there are too many files named .volley-lock-*"));
             }
-            Mark::Entry => self.entries.push(Vec::new()),
-            Mark::Ready => self.awaited = self.awaited.saturating_sub(1),
+            Marker::Entry => self.entries.push(Vec::new()),
+            Marker::Ready => self.awaited = self.awaited.saturating_sub(1),
             _ => {}
         }
         Ok(())
     }
 }
 
-fn lost(silence: &Silence) -> Error {
+fn lost(silence: &NoResponse) -> Error {
     Error::new(kind::CONNECT, silence.to_string()).code("CONNECT_ERROR")
 }
 

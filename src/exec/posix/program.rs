@@ -10,7 +10,7 @@ use crate::exec::outcome::Exited;
 use crate::exec::session::Session;
 use crate::model::secret::Scope;
 use crate::model::{Dialect, Error, JsonMap, Result, kind};
-use crate::shell::posix::{self, CommandSpec, Invocation, Part, WorkFolder};
+use crate::shell::posix::{self, CommandSpec, Part, ProgramSpec, WorkFolder};
 use crate::task::{Implementation, Program};
 
 pub async fn command(
@@ -41,7 +41,7 @@ pub async fn script(
     capture: &mut Capture,
 ) -> Result<Exited> {
     let Script { program, arguments, environment, .. } = script;
-    let mut run = Invocation { arguments, environment, ..invocation(session, program) };
+    let mut run = ProgramSpec { arguments, environment, ..invocation(session, program) };
     run.interpreter.take_if(|_| !session.executor.settings.script_interpreter);
     copy_and_run(session, &work_folder(session), program, &run, capture, false).await
 }
@@ -55,7 +55,7 @@ pub async fn task(
     let program = implementation.program.as_ref().map_err(Error::clone)?;
     let folder = work_folder(session);
     let input = implementation.input(arguments, &folder.path, Dialect::Posix)?;
-    let run = Invocation {
+    let run = ProgramSpec {
         environment: &input.environment,
         stdin: input.stdin.as_deref(),
         ..invocation(session, program)
@@ -72,10 +72,10 @@ fn work_folder(session: &Session) -> WorkFolder {
     WorkFolder::new(session.shell, session.kept.as_ref().map(|step| &step.files))
 }
 
-fn invocation<'a>(session: &'a Session, program: &'a Program) -> Invocation<'a> {
+fn invocation<'a>(session: &'a Session, program: &'a Program) -> ProgramSpec<'a> {
     let interpreter =
         program.extension().and_then(|extension| session.shell.interpreters.get(extension));
-    Invocation {
+    ProgramSpec {
         path: &program.path,
         interpreter: interpreter.map(Vec::as_slice),
         fallback: &program.interpreter,
@@ -86,7 +86,7 @@ fn invocation<'a>(session: &'a Session, program: &'a Program) -> Invocation<'a> 
 }
 
 /// Shells report a missing interpreter as if the program itself were missing.
-fn start_hint(run: &Invocation, exit_code: i64) -> Option<String> {
+fn start_hint(run: &ProgramSpec, exit_code: i64) -> Option<String> {
     let needed = run.interpreter.unwrap_or(run.fallback).join(" ");
     ([126, 127].contains(&exit_code) && !needed.is_empty())
         .then(|| format!("check that the target has `{needed}`, and every program that is called"))
@@ -97,7 +97,7 @@ async fn copy_and_run(
     session: &Session<'_>,
     folder: &WorkFolder,
     program: &Program,
-    run: &Invocation<'_>,
+    run: &ProgramSpec<'_>,
     capture: &mut Capture,
     is_task: bool,
 ) -> Result<Exited> {

@@ -9,7 +9,7 @@ use super::launch::{self, not_started};
 use crate::exec::capture::Capture;
 use crate::exec::failure::{cut_short, ended_part_way, fault, not_ended, outcome_unknown};
 use crate::exec::kept::{KeptStep, Setback};
-use crate::exec::outcome::{Ending, Silence, Sink};
+use crate::exec::outcome::{Ending, NoResponse, Sink};
 use crate::exec::session::{AFTERCARE_TIME, Session};
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, Result, Stream, kind};
@@ -102,7 +102,7 @@ impl Runner<'_> {
         let silence = match followed {
             Ok(Ok(ending)) => return Ok(ending),
             Ok(Err(Break::Local(error))) => return Err(error),
-            Ok(Err(Break::Silence(silence))) => silence,
+            Ok(Err(Break::NoResponse(silence))) => silence,
             Err(stop) => {
                 return match self.end(exchange, sink, folder, self.kept(payload), &stop).await {
                     Err(error) if is_harmless && error.kind == kind::OUTCOME_UNKNOWN => {
@@ -113,11 +113,11 @@ impl Runner<'_> {
             }
         };
         match silence {
-            Silence::Ended(_) if exchange.transcript.pid.is_none() => {
+            NoResponse::Ended(_) if exchange.transcript.pid.is_none() => {
                 return Err(not_started(&silence, &exchange.transcript.said()));
             }
-            Silence::Ended(_) => {}
-            Silence::Lost | Silence::Stalled(_) => self.0.lease.give_up_link().await,
+            NoResponse::Ended(_) => {}
+            NoResponse::Lost | NoResponse::Stalled(_) => self.0.lease.give_up_link().await,
         }
         if is_harmless {
             return Err(cut_short(doing, Err(silence)));

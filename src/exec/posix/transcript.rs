@@ -3,7 +3,7 @@
 use crate::exec::capture::Tail;
 use crate::exec::outcome::{Ending, Sink};
 use crate::model::{Result, Stream};
-use crate::shell::Mark;
+use crate::shell::Marker;
 use crate::shell::posix::{Decoder, Frame};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -90,25 +90,25 @@ impl Transcript {
                     sink.data(stream, &bytes)?;
                 }
             }
-            Frame::Mark(Mark::Start(pid)) => {
+            Frame::Marker(Marker::Start(pid)) => {
                 said.take();
                 self.pid = Some(pid);
             }
-            Frame::Mark(Mark::Begin) => {
+            Frame::Marker(Marker::Begin) => {
                 said.take();
                 *phase = Phase::During;
             }
-            Frame::Mark(Mark::Running(pid)) => self.collected_pid = Some(pid),
-            Frame::Mark(Mark::Fault(code)) => self.fault = Some(code),
-            Frame::Mark(Mark::Leftover) => self.leftover = true,
-            Frame::Mark(Mark::Signalled) => self.signalled = true,
-            Frame::Mark(Mark::End(exit_code)) => {
+            Frame::Marker(Marker::Running(pid)) => self.collected_pid = Some(pid),
+            Frame::Marker(Marker::Fault(code)) => self.fault = Some(code),
+            Frame::Marker(Marker::Leftover) => self.leftover = true,
+            Frame::Marker(Marker::Signalled) => self.signalled = true,
+            Frame::Marker(Marker::End(exit_code)) => {
                 *phase = if *phase == Phase::Before { Phase::Before } else { Phase::After };
                 self.ended[stream as usize] = true;
                 self.ends += 1;
                 return Ok((self.ends == 2).then_some(exit_code));
             }
-            Frame::Mark(other) => sink.mark(other)?,
+            Frame::Marker(other) => sink.mark(other)?,
         }
         Ok(None)
     }

@@ -9,7 +9,7 @@ use crate::exec::outcome::{Exited, Sink};
 use crate::exec::session::Session;
 use crate::model::{Dialect, Error, FileEntry, JsonMap, Result};
 use crate::shell::UploadSpec;
-use crate::shell::powershell::{Arguments, Invocation, Job, Placeholder};
+use crate::shell::powershell::{Arguments, Job, Placeholder, ProgramSpec};
 use crate::task::{Implementation, Program};
 
 /// Most steps print and then end, and this lets both arrive in one reply.
@@ -53,7 +53,7 @@ pub async fn task(
     let folder = Placeholder::default();
     let input = implementation.input(arguments, &folder.0, Dialect::PowerShell)?;
     let arguments = input.named.as_ref().map_or(Arguments::Listed(&[]), Arguments::Declared);
-    let invocation = Invocation {
+    let invocation = ProgramSpec {
         stdin: input.stdin.as_deref(),
         ..invocation(session, &input.environment, &folder)
     };
@@ -79,9 +79,9 @@ fn invocation<'a>(
     session: &'a Session,
     environment: &'a [(String, String)],
     folder: &'a Placeholder,
-) -> Invocation<'a> {
+) -> ProgramSpec<'a> {
     let hold = if session.executor.settings.stream { Duration::ZERO } else { HOLD };
-    Invocation { shell: session.shell, environment, stdin: None, folder, hold }
+    ProgramSpec { shell: session.shell, environment, stdin: None, folder, hold }
 }
 
 fn interpreter<'a>(session: &'a Session, program: &Program) -> Option<&'a [String]> {
@@ -94,7 +94,7 @@ fn interpreter<'a>(session: &'a Session, program: &Program) -> Option<&'a [Strin
 
 async fn copy_and_run(
     session: &Session<'_>,
-    invocation: &Invocation<'_>,
+    invocation: &ProgramSpec<'_>,
     program: &Program,
     interpreter: Option<&[String]>,
     arguments: &Arguments<'_>,

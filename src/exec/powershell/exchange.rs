@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::feed::feed;
 use crate::exec::capture::Tail;
-use crate::exec::outcome::{Ending, PATIENCE, Silence, Sink, until};
+use crate::exec::outcome::{Ending, NoResponse, PATIENCE, Sink, until};
 use crate::model::{Error, Result, kind};
-use crate::shell::Mark;
+use crate::shell::Marker;
 use crate::shell::powershell::{Decoder, Heard, Job};
 use crate::transport::{Exit, Output, Process};
 
@@ -18,7 +18,7 @@ const MAX_QUEUED: u64 = 4 << 20;
 
 pub enum Break {
     /// The process went away, or fell silent, without saying `End`.
-    Silence(Silence),
+    NoResponse(NoResponse),
     /// The transport's account of why it can follow the process no further.
     Lost(Error),
     /// It ended with this code, but some of its output is missing.
@@ -96,8 +96,8 @@ impl Exchange {
     pub async fn read(&mut self, sink: &mut dyn Sink) -> Result<Option<Ending>, Break> {
         let output = tokio::select! {
             biased;
-            () = until(self.deadline) => Err(Silence::Stalled(2 * PATIENCE)),
-            output = self.process.output.recv() => output.ok_or(Silence::Lost),
+            () = until(self.deadline) => Err(NoResponse::Stalled(2 * PATIENCE)),
+            output = self.process.output.recv() => output.ok_or(NoResponse::Lost),
         };
         let broken = match output {
             Ok(Output::Data(stream, bytes)) => {
@@ -111,7 +111,7 @@ impl Exchange {
             }
             Ok(Output::Lost(error)) => Break::Lost(error),
             Ok(Output::Undelivered(error)) => Break::Known(error.context("Nothing was run")),
-            Err(silence) => Break::Silence(self.exit.take().map_or(silence, Silence::Ended)),
+            Err(silence) => Break::NoResponse(self.exit.take().map_or(silence, NoResponse::Ended)),
         };
         self.decoder.finish();
         self.take_heard(sink)?.map(Some).ok_or(broken)
@@ -125,10 +125,10 @@ impl Exchange {
     fn take_heard(&mut self, sink: &mut dyn Sink) -> Result<Option<Ending>, Break> {
         while let Some(heard) = self.decoder.next_heard() {
             match heard {
-                Heard::Mark(Mark::End(exit_code)) if self.has_gap => {
+                Heard::Marker(Marker::End(exit_code)) if self.has_gap => {
                     return Err(Break::Gap(exit_code));
                 }
-                Heard::Mark(Mark::End(exit_code)) => {
+                Heard::Marker(Marker::End(exit_code)) => {
                     let fault = self.fault.take().map(|code| (code, self.said()));
                     let (leftover, signalled) = (self.leftover, self.signalled);
                     return Ok(Some(Ending { exit_code, fault, leftover, signalled }));
@@ -143,18 +143,18 @@ impl Exchange {
         match heard {
             Heard::Noise(bytes) => self.noise.push(&bytes),
             Heard::Gap => (self.has_gap, self.deadline) = (true, None),
-            Heard::Mark(Mark::Start(pid)) => {
+            Heard::Marker(Marker::Start(pid)) => {
                 self.noise.take();
                 self.pid = Some(pid);
                 self.deadline.take_if(|_| self.exit.is_none());
             }
-            Heard::Mark(Mark::Fault(code)) => self.fault = Some(code),
-            Heard::Mark(Mark::Leftover) => self.leftover = true,
-            Heard::Mark(Mark::Signalled) => self.signalled = true,
+            Heard::Marker(Marker::Fault(code)) => self.fault = Some(code),
+            Heard::Marker(Marker::Leftover) => self.leftover = true,
+            Heard::Marker(Marker::Signalled) => self.signalled = true,
             // After a gap, nothing says which file it would belong to.
-            Heard::Mark(_) | Heard::Digest(_) if self.has_gap => {}
-            Heard::Mark(mark) => {
-                if matches!(mark, Mark::File(_)) {
+            Heard::Marker(_) | Heard::Digest(_) if self.has_gap => {}
+            Heard::Marker(mark) => {
+                if matches!(mark, Marker::File(_)) {
                     self.hash = Some(Sha256::new());
                 }
                 sink.mark(mark)?;
@@ -172,7 +172,7 @@ impl Exchange {
                     .code("DOWNLOAD_ERROR")
                     .hint("it was not kept; download it again"));
                 }
-                sink.mark(Mark::Done)?;
+                sink.mark(Marker::Done)?;
             }
         }
         Ok(())

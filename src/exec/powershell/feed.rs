@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use crate::exec::outcome::Silence;
+use crate::exec::outcome::NoResponse;
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, FileEntry, Result, kind};
 use crate::shell::powershell::{Job, Line};
@@ -57,7 +57,7 @@ impl Input {
         let bytes = bytes.into();
         self.length += bytes.len();
         let stalled = |_| {
-            let error = Silence::Stalled(STALL_TIME).nothing_ran("");
+            let error = NoResponse::Stalled(STALL_TIME).nothing_ran("");
             error.hint("check the network, and the target's load and disk")
         };
         timeout(STALL_TIME, self.sender.send(bytes))

@@ -6,7 +6,7 @@ use tokio::time::{sleep, timeout};
 
 use super::exchange::{Break, Exchange};
 use crate::exec::failure::{ended_part_way, fault, not_ended, outcome_unknown, split_hint};
-use crate::exec::outcome::{Ending, Silence, Sink};
+use crate::exec::outcome::{Ending, NoResponse, Sink};
 use crate::exec::session::{AFTERCARE_TIME, Session};
 use crate::model::{Error, Result, kind};
 use crate::shell::powershell::{self, CONSTRAINED, CUT_OFF, Job};
@@ -39,7 +39,7 @@ pub async fn run(
         };
         match followed {
             Ok(Ok(ending)) => break ending,
-            Ok(Err(Break::Silence(Silence::Ended(Exit::Code(CUT_OFF)))))
+            Ok(Err(Break::NoResponse(NoResponse::Ended(Exit::Code(CUT_OFF)))))
                 if exchange.is_unstarted() && deliveries < DELIVERIES => {}
             Ok(Err(Break::Known(error))) if !exchange.is_sent => {
                 return Err(withdraw(&mut exchange, error).await);
@@ -117,31 +117,33 @@ async fn end(
 
 fn explain(broken: Break, exchange: &Exchange) -> Error {
     let said = exchange.said();
-    let is_unstarted = |silence: &Silence| match silence {
+    let is_unstarted = |silence: &NoResponse| match silence {
         // A job exits with 0 only after its last mark, so all of its output has been lost.
-        Silence::Ended(Exit::Code(0)) | Silence::Lost | Silence::Stalled(_) => !exchange.is_sent,
-        Silence::Ended(_) => exchange.is_unstarted(),
+        NoResponse::Ended(Exit::Code(0)) | NoResponse::Lost | NoResponse::Stalled(_) => {
+            !exchange.is_sent
+        }
+        NoResponse::Ended(_) => exchange.is_unstarted(),
     };
     match broken {
         Break::Known(error) => error,
-        Break::Silence(silence) if is_unstarted(&silence) => {
+        Break::NoResponse(silence) if is_unstarted(&silence) => {
             silence.nothing_ran(&said).hint(match silence {
-                Silence::Ended(Exit::Code(CUT_OFF)) => {
+                NoResponse::Ended(Exit::Code(CUT_OFF)) => {
                     "its input kept being cut off; check the network"
                 }
-                Silence::Ended(Exit::Code(CONSTRAINED)) => {
+                NoResponse::Ended(Exit::Code(CONSTRAINED)) => {
                     "PowerShell runs in a constrained language mode there; exempt this user from \
                      that policy"
                 }
-                Silence::Ended(_) => {
+                NoResponse::Ended(_) => {
                     "check that the target is Windows with PowerShell 5.1, and that no antivirus \
                      ends `powershell.exe -EncodedCommand`"
                 }
                 _ => "check the network and the target's load, and run again",
             })
         }
-        Break::Silence(silence) if said.is_empty() => outcome_unknown(silence),
-        Break::Silence(silence) => outcome_unknown(format!("{silence}:\n{said}")),
+        Break::NoResponse(silence) if said.is_empty() => outcome_unknown(silence),
+        Break::NoResponse(silence) => outcome_unknown(format!("{silence}:\n{said}")),
         Break::Lost(error) if !exchange.is_sent => {
             error.context("Nothing was run").code("CONNECT_ERROR")
         }

@@ -47,7 +47,7 @@ fn for_host(error: Error, host: &str) -> Error {
     let mut all = error.clone().context(host).into_each();
     all.sort_by_key(|it| !is_unavailable(it));
     let all = all.into_iter().map(|it| it.detail(SHARED_BY, host));
-    all.reduce(|first, other| first.along_with([other])).unwrap_or(error)
+    all.reduce(|first, other| first.with_others([other])).unwrap_or(error)
 }
 
 fn map_node(map: Map, span: &Span) -> Node {

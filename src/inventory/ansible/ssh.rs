@@ -8,7 +8,7 @@ use serde_json::json;
 use super::connection::Options;
 use super::variables::{KEY_DATA, Setting};
 use super::{sudo, words};
-use crate::model::{Mistakes, Result};
+use crate::model::{Errors, Result};
 
 /// ssh's flags that take a value, and the keywords that they stand for.
 const VALUED: [(&str, &str); 6] = [
@@ -47,7 +47,7 @@ type Argument = (String, Setting);
 pub fn map(options: &mut Options) -> Result<()> {
     let mut address = options.address(&["ansible_ssh_host", "ansible_host"]);
     let user = address.iter_mut().flatten().find_map(take_user);
-    let login = Mistakes::gather([
+    let login = Errors::gather([
         address.and_then(|address| options.host(address)),
         options.number("port", &["ansible_ssh_port", "ansible_port"]),
         options.text("user", &["ansible_ssh_user", "ansible_user"]),
@@ -57,7 +57,7 @@ pub fn map(options: &mut Options) -> Result<()> {
         refuse_paramiko(options),
     ]);
     // What the arguments may be depends on the login.
-    Mistakes::gather([login.and_then(|_| apply_arguments(options, user)), shell(options)]).map(drop)
+    Errors::gather([login.and_then(|_| apply_arguments(options, user)), shell(options)]).map(drop)
 }
 
 /// Of `USER@HOST`. One with a password is left, to be refused.

@@ -12,7 +12,7 @@ use super::detect::YAML_EXTENSIONS;
 use super::template::{EvaluateJinja, has_jinja};
 use super::unread::UnreadSetting;
 use super::{EXPORT, is_encrypted};
-use crate::model::{Error, Events, Mistakes, Result, Span, kind};
+use crate::model::{Error, Errors, Events, Result, Span, kind};
 use crate::project::{read_source, unreadable};
 use crate::yaml::{Document, Node};
 
@@ -70,7 +70,7 @@ impl Folder {
             return Ok(layers.clone());
         }
         let files = files_of(&self.path, name)?;
-        let layers = Mistakes::gather(files.iter().map(|file| load(file, &self.events)))?;
+        let layers = Errors::gather(files.iter().map(|file| load(file, &self.events)))?;
         read.insert(name.to_owned(), layers.clone());
         Ok(layers)
     }

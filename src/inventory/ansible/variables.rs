@@ -8,7 +8,7 @@ use super::store::{Layers, Store};
 use super::template::{Evaluator, cause, explain};
 use super::{credentials, for_host, is_encrypted};
 use crate::inventory::index::{Host, Index};
-use crate::model::{Error, Json, JsonMap, Mistakes, Result, Span, Workstation, kind};
+use crate::model::{Error, Errors, Json, JsonMap, Result, Span, Workstation, kind};
 use crate::yaml::Node;
 
 pub const KEY_DATA: [&str; 2] = ["ansible_ssh_private_key", "ansible_private_key"];
@@ -51,7 +51,7 @@ impl<'a> Variables<'a> {
         }
         files.push(Ok(host.variables.clone()));
         files.extend(store.host_vars.iter().map(|folder| folder.layers(&host.name)));
-        let files = Mistakes::gather(files).map_err(|error| for_host(error, &host.name))?;
+        let files = Errors::gather(files).map_err(|error| for_host(error, &host.name))?;
         layers.extend(files.into_iter().flatten());
         Ok(Some(Self { id, host, workstation, index, store, layers }))
     }

@@ -3,7 +3,7 @@
 use super::connection::Options;
 use super::sudo;
 use super::variables::Setting;
-use crate::model::{Mistakes, Result};
+use crate::model::{Errors, Result};
 use crate::yaml::Node;
 
 const HTTP_PORT: u16 = 5985;
@@ -11,7 +11,7 @@ const HTTP_PORT: u16 = 5985;
 pub fn map(options: &mut Options) -> Result<()> {
     let passwords =
         ["ansible_winrm_password", "ansible_winrm_pass", "ansible_password", "ansible_ssh_pass"];
-    Mistakes::gather([
+    Errors::gather([
         options
             .address(&["ansible_winrm_host", "ansible_host", "ansible_ssh_host"])
             .and_then(|it| options.host(it)),

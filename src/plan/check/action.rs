@@ -1,156 +1,218 @@
-//! The checks of a Puppet call that acts on targets.
+//! The checks of a step that acts on targets.
 
-use super::Checker;
-use super::puppet::Seen;
-use crate::lang::{Call, Expr, Usage, Value, Variables, fault};
-use crate::model::{self, Error, Hash, kind};
-use crate::plan::jinja::unevaluated_jinja;
-use crate::plan::shell_variables::{unset_error, unset_in_shell};
-use crate::plan::{Plan, puppet};
+use std::sync::Arc;
+
+use super::call::Arguments;
+use super::{CheckContext, CheckPhase, Checker, DOUBTFUL};
+use crate::dispatch::ActionSpec;
+use crate::exec::check_supported;
+use crate::inventory::is_unavailable;
+use crate::model::{Error, Result, Span, Target, Transport, kind};
+use crate::plan::Plan;
+use crate::plan::run::action::require_one_delegate;
+use crate::plan::run::action_spec::{CONTENT, FILE_TASK};
+use crate::plan::run::scope::Scope;
+use crate::plan::syntax::action::ActionSyntax;
+use crate::plan::syntax::expr::{Entries, Expr};
+use crate::plan::syntax::parse::invalid;
 
 impl Checker<'_> {
-    /// Refuses a call with an argument too many, or a hash before its last.
-    pub(super) fn has_its_shape(&mut self, Seen { call, span, is_certain, .. }: Seen) -> bool {
-        let most = match puppet::texts_before_targets(&call.name) {
-            _ if call.has_splat() => return true,
-            Some(texts) => texts + ["targets", "description", "options"].len(),
-            None if call.name == "run_plan" => ["plan", "targets", "parameters"].len(),
-            None => return true,
-        };
-        let has_early_hash = call.arguments.iter().rev().skip(1).any(|it| it.entries().is_some());
-        let problem = if has_early_hash {
-            "takes its parameters and options in one hash"
-        } else if call.arguments.len() > most {
-            "has too many arguments"
-        } else {
+    pub(super) fn work(
+        &mut self,
+        site: &CheckContext,
+        work: &ActionSyntax,
+        targets: Option<&Expr>,
+    ) {
+        let is_rendered = matches!(work, ActionSyntax::Template { .. }) && site.own.is_none();
+        let impersonal = is_rendered.then(|| site.scope.for_target(None));
+        let written = CheckContext { scope: impersonal.as_ref().unwrap_or(site.scope), ..*site };
+        let (selected, selection) = self.apart(|checker| checker.foresee(site, targets));
+        let known = selected.as_deref().unwrap_or_default();
+        let order = self.action(&written, work, !is_rendered || !known.is_empty());
+        self.take(selection);
+        self.take(order.map_or_else(|| check_supported(known), |order| order.action.check(known)));
+        if is_rendered {
+            self.for_each(known, |checker, target| {
+                let site = CheckContext { scope: &site.scope.for_target(Some(target)), ..*site };
+                checker.action(&site, work, true);
+            });
+        }
+        // A step that is checked for each target of its rollout says this then.
+        if site.certain || site.own.is_none_or(|target| target.is_some()) {
+            let is_local =
+                known.iter().any(|it| matches!(it.machine().transport, Transport::Local(_)));
+            self.files_may_appear |=
+                selected.is_none() || is_local || matches!(work, ActionSyntax::Download { .. });
+            self.targets_may_appear |= selected.is_none() || known.iter().any(|it| it.adhoc);
+        }
+    }
+
+    /// Gives the step's action, if all of it is known and right. Without `has_target`, a template
+    /// may never be rendered.
+    fn action(
+        &mut self,
+        site: &CheckContext,
+        work: &ActionSyntax,
+        has_target: bool,
+    ) -> Option<ActionSpec> {
+        let (is_checkable, outcome) = self.apart(|checker| checker.parts(site, work, has_target));
+        self.take(outcome)?;
+        (is_checkable? && work.is_known(site.scope)).then_some(())?;
+        self.take(self.runner.action_spec(work, &site.step.span, site.plan, site.scope))
+    }
+
+    /// Looks at each by itself. Gives whether what the step needs from files is there.
+    fn parts(
+        &mut self,
+        site: &CheckContext,
+        work: &ActionSyntax,
+        has_target: bool,
+    ) -> Option<bool> {
+        let (CheckContext { plan, scope, certain, .. }, runner) = (*site, self.runner);
+        match work {
+            ActionSyntax::Task { name, parameters, noop } if name.is_known(scope) => {
+                let task = name.text(scope).and_then(|name| runner.library.task(&name, Some(plan)));
+                let task = self.take(task.map_err(|error| error.at(&name.span)))?;
+                let arguments =
+                    self.arguments(site, &task.signature, parameters, Arguments::default());
+                self.take(arguments);
+                if let Some(noop) = site.known(noop.as_ref())
+                    && self.take(noop.is_true(scope))?
+                {
+                    self.take(task.require_noop().map_err(|error| error.at(&noop.span)));
+                }
+            }
+            ActionSyntax::Template { source, parameters, names, sorts }
+                if source.is_known(scope) =>
+            {
+                let task = self.take(runner.library.built_in_task(FILE_TASK))?;
+                let given = Arguments { pending: vec![CONTENT], ..Arguments::default() };
+                let arguments = self.arguments(site, &task.signature, parameters, given);
+                self.take(arguments);
+                self.take(check_validator(parameters, scope));
+                let document =
+                    source.text(scope).and_then(|name| runner.library.template(&name, Some(plan)));
+                let document = self.take(document.map_err(|error| error.at(&source.span)))?;
+                self.take(document.require_sound().map_err(|error| error.at(&source.span)));
+                let is_known = certain && document.is_known(names, &scope.jinja);
+                let is_rendered =
+                    is_known || certain && (has_target || self.outlook.stage == CheckPhase::Static);
+                for (error, is_read) in document.lacking(names, sorts) {
+                    self.weigh(error, is_read && is_rendered);
+                }
+                return Some(is_known);
+            }
+            ActionSyntax::Script { file: source, .. } | ActionSyntax::Upload { source, .. }
+                if source.is_known(scope) =>
+            {
+                let is_sure = certain && !self.files_may_appear;
+                let reference = source.text(scope);
+                let reference = if is_sure { self.take(reference)? } else { reference.ok()? };
+                let is_there = self.file(Some(plan), &reference, &source.span, is_sure);
+                // A run looks for it again, in `action_spec`.
+                return Some(is_sure && (is_there || self.outlook.stage != CheckPhase::Static));
+            }
+            _ => {}
+        }
+        Some(true)
+    }
+
+    /// Gives whether it is there. With `is_sure`, it will be wanted, and no step can make it first.
+    pub(super) fn file(
+        &mut self,
+        plan: Option<&Plan>,
+        reference: &str,
+        place: &Span,
+        is_sure: bool,
+    ) -> bool {
+        let modules = self.runner.library.modules(plan);
+        let Err(error) = modules.find_file(reference, &self.runner.workstation) else {
             return true;
         };
-        let Some(usage) = usage_hint(&call.name) else { return true };
-        let error = fault(format!("{} {problem}", call.name), usage);
-        self.weigh(error.at(span), is_certain);
+        let in_module =
+            reference.split_once('/').is_some_and(|(name, _)| modules.find(name).is_some());
+        if in_module || is_sure {
+            self.weigh(
+                error.at(place),
+                is_sure && (in_module || self.outlook.stage != CheckPhase::Static),
+            );
+        }
         false
     }
 
-    pub(super) fn action_call(&mut self, seen: Seen) -> Option<()> {
-        let Seen { call, span, is_certain, .. } = seen;
-        let before_targets =
-            puppet::texts_before_targets(&call.name).filter(|_| !call.has_splat())?;
-        let options = call.arguments.last().and_then(Expr::entries);
-        let count = call.arguments.len() - usize::from(options.is_some());
-        let usage = usage_hint(&call.name)?;
-        if count <= before_targets {
-            let error = fault(format!("{} lacks an argument", call.name), usage);
-            self.weigh(error.at(span), is_certain);
-        } else {
-            self.texts(seen, &call.arguments[..before_targets], &usage);
-            let targets = &call.arguments[before_targets];
-            if let Some(names) = targets.as_text().filter(|_| !self.inventory_may_change) {
-                self.spelling(&[names.to_owned()], &targets.span);
-            }
+    /// The step's targets, if they are known.
+    pub(super) fn foresee(
+        &mut self,
+        site: &CheckContext,
+        targets: Option<&Expr>,
+    ) -> Option<Vec<Arc<Target>>> {
+        let Some(targets) = targets else { return site.own.flatten().map(|own| vec![own.clone()]) };
+        if self.inventory_may_change || !targets.is_known(site.scope) {
+            return None;
         }
-        for (key, place, value) in options.unwrap_or_default() {
-            if let Err(error) = puppet::check_option(&call.name, key) {
-                self.weigh(error.at(span), is_certain);
-            } else if let Some(error) = puppet::ignored_option(&call.name, key) {
-                self.findings.doubt("unknown_option", error.at(place));
-            } else {
-                self.option_value(seen, key, value);
-            }
-        }
-        Some(())
-    }
-
-    fn option_value(&mut self, seen: Seen, key: &str, value: &Expr) {
-        if let Ok(given) = self.runner.library.definitions(seen.plan).constant(value)
-            && let Err(error) = puppet::check_option_value(&seen.call.name, key, given)
-        {
-            self.weigh(error.at(&value.span), seen.is_certain);
-        }
-    }
-
-    /// The arguments before the targets.
-    fn texts(&mut self, seen: Seen, texts: &[Expr], usage: &str) {
-        let Seen { plan, call, is_certain, .. } = seen;
-        let definitions = self.runner.library.definitions(plan);
-        for (index, text) in texts.iter().enumerate() {
-            let error = match definitions.constant(text) {
-                Ok(Value::String(folder)) if call.name == "download_file" && index == 1 => {
-                    self.runner.download_folder(&folder).err()
-                }
-                Ok(Value::String(_)) | Err(_) => None,
-                Ok(other) => {
-                    let msg =
-                        format!("{} takes a String here, not {}", call.name, other.describe());
-                    Some(fault(msg, usage))
-                }
-            };
-            error.into_iter().for_each(|error| self.weigh(error.at(&text.span), is_certain));
-        }
-    }
-
-    /// The other keys of a `run_plan` are its plan's parameters.
-    pub(super) fn plan_options(&mut self, seen: Seen) {
-        let entries = seen.call.arguments.last().and_then(Expr::entries);
-        for (key, place, value) in entries.unwrap_or_default() {
-            if let Err(error) = puppet::check_option("run_plan", key) {
-                self.weigh(error.at(place), seen.is_certain);
-            } else if ["_catch_errors", "_idempotent", "_noop", "_run_as", "_timeout"]
-                .contains(&key)
+        let names = targets.targets(site.scope);
+        names.iter().for_each(|names| self.spelling(names, &targets.span));
+        let names = site.certain.then(|| self.take(names))??;
+        self.outlook.knows_targets.then_some(())?;
+        match self.select(site, &names, targets) {
+            Err(error) if error.kind == kind::WILDCARD && self.targets_may_appear => None,
+            Err(error)
+                if error.kind == kind::WILDCARD && self.outlook.stage == CheckPhase::Static =>
             {
-                self.option_value(seen, key, value);
+                self.findings.warn_from_error(DOUBTFUL, error);
+                None
             }
+            Err(error) if self.outlook.stage != CheckPhase::BeforeRun && is_unavailable(&error) => {
+                None
+            }
+            selected => self.take(selected),
         }
     }
 
-    /// For a `run_plan` that has targets before its `parameters`.
-    pub(super) fn targets_once(&mut self, seen: Seen, called: &Plan, parameters: &Expr) {
-        for (key, place, _) in parameters.entries().unwrap_or_default() {
-            let mut given = Hash::from_iter([(key.to_owned(), model::Value::Null)]);
-            if let Err(error) = called.give_targets(&mut given, model::Value::Null) {
-                self.weigh(error.at(place), seen.is_certain && !seen.call.has_splat());
-            }
+    fn select(
+        &self,
+        site: &CheckContext,
+        names: &[String],
+        targets: &Expr,
+    ) -> Result<Vec<Arc<Target>>> {
+        // A plugin might read a file that an earlier step is yet to write.
+        let run_plugins = !self.files_may_appear;
+        let selected = match self.in_rollout {
+            true => self.runner.inventory.delegates(names, run_plugins),
+            false => self.runner.inventory.foresee(names, run_plugins),
+        };
+        let selected = selected.map_err(|error| error.at(&targets.span))?;
+        if site.own.is_some() && (run_plugins || !selected.is_empty()) {
+            require_one_delegate(targets, &selected)?;
+        }
+        Ok(selected)
+    }
+
+    /// In a run, the inventory warns of these itself.
+    pub(super) fn spelling(&mut self, names: &[String], place: &Span) {
+        if self.outlook.stage != CheckPhase::Static || !self.outlook.knows_targets {
+            return;
+        }
+        for (name, near) in self.runner.inventory.misspellings(names) {
+            let msg = format!("'{name}' is not in the inventory, so it is taken as a host name");
+            let error = Error::new(kind::INVENTORY, msg).at(&place.narrow(name));
+            self.findings
+                .warn_from_error("unknown_target", error.hint(format!("did you mean '{near}'?")));
         }
     }
 }
 
-/// The arguments that would reach a target as something else than was meant: with a secret in its
-/// redacted form, or with a variable that nothing evaluates. No run could want that, so it is an
-/// error even where the call may not be reached.
-pub(super) fn misread_arguments(call: &Call, variables: &Variables) -> Vec<Error> {
-    if !puppet::is_action(&call.name) {
-        return Vec::new();
+/// The task refuses the same, but only on the target.
+fn check_validator(parameters: &Entries, scope: &Scope) -> Result<()> {
+    let Some(entry) = parameters.0.iter().find(|it| it.name == "validate") else { return Ok(()) };
+    match entry.value.is_known(scope).then(|| entry.value.text(scope)) {
+        Some(Ok(command)) if !command.is_empty() && !command.replace("%%s", "").contains("%s") => {
+            Err(invalid(
+                "'validate' must contain %s, which stands for the file to check",
+                &entry.value.span,
+            )
+            .hint("name the new file in the command, as in `nginx -t -c %s`"))
+        }
+        _ => Ok(()),
     }
-    // The targets and the description are left out.
-    let texts = call.arguments.iter().take(puppet::texts_before_targets(&call.name).unwrap_or(1));
-    let options = call.arguments.last().and_then(Expr::entries).unwrap_or_default();
-    let options = options.into_iter().filter(|(key, ..)| *key != "description");
-    let mut errors = Vec::from_iter(unset_variable(call, variables));
-    for argument in texts.chain(options.map(|(.., value)| value)) {
-        errors.extend(variables.redaction_in(argument));
-        errors.extend(argument.literal_texts().into_iter().filter_map(|(text, place)| {
-            let found = unevaluated_jinja(text, place, |name| variables.contains(name))?;
-            Some(found.error_in_puppet())
-        }));
-    }
-    errors
-}
-
-/// For a command in single quotes.
-fn unset_variable(call: &Call, variables: &Variables) -> Option<Error> {
-    let command = call.arguments.first().filter(|_| call.name == "run_command")?;
-    let text = command.as_text().filter(|_| command.span.text().starts_with('\''))?;
-    let may_set_environment = |argument: &Expr| match argument.entries() {
-        Some(options) => options.iter().any(|(key, ..)| *key == "_env_vars"),
-        None => argument.as_text().is_none(),
-    };
-    if call.arguments.iter().skip(2).any(may_set_environment) {
-        return None;
-    }
-    let name = unset_in_shell(text, |name| variables.contains(name))?;
-    let error = unset_error(name, "the command in double quotes", &command.span);
-    Some(error.with_kind(kind::PARAMETERS))
-}
-
-fn usage_hint(function: &str) -> Option<String> {
-    Usage::find(puppet::USAGES, function).map(|usage| format!("write {}", usage.0))
 }

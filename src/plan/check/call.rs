@@ -1,11 +1,11 @@
 //! The checks of a step that runs a plan, and of any step's parameters.
 
-use super::{Checker, Site};
-use crate::model::{Hash, Mistakes, Result, Value};
-use crate::plan::action::is_set;
-use crate::plan::expr::{Entries, Expr};
+use super::{CheckContext, Checker};
+use crate::model::{Errors, Hash, Result, Value};
 use crate::plan::jinja::Purpose;
-use crate::plan::scope::TARGET;
+use crate::plan::run::action_spec::is_set;
+use crate::plan::run::scope::TARGET;
+use crate::plan::syntax::expr::{Entries, Expr};
 use crate::plan::{Plan, puppet};
 use crate::task::Signature;
 
@@ -19,12 +19,12 @@ pub struct Arguments<'a> {
 impl Checker<'_> {
     pub(super) fn call(
         &mut self,
-        site: &Site,
+        site: &CheckContext,
         name: &Expr,
         parameters: &Entries,
         targets: Option<&Expr>,
     ) {
-        let Site { plan, step, scope, certain, .. } = *site;
+        let CheckContext { plan, step, scope, certain, .. } = *site;
         let find = |name: &Expr| {
             self.runner
                 .library
@@ -57,12 +57,12 @@ impl Checker<'_> {
     /// Adds the step's parameters to the arguments, and checks them all.
     pub(super) fn arguments<'e>(
         &mut self,
-        site: &Site,
+        site: &CheckContext,
         signature: &Signature,
         parameters: &'e Entries,
         mut arguments: Arguments<'e>,
     ) -> Result<Arguments<'e>> {
-        let (mut mistakes, place) = (Mistakes::default(), parameters.places(&site.step.span));
+        let (mut mistakes, place) = (Errors::default(), parameters.places(&site.step.span));
         // In a rollout or a template, that name is not the parameter's.
         let declared = |name: &str| {
             Some(site.plan.signature.parameter(name).filter(|_| name != TARGET)?.kind.clone())
@@ -88,7 +88,7 @@ impl Checker<'_> {
     }
 }
 
-impl Site<'_> {
+impl CheckContext<'_> {
     fn give_targets(
         &self,
         called: &Plan,

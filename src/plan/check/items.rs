@@ -1,15 +1,15 @@
 //! The checks of a module's file by itself, with no caller.
 
 use super::puppet::Origin;
-use super::{Checker, Outlook};
-use crate::lang::{Lambda, Text, Variables};
-use crate::model::{Findings, Hash, Result};
+use super::{CheckOptions, Checker};
+use crate::model::{Diagnostics, Hash, Result};
 use crate::plan::Runner;
 use crate::plan::puppet::USAGES;
-use crate::project::{Item, Sort};
+use crate::project::{ContentItem, ContentKind};
+use crate::puppet::{Lambda, SourceText, Variables};
 
 impl Runner {
-    pub fn check_item(&self, item: &Item, outlook: Outlook) -> Findings {
+    pub fn check_item(&self, item: &ContentItem, outlook: CheckOptions) -> Diagnostics {
         let mut checker = Checker::new(self, outlook);
         let outcome = checker.item(item);
         checker.take(outcome);
@@ -18,21 +18,23 @@ impl Runner {
 }
 
 impl Checker<'_> {
-    fn item(&mut self, item: &Item) -> Result<()> {
+    fn item(&mut self, item: &ContentItem) -> Result<()> {
         let (library, name) = (&self.runner.library, &item.name);
         match item.sort {
-            Sort::Plan => self.plan(&*library.draft(name, None)?, &Hash::new(), true),
-            Sort::Task => drop(library.task(name, None)?),
-            Sort::Jinja | Sort::OtherTemplate => library.template(name, None)?.require_sound()?,
-            // What is there for Puppet's catalogs may use all that Puppet has.
-            Sort::Function | Sort::Type if is_for_catalogs(item) => {
-                drop(Text::whole(&item.file.source()?).program()?)
+            ContentKind::Plan => self.plan(&*library.draft(name, None)?, &Hash::new(), true),
+            ContentKind::Task => drop(library.task(name, None)?),
+            ContentKind::Jinja | ContentKind::OtherTemplate => {
+                library.template(name, None)?.require_sound()?
             }
-            Sort::Function => self
+            // What is there for Puppet's catalogs may use all that Puppet has.
+            ContentKind::Function | ContentKind::Type if is_for_catalogs(item) => {
+                drop(SourceText::whole(&item.file.source()?).program()?)
+            }
+            ContentKind::Function => self
                 .unused(&*library.definitions(None).function(name, USAGES)?, Variables::default()),
-            Sort::Type => drop(library.definitions(None).named(&capitalized(name))?),
-            Sort::Epp => {
-                let (template, is_declared) = Text::whole(&item.file.source()?).template()?;
+            ContentKind::Type => drop(library.definitions(None).named(&capitalized(name))?),
+            ContentKind::Epp => {
+                let (template, is_declared) = SourceText::whole(&item.file.source()?).template()?;
                 if !is_for_catalogs(item) {
                     self.unused(
                         &template,
@@ -51,7 +53,7 @@ impl Checker<'_> {
     }
 }
 
-fn is_for_catalogs(item: &Item) -> bool {
+fn is_for_catalogs(item: &ContentItem) -> bool {
     item.module.root.join("manifests").is_dir()
 }
 

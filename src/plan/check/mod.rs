@@ -8,45 +8,46 @@ mod action;
 mod call;
 mod items;
 mod puppet;
+mod puppet_action;
 mod secrets;
-mod work;
+pub mod unintended_values;
 
 use std::mem::{replace, take};
 use std::sync::Arc;
 
-use super::expr::Expr;
 use super::jinja::Purpose;
-use super::misread::Use;
-use super::scope::Scope;
-use super::step::{Rollout, Step, StepKind, nested_rollout};
+use super::run::scope::Scope;
+use super::syntax::expr::Expr;
+use super::syntax::step::{Rollout, Step, StepKind, nested_rollout};
 use super::{Body, Plan, Runner};
 use crate::exec::check_supported;
-use crate::lang::Variables;
-use crate::model::{Error, Findings, Hash, Result, Target, Value};
+use crate::model::{Diagnostics, Error, Hash, Result, Target, Value};
+use crate::puppet::Variables;
+use unintended_values::Use;
 
 /// Bounds the work on plans that call one another many times over.
 const MAX_PLANS_CHECKED: usize = 1000;
 const DOUBTFUL: &str = "doubtful_code";
 
 #[derive(Clone, Copy)]
-pub struct Outlook {
-    pub stage: Stage,
+pub struct CheckOptions {
+    pub stage: CheckPhase,
     /// Whether the runner's inventory has all the targets that a run will have.
     pub knows_targets: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
+pub enum CheckPhase {
     /// No run is at hand: the arguments, the inventory and the working directory may be others.
-    Written,
+    Static,
     /// A run's, before anything has been asked.
-    Unasked,
-    Ready,
+    BeforePrompts,
+    BeforeRun,
 }
 
 impl Runner {
     /// `known` are the values of those parameters that have one already.
-    pub fn check(&self, plan: &Plan, known: &Hash, outlook: Outlook) -> Findings {
+    pub fn check(&self, plan: &Plan, known: &Hash, outlook: CheckOptions) -> Diagnostics {
         let mut checker = Checker::new(self, outlook);
         checker.plan(plan, known, true);
         checker.findings
@@ -55,8 +56,8 @@ impl Runner {
 
 struct Checker<'a> {
     runner: &'a Runner,
-    outlook: Outlook,
-    findings: Findings,
+    outlook: CheckOptions,
+    findings: Diagnostics,
     /// Plans and templates.
     callers: Vec<String>,
     checked: usize,
@@ -73,7 +74,7 @@ struct Checker<'a> {
 
 /// A step, and what can be relied on when checking it.
 #[derive(Clone, Copy)]
-struct Site<'a> {
+struct CheckContext<'a> {
     plan: &'a Plan,
     step: &'a Step,
     scope: &'a Scope,
@@ -84,11 +85,11 @@ struct Site<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn new(runner: &'a Runner, outlook: Outlook) -> Self {
+    fn new(runner: &'a Runner, outlook: CheckOptions) -> Self {
         Self {
             runner,
             outlook,
-            findings: Findings::default(),
+            findings: Diagnostics::default(),
             callers: Vec::new(),
             checked: 0,
             files_may_appear: false,
@@ -107,7 +108,7 @@ impl<'a> Checker<'a> {
     fn weigh(&mut self, error: Error, is_certain: bool) {
         match is_certain && !self.may_be_idle {
             true => self.findings.errors.add(error),
-            false => self.findings.doubt(DOUBTFUL, error),
+            false => self.findings.warn_from_error(DOUBTFUL, error),
         }
     }
 
@@ -137,7 +138,7 @@ impl<'a> Checker<'a> {
     }
 
     fn body(&mut self, plan: &Plan, known: &Hash, reached: bool) {
-        plan.misread.iter().for_each(|it| self.findings.warn(it.clone()));
+        plan.load_warnings.iter().for_each(|it| self.findings.warn(it.clone()));
         let (steps, result, code) = match &plan.body {
             Body::Steps { steps, result, code } => (steps, result, code),
             Body::Puppet(lambda) => {
@@ -146,12 +147,12 @@ impl<'a> Checker<'a> {
             }
         };
         let usage = match (self.callers.len(), self.outlook.stage) {
-            (1, Stage::Written) => Use::Checked,
+            (1, CheckPhase::Static) => Use::Checked,
             (1, _) => Use::Outermost,
             _ => Use::Called,
         };
-        let misread = self.runner.refuse_misread_values(plan, known, usage);
-        self.take(misread);
+        let load_warnings = self.runner.refuse_misread_values(plan, known, usage);
+        self.take(load_warnings);
         let mut scope = Scope::new(plan, None);
         known.iter().for_each(|(name, value)| scope.set(name, value));
         self.take(plan.lock.iter().try_for_each(|lock| lock.check(&scope)));
@@ -182,8 +183,13 @@ impl<'a> Checker<'a> {
             let certain =
                 reached && self.take(step.when.as_ref().map_or(Ok(true), holds)) == Some(true);
             self.code(plan, &step.code, certain);
-            let site =
-                Site { plan, step, scope: if certain { scope } else { &nothing }, certain, own };
+            let site = CheckContext {
+                plan,
+                step,
+                scope: if certain { scope } else { &nothing },
+                certain,
+                own,
+            };
             let (value, outcome) = self.apart(|checker| {
                 let value = checker.step(&site);
                 checker.secrets(&site);
@@ -200,7 +206,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Gives the step's value, if that is known already.
-    fn step(&mut self, site: &Site) -> Option<Value> {
+    fn step(&mut self, site: &CheckContext) -> Option<Value> {
         if let Some(user) = site.known(site.step.run_as.as_ref()) {
             self.take(user.evaluate(site.scope, Purpose::Acting));
         }
@@ -227,7 +233,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Its steps are checked for each target, so that the last batch holds no surprise.
-    fn rollout(&mut self, site: &Site, rollout: &Rollout) {
+    fn rollout(&mut self, site: &CheckContext, rollout: &Rollout) {
         if self.in_rollout {
             return self.findings.errors.add(nested_rollout());
         }
@@ -249,8 +255,9 @@ impl<'a> Checker<'a> {
         };
         // As it is written first, so that a mistake which is no target's own names none. Once the
         // questions have been answered, the selection may prove to be empty.
-        let reached = site.certain && selected.is_none() && self.outlook.stage != Stage::Unasked;
-        self.may_be_idle = self.outlook.stage != Stage::Written;
+        let reached =
+            site.certain && selected.is_none() && self.outlook.stage != CheckPhase::BeforePrompts;
+        self.may_be_idle = self.outlook.stage != CheckPhase::Static;
         walk(self, &rollout.steps, None, reached);
         walk(self, &rollout.rollback, None, false);
         walk(self, &rollout.always, None, false);
@@ -279,7 +286,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-impl Site<'_> {
+impl CheckContext<'_> {
     fn known<'e>(&self, expr: Option<&'e Expr>) -> Option<&'e Expr> {
         expr.filter(|expr| expr.is_known(self.scope))
     }

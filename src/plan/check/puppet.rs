@@ -3,13 +3,14 @@
 
 use std::sync::Arc;
 
-use super::action::misread_arguments;
 use super::call::Arguments;
+use super::puppet_action::misread_arguments;
+use super::unintended_values;
 use super::{Checker, DOUBTFUL};
-use crate::lang::{Call, Expr, Lambda, Sighting, Survey, Text, Value, Variables};
 use crate::model::{Error, Hash, Span, kind};
-use crate::plan::code::{Code, in_yaml};
-use crate::plan::{Plan, misread, puppet};
+use crate::plan::syntax::code::{Code, in_yaml};
+use crate::plan::{Plan, puppet};
+use crate::puppet::{Analysis, Call, Expr, Finding, Lambda, SourceText, Value, Variables};
 use crate::task::Signature;
 
 const EDITING: [&str; 7] = [
@@ -45,7 +46,7 @@ impl Checker<'_> {
         for code in all {
             let before = (self.files_may_appear, self.targets_may_appear);
             let origin = Origin { plan: Some(plan), is_strict: true };
-            let variables = misread::variables_of(code, plan);
+            let variables = unintended_values::variables_of(code, plan);
             let ((), outcome) = self.apart(|checker| {
                 checker.survey(origin, variables, reached, |survey| survey.block(&code.statements))
             });
@@ -61,31 +62,31 @@ impl Checker<'_> {
         origin: Origin,
         variables: Variables,
         reached: bool,
-        visit: impl FnOnce(&mut Survey),
+        visit: impl FnOnce(&mut Analysis),
     ) {
         (self.files_may_appear, self.targets_may_appear) = (true, true);
         let (Origin { plan, is_strict }, definitions) =
             (origin, self.runner.library.definitions(origin.plan));
-        let mut note = |sighting: Sighting, is_certain: bool| {
-            if let Sighting::Call(call, _, variables) = sighting {
+        let mut note = |sighting: Finding, is_certain: bool| {
+            if let Finding::Call(call, _, variables) = sighting {
                 self.findings.errors.extend(misread_arguments(call, variables));
             }
-            let is_refusal = matches!(sighting, Sighting::Refusal(_));
+            let is_refusal = matches!(sighting, Finding::Refusal(_));
             let ((), outcome) = self.apart(|checker| match sighting {
-                Sighting::Call(call, span, variables) => {
+                Finding::Call(call, span, variables) => {
                     checker.sighted(Seen { plan, call, span, variables, is_certain });
                 }
-                Sighting::Mistake(error) | Sighting::Refusal(error) => {
+                Finding::Mistake(error) | Finding::Refusal(error) => {
                     checker.findings.errors.add(error)
                 }
             });
             let Err(error) = outcome else { return };
             match is_certain || is_strict && (is_refusal || error.kind == kind::UNSUPPORTED) {
                 true => self.findings.errors.add(error),
-                false => self.findings.doubt(DOUBTFUL, error),
+                false => self.findings.warn_from_error(DOUBTFUL, error),
             }
         };
-        let mut survey = Survey::new(definitions, puppet::USAGES, variables, &mut note);
+        let mut survey = Analysis::new(definitions, puppet::USAGES, variables, &mut note);
         survey.is_certain = reached;
         visit(&mut survey);
     }
@@ -144,7 +145,7 @@ impl Checker<'_> {
             "run_script" | "upload_file" => _ = self.file(plan, name, place, false),
             "epp" => {
                 let source = self.take(puppet::template(runner, plan, name).map_err(at))?;
-                let (template, is_declared) = self.take(Text::whole(&source).template())?;
+                let (template, is_declared) = self.take(SourceText::whole(&source).template())?;
                 let variables = self.template_arguments(seen, &template, is_declared);
                 let origin = Origin { plan, is_strict: false };
                 self.enter(&source.name, |checker| {

@@ -1,15 +1,15 @@
 //! Finds the sensitive parameters that a Jinja step writes into text, from their declared types.
 
-use super::{Checker, Site};
+use super::{CheckContext, Checker};
 use crate::model::position;
-use crate::plan::expr::{Entries, Expr};
-use crate::plan::scope::TARGET;
-use crate::plan::step::StepKind;
-use crate::plan::work::Work;
+use crate::plan::run::scope::TARGET;
+use crate::plan::syntax::action::ActionSyntax;
+use crate::plan::syntax::expr::{Entries, Expr};
+use crate::plan::syntax::step::StepKind;
 
 impl Checker<'_> {
     /// Comes after the step's other checks, which find the same where the values are known.
-    pub(super) fn secrets(&mut self, site: &Site) {
+    pub(super) fn secrets(&mut self, site: &CheckContext) {
         // In a rollout or a template, that name is not the parameter's.
         let is_secret = |name: &str| {
             let parameter = site.plan.signature.parameter(name).filter(|_| name != TARGET);
@@ -33,17 +33,18 @@ fn sent(step: &StepKind) -> (Vec<&Expr>, Vec<&Expr>) {
     }
     match step {
         StepKind::OnTargets { work, .. } => match work {
-            Work::Command { text, environment } => (vec![text], values(environment)),
-            Work::Script { arguments, named, environment, .. } => {
+            ActionSyntax::Command { text, environment } => (vec![text], values(environment)),
+            ActionSyntax::Script { arguments, named, environment, .. } => {
                 (Vec::from_iter(arguments), [values(named), values(environment)].concat())
             }
-            Work::Task { parameters, .. } | Work::Template { parameters, .. } => {
+            ActionSyntax::Task { parameters, .. } | ActionSyntax::Template { parameters, .. } => {
                 (Vec::new(), values(parameters))
             }
-            Work::Upload { source, destination } | Work::Download { source, destination } => {
+            ActionSyntax::Upload { source, destination }
+            | ActionSyntax::Download { source, destination } => {
                 (vec![source, destination], Vec::new())
             }
-            Work::Reconnect => Default::default(),
+            ActionSyntax::Reconnect => Default::default(),
         },
         StepKind::Plan { parameters, .. } => (Vec::new(), values(parameters)),
         StepKind::Eval(value) => (Vec::new(), vec![value]),

@@ -11,7 +11,7 @@ use super::environment::problem;
 use super::objects::{to_jinja, unwrap_rich};
 use super::watch;
 use crate::model::Value;
-use crate::plan::truth::{false_word, read_flag};
+use crate::plan::boolean_text::{false_word, read_flag};
 
 pub const FALSE_TEXT_HINT: &str =
     "read it with `| bool`, compare it with == or !=, or give the parameter the type Boolean";

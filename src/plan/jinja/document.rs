@@ -6,19 +6,19 @@ use indexmap::IndexMap;
 use minijinja::Environment;
 
 use super::environment::environment;
-use super::free::Free;
+use super::free_variables::FreeVariables;
 use super::includes::{Include, worked_out};
-use super::members::{Members, Sorts};
+use super::members::{Members, StaticTypes};
 use super::tags::tags;
 use super::variables::INVENTORY_FUNCTIONS;
 use super::{
     Purpose, Variables, check_filters_and_tests, check_length, exists, explain, not_defined,
     operands, syntax, tokens, watch, words,
 };
-use crate::lang::VisibleNames;
-use crate::model::{Error, Mistakes, Result, Source, Span, Value};
-use crate::plan::parse::invalid;
+use crate::model::{Error, Errors, Result, Source, Span, Value};
+use crate::plan::syntax::parse::invalid;
 use crate::project::Location;
+use crate::puppet::VisibleNames;
 
 const MAX_FILES: usize = 100;
 
@@ -28,18 +28,18 @@ pub struct Document {
     files: IndexMap<String, (Arc<Source>, String)>,
     /// All that could be variables.
     words: Vec<String>,
-    free: Free,
+    free: FreeVariables,
     members: Members,
     /// With any, it can only be checked.
-    flaws: Result<()>,
+    load_errors: Result<()>,
 }
 
 impl Document {
     pub fn load(reference: &str, find: impl Fn(&str) -> Result<Location>) -> Result<Self> {
         let environment = environment(Purpose::Rendering).clone();
         let (files, words, free, members) = Default::default();
-        let mut document = Self { environment, files, words, free, members, flaws: Ok(()) };
-        document.flaws = document.add(reference, &find(reference)?, &find);
+        let mut document = Self { environment, files, words, free, members, load_errors: Ok(()) };
+        document.load_errors = document.add(reference, &find(reference)?, &find);
         document.words.sort();
         document.words.dedup();
         Ok(document)
@@ -66,7 +66,7 @@ impl Document {
             syntax::explain(&error, &source.text, &written, &line(&source, error.line()), locate)
         })?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
-        let mut mistakes = Mistakes::default();
+        let mut mistakes = Errors::default();
         mistakes.take(check_filters_and_tests(&written, locate));
         if let Ok(compiled) = self.environment.get_template(reference) {
             self.free.add(
@@ -107,7 +107,7 @@ impl Document {
     }
 
     pub fn require_sound(&self) -> Result<()> {
-        self.flaws.clone()
+        self.load_errors.clone()
     }
 
     /// Its uses of what a plan with these variables does not have, each with whether every
@@ -115,7 +115,7 @@ impl Document {
     pub fn lacking(
         &self,
         names: &VisibleNames,
-        sorts: &Sorts,
+        sorts: &StaticTypes,
     ) -> impl Iterator<Item = (Error, bool)> {
         let members = self.members.wrong(sorts).into_iter().map(|(error, word)| {
             let (source, _) = &self.files[word.file];

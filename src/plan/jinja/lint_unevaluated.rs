@@ -1,9 +1,9 @@
 //! Finds Jinja in text that is never evaluated as Jinja, where the braces would be sent as they are.
 
 use super::locate;
-use crate::lang::fault;
 use crate::model::{Error, Span};
-use crate::plan::parse::invalid;
+use crate::plan::syntax::parse::invalid;
+use crate::puppet::eval_error;
 
 /// What may follow a variable, apart from a member or an index.
 const OPERATORS: [char; 12] = ['}', '%', '|', '~', '+', '-', '*', '/', '=', '!', '<', '>'];
@@ -80,7 +80,7 @@ impl Unevaluated {
              first",
             self.name
         );
-        fault(self.message("this is Puppet code"), hint).at(&self.place)
+        eval_error(self.message("this is Puppet code"), hint).at(&self.place)
     }
 
     fn message(&self, why: &str) -> String {

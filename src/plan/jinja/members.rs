@@ -8,19 +8,19 @@ use minijinja::machinery::{self, Token};
 use super::range;
 use super::tags::{Tag, tags};
 use super::vocabulary::{METHODS, instead_of_method, no_method};
-use crate::lang::VisibleNames;
 use crate::model::{Error, ResultSet, Target, did_you_mean, kind};
+use crate::puppet::VisibleNames;
 
 /// What a value is in every run.
 #[derive(Clone, Copy)]
-pub enum Sort {
+pub enum StaticType {
     Target,
     Results,
     Result,
 }
 
 /// Of those variables that have one.
-pub type Sorts = VisibleNames<Sort>;
+pub type StaticTypes = VisibleNames<StaticType>;
 
 /// Of a text and all that it includes, which share their variables.
 #[derive(Default)]
@@ -96,7 +96,7 @@ impl Members {
     }
 
     /// The errors have no place.
-    pub fn wrong(&self, sorts: &Sorts) -> Vec<(Error, &Word)> {
+    pub fn wrong(&self, sorts: &StaticTypes) -> Vec<(Error, &Word)> {
         let is_wrong = |name: &str| {
             // A macro can be kept in a map, under any name.
             let may_be_macro = self.callable.contains(name)
@@ -108,14 +108,14 @@ impl Members {
         members.chain(methods.map(|it| (no_method(&it.name), it))).collect()
     }
 
-    fn wrong_member<'a>(&self, path: &'a [Word], sorts: &Sorts) -> Option<(Error, &'a Word)> {
+    fn wrong_member<'a>(&self, path: &'a [Word], sorts: &StaticTypes) -> Option<(Error, &'a Word)> {
         let variable = &path.first().filter(|it| !self.bound.contains(&it.name))?.name;
         let mut sort = sorts.get(variable)?;
         for (index, word) in path.iter().enumerate().skip(1) {
             sort = match (sort, word.name.as_str()) {
-                (Sort::Results, "ok_set" | "error_set") => Sort::Results,
-                (Sort::Results, "first") => Sort::Result,
-                (Sort::Result, "target") => Sort::Target,
+                (StaticType::Results, "ok_set" | "error_set") => StaticType::Results,
+                (StaticType::Results, "first") => StaticType::Result,
+                (StaticType::Result, "target") => StaticType::Target,
                 _ if self.excused.contains(&names(&path[..=index])) => return None,
                 _ => {
                     return Some((sort.lacks(&word.name, &names(&path[..index]).join("."))?, word));
@@ -126,7 +126,7 @@ impl Members {
     }
 }
 
-impl Sort {
+impl StaticType {
     /// `owner` is the value as it is written.
     fn lacks(self, name: &str, owner: &str) -> Option<Error> {
         let (what, known, otherwise) = match self {

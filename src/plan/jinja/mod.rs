@@ -5,7 +5,7 @@ mod document;
 mod environment;
 mod fields;
 mod filters;
-mod free;
+mod free_variables;
 mod includes;
 mod inventory;
 mod lint_unevaluated;
@@ -29,14 +29,14 @@ pub use document::Document;
 pub use filters::SECRET_HINT;
 pub use inventory::evaluate_inventory_variable;
 pub use lint_unevaluated::unevaluated_jinja;
-pub use members::{Sort, Sorts};
+pub use members::{StaticType, StaticTypes};
 pub use variables::Variables;
 
-use super::parse::invalid;
-use crate::lang::VisibleNames;
+use super::syntax::parse::invalid;
 use crate::model::{
-    Error, MAX_FINDINGS, Mistakes, REDACTED, Result, Span, Unknown, Value, did_you_mean, kind,
+    Error, Errors, MAX_DIAGNOSTICS, REDACTED, Result, Span, Unknown, Value, did_you_mean, kind,
 };
+use crate::puppet::VisibleNames;
 use environment::environment;
 use members::Members;
 use objects::from_jinja;
@@ -101,7 +101,7 @@ impl Template {
         text: &str,
         place: &Span,
         names: &VisibleNames,
-        sorts: &Sorts,
+        sorts: &StaticTypes,
     ) -> Result<Option<Self>> {
         if !text.contains("{{") && !text.contains("{%") {
             return Ok(None);
@@ -114,7 +114,7 @@ impl Template {
         let compiled =
             compiled.map_err(|it| syntax::explain(&it, text, &written, place, locate))?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
-        let mut mistakes = Mistakes::default();
+        let mut mistakes = Errors::default();
         let undeclared = compiled.undeclared_variables(false);
         let mut unknown = Vec::from_iter(undeclared.iter().filter(|name| !exists(name, names)));
         unknown.sort();
@@ -129,7 +129,7 @@ impl Template {
         mistakes.take(check_filters_and_tests(&written, locate));
         let mut members = Members::default();
         members.add(0, &written);
-        for (error, word) in members.wrong(sorts).into_iter().take(MAX_FINDINGS) {
+        for (error, word) in members.wrong(sorts).into_iter().take(MAX_DIAGNOSTICS) {
             mistakes.add(error.at(&locate(word.place.clone())));
         }
         mistakes.finish()?;

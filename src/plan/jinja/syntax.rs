@@ -8,7 +8,7 @@ use minijinja::machinery::{self, Token};
 use super::range;
 use super::tags::{Tag, tags};
 use crate::model::{Error, Span, did_you_mean};
-use crate::plan::parse::invalid;
+use crate::plan::syntax::parse::invalid;
 
 const BLOCKS: [&str; 9] =
     ["if", "for", "macro", "call", "block", "with", "filter", "autoescape", "set"];

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Purpose, Sorts, Template, Variables};
+use super::{Purpose, StaticTypes, Template, Variables};
 use crate::model::{Error, Result, ResultSet, Span, Value, kind};
 
 /// `results` is a step's results, `own` the same step in a rollout, `lost` a copy of its `changed`,
@@ -18,7 +18,7 @@ fn evaluate(text: &str, purpose: Purpose) -> Result<Value> {
     variables.set("caught", &Value::Error(caught));
     variables.set("word", &"no".into());
     let names = ["results", "own", "lost", "caught", "word"].into_iter().collect();
-    let template = Template::parse(text, &Span::nowhere("test"), &names, &Sorts::default())?;
+    let template = Template::parse(text, &Span::nowhere("test"), &names, &StaticTypes::default())?;
     template.unwrap().evaluate(&variables, purpose)
 }
 

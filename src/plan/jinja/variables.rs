@@ -12,14 +12,14 @@ use super::filters::FOR_POWERSHELL;
 use super::objects::Converted;
 use crate::inventory::Inventory;
 use crate::model::{Error, Result, TargetResult, Value, kind};
-use crate::plan::layered::Layered;
+use crate::plan::layered_map::LayeredMap;
 
 /// Functions that need the inventory, and so exist only while a plan runs.
 pub const INVENTORY_FUNCTIONS: [&str; 2] = ["get_targets", "get_target"];
 
 /// A variable that a check or a dry run has no value for is left out.
 #[derive(Clone, Default)]
-pub struct Variables(Layered<Converted>);
+pub struct Variables(LayeredMap<Converted>);
 
 /// The variables of one evaluation.
 #[derive(Debug)]

@@ -8,7 +8,7 @@ use minijinja::{Value as Jinja, context};
 
 use super::environment::{environment, problem};
 use super::{Purpose, range};
-use crate::model::{Error, Mistakes, Result, Span, did_you_mean, kind};
+use crate::model::{Error, Errors, Result, Span, did_you_mean, kind};
 
 /// minijinja does not list its own, so these are the ones to suggest.
 const COMMON_FILTERS: &str = "abs bool default dictsort first float indent int items join last length \
@@ -27,7 +27,7 @@ pub fn check_filters_and_tests(
 ) -> Result<()> {
     use Token::{BlockStart, Comma, Ident, ParenClose, ParenOpen, Pipe, Str};
     let words = Vec::from_iter(tokens.iter().map(|(token, _)| token));
-    let mut mistakes = Mistakes::default();
+    let mut mistakes = Errors::default();
     let mut check = |noun, name, index: usize| {
         mistakes.extend(unknown(noun, name).map(|it| it.at(&locate(range(&tokens[index].1)))));
     };
@@ -75,8 +75,13 @@ fn unknown(noun: &str, name: &str) -> Option<Error> {
     };
     let question = environment(Purpose::Showing).compile_expression(question).ok()?;
     (!question.eval(context! { name }).ok()?.is_true()).then(|| {
-        Error::new(kind::INVALID_PLAN, format!("there is no {noun} named '{name}'"))
-            .hint(did_you_mean(name, common.split(' '), format!("docs/reference/plans.md lists the {noun}s")))
+        Error::new(kind::INVALID_PLAN, format!("there is no {noun} named '{name}'")).hint(
+            did_you_mean(
+                name,
+                common.split(' '),
+                format!("docs/reference/plans.md lists the {noun}s"),
+            ),
+        )
     })
 }
 

@@ -8,10 +8,10 @@ use super::fiber::Fiber;
 use super::options::{Options, refuse_noop};
 use crate::dispatch::{ActionSpec, Wait};
 use crate::exec::{Action, check_variable_name};
-use crate::lang::{Flow, Host, Invocation, Machine, Value, fault};
 use crate::model::{self, Hash, Result, Target};
-use crate::plan::action::variables;
-use crate::plan::frame::{Context, Failure};
+use crate::plan::run::action_spec::variables;
+use crate::plan::run::frame::{Context, Failure};
+use crate::puppet::{Evaluator, Flow, FunctionCall, Host, Value, eval_error};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -31,7 +31,7 @@ pub fn is_action(function: &str) -> bool {
 }
 
 impl Fiber<'_> {
-    pub(super) async fn act(&self, machine: Machine<'_>, call: &Invocation<'_>) -> Flow {
+    pub(super) async fn act(&self, machine: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
         self.check()?;
         let (name, path) = (call.usage.name(), self.next_path());
         let count = texts_before_targets(name).ok_or_else(|| call.misuse())?;
@@ -82,7 +82,7 @@ impl Fiber<'_> {
                     let Value::Hash(given) =
                         block.run(machine, vec![Value::Target(target.clone())]).await?.known()?
                     else {
-                        return Err(fault(
+                        return Err(eval_error(
                             "the lambda of run_task_with must give a Hash",
                             "end it with the task's parameters",
                         )
@@ -125,7 +125,7 @@ impl Fiber<'_> {
         texts: &[&str],
         mut options: Options,
         noop: bool,
-        call: &Invocation,
+        call: &FunctionCall,
     ) -> Result<ActionSpec> {
         let (name, runner) = (call.usage.name(), self.run.runner);
         if name == "run_task" {
@@ -182,7 +182,7 @@ impl Fiber<'_> {
         name: &str,
         mut given: Options,
         noop: bool,
-        call: &Invocation,
+        call: &FunctionCall,
     ) -> Result<Action> {
         let task = self.run.runner.library.task(name, Some(self.plan))?;
         let mut own =
@@ -194,7 +194,7 @@ impl Fiber<'_> {
         Action::task(task, arguments, noop)
     }
 
-    pub(super) async fn run_plan(&self, machine: Machine<'_>, call: &Invocation<'_>) -> Flow {
+    pub(super) async fn run_plan(&self, machine: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
         self.check()?;
         let (path, (given, mut options)) = (self.next_path(), Options::split(&call.arguments));
         let ([Value::String(name), targets @ ..], ..=2, None) = (given, given.len(), &call.block)
@@ -252,7 +252,7 @@ fn read_wait(options: &mut Options, timeout: &str, interval: &str) -> Result<Wai
 /// Other users of a target can see these.
 fn arguments(given: Vec<Value>) -> Result<Vec<String>> {
     let text = |value: &Value| match value {
-        Value::Sensitive(_) => Err(fault(
+        Value::Sensitive(_) => Err(eval_error(
             "a sensitive argument would be visible in the list of processes",
             "pass it in `_env_vars`, or unwrap it",
         )),

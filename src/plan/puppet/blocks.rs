@@ -10,9 +10,9 @@ use tokio::sync::watch;
 use super::fiber::Fiber;
 use super::options::{Options, seconds};
 use crate::dispatch::{Mode, fan_out};
-use crate::lang::{self, Closure, Flow, Invocation, Machine, Stop, Type, Value, fault};
-use crate::model::{Error, Mistakes, Result, StepPath, count, kind};
-use crate::plan::frame::Failure;
+use crate::model::{Error, Errors, Result, StepPath, count, kind};
+use crate::plan::run::frame::Failure;
+use crate::puppet::{self, Closure, Evaluator, Flow, FunctionCall, Stop, Type, Value, eval_error};
 
 /// That have begun and not ended, in the whole run.
 const MAX_FIBERS: usize = 100_000;
@@ -35,7 +35,7 @@ pub struct Launch {
 }
 
 impl Fiber<'_> {
-    pub(super) async fn control(&self, machine: Machine<'_>, call: &Invocation<'_>) -> Flow {
+    pub(super) async fn control(&self, machine: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
         match (call.usage.name(), &call.arguments[..], &call.block) {
             ("fail_plan", all, None) => Err(failure(all, call)?.into()),
             ("without_default_logging", [], Some(block)) => block.run(machine, Vec::new()).await,
@@ -53,7 +53,7 @@ impl Fiber<'_> {
                 self.do_until(machine, block, Options::split(&call.arguments).1).await
             }
             ("parallelize", [items], Some(block)) => {
-                let (path, items) = (self.next_path(), lang::items(items)?);
+                let (path, items) = (self.next_path(), puppet::items(items)?);
                 self.admit(items.len(), machine.depth)?;
                 let paths = Vec::from_iter((1..=items.len()).map(|number| path.child(number)));
                 self.run.dispatcher.begin_parallel(&path);
@@ -100,7 +100,12 @@ impl Fiber<'_> {
         }
     }
 
-    async fn do_until(&self, machine: Machine<'_>, block: &Closure, mut options: Options) -> Flow {
+    async fn do_until(
+        &self,
+        machine: Evaluator<'_>,
+        block: &Closure,
+        mut options: Options,
+    ) -> Flow {
         let limit = options.number("limit")?.filter(|limit| *limit > 0.0);
         let interval = options.seconds("interval")?.unwrap_or_default();
         options.refuse_slips(&["limit", "interval"])?;
@@ -125,8 +130,10 @@ impl Fiber<'_> {
             let msg = format!(
                 "more than {MAX_FIBERS} blocks would run at once, or they are nested too deeply"
             );
-            let error =
-                fault(msg, "take the items in slices, and look for a block that starts itself");
+            let error = eval_error(
+                msg,
+                "take the items in slices, and look for a block that starts itself",
+            );
             return Err(self.run.dispatcher.abort(error));
         }
         fibers.update(|count| count + more);
@@ -158,7 +165,7 @@ impl Fiber<'_> {
         promise
     }
 
-    async fn wait(&self, arguments: &[Value], call: &Invocation<'_>) -> Result<Value> {
+    async fn wait(&self, arguments: &[Value], call: &FunctionCall<'_>) -> Result<Value> {
         let (given, mut options) = Options::split(arguments);
         given.iter().try_for_each(Value::require_whole)?;
         let timeout = given.last().and_then(seconds);
@@ -256,7 +263,7 @@ impl Fiber<'_> {
             ended.iter().filter_map(|it| Some((it, it.outcome.borrow().clone()?.err()?))),
         );
         refuse_fatal(failed.iter().map(|(_, error)| error))?;
-        let mut errors = Mistakes::default();
+        let mut errors = Errors::default();
         for (promise, error) in failed {
             if !promise.is_collected.load(Ordering::Relaxed) {
                 let what = format!("{} failed, and nothing waited for it", promise.name);
@@ -279,7 +286,7 @@ fn refuse_fatal<'a>(errors: impl Iterator<Item = &'a Error>) -> Result<()> {
         .map_or(Ok(()), Err)
 }
 
-fn failure(arguments: &[Value], call: &Invocation) -> Result<Error> {
+fn failure(arguments: &[Value], call: &FunctionCall) -> Result<Error> {
     let made = match arguments {
         [Value::Error(error)] => return Ok((**error).clone()),
         [msg, rest @ ..] if msg.as_str().is_some() || msg.unknown().is_some() => {
@@ -294,7 +301,7 @@ fn failure(arguments: &[Value], call: &Invocation) -> Result<Error> {
             let parts = Vec::from_iter(
                 [msg.to_string().into(), kind].into_iter().chain(rest.iter().skip(1).map(shown)),
             );
-            Type::built_in("Error").and_then(|kind| lang::new(&kind, &parts).ok())
+            Type::built_in("Error").and_then(|kind| puppet::new(&kind, &parts).ok())
         }
         _ => None,
     };

@@ -14,11 +14,13 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::blocks::{Launch, Promise};
 use super::{USAGES, refuse_absent, template, texts_before_targets};
-use crate::lang::{Call, Expr, Flow, Host, Invocation, Machine, Usage, Value, may_call_after};
 use crate::model::{Error, Event, Result, Source, Span, StepPath, Target};
-use crate::plan::frame::{Context, Failure};
 use crate::plan::run::Run;
+use crate::plan::run::frame::{Context, Failure};
 use crate::plan::{Body, Plan};
+use crate::puppet::{
+    Call, Evaluator, Expr, Flow, FunctionCall, Host, Usage, Value, may_call_after,
+};
 
 pub struct Fiber<'a> {
     pub run: &'a Run<'a>,
@@ -45,7 +47,7 @@ pub async fn drive(
     plan: &Plan,
     context: Context<'_>,
     parent: StepPath,
-    work: impl AsyncFnOnce(Machine<'_>) -> Result<Value>,
+    work: impl AsyncFnOnce(Evaluator<'_>) -> Result<Value>,
 ) -> Result<Value> {
     let (launches, mut launched) = unbounded_channel();
     let fiber = Fiber::new(run, plan, context, parent, launches);
@@ -69,16 +71,16 @@ pub async fn drive(
         (Ok(_), Err(in_block)) => Err(in_block),
         // A caller that caught the plan's own failure would go on past the block's.
         (Err(own), Err(in_block)) if is_fatal(&in_block) && !is_fatal(&own) => {
-            Err(in_block.along_with([own]))
+            Err(in_block.with_others([own]))
         }
         (Err(own), Err(in_block)) if is_fatal(&in_block) => Err(own),
-        (Err(own), Err(in_block)) => Err(own.along_with([in_block])),
+        (Err(own), Err(in_block)) => Err(own.with_others([in_block])),
     }
 }
 
 impl<'a> Fiber<'a> {
-    pub fn machine(&self, depth: usize) -> Machine<'_> {
-        Machine { definitions: &self.plan.definitions, host: Some(self), depth }
+    pub fn machine(&self, depth: usize) -> Evaluator<'_> {
+        Evaluator { definitions: &self.plan.definitions, host: Some(self), depth }
     }
 
     fn new(
@@ -154,7 +156,11 @@ impl Host for Fiber<'_> {
         USAGES
     }
 
-    fn call<'b>(&'b self, machine: Machine<'b>, call: Invocation<'b>) -> LocalBoxFuture<'b, Flow> {
+    fn call<'b>(
+        &'b self,
+        machine: Evaluator<'b>,
+        call: FunctionCall<'b>,
+    ) -> LocalBoxFuture<'b, Flow> {
         match call.usage.name() {
             name if let Err(refusal) = refuse_absent(name) => {
                 Box::pin(async { Err(refusal.into()) })

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::lang::{Declared, Definition, Definitions, Text, Type, fault};
 use crate::model::{Result, Source, Span, Value};
 use crate::plan::{Body, Plan};
 use crate::project::Module;
+use crate::puppet::{Definition, Definitions, ParameterType, SourceText, Type, eval_error};
 use crate::task::{Parameter, Signature};
 
 pub fn load(
@@ -14,13 +14,13 @@ pub fn load(
     definitions: Arc<Definitions>,
     module: Module,
 ) -> Result<Plan> {
-    let (program, mut flaws) = Text::whole(source).draft()?;
+    let (program, mut load_errors) = SourceText::whole(source).draft()?;
     let plan = program.definitions.into_iter().find_map(|definition| match definition {
         Definition::Plan { name, place, lambda } => Some((name, place, lambda)),
         _ => None,
     });
     let misnamed = |place: &Span| {
-        fault(
+        eval_error(
             format!("this file should define the plan {name}"),
             format!("write `plan {name}() {{ ... }}`, or move the file"),
         )
@@ -28,14 +28,15 @@ pub fn load(
     };
     let (written, place, lambda) = plan.ok_or_else(|| misnamed(&Span::new(source, 0..0).line()))?;
     if written != name {
-        flaws.add(misnamed(&place));
+        load_errors.add(misnamed(&place));
     }
     if let Some(stray) = program.statements.first() {
-        flaws.add(
-            fault("this stands outside the plan", "look for a } too many above it").at(&stray.span),
+        load_errors.add(
+            eval_error("this stands outside the plan", "look for a } too many above it")
+                .at(&stray.span),
         );
     }
-    let is_describable = flaws.is_empty();
+    let is_describable = load_errors.is_empty();
     let tags = tags(&source.text[..place.line().range().start]);
     let tag = |start: &str| {
         tags.iter()
@@ -44,9 +45,9 @@ pub fn load(
     };
     let parameters = lambda.parameters.iter().map(|parameter| {
         // A type from a module that is missing does not stop the plan from being shown.
-        let kind = parameter.kind.as_ref().map_or_else(Declared::any, |written| {
-            let kind = flaws.take(definitions.declared(written));
-            Declared::new(kind.unwrap_or_else(Type::any), written.span.text())
+        let kind = parameter.kind.as_ref().map_or_else(ParameterType::any, |written| {
+            let kind = load_errors.take(definitions.declared(written));
+            ParameterType::new(kind.unwrap_or_else(Type::any), written.span.text())
         });
         Parameter {
             name: parameter.name.clone(),
@@ -68,7 +69,7 @@ pub fn load(
         private: tag("@private").as_deref() == Some("true")
             || tag("@api").as_deref() == Some("private"),
         is_jinja: false,
-        misread: Vec::new(),
+        load_warnings: Vec::new(),
         name,
         module,
         summary,
@@ -76,7 +77,7 @@ pub fn load(
         definitions,
         signature,
         body: Body::Puppet(lambda),
-        flaws: flaws.finish(),
+        load_errors: load_errors.finish(),
         is_describable,
     })
 }

@@ -2,13 +2,13 @@
 
 use super::fiber::Fiber;
 use super::options::Options;
-use crate::lang::{Flow, Host, Invocation, Machine, Value, fault};
+use crate::puppet::{Evaluator, Flow, FunctionCall, Host, Value, eval_error};
 
 const OPTIONS: [&str; 6] =
     ["default_value", "default_values_hash", "merge", "name", "override", "value_type"];
 
 impl Fiber<'_> {
-    pub(super) async fn lookup(&self, machine: Machine<'_>, call: &Invocation<'_>) -> Flow {
+    pub(super) async fn lookup(&self, machine: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
         call.arguments.iter().try_for_each(Value::require_whole)?;
         let mut options = Options(match &call.arguments[..] {
             [Value::Hash(all)] => (**all).clone(),
@@ -61,7 +61,7 @@ impl Fiber<'_> {
                     "lookup found no value for {}",
                     Vec::from_iter(names.iter().map(Value::code)).join(" or ")
                 );
-                return Err(fault(
+                return Err(eval_error(
                     msg,
                     "add it to a file of the plan_hierarchy in hiera.yaml, or give a default",
                 )
@@ -74,7 +74,7 @@ impl Fiber<'_> {
             self.run.dispatcher.events.secrets().learn_guesses_in(name, &value.to_model());
         }
         match wanted_type {
-            Some(kind) if !kind.matches(&value) => Err(fault(
+            Some(kind) if !kind.matches(&value) => Err(eval_error(
                 format!("lookup found {}, which is not {kind}", value.describe()),
                 "mend the data, or the type",
             )

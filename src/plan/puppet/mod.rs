@@ -18,13 +18,13 @@ pub use actions::{is_action, texts_before_targets};
 pub use load::load;
 pub use options::{check_option, check_option_value, check_step_parameter, ignored_option};
 
-use super::code::{Code, in_yaml};
-use super::frame::{Context, Failure, Frame};
 use super::run::Run;
+use super::run::frame::{Context, Failure, Frame};
+use super::syntax::code::{Code, in_yaml};
 use super::{Plan, Runner};
-use crate::lang::{self, Lambda, Machine, Scope, Stop, Usage, usages};
 use crate::model::{Error, Hash, Result, Source, StepPath, Value, kind};
 use crate::project::read_source;
+use crate::puppet::{self, Evaluator, Lambda, Scope, Stop, Usage, usages};
 
 pub const USAGES: &[Usage] = usages![
     "Target(uri or {name, uri, alias, config, vars, facts, features})",
@@ -118,7 +118,7 @@ pub const USAGES: &[Usage] = usages![
 #[derive(Default)]
 pub struct Shared {
     /// So that a resume asks nothing twice.
-    answers: RefCell<HashMap<String, lang::Value>>,
+    answers: RefCell<HashMap<String, puppet::Value>>,
     /// One question at a time.
     terminal: tokio::sync::Mutex<()>,
     fibers: Cell<usize>,
@@ -169,7 +169,7 @@ impl Run<'_> {
         let (scope, is_outermost) = (Scope::default(), context.depth == 0);
         let arguments =
             arguments.iter().map(|(name, value)| (name.as_str().into(), value.into())).collect();
-        let work = async |machine: Machine<'_>| {
+        let work = async |machine: Evaluator<'_>| {
             machine
                 .bind_by_name(&format!("the plan {}", plan.name), lambda, &arguments, &scope)
                 .await?;
@@ -177,7 +177,7 @@ impl Run<'_> {
             machine
                 .block(&lambda.body, &scope)
                 .await
-                .map(|_| lang::Value::Undef)
+                .map(|_| puppet::Value::Undef)
                 .or_else(Stop::returned)
         };
         let value = fiber::drive(self, plan, context, parent.clone(), work).await?;
@@ -198,9 +198,9 @@ impl Run<'_> {
         code: &Code,
         frame: &Frame<'_>,
         parent: StepPath,
-    ) -> Result<lang::Value> {
+    ) -> Result<puppet::Value> {
         let scope = code.scope(&frame.scope);
-        let work = async |machine: Machine<'_>| {
+        let work = async |machine: Evaluator<'_>| {
             machine.block(&code.statements, &scope).await.or_else(Stop::returned)
         };
         fiber::drive(self, frame.plan, frame.context.clone(), parent, work)

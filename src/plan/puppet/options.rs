@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::lang::{Map, Value, fault};
 use crate::model::{Error, Hash, Result, closest, did_you_mean};
-use crate::plan::truth::false_word;
+use crate::plan::boolean_text::false_word;
+use crate::puppet::{Map, Value, eval_error};
 
 const YEAR: f64 = 365.0 * 86_400.0;
 const OPTIONS: [&str; 7] =
@@ -65,7 +65,7 @@ impl Options {
     pub fn flag(&mut self, key: &str) -> Result<bool> {
         let Some(value) = self.take(key).map(Value::known).transpose()? else { return Ok(false) };
         match value.as_str().and_then(false_word) {
-            Some(word) => Err(fault(
+            Some(word) => Err(eval_error(
                 format!("'{key}' is the text '{word}', and any text counts as true"),
                 "write false without quotes, or convert the text with Boolean()",
             )),
@@ -130,7 +130,7 @@ impl Options {
 pub fn check_option(function: &str, key: &str) -> Result<()> {
     match function {
         "run_plan" | "run_task" if !key.starts_with('_') => Ok(()),
-        _ if would_be_missed(function, key) => Err(fault(
+        _ if would_be_missed(function, key) => Err(eval_error(
             format!("{function} has no option '{key}'"),
             "leave it out; `_run_as` chooses the user, commands and scripts take `_env_vars`, and \
              scripts `arguments`",
@@ -153,11 +153,11 @@ fn would_be_missed(function: &str, key: &str) -> bool {
 /// `_catch_errors` count there, and the others would be dropped.
 pub fn check_step_parameter(key: &str) -> Result<()> {
     match key.strip_prefix('_') {
-        Some(name @ ("idempotent" | "timeout" | "wait")) => Err(fault(
+        Some(name @ ("idempotent" | "timeout" | "wait")) => Err(eval_error(
             format!("'{key}' has no effect among a step's parameters"),
             format!("give the step itself the key `{name}`"),
         )),
-        Some("env_vars") => Err(fault(
+        Some("env_vars") => Err(eval_error(
             "a task or a plan takes no '_env_vars'",
             "pass the values as parameters; commands and scripts take `env_vars`",
         )),
@@ -178,7 +178,7 @@ pub fn ignored_option(function: &str, key: &str) -> Option<Error> {
     (!known.contains(&key)).then(|| {
         known.retain(|it| *it != "_noop" || function.starts_with("run_task"));
         let hint = did_you_mean(key, &known, format!("its options are {}", known.join(", ")));
-        fault(format!("{function} has no option '{key}', and ignores it"), hint)
+        eval_error(format!("{function} has no option '{key}', and ignores it"), hint)
     })
 }
 
@@ -206,14 +206,14 @@ pub fn check_option_value(function: &str, key: &str, value: Value) -> Result<()>
 /// For a function that has no dry run. Bolt ignores the option there, and acts.
 pub fn refuse_noop(function: &str, noop: bool) -> Result<()> {
     let hint = "leave `_noop` out; `plan run --noop` makes a dry run of the whole plan";
-    if noop { Err(fault(format!("{function} has no dry run"), hint)) } else { Ok(()) }
+    if noop { Err(eval_error(format!("{function} has no dry run"), hint)) } else { Ok(()) }
 }
 
 /// Bolt passes over a key that it does not know. One that is a slip for `known` is refused
 /// here, since the step would run as the wrong user, or for real.
 fn refuse_slip(key: &str, known: &[&str]) -> Result<()> {
     closest(key, known).filter(|near| near != key).map_or(Ok(()), |near| {
-        Err(fault(format!("there is no option '{key}'"), format!("did you mean '{near}'?")))
+        Err(eval_error(format!("there is no option '{key}'"), format!("did you mean '{near}'?")))
     })
 }
 
@@ -225,7 +225,7 @@ pub fn seconds(value: &Value) -> Option<Duration> {
 }
 
 fn misfit(key: &str, what: &str, value: &Value) -> Error {
-    fault(
+    eval_error(
         format!("'{key}' must be {what}, not {}", value.describe()),
         "convert it, or leave it out",
     )

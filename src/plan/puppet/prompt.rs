@@ -5,8 +5,8 @@ use tokio::sync::oneshot;
 
 use super::fiber::Fiber;
 use super::options::Options;
-use crate::lang::{Host, Value, items};
 use crate::model::{Error, Event, Result, kind};
+use crate::puppet::{Host, Value, items};
 
 impl Fiber<'_> {
     pub(super) async fn prompt(&self, message: &str, mut options: Options) -> Result<Value> {

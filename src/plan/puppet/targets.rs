@@ -7,8 +7,8 @@ use serde_json::json;
 use super::fiber::Fiber;
 use super::options::Options;
 use crate::inventory::Edit;
-use crate::lang::{Host, Invocation, Value, fault};
 use crate::model::{self, Json, JsonMap, Result, Target, count, kind};
+use crate::puppet::{FunctionCall, Host, Value, eval_error};
 
 /// The target expressions that a `TargetSpec` stands for.
 pub fn names(spec: &Value) -> Result<Vec<String>> {
@@ -22,13 +22,13 @@ fn map(value: &Value) -> Result<JsonMap> {
 
 impl Fiber<'_> {
     /// Gives `None` for a function that is none of these.
-    pub(super) async fn on_targets(&self, call: &Invocation<'_>) -> Result<Option<Value>> {
+    pub(super) async fn on_targets(&self, call: &FunctionCall<'_>) -> Result<Option<Value>> {
         use Value::{Bool, Hash, String as Text};
         let inventory = &self.run.runner.inventory;
         let many = |spec: &Value| inventory.look_up(&names(spec)?);
         let one = |spec: &Value| match &many(spec)?[..] {
             [only] => Ok(only.clone()),
-            others => Err(fault(
+            others => Err(eval_error(
                 format!("this names {}, not one", count(others.len(), "target")),
                 "use get_targets",
             )),

@@ -9,14 +9,14 @@ use std::time::Duration;
 use super::fiber::Fiber;
 use super::options::{Options, seconds};
 use crate::dispatch::Mode;
-use crate::lang::{Host, Invocation, Value, fault};
 use crate::model::secret::{Scope, SecretKind};
 use crate::model::{Error, Event, Json, Result, Span, Warning, describe_io, kind};
 use crate::project::{Location, read_bytes, read_yaml, unreadable};
+use crate::puppet::{FunctionCall, Host, Value, eval_error};
 use crate::yaml::Node;
 
 impl Fiber<'_> {
-    pub(super) async fn on_workstation(&self, call: &Invocation<'_>) -> Result<Value> {
+    pub(super) async fn on_workstation(&self, call: &FunctionCall<'_>) -> Result<Value> {
         use Value::String as Text;
         let (name, arguments, runner) = (call.usage.name(), &call.arguments[..], self.run.runner);
         if self.say(name, arguments, call.span) {
@@ -176,7 +176,7 @@ impl Fiber<'_> {
 
     fn change(
         &self,
-        call: &Invocation,
+        call: &FunctionCall,
         path: &str,
         change: impl FnOnce() -> std::io::Result<()>,
     ) -> Result<Value> {
@@ -184,7 +184,10 @@ impl Fiber<'_> {
         let done = self.observe(name, || match dispatcher.mode() {
             Mode::Rehearsal => Err(Error::new(kind::CANCELLED, "the run stopped before this")),
             Mode::DryRun => {
-                self.pass_over(call.span, &fault(format!("{name} of {path} was left out"), ""));
+                self.pass_over(
+                    call.span,
+                    &eval_error(format!("{name} of {path} was left out"), ""),
+                );
                 Ok(true.into())
             }
             Mode::Real => self

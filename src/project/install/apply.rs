@@ -8,7 +8,7 @@ use super::folder::Folder;
 use super::pin::{Origin, Pin};
 use super::receipt::{Receipt, content_digest};
 use super::{unfetched, unwritable};
-use crate::model::{Error, Events, Mistakes, Result, Warning};
+use crate::model::{Error, Errors, Events, Result, Warning};
 use crate::project::Location;
 
 pub struct Change {
@@ -32,7 +32,7 @@ pub fn apply(
     let (unwanted, by_hand): (Vec<_>, Vec<_>) =
         unpinned.iter().partition(|name| was_installed(folder, name, origin(name)));
     let fetched = pins.iter().filter(|(_, files)| files.as_ref().is_some_and(|it| it.is_new));
-    Mistakes::gather(fetched.clone().map(|(pin, _)| check_place(folder, pin, origin(pin.name()))))?;
+    Errors::gather(fetched.clone().map(|(pin, _)| check_place(folder, pin, origin(pin.name()))))?;
     let fetched = fetched.map(|(pin, files)| (pin.name(), files.as_ref()));
     let (mut moves, mut changes) = (Vec::new(), Vec::new());
     for (name, files) in fetched.chain(unwanted.iter().map(|name| (name.as_str(), None))) {

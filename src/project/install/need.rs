@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use semver::Version;
 
-use crate::lang::VersionRange;
 use crate::model::is_identifier;
 use crate::project::Metadata;
+use crate::puppet::VersionRange;
 
 #[derive(Clone)]
 pub struct ForgeName {

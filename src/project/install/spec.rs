@@ -6,9 +6,9 @@ use std::rc::Rc;
 
 use super::need::{ForgeName, Need, short_name};
 use super::remote::{self, Remote};
-use crate::lang::VersionRange;
-use crate::model::{Error, IDENTIFIER_HINT, Mistakes, Result, Span, kind};
+use crate::model::{Error, Errors, IDENTIFIER_HINT, Result, Span, kind};
 use crate::project::keys;
+use crate::puppet::VersionRange;
 use crate::yaml::{Fields, Key, Node};
 
 const ENTRY: &str = "an entry of 'modules'";
@@ -37,7 +37,7 @@ pub fn read(list: &Node) -> Result<Vec<Spec>> {
 }
 
 /// Notes what is wrong with each entry, where `read` stops at the first.
-pub fn check_list(list: &Node, mistakes: &mut Mistakes) {
+pub fn check_list(list: &Node, mistakes: &mut Errors) {
     let entries = mistakes.take(list.list("'modules'")).unwrap_or_default();
     let specs = Vec::from_iter(entries.iter().filter_map(|it| mistakes.take(Spec::read(it))));
     mistakes.take(refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place)))));

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Draft, is_taken};
+use super::{Scaffold, is_taken};
 use crate::model::{Error, ErrorKind, Json, Result, Workstation, is_identifier, kind};
 use crate::project::install::quote;
 use crate::project::{Location, Module, Project};
 
-pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Draft> {
+pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Scaffold> {
     let (name, stem) = locate(project, "task", name)?;
     if stem.contains('/') {
         return Err(Error::new(kind::VALIDATION, format!("'{name}' has too many parts"))
@@ -34,7 +34,7 @@ pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Draf
     let (path, mut files) = (script.0.clone(), vec![script]);
     files.extend(with_powershell.then(|| file("ps1", include_str!("templates/task.ps1"))));
     files.push(file("json", &metadata));
-    Ok(Draft { name, path, files })
+    Ok(Scaffold { name, path, files })
 }
 
 pub fn plan(
@@ -43,7 +43,7 @@ pub fn plan(
     is_puppet: bool,
     script: Option<&str>,
     workstation: &Workstation,
-) -> Result<Draft> {
+) -> Result<Scaffold> {
     let (name, stem) = locate(project, "plan", name)?;
     let file = |extension| project.root.join("plans").join(&stem).with_extension(extension);
     if let Some(path) = ["yaml", "pp", "yml"].map(file).into_iter().find(|it| is_taken(it)) {
@@ -58,7 +58,7 @@ pub fn plan(
     };
     let text = template.replace("@NAME@", &name).replace("@SCRIPT@", &script);
     let path = file(if is_puppet { "pp" } else { "yaml" });
-    Ok(Draft { name, files: vec![(path.clone(), text)], path })
+    Ok(Scaffold { name, files: vec![(path.clone(), text)], path })
 }
 
 /// The whole name, and its file's path without an extension. One word alone is the project's.

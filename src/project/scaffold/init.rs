@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Draft, is_taken};
+use super::{Scaffold, is_taken};
 use crate::model::{Error, Json, Result, is_identifier, kind};
 use crate::project::Location;
 use crate::project::config::PROJECT_FILE;
@@ -14,7 +14,7 @@ const RENAME: &str = "give it a name of lower-case letters, digits and underscor
                       `volley project init NAME`";
 
 /// An inventory or a .gitignore that is there already is kept.
-pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Draft> {
+pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Scaffold> {
     let markers = [PROJECT_FILE, "Boltdir", "bolt.yaml"];
     if let Some(marker) = markers.into_iter().find(|it| is_taken(&root.join(it))) {
         let msg = format!("{} is a project already: it has a {marker}", root.display());
@@ -45,7 +45,7 @@ pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Dr
     // An empty inventory would silence the warning that an inventory.yml is not read.
     let is_missing = |path: &Path| !is_taken(path) && !is_taken(&path.with_extension("yml"));
     files.extend(optional.into_iter().filter(|(path, _)| is_missing(path)));
-    Ok(Draft { name, path: root.into(), files })
+    Ok(Scaffold { name, path: root.into(), files })
 }
 
 fn checked_name(root: &Path, given: Option<&str>) -> Result<String> {

@@ -15,14 +15,14 @@ use super::install::unwritable;
 use crate::model::Result;
 
 /// What is about to be written.
-pub struct Draft {
+pub struct Scaffold {
     pub name: String,
     /// The project's folder, or the file that the task or plan is best known by.
     pub path: PathBuf,
     pub files: Vec<(PathBuf, String)>,
 }
 
-impl Draft {
+impl Scaffold {
     /// Writes all the files, or none.
     pub fn write(&self) -> Result<()> {
         let mut made = Vec::new();

@@ -6,7 +6,7 @@
 use bytes::{Bytes, BytesMut};
 use memchr::{memchr, memmem, memrchr};
 
-use crate::shell::Mark;
+use crate::shell::Marker;
 
 const LEAD: u8 = 0x1E;
 const MAX_MARK_LENGTH: usize = 256;
@@ -14,7 +14,7 @@ const MAX_MARK_LENGTH: usize = 256;
 #[derive(Debug, PartialEq)]
 pub enum Frame {
     Data(Bytes),
-    Mark(Mark),
+    Marker(Marker),
 }
 
 /// For one stream. It holds back only what may be the start of a mark.
@@ -37,11 +37,11 @@ impl Decoder {
             Some(0) => {
                 let window = &self.pending[..self.pending.len().min(MAX_MARK_LENGTH)];
                 match memchr(b'\n', window)
-                    .map(|end| (end, Mark::parse(&window[self.prefix.len()..end])))
+                    .map(|end| (end, Marker::parse(&window[self.prefix.len()..end])))
                 {
                     Some((end, Some(mark))) => {
                         drop(self.pending.split_to(end + 1));
-                        return Some(Frame::Mark(mark));
+                        return Some(Frame::Marker(mark));
                     }
                     None if window.len() < MAX_MARK_LENGTH => 0,
                     _ => self.prefix.len(),
@@ -70,12 +70,12 @@ mod tests {
                 while let Some(frame) = decoder.next_frame() {
                     match frame {
                         Frame::Data(bytes) => data.extend(bytes),
-                        Frame::Mark(mark) => marks.push((data.len(), mark)),
+                        Frame::Marker(mark) => marks.push((data.len(), mark)),
                     }
                 }
             }
             assert_eq!(data, b"noisea\x1e\x1eTb\x1eT nonsense\n\x1e");
-            assert_eq!(marks, [(5, Mark::Start(7)), (data.len(), Mark::End(3))]);
+            assert_eq!(marks, [(5, Marker::Start(7)), (data.len(), Marker::End(3))]);
         }
     }
 }

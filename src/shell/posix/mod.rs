@@ -20,6 +20,6 @@ pub use kept::{Absence, Keeping, KeptFiles, RELEASE, Record, StopReason, collect
 pub use launch::{DIRECT_SHELL, Elevation, SHELL, Stage, TerminalPlan, elevate};
 pub use lock::{LockOrder, LockVerdict, Ticket, judge_tickets, lock};
 pub use payload::{Payload, Place};
-pub use run::{CommandSpec, Invocation, WorkFolder, command, kill, program, remove, stage};
+pub use run::{CommandSpec, ProgramSpec, WorkFolder, command, kill, program, remove, stage};
 pub use script::quote;
 pub use transfer::{Destination, download};

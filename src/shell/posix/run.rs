@@ -39,7 +39,7 @@ pub(super) fn in_tmpdir(shell: &ShellOptions, name: &str) -> String {
 }
 
 /// How to start a program that has been copied to the work folder.
-pub struct Invocation<'a> {
+pub struct ProgramSpec<'a> {
     pub path: &'a Path,
     /// From the `interpreters` option.
     pub interpreter: Option<&'a [String]>,
@@ -102,7 +102,7 @@ pub fn program(
     folder: &WorkFolder,
     part: Option<&Part>,
     first: bool,
-    run: &Invocation,
+    run: &ProgramSpec,
     tty: bool,
 ) -> Payload {
     // A program in a module's layout has been told the folder's path.

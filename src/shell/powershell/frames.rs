@@ -8,7 +8,7 @@ use memchr::{memchr, memmem};
 
 use super::clixml::Clixml;
 use crate::model::Stream;
-use crate::shell::Mark;
+use crate::shell::Marker;
 
 /// More than twice the longest frame.
 const MAX_LINE: usize = 256 << 10;
@@ -18,7 +18,7 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 pub enum Heard {
     /// The step's own, or a download's.
     Output(Stream, Vec<u8>),
-    Mark(Mark),
+    Marker(Marker),
     /// The SHA-256 of the file that has just been sent.
     Digest(Vec<u8>),
     /// What PowerShell, a login script or our own script said.
@@ -85,7 +85,7 @@ impl Decoder {
         {
             self.heard.extend((number - 1 > self.frames).then_some(Heard::Gap));
             self.frames = number;
-            if matches!(heard, Heard::Mark(Mark::End(_))) {
+            if matches!(heard, Heard::Marker(Marker::End(_))) {
                 self.heard.push_back(Heard::Output(Stream::Stderr, self.step_errors.finish()));
             }
             self.heard.push_back(heard);
@@ -104,7 +104,7 @@ impl Decoder {
             "data" => Heard::Output(Stream::Stdout, bytes()?),
             "digest" => Heard::Digest(bytes()?),
             "say" => Heard::Noise(bytes()?),
-            _ => Heard::Mark(Mark::parse(words.as_bytes())?),
+            _ => Heard::Marker(Marker::parse(words.as_bytes())?),
         })
     }
 
@@ -135,9 +135,9 @@ mod tests {
         for size in 1..=stream.len() {
             let expected = [
                 Heard::Noise("hello\n".into()),
-                Heard::Mark(Mark::Start(7)),
+                Heard::Marker(Marker::Start(7)),
                 Heard::Output(Stream::Stdout, "a".into()),
-                Heard::Mark(Mark::End(-5)),
+                Heard::Marker(Marker::End(-5)),
             ];
             assert_eq!(heard(stream, size), expected);
         }
@@ -147,7 +147,7 @@ mod tests {
     fn a_lost_frame_is_noticed() {
         for lost in ["", "T 1 out YQ", "T 1 out Y;\n"] {
             let stream = format!("{lost}T 2 end 0;\n");
-            assert_eq!(heard(&stream, 4), [Heard::Gap, Heard::Mark(Mark::End(0))]);
+            assert_eq!(heard(&stream, 4), [Heard::Gap, Heard::Marker(Marker::End(0))]);
         }
     }
 }

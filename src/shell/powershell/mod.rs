@@ -12,4 +12,4 @@ mod values;
 pub use frames::{Decoder, Heard};
 pub use job::{CONSTRAINED, CUT_OFF, Job, Line, command_line};
 pub use quote::quote;
-pub use run::{Arguments, Invocation, Placeholder};
+pub use run::{Arguments, Placeholder, ProgramSpec};

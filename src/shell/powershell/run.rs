@@ -33,7 +33,7 @@ pub enum Arguments<'a> {
     Declared(&'a JsonMap),
 }
 
-pub struct Invocation<'a> {
+pub struct ProgramSpec<'a> {
     pub shell: &'a ShellOptions,
     pub environment: &'a [(String, String)],
     pub stdin: Option<&'a str>,
@@ -64,7 +64,7 @@ impl Child {
     }
 }
 
-impl Invocation<'_> {
+impl ProgramSpec<'_> {
     pub fn command(&self, text: &str) -> Result<Job> {
         let child = Child::hosted(None, json!({"command": text}));
         self.job(child, None, &Placeholder::default(), Vec::new())

@@ -1,7 +1,7 @@
 use futures_util::FutureExt;
 
 use super::*;
-use crate::lang::VersionRange;
+use crate::puppet::VersionRange;
 
 type Catalog = Vec<Vec<Rc<Release>>>;
 

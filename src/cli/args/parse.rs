@@ -1,0 +1,195 @@
+//! Parses the command line.
+
+use std::ffi::OsString;
+
+use clap::error::ErrorKind;
+use clap::{Arg, Command, CommandFactory, FromArgMatches};
+
+use super::ambiguity;
+use super::flags::{CONNECTION, RUN, SELECTION, switch};
+use super::usage_error::{explain, stray_version};
+use super::{Cli, PlanVerb};
+use crate::cli::commands::history::HistoryVerb;
+use crate::cli::run::resume_flags;
+use crate::model::Error;
+use crate::output::Settings;
+
+pub enum Refusal {
+    /// Help or the version was asked for.
+    Help(clap::Error),
+    Mistake(Error),
+}
+
+pub struct Line {
+    pub cli: Cli,
+    /// The flags that a resume needs, as words.
+    pub kept_flags: Vec<String>,
+}
+
+/// Parses what the operator has typed.
+pub fn parse_strictly(arguments: &[OsString]) -> Result<Line, Refusal> {
+    let line = parse(arguments)?;
+    let command = command();
+    let words = [vec!["volley".into()], verbs_first(&command, arguments)].concat();
+    ambiguity::check(command, &words).map_err(Refusal::Mistake)?;
+    Ok(line)
+}
+
+/// Here a later flag overrides an earlier one, as a resume's do those that its journal has kept.
+pub fn parse(arguments: &[OsString]) -> Result<Line, Refusal> {
+    let mut command = command();
+    let arguments = verbs_first(&command, arguments);
+    let line = std::iter::once(OsString::from("volley")).chain(arguments.iter().cloned());
+    let parsed = command.try_get_matches_from_mut(line.clone()).and_then(|matches| {
+        Ok(Line {
+            cli: settle(Cli::from_arg_matches(&matches)?)?,
+            kept_flags: resume_flags::flags(&command, &matches),
+        })
+    });
+    parsed.map_err(|error| match error.kind() {
+        ErrorKind::DisplayVersion if let Some(mistake) = stray_version(&arguments) => {
+            Refusal::Mistake(mistake)
+        }
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => Refusal::Help(error),
+        // As in Bolt, a bare `volley` or `volley task` is a request for help, and no mistake.
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => Refusal::Help(
+            self::command()
+                .try_get_matches_from(line.chain(["--help".into()]))
+                .err()
+                .unwrap_or(error),
+        ),
+        _ => Refusal::Mistake(explain(&error, &self::command(), &arguments)),
+    })
+}
+
+/// What clap cannot be told.
+fn settle(mut cli: Cli) -> Result<Cli, clap::Error> {
+    match &mut cli {
+        Cli::History(HistoryVerb::Report(args)) => args.flags.common.project = args.project.take(),
+        Cli::Plan(PlanVerb::Resume(args)) => {
+            if let Some(assignment) = args.id.take_if(|word| word.contains('=')) {
+                if args.parameters.params.is_some() {
+                    return Err(clap::Error::raw(
+                        ErrorKind::ArgumentConflict,
+                        "--params cannot be used with NAME=VALUE",
+                    ));
+                }
+                args.parameters.assignments.insert(0, assignment);
+            }
+        }
+        _ => {}
+    }
+    Ok(cli)
+}
+
+/// How to print help, or a mistake, for a command line that cannot be parsed.
+pub fn fallback(arguments: &[OsString]) -> Settings {
+    let words = arguments.iter().filter_map(|it| it.to_str()).take_while(|word| *word != "--");
+    let words: Vec<&str> = words.flat_map(|word| word.splitn(2, '=')).collect();
+    let named =
+        words.windows(2).rev().find(|pair| pair[0].len() > 3 && "--format".starts_with(pair[0]));
+    let format = named.and_then(|pair| pair[1].parse().ok()).unwrap_or_default();
+    let color = words.iter().rev().find_map(|word| {
+        let is = |flag: &str, unique: usize| word.len() >= unique && flag.starts_with(word);
+        switch(is("--color", "--col".len()), is("--no-color", "--no-co".len()))
+    });
+    Settings { format, color, ..Settings::default() }
+}
+
+/// The command lines at the end of a verb's help.
+pub fn examples(command: &Command) -> Vec<String> {
+    let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    text.lines().map(str::trim).filter(|it| it.starts_with("volley ")).map(str::to_owned).collect()
+}
+
+/// A noun shows the first example of each of its verbs.
+fn with_examples(noun: Command) -> Command {
+    let mut verbs = Vec::from_iter(noun.get_subcommands());
+    verbs.sort_by_key(|verb| verb.get_display_order());
+    let lines = Vec::from_iter(verbs.into_iter().filter_map(|it| examples(it).into_iter().next()));
+    match lines.as_slice() {
+        [] => noun,
+        [line] => noun.after_help(format!("Example:\n  {line}")),
+        _ => noun.after_help(format!("Examples:\n  {}", lines.join("\n  "))),
+    }
+}
+
+pub fn command() -> Command {
+    const ALL: &[&str] = &[SELECTION, CONNECTION, RUN];
+    // Every verb takes every flag. Help leaves out those that have no effect there.
+    let hide = |idle: &'static [&str]| {
+        move |verb: Command| {
+            verb.mut_args(|flag| {
+                let names = [flag.get_help_heading().unwrap_or_default(), flag.get_id().as_str()];
+                if names.iter().any(|name| idle.contains(name)) { flag.hide(true) } else { flag }
+            })
+        }
+    };
+    let show = |id: &'static str, help: &'static str| {
+        move |verb: Command| verb.mut_arg(id, |flag| flag.hide(false).help_heading(None).help(help))
+    };
+    let show_and_new =
+        |noun: Command| noun.mut_subcommand("show", hide(ALL)).mut_subcommand("new", hide(ALL));
+    Cli::command()
+        .mut_subcommand("task", show_and_new)
+        .mut_subcommand("plan", |noun| {
+            show_and_new(noun)
+                .mut_subcommand("resume", hide(&["targets", "rerun", "limit", "batch"]))
+        })
+        .mut_subcommand("inventory", |noun| noun.mut_subcommands(hide(&[CONNECTION, RUN])))
+        .mut_subcommand("group", |noun| noun.mut_subcommands(hide(ALL)))
+        .mut_subcommand("project", |noun| noun.mut_subcommands(hide(ALL)))
+        .mut_subcommand("check", hide(ALL))
+        .mut_subcommand("module", |noun| {
+            let timeout = show("timeout", "For each download [default: 600]");
+            noun.mut_subcommands(hide(ALL)).mut_subcommand("install", timeout)
+        })
+        .mut_subcommand("history", |noun| {
+            let verbose = show("verbose", "Show every action's output");
+            noun.mut_subcommands(hide(ALL)).mut_subcommand("show", verbose)
+        })
+        .mut_subcommands(with_examples)
+}
+
+/// Bolt takes flags before and between the two words of a verb; clap wants them after.
+fn verbs_first(command: &Command, arguments: &[OsString]) -> Vec<OsString> {
+    let nouns = command.get_subcommands();
+    let valued: Vec<&Arg> = (nouns.flat_map(|noun| noun.get_subcommands().chain([noun])))
+        .flat_map(Command::get_arguments)
+        .filter(|it| it.get_action().takes_values())
+        .collect();
+    let takes_next = |word: &str| match (word.strip_prefix("--"), word.chars().last()) {
+        (Some(name), _) => {
+            valued.iter().any(|flag| flag.get_long().is_some_and(|long| long.starts_with(name)))
+        }
+        (None, last) => {
+            word.chars().find(|&c| valued.iter().any(|flag| flag.get_short() == Some(c))) == last
+                && word.len() <= 3
+        }
+    };
+    let (mut verbs, mut flags) = (Vec::new(), Vec::new());
+    let mut rest = arguments.iter().cloned().peekable();
+    let is_whole = |verbs: &[OsString]| match verbs {
+        [] => false,
+        [first] => command.find_subcommand(first).is_some_and(|it| !it.has_subcommands()),
+        _ => true,
+    };
+    while !is_whole(&verbs)
+        && let Some(word) = rest.next_if(|word| word != "--")
+    {
+        match word.to_str().filter(|text| text.starts_with('-')).map(takes_next) {
+            None => verbs.push(word),
+            Some(false) => flags.push(word),
+            Some(true) => flags.extend(std::iter::once(word).chain(rest.next())),
+        }
+    }
+    verbs.into_iter().chain(flags).chain(rest).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        super::command().debug_assert();
+    }
+}

@@ -1,0 +1,183 @@
+//! `volley check`
+
+mod offline;
+mod preflight;
+mod selection;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::Args;
+use indexmap::IndexMap;
+
+pub use preflight::Preflight;
+
+use crate::cli::args::Flags;
+use crate::cli::context::Context;
+use crate::cli::target_selection::TargetSelection;
+use crate::cli::{Conclusion, Exit};
+use crate::inventory::{self, Inventory};
+use crate::model::{Diagnostics, Error, Event, Events, Result, Span, Workstation, kind};
+use crate::output::{CheckReport, Outcome, Settings};
+use crate::plan::{CheckOptions, CheckPhase, Library};
+use crate::project::{self, ContentKind, Project};
+use crate::task;
+use crate::yaml::REPEATED_KEY;
+use selection::Selection;
+
+/// Find mistakes in the project, without connecting
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  volley check\n  volley check shop::release inventory.yaml --strict"
+)]
+pub struct Check {
+    /// Plans, tasks, modules, files or folders [default: the project and its module path]
+    #[arg(value_name = "WHAT")]
+    names: Vec<String>,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+type Counts = IndexMap<&'static str, usize>;
+
+/// `settings` say which warnings are wanted.
+pub fn run(
+    args: &Check,
+    workstation: &Arc<Workstation>,
+    settings: &Settings,
+) -> Result<Conclusion> {
+    let (mut findings, mut heard) = (Diagnostics::default(), Diagnostics::default());
+    let (events, queue) = Events::channel();
+    let counts = std::thread::scope(|scope| {
+        // What a run would warn of as it goes is gathered too. This ends when `events` is dropped.
+        scope.spawn(|| {
+            for event in queue {
+                match event {
+                    // The check of plans says this with its place.
+                    Event::Warning(warning) if warning.id == "unknown_target" => {}
+                    Event::Warning(warning) => heard.warn(warning),
+                    _ => {}
+                }
+            }
+        });
+        check(args, workstation, events, &mut findings)
+    })?;
+    findings.join(heard);
+    fail_on_repeated_keys(&mut findings);
+    let warnings = Vec::from_iter(findings.warnings().filter(|it| settings.shows(it)).cloned());
+    let is_ok = findings.errors.is_empty() && (warnings.is_empty() || !args.strict);
+    let checked = CheckReport { errors: findings.errors.all().to_vec(), warnings, counts, is_ok };
+    let exit = if is_ok { Exit::Success } else { Exit::Failure };
+    Ok(Conclusion { outcome: Outcome::Checked(checked), exit, resume: None })
+}
+
+/// A run takes the last value, as Bolt does. What `module install` has fetched is not the user's to
+/// mend, and stays a warning.
+fn fail_on_repeated_keys(findings: &mut Diagnostics) {
+    let is_installed = |place: &Span| {
+        Path::new(&place.source.name).iter().any(|folder| folder == project::install::FOLDER)
+    };
+    let repeats = findings.warnings().filter(|warning| warning.id == REPEATED_KEY);
+    let errors = repeats.filter_map(|warning| warning.cause.clone());
+    let errors = Vec::from_iter(errors.filter(|it| !it.place.as_ref().is_some_and(is_installed)));
+    findings.errors.extend(errors);
+}
+
+fn check(
+    args: &Check,
+    workstation: &Arc<Workstation>,
+    events: Events,
+    findings: &mut Diagnostics,
+) -> Result<Counts> {
+    let (common, mut warnings) = (&args.flags.common, Vec::new());
+    let (folder, modulepath) = (common.project.as_deref(), common.modulepath.as_deref());
+    let root = project::discover(workstation, folder)?;
+    let project = Project::read(workstation, root, modulepath, &mut warnings, &mut findings.errors);
+    let (project, workstation) = (Arc::new(project), workstation.clone());
+    let mut context = Context {
+        flags: &args.flags,
+        kept_flags: &[],
+        resumed: None,
+        workstation,
+        project,
+        events,
+    };
+    let selection = Selection::read(&args.names, &context, findings);
+    let library = Arc::new(Library::new(context.project.modules.clone(), context.events.clone()));
+    let mut counts = Counts::new();
+
+    if selection.has_settings {
+        let config = &context.project.config;
+        warnings.into_iter().for_each(|warning| findings.warn(warning));
+        config
+            .unsupported
+            .iter()
+            .for_each(|error| findings.warn_from_error("unsupported_option", error.clone()));
+        if let Some(list) = &config.listed_modules {
+            project::install::check_list(list, &mut findings.errors);
+            context.project.modules.check_installed(findings);
+        }
+        if let Some(settings) = &config.module_install {
+            findings.errors.take(project::install::check_settings(settings, &context.events));
+        }
+        counts.extend((!config.files.is_empty()).then_some(("settings file", config.files.len())));
+    }
+    if !selection.has_inventory {
+        context.events = Events::discarded();
+    }
+    let (inventory, knows_targets) = read_inventory(&context, selection.has_inventory, findings)?;
+    counts.extend(
+        (selection.has_inventory && inventory.file.is_some()).then_some(("inventory file", 1)),
+    );
+
+    let runner = offline::runner(&context, library, Arc::new(inventory));
+    if selection.has_settings {
+        for error in runner.hiera.check().err().into_iter().chain(runner.hiera.unknown_keys()) {
+            findings.warn_from_error("invalid_hiera", error);
+        }
+    }
+    let (outlook, mut seen) =
+        (CheckOptions { stage: CheckPhase::Static, knows_targets }, HashSet::new());
+    for item in selection.items.iter().filter(|it| seen.insert((it.sort.noun(), &it.name))) {
+        *counts.entry(item.sort.noun()).or_default() += 1;
+        if item.sort == ContentKind::Task {
+            let stem = item.name.split_once("::").map_or("init", |(_, stem)| stem);
+            let metadata = item.module.root.join(&format!("tasks/{stem}.json"));
+            task::check(&item.name, &metadata, &context.project.modules, findings);
+        } else {
+            findings.join(runner.check_item(item, outlook));
+        }
+    }
+    if counts.is_empty() && findings.errors.is_empty() && args.names.is_empty() {
+        return Err(Error::new(kind::PROJECT, "there is no project here, and so nothing to check")
+            .hint("go to the folder that has bolt-project.yaml, give --project, or start one with `volley project init`"));
+    }
+    Ok(counts)
+}
+
+/// Also gives whether it has all its targets. What would stop any run is reported even if the
+/// inventory is not `wanted`.
+fn read_inventory(
+    context: &Context,
+    is_wanted: bool,
+    findings: &mut Diagnostics,
+) -> Result<(Inventory, bool)> {
+    let document = findings.errors.take(context.inventory_document());
+    let written = document.as_ref().map(|(written, _)| written.clone());
+    let (inventory, gaps) =
+        offline::inventory(context, document.unwrap_or_default(), &TargetSelection::default())?;
+    for error in gaps.all().iter().filter(|error| is_wanted || !inventory::is_unavailable(error)) {
+        inventory::note(error.clone(), findings);
+    }
+    if is_wanted {
+        let config = &context.project.config;
+        let documents =
+            written.iter().flatten().chain(&config.inventory_config).chain(config.plugins.values());
+        inventory.inspect(&Vec::from_iter(documents.chain(&config.module_install)), findings);
+    }
+    Ok((inventory, written.is_some() && gaps.is_empty()))
+}

@@ -1,0 +1,68 @@
+//! What checks work with before anything may be asked or run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::cli::context::Context;
+use crate::cli::target_selection::TargetSelection;
+use crate::hiera::Hiera;
+use crate::inventory::{self, Inputs, Inventory, PluginHost};
+use crate::model::{Error, Errors, Events, JsonMap, Result, Secret, kind};
+use crate::plan::{Library, Runner};
+use crate::project::Project;
+use crate::task;
+use crate::yaml::Node;
+
+/// The inventory's content, and its file.
+pub type Document = (Option<Node>, Option<PathBuf>);
+
+/// Whether reading the inventory or its targets could lead to a question.
+pub fn may_ask(context: &Context, (document, _): &Document) -> bool {
+    let (flags, defaults) = (&context.flags.connection, &context.project.config.inventory_config);
+    flags.password_prompt
+        || flags.sudo_password_prompt
+        || document.iter().chain(defaults).any(inventory::may_ask)
+}
+
+/// Gives what could not be read, too.
+pub fn inventory(
+    context: &Context,
+    document: Document,
+    choice: &TargetSelection,
+) -> Result<(Inventory, Errors)> {
+    let host = Box::new(Idle(context.project.clone()));
+    Inventory::sketch(Inputs { host, ..context.inventory_inputs(document, choice, false)? })
+}
+
+pub fn runner(context: &Context, library: Arc<Library>, inventory: Arc<Inventory>) -> Runner {
+    let (project, workstation) = (context.project.clone(), context.workstation.clone());
+    let chosen = context
+        .flags
+        .common
+        .hiera_config
+        .as_ref()
+        .map(|file| workstation.expand(file, &workstation.cwd));
+    let hiera = Hiera::new(chosen.or(project.config.hiera_file.clone()), &project);
+    Runner { library, inventory, project, workstation, hiera, shared: Default::default() }
+}
+
+/// Checks what a plugin asks of it, and does none of it.
+struct Idle(Arc<Project>);
+
+impl PluginHost for Idle {
+    fn prompt(&self, _: &str) -> Result<Secret> {
+        Err(Error::new(kind::UNDETERMINED, "a check asks nothing"))
+    }
+
+    fn run_task(&self, name: &str, arguments: JsonMap, _: JsonMap) -> Result<JsonMap> {
+        let task = task::load(name, &self.0.modules, &Events::discarded())?;
+        let arguments = arguments.into_iter().map(|(name, value)| (name, value.into())).collect();
+        // Without a place, it gets that of the reference.
+        let unplaced =
+            |error: Error| Error::new(error.kind.clone(), &error.msg).hint_if(error.hint.clone());
+        task.signature
+            .check_each(&arguments, &[], |_| None)
+            .map_err(|error| error.map_each(unplaced))?;
+        Err(Error::new(kind::UNDETERMINED, "a check runs nothing"))
+    }
+}

@@ -1,0 +1,30 @@
+//! `volley inventory show`
+
+use crate::cli::Conclusion;
+use crate::cli::args::InventoryShow;
+use crate::cli::context::Context;
+use crate::cli::target_selection::TargetSelection;
+use crate::inventory::Listed;
+use crate::model::Result;
+use crate::output::{Listing, TargetListing};
+
+pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
+    let choice = TargetSelection::read(context)?;
+    let inventory = context.inventory(&choice)?;
+    let selection = choice.targets.clone().unwrap_or_else(|| vec!["all".into()]);
+    let mut targets = inventory.list(&selection)?;
+    inventory.check_narrowing()?;
+    choice.warn_of_empty_rerun(context);
+    if targets.is_empty() && choice.targets.is_some() && !choice.is_narrowed() {
+        inventory.warn_of_empty_selection(&selection);
+    }
+    let details = args.detail.then(|| inventory.preview(&selection)).transpose()?;
+    // Only a target's settings show that it is another's address.
+    if let Some(details) = &details {
+        let listed = details.iter().map(|it| Listed { name: it.name.clone(), adhoc: it.adhoc });
+        targets = listed.collect();
+    }
+    let (answers, default) = (inventory.answers(), context.default_inventory());
+    let listing = TargetListing { targets, details, answers, file: inventory.file, default };
+    Ok(Listing::Inventory(listing).into())
+}

@@ -1,0 +1,217 @@
+//! `volley completions` and `volley man`, both made from the definition of the command line.
+
+use std::io;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, ValueParser};
+use clap::{Arg, Args, Command, ValueEnum, ValueHint};
+use clap_mangen::roff::{Roff, bold, roman};
+
+use crate::cli::args::Flags;
+use crate::cli::args::parse;
+use crate::cli::{Conclusion, Exit};
+use crate::model::{Error, Result, Workstation, count, describe_io, did_you_mean, kind};
+use crate::output::Outcome;
+use crate::project::install::unwritable;
+
+/// What is offered for the flags that take more than they advertise.
+const OFFERS: [(&str, &[&str]); 3] = [
+    ("format", &["human", "json"]),
+    ("log-level", &["warn", "error"]),
+    ("transport", &["ssh", "winrm", "local"]),
+];
+
+/// Print a shell's completions
+#[derive(Args)]
+#[command(after_help = "Examples:\n  \
+    volley completions bash > ~/.volley.bash && . ~/.volley.bash\n  \
+    volley completions fish | source")]
+pub struct Completions {
+    /// The shell that is to read them
+    #[arg(ignore_case = true)]
+    shell: Shell,
+    #[arg(skip)]
+    pub flags: Flags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+    #[value(alias = "pwsh")]
+    Powershell,
+}
+
+/// Print a man page, or write them all
+#[derive(Args)]
+#[command(after_help = "Examples:\n  \
+    volley man plan run | man -l -\n  \
+    volley man --output ~/.local/share/man/man1")]
+pub struct Man {
+    /// The verb whose page to print [default: the page of volley itself]
+    verb: Vec<String>,
+    /// Write every page into this folder
+    #[arg(short, long, value_name = "FOLDER", conflicts_with = "verb")]
+    output: Option<PathBuf>,
+    #[arg(skip)]
+    pub flags: Flags,
+}
+
+pub fn completions(args: &Completions) -> Result<Conclusion> {
+    let shell = match args.shell {
+        Shell::Bash => clap_complete::Shell::Bash,
+        Shell::Zsh => clap_complete::Shell::Zsh,
+        Shell::Fish => clap_complete::Shell::Fish,
+        Shell::Powershell => clap_complete::Shell::PowerShell,
+    };
+    // clap takes only names that live for ever.
+    let command = Box::leak(Box::new(parse::command()));
+    let mut command = advertised(command).version(env!("CARGO_PKG_VERSION"));
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "volley", &mut script);
+    Ok(document(&script))
+}
+
+/// clap_complete would offer the flags that help hides.
+fn advertised(command: &'static Command) -> Command {
+    let flags = command.get_arguments().filter(|flag| !flag.is_hide_set()).map(|flag| {
+        let names = flag.get_value_names().unwrap_or_default();
+        let offer = OFFERS.iter().find(|(long, _)| flag.get_long() == Some(long));
+        let parser: ValueParser = match offer.filter(|_| flag.get_possible_values().is_empty()) {
+            Some((_, values)) => PossibleValuesParser::new(*values).into(),
+            None => flag.get_value_parser().clone(),
+        };
+        let plain = Arg::new(flag.get_id())
+            .short(flag.get_short())
+            .long(flag.get_long())
+            .help(flag.get_help().cloned().unwrap_or_default())
+            .action(flag.get_action().clone())
+            .required(flag.is_required_set());
+        if !flag.get_action().takes_values() {
+            return plain;
+        }
+        let is_folder = names.iter().any(|name| name == "FOLDER");
+        let hint = if is_folder { ValueHint::DirPath } else { flag.get_value_hint() };
+        plain.value_names(names).value_parser(parser).value_hint(hint)
+    });
+    Command::new(command.get_name())
+        .about(command.get_about().cloned().unwrap_or_default())
+        .disable_help_subcommand(true)
+        .args(flags)
+        .subcommands(verbs(command).map(advertised))
+}
+
+fn verbs(command: &Command) -> impl Iterator<Item = &Command> {
+    let mut verbs = Vec::from_iter(command.get_subcommands().filter(|it| !it.is_hide_set()));
+    verbs.sort_by_key(|verb| verb.get_display_order());
+    verbs.into_iter()
+}
+
+pub fn man(args: &Man, workstation: &Workstation) -> Result<Conclusion> {
+    let mut root = parse::command().disable_help_subcommand(true);
+    root.build();
+    let Some(folder) = &args.output else {
+        let page = page(find(&root, &args.verb)?);
+        return Ok(document(
+            &page.map_err(|error| Error::new(kind::GENERIC, describe_io(&error)))?,
+        ));
+    };
+    let folder = workstation.expand(folder, &workstation.cwd);
+    let (mut pending, mut written) = (vec![&root], 0);
+    while let Some(command) = pending.pop() {
+        let file = folder.join(format!("{}.1", title(command)));
+        let write =
+            std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&file, page(command)?));
+        write.map_err(|error| {
+            unwritable(&file, &error).hint("give --output a folder that you may write in")
+        })?;
+        pending.extend(verbs(command));
+        written += 1;
+    }
+    Ok(document(format!("Wrote {}\n", count(written, "man page")).as_bytes()))
+}
+
+fn find<'a>(root: &'a Command, words: &[String]) -> Result<&'a Command> {
+    words.iter().try_fold(root, |command, word| {
+        command.find_subcommand(word).ok_or_else(|| {
+            let parent = command.get_bin_name().unwrap_or("volley");
+            let (known, otherwise) =
+                (verbs(command).map(Command::get_name), format!("see `{parent} --help`"));
+            Error::new(kind::CLI, format!("`{parent}` has no verb '{word}'"))
+                .hint(did_you_mean(word, known, otherwise))
+        })
+    })
+}
+
+fn title(command: &Command) -> &str {
+    command.get_display_name().unwrap_or(command.get_name())
+}
+
+/// clap_mangen's own page has every flag in its synopsis, and runs the examples together.
+fn page(command: &Command) -> io::Result<Vec<u8>> {
+    let synopsis = command.clone().render_usage().to_string().replacen("Usage:", "", 1);
+    let man = clap_mangen::Man::new(command.clone().override_usage(synopsis))
+        .title(title(command).to_uppercase())
+        // An empty argument would vanish, and the next would take its place.
+        .date("\"\"")
+        .source(concat!("Volley ", env!("CARGO_PKG_VERSION")))
+        .manual("Volley Manual");
+    let mut page = Vec::new();
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    man.render_description_section(&mut page)?;
+    man.render_options_section(&mut page)?;
+    if command.has_subcommands() {
+        man.render_subcommands_section(&mut page)?;
+    }
+    let mut end = Roff::new();
+    end.control("SH", ["EXAMPLES"]).control("nf", []);
+    for example in parse::examples(command) {
+        end.text([roman(example)]);
+    }
+    end.control("fi", []);
+    if let Some((parent, _)) = command.get_bin_name().and_then(|name| name.rsplit_once(' ')) {
+        end.control("SH", ["SEE ALSO"]).text([bold(parent.replace(' ', "-")), roman("(1)")]);
+    }
+    end.to_writer(&mut page)?;
+    Ok(page)
+}
+
+fn document(text: &[u8]) -> Conclusion {
+    let outcome = Outcome::Document(String::from_utf8_lossy(text).into_owned());
+    Conclusion { outcome, exit: Exit::Success, resume: None }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsString;
+
+    use super::*;
+
+    /// What is wrong with the examples of a verb and of those below it.
+    fn faults(command: &Command, path: &str) -> Vec<String> {
+        let examples = parse::examples(command);
+        let mut faults = Vec::new();
+        if !examples.iter().any(|example| example.starts_with(path)) {
+            faults.push(format!("`{path} --help` has no example"));
+        }
+        for example in examples {
+            let words = shlex::split(&example).unwrap().into_iter().skip(1);
+            let words = words.take_while(|word| !["|", ">", "&&", "||"].contains(&word.as_str()));
+            if parse::parse(&Vec::from_iter(words.map(OsString::from))).is_err() {
+                faults.push(format!("`{example}` does not parse"));
+            }
+        }
+        for verb in verbs(command) {
+            faults.extend(self::faults(verb, &format!("{path} {}", verb.get_name())));
+        }
+        faults
+    }
+
+    #[test]
+    fn every_help_has_an_example_that_parses() {
+        assert_eq!(faults(&parse::command(), "volley"), [""; 0]);
+    }
+}

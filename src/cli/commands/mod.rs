@@ -1,0 +1,13 @@
+//! The commands, with one module for each noun of the command line.
+
+pub mod check;
+pub mod group;
+pub mod history;
+pub mod inventory;
+pub mod manual;
+pub mod module;
+pub mod plan;
+pub mod scaffold;
+pub mod schema;
+pub mod show;
+pub mod task;

@@ -1,0 +1,192 @@
+//! `volley module`
+
+use std::time::Duration;
+
+use clap::{Args, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::cli::args::Flags;
+use crate::cli::context::Context;
+use crate::cli::{Conclusion, Exit};
+use crate::inventory::References;
+use crate::model::{Diagnostics, Error, Events, Result, Warning, did_you_mean, kind};
+use crate::output::{Listing, ModuleListing, ShownModule};
+use crate::project::install::{Job, Receipt, Report};
+use crate::project::{Location, Metadata, Module};
+use crate::yaml::Node;
+use crate::{plan, task, transport};
+
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(600);
+
+#[derive(Subcommand)]
+pub enum ModuleVerb {
+    Install(ModuleInstall),
+    Show(ModuleShow),
+}
+
+/// Install the modules that bolt-project.yaml lists, and pin them in the Puppetfile
+#[derive(Args)]
+#[command(after_help = "Example:\n  volley module install --force")]
+pub struct ModuleInstall {
+    /// Take the newest versions that fit, fetch everything again, and replace the Puppetfile
+    #[arg(long)]
+    force: bool,
+    #[arg(long, hide = true, overrides_with = "no_resolve")]
+    resolve: bool,
+    /// Install what the Puppetfile says, whatever bolt-project.yaml lists
+    #[arg(long)]
+    no_resolve: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// List the modules, or describe one
+#[derive(Args)]
+#[command(after_help = "Example:\n  volley module show puppet_agent")]
+pub struct ModuleShow {
+    /// The one to describe
+    name: Option<String>,
+    /// List only names that contain this text
+    #[arg(long, value_name = "TEXT")]
+    filter: Option<String>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl ModuleVerb {
+    pub fn flags(&self) -> &Flags {
+        let (Self::Install(ModuleInstall { flags, .. }) | Self::Show(ModuleShow { flags, .. })) =
+            self;
+        flags
+    }
+}
+
+pub async fn run(verb: &ModuleVerb, context: &Context<'_>) -> Result<Conclusion> {
+    let listing = match verb {
+        ModuleVerb::Install(args) => {
+            if !context.project.has_file() {
+                return Err(Error::new(
+                    kind::PROJECT,
+                    "there is no bolt-project.yaml to list modules in",
+                )
+                .hint("run this in a project's folder, or start one with `volley project init`"));
+            }
+            let list = context.project.config.listed_modules.as_ref();
+            match install(context, list, args.force, !args.no_resolve).await {
+                Ok(report) => ModuleListing::Installed(report),
+                Err(error) => return Ok(stopped(error)),
+            }
+        }
+        ModuleVerb::Show(ModuleShow { name: Some(name), .. }) => describe(name, context)?,
+        ModuleVerb::Show(args) => list(args.filter.as_deref().unwrap_or_default(), context),
+    };
+    if let ModuleVerb::Show(_) = verb {
+        warn_of_stale(context);
+    }
+    Ok(Listing::Modules(listing).into())
+}
+
+/// An interrupt drops the work, which ends git and removes what has been fetched.
+pub async fn install(
+    context: &Context<'_>,
+    list: Option<&Node>,
+    force: bool,
+    resolve: bool,
+) -> Result<Report> {
+    let Context { project, workstation, events, flags, .. } = context;
+    let references = References::new(
+        context.plugin_host(),
+        project.clone(),
+        workstation.clone(),
+        events.clone(),
+    );
+    let settings = project.config.module_install.as_ref();
+    let job = Job {
+        root: &project.root,
+        list,
+        settings: &|| settings.map(|it| references.resolve(it)).transpose(),
+        force,
+        resolve,
+        deadline: flags.run.timeout.unwrap_or(DEFAULT_DEADLINE),
+        detach: transport::start_in_new_session,
+        workstation,
+        events,
+    };
+    let received = async |kind| signal(kind).ok()?.recv().await;
+    let cancelled = Error::new(kind::CANCELLED, "the install was interrupted, and changed nothing");
+    tokio::select! {
+        biased;
+        Some(()) = received(SignalKind::interrupt()) => Err(cancelled),
+        Some(()) = received(SignalKind::terminate()) => Err(cancelled),
+        report = job.run() => report.inspect(|report| warn_of_hidden(report, context)),
+    }
+}
+
+fn warn_of_hidden(report: &Report, context: &Context) {
+    for change in report.changes.iter().filter(|it| it.new.is_some()) {
+        if let Some(Module { name, root: Location::Disk(first) }) =
+            context.project.modules.find(&change.name)
+            && first != report.folder.join(&name)
+        {
+            let msg = format!(
+                "{name} is installed, but {} comes first and is used instead",
+                first.display()
+            );
+            context.events.warn(Warning::new("hidden_module", msg));
+        }
+    }
+}
+
+fn warn_of_stale(context: &Context) {
+    let mut findings = Diagnostics::default();
+    context.project.modules.check_installed(&mut findings);
+    let errors = findings.errors.all().iter().map(|it| Warning::from_error("invalid_module", it));
+    errors.chain(findings.warnings().cloned()).for_each(|it| context.events.warn(it));
+}
+
+pub fn stopped(error: Error) -> Conclusion {
+    let exit = if error.kind == kind::CANCELLED { Exit::Interrupted } else { Exit::Failure };
+    Conclusion { exit, ..error.into() }
+}
+
+fn shown(module: Module, context: &Context) -> ShownModule {
+    let metadata = Metadata::of(&module.root).unwrap_or_else(|error| {
+        context.events.warn(Warning::from_error("invalid_module", &error));
+        Metadata::default()
+    });
+    let receipt = if let Location::Disk(path) = &module.root { Receipt::read(path) } else { None };
+    let first = context.project.modules.find(&module.name);
+    let is_hidden = first.is_some_and(|first| first.root.to_string() != module.root.to_string());
+    ShownModule { module, metadata, receipt, is_hidden }
+}
+
+fn list(filter: &str, context: &Context) -> ModuleListing {
+    let modules = &context.project.modules;
+    let shelves = modules.shelves().into_iter().map(|(shelf, modules)| {
+        let modules = modules.into_iter().map(|module| shown(module, context));
+        (shelf, modules.filter(|it| it.name().contains(filter)).collect())
+    });
+    ModuleListing::All { shelves: shelves.collect(), missing: modules.uninstalled() }
+}
+
+/// `NAME`, `OWNER/NAME` or `OWNER-NAME`.
+fn describe(name: &str, context: &Context) -> Result<ModuleListing> {
+    let modules = &context.project.modules;
+    let (full, short) =
+        (name.replacen('-', "/", 1), name.rsplit(['/', '-']).next().unwrap_or(name));
+    let found = modules.find(short).map(|module| shown(module, context));
+    let found = found.filter(|it| name == short || it.name().eq_ignore_ascii_case(&full));
+    let module = found.ok_or_else(|| {
+        let known = modules.all().into_iter().map(|it| it.name);
+        let otherwise = || did_you_mean(short, known, "`volley module show` lists them");
+        Error::new(kind::UNKNOWN_MODULE, format!("there is no module named '{name}'"))
+            .hint(modules.hint_to_install(short).unwrap_or_else(otherwise))
+    })?;
+    // What is wrong in other modules is not news here.
+    let unheard = Events::discarded();
+    let [tasks, plans] = [task::list, plan::list].map(|list| {
+        let all = list(modules, &unheard).into_iter();
+        all.filter(|(name, _)| name.split("::").next() == Some(short)).collect()
+    });
+    Ok(ModuleListing::One { module: Box::new(module), tasks, plans })
+}

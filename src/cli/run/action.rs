@@ -1,0 +1,97 @@
+//! The verbs that run one action: a command, a script, a task, an upload or a download.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::attempt;
+use super::call::Call;
+use crate::cli::Conclusion;
+use crate::cli::args::flags::Pace;
+use crate::cli::context::Context;
+use crate::cli::target_selection::TargetSelection;
+use crate::dispatch::{Dispatcher, Rollout, RolloutOutcome, StepContext};
+use crate::exec::{Action, Environment};
+use crate::journal::Subject;
+use crate::model::{Error, Hash, JsonMap, Result, StepPath, Value, kind};
+use crate::plan::Failure;
+use crate::task;
+
+pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
+    call.refuse_masked(context)?;
+    let environment = call.environment(context)?;
+    let (action, given) = build(call, context, environment.clone())?;
+    let choice = TargetSelection::read(context)?;
+    let selection = choice.targets.as_ref().ok_or_else(|| {
+        Error::new(kind::CLI, "no targets were given")
+            .hint("add --targets NAMES (try localhost), or --rerun failure")
+    })?;
+    let inventory = Arc::new(context.inventory(&choice)?);
+    let targets = &inventory.select(selection)?;
+    inventory.check_narrowing()?;
+    choice.warn_of_empty_rerun(context);
+    targets.iter().try_for_each(|target| target.check_run_as(None))?;
+    action.check(targets)?;
+    let work = async |dispatcher: &Dispatcher| {
+        // In a journal, the action is the first step of its run.
+        let path = StepPath::root().child(1);
+        let step = StepContext::alone(&path);
+        let prepared = Rc::new(dispatcher.prepare(action.clone().into()));
+        let RolloutOutcome { results, halt } = match call.pace.and_then(Pace::policy) {
+            Some(policy) => {
+                let rollout = Rollout {
+                    step,
+                    label: prepared.label.clone(),
+                    kind: action.kind(),
+                    policy,
+                    targets,
+                    has_rollback: false,
+                    has_always: false,
+                };
+                dispatcher.roll_out_action(&rollout, &prepared).await?
+            }
+            None => {
+                let actions =
+                    Vec::from_iter(targets.iter().map(|it| (it.clone(), prepared.clone())));
+                let results = dispatcher.step(&step, &prepared.label, &actions).await;
+                RolloutOutcome { results, halt: None }
+            }
+        };
+        match halt {
+            Some(error) => Err(Failure { error, results: Some(results) }),
+            None => Ok(Value::ResultSet(results)),
+        }
+    };
+    let invocation = call.invocation(context, &choice, &given, &environment);
+    attempt::make(context, invocation, call.noop, &inventory, work).await
+}
+
+/// Gives the parameters that were given, too.
+fn build(call: &Call, context: &Context, environment: Environment) -> Result<(Action, Hash)> {
+    let (modules, workstation) = (&context.project.modules, &context.workstation);
+    let action = match call.subject.clone() {
+        Subject::Command(text) => Action::command(text.into(), environment),
+        Subject::Script { script, arguments } => Action::script(
+            modules.find_file(&script, workstation)?,
+            arguments,
+            JsonMap::new(),
+            environment,
+        ),
+        Subject::Upload { source, destination } => {
+            Action::upload(modules.find_file(&source, workstation)?, destination)
+        }
+        Subject::Download { source, destination } => {
+            Action::download(source, workstation.expand(destination, &workstation.cwd))
+        }
+        Subject::Task(name) | Subject::Plan(name) => {
+            let task = Arc::new(task::load(&name, modules, &context.events)?);
+            if context.resumed.is_none() {
+                modules.require_current(&task.module)?;
+            }
+            let given = call.parameters(context, |name, text| task.signature.coerce(name, text))?;
+            let arguments = task.signature.bind(given.clone(), |_| None)?;
+            let own = arguments.clone().into_iter().filter(|(name, _)| given.contains_key(name));
+            return Ok((Action::task(task, arguments, call.noop)?, own.collect()));
+        }
+    };
+    Ok((action?, Hash::new()))
+}

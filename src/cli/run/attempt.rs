@@ -1,0 +1,150 @@
+//! Wires an attempt at a run, the first or a resume, to the journal's folder, the signals and the
+//! exit status.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::{call, rerun};
+use crate::cli::context::{Context, Resumed};
+use crate::cli::{Conclusion, Exit, system};
+use crate::dispatch::{Attempt, AttemptOutcome, Dispatcher, Failure, GivenSecret, Mode, Setup};
+use crate::exec::Executor;
+use crate::inventory::Inventory;
+use crate::journal::{Ending, Journal, RunInvocation};
+use crate::model::{Event, Result, Value, Warning, first_and_others, kind};
+use crate::output::{Outcome, ReturnValue};
+use crate::shell::posix::quote;
+
+pub async fn make(
+    context: &Context<'_>,
+    (invocation, given_secrets): (RunInvocation, Vec<GivenSecret>),
+    noop: bool,
+    inventory: &Arc<Inventory>,
+    work: impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
+) -> Result<Conclusion> {
+    let is_plan = invocation.subject.is_plan();
+    let run = context.run_context();
+    let executor = Rc::new(context.executor(is_plan, &run));
+    let store = context.store();
+    let setup = Setup {
+        mode: if noop { Mode::DryRun } else { Mode::Real },
+        executor: executor.clone(),
+        context: run.clone(),
+        inventory: inventory.clone(),
+        overrides: context.resumed.as_ref().map(|it| it.overrides.clone()).unwrap_or_default(),
+        given_secrets,
+        hasher: Rc::default(),
+        claims: store.is_usable.then(|| store.rollout_claims()),
+        operator: format!("{}@{}", context.workstation.user, system::host_name()),
+    };
+    let attempt = match &context.resumed {
+        Some(resumed) => {
+            let overtakers = overtakers(context, resumed, inventory)?;
+            Attempt::resume(setup, resumed.recorded.clone(), overtakers, &work).await?
+        }
+        None => Attempt::first(setup),
+    };
+    let _signals = system::forward_signals(&run);
+    let journal = match &context.resumed {
+        Some(Resumed { journal, .. }) => {
+            context.events.emit(Event::Resumed { id: journal.id.clone().unwrap_or_default() });
+            journal.clone()
+        }
+        None if noop => Rc::default(),
+        None => Rc::new(new_journal(context)?),
+    };
+    let mut run_id = journal.id.clone();
+    let resumable = run_id.as_ref().filter(|_| !call::is_masked(&invocation.subject));
+    let resume = resumable.map(|id| resume_command(context, id, &invocation));
+    let selection = invocation.targets.clone();
+    let outcome = attempt.run(journal, invocation, &work).await;
+
+    // A run that was refused before it did anything leaves nothing for a resume to pick up.
+    let was_refused = outcome.as_ref().map_or(true, |outcome| {
+        !outcome.has_acted && outcome.error.as_ref().is_some_and(|it| it.kind == kind::LOCKED)
+    });
+    if let Some(id) = run_id.take_if(|_| was_refused && context.resumed.is_none()) {
+        let _ = store.remove(&id);
+    }
+    let outcome = outcome?;
+    if !(was_refused || (is_plan && noop)) {
+        let selected = selection.filter(|_| !outcome.unfinished.is_empty()).map(|selection| {
+            inventory.list(&[selection]).into_iter().flatten().map(|it| it.name).collect()
+        });
+        rerun::record(context, &outcome, selected.as_ref(), run_id.as_deref());
+    }
+    executor.close().await;
+    let resume = resume.filter(|_| run_id.is_some());
+    Ok(conclude(outcome, is_plan, run.interrupt.is_stopping(), run_id, resume))
+}
+
+fn conclude(
+    outcome: AttemptOutcome,
+    is_plan: bool,
+    is_interrupted: bool,
+    run_id: Option<String>,
+    resume: Option<String>,
+) -> Conclusion {
+    let AttemptOutcome { ending, value, error, results, is_stuck, .. } = outcome;
+    let exit = match ending {
+        _ if is_interrupted => Exit::Interrupted,
+        Ending::Succeeded if error.is_none() => Exit::Success,
+        _ => Exit::Failure,
+    };
+    let resume = resume.filter(|_| (error.is_some() && !is_stuck) || ending == Ending::Interrupted);
+    let outcome = match (error, run_id) {
+        (Some(error), Some(id)) => Outcome::Failed(error.in_run(&id)),
+        (Some(error), None) => Outcome::Failed(error),
+        (None, _) if is_plan => {
+            let shown = results.is_some() || value.is_null();
+            Outcome::Returned { value: ReturnValue::new(&value, results), shown }
+        }
+        (None, _) => Outcome::Acted,
+    };
+    Conclusion { outcome, exit, resume }
+}
+
+/// Says, for each later run that has done the same thing to the same machines, that it has.
+fn overtakers(context: &Context, resumed: &Resumed, inventory: &Inventory) -> Result<Vec<String>> {
+    let Resumed { journal, recorded, .. } = resumed;
+    let Some(id) = journal.id.as_ref().filter(|_| recorded.ending != Some(Ending::Succeeded))
+    else {
+        return Ok(Vec::new());
+    };
+    let is_ours = |(name, machine): &(&String, &Option<String>)| {
+        let now = || inventory.preview(&[name]).ok()?.first().map(|it| it.machine_identity());
+        !inventory.is_excluded(name)
+            && machine.as_ref().is_none_or(|machine| now().is_none_or(|now| now == *machine))
+    };
+    let mut clauses = Vec::new();
+    for other in context.store().overtakers(id, recorded)? {
+        let names = Vec::from_iter(other.targets.iter().filter(is_ours).map(|(name, _)| name));
+        let Some(first) = names.first() else { continue };
+        let targets = first_and_others(first, names.len());
+        clauses.push(format!("the later run {} has overtaken it on {targets}", other.id));
+    }
+    Ok(clauses)
+}
+
+fn new_journal(context: &Context) -> Result<Journal> {
+    let store = context.store();
+    if store.is_usable {
+        return store.create();
+    }
+    let msg = "this run has no journal, and cannot be resumed: neither the project nor your home \
+               folder can be written; set XDG_STATE_HOME to a folder that can";
+    context.events.warn(Warning::new("no_journal", msg));
+    Ok(Journal::default())
+}
+
+fn resume_command(context: &Context, id: &str, invocation: &RunInvocation) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
+    let word = |text: &str| if text.chars().all(is_plain) { text.to_owned() } else { quote(text) };
+    let mut words = vec![format!("volley plan resume {id}")];
+    if context.flags.common.project.is_some() {
+        words.push(format!("--project {}", word(&context.project.root.to_string_lossy())));
+    }
+    words.extend(invocation.withheld.iter().map(|name| format!("{}=...", word(name))));
+    words.extend(invocation.variables.iter().map(|name| format!("--env-var {name}=...")));
+    words.join(" ")
+}

@@ -1,0 +1,159 @@
+//! What is to be run, as the command line gives it; and what of that a journal may hold.
+
+use crate::cli::args::flags::Pace;
+use crate::cli::args::input;
+use crate::cli::args::{Parameters, Variables};
+use crate::cli::context::Context;
+use crate::cli::target_selection::TargetSelection;
+use crate::dispatch::GivenSecret;
+use crate::exec::Environment;
+use crate::journal::{RunInvocation, Subject, can_keep};
+use crate::model::secret::{Scope, SharedSecrets, guess_credentials};
+use crate::model::{
+    Error, Hash, JsonMap, REDACTED, Result, Value, find_credentials, kind, names_a_secret,
+};
+
+pub struct Call<'a> {
+    pub subject: Subject,
+    pub parameters: Option<&'a Parameters>,
+    pub variables: Option<&'a Variables>,
+    pub pace: Option<&'a Pace>,
+    pub noop: bool,
+}
+
+impl From<Subject> for Call<'_> {
+    fn from(subject: Subject) -> Self {
+        Self { subject, parameters: None, variables: None, pace: None, noop: false }
+    }
+}
+
+impl Call<'_> {
+    /// On a resume, over those that are recorded.
+    pub fn parameters(
+        &self,
+        context: &Context,
+        coerce: impl Fn(&str, &str) -> Value,
+    ) -> Result<Hash> {
+        let given =
+            self.parameters.map(|given| input::parameters(given, &context.workstation, coerce));
+        let given = given.transpose()?.unwrap_or_default();
+        let Some(earlier) = context.earlier() else { return Ok(given) };
+        require_again(&earlier.withheld, |name| given.contains_key(name), "")?;
+        let recorded = earlier.parameters.clone().into_iter().map(|(name, it)| (name, it.into()));
+        Ok(recorded.chain(given).collect())
+    }
+
+    pub fn environment(&self, context: &Context) -> Result<Environment> {
+        let given = self.variables.map(input::environment).transpose()?.unwrap_or_default();
+        if let Some(earlier) = context.earlier() {
+            require_again(
+                &earlier.variables,
+                |name| given.iter().any(|it| it.0 == name),
+                "--env-var ",
+            )?;
+        }
+        Ok(given)
+    }
+
+    /// `given` are the operator's own parameters, bound to their signature. Gives the secrets too.
+    pub fn invocation(
+        &self,
+        context: &Context,
+        choice: &TargetSelection,
+        given: &Hash,
+        environment: &Environment,
+    ) -> (RunInvocation, Vec<GivenSecret>) {
+        let variable = |(name, text): &(String, String)| GivenSecret {
+            name: format!("the variable {name}"),
+            text: text.clone(),
+        };
+        let mut given_secrets = Vec::from_iter(environment.iter().map(variable));
+        let of_run = context.events.secrets().current();
+        let (mut parameters, mut withheld) = (JsonMap::new(), Vec::new());
+        for (name, value) in given {
+            let json = value.to_clear_json();
+            let mut secrets = value.secrets();
+            if matches!(self.subject, Subject::Plan(_)) {
+                context.events.secrets().learn_guesses(name, &json);
+            }
+            find_credentials(&json, names_a_secret(name), &mut secrets);
+            if !secrets.is_empty()
+                || !guess_credentials(name, &json).is_empty()
+                || of_run.is_in_json(&json, Scope::Text)
+                || value.any(&|it| matches!(it, Value::Sensitive(_)))
+                || !can_keep(&json)
+            {
+                withheld.push(name.clone());
+            } else {
+                parameters.insert(name.clone(), json);
+            }
+            let named = |text| GivenSecret { name: format!("the parameter {name}"), text };
+            given_secrets.extend(secrets.into_iter().map(named));
+        }
+        let cwd = &context.workstation.cwd;
+        let invocation = RunInvocation {
+            volley: env!("CARGO_PKG_VERSION").into(),
+            user: context.workstation.user.clone(),
+            folder: cwd
+                .strip_prefix(&context.project.root)
+                .unwrap_or(cwd)
+                .to_string_lossy()
+                .as_ref()
+                .into(),
+            subject: self.masked_subject(context.events.secrets()),
+            parameters,
+            withheld,
+            variables: environment.iter().map(|(name, _)| name.clone()).collect(),
+            targets: choice.canonical(),
+            limit: choice.limit.clone(),
+            exclude: choice.exclude.clone(),
+            flags: context.kept_flags.to_vec(),
+        };
+        (invocation, given_secrets)
+    }
+
+    /// A command or a script's arguments, as the journal may hold them.
+    fn masked_subject(&self, secrets: &SharedSecrets) -> Subject {
+        let mut subject = self.subject.clone();
+        let texts = match &mut subject {
+            Subject::Command(text) => std::slice::from_mut(text),
+            Subject::Script { arguments, .. } => arguments,
+            _ => &mut [],
+        };
+        secrets.learn_guesses("", &texts.to_vec().into());
+        let secrets = secrets.current();
+        texts.iter_mut().for_each(|text| secrets.mask_string(text, Scope::Text));
+        subject
+    }
+
+    /// A resume takes its command from the journal, and must not send one with a mask in it.
+    pub fn refuse_masked(&self, context: &Context) -> Result<()> {
+        if context.earlier().is_none() || !is_masked(&self.subject) {
+            return Ok(());
+        }
+        let msg = "what this run sent has a password in its text, which the journal does not hold";
+        Err(Error::new(kind::NOT_RESUMABLE, msg).hint(
+            "see `volley history show`, and run it again on the targets that are left; with the \
+             password in --env-var, a run can be resumed",
+        ))
+    }
+}
+
+/// Whether a secret was left out of it when it was recorded.
+pub fn is_masked(subject: &Subject) -> bool {
+    match subject {
+        Subject::Command(text) => text.contains(REDACTED),
+        Subject::Script { arguments, .. } => arguments.iter().any(|it| it.contains(REDACTED)),
+        _ => false,
+    }
+}
+
+fn require_again(names: &[String], is_given: impl Fn(&str) -> bool, flag: &str) -> Result<()> {
+    let missing = Vec::from_iter(names.iter().map(String::as_str).filter(|name| !is_given(name)));
+    let Some(first) = missing.first() else { return Ok(()) };
+    let msg = format!(
+        "the journal holds no secrets, so these must be given again: {}",
+        missing.join(", ")
+    );
+    Err(Error::new(kind::NOT_RESUMABLE, msg).hint(format!("add `{flag}{first}=VALUE`")))
+}

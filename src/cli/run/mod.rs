@@ -1,0 +1,8 @@
+//! What the commands that act on targets share: starting a run, resuming it, and recording how it ended.
+
+pub mod action;
+pub mod attempt;
+pub mod call;
+pub mod rerun;
+pub mod resume;
+pub mod resume_flags;

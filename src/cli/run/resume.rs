@@ -1,0 +1,137 @@
+//! `volley plan resume`: takes a run over, and puts its flags and its folder back.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use clap::Args;
+
+use super::resume_flags;
+use crate::cli::args::flags::Pace;
+use crate::cli::args::parse::{self, Line, Refusal};
+use crate::cli::args::{Cli, Flags, Parameters, PlanVerb, Variables};
+use crate::cli::context::Resumed;
+use crate::dispatch::{OverrideFlags, ResumeOverrides};
+use crate::journal::{RunInvocation, Store, Subject};
+use crate::model::{Error, Result, Workstation, describe_io, kind};
+use crate::project::Project;
+
+#[derive(Args)]
+pub struct PlanResume {
+    /// The run's id [default: the latest unfinished run's]
+    pub id: Option<String>,
+    #[command(flatten)]
+    pub parameters: Parameters,
+    #[command(flatten)]
+    pub variables: Variables,
+    /// Send again what may or may not have been done
+    #[arg(long)]
+    pub retry_unknown: bool,
+    /// Count it as done on these targets, which you have checked
+    #[arg(long, value_name = "TARGETS")]
+    pub assume_done: Vec<String>,
+    /// Say that the step whose result was lost did change these targets
+    #[arg(long, value_name = "TARGETS")]
+    pub assume_changed: Vec<String>,
+    /// Say that it changed nothing on these targets
+    #[arg(long, value_name = "TARGETS")]
+    pub assume_unchanged: Vec<String>,
+    /// Go on although machines, files or secrets have changed, or a later run has overtaken it
+    #[arg(long)]
+    pub accept_changes: bool,
+    #[command(flatten)]
+    pub pace: Pace,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+/// `arguments` are what `args` was parsed from. Gives them parsed after the recorded flags.
+pub fn take_over(
+    args: &PlanResume,
+    arguments: &[OsString],
+    workstation: &mut Workstation,
+) -> Result<(Line, Resumed)> {
+    let root =
+        Project::load(workstation, args.flags.common.project.as_deref(), None, &mut Vec::new())?
+            .root;
+    let store = Store::of(&root, workstation);
+    let id = match args.id.as_deref() {
+        Some(id) => store.find(Some(id))?,
+        None => store.run_to_resume()?,
+    };
+    let (journal, recorded) = store.reopen(&id)?;
+    let earlier = recorded.invocation.as_ref().ok_or_else(|| {
+        Error::new(kind::NOT_RESUMABLE, format!("the run {id} died before it did anything"))
+            .hint("run it again, or give the id of another from `volley history list`")
+    })?;
+    refuse_changes(args, earlier)?;
+
+    let connection = &args.flags.connection;
+    let passwords = [
+        ("--password-prompt", &connection.password),
+        ("--sudo-password-prompt", &connection.sudo_password),
+    ];
+    let is_answered =
+        |flag: &str| passwords.iter().any(|(prompt, given)| flag == *prompt && given.is_some());
+    let kept_flags = earlier.flags.iter().filter(|flag| !is_answered(flag)).map(OsString::from);
+    let folder: PathBuf = root.join(&earlier.folder).components().collect();
+    let moved = resume_flags::anchored(&args.flags, workstation)
+        .into_iter()
+        .filter(|_| folder != workstation.cwd);
+    let (given, rest) =
+        arguments.split_at(arguments.iter().position(|it| it == "--").unwrap_or(arguments.len()));
+    let all = kept_flags.chain(given.iter().cloned()).chain(moved).chain(rest.iter().cloned());
+    let mut line = parse::parse(&Vec::from_iter(all)).map_err(|refusal| match refusal {
+        Refusal::Mistake(error) => error.context(format!("the flags of the run {id}")),
+        Refusal::Help(_) => Error::new(kind::JOURNAL, format!("the run {id} has impossible flags")),
+    })?;
+    if let Cli::Plan(PlanVerb::Resume(args)) = &mut line.cli {
+        args.flags.common.project = Some(root.clone())
+            .filter(|_| folder != workstation.cwd || args.flags.common.project.is_some());
+        for value in args.flags.selection.exclude.iter_mut().chain(&mut args.parameters.params) {
+            if let Some(path) = value.strip_prefix('@') {
+                *value = format!("@{}", workstation.expand(path, &workstation.cwd).display());
+            }
+        }
+    }
+    std::env::set_current_dir(&folder).map_err(|error| {
+        let msg = format!("the run began in {}: {}", folder.display(), describe_io(&error));
+        Error::new(kind::NOT_RESUMABLE, msg).hint("make that folder again; paths are taken from it")
+    })?;
+    workstation.cwd = folder;
+    let flags = OverrideFlags {
+        retry_unknown: args.retry_unknown,
+        accept_changes: args.accept_changes,
+        assume_done: args.assume_done.clone(),
+        assume_changed: args.assume_changed.clone(),
+        assume_unchanged: args.assume_unchanged.clone(),
+    };
+    let overrides = ResumeOverrides::new(&flags, &recorded)?;
+    Ok((line, Resumed { journal: Rc::new(journal), recorded, overrides }))
+}
+
+fn refuse_changes(args: &PlanResume, earlier: &RunInvocation) -> Result<()> {
+    let (selection, subject) = (&args.flags.selection, &earlier.subject);
+    let takes_parameters = matches!(subject, Subject::Plan(_) | Subject::Task(_));
+    let takes_variables = matches!(subject, Subject::Command(_) | Subject::Script { .. });
+    let has_parameters =
+        !args.parameters.assignments.is_empty() || args.parameters.params.is_some();
+    let (what, hint) = if !selection.targets.is_empty()
+        || selection.rerun.is_some()
+        || !selection.limit.is_empty()
+    {
+        ("other targets", "it keeps those that it began with; --exclude leaves some out")
+    } else if args.pace.batch.is_some() {
+        ("--batch", "it keeps the batches that it began with")
+    } else if args.pace.max_failures.is_some() && matches!(subject, Subject::Plan(_)) {
+        ("--max-failures", "change `max_failures` in the plan's rollout, and then resume")
+    } else if has_parameters && !takes_parameters {
+        ("parameters", "only a plan or a task has any")
+    } else if !args.variables.env_var.is_empty() && !takes_variables {
+        ("--env-var", "only a command or a script takes it")
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(kind::CLI, format!("a resume of {} cannot be given {what}", subject.title()))
+        .hint(hint))
+}

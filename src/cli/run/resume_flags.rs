@@ -1,0 +1,62 @@
+//! The flags that a journal keeps, so that a resume reaches the same targets in the same way.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Command};
+
+use crate::cli::args::Flags;
+use crate::cli::args::flags::CONNECTION;
+use crate::model::{Workstation, names_a_secret};
+
+/// Beside all that are about connections.
+const KEPT: [&str; 10] = [
+    "inventoryfile",
+    "modulepath",
+    "hiera-config",
+    "concurrency",
+    "timeout",
+    "max-output",
+    "save-rerun",
+    "no-save-rerun",
+    "batch",
+    "max-failures",
+];
+
+/// A password is kept as the flag that asks for it.
+pub fn flags(command: &Command, matches: &ArgMatches) -> Vec<String> {
+    if let Some((name, matches)) = matches.subcommand() {
+        return command.find_subcommand(name).map(|verb| flags(verb, matches)).unwrap_or_default();
+    }
+    let kept = command.get_arguments().filter_map(|flag| {
+        let (id, long) = (flag.get_id().as_str(), flag.get_long()?);
+        let is_kept = KEPT.contains(&long) || flag.get_help_heading() == Some(CONNECTION);
+        if !is_kept || matches.value_source(id) != Some(ValueSource::CommandLine) {
+            return None;
+        }
+        Some(match flag.get_action().takes_values() {
+            false => format!("--{long}"),
+            true if names_a_secret(long) => format!("--{long}-prompt"),
+            true => format!("--{long}={}", matches.get_raw(id)?.next_back()?.to_string_lossy()),
+        })
+    });
+    kept.collect()
+}
+
+/// The flags that hold paths, in a form that holds in any working directory.
+pub fn anchored(flags: &Flags, workstation: &Workstation) -> Vec<OsString> {
+    let anchor = |path: &Path| workstation.expand(path, &workstation.cwd).display().to_string();
+    let folders =
+        |list: &str| Vec::from_iter(list.split(':').map(|it| anchor(it.as_ref()))).join(":");
+    let paths = [
+        ("inventoryfile", flags.common.inventoryfile.as_deref().map(anchor)),
+        ("hiera-config", flags.common.hiera_config.as_deref().map(anchor)),
+        ("private-key", flags.connection.private_key.as_deref().map(anchor)),
+        ("modulepath", flags.common.modulepath.as_deref().map(folders)),
+    ];
+    paths
+        .into_iter()
+        .filter_map(|(name, path)| Some(format!("--{name}={}", path?).into()))
+        .collect()
+}

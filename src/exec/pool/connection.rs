@@ -1,0 +1,245 @@
+//! A connection, with what is made ready on it for the steps to come. Opening a session and starting
+//! its shell take a round trip each. A `ForkServer` saves both. Where that cannot be used, a session
+//! that is opened ahead saves the first. No step's shell is started ahead, since it would have read
+//! the login's start-up files before the step in front of it had changed them.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures_util::future::join_all;
+use tokio::sync::{RwLock, oneshot};
+use tokio::task::JoinHandle;
+
+use super::fork_server::{ForkServer, Status};
+use super::new_session::shell_command;
+use crate::model::Result;
+use crate::shell::posix::{DIRECT_SHELL, ForkSpec};
+use crate::transport::{Connection, IdleSession, Process, SpawnError};
+
+pub struct PooledConnection {
+    pub connection: Arc<Connection>,
+    /// Each release that is on its way holds this for reading, and so puts off the logout.
+    pub busy: Arc<RwLock<()>>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Whether the server has room for sessions that no step is using.
+    has_room: bool,
+    spare: Option<Spare>,
+    /// The fork servers that no step is using. The first has been idle for longest.
+    idle_servers: VecDeque<ForkServer>,
+    lent_servers: usize,
+    /// Set once a fork server has been found unsuitable.
+    is_forking_given_up: bool,
+    /// The users who have kept an outcome over this connection. The login is `None`.
+    keepers: HashSet<Option<String>>,
+}
+
+/// A session that is opened ahead. Dropping it closes the session.
+struct Spare {
+    claim: oneshot::Sender<()>,
+    task: JoinHandle<Result<Option<IdleSession>, SpawnError>>,
+}
+
+/// A POSIX shell that waits for its script.
+pub struct Shell {
+    pub process: Process,
+    /// Set if a fork server was asked for it.
+    pub loan: Option<Loan>,
+}
+
+/// The use of a fork server for one shell. Unless it is given back, the server is ended.
+pub struct Loan {
+    line: Arc<PooledConnection>,
+    server: Option<ForkServer>,
+}
+
+impl PooledConnection {
+    pub fn new(connection: Connection) -> Self {
+        let state = Mutex::new(State { has_room: connection.starts_ahead(), ..State::default() });
+        Self { connection: Arc::new(connection), busy: Arc::default(), state }
+    }
+
+    /// Fails if something of ours may be left on the target.
+    pub async fn close(&self) -> Result<()> {
+        let _idle = self.busy.write().await;
+        let mut servers = std::mem::take(&mut self.state().idle_servers);
+        servers.retain(|server| server.status() == Status::Ready);
+        // They also clear up when the connection ends, so a slow round trip is not waited for.
+        if !self.connection.is_slow() {
+            join_all(servers.into_iter().map(ForkServer::close)).await;
+        }
+        self.connection.close().await
+    }
+
+    pub fn has_kept_as(&self, user: Option<&str>) -> bool {
+        self.state().keepers.contains(&user.map(str::to_owned))
+    }
+
+    pub fn note_kept_as(&self, user: Option<&str>) {
+        self.state().keepers.insert(user.map(str::to_owned));
+    }
+
+    /// If the server has no room for it, the idle sessions give theirs up for good.
+    pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
+        if self.connection.starts_ahead() {
+            match self.connection.try_spawn(command, terminal).await {
+                Err(SpawnError::Refused(_)) => self.state().give_up_room(),
+                spawned => return spawned,
+            }
+        }
+        self.connection.spawn(command, terminal).await
+    }
+
+    /// Without `fork` it has a session of its own. If `more_follow`, the way is made ready for the
+    /// next.
+    pub async fn shell(
+        self: &Arc<Self>,
+        fork: Option<&ForkSpec>,
+        more_follow: bool,
+        is_doubted: bool,
+    ) -> Result<Shell, SpawnError> {
+        if self.state().has_stock() {
+            // Opening a session would have found a dead link, before anything was sent on it.
+            self.connection.check_alive(is_doubted).await?;
+        }
+        if let Some(spec) = fork {
+            if more_follow {
+                self.state().restock_servers(&self.connection, spec.is_elevated());
+            }
+            if let Some(shell) = self.fork(spec).await {
+                return Ok(shell);
+            }
+        }
+        let spare = self.state().spare.take();
+        let restock = async {
+            if more_follow {
+                self.state().restock_spare(&self.connection);
+            }
+        };
+        // This one is asked for first, in case the server has room for no other.
+        let (spawned, ()) = tokio::join!(biased; self.shell_in(spare), restock);
+        Ok(Shell { process: spawned?, loan: None })
+    }
+
+    pub async fn new_shell(&self) -> Result<Process, SpawnError> {
+        self.spawn(shell_command(&self.connection), false).await
+    }
+
+    async fn shell_in(&self, spare: Option<Spare>) -> Result<Process, SpawnError> {
+        if let Some(spare) = spare {
+            match spare.claim().await {
+                Ok(Some(session)) => return session.spawn(DIRECT_SHELL).await,
+                Err(SpawnError::Refused(_)) => self.state().give_up_room(),
+                _ => {}
+            }
+        }
+        self.new_shell().await
+    }
+
+    /// Gives nothing if no fork server is ready.
+    async fn fork(self: &Arc<Self>, spec: &ForkSpec) -> Option<Shell> {
+        let mut loan = {
+            let mut state = self.state();
+            let server = state.idle_servers.pop_front()?;
+            state.lent_servers += 1;
+            Loan { line: self.clone(), server: Some(server) }
+        };
+        let server = loan.server.as_mut()?;
+        server.started().await;
+        match server.fork(spec.clone()) {
+            Some(process) => Some(Shell { process, loan: Some(loan) }),
+            None => {
+                loan.give_back();
+                None
+            }
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn has_stock(&self) -> bool {
+        self.spare.is_some() || !self.idle_servers.is_empty()
+    }
+
+    /// A shell that has become another user must exit before its fork server is asked for the next.
+    /// Two servers then take turns, so that no step waits for that.
+    fn restock_servers(&mut self, connection: &Arc<Connection>, is_elevated: bool) {
+        self.drop_ended_servers();
+        let wanted = if is_elevated { 2 } else { 1 };
+        while self.has_room
+            && !self.is_forking_given_up
+            && self.idle_servers.len() + self.lent_servers < wanted
+        {
+            self.idle_servers.push_back(ForkServer::start(connection.clone()));
+        }
+    }
+
+    fn restock_spare(&mut self, connection: &Arc<Connection>) {
+        if self.has_room && connection.keeps_idle_sessions() {
+            self.spare.get_or_insert_with(|| Spare::open(connection.clone()));
+        }
+    }
+
+    fn drop_ended_servers(&mut self) {
+        self.idle_servers.retain(|server| {
+            self.is_forking_given_up |= server.status() == Status::Unsuitable;
+            matches!(server.status(), Status::Starting | Status::Ready)
+        });
+    }
+
+    fn give_up_room(&mut self) {
+        self.has_room = false;
+        self.spare = None;
+        self.idle_servers.clear();
+    }
+}
+
+impl Loan {
+    /// For when the shell has ended well, or has been told all that it needs to.
+    pub fn give_back(mut self) {
+        let mut state = self.line.state();
+        if state.has_room {
+            state.idle_servers.extend(self.server.take());
+            state.drop_ended_servers();
+        }
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let mut state = self.line.state();
+        state.lent_servers -= 1;
+        state.is_forking_given_up |=
+            self.server.as_ref().is_some_and(|server| server.status() == Status::Unsuitable);
+    }
+}
+
+impl Spare {
+    fn open(connection: Arc<Connection>) -> Self {
+        let (claim, claimed) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            let mut session = Box::pin(connection.open_idle_session()).await?;
+            drop(connection);
+            let is_claimed = tokio::select! {
+                biased;
+                () = session.closed() => return Ok(None),
+                claimed = claimed => claimed.is_ok(),
+            };
+            Ok(is_claimed.then_some(session))
+        });
+        Self { claim, task }
+    }
+
+    /// Gives nothing if the server has closed it meanwhile.
+    async fn claim(self) -> Result<Option<IdleSession>, SpawnError> {
+        let _ = self.claim.send(());
+        self.task.await.unwrap_or(Ok(None))
+    }
+}

@@ -1,0 +1,102 @@
+//! What `inventory show` prints.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use secrecy::ExposeSecret;
+use serde_json::json;
+
+use super::section::section;
+use crate::inventory::Listed;
+use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, redact_guesses};
+use crate::model::{Json, REDACTED, Secret, Target, count};
+use crate::output::screen::{Screen, Tone, readable};
+
+pub struct TargetListing {
+    pub targets: Vec<Listed>,
+    /// The same targets. Each is described only as it is printed, since there may be very many.
+    pub details: Option<Vec<Arc<Target>>>,
+    /// What was typed without echo, and so is not echoed afterwards either.
+    pub answers: Vec<Secret>,
+    pub file: Option<PathBuf>,
+    pub default: PathBuf,
+}
+
+impl TargetListing {
+    pub(in crate::output) fn to_json(&self) -> Json {
+        let all: Vec<Json> = match &self.details {
+            Some(details) => self.describe_all(details).collect(),
+            None => self.targets.iter().map(|it| it.name.as_str().into()).collect(),
+        };
+        let part = |adhoc: bool| {
+            let part = all.iter().zip(&self.targets).filter(|(_, it)| it.adhoc == adhoc);
+            let part = Vec::from_iter(part.map(|(json, _)| json));
+            json!({"count": part.len(), "targets": part})
+        };
+        let path = |path: &PathBuf| path.display().to_string();
+        let mut document = json!({});
+        document["adhoc"] = part(true);
+        document["inventory"] = part(false);
+        document["inventory"]["file"] = self.file.as_ref().map(path).into();
+        document["inventory"]["default"] = path(&self.default).into();
+        document["targets"] = all.into();
+        document["count"] = self.targets.len().into();
+        document
+    }
+
+    pub(in crate::output) fn print(&self, screen: &mut Screen) {
+        let name = |it: &Listed| {
+            format!("{}{}", it.name, if it.adhoc { " (not in the inventory)" } else { "" })
+        };
+        match &self.details {
+            Some(details) => {
+                section(screen, "Targets", self.describe_all(details).map(|it| readable(&it)))
+            }
+            None => section(screen, "Targets", self.targets.iter().map(name)),
+        }
+        let missing = || format!("none; the project's would be {}", self.default.display());
+        let file = self.file.as_ref().map_or_else(missing, |file| file.display().to_string());
+        section(screen, "Inventory", [file]);
+        screen.say(Tone::Plain, &count(self.targets.len(), "target"));
+    }
+
+    fn describe_all(&self, targets: &[Arc<Target>]) -> impl Iterator<Item = Json> {
+        let secrets = SharedSecrets::default();
+        targets.iter().for_each(|target| secrets.learn_target(target));
+        let secrets = secrets.current();
+        targets.iter().map(move |target| self.describe(target, &secrets))
+    }
+
+    fn describe(&self, target: &Target, secrets: &Secrets) -> Json {
+        let mut json = json!({
+            "name": target.name,
+            "uri": target.uri,
+            "alias": target.aliases,
+            "config": target.shown_config,
+            "vars": target.vars,
+            "features": target.features,
+            "facts": target.facts,
+            "plugin_hooks": target.plugin_hooks,
+            "groups": target.groups,
+        });
+        for key in ["vars", "facts", "plugin_hooks"] {
+            redact_guesses(key, &mut json[key]);
+            // Another variable may have been made from a credential.
+            secrets.mask_json(&mut json[key], Scope::Content(SecretKind::Guessed));
+        }
+        redact_guesses("config", &mut json["config"]);
+        self.hide_answers(&mut json);
+        json
+    }
+
+    fn hide_answers(&self, json: &mut Json) {
+        match json {
+            Json::String(text) if self.answers.iter().any(|it| it.expose_secret() == text) => {
+                *text = REDACTED.into()
+            }
+            Json::Array(items) => items.iter_mut().for_each(|item| self.hide_answers(item)),
+            Json::Object(entries) => entries.values_mut().for_each(|item| self.hide_answers(item)),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! What the `show` verbs print.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::section::{section, table};
+use crate::model::{Json, JsonMap, REDACTED, Value, count};
+use crate::output::screen::{Screen, Tone, readable};
+use crate::output::{HistoryListing, ModuleListing, ScaffoldReport, TargetListing};
+use crate::plan::Plan;
+use crate::project::Module;
+use crate::task::{Parameter, Signature, Task};
+
+pub enum Listing {
+    /// `noun` is `task` or `plan`.
+    Content {
+        noun: &'static str,
+        items: Vec<(String, Option<String>)>,
+        modulepath: Vec<PathBuf>,
+    },
+    Task(Task),
+    Plan(Arc<Plan>),
+    /// `details` are in the order of `targets`.
+    Inventory(TargetListing),
+    Groups(Vec<String>),
+    History(HistoryListing),
+    Modules(ModuleListing),
+    Scaffold(ScaffoldReport),
+}
+
+impl Listing {
+    pub(in crate::output) fn to_json(&self) -> Json {
+        let path = |path: &PathBuf| path.display().to_string();
+        match self {
+            Self::Content { noun, items, modulepath } => {
+                let modulepath = Vec::from_iter(modulepath.iter().map(path));
+                json!({format!("{noun}s"): items, "modulepath": modulepath})
+            }
+            Self::Task(task) => {
+                let files = task
+                    .implementations
+                    .iter()
+                    .map(|it| json!({"name": it.name, "path": it.location.to_string()}));
+                let mut metadata = task.metadata.clone();
+                for parameter in task
+                    .signature
+                    .parameters()
+                    .iter()
+                    .filter(|it| it.sensitive && it.default.is_some())
+                {
+                    if let Some(default) =
+                        metadata.pointer_mut(&format!("/parameters/{}/default", parameter.name))
+                    {
+                        *default = REDACTED.into();
+                    }
+                }
+                let module_dir = task.module.root.to_string();
+                json!({
+                    "name": task.name,
+                    "files": Vec::from_iter(files),
+                    "metadata": metadata,
+                    "module_dir": module_dir,
+                })
+            }
+            Self::Plan(plan) => {
+                let parameters = plan
+                    .signature
+                    .parameters()
+                    .iter()
+                    .map(|it| (it.name.clone(), parameter_json(it)));
+                json!({
+                    "name": plan.name,
+                    "description": plan.description,
+                    "parameters": JsonMap::from_iter(parameters),
+                    "private": plan.private,
+                    "summary": plan.summary,
+                    "docstring": plan.docstring,
+                    "module_dir": plan.module.root.to_string(),
+                })
+            }
+            Self::Inventory(targets) => targets.to_json(),
+            Self::Groups(names) => json!({"count": names.len(), "groups": names}),
+            Self::History(archive) => archive.to_json(),
+            Self::Modules(modules) => modules.to_json(),
+            Self::Scaffold(created) => created.to_json(),
+        }
+    }
+
+    pub(in crate::output) fn print(&self, screen: &mut Screen) {
+        match self {
+            Self::Content { noun, items, modulepath } => {
+                table(screen, if *noun == "task" { "Tasks" } else { "Plans" }, items);
+                section(
+                    screen,
+                    "Module path",
+                    modulepath.iter().map(|folder| folder.display().to_string()),
+                );
+                screen.say(Tone::Plain, &format!("`volley {noun} show NAME` describes one."));
+            }
+            Self::Task(task) => {
+                let usage = format!(
+                    "task run {} --targets TARGETS{}",
+                    task.name,
+                    if task.supports_noop { " [--noop]" } else { "" }
+                );
+                describe(
+                    screen,
+                    &task.name,
+                    task.description.as_deref(),
+                    &usage,
+                    &task.signature,
+                    &task.module,
+                );
+            }
+            Self::Plan(plan) => {
+                let usage = format!("plan run {}", plan.name);
+                describe(
+                    screen,
+                    &plan.name,
+                    plan.help().as_deref(),
+                    &usage,
+                    &plan.signature,
+                    &plan.module,
+                );
+            }
+            Self::Inventory(targets) => targets.print(screen),
+            Self::History(archive) => archive.print(screen),
+            Self::Modules(modules) => modules.print(screen),
+            Self::Scaffold(created) => created.print(screen),
+            Self::Groups(names) => {
+                section(screen, "Groups", names.iter().cloned());
+                screen.say(Tone::Plain, &count(names.len(), "group"));
+            }
+        }
+    }
+}
+
+fn shown_default(parameter: &Parameter) -> Option<Json> {
+    let default = parameter
+        .default
+        .as_ref()
+        .map(Value::to_json)
+        .or(parameter.default_code.clone().map(Json::from));
+    default.map(|default| if parameter.sensitive { REDACTED.into() } else { default })
+}
+
+fn parameter_json(parameter: &Parameter) -> Json {
+    let mut json = json!({"type": parameter.kind.to_string(), "sensitive": parameter.sensitive});
+    if let Some(default) = shown_default(parameter) {
+        json["default_value"] = default;
+    }
+    if let Some(description) = &parameter.description {
+        json["description"] = description.as_str().into();
+    }
+    json
+}
+
+fn describe(
+    screen: &mut Screen,
+    name: &str,
+    description: Option<&str>,
+    usage: &str,
+    signature: &Signature,
+    module: &Module,
+) {
+    section(screen, name, [description.unwrap_or("No description").to_owned()]);
+    let required = signature
+        .parameters()
+        .iter()
+        .filter(|it| it.required)
+        .map(|it| format!(" {}=VALUE", it.name));
+    section(screen, "Usage", [format!("volley {usage}{}", String::from_iter(required))]);
+    let entry = |parameter: &Parameter| {
+        let default = shown_default(parameter)
+            .map(|default| {
+                if parameter.default_code.is_some() {
+                    readable(&default)
+                } else {
+                    default.to_string()
+                }
+            })
+            .map(|default| format!(", default {default}"))
+            .unwrap_or_default();
+        let description =
+            parameter.description.iter().flat_map(|it| it.lines()).flat_map(|line| ["\n  ", line]);
+        let required = if parameter.required { ", required" } else { "" };
+        format!(
+            "{}  {}{required}{default}{}",
+            parameter.name,
+            parameter.kind,
+            String::from_iter(description)
+        )
+    };
+    if !signature.parameters().is_empty() {
+        section(screen, "Parameters", signature.parameters().iter().map(entry));
+    }
+    screen.say(Tone::Plain, &format!("Module: {}", module.root));
+}

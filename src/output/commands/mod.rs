@@ -1,0 +1,9 @@
+//! What the commands that act on no target print.
+
+pub mod check;
+pub mod history;
+pub mod inventory;
+pub mod listing;
+pub mod modules;
+pub mod scaffold;
+pub mod section;

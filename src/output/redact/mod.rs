@@ -1,0 +1,324 @@
+//! Masks the run's secrets in events and in its outcome, before any renderer sees them.
+//!
+//! Output, errors and labels are free text, in which every secret is masked. A task's own fields
+//! and a plan's value are data for programs, in which only login passwords are. A result is shared
+//! with the plan, which must get it as it is, so one that holds a secret is masked in a copy.
+
+mod diff;
+pub mod source_line;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::{Outcome, ReturnValue};
+use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, replace};
+use crate::model::{
+    ActionKind, Error, Event, Json, JsonMap, Part, RESULT_SET, Source, Span, StepInfo, Stream,
+    Target, TargetResult, Value,
+};
+use diff::mask_diff;
+use source_line::MASK;
+
+/// Live output comes in pieces of this length where a line is longer.
+const LIVE_PIECE: usize = 8 << 10;
+
+/// Stands between the stream of events and the renderers.
+pub struct Redactor {
+    secrets: SharedSecrets,
+    /// By target and stream. A secret may go on in the next piece, so each waits for that.
+    held: HashMap<(String, usize), Piece>,
+}
+
+/// A line of live output, or part of one.
+struct Piece {
+    target: Arc<Target>,
+    stream: Stream,
+    text: String,
+    /// How many bytes at its start are the end of a secret that began in the piece before.
+    continued: usize,
+}
+
+impl Redactor {
+    pub fn new(secrets: SharedSecrets) -> Self {
+        Self { secrets, held: HashMap::new() }
+    }
+
+    /// The events that are to be shown now.
+    pub fn event(&mut self, mut event: Event) -> Vec<Event> {
+        let results = match &event {
+            Event::TargetFinished(result) => std::slice::from_ref(result),
+            Event::ConcurrentStepFinished { results, .. } => results.results(),
+            _ => &[],
+        };
+        let mut events = Vec::new();
+        for result in results {
+            self.learn(result);
+            self.release(result, &mut events);
+        }
+        let secrets = self.secrets.current();
+        let mask = |text: &mut String| mask_text(text, &secrets);
+        match &mut event {
+            Event::TargetOutput { target, stream, line } if !secrets.is_empty() => {
+                let text = std::mem::take(line);
+                let piece = Piece { target: target.clone(), stream: *stream, text, continued: 0 };
+                return self.live(piece, &secrets);
+            }
+            Event::TargetFinished(result) => *result = shown_result(result, &secrets),
+            Event::ConcurrentStepFinished { step, results, .. } => {
+                mask_label(step, &secrets);
+                *results = results.results().iter().map(|it| shown_result(it, &secrets)).collect();
+            }
+            // The results of a step that has finished are only counted. Each has had its own event.
+            Event::StepStarted(step)
+            | Event::ConcurrentStepStarted(step)
+            | Event::StepFinished { step, .. } => mask_label(step, &secrets),
+            Event::StepUndetermined { label, why } => [label, why].into_iter().for_each(mask),
+            Event::StepSkipped { label: text }
+            | Event::Halted { why: text }
+            | Event::Notice(text)
+            | Event::TargetBusy { doing: text, .. }
+            | Event::Question { text, .. } => mask(text),
+            Event::Warning(warning) => mask(&mut warning.msg),
+            Event::Message { value, .. } => secrets.mask_json(value, Scope::Text),
+            _ => {}
+        }
+        events.push(event);
+        events
+    }
+
+    pub fn outcome(&self, outcome: Outcome) -> Outcome {
+        let secrets = self.secrets.current();
+        match outcome {
+            Outcome::Failed(error) => {
+                Outcome::Failed(error.map_each(|error| mask_error(error, &secrets)))
+            }
+            Outcome::Returned { value, shown } => {
+                Outcome::Returned { value: mask_returned(value, &secrets), shown }
+            }
+            other => other,
+        }
+    }
+
+    /// A task may have printed elsewhere what it gives as `_sensitive`.
+    fn learn(&self, result: &TargetResult) {
+        self.secrets
+            .learn(SecretKind::Declared, result.sensitive.iter().flat_map(|it| it.secrets()));
+        result.parts.iter().for_each(|part| self.learn(&part.result));
+    }
+
+    fn live(&mut self, mut piece: Piece, secrets: &Secrets) -> Vec<Event> {
+        let key = (piece.target.name.clone(), piece.stream as usize);
+        let mut events = Vec::new();
+        if let Some(earlier) = self.held.remove(&key) {
+            let (event, continued) = earlier.mask(&piece.text, secrets);
+            events.push(event);
+            piece.continued = continued;
+        }
+        if piece.text.len() >= LIVE_PIECE {
+            self.held.insert(key, piece);
+        } else {
+            events.push(piece.mask("", secrets).0);
+        }
+        events
+    }
+
+    /// Gives out the pieces for which no more is to come, now that there is this result.
+    fn release(&mut self, result: &TargetResult, events: &mut Vec<Event>) {
+        if self.held.is_empty() {
+            return;
+        }
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let piece = self.held.remove(&(result.target.name.clone(), stream as usize));
+            events.extend(piece.map(|piece| piece.mask("", &self.secrets.current()).0));
+        }
+        result.parts.iter().for_each(|part| self.release(&part.result, events));
+    }
+}
+
+impl Piece {
+    /// Also gives how many bytes of `next` belong to a secret that starts here.
+    fn mask(self, next: &str, secrets: &Secrets) -> (Event, usize) {
+        let Self { target, stream, text, continued } = self;
+        let mut found = secrets.find(&format!("{text}{next}"), Scope::Text);
+        found.retain(|range| range.start < text.len() && range.end > continued);
+        let overhang = found.last().map_or(0, |last| last.end.saturating_sub(text.len()));
+        found.splice(..0, (continued > 0).then_some(0..continued));
+        (Event::TargetOutput { target, stream, line: replace(&text, found).into() }, overhang)
+    }
+}
+
+fn mask_returned(value: ReturnValue, secrets: &Secrets) -> ReturnValue {
+    let has_secret = |result: &Arc<TargetResult>| {
+        let mut json = result.to_json();
+        mask_diffs(&mut json, secrets) || secrets.is_in_json(&json, Scope::Data)
+    };
+    let mut json = match value {
+        ReturnValue::Results(set) if !set.results().iter().any(has_secret) => {
+            return ReturnValue::Results(set);
+        }
+        ReturnValue::Results(set) => set.to_json(),
+        ReturnValue::Data(json) => json,
+    };
+    mask_diffs(&mut json, secrets);
+    secrets.mask_json(&mut json, Scope::Data);
+    ReturnValue::Data(json)
+}
+
+/// A diff is for people, even in a result that a plan returns. Gives whether any was changed.
+fn mask_diffs(json: &mut Json, secrets: &Secrets) -> bool {
+    let mut is_changed = false;
+    match json {
+        Json::Array(items) => items.iter_mut().for_each(|it| is_changed |= mask_diffs(it, secrets)),
+        Json::Object(fields) => {
+            for (name, field) in fields {
+                match field {
+                    Json::String(diff) if name == "diff" && diff.starts_with("--- ") => {
+                        let masked = mask_diff(diff, secrets);
+                        is_changed |= masked != *diff;
+                        *diff = masked;
+                    }
+                    other => is_changed |= mask_diffs(other, secrets),
+                }
+            }
+        }
+        _ => {}
+    }
+    is_changed
+}
+
+fn mask_text(text: &mut String, secrets: &Secrets) {
+    secrets.mask_string(text, Scope::Text);
+}
+
+fn mask_label(step: &mut Arc<StepInfo>, secrets: &Secrets) {
+    if secrets.is_in(&step.label, Scope::Text) {
+        let label = secrets.mask(&step.label, Scope::Text).into();
+        *step = Arc::new(StepInfo { label, targets: step.targets.clone(), ..**step });
+    }
+}
+
+/// Whether `shown_result` could change it. A diff may hold credentials that Volley was never told.
+fn may_hold_secret(result: &TargetResult, secrets: &Secrets) -> bool {
+    let is_in = |text: &String| secrets.is_in(text, Scope::Text);
+    result.value.get("diff").is_some_and(Json::is_string)
+        || !secrets.is_empty() && secrets.is_in_fields(&result.whole_value(), Scope::Text)
+        || result.stderr.iter().chain(&result.object).any(is_in)
+        || result.parts.iter().any(|it| is_in(&it.label) || may_hold_secret(&it.result, secrets))
+}
+
+fn shown_result(result: &Arc<TargetResult>, secrets: &Secrets) -> Arc<TargetResult> {
+    if !may_hold_secret(result, secrets) {
+        return result.clone();
+    }
+    let masked = |text: &String| secrets.mask(text, Scope::Text).into_owned();
+    let part = |part: &Part| Part {
+        label: masked(&part.label),
+        result: shown_result(&part.result, secrets),
+        ..*part
+    };
+    let mut value = result.whole_value().into_owned();
+    mask_value(&mut value, result.action.name(), secrets);
+    Arc::new(TargetResult {
+        target: result.target.clone(),
+        object: result.object.as_ref().map(masked),
+        value,
+        derived: None,
+        sensitive: None,
+        unknown: result.unknown.clone(),
+        stderr: result.stderr.as_ref().map(masked),
+        parts: result.parts.iter().map(part).collect(),
+        ..**result
+    })
+}
+
+/// Masks the `value` of a result whose action has this name.
+fn mask_value(value: &mut JsonMap, action: &str, secrets: &Secrets) {
+    let is_task = action == ActionKind::Task.name();
+    let is_rollout = action == ActionKind::Rollout.name();
+    for (name, field) in value {
+        match (name.as_str(), field) {
+            ("_error", error) => mask_error_json(error, secrets),
+            ("error", error) if is_rollout => mask_error_json(error, secrets),
+            ("diff", Json::String(diff)) => *diff = mask_diff(diff, secrets),
+            ("rollback" | "always", Json::Object(it)) if is_rollout => {
+                mask_value(it, action, secrets)
+            }
+            ("steps", Json::Object(steps)) if is_rollout => {
+                // A rollout does not say what kind of step each of these values came from.
+                for step in steps.values_mut() {
+                    match step {
+                        Json::Object(it) => mask_value(it, ActionKind::Command.name(), secrets),
+                        other => secrets.mask_json(other, Scope::Text),
+                    }
+                }
+            }
+            ("_output" | "warnings", text) => secrets.mask_json(text, Scope::Text),
+            ("stdout" | "stderr" | "merged_output" | "failed_step", text) if !is_task => {
+                secrets.mask_json(text, Scope::Text)
+            }
+            (_, data) => secrets.mask_json(data, Scope::Data),
+        }
+    }
+}
+
+fn mask_error_json(error: &mut Json, secrets: &Secrets) {
+    let Json::Object(fields) = error else { return secrets.mask_json(error, Scope::Text) };
+    for (name, field) in fields {
+        match (name.as_str(), field) {
+            ("kind" | "issue_code", data) => secrets.mask_json(data, Scope::Data),
+            ("details", Json::Object(details)) => mask_details(details, secrets),
+            (_, text) => secrets.mask_json(text, Scope::Text),
+        }
+    }
+}
+
+fn mask_details(details: &mut JsonMap, secrets: &Secrets) {
+    for (name, detail) in details {
+        match (name.as_str(), detail) {
+            ("result_set", Json::Array(results)) => {
+                results.iter_mut().for_each(|result| mask_result_json(result, secrets));
+            }
+            (_, text) => secrets.mask_json(text, Scope::Text),
+        }
+    }
+}
+
+fn mask_result_json(result: &mut Json, secrets: &Secrets) {
+    let action = result["action"].as_str().unwrap_or_default().to_owned();
+    let Json::Object(fields) = result else { return secrets.mask_json(result, Scope::Text) };
+    for (name, field) in fields {
+        match (name.as_str(), field) {
+            ("value", Json::Object(value)) => mask_value(value, &action, secrets),
+            ("target" | "action" | "status", _) => {}
+            (_, text) => secrets.mask_json(text, Scope::Text),
+        }
+    }
+}
+
+fn mask_error(error: Error, secrets: &Secrets) -> Error {
+    error.edit(|error| {
+        mask_text(&mut error.msg, secrets);
+        error.hint.iter_mut().for_each(|hint| mask_text(hint, secrets));
+        mask_details(&mut error.details, secrets);
+        if let Some(Value::ResultSet(set)) = error.rich.get_mut(RESULT_SET) {
+            *set = set.results().iter().map(|result| shown_result(result, secrets)).collect();
+        }
+        error.place = error.place.take().map(|place| mask_place(place, secrets));
+    })
+}
+
+/// The same place, in a file whose line there is cut off at its first secret.
+fn mask_place(place: Span, secrets: &Secrets) -> Span {
+    let line = place.line();
+    let Some(secret) = secrets.find(line.text(), Scope::Text).into_iter().next() else {
+        return place;
+    };
+    let text = &place.source.text;
+    let cut = line.range().start + secret.start;
+    // The place keeps its column, so the mask has to reach it.
+    let hidden = text.get(cut..place.range().start).map_or(0, |it| it.chars().count());
+    let shown = format!("{}{}{MASK}", &text[..cut], "*".repeat(hidden));
+    let start = place.range().start.min(cut) + hidden;
+    let end = shown.len().min(start + place.range().len());
+    Span::new(&Source::new(&place.source.name, shown), start..end)
+}

@@ -1,0 +1,122 @@
+//! The summary that ends a plan's dry run: what would change where, and what cannot be told.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use indexmap::{IndexMap, IndexSet};
+
+use crate::model::{ActionKind, Change, Event, Origin, TargetResult};
+use crate::output::details::diff;
+use crate::output::diagnostic::relative;
+use crate::output::screen::{Lines, Screen, Tone};
+use crate::output::{Settings, names};
+
+#[derive(Default)]
+pub struct DryRunSummary {
+    cwd: PathBuf,
+    /// Of the step that is running.
+    label: String,
+    /// The order in which targets were first selected.
+    positions: HashMap<String, usize>,
+    /// The targets of each step's label and what it says.
+    changes: IndexMap<(String, Lines), Vec<String>>,
+    /// Whether any of those is more than a task that does not say.
+    is_change_predicted: bool,
+    untried: IndexMap<(String, Lines), Vec<String>>,
+    /// The steps that lack something which an earlier one would have brought.
+    dependent: IndexMap<(String, Lines), Vec<String>>,
+    undetermined: IndexSet<String>,
+}
+
+impl DryRunSummary {
+    pub fn of(settings: &Settings) -> Option<Self> {
+        settings.dry_run.then(|| Self { cwd: settings.cwd.clone(), ..Self::default() })
+    }
+
+    pub fn update(&mut self, event: &Event) {
+        match event {
+            Event::StepStarted(step) => {
+                self.label.clone_from(&step.label);
+                for target in &step.targets {
+                    let next = self.positions.len();
+                    self.positions.entry(target.name.clone()).or_insert(next);
+                }
+            }
+            Event::TargetFinished(result) if result.action == ActionKind::Rollout => {
+                result.parts.iter().for_each(|part| self.add(part.label.clone(), &part.result));
+            }
+            Event::TargetFinished(result) => self.add(self.label.clone(), result),
+            Event::ConcurrentStepFinished { step, results, .. } => {
+                results.results().iter().for_each(|it| self.add(step.label.clone(), it))
+            }
+            Event::StepUndetermined { label, why } => {
+                self.undetermined.insert(format!("{}: {why}", relative(label, &self.cwd)));
+            }
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, label: String, result: &TargetResult) {
+        let mut lines = Lines::default();
+        let list = match result.change() {
+            _ if result.origin == Origin::Untried && result.value.contains_key("undetermined") => {
+                let Some(message) = result.message() else { return };
+                lines.add(Tone::Plain, message);
+                &mut self.dependent
+            }
+            Change::Untried => &mut self.untried,
+            Change::Predicted | Change::NotReported => {
+                self.is_change_predicted |= result.changed().is_some();
+                if result.changed().is_none() {
+                    lines.add(
+                        Tone::Notice,
+                        "The task does not say whether it would change anything.",
+                    );
+                }
+                lines.add(Tone::Plain, result.message().unwrap_or_default());
+                lines.nest(0, diff(&result.value));
+                &mut self.changes
+            }
+            _ => return,
+        };
+        list.entry((label, lines)).or_default().push(result.target.name.clone());
+    }
+
+    /// `is_whole` unless the plan stopped early.
+    pub fn print(&mut self, screen: &mut Screen, is_whole: bool) {
+        let has_tried_all =
+            self.untried.is_empty() && self.dependent.is_empty() && self.undetermined.is_empty();
+        let is_blind = !has_tried_all || !is_whole;
+        let title = match self.changes.is_empty() {
+            true if is_blind => "Dry run: none of what could be tried would change anything.",
+            true => "Dry run: nothing would change.",
+            false if self.is_change_predicted => "Dry run: this would change.",
+            false => "Dry run: this may change.",
+        };
+        screen.say(Tone::Heading, title);
+        for (list, title) in [
+            (&mut self.changes, None),
+            (&mut self.untried, Some("Not tried, as they have no dry run:")),
+            (&mut self.dependent, Some("Not tried, as they depend on an earlier step:")),
+        ] {
+            if let Some(title) = title.filter(|_| !list.is_empty()) {
+                screen.say(Tone::Heading, title);
+            }
+            let labels = IndexSet::<String>::from_iter(list.keys().map(|(label, _)| label.clone()));
+            list.sort_by_key(|(label, _), _| labels.get_index_of(label));
+            for ((label, lines), targets) in list {
+                targets.sort_by_key(|name| (self.positions.get(name).copied(), name.clone()));
+                targets.dedup();
+                screen.block(2, Tone::Notice, &format!("{label} on {}", names::all(targets)));
+                screen.lines(4, lines);
+            }
+        }
+        if !self.undetermined.is_empty() {
+            screen.say(Tone::Heading, "Undetermined:");
+            self.undetermined.iter().for_each(|line| screen.block(2, Tone::Plain, line));
+        }
+        if !is_whole {
+            screen.say(Tone::Heading, "The dry run stopped early, so later steps are not listed.");
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! How far the step or the batch that is running has come: one line at the foot of a terminal, and
+//! elsewhere a line now and then.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::summary::counts;
+use crate::model::{Change, Event};
+use crate::output::names::FEW;
+use crate::output::screen::printable;
+
+const TEMPLATE: &str = "{spinner} {wide_msg}";
+const NAMES_SHOWN: usize = 3;
+const FIRST_REMINDER: Duration = Duration::from_secs(10);
+const LATER_REMINDERS: Duration = Duration::from_secs(30);
+
+pub struct Progress {
+    is_enabled: bool,
+    on_terminal: bool,
+    /// Whether the step has so many targets that their results are held back.
+    is_large: bool,
+    stage: Option<Stage>,
+}
+
+struct Stage {
+    bar: Option<ProgressBar>,
+    label: String,
+    size: usize,
+    ended: BTreeMap<Change, usize>,
+    /// Since when, and with what; the longest running first.
+    running: IndexMap<String, (Instant, String)>,
+    reminder: Instant,
+}
+
+impl Progress {
+    pub fn new(is_enabled: bool, on_terminal: bool) -> Self {
+        Self { is_enabled, on_terminal, is_large: false, stage: None }
+    }
+
+    pub fn update(&mut self, event: &Event) {
+        match (event, &mut self.stage) {
+            (Event::StepStarted(step), _) => {
+                self.is_large = step.targets.len() > FEW;
+                self.begin(&step.label, step.targets.len());
+            }
+            (Event::BatchStarted(batch), _) if batch.of > 1 => {
+                self.begin(&format!("batch {} of {}", batch.number, batch.of), batch.targets.len());
+            }
+            (Event::TargetStarted(target), Some(stage)) => {
+                stage.running.insert(target.name.clone(), (Instant::now(), String::new()));
+            }
+            (Event::TargetBusy { target, doing }, Some(stage)) => {
+                stage
+                    .running
+                    .entry(target.name.clone())
+                    .and_modify(|it| it.1 = format!(", {doing}"));
+            }
+            (Event::TargetFinished(result), Some(stage)) => {
+                stage.running.shift_remove(&result.target.name);
+                *stage.ended.entry(result.change()).or_default() += 1;
+            }
+            // It would be drawn over the question.
+            (Event::Question { .. }, Some(stage)) => {
+                stage.bar.take().inspect(ProgressBar::finish_and_clear);
+            }
+            (Event::StepFinished { .. } | Event::BatchFinished { .. }, _) => self.end(),
+            _ => {}
+        }
+    }
+
+    /// To be called several times a second. Gives a line that is due for standard error.
+    pub fn tick(&mut self) -> Option<String> {
+        let stage = self.stage.as_mut()?;
+        if let Some(bar) = &stage.bar {
+            bar.set_message(stage.message());
+            return None;
+        }
+        (self.is_large && Instant::now() >= stage.reminder).then(|| {
+            stage.reminder = Instant::now() + LATER_REMINDERS;
+            stage.message()
+        })
+    }
+
+    fn begin(&mut self, label: &str, size: usize) {
+        self.end();
+        let bar = (self.is_enabled && self.on_terminal).then(|| {
+            let style = ProgressStyle::with_template(TEMPLATE)
+                .unwrap_or_else(|_| ProgressStyle::default_spinner());
+            let bar = ProgressBar::new_spinner()
+                .with_message(printable(label).replace('\n', " "))
+                .with_style(style.tick_chars("|/-\\ "));
+            bar.enable_steady_tick(Duration::from_millis(125));
+            bar
+        });
+        let ((ended, running), reminder) = (Default::default(), Instant::now() + FIRST_REMINDER);
+        self.stage = self.is_enabled.then(|| Stage {
+            bar,
+            label: label.into(),
+            size,
+            ended,
+            running,
+            reminder,
+        });
+    }
+
+    fn end(&mut self) {
+        if let Some(bar) = self.stage.take().and_then(|stage| stage.bar) {
+            bar.finish_and_clear();
+        }
+    }
+
+    /// Takes the line away while something else is printed.
+    pub fn suspend(&self, print: impl FnOnce()) {
+        match self.stage.as_ref().and_then(|stage| stage.bar.as_ref()) {
+            Some(bar) => bar.suspend(print),
+            None => print(),
+        }
+    }
+}
+
+impl Stage {
+    fn message(&self) -> String {
+        let done: usize = self.ended.values().sum();
+        let mut text = format!("{}: {done}/{} done", self.label, self.size);
+        if done > 0 {
+            text += &format!(" ({})", counts(&self.ended));
+        }
+        let slowest = self.running.iter().take(NAMES_SHOWN);
+        let mut names = Vec::from_iter(slowest.map(|(name, (since, doing))| {
+            format!("{name} ({} sec{doing})", since.elapsed().as_secs())
+        }));
+        let more = self.running.len() - names.len();
+        names.extend((more > 0).then(|| format!("and {more} more")));
+        if !names.is_empty() {
+            text += &format!("; waiting for {}", names.join(", "));
+        }
+        printable(&text).replace(['\n', '\t'], " ")
+    }
+}

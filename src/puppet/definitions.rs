@@ -1,0 +1,177 @@
+//! The functions and type aliases of modules. Each is read once.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::eval::arithmetic;
+use super::syntax::{Definition, Expr, Kind, Lambda, SourceText};
+use super::types::{ParameterType, Type, stdlib};
+use super::value::Value;
+use super::{eval_error, functions};
+use crate::model::{Error, Result, Source, Span, did_you_mean};
+
+/// Of aliases that are being read at once.
+const MAX_ALIAS_DEPTH: usize = 32;
+
+pub trait DefinitionSource: Send + Sync {
+    /// The file in a module's `folder` that should define `name`, which is in lower case.
+    fn definition(&self, folder: &str, name: &str) -> Result<Option<Arc<Source>>>;
+
+    fn function_names(&self) -> Vec<String>;
+
+    /// What to do, if there is a known reason why the module lacks a definition.
+    fn advice(&self, _module: &str) -> Option<String> {
+        None
+    }
+}
+
+pub struct Definitions {
+    sources: Box<dyn DefinitionSource>,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    aliases: HashMap<String, Type>,
+    functions: HashMap<String, Arc<Lambda>>,
+    depth: usize,
+}
+
+impl Definitions {
+    pub fn new(sources: impl DefinitionSource + 'static) -> Self {
+        Self { sources: Box::new(sources), known: Mutex::default() }
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn advice(&self, name: &str) -> Option<String> {
+        self.sources.advice(name.split_once("::")?.0)
+    }
+
+    /// `others` are the host's functions, to suggest one of.
+    pub fn function(&self, name: &str, others: &[functions::Usage]) -> Result<Arc<Lambda>> {
+        if let Some(known) = self.known().functions.get(name) {
+            return Ok(known.clone());
+        }
+        let Some(source) = self.sources.definition("functions", name)? else {
+            let built_in = functions::all().chain(others).map(|it| it.name().to_owned());
+            let otherwise = match name.split_once("::") {
+                Some((module, _)) => {
+                    format!("check that the module '{module}' is on the module path")
+                }
+                None => "docs/reference/puppet-plans.md lists the functions that Volley has".into(),
+            };
+            let hint = did_you_mean(name, built_in.chain(self.sources.function_names()), otherwise);
+            let error = eval_error(format!("there is no function '{name}'"), hint);
+            return Err(error.hint_if(self.advice(name)));
+        };
+        let lambda = find(&source, "function", name, |definition| match definition {
+            Definition::Function { name, lambda } => Some((name, lambda)),
+            _ => None,
+        })?;
+        Ok(self.known().functions.entry(name.to_owned()).or_insert(lambda).clone())
+    }
+
+    /// The type of a task's or a YAML plan's parameter. `place` is only asked after an error.
+    pub fn declare(&self, text: &str, place: impl FnOnce() -> Span) -> Result<ParameterType> {
+        let read = |place: &Span| self.declared(&SourceText::within(text, place).expression()?);
+        let alone = Span::new(&Source::new("the type", text), 0..text.len());
+        let kind = read(&alone)
+            .or_else(|_| read(&place()))
+            .map_err(|error| error.context("invalid type"))?;
+        Ok(ParameterType::new(kind, text))
+    }
+
+    pub fn declared(&self, expr: &Expr) -> Result<Type> {
+        match self.constant(expr)? {
+            Value::Type(kind) => Ok(kind),
+            Value::String(word) => Err(Type::unknown(&word).at(&expr.span)),
+            _ => Err(not_constant(&expr.span)),
+        }
+    }
+
+    /// The value of a literal, or of a collection, a sum or a type made of those.
+    pub fn constant(&self, expr: &Expr) -> Result<Value> {
+        let all = |items: &[Expr]| {
+            items.iter().map(|item| self.constant(item)).collect::<Result<Vec<_>>>()
+        };
+        let value = match &expr.kind {
+            Kind::Literal(value) => Ok(value.clone()),
+            Kind::Regex(regexp) => Ok(Value::Regexp(regexp.clone())),
+            Kind::TypeName(name) => self.named(name).map(Value::Type),
+            Kind::Array(items) => Ok(all(items)?.into()),
+            Kind::Hash(entries) => Ok(Value::hash(
+                all(entries)?.as_chunks().0.iter().map(|[key, item]| (key.clone(), item.clone())),
+            )),
+            Kind::Access(name, parameters) => {
+                self.declared(name)?.with(&all(parameters)?).map(Value::Type)
+            }
+            Kind::Negate(number) => match self.constant(number)? {
+                Value::Integer(number) => Ok(Value::Integer(number.saturating_neg())),
+                Value::Float(number) => Ok(Value::Float(-number)),
+                _ => Err(not_constant(&expr.span)),
+            },
+            // Puppet evaluates a signature's types, so `Integer[7-8]` is `Integer[-1]`.
+            Kind::Binary(operator, both) if operator.is_arithmetic() => {
+                arithmetic(*operator, &self.constant(&both[0])?, &self.constant(&both[1])?)
+            }
+            _ => Err(not_constant(&expr.span)),
+        };
+        value.and_then(Value::within_limits).map_err(|error| error.at(&expr.span))
+    }
+
+    pub fn named(&self, name: &str) -> Result<Type> {
+        let key = name.to_ascii_lowercase();
+        if let Some(known) =
+            Type::built_in(name).or_else(|| self.known().aliases.get(&key).cloned())
+        {
+            return Ok(known);
+        }
+        if self.known().depth >= MAX_ALIAS_DEPTH {
+            let msg = format!("type aliases are nested more than {MAX_ALIAS_DEPTH} deep");
+            return Err(eval_error(msg, "write some of them out"));
+        }
+        let source = self.sources.definition("types", &key)?.or_else(|| stdlib::source(name));
+        let source = source.ok_or_else(|| Type::unknown(name).hint_if(self.advice(&key)))?;
+        let body = find(&source, "type", name, |definition| match definition {
+            Definition::Alias { name, value } => Some((name, value)),
+            _ => None,
+        })?;
+        let alias = Type::alias(name);
+        self.known().aliases.insert(key, alias.clone());
+        self.known().depth += 1;
+        let defined = self.declared(&body).and_then(|body| alias.define(body));
+        self.known().depth -= 1;
+        // Others may refer to the one that was left undefined.
+        defined.map(|()| alias).map_err(|error| {
+            self.known().aliases.clear();
+            error.at(&body.span)
+        })
+    }
+}
+
+fn not_constant(place: &Span) -> Error {
+    eval_error(
+        "this is not a type",
+        "types look like String[1], Optional[Integer] or Enum[small, large]",
+    )
+    .at(place)
+}
+
+fn find<T>(
+    source: &Arc<Source>,
+    noun: &str,
+    name: &str,
+    pick: impl Fn(Definition) -> Option<(String, T)>,
+) -> Result<T> {
+    let mut found = SourceText::whole(source).program()?.definitions.into_iter().filter_map(pick);
+    found.find(|(it, _)| it.eq_ignore_ascii_case(name)).map(|(_, it)| it).ok_or_else(|| {
+        eval_error(
+            format!("this file does not define {name}"),
+            format!("start it with `{noun} {name}`, or rename the file"),
+        )
+        .at(&Span::new(source, 0..0).line())
+    })
+}

@@ -1,0 +1,35 @@
+//! The Puppet language, as plans use it. No input or output happens here: the text of functions
+//! and type aliases comes from `DefinitionSource`, and whatever acts on the world is the `Host`'s.
+
+mod analyze;
+mod definitions;
+mod eval;
+mod functions;
+mod later_calls;
+mod secrecy;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod types;
+mod value;
+mod variables;
+mod visible_names;
+
+pub use analyze::{Analysis, Finding, is_pure};
+pub use definitions::{DefinitionSource, Definitions};
+pub use eval::{Closure, Evaluator, Flow, FunctionCall, Host, Scope, Stop, items};
+pub(crate) use functions::usages;
+pub use functions::{Usage, deep_merge, follow, merge, new, segments};
+pub use later_calls::may_call_after;
+pub use syntax::{Block, Call, Definition, Expr, Lambda, SourceText};
+pub use types::{ParameterType, Type};
+pub use value::{Map, Regexp, Shared, Value, VersionRange};
+pub use variables::Variables;
+pub use visible_names::VisibleNames;
+
+use crate::model::{Error, kind};
+
+/// A mistake in Puppet code. The evaluator adds its place.
+pub fn eval_error(msg: impl Into<String>, hint: impl Into<String>) -> Error {
+    Error::new(kind::PARAMETERS, msg).hint(hint)
+}

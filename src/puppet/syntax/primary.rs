@@ -1,0 +1,133 @@
+//! Values, and what else starts with a token of its own.
+
+use super::lexer::{Piece, Token};
+use super::parser::Parser;
+use super::validate::check_keys;
+use super::{Call, Expr, Kind};
+use crate::model::Result;
+use crate::puppet::value::{Regexp, Value};
+
+const NOT_VALUES: [&str; 11] =
+    ["and", "or", "in", "else", "elsif", "inherits", "class", "define", "node", "attr", "private"];
+
+impl Parser<'_> {
+    pub(super) fn primary(&mut self) -> Result<Expr> {
+        let range = self.range();
+        match self.peek(0) {
+            // Only a resource such as `class { 'name': }` starts with one.
+            Token::Word(word)
+                if NOT_VALUES.contains(&word.as_str())
+                    && !(word == "class" && self.is_at(1, "{")) =>
+            {
+                return Err(self
+                    .unexpected("a value")
+                    .hint(format!("if the word is meant as text, write '{word}'")));
+            }
+            Token::Variable(name) => self.text.bear(self.check_variable(name, range.clone()))?,
+            Token::Symbol(symbol) if !["[", "{", "("].contains(symbol) => {
+                return Err(self.unexpected("a value"));
+            }
+            Token::End => return Err(self.unexpected("a value")),
+            _ => {}
+        }
+        let kind = match self.advance() {
+            Token::Integer(number) => Kind::Literal(Value::Integer(number)),
+            Token::Float(number) => Kind::Literal(Value::Float(number)),
+            Token::Regex(source) => Kind::Regex(Regexp::new(&source)),
+            Token::TypeName(name) => Kind::TypeName(name),
+            Token::Variable(name) => Kind::Variable(name),
+            Token::Text(pieces) => self.string(range.start, pieces)?,
+            Token::Symbol("[") => Kind::Array(self.arguments("]")?),
+            Token::Symbol("{") => self.hash()?,
+            Token::Word(word) => match word.as_str() {
+                "true" | "false" => Kind::Literal(Value::Bool(word == "true")),
+                "undef" => Kind::Literal(Value::Undef),
+                "default" => Kind::Literal(Value::Default),
+                "if" | "unless" => self.nested(|parser| parser.conditional(word == "unless"))?,
+                "case" => self.nested(Self::case)?,
+                _ if self.is_at_arguments() => {
+                    let (is_apply, place) = (word == "apply", self.text.span(range.clone()));
+                    let call = self.call(Call {
+                        name: word,
+                        place,
+                        arguments: Vec::new(),
+                        lambda: None,
+                        is_method: false,
+                    })?;
+                    if is_apply && self.is_at(0, "{") {
+                        self.block()?;
+                    }
+                    call
+                }
+                _ => Kind::Literal(word.into()),
+            },
+            _ => {
+                let inner = self.nested(Self::assignment)?;
+                return self.expect(")").map(|()| inner);
+            }
+        };
+        self.node(range.start, kind)
+    }
+
+    /// Before `=>`, a keyword that is no value is a word like any other.
+    pub(super) fn key(&mut self) -> Result<Expr> {
+        let (start, is_value) = (
+            self.range().start,
+            ["true", "false", "undef", "default"].iter().any(|it| self.is_at(0, it)),
+        );
+        if !is_value && matches!(self.peek(0), Token::Word(_)) && self.is_at(1, "=>") {
+            let word = self.word("a key")?;
+            return self.node(start, Kind::Literal(word.into()));
+        }
+        self.assignment()
+    }
+
+    fn hash(&mut self) -> Result<Kind> {
+        let mut entries = Vec::new();
+        self.list("}", |parser| {
+            entries.push(parser.key()?);
+            parser.expect("=>")?;
+            entries.push(parser.assignment()?);
+            Ok(())
+        })?;
+        self.text.bear(check_keys(&entries)).map(|()| Kind::Hash(entries))
+    }
+
+    fn string(&mut self, start: usize, mut pieces: Vec<Piece>) -> Result<Kind> {
+        if let [Piece::Plain(text)] = &mut pieces[..] {
+            return Ok(Kind::Literal(std::mem::take(text).into()));
+        }
+        let part = |piece| match piece {
+            Piece::Plain(text) => self.node(start, Kind::Literal(Value::from(text))),
+            Piece::Code(lexemes) => {
+                self.nested(|it| Parser::new(it.text, lexemes, it.depth).lone_expression())
+            }
+        };
+        pieces.into_iter().map(part).collect::<Result<_>>().map(Kind::Text)
+    }
+
+    fn conditional(&mut self, is_negated: bool) -> Result<Kind> {
+        let (start, test) = (self.range().start, self.expression()?);
+        let test = if is_negated { self.node(start, Kind::Not(test.into()))? } else { test };
+        let mut branches = vec![(test, self.block()?)];
+        while !is_negated && self.take("elsif") {
+            branches.push((self.expression()?, self.block()?));
+        }
+        if self.is_at(0, "else") && self.is_at(1, "if") {
+            return Err(self.text.error(self.range(), "`else` needs a block", "write `elsif`"));
+        }
+        Ok(Kind::If(branches, if self.take("else") { self.block()? } else { Vec::new() }))
+    }
+
+    fn case(&mut self) -> Result<Kind> {
+        let (start, subject, mut branches) = (self.range().start, self.expression()?, Vec::new());
+        self.expect("{")?;
+        while !self.take("}") {
+            let mut options = Vec::new();
+            self.list(":", |parser| parser.expression().map(|option| options.push(option)))?;
+            branches.push((options, self.block()?));
+        }
+        self.check_choices(start, &branches)?;
+        Ok(Kind::Case { subject: subject.into(), branches, is_selector: false })
+    }
+}

@@ -1,0 +1,78 @@
+//! What our own scripts tell of a step's progress, in either language.
+
+#[derive(Debug, PartialEq)]
+pub enum Marker {
+    /// sudo wants the password.
+    Password,
+    /// A stage of the launch is waiting for its input.
+    Ready,
+    /// The fork server cannot start a shell like a new session's, and ends without starting any.
+    Stale,
+    /// The whole payload has arrived, and runs as this process. All before it was login noise.
+    Start(u32),
+    /// What follows is the step's own output.
+    Begin,
+    /// Our own part failed, with this issue code.
+    Fault(String),
+    /// The step's folder could not be removed.
+    Leftover,
+    /// The step was sent a signal, or was stopped, while it ran.
+    Signalled,
+    /// The step is over, with this exit code. `sh` sends it on both streams.
+    End(i64),
+    /// The step that is being collected is running as this process.
+    Running(u32),
+    /// A download's entry: its path follows, and then its kind.
+    Entry,
+    /// The entry, or an upload's destination, is a folder.
+    Folder,
+    /// The entry is a file with these permission bits, whose content follows up to `Done`.
+    File(u32),
+    /// The entry is neither.
+    Other,
+    Done,
+}
+
+impl Marker {
+    pub(super) fn parse(line: &[u8]) -> Option<Self> {
+        // A terminal adds carriage returns, which count as white space here.
+        let mut words = str::from_utf8(line).ok()?.split_ascii_whitespace();
+        Some(match (words.next()?, words.next()) {
+            ("password", None) => Self::Password,
+            ("ready", None) => Self::Ready,
+            ("stale", None) => Self::Stale,
+            ("start", Some(pid)) => Self::Start(pid.parse().ok()?),
+            ("begin", None) => Self::Begin,
+            ("fault", Some(code)) => Self::Fault(code.to_owned()),
+            ("leftover", None) => Self::Leftover,
+            ("signalled", None) => Self::Signalled,
+            ("end", Some(code)) => Self::End(code.parse().ok()?),
+            ("running", Some(pid)) => Self::Running(pid.parse().ok()?),
+            ("entry", None) => Self::Entry,
+            ("folder", None) => Self::Folder,
+            ("file", Some(listed)) => Self::File(permission_bits(listed)),
+            ("other", None) => Self::Other,
+            ("done", None) => Self::Done,
+            _ => return None,
+        })
+    }
+}
+
+/// From the first column of `ls -l`.
+fn permission_bits(listed: &str) -> u32 {
+    listed
+        .bytes()
+        .skip(1)
+        .take(9)
+        .fold(0, |bits, flag| bits << 1 | u32::from(!b"-ST".contains(&flag)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_permissions_from_a_listing() {
+        assert_eq!(Marker::parse(b"file -rwsr-S--x."), Some(Marker::File(0o741)));
+    }
+}
