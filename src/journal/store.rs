@@ -7,9 +7,9 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use nix::unistd::{AccessFlags, access, geteuid};
 use sha2::{Digest, Sha256};
-use time::OffsetDateTime;
 
 use super::line::{self, unreadable};
 use super::writer::FileStorage;
@@ -192,8 +192,5 @@ fn lock(file: &File) -> io::Result<()> {
 
 /// The time in UTC, to the millisecond, so that ids sort by age.
 fn new_id() -> String {
-    let now = OffsetDateTime::now_utc();
-    let ((year, month, day), (hour, minute, second, milli)) =
-        (now.to_calendar_date(), now.to_hms_milli());
-    format!("{year}{:02}{day:02}-{hour:02}{minute:02}{second:02}-{milli:03}", u8::from(month))
+    Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f").to_string()
 }

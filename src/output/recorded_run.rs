@@ -1,15 +1,15 @@
 //! The words and the JSON for a run that has been read from its journal.
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use serde_json::json;
-use time::OffsetDateTime;
 
 use super::details::{View, fault, rollback_ending};
 use super::names;
+use super::run::summary::describe;
 use super::screen::{Lines, Tone};
-use super::summary::describe;
 use crate::inventory::pieces;
-use crate::journal::{Batch, Cell, History, Invocation, Overview, Row, Standing};
+use crate::journal::{Batch, Cell, History, Overview, Row, RunInvocation, Standing};
 use crate::model::{Json, Phase, StepPath, count, json_text};
 
 const MAX_NAMES: usize = 20;
@@ -40,10 +40,7 @@ fn tally(is_running: bool, counts: &[(Standing, usize)]) -> IndexMap<&'static st
 
 /// `2027-01-04T09:30:12Z`, from milliseconds since 1970.
 pub fn timestamp(time: u64) -> String {
-    let at = OffsetDateTime::from_unix_timestamp((time / 1000) as i64)
-        .unwrap_or(OffsetDateTime::UNIX_EPOCH);
-    let ((year, month, day), (hour, minute, second)) = (at.to_calendar_date(), at.to_hms());
-    format!("{year}-{:02}-{day:02}T{hour:02}:{minute:02}:{second:02}Z", u8::from(month))
+    Timestamp::from_second((time / 1000) as i64).unwrap_or_default().to_string()
 }
 
 pub fn seconds(milliseconds: u64) -> f64 {
@@ -56,8 +53,8 @@ pub fn label(step: &StepPath, label: &str, delegate: Option<&String>) -> String 
 }
 
 /// What a run was given, each on a line.
-pub fn given(invocation: &Invocation) -> Vec<String> {
-    let Invocation { parameters, withheld, targets, limit, exclude, .. } = invocation;
+pub fn given(invocation: &RunInvocation) -> Vec<String> {
+    let RunInvocation { parameters, withheld, targets, limit, exclude, .. } = invocation;
     let lists = [
         ("targets", targets.as_ref()),
         ("limit", limit.as_ref()),
