@@ -220,7 +220,9 @@ fn settings(
         color: switch(common.color, common.no_color).or(config.color.filter(|color| !color)),
         verbose: switch(run.verbose, run.no_verbose).unwrap_or(!is_plan),
         progress: config.spinner != Some(false),
-        log_level: common.log_level.or(config.log_level).unwrap_or_default(),
+        log_level: common.log_level.or(config.log.console_level).unwrap_or_default(),
+        // Looking at a project, which may be a stranger's, must not write where its settings say.
+        log_files: if cli.acts_on_targets() { config.log.files.clone() } else { Vec::new() },
         disabled_warnings: config.disabled_warnings.clone(),
         cwd: workstation.cwd.clone(),
     }

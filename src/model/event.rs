@@ -36,6 +36,14 @@ pub struct Batch {
     pub targets: Vec<Arc<Target>>,
 }
 
+/// One line of the log. Its text starts with the target that it is about, if there is one.
+#[derive(Debug)]
+pub struct LogRecord {
+    pub time: jiff::Timestamp,
+    pub level: tracing::Level,
+    pub text: String,
+}
+
 #[derive(Debug)]
 pub enum Event {
     /// The first event of a resumed run.
@@ -107,6 +115,7 @@ pub enum Event {
         target: Option<Arc<Target>>,
     },
     Warning(Warning),
+    Log(LogRecord),
     /// Why the run is waiting, when that is not for a step.
     Notice(String),
     /// The plan has stopped, with further steps for these targets.

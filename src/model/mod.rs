@@ -25,7 +25,7 @@ mod workstation;
 pub use derived::{DerivedField, StepValue, StepValues};
 pub use diagnostics::{Diagnostics, Errors, MAX_DIAGNOSTICS, SHARED_BY, position};
 pub use error::{Error, RESULT_SET, Result, Warning};
-pub use event::{Batch, Event, Events, StepInfo, Stream};
+pub use event::{Batch, Event, Events, LogRecord, StepInfo, Stream};
 pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;
 pub use receipt::Receipt;

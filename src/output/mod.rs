@@ -4,6 +4,7 @@ mod commands;
 mod details;
 mod diagnostic;
 mod json;
+mod log;
 mod names;
 mod prompt;
 mod recorded_run;
@@ -28,8 +29,9 @@ pub use prompt::prompt;
 pub use screen::print_help;
 
 use crate::model::secret::SharedSecrets;
-use crate::model::{Error, Event, Events, Json, ResultSet, Stream, Value, Warning};
-use crate::project::{Format, LogLevel};
+use crate::model::{Error, Event, Events, Json, LogRecord, ResultSet, Stream, Value, Warning};
+use crate::project::{Format, LogFile, LogLevel};
+use log::LogFiles;
 use redact::Redactor;
 use screen::{Screen, Tone};
 
@@ -45,7 +47,9 @@ pub struct Settings {
     /// Of a plan.
     pub dry_run: bool,
     pub progress: bool,
+    /// The level of the log on standard error.
     pub log_level: LogLevel,
+    pub log_files: Vec<LogFile>,
     pub disabled_warnings: Vec<String>,
     /// Paths inside it are shown relative to it.
     pub cwd: PathBuf,
@@ -53,8 +57,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn shows(&self, warning: &Warning) -> bool {
-        self.log_level == LogLevel::Warnings
-            && !self.disabled_warnings.iter().any(|id| id == warning.id || id == "all")
+        self.log_level <= LogLevel::Warn && !self.disables(warning)
+    }
+
+    fn disables(&self, warning: &Warning) -> bool {
+        self.disabled_warnings.iter().any(|id| id == warning.id || id == "all")
     }
 }
 
@@ -106,11 +113,14 @@ struct Printer {
     warned: HashSet<String>,
     secrets: SharedSecrets,
     redactor: Redactor,
+    log_files: LogFiles,
 }
 
 impl Console {
     pub fn start(settings: Settings) -> Self {
         let (events, queue) = Events::channel();
+        let levels = settings.log_files.iter().map(|file| file.level);
+        log::subscribe(levels.fold(settings.log_level, Ord::min), events.clone());
         let mut printer = Printer::new(settings, events.secrets().clone());
         let thread = thread::spawn(move || {
             let mut next_tick = Instant::now() + TICK;
@@ -150,6 +160,7 @@ impl Printer {
         let redactor = Redactor::new(secrets.clone());
         Self {
             screen: Screen::new(&settings),
+            log_files: LogFiles::open(&settings.log_files),
             settings,
             renderer,
             warned: HashSet::new(),
@@ -169,6 +180,30 @@ impl Printer {
         for masked in self.redactor.event(event) {
             self.show(masked);
         }
+        self.warn_of_failed_log_files();
+    }
+
+    fn warn_of_failed_log_files(&mut self) {
+        for warning in self.log_files.take_failures() {
+            self.show(Event::Warning(warning));
+        }
+    }
+
+    /// Writes a warning or an error to the log files. The console shows those in another way.
+    fn log_to_files(&mut self, level: tracing::Level, text: String) {
+        self.log_files.write(&LogRecord { time: jiff::Timestamp::now(), level, text });
+    }
+
+    fn warn(&mut self, warning: &Warning) {
+        if self.settings.disables(warning) || !self.warned.insert(warning.msg.clone()) {
+            return;
+        }
+        let message = diagnostic::relative(&warning.msg, &self.settings.cwd);
+        let text = format!("{message} [ID: {}]", warning.id);
+        if self.settings.shows(warning) {
+            self.screen.line(Stream::Stderr, &[(Tone::Notice, "warning: "), (Tone::Plain, &text)]);
+        }
+        self.log_to_files(tracing::Level::WARN, text);
     }
 
     fn show(&mut self, event: Event) {
@@ -177,16 +212,12 @@ impl Printer {
             Event::Question { text, is_secret, answer } => {
                 prompt::ask(&text, is_secret.then(|| self.secrets.clone()), answer)
             }
-            Event::Warning(warning) => {
-                if self.settings.shows(&warning) && self.warned.insert(warning.msg.clone()) {
-                    let text = format!(
-                        "{} [ID: {}]",
-                        diagnostic::relative(&warning.msg, &self.settings.cwd),
-                        warning.id
-                    );
-                    self.screen
-                        .line(Stream::Stderr, &[(Tone::Notice, "warning: "), (Tone::Plain, &text)]);
+            Event::Warning(warning) => self.warn(&warning),
+            Event::Log(record) => {
+                if record.level <= log::threshold(self.settings.log_level) {
+                    self.screen.line(Stream::Stderr, &[(Tone::Plain, &log::console_line(&record))]);
                 }
+                self.log_files.write(&record);
             }
             Event::Interrupted { ending } => {
                 let text = if ending {
@@ -204,7 +235,12 @@ impl Printer {
     }
 
     fn conclude(mut self, outcome: Outcome, resume: Option<&str>) -> bool {
-        self.renderer.conclude(&self.redactor.outcome(outcome), &mut self.screen);
+        let outcome = self.redactor.outcome(outcome);
+        if let Outcome::Failed(error) = &outcome {
+            self.log_to_files(tracing::Level::ERROR, error.msg.clone());
+        }
+        self.warn_of_failed_log_files();
+        self.renderer.conclude(&outcome, &mut self.screen);
         if let Some(command) = resume {
             self.screen
                 .line(Stream::Stderr, &[(Tone::Plain, "To resume: "), (Tone::Heading, command)]);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use super::log_config::LogConfig;
 use super::{keys, read_source};
 use crate::model::{
     Error, Errors, IDENTIFIER_HINT, Result, Warning, Workstation, is_identifier, kind,
@@ -38,33 +39,13 @@ impl FromStr for Format {
     }
 }
 
-/// Bolt's six levels come down to whether warnings are shown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum LogLevel {
-    #[default]
-    Warnings,
-    ErrorsOnly,
-}
-
-impl FromStr for LogLevel {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        match name {
-            "trace" | "debug" | "info" | "warn" => Ok(Self::Warnings),
-            "error" | "fatal" => Ok(Self::ErrorsOnly),
-            _ => Err("the levels are trace, debug, info, warn, error and fatal"),
-        }
-    }
-}
-
 #[derive(Default)]
 pub struct Config {
     pub name: Option<String>,
     pub modulepath: Option<Vec<String>>,
     pub concurrency: Option<usize>,
     pub format: Option<Format>,
-    pub log_level: Option<LogLevel>,
+    pub log: LogConfig,
     pub color: Option<bool>,
     pub spinner: Option<bool>,
     pub stream: Option<bool>,
@@ -150,11 +131,7 @@ impl Config {
                 self.concurrency = Some(node.integer(what, 1, u32::MAX.into())? as usize)
             }
             "format" => self.format = Some(word(node, what)?),
-            "log" => {
-                let level = node.get("console").and_then(|console| console.get("level"));
-                self.log_level =
-                    level.map(|it| word(it, "'level'")).transpose()?.or(self.log_level);
-            }
+            "log" => self.log.apply(node, expand)?,
             "color" => self.color = Some(node.boolean(what)?),
             "spinner" => self.spinner = Some(node.boolean(what)?),
             "stream" => self.stream = Some(node.boolean(what)?),

@@ -13,9 +13,12 @@ pub const UNSUPPORTED: &str = "Bolt's. Volley does not have this feature.";
 const LEVEL: Key = key(
     "level",
     Word(&["trace", "debug", "info", "warn", "error", "fatal"]),
-    "error and fatal hide warnings.",
+    "How much is logged. error and fatal hide warnings.",
 );
-const LOG: Shape = Either(&[Fields(&[LEVEL, key("append", SWITCH, IDLE)]), Word(&["disable"])]);
+const LOG: Shape = Either(&[
+    Fields(&[LEVEL, key("append", SWITCH, "Keep what earlier runs wrote.")]),
+    Word(&["disable"]),
+]);
 /// A number is taken as it was typed.
 const VERSION: Shape = Either(&[Text, Number]);
 pub const MODULE: &[Key] = &[
@@ -48,7 +51,7 @@ pub const SHARED: &[Key] = &[
     key("concurrency", Integer(1, u32::MAX as u64), "How many targets are worked on at once."),
     key("disable-warnings", TEXTS, "The ids of warnings to hide, or all."),
     key("format", Word(&["human", "json", "rainbow"]), "The format of the output."),
-    key("log", Map(&LOG), "Only `console` is read."),
+    key("log", Map(&LOG), "Settings for `console`, and for each log file by its path."),
     key(
         "module-install",
         Either(&[Fields(MODULE_INSTALL), REFERENCE]),

@@ -7,6 +7,7 @@ mod discover;
 pub mod install;
 mod keys;
 mod location;
+mod log_config;
 mod metadata;
 mod missing;
 mod modules;
@@ -15,11 +16,12 @@ pub mod scaffold;
 
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Format, LogLevel};
+pub use config::{Config, Format};
 pub use content::{ContentItem, ContentKind, is_task_file};
 pub use discover::discover;
 pub use keys::{defaults_schema, project_schema};
 pub use location::Location;
+pub use log_config::{LogFile, LogLevel};
 pub use metadata::Metadata;
 pub use modules::{Module, ModuleOrigin, Modules};
 pub use read::{read_bytes, read_source, read_source_from, read_yaml, unreadable};

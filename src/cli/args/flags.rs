@@ -189,7 +189,7 @@ pub struct Common {
     /// Use no colour
     #[arg(long)]
     pub no_color: bool,
-    /// error hides warnings
+    /// debug explains each connection, trace says more, and error hides warnings
     #[arg(long, value_name = "LEVEL")]
     pub log_level: Option<LogLevel>,
     /// What lookup() reads [default: the project's hiera.yaml]

@@ -267,6 +267,18 @@ pub struct GroupShow {
 }
 
 impl Cli {
+    /// Returns whether the command starts or resumes a run.
+    pub fn acts_on_targets(&self) -> bool {
+        matches!(
+            self,
+            Self::Command(_)
+                | Self::Script(_)
+                | Self::File(_)
+                | Self::Task(TaskVerb::Run(_))
+                | Self::Plan(PlanVerb::Run(_) | PlanVerb::Resume(_))
+        )
+    }
+
     pub fn flags(&self) -> &Flags {
         match self {
             Self::Command(CommandVerb::Run(CommandRun { flags, .. }))

@@ -17,7 +17,7 @@ use crate::project::install::unwritable;
 /// What is offered for the flags that take more than they advertise.
 const OFFERS: [(&str, &[&str]); 3] = [
     ("format", &["human", "json"]),
-    ("log-level", &["warn", "error"]),
+    ("log-level", &["trace", "debug", "info", "warn", "error"]),
     ("transport", &["ssh", "winrm", "local"]),
 ];
 

@@ -79,6 +79,7 @@ impl Redactor {
             | Event::TargetBusy { doing: text, .. }
             | Event::Question { text, .. } => mask(text),
             Event::Warning(warning) => mask(&mut warning.msg),
+            Event::Log(record) => mask(&mut record.text),
             Event::Message { value, .. } => secrets.mask_json(value, Scope::Text),
             _ => {}
         }
