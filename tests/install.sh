@@ -1,5 +1,9 @@
 # shellcheck shell=bash
-# Installing Debian packages, for tests/run and .ci/lint.
+# Installs what the tests, the lints and the benchmarks need. The caller is in the checkout's root.
+
+# The exit status of a setup script that has no way to install its programs on this machine.
+# shellcheck disable=SC2034
+UNAVAILABLE=3
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo --preserve-env=VOLLEY_LAB "$@"; fi
@@ -14,4 +18,26 @@ install_packages() {
   echo "Installing ${missing[*]}"
   as_root apt-get -qq update
   as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -y --no-install-recommends install "${missing[@]}" >/dev/null
+}
+
+# Sets $cache and $tools. Both are outside the checkout, so that a fresh clone installs nothing
+# again. The tests find the tools through the link target/tools.
+use_cache() {
+  cache=$(readlink -m "${VOLLEY_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/volley}")
+  tools=$cache/tools
+  mkdir -p "$tools" target
+  [ "$(readlink target/tools)" = "$tools" ] || ln -sfnT "$tools" target/tools
+}
+
+# Has cargo keep its intermediate files in the cache, so that a fresh clone compiles only Volley
+# itself. Until the caller exits, a second checkout waits, since it would replace the test programs.
+build_in_cache() {
+  use_cache
+  export CARGO_BUILD_BUILD_DIR=$cache/build
+  # cargo judges sources by their age alone, so build.rs makes it start anew for another checkout.
+  export VOLLEY_CHECKOUT=$PWD
+  exec 8>"$cache/build.lock"
+  flock --nonblock 8 && return
+  echo "Waiting for another run that builds in $cache; VOLLEY_CACHE can name another folder"
+  flock --wait 5400 8
 }

@@ -17,7 +17,7 @@ const CASES: [(&str, &str, &str); 5] = [
 fn run(project: &Project, program: &str, arguments: &[&str]) -> String {
     let built = std::path::Path::new(env!("CARGO_BIN_EXE_volley")).parent().unwrap().display();
     let path =
-        format!("{built}:{}:{REPOSITORY}/target/windows/bin", std::env::var("PATH").unwrap());
+        format!("{built}:{}:{REPOSITORY}/target/tools/windows/bin", std::env::var("PATH").unwrap());
     let mut command = Command::new("timeout");
     command.args(["120", program]).args(arguments).current_dir(project.path("")).env_clear();
     command.env("HOME", project.path("../home")).env("PATH", path).env("LANG", "C.UTF-8");

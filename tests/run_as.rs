@@ -72,7 +72,7 @@ fn each_refusal_has_its_own_message_and_runs_nothing() {
 #[ignore = "needs the lab, sudo-rs and root; use tests/run"]
 fn sudo_rs_serves_as_sudo_does_and_is_refused_in_the_same_terms() {
     let lab = Lab::up("apt", 1);
-    let program = std::fs::read(format!("{REPOSITORY}/target/sudo-rs/bin/sudo")).unwrap();
+    let program = std::fs::read(format!("{REPOSITORY}/target/tools/sudo-rs/bin/sudo")).unwrap();
     lab.feed(1, "cat >/usr/local/bin/sudo-rs; chmod 4755 /usr/local/bin/sudo-rs", &program);
     lab.on(1, "sed -i 's/pam_unix.so nullok/& nodelay/' /etc/pam.d/common-auth");
     let project = lab.project();

@@ -21,7 +21,7 @@ struct Cluster {
 
 /// The cluster takes seconds to start, so it serves all the cases, in this order.
 #[test]
-#[ignore = "needs the lab, and root; use tests/run"]
+#[ignore = "needs the lab, root and Kubernetes' programs; use tests/run"]
 fn nodes_are_approved_when_they_fit_and_told_why_when_they_are_not() {
     macro_rules! in_turn {
         ($cluster:ident: $($case:path),+) => {$(
@@ -57,7 +57,7 @@ impl Cluster {
                 lab.feed(host, &format!("install /dev/stdin /usr/local/bin/{name}"), &program);
             }
         };
-        let (programs, scripts) = ("target/kubernetes/bin", "tests/kubernetes");
+        let (programs, scripts) = ("target/tools/kubernetes/bin", "tests/kubernetes");
         install(1, programs, &["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"]);
         install(1, scripts, &["lab-cluster"]);
         install(2, programs, &["kubelet"]);

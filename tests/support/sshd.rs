@@ -51,7 +51,7 @@ impl Sshd {
                 "{settings}\nListenAddress 127.0.0.1:{port}\nHostKey {here}/host\nHostKey {here}/host_ecdsa\n\
                  AuthorizedKeysFile {here}/authorized\nPidFile none\nStrictModes no\nUsePAM no\n\
                  PasswordAuthentication no\nKbdInteractiveAuthentication no\nMaxStartups 500\n\
-                 SetEnv HOME={here}/home PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:{REPOSITORY}/target/windows/bin\n"
+                 SetEnv HOME={here}/home PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:{REPOSITORY}/target/tools/windows/bin\n"
             );
             fs::write(folder.path().join("config"), config).unwrap();
             let mut command = Command::new("/usr/sbin/sshd");

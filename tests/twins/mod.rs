@@ -21,7 +21,7 @@ use crate::support::REPOSITORY;
 /// Runs a script of this repository, and ends it if it hangs.
 fn pwsh(script: &str) -> Command {
     let mut command = Command::new("timeout");
-    command.arg("600").arg(format!("{REPOSITORY}/target/windows/bin/pwsh"));
+    command.arg("600").arg(format!("{REPOSITORY}/target/tools/windows/bin/pwsh"));
     command.args(["-NoProfile", "-NonInteractive", "-File", script]).current_dir(REPOSITORY);
     command.env_clear().env("PATH", "/usr/bin:/bin").env("LANG", "C.UTF-8");
     command.env("POWERSHELL_TELEMETRY_OPTOUT", "1").env("POWERSHELL_UPDATECHECK", "Off");

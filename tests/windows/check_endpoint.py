@@ -1,4 +1,4 @@
-"""Checks the WinRM test endpoint itself. Run it with target/windows/venv/bin/python."""
+"""Checks the WinRM test endpoint itself. Run it with target/tools/windows/venv/bin/python."""
 
 import sys
 import unittest

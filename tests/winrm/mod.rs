@@ -33,7 +33,7 @@ fn repeating_plan(project: &Project, name: &str, times: usize) {
 #[test]
 #[ignore = "needs the WinRM endpoint; use tests/run"]
 fn pywinrm_works_against_the_endpoint_and_its_refusals_hold() {
-    let mut python = Command::new(format!("{REPOSITORY}/target/windows/venv/bin/python"));
+    let mut python = Command::new(format!("{REPOSITORY}/target/tools/windows/venv/bin/python"));
     let output = python.arg(format!("{REPOSITORY}/tests/windows/check_endpoint.py")).output();
     assert!(output.as_ref().unwrap().status.success(), "{output:?}");
 }
