@@ -24,7 +24,8 @@ fn the_built_ins_and_the_examples_have_no_findings() {
     project.copy_from(&Path::new(REPOSITORY).join("examples/shop"), str::to_owned);
     let folders =
         ["tasks", "plans"].iter().flat_map(|it| Path::new(REPOSITORY).join(it).read_dir().unwrap());
-    let modules = Vec::from_iter(folders.map(|it| it.unwrap().file_name().into_string().unwrap()));
+    let folders = folders.map(Result::unwrap).filter(|it| it.path().is_dir());
+    let modules = Vec::from_iter(folders.map(|it| it.file_name().into_string().unwrap()));
     project
         .run(&format!("check --strict . {}", modules.join(" ")))
         .ok()
