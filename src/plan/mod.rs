@@ -7,6 +7,7 @@ mod layered_map;
 mod library;
 mod puppet;
 mod run;
+mod scope;
 mod syntax;
 
 pub use check::{CheckOptions, CheckPhase};

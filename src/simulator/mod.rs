@@ -11,8 +11,8 @@ mod checks;
 mod disk;
 mod fleet;
 mod operator;
+mod plan_writer;
 mod scenario;
-mod spelling;
 mod workspace;
 
 use std::sync::Mutex;

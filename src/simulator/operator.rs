@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 
 use super::disk::{Disk, OpenFile, Process};
 use super::fleet::{Fleet, Hazards, Outcome, World};
+use super::plan_writer;
 use super::scenario::{BALANCER, Role, Scenario, WEB_HOSTS};
-use super::spelling;
 use super::workspace::Workspace;
 use crate::dispatch::{
     Attempt, AttemptOutcome, Dispatcher, Mode, OverrideFlags, ResumeOverrides, Setup,
@@ -339,7 +339,7 @@ impl Operator<'_> {
 
     fn write_project(&self) {
         let mut world = self.world.borrow_mut();
-        let files = spelling::files(&world.scenario, self.has_greeting);
+        let files = plan_writer::files(&world.scenario, self.has_greeting);
         self.workspace.write(&files, self.task_version());
         if world.attempt == 0 {
             world.trace.extend(files.into_iter().map(|(name, text)| format!("{name}: {text}")));

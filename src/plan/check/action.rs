@@ -11,7 +11,7 @@ use crate::model::{Error, Result, Span, Target, Transport, kind};
 use crate::plan::Plan;
 use crate::plan::run::action::require_one_delegate;
 use crate::plan::run::action_spec::{CONTENT, FILE_TASK};
-use crate::plan::run::scope::Scope;
+use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
 use crate::plan::syntax::expr::{Entries, Expr};
 use crate::plan::syntax::parse::invalid;

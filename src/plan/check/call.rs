@@ -4,7 +4,7 @@ use super::{CheckContext, Checker};
 use crate::model::{Errors, Hash, Result, Value};
 use crate::plan::jinja::Purpose;
 use crate::plan::run::action_spec::is_set;
-use crate::plan::run::scope::TARGET;
+use crate::plan::scope::TARGET;
 use crate::plan::syntax::expr::{Entries, Expr};
 use crate::plan::{Plan, puppet};
 use crate::task::Signature;

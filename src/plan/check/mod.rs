@@ -16,7 +16,7 @@ use std::mem::{replace, take};
 use std::sync::Arc;
 
 use super::jinja::Purpose;
-use super::run::scope::Scope;
+use super::scope::Scope;
 use super::syntax::expr::Expr;
 use super::syntax::step::{Rollout, Step, StepKind, nested_rollout};
 use super::{Body, Plan, Runner};

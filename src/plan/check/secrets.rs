@@ -2,7 +2,7 @@
 
 use super::{CheckContext, Checker};
 use crate::model::position;
-use crate::plan::run::scope::TARGET;
+use crate::plan::scope::TARGET;
 use crate::plan::syntax::action::ActionSyntax;
 use crate::plan::syntax::expr::{Entries, Expr};
 use crate::plan::syntax::step::StepKind;

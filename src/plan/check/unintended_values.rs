@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use crate::model::{Error, Errors, Hash, Result, Value, Warning, kind};
 use crate::plan::jinja::unevaluated_jinja;
-use crate::plan::run::scope::Scope;
+use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
 use crate::plan::syntax::code::{Code, in_yaml};
 use crate::plan::syntax::expr::{Entries, Expr};

@@ -7,9 +7,9 @@ use minijinja::machinery::{Span, Token};
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, Value as Jinja};
 
+use super::convert::{to_jinja, unwrap_rich};
 use super::environment::problem;
-use super::objects::{to_jinja, unwrap_rich};
-use super::watch;
+use super::tracking;
 use crate::model::Value;
 use crate::plan::boolean_text::{false_word, read_flag};
 
@@ -29,12 +29,12 @@ pub fn install(environment: &mut Environment<'static>) {
     environment
         .add_filter(AS_CONDITION, |value: &Jinja| refuse_false_text(value).map(|()| value.clone()));
     environment.add_filter(AS_LEFT, |value: &Jinja| {
-        watch::note_left_operand(value.kind());
+        tracking::note_left_operand(value.kind());
         value.clone()
     });
     environment.add_filter(AS_RIGHT, |value: &Jinja| {
         let scalars = [ValueKind::Number, ValueKind::String, ValueKind::None];
-        match (watch::take_left_operand(), value.kind()) {
+        match (tracking::take_left_operand(), value.kind()) {
             (Some(left), right) if left != right && [left, right].iter().all(|it| scalars.contains(it)) => {
                 Err(problem(
                     format!("there is no order between {left} and {right}"),

@@ -6,8 +6,8 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value as Jinja};
 
 use super::Purpose;
+use super::convert::to_jinja;
 use super::filters::{self, plain};
-use super::objects::to_jinja;
 use crate::inventory::Inventory;
 use crate::model::{Target, Value};
 

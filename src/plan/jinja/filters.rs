@@ -4,10 +4,10 @@
 use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters};
 
+use super::convert::{check_size, from_jinja, to_jinja, unwrap_rich};
 use super::environment::problem;
-use super::objects::{check_size, from_jinja, to_jinja, unwrap_rich};
 use super::operands::{AS_COMPARABLE, AS_TEXT};
-use super::{Purpose, conditions, vocabulary, watch};
+use super::{Purpose, conditions, tracking, vocabulary};
 use crate::model::{Value, json_text};
 use crate::shell::{posix, powershell};
 
@@ -201,8 +201,8 @@ pub fn plain(value: &Jinja) -> Result<Value, Error> {
 /// A value all of which is about to be used.
 fn whole(value: &Jinja, purpose: Purpose) -> Result<Value, Error> {
     let data = plain(value)?;
-    watch::note_whole(&data);
-    Ok(if purpose == Purpose::Rendering { watch::reveal(&data) } else { data })
+    tracking::note_whole(&data);
+    Ok(if purpose == Purpose::Rendering { tracking::reveal(&data) } else { data })
 }
 
 fn showable(value: &Jinja, purpose: Purpose) -> Result<Value, Error> {
@@ -218,7 +218,7 @@ pub fn as_text(value: &Jinja, purpose: Purpose) -> Result<Jinja, Error> {
         _ if purpose == Purpose::Rendering
             && let Some(secret @ Value::Sensitive(_)) = unwrap_rich(value) =>
         {
-            as_text(&to_jinja(&watch::reveal(secret)), purpose)
+            as_text(&to_jinja(&tracking::reveal(secret)), purpose)
         }
         ValueKind::None
         | ValueKind::Bool

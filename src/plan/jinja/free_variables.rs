@@ -6,7 +6,7 @@ use std::sync::Arc;
 use minijinja::machinery::{self, Token};
 
 use super::range;
-use super::tags::tags;
+use super::tokens::tags;
 use crate::model::{Source, Span};
 
 const IMPLICIT: [&str; 6] = ["loop", "caller", "super", "self", "varargs", "kwargs"];

@@ -5,7 +5,7 @@ use std::ops::Range;
 use minijinja::machinery::Token;
 
 use super::range;
-use super::tags::Tag;
+use super::tokens::Tag;
 use crate::model::{Error, kind};
 
 pub struct Include<'a> {

@@ -10,9 +10,9 @@ use minijinja::machinery::Token;
 use minijinja::value::Object;
 use minijinja::{Environment, ErrorKind, Value as Jinja};
 
+use super::convert::{Converted, from_jinja};
 use super::environment::environment;
-use super::objects::{Converted, from_jinja};
-use super::{Purpose, check_length, operands, range, tokens, watch, words};
+use super::{Purpose, check_length, operands, range, tokens, tracking, words};
 use crate::inventory::UNSET;
 use crate::model::{Error, Result, Span, Unknown, Value, Workstation, kind};
 
@@ -67,7 +67,7 @@ pub fn evaluate_inventory_variable(
 
     let guarded = operands::guard(text, &written);
     let context = Jinja::from_object(Context(context));
-    let (outcome, notes) = watch::watch(|| {
+    let (outcome, notes) = tracking::watch(|| {
         let value = match lone_expression(&guarded) {
             Some(expression) => ENVIRONMENT.compile_expression(expression)?.eval(context)?,
             None => ENVIRONMENT.render_str(&guarded, context)?.into(),
@@ -106,7 +106,7 @@ fn lookup(workstation: Arc<Workstation>, has_fallback: bool) -> Jinja {
                 .detail(UNSET, name)
                 .hint("export it"),
         };
-        watch::note_read(&Arc::new(Unknown::unreadable(cause)));
+        tracking::note_read(&Arc::new(Unknown::unreadable(cause)));
         Jinja::UNDEFINED
     })
 }

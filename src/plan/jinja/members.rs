@@ -6,7 +6,7 @@ use std::ops::Range;
 use minijinja::machinery::{self, Token};
 
 use super::range;
-use super::tags::{Tag, tags};
+use super::tokens::{Tag, tags};
 use super::vocabulary::{METHODS, instead_of_method, no_method};
 use crate::model::{Error, ResultSet, Target, did_you_mean, kind};
 use crate::puppet::VisibleNames;

@@ -1,35 +1,35 @@
 //! Jinja in a plan's strings, on minijinja. Nothing outside this folder names that crate.
 
 mod conditions;
-mod document;
+mod convert;
 mod environment;
-mod fields;
 mod filters;
 mod free_variables;
 mod includes;
 mod inventory;
+mod lazy_collection;
 mod lint_unevaluated;
 mod members;
-mod objects;
 mod operands;
 mod places;
-mod syntax;
-mod tags;
+mod syntax_errors;
+mod template_file;
 #[cfg(test)]
 mod tests;
+mod tokens;
+mod tracking;
 mod variables;
 mod vocabulary;
-mod watch;
 
 use minijinja::machinery::{self, Token, tokenize};
 use minijinja::{ErrorKind, Value as Jinja};
 
 pub use conditions::FALSE_TEXT_HINT;
-pub use document::Document;
 pub use filters::SECRET_HINT;
 pub use inventory::evaluate_inventory_variable;
 pub use lint_unevaluated::unevaluated_jinja;
 pub use members::{StaticType, StaticTypes};
+pub use template_file::Document;
 pub use variables::Variables;
 
 use super::syntax::parse::invalid;
@@ -37,9 +37,9 @@ use crate::model::{
     Error, Errors, MAX_DIAGNOSTICS, REDACTED, Result, Span, Unknown, Value, did_you_mean, kind,
 };
 use crate::puppet::VisibleNames;
+use convert::from_jinja;
 use environment::environment;
 use members::Members;
-use objects::from_jinja;
 use places::{locate, range};
 use variables::INVENTORY_FUNCTIONS;
 use vocabulary::check_filters_and_tests;
@@ -112,7 +112,7 @@ impl Template {
         let locate = |part| locate(text, part, place);
         let compiled = environment.template_from_str(text);
         let compiled =
-            compiled.map_err(|it| syntax::explain(&it, text, &written, place, locate))?;
+            compiled.map_err(|it| syntax_errors::explain(&it, text, &written, place, locate))?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
         let mut mistakes = Errors::default();
         let undeclared = compiled.undeclared_variables(false);
@@ -144,7 +144,7 @@ impl Template {
             _ => None,
         };
         let source = expression.unwrap_or(&guarded).to_owned();
-        let printed = tags::printed(&written);
+        let printed = tokens::printed(&written);
         Ok(Some(Self { source, is_expression: expression.is_some(), variables, printed }))
     }
 
@@ -172,7 +172,7 @@ impl Template {
 
     pub fn evaluate(&self, scope: &Variables, purpose: Purpose) -> Result<Value> {
         let (environment, context) = (environment(purpose), scope.context(&self.variables)?);
-        let (outcome, notes) = watch::watch(|| {
+        let (outcome, notes) = tracking::watch(|| {
             let value = if self.is_expression {
                 environment.compile_expression(&self.source)?.eval(context)?
             } else {

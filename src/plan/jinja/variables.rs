@@ -6,10 +6,10 @@ use std::sync::Arc;
 use minijinja::Value as Jinja;
 use minijinja::value::Object;
 
+use super::convert::Converted;
 use super::environment::inventory_functions;
-use super::fields::Fields;
 use super::filters::FOR_POWERSHELL;
-use super::objects::Converted;
+use super::lazy_collection::Fields;
 use crate::inventory::Inventory;
 use crate::model::{Error, Result, TargetResult, Value, kind};
 use crate::plan::layered_map::LayeredMap;

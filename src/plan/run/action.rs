@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::Run;
 use super::frame::{Failure, Frame};
-use super::scope::Scope;
 use crate::dispatch::{ActionSpec, PreparedAction, RolloutTarget, StepContext};
 use crate::exec::protect_download;
 use crate::model::{Error, Result, ResultSet, Status, StepPath, Target, Value, count, kind};
+use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
 use crate::plan::syntax::expr::Expr;
 use crate::plan::syntax::step::Step;

@@ -2,10 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::scope::Scope;
 use crate::dispatch::ActionSpec;
 use crate::exec::{Action, CommandText, Environment};
 use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
+use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
 use crate::plan::syntax::expr::{Entries, Expr};
 use crate::plan::{Plan, Runner};

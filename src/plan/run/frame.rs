@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::scope::Scope;
 pub use crate::dispatch::Failure;
 use crate::dispatch::{RolloutTarget, StepContext};
 use crate::model::{Result, StepPath, Value, kind};
 use crate::plan::Plan;
 use crate::plan::jinja::Purpose;
+use crate::plan::scope::Scope;
 use crate::plan::syntax::step::Step;
 
 /// One run of one plan, or of a rollout's steps for one target.

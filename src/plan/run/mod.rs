@@ -5,13 +5,13 @@ pub mod action_spec;
 pub mod call;
 pub mod frame;
 pub mod rollout;
-pub mod scope;
 pub mod turn_result;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::jinja::Purpose;
+use super::scope::Scope;
 use super::syntax::code::Code;
 use super::syntax::expr::Expr;
 use super::syntax::step::{Step, StepKind};
@@ -27,7 +27,6 @@ use crate::model::{
 use crate::project::Project;
 use action_spec::is_set;
 use frame::{Context, Done, Failure, Frame};
-use scope::Scope;
 
 pub struct Runner {
     pub library: Arc<Library>,

@@ -7,13 +7,13 @@ use tokio::time::Instant;
 
 use super::Run;
 use super::frame::{Context, Done, Failure, Frame};
-use super::scope::TARGET;
 use super::turn_result::{PhaseOutcome, Stop, TurnOutcome};
 use crate::dispatch::{self, Mode, RolloutOutcome, RolloutTarget, TargetOutcome};
 use crate::exec::check_supported;
 use crate::model::{
     ActionKind, Hash, Phase, Result, StepPath, StepValue, TargetResult, Value, kind,
 };
+use crate::plan::scope::TARGET;
 use crate::plan::syntax::step::{Rollout, Step, StepKind, nested_rollout};
 use crate::plan::syntax::step_path::{numbered, upcoming_actions};
 

@@ -7,7 +7,7 @@ use super::shell_variables::{unset_error, unset_in_shell};
 use crate::exec::check_variable_name;
 use crate::model::ActionKind;
 use crate::plan::jinja::StaticTypes;
-use crate::plan::run::scope::Scope;
+use crate::plan::scope::Scope;
 use crate::puppet::VisibleNames;
 use crate::yaml::Node;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::parse_context::ParseContext;
 use crate::model::{Error, Result, Span, kind};
-use crate::plan::run::scope::Scope;
+use crate::plan::scope::Scope;
 use crate::puppet::{self, Block, Definitions, Evaluator, SourceText, VisibleNames, is_pure};
 use crate::yaml::{Data, Node, Style};
 

@@ -9,7 +9,7 @@ use crate::exec::check_supported;
 use crate::inventory::Inventory;
 use crate::model::{Result, Target, count};
 use crate::plan::run::Run;
-use crate::plan::run::scope::Scope;
+use crate::plan::scope::Scope;
 use crate::yaml::Node;
 
 pub struct Lock {

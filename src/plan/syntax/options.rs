@@ -9,7 +9,7 @@ use super::parse_context::ParseContext;
 use crate::dispatch::{BatchPolicy, CountOrPercent, Pause, Wait};
 use crate::model::{Error, Errors, Result, Value, json_text, kind};
 use crate::plan::jinja::Purpose;
-use crate::plan::run::scope::Scope;
+use crate::plan::scope::Scope;
 use crate::yaml::{Entry, Node};
 
 const YEAR: f64 = 365.0 * 86_400.0;

@@ -8,7 +8,7 @@ use super::code::Code;
 use super::keys::HABITS;
 use crate::model::{Error, Errors, Result, Warning};
 use crate::plan::jinja::{StaticType, StaticTypes};
-use crate::plan::run::scope::TARGET;
+use crate::plan::scope::TARGET;
 use crate::puppet::{Definitions, VisibleNames};
 use crate::yaml::{Key, Node};
 

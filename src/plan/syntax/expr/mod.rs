@@ -8,7 +8,7 @@ use super::code::Code;
 use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
 use crate::plan::boolean_text::false_word;
 use crate::plan::jinja::{FALSE_TEXT_HINT, Purpose, SECRET_HINT, Template};
-use crate::plan::run::scope::Scope;
+use crate::plan::scope::Scope;
 use crate::puppet::{self, ParameterType};
 
 pub struct Expr {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use minijinja::Value as Jinja;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 
-use super::objects::to_jinja;
-use super::watch;
+use super::convert::to_jinja;
+use super::tracking;
 use crate::model::{Hash, PartialHash, TargetResult, Value};
 
 /// What a rollout's step has beside the fields of its value.
@@ -74,12 +74,12 @@ impl Object for Fields {
             Self::List(items) => Enumerator::Seq(items.len()),
             Self::Map(entries) => keys(entries),
             Self::Partial(partial) => {
-                partial.absent.iter().for_each(watch::note_read);
+                partial.absent.iter().for_each(tracking::note_read);
                 keys(&partial.entries)
             }
             Self::Own(result) => {
                 if result.unknown.absent.is_some() {
-                    result.find_unknown().iter().for_each(watch::note_read);
+                    result.find_unknown().iter().for_each(tracking::note_read);
                 }
                 Enumerator::Values(result.value.keys().map(Jinja::from).collect())
             }

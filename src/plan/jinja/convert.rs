@@ -10,8 +10,8 @@ use minijinja::{Error, ErrorKind, State, Value as Jinja};
 
 use super::SECRET_MARK;
 use super::environment::problem;
-use super::fields::Fields;
-use super::watch;
+use super::lazy_collection::Fields;
+use super::tracking;
 use crate::model::{Json, MAX_VALUES, ResultSet, Value};
 
 const MAX_DEPTH: usize = 120;
@@ -67,7 +67,7 @@ fn is_unknown(value: &Value) -> bool {
 pub fn to_jinja(value: &Value) -> Jinja {
     match value {
         _ if let Some(unknown) = value.as_unknown() => {
-            watch::note_read(unknown);
+            tracking::note_read(unknown);
             Jinja::UNDEFINED
         }
         Value::Null => ().into(),
@@ -232,7 +232,7 @@ impl Object for Rich {
             Value::Target(target) => f.write_str(&target.name),
             Value::Error(error) => f.write_str(&error.msg),
             other => {
-                watch::note_whole(other);
+                tracking::note_whole(other);
                 write!(f, "{}", other.to_json())
             }
         }

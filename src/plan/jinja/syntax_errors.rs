@@ -6,7 +6,7 @@ use std::ops::Range;
 use minijinja::machinery::{self, Token};
 
 use super::range;
-use super::tags::{Tag, tags};
+use super::tokens::{Tag, tags};
 use crate::model::{Error, Span, did_you_mean};
 use crate::plan::syntax::parse::invalid;
 

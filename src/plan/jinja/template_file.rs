@@ -9,11 +9,11 @@ use super::environment::environment;
 use super::free_variables::FreeVariables;
 use super::includes::{Include, worked_out};
 use super::members::{Members, StaticTypes};
-use super::tags::tags;
+use super::tokens::tags;
 use super::variables::INVENTORY_FUNCTIONS;
 use super::{
     Purpose, Variables, check_filters_and_tests, check_length, exists, explain, not_defined,
-    operands, syntax, tokens, watch, words,
+    operands, syntax_errors, tokens, tracking, words,
 };
 use crate::model::{Error, Errors, Result, Source, Span, Value};
 use crate::plan::syntax::parse::invalid;
@@ -63,7 +63,13 @@ impl Document {
         let added = self.environment.add_template_owned(reference.to_owned(), guarded.clone());
         let locate = |part| Span::new(&source, part);
         added.map_err(|error| {
-            syntax::explain(&error, &source.text, &written, &line(&source, error.line()), locate)
+            syntax_errors::explain(
+                &error,
+                &source.text,
+                &written,
+                &line(&source, error.line()),
+                locate,
+            )
         })?;
         let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
         let mut mistakes = Errors::default();
@@ -145,7 +151,7 @@ impl Document {
         self.require_sound()?;
         let (context, first) = (scope.context(&self.variables(names))?, self.files.keys().next());
         let reference = first.map_or("", String::as_str);
-        let (rendered, notes) = watch::watch(|| {
+        let (rendered, notes) = tracking::watch(|| {
             let text = self.environment.get_template(reference)?.render(context)?;
             Purpose::Rendering.finish(&text)
         });
