@@ -1,32 +1,39 @@
-//! The rules that Volley must keep, judged by the fleet's own record and by nothing of Volley's.
+//! The rules that Volley must keep. They are judged by the fleet's own record, and by nothing of
+//! Volley's.
+//!
+//! An `id` is an index into `Scenario::actions`. An `owner` is the target on whose behalf an action
+//! runs, which for a delegated action is not the host that runs it.
 
 use tokio::time::Instant;
 
-use super::fleet::{Outcome, Run, Sending, World};
+use super::fleet::{Execution, Outcome, SentAction, World};
 use super::scenario::Role;
 use super::workspace::address;
 use crate::journal::{History, Standing};
 use crate::model::{ActionKind, Change, Event, Phase, Status, TargetResult};
 
 impl World {
-    pub fn violate(&mut self, rule: String) {
-        self.note(format!("VIOLATION: {rule}"));
+    pub fn record_violation(&mut self, rule: String) {
+        self.log(format!("VIOLATION: {rule}"));
         self.violations.push(rule);
     }
 
-    fn runs(&self, id: usize, owner: &str) -> Vec<(&Sending, &Run)> {
-        let own = self.sendings.iter().filter(|it| it.id == id && it.owner == owner);
+    /// Returns every execution of an action for an owner, in the order in which they started.
+    fn runs(&self, id: usize, owner: &str) -> Vec<(&SentAction, &Execution)> {
+        let own = self.sent_actions.iter().filter(|it| it.id == id && it.owner == owner);
         let mut runs = Vec::from_iter(own.filter_map(|it| Some((it, it.run.as_ref()?))));
         runs.sort_by_key(|(_, run)| run.order);
         runs
     }
 
+    /// Returns the ids of the actions in one phase of a rollout.
     fn ids_in(&self, rollout: usize, phase: Phase) -> impl Iterator<Item = usize> {
         let ids = 0..self.scenario.actions.len();
         ids.filter(move |id| self.scenario.actions[*id].rollout == Some((rollout, phase)))
     }
 
-    /// When the rollout of this action last undid its work for the owner; or else 0.
+    /// Returns the logical time at which this action's rollout last undid its work for the owner,
+    /// or 0 if it never has.
     fn last_undo(&self, id: usize, owner: &str) -> usize {
         let Some((rollout, _)) = self.scenario.actions[id].rollout else { return 0 };
         let undo = self.ids_in(rollout, Phase::Rollback).next();
@@ -35,33 +42,34 @@ impl World {
         effective.map_or(0, |(_, run)| run.order)
     }
 
-    /// The runs that have not been undone.
-    pub fn standing_runs(&self, id: usize, owner: &str) -> Vec<(&Sending, &Run)> {
+    /// Returns the executions of an action that no rollback has undone since.
+    pub fn runs_not_undone(&self, id: usize, owner: &str) -> Vec<(&SentAction, &Execution)> {
         let is_undoable = matches!(self.scenario.actions[id].rollout, Some((_, Phase::Steps)));
         let since = if is_undoable { self.last_undo(id, owner) } else { 0 };
         self.runs(id, owner).into_iter().filter(|(_, run)| run.order > since).collect()
     }
 
-    /// Whether the plan calls for the action on this owner, as the fleet stands.
-    fn is_called_for(&self, id: usize, owner: &str) -> bool {
+    /// Returns whether the plan requires the action for this owner, given what has run so far.
+    fn is_required(&self, id: usize, owner: &str) -> bool {
         let action = &self.scenario.actions[id];
         let Role::Restart { after } = action.role else { return true };
         let has_changed =
-            |owner: &&str| self.standing_runs(after, owner).iter().any(|it| it.1.changed);
+            |owner: &&str| self.runs_not_undone(after, owner).iter().any(|it| it.1.changed);
         match action.rollout {
             Some(_) => has_changed(&owner),
             None => self.scenario.actions[after].owners.iter().any(has_changed),
         }
     }
 
-    /// When anything of the rollout's `steps` was last sent for the owner.
+    /// Returns the logical time at which any of the rollout's `steps` was last sent for the owner.
     fn last_step(&self, rollout: usize, owner: &str) -> usize {
         let in_steps =
             |id: usize| self.scenario.actions[id].rollout == Some((rollout, Phase::Steps));
-        let own = self.sendings.iter().filter(|it| it.owner == owner && in_steps(it.id));
-        own.map(|sending| sending.order).max().unwrap_or(0)
+        let own = self.sent_actions.iter().filter(|it| it.owner == owner && in_steps(it.id));
+        own.map(|sent| sent.order).max().unwrap_or(0)
     }
 
+    /// Returns whether the action has succeeded for the owner, or does not need to.
     fn is_done(&self, id: usize, owner: &str) -> bool {
         let action = &self.scenario.actions[id];
         let since = match action.rollout {
@@ -69,38 +77,41 @@ impl World {
             Some((rollout, Phase::Always)) => self.last_step(rollout, owner),
             _ => 0,
         };
-        let runs = self.standing_runs(id, owner);
+        let runs = self.runs_not_undone(id, owner);
         action.role == Role::Check { is_gate: false }
-            || !self.is_called_for(id, owner)
+            || !self.is_required(id, owner)
             || runs.iter().any(|(_, run)| run.outcome == Outcome::Succeeded && run.order > since)
     }
 
-    fn first_undone(&self, owner: &str) -> Option<usize> {
+    fn first_not_done(&self, owner: &str) -> Option<usize> {
         let is_own = |id: &usize| self.scenario.actions[*id].owners.contains(&owner);
         (0..self.scenario.actions.len()).filter(is_own).find(|id| !self.is_done(*id, owner))
     }
 
-    /// Nothing is sent out of order, to a host that is in service, or without cause.
-    pub fn check_sending(&mut self, sending: &Sending) {
-        let Sending { id, owner, .. } = sending;
+    /// Checks that nothing is sent out of order, to a host that is in service, or without cause.
+    pub fn check_send(&mut self, sent: &SentAction) {
+        let SentAction { id, owner, .. } = sent;
         let actions = &self.scenario.actions;
         let action = &actions[*id];
-        let is_late = self.sendings.iter().any(|earlier| actions[earlier.id].stage > action.stage);
+        let is_late =
+            self.sent_actions.iter().any(|earlier| actions[earlier.id].stage > action.stage);
         let needs_drain = matches!(action.rollout, Some((rollout, Phase::Steps))
             if self.ids_in(rollout, Phase::Steps).any(|id| actions[id].role == Role::Drain));
         if is_late {
-            self.violate(format!("s{id} was sent after a later step of the plan"));
+            self.record_violation(format!("s{id} was sent after a later step of the plan"));
         } else if needs_drain && !action.role.is_delegated() && !self.drained.contains(owner) {
-            self.violate(format!("s{id} was sent to {owner} while that was in service"));
-        } else if !self.is_called_for(*id, owner) {
-            self.violate(format!("s{id} was sent to {owner}, although nothing had changed"));
+            self.record_violation(format!("s{id} was sent to {owner} while that was in service"));
+        } else if !self.is_required(*id, owner) {
+            self.record_violation(format!(
+                "s{id} was sent to {owner}, although nothing had changed"
+            ));
         }
     }
 
-    /// Nothing runs twice unasked, and nothing runs beside itself.
+    /// Checks that no action runs twice without permission, or while it is still running.
     pub fn check_start(&mut self, index: usize, now: Instant) {
-        let sending = &self.sendings[index];
-        let Sending { id, owner, .. } = sending;
+        let sent = &self.sent_actions[index];
+        let SentAction { id, owner, .. } = sent;
         let action = &self.scenario.actions[*id];
         let Some((earlier, run)) = self.runs(*id, owner).pop() else { return };
         let is_new_turn = match action.rollout {
@@ -116,21 +127,25 @@ impl World {
         let is_allowed = match run.outcome {
             _ if action.role.is_repeatable() => true,
             Outcome::Succeeded => is_new_turn,
-            Outcome::Failed => is_new_turn || earlier.attempt < sending.attempt,
+            Outcome::Failed => is_new_turn || earlier.attempt < sent.attempt,
             Outcome::Ended => {
-                sending.was_asked_for
+                sent.is_requested_retry
                     || (is_new_turn && action.rollout.is_some_and(|it| it.1 != Phase::Steps))
             }
         };
-        let could_wait = self.hazards.forgetful.is_none_or(|(host, _)| host != sending.host);
-        if run.ends > now && could_wait && earlier.address == sending.address {
-            self.violate(format!("s{id} ran beside itself for {owner}"));
+        let could_wait = self.hazards.forgetful.is_none_or(|(host, _)| host != sent.host);
+        if run.ends > now && could_wait && earlier.address == sent.address {
+            self.record_violation(format!("s{id} ran beside itself for {owner}"));
         } else if !is_allowed {
-            self.violate(format!("s{id} ran again for {owner}, after it had {:?}", run.outcome));
+            self.record_violation(format!(
+                "s{id} ran again for {owner}, after it had {:?}",
+                run.outcome
+            ));
         }
     }
 
-    /// Whether a step did its work in a way that Volley had to take for a failure.
+    /// Returns whether a step may have done its work in a way that Volley had to take for a
+    /// failure.
     fn has_failed_unseen(&self, rollout: usize, owner: &str) -> bool {
         let host_forgets = self.hazards.forgetful.is_some() || self.milestones.contains("rebooted");
         let waits = |id: usize| {
@@ -139,7 +154,7 @@ impl World {
         (host_forgets || !self.outages.is_empty()) && self.ids_in(rollout, Phase::Steps).any(waits)
     }
 
-    /// Whatever an attempt reports has happened.
+    /// Checks that every result which an attempt reports has really happened.
     pub fn check_event(&mut self, event: &Event) {
         let (Event::StepFinished { step, results, .. }
         | Event::ConcurrentStepFinished { step, results, .. }) = event
@@ -159,21 +174,24 @@ impl World {
 
     fn check_result(&mut self, label: &str, owner: &str, result: &TargetResult) {
         let id: usize = label[1..].parse().unwrap();
-        let told =
-            result.value.get("sending").map(|it| &self.sendings[it.as_u64().unwrap() as usize]);
+        let reported =
+            result.value.get("sending").map(|it| &self.sent_actions[it.as_u64().unwrap() as usize]);
         let runs = self.runs(id, owner);
-        let is_true = match told {
-            Some(sending) => {
-                let has_succeeded = sending.run.as_ref().unwrap().outcome == Outcome::Succeeded;
-                sending.id == id && sending.owner == owner && has_succeeded == result.ok()
+        let is_true = match reported {
+            Some(sent) => {
+                let has_succeeded = sent.run.as_ref().unwrap().outcome == Outcome::Succeeded;
+                sent.id == id && sent.owner == owner && has_succeeded == result.ok()
             }
             None if result.ok() => runs.iter().any(|(_, run)| run.outcome == Outcome::Succeeded),
             None if result.was_sent() || result.is_replayed() => true,
-            // It is said to have been skipped, or not to have been sent.
-            None => runs.iter().all(|(sending, _)| sending.attempt != self.attempt),
+            // The action is reported to have been skipped, or not to have been sent.
+            None => runs.iter().all(|(sent, _)| sent.attempt != self.attempt),
         };
         if !is_true {
-            self.violate(format!("s{id} is falsely reported for {owner}: {}", result.to_json()));
+            self.record_violation(format!(
+                "s{id} is falsely reported for {owner}: {}",
+                result.to_json()
+            ));
         }
     }
 
@@ -186,26 +204,30 @@ impl World {
         let undone = ids.find(|id| !self.is_done(*id, owner));
         drop(ids);
         if let (Status::Success, Some(undone)) = (result.status, undone) {
-            self.violate(format!("the turn of {owner} is reported as a success without s{undone}"));
+            self.record_violation(format!(
+                "the turn of {owner} is reported as a success without s{undone}"
+            ));
         } else if result.value["rollback"]["status"] == "success" && self.last_undo(id, owner) == 0
         {
-            self.violate(format!("{owner} is falsely reported as rolled back"));
+            self.record_violation(format!("{owner} is falsely reported as rolled back"));
         }
     }
 
-    /// A target that the history calls successful has nothing left to be done.
+    /// Checks that a target which the history calls successful has nothing left to be done.
     pub fn check_history(&mut self, history: &History) {
         for (owner, row) in &history.rows {
             if matches!(row.standing(), Standing::Ended(change) if change < Change::Skipped)
-                && let Some(id) = self.first_undone(owner)
+                && let Some(id) = self.first_not_done(owner)
             {
-                self.violate(format!("the history calls {owner} successful without s{id}"));
+                self.record_violation(format!(
+                    "the history calls {owner} successful without s{id}"
+                ));
             }
         }
     }
 
-    /// Exit status 0 means that all was done: on the machines that the names stand for, and with
-    /// the plan and the task as they are, unless the operator has `accepted` changes.
+    /// Checks that exit status 0 means that all was done: on the machines that the names stand for,
+    /// and with the plan and the task as they are, unless the operator has `accepted` changes.
     pub fn check_success(&mut self, moved: Option<&str>, task_version: usize, accepted: bool) {
         let mut broken = Vec::new();
         for (id, action) in self.scenario.actions.iter().enumerate() {
@@ -216,13 +238,13 @@ impl World {
                 || matches!(action.rollout, Some((_, Phase::Rollback)))
                 || action.role == Role::Check { is_gate: false };
             for owner in &action.owners {
-                let is_outdated = |(it, _): &(&Sending, &Run)| {
+                let is_outdated = |(it, _): &(&SentAction, &Execution)| {
                     it.version != version || it.address != address(&it.host, moved)
                 };
                 if !self.is_done(id, owner) {
                     broken.push(format!("the run succeeded without s{id} for {owner}"));
                 } else if !is_exempt
-                    && self.standing_runs(id, owner).last().is_some_and(is_outdated)
+                    && self.runs_not_undone(id, owner).last().is_some_and(is_outdated)
                 {
                     broken.push(format!(
                         "{owner} has s{id} in another version, or on another machine"
@@ -231,6 +253,6 @@ impl World {
             }
         }
         broken.extend(self.drained.iter().map(|owner| format!("{owner} is left drained")));
-        broken.into_iter().for_each(|rule| self.violate(rule));
+        broken.into_iter().for_each(|rule| self.record_violation(rule));
     }
 }

@@ -1,4 +1,4 @@
-//! The workstation's disk, and the kill that ends its process.
+//! The workstation: a disk that loses what was not synced, and a process that can be killed.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -13,7 +13,7 @@ use crate::journal::Storage;
 
 const SYNC_TIME: Duration = Duration::from_millis(5);
 
-/// One process of Volley's. Once it has been killed, nothing that it does has any effect.
+/// One simulated process of Volley's. Once it has been killed, nothing that it does has any effect.
 pub struct Process {
     /// How many more times it may touch the disk or the network.
     operations_left: Cell<usize>,
@@ -25,8 +25,8 @@ impl Process {
         Rc::new(Self { operations_left: operations.into(), killed: Notify::new() })
     }
 
-    /// Counts an operation, and gives whether the process lives to make it.
-    pub fn lives_on(&self) -> bool {
+    /// Counts an operation, and returns whether the process lives to carry it out.
+    pub fn survives_operation(&self) -> bool {
         self.operations_left.update(|left| left.saturating_sub(1));
         if self.is_dead() {
             self.killed.notify_one();
@@ -38,14 +38,16 @@ impl Process {
         self.operations_left.get() == 0
     }
 
+    /// Waits until the process is killed.
     pub async fn killed(&self) {
         self.killed.notified().await;
     }
 }
 
-/// A journal's file.
+/// The journal's file, in memory. It outlives every process.
 pub struct Disk {
     pub bytes: RefCell<Vec<u8>>,
+    /// How many bytes at the start of the file would survive a loss of power.
     synced: Cell<usize>,
     epoch: Instant,
 }
@@ -55,7 +57,7 @@ impl Disk {
         Rc::new(Self { bytes: RefCell::default(), synced: 0.into(), epoch: Instant::now() })
     }
 
-    /// Loses some of what has not been synced. Gives whether that has torn a line.
+    /// Loses some of what has not been synced. Returns whether that has torn a line.
     pub fn lose_power(&self, random: &mut fastrand::Rng) -> bool {
         let mut bytes = self.bytes.borrow_mut();
         let kept = random.usize(self.synced.get()..=bytes.len());
@@ -64,7 +66,7 @@ impl Disk {
     }
 }
 
-/// The file as one process has it open.
+/// The journal's file as one process has it open. Its writes stop when the process is killed.
 pub struct OpenFile {
     pub disk: Rc<Disk>,
     pub process: Rc<Process>,
@@ -72,7 +74,7 @@ pub struct OpenFile {
 
 impl Storage for OpenFile {
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        if self.process.lives_on() {
+        if self.process.survives_operation() {
             self.disk.bytes.borrow_mut().extend(bytes);
         }
         Ok(())
@@ -88,7 +90,7 @@ impl Storage for OpenFile {
         let length = self.disk.bytes.borrow().len();
         Box::pin(async move {
             sleep(SYNC_TIME).await;
-            if self.process.lives_on() {
+            if self.process.survives_operation() {
                 self.disk.synced.set(length);
             }
             Ok(())

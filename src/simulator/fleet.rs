@@ -24,8 +24,9 @@ use crate::model::{
 
 const LATENCY: Duration = Duration::from_millis(20);
 /// A step that hangs runs for this long, unless it is ended.
-const HANG: Duration = Duration::from_secs(100);
+const HANG_DURATION: Duration = Duration::from_secs(100);
 
+/// How an execution of an action ends on its host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Succeeded,
@@ -34,30 +35,37 @@ pub enum Outcome {
     Ended,
 }
 
-/// One sending of an action.
-pub struct Sending {
+/// The fleet's record of one time that Volley sent an action, and of what became of it.
+pub struct SentAction {
+    /// The action's index in `Scenario::actions`.
     pub id: usize,
+    /// The target on whose behalf the action runs.
     pub owner: String,
+    /// The target that runs the action, which for a delegated one is the balancer.
     pub host: String,
     pub address: String,
-    /// Its argument, and for a task its text too.
+    /// The action's argument, followed for a task by the task's text.
     pub version: String,
     pub attempt: usize,
     /// Whether that attempt had `--retry-unknown`.
-    pub was_asked_for: bool,
-    /// It is `None` once the host has forgotten the outcome, or if it never kept one.
+    pub is_requested_retry: bool,
+    /// The receipt under which the host keeps the outcome. It is `None` once the host has forgotten
+    /// the outcome, or if it never kept one.
     pub receipt: Option<Receipt>,
-    /// It is `None` if it has been lost on the way, or has arrived.
+    /// When the action will reach the host. It is `None` if it has been lost on the way, or has
+    /// arrived.
     pub arrives: Option<Instant>,
-    pub run: Option<Run>,
-    /// When it was sent, in the order of all sendings and runs.
+    pub run: Option<Execution>,
+    /// The logical time at which the action was sent.
     pub order: usize,
 }
 
-pub struct Run {
+/// One execution of an action on a host.
+pub struct Execution {
     pub outcome: Outcome,
     pub changed: bool,
     pub ends: Instant,
+    /// The logical time at which the execution started.
     pub order: usize,
 }
 
@@ -71,21 +79,24 @@ pub struct Hazards {
     pub forgetful: Option<(&'static str, bool)>,
 }
 
-/// The hosts. They outlive every process of Volley's.
+/// The true state of the hosts and their links, and the record of all that they have run. It
+/// outlives every process of Volley's.
 pub struct World {
     pub scenario: Scenario,
     pub random: Rng,
     pub hazards: Hazards,
-    pub sendings: Vec<Sending>,
+    pub sent_actions: Vec<SentAction>,
     /// When the link to each host is down.
     pub outages: Vec<(&'static str, Range<Instant>)>,
+    /// The hosts that the balancer has taken out of service.
     pub drained: BTreeSet<String>,
-    /// Each `Set` that holds, with its owner.
+    /// The id and the owner of each `Role::Set` whose change is in effect.
     pub applied: BTreeSet<(usize, String)>,
     /// The receipts of the outcomes that a reboot has lost.
     forgotten: Vec<Receipt>,
     pub attempt: usize,
     pub retries_unknown: bool,
+    /// The logical time, which advances whenever an action is sent or starts.
     pub clock: usize,
     pub epoch: Instant,
     pub trace: Vec<String>,
@@ -102,7 +113,7 @@ impl World {
             scenario,
             random,
             hazards: Hazards::default(),
-            sendings: Vec::new(),
+            sent_actions: Vec::new(),
             outages: Vec::new(),
             drained: BTreeSet::new(),
             forgotten: Vec::new(),
@@ -116,7 +127,8 @@ impl World {
         }
     }
 
-    pub fn note(&mut self, text: impl std::fmt::Display) {
+    /// Adds a line to the trace, with the virtual time.
+    pub fn log(&mut self, text: impl std::fmt::Display) {
         self.trace.push(format!("{:9.3} {text}", self.epoch.elapsed().as_secs_f64()));
     }
 
@@ -124,10 +136,11 @@ impl World {
         chances > 0 && self.random.usize(..chances) == 0
     }
 
-    /// Starts what has arrived by now.
+    /// Starts the actions that have arrived by now.
     pub fn catch_up(&mut self) {
-        for index in 0..self.sendings.len() {
-            if let Some(arrived) = self.sendings[index].arrives.take_if(|at| *at <= Instant::now())
+        for index in 0..self.sent_actions.len() {
+            if let Some(arrived) =
+                self.sent_actions[index].arrives.take_if(|at| *at <= Instant::now())
             {
                 self.start(index, arrived);
             }
@@ -136,22 +149,21 @@ impl World {
 
     fn start(&mut self, index: usize, now: Instant) {
         self.check_start(index, now);
-        let id = self.sendings[index].id;
-        let owner = self.sendings[index].owner.clone();
+        let id = self.sent_actions[index].id;
+        let owner = self.sent_actions[index].owner.clone();
         let fails = self.one_in(self.hazards.failures);
         let hangs = self.one_in(self.hazards.hangs);
-        let length = if hangs { HANG } else { Duration::from_millis(self.random.u64(1..3000)) };
+        let length =
+            if hangs { HANG_DURATION } else { Duration::from_millis(self.random.u64(1..3000)) };
         let changed = !fails && self.apply(id, &owner);
         let outcome = if fails { Outcome::Failed } else { Outcome::Succeeded };
-        self.note(format!(
-            "s{id} starts for {owner}: {outcome:?} in {length:?}, changed {changed}"
-        ));
+        self.log(format!("s{id} starts for {owner}: {outcome:?} in {length:?}, changed {changed}"));
         self.clock += 1;
-        self.sendings[index].run =
-            Some(Run { outcome, changed, ends: now + length, order: self.clock });
+        self.sent_actions[index].run =
+            Some(Execution { outcome, changed, ends: now + length, order: self.clock });
     }
 
-    /// Gives whether that has changed anything.
+    /// Applies an action's effect to the world. Returns whether the action reports a change.
     fn apply(&mut self, id: usize, owner: &str) -> bool {
         let actions = &self.scenario.actions;
         let rollout = |id: usize| actions[id].rollout.map(|(number, _)| number);
@@ -170,15 +182,15 @@ impl World {
     /// Ends what is running on the host, and loses the outcomes that it keeps.
     pub fn reboot(&mut self, host: &str) {
         self.catch_up();
-        self.note(format!("{host} reboots"));
-        for sending in self.sendings.iter_mut().filter(|it| it.host == host) {
-            sending.arrives = None;
-            self.forgotten.extend(sending.receipt.take());
-            sending.run.iter_mut().for_each(Run::end);
+        self.log(format!("{host} reboots"));
+        for sent in self.sent_actions.iter_mut().filter(|it| it.host == host) {
+            sent.arrives = None;
+            self.forgotten.extend(sent.receipt.take());
+            sent.run.iter_mut().for_each(Execution::end);
         }
     }
 
-    /// When the link next goes down, which is now if it is down.
+    /// Returns when the link to a host next goes down, which is now if it is down.
     fn next_outage(&self, host: &str) -> Option<Instant> {
         let now = Instant::now();
         let outages = self.outages.iter().filter(|(name, span)| *name == host && span.end > now);
@@ -186,11 +198,12 @@ impl World {
     }
 }
 
-impl Run {
+impl Execution {
+    /// Ends the execution now, if it is still running.
     fn end(&mut self) {
         if self.ends > Instant::now() {
             self.ends = Instant::now();
-            // One that was going to fail has done nothing, and so has failed.
+            // An execution that was going to fail has done nothing, and so has failed.
             if self.outcome == Outcome::Succeeded {
                 self.outcome = Outcome::Ended;
             }
@@ -198,7 +211,7 @@ impl Run {
     }
 }
 
-/// The fleet as one process reaches it.
+/// The `Executor` through which one simulated process reaches the world.
 #[derive(Clone)]
 pub struct Fleet {
     pub world: Rc<RefCell<World>>,
@@ -206,18 +219,21 @@ pub struct Fleet {
     pub interrupt: Interrupt,
 }
 
+/// A connection to one host, for one action.
 struct Link {
     fleet: Fleet,
     request: Arc<Request>,
     target: Arc<Target>,
 }
 
+/// A lock that is always free to take, and is never lost.
 struct Lock;
 
 impl Fleet {
-    /// Never returns in a process that has been killed.
+    /// Counts a network operation against the process. Never returns if the process has been
+    /// killed.
     async fn operate(&self) {
-        if !self.process.lives_on() {
+        if !self.process.survives_operation() {
             std::future::pending::<()>().await;
         }
         self.world.borrow_mut().catch_up();
@@ -246,7 +262,7 @@ impl Executor for Fleet {
     fn release(&self, _: &Arc<Target>, receipt: &Receipt) {
         if !self.process.is_dead() {
             let mut world = self.world.borrow_mut();
-            world.sendings.iter_mut().for_each(|it| _ = it.receipt.take_if(|it| it == receipt));
+            world.sent_actions.iter_mut().for_each(|it| _ = it.receipt.take_if(|it| it == receipt));
         }
     }
 
@@ -319,9 +335,10 @@ impl Connection for Link {
                 }
                 // An outcome that was released too early looks like one that never started.
                 let found =
-                    world.sendings.iter().position(|it| it.receipt.as_ref() == Some(&receipt));
-                let Some(index) = found.filter(|index| world.sendings[*index].run.is_some()) else {
-                    found.inspect(|index| world.sendings[*index].arrives = None);
+                    world.sent_actions.iter().position(|it| it.receipt.as_ref() == Some(&receipt));
+                let Some(index) = found.filter(|index| world.sent_actions[*index].run.is_some())
+                else {
+                    found.inspect(|index| world.sent_actions[*index].arrives = None);
                     world.milestones.insert("never started");
                     return Collection::NeverStarted;
                 };
@@ -337,7 +354,7 @@ impl Connection for Link {
 }
 
 impl Link {
-    /// Puts the action on the wire, and gives its place among the sendings.
+    /// Puts the action on the wire, and returns its index in `World::sent_actions`.
     fn dispatch(&self, receipt: Option<Receipt>) -> usize {
         let (text, code) = match &self.request.action {
             Action::Command { text, .. } => (text.posix.replace("run ", ""), String::new()),
@@ -353,31 +370,32 @@ impl Link {
         let is_down = self.fleet.is_down(&self.target);
         let mut world = self.fleet.world.borrow_mut();
         // What is sent into a dead link may be lost, or arrive once the link is back.
-        let delay = match is_down {
-            false => Some(LATENCY),
-            true => (receipt.is_some() && world.random.bool()).then_some(Duration::from_secs(15)),
+        let delay = if is_down {
+            (receipt.is_some() && world.random.bool()).then_some(Duration::from_secs(15))
+        } else {
+            Some(LATENCY)
         };
         world.clock += 1;
-        let sending = Sending {
+        let sent = SentAction {
             id: words[0].parse().unwrap(),
             owner: words.get(2).map_or(self.target.name.clone(), |owner| owner.to_string()),
             host: self.target.name.clone(),
             address: self.target.host.clone().unwrap(),
             version: format!("{}{code}", words[1]),
             attempt: world.attempt,
-            was_asked_for: world.retries_unknown,
+            is_requested_retry: world.retries_unknown,
             receipt,
             arrives: delay.map(|delay| Instant::now() + delay),
             run: None,
             order: world.clock,
         };
-        world.note(format!("s{} is sent for {}", sending.id, sending.owner));
-        world.check_sending(&sending);
-        world.sendings.push(sending);
-        world.sendings.len() - 1
+        world.log(format!("s{} is sent for {}", sent.id, sent.owner));
+        world.check_send(&sent);
+        world.sent_actions.push(sent);
+        world.sent_actions.len() - 1
     }
 
-    /// Waits for the action to end. Gives `None` if the link fails first.
+    /// Waits for the action to end. Returns `None` if the link fails first.
     async fn follow(&self, index: usize, timeout: Option<Duration>) -> Option<TargetResult> {
         let Fleet { world, interrupt, .. } = &self.fleet;
         let outage = world.borrow().next_outage(&self.target.name);
@@ -385,7 +403,7 @@ impl Link {
         let run = async {
             sleep(LATENCY).await;
             self.fleet.operate().await;
-            let ends = world.borrow().sendings[index].run.as_ref().map(|run| run.ends);
+            let ends = world.borrow().sent_actions[index].run.as_ref().map(|run| run.ends);
             tokio::select! {
                 biased;
                 () = until(ends) => None,
@@ -403,7 +421,7 @@ impl Link {
         };
         self.fleet.operate().await;
         let mut world = world.borrow_mut();
-        let run = world.sendings[index].run.as_mut()?;
+        let run = world.sent_actions[index].run.as_mut()?;
         run.end();
         let mut result = match (stop, run.outcome) {
             (Some(stop), _) => return Some(self.failure(stop)),
@@ -436,6 +454,7 @@ fn link_failure() -> Error {
     Error::new(kind::CONNECT, "the link is down").code("CONNECT_ERROR")
 }
 
+/// Sleeps until a time, or for ever if there is none.
 async fn until(time: Option<Instant>) {
     match time {
         Some(time) => sleep_until(time).await,

@@ -1,4 +1,5 @@
-//! The operator who starts a run and resumes it until it is over, and the faults that befall it.
+//! The operator who starts a run and resumes it until it is over, and the faults that are injected
+//! into its attempts.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -23,17 +24,17 @@ use crate::model::{Error, Events, Hash, Phase, Result, kind};
 
 const PLAN: &str = "sim::p0";
 /// After the faults have ceased, a run must be over within this many attempts.
-const CALM_ATTEMPTS: usize = 8;
+const FAULT_FREE_ATTEMPTS: usize = 8;
 /// Everything on the hosts has ended within this time.
-const LONG_ENOUGH: Duration = Duration::from_secs(300);
+const MAX_ACTION_TIME: Duration = Duration::from_secs(300);
 /// An attempt that takes this long on the virtual clock will never end.
-const FOR_EVER: Duration = Duration::from_secs(86_400);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(86_400);
 
 /// What happened under one seed.
-pub struct Course {
+pub struct SeedReport {
     pub trace: Vec<String>,
     pub violations: Vec<String>,
-    /// The rarer things that it came to.
+    /// The rare situations that the seed reached.
     pub milestones: BTreeSet<&'static str>,
 }
 
@@ -45,37 +46,40 @@ enum Edit {
     Address(&'static str),
 }
 
-/// What befalls one attempt.
+/// The faults that are injected into one attempt.
 #[derive(Debug, Default)]
 struct Faults {
-    /// It is killed after this many operations.
+    /// The process is killed after this many operations.
     kill: Option<usize>,
-    /// The times between its start, its first interrupt and its second.
+    /// The delays from the attempt's start to its first interrupt, and from that to its second.
     interrupts: Vec<Duration>,
 }
 
+/// The simulated person who runs the plan, reads Volley's errors and resumes with truthful flags.
 struct Operator<'a> {
     workspace: &'a Workspace,
     world: Rc<RefCell<World>>,
     disk: Rc<Disk>,
     /// Whether no fault loses an outcome for good, so that a plain resume must always be enough.
-    is_gentle: bool,
+    has_only_recoverable_faults: bool,
     concurrency: usize,
     flags: OverrideFlags,
-    /// The one edit of a seed, and whether it is in force.
+    /// The one edit of a seed, and whether it is currently applied.
     edit: Option<(Edit, bool)>,
+    /// How many times Volley has refused to resume because of the edit.
     refusals: usize,
     has_greeting: bool,
 }
 
-pub fn simulate(seed: u64, workspace: &Workspace) -> Course {
+/// Generates the scenario of a seed, and runs it to its end on a virtual clock.
+pub fn simulate(seed: u64, workspace: &Workspace) -> SeedReport {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_time().start_paused(true).build().unwrap().block_on(async {
         let mut random = Rng::with_seed(seed);
         let scenario = Scenario::generate(&mut random);
         let mut operator = Operator {
             workspace,
-            is_gentle: random.bool(),
+            has_only_recoverable_faults: random.bool(),
             concurrency: random.usize(1..=4),
             world: Rc::new(World::new(scenario, random).into()),
             disk: Disk::new(),
@@ -84,9 +88,9 @@ pub fn simulate(seed: u64, workspace: &Workspace) -> Course {
             refusals: 0,
             has_greeting: false,
         };
-        operator.see_it_through().await;
+        operator.run_until_finished().await;
         let mut world = operator.world.borrow_mut();
-        Course {
+        SeedReport {
             trace: std::mem::take(&mut world.trace),
             violations: std::mem::take(&mut world.violations),
             milestones: std::mem::take(&mut world.milestones),
@@ -99,50 +103,51 @@ fn any_host(random: &mut Rng) -> &'static str {
 }
 
 impl Operator<'_> {
-    async fn see_it_through(&mut self) {
-        let stormy_attempts = self.choose_hazards();
+    async fn run_until_finished(&mut self) {
+        let faulty_attempts = self.choose_hazards();
         self.write_project();
-        for attempt in 1..=stormy_attempts + CALM_ATTEMPTS {
-            let is_stormy = attempt <= stormy_attempts;
-            let faults = self.begin(attempt, is_stormy);
+        for attempt in 1..=faulty_attempts + FAULT_FREE_ATTEMPTS {
+            let has_faults = attempt <= faulty_attempts;
+            let faults = self.begin_attempt(attempt, has_faults);
             let ending = self.attempt(&faults).await;
-            if !self.world.borrow().violations.is_empty() || self.is_over(&ending, is_stormy) {
+            if !self.world.borrow().violations.is_empty() || self.is_over(&ending, has_faults) {
                 return;
             }
             self.flags =
                 OverrideFlags { accept_changes: self.flags.accept_changes, ..Default::default() };
             let pause = self.world.borrow_mut().random.u64(..4000);
             sleep(Duration::from_millis(pause)).await;
-            if is_stormy {
-                self.change_the_world();
+            if has_faults {
+                self.disturb_between_attempts();
             }
             if let Some(error) = ending.and_then(|it| it.map_or_else(Some, |it| it.error)) {
-                self.answer(&error, is_stormy).await;
+                self.respond_to_error(&error, has_faults).await;
             }
         }
-        self.world.borrow_mut().violate("the run never came to an end".into());
+        self.world.borrow_mut().record_violation("the run never came to an end".into());
     }
 
-    /// Gives how many attempts have faults.
+    /// Chooses what can go wrong on the hosts. Returns how many attempts will have faults.
     fn choose_hazards(&self) -> usize {
         let world = &mut *self.world.borrow_mut();
-        let is_rough = !self.is_gentle;
+        let may_lose_outcomes = !self.has_only_recoverable_faults;
         world.hazards = Hazards {
             failures: [0, 6, 20][world.random.usize(..3)],
-            hangs: if is_rough && world.one_in(3) { 12 } else { 0 },
-            forgetful: (is_rough && world.one_in(3))
+            hangs: if may_lose_outcomes && world.one_in(3) { 12 } else { 0 },
+            forgetful: (may_lose_outcomes && world.one_in(3))
                 .then(|| (any_host(&mut world.random), world.random.bool())),
         };
         world.random.usize(1..=4)
     }
 
-    fn begin(&self, attempt: usize, is_stormy: bool) -> Faults {
+    /// Chooses the faults and the outages of an attempt.
+    fn begin_attempt(&self, attempt: usize, has_faults: bool) -> Faults {
         let world = &mut *self.world.borrow_mut();
         world.attempt = attempt;
         world.retries_unknown = self.flags.retry_unknown;
         let mut faults = Faults::default();
         let moment = |world: &mut World| Duration::from_millis(world.random.u64(..12_000));
-        if !is_stormy {
+        if !has_faults {
             world.hazards = Hazards { forgetful: world.hazards.forgetful, ..Hazards::default() };
             world.outages.iter_mut().for_each(|(_, span)| span.end = span.end.min(Instant::now()));
         } else {
@@ -150,7 +155,7 @@ impl Operator<'_> {
             faults.kill = (!world.one_in(3)).then(|| world.random.usize(2..10 + 8 * size));
             if world.one_in(4) {
                 faults.interrupts.push(moment(world));
-                if !self.is_gentle && world.random.bool() {
+                if !self.has_only_recoverable_faults && world.random.bool() {
                     faults.interrupts.push(moment(world) / 8);
                 }
             }
@@ -158,7 +163,7 @@ impl Operator<'_> {
                 let start = Instant::now() + moment(world);
                 let length = Duration::from_secs([1, 20, 20, 90][world.random.usize(..4)]);
                 let host = any_host(&mut world.random);
-                world.note(format!(
+                world.log(format!(
                     "{host} is cut off in {:?} for {length:?}",
                     start - Instant::now()
                 ));
@@ -167,14 +172,15 @@ impl Operator<'_> {
         }
         let OverrideFlags { assume_done, assume_changed, assume_unchanged, retry_unknown, .. } =
             &self.flags;
-        world.note(format!(
+        world.log(format!(
             "== attempt {attempt}: {faults:?}; done {assume_done:?}, changed {assume_changed:?}, \
              unchanged {assume_unchanged:?}, retry {retry_unknown}"
         ));
         faults
     }
 
-    /// Gives `None` if it was killed, and an error if it was refused.
+    /// Makes one attempt, and checks what it reports. Returns `None` if it was killed, and an error
+    /// if Volley refused to make it.
     async fn attempt(&self, faults: &Faults) -> Option<Result<AttemptOutcome>> {
         let process = Process::new(faults.kill.unwrap_or(usize::MAX));
         let interrupt = Interrupt::default();
@@ -184,14 +190,14 @@ impl Operator<'_> {
                 sleep(*delay).await;
                 interrupt.request();
             }
-            sleep(FOR_EVER).await;
+            sleep(ATTEMPT_TIMEOUT).await;
         };
         let ending = tokio::select! {
             biased;
             () = process.killed() => None,
             ending = Box::pin(self.run_volley(&process, &interrupt, events)) => Some(ending),
             () = interrupts => {
-                self.world.borrow_mut().violate("the attempt hangs".into());
+                self.world.borrow_mut().record_violation("the attempt hangs".into());
                 None
             }
         };
@@ -201,16 +207,16 @@ impl Operator<'_> {
         match &ending {
             None if world.random.bool() && self.disk.lose_power(&mut world.random) => {
                 world.milestones.insert("torn write");
-                world.note("killed, with a torn write");
+                world.log("killed, with a torn write");
             }
-            None => world.note("killed"),
-            Some(Err(refusal)) => world.note(format!("refused: {}", refusal.msg)),
+            None => world.log("killed"),
+            Some(Err(refusal)) => world.log(format!("refused: {}", refusal.msg)),
             Some(Ok(outcome)) => {
                 let why = outcome.error.as_ref().map(|error| &error.msg);
-                world.note(format!("{:?}: {why:?}", outcome.ending));
+                world.log(format!("{:?}: {why:?}", outcome.ending));
                 for result in outcome.results.iter().flat_map(|results| results.results()) {
                     let error = result.error().map(|error| &error["kind"]);
-                    world.note(format!(
+                    world.log(format!(
                         "  {}: {} {error:?}",
                         result.target.name,
                         result.status.name()
@@ -228,7 +234,7 @@ impl Operator<'_> {
         ending
     }
 
-    /// What `plan run` and `plan resume` do.
+    /// Does what `plan run` and `plan resume` do.
     async fn run_volley(
         &self,
         process: &Rc<Process>,
@@ -241,7 +247,7 @@ impl Operator<'_> {
         let limits = Limits {
             wanted_concurrency: self.concurrency,
             open_files: 1024,
-            timeout: (!self.is_gentle).then_some(Duration::from_secs(30)),
+            timeout: (!self.has_only_recoverable_faults).then_some(Duration::from_secs(30)),
             reconnect_timeout: Duration::from_secs(60),
         };
         let fleet = Fleet {
@@ -274,7 +280,7 @@ impl Operator<'_> {
         Journal::reopen("run", PathBuf::from("journal"), &bytes[..], file).unwrap()
     }
 
-    fn is_over(&self, ending: &Option<Result<AttemptOutcome>>, is_stormy: bool) -> bool {
+    fn is_over(&self, ending: &Option<Result<AttemptOutcome>>, has_faults: bool) -> bool {
         let Some(Ok(outcome)) = ending else { return false };
         let world = &mut *self.world.borrow_mut();
         if outcome.ending == Ending::Succeeded {
@@ -283,24 +289,26 @@ impl Operator<'_> {
             return true;
         }
         // Failures within a budget stand once the plan has gone on from them.
-        let is_tolerated = outcome.error.is_none() && !outcome.has_acted && !is_stormy;
+        let is_tolerated = outcome.error.is_none() && !outcome.has_acted && !has_faults;
         is_tolerated && world.scenario.has_budget
     }
 
-    fn change_the_world(&mut self) {
+    /// May undrain the hosts by hand, reboot one, or edit the project.
+    fn disturb_between_attempts(&mut self) {
         let mut world = self.world.borrow_mut();
         world.catch_up();
         if world.one_in(3) && !world.drained.is_empty() && !world.has_work_in_transit() {
-            world.note("the operator puts the drained hosts back into service");
+            world.log("the operator puts the drained hosts back into service");
             world.drained.clear();
         }
-        if !self.is_gentle && world.one_in(4) {
+        if !self.has_only_recoverable_faults && world.one_in(4) {
             let host = any_host(&mut world.random);
             world.reboot(host);
             world.milestones.insert("rebooted");
         }
         let greets = world.one_in(8);
-        let is_editing = !self.is_gentle && self.edit.is_none() && world.one_in(2);
+        let is_editing =
+            !self.has_only_recoverable_faults && self.edit.is_none() && world.one_in(2);
         let actions = world.scenario.actions.len();
         let edit = match world.random.usize(..3) {
             0 => Edit::Argument(world.random.usize(..actions)),
@@ -318,17 +326,18 @@ impl Operator<'_> {
     }
 
     fn toggle_edit(&mut self) {
-        let Some((edit, is_in_force)) = &mut self.edit else { return };
-        *is_in_force = !*is_in_force;
+        let Some((edit, is_applied)) = &mut self.edit else { return };
+        *is_applied = !*is_applied;
         let mut world = self.world.borrow_mut();
-        world.note(format!("{edit:?} is in force: {is_in_force}"));
+        world.log(format!("{edit:?} is in force: {is_applied}"));
         if let Edit::Argument(id) = edit {
-            world.scenario.actions[*id].version = 1 + usize::from(*is_in_force);
+            world.scenario.actions[*id].version = 1 + usize::from(*is_applied);
         }
         drop(world);
         self.write_project();
     }
 
+    /// Returns the host whose address the edit has changed, if any.
     fn moved(&self) -> Option<&'static str> {
         if let Some((Edit::Address(host), true)) = self.edit { Some(host) } else { None }
     }
@@ -347,22 +356,24 @@ impl Operator<'_> {
     }
 
     /// Does what the error asks for, having looked at the hosts.
-    async fn answer(&mut self, error: &Error, was_stormy: bool) {
+    async fn respond_to_error(&mut self, error: &Error, had_faults: bool) {
         let needs_change = error.details.get("field").is_some_and(|field| field == "changed");
         let is_in_doubt = error.to_json().to_string().contains("--assume-done");
         let is_refusal = error.kind == kind::NOT_RESUMABLE && !error.msg.contains("was run again");
-        if self.is_gentle && !self.has_rolled_back_a_doubt() {
+        if self.has_only_recoverable_faults && !self.has_rolled_back_unknown_outcome() {
             // A link that is still down leaves an outcome uncollected, until the next resume.
-            if is_refusal || (is_in_doubt && !was_stormy) {
+            if is_refusal || (is_in_doubt && !had_faults) {
                 self.world
                     .borrow_mut()
-                    .violate(format!("a plain resume was not enough: {}", error.msg));
+                    .record_violation(format!("a plain resume was not enough: {}", error.msg));
             }
         } else if needs_change || (is_in_doubt && !is_refusal) {
-            sleep(LONG_ENOUGH).await;
-            self.settle_doubts();
+            sleep(MAX_ACTION_TIME).await;
+            self.resolve_unknown_outcomes();
         } else if is_refusal && self.edit.is_none() {
-            self.world.borrow_mut().violate(format!("refused without cause: {}", error.msg));
+            self.world
+                .borrow_mut()
+                .record_violation(format!("refused without cause: {}", error.msg));
         } else if is_refusal {
             self.world.borrow_mut().milestones.insert("refused an edit");
             self.refusals += 1;
@@ -372,9 +383,9 @@ impl Operator<'_> {
         }
     }
 
-    /// A plan that catches a lost link, goes on and is rolled back leaves a doubt that is never
-    /// collected.
-    fn has_rolled_back_a_doubt(&self) -> bool {
+    /// Returns whether an action with an unknown outcome has been rolled back. That happens if a
+    /// plan catches a lost link and goes on, and the outcome is then never collected.
+    fn has_rolled_back_unknown_outcome(&self) -> bool {
         let (_, recorded) = self.open_journal(&Process::new(usize::MAX));
         recorded.actions().any(|(key, action)| {
             let is_undone =
@@ -383,8 +394,8 @@ impl Operator<'_> {
         })
     }
 
-    /// Gives the flags that tell the truth about every action whose outcome Volley has lost.
-    fn settle_doubts(&mut self) {
+    /// Sets the flags that tell the truth about every action whose outcome Volley has lost.
+    fn resolve_unknown_outcomes(&mut self) {
         let (_, recorded) = self.open_journal(&Process::new(usize::MAX));
         let mut world = self.world.borrow_mut();
         world.catch_up();
@@ -395,19 +406,20 @@ impl Operator<'_> {
         for (key, action) in actions {
             let id: usize = action.label[1..].parse().unwrap();
             let role = world.scenario.actions[id].role;
-            let runs = world.standing_runs(id, &key.target);
+            let runs = world.runs_not_undone(id, &key.target);
             let mut flags = self.flags.clone();
             if role == Role::Set && recorded.rollback_of(key) == Progress::NotBegun {
-                match runs.iter().any(|(_, run)| run.changed) {
-                    true => flags.assume_changed.push(key.full_name()),
-                    false => flags.assume_unchanged.push(key.full_name()),
+                if runs.iter().any(|(_, run)| run.changed) {
+                    flags.assume_changed.push(key.full_name());
+                } else {
+                    flags.assume_unchanged.push(key.full_name());
                 }
             } else if !role.is_repeatable()
                 && world.latest_outcome(id, &key.target) == Some(Outcome::Succeeded)
             {
                 flags.assume_done.push(key.full_name());
             }
-            // Volley takes no word on an action of which it knows.
+            // Volley refuses these flags for an action whose outcome it knows.
             if ResumeOverrides::new(&flags, &recorded).is_ok() {
                 self.flags = flags;
             }
@@ -417,14 +429,15 @@ impl Operator<'_> {
 
 impl World {
     fn has_work_in_transit(&self) -> bool {
-        self.sendings.iter().any(|sending| sending.arrives.is_some())
+        self.sent_actions.iter().any(|sent| sent.arrives.is_some())
     }
 
-    /// That of the action's latest sending, if it has run and belongs to the owner's latest turn.
+    /// Returns the outcome of the action as it was last sent, if it has run and belongs to the
+    /// owner's latest turn.
     fn latest_outcome(&self, id: usize, owner: &str) -> Option<Outcome> {
         let actions = &self.scenario.actions;
         let phase = |id: usize| actions[id].rollout.map(|(_, phase)| phase);
-        let mut own = self.sendings.iter().rev().filter(|sending| sending.owner == owner);
+        let mut own = self.sent_actions.iter().rev().filter(|sent| sent.owner == owner);
         let latest =
             own.find(|it| it.id == id || phase(it.id) != phase(id) && phase(id).is_some())?;
         latest.run.as_ref().filter(|_| latest.id == id).map(|run| run.outcome)

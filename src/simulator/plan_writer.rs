@@ -1,51 +1,53 @@
-//! Writes a scenario's plans, each in its own syntax.
+//! Writes a scenario's plans as the text of plan files, each in its own syntax.
 
 use serde_json::json;
 
-use super::scenario::{BALANCER, Node, Plan, Role, Scenario, Spelling};
+use super::scenario::{BALANCER, Node, Plan, PlanSyntax, Role, Scenario};
 use crate::model::Json;
 
 const WAIT_SECONDS: usize = 12;
 const WAIT_INTERVAL: usize = 4;
 
-/// The name and the text of each plan's file. With `has_greeting`, the outermost plan starts with a
-/// message, which must make no difference to a resume.
+/// Returns the name and the text of each plan's file. With `has_greeting`, the outermost plan
+/// starts with a message, which must make no difference to a resume.
 pub fn files(scenario: &Scenario, has_greeting: bool) -> Vec<(String, String)> {
-    let mut writer = Writer { scenario, files: Vec::new() };
+    let mut writer = PlanWriter { scenario, files: Vec::new() };
     writer.plan(&scenario.plan, false, has_greeting);
     writer.files
 }
 
-struct Writer<'a> {
+/// Collects the files of a plan and of the plans that it calls.
+struct PlanWriter<'a> {
     scenario: &'a Scenario,
     files: Vec<(String, String)>,
 }
 
 /// How the steps that are being written find their targets.
 #[derive(Clone, Copy, PartialEq)]
-enum Reach {
+enum TargetSource {
+    /// Each step names its targets.
     Named,
-    /// They are a rollout's own steps.
+    /// The steps are a rollout's own, and run on the target whose turn it is.
     Turn,
-    /// They are those of a plan that a rollout calls.
+    /// The steps are in a plan that a rollout calls, and run on its `targets` parameter.
     Parameter,
 }
 
-impl Writer<'_> {
+impl PlanWriter<'_> {
     fn plan(&mut self, plan: &Plan, is_in_turn: bool, has_greeting: bool) {
-        let Plan { number, spelling, nodes } = plan;
-        let reach = if is_in_turn { Reach::Parameter } else { Reach::Named };
-        if *spelling == Spelling::Puppet {
+        let Plan { number, syntax, nodes } = plan;
+        let target_source = if is_in_turn { TargetSource::Parameter } else { TargetSource::Named };
+        if *syntax == PlanSyntax::Puppet {
             let parameters = if is_in_turn { "TargetSpec $targets" } else { "" };
             let greeting = if has_greeting { "out::message('hello')\n" } else { "" };
-            let body = self.statements(nodes, reach);
+            let body = self.statements(nodes, target_source);
             let text = format!("plan sim::p{number}({parameters}) {{\n{greeting}{body}}}\n");
             return self.files.push((format!("p{number}.pp"), text));
         }
         let mut steps = Vec::from_iter(has_greeting.then(|| json!({"message": "hello"})));
-        steps.extend(self.steps(nodes, *spelling, reach));
+        steps.extend(self.steps(nodes, *syntax, target_source));
         let mut document = json!({"steps": steps});
-        if *spelling == Spelling::Jinja {
+        if *syntax == PlanSyntax::Jinja {
             document["syntax"] = "jinja".into();
         }
         if is_in_turn {
@@ -54,16 +56,21 @@ impl Writer<'_> {
         self.files.push((format!("p{number}.yaml"), yaml(&document, "")));
     }
 
-    fn steps(&mut self, nodes: &[Node], spelling: Spelling, reach: Reach) -> Vec<Json> {
-        let is_jinja = spelling == Spelling::Jinja;
+    fn steps(
+        &mut self,
+        nodes: &[Node],
+        syntax: PlanSyntax,
+        target_source: TargetSource,
+    ) -> Vec<Json> {
+        let is_jinja = syntax == PlanSyntax::Jinja;
         let mut steps = Vec::new();
         for node in nodes {
             match node {
-                Node::Action(id) => steps.extend(self.action_steps(*id, is_jinja, reach)),
+                Node::Action(id) => steps.extend(self.action_steps(*id, is_jinja, target_source)),
                 Node::Call(plan) => {
-                    self.plan(plan, reach != Reach::Named, false);
+                    self.plan(plan, target_source != TargetSource::Named, false);
                     let mut step = json!({"plan": format!("sim::p{}", plan.number)});
-                    if reach == Reach::Parameter {
+                    if target_source == TargetSource::Parameter {
                         step["targets"] =
                             if is_jinja { "{{ targets }}" } else { "$targets" }.into();
                     }
@@ -74,9 +81,9 @@ impl Writer<'_> {
                         "batch": rollout.batch,
                         "max_failures": rollout.max_failures,
                         "pause": rollout.pause,
-                        "steps": self.steps(&rollout.steps, spelling, Reach::Turn),
-                        "rollback": self.steps(&rollout.rollback, spelling, Reach::Turn),
-                        "always": self.steps(&rollout.always, spelling, Reach::Turn),
+                        "steps": self.steps(&rollout.steps, syntax, TargetSource::Turn),
+                        "rollback": self.steps(&rollout.rollback, syntax, TargetSource::Turn),
+                        "always": self.steps(&rollout.always, syntax, TargetSource::Turn),
                     });
                     if rollout.is_locked {
                         keys["lock"] = json!({"name": "shop", "host": BALANCER});
@@ -89,20 +96,20 @@ impl Writer<'_> {
         steps
     }
 
-    fn action_steps(&self, id: usize, is_jinja: bool, reach: Reach) -> Vec<Json> {
+    fn action_steps(&self, id: usize, is_jinja: bool, target_source: TargetSource) -> Vec<Json> {
         let action = &self.scenario.actions[id];
-        let either = |jinja: &str, puppet: &str| match is_jinja {
-            true => format!("{{{{ {jinja} }}}}"),
-            false => puppet.to_owned(),
+        let either = |jinja: &str, puppet: &str| {
+            if is_jinja { format!("{{{{ {jinja} }}}}") } else { puppet.to_owned() }
         };
         let name = format!("s{id}");
         let text = format!("{id} {}", action.version);
         let mut step = match action.role {
             Role::Set => json!({"task": "sim::set", "parameters": {"text": text}}),
             Role::Drain | Role::Undrain => {
-                let command = match is_jinja {
-                    true => format!("run {text} {{{{ target.name }}}}"),
-                    false => format!("run {text} ${{target.name}}"),
+                let command = if is_jinja {
+                    format!("run {text} {{{{ target.name }}}}")
+                } else {
+                    format!("run {text} ${{target.name}}")
                 };
                 json!({"command": command, "targets": BALANCER})
             }
@@ -110,19 +117,19 @@ impl Writer<'_> {
         };
         step["name"] = name.as_str().into();
         step["description"] = name.as_str().into();
-        match reach {
-            Reach::Named => step["targets"] = action.owners.clone().into(),
-            Reach::Parameter => step["targets"] = either("targets", "$targets").into(),
-            Reach::Turn => {}
+        match target_source {
+            TargetSource::Named => step["targets"] = action.owners.clone().into(),
+            TargetSource::Parameter => step["targets"] = either("targets", "$targets").into(),
+            TargetSource::Turn => {}
         }
-        let is_own = reach == Reach::Turn;
+        let is_rollout_step = target_source == TargetSource::Turn;
         match action.role {
             Role::Wait => {
                 step["wait"] = json!({"timeout": WAIT_SECONDS, "interval": WAIT_INTERVAL})
             }
             Role::Drain => step["idempotent"] = true.into(),
             Role::Restart { after } => {
-                let puppet = if is_own {
+                let puppet = if is_rollout_step {
                     format!("$s{after}['changed']")
                 } else {
                     format!("$s{after}.changed")
@@ -131,12 +138,10 @@ impl Writer<'_> {
             }
             Role::Check { is_gate } => {
                 step["catch_errors"] = true.into();
-                let when = match is_own {
-                    true => either(
-                        &format!("{name}.exit_code != 0"),
-                        &format!("${name}['_error'] =~ Hash"),
-                    ),
-                    false => either(&format!("not {name}.ok"), &format!("${name}.ok == false")),
+                let when = if is_rollout_step {
+                    either(&format!("{name}.exit_code != 0"), &format!("${name}['_error'] =~ Hash"))
+                } else {
+                    either(&format!("not {name}.ok"), &format!("${name}.ok == false"))
                 };
                 if is_gate {
                     return vec![step, json!({"fail": "the gate is shut", "when": when})];
@@ -147,17 +152,18 @@ impl Writer<'_> {
         vec![step]
     }
 
-    fn statements(&mut self, nodes: &[Node], reach: Reach) -> String {
+    fn statements(&mut self, nodes: &[Node], target_source: TargetSource) -> String {
         let statement = |node: &Node| match node {
-            Node::Action(id) => self.action_statement(*id, reach),
+            Node::Action(id) => self.action_statement(*id, target_source),
             Node::Call(plan) => {
-                self.plan(plan, reach != Reach::Named, false);
-                let targets = if reach == Reach::Parameter { ", $targets" } else { "" };
+                self.plan(plan, target_source != TargetSource::Named, false);
+                let targets =
+                    if target_source == TargetSource::Parameter { ", $targets" } else { "" };
                 format!("run_plan('sim::p{}'{targets})\n", plan.number)
             }
             Node::Parallel(blocks) => {
                 let cases = blocks.iter().enumerate().map(|(index, block)| {
-                    format!("{index}: {{\n{}}}\n", self.statements(block, reach))
+                    format!("{index}: {{\n{}}}\n", self.statements(block, target_source))
                 });
                 let cases = String::from_iter(cases);
                 let items = Vec::from_iter(0..blocks.len());
@@ -168,10 +174,10 @@ impl Writer<'_> {
         nodes.iter().map(statement).collect()
     }
 
-    fn action_statement(&self, id: usize, reach: Reach) -> String {
+    fn action_statement(&self, id: usize, target_source: TargetSource) -> String {
         let action = &self.scenario.actions[id];
-        let targets = match reach {
-            Reach::Named => format!("'{}'", action.owners.join(",")),
+        let targets = match target_source {
+            TargetSource::Named => format!("'{}'", action.owners.join(",")),
             _ => "$targets".into(),
         };
         let text = format!("{id} {}", action.version);
@@ -196,7 +202,8 @@ impl Writer<'_> {
     }
 }
 
-/// Block style, in which Puppet code can stand without quotes. In quotes it would be text.
+/// Writes YAML in block style, in which Puppet code can stand without quotes. In quotes it would be
+/// text.
 fn yaml(json: &Json, indent: &str) -> String {
     let inner = &format!("{indent}  ");
     match json {

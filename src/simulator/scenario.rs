@@ -1,4 +1,4 @@
-//! The plan that a seed stands for, apart from how it is spelt.
+//! Generates the plan that a seed stands for, as a tree that `plan_writer` turns into files.
 
 use fastrand::Rng;
 
@@ -17,53 +17,56 @@ pub enum Role {
     /// An idempotent task, which says whether it changed anything.
     Set,
     /// A command that runs if the `Set` with this id changed something.
-    Restart {
-        after: usize,
-    },
+    Restart { after: usize },
     /// A command whose failure is caught. With `is_gate`, the plan then fails by itself.
-    Check {
-        is_gate: bool,
-    },
+    Check { is_gate: bool },
     /// An idempotent command on the balancer, which takes the turn's target out of service.
     Drain,
+    /// A command on the balancer that puts the turn's target back into service.
     Undrain,
     /// A rollback's command, which reverses every `Set` of its rollout.
     Undo,
 }
 
+/// The three ways in which a plan can be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Spelling {
+pub enum PlanSyntax {
     Jinja,
     BoltYaml,
     Puppet,
 }
 
+/// One command or task of the scenario. Its id is its index in `Scenario::actions`.
 pub struct Action {
     pub role: Role,
-    /// The targets that it is taken for.
+    /// The targets on whose behalf the action runs.
     pub owners: Vec<&'static str>,
-    /// Which step of the outermost plan holds it. In a rollout, the same for all its actions.
+    /// Which step of the outermost plan holds the action. All the actions of a rollout share one.
     pub stage: usize,
-    /// The number of its rollout, and its list there.
+    /// The number of the action's rollout, and its phase there.
     pub rollout: Option<(usize, Phase)>,
-    /// An edit changes this argument.
+    /// The action's argument, which an edit changes.
     pub version: usize,
 }
 
+/// One step of a generated plan.
 pub enum Node {
-    /// By its place in `Scenario::actions`.
+    /// The action with this id.
     Action(usize),
     Call(Plan),
+    /// A `parallelize`, with the steps of each block.
     Parallel(Vec<Vec<Node>>),
     Rollout(Box<Rollout>),
 }
 
+/// A generated plan, which is named `sim::p` and its number.
 pub struct Plan {
     pub number: usize,
-    pub spelling: Spelling,
+    pub syntax: PlanSyntax,
     pub nodes: Vec<Node>,
 }
 
+/// A generated rollout step.
 pub struct Rollout {
     pub targets: Vec<&'static str>,
     pub batch: usize,
@@ -75,6 +78,8 @@ pub struct Rollout {
     pub always: Vec<Node>,
 }
 
+/// All that one seed runs: the outermost plan, and every action in it and in the plans that it
+/// calls.
 pub struct Scenario {
     pub plan: Plan,
     pub actions: Vec<Action>,
@@ -82,15 +87,16 @@ pub struct Scenario {
     pub has_budget: bool,
 }
 
-/// Where the nodes that are being made stand.
+/// Where in the tree of plans the nodes that are being generated will stand.
 #[derive(Clone)]
-struct Place {
+struct Position {
     depth: usize,
     is_parallel: bool,
-    /// In a rollout: its number, the list and its targets.
+    /// In a rollout, its number, the current phase and its targets.
     turn: Option<(usize, Phase, Vec<&'static str>)>,
 }
 
+/// Builds a scenario from random choices, and numbers its plans, rollouts and actions.
 struct Generator<'a> {
     random: &'a mut Rng,
     hosts: usize,
@@ -102,10 +108,12 @@ struct Generator<'a> {
 }
 
 impl Role {
+    /// Returns whether running the action again does no harm.
     pub fn is_repeatable(self) -> bool {
         matches!(self, Self::Wait | Self::Set | Self::Drain)
     }
 
+    /// Returns whether the balancer runs the action on behalf of its owner.
     pub fn is_delegated(self) -> bool {
         matches!(self, Self::Drain | Self::Undrain)
     }
@@ -123,7 +131,7 @@ impl Scenario {
             rollouts: 0,
             has_budget: false,
         };
-        let plan = generator.plan(&Place { depth: 0, is_parallel: false, turn: None });
+        let plan = generator.plan(&Position { depth: 0, is_parallel: false, turn: None });
         Self { plan, actions: generator.actions, has_budget: generator.has_budget }
     }
 }
@@ -133,47 +141,48 @@ impl Generator<'_> {
         self.random.usize(..chances) == 0
     }
 
-    fn plan(&mut self, place: &Place) -> Plan {
+    fn plan(&mut self, position: &Position) -> Plan {
         let number = self.plans;
         self.plans += 1;
-        let spellings = [Spelling::Jinja, Spelling::BoltYaml, Spelling::Puppet];
-        let spelling = spellings[self.random.usize(..spellings.len())];
+        let syntaxes = [PlanSyntax::Jinja, PlanSyntax::BoltYaml, PlanSyntax::Puppet];
+        let syntax = syntaxes[self.random.usize(..syntaxes.len())];
         let mut nodes = Vec::new();
-        for _ in 0..self.random.usize(1..=if place.depth == 0 { 3 } else { 2 }) {
-            self.stage += usize::from(place.depth == 0);
+        for _ in 0..self.random.usize(1..=if position.depth == 0 { 3 } else { 2 }) {
+            self.stage += usize::from(position.depth == 0);
             match self.random.usize(..6) {
-                0..=2 if spelling != Spelling::Puppet && place.turn.is_none() => {
-                    nodes.push(Node::Rollout(Box::new(self.rollout(place))));
+                0..=2 if syntax != PlanSyntax::Puppet && position.turn.is_none() => {
+                    nodes.push(Node::Rollout(Box::new(self.rollout(position))));
                 }
-                0 | 1 if spelling == Spelling::Puppet => {
-                    let place = &Place { is_parallel: true, ..place.clone() };
-                    nodes.push(Node::Parallel(vec![self.actions(place), self.actions(place)]));
+                0 | 1 if syntax == PlanSyntax::Puppet => {
+                    let position = &Position { is_parallel: true, ..position.clone() };
+                    nodes
+                        .push(Node::Parallel(vec![self.actions(position), self.actions(position)]));
                 }
-                2 | 3 if place.depth < 2 => nodes.push(self.call(place)),
-                _ => nodes.extend(self.actions(place)),
+                2 | 3 if position.depth < 2 => nodes.push(self.call(position)),
+                _ => nodes.extend(self.actions(position)),
             }
         }
-        Plan { number, spelling, nodes }
+        Plan { number, syntax, nodes }
     }
 
-    fn call(&mut self, place: &Place) -> Node {
-        Node::Call(self.plan(&Place { depth: place.depth + 1, ..place.clone() }))
+    fn call(&mut self, position: &Position) -> Node {
+        Node::Call(self.plan(&Position { depth: position.depth + 1, ..position.clone() }))
     }
 
-    /// One action, or a few that belong together.
-    fn actions(&mut self, place: &Place) -> Vec<Node> {
+    /// Generates one action, or a few that belong together.
+    fn actions(&mut self, position: &Position) -> Vec<Node> {
         let roles = match self.random.usize(..8) {
             0 => vec![Role::Wait],
             1 => vec![Role::Set, Role::Restart { after: self.actions.len() }],
             2 => vec![Role::Set, Role::Work, Role::Restart { after: self.actions.len() }],
-            3 => vec![Role::Check { is_gate: !place.is_parallel && self.random.bool() }],
+            3 => vec![Role::Check { is_gate: !position.is_parallel && self.random.bool() }],
             _ => vec![Role::Work],
         };
-        roles.into_iter().map(|role| self.action(role, place)).collect()
+        roles.into_iter().map(|role| self.action(role, position)).collect()
     }
 
-    fn action(&mut self, role: Role, place: &Place) -> Node {
-        let (rollout, owners) = match &place.turn {
+    fn action(&mut self, role: Role, position: &Position) -> Node {
+        let (rollout, owners) = match &position.turn {
             Some((number, phase, targets)) => (Some((*number, *phase)), targets.clone()),
             None => (None, self.targets()),
         };
@@ -186,11 +195,11 @@ impl Generator<'_> {
         WEB_HOSTS[first..self.hosts].to_vec()
     }
 
-    fn rollout(&mut self, outer: &Place) -> Rollout {
+    fn rollout(&mut self, outer: &Position) -> Rollout {
         let number = self.rollouts;
         self.rollouts += 1;
         let targets = self.targets();
-        let place = |phase| Place {
+        let position = |phase| Position {
             depth: outer.depth + 1,
             is_parallel: false,
             turn: Some((number, phase, targets.clone())),
@@ -199,23 +208,25 @@ impl Generator<'_> {
         let has_always = self.random.bool();
         let undrains_in_steps = drains && !has_always;
 
-        let within = &place(Phase::Steps);
+        let within = &position(Phase::Steps);
         let mut steps = Vec::from_iter(drains.then(|| self.action(Role::Drain, within)));
         for _ in 0..self.random.usize(1..=2) {
-            match self.one_in(5) {
-                true => steps.push(self.call(within)),
-                false => steps.extend(self.actions(within)),
+            if self.one_in(5) {
+                steps.push(self.call(within));
+            } else {
+                steps.extend(self.actions(within));
             }
         }
         steps.extend(undrains_in_steps.then(|| self.action(Role::Undrain, within)));
         let mut rollback = Vec::new();
         if self.random.bool() {
-            let within = &place(Phase::Rollback);
+            let within = &position(Phase::Rollback);
             rollback.push(self.action(Role::Undo, within));
             rollback.extend(undrains_in_steps.then(|| self.action(Role::Undrain, within)));
         }
         let last = if drains { Role::Undrain } else { Role::Work };
-        let always = Vec::from_iter(has_always.then(|| self.action(last, &place(Phase::Always))));
+        let always =
+            Vec::from_iter(has_always.then(|| self.action(last, &position(Phase::Always))));
 
         let max_failures = usize::from(self.one_in(5));
         self.has_budget |= max_failures > 0;

@@ -15,12 +15,14 @@ use crate::plan::{Library, Runner};
 use crate::project::Project;
 use crate::yaml;
 
+/// A temporary project folder. Each thread has one, and rewrites its plans for every seed.
 pub struct Workspace {
     folder: TempDir,
     workstation: Arc<Workstation>,
     project: Arc<Project>,
 }
 
+/// The plugin host for an inventory that uses no plugins.
 struct NoPlugins;
 
 impl PluginHost for NoPlugins {
@@ -52,7 +54,8 @@ impl Workspace {
         Self { folder, workstation: Arc::new(workstation), project: Arc::new(project) }
     }
 
-    /// The task's whole text is its version.
+    /// Replaces the project's plans, given as file names and texts, and its one task. The task's
+    /// whole text is its version.
     pub fn write(&self, plans: &[(String, String)], task_version: usize) {
         let folder = self.folder.path().join("plans");
         for entry in fs::read_dir(&folder).unwrap() {
@@ -96,6 +99,7 @@ impl Workspace {
     }
 }
 
+/// Returns a target's host name, which is a new one if it is the `moved` target.
 pub fn address(name: &str, moved: Option<&str>) -> String {
     format!("{name}.{}.invalid", if moved == Some(name) { "new" } else { "old" })
 }
