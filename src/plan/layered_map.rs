@@ -4,11 +4,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+/// A map from names to values. Cloning it takes constant time, and a change to one clone is not
+/// seen by any other.
 #[derive(Clone)]
 pub struct LayeredMap<V>(Arc<Layer<V>>);
 
+/// The changes that one map has made since it last shared its entries with another.
 struct Layer<V> {
-    /// `None` hides an entry of a lower layer.
+    /// A value of `None` records a removal, and hides the entry of a lower layer.
     entries: HashMap<String, Option<V>>,
     below: Option<Arc<Self>>,
 }
@@ -35,6 +38,7 @@ impl<V> LayeredMap<V> {
         }
     }
 
+    /// Changes the top layer in place if no other map shares it, and otherwise starts a new one.
     fn put(&mut self, name: String, entry: Option<V>) {
         if let Some(layer) = Arc::get_mut(&mut self.0) {
             layer.entries.insert(name, entry);
@@ -50,7 +54,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_copy_and_its_original_change_apart() {
+    fn a_copy_and_its_original_change_independently() {
         let mut original = LayeredMap::default();
         original.insert("a", 1);
         original.insert("b", 2);
@@ -63,7 +67,23 @@ mod tests {
     }
 
     #[test]
-    fn a_copy_that_is_gone_costs_no_layer() {
+    fn a_removal_stays_in_force_in_later_copies_until_the_name_is_set_again() {
+        let mut first = LayeredMap::default();
+        first.insert("target", 1);
+        let mut second = first.clone();
+        second.remove("target");
+        let mut third = second.clone();
+        third.insert("other", 2);
+        assert_eq!(third.get("target"), None);
+        third.insert("target", 3);
+        assert_eq!(
+            [&first, &second, &third].map(|map| map.get("target")),
+            [Some(&1), None, Some(&3)]
+        );
+    }
+
+    #[test]
+    fn a_dropped_copy_costs_no_layer() {
         let mut original = LayeredMap::default();
         for number in 0..3 {
             original.clone().insert("own", number);

@@ -4,73 +4,101 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::jinja::Document;
-use super::syntax::parse;
+use super::jinja::TemplateFile;
+use super::syntax::parse::parse_plan;
 use super::{Plan, puppet};
 use crate::model::{Error, Events, Result, Warning, kind};
 use crate::project::{Location, Module, Modules};
 use crate::puppet::Definitions;
 use crate::task::{self, Task};
 
+/// The extensions of plan files. If a plan has both files, the first is loaded.
 const EXTENSIONS: [&str; 2] = ["pp", "yaml"];
 
-/// By name, and whether the caller is built in.
+/// Loaded items, keyed by their name and by whether a built-in plan asked for them.
 type Cache<T> = Mutex<HashMap<(String, bool), Arc<T>>>;
 
+/// Loads plans, tasks and templates by name, and reads each from disk only once.
+///
+/// Look-ups take the `caller`: the plan that names the item, or `None` if the user named it. A
+/// built-in plan sees only built-in modules, so that a project cannot replace what it calls.
 pub struct Library {
     modules: Modules,
-    /// What the plans of users can call, and the built-in ones.
-    definitions: [Arc<Definitions>; 2],
+    /// The Puppet functions and type aliases that the project's plans can use.
+    project_definitions: Arc<Definitions>,
+    /// The Puppet functions and type aliases that built-in plans can use.
+    built_in_definitions: Arc<Definitions>,
     pub(super) events: Events,
     plans: Cache<Plan>,
     tasks: Cache<Task>,
-    templates: Cache<Document>,
+    templates: Cache<TemplateFile>,
 }
 
 impl Library {
     pub fn new(modules: Modules, events: Events) -> Self {
-        let (plans, tasks, templates) = Default::default();
-        let definitions =
-            [modules.clone(), Modules::default()].map(|it| Arc::new(Definitions::new(it)));
-        Self { modules, definitions, events, plans, tasks, templates }
+        Self {
+            project_definitions: Arc::new(Definitions::new(modules.clone())),
+            built_in_definitions: Arc::new(Definitions::new(Modules::default())),
+            modules,
+            events,
+            plans: Cache::default(),
+            tasks: Cache::default(),
+            templates: Cache::default(),
+        }
     }
 
-    /// The modules that a plan can refer to, or the user if there is no `caller`.
+    /// Returns the modules that the caller can refer to.
     pub(super) fn modules(&self, caller: Option<&Plan>) -> Modules {
         caller.map_or_else(|| self.modules.clone(), |plan| self.modules.seen_from(&plan.module))
     }
 
+    /// Returns the Puppet functions and type aliases that the caller can use.
     pub(super) fn definitions(&self, caller: Option<&Plan>) -> &Definitions {
-        &self.definitions[usize::from(is_built_in(caller))]
+        self.definitions_for(is_built_in(caller))
     }
 
+    fn definitions_for(&self, is_built_in: bool) -> &Arc<Definitions> {
+        if is_built_in { &self.built_in_definitions } else { &self.project_definitions }
+    }
+
+    /// Returns a plan whose description and parameters are complete. It may still have errors that
+    /// stop it from running, which `Plan::require_runnable` reports.
     pub fn plan(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Plan>> {
-        self.draft(name, caller).and_then(|plan| plan.require_describable().map(|()| plan))
+        let plan = self.draft(name, caller)?;
+        plan.require_describable()?;
+        Ok(plan)
     }
 
-    /// As much of the plan as can be read.
+    /// Returns as much of a plan as can be parsed, whatever errors it has, so that it can be
+    /// checked.
     pub fn draft(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Plan>> {
-        cached(&self.plans, name, is_built_in(caller), || {
-            load(name, &self.modules(caller), |module| {
-                self.definitions[usize::from(module.is_built_in())].clone()
+        get_or_load(&self.plans, name, is_built_in(caller), || {
+            load_plan(name, &self.modules(caller), |module| {
+                self.definitions_for(module.is_built_in()).clone()
             })
         })
     }
 
     pub(super) fn task(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Task>> {
-        cached(&self.tasks, name, is_built_in(caller), || {
+        get_or_load(&self.tasks, name, is_built_in(caller), || {
             task::load(name, &self.modules(caller), &self.events)
         })
     }
 
+    /// Returns one of Volley's own tasks, even if the project has a task of the same name.
     pub(super) fn built_in_task(&self, name: &str) -> Result<Arc<Task>> {
-        cached(&self.tasks, name, true, || task::load(name, &Modules::default(), &self.events))
+        get_or_load(&self.tasks, name, true, || task::load(name, &Modules::default(), &self.events))
     }
 
-    pub(super) fn template(&self, reference: &str, caller: Option<&Plan>) -> Result<Arc<Document>> {
-        cached(&self.templates, reference, is_built_in(caller), || {
+    /// Returns the Jinja template that a reference of the form `MODULE/FILE` names.
+    pub(super) fn template(
+        &self,
+        reference: &str,
+        caller: Option<&Plan>,
+    ) -> Result<Arc<TemplateFile>> {
+        get_or_load(&self.templates, reference, is_built_in(caller), || {
             let modules = self.modules(caller);
-            Document::load(reference, |reference| modules.find_template(reference))
+            TemplateFile::load(reference, |reference| modules.find_template(reference))
         })
     }
 }
@@ -79,7 +107,7 @@ fn is_built_in(caller: Option<&Plan>) -> bool {
     caller.is_some_and(|plan| plan.module.is_built_in())
 }
 
-fn cached<T>(
+fn get_or_load<T>(
     cache: &Cache<T>,
     name: &str,
     is_built_in: bool,
@@ -87,16 +115,19 @@ fn cached<T>(
 ) -> Result<Arc<T>> {
     let key = (name.to_owned(), is_built_in);
     let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(known) = cache.get(&key) {
-        return Ok(known.clone());
+    if let Some(cached) = cache.get(&key) {
+        return Ok(cached.clone());
     }
-    Ok(cache.entry(key).or_insert(Arc::new(load()?)).clone())
+    let loaded = Arc::new(load()?);
+    cache.insert(key, loaded.clone());
+    Ok(loaded)
 }
 
-fn load(
+/// Finds a plan's file and parses it in the language that its extension names.
+fn load_plan(
     name: &str,
     modules: &Modules,
-    definitions: impl Fn(&Module) -> Arc<Definitions>,
+    definitions_of: impl Fn(&Module) -> Arc<Definitions>,
 ) -> Result<Plan> {
     let found = modules.split(name).and_then(|(module, path)| {
         let files =
@@ -104,37 +135,41 @@ fn load(
         let file = files.into_iter().find(Location::is_file)?;
         Some((module.qualify(&path), file, module))
     });
-    let Some((name, file, module)) = found else { return Err(unknown(name, modules)) };
+    let Some((name, file, module)) = found else { return Err(unknown_plan_error(name, modules)) };
     let source = file.source()?;
-    let read = if source.name.ends_with(".yaml") { parse::plan } else { puppet::load };
-    read(name, &source, definitions(&module), module)
+    let parse = if source.name.ends_with(".yaml") { parse_plan } else { puppet::load };
+    parse(name, &source, definitions_of(&module), module)
 }
 
-fn unknown(name: &str, modules: &Modules) -> Error {
+fn unknown_plan_error(name: &str, modules: &Modules) -> Error {
     let misnamed =
         modules.split(name).map(|(module, path)| module.root.join(&format!("plans/{path}.yml")));
     let hint = match misnamed.filter(Location::is_file) {
         Some(file) => format!("rename {file} to end in .yaml"),
-        None => modules.hint_for_unknown("plan", name, names(modules).iter().map(String::as_str)),
+        None => {
+            modules.hint_for_unknown("plan", name, plan_names(modules).iter().map(String::as_str))
+        }
     };
     Error::new(kind::UNKNOWN_PLAN, format!("there is no plan named '{name}'")).hint(hint)
 }
 
-/// The name and description of every plan that loads and is not private, sorted.
+/// Returns the name and description of every plan that is not private, sorted by name. A plan that
+/// cannot be loaded is left out, with a warning.
 pub fn list(modules: &Modules, events: &Events) -> Vec<(String, Option<String>)> {
     let definitions = Arc::new(Definitions::new(modules.clone()));
-    let describe = |name: String| match load(&name, modules, |_| definitions.clone())
-        .and_then(|it| it.require_describable().map(|()| it))
-    {
-        Ok(plan) => (!plan.private).then_some((name, plan.description)),
-        Err(error) => {
-            events.warn(Warning::from_error("invalid_plan", &error));
-            None
+    let mut listed = Vec::new();
+    for name in plan_names(modules) {
+        let loaded = load_plan(&name, modules, |_| definitions.clone())
+            .and_then(|plan| plan.require_describable().map(|()| plan));
+        match loaded {
+            Ok(plan) if plan.private => {}
+            Ok(plan) => listed.push((name, plan.description)),
+            Err(error) => events.warn(Warning::from_error("invalid_plan", &error)),
         }
-    };
-    names(modules).into_iter().filter_map(describe).collect()
+    }
+    listed
 }
 
-fn names(modules: &Modules) -> Vec<String> {
+fn plan_names(modules: &Modules) -> Vec<String> {
     modules.names_in("plans", &EXTENSIONS)
 }

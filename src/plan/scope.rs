@@ -1,79 +1,94 @@
-//! The variables of one run of a YAML plan, or of one target's way through a rollout.
+//! The values of a YAML plan's variables, against which its expressions are evaluated.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::Plan;
+use super::jinja::Variables;
+use super::layered_map::LayeredMap;
+use super::syntax::code::Code;
 use crate::inventory::Inventory;
 use crate::model::{Hash, Target, TargetResult, Value};
-use crate::plan::Plan;
-use crate::plan::jinja::Variables;
-use crate::plan::layered_map::LayeredMap;
-use crate::plan::syntax::code::Code;
 use crate::puppet;
 
-pub const TARGET: &str = "target";
+/// The variable that holds the current target, in a rollout's steps and in a `template` step.
+pub const TARGET_VARIABLE: &str = "target";
 
-/// A variable that a check or a dry run has no value for is left out. A copy is cheap.
+/// The variables that have a value at one point of a YAML plan. Cloning a scope is cheap.
+///
+/// A check or a dry run cannot know every value. A variable whose value is not known is left out.
 #[derive(Clone, Default)]
 pub struct Scope {
-    /// A plan in Bolt's syntax needs these too, for its templates.
+    /// The variables as Jinja values. A plan in Bolt's syntax needs these too, for its templates.
     pub jinja: Variables,
+    /// The same variables as Puppet values. Only a plan in Bolt's syntax has these.
     puppet: Option<LayeredMap<puppet::Value>>,
-    /// The values of a step's deferred code, by its address.
-    computed: HashMap<usize, puppet::Value>,
+    /// The values of the current step's deferred code, keyed by the address of each `Code`.
+    deferred_values: HashMap<usize, puppet::Value>,
 }
 
 impl Scope {
+    /// Returns a scope with no variables. With an inventory, Jinja can also look up targets.
     pub fn new(plan: &Plan, inventory: Option<&Arc<Inventory>>) -> Self {
-        let jinja = inventory.map(Variables::with_inventory).unwrap_or_default();
-        Self { jinja, puppet: (!plan.is_jinja).then(LayeredMap::default), computed: HashMap::new() }
+        Self {
+            jinja: inventory.map(Variables::with_inventory).unwrap_or_default(),
+            puppet: (!plan.is_jinja).then(LayeredMap::default),
+            deferred_values: HashMap::new(),
+        }
     }
 
     pub fn set(&mut self, name: &str, value: &Value) {
         self.jinja.set(name, value);
-        if let Some(all) = &mut self.puppet {
-            all.insert(name, value.into());
+        if let Some(variables) = &mut self.puppet {
+            variables.insert(name, value.into());
         }
     }
 
-    /// For a rollout's step: one target's own result, if the step ran for it.
-    pub fn set_own(&mut self, name: &str, result: Option<Arc<TargetResult>>) {
-        if let Some(all) = &mut self.puppet {
-            all.insert(name, (&own_fields(result.as_deref())).into());
+    /// Binds the name of a step inside a rollout to its result for the current target. The result
+    /// is `None` if the step did not run for that target.
+    pub fn set_target_result(&mut self, name: &str, result: Option<Arc<TargetResult>>) {
+        if let Some(variables) = &mut self.puppet {
+            variables.insert(name, (&result_as_hash(result.as_deref())).into());
         }
-        self.jinja.set_own(name, result);
+        self.jinja.set_target_result(name, result);
     }
 
+    /// Returns a copy in which `target` is the given target. With `None`, its value is not known.
     pub fn for_target(&self, target: Option<&Arc<Target>>) -> Self {
         let mut scope = self.clone();
-        scope.jinja.unset(TARGET);
-        if let Some(all) = &mut scope.puppet {
-            all.remove(TARGET);
+        scope.jinja.unset(TARGET_VARIABLE);
+        if let Some(variables) = &mut scope.puppet {
+            variables.remove(TARGET_VARIABLE);
         }
-        target.inspect(|&target| scope.set(TARGET, &Value::Target(target.clone())));
+        if let Some(target) = target {
+            scope.set(TARGET_VARIABLE, &Value::Target(target.clone()));
+        }
         scope
     }
 
-    /// The same variables, for text that PowerShell will read.
+    /// Returns a copy in which the `quote` filter quotes for PowerShell.
     pub fn for_powershell(&self) -> Self {
         Self { jinja: self.jinja.for_powershell(), ..self.clone() }
     }
 
-    pub fn puppet(&self, name: &str) -> Option<puppet::Value> {
+    /// Returns a variable as Puppet code sees it, or `None` if its value is not known.
+    pub fn puppet_value(&self, name: &str) -> Option<puppet::Value> {
         self.puppet.as_ref()?.get(name).cloned()
     }
 
-    pub fn computed(&self, code: &Code) -> Option<puppet::Value> {
-        self.computed.get(&std::ptr::from_ref(code).addr()).cloned()
+    /// Returns the value that deferred code had when its step evaluated it.
+    pub fn deferred_value(&self, code: &Code) -> Option<puppet::Value> {
+        self.deferred_values.get(&std::ptr::from_ref(code).addr()).cloned()
     }
 
-    pub fn keep(&mut self, code: &Code, value: puppet::Value) {
-        self.computed.insert(std::ptr::from_ref(code).addr(), value);
+    pub fn set_deferred_value(&mut self, code: &Code, value: puppet::Value) {
+        self.deferred_values.insert(std::ptr::from_ref(code).addr(), value);
     }
 }
 
-/// What the name of a rollout's step stands for in Bolt's syntax.
-fn own_fields(result: Option<&TargetResult>) -> Value {
+/// Returns what the name of a rollout's step stands for in Bolt's syntax: a hash of the result's
+/// fields, or only `changed => false` if the step did not run.
+fn result_as_hash(result: Option<&TargetResult>) -> Value {
     let changed = result.map_or(Some(Value::Bool(false)), |result| result.field("changed"));
     let mut fields = result.map_or(Value::Hash(Hash::new()), TargetResult::fields);
     if let (Value::Hash(entries), Some(changed)) = (&mut fields, changed) {

@@ -1,218 +1,253 @@
-//! The checks of a step that acts on targets.
+//! Checks a step that does one thing on its targets, and predicts which targets a step will have.
 
 use std::sync::Arc;
 
 use super::call::Arguments;
-use super::{CheckContext, CheckPhase, Checker, DOUBTFUL};
+use super::{CheckContext, CheckPhase, Checker, DOUBTFUL, Placement};
 use crate::dispatch::ActionSpec;
 use crate::exec::check_supported;
 use crate::inventory::is_unavailable;
 use crate::model::{Error, Result, Span, Target, Transport, kind};
-use crate::plan::Plan;
-use crate::plan::run::action::require_one_delegate;
-use crate::plan::run::action_spec::{CONTENT, FILE_TASK};
+use crate::plan::run::action::{
+    CONTENT_PARAMETER, FILE_TASK, evaluate_action, require_one_delegate,
+};
 use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
 use crate::plan::syntax::expr::{Entries, Expr};
-use crate::plan::syntax::parse::invalid;
+use crate::plan::{Plan, invalid_plan};
 
 impl Checker<'_> {
-    pub(super) fn work(
+    /// Checks an action and its targets, and records what the step could change for later ones.
+    pub(super) fn check_action_step(
         &mut self,
-        site: &CheckContext,
-        work: &ActionSyntax,
+        context: &CheckContext,
+        action: &ActionSyntax,
         targets: Option<&Expr>,
     ) {
-        let is_rendered = matches!(work, ActionSyntax::Template { .. }) && site.own.is_none();
-        let impersonal = is_rendered.then(|| site.scope.for_target(None));
-        let written = CheckContext { scope: impersonal.as_ref().unwrap_or(site.scope), ..*site };
-        let (selected, selection) = self.apart(|checker| checker.foresee(site, targets));
-        let known = selected.as_deref().unwrap_or_default();
-        let order = self.action(&written, work, !is_rendered || !known.is_empty());
+        // A template is checked for no target first, and then rendered for each one.
+        let is_per_target =
+            matches!(action, ActionSyntax::Template { .. }) && !context.placement.is_rollout();
+        let without_target = is_per_target.then(|| context.scope.for_target(None));
+        let common =
+            CheckContext { scope: without_target.as_ref().unwrap_or(context.scope), ..*context };
+        // Errors in the action are reported ahead of errors in its targets.
+        let (predicted, selection) =
+            self.apart(|checker| checker.predict_targets(context, targets));
+        let known_targets = predicted.as_deref().unwrap_or_default();
+        let will_render = !is_per_target || !known_targets.is_empty();
+        let spec = self.check_action_syntax(&common, action, will_render);
         self.take(selection);
-        self.take(order.map_or_else(|| check_supported(known), |order| order.action.check(known)));
-        if is_rendered {
-            self.for_each(known, |checker, target| {
-                let site = CheckContext { scope: &site.scope.for_target(Some(target)), ..*site };
-                checker.action(&site, work, true);
+        self.take(match spec {
+            Some(spec) => spec.action.check(known_targets),
+            None => check_supported(known_targets),
+        });
+        if is_per_target {
+            self.check_each_target(known_targets, |checker, target| {
+                let scope = &context.scope.for_target(Some(target));
+                checker.check_action_syntax(&CheckContext { scope, ..*context }, action, true);
             });
         }
-        // A step that is checked for each target of its rollout says this then.
-        if site.certain || site.own.is_none_or(|target| target.is_some()) {
-            let is_local =
-                known.iter().any(|it| matches!(it.machine().transport, Transport::Local(_)));
-            self.files_may_appear |=
-                selected.is_none() || is_local || matches!(work, ActionSyntax::Download { .. });
-            self.targets_may_appear |= selected.is_none() || known.iter().any(|it| it.adhoc);
+
+        // A rollout's step has its effects recorded when it is checked for each target.
+        if context.will_run || !matches!(context.placement, Placement::Rollout(None)) {
+            let is_local = |it: &Arc<Target>| matches!(it.machine().transport, Transport::Local(_));
+            self.files_may_appear |= predicted.is_none()
+                || known_targets.iter().any(is_local)
+                || matches!(action, ActionSyntax::Download { .. });
+            self.targets_may_appear |=
+                predicted.is_none() || known_targets.iter().any(|target| target.adhoc);
         }
     }
 
-    /// Gives the step's action, if all of it is known and right. Without `has_target`, a template
-    /// may never be rendered.
-    fn action(
+    /// Checks as much of an action as is known. Returns it evaluated, if all of it is known and
+    /// valid. `will_render` is false for a template that may have no target to be rendered for.
+    fn check_action_syntax(
         &mut self,
-        site: &CheckContext,
-        work: &ActionSyntax,
-        has_target: bool,
+        context: &CheckContext,
+        action: &ActionSyntax,
+        will_render: bool,
     ) -> Option<ActionSpec> {
-        let (is_checkable, outcome) = self.apart(|checker| checker.parts(site, work, has_target));
+        let CheckContext { plan, step, scope, .. } = *context;
+        let (can_evaluate, outcome) =
+            self.apart(|checker| checker.check_action_inputs(context, action, will_render));
         self.take(outcome)?;
-        (is_checkable? && work.is_known(site.scope)).then_some(())?;
-        self.take(self.runner.action_spec(work, &site.step.span, site.plan, site.scope))
+        if can_evaluate != Some(true) || !action.is_known(scope) {
+            return None;
+        }
+        self.take(evaluate_action(self.runner, action, &step.span, plan, scope))
     }
 
-    /// Looks at each by itself. Gives whether what the step needs from files is there.
-    fn parts(
+    /// Checks the task, template or file that an action names, even if the rest of the action is
+    /// not known. Returns whether those inputs are ready for the whole action to be evaluated, or
+    /// `None` if an error has ended the check early.
+    fn check_action_inputs(
         &mut self,
-        site: &CheckContext,
-        work: &ActionSyntax,
-        has_target: bool,
+        context: &CheckContext,
+        action: &ActionSyntax,
+        will_render: bool,
     ) -> Option<bool> {
-        let (CheckContext { plan, scope, certain, .. }, runner) = (*site, self.runner);
-        match work {
+        let CheckContext { plan, scope, will_run, .. } = *context;
+        let library = &self.runner.library;
+        let is_static = self.options.stage == CheckPhase::Static;
+        match action {
             ActionSyntax::Task { name, parameters, noop } if name.is_known(scope) => {
-                let task = name.text(scope).and_then(|name| runner.library.task(&name, Some(plan)));
+                let task = name.text(scope).and_then(|name| library.task(&name, Some(plan)));
                 let task = self.take(task.map_err(|error| error.at(&name.span)))?;
+                let arguments = Arguments::default();
                 let arguments =
-                    self.arguments(site, &task.signature, parameters, Arguments::default());
+                    self.check_step_arguments(context, &task.signature, parameters, arguments);
                 self.take(arguments);
-                if let Some(noop) = site.known(noop.as_ref())
+                if let Some(noop) = context.if_known(noop.as_ref())
                     && self.take(noop.is_true(scope))?
                 {
                     self.take(task.require_noop().map_err(|error| error.at(&noop.span)));
                 }
+                Some(true)
             }
-            ActionSyntax::Template { source, parameters, names, sorts }
+            ActionSyntax::Template { source, parameters, variables, static_types }
                 if source.is_known(scope) =>
             {
-                let task = self.take(runner.library.built_in_task(FILE_TASK))?;
-                let given = Arguments { pending: vec![CONTENT], ..Arguments::default() };
-                let arguments = self.arguments(site, &task.signature, parameters, given);
+                let task = self.take(library.built_in_task(FILE_TASK))?;
+                let content =
+                    Arguments { pending: vec![CONTENT_PARAMETER], ..Arguments::default() };
+                let arguments =
+                    self.check_step_arguments(context, &task.signature, parameters, content);
                 self.take(arguments);
-                self.take(check_validator(parameters, scope));
-                let document =
-                    source.text(scope).and_then(|name| runner.library.template(&name, Some(plan)));
-                let document = self.take(document.map_err(|error| error.at(&source.span)))?;
-                self.take(document.require_sound().map_err(|error| error.at(&source.span)));
-                let is_known = certain && document.is_known(names, &scope.jinja);
-                let is_rendered =
-                    is_known || certain && (has_target || self.outlook.stage == CheckPhase::Static);
-                for (error, is_read) in document.lacking(names, sorts) {
-                    self.weigh(error, is_read && is_rendered);
+                self.take(check_validate_command(parameters, scope));
+                let template =
+                    source.text(scope).and_then(|name| library.template(&name, Some(plan)));
+                let template = self.take(template.map_err(|error| error.at(&source.span)))?;
+                self.take(template.require_valid().map_err(|error| error.at(&source.span)));
+                let is_known = will_run && template.is_known(variables, &scope.jinja);
+                let is_rendered = is_known || (will_run && (will_render || is_static));
+                for (error, always_fails) in template.undefined_uses(variables, static_types) {
+                    self.weigh(error, always_fails && is_rendered);
                 }
-                return Some(is_known);
+                Some(is_known)
             }
             ActionSyntax::Script { file: source, .. } | ActionSyntax::Upload { source, .. }
                 if source.is_known(scope) =>
             {
-                let is_sure = certain && !self.files_may_appear;
+                let must_exist = will_run && !self.files_may_appear;
                 let reference = source.text(scope);
-                let reference = if is_sure { self.take(reference)? } else { reference.ok()? };
-                let is_there = self.file(Some(plan), &reference, &source.span, is_sure);
-                // A run looks for it again, in `action_spec`.
-                return Some(is_sure && (is_there || self.outlook.stage != CheckPhase::Static));
+                let reference = if must_exist { self.take(reference)? } else { reference.ok()? };
+                let exists = self.file(Some(plan), &reference, &source.span, must_exist);
+                // Evaluating the action looks for the file again, and would turn a static check's
+                // warning into an error.
+                Some(must_exist && (exists || !is_static))
             }
-            _ => {}
+            _ => Some(true),
         }
-        Some(true)
     }
 
-    /// Gives whether it is there. With `is_sure`, it will be wanted, and no step can make it first.
+    /// Returns whether a script or a file to upload exists, and reports it if it should.
+    /// `must_exist` means that it is certain to be wanted, and that no earlier step can create it.
     pub(super) fn file(
         &mut self,
         plan: Option<&Plan>,
         reference: &str,
-        place: &Span,
-        is_sure: bool,
+        span: &Span,
+        must_exist: bool,
     ) -> bool {
         let modules = self.runner.library.modules(plan);
         let Err(error) = modules.find_file(reference, &self.runner.workstation) else {
             return true;
         };
-        let in_module =
+        let is_in_module =
             reference.split_once('/').is_some_and(|(name, _)| modules.find(name).is_some());
-        if in_module || is_sure {
-            self.weigh(
-                error.at(place),
-                is_sure && (in_module || self.outlook.stage != CheckPhase::Static),
-            );
+        if is_in_module || must_exist {
+            // A path outside the modules depends on where the run will take place.
+            let is_same_in_run = is_in_module || self.options.stage != CheckPhase::Static;
+            self.weigh(error.at(span), must_exist && is_same_in_run);
         }
         false
     }
 
-    /// The step's targets, if they are known.
-    pub(super) fn foresee(
+    /// Returns the targets that a step will run on, or `None` if they cannot be known yet.
+    pub(super) fn predict_targets(
         &mut self,
-        site: &CheckContext,
+        context: &CheckContext,
         targets: Option<&Expr>,
     ) -> Option<Vec<Arc<Target>>> {
-        let Some(targets) = targets else { return site.own.flatten().map(|own| vec![own.clone()]) };
-        if self.inventory_may_change || !targets.is_known(site.scope) {
+        let Some(targets) = targets else {
+            let Placement::Rollout(Some(target)) = context.placement else { return None };
+            return Some(vec![target.clone()]);
+        };
+        if self.inventory_may_change || !targets.is_known(context.scope) {
             return None;
         }
-        let names = targets.targets(site.scope);
-        names.iter().for_each(|names| self.spelling(names, &targets.span));
-        let names = site.certain.then(|| self.take(names))??;
-        self.outlook.knows_targets.then_some(())?;
-        match self.select(site, &names, targets) {
+        let names = targets.target_names(context.scope);
+        if let Ok(names) = &names {
+            self.spelling(names, &targets.span);
+        }
+        if !context.will_run {
+            return None;
+        }
+        let names = self.take(names)?;
+        if !self.options.knows_targets {
+            return None;
+        }
+        let phase = self.options.stage;
+        match self.preview_selection(context, &names, targets) {
             Err(error) if error.kind == kind::WILDCARD && self.targets_may_appear => None,
-            Err(error)
-                if error.kind == kind::WILDCARD && self.outlook.stage == CheckPhase::Static =>
-            {
+            Err(error) if error.kind == kind::WILDCARD && phase == CheckPhase::Static => {
                 self.findings.warn_from_error(DOUBTFUL, error);
                 None
             }
-            Err(error) if self.outlook.stage != CheckPhase::BeforeRun && is_unavailable(&error) => {
-                None
-            }
+            Err(error) if phase != CheckPhase::BeforeRun && is_unavailable(&error) => None,
             selected => self.take(selected),
         }
     }
 
-    fn select(
+    /// Selects targets as the run will. `names` is the value of the expression `targets`.
+    fn preview_selection(
         &self,
-        site: &CheckContext,
+        context: &CheckContext,
         names: &[String],
         targets: &Expr,
     ) -> Result<Vec<Arc<Target>>> {
         // A plugin might read a file that an earlier step is yet to write.
         let run_plugins = !self.files_may_appear;
-        let selected = match self.in_rollout {
-            true => self.runner.inventory.delegates(names, run_plugins),
-            false => self.runner.inventory.foresee(names, run_plugins),
+        let selected = if self.in_rollout {
+            self.runner.inventory.delegates(names, run_plugins)
+        } else {
+            self.runner.inventory.foresee(names, run_plugins)
         };
         let selected = selected.map_err(|error| error.at(&targets.span))?;
-        if site.own.is_some() && (run_plugins || !selected.is_empty()) {
+        if context.placement.is_rollout() && (run_plugins || !selected.is_empty()) {
             require_one_delegate(targets, &selected)?;
         }
         Ok(selected)
     }
 
-    /// In a run, the inventory warns of these itself.
-    pub(super) fn spelling(&mut self, names: &[String], place: &Span) {
-        if self.outlook.stage != CheckPhase::Static || !self.outlook.knows_targets {
+    /// Warns of each name that is not in the inventory but is close to one that is. Only a static
+    /// check does so, because in a run the inventory gives that warning itself.
+    pub(super) fn spelling(&mut self, names: &[String], span: &Span) {
+        if self.options.stage != CheckPhase::Static || !self.options.knows_targets {
             return;
         }
-        for (name, near) in self.runner.inventory.misspellings(names) {
+        for (name, suggestion) in self.runner.inventory.misspellings(names) {
             let msg = format!("'{name}' is not in the inventory, so it is taken as a host name");
-            let error = Error::new(kind::INVENTORY, msg).at(&place.narrow(name));
-            self.findings
-                .warn_from_error("unknown_target", error.hint(format!("did you mean '{near}'?")));
+            let error = Error::new(kind::INVENTORY, msg)
+                .at(&span.narrow(name))
+                .hint(format!("did you mean '{suggestion}'?"));
+            self.findings.warn_from_error("unknown_target", error);
         }
     }
 }
 
-/// The task refuses the same, but only on the target.
-fn check_validator(parameters: &Entries, scope: &Scope) -> Result<()> {
-    let Some(entry) = parameters.0.iter().find(|it| it.name == "validate") else { return Ok(()) };
-    match entry.value.is_known(scope).then(|| entry.value.text(scope)) {
-        Some(Ok(command)) if !command.is_empty() && !command.replace("%%s", "").contains("%s") => {
-            Err(invalid(
-                "'validate' must contain %s, which stands for the file to check",
-                &entry.value.span,
-            )
-            .hint("name the new file in the command, as in `nginx -t -c %s`"))
-        }
-        _ => Ok(()),
+/// Fails if a template's `validate` command has no `%s`. The `file` task refuses that too, but only
+/// once it is running on the target.
+fn check_validate_command(parameters: &Entries, scope: &Scope) -> Result<()> {
+    if let Some(entry) = parameters.get("validate")
+        && entry.value.is_known(scope)
+        && let Ok(command) = entry.value.text(scope)
+        && !command.is_empty()
+        && !command.replace("%%s", "").contains("%s")
+    {
+        let msg = "'validate' must contain %s, which stands for the file to check";
+        return Err(invalid_plan(msg, &entry.value.span)
+            .hint("name the new file in the command, as in `nginx -t -c %s`"));
     }
+    Ok(())
 }

@@ -1,118 +1,122 @@
-//! The checks of a step that runs a plan, and of any step's parameters.
+//! Checks a step that runs another plan, and the arguments that any step gives to a task or a plan.
 
-use super::{CheckContext, Checker};
+use super::{CheckContext, Checker, Placement};
 use crate::model::{Errors, Hash, Result, Value};
 use crate::plan::jinja::Purpose;
-use crate::plan::run::action_spec::is_set;
-use crate::plan::scope::TARGET;
-use crate::plan::syntax::expr::{Entries, Expr};
+use crate::plan::syntax::expr::{Entries, Expr, is_enabled};
 use crate::plan::{Plan, puppet};
 use crate::task::Signature;
 
-/// The values that are known, and the names of those that are not yet.
+/// The arguments of a call, as far as a check can tell them.
 #[derive(Default)]
 pub struct Arguments<'a> {
+    /// The arguments whose values are known.
     pub known: Hash,
+    /// The names of the arguments that are given, but whose values only a run will know.
     pub pending: Vec<&'a str>,
 }
 
 impl Checker<'_> {
-    pub(super) fn call(
+    /// Checks a `plan` step's arguments, and then the called plan with those that are known.
+    pub(super) fn check_plan_step(
         &mut self,
-        site: &CheckContext,
+        context: &CheckContext,
         name: &Expr,
         parameters: &Entries,
         targets: Option<&Expr>,
     ) {
-        let CheckContext { plan, step, scope, certain, .. } = *site;
-        let find = |name: &Expr| {
-            self.runner
-                .library
-                .draft(&name.text(scope)?, Some(plan))
-                .map_err(|it| it.at(&name.span))
-        };
-        let Some(called) = site.known(Some(name)).map(find).and_then(|found| self.take(found))
-        else {
-            return self.expect_anything();
-        };
+        let CheckContext { plan, step, scope, will_run, .. } = *context;
+        if !name.is_known(scope) {
+            return self.assume_anything_may_change();
+        }
+        let called = name.text(scope).and_then(|text| {
+            self.runner.library.draft(&text, Some(plan)).map_err(|error| error.at(&name.span))
+        });
+        let Some(called) = self.take(called) else { return self.assume_anything_may_change() };
         self.take(called.require_runnable());
-        let given = self.take(site.give_targets(&called, parameters, targets));
-        let has_targets = given.is_some();
-        let given = given.unwrap_or(Arguments {
+
+        let with_targets = self.take(targets_argument(context, &called, parameters, targets));
+        let are_targets_valid = with_targets.is_some();
+        // After an error in the targets they count as pending, so as not to be reported missing
+        // too.
+        let arguments = with_targets.unwrap_or(Arguments {
             pending: Vec::from_iter(called.targets_parameter()),
             ..Arguments::default()
         });
-        let arguments = self.arguments(site, &called.signature, parameters, given);
-        let known =
-            self.take(arguments).filter(|_| has_targets).map(|Arguments { known, pending }| {
-                let mut known = called.variables(called.signature.complete(known));
-                known.retain(|name, _| !pending.contains(&name.as_str()));
-                known
-            });
-        let caught = step.catch_errors.as_ref().is_some_and(|it| !it.is_known(scope))
-            || self.take(is_set(site.known(step.catch_errors.as_ref()), scope)) != Some(false);
-        self.plan(&called, &known.unwrap_or_default(), certain && !caught);
+        let arguments =
+            self.check_step_arguments(context, &called.signature, parameters, arguments);
+        let known_variables = match self.take(arguments) {
+            Some(Arguments { known, pending }) if are_targets_valid => {
+                let mut variables = called.variables(called.signature.complete(known));
+                variables.retain(|name, _| !pending.contains(&name.as_str()));
+                variables
+            }
+            _ => Hash::new(),
+        };
+
+        // A failure that the step may catch is not certain to stop the run.
+        let catch_errors = step.catch_errors.as_ref();
+        let may_catch = catch_errors.is_some_and(|condition| !condition.is_known(scope))
+            || self.take(is_enabled(catch_errors, scope)) != Some(false);
+        self.plan(&called, &known_variables, will_run && !may_catch);
     }
 
-    /// Adds the step's parameters to the arguments, and checks them all.
-    pub(super) fn arguments<'e>(
+    /// Adds a step's `parameters` to `arguments`, and checks them all against the signature. An
+    /// argument whose value is not known is checked by its type, where that can be inferred.
+    pub(super) fn check_step_arguments<'e>(
         &mut self,
-        site: &CheckContext,
+        context: &CheckContext,
         signature: &Signature,
         parameters: &'e Entries,
         mut arguments: Arguments<'e>,
     ) -> Result<Arguments<'e>> {
-        let (mut mistakes, place) = (Errors::default(), parameters.places(&site.step.span));
-        // In a rollout or a template, that name is not the parameter's.
-        let declared = |name: &str| {
-            Some(site.plan.signature.parameter(name).filter(|_| name != TARGET)?.kind.clone())
-        };
+        let mut errors = Errors::default();
         for entry in &parameters.0 {
             let option = puppet::check_step_parameter(&entry.name);
-            mistakes.take(option.map_err(|error| error.at(&entry.key)));
-            let value =
-                site.known(Some(&entry.value)).map(|it| it.evaluate(site.scope, Purpose::Acting));
-            if let Some(value) = value.and_then(|value| mistakes.take(value)) {
+            errors.take(option.map_err(|error| error.at(&entry.key_span)));
+            if entry.value.is_known(context.scope)
+                && let Some(value) =
+                    errors.take(entry.value.evaluate(context.scope, Purpose::Acting))
+            {
                 arguments.known.insert(entry.name.clone(), value);
                 continue;
             }
             arguments.pending.push(&entry.name);
-            let clash =
-                |kind| signature.clash(&entry.name, &kind, &entry.key.to(&entry.value.span));
-            if let Some((error, is_certain)) = entry.value.kind(declared).and_then(clash) {
-                self.weigh(error, is_certain && site.certain);
+            if let Some(inferred) = entry.value.infer_type(|it| context.parameter_type(it).cloned())
+                && let Some((error, is_certain)) =
+                    signature.clash(&entry.name, &inferred, &entry.span())
+            {
+                self.weigh(error, is_certain && context.will_run);
             }
         }
-        mistakes.take(signature.check_each(&arguments.known, &arguments.pending, place));
-        mistakes.finish().map(|()| arguments)
+        let find_span = parameters.span_finder(&context.step.span);
+        errors.take(signature.check_each(&arguments.known, &arguments.pending, find_span));
+        errors.finish().map(|()| arguments)
     }
 }
 
-impl CheckContext<'_> {
-    fn give_targets(
-        &self,
-        called: &Plan,
-        parameters: &Entries,
-        targets: Option<&Expr>,
-    ) -> Result<Arguments<'static>> {
-        let Arguments { mut known, mut pending } = Arguments::default();
-        match targets {
-            Some(targets) if targets.is_known(self.scope) => {
-                called.give_step_targets(
-                    &mut known,
-                    targets.evaluate(self.scope, Purpose::Acting)?,
-                )?;
-            }
-            Some(_) => pending.push(called.require_targets_parameter()?),
-            None if self.own.is_some() && called.lacks_targets(parameters) => match self
-                .own
-                .flatten()
-            {
-                Some(target) => called.give_targets(&mut known, Value::Target(target.clone()))?,
-                None => pending.extend(called.targets_parameter()),
-            },
-            None => {}
+/// Returns the argument through which a called plan receives targets, if there is one: the step's
+/// `targets`, or else in a rollout the target whose turn it is.
+fn targets_argument(
+    context: &CheckContext,
+    called: &Plan,
+    parameters: &Entries,
+    targets: Option<&Expr>,
+) -> Result<Arguments<'static>> {
+    let mut arguments = Arguments::default();
+    match (targets, context.placement) {
+        (Some(targets), _) if targets.is_known(context.scope) => {
+            let value = targets.evaluate(context.scope, Purpose::Acting)?;
+            called.give_step_targets(&mut arguments.known, value)?;
         }
-        Ok(Arguments { known, pending })
+        (Some(_), _) => arguments.pending.push(called.require_targets_parameter()?),
+        (None, Placement::Rollout(target)) if called.lacks_targets(parameters) => match target {
+            Some(target) => {
+                called.give_targets(&mut arguments.known, Value::Target(target.clone()))?
+            }
+            None => arguments.pending.extend(called.targets_parameter()),
+        },
+        (None, _) => {}
     }
+    Ok(arguments)
 }

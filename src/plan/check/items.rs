@@ -1,64 +1,68 @@
-//! The checks of a module's file by itself, with no caller.
+//! Checks one file of a module by itself, without knowing what will call it or with what arguments.
 
+use super::Checker;
 use super::puppet::Origin;
-use super::{CheckOptions, Checker};
-use crate::model::{Diagnostics, Hash, Result};
-use crate::plan::Runner;
+use crate::model::{Hash, Result};
 use crate::plan::puppet::USAGES;
 use crate::project::{ContentItem, ContentKind};
 use crate::puppet::{Lambda, SourceText, Variables};
 
-impl Runner {
-    pub fn check_item(&self, item: &ContentItem, outlook: CheckOptions) -> Diagnostics {
-        let mut checker = Checker::new(self, outlook);
-        let outcome = checker.item(item);
-        checker.take(outcome);
-        checker.findings
-    }
-}
-
 impl Checker<'_> {
-    fn item(&mut self, item: &ContentItem) -> Result<()> {
-        let (library, name) = (&self.runner.library, &item.name);
+    /// Fails if the file cannot be loaded. Problems inside a file that loads are recorded instead.
+    pub(super) fn check_content_item(&mut self, item: &ContentItem) -> Result<()> {
+        let library = &self.runner.library;
+        let name = &item.name;
         match item.sort {
-            ContentKind::Plan => self.plan(&*library.draft(name, None)?, &Hash::new(), true),
-            ContentKind::Task => drop(library.task(name, None)?),
+            ContentKind::Plan => {
+                let plan = library.draft(name, None)?;
+                self.plan(&plan, &Hash::new(), true);
+            }
+            ContentKind::Task => {
+                library.task(name, None)?;
+            }
             ContentKind::Jinja | ContentKind::OtherTemplate => {
-                library.template(name, None)?.require_sound()?
+                library.template(name, None)?.require_valid()?;
             }
-            // What is there for Puppet's catalogs may use all that Puppet has.
-            ContentKind::Function | ContentKind::Type if is_for_catalogs(item) => {
-                drop(SourceText::whole(&item.file.source()?).program()?)
+            // Code for Puppet's catalogs may use all that Puppet has, so it is only parsed.
+            ContentKind::Function | ContentKind::Type if may_be_for_catalogs(item) => {
+                SourceText::whole(&item.file.source()?).program()?;
             }
-            ContentKind::Function => self
-                .unused(&*library.definitions(None).function(name, USAGES)?, Variables::default()),
-            ContentKind::Type => drop(library.definitions(None).named(&capitalized(name))?),
+            ContentKind::Function => {
+                let function = library.definitions(None).function(name, USAGES)?;
+                self.check_without_caller(&function, Variables::default());
+            }
+            ContentKind::Type => {
+                library.definitions(None).named(&type_name(name))?;
+            }
             ContentKind::Epp => {
-                let (template, is_declared) = SourceText::whole(&item.file.source()?).template()?;
-                if !is_for_catalogs(item) {
-                    self.unused(
-                        &template,
-                        if is_declared { Variables::default() } else { Variables::any() },
-                    );
+                let (template, declares_parameters) =
+                    SourceText::whole(&item.file.source()?).template()?;
+                if !may_be_for_catalogs(item) {
+                    let variables =
+                        if declares_parameters { Variables::default() } else { Variables::any() };
+                    self.check_without_caller(&template, variables);
                 }
             }
         }
         Ok(())
     }
 
-    fn unused(&mut self, code: &Lambda, variables: Variables) {
-        self.survey(Origin { plan: None, is_strict: false }, variables, true, |survey| {
-            survey.lambda(code)
-        });
+    /// Checks the body of a Puppet function or an EPP template, on behalf of no plan.
+    fn check_without_caller(&mut self, body: &Lambda, variables: Variables) {
+        self.survey(Origin { plan: None, is_strict: false }, variables, true, |it| it.lambda(body));
     }
 }
 
-fn is_for_catalogs(item: &ContentItem) -> bool {
+/// Returns whether the item's module has manifests, in which case the item may be meant for Puppet.
+fn may_be_for_catalogs(item: &ContentItem) -> bool {
     item.module.root.join("manifests").is_dir()
 }
 
-fn capitalized(name: &str) -> String {
-    let part =
-        |part: &str| part.split_at_checked(1).map_or(String::new(), |(a, b)| a.to_uppercase() + b);
-    Vec::from_iter(name.split("::").map(part)).join("::")
+/// Converts the name of a type alias's file, such as `shop::port`, to the type's own: `Shop::Port`.
+fn type_name(item_name: &str) -> String {
+    let capitalize = |segment: &str| match segment.split_at_checked(1) {
+        Some((first, rest)) => first.to_uppercase() + rest,
+        None => String::new(),
+    };
+    Vec::from_iter(item_name.split("::").map(capitalize)).join("::")
 }

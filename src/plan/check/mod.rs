@@ -1,8 +1,10 @@
-//! Finds, before any connection, all the mistakes that would otherwise stop a plan half way.
+//! Finds, before any connection, the errors that would otherwise stop a plan half way.
 //!
-//! Whatever depends only on the plan's arguments is evaluated now. A step that may not run is
-//! checked only as it is written, since its condition may be what keeps its expressions valid.
-//! What is not certain to fail is a warning.
+//! The checker walks the steps in order, and evaluates whatever depends only on the plan's
+//! arguments. A step that may not run is checked without any variable's value, since its condition
+//! may be what keeps its expressions valid. A problem that is not certain to fail is a warning.
+//!
+//! This file has the walk. The other files add the checks for one subject each to `Checker`.
 
 mod action;
 mod call;
@@ -12,23 +14,26 @@ mod puppet_action;
 mod secrets;
 pub mod unintended_values;
 
-use std::mem::{replace, take};
+use std::mem;
 use std::sync::Arc;
 
 use super::jinja::Purpose;
-use super::scope::Scope;
+use super::scope::{Scope, TARGET_VARIABLE};
 use super::syntax::expr::Expr;
-use super::syntax::step::{Rollout, Step, StepKind, nested_rollout};
+use super::syntax::step::{Rollout, Step, StepKind, nested_rollout_error};
 use super::{Body, Plan, Runner};
 use crate::exec::check_supported;
 use crate::model::{Diagnostics, Error, Hash, Result, Target, Value};
-use crate::puppet::Variables;
-use unintended_values::Use;
+use crate::project::ContentItem;
+use crate::puppet::{ParameterType, Variables};
+use unintended_values::{PlanRole, refuse_unintended_values};
 
-/// Bounds the work on plans that call one another many times over.
+/// This limit bounds the work on plans that call one another many times over.
 const MAX_PLANS_CHECKED: usize = 1000;
+/// The id of the warning for an error that a run may never reach.
 const DOUBTFUL: &str = "doubtful_code";
 
+/// How much a check may assume about the run that will follow it.
 #[derive(Clone, Copy)]
 pub struct CheckOptions {
     pub stage: CheckPhase,
@@ -36,62 +41,111 @@ pub struct CheckOptions {
     pub knows_targets: bool,
 }
 
+/// When a check takes place. The later it is, the more problems are certain, and so are errors.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CheckPhase {
-    /// No run is at hand: the arguments, the inventory and the working directory may be others.
+    /// No run is about to start, as in `volley check`. A run may have other arguments, another
+    /// inventory and another working directory.
     Static,
-    /// A run's, before anything has been asked.
+    /// A run is about to start, but the user has not yet been asked for passwords and the like.
     BeforePrompts,
+    /// A run is about to start, and its arguments and inventory are final.
     BeforeRun,
 }
 
 impl Runner {
-    /// `known` are the values of those parameters that have one already.
-    pub fn check(&self, plan: &Plan, known: &Hash, outlook: CheckOptions) -> Diagnostics {
-        let mut checker = Checker::new(self, outlook);
-        checker.plan(plan, known, true);
+    /// Checks a plan and the plans that it calls. `arguments` are those whose values are known.
+    pub fn check(&self, plan: &Plan, arguments: &Hash, options: CheckOptions) -> Diagnostics {
+        let mut checker = Checker::new(self, options);
+        checker.plan(plan, arguments, true);
+        checker.findings
+    }
+
+    /// Checks one file of a module by itself, such as a task, a template or a function.
+    pub fn check_item(&self, item: &ContentItem, options: CheckOptions) -> Diagnostics {
+        let mut checker = Checker::new(self, options);
+        let outcome = checker.check_content_item(item);
+        checker.take(outcome);
         checker.findings
     }
 }
 
+/// Walks a plan without running it, and collects errors and warnings.
+///
+/// It also tracks what the steps so far could have changed, so that it does not report a file or a
+/// target as missing when an earlier step may create it.
 struct Checker<'a> {
     runner: &'a Runner,
-    outlook: CheckOptions,
+    options: CheckOptions,
+    /// The errors and warnings so far.
     findings: Diagnostics,
-    /// Plans and templates.
-    callers: Vec<String>,
-    checked: usize,
+    /// The names of the plans and EPP templates that are being checked, the outermost first.
+    call_stack: Vec<String>,
+    /// How many plans and templates have been entered, for `MAX_PLANS_CHECKED`.
+    plans_checked: usize,
     /// Whether a step so far could have made files on the workstation, for a later one to upload.
     files_may_appear: bool,
-    /// Whether one could have added a target, for a later glob to match.
+    /// Whether a step so far could have added a target, for a later glob to match.
     targets_may_appear: bool,
-    /// Whether one could have changed a target or a group, so that no selection can be foreseen.
+    /// Whether a step so far could have changed a target or a group, so that no later selection of
+    /// targets can be predicted.
     inventory_may_change: bool,
+    /// Whether the current step is inside a rollout, directly or through a called plan.
     in_rollout: bool,
-    /// Whether the steps are those of a rollout that may have no target to take through them.
+    /// Whether the current step is inside a rollout that may have no targets, and so may not run.
     may_be_idle: bool,
 }
 
-/// A step, and what can be relied on when checking it.
+/// The step that is being checked, and what can be relied on while checking it.
 #[derive(Clone, Copy)]
 struct CheckContext<'a> {
     plan: &'a Plan,
     step: &'a Step,
+    /// The variables whose values are known. It is empty unless the step `will_run`.
     scope: &'a Scope,
-    /// It will run, unless something fails first.
-    certain: bool,
-    /// For a rollout's own step: its target, if that is known.
-    own: Option<Option<&'a Arc<Target>>>,
+    /// Whether the step is certain to run, unless something fails first.
+    will_run: bool,
+    placement: Placement<'a>,
+}
+
+/// Which list a step is written in.
+#[derive(Clone, Copy)]
+enum Placement<'a> {
+    /// The step is one of a plan's own.
+    Plan,
+    /// The step is one of a rollout's, and is being checked for this target's turn. With `None`, it
+    /// is being checked for no target in particular.
+    Rollout(Option<&'a Arc<Target>>),
+}
+
+impl Placement<'_> {
+    fn is_rollout(self) -> bool {
+        matches!(self, Self::Rollout(_))
+    }
+}
+
+impl CheckContext<'_> {
+    /// Returns the expression if it is present and can be evaluated now.
+    fn if_known<'e>(&self, expr: Option<&'e Expr>) -> Option<&'e Expr> {
+        expr.filter(|expr| expr.is_known(self.scope))
+    }
+
+    /// Returns the declared type of a variable that is one of the plan's parameters. `target` never
+    /// counts, because in a rollout or a template it hides a parameter of that name.
+    fn parameter_type(&self, variable: &str) -> Option<&ParameterType> {
+        let parameter = self.plan.signature.parameter(variable)?;
+        (variable != TARGET_VARIABLE).then_some(&parameter.kind)
+    }
 }
 
 impl<'a> Checker<'a> {
-    fn new(runner: &'a Runner, outlook: CheckOptions) -> Self {
+    fn new(runner: &'a Runner, options: CheckOptions) -> Self {
         Self {
             runner,
-            outlook,
+            options,
             findings: Diagnostics::default(),
-            callers: Vec::new(),
-            checked: 0,
+            call_stack: Vec::new(),
+            plans_checked: 0,
             files_may_appear: false,
             targets_may_appear: false,
             inventory_may_change: false,
@@ -100,194 +154,217 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Returns the value of a success, or records the error and returns `None`.
     fn take<T>(&mut self, outcome: Result<T>) -> Option<T> {
         self.findings.errors.take(outcome)
     }
 
-    /// An error if it `is_certain` to be met, and otherwise a warning.
+    /// Records a problem as an error if a run is certain to meet it, and otherwise as a warning.
     fn weigh(&mut self, error: Error, is_certain: bool) {
-        match is_certain && !self.may_be_idle {
-            true => self.findings.errors.add(error),
-            false => self.findings.warn_from_error(DOUBTFUL, error),
+        if is_certain && !self.may_be_idle {
+            self.findings.errors.add(error);
+        } else {
+            self.findings.warn_from_error(DOUBTFUL, error);
         }
     }
 
-    /// Gives the errors that `check` finds, instead of keeping them.
+    /// Calls `check`, and returns the errors that it finds instead of recording them.
     fn apart<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> (T, Result<()>) {
-        let outer = take(&mut self.findings.errors);
-        (check(self), replace(&mut self.findings.errors, outer).finish())
+        let outer_errors = mem::take(&mut self.findings.errors);
+        let value = check(self);
+        (value, mem::replace(&mut self.findings.errors, outer_errors).finish())
     }
 
-    /// Does nothing, and gives false, if that would go round in a circle or on for too long.
+    /// Calls `check` with the plan or template `name` on the call stack. Returns `false` without
+    /// calling it if that would be a recursion, or if too many plans have been checked already.
     fn enter(&mut self, name: &str, check: impl FnOnce(&mut Self)) -> bool {
-        self.checked += 1;
-        if self.callers.iter().any(|it| it == name) || self.checked > MAX_PLANS_CHECKED {
+        self.plans_checked += 1;
+        if self.call_stack.iter().any(|it| it == name) || self.plans_checked > MAX_PLANS_CHECKED {
             return false;
         }
-        self.callers.push(name.to_owned());
+        self.call_stack.push(name.to_owned());
         check(self);
-        self.callers.pop();
+        self.call_stack.pop();
         true
     }
 
-    fn plan(&mut self, plan: &Plan, known: &Hash, reached: bool) {
+    /// Checks a plan with the arguments that are known. `will_run` is whether a run is certain to
+    /// enter it.
+    fn plan(&mut self, plan: &Plan, arguments: &Hash, will_run: bool) {
         self.take(plan.require_runnable());
-        if !self.enter(&plan.name, |checker| checker.body(plan, known, reached)) {
-            self.expect_anything();
+        if !self.enter(&plan.name, |checker| checker.check_plan_body(plan, arguments, will_run)) {
+            self.assume_anything_may_change();
         }
     }
 
-    fn body(&mut self, plan: &Plan, known: &Hash, reached: bool) {
-        plan.load_warnings.iter().for_each(|it| self.findings.warn(it.clone()));
-        let (steps, result, code) = match &plan.body {
-            Body::Steps { steps, result, code } => (steps, result, code),
+    fn check_plan_body(&mut self, plan: &Plan, arguments: &Hash, will_run: bool) {
+        for warning in &plan.load_warnings {
+            self.findings.warn(warning.clone());
+        }
+        let (steps, return_value, code) = match &plan.body {
+            Body::Steps { steps, return_value, code } => (steps, return_value, code),
             Body::Puppet(lambda) => {
                 let origin = puppet::Origin { plan: Some(plan), is_strict: true };
-                return self.survey(origin, Variables::default(), reached, |it| it.lambda(lambda));
+                return self.survey(origin, Variables::default(), will_run, |it| it.lambda(lambda));
             }
         };
-        let usage = match (self.callers.len(), self.outlook.stage) {
-            (1, CheckPhase::Static) => Use::Checked,
-            (1, _) => Use::Outermost,
-            _ => Use::Called,
+        let depth = self.call_stack.len() - 1;
+        let role = match (depth, self.options.stage) {
+            (0, CheckPhase::Static) => PlanRole::CheckedOnly,
+            (0, _) => PlanRole::Outermost,
+            _ => PlanRole::Called,
         };
-        let load_warnings = self.runner.refuse_misread_values(plan, known, usage);
-        self.take(load_warnings);
+        self.take(refuse_unintended_values(&self.runner.library, plan, arguments, role));
         let mut scope = Scope::new(plan, None);
-        known.iter().for_each(|(name, value)| scope.set(name, value));
-        self.take(plan.lock.iter().try_for_each(|lock| lock.check(&scope)));
-        let reached = self.steps(plan, steps, &mut scope, reached, None);
-        self.code(plan, code, reached);
-        if let Some(result) = result.as_ref().filter(|result| reached && result.is_known(&scope)) {
-            self.take(result.evaluate(&scope, Purpose::of_return(self.callers.len() - 1)));
+        for (name, value) in arguments {
+            scope.set(name, value);
+        }
+        if let Some(lock) = &plan.lock {
+            self.take(lock.check(&scope));
+        }
+        let will_return = self.check_steps(plan, steps, &mut scope, will_run, Placement::Plan);
+        self.code(plan, code, will_return);
+        if let Some(return_value) = return_value
+            && will_return
+            && return_value.is_known(&scope)
+        {
+            self.take(return_value.evaluate(&scope, Purpose::for_return(depth)));
         }
     }
 
-    /// Gives whether their end is reached.
-    fn steps(
+    /// Checks a list of steps, and adds the values that are known to the scope. `is_reached` is
+    /// whether a run is certain to come to the list. Returns whether it is certain to come to its
+    /// end.
+    fn check_steps(
         &mut self,
         plan: &Plan,
         steps: &[Step],
         scope: &mut Scope,
-        mut reached: bool,
-        own: Option<Option<&Arc<Target>>>,
+        mut is_reached: bool,
+        placement: Placement,
     ) -> bool {
-        let nothing = Scope::default();
+        let empty_scope = Scope::default();
         for step in steps {
-            if self.inventory_may_change && own.is_some() {
+            if self.inventory_may_change && placement.is_rollout() {
+                // The target's facts and vars may no longer be those that the inventory has now.
                 *scope = scope.for_target(None);
             }
-            let holds =
-                |when: &Expr| if when.is_known(scope) { when.is_true(scope) } else { Ok(false) };
-            self.code(plan, &step.when_code, reached);
-            let certain =
-                reached && self.take(step.when.as_ref().map_or(Ok(true), holds)) == Some(true);
-            self.code(plan, &step.code, certain);
-            let site = CheckContext {
-                plan,
-                step,
-                scope: if certain { scope } else { &nothing },
-                certain,
-                own,
-            };
+            self.code(plan, &step.when_code, is_reached);
+            let will_run = is_reached && self.is_known_to_hold(step.when.as_ref(), scope);
+            self.code(plan, &step.code, will_run);
+            let known_scope = if will_run { &*scope } else { &empty_scope };
+            let context = CheckContext { plan, step, scope: known_scope, will_run, placement };
             let (value, outcome) = self.apart(|checker| {
-                let value = checker.step(&site);
-                checker.secrets(&site);
+                let value = checker.check_step(&context);
+                checker.check_step_secrets(&context);
                 value
             });
             self.take(outcome.map_err(|error| error.at(&step.span)));
             if let (Some(name), Some(value)) = (&step.name, value) {
                 scope.set(name, &value);
             }
-            // Its own message says more than whatever would go wrong after it.
-            reached &= !(certain && matches!(step.kind, StepKind::Fail(_)));
+            // A `fail` step's own message says more than whatever would go wrong after it.
+            if will_run && matches!(step.kind, StepKind::Fail(_)) {
+                is_reached = false;
+            }
         }
-        reached
+        is_reached
     }
 
-    /// Gives the step's value, if that is known already.
-    fn step(&mut self, site: &CheckContext) -> Option<Value> {
-        if let Some(user) = site.known(site.step.run_as.as_ref()) {
-            self.take(user.evaluate(site.scope, Purpose::Acting));
+    /// Returns whether a step's `when` is absent, or can be evaluated now and is true.
+    fn is_known_to_hold(&mut self, when: Option<&Expr>, scope: &Scope) -> bool {
+        when.is_none_or(|when| when.is_known(scope) && self.take(when.is_true(scope)) == Some(true))
+    }
+
+    /// Checks one step. Returns its value if that is known already, which only an `eval`'s can be.
+    fn check_step(&mut self, context: &CheckContext) -> Option<Value> {
+        let CheckContext { step, scope, will_run, .. } = *context;
+        if let Some(user) = context.if_known(step.run_as.as_ref()) {
+            self.take(user.evaluate(scope, Purpose::Acting));
         }
-        self.take(site.step.limits.check(site.scope));
-        match &site.step.kind {
-            StepKind::OnTargets { work, targets } => self.work(site, work, targets.as_ref()),
+        self.take(step.limits.check(scope));
+        match &step.kind {
+            StepKind::Action { action, targets } => {
+                self.check_action_step(context, action, targets.as_ref())
+            }
             StepKind::Plan { name, parameters, targets } => {
-                self.call(site, name, parameters, targets.as_ref())
+                self.check_plan_step(context, name, parameters, targets.as_ref())
             }
-            StepKind::Rollout(rollout) => self.rollout(site, rollout),
-            // It may have been meant to do anything.
-            StepKind::Eval(value) if value.is_invalid() => self.expect_anything(),
-            StepKind::Eval(value) if site.certain && value.is_known(site.scope) => {
-                return self.take(value.evaluate(site.scope, Purpose::Acting));
+            StepKind::Rollout(rollout) => self.check_rollout_step(context, rollout),
+            // A step that could not be parsed may have been meant to do anything.
+            StepKind::Eval(value) if value.is_invalid() => self.assume_anything_may_change(),
+            StepKind::Eval(value) if will_run && value.is_known(scope) => {
+                return self.take(value.evaluate(scope, Purpose::Acting));
             }
-            StepKind::Message { value, .. } | StepKind::Fail(value)
-                if value.is_known(site.scope) =>
-            {
-                self.take(value.evaluate(site.scope, Purpose::Showing));
+            StepKind::Message { value, .. } | StepKind::Fail(value) if value.is_known(scope) => {
+                self.take(value.evaluate(scope, Purpose::Showing));
             }
             _ => {}
         }
         None
     }
 
-    /// Its steps are checked for each target, so that the last batch holds no surprise.
-    fn rollout(&mut self, site: &CheckContext, rollout: &Rollout) {
+    /// Checks a rollout's steps for each of its targets, so that the last batch holds no surprise.
+    fn check_rollout_step(&mut self, context: &CheckContext, rollout: &Rollout) {
         if self.in_rollout {
-            return self.findings.errors.add(nested_rollout());
+            return self.findings.errors.add(nested_rollout_error());
         }
-        self.take(rollout.batching.check(site.scope));
-        self.take(rollout.lock.iter().try_for_each(|lock| lock.check(site.scope)));
-        let selected = self.foresee(site, Some(&rollout.targets));
-        let (targets, before) = (selected.as_deref().unwrap_or_default(), self.checked);
+        self.take(rollout.batching.check(context.scope));
+        if let Some(lock) = &rollout.lock {
+            self.take(lock.check(context.scope));
+        }
+        let predicted = self.predict_targets(context, Some(&rollout.targets));
+        let targets = predicted.as_deref().unwrap_or_default();
         self.take(check_supported(targets));
         self.in_rollout = true;
-        let walk = |checker: &mut Self, steps: &[Step], target: Option<&Arc<Target>>, reached| {
-            checker.checked = before;
-            checker.steps(
-                site.plan,
-                steps,
-                &mut site.scope.for_target(target),
-                reached,
-                Some(target),
-            )
-        };
-        // As it is written first, so that a mistake which is no target's own names none. Once the
-        // questions have been answered, the selection may prove to be empty.
-        let reached =
-            site.certain && selected.is_none() && self.outlook.stage != CheckPhase::BeforePrompts;
-        self.may_be_idle = self.outlook.stage != CheckPhase::Static;
-        walk(self, &rollout.steps, None, reached);
-        walk(self, &rollout.rollback, None, false);
-        walk(self, &rollout.always, None, false);
+        let plans_checked_before = self.plans_checked;
+        let check_phase =
+            |checker: &mut Self, steps: &[Step], target: Option<&Arc<Target>>, is_reached| {
+                // Checking the same called plans for each target must not use up the limit.
+                checker.plans_checked = plans_checked_before;
+                let scope = &mut context.scope.for_target(target);
+                let placement = Placement::Rollout(target);
+                checker.check_steps(context.plan, steps, scope, is_reached, placement)
+            };
+
+        // The steps are checked for no target first, so that an error which all targets share does
+        // not name one of them. Once the prompts are answered, there may prove to be no targets.
+        let is_reached = context.will_run
+            && predicted.is_none()
+            && self.options.stage != CheckPhase::BeforePrompts;
+        self.may_be_idle = self.options.stage != CheckPhase::Static;
+        check_phase(self, &rollout.steps, None, is_reached);
+        check_phase(self, &rollout.rollback, None, false);
+        check_phase(self, &rollout.always, None, false);
         self.may_be_idle = false;
-        self.for_each(targets, |checker, target| {
-            let reached = walk(checker, &rollout.steps, Some(target), true);
-            walk(checker, &rollout.always, Some(target), reached);
+
+        self.check_each_target(targets, |checker, target| {
+            let will_finish = check_phase(checker, &rollout.steps, Some(target), true);
+            check_phase(checker, &rollout.always, Some(target), will_finish);
         });
         self.in_rollout = false;
-        self.files_may_appear |= selected.is_none();
-        self.targets_may_appear |= selected.is_none();
+        self.files_may_appear |= predicted.is_none();
+        self.targets_may_appear |= predicted.is_none();
     }
 
-    /// Stops after the first target that has mistakes, since the others mostly have the same.
-    fn for_each(&mut self, targets: &[Arc<Target>], check: impl Fn(&mut Self, &Arc<Target>)) {
+    /// Calls `check` for each target. Stops after the first target that has errors, since the
+    /// others mostly have the same ones.
+    fn check_each_target(
+        &mut self,
+        targets: &[Arc<Target>],
+        check: impl Fn(&mut Self, &Arc<Target>),
+    ) {
         for target in targets {
-            if let (_, Err(error)) = self.apart(|checker| check(checker, target)) {
+            if let ((), Err(error)) = self.apart(|checker| check(checker, target)) {
                 return self.findings.errors.add_elsewhere(error.context(&target.name));
             }
         }
     }
 
-    fn expect_anything(&mut self) {
-        (self.files_may_appear, self.targets_may_appear, self.inventory_may_change) =
-            (true, true, true);
-    }
-}
-
-impl CheckContext<'_> {
-    fn known<'e>(&self, expr: Option<&'e Expr>) -> Option<&'e Expr> {
-        expr.filter(|expr| expr.is_known(self.scope))
+    /// Records that the checker has passed a step or a plan whose effects it cannot see.
+    fn assume_anything_may_change(&mut self) {
+        self.files_may_appear = true;
+        self.targets_may_appear = true;
+        self.inventory_may_change = true;
     }
 }

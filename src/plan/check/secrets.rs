@@ -1,53 +1,66 @@
-//! Finds the sensitive parameters that a Jinja step writes into text, from their declared types.
+//! Finds the sensitive parameters that a step's Jinja writes into text.
+//!
+//! This goes by the parameters' declared types, so it works even where their values are not known.
 
 use super::{CheckContext, Checker};
 use crate::model::position;
-use crate::plan::scope::TARGET;
 use crate::plan::syntax::action::ActionSyntax;
-use crate::plan::syntax::expr::{Entries, Expr};
+use crate::plan::syntax::expr::Expr;
 use crate::plan::syntax::step::StepKind;
 
+/// The expressions that a step sends or passes on, divided by who can see their values.
+#[derive(Default)]
+struct SentExpressions<'a> {
+    /// These show in the output or in a target's list of processes, and so can hold no secret.
+    public: Vec<&'a Expr>,
+    /// Each of these may be a whole secret, but not text with a secret inside it.
+    private: Vec<&'a Expr>,
+}
+
 impl Checker<'_> {
-    /// Comes after the step's other checks, which find the same where the values are known.
-    pub(super) fn secrets(&mut self, site: &CheckContext) {
-        // In a rollout or a template, that name is not the parameter's.
-        let is_secret = |name: &str| {
-            let parameter = site.plan.signature.parameter(name).filter(|_| name != TARGET);
-            parameter.is_some_and(|it| it.kind.is_only_sensitive())
-        };
-        let (public, private) = sent(&site.step.kind);
-        let public = public.into_iter().flat_map(|it| it.exposures(&is_secret, true));
-        let private = private.into_iter().flat_map(|it| it.exposures(&is_secret, false));
-        for (error, is_reached) in public.chain(private) {
-            if self.findings.errors.all().iter().all(|it| position(it) != position(&error)) {
-                self.weigh(error, is_reached && site.certain);
+    /// Reports each secret that the step would expose. Call this after the step's other checks:
+    /// they find the same errors where the values are known, and those are not reported twice.
+    pub(super) fn check_step_secrets(&mut self, context: &CheckContext) {
+        let is_secret =
+            |name: &str| context.parameter_type(name).is_some_and(|it| it.is_only_sensitive());
+        let SentExpressions { public, private } = SentExpressions::of(&context.step.kind);
+        let in_public = public.into_iter().flat_map(|it| it.exposed_secrets(&is_secret, true));
+        let in_private = private.into_iter().flat_map(|it| it.exposed_secrets(&is_secret, false));
+        for (error, is_unconditional) in in_public.chain(in_private) {
+            if self.findings.errors.all().iter().all(|known| position(known) != position(&error)) {
+                self.weigh(error, is_unconditional && context.will_run);
             }
         }
     }
 }
 
-/// What must be text that anyone may see, and what may be a whole secret.
-fn sent(step: &StepKind) -> (Vec<&Expr>, Vec<&Expr>) {
-    fn values(entries: &Entries) -> Vec<&Expr> {
-        entries.0.iter().map(|entry| &entry.value).collect()
-    }
-    match step {
-        StepKind::OnTargets { work, .. } => match work {
-            ActionSyntax::Command { text, environment } => (vec![text], values(environment)),
-            ActionSyntax::Script { arguments, named, environment, .. } => {
-                (Vec::from_iter(arguments), [values(named), values(environment)].concat())
-            }
-            ActionSyntax::Task { parameters, .. } | ActionSyntax::Template { parameters, .. } => {
-                (Vec::new(), values(parameters))
-            }
-            ActionSyntax::Upload { source, destination }
-            | ActionSyntax::Download { source, destination } => {
-                (vec![source, destination], Vec::new())
-            }
-            ActionSyntax::Reconnect => Default::default(),
-        },
-        StepKind::Plan { parameters, .. } => (Vec::new(), values(parameters)),
-        StepKind::Eval(value) => (Vec::new(), vec![value]),
-        _ => Default::default(),
+impl<'a> SentExpressions<'a> {
+    fn of(step: &'a StepKind) -> Self {
+        let mut sent = Self::default();
+        match step {
+            StepKind::Action { action, .. } => match action {
+                ActionSyntax::Command { text, environment } => {
+                    sent.public.push(text);
+                    sent.private.extend(environment.values());
+                }
+                ActionSyntax::Script { arguments, named_arguments, environment, .. } => {
+                    sent.public.extend(arguments);
+                    sent.private.extend(named_arguments.values().chain(environment.values()));
+                }
+                ActionSyntax::Task { parameters, .. }
+                | ActionSyntax::Template { parameters, .. } => {
+                    sent.private.extend(parameters.values());
+                }
+                ActionSyntax::Upload { source, destination }
+                | ActionSyntax::Download { source, destination } => {
+                    sent.public.extend([source, destination]);
+                }
+                ActionSyntax::Reconnect => {}
+            },
+            StepKind::Plan { parameters, .. } => sent.private.extend(parameters.values()),
+            StepKind::Eval(value) => sent.private.push(value),
+            StepKind::Rollout(_) | StepKind::Message { .. } | StepKind::Fail(_) => {}
+        }
+        sent
     }
 }

@@ -1,79 +1,90 @@
 //! Keeps text from being taken for a boolean or a number that it is not. In minijinja the text
 //! `false` is true, and any text is greater than any number.
 //!
-//! Its operators cannot be replaced, so a filter that refuses these is put after their operands.
+//! minijinja's operators cannot be replaced. So this module finds the operands that are tested or
+//! ordered, and `operands` inserts a guard filter after each, which refuses such values.
 
-use minijinja::machinery::{Span, Token};
+use minijinja::machinery::Token;
 use minijinja::value::ValueKind;
-use minijinja::{Environment, Error, Value as Jinja};
+use minijinja::{Environment, Error, ErrorKind, Value as Jinja};
 
-use super::convert::{to_jinja, unwrap_rich};
-use super::environment::problem;
+use super::convert::{as_rich_value, to_jinja};
+use super::evaluation_errors::jinja_error;
+use super::tokens::{SpannedToken, byte_range};
 use super::tracking;
 use crate::model::Value;
-use crate::plan::boolean_text::{false_word, read_flag};
+use crate::plan::boolean_text::{false_word, parse_boolean};
 
+/// The hint for a condition whose value is text that spells false.
 pub const FALSE_TEXT_HINT: &str =
     "read it with `| bool`, compare it with == or !=, or give the parameter the type Boolean";
 
-const AS_CONDITION: &str = "_volley_condition";
-const AS_LEFT: &str = "_volley_left";
-const AS_RIGHT: &str = "_volley_right";
-pub const GUARDS: [&str; 3] = [AS_CONDITION, AS_LEFT, AS_RIGHT];
+/// The guard filter for a value that is tested for truth.
+const CONDITION_GUARD: &str = "_volley_condition";
+/// The guard filter for the left operand of `<`, `<=`, `>` or `>=`, which records its kind.
+const LEFT_OPERAND_GUARD: &str = "_volley_left";
+/// The guard filter for the right operand, which compares its kind with that of the left.
+const RIGHT_OPERAND_GUARD: &str = "_volley_right";
+pub const GUARDS: [&str; 3] = [CONDITION_GUARD, LEFT_OPERAND_GUARD, RIGHT_OPERAND_GUARD];
 
-/// The keywords after which a value stands that no operator binds more tightly.
-const LOOSE_WORDS: [&str; 6] = ["and", "or", "not", "if", "elif", "else"];
+/// The keywords that bind more loosely than any other operator, so that a whole operand of the
+/// boolean logic starts after each.
+const LOGIC_KEYWORDS: [&str; 6] = ["and", "or", "not", "if", "elif", "else"];
 
+/// Adds the `bool` filter and this module's guard filters.
 pub fn install(environment: &mut Environment<'static>) {
-    environment.add_filter("bool", to_bool);
-    environment
-        .add_filter(AS_CONDITION, |value: &Jinja| refuse_false_text(value).map(|()| value.clone()));
-    environment.add_filter(AS_LEFT, |value: &Jinja| {
-        tracking::note_left_operand(value.kind());
+    environment.add_filter("bool", bool_filter);
+    environment.add_filter(CONDITION_GUARD, |value: &Jinja| {
+        refuse_false_text(value).map(|()| value.clone())
+    });
+    environment.add_filter(LEFT_OPERAND_GUARD, |value: &Jinja| {
+        tracking::push_left_operand(value.kind());
         value.clone()
     });
-    environment.add_filter(AS_RIGHT, |value: &Jinja| {
-        let scalars = [ValueKind::Number, ValueKind::String, ValueKind::None];
-        match (tracking::take_left_operand(), value.kind()) {
-            (Some(left), right) if left != right && [left, right].iter().all(|it| scalars.contains(it)) => {
-                Err(problem(
-                    format!("there is no order between {left} and {right}"),
-                    "read text with `| int` or `| float`, and replace a null with `| default(0, true)`",
-                ))
-            }
-            _ => Ok(value.clone()),
-        }
-    });
+    environment.add_filter(RIGHT_OPERAND_GUARD, guard_right_operand);
 }
 
-fn without_secrecy(value: &Jinja) -> Jinja {
-    match unwrap_rich(value) {
+/// Fails if the two sides of an ordering are different kinds among numbers, text and null.
+fn guard_right_operand(value: &Jinja) -> Result<Jinja, Error> {
+    let is_scalar = |kind| [ValueKind::Number, ValueKind::String, ValueKind::None].contains(&kind);
+    let right = value.kind();
+    match tracking::pop_left_operand() {
+        Some(left) if left != right && is_scalar(left) && is_scalar(right) => Err(jinja_error(
+            format!("there is no order between {left} and {right}"),
+            "read text with `| int` or `| float`, and replace a null with `| default(0, true)`",
+        )),
+        _ => Ok(value.clone()),
+    }
+}
+
+/// Returns the content of a sensitive value, and any other value as it is.
+fn unwrap_secret(value: &Jinja) -> Jinja {
+    match as_rich_value(value) {
         Some(Value::Sensitive(inner)) => to_jinja(inner),
         _ => value.clone(),
     }
 }
 
-/// The filter `bool`.
-fn to_bool(value: &Jinja) -> Result<bool, Error> {
-    let value = without_secrecy(value);
-    let flag = match value.kind() {
-        ValueKind::Undefined => return Err(minijinja::ErrorKind::UndefinedError.into()),
+fn bool_filter(value: &Jinja) -> Result<bool, Error> {
+    let value = unwrap_secret(value);
+    let parsed = match value.kind() {
+        ValueKind::Undefined => return Err(ErrorKind::UndefinedError.into()),
         ValueKind::None | ValueKind::Bool => Some(value.is_true()),
-        ValueKind::String | ValueKind::Number => read_flag(&value.to_string()),
+        ValueKind::String | ValueKind::Number => parse_boolean(&value.to_string()),
         _ => None,
     };
-    flag.ok_or_else(|| {
-        problem(
+    parsed.ok_or_else(|| {
+        jinja_error(
             format!("this {} is neither true nor false", value.kind()),
             "`bool` reads true, yes, on or 1; and false, no, off or 0",
         )
     })
 }
 
-/// For a value that is about to be tested.
+/// Fails if a value that is about to be tested for truth is text that spells false.
 pub fn refuse_false_text(value: &Jinja) -> Result<(), Error> {
-    match without_secrecy(value).as_str().and_then(false_word) {
-        Some(word) => Err(problem(
+    match unwrap_secret(value).as_str().and_then(false_word) {
+        Some(word) => Err(jinja_error(
             format!("this tests the text '{word}', and any text counts as true"),
             FALSE_TEXT_HINT,
         )),
@@ -81,76 +92,83 @@ pub fn refuse_false_text(value: &Jinja) -> Result<(), Error> {
     }
 }
 
-/// The filters to put into a text, each with its offset.
-pub fn guards(tokens: &[(Token, Span)]) -> Vec<(usize, &'static str)> {
-    let words = Vec::from_iter(tokens.iter().map(|(token, _)| token));
-    let before = |index: usize| tokens[index - 1].1.end_offset as usize;
+/// Returns the guard filters that a text needs, each with the byte offset at which to insert it.
+pub fn find_guards(spanned: &[SpannedToken]) -> Vec<(usize, &'static str)> {
+    let tokens = Vec::from_iter(spanned.iter().map(|(token, _)| token));
+    let offset_before = |index: usize| byte_range(&spanned[index - 1].1).end;
     let mut guards = Vec::new();
-    // For the tag and each open bracket: whether this is the condition of an `if`.
-    let mut conditions = vec![false];
-    for index in 0..words.len() {
-        let keyword = keyword_at(&words, index);
-        match (words[index], keyword) {
-            (Token::VariableStart | Token::BlockStart, _) => conditions = vec![false],
-            (token, _) if opens(token) => conditions.push(false),
-            (token, _) if closes(token) => drop(conditions.pop()),
+    // This stack has an entry for the tag and for each open bracket, which says whether the current
+    // position is in the condition of an `if`.
+    let mut in_condition = vec![false];
+    for index in 0..tokens.len() {
+        // Only the tokens after which an operand can start get past this match.
+        let keyword = keyword_at(&tokens, index);
+        match (tokens[index], keyword) {
+            (Token::VariableStart | Token::BlockStart, _) => in_condition = vec![false],
+            (token, _) if opens_bracket(token) => in_condition.push(false),
+            (token, _) if closes_bracket(token) => {
+                in_condition.pop();
+                continue;
+            }
             (Token::Comma, _) | (_, Some("if" | "elif" | "else")) => {
-                conditions.pop();
-                conditions.push(matches!(keyword, Some("if" | "elif")));
+                in_condition.pop();
+                in_condition.push(matches!(keyword, Some("if" | "elif")));
             }
             (Token::Colon | Token::Assign, _) | (_, Some(_)) => {}
             _ => continue,
         }
-        if closes(words[index]) {
-            continue;
-        }
-        let Some(end) = end_of_value(&words, index + 1) else { continue };
-        if ends_an_operand(&words, end) {
+        let Some(end) = end_of_value(&tokens, index + 1) else { continue };
+        if ends_operand(&tokens, end) {
             // Outside a condition, `a or b` chooses a value, which may well be the text `no`.
-            let is_tested = conditions.last() == Some(&true)
+            let is_tested = in_condition.last() == Some(&true)
                 || keyword == Some("not")
-                || keyword_at(&words, end) == Some("and");
-            guards.extend(is_tested.then(|| (before(end), AS_CONDITION)));
-        } else if let Some(Token::Lt | Token::Lte | Token::Gt | Token::Gte) = words.get(end)
-            && let Some(right_end) = end_of_value(&words, end + 1)
-            && ends_an_operand(&words, right_end)
+                || keyword_at(&tokens, end) == Some("and");
+            if is_tested {
+                guards.push((offset_before(end), CONDITION_GUARD));
+            }
+        } else if let Some(Token::Lt | Token::Lte | Token::Gt | Token::Gte) = tokens.get(end)
+            && let Some(right_end) = end_of_value(&tokens, end + 1)
+            && ends_operand(&tokens, right_end)
         {
-            guards.extend([(before(end), AS_LEFT), (before(right_end), AS_RIGHT)]);
+            guards.push((offset_before(end), LEFT_OPERAND_GUARD));
+            guards.push((offset_before(right_end), RIGHT_OPERAND_GUARD));
         }
     }
     guards
 }
 
-/// The word at `index`, if it is one of `LOOSE_WORDS` and is no member's or test's name.
-fn keyword_at<'a>(words: &[&Token<'a>], index: usize) -> Option<&'a str> {
-    let is_a_name = matches!(words.get(index.checked_sub(1)?)?, Token::Dot | Token::Ident("is"));
-    match words.get(index)? {
-        Token::Ident(word) if !is_a_name && LOOSE_WORDS.contains(word) => Some(word),
+/// Returns the word at `index`, if it is one of `LOGIC_KEYWORDS` and does not follow `.` or `is`.
+fn keyword_at<'a>(tokens: &[&Token<'a>], index: usize) -> Option<&'a str> {
+    let is_a_name = matches!(tokens.get(index.checked_sub(1)?)?, Token::Dot | Token::Ident("is"));
+    match tokens.get(index)? {
+        Token::Ident(word) if !is_a_name && LOGIC_KEYWORDS.contains(word) => Some(word),
         _ => None,
     }
 }
 
-fn opens(token: &Token) -> bool {
+fn opens_bracket(token: &Token) -> bool {
     matches!(token, Token::ParenOpen | Token::BracketOpen | Token::BraceOpen)
 }
 
-fn closes(token: &Token) -> bool {
+fn closes_bracket(token: &Token) -> bool {
     matches!(token, Token::ParenClose | Token::BracketClose | Token::BraceClose)
 }
 
-/// Whether the value before `index` is all of an operand of `and`, `or`, `not` or `if`.
-fn ends_an_operand(words: &[&Token], index: usize) -> bool {
-    match words.get(index) {
+/// Returns whether the token at `index` ends an operand of `and`, `or`, `not` or `if`, so that the
+/// value before it is all of that operand.
+fn ends_operand(tokens: &[&Token], index: usize) -> bool {
+    match tokens.get(index) {
         Some(Token::VariableEnd | Token::BlockEnd | Token::Comma | Token::Colon) => true,
-        Some(token) if closes(token) => true,
-        _ => keyword_at(words, index).is_some_and(|word| word != "not"),
+        Some(token) if closes_bracket(token) => true,
+        _ => keyword_at(tokens, index).is_some_and(|word| word != "not"),
     }
 }
 
-/// The index after a value such as `a.b[0] | f(1)` or `(a or b)` that starts at `start`.
-fn end_of_value(words: &[&Token], start: usize) -> Option<usize> {
-    let mut end = match words.get(start)? {
-        Token::Ident(word) if *word == "in" || LOOSE_WORDS.contains(word) => return None,
+/// Returns the index after a value such as `a.b[0] | f(1)` or `(a or b)` that begins at `start`, or
+/// `None` if no such value begins there.
+fn end_of_value(tokens: &[&Token], start: usize) -> Option<usize> {
+    let mut end = match tokens.get(start)? {
+        Token::Ident(word) if *word == "in" || LOGIC_KEYWORDS.contains(word) => return None,
         Token::Ident(_) | Token::Str(_) | Token::String(_) | Token::Int(_) | Token::Float(_) => {
             start + 1
         }
@@ -158,19 +176,20 @@ fn end_of_value(words: &[&Token], start: usize) -> Option<usize> {
         _ => return None,
     };
     loop {
-        end = match words.get(end..)? {
+        end = match tokens.get(end..)? {
             [Token::Dot | Token::Pipe, _, ..] => end + 2,
-            [Token::ParenOpen | Token::BracketOpen, ..] => end_of_brackets(words, end)?,
+            [Token::ParenOpen | Token::BracketOpen, ..] => end_of_brackets(tokens, end)?,
             _ => return Some(end),
         };
     }
 }
 
-fn end_of_brackets(words: &[&Token], start: usize) -> Option<usize> {
+/// Returns the index after the bracket that closes the one at `start`.
+fn end_of_brackets(tokens: &[&Token], start: usize) -> Option<usize> {
     let mut depth = 0;
-    let last = words[start..].iter().position(|token| {
-        depth += i32::from(opens(token)) - i32::from(closes(token));
+    let closing = tokens[start..].iter().position(|token| {
+        depth += i32::from(opens_bracket(token)) - i32::from(closes_bracket(token));
         depth == 0
-    });
-    Some(start + last? + 1)
+    })?;
+    Some(start + closing + 1)
 }

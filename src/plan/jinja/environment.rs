@@ -1,21 +1,18 @@
-//! How minijinja is set up for plans, and the functions that Volley adds.
+//! Configures minijinja for plans: strict about undefined values, with a limit on work, and with
+//! Volley's filters.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value as Jinja};
+use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 
-use super::Purpose;
-use super::convert::to_jinja;
-use super::filters::{self, plain};
-use crate::inventory::Inventory;
-use crate::model::{Target, Value};
+use super::{Purpose, filters};
 
-/// Parts the message from the hint in the one string that a minijinja error carries.
-pub const HINT: char = '\0';
-/// For one expression or template. An instruction costs one, and so do every few dozen bytes made.
+/// The limit on the work of one expression or template. An instruction costs one unit, and so do
+/// every few dozen bytes that are produced.
 const FUEL: u64 = 10_000_000;
 
+/// Returns the environment for a purpose. Purposes that treat nulls and secrets alike share one.
 pub fn environment(purpose: Purpose) -> &'static Environment<'static> {
     static ACTING: LazyLock<Environment> = LazyLock::new(|| build(Purpose::Acting));
     static SHOWING: LazyLock<Environment> = LazyLock::new(|| build(Purpose::Showing));
@@ -44,34 +41,8 @@ fn build(purpose: Purpose) -> Environment<'static> {
     });
     filters::install(&mut environment, purpose);
     environment.remove_global("debug");
-    // Its assignments outlive a loop, so it could nest a value deeply enough to overflow the stack.
+    // A namespace's assignments outlive a loop, so a template could use one to nest a value deeply
+    // enough to overflow the stack.
     environment.remove_global("namespace");
     environment
-}
-
-pub fn problem(msg: impl std::fmt::Display, hint: &str) -> Error {
-    Error::new(ErrorKind::InvalidOperation, format!("{msg}{HINT}{hint}"))
-}
-
-/// `get_targets` and `get_target`.
-pub fn inventory_functions(inventory: &Arc<Inventory>) -> [Jinja; 2] {
-    let (for_many, for_one) = (inventory.clone(), inventory.clone());
-    let wrap = |target: &Arc<Target>| to_jinja(&Value::Target(target.clone()));
-    [
-        Jinja::from_function(move |spec: &Jinja| {
-            Ok::<_, Error>(Jinja::from_iter(select(&for_many, spec)?.iter().map(wrap)))
-        }),
-        Jinja::from_function(move |spec: &Jinja| match select(&for_one, spec)?.as_slice() {
-            [only] => Ok(wrap(only)),
-            others => Err(problem(
-                format!("that names {} targets, not one", others.len()),
-                "use get_targets",
-            )),
-        }),
-    ]
-}
-
-fn select(inventory: &Inventory, spec: &Jinja) -> Result<Vec<Arc<Target>>, Error> {
-    let selected = plain(spec)?.target_names().and_then(|names| inventory.look_up(&names));
-    selected.map_err(|error| problem(&error.msg, error.hint.as_deref().unwrap_or_default()))
 }

@@ -1,159 +1,168 @@
-//! The filters that Volley adds, and stricter versions of minijinja's own. As they come, those
+//! The filters that Volley adds, and stricter versions of minijinja's own. Unchanged, those would
 //! write a null as `None` and take a misspelt member for false, which could pick the wrong hosts.
 
 use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters};
 
-use super::convert::{check_size, from_jinja, to_jinja, unwrap_rich};
-use super::environment::problem;
-use super::operands::{AS_COMPARABLE, AS_TEXT};
+use super::convert::{as_rich_value, check_size, from_jinja, to_jinja, to_value};
+use super::evaluation_errors::jinja_error;
+use super::operands::{COMPARISON_GUARD, TEXT_GUARD};
 use super::{Purpose, conditions, tracking, vocabulary};
 use crate::model::{Value, json_text};
 use crate::shell::{posix, powershell};
 
-/// A variable that no plan can name. Where it is set, `quote` writes PowerShell.
-pub const FOR_POWERSHELL: &str = "for PowerShell";
+/// The name of a variable whose presence makes `quote` write PowerShell. The space in it keeps any
+/// plan from naming it.
+pub const POWERSHELL_FLAG: &str = "for PowerShell";
+/// The hint for a secret that is written into other text.
 pub const SECRET_HINT: &str =
     "pass it whole, in `env_vars` or as a parameter; `| unwrap` gives up its protection";
 
-macro_rules! originals {
+/// Expands to an array that pairs each name with minijinja's own filter of that name.
+macro_rules! built_in_filters {
     ($($name:ident),+) => {
         [$((stringify!($name), Jinja::from_function(filters::$name))),+]
     };
 }
 
+/// Adds Volley's filters to an environment, and makes minijinja's own stricter.
 pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
     environment.add_filter("quote", move |state: &State, value: &Jinja, language: Option<&str>| {
-        let word = match language {
+        let quote_word = match language {
             Some("powershell") => powershell::quote,
-            None if state.lookup(FOR_POWERSHELL).is_some() => powershell::quote,
+            None if state.lookup(POWERSHELL_FLAG).is_some() => powershell::quote,
             Some("posix") | None => posix::quote,
             Some(other) => {
-                return Err(problem(
-                    format!("there is no quoting for '{other}'"),
-                    "choose posix or powershell",
-                ));
+                let msg = format!("there is no quoting for '{other}'");
+                return Err(jinja_error(msg, "choose posix or powershell"));
             }
         };
-        quote(&whole(value, purpose)?, word)
+        quote(&use_whole(value, purpose)?, quote_word)
     });
     environment.add_filter("unwrap", move |value: &Jinja| {
-        Ok::<_, Error>(to_jinja(whole(value, purpose)?.unwrapped()))
+        Ok::<_, Error>(to_jinja(use_whole(value, purpose)?.unwrapped()))
     });
-    environment.add_filter(AS_TEXT, move |value: &Jinja| as_text(value, purpose));
-    environment.add_filter(AS_COMPARABLE, comparable);
+    environment.add_filter(TEXT_GUARD, move |value: &Jinja| as_text(value, purpose));
+    environment.add_filter(COMPARISON_GUARD, as_comparable);
     conditions::install(environment);
+    wrap_text_filters(environment, purpose);
+    wrap_collection_filters(environment);
+    for filter in built_in_filters!(int, float) {
+        wrap_filter(environment, filter, prepare_number);
+    }
+}
 
-    for filter in originals!(trim, lower, upper, title, capitalize, replace, string, format) {
-        guard(environment, filter, move |arguments| texts(arguments, purpose));
+/// Makes the filters that produce text treat nulls, secrets and unknown values as `{{ }}` does.
+fn wrap_text_filters(environment: &mut Environment<'static>, purpose: Purpose) {
+    for filter in built_in_filters!(trim, lower, upper, title, capitalize, replace, string, format)
+    {
+        wrap_filter(environment, filter, move |arguments| prepare_text(arguments, purpose));
     }
-    for filter in originals!(int, float) {
-        guard(environment, filter, number);
-    }
-    let [indent, join, pprint, tojson] = originals!(indent, join, pprint, tojson);
-    // It would escape the mark that a secret leaves in text, which then goes unnoticed.
-    guard(environment, pprint, move |arguments| {
-        let data = from_jinja(&arguments[0], &|text| purpose.finish(text))?;
-        arguments[0] = to_jinja(&showable(&to_jinja(&data), purpose)?.to_json().into());
+    let [indent, join, pprint, tojson] = built_in_filters!(indent, join, pprint, tojson);
+    // `pprint` would escape the marker that a secret leaves in text, which would then go unnoticed.
+    wrap_filter(environment, pprint, move |arguments| {
+        let data = from_jinja(&arguments[0], &|text| purpose.resolve_secret_markers(text))?;
+        arguments[0] = to_jinja(&use_as_text(&to_jinja(&data), purpose)?.to_json().into());
         Ok(())
     });
-    // minijinja does not count what the next three add to their input.
-    guard(environment, indent, move |arguments| {
-        texts(arguments, purpose)?;
-        check_size(
-            (arguments[0].to_string().lines().count() + 1)
-                .saturating_mul(largest_option(arguments)),
-        )
+    // minijinja does not count what the next three add to their input, so that is bounded here.
+    wrap_filter(environment, indent, move |arguments| {
+        prepare_text(arguments, purpose)?;
+        let lines = arguments[0].to_string().lines().count() + 1;
+        check_size(lines.saturating_mul(largest_option(arguments)))
     });
-    guard(environment, join, move |arguments| {
+    wrap_filter(environment, join, move |arguments| {
         let items = arguments[0].try_iter()?.map(|item| as_text(&item, purpose));
         arguments[0] = items.collect::<Result<_, _>>()?;
-        plain(&arguments[0])?;
+        // Converting the items fails if they are too large together, or if any is undefined.
+        to_value(&arguments[0])?;
         check_size(arguments[0].len().unwrap_or(0).saturating_mul(largest_option(arguments)))
     });
-    guard(environment, tojson, move |arguments| {
-        let json = showable(&arguments[0], purpose)?.to_json();
+    wrap_filter(environment, tojson, move |arguments| {
+        let json = use_as_text(&arguments[0], purpose)?.to_json();
         check_size(format!("{json:#}").len().saturating_mul(largest_option(arguments) / 2))?;
         arguments[0] = to_jinja(&json.into());
         Ok(())
     });
-    for filter in originals!(select, reject) {
-        guard(environment, filter, |_| Ok(()));
+}
+
+/// Makes the filters that choose or order items fail if an item lacks the member that they go by.
+fn wrap_collection_filters(environment: &mut Environment<'static>) {
+    // These two need only the checks that `wrap_filter` itself makes.
+    for filter in built_in_filters!(select, reject) {
+        wrap_filter(environment, filter, |_| Ok(()));
     }
-    for filter in originals!(selectattr, rejectattr) {
-        guard(environment, filter, |arguments| match arguments {
+    for filter in built_in_filters!(selectattr, rejectattr) {
+        wrap_filter(environment, filter, |arguments| match arguments {
             [_, _, test, ..] if matches!(test.as_str(), Some("defined" | "undefined")) => Ok(()),
             [items, member] => {
-                members(items, member)?.iter().try_for_each(conditions::refuse_false_text)
+                member_of_each(items, member)?.iter().try_for_each(conditions::refuse_false_text)
             }
-            [items, member, ..] => members(items, member).map(drop),
+            [items, member, ..] => member_of_each(items, member).map(drop),
             _ => Ok(()),
         });
     }
-    for filter in originals!(map, sort, unique, groupby) {
-        guard(environment, filter, |arguments| {
-            let Some(options) =
-                arguments.last().and_then(|last| Kwargs::try_from(last.clone()).ok())
-            else {
-                return Ok(());
-            };
-            match options.peek::<Option<Jinja>>("attribute")? {
-                Some(member) if !options.has("default") => {
-                    members(&arguments[0], &member).map(drop)
-                }
-                _ => Ok(()),
+    for filter in built_in_filters!(map, sort, unique, groupby) {
+        wrap_filter(environment, filter, |arguments| {
+            let options = arguments.last().and_then(|last| Kwargs::try_from(last.clone()).ok());
+            if let Some(options) = options
+                && let Some(member) = options.peek::<Option<Jinja>>("attribute")?
+                && !options.has("default")
+            {
+                member_of_each(&arguments[0], &member)?;
             }
+            Ok(())
         });
     }
 }
 
-/// Replaces a filter by one that first passes its arguments (always at least one)
-/// through `prepare`.
-fn guard(
+/// Replaces a built-in filter with one that refuses an undefined input, and lets `prepare` check or
+/// change the arguments before the original runs. The input is always there, as `arguments[0]`.
+fn wrap_filter(
     environment: &mut Environment<'static>,
     (name, original): (&'static str, Jinja),
     prepare: impl Fn(&mut [Jinja]) -> Result<(), Error> + Send + Sync + 'static,
 ) {
-    environment.add_filter(
-        name,
-        move |state: &mut State, value: Jinja, rest: Rest<ValueOrKwargs>| {
-            if value.is_undefined() {
-                return Err(ErrorKind::UndefinedError.into());
-            }
-            let mut arguments =
-                Vec::from_iter(std::iter::once(value).chain(rest.0.into_iter().map(Jinja::from)));
-            vocabulary::check_arguments(name, &arguments)?;
-            prepare(&mut arguments)?;
-            original.call(state, &arguments)
-        },
-    );
+    let wrapped = move |state: &mut State, input: Jinja, rest: Rest<ValueOrKwargs>| {
+        if input.is_undefined() {
+            return Err(ErrorKind::UndefinedError.into());
+        }
+        let mut arguments = vec![input];
+        arguments.extend(rest.0.into_iter().map(Jinja::from));
+        vocabulary::check_function_argument(name, &arguments)?;
+        prepare(&mut arguments)?;
+        original.call(state, &arguments)
+    };
+    environment.add_filter(name, wrapped);
 }
 
-fn texts(arguments: &mut [Jinja], purpose: Purpose) -> Result<(), Error> {
+/// Converts a filter's input to text. Its other arguments may be options, so among those only a
+/// null is converted, which refuses it where a null may not be part of text.
+fn prepare_text(arguments: &mut [Jinja], purpose: Purpose) -> Result<(), Error> {
     arguments[0] = as_text(&arguments[0], purpose)?;
-    // Further arguments may be options, so only a null among them is looked at.
     for argument in arguments.iter_mut().filter(|argument| argument.is_none()) {
         *argument = as_text(argument, purpose)?;
     }
     Ok(())
 }
 
-/// The greatest width or length among a filter's further arguments.
+/// Returns the greatest width or length among a filter's arguments after its input.
 fn largest_option(arguments: &[Jinja]) -> usize {
-    let size = |value: Jinja| value.as_usize().or(value.len()).unwrap_or(0);
-    let named = |options: &Jinja| {
-        Vec::from_iter(
-            options.try_iter().into_iter().flatten().filter_map(|key| options.get_item(&key).ok()),
-        )
-    };
-    let options = arguments[1..]
-        .iter()
-        .flat_map(|it| if it.is_kwargs() { named(it) } else { vec![it.clone()] });
-    options.map(size).max().unwrap_or(0)
+    let mut options = Vec::new();
+    for argument in &arguments[1..] {
+        if argument.is_kwargs() {
+            let names = argument.try_iter().into_iter().flatten();
+            options.extend(names.filter_map(|name| argument.get_item(&name).ok()));
+        } else {
+            options.push(argument.clone());
+        }
+    }
+    options.iter().filter_map(|option| option.as_usize().or(option.len())).max().unwrap_or(0)
 }
 
-/// For `int` and `float`, which as they come make 0 of a null and of the text `nan`.
-fn number(arguments: &mut [Jinja]) -> Result<(), Error> {
+/// Prepares the input of `int` or `float`, which would otherwise make 0 of a null and of the text
+/// `nan`. Those are errors unless the filter is given a default.
+fn prepare_number(arguments: &mut [Jinja]) -> Result<(), Error> {
     let has_default = arguments.get(1).is_some_and(|first| {
         Kwargs::try_from(first.clone()).map_or(true, |options| options.has("default"))
     });
@@ -164,29 +173,29 @@ fn number(arguments: &mut [Jinja]) -> Result<(), Error> {
     let parsed = arguments[0].as_str().and_then(|text| text.parse::<f64>().ok());
     if arguments[0].is_none() || parsed.is_some_and(|number| !number.is_finite()) {
         if !has_default {
-            return Err(problem("this is not a number", "give a default, as in `| int(0)`"));
+            return Err(jinja_error("this is not a number", "give a default, as in `| int(0)`"));
         }
         arguments[0] = ().into();
     }
     Ok(())
 }
 
-/// That member of each item. It is an error for an item to lack it.
-fn members(items: &Jinja, member: &Jinja) -> Result<Vec<Jinja>, Error> {
+/// Returns a member, which may be a dotted path, of each item. Fails if any item lacks it.
+fn member_of_each(items: &Jinja, member: &Jinja) -> Result<Vec<Jinja>, Error> {
+    let get_member = |value: Jinja, name: &str| {
+        let key = name.parse::<usize>().map_or_else(|_| Jinja::from(name), Jinja::from);
+        value.get_item(&key).ok().filter(|found| !found.is_undefined())
+    };
     let mut values = Vec::new();
-    // `sort` takes several, parted by commas.
+    // `sort` takes several members, separated by commas.
     for path in member.to_string().split(',').map(str::trim) {
         for item in items.try_iter()? {
-            let step = |value: Jinja, name: &str| {
-                let key = name.parse::<usize>().map_or_else(|_| Jinja::from(name), Jinja::from);
-                value.get_item(&key).ok().filter(|found| !found.is_undefined())
-            };
-            let Some(value) = path.split('.').try_fold(item, step) else {
+            let Some(value) = path.split('.').try_fold(item, get_member) else {
                 let hint = format!(
                     "check the spelling; if only some have it, put `| selectattr('{path}', \
                      'defined')` first"
                 );
-                return Err(problem(format!("not every item has '{path}'"), &hint));
+                return Err(jinja_error(format!("not every item has '{path}'"), &hint));
             };
             values.push(value);
         }
@@ -194,67 +203,68 @@ fn members(items: &Jinja, member: &Jinja) -> Result<Vec<Jinja>, Error> {
     Ok(values)
 }
 
-pub fn plain(value: &Jinja) -> Result<Value, Error> {
-    from_jinja(value, &|text| Ok(text.to_owned()))
+/// Converts a value all of which is about to be used, and records any unknown part of it. For a
+/// template file, its secrets are revealed.
+fn use_whole(value: &Jinja, purpose: Purpose) -> Result<Value, Error> {
+    let data = to_value(value)?;
+    tracking::record_whole_use(&data);
+    Ok(if purpose == Purpose::Rendering { tracking::reveal_secrets(&data) } else { data })
 }
 
-/// A value all of which is about to be used.
-fn whole(value: &Jinja, purpose: Purpose) -> Result<Value, Error> {
-    let data = plain(value)?;
-    tracking::note_whole(&data);
-    Ok(if purpose == Purpose::Rendering { tracking::reveal(&data) } else { data })
+/// Does as `use_whole` for a value that is about to be written as JSON. Fails if it holds a secret
+/// that would reach a target in its redacted form.
+fn use_as_text(value: &Jinja, purpose: Purpose) -> Result<Value, Error> {
+    let data = use_whole(value, purpose)?;
+    let has_secret = data.any(&|it| matches!(it, Value::Sensitive(_)));
+    if has_secret && purpose == Purpose::Acting { Err(secret_in_text_error()) } else { Ok(data) }
 }
 
-fn showable(value: &Jinja, purpose: Purpose) -> Result<Value, Error> {
-    let data = whole(value, purpose)?;
-    let is_secret = data.any(&|it| matches!(it, Value::Sensitive(_)));
-    if is_secret && purpose == Purpose::Acting { Err(secret_in_text()) } else { Ok(data) }
-}
-
-/// The value as it should be written into text: anything but text and numbers as JSON.
+/// Returns a value as it should be written into text. Booleans, lists and maps become JSON. So does
+/// a null, unless the text may reach a target, where a null is an error.
 pub fn as_text(value: &Jinja, purpose: Purpose) -> Result<Jinja, Error> {
     match value.kind() {
-        ValueKind::None if purpose.reaches_a_target() => Err(null_in_text()),
+        ValueKind::None if purpose.may_reach_target() => Err(null_in_text_error()),
         _ if purpose == Purpose::Rendering
-            && let Some(secret @ Value::Sensitive(_)) = unwrap_rich(value) =>
+            && let Some(secret @ Value::Sensitive(_)) = as_rich_value(value) =>
         {
-            as_text(&to_jinja(&tracking::reveal(secret)), purpose)
+            as_text(&to_jinja(&tracking::reveal_secrets(secret)), purpose)
         }
         ValueKind::None
         | ValueKind::Bool
         | ValueKind::Seq
         | ValueKind::Map
-        | ValueKind::Iterable => Ok(showable(value, purpose)?.to_json().to_string().into()),
+        | ValueKind::Iterable => Ok(use_as_text(value, purpose)?.to_json().to_string().into()),
         _ => Ok(value.clone()),
     }
 }
 
-/// Secrets compare by their content, and targets by their names.
-fn comparable(value: &Jinja) -> Jinja {
-    match unwrap_rich(value) {
+/// Returns what a comparison should see: a secret's content, or a target's name.
+fn as_comparable(value: &Jinja) -> Jinja {
+    match as_rich_value(value) {
         Some(Value::Sensitive(inner)) => to_jinja(inner),
         Some(Value::Target(target)) => target.name.as_str().into(),
         _ => value.clone(),
     }
 }
 
-/// One shell word, or one for each item of a list.
-fn quote(value: &Value, word: fn(&str) -> String) -> Result<String, Error> {
+/// Quotes a value as one shell word, or a list as one word for each item.
+fn quote(value: &Value, quote_word: fn(&str) -> String) -> Result<String, Error> {
     match value {
-        Value::Null => Err(null_in_text()),
+        Value::Null => Err(null_in_text_error()),
         Value::Array(items) => {
-            Ok(items.iter().map(|item| quote(item, word)).collect::<Result<Vec<_>, _>>()?.join(" "))
+            let words = items.iter().map(|item| quote(item, quote_word));
+            Ok(words.collect::<Result<Vec<_>, _>>()?.join(" "))
         }
-        _ if value.any(&|it| matches!(it, Value::Sensitive(_))) => Err(secret_in_text()),
-        _ => Ok(word(&json_text(&value.to_json()))),
+        _ if value.any(&|it| matches!(it, Value::Sensitive(_))) => Err(secret_in_text_error()),
+        _ => Ok(quote_word(&json_text(&value.to_json()))),
     }
 }
 
-fn null_in_text() -> Error {
+fn null_in_text_error() -> Error {
     let hint = "guard the step with `when`, or use `| default('...', true)`";
-    problem("the value is null, and cannot be part of text", hint)
+    jinja_error("the value is null, and cannot be part of text", hint)
 }
 
-pub fn secret_in_text() -> Error {
-    problem("a sensitive value cannot be part of other text", SECRET_HINT)
+pub fn secret_in_text_error() -> Error {
+    jinja_error("a sensitive value cannot be part of other text", SECRET_HINT)
 }

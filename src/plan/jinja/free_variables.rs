@@ -1,64 +1,77 @@
-//! The variables that a template file reads and does not set.
+//! Finds the variables that a template file reads and does not set, which the plan must supply.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use minijinja::machinery::{self, Token};
+use minijinja::machinery::Token;
 
-use super::range;
-use super::tokens::tags;
+use super::tokens::{SpannedToken, byte_range, tags};
 use crate::model::{Source, Span};
 
-const IMPLICIT: [&str; 6] = ["loop", "caller", "super", "self", "varargs", "kwargs"];
+/// The variables that Jinja itself defines inside loops, macros and blocks.
+const IMPLICIT_VARIABLES: [&str; 6] = ["loop", "caller", "super", "self", "varargs", "kwargs"];
 
-/// Of a template and all that it includes, which share their variables.
+/// The free variables of a template and of all the files that it includes, which share variables.
 #[derive(Default)]
 pub struct FreeVariables {
-    /// With whether it is read whenever the template is rendered.
-    read: Vec<(Span, bool)>,
-    /// Those that are set somewhere, or are asked about, and so may well be absent.
-    excused: HashSet<String>,
+    uses: Vec<VariableUse>,
+    /// The names that the plan need not supply, because some file sets them, gives them a default
+    /// or tests whether they are defined.
+    optional_names: HashSet<String>,
+}
+
+/// One place where a template reads a variable.
+pub struct VariableUse {
+    /// The position of the variable's name. Its text is the name.
+    pub span: Span,
+    /// Whether every rendering reads the variable here, and so fails if it is undefined.
+    pub is_always_evaluated: bool,
 }
 
 impl FreeVariables {
-    /// `undeclared` are the words that are variables. Only the `first` file is surely rendered.
-    pub fn add(
+    /// Records the uses in one file. `undeclared` are the names that minijinja takes for the file's
+    /// variables. Only the main file is certain to be rendered.
+    pub fn add_file(
         &mut self,
         source: &Arc<Source>,
-        tokens: &[(Token, machinery::Span)],
+        tokens: &[SpannedToken],
         undeclared: &HashSet<String>,
-        is_first: bool,
+        is_main_file: bool,
     ) {
         for tag in tags(tokens) {
-            self.excused.extend(tag.bound());
-            let (words, allows_absence) = (&tag.words, tag.allows_absence());
-            let is_printed = matches!(
-                words[..],
+            self.optional_names.extend(tag.bound_names());
+            let handles_undefined = tag.handles_undefined();
+            // Only `{{ name }}` and `{{ name.member ... }}` are taken as certain to read `name`.
+            let prints_first_name = matches!(
+                tag.tokens[..],
                 [Token::VariableStart, _] | [Token::VariableStart, _, Token::Dot, ..]
             );
-            let is_read = is_first
-                && tag.is_reached
-                && is_printed
-                && !tag.has_any(&["if", "and", "or", "is"]);
-            for (index, token) in words.iter().enumerate().skip(1) {
+            let always_reads_first_name = is_main_file
+                && tag.is_unconditional
+                && prints_first_name
+                && !tag.has_any_word(&["if", "and", "or", "is"]);
+            for (index, token) in tag.tokens.iter().enumerate().skip(1) {
                 let Token::Ident(name) = token else { continue };
-                if matches!(words[index - 1], Token::Dot | Token::Pipe)
-                    || !undeclared.contains(*name)
-                {
+                let is_member_or_filter = matches!(tag.tokens[index - 1], Token::Dot | Token::Pipe);
+                if is_member_or_filter || !undeclared.contains(*name) {
                     continue;
                 }
-                if allows_absence {
-                    self.excused.insert(name.to_string());
+                if handles_undefined {
+                    self.optional_names.insert(name.to_string());
                 }
-                self.read
-                    .push((Span::new(source, range(&tag.spans[index])), is_read && index == 1));
+                self.uses.push(VariableUse {
+                    span: Span::new(source, byte_range(&tag.spans[index])),
+                    is_always_evaluated: always_reads_first_name && index == 1,
+                });
             }
         }
     }
 
-    pub fn uses(&self) -> impl Iterator<Item = &(Span, bool)> {
-        self.read.iter().filter(|(name, _)| {
-            !self.excused.contains(name.text()) && !IMPLICIT.contains(&name.text())
+    /// Returns the uses of the variables that the plan must supply.
+    pub fn required_uses(&self) -> impl Iterator<Item = &VariableUse> {
+        self.uses.iter().filter(|variable| {
+            let name = variable.span.text();
+            !self.optional_names.contains(name) && !IMPLICIT_VARIABLES.contains(&name)
         })
     }
 }

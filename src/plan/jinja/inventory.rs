@@ -1,101 +1,102 @@
-//! The Jinja in an Ansible inventory's variables, evaluated with the filters that templates have.
+//! Evaluates the Jinja in an Ansible inventory's variables, with the filters that templates have.
 //!
-//! An error's message follows the variable's name. It quotes none of the text, which may hold a
-//! password.
+//! The message of each error here is written to follow the variable's name. It quotes none of the
+//! variable's text, which may hold a password.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use minijinja::machinery::Token;
-use minijinja::value::Object;
 use minijinja::{Environment, ErrorKind, Value as Jinja};
 
-use super::convert::{Converted, from_jinja};
+use super::convert::{Converted, to_value};
 use super::environment::environment;
-use super::{Purpose, check_length, operands, range, tokens, tracking, words};
+use super::tokens::{byte_range, check_tag_lengths, possible_variables, tokenize};
+use super::variables::EvaluationContext;
+use super::{Purpose, operands, tracking};
 use crate::inventory::UNSET;
 use crate::model::{Error, Result, Span, Unknown, Value, Workstation, kind};
 
-const HINT: &str = "write the value itself, or tag it !unsafe if its braces are plain text";
-
-/// Unlike a template here, Ansible drops the line end that follows a `{% %}`.
-static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+/// The environment of template files, except that it drops the line end after a `{% %}`, as Ansible
+/// does.
+static ANSIBLE_ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut environment = environment(Purpose::Rendering).clone();
     let syntax = environment.syntax().to_builder().trim_blocks(true).build();
     environment.set_syntax(syntax.unwrap_or_default());
     environment
 });
 
-#[derive(Debug)]
-struct Context(HashMap<String, Converted>);
-
-impl Object for Context {
-    fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
-        self.0.get(key.as_str()?).map(Converted::read)
-    }
-}
-
-/// Text that is one `{{ }}` keeps its value's type. `variable` gives the host's other variables, of
-/// which an unknown one matters only if it is read.
+/// Evaluates the text of one inventory variable. Text that is one `{{ }}` keeps its value's type.
+///
+/// `host_variable` returns the host's other variables. If the text reads one that is unknown, its
+/// own value is unknown too.
 pub fn evaluate_inventory_variable(
     text: &str,
     workstation: &Arc<Workstation>,
-    variable: &mut dyn FnMut(&str) -> Option<Value>,
+    host_variable: &mut dyn FnMut(&str) -> Option<Value>,
 ) -> Result<Value> {
-    let written = tokens(text, Purpose::Rendering);
-    check_length(&written, &Span::nowhere("")).map_err(|_| unsupported("it is too long"))?;
+    let tokens = tokenize(text, Purpose::Rendering);
+    check_tag_lengths(&tokens, &Span::nowhere("")).map_err(|_| unsupported("it is too long"))?;
     // Ansible keeps a backslash in quotes as it is, where minijinja would start an escape.
-    let has_backslash = written.iter().any(|(token, place)| {
+    let has_backslash = tokens.iter().any(|(token, span)| {
         matches!(token, Token::Str(_) | Token::String(_))
-            && text.get(range(place)).is_some_and(|quoted| quoted.contains('\\'))
+            && text.get(byte_range(span)).is_some_and(|quoted| quoted.contains('\\'))
     });
     if has_backslash {
         return Err(unsupported("it has a backslash in quotes"));
     }
-    let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
-    let has_fallback =
-        bare.iter().any(|it| matches!(it, Token::Ident("default" | "d" | "or" | "if")));
-    let lookup = Converted::Known(lookup(workstation.clone(), has_fallback));
-    let mut context = HashMap::from([("lookup".to_owned(), lookup)]);
-    let mut absent = Vec::new();
-    for name in words(&bare).filter(|name| *name != "lookup") {
-        match variable(name) {
-            Some(value) => _ = context.insert(name.to_owned(), Converted::new(&value)),
-            None => absent.push(name),
+    let has_fallback = tokens
+        .iter()
+        .any(|(token, _)| matches!(token, Token::Ident("default" | "d" | "or" | "if")));
+    let lookup = Converted::Known(lookup_function(workstation.clone(), has_fallback));
+    let mut variables = HashMap::from([("lookup".to_owned(), lookup)]);
+    let mut unset_names = Vec::new();
+    for name in possible_variables(&tokens).filter(|name| *name != "lookup") {
+        if let Some(value) = host_variable(name) {
+            variables.insert(name.to_owned(), Converted::new(&value));
+        } else {
+            unset_names.push(name);
         }
     }
 
-    let guarded = operands::guard(text, &written);
-    let context = Jinja::from_object(Context(context));
-    let (outcome, notes) = tracking::watch(|| {
-        let value = match lone_expression(&guarded) {
-            Some(expression) => ENVIRONMENT.compile_expression(expression)?.eval(context)?,
-            None => ENVIRONMENT.render_str(&guarded, context)?.into(),
+    let guarded = operands::insert_guards(text, &tokens);
+    let context = Jinja::from_object(EvaluationContext(variables));
+    let (outcome, record) = tracking::track(|| {
+        let value = match sole_expression(&guarded) {
+            Some(expression) => {
+                ANSIBLE_ENVIRONMENT.compile_expression(expression)?.eval(context)?
+            }
+            None => ANSIBLE_ENVIRONMENT.render_str(&guarded, context)?.into(),
         };
-        from_jinja(&value, &|text| Ok(text.to_owned()))
+        to_value(&value)
     });
-    match notes.read.or(notes.inside) {
+    match record.read_unknown.or(record.nested_unknown) {
         Some(unknown) => Ok(Value::Unknown(unknown)),
-        None => outcome.map_err(|error| explain(&error, text, &absent)),
+        None => outcome.map_err(|error| explain_error(&error, text, &unset_names)),
     }
 }
 
-fn lone_expression(text: &str) -> Option<&str> {
-    let tokens = tokens(text, Purpose::Rendering);
+/// Returns what is between the braces, if the text is exactly one `{{ }}`.
+fn sole_expression(text: &str) -> Option<&str> {
+    let tokens = tokenize(text, Purpose::Rendering);
     let ends = tokens.iter().filter(|(token, _)| matches!(token, Token::VariableEnd)).count();
     match tokens.as_slice() {
-        [(Token::VariableStart, open), .., (Token::VariableEnd, close)] if ends == 1 => {
-            // The tokens stop at a syntax error, which may come after the expression.
-            (range(close).end == text.len())
-                .then(|| text.get(range(open).end..range(close).start))?
+        // This text has not been compiled yet. Its tokens stop at a syntax error, which may come
+        // after the expression, so the closing braces must be at the very end.
+        [(Token::VariableStart, open), .., (Token::VariableEnd, close)]
+            if ends == 1 && byte_range(close).end == text.len() =>
+        {
+            text.get(byte_range(open).end..byte_range(close).start)
         }
         _ => None,
     }
 }
 
-/// For Ansible, a variable that is not set is empty text. Unless the expression allows for that, it
-/// is refused here, lest `{{ lookup('env', 'BASE') }}/logs` become `/logs`.
-fn lookup(workstation: Arc<Workstation>, has_fallback: bool) -> Jinja {
+/// Returns Ansible's `lookup`, of which only the `env` plugin is supported.
+///
+/// For Ansible, an environment variable that is not set is empty text. Here it is unknown unless
+/// the expression `has_fallback`, so that `{{ lookup('env', 'BASE') }}/logs` cannot become `/logs`.
+fn lookup_function(workstation: Arc<Workstation>, has_fallback: bool) -> Jinja {
     Jinja::from_function(move |plugin: &str, name: &str| {
         let is_env = ["env", "ansible.builtin.env"].contains(&plugin);
         let cause = match workstation.var(name) {
@@ -106,19 +107,23 @@ fn lookup(workstation: Arc<Workstation>, has_fallback: bool) -> Jinja {
                 .detail(UNSET, name)
                 .hint("export it"),
         };
-        tracking::note_read(&Arc::new(Unknown::unreadable(cause)));
+        tracking::record_read(&Arc::new(Unknown::unreadable(cause)));
         Jinja::UNDEFINED
     })
 }
 
-/// `absent` are the words of the text that name none of the host's variables.
-fn explain(error: &minijinja::Error, text: &str, absent: &[&str]) -> Error {
-    let undeclared = ENVIRONMENT.template_from_str(text).map(|it| it.undeclared_variables(false));
-    let undeclared = undeclared.unwrap_or_default();
-    let mut missing = absent.iter().filter(|name| undeclared.contains(**name));
-    let culprit = error.range().and_then(|range| text.get(range)).unwrap_or_default();
-    let missing = missing.clone().find(|name| culprit.starts_with(**name)).or(missing.next());
-    match (error.kind(), missing, error.detail()) {
+/// Converts an error from evaluating `text`. `unset_names` are the words of the text that name none
+/// of the host's variables.
+fn explain_error(error: &minijinja::Error, text: &str, unset_names: &[&str]) -> Error {
+    let undeclared = ANSIBLE_ENVIRONMENT
+        .template_from_str(text)
+        .map(|template| template.undeclared_variables(false))
+        .unwrap_or_default();
+    let missing = Vec::from_iter(unset_names.iter().filter(|name| undeclared.contains(**name)));
+    let failed_code = error.range().and_then(|range| text.get(range)).unwrap_or_default();
+    let likeliest =
+        missing.iter().find(|name| failed_code.starts_with(***name)).or(missing.first());
+    match (error.kind(), likeliest, error.detail()) {
         (ErrorKind::UndefinedError, Some(name), _) => {
             let msg = format!("needs '{name}', which the inventory does not set");
             Error::new(kind::UNSUPPORTED, msg).hint("set it for this host or for one of its groups")
@@ -128,7 +133,8 @@ fn explain(error: &minijinja::Error, text: &str, absent: &[&str]) -> Error {
     }
 }
 
-fn unsupported(why: &str) -> Error {
-    let msg = format!("holds Jinja that Volley cannot evaluate ({why})");
-    Error::new(kind::UNSUPPORTED, msg).hint(HINT)
+fn unsupported(reason: &str) -> Error {
+    let msg = format!("holds Jinja that Volley cannot evaluate ({reason})");
+    Error::new(kind::UNSUPPORTED, msg)
+        .hint("write the value itself, or tag it !unsafe if its braces are plain text")
 }

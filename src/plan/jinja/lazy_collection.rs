@@ -1,5 +1,5 @@
-//! The maps and lists whose items are converted only when they are read, so that the reading of an
-//! unknown one is noticed.
+//! The maps and lists whose items are converted for Jinja only when they are read, so that reading
+//! an unknown item is recorded, and reading only the others is not.
 
 use std::sync::Arc;
 
@@ -10,37 +10,41 @@ use super::convert::to_jinja;
 use super::tracking;
 use crate::model::{Hash, PartialHash, TargetResult, Value};
 
-/// What a rollout's step has beside the fields of its value.
-const MEMBERS: [&str; 5] = ["ok", "error", "message", "sensitive", "value"];
+/// The members that a step's result has in a rollout, unless its value has a field of that name.
+const RESULT_MEMBERS: [&str; 5] = ["ok", "error", "message", "sensitive", "value"];
 
-/// A collection as Jinja sees it.
+/// A list or a map that may have unknown items, as a Jinja object.
 #[derive(Debug)]
-pub enum Fields {
+pub enum LazyCollection {
     /// A list with an unknown item.
     List(Vec<Value>),
-    /// A map with an unknown item.
+    /// A map with an unknown value.
     Map(Hash),
+    /// A map that may have more keys than are known.
     Partial(Arc<PartialHash>),
-    /// What a step's name stands for in a rollout: one target's result.
-    Own(Arc<TargetResult>),
-    /// The same, for a step that did not run for the target.
-    NotRun,
+    /// What a step's name stands for inside a rollout: the fields of one target's result.
+    StepResult(Arc<TargetResult>),
+    /// What the name stands for if the step did not run for the target. Its `changed` is false, and
+    /// any other field is null.
+    SkippedStep,
 }
 
-impl Fields {
-    pub fn whole(&self) -> Value {
+impl LazyCollection {
+    /// Returns the whole collection as one of Volley's values, without reading any of its items.
+    pub fn to_value(&self) -> Value {
         match self {
             Self::List(items) => Value::Array(items.clone()),
             Self::Map(entries) => Value::Hash(entries.clone()),
             Self::Partial(partial) => Value::Partial(partial.clone()),
-            Self::Own(result) => result.fields(),
-            Self::NotRun => Value::Hash(Hash::from([("changed".into(), Value::Bool(false))])),
+            Self::StepResult(result) => result.fields(),
+            Self::SkippedStep => Value::Hash(Hash::from([("changed".into(), Value::Bool(false))])),
         }
     }
 }
 
-fn own_field(result: &TargetResult, name: &str) -> Option<Value> {
-    if MEMBERS.contains(&name) && !result.value.contains_key(name) {
+/// Returns `step.name` for a step inside a rollout, or `None` if that is undefined.
+fn result_field(result: &TargetResult, name: &str) -> Option<Value> {
+    if RESULT_MEMBERS.contains(&name) && !result.value.contains_key(name) {
         return result.member(name);
     }
     // A step may have failed before it could report what a rollback asks about.
@@ -52,7 +56,7 @@ fn keys(entries: &Hash) -> Enumerator {
     Enumerator::Values(entries.keys().map(Jinja::from).collect())
 }
 
-impl Object for Fields {
+impl Object for LazyCollection {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         if matches!(**self, Self::List(_)) { ObjectRepr::Seq } else { ObjectRepr::Map }
     }
@@ -62,9 +66,9 @@ impl Object for Fields {
             Self::List(items) => items.get(key.as_usize()?)?.clone(),
             Self::Map(entries) => entries.get(key.as_str()?)?.clone(),
             Self::Partial(partial) => partial.get(key.as_str()?)?,
-            Self::Own(result) => own_field(result, key.as_str()?)?,
-            Self::NotRun if key.as_str()? == "changed" => Value::Bool(false),
-            Self::NotRun => Value::Null,
+            Self::StepResult(result) => result_field(result, key.as_str()?)?,
+            Self::SkippedStep if key.as_str()? == "changed" => Value::Bool(false),
+            Self::SkippedStep => Value::Null,
         };
         Some(to_jinja(&field))
     }
@@ -73,23 +77,24 @@ impl Object for Fields {
         match &**self {
             Self::List(items) => Enumerator::Seq(items.len()),
             Self::Map(entries) => keys(entries),
+            // Listing the keys depends on the ones that are not known.
             Self::Partial(partial) => {
-                partial.absent.iter().for_each(tracking::note_read);
+                partial.absent.iter().for_each(tracking::record_read);
                 keys(&partial.entries)
             }
-            Self::Own(result) => {
+            Self::StepResult(result) => {
                 if result.unknown.absent.is_some() {
-                    result.find_unknown().iter().for_each(tracking::note_read);
+                    result.find_unknown().iter().for_each(tracking::record_read);
                 }
                 Enumerator::Values(result.value.keys().map(Jinja::from).collect())
             }
-            Self::NotRun => Enumerator::Str(&["changed"]),
+            Self::SkippedStep => Enumerator::Str(&["changed"]),
         }
     }
 
     fn is_true(self: &Arc<Self>) -> bool {
         match &**self {
-            Self::Own(result) => !result.value.is_empty(),
+            Self::StepResult(result) => !result.value.is_empty(),
             _ => true,
         }
     }

@@ -1,92 +1,100 @@
-//! The members and methods that a text asks for, and that no value could have.
+//! Finds, without rendering, the members and methods that a template asks for and that no value
+//! could have, such as `target.nmae` or `text.upper()`.
 
 use std::collections::HashSet;
 use std::ops::Range;
 
-use minijinja::machinery::{self, Token};
+use minijinja::machinery::Token;
 
-use super::range;
-use super::tokens::{Tag, tags};
-use super::vocabulary::{METHODS, instead_of_method, no_method};
+use super::tokens::{SpannedToken, Tag, byte_range, tags};
+use super::vocabulary::{METHODS, replacement_for_python_method, unknown_method_error};
 use crate::model::{Error, ResultSet, Target, did_you_mean, kind};
 use crate::puppet::VisibleNames;
 
-/// What a value is in every run.
+/// The type that a value has in every run, so that its members can be checked beforehand.
 #[derive(Clone, Copy)]
 pub enum StaticType {
     Target,
-    Results,
+    /// The results of a step, one for each of its targets.
+    ResultSet,
+    /// One target's result. It may have any field.
     Result,
 }
 
-/// Of those variables that have one.
+/// The static type of each variable that has one.
 pub type StaticTypes = VisibleNames<StaticType>;
 
-/// Of a text and all that it includes, which share their variables.
+/// The uses of members and methods in a template and in all the files that it includes, which share
+/// their variables.
 #[derive(Default)]
-pub struct Members {
-    /// Each is a variable and the members after it: `step.first.target`.
-    paths: Vec<Vec<Word>>,
-    methods: Vec<Word>,
-    /// The paths that are asked about, and so may well be absent.
-    excused: HashSet<Vec<String>>,
-    /// The variables that the text sets, and that so may be anything.
-    bound: HashSet<String>,
-    /// Its macros and blocks, which can be called as members.
-    callable: HashSet<String>,
+pub struct MemberUses {
+    /// Each path is a variable and the members after it, such as `step.first.target`.
+    paths: Vec<Vec<NameUse>>,
+    methods: Vec<NameUse>,
+    /// The paths that the template tests or gives a default for, and that may therefore be absent.
+    optional_paths: HashSet<Vec<String>>,
+    /// The variables that the template itself sets, and whose types are therefore not known.
+    bound_variables: HashSet<String>,
+    /// The names of the template's macros and blocks, which can be called like methods.
+    macros: HashSet<String>,
 }
 
-pub struct Word {
+/// One place where a template names a variable, a member or a method.
+pub struct NameUse {
     name: String,
-    pub file: usize,
-    pub place: Range<usize>,
-    /// Whether every rendering fails, if it is wrong.
-    pub is_needed: bool,
+    /// Which of the template's files it is in. The main file is 0.
+    pub file_index: usize,
+    pub range: Range<usize>,
+    /// Whether every rendering needs its value, and so fails if the name is wrong.
+    pub is_always_evaluated: bool,
 }
 
-impl Members {
-    /// Only the `file` 0 is surely rendered.
-    pub fn add(&mut self, file: usize, tokens: &[(Token, machinery::Span)]) {
+impl MemberUses {
+    /// Records the uses in one file. Only the file with index 0 is certain to be rendered.
+    pub fn add_file(&mut self, file_index: usize, tokens: &[SpannedToken]) {
         for tag in tags(tokens) {
-            self.bound.extend(tag.bound());
+            self.bound_variables.extend(tag.bound_names());
             if let [Token::BlockStart, Token::Ident("macro" | "block"), Token::Ident(name), ..] =
-                tag.words[..]
+                tag.tokens[..]
             {
-                self.callable.insert(name.to_string());
+                self.macros.insert(name.to_string());
             }
-            self.add_tag(file, &tag);
+            self.add_tag(file_index, &tag);
         }
     }
 
-    fn add_tag(&mut self, file: usize, tag: &Tag) {
-        let (words, allows_absence) = (&tag.words, tag.allows_absence());
-        let branches =
-            words.iter().skip(2).any(|it| matches!(it, Token::Ident("if" | "and" | "or")));
-        let word = |name: &str, index: usize, is_used: bool| Word {
+    fn add_tag(&mut self, file_index: usize, tag: &Tag) {
+        let tokens = &tag.tokens;
+        let handles_undefined = tag.handles_undefined();
+        let may_short_circuit =
+            tokens.iter().skip(2).any(|token| matches!(token, Token::Ident("if" | "and" | "or")));
+        let is_certain = file_index == 0 && tag.is_unconditional && !may_short_circuit;
+        let name_use = |name: &str, index: usize, needs_value: bool| NameUse {
             name: name.to_owned(),
-            file,
-            place: range(&tag.spans[index]),
-            is_needed: is_used && file == 0 && tag.is_reached && !branches,
+            file_index,
+            range: byte_range(&tag.spans[index]),
+            is_always_evaluated: needs_value && is_certain,
         };
-        for index in 1..words.len() {
-            match words[index - 1..] {
-                [Token::Dot, Token::Ident(name), Token::ParenOpen, ..] => {
-                    self.methods.push(word(name, index, true))
+        for index in 1..tokens.len() {
+            match tokens[index - 1..] {
+                [Token::Dot, Token::Ident(method), Token::ParenOpen, ..] => {
+                    self.methods.push(name_use(method, index, true))
                 }
                 [Token::Dot | Token::Pipe, ..] => {}
-                [before, Token::Ident(name), Token::Dot, ..] => {
-                    // Elsewhere an undefined value may only be passed on.
-                    let is_used =
+                [before, Token::Ident(variable), Token::Dot, ..] => {
+                    // In any other position an undefined value may only be passed on, harmlessly.
+                    let needs_value =
                         matches!(before, Token::VariableStart | Token::Ident("if" | "in"));
-                    let (mut path, mut end) = (vec![word(name, index, is_used)], index + 1);
-                    while let [Token::Dot, Token::Ident(member), ref rest @ ..] = words[end..]
+                    let mut path = vec![name_use(variable, index, needs_value)];
+                    let mut end = index + 1;
+                    while let [Token::Dot, Token::Ident(member), ref rest @ ..] = tokens[end..]
                         && !matches!(rest, [Token::ParenOpen, ..])
                     {
-                        path.push(word(member, end + 1, is_used));
+                        path.push(name_use(member, end + 1, needs_value));
                         end += 2;
                     }
-                    if allows_absence || matches!(words[end..], [Token::Ident("is"), ..]) {
-                        self.excused.insert(names(&path));
+                    if handles_undefined || matches!(tokens[end..], [Token::Ident("is"), ..]) {
+                        self.optional_paths.insert(names_in(&path));
                     }
                     self.paths.push(path);
                 }
@@ -95,30 +103,40 @@ impl Members {
         }
     }
 
-    /// The errors have no place.
-    pub fn wrong(&self, sorts: &StaticTypes) -> Vec<(Error, &Word)> {
-        let is_wrong = |name: &str| {
-            // A macro can be kept in a map, under any name.
-            let may_be_macro = self.callable.contains(name)
-                || !self.callable.is_empty() && instead_of_method(name).is_none();
-            !METHODS.contains(&name) && !may_be_macro
-        };
-        let methods = self.methods.iter().filter(|it| is_wrong(&it.name));
-        let members = self.paths.iter().filter_map(|path| self.wrong_member(path, sorts));
-        members.chain(methods.map(|it| (no_method(&it.name), it))).collect()
+    /// Returns an error for each member or method that cannot exist, with the use that it is about.
+    /// The errors have no span yet, since only the caller knows where the text is in its file.
+    pub fn errors(&self, static_types: &StaticTypes) -> Vec<(Error, &NameUse)> {
+        let members = self.paths.iter().filter_map(|path| self.check_path(path, static_types));
+        let methods = self.methods.iter().filter(|method| !self.may_be_method(&method.name));
+        members.chain(methods.map(|method| (unknown_method_error(&method.name), method))).collect()
     }
 
-    fn wrong_member<'a>(&self, path: &'a [Word], sorts: &StaticTypes) -> Option<(Error, &'a Word)> {
-        let variable = &path.first().filter(|it| !self.bound.contains(&it.name))?.name;
-        let mut sort = sorts.get(variable)?;
-        for (index, word) in path.iter().enumerate().skip(1) {
-            sort = match (sort, word.name.as_str()) {
-                (StaticType::Results, "ok_set" | "error_set") => StaticType::Results,
-                (StaticType::Results, "first") => StaticType::Result,
+    fn may_be_method(&self, name: &str) -> bool {
+        // A macro can be kept in a map under any name. So if the template has any macro, only the
+        // names of Python's methods are still taken for errors.
+        METHODS.contains(&name)
+            || self.macros.contains(name)
+            || (!self.macros.is_empty() && replacement_for_python_method(name).is_none())
+    }
+
+    /// Follows a path for as long as the type is known. Returns an error if it comes to a member
+    /// that the type lacks.
+    fn check_path<'a>(
+        &self,
+        path: &'a [NameUse],
+        static_types: &StaticTypes,
+    ) -> Option<(Error, &'a NameUse)> {
+        let variable = path.first().filter(|it| !self.bound_variables.contains(&it.name))?;
+        let mut owner_type = static_types.get(&variable.name)?;
+        for (index, member) in path.iter().enumerate().skip(1) {
+            owner_type = match (owner_type, member.name.as_str()) {
+                (StaticType::ResultSet, "ok_set" | "error_set") => StaticType::ResultSet,
+                (StaticType::ResultSet, "first") => StaticType::Result,
                 (StaticType::Result, "target") => StaticType::Target,
-                _ if self.excused.contains(&names(&path[..=index])) => return None,
+                _ if self.optional_paths.contains(&names_in(&path[..=index])) => return None,
                 _ => {
-                    return Some((sort.lacks(&word.name, &names(&path[..index]).join("."))?, word));
+                    let owner = names_in(&path[..index]).join(".");
+                    return Some((owner_type.missing_member_error(&member.name, &owner)?, member));
                 }
             };
         }
@@ -127,35 +145,36 @@ impl Members {
 }
 
 impl StaticType {
-    /// `owner` is the value as it is written.
-    fn lacks(self, name: &str, owner: &str) -> Option<Error> {
-        let (what, known, otherwise) = match self {
+    /// Returns an error if no value of this type has the member `name`. `owner` is the value as the
+    /// template writes it.
+    fn missing_member_error(self, name: &str, owner: &str) -> Option<Error> {
+        let (subject, members, fallback_hint) = match self {
             Self::Target => (
                 "a target has",
                 Target::MEMBERS,
                 format!(
-                    "its own data is in `{owner}.vars` and `{owner}.facts`; docs/reference/plans.md lists the members"
+                    "its own data is in `{owner}.vars` and `{owner}.facts`; docs/reference/plans.md \
+                     lists the members"
                 ),
             ),
-            Self::Results => (
+            Self::ResultSet => (
                 "a step's results have",
                 ResultSet::MEMBERS,
                 format!(
-                    "outside a rollout, a step has a result for each target, as in `{owner}.first.{name}`"
+                    "outside a rollout, a step has a result for each target, as in \
+                     `{owner}.first.{name}`"
                 ),
             ),
             Self::Result => return None,
         };
-        known.split(' ').all(|it| it != name).then(|| {
-            Error::new(kind::EVALUATION, format!("{what} no member '{name}'")).hint(did_you_mean(
-                name,
-                known.split(' '),
-                otherwise,
-            ))
-        })
+        if members.split(' ').any(|member| member == name) {
+            return None;
+        }
+        let hint = did_you_mean(name, members.split(' '), fallback_hint);
+        Some(Error::new(kind::EVALUATION, format!("{subject} no member '{name}'")).hint(hint))
     }
 }
 
-fn names(path: &[Word]) -> Vec<String> {
-    path.iter().map(|word| word.name.clone()).collect()
+fn names_in(path: &[NameUse]) -> Vec<String> {
+    path.iter().map(|part| part.name.clone()).collect()
 }

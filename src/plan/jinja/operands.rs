@@ -1,55 +1,66 @@
+//! Rewrites a template's text before it is compiled, to put guard filters after operands.
+//!
 //! minijinja's operators cannot be replaced, and two kinds mislead: `~` writes a null as `None`,
 //! and a comparison with a secret or a target is always false. So a filter is put after each of
 //! their operands. A filter binds tighter than any operator, so the grouping stays as it was.
 
-use minijinja::machinery::{Span, Token};
+use minijinja::machinery::Token;
 
 use super::conditions;
+use super::tokens::{SpannedToken, byte_range};
 
-pub const AS_TEXT: &str = "_volley_text";
-pub const AS_COMPARABLE: &str = "_volley_comparable";
+/// The guard filter for an operand of `~`, which converts it as `{{ }}` would.
+pub const TEXT_GUARD: &str = "_volley_text";
+/// The guard filter for an operand of a comparison, which unwraps a secret or a target.
+pub const COMPARISON_GUARD: &str = "_volley_comparable";
 
-const LOOSER_WORDS: [&str; 7] = ["and", "or", "if", "else", "in", "recursive", "ignore"];
+/// The keywords that end an operand of `~` or of a comparison. `not` does so too.
+const OPERAND_ENDING_KEYWORDS: [&str; 7] = ["and", "or", "if", "else", "in", "recursive", "ignore"];
 
-pub fn guard(source: &str, tokens: &[(Token, Span)]) -> String {
+/// Returns `source` with all its guard filters inserted, including those that `conditions` asks
+/// for.
+pub fn insert_guards(source: &str, tokens: &[SpannedToken]) -> String {
     let mut insertions = Vec::new();
     for (index, (token, span)) in tokens.iter().enumerate() {
         let filter = match token {
-            Token::Tilde => AS_TEXT,
-            _ if is_comparison(token) => AS_COMPARABLE,
+            Token::Tilde => TEXT_GUARD,
+            _ if is_comparison(token) => COMPARISON_GUARD,
             _ => continue,
         };
-        insertions.push((span.start_offset as usize, filter));
-        insertions.extend(end_of_operand(&tokens[index..]).map(|end| (end, filter)));
+        insertions.push((byte_range(span).start, filter));
+        insertions.extend(end_of_right_operand(&tokens[index..]).map(|end| (end, filter)));
     }
     insertions.sort_by_key(|(offset, _)| *offset);
     insertions.dedup();
-    insertions.extend(conditions::guards(tokens));
+    insertions.extend(conditions::find_guards(tokens));
     insertions.sort_by_key(|(offset, _)| *offset);
-    let (mut guarded, mut copied) = (String::new(), 0);
+
+    let mut guarded = String::new();
+    let mut copied_up_to = 0;
     for (offset, filter) in insertions {
-        guarded.extend([source.get(copied..offset).unwrap_or_default(), "|", filter]);
-        copied = offset;
+        guarded.extend([source.get(copied_up_to..offset).unwrap_or_default(), "|", filter]);
+        copied_up_to = offset;
     }
-    guarded + source.get(copied..).unwrap_or_default()
+    guarded + source.get(copied_up_to..).unwrap_or_default()
 }
 
-/// The source as it was written.
-pub fn unguard(source: &str) -> String {
-    let guards = conditions::GUARDS.into_iter().chain([AS_TEXT, AS_COMPARABLE]);
-    guards.fold(source.to_owned(), |source, guard| source.replace(&format!("|{guard}"), ""))
+/// Returns guarded text as its author wrote it, for quoting in an error.
+pub fn remove_guards(guarded: &str) -> String {
+    let guards = conditions::GUARDS.into_iter().chain([TEXT_GUARD, COMPARISON_GUARD]);
+    guards.fold(guarded.to_owned(), |text, guard| text.replace(&format!("|{guard}"), ""))
 }
 
 fn is_comparison(token: &Token) -> bool {
     matches!(token, Token::Eq | Token::Ne | Token::Lt | Token::Lte | Token::Gt | Token::Gte)
 }
 
-/// Where the operand after the operator that `tokens` start with ends.
-fn end_of_operand(tokens: &[(Token, Span)]) -> Option<usize> {
+/// Returns the byte offset at which the right operand ends, given tokens that start with its
+/// operator. Returns `None` for an operand such as a product, which needs no guard.
+fn end_of_right_operand(tokens: &[SpannedToken]) -> Option<usize> {
     let mut depth = 0;
-    for (index, [(before, last), (token, _)]) in tokens.array_windows().enumerate() {
-        // After these, a word is the name of a member or a test, and no keyword.
-        let names = matches!(before, Token::Dot | Token::Ident("is" | "not"));
+    for (index, [(before, before_span), (token, _)]) in tokens.array_windows().enumerate() {
+        // After these, a word is the name of a member or a test, and not a keyword.
+        let is_name = matches!(before, Token::Dot | Token::Ident("is" | "not"));
         let ends = match token {
             Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => {
                 depth += 1;
@@ -60,7 +71,9 @@ fn end_of_operand(tokens: &[(Token, Span)]) -> Option<usize> {
                 false
             }
             _ if depth > 0 || index == 0 => false,
-            Token::Ident(word) => !names && (*word == "not" || LOOSER_WORDS.contains(word)),
+            Token::Ident(word) => {
+                !is_name && (*word == "not" || OPERAND_ENDING_KEYWORDS.contains(word))
+            }
             Token::Str(_)
             | Token::String(_)
             | Token::Int(_)
@@ -71,8 +84,34 @@ fn end_of_operand(tokens: &[(Token, Span)]) -> Option<usize> {
             _ => true,
         };
         if ends {
-            return Some(last.end_offset as usize);
+            return Some(byte_range(before_span).end);
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::jinja::Purpose;
+    use crate::plan::jinja::tokens::tokenize;
+
+    fn guard(source: &str) -> String {
+        insert_guards(source, &tokenize(source, Purpose::Acting))
+    }
+
+    #[test]
+    fn a_guard_follows_the_whole_of_each_operand() {
+        assert_eq!(
+            guard("a ~ b {{ a~b.c[0]|f(1, 2) }}"),
+            "a ~ b {{ a|_volley_text~b.c[0]|f(1, 2)|_volley_text }}"
+        );
+    }
+
+    #[test]
+    fn removing_the_guards_restores_the_text() {
+        let source = "{% if a and b < c %}{{ a ~ b == c }}{% endif %}";
+        assert_ne!(guard(source), source);
+        assert_eq!(remove_guards(&guard(source)), source);
+    }
 }

@@ -1,51 +1,71 @@
-//! A template file, with the others that it includes.
+//! Loads, checks and renders the file of a `template` step, with the files that it includes.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use minijinja::Environment;
+use minijinja::{Environment, ErrorKind};
 
 use super::environment::environment;
+use super::evaluation_errors::explain_evaluation_error;
 use super::free_variables::FreeVariables;
-use super::includes::{Include, worked_out};
-use super::members::{Members, StaticTypes};
-use super::tokens::tags;
-use super::variables::INVENTORY_FUNCTIONS;
-use super::{
-    Purpose, Variables, check_filters_and_tests, check_length, exists, explain, not_defined,
-    operands, syntax_errors, tokens, tracking, words,
-};
+use super::includes::{Include, computed_name_error};
+use super::members::{MemberUses, StaticTypes};
+use super::tokens::{check_tag_lengths, possible_variables, tags, tokenize};
+use super::variables::{Variables, is_defined, is_from_scope, undefined_variable_error};
+use super::vocabulary::check_filters_and_tests;
+use super::{Purpose, operands, syntax_errors, tracking};
 use crate::model::{Error, Errors, Result, Source, Span, Value};
-use crate::plan::syntax::parse::invalid;
+use crate::plan::invalid_plan;
 use crate::project::Location;
 use crate::puppet::VisibleNames;
 
+/// The most files that one template may consist of.
 const MAX_FILES: usize = 100;
 
-pub struct Document {
+/// A compiled Jinja template from a module, together with all the files that it includes.
+///
+/// Several plans may use one template, so it does not know which variables exist. The methods that
+/// need their names take them as `plan_variables`.
+pub struct TemplateFile {
+    /// The environment into which all the files are compiled.
     environment: Environment<'static>,
-    /// By reference, each with the text that is compiled. The first is the template itself.
-    files: IndexMap<String, (Arc<Source>, String)>,
-    /// All that could be variables.
-    words: Vec<String>,
-    free: FreeVariables,
-    members: Members,
-    /// With any, it can only be checked.
+    /// The files by their `MODULE/FILE` references. The first is the template itself.
+    files: IndexMap<String, CompiledFile>,
+    /// Every word in the files that could name a variable, sorted.
+    possible_variables: Vec<String>,
+    free_variables: FreeVariables,
+    member_uses: MemberUses,
+    /// A template with errors can still be checked for more, but cannot be rendered.
     load_errors: Result<()>,
 }
 
-impl Document {
+/// The text of one file of a template, before and after guard filters are inserted.
+struct CompiledFile {
+    source: Arc<Source>,
+    /// The text that minijinja has compiled, and to which the offsets in its errors refer.
+    guarded_text: String,
+}
+
+impl TemplateFile {
+    /// Loads a template and its includes. `find` resolves a reference to a file. Fails only if the
+    /// template itself is not found; `require_valid` reports any other error.
     pub fn load(reference: &str, find: impl Fn(&str) -> Result<Location>) -> Result<Self> {
-        let environment = environment(Purpose::Rendering).clone();
-        let (files, words, free, members) = Default::default();
-        let mut document = Self { environment, files, words, free, members, load_errors: Ok(()) };
-        document.load_errors = document.add(reference, &find(reference)?, &find);
-        document.words.sort();
-        document.words.dedup();
-        Ok(document)
+        let mut template = Self {
+            environment: environment(Purpose::Rendering).clone(),
+            files: IndexMap::new(),
+            possible_variables: Vec::new(),
+            free_variables: FreeVariables::default(),
+            member_uses: MemberUses::default(),
+            load_errors: Ok(()),
+        };
+        template.load_errors = template.add_file(reference, &find(reference)?, &find);
+        template.possible_variables.sort();
+        template.possible_variables.dedup();
+        Ok(template)
     }
 
-    fn add(
+    /// Compiles one file, and then the files that it includes.
+    fn add_file(
         &mut self,
         reference: &str,
         file: &Location,
@@ -53,145 +73,157 @@ impl Document {
     ) -> Result<()> {
         let source = file.source()?;
         let whole = Span::new(&source, 0..source.text.len());
-        if self.files.len() >= MAX_FILES {
+        let file_index = self.files.len();
+        if file_index >= MAX_FILES {
             let msg = format!("a template may include {MAX_FILES} files");
-            return Err(invalid(msg, &whole.line()).hint("join some of them"));
+            return Err(invalid_plan(msg, &whole.line()).hint("join some of them"));
         }
-        let written = tokens(&source.text, Purpose::Rendering);
-        check_length(&written, &whole.line())?;
-        let guarded = operands::guard(&source.text, &written);
-        let added = self.environment.add_template_owned(reference.to_owned(), guarded.clone());
+        let tokens = tokenize(&source.text, Purpose::Rendering);
+        check_tag_lengths(&tokens, &whole.line())?;
+        let guarded_text = operands::insert_guards(&source.text, &tokens);
         let locate = |part| Span::new(&source, part);
-        added.map_err(|error| {
-            syntax_errors::explain(
-                &error,
-                &source.text,
-                &written,
-                &line(&source, error.line()),
-                locate,
-            )
-        })?;
-        let bare = Vec::from_iter(written.iter().map(|(token, _)| token));
-        let mut mistakes = Errors::default();
-        mistakes.take(check_filters_and_tests(&written, locate));
+        let added = self.environment.add_template_owned(reference.to_owned(), guarded_text.clone());
+        if let Err(error) = added {
+            let line = line_span(&source, error.line());
+            return Err(syntax_errors::explain(&error, &source.text, &tokens, &line, locate));
+        }
+        let mut errors = Errors::default();
+        errors.take(check_filters_and_tests(&tokens, locate));
         if let Ok(compiled) = self.environment.get_template(reference) {
-            self.free.add(
-                &source,
-                &written,
-                &compiled.undeclared_variables(false),
-                self.files.is_empty(),
-            );
+            let undeclared = compiled.undeclared_variables(false);
+            self.free_variables.add_file(&source, &tokens, &undeclared, file_index == 0);
         }
-        self.members.add(self.files.len(), &written);
-        self.words.extend(words(&bare).map(str::to_owned));
-        self.files.insert(reference.to_owned(), (source.clone(), guarded));
-        for include in tags(&written).filter_map(|tag| Include::of(&tag)) {
-            let place = locate(include.place.clone());
-            mistakes.take(self.include(&include, find).map_err(|error| error.at(&place)));
+        self.member_uses.add_file(file_index, &tokens);
+        self.possible_variables.extend(possible_variables(&tokens).map(str::to_owned));
+        let compiled_file = CompiledFile { source: source.clone(), guarded_text };
+        self.files.insert(reference.to_owned(), compiled_file);
+        for include in tags(&tokens).filter_map(|tag| Include::parse(&tag)) {
+            let span = locate(include.range.clone());
+            errors.take(self.add_include(&include, find).map_err(|error| error.at(&span)));
         }
-        mistakes.finish()
+        errors.finish()
     }
 
-    fn include(
+    /// Adds the first of an include's candidates that exists, unless it has been added already.
+    fn add_include(
         &mut self,
         include: &Include,
         find: &impl Fn(&str) -> Result<Location>,
     ) -> Result<()> {
-        let mut missing = None;
-        for name in &include.choices {
-            match find(name) {
-                Ok(_) if self.files.contains_key(*name) => return Ok(()),
-                Ok(file) => return self.add(name, &file, find),
-                Err(error) => missing = Some(error),
+        let mut not_found = None;
+        for reference in &include.candidates {
+            match find(reference) {
+                Ok(_) if self.files.contains_key(*reference) => return Ok(()),
+                Ok(file) => return self.add_file(reference, &file, find),
+                Err(error) => not_found = Some(error),
             }
         }
-        match missing {
+        match not_found {
             Some(_) if include.is_optional => Ok(()),
             Some(error) => Err(error),
-            None => Err(worked_out()),
+            None => Err(computed_name_error()),
         }
     }
 
-    pub fn require_sound(&self) -> Result<()> {
+    /// Fails with the errors from loading the template, if there were any.
+    pub fn require_valid(&self) -> Result<()> {
         self.load_errors.clone()
     }
 
-    /// Its uses of what a plan with these variables does not have, each with whether every
-    /// rendering fails at it.
-    pub fn lacking(
+    /// Returns an error for each use of a variable, a member or a method that a plan with these
+    /// variables does not have. Each is paired with whether every rendering fails at it.
+    pub fn undefined_uses(
         &self,
-        names: &VisibleNames,
-        sorts: &StaticTypes,
+        plan_variables: &VisibleNames,
+        static_types: &StaticTypes,
     ) -> impl Iterator<Item = (Error, bool)> {
-        let members = self.members.wrong(sorts).into_iter().map(|(error, word)| {
-            let (source, _) = &self.files[word.file];
-            (error.at(&Span::new(source, word.place.clone())), word.is_needed)
+        let members = self.member_uses.errors(static_types).into_iter().map(|(error, name)| {
+            let span = Span::new(&self.files[name.file_index].source, name.range.clone());
+            (error.at(&span), name.is_always_evaluated)
         });
-        self.undefined(names).chain(members)
+        self.undefined_variables(plan_variables).chain(members)
     }
 
-    fn undefined(&self, names: &VisibleNames) -> impl Iterator<Item = (Error, bool)> {
-        let unknown = self.free.uses().filter(|(name, _)| !exists(name.text(), names));
-        unknown.map(|(name, is_read)| (not_defined(name.text(), names).at(name), *is_read))
+    fn undefined_variables(
+        &self,
+        plan_variables: &VisibleNames,
+    ) -> impl Iterator<Item = (Error, bool)> {
+        let uses = self.free_variables.required_uses();
+        uses.filter(|it| !is_defined(it.span.text(), plan_variables)).map(|it| {
+            let error = undefined_variable_error(it.span.text(), plan_variables);
+            (error.at(&it.span), it.is_always_evaluated)
+        })
     }
 
-    /// Those of the plan's `names` that it uses.
-    pub fn variables(&self, names: &VisibleNames) -> Vec<String> {
-        let exists =
-            |word: &&String| names.contains(word) || INVENTORY_FUNCTIONS.contains(&word.as_str());
-        self.words.iter().filter(exists).cloned().collect()
+    /// Returns those of the plan's variables that the template uses.
+    pub fn used_variables(&self, plan_variables: &VisibleNames) -> Vec<String> {
+        let words = self.possible_variables.iter();
+        words.filter(|word| is_from_scope(word, plan_variables)).cloned().collect()
     }
 
-    pub fn is_known(&self, names: &VisibleNames, scope: &Variables) -> bool {
-        scope.has_all(&self.variables(names))
+    /// Returns whether every variable that the template uses has a value.
+    pub fn is_known(&self, plan_variables: &VisibleNames, values: &Variables) -> bool {
+        values.has_all(&self.used_variables(plan_variables))
     }
 
-    /// The text is sensitive if any secret has gone into it.
-    pub fn render(&self, names: &VisibleNames, scope: &Variables) -> Result<Value> {
-        self.require_sound()?;
-        let (context, first) = (scope.context(&self.variables(names))?, self.files.keys().next());
-        let reference = first.map_or("", String::as_str);
-        let (rendered, notes) = tracking::watch(|| {
+    /// Renders the template. The text is a sensitive value if any secret has gone into it.
+    pub fn render(&self, plan_variables: &VisibleNames, values: &Variables) -> Result<Value> {
+        self.require_valid()?;
+        let context = values.context_for(&self.used_variables(plan_variables))?;
+        let reference = self.files.keys().next().map_or("", String::as_str);
+        let (rendered, record) = tracking::track(|| {
             let text = self.environment.get_template(reference)?.render(context)?;
-            Purpose::Rendering.finish(&text)
+            Purpose::Rendering.resolve_secret_markers(&text)
         });
-        notes.read.or(notes.inside).map_or(Ok(()), |unknown| Err(unknown.error(reference)))?;
-        let text = Value::String(rendered.map_err(|error| self.explain(&error, names))?);
-        Ok(if notes.revealed { text.into_sensitive() } else { text })
+        if let Some(unknown) = record.read_unknown.or(record.nested_unknown) {
+            return Err(unknown.error(reference));
+        }
+        let text = rendered.map_err(|error| self.explain_render_error(&error, plan_variables))?;
+        let text = Value::String(text);
+        Ok(if record.has_revealed_secret { text.into_sensitive() } else { text })
     }
 
-    fn explain(&self, error: &minijinja::Error, names: &VisibleNames) -> Error {
+    /// Converts an error from rendering into one that points at the line of the file at fault.
+    fn explain_render_error(
+        &self,
+        error: &minijinja::Error,
+        plan_variables: &VisibleNames,
+    ) -> Error {
         // An error in an included file is the cause of one in the file that includes it.
         let causes =
             std::iter::successors(Some(error), |it| std::error::Error::source(*it)?.downcast_ref());
         let error = causes.last().unwrap_or(error);
-        let Some((source, guarded)) = error.name().and_then(|name| self.files.get(name)) else {
-            return explain(error, "", "the template");
+        let Some(file) = error.name().and_then(|name| self.files.get(name)) else {
+            return explain_evaluation_error(error, "", "the template");
         };
-        let place = line(source, error.line());
-        let culprit = error.range().and_then(|range| guarded.get(range)).unwrap_or(place.text());
-        let is_cause = |name: &Span| {
-            Arc::ptr_eq(&name.source, source)
-                && place.range().contains(&name.range().start)
-                && culprit
-                    .split(|c: char| !c.is_alphanumeric() && c != '_')
-                    .any(|it| it == name.text())
+        let line = line_span(&file.source, error.line());
+        let failed_code =
+            error.range().and_then(|range| file.guarded_text.get(range)).unwrap_or(line.text());
+        // The error for an undefined variable says more, if that variable is in the code that
+        // failed.
+        let is_in_failed_code = |variable: &Span| {
+            let mut words = failed_code.split(|c: char| !c.is_alphanumeric() && c != '_');
+            Arc::ptr_eq(&variable.source, &file.source)
+                && line.range().contains(&variable.range().start)
+                && words.any(|word| word == variable.text())
         };
-        let mut undefined = self.undefined(names).map(|(error, _)| error);
-        match error.kind() {
-            minijinja::ErrorKind::UndefinedError | minijinja::ErrorKind::UnknownFunction
-                if let Some(it) = undefined.find(|it| it.place.as_ref().is_some_and(is_cause)) =>
+        let mut undefined = self.undefined_variables(plan_variables).map(|(error, _)| error);
+        let explained = match error.kind() {
+            ErrorKind::UndefinedError | ErrorKind::UnknownFunction
+                if let Some(found) =
+                    undefined.find(|it| it.place.as_ref().is_some_and(is_in_failed_code)) =>
             {
-                it
+                found
             }
-            minijinja::ErrorKind::TemplateNotFound => worked_out(),
-            _ => explain(error, guarded, place.text()),
-        }
-        .at(&place)
+            ErrorKind::TemplateNotFound => computed_name_error(),
+            _ => explain_evaluation_error(error, &file.guarded_text, line.text()),
+        };
+        explained.at(&line)
     }
 }
 
-fn line(source: &Arc<Source>, number: Option<usize>) -> Span {
+/// Returns the span of the line with this number, counted from 1, or else of the first line.
+fn line_span(source: &Arc<Source>, number: Option<usize>) -> Span {
     let before = source.text.split_inclusive('\n').take(number.unwrap_or(1).saturating_sub(1));
     let start = before.map(str::len).sum();
     Span::new(source, start..start).line()

@@ -1,28 +1,35 @@
-//! What expressions can do with a result whose outcome was lost, and with text that says false.
+//! Tests of what expressions can do with a result whose outcome was lost, and with text that spells
+//! false.
 
 use serde_json::json;
 
-use super::{Purpose, StaticTypes, Template, Variables};
+use super::{InlineTemplate, Purpose, StaticTypes, Variables};
 use crate::model::{Error, Result, ResultSet, Span, Value, kind};
 
-/// `results` is a step's results, `own` the same step in a rollout, `lost` a copy of its `changed`,
-/// `caught` an error that has the results, and `word` the text `no`.
+/// Evaluates text with these variables: `results` is a step's results, `own` is the same step
+/// inside a rollout, `lost` is a copy of its `changed`, `caught` is an error that carries the
+/// results, and `word` is the text `no`.
 fn evaluate(text: &str, purpose: Purpose) -> Result<Value> {
     let set = ResultSet::with_a_lost_outcome();
     let results = Value::ResultSet(set.clone());
     let caught = Error::new(kind::RUN_FAILURE, "").rich_detail("result_set", results.clone());
     let mut variables = Variables::default();
     variables.set("results", &results);
-    variables.set_own("own", set.results().first().cloned());
+    variables.set_target_result("own", set.results().first().cloned());
     variables.set("lost", &set.member("changed").unwrap());
     variables.set("caught", &Value::Error(caught));
     variables.set("word", &"no".into());
-    let names = ["results", "own", "lost", "caught", "word"].into_iter().collect();
-    let template = Template::parse(text, &Span::nowhere("test"), &names, &StaticTypes::default())?;
+    let visible_names = ["results", "own", "lost", "caught", "word"].into_iter().collect();
+    let template = InlineTemplate::parse(
+        text,
+        &Span::nowhere("test"),
+        &visible_names,
+        &StaticTypes::default(),
+    )?;
     template.unwrap().evaluate(&variables, purpose)
 }
 
-const DEPENDENT: &[&str] = &[
+const USES_OF_THE_LOST_OUTCOME: &[&str] = &[
     "lost",
     "not lost",
     "lost | default(false)",
@@ -72,8 +79,8 @@ const DEPENDENT: &[&str] = &[
 
 #[test]
 fn nothing_that_depends_on_a_lost_outcome_can_be_tested_or_sent() {
-    let mut guesses = Vec::new();
-    let texts = DEPENDENT.iter().flat_map(|code| {
+    let mut not_refused = Vec::new();
+    let texts = USES_OF_THE_LOST_OUTCOME.iter().flat_map(|code| {
         [
             format!("{{{{ ({code}) == 7 }}}}"),
             format!("a {{% if true %}}{{{{ {code} }}}}{{% endif %}}"),
@@ -83,11 +90,12 @@ fn nothing_that_depends_on_a_lost_outcome_can_be_tested_or_sent() {
         for purpose in [Purpose::Testing, Purpose::Acting] {
             let outcome = evaluate(&text, purpose);
             if !outcome.as_ref().is_err_and(|error| error.kind == kind::NOT_RESUMABLE) {
-                guesses.push(format!("{text}: {:?}", outcome.map_err(|error| error.msg.clone())));
+                not_refused
+                    .push(format!("{text}: {:?}", outcome.map_err(|error| error.msg.clone())));
             }
         }
     }
-    assert!(guesses.is_empty(), "{guesses:#?}");
+    assert!(not_refused.is_empty(), "{not_refused:#?}");
 }
 
 #[test]

@@ -1,5 +1,8 @@
-//! Notices what an expression does with unknown and sensitive values. minijinja lets no lookup
-//! fail, and `default` would hide a mere absence, so these are noted on the side.
+//! Records what an evaluation does with unknown and sensitive values.
+//!
+//! minijinja does not let the look-up of a variable or a member fail, and `default` would hide a
+//! value that was merely absent. So these facts are kept beside the evaluation, in a thread-local,
+//! and its caller looks at them afterwards.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -9,52 +12,61 @@ use minijinja::value::ValueKind;
 use crate::model::{Unknown, Value};
 
 thread_local! {
-    static NOTED: RefCell<Notes> = RefCell::default();
+    static CURRENT: RefCell<EvaluationRecord> = RefCell::default();
 }
 
-/// What one evaluation has done.
+/// What one evaluation has done with unknown and sensitive values.
 #[derive(Default)]
-pub struct Notes {
-    /// The first unknown value that it read.
-    pub read: Option<Arc<Unknown>>,
-    /// One that was inside a value which it used whole. Such a value can still be shown.
-    pub inside: Option<Arc<Unknown>>,
-    /// A secret was written into a template's text.
-    pub revealed: bool,
-    /// The kind of the left operand of each `<` or its like whose right one is yet to come.
+pub struct EvaluationRecord {
+    /// The first unknown value that the evaluation read.
+    pub read_unknown: Option<Arc<Unknown>>,
+    /// The first unknown value inside a collection that the evaluation used whole. Such a
+    /// collection can still be shown.
+    pub nested_unknown: Option<Arc<Unknown>>,
+    /// Whether a secret was written into a template file's text.
+    pub has_revealed_secret: bool,
+    /// The kind of the left operand of each `<` or its like whose right operand is yet to come.
     left_operands: Vec<ValueKind>,
 }
 
-pub fn watch<T>(evaluate: impl FnOnce() -> T) -> (T, Notes) {
-    let outer = NOTED.take();
+/// Calls `evaluate` with a new record, and returns its value and that record. Calls may be nested.
+pub fn track<T>(evaluate: impl FnOnce() -> T) -> (T, EvaluationRecord) {
+    let outer = CURRENT.take();
     let outcome = evaluate();
-    (outcome, NOTED.replace(outer))
+    (outcome, CURRENT.replace(outer))
 }
 
-pub fn note_read(unknown: &Arc<Unknown>) {
-    NOTED.with_borrow_mut(|notes| _ = notes.read.get_or_insert_with(|| unknown.clone()));
+/// Records that the evaluation has read an unknown value.
+pub fn record_read(unknown: &Arc<Unknown>) {
+    CURRENT.with_borrow_mut(|record| {
+        record.read_unknown.get_or_insert_with(|| unknown.clone());
+    });
 }
 
-/// For a value all of which is being used, as when it is written into text.
-pub fn note_whole(value: &Value) {
+/// Records that the evaluation uses all of a value, as it does when it writes the value into text.
+pub fn record_whole_use(value: &Value) {
     if let Some(unknown) = value.find_unknown() {
-        NOTED.with_borrow_mut(|notes| _ = notes.inside.get_or_insert(unknown));
+        CURRENT.with_borrow_mut(|record| {
+            record.nested_unknown.get_or_insert(unknown);
+        });
     }
 }
 
-pub fn reveal(value: &Value) -> Value {
+/// Returns a value with its secrets in clear text, and records it if there were any.
+pub fn reveal_secrets(value: &Value) -> Value {
     if value.any(&|it| matches!(it, Value::Sensitive(_))) {
-        NOTED.with_borrow_mut(|notes| notes.revealed = true);
+        CURRENT.with_borrow_mut(|record| record.has_revealed_secret = true);
         value.to_clear_json().into()
     } else {
         value.clone()
     }
 }
 
-pub fn note_left_operand(kind: ValueKind) {
-    NOTED.with_borrow_mut(|notes| notes.left_operands.push(kind));
+/// Keeps the kind of an ordering's left operand until the guard of its right operand asks for it.
+pub fn push_left_operand(kind: ValueKind) {
+    CURRENT.with_borrow_mut(|record| record.left_operands.push(kind));
 }
 
-pub fn take_left_operand() -> Option<ValueKind> {
-    NOTED.with_borrow_mut(|notes| notes.left_operands.pop())
+pub fn pop_left_operand() -> Option<ValueKind> {
+    CURRENT.with_borrow_mut(|record| record.left_operands.pop())
 }

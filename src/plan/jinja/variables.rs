@@ -1,4 +1,4 @@
-//! A plan's variables as Jinja sees them.
+//! A plan's variables as Jinja sees them, and the functions that look up targets in the inventory.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,36 +6,42 @@ use std::sync::Arc;
 use minijinja::Value as Jinja;
 use minijinja::value::Object;
 
-use super::convert::Converted;
-use super::environment::inventory_functions;
-use super::filters::FOR_POWERSHELL;
-use super::lazy_collection::Fields;
+use super::Purpose;
+use super::convert::{Converted, to_jinja, to_value};
+use super::environment::environment;
+use super::evaluation_errors::jinja_error;
+use super::filters::POWERSHELL_FLAG;
+use super::lazy_collection::LazyCollection;
 use crate::inventory::Inventory;
-use crate::model::{Error, Result, TargetResult, Value, kind};
+use crate::model::{Error, Result, Target, TargetResult, Value, did_you_mean, kind};
 use crate::plan::layered_map::LayeredMap;
+use crate::puppet::VisibleNames;
 
-/// Functions that need the inventory, and so exist only while a plan runs.
-pub const INVENTORY_FUNCTIONS: [&str; 2] = ["get_targets", "get_target"];
+/// The functions that need the inventory. They are kept among the variables, and like a step's
+/// result they have a value only while a plan runs.
+const INVENTORY_FUNCTIONS: [&str; 2] = ["get_targets", "get_target"];
 
-/// A variable that a check or a dry run has no value for is left out.
+/// The values of a plan's variables, converted for Jinja. A variable that a check or a dry run has
+/// no value for is left out.
 #[derive(Clone, Default)]
 pub struct Variables(LayeredMap<Converted>);
 
-/// The variables of one evaluation.
+/// The variables of one evaluation, as the object in which minijinja looks names up.
 #[derive(Debug)]
-struct Context(HashMap<String, Converted>);
+pub struct EvaluationContext(pub HashMap<String, Converted>);
 
-impl Object for Context {
+impl Object for EvaluationContext {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
         self.0.get(key.as_str()?).map(Converted::read)
     }
 }
 
 impl Variables {
+    /// Returns a set that has only `get_targets` and `get_target`.
     pub fn with_inventory(inventory: &Arc<Inventory>) -> Self {
+        let functions = [get_targets(inventory.clone()), get_target(inventory.clone())];
         let mut variables = Self::default();
-        for (name, function) in INVENTORY_FUNCTIONS.into_iter().zip(inventory_functions(inventory))
-        {
+        for (name, function) in INVENTORY_FUNCTIONS.into_iter().zip(functions) {
             variables.0.insert(name, Converted::Known(function));
         }
         variables
@@ -45,20 +51,21 @@ impl Variables {
         self.0.insert(name, Converted::new(value));
     }
 
-    /// For a rollout's step: one target's own result, if the step ran for it.
-    pub fn set_own(&mut self, name: &str, result: Option<Arc<TargetResult>>) {
-        let fields = Jinja::from_object(result.map_or(Fields::NotRun, Fields::Own));
-        self.0.insert(name, Converted::Known(fields));
+    /// Binds the name of a step inside a rollout to its result for the current target. The result
+    /// is `None` if the step did not run for that target.
+    pub fn set_target_result(&mut self, name: &str, result: Option<Arc<TargetResult>>) {
+        let fields = result.map_or(LazyCollection::SkippedStep, LazyCollection::StepResult);
+        self.0.insert(name, Converted::Known(Jinja::from_object(fields)));
     }
 
     pub fn unset(&mut self, name: &str) {
         self.0.remove(name);
     }
 
-    /// The same variables, for text that PowerShell will read.
+    /// Returns a copy with which the `quote` filter quotes for PowerShell.
     pub fn for_powershell(&self) -> Self {
         let mut variables = self.clone();
-        variables.set(FOR_POWERSHELL, &Value::Bool(true));
+        variables.set(POWERSHELL_FLAG, &Value::Bool(true));
         variables
     }
 
@@ -66,15 +73,65 @@ impl Variables {
         names.iter().all(|name| self.0.get(name).is_some())
     }
 
-    pub(super) fn context(&self, names: &[String]) -> Result<Jinja> {
+    /// Returns the context for evaluating a template that uses the variables `names`. Fails as
+    /// undetermined if any of them has no value.
+    pub(super) fn context_for(&self, names: &[String]) -> Result<Jinja> {
         if let Some(name) = names.iter().find(|name| self.0.get(name).is_none()) {
-            return Err(Error::new(
-                kind::UNDETERMINED,
-                format!("it needs `{name}`, which is undetermined"),
-            ));
+            let msg = format!("it needs `{name}`, which is undetermined");
+            return Err(Error::new(kind::UNDETERMINED, msg));
         }
-        let names = names.iter().map(String::as_str).chain([FOR_POWERSHELL]);
+        let names = names.iter().map(String::as_str).chain([POWERSHELL_FLAG]);
         let values = names.filter_map(|name| Some((name.to_owned(), self.0.get(name)?.clone())));
-        Ok(Jinja::from_object(Context(values.collect())))
+        Ok(Jinja::from_object(EvaluationContext(values.collect())))
     }
+}
+
+/// Returns whether a name takes its value from `Variables`: whether it is one of the plan's
+/// variables or an inventory function.
+pub fn is_from_scope(name: &str, plan_variables: &VisibleNames) -> bool {
+    plan_variables.contains(name) || INVENTORY_FUNCTIONS.contains(&name)
+}
+
+/// Returns whether a template can use a name, which it also can if that is one of Jinja's globals.
+pub fn is_defined(name: &str, plan_variables: &VisibleNames) -> bool {
+    is_from_scope(name, plan_variables)
+        || environment(Purpose::Acting).globals().any(|(global, _)| global == name)
+}
+
+pub fn undefined_variable_error(name: &str, plan_variables: &VisibleNames) -> Error {
+    let plan_variables = plan_variables.to_vec();
+    let candidates = plan_variables.iter().map(String::as_str).chain(INVENTORY_FUNCTIONS);
+    let fallback_hint = match name {
+        "namespace" => {
+            "Volley's Jinja lacks it; use `map`, `select`, `sum`, `join` or `loop.index`"
+        }
+        _ => "a plan can use its parameters and the names of earlier steps",
+    };
+    let hint = did_you_mean(name, candidates, fallback_hint);
+    Error::new(kind::EVALUATION, format!("'{name}' is not defined")).hint(hint)
+}
+
+fn get_targets(inventory: Arc<Inventory>) -> Jinja {
+    Jinja::from_function(move |spec: &Jinja| {
+        look_up(&inventory, spec).map(|targets| Jinja::from_iter(targets.iter().map(wrap_target)))
+    })
+}
+
+fn get_target(inventory: Arc<Inventory>) -> Jinja {
+    Jinja::from_function(move |spec: &Jinja| match look_up(&inventory, spec)?.as_slice() {
+        [only] => Ok(wrap_target(only)),
+        others => {
+            let msg = format!("that names {} targets, not one", others.len());
+            Err(jinja_error(msg, "use get_targets"))
+        }
+    })
+}
+
+fn look_up(inventory: &Inventory, spec: &Jinja) -> Result<Vec<Arc<Target>>, minijinja::Error> {
+    let found = to_value(spec)?.target_names().and_then(|names| inventory.look_up(&names));
+    found.map_err(|error| jinja_error(&error.msg, error.hint.as_deref().unwrap_or_default()))
+}
+
+fn wrap_target(target: &Arc<Target>) -> Jinja {
+    to_jinja(&Value::Target(target.clone()))
 }

@@ -1,101 +1,119 @@
-//! The filters, tests and methods that there are. minijinja itself would notice a wrong name only
+//! Checks the names of filters, tests and methods. minijinja itself would notice a wrong name only
 //! on reaching it, half way through the plan.
 
 use std::ops::Range;
 
-use minijinja::machinery::{self, Token};
+use minijinja::machinery::Token;
 use minijinja::{Value as Jinja, context};
 
-use super::environment::{environment, problem};
-use super::{Purpose, range};
+use super::Purpose;
+use super::environment::environment;
+use super::evaluation_errors::jinja_error;
+use super::tokens::{SpannedToken, byte_range};
 use crate::model::{Error, Errors, Result, Span, did_you_mean, kind};
 
-/// minijinja does not list its own, so these are the ones to suggest.
+// minijinja cannot list its filters and tests, so these are the ones that hints suggest.
 const COMMON_FILTERS: &str = "abs bool default dictsort first float indent int items join last length \
     lines list lower map max min quote reject rejectattr replace reverse round select selectattr \
     sort split string sum title tojson trim unique unwrap upper";
 const COMMON_TESTS: &str = "boolean defined endingwith equalto integer iterable mapping none \
     number sequence startingwith string undefined";
-/// Of a step's results, and of `loop`.
+/// The only methods that exist: `find` on a step's results, and the other two on `loop`.
 pub const METHODS: [&str; 3] = ["find", "cycle", "changed"];
-const FILTER: &str = "filter";
-const TEST: &str = "test";
 
+/// The two kinds of function that a template names: a filter after `|`, and a test after `is`.
+#[derive(Clone, Copy)]
+enum FunctionKind {
+    Filter,
+    Test,
+}
+
+/// Fails if the tokens name any filter or test that does not exist. `locate` finds a range of the
+/// tokenized text in its file.
 pub fn check_filters_and_tests(
-    tokens: &[(Token, machinery::Span)],
+    tokens: &[SpannedToken],
     locate: impl Fn(Range<usize>) -> Span,
 ) -> Result<()> {
+    use FunctionKind::{Filter, Test};
     use Token::{BlockStart, Comma, Ident, ParenClose, ParenOpen, Pipe, Str};
-    let words = Vec::from_iter(tokens.iter().map(|(token, _)| token));
-    let mut mistakes = Errors::default();
-    let mut check = |noun, name, index: usize| {
-        mistakes.extend(unknown(noun, name).map(|it| it.at(&locate(range(&tokens[index].1)))));
+    let bare = Vec::from_iter(tokens.iter().map(|(token, _)| token));
+    let mut errors = Errors::default();
+    let mut check = |kind, name, index: usize| {
+        if let Some(error) = unknown_function_error(kind, name) {
+            errors.add(error.at(&locate(byte_range(&tokens[index].1))));
+        }
     };
-    for index in 0..words.len() {
-        match words[index..] {
-            [Pipe, Ident(name), ..] => check(FILTER, name, index + 1),
-            [BlockStart, Ident("filter"), Ident(name), ..] => check(FILTER, name, index + 2),
-            [Ident("is"), Ident("not"), Ident(name), ..] => check(TEST, name, index + 2),
-            [Ident("is"), Ident(name), ..] => check(TEST, name, index + 1),
+    for index in 0..bare.len() {
+        match bare[index..] {
+            [Pipe, Ident(name), ..] => check(Filter, name, index + 1),
+            [BlockStart, Ident("filter"), Ident(name), ..] => check(Filter, name, index + 2),
+            [Ident("is"), Ident("not"), Ident(name), ..] => check(Test, name, index + 2),
+            [Ident("is"), Ident(name), ..] => check(Test, name, index + 1),
             _ => {}
         }
-        let [Pipe, Ident(filter), ParenOpen, ref arguments @ ..] = words[index..] else { continue };
-        match (named_by(filter), arguments) {
-            (Some((noun, 1)), [Str(name), Comma | ParenClose, ..]) => check(noun, name, index + 3),
-            (Some((noun, 2)), [Str(_), Comma, Str(name), Comma | ParenClose, ..]) => {
-                check(noun, name, index + 5)
+        let [Pipe, Ident(filter), ParenOpen, ref arguments @ ..] = bare[index..] else { continue };
+        match (function_argument_of(filter), arguments) {
+            (Some((kind, 1)), [Str(name), Comma | ParenClose, ..]) => check(kind, name, index + 3),
+            (Some((kind, 2)), [Str(_), Comma, Str(name), Comma | ParenClose, ..]) => {
+                check(kind, name, index + 5)
             }
             _ => {}
         }
     }
-    mistakes.finish()
+    errors.finish()
 }
 
-/// For a name that a filter is given only as it runs.
-pub fn check_arguments(filter: &str, arguments: &[Jinja]) -> Result<(), minijinja::Error> {
-    let wrong =
-        named_by(filter).and_then(|(noun, index)| unknown(noun, arguments.get(index)?.as_str()?));
-    wrong.map_or(Ok(()), |it| Err(problem(&it.msg, it.hint.as_deref().unwrap_or_default())))
+/// Fails if a filter such as `map` is given the name of a filter or a test that does not exist.
+/// This runs with the filter, and so also sees a name that is computed.
+pub fn check_function_argument(filter: &str, arguments: &[Jinja]) -> Result<(), minijinja::Error> {
+    if let Some((kind, index)) = function_argument_of(filter)
+        && let Some(name) = arguments.get(index).and_then(Jinja::as_str)
+        && let Some(error) = unknown_function_error(kind, name)
+    {
+        return Err(jinja_error(&error.msg, error.hint.as_deref().unwrap_or_default()));
+    }
+    Ok(())
 }
 
-/// What one of a filter's arguments names, and which. Its input is the argument 0.
-fn named_by(filter: &str) -> Option<(&'static str, usize)> {
+/// For a filter that takes the name of another function, returns that function's kind and the index
+/// of the argument. The filter's input is argument 0.
+fn function_argument_of(filter: &str) -> Option<(FunctionKind, usize)> {
     match filter {
-        "map" => Some((FILTER, 1)),
-        "select" | "reject" => Some((TEST, 1)),
-        "selectattr" | "rejectattr" => Some((TEST, 2)),
+        "map" => Some((FunctionKind::Filter, 1)),
+        "select" | "reject" => Some((FunctionKind::Test, 1)),
+        "selectattr" | "rejectattr" => Some((FunctionKind::Test, 2)),
         _ => None,
     }
 }
 
-fn unknown(noun: &str, name: &str) -> Option<Error> {
-    let (question, common) = match noun {
-        FILTER => ("name is filter", COMMON_FILTERS),
-        _ => ("name is test", COMMON_TESTS),
+/// Returns an error if there is no filter or test of this name. minijinja answers that question
+/// only through its tests `is filter` and `is test`.
+fn unknown_function_error(function_kind: FunctionKind, name: &str) -> Option<Error> {
+    let (noun, query, suggestions) = match function_kind {
+        FunctionKind::Filter => ("filter", "name is filter", COMMON_FILTERS),
+        FunctionKind::Test => ("test", "name is test", COMMON_TESTS),
     };
-    let question = environment(Purpose::Showing).compile_expression(question).ok()?;
-    (!question.eval(context! { name }).ok()?.is_true()).then(|| {
-        Error::new(kind::INVALID_PLAN, format!("there is no {noun} named '{name}'")).hint(
-            did_you_mean(
-                name,
-                common.split(' '),
-                format!("docs/reference/plans.md lists the {noun}s"),
-            ),
-        )
-    })
+    let query = environment(Purpose::Showing).compile_expression(query).ok()?;
+    if query.eval(context! { name }).ok()?.is_true() {
+        return None;
+    }
+    let fallback_hint = format!("docs/reference/plans.md lists the {noun}s");
+    let hint = did_you_mean(name, suggestions.split(' '), fallback_hint);
+    Some(Error::new(kind::INVALID_PLAN, format!("there is no {noun} named '{name}'")).hint(hint))
 }
 
-pub fn no_method(name: &str) -> Error {
-    let hint = match instead_of_method(name) {
-        Some(other) => format!("Python's methods are not there; write `{other}`"),
-        None => "a member needs no brackets, and a filter follows a `|`; docs/reference/plans.md lists both"
+pub fn unknown_method_error(name: &str) -> Error {
+    let hint = match replacement_for_python_method(name) {
+        Some(replacement) => format!("Python's methods are not there; write `{replacement}`"),
+        None => "a member needs no brackets, and a filter follows a `|`; docs/reference/plans.md \
+                 lists both"
             .into(),
     };
     Error::new(kind::EVALUATION, format!("there is no method named '{name}'")).hint(hint)
 }
 
-/// What does the work of one of Python's.
-pub fn instead_of_method(name: &str) -> Option<&'static str> {
+/// Returns what to write in place of a Python method that templates from Ansible often call.
+pub fn replacement_for_python_method(name: &str) -> Option<&'static str> {
     Some(match name {
         "strip" | "lstrip" | "rstrip" => "| trim",
         "split" => "| split(...)",

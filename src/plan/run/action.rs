@@ -1,33 +1,42 @@
-//! A step that does one thing on its targets.
+//! Runs a step that does one thing on its targets: evaluates it to an `ActionSpec`, selects its
+//! targets, and hands both to the dispatcher.
 
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Run;
+use super::action_spec::variables;
 use super::frame::{Failure, Frame};
+use super::{Run, Runner};
 use crate::dispatch::{ActionSpec, PreparedAction, RolloutTarget, StepContext};
-use crate::exec::protect_download;
-use crate::model::{Error, Result, ResultSet, Status, StepPath, Target, Value, count, kind};
+use crate::exec::{Action, CommandText, protect_download};
+use crate::model::{Error, Result, ResultSet, Span, Status, StepPath, Target, Value, count, kind};
+use crate::plan::Plan;
 use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
-use crate::plan::syntax::expr::Expr;
+use crate::plan::syntax::expr::{Entries, Expr, is_enabled};
 use crate::plan::syntax::step::Step;
 
+/// The built-in task that puts a rendered template in place.
+pub const FILE_TASK: &str = "file";
+/// The parameter of that task that receives the rendered text.
+pub const CONTENT_PARAMETER: &str = "content";
+
 impl Run<'_> {
-    pub async fn work(
+    /// Runs an action step, and returns its results.
+    pub(super) async fn run_action_step(
         &self,
         step: &Step,
         path: &StepPath,
-        work: &ActionSyntax,
+        action: &ActionSyntax,
         targets: Option<&Expr>,
         frame: &Frame<'_>,
     ) -> Result<Value, Failure> {
         let scope = &frame.scope;
-        let context = frame.context_of(step)?;
+        let context = frame.context_for(step)?;
         let description = frame.description_of(step)?;
         let wait = step.limits.wait(scope)?;
         let prepare = |scope: &Scope| {
-            let spec = self.runner.action_spec(work, &step.span, frame.plan, scope)?;
+            let spec = evaluate_action(self.runner, action, &step.span, frame.plan, scope)?;
             Ok::<_, Error>(Rc::new(self.dispatcher.prepare(ActionSpec {
                 description: description.clone().or(spec.description),
                 run_as: context.run_as.clone(),
@@ -37,22 +46,27 @@ impl Run<'_> {
                 ..spec
             })))
         };
-        // A template differs from target to target. All are rendered before any is sent.
-        let is_rendered = matches!(work, ActionSyntax::Template { .. }) && !frame.is_rollout;
-        let shared = (!is_rendered).then(|| prepare(scope)).transpose()?;
+        // A template differs from target to target, and all are rendered before any is sent. Inside
+        // a rollout it is rendered once, for the target whose turn it is.
+        let is_per_target =
+            matches!(action, ActionSyntax::Template { .. }) && !frame.is_rollout_body;
+        let common_action = if is_per_target { None } else { Some(prepare(scope)?) };
         let mut actions = Vec::new();
-        for target in self.select(targets, frame)? {
-            let own =
-                || prepare(&scope.for_target(Some(&target))).map_err(|it| it.context(&target.name));
-            let action = shared.clone().map_or_else(own, Ok)?;
-            actions.push((target, action));
+        for target in self.select_step_targets(targets, frame)? {
+            let prepared = match &common_action {
+                Some(prepared) => prepared.clone(),
+                None => prepare(&scope.for_target(Some(&target)))
+                    .map_err(|error| error.context(&target.name))?,
+            };
+            actions.push((target, prepared));
         }
-        let first = shared.as_deref().or(actions.first().map(|(_, action)| &**action));
-        let label = first.map_or_else(|| frame.label_of(step), |action| action.label.clone());
+        let first = common_action.as_ref().or(actions.first().map(|(_, prepared)| prepared));
+        let label = first.map_or_else(|| frame.label_of(step), |prepared| prepared.label.clone());
         self.carry_out(&context.at(path), &label, &actions).await.map(Value::ResultSet)
     }
 
-    /// Fails unless it succeeds on all of them.
+    /// Dispatches one action to each target, as one step. Fails unless it succeeds on all of them.
+    /// Puppet's `run_command` and its like come here too.
     pub async fn carry_out(
         &self,
         context: &StepContext<'_>,
@@ -62,12 +76,15 @@ impl Run<'_> {
         for (target, prepared) in actions {
             prepared.action().check(std::slice::from_ref(target))?;
         }
-        let first = actions.first().map(|(_, prepared)| prepared.action());
         let results = self.dispatcher.step(context, label, actions).await;
-        results.results().iter().for_each(|result| protect_download(result));
-        let Some(action) = first.filter(|_| !results.ok()) else { return Ok(results) };
-
-        let error = self.check_finished(context.turn, &results).err().unwrap_or_else(|| {
+        for result in results.results() {
+            protect_download(result);
+        }
+        let action = match actions.first() {
+            Some((_, prepared)) if !results.ok() => prepared.action(),
+            _ => return Ok(results),
+        };
+        let error = self.require_not_stopped(context.turn, &results).err().unwrap_or_else(|| {
             let failed = count(results.with_status(Status::Failure).results().len(), "target");
             Error::new(kind::RUN_FAILURE, format!("the plan stopped: {label} failed on {failed}"))
                 .hint("no later step ran on any target; mend what the failed ones report")
@@ -75,8 +92,13 @@ impl Run<'_> {
         Err(Failure::of_step(error, action.kind().function(), action.object(), results))
     }
 
-    /// For a step that has not succeeded everywhere: fails if it was stopped, or not carried out.
-    pub fn check_finished(&self, turn: Option<&RolloutTarget>, results: &ResultSet) -> Result<()> {
+    /// Fails if the run was stopped during a step, or before the step reached all its targets. This
+    /// tells an interrupted step apart from one that failed on its targets.
+    pub(super) fn require_not_stopped(
+        &self,
+        turn: Option<&RolloutTarget>,
+        results: &ResultSet,
+    ) -> Result<()> {
         self.dispatcher.check_unless_replaying(turn, "during this step")?;
         match results.with_status(Status::Skipped).results() {
             [] => Ok(()),
@@ -84,6 +106,8 @@ impl Run<'_> {
         }
     }
 
+    /// Returns the targets that names, groups and globs select. During a rollout's turn these are
+    /// delegates, to which `--limit` does not apply.
     pub fn select_named(
         &self,
         names: &[String],
@@ -95,20 +119,29 @@ impl Run<'_> {
         }
     }
 
-    pub fn select(&self, targets: Option<&Expr>, frame: &Frame) -> Result<Vec<Arc<Target>>> {
+    /// Returns the targets that a step's `targets` selects. A rollout's step without that key runs
+    /// on the target whose turn it is.
+    pub(super) fn select_step_targets(
+        &self,
+        targets: Option<&Expr>,
+        frame: &Frame,
+    ) -> Result<Vec<Arc<Target>>> {
         let turn = frame.context.turn;
         let Some(targets) = targets else {
-            return Ok(Vec::from_iter(turn.map(|it| it.target.clone())));
+            return Ok(Vec::from_iter(turn.map(|turn| turn.target.clone())));
         };
-        let selected = self.select_named(&targets.targets(&frame.scope)?, turn);
-        let selected = selected.map_err(|error| error.at(&targets.span))?;
-        if frame.is_rollout {
+        let selected = self
+            .select_named(&targets.target_names(&frame.scope)?, turn)
+            .map_err(|error| error.at(&targets.span))?;
+        if frame.is_rollout_body {
             require_one_delegate(targets, &selected)?;
         }
         Ok(selected)
     }
 }
 
+/// Fails unless the `targets` of a rollout's step select exactly one target. That one is the
+/// delegate: it runs the step on behalf of the target whose turn it is, as a load balancer does.
 pub fn require_one_delegate(targets: &Expr, selected: &[Arc<Target>]) -> Result<()> {
     if selected.len() == 1 {
         return Ok(());
@@ -119,4 +152,83 @@ pub fn require_one_delegate(targets: &Expr, selected: &[Arc<Target>]) -> Result<
         "leave `targets` out to run it on the rollout's own target, or write a step for each \
          delegate",
     ))
+}
+
+/// Evaluates an action's expressions, and finds the task or the files that it needs. This changes
+/// nothing, here or on a target, so the checker calls it too.
+pub fn evaluate_action(
+    runner: &Runner,
+    syntax: &ActionSyntax,
+    step_span: &Span,
+    plan: &Plan,
+    scope: &Scope,
+) -> Result<ActionSpec> {
+    let library = &runner.library;
+    let find_file = |reference: &Expr| {
+        library
+            .modules(Some(plan))
+            .find_file(&reference.text(scope)?, &runner.workstation)
+            .map_err(|error| error.at(&reference.span))
+    };
+    let mut secrets = Vec::new();
+    let mut description = None;
+    // The secrets among these values are collected, so that they can be redacted from the output.
+    let mut evaluate_entries = |entries: &Entries| {
+        let values = entries.evaluate_for_sending(scope)?;
+        secrets.extend(values.values().flat_map(Value::secrets));
+        Ok::<_, Error>(values)
+    };
+    let action = match syntax {
+        ActionSyntax::Command { text, environment } => {
+            // The `quote` filter depends on the target's shell, so the text is rendered for both.
+            let command = CommandText {
+                posix: text.text(scope)?,
+                powershell: text.text(&scope.for_powershell())?,
+            };
+            Action::command(command, variables(evaluate_entries(environment)?))
+        }
+        ActionSyntax::Script { file, arguments, named_arguments, environment } => {
+            let named_arguments = Value::Hash(evaluate_entries(named_arguments)?).to_clear_json();
+            let arguments = arguments.as_ref().map(|list| list.text_list(scope)).transpose()?;
+            Action::script(
+                find_file(file)?,
+                arguments.unwrap_or_default(),
+                named_arguments.as_object().cloned().unwrap_or_default(),
+                variables(evaluate_entries(environment)?),
+            )
+        }
+        ActionSyntax::Task { name, parameters, noop } => {
+            let task = library
+                .task(&name.text(scope)?, Some(plan))
+                .map_err(|error| error.at(&name.span))?;
+            let arguments = evaluate_entries(parameters)?;
+            let arguments = task.signature.bind(arguments, parameters.span_finder(step_span))?;
+            Action::task(task, arguments, is_enabled(noop.as_ref(), scope)?)
+        }
+        ActionSyntax::Template { source, parameters, variables, .. } => {
+            let reference = source.text(scope)?;
+            let template =
+                library.template(&reference, Some(plan)).map_err(|error| error.at(&source.span))?;
+            let task = library.built_in_task(FILE_TASK)?;
+            let mut arguments = evaluate_entries(parameters)?;
+            let content = template.render(variables, &scope.jinja)?;
+            content.require_unredacted().map_err(|error| error.at(&source.span))?;
+            arguments.insert(CONTENT_PARAMETER.into(), content);
+            let arguments = task.signature.bind(arguments, parameters.span_finder(step_span))?;
+            description = Some(format!("template {reference}"));
+            Action::task(task, arguments, false)
+        }
+        ActionSyntax::Upload { source, destination } => {
+            Action::upload(find_file(source)?, destination.text(scope)?)
+        }
+        ActionSyntax::Download { source, destination } => {
+            let folder = runner
+                .download_folder(&destination.text(scope)?)
+                .map_err(|error| error.at(&destination.span))?;
+            Action::download(source.text(scope)?, folder)
+        }
+        ActionSyntax::Reconnect => Ok(Action::Reconnect),
+    };
+    let action = action.map_err(|error| error.at(step_span))?;
+    Ok(ActionSpec { secrets, description, ..action.into() })
 }

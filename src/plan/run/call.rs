@@ -1,4 +1,4 @@
-//! A step that runs another plan.
+//! Runs a plan that another plan calls.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use super::Run;
 use super::frame::{Context, Failure, Frame};
 use crate::model::{Error, Hash, Result, StepPath, Value, kind};
 use crate::plan::Plan;
-use crate::plan::check::unintended_values::Use;
+use crate::plan::check::unintended_values::{PlanRole, refuse_unintended_values};
 use crate::plan::jinja::Purpose;
 use crate::plan::syntax::expr::{Entries, Expr};
 use crate::plan::syntax::step::Step;
@@ -14,9 +14,9 @@ use crate::plan::syntax::step::Step;
 const MAX_CALL_DEPTH: usize = 32;
 
 impl Run<'_> {
-    /// Gives the plan and its arguments. What goes wrong here is the caller's own mistake, and is
-    /// not caught.
-    pub fn prepare_call(
+    /// Returns the plan that a `plan` step calls, and the arguments for it. An error here is in the
+    /// calling plan, so the step's `catch_errors` does not catch it.
+    pub(super) fn prepare_call(
         &self,
         step: &Step,
         name: &Expr,
@@ -25,24 +25,27 @@ impl Run<'_> {
         frame: &Frame,
     ) -> Result<(Arc<Plan>, Hash)> {
         let scope = &frame.scope;
-        let called = self.runner.library.plan(&name.text(scope)?, Some(frame.plan));
-        let called = called.map_err(|error| error.at(&name.span))?;
+        let called = self
+            .runner
+            .library
+            .plan(&name.text(scope)?, Some(frame.plan))
+            .map_err(|error| error.at(&name.span))?;
         called.require_runnable()?;
         let mut arguments = parameters.evaluate(scope, Purpose::Passing)?;
-        match (targets, frame.context.turn) {
-            (Some(targets), _) => {
-                called
-                    .give_step_targets(&mut arguments, targets.evaluate(scope, Purpose::Acting)?)?;
-            }
-            (None, Some(turn)) if frame.is_rollout && called.lacks_targets(parameters) => {
-                called.give_targets(&mut arguments, Value::Target(turn.target.clone()))?;
-            }
-            (None, _) => {}
+        if let Some(targets) = targets {
+            called.give_step_targets(&mut arguments, targets.evaluate(scope, Purpose::Acting)?)?;
+        } else if let Some(turn) = frame.context.turn
+            && frame.is_rollout_body
+            && called.lacks_targets(parameters)
+        {
+            called.give_targets(&mut arguments, Value::Target(turn.target.clone()))?;
         }
-        let arguments = called.signature.bind(arguments, parameters.places(&step.span))?;
+        let arguments = called.signature.bind(arguments, parameters.span_finder(&step.span))?;
         Ok((called, arguments))
     }
 
+    /// Runs a plan on behalf of a `plan` step or of Puppet's `run_plan`. `context` and `path` are
+    /// those of the call.
     pub async fn call(
         &self,
         called: &Plan,
@@ -56,10 +59,10 @@ impl Run<'_> {
                 .hint("give a plan that calls itself a condition that ends it");
             return Err(self.dispatcher.abort(error).into());
         }
-        // A plan whose name or arguments were worked out has not been checked for these.
-        self.runner.refuse_misread_values(called, &arguments, Use::Called)?;
+        // The checker could not do this if the plan's name or arguments were computed in the run.
+        refuse_unintended_values(&self.runner.library, called, &arguments, PlanRole::Called)?;
         self.dispatcher.learn_secrets(arguments.values().flat_map(Value::secrets).collect());
         let context = Context { depth: context.depth + 1, ..context };
-        self.plan(called, arguments, context, path).await
+        self.run_plan(called, arguments, context, path).await
     }
 }

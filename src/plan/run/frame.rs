@@ -1,55 +1,55 @@
-//! What a running step can see, and how it can end.
+//! What a running step can see: its plan's variables, and the settings that it inherits.
 
 use std::time::Duration;
 
 pub use crate::dispatch::Failure;
 use crate::dispatch::{RolloutTarget, StepContext};
-use crate::model::{Result, StepPath, Value, kind};
+use crate::model::{Result, StepPath, kind};
 use crate::plan::Plan;
 use crate::plan::jinja::Purpose;
 use crate::plan::scope::Scope;
 use crate::plan::syntax::step::Step;
 
-/// One run of one plan, or of a rollout's steps for one target.
+/// The stack frame of a running YAML plan. Each call of a plan has one, and so has each target's
+/// turn in a rollout.
 #[derive(Clone)]
 pub struct Frame<'a> {
+    /// The plan whose steps are running.
     pub plan: &'a Plan,
     pub scope: Scope,
     pub context: Context<'a>,
-    /// Whether the steps are a rollout's own, and not those of a plan that it calls.
-    pub is_rollout: bool,
+    /// Whether the steps are written directly in a rollout, and not in a plan that it calls.
+    pub is_rollout_body: bool,
 }
 
-/// What a step passes down to those inside it.
+/// What a step inherits from the steps and plans around it, and passes on to those inside it.
+///
+/// The first four fields are the step keys of the same names. The innermost step that sets one
+/// wins.
 #[derive(Clone, Default)]
 pub struct Context<'a> {
     pub run_as: Option<String>,
     pub timeout: Option<Duration>,
     pub concurrency: Option<usize>,
     pub idempotent: Option<bool>,
+    /// How many calls of plans have led here. It is 0 in the outermost plan.
     pub depth: usize,
     /// In a rollout, the target whose turn it is.
     pub turn: Option<&'a RolloutTarget>,
-    /// How deep the Puppet code that led here is nested.
+    /// How deeply the Puppet code that led here is nested, so that the limit holds across plans.
     pub nesting: usize,
-    /// Other steps may be running at the same time.
+    /// Whether other steps may be running at the same time, as under `parallelize`.
     pub is_concurrent: bool,
     /// How many actions are likely to follow on the same targets.
     pub upcoming_actions: usize,
 }
 
-pub enum Done {
-    Ran(Value),
-    /// Its `when` was false.
-    Skipped(Value),
-    /// A dry run has no value for it.
-    Undetermined,
-}
-
 impl<'a> Frame<'a> {
-    /// A key that comes out null is as if it were not there.
-    pub fn context_of(&self, step: &Step) -> Result<Context<'a>> {
-        let (scope, outer) = (&self.scope, self.context.clone());
+    /// Returns the frame's context with a step's own settings applied. A setting that evaluates to
+    /// null counts as absent.
+    pub fn context_for(&self, step: &Step) -> Result<Context<'a>> {
+        let scope = &self.scope;
+        let outer = self.context.clone();
         let run_as = match &step.run_as {
             Some(user) if !user.evaluate(scope, Purpose::Acting)?.is_null() => {
                 Some(user.text(scope)?)
@@ -58,19 +58,24 @@ impl<'a> Frame<'a> {
         };
         let timeout = step.limits.timeout(scope)?.or(outer.timeout);
         let concurrency = step.limits.concurrency(scope)?.or(outer.concurrency);
-        let idempotent = step.idempotent.as_ref().map(|flag| flag.is_true(scope)).transpose()?;
-        let idempotent = idempotent.or(outer.idempotent);
+        let idempotent = match &step.idempotent {
+            Some(condition) => Some(condition.is_true(scope)?),
+            None => outer.idempotent,
+        };
         Ok(Context { run_as, timeout, concurrency, idempotent, ..outer })
     }
 
-    /// A description that cannot be had does not stop its step.
+    /// Returns what the output calls a step: its description, or else its name, or else its kind
+    /// and line. A description that cannot be evaluated is ignored.
     pub fn label_of(&self, step: &Step) -> String {
         let description = step.description.as_ref().and_then(|it| it.message(&self.scope).ok());
-        let unnamed =
-            || format!("the {} step on line {}", step.span.text(), step.span.line_column().0);
-        description.or(step.name.clone()).unwrap_or_else(unnamed)
+        description.or(step.name.clone()).unwrap_or_else(|| {
+            let (line, _) = step.span.line_column();
+            format!("the {} step on line {line}", step.span.text())
+        })
     }
 
+    /// Evaluates a step's `description`. One that a dry run cannot determine counts as absent.
     pub fn description_of(&self, step: &Step) -> Result<Option<String>> {
         match step.description.as_ref().map(|it| it.message(&self.scope)).transpose() {
             Err(error) if error.kind == kind::UNDETERMINED => Ok(None),
@@ -80,6 +85,7 @@ impl<'a> Frame<'a> {
 }
 
 impl<'a> Context<'a> {
+    /// Returns what the dispatcher needs to know about the step at `path`.
     pub fn at(&self, path: &'a StepPath) -> StepContext<'a> {
         let Self { turn, concurrency, is_concurrent, upcoming_actions, .. } = *self;
         StepContext { path, turn, concurrency, is_concurrent, upcoming_actions }

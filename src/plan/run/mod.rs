@@ -1,21 +1,31 @@
-//! Runs a plan's steps in order.
+//! Runs a plan's steps in order, and hands each action to the dispatcher.
+//!
+//! This file has the loop over the steps, and the rules that all kinds of step share: `when`,
+//! `catch_errors`, and what a dry run does with a step that it cannot determine. The three kinds
+//! that act on targets each add their methods to `Run` in a file of their own: `action`, `call` and
+//! `rollout`.
+//!
+//! A resume runs the plan again from its first step, and the dispatcher replays what the journal
+//! has recorded. So every action must get the same `StepPath` each time that the plan runs.
 
 pub mod action;
 pub mod action_spec;
-pub mod call;
+mod call;
 pub mod frame;
-pub mod rollout;
-pub mod turn_result;
+mod rollout;
+mod turn_result;
 
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::jinja::Purpose;
 use super::scope::Scope;
 use super::syntax::code::Code;
-use super::syntax::expr::Expr;
+use super::syntax::expr::{Expr, is_enabled};
+use super::syntax::lock::Lock;
 use super::syntax::step::{Step, StepKind};
-use super::syntax::step_path::{numbered, upcoming_actions};
+use super::syntax::step_path::{upcoming_actions, with_paths};
 use super::{Body, Library, Plan, puppet};
 use crate::dispatch::{Dispatcher, Mode};
 use crate::hiera::Hiera;
@@ -25,194 +35,260 @@ use crate::model::{
     kind,
 };
 use crate::project::Project;
-use action_spec::is_set;
-use frame::{Context, Done, Failure, Frame};
+use frame::{Context, Failure, Frame};
 
+/// The entry point for checking and running plans. It owns all that a plan reads: the project, the
+/// inventory, Hiera's data and the library of plans and tasks.
+///
+/// A command makes one of these, and uses it for the checks and for every pass through the plan.
+/// It has no way to reach a target by itself. For each pass, `run` pairs it with a dispatcher in a
+/// `Run`.
 pub struct Runner {
     pub library: Arc<Library>,
     pub inventory: Arc<Inventory>,
     pub project: Arc<Project>,
     pub workstation: Arc<Workstation>,
     pub hiera: Hiera,
+    /// The state of Puppet code that must outlive one pass, such as the answers to prompts.
     pub shared: puppet::Shared,
 }
 
-/// One pass through a plan: the real one, a dry run or a rehearsal.
+/// One pass through a plan and the plans that it calls. Its methods interpret the steps.
+///
+/// The dispatcher's mode decides what the pass is: a real run, a dry run, or the rehearsal with
+/// which a resume starts. One `Runner` can therefore serve several passes.
 pub(super) struct Run<'a> {
     pub runner: &'a Runner,
     pub dispatcher: &'a Dispatcher,
 }
 
+/// How a step ended, if it did not fail.
+enum StepOutcome {
+    /// The step ran, and this is its value. A failure that the step caught is a value too.
+    Ran(Value),
+    /// The step's `when` was false, and its name stands for this value.
+    Skipped(Value),
+    /// The step needs a value that a dry run does not have, and so has no value itself.
+    Undetermined,
+}
+
 impl Runner {
+    /// Makes one pass through a plan, and returns the plan's value.
     pub async fn run(
         &self,
         plan: &Plan,
         arguments: Hash,
         dispatcher: &Dispatcher,
     ) -> Result<Value, Failure> {
-        Run { runner: self, dispatcher }
-            .plan(plan, arguments, Context::default(), &StepPath::root())
-            .await
+        let run = Run { runner: self, dispatcher };
+        run.run_plan(plan, arguments, Context::default(), &StepPath::root()).await
+    }
+
+    /// Returns the folder that a plan's download goes to. A download replaces an earlier run's
+    /// copy, so the folder must be inside the project's `downloads`.
+    pub(super) fn download_folder(&self, destination: &str) -> Result<PathBuf> {
+        let mut parts = Path::new(destination)
+            .components()
+            .filter(|part| *part != Component::CurDir)
+            .peekable();
+        if parts.peek().is_none() || !parts.all(|part| matches!(part, Component::Normal(_))) {
+            let msg = format!("a plan cannot download to '{destination}'");
+            return Err(Error::new(kind::VALIDATION, msg).hint(
+                "give a relative path without `..`; it is made inside the project's downloads \
+                 folder",
+            ));
+        }
+        Ok(self.project.root.join("downloads").join(destination).components().collect())
     }
 }
 
 impl Run<'_> {
-    /// The paths of its steps lie within `parent`.
-    pub async fn plan(
+    /// Runs a plan in either language. The journal paths of its steps are children of `parent`.
+    async fn run_plan(
         &self,
         plan: &Plan,
         arguments: Hash,
         context: Context<'_>,
         parent: &StepPath,
     ) -> Result<Value, Failure> {
-        let (body, is_announced) = (plan.body()?, context.turn.is_none());
-        let (events, started) = (&self.dispatcher.events, Instant::now());
+        plan.require_runnable()?;
+        let events = &self.dispatcher.events;
+        let started = Instant::now();
+        let is_outermost = context.depth == 0;
+        // A plan that a rollout calls would otherwise be announced once for every target.
+        let is_announced = context.turn.is_none();
         if is_announced {
             events.emit(Event::PlanStarted { name: plan.name.clone() });
         }
-        arguments.iter().for_each(|(name, value)| events.secrets().learn_guesses_in(name, value));
-        let (depth, arguments) = (context.depth, plan.variables(arguments));
-        let outcome = match body {
+        for (name, value) in &arguments {
+            events.secrets().learn_guesses_in(name, value);
+        }
+        let arguments = plan.variables(arguments);
+        let outcome = match &plan.body {
             Body::Puppet(lambda) => {
                 let context = Context { upcoming_actions: usize::MAX, ..context };
                 Box::pin(self.puppet(plan, lambda, &arguments, context, parent)).await
             }
-            Body::Steps { steps, result, code } => {
-                let mut frame = Frame {
-                    plan,
-                    scope: Scope::new(plan, Some(&self.runner.inventory)),
-                    context,
-                    is_rollout: false,
-                };
-                arguments.iter().for_each(|(name, value)| frame.scope.set(name, value));
-                self.steps(steps, result.as_ref(), code, frame, parent).await
+            Body::Steps { steps, return_value, code } => {
+                let mut scope = Scope::new(plan, Some(&self.runner.inventory));
+                for (name, value) in &arguments {
+                    scope.set(name, value);
+                }
+                let frame = Frame { plan, scope, context, is_rollout_body: false };
+                self.run_yaml_body(steps, return_value.as_ref(), code, frame, parent).await
             }
         };
         let outcome = match outcome {
-            Err(Failure { error, .. }) if error.kind == kind::UNDETERMINED && depth == 0 => {
-                let (label, why) = ("what the plan returns".into(), error.msg.clone());
-                events.emit(Event::StepUndetermined { label, why });
+            Err(Failure { error, .. }) if error.kind == kind::UNDETERMINED && is_outermost => {
+                let label = "what the plan returns".into();
+                events.emit(Event::StepUndetermined { label, why: error.msg.clone() });
                 Ok(Value::Null)
             }
             outcome => outcome,
         };
         if is_announced {
-            events
-                .emit(Event::PlanFinished { name: plan.name.clone(), duration: started.elapsed() });
+            let duration = started.elapsed();
+            events.emit(Event::PlanFinished { name: plan.name.clone(), duration });
         }
         outcome
     }
 
-    async fn steps(
+    /// Takes a YAML plan's lock, runs its steps, and evaluates its `return`.
+    async fn run_yaml_body(
         &self,
         steps: &[Step],
-        result: Option<&Expr>,
-        code: &[Arc<Code>],
+        return_value: Option<&Expr>,
+        return_code: &[Arc<Code>],
         mut frame: Frame<'_>,
         parent: &StepPath,
     ) -> Result<Value, Failure> {
-        Box::pin(self.lock(frame.plan.lock.as_ref(), &frame.scope)).await?;
+        Box::pin(self.take_lock(frame.plan.lock.as_ref(), &frame.scope)).await?;
         let upcoming = upcoming_actions(steps, frame.context.upcoming_actions);
-        for (index, ((step, path), upcoming)) in numbered(steps, parent).zip(upcoming).enumerate() {
-            frame.context.upcoming_actions = upcoming;
-            let done = self.step(step, &path, &frame).await.inspect_err(|failure| {
-                // A plan that it called has said for itself what it left.
+        for (index, (step, path)) in with_paths(steps, parent).enumerate() {
+            frame.context.upcoming_actions = upcoming[index];
+            let outcome = self.run_step(step, &path, &frame).await.inspect_err(|failure| {
+                // A called plan has already reported the steps that it left unfinished.
                 let is_call = matches!(step.kind, StepKind::Plan { .. });
                 let was_begun =
                     failure.results.is_some() || (is_call && failure.error.kind != kind::CANCELLED);
-                self.leave_unfinished(&path, &steps[index + usize::from(was_begun)..], &frame);
+                let first_unfinished = if was_begun { index + 1 } else { index };
+                self.report_unfinished_steps(&path, &steps[first_unfinished..], &frame);
             })?;
-            if let (Some(name), Done::Ran(value) | Done::Skipped(value)) = (&step.name, done) {
+            if let Some(name) = &step.name
+                && let StepOutcome::Ran(value) | StepOutcome::Skipped(value) = outcome
+            {
                 frame.scope.set(name, &value);
             }
         }
-        let frame = self.compute(code, &parent.child("return"), &frame).await?.unwrap_or(frame);
-        let purpose = Purpose::of_return(frame.context.depth);
-        Ok(result.map_or(Ok(Value::Null), |result| result.evaluate(&frame.scope, purpose))?)
+        let return_path = parent.child("return");
+        let frame =
+            self.run_deferred_code(return_code, &return_path, &frame).await?.unwrap_or(frame);
+        let Some(return_value) = return_value else { return Ok(Value::Null) };
+        Ok(return_value.evaluate(&frame.scope, Purpose::for_return(frame.context.depth))?)
     }
 
-    /// The plan is stopping `at` a step before these, so the targets that they would act on are
-    /// left part of the way.
-    fn leave_unfinished(&self, at: &StepPath, steps: &[Step], frame: &Frame) {
+    /// Takes the lock, if there is one. The run then holds it until the run ends.
+    async fn take_lock(&self, lock: Option<&Lock>, scope: &Scope) -> Result<()> {
+        let Some(lock) = lock else { return Ok(()) };
+        let host = lock.select_host(scope, &self.runner.inventory)?;
+        let name = lock.evaluate_name(scope)?;
+        self.dispatcher.lock(&name, &host).await.map_err(|error| error.at(&lock.name.span))
+    }
+
+    /// Tells the dispatcher that the plan is stopping at `stopped_at` without running `steps`, so
+    /// that the targets which they would have acted on are not reported as finished.
+    fn report_unfinished_steps(&self, stopped_at: &StepPath, steps: &[Step], frame: &Frame) {
         if frame.context.turn.is_some() || self.dispatcher.mode() != Mode::Real {
             return;
         }
-        let is_ruled_out = |step: &Step| {
-            let when =
-                step.when.as_ref().filter(|_| step.when_code.iter().all(|it| !it.is_deferred));
-            when.is_some_and(|when| matches!(when.is_true(&frame.scope), Ok(false)))
+        let would_be_skipped = |step: &Step| {
+            step.when_code.iter().all(|code| !code.is_deferred)
+                && step
+                    .when
+                    .as_ref()
+                    .is_some_and(|it| matches!(it.is_true(&frame.scope), Ok(false)))
         };
-        for step in steps.iter().filter(|step| step.can_act() && !is_ruled_out(step)) {
+        // Listing runs no plugin, which could ask a question of an operator who wants to leave.
+        let list_names = |targets: &Expr| {
+            let listed =
+                self.runner.inventory.list(&targets.target_names(&frame.scope).ok()?).ok()?;
+            Some(listed.into_iter().map(|target| target.name).collect())
+        };
+        for step in steps.iter().filter(|step| step.can_act() && !would_be_skipped(step)) {
             let targets = match &step.kind {
-                StepKind::OnTargets { targets, .. } => targets.as_ref(),
+                StepKind::Action { targets, .. } => targets.as_ref(),
                 StepKind::Rollout(rollout) => Some(&rollout.targets),
                 _ => None,
             };
-            // A list runs no plugin, which could ask a question of an operator who wants to leave.
-            let list = |it: &Expr| self.runner.inventory.list(&it.targets(&frame.scope).ok()?).ok();
-            let names =
-                targets.and_then(list).map(|all| all.into_iter().map(|it| it.name).collect());
-            self.dispatcher.leave_unfinished(at, names);
+            self.dispatcher.leave_unfinished(stopped_at, targets.and_then(list_names));
         }
     }
 
-    /// Gives a frame that has the values of the deferred code, if there is any.
-    async fn compute<'f>(
+    /// Evaluates the pieces of `code` that may have effects, once each and in order. Returns a copy
+    /// of the frame that holds their values, or `None` if there were no such pieces.
+    async fn run_deferred_code<'f>(
         &self,
         code: &[Arc<Code>],
         parent: &StepPath,
         frame: &Frame<'f>,
     ) -> Result<Option<Frame<'f>>> {
-        let mut computed: Option<Frame> = None;
+        let mut with_values: Option<Frame> = None;
         for (code, number) in code.iter().filter(|code| code.is_deferred).zip(1..) {
             let value = Box::pin(self.code(code, frame, parent.child(number))).await?;
-            computed.get_or_insert_with(|| frame.clone()).scope.keep(code, value);
+            with_values.get_or_insert_with(|| frame.clone()).scope.set_deferred_value(code, value);
         }
-        Ok(computed)
+        Ok(with_values)
     }
 
-    pub async fn step(
+    /// Runs one step. In a dry run, a step that needs an undetermined value does not fail: it is
+    /// reported as undetermined, and the plan goes on.
+    async fn run_step(
         &self,
         step: &Step,
         path: &StepPath,
         frame: &Frame<'_>,
-    ) -> Result<Done, Failure> {
+    ) -> Result<StepOutcome, Failure> {
         match self.try_step(step, path, frame).await {
+            Ok(outcome) => Ok(outcome),
             Err(Failure { error, .. }) if error.kind == kind::UNDETERMINED => {
-                Ok(self.leave_undetermined(step, path, frame, &error))
+                Ok(self.report_undetermined_step(step, path, frame, &error))
             }
-            outcome => outcome.map_err(|it| Failure { error: it.error.at(&step.span), ..it }),
+            Err(failure) => Err(Failure { error: failure.error.at(&step.span), ..failure }),
         }
     }
 
+    /// Tests a step's `when`, does what the step says, and applies its `catch_errors`.
     async fn try_step(
         &self,
         step: &Step,
         path: &StepPath,
         frame: &Frame<'_>,
-    ) -> Result<Done, Failure> {
+    ) -> Result<StepOutcome, Failure> {
         let turn = frame.context.turn;
         self.dispatcher.check_unless_replaying(turn, "before this step")?;
-        let computed = self.compute(&step.when_code, &path.child("when"), frame).await?;
-        if step.when.is_some()
-            && !is_set(step.when.as_ref(), &computed.as_ref().unwrap_or(frame).scope)?
+        let when_frame =
+            self.run_deferred_code(&step.when_code, &path.child("when"), frame).await?;
+        if let Some(when) = &step.when
+            && !when.is_true(&when_frame.as_ref().unwrap_or(frame).scope)?
         {
-            return Ok(Done::Skipped(self.pass_over(step, frame)?));
+            return Ok(StepOutcome::Skipped(self.skip_step(step, frame)?));
         }
-        let computed = self.compute(&step.code, &path.child("code"), frame).await?;
-        let frame = computed.as_ref().unwrap_or(frame);
+        let step_frame = self.run_deferred_code(&step.code, &path.child("code"), frame).await?;
+        let frame = step_frame.as_ref().unwrap_or(frame);
         let scope = &frame.scope;
-        let catches = is_set(step.catch_errors.as_ref(), scope)?;
+        let catches_errors = is_enabled(step.catch_errors.as_ref(), scope)?;
         let outcome = match &step.kind {
-            StepKind::OnTargets { work, targets } => {
-                self.work(step, path, work, targets.as_ref(), frame).await
+            StepKind::Action { action, targets } => {
+                self.run_action_step(step, path, action, targets.as_ref(), frame).await
             }
             StepKind::Plan { name, parameters, targets } => {
                 let (called, arguments) =
                     self.prepare_call(step, name, parameters, targets.as_ref(), frame)?;
-                Box::pin(self.call(&called, arguments, frame.context_of(step)?, path)).await
+                Box::pin(self.call(&called, arguments, frame.context_for(step)?, path)).await
             }
-            StepKind::Rollout(rollout) => Box::pin(self.rollout(step, path, rollout, frame)).await,
+            StepKind::Rollout(rollout) => {
+                Box::pin(self.run_rollout(step, path, rollout, frame)).await
+            }
             StepKind::Eval(value) => Ok(value.evaluate(scope, Purpose::Passing)?),
             StepKind::Message { value, verbose } => {
                 let value = value.evaluate(scope, Purpose::Showing)?.to_json();
@@ -225,77 +301,93 @@ impl Run<'_> {
             }
         };
         let caught = match outcome {
-            Err(failure) if catches && failure.can_be_caught() => {
+            Err(failure) if catches_errors && failure.can_be_caught() => {
                 match (&step.kind, &failure.results) {
                     (StepKind::Plan { .. }, _) => Value::Error(failure.error),
                     (_, Some(results)) => Value::ResultSet(results.clone()),
                     (_, None) => return Err(failure),
                 }
             }
-            outcome => return outcome.map(Done::Ran),
+            outcome => return outcome.map(StepOutcome::Ran),
         };
         self.dispatcher.record_caught_failure(&frame.context.at(path));
-        Ok(Done::Ran(caught))
+        Ok(StepOutcome::Ran(caught))
     }
 
-    /// A step whose condition is false succeeds on its targets, so that `ok_set` still has them.
-    fn pass_over(&self, step: &Step, frame: &Frame) -> Result<Value> {
+    /// Reports a step whose condition is false, and returns its value. Such a step succeeds on its
+    /// targets, so that `ok_set` still has them.
+    fn skip_step(&self, step: &Step, frame: &Frame) -> Result<Value> {
         if step.can_act() && frame.context.turn.is_none() {
             self.dispatcher.events.emit(Event::StepSkipped { label: frame.label_of(step) });
         }
-        Ok(match self.foreseen(step, frame) {
-            // A later step would take the empty set for the truth.
-            Some((_, Err(lost))) if lost.kind == kind::NOT_RESUMABLE && step.name.is_some() => {
-                return Err(lost);
+        let Some((action_kind, targets)) = self.preview_step(step, frame) else {
+            return Ok(value_of_skipped_step());
+        };
+        let targets = match targets {
+            // The targets depend on an outcome that was lost. A later step that used this one's
+            // value would take an empty set for the truth.
+            Err(error) if error.kind == kind::NOT_RESUMABLE && step.name.is_some() => {
+                return Err(error);
             }
-            Some((kind, targets)) => {
-                let untouched =
-                    |target: &Arc<Target>| Arc::new(TargetResult::untouched(target, kind));
-                Value::ResultSet(targets.unwrap_or_default().iter().map(untouched).collect())
-            }
-            None => Value::Hash(Hash::from([("changed".into(), Value::Bool(false))])),
-        })
+            targets => targets.unwrap_or_default(),
+        };
+        let untouched =
+            |target: &Arc<Target>| Arc::new(TargetResult::untouched(target, action_kind));
+        Ok(Value::ResultSet(targets.iter().map(untouched).collect()))
     }
 
-    fn leave_undetermined(&self, step: &Step, path: &StepPath, frame: &Frame, why: &Error) -> Done {
-        let (label, turn) = (frame.label_of(step), frame.context.turn);
-        let event = Event::StepUndetermined { label: label.clone(), why: why.msg.clone() };
+    /// Reports a step that a dry run cannot determine. If its targets are known, each of them gets
+    /// a result that says so.
+    fn report_undetermined_step(
+        &self,
+        step: &Step,
+        path: &StepPath,
+        frame: &Frame,
+        reason: &Error,
+    ) -> StepOutcome {
+        let label = frame.label_of(step);
+        let event = Event::StepUndetermined { label: label.clone(), why: reason.msg.clone() };
         self.dispatcher.events.emit(event);
         let context = frame.context.at(path);
-        let settle = |kind, targets: &[Arc<Target>]| {
+        let report_untried = |kind, targets: &[Arc<Target>]| {
             let results = targets.iter().map(|target| TargetResult::untried(target, kind, false));
             self.dispatcher.settle(&context, &label, results.collect())
         };
-        match (self.foreseen(step, frame), turn) {
-            (Some((kind, Ok(targets))), _) => {
-                return Done::Ran(Value::ResultSet(settle(kind, &targets)));
-            }
-            (_, Some(turn)) if step.can_act() => {
-                settle(ActionKind::Rollout, std::slice::from_ref(&turn.target));
-            }
-            _ => {}
+        if let Some((kind, Ok(targets))) = self.preview_step(step, frame) {
+            return StepOutcome::Ran(Value::ResultSet(report_untried(kind, &targets)));
         }
-        Done::Undetermined
+        if let Some(turn) = frame.context.turn
+            && step.can_act()
+        {
+            report_untried(ActionKind::Rollout, std::slice::from_ref(&turn.target));
+        }
+        StepOutcome::Undetermined
     }
 
-    /// For a step that has results but does not run: what it does, and its targets if they can be
-    /// had. Its condition may be what keeps its expressions valid, so their errors do not count.
-    fn foreseen(
+    /// Returns the kind of action and the targets of a step that is not going to run, or `None` for
+    /// a kind of step that has no results. The step's condition may be what keeps its `targets`
+    /// valid, so an error in them is returned for the caller to judge.
+    fn preview_step(
         &self,
         step: &Step,
         frame: &Frame,
     ) -> Option<(ActionKind, Result<Vec<Arc<Target>>>)> {
         let (kind, targets) = match &step.kind {
-            StepKind::OnTargets { work, targets } => (work.kind(), targets.as_ref()),
+            StepKind::Action { action, targets } => (action.kind(), targets.as_ref()),
             StepKind::Rollout(rollout) => (ActionKind::Rollout, Some(&rollout.targets)),
             _ => return None,
         };
         let targets = match (targets, frame.context.turn) {
             (Some(targets), None) => targets
-                .targets(&frame.scope)
+                .target_names(&frame.scope)
                 .and_then(|names| self.runner.inventory.preview(&names)),
-            _ => self.select(targets, frame),
+            _ => self.select_step_targets(targets, frame),
         };
         Some((kind, targets))
     }
+}
+
+/// Returns the value of a step that did not run and has no results, which is `{changed: false}`.
+fn value_of_skipped_step() -> Value {
+    Value::Hash(Hash::from([("changed".into(), Value::Bool(false))]))
 }

@@ -1,24 +1,27 @@
-//! A rollout step: each target's turn through `steps`, `rollback` and `always`. The dispatcher says
-//! which of the three comes next.
+//! Runs a rollout step.
+//!
+//! Each target has a turn, in which it goes through up to three phases: the rollout's `steps`,
+//! `rollback` and `always`. The dispatcher forms the batches and says which phase comes next. This
+//! file runs the steps of each phase.
 
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::Run;
-use super::frame::{Context, Done, Failure, Frame};
-use super::turn_result::{PhaseOutcome, Stop, TurnOutcome};
+use super::frame::{Context, Failure, Frame};
+use super::turn_result::{PhaseOutcome, StopReason, TurnOutcome};
+use super::{Run, StepOutcome, value_of_skipped_step};
 use crate::dispatch::{self, Mode, RolloutOutcome, RolloutTarget, TargetOutcome};
 use crate::exec::check_supported;
-use crate::model::{
-    ActionKind, Hash, Phase, Result, StepPath, StepValue, TargetResult, Value, kind,
-};
-use crate::plan::scope::TARGET;
-use crate::plan::syntax::step::{Rollout, Step, StepKind, nested_rollout};
-use crate::plan::syntax::step_path::{numbered, upcoming_actions};
+use crate::model::{ActionKind, Phase, Result, StepPath, StepValue, TargetResult, Value, kind};
+use crate::plan::scope::{Scope, TARGET_VARIABLE};
+use crate::plan::syntax::step::{Rollout, Step, StepKind, nested_rollout_error};
+use crate::plan::syntax::step_path::{upcoming_actions, with_paths};
 
 impl Run<'_> {
-    pub async fn rollout(
+    /// Runs a rollout, and returns one result for each of its targets. Failed targets fail the step
+    /// only if they halt the rollout, which they do once they exceed `max_failures`.
+    pub(super) async fn run_rollout(
         &self,
         step: &Step,
         path: &StepPath,
@@ -26,25 +29,26 @@ impl Run<'_> {
         frame: &Frame<'_>,
     ) -> Result<Value, Failure> {
         if frame.context.turn.is_some() {
-            return Err(nested_rollout().into());
+            return Err(nested_rollout_error().into());
         }
-        let context = frame.context_of(step)?;
+        let context = frame.context_for(step)?;
         let policy = rollout.batching.evaluate(&frame.scope)?;
-        let targets = &self.select(Some(&rollout.targets), frame)?;
+        let targets = &self.select_step_targets(Some(&rollout.targets), frame)?;
         check_supported(targets)?;
-        let unnamed =
-            || step.name.as_ref().map_or("rollout".into(), |name| format!("rollout {name}"));
-        let label = frame.description_of(step)?.unwrap_or_else(unnamed);
-        self.lock(rollout.lock.as_ref(), &frame.scope).await?;
+        let label = frame.description_of(step)?.unwrap_or_else(|| match &step.name {
+            Some(name) => format!("rollout {name}"),
+            None => "rollout".into(),
+        });
+        self.take_lock(rollout.lock.as_ref(), &frame.scope).await?;
 
-        let take_turn = async |turn: &RolloutTarget| {
+        let run_turn = async |turn: &RolloutTarget| {
             let new_frame = || Frame {
                 plan: frame.plan,
                 scope: frame.scope.for_target(Some(&turn.target)),
                 context: Context { turn: Some(turn), concurrency: None, ..context.clone() },
-                is_rollout: true,
+                is_rollout_body: true,
             };
-            self.take_turn(rollout, path, turn, new_frame, step.name.clone()).await
+            self.run_turn(rollout, path, turn, new_frame, step.name.clone()).await
         };
         let kind = ActionKind::Rollout;
         let batches = dispatch::Rollout {
@@ -56,128 +60,141 @@ impl Run<'_> {
             has_rollback: !rollout.rollback.is_empty(),
             has_always: !rollout.always.is_empty(),
         };
-        let RolloutOutcome { results, halt } =
-            self.dispatcher.roll_out(&batches, take_turn).await?;
-        let stop = match halt {
+        let RolloutOutcome { results, halt } = self.dispatcher.roll_out(&batches, run_turn).await?;
+        let error = match halt {
             _ if results.ok() => None,
+            // If the whole run was stopped as well, that is the reason to report.
             Some(halt) => {
                 Some(self.dispatcher.check(None, "during this step").err().unwrap_or(halt))
             }
-            None => self.check_finished(None, &results).err(),
+            None => self.require_not_stopped(None, &results).err(),
         };
-        match stop {
+        match error {
             Some(error) => Err(Failure::of_step(error, kind.function(), &label, results)),
             None => Ok(Value::ResultSet(results)),
         }
     }
 
-    async fn take_turn<'a>(
+    /// Runs the phases of one target's turn. A resume may first finish an earlier attempt's turn
+    /// and then begin a new one, so `Phase::Steps` always starts from a new frame.
+    async fn run_turn<'a>(
         &self,
         rollout: &Rollout,
         path: &StepPath,
         turn: &RolloutTarget,
         new_frame: impl Fn() -> Frame<'a>,
-        name: Option<String>,
+        step_name: Option<String>,
     ) -> TargetOutcome {
         let started = Instant::now();
         let mut frame = None;
         let mut outcome = TurnOutcome::default();
         while let Some(phase) = self.dispatcher.begin_phase(turn) {
-            let (steps, later) = match phase {
-                Phase::Steps => {
-                    frame = None;
-                    outcome = TurnOutcome::default();
-                    (&rollout.steps, &rollout.always[..])
-                }
-                Phase::Rollback => (&rollout.rollback, &rollout.always[..]),
-                Phase::Always => (&rollout.always, &[][..]),
-            };
+            if phase == Phase::Steps {
+                frame = None;
+                outcome = TurnOutcome::default();
+            }
             let frame = frame.get_or_insert_with(&new_frame);
             if phase == Phase::Always && outcome.rollback.is_none() {
-                // The `always` steps may name those of a rollback that there has not been.
-                rollout.rollback.iter().for_each(|step| _ = bind_not_run(step, frame));
+                // The `always` steps may name the steps of a rollback that did not take place.
+                for name in rollout.rollback.iter().filter_map(|step| step.name.as_deref()) {
+                    frame.scope.set_target_result(name, None);
+                }
             }
-            let ended =
-                self.phase(steps, later.len(), &path.child(phase.name()), frame, turn).await;
-            self.dispatcher.end_phase(turn, ended.end(turn));
+            let steps = match phase {
+                Phase::Steps => &rollout.steps,
+                Phase::Rollback => &rollout.rollback,
+                Phase::Always => &rollout.always,
+            };
+            let later_steps = if phase == Phase::Always { 0 } else { rollout.always.len() };
+            let phase_path = path.child(phase.name());
+            let phase_outcome = self.run_phase(steps, later_steps, &phase_path, frame, turn).await;
+            self.dispatcher.end_phase(turn, phase_outcome.classify(turn));
             match phase {
-                Phase::Steps => outcome.steps = ended,
-                Phase::Rollback => outcome.rollback = Some(ended),
-                Phase::Always => outcome.always = Some(ended),
+                Phase::Steps => outcome.steps = phase_outcome,
+                Phase::Rollback => outcome.rollback = Some(phase_outcome),
+                Phase::Always => outcome.always = Some(phase_outcome),
             }
         }
         let is_dry_run = self.dispatcher.mode() == Mode::DryRun;
-        let mut outcome = outcome.conclude(turn, name, !rollout.always.is_empty(), is_dry_run);
+        let has_always = !rollout.always.is_empty();
+        let mut outcome = outcome.into_target_outcome(turn, step_name, has_always, is_dry_run);
         outcome.result.duration = started.elapsed();
         outcome
     }
 
-    /// `later` is how many steps follow these in the turn. What follows the rollout is too far off
-    /// to prepare for.
-    async fn phase(
+    /// Runs one phase's steps until one fails. The names of the steps after that are still bound,
+    /// so that a later phase can use them.
+    ///
+    /// `later_steps` is how many steps follow these in the turn. What follows the rollout is not
+    /// counted, because it is too far off to prepare for.
+    async fn run_phase(
         &self,
         steps: &[Step],
-        later: usize,
+        later_steps: usize,
         parent: &StepPath,
         frame: &mut Frame<'_>,
         turn: &RolloutTarget,
     ) -> PhaseOutcome {
-        let mut outcome = PhaseOutcome::default();
-        for ((step, path), upcoming) in numbered(steps, parent).zip(upcoming_actions(steps, later))
-        {
+        let mut phase = PhaseOutcome::default();
+        let upcoming = upcoming_actions(steps, later_steps);
+        for ((step, path), upcoming) in with_paths(steps, parent).zip(upcoming) {
             frame.context.upcoming_actions = upcoming;
-            let done = match outcome.stop {
-                None => self.step(step, &path, frame).await,
-                Some(_) => Ok(Done::Skipped(Value::Null)),
+            let outcome = match phase.stop_reason {
+                None => self.run_step(step, &path, frame).await,
+                Some(_) => Ok(StepOutcome::Skipped(Value::Null)),
             };
-            let done = done.unwrap_or_else(|failure| {
+            let outcome = outcome.unwrap_or_else(|failure| {
                 // The plan cannot tell what to do next, and so neither can its rollback.
                 if failure.error.kind == kind::NOT_RESUMABLE {
                     self.dispatcher.stop(Some(turn), failure.error.clone());
                 }
-                outcome.stop = Some(Stop::new(step, frame, turn, &failure));
-                let reported =
-                    failure.results.filter(|_| matches!(step.kind, StepKind::OnTargets { .. }));
-                reported.map_or(Done::Skipped(Value::Null), |it| Done::Ran(Value::ResultSet(it)))
+                phase.stop_reason = Some(StopReason::from_failure(step, frame, turn, &failure));
+                match (&step.kind, failure.results) {
+                    (StepKind::Action { .. }, Some(results)) => {
+                        StepOutcome::Ran(Value::ResultSet(results))
+                    }
+                    _ => StepOutcome::Skipped(Value::Null),
+                }
             });
             if matches!(step.kind, StepKind::Plan { .. }) || !step.code.is_empty() {
-                // It may have given the target facts or vars.
+                // Puppet code in the step may have given the target facts or vars.
                 let current = self.runner.inventory.current(&turn.target);
-                frame.scope.set(TARGET, &Value::Target(current));
+                frame.scope.set(TARGET_VARIABLE, &Value::Target(current));
             }
-            outcome.values.extend(bind(step, done, frame));
+            phase.values.extend(bind_step_name(step, outcome, &mut frame.scope));
         }
-        outcome
+        phase
     }
 }
 
-/// Makes the step's name a variable. Gives the name and the value for the turn's result.
-fn bind(step: &Step, done: Done, frame: &mut Frame) -> Option<(String, StepValue)> {
-    let name = step.name.as_ref()?;
-    match (&step.kind, done) {
-        (StepKind::OnTargets { .. }, Done::Ran(Value::ResultSet(set))) => {
-            bind_own(name, set.results().first().cloned(), frame)
-        }
-        (_, Done::Ran(value)) => {
-            frame.scope.set(name, &value);
-            Some((name.clone(), StepValue::Other(value)))
-        }
-        (_, Done::Skipped(_)) => bind_not_run(step, frame),
-        (_, Done::Undetermined) => None,
-    }
-}
-
-fn bind_not_run(step: &Step, frame: &mut Frame) -> Option<(String, StepValue)> {
-    bind_own(step.name.as_ref()?, None, frame)
-}
-
-fn bind_own(
-    name: &str,
-    own: Option<Arc<TargetResult>>,
-    frame: &mut Frame,
+/// Makes a step's name a variable for the rest of the turn. Returns the name and the value to put
+/// in the turn's result, unless the step has no name or no value.
+fn bind_step_name(
+    step: &Step,
+    outcome: StepOutcome,
+    scope: &mut Scope,
 ) -> Option<(String, StepValue)> {
-    let not_run = || Value::Hash(Hash::from([("changed".into(), Value::Bool(false))]));
-    let value = own.clone().map_or_else(|| StepValue::Other(not_run()), StepValue::Fields);
-    frame.scope.set_own(name, own);
-    Some((name.to_owned(), value))
+    let name = step.name.as_ref()?;
+    let value = match (&step.kind, outcome) {
+        (StepKind::Action { .. }, StepOutcome::Ran(Value::ResultSet(set))) => {
+            bind_target_result(name, set.results().first().cloned(), scope)
+        }
+        (_, StepOutcome::Ran(value)) => {
+            scope.set(name, &value);
+            StepValue::Other(value)
+        }
+        (_, StepOutcome::Skipped(_)) => bind_target_result(name, None, scope),
+        (_, StepOutcome::Undetermined) => return None,
+    };
+    Some((name.clone(), value))
+}
+
+/// Binds a name to the one result of an action step, which is `None` if the step did not run.
+fn bind_target_result(
+    name: &str,
+    result: Option<Arc<TargetResult>>,
+    scope: &mut Scope,
+) -> StepValue {
+    scope.set_target_result(name, result.clone());
+    result.map_or_else(|| StepValue::Other(value_of_skipped_step()), StepValue::Fields)
 }

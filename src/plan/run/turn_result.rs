@@ -1,4 +1,5 @@
-//! The result that a target has of a rollout, made from those of its steps.
+//! Combines the results of the steps in one target's turn into that target's result for the
+//! rollout.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::model::{
 };
 use crate::plan::syntax::step::Step;
 
-/// What came of a target's latest turn.
+/// The outcome of each phase of a target's latest turn. `None` means that the phase did not run.
 #[derive(Default)]
 pub struct TurnOutcome {
     pub steps: PhaseOutcome,
@@ -18,169 +19,202 @@ pub struct TurnOutcome {
     pub always: Option<PhaseOutcome>,
 }
 
-/// What came of one list of steps.
+/// The outcome of one phase for one target: of a rollout's `steps`, `rollback` or `always`.
 #[derive(Default)]
 pub struct PhaseOutcome {
     /// The values of the steps that have a name.
     pub values: StepValues,
-    pub stop: Option<Stop>,
+    /// This is `None` if the phase ran to its end.
+    pub stop_reason: Option<StopReason>,
 }
 
-/// Why a list of steps did not get to its end.
+/// Why a phase stopped before its end.
 #[derive(Clone)]
-pub struct Stop {
-    step: Option<String>,
+pub struct StopReason {
+    /// The name or the label of the step that failed.
+    failed_step: Option<String>,
+    /// The error, as it appears in the target's result.
     error: Json,
+    /// Whether a task or the plan made the error, and not Volley.
     error_is_given: bool,
-    /// The result that the error is from, if it is from one.
-    result: Option<Arc<TargetResult>>,
-    /// The run was stopped; nothing went wrong on the target.
-    is_cut_short: bool,
-    /// Whether any of the step's actions may still be running, or may have done any of its work.
+    /// The failed result that the error comes from, if it comes from one.
+    failed_result: Option<Arc<TargetResult>>,
+    /// Whether the run was stopped, while nothing went wrong on the target.
+    is_interrupted: bool,
+    /// Whether any of the step's actions may still be running, or may have done part of its work.
     is_in_doubt: bool,
 }
 
-impl Stop {
-    pub fn new(step: &Step, frame: &Frame, turn: &RolloutTarget, failure: &Failure) -> Self {
-        let failed = failure.results.as_ref().map(|results| results.with_status(Status::Failure));
-        let result = failed.and_then(|failed| failed.results().first().cloned());
-        let is_it = |part: &&Part| result.as_ref().is_some_and(|it| Arc::ptr_eq(it, &part.result));
-        let label = turn.parts().iter().rfind(is_it).map(|part| part.label.clone());
-        let name = step.name.clone().or(label).unwrap_or_else(|| frame.label_of(step));
-        let mut stop = Self { step: Some(name), ..Self::of_error(&failure.error) };
-        if let Some((result, error)) = result.as_ref().and_then(|it| Some((it, it.error()?))) {
-            stop.error = error.clone();
-            stop.error_is_given = result.error_is_given;
-            stop.is_cut_short = false;
-            stop.result = Some(result.clone());
+impl StopReason {
+    /// Describes a step's failure. The error of a failed result says more than the step's own, so
+    /// it is preferred.
+    pub fn from_failure(
+        step: &Step,
+        frame: &Frame,
+        turn: &RolloutTarget,
+        failure: &Failure,
+    ) -> Self {
+        let failed_result = failure
+            .results
+            .as_ref()
+            .and_then(|results| results.with_status(Status::Failure).results().first().cloned());
+        let action_label = failed_result.as_ref().and_then(|result| {
+            let parts = turn.parts();
+            parts.iter().rfind(|part| Arc::ptr_eq(result, &part.result)).map(|it| it.label.clone())
+        });
+        let name = step.name.clone().or(action_label).unwrap_or_else(|| frame.label_of(step));
+        let mut reason = Self {
+            failed_step: Some(name),
+            is_in_doubt: holds_result_in_doubt(&failure.error),
+            ..Self::from_error(&failure.error)
+        };
+        if let Some(result) = &failed_result
+            && let Some(error) = result.error()
+        {
+            reason.error = error.clone();
+            reason.error_is_given = result.error_is_given;
+            reason.is_interrupted = false;
+            reason.failed_result = Some(result.clone());
         }
-        stop.is_in_doubt = has_doubt(&failure.error);
-        stop
+        reason
     }
 
-    fn of_error(error: &Error) -> Self {
+    fn from_error(error: &Error) -> Self {
         Self {
-            step: None,
+            failed_step: None,
             error: error.to_json_without_results(),
             error_is_given: matches!(error.kind, kind::ErrorKind::Given(_)),
-            result: None,
-            is_cut_short: [kind::CANCELLED, kind::JOURNAL, kind::LOCKED, kind::SOURCE_CHANGED]
+            failed_result: None,
+            is_interrupted: [kind::CANCELLED, kind::JOURNAL, kind::LOCKED, kind::SOURCE_CHANGED]
                 .contains(&error.kind),
             is_in_doubt: error.kind == kind::OUTCOME_UNKNOWN,
         }
     }
 }
 
-/// Looks at the results of the step that failed, or of the blocks of a `parallelize`.
-fn has_doubt(error: &Error) -> bool {
-    let is_doubtful =
+/// Returns whether an error carries the result of an action that was lost or cancelled. It may be
+/// among the results of the step that failed, or in the errors of a `parallelize`'s blocks.
+fn holds_result_in_doubt(error: &Error) -> bool {
+    let is_in_doubt =
         |result: &Arc<TargetResult>| result.failed_with(&[kind::OUTCOME_UNKNOWN, kind::CANCELLED]);
-    let holds_doubt = |value: &Value| match value {
-        Value::ResultSet(set) => set.results().iter().any(is_doubtful),
-        Value::Error(inner) => has_doubt(inner),
+    let holds_one = |value: &Value| match value {
+        Value::ResultSet(set) => set.results().iter().any(is_in_doubt),
+        Value::Error(inner) => holds_result_in_doubt(inner),
         _ => false,
     };
-    error.rich.values().any(|detail| detail.any(&holds_doubt))
+    error.rich.values().any(|detail| detail.any(&holds_one))
 }
 
 impl PhaseOutcome {
-    pub fn end(&self, turn: &RolloutTarget) -> PhaseEnd {
-        let Some(stop) = &self.stop else { return PhaseEnd::Succeeded };
+    /// Returns how the phase ended, from which the dispatcher decides whether to roll back.
+    pub fn classify(&self, turn: &RolloutTarget) -> PhaseEnd {
+        let Some(reason) = &self.stop_reason else { return PhaseEnd::Succeeded };
         let parts = turn.parts();
         let sent = || parts.iter().map(|part| &part.result).filter(|result| result.was_sent());
-        let is_own = |result: &Arc<TargetResult>| result.target.name == turn.target.name;
-        // The plan may have caught that failure only to fail by itself.
-        let is_last_lost =
-            sent().next_back().is_some_and(|it| it.failed_with(&[kind::OUTCOME_UNKNOWN]));
-        if stop.is_cut_short {
+        let is_on_target = |result: &Arc<TargetResult>| result.target.name == turn.target.name;
+        // The plan may have caught the lost outcome, only to fail for a reason of its own.
+        let is_last_outcome_lost =
+            sent().next_back().is_some_and(|result| result.failed_with(&[kind::OUTCOME_UNKNOWN]));
+        if reason.is_interrupted {
             PhaseEnd::CutShort
-        } else if stop.is_in_doubt || is_last_lost {
+        } else if reason.is_in_doubt || is_last_outcome_lost {
             PhaseEnd::InDoubt
         } else if sent().next().is_none() {
             PhaseEnd::NeverStarted
         } else {
-            let was_never_reached = stop.result.as_ref().is_some_and(is_own) && !sent().any(is_own);
+            // Only delegates have acted, and the target itself could not be reached.
+            let was_never_reached = reason.failed_result.as_ref().is_some_and(is_on_target)
+                && !sent().any(is_on_target);
             PhaseEnd::Failed { can_roll_back: !was_never_reached }
         }
     }
 
     fn status(&self) -> Status {
-        match &self.stop {
+        match &self.stop_reason {
             None => Status::Success,
-            Some(stop) if stop.is_cut_short => Status::Skipped,
+            Some(reason) if reason.is_interrupted => Status::Skipped,
             Some(_) => Status::Failure,
         }
     }
 
-    /// The `rollback` or the `always` of a result.
-    fn describe(self) -> Value {
+    /// Returns the value of the `rollback` or `always` field of the target's result.
+    fn into_field(self) -> Value {
         let status = self.status().name();
-        let (step, error) = self.stop.map(|stop| (stop.step, stop.error)).unzip();
+        let (failed_step, error) = self.stop_reason.map(|it| (it.failed_step, it.error)).unzip();
         Value::Hash(Hash::from([
             ("status".into(), status.into()),
             ("steps".into(), StepValue::gather(&self.values)),
-            ("failed_step".into(), Json::from(step.flatten()).into()),
+            ("failed_step".into(), Json::from(failed_step.flatten()).into()),
             ("error".into(), Json::from(error).into()),
         ]))
     }
 }
 
 impl TurnOutcome {
-    /// `name` is that of the rollout's step.
-    pub fn conclude(
+    /// Builds the target's result for the whole rollout. `step_name` is the rollout step's name.
+    pub fn into_target_outcome(
         self,
         turn: &RolloutTarget,
-        name: Option<String>,
+        step_name: Option<String>,
         has_always: bool,
         is_dry_run: bool,
     ) -> TargetOutcome {
         let Self { steps, rollback, always } = self;
         let parts = turn.take_all_parts();
-        let refusal = turn.refusal().map(|error| Stop::of_error(&error));
+        // The dispatcher may have refused to let the turn go on. If an action in doubt is the
+        // reason, the operator must resolve that first, so it is reported ahead of other failures.
+        let refusal = turn.refusal().map(|error| StopReason::from_error(&error));
         let is_blocked = refusal.as_ref().is_some_and(|refusal| refusal.is_in_doubt);
-        let stop = match refusal {
-            Some(refusal) if is_blocked => Some(refusal),
-            refusal => steps.stop.or(always.as_ref().and_then(|it| it.stop.clone())).or(refusal),
+        let reason = if is_blocked {
+            refusal
+        } else {
+            let in_always = always.as_ref().and_then(|phase| phase.stop_reason.clone());
+            steps.stop_reason.or(in_always).or(refusal)
         };
+        // A turn that was interrupted before it sent anything is skipped, not failed.
         let has_acted = parts.iter().any(|part| part.result.origin == Origin::Sent);
-        let is_skipped = stop.as_ref().is_some_and(|stop| stop.is_cut_short) && !has_acted;
-        let stop = stop.filter(|_| !is_skipped);
+        let is_skipped = reason.as_ref().is_some_and(|it| it.is_interrupted) && !has_acted;
+        let reason = reason.filter(|_| !is_skipped);
         let rollback_status = rollback.as_ref().map(PhaseOutcome::status);
         let always_status = always.as_ref().map(PhaseOutcome::status);
 
-        let mut result = TargetResult::new(&turn.target, ActionKind::Rollout, name, JsonMap::new());
-        result.set_field("changed", has_changed(&parts, is_dry_run));
+        let mut result =
+            TargetResult::new(&turn.target, ActionKind::Rollout, step_name, JsonMap::new());
+        result.set_field("changed", combined_changed(&parts, is_dry_run));
         result.set_steps(steps.values);
-        let failed_step = stop.as_ref().and_then(|stop| stop.step.clone());
+        let failed_step = reason.as_ref().and_then(|reason| reason.failed_step.clone());
         result.value.insert("failed_step".into(), failed_step.into());
-        result.set_field("rollback", rollback.map_or(Value::Null, PhaseOutcome::describe));
+        result.set_field("rollback", rollback.map_or(Value::Null, PhaseOutcome::into_field));
         if has_always {
-            result.set_field("always", always.map_or(Value::Null, PhaseOutcome::describe));
+            result.set_field("always", always.map_or(Value::Null, PhaseOutcome::into_field));
         }
-        if let Some(stop) = stop {
-            result.value.insert("_error".into(), stop.error);
-            result.error_is_given = stop.error_is_given;
+        if let Some(reason) = reason {
+            result.value.insert("_error".into(), reason.error);
+            result.error_is_given = reason.error_is_given;
             result.status = Status::Failure;
         } else if is_skipped {
             result.status = Status::Skipped;
         }
-        result.origin = if is_blocked { Origin::InDoubt } else { origin(&parts) };
+        result.origin = if is_blocked { Origin::InDoubt } else { combined_origin(&parts) };
         result.noop = is_dry_run;
         result.parts = parts;
         TargetOutcome { result, rollback: rollback_status, always: always_status }
     }
 }
 
-/// True if any action made a change, or else unknown if any may have.
-fn has_changed(parts: &[Part], is_dry_run: bool) -> Value {
+/// Returns the turn's `changed`: true if any action made a change, or else unknown if any may have.
+/// In a real run, a task with `noop` does not count.
+fn combined_changed(parts: &[Part], is_dry_run: bool) -> Value {
     let results = || parts.iter().map(|part| &*part.result).filter(|it| it.noop == is_dry_run);
-    match results().any(TargetResult::made_a_change) {
-        true => Value::Bool(true),
-        false => TargetResult::any_changed(results()),
+    if results().any(TargetResult::made_a_change) {
+        Value::Bool(true)
+    } else {
+        TargetResult::any_changed(results())
     }
 }
 
-fn origin(parts: &[Part]) -> Origin {
+/// Returns where the turn's result comes from. It counts as replayed only if every action was.
+fn combined_origin(parts: &[Part]) -> Origin {
     let results = || parts.iter().map(|part| &part.result);
     let sent = results().any(|result| result.was_sent());
     if results().any(|result| result.origin == Origin::InDoubt) {

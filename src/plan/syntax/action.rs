@@ -1,16 +1,18 @@
-//! What a step does on its targets, as it is written.
+//! Parses the steps that do one thing on their targets, such as `command`, `task` and `upload`.
 
-use super::expr::{Entries, Entry, Expr, Position};
-use super::parse::invalid;
+use super::expr::{Entries, Entry, Expr, ScalarMode};
 use super::parse_context::ParseContext;
 use super::shell_variables::{unset_error, unset_in_shell};
 use crate::exec::check_variable_name;
 use crate::model::ActionKind;
+use crate::plan::invalid_plan;
 use crate::plan::jinja::StaticTypes;
 use crate::plan::scope::Scope;
 use crate::puppet::VisibleNames;
 use crate::yaml::Node;
 
+/// What a step does on its targets, with its expressions not yet evaluated. Evaluating them makes
+/// an `ActionSpec` for the dispatcher.
 pub enum ActionSyntax {
     Command {
         text: Expr,
@@ -19,7 +21,8 @@ pub enum ActionSyntax {
     Script {
         file: Expr,
         arguments: Option<Expr>,
-        named: Entries,
+        /// The step's `pwsh_params`.
+        named_arguments: Entries,
         environment: Entries,
     },
     Task {
@@ -35,64 +38,73 @@ pub enum ActionSyntax {
         source: Expr,
         destination: Expr,
     },
-    /// `parameters` are the `file` task's, and `names` the variables that the template may use.
+    /// Renders a Jinja template for each target, and installs it with the built-in `file` task.
     Template {
         source: Expr,
+        /// The parameters for the `file` task, apart from the content.
         parameters: Entries,
-        names: VisibleNames,
-        sorts: StaticTypes,
+        /// The names of the variables that the template may use.
+        variables: VisibleNames,
+        static_types: StaticTypes,
     },
     Reconnect,
 }
 
 impl ActionSyntax {
-    /// `what` is what errors call the step.
-    pub fn parse(action: &str, step: &Node, what: &str, names: &ParseContext) -> Self {
-        let text = |key| Expr::parse_text(step, what, key, names);
-        let entries = |key, position| Entries::parse(step.get(key), key, names, position);
+    /// Parses a step whose kind is named by `action_key`, such as `command`. `what` is what errors
+    /// call the step.
+    pub fn parse(action_key: &str, step: &Node, what: &str, context: &ParseContext) -> Self {
+        let text = |key| Expr::parse_required_text(step, what, key, context);
+        let entries = |key, mode| Entries::parse(step.get(key), key, context, mode);
         let environment = || {
-            let entries = entries("env_vars", Position::Text);
-            for entry in &entries.0 {
-                names.take(check_variable_name(&entry.name).map_err(|error| error.at(&entry.key)));
+            let variables = entries("env_vars", ScalarMode::Text);
+            for entry in &variables.0 {
+                context.take(check_variable_name(&entry.name).map_err(|it| it.at(&entry.key_span)));
             }
-            entries
+            variables
         };
-        match action {
+        match action_key {
             "command" => {
-                let text = text(action);
+                let text = text(action_key);
                 let environment = environment();
                 // In Puppet code, a `$` has either been evaluated or been escaped on purpose.
-                if let Some(written) = step.get(action).filter(|_| text.as_code().is_none()) {
-                    note_unset_variable(written, &environment, names);
+                if text.as_code().is_none()
+                    && let Some(command) = step.get(action_key)
+                {
+                    check_shell_variables(command, &environment, context);
                 }
                 Self::Command { text, environment }
             }
             "script" => Self::Script {
-                named: entries("pwsh_params", Position::Data),
-                arguments: step.get("arguments").map(|it| Expr::parse(it, names, Position::Text)),
-                file: text(action),
+                named_arguments: entries("pwsh_params", ScalarMode::Data),
+                arguments: step
+                    .get("arguments")
+                    .map(|node| Expr::parse(node, context, ScalarMode::Text)),
+                file: text(action_key),
                 environment: environment(),
             },
             "task" => Self::Task {
-                parameters: entries("parameters", Position::Data),
-                name: text(action),
-                noop: step.get("noop").map(|it| Expr::parse_flag(it, "noop", names)),
+                parameters: entries("parameters", ScalarMode::Data),
+                name: text(action_key),
+                noop: step.get("noop").map(|node| Expr::parse_condition(node, "noop", context)),
             },
-            "upload" => Self::Upload { source: text(action), destination: text("destination") },
-            "download" => Self::Download { source: text(action), destination: text("destination") },
+            "upload" => Self::Upload { source: text(action_key), destination: text("destination") },
+            "download" => {
+                Self::Download { source: text(action_key), destination: text("destination") }
+            }
             "template" => {
-                let names = names.with_target();
+                let context = context.with_target();
                 Self::Template {
-                    parameters: file_parameters(step, what, &names),
-                    source: Expr::parse_text(step, what, action, &names),
-                    names: names.variables,
-                    sorts: names.sorts,
+                    parameters: file_task_parameters(step, what, &context),
+                    source: Expr::parse_required_text(step, what, action_key, &context),
+                    variables: context.variables,
+                    static_types: context.static_types,
                 }
             }
             _ => {
-                if let Some(other) = step.get(action).filter(|node| node.to_json() != true) {
-                    names.note(
-                        invalid("'reconnect' takes no value but true", &other.span)
+                if let Some(value) = step.get(action_key).filter(|node| node.to_json() != true) {
+                    context.add_error(
+                        invalid_plan("'reconnect' takes no value but true", &value.span)
                             .hint("write `reconnect: true`, with `targets` and `when` beside it"),
                     );
                 }
@@ -112,12 +124,12 @@ impl ActionSyntax {
         }
     }
 
-    /// All of its values, but for a template's own text.
-    pub fn values(&self) -> Vec<&Expr> {
+    /// Returns all of the action's expressions. The text of a template file is not among them.
+    pub fn expressions(&self) -> Vec<&Expr> {
         match self {
             Self::Command { text, environment } => environment.values().chain([text]).collect(),
-            Self::Script { file, arguments, named, environment } => {
-                let entries = named.values().chain(environment.values());
+            Self::Script { file, arguments, named_arguments, environment } => {
+                let entries = named_arguments.values().chain(environment.values());
                 entries.chain([file]).chain(arguments).collect()
             }
             Self::Task { name, parameters, noop } => {
@@ -133,40 +145,45 @@ impl ActionSyntax {
         }
     }
 
-    /// A template's own text is not looked at.
+    /// Returns whether the scope has a value for every variable that `expressions` use.
     pub fn is_known(&self, scope: &Scope) -> bool {
-        self.values().iter().all(|value| value.is_known(scope))
+        self.expressions().iter().all(|expr| expr.is_known(scope))
     }
 }
 
-fn note_unset_variable(command: &Node, environment: &Entries, names: &ParseContext) {
-    let is_the_plans = |name: &str| {
-        names.variables.contains(name) && environment.0.iter().all(|entry| entry.name != name)
-    };
-    if let Some(name) = command.as_str().and_then(|text| unset_in_shell(text, is_the_plans)) {
-        let interpolation = match names.puppet {
-            Some(_) => "the command in double quotes".to_owned(),
-            None => format!("{{{{ {name} | quote }}}}"),
+/// Records an error if a command leaves one of the plan's variables for the shell to expand.
+fn check_shell_variables(command: &Node, environment: &Entries, context: &ParseContext) {
+    let is_only_in_plan =
+        |name: &str| context.variables.contains(name) && environment.get(name).is_none();
+    if let Some(name) = command.as_str().and_then(|text| unset_in_shell(text, is_only_in_plan)) {
+        let interpolation = if context.is_jinja() {
+            format!("{{{{ {name} | quote }}}}")
+        } else {
+            "the command in double quotes".to_owned()
         };
-        names.note(unset_error(name, &interpolation, &command.span));
+        context.add_error(unset_error(name, &interpolation, &command.span));
     }
 }
 
-fn file_parameters(step: &Node, what: &str, names: &ParseContext) -> Entries {
+/// Translates the keys of a `template` step into parameters of the built-in `file` task.
+fn file_task_parameters(step: &Node, what: &str, context: &ParseContext) -> Entries {
     let mut entries = Vec::new();
     if step.get("destination").is_none() {
-        let value = Expr::parse_text(step, what, "destination", names);
-        entries.push(Entry { name: "path".into(), key: step.span.clone(), value });
+        // This records the error. Its placeholder saves a second one about the task's `path`.
+        let value = Expr::parse_required_text(step, what, "destination", context);
+        entries.push(Entry { name: "path".into(), key_span: step.span.clone(), value });
     }
     for (key, entry) in step.entries().filter(|(_, entry)| !entry.value.is_null()) {
-        let text = || Expr::parse(&entry.value, names, Position::Text);
+        let text = || Expr::parse(&entry.value, context, ScalarMode::Text);
         let (name, value) = match key.as_str() {
             "destination" => ("path", text()),
             name @ ("mode" | "owner" | "group" | "validate") => (name, text()),
-            name @ ("backup" | "show_diff") => (name, Expr::parse_flag(&entry.value, name, names)),
+            name @ ("backup" | "show_diff") => {
+                (name, Expr::parse_condition(&entry.value, name, context))
+            }
             _ => continue,
         };
-        entries.push(Entry { name: name.into(), key: entry.key.clone(), value });
+        entries.push(Entry { name: name.into(), key_span: entry.key.clone(), value });
     }
     Entries(entries)
 }

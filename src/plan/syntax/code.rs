@@ -1,4 +1,7 @@
-//! Puppet code in a YAML plan. The style of a string says whether it is any.
+//! Puppet code inside a YAML plan in Bolt's syntax.
+//!
+//! The YAML style of a string says whether it is code. A `|` block is code, and so is an unquoted
+//! value that starts with `$`. A string in double quotes is interpolated. Any other is plain text.
 
 use std::sync::Arc;
 
@@ -8,104 +11,123 @@ use crate::plan::scope::Scope;
 use crate::puppet::{self, Block, Definitions, Evaluator, SourceText, VisibleNames, is_pure};
 use crate::yaml::{Data, Node, Style};
 
-/// These functions can read any variable.
-const REFLECTIVE: [&str; 5] = ["call", "defined", "getvar", "inline_epp", "lookup"];
+/// The functions that can read a variable which the code does not name.
+const REFLECTIVE_FUNCTIONS: [&str; 5] = ["call", "defined", "getvar", "inline_epp", "lookup"];
 
+/// The parsed Puppet code of one YAML string.
 pub struct Code {
     pub statements: Block,
     pub span: Span,
-    /// The plan's variables at this point.
-    pub variables: VisibleNames,
-    /// Those of them that it names.
-    pub used: Vec<String>,
-    /// Whether it can also read variables that it does not name.
-    sees_all: bool,
-    pub is_text: bool,
-    /// Its step evaluates it first, and once. Other code is evaluated whenever it is wanted.
+    /// The names of the plan's variables that exist at this point.
+    pub visible_variables: VisibleNames,
+    /// The plan's variables that the code names.
+    pub used_variables: Vec<String>,
+    /// Whether the code can also read variables that it does not name.
+    can_read_any_variable: bool,
+    /// Whether the code is a string in double quotes, whose value is always text.
+    pub is_interpolation: bool,
+    /// Whether the code may have effects, such as running a command. The runner evaluates such code
+    /// once, at the start of its step, and keeps the value in the `Scope`. Pure code is evaluated
+    /// whenever its value is wanted, even by the checker.
     pub is_deferred: bool,
     definitions: Arc<Definitions>,
 }
 
 impl Code {
-    /// Gives `None` for plain text.
+    /// Parses a string, and adds its code to the context's list. Returns `None` for plain text.
     pub fn parse(
         node: &Node,
-        names: &ParseContext,
+        context: &ParseContext,
         definitions: &Arc<Definitions>,
     ) -> Result<Option<Arc<Self>>> {
-        let (Some(code), Data::Scalar { style, .. }) = (node.as_str(), &node.data) else {
+        let (Some(text), Data::Scalar { style, .. }) = (node.as_str(), &node.data) else {
             return Ok(None);
         };
-        let text = SourceText::within(code, &node.span);
-        let program = |hint| text.program().map(|it| it.statements).map_err(|it| it.hint(hint));
+        let source = SourceText::within(text, &node.span);
+        let parse_statements = |hint| {
+            source.program().map(|program| program.statements).map_err(|error| error.hint(hint))
+        };
         let statements = match style {
-            Style::DoubleQuoted if code.contains('$') => {
-                text.interpolation().map(|text| vec![text])
+            Style::DoubleQuoted if text.contains('$') => {
+                source.interpolation().map(|string| vec![string])
             }
-            Style::Plain if code.starts_with('$') => program(
+            Style::Plain if text.starts_with('$') => parse_statements(
                 "a value that starts with $ is Puppet code; for text, put it in single quotes",
             ),
-            Style::Literal => program(
+            Style::Literal => parse_statements(
                 "a | block is Puppet code; for text use > or quotes, or start the plan with \
                  `syntax: jinja`",
             ),
             _ => return Ok(None),
         };
         let statements = statements.map_err(|error| error.with_kind(kind::INVALID_PLAN))?;
-        let named = statements.iter().flat_map(puppet::Expr::variables);
-        let used = named.filter(|name| names.variables.contains(name)).map(str::to_owned).collect();
-        let is_reflective = |name: &str| REFLECTIVE.contains(&name.trim_start_matches("stdlib::"));
+        let used_variables = statements
+            .iter()
+            .flat_map(puppet::Expr::variables)
+            .filter(|name| context.variables.contains(name))
+            .map(str::to_owned)
+            .collect();
+        let is_reflective =
+            |name: &str| REFLECTIVE_FUNCTIONS.contains(&name.trim_start_matches("stdlib::"));
         let code = Arc::new(Self {
-            used,
-            sees_all: statements.iter().any(|statement| statement.calls(&is_reflective)),
-            is_text: *style == Style::DoubleQuoted,
+            used_variables,
+            can_read_any_variable: statements.iter().any(|it| it.calls(&is_reflective)),
+            is_interpolation: *style == Style::DoubleQuoted,
             is_deferred: !statements.iter().all(is_pure),
             statements,
             span: node.span.clone(),
-            variables: names.variables.clone(),
+            visible_variables: context.variables.clone(),
             definitions: definitions.clone(),
         });
-        names.code.borrow_mut().push(code.clone());
+        context.code.borrow_mut().push(code.clone());
         Ok(Some(code))
     }
 
-    /// Its name, if the code is one variable and nothing else.
+    /// Returns the variable's name, if the code is one variable and nothing else.
     pub fn as_variable(&self) -> Option<&str> {
         let [only] = &self.statements[..] else { return None };
         only.as_variable()
     }
 
-    /// Whether it is a `|` block with one quoted string, which is the way to write any text at all.
+    /// Returns whether the code is a `|` block that holds one quoted string. That is how a plan in
+    /// Bolt's syntax writes text that must be taken exactly as it is.
     pub fn is_verbatim(&self) -> bool {
-        !self.is_text && matches!(&self.statements[..], [only] if only.as_text().is_some())
+        !self.is_interpolation && matches!(&self.statements[..], [only] if only.as_text().is_some())
     }
 
+    /// Returns whether the code is pure, and the scope has a value for every variable that it uses.
     pub fn is_known(&self, scope: &Scope) -> bool {
-        !self.is_deferred && self.used.iter().all(|name| scope.puppet(name).is_some())
+        !self.is_deferred
+            && self.used_variables.iter().all(|name| scope.puppet_value(name).is_some())
     }
 
-    /// Those that a dry run has no value for are there too, as unknown.
-    pub fn scope(&self, outer: &Scope) -> puppet::Scope {
+    /// Returns the Puppet scope in which the code is evaluated, with the plan's variables that it
+    /// can read. One that has no value in a dry run is there too, as undetermined.
+    pub fn scope(&self, plan_scope: &Scope) -> puppet::Scope {
         let scope = puppet::Scope::default();
-        let names = if self.sees_all { &self.variables.to_vec() } else { &self.used };
+        let names = if self.can_read_any_variable {
+            &self.visible_variables.to_vec()
+        } else {
+            &self.used_variables
+        };
         for name in names {
-            scope.set(name, outer.puppet(name).unwrap_or_else(puppet::Value::undetermined));
+            let value = plan_scope.puppet_value(name).unwrap_or_else(puppet::Value::undetermined);
+            scope.set(name, value);
         }
         scope.inner()
     }
 
+    /// Evaluates pure code, or returns the value that the runner has kept for deferred code.
     pub fn evaluate(&self, scope: &Scope) -> Result<puppet::Value> {
-        match scope.computed(self) {
-            Some(value) => Ok(value),
-            None => {
-                Evaluator::evaluate_now(&self.definitions, &self.statements, &self.scope(scope))
-                    .map_err(in_yaml)
-            }
+        if let Some(value) = scope.deferred_value(self) {
+            return Ok(value);
         }
+        Evaluator::evaluate_now(&self.definitions, &self.statements, &self.scope(scope))
+            .map_err(in_yaml)
     }
 }
 
-/// Bolt has another kind for the same mistake in a YAML plan.
+/// Gives an error in Puppet code the kind that Bolt reports when the code is part of a YAML plan.
 pub fn in_yaml(error: Error) -> Error {
     if error.kind == kind::PARAMETERS { error.with_kind(kind::EVALUATION) } else { error }
 }

@@ -1,4 +1,5 @@
-//! The keys of a YAML plan, and its JSON Schema.
+//! The keys of a YAML plan. The parser and the JSON Schema both read these tables, so the two
+//! cannot disagree about which keys exist.
 
 use serde_json::json;
 
@@ -8,14 +9,18 @@ use crate::yaml::Shape::{
 };
 use crate::yaml::{ANY_MAP, Key, SWITCH, Schema, Shape, key};
 
-// Text may be an expression, and so stands for anything.
+/// Any scalar. Text may be an expression, and so can stand for a value of any type.
 const SCALAR: Shape = Either(&[Text, Number, Flag]);
 /// Text that may be Jinja, or Puppet code: a variable, a call or a `|` block.
 const EXPRESSION: Shape = Pattern(r"\{[{%]|[$(\n]");
+/// A boolean, or an expression for one.
 const CONDITION: Shape = Either(&[SWITCH, EXPRESSION]);
+/// A number, or an expression for one.
 const AMOUNT: Shape = Either(&[Number, Pattern("^[0-9.]+$"), EXPRESSION]);
-const SHARES: Shape = Either(&[Number, Pattern("^[0-9.%, ]+$"), EXPRESSION]);
+/// Counts or percentages of targets, such as `1, 10%`, or an expression for them.
+const COUNT_OR_PERCENT: Shape = Either(&[Number, Pattern("^[0-9.%, ]+$"), EXPRESSION]);
 
+/// The keys at the top level of a plan.
 pub const PLAN: &[Key] = &[
     key("syntax", Word(&["jinja"]), "Without it, expressions are Puppet's, as in Bolt."),
     key("description", Text, "Shown by `plan show`."),
@@ -26,30 +31,38 @@ pub const PLAN: &[Key] = &[
     key("private", SWITCH, "Leaves it out of lists."),
     key("version", Any, "Bolt's. It has no effect here."),
 ];
+/// The keys that declare one of the plan's parameters.
 pub const PARAMETER: &[Key] = &[
     key("type", Text, "A Puppet type, such as TargetSpec or Optional[String]."),
     key("default", Any, "It is never evaluated."),
     key("description", Text, "Shown by `plan show`."),
 ];
+/// The keys inside a step's `rollout`.
 pub const ROLLOUT: &[Key] = &[
     key("steps", List(&Defined("rollout-step")), "Each target walks through them.").required(),
     key("rollback", List(&Defined("rollout-step")), "For a target that has failed."),
     key("always", List(&Defined("rollout-step")), "They end a turn, after success or rollback."),
     key("lock", Fields(LOCK), "A lock that the run takes before the first batch."),
-    key("batch", Either(&[SHARES, List(&SHARES)]), "Sizes such as [1, 10%]; the last repeats."),
-    key("max_failures", SHARES, "A count or a percentage; by default, 0."),
+    key(
+        "batch",
+        Either(&[COUNT_OR_PERCENT, List(&COUNT_OR_PERCENT)]),
+        "Sizes such as [1, 10%]; the last repeats.",
+    ),
+    key("max_failures", COUNT_OR_PERCENT, "A count or a percentage; by default, 0."),
     key("pause", Either(&[AMOUNT, Word(&["confirm"])]), "Seconds between batches, or confirm."),
 ];
+/// The keys inside the `lock` of a plan or a rollout.
 pub const LOCK: &[Key] = &[
     key("name", SCALAR, "Runs that give the same name and host exclude one another.").required(),
     key("host", SCALAR, "The target that holds the lock.").required(),
 ];
-pub const WAITING: &[Key] = &[
+/// The keys inside a step's `wait`.
+pub const WAIT_OPTIONS: &[Key] = &[
     key("timeout", AMOUNT, "Seconds in all; by default, 120."),
     key("interval", AMOUNT, "Seconds between tries; by default, 1."),
 ];
-/// What other tools call a key, and the key.
-pub const HABITS: &[(&str, &str)] = &[
+/// Pairs of what other tools call a key and what Volley calls it, for "did you mean" hints.
+pub const KEYS_OF_OTHER_TOOLS: &[(&str, &str)] = &[
     ("args", "arguments"),
     ("cmd", "command"),
     ("desc", "description"),
@@ -60,12 +73,14 @@ pub const HABITS: &[(&str, &str)] = &[
     ("params", "parameters"),
 ];
 
+/// The keys that any step may have.
 const COMMON: &[Key] = &[
     key("name", Pattern("^[a-z_][a-z0-9_]*$"), "Makes the step's value a variable."),
     key("description", Any, "Replaces the step's label in the output."),
     key("targets", Any, "Names, groups, globs, targets or results."),
     key("when", CONDITION, "If it is false, the step succeeds without running."),
 ];
+/// The keys that any step may have if it acts on targets, directly or through another plan.
 const ACTING: &[Key] = &[
     key("catch_errors", CONDITION, "Go on after a failure."),
     key("run_as", SCALAR, "The user to become."),
@@ -73,39 +88,45 @@ const ACTING: &[Key] = &[
     key("timeout", AMOUNT, "Seconds, in place of --timeout."),
     key("concurrency", AMOUNT, "A limit below --concurrency."),
 ];
-const WAIT: Key = key("wait", Fields(WAITING), "Repeat the step until it succeeds.");
+const WAIT: Key = key("wait", Fields(WAIT_OPTIONS), "Repeat the step until it succeeds.");
 const ENV_VARS: Key = key("env_vars", ANY_MAP, "Variables of the environment.");
 const PARAMETERS: Key = key("parameters", ANY_MAP, "Of the task or the plan.");
 const DESTINATION: Key = key("destination", SCALAR, "Where it goes.").required();
 
+/// Whether and how a kind of step acts on targets.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
-    /// It needs `targets`, except inside a rollout.
-    Targets,
-    /// Through the steps of another plan.
+enum Targeting {
+    /// The step acts on its `targets`, which it may leave out only inside a rollout.
+    Direct,
+    /// The step acts through the steps of another plan.
     Indirect,
+    /// The step acts on no target.
     Local,
 }
 
-pub struct Action {
-    pub key: Key,
-    reach: Reach,
-    further: &'static [Key],
+/// The keys of one kind of step.
+pub struct StepKeys {
+    /// The key that makes a step one of this kind, such as `command`. Every step has exactly one.
+    pub action_key: Key,
+    targeting: Targeting,
+    /// The keys that this kind of step has beyond the common ones.
+    extra_keys: &'static [Key],
 }
 
-const fn action(key: Key, reach: Reach, further: &'static [Key]) -> Action {
-    Action { key, reach, further }
+const fn step_keys(action_key: Key, targeting: Targeting, extra_keys: &'static [Key]) -> StepKeys {
+    StepKeys { action_key, targeting, extra_keys }
 }
 
-pub const ACTIONS: &[Action] = &[
-    action(
+/// Every kind of step.
+pub const STEP_KINDS: &[StepKeys] = &[
+    step_keys(
         key("command", SCALAR, "Runs a shell command.").required(),
-        Reach::Targets,
+        Targeting::Direct,
         &[ENV_VARS, WAIT],
     ),
-    action(
+    step_keys(
         key("script", SCALAR, "Copies a script and runs it: MODULE/scripts/NAME.").required(),
-        Reach::Targets,
+        Targeting::Direct,
         &[
             key("arguments", Either(&[List(&Any), EXPRESSION]), "The script's arguments."),
             key("pwsh_params", ANY_MAP, "Named parameters, for a .ps1 on Windows."),
@@ -113,25 +134,25 @@ pub const ACTIONS: &[Action] = &[
             WAIT,
         ],
     ),
-    action(
+    step_keys(
         key("task", SCALAR, "Runs a task.").required(),
-        Reach::Targets,
+        Targeting::Direct,
         &[PARAMETERS, key("noop", CONDITION, "Makes it a dry run."), WAIT],
     ),
-    action(
+    step_keys(
         key("upload", SCALAR, "Copies a file or folder to the targets.").required(),
-        Reach::Targets,
+        Targeting::Direct,
         &[DESTINATION, WAIT],
     ),
-    action(
+    step_keys(
         key("download", SCALAR, "Copies one into the project's downloads folder.").required(),
-        Reach::Targets,
+        Targeting::Direct,
         &[DESTINATION, WAIT],
     ),
-    action(
+    step_keys(
         key("template", SCALAR, "Renders MODULE/FILE for each target, and puts it in place.")
             .required(),
-        Reach::Targets,
+        Targeting::Direct,
         &[
             DESTINATION,
             key("mode", SCALAR, "Such as 0644."),
@@ -143,63 +164,74 @@ pub const ACTIONS: &[Action] = &[
             WAIT,
         ],
     ),
-    action(key("reconnect", SWITCH, "Logs in again."), Reach::Targets, &[WAIT]),
-    action(key("plan", SCALAR, "Runs another plan.").required(), Reach::Indirect, &[PARAMETERS]),
-    action(
+    step_keys(key("reconnect", SWITCH, "Logs in again."), Targeting::Direct, &[WAIT]),
+    step_keys(
+        key("plan", SCALAR, "Runs another plan.").required(),
+        Targeting::Indirect,
+        &[PARAMETERS],
+    ),
+    step_keys(
         key("rollout", Fields(ROLLOUT), "Takes the targets through steps, in batches.").required(),
-        Reach::Targets,
+        Targeting::Direct,
         &[],
     ),
-    action(key("eval", Any, "Works out a value.").required(), Reach::Local, &[]),
-    action(key("message", Any, "Prints a value.").required(), Reach::Local, &[]),
-    action(key("verbose", Any, "Prints a value, with -v.").required(), Reach::Local, &[]),
-    action(key("fail", SCALAR, "Stops the plan with this message.").required(), Reach::Local, &[]),
+    step_keys(key("eval", Any, "Works out a value.").required(), Targeting::Local, &[]),
+    step_keys(key("message", Any, "Prints a value.").required(), Targeting::Local, &[]),
+    step_keys(key("verbose", Any, "Prints a value, with -v.").required(), Targeting::Local, &[]),
+    step_keys(
+        key("fail", SCALAR, "Stops the plan with this message.").required(),
+        Targeting::Local,
+        &[],
+    ),
 ];
 
-impl Action {
-    /// All that its step may have.
-    pub fn keys(&self) -> Vec<Key> {
-        let acting = if self.reach == Reach::Local { &[] } else { ACTING };
-        [&[self.key], self.further, acting, COMMON].concat()
+impl StepKeys {
+    /// Returns all the keys that a step of this kind may have.
+    pub fn allowed(&self) -> Vec<Key> {
+        let acting = if self.targeting == Targeting::Local { &[] } else { ACTING };
+        [&[self.action_key], self.extra_keys, acting, COMMON].concat()
     }
 
-    /// Those of all steps, each once, and the actions first.
-    pub fn all_keys() -> Vec<Key> {
-        let mut all = Vec::from_iter(ACTIONS.iter().map(|action| action.key));
-        for key in ACTIONS.iter().flat_map(Self::keys) {
-            if all.iter().all(|known| known.name != key.name) {
-                all.push(key);
+    /// Returns the keys of all kinds of step, each once, with the action keys first.
+    pub fn allowed_in_any_step() -> Vec<Key> {
+        let mut keys = Vec::from_iter(STEP_KINDS.iter().map(|kind| kind.action_key));
+        for key in STEP_KINDS.iter().flat_map(Self::allowed) {
+            if keys.iter().all(|known| known.name != key.name) {
+                keys.push(key);
             }
         }
-        all
+        keys
     }
 }
 
+/// Returns the JSON Schema of a YAML plan.
 pub fn schema() -> Json {
     let definitions = json!({"step": step_schema(false), "rollout-step": step_schema(true)});
     Schema::document("A YAML plan", Schema::default().object(PLAN), definitions)
 }
 
+/// Returns the schema of a step. Inside a rollout, a step needs no `targets` and cannot be another
+/// rollout.
 fn step_schema(in_rollout: bool) -> Json {
     let is_allowed = |key: &Key| !in_rollout || key.name != "rollout";
-    let actions = || ACTIONS.iter().filter(|action| is_allowed(&action.key));
-    let rule = |action: &Action| {
-        let keys = action.keys();
-        let needs_targets = action.reach == Reach::Targets && !in_rollout;
+    let kinds = || STEP_KINDS.iter().filter(|kind| is_allowed(&kind.action_key));
+    let rule = |kind: &StepKeys| {
+        let keys = kind.allowed();
+        let needs_targets = kind.targeting == Targeting::Direct && !in_rollout;
         let required =
             keys.iter().filter(|it| it.is_required || (needs_targets && it.name == "targets"));
         json!({
-            "if": {"required": [action.key.name]},
+            "if": {"required": [kind.action_key.name]},
             "then": {
                 "required": Vec::from_iter(required.map(|it| it.name)),
                 "propertyNames": {"enum": Key::names(&keys)},
             },
         })
     };
-    let mut step = Schema::default()
-        .object(&Vec::from_iter(Action::all_keys().into_iter().filter(is_allowed)));
+    let keys = Vec::from_iter(StepKeys::allowed_in_any_step().into_iter().filter(is_allowed));
+    let mut step = Schema::default().object(&keys);
     step["required"] = json!([]);
-    step["anyOf"] = actions().map(|action| json!({"required": [action.key.name]})).collect();
-    step["allOf"] = actions().map(rule).collect();
+    step["anyOf"] = kinds().map(|kind| json!({"required": [kind.action_key.name]})).collect();
+    step["allOf"] = kinds().map(rule).collect();
     step
 }

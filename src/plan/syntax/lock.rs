@@ -1,4 +1,4 @@
-//! The `lock` of a plan or a rollout.
+//! The `lock` key of a plan or a rollout.
 
 use std::sync::Arc;
 
@@ -8,23 +8,26 @@ use super::parse_context::ParseContext;
 use crate::exec::check_supported;
 use crate::inventory::Inventory;
 use crate::model::{Result, Target, count};
-use crate::plan::run::Run;
 use crate::plan::scope::Scope;
 use crate::yaml::Node;
 
+/// A named lock that a run takes on one target, so that other runs which ask for it are kept out.
 pub struct Lock {
-    name: Expr,
+    pub name: Expr,
+    /// The target that holds the lock.
     host: Expr,
 }
 
 impl Lock {
-    /// `owner` is the plan or the rollout. An empty `lock` is refused, lest the run go unguarded.
-    pub fn parse(owner: &Node, names: &ParseContext) -> Option<Self> {
+    /// Parses the `lock` key of `owner`, which is a plan or a rollout. An empty `lock` is an error,
+    /// because ignoring it would let the run go unguarded.
+    pub fn parse(owner: &Node, context: &ParseContext) -> Option<Self> {
         let written = &owner.as_map()?.get("lock")?.value;
-        let node = names.mend(written, "'lock'", keys::LOCK);
-        let node =
-            names.take(node.map_err(|it| it.hint("write `lock: {name: shop, host: lb1}`")))?;
-        let text = |key| Expr::parse_text(&node, "'lock'", key, names);
+        let node = context
+            .correct_keys(written, "'lock'", keys::LOCK)
+            .map_err(|error| error.hint("write `lock: {name: shop, host: lb1}`"));
+        let node = context.take(node)?;
+        let text = |key| Expr::parse_required_text(&node, "'lock'", key, context);
         Some(Self { name: text("name"), host: text("host") })
     }
 
@@ -32,12 +35,12 @@ impl Lock {
         [&self.name, &self.host]
     }
 
-    /// Looks at it, if its values are known.
+    /// Checks the lock's name, if its value is already known.
     pub fn check(&self, scope: &Scope) -> Result<()> {
-        if self.name.is_known(scope) { self.name(scope).map(drop) } else { Ok(()) }
+        if self.name.is_known(scope) { self.evaluate_name(scope).map(drop) } else { Ok(()) }
     }
 
-    fn name(&self, scope: &Scope) -> Result<String> {
+    pub fn evaluate_name(&self, scope: &Scope) -> Result<String> {
         let name = self.name.text(scope)?;
         if name.trim().is_empty() {
             return Err(self.name.error("the lock's name is empty").hint("give it one"));
@@ -45,12 +48,14 @@ impl Lock {
         Ok(name)
     }
 
-    /// `--limit` chooses what to work on, and so does not apply to the lock's host.
-    fn host(&self, scope: &Scope, inventory: &Inventory) -> Result<Arc<Target>> {
-        let found = inventory.delegates(&self.host.targets(scope)?, true);
-        let found = found.map_err(|error| error.at(&self.host.span))?;
-        check_supported(&found)?;
-        match &found[..] {
+    /// Returns the one target that holds the lock. `--limit` chooses which targets to work on, and
+    /// so does not apply to this one.
+    pub fn select_host(&self, scope: &Scope, inventory: &Inventory) -> Result<Arc<Target>> {
+        let selected = inventory
+            .delegates(&self.host.target_names(scope)?, true)
+            .map_err(|error| error.at(&self.host.span))?;
+        check_supported(&selected)?;
+        match &selected[..] {
             [host] => Ok(host.clone()),
             others => {
                 let named = count(others.len(), "target");
@@ -60,15 +65,5 @@ impl Lock {
                     .hint("name one that every operator can reach"))
             }
         }
-    }
-}
-
-impl Run<'_> {
-    /// The run then holds the lock until it ends.
-    pub async fn lock(&self, lock: Option<&Lock>, scope: &Scope) -> Result<()> {
-        let Some(lock) = lock else { return Ok(()) };
-        let host = lock.host(scope, &self.runner.inventory)?;
-        let taken = self.dispatcher.lock(&lock.name(scope)?, &host).await;
-        taken.map_err(|error| error.at(&lock.name.span))
     }
 }

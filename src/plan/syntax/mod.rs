@@ -1,4 +1,8 @@
 //! A YAML plan as it is written: its parser, and the tree of steps and expressions that results.
+//!
+//! The parser does not stop at an error. It records the error in the `ParseContext` and leaves a
+//! placeholder in the tree, so that one check can report everything that is wrong with a plan.
+//! Nothing here depends on the checker or the runner.
 
 pub mod action;
 pub mod code;

@@ -1,64 +1,69 @@
-//! Reads a YAML plan's top level. What is wrong is noted and left out, so that the rest can be
-//! checked.
+//! Parses the top level of a YAML plan: its syntax, its parameters and its list of steps.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
-use super::expr::{Expr, Position};
+use super::expr::{Expr, ScalarMode};
 use super::lock::Lock;
 use super::parse_context::ParseContext;
 use super::{keys, step};
-use crate::model::{Error, IDENTIFIER_HINT, Result, Source, Span, Value, is_identifier, kind};
-use crate::plan::check::unintended_values;
-use crate::plan::jinja::StaticTypes;
-use crate::plan::{Body, Plan};
+use crate::model::{Error, IDENTIFIER_HINT, Result, Source, Value, is_identifier, kind};
+use crate::plan::jinja::unevaluated_jinja;
+use crate::plan::{Body, Plan, invalid_plan};
 use crate::project::Module;
 use crate::puppet::{Definitions, ParameterType};
 use crate::task::{Parameter, Signature};
 use crate::yaml::{self, Entry, Node};
 
-pub fn plan(
+/// The id of the warning for a number that YAML does not read as it is written, such as `1.10`.
+pub const MISREAD_NUMBER_WARNING: &str = "misread_number";
+/// The id of the warning for Jinja in text that is never evaluated as Jinja.
+pub const STRAY_JINJA_WARNING: &str = "stray_jinja";
+/// The key under which such a warning's details name the parameter, if it is about a default.
+pub const PARAMETER_DETAIL: &str = "parameter";
+
+/// Parses a YAML plan. Fails only if the file is not a YAML map. Any other error is kept in the
+/// plan's `load_errors`, so that the rest of the plan can still be checked.
+pub fn parse_plan(
     name: String,
     source: &Arc<Source>,
     definitions: Arc<Definitions>,
     module: Module,
 ) -> Result<Plan> {
-    let mut names = ParseContext {
-        variables: Default::default(),
-        sorts: StaticTypes::default(),
-        puppet: None,
-        code: Rc::default(),
-        load_warnings: Rc::default(),
-        mistakes: Rc::default(),
-    };
+    let mut context = ParseContext::default();
     let document = yaml::load(source)
-        .and_then(|it| names.mend(&it, "a plan", keys::PLAN))
-        .map_err(as_invalid)?;
+        .and_then(|node| context.correct_keys(&node, "a plan", keys::PLAN))
+        .map_err(as_invalid_plan)?;
     let fields = document.fields("a plan")?;
-    let nodes = names.take(fields.required("steps").and_then(|steps| steps.list("'steps'")));
+    let step_nodes = context.take(fields.required("steps").and_then(|steps| steps.list("'steps'")));
     if let Some(syntax) = fields.get("syntax").filter(|syntax| syntax.as_str() != Some("jinja")) {
-        names.note(
-            invalid("the only 'syntax' is jinja", &syntax.span)
+        context.add_error(
+            invalid_plan("the only 'syntax' is jinja", &syntax.span)
                 .hint("write `syntax: jinja`, or leave it out for Bolt's"),
         );
     }
     let is_jinja = fields.get("syntax").is_some();
-    names.puppet = (!is_jinja).then(|| definitions.clone());
+    context.puppet_definitions = (!is_jinja).then(|| definitions.clone());
 
-    let declared =
-        fields.get("parameters").filter(|all| names.take(all.fields("'parameters'")).is_some());
-    let entries = declared.into_iter().flat_map(Node::entries);
-    let parameters =
-        Vec::from_iter(entries.map(|(name, entry)| parameter(name, entry, &definitions, &names)));
-    names.variables = parameters.iter().map(|parameter| parameter.name.clone()).collect();
-    unintended_values::note_braces_in_defaults(declared, &names);
-    let lock = Lock::parse(&document, &names);
-    let steps = step::parse_all(nodes.unwrap_or_default(), &mut names, false);
-    let result = fields.get("return").map(|node| Expr::parse(node, &names, Position::Data));
+    let declarations =
+        fields.get("parameters").filter(|node| context.take(node.fields("'parameters'")).is_some());
+    let parameters: Vec<Parameter> = declarations
+        .into_iter()
+        .flat_map(Node::entries)
+        .map(|(name, entry)| parse_parameter(name, entry, &definitions, &context))
+        .collect();
+    context.variables = parameters.iter().map(|parameter| parameter.name.clone()).collect();
+    warn_of_jinja_in_defaults(declarations, &context);
+    let lock = Lock::parse(&document, &context);
+    let steps = step::parse_steps(step_nodes.unwrap_or_default(), &mut context, false);
+    let return_value =
+        fields.get("return").map(|node| Expr::parse(node, &context, ScalarMode::Data));
 
-    let description = names.take(fields.text("description")).flatten().map(str::to_owned);
-    let private = names.take(fields.boolean("private")).flatten().unwrap_or(false);
-    let load_errors = names.mistakes.take().finish().map_err(as_invalid);
+    let description = context.take(fields.text("description")).flatten().map(str::to_owned);
+    let private = context.take(fields.boolean("private")).flatten().unwrap_or(false);
+    let load_errors = context.errors.take().finish().map_err(as_invalid_plan);
+    // A plan that uses what Volley does not support is still well formed, and so can be shown.
+    let is_describable =
+        load_errors.as_ref().err().is_none_or(|error| error.kind == kind::UNSUPPORTED);
     Ok(Plan {
         signature: Signature::new("plan", &name, source, Some(parameters)),
         lock,
@@ -66,69 +71,129 @@ pub fn plan(
         docstring: description.clone(),
         description,
         is_jinja,
-        load_warnings: names.load_warnings.take(),
+        load_warnings: context.warnings.take(),
         definitions,
         private,
         name,
         module,
-        body: Body::Steps { steps, result, code: names.code.take() },
-        is_describable: load_errors
-            .as_ref()
-            .err()
-            .is_none_or(|error| error.kind == kind::UNSUPPORTED),
+        body: Body::Steps { steps, return_value, code: context.code.take() },
+        is_describable,
         load_errors,
     })
 }
 
-fn parameter(name: &str, entry: &Entry, types: &Definitions, names: &ParseContext) -> Parameter {
+fn parse_parameter(
+    name: &str,
+    entry: &Entry,
+    definitions: &Definitions,
+    context: &ParseContext,
+) -> Parameter {
     if !is_identifier(name) {
-        names.note(
-            invalid(format!("'{name}' is not a parameter name"), &entry.key).hint(IDENTIFIER_HINT),
-        );
+        let error = invalid_plan(format!("'{name}' is not a parameter name"), &entry.key);
+        context.add_error(error.hint(IDENTIFIER_HINT));
     }
-    let node = names.mend(&entry.value, &format!("the parameter '{name}'"), keys::PARAMETER);
-    let node = names.take(node.map_err(|error| error.hint("write `{type: String}`")));
+    let node = context
+        .correct_keys(&entry.value, &format!("the parameter '{name}'"), keys::PARAMETER)
+        .map_err(|error| error.hint("write `{type: String}`"));
+    let node = context.take(node);
     let get = |key| node.as_ref()?.get(key);
-    let written = get("type").map(|node| {
-        let declared =
-            node.text("'type'").and_then(|text| types.declare(text, || node.span.clone()));
-        names.take(declared).unwrap_or_else(ParameterType::any)
+    let declared_type = get("type").map(|node| {
+        let parsed =
+            node.text("'type'").and_then(|text| definitions.declare(text, || node.span.clone()));
+        context.take(parsed).unwrap_or_else(ParameterType::any)
     });
     let default = get("default");
 
-    // Without a type or a default, nothing says that the plan can do without it.
-    let optional = written.as_ref().is_some_and(|kind| kind.matches(&Value::Null));
-    let kind = written.unwrap_or_else(ParameterType::any);
+    // Without a type or a default, nothing says that the plan can do without the parameter.
+    let accepts_null = declared_type.as_ref().is_some_and(|kind| kind.matches(&Value::Null));
+    let kind = declared_type.unwrap_or_else(ParameterType::any);
     let parameter = Parameter {
         name: name.to_owned(),
         description: get("description")
-            .and_then(|it| names.take(it.text("'description'")))
+            .and_then(|node| context.take(node.text("'description'")))
             .map(str::to_owned),
         default: default.map(|default| default.to_json().into()),
-        required: default.is_none() && !optional,
+        required: default.is_none() && !accepts_null,
         default_code: None,
-        sensitive: if names.puppet.is_none() {
-            kind.is_sensitive()
-        } else {
-            kind.is_only_sensitive()
-        },
+        sensitive: if context.is_jinja() { kind.is_sensitive() } else { kind.is_only_sensitive() },
         kind,
     };
     if let (Some(node), Some(error)) = (default, parameter.wrong_default(kind::INVALID_PLAN)) {
-        names.note_unless_bolts("invalid_plan", error.at(&node.span));
-    } else if let Some(number) = default.and_then(|it| it.find(&Node::is_misread_number)) {
-        unintended_values::note_number_in_default(name, number, names);
+        context.add_error_or_warning("invalid_plan", error.at(&node.span));
+    } else if let Some(number) = default.and_then(|node| node.find(&Node::is_misread_number)) {
+        let error = number.misreading().detail(PARAMETER_DETAIL, name);
+        context.add_error_or_warning(MISREAD_NUMBER_WARNING, error);
     }
     parameter
 }
 
-fn as_invalid(error: Error) -> Error {
+/// Warns of each default that has Jinja braces around another parameter's name. Defaults are never
+/// evaluated, in either syntax. The context must already have all the parameters as variables.
+fn warn_of_jinja_in_defaults(declarations: Option<&Node>, context: &ParseContext) {
+    let jinja_in = |node: &Node| {
+        unevaluated_jinja(node.as_str()?, &node.span, |name| context.variables.contains(name))
+    };
+    for (parameter, entry) in declarations.into_iter().flat_map(Node::entries) {
+        let Some(default) = entry.value.get("default") else { continue };
+        if let Some(jinja) = default.find(&|node| jinja_in(node).is_some()).and_then(jinja_in) {
+            let error = jinja.error_in_default().detail(PARAMETER_DETAIL, parameter.as_str());
+            context.add_warning(STRAY_JINJA_WARNING, &error);
+        }
+    }
+}
+
+/// Gives the YAML reader's general errors the kind that a broken plan has.
+fn as_invalid_plan(error: Error) -> Error {
     error.map_each(|error| match error.kind {
         kind::VALIDATION | kind::PARSE => error.with_kind(kind::INVALID_PLAN),
         _ => error,
     })
 }
 
-pub fn invalid(msg: impl Into<String>, place: &Span) -> Error {
-    Error::new(kind::INVALID_PLAN, msg).at(place)
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::plan::syntax::step::Step;
+    use crate::project::{Location, Modules};
+
+    fn parse(text: &str) -> Plan {
+        let definitions = Arc::new(Definitions::new(Modules::default()));
+        let module = Module { name: "demo".into(), root: Location::Disk("demo".into()) };
+        parse_plan("demo".into(), &Source::new("init.yaml", text), definitions, module).unwrap()
+    }
+
+    /// Parses a YAML list of steps in Bolt's syntax, which must have no errors.
+    pub fn parse_steps(list: &str) -> Vec<Step> {
+        let plan = parse(&format!("steps:\n{list}"));
+        plan.require_runnable().unwrap();
+        let Body::Steps { steps, .. } = plan.body else { unreachable!("this is a YAML plan") };
+        steps
+    }
+
+    /// Returns the text that each of the plan's errors points at.
+    fn error_texts(plan: &Plan) -> Vec<String> {
+        let errors = plan.require_runnable().unwrap_err().into_each();
+        errors.iter().map(|error| error.place.as_ref().unwrap().text().to_owned()).collect()
+    }
+
+    #[test]
+    fn every_error_is_reported_once() {
+        let plan = parse(
+            "syntax: jinja\nsteps:\n\
+             - {name: first, comand: uptime, targets: web}\n\
+             - message: '{{ first.ok }} {{ second }}'\n",
+        );
+        assert_eq!(error_texts(&plan), ["comand", "second"]);
+    }
+
+    #[test]
+    fn a_misread_number_is_an_error_with_jinja_and_a_warning_in_bolts_syntax() {
+        let text = "parameters:\n  version: {default: 1.10}\nsteps: []\n";
+        assert_eq!(error_texts(&parse(&format!("syntax: jinja\n{text}"))), ["1.10"]);
+
+        let plan = parse(text);
+        plan.require_runnable().unwrap();
+        let ids = Vec::from_iter(plan.load_warnings.iter().map(|warning| warning.id));
+        assert_eq!(ids, [MISREAD_NUMBER_WARNING]);
+    }
 }

@@ -1,70 +1,91 @@
-//! What the expressions at one point of a YAML plan are read with.
+//! The state that the parser of a YAML plan carries from one key to the next.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::code::Code;
-use super::keys::HABITS;
+use super::keys::KEYS_OF_OTHER_TOOLS;
 use crate::model::{Error, Errors, Result, Warning};
 use crate::plan::jinja::{StaticType, StaticTypes};
-use crate::plan::scope::TARGET;
+use crate::plan::scope::TARGET_VARIABLE;
 use crate::puppet::{Definitions, VisibleNames};
 use crate::yaml::{Key, Node};
 
-#[derive(Clone)]
+/// What the parser knows at one point of a plan, and where it collects errors and warnings.
+///
+/// A clone has its own set of variables, but shares the lists of code, warnings and errors.
+#[derive(Clone, Default)]
 pub struct ParseContext {
-    /// The variables that exist by this point.
+    /// The names of the variables that exist by this point.
     pub variables: VisibleNames,
-    pub sorts: StaticTypes,
-    /// Only a plan in Bolt's own syntax has these.
-    pub puppet: Option<Arc<Definitions>>,
-    /// The code that has been read, and that no step has taken yet.
+    /// The types of those variables whose type is the same in every run.
+    pub static_types: StaticTypes,
+    /// What Puppet code can call. This is `None` in a plan with `syntax: jinja`.
+    pub puppet_definitions: Option<Arc<Definitions>>,
+    /// The Puppet code that has been parsed, and that `collect_code` has not yet given to a step.
     pub code: Rc<RefCell<Vec<Arc<Code>>>>,
-    /// What Bolt's syntax reads as Bolt does, though hardly as it was meant.
-    pub load_warnings: Rc<RefCell<Vec<Warning>>>,
-    pub mistakes: Rc<RefCell<Errors>>,
+    /// Warnings of values that are valid, but are unlikely to mean what their author intended.
+    pub warnings: Rc<RefCell<Vec<Warning>>>,
+    pub errors: Rc<RefCell<Errors>>,
 }
 
 impl ParseContext {
+    /// Returns whether the plan's expressions are Jinja, and not Puppet code.
+    pub fn is_jinja(&self) -> bool {
+        self.puppet_definitions.is_none()
+    }
+
+    /// Returns the context for a rollout's steps or a template, where the variable `target` exists.
     pub fn with_target(&self) -> Self {
-        let mut names =
-            Self { variables: self.variables.inner(), sorts: self.sorts.inner(), ..self.clone() };
-        names.declare(TARGET, Some(StaticType::Target));
-        names
+        let mut inner = Self {
+            variables: self.variables.inner(),
+            static_types: self.static_types.inner(),
+            ..self.clone()
+        };
+        inner.declare(TARGET_VARIABLE, Some(StaticType::Target));
+        inner
     }
 
-    pub fn declare(&mut self, variable: &str, sort: Option<StaticType>) {
+    /// Makes a variable visible to all that is parsed from here on.
+    pub fn declare(&mut self, variable: &str, static_type: Option<StaticType>) {
         self.variables.declare(variable, ());
-        if let Some(sort) = sort {
-            self.sorts.declare(variable, sort);
+        if let Some(static_type) = static_type {
+            self.static_types.declare(variable, static_type);
         }
     }
 
-    pub fn note(&self, error: Error) {
-        self.mistakes.borrow_mut().add(error);
+    pub fn add_error(&self, error: Error) {
+        self.errors.borrow_mut().add(error);
     }
 
+    /// Records `error` as a warning with the given id.
+    pub fn add_warning(&self, id: &'static str, error: &Error) {
+        self.warnings.borrow_mut().push(Warning::from_error(id, error));
+    }
+
+    /// Records a problem that Bolt accepts. It is an error in a plan with `syntax: jinja`, and only
+    /// a warning in Bolt's syntax.
+    pub fn add_error_or_warning(&self, warning_id: &'static str, error: Error) {
+        if self.is_jinja() { self.add_error(error) } else { self.add_warning(warning_id, &error) }
+    }
+
+    /// Returns the value of a success, or records the error and returns `None`.
     pub fn take<T>(&self, outcome: Result<T>) -> Option<T> {
-        self.mistakes.borrow_mut().take(outcome)
+        self.errors.borrow_mut().take(outcome)
     }
 
-    /// Notes the unknown keys of a map.
-    pub fn mend(&self, node: &Node, what: &str, keys: &[Key]) -> Result<Node> {
-        node.mended(what, keys, HABITS, &mut self.mistakes.borrow_mut())
+    /// Records an error for each unknown key of a map. Returns the map with misspelt keys corrected
+    /// and other unknown keys removed, so that one typo causes one error. `what` is what errors
+    /// call the map.
+    pub fn correct_keys(&self, node: &Node, what: &str, keys: &[Key]) -> Result<Node> {
+        node.mended(what, keys, KEYS_OF_OTHER_TOOLS, &mut self.errors.borrow_mut())
     }
 
-    /// For what Bolt lets pass, and so is only a warning in its syntax.
-    pub fn note_unless_bolts(&self, id: &'static str, error: Error) {
-        match self.puppet {
-            Some(_) => self.load_warnings.borrow_mut().push(Warning::from_error(id, &error)),
-            None => self.note(error),
-        }
-    }
-
-    /// Also gives the code that `read` came upon.
-    pub fn collecting<T>(&self, read: impl FnOnce() -> T) -> (T, Vec<Arc<Code>>) {
+    /// Calls `parse`, and returns its value together with all the Puppet code that it parsed.
+    pub fn collect_code<T>(&self, parse: impl FnOnce() -> T) -> (T, Vec<Arc<Code>>) {
         let outer = self.code.take();
-        (read(), self.code.replace(outer))
+        let parsed = parse();
+        (parsed, self.code.replace(outer))
     }
 }

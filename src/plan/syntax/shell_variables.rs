@@ -3,83 +3,96 @@
 
 use crate::model::{Error, Span, kind};
 
-/// After one of these words, a shell may have variables that the command does not assign in sight.
-const SETTING_WORDS: [&str; 8] =
+/// Shell keywords and commands that can set variables without a visible assignment.
+const ASSIGNING_COMMANDS: [&str; 8] =
     [".", "eval", "for", "foreach", "getopts", "param", "read", "source"];
-/// PowerShell's own variables that a plan is likely to have too.
-const AUTOMATIC: [&str; 8] = ["args", "error", "home", "input", "matches", "pid", "profile", "pwd"];
+/// PowerShell's automatic variables whose names a plan is likely to use too.
+const AUTOMATIC_VARIABLES: [&str; 8] =
+    ["args", "error", "home", "input", "matches", "pid", "profile", "pwd"];
 
-/// The first `$name` or `${name}` in a command that only the plan could give a value to.
-/// `is_the_plans` is false for a name that the step puts in the environment.
-pub fn unset_in_shell(command: &str, is_the_plans: impl Fn(&str) -> bool) -> Option<&str> {
+/// Returns the name of the first `$name` or `${name}` in a command that only the plan could give a
+/// value to. `is_only_in_plan` says whether a name is a variable of the plan that the step does not
+/// also put in the environment.
+pub fn unset_in_shell(command: &str, is_only_in_plan: impl Fn(&str) -> bool) -> Option<&str> {
     // Whether a here-document is expanded depends on how its end is quoted.
     if command.contains("<<") {
         return None;
     }
-    expanded_names(command)
-        .find(|name| is_the_plans(name) && !AUTOMATIC.contains(name) && !may_set(command, name))
+    expanded_names(command).find(|name| {
+        is_only_in_plan(name) && !AUTOMATIC_VARIABLES.contains(name) && !may_assign(command, name)
+    })
 }
 
-/// The error for such a name. `interpolation` is how the plan's syntax would write its value.
-pub fn unset_error(name: &str, interpolation: &str, place: &Span) -> Error {
+/// Returns the error for a name that `unset_in_shell` has found in the command at `span`.
+/// `interpolation` is how the plan's syntax would write the variable's value into the command.
+pub fn unset_error(name: &str, interpolation: &str, span: &Span) -> Error {
     let braced = format!("${{{name}}}");
-    let written = if place.text().contains(&braced) { braced } else { format!("${name}") };
+    let written = if span.text().contains(&braced) { braced } else { format!("${name}") };
     let msg = format!("{written} is left to the target's shell, which lacks the plan's '{name}'");
-    Error::new(kind::INVALID_PLAN, msg).at(&place.narrow(&written)).hint(format!(
+    Error::new(kind::INVALID_PLAN, msg).at(&span.narrow(&written)).hint(format!(
         "write {interpolation}, or pass it in the environment; if the shell has its own, rename \
          the plan's"
     ))
 }
 
-/// Of the variables that a shell would expand, without a default or a scope.
+/// Returns the names that a shell would expand: those that are neither escaped nor in single
+/// quotes.
 fn expanded_names(command: &str) -> impl Iterator<Item = &str> {
-    let mut quote = None;
+    let mut open_quote = None;
     let mut is_escaped = false;
-    command.char_indices().filter_map(move |(at, c)| {
-        match (c, quote) {
-            _ if std::mem::take(&mut is_escaped) => {}
-            (_, Some(open)) if c == open => quote = None,
+    command.char_indices().filter_map(move |(offset, c)| {
+        match (c, open_quote) {
+            _ if is_escaped => is_escaped = false,
+            (_, Some(quote)) if c == quote => open_quote = None,
             (_, Some('\'')) => {}
             ('\\' | '`', _) => is_escaped = true,
-            ('\'' | '"', None) => quote = Some(c),
-            ('$', _) => return name_at(&command[at + 1..]),
+            ('\'' | '"', None) => open_quote = Some(c),
+            ('$', _) => return name_after_dollar(&command[offset + 1..]),
             _ => {}
         }
         None
     })
 }
 
-fn name_at(text: &str) -> Option<&str> {
-    if let Some(inside) = text.strip_prefix('{') {
-        return Some(inside.split_once('}')?.0);
+/// Returns the name at the start of the text after a `$`, or `None` for a PowerShell scope such as
+/// `env:PATH`. Braces are returned with all their content, so `${app:-shop}` matches no variable.
+fn name_after_dollar(text: &str) -> Option<&str> {
+    if let Some(braced) = text.strip_prefix('{') {
+        return Some(braced.split_once('}')?.0);
     }
-    let (name, rest) = text.split_at(text.find(|c| !is_in_name(c)).unwrap_or(text.len()));
+    let (name, rest) = text.split_at(text.find(|c| !is_name_char(c)).unwrap_or(text.len()));
     let is_scope = rest.strip_prefix(':').is_some_and(|it| it.starts_with(char::is_alphabetic));
     (!is_scope).then_some(name)
 }
 
-fn is_in_name(c: char) -> bool {
+fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-/// Whether the command itself may give the variable a value.
-fn may_set(command: &str, name: &str) -> bool {
-    let is_assigned = |(at, _): (usize, &str)| {
-        !command[..at].ends_with(|c| is_in_name(c) || c == '-')
-            && command[at + name.len()..].trim_start().starts_with('=')
+/// Returns whether the command itself may give the variable a value.
+fn may_assign(command: &str, name: &str) -> bool {
+    let is_assigned_at = |offset: usize| {
+        let before = &command[..offset];
+        let after = &command[offset + name.len()..];
+        !before.ends_with(|c| is_name_char(c) || c == '-')
+            && after.trim_start().starts_with('=')
             // `[ $name = a ]` is a test, while PowerShell assigns at the start of a statement.
-            && command[..at].strip_suffix('$').is_none_or(|before| {
-                before.trim_end_matches(' ').chars().next_back().is_none_or(|c| ";{(]\n".contains(c))
-            })
+            && before.strip_suffix('$').is_none_or(is_at_statement_start)
     };
     let mut words = command.split(|c: char| c.is_whitespace() || ";&|()".contains(c));
-    command.match_indices(name).any(is_assigned)
-        || words.any(|word| SETTING_WORDS.contains(&word.to_ascii_lowercase().as_str()))
+    command.match_indices(name).any(|(offset, _)| is_assigned_at(offset))
+        || words.any(|word| ASSIGNING_COMMANDS.contains(&word.to_ascii_lowercase().as_str()))
+}
+
+/// Returns whether a PowerShell statement can start after the given text.
+fn is_at_statement_start(before: &str) -> bool {
+    before.trim_end_matches(' ').chars().next_back().is_none_or(|c| ";{(]\n".contains(c))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Source;
 
     fn is_found(command: &str) -> bool {
         unset_in_shell(command, |name| ["app", "env", "args"].contains(&name)).is_some()
@@ -100,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn leaves_the_shells_own() {
+    fn ignores_variables_that_the_shell_may_have() {
         for command in [
             "echo $apps $APP ${app:-shop} $ ${",
             "awk '{print $app}' \\$app",
@@ -113,6 +126,16 @@ mod tests {
             "cat <<'END'\n$app\nEND",
         ] {
             assert!(!is_found(command), "{command}");
+        }
+    }
+
+    #[test]
+    fn the_error_points_at_the_variable_as_it_is_written() {
+        for (command, written) in [("rm -r /srv/${app}/old", "${app}"), ("ls $app/old", "$app")] {
+            let span = Span::new(&Source::new("plan", command), 0..command.len());
+            let error = unset_error("app", "{{ app }}", &span);
+            assert!(error.msg.starts_with(&format!("{written} is left")), "{}", error.msg);
+            assert_eq!(error.place.as_ref().map(Span::text), Some(written));
         }
     }
 }

@@ -1,209 +1,246 @@
-//! One step of a YAML plan, as it is written.
+//! Parses the steps of a YAML plan, including rollouts, which have steps of their own.
 
 use std::sync::Arc;
 
 use super::action::ActionSyntax;
 use super::code::Code;
-use super::expr::{Entries, Expr, Position};
-use super::keys::{self, ACTIONS, Action};
+use super::expr::{Entries, Expr, ScalarMode};
+use super::keys::{self, STEP_KINDS, StepKeys};
 use super::lock::Lock;
-use super::options::{BatchOptions, Limits};
-use super::parse::invalid;
+use super::options::{BatchOptions, StepLimits};
 use super::parse_context::ParseContext;
 use crate::model::{Error, Result, Span, is_identifier, kind};
+use crate::plan::invalid_plan;
 use crate::plan::jinja::StaticType;
 use crate::yaml::Node;
 
-/// Words that Jinja would not read as a variable.
-const RESERVED: [&str; 11] =
+/// The words that Jinja would not read as a variable, and that therefore cannot name a step.
+const JINJA_RESERVED_WORDS: [&str; 11] =
     ["true", "false", "none", "loop", "self", "and", "or", "not", "in", "is", "if"];
 
+/// One step of a YAML plan: what it does, and the keys that steps of different kinds share.
 pub struct Step {
+    /// The variable that receives the step's value.
     pub name: Option<String>,
+    /// The text that replaces the step's label in the output.
     pub description: Option<Expr>,
+    /// The condition under which the step runs.
     pub when: Option<Expr>,
     pub catch_errors: Option<Expr>,
     pub run_as: Option<Expr>,
+    /// Whether a resume may run the step again.
     pub idempotent: Option<Expr>,
-    pub limits: Limits,
+    pub limits: StepLimits,
     pub kind: StepKind,
-    /// The Puppet code in its condition, and in the rest of it.
+    /// The Puppet code in `when`.
     pub when_code: Vec<Arc<Code>>,
+    /// The Puppet code in the rest of the step, which is evaluated only if `when` holds.
     pub code: Vec<Arc<Code>>,
-    /// The action's key.
+    /// The position of the step's action key, such as `command`.
     pub span: Span,
 }
 
+/// What a step does.
 pub enum StepKind {
-    /// Only in a rollout may `targets` be left out.
-    OnTargets {
-        work: ActionSyntax,
+    /// Does one thing on each target, such as running a command or a task.
+    Action {
+        action: ActionSyntax,
+        /// Only inside a rollout can this be `None`, which means the target whose turn it is.
         targets: Option<Expr>,
     },
+    /// Runs another plan.
     Plan {
         name: Expr,
         parameters: Entries,
         targets: Option<Expr>,
     },
     Rollout(Box<Rollout>),
+    /// Evaluates an expression. A step that could not be parsed is an `Eval` of an invalid one.
     Eval(Expr),
+    /// Prints a value. With `verbose`, it is printed only under `-v`.
     Message {
         value: Expr,
         verbose: bool,
     },
+    /// Stops the plan with this message.
     Fail(Expr),
 }
 
+/// A step that takes its targets through a list of steps, in batches. One target's pass through
+/// `steps`, `rollback` and `always` is called its turn.
 pub struct Rollout {
     pub targets: Expr,
     pub batching: BatchOptions,
+    /// The lock that the run takes before the first batch.
     pub lock: Option<Lock>,
     pub steps: Vec<Step>,
+    /// The steps for a target on which one of `steps` has failed.
     pub rollback: Vec<Step>,
+    /// The steps that end a turn, after success or rollback.
     pub always: Vec<Step>,
 }
 
-/// `names` are the variables that exist by this point of the plan, and gain those of the steps.
-pub fn parse_all(nodes: &[Node], names: &mut ParseContext, in_rollout: bool) -> Vec<Step> {
-    let parse = |node| {
-        let (step, code) = names.collecting(|| Step::parse(node, names, in_rollout));
+/// Parses a list of steps. Each step's name is declared in the context, for what follows the step.
+pub fn parse_steps(nodes: &[Node], context: &mut ParseContext, in_rollout: bool) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for node in nodes {
+        let (step, code) = context.collect_code(|| Step::parse(node, context, in_rollout));
         if let Some(name) = &step.name {
-            let acts = matches!(step.kind, StepKind::OnTargets { .. } | StepKind::Rollout(_));
-            names.declare(name, (acts && !in_rollout).then_some(StaticType::Results));
+            // Inside a rollout, the name stands for one target's result, whose fields can be any.
+            let is_result_set =
+                !in_rollout && matches!(step.kind, StepKind::Action { .. } | StepKind::Rollout(_));
+            context.declare(name, is_result_set.then_some(StaticType::ResultSet));
         }
-        Step { code, ..step }
-    };
-    nodes.iter().map(parse).collect()
+        steps.push(Step { code, ..step });
+    }
+    steps
 }
 
 impl Step {
-    fn parse(written: &Node, names: &ParseContext, in_rollout: bool) -> Self {
-        let found = action(written, names);
-        let node = found.as_ref().map_or(written, |(_, mended)| mended);
+    /// Parses one step. The caller collects the step's `code` and fills that field in.
+    fn parse(written: &Node, context: &ParseContext, in_rollout: bool) -> Self {
+        let identified = identify_step(written, context);
+        let node = identified.as_ref().map_or(written, |(_, corrected)| corrected);
         let entry = |key| node.as_map()?.get(key);
-        let key = found.as_ref().ok().and_then(|(action, _)| entry(*action));
-        let span = key.map_or(&node.span, |entry| &entry.key).clone();
-        let optional = |key| node.get(key).map(|it| Expr::parse(it, names, Position::Text));
-        // Bolt hands `parameters` to `run_task` or `run_plan` whole, options and all.
+        let action_entry = identified.as_ref().ok().and_then(|(action_key, _)| entry(*action_key));
+        let span = action_entry.map_or(&node.span, |entry| &entry.key).clone();
+        let text = |node: &Node| Expr::parse(node, context, ScalarMode::Text);
+        // Bolt hands `parameters` to `run_task` or `run_plan` whole, so an option such as `run_as`
+        // can also be written among them, as `_run_as`.
         let option = |key: &str| {
             node.get("parameters").and_then(|it| it.get(&format!("_{key}"))).or(node.get(key))
         };
-        let kind = match &found {
-            Ok((action, _)) => StepKind::parse(action, node, &span, names, in_rollout),
-            Err(error) => StepKind::Eval(Expr::invalid(error.clone(), &span, names)),
+        let kind = match &identified {
+            Ok((action_key, _)) => StepKind::parse(action_key, node, &span, context, in_rollout),
+            Err(error) => StepKind::Eval(Expr::invalid(error.clone(), &span, context)),
         };
-        // An empty `when` is refused like any other that is not a condition, lest the step run
-        // unguarded.
-        let (when, when_code) =
-            names.collecting(|| entry("when").map(|it| Expr::parse_flag(&it.value, "when", names)));
+        // An empty `when` is refused like any other that is not a condition, because ignoring it
+        // would let the step run unguarded.
+        let (when, when_code) = context.collect_code(|| {
+            entry("when").map(|entry| Expr::parse_condition(&entry.value, "when", context))
+        });
         Self {
-            name: node.get("name").and_then(|node| name(node, names)),
-            description: optional("description"),
+            name: node.get("name").and_then(|node| parse_name(node, context)),
+            description: node.get("description").map(text),
             when,
             when_code,
             code: Vec::new(),
             catch_errors: option("catch_errors")
-                .map(|it| Expr::parse_flag(it, "catch_errors", names)),
-            run_as: option("run_as").map(|it| Expr::parse(it, names, Position::Text)),
-            idempotent: node.get("idempotent").map(|it| Expr::parse_flag(it, "idempotent", names)),
-            limits: Limits::parse(node, names),
+                .map(|node| Expr::parse_condition(node, "catch_errors", context)),
+            run_as: option("run_as").map(text),
+            idempotent: node
+                .get("idempotent")
+                .map(|node| Expr::parse_condition(node, "idempotent", context)),
+            limits: StepLimits::parse(node, context),
             kind,
             span,
         }
     }
 
+    /// Returns whether the step may act on targets, by its kind or through its Puppet code.
     pub fn can_act(&self) -> bool {
-        matches!(
-            self.kind,
-            StepKind::OnTargets { .. } | StepKind::Plan { .. } | StepKind::Rollout(_)
-        ) || self.when_code.iter().chain(&self.code).any(|code| code.is_deferred)
+        matches!(self.kind, StepKind::Action { .. } | StepKind::Plan { .. } | StepKind::Rollout(_))
+            || self.when_code.iter().chain(&self.code).any(|code| code.is_deferred)
     }
 }
 
 impl StepKind {
     fn parse(
-        action: &str,
-        node: &Node,
-        key: &Span,
-        names: &ParseContext,
+        action_key: &str,
+        step: &Node,
+        key_span: &Span,
+        context: &ParseContext,
         in_rollout: bool,
     ) -> Self {
-        let what = &describe(action);
-        let required = |key, position| Expr::parse_required(node, what, key, names, position);
-        let targets = || match node
-            .get("targets")
-            .filter(|_| names.puppet.is_none())
-            .map(refuse_puppet_variable)
-        {
-            Some(Err(error)) => Expr::invalid(error, key, names),
-            _ => required("targets", Position::Text),
+        let what = &describe_step(action_key);
+        let required = |key, mode| Expr::parse_required(step, what, key, context, mode);
+        let required_targets = || {
+            if context.is_jinja()
+                && let Some(Err(error)) = step.get("targets").map(refuse_puppet_variable)
+            {
+                return Expr::invalid(error, key_span, context);
+            }
+            required("targets", ScalarMode::Text)
         };
-        // An empty `targets` was meant to name a delegate, and so does not count as left out.
-        let has_targets = node.as_map().is_some_and(|map| map.get("targets").is_some());
-        match action {
+        match action_key {
             "plan" => Self::Plan {
-                name: Expr::parse_text(node, what, action, names),
+                name: Expr::parse_required_text(step, what, action_key, context),
                 parameters: Entries::parse(
-                    node.get("parameters"),
+                    step.get("parameters"),
                     "parameters",
-                    names,
-                    Position::Data,
+                    context,
+                    ScalarMode::Data,
                 ),
-                targets: node.get("targets").map(|it| Expr::parse(it, names, Position::Text)),
+                targets: step.get("targets").map(|it| Expr::parse(it, context, ScalarMode::Text)),
             },
             "rollout" => {
                 let rollout = if in_rollout {
-                    Err(nested_rollout().at(key))
+                    Err(nested_rollout_error().at(key_span))
                 } else {
-                    rollout(node, what, targets(), names)
+                    Rollout::parse(step, what, required_targets(), context)
                 };
-                rollout.map_or_else(
-                    |error| Self::Eval(Expr::invalid(error, key, names)),
-                    |it| Self::Rollout(Box::new(it)),
-                )
+                match rollout {
+                    Ok(rollout) => Self::Rollout(Box::new(rollout)),
+                    Err(error) => Self::Eval(Expr::invalid(error, key_span, context)),
+                }
             }
-            "eval" => Self::Eval(required(action, Position::Data)),
-            "fail" => Self::Fail(Expr::parse_text(node, what, action, names)),
+            "eval" => Self::Eval(required(action_key, ScalarMode::Data)),
+            "fail" => Self::Fail(Expr::parse_required_text(step, what, action_key, context)),
             "message" | "verbose" => {
-                let is_text = node.get(action).is_some_and(|it| it.scalar().is_some());
-                let value = required(action, if is_text { Position::Text } else { Position::Data });
-                Self::Message { value, verbose: action == "verbose" }
+                let is_scalar = step.get(action_key).is_some_and(|node| node.scalar().is_some());
+                let mode = if is_scalar { ScalarMode::Text } else { ScalarMode::Data };
+                Self::Message {
+                    value: required(action_key, mode),
+                    verbose: action_key == "verbose",
+                }
             }
-            _ => Self::OnTargets {
-                work: ActionSyntax::parse(action, node, what, names),
-                targets: (has_targets || !in_rollout).then(targets),
-            },
+            _ => {
+                // An empty `targets` was meant to name a delegate, so it does not count as left
+                // out.
+                let has_targets = step.as_map().is_some_and(|map| map.get("targets").is_some());
+                Self::Action {
+                    action: ActionSyntax::parse(action_key, step, what, context),
+                    targets: (has_targets || !in_rollout).then(required_targets),
+                }
+            }
         }
     }
 }
 
-fn describe(action: &str) -> String {
-    format!("a step with '{action}'")
+impl Rollout {
+    fn parse(step: &Node, what: &str, targets: Expr, context: &ParseContext) -> Result<Self> {
+        let written = step.fields(what)?.required("rollout")?;
+        let node = &context.correct_keys(written, "'rollout'", keys::ROLLOUT)?;
+        let fields = node.fields("'rollout'")?;
+        // The three lists share one context, so that a later list can name an earlier one's steps.
+        let mut turn_context = context.with_target();
+        let nodes = context.take(fields.required("steps").and_then(|node| node.list("'steps'")));
+        let steps = parse_steps(nodes.unwrap_or_default(), &mut turn_context, true);
+        let mut optional_steps = |key: &str| {
+            let nodes = fields.get(key).and_then(|it| context.take(it.list(&format!("'{key}'"))));
+            parse_steps(nodes.unwrap_or_default(), &mut turn_context, true)
+        };
+        let rollback = optional_steps("rollback");
+        let always = optional_steps("always");
+        let batching = BatchOptions::parse(node, context);
+        Ok(Self { targets, batching, lock: Lock::parse(node, context), steps, rollback, always })
+    }
 }
 
-pub fn nested_rollout() -> Error {
+/// Returns what errors call a step with this action key.
+fn describe_step(action_key: &str) -> String {
+    format!("a step with '{action_key}'")
+}
+
+/// Returns the error for a rollout inside another, whether directly or through a called plan.
+pub fn nested_rollout_error() -> Error {
     Error::new(kind::INVALID_PLAN, "a rollout cannot be inside another")
         .hint("put it before or after the other, or make its steps part of that one")
 }
 
-fn rollout(step: &Node, what: &str, targets: Expr, names: &ParseContext) -> Result<Rollout> {
-    let node = &names.mend(step.fields(what)?.required("rollout")?, "'rollout'", keys::ROLLOUT)?;
-    let fields = node.fields("'rollout'")?;
-    let mut inner = names.with_target();
-    let steps = names.take(fields.required("steps").and_then(|node| node.list("'steps'")));
-    let steps = parse_all(steps.unwrap_or_default(), &mut inner, true);
-    let mut optional = |key: &str| {
-        let nodes = fields.get(key).and_then(|node| names.take(node.list(&format!("'{key}'"))));
-        parse_all(nodes.unwrap_or_default(), &mut inner, true)
-    };
-    let rollback = optional("rollback");
-    let always = optional("always");
-    let batching = BatchOptions::parse(node, names);
-    Ok(Rollout { targets, batching, lock: Lock::parse(node, names), steps, rollback, always })
-}
-
-/// Also gives the step without its unknown keys.
-fn action(node: &Node, names: &ParseContext) -> Result<(&'static str, Node)> {
+/// Finds the one action key that says what kind of step this is. Returns that key, and the step
+/// with its misspelt keys corrected and its other unknown keys removed.
+fn identify_step(node: &Node, context: &ParseContext) -> Result<(&'static str, Node)> {
     node.fields("a step")?;
     if let Some(entry) = node.as_map().and_then(|map| map.get("resources")) {
         return Err(Error::new(
@@ -213,61 +250,65 @@ fn action(node: &Node, names: &ParseContext) -> Result<(&'static str, Node)> {
         .at(&entry.key)
         .hint("use a task such as `package`, or run `puppet apply` in a command step"));
     }
-    let present = |node: &Node| {
-        Vec::from_iter(
-            ACTIONS
-                .iter()
-                .filter_map(|it| Some((it, node.as_map()?.get(it.key.name)?.key.clone()))),
-        )
-    };
-    // The action itself may be misspelt.
-    let node = &if present(node).is_empty() {
-        names.mend(node, "a step", &Action::all_keys())?
+    // The action key itself may be misspelt.
+    let node = &if action_keys_in(node).is_empty() {
+        context.correct_keys(node, "a step", &StepKeys::allowed_in_any_step())?
     } else {
         node.clone()
     };
-    match &present(node)[..] {
-        [(action, _)] => {
-            Ok((action.key.name, names.mend(node, &describe(action.key.name), &action.keys())?))
+    match &action_keys_in(node)[..] {
+        [(keys, _)] => {
+            let action_key = keys.action_key.name;
+            let corrected =
+                context.correct_keys(node, &describe_step(action_key), &keys.allowed())?;
+            Ok((action_key, corrected))
         }
-        [(first, _), (second, place), ..] => Err(invalid(
-            format!(
+        [(first, _), (second, span), ..] => {
+            let msg = format!(
                 "a step has one action, but this has '{}' and '{}'",
-                first.key.name, second.key.name
-            ),
-            place,
-        )
-        .hint("start a new step with `- `")),
+                first.action_key.name, second.action_key.name
+            );
+            Err(invalid_plan(msg, span).hint("start a new step with `- `"))
+        }
         [] => {
-            let actions = Vec::from_iter(ACTIONS.iter().map(|action| action.key.name));
-            Err(invalid("this step has no action", &node.span)
-                .hint(format!("add one of {}", actions.join(", "))))
+            let action_keys = Vec::from_iter(STEP_KINDS.iter().map(|kind| kind.action_key.name));
+            Err(invalid_plan("this step has no action", &node.span)
+                .hint(format!("add one of {}", action_keys.join(", "))))
         }
     }
 }
 
-/// A habit from Bolt, which would otherwise be taken for a host's name.
+/// Returns each kind of step whose action key is in the map, with the position of that key.
+fn action_keys_in(step: &Node) -> Vec<(&'static StepKeys, Span)> {
+    let key_span = |kind: &StepKeys| Some(step.as_map()?.get(kind.action_key.name)?.key.clone());
+    STEP_KINDS.iter().filter_map(|kind| Some((kind, key_span(kind)?))).collect()
+}
+
+/// Refuses `targets: $name` in a plan with `syntax: jinja`. That is how Bolt's syntax writes a
+/// variable, and here it would be taken for a host's name.
 fn refuse_puppet_variable(targets: &Node) -> Result<()> {
     match targets.as_str().and_then(|text| text.strip_prefix('$')) {
-        Some(name) => Err(invalid("`$` is plain text with `syntax: jinja`", &targets.span)
+        Some(name) => Err(invalid_plan("`$` is plain text with `syntax: jinja`", &targets.span)
             .hint(format!("write \"{{{{ {name} }}}}\""))),
         None => Ok(()),
     }
 }
 
-/// One that is not valid is still given, so that its uses are not taken for further mistakes.
-fn name(node: &Node, taken: &ParseContext) -> Option<String> {
-    let name = taken.take(node.text("'name'"))?;
-    if !is_identifier(&name.replace('_', "a"))
-        || (RESERVED.contains(&name) && taken.puppet.is_none())
-    {
-        taken.note(invalid(format!("'{name}' cannot name a step"), &node.span).hint(
+/// Parses a step's `name`. A name that is not a valid identifier is recorded as an error but still
+/// returned, so that its uses are not reported as further errors.
+fn parse_name(node: &Node, context: &ParseContext) -> Option<String> {
+    let name = context.take(node.text("'name'"))?;
+    // Unlike a parameter's name, a step's may start with an underscore.
+    let is_valid = is_identifier(&name.replace('_', "a"));
+    let is_reserved = context.is_jinja() && JINJA_RESERVED_WORDS.contains(&name);
+    if !is_valid || is_reserved {
+        context.add_error(invalid_plan(format!("'{name}' cannot name a step"), &node.span).hint(
             "it becomes a variable: use lower-case letters, digits and underscores; prose goes in \
              `description`",
         ));
-    } else if taken.variables.contains(name) {
+    } else if context.variables.contains(name) {
         let msg = format!("'{name}' already names a parameter or an earlier step");
-        taken.note(invalid(msg, &node.span).hint("choose another name"));
+        context.add_error(invalid_plan(msg, &node.span).hint("choose another name"));
         return None;
     }
     Some(name.to_owned())

@@ -1,4 +1,4 @@
-//! A value in a plan: YAML whose strings may hold Jinja, or Puppet code.
+//! The expressions of a YAML plan, and their evaluation. `parse` builds them from YAML.
 
 mod parse;
 
@@ -7,163 +7,194 @@ use std::sync::Arc;
 use super::code::Code;
 use crate::model::{Error, Hash, Result, Span, Value, json_text, kind};
 use crate::plan::boolean_text::false_word;
-use crate::plan::jinja::{FALSE_TEXT_HINT, Purpose, SECRET_HINT, Template};
+use crate::plan::jinja::{FALSE_TEXT_HINT, InlineTemplate, Purpose, SECRET_HINT};
 use crate::plan::scope::Scope;
 use crate::puppet::{self, ParameterType};
 
+/// A value as a plan writes it: any YAML, whose strings may hold Jinja or Puppet code.
 pub struct Expr {
-    form: Form,
+    kind: ExprKind,
     pub span: Span,
-    /// In Bolt's syntax: why this one scalar is hardly what was meant, such as `1.10` for 1.1.
-    pub misreading: Option<Error>,
+    /// In Bolt's syntax, the reason why this scalar is unlikely to mean what was intended, as when
+    /// `1.10` is the number 1.1. The checker refuses the plan if the value could reach a target.
+    pub unintended_value: Option<Error>,
 }
 
-enum Form {
+/// The forms that an expression can take.
+enum ExprKind {
+    /// A scalar that needs no evaluation.
     Literal(Value),
-    Template(Template),
-    Code(Arc<Code>),
+    /// A string with Jinja in it, in a plan with `syntax: jinja`.
+    Jinja(InlineTemplate),
+    /// A string that is Puppet code, in a plan in Bolt's syntax.
+    Puppet(Arc<Code>),
     List(Vec<Expr>),
     Map(Entries),
+    /// The placeholder for a value that could not be parsed. Evaluating it returns the error.
     Invalid(Error),
 }
 
-/// A map. Its keys are never evaluated.
+/// A YAML map whose values are expressions, such as a step's `parameters`. Its keys are never
+/// evaluated.
 #[derive(Default)]
 pub struct Entries(pub Vec<Entry>);
 
+/// One key of such a map, and its value.
 pub struct Entry {
     pub name: String,
-    pub key: Span,
+    pub key_span: Span,
     pub value: Expr,
 }
 
-/// What an unquoted number or boolean means where it stands.
+/// How the parser reads an unquoted number or boolean, which depends on the key that holds it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Position {
+pub enum ScalarMode {
+    /// It is a number or a boolean, as YAML defines.
     Data,
     /// It is text, exactly as typed: `0755`, `1.10`, `no`.
     Text,
 }
 
 impl Expr {
+    /// Returns whether this is the placeholder for a value that could not be parsed.
     pub fn is_invalid(&self) -> bool {
-        matches!(self.form, Form::Invalid(_))
+        matches!(self.kind, ExprKind::Invalid(_))
     }
 
-    /// Its type, where its form tells, or it is one variable whose type is `declared`.
-    pub fn kind(&self, declared: impl Fn(&str) -> Option<ParameterType>) -> Option<ParameterType> {
-        match &self.form {
-            Form::Template(template) if template.is_expression() => declared(template.text()),
-            Form::Code(code) if !code.is_text => declared(code.as_variable()?),
-            Form::Template(_) | Form::Code(_) => ParameterType::built_in("String"),
-            Form::List(_) => ParameterType::built_in("Array"),
-            Form::Map(_) => ParameterType::built_in("Hash"),
-            Form::Literal(_) | Form::Invalid(_) => None,
+    /// Returns the type of the value, if that can be told without evaluating it: from its form, or
+    /// from `type_of_variable` if it is one variable. Returns `None` for a literal, which the
+    /// caller can evaluate instead.
+    pub fn infer_type(
+        &self,
+        type_of_variable: impl Fn(&str) -> Option<ParameterType>,
+    ) -> Option<ParameterType> {
+        match &self.kind {
+            ExprKind::Jinja(template) if template.is_expression() => {
+                type_of_variable(template.source())
+            }
+            ExprKind::Puppet(code) if !code.is_interpolation => {
+                type_of_variable(code.as_variable()?)
+            }
+            ExprKind::Jinja(_) | ExprKind::Puppet(_) => ParameterType::built_in("String"),
+            ExprKind::List(_) => ParameterType::built_in("Array"),
+            ExprKind::Map(_) => ParameterType::built_in("Hash"),
+            ExprKind::Literal(_) | ExprKind::Invalid(_) => None,
         }
     }
 
-    /// Where it makes text of a secret variable, each with whether every evaluation does. If it
-    /// `is_public`, it may not be a whole one either.
-    pub fn exposures(
+    /// Returns an error for each place where Jinja writes a secret variable into other text, paired
+    /// with whether every evaluation does so. With `is_public`, the value will be visible to
+    /// others, so that even a secret which is the whole value is an error.
+    pub fn exposed_secrets(
         &self,
         is_secret: &impl Fn(&str) -> bool,
         is_public: bool,
     ) -> Vec<(Error, bool)> {
-        let inner = |item: &Self| item.exposures(is_secret, is_public);
-        match &self.form {
-            Form::Template(template) if template.is_expression() && is_secret(template.text()) => {
-                Vec::from_iter(is_public.then(|| (self.visible_secret(), true)))
+        let in_item = |item: &Self| item.exposed_secrets(is_secret, is_public);
+        match &self.kind {
+            ExprKind::Jinja(template)
+                if template.is_expression() && is_secret(template.source()) =>
+            {
+                Vec::from_iter(is_public.then(|| (self.visible_secret_error(), true)))
             }
-            Form::Template(template) => {
-                let secrets = template.printed().iter().filter(|(name, _)| is_secret(name));
+            ExprKind::Jinja(template) => {
+                let secrets = template.printed_variables().iter().filter(|it| is_secret(&it.name));
                 let error = |name| {
                     self.error(format!(
                         "'{name}' is a sensitive value, and cannot be part of other text"
                     ))
                     .hint(SECRET_HINT)
                 };
-                secrets.map(|(name, is_reached)| (error(name), *is_reached)).collect()
+                secrets.map(|secret| (error(&secret.name), secret.is_unconditional)).collect()
             }
-            Form::List(items) => items.iter().flat_map(inner).collect(),
-            Form::Map(entries) => entries.0.iter().flat_map(|it| inner(&it.value)).collect(),
+            ExprKind::List(items) => items.iter().flat_map(in_item).collect(),
+            ExprKind::Map(entries) => entries.values().flat_map(in_item).collect(),
             _ => Vec::new(),
         }
     }
 
-    /// The scalars in it.
-    pub fn leaves(&self) -> Vec<&Self> {
-        match &self.form {
-            Form::List(items) => items.iter().flat_map(Self::leaves).collect(),
-            Form::Map(entries) => entries.values().flat_map(Self::leaves).collect(),
+    /// Returns all the scalars in the expression, however deeply they are nested.
+    pub fn scalars(&self) -> Vec<&Self> {
+        match &self.kind {
+            ExprKind::List(items) => items.iter().flat_map(Self::scalars).collect(),
+            ExprKind::Map(entries) => entries.values().flat_map(Self::scalars).collect(),
             _ => vec![self],
         }
     }
 
-    /// The plan's variables that a scalar names.
-    pub fn variables(&self) -> &[String] {
-        match &self.form {
-            Form::Template(template) => template.variables(),
-            Form::Code(code) => &code.used,
+    /// Returns the plan's variables that a scalar uses. A list or a map uses none by itself.
+    pub fn used_variables(&self) -> &[String] {
+        match &self.kind {
+            ExprKind::Jinja(template) => template.used_variables(),
+            ExprKind::Puppet(code) => &code.used_variables,
             _ => &[],
         }
     }
 
     pub fn as_code(&self) -> Option<&Code> {
-        if let Form::Code(code) = &self.form { Some(code) } else { None }
+        if let ExprKind::Puppet(code) = &self.kind { Some(code) } else { None }
     }
 
-    /// Whether the scope has every variable that it uses.
+    /// Returns whether the expression can be evaluated now: it has no effects, and the scope has a
+    /// value for every variable that it uses.
     pub fn is_known(&self, scope: &Scope) -> bool {
-        match &self.form {
-            Form::Literal(_) => true,
-            Form::Invalid(_) => false,
-            Form::Template(template) => template.is_known(&scope.jinja),
-            Form::Code(code) => code.is_known(scope),
-            Form::List(items) => items.iter().all(|item| item.is_known(scope)),
-            Form::Map(entries) => entries.is_known(scope),
+        match &self.kind {
+            ExprKind::Literal(_) => true,
+            ExprKind::Invalid(_) => false,
+            ExprKind::Jinja(template) => template.is_known(&scope.jinja),
+            ExprKind::Puppet(code) => code.is_known(scope),
+            ExprKind::List(items) => items.iter().all(|item| item.is_known(scope)),
+            ExprKind::Map(entries) => entries.values().all(|value| value.is_known(scope)),
         }
     }
 
+    /// Evaluates the expression. The `purpose` decides whether nulls, secrets and unknown values
+    /// are allowed in it.
     pub fn evaluate(&self, scope: &Scope, purpose: Purpose) -> Result<Value> {
-        match &self.form {
-            Form::Literal(value) => Ok(value.clone()),
-            Form::Invalid(error) => Err(error.clone()),
-            Form::Template(template) => {
-                template.evaluate(&scope.jinja, purpose).map_err(|it| it.at(&self.span))
+        match &self.kind {
+            ExprKind::Literal(value) => Ok(value.clone()),
+            ExprKind::Invalid(error) => Err(error.clone()),
+            ExprKind::Jinja(template) => {
+                template.evaluate(&scope.jinja, purpose).map_err(|error| error.at(&self.span))
             }
-            Form::Code(code) => {
-                let value = code.evaluate(scope).map_err(|it| it.at(&self.span))?;
+            ExprKind::Puppet(code) => {
+                let value = code.evaluate(scope).map_err(|error| error.at(&self.span))?;
                 match (&value, value.unknown()) {
                     (_, Some(unknown)) if unknown.is_not_tried() => Err(unknown.error("this")),
-                    (puppet::Value::Unknown(unknown), _) if !purpose.allows(unknown) => {
+                    (puppet::Value::Unknown(unknown), _) if !purpose.allows_unknown(unknown) => {
                         Err(unknown.error("this").at(&self.span))
                     }
                     _ => Ok(value.to_model()),
                 }
             }
-            Form::List(items) => items
+            ExprKind::List(items) => items
                 .iter()
-                .map(|it| it.evaluate(scope, purpose))
+                .map(|item| item.evaluate(scope, purpose))
                 .collect::<Result<_>>()
                 .map(Value::Array),
-            Form::Map(entries) => entries.evaluate(scope, purpose).map(Value::Hash),
+            ExprKind::Map(entries) => entries.evaluate(scope, purpose).map(Value::Hash),
         }
     }
 
+    /// Evaluates a condition by the rules of its own language. Text that spells false is an error,
+    /// because both languages would count it as true.
     pub fn is_true(&self, scope: &Scope) -> Result<bool> {
+        let is_puppet = matches!(self.kind, ExprKind::Puppet(_));
         Ok(match self.evaluate(scope, Purpose::Testing)?.unwrapped() {
             Value::Unknown(unknown) => return Err(unknown.error("this").at(&self.span)),
             Value::Null => false,
             Value::Bool(flag) => *flag,
             Value::String(text) if let Some(word) = false_word(text) => {
-                let hint = match self.form {
-                    Form::Code(_) => "read it with `.str2bool`, or compare it with ==",
-                    _ => FALSE_TEXT_HINT,
+                let hint = if is_puppet {
+                    "read it with `.str2bool`, or compare it with =="
+                } else {
+                    FALSE_TEXT_HINT
                 };
                 let msg = format!("this is the text '{word}', and any text counts as true");
                 return Err(self.error(msg).hint(hint));
             }
-            _ if matches!(self.form, Form::Code(_)) => true,
+            // In Puppet, unlike Jinja, zero and empty values are true.
+            _ if is_puppet => true,
             Value::Integer(number) => *number != 0,
             Value::Float(number) => *number != 0.0,
             Value::String(text) => !text.is_empty(),
@@ -174,32 +205,34 @@ impl Expr {
         })
     }
 
-    /// Text that will be shown and may reach an argument list, and so cannot be secret.
+    /// Evaluates to text that will be shown and may reach an argument list, and so cannot be
+    /// secret.
     pub fn text(&self, scope: &Scope) -> Result<String> {
-        self.public_text(&self.evaluate(scope, Purpose::Acting)?)
+        self.to_public_text(&self.evaluate(scope, Purpose::Acting)?)
     }
 
-    /// A list of such texts.
-    pub fn texts(&self, scope: &Scope) -> Result<Vec<String>> {
+    /// Evaluates to a list, each of whose items follows the rules of `text`.
+    pub fn text_list(&self, scope: &Scope) -> Result<Vec<String>> {
         match self.evaluate(scope, Purpose::Acting)? {
-            Value::Array(items) => items.iter().map(|item| self.public_text(item)).collect(),
+            Value::Array(items) => items.iter().map(|item| self.to_public_text(item)).collect(),
             other => Err(self
                 .error(format!("this must be a list, but is {}", other.type_name()))
                 .hint("write [a, b]")),
         }
     }
 
-    /// Text for people.
+    /// Evaluates to text for people to read. Any value will do, and secrets are redacted.
     pub fn message(&self, scope: &Scope) -> Result<String> {
         Ok(json_text(&self.evaluate(scope, Purpose::Showing)?.to_json()))
     }
 
-    /// Target expressions, from text, targets, results, or lists of those.
-    pub fn targets(&self, scope: &Scope) -> Result<Vec<String>> {
+    /// Evaluates to the names, groups and globs that select targets. The value may be text, a
+    /// target, results, or a list of those.
+    pub fn target_names(&self, scope: &Scope) -> Result<Vec<String>> {
         self.evaluate(scope, Purpose::Acting)?.target_names().map_err(|error| error.at(&self.span))
     }
 
-    fn public_text(&self, value: &Value) -> Result<String> {
+    fn to_public_text(&self, value: &Value) -> Result<String> {
         value.require_unredacted().map_err(|error| error.at(&self.span))?;
         match value {
             Value::String(_)
@@ -207,9 +240,9 @@ impl Expr {
             | Value::Bool(_)
             | Value::Integer(_)
             | Value::Float(_) => Ok(json_text(&value.to_json())),
-            Value::Foreign(plain, _) => self.public_text(plain),
+            Value::Foreign(plain, _) => self.to_public_text(plain),
             Value::Unknown(unknown) => Err(unknown.error("this").at(&self.span)),
-            Value::Sensitive(_) => Err(self.visible_secret()),
+            Value::Sensitive(_) => Err(self.visible_secret_error()),
             other => {
                 Err(self.error(format!("this must be text, but is {}", other.type_name())).hint(
                     "`| default('...', true)` replaces a null, and `| tojson` turns data into text",
@@ -218,23 +251,29 @@ impl Expr {
         }
     }
 
-    fn visible_secret(&self) -> Error {
+    fn visible_secret_error(&self) -> Error {
         self.error("a sensitive value here would be visible in output and in the list of processes")
             .hint("pass it in `env_vars` instead")
     }
 
+    /// Returns an evaluation error that points at this expression.
     pub fn error(&self, msg: impl Into<String>) -> Error {
         Error::new(kind::EVALUATION, msg).at(&self.span)
     }
 }
 
+/// Evaluates an optional condition such as `catch_errors`, which is false if it is absent.
+pub fn is_enabled(condition: Option<&Expr>, scope: &Scope) -> Result<bool> {
+    condition.map_or(Ok(false), |condition| condition.is_true(scope))
+}
+
 impl Entries {
-    pub fn values(&self) -> impl Iterator<Item = &Expr> {
-        self.0.iter().map(|entry| &entry.value)
+    pub fn get(&self, name: &str) -> Option<&Entry> {
+        self.0.iter().find(|entry| entry.name == name)
     }
 
-    pub fn is_known(&self, scope: &Scope) -> bool {
-        self.0.iter().all(|entry| entry.value.is_known(scope))
+    pub fn values(&self) -> impl Iterator<Item = &Expr> {
+        self.0.iter().map(|entry| &entry.value)
     }
 
     pub fn evaluate(&self, scope: &Scope, purpose: Purpose) -> Result<Hash> {
@@ -244,8 +283,9 @@ impl Entries {
             .collect()
     }
 
-    /// For values that go to a target.
-    pub fn sendable(&self, scope: &Scope) -> Result<Hash> {
+    /// Evaluates values that will be sent to a target. Fails if any part of one is unknown, or is
+    /// the redacted form of a secret.
+    pub fn evaluate_for_sending(&self, scope: &Scope) -> Result<Hash> {
         let values = self.evaluate(scope, Purpose::Acting)?;
         for (entry, value) in self.0.iter().zip(values.values()) {
             let outcome = value.require_whole().and_then(|()| value.require_unredacted());
@@ -254,11 +294,16 @@ impl Entries {
         Ok(values)
     }
 
-    /// Where each entry was written; for one that is missing, the step.
-    pub fn places(&self, step: &Span) -> impl Fn(&str) -> Option<Span> {
-        |name| {
-            let entry = self.0.iter().find(|entry| entry.name == name);
-            Some(entry.map_or_else(|| step.clone(), |entry| entry.key.to(&entry.value.span)))
-        }
+    /// Returns a function that finds where an entry is written, for errors about it. For an entry
+    /// that is missing, the function returns `step_span`.
+    pub fn span_finder(&self, step_span: &Span) -> impl Fn(&str) -> Option<Span> {
+        |name| Some(self.get(name).map_or_else(|| step_span.clone(), Entry::span))
+    }
+}
+
+impl Entry {
+    /// Returns the span from the start of the key to the end of the value.
+    pub fn span(&self) -> Span {
+        self.key_span.to(&self.value.span)
     }
 }

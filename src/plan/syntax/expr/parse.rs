@@ -1,130 +1,160 @@
-//! Reads values. A mistake is noted in `names`, and leaves an invalid expression in its place.
+//! Builds expressions from YAML. An error is recorded in the `ParseContext`, and leaves an invalid
+//! expression in the value's place.
 
-use super::{Entries, Entry, Expr, Form, Position};
-use crate::model::{Error, Span, Value};
-use crate::plan::check::unintended_values::{MISREAD_NUMBER, STRAY_JINJA};
-use crate::plan::jinja::{Template, unevaluated_jinja};
+use std::sync::Arc;
+
+use super::{Entries, Entry, Expr, ExprKind, ScalarMode};
+use crate::model::{Error, Result, Span, Value};
+use crate::plan::invalid_plan;
+use crate::plan::jinja::{InlineTemplate, unevaluated_jinja};
 use crate::plan::syntax::code::Code;
-use crate::plan::syntax::parse::invalid;
+use crate::plan::syntax::parse::{MISREAD_NUMBER_WARNING, STRAY_JINJA_WARNING};
 use crate::plan::syntax::parse_context::ParseContext;
-use crate::yaml::{Data, Node};
+use crate::puppet::Definitions;
+use crate::yaml::{self, Data, Node};
 
 impl Expr {
-    pub fn parse(node: &Node, names: &ParseContext, position: Position) -> Self {
-        let literal = |text: &str| Form::Literal(text.into());
-        let mut misreading = None;
-        let form = match (&node.data, node.as_str()) {
+    /// Parses any YAML value.
+    pub fn parse(node: &Node, context: &ParseContext, mode: ScalarMode) -> Self {
+        let parsed = match (&node.data, node.as_str()) {
             (Data::List(items), _) => {
-                Ok(Form::List(items.iter().map(|it| Self::parse(it, names, position)).collect()))
+                let items = items.iter().map(|item| Self::parse(item, context, mode)).collect();
+                Ok(Self::new(ExprKind::List(items), node))
             }
-            (Data::Map(_), _) => Ok(Form::Map(Entries::parse(Some(node), "", names, position))),
-            (_, Some(text)) if let Some(definitions) = &names.puppet => {
-                Code::parse(node, names, definitions).map(|code| {
-                    if !code.as_ref().is_some_and(|code| code.is_verbatim()) {
-                        let exists = |name: &str| names.variables.contains(name);
-                        misreading = unevaluated_jinja(text, &node.span, exists)
-                            .map(|found| (STRAY_JINJA, found.error_in_yaml()));
-                    }
-                    code.map_or(literal(text), Form::Code)
-                })
+            (Data::Map(_), _) => {
+                Ok(Self::new(ExprKind::Map(Entries::parse(Some(node), "", context, mode)), node))
             }
-            (_, Some(text)) => Template::parse(text, &node.span, &names.variables, &names.sorts)
-                .map(|template| template.map_or(literal(text), Form::Template)),
-            (_, None) => match node.as_typed() {
-                Some(typed) if position == Position::Text => Ok(literal(typed)),
-                _ if node.is_misread_number() && names.puppet.is_none() => Err(node.misreading()),
-                _ => {
-                    misreading =
-                        node.is_misread_number().then(|| (MISREAD_NUMBER, node.misreading()));
-                    Ok(Form::Literal(node.to_json().into()))
-                }
+            (_, Some(text)) => match &context.puppet_definitions {
+                Some(definitions) => Self::parse_puppet_string(node, text, context, definitions),
+                None => Self::parse_jinja_string(node, text, context),
             },
+            (_, None) => Self::parse_other_scalar(node, context, mode),
         };
-        let misreading = misreading.map(|(id, error)| {
-            names.note_unless_bolts(id, error.clone());
-            error
-        });
-        form.map_or_else(
-            |error| Self::invalid(error, &node.span, names),
-            |form| Self { form, span: node.span.clone(), misreading },
-        )
+        parsed.unwrap_or_else(|error| Self::invalid(error, &node.span, context))
     }
 
-    pub fn invalid(error: Error, place: &Span, names: &ParseContext) -> Self {
-        names.note(error.clone());
-        Self { form: Form::Invalid(error), span: place.clone(), misreading: None }
+    fn new(kind: ExprKind, node: &Node) -> Self {
+        Self { kind, span: node.span.clone(), unintended_value: None }
     }
 
-    /// A key that the step must have.
+    fn parse_jinja_string(node: &Node, text: &str, context: &ParseContext) -> Result<Self> {
+        let template =
+            InlineTemplate::parse(text, &node.span, &context.variables, &context.static_types)?;
+        Ok(Self::new(template.map_or(ExprKind::Literal(text.into()), ExprKind::Jinja), node))
+    }
+
+    fn parse_puppet_string(
+        node: &Node,
+        text: &str,
+        context: &ParseContext,
+        definitions: &Arc<Definitions>,
+    ) -> Result<Self> {
+        let code = Code::parse(node, context, definitions)?;
+        let is_verbatim = code.as_ref().is_some_and(|code| code.is_verbatim());
+        let kind = code.map_or(ExprKind::Literal(text.into()), ExprKind::Puppet);
+        let mut expr = Self::new(kind, node);
+        let is_variable = |name: &str| context.variables.contains(name);
+        if !is_verbatim && let Some(jinja) = unevaluated_jinja(text, &node.span, is_variable) {
+            expr.warn_of_unintended_value(STRAY_JINJA_WARNING, jinja.error_in_yaml(), context);
+        }
+        Ok(expr)
+    }
+
+    /// Parses a number, a boolean or a null.
+    fn parse_other_scalar(node: &Node, context: &ParseContext, mode: ScalarMode) -> Result<Self> {
+        if mode == ScalarMode::Text
+            && let Some(typed) = node.as_typed()
+        {
+            return Ok(Self::new(ExprKind::Literal(typed.into()), node));
+        }
+        let mut expr = Self::new(ExprKind::Literal(node.to_json().into()), node);
+        if node.is_misread_number() {
+            if context.is_jinja() {
+                return Err(node.misreading());
+            }
+            expr.warn_of_unintended_value(MISREAD_NUMBER_WARNING, node.misreading(), context);
+        }
+        Ok(expr)
+    }
+
+    fn warn_of_unintended_value(&mut self, id: &'static str, error: Error, context: &ParseContext) {
+        context.add_warning(id, &error);
+        self.unintended_value = Some(error);
+    }
+
+    /// Records an error, and returns the placeholder for the value that could not be parsed.
+    pub fn invalid(error: Error, span: &Span, context: &ParseContext) -> Self {
+        context.add_error(error.clone());
+        Self { kind: ExprKind::Invalid(error), span: span.clone(), unintended_value: None }
+    }
+
+    /// Parses the value of a key that the map must have. `what` is what errors call the map.
     pub fn parse_required(
-        step: &Node,
+        map: &Node,
         what: &str,
         key: &str,
-        names: &ParseContext,
-        position: Position,
+        context: &ParseContext,
+        mode: ScalarMode,
     ) -> Self {
-        if let Some(entry) = step.as_map().and_then(|map| map.get(key))
+        if let Some(entry) = map.as_map().and_then(|entries| entries.get(key))
             && entry.value.is_null()
         {
-            let error = invalid(format!("'{key}' is empty"), &entry.key);
+            let error = invalid_plan(format!("'{key}' is empty"), &entry.key);
             let hint = "give it a value; one that starts with # needs quotes";
-            return Self::invalid(error.hint(hint), &step.span, names);
+            return Self::invalid(error.hint(hint), &map.span, context);
         }
-        match step.fields(what).and_then(|fields| fields.required(key)) {
-            Ok(node) => Self::parse(node, names, position),
-            Err(error) => Self::invalid(error, &step.span, names),
+        match map.fields(what).and_then(|fields| fields.required(key)) {
+            Ok(node) => Self::parse(node, context, mode),
+            Err(error) => Self::invalid(error, &map.span, context),
         }
     }
 
-    /// The same, and it must be text.
-    pub fn parse_text(step: &Node, what: &str, key: &str, names: &ParseContext) -> Self {
-        match step
-            .get(key)
-            .filter(|node| node.as_typed().is_none())
-            .map(|it| it.text(&format!("'{key}'")))
+    /// Parses the value of a required key that must be a scalar, and reads it as text.
+    pub fn parse_required_text(map: &Node, what: &str, key: &str, context: &ParseContext) -> Self {
+        if let Some(node) = map.get(key)
+            && node.as_typed().is_none()
+            && let Err(error) = node.text(&format!("'{key}'"))
         {
-            Some(Err(error)) => Self::invalid(error, &step.span, names),
-            _ => Self::parse_required(step, what, key, names, Position::Text),
+            return Self::invalid(error, &map.span, context);
         }
+        Self::parse_required(map, what, key, context, ScalarMode::Text)
     }
 
-    /// A boolean or one whole expression. Any other text would always be true.
-    pub fn parse_flag(node: &Node, key: &str, names: &ParseContext) -> Self {
-        // A block scalar ends in a line feed, which would make text of its expression.
+    /// Parses a condition, which must be a boolean or one whole expression. Any other text would
+    /// always be true.
+    pub fn parse_condition(node: &Node, key: &str, context: &ParseContext) -> Self {
+        // A block scalar ends in a line feed, which would turn a Jinja expression into text.
         let trimmed = node
             .as_str()
-            .filter(|_| names.puppet.is_none())
+            .filter(|_| context.is_jinja())
             .map(|text| Node::from_json(text.trim().into(), &node.span));
-        let expr = Self::parse(trimmed.as_ref().unwrap_or(node), names, Position::Data);
-        match &expr.form {
-            Form::Literal(Value::Bool(_)) | Form::Invalid(_) => expr,
-            Form::Template(template) if template.is_expression() => expr,
-            Form::Code(code) if !code.is_text => expr,
+        let expr = Self::parse(trimmed.as_ref().unwrap_or(node), context, ScalarMode::Data);
+        match &expr.kind {
+            ExprKind::Literal(Value::Bool(_)) | ExprKind::Invalid(_) => expr,
+            ExprKind::Jinja(template) if template.is_expression() => expr,
+            ExprKind::Puppet(code) if !code.is_interpolation => expr,
             _ => {
-                let error =
-                    invalid(format!("'{key}' must be true, false or one expression"), &node.span)
-                        .hint(match names.puppet {
-                            Some(_) => {
-                                "write it without quotes, starting with a variable, or in a | block"
-                            }
-                            None => {
-                                "put the whole condition in one pair of braces: \"{{ a and b }}\""
-                            }
-                        });
-                Self::invalid(error, &node.span, names)
+                let hint = if context.is_jinja() {
+                    "put the whole condition in one pair of braces: \"{{ a and b }}\""
+                } else {
+                    "write it without quotes, starting with a variable, or in a | block"
+                };
+                let msg = format!("'{key}' must be true, false or one expression");
+                Self::invalid(invalid_plan(msg, &node.span).hint(hint), &node.span, context)
             }
         }
     }
 }
 
 impl Entries {
-    pub fn parse(node: Option<&Node>, key: &str, names: &ParseContext, position: Position) -> Self {
-        let node = node.filter(|node| names.take(node.fields(&format!("'{key}'"))).is_some());
-        let parse = |(name, entry): (&String, &crate::yaml::Entry)| Entry {
+    /// Parses the value of `key`, which must be a map if it is present.
+    pub fn parse(node: Option<&Node>, key: &str, context: &ParseContext, mode: ScalarMode) -> Self {
+        let map = node.filter(|node| context.take(node.fields(&format!("'{key}'"))).is_some());
+        let parse_entry = |(name, entry): (&String, &yaml::Entry)| Entry {
             name: name.clone(),
-            key: entry.key.clone(),
-            value: Expr::parse(&entry.value, names, position),
+            key_span: entry.key.clone(),
+            value: Expr::parse(&entry.value, context, mode),
         };
-        Self(node.into_iter().flat_map(Node::entries).map(parse).collect())
+        Self(map.into_iter().flat_map(Node::entries).map(parse_entry).collect())
     }
 }
