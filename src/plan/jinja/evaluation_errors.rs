@@ -8,7 +8,7 @@ use crate::model::{Error, kind};
 
 /// A minijinja error carries one string. This character separates the message from the hint in it.
 const HINT_SEPARATOR: char = '\0';
-const DEFAULT_HINT: &str = "docs/reference/plans.md describes the values and filters";
+const DEFAULT_HINT: &str = "`volley manual plans` describes the values and filters";
 
 /// Returns an error for a filter or a function to fail with. `explain_evaluation_error` later
 /// recovers the hint from it.

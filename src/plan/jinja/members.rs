@@ -153,7 +153,7 @@ impl StaticType {
                 "a target has",
                 Target::MEMBERS,
                 format!(
-                    "its own data is in `{owner}.vars` and `{owner}.facts`; docs/reference/plans.md \
+                    "its own data is in `{owner}.vars` and `{owner}.facts`; `volley manual plans` \
                      lists the members"
                 ),
             ),

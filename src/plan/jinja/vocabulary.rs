@@ -97,7 +97,7 @@ fn unknown_function_error(function_kind: FunctionKind, name: &str) -> Option<Err
     if query.eval(context! { name }).ok()?.is_true() {
         return None;
     }
-    let fallback_hint = format!("docs/reference/plans.md lists the {noun}s");
+    let fallback_hint = format!("`volley manual plans` lists the {noun}s");
     let hint = did_you_mean(name, suggestions.split(' '), fallback_hint);
     Some(Error::new(kind::INVALID_PLAN, format!("there is no {noun} named '{name}'")).hint(hint))
 }
@@ -105,7 +105,7 @@ fn unknown_function_error(function_kind: FunctionKind, name: &str) -> Option<Err
 pub fn unknown_method_error(name: &str) -> Error {
     let hint = match replacement_for_python_method(name) {
         Some(replacement) => format!("Python's methods are not there; write `{replacement}`"),
-        None => "a member needs no brackets, and a filter follows a `|`; docs/reference/plans.md \
+        None => "a member needs no brackets, and a filter follows a `|`; `volley manual plans` \
                  lists both"
             .into(),
     };
