@@ -1,4 +1,4 @@
-//! An inventory that is read only to find mistakes. Nothing is asked, and nothing is run.
+//! Reads an inventory only to find its errors. No question is asked, and no program is run.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,25 +11,27 @@ use super::{Inputs, Inventory, ansible};
 use crate::model::{Diagnostics, Error, Errors, Result, Transport, kind};
 use crate::yaml::{Data, Node};
 
-/// Options that no plan can see, and that are often asked for.
+/// The options that no plan can see, and that are often fetched by a plugin.
 const CREDENTIALS: [&str; 3] = ["password", "sudo-password", "private-key"];
 const MAX_DEPTH: usize = 100;
 const UNSUPPORTED_TRANSPORT: &str = "unsupported_transport";
 
-/// Whether it has a reference that could lead to a question.
+/// Returns whether the tree has a plugin reference that could lead to a question.
 pub fn may_ask(node: &Node) -> bool {
     let could = |node: &Node| node.get("_plugin").is_some_and(|it| it.as_str() != Some("env_var"));
     !ansible::is_converted(node) && node.find(&could).is_some()
 }
 
-/// Whether it only says that a value cannot be had here and now.
+/// Returns whether the error only says that a value cannot be had here and now, and not that
+/// anything is wrong.
 pub fn is_unavailable(error: &Error) -> bool {
     [kind::UNDETERMINED, kind::FILE].contains(&error.kind) || error.details.contains_key(UNSET)
 }
 
 impl Inventory {
-    /// Goes on past what cannot be read, and gives that too: unless it is empty, targets may be
-    /// missing. The host of `inputs` is to refuse its work as `UNDETERMINED`.
+    /// Reads an inventory for a check, going on past errors. Returns those too; if there are any,
+    /// targets may be missing. The plugin host in `inputs` must refuse all its work with
+    /// `UNDETERMINED`.
     pub fn sketch(mut inputs: Inputs) -> Result<(Self, Errors)> {
         inputs.document.iter_mut().for_each(drop_fetched_credentials);
         let mut gaps = Some(Errors::default());
@@ -38,7 +40,7 @@ impl Inventory {
         Ok((inventory, gaps.unwrap_or_default()))
     }
 
-    /// Looks at every reference in the `documents`, and at every target.
+    /// Checks every plugin reference in the `documents`, and every target.
     pub fn inspect(&self, documents: &[&Node], findings: &mut Diagnostics) {
         let mut seen = HashSet::new();
         // To Ansible, `_plugin` is a key like any other.
@@ -98,7 +100,8 @@ impl Inventory {
         }
     }
 
-    /// The names in the expressions that look like slips, each with what was probably meant.
+    /// Returns the names in the expressions that look like typos, each with what was probably
+    /// meant.
     pub fn misspellings<'a>(&self, expressions: &'a [String]) -> Vec<(&'a str, String)> {
         let index = self.index();
         let is_new =
@@ -110,7 +113,8 @@ impl Inventory {
     }
 }
 
-/// For an error in reading a sketch, or one of its targets.
+/// Adds an error from checking an inventory to the diagnostics. A value that is merely unavailable
+/// becomes a warning, and one that needs a plugin to run is ignored.
 pub fn note(error: Error, findings: &mut Diagnostics) {
     let (unavailable, wrong): (Vec<_>, Vec<_>) =
         error.into_each().into_iter().partition(is_unavailable);
@@ -122,7 +126,8 @@ pub fn note(error: Error, findings: &mut Diagnostics) {
     }
 }
 
-/// So that the rest of a target can be known without its password.
+/// Removes the credentials that a plugin would supply, so that the rest of a target can be resolved
+/// without them.
 fn drop_fetched_credentials(node: &mut Node) {
     let entries = match &mut node.data {
         Data::List(items) => {

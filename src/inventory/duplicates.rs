@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use crate::model::{Events, Route, SshServer, Target, Transport, Warning};
 
-/// Where a target's steps run, as far as its settings tell.
+/// The machine on which a target's steps run, as far as its settings tell.
 #[derive(PartialEq, Eq, Hash)]
 enum Machine {
     Workstation,
     Server { host: String, port: u16 },
 }
 
-/// Leaves out each bare address that is the same login on the same machine as another of the
-/// targets, and warns of one that may only be the same machine.
+/// Removes each bare address that is the same login on the same machine as another of the targets.
+/// Warns of one that is only on the same machine.
 pub fn drop_repeated_addresses(
     targets: &mut Vec<(usize, Arc<Target>)>,
     is_bare_address: impl Fn(usize) -> bool,
@@ -60,12 +60,14 @@ fn machine(target: &Target) -> Option<Machine> {
     Some(Machine::Server { host: normal_host(host), port })
 }
 
+/// Returns a spelling of the host that is the same for equal names and equal addresses.
 fn normal_host(host: &str) -> String {
     host.parse::<std::net::IpAddr>().map_or_else(|_| host.to_lowercase(), |it| it.to_string())
 }
 
-/// Local targets are never the same, since each may stand for something else on this machine. Nor
-/// are two different aliases from ssh_config, which are names of their own.
+/// Returns whether two targets log in to the same place as the same user. Local targets never do,
+/// since each may stand for something else on this machine. Nor do two different aliases from
+/// ssh_config, which are names of their own.
 fn is_same_login(one: &Target, other: &Target) -> bool {
     let run_as = |target: &Target| target.transport.shell().map(|shell| shell.run_as.clone());
     let is_same_route = match (&one.transport, &other.transport) {
@@ -83,6 +85,7 @@ fn is_same_login(one: &Target, other: &Target) -> bool {
     is_same_route && !are_two_aliases && run_as(one) == run_as(other)
 }
 
+/// Returns whether ssh_config maps the target's host to another one.
 fn is_alias(target: &Target) -> bool {
     let Transport::Ssh(options) = &target.transport else { return false };
     target.host.as_deref().map(normal_host) != Some(normal_host(&options.server.host))

@@ -1,6 +1,6 @@
-//! What a plan changes in the inventory. It lasts for the run.
+//! The changes that a plan makes to the inventory. They last until the run ends.
 //!
-//! None of it is searched for plugin references, since it may have come from a target.
+//! None of their data is searched for plugin references, since it may have come from a target.
 
 use std::sync::Arc;
 
@@ -12,21 +12,31 @@ use super::uri::Uri;
 use super::{Inventory, options};
 use crate::model::{Error, Hash, Json, JsonMap, Result, Target, Value, did_you_mean, kind};
 
+/// All the changes that plans have made to one target's data. They override the inventory's.
 #[derive(Clone, Default)]
 pub struct Edits {
     pub config: JsonMap,
     vars: Hash,
     facts: JsonMap,
+    /// Whether each feature has been turned on or off.
     features: IndexMap<String, bool>,
 }
 
+/// One change that a plan makes to a target.
 pub enum Edit {
+    /// Sets a variable.
     Var(String, Value),
+    /// Merges these facts into the target's.
     Facts(JsonMap),
+    /// Turns a feature on or off.
     Feature(String, bool),
+    /// Merges this into the target's `config`.
     Config(JsonMap),
+    /// Adds the target to a group.
     Join(String),
+    /// Removes the target from a group and its subgroups.
     Leave(String),
+    /// Gives the target a further name.
     Alias(String),
 }
 
@@ -38,6 +48,8 @@ impl Edits {
             && self.features.is_empty()
     }
 
+    /// Applies the changes to variables, facts and features. Those to `config` are applied when the
+    /// transport is resolved.
     pub fn apply(&self, target: &mut Target) {
         target.vars.extend(self.vars.iter().map(|(name, value)| (name.clone(), value.to_json())));
         overlay(&mut target.facts, self.facts.clone());
@@ -57,7 +69,7 @@ impl Edits {
     }
 }
 
-/// Whether `overlay` replaces the value that the keys lead to.
+/// Returns whether `overlay` would replace the value that the keys lead to.
 fn is_overlaid(above: &JsonMap, keys: &[String]) -> bool {
     let Some((key, rest)) = keys.split_first() else { return true };
     match above.get(key) {
@@ -66,6 +78,7 @@ fn is_overlaid(above: &JsonMap, keys: &[String]) -> bool {
     }
 }
 
+/// Merges `above` into `below`, at every level.
 fn overlay(below: &mut JsonMap, above: JsonMap) {
     for (key, value) in above {
         match (below.entry(key).or_insert(Json::Null), value) {
@@ -76,7 +89,8 @@ fn overlay(below: &mut JsonMap, above: JsonMap) {
 }
 
 impl Inventory {
-    /// It replaces any target of that name, but stays in that one's groups.
+    /// Creates a target for a plan. It replaces any target of that name, but stays in that target's
+    /// groups.
     pub fn create(
         &self,
         name: Option<&str>,
@@ -89,7 +103,7 @@ impl Inventory {
         };
         let (mut index, address) =
             (self.index(), uri.map(|uri| Uri::parse(uri, None)).transpose()?);
-        // With a `config`, it may be a remote target, whose address is its tasks' to read.
+        // A target with a `config` may be a remote one, whose address only its tasks interpret.
         address.iter().filter(|_| config.is_empty()).try_for_each(Uri::require_host)?;
         let known = index.hosts.len();
         let id = index.host(name.or(uri).ok_or_else(unnamed)?)?;
@@ -110,6 +124,7 @@ impl Inventory {
         self.resolver.target(&mut index, id)
     }
 
+    /// Applies one change, and returns the target as it is afterwards.
     pub fn edit(&self, target: &Target, edit: Edit) -> Result<Arc<Target>> {
         let mut index = self.index();
         let id = index.refer(&target.name, None)?;
@@ -134,6 +149,7 @@ impl Inventory {
         self.resolver.target(&mut index, id)
     }
 
+    /// Returns a plan's `config` if it is valid and holds no plugin reference.
     fn checked(&self, config: JsonMap) -> Result<JsonMap> {
         let node = self.resolver.node(config.clone().into());
         if node.find(&is_reference).is_some() {
@@ -143,13 +159,15 @@ impl Inventory {
         options::check_config(&node, &self.resolver.events).map(|()| config)
     }
 
+    /// Returns the latest version of a target, which a plan may have edited since it was selected.
     pub fn current(&self, target: &Arc<Target>) -> Arc<Target> {
         let index = self.index();
         let Some(&Name::Host(id)) = index.names.get(&target.name) else { return target.clone() };
         index.hosts[id].resolved.clone().unwrap_or_else(|| target.clone())
     }
 
-    /// With those that a plan has set as it gave them, secrets included.
+    /// Returns a target's variables. Those that a plan has set are as it gave them, secrets
+    /// included.
     pub fn vars(&self, target: &Arc<Target>) -> Hash {
         let (current, index) = (self.current(target), self.index());
         let edited = match index.names.get(&target.name) {
@@ -161,13 +179,14 @@ impl Inventory {
         vars
     }
 
-    /// The transport's name and its options, with passwords in the clear.
+    /// Returns the name of a target's transport and its options, with passwords in clear text.
     pub fn configuration(&self, target: &Target) -> Result<(String, Json)> {
         let mut index = self.index();
         let id = index.refer(&target.name, None)?;
         self.resolver.configuration(&index, id).map(|(name, options)| (name, options.to_json()))
     }
 
+    /// Resolves every plugin reference in a plan's data.
     pub fn resolve_references(&self, data: Json) -> Result<Json> {
         self.resolver.references.resolve(&self.resolver.node(data)).map(|node| node.to_json())
     }
@@ -185,7 +204,7 @@ fn find_group(index: &Index, name: &str) -> Result<usize> {
     Ok(group)
 }
 
-/// Its subgroups too.
+/// Removes a target from the group called `name`, and from its subgroups.
 fn leave(index: &mut Index, host: usize, name: &str) -> Result<()> {
     let group = find_group(index, name)?;
     if group == ALL {

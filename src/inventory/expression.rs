@@ -7,13 +7,14 @@ use super::uri::without_password;
 
 pub const GLOB_CHARACTERS: [char; 6] = ['*', '?', '[', ']', '{', '}'];
 
-/// What a term does to the selection.
+/// How a term changes the selection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
+    /// A plain `name` adds its targets.
     Add,
-    /// `&name`
+    /// `&name` keeps only the targets that it names.
     Intersect,
-    /// `!name`
+    /// `!name` removes the targets that it names.
     Remove,
 }
 
@@ -21,7 +22,7 @@ pub enum Operator {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Term<'a> {
     pub operator: Operator,
-    /// Without the operator. An address may have a password in it.
+    /// The term without its operator. An address may have a password in it.
     pub text: &'a str,
 }
 
@@ -35,7 +36,7 @@ impl<'a> Term<'a> {
     }
 }
 
-/// `is_name` says whether a word is a name in the inventory.
+/// Splits an expression into its terms. `is_name` says whether a word is a name in the inventory.
 pub fn terms<'a>(expression: &'a str, is_name: impl Fn(&str) -> bool) -> Vec<Term<'a>> {
     let split = |piece: &'a str| match is_joined_by_colons(piece, &is_name) {
         true => Vec::from_iter(piece.split(':')),
@@ -44,6 +45,8 @@ pub fn terms<'a>(expression: &'a str, is_name: impl Fn(&str) -> bool) -> Vec<Ter
     pieces(expression).flat_map(split).map(Term::new).collect()
 }
 
+/// Returns whether the colons in a piece join terms, as in `web:db`, and are not part of an address
+/// or a name.
 fn is_joined_by_colons(piece: &str, is_name: &impl Fn(&str) -> bool) -> bool {
     let Some((first, rest)) = piece.split_once(':') else { return false };
     let is_term = |part: &str| {
@@ -57,14 +60,15 @@ fn is_joined_by_colons(piece: &str, is_name: &impl Fn(&str) -> bool) -> bool {
         && rest.split(':').all(is_term)
 }
 
-/// Whether any of them has a `!` or a `&`.
+/// Returns whether any of the expressions has a term with `!` or `&`.
 pub fn has_operators<S: AsRef<str>>(expressions: &[S]) -> bool {
     // A colon that may or may not join two terms makes no difference to an operator after it.
     let mut all = expressions.iter().flat_map(|it| terms(it.as_ref(), |word| !word.contains(':')));
     all.any(|term| term.operator != Operator::Add)
 }
 
-/// The same selection on one line, with no passwords. Once selected, a target keeps its own.
+/// Returns the same selection on one line, without passwords. A target that has been selected keeps
+/// its own password.
 pub fn canonical<S: AsRef<str>>(expressions: &[S]) -> String {
     let all = expressions.iter().flat_map(|expression| pieces(expression.as_ref()));
     let hide_password = |piece: &str| {
@@ -74,7 +78,7 @@ pub fn canonical<S: AsRef<str>>(expressions: &[S]) -> String {
     all.map(hide_password).collect::<Vec<_>>().join(",")
 }
 
-/// Cuts at commas and white space, except inside brackets and braces.
+/// Splits an expression at commas and white space, except inside brackets and braces.
 pub fn pieces(expression: &str) -> impl Iterator<Item = &str> {
     let mut depth = 0_usize;
     let cut = move |c: char| {
@@ -88,7 +92,7 @@ pub fn pieces(expression: &str) -> impl Iterator<Item = &str> {
     expression.split(cut).filter(|piece| !piece.is_empty())
 }
 
-/// Whether a word that is no name in the inventory is a glob, and not an address.
+/// Returns whether a word that is no name in the inventory is a glob, and not an address.
 pub fn looks_like_glob(word: &str) -> bool {
     let bracketed = word.rsplit('@').next().and_then(|it| it.strip_prefix('[')?.split_once(']'));
     let is_address = bracketed.is_some_and(|(it, _)| it.parse::<Ipv6Addr>().is_ok());

@@ -12,10 +12,11 @@ use super::uri::{self, Uri};
 use crate::model::{Error, Result, Span, Target, kind};
 use crate::yaml::Node;
 
-/// The group `all`, which is the file itself.
+/// The id of the group `all`, which is the top level of the file.
 pub const ALL: usize = 0;
 const MAX_TARGETS: usize = 500_000;
 
+/// The structure of the inventory. A group's or a host's id is its position in `groups` or `hosts`.
 #[derive(Clone, Default)]
 pub struct Index {
     pub groups: Vec<Group>,
@@ -23,55 +24,66 @@ pub struct Index {
     pub names: IndexMap<String, Name>,
     pub narrowing: Narrowing,
     pub pins: Pins,
-    /// Why the targets that the operator has in mind seem to be missing. A mere name is then not
-    /// taken for a host, since it would be reached without its address and its user.
+    /// Why the targets that the operator has in mind seem to be missing, if they do. A bare name is
+    /// then not taken for a host, since it would be reached without its address and its user.
     pub missing_because: Option<&'static str>,
+    /// The variables of an Ansible inventory. It is `None` for one of Bolt's.
     pub ansible: Option<Arc<ansible::Store>>,
 }
 
+/// What a name in the inventory refers to, by id.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Name {
     Group(usize),
     Host(usize),
+    /// A further name of the host with this id.
     Alias(usize),
 }
 
+/// A group of targets. It refers to other groups and to its members by their ids.
 #[derive(Clone, Default)]
 pub struct Group {
     pub name: String,
-    /// Several only in an inventory of Ansible's.
+    /// The groups that hold this one. Only an Ansible inventory can give it several.
     pub parents: Vec<usize>,
     pub children: Vec<usize>,
+    /// The hosts that the group lists directly.
     pub members: Vec<usize>,
-    /// A lower rank has priority: children come before their parent, earlier siblings first.
+    /// The precedence of the group's data, in which a lower rank wins. Children come before their
+    /// parent, and earlier siblings first.
     pub rank: usize,
-    /// Its `config`, `vars` and so on.
+    /// The group's `config`, `vars` and other data, as written.
     pub data: Option<Node>,
 }
 
-/// A target as the inventory writes it.
+/// A target as the inventory writes it, before its data is resolved into a `Target`.
 #[derive(Clone, Default)]
 pub struct Host {
     pub name: String,
     pub uri: Option<Uri>,
     pub aliases: Vec<String>,
-    /// Its entries, each with the group in which it stands.
+    /// The host's definitions in a Bolt inventory, each with the id of the group that it is written
+    /// in.
     pub entries: Vec<(usize, Node)>,
-    /// Instead of those, its variables wherever an inventory of Ansible's lists it.
+    /// The host's variables at each place where an Ansible inventory lists it.
     pub variables: Vec<Arc<Node>>,
-    /// The groups that list it directly.
+    /// The groups that list the host directly.
     pub groups: Vec<usize>,
+    /// Whether a selection or a plan made the host, which the inventory does not list.
     pub adhoc: bool,
-    /// An ad-hoc target that has only been looked at, and so is not yet a member of `all`.
+    /// Whether this is an ad-hoc host that has only been previewed, and so is not yet a member of
+    /// `all`.
     pub tentative: bool,
-    /// Why it cannot be selected: its definitions disagree on how it is reached.
+    /// The error for selecting the host, if its definitions disagree on how it is reached.
     pub conflict: Option<Error>,
     pub edits: Edits,
+    /// The resolved target, which is cached until a plan edits it.
     pub resolved: Option<Arc<Target>>,
 }
 
 impl Host {
-    /// Whether it is only an address that a selection has given, with no name or data of its own.
+    /// Returns whether the host is only an address that a selection has given, with no name or data
+    /// of its own.
     pub fn is_bare_address(&self) -> bool {
         self.adhoc
             && self.uri.as_ref().is_some_and(|uri| uri.text == self.name)
@@ -80,6 +92,7 @@ impl Host {
     }
 }
 
+/// Fails if this is more targets than a run can hold.
 pub fn check_count(targets: usize) -> Result<()> {
     if targets > MAX_TARGETS {
         let msg = format!("a run can know of {MAX_TARGETS} targets, and these are more");
@@ -90,13 +103,14 @@ pub fn check_count(targets: usize) -> Result<()> {
 }
 
 impl Index {
-    /// A group's own targets, then those of its subgroups. May repeat.
+    /// Returns a group's own hosts, and then those of its subgroups. A host may come more than
+    /// once.
     pub fn members(&self, group: usize) -> Vec<usize> {
         let groups = self.family(group);
         groups.into_iter().flat_map(|it| &self.groups[it].members).copied().collect()
     }
 
-    /// A group and all that are below it, each once, depth first.
+    /// Returns a group and all those below it, each once, depth first.
     pub fn family(&self, group: usize) -> IndexSet<usize> {
         self.reachable(vec![group], |group| &group.children)
     }
@@ -111,7 +125,7 @@ impl Index {
         found
     }
 
-    /// Every group that holds the target, directly or not, in order of priority.
+    /// Returns every group that holds the host, directly or not, in order of precedence.
     pub fn groups_of(&self, host: usize) -> Vec<&Group> {
         let lineage = self.reachable(self.hosts[host].groups.clone(), |group| &group.parents);
         let mut groups: Vec<&Group> = lineage.into_iter().map(|it| &self.groups[it]).collect();
@@ -119,6 +133,7 @@ impl Index {
         groups
     }
 
+    /// Registers a name, and fails if it already refers to something else.
     pub fn claim(&mut self, name: &str, meaning: Name) -> Result<()> {
         let taken = *self.names.entry(name.to_owned()).or_insert(meaning);
         let owner = match taken {
@@ -131,7 +146,7 @@ impl Index {
             .hint("groups, targets and aliases all need names of their own; rename one"))
     }
 
-    /// The target of this name, which is added if it is new.
+    /// Returns the id of the host of this name, adding the host if it is new.
     pub fn host(&mut self, name: &str) -> Result<usize> {
         let name = uri::without_password(name);
         if let Some(Name::Host(id)) = self.names.get(&name) {
@@ -152,8 +167,8 @@ impl Index {
         Ok(id)
     }
 
-    /// The target that a bare string means: one of that name or alias, or else a new
-    /// one at that URI.
+    /// Returns the id of the host that a bare string means: the one with that name or alias, or
+    /// else a new one at that URI.
     pub fn refer(&mut self, text: &str, place: Option<&Span>) -> Result<usize> {
         if let Some(Name::Host(id) | Name::Alias(id)) = self.names.get(&uri::without_password(text))
         {
@@ -166,6 +181,7 @@ impl Index {
         Ok(id)
     }
 
+    /// Adds a host to a group, unless it is a member already.
     pub fn enrol(&mut self, host: usize, group: usize) {
         if !self.hosts[host].groups.contains(&group) {
             self.hosts[host].groups.push(group);
@@ -173,7 +189,7 @@ impl Index {
         }
     }
 
-    /// An ad-hoc target that has been selected joins `all`, as in Bolt.
+    /// Adds an ad-hoc host to `all` once it has really been selected, as Bolt does.
     pub fn confirm(&mut self, host: usize) {
         if std::mem::take(&mut self.hosts[host].tentative) {
             self.groups[ALL].members.push(host);

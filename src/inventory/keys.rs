@@ -10,6 +10,7 @@ use crate::yaml::{ANY_MAP, Key, SWITCH, Schema, Shape, key};
 const SIMPLE_NAME: Shape = Pattern("^[a-z0-9_][a-z0-9_-]*$");
 const REFERENCE: &str = "reference";
 
+/// The keys of data, which both groups and targets can have.
 pub const DATA: &[Key] = &[
     key("config", Defined("config"), "The transport, and the options of each."),
     key("vars", ANY_MAP, "Variables for plans and templates. Merged by top-level key."),
@@ -29,10 +30,12 @@ pub const TARGET: &[Key] = &[
     key("alias", Either(&[SIMPLE_NAME, List(&SIMPLE_NAME)]), "Further names."),
 ];
 
+/// The keys that every plugin reference can have.
 pub const ANY_PLUGIN: &[Key] = &[
     key("_plugin", Text, "The plugin's name.").required(),
     key("_cache", Any, "Bolt's. It has no effect here."),
 ];
+/// The built-in plugins, and the keys of each.
 pub const PLUGINS: [(&str, &[Key]); 4] = [
     (
         "env_var",
@@ -56,6 +59,7 @@ pub const PLUGINS: [(&str, &[Key]); 4] = [
 
 const SCHEMA: Schema = Schema { stand_in: Some(REFERENCE) };
 
+/// Returns the JSON Schema of inventory.yaml.
 pub fn schema() -> Json {
     let mut definitions = config_definitions();
     let group = SCHEMA.object(&[GROUP, DATA].concat());
@@ -72,7 +76,7 @@ pub fn schema() -> Json {
     Schema::document("inventory.yaml", root, definitions)
 }
 
-/// That of `config`, and those that it refers to.
+/// Returns the schema's definition of `config`, and the definitions that it refers to.
 pub fn config_definitions() -> Json {
     let rule = |(name, keys): (&str, &[Key])| {
         let then = SCHEMA.object(&[keys, ANY_PLUGIN].concat());

@@ -9,6 +9,7 @@ use crate::yaml::{Data, Key, Node};
 
 pub const MAX_GROUP_DEPTH: usize = 100;
 
+/// Builds the index of a Bolt inventory. See `tolerate` for the meaning of `errors`.
 pub fn load(
     document: Option<&Node>,
     references: &References,
@@ -41,7 +42,9 @@ pub fn load(
     Ok(index)
 }
 
-/// A run stops at the first mistake, before any further plugin. A check keeps it, and goes on.
+/// Handles an outcome as the mode of loading requires. For a run, `errors` is `None`, and the first
+/// error stops loading before any further plugin runs. For a check, the error is added to `errors`,
+/// and `None` is returned so that loading goes on.
 pub fn tolerate<T>(mistakes: &mut Option<Errors>, outcome: Result<T>) -> Result<Option<T>> {
     match mistakes {
         Some(mistakes) => Ok(mistakes.take(outcome)),
@@ -49,21 +52,28 @@ pub fn tolerate<T>(mistakes: &mut Option<Errors>, outcome: Result<T>) -> Result<
     }
 }
 
+/// One item of a group's `targets`.
 enum Listing {
+    /// A map that defines the host with this id.
     Defined(usize),
+    /// A bare name or URI, which is looked up once all the definitions have been read.
     Named(Node),
 }
 
+/// The state of reading one Bolt inventory.
 struct Loader<'a> {
     index: Index,
     references: &'a References,
     events: &'a Events,
     mistakes: &'a mut Option<Errors>,
+    /// The members of groups that have been read so far, each with its group's id.
     listings: Vec<(usize, Listing)>,
+    /// The number of groups that have been given a rank.
     ranked: usize,
 }
 
 impl Loader<'_> {
+    /// Adds a group and returns its id. A check passes no name for a group whose name is wrong.
     fn add_group(&mut self, name: Option<&str>, parent: Option<usize>) -> Result<usize> {
         let id = self.index.groups.len();
         name.map_or(Ok(()), |name| self.index.claim(name, Name::Group(id)))?;
@@ -172,7 +182,8 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// Checks all that can be checked without running a plugin, and gives the data keys alone.
+    /// Checks all of a group or a target that can be checked without running a plugin. Returns a
+    /// map of its data keys alone.
     fn read_data(&mut self, node: &Node, what: &str, own_keys: &[Key]) -> Result<Node> {
         let fields = node.fields(what)?;
         if let Some(nodes) = fields.get("nodes") {
@@ -208,7 +219,7 @@ impl Loader<'_> {
         Ok(Node { data: Data::map(data), span: node.span.clone() })
     }
 
-    /// The items of a list, with the lists that plugins give spliced in.
+    /// Returns the items of a group's list, with the lists that plugins return spliced in.
     fn items(&mut self, group: &Node, key: &str) -> Result<Vec<Node>> {
         let Some(list) = group.get(key) else { return Ok(Vec::new()) };
         let parts = match is_reference(list) {
@@ -233,6 +244,7 @@ fn check_version(document: &Node) -> Result<()> {
     }
 }
 
+/// Reads the name of a group or an alias, which allows fewer characters than a target's.
 fn simple_name<'a>(node: &'a Node, what: &str) -> Result<&'a str> {
     let name = node.text(what)?;
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "_-".contains(c);

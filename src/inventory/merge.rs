@@ -9,17 +9,18 @@ use crate::yaml::{Data, Entry, Map, Node};
 
 const MAX_DEPTH: usize = 100;
 
+/// How deeply the maps of several layers are combined.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rule {
     /// Maps combine at every level.
     Deep,
-    /// The same, and a null counts as no value.
+    /// Maps combine at every level, and a null counts as no value.
     DeepWithoutNulls,
     /// Only the top-level keys combine.
     Shallow,
 }
 
-/// The layers that are present, each of which must be a map.
+/// Resolves each layer that is a plugin reference, and fails unless all are maps or null.
 pub fn maps<'a>(
     references: &References,
     layers: &[&'a Node],
@@ -33,11 +34,12 @@ pub fn maps<'a>(
     layers.iter().map(resolve).collect()
 }
 
-/// The values that the maps have for one key.
+/// Returns the values that the maps have for one key.
 pub fn values<'a>(maps: &'a [impl AsRef<Node>], key: &str) -> Vec<&'a Node> {
     maps.iter().filter_map(|map| Some(&map.as_ref().as_map()?.get(key)?.value)).collect()
 }
 
+/// Merges the layers, of which the first is the strongest. Returns `None` if none has a value.
 pub fn merge(references: &References, layers: &[&Node], rule: Rule) -> Result<Option<Node>> {
     merge_at(references, layers, rule, 0)
 }

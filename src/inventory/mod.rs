@@ -41,43 +41,50 @@ use crate::project::Project;
 use crate::yaml::Node;
 use index::Index;
 
+/// The targets that a run can select. It is shared by the whole run, and grows as selections and
+/// plans add targets.
 pub struct Inventory {
     index: Mutex<Index>,
     resolver: resolve::Resolver,
-    /// Where it was read from, if it is a file that exists.
+    /// The file that the inventory was read from, if that exists.
     pub file: Option<PathBuf>,
 }
 
-/// What an inventory is made from.
+/// Everything that an inventory is made from.
 pub struct Inputs {
+    /// The inventory as `read_either` returns it, if there is one.
     pub document: Option<Node>,
     pub file: Option<PathBuf>,
-    /// Without a document: what to say of a file that seems to be meant as one.
+    /// If there is no document but some file seems to be meant as one, the explanation of why it is
+    /// not read.
     pub unread: Option<&'static str>,
     pub flags: Flags,
     pub project: Arc<Project>,
     pub workstation: Arc<Workstation>,
+    /// Asks the questions and runs the tasks that plugins need.
     pub host: Box<dyn PluginHost>,
-    /// For the variables of an inventory of Ansible's.
+    /// Evaluates the variables of an Ansible inventory.
     pub evaluate_jinja: EvaluateJinja,
     pub events: Events,
     pub narrowing: Narrowing,
-    /// From the run that is being resumed.
+    /// The members that names and globs had in the run that is being resumed.
     pub pinned: Members,
 }
 
-/// A selected target, before any of its data is resolved.
+/// The name of a selected target whose data has not been resolved.
 pub struct Listed {
     pub name: String,
+    /// Whether the selection made the target, which the inventory does not list.
     pub adhoc: bool,
 }
 
 impl Inventory {
+    /// Reads an inventory for a run, and fails at the first error.
     pub fn load(inputs: Inputs) -> Result<Self> {
         Self::read(inputs, &mut None)
     }
 
-    /// With somewhere to put the `mistakes`, it goes on past them.
+    /// Reads an inventory. If `errors` is `Some`, errors are collected there, and reading goes on.
     fn read(inputs: Inputs, mistakes: &mut Option<Errors>) -> Result<Self> {
         let Inputs { document, file, flags, project, workstation, host, events, .. } = inputs;
         for config in &project.config.inventory_config {
@@ -95,14 +102,15 @@ impl Inventory {
             )?,
             document => load::load(document.as_ref(), &references, &events, mistakes)?,
         };
-        (index.narrowing, index.pins) = (inputs.narrowing, pins::Pins::new(inputs.pinned));
+        index.narrowing = inputs.narrowing;
+        index.pins = pins::Pins::new(inputs.pinned);
         index.missing_because = index.missing_because.or(inputs.unread);
         let resolver = resolve::Resolver::new(references, flags, project, workstation, events);
         Ok(Self { index: Mutex::new(index), resolver, file })
     }
 
-    /// The targets to act on: those that the expressions name and `--limit` and `--exclude` leave,
-    /// without duplicates, in the order first seen.
+    /// Returns the targets to act on: those that the expressions name and that `--limit` and
+    /// `--exclude` leave. They have no duplicates, and are in the order first seen.
     pub fn select<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Arc<Target>>> {
         let mut index = self.index();
         let selected = self.expand(&mut index, expressions)?;
@@ -110,15 +118,15 @@ impl Inventory {
         self.confirm(&mut index, selected)
     }
 
-    /// The same, whatever those flags say.
+    /// Like `select`, but ignores `--limit` and `--exclude`.
     pub fn look_up<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Arc<Target>>> {
         let mut index = self.index();
         let selected = self.expand(&mut index, expressions)?;
         self.confirm(&mut index, selected)
     }
 
-    /// The targets that a rollout's step is handed to. `--limit` chooses among the rollout's own
-    /// targets, and so does not apply; but nothing that is excluded may be touched.
+    /// Returns the targets that a rollout's step is delegated to. `--limit` chooses among the
+    /// rollout's own targets, and so does not apply; but a target that is excluded is an error.
     pub fn delegates<S: AsRef<str>>(
         &self,
         expressions: &[S],
@@ -140,6 +148,7 @@ impl Inventory {
         Ok(resolved.into_iter().map(|(_, target)| target).collect())
     }
 
+    /// Returns whether `--exclude` covers the target of this name.
     pub fn is_excluded(&self, name: &str) -> bool {
         narrow::is_excluded(&mut self.index(), name)
     }
@@ -149,13 +158,14 @@ impl Inventory {
         narrow::check(&self.index())
     }
 
-    /// What the expressions that are new since the last call have stood for.
+    /// Returns the members of each name and glob that was first selected since the last call, for
+    /// the journal.
     pub fn take_members(&self) -> Members {
         self.index().pins.take_new()
     }
 
-    /// For expressions that name nothing. An empty list of them is not worth a warning: that is how
-    /// a plan says that no target has failed.
+    /// Warns that the expressions name no target. An empty list of expressions gets no warning,
+    /// since that is how a plan says that no target has failed.
     pub fn warn_of_empty_selection<S: AsRef<str>>(&self, expressions: &[S]) {
         if expressions.is_empty() {
             return;
@@ -168,6 +178,7 @@ impl Inventory {
         self.resolver.events.warn(Warning::new("no_targets", msg));
     }
 
+    /// Returns the ids of the hosts that the expressions name, and warns if there are none.
     fn expand<S: AsRef<str>>(&self, index: &mut Index, expressions: &[S]) -> Result<Vec<usize>> {
         let selected = select::select(index, expressions, &self.resolver.events)?;
         if selected.is_empty() {
@@ -176,11 +187,13 @@ impl Inventory {
         Ok(selected)
     }
 
+    /// Returns the ids of the hosts that the expressions name and that the flags leave.
     fn narrowed<S: AsRef<str>>(&self, index: &mut Index, expressions: &[S]) -> Result<Vec<usize>> {
         let selected = select::select(index, expressions, &self.resolver.events)?;
         Ok(self.narrow(index, selected))
     }
 
+    /// Applies `--limit` and `--exclude`, and warns if they leave nothing.
     fn narrow(&self, index: &mut Index, selected: Vec<usize>) -> Vec<usize> {
         let first = selected.first().map(|&id| index.hosts[id].name.clone());
         let left = narrow::apply(index, selected);
@@ -194,18 +207,20 @@ impl Inventory {
         left
     }
 
+    /// Resolves the selected hosts, and adds the ad-hoc ones to `all`.
     fn confirm(&self, index: &mut Index, selected: Vec<usize>) -> Result<Vec<Arc<Target>>> {
         let resolved = self.resolve(index, selected, true)?;
         resolved.iter().for_each(|(id, _)| index.confirm(*id));
         Ok(resolved.into_iter().map(|(_, target)| target).collect())
     }
 
-    /// Like `select`, but what `all` means does not change.
+    /// Like `select`, but ad-hoc targets do not join `all`.
     pub fn preview<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Arc<Target>>> {
         self.foresee(expressions, true)
     }
 
-    /// A preview that, without `run_plugins`, leaves out the targets that need a file or a task.
+    /// Like `preview`, but unless `run_plugins` is set, it leaves out the targets whose data needs
+    /// a file or a task.
     pub fn foresee<S: AsRef<str>>(
         &self,
         expressions: &[S],
@@ -217,6 +232,7 @@ impl Inventory {
         Ok(resolved.into_iter().map(|(_, target)| target).collect())
     }
 
+    /// Resolves hosts into targets, and drops the addresses that repeat another target.
     fn resolve(
         &self,
         index: &mut Index,
@@ -231,7 +247,7 @@ impl Inventory {
         Ok(resolved)
     }
 
-    /// Afterwards, the inventory is as it was before.
+    /// Awaits `trial`, and then undoes all that it changed in the inventory.
     pub async fn on_trial<T>(&self, trial: impl Future<Output = T>) -> T {
         let before = self.index().clone();
         let outcome = trial.await;
@@ -239,13 +255,14 @@ impl Inventory {
         outcome
     }
 
-    /// The same selection by name only, which runs no plugin and asks for no password.
+    /// Returns the same selection as `select` by name only, which runs no plugin and asks for no
+    /// password.
     pub fn list<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Listed>> {
         let mut index = self.index();
         let mut listed = Vec::new();
         for id in self.narrowed(&mut index, expressions)? {
             let scheme = index.hosts[id].uri.as_ref().and_then(|uri| uri.scheme.as_deref());
-            // Only its configuration tells a remote target's own scheme from a mistake.
+            // Only a target's configuration can tell a remote target's own scheme from a typo.
             if index.hosts[id].adhoc && scheme.is_some_and(|name| !options::is_transport(name)) {
                 self.resolver.target(&mut index, id)?;
             }
@@ -261,7 +278,7 @@ impl Inventory {
         names
     }
 
-    /// What has been typed at plugins' prompts.
+    /// Returns the secrets that have been typed at plugins' prompts.
     pub fn answers(&self) -> Vec<Secret> {
         self.resolver.references.answers()
     }

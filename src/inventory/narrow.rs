@@ -1,4 +1,4 @@
-//! `--limit` and `--exclude`. They name targets as `--targets` does, but never make one.
+//! Applies `--limit` and `--exclude`. They name targets as `--targets` does, but never make one.
 
 use std::collections::HashSet;
 
@@ -7,15 +7,16 @@ use super::index::{Index, Name};
 use super::select::{LIST_HINT, find};
 use crate::model::{Error, Result, did_you_mean, kind};
 
-/// The two flags' expressions, without passwords.
+/// The expressions of `--limit` and `--exclude`, without passwords.
 #[derive(Clone, Default)]
 pub struct Narrowing {
     limit: Option<String>,
     exclude: String,
+    /// The cached hosts that the expressions match.
     matched: Option<Matched>,
 }
 
-/// What the two expressions stood for when the index had `name_count` names.
+/// The hosts that the two expressions matched when the index had `name_count` names.
 #[derive(Clone)]
 struct Matched {
     name_count: usize,
@@ -30,13 +31,15 @@ impl Narrowing {
     }
 }
 
+/// Returns the selected hosts that `--limit` includes and `--exclude` does not.
 pub fn apply(index: &mut Index, mut selected: Vec<usize>) -> Vec<usize> {
     let Matched { limit, exclude, .. } = matched(index);
     selected.retain(|id| limit.as_ref().is_none_or(|it| it.contains(id)) && !exclude.contains(id));
     selected
 }
 
-/// A target that has left the inventory can still be excluded by its name.
+/// Returns whether `--exclude` covers a target. One that has left the inventory can still be
+/// excluded by its name.
 pub fn is_excluded(index: &mut Index, name: &str) -> bool {
     match index.names.get(name) {
         Some(&Name::Host(id)) => matched(index).exclude.contains(&id),
@@ -44,7 +47,8 @@ pub fn is_excluded(index: &mut Index, name: &str) -> bool {
     }
 }
 
-/// A misspelt exclusion would otherwise let the run touch what it was meant to spare.
+/// Fails if a term of either flag matches nothing. A misspelt exclusion would otherwise let the run
+/// touch what it was meant to spare.
 pub fn check(index: &Index) -> Result<()> {
     let Narrowing { limit, exclude, .. } = &index.narrowing;
     for term in terms_of(index, limit.as_deref().unwrap_or_default()) {
@@ -75,7 +79,8 @@ fn terms_of<'a>(index: &Index, expression: &'a str) -> Vec<Term<'a>> {
     terms(expression, |word| index.names.contains_key(word))
 }
 
-/// With no term that adds any, it starts from every target: `--limit '!db'` only takes away.
+/// Returns the hosts that an expression matches. If no term adds any, it starts from every host, so
+/// that `--limit '!db'` only takes away.
 fn evaluate(index: &Index, expression: &str) -> HashSet<usize> {
     let named = |term: &Term| find(index, term.text).and_then(Result::ok).unwrap_or_default();
     let (additions, filters): (Vec<_>, Vec<_>) =
@@ -91,6 +96,7 @@ fn evaluate(index: &Index, expression: &str) -> HashSet<usize> {
     matched
 }
 
+/// Returns what the two expressions match, evaluating them again if the index has gained names.
 fn matched(index: &mut Index) -> &Matched {
     let name_count = index.names.len();
     let kept = index.narrowing.matched.take().filter(|it| it.name_count == name_count);

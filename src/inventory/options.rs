@@ -9,6 +9,7 @@ use crate::yaml::{self, Key, Node, SWITCH, Shape, TEXTS, key};
 pub const TRANSPORTS: [&str; 10] =
     ["ssh", "local", "remote", "winrm", "docker", "podman", "lxd", "jail", "choria", "pcp"];
 const LOGIN_SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "powershell"];
+/// The label of the place that default values have.
 const BUILT_IN: &str = "the built-in defaults";
 /// The keys that say where to connect, as whom, and whom to trust. To ignore one that is misspelt or
 /// misplaced would send the run elsewhere, so that is an error where other unknown keys are not.
@@ -32,7 +33,7 @@ const DECISIVE_KEYS: [&str; 18] = [
     "ssl-fingerprint",
     "cacert",
 ];
-/// What other tools call some of them.
+/// The names that other tools have for some of the decisive keys, each with the name here.
 const HABITS: [(&str, &str); 7] = [
     ("hostname", "host"),
     ("username", "user"),
@@ -42,24 +43,29 @@ const HABITS: [(&str, &str); 7] = [
     ("sudo-user", "run-as"),
     ("sudo", "run-as"),
 ];
-/// A day, in seconds.
+/// The longest timeout that can be set, which is a day, in seconds.
 const MAX_TIMEOUT: u64 = 86_400;
 
+/// The type of an option's value, which decides both its check and its schema.
 #[derive(Clone, Copy)]
 enum Kind {
     Text,
     Flag,
     Port,
     Seconds,
+    /// One text, or a list of them that is not empty.
     Words,
+    /// A map from file extensions to commands.
     Interpreters,
+    /// A path, or a map with `key-data`.
     PrivateKey,
     LoginShell,
+    /// The name of a folder, without a path.
     FolderName,
     Fingerprint,
 }
 
-/// With what an editor says of it.
+/// One option of a transport: its name, its type, and the description that an editor shows.
 type Setting = (&'static str, Kind, &'static str);
 
 const KEY_DATA: &[Key] = &[key("key-data", Shape::Text, "The key itself.").required()];
@@ -113,7 +119,7 @@ const WINRM: &[Setting] = &[
     ("ssl-verify", Kind::Flag, "false accepts any certificate."),
 ];
 
-/// Empty for a transport that takes any key.
+/// Returns a transport's options. There are none for a transport that takes any key.
 fn options(transport: &str) -> impl Iterator<Item = &'static Setting> {
     let groups: &[&[_]] = match transport {
         "ssh" => &[SHELL, ESCALATION, LOGIN, SSH],
@@ -126,6 +132,7 @@ fn options(transport: &str) -> impl Iterator<Item = &'static Setting> {
     groups.iter().copied().flatten()
 }
 
+/// Returns a transport's options as a table of keys, for the schema.
 pub fn keys(transport: &str) -> Vec<Key> {
     let shape = |kind| match kind {
         Kind::Text | Kind::FolderName => Shape::Text,
@@ -145,10 +152,12 @@ pub fn is_transport(name: &str) -> bool {
     TRANSPORTS.contains(&name)
 }
 
+/// Returns whether the transport has an option of this name.
 pub fn takes(transport: &str, option: &str) -> bool {
     options(transport).any(|(name, ..)| *name == option)
 }
 
+/// Returns the built-in defaults of a transport's options.
 pub fn defaults(transport: &str) -> Node {
     let values = match transport {
         "ssh" => json!({
@@ -166,7 +175,7 @@ pub fn defaults(transport: &str) -> Node {
     Node::from_json(values, &Span::nowhere(BUILT_IN))
 }
 
-/// Whether nobody has set it.
+/// Returns whether an option's value is the built-in default, which nobody has set.
 pub fn is_default(value: &Node) -> bool {
     value.span.source.name == BUILT_IN
 }
@@ -179,7 +188,7 @@ pub fn check_transport_name(name: &str) -> Result<()> {
         .hint(did_you_mean(name, TRANSPORTS, "use ssh, winrm, local or remote")))
 }
 
-/// The hint for a transport's option that has been written outside that transport's map.
+/// Returns the hint for a transport's option that has been written outside that transport's map.
 pub fn place_of_option(key: &str) -> Option<String> {
     let has_it = |transport: &&str| options(transport).any(|(option, ..)| *option == key);
     let transport = ["ssh", "winrm"].into_iter().find(has_it)?;
@@ -236,7 +245,8 @@ fn unknown_options(transport: &str, map: &Node) -> Vec<Error> {
     }
 }
 
-/// Another transport's option is let pass, since one map is often merged into several transports.
+/// Like `refuse_decisive`, but allows another transport's option, since one map is often merged
+/// into several transports.
 fn refuse_unknown_option(unknown: &Error) -> Result<()> {
     match yaml::key_of(unknown).and_then(place_of_option) {
         Some(_) if unknown.place.as_ref().is_some_and(|key| !key.text().contains(':')) => Ok(()),
@@ -259,7 +269,8 @@ pub fn check_options(transport: &str, map: &Node) -> Result<()> {
     mistakes.finish()
 }
 
-/// Takes it as OpenSSL and Windows show it. A copy from the latter starts with an invisible mark.
+/// Reads a certificate's fingerprint as OpenSSL or Windows shows it. A copy from Windows starts
+/// with an invisible direction mark.
 pub fn fingerprint(value: &Node) -> Result<Vec<u8>> {
     let text = value.typed_text("'ssl-fingerprint'")?;
     let digest = hex::decode(text.replace([':', ' ', '\u{200E}'], "")).ok();

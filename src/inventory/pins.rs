@@ -8,15 +8,21 @@ use super::index::{Index, Name};
 use super::narrow::is_excluded;
 use crate::model::{Error, Result, kind};
 
-/// For each name, group and glob, the targets of the inventory that it stood for.
+/// For each name, group and glob, the names of the inventory's targets that it stood for.
 pub type Members = IndexMap<String, Vec<String>>;
 
+/// Remembers which targets each word of a selection stood for, so that a resumed run gets the same
+/// ones.
 #[derive(Clone, Default)]
 pub struct Pins {
+    /// The members that earlier attempts recorded.
     earlier: Members,
+    /// The members that this attempt has found, and has not yet handed to the journal.
     new: Members,
+    /// The keys of all the members that this attempt has found.
     noted: HashSet<String>,
-    /// How often a plan has changed the members of a group, after which words mean something else.
+    /// The number of times that a plan has changed a group's members. The same word means something
+    /// else after each.
     pub generation: usize,
 }
 
@@ -29,12 +35,14 @@ impl Pins {
         std::mem::take(&mut self.new)
     }
 
+    /// Returns whether an earlier attempt selected the target of this name.
     pub fn has_member(&self, name: &str) -> bool {
         self.earlier.values().flatten().any(|member| member == name)
     }
 }
 
-/// `found` is what `word` stands for now.
+/// Returns the hosts that `word` stands for in this run: those that an earlier attempt recorded, or
+/// else those that it is `found` to mean now, which are then recorded.
 pub fn apply(
     index: &mut Index,
     word: &str,

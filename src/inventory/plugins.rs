@@ -1,4 +1,5 @@
-//! Resolves references: `{_plugin: NAME, ...}`. Each one runs at most once in a run.
+//! Resolves plugin references, which are maps of the form `{_plugin: NAME, ...}`. Each reference
+//! runs at most once in a run.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -13,17 +14,18 @@ use crate::model::{
 use crate::project::{Module, Project, read_source};
 use crate::yaml::{Data, Document, Entry, Fields, Key, Node};
 
-/// The detail of an error that names a variable which is not set.
+/// The key of the error detail that names an environment variable which is not set.
 pub const UNSET: &str = "unset_variable";
-/// Counts levels of data as well as references, which bounds the stack too.
+/// The deepest nesting that is resolved. It counts levels of data as well as references, so it
+/// bounds the stack too.
 const MAX_DEPTH: usize = 150;
 
-/// What plugins need from the layers above the inventory.
+/// The services that plugins need from the layers above the inventory.
 pub trait PluginHost: Send + Sync {
-    /// Asks the operator, without echo.
+    /// Asks the operator a question, without echoing the answer.
     fn prompt(&self, message: &str) -> Result<Secret>;
 
-    /// Runs a task on the workstation and gives its result's value.
+    /// Runs a task on the workstation, and returns its result's value.
     fn run_task(&self, name: &str, arguments: JsonMap, meta: JsonMap) -> Result<JsonMap>;
 }
 
@@ -31,6 +33,7 @@ pub fn is_reference(node: &Node) -> bool {
     node.get("_plugin").is_some()
 }
 
+/// Resolves plugin references, and caches their results.
 pub struct References {
     host: Box<dyn PluginHost>,
     project: Arc<Project>,
@@ -39,10 +42,13 @@ pub struct References {
     memory: Mutex<Memory>,
 }
 
+/// What the plugins have returned so far.
 #[derive(Default)]
 struct Memory {
-    /// By file, offset and arguments: two prompts with the same wording are still two questions.
+    /// The result of each reference, by its file, offset and arguments. Two prompts with the same
+    /// wording are still two questions.
     results: HashMap<(String, usize, String), Node>,
+    /// The answers to prompts, which must be masked as secrets.
     answers: Vec<Secret>,
 }
 
@@ -66,14 +72,14 @@ impl References {
         self.top(node, 0)
     }
 
-    /// The items of a list or reference, with nested lists flattened and nulls dropped.
+    /// Returns the items of a list or a reference, with nested lists flattened and nulls dropped.
     pub fn splice(&self, node: &Node) -> Result<Vec<Node>> {
         let mut items = Vec::new();
         self.splice_into(&mut items, node, 0)?;
         Ok(items)
     }
 
-    /// For a reference whose arguments may not be at hand.
+    /// Checks that a reference names a plugin that exists, without needing its arguments.
     pub fn check_name(&self, reference: &Node) -> Result<()> {
         match reference.get("_plugin").and_then(|node| Some((node.as_str()?, &node.span))) {
             Some((name, place)) if PLUGINS.iter().all(|(it, _)| *it != name) => {
@@ -91,6 +97,7 @@ impl References {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Like `splice`, but appends the items to `items`.
     pub fn splice_into(&self, items: &mut Vec<Node>, node: &Node, depth: usize) -> Result<()> {
         let node = self.top(node, depth)?;
         match &node.data {
@@ -103,10 +110,12 @@ impl References {
         Ok(())
     }
 
+    /// Resolves the node, and every reference inside the result.
     fn deep(&self, node: &Node, depth: usize) -> Result<Node> {
         self.inside(self.top(node, depth)?.as_ref(), depth)
     }
 
+    /// Resolves the references inside the node, but not the node itself.
     fn inside(&self, node: &Node, depth: usize) -> Result<Node> {
         let data = match &node.data {
             Data::Scalar { .. } => node.data.clone(),
@@ -124,6 +133,7 @@ impl References {
         Ok(Node { data, span: node.span.clone() })
     }
 
+    /// Resolves the node for as long as it is itself a reference.
     fn top<'a>(&self, node: &'a Node, depth: usize) -> Result<Cow<'a, Node>> {
         if !is_reference(node) {
             return Ok(Cow::Borrowed(node));
@@ -146,6 +156,7 @@ impl References {
         Ok(Cow::Owned(self.top(&result, depth + 1)?.into_owned()))
     }
 
+    /// Runs the plugin of a reference whose arguments have been resolved.
     fn call(&self, reference: &Node, depth: usize) -> Result<Node> {
         let name = reference.fields("a reference")?.required("_plugin")?;
         let what = format!("the {} plugin", name.text("'_plugin'")?);
@@ -252,6 +263,7 @@ impl References {
     }
 }
 
+/// Returns the error for references that are nested too deeply, as those in a cycle are.
 pub fn endless(node: &Node) -> Error {
     Error::new(kind::PLUGIN, "plugin references never come to an end")
         .at(&node.span)

@@ -15,11 +15,14 @@ use super::pins;
 use super::uri::without_password;
 use crate::model::{Error, Events, Result, Warning, closest, did_you_mean, kind};
 
-/// Suggestions cost a pass over all names, so a long list of new hosts gets only a few.
+/// The most unknown names that are checked for typos. Each check is a pass over all names, so a
+/// long list of new hosts gets only a few.
 const MAX_SUGGESTIONS: usize = 20;
 pub const LIST_HINT: &str =
     "`volley inventory show` lists the targets, and `volley group show` the groups";
 
+/// Returns the ids of the hosts that the expressions select. A word that is no name or glob becomes
+/// an ad-hoc host.
 pub fn select<S: AsRef<str>>(
     index: &mut Index,
     expressions: &[S],
@@ -53,14 +56,17 @@ pub fn select<S: AsRef<str>>(
     selector.filter(selected.into_iter().collect(), &shared_filters)
 }
 
+/// The state of evaluating one list of expressions.
 struct Selector<'a> {
     index: &'a mut Index,
     events: &'a Events,
+    /// Counts down the checks for typos that are still allowed.
     suggestions: Range<usize>,
 }
 
 impl Selector<'_> {
-    /// What a name or a glob stands for in this run. A word that is neither gives `None`.
+    /// Returns the hosts that a name or a glob stands for in this run, or `None` for a word that is
+    /// neither.
     fn find_pinned(&mut self, name: &str) -> Option<Result<Vec<usize>>> {
         let index = &mut *self.index;
         let found = find(index, name).map(|found| {
@@ -98,7 +104,8 @@ impl Selector<'_> {
         Ok(vec![id])
     }
 
-    /// A filter that names nothing is refused, since a misspelt `!db` would let the run touch db.
+    /// Applies the terms with `&` and `!`. One that names nothing is refused, since a misspelt
+    /// `!db` would let the run touch db.
     fn filter(&mut self, mut selected: Vec<usize>, filters: &[Term]) -> Result<Vec<usize>> {
         for term in filters {
             let name = without_password(term.text);
@@ -125,7 +132,7 @@ fn hosts(index: &Index, name: Name) -> Vec<usize> {
     }
 }
 
-/// The targets that a name or a glob stands for. A word that is neither gives `None`.
+/// Returns the hosts that a name or a glob stands for now, or `None` for a word that is neither.
 pub fn find(index: &Index, name: &str) -> Option<Result<Vec<usize>>> {
     match index.names.get(name) {
         Some(&known) => Some(Ok(hosts(index, known))),
@@ -137,7 +144,8 @@ fn is_glob(index: &Index, name: &str) -> bool {
     looks_like_glob(name) && !index.names.contains_key(name)
 }
 
-/// Ansible's `web[0]` and `web[1:3]` pick by position. As globs they would pick other targets.
+/// Refuses Ansible's `web[0]` and `web[1:3]`, which pick by position. As globs they would pick
+/// other targets.
 fn refuse_subscript(index: &Index, pattern: &str) -> Result<()> {
     let Some((stem, rest)) = pattern.split_once('[') else { return Ok(()) };
     let inside = rest.split(']').next().unwrap_or_default();
@@ -182,8 +190,9 @@ fn glob(index: &Index, pattern: &str) -> Result<Vec<usize>> {
     Ok(matches.into_iter().flat_map(|name| hosts(index, name)).collect())
 }
 
-/// Any unknown word is a host name, so most typing mistakes can only be warned of. One that differs
-/// from a name only in case would reach that target's machine without its settings.
+/// Warns if a new host's name is close to a known one. Any unknown word is a host name, so most
+/// typos can only be warned of. A word that differs from a name only in case is refused, since it
+/// would reach that target's machine without its settings.
 fn check_spelling(index: &Index, name: &str, events: &Events) -> Result<()> {
     let Some(near) = near_name(index, name) else { return Ok(()) };
     if near.eq_ignore_ascii_case(name) {
@@ -198,11 +207,12 @@ fn check_spelling(index: &Index, name: &str, events: &Events) -> Result<()> {
     Ok(())
 }
 
-/// Whether it says nothing of how it is reached.
+/// Returns whether a word is only a name, which says nothing of how a host is reached.
 fn is_mere_name(word: &str) -> bool {
     !word.contains([':', '@']) && word != "localhost" && word.parse::<std::net::Ipv4Addr>().is_err()
 }
 
+/// Returns the name in the inventory that `name` is probably a typo of.
 pub fn near_name(index: &Index, name: &str) -> Option<String> {
     if !is_mere_name(name) {
         return None;

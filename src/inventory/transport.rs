@@ -12,7 +12,8 @@ use crate::model::{
 };
 use crate::yaml::{Fields, Node};
 
-/// For any transport but `remote`, which needs another target, and `ssh`.
+/// Builds the settings of any transport but `ssh`, which has its own function, and `remote`, which
+/// needs another target.
 pub fn build(
     name: &str,
     map: &Node,
@@ -27,7 +28,7 @@ pub fn build(
             tty: false,
             ..shell(options, workstation)?
         }))),
-        // A pin that was asked for must not go unchecked.
+        // A fingerprint that was asked for must not go unchecked.
         "winrm"
             if options.get("ssl-fingerprint").is_some()
                 && options.boolean("ssl")? == Some(false) =>
@@ -46,6 +47,7 @@ pub fn build(
     }
 }
 
+/// Builds the settings of an SSH target from its options and ssh_config.
 pub fn ssh(
     map: &Node,
     servers: &Servers,
@@ -124,6 +126,7 @@ pub fn ssh(
     })))
 }
 
+/// Returns the command line of the system's ssh for `native-ssh`, without the destination.
 fn native_command(options: Fields, given: &Given, user: &str) -> Result<Vec<String>> {
     // ssh puts these into the commands of its configuration, and old releases do not check them.
     let jumps = given.jumps.iter().flat_map(|(chain, _)| chain.split([',', '[', ']']));
@@ -137,7 +140,7 @@ fn native_command(options: Fields, given: &Given, user: &str) -> Result<Vec<Stri
         let file = words[0].strip_prefix("-F").filter(|it| !it.is_empty());
         !matches!(file.or(words.get(1).map(String::as_str)), Some("none" | "/dev/null"))
     });
-    // ssh is always given a user, which would hide that file's.
+    // Volley always gives ssh a user, which would override the one in that file.
     if reads_other_file && given.user.is_none() {
         return Err(Error::new(kind::VALIDATION, "'ssh-command' has -F, so the user is not known")
             .at(&options.required("ssh-command")?.span)
@@ -220,6 +223,7 @@ fn shell(options: Fields, workstation: &Workstation) -> Result<ShellOptions> {
     })
 }
 
+/// Reads an option's text, and treats empty text as absent.
 fn text(options: Fields, key: &str) -> Result<Option<String>> {
     Ok(options.text(key)?.filter(|text| !text.is_empty()).map(str::to_owned))
 }

@@ -1,4 +1,4 @@
-//! `[transport://][user[:password]@]host[:port]`
+//! Parses a target's address, which has the form `[transport://][user[:password]@]host[:port]`.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
@@ -6,9 +6,10 @@ use percent_encoding::percent_decode_str;
 
 use crate::model::{Error, Result, Secret, Span, kind};
 
+/// The parts of a target's address.
 #[derive(Clone)]
 pub struct Uri {
-    /// As it was written, less the password.
+    /// The address as it was written, but without the password.
     pub text: String,
     pub scheme: Option<String>,
     pub user: Option<String>,
@@ -18,8 +19,8 @@ pub struct Uri {
     pub place: Option<Span>,
 }
 
-/// Scheme, user and password, and the rest. The last `@` ends the password, so that one with an
-/// unescaped `@` or `/` in it is still hidden whole.
+/// Splits an address into its scheme, its user and password, and the rest. The last `@` ends the
+/// password, so that one with an unescaped `@` or `/` in it is still hidden whole.
 fn split(text: &str) -> (Option<&str>, Option<&str>, &str) {
     let is_scheme =
         |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "+.-".contains(c));
@@ -101,7 +102,8 @@ impl Uri {
     }
 }
 
-/// The resolver would take `0` for this machine, and `10.1` or `012.0.0.1` for 10.0.0.1.
+/// Returns whether the text is a valid host name or IP address. Short and octal forms are refused,
+/// since the resolver would take `0` for this machine, and `10.1` or `012.0.0.1` for 10.0.0.1.
 fn is_host(text: &str) -> bool {
     if text.contains(':') {
         return text.split('%').next().is_some_and(|it| it.parse::<Ipv6Addr>().is_ok());

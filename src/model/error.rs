@@ -7,28 +7,38 @@ use serde_json::json;
 
 use super::{ErrorKind, Hash, Json, JsonMap, ResultSet, Span, Value};
 
-/// The detail that holds the results of a step that failed.
+/// The key of the error detail that holds the results of a step that failed.
 pub const RESULT_SET: &str = "result_set";
 
+/// A `Result` whose error is Volley's own, unless another type is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Boxed, so that the many `Result`s that carry it stay small.
+/// A failure, in the form in which it is shown to a user. It is built by chaining methods on
+/// `Error::new`, and dereferences to `ErrorData`, which is boxed so that every `Result` stays
+/// small.
 #[derive(Clone, Debug)]
 pub struct Error(Box<ErrorData>);
 
+/// The contents of an `Error`.
 #[derive(Clone, Debug)]
 pub struct ErrorData {
     pub kind: ErrorKind,
+    /// What went wrong, in words for a person.
     pub msg: String,
+    /// Bolt's finer classification within a kind, such as `TASK_ERROR`.
     pub issue_code: Option<String>,
+    /// Facts about the error that scripts and plans can read.
     pub details: JsonMap,
-    /// Those of `details` that are more than JSON, as a plan that catches the error sees them.
+    /// The details that JSON cannot fully express, such as results, as a plan that catches the
+    /// error sees them. Each also has its key in `details`.
     pub rich: Hash,
+    /// What the user can do about the error.
     pub hint: Option<String>,
+    /// The part of a user's file that the error points at.
     pub place: Option<Span>,
-    /// Of the run that it ended.
+    /// The id of the run that this error ended.
     pub run_id: Option<String>,
-    /// Those that were found together with it. They have no others of their own.
+    /// Further errors that were found together with this one. They have no `others` of their own.
     pub others: Vec<Error>,
 }
 
@@ -47,16 +57,19 @@ impl Error {
         }))
     }
 
+    /// Sets the hint, replacing any earlier one.
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self
     }
 
+    /// Sets the hint if one is given, and otherwise keeps the present one.
     pub fn hint_if(self, hint: Option<String>) -> Self {
         hint.into_iter().fold(self, Self::hint)
     }
 
-    /// Sets the place, unless a more exact one is already known.
+    /// Sets the place of this error and of its `others`, except where a more exact one is already
+    /// set.
     pub fn at(self, place: &Span) -> Self {
         self.map_each(|mut error| {
             error.0.place.get_or_insert_with(|| place.clone());
@@ -64,41 +77,46 @@ impl Error {
         })
     }
 
+    /// Attaches further errors, flattening any `others` that they have.
     pub fn with_others(mut self, others: impl IntoIterator<Item = Self>) -> Self {
         self.0.others.extend(others.into_iter().flat_map(Self::into_each));
         self
     }
 
-    /// This one by itself, and then its others.
+    /// Splits the error into a list: first this error alone, and then each of its `others`.
     pub fn into_each(mut self) -> Vec<Self> {
         let others = std::mem::take(&mut self.0.others);
         std::iter::once(self).chain(others).collect()
     }
 
+    /// Applies `change` to this error and to each of its `others`.
     pub fn map_each(mut self, change: impl Fn(Self) -> Self) -> Self {
         let others = std::mem::take(&mut self.0.others);
         change(self).with_others(others.into_iter().map(&change))
     }
 
+    /// Sets the `issue_code`.
     pub fn code(mut self, issue_code: &str) -> Self {
         self.0.issue_code = Some(issue_code.into());
         self
     }
 
+    /// Adds one entry to `details`.
     pub fn detail(mut self, key: &str, value: impl Into<Json>) -> Self {
         self.0.details.insert(key.to_owned(), value.into());
         self
     }
 
+    /// Adds a detail that plans see as the value itself, and that output shows as its JSON.
     pub fn rich_detail(mut self, key: &str, value: Value) -> Self {
-        // A step's results may be large, and get their JSON only when it is asked for.
+        // A step's results may be large, so they are converted to JSON only on demand.
         let is_results = key == RESULT_SET && matches!(value, Value::ResultSet(_));
         self = self.detail(key, if is_results { Json::Null } else { value.to_json() });
         self.0.rich.insert(key.to_owned(), value);
         self
     }
 
-    /// Those of the step whose failure this is.
+    /// Returns the results of the failed step, if this error reports a step's failure.
     pub fn results(&self) -> Option<&ResultSet> {
         if let Some(Value::ResultSet(results)) = self.rich.get(RESULT_SET) {
             Some(results)
@@ -107,6 +125,7 @@ impl Error {
         }
     }
 
+    /// Records the id of the run that this error ended.
     pub fn in_run(mut self, id: &str) -> Self {
         self.0.run_id = Some(id.into());
         self
@@ -117,12 +136,13 @@ impl Error {
         self
     }
 
+    /// Changes the error's fields directly.
     pub fn edit(mut self, edit: impl FnOnce(&mut ErrorData)) -> Self {
         edit(&mut self.0);
         self
     }
 
-    /// Puts what was being done in front of the message.
+    /// Prefixes the message of this error, and of its `others`, with what was being done.
     pub fn context(self, doing: impl fmt::Display) -> Self {
         self.map_each(|mut error| {
             error.0.msg = format!("{doing}: {}", error.msg);
@@ -130,7 +150,7 @@ impl Error {
         })
     }
 
-    /// Bolt's error object. The hint, the place and the others travel in `details`.
+    /// Returns Bolt's error object. The hint, the place and the `others` go in its `details`.
     pub fn to_json(&self) -> Json {
         let mut json = self.to_json_without_results();
         if let Some(results) = self.results() {
@@ -139,14 +159,14 @@ impl Error {
         json
     }
 
-    /// `details`, with a step's results in it.
+    /// Returns `details`, with the results of a failed step filled in.
     pub fn whole_details(&self) -> JsonMap {
         let mut details = self.details.clone();
         details.extend(self.results().map(|results| (RESULT_SET.to_owned(), results.to_json())));
         details
     }
 
-    /// The same as `to_json`, but a step's results are left out.
+    /// Returns the same object as `to_json`, but without the results of a failed step.
     pub fn to_json_without_results(&self) -> Json {
         let mut details = self.details.clone();
         if self.results().is_some() {
@@ -182,12 +202,14 @@ impl Deref for Error {
     }
 }
 
-/// Something odd that does not stop the run. `disable-warnings` takes the id.
+/// A problem that is reported to the user, but does not stop the run.
 #[derive(Clone, Debug)]
 pub struct Warning {
+    /// The name by which the `disable-warnings` setting turns this warning off.
     pub id: &'static str,
     pub msg: String,
-    /// What `msg` was made from, if it has parts.
+    /// The error that `msg` was made from, if any. It has the place and the hint as separate
+    /// fields.
     pub cause: Option<Error>,
 }
 
@@ -196,7 +218,7 @@ impl Warning {
         Self { id, msg: msg.into(), cause: None }
     }
 
-    /// Reports as a warning what would otherwise be an error, keeping its place and hint.
+    /// Turns an error into a warning, whose message includes the error's place and hint.
     pub fn from_error(id: &'static str, error: &Error) -> Self {
         let place = error.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
         let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();

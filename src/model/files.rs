@@ -1,4 +1,4 @@
-//! Files on their way to a target.
+//! Describes the files and folders that are to be copied to a target.
 
 use std::fs::Metadata;
 use std::ops::Deref;
@@ -7,20 +7,23 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+/// One file or folder in a list of those to copy. A folder is listed before its contents.
 #[derive(Clone, Debug)]
 pub struct FileEntry {
-    /// Relative to the folder that it is copied into. A folder comes before what it holds.
+    /// The path on the target, relative to the folder that the list is copied into.
     pub path: PathBuf,
-    /// Permission bits.
+    /// The Unix permission bits.
     pub mode: u32,
     pub content: Content,
 }
 
+/// What a `FileEntry` holds, and where its bytes are.
 #[derive(Clone, Debug)]
 pub enum Content {
     Folder,
+    /// A file that is held in memory.
     Bytes(Bytes),
-    /// Read when it is sent, so that size does not cost memory.
+    /// A local file that is read only as it is sent, so that a large one costs no memory.
     OnDisk {
         path: ListedPath,
         size: u64,
@@ -28,6 +31,7 @@ pub enum Content {
 }
 
 impl Content {
+    /// Returns the size in bytes, which is zero for a folder.
     pub fn size(&self) -> u64 {
         match self {
             Self::Folder => 0,
@@ -37,7 +41,7 @@ impl Content {
     }
 }
 
-/// The path of a local file, and what was there when it was listed.
+/// The path of a local file, with the metadata that the file had when it was listed.
 #[derive(Clone, Debug)]
 pub struct ListedPath {
     path: PathBuf,
@@ -45,7 +49,8 @@ pub struct ListedPath {
 }
 
 impl ListedPath {
-    /// Tells the listed version of the file from later ones. `None` if the file had already gone.
+    /// Returns the file's metadata from the time of listing, which shows whether it has changed
+    /// since. Returns `None` if the file had already gone by then.
     pub fn listed_metadata(&self) -> Option<&Metadata> {
         self.metadata.as_deref()
     }

@@ -1,11 +1,13 @@
-//! Which machine a target's name stands for. Journals hold these texts, so none may change.
+//! Identifies the machine that a target's name stands for. Journals store these identities, so
+//! their wording must not change.
 
 use sha2::{Digest, Sha256};
 
 use super::{Json, Route, SshServer, Target, Transport};
 
 impl Target {
-    /// The same text for the same address, whatever the target is called and whoever logs in.
+    /// Returns a text that is the same for the same address, whatever the target is called and
+    /// whoever logs in.
     pub fn machine_identity(&self) -> String {
         let host = self.host.as_deref().unwrap_or_default();
         match &self.transport {
@@ -38,7 +40,8 @@ fn address(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-/// A hash that shows a change, and is too short to confirm a guess at a password in the text.
+/// Returns a hash that is long enough to show a change, but too short to confirm a guess at a
+/// password in the text.
 fn abridged(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..2])
 }

@@ -1,17 +1,22 @@
-//! Error kinds. Scripts match on these strings, so none may change; docs/reference/results.md lists them.
+//! The kinds of error. Scripts match on these strings, so none may change. They are listed in
+//! docs/reference/results.md.
 
 use std::fmt;
 
-/// What kind of error something is. Volley branches only on kinds that it raised itself: text from
-/// a task or a plan is `Given`, and equals none of the constants below, whatever it spells.
+/// The stable name that classifies an error, such as `bolt/file-error`.
+///
+/// Volley branches only on kinds that it raised itself. A kind that a task or a plan supplies never
+/// equals one of the constants below, even if it has the same spelling.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
+    /// A kind that Volley raised itself.
     Own(&'static str),
+    /// A kind that a task or a plan supplied.
     Given(String),
 }
 
 impl ErrorKind {
-    /// The kind as users see it.
+    /// Returns the kind as users see it.
     pub fn as_str(&self) -> &str {
         match self {
             Self::Own(name) => name,
@@ -26,7 +31,7 @@ impl fmt::Display for ErrorKind {
     }
 }
 
-// Errors that stop a run.
+// These errors stop a run.
 pub const CLI: ErrorKind = ErrorKind::Own("bolt/cli-error");
 pub const FILE: ErrorKind = ErrorKind::Own("bolt/file-error");
 pub const PARSE: ErrorKind = ErrorKind::Own("bolt/parse-error");
@@ -62,10 +67,11 @@ pub const JOURNAL: ErrorKind = ErrorKind::Own("volley/journal-error");
 pub const NOT_RESUMABLE: ErrorKind = ErrorKind::Own("volley/not-resumable");
 pub const LOCKED: ErrorKind = ErrorKind::Own("volley/locked");
 pub const SOURCE_CHANGED: ErrorKind = ErrorKind::Own("volley/source-changed");
-/// Never leaves a dry run: the step that raises it is listed, and the plan goes on.
+/// Raised in a dry run by a step that needs the result of one that was not tried. The step is
+/// listed and the plan goes on, so this error never ends a run.
 pub const UNDETERMINED: ErrorKind = ErrorKind::Own("volley/undetermined");
 
-// Errors that are one target's result.
+// These errors are the result of one target.
 pub const CONNECT: ErrorKind = ErrorKind::Own("puppetlabs.tasks/connect-error");
 pub const ESCALATE: ErrorKind = ErrorKind::Own("puppetlabs.tasks/escalate-error");
 pub const COMMAND: ErrorKind = ErrorKind::Own("puppetlabs.tasks/command-error");

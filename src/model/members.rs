@@ -5,13 +5,15 @@ use std::sync::Arc;
 use super::{ActionKind, Hash, Json, PartialHash, ResultSet, Status, TargetResult, Unknown};
 use super::{UnknownReason, Value};
 
+/// The key under which a task returns a sensitive value.
 pub(super) const SENSITIVE: &str = "_sensitive";
 
 impl TargetResult {
-    /// The names that `member` has.
+    /// The names that `member` accepts, separated by spaces.
     pub const MEMBERS: &str =
         "target value ok status error message action sensitive to_data changed";
 
+    /// Returns what a plan gets for `result.NAME`, or `None` if a result has no such member.
     pub fn member(&self, name: &str) -> Option<Value> {
         let field = |name| self.field(name).unwrap_or(Value::Null);
         Some(match name {
@@ -29,7 +31,7 @@ impl TargetResult {
         })
     }
 
-    /// One field of its value, which may be unknown or sensitive.
+    /// Returns one field of the result's value as a plan sees it. It may be unknown or sensitive.
     pub fn field(&self, name: &str) -> Option<Value> {
         if let Some(nested) = self.unknown.nested.get(name) {
             return Some(nested.clone());
@@ -40,7 +42,7 @@ impl TargetResult {
         match (self.json_field(name), &self.sensitive) {
             (Some(_), Some(secret)) if name == SENSITIVE => Some(secret.clone()),
             (Some(json), _) => Some(json.into_owned().into()),
-            // Whether it failed is always known.
+            // Whether the action failed is always known.
             (None, _) if name == "_error" => None,
             (None, _) if let Some(reason) = self.unknown.absent => {
                 Some(self.unknown_part(reason).with_field(name).into())
@@ -53,7 +55,7 @@ impl TargetResult {
         }
     }
 
-    /// All of its value.
+    /// Returns the result's whole value as a plan sees it.
     pub fn fields(&self) -> Value {
         let names = self.value.keys().chain(self.unknown.fields.keys());
         let entries: Hash =
@@ -66,7 +68,7 @@ impl TargetResult {
         Value::Partial(Arc::new(PartialHash { entries, absent, shown }))
     }
 
-    /// `to_data`, in which what is not known stays so.
+    /// Returns the same data as `to_data`, but unknown parts stay unknown.
     pub(super) fn data(&self) -> Value {
         let mut data = Value::from(self.to_data());
         if let (Value::Hash(entries), false) = (&mut data, self.unknown.is_empty()) {
@@ -75,7 +77,7 @@ impl TargetResult {
         data
     }
 
-    /// Any part of its value that is not known.
+    /// Returns an unknown part of the result's value, if there is any.
     pub fn find_unknown(&self) -> Option<Arc<Unknown>> {
         let field = self.unknown.fields.first();
         let field = field.map(|(name, reason)| self.unknown_part(*reason).with_field(name));
@@ -83,6 +85,7 @@ impl TargetResult {
         own.map(Arc::new).or_else(|| self.unknown.nested.values().find_map(Value::find_unknown))
     }
 
+    /// Describes an unknown value that comes from this result.
     fn unknown_part(&self, reason: UnknownReason) -> Unknown {
         let unnamed = || match (self.action.name(), self.object.as_deref()) {
             (action, Some(object)) => {
@@ -100,7 +103,8 @@ impl TargetResult {
         }
     }
 
-    /// Whether any of them changed its target: true if one did, or else unknown if one may have.
+    /// Returns whether any of the results changed its target: true if one did, unknown if none is
+    /// known to have but one may have, and false otherwise.
     pub fn any_changed<'a>(results: impl IntoIterator<Item = &'a Self>) -> Value {
         let mut answer = Value::Bool(false);
         for result in results {
@@ -117,10 +121,11 @@ impl TargetResult {
 }
 
 impl ResultSet {
-    /// The names that `member` has, and the method `find`.
+    /// The names that `member` accepts, and that of the method `find`, separated by spaces.
     pub const MEMBERS: &str =
         "results count empty ok first find names targets ok_set error_set to_data changed";
 
+    /// Returns what a plan gets for `results.NAME`, or `None` if a result set has no such member.
     pub fn member(&self, name: &str) -> Option<Value> {
         let results = self.results();
         let each = |member: fn(&Arc<TargetResult>) -> Value| {
@@ -145,8 +150,9 @@ impl ResultSet {
 
 #[cfg(test)]
 impl ResultSet {
-    /// One result for `localhost`, of a task that was repeated after its first outcome was lost. Its
-    /// `version` is known; its `changed`, its `old_version` and any other field are not.
+    /// Returns a set of one result for `localhost`, from a task that was repeated after its first
+    /// outcome was lost. Its `version` is known; its `changed`, its `old_version` and any other
+    /// field are not.
     pub fn with_a_lost_outcome() -> Self {
         let workstation = super::Workstation {
             cwd: "/".into(),

@@ -1,4 +1,5 @@
-//! The vocabulary that every other module shares. Nothing here reads files or the network.
+//! The types that every other module shares: targets, values, results, errors, events and secrets.
+//! Nothing here reads a file's content or uses the network.
 
 mod derived;
 mod diagnostics;
@@ -52,5 +53,7 @@ pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason, 
 pub use value::{Hash, Value};
 pub use workstation::Workstation;
 
+/// Plain JSON data. Unlike a `Value`, it cannot hold a secret, a target or an unknown value.
 pub type Json = serde_json::Value;
+/// A JSON object, which keeps its keys in order.
 pub type JsonMap = serde_json::Map<String, Json>;

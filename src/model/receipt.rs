@@ -1,10 +1,12 @@
-//! The name under which a target keeps the outcome of one sending of an action.
+//! The name under which a target stores the outcome of an action, so that Volley can ask for it
+//! after losing the connection.
 
 use serde::{Deserialize, Serialize};
 
 use super::random_token;
 
-/// It is random, and has only letters and digits, so that it can be part of a file's name.
+/// Identifies one sending of an action to a target. It is random, and has only letters and digits
+/// so that it can be part of a file's name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(try_from = "String")]
 pub struct Receipt(String);

@@ -1,4 +1,7 @@
-//! What an action did on each target.
+//! The result of an action on one target, and the set of results for all of a step's targets.
+//!
+//! Output and journals read a result as JSON. Plans of any syntax read it through `member` and
+//! `field`, which keep unknown and sensitive values marked as such.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -12,55 +15,70 @@ use super::{
     Target, Unknown, UnknownFields, UnknownReason, Value,
 };
 
+/// How a result came about: whether its action was sent to the target, and by which attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    /// It did not reach the target.
+    /// The action did not reach the target.
     Unsent,
+    /// This attempt sent the action to the target.
     Sent,
-    /// From the journal of an earlier attempt.
-    Replayed {
-        sent: bool,
-    },
-    /// An earlier attempt sent it, and only the operator can say whether it may be sent again.
+    /// The result was read from the journal of an earlier attempt. `sent` says whether that attempt
+    /// sent the action.
+    Replayed { sent: bool },
+    /// An earlier attempt sent the action, and only the operator can say whether it may be sent
+    /// again.
     InDoubt,
-    /// It has no dry run.
+    /// A dry run left the action out, because the action has no dry run of its own.
     Untried,
 }
 
-/// One of the actions that a rollout took for a target.
+/// The result of one of the actions that a rollout ran for a target.
 #[derive(Clone, Debug)]
 pub struct Part {
+    /// The label of the step, as output shows it.
     pub label: String,
     pub result: Arc<TargetResult>,
+    /// The list of the rollout's steps that the action belongs to.
     pub phase: Phase,
 }
 
+/// What one action did on one target. A failure is a result like any other, with an `_error` in its
+/// value.
 #[derive(Clone, Debug)]
 pub struct TargetResult {
     pub target: Arc<Target>,
     pub action: ActionKind,
-    /// The command, script, task or path; `None` if the action could not be carried out.
+    /// The command, script, task or path that was acted on. It is `None` if the action could not be
+    /// carried out.
     pub object: Option<String>,
     pub status: Status,
-    /// Safe to print: `_sensitive` has been moved out. To show or copy all of it, use `whole_value`.
+    /// The fields that the action reported. They are safe to print, since `_sensitive` has been
+    /// moved to `sensitive`. A derived field is null here, so use `whole_value` to show or copy
+    /// them all.
     pub value: JsonMap,
+    /// The field of `value` that is built on demand, if there is one.
     pub derived: Option<DerivedField>,
+    /// What the task returned under `_sensitive`.
     pub sensitive: Option<Value>,
-    /// What is not known of `value`. Plans read a result through `field`, which heeds this.
+    /// The parts of `value` that are unknown. Plans read a result through `field`, which respects
+    /// this.
     pub unknown: UnknownFields,
-    /// Whether its error was written by a task or a plan, and so has none of Volley's own kinds.
+    /// Whether the error was written by a task or a plan, so that its kind is none of Volley's own.
     pub error_is_given: bool,
-    /// What a failed task wrote to standard error, for which Bolt's `value` has no room.
+    /// What a failed task wrote to standard error. Bolt's `value` has no field for it.
     pub stderr: Option<String>,
+    /// Whether the result comes from a dry run.
     pub noop: bool,
+    /// Whether some output was dropped because it passed the limit.
     pub truncated: bool,
     pub duration: Duration,
     pub origin: Origin,
+    /// For a rollout, the results of the actions that it ran for this target.
     pub parts: Vec<Part>,
 }
 
 impl TargetResult {
-    /// A failure exactly when `value` has an `_error`.
+    /// Makes a result, which is a failure exactly when `value` has an `_error`.
     pub fn new(
         target: &Arc<Target>,
         action: ActionKind,
@@ -90,21 +108,23 @@ impl TargetResult {
         }
     }
 
+    /// Makes the failed result of an action that could not be carried out.
     pub fn not_carried_out(target: &Arc<Target>, action: ActionKind, error: &Error) -> Self {
         Self::new(target, action, None, JsonMap::from_iter([("_error".into(), error.to_json())]))
     }
 
+    /// Makes the result of an action that never started, because the run was stopped first.
     pub fn skipped(target: &Arc<Target>, action: ActionKind) -> Self {
         Self { status: Status::Skipped, ..Self::untouched(target, action) }
     }
 
-    /// The success of a step whose condition was false.
+    /// Makes the successful result of a step whose condition was false.
     pub fn untouched(target: &Arc<Target>, action: ActionKind) -> Self {
         Self::new(target, action, None, JsonMap::from_iter([("changed".into(), false.into())]))
     }
 
-    /// The success of an action that a dry run leaves out. Unless it `is_determined`, not even what
-    /// it would have been given is known, nor whether it would have run.
+    /// Makes the successful result of an action that a dry run leaves out. If `is_determined` is
+    /// false, even the action's arguments, and whether it would have run, are unknown.
     pub fn untried(target: &Arc<Target>, action: ActionKind, is_determined: bool) -> Self {
         let mut value =
             JsonMap::from_iter([("noop".into(), true.into()), ("changed".into(), false.into())]);
@@ -121,8 +141,8 @@ impl TargetResult {
         Self { noop: true, origin: Origin::Untried, unknown, ..result }
     }
 
-    /// Makes one field unknown to plans. The output still shows what `value` has for it. `step` is
-    /// what messages call the step.
+    /// Makes one field unknown to plans. Output still shows what `value` has for it. `step` is the
+    /// step's label, for messages.
     pub fn mark_unknown(&mut self, field: &str, reason: UnknownReason, step: &str) {
         self.unknown.fields.insert(field.to_owned(), reason);
         self.unknown.step = Some(step.to_owned());
@@ -134,8 +154,9 @@ impl TargetResult {
         self.unknown.step = Some(step.to_owned());
     }
 
-    /// Sets a field, which may hold other results, or be unknown itself. `value` gets its JSON, and
-    /// whatever is not known in it stays so for plans. Any earlier mark on the field is removed.
+    /// Sets a field to a value that may hold other results, or be unknown. `value` gets its JSON,
+    /// and its unknown parts stay unknown to plans. If the field was unknown before, that is
+    /// forgotten.
     pub fn set_field(&mut self, name: &str, field: Value) {
         self.value.insert(name.to_owned(), field.to_json());
         self.unknown.fields.shift_remove(name);
@@ -145,6 +166,7 @@ impl TargetResult {
         }
     }
 
+    /// Returns whether this attempt or an earlier one sent the action to the target.
     pub fn was_sent(&self) -> bool {
         matches!(self.origin, Origin::Sent | Origin::Replayed { sent: true } | Origin::InDoubt)
     }
@@ -153,13 +175,14 @@ impl TargetResult {
         matches!(self.origin, Origin::Replayed { .. })
     }
 
-    /// Whether it failed with an error of Volley's own that has one of these kinds.
+    /// Returns whether the action failed with an error of Volley's own that has one of these kinds.
     pub fn failed_with(&self, kinds: &[ErrorKind]) -> bool {
         let own = self.error().filter(|_| !self.error_is_given);
         own.is_some_and(|error| kinds.iter().any(|kind| error["kind"] == kind.as_str()))
     }
 
-    /// Whether it changed the target, even if it then failed; in a dry run, whether it would.
+    /// Returns whether the action changed the target, even if it then failed. In a dry run, returns
+    /// whether it would.
     pub fn made_a_change(&self) -> bool {
         self.changed() == Some(true) || self.change() == Change::Changed
     }
@@ -172,11 +195,12 @@ impl TargetResult {
         self.value.get("_error")
     }
 
+    /// Returns `_output`, which is the text of a task that did not print JSON.
     pub fn message(&self) -> Option<&str> {
         self.value.get("_output").and_then(Json::as_str)
     }
 
-    /// What the result says about having changed the target, if it says anything that is known.
+    /// Returns the `changed` field, unless it is absent, unknown or not a boolean.
     pub fn changed(&self) -> Option<bool> {
         match self.field("changed")? {
             Value::Bool(changed) => Some(changed),
@@ -184,8 +208,10 @@ impl TargetResult {
         }
     }
 
+    /// Returns how the result is counted in a summary. A rollout counts as the greatest of its
+    /// parts.
     pub fn change(&self) -> Change {
-        // A part may have failed, and been caught.
+        // A rollout can succeed although one of its parts failed, if the failure was caught.
         let parts =
             self.parts.iter().map(|part| match (part.result.change(), part.result.changed()) {
                 (Change::Failed, Some(true)) if !part.result.noop => Change::Changed,
@@ -211,7 +237,7 @@ impl TargetResult {
         }
     }
 
-    /// The fields that Bolt has.
+    /// Returns the result as JSON, with only the fields that Bolt has.
     pub fn to_data(&self) -> Json {
         json!({
             "target": self.target.name,
@@ -222,6 +248,7 @@ impl TargetResult {
         })
     }
 
+    /// Returns the result as JSON, with Volley's additional fields.
     pub fn to_json(&self) -> Json {
         let mut result = self.to_data();
         result["duration"] = (self.duration.as_millis() as f64 / 1000.0).into();
@@ -239,16 +266,19 @@ impl TargetResult {
     }
 }
 
-/// One result per target, in selection order.
+/// The results of one step, one for each target, in the order of the selection. It is cheap to
+/// clone.
 #[derive(Clone, Debug)]
 pub struct ResultSet(Arc<Results>);
 
+/// The contents of a `ResultSet`, which its clones share.
 #[derive(Debug)]
 struct Results {
     all: Vec<Arc<TargetResult>>,
-    /// Made when first needed, since a plan may look up each of many thousands.
+    /// The index in `all` of each target's result. It is built when first needed, since a plan may
+    /// look up each of many thousands.
     positions: OnceLock<HashMap<String, usize>>,
-    /// Found when first needed, for the same reason.
+    /// The cached answer of `find_unknown`, which a plan may also need once for each target.
     unknown: OnceLock<Option<Arc<Unknown>>>,
 }
 
@@ -257,22 +287,25 @@ impl ResultSet {
         &self.0.all
     }
 
+    /// Returns the result for the target of this name.
     pub fn find(&self, target: &str) -> Option<&Arc<TargetResult>> {
         let Results { all, positions, .. } = &*self.0;
         let names = all.iter().enumerate().rev().map(|(at, it)| (it.target.name.clone(), at));
         all.get(*positions.get_or_init(|| names.collect()).get(target)?)
     }
 
+    /// Returns whether every result is a success.
     pub fn ok(&self) -> bool {
         self.results().iter().all(|result| result.ok())
     }
 
-    /// Any part of any result that is not known.
+    /// Returns an unknown part of any result, if there is one.
     pub fn find_unknown(&self) -> Option<Arc<Unknown>> {
         let find = || self.results().iter().find_map(|result| result.find_unknown());
         self.0.unknown.get_or_init(find).clone()
     }
 
+    /// Returns the results that have this status, as a new set.
     pub fn with_status(&self, status: Status) -> Self {
         self.results().iter().filter(|result| result.status == status).cloned().collect()
     }
@@ -282,7 +315,7 @@ impl ResultSet {
     }
 }
 
-/// Gives the same as `to_json`, with only one result's copy in memory at a time.
+/// Writes the same JSON as `to_json`, but holds only one result's copy in memory at a time.
 impl Serialize for ResultSet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.results().iter().map(|result| result.to_json()))

@@ -1,4 +1,4 @@
-//! Places in the files that users write.
+//! The text of the files that users write, and places in it for errors to point at.
 
 use std::fmt;
 use std::ops::Range;
@@ -6,30 +6,33 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Error, ErrorKind, Result, kind};
 
-/// In one file, or made by one Jinja expression. Keys count too.
+/// The most values that one file may hold, or one Jinja expression make. Keys count too.
 pub const MAX_VALUES: usize = 4_000_000;
 
-/// How many bytes lie between two of a source's `milestones`.
+/// The number of bytes between two of a source's `checkpoints`.
 const STRIDE: usize = 1024;
 
+/// The decoded text of one file, or of something that stands in for a file.
 pub struct Source {
-    /// A path, or a label such as `$BOLT_INVENTORY`.
+    /// The file's path, or a label such as `$BOLT_INVENTORY`.
     pub name: String,
     pub text: String,
-    /// Lines and columns at regular offsets, so that many places in a large file are found quickly.
+    /// The line and column at regular offsets, so that many places in a large file can be found
+    /// quickly.
     milestones: OnceLock<Vec<(usize, usize)>>,
 }
 
+/// Returns the line and column that are reached by reading `bytes` from `place`.
 fn advance(place: (usize, usize), bytes: &[u8]) -> (usize, usize) {
     bytes.iter().fold(place, |(line, column), &byte| match byte {
         b'\n' => (line + 1, 1),
-        // These continue a character.
+        // These bytes continue a UTF-8 character.
         0x80..=0xBF => (line, column),
         _ => (line, column + 1),
     })
 }
 
-/// About how many keys and values a JSON text has. The count stops once it is past `MAX_VALUES`.
+/// Estimates how many keys and values a JSON text has. Counting stops once it is past `MAX_VALUES`.
 pub fn count_json_values(text: &str) -> usize {
     let mut in_string = false;
     let mut is_escaped = false;
@@ -46,11 +49,13 @@ impl Source {
         Arc::new(Self { name: name.into(), text: text.into(), milestones: OnceLock::new() })
     }
 
-    /// For JSON, before it is parsed. Each value takes far more memory than its text.
+    /// Fails if the text, as JSON, has too many values. Call it before parsing, since each parsed
+    /// value takes far more memory than its text.
     pub fn check_json_size(&self) -> Result<()> {
         self.check_values(count_json_values(&self.text))
     }
 
+    /// Fails if `count`, the number of values read from this source, is more than `MAX_VALUES`.
     pub fn check_values(&self, count: usize) -> Result<()> {
         if count > MAX_VALUES {
             let msg = format!("{} has more than {MAX_VALUES} values", self.name);
@@ -60,7 +65,7 @@ impl Source {
         Ok(())
     }
 
-    /// A JSON parser's complaint about this text, with its position turned into a place.
+    /// Converts the JSON parser's error about this text into one that points at the place.
     pub fn json_error(self: &Arc<Self>, kind: ErrorKind, error: &serde_json::Error) -> Error {
         let lines = self.text.split_inclusive('\n').take(error.line().saturating_sub(1));
         let start = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
@@ -70,7 +75,7 @@ impl Source {
     }
 }
 
-/// A byte range of a source. Both ends always lie on character boundaries.
+/// A place in a source: a range of its bytes. Both ends always lie on character boundaries.
 #[derive(Clone)]
 pub struct Span {
     pub source: Arc<Source>,
@@ -78,13 +83,15 @@ pub struct Span {
 }
 
 impl Span {
+    /// Makes a span, clamping the range to the text and widening it to whole characters.
     pub fn new(source: &Arc<Source>, range: Range<usize>) -> Self {
         let start = source.text.floor_char_boundary(range.start);
         let end = source.text.ceil_char_boundary(range.end).max(start);
         Self { source: source.clone(), range: start..end }
     }
 
-    /// The place of values that were not written in a file.
+    /// Makes an empty span for a value that was not written in a file. `label` says where it came
+    /// from.
     pub fn nowhere(label: impl Into<String>) -> Self {
         Self::new(&Source::new(label, ""), 0..0)
     }
@@ -97,7 +104,7 @@ impl Span {
         &self.source.text[self.range()]
     }
 
-    /// The line on which the span starts, without its line end.
+    /// Returns the line on which the span starts, without its line end.
     pub fn line(&self) -> Span {
         let text = &self.source.text;
         let start = text[..self.range.start].rfind('\n').map_or(0, |at| at + 1);
@@ -105,7 +112,8 @@ impl Span {
         Span::new(&self.source, start..start + length)
     }
 
-    /// Both counted from 1; the column in characters.
+    /// Returns the line and the column at which the span starts. Both count from 1, and the column
+    /// counts characters.
     pub fn line_column(&self) -> (usize, usize) {
         let (text, start) = (self.source.text.as_bytes(), self.range.start);
         let milestones = self.source.milestones.get_or_init(|| {
@@ -118,7 +126,7 @@ impl Span {
         advance(milestones[start / STRIDE], &text[start - start % STRIDE..start])
     }
 
-    /// From the start of this span to the end of a later one.
+    /// Returns the span from the start of this one to the end of a later one.
     pub fn to(&self, later: &Span) -> Span {
         Span::new(&self.source, self.range.start..later.range.end.max(self.range.end))
     }
@@ -142,7 +150,7 @@ impl fmt::Display for Span {
     }
 }
 
-// Derived, it would print the whole file, passwords included.
+// A derived `Debug` would print the whole file, passwords included.
 impl fmt::Debug for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -1,7 +1,9 @@
-//! The words for what was done, and for how it went.
+//! Classifies a result: what kind of action it comes from, whether that succeeded, and whether it
+//! changed the target.
 
 use serde::{Deserialize, Serialize};
 
+/// The kind of action that a result comes from. Journals and JSON output use these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ActionKind {
@@ -10,17 +12,20 @@ pub enum ActionKind {
     Task,
     Upload,
     Download,
+    /// Closes the connection to the target, and waits until a new one can be made.
     Reconnect,
+    /// Takes the target through all the steps of a rollout.
     Rollout,
-    /// Only a login.
+    /// Only logs in, to see whether the target can be reached.
     #[serde(rename = "wait_until_available")]
     Probe,
-    /// None: a plan has made the result itself.
+    /// No action ran: a plan has made the result itself.
     #[serde(rename = "action")]
     Made,
 }
 
 impl ActionKind {
+    /// Returns the name that a result's `action` field has.
     pub fn name(self) -> &'static str {
         match self {
             Self::Command => "command",
@@ -35,7 +40,8 @@ impl ActionKind {
         }
     }
 
-    /// The Bolt plan function, which `bolt/run-failure` names.
+    /// Returns the name of Bolt's plan function for the action, which a `bolt/run-failure` error
+    /// reports.
     pub fn function(self) -> &'static str {
         match self {
             Self::Command => "run_command",
@@ -48,11 +54,12 @@ impl ActionKind {
     }
 }
 
+/// Whether an action succeeded on a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Success,
     Failure,
-    /// Never started, because the run was stopped first.
+    /// The action never started, because the run was stopped first.
     Skipped,
 }
 
@@ -66,16 +73,17 @@ impl Status {
     }
 }
 
-/// How a result is counted in a summary. Over several steps a target counts as the greatest.
+/// How a result is counted in a summary. The variants are ordered, and over several steps a target
+/// counts as the greatest of its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     Unchanged,
-    /// A dry run could not try it.
+    /// A dry run could not try the action.
     Untried,
-    /// It succeeded without saying whether it changed anything, as commands do.
+    /// The action succeeded without saying whether it changed anything, as commands do.
     NotReported,
-    /// A dry run would have changed it.
+    /// A dry run found that the action would change the target.
     Predicted,
     Changed,
     Skipped,

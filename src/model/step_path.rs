@@ -1,4 +1,4 @@
-//! Where a step stands in its run.
+//! Identifies a step by its position in the run, so that a resumed run can find it in the journal.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct StepPath(String);
 
-/// One of the three lists of steps that a rollout has, in the order in which a target meets them.
+/// One of a rollout's three lists of steps, in the order in which a target meets them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
     Steps,
@@ -19,7 +19,7 @@ pub enum Phase {
 }
 
 impl Phase {
-    /// The list's key in a plan, which is also its part of a path.
+    /// Returns the list's key in a plan, which is also its segment in a `StepPath`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Steps => "steps",
@@ -28,7 +28,7 @@ impl Phase {
         }
     }
 
-    /// What is put before the label of a step in this list.
+    /// Returns the text that is shown before the label of a step in this list.
     pub fn prefix(self) -> &'static str {
         match self {
             Self::Steps => "",
@@ -43,7 +43,7 @@ impl Phase {
 }
 
 impl StepPath {
-    /// The path of the outermost plan, which holds every step.
+    /// Returns the path of the outermost plan, which holds every step.
     pub fn root() -> Self {
         Self::default()
     }
@@ -56,24 +56,25 @@ impl StepPath {
         &self.0
     }
 
-    /// Whether it is `outer`, or lies inside it.
+    /// Returns whether this path is `outer`, or lies inside it.
     pub fn is_within(&self, outer: &Self) -> bool {
         let rest = self.0.strip_prefix(&outer.0);
         outer.0.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
     }
 
-    /// This path, and then each one that holds it, without the root.
+    /// Returns this path, and then each one that holds it, except the root.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
         let paths = std::iter::successors(Some(self.as_str()), |it| Some(it.rsplit_once('/')?.0));
         paths.map(|path| Self(path.to_owned()))
     }
 
-    /// The longest path that holds both.
+    /// Returns the longest path that holds both this one and `other`.
     pub fn common_ancestor(&self, other: &Self) -> Self {
         self.ancestors().find(|ancestor| other.is_within(ancestor)).unwrap_or_default()
     }
 
-    /// The rollout that this step is in, and the list of the rollout's that holds it.
+    /// Returns the path of the rollout that this step is in, and the phase that the step belongs
+    /// to.
     pub fn rollout(&self) -> Option<(Self, Phase)> {
         self.0.match_indices('/').find_map(|(at, _)| {
             let phase = Phase::parse(self.0[at + 1..].split('/').next()?)?;
@@ -81,6 +82,7 @@ impl StepPath {
         })
     }
 
+    /// Returns the phase that this step belongs to, if it is in a rollout.
     pub fn phase(&self) -> Option<Phase> {
         self.0.split('/').find_map(Phase::parse)
     }

@@ -1,6 +1,6 @@
-//! Suggestions for misspelt names.
+//! Suggests corrections for misspelt names.
 
-/// The known name nearest to `name`, if one is near enough to be a slip of the hand.
+/// Returns the known name nearest to `name`, if one is near enough for `name` to be a typo of it.
 pub fn closest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
     let name = name.to_lowercase();
     let limit = (name.chars().count() / 3).clamp(1, 3);
@@ -13,7 +13,7 @@ pub fn closest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) ->
         .map(|(_, other)| other.as_ref().to_owned())
 }
 
-/// A hint that names the nearest known name, or else is `otherwise`.
+/// Returns a hint that suggests the nearest known name, or `otherwise` if none is near.
 pub fn did_you_mean<S: AsRef<str>>(
     name: &str,
     known: impl IntoIterator<Item = S>,

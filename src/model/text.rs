@@ -1,11 +1,11 @@
-//! Small conversions to text.
+//! Small helpers that make or check text.
 
 use std::fmt::Write;
 use std::io;
 
 use super::Json;
 
-/// `1 target`, `2 targets`.
+/// Writes a number with its noun: `1 target`, `2 targets`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
@@ -30,28 +30,29 @@ pub fn escape_invalid_utf8(bytes: &[u8]) -> String {
     text
 }
 
-/// A string as it is, and anything else as JSON.
+/// Returns a string without quotes, and any other value as JSON.
 pub fn json_text(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// An operating system error without its number.
+/// Returns the message of an operating system error, without its number.
 pub fn describe_io(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or(&text).to_owned()
 }
 
-/// For a name that `is_identifier` refuses.
+/// The hint for a name that `is_identifier` rejects.
 pub const IDENTIFIER_HINT: &str =
     "use lower-case letters, digits and underscores, starting with a letter";
 
-/// `[a-z][a-z0-9_]*`: the form of module, task, plan and parameter names.
+/// Returns whether the name matches `[a-z][a-z0-9_]*`, as those of modules, tasks, plans and
+/// parameters must.
 pub fn is_identifier(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_')
 }
 
-/// 128 random bits in hexadecimal, for markers and temporary names.
+/// Returns 128 random bits in hexadecimal, for markers and temporary names.
 pub fn random_token() -> String {
     format!("{:032x}", rand::random::<u128>())
 }

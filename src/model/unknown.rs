@@ -12,26 +12,26 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Hash, JsonMap, Value, kind};
 
-/// Why a value is not known. Journals store these names.
+/// Why a value is unknown. Journals store these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UnknownReason {
-    /// The journal left it out.
+    /// The journal left the value out.
     Omitted(Omission),
     /// A dry run did not try the action.
     NotTried,
-    /// The action's result was lost. It was then assumed to be done, or it was repeated and found
-    /// nothing left to change.
+    /// The action's result was lost. The action was then assumed to be done, or it was repeated and
+    /// found nothing left to change.
     OutcomeLost,
-    /// A task printed it, but in output that is not one JSON object.
+    /// A task printed the value, but in output that is not one JSON object.
     Garbled,
-    /// Its end was past the limit on output.
+    /// The end of the value was dropped, because it passed the limit on output.
     CutShort,
-    /// An inventory's variable or fact has no true value. `Unknown::cause` says why.
+    /// An inventory's variable or fact cannot be read faithfully. `Unknown::cause` says why.
     Unreadable,
 }
 
-/// Why the journal left a field out. It displays as what the field is.
+/// Why the journal left a field out. It displays as words that complete "the field is ...".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Omission {
@@ -50,20 +50,21 @@ impl fmt::Display for Omission {
     }
 }
 
-/// What is not known of a result's value.
+/// Records which parts of a result's value are unknown, and why.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct UnknownFields {
-    /// Whatever the value has under these names is only for people to read.
+    /// The fields that are unknown. Whatever the value has under these names is only for people to
+    /// read.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub fields: IndexMap<String, UnknownReason>,
-    /// Why every field that the value lacks is unknown, if it is.
+    /// If this is set, every field that the value lacks is unknown too, for this reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub absent: Option<UnknownReason>,
-    /// The step's label, for messages.
+    /// The label of the step that the result comes from, for messages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
     /// The fields that were made from other results and hold something unknown. Only a rollout's
-    /// result has any, and that is made afresh by each attempt.
+    /// result has any. They are not stored, since each attempt builds that result again.
     #[serde(skip)]
     pub nested: Hash,
 }
@@ -73,8 +74,8 @@ impl UnknownFields {
         self.fields.is_empty() && self.absent.is_none() && self.nested.is_empty()
     }
 
-    /// Marks what an action cannot tell when it is repeated and finds its work done: whether the
-    /// first try changed anything, and what that replaced.
+    /// Marks as unknown what an action cannot tell when it is repeated and finds its work done:
+    /// whether the first try changed anything, and what that change replaced.
     pub fn mark_repeated(&mut self, value: &JsonMap) {
         let old_values = value.keys().map(String::as_str).filter(|name| is_old_value(name));
         for name in old_values.chain(["changed"]) {
@@ -85,28 +86,32 @@ impl UnknownFields {
     }
 }
 
-/// Whether a result's field tells what a change replaced, which only the try that made it can know.
+/// Returns whether a result's field describes what a change replaced. Only the try that made the
+/// change can know that.
 pub fn is_old_value(field: &str) -> bool {
     field.starts_with("old_") || field == "backup_path"
 }
 
-/// A value that is not known, or one that was worked out from such a value. A plan may copy it and
-/// show it, but may neither decide on it nor send it to a target.
+/// A value that is unknown, or that was computed from one. It records where the value should have
+/// come from, for the error that is raised if it is needed. A plan may copy it and show it, but may
+/// neither decide on it nor send it to a target.
 #[derive(Clone, Debug)]
 pub struct Unknown {
     pub reason: UnknownReason,
-    /// The field of a result that it is, or `None` for all of the result.
+    /// The name of the result's field that is unknown, or `None` if the whole result is.
     pub field: Option<String>,
+    /// The label of the step whose result this comes from, if any.
     pub step: String,
+    /// The name of the target that the result belongs to, if any.
     pub target: String,
-    /// For text of which only a part is unknown: the text, with a placeholder for that part.
+    /// For a text of which only a part is unknown, that text with a placeholder for the part.
     pub partial_text: Option<String>,
-    /// For a value that is unreadable: the error for whatever uses it.
+    /// For an unreadable value, the error that anything which uses it gets.
     pub cause: Option<Error>,
 }
 
 impl Unknown {
-    /// The value of a step or a statement that a dry run passed over.
+    /// Makes the value of a step or a statement that a dry run skipped.
     pub fn not_tried() -> Self {
         Self {
             reason: UnknownReason::NotTried,
@@ -118,21 +123,24 @@ impl Unknown {
         }
     }
 
+    /// Makes the value of an inventory's variable or fact that cannot be read, because of `cause`.
     pub fn unreadable(cause: Error) -> Self {
         Self { reason: UnknownReason::Unreadable, cause: Some(cause), ..Self::not_tried() }
     }
 
-    /// One field of the same result.
+    /// Returns the unknown value of one field of the same result.
     pub fn with_field(&self, name: &str) -> Self {
         Self { field: Some(name.to_owned()), ..self.clone() }
     }
 
-    /// Whether it comes from a dry run, which lists what depends on it and goes on.
+    /// Returns whether the value is unknown only because of a dry run, which lists what depends on
+    /// it and goes on.
     pub fn is_not_tried(&self) -> bool {
         self.reason == UnknownReason::NotTried
     }
 
-    /// The error of needing it. `reader` is the expression or the template that does.
+    /// Returns the error for needing this value. `reader` names the expression or the template that
+    /// needs it.
     pub fn error(&self, reader: &str) -> Error {
         let Self { step, target, .. } = self;
         let what = self.field.as_ref().map_or("the result".into(), |name| format!("`{name}`"));
@@ -181,7 +189,7 @@ impl Unknown {
     }
 }
 
-/// What is shown in its place.
+/// Writes the placeholder that is shown instead of the value.
 impl fmt::Display for Unknown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.partial_text, self.reason) {
@@ -195,21 +203,22 @@ impl fmt::Display for Unknown {
     }
 }
 
-/// A result's value as a plan sees it, when some of it is not known.
+/// A result's value as a plan sees it, when some of it is unknown.
 #[derive(Debug)]
 pub struct PartialHash {
-    /// A field that is not known is a `Value::Unknown`.
+    /// The fields, in which each unknown one is a `Value::Unknown`.
     pub entries: Hash,
-    /// What any other key gives, if it is not known which keys there are.
+    /// If it is unknown which keys the hash has, the value of any key that is not in `entries`.
     pub absent: Option<Arc<Unknown>>,
-    /// The value as Volley's output has it.
+    /// The value as Volley's output shows it.
     pub shown: JsonMap,
 }
 
 impl PartialHash {
+    /// Returns the value of a key, which is unknown if it cannot be told whether the key exists.
     pub fn get(&self, key: &str) -> Option<Value> {
         let absent = || Some(self.absent.as_ref()?.with_field(key).into());
-        // Whether it failed is always known.
+        // Whether the action failed is always known.
         self.entries.get(key).cloned().or_else(|| absent().filter(|_| key != "_error"))
     }
 }

@@ -12,8 +12,11 @@ use super::{
     json_text, kind,
 };
 
+/// A map from names to values, which keeps its keys in order.
 pub type Hash = IndexMap<String, Value>;
 
+/// A value that a plan computes with, or passes to a task. It can hold all that JSON can, and also
+/// what must not pass for plain data: secrets, targets, results, errors and unknown values.
 #[derive(Clone)]
 pub enum Value {
     Null,
@@ -23,21 +26,26 @@ pub enum Value {
     String(String),
     Array(Vec<Value>),
     Hash(Hash),
-    /// Never nested directly in another `Sensitive`.
+    /// A secret, which is redacted wherever it is shown. It never directly holds another
+    /// `Sensitive`.
     Sensitive(Box<Value>),
     Target(Arc<Target>),
     Result(Arc<TargetResult>),
     ResultSet(ResultSet),
+    /// An error that a plan has caught or made.
     Error(Error),
-    /// A value that only the Puppet language has, such as a Timestamp, and what it is to the rest.
+    /// A value of a type that only the Puppet language has, such as a Timestamp. The first field is
+    /// the plain value that the rest of Volley sees, and the second is the original.
     Foreign(Box<Value>, Arc<dyn Any + Send + Sync>),
-    /// A plan may copy it and show it, but may neither decide on it nor send it to a target.
+    /// A value that is unknown. A plan may copy it and show it, but may neither decide on it nor
+    /// send it to a target.
     Unknown(Arc<Unknown>),
-    /// The value of a result, some of which is not known.
+    /// The value of a result, some of which is unknown.
     Partial(Arc<PartialHash>),
 }
 
 impl Value {
+    /// Marks the value as a secret, unless it is one already.
     pub fn into_sensitive(self) -> Self {
         match self {
             Self::Sensitive(_) => self,
@@ -45,7 +53,7 @@ impl Value {
         }
     }
 
-    /// The value inside a `Sensitive`, or the value itself.
+    /// Returns the value inside a `Sensitive`, and any other value as it is.
     pub fn unwrapped(&self) -> &Self {
         match self {
             Self::Sensitive(inner) => inner,
@@ -53,7 +61,8 @@ impl Value {
         }
     }
 
-    /// With nothing foreign in it, and nothing that tells a replayed result from the first.
+    /// Replaces foreign values with their plain forms, and results with the data that is the same
+    /// whether or not they were replayed.
     pub fn plain(self) -> Self {
         match self {
             Self::Array(items) => Self::Array(items.into_iter().map(Self::plain).collect()),
@@ -70,7 +79,7 @@ impl Value {
         }
     }
 
-    /// What `to_json` shows, as a value in which what is not known stays so.
+    /// Converts the value to the data that `to_json` shows, except that unknown parts stay unknown.
     pub fn into_data(self) -> Self {
         let entries = |entries: Hash| {
             Hash::from_iter(entries.into_iter().map(|(key, item)| (key, item.into_data())))
@@ -108,7 +117,7 @@ impl Value {
         }
     }
 
-    /// Why it is not known, if it is wholly unknown.
+    /// Returns the description of the unknown value, if this value as a whole is unknown.
     pub fn as_unknown(&self) -> Option<&Arc<Unknown>> {
         match self {
             Self::Unknown(unknown) => Some(unknown),
@@ -117,7 +126,7 @@ impl Value {
         }
     }
 
-    /// Any part of it that is not known, even in a result.
+    /// Returns an unknown part of the value, if there is any, even inside a result or an error.
     pub fn find_unknown(&self) -> Option<Arc<Unknown>> {
         match self {
             Self::Unknown(unknown) => Some(unknown.clone()),
@@ -134,13 +143,13 @@ impl Value {
         }
     }
 
-    /// Fails if any part of it is not known.
+    /// Fails if any part of the value is unknown.
     pub fn require_whole(&self) -> Result<()> {
         self.find_unknown().map_or(Ok(()), |unknown| Err(unknown.error("this")))
     }
 
-    /// Fails if it holds text in which a secret has been replaced by its redacted form. A target
-    /// would take that for the secret.
+    /// Fails if the value holds text in which a secret has been replaced by its redacted form. A
+    /// target would take that text for the secret.
     pub fn require_unredacted(&self) -> Result<()> {
         match self {
             Self::String(text) => Self::require_unredacted_text(text),
@@ -155,7 +164,8 @@ impl Value {
         }
     }
 
-    /// The same for one text. A result's `_sensitive` is redacted on purpose, as in a report.
+    /// Does the check of `require_unredacted` on one text. It allows a result's `_sensitive` field,
+    /// which is redacted on purpose, as in a report.
     pub fn require_unredacted_text(text: &str) -> Result<()> {
         let text = text.to_ascii_lowercase();
         let is_of_a_result = |at: usize| {
@@ -175,7 +185,7 @@ impl Value {
         matches!(self, Self::Null)
     }
 
-    /// Whether this value, or any inside it, passes the test.
+    /// Returns whether this value, or any inside it, passes the test.
     pub fn any(&self, test: &impl Fn(&Value) -> bool) -> bool {
         test(self)
             || match self {
@@ -187,7 +197,7 @@ impl Value {
             }
     }
 
-    /// The text of every secret in it.
+    /// Returns the text of every secret in the value.
     pub fn secrets(&self) -> Vec<String> {
         fn texts(json: Json) -> Vec<String> {
             match json {
@@ -207,7 +217,7 @@ impl Value {
         }
     }
 
-    /// The target expressions that the value stands for.
+    /// Returns the target expressions that the value stands for. Fails if it cannot name targets.
     pub fn target_names(&self) -> Result<Vec<String>> {
         let mut names = Vec::new();
         self.collect_target_names(&mut names)?;
@@ -238,7 +248,7 @@ impl Value {
         Ok(())
     }
 
-    /// Its type as Puppet names it.
+    /// Returns the name that Puppet has for the value's type.
     pub fn type_name(&self) -> &'static str {
         match self {
             Self::Null => "Undef",
@@ -258,12 +268,12 @@ impl Value {
         }
     }
 
-    /// For showing: secrets are redacted.
+    /// Converts the value to JSON for showing, with secrets redacted.
     pub fn to_json(&self) -> Json {
         self.json(false)
     }
 
-    /// For sending to a target: secrets are in clear text.
+    /// Converts the value to JSON for sending to a target, with secrets in clear text.
     pub fn to_clear_json(&self) -> Json {
         self.json(true)
     }
@@ -322,7 +332,7 @@ impl From<&str> for Value {
     }
 }
 
-// Derived, it would print secrets.
+// A derived `Debug` would print secrets.
 impl fmt::Debug for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.to_json())

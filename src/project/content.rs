@@ -1,4 +1,5 @@
-//! Lists what a module holds, for checking.
+//! Lists the tasks, plans, functions, types and templates that a module holds, so that they can be
+//! checked.
 
 use std::path::Path;
 
@@ -7,19 +8,24 @@ use crate::model::{Diagnostics, Error, is_identifier, kind};
 
 const JINJA_EXTENSIONS: [&str; 3] = ["j2", "jinja", "jinja2"];
 
+/// What a file in a module defines.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ContentKind {
     Task,
     Plan,
     Function,
+    /// A type alias in the Puppet language.
     Type,
+    /// A template in Embedded Puppet.
     Epp,
+    /// A template in Jinja.
     Jinja,
-    /// In `templates`, with an extension that does not say what it is.
+    /// A file in `templates` whose extension does not say what language it is in.
     OtherTemplate,
 }
 
 impl ContentKind {
+    /// Returns the word that messages use for this kind of content.
     pub fn noun(self) -> &'static str {
         match self {
             Self::Task => "task",
@@ -31,18 +37,19 @@ impl ContentKind {
     }
 }
 
-/// One file. A task may have several.
+/// One file of a module's content. A task may have several.
 #[derive(Clone)]
 pub struct ContentItem {
     pub sort: ContentKind,
-    /// What a plan calls it.
+    /// The name by which a plan refers to the content.
     pub name: String,
     pub file: Location,
     pub module: Module,
 }
 
 impl Module {
-    /// Warns of the files that look like content, and cannot be found by any name.
+    /// Lists the module's content. Warns of files that look like content, but cannot be found by
+    /// any name.
     pub fn content(&self, findings: &mut Diagnostics) -> Vec<ContentItem> {
         let mut items = Vec::new();
         for folder in ["tasks", "plans", "functions", "types", "templates"] {
@@ -63,6 +70,8 @@ impl Module {
         items
     }
 
+    /// Returns the kind and the name of what a file defines, or `None` if it is no content. Fails
+    /// with a hint if it looks like content, but would never be read.
     fn identify(
         &self,
         folder: &str,
@@ -101,7 +110,7 @@ impl Module {
     }
 }
 
-/// Whether a file of this name in a `tasks` folder is a task's executable or metadata.
+/// Returns whether a file of this name in a `tasks` folder is a task's executable or metadata.
 pub fn is_task_file(name: &str, file: &Location) -> bool {
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     let ignored = ["md", "conf"].contains(&extension) || extension.ends_with('~');

@@ -1,4 +1,4 @@
-//! Where the Puppet language finds the functions and type aliases of modules.
+//! Lets the Puppet language find the functions and type aliases that modules define.
 
 use std::sync::Arc;
 
@@ -28,6 +28,7 @@ impl DefinitionSource for Modules {
     }
 }
 
+/// Fails if any module defines the function in Ruby, so that the user learns why it is missing.
 fn refuse_ruby(modules: &Modules, name: &str) -> Result<()> {
     let path = name.replace("::", "/");
     let mut files = modules

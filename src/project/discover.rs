@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use super::config::PROJECT_FILE;
 use crate::model::{Error, Result, Workstation, kind};
 
+/// Returns the project's folder: that of `$BOLT_PROJECT`, that of `--project` (the `flag`), the
+/// nearest one above the working directory, or else the user's default project.
 pub fn discover(workstation: &Workstation, flag: Option<&Path>) -> Result<PathBuf> {
     let boltdir = |folder: &Path| Some(folder.join("Boltdir")).filter(|inner| inner.is_dir());
     if let Some(named) = workstation.var("BOLT_PROJECT") {
@@ -40,6 +42,7 @@ pub fn discover(workstation: &Workstation, flag: Option<&Path>) -> Result<PathBu
     Ok(root)
 }
 
+/// Fails if everyone can write to the project's folder.
 pub fn refuse_open(root: &Path) -> Result<()> {
     // Anyone could plant a plugin or a task there, and it would run with our credentials.
     if root.metadata().is_ok_and(|folder| folder.permissions().mode() & 0o002 != 0) {
@@ -50,6 +53,8 @@ pub fn refuse_open(root: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Returns the folder's canonical path, or fails if it does not exist. `origin` is the flag or the
+/// variable that named it.
 fn existing(folder: PathBuf, origin: &str) -> Result<PathBuf> {
     folder.canonicalize().ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
         Error::new(kind::PROJECT, format!("there is no project folder {}", folder.display()))

@@ -16,18 +16,21 @@ static TASKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/tasks");
 static PLANS: Dir = include_dir!("$CARGO_MANIFEST_DIR/plans");
 
 const MAX_FOLDER_DEPTH: usize = 10;
-/// Of one folder tree, in which links may form loops.
+/// The most entries that are listed in one folder tree, in which links may form loops.
 const MAX_ENTRIES: usize = 100_000;
 
-/// It need not exist.
+/// The path of a module's file or folder, which need not exist. It lets built-in modules be read
+/// like those on disk.
 #[derive(Clone, Debug)]
 pub enum Location {
     Disk(PathBuf),
-    /// `MODULE/tasks/PATH` is the repository's `tasks/MODULE/PATH`, and likewise for plans.
+    /// A path among the files that are built into the binary. `MODULE/tasks/PATH` is the
+    /// repository's `tasks/MODULE/PATH`, and likewise for plans.
     BuiltIn(PathBuf),
 }
 
 impl Location {
+    /// Returns the names of the built-in modules. One that has both tasks and plans comes twice.
     pub fn built_in_modules() -> impl Iterator<Item = &'static str> {
         TASKS.dirs().chain(PLANS.dirs()).filter_map(|folder| folder.path().to_str())
     }
@@ -70,7 +73,7 @@ impl Location {
         }
     }
 
-    /// What a folder holds, sorted; nothing if it cannot be listed.
+    /// Returns the names in a folder, sorted. It returns none if the folder cannot be listed.
     pub fn names(&self) -> Vec<String> {
         let paths: Vec<PathBuf> = match (self, self.embedded()) {
             (Self::Disk(path), _) => {
@@ -85,11 +88,13 @@ impl Location {
         names
     }
 
-    /// The paths from this folder of all the files below it, sorted, without hidden ones.
+    /// Returns the relative paths of all the files below this folder, sorted, without hidden ones.
     pub fn files(&self) -> Vec<String> {
-        let (mut found, mut pending, mut room) = (Vec::new(), vec![String::new()], 0..MAX_ENTRIES);
+        let mut found = Vec::new();
+        let mut pending = vec![String::new()];
+        let mut remaining_entries = 0..MAX_ENTRIES;
         while let Some(prefix) = pending.pop() {
-            for (name, _) in self.join(&prefix).names().into_iter().zip(&mut room) {
+            for (name, _) in self.join(&prefix).names().into_iter().zip(&mut remaining_entries) {
                 let path = format!("{prefix}{name}");
                 if name.starts_with('.') {
                     continue;
@@ -104,6 +109,7 @@ impl Location {
         found
     }
 
+    /// Reads the file as text.
     pub fn source(&self) -> Result<Arc<Source>> {
         match (self, self.embedded()) {
             (Self::Disk(path), _) => read_source(path),
@@ -112,8 +118,8 @@ impl Location {
         }
     }
 
-    /// This file, or this folder and all in it, to be copied under the name `to`. Links
-    /// are followed.
+    /// Lists this file, or this folder and all in it, for copying under the name `to`. Links are
+    /// followed.
     pub fn entries(&self, to: &Path) -> Result<Vec<FileEntry>> {
         match (self, self.embedded()) {
             (Self::Disk(path), _) => walk(path, to),
@@ -152,7 +158,7 @@ fn walk(root: &Path, to: &Path) -> Result<Vec<FileEntry>> {
         let content = if metadata.is_dir() {
             Content::Folder
         } else if metadata.is_file() {
-            // Better to learn of an unreadable file now than on every target.
+            // It is better to learn of an unreadable file now than on every target.
             std::fs::File::open(found.path()).map_err(|error| unreadable(&name, &error))?;
             Content::OnDisk { path: found.path().into(), size: metadata.len() }
         } else {

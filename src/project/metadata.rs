@@ -1,13 +1,14 @@
-//! A module's metadata.json.
+//! Reads a module's metadata.json.
 
 use super::Location;
 use crate::model::{Json, Result, kind};
 
-/// Null for a module that has none.
+/// The contents of a module's metadata.json, or null for a module that has none.
 #[derive(Clone, Default)]
 pub struct Metadata(pub Json);
 
 impl Metadata {
+    /// Reads the metadata of the module in this folder.
     pub fn of(module: &Location) -> Result<Self> {
         let file = module.join("metadata.json");
         if !file.is_file() {
@@ -24,12 +25,12 @@ impl Metadata {
         self.0[key].as_str()
     }
 
-    /// `OWNER/NAME`, which may be written with a dash.
+    /// Returns the module's name as `OWNER/NAME`, although the file may write it with a dash.
     pub fn full_name(&self) -> Option<String> {
         self.text("name").map(|name| name.replacen('-', "/", 1))
     }
 
-    /// The name of each, and the range of versions.
+    /// Returns the name of each dependency, and its range of versions if it has one.
     pub fn dependencies(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
         self.0["dependencies"].as_array().into_iter().flatten().map(|entry| {
             let keys = ["version_requirement", "versionRequirement", "version_range"];

@@ -6,13 +6,14 @@ use crate::model::{Diagnostics, Errors, Result, closest, is_identifier};
 const INSTALL: &str = "run `volley module install`";
 
 impl Modules {
-    /// What the project lists or pins, and does not have.
+    /// Returns the modules that the project lists or pins, but does not have.
     pub fn uninstalled(&self) -> Vec<String> {
         let expected = self.listed.iter().flat_map(|it| install::expected(it, &self.project_root));
         expected.filter(|name| self.find(name).is_none_or(|it| it.is_built_in())).collect()
     }
 
-    /// Warns of those that it has at another version. An unreadable Puppetfile is an error.
+    /// Warns of modules that are installed at another version than the project asks for. An
+    /// unreadable Puppetfile is an error.
     pub fn check_installed(&self, findings: &mut Diagnostics) {
         let stale = self.listed.as_ref().map(|list| install::stale(list, &self.project_root));
         for error in stale.and_then(|it| findings.errors.take(it)).unwrap_or_default() {
@@ -30,7 +31,8 @@ impl Modules {
         Errors::gather::<()>(stale.into_iter().map(|error| Err(error.hint(INSTALL)))).map(drop)
     }
 
-    /// For when nothing was found in the module of this name, which may be a dependency.
+    /// Returns a hint to install modules, for when nothing was found in the module of this name.
+    /// That module may be listed itself, or be a dependency of one that is missing.
     pub fn hint_to_install(&self, module: &str) -> Option<String> {
         self.hint_if_listed(module).or_else(|| {
             (self.find(module).is_none() && !self.uninstalled().is_empty())
@@ -38,13 +40,14 @@ impl Modules {
         })
     }
 
-    /// The same for a word that need not have been meant as a module's name.
+    /// Like `hint_to_install`, but only if this very module is listed. Use it for a word that need
+    /// not have been meant as a module's name.
     pub(super) fn hint_if_listed(&self, module: &str) -> Option<String> {
         let is_listed = self.uninstalled().iter().any(|name| name == module);
         is_listed.then(|| format!("the module {module} is not installed yet: {INSTALL}"))
     }
 
-    /// What to try when there is no task or plan (the `noun`) of this name.
+    /// Returns the hint for when there is no task or plan (the `noun`) of this name.
     pub fn hint_for_unknown<'a>(
         &self,
         noun: &str,

@@ -28,6 +28,7 @@ pub use read::{read_bytes, read_source, read_source_from, read_yaml, unreadable}
 
 use crate::model::{Error, Errors, Result, Warning, Workstation, kind};
 
+/// A Bolt project: its folder, its settings and the modules that it can use.
 pub struct Project {
     pub root: PathBuf,
     pub config: Config,
@@ -35,7 +36,8 @@ pub struct Project {
 }
 
 impl Project {
-    /// `folder` and `modulepath` are the flags of those names.
+    /// Finds the project and reads it. `folder` and `modulepath` are the flags `--project` and
+    /// `--modulepath`.
     pub fn load(
         workstation: &Workstation,
         folder: Option<&Path>,
@@ -45,6 +47,7 @@ impl Project {
         Self::at(workstation, discover(workstation, folder)?, modulepath, warnings)
     }
 
+    /// Reads the project in `root`, and fails if any of its settings is wrong.
     pub fn at(
         workstation: &Workstation,
         root: PathBuf,
@@ -56,7 +59,7 @@ impl Project {
         mistakes.finish().map(|()| project)
     }
 
-    /// Goes on past the settings that are wrong.
+    /// Reads the project in `root`. Each wrong setting is added to `errors`, and reading goes on.
     pub fn read(
         workstation: &Workstation,
         root: PathBuf,
@@ -87,6 +90,7 @@ impl Project {
         Self { root, config, modules }
     }
 
+    /// Returns whether the project has a bolt-project.yaml.
     pub fn has_file(&self) -> bool {
         self.root.join(config::PROJECT_FILE).exists()
     }

@@ -1,5 +1,5 @@
 //! Finds modules and their files by name: in the project itself, then along the module path, then
-//! among the built-ins.
+//! among the built-ins. It also words the hints for when a module is missing or out of date.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use super::{Config, Location, install};
 use crate::model::{Error, Result, Workstation, did_you_mean, is_identifier, kind};
 use crate::yaml::Node;
 
+/// A Puppet module: a named folder of tasks, plans, files and templates.
 #[derive(Clone, Debug)]
 pub struct Module {
     pub name: String,
@@ -20,7 +21,8 @@ impl Module {
         matches!(self.root, Location::BuiltIn(_))
     }
 
-    /// The name of the task or plan at `path` (`a/b`, without an extension) in this module.
+    /// Returns the full name of the task or plan at `path` (`a/b`, without an extension) in this
+    /// module.
     pub fn qualify(&self, path: &str) -> String {
         match path {
             "init" => self.name.clone(),
@@ -29,21 +31,26 @@ impl Module {
     }
 }
 
-/// A place that modules are found in.
+/// A place in which modules are found.
 pub enum ModuleOrigin {
+    /// The project's own folder, which is a module if the project has a name.
     Project(PathBuf),
+    /// A folder on the module path.
     Path(PathBuf),
+    /// The `.modules` folder, which `volley module install` manages.
     Installed(PathBuf),
     BuiltIn,
 }
 
+/// The search path for modules. The default one finds only the built-in modules.
 #[derive(Clone, Default)]
 pub struct Modules {
     pub(super) project_root: PathBuf,
-    /// A project is a module only if it has a name.
+    /// The project's name. A project is a module only if it has one.
     pub(super) project_name: Option<String>,
-    /// The project's `modules` list.
+    /// The `modules` list of bolt-project.yaml.
     pub(super) listed: Option<Arc<Node>>,
+    /// The folders that hold modules, in the order in which they are searched.
     pub path: Vec<PathBuf>,
 }
 
@@ -53,12 +60,13 @@ impl Modules {
         Self { project_root: project_root.into(), project_name: config.name.clone(), listed, path }
     }
 
-    /// What the content of `module` can refer to. Built-ins see only built-ins, so that a
-    /// user's module of the same name cannot change what they do.
+    /// Returns the modules that the content of `module` can refer to. Built-ins see only built-ins,
+    /// so that a user's module of the same name cannot change what they do.
     pub fn seen_from(&self, module: &Module) -> Self {
         if module.is_built_in() { Self::default() } else { self.clone() }
     }
 
+    /// Returns the first module of this name on the search path.
     pub fn find(&self, name: &str) -> Option<Module> {
         if !is_identifier(name) {
             return None;
@@ -71,6 +79,7 @@ impl Modules {
         Some(Module { name: name.to_owned(), root })
     }
 
+    /// Returns every module that is not hidden by an earlier one of its name, sorted by name.
     pub fn all(&self) -> Vec<Module> {
         let on_path = self.path.iter().flat_map(|entry| Location::Disk(entry.clone()).names());
         let built_in = Location::built_in_modules().map(str::to_owned);
@@ -79,7 +88,7 @@ impl Modules {
         names.iter().filter_map(|name| self.find(name)).collect()
     }
 
-    /// Every module, hidden ones too, by where it is and in the order of the search.
+    /// Returns every module, hidden ones too, grouped by origin in the order of the search.
     pub fn shelves(&self) -> Vec<(ModuleOrigin, Vec<Module>)> {
         let own = self.project_name.iter().filter_map(|name| self.find(name));
         let own = Some((ModuleOrigin::Project(self.project_root.clone()), Vec::from_iter(own)));
@@ -108,7 +117,8 @@ impl Modules {
         Some((self.find(module).filter(|_| valid)?, rest.replace("::", "/")))
     }
 
-    /// The names of the files in `folder` of every module that have one of these extensions.
+    /// Returns the full names of the files, in `folder` of any module, that have one of these
+    /// extensions.
     pub fn names_in(&self, folder: &str, extensions: &[&str]) -> Vec<String> {
         let mut names = BTreeSet::new();
         for module in self.all() {
@@ -124,7 +134,7 @@ impl Modules {
         names.into_iter().collect()
     }
 
-    /// `MODULE/PATH` or `MODULE/templates/PATH`.
+    /// Finds the template that is named as `MODULE/PATH` or `MODULE/templates/PATH`.
     pub fn find_template(&self, reference: &str) -> Result<Location> {
         let (module, path) = reference.split_once('/').unwrap_or(("", reference));
         let folder = self.find(module).map(|module| module.root.join("templates"));
@@ -141,8 +151,8 @@ impl Modules {
         })
     }
 
-    /// The source of a script or an upload: a local path, or else `MODULE/files/PATH`,
-    /// `MODULE/scripts/PATH` or `MODULE/PATH`. Also gives the name that results report.
+    /// Finds the source of a script or an upload: a local path, or else `MODULE/files/PATH`,
+    /// `MODULE/scripts/PATH` or `MODULE/PATH`. Also returns the name that results report for it.
     pub fn find_file(
         &self,
         reference: &str,

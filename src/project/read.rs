@@ -1,4 +1,4 @@
-//! The one place where users' text files are read.
+//! The one place where users' text files are read and decoded.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -10,15 +10,18 @@ use crate::yaml::{self, Node};
 
 const MAX_SIZE: u64 = 64 << 20;
 
+/// Reads a YAML file in which no key may have two values.
 pub fn read_yaml(path: &Path) -> Result<Node> {
     yaml::load(&read_source(path)?)
 }
 
+/// Reads a text file, as `read_source_from` does.
 pub fn read_source(path: &Path) -> Result<Arc<Source>> {
     let name = path.display().to_string();
     read_source_from(File::open(path).map_err(|error| unreadable(&name, &error))?, &name)
 }
 
+/// Reads the input to its end, unless it is too large. `name` is what messages call it.
 pub fn read_bytes(input: impl Read, name: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     input.take(MAX_SIZE + 1).read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
@@ -32,7 +35,7 @@ pub fn read_bytes(input: impl Read, name: &str) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Takes UTF-8, or UTF-16 with a byte order mark, and gives every line a plain line feed.
+/// Reads UTF-8, or UTF-16 with a byte order mark, and ends every line with a plain line feed.
 pub fn read_source_from(input: impl Read, name: &str) -> Result<Arc<Source>> {
     let text = match read_bytes(input, name)?.as_slice() {
         [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes, name)?,
@@ -58,6 +61,7 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16, name: &str) -> Result<String> {
     if odd.is_empty() { Ok(text) } else { Err(not_text(name, &text)) }
 }
 
+/// Returns the error for a file that stops being valid text after `readable`.
 fn not_text(name: &str, readable: &str) -> Error {
     let line = readable.matches('\n').count() + 1;
     Error::new(kind::FILE, format!("line {line} of {name} is not valid UTF-8 text"))
@@ -66,6 +70,7 @@ fn not_text(name: &str, readable: &str) -> Error {
         .hint("save the file as UTF-8")
 }
 
+/// Returns the error for a file or a folder that cannot be read.
 pub fn unreadable(name: &str, error: &io::Error) -> Error {
     Error::new(kind::FILE, format!("cannot read {name}: {}", describe_io(error)))
         .hint("check the path and its permissions")

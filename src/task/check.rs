@@ -1,11 +1,11 @@
-//! All that can be told of a task without running it.
+//! Finds the problems in a task that can be seen without running it.
 
 use super::{load, metadata};
 use crate::model::{Diagnostics, Error, Errors, Events, kind};
 use crate::project::{Location, Modules};
 use crate::yaml;
 
-/// `file` is its metadata, which need not exist.
+/// Checks the task called `name`. `file` is its metadata, which need not exist.
 pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Diagnostics) {
     let source = file.source().ok();
     for error in source.iter().flat_map(metadata::all_unknown_keys) {

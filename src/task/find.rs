@@ -7,6 +7,7 @@ use super::{Implementation, Task};
 use crate::model::{Error, Errors, Events, Json, Result, Source, Span, Warning, kind};
 use crate::project::{Module, Modules, is_task_file};
 
+/// Loads the task called `name`, and reports all the errors in its metadata together.
 pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
     let Some((module, stem)) = modules.split(name) else { return Err(unknown(name, modules)) };
     let modules = &modules.seen_from(&module);
@@ -20,14 +21,15 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
 
     let file = folder.join(&format!("{stem}.json"));
     let source = if file.is_file() { file.source()? } else { Source::new(file.to_string(), "{}") };
-    let (raw, mut mistakes): (Json, _) = (metadata::parse(&source)?, Errors::default());
+    let raw: Json = metadata::parse(&source)?;
+    let mut mistakes = Errors::default();
     for warning in
         metadata::unknown_keys(&source, &raw).into_iter().chain(metadata::repeated_keys(&source))
     {
         events.warn(warning);
     }
     let read = metadata::parse_leniently(&source, &mut mistakes);
-    // Its list of implementations may be among what is wrong.
+    // If the metadata has errors, its list of implementations may be among what was dropped.
     let is_whole = mistakes.is_empty();
     mistakes.extend(metadata::dangerous_slips(&source, &raw));
     let mut metadata = read.unwrap_or_default();
@@ -45,11 +47,13 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
             .hint(format!(
                 "keep one file named {stem}.EXTENSION, or list \"implementations\" in {stem}.json"
             ));
-            mistakes.extend(
-                is_whole.then(|| {
-                    if file.is_file() { error.at(&Span::new(&source, 0..1)) } else { error }
-                }),
-            );
+            if is_whole {
+                mistakes.add(if file.is_file() {
+                    error.at(&Span::new(&source, 0..1))
+                } else {
+                    error
+                });
+            }
             Vec::new()
         }
     };
@@ -75,7 +79,7 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
     })
 }
 
-/// The name and description of every task that is not private, sorted.
+/// Returns the name and the description of every task that is not private, sorted by name.
 pub fn list(modules: &Modules, events: &Events) -> Vec<(String, Option<String>)> {
     let mut tasks = Vec::new();
     for module in modules.all() {
@@ -97,7 +101,8 @@ pub fn list(modules: &Modules, events: &Events) -> Vec<(String, Option<String>)>
     tasks
 }
 
-/// The files that belong to tasks, each with its task's short name.
+/// Returns the files that belong to a module's tasks, as pairs of a task's short name and a file's
+/// name.
 fn task_files(module: &Module) -> Vec<(String, String)> {
     let folder = module.root.join("tasks");
     let belongs = |file: String| {

@@ -7,17 +7,19 @@ use fancy_regex::Regex;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-/// What such output holds that must not be passed over.
+/// The traces of a result that were found in output which is not one JSON object. Ignoring them
+/// could report a failure as a success, or a change as none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Signs<'a> {
     /// The first whole JSON object that has an `_error`.
     pub object_with_error: Option<&'a str>,
-    /// Whether there is an `_error`, in such an object or outside of any.
+    /// Whether the output has an `_error`, in such an object or outside of any.
     pub has_error: bool,
+    /// Whether the output has a `changed`.
     pub has_changed: bool,
 }
 
-/// The keys of a whole object. A null counts as absent.
+/// The keys of a whole JSON object that matter here. A null counts as absent.
 #[derive(Deserialize)]
 struct Keys {
     #[serde(rename = "_error")]
@@ -26,7 +28,8 @@ struct Keys {
 }
 
 impl<'a> Signs<'a> {
-    /// What is nested in a whole object is that object's data, and no sign.
+    /// Searches a task's output. A key that is nested inside a whole object is that object's data,
+    /// and does not count.
     pub fn find(output: &'a str) -> Self {
         let mut signs = Self::default();
         if !output.contains("_error") && !output.contains("changed") {
@@ -67,8 +70,8 @@ impl<'a> Signs<'a> {
     }
 }
 
-/// A key as JSON, Python or Ruby print it, as a shell leaves it when it has eaten or escaped the
-/// quotes, or at the end of output that is cut off.
+/// Returns the pattern of a key as JSON, Python or Ruby print it, as a shell leaves it when it has
+/// eaten or escaped the quotes, or at the end of output that is cut off.
 fn key_pattern(key: &str) -> Option<Regex> {
     let quoted = format!(r#"["']{key}\\*["']\s*(:|=>)"#);
     let bare = format!(r"[{{,]\s*:?{key}\s*(:|=>)");
@@ -76,7 +79,7 @@ fn key_pattern(key: &str) -> Option<Regex> {
     Regex::new(&format!("{quoted}|{bare}|{cut_off}")).ok()
 }
 
-/// Whether the text has the key, with something other than a null.
+/// Returns whether the text has the key, with a value other than null.
 fn has_key(pattern: &Option<Regex>, text: &str) -> bool {
     let mut keys = pattern.iter().flat_map(|pattern| pattern.find_iter(text)).flatten();
     keys.any(|key| {
@@ -85,7 +88,7 @@ fn has_key(pattern: &Option<Regex>, text: &str) -> bool {
     })
 }
 
-/// How many bytes of `text` were read before the one at fault.
+/// Returns the offset in `text` of the byte at which the JSON parser failed.
 fn offset_of(error: &serde_json::Error, text: &str) -> usize {
     let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
     lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1)

@@ -9,17 +9,22 @@ use super::{Input, InputMethod, Program, libraries};
 use crate::model::{Dialect, Error, Errors, JsonMap, Result, Source, Span, did_you_mean, kind};
 use crate::project::{Location, Module, Modules};
 
+/// The folders of a module from which a task's `files` may come.
 const SHARED_FOLDERS: [&str; 4] = ["files", "lib", "scripts", "tasks"];
 
+/// One of a task's executables, with the conditions under which a target uses it.
 pub struct Implementation {
+    /// The executable's name in the `tasks` folder.
     pub name: String,
     pub location: Location,
+    /// The features that a target must have.
     pub requirements: Vec<String>,
     input_method: Option<InputMethod>,
+    /// Whether this implementation is for targets with the remote transport.
     pub remote: bool,
-    /// Whether it has `files`, and so runs from a copy of its module's layout.
+    /// Whether the implementation has `files`, and so runs from a copy of its module's layout.
     has_installdir: bool,
-    /// A missing file is an error only once a target needs this implementation.
+    /// The files to send. A missing one is an error only once a target needs this implementation.
     pub program: Result<Program>,
 }
 
@@ -79,7 +84,8 @@ impl Implementation {
         })
     }
 
-    /// `folder` is where its files will be.
+    /// Encodes the arguments for this implementation. `folder` is where its files will be on the
+    /// target.
     pub fn input(&self, mut arguments: JsonMap, folder: &str, dialect: Dialect) -> Result<Input> {
         if self.has_installdir {
             arguments.insert("_installdir".into(), folder.into());
@@ -100,7 +106,7 @@ impl Implementation {
     }
 }
 
-/// Finds an entry of `files`: `MODULE/FOLDER/PATH`.
+/// Finds the file or folder that an entry of `files` names as `MODULE/FOLDER/PATH`.
 fn shared_file(reference: &str, modules: &Modules) -> Result<Location> {
     let invalid =
         |why: &str| Error::new(kind::INVALID_TASK, format!("the task's file '{reference}' {why}"));

@@ -3,25 +3,30 @@
 use super::InputMethod;
 use crate::model::{Dialect, Error, Json, JsonMap, Result, json_text, kind};
 
-/// Linux refuses to start a program with a longer `NAME=value`.
+/// Linux refuses to start a program if one `NAME=value` is longer than this.
 const MAX_VARIABLE: usize = 128 << 10;
-/// The same for Windows, in UTF-16 units.
+/// The same limit on Windows, in UTF-16 units.
 const MAX_WINDOWS_VARIABLE: usize = 32_767;
-/// Half of what Linux usually allows for all variables and arguments together.
+/// The limit on all of a task's variables. It is half of what Linux usually allows for variables
+/// and arguments together.
 const MAX_ENVIRONMENT: usize = 1 << 20;
 
-/// Holds secrets in clear text, so it has no `Debug`.
+/// A task's arguments, encoded as its executable receives them. It holds secrets in clear text, so
+/// it has no `Debug`.
 #[derive(Default)]
 pub struct Input {
+    /// The arguments as one JSON object.
     pub stdin: Option<String>,
+    /// The arguments as `PT_` variables.
     pub environment: Vec<(String, String)>,
-    /// For the method `powershell`.
+    /// The arguments as PowerShell's named parameters, for the input method `powershell`.
     pub named: Option<JsonMap>,
 }
 
 impl Input {
-    /// What the environment cannot hold goes by stdin only. It is refused if the task reads no stdin,
-    /// or if `reads_variable` says that it would look in the environment, and find nothing.
+    /// Encodes the arguments. One that the environment cannot hold goes by stdin only. Such an
+    /// argument is refused if the task reads no stdin, or if `reads_variable` says that the task
+    /// would look for it in the environment.
     pub fn encode(
         arguments: JsonMap,
         method: InputMethod,

@@ -10,7 +10,8 @@ use crate::project::Location;
 
 const FOLDER: &str = "tasks/lib";
 
-/// The paths of the libraries, each as an entry of the metadata's `files` would be.
+/// Returns the paths of the libraries that a script needs, written as entries of the metadata's
+/// `files`.
 pub fn needed_by(script: &Location) -> Vec<String> {
     let mut needed = BTreeSet::new();
     let mut unread = vec![script.clone()];
@@ -26,7 +27,7 @@ pub fn needed_by(script: &Location) -> Vec<String> {
     Vec::from_iter(needed)
 }
 
-/// The paths of what could be libraries, whether or not they exist.
+/// Returns the paths of the libraries that a script seems to name, whether or not they exist.
 fn named_in(script: &str) -> impl Iterator<Item = String> {
     let code =
         script.lines().filter(|line| line.contains('/') && !line.trim_start().starts_with('#'));

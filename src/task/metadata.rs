@@ -1,4 +1,4 @@
-//! A task's `.json` file.
+//! Reads and checks a task's metadata, which is its `.json` file.
 
 use std::sync::Arc;
 
@@ -15,7 +15,9 @@ use crate::puppet::{Definitions, ParameterType};
 use crate::yaml::Shape::{Any, Fields, Flag, List, Named, Text, Word};
 use crate::yaml::{self, Document, Key, Node, Schema, ShapeViolations, key};
 
+/// The id of the warning for a key that the metadata does not have.
 pub const UNKNOWN_KEYS: &str = "unknown_task_metadata_keys";
+/// How messages name the file.
 const WHAT: &str = "task metadata";
 
 const INPUT_METHOD: Key = key(
@@ -62,15 +64,19 @@ const KEYS: &[Key] = &[
     key("$schema", Any, "For editors."),
 ];
 
+/// How a task receives its arguments.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "lowercase")]
 pub enum InputMethod {
     Stdin,
     Environment,
+    /// The arguments go both to stdin and into the environment.
     Both,
+    /// The arguments are passed as a PowerShell script's named parameters.
     Powershell,
 }
 
+/// The contents of a task's `.json` file. The tables of keys above describe each field.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object")]
 pub struct Metadata {
@@ -85,6 +91,7 @@ pub struct Metadata {
     extensions: Json,
 }
 
+/// One entry of the metadata's `implementations`.
 #[derive(Default, Deserialize)]
 #[serde(expecting = "an object with a name")]
 pub struct ImplementationMetadata {
@@ -97,6 +104,7 @@ pub struct ImplementationMetadata {
     pub remote: Option<bool>,
 }
 
+/// One entry of the metadata's `parameters`.
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object with a type")]
 struct ParameterMetadata {
@@ -106,15 +114,17 @@ struct ParameterMetadata {
     sensitive: bool,
 }
 
+/// Parses a task's metadata as a `T`, and fails at the first error.
 pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T> {
     source.check_json_size()?;
-    // Only a `Json` takes a repeated key as Bolt does, and only the text gives an error its place.
+    // Only parsing into a `Json` accepts a repeated key as Bolt does, but only parsing the text
+    // gives an error its place. So the text is tried first, and its error is the one kept.
     let parsed = serde_json::from_str(&source.text).or_else(|error| {
         serde_json::from_str(&source.text).and_then(serde_json::from_value).map_err(|_| error)
     });
     parsed.map_err(|error| {
         let hint = if error.is_data() {
-            "docs/reference/tasks.md lists the keys and what each takes"
+            "`volley manual tasks` lists the keys and what each takes"
         } else if error.is_eof() || error.to_string().starts_with("expected `,`") {
             "look for a missing comma, bracket or quote, here and above"
         } else {
@@ -124,25 +134,24 @@ pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T> {
     })
 }
 
-/// For a source that is JSON. It goes on without the values that are wrong.
+/// Parses metadata that is known to be valid JSON. Each value of the wrong type is added to
+/// `errors`, and left out.
 pub fn parse_leniently(source: &Arc<Source>, mistakes: &mut Errors) -> Option<Metadata> {
-    parse(source).map_or_else(
-        |error| {
-            // serde stops at the first, and only the YAML reader knows places. JSON is YAML.
-            let mut residue = ShapeViolations::default();
-            let tree = tree(source);
-            let sifted = tree.and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
-            let explained =
-                |error: Error| error.with_kind(kind::INVALID_TASK).context("invalid task metadata");
-            mistakes.add(residue.wrong.finish().err().map_or(error, |it| it.map_each(explained)));
-            sifted.and_then(|sifted| serde_json::from_value(sifted).ok())
-        },
-        Some,
-    )
+    let error = match parse(source) {
+        Ok(metadata) => return Some(metadata),
+        Err(error) => error,
+    };
+    // serde stops at the first error, and only the YAML reader knows places. JSON is valid YAML.
+    let mut residue = ShapeViolations::default();
+    let sifted = tree(source).and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
+    let explained =
+        |error: Error| error.with_kind(kind::INVALID_TASK).context("invalid task metadata");
+    mistakes.add(residue.wrong.finish().err().map_or(error, |it| it.map_each(explained)));
+    sifted.and_then(|sifted| serde_json::from_value(sifted).ok())
 }
 
-/// The file with the places of its values. What is not JSON may still be YAML, and mean something
-/// else, and so gives none.
+/// Reads the file as YAML, to learn the places of its values. Returns `None` if it is not JSON,
+/// since it may then still be YAML that means something else.
 fn document(source: &Arc<Source>) -> Option<Document> {
     parse::<IgnoredAny>(source).and_then(|_| Document::read(source)).ok()
 }
@@ -151,13 +160,13 @@ fn tree(source: &Arc<Source>) -> Option<Node> {
     document(source).map(|document| document.root)
 }
 
-/// One for each key that is given two values.
+/// Returns a warning for each key that is given two different values.
 pub fn repeated_keys(source: &Arc<Source>) -> Vec<Warning> {
     let document = yaml::conflicting_json_key(&source.text).and_then(|_| document(source));
     document.iter().flat_map(Document::warnings).collect()
 }
 
-/// Warns of keys that mean nothing, since a misspelt one silently drops a check.
+/// Returns a warning for each unknown top-level key, since a misspelt one silently drops a check.
 pub fn unknown_keys(source: &Arc<Source>, raw: &Json) -> Vec<Warning> {
     let known = Key::names(KEYS);
     let mut keys = raw.as_object().into_iter().flat_map(|it| it.keys());
@@ -168,14 +177,14 @@ pub fn unknown_keys(source: &Arc<Source>, raw: &Json) -> Vec<Warning> {
     errors.unwrap_or_default().iter().map(|it| Warning::from_error(UNKNOWN_KEYS, it)).collect()
 }
 
-/// Those of parameters and implementations too.
+/// Returns an error for each unknown key, including those in parameters and implementations.
 pub fn all_unknown_keys(source: &Arc<Source>) -> Vec<Error> {
     let mut residue = ShapeViolations::default();
     tree(source).and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
     residue.unknown_keys
 }
 
-/// The misspellings that would leave a secret unprotected, if they were ignored.
+/// Returns an error for each misspelt key that would leave a secret unprotected if it were ignored.
 pub fn dangerous_slips(source: &Arc<Source>, raw: &Json) -> Vec<Error> {
     let parameters = raw["parameters"].as_object().into_iter().flat_map(|it| it.values());
     let mut keys = parameters.chain([raw]).filter_map(Json::as_object).flat_map(|it| it.keys());
@@ -188,6 +197,7 @@ pub fn dangerous_slips(source: &Arc<Source>, raw: &Json) -> Vec<Error> {
     slips.map(|error| error.with_kind(kind::INVALID_TASK)).collect()
 }
 
+/// Returns the JSON Schema of a task's metadata.
 pub fn schema() -> Json {
     Schema::document(
         "A task's metadata",
@@ -197,6 +207,7 @@ pub fn schema() -> Json {
 }
 
 impl Metadata {
+    /// Builds the signature of the task called `task` from its declared parameters.
     pub fn signature(
         &self,
         task: &str,

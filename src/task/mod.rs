@@ -1,4 +1,5 @@
-//! Bolt's task specification: what a task is on disk, what it is given and what its output means.
+//! Implements Bolt's task specification: what a task is on disk, what it is given and what its
+//! output means. Nothing here runs a task.
 
 mod check;
 mod find;
@@ -24,18 +25,23 @@ pub use signature::{Parameter, Signature};
 use crate::model::{Dialect, Error, Hash, Json, Result, Target, Transport, kind};
 use crate::project::Module;
 
+/// A task that has been found in a module, with its metadata read and checked.
 pub struct Task {
+    /// The full name, such as `package` or `site::deploy`.
     pub name: String,
     pub module: Module,
     pub description: Option<String>,
+    /// Whether the task has a dry run.
     pub supports_noop: bool,
     pub signature: Signature,
+    /// The task's executables, in order of preference.
     pub implementations: Vec<Implementation>,
     /// The metadata as it was written, for `task show`.
     pub metadata: Json,
 }
 
 impl Task {
+    /// Fails if the task has no dry run.
     pub fn require_noop(&self) -> Result<()> {
         if self.supports_noop {
             return Ok(());
@@ -44,7 +50,8 @@ impl Task {
             .hint("only a task with \"supports_noop\": true in its metadata can be run with noop"))
     }
 
-    /// Whether it says that running it twice does no harm.
+    /// Returns whether the metadata says that running the task twice with these arguments does no
+    /// harm.
     pub fn is_idempotent(&self, arguments: &Hash) -> bool {
         let claim = &self.metadata["extensions"]["volley"]["idempotent"];
         let is_given = |(name, value): (&String, &Json)| {
@@ -55,7 +62,7 @@ impl Task {
             .map_or(*claim == true, |exceptions| !exceptions.iter().any(is_given))
     }
 
-    /// The first implementation whose requirements the target meets.
+    /// Returns the first implementation whose requirements the target meets.
     pub fn implementation_for(&self, target: &Target) -> Result<&Implementation> {
         let (host, remote) = (target.machine(), matches!(target.transport, Transport::Remote(_)));
         let mut features: Vec<&str> = host.features.iter().map(String::as_str).collect();

@@ -6,35 +6,37 @@ use serde_json::json;
 use super::garbled::Signs;
 use crate::model::{Error, Json, JsonMap, MAX_VALUES, REDACTED, count_json_values, kind};
 
-/// As it appears in a result's JSON text.
+/// The key `_sensitive`, as it appears in a result's JSON text.
 pub const SENSITIVE_KEY: &str = "\"_sensitive\"";
 const BYTE_ORDER_MARK: &str = "\u{FEFF}";
-/// Standard error that is longer is not repeated in an error's message. The result has it anyway.
+/// Standard error that is longer than this is not repeated in an error's message. The result has it
+/// anyway.
 const MAX_QUOTED: usize = 64 << 10;
-/// A value takes far more memory than its text, so their number has a limit of its own. It is this
-/// for the default `--max-output`, and grows with that.
+/// The most values that a result may have at the default `--max-output`; the limit grows with that
+/// flag. Values need a limit of their own, since each takes far more memory than its text.
 const DEFAULT_MAX_VALUES: usize = 500_000;
 const DEFAULT_MAX_OUTPUT: usize = 16 << 20;
 
-/// What a task printed.
+/// What a task printed, as far as it was kept.
 pub struct Printed<'a> {
     pub stdout: &'a [u8],
     pub stderr: &'a str,
-    /// How many bytes of each stream are kept.
+    /// The number of bytes of each stream that are kept.
     pub max_output: usize,
     /// Whether the end of `stdout` was dropped.
     pub cut_short: bool,
-    /// What the dropped part held.
+    /// The traces of a result that were seen in the dropped part of `stdout`.
     pub dropped: Signs<'a>,
 }
 
-/// Unless it can be read whole, JSON may hide an `_error` or a `_sensitive`, and is not shown.
+/// Returns whether the output starts as a JSON object does. Such output is not shown unless it can
+/// be read whole, since it may hide an `_error` or a `_sensitive`.
 pub fn starts_like_json(stdout: &[u8]) -> bool {
     let stdout = stdout.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(stdout);
     stdout.trim_ascii_start().starts_with(b"{")
 }
 
-/// Why a task's output gives no result, and what to do about it.
+/// Why no result can be read from a task's output, and what to do about it.
 struct Unreadable {
     why: String,
     hint: &'static str,
@@ -55,6 +57,8 @@ fn task_error(msg: String) -> Error {
     Error::new(kind::TASK, msg).code("TASK_ERROR")
 }
 
+/// Returns the value of a task's result, which has an `_error` if the task failed. `hint` goes in
+/// the error for a non-zero exit code.
 pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> JsonMap {
     let mut value = match read_value(printed, exit_code) {
         Ok(value) => value,
@@ -78,6 +82,7 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
     value
 }
 
+/// Reads the output as one JSON object, or else as text under `_output`.
 fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, Unreadable> {
     let raise_limit = "raise --max-output, or have the task print less";
     // UTF-16 without a byte order mark can pass for UTF-8.
@@ -111,7 +116,7 @@ fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, Unreadable> 
     Ok(value)
 }
 
-/// `json` is known to have the syntax of an object.
+/// Parses `json`, which is known to have the syntax of an object, unless it has too many values.
 fn read_object(json: &str, max_output: usize) -> Result<JsonMap, Unreadable> {
     let max_values = DEFAULT_MAX_VALUES.saturating_mul(max_output / DEFAULT_MAX_OUTPUT);
     let max_values = max_values.clamp(DEFAULT_MAX_VALUES, MAX_VALUES);
@@ -127,7 +132,8 @@ fn read_object(json: &str, max_output: usize) -> Result<JsonMap, Unreadable> {
     })
 }
 
-/// Where the JSON goes wrong, in output that is taken as text although it has a `changed`.
+/// Returns the line and the column at which the JSON goes wrong, for output that is taken as text
+/// although it has a `changed`.
 pub fn garbled_at(printed: &Printed) -> Option<(usize, usize)> {
     let stdout = str::from_utf8(printed.stdout).ok()?.trim_start_matches(BYTE_ORDER_MARK);
     let cause = serde_json::from_str::<IgnoredAny>(stdout).err()?;
@@ -135,7 +141,8 @@ pub fn garbled_at(printed: &Printed) -> Option<(usize, usize)> {
     has_changed.then(|| (cause.line(), cause.column()))
 }
 
-/// A stray line before a result makes text of it all, and must not thereby show its secret.
+/// Returns the output as text that is safe to show, by cutting it off at any `_sensitive`. A stray
+/// line before a result makes text of it all, which must not reveal the result's secret.
 pub fn as_output(stdout: &str) -> String {
     match stdout.split_once(SENSITIVE_KEY) {
         Some((before, _)) => format!("{before}{SENSITIVE_KEY}: {REDACTED}"),
@@ -143,7 +150,7 @@ pub fn as_output(stdout: &str) -> String {
     }
 }
 
-/// Gives a task's own `_error` the keys that every error has.
+/// Adds the keys that every error has to a task's own `_error`, or wraps one that is malformed.
 fn complete(reported: Json) -> Json {
     match reported {
         Json::Object(mut error) if error.get("msg").is_some_and(Json::is_string) => {

@@ -1,4 +1,4 @@
-//! A script or a task's executable, with the files that travel with it.
+//! Loads a script or a task's executable, and prepares its text for the target's system.
 
 use std::fs::File;
 use std::io::Read;
@@ -9,24 +9,27 @@ use bytes::Bytes;
 use crate::model::{Content, Dialect, Error, FileEntry, Result, kind};
 use crate::project::{Location, read_source_from, unreadable};
 
-/// Larger programs are taken for binaries and sent as they are.
+/// A program that is larger than this is taken for a binary, and sent as it is.
 const MAX_SCRIPT_SIZE: u64 = 8 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
+/// An executable that is ready to be sent to a target, with the files that travel with it.
 #[derive(Clone)]
 pub struct Program {
     /// The executable's path among `files`.
     pub path: PathBuf,
-    /// The command that its `#!` line names, or `sh` for text without one. Empty for a binary.
+    /// The command that the `#!` line names, or `sh` for text without one. It is empty for a
+    /// binary.
     pub interpreter: Vec<String>,
-    /// The executable comes first.
+    /// All the files to send. The executable comes first.
     pub(super) files: Vec<FileEntry>,
-    /// What a PowerShell target gets in place of the executable in `files`.
+    /// The content that a PowerShell target gets in place of the executable in `files`.
     for_windows: Content,
 }
 
 impl Program {
-    /// `path` is where the executable goes, relative to the folder made for it on the target.
+    /// Loads the executable at `location`. `path` is where it goes, relative to the folder that is
+    /// made for it on the target.
     pub fn load(location: &Location, path: &Path) -> Result<Self> {
         let mut files = location.entries(path)?;
         let [
@@ -60,6 +63,7 @@ impl Program {
         Ok(Self { path: path.into(), interpreter, files, for_windows })
     }
 
+    /// Returns the files to send to a target of this dialect.
     pub fn files(&self, dialect: Dialect) -> Vec<FileEntry> {
         let mut files = self.files.clone();
         if let (Dialect::PowerShell, [executable, ..]) = (dialect, files.as_mut_slice()) {
@@ -68,8 +72,8 @@ impl Program {
         files
     }
 
-    /// Whether its text reads that environment variable by name, as in `$NAME`, `${NAME}`,
-    /// `$env:NAME` or `ENV['NAME']`.
+    /// Returns whether the program's text reads an environment variable by name, as in `$NAME`,
+    /// `${NAME}`, `$env:NAME` or `ENV['NAME']`.
     pub fn reads_variable(&self, name: &str) -> bool {
         let Some(FileEntry { content: Content::Bytes(text), .. }) = self.files.first() else {
             return false;
@@ -94,8 +98,8 @@ fn is_ps1(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ps1"))
 }
 
-/// Windows PowerShell reads a script without a byte order mark in the machine's own code page.
-/// A signed one must stay as it is.
+/// Adds a byte order mark to a UTF-8 script, without which Windows PowerShell would read it in the
+/// machine's own code page. A signed script must stay as it is.
 fn mark_as_utf8(script: &Bytes) -> Bytes {
     let unsigned_utf8 = str::from_utf8(script).is_ok_and(|text| !text.contains("# SIG # Begin"));
     if unsigned_utf8 && !script.is_ascii() && !script.starts_with(BYTE_ORDER_MARK) {
@@ -109,8 +113,9 @@ fn shebang(script: &[u8]) -> Option<&[u8]> {
     script.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()
 }
 
-/// Saved on Windows, a script would name an interpreter that ends in CR, hide its `#!` line
-/// behind a byte order mark, pass a CR to each command, or be taken for a binary.
+/// Converts a script that was saved on Windows for a POSIX target. Left as it is, it would name an
+/// interpreter that ends in CR, hide its `#!` line behind a byte order mark, pass a CR to each
+/// command, or be taken for a binary.
 fn mend_windows_text(script: &mut Bytes) {
     if matches!(script[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
         && let Ok(source) = read_source_from(&script[..], "")
@@ -136,7 +141,7 @@ fn interpreter(script: &[u8]) -> Vec<String> {
     let Some(line) = shebang(script) else {
         return if script.contains(&0) { Vec::new() } else { vec!["sh".into()] };
     };
-    // As the kernel reads it: a program, and at most one argument.
+    // The kernel reads the line as a program and at most one argument.
     let line = String::from_utf8_lossy(line);
     line.trim().splitn(2, [' ', '\t']).map(|word| word.trim().to_owned()).collect()
 }

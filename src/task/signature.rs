@@ -11,31 +11,37 @@ use crate::model::{
 use crate::puppet::ParameterType;
 use crate::yaml;
 
-/// Longer values are named by their type in messages.
+/// Messages name a value that is longer than this by its type, and do not quote it.
 const MAX_QUOTED: usize = 60;
 
+/// One parameter that a task or a plan declares.
 pub struct Parameter {
     pub name: String,
+    /// The Puppet type that an argument must match.
     pub kind: ParameterType,
     pub description: Option<String>,
     pub default: Option<Value>,
-    /// In place of `default`: the code that a Puppet plan evaluates for one.
+    /// The code that a Puppet plan evaluates to get the default. It is set instead of `default`.
     pub default_code: Option<String>,
     pub required: bool,
     pub sensitive: bool,
 }
 
+/// The parameters of a task or a plan, against which arguments are checked.
 pub struct Signature {
-    /// `task` or `plan`.
+    /// What messages call the owner: `task` or `plan`.
     noun: &'static str,
     name: String,
+    /// The file that declares the parameters, for errors to point at.
     source: Arc<Source>,
-    /// `None` accepts anything.
+    /// The declared parameters. If this is `None`, any arguments are accepted.
     parameters: Option<Vec<Parameter>>,
-    /// Each of these parameters has an effect only together with one of those that it lists.
+    /// Each parameter that is a key here has an effect only together with one of those that it
+    /// lists.
     needs: IndexMap<String, Vec<String>>,
 }
 
+/// One problem with one argument.
 struct Mismatch<'a> {
     name: &'a str,
     problem: String,
@@ -65,13 +71,14 @@ impl Signature {
         self.parameters().iter().find(|parameter| parameter.name == name)
     }
 
-    /// The value of `name=text`: what the text says as JSON if that suits the type, else the text.
+    /// Converts the text of a `name=text` argument to a value. The text is read as JSON if the
+    /// result suits the parameter's type, and is otherwise kept as text.
     pub fn coerce(&self, name: &str, text: &str) -> Value {
         let parsed = serde_json::from_str::<Json>(text).ok().map(Value::from);
         // A whole number too long for 64 bits would be rounded.
         let exact =
             |value: &Value| !matches!(value, Value::Float(_)) || text.contains(['.', 'e', 'E']);
-        // Where text is no better, the error is clearer about the number that was meant.
+        // If the type takes no text either, the parsed value makes for the clearer error.
         let suits = |value: &Value| {
             self.parameter(name).is_none_or(|it| it.accepts(value) || !it.kind.takes_text())
         };
@@ -86,13 +93,14 @@ impl Signature {
         parsed.unwrap_or_else(|| text.into())
     }
 
-    /// Checks the arguments, fills in defaults and marks what is sensitive.
+    /// Checks the arguments, fills in defaults and marks what is sensitive. `place` returns where
+    /// an argument was written.
     pub fn bind(&self, arguments: Hash, place: impl Fn(&str) -> Option<Span>) -> Result<Hash> {
         self.check(&arguments, &[], place)?;
         Ok(self.complete(arguments))
     }
 
-    /// The part of `bind` that cannot fail.
+    /// Fills in defaults and marks what is sensitive, without checking the arguments.
     pub fn complete(&self, mut arguments: Hash) -> Hash {
         // Names that start with an underscore are the runner's own.
         arguments.retain(|name, _| !name.starts_with('_'));
@@ -130,7 +138,8 @@ impl Signature {
         Err(self.error(&problems, hint, first.name, &place))
     }
 
-    /// The same with an error for each, for arguments that have places of their own.
+    /// Like `check`, but with one error for each mismatch, for arguments that have places of their
+    /// own.
     pub fn check_each(
         &self,
         arguments: &Hash,
@@ -153,8 +162,9 @@ impl Signature {
             .map(drop)
     }
 
-    /// The error for an argument of which only the type is known, if no value of it but null
-    /// could do; and whether null could not either.
+    /// Checks an argument of which only the type is known. Returns an error if no value of that
+    /// type, except perhaps null, would be accepted. The boolean is true if null would not be
+    /// either.
     pub fn clash(&self, name: &str, given: &ParameterType, place: &Span) -> Option<(Error, bool)> {
         let parameter = self.parameter(name).filter(|it| it.kind.excludes(given))?;
         let problem = format!(" '{name}' must be {}, but this is {given}", parameter.kind);
@@ -187,7 +197,8 @@ impl Signature {
         undeclared.chain(wrong).chain(self.without_effect(arguments, pending)).collect()
     }
 
-    /// Naming the other parameter is enough, since a plan may compute whether it applies.
+    /// Finds the arguments that are set without any of the parameters that they need. Naming the
+    /// other parameter is enough, since a plan may compute whether it applies.
     fn without_effect(&self, arguments: &Hash, pending: &[&str]) -> Vec<Mismatch<'_>> {
         let is_named = |name: &String| arguments.contains_key(name) || pending.contains(&&**name);
         let is_set = |name: &str| {
@@ -204,6 +215,7 @@ impl Signature {
         }))
     }
 
+    /// Returns the hint that says how to list the parameters.
     fn guide(&self) -> String {
         format!("`volley {} show {}` lists its parameters", self.noun, self.name)
     }
@@ -225,7 +237,8 @@ impl Signature {
     }
 }
 
-/// Dropped like other such names, it would turn an intended dry run into a real one.
+/// Refuses an argument called `_noop`. If it were dropped, like other names that start with an
+/// underscore, an intended dry run would become a real one.
 fn refuse_noop(
     arguments: &Hash,
     pending: &[&str],
@@ -239,7 +252,8 @@ fn refuse_noop(
     Err(place("_noop").iter().fold(error, Error::at))
 }
 
-/// Only a plan's step reads it. From the command line it would be dropped, and the wrong user act.
+/// Refuses `_run_as` on the command line. Only a plan's step reads it, so there it would be
+/// dropped, and the wrong user would act.
 fn refuse_run_as(arguments: &Hash, place: &impl Fn(&str) -> Option<Span>) -> Result<()> {
     if arguments.contains_key("_run_as") && place("_run_as").is_none() {
         let msg = "'_run_as' cannot be given as a parameter";
@@ -249,14 +263,15 @@ fn refuse_run_as(arguments: &Hash, place: &impl Fn(&str) -> Option<Span>) -> Res
 }
 
 impl Parameter {
-    /// Being sensitive never decides a match: the wrapper is added or looked through as needed.
+    /// Returns whether the value matches the parameter's type. Being sensitive never decides a
+    /// match: the wrapper is added or looked through as needed.
     pub fn accepts(&self, value: &Value) -> bool {
         self.kind.matches(value)
             || self.kind.matches(&value.to_clear_json().into())
             || (self.kind.is_sensitive() && self.kind.matches(&value.clone().into_sensitive()))
     }
 
-    /// The error, of that kind, if its type does not take its default.
+    /// Returns an error of the given kind if the parameter's default does not match its type.
     pub fn wrong_default(&self, kind: ErrorKind) -> Option<Error> {
         let value = self.default.as_ref().filter(|value| !self.accepts(value))?;
         let hint = self.kind.advice(value).unwrap_or("change the default or the type".into());

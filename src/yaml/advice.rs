@@ -1,7 +1,8 @@
-//! What is likely to be wrong where the parser has given up.
+//! Guesses the likely cause of a YAML syntax error, since the parser's own messages seldom say it.
 
 use crate::model::Span;
 
+/// Returns the hint for a syntax error at `place`.
 pub fn syntax_hint(place: &Span) -> &'static str {
     let (line, before) = (place.line(), &place.source.text[..place.range().start]);
     let line = line.text();
@@ -27,7 +28,8 @@ pub fn syntax_hint(place: &Span) -> &'static str {
     }
 }
 
-/// As most Windows paths and regular expressions have.
+/// Returns whether double-quoted text has a backslash that starts no valid escape, as most Windows
+/// paths and regular expressions do.
 fn has_wrong_escape(quoted: &str) -> bool {
     let is_wrong = |after: &str| match after.split_at_checked(1) {
         Some(("x" | "u" | "U", code)) => !code.bytes().take(2).all(|it| it.is_ascii_hexdigit()),

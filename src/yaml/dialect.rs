@@ -1,12 +1,13 @@
-//! Where Ansible's reading of YAML differs from Bolt's.
+//! The differences between Bolt's reading of YAML, Ansible's, and JSON.
 
 use super::scalar;
 use crate::model::Json;
 
+/// The rules by which one tool gives scalars their types.
 pub struct Dialect {
-    /// The value of an unquoted scalar, or `None` if it is simply text.
+    /// Returns the value of an unquoted scalar, or `None` if it is simply text.
     pub scalar: fn(&str) -> Option<Json>,
-    /// Beside the standard ones. A scalar that has one is text.
+    /// The tags that are allowed beside the standard ones. A scalar that has one of them is text.
     pub tags: &'static [&'static str],
 }
 
@@ -14,7 +15,7 @@ pub const BOLT: Dialect = Dialect { scalar: scalar::resolve, tags: &[] };
 pub const ANSIBLE: Dialect = Dialect { scalar: python_scalar, tags: &["!vault", "!unsafe"] };
 pub const JSON: Dialect = Dialect { scalar: |text| serde_json::from_str(text).ok(), tags: &[] };
 
-/// As PyYAML has it: `80,443` and `yEs` are text, and `1:30` is 90.
+/// Reads an unquoted scalar as PyYAML does: `80,443` and `yEs` are text, and `1:30` is 90.
 fn python_scalar(text: &str) -> Option<Json> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     if let Some((first, rest)) = unsigned.split_once(':') {

@@ -1,4 +1,4 @@
-//! Finds a key that JSON gives two values, of which serde_json would silently keep the last.
+//! Finds a key that a JSON object gives two values. serde_json would silently keep the last.
 
 use std::cell::OnceCell;
 use std::fmt;
@@ -7,13 +7,14 @@ use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::model::{Json, JsonMap};
 
-/// The first key that an object, at any depth, repeats with another value.
+/// Returns the first key that an object, at any depth, repeats with another value.
 pub fn conflicting_json_key(text: &str) -> Option<String> {
     let found = OnceCell::new();
     Reader(&found).deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?;
     found.into_inner()
 }
 
+/// Parses a JSON value, and stores the first conflicting key that it meets in the cell.
 #[derive(Clone, Copy)]
 struct Reader<'a>(&'a OnceCell<String>);
 

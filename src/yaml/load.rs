@@ -12,35 +12,38 @@ use super::{Data, Entry, Map, Node, Style};
 use crate::model::{Error, Events, Json, MAX_DIAGNOSTICS, Result, Source, Span, Warning, kind};
 
 const MAX_DEPTH: usize = 100;
-/// What anchors and aliases may stand for, in bytes of memory once it is all read, roughly.
+/// The most memory that the expansion of anchors and aliases may take, roughly, in bytes.
 const MAX_COPIED: usize = 256 << 20;
 
 /// The id of the warning for a key that a map repeats with another value.
 pub const REPEATED_KEY: &str = "repeated_key";
 
-/// A file, read as Bolt and Ansible read it: of a key that a map repeats, the last value counts.
+/// A YAML file, read as Bolt and Ansible read it: if a map repeats a key, the last value counts.
 pub struct Document {
     pub root: Node,
-    /// One for each repeat that has another value.
+    /// One error for each key that is repeated with another value.
     pub conflicts: Vec<Error>,
 }
 
 impl Document {
+    /// Reads a file by Bolt's rules.
     pub fn read(source: &Arc<Source>) -> Result<Self> {
         load_as(source, &BOLT)
     }
 
-    /// Ansible tries every file as JSON first, in which `1e5` is a number.
+    /// Reads a file by Ansible's rules. Ansible tries every file as JSON first, in which `1e5` is a
+    /// number.
     pub fn read_as_ansible(source: &Arc<Source>) -> Result<Self> {
         let is_json = serde_json::from_str::<IgnoredAny>(&source.text).is_ok();
         load_as(source, if is_json { &JSON } else { &ANSIBLE })
     }
 
+    /// Returns the conflicts as warnings.
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         self.conflicts.iter().map(|conflict| Warning::from_error(REPEATED_KEY, conflict))
     }
 
-    /// The tree, once its conflicts have been warned of.
+    /// Warns of the conflicts, and returns the tree.
     pub fn accept(self, events: &Events) -> Node {
         self.warnings().for_each(|warning| events.warn(warning));
         self.root
@@ -81,8 +84,8 @@ fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Document> {
     Ok(Document { root, conflicts: loader.conflicts })
 }
 
-/// The place of the value at `path` (keys and list indexes) in a YAML or JSON file, or of the
-/// nearest thing that holds it.
+/// Returns the place of the value at `path` (keys and list indexes) in a YAML or JSON file. If
+/// there is no such value, returns the place of the nearest thing that would hold it.
 pub fn locate(source: &Arc<Source>, path: &[&str]) -> Span {
     let Ok(Document { root, .. }) = Document::read(source) else { return Span::new(source, 0..0) };
     let mut node = &root;
@@ -97,13 +100,17 @@ pub fn locate(source: &Arc<Source>, path: &[&str]) -> Span {
     node.span.clone()
 }
 
+/// Builds the tree of one file, and keeps the counts that limit its size.
 struct Loader<'a> {
     source: &'a Arc<Source>,
     dialect: &'a Dialect,
     parser: Parser<'a, StrInput<'a>>,
+    /// The node that each anchor stands for, by the parser's id.
     anchors: HashMap<usize, Node>,
     conflicts: Vec<Error>,
+    /// The estimated memory that anchors and aliases have taken so far.
     copied: usize,
+    /// The number of nodes that have been read so far.
     values: usize,
 }
 
@@ -123,7 +130,8 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// The next item of an open list or map, or `None` at its end, to which `span` then grows.
+    /// Reads the next item of an open list or map. At the end, extends `span` to there and returns
+    /// `None`.
     fn item(&mut self, span: &mut Span, depth: usize) -> Result<Option<Node>> {
         match self.next()? {
             Some((event, at)) if event.is_node() => self.node(event, at, depth + 1).map(Some),
@@ -135,6 +143,7 @@ impl<'a> Loader<'a> {
         }
     }
 
+    /// Reads the node that starts with `event`.
     fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<Node> {
         if depth > MAX_DEPTH {
             return Err(too_deep(&span));
@@ -146,7 +155,7 @@ impl<'a> Loader<'a> {
         let is_unsafe = event.tag().is_some_and(|tag| tag.to_string() == "!unsafe");
         let tagged_as_text =
             is_own || event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-        // The tag is not quoted back: it is most often a password that starts with `!`.
+        // The message does not quote the tag, which is most often a password that starts with `!`.
         if !is_own && event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
             return Err(invalid("tags are not supported", &span)
                 .hint("if the value is text that starts with `!`, put it in quotes"));
@@ -189,6 +198,7 @@ impl<'a> Loader<'a> {
         Ok(node)
     }
 
+    /// Reads the entries of an open map, and merges in those of its `<<` keys.
     fn map(&mut self, span: &mut Span, depth: usize) -> Result<Map> {
         let (mut map, mut merged) = (Map::new(), Vec::new());
         while let Some(key) = self.item(span, depth)? {
@@ -201,7 +211,7 @@ impl<'a> Loader<'a> {
                 value.span = key.span.clone();
             }
             if name == "<<" && key.span.text() == "<<" {
-                // The first of a list wins, and the last of several `<<`.
+                // Within a list of maps the first wins, and among several `<<` keys the last.
                 match value.data {
                     Data::List(items) => merged.extend(items.iter().rev().cloned()),
                     _ => merged.push(value),
@@ -241,6 +251,7 @@ impl<'a> Loader<'a> {
         Ok(node)
     }
 
+    /// Counts `size` bytes against the limit on what anchors and aliases may expand to.
     fn charge(&mut self, size: usize, span: &Span) -> Result<()> {
         self.copied += size;
         if self.copied > MAX_COPIED {
@@ -251,7 +262,7 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// A tree's approximate size in memory, and its height.
+/// Returns a tree's approximate size in memory, and its height.
 fn measure(node: &Node) -> (usize, usize) {
     let own = size_of::<Entry>() + node.as_str().map_or(0, str::len);
     let add = |(size, height): (usize, usize), (key, inner): (usize, &Node)| {

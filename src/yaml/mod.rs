@@ -1,4 +1,6 @@
-//! YAML as a tree in which every node knows its place, read with the scalar rules of Bolt's parser.
+//! Reads YAML into a tree in which every node knows its place in the file. Scalars get their types
+//! by the rules of Bolt's parser, or of Ansible's. Tables of keys describe what a file may hold,
+//! and drive both its checks and its JSON Schema.
 
 mod advice;
 mod dialect;

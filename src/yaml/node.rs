@@ -1,4 +1,4 @@
-//! The tree. Its lists and maps are shared, so a copy of any node is cheap.
+//! The tree that a YAML file is read into.
 
 use std::sync::Arc;
 
@@ -6,15 +6,18 @@ use indexmap::IndexMap;
 
 use crate::model::{Json, JsonMap, Span};
 
+/// One YAML value and its place in the file. Lists and maps are shared, so any node is cheap to
+/// clone.
 #[derive(Clone)]
 pub struct Node {
     pub data: Data,
     pub span: Span,
 }
 
+/// The content of a node: a scalar, a list or a map.
 #[derive(Clone)]
 pub enum Data {
-    /// Null, a boolean, a number or a string. `spelling` is how a boolean or number was typed,
+    /// Null, a boolean, a number or a string. `spelling` is how a boolean or a number was typed,
     /// which matters where text was meant: `1.10`, `0755`, `no`.
     Scalar {
         value: Json,
@@ -25,21 +28,23 @@ pub enum Data {
     Map(Arc<Map>),
 }
 
-/// How a string is written, which in a Bolt plan says how it is evaluated.
+/// How a string is written, which in a Bolt plan decides how it is evaluated.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
     Plain,
     DoubleQuoted,
-    /// After `|`.
+    /// The string is a block that follows `|`.
     Literal,
-    /// Under Ansible's tag `!unsafe`, which keeps Jinja from being evaluated.
+    /// The string is under Ansible's tag `!unsafe`, which keeps Jinja from being evaluated.
     Unsafe,
-    /// In single quotes, after `>`, or from no file.
+    /// The string is in single quotes, is a block that follows `>`, or comes from no file.
     Other,
 }
 
+/// The entries of a YAML map by key, in the order of the file.
 pub type Map = IndexMap<String, Entry>;
 
+/// One entry of a map: its value, and the place of its key.
 #[derive(Clone)]
 pub struct Entry {
     pub key: Span,
@@ -47,7 +52,8 @@ pub struct Entry {
 }
 
 impl Data {
-    /// Most maps have a key or two, and would keep room for several times as many.
+    /// Wraps a map, and frees its spare capacity. Most maps have a key or two, and would otherwise
+    /// keep room for several times as many.
     pub fn map(mut map: Map) -> Self {
         map.shrink_to_fit();
         Self::Map(Arc::new(map))
@@ -55,7 +61,7 @@ impl Data {
 }
 
 impl Node {
-    /// A tree for data that has no file of its own; every node is given the one place.
+    /// Makes a tree for data that has no file of its own. Every node gets `span` as its place.
     pub fn from_json(json: Json, span: &Span) -> Self {
         let data = match json {
             Json::Array(items) => {
@@ -82,7 +88,7 @@ impl Node {
         }
     }
 
-    /// Empty unless this is a map.
+    /// Converts a map to JSON. Any other node becomes an empty object.
     pub fn to_json_map(&self) -> JsonMap {
         self.entries().map(|(key, entry)| (key.clone(), entry.value.to_json())).collect()
     }
@@ -98,7 +104,7 @@ impl Node {
         self.scalar()?.as_str()
     }
 
-    /// A string, or a boolean or number exactly as it was typed.
+    /// Returns a string, or a boolean or a number exactly as it was typed.
     pub fn as_typed(&self) -> Option<&str> {
         match &self.data {
             Data::Scalar { spelling: Some(spelling), .. } => Some(spelling),
@@ -117,16 +123,17 @@ impl Node {
         self.scalar().is_some_and(Json::is_null)
     }
 
+    /// Iterates over the entries of a map. Any other node has none.
     pub fn entries(&self) -> impl Iterator<Item = (&String, &Entry)> + Clone {
         self.as_map().into_iter().flatten()
     }
 
-    /// The value of a key, unless it is absent or null.
+    /// Returns the value of a key, unless it is absent or null.
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.as_map()?.get(key).map(|entry| &entry.value).filter(|value| !value.is_null())
     }
 
-    /// The first node, this one or any inside it, that passes the test.
+    /// Returns the first node, this one or any inside it, that passes the test.
     pub fn find(&self, test: &impl Fn(&Node) -> bool) -> Option<&Node> {
         if test(self) {
             return Some(self);
@@ -138,8 +145,8 @@ impl Node {
         }
     }
 
-    /// A number that was probably meant as text, since it prints back as something else: the
-    /// version `1.10`, the mode `0644`, the ports `22:22`.
+    /// Returns whether this is a number that was probably meant as text, since it prints back as
+    /// something else: the version `1.10`, the mode `0644`, the ports `22:22`.
     pub fn is_misread_number(&self) -> bool {
         match &self.data {
             Data::Scalar { value: Json::Number(number), spelling: Some(typed), .. } => {

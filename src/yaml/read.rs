@@ -1,11 +1,13 @@
-//! Takes typed values out of a tree, with errors that point at the node and say how to mend it.
-//! A value of the wrong type is not quoted, since it may be a password.
+//! Takes typed values out of a tree, with errors that point at the node and say how to fix it.
+//!
+//! The parameter `what` is how a message names the value, such as `'port'` or `a group`. A value of
+//! the wrong type is never quoted, since it may be a password.
 
 use super::{Data, Node};
 use crate::model::{Error, Errors, Json, Result, closest, did_you_mean, kind, may_name_a_secret};
 
 impl Node {
-    /// The error for a node that is not what `what` needs.
+    /// Returns the error for a node that does not have the `expected` type.
     pub fn mismatch(&self, what: &str, expected: &str, hint: &str) -> Error {
         let found = match &self.data {
             Data::List(_) => "a list",
@@ -20,7 +22,7 @@ impl Node {
             .hint(hint)
     }
 
-    /// The error for a node of which `is_misread_number` holds.
+    /// Returns the error for a node for which `is_misread_number` holds.
     pub fn misreading(&self) -> Error {
         let (typed, number) = (self.as_typed().unwrap_or_default(), self.to_json());
         Error::new(kind::VALIDATION, format!("{typed} without quotes is the number {number}"))
@@ -28,8 +30,9 @@ impl Node {
             .hint(format!("write '{typed}' to keep it as typed, or {number} for the number"))
     }
 
-    /// The same for each value in a map of data that holds such a number, with the keys that lead to
-    /// it after `path`. The error does not quote what may be a password.
+    /// Returns an error for each value in a map of data that holds a misread number. Each comes
+    /// with the keys that lead to the value, appended to `path`. No error quotes what may be a
+    /// password.
     pub fn misread_numbers(&self, path: &[String]) -> Vec<(Vec<String>, Error)> {
         let Some(number) = self.find(&Node::is_misread_number) else { return Vec::new() };
         if self.as_map().is_some() {
@@ -51,7 +54,7 @@ impl Node {
         self.as_str().ok_or_else(|| self.mismatch(what, "text", "put the value in quotes"))
     }
 
-    /// Takes a number too, as it was typed: the tag `1.10` is not 1.1.
+    /// Like `text`, but also takes a number as it was typed: the tag `1.10` is not 1.1.
     pub fn typed_text(&self, what: &str) -> Result<&str> {
         self.as_typed().map_or_else(|| self.text(what), Ok)
     }
@@ -61,6 +64,7 @@ impl Node {
         self.scalar().and_then(Json::as_bool).ok_or_else(|| self.mismatch(what, "a boolean", hint))
     }
 
+    /// Reads a whole number from `min` to `max`, inclusive.
     pub fn integer(&self, what: &str, min: u64, max: u64) -> Result<u64> {
         let hint = format!("write a whole number from {min} to {max}, without quotes");
         match self.scalar().filter(|value| value.is_number()).map(Json::as_u64) {
@@ -79,14 +83,15 @@ impl Node {
         }
     }
 
-    /// A list of texts, or a lone text standing for a list of one.
+    /// Reads a list of texts, or a lone text that stands for a list of one.
     pub fn texts(&self, what: &str) -> Result<Vec<String>> {
         let items =
             if self.scalar().is_some() { std::slice::from_ref(self) } else { self.list(what)? };
         items.iter().map(|item| item.text(what).map(str::to_owned)).collect()
     }
 
-    /// Null counts as an empty map, so that a key may be left without content.
+    /// Reads a map with fixed keys. Null counts as an empty map, so that a key may be left without
+    /// content.
     pub fn fields<'a>(&'a self, what: &'a str) -> Result<Fields<'a>> {
         if self.as_map().is_none() && !self.is_null() {
             return Err(self.mismatch(what, "a map", "write `key: value` pairs"));
@@ -95,20 +100,22 @@ impl Node {
     }
 }
 
-/// Whether an unknown key is a misspelling of one of the `keys`.
+/// Returns whether `key` is none of the `keys`, but looks like a typo of one of them.
 pub fn is_slip_for(key: &str, keys: &[&str]) -> bool {
     !keys.contains(&key) && closest(key, keys).is_some()
 }
 
-/// The key that an error of `Fields::unknown_keys` is about, without any value that has stuck to it.
+/// Returns the key that an error from `Fields::unknown_keys` is about, without any value that has
+/// stuck to it for lack of a space.
 pub fn key_of(error: &Error) -> Option<&str> {
     error.place.as_ref()?.text().trim_matches(['"', '\'']).split(':').next()
 }
 
-/// A map whose keys are fixed names.
+/// A view of a map whose keys are fixed names, which reads typed values by key.
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {
     node: &'a Node,
+    /// How messages name the map.
     what: &'a str,
 }
 
@@ -137,12 +144,12 @@ impl<'a> Fields<'a> {
         self.get(key).map(|node| node.texts(&format!("'{key}'"))).transpose()
     }
 
-    /// One error for each key that is not in `known`.
+    /// Returns one error for each key that is not in `known`.
     pub fn unknown_keys(&self, known: &[&str]) -> Vec<Error> {
         self.misplaced_keys(known, |_| None)
     }
 
-    /// The same, where `advise` has the hint for a key that belongs elsewhere.
+    /// Like `unknown_keys`, but `hint_for` may supply the hint for a key that belongs elsewhere.
     pub fn misplaced_keys(
         &self,
         known: &[&str],
@@ -168,6 +175,7 @@ impl<'a> Fields<'a> {
             .collect()
     }
 
+    /// Fails if the map has any key that is not in `known`.
     pub fn only(self, known: &[&str]) -> Result<Self> {
         Errors::gather::<()>(self.unknown_keys(known).into_iter().map(Err)).map(|_| self)
     }

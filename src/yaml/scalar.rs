@@ -1,9 +1,10 @@
-//! What an unquoted scalar means. The rules are YAML 1.1 as Ruby's Psych applies it, since that
-//! is how existing projects were read: `yes` is true, `010` is 8, `1:30` is 5400, `1e3` is text.
+//! Gives unquoted scalars their types. The rules are YAML 1.1 as Ruby's Psych applies it, since
+//! that is how existing projects were read: `yes` is true, `010` is 8, `1:30` is 5400, `1e3` is
+//! text.
 
 use crate::model::Json;
 
-/// The value of an unquoted scalar, or `None` if it is simply text.
+/// Returns the value of an unquoted scalar, or `None` if it is simply text.
 pub fn resolve(text: &str) -> Option<Json> {
     let is = |words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
     if is(&["", "~", "null"]) {
@@ -27,7 +28,8 @@ pub fn resolve(text: &str) -> Option<Json> {
     }
 }
 
-/// Whether it would still be text without quotes, if its characters allow it to be written so.
+/// Returns whether the text would still be read as text without quotes. It does not check that
+/// YAML's syntax allows those characters unquoted.
 pub fn is_plain_text(text: &str) -> bool {
     resolve(text).is_none()
 }
@@ -46,7 +48,7 @@ fn integer(text: &str) -> Option<i64> {
     digits.chars().all(|c| c.is_digit(radix)).then(|| i64::from_str_radix(&digits, radix).ok())?
 }
 
-/// `H:MM` or `H:MM:SS`, as seconds.
+/// Reads `H:MM` or `H:MM:SS` as a number of seconds.
 fn base_sixty(text: &str) -> Option<i64> {
     let parts: Vec<&str> = text.split(':').collect();
     if !(2..=3).contains(&parts.len()) {
@@ -59,7 +61,7 @@ fn base_sixty(text: &str) -> Option<i64> {
     })
 }
 
-/// Needs a point, and a sign on any exponent.
+/// Reads a float, which needs a decimal point, and a sign on any exponent.
 fn float(text: &str) -> Option<f64> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "+0"));
     let (whole, fraction) = mantissa.split_once('.')?;

@@ -5,13 +5,15 @@ use serde_json::json;
 use super::{IDENTIFIER, Key, Shape};
 use crate::model::{Json, JsonMap};
 
+/// Converts shapes and tables of keys into JSON Schema.
 #[derive(Default)]
 pub struct Schema {
-    /// The definition of what may stand in for any value.
+    /// The name of a definition that is accepted in place of any value, as a plugin reference is.
     pub stand_in: Option<&'static str>,
 }
 
 impl Schema {
+    /// Wraps the schema `root`, and the definitions that it refers to, into a whole document.
     pub fn document(title: &str, root: Json, definitions: Json) -> Json {
         let mut document =
             json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": title});
@@ -22,10 +24,11 @@ impl Schema {
         document
     }
 
+    /// Returns the schema of a map that has these keys and no others.
     pub fn object(&self, keys: &[Key]) -> Json {
         let property = |key: &Key| {
             let mut choices = self.choices(key.shape);
-            // A key without a value is as good as absent.
+            // A key without a value counts as absent.
             choices.extend((!key.is_required).then(|| json!({"type": "null"})));
             (key.name.to_owned(), json!({"description": key.about, "anyOf": choices}))
         };
@@ -38,6 +41,7 @@ impl Schema {
         })
     }
 
+    /// Returns the schema of a value that has this shape.
     pub fn of(&self, shape: Shape) -> Json {
         match &self.choices(shape)[..] {
             [only] => only.clone(),
@@ -45,6 +49,7 @@ impl Schema {
         }
     }
 
+    /// Returns one schema for each alternative that the shape allows, and one for the stand-in.
     fn choices(&self, shape: Shape) -> Vec<Json> {
         let own = match &shape {
             Shape::Either(choices) => choices,
@@ -57,6 +62,7 @@ impl Schema {
             .collect()
     }
 
+    /// Returns the schema of the shape itself, without the stand-in.
     fn one(&self, shape: Shape) -> Json {
         match shape {
             Shape::Any => json!({}),

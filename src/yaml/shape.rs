@@ -1,49 +1,63 @@
-//! The keys that a file may have and what each takes. Loaders know their keys from these tables.
+//! Describes the keys that a file may have, and the values that each takes. Loaders, checks and
+//! JSON Schemas all take their keys from tables of these types.
 
 use super::{Data, Entry, Node};
 use crate::model::{Error, Errors, Json, Result, closest, did_you_mean, kind};
 
+/// The pattern of an identifier, as `is_identifier` checks it.
 pub const IDENTIFIER: &str = "^[a-z][a-z0-9_]*$";
 
-/// An editor reads YAML 1.2, in which the other words for true and false are text.
+/// A boolean in any of its YAML 1.1 spellings. An editor reads YAML 1.2, in which `yes`, `no`, `on`
+/// and `off` are text.
 pub const SWITCH: Shape = Shape::Either(&[
     Shape::Flag,
     Shape::Pattern("^([Yy][Ee][Ss]|[Nn][Oo]|[Oo][Nn]|[Oo][Ff][Ff])$"),
 ]);
+/// One text, or a list of them.
 pub const TEXTS: Shape = Shape::Either(&[Shape::Text, Shape::List(&Shape::Text)]);
 pub const ANY_MAP: Shape = Shape::Map(&Shape::Any);
 
+/// The type that a value in a file must have.
 #[derive(Clone, Copy)]
 pub enum Shape {
     Any,
     Text,
+    /// A boolean.
     Flag,
     Number,
+    /// A whole number from the first bound to the second, inclusive.
     Integer(u64, u64),
+    /// One of these words.
     Word(&'static [&'static str]),
+    /// A text that matches this regular expression.
     Pattern(&'static str),
+    /// A list whose items have this shape.
     List(&'static Shape),
-    /// With any keys.
+    /// A map with any keys, whose values have this shape.
     Map(&'static Shape),
-    /// With keys that are identifiers.
+    /// A map whose keys are identifiers, and whose values have this shape.
     Named(&'static Shape),
+    /// A map with these keys only.
     Fields(&'static [Key]),
     /// A map that has this key, and any others.
     Having(&'static str),
+    /// A value that has any one of these shapes.
     Either(&'static [Shape]),
-    /// One of the schema's definitions.
+    /// A reference by name to one of the schema's definitions.
     Defined(&'static str),
 }
 
+/// One key that a map may have: a row in a table of keys.
 #[derive(Clone, Copy)]
 pub struct Key {
     pub name: &'static str,
     pub shape: Shape,
-    /// What an editor shows.
+    /// The description that an editor shows.
     pub about: &'static str,
     pub is_required: bool,
 }
 
+/// Makes an optional key.
 pub const fn key(name: &'static str, shape: Shape, about: &'static str) -> Key {
     Key { name, shape, about, is_required: false }
 }
@@ -58,15 +72,18 @@ impl Key {
     }
 }
 
-/// What `Node::sift` has taken out.
+/// The problems that `Node::retain_valid` has found.
 #[derive(Default)]
 pub struct ShapeViolations {
+    /// The values that have the wrong type, and the required keys that are missing.
     pub wrong: Errors,
     pub unknown_keys: Vec<Error>,
 }
 
 impl Node {
-    /// The data, less the parts that do not have the shape. Only JSON's plain shapes are looked at.
+    /// Returns the data without the parts that do not have the shape, and records those in
+    /// `violations`. Only text, booleans, words, lists and maps are checked; any other shape
+    /// accepts anything.
     pub fn sift(&self, what: &str, shape: Shape, residue: &mut ShapeViolations) -> Option<Json> {
         let sifted = self.try_sift(what, shape, residue);
         residue.wrong.take(sifted)
@@ -113,9 +130,10 @@ impl Node {
         }
     }
 
-    /// The map without its unknown keys, each of which is a mistake. One that is a slip for a
-    /// known key is read as that, so that it leads to no further errors. `habits` pairs the slips
-    /// that are no misspellings with their keys.
+    /// Returns the map without its unknown keys, and adds an error for each of them. A typo of a
+    /// known key is read as that key, so that it leads to no further errors. `synonyms` pairs the
+    /// wrong names that are no misspellings, such as those of other tools, with the keys that they
+    /// stand for.
     pub fn mended(
         &self,
         what: &str,

@@ -8,17 +8,18 @@ use super::{
 use crate::model::{Json, JsonMap, Result, Span};
 use crate::yaml::{Entry, Map, Node};
 
-/// The options of a transport, each with the place of the variable that it came from.
+/// Collects the options of a transport from one host's variables. Each option keeps the place of
+/// the variable that it came from.
 pub struct Options<'a> {
     pub variables: &'a Variables<'a>,
-    /// Those that the command line gives.
+    /// The options that the command line gives.
     pub flags: &'a JsonMap,
     map: Map,
 }
 
 impl Variables<'_> {
-    /// A `config` that names the transport, unless that is left to the URI, the flags or the
-    /// defaults.
+    /// Returns a `config` that names the host's transport, or `None` if that is left to the URI,
+    /// the flags or the defaults.
     pub fn transport(&self) -> Result<Option<Node>> {
         let is_localhost = self.host.name == "localhost";
         if self.host.uri.as_ref().is_some_and(|uri| is_localhost || uri.scheme.is_some()) {
@@ -42,6 +43,7 @@ impl Variables<'_> {
         }
     }
 
+    /// Returns the options of `transport` that the host's variables set.
     pub fn options(&self, transport: &str, flags: &JsonMap) -> Result<Node> {
         let mut options = Options { variables: self, flags, map: Map::new() };
         let mapped = match transport {
@@ -67,7 +69,8 @@ impl Options<'_> {
         self.map.insert(option.to_owned(), Entry { key: place.clone(), value });
     }
 
-    /// The variable for an option. A flag for that option stands in for one that cannot be read.
+    /// Returns the first of the variables `names` that is set, for use as `option`. If it cannot be
+    /// read but a flag gives that option, returns `None`.
     pub fn setting(&self, option: &str, names: &[&'static str]) -> Result<Option<Setting>> {
         match self.variables.filled(names) {
             Err(_) if self.flags.contains_key(option) => Ok(None),
@@ -80,6 +83,7 @@ impl Options<'_> {
         }
     }
 
+    /// Sets a text option from the first of the variables that is set.
     pub fn text(&mut self, option: &str, names: &[&'static str]) -> Result<()> {
         if let Some(setting) = self.setting(option, names)? {
             self.set(option, setting.text, &setting.place);
@@ -87,6 +91,7 @@ impl Options<'_> {
         Ok(())
     }
 
+    /// Sets a numeric option from the first of the variables that is set.
     pub fn number(&mut self, option: &str, names: &[&'static str]) -> Result<()> {
         if let Some(setting) = self.setting(option, names)? {
             self.set(option, setting.number()?, &setting.place);
@@ -94,14 +99,15 @@ impl Options<'_> {
         Ok(())
     }
 
-    /// Ansible takes a relative one from the working directory.
+    /// Sets an option to a path. Like Ansible, it resolves a relative one against the working
+    /// directory.
     pub fn path(&mut self, option: &str, setting: &Setting) {
         let workstation = self.variables.workstation;
         let path = workstation.expand(&setting.text, &workstation.cwd);
         self.set(option, path.display().to_string(), &setting.place);
     }
 
-    /// The address, which is the host's name unless a variable gives another.
+    /// Returns the host's address, which is its name unless a variable gives another.
     pub fn address(&self, names: &[&'static str]) -> Result<Option<Setting>> {
         // A target that the inventory does not list has its address in its URI.
         let Some(place) = self.variables.place() else { return Ok(None) };
@@ -113,6 +119,7 @@ impl Options<'_> {
         })))
     }
 
+    /// Sets the option `host`, and fails if the setting holds more than an address.
     pub fn host(&mut self, setting: Option<Setting>) -> Result<()> {
         let Some(setting) = setting else { return Ok(()) };
         let address = setting.text.trim_start_matches('[').trim_end_matches(']');
@@ -126,7 +133,7 @@ impl Options<'_> {
         Ok(())
     }
 
-    /// Refuses the first of the variables that is set.
+    /// Fails if any of these variables, which are not supported, is set.
     pub fn refuse(&self, names: &[&'static str], hint: &str) -> Result<()> {
         let setting = self.variables.filled(names)?;
         setting.map_or(Ok(()), |setting| Err(setting.refuse("is not supported", hint)))

@@ -1,7 +1,8 @@
-//! Which variables hold a password or a key, and so are kept out of every target's `vars`.
+//! Finds the variables that hold a password or a key, so that they are kept out of every target's
+//! `vars`.
 //!
-//! The whole inventory is looked through, since a password that `all` holds is often referred to
-//! by only some of the hosts that have it.
+//! The whole inventory is searched, since a password that `all` holds is often referred to by only
+//! some of the hosts that have it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,11 +12,12 @@ use crate::inventory::index::Index;
 use crate::model::names_a_secret;
 use crate::yaml::{Data, Node};
 
+/// Returns whether this is one of Ansible's own variables for a password or a key.
 pub fn is_credential(name: &str) -> bool {
     name.starts_with("ansible_") && names_a_secret(name) || KEY_DATA.contains(&name)
 }
 
-/// The variables that any credential is made from, directly or through others.
+/// Returns the variables that any credential is made from, directly or through others.
 pub fn sources(index: &Index, store: &Store) -> HashSet<String> {
     let mut refers_to: HashMap<String, HashSet<String>> = HashMap::new();
     let mut note = |layer: &Node| {
@@ -39,6 +41,7 @@ pub fn sources(index: &Index, store: &Store) -> HashSet<String> {
     found
 }
 
+/// Returns the variables whose values the Jinja in a node may pass on.
 fn names_in(node: &Node) -> Vec<&str> {
     match &node.data {
         Data::List(items) => items.iter().flat_map(names_in).collect(),
@@ -55,11 +58,13 @@ fn names_in(node: &Node) -> Vec<&str> {
     }
 }
 
-/// The variables whose values may end up in that of an expression. What only chooses the value, as
-/// an index, a condition or a lookup's argument does, is no secret, and plans may need it.
+/// Returns the variables whose values may end up in that of the expression which `rest` starts
+/// with. A variable that only chooses the value, as an index, a condition or a lookup's argument
+/// does, is no secret, and plans may need it.
 fn operands(mut rest: &str) -> Vec<&str> {
     let (mut names, mut previous) = (Vec::new(), "");
-    // The brackets that are open, and how many there were where the choosing began.
+    // `depth` counts the open brackets. `choosing_at` is the depth at which the current index,
+    // condition or lookup began.
     let (mut depth, mut choosing_at) = (0_usize, None);
     while let Some(token) = next_token(&mut rest) {
         let follows_a_value = previous.ends_with(|c| is_name_part(c) || ")]".contains(c))
@@ -92,7 +97,7 @@ fn is_name_part(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-/// A word, a quoted text, or any other character.
+/// Takes the next word, quoted text or other character from `rest`.
 fn next_token<'a>(rest: &mut &'a str) -> Option<&'a str> {
     let text = rest.trim_start();
     let length = match text.chars().next()? {

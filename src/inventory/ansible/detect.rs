@@ -1,5 +1,5 @@
-//! Tells the kinds of inventory apart. A file that makes sense as Bolt's is Bolt's, except in a
-//! folder, which only Ansible reads.
+//! Detects the format of an inventory file. A file that makes sense as Bolt's is Bolt's, except in
+//! a folder, which only Ansible reads.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -15,20 +15,26 @@ use crate::yaml::{Document, Entry, Map, Node};
 pub const GROUP_KEYS: [&str; 3] = ["hosts", "children", "vars"];
 pub const YAML_EXTENSIONS: [&str; 3] = ["yml", "yaml", "json"];
 
+/// The format that an inventory file has been found to have.
 pub enum Kind {
-    /// Or nobody's, in which case Bolt's reader says what is wrong.
+    /// Bolt's YAML. A file of no known format counts as this too, so that Bolt's reader says what
+    /// is wrong with it.
     Bolt(Document),
+    /// Ansible's YAML.
     Yaml(Document),
+    /// Ansible's INI.
     Ini,
-    /// YAML in a folder that is no inventory at all.
+    /// A YAML file in a folder that is no inventory at all.
     Stray(Node),
 }
 
+/// Detects a file's format. Fails for those of Ansible's that are not supported, such as scripts
+/// and plugins.
 pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
     let is_bolts = if is_in_folder { is_surely_bolts } else { is_bolts };
     let as_bolt = match Document::read(source) {
         Ok(document) if is_bolts(&document.root) => return Ok(Kind::Bolt(document)),
-        // It is too large in any dialect.
+        // The file is too large in any dialect.
         Err(error) if error.kind == kind::FILE => return Err(error),
         other => other,
     };
@@ -77,6 +83,7 @@ pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
     }
 }
 
+/// Returns whether a document makes sense as Bolt's inventory. Its keys alone cannot tell, since
 /// Ansible's groups may be named like Bolt's keys, and its plugins take a map of `groups`.
 fn is_bolts(document: &Node) -> bool {
     let is_data = |key: &str| DATA.iter().any(|it| it.name == key);
@@ -91,7 +98,8 @@ fn is_bolts(document: &Node) -> bool {
         })
 }
 
-/// Whether it is empty, or says what the targets are or how they are reached.
+/// Returns whether a document is empty, or says in Bolt's way what the targets are or how they are
+/// reached.
 fn is_surely_bolts(document: &Node) -> bool {
     let lists = |node: &Node| node.as_map().is_none() || is_reference(node);
     document.is_null()
@@ -111,7 +119,8 @@ fn has_only_empty_groups(document: &Node) -> bool {
     document.as_map().is_some_and(|map| map.values().all(|group| is_empty(&group.value)))
 }
 
-/// Ansible reads as INI what it cannot run. A script that only lacks the mode has no sections.
+/// Returns whether the file is a dynamic inventory script. Ansible reads as INI a file that it
+/// cannot run, so one that is not executable counts as a script only if it has no sections.
 fn is_script(source: &Source) -> bool {
     let mode = Path::new(&source.name).metadata().map_or(0, |it| it.permissions().mode());
     source.text.starts_with("#!")
@@ -122,7 +131,8 @@ fn is_group(node: &Node) -> bool {
     node.entries().any(|(key, _)| GROUP_KEYS.contains(&key.as_str()))
 }
 
-/// `web1 motd="a: b"` is a map to YAML, but its key is no key.
+/// Returns whether a file's first line looks like YAML and not INI. Parsing as a map is not enough:
+/// `web1 motd="a: b"` is a map to YAML.
 fn starts_yaml(line: &str, is_map: bool) -> bool {
     let word = line.split_whitespace().next().unwrap_or_default();
     word.ends_with(':') && !word.ends_with("::")

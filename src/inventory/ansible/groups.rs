@@ -1,4 +1,4 @@
-//! Makes the index of a converted inventory.
+//! Builds the index of groups and hosts from a converted Ansible inventory.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -15,11 +15,13 @@ use crate::inventory::load::{MAX_GROUP_DEPTH, invalid};
 use crate::model::{Error, Events, Json, MAX_VALUES, Result, Span, Warning, Workstation, kind};
 use crate::yaml::{self, Data, Entry, Map, Node};
 
+/// The id of Ansible's group `ungrouped`.
 const UNGROUPED: usize = 1;
 const PRIORITY: &str = "ansible_group_priority";
-/// Finding a warning's line takes a pass over the file.
+/// The most warnings that are shown. Finding each one's line takes a pass over the file.
 const MAX_WARNINGS: usize = 20;
 
+/// Builds the index from a document for which `is_converted` holds.
 pub fn index(
     document: Node,
     project: &Path,
@@ -67,8 +69,8 @@ pub fn index(
     Ok(index)
 }
 
-/// Where `group_vars/` and `host_vars/` are looked for, the weakest first. The project and the
-/// working directory stand for the folder of Ansible's playbooks.
+/// Returns the folders in which `group_vars/` and `host_vars/` are looked for, the weakest first.
+/// The project and the working directory stand for the folder of Ansible's playbooks.
 fn vars_parents(folder: &str, project: &Path, workstation: &Workstation) -> Result<Vec<PathBuf>> {
     let parents = vec![PathBuf::from(folder), project.into(), workstation.cwd.clone()];
     let cwd = &workstation.cwd;
@@ -83,24 +85,30 @@ fn vars_parents(folder: &str, project: &Path, workstation: &Workstation) -> Resu
     Ok(parents)
 }
 
+/// The state of building the index.
 #[derive(Default)]
 struct Builder {
     index: Index,
-    /// In the order of the index's groups.
+    /// What has been read of each group, by name, in the order of the index's groups.
     drafts: IndexMap<String, Draft>,
+    /// The number of times that hosts have been listed in groups, with ranges expanded.
     listings: usize,
     doubts: Vec<Error>,
 }
 
+/// What has been read of one group so far. Several sections or files may add to it.
 struct Draft {
+    /// The place at which the group is first named.
     place: Span,
     variables: Map,
+    /// The group's `ansible_group_priority`.
     priority: i64,
-    /// Each with the place that makes it one.
+    /// The ids of the group's parents, each with the place that makes it one.
     parents: IndexMap<usize, Span>,
 }
 
 impl Builder {
+    /// Returns the id of the group of this name, adding the group if it is new.
     fn group(&mut self, name: &str, place: &Span) -> usize {
         self.drafts.get_index_of(name).unwrap_or_else(|| {
             self.index.groups.push(Group { name: name.into(), ..Group::default() });
@@ -113,7 +121,8 @@ impl Builder {
     fn read_group(&mut self, name: &str, Entry { key, value }: Entry) -> Result<usize> {
         let (id, what) = (self.group(name, &key), format!("the group {name}"));
         for unknown in value.fields(&what)?.unknown_keys(&GROUP_KEYS) {
-            // Its variables may say where to connect, and as whom.
+            // A misspelt `vars` is an error, since its variables may say where to connect, and as
+            // whom.
             if yaml::key_of(&unknown).is_some_and(|key| yaml::is_slip_for(key, &["vars"])) {
                 return Err(unknown);
             }
@@ -146,6 +155,7 @@ impl Builder {
         }
     }
 
+    /// Adds the hosts that one key of `hosts` stands for, which may be a range, to a group.
     fn read_hosts(&mut self, group: usize, text: &str, Entry { key, value }: Entry) -> Result<()> {
         let (names, port) = pattern::expand(text).map_err(|error| error.at(&key))?;
         value.fields("a host's variables")?;
@@ -187,7 +197,8 @@ impl Builder {
         Ok(())
     }
 
-    /// `all` lists every host, so that it has them in the order of the file.
+    /// Puts the hosts that have no group in `ungrouped`. Every host is also listed in `all`, so
+    /// that `all` has them in the order of the file.
     fn place_hosts(&mut self) {
         for id in 0..self.index.hosts.len() {
             if self.index.hosts[id].groups.is_empty() {
@@ -197,7 +208,8 @@ impl Builder {
         }
     }
 
-    /// The deepest is the strongest; then the highest priority, then the last by name.
+    /// Ranks the groups as Ansible does: the deepest is the strongest, then the one with the
+    /// highest priority, then the last by name.
     fn rank_groups(&mut self) -> Result<()> {
         for id in UNGROUPED..self.drafts.len() {
             if self.drafts[id].parents.is_empty() {
@@ -217,7 +229,8 @@ impl Builder {
         Ok(())
     }
 
-    /// By the longest way from `all`. `trail` has the groups that wait for this answer.
+    /// Returns a group's depth, by the longest path from `all`. `trail` holds the groups whose
+    /// depths wait for this one, which reveals cycles.
     fn depth(
         &self,
         id: usize,
@@ -249,7 +262,8 @@ impl Builder {
         Ok(depth)
     }
 
-    /// As in Ansible, a host and a group may share a name, which then selects the host.
+    /// Registers the groups' names. As in Ansible, a host and a group may share a name, which then
+    /// selects the host.
     fn name_groups(&mut self) {
         for (id, (name, draft)) in self.drafts.iter().enumerate() {
             if let Name::Host(host) =
@@ -264,12 +278,12 @@ impl Builder {
     }
 }
 
-/// Empty unless it is a map.
+/// Takes the entries out of a map. Any other node has none.
 fn owned(node: Node) -> Map {
     if let Data::Map(map) = node.data { Arc::unwrap_or_clone(map) } else { Map::new() }
 }
 
-/// A lone name stands for a map with that one key.
+/// Returns the entries of a group's section. A lone name stands for a map with that one key.
 fn names(node: Node, section: &str) -> Result<Map> {
     if let Some(name) = node.as_str() {
         return Ok(owned(pair(name, Node::from_json(Json::Null, &node.span))));

@@ -9,16 +9,19 @@ use super::{literal, map_node, pair, words};
 use crate::model::{Error, Json, Result, Source, Span, did_you_mean, kind};
 use crate::yaml::{Entry, Map, Node};
 
-/// What the files of an inventory have come to.
+/// What has been read so far from the files of one Ansible inventory.
 #[derive(Default)]
 pub struct Found {
+    /// Maps of groups in the shape of Ansible's YAML, one for each YAML file or INI section.
     pub parts: Vec<Node>,
+    /// The names of the groups that have been declared.
     pub declared: HashSet<String>,
-    /// Names of groups that must be declared somewhere.
+    /// The places that name a group which must be declared somewhere.
     referred: Vec<Span>,
 }
 
 impl Found {
+    /// Fails if a group is referred to, but declared in none of the files.
     pub fn check_references(&self) -> Result<()> {
         let is_known =
             |name: &str| ["all", "ungrouped"].contains(&name) || self.declared.contains(name);
@@ -33,26 +36,29 @@ impl Found {
     }
 }
 
+/// The section of an INI file that is being read.
 struct Section<'a> {
     group: &'a str,
-    /// One of `GROUP_KEYS`.
+    /// What the section lists, which is one of `GROUP_KEYS`.
     kind: &'a str,
     place: Span,
     content: Map,
 }
 
 impl Section<'_> {
+    /// Moves what the section holds so far into a new part of the inventory.
     fn flush(&mut self, found: &mut Found) {
         let content = map_node(std::mem::take(&mut self.content), &self.place);
         found.parts.push(pair(self.group, pair(self.kind, content)));
     }
 }
 
+/// Returns whether a trimmed line is empty or a comment.
 pub fn is_blank(line: &str) -> bool {
     line.is_empty() || line.starts_with(['#', ';'])
 }
 
-/// The group and the kind of `[group:kind]`.
+/// Parses a section's header, `[group:kind]`, into the group and the kind.
 pub fn header(line: &str) -> Option<(&str, &str)> {
     let (inside, after) = line.strip_prefix('[')?.split_once(']')?;
     let (group, kind) = inside.split_once(':').unwrap_or((inside, "hosts"));
@@ -67,6 +73,7 @@ fn is_comment(text: &str) -> bool {
     text.trim().is_empty() || text.trim_start().starts_with('#')
 }
 
+/// Reads an INI file, and adds its sections to the inventory.
 pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
     let place = Span::new(source, 0..0);
     let mut section = Section { group: "ungrouped", kind: "hosts", place, content: Map::new() };

@@ -1,4 +1,4 @@
-//! The type of a value in an INI file. It is a Python literal if it can be read as one, and text
+//! Gives a value in an INI file its type. It is a Python literal if it can be read as one, and text
 //! otherwise: `True` and `[1, 'a']` are literals, `true` and `007` are not.
 
 use crate::model::{Json, JsonMap, Span, json_text};
@@ -16,16 +16,20 @@ pub fn value(text: &str, span: &Span) -> Node {
     Node { data: Data::Scalar { value, spelling, style: Style::Plain }, span: span.clone() }
 }
 
+/// A parser of Python literals. Its methods return `None` if the text is not one.
 struct Reader<'a> {
     rest: &'a str,
 }
 
 impl Reader<'_> {
+    /// Consumes `c`, after any white space, if it comes next. Returns whether it did.
     fn takes(&mut self, c: char) -> bool {
         self.rest = self.rest.trim_start();
         self.rest.strip_prefix(c).map(|rest| self.rest = rest).is_some()
     }
 
+    /// Consumes the closing bracket `end` if it comes next. Without one, tests for the end of the
+    /// value.
     fn closes(&mut self, end: Option<char>) -> bool {
         match end {
             Some(end) => self.takes(end),
@@ -33,7 +37,8 @@ impl Reader<'_> {
         }
     }
 
-    /// Outside square brackets it takes a comma to make a list.
+    /// Parses items up to `end`. Outside square brackets, a lone item without a comma is not a
+    /// list.
     fn sequence(&mut self, end: Option<char>, depth: usize) -> Option<Json> {
         let mut items = Vec::new();
         while !self.closes(end) {
@@ -82,7 +87,8 @@ impl Reader<'_> {
         Some(map.into())
     }
 
-    /// How long the start of a string is, what ends the string, and whether it is raw.
+    /// If a string starts here, returns the length of its prefix and quote, the quote that ends it,
+    /// and whether it is raw.
     fn opening(&self) -> Option<(usize, &'static str, bool)> {
         let start = self.rest.trim_start();
         let body = start.strip_prefix(['r', 'R', 'u', 'U', 'b', 'B']).unwrap_or(start);
@@ -117,7 +123,8 @@ impl Reader<'_> {
     }
 }
 
-/// After the backslash. One that means nothing stays, as in `"CORP\deploy"`.
+/// Decodes the escape that follows a backslash, and appends it to `text`. One that means nothing is
+/// kept as it is, as in `"CORP\deploy"`.
 fn escape(rest: &mut std::str::Chars, text: &mut String) -> Option<()> {
     let all = rest.as_str();
     let (digits, radix) = match rest.next()? {
@@ -127,9 +134,11 @@ fn escape(rest: &mut std::str::Chars, text: &mut String) -> Option<()> {
         'U' => (1..9, 16),
         'N' => return None,
         c => {
-            let known = "\\'\"abfnrtv".chars().zip("\\'\"\x07\x08\x0C\n\r\t\x0B".chars());
-            let meant = known.into_iter().find(|(name, _)| *name == c).map(|(_, meant)| meant);
-            text.extend(meant.is_none().then_some('\\').into_iter().chain(meant.or(Some(c))));
+            let mut known = "\\'\"abfnrtv".chars().zip("\\'\"\x07\x08\x0C\n\r\t\x0B".chars());
+            match known.find(|(name, _)| *name == c) {
+                Some((_, meant)) => text.push(meant),
+                None => text.extend(['\\', c]),
+            }
             return Some(());
         }
     };
@@ -138,7 +147,7 @@ fn escape(rest: &mut std::str::Chars, text: &mut String) -> Option<()> {
     Some(())
 }
 
-/// What JSON cannot hold stays text rather than being rounded.
+/// Parses a Python number. One that JSON cannot hold stays text, rather than being rounded.
 fn number(word: &str) -> Option<Json> {
     let sign = if word.starts_with('-') { -1 } else { 1 };
     let unsigned = word.strip_prefix(['-', '+']).unwrap_or(word).to_ascii_lowercase();

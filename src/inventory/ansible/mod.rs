@@ -1,9 +1,10 @@
-//! Ansible's inventories.
+//! Reads Ansible's inventories.
 //!
-//! `read_either` brings INI and YAML files into one shape, that of Ansible's YAML, and `index`
-//! makes groups and targets of that. A host's variables are put together, and turned into transport
-//! options, only when it is selected. So whatever cannot be honoured stops the runs that need that
-//! host, and no others; and it is never passed over if it says where to connect, or as whom.
+//! `read_either` converts INI and YAML files into one shape, that of Ansible's YAML, and `index`
+//! makes groups and hosts of that. A host's variables are put together, and turned into transport
+//! options, only when it is selected. So a setting that cannot be honoured stops the runs that need
+//! that host, and no others. Such a setting is never skipped if it says where to connect, or as
+//! whom.
 
 mod connection;
 mod credentials;
@@ -32,7 +33,7 @@ use super::is_unavailable;
 use crate::model::{Error, SHARED_BY, Span};
 use crate::yaml::{Data, Entry, Map, Node};
 
-/// The detail of an error that names a connection which Volley lacks.
+/// The key of the error detail that names a connection plugin which Volley lacks.
 pub const UNSUPPORTED_CONNECTION: &str = "connection";
 /// The hint for whatever only Ansible itself can read.
 const EXPORT: &str = "let Ansible read it: -i <(ansible-inventory -i INVENTORY --list --yaml)";
@@ -41,8 +42,8 @@ fn is_encrypted(text: &str) -> bool {
     text.trim_start().starts_with("$ANSIBLE_VAULT;")
 }
 
-/// Names the host in each. One that a check lets pass goes first, since the check of a plan judges
-/// them all by the first.
+/// Names the host in an error and in each of its `others`. An error that a check tolerates is put
+/// first, since the check of a plan judges them all by the first.
 fn for_host(error: Error, host: &str) -> Error {
     let mut all = error.clone().context(host).into_each();
     all.sort_by_key(|it| !is_unavailable(it));
@@ -54,7 +55,7 @@ fn map_node(map: Map, span: &Span) -> Node {
     Node { data: Data::map(map), span: span.clone() }
 }
 
-/// A map of one key.
+/// Makes a map with one key.
 fn pair(key: &str, value: Node) -> Node {
     let span = value.span.clone();
     map_node(Map::from([(key.to_owned(), Entry { key: span.clone(), value })]), &span)

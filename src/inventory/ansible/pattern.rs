@@ -1,13 +1,15 @@
-//! What stands for hosts in an inventory: `web[01:20:2].example.com:2222`.
+//! Expands the pattern that stands for hosts in an inventory, such as
+//! `web[01:20:2].example.com:2222`.
 
 use crate::inventory::index::check_count;
 use crate::model::{Error, Result, kind};
 
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-/// With the limit on targets, it bounds the memory that ranges take.
+/// The longest pattern that may have a range. With the limit on targets, it bounds the memory that
+/// ranges take.
 const MAX_LENGTH: usize = 255;
 
-/// The names, and the port that they share.
+/// Returns the names that a pattern stands for, and the port that they share.
 pub fn expand(pattern: &str) -> Result<(Vec<String>, Option<u64>)> {
     let (mut rest, port) = split_port(pattern);
     if rest.ends_with(':') && !rest.ends_with("::") {
@@ -22,13 +24,14 @@ pub fn expand(pattern: &str) -> Result<(Vec<String>, Option<u64>)> {
         let (inside, after) = after.split_once(']').ok_or_else(not_a_range)?;
         let items = range(inside, names.len())?;
         let longer = |name| items.iter().map(move |item| format!("{name}{before}{item}"));
-        (names, rest) = (names.iter().flat_map(longer).collect(), after);
+        names = names.iter().flat_map(longer).collect();
+        rest = after;
     }
     names.iter_mut().for_each(|name| name.push_str(rest));
     Ok((names, port))
 }
 
-/// An IPv6 address has a port only if it stands in brackets.
+/// Splits the port off a pattern. An IPv6 address has a port only if it stands in brackets.
 fn split_port(pattern: &str) -> (&str, Option<u64>) {
     let split = pattern.rsplit_once(':').and_then(|(host, port)| Some((host, number(port)?)));
     let Some((host, port)) = split else { return (pattern, None) };
@@ -44,7 +47,8 @@ fn split_port(pattern: &str) -> (&str, Option<u64>) {
     }
 }
 
-/// Each item will follow each of `earlier` names.
+/// Expands the text inside a range's brackets. Each item will be appended to each of `earlier`
+/// names, which counts against the limit on targets.
 fn range(inside: &str, earlier: usize) -> Result<Vec<String>> {
     let (first, last, step) = match *Vec::from_iter(inside.split(':')) {
         [first, last] => (first, last, Some(1)),

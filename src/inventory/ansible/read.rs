@@ -16,16 +16,18 @@ use crate::model::{Error, Events, Result, Source, Span, Warning, kind};
 use crate::project::{read_bytes, read_source_from, unreadable};
 use crate::yaml::{Data, Entry, Map, Node};
 
-/// The keys of a converted inventory: its folder, unless it came through a pipe, and a list of maps
-/// of groups.
+/// The key of a converted inventory that holds its folder. It is null if the inventory came through
+/// a pipe.
 pub const FOLDER: &str = "folder";
+/// The key of a converted inventory that holds its list of maps of groups.
 pub const PARTS: &str = "parts";
 
-/// What Ansible passes over in a folder.
+/// The endings of the files that Ansible skips in a folder.
 const IGNORED_ENDINGS: [&str; 12] =
     [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
 
-/// An inventory of Bolt's as it is written, or one of Ansible's, converted.
+/// Reads an inventory of either tool. One of Bolt's is returned as it is written, and one of
+/// Ansible's is converted.
 pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
     let is_folder = path.is_dir();
     let files = if is_folder { sources_in(path)? } else { vec![path.to_owned()] };
@@ -77,12 +79,13 @@ pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
     Ok(map_node(Map::from(entries), &nowhere))
 }
 
-/// No file can pass for one, since a file that has keys has text.
+/// Returns whether a document is a converted Ansible inventory. No file can pass for one, since a
+/// converted inventory has keys but no source text.
 pub fn is_converted(document: &Node) -> bool {
     document.span.source.text.is_empty() && document.get(PARTS).is_some()
 }
 
-/// The comments of an INI file may be in any encoding.
+/// Reads one file as text. The comments of an INI file may be in any encoding.
 fn read(file: &Path) -> Result<Arc<Source>> {
     let name = file.display().to_string();
     let bytes = read_bytes(File::open(file).map_err(|error| unreadable(&name, &error))?, &name)?;
@@ -109,6 +112,7 @@ fn sources_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// Adds the names of the groups in a YAML inventory, at any depth, to `declared`.
 fn declare(groups: &Node, declared: &mut HashSet<String>) {
     declared.extend(groups.as_str().map(str::to_owned));
     for (name, group) in groups.entries() {
@@ -117,7 +121,7 @@ fn declare(groups: &Node, declared: &mut HashSet<String>) {
     }
 }
 
-/// Ansible takes `-i web1,web2`.
+/// Adds a hint if the path looks like a list of hosts, since Ansible takes `-i web1,web2`.
 fn explain(error: Error, file: &Path) -> Error {
     let is_list = file.file_name().is_some_and(|name| name.to_string_lossy().contains(','));
     error.hint_if((is_list && !file.exists()).then(|| "a list of hosts goes to --targets".into()))

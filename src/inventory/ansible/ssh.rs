@@ -1,5 +1,5 @@
-//! The variables of an `ssh` connection. Arguments for ssh that have no option here are left to
-//! ssh itself, through `native-ssh`.
+//! Maps the variables of an `ssh` connection to options. Arguments for ssh that have no option here
+//! are left to ssh itself, through `native-ssh`.
 
 use std::collections::HashSet;
 
@@ -19,6 +19,7 @@ const VALUED: [(&str, &str); 6] = [
     ("-c", "Ciphers"),
     ("-m", "MACs"),
 ];
+/// ssh's flags that take no value, with the keyword and the value that each stands for.
 const SWITCHES: [(&str, &str, &str); 7] = [
     ("-4", "AddressFamily", "inet"),
     ("-6", "AddressFamily", "inet6"),
@@ -28,9 +29,9 @@ const SWITCHES: [(&str, &str, &str); 7] = [
     ("-K", "GSSAPIAuthentication", "yes"),
     ("-q", "LogLevel", "QUIET"),
 ];
-/// The starts of keywords that are about speed and noise.
+/// The prefixes of the keywords that only affect speed and noise, and so can be dropped.
 const HARMLESS: [&str; 5] = ["control", "compression", "loglevel", "serveralive", "tcpkeepalive"];
-/// Stands for `-F`, which has no keyword.
+/// Takes the place of a keyword for `-F`, which has none.
 const CONFIG_FILE: &str = "-F";
 const PARAMIKO: [&str; 6] = [
     "ansible_paramiko_host",
@@ -41,9 +42,10 @@ const PARAMIKO: [&str; 6] = [
     "ansible_paramiko_proxy_command",
 ];
 
-/// A keyword of ssh's, and its value.
+/// One argument for ssh, as a keyword of ssh_config and its value.
 type Argument = (String, Setting);
 
+/// Sets the options of an SSH target from the host's variables.
 pub fn map(options: &mut Options) -> Result<()> {
     let mut address = options.address(&["ansible_ssh_host", "ansible_host"]);
     let user = address.iter_mut().flatten().find_map(take_user);
@@ -56,11 +58,12 @@ pub fn map(options: &mut Options) -> Result<()> {
         keys(options),
         refuse_paramiko(options),
     ]);
-    // What the arguments may be depends on the login.
+    // Which arguments are allowed depends on the login.
     Errors::gather([login.and_then(|_| apply_arguments(options, user)), shell(options)]).map(drop)
 }
 
-/// Of `USER@HOST`. One with a password is left, to be refused.
+/// Takes the user out of an address of the form `USER@HOST`. An address with a password is left as
+/// it is, to be refused later.
 fn take_user(address: &mut Setting) -> Option<Setting> {
     let (user, host) = address
         .text
@@ -71,11 +74,12 @@ fn take_user(address: &mut Setting) -> Option<Setting> {
     Some(user)
 }
 
-/// ssh fills in `%d` and `${HOME}`.
+/// Returns whether a path has tokens that only ssh fills in, such as `%d` and `${HOME}`.
 fn has_tokens(path: &Setting) -> bool {
     path.text.contains('%') || path.text.contains("${")
 }
 
+/// Sets the private key, and whether host keys are checked.
 fn keys(options: &mut Options) -> Result<()> {
     let variables = options.variables;
     let files = ["ansible_ssh_private_key_file", "ansible_private_key_file"];
@@ -108,6 +112,7 @@ fn refuse_paramiko(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Sets the login shell, and how privileges are raised in it.
 fn shell(options: &mut Options) -> Result<()> {
     match options.variables.filled(&["ansible_shell_type"])? {
         Some(shell) if ["powershell", "cmd"].contains(&shell.plugin()) => {
@@ -118,8 +123,9 @@ fn shell(options: &mut Options) -> Result<()> {
     }
 }
 
-/// ssh takes the first value of a keyword. Ansible gives it `ansible_ssh_args`, then what the
-/// variables say, and then the other two lists. The `user` of the address comes last.
+/// Applies the three lists of arguments for ssh, which takes the first value of each keyword.
+/// Ansible gives it `ansible_ssh_args`, then what the variables say, and then the other two lists.
+/// The `user` of the address comes last.
 fn apply_arguments(options: &mut Options, user: Option<Setting>) -> Result<()> {
     let (mut seen, mut left) = (HashSet::new(), Vec::new());
     for name in ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"] {
@@ -151,7 +157,8 @@ fn apply_arguments(options: &mut Options, user: Option<Setting>) -> Result<()> {
     go_native(options, &left)
 }
 
-/// Gives whether an option stands for the keyword.
+/// Sets the option that stands for an ssh keyword, and returns `false` if there is none.
+/// `overrides` says whether it replaces a value that a variable has set.
 fn take(options: &mut Options, keyword: &str, value: &Setting, wins: bool) -> Result<bool> {
     let (option, json) = match (keyword, value.text.to_lowercase().as_str()) {
         ("user", _) => ("user", json!(value.text)),
@@ -172,6 +179,8 @@ fn take(options: &mut Options, keyword: &str, value: &Setting, wins: bool) -> Re
     Ok(true)
 }
 
+/// Switches to the system's ssh, if there are arguments that only it understands or the host names
+/// another program.
 fn go_native(options: &mut Options, arguments: &[Argument]) -> Result<()> {
     let program =
         options.variables.filled(&["ansible_ssh_executable"])?.filter(|it| it.text != "ssh");
@@ -186,7 +195,7 @@ fn go_native(options: &mut Options, arguments: &[Argument]) -> Result<()> {
     let mut command = vec![program.as_ref().map_or("ssh", |it| &it.text).to_owned()];
     for (keyword, value) in arguments {
         command.extend(match keyword.as_str() {
-            // ssh is always given a user, which would hide the file's.
+            // Volley always gives ssh a user, which would override the one in that file.
             CONFIG_FILE if !is_given("user") => {
                 return Err(value.refuse("has -F, so the user is not known", "set ansible_user"));
             }
@@ -199,6 +208,7 @@ fn go_native(options: &mut Options, arguments: &[Argument]) -> Result<()> {
     Ok(())
 }
 
+/// Parses a variable that holds arguments for ssh.
 fn parse(setting: &Setting) -> Result<Vec<Argument>> {
     let words =
         words::split(&setting.text, false).ok_or_else(|| setting.invalid("close the quote"))?;

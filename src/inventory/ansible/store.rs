@@ -1,5 +1,5 @@
-//! The variables of groups, and `group_vars/` and `host_vars/`. A file's mistakes count only once
-//! a selected host needs it.
+//! Holds the variables of groups, and reads `group_vars/` and `host_vars/`. A file's errors count
+//! only once a selected host needs that file.
 
 use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
@@ -17,33 +17,39 @@ use crate::project::{read_source, unreadable};
 use crate::yaml::{Document, Node};
 
 pub const VARS_FOLDERS: [&str; 2] = ["group_vars", "host_vars"];
-/// In one folder and those below it, lest `-i ~` walk a whole disk.
+/// The most entries in one folder and those below it, so that `-i ~` does not walk a whole disk.
 const MAX_ENTRIES: usize = 100_000;
 
 /// Maps of variables, the weakest first.
 pub type Layers = Vec<Arc<Node>>;
 
+/// The sources of an Ansible inventory's variables, which all its hosts share.
 pub struct Store {
-    /// What the inventory's own files give each group.
+    /// The variables that the inventory's own files give each group.
     pub written: HashMap<String, Arc<Node>>,
-    /// The weakest first: beside the inventory, then in the project, then in the working directory.
+    /// The `group_vars/` folders, the weakest first: beside the inventory, then in the project,
+    /// then in the working directory.
     pub group_vars: Vec<Folder>,
+    /// The `host_vars/` folders, in the same order.
     pub host_vars: Vec<Folder>,
-    /// The variables that credentials are made from, once they are asked for.
+    /// The variables that credentials are made from, which plans may not see. They are found on
+    /// first use.
     pub hidden: OnceLock<HashSet<String>>,
+    /// The settings of ansible.cfg and the environment that Volley does not obey.
     pub unread: Vec<UnreadSetting>,
     pub evaluate_jinja: EvaluateJinja,
 }
 
-/// One `group_vars/` or `host_vars/`.
+/// One `group_vars/` or `host_vars/` folder.
 pub struct Folder {
     path: PathBuf,
+    /// The variables that have been read so far, by the name of the group or the host.
     read: Mutex<HashMap<String, Layers>>,
     events: Events,
 }
 
 impl Folder {
-    /// Those of this name that exist in the `parents`, each once.
+    /// Returns the folders of this name that exist in the `parents`, each once.
     pub fn find_all(name: &str, parents: &[PathBuf], events: &Events) -> Vec<Self> {
         let mut seen = HashSet::new();
         let paths = parents.iter().map(|parent| parent.join(name));
@@ -52,7 +58,8 @@ impl Folder {
         distinct.map(|path| Self { path, read: Mutex::default(), events: events.clone() }).collect()
     }
 
-    /// Every file that holds Jinja and can be read, whoever it is for.
+    /// Returns the contents of every file that holds Jinja and can be read, whichever group or host
+    /// it is for.
     pub fn templated(&self) -> impl Iterator<Item = Node> {
         let walk = WalkDir::new(&self.path).follow_links(true).into_iter();
         let files = walk.flatten().filter(|entry| entry.file_type().is_file());
@@ -61,6 +68,7 @@ impl Folder {
         sources.filter_map(|source| Some(Document::read_as_ansible(&source).ok()?.root))
     }
 
+    /// Returns the variables that this folder has for the group or the host called `name`.
     pub fn layers(&self, name: &str) -> Result<Layers> {
         if name.contains('/') || [".", "..", ""].contains(&name) {
             return Ok(Vec::new());
@@ -76,7 +84,8 @@ impl Folder {
     }
 }
 
-/// Only the first of `NAME`, `NAME.yml`, `NAME.yaml` and `NAME.json` counts.
+/// Returns the files of variables for `name`. Only the first of `NAME`, `NAME.yml`, `NAME.yaml` and
+/// `NAME.json` counts, and it may be a folder.
 fn files_of(folder: &Path, name: &str) -> Result<Vec<PathBuf>> {
     let longer = YAML_EXTENSIONS.map(|extension| format!("{name}.{extension}"));
     for path in [name.to_owned()].iter().chain(&longer).map(|name| folder.join(name)) {
@@ -96,7 +105,8 @@ fn holds_variables(name: &str, is_folder: bool) -> bool {
     !name.ends_with('~') && name.rsplit_once('.').is_none_or(is_yaml)
 }
 
-/// By name, without hidden ones. `is_wanted` is given a name, and whether it is a folder's.
+/// Returns the files below a folder, sorted by name, without hidden ones. `is_wanted` is given each
+/// name, and whether it is a folder's.
 pub fn files_under(folder: &Path, is_wanted: fn(&str, bool) -> bool) -> Result<Vec<PathBuf>> {
     let wanted = |path: &Path, is_folder| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -115,7 +125,7 @@ pub fn files_under(folder: &Path, is_wanted: fn(&str, bool) -> bool) -> Result<V
             }
             Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
             Ok(_) => {}
-            // An editor's lock is a hidden link to nowhere.
+            // An editor's lock file is a hidden link to nowhere.
             Err(error)
                 if error.depth() > 0 && error.path().is_some_and(|it| !wanted(it, false)) => {}
             Err(error) => {

@@ -1,4 +1,4 @@
-//! `become`, as `run-as`.
+//! Maps Ansible's `become` variables to `run-as` and the options of sudo.
 
 use super::connection::Options;
 use super::variables::Setting;
@@ -7,9 +7,11 @@ use crate::model::Result;
 const USER: [&str; 2] = ["ansible_sudo_user", "ansible_become_user"];
 const PASSWORD: [&str; 3] = ["ansible_sudo_pass", "ansible_become_pass", "ansible_become_password"];
 
+/// Sets `run-as` if `ansible_become` is on, and the options of sudo in any case.
 pub fn map(options: &mut Options) -> Result<()> {
     let Some(switch) = switch(options)? else {
-        // A plan may still ask for `run_as`, but a run that does not must not be held up.
+        // A plan may still ask for `run_as`, so the options are set. But an error in them must not
+        // stop a run that does not.
         return sudo(options).or_else(|error| match options.flags.contains_key("run-as") {
             true => Err(error),
             false => Ok(()),
@@ -23,12 +25,13 @@ pub fn map(options: &mut Options) -> Result<()> {
     Ok(())
 }
 
+/// Fails if `ansible_become` is on, which Windows targets do not support.
 pub fn refuse_on_windows(options: &Options) -> Result<()> {
     let hint = "set it to false for these hosts, and log on as the account that is to do the work";
     switch(options)?.map_or(Ok(()), |it| Err(it.refuse("is not supported on Windows", hint)))
 }
 
-/// `ansible_become`, if it is on. A user or a password alone does not turn it on.
+/// Returns `ansible_become`, if it is on. A user or a password alone does not turn it on.
 fn switch(options: &Options) -> Result<Option<Setting>> {
     let names = ["ansible_become", "ansible_sudo", "ansible_su"];
     let Some(setting) = options.variables.filled(&names)? else { return Ok(None) };
@@ -41,7 +44,8 @@ fn switch(options: &Options) -> Result<Option<Setting>> {
     }
 }
 
-/// The password comes last, so that sudo is never sent one that was meant for something else.
+/// Sets the options of sudo. The password comes last, so that sudo is never sent one that was meant
+/// for something else.
 fn sudo(options: &mut Options) -> Result<()> {
     let variables = options.variables;
     if let Some(method) = variables.filled(&["ansible_become_method"])?

@@ -12,32 +12,37 @@ use crate::inventory::index::ALL;
 use crate::model::{Error, Hash, Json, Result, Span, Unknown, Value, Workstation, json_text, kind};
 use crate::yaml::{Data, Node, Style};
 
-/// Evaluates one text, given a way to get each variable that it names. Plans have the engine, and
-/// so it is passed in.
+/// A function that evaluates one Jinja text, given a way to get each variable that it names. The
+/// engine belongs to the plans' layer, above this one, so it is passed in.
 pub type EvaluateJinja =
     fn(&str, &Arc<Workstation>, &mut dyn FnMut(&str) -> Option<Value>) -> Result<Value>;
 
-/// How many variables a chain of references may pass through.
+/// The most variables that a chain of references may pass through.
 const MAX_DEPTH: usize = 32;
-/// For one evaluated value, in bytes, since each reference can double it.
+/// The limit on one evaluated value, in bytes. It needs one, since each reference can double its
+/// size.
 const MAX_SIZE: usize = 4 << 20;
-/// `groups` is worked out for each host that uses it, at a cost that grows with the inventory.
+/// The largest inventory in which `groups` is available. It is computed for each host that uses it,
+/// at a cost that grows with the inventory.
 const MAX_HOSTS_FOR_GROUPS: usize = 2000;
-/// The detail of a cause that names the variable in which it lies.
+/// The key of the detail that names the variable in which a cause lies.
 const THROUGH: &str = "through";
-/// Ansible sets these as it runs, as it does its facts.
+/// The variables that Ansible sets as it runs, as it does its facts.
 const RUN_TIME_VARIABLES: [&str; 8] =
     ["hostvars", "groups", "vars", "omit", "playbook_dir", "play_hosts", "role_name", "role_path"];
-/// The starts of the `ansible_` names that only an inventory sets, and so may simply be absent.
+/// The prefixes of the `ansible_` names that only an inventory sets, and that may therefore simply
+/// be absent.
 const CONNECTION_VARIABLES: [&str; 4] =
     ["ansible_port", "ansible_become", "ansible_ssh_", "ansible_winrm_"];
 
+/// Evaluates one host's variables on demand, and caches their values.
 pub struct Evaluator<'a> {
     variables: &'a Variables<'a>,
-    /// For values that plans will see: the variables that credentials are made from.
+    /// The variables that credentials are made from. It is set only when evaluating values that
+    /// plans will see, which may not use them.
     hidden: Option<&'a HashSet<String>>,
     evaluated: HashMap<String, Option<Value>>,
-    /// The variables that are being evaluated.
+    /// The variables that are being evaluated, outermost first, which reveals cycles.
     chain: Vec<String>,
 }
 
@@ -46,7 +51,7 @@ impl<'a> Evaluator<'a> {
         Self { variables, hidden, evaluated: HashMap::new(), chain: Vec::new() }
     }
 
-    /// The text of a variable that says how to connect. A number stays as it was typed.
+    /// Returns the text of a variable that says how to connect. A number stays as it was typed.
     pub fn text(&mut self, name: &str, node: &Node) -> Result<String> {
         if let Some(typed) = node.as_typed().filter(|_| node.as_str().is_none()) {
             return Ok(typed.to_owned());
@@ -62,7 +67,7 @@ impl<'a> Evaluator<'a> {
         Err(explain(name, &cause, &node.span))
     }
 
-    /// Fails with the cause if any part of it cannot be evaluated.
+    /// Evaluates a node. Fails with the cause if any part of it cannot be evaluated.
     pub fn json(&mut self, node: &Node) -> Result<Json> {
         let value = self.value(node);
         match value.find_unknown().and_then(|unknown| unknown.cause.clone()) {
@@ -105,6 +110,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// Returns the value of a variable that a template names, or `None` if it is undefined.
     fn variable(&mut self, name: &str) -> Option<Value> {
         if let Some(value) = self.evaluated.get(name) {
             return value.clone();
@@ -143,6 +149,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    /// Returns the value of a variable that Ansible itself defines.
     fn built_in_variable(&self, name: &str) -> Option<Value> {
         let Variables { host, index, id, .. } = *self.variables;
         let file = self.variables.place().map(|place| Path::new(&place.source.name));
@@ -170,7 +177,8 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    /// As in Ansible, a group has its own hosts, then its children's, and so on, level by level.
+    /// Returns the variable `groups`. As in Ansible, a group has its own hosts, then its
+    /// children's, and so on, level by level.
     fn groups(&self) -> Value {
         let index = self.variables.index;
         let hosts_of = |group: usize| {
@@ -195,8 +203,8 @@ pub fn has_jinja(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening))
 }
 
-/// The place is that of the variable itself, and not of one that it refers to, whose name may not
-/// show that its line holds a secret.
+/// Turns a cause into the error of the variable `name`. The error points at that variable, and not
+/// at one that it refers to, whose name may not show that its line holds a secret.
 pub fn explain(name: &str, cause: &Error, place: &Span) -> Error {
     let through = cause.details.get(THROUGH).and_then(Json::as_str).filter(|it| *it != name);
     let through = through.map(|other| format!(", through '{other}',")).unwrap_or_default();
@@ -206,6 +214,7 @@ pub fn explain(name: &str, cause: &Error, place: &Span) -> Error {
     error.at(place).hint_if(cause.hint.clone())
 }
 
+/// Makes the cause of an unreadable value. `why` is worded to follow a variable's name.
 pub fn cause(why: &str, hint: &str) -> Error {
     Error::new(kind::UNSUPPORTED, why).hint(hint)
 }

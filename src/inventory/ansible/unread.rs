@@ -1,11 +1,13 @@
-//! The settings that Ansible takes from ansible.cfg and the environment, and Volley does not. A host
-//! that one of them would send elsewhere, or have worked on as another user, is refused.
+//! Finds the settings that Ansible takes from ansible.cfg and the environment, and that Volley
+//! ignores. A host is refused if one of them would have Ansible connect elsewhere, or act as
+//! another user.
 
 use super::connection::Options;
 use crate::model::{Error, Events, Result, Span, Warning, Workstation, kind};
 use crate::project::read_source;
 
-/// Those that say where to connect or as whom: in ansible.cfg, and in the environment.
+/// The settings that say where to connect or as whom, by their names in ansible.cfg and in the
+/// environment.
 const SETTINGS: [(&str, &str); 7] = [
     ("remote_user", "ANSIBLE_REMOTE_USER"),
     ("remote_port", "ANSIBLE_REMOTE_PORT"),
@@ -21,15 +23,17 @@ const SSH_SETTINGS: [(&str, &str); 3] = [
     ("ssh_extra_args", "ANSIBLE_SSH_EXTRA_ARGS"),
 ];
 
-/// A setting that has other than its usual value.
+/// A setting of Ansible's that Volley ignores, and that has other than its usual value.
 pub struct UnreadSetting {
-    /// As ansible.cfg names it.
+    /// The setting's key in ansible.cfg.
     pub key: &'static str,
-    /// As it is written: that key, or a variable of the environment.
+    /// How messages name the setting: by that key, or by the environment variable that sets it.
     name: String,
     place: Option<Span>,
 }
 
+/// Finds the ignored settings that matter, in the environment and in the first ansible.cfg that
+/// exists.
 pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
     let known = || SETTINGS.iter().chain(&SSH_SETTINGS);
     let mut found = Vec::new();
@@ -56,7 +60,7 @@ pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
             start += line.len();
         }
     }
-    // Without this one a login can only fail.
+    // Ignoring a private key can only make a login fail, so a warning is enough.
     for setting in found.iter().filter(|setting| setting.key == "private_key_file") {
         let error = setting.error("ansible_private_key_file, or give --private-key");
         events.warn(Warning::from_error("ansible_unread", &error));
@@ -64,7 +68,7 @@ pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
     found
 }
 
-/// Refuses a listed host to which Ansible would apply one of them.
+/// Refuses a host of the inventory to which Ansible would apply one of the ignored settings.
 pub fn check(options: &Options, transport: &str) -> Result<()> {
     let variables = options.variables;
     if variables.place().is_none() {
@@ -110,7 +114,8 @@ impl UnreadSetting {
     }
 }
 
-/// `ssh_args` is most often set only to share connections.
+/// Returns whether this value of a setting could change where or as whom Ansible acts. `ssh_args`
+/// is most often set only to share connections, which does not.
 fn matters(key: &str, value: &str) -> bool {
     let value = value.to_lowercase();
     let is = |settings: &[(&str, &str)]| settings.iter().any(|(name, _)| *name == key);

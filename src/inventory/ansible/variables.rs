@@ -11,8 +11,10 @@ use crate::inventory::index::{Host, Index};
 use crate::model::{Error, Errors, Json, JsonMap, Result, Span, Workstation, kind};
 use crate::yaml::Node;
 
+/// The variables that hold a private key itself, and not its path.
 pub const KEY_DATA: [&str; 2] = ["ansible_ssh_private_key", "ansible_private_key"];
 
+/// The variables of one host of an Ansible inventory, as layers that have not been evaluated yet.
 pub struct Variables<'a> {
     pub(super) id: usize,
     pub(super) host: &'a Host,
@@ -22,10 +24,10 @@ pub struct Variables<'a> {
     layers: Layers,
 }
 
-/// The values that cannot be read, each with its path and the cause.
+/// The values that cannot be read, each with the keys that lead to it and the reason.
 pub type Unreadable = Vec<(Vec<String>, Error)>;
 
-/// A variable that says how to connect, with its references filled in.
+/// A variable that says how to connect, with its Jinja evaluated.
 pub struct Setting {
     pub name: &'static str,
     pub text: String,
@@ -33,7 +35,7 @@ pub struct Setting {
 }
 
 impl<'a> Variables<'a> {
-    /// Gives `None` if the inventory is Bolt's.
+    /// Gathers the variables of the host with this id. Returns `None` if the inventory is Bolt's.
     pub fn of(
         index: &'a Index,
         id: usize,
@@ -56,17 +58,17 @@ impl<'a> Variables<'a> {
         Ok(Some(Self { id, host, workstation, index, store, layers }))
     }
 
-    /// Where the inventory first lists the host, if it does.
+    /// Returns the place at which the inventory first lists the host, if it does.
     pub(super) fn place(&self) -> Option<&'a Span> {
         self.host.variables.first().map(|first| &first.span)
     }
 
-    /// The strongest value, as it is written.
+    /// Returns a variable's strongest value, as it is written.
     pub(super) fn written(&self, name: &str) -> Option<&Node> {
         self.layers.iter().rev().find_map(|layer| Some(&layer.as_map()?.get(name)?.value))
     }
 
-    /// A null hides the weaker values, and counts as none.
+    /// Like `written`, but a null counts as no value. It still hides the weaker values.
     pub(super) fn get(&self, name: &str) -> Option<&Node> {
         self.written(name).filter(|value| !value.is_null())
     }
@@ -81,7 +83,7 @@ impl<'a> Variables<'a> {
         Ok(())
     }
 
-    /// The first of the names that is set, at whatever level.
+    /// Evaluates the first of the variables `names` that is set, in whatever layer.
     pub(super) fn setting(&self, names: &[&'static str]) -> Result<Option<Setting>> {
         let Some((name, node)) = names.iter().find_map(|name| Some((*name, self.get(name)?)))
         else {
@@ -91,12 +93,13 @@ impl<'a> Variables<'a> {
         Ok(Some(Setting { name, text, place: node.span.clone() }))
     }
 
-    /// The same, where empty text counts as none.
+    /// Like `setting`, but empty text counts as no value.
     pub(super) fn filled(&self, names: &[&'static str]) -> Result<Option<Setting>> {
         Ok(self.setting(names)?.filter(|setting| !setting.text.is_empty()))
     }
 
-    /// The target's `vars`: all but the credentials, and the variables that those are made from.
+    /// Returns the target's `vars`, and the values among them that cannot be read. Credentials, and
+    /// the variables that they are made from, are left out.
     pub fn for_plans(&self) -> (JsonMap, Unreadable) {
         let entries = self.layers.iter().flat_map(|layer| layer.entries());
         let mut all: IndexMap<&String, &Node> =
@@ -118,7 +121,8 @@ impl<'a> Variables<'a> {
     }
 }
 
-/// A part that cannot be evaluated stays as it is written, or is left out if it is encrypted.
+/// Evaluates a variable for plans. A part that cannot be evaluated is added to `unreadable`. It
+/// stays as it is written, or is left out if it is encrypted.
 fn read(
     evaluator: &mut Evaluator,
     node: &Node,
@@ -140,7 +144,8 @@ fn read(
 }
 
 impl Setting {
-    /// For a value that Ansible takes and Volley cannot honour. `why` follows the name.
+    /// Returns the error for a value that Ansible takes and Volley cannot honour. `why` follows the
+    /// variable's name.
     pub fn refuse(&self, why: &str, hint: &str) -> Error {
         Error::new(kind::UNSUPPORTED, format!("{} {why}", self.name)).at(&self.place).hint(hint)
     }
@@ -162,7 +167,8 @@ impl Setting {
         number.ok_or_else(|| self.invalid("write a whole number from 1 to 65535"))
     }
 
-    /// The name of a connection or a become method, without the collection that comes with Ansible.
+    /// Returns the name of a connection or a become method, without the prefix of Ansible's own
+    /// collection.
     pub fn plugin(&self) -> &str {
         let short = ["ansible.builtin.", "ansible.legacy."].map(|it| self.text.strip_prefix(it));
         short.into_iter().flatten().next().unwrap_or(&self.text)

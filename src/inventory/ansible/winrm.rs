@@ -1,4 +1,4 @@
-//! The variables of a `winrm` connection.
+//! Maps the variables of a `winrm` connection to options.
 
 use super::connection::Options;
 use super::sudo;
@@ -8,6 +8,7 @@ use crate::yaml::Node;
 
 const HTTP_PORT: u16 = 5985;
 
+/// Sets the options of a WinRM target from the host's variables.
 pub fn map(options: &mut Options) -> Result<()> {
     let passwords =
         ["ansible_winrm_password", "ansible_winrm_pass", "ansible_password", "ansible_ssh_pass"];
@@ -27,6 +28,7 @@ pub fn map(options: &mut Options) -> Result<()> {
     .map(drop)
 }
 
+/// Sets whether the listener uses HTTPS, and which certificates are trusted.
 fn listener(options: &mut Options) -> Result<()> {
     let variables = options.variables;
     let http_port = options.get("port").filter(|port| port.to_json() == HTTP_PORT).cloned();
@@ -55,7 +57,8 @@ fn listener(options: &mut Options) -> Result<()> {
     options.refuse(&["ansible_winrm_proxy"], "reach the listener directly")
 }
 
-/// Ansible tries each of a list in turn; here the first that is supported is the only one.
+/// Sets the way of logging on. Ansible tries each of a list in turn; Volley uses only the first
+/// that it supports.
 fn logon(options: &mut Options) -> Result<()> {
     const NAME: &str = "ansible_winrm_transport";
     let variables = options.variables;

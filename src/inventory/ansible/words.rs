@@ -1,16 +1,18 @@
-//! Cuts a line into words as Python's `shlex` does, which is how Ansible reads host lines and
+//! Splits a line into words as Python's `shlex` does, which is how Ansible reads host lines and
 //! ssh's arguments.
 
 use std::ops::Range;
 
+/// One word of a line.
 pub struct Word {
+    /// The word with its quotes and escapes removed.
     pub text: String,
-    /// In the line, with its quotes.
+    /// The word's range in the line, including its quotes.
     pub range: Range<usize>,
 }
 
-/// With `comments`, a `#` outside quotes ends the line, even in the middle of a word. Gives `None`
-/// if a quote or a backslash is left open.
+/// Splits a line into words. With `comments`, a `#` outside quotes ends the line, even in the
+/// middle of a word. Returns `None` if a quote or a backslash is left open.
 pub fn split(line: &str, comments: bool) -> Option<Vec<Word>> {
     let (mut words, mut word) = (Vec::new(), None::<Word>);
     let (mut quote, mut is_escaped) = (None, false);

@@ -1,8 +1,8 @@
-//! Chooses a target's transport, and merges its options. Strongest first: its URI, its own entries,
-//! its groups, the flags, bolt-defaults.yaml, and the built-in defaults.
+//! Chooses a target's transport, and merges its options. The layers are, strongest first: its URI,
+//! its own entries, its groups, the flags, bolt-defaults.yaml, and the built-in defaults.
 //!
-//! Two kinds of flag are no mere defaults. One that asks for a check comes before all the rest, and
-//! a `--run-as` that the inventory contradicts is refused.
+//! Two kinds of flag are more than defaults. One that turns on a safeguard overrides all the
+//! layers, and a `--run-as` that the inventory contradicts is refused.
 
 use std::borrow::Cow;
 
@@ -18,11 +18,12 @@ use crate::inventory::uri::Uri;
 use crate::model::{Error, Json, JsonMap, Result, Span, Warning, kind};
 use crate::yaml::Node;
 
-/// The options that protect a connection. Where a flag and the inventory differ, `true` holds.
+/// The options that protect a connection. Where a flag and the inventory differ, `true` wins.
 const SAFEGUARDS: [&str; 3] = ["host-key-check", "ssl", "ssl-verify"];
 
 impl Resolver {
-    /// The transport's name and its merged options. Those of other transports are not touched.
+    /// Returns the name of a host's transport, and its merged options. The options of other
+    /// transports are not resolved.
     pub fn configuration(&self, index: &Index, id: usize) -> Result<(String, Node)> {
         let host = &index.hosts[id];
         let data = data_layers(index, id);
@@ -34,12 +35,14 @@ impl Resolver {
         let defaults = Vec::from_iter(&self.project.config.inventory_config);
         let defaults = maps(&self.references, &defaults, "'config'")?;
 
-        let own = host
+        let own_entries = host
             .entries
             .iter()
             .filter(|(_, entry)| entry.as_map().is_some_and(|it| it.contains_key("config")));
-        let own = 1 + connection.iter().count() + own.count();
-        let name = self.transport_name(host, inventory.split_at(own), &defaults)?;
+        // The host's own layers come first: a plan's edits, Ansible's connection, and its entries.
+        let own_layer_count = 1 + connection.iter().count() + own_entries.count();
+        let (own, groups) = inventory.split_at(own_layer_count);
+        let name = self.transport_name(host, own, groups, &defaults)?;
 
         let mut flags = self.flags.options.clone();
         flags.retain(|option, _| options::takes(&name, option));
@@ -71,6 +74,7 @@ impl Resolver {
         Ok((name, merged))
     }
 
+    /// Warns of each flag that the inventory overrides, and fails if that flag is `--run-as`.
     fn check_overridden_flags(
         &self,
         host: &Host,
@@ -103,10 +107,13 @@ impl Resolver {
         self.events.warn(Warning::new("cli_overrides", msg));
     }
 
+    /// Chooses the transport, from the `config` maps of the host itself, of its groups and of the
+    /// defaults.
     fn transport_name(
         &self,
         host: &Host,
-        (own, groups): (&[Cow<Node>], &[Cow<Node>]),
+        own: &[Cow<Node>],
+        groups: &[Cow<Node>],
         defaults: &[Cow<Node>],
     ) -> Result<String> {
         let localhost = (host.name == "localhost").then(|| self.node(json!("local")));
@@ -139,7 +146,7 @@ impl Resolver {
         Ok(name.to_owned())
     }
 
-    /// Where the target's transport is named, if that is written out.
+    /// Returns the place at which the host's transport is named, if it is written out.
     pub fn transport_place(&self, index: &Index, id: usize) -> Option<Span> {
         let uri = index.hosts[id].uri.as_ref().filter(|uri| uri.scheme.is_some());
         let configured =
@@ -148,7 +155,8 @@ impl Resolver {
     }
 }
 
-/// A target named localhost is this machine, which its own entry must not contradict.
+/// Fails if the entry of a target named localhost gives it another address. Such a target is always
+/// this machine.
 fn refuse_remote_localhost(host: &Host, own_configs: &[Cow<Node>]) -> Result<()> {
     let is_elsewhere = |address: &str| !["localhost", "127.0.0.1", "::1"].contains(&address);
     let uri = host.uri.as_ref().filter(|uri| {
@@ -169,6 +177,7 @@ fn refuse_remote_localhost(host: &Host, own_configs: &[Cow<Node>]) -> Result<()>
     })
 }
 
+/// Returns the options that a URI sets.
 fn address(uri: Option<&Uri>) -> Json {
     let Some(Uri { host, port, user, password, .. }) = uri else { return Json::Null };
     let password = password.as_ref().map(ExposeSecret::expose_secret);

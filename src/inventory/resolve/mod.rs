@@ -20,20 +20,24 @@ use crate::model::{
 use crate::project::Project;
 use crate::yaml::Node;
 
-/// Transport settings from the command line.
+/// The transport settings that the command line gives.
 pub struct Flags {
     pub transport: Option<String>,
-    /// By option name. Each transport takes the ones it knows.
+    /// The values by option name. Each transport takes the ones that it knows.
     pub options: JsonMap,
 }
 
+/// Turns the index's hosts into `Target`s, by merging their layers of data and resolving plugin
+/// references.
 pub struct Resolver {
     pub references: References,
     pub events: Events,
     flags: Flags,
     project: Arc<Project>,
     workstation: Arc<Workstation>,
+    /// Applies ssh_config to the options of SSH targets.
     servers: Servers,
+    /// The place of values that come from no file.
     nowhere: Span,
 }
 
@@ -50,6 +54,7 @@ impl Resolver {
         Self { references, events, flags, project, workstation, servers, nowhere }
     }
 
+    /// Returns the target for a host, resolving it on first use.
     pub fn target(&self, index: &mut Index, id: usize) -> Result<Arc<Target>> {
         if let Some(target) = &index.hosts[id].resolved {
             return Ok(target.clone());
@@ -117,6 +122,7 @@ impl Resolver {
         Ok(target)
     }
 
+    /// Builds the settings of a remote target, and resolves the target that its tasks run on.
     fn remote(&self, index: &mut Index, id: usize, options: &Node) -> Result<RemoteOptions> {
         let run_on = options.fields("'remote'")?.required("run-on")?;
         let selected = select::select(index, &[run_on.text("'run-on'")?], &self.events);
@@ -148,16 +154,18 @@ impl Resolver {
         })
     }
 
+    /// Keeps the commands in ssh_config from being run, as a check requires.
     pub fn run_no_commands(&self) {
         self.servers.run_no_commands();
     }
 
+    /// Wraps data that comes from no file as a node.
     pub fn node(&self, json: Json) -> Node {
         Node::from_json(json, &self.nowhere)
     }
 }
 
-/// Whether resolving the target may run a plugin whose answer depends on what is on disk.
+/// Returns whether resolving the host may run a plugin whose answer depends on what is on disk.
 pub fn reads_files(index: &Index, id: usize) -> bool {
     let does = |node: &Node| {
         node.get("_plugin").is_some_and(|name| !matches!(name.as_str(), Some("env_var" | "prompt")))
@@ -166,7 +174,7 @@ pub fn reads_files(index: &Index, id: usize) -> bool {
         && data_layers(index, id).iter().any(|layer| layer.find(&does).is_some())
 }
 
-/// The target's own entries and then its groups, strongest first.
+/// Returns the host's own entries and then its groups' data, strongest first.
 fn data_layers(index: &Index, id: usize) -> Vec<&Node> {
     let mut entries: Vec<&(usize, Node)> = index.hosts[id].entries.iter().collect();
     entries.sort_by_key(|(group, _)| index.groups[*group].rank);

@@ -1,10 +1,11 @@
-//! Tells credentials that nothing declares by their names. What is guessed here is masked in
-//! output, so a setting that is only about a credential, such as `password_file`, is left alone.
+//! Guesses from their names which values are credentials, where nothing declares them to be. What
+//! is guessed here is masked in output, so a setting that is only about a credential, such as
+//! `password_file`, is left alone.
 
 use super::{REDACTED, find_credentials, may_name_a_secret, names_a_secret};
 use crate::model::{Json, json_text};
 
-/// The last words of names whose values describe a credential or go with one.
+/// A name that ends in one of these words describes a credential or goes with one, but is not one.
 const DESCRIPTIVE_WORDS: [&str; 36] = [
     "addr",
     "address",
@@ -43,15 +44,17 @@ const DESCRIPTIVE_WORDS: [&str; 36] = [
     "username",
     "version",
 ];
+/// Values that turn a setting on or off, and so are no credentials.
 const SWITCHES: [&str; 8] = ["", "yes", "no", "true", "false", "on", "off", "none"];
 
-/// Whether a setting with this name and this value is likely to be a credential.
+/// Returns whether a setting with this name and this value is likely to be a credential.
 pub fn looks_like_credential(name: &str, value: &str) -> bool {
-    // Weaker guesses would take in nginx's `proxy_pass` and the shell's `PWD`.
+    // Without this test, the weaker guesses would match nginx's `proxy_pass` and the shell's `PWD`.
     let is_location = value.starts_with('/') || value.contains("://");
     (names_a_secret(name) || may_name_a_secret(name) && !is_location) && may_be_one(name, value)
 }
 
+/// Returns `false` if the name or the value shows that the setting is not itself a credential.
 fn may_be_one(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
@@ -61,8 +64,8 @@ fn may_be_one(name: &str, value: &str) -> bool {
         && !SWITCHES.iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
-/// The texts in a variable or a parameter that look like credentials, with the passwords of URLs
-/// and private keys.
+/// Returns the texts in a variable or a parameter that look like credentials, including the
+/// passwords in URLs and the bodies of private keys.
 pub fn guess_credentials(name: &str, value: &Json) -> Vec<String> {
     fn walk(name: &str, value: &Json, is_inside: bool, found: &mut Vec<String>) {
         match value {
@@ -83,7 +86,7 @@ pub fn guess_credentials(name: &str, value: &Json) -> Vec<String> {
     found
 }
 
-/// What stands between the two marks of each private key in PEM.
+/// Returns the text between the BEGIN and END lines of each private key in PEM format.
 fn private_keys(text: &str) -> impl Iterator<Item = &str> {
     let blocks = text.split("-----BEGIN ").skip(1).filter_map(|block| block.split_once('\n'));
     let keys = blocks.filter(|(label, _)| label.contains("PRIVATE KEY"));
@@ -107,7 +110,7 @@ pub fn redact_guesses(name: &str, value: &mut Json) {
     walk(name, value, false);
 }
 
-/// The text with `REDACTED` in place of the password of each URL in it.
+/// Returns the text with `REDACTED` in place of the password of each URL in it.
 pub fn redact_url_passwords(text: &str) -> String {
     let mut passwords = Vec::new();
     find_credentials(&text.into(), false, &mut passwords);
@@ -116,7 +119,8 @@ pub fn redact_url_passwords(text: &str) -> String {
     })
 }
 
-/// `is_inside` is whether the scalar lies under a key such as `passwords`.
+/// Returns whether a scalar looks like a credential. `is_under_secret_key` says whether it lies
+/// under a key such as `passwords`.
 fn is_credential(name: &str, scalar: &Json, is_inside: bool) -> bool {
     let text = json_text(scalar);
     !scalar.is_null()

@@ -1,4 +1,7 @@
-//! Text that must not be shown: how it is told from other text, found and masked.
+//! Keeps secrets out of output and journals.
+//!
+//! `SharedSecrets` collects the secrets that a run comes to know, and `Secrets` finds and masks
+//! them in text. The functions here and in `guess` recognise credentials that nothing has declared.
 
 mod guess;
 mod search;
@@ -11,12 +14,13 @@ pub use shared::SharedSecrets;
 
 use super::{Json, json_text};
 
+/// A password, key or token. Its `Debug` hides it, and reading it takes a call of `expose_secret`.
 pub type Secret = secrecy::SecretString;
 
-/// What stands in for a secret wherever one would be printed. The wording is Puppet's.
+/// The text that is printed in place of a secret. The wording is Puppet's.
 pub const REDACTED: &str = "Sensitive [value redacted]";
 
-/// Whether a key's name suggests that its value is a credential.
+/// Returns whether a key's name suggests that its value is a credential.
 pub fn names_a_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     ["passw", "pasw", "passphrase", "secret", "token", "key-data", "api_key", "api-key", "apikey"]
@@ -25,7 +29,8 @@ pub fn names_a_secret(key: &str) -> bool {
         || key.contains("ansible_") && key.contains("_pass")
 }
 
-/// The same with more guesses, such as `db_pw`, for where hiding too much costs little.
+/// Like `names_a_secret`, but also accepts weaker signs such as `db_pw`. Use it where hiding too
+/// much costs little.
 pub fn may_name_a_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     names_a_secret(&key)
@@ -51,7 +56,8 @@ pub fn redact_credentials(json: &mut Json) {
     }
 }
 
-/// What looks like a credential, though nothing declares it to be one.
+/// Adds to `found` the values under keys that name a credential, and the passwords in URLs.
+/// `is_named` says whether `json` itself lies under such a key.
 pub fn find_credentials(json: &Json, is_named: bool, found: &mut Vec<String>) {
     match json {
         Json::Null | Json::Bool(_) => {}

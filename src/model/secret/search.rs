@@ -11,88 +11,103 @@ use super::REDACTED;
 use super::spelling::{Form, SourceMap, base64_variants, variants};
 use crate::model::{Json, JsonMap};
 
-/// A shorter text would be found inside ordinary words, so it counts only as a word of its own.
+/// A secret shorter than this would be found inside ordinary words, so it matches only as a whole
+/// word.
 const SHORTEST_ANYWHERE: usize = 4;
-/// Masking a single character would mangle every output, and so give the character away.
+/// A secret shorter than this is never masked. Masking a single character would mangle every
+/// output, and so give the character away.
 const SHORTEST_WORD: usize = 2;
-/// A longer run of letters or of digits is not taken for an ordinary word or number.
+/// A run of letters or of digits that is longer than this is not taken for an ordinary word or
+/// number.
 const LONGEST_PLAIN_WORD: usize = 10;
-/// A longer secret is looked for only line by line, and not in base64.
+/// A secret longer than this is searched for only line by line, and not in base64.
 const LONGEST_ENCODED: usize = 256;
 
-/// Why a text is secret, which decides where it is masked. Each is masked wherever those before it
-/// are.
+/// Why a text is secret, which decides where it is masked. Each kind is masked wherever the kinds
+/// before it are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SecretKind {
-    /// It may be one, like any value of `--env-var`. It is kept out of the journal.
+    /// The text may be a secret, as any value of `--env-var` may. It is kept out of the journal.
     Possible,
-    /// Its name or its place in a URL suggests a credential. It is masked in printed text too.
+    /// The text's name, or its place in a URL, suggests a credential. It is masked in printed text
+    /// too.
     Guessed,
-    /// It is marked as sensitive, or was typed without echo.
+    /// The text is marked as sensitive, or was typed without echo.
     Declared,
-    /// Volley logs in or runs sudo with it. No step is given it, so it is masked even in data.
+    /// Volley logs in or runs sudo with the text. No step is given it, so it is masked even in
+    /// data.
     Login,
 }
 
-/// What a text is searched for.
+/// Where a text is going, which decides which kinds of secret are searched for in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
-    /// Every secret, for the journal.
+    /// The text goes to the journal, so every secret counts.
     Stored,
-    /// What is masked in messages and output.
+    /// The text is a message or output for people to read.
     Text,
-    /// What is masked in a task's own fields and a plan's value, which programs read.
+    /// The text is in a task's own fields or a plan's value, which programs read.
     Data,
-    /// What makes a file's content secret: secrets of this kind and above.
+    /// The text is a file's content, which is secret if it holds a secret of this kind or a later
+    /// one.
     Content(SecretKind),
 }
 
-/// A set of secrets that is cheap to clone and to add to.
+/// An immutable set of secrets that can be searched for in text. It is cheap to clone and to
+/// extend.
 ///
 /// The default set finds a secret of four bytes or more, plain or quoted, and nothing else. The
-/// digests in format 1 journals depend on exactly that. A set that comes from `SharedSecrets` also finds
-/// escaped, encoded and short secrets.
+/// digests in format 1 journals depend on exactly that. A set that comes from `SharedSecrets` also
+/// finds escaped, encoded and short secrets.
 #[derive(Clone, Default)]
 pub struct Secrets {
-    /// Each is at most half as large as the one before, so that adding to many is cheap.
+    /// Each layer is at most half as large as the one before, so that adding a few secrets to many
+    /// seldom rebuilds a large index.
     layers: Vec<Arc<Layer>>,
+    /// Whether escaped, encoded and short secrets are found too.
     is_thorough: bool,
 }
 
+/// A secret's text, and the reason why it is secret.
 pub(super) type Entry = (String, SecretKind);
 
+/// Some of a set's secrets, with the index that searches for them all at once.
 struct Layer {
     entries: HashSet<Entry>,
-    /// By the finder's number for each pattern.
+    /// The rule for each pattern, indexed by the finder's id for that pattern.
     rules: Vec<Rule>,
-    /// The same without repeats, which tells quickly whether a search could find anything.
+    /// The same rules without repeats, which show quickly whether a search could find anything.
     distinct_rules: HashSet<Rule>,
-    /// It is missing only if the patterns were too many, and then everything counts as secret.
+    /// The index of patterns. It is `None` only if they were too many, and then all text counts as
+    /// secret.
     finder: Option<AhoCorasick>,
 }
 
+/// Decides in which scopes, and in which surroundings, a match of one pattern is masked.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Rule {
     kind: SecretKind,
     fit: Fit,
 }
 
-/// Where a pattern counts as found.
+/// The surroundings in which a pattern counts as a match.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Fit {
     Anywhere,
-    /// Not inside a longer word.
+    /// The pattern does not match inside a longer word.
     Word,
-    /// Anywhere, and the digits beside it hold the secret's first and last bits.
+    /// The pattern matches anywhere. The base64 digits beside it are masked too, since they hold
+    /// the secret's first and last bits.
     Base64,
 }
 
 impl Secrets {
+    /// Makes an empty set that also finds escaped, encoded and short secrets.
     pub(super) fn thorough() -> Self {
         Self { layers: Vec::new(), is_thorough: true }
     }
 
-    /// This set, and more texts to keep out of the journal.
+    /// Returns this set, extended with more texts to keep out of the journal.
     pub fn with(&self, more: impl IntoIterator<Item = String>) -> Self {
         self.with_entries(more.into_iter().map(|text| (text, SecretKind::Possible)))
     }
@@ -118,28 +133,29 @@ impl Secrets {
         self.layers.is_empty()
     }
 
-    /// The text as a journal may hold it.
+    /// Returns the text with every secret masked, as a journal may store it.
     pub fn scrub(&self, text: &str) -> String {
         self.mask(text, Scope::Stored).into_owned()
     }
 
-    /// The value as a journal may hold it.
+    /// Returns the value with every secret masked, as a journal may store it.
     pub fn scrub_json(&self, json: &Json) -> Json {
         let mut scrubbed = json.clone();
         self.mask_json(&mut scrubbed, Scope::Stored);
         scrubbed
     }
 
-    /// A field's name as a journal may hold it.
+    /// Returns a field's name with secrets masked, as a journal may store it.
     pub fn scrub_key(&self, key: &str) -> String {
         replace(key, self.find_in_key(key, Scope::Stored)).into_owned()
     }
 
-    /// The text with `REDACTED` in place of each secret. It is borrowed if it holds none.
+    /// Returns the text with `REDACTED` in place of each secret. It is not copied if it holds none.
     pub fn mask<'a>(&self, text: &'a str, scope: Scope) -> Cow<'a, str> {
         replace(text, self.find(text, scope))
     }
 
+    /// Masks the text in place.
     pub fn mask_string(&self, text: &mut String, scope: Scope) {
         if let Cow::Owned(masked) = self.mask(text, scope) {
             *text = masked;
@@ -165,11 +181,12 @@ impl Secrets {
         }
     }
 
+    /// Returns whether the text holds any of the secrets.
     pub fn is_in(&self, text: &str, scope: Scope) -> bool {
         !self.find(text, scope).is_empty()
     }
 
-    /// Whether `mask_json` would change the value.
+    /// Returns whether `mask_json` would change the value.
     pub fn is_in_json(&self, json: &Json, scope: Scope) -> bool {
         match json {
             _ if self.is_empty() => false,
@@ -181,6 +198,7 @@ impl Secrets {
         }
     }
 
+    /// Returns whether any key or value of the object holds a secret.
     pub fn is_in_fields(&self, fields: &JsonMap, scope: Scope) -> bool {
         fields.iter().any(|(key, value)| {
             !self.find_in_key(key, scope).is_empty() || self.is_in_json(value, scope)
@@ -195,12 +213,13 @@ impl Secrets {
         digits.len() >= SHORTEST_ANYWHERE && self.layers.iter().any(is_in)
     }
 
-    /// A key that is spelt like a weak password is still a key, which readers go by.
+    /// Finds secrets in a key, ignoring those that match only as words. A key that happens to be
+    /// spelt like a weak password must stay, since readers look it up.
     fn find_in_key(&self, key: &str, scope: Scope) -> Vec<Range<usize>> {
         self.find_by(key, |rule| rule.applies(scope) && rule.fit != Fit::Word)
     }
 
-    /// The parts of the text that spell a secret, in order. No two of them touch.
+    /// Returns the ranges of the text that spell a secret, in order. No two of them touch.
     pub fn find(&self, text: &str, scope: Scope) -> Vec<Range<usize>> {
         self.find_by(text, |rule| rule.applies(scope))
     }
@@ -238,7 +257,7 @@ impl Secrets {
     }
 }
 
-/// Joins the range to the last one if they overlap or touch.
+/// Appends the range, or joins it to the last one if they overlap or touch.
 fn add_range(ranges: &mut Vec<Range<usize>>, range: Range<usize>) {
     match ranges.last_mut().filter(|last| range.start <= last.end && last.start <= range.end) {
         Some(last) => *last = last.start.min(range.start)..last.end.max(range.end),
@@ -246,7 +265,8 @@ fn add_range(ranges: &mut Vec<Range<usize>>, range: Range<usize>) {
     }
 }
 
-/// Puts `REDACTED` in place of each range. They are in order, and start and end at characters.
+/// Puts `REDACTED` in place of each range. The ranges must be in order, and start and end on
+/// character boundaries.
 pub fn replace(text: &str, ranges: Vec<Range<usize>>) -> Cow<'_, str> {
     if ranges.is_empty() {
         return Cow::Borrowed(text);
@@ -280,20 +300,22 @@ impl Layer {
     }
 }
 
-/// A secret of several lines may be printed in part, or with other line ends.
+/// Splits a secret into its lines, since it may be printed in part, or with other line ends.
 fn lines(secret: &str) -> impl Iterator<Item = &str> {
     secret.split(char::is_control).map(str::trim).filter(|line| !line.is_empty())
 }
 
+/// Returns the patterns by which the default set finds a secret.
 fn plain_patterns(secret: &str) -> Vec<(Vec<u8>, Fit)> {
     let patterns = lines(secret).map(|line| Form::Unquoted.normalize(line).into_owned());
     patterns.filter(|it| it.len() >= SHORTEST_ANYWHERE).map(|it| (it, Fit::Anywhere)).collect()
 }
 
+/// Returns the patterns by which a thorough set finds a secret.
 fn all_patterns(secret: &str, kind: SecretKind) -> Vec<(Vec<u8>, Fit)> {
     let whole = secret.trim();
     let is_one_line = lines(secret).count() == 1;
-    // The first and last lines of a PEM key are those of every other.
+    // The first and last lines of a PEM key are the same in every key.
     let mut parts =
         Vec::from_iter(lines(secret).filter(|it| is_one_line || !it.starts_with("-----")));
     if !is_one_line && whole.len() <= LONGEST_ENCODED {
@@ -324,7 +346,8 @@ fn all_patterns(secret: &str, kind: SecretKind) -> Vec<(Vec<u8>, Fit)> {
     patterns
 }
 
-/// Whether output could well hold the text by chance, as it could `admin`, `Ubuntu` or `2024`.
+/// Returns whether output could well hold the text by chance, as it could `admin`, `Ubuntu` or
+/// `2024`.
 fn is_plain_word(text: &str) -> bool {
     let is_word = text.starts_with(|it: char| it.is_ascii_alphabetic())
         && text.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
@@ -339,7 +362,8 @@ impl Rule {
             Scope::Text => self.kind >= SecretKind::Guessed,
             Scope::Data => self.kind == SecretKind::Login && !is_weak_login,
             Scope::Content(least) => {
-                // A declared secret has this fit only if it is so short that it is there by chance.
+                // A declared secret matches as a word only if it is so short that it may be there
+                // by chance.
                 let is_short = self.kind == SecretKind::Declared && self.fit == Fit::Word;
                 self.kind >= least && !is_weak_login && !is_short
             }
@@ -348,9 +372,10 @@ impl Rule {
 }
 
 impl Fit {
-    /// What is to be masked for a pattern that was seen here, if it counts.
+    /// Returns the range to mask for a pattern that was found at `matched`, or `None` if the match
+    /// does not count there.
     fn extent(self, text: &str, seen: Range<usize>) -> Option<Range<usize>> {
-        // A pattern in Latin-1 can be seen in the middle of a character.
+        // A pattern in Latin-1 can match in the middle of a character.
         let before = text.get(..seen.start)?;
         let after = text.get(seen.end..)?;
         match self {
@@ -372,7 +397,8 @@ fn is_word_part(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
-/// The letters of an option such as `-p`, of an escape or of a colour code are no word.
+/// Returns whether the text ends inside a word. The letters of an option such as `-p`, of an escape
+/// or of a colour code do not count as a word.
 fn ends_in_word(text: &str) -> bool {
     let last = Vec::from_iter(text.chars().rev().take(4));
     match last[..] {

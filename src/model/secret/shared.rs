@@ -10,13 +10,16 @@ use super::search::{Entry, SecretKind, Secrets};
 use super::{find_credentials, names_a_secret};
 use crate::model::{Json, PrivateKey, Route, Target, Transport, Value};
 
-/// A growing set of secrets. Its clones share it, across threads.
+/// The growing set of a run's secrets. Its clones share the set, across threads.
 #[derive(Clone)]
 pub struct SharedSecrets(Arc<Mutex<State>>);
 
+/// The contents of a `SharedSecrets`.
 struct State {
+    /// The secrets that are ready to be searched for.
     known: Secrets,
-    /// Those that have been learnt since the set was last used. Many are then indexed at once.
+    /// The secrets that have been learnt since the set was last used. They are indexed together on
+    /// its next use.
     pending: HashSet<Entry>,
 }
 
@@ -27,7 +30,7 @@ impl Default for SharedSecrets {
 }
 
 impl SharedSecrets {
-    /// All that have been learnt so far.
+    /// Returns a searchable snapshot of all the secrets that have been learnt so far.
     pub fn current(&self) -> Secrets {
         let mut state = self.state();
         if !state.pending.is_empty() {
@@ -37,10 +40,12 @@ impl SharedSecrets {
         state.known.clone()
     }
 
+    /// Adds texts to the set.
     pub fn learn(&self, kind: SecretKind, texts: impl IntoIterator<Item = String>) {
         self.state().pending.extend(texts.into_iter().map(|text| (text, kind)));
     }
 
+    /// Adds all the secrets of another set.
     pub fn learn_all(&self, secrets: &Secrets) {
         self.state().pending.extend(secrets.entries().cloned());
     }
@@ -50,15 +55,16 @@ impl SharedSecrets {
         self.learn(SecretKind::Guessed, guess_credentials(name, value));
     }
 
-    /// The same for a plan's value. One that holds results is passed over, as those can be large.
+    /// Like `learn_guesses`, for a plan's value. A value that holds results is skipped, since those
+    /// can be large.
     pub fn learn_guesses_in(&self, name: &str, value: &Value) {
         if !value.any(&|it| matches!(it, Value::Result(_) | Value::ResultSet(_))) {
             self.learn_guesses(name, &value.to_clear_json());
         }
     }
 
-    /// Like `learn_guesses`, for the inventory's data. What is only named after a credential there,
-    /// such as a `token_url`, is kept out of the journal too.
+    /// Like `learn_guesses`, for the inventory's data. A value that is only named after a
+    /// credential there, such as a `token_url`, is kept out of the journal too.
     pub fn learn_data(&self, name: &str, value: &Json) {
         let mut named = Vec::new();
         find_credentials(value, names_a_secret(name), &mut named);
@@ -93,7 +99,8 @@ impl SharedSecrets {
             }
             Transport::Local(_) | Transport::Unsupported { .. } => {}
         }
-        // With `vagrant` for both, masks in place of the user's name would only tell the password.
+        // If the password equals the user's name, as with `vagrant`, masking that name would only
+        // give the password away.
         let is_secret = |text: &&str| shell.is_none_or(|shell| shell.login != *text);
         let texts = logins.into_iter().map(ExposeSecret::expose_secret).filter(is_secret);
         self.learn(SecretKind::Login, texts.map(str::to_owned));

@@ -9,26 +9,28 @@ use std::ops::Range;
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
-/// A shorter run of base64 would be found by chance.
+/// A run of base64 that is shorter than this would be found by chance.
 const SHORTEST_BASE64: usize = 7;
-/// The length of `&#x10FFFF;`.
+/// The length of the longest XML entity that is decoded, `&#x10FFFF;`.
 const LONGEST_ENTITY: usize = 10;
 
-/// How much of a text's spelling is undone.
+/// A normal form of text, which is defined by how much quoting and escaping is undone.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     /// Quotes and backslashes are left out.
     Unquoted,
-    /// Before that, the escapes of JSON, C, shells, URLs and XML are decoded.
+    /// The escapes of JSON, C, shells, URLs and XML are decoded, and then quotes and backslashes
+    /// are left out.
     Unescaped,
 }
 
-/// A piece of a text that is something else in the normal form.
+/// One change that normalising makes: a range of the original text, and what replaces it.
 struct Edit {
     source: Range<usize>,
     replacement: Replacement,
 }
 
+/// What a quote or an escape becomes in a normal form.
 #[derive(Clone, Copy)]
 enum Replacement {
     Nothing,
@@ -37,6 +39,7 @@ enum Replacement {
 }
 
 impl Replacement {
+    /// Returns the replacement's bytes, which are none if it is itself a quote or a backslash.
     fn bytes(self, buffer: &mut [u8; 4]) -> &[u8] {
         let bytes: &[u8] = match self {
             Self::Nothing => &[],
@@ -55,14 +58,14 @@ fn is_quoting(byte: u8) -> bool {
 }
 
 impl Form {
-    /// Whether searching this form of the text could find what the plainer form does not.
+    /// Returns whether searching this form of the text could find what the plainer form does not.
     pub fn is_worth_searching(self, text: &str) -> bool {
         self == Self::Unquoted
             || memchr::memchr3_iter(b'\\', b'%', b'&', text.as_bytes())
                 .any(|at| decode_escape(text, at).is_some())
     }
 
-    /// The text in this form. It is not copied if that changes nothing.
+    /// Returns the text in this form. It is not copied if that changes nothing.
     pub fn normalize(self, text: &str) -> Cow<'_, [u8]> {
         let bytes = text.as_bytes();
         let mut edits = self.edits(text).peekable();
@@ -105,9 +108,9 @@ impl Form {
     }
 }
 
-/// Leads from places in a normal form back to places in the text.
+/// Maps ranges of a normal form back to ranges of the original text.
 pub struct SourceMap {
-    /// For each edit, where its replacement is in the normal form, and where it was in the text.
+    /// For each edit, the range of its replacement in the normal form, and its range in the text.
     edits: Vec<(Range<usize>, Range<usize>)>,
 }
 
@@ -123,7 +126,8 @@ impl SourceMap {
         Self { edits: form.edits(text).map(place).collect() }
     }
 
-    /// The part of the text from which this part of the normal form, which is not empty, came.
+    /// Returns the range of the text that a range of the normal form came from. The latter must not
+    /// be empty.
     pub fn source(&self, normal: Range<usize>) -> Range<usize> {
         self.source_of_byte(normal.start).start..self.source_of_byte(normal.end - 1).end
     }
@@ -139,7 +143,7 @@ impl SourceMap {
     }
 }
 
-/// The length and the meaning of the escape that starts at this place, if one does.
+/// Returns the length and the meaning of the escape that starts at the offset `at`, if one does.
 fn decode_escape(text: &str, at: usize) -> Option<(usize, Replacement)> {
     let escape = text.get(at..)?;
     match escape.as_bytes().first()? {
@@ -177,6 +181,7 @@ fn decode_utf16(escape: &str) -> Option<(usize, Replacement)> {
     Some((character.len_utf16() * LENGTH, Replacement::Character(character)))
 }
 
+/// Decodes an XML entity such as `&amp;` or `&#233;`.
 fn decode_entity(escape: &str) -> Option<(usize, Replacement)> {
     let end = escape.bytes().take(LONGEST_ENTITY).position(|byte| byte == b';')?;
     let character = match escape.get(1..end)? {
@@ -196,12 +201,12 @@ fn decode_entity(escape: &str) -> Option<(usize, Replacement)> {
     Some((end + 1, Replacement::Character(character)))
 }
 
-/// What a secret can be in a normal form, other than its own unquoted form.
+/// Returns the spellings that a secret can have in a normal form, other than its own unquoted one.
 pub fn variants(secret: &str) -> Vec<Vec<u8>> {
     let unquoted = Form::Unquoted.normalize(secret);
     // A secret may itself hold what looks like an escape, beside a character that gets escaped.
     let mut variants = vec![Form::Unescaped.normalize(secret).into_owned()];
-    // A form's fields have a plus for each space.
+    // An encoded HTML form has a plus for each space.
     variants.push(unquoted.iter().map(|&byte| if byte == b' ' { b'+' } else { byte }).collect());
     // Latin-1 is not valid UTF-8, so Volley shows it as `\xE9`. So does Python's `repr`.
     let latin1: Option<Vec<u8>> = secret.chars().map(|it| u8::try_from(it).ok()).collect();
@@ -211,8 +216,8 @@ pub fn variants(secret: &str) -> Vec<Vec<u8>> {
     variants
 }
 
-/// The base64 digits that depend on the secret alone, for each of the three offsets that it can
-/// have in what is encoded.
+/// Returns the base64 digits that depend on the secret alone, for each of the three alignments that
+/// it can have in the encoded data.
 pub fn base64_variants(secret: &str) -> impl Iterator<Item = Vec<u8>> {
     let at_offset = |offset: usize| {
         let padded = [&[0; 2][..offset], secret.as_bytes()].concat();

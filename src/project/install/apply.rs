@@ -11,14 +11,17 @@ use super::{unfetched, unwritable};
 use crate::model::{Error, Errors, Events, Result, Warning};
 use crate::project::Location;
 
+/// One module that an install has added, replaced or removed.
 pub struct Change {
     pub name: String,
-    /// What was there, if that is known.
+    /// What was installed before, if anything was and it can be identified.
     pub old: Option<Receipt>,
-    /// None if it was removed.
+    /// What is installed now, or `None` if the module was removed.
     pub new: Option<Receipt>,
 }
 
+/// Moves the fetched modules into place, removes those that are no longer pinned, and writes the
+/// `puppetfile` if its path and new text are given.
 pub fn apply(
     folder: &mut Folder,
     pins: &[Pinned],
@@ -48,7 +51,7 @@ pub fn apply(
     folder.commit(&moves, puppetfile)?;
     for Files { path, receipt, is_new } in pins.iter().filter_map(|(_, files)| files.as_ref()) {
         if !is_new && Receipt::read(path).and_then(|it| it.reference) != receipt.reference {
-            // Without it, the ref is only looked up again.
+            // If this write fails, the next install merely looks the ref up again.
             let _ = receipt.write(path);
         }
     }
@@ -66,7 +69,8 @@ pub fn apply(
     Ok(changes)
 }
 
-/// Bolt leaves no receipt, so a module of Bolt's is known by being the one that was `pinned`.
+/// Returns whether an install put the module there. Bolt leaves no receipt, so a module that Bolt
+/// installed is recognised by matching what was `pinned`.
 fn was_installed(folder: &Folder, name: &str, pinned: Option<&Origin>) -> bool {
     match (Receipt::of(&folder.path.join(name), pinned), pinned) {
         (None, _) | (_, Some(Origin::Local { .. })) => false,
@@ -75,7 +79,7 @@ fn was_installed(folder: &Folder, name: &str, pinned: Option<&Origin>) -> bool {
     }
 }
 
-/// Fails for a module that is about to be replaced or removed, if edits would go with it.
+/// Fails if a module that is about to be replaced or removed has edits that would be lost.
 fn refuse_edited(module: &Path) -> Result<()> {
     let Some(installed) = Receipt::read(module).and_then(|it| it.content) else { return Ok(()) };
     if content_digest(module).is_ok_and(|digest| digest == installed) {

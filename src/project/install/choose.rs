@@ -13,8 +13,8 @@ use super::spec::{Spec, Wanted, refuse_twins};
 use crate::model::{Error, Result, kind};
 use crate::project::{Location, Metadata};
 
-/// Each pin comes with its files, if they had to be looked at. What `old` pins is kept where it
-/// still fits.
+/// Chooses a pin for every module. Each comes with its files if they had to be fetched to make the
+/// choice. What `old` pins is kept where it still fits.
 pub async fn pins(specs: &[Spec], old: &Puppetfile, fetcher: &Fetcher<'_>) -> Result<Vec<Pinned>> {
     let pinned = old.pins.iter().filter_map(|pin| match &pin.origin {
         Origin::Forge { name, version } => Some((name.clone(), version.clone()?)),
@@ -67,6 +67,8 @@ pub async fn pins(specs: &[Spec], old: &Puppetfile, fetcher: &Fetcher<'_>) -> Re
     Ok(pins)
 }
 
+/// Gets the files of a module from git: those of its old pin if that still fits, or else those of
+/// the ref.
 async fn repository(
     spec: &Spec,
     remote: &Remote,
@@ -87,7 +89,7 @@ async fn repository(
     fetcher.repository(remote, reference, Some(&spec.place)).await
 }
 
-/// Adds a module from git to the problem, and gives its name.
+/// Adds a module from git to the problem, with its dependencies, and returns the module's name.
 fn settle(spec: &Spec, files: &Files, problem: &mut Problem) -> Result<String> {
     let refuse = |fault: &str, hint| {
         Error::new(kind::MODULE_CONFLICT, format!("{spec} {fault}")).at(&spec.place).hint(hint)
@@ -118,7 +120,7 @@ fn settle(spec: &Spec, files: &Files, problem: &mut Problem) -> Result<String> {
     Ok(name)
 }
 
-/// Keeps the checksums of releases that stay, and the lines that somebody else wrote.
+/// Keeps the checksums of the releases that stay, and the pins that Volley did not write.
 fn carry_over(old: &Puppetfile, pins: &mut Vec<Pinned>) {
     for before in &old.pins {
         match pins.iter_mut().find(|(pin, _)| pin.name() == before.name()) {

@@ -18,22 +18,24 @@ use super::unpack::unpack;
 use super::{Job, solve, unfetched};
 use crate::model::{Error, Result, Span, Warning, count};
 
-/// A module's files, in its place or ready to be moved there.
+/// A module's files on disk, either installed already or staged and ready to be moved into place.
 #[derive(Clone)]
 pub struct Files {
     pub path: PathBuf,
     pub receipt: Receipt,
+    /// Whether the files have just been fetched, and so are still in the staging folder.
     pub is_new: bool,
 }
 
-/// A pin, with its files unless they are yet to be got or are the user's to put there.
+/// A pin with its files. It has none if they are yet to be fetched, or are the user's to put there.
 pub type Pinned = (Pin, Option<Files>);
 
-/// The settings are read only once the network is needed, since a plugin may ask for a token.
+/// Fetches modules from the Forge and from git into the staging folder. It reads the settings only
+/// once the network is needed, since a plugin in them may ask for a token.
 pub struct Fetcher<'a> {
     pub job: &'a Job<'a>,
     folder: &'a Folder,
-    /// Where the Puppetfile names a Forge of its own.
+    /// The place at which the Puppetfile names a Forge of its own, if it does.
     private_forge: Option<Span>,
     settings: OnceCell<Settings>,
     forge: OnceCell<Forge>,
@@ -48,8 +50,9 @@ impl<'a> Fetcher<'a> {
         once(&self.settings, || Settings::read((self.job.settings)()?.as_ref(), self.job.events))
     }
 
+    /// Returns the client for the Forge, which is made on first use.
     pub fn forge(&self) -> Result<&Forge> {
-        // Anyone may publish a module of the same name on the public one.
+        // Anyone may publish a module of the same name on the public Forge.
         if let Some(place) = &self.private_forge
             && self.settings()?.is_public_forge
         {
@@ -60,7 +63,8 @@ impl<'a> Fetcher<'a> {
         once(&self.forge, || Ok(Forge::new(Http::new(self.settings()?, self.job.deadline)?)))
     }
 
-    /// Gives none for a module that is the user's to put there.
+    /// Returns a pin's files, fetching them unless they are installed already. Returns `None` for a
+    /// module that is the user's to put there.
     pub async fn obtain(&self, pin: &Pin) -> Result<Option<Files>> {
         let path = self.folder.path.join(pin.name());
         let present = Receipt::of(&path, Some(&pin.origin)).filter(|_| !self.job.force);
@@ -97,6 +101,7 @@ impl<'a> Fetcher<'a> {
         }
     }
 
+    /// Fetches and stages a repository's files at `reference`.
     pub async fn repository(
         &self,
         remote: &Remote,
@@ -114,7 +119,8 @@ impl<'a> Fetcher<'a> {
         files.map_err(|error| blame(error, &label, place))
     }
 
-    /// Whether the ref leads to the pinned commit. The receipt remembers that it once did.
+    /// Returns whether the ref leads to the pinned commit. No lookup is needed if the module's
+    /// receipt records that it once did.
     pub async fn confirm(
         &self,
         pin: &Pin,
@@ -133,6 +139,8 @@ impl<'a> Fetcher<'a> {
         git.leads_to(reference, commit).await.map_err(|it| blame(it, &label, pin.place.as_ref()))
     }
 
+    /// Downloads and stages a release from the Forge. `pinned` is the SHA-256 that its archive must
+    /// have.
     async fn release(
         &self,
         forge: &Forge,
@@ -168,6 +176,7 @@ impl<'a> Fetcher<'a> {
         self.stage(&archive, Receipt { sha256: Some(sha256), ..receipt })
     }
 
+    /// Unpacks an archive into the staging folder.
     fn stage(&self, archive: &[u8], receipt: Receipt) -> Result<Files> {
         let path = self.folder.scratch()?;
         let left_out = unpack(archive, &path)?;
@@ -181,10 +190,12 @@ impl<'a> Fetcher<'a> {
     }
 }
 
+/// Adds to an error the module that could not be installed, and the line that asks for it.
 fn blame(error: Error, module: &str, place: Option<&Span>) -> Error {
     place.into_iter().fold(error.context(format!("cannot install {module}")), Error::at)
 }
 
+/// Returns the cell's value, first filling the cell with `make` if it is empty.
 fn once<T>(cell: &OnceCell<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
     match cell.get() {
         Some(made) => Ok(made),

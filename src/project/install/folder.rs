@@ -1,5 +1,5 @@
-//! The `.modules` folder. All that is new is made ready in a hidden folder inside it, which keeps
-//! to one file system, and is then moved into place.
+//! The `.modules` folder. New modules are prepared in a hidden staging folder inside it, which
+//! keeps them on the same file system, and are then moved into place.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -13,10 +13,14 @@ use crate::project::config::PROJECT_FILE;
 
 const STAGING: &str = ".staging";
 
+/// The project's `.modules` folder, locked against other installs. Dropping it removes the staging
+/// folder.
 pub struct Folder {
     pub path: PathBuf,
+    /// Whether this install created the folder, which is then removed again if it stays empty.
     is_new: bool,
-    /// Cleared if the old modules could not be put back.
+    /// Whether the staging folder may be removed. It may not if it holds old modules that could not
+    /// be put back.
     may_tidy: bool,
     _lock: File,
 }
@@ -35,20 +39,22 @@ impl Folder {
         Ok(Self { path, is_new, may_tidy: true, _lock: lock })
     }
 
+    /// Returns the names of the modules in the folder.
     pub fn names(&self) -> Vec<String> {
         let names = Location::Disk(self.path.clone()).names().into_iter();
         names.filter(|name| is_identifier(name) && self.path.join(name).is_dir()).collect()
     }
 
-    /// A path that is not taken, and lasts as long as this does.
+    /// Returns an unused path in the staging folder.
     pub fn scratch(&self) -> Result<PathBuf> {
         let staging = self.path.join(STAGING);
         fs::create_dir_all(&staging).map_err(|error| unwritable(&staging, &error))?;
         Ok(staging.join(random_token()))
     }
 
-    /// Gives each name its new folder, or none, and the Puppetfile its text: all of it, or on
-    /// an error nothing. There is no `await` in it, so an interrupt comes before or after.
+    /// Replaces each named module with its new folder, or removes it if it has none, and writes the
+    /// Puppetfile. On an error, all of that is undone. There is no `await` in it, so an interrupt
+    /// comes before it or after it.
     pub fn commit(
         &mut self,
         modules: &[(&str, Option<&Path>)],
@@ -82,7 +88,7 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        // This takes what an install that was killed has left, too.
+        // This also removes what an earlier install left when it was killed.
         if self.may_tidy {
             let _ = fs::remove_dir_all(self.path.join(STAGING));
         }
@@ -92,7 +98,8 @@ impl Drop for Folder {
     }
 }
 
-/// A file's next text, beside it.
+/// A temporary file that holds the next text of `destination`, and is removed unless it has been
+/// renamed to that.
 struct Draft {
     path: PathBuf,
     destination: PathBuf,
@@ -101,12 +108,14 @@ struct Draft {
 impl Draft {
     fn write(destination: &Path, text: &str) -> Result<Self> {
         let project_file = destination.with_file_name(PROJECT_FILE);
-        // A link stays a link.
+        // If the Puppetfile is a link, the file that it points to is replaced, so that it stays a
+        // link.
         let destination = destination.canonicalize().unwrap_or_else(|_| destination.into());
         let draft = Self { path: destination.with_file_name(".Puppetfile.volley"), destination };
         let write = || -> io::Result<()> {
             let _ = fs::remove_file(&draft.path);
-            // It repeats the project's addresses, which may hold passwords, so it is no more open.
+            // The Puppetfile repeats the project file's addresses, which may hold passwords, so it
+            // must not be more widely readable.
             let mode = project_file.metadata().map_or(0o666, |it| it.mode() & 0o666 | 0o600);
             let mut file =
                 File::options().write(true).create_new(true).mode(mode).open(&draft.path)?;

@@ -1,4 +1,5 @@
-//! Version 3 of the Forge's API: a module's releases, and their archives.
+//! A client for version 3 of the Forge's API, which lists a module's releases and serves their
+//! archives.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -17,22 +18,25 @@ use crate::model::{Json, Result};
 use crate::project::Metadata;
 
 const MAX_DOCUMENT: usize = 32 << 20;
-/// Each has up to 100 releases, which is the most that the API gives.
+/// The most pages of releases that are read. Each has up to 100, which is the most that the API
+/// returns.
 const MAX_PAGES: usize = 100;
-/// The bulk of an answer, and of no use here.
+/// The query that leaves out the fields which make up most of a response, and are of no use here.
 const EXCLUDED: &str = "exclude_fields=readme,changelog,license,reference,tasks,plans";
 
+/// One version of a module on the Forge.
 pub struct Release {
     pub version: Version,
-    /// Or what is wrong with them.
+    /// The release's dependencies, or the reason why they cannot be read.
     pub needs: Result<Vec<Need>, String>,
-    /// Its author has withdrawn it, but it can still be downloaded.
+    /// Whether its author has withdrawn the release. It can still be downloaded.
     pub is_deleted: bool,
-    /// Its author has given the whole module up.
+    /// Whether its author has given up the whole module.
     pub is_deprecated: bool,
     pub file: File,
 }
 
+/// The address and the checksums of a release's archive.
 #[derive(Default, Deserialize)]
 pub struct File {
     file_uri: Option<String>,
@@ -40,6 +44,7 @@ pub struct File {
     file_md5: Option<String>,
 }
 
+/// A release as the API returns it.
 #[derive(Deserialize)]
 struct Entry {
     version: Option<String>,
@@ -52,6 +57,7 @@ struct Entry {
     file: File,
 }
 
+/// One page of the API's list of releases.
 #[derive(Deserialize)]
 struct Page {
     results: Vec<Entry>,
@@ -60,7 +66,8 @@ struct Page {
 }
 
 impl Entry {
-    /// Some of the oldest releases have no semantic version, and cannot be asked for.
+    /// Converts the entry, or returns `None` if it has no semantic version. Some of the oldest
+    /// releases have none, and cannot be asked for.
     fn into_release(self) -> Option<Rc<Release>> {
         let metadata = Metadata(self.metadata);
         let version = Version::parse(self.version.as_deref().or(metadata.text("version"))?).ok()?;
@@ -70,9 +77,10 @@ impl Entry {
     }
 }
 
+/// A client for one Forge, which caches the lists of releases.
 pub struct Forge {
     http: Http,
-    /// By slug.
+    /// The releases of each module that has been listed, by its slug.
     known: RefCell<HashMap<String, Vec<Rc<Release>>>>,
 }
 
@@ -81,7 +89,8 @@ impl Forge {
         Self { http, known: RefCell::default() }
     }
 
-    /// Deleted ones too. There are none of a module that the Forge does not have.
+    /// Returns all of a module's releases, including deleted ones. A module that the Forge does not
+    /// have has none.
     pub async fn releases(&self, name: &ForgeName) -> Result<Vec<Rc<Release>>> {
         let slug = name.slug();
         if let Some(known) = self.known.borrow().get(&slug) {
@@ -106,6 +115,7 @@ impl Forge {
         Err(unfetched(msg, "try again later"))
     }
 
+    /// Returns one release, and fails if the Forge does not have it.
     pub async fn release(&self, name: &ForgeName, version: &Version) -> Result<Rc<Release>> {
         let slug = name.slug();
         let is_it = |release: &Rc<Release>| release.version == *version;
@@ -122,7 +132,8 @@ impl Forge {
         })
     }
 
-    /// Gives the archive, once it has been checked, and its SHA-256.
+    /// Downloads a release's archive and verifies its checksum. Returns the archive and its
+    /// SHA-256.
     pub async fn download(&self, release: &Release) -> Result<(Vec<u8>, String)> {
         let File { file_uri, file_sha256, file_md5 } = &release.file;
         let given = |text: &Option<String>| text.clone().filter(|it| !it.is_empty());
@@ -145,6 +156,7 @@ impl Forge {
         Ok((archive, digest))
     }
 
+    /// Gets a JSON document, or returns `None` if the Forge does not have it.
     async fn document<T: DeserializeOwned>(&self, link: &str) -> Result<Option<T>> {
         let url = self.http.locate(link)?;
         let Some(bytes) = self.http.get(url.clone(), MAX_DOCUMENT).await? else { return Ok(None) };

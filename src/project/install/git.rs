@@ -16,36 +16,43 @@ use super::remote::{Login, Remote};
 use super::{Job, MAX_ARCHIVE, TIMEOUT_HINT, unfetched, unwritable};
 use crate::model::{Error, Result, describe_io, did_you_mean};
 
-/// The detail of an error that names a ref which the repository lacks.
+/// The key of the error detail that names a ref which the repository lacks.
 pub const MISSING_REF: &str = "missing_ref";
+/// The number of bytes of git's standard error that are kept.
 const MAX_COMPLAINT: usize = 4096;
+/// How long to wait for the rest of standard error after git has failed.
 const LAST_WORDS: Duration = Duration::from_secs(1);
-/// Set in a hook, these would turn our commands on the user's own repository.
+/// These variables are set inside a git hook, and would point our commands at the user's own
+/// repository.
 #[rustfmt::skip]
 const REPOSITORY_VARIABLES: [&str; 9] = [
     "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR",
     "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH",
 ];
-/// What git says when the server is there, but will not give this one commit by itself.
+/// Phrases in git's errors that mean that the server is there, but will not send this one commit by
+/// itself.
 const NEEDS_HISTORY: [&str; 4] = ["find remote ref", "shallow", "unadvertised", "not our ref"];
-/// The files as a checkout has them, and no filter program is run.
+/// Attributes that make an archive hold the same files as a checkout, and run no filter program.
 const ATTRIBUTES: &str = "* -export-ignore -export-subst -filter\n";
 const INIT: [&str; 4] = ["init", "--quiet", "--bare", "--template="];
+/// A credential helper that takes the password from the environment.
 const HELPER: &str = r#"!f() { printf 'password=%s\n' "$VOLLEY_GIT_PASSWORD"; }; f"#;
 
+/// Runs git against one remote, in a temporary bare repository.
 pub struct Git<'a> {
     pub job: &'a Job<'a>,
     pub remote: &'a Remote,
     pub proxy: Option<&'a Url>,
-    /// An empty folder for the repository.
+    /// An empty folder for the temporary repository.
     pub store: &'a Path,
 }
 
-/// Standard output, or the complaint.
+/// The outcome of a git command: its standard output if it succeeded, and its standard error if
+/// not.
 type Answer = Result<Vec<u8>, String>;
 
 impl Git<'_> {
-    /// Gives the commit's id, and its files as a gzipped tar.
+    /// Fetches the ref. Returns its commit's id, and the commit's files as a gzipped tar.
     pub async fn export(&self, reference: &str) -> Result<(String, Vec<u8>)> {
         self.output(&INIT).await?;
         let info = self.store.join("info");
@@ -58,13 +65,14 @@ impl Git<'_> {
         Ok((commit, archive))
     }
 
-    /// Whether the commit is that of the tag, or in the history of the branch.
+    /// Returns whether the commit is that of the tag, or is in the history of the branch.
     pub async fn leads_to(&self, reference: &str, commit: &str) -> Result<bool> {
         self.output(&INIT).await?;
         let (address, peeled) = (self.remote.address.as_str(), format!("{reference}^{{}}"));
         let listed = self.output(&["ls-remote", "--", address, reference, &peeled]).await?;
         let listed = String::from_utf8_lossy(&listed);
-        // In the order in which git tries them. An annotated tag's commit comes after the tag.
+        // The prefixes are in the order in which git tries them. The last match is taken, since an
+        // annotated tag's commit is listed after the tag.
         let found = ["", "refs/", "refs/tags/", "refs/heads/"].into_iter().find_map(|prefix| {
             let mut refs = listed.lines().filter_map(|line| line.split_once('\t'));
             refs.rfind(|(_, name)| {
@@ -81,6 +89,7 @@ impl Git<'_> {
         }
     }
 
+    /// Fetches the ref, without its history if the server allows that, and returns its commit's id.
     async fn fetch(&self, reference: &str) -> Result<String> {
         let address = self.remote.address.as_str();
         let alone = ["fetch", "--quiet", "--no-tags", "--depth=1", "--", address, reference];
@@ -104,10 +113,12 @@ impl Git<'_> {
             .detail(MISSING_REF, reference))
     }
 
+    /// Runs git and returns its standard output. A failure of git is an error.
     async fn output(&self, arguments: &[&str]) -> Result<Vec<u8>> {
         self.run(arguments).await?.map_err(|said| self.failure(&said))
     }
 
+    /// Runs git within the timeout. A failure of git is left for the caller to judge.
     async fn run(&self, arguments: &[&str]) -> Result<Answer> {
         let mut running = Running(self.command().args(arguments).spawn().map_err(|error| {
             unfetched(format!("cannot run git: {}", describe_io(&error)), "install git")
@@ -138,14 +149,15 @@ impl Git<'_> {
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }
-        // A relative address is from the project.
+        // A relative address is resolved against the project's folder.
         command.current_dir(self.job.root).env("GIT_DIR", self.store);
         command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
         for setting in ["protocol.ext.allow=never", "core.autocrlf=false", "maintenance.auto=false"]
         {
             command.args(["-c", setting]);
         }
-        // These may be secret, so they go by the environment, after any that the user has there.
+        // These settings may be secret, so they go in the environment, after any that the user has
+        // there.
         let mut secret = Vec::from_iter(self.proxy.map(|url| ("http.proxy".into(), url.as_str())));
         if let Some(Login { origin, user, password }) = &self.remote.login {
             let key = |name| format!("credential.{origin}.{name}");
@@ -169,6 +181,7 @@ impl Git<'_> {
         command
     }
 
+    /// Turns git's standard error into an error, with all credentials removed.
     fn failure(&self, said: &str) -> Error {
         let mut proxy = self.proxy.cloned();
         let logins = [self.remote.login.clone(), proxy.as_mut().and_then(Login::take)];
@@ -186,7 +199,8 @@ impl Git<'_> {
     }
 }
 
-/// The user's own configuration may have put credentials into an address.
+/// Removes the credentials from a word that is a URL. The user's own git configuration may have
+/// added some.
 fn without_login(word: &str) -> String {
     let parts =
         word.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
@@ -206,7 +220,7 @@ async fn output(pipe: Option<ChildStdout>) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads to the end, and keeps the start.
+/// Reads standard error to its end, and keeps only its start.
 async fn listen(pipe: &mut Option<ChildStderr>, said: &mut Vec<u8>) {
     while let Some(pipe) = pipe
         && pipe.read_buf(said).await.is_ok_and(|length| length > 0)
@@ -215,12 +229,13 @@ async fn listen(pipe: &mut Option<ChildStderr>, said: &mut Vec<u8>) {
     }
 }
 
-/// Given up on, it is ended together with the `ssh` or the helpers that it started.
+/// A running git. If it is dropped before it ends, it is killed together with the `ssh` or the
+/// helpers that it started.
 struct Running(Child);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // It has an id only until it has been waited for, so the id is still its own.
+        // A child has an id only until it has been waited for, so the id cannot have been reused.
         if let Some(id) = self.0.id().and_then(|id| id.try_into().ok()) {
             let _ = killpg(Pid::from_raw(id), Signal::SIGKILL);
         }

@@ -9,12 +9,14 @@ use super::settings::Settings;
 use super::{TIMEOUT_HINT, unfetched};
 use crate::model::{Error, Result};
 
+/// How long a server may take to accept a connection, or to send more data.
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
 const RETRIES: u64 = 2;
 const MAX_RETRY_SECONDS: u64 = 30;
 const CHECK_SETTINGS: &str = "check the network, and `baseurl` and `proxy` under `module-install`";
 
+/// An HTTP client for one Forge, which retries and follows redirects within fixed limits.
 pub struct Http {
     client: Client,
     base: Url,
@@ -22,7 +24,7 @@ pub struct Http {
 }
 
 impl Http {
-    /// `deadline` is for each request.
+    /// Makes the client. `timeout` applies to each request.
     pub fn new(settings: &Settings, deadline: Duration) -> Result<Self> {
         let builder = || {
             let mut builder = Client::builder()
@@ -36,7 +38,7 @@ impl Http {
             }
             Ok(builder)
         };
-        // A mirror on plain HTTP is of use on a system that has no CA certificates.
+        // A mirror on plain HTTP must work even on a system that has no CA certificates.
         let client = builder().and_then(ClientBuilder::build).or_else(|error| {
             let is_plain = settings.forge.scheme() == "http";
             if is_plain { builder()?.tls_certs_only([]).build() } else { Err(error) }
@@ -49,14 +51,15 @@ impl Http {
         Ok(Self { client, base, authorization })
     }
 
-    /// A link is a whole address, or a path that a mirror may or may not have put its own before.
+    /// Turns a link from the Forge into a URL. A link is a whole address, or a path that a mirror
+    /// may or may not have prefixed with its own.
     pub fn locate(&self, link: &str) -> Result<Url> {
         let is_complete = link.starts_with(self.base.path()) && !link.starts_with("/v3/");
         let url = self.base.join(if is_complete { link } else { link.trim_start_matches('/') });
         url.map_err(|_| unfetched("the Forge gave a link that is no address", CHECK_SETTINGS))
     }
 
-    /// Gives nothing if the server does not have it.
+    /// Gets a body of at most `limit` bytes. Returns `None` if the server does not have it.
     pub async fn get(&self, mut url: Url, limit: usize) -> Result<Option<Vec<u8>>> {
         let (mut redirects, mut retries) = (0, 0);
         loop {
@@ -67,7 +70,8 @@ impl Http {
                 (200, _) => return body(response, limit).await.map(Some),
                 (404 | 410, _) => return Ok(None),
                 (301..=303 | 307 | 308, Some(next)) if redirects < MAX_REDIRECTS => {
-                    (url, redirects) = (next, redirects + 1);
+                    url = next;
+                    redirects += 1;
                 }
                 (429 | 502..=504, _) if retries < RETRIES => {
                     retries += 1;
@@ -108,7 +112,7 @@ async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
     Err(unfetched(msg, "if that is right, put the module on the module path by hand"))
 }
 
-/// Without its query, which may be signed.
+/// Returns a URL for messages, without its query, which may be signed.
 pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
@@ -136,7 +140,7 @@ fn failure(error: reqwest::Error, url: &Url) -> Error {
     unfetched(format!("cannot get {}: {cause}", shown(url)), hint)
 }
 
-/// The innermost is the one that says what happened.
+/// Returns the message of the innermost cause, which is the one that says what happened.
 fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());

@@ -43,37 +43,42 @@ use pin::Pin;
 use puppetfile::Puppetfile;
 use spec::Spec;
 
+/// The folder in the project that modules are installed in.
 pub const FOLDER: &str = ".modules";
 const MAX_ARCHIVE: usize = 128 << 20;
 const FETCHES_AT_ONCE: usize = 4;
 const TIMEOUT_HINT: &str = "check the network; --timeout SECONDS allows a slow transfer more time";
 
+/// One run of `volley module install`: its options, and what it needs from its caller.
 pub struct Job<'a> {
+    /// The project's folder.
     pub root: &'a Path,
-    /// The project's `modules`.
+    /// The `modules` list of bolt-project.yaml.
     pub list: Option<&'a Node>,
-    /// Gives `module-install`, with its plugin references resolved.
+    /// Returns the `module-install` settings, with their plugin references resolved.
     pub settings: &'a dyn Fn() -> Result<Option<Node>>,
-    /// Choose, pin and fetch everything afresh.
+    /// Whether to choose, pin and fetch everything again.
     pub force: bool,
-    /// If not, the Puppetfile is taken as it is, and the list is not read.
+    /// Whether to choose versions. If not, the Puppetfile is taken as it is, and the list is not
+    /// read.
     pub resolve: bool,
-    /// For each request, and each run of git.
+    /// The time limit for each request, and for each run of git.
     pub deadline: Duration,
-    /// Has a program start as a process group of its own, with no terminal.
+    /// Makes a command start in a process group of its own, with no terminal.
     pub detach: fn(&mut tokio::process::Command),
     pub workstation: &'a Workstation,
     pub events: &'a Events,
 }
 
+/// What an install did, for showing to the user.
 pub struct Report {
     pub puppetfile: PathBuf,
     pub folder: PathBuf,
     pub wrote_puppetfile: bool,
-    /// How many modules are pinned.
+    /// The number of modules that are pinned.
     pub total: usize,
     pub changes: Vec<Change>,
-    /// Those that were left as they were, though their lines name no commit or version.
+    /// The modules that were left as they were, although their pins name no commit or version.
     pub loose: Vec<String>,
 }
 
@@ -150,6 +155,7 @@ impl Job<'_> {
         Ok(Report { wrote_puppetfile: text.is_some(), total, changes, loose, ..report })
     }
 
+    /// Returns whether versions must be chosen again. Fails if that is needed but not allowed.
     fn must_choose(&self, specs: &[Spec], old: Option<&Puppetfile>) -> Result<bool> {
         match old {
             None if !self.resolve => Err(Error::new(kind::FILE, "the project has no Puppetfile")
@@ -168,6 +174,7 @@ impl Job<'_> {
         }
     }
 
+    /// Shows a line of progress.
     fn say(&self, text: &str) {
         self.events.emit(Event::Message { value: text.into(), verbose: false, target: None });
     }
@@ -185,10 +192,12 @@ async fn obtain(pins: impl Iterator<Item = Pinned>, fetcher: &Fetcher<'_>) -> Re
     stream::iter(pins).map(one).buffered(FETCHES_AT_ONCE).try_collect().await
 }
 
+/// Returns the error for a module that could not be fetched.
 fn unfetched(msg: impl Into<String>, hint: impl Into<String>) -> Error {
     Error::new(kind::MODULE_FETCH, msg).hint(hint)
 }
 
+/// Returns the error for a file or a folder that cannot be written.
 pub fn unwritable(path: &Path, error: &io::Error) -> Error {
     Error::new(kind::FILE, format!("cannot write {}: {}", path.display(), describe_io(error)))
         .hint("check the permissions there, and the room on the disk")

@@ -1,4 +1,4 @@
-//! The names of modules, and what one asks of another.
+//! The names of Forge modules, and the requirements that are put on them.
 
 use std::fmt;
 use std::rc::Rc;
@@ -9,15 +9,16 @@ use crate::model::is_identifier;
 use crate::project::Metadata;
 use crate::puppet::VersionRange;
 
+/// The `OWNER/NAME` of a module on the Forge. The owner's case does not matter.
 #[derive(Clone)]
 pub struct ForgeName {
     owner: String,
-    /// The folder that it is installed as.
+    /// The name without the owner, which is the folder that the module is installed as.
     pub short: String,
 }
 
 impl ForgeName {
-    /// `OWNER/NAME` or `OWNER-NAME`.
+    /// Parses `OWNER/NAME` or `OWNER-NAME`.
     pub fn parse(text: &str) -> Option<Self> {
         let (owner, short) = text.split_once(['/', '-'])?;
         let is_owner =
@@ -26,7 +27,7 @@ impl ForgeName {
             .then(|| Self { owner: owner.into(), short: short.into() })
     }
 
-    /// As the Forge's addresses have it.
+    /// Returns `OWNER-NAME`, as the Forge's addresses have it.
     pub fn slug(&self) -> String {
         format!("{}-{}", self.owner, self.short)
     }
@@ -44,19 +45,22 @@ impl fmt::Display for ForgeName {
     }
 }
 
-/// The folder for a name that may or may not have an owner.
+/// Returns the folder's name for a module's name that may or may not have an owner.
 pub fn short_name(text: &str) -> Option<String> {
     ForgeName::parse(text).map(|it| it.short).or_else(|| is_identifier(text).then(|| text.into()))
 }
 
+/// A dependency on a Forge module.
 #[derive(Clone)]
 pub struct Need {
     pub name: ForgeName,
+    /// The versions that are acceptable. If it is `None`, any is.
     pub range: Option<Rc<VersionRange>>,
 }
 
 impl Need {
-    /// Fails with what is wrong, worded to follow the name of the module.
+    /// Returns the dependencies in a module's metadata. Fails with a reason that is worded to
+    /// follow the module's name.
     pub fn all_in(metadata: &Metadata) -> Result<Vec<Self>, String> {
         let need = |(name, range): (&str, Option<&str>)| {
             let parse = |text| {

@@ -1,4 +1,4 @@
-//! One module of a Puppetfile.
+//! A pin, which is one module's entry in a Puppetfile.
 
 use std::fmt;
 
@@ -10,42 +10,49 @@ use super::spec::{Spec, Wanted};
 use crate::model::Span;
 use crate::project::config::PROJECT_FILE;
 
+/// One `mod` line of a Puppetfile, which says exactly what to install under one name.
 #[derive(Clone)]
 pub struct Pin {
     pub origin: Origin,
-    /// Only those that Volley wrote have one.
+    /// Volley's own record of the pin. Only the pins that Volley wrote have one.
     pub note: Option<Note>,
-    /// The line that asks for it, here or in the project's list.
+    /// The line that asks for the module, in the Puppetfile or in the project's list.
     pub place: Option<Span>,
 }
 
+/// Where a pinned module comes from.
 #[derive(Clone)]
 pub enum Origin {
-    /// Without a version, any will do.
+    /// A release on the Forge. Without a version, any will do.
     Forge { name: ForgeName, version: Option<Version> },
+    /// A commit, tag or branch of a git repository.
     Git {
         name: String,
         remote: Remote,
         reference: String,
-        /// For when the repository lacks that: r10k's `default_branch`.
+        /// The ref to use if the repository lacks `reference`. It is r10k's `default_branch`.
         fallback: Option<String>,
     },
-    /// The user puts it there.
+    /// A folder that the user puts there.
     Local { name: String },
 }
 
-/// What a Puppetfile has no syntax for, and keeps in a comment.
+/// The facts about a pin that a Puppetfile has no syntax for. They are kept in a comment on its
+/// line.
 #[derive(Clone, Default)]
 pub struct Note {
-    /// The project's file, or the modules that need it.
+    /// The modules that depend on this one, and the project's file if that lists it.
     pub wanted_by: Vec<String>,
     /// The tag or branch that led to the commit.
     pub reference: Option<String>,
+    /// Whether the project lists the module with `resolve: false`.
     pub is_unresolved: bool,
+    /// The checksum of the release's archive.
     pub sha256: Option<String>,
 }
 
 impl Note {
+    /// Makes the note for a module that the project lists.
     pub fn of(spec: &Spec) -> Self {
         let reference = match &spec.wanted {
             Wanted::Git { reference, .. } => Some(reference.clone()),
@@ -68,11 +75,12 @@ impl Pin {
         self.note.as_ref()?.sha256.as_deref()
     }
 
-    /// Whether the project listed it when it was written.
+    /// Returns whether the project listed the module when the pin was written.
     pub fn was_listed(&self) -> bool {
         self.note.iter().flat_map(|note| &note.wanted_by).any(|it| it == PROJECT_FILE)
     }
 
+    /// Returns whether this pin is a valid choice for an entry of the project's list.
     pub fn satisfies(&self, spec: &Spec) -> bool {
         match (&self.origin, &spec.wanted) {
             (Origin::Forge { name, version }, Wanted::Forge(need)) => {
@@ -96,7 +104,8 @@ impl Pin {
 }
 
 impl Origin {
-    /// Whether it may lead to other files on another day.
+    /// Returns whether the origin names no exact version or commit, and so may lead to other files
+    /// on another day.
     pub fn is_loose(&self) -> bool {
         match self {
             Self::Forge { version, .. } => version.is_none(),
@@ -105,7 +114,8 @@ impl Origin {
         }
     }
 
-    /// Whether it leaves open what is installed, so that a receipt cannot be held to it.
+    /// Returns whether the origin leaves open what is installed, so that a receipt cannot be
+    /// compared with it.
     pub fn may_vary(&self) -> bool {
         matches!(self, Self::Local { .. } | Self::Git { fallback: Some(_), .. })
     }

@@ -1,5 +1,5 @@
-//! What an installed module is. Each keeps this in its own folder, so that it stays true
-//! wherever an install stops.
+//! The receipt that records what an installed module is. Each module keeps its own in its folder,
+//! so that it stays true wherever an install stops.
 
 use std::path::Path;
 use std::{fmt, io};
@@ -17,22 +17,25 @@ use crate::project::{Location, Metadata, read_source};
 const FILE: &str = ".volley-module.json";
 const FORMAT: u32 = 1;
 
+/// The identity of an installed module, as its `.volley-module.json` stores it.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Receipt {
     pub format: u32,
-    /// `OWNER/NAME`, or a repository's address without credentials.
+    /// The module's `OWNER/NAME`, or its repository's address without credentials.
     pub source: String,
-    /// Or the commit.
+    /// The release's version, or the commit's id.
     pub version: String,
-    /// What the commit was asked for as.
+    /// The ref by which the commit was asked for.
     #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,
+    /// The checksum of the release's archive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
-    /// The name that it was installed under. A copy under another is the user's.
+    /// The name that the module was installed under. A copy under another name is the user's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<String>,
-    /// The digest of its files as they were installed, which shows whether they have been edited.
+    /// The digest of the module's files as they were installed, which shows whether they have been
+    /// edited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,
 }
@@ -51,14 +54,15 @@ impl Receipt {
         }
     }
 
-    /// There is none unless Volley installed the module.
+    /// Reads the receipt in a module's folder. There is none unless Volley installed the module.
     pub fn read(module: &Path) -> Option<Self> {
         let receipt: Self =
             serde_json::from_str(&read_source(&module.join(FILE)).ok()?.text).ok()?;
         (receipt.format == FORMAT).then_some(receipt)
     }
 
-    /// The module's own, or else what can be told of one that Bolt installed.
+    /// Returns the module's own receipt, or else one that is inferred from the files of a module
+    /// that Bolt installed.
     pub fn of(module: &Path, origin: Option<&Origin>) -> Option<Self> {
         Self::read(module).or_else(|| match (read_source(&module.join(".git/HEAD")), origin) {
             (Ok(head), Some(Origin::Git { remote, .. })) => {
@@ -80,7 +84,7 @@ impl Receipt {
         write().map_err(|error| unwritable(&path, &error))
     }
 
-    /// Whether it is that module, at whatever version.
+    /// Returns whether the installed module comes from this origin, at whatever version.
     pub fn is_from(&self, origin: &Origin) -> bool {
         match origin {
             Origin::Forge { name, .. } => self.source.eq_ignore_ascii_case(&name.to_string()),
@@ -89,6 +93,7 @@ impl Receipt {
         }
     }
 
+    /// Returns whether the installed module is the one that the pin asks for.
     pub fn is_for(&self, pin: &Pin) -> bool {
         let is_that_version = match &pin.origin {
             Origin::Forge { version, .. } => {
@@ -104,7 +109,7 @@ impl Receipt {
     }
 }
 
-/// The SHA-256 of the names and contents of a module's files, and of where its links point.
+/// Returns the SHA-256 of the names and contents of a module's files, and of where its links point.
 pub fn content_digest(module: &Path) -> io::Result<String> {
     let mut digest = Sha256::new();
     for entry in WalkDir::new(module).min_depth(1).sort_by_file_name() {

@@ -1,4 +1,5 @@
-//! Where a git module comes from. What passes here is safe to hand to `git` as an argument.
+//! Parses the address and the ref of a git module. Whatever passes here is safe to hand to `git` as
+//! an argument.
 
 use std::fmt;
 
@@ -7,25 +8,28 @@ use reqwest::Url;
 
 use crate::model::{Error, Result, Secret, Span, kind};
 
+/// The address of a git repository, with any credentials held apart.
 #[derive(Clone)]
 pub struct Remote {
-    /// With its credentials, for the Puppetfile: Bolt compares the two letter by letter.
+    /// The address with its credentials, for the Puppetfile. Bolt compares it letter by letter with
+    /// the project's.
     pub as_written: Secret,
-    /// Without them.
+    /// The address without credentials, which is safe to show.
     pub address: String,
     pub login: Option<Login>,
 }
 
+/// The credentials that were written in an HTTP address.
 #[derive(Clone)]
 pub struct Login {
-    /// The scheme, host and port that it is for.
+    /// The scheme, host and port that the credentials are for.
     pub origin: String,
     pub user: Secret,
     pub password: Option<Secret>,
 }
 
 impl Login {
-    /// Takes the credentials out of an address.
+    /// Removes the credentials from an address, and returns them.
     pub fn take(url: &mut Url) -> Option<Self> {
         let decode = |text| Secret::from(percent_decode_str(text).decode_utf8_lossy().as_ref());
         let login = (!url.username().is_empty() || url.password().is_some()).then(|| Self {
@@ -33,7 +37,8 @@ impl Login {
             user: decode(url.username()),
             password: url.password().map(decode),
         });
-        let _ = (url.set_username(""), url.set_password(None));
+        let _ = url.set_username("");
+        let _ = url.set_password(None);
         login
     }
 }
@@ -71,7 +76,7 @@ impl fmt::Display for Remote {
     }
 }
 
-/// A branch, a tag or a commit, and nothing that git would take for an option or a refspec.
+/// Accepts a branch, a tag or a commit, and nothing that git would take for an option or a refspec.
 pub fn reference(text: &str, place: &Span) -> Result<String> {
     let is_odd = |c: char| c.is_control() || c.is_whitespace() || "~^:?*[\\".contains(c);
     let is_range = text.contains("..") || text.contains("@{");
@@ -83,7 +88,7 @@ pub fn reference(text: &str, place: &Span) -> Result<String> {
     Ok(text.to_owned())
 }
 
-/// Whether it is a commit's whole id.
+/// Returns whether the ref is a commit's whole id.
 pub fn is_commit(reference: &str) -> bool {
     reference.len() == 40 && reference.chars().all(|c| c.is_ascii_hexdigit())
 }

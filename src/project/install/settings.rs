@@ -1,4 +1,4 @@
-//! `module-install`: how the Forge and git servers are reached.
+//! Reads the `module-install` settings, which say how the Forge and git servers are reached.
 
 use std::sync::Arc;
 
@@ -14,18 +14,20 @@ use crate::yaml::{self, Data, Fields, Key, Node};
 
 const PUBLIC_FORGE: &str = "https://forgeapi.puppet.com";
 
+/// The checked `module-install` settings.
 pub struct Settings {
-    /// It has no credentials, and ends in a slash.
+    /// The Forge's address. It has no credentials, and ends in a slash.
     pub forge: Url,
-    /// Whether `forge` is the default, for want of a `baseurl`.
+    /// Whether `forge` is the default, because no `baseurl` is set.
     pub is_public_forge: bool,
+    /// The `Authorization` header for requests to the Forge.
     pub authorization: Option<HeaderValue>,
     pub forge_proxy: Option<Url>,
     pub git_proxy: Option<Url>,
 }
 
 impl Settings {
-    /// Plugin references have been resolved.
+    /// Reads the settings from a node whose plugin references have been resolved.
     pub fn read(node: Option<&Node>, events: &Events) -> Result<Self> {
         let top = section(node, "'module-install'", keys::MODULE_INSTALL, events)?;
         let forge = section(top.and_then(|it| it.get("forge")), "'forge'", keys::FORGE, events)?;
@@ -51,13 +53,14 @@ impl Settings {
     }
 }
 
-/// Checks them as they are written, leaving out whatever a plugin will supply.
+/// Checks the settings as they are written, leaving out whatever a plugin will supply.
 pub fn check_settings(written: &Node, events: &Events) -> Result<()> {
     let mut node = written.clone();
     blank_references(&mut node);
     Settings::read(Some(&node), events).map(drop)
 }
 
+/// Replaces each plugin reference with null.
 fn blank_references(node: &mut Node) {
     if node.get("_plugin").is_some() {
         *node = Node::from_json(Json::Null, &node.span);
@@ -66,7 +69,8 @@ fn blank_references(node: &mut Node) {
     }
 }
 
-/// An unknown key is only warned of, unless modules would then come from the public Forge.
+/// Reads one map of the settings. An unknown key is only a warning, unless ignoring it would make
+/// modules come from the public Forge.
 fn section<'a>(
     node: Option<&'a Node>,
     what: &'a str,
@@ -93,7 +97,8 @@ fn address(node: &Node, key: &str) -> Result<Url> {
     })
 }
 
-/// Bolt takes the header's whole value. One word alone can only be a bearer's token.
+/// Makes the `Authorization` header from a token. Bolt takes the header's whole value, but one word
+/// alone can only be a bearer token.
 fn token(node: &Node) -> Result<HeaderValue> {
     let text = node.text("'authorization_token'")?.trim();
     let scheme = if text.contains(' ') { "" } else { "Bearer " };

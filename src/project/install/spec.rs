@@ -1,4 +1,4 @@
-//! The `modules` list of bolt-project.yaml.
+//! Reads the `modules` list of bolt-project.yaml.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -13,16 +13,19 @@ use crate::yaml::{Fields, Key, Node};
 
 const ENTRY: &str = "an entry of 'modules'";
 
+/// One entry of the project's `modules` list.
 pub struct Spec {
     pub wanted: Wanted,
-    /// Whether its dependencies are followed, and others' demands on it heeded.
+    /// Whether the module's dependencies are installed too, and other modules' demands on it are
+    /// respected.
     pub resolve: bool,
     pub place: Span,
 }
 
+/// What an entry of the list asks for.
 pub enum Wanted {
     Forge(Need),
-    /// Without a name, the repository's metadata gives it.
+    /// A ref of a git repository. Without a name, the repository's metadata supplies one.
     Git {
         name: Option<String>,
         remote: Remote,
@@ -30,19 +33,21 @@ pub enum Wanted {
     },
 }
 
+/// Reads the list, and fails at its first error.
 pub fn read(list: &Node) -> Result<Vec<Spec>> {
     let specs = list.list("'modules'")?.iter().map(Spec::read).collect::<Result<Vec<_>>>()?;
     refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place))))?;
     Ok(specs)
 }
 
-/// Notes what is wrong with each entry, where `read` stops at the first.
+/// Adds an error for each entry that is wrong, where `read` stops at the first.
 pub fn check_list(list: &Node, mistakes: &mut Errors) {
     let entries = mistakes.take(list.list("'modules'")).unwrap_or_default();
     let specs = Vec::from_iter(entries.iter().filter_map(|it| mistakes.take(Spec::read(it))));
     mistakes.take(refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place)))));
 }
 
+/// Fails if two modules have the same name, and so would share a folder.
 pub fn refuse_twins<'a>(names: impl Iterator<Item = (&'a str, &'a Span)>) -> Result<()> {
     let mut seen = HashMap::new();
     for (name, place) in names {
@@ -70,6 +75,7 @@ impl Spec {
         Ok(Self { wanted, resolve: fields.boolean("resolve")?.unwrap_or(true), place })
     }
 
+    /// Returns the name of the module's folder, unless only its repository can tell.
     pub fn name(&self) -> Option<&str> {
         match &self.wanted {
             Wanted::Forge(need) => Some(&need.name.short),

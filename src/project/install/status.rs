@@ -1,4 +1,4 @@
-//! How `.modules` stands against the list and the Puppetfile, with no network.
+//! Compares `.modules` with the project's list and the Puppetfile, without using the network.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,8 +12,8 @@ use super::{FOLDER, PUPPETFILE};
 use crate::model::{Error, Result, kind};
 use crate::yaml::Node;
 
-/// The folders that an install would make, as far as can be told without one. A repository whose
-/// module has no known name yet is given by its address.
+/// Returns the folders that an install would make, as far as can be told without one. A repository
+/// whose module has no known name yet is listed by its address.
 pub fn expected(list: &Node, root: &Path) -> Vec<String> {
     let specs = spec::read(list).unwrap_or_default();
     let file = Puppetfile::read(&root.join(PUPPETFILE)).ok().flatten().unwrap_or_default();
@@ -23,8 +23,8 @@ pub fn expected(list: &Node, root: &Path) -> Vec<String> {
     Vec::from_iter(BTreeSet::from_iter(unpinned.chain(pinned)))
 }
 
-/// The modules that are installed, but not as they are listed or pinned. It fails where an install
-/// would, on a Puppetfile that cannot be read.
+/// Returns an error for each module that is installed, but not as it is listed or pinned. Fails, as
+/// an install would, if the Puppetfile cannot be read.
 pub fn stale(list: &Node, root: &Path) -> Result<Vec<Error>> {
     let specs = spec::read(list).unwrap_or_default();
     if specs.is_empty() {
@@ -53,6 +53,7 @@ pub fn stale(list: &Node, root: &Path) -> Result<Vec<Error>> {
     Ok(listed.chain(pinned).collect())
 }
 
+/// Returns whether an installed module satisfies an entry of the list.
 fn fits(receipt: &Receipt, spec: &Spec) -> bool {
     match &spec.wanted {
         Wanted::Forge(need) => {

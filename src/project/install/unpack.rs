@@ -19,10 +19,11 @@ use crate::model::{Result, describe_io};
 const MAX_SIZE: u64 = 512 << 20;
 const MAX_ENTRIES: usize = 100_000;
 const MAX_DEPTH: usize = 64;
-/// Long names and the like are held in memory.
+/// The limit on an entry's header. It needs one of its own, since long names and the like are held
+/// in memory.
 const MAX_HEADER: u64 = 1 << 20;
 
-/// Makes `folder` from the archive's one top folder. Gives the links that were left out, since
+/// Makes `folder` from the archive's one top folder. Returns the links that were left out because
 /// they lead out of it or nowhere. The folder's name must be one that the archive cannot guess.
 pub fn unpack(archive: &[u8], folder: &Path) -> Result<Vec<PathBuf>> {
     let mut unpacker = Unpacker { folder, top: None, links: Vec::new() };
@@ -35,10 +36,12 @@ pub fn unpack(archive: &[u8], folder: &Path) -> Result<Vec<PathBuf>> {
     })
 }
 
+/// The state of unpacking one archive.
 struct Unpacker<'a> {
     folder: &'a Path,
+    /// The name of the archive's top folder, once the first entry has shown it.
     top: Option<OsString>,
-    /// Where each goes, and what it points to.
+    /// The symbolic links that are still to be made: the path of each, and what it points to.
     links: Vec<(PathBuf, PathBuf)>,
 }
 
@@ -64,7 +67,7 @@ impl Unpacker<'_> {
     fn entry(&mut self, entry: &mut tar::Entry<impl Read>, name: &Path) -> io::Result<()> {
         let kind = entry.header().entry_type();
         let refuse = |why| io::Error::other(format!("{} {why}", name.display()));
-        // macOS adds a `._` file for each, the top folder too.
+        // macOS adds a `._` file for each entry, even the top folder.
         let is_sidecar =
             name.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"._"));
         if kind == EntryType::XGlobalHeader || is_sidecar {
@@ -101,7 +104,8 @@ impl Unpacker<'_> {
         Ok(())
     }
 
-    /// Where an entry of this name goes.
+    /// Returns the path to which an entry of this name is unpacked, or `None` if it lies outside
+    /// the top folder.
     fn place(&mut self, name: &Path) -> Option<PathBuf> {
         let parts = name.components().filter(|part| *part != Component::CurDir);
         let parts =
@@ -113,12 +117,13 @@ impl Unpacker<'_> {
         is_within.then(|| inside.iter().fold(self.folder.to_owned(), |path, part| path.join(part)))
     }
 
+    /// Makes the symbolic links. Returns those that were left out.
     fn link(&self) -> io::Result<Vec<PathBuf>> {
         for (path, target) in self.links.iter().filter(|(_, target)| target.is_relative()) {
             let name = path.strip_prefix(self.folder).unwrap_or(path);
             symlink(target, path).map_err(|error| name_clash(error, name))?;
         }
-        // Where one leads can depend on the others, so they are judged once all are there.
+        // Where one link leads can depend on the others, so they are judged once all are there.
         let root = self.folder.canonicalize()?;
         let strays = |path: &&PathBuf| !path.canonicalize().is_ok_and(|it| it.starts_with(&root));
         let strays = Vec::from_iter(self.links.iter().map(|(path, _)| path).filter(strays));
@@ -129,7 +134,8 @@ impl Unpacker<'_> {
     }
 }
 
-/// Fails once more has been read than the cell allows.
+/// A reader that subtracts what it reads from the budget in the cell, and fails once that is
+/// overdrawn.
 struct Rationed<'a, R>(R, &'a Cell<u64>);
 
 impl<R: Read> Read for Rationed<'_, R> {
@@ -140,7 +146,8 @@ impl<R: Read> Read for Rationed<'_, R> {
     }
 }
 
-/// The folder is new, so whatever is in an entry's way came from the archive too.
+/// Rewords the error for an entry whose path is taken. The folder is new, so whatever is in the way
+/// came from the archive too.
 fn name_clash(error: io::Error, name: &Path) -> io::Error {
     match error.kind() {
         io::ErrorKind::AlreadyExists | io::ErrorKind::NotADirectory => {

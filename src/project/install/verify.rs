@@ -1,5 +1,5 @@
-//! What a Puppetfile's own text cannot show: that its commits are those of the listed refs, and
-//! that its modules have what they need.
+//! Verifies what a Puppetfile's own text cannot show: that its commits are those of the listed
+//! refs, and that its modules have their dependencies.
 
 use std::collections::HashSet;
 
@@ -13,11 +13,13 @@ use super::spec::{Spec, Wanted};
 use crate::model::{Error, Result, kind};
 use crate::project::{Location, Metadata};
 
-/// Of a commit's id. A shorter ref may well be a tag's name.
+/// The shortest ref that is taken for the start of a commit's id. A shorter one may well be a tag's
+/// name.
 const MIN_ABBREVIATION: usize = 7;
 
-/// Looks up the refs of commits that Volley did not pin. One that is not its ref's is dropped from
-/// a managed file, and refused in any other. Gives the others, as each module's name and its ref.
+/// Checks each commit that Volley did not pin against the ref that the project lists. A commit that
+/// is not from its ref is dropped from a managed file, and refused in any other. Returns the name
+/// and the ref of each module that was confirmed.
 pub async fn commits<'a>(
     file: &mut Puppetfile,
     specs: &'a [Spec],
@@ -53,7 +55,8 @@ pub async fn commits<'a>(
     Ok(confirmed)
 }
 
-/// In words, what the listed modules need, and those in turn, that the pins do not give them.
+/// Returns a message for each dependency of the listed modules, direct or not, that the pins do not
+/// meet.
 pub fn unmet_needs(specs: &[Spec], pins: &[Pinned]) -> Vec<String> {
     let is_listed =
         |pin: &Pin, resolve| specs.iter().any(|it| it.resolve == resolve && pin.satisfies(it));

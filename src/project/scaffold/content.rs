@@ -1,4 +1,4 @@
-//! A new task or plan of the project's own.
+//! Prepares the files of a new task or plan in the project.
 
 use std::path::{Path, PathBuf};
 
@@ -7,6 +7,7 @@ use crate::model::{Error, ErrorKind, Json, Result, Workstation, is_identifier, k
 use crate::project::install::quote;
 use crate::project::{Location, Module, Project};
 
+/// Prepares a new task: a shell script, its metadata, and optionally a PowerShell script.
 pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Scaffold> {
     let (name, stem) = locate(project, "task", name)?;
     if stem.contains('/') {
@@ -37,6 +38,7 @@ pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Scaf
     Ok(Scaffold { name, path, files })
 }
 
+/// Prepares a new plan in YAML or in the Puppet language. With `script`, the plan runs that script.
 pub fn plan(
     project: &Project,
     name: &str,
@@ -61,7 +63,8 @@ pub fn plan(
     Ok(Scaffold { name, files: vec![(path.clone(), text)], path })
 }
 
-/// The whole name, and its file's path without an extension. One word alone is the project's.
+/// Returns the full name of a new task or plan, and its file's path without an extension. A name of
+/// one word is put in the project's namespace.
 fn locate(project: &Project, noun: &str, name: &str) -> Result<(String, String)> {
     let own = project.config.name.as_ref().ok_or_else(|| {
         let (msg, hint) = if project.has_file() {
@@ -96,7 +99,8 @@ fn exists(kind: ErrorKind, name: &str, path: &Path) -> Error {
         .hint("edit that file, or choose another name")
 }
 
-/// A path from the working directory would lead nowhere when the plan is run from another.
+/// Returns a reference to the script that works from any working directory, which a relative path
+/// would not.
 fn lasting_reference(project: &Project, script: &str, workstation: &Workstation) -> Result<String> {
     let (found, reported) = project.modules.find_file(script, workstation)?;
     if !found.is_file() {
@@ -116,7 +120,7 @@ fn lasting_reference(project: &Project, script: &str, workstation: &Workstation)
     Ok(in_module.unwrap_or(local).display().to_string())
 }
 
-/// A YAML scalar that stands for exactly this text in a `syntax: jinja` plan.
+/// Returns a YAML scalar that stands for exactly this text in a `syntax: jinja` plan.
 fn jinja_text(text: &str) -> String {
     Json::from(text.replace('{', "{{ '{' }}")).to_string()
 }

@@ -1,4 +1,4 @@
-//! A new project.
+//! Prepares the files of a new project.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use crate::yaml::is_plain_text;
 const RENAME: &str = "give it a name of lower-case letters, digits and underscores: \
                       `volley project init NAME`";
 
-/// An inventory or a .gitignore that is there already is kept.
+/// Prepares a new project in `root`. An inventory or a .gitignore that is there already is kept.
 pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Scaffold> {
     let markers = [PROJECT_FILE, "Boltdir", "bolt.yaml"];
     if let Some(marker) = markers.into_iter().find(|it| is_taken(&root.join(it))) {
@@ -48,6 +48,8 @@ pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Sc
     Ok(Scaffold { name, path: root.into(), files })
 }
 
+/// Returns the project's name, which by default comes from its folder's. Fails if it is not valid,
+/// or would hide a module.
 fn checked_name(root: &Path, given: Option<&str>) -> Result<String> {
     let folder = root.file_name().unwrap_or_default().to_string_lossy();
     let name =
@@ -66,7 +68,8 @@ fn checked_name(root: &Path, given: Option<&str>) -> Result<String> {
     Err(Error::new(kind::VALIDATION, fault).hint(RENAME))
 }
 
-/// In quotes if YAML would read it as anything else, as it would `no`.
+/// Returns the text as a YAML scalar, in quotes if it would otherwise be read as anything else, as
+/// `no` would.
 fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(char::is_alphanumeric)
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-/".contains(c))

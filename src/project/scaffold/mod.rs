@@ -1,4 +1,4 @@
-//! The first files of a project, a task or a plan. Nothing that exists is ever overwritten.
+//! Writes the first files of a project, a task or a plan. Nothing that exists is ever overwritten.
 
 mod content;
 mod init;
@@ -14,11 +14,12 @@ pub use init::project;
 use super::install::unwritable;
 use crate::model::Result;
 
-/// What is about to be written.
+/// The files of a new project, task or plan, which have not been written yet.
 pub struct Scaffold {
     pub name: String,
-    /// The project's folder, or the file that the task or plan is best known by.
+    /// The project's folder, or the main file of the task or plan.
     pub path: PathBuf,
+    /// The path and the text of each file.
     pub files: Vec<(PathBuf, String)>,
 }
 
@@ -36,6 +37,7 @@ impl Scaffold {
     }
 }
 
+/// Writes a new file, and adds it to `created` as soon as it exists.
 fn create<'a>(path: &'a Path, text: &str, made: &mut Vec<&'a Path>) -> io::Result<()> {
     path.parent().map(fs::create_dir_all).transpose()?;
     let mode = if text.starts_with("#!") { 0o777 } else { 0o666 };
@@ -44,7 +46,7 @@ fn create<'a>(path: &'a Path, text: &str, made: &mut Vec<&'a Path>) -> io::Resul
     file.write_all(text.as_bytes())
 }
 
-/// A link that leads nowhere counts.
+/// Returns whether anything is at the path, even a link that leads nowhere.
 fn is_taken(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
 }

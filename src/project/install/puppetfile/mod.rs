@@ -1,5 +1,5 @@
-//! The Puppetfile, which pins each module. Bolt reads what is written here, and the other way
-//! round.
+//! Reads and writes the Puppetfile, which pins each module. Bolt can read what Volley writes, and
+//! Volley what Bolt writes.
 
 mod parse;
 mod tokens;
@@ -14,22 +14,26 @@ use crate::model::{Result, Span, Warning};
 use crate::project::read_source;
 
 pub const NAME: &str = "Puppetfile";
-/// A file of a later format does not start so, and is never rewritten unasked.
+/// The first line of a Puppetfile that Volley wrote. A file of a later format starts differently,
+/// and so is never rewritten unasked.
 const OUR_HEADING: &str = "# This Puppetfile is managed by Volley, format 1. Do not edit.";
 const BOLTS_HEADING: &str = "# This Puppetfile is managed by Bolt.";
+/// The start of the comment that holds a pin's `Note`.
 const NOTE: &str = "# volley:";
 
+/// The contents of a Puppetfile, which serves as the project's lock file.
 #[derive(Clone, Default)]
 pub struct Puppetfile {
     pub pins: Vec<Pin>,
-    /// Whether a tool wrote it.
+    /// Whether Volley or Bolt wrote the file, so that it may be rewritten.
     pub is_managed: bool,
-    /// The `forge` line, if it names another Forge than the public one.
+    /// The place of the `forge` line, if that names another Forge than the public one.
     pub private_forge: Option<Span>,
     pub warnings: Vec<Warning>,
 }
 
 impl Puppetfile {
+    /// Reads the file, or returns `None` if it does not exist.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         if !path.exists() {
             return Ok(None);
@@ -39,11 +43,12 @@ impl Puppetfile {
         Ok(Some(Self { is_managed, ..parse::parse(&source)? }))
     }
 
+    /// Returns the pin that satisfies an entry of the project's list, if there is one.
     pub fn pin_for(&self, spec: &Spec) -> Option<&Pin> {
         self.pins.iter().find(|pin| pin.satisfies(spec))
     }
 
-    /// Whether it was written for this very list, as far as it says.
+    /// Returns whether the file was written for exactly this list of modules, as far as it shows.
     pub fn is_for(&self, specs: &[Spec]) -> bool {
         let is_pinned = |spec: &Spec| {
             self.pin_for(spec).is_some_and(|pin| {
@@ -56,6 +61,7 @@ impl Puppetfile {
     }
 }
 
+/// Returns whether a pin's git address has the same credentials as the list's entry.
 fn has_login_of(pin: &Pin, spec: &Spec) -> bool {
     match (&pin.origin, &spec.wanted) {
         (Origin::Git { remote, .. }, Wanted::Git { remote: wanted, .. }) => {
@@ -65,6 +71,7 @@ fn has_login_of(pin: &Pin, spec: &Spec) -> bool {
     }
 }
 
+/// Returns the text of a Puppetfile with these pins.
 pub fn render<'a>(pins: impl Iterator<Item = &'a Pin>) -> String {
     let mut text = format!(
         "{OUR_HEADING}\n\
@@ -114,7 +121,7 @@ fn read_note(comment: &str) -> Option<Note> {
     })
 }
 
-/// Ruby and the Puppet language agree on single quotes.
+/// Puts text in single quotes, on which Ruby and the Puppet language agree.
 pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
 }

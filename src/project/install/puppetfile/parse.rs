@@ -1,4 +1,4 @@
-//! Reads a Puppetfile's statements as r10k, which Bolt installs with, would.
+//! Reads a Puppetfile's statements as r10k would, which is what Bolt installs modules with.
 
 use std::sync::Arc;
 
@@ -13,9 +13,10 @@ use crate::project::install::pin::{Origin, Pin};
 use crate::project::install::remote::{self, Remote};
 use crate::project::install::spec::refuse_twins;
 
+/// A token, and its place in the file.
 type Placed = (Token, Span);
 
-/// In the order in which they count.
+/// The keys that name a git ref or a version, in order of precedence.
 const REFERENCE_KEYS: [&str; 6] = ["ref", "commit", "tag", "branch", "version", "default_branch"];
 const OTHER_KEYS: [&str; 5] = ["git", "source", "type", "local", "exclude_spec"];
 
@@ -56,7 +57,7 @@ fn is_public_forge(address: &str) -> bool {
     host.is_some_and(|host| host.ends_with(".puppet.com") || host.ends_with(".puppetlabs.com"))
 }
 
-/// What follows a module's name. A lone value is its `version`.
+/// The keys and values that follow a module's name in a `mod` line. A lone value is its `version`.
 struct Options<'a>(Vec<(&'a str, &'a Placed)>);
 
 impl<'a> Options<'a> {
@@ -85,7 +86,7 @@ impl<'a> Options<'a> {
             match &value.0 {
                 Token::Text(_) => options.push((key, value)),
                 Token::Word(word) if word == "true" => options.push((key, value)),
-                // These say no more than if they were left out.
+                // These values mean the same as leaving the option out.
                 Token::Word(word) if word == "false" => {}
                 Token::Symbol(word) if word == "latest" || word == "control_branch" => {}
                 _ => return Err(not_understood(&value.1)),
@@ -111,6 +112,7 @@ fn check_key(key: &str, place: &Span) -> Result<()> {
     Err(Error::new(kind::PUPPETFILE, msg).at(place).hint(hint))
 }
 
+/// Works out where the module of a `mod` line comes from.
 fn origin(title: &str, place: &Span, options: &Options) -> Result<Origin> {
     let misnamed = |hint| {
         Error::new(kind::PUPPETFILE, format!("'{title}' is not a module's name"))

@@ -1,23 +1,28 @@
-//! Cuts a Puppetfile into statements. It is Ruby, of which only plain calls are understood.
+//! Splits a Puppetfile into statements. The file is Ruby, of which only plain calls are understood.
 
 use std::sync::Arc;
 
 use crate::model::{Error, Result, Source, Span, kind};
 
+/// One token of the subset of Ruby that is understood.
 #[derive(PartialEq)]
 pub enum Token {
+    /// A bare word, such as `mod` or `true`.
     Word(String),
+    /// A quoted string.
     Text(String),
+    /// A symbol, such as `:latest`.
     Symbol(String),
-    /// `key:`, `'key':`, `:key =>` or `'key' =>`.
+    /// A key, written as `key:`, `'key':`, `:key =>` or `'key' =>`.
     Key(String),
     Comma,
 }
 
+/// The tokens of one call, which may span several lines.
 #[derive(Default)]
 pub struct Statement {
     pub tokens: Vec<(Token, Span)>,
-    /// The one on its last line.
+    /// The comment on the statement's last line.
     pub comment: String,
 }
 
@@ -68,7 +73,8 @@ pub fn statements(source: &Arc<Source>) -> Result<Vec<Statement>> {
             _ if first.is_whitespace() => {}
             _ => {
                 let (token, taken) = token(rest).ok_or_else(|| not_understood(&span(length)))?;
-                (length, count) = (taken, count + 1);
+                length = taken;
+                count += 1;
                 source.check_values(count)?;
                 current.tokens.push((token, span(length)));
             }
@@ -82,7 +88,7 @@ pub fn statements(source: &Arc<Source>) -> Result<Vec<Statement>> {
     Ok(all)
 }
 
-/// The token that the text starts with, and its length.
+/// Returns the token that the text starts with, and its length.
 fn token(text: &str) -> Option<(Token, usize)> {
     let word = |text: &str| -> String {
         text.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').collect()
@@ -109,6 +115,8 @@ fn token(text: &str) -> Option<(Token, usize)> {
     }
 }
 
+/// Returns the value and the length of the string that the text starts with. Returns `None` if the
+/// string is not closed, or needs Ruby to be evaluated.
 fn quoted(text: &str, quote: char) -> Option<(String, usize)> {
     let (mut value, mut rest) = (String::new(), text.char_indices().skip(1).peekable());
     loop {

@@ -1,4 +1,4 @@
-//! Words the reason why no set of versions fits.
+//! Explains why no set of versions fits.
 
 use std::rc::Rc;
 
@@ -11,16 +11,21 @@ use crate::project::install::forge::Release;
 
 const VERSIONS_SHOWN: usize = 8;
 
+/// The reason why the search for versions failed.
 pub enum Conflict {
-    /// The demands on one folder, and the releases that there are for it.
+    /// No release meets all the demands on one module, or none does so together with the other
+    /// choices.
     Among {
         demands: Vec<Demand>,
+        /// The versions that are available.
         versions: Vec<Version>,
-        /// The newest deleted one that would do, or that was the last there was.
+        /// The newest withdrawn version that would meet the demands. If no version is available, it
+        /// is the newest withdrawn one of all.
         withdrawn: Option<Version>,
     },
-    /// With the version of a module from git.
+    /// A demand rules out this version, which a module from git has.
     Given(Box<Demand>, Version),
+    /// A release's list of dependencies cannot be read. The text says why.
     Malformed(String),
 }
 
@@ -39,7 +44,8 @@ impl Conflict {
         }
     }
 
-    /// Whether it can be understood by itself, without the choices that were made before.
+    /// Returns whether the conflict can be understood by itself, without the choices made before
+    /// it.
     pub fn is_plain(&self) -> bool {
         match self {
             Self::Among { demands, versions, .. } => demands.first().is_none_or(|first| {
@@ -77,6 +83,7 @@ fn asked(demand: &Demand) -> String {
     format!("{} needs {}", demand.by.as_ref().map_or(PROJECT_FILE, |by| &by.1), demand.need)
 }
 
+/// Returns the message and the hint for a `Conflict::NoRelease`.
 fn describe(
     demands: &[Demand],
     mut versions: Vec<Version>,

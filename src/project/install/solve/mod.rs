@@ -1,7 +1,7 @@
 //! Chooses one release of each module, so that every demand is met.
 //!
-//! It tries the likeliest release first. At a dead end it goes back to the latest choice that had
-//! a part in it, passing over those that had none.
+//! The search tries the preferred release first. At a dead end it goes back to the latest choice
+//! that had a part in the conflict, and skips those that had none.
 
 mod conflict;
 #[cfg(test)]
@@ -21,40 +21,49 @@ use conflict::Conflict;
 
 const MAX_MODULES: usize = 1000;
 const MAX_STEPS: usize = 100_000;
-/// Between these, an interrupt is seen.
+/// The search yields after this many steps, so that an interrupt is noticed.
 const STEPS_AT_ONCE: usize = 1000;
 
+/// A requirement on a module, together with who has it.
 #[derive(Clone)]
 pub struct Demand {
     pub need: Need,
-    /// The module that makes it, as its folder and as it is shown. Otherwise the project does.
+    /// The module that has the requirement, as its folder's name and its label for messages. It is
+    /// `None` if the project itself does.
     pub by: Option<(String, String)>,
+    /// The entry of the project's list that an error should point at.
     pub place: Option<Span>,
 }
 
+/// The input of the solver: what is required, and what is already decided or preferred.
 #[derive(Default)]
 pub struct Problem {
-    /// The project's come first.
+    /// The demands to meet, with the project's own first.
     pub demands: Vec<Demand>,
-    /// Modules that are settled already. One without a version meets any demand.
+    /// The modules that are settled already, by folder. One without a version meets any demand.
     pub given: HashMap<String, Option<Version>>,
-    /// Versions to keep where that can be done.
+    /// The versions to keep where that is possible.
     pub pinned: Vec<(ForgeName, Version)>,
 }
 
+/// The release that the solver has chosen for one module.
 pub struct Choice {
     pub name: ForgeName,
     pub release: Rc<Release>,
+    /// The modules that depend on this one, and the project's file if that lists it.
     pub wanted_by: Vec<String>,
 }
 
+/// A point at which the search cannot go on, and what it must undo to get past it.
 struct DeadEnd {
     conflict: Conflict,
-    /// The modules whose choice led here.
+    /// The modules whose chosen releases led to the conflict.
     culprits: BTreeSet<String>,
 }
 
 impl Problem {
+    /// Chooses the releases, or fails with the clearest conflict. `releases` lists those of one
+    /// module.
     pub async fn solve(
         &self,
         releases: impl AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>,
@@ -79,12 +88,13 @@ impl Problem {
         Ok(search.chosen.iter().map(choice).collect())
     }
 
+    /// Returns the version of a module that should be kept, if there is one.
     pub fn pin(&self, name: &ForgeName) -> Option<&Version> {
         self.pinned.iter().find(|(pinned, _)| pinned == name).map(|(_, version)| version)
     }
 }
 
-/// The likeliest release, with no thought for other modules.
+/// Chooses the preferred release that meets one requirement, ignoring all other modules.
 pub fn alone(
     need: &Need,
     releases: Vec<Rc<Release>>,
@@ -97,12 +107,13 @@ pub fn alone(
     })
 }
 
-/// One that has been deleted is, only if it is pinned.
+/// Returns whether a release may be chosen. One that has been deleted may be only if it is pinned.
 fn is_on_offer(release: &Release, pin: Option<&Version>) -> bool {
     !release.is_deleted || Some(&release.version) == pin
 }
 
-/// The pinned one; then the newest; pre-releases last.
+/// Sorts the available releases by preference: the pinned one, then the newest, with pre-releases
+/// last.
 fn likeliest_first(mut releases: Vec<Rc<Release>>, pin: Option<&Version>) -> Vec<Rc<Release>> {
     releases.retain(|it| is_on_offer(it, pin));
     releases.sort_by_cached_key(|it| {
@@ -111,17 +122,18 @@ fn likeliest_first(mut releases: Vec<Rc<Release>>, pin: Option<&Version>) -> Vec
     releases
 }
 
-/// Whether a release of this name meets all the demands on its folder. What the project lists
-/// stands in for another owner's module, as a fork does.
+/// Returns whether a release of this name meets all the demands on its folder. A module that the
+/// project lists stands in for another owner's module, as a fork does.
 fn meets(demands: &[Demand], name: &ForgeName, version: &Version) -> bool {
     let is_listed = demands.iter().any(|it| it.by.is_none());
     demands.iter().all(|it| it.need.admits(version) && (is_listed || it.need.name == *name))
 }
 
+/// The state of a backtracking search for versions.
 struct Search<'a, F> {
     problem: &'a Problem,
     releases: F,
-    /// The problem's, and then those of each choice.
+    /// The problem's demands, followed by those of each choice so far.
     demands: Vec<Demand>,
     chosen: Vec<(ForgeName, Rc<Release>)>,
     steps: usize,
@@ -136,7 +148,8 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
         self.chosen.iter().find(|(name, _)| name.short == short)
     }
 
-    /// Pinned modules go first, so that a newcomer has to fit them and not they it.
+    /// Returns the next module that needs a choice. Pinned modules go first, so that a new module
+    /// has to fit them, and not the other way round.
     fn next_open(&self) -> Option<&str> {
         let names = self.demands.iter().map(|it| &it.need.name);
         let mut open = names.filter(|name| {
@@ -146,7 +159,7 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
         pinned.or_else(|| open.next()).map(|name| name.short.as_str())
     }
 
-    /// Makes all the remaining choices, or none.
+    /// Makes all the remaining choices and returns `None`, or makes none and returns the dead end.
     async fn descend(&mut self) -> Result<Option<DeadEnd>> {
         let demands = self.next_open().map(|short| self.on(short)).unwrap_or_default();
         let Some(name) = demands.first().map(|it| it.need.name.clone()) else { return Ok(None) };
@@ -169,6 +182,8 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
         Ok(Some(DeadEnd { conflict, culprits }))
     }
 
+    /// Chooses `release` and goes on from there. At a dead end, undoes the choice and returns the
+    /// dead end.
     async fn attempt(
         &mut self,
         name: &ForgeName,
@@ -206,7 +221,8 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
         Ok(end)
     }
 
-    /// The first of the demands from this one on that what is settled does not meet.
+    /// Returns a dead end for the first demand, from the index `from` on, that a settled or chosen
+    /// module does not meet.
     async fn clash(&self, from: usize) -> Result<Option<DeadEnd>> {
         for demand in &self.demands[from..] {
             let short = &demand.need.name.short;
