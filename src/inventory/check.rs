@@ -33,7 +33,9 @@ impl Inventory {
     /// targets may be missing. The plugin host in `inputs` must refuse all its work with
     /// `UNDETERMINED`.
     pub fn sketch(mut inputs: Inputs) -> Result<(Self, Errors)> {
-        inputs.document.iter_mut().for_each(drop_fetched_credentials);
+        if let Some(document) = &mut inputs.document {
+            drop_fetched_credentials(document);
+        }
         let mut gaps = Some(Errors::default());
         let inventory = Self::read(inputs, &mut gaps)?;
         inventory.resolver.run_no_commands();
@@ -60,10 +62,8 @@ impl Inventory {
                             "leave such targets out of selections, or reach them by ssh or winrm",
                         );
                         let place = self.resolver.transport_place(&index, id);
-                        findings.warn_from_error(
-                            UNSUPPORTED_TRANSPORT,
-                            place.iter().fold(error, Error::at),
-                        );
+                        findings
+                            .warn_from_error(UNSUPPORTED_TRANSPORT, error.at_if(place.as_ref()));
                     }
                 }
                 Err(error) => match error.details.get(ansible::UNSUPPORTED_CONNECTION) {

@@ -101,10 +101,14 @@ impl Inventory {
             Error::new(kind::INVENTORY, "a target needs a 'name' or a 'uri'")
                 .hint("add uri => HOST")
         };
-        let (mut index, address) =
-            (self.index(), uri.map(|uri| Uri::parse(uri, None)).transpose()?);
+        let mut index = self.index();
+        let address = uri.map(|uri| Uri::parse(uri, None)).transpose()?;
         // A target with a `config` may be a remote one, whose address only its tasks interpret.
-        address.iter().filter(|_| config.is_empty()).try_for_each(Uri::require_host)?;
+        if let Some(address) = &address
+            && config.is_empty()
+        {
+            address.require_host()?;
+        }
         let known = index.hosts.len();
         let id = index.host(name.or(uri).ok_or_else(unnamed)?)?;
         let Host { name, aliases, groups, adhoc, tentative, .. } =
@@ -130,9 +134,13 @@ impl Inventory {
         let id = index.refer(&target.name, None)?;
         let edits = &mut index.hosts[id].edits;
         match edit {
-            Edit::Var(name, value) => drop(edits.vars.insert(name, value)),
+            Edit::Var(name, value) => {
+                edits.vars.insert(name, value);
+            }
             Edit::Facts(facts) => overlay(&mut edits.facts, facts),
-            Edit::Feature(name, is_on) => _ = edits.features.insert(name, is_on),
+            Edit::Feature(name, is_on) => {
+                edits.features.insert(name, is_on);
+            }
             Edit::Config(config) => overlay(&mut edits.config, self.checked(config)?),
             Edit::Alias(alias) => {
                 index.claim(&alias, Name::Alias(id))?;
@@ -169,7 +177,8 @@ impl Inventory {
     /// Returns a target's variables. Those that a plan has set are as it gave them, secrets
     /// included.
     pub fn vars(&self, target: &Arc<Target>) -> Hash {
-        let (current, index) = (self.current(target), self.index());
+        let current = self.current(target);
+        let index = self.index();
         let edited = match index.names.get(&target.name) {
             Some(&Name::Host(id)) => index.hosts[id].edits.vars.clone(),
             _ => Hash::new(),

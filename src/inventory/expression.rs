@@ -38,9 +38,12 @@ impl<'a> Term<'a> {
 
 /// Splits an expression into its terms. `is_name` says whether a word is a name in the inventory.
 pub fn terms<'a>(expression: &'a str, is_name: impl Fn(&str) -> bool) -> Vec<Term<'a>> {
-    let split = |piece: &'a str| match is_joined_by_colons(piece, &is_name) {
-        true => Vec::from_iter(piece.split(':')),
-        false => vec![piece],
+    let split = |piece: &'a str| {
+        if is_joined_by_colons(piece, &is_name) {
+            Vec::from_iter(piece.split(':'))
+        } else {
+            vec![piece]
+        }
     };
     pieces(expression).flat_map(split).map(Term::new).collect()
 }

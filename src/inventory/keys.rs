@@ -98,7 +98,9 @@ pub fn config_definitions() -> Json {
         let keys = options::keys(name);
         let shape = if keys.is_empty() { ANY_MAP } else { Defined(name) };
         config.push(key(name, shape, "The options of this transport."));
-        definitions.extend((!keys.is_empty()).then(|| (name.to_owned(), SCHEMA.object(&keys))));
+        if !keys.is_empty() {
+            definitions.insert(name.to_owned(), SCHEMA.object(&keys));
+        }
     }
     definitions.insert("config".into(), SCHEMA.object(&config));
     definitions.into()

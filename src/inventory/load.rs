@@ -37,7 +37,9 @@ pub fn load(
                 tolerate(mistakes, found.map_err(|error| error.at(&node.span)))?
             }
         };
-        host.into_iter().for_each(|host| index.enrol(host, group));
+        if let Some(host) = host {
+            index.enrol(host, group);
+        }
     }
     Ok(index)
 }
@@ -76,7 +78,9 @@ impl Loader<'_> {
     /// Adds a group and returns its id. A check passes no name for a group whose name is wrong.
     fn add_group(&mut self, name: Option<&str>, parent: Option<usize>) -> Result<usize> {
         let id = self.index.groups.len();
-        name.map_or(Ok(()), |name| self.index.claim(name, Name::Group(id)))?;
+        if let Some(name) = name {
+            self.index.claim(name, Name::Group(id))?;
+        }
         self.index.groups.push(Group {
             name: name.unwrap_or_default().to_owned(),
             parents: Vec::from_iter(parent),
@@ -109,8 +113,10 @@ impl Loader<'_> {
                 return Err(invalid(msg, &group).hint("flatten them"));
             }
             let named = self.add_named_group(&group, id);
-            let child = tolerate(self.mistakes, named)?
-                .map_or_else(|| self.add_group(None, Some(id)), Ok)?;
+            let child = match tolerate(self.mistakes, named)? {
+                Some(child) => child,
+                None => self.add_group(None, Some(id))?,
+            };
             let read = self.read_group(child, &group, depth + 1);
             tolerate(self.mistakes, read)?;
         }
@@ -129,7 +135,9 @@ impl Loader<'_> {
             let value = node.get(key).map(|value| self.references.resolve(value)).transpose()?;
             Ok(value.filter(|value| !value.is_null()))
         };
-        let (name, uri, alias) = (field("name")?, field("uri")?, field("alias")?);
+        let name = field("name")?;
+        let uri = field("uri")?;
+        let alias = field("alias")?;
         let Some(name) = name.as_ref().or(uri.as_ref()) else {
             return Err(
                 invalid("a target needs a 'name' or a 'uri'", &node).hint("add `uri: HOST`")
@@ -222,9 +230,10 @@ impl Loader<'_> {
     /// Returns the items of a group's list, with the lists that plugins return spliced in.
     fn items(&mut self, group: &Node, key: &str) -> Result<Vec<Node>> {
         let Some(list) = group.get(key) else { return Ok(Vec::new()) };
-        let parts = match is_reference(list) {
-            true => Ok(std::slice::from_ref(list)),
-            false => list.list(&format!("'{key}'")),
+        let parts = if is_reference(list) {
+            Ok(std::slice::from_ref(list))
+        } else {
+            list.list(&format!("'{key}'"))
         };
         let mut items = Vec::new();
         for part in tolerate(self.mistakes, parts)?.unwrap_or_default() {

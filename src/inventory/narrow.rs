@@ -85,9 +85,10 @@ fn evaluate(index: &Index, expression: &str) -> HashSet<usize> {
     let named = |term: &Term| find(index, term.text).and_then(Result::ok).unwrap_or_default();
     let (additions, filters): (Vec<_>, Vec<_>) =
         terms_of(index, expression).into_iter().partition(|term| term.operator == Operator::Add);
-    let mut matched: HashSet<usize> = match additions.is_empty() && !filters.is_empty() {
-        true => (0..index.hosts.len()).collect(),
-        false => additions.iter().flat_map(named).collect(),
+    let mut matched: HashSet<usize> = if additions.is_empty() && !filters.is_empty() {
+        (0..index.hosts.len()).collect()
+    } else {
+        additions.iter().flat_map(named).collect()
     };
     for term in filters {
         let named = HashSet::<usize>::from_iter(named(&term));

@@ -201,9 +201,10 @@ pub fn refuse_decisive(unknown: &Error) -> Result<()> {
     if let Some((_, meant)) = HABITS.iter().find(|(habit, _)| *habit == key) {
         return Err(unknown.clone().hint(format!("the transport's option is named '{meant}'")));
     }
-    match DECISIVE_KEYS.contains(&key) || yaml::is_slip_for(key, &DECISIVE_KEYS) {
-        true => Err(unknown.clone()),
-        false => Ok(()),
+    if DECISIVE_KEYS.contains(&key) || yaml::is_slip_for(key, &DECISIVE_KEYS) {
+        Err(unknown.clone())
+    } else {
+        Ok(())
     }
 }
 

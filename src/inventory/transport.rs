@@ -91,7 +91,9 @@ pub fn ssh(
             options.texts("mac-algorithms")?,
         ],
     };
-    if let (Some(command), None) = (options.get("ssh-command"), options.get("native-ssh")) {
+    if let Some(command) = options.get("ssh-command")
+        && options.get("native-ssh").is_none()
+    {
         return Err(Error::new(kind::VALIDATION, "'ssh-command' is used only with `native-ssh`")
             .at(&command.span)
             .hint(
@@ -110,8 +112,8 @@ pub fn ssh(
             settings.as_ref().and_then(|it| it.number("connecttimeout")).filter(|it| *it > 0);
         given.usual_timeout = configured.map_or(timeout, Duration::from_secs);
         let user = user.unwrap_or(&workstation.user);
-        let (command, destination) =
-            (native_command(options, &given, user)?, format!("{user}@{}", given.host));
+        let command = native_command(options, &given, user)?;
+        let destination = format!("{user}@{}", given.host);
         native = Some(NativeSsh { command, destination, is_shared });
         let port = settings.map(|it| it.port()).or(given.port);
         given = Given { user: Some(user), port, jumps: None, load_config: false, ..given };

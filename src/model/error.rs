@@ -65,7 +65,10 @@ impl Error {
 
     /// Sets the hint if one is given, and otherwise keeps the present one.
     pub fn hint_if(self, hint: Option<String>) -> Self {
-        hint.into_iter().fold(self, Self::hint)
+        match hint {
+            Some(hint) => self.hint(hint),
+            None => self,
+        }
     }
 
     /// Sets the place of this error and of its `others`, except where a more exact one is already
@@ -75,6 +78,14 @@ impl Error {
             error.0.place.get_or_insert_with(|| place.clone());
             error
         })
+    }
+
+    /// Like `at`, if a place is given.
+    pub fn at_if(self, place: Option<&Span>) -> Self {
+        match place {
+            Some(place) => self.at(place),
+            None => self,
+        }
     }
 
     /// Attaches further errors, flattening any `others` that they have.

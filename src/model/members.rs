@@ -71,7 +71,9 @@ impl TargetResult {
     /// Returns the same data as `to_data`, but unknown parts stay unknown.
     pub(super) fn data(&self) -> Value {
         let mut data = Value::from(self.to_data());
-        if let (Value::Hash(entries), false) = (&mut data, self.unknown.is_empty()) {
+        if let Value::Hash(entries) = &mut data
+            && !self.unknown.is_empty()
+        {
             entries.insert("value".into(), self.fields().into_data());
         }
         data

@@ -25,9 +25,10 @@ impl TryFrom<String> for Receipt {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        match !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            true => Ok(Self(text)),
-            false => Err("a receipt has only letters and digits"),
+        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            Ok(Self(text))
+        } else {
+            Err("a receipt has only letters and digits")
         }
     }
 }

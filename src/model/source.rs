@@ -115,7 +115,8 @@ impl Span {
     /// Returns the line and the column at which the span starts. Both count from 1, and the column
     /// counts characters.
     pub fn line_column(&self) -> (usize, usize) {
-        let (text, start) = (self.source.text.as_bytes(), self.range.start);
+        let text = self.source.text.as_bytes();
+        let start = self.range.start;
         let milestones = self.source.milestones.get_or_init(|| {
             let passed = text.chunks(STRIDE).scan((1, 1), |place, chunk| {
                 *place = advance(*place, chunk);

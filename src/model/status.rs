@@ -12,7 +12,7 @@ pub enum ActionKind {
     Task,
     Upload,
     Download,
-    /// Closes the connection to the target, and waits until a new one can be made.
+    /// Logs in to the target again, on a new connection.
     Reconnect,
     /// Takes the target through all the steps of a rollout.
     Rollout,

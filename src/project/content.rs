@@ -102,10 +102,11 @@ impl Module {
             ("types", "pp") => ContentKind::Type,
             _ => return Ok(None),
         };
-        match is_named {
-            true => Ok(Some((sort, self.qualify(stem)))),
-            false => Err("its name may have only lower-case letters, digits and underscores, and \
-                 starts with a letter"),
+        if is_named {
+            Ok(Some((sort, self.qualify(stem))))
+        } else {
+            Err("its name may have only lower-case letters, digits and underscores, and \
+                 starts with a letter")
         }
     }
 }

@@ -28,7 +28,9 @@ impl Modules {
             return Ok(());
         };
         let stale = install::stale(list, &self.project_root).unwrap_or_default();
-        Errors::gather::<()>(stale.into_iter().map(|error| Err(error.hint(INSTALL)))).map(drop)
+        let mut errors = Errors::default();
+        errors.extend(stale.into_iter().map(|error| error.hint(INSTALL)));
+        errors.finish()
     }
 
     /// Returns a hint to install modules, for when nothing was found in the module of this name.

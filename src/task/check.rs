@@ -20,13 +20,15 @@ pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Diag
     };
     let programs = task.implementations.iter().map(|it| it.program.as_ref().map_err(Error::clone));
     if let Err(error) = Errors::gather(programs) {
-        match task.implementations.iter().any(|it| it.program.is_ok()) {
-            true => findings.warn_from_error("invalid_task", error),
-            false => findings.errors.add(error),
+        if task.implementations.iter().any(|it| it.program.is_ok()) {
+            findings.warn_from_error("invalid_task", error)
+        } else {
+            findings.errors.add(error)
         }
     }
     for parameter in task.signature.parameters() {
-        if let (Some(source), Some(error)) = (&source, parameter.wrong_default(kind::INVALID_TASK))
+        if let Some(source) = &source
+            && let Some(error) = parameter.wrong_default(kind::INVALID_TASK)
         {
             let place = yaml::locate(source, &["parameters", &parameter.name, "default"]);
             findings.warn_from_error("invalid_task", error.at(&place));

@@ -64,7 +64,8 @@ impl Task {
 
     /// Returns the first implementation whose requirements the target meets.
     pub fn implementation_for(&self, target: &Target) -> Result<&Implementation> {
-        let (host, remote) = (target.machine(), matches!(target.transport, Transport::Remote(_)));
+        let host = target.machine();
+        let remote = matches!(target.transport, Transport::Remote(_));
         let mut features: Vec<&str> = host.features.iter().map(String::as_str).collect();
         features.push(match host.dialect() {
             Dialect::Posix => "shell",

@@ -66,7 +66,9 @@ impl Program {
     /// Returns the files to send to a target of this dialect.
     pub fn files(&self, dialect: Dialect) -> Vec<FileEntry> {
         let mut files = self.files.clone();
-        if let (Dialect::PowerShell, [executable, ..]) = (dialect, files.as_mut_slice()) {
+        if dialect == Dialect::PowerShell
+            && let Some(executable) = files.first_mut()
+        {
             executable.content = self.for_windows.clone();
         }
         files

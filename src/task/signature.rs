@@ -150,6 +150,7 @@ impl Signature {
         let names = || self.parameters().iter().map(|it| &it.name);
         let strays = mismatches.iter().filter(|it| self.parameter(it.name).is_none());
         let misspelt = Vec::from_iter(strays.filter_map(|it| closest(it.name, names())));
+        // A required parameter that is missing only because it is misspelt needs no error of its own.
         let errors = mismatches
             .iter()
             .filter(|it| {
@@ -227,9 +228,12 @@ impl Signature {
         name: &str,
         place: &impl Fn(&str) -> Option<Span>,
     ) -> Error {
-        let declaration = || match self.source.name.ends_with(".pp") {
-            true => Span::new(&self.source, 0..usize::MAX).narrow(&format!("plan {}", self.name)),
-            false => yaml::locate(&self.source, &["parameters", name, "type"]),
+        let declaration = || {
+            if self.source.name.ends_with(".pp") {
+                Span::new(&self.source, 0..usize::MAX).narrow(&format!("plan {}", self.name))
+            } else {
+                yaml::locate(&self.source, &["parameters", name, "type"])
+            }
         };
         Error::new(kind::PARAMETERS, format!("{} {}:{problems}", self.noun, self.name))
             .at(&place(name).unwrap_or_else(declaration))
@@ -249,7 +253,7 @@ fn refuse_noop(
     }
     let error = Error::new(kind::PARAMETERS, "'_noop' cannot be given as a parameter")
         .hint("use --noop, or `noop: true` on a plan's step");
-    Err(place("_noop").iter().fold(error, Error::at))
+    Err(error.at_if(place("_noop").as_ref()))
 }
 
 /// Refuses `_run_as` on the command line. Only a plan's step reads it, so there it would be

@@ -4,20 +4,22 @@ use crate::model::Span;
 
 /// Returns the hint for a syntax error at `place`.
 pub fn syntax_hint(place: &Span) -> &'static str {
-    let (line, before) = (place.line(), &place.source.text[..place.range().start]);
+    let before = &place.source.text[..place.range().start];
+    let line = place.line();
     let line = line.text();
-    if before.lines().rev().take(3).chain([line]).any(|line| {
+    let has_no_break_space = |line: &str| {
         line.contains(":\u{A0}") || line.trim_start_matches([' ', '-']).starts_with('\u{A0}')
-    }) {
+    };
+    let open_brackets =
+        before.chars().rev().take_while(|c| "[{ ".contains(*c)).filter(|c| *c != ' ').count();
+    if before.lines().rev().take(3).chain([line]).any(has_no_break_space) {
         "there is a no-break space here or just above, as in text copied from a web page; type a \
          plain one"
     } else if line.split('"').skip(1).step_by(2).any(has_wrong_escape) {
         "in double quotes a backslash starts an escape; put a path or a pattern in single quotes"
     } else if line.starts_with("```") {
         "take out the lines of ``` around the text"
-    } else if before.chars().rev().take_while(|c| "[{ ".contains(*c)).filter(|c| *c != ' ').count()
-        > 100
-    {
+    } else if open_brackets > 100 {
         "it is nested too deeply"
     } else if line.trim_start_matches(' ').starts_with('\t') {
         "indent with spaces, not tabs"

@@ -200,7 +200,8 @@ impl<'a> Loader<'a> {
 
     /// Reads the entries of an open map, and merges in those of its `<<` keys.
     fn map(&mut self, span: &mut Span, depth: usize) -> Result<Map> {
-        let (mut map, mut merged) = (Map::new(), Vec::new());
+        let mut map = Map::new();
+        let mut merged = Vec::new();
         while let Some(key) = self.item(span, depth)? {
             let Some(mut value) = self.item(span, depth)? else { break };
             let Some(name) = key.as_typed() else {

@@ -24,7 +24,8 @@ impl Node {
 
     /// Returns the error for a node for which `is_misread_number` holds.
     pub fn misreading(&self) -> Error {
-        let (typed, number) = (self.as_typed().unwrap_or_default(), self.to_json());
+        let typed = self.as_typed().unwrap_or_default();
+        let number = self.to_json();
         Error::new(kind::VALIDATION, format!("{typed} without quotes is the number {number}"))
             .at(&self.span)
             .hint(format!("write '{typed}' to keep it as typed, or {number} for the number"))
@@ -41,11 +42,12 @@ impl Node {
             });
             return inner.collect();
         }
-        let error = match path.iter().any(|key| may_name_a_secret(key)) {
-            true => Error::new(kind::VALIDATION, "without quotes, this is read as another number")
+        let error = if path.iter().any(|key| may_name_a_secret(key)) {
+            Error::new(kind::VALIDATION, "without quotes, this is read as another number")
                 .at(&number.span)
-                .hint("put it in quotes"),
-            false => number.misreading(),
+                .hint("put it in quotes")
+        } else {
+            number.misreading()
         };
         vec![(path.to_vec(), error)]
     }
@@ -177,6 +179,8 @@ impl<'a> Fields<'a> {
 
     /// Fails if the map has any key that is not in `known`.
     pub fn only(self, known: &[&str]) -> Result<Self> {
-        Errors::gather::<()>(self.unknown_keys(known).into_iter().map(Err)).map(|_| self)
+        let mut errors = Errors::default();
+        errors.extend(self.unknown_keys(known));
+        errors.finish().map(|()| self)
     }
 }

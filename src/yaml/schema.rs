@@ -29,7 +29,9 @@ impl Schema {
         let property = |key: &Key| {
             let mut choices = self.choices(key.shape);
             // A key without a value counts as absent.
-            choices.extend((!key.is_required).then(|| json!({"type": "null"})));
+            if !key.is_required {
+                choices.push(json!({"type": "null"}));
+            }
             (key.name.to_owned(), json!({"description": key.about, "anyOf": choices}))
         };
         let required = keys.iter().filter(|key| key.is_required).map(|key| key.name);

@@ -111,7 +111,8 @@ impl Node {
                     ))),
             },
             Shape::List(item) => {
-                let (items, what) = (self.list(what)?.iter(), format!("an item of {what}"));
+                let items = self.list(what)?.iter();
+                let what = format!("an item of {what}");
                 Ok(items.filter_map(|it| it.sift(&what, *item, residue)).collect())
             }
             Shape::Map(item) | Shape::Named(item) => {
@@ -149,9 +150,10 @@ impl Node {
         let advise = |name: &str| Some(format!("did you mean '{}'?", meant(name)?));
         mistakes.extend(self.fields(what)?.misplaced_keys(&known, advise));
         let mend = |(name, entry): (&String, &Entry)| {
-            let meant = match known.contains(&name.as_str()) {
-                true => name.clone(),
-                false => meant(name).filter(|meant| self.get(meant).is_none())?,
+            let meant = if known.contains(&name.as_str()) {
+                name.clone()
+            } else {
+                meant(name).filter(|meant| self.get(meant).is_none())?
             };
             Some((meant, entry.clone()))
         };

@@ -62,10 +62,12 @@ fn names_in(node: &Node) -> Vec<&str> {
 /// with. A variable that only chooses the value, as an index, a condition or a lookup's argument
 /// does, is no secret, and plans may need it.
 fn operands(mut rest: &str) -> Vec<&str> {
-    let (mut names, mut previous) = (Vec::new(), "");
+    let mut names = Vec::new();
+    let mut previous = "";
     // `depth` counts the open brackets. `choosing_at` is the depth at which the current index,
     // condition or lookup began.
-    let (mut depth, mut choosing_at) = (0_usize, None);
+    let mut depth = 0_usize;
+    let mut choosing_at = None;
     while let Some(token) = next_token(&mut rest) {
         let follows_a_value = previous.ends_with(|c| is_name_part(c) || ")]".contains(c))
             && !["else", "or", "and"].contains(&previous);

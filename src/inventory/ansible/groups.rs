@@ -38,7 +38,11 @@ pub fn index(
     }
     builder.index.claim("all", Name::Group(ALL))?;
     let parts = owned(document).swap_remove(PARTS).map(|entry| entry.value.data);
-    for part in if let Some(Data::List(parts)) = parts { parts.to_vec() } else { Vec::new() } {
+    let parts = match parts {
+        Some(Data::List(parts)) => parts.to_vec(),
+        _ => Vec::new(),
+    };
+    for part in parts {
         for (name, entry) in owned(part) {
             builder.read_group(&name, entry)?;
         }
@@ -112,14 +116,19 @@ impl Builder {
     fn group(&mut self, name: &str, place: &Span) -> usize {
         self.drafts.get_index_of(name).unwrap_or_else(|| {
             self.index.groups.push(Group { name: name.into(), ..Group::default() });
-            let (variables, parents) = Default::default();
-            let draft = Draft { place: place.clone(), variables, priority: 1, parents };
+            let draft = Draft {
+                place: place.clone(),
+                variables: Map::new(),
+                priority: 1,
+                parents: IndexMap::new(),
+            };
             self.drafts.insert_full(name.into(), draft).0
         })
     }
 
     fn read_group(&mut self, name: &str, Entry { key, value }: Entry) -> Result<usize> {
-        let (id, what) = (self.group(name, &key), format!("the group {name}"));
+        let id = self.group(name, &key);
+        let what = format!("the group {name}");
         for unknown in value.fields(&what)?.unknown_keys(&GROUP_KEYS) {
             // A misspelt `vars` is an error, since its variables may say where to connect, and as
             // whom.
@@ -141,7 +150,9 @@ impl Builder {
                         self.adopt(id, child, place);
                     }
                     _ if name == PRIORITY => self.drafts[id].priority = priority(&entry.value)?,
-                    _ => drop(self.drafts[id].variables.insert(name, entry)),
+                    _ => {
+                        self.drafts[id].variables.insert(name, entry);
+                    }
                 }
             }
         }
@@ -187,7 +198,9 @@ impl Builder {
                                     ansible_port";
                         host.conflict = Some(at_key(&msg).hint(hint));
                     }
-                    own.extend(variables.entries().next().map(|_| variables.clone()));
+                    if variables.entries().next().is_some() {
+                        own.push(variables.clone());
+                    }
                 }
             }
             if group > UNGROUPED {
@@ -243,18 +256,22 @@ impl Builder {
         let mut depth = 0;
         trail.push(id);
         for (&parent, place) in &self.drafts[id].parents {
-            let refuse = |msg| Err(Error::new(kind::INVENTORY, msg).at(place));
+            let refuse = |msg, hint| Err(Error::new(kind::INVENTORY, msg).at(place).hint(hint));
             if trail.contains(&parent) {
                 let name = &self.index.groups[id].name;
-                return refuse(format!("the group {name} is inside itself"))
-                    .map_err(|error| error.hint("take it out of these children"));
+                return refuse(
+                    format!("the group {name} is inside itself"),
+                    "take it out of these children",
+                );
             }
             if trail.len() <= MAX_GROUP_DEPTH {
                 depth = depth.max(1 + self.depth(parent, known, trail)?);
             }
             if depth.max(trail.len()) > MAX_GROUP_DEPTH {
-                return refuse(format!("groups are nested more than {MAX_GROUP_DEPTH} deep"))
-                    .map_err(|error| error.hint("flatten them"));
+                return refuse(
+                    format!("groups are nested more than {MAX_GROUP_DEPTH} deep"),
+                    "flatten them",
+                );
             }
         }
         trail.pop();

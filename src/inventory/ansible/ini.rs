@@ -77,10 +77,12 @@ fn is_comment(text: &str) -> bool {
 pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
     let place = Span::new(source, 0..0);
     let mut section = Section { group: "ungrouped", kind: "hosts", place, content: Map::new() };
-    let (mut end, mut values) = (0, 0);
+    let mut end = 0;
+    let mut values = 0;
     for whole in source.text.split_inclusive('\n') {
         end += whole.len();
-        let (line, start) = (whole.trim(), end - whole.trim_start().len());
+        let line = whole.trim();
+        let start = end - whole.trim_start().len();
         if is_blank(line) {
             continue;
         }
@@ -115,7 +117,9 @@ fn open<'a>(group: &'a str, kind: &'a str, line: &Span, found: &mut Found) -> Re
     let place = line.narrow(group);
     match kind {
         "vars" => found.referred.push(place.clone()),
-        "hosts" | "children" => drop(found.declared.insert(group.to_owned())),
+        "hosts" | "children" => {
+            found.declared.insert(group.to_owned());
+        }
         _ => {
             return Err(invalid(format!("there is no kind of section named '{kind}'"), line)
                 .hint(did_you_mean(kind, GROUP_KEYS, "the kinds are children and vars")));

@@ -78,7 +78,9 @@ impl Reader<'_> {
         let mut map = JsonMap::new();
         while !self.takes('}') {
             let key = self.item(depth).filter(|key| !key.is_array() && !key.is_object())?;
-            self.takes(':').then_some(())?;
+            if !self.takes(':') {
+                return None;
+            }
             map.insert(json_text(&key), self.item(depth)?);
             if !self.takes(',') {
                 return self.takes('}').then(|| map.into());

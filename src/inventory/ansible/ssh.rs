@@ -127,7 +127,8 @@ fn shell(options: &mut Options) -> Result<()> {
 /// Ansible gives it `ansible_ssh_args`, then what the variables say, and then the other two lists.
 /// The `user` of the address comes last.
 fn apply_arguments(options: &mut Options, user: Option<Setting>) -> Result<()> {
-    let (mut seen, mut left) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut left = Vec::new();
     for name in ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"] {
         let Some(setting) = options.variables.filled(&[name])? else { continue };
         for (keyword, value) in parse(&setting)? {
@@ -212,7 +213,8 @@ fn go_native(options: &mut Options, arguments: &[Argument]) -> Result<()> {
 fn parse(setting: &Setting) -> Result<Vec<Argument>> {
     let words =
         words::split(&setting.text, false).ok_or_else(|| setting.invalid("close the quote"))?;
-    let (mut words, mut arguments) = (words.into_iter().map(|word| word.text), Vec::new());
+    let mut words = words.into_iter().map(|word| word.text);
+    let mut arguments = Vec::new();
     while let Some(word) = words.next() {
         let (flag, attached) = word.split_at_checked(2).unwrap_or((&word, ""));
         let mut value = || {

@@ -12,10 +12,8 @@ pub fn map(options: &mut Options) -> Result<()> {
     let Some(switch) = switch(options)? else {
         // A plan may still ask for `run_as`, so the options are set. But an error in them must not
         // stop a run that does not.
-        return sudo(options).or_else(|error| match options.flags.contains_key("run-as") {
-            true => Err(error),
-            false => Ok(()),
-        });
+        let mapped = sudo(options);
+        return if options.flags.contains_key("run-as") { mapped } else { Ok(()) };
     };
     sudo(options)?;
     options.text("run-as", &USER)?;

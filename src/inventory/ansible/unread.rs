@@ -110,7 +110,7 @@ impl UnreadSetting {
     fn error(&self, instead: &str) -> Error {
         let msg = format!("Ansible would obey {}, which Volley does not read", self.name);
         let error = Error::new(kind::UNSUPPORTED, msg).hint(format!("set the variable {instead}"));
-        self.place.iter().fold(error, Error::at)
+        error.at_if(self.place.as_ref())
     }
 }
 

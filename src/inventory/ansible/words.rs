@@ -14,8 +14,10 @@ pub struct Word {
 /// Splits a line into words. With `comments`, a `#` outside quotes ends the line, even in the
 /// middle of a word. Returns `None` if a quote or a backslash is left open.
 pub fn split(line: &str, comments: bool) -> Option<Vec<Word>> {
-    let (mut words, mut word) = (Vec::new(), None::<Word>);
-    let (mut quote, mut is_escaped) = (None, false);
+    let mut words = Vec::new();
+    let mut word = None::<Word>;
+    let mut quote = None;
+    let mut is_escaped = false;
     for (at, c) in line.char_indices() {
         if quote.is_none() && !is_escaped && (c.is_ascii_whitespace() || comments && c == '#') {
             words.extend(word.take());

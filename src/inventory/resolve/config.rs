@@ -46,8 +46,8 @@ impl Resolver {
 
         let mut flags = self.flags.options.clone();
         flags.retain(|option, _| options::takes(&name, option));
-        let (address, flag_layer) =
-            (self.node(address(host.uri.as_ref())), self.node(flags.clone().into()));
+        let address = self.node(address(host.uri.as_ref()));
+        let flag_layer = self.node(flags.clone().into());
         let mapped = ansible.map(|variables| variables.options(&name, &flags)).transpose()?;
         let built_in = options::defaults(&name);
         let mut safeguards = flags.clone();

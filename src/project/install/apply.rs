@@ -37,7 +37,8 @@ pub fn apply(
     let fetched = pins.iter().filter(|(_, files)| files.as_ref().is_some_and(|it| it.is_new));
     Errors::gather(fetched.clone().map(|(pin, _)| check_place(folder, pin, origin(pin.name()))))?;
     let fetched = fetched.map(|(pin, files)| (pin.name(), files.as_ref()));
-    let (mut moves, mut changes) = (Vec::new(), Vec::new());
+    let mut moves = Vec::new();
+    let mut changes = Vec::new();
     for (name, files) in fetched.chain(unwanted.iter().map(|name| (name.as_str(), None))) {
         refuse_edited(&folder.path.join(name))?;
         if let Some(Files { path, receipt, .. }) = files {
@@ -102,5 +103,5 @@ fn check_place(folder: &Folder, pin: &Pin, pinned: Option<&Origin>) -> Result<()
         path.display()
     );
     let error = unfetched(msg, "move it to modules/ to go on using it, or delete it");
-    Err(pin.place.iter().fold(error, Error::at))
+    Err(error.at_if(pin.place.as_ref()))
 }

@@ -8,7 +8,7 @@ use super::need::{Need, short_name};
 use super::pin::{Note, Origin, Pin};
 use super::puppetfile::Puppetfile;
 use super::remote::Remote;
-use super::solve::{self, Demand, Problem};
+use super::solve::{self, Demand, Dependent, Problem};
 use super::spec::{Spec, Wanted, refuse_twins};
 use crate::model::{Error, Result, kind};
 use crate::project::{Location, Metadata};
@@ -113,7 +113,8 @@ fn settle(spec: &Spec, files: &Files, problem: &mut Problem) -> Result<String> {
     if spec.resolve {
         let needs = Need::all_in(&metadata)
             .map_err(|fault| refuse(&fault, "mend its metadata.json, or add `resolve: false`"))?;
-        let (by, place) = (Some((name.clone(), spec.to_string())), Some(spec.place.clone()));
+        let by = Some(Dependent { folder: name.clone(), label: spec.to_string() });
+        let place = Some(spec.place.clone());
         let demand = |need| Demand { need, by: by.clone(), place: place.clone() };
         problem.demands.extend(needs.into_iter().map(demand));
     }

@@ -108,7 +108,8 @@ impl<'a> Fetcher<'a> {
         reference: &str,
         place: Option<&Span>,
     ) -> Result<Files> {
-        let (proxy, store) = (self.settings()?.git_proxy.as_ref(), self.folder.scratch()?);
+        let proxy = self.settings()?.git_proxy.as_ref();
+        let store = self.folder.scratch()?;
         let label = format!("{remote} at {reference}");
         self.job.say(&format!("Fetching {label}"));
         let export = Git { job: self.job, remote, proxy, store: &store }.export(reference).await;
@@ -132,7 +133,8 @@ impl<'a> Fetcher<'a> {
         if present.is_some_and(|it| it.is_for(pin) && it.reference.as_deref() == Some(reference)) {
             return Ok(true);
         }
-        let (proxy, store) = (self.settings()?.git_proxy.as_ref(), self.folder.scratch()?);
+        let proxy = self.settings()?.git_proxy.as_ref();
+        let store = self.folder.scratch()?;
         let label = format!("{remote} at {reference}");
         self.job.say(&format!("Looking up {label}"));
         let git = Git { job: self.job, remote, proxy, store: &store };
@@ -181,7 +183,8 @@ impl<'a> Fetcher<'a> {
         let path = self.folder.scratch()?;
         let left_out = unpack(archive, &path)?;
         if let Some(first) = left_out.first() {
-            let (links, first) = (count(left_out.len(), "link"), first.display());
+            let links = count(left_out.len(), "link");
+            let first = first.display();
             let msg =
                 format!("{receipt}: left out {links} to nothing in the module, such as {first}");
             self.job.events.warn(Warning::new("module_link", msg));
@@ -192,7 +195,7 @@ impl<'a> Fetcher<'a> {
 
 /// Adds to an error the module that could not be installed, and the line that asks for it.
 fn blame(error: Error, module: &str, place: Option<&Span>) -> Error {
-    place.into_iter().fold(error.context(format!("cannot install {module}")), Error::at)
+    error.context(format!("cannot install {module}")).at_if(place)
 }
 
 /// Returns the cell's value, first filling the cell with `make` if it is empty.

@@ -71,7 +71,8 @@ impl Entry {
     fn into_release(self) -> Option<Rc<Release>> {
         let metadata = Metadata(self.metadata);
         let version = Version::parse(self.version.as_deref().or(metadata.text("version"))?).ok()?;
-        let (needs, is_deleted) = (Need::all_in(&metadata), self.deleted_at.is_some());
+        let needs = Need::all_in(&metadata);
+        let is_deleted = self.deleted_at.is_some();
         let is_deprecated = self.module["deprecated_at"].is_string();
         Some(Rc::new(Release { version, needs, is_deleted, is_deprecated, file: self.file }))
     }
@@ -139,7 +140,8 @@ impl Forge {
         let given = |text: &Option<String>| text.clone().filter(|it| !it.is_empty());
         let lacks =
             |what| unfetched(format!("the Forge has no {what} for it"), "choose another version");
-        let (sha256, md5) = (given(file_sha256), given(file_md5));
+        let sha256 = given(file_sha256);
+        let md5 = given(file_md5);
         let expected = sha256.as_ref().or(md5.as_ref()).ok_or_else(|| lacks("checksum"))?;
         let url = self.http.locate(file_uri.as_deref().ok_or_else(|| lacks("archive"))?)?;
         let archive = self.http.get(url, MAX_ARCHIVE).await?.ok_or_else(|| lacks("archive"))?;

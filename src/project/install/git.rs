@@ -68,7 +68,8 @@ impl Git<'_> {
     /// Returns whether the commit is that of the tag, or is in the history of the branch.
     pub async fn leads_to(&self, reference: &str, commit: &str) -> Result<bool> {
         self.output(&INIT).await?;
-        let (address, peeled) = (self.remote.address.as_str(), format!("{reference}^{{}}"));
+        let address = self.remote.address.as_str();
+        let peeled = format!("{reference}^{{}}");
         let listed = self.output(&["ls-remote", "--", address, reference, &peeled]).await?;
         let listed = String::from_utf8_lossy(&listed);
         // The prefixes are in the order in which git tries them. The last match is taken, since an
@@ -96,7 +97,8 @@ impl Git<'_> {
         let revision = match self.run(&alone).await? {
             Ok(_) => "FETCH_HEAD",
             Err(said) if NEEDS_HISTORY.iter().any(|words| said.contains(words)) => {
-                let (heads, tags) = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*");
+                let heads = "+refs/heads/*:refs/heads/*";
+                let tags = "+refs/tags/*:refs/tags/*";
                 self.output(&["fetch", "--quiet", "--", address, heads, tags]).await?;
                 reference
             }
@@ -123,9 +125,11 @@ impl Git<'_> {
         let mut running = Running(self.command().args(arguments).spawn().map_err(|error| {
             unfetched(format!("cannot run git: {}", describe_io(&error)), "install git")
         })?);
-        let (stdout, stderr) = (running.0.stdout.take(), running.0.stderr.take());
+        let stdout = running.0.stdout.take();
+        let stderr = running.0.stderr.take();
         let finish = async {
-            let (mut said, mut stderr) = (Vec::new(), stderr);
+            let mut said = Vec::new();
+            let mut stderr = stderr;
             let ending = async { Ok::<_, Error>((output(stdout).await?, running.0.wait().await)) };
             let (output, status) = tokio::select! {
                 ended = ending => ended?,

@@ -47,7 +47,8 @@ impl Http {
             let hint = "install this system's CA certificates, or name some in $SSL_CERT_FILE";
             unfetched(format!("cannot set up HTTPS: {}", cause(error)), hint)
         })?;
-        let (base, authorization) = (settings.forge.clone(), settings.authorization.clone());
+        let base = settings.forge.clone();
+        let authorization = settings.authorization.clone();
         Ok(Self { client, base, authorization })
     }
 
@@ -61,7 +62,8 @@ impl Http {
 
     /// Gets a body of at most `limit` bytes. Returns `None` if the server does not have it.
     pub async fn get(&self, mut url: Url, limit: usize) -> Result<Option<Vec<u8>>> {
-        let (mut redirects, mut retries) = (0, 0);
+        let mut redirects = 0;
+        let mut retries = 0;
         loop {
             let response = self.send(&url).await?;
             let header = |name| response.headers().get(name)?.to_str().ok();
@@ -100,7 +102,8 @@ impl Http {
 }
 
 async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
-    let (url, mut bytes) = (response.url().clone(), Vec::new());
+    let url = response.url().clone();
+    let mut bytes = Vec::new();
     let announced = response.content_length().unwrap_or(0);
     while announced.max(bytes.len() as u64) <= limit as u64 {
         match response.chunk().await.map_err(|error| failure(error, &url))? {

@@ -37,7 +37,7 @@ use super::config::PROJECT_FILE;
 use super::read_source;
 use crate::model::{Error, Event, Events, Result, Warning, Workstation, describe_io, kind};
 use crate::yaml::Node;
-use fetch::{Fetcher, Pinned};
+use fetch::{Fetcher, Files, Pinned};
 use folder::Folder;
 use pin::Pin;
 use puppetfile::Puppetfile;
@@ -83,6 +83,8 @@ pub struct Report {
 }
 
 impl Job<'_> {
+    /// Runs the install. It keeps the Puppetfile's pins if they still fit the project's list, and
+    /// otherwise chooses versions again.
     pub async fn run(&self) -> Result<Report> {
         let specs = self.list.filter(|_| self.resolve).map_or(Ok(Vec::new()), spec::read)?;
         let mut folder = Folder::open(self.root)?;
@@ -118,23 +120,21 @@ impl Job<'_> {
             pins = obtain(file.pins.iter().map(|pin| (pin.clone(), None)), &fetcher).await?;
             for unmet in verify::unmet_needs(&specs, &pins) {
                 must_choose = file.is_managed;
-                match must_choose {
-                    true => self.say(&unmet),
-                    false => self.events.warn(Warning::new("unmet_dependency", unmet)),
+                if must_choose {
+                    self.say(&unmet)
+                } else {
+                    self.events.warn(Warning::new("unmet_dependency", unmet))
                 }
             }
         }
         if must_choose {
             self.say("Choosing versions");
             let kept = kept.filter(|_| !self.force).unwrap_or_default();
-            let chosen =
-                choose::pins(&specs, &kept, &fetcher).await?.into_iter().map(|(pin, files)| {
-                    let at_hand = pins.iter().filter(|(earlier, _)| earlier.name() == pin.name());
-                    let at_hand = at_hand
-                        .filter_map(|(_, files)| files.clone())
-                        .find(|it| it.receipt.is_for(&pin));
-                    (pin, files.or(at_hand))
-                });
+            let chosen = choose::pins(&specs, &kept, &fetcher).await?;
+            let chosen = chosen.into_iter().map(|(pin, files)| {
+                let files = files.or_else(|| already_obtained(&pins, &pin));
+                (pin, files)
+            });
             pins = obtain(chosen, &fetcher).await?;
         }
         for (name, reference) in confirmed {
@@ -151,7 +151,8 @@ impl Job<'_> {
         let changes = apply::apply(&mut folder, &pins, old_pins, draft, self.events)?;
         let kept = pins.iter().filter(|(_, files)| files.as_ref().is_some_and(|it| !it.is_new));
         let loose = kept.filter(|(pin, _)| pin.origin.is_loose()).map(|(pin, _)| pin.name().into());
-        let (total, loose) = (pins.len(), loose.collect());
+        let total = pins.len();
+        let loose = loose.collect();
         Ok(Report { wrote_puppetfile: text.is_some(), total, changes, loose, ..report })
     }
 
@@ -178,6 +179,12 @@ impl Job<'_> {
     fn say(&self, text: &str) {
         self.events.emit(Event::Message { value: text.into(), verbose: false, target: None });
     }
+}
+
+/// Returns the files for `pin`, if they are among those that have been obtained already.
+fn already_obtained(obtained: &[Pinned], pin: &Pin) -> Option<Files> {
+    let same_name = obtained.iter().filter(|(earlier, _)| earlier.name() == pin.name());
+    same_name.filter_map(|(_, files)| files.clone()).find(|files| files.receipt.is_for(pin))
 }
 
 /// Gets the files that are still missing, and notes their checksums.

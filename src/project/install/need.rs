@@ -82,6 +82,9 @@ impl Need {
 impl fmt::Display for Need {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name.fmt(f)?;
-        self.range.iter().try_for_each(|range| write!(f, " {}", range.text))
+        match &self.range {
+            Some(range) => write!(f, " {}", range.text),
+            None => Ok(()),
+        }
     }
 }

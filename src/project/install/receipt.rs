@@ -42,7 +42,8 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn new(source: impl ToString, version: impl ToString) -> Self {
-        let (source, version) = (source.to_string(), version.to_string());
+        let source = source.to_string();
+        let version = version.to_string();
         Self {
             format: FORMAT,
             source,
@@ -135,7 +136,9 @@ impl fmt::Display for Receipt {
             return write!(f, "{} {}", self.source, self.version);
         }
         write!(f, "{} at {}", self.source, &self.version[..12])?;
-        let named = self.reference.iter().filter(|it| !self.version.starts_with(*it));
-        named.into_iter().try_for_each(|reference| write!(f, " ({reference})"))
+        match &self.reference {
+            Some(reference) if !self.version.starts_with(reference) => write!(f, " ({reference})"),
+            _ => Ok(()),
+        }
     }
 }

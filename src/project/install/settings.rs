@@ -46,7 +46,9 @@ impl Settings {
         let basic = Login::take(&mut base).and_then(|login| basic(&login));
         let token = forge.and_then(|it| it.get("authorization_token")).map(token).transpose()?;
         let mut authorization = token.or(basic);
-        authorization.iter_mut().for_each(|it| it.set_sensitive(true));
+        if let Some(header) = &mut authorization {
+            header.set_sensitive(true);
+        }
         let git_proxy = url(top, "proxy")?;
         let forge_proxy = url(forge, "proxy")?.or_else(|| git_proxy.clone());
         Ok(Self { forge: base, is_public_forge, authorization, forge_proxy, git_proxy })

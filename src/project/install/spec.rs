@@ -118,7 +118,8 @@ fn from_git(fields: Fields) -> Result<Wanted> {
                 .hint(IDENTIFIER_HINT)
         })
     };
-    let (git, reference) = (fields.required("git")?, fields.required("ref")?);
+    let git = fields.required("git")?;
+    let reference = fields.required("ref")?;
     Ok(Wanted::Git {
         name: fields.get("name").map(name).transpose()?,
         remote: Remote::parse(git.text("'git'")?, &git.span)?,

@@ -48,8 +48,10 @@ struct Unpacker<'a> {
 impl Unpacker<'_> {
     fn read(&mut self, archive: &[u8]) -> io::Result<()> {
         fs::create_dir(self.folder)?;
-        let (allowed, total) = (Cell::new(MAX_HEADER), Cell::new(MAX_SIZE));
-        let input = Rationed(Rationed(MultiGzDecoder::new(archive), &total), &allowed);
+        let allowed = Cell::new(MAX_HEADER);
+        let total = Cell::new(MAX_SIZE);
+        let input = Rationed { inner: MultiGzDecoder::new(archive), budget: &total };
+        let input = Rationed { inner: input, budget: &allowed };
         let mut archive = Archive::new(input);
         for (count, entry) in archive.entries()?.enumerate() {
             let mut entry = entry?;
@@ -61,7 +63,10 @@ impl Unpacker<'_> {
             self.entry(&mut entry, &name).map_err(|error| name_clash(error, &name))?;
             allowed.set(MAX_HEADER);
         }
-        self.top.as_ref().map(drop).ok_or_else(|| io::Error::other("it is empty"))
+        if self.top.is_none() {
+            return Err(io::Error::other("it is empty"));
+        }
+        Ok(())
     }
 
     fn entry(&mut self, entry: &mut tar::Entry<impl Read>, name: &Path) -> io::Result<()> {
@@ -134,14 +139,18 @@ impl Unpacker<'_> {
     }
 }
 
-/// A reader that subtracts what it reads from the budget in the cell, and fails once that is
+/// A reader that subtracts what it reads from a shared budget, and fails once that is
 /// overdrawn.
-struct Rationed<'a, R>(R, &'a Cell<u64>);
+struct Rationed<'a, R> {
+    inner: R,
+    budget: &'a Cell<u64>,
+}
 
 impl<R: Read> Read for Rationed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.0.read(buffer)?;
-        self.1.set(self.1.get().checked_sub(length as u64).ok_or_else(too_large)?);
+        let length = self.inner.read(buffer)?;
+        let remaining = self.budget.get().checked_sub(length as u64).ok_or_else(too_large)?;
+        self.budget.set(remaining);
         Ok(length)
     }
 }
@@ -158,7 +167,8 @@ fn name_clash(error: io::Error, name: &Path) -> io::Error {
 }
 
 fn too_large() -> io::Error {
-    let (size, header) = (MAX_SIZE >> 20, MAX_HEADER >> 20);
+    let size = MAX_SIZE >> 20;
+    let header = MAX_HEADER >> 20;
     io::Error::other(format!(
         "it holds more than {size} MiB, {MAX_ENTRIES} entries, or {header} MiB in one header"
     ))

@@ -61,7 +61,8 @@ pub fn unmet_needs(specs: &[Spec], pins: &[Pinned]) -> Vec<String> {
     let is_listed =
         |pin: &Pin, resolve| specs.iter().any(|it| it.resolve == resolve && pin.satisfies(it));
     let mut pending = Vec::from_iter(pins.iter().filter(|(pin, _)| is_listed(pin, true)));
-    let (mut seen, mut unmet) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut unmet = Vec::new();
     while let Some((pin, files)) = pending.pop() {
         let Some(files) = files.as_ref().filter(|_| seen.insert(pin.name())) else { continue };
         for need in Need::all_in(&metadata(files)).unwrap_or_default() {

@@ -32,8 +32,11 @@ pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Scaf
     let metadata = include_str!("templates/task.json")
         .replace("@IMPLEMENTATIONS@", if with_powershell { &twins } else { "" });
     let script = file("sh", include_str!("templates/task.sh"));
-    let (path, mut files) = (script.0.clone(), vec![script]);
-    files.extend(with_powershell.then(|| file("ps1", include_str!("templates/task.ps1"))));
+    let path = script.0.clone();
+    let mut files = vec![script];
+    if with_powershell {
+        files.push(file("ps1", include_str!("templates/task.ps1")));
+    }
     files.push(file("json", &metadata));
     Ok(Scaffold { name, path, files })
 }

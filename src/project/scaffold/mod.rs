@@ -30,8 +30,10 @@ impl Scaffold {
         let written = self.files.iter().try_for_each(|(path, text)| {
             create(path, text, &mut made).map_err(|error| unwritable(path, &error))
         });
-        for path in made.iter().filter(|_| written.is_err()) {
-            let _ = fs::remove_file(path);
+        if written.is_err() {
+            for path in made {
+                let _ = fs::remove_file(path);
+            }
         }
         written
     }
@@ -39,7 +41,9 @@ impl Scaffold {
 
 /// Writes a new file, and adds it to `created` as soon as it exists.
 fn create<'a>(path: &'a Path, text: &str, made: &mut Vec<&'a Path>) -> io::Result<()> {
-    path.parent().map(fs::create_dir_all).transpose()?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     let mode = if text.starts_with("#!") { 0o777 } else { 0o666 };
     let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
     made.push(path);

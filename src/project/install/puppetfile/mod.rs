@@ -84,7 +84,8 @@ pub fn render<'a>(pins: impl Iterator<Item = &'a Pin>) -> String {
             Origin::Forge { name, version: Some(version) } => format!("mod '{name}', '{version}'"),
             Origin::Forge { name, version: None } => format!("mod '{name}'"),
             Origin::Git { name, remote, reference, fallback } => {
-                let (git, reference) = (quote(remote.as_written.expose_secret()), quote(reference));
+                let git = quote(remote.as_written.expose_secret());
+                let reference = quote(reference);
                 let fallback =
                     fallback.iter().map(|it| format!(",\n  default_branch: {}", quote(it)));
                 format!(

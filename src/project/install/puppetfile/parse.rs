@@ -134,7 +134,8 @@ fn origin(title: &str, place: &Span, options: &Options) -> Result<Origin> {
         let reference = remote::reference(reference, reference_at)?;
         let fallback = options.text("default_branch").filter(|(text, _)| *text != reference);
         let fallback = fallback.map(|(text, at)| remote::reference(text, at)).transpose()?;
-        let (name, remote) = (name()?, Remote::parse(address, at)?);
+        let name = name()?;
+        let remote = Remote::parse(address, at)?;
         return Ok(Origin::Git { name, remote, reference, fallback });
     }
     let name =

@@ -34,8 +34,11 @@ pub fn not_understood(place: &Span) -> Error {
 }
 
 pub fn statements(source: &Arc<Source>) -> Result<Vec<Statement>> {
-    let (mut all, mut current) = (Vec::new(), Statement::default());
-    let (mut at, mut depth, mut count) = (0, 0_usize, 0);
+    let mut all = Vec::new();
+    let mut current = Statement::default();
+    let mut at = 0;
+    let mut depth = 0_usize;
+    let mut count = 0;
     while let Some(first) = source.text[at..].chars().next() {
         let rest = &source.text[at..];
         let span = |length| Span::new(source, at..at + length);
@@ -118,7 +121,8 @@ fn token(text: &str) -> Option<(Token, usize)> {
 /// Returns the value and the length of the string that the text starts with. Returns `None` if the
 /// string is not closed, or needs Ruby to be evaluated.
 fn quoted(text: &str, quote: char) -> Option<(String, usize)> {
-    let (mut value, mut rest) = (String::new(), text.char_indices().skip(1).peekable());
+    let mut value = String::new();
+    let mut rest = text.char_indices().skip(1).peekable();
     loop {
         let (at, c) = rest.next()?;
         match c {

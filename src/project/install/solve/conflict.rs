@@ -75,12 +75,12 @@ impl Conflict {
             }
         };
         let error = Error::new(kind::MODULE_CONFLICT, msg).hint(hint);
-        demands.iter().filter_map(|it| it.place.as_ref()).fold(error, Error::at)
+        error.at_if(demands.iter().find_map(|it| it.place.as_ref()))
     }
 }
 
 fn asked(demand: &Demand) -> String {
-    format!("{} needs {}", demand.by.as_ref().map_or(PROJECT_FILE, |by| &by.1), demand.need)
+    format!("{} needs {}", demand.by.as_ref().map_or(PROJECT_FILE, |by| &by.label), demand.need)
 }
 
 /// Returns the message and the hint for a `Conflict::NoRelease`.

@@ -28,11 +28,18 @@ const STEPS_AT_ONCE: usize = 1000;
 #[derive(Clone)]
 pub struct Demand {
     pub need: Need,
-    /// The module that has the requirement, as its folder's name and its label for messages. It is
-    /// `None` if the project itself does.
-    pub by: Option<(String, String)>,
+    /// The module that has the requirement, or `None` if the project itself does.
+    pub by: Option<Dependent>,
     /// The entry of the project's list that an error should point at.
     pub place: Option<Span>,
+}
+
+/// A module that depends on another.
+#[derive(Clone)]
+pub struct Dependent {
+    pub folder: String,
+    /// How messages name the module and its version.
+    pub label: String,
 }
 
 /// The input of the solver: what is required, and what is already decided or preferred.
@@ -68,7 +75,8 @@ impl Problem {
         &self,
         releases: impl AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>,
     ) -> Result<Vec<Choice>> {
-        let (demands, chosen) = (self.demands.clone(), Vec::new());
+        let demands = self.demands.clone();
+        let chosen = Vec::new();
         let mut search = Search { problem: self, releases, demands, chosen, steps: 0 };
         if let Some(end) = search.clash(0).await? {
             return Err(end.conflict.into_error());
@@ -77,7 +85,8 @@ impl Problem {
             return Err(end.conflict.into_error());
         }
         let choice = |(name, release): &(ForgeName, Rc<Release>)| {
-            let askers = search.on(&name.short).into_iter().map(|demand| demand.by.map(|by| by.0));
+            let askers =
+                search.on(&name.short).into_iter().map(|demand| demand.by.map(|by| by.folder));
             let askers = BTreeSet::from_iter(askers.map(|by| by.unwrap_or(PROJECT_FILE.into())));
             Choice {
                 name: name.clone(),
@@ -163,10 +172,11 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
     async fn descend(&mut self) -> Result<Option<DeadEnd>> {
         let demands = self.next_open().map(|short| self.on(short)).unwrap_or_default();
         let Some(name) = demands.first().map(|it| it.need.name.clone()) else { return Ok(None) };
-        let (releases, pin) = ((self.releases)(&name).await?, self.problem.pin(&name));
+        let releases = (self.releases)(&name).await?;
+        let pin = self.problem.pin(&name);
         let candidates = likeliest_first(releases.clone(), pin);
         let mut culprits =
-            BTreeSet::from_iter(demands.iter().filter_map(|it| Some(it.by.clone()?.0)));
+            BTreeSet::from_iter(demands.iter().filter_map(|it| Some(it.by.clone()?.folder)));
         let mut conflicts: Vec<Conflict> = Vec::new();
         for release in candidates.iter().filter(|it| meets(&demands, &name, &it.version)) {
             let Some(end) = self.attempt(&name, release).await? else { return Ok(None) };
@@ -206,7 +216,8 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
                 return Ok(Some(DeadEnd { conflict, culprits: [name.short.clone()].into() }));
             }
         };
-        let (before, by) = (self.demands.len(), Some((name.short.clone(), label)));
+        let before = self.demands.len();
+        let by = Some(Dependent { folder: name.short.clone(), label });
         let demand = |need: &Need| Demand { need: need.clone(), by: by.clone(), place: None };
         self.demands.extend(needs.iter().map(demand));
         self.chosen.push((name.clone(), release.clone()));
@@ -226,7 +237,7 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
     async fn clash(&self, from: usize) -> Result<Option<DeadEnd>> {
         for demand in &self.demands[from..] {
             let short = &demand.need.name.short;
-            let mut culprits = BTreeSet::from_iter(demand.by.clone().map(|by| by.0));
+            let mut culprits = BTreeSet::from_iter(demand.by.clone().map(|by| by.folder));
             if let Some(Some(version)) = self.problem.given.get(short)
                 && !demand.need.admits(version)
             {

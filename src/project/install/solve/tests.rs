@@ -41,7 +41,8 @@ fn fits(picked: &[Option<Rc<Release>>], listed: &[Need]) -> bool {
 #[test]
 fn it_finds_a_solution_exactly_when_trying_everything_does() {
     const MODULES: usize = 4;
-    let (mut random, mut solved) = (fastrand::Rng::with_seed(9), 0);
+    let mut random = fastrand::Rng::with_seed(9);
+    let mut solved = 0;
     for round in 0..300 {
         let mut needs = |most| {
             let ranges = ["1.x", "2.x", "3.x", "< 3.0.0", ">= 2.0.0", "*"];
