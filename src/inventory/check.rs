@@ -18,8 +18,9 @@ const UNSUPPORTED_TRANSPORT: &str = "unsupported_transport";
 
 /// Returns whether the tree has a plugin reference that could lead to a question.
 pub fn may_ask(node: &Node) -> bool {
-    let could = |node: &Node| node.get("_plugin").is_some_and(|it| it.as_str() != Some("env_var"));
-    !ansible::is_converted(node) && node.find(&could).is_some()
+    let could_ask =
+        |node: &Node| node.get("_plugin").is_some_and(|it| it.as_str() != Some("env_var"));
+    !ansible::is_converted(node) && node.find(&could_ask).is_some()
 }
 
 /// Returns whether the error only says that a value cannot be had here and now, and not that
@@ -36,18 +37,18 @@ impl Inventory {
         if let Some(document) = &mut inputs.document {
             drop_fetched_credentials(document);
         }
-        let mut gaps = Some(Errors::default());
-        let inventory = Self::read(inputs, &mut gaps)?;
+        let mut load_errors = Some(Errors::default());
+        let inventory = Self::read(inputs, &mut load_errors)?;
         inventory.resolver.run_no_commands();
-        Ok((inventory, gaps.unwrap_or_default()))
+        Ok((inventory, load_errors.unwrap_or_default()))
     }
 
     /// Checks every plugin reference in the `documents`, and every target.
-    pub fn inspect(&self, documents: &[&Node], findings: &mut Diagnostics) {
+    pub fn inspect(&self, documents: &[&Node], diagnostics: &mut Diagnostics) {
         let mut seen = HashSet::new();
         // To Ansible, `_plugin` is a key like any other.
         for document in documents.iter().filter(|it| !ansible::is_converted(it)) {
-            self.inspect_references(document, 0, &mut seen, findings);
+            self.inspect_references(document, 0, &mut seen, diagnostics);
         }
         let mut index = self.index();
         let mut unsupported = HashSet::new();
@@ -62,14 +63,14 @@ impl Inventory {
                             "leave such targets out of selections, or reach them by ssh or winrm",
                         );
                         let place = self.resolver.transport_place(&index, id);
-                        findings
+                        diagnostics
                             .warn_from_error(UNSUPPORTED_TRANSPORT, error.at_if(place.as_ref()));
                     }
                 }
                 Err(error) => match error.details.get(ansible::UNSUPPORTED_CONNECTION) {
                     Some(name) if !unsupported.insert(name.to_string()) => {}
-                    Some(_) => findings.warn_from_error(UNSUPPORTED_TRANSPORT, error),
-                    None => note(error, findings),
+                    Some(_) => diagnostics.warn_from_error(UNSUPPORTED_TRANSPORT, error),
+                    None => note(error, diagnostics),
                 },
             }
         }
@@ -80,7 +81,7 @@ impl Inventory {
         node: &Node,
         depth: usize,
         seen: &mut HashSet<(String, usize)>,
-        findings: &mut Diagnostics,
+        diagnostics: &mut Diagnostics,
     ) {
         let inner = match &node.data {
             _ if depth > MAX_DEPTH => return,
@@ -88,14 +89,14 @@ impl Inventory {
             Data::List(items) => Vec::from_iter(items.iter()),
             Data::Map(map) => map.values().map(|entry| &entry.value).collect(),
         };
-        inner.into_iter().for_each(|it| self.inspect_references(it, depth + 1, seen, findings));
+        inner.into_iter().for_each(|it| self.inspect_references(it, depth + 1, seen, diagnostics));
         if is_reference(node)
             && seen.insert((node.span.source.name.clone(), node.span.range().start))
         {
             let references = &self.resolver.references;
             match references.check_name(node).and_then(|()| references.resolve_top(node)) {
-                Ok(value) => self.inspect_references(&value, depth + 1, seen, findings),
-                Err(error) => note(error, findings),
+                Ok(value) => self.inspect_references(&value, depth + 1, seen, diagnostics),
+                Err(error) => note(error, diagnostics),
             }
         }
     }
@@ -115,14 +116,14 @@ impl Inventory {
 
 /// Adds an error from checking an inventory to the diagnostics. A value that is merely unavailable
 /// becomes a warning, and one that needs a plugin to run is ignored.
-pub fn note(error: Error, findings: &mut Diagnostics) {
+pub fn note(error: Error, diagnostics: &mut Diagnostics) {
     let (unavailable, wrong): (Vec<_>, Vec<_>) =
         error.into_each().into_iter().partition(is_unavailable);
     if let Some((first, others)) = wrong.split_first() {
-        findings.errors.add_elsewhere(first.clone().with_others(others.to_vec()));
+        diagnostics.errors.add_elsewhere(first.clone().with_others(others.to_vec()));
     }
     for error in unavailable.into_iter().filter(|it| it.kind != kind::UNDETERMINED) {
-        findings.warn_from_error("unavailable_value", error);
+        diagnostics.warn_from_error("unavailable_value", error);
     }
 }
 

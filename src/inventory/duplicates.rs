@@ -57,11 +57,11 @@ fn machine(target: &Target) -> Option<Machine> {
         Transport::Winrm(options) => (target.host.as_deref()?, options.port),
         Transport::Remote(_) | Transport::Unsupported { .. } => return None,
     };
-    Some(Machine::Server { host: normal_host(host), port })
+    Some(Machine::Server { host: normalized_host(host), port })
 }
 
 /// Returns a spelling of the host that is the same for equal names and equal addresses.
-fn normal_host(host: &str) -> String {
+fn normalized_host(host: &str) -> String {
     host.parse::<std::net::IpAddr>().map_or_else(|_| host.to_lowercase(), |it| it.to_string())
 }
 
@@ -77,7 +77,8 @@ fn is_same_login(one: &Target, other: &Target) -> bool {
         }
         (Transport::Winrm(ours), Transport::Winrm(theirs)) => {
             ours.user == theirs.user
-                && one.host.as_deref().map(normal_host) == other.host.as_deref().map(normal_host)
+                && one.host.as_deref().map(normalized_host)
+                    == other.host.as_deref().map(normalized_host)
         }
         _ => false,
     };
@@ -88,7 +89,7 @@ fn is_same_login(one: &Target, other: &Target) -> bool {
 /// Returns whether ssh_config maps the target's host to another one.
 fn is_alias(target: &Target) -> bool {
     let Transport::Ssh(options) = &target.transport else { return false };
-    target.host.as_deref().map(normal_host) != Some(normal_host(&options.server.host))
+    target.host.as_deref().map(normalized_host) != Some(normalized_host(&options.server.host))
 }
 
 fn is_same_server(one: &SshServer, other: &SshServer) -> bool {
@@ -99,7 +100,7 @@ fn is_same_server(one: &SshServer, other: &SshServer) -> bool {
         _ => false,
     };
     is_same_route
-        && normal_host(&one.host) == normal_host(&other.host)
+        && normalized_host(&one.host) == normalized_host(&other.host)
         && one.port == other.port
         && one.user == other.user
 }

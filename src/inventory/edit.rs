@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::index::{ALL, Host, Index, Name};
+use super::index::{ALL, Host, Index, NameRef};
 use super::plugins::is_reference;
 use super::uri::Uri;
 use super::{Inventory, options};
@@ -123,7 +123,7 @@ impl Inventory {
             ..Host::default()
         };
         index.confirm(id);
-        index.enrol(id, ALL);
+        index.add_member(id, ALL);
         index.hosts[id].edits.config = self.checked(config)?;
         self.resolver.target(&mut index, id)
     }
@@ -143,12 +143,12 @@ impl Inventory {
             }
             Edit::Config(config) => overlay(&mut edits.config, self.checked(config)?),
             Edit::Alias(alias) => {
-                index.claim(&alias, Name::Alias(id))?;
+                index.claim(&alias, NameRef::Alias(id))?;
                 index.hosts[id].aliases.push(alias);
             }
             Edit::Join(group) => {
                 let group = find_group(&index, &group)?;
-                index.enrol(id, group);
+                index.add_member(id, group);
                 index.pins.generation += 1;
             }
             Edit::Leave(group) => leave(&mut index, id, &group)?,
@@ -170,7 +170,7 @@ impl Inventory {
     /// Returns the latest version of a target, which a plan may have edited since it was selected.
     pub fn current(&self, target: &Arc<Target>) -> Arc<Target> {
         let index = self.index();
-        let Some(&Name::Host(id)) = index.names.get(&target.name) else { return target.clone() };
+        let Some(&NameRef::Host(id)) = index.names.get(&target.name) else { return target.clone() };
         index.hosts[id].resolved.clone().unwrap_or_else(|| target.clone())
     }
 
@@ -180,7 +180,7 @@ impl Inventory {
         let current = self.current(target);
         let index = self.index();
         let edited = match index.names.get(&target.name) {
-            Some(&Name::Host(id)) => index.hosts[id].edits.vars.clone(),
+            Some(&NameRef::Host(id)) => index.hosts[id].edits.vars.clone(),
             _ => Hash::new(),
         };
         let Some(Value::Hash(mut vars)) = current.member("vars") else { return edited };
@@ -202,7 +202,7 @@ impl Inventory {
 }
 
 fn find_group(index: &Index, name: &str) -> Result<usize> {
-    let Some(&Name::Group(group)) = index.names.get(name) else {
+    let Some(&NameRef::Group(group)) = index.names.get(name) else {
         let hint = did_you_mean(
             name,
             index.groups.iter().map(|it| &it.name),
@@ -225,7 +225,7 @@ fn leave(index: &mut Index, host: usize, name: &str) -> Result<()> {
         index.hosts[host].groups.retain(|other| *other != group);
     }
     if index.hosts[host].groups.is_empty() {
-        index.enrol(host, ALL);
+        index.add_member(host, ALL);
     }
     index.pins.generation += 1;
     Ok(())

@@ -21,19 +21,19 @@ const MAX_TARGETS: usize = 500_000;
 pub struct Index {
     pub groups: Vec<Group>,
     pub hosts: Vec<Host>,
-    pub names: IndexMap<String, Name>,
+    pub names: IndexMap<String, NameRef>,
     pub narrowing: Narrowing,
     pub pins: Pins,
     /// Why the targets that the operator has in mind seem to be missing, if they do. A bare name is
     /// then not taken for a host, since it would be reached without its address and its user.
     pub missing_because: Option<&'static str>,
     /// The variables of an Ansible inventory. It is `None` for one of Bolt's.
-    pub ansible: Option<Arc<ansible::Store>>,
+    pub ansible: Option<Arc<ansible::VariableStore>>,
 }
 
 /// What a name in the inventory refers to, by id.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Name {
+pub enum NameRef {
     Group(usize),
     Host(usize),
     /// A further name of the host with this id.
@@ -134,13 +134,13 @@ impl Index {
     }
 
     /// Registers a name, and fails if it already refers to something else.
-    pub fn claim(&mut self, name: &str, meaning: Name) -> Result<()> {
+    pub fn claim(&mut self, name: &str, meaning: NameRef) -> Result<()> {
         let taken = *self.names.entry(name.to_owned()).or_insert(meaning);
         let owner = match taken {
             _ if taken == meaning => return Ok(()),
-            Name::Group(_) => "a group".to_owned(),
-            Name::Host(_) => "a target".to_owned(),
-            Name::Alias(host) => format!("an alias of {}", self.hosts[host].name),
+            NameRef::Group(_) => "a group".to_owned(),
+            NameRef::Host(_) => "a target".to_owned(),
+            NameRef::Alias(host) => format!("an alias of {}", self.hosts[host].name),
         };
         Err(Error::new(kind::INVENTORY, format!("'{name}' is already the name of {owner}"))
             .hint("groups, targets and aliases all need names of their own; rename one"))
@@ -149,7 +149,7 @@ impl Index {
     /// Returns the id of the host of this name, adding the host if it is new.
     pub fn host(&mut self, name: &str) -> Result<usize> {
         let name = uri::without_password(name);
-        if let Some(Name::Host(id)) = self.names.get(&name) {
+        if let Some(NameRef::Host(id)) = self.names.get(&name) {
             return Ok(*id);
         }
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_graphic() && c != ',') {
@@ -162,7 +162,7 @@ impl Index {
         }
         let id = self.hosts.len();
         check_count(id + 1)?;
-        self.claim(&name, Name::Host(id))?;
+        self.claim(&name, NameRef::Host(id))?;
         self.hosts.push(Host { name, ..Host::default() });
         Ok(id)
     }
@@ -170,7 +170,8 @@ impl Index {
     /// Returns the id of the host that a bare string means: the one with that name or alias, or
     /// else a new one at that URI.
     pub fn refer(&mut self, text: &str, place: Option<&Span>) -> Result<usize> {
-        if let Some(Name::Host(id) | Name::Alias(id)) = self.names.get(&uri::without_password(text))
+        if let Some(NameRef::Host(id) | NameRef::Alias(id)) =
+            self.names.get(&uri::without_password(text))
         {
             return Ok(*id);
         }
@@ -182,7 +183,7 @@ impl Index {
     }
 
     /// Adds a host to a group, unless it is a member already.
-    pub fn enrol(&mut self, host: usize, group: usize) {
+    pub fn add_member(&mut self, host: usize, group: usize) {
         if !self.hosts[host].groups.contains(&group) {
             self.hosts[host].groups.push(group);
             self.groups[group].members.push(host);

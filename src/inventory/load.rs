@@ -1,6 +1,6 @@
 //! Reads the structure of an inventory file, version 2, into the index.
 
-use super::index::{ALL, Group, Index, Name};
+use super::index::{ALL, Group, Index, NameRef};
 use super::plugins::{References, is_reference};
 use super::uri::Uri;
 use super::{keys, options};
@@ -14,31 +14,30 @@ pub fn load(
     document: Option<&Node>,
     references: &References,
     events: &Events,
-    mistakes: &mut Option<Errors>,
+    errors: &mut Option<Errors>,
 ) -> Result<Index> {
     let index = Index::default();
-    let mut loader =
-        Loader { index, references, events, mistakes, listings: Vec::new(), ranked: 0 };
+    let mut loader = Loader { index, references, events, errors, members: Vec::new(), ranked: 0 };
     loader.add_group(Some("all"), None)?;
     if let Some(document) = document {
         let read = references.resolve_top(document).and_then(|document| {
-            tolerate(loader.mistakes, check_version(&document))?;
+            tolerate(loader.errors, check_version(&document))?;
             loader.read_group(ALL, &document, 0)
         });
-        tolerate(loader.mistakes, read)?;
+        tolerate(loader.errors, read)?;
     }
     // A bare name may refer to a target that is defined further down, so members come last.
-    let Loader { mut index, listings, mistakes, .. } = loader;
-    for (group, listing) in listings {
-        let host = match listing {
-            Listing::Defined(host) => Some(host),
-            Listing::Named(node) => {
+    let Loader { mut index, members, errors, .. } = loader;
+    for (group, member) in members {
+        let host = match member {
+            Member::Defined(host) => Some(host),
+            Member::Named(node) => {
                 let found = node.text("a target").and_then(|it| index.refer(it, Some(&node.span)));
-                tolerate(mistakes, found.map_err(|error| error.at(&node.span)))?
+                tolerate(errors, found.map_err(|error| error.at(&node.span)))?
             }
         };
         if let Some(host) = host {
-            index.enrol(host, group);
+            index.add_member(host, group);
         }
     }
     Ok(index)
@@ -47,15 +46,15 @@ pub fn load(
 /// Handles an outcome as the mode of loading requires. For a run, `errors` is `None`, and the first
 /// error stops loading before any further plugin runs. For a check, the error is added to `errors`,
 /// and `None` is returned so that loading goes on.
-pub fn tolerate<T>(mistakes: &mut Option<Errors>, outcome: Result<T>) -> Result<Option<T>> {
-    match mistakes {
-        Some(mistakes) => Ok(mistakes.take(outcome)),
+pub fn tolerate<T>(errors: &mut Option<Errors>, outcome: Result<T>) -> Result<Option<T>> {
+    match errors {
+        Some(errors) => Ok(errors.take(outcome)),
         None => outcome.map(Some),
     }
 }
 
 /// One item of a group's `targets`.
-enum Listing {
+enum Member {
     /// A map that defines the host with this id.
     Defined(usize),
     /// A bare name or URI, which is looked up once all the definitions have been read.
@@ -67,9 +66,9 @@ struct Loader<'a> {
     index: Index,
     references: &'a References,
     events: &'a Events,
-    mistakes: &'a mut Option<Errors>,
+    errors: &'a mut Option<Errors>,
     /// The members of groups that have been read so far, each with its group's id.
-    listings: Vec<(usize, Listing)>,
+    members: Vec<(usize, Member)>,
     /// The number of groups that have been given a rank.
     ranked: usize,
 }
@@ -79,7 +78,7 @@ impl Loader<'_> {
     fn add_group(&mut self, name: Option<&str>, parent: Option<usize>) -> Result<usize> {
         let id = self.index.groups.len();
         if let Some(name) = name {
-            self.index.claim(name, Name::Group(id))?;
+            self.index.claim(name, NameRef::Group(id))?;
         }
         self.index.groups.push(Group {
             name: name.unwrap_or_default().to_owned(),
@@ -105,7 +104,7 @@ impl Loader<'_> {
         self.index.groups[id].data = Some(data);
         for target in self.items(node, "targets")? {
             let read = self.read_target(id, target);
-            tolerate(self.mistakes, read)?;
+            tolerate(self.errors, read)?;
         }
         for group in self.items(node, "groups")? {
             if depth >= MAX_GROUP_DEPTH {
@@ -113,12 +112,12 @@ impl Loader<'_> {
                 return Err(invalid(msg, &group).hint("flatten them"));
             }
             let named = self.add_named_group(&group, id);
-            let child = match tolerate(self.mistakes, named)? {
+            let child = match tolerate(self.errors, named)? {
                 Some(child) => child,
                 None => self.add_group(None, Some(id))?,
             };
             let read = self.read_group(child, &group, depth + 1);
-            tolerate(self.mistakes, read)?;
+            tolerate(self.errors, read)?;
         }
         self.index.groups[id].rank = self.ranked;
         self.ranked += 1;
@@ -127,7 +126,7 @@ impl Loader<'_> {
 
     fn read_target(&mut self, group: usize, node: Node) -> Result<()> {
         if node.as_map().is_none() {
-            self.listings.push((group, Listing::Named(node)));
+            self.members.push((group, Member::Named(node)));
             return Ok(());
         }
         let data = self.read_data(&node, "a target", keys::TARGET)?;
@@ -180,13 +179,13 @@ impl Loader<'_> {
         };
         for alias in aliases {
             let name = simple_name(alias, "an alias")?;
-            self.index.claim(name, Name::Alias(id)).map_err(|error| error.at(&alias.span))?;
+            self.index.claim(name, NameRef::Alias(id)).map_err(|error| error.at(&alias.span))?;
             let known = &mut self.index.hosts[id].aliases;
             if !known.iter().any(|other| other == name) {
                 known.push(name.to_owned());
             }
         }
-        self.listings.push((group, Listing::Defined(id)));
+        self.members.push((group, Member::Defined(id)));
         Ok(())
     }
 
@@ -197,7 +196,7 @@ impl Loader<'_> {
         if let Some(nodes) = fields.get("nodes") {
             let error = invalid("'nodes' belongs to inventory version 1", nodes)
                 .hint("rename it to `targets`, and each target's `name` to `uri`");
-            tolerate::<()>(self.mistakes, Err(error))?;
+            tolerate::<()>(self.errors, Err(error))?;
         }
         let known = Vec::from_iter(own_keys.iter().chain(keys::DATA).map(|it| it.name));
         let unknown = fields.misplaced_keys(&known, super::options::place_of_option);
@@ -205,7 +204,7 @@ impl Loader<'_> {
         for error in
             unknown.into_iter().filter(|it| fields.get("nodes").is_none() || !is_refused(it))
         {
-            if tolerate(self.mistakes, options::refuse_decisive(&error))?.is_some() {
+            if tolerate(self.errors, options::refuse_decisive(&error))?.is_some() {
                 self.events.warn(Warning::from_error("unknown_option", &error));
             }
         }
@@ -218,7 +217,7 @@ impl Loader<'_> {
                 "features" => entry.value.list("'features'").map(drop),
                 _ => entry.value.fields(&format!("'{key}'")).map(drop),
             };
-            tolerate(self.mistakes, checked)?;
+            tolerate(self.errors, checked)?;
             for (_, error) in entry.value.misread_numbers(&[]) {
                 self.events.warn(Warning::from_error("misread_number", &error));
             }
@@ -236,8 +235,8 @@ impl Loader<'_> {
             list.list(&format!("'{key}'"))
         };
         let mut items = Vec::new();
-        for part in tolerate(self.mistakes, parts)?.unwrap_or_default() {
-            tolerate(self.mistakes, self.references.splice_into(&mut items, part, 0))?;
+        for part in tolerate(self.errors, parts)?.unwrap_or_default() {
+            tolerate(self.errors, self.references.splice_into(&mut items, part, 0))?;
         }
         Ok(items)
     }

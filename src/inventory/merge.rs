@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use super::plugins::{References, endless};
+use super::plugins::{References, endless_references};
 use crate::model::Result;
 use crate::yaml::{Data, Entry, Map, Node};
 
@@ -11,7 +11,7 @@ const MAX_DEPTH: usize = 100;
 
 /// How deeply the maps of several layers are combined.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rule {
+pub enum MergeRule {
     /// Maps combine at every level.
     Deep,
     /// Maps combine at every level, and a null counts as no value.
@@ -40,7 +40,7 @@ pub fn values<'a>(maps: &'a [impl AsRef<Node>], key: &str) -> Vec<&'a Node> {
 }
 
 /// Merges the layers, of which the first is the strongest. Returns `None` if none has a value.
-pub fn merge(references: &References, layers: &[&Node], rule: Rule) -> Result<Option<Node>> {
+pub fn merge(references: &References, layers: &[&Node], rule: MergeRule) -> Result<Option<Node>> {
     merge_at(references, layers, rule, 0)
 }
 
@@ -49,7 +49,7 @@ pub fn merge_maps(
     references: &References,
     layers: &[&Node],
     what: &str,
-    rule: Rule,
+    rule: MergeRule,
 ) -> Result<Option<Node>> {
     let maps = maps(references, layers, what)?;
     merge(references, &Vec::from_iter(maps.iter().map(AsRef::as_ref)), rule)
@@ -58,19 +58,19 @@ pub fn merge_maps(
 fn merge_at(
     references: &References,
     layers: &[&Node],
-    rule: Rule,
+    rule: MergeRule,
     depth: usize,
 ) -> Result<Option<Node>> {
     let mut maps: Vec<Cow<Node>> = Vec::new();
     for layer in layers {
         if depth > MAX_DEPTH {
-            return Err(endless(layer));
+            return Err(endless_references(layer));
         }
         let node = references.resolve_top(layer)?;
-        if node.is_null() && (depth == 0 || rule == Rule::DeepWithoutNulls) {
+        if node.is_null() && (depth == 0 || rule == MergeRule::DeepWithoutNulls) {
             continue;
         }
-        if node.as_map().is_some() && (depth == 0 || rule != Rule::Shallow) {
+        if node.as_map().is_some() && (depth == 0 || rule != MergeRule::Shallow) {
             maps.push(node);
         } else if maps.is_empty() {
             return references.resolve(&node).map(Some);

@@ -85,10 +85,10 @@ impl Inventory {
     }
 
     /// Reads an inventory. If `errors` is `Some`, errors are collected there, and reading goes on.
-    fn read(inputs: Inputs, mistakes: &mut Option<Errors>) -> Result<Self> {
+    fn read(inputs: Inputs, errors: &mut Option<Errors>) -> Result<Self> {
         let Inputs { document, file, flags, project, workstation, host, events, .. } = inputs;
         for config in &project.config.inventory_config {
-            load::tolerate(mistakes, options::check_config(config, &events))?;
+            load::tolerate(errors, options::check_config(config, &events))?;
         }
         let references =
             References::new(host, project.clone(), workstation.clone(), events.clone());
@@ -100,7 +100,7 @@ impl Inventory {
                 inputs.evaluate_jinja,
                 &events,
             )?,
-            document => load::load(document.as_ref(), &references, &events, mistakes)?,
+            document => load::load(document.as_ref(), &references, &events, errors)?,
         };
         index.narrowing = inputs.narrowing;
         index.pins = pins::Pins::new(inputs.pinned);

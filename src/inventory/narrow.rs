@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::expression::{Operator, Term, canonical, terms};
-use super::index::{Index, Name};
+use super::index::{Index, NameRef};
 use super::select::{LIST_HINT, find};
 use crate::model::{Error, Result, did_you_mean, kind};
 
@@ -13,12 +13,12 @@ pub struct Narrowing {
     limit: Option<String>,
     exclude: String,
     /// The cached hosts that the expressions match.
-    matched: Option<Matched>,
+    matched: Option<MatchedHosts>,
 }
 
 /// The hosts that the two expressions matched when the index had `name_count` names.
 #[derive(Clone)]
-struct Matched {
+struct MatchedHosts {
     name_count: usize,
     limit: Option<HashSet<usize>>,
     exclude: HashSet<usize>,
@@ -33,7 +33,7 @@ impl Narrowing {
 
 /// Returns the selected hosts that `--limit` includes and `--exclude` does not.
 pub fn apply(index: &mut Index, mut selected: Vec<usize>) -> Vec<usize> {
-    let Matched { limit, exclude, .. } = matched(index);
+    let MatchedHosts { limit, exclude, .. } = matched(index);
     selected.retain(|id| limit.as_ref().is_none_or(|it| it.contains(id)) && !exclude.contains(id));
     selected
 }
@@ -42,7 +42,7 @@ pub fn apply(index: &mut Index, mut selected: Vec<usize>) -> Vec<usize> {
 /// excluded by its name.
 pub fn is_excluded(index: &mut Index, name: &str) -> bool {
     match index.names.get(name) {
-        Some(&Name::Host(id)) => matched(index).exclude.contains(&id),
+        Some(&NameRef::Host(id)) => matched(index).exclude.contains(&id),
         _ => terms_of(index, &index.narrowing.exclude).iter().any(|term| term.text == name),
     }
 }
@@ -98,10 +98,10 @@ fn evaluate(index: &Index, expression: &str) -> HashSet<usize> {
 }
 
 /// Returns what the two expressions match, evaluating them again if the index has gained names.
-fn matched(index: &mut Index) -> &Matched {
+fn matched(index: &mut Index) -> &MatchedHosts {
     let name_count = index.names.len();
     let kept = index.narrowing.matched.take().filter(|it| it.name_count == name_count);
-    let matched = kept.unwrap_or_else(|| Matched {
+    let matched = kept.unwrap_or_else(|| MatchedHosts {
         name_count,
         limit: index.narrowing.limit.as_ref().map(|limit| evaluate(index, limit)),
         exclude: evaluate(index, &index.narrowing.exclude),

@@ -34,7 +34,7 @@ const DECISIVE_KEYS: [&str; 18] = [
     "cacert",
 ];
 /// The names that other tools have for some of the decisive keys, each with the name here.
-const HABITS: [(&str, &str); 7] = [
+const SYNONYMS: [(&str, &str); 7] = [
     ("hostname", "host"),
     ("username", "user"),
     ("remote_user", "user"),
@@ -48,7 +48,7 @@ const MAX_TIMEOUT: u64 = 86_400;
 
 /// The type of an option's value, which decides both its check and its schema.
 #[derive(Clone, Copy)]
-enum Kind {
+enum OptionType {
     Text,
     Flag,
     Port,
@@ -66,66 +66,72 @@ enum Kind {
 }
 
 /// One option of a transport: its name, its type, and the description that an editor shows.
-type Setting = (&'static str, Kind, &'static str);
+type OptionSpec = (&'static str, OptionType, &'static str);
 
 const KEY_DATA: &[Key] = &[key("key-data", Shape::Text, "The key itself.").required()];
-const SHELL: &[Setting] = &[
-    ("cleanup", Kind::Flag, "false leaves the copies of scripts and tasks."),
-    ("extensions", Kind::Words, "Further kinds of file that a Windows target may run."),
-    ("interpreters", Kind::Interpreters, "A command for each file extension."),
-    ("tmpdir", Kind::Text, "Where scripts and tasks are copied."),
+const SHELL: &[OptionSpec] = &[
+    ("cleanup", OptionType::Flag, "false leaves the copies of scripts and tasks."),
+    ("extensions", OptionType::Words, "Further kinds of file that a Windows target may run."),
+    ("interpreters", OptionType::Interpreters, "A command for each file extension."),
+    ("tmpdir", OptionType::Text, "Where scripts and tasks are copied."),
 ];
-const ESCALATION: &[Setting] = &[
-    ("run-as", Kind::Text, "The user to become."),
-    ("run-as-command", Kind::Words, "A command to use in place of sudo."),
-    ("sudo-executable", Kind::Text, "The sudo to use."),
-    ("sudo-password", Kind::Text, "By default, the password."),
+const ESCALATION: &[OptionSpec] = &[
+    ("run-as", OptionType::Text, "The user to become."),
+    ("run-as-command", OptionType::Words, "A command to use in place of sudo."),
+    ("sudo-executable", OptionType::Text, "The sudo to use."),
+    ("sudo-password", OptionType::Text, "By default, the password."),
 ];
-const LOGIN: &[Setting] = &[
-    ("connect-timeout", Kind::Seconds, "Seconds to reach the server."),
-    ("host", Kind::Text, "By default, that of the uri."),
-    ("password", Kind::Text, "To log in with."),
-    ("port", Kind::Port, "By default, that of the uri."),
-    ("user", Kind::Text, "Whom to log in as."),
+const LOGIN: &[OptionSpec] = &[
+    ("connect-timeout", OptionType::Seconds, "Seconds to reach the server."),
+    ("host", OptionType::Text, "By default, that of the uri."),
+    ("password", OptionType::Text, "To log in with."),
+    ("port", OptionType::Port, "By default, that of the uri."),
+    ("user", OptionType::Text, "Whom to log in as."),
 ];
-const SSH: &[Setting] = &[
-    ("batch-mode", Kind::Flag, "false lets a server ask you for a password."),
-    ("copy-command", Kind::Words, "Bolt's. It has no effect here."),
-    ("disconnect-timeout", Kind::Seconds, "Seconds to close a connection."),
-    ("encryption-algorithms", Kind::Words, "The ciphers to offer."),
-    ("host-key-algorithms", Kind::Words, "The kinds of host key to accept."),
-    ("host-key-check", Kind::Flag, "false accepts any host key."),
-    ("kex-algorithms", Kind::Words, "The key exchanges to offer."),
-    ("load-config", Kind::Flag, "false leaves out ssh_config and the agent."),
-    ("login-shell", Kind::LoginShell, "powershell makes it a Windows target."),
-    ("mac-algorithms", Kind::Words, "The MACs to offer."),
-    ("native-ssh", Kind::Flag, "Connect with the system's ssh."),
-    ("private-key", Kind::PrivateKey, "A path, or {key-data: TEXT}."),
-    ("proxyjump", Kind::Text, "Jump hosts: [user@]host[:port],..."),
-    ("script-dir", Kind::FolderName, "A fixed name for the folder in tmpdir."),
-    ("ssh-command", Kind::Words, "The command for native-ssh."),
-    ("start-ahead", Kind::Flag, "false gives each step a new session, opened only when it is due."),
-    ("tty", Kind::Flag, "Run on a terminal."),
+const SSH: &[OptionSpec] = &[
+    ("batch-mode", OptionType::Flag, "false lets a server ask you for a password."),
+    ("copy-command", OptionType::Words, "Bolt's. It has no effect here."),
+    ("disconnect-timeout", OptionType::Seconds, "Seconds to close a connection."),
+    ("encryption-algorithms", OptionType::Words, "The ciphers to offer."),
+    ("host-key-algorithms", OptionType::Words, "The kinds of host key to accept."),
+    ("host-key-check", OptionType::Flag, "false accepts any host key."),
+    ("kex-algorithms", OptionType::Words, "The key exchanges to offer."),
+    ("load-config", OptionType::Flag, "false leaves out ssh_config and the agent."),
+    ("login-shell", OptionType::LoginShell, "powershell makes it a Windows target."),
+    ("mac-algorithms", OptionType::Words, "The MACs to offer."),
+    ("native-ssh", OptionType::Flag, "Connect with the system's ssh."),
+    ("private-key", OptionType::PrivateKey, "A path, or {key-data: TEXT}."),
+    ("proxyjump", OptionType::Text, "Jump hosts: [user@]host[:port],..."),
+    ("script-dir", OptionType::FolderName, "A fixed name for the folder in tmpdir."),
+    ("ssh-command", OptionType::Words, "The command for native-ssh."),
+    (
+        "start-ahead",
+        OptionType::Flag,
+        "false gives each step a new session, opened only when it is due.",
+    ),
+    ("tty", OptionType::Flag, "Run on a terminal."),
 ];
-const WINRM: &[Setting] = &[
-    ("basic-auth-only", Kind::Flag, "Log on with Basic."),
-    ("cacert", Kind::Text, "A file of certificates to trust."),
-    ("file-protocol", Kind::Text, "Files always travel over WinRM."),
-    ("realm", Kind::Text, "Log on with Kerberos."),
-    ("run-as", Kind::Text, "Over WinRM it can only be root or the login, and has no effect."),
-    ("smb-port", Kind::Port, "Bolt's. It has no effect here."),
-    ("ssl", Kind::Flag, "false uses the HTTP listener."),
-    ("ssl-fingerprint", Kind::Fingerprint, "Trust only the certificate that has this."),
-    ("ssl-verify", Kind::Flag, "false accepts any certificate."),
+const WINRM: &[OptionSpec] = &[
+    ("basic-auth-only", OptionType::Flag, "Log on with Basic."),
+    ("cacert", OptionType::Text, "A file of certificates to trust."),
+    ("file-protocol", OptionType::Text, "Files always travel over WinRM."),
+    ("realm", OptionType::Text, "Log on with Kerberos."),
+    ("run-as", OptionType::Text, "Over WinRM it can only be root or the login, and has no effect."),
+    ("smb-port", OptionType::Port, "Bolt's. It has no effect here."),
+    ("ssl", OptionType::Flag, "false uses the HTTP listener."),
+    ("ssl-fingerprint", OptionType::Fingerprint, "Trust only the certificate that has this."),
+    ("ssl-verify", OptionType::Flag, "false accepts any certificate."),
 ];
 
 /// Returns a transport's options. There are none for a transport that takes any key.
-fn options(transport: &str) -> impl Iterator<Item = &'static Setting> {
+fn options(transport: &str) -> impl Iterator<Item = &'static OptionSpec> {
     let groups: &[&[_]] = match transport {
         "ssh" => &[SHELL, ESCALATION, LOGIN, SSH],
-        "local" => {
-            &[SHELL, ESCALATION, &[("bundled-ruby", Kind::Flag, "Bolt's. It has no effect here.")]]
-        }
+        "local" => &[
+            SHELL,
+            ESCALATION,
+            &[("bundled-ruby", OptionType::Flag, "Bolt's. It has no effect here.")],
+        ],
         "winrm" => &[SHELL, LOGIN, WINRM],
         _ => &[],
     };
@@ -135,15 +141,15 @@ fn options(transport: &str) -> impl Iterator<Item = &'static Setting> {
 /// Returns a transport's options as a table of keys, for the schema.
 pub fn keys(transport: &str) -> Vec<Key> {
     let shape = |kind| match kind {
-        Kind::Text | Kind::FolderName => Shape::Text,
-        Kind::Flag => SWITCH,
-        Kind::Port => Shape::Integer(1, u16::MAX.into()),
-        Kind::Seconds => Shape::Integer(1, MAX_TIMEOUT),
-        Kind::Words => TEXTS,
-        Kind::Interpreters => Shape::Map(&TEXTS),
-        Kind::PrivateKey => Shape::Either(&[Shape::Text, Shape::Fields(KEY_DATA)]),
-        Kind::LoginShell => Shape::Word(&LOGIN_SHELLS),
-        Kind::Fingerprint => Shape::Either(&[Shape::Text, Shape::Number]),
+        OptionType::Text | OptionType::FolderName => Shape::Text,
+        OptionType::Flag => SWITCH,
+        OptionType::Port => Shape::Integer(1, u16::MAX.into()),
+        OptionType::Seconds => Shape::Integer(1, MAX_TIMEOUT),
+        OptionType::Words => TEXTS,
+        OptionType::Interpreters => Shape::Map(&TEXTS),
+        OptionType::PrivateKey => Shape::Either(&[Shape::Text, Shape::Fields(KEY_DATA)]),
+        OptionType::LoginShell => Shape::Word(&LOGIN_SHELLS),
+        OptionType::Fingerprint => Shape::Either(&[Shape::Text, Shape::Number]),
     };
     options(transport).map(|&(name, kind, about)| key(name, shape(kind), about)).collect()
 }
@@ -198,7 +204,7 @@ pub fn place_of_option(key: &str) -> Option<String> {
 /// Fails if the unknown key of this error may have been meant as one of the decisive keys.
 pub fn refuse_decisive(unknown: &Error) -> Result<()> {
     let key = yaml::key_of(unknown).unwrap_or_default();
-    if let Some((_, meant)) = HABITS.iter().find(|(habit, _)| *habit == key) {
+    if let Some((_, meant)) = SYNONYMS.iter().find(|(synonym, _)| *synonym == key) {
         return Err(unknown.clone().hint(format!("the transport's option is named '{meant}'")));
     }
     if DECISIVE_KEYS.contains(&key) || yaml::is_slip_for(key, &DECISIVE_KEYS) {
@@ -213,10 +219,10 @@ pub fn check_config(config: &Node, events: &Events) -> Result<()> {
     if is_reference(config) {
         return Ok(());
     }
-    let mut mistakes = Errors::default();
+    let mut errors = Errors::default();
     let keys = [&["transport"][..], &TRANSPORTS].concat();
     for unknown in config.fields("'config'")?.misplaced_keys(&keys, place_of_option) {
-        if mistakes.take(refuse_decisive(&unknown)).is_some() {
+        if errors.take(refuse_decisive(&unknown)).is_some() {
             events.warn(Warning::from_error("unknown_option", &unknown));
         }
     }
@@ -225,9 +231,9 @@ pub fn check_config(config: &Node, events: &Events) -> Result<()> {
     {
         if name == "transport" {
             let checked = entry.value.text("'transport'").and_then(check_transport_name);
-            mistakes.take(checked.map_err(|error| error.at(&entry.value.span)));
+            errors.take(checked.map_err(|error| error.at(&entry.value.span)));
         } else if is_transport(name) {
-            mistakes.take(check_options(name, &entry.value));
+            errors.take(check_options(name, &entry.value));
             for unknown in unknown_options(name, &entry.value) {
                 if refuse_unknown_option(&unknown).is_ok() {
                     events.warn(Warning::from_error("unknown_option", &unknown));
@@ -235,7 +241,7 @@ pub fn check_config(config: &Node, events: &Events) -> Result<()> {
             }
         }
     }
-    mistakes.finish()
+    errors.finish()
 }
 
 fn unknown_options(transport: &str, map: &Node) -> Vec<Error> {
@@ -258,16 +264,16 @@ fn refuse_unknown_option(unknown: &Error) -> Result<()> {
 /// Checks the types of one transport's options.
 pub fn check_options(transport: &str, map: &Node) -> Result<()> {
     map.fields(&format!("'{transport}'"))?;
-    let mut mistakes = Errors::default();
+    let mut errors = Errors::default();
     for unknown in unknown_options(transport, map) {
-        mistakes.take(refuse_unknown_option(&unknown));
+        errors.take(refuse_unknown_option(&unknown));
     }
     for (name, kind, _) in options(transport) {
         if let Some(value) = map.get(name).filter(|value| value.find(&is_reference).is_none()) {
-            mistakes.take(check_value(value, &format!("'{name}'"), *kind));
+            errors.take(check_value(value, &format!("'{name}'"), *kind));
         }
     }
-    mistakes.finish()
+    errors.finish()
 }
 
 /// Reads a certificate's fingerprint as OpenSSL or Windows shows it. A copy from Windows starts
@@ -282,43 +288,43 @@ pub fn fingerprint(value: &Node) -> Result<Vec<u8>> {
     })
 }
 
-fn check_value(value: &Node, what: &str, kind: Kind) -> Result<()> {
+fn check_value(value: &Node, what: &str, kind: OptionType) -> Result<()> {
     let refuse = |hint: &str| {
         Err(Error::new(kind::VALIDATION, format!("{what} is not valid")).at(&value.span).hint(hint))
     };
     match kind {
-        Kind::Text => value.text(what).map(drop),
-        Kind::Flag => value.boolean(what).map(drop),
-        Kind::Port => value.integer(what, 1, u16::MAX.into()).map(drop),
-        Kind::Seconds => value.integer(what, 1, MAX_TIMEOUT).map(drop),
-        Kind::Words if value.texts(what)?.is_empty() => {
+        OptionType::Text => value.text(what).map(drop),
+        OptionType::Flag => value.boolean(what).map(drop),
+        OptionType::Port => value.integer(what, 1, u16::MAX.into()).map(drop),
+        OptionType::Seconds => value.integer(what, 1, MAX_TIMEOUT).map(drop),
+        OptionType::Words if value.texts(what)?.is_empty() => {
             refuse("give at least one item, or leave it out")
         }
-        Kind::Words => Ok(()),
-        Kind::Interpreters => {
+        OptionType::Words => Ok(()),
+        OptionType::Interpreters => {
             value.fields(what)?;
             value
                 .entries()
-                .try_for_each(|(_, it)| check_value(&it.value, "an interpreter", Kind::Words))
+                .try_for_each(|(_, it)| check_value(&it.value, "an interpreter", OptionType::Words))
         }
-        Kind::PrivateKey if value.as_map().is_some() => value
+        OptionType::PrivateKey if value.as_map().is_some() => value
             .fields(what)?
             .only(&Key::names(KEY_DATA))?
             .required("key-data")?
             .text("'key-data'")
             .map(drop),
-        Kind::PrivateKey
+        OptionType::PrivateKey
             if ["\n", "-----BEGIN"]
                 .iter()
                 .any(|it| value.as_str().is_some_and(|path| path.contains(it))) =>
         {
             refuse("it takes a path; the key itself goes in `private-key: {key-data: ...}`")
         }
-        Kind::PrivateKey => value.text(what).map(drop),
-        Kind::LoginShell if LOGIN_SHELLS.contains(&value.text(what)?) => Ok(()),
-        Kind::LoginShell => refuse(&format!("choose from {}", LOGIN_SHELLS.join(", "))),
-        Kind::Fingerprint => fingerprint(value).map(drop),
-        Kind::FolderName => match value.text(what)? {
+        OptionType::PrivateKey => value.text(what).map(drop),
+        OptionType::LoginShell if LOGIN_SHELLS.contains(&value.text(what)?) => Ok(()),
+        OptionType::LoginShell => refuse(&format!("choose from {}", LOGIN_SHELLS.join(", "))),
+        OptionType::Fingerprint => fingerprint(value).map(drop),
+        OptionType::FolderName => match value.text(what)? {
             name if name.contains('/') || ["", ".", ".."].contains(&name) => {
                 refuse("give a folder's name, not a path; it is made inside `tmpdir`")
             }

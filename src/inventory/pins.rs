@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::index::{Index, Name};
+use super::index::{Index, NameRef};
 use super::narrow::is_excluded;
 use crate::model::{Error, Result, kind};
 
@@ -20,7 +20,7 @@ pub struct Pins {
     /// The members that this attempt has found, and has not yet handed to the journal.
     new: Members,
     /// The keys of all the members that this attempt has found.
-    noted: HashSet<String>,
+    recorded_keys: HashSet<String>,
     /// The number of times that a plan has changed a group's members. The same word means something
     /// else after each.
     pub generation: usize,
@@ -54,8 +54,8 @@ pub fn apply(
     };
     let Some(members) = index.pins.earlier.get(&key).cloned() else {
         if let Some(Ok(found)) = &found
-            && !matches!(index.names.get(word), Some(&Name::Host(id)) if index.hosts[id].adhoc)
-            && index.pins.noted.insert(key.clone())
+            && !matches!(index.names.get(word), Some(&NameRef::Host(id)) if index.hosts[id].adhoc)
+            && index.pins.recorded_keys.insert(key.clone())
         {
             let hosts = found.iter().map(|&id| &index.hosts[id]).filter(|host| !host.adhoc);
             index.pins.new.insert(key, hosts.map(|host| host.name.clone()).collect());
@@ -65,7 +65,7 @@ pub fn apply(
     let mut pinned = Vec::new();
     for name in &members {
         match index.names.get(name).copied() {
-            Some(Name::Host(id)) if !index.hosts[id].adhoc => pinned.push(id),
+            Some(NameRef::Host(id)) if !index.hosts[id].adhoc => pinned.push(id),
             _ if is_excluded(index, name) => {}
             _ => {
                 let msg =

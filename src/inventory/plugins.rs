@@ -39,12 +39,12 @@ pub struct References {
     project: Arc<Project>,
     workstation: Arc<Workstation>,
     events: Events,
-    memory: Mutex<Memory>,
+    cache: Mutex<PluginCache>,
 }
 
 /// What the plugins have returned so far.
 #[derive(Default)]
-struct Memory {
+struct PluginCache {
     /// The result of each reference, by its file, offset and arguments. Two prompts with the same
     /// wording are still two questions.
     results: HashMap<(String, usize, String), Node>,
@@ -59,17 +59,21 @@ impl References {
         workstation: Arc<Workstation>,
         events: Events,
     ) -> Self {
-        Self { host, project, workstation, events, memory: Mutex::default() }
+        Self { host, project, workstation, events, cache: Mutex::default() }
     }
 
     /// Resolves every reference in the tree.
     pub fn resolve(&self, node: &Node) -> Result<Node> {
-        if node.find(&is_reference).is_none() { Ok(node.clone()) } else { self.deep(node, 0) }
+        if node.find(&is_reference).is_none() {
+            Ok(node.clone())
+        } else {
+            self.resolve_deep(node, 0)
+        }
     }
 
     /// Resolves the node if it is itself a reference, and leaves those inside it for later.
     pub fn resolve_top<'a>(&self, node: &'a Node) -> Result<Cow<'a, Node>> {
-        self.top(node, 0)
+        self.resolve_top_at(node, 0)
     }
 
     /// Returns the items of a list or a reference, with nested lists flattened and nulls dropped.
@@ -90,16 +94,16 @@ impl References {
     }
 
     pub fn answers(&self) -> Vec<Secret> {
-        self.memory().answers.clone()
+        self.cache().answers.clone()
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    fn cache(&self) -> MutexGuard<'_, PluginCache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Like `splice`, but appends the items to `items`.
     pub fn splice_into(&self, items: &mut Vec<Node>, node: &Node, depth: usize) -> Result<()> {
-        let node = self.top(node, depth)?;
+        let node = self.resolve_top_at(node, depth)?;
         match &node.data {
             Data::List(inner) => {
                 inner.iter().try_for_each(|it| self.splice_into(items, it, depth + 1))?
@@ -111,20 +115,20 @@ impl References {
     }
 
     /// Resolves the node, and every reference inside the result.
-    fn deep(&self, node: &Node, depth: usize) -> Result<Node> {
-        self.inside(self.top(node, depth)?.as_ref(), depth)
+    fn resolve_deep(&self, node: &Node, depth: usize) -> Result<Node> {
+        self.resolve_children(self.resolve_top_at(node, depth)?.as_ref(), depth)
     }
 
     /// Resolves the references inside the node, but not the node itself.
-    fn inside(&self, node: &Node, depth: usize) -> Result<Node> {
+    fn resolve_children(&self, node: &Node, depth: usize) -> Result<Node> {
         let data = match &node.data {
             Data::Scalar { .. } => node.data.clone(),
-            Data::List(items) => {
-                Data::List(items.iter().map(|it| self.deep(it, depth + 1)).collect::<Result<_>>()?)
-            }
+            Data::List(items) => Data::List(
+                items.iter().map(|it| self.resolve_deep(it, depth + 1)).collect::<Result<_>>()?,
+            ),
             Data::Map(map) => {
                 let entry = |(name, entry): (&String, &Entry)| {
-                    let value = self.deep(&entry.value, depth + 1)?;
+                    let value = self.resolve_deep(&entry.value, depth + 1)?;
                     Ok((name.clone(), Entry { key: entry.key.clone(), value }))
                 };
                 Data::map(map.iter().map(entry).collect::<Result<_>>()?)
@@ -134,26 +138,27 @@ impl References {
     }
 
     /// Resolves the node for as long as it is itself a reference.
-    fn top<'a>(&self, node: &'a Node, depth: usize) -> Result<Cow<'a, Node>> {
+    fn resolve_top_at<'a>(&self, node: &'a Node, depth: usize) -> Result<Cow<'a, Node>> {
         if !is_reference(node) {
             return Ok(Cow::Borrowed(node));
         }
         if depth > MAX_DEPTH {
-            return Err(endless(node));
+            return Err(endless_references(node));
         }
         let key =
             (node.span.source.name.clone(), node.span.range().start, node.to_json().to_string());
-        let known = self.memory().results.get(&key).cloned();
+        let known = self.cache().results.get(&key).cloned();
         let result = match known {
             Some(result) => result,
             None => {
-                let result =
-                    self.call(&self.inside(node, depth)?, depth).map_err(|it| it.at(&node.span))?;
-                self.memory().results.insert(key, result.clone());
+                let result = self
+                    .call(&self.resolve_children(node, depth)?, depth)
+                    .map_err(|it| it.at(&node.span))?;
+                self.cache().results.insert(key, result.clone());
                 result
             }
         };
-        Ok(Cow::Owned(self.top(&result, depth + 1)?.into_owned()))
+        Ok(Cow::Owned(self.resolve_top_at(&result, depth + 1)?.into_owned()))
     }
 
     /// Runs the plugin of a reference whose arguments have been resolved.
@@ -173,7 +178,7 @@ impl References {
             }
             "prompt" => {
                 let answer = self.host.prompt(fields.required("message")?.text("'message'")?)?;
-                self.memory().answers.push(answer.clone());
+                self.cache().answers.push(answer.clone());
                 answer.expose_secret().into()
             }
             "task" => {
@@ -253,7 +258,8 @@ impl References {
         })?;
         let hook = manifest.pointer("/hooks/resolve_reference/task").and_then(Json::as_str);
         let settings = self.project.config.plugins.get(&module.name);
-        let settings = settings.map(|settings| self.deep(settings, depth + 1)).transpose()?;
+        let settings =
+            settings.map(|settings| self.resolve_deep(settings, depth + 1)).transpose()?;
         let mut arguments = settings.as_ref().map(Node::to_json_map).unwrap_or_default();
         arguments.extend(reference.to_json_map());
         self.task(
@@ -264,7 +270,7 @@ impl References {
 }
 
 /// Returns the error for references that are nested too deeply, as those in a cycle are.
-pub fn endless(node: &Node) -> Error {
+pub fn endless_references(node: &Node) -> Error {
     Error::new(kind::PLUGIN, "plugin references never come to an end")
         .at(&node.span)
         .hint("look for a file or a plugin setting that refers to itself")

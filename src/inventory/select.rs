@@ -10,7 +10,7 @@ use globset::GlobBuilder;
 use indexmap::IndexSet;
 
 use super::expression::{Operator, Term, looks_like_glob, pieces, terms};
-use super::index::{ALL, Index, Name, check_count};
+use super::index::{ALL, Index, NameRef, check_count};
 use super::pins;
 use super::uri::without_password;
 use crate::model::{Error, Events, Result, Warning, closest, did_you_mean, kind};
@@ -87,7 +87,7 @@ impl Selector<'_> {
         if let Some(found) = self.find_pinned(&name) {
             return found;
         }
-        if let Some(why) = self.index.missing_because.filter(|_| is_mere_name(&name)) {
+        if let Some(why) = self.index.missing_because.filter(|_| is_bare_name(&name)) {
             let hint = format!("to reach a host of that name as it is, write ssh://{name}");
             return Err(
                 Error::new(kind::INVENTORY, format!("'{name}' is not known: {why}")).hint(hint)
@@ -125,10 +125,10 @@ impl Selector<'_> {
     }
 }
 
-fn hosts(index: &Index, name: Name) -> Vec<usize> {
+fn hosts(index: &Index, name: NameRef) -> Vec<usize> {
     match name {
-        Name::Group(group) => index.members(group),
-        Name::Host(host) | Name::Alias(host) => vec![host],
+        NameRef::Group(group) => index.members(group),
+        NameRef::Host(host) | NameRef::Alias(host) => vec![host],
     }
 }
 
@@ -151,7 +151,7 @@ fn refuse_subscript(index: &Index, pattern: &str) -> Result<()> {
     let inside = rest.split(']').next().unwrap_or_default();
     let is_range = inside.contains(':') && !inside.contains("::");
     let is_position = index.ansible.is_some()
-        && matches!(index.names.get(stem), Some(Name::Group(_)))
+        && matches!(index.names.get(stem), Some(NameRef::Group(_)))
         && inside.chars().all(|c| c.is_ascii_digit() || c == '-');
     if is_range || is_position {
         let msg =
@@ -180,12 +180,12 @@ fn glob(index: &Index, pattern: &str) -> Result<Vec<usize>> {
     let matcher = matcher
         .map_err(|error| failed(format!("'{pattern}' is not a pattern: {}", error.kind())))?;
     let matcher = globset::GlobSet::new([matcher]).map_err(|error| failed(error.to_string()))?;
-    let mut matches: Vec<Name> =
+    let mut matches: Vec<NameRef> =
         index.names.iter().filter(|(name, _)| matcher.is_match(name)).map(|(_, it)| *it).collect();
     matches.sort_by_key(|name| match name {
-        Name::Group(_) => 0,
-        Name::Host(_) => 1,
-        Name::Alias(_) => 2,
+        NameRef::Group(_) => 0,
+        NameRef::Host(_) => 1,
+        NameRef::Alias(_) => 2,
     });
     Ok(matches.into_iter().flat_map(|name| hosts(index, name)).collect())
 }
@@ -208,18 +208,18 @@ fn check_spelling(index: &Index, name: &str, events: &Events) -> Result<()> {
 }
 
 /// Returns whether a word is only a name, which says nothing of how a host is reached.
-fn is_mere_name(word: &str) -> bool {
+fn is_bare_name(word: &str) -> bool {
     !word.contains([':', '@']) && word != "localhost" && word.parse::<std::net::Ipv4Addr>().is_err()
 }
 
 /// Returns the name in the inventory that `name` is probably a typo of.
 pub fn near_name(index: &Index, name: &str) -> Option<String> {
-    if !is_mere_name(name) {
+    if !is_bare_name(name) {
         return None;
     }
     let written = index
         .names
         .iter()
-        .filter(|(_, it)| !matches!(it, Name::Host(id) if index.hosts[*id].adhoc));
+        .filter(|(_, it)| !matches!(it, NameRef::Host(id) if index.hosts[*id].adhoc));
     closest(name, written.map(|(name, _)| name))
 }

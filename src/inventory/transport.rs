@@ -66,16 +66,16 @@ pub fn ssh(
             .text("'private-key'")
             .map(|path| PrivateKey::File(workstation.expand(path, project))),
     });
-    let filled = |key| options.text(key).map(|text| text.filter(|text| !text.is_empty()));
+    let non_empty = |key| options.text(key).map(|text| text.filter(|text| !text.is_empty()));
     let timeout = seconds(options, "connect-timeout");
     let mut given = Given {
-        host: filled("host")?.unwrap_or_default(),
-        user: filled("user")?,
+        host: non_empty("host")?.unwrap_or_default(),
+        user: non_empty("user")?,
         port: port(options),
         password: options.text("password")?.map(Secret::from),
         private_key: private_key.transpose()?,
         host_key_check: options.boolean("host-key-check")?,
-        jumps: filled("proxyjump")?.zip(options.get("proxyjump").map(|it| &it.span)),
+        jumps: non_empty("proxyjump")?.zip(options.get("proxyjump").map(|it| &it.span)),
         is_jump_host: false,
         load_config: options.boolean("load-config")? != Some(false),
         batch_mode: options.boolean("batch-mode")? != Some(false),

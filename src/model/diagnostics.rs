@@ -20,7 +20,8 @@ impl Errors {
     /// Adds an error and its `others`, skipping those that are in the list already.
     pub fn add(&mut self, error: Error) {
         for error in error.into_each() {
-            if self.0.len() < MAX_DIAGNOSTICS && !self.0.iter().any(|it| is_same(it, &error)) {
+            if self.0.len() < MAX_DIAGNOSTICS && !self.0.iter().any(|it| is_same_error(it, &error))
+            {
                 self.0.push(error);
             }
         }
@@ -58,9 +59,9 @@ impl Errors {
     /// Collects outcomes into one `Result`, like `collect`, but reports every error and not only
     /// the first.
     pub fn gather<T>(outcomes: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
-        let mut mistakes = Self::default();
-        let values = Vec::from_iter(outcomes.into_iter().filter_map(|it| mistakes.take(it)));
-        mistakes.finish().map(|()| values)
+        let mut errors = Self::default();
+        let values = Vec::from_iter(outcomes.into_iter().filter_map(|it| errors.take(it)));
+        errors.finish().map(|()| values)
     }
 }
 
@@ -83,7 +84,7 @@ impl Diagnostics {
     pub fn warn(&mut self, warning: Warning) {
         let is_known = |cause: &Error| {
             let mut known = self.warnings.values().filter_map(|it| it.cause.as_ref());
-            cause.details.contains_key(SHARED_BY) && known.any(|it| is_same(it, cause))
+            cause.details.contains_key(SHARED_BY) && known.any(|it| is_same_error(it, cause))
         };
         if self.warnings.len() < MAX_DIAGNOSTICS && !warning.cause.as_ref().is_some_and(is_known) {
             self.warnings.entry(warning.msg.clone()).or_insert(warning);
@@ -116,7 +117,7 @@ pub fn position(error: &Error) -> Option<(&str, usize)> {
 }
 
 /// Returns whether two errors are the same, ignoring which host each was found for.
-fn is_same(one: &Error, other: &Error) -> bool {
+fn is_same_error(one: &Error, other: &Error) -> bool {
     position(one) == position(other) && cause(one) == cause(other)
 }
 
@@ -129,11 +130,11 @@ fn cause(error: &Error) -> &str {
 
 /// Returns whether `error` is about the same thing as the cause of a warning. An error in rendering
 /// a template has a whole line as its place, and so covers any warning on that line.
-fn covers(error: &Error, doubt: &Error) -> bool {
-    match (&error.place, &doubt.place) {
+fn covers(error: &Error, warning_cause: &Error) -> bool {
+    match (&error.place, &warning_cause.place) {
         (Some(ours), Some(theirs)) if ours.source.name == theirs.source.name => {
             ours.range() == theirs.range() || ours.range() == theirs.line().range()
         }
-        (ours, theirs) => ours.is_none() && theirs.is_none() && error.msg == doubt.msg,
+        (ours, theirs) => ours.is_none() && theirs.is_none() && error.msg == warning_cause.msg,
     }
 }

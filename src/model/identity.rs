@@ -19,7 +19,7 @@ impl Target {
                 config.sort_all_objects();
                 let name = self.uri.as_deref().unwrap_or("a remote target");
                 let proxy = remote.run_on.machine_identity();
-                format!("{name} with the settings {} from {proxy}", abridged(&config.to_string()))
+                format!("{name} with the settings {} from {proxy}", short_hash(&config.to_string()))
             }
             Transport::Unsupported { name, .. } => format!("{name}://{host}"),
         }
@@ -31,7 +31,7 @@ fn ssh_identity(server: &SshServer) -> String {
     match &server.route {
         Route::Direct(_) => own,
         Route::Jump(jump_host) => format!("{own} by way of {}", ssh_identity(jump_host)),
-        Route::Command(command) => format!("{own} by the proxy command {}", abridged(command)),
+        Route::Command(command) => format!("{own} by the proxy command {}", short_hash(command)),
     }
 }
 
@@ -42,6 +42,6 @@ fn address(host: &str, port: u16) -> String {
 
 /// Returns a hash that is long enough to show a change, but too short to confirm a guess at a
 /// password in the text.
-fn abridged(text: &str) -> String {
+fn short_hash(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..2])
 }

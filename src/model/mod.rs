@@ -1,14 +1,12 @@
 //! The types that every other module shares: targets, values, results, errors, events and secrets.
 //! Nothing here reads a file's content or uses the network.
 
-mod derived;
 mod diagnostics;
 mod error;
 mod event;
 mod files;
 mod identity;
 pub mod kind;
-mod members;
 mod receipt;
 mod result;
 pub mod secret;
@@ -23,14 +21,13 @@ mod unknown;
 mod value;
 mod workstation;
 
-pub use derived::{DerivedField, StepValue, StepValues};
 pub use diagnostics::{Diagnostics, Errors, MAX_DIAGNOSTICS, SHARED_BY, position};
 pub use error::{Error, RESULT_SET, Result, Warning};
 pub use event::{Batch, Event, Events, LogRecord, StepInfo, Stream};
 pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;
 pub use receipt::Receipt;
-pub use result::{Origin, Part, ResultSet, TargetResult};
+pub use result::{DerivedField, Origin, Part, ResultSet, StepValue, StepValues, TargetResult};
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,
 };

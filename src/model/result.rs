@@ -3,17 +3,22 @@
 //! Output and journals read a result as JSON. Plans of any syntax read it through `member` and
 //! `field`, which keep unknown and sensitive values marked as such.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::{
-    ActionKind, Change, DerivedField, Error, ErrorKind, Json, JsonMap, Phase, REDACTED, Status,
-    Target, Unknown, UnknownFields, UnknownReason, Value,
+    ActionKind, Change, Error, ErrorKind, Hash, Json, JsonMap, PartialHash, Phase, REDACTED,
+    Status, Stream, Target, Unknown, UnknownFields, UnknownReason, Value,
 };
+
+/// The key under which a task returns a sensitive value.
+pub(super) const SENSITIVE: &str = "_sensitive";
 
 /// How a result came about: whether its action was sent to the target, and by which attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,7 +91,7 @@ impl TargetResult {
         mut value: JsonMap,
     ) -> Self {
         let sensitive = value
-            .get_mut("_sensitive")
+            .get_mut(SENSITIVE)
             .map(|slot| Value::from(std::mem::replace(slot, REDACTED.into())).into_sensitive());
         let status = if value.contains_key("_error") { Status::Failure } else { Status::Success };
         Self {
@@ -264,16 +269,223 @@ impl TargetResult {
         }
         result
     }
+
+    /// Sets the result's one derived field, and reserves its key in `value`.
+    pub fn set_derived(&mut self, field: DerivedField) {
+        self.value.insert(field.name().to_owned(), Json::Null);
+        self.derived = Some(field);
+    }
+
+    /// Sets a rollout's `steps`. JSON cannot express an unknown value, so steps that hold one are
+    /// stored in full, and not as a derived field.
+    pub fn set_steps(&mut self, steps: StepValues) {
+        match StepValue::gather(&steps) {
+            value if value.find_unknown().is_some() => self.set_field("steps", value),
+            _ => self.set_derived(DerivedField::Steps(steps)),
+        }
+    }
+
+    /// Returns one field of `value` as JSON, building it if it is derived.
+    pub fn json_field(&self, name: &str) -> Option<Cow<'_, Json>> {
+        match &self.derived {
+            Some(field) if field.name() == name => Some(Cow::Owned(field.build(&self.value))),
+            _ => self.value.get(name).map(Cow::Borrowed),
+        }
+    }
+
+    /// Returns all of `value`, with the derived field built.
+    pub fn whole_value(&self) -> Cow<'_, JsonMap> {
+        let mut value = Cow::Borrowed(&self.value);
+        if let Some(field) = &self.derived {
+            value.to_mut().insert(field.name().to_owned(), field.build(&self.value));
+        }
+        value
+    }
+
+    /// The names that `member` accepts, separated by spaces.
+    pub const MEMBERS: &str =
+        "target value ok status error message action sensitive to_data changed";
+
+    /// Returns what a plan gets for `result.NAME`, or `None` if a result has no such member.
+    pub fn member(&self, name: &str) -> Option<Value> {
+        let field = |name| self.field(name).unwrap_or(Value::Null);
+        Some(match name {
+            "target" => Value::Target(self.target.clone()),
+            "value" => self.fields(),
+            "ok" => Value::Bool(self.ok()),
+            "status" => self.status.name().into(),
+            "error" => field("_error"),
+            "message" => field("_output"),
+            "action" => self.action.name().into(),
+            "sensitive" => field(SENSITIVE),
+            "to_data" => self.data(),
+            "changed" => field("changed"),
+            _ => return None,
+        })
+    }
+
+    /// Returns one field of the result's value as a plan sees it. It may be unknown or sensitive.
+    pub fn field(&self, name: &str) -> Option<Value> {
+        if let Some(nested) = self.unknown.nested.get(name) {
+            return Some(nested.clone());
+        }
+        if let Some(reason) = self.unknown.fields.get(name) {
+            return Some(self.unknown_part(*reason).with_field(name).into());
+        }
+        match (self.json_field(name), &self.sensitive) {
+            (Some(_), Some(secret)) if name == SENSITIVE => Some(secret.clone()),
+            (Some(json), _) => Some(json.into_owned().into()),
+            // Whether the action failed is always known.
+            (None, _) if name == "_error" => None,
+            (None, _) if let Some(reason) = self.unknown.absent => {
+                Some(self.unknown_part(reason).with_field(name).into())
+            }
+            // Bolt's result of an upload has no such field, although the files are always replaced.
+            (None, _) if name == "changed" && self.action == ActionKind::Upload && self.ok() => {
+                Some(Value::Bool(true))
+            }
+            (None, _) => None,
+        }
+    }
+
+    /// Returns the result's whole value as a plan sees it.
+    pub fn fields(&self) -> Value {
+        let names = self.value.keys().chain(self.unknown.fields.keys());
+        let entries: Hash =
+            names.filter_map(|name| Some((name.clone(), self.field(name)?))).collect();
+        if self.unknown.is_empty() {
+            return Value::Hash(entries);
+        }
+        let absent = self.unknown.absent.map(|reason| Arc::new(self.unknown_part(reason)));
+        let shown = self.whole_value().into_owned();
+        Value::Partial(Arc::new(PartialHash { entries, absent, shown }))
+    }
+
+    /// Returns the same data as `to_data`, but unknown parts stay unknown.
+    fn data(&self) -> Value {
+        let mut data = Value::from(self.to_data());
+        if let Value::Hash(entries) = &mut data
+            && !self.unknown.is_empty()
+        {
+            entries.insert("value".into(), self.fields().into_data());
+        }
+        data
+    }
+
+    /// Returns an unknown part of the result's value, if there is any.
+    pub fn find_unknown(&self) -> Option<Arc<Unknown>> {
+        let field = self.unknown.fields.first();
+        let field = field.map(|(name, reason)| self.unknown_part(*reason).with_field(name));
+        let own = field.or_else(|| Some(self.unknown_part(self.unknown.absent?)));
+        own.map(Arc::new).or_else(|| self.unknown.nested.values().find_map(Value::find_unknown))
+    }
+
+    /// Describes an unknown value that comes from this result.
+    fn unknown_part(&self, reason: UnknownReason) -> Unknown {
+        let unnamed = || match (self.action.name(), self.object.as_deref()) {
+            (action, Some(object)) => {
+                format!("{action} '{}'", object.trim().lines().next().unwrap_or_default())
+            }
+            (action, None) => format!("the {action}"),
+        };
+        Unknown {
+            reason,
+            field: None,
+            step: self.unknown.step.clone().unwrap_or_else(unnamed),
+            target: self.target.name.clone(),
+            partial_text: None,
+            cause: None,
+        }
+    }
+
+    /// Returns whether any of the results changed its target: true if one did, unknown if none is
+    /// known to have but one may have, and false otherwise.
+    pub fn any_changed<'a>(results: impl IntoIterator<Item = &'a Self>) -> Value {
+        let mut answer = Value::Bool(false);
+        for result in results {
+            match result.field("changed") {
+                Some(Value::Bool(true)) => return Value::Bool(true),
+                Some(unknown @ Value::Unknown(_)) if answer.as_unknown().is_none() => {
+                    answer = unknown;
+                }
+                _ => {}
+            }
+        }
+        answer
+    }
+}
+
+/// A field of a result that repeats text which the result holds elsewhere. The field is built each
+/// time it is read, so that the output of a fleet is in memory only once. Its key in the result's
+/// `value` holds a null, which keeps its position.
+#[derive(Clone, Debug)]
+pub enum DerivedField {
+    /// A command's `merged_output`. Each item describes one stretch of output, in the order of
+    /// writing: the stream that it came from, and the offset in that stream's text at which it
+    /// ends.
+    MergedOutput(Vec<(Stream, usize)>),
+    /// A rollout's `steps` field.
+    Steps(StepValues),
+}
+
+/// The values of a rollout's named steps for one target, by step name.
+pub type StepValues = IndexMap<String, StepValue>;
+
+/// The value that one named step of a rollout produced for one target.
+#[derive(Clone, Debug)]
+pub enum StepValue {
+    /// The step ran an action, and its value is the fields of that action's result.
+    Fields(Arc<TargetResult>),
+    /// The step computed its value in some other way.
+    Other(Value),
+}
+
+impl StepValue {
+    /// Builds the hash that plans see as a rollout's `steps`.
+    pub fn gather(steps: &StepValues) -> Value {
+        let value = |step: &Self| match step {
+            Self::Fields(result) => result.fields(),
+            Self::Other(value) => value.clone(),
+        };
+        Value::Hash(steps.iter().map(|(name, step)| (name.clone(), value(step))).collect())
+    }
+}
+
+impl DerivedField {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::MergedOutput(_) => "merged_output",
+            Self::Steps(_) => "steps",
+        }
+    }
+
+    fn build(&self, value: &JsonMap) -> Json {
+        match self {
+            Self::MergedOutput(stretches) => merge_streams(value, stretches).into(),
+            Self::Steps(steps) => StepValue::gather(steps).to_json(),
+        }
+    }
+}
+
+/// Interleaves the `stdout` and `stderr` of `value` in the order in which they were written.
+fn merge_streams(value: &JsonMap, stretches: &[(Stream, usize)]) -> String {
+    let texts = ["stdout", "stderr"].map(|name| value.get(name).and_then(Json::as_str));
+    let mut starts = [0, 0];
+    let piece = |&(stream, end): &(Stream, usize)| {
+        let start = std::mem::replace(&mut starts[stream as usize], end);
+        texts[stream as usize]?.get(start..end)
+    };
+    stretches.iter().filter_map(piece).collect()
 }
 
 /// The results of one step, one for each target, in the order of the selection. It is cheap to
 /// clone.
 #[derive(Clone, Debug)]
-pub struct ResultSet(Arc<Results>);
+pub struct ResultSet(Arc<ResultSetData>);
 
 /// The contents of a `ResultSet`, which its clones share.
 #[derive(Debug)]
-struct Results {
+struct ResultSetData {
     all: Vec<Arc<TargetResult>>,
     /// The index in `all` of each target's result. It is built when first needed, since a plan may
     /// look up each of many thousands.
@@ -289,7 +501,7 @@ impl ResultSet {
 
     /// Returns the result for the target of this name.
     pub fn find(&self, target: &str) -> Option<&Arc<TargetResult>> {
-        let Results { all, positions, .. } = &*self.0;
+        let ResultSetData { all, positions, .. } = &*self.0;
         let names = all.iter().enumerate().rev().map(|(at, it)| (it.target.name.clone(), at));
         all.get(*positions.get_or_init(|| names.collect()).get(target)?)
     }
@@ -313,6 +525,32 @@ impl ResultSet {
     pub fn to_json(&self) -> Json {
         self.results().iter().map(|result| result.to_json()).collect()
     }
+
+    /// The names that `member` accepts, and that of the method `find`, separated by spaces.
+    pub const MEMBERS: &str =
+        "results count empty ok first find names targets ok_set error_set to_data changed";
+
+    /// Returns what a plan gets for `results.NAME`, or `None` if a result set has no such member.
+    pub fn member(&self, name: &str) -> Option<Value> {
+        let results = self.results();
+        let each = |member: fn(&Arc<TargetResult>) -> Value| {
+            Value::Array(results.iter().map(member).collect())
+        };
+        Some(match name {
+            "results" => each(|result| Value::Result(result.clone())),
+            "count" => Json::from(results.len()).into(),
+            "empty" => Value::Bool(results.is_empty()),
+            "ok" => Value::Bool(self.ok()),
+            "first" => results.first().cloned().map_or(Value::Null, Value::Result),
+            "names" => each(|result| result.target.name.as_str().into()),
+            "targets" => each(|result| Value::Target(result.target.clone())),
+            "ok_set" => Value::ResultSet(self.with_status(Status::Success)),
+            "error_set" => Value::ResultSet(self.with_status(Status::Failure)),
+            "to_data" => each(|result| result.data()),
+            "changed" => TargetResult::any_changed(results.iter().map(Arc::as_ref)),
+            _ => return None,
+        })
+    }
 }
 
 /// Writes the same JSON as `to_json`, but holds only one result's copy in memory at a time.
@@ -324,10 +562,32 @@ impl Serialize for ResultSet {
 
 impl FromIterator<Arc<TargetResult>> for ResultSet {
     fn from_iter<I: IntoIterator<Item = Arc<TargetResult>>>(results: I) -> Self {
-        Self(Arc::new(Results {
+        Self(Arc::new(ResultSetData {
             all: results.into_iter().collect(),
             positions: OnceLock::new(),
             unknown: OnceLock::new(),
         }))
+    }
+}
+
+#[cfg(test)]
+impl ResultSet {
+    /// Returns a set of one result for `localhost`, from a task that was repeated after its first
+    /// outcome was lost. Its `version` is known; its `changed`, its `old_version` and any other
+    /// field are not.
+    pub fn with_a_lost_outcome() -> Self {
+        let workstation = super::Workstation {
+            cwd: "/".into(),
+            home: "/".into(),
+            user: "me".into(),
+            env: Default::default(),
+        };
+        let target = Arc::new(super::Target::workstation(&workstation));
+        let value = serde_json::json!({"changed": false, "old_version": "2", "version": "2"});
+        let value = value.as_object().cloned().unwrap();
+        let mut result =
+            TargetResult::new(&target, ActionKind::Task, Some("package".into()), value);
+        result.unknown.mark_repeated(&result.value);
+        [Arc::new(result)].into_iter().collect()
     }
 }

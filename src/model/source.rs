@@ -10,7 +10,7 @@ use super::{Error, ErrorKind, Result, kind};
 pub const MAX_VALUES: usize = 4_000_000;
 
 /// The number of bytes between two of a source's `checkpoints`.
-const STRIDE: usize = 1024;
+const CHECKPOINT_INTERVAL: usize = 1024;
 
 /// The decoded text of one file, or of something that stands in for a file.
 pub struct Source {
@@ -19,7 +19,7 @@ pub struct Source {
     pub text: String,
     /// The line and column at regular offsets, so that many places in a large file can be found
     /// quickly.
-    milestones: OnceLock<Vec<(usize, usize)>>,
+    checkpoints: OnceLock<Vec<(usize, usize)>>,
 }
 
 /// Returns the line and column that are reached by reading `bytes` from `place`.
@@ -46,7 +46,7 @@ pub fn count_json_values(text: &str) -> usize {
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into(), milestones: OnceLock::new() })
+        Arc::new(Self { name: name.into(), text: text.into(), checkpoints: OnceLock::new() })
     }
 
     /// Fails if the text, as JSON, has too many values. Call it before parsing, since each parsed
@@ -117,14 +117,17 @@ impl Span {
     pub fn line_column(&self) -> (usize, usize) {
         let text = self.source.text.as_bytes();
         let start = self.range.start;
-        let milestones = self.source.milestones.get_or_init(|| {
-            let passed = text.chunks(STRIDE).scan((1, 1), |place, chunk| {
+        let checkpoints = self.source.checkpoints.get_or_init(|| {
+            let after_each_chunk = text.chunks(CHECKPOINT_INTERVAL).scan((1, 1), |place, chunk| {
                 *place = advance(*place, chunk);
                 Some(*place)
             });
-            [(1, 1)].into_iter().chain(passed).collect()
+            [(1, 1)].into_iter().chain(after_each_chunk).collect()
         });
-        advance(milestones[start / STRIDE], &text[start - start % STRIDE..start])
+        advance(
+            checkpoints[start / CHECKPOINT_INTERVAL],
+            &text[start - start % CHECKPOINT_INTERVAL..start],
+        )
     }
 
     /// Returns the span from the start of this one to the end of a later one.
@@ -164,7 +167,7 @@ mod tests {
 
     #[test]
     fn every_place_in_a_long_text_has_its_line_and_column() {
-        let lines = ["é€x".repeat(400), String::new(), "y".repeat(3 * STRIDE - 2402)];
+        let lines = ["é€x".repeat(400), String::new(), "y".repeat(3 * CHECKPOINT_INTERVAL - 2402)];
         let source = Source::new("", lines.join("\n"));
         for at in source.text.char_indices().map(|(at, _)| at).chain([source.text.len()]) {
             let before = Vec::from_iter(source.text[..at].split('\n'));

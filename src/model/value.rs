@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::members::SENSITIVE;
+use super::result::SENSITIVE;
 use super::{
     Error, Json, PartialHash, REDACTED, Result, ResultSet, Target, TargetResult, Unknown,
     json_text, kind,

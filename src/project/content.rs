@@ -50,19 +50,22 @@ pub struct ContentItem {
 impl Module {
     /// Lists the module's content. Warns of files that look like content, but cannot be found by
     /// any name.
-    pub fn content(&self, findings: &mut Diagnostics) -> Vec<ContentItem> {
+    pub fn content(&self, diagnostics: &mut Diagnostics) -> Vec<ContentItem> {
         let mut items = Vec::new();
         for folder in ["tasks", "plans", "functions", "types", "templates"] {
             for path in self.root.join(folder).files() {
                 let file = self.root.join(&format!("{folder}/{path}"));
                 match self.identify(folder, &path, &file) {
-                    Ok(Some((sort, name))) => {
-                        items.push(ContentItem { sort, name, file, module: self.clone() })
-                    }
+                    Ok(Some((content_kind, name))) => items.push(ContentItem {
+                        sort: content_kind,
+                        name,
+                        file,
+                        module: self.clone(),
+                    }),
                     Ok(None) => {}
                     Err(hint) => {
                         let error = Error::new(kind::FILE, format!("{file} is never read"));
-                        findings.warn_from_error("unread_file", error.hint(hint));
+                        diagnostics.warn_from_error("unread_file", error.hint(hint));
                     }
                 }
             }
@@ -81,9 +84,9 @@ impl Module {
         let extension = Path::new(path).extension().and_then(|it| it.to_str()).unwrap_or_default();
         let stem = path.strip_suffix(&format!(".{extension}")).unwrap_or(path);
         let is_named = stem.split('/').all(is_identifier);
-        let has_twin = || self.root.join(&format!("plans/{stem}.pp")).is_file();
-        let template = |sort| Ok(Some((sort, format!("{}/{path}", self.name))));
-        let sort = match (folder, extension) {
+        let has_puppet_version = || self.root.join(&format!("plans/{stem}.pp")).is_file();
+        let template = |content_kind| Ok(Some((content_kind, format!("{}/{path}", self.name))));
+        let content_kind = match (folder, extension) {
             ("templates", "epp") => return template(ContentKind::Epp),
             ("templates", "erb") => return Ok(None),
             ("templates", _) if JINJA_EXTENSIONS.contains(&extension) => {
@@ -94,7 +97,7 @@ impl Module {
             ("tasks", "json") => ContentKind::Task,
             ("tasks", _) if is_task_file(path, file) => ContentKind::Task,
             ("plans", "yml") => return Err("rename it to end in .yaml"),
-            ("plans", "yaml") if has_twin() => {
+            ("plans", "yaml") if has_puppet_version() => {
                 return Err("the .pp file beside it has the same name, and wins");
             }
             ("plans", "yaml" | "pp") => ContentKind::Plan,
@@ -103,7 +106,7 @@ impl Module {
             _ => return Ok(None),
         };
         if is_named {
-            Ok(Some((sort, self.qualify(stem))))
+            Ok(Some((content_kind, self.qualify(stem))))
         } else {
             Err("its name may have only lower-case letters, digits and underscores, and \
                  starts with a letter")

@@ -38,12 +38,12 @@ pub fn discover(workstation: &Workstation, flag: Option<&Path>) -> Result<PathBu
             })
             .unwrap_or_else(|| workstation.home.join(".puppetlabs/bolt")),
     };
-    refuse_open(&root)?;
+    refuse_world_writable(&root)?;
     Ok(root)
 }
 
 /// Fails if everyone can write to the project's folder.
-pub fn refuse_open(root: &Path) -> Result<()> {
+pub fn refuse_world_writable(root: &Path) -> Result<()> {
     // Anyone could plant a plugin or a task there, and it would run with our credentials.
     if root.metadata().is_ok_and(|folder| folder.permissions().mode() & 0o002 != 0) {
         let msg = format!("the project folder {} is writable by everyone", root.display());

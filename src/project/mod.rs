@@ -9,7 +9,6 @@ mod keys;
 mod location;
 mod log_config;
 mod metadata;
-mod missing;
 mod modules;
 mod read;
 pub mod scaffold;
@@ -54,9 +53,9 @@ impl Project {
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
-        let mut mistakes = Errors::default();
-        let project = Self::read(workstation, root, modulepath, warnings, &mut mistakes);
-        mistakes.finish().map(|()| project)
+        let mut errors = Errors::default();
+        let project = Self::read(workstation, root, modulepath, warnings, &mut errors);
+        errors.finish().map(|()| project)
     }
 
     /// Reads the project in `root`. Each wrong setting is added to `errors`, and reading goes on.
@@ -65,9 +64,9 @@ impl Project {
         root: PathBuf,
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
-        mistakes: &mut Errors,
+        errors: &mut Errors,
     ) -> Self {
-        let config = Config::load(workstation, &root, warnings, mistakes);
+        let config = Config::load(workstation, &root, warnings, errors);
         let mut path: Vec<PathBuf> = match (modulepath, &config.modulepath) {
             (Some(flag), _) => {
                 flag.split(':').map(|entry| workstation.expand(entry, &workstation.cwd)).collect()
@@ -80,7 +79,7 @@ impl Project {
         };
         let managed = root.join(install::FOLDER);
         if path.contains(&managed) {
-            mistakes.add(
+            errors.add(
                 Error::new(kind::VALIDATION, "the module path may not list .modules")
                     .hint("remove it: the project's .modules folder is always searched"),
             );

@@ -6,8 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Config, Location, install};
-use crate::model::{Error, Result, Workstation, did_you_mean, is_identifier, kind};
+use crate::model::{
+    Diagnostics, Error, Errors, Result, Workstation, closest, did_you_mean, is_identifier, kind,
+};
 use crate::yaml::Node;
+
+const INSTALL_HINT: &str = "run `volley module install`";
 
 /// A Puppet module: a named folder of tasks, plans, files and templates.
 #[derive(Clone, Debug)]
@@ -45,11 +49,11 @@ pub enum ModuleOrigin {
 /// The search path for modules. The default one finds only the built-in modules.
 #[derive(Clone, Default)]
 pub struct Modules {
-    pub(super) project_root: PathBuf,
+    project_root: PathBuf,
     /// The project's name. A project is a module only if it has one.
-    pub(super) project_name: Option<String>,
+    project_name: Option<String>,
     /// The `modules` list of bolt-project.yaml.
-    pub(super) listed: Option<Arc<Node>>,
+    listed: Option<Arc<Node>>,
     /// The folders that hold modules, in the order in which they are searched.
     pub path: Vec<PathBuf>,
 }
@@ -100,9 +104,9 @@ impl Modules {
         };
         let on_path = self.path.iter().map(|path| {
             let is_managed = *path == self.project_root.join(install::FOLDER);
-            let shelf = if is_managed { ModuleOrigin::Installed } else { ModuleOrigin::Path };
+            let origin = if is_managed { ModuleOrigin::Installed } else { ModuleOrigin::Path };
             let folder = Location::Disk(path.clone());
-            (shelf(path.clone()), within(folder.clone(), folder.names()))
+            (origin(path.clone()), within(folder.clone(), folder.names()))
         });
         let built_in = BTreeSet::from_iter(Location::built_in_modules().map(str::to_owned));
         let built_in = within(Location::BuiltIn(PathBuf::new()), Vec::from_iter(built_in));
@@ -179,5 +183,92 @@ impl Modules {
         })?;
         let name = found.to_string();
         Ok((found, name))
+    }
+
+    /// Returns the modules that the project lists or pins, but does not have.
+    pub fn uninstalled(&self) -> Vec<String> {
+        let expected = self.listed.iter().flat_map(|it| install::expected(it, &self.project_root));
+        expected.filter(|name| self.find(name).is_none_or(|it| it.is_built_in())).collect()
+    }
+
+    /// Warns of modules that are installed at another version than the project asks for. An
+    /// unreadable Puppetfile is an error.
+    pub fn check_installed(&self, diagnostics: &mut Diagnostics) {
+        let stale = self.listed.as_ref().map(|list| install::stale(list, &self.project_root));
+        for error in stale.and_then(|it| diagnostics.errors.take(it)).unwrap_or_default() {
+            diagnostics.warn_from_error("stale_module", error.hint(INSTALL_HINT));
+        }
+    }
+
+    /// Refuses to start a task or a plan while any module is installed at another version than the
+    /// project asks for. Built-ins use none of them.
+    pub fn require_current(&self, owner: &Module) -> Result<()> {
+        let Some(list) = self.listed.as_ref().filter(|_| !owner.is_built_in()) else {
+            return Ok(());
+        };
+        let stale = install::stale(list, &self.project_root).unwrap_or_default();
+        let mut errors = Errors::default();
+        errors.extend(stale.into_iter().map(|error| error.hint(INSTALL_HINT)));
+        errors.finish()
+    }
+
+    /// Returns a hint to install modules, for when nothing was found in the module of this name.
+    /// That module may be listed itself, or be a dependency of one that is missing.
+    pub fn hint_to_install(&self, module: &str) -> Option<String> {
+        self.hint_if_listed(module).or_else(|| {
+            (self.find(module).is_none() && !self.uninstalled().is_empty()).then(|| {
+                format!("the project lists modules that are not installed: {INSTALL_HINT}")
+            })
+        })
+    }
+
+    /// Like `hint_to_install`, but only if this very module is listed. Use it for a word that need
+    /// not have been meant as a module's name.
+    pub(super) fn hint_if_listed(&self, module: &str) -> Option<String> {
+        let is_listed = self.uninstalled().iter().any(|name| name == module);
+        is_listed.then(|| format!("the module {module} is not installed yet: {INSTALL_HINT}"))
+    }
+
+    /// Returns the hint for when there is no task or plan (the `noun`) of this name.
+    pub fn hint_for_unknown<'a>(
+        &self,
+        noun: &str,
+        name: &str,
+        mut known: impl Iterator<Item = &'a str> + Clone,
+    ) -> String {
+        let suffix = format!("::{name}");
+        let near = closest(name, known.clone());
+        let near = near.or_else(|| known.find(|full| full.ends_with(&suffix)).map(str::to_owned));
+        let own_folder = self.project_root.join(format!("{noun}s"));
+        let (other, extensions) =
+            if noun == "task" { ("plan", ["yaml", "pp"]) } else { ("task", ["json", "sh"]) };
+        let is_other = self.split(name).is_some_and(|(module, path)| {
+            extensions.iter().any(|it| module.root.join(&format!("{other}s/{path}.{it}")).is_file())
+        });
+        let module = name.split("::").next().unwrap_or_default();
+        let is_typo = near.is_some() && self.hint_if_listed(module).is_none();
+        if let Some(hint) = self.hint_to_install(module).filter(|_| !is_typo && !is_other) {
+            return hint;
+        }
+        match near {
+            _ if is_other => format!("it is a {other}: `volley {other} run {name}`"),
+            None if name.contains(['/', '.']) => {
+                format!("give the {noun}'s name, not its file's; `volley {noun} show` lists them")
+            }
+            None if !name.split("::").all(is_identifier) => {
+                format!(
+                    "a {noun}'s name, and its file's, has only lower-case letters, digits and \
+                     underscores"
+                )
+            }
+            Some(near) => format!("did you mean '{near}'?"),
+            None if self.project_name.is_none()
+                && own_folder.is_absolute()
+                && own_folder.is_dir() =>
+            {
+                format!("the project's own {noun}s are found once bolt-project.yaml has a `name`")
+            }
+            None => format!("`volley {noun} show` lists the {noun}s, and the folders searched"),
+        }
     }
 }

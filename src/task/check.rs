@@ -6,24 +6,24 @@ use crate::project::{Location, Modules};
 use crate::yaml;
 
 /// Checks the task called `name`. `file` is its metadata, which need not exist.
-pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Diagnostics) {
+pub fn check(name: &str, file: &Location, modules: &Modules, diagnostics: &mut Diagnostics) {
     let source = file.source().ok();
     for error in source.iter().flat_map(metadata::all_unknown_keys) {
-        findings.warn_from_error(metadata::UNKNOWN_KEYS, error);
+        diagnostics.warn_from_error(metadata::UNKNOWN_KEYS, error);
     }
-    source.iter().flat_map(metadata::repeated_keys).for_each(|warning| findings.warn(warning));
+    source.iter().flat_map(metadata::repeated_keys).for_each(|warning| diagnostics.warn(warning));
     let task = match load(name, modules, &Events::discarded()) {
         Ok(task) => task,
         // Files without metadata may be there only for other tasks to use.
-        Err(error) if !file.is_file() => return findings.warn_from_error("invalid_task", error),
-        Err(error) => return findings.errors.add(error),
+        Err(error) if !file.is_file() => return diagnostics.warn_from_error("invalid_task", error),
+        Err(error) => return diagnostics.errors.add(error),
     };
     let programs = task.implementations.iter().map(|it| it.program.as_ref().map_err(Error::clone));
     if let Err(error) = Errors::gather(programs) {
         if task.implementations.iter().any(|it| it.program.is_ok()) {
-            findings.warn_from_error("invalid_task", error)
+            diagnostics.warn_from_error("invalid_task", error)
         } else {
-            findings.errors.add(error)
+            diagnostics.errors.add(error)
         }
     }
     for parameter in task.signature.parameters() {
@@ -31,7 +31,7 @@ pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Diag
             && let Some(error) = parameter.wrong_default(kind::INVALID_TASK)
         {
             let place = yaml::locate(source, &["parameters", &parameter.name, "default"]);
-            findings.warn_from_error("invalid_task", error.at(&place));
+            diagnostics.warn_from_error("invalid_task", error.at(&place));
         }
     }
 }

@@ -9,29 +9,29 @@ use crate::project::{Module, Modules, is_task_file};
 
 /// Loads the task called `name`, and reports all the errors in its metadata together.
 pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
-    let Some((module, stem)) = modules.split(name) else { return Err(unknown(name, modules)) };
+    let Some((module, stem)) = modules.split(name) else { return Err(unknown_task(name, modules)) };
     let modules = &modules.seen_from(&module);
     let folder = module.root.join("tasks");
     let mut executables = task_files(&module);
     executables.retain(|(of, _)| *of == stem);
     if executables.is_empty() {
-        return Err(unknown(name, modules));
+        return Err(unknown_task(name, modules));
     }
     executables.retain(|(_, file)| !file.ends_with(".json"));
 
     let file = folder.join(&format!("{stem}.json"));
     let source = if file.is_file() { file.source()? } else { Source::new(file.to_string(), "{}") };
     let raw: Json = metadata::parse(&source)?;
-    let mut mistakes = Errors::default();
+    let mut errors = Errors::default();
     for warning in
         metadata::unknown_keys(&source, &raw).into_iter().chain(metadata::repeated_keys(&source))
     {
         events.warn(warning);
     }
-    let read = metadata::parse_leniently(&source, &mut mistakes);
+    let read = metadata::parse_leniently(&source, &mut errors);
     // If the metadata has errors, its list of implementations may be among what was dropped.
-    let is_whole = mistakes.is_empty();
-    mistakes.extend(metadata::dangerous_slips(&source, &raw));
+    let is_metadata_valid = errors.is_empty();
+    errors.extend(metadata::dangerous_typos(&source, &raw));
     let mut metadata = read.unwrap_or_default();
     let declared = match (metadata.implementations.take(), executables.as_slice()) {
         (Some(declared), _) if !declared.is_empty() => declared,
@@ -47,8 +47,8 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
             .hint(format!(
                 "keep one file named {stem}.EXTENSION, or list \"implementations\" in {stem}.json"
             ));
-            if is_whole {
-                mistakes.add(if file.is_file() {
+            if is_metadata_valid {
+                errors.add(if file.is_file() {
                     error.at(&Span::new(&source, 0..1))
                 } else {
                     error
@@ -58,16 +58,16 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
         }
     };
     let load = |declared| {
-        mistakes.take(Implementation::load(declared, &metadata, &source, &module, modules))
+        errors.take(Implementation::load(declared, &metadata, &source, &module, modules))
     };
     let implementations: Vec<Implementation> = declared.iter().filter_map(load).collect();
     let name = module.qualify(&stem);
     let signature = metadata.signature(&name, &source, modules);
-    mistakes.extend(signature.as_ref().err().cloned());
-    if !mistakes.is_empty() && implementations.iter().all(|it| it.program.is_err()) {
-        mistakes.extend(implementations.iter().filter_map(|it| it.program.as_ref().err().cloned()));
+    errors.extend(signature.as_ref().err().cloned());
+    if !errors.is_empty() && implementations.iter().all(|it| it.program.is_err()) {
+        errors.extend(implementations.iter().filter_map(|it| it.program.as_ref().err().cloned()));
     }
-    mistakes.finish()?;
+    errors.finish()?;
     Ok(Task {
         implementations,
         signature: signature?,
@@ -112,7 +112,7 @@ fn task_files(module: &Module) -> Vec<(String, String)> {
     folder.names().into_iter().filter_map(belongs).collect()
 }
 
-fn unknown(name: &str, modules: &Modules) -> Error {
+fn unknown_task(name: &str, modules: &Modules) -> Error {
     let known = list(modules, &Events::discarded());
     let hint = modules.hint_for_unknown("task", name, known.iter().map(|(name, _)| name.as_str()));
     Error::new(kind::UNKNOWN_TASK, format!("there is no task named '{name}'")).hint(hint)

@@ -21,7 +21,7 @@ pub struct Signs<'a> {
 
 /// The keys of a whole JSON object that matter here. A null counts as absent.
 #[derive(Deserialize)]
-struct Keys {
+struct ResultKeys {
     #[serde(rename = "_error")]
     error: Option<IgnoredAny>,
     changed: Option<IgnoredAny>,
@@ -39,7 +39,7 @@ impl<'a> Signs<'a> {
         let mut search_from = 0;
         while let Some(start) = output[search_from..].find('{').map(|at| search_from + at) {
             let rest = &output[start..];
-            let mut objects = serde_json::Deserializer::from_str(rest).into_iter::<Keys>();
+            let mut objects = serde_json::Deserializer::from_str(rest).into_iter::<ResultKeys>();
             match objects.next() {
                 Some(Ok(keys)) => {
                     let object = &rest[..objects.byte_offset()];
@@ -128,7 +128,7 @@ mod tests {
     }
 
     #[test]
-    fn prose_nulls_and_nested_data_are_no_signs() {
+    fn prose_nulls_and_nested_data_do_not_count() {
         for output in [
             "last_error: none, nothing changed: good",
             r#"see the "_error" key"#,

@@ -37,7 +37,7 @@ impl Input {
             return Ok(Self { named: Some(arguments), ..Self::default() });
         }
         let mut input = Self::default();
-        let mut room = MAX_ENVIRONMENT;
+        let mut remaining_size = MAX_ENVIRONMENT;
         for (name, value) in arguments.iter().filter(|_| method != InputMethod::Stdin) {
             let text = json_text(value);
             let variable = format!("PT_{name}");
@@ -50,10 +50,10 @@ impl Input {
                 && text.encode_utf16().count() + variable.len() + 2 > MAX_WINDOWS_VARIABLE
             {
                 "it is too large (32,767 characters on Windows)"
-            } else if size > MAX_VARIABLE.min(room) {
+            } else if size > MAX_VARIABLE.min(remaining_size) {
                 "it is too large (128 KiB for one value, 1 MiB for all)"
             } else {
-                room -= size;
+                remaining_size -= size;
                 input.environment.push((variable, text));
                 continue;
             };

@@ -136,18 +136,19 @@ pub fn parse<T: DeserializeOwned>(source: &Arc<Source>) -> Result<T> {
 
 /// Parses metadata that is known to be valid JSON. Each value of the wrong type is added to
 /// `errors`, and left out.
-pub fn parse_leniently(source: &Arc<Source>, mistakes: &mut Errors) -> Option<Metadata> {
+pub fn parse_leniently(source: &Arc<Source>, errors: &mut Errors) -> Option<Metadata> {
     let error = match parse(source) {
         Ok(metadata) => return Some(metadata),
         Err(error) => error,
     };
     // serde stops at the first error, and only the YAML reader knows places. JSON is valid YAML.
-    let mut residue = ShapeViolations::default();
-    let sifted = tree(source).and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
+    let mut violations = ShapeViolations::default();
+    let valid =
+        tree(source).and_then(|tree| tree.retain_valid(WHAT, Fields(KEYS), &mut violations));
     let explained =
         |error: Error| error.with_kind(kind::INVALID_TASK).context("invalid task metadata");
-    mistakes.add(residue.wrong.finish().err().map_or(error, |it| it.map_each(explained)));
-    sifted.and_then(|sifted| serde_json::from_value(sifted).ok())
+    errors.add(violations.invalid_values.finish().err().map_or(error, |it| it.map_each(explained)));
+    valid.and_then(|valid| serde_json::from_value(valid).ok())
 }
 
 /// Reads the file as YAML, to learn the places of its values. Returns `None` if it is not JSON,
@@ -179,22 +180,22 @@ pub fn unknown_keys(source: &Arc<Source>, raw: &Json) -> Vec<Warning> {
 
 /// Returns an error for each unknown key, including those in parameters and implementations.
 pub fn all_unknown_keys(source: &Arc<Source>) -> Vec<Error> {
-    let mut residue = ShapeViolations::default();
-    tree(source).and_then(|tree| tree.sift(WHAT, Fields(KEYS), &mut residue));
-    residue.unknown_keys
+    let mut violations = ShapeViolations::default();
+    tree(source).and_then(|tree| tree.retain_valid(WHAT, Fields(KEYS), &mut violations));
+    violations.unknown_keys
 }
 
 /// Returns an error for each misspelt key that would leave a secret unprotected if it were ignored.
-pub fn dangerous_slips(source: &Arc<Source>, raw: &Json) -> Vec<Error> {
+pub fn dangerous_typos(source: &Arc<Source>, raw: &Json) -> Vec<Error> {
     let parameters = raw["parameters"].as_object().into_iter().flat_map(|it| it.values());
     let mut keys = parameters.chain([raw]).filter_map(Json::as_object).flat_map(|it| it.keys());
-    let is_slip = |key: &str| yaml::is_slip_for(key, &["parameters", "sensitive"]);
-    if !keys.any(|key| is_slip(key)) {
+    let is_typo = |key: &str| yaml::is_slip_for(key, &["parameters", "sensitive"]);
+    if !keys.any(|key| is_typo(key)) {
         return Vec::new();
     }
     let unknown = all_unknown_keys(source).into_iter();
-    let slips = unknown.filter(|error| yaml::key_of(error).is_some_and(is_slip));
-    slips.map(|error| error.with_kind(kind::INVALID_TASK)).collect()
+    let typos = unknown.filter(|error| yaml::key_of(error).is_some_and(is_typo));
+    typos.map(|error| error.with_kind(kind::INVALID_TASK)).collect()
 }
 
 /// Returns the JSON Schema of a task's metadata.

@@ -37,12 +37,12 @@ pub fn starts_like_json(stdout: &[u8]) -> bool {
 }
 
 /// Why no result can be read from a task's output, and what to do about it.
-struct Unreadable {
+struct UnreadableOutput {
     why: String,
     hint: &'static str,
 }
 
-impl Unreadable {
+impl UnreadableOutput {
     fn new(why: impl Into<String>, hint: &'static str) -> Self {
         Self { why: why.into(), hint }
     }
@@ -65,7 +65,7 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
         Err(cause) => return JsonMap::from_iter([("_error".into(), cause.into_error(exit_code))]),
     };
     let error = match value.shift_remove("_error").filter(|error| !error.is_null()) {
-        Some(reported) => Some(complete(reported)),
+        Some(reported) => Some(complete_error(reported)),
         None if exit_code == 0 => None,
         None => {
             let failed = format!("The task failed with exit code {exit_code}");
@@ -83,16 +83,19 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
 }
 
 /// Reads the output as one JSON object, or else as text under `_output`.
-fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, Unreadable> {
+fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, UnreadableOutput> {
     let raise_limit = "raise --max-output, or have the task print less";
     // UTF-16 without a byte order mark can pass for UTF-8.
-    let is_wide = printed.stdout.starts_with(b"{\0") || printed.stdout.starts_with(b"\0{");
-    let stdout = str::from_utf8(printed.stdout).ok().filter(|_| !is_wide).ok_or_else(|| {
+    let is_utf16 = printed.stdout.starts_with(b"{\0") || printed.stdout.starts_with(b"\0{");
+    let stdout = str::from_utf8(printed.stdout).ok().filter(|_| !is_utf16).ok_or_else(|| {
         let hint = "have the task convert what it prints, or encode it in base64";
-        Unreadable::new("its output is not valid UTF-8", hint)
+        UnreadableOutput::new("its output is not valid UTF-8", hint)
     })?;
     if printed.dropped.has_error {
-        return Err(Unreadable::new("its output was cut short before an `_error`", raise_limit));
+        return Err(UnreadableOutput::new(
+            "its output was cut short before an `_error`",
+            raise_limit,
+        ));
     }
     if starts_like_json(printed.stdout) {
         let json = stdout.trim_start_matches(BYTE_ORDER_MARK);
@@ -100,7 +103,7 @@ fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, Unreadable> 
             return read_object(json, printed.max_output);
         }
         if printed.cut_short {
-            return Err(Unreadable::new("its JSON result was cut short", raise_limit));
+            return Err(UnreadableOutput::new("its JSON result was cut short", raise_limit));
         }
     }
 
@@ -110,25 +113,25 @@ fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, Unreadable> 
         value.extend(read_object(object, printed.max_output)?.shift_remove_entry("_error"));
     } else if signs.has_error {
         let hint = "see what it printed; a result must be one JSON object, with nothing around it";
-        let cause = Unreadable::new("it printed an `_error` that is not valid JSON", hint);
+        let cause = UnreadableOutput::new("it printed an `_error` that is not valid JSON", hint);
         value.insert("_error".into(), cause.into_error(exit_code));
     }
     Ok(value)
 }
 
 /// Parses `json`, which is known to have the syntax of an object, unless it has too many values.
-fn read_object(json: &str, max_output: usize) -> Result<JsonMap, Unreadable> {
+fn read_object(json: &str, max_output: usize) -> Result<JsonMap, UnreadableOutput> {
     let max_values = DEFAULT_MAX_VALUES.saturating_mul(max_output / DEFAULT_MAX_OUTPUT);
     let max_values = max_values.clamp(DEFAULT_MAX_VALUES, MAX_VALUES);
     if count_json_values(json) > max_values {
-        return Err(Unreadable::new(
+        return Err(UnreadableOutput::new(
             format!("its JSON result has more than {max_values} values"),
             "have the task write large data to a file, and download that; or raise --max-output",
         ));
     }
     serde_json::from_str(json).map_err(|cause| {
         let hint = "avoid lone surrogates, huge exponents and very deep nesting";
-        Unreadable::new(format!("its JSON result cannot be held: {cause}"), hint)
+        UnreadableOutput::new(format!("its JSON result cannot be held: {cause}"), hint)
     })
 }
 
@@ -151,7 +154,7 @@ pub fn as_output(stdout: &str) -> String {
 }
 
 /// Adds the keys that every error has to a task's own `_error`, or wraps one that is malformed.
-fn complete(reported: Json) -> Json {
+fn complete_error(reported: Json) -> Json {
     match reported {
         Json::Object(mut error) if error.get("msg").is_some_and(Json::is_string) => {
             for (key, default) in [("kind", json!(kind::GENERIC.as_str())), ("details", json!({}))]

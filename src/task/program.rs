@@ -50,12 +50,12 @@ impl Program {
             *content = Content::Bytes(bytes.into());
         }
         let for_windows = match &*content {
-            Content::Bytes(script) if is_ps1(path) => Content::Bytes(mark_as_utf8(script)),
+            Content::Bytes(script) if is_ps1(path) => Content::Bytes(add_byte_order_mark(script)),
             other => other.clone(),
         };
         let interpreter = match content {
             Content::Bytes(bytes) => {
-                mend_windows_text(bytes);
+                convert_windows_text(bytes);
                 interpreter(bytes)
             }
             _ => Vec::new(),
@@ -102,7 +102,7 @@ fn is_ps1(path: &Path) -> bool {
 
 /// Adds a byte order mark to a UTF-8 script, without which Windows PowerShell would read it in the
 /// machine's own code page. A signed script must stay as it is.
-fn mark_as_utf8(script: &Bytes) -> Bytes {
+fn add_byte_order_mark(script: &Bytes) -> Bytes {
     let unsigned_utf8 = str::from_utf8(script).is_ok_and(|text| !text.contains("# SIG # Begin"));
     if unsigned_utf8 && !script.is_ascii() && !script.starts_with(BYTE_ORDER_MARK) {
         [BYTE_ORDER_MARK, script].concat().into()
@@ -118,7 +118,7 @@ fn shebang(script: &[u8]) -> Option<&[u8]> {
 /// Converts a script that was saved on Windows for a POSIX target. Left as it is, it would name an
 /// interpreter that ends in CR, hide its `#!` line behind a byte order mark, pass a CR to each
 /// command, or be taken for a binary.
-fn mend_windows_text(script: &mut Bytes) {
+fn convert_windows_text(script: &mut Bytes) {
     if matches!(script[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
         && let Ok(source) = read_source_from(&script[..], "")
     {
@@ -131,11 +131,11 @@ fn mend_windows_text(script: &mut Bytes) {
     let first_line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
     if is_text && first_line.ends_with(b"\r") {
         let lines = script.split_inclusive(|&byte| byte == b'\n');
-        let mended = lines.flat_map(|line| match line.strip_suffix(b"\r\n") {
+        let converted = lines.flat_map(|line| match line.strip_suffix(b"\r\n") {
             Some(text) => [text, b"\n"],
             None => [line, b""],
         });
-        *script = mended.collect::<Vec<_>>().concat().into();
+        *script = converted.collect::<Vec<_>>().concat().into();
     }
 }
 

@@ -148,8 +148,8 @@ impl Signature {
     ) -> Result<()> {
         let mismatches = self.mismatches(arguments, pending, &place);
         let names = || self.parameters().iter().map(|it| &it.name);
-        let strays = mismatches.iter().filter(|it| self.parameter(it.name).is_none());
-        let misspelt = Vec::from_iter(strays.filter_map(|it| closest(it.name, names())));
+        let unknown_names = mismatches.iter().filter(|it| self.parameter(it.name).is_none());
+        let misspelt = Vec::from_iter(unknown_names.filter_map(|it| closest(it.name, names())));
         // A required parameter that is missing only because it is misspelt needs no error of its own.
         let errors = mismatches
             .iter()
@@ -190,7 +190,7 @@ impl Signature {
             hint: Some(match (name, place(name)) {
                 ("run_as" | "catch_errors", Some(_)) => format!("did you mean '_{name}'?"),
                 ("run_as" | "noop", None) => format!("did you mean --{}?", name.replace('_', "-")),
-                _ => did_you_mean(name, parameters.iter().map(|it| &it.name), self.guide()),
+                _ => did_you_mean(name, parameters.iter().map(|it| &it.name), self.show_hint()),
             }),
         });
         let known = parameters.iter().filter(|it| !pending.contains(&it.name.as_str()));
@@ -207,9 +207,9 @@ impl Signature {
             let given = arguments.get(name).filter(|value| !value.is_null());
             given.is_some_and(|value| Some(value.to_json()) != default.map(Value::to_json))
         };
-        let lonely =
+        let lacks_companion =
             |(name, others): &(&String, &Vec<String>)| is_set(name) && !others.iter().any(is_named);
-        Vec::from_iter(self.needs.iter().filter(lonely).map(|(name, others)| Mismatch {
+        Vec::from_iter(self.needs.iter().filter(lacks_companion).map(|(name, others)| Mismatch {
             name,
             problem: format!("'{name}' has no effect without {}", others.join(" or ")),
             hint: Some(format!("add that, or leave {name} out")),
@@ -217,7 +217,7 @@ impl Signature {
     }
 
     /// Returns the hint that says how to list the parameters.
-    fn guide(&self) -> String {
+    fn show_hint(&self) -> String {
         format!("`volley {} show {}` lists its parameters", self.noun, self.name)
     }
 
@@ -237,7 +237,7 @@ impl Signature {
         };
         Error::new(kind::PARAMETERS, format!("{} {}:{problems}", self.noun, self.name))
             .at(&place(name).unwrap_or_else(declaration))
-            .hint(hint.unwrap_or_else(|| self.guide()))
+            .hint(hint.unwrap_or_else(|| self.show_hint()))
     }
 }
 

@@ -10,15 +10,15 @@ use crate::model::{Json, JsonMap};
 /// Returns the first key that an object, at any depth, repeats with another value.
 pub fn conflicting_json_key(text: &str) -> Option<String> {
     let found = OnceCell::new();
-    Reader(&found).deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?;
+    ConflictFinder(&found).deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?;
     found.into_inner()
 }
 
 /// Parses a JSON value, and stores the first conflicting key that it meets in the cell.
 #[derive(Clone, Copy)]
-struct Reader<'a>(&'a OnceCell<String>);
+struct ConflictFinder<'a>(&'a OnceCell<String>);
 
-impl<'de> DeserializeSeed<'de> for Reader<'_> {
+impl<'de> DeserializeSeed<'de> for ConflictFinder<'_> {
     type Value = Json;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Json, D::Error> {
@@ -26,7 +26,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Reader<'_> {
+impl<'de> Visitor<'de> for ConflictFinder<'_> {
     type Value = Json;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use granit_parser::{Event, Marker, Options, Parser, ScalarKind, StrInput};
 use serde::de::IgnoredAny;
 
-use super::advice::syntax_hint;
 use super::dialect::{ANSIBLE, BOLT, Dialect, JSON};
+use super::syntax_hint::syntax_hint;
 use super::{Data, Entry, Map, Node, Style};
 use crate::model::{Error, Events, Json, MAX_DIAGNOSTICS, Result, Source, Span, Warning, kind};
 
 const MAX_DEPTH: usize = 100;
 /// The most memory that the expansion of anchors and aliases may take, roughly, in bytes.
-const MAX_COPIED: usize = 256 << 20;
+const MAX_EXPANDED_SIZE: usize = 256 << 20;
 
 /// The id of the warning for a key that a map repeats with another value.
 pub const REPEATED_KEY: &str = "repeated_key";
@@ -66,7 +66,8 @@ fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Document> {
     let parser = Parser::new_from_str_with_options(&source.text, options);
     let anchors = HashMap::new();
     let conflicts = Vec::new();
-    let mut loader = Loader { source, dialect, parser, anchors, conflicts, copied: 0, values: 0 };
+    let mut loader =
+        Loader { source, dialect, parser, anchors, conflicts, expanded_size: 0, value_count: 0 };
     let mut document = None;
     while let Some((event, span)) = loader.next()? {
         if !event.is_node() {
@@ -109,9 +110,9 @@ struct Loader<'a> {
     anchors: HashMap<usize, Node>,
     conflicts: Vec<Error>,
     /// The estimated memory that anchors and aliases have taken so far.
-    copied: usize,
+    expanded_size: usize,
     /// The number of nodes that have been read so far.
-    values: usize,
+    value_count: usize,
 }
 
 impl<'a> Loader<'a> {
@@ -148,15 +149,16 @@ impl<'a> Loader<'a> {
         if depth > MAX_DEPTH {
             return Err(too_deep(&span));
         }
-        self.values += 1;
-        self.source.check_values(self.values)?;
+        self.value_count += 1;
+        self.source.check_values(self.value_count)?;
         let anchor = event.anchor_id();
-        let is_own = event.tag().is_some_and(|tag| self.dialect.tags.contains(&&*tag.to_string()));
+        let is_dialect_tag =
+            event.tag().is_some_and(|tag| self.dialect.tags.contains(&&*tag.to_string()));
         let is_unsafe = event.tag().is_some_and(|tag| tag.to_string() == "!unsafe");
         let tagged_as_text =
-            is_own || event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+            is_dialect_tag || event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
         // The message does not quote the tag, which is most often a password that starts with `!`.
-        if !is_own && event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+        if !is_dialect_tag && event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
             return Err(invalid("tags are not supported", &span)
                 .hint("if the value is text that starts with `!`, put it in quotes"));
         }
@@ -192,7 +194,7 @@ impl<'a> Loader<'a> {
             mark_unsafe(&mut node);
         }
         if let Some(anchor) = anchor {
-            self.charge(measure(&node).0, &node.span)?;
+            self.count_expansion(measure(&node).0, &node.span)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
@@ -248,15 +250,15 @@ impl<'a> Loader<'a> {
         if depth + height > MAX_DEPTH {
             return Err(too_deep(span));
         }
-        self.charge(size, span)?;
+        self.count_expansion(size, span)?;
         Ok(node)
     }
 
     /// Counts `size` bytes against the limit on what anchors and aliases may expand to.
-    fn charge(&mut self, size: usize, span: &Span) -> Result<()> {
-        self.copied += size;
-        if self.copied > MAX_COPIED {
-            let msg = format!("aliases expand to more than {} MiB", MAX_COPIED >> 20);
+    fn count_expansion(&mut self, size: usize, span: &Span) -> Result<()> {
+        self.expanded_size += size;
+        if self.expanded_size > MAX_EXPANDED_SIZE {
+            let msg = format!("aliases expand to more than {} MiB", MAX_EXPANDED_SIZE >> 20);
             return Err(invalid(msg, span).hint("look for aliases of lists of aliases"));
         }
         Ok(())

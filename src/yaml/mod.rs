@@ -2,20 +2,20 @@
 //! by the rules of Bolt's parser, or of Ansible's. Tables of keys describe what a file may hold,
 //! and drive both its checks and its JSON Schema.
 
-mod advice;
 mod dialect;
 mod json_keys;
 mod load;
 mod node;
-mod read;
 mod scalar;
 mod schema;
 mod shape;
+mod syntax_hint;
+mod typed;
 
 pub use json_keys::conflicting_json_key;
 pub use load::{Document, REPEATED_KEY, load, locate};
 pub use node::{Data, Entry, Map, Node, Style};
-pub use read::{Fields, is_slip_for, key_of};
 pub use scalar::is_plain_text;
 pub use schema::Schema;
 pub use shape::{ANY_MAP, IDENTIFIER, Key, SWITCH, Shape, ShapeViolations, TEXTS, key};
+pub use typed::{Fields, is_slip_for, key_of};

@@ -55,17 +55,17 @@ impl Schema {
     fn choices(&self, shape: Shape) -> Vec<Json> {
         let own = match &shape {
             Shape::Either(choices) => choices,
-            one => std::slice::from_ref(one),
+            single => std::slice::from_ref(single),
         };
         own.iter()
             .copied()
             .chain(self.stand_in.map(Shape::Defined))
-            .map(|it| self.one(it))
+            .map(|it| self.without_stand_in(it))
             .collect()
     }
 
     /// Returns the schema of the shape itself, without the stand-in.
-    fn one(&self, shape: Shape) -> Json {
+    fn without_stand_in(&self, shape: Shape) -> Json {
         match shape {
             Shape::Any => json!({}),
             Shape::Text => json!({"type": "string"}),

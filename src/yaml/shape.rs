@@ -76,7 +76,7 @@ impl Key {
 #[derive(Default)]
 pub struct ShapeViolations {
     /// The values that have the wrong type, and the required keys that are missing.
-    pub wrong: Errors,
+    pub invalid_values: Errors,
     pub unknown_keys: Vec<Error>,
 }
 
@@ -84,18 +84,31 @@ impl Node {
     /// Returns the data without the parts that do not have the shape, and records those in
     /// `violations`. Only text, booleans, words, lists and maps are checked; any other shape
     /// accepts anything.
-    pub fn sift(&self, what: &str, shape: Shape, residue: &mut ShapeViolations) -> Option<Json> {
-        let sifted = self.try_sift(what, shape, residue);
-        residue.wrong.take(sifted)
+    pub fn retain_valid(
+        &self,
+        what: &str,
+        shape: Shape,
+        violations: &mut ShapeViolations,
+    ) -> Option<Json> {
+        let valid = self.try_retain_valid(what, shape, violations);
+        violations.invalid_values.take(valid)
     }
 
-    fn try_sift(&self, what: &str, shape: Shape, residue: &mut ShapeViolations) -> Result<Json> {
+    fn try_retain_valid(
+        &self,
+        what: &str,
+        shape: Shape,
+        violations: &mut ShapeViolations,
+    ) -> Result<Json> {
         let mut entries = |shape_of: &dyn Fn(&str) -> Option<Shape>| {
-            let sift = |(name, entry): (&String, &Entry)| {
+            let retain_valid = |(name, entry): (&String, &Entry)| {
                 let shape = shape_of(name).filter(|_| !entry.value.is_null())?;
-                Some((name.clone(), entry.value.sift(&format!("'{name}'"), shape, residue)?))
+                Some((
+                    name.clone(),
+                    entry.value.retain_valid(&format!("'{name}'"), shape, violations)?,
+                ))
             };
-            Json::Object(self.entries().filter_map(sift).collect())
+            Json::Object(self.entries().filter_map(retain_valid).collect())
         };
         match shape {
             Shape::Text => self.text(what).map(Json::from),
@@ -113,19 +126,19 @@ impl Node {
             Shape::List(item) => {
                 let items = self.list(what)?.iter();
                 let what = format!("an item of {what}");
-                Ok(items.filter_map(|it| it.sift(&what, *item, residue)).collect())
+                Ok(items.filter_map(|it| it.retain_valid(&what, *item, violations)).collect())
             }
             Shape::Map(item) | Shape::Named(item) => {
                 self.fields(what).map(|_| entries(&|_| Some(*item)))
             }
             Shape::Fields(keys) => {
                 let fields = self.fields(what)?;
-                let sifted = entries(&|name| Some(keys.iter().find(|it| it.name == name)?.shape));
-                residue.unknown_keys.extend(fields.unknown_keys(&Key::names(keys)));
+                let valid = entries(&|name| Some(keys.iter().find(|it| it.name == name)?.shape));
+                violations.unknown_keys.extend(fields.unknown_keys(&Key::names(keys)));
                 for key in keys.iter().filter(|key| key.is_required) {
                     fields.required(key.name)?;
                 }
-                Ok(sifted)
+                Ok(valid)
             }
             _ => Ok(self.to_json()),
         }
@@ -139,17 +152,19 @@ impl Node {
         &self,
         what: &str,
         keys: &[Key],
-        habits: &[(&str, &str)],
-        mistakes: &mut Errors,
+        synonyms: &[(&str, &str)],
+        errors: &mut Errors,
     ) -> Result<Self> {
         let known = Key::names(keys);
         let meant = |name: &str| {
-            let habit = habits.iter().find(|(slip, key)| *slip == name && known.contains(key));
-            closest(habit.map_or(name, |(_, key)| key), &known)
+            let synonym = synonyms
+                .iter()
+                .find(|(wrong_name, key)| *wrong_name == name && known.contains(key));
+            closest(synonym.map_or(name, |(_, key)| key), &known)
         };
-        let advise = |name: &str| Some(format!("did you mean '{}'?", meant(name)?));
-        mistakes.extend(self.fields(what)?.misplaced_keys(&known, advise));
-        let mend = |(name, entry): (&String, &Entry)| {
+        let hint_for = |name: &str| Some(format!("did you mean '{}'?", meant(name)?));
+        errors.extend(self.fields(what)?.misplaced_keys(&known, hint_for));
+        let correct = |(name, entry): (&String, &Entry)| {
             let meant = if known.contains(&name.as_str()) {
                 name.clone()
             } else {
@@ -158,7 +173,7 @@ impl Node {
             Some((meant, entry.clone()))
         };
         Ok(Self {
-            data: Data::map(self.entries().filter_map(mend).collect()),
+            data: Data::map(self.entries().filter_map(correct).collect()),
             span: self.span.clone(),
         })
     }

@@ -3,14 +3,14 @@
 
 use super::variables::Setting;
 use super::{
-    UNSUPPORTED_CONNECTION, Variables, for_host, map_node, pair, ssh, sudo, unread, winrm,
+    UNSUPPORTED_CONNECTION, Variables, for_host, ignored_settings, map_node, pair, ssh, sudo, winrm,
 };
 use crate::model::{Json, JsonMap, Result, Span};
 use crate::yaml::{Entry, Map, Node};
 
 /// Collects the options of a transport from one host's variables. Each option keeps the place of
 /// the variable that it came from.
-pub struct Options<'a> {
+pub struct OptionsBuilder<'a> {
     pub variables: &'a Variables<'a>,
     /// The options that the command line gives.
     pub flags: &'a JsonMap,
@@ -26,7 +26,7 @@ impl Variables<'_> {
             return Ok(None);
         }
         let named = |name: &str, place| pair("transport", Node::from_json(name.into(), place));
-        let setting = self.filled(&["ansible_connection"]);
+        let setting = self.non_empty(&["ansible_connection"]);
         let Some(setting) = setting.map_err(|error| for_host(error, &self.host.name))? else {
             // Ansible reaches a localhost that is listed like any other host.
             return Ok(self.place().filter(|_| is_localhost).map(|place| named("ssh", place)));
@@ -45,21 +45,21 @@ impl Variables<'_> {
 
     /// Returns the options of `transport` that the host's variables set.
     pub fn options(&self, transport: &str, flags: &JsonMap) -> Result<Node> {
-        let mut options = Options { variables: self, flags, map: Map::new() };
+        let mut options = OptionsBuilder { variables: self, flags, map: Map::new() };
         let mapped = match transport {
             "ssh" => ssh::map(&mut options),
             "winrm" => winrm::map(&mut options),
             "local" => sudo::map(&mut options),
             _ => Ok(()),
         };
-        let mapped = mapped.and_then(|()| unread::check(&options, transport));
+        let mapped = mapped.and_then(|()| ignored_settings::check(&options, transport));
         mapped.map_err(|error| for_host(error, &self.host.name))?;
         let nowhere = || Span::nowhere("the inventory");
         Ok(map_node(options.map, &self.place().cloned().unwrap_or_else(nowhere)))
     }
 }
 
-impl Options<'_> {
+impl OptionsBuilder<'_> {
     pub fn get(&self, option: &str) -> Option<&Node> {
         self.map.get(option).map(|entry| &entry.value)
     }
@@ -72,7 +72,7 @@ impl Options<'_> {
     /// Returns the first of the variables `names` that is set, for use as `option`. If it cannot be
     /// read but a flag gives that option, returns `None`.
     pub fn setting(&self, option: &str, names: &[&'static str]) -> Result<Option<Setting>> {
-        match self.variables.filled(names) {
+        match self.variables.non_empty(names) {
             Err(_) if self.flags.contains_key(option) => Ok(None),
             Err(error) if option.ends_with("password") => {
                 let hint = error.hint.as_deref().unwrap_or_default();
@@ -135,7 +135,7 @@ impl Options<'_> {
 
     /// Fails if any of these variables, which are not supported, is set.
     pub fn refuse(&self, names: &[&'static str], hint: &str) -> Result<()> {
-        let setting = self.variables.filled(names)?;
+        let setting = self.variables.non_empty(names)?;
         setting.map_or(Ok(()), |setting| Err(setting.refuse("is not supported", hint)))
     }
 }

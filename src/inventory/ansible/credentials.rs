@@ -6,7 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::store::{Folder, Store};
+use super::store::{VariableStore, VarsFolder};
 use super::variables::KEY_DATA;
 use crate::inventory::index::Index;
 use crate::model::names_a_secret;
@@ -18,7 +18,7 @@ pub fn is_credential(name: &str) -> bool {
 }
 
 /// Returns the variables that any credential is made from, directly or through others.
-pub fn sources(index: &Index, store: &Store) -> HashSet<String> {
+pub fn sources(index: &Index, store: &VariableStore) -> HashSet<String> {
     let mut refers_to: HashMap<String, HashSet<String>> = HashMap::new();
     let mut note = |layer: &Node| {
         for (name, entry) in layer.entries() {
@@ -30,7 +30,7 @@ pub fn sources(index: &Index, store: &Store) -> HashSet<String> {
     let hosts = index.hosts.iter().flat_map(|host| &host.variables);
     hosts.chain(store.written.values()).for_each(|layer| note(layer));
     let folders = store.group_vars.iter().chain(&store.host_vars);
-    folders.flat_map(Folder::templated).for_each(|layer| note(&layer));
+    folders.flat_map(VarsFolder::templated).for_each(|layer| note(&layer));
 
     let mut pending = Vec::from_iter(refers_to.keys().filter(|name| is_credential(name)));
     let mut found = HashSet::new();

@@ -16,7 +16,7 @@ pub const GROUP_KEYS: [&str; 3] = ["hosts", "children", "vars"];
 pub const YAML_EXTENSIONS: [&str; 3] = ["yml", "yaml", "json"];
 
 /// The format that an inventory file has been found to have.
-pub enum Kind {
+pub enum InventoryFormat {
     /// Bolt's YAML. A file of no known format counts as this too, so that Bolt's reader says what
     /// is wrong with it.
     Bolt(Document),
@@ -25,15 +25,15 @@ pub enum Kind {
     /// Ansible's INI.
     Ini,
     /// A YAML file in a folder that is no inventory at all.
-    Stray(Node),
+    NotAnInventory(Node),
 }
 
 /// Detects a file's format. Fails for those of Ansible's that are not supported, such as scripts
 /// and plugins.
-pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
+pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<InventoryFormat> {
     let is_bolts = if is_in_folder { is_surely_bolts } else { is_bolts };
     let as_bolt = match Document::read(source) {
-        Ok(document) if is_bolts(&document.root) => return Ok(Kind::Bolt(document)),
+        Ok(document) if is_bolts(&document.root) => return Ok(InventoryFormat::Bolt(document)),
         // The file is too large in any dialect.
         Err(error) if error.kind == kind::FILE => return Err(error),
         other => other,
@@ -60,7 +60,7 @@ pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
             );
         }
         if map.entries().any(|(_, group)| is_group(&group.value)) {
-            return document.map(Kind::Yaml);
+            return document.map(InventoryFormat::Yaml);
         }
     }
     let first = source.text.lines().map(str::trim).find(|line| !ini::is_blank(line));
@@ -74,12 +74,14 @@ pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<Kind> {
             || !is_named_yaml && starts_yaml(first, is_map) =>
         {
             match document? {
-                _ if !is_in_folder => Document::read(source).map(Kind::Bolt),
-                document if has_only_empty_groups(&document.root) => Ok(Kind::Yaml(document)),
-                document => Ok(Kind::Stray(document.root)),
+                _ if !is_in_folder => Document::read(source).map(InventoryFormat::Bolt),
+                document if has_only_empty_groups(&document.root) => {
+                    Ok(InventoryFormat::Yaml(document))
+                }
+                document => Ok(InventoryFormat::NotAnInventory(document.root)),
             }
         }
-        _ => Ok(Kind::Ini),
+        _ => Ok(InventoryFormat::Ini),
     }
 }
 

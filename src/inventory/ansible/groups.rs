@@ -8,9 +8,9 @@ use indexmap::IndexMap;
 
 use super::detect::GROUP_KEYS;
 use super::read::{FOLDER, PARTS};
-use super::store::{Folder, Store, VARS_FOLDERS};
-use super::{EvaluateJinja, map_node, pair, pattern, unread};
-use crate::inventory::index::{ALL, Group, Index, Name};
+use super::store::{VARS_FOLDERS, VariableStore, VarsFolder};
+use super::{EvaluateJinja, ignored_settings, map_node, pair, pattern};
+use crate::inventory::index::{ALL, Group, Index, NameRef};
 use crate::inventory::load::{MAX_GROUP_DEPTH, invalid};
 use crate::model::{Error, Events, Json, MAX_VALUES, Result, Span, Warning, Workstation, kind};
 use crate::yaml::{self, Data, Entry, Map, Node};
@@ -32,27 +32,27 @@ pub fn index(
     let folder = document.get(FOLDER).and_then(Node::as_str);
     let parents = folder.map(|folder| vars_parents(folder, project, workstation)).transpose()?;
     let parents = parents.unwrap_or_default();
-    let mut builder = Builder::default();
+    let mut builder = IndexBuilder::default();
     for name in ["all", "ungrouped"] {
         builder.group(name, &document.span);
     }
-    builder.index.claim("all", Name::Group(ALL))?;
-    let parts = owned(document).swap_remove(PARTS).map(|entry| entry.value.data);
+    builder.index.claim("all", NameRef::Group(ALL))?;
+    let parts = into_map(document).swap_remove(PARTS).map(|entry| entry.value.data);
     let parts = match parts {
         Some(Data::List(parts)) => parts.to_vec(),
         _ => Vec::new(),
     };
     for part in parts {
-        for (name, entry) in owned(part) {
+        for (name, entry) in into_map(part) {
             builder.read_group(&name, entry)?;
         }
     }
     builder.place_hosts();
     builder.rank_groups()?;
     builder.name_groups();
-    let Builder { mut index, drafts, doubts, .. } = builder;
-    for doubt in doubts.iter().take(MAX_WARNINGS) {
-        events.warn(Warning::from_error("ansible_inventory", doubt));
+    let IndexBuilder { mut index, drafts, warnings, .. } = builder;
+    for warning in warnings.iter().take(MAX_WARNINGS) {
+        events.warn(Warning::from_error("ansible_inventory", warning));
     }
     if index.hosts.is_empty() {
         let msg = "the inventory lists no hosts; if it is an export, see what Ansible warned of";
@@ -61,13 +61,14 @@ pub fn index(
     }
     let written = drafts.into_iter().filter(|(_, draft)| !draft.variables.is_empty());
     let written = written.map(|(name, it)| (name, Arc::new(map_node(it.variables, &it.place))));
-    let [group_vars, host_vars] = VARS_FOLDERS.map(|name| Folder::find_all(name, &parents, events));
-    index.ansible = Some(Arc::new(Store {
+    let [group_vars, host_vars] =
+        VARS_FOLDERS.map(|name| VarsFolder::find_all(name, &parents, events));
+    index.ansible = Some(Arc::new(VariableStore {
         written: written.collect(),
         group_vars,
         host_vars,
         hidden: OnceLock::new(),
-        unread: unread::find(workstation, events),
+        ignored: ignored_settings::find(workstation, events),
         evaluate_jinja,
     }));
     Ok(index)
@@ -79,9 +80,9 @@ fn vars_parents(folder: &str, project: &Path, workstation: &Workstation) -> Resu
     let parents = vec![PathBuf::from(folder), project.into(), workstation.cwd.clone()];
     let cwd = &workstation.cwd;
     // Anyone could plant a ProxyCommand there.
-    let is_open = cwd.metadata().is_ok_and(|it| it.permissions().mode() & 0o002 != 0);
+    let is_world_writable = cwd.metadata().is_ok_and(|it| it.permissions().mode() & 0o002 != 0);
     let has_variables = VARS_FOLDERS.iter().any(|name| cwd.join(name).is_dir());
-    if is_open && has_variables && !parents[..2].contains(cwd) {
+    if is_world_writable && has_variables && !parents[..2].contains(cwd) {
         let msg =
             format!("{} has group_vars or host_vars, and is writable by everyone", cwd.display());
         return Err(Error::new(kind::FILE, msg).hint("run `chmod o-w` on it, or work elsewhere"));
@@ -91,17 +92,17 @@ fn vars_parents(folder: &str, project: &Path, workstation: &Workstation) -> Resu
 
 /// The state of building the index.
 #[derive(Default)]
-struct Builder {
+struct IndexBuilder {
     index: Index,
     /// What has been read of each group, by name, in the order of the index's groups.
-    drafts: IndexMap<String, Draft>,
+    drafts: IndexMap<String, GroupDraft>,
     /// The number of times that hosts have been listed in groups, with ranges expanded.
     listings: usize,
-    doubts: Vec<Error>,
+    warnings: Vec<Error>,
 }
 
 /// What has been read of one group so far. Several sections or files may add to it.
-struct Draft {
+struct GroupDraft {
     /// The place at which the group is first named.
     place: Span,
     variables: Map,
@@ -111,12 +112,12 @@ struct Draft {
     parents: IndexMap<usize, Span>,
 }
 
-impl Builder {
+impl IndexBuilder {
     /// Returns the id of the group of this name, adding the group if it is new.
     fn group(&mut self, name: &str, place: &Span) -> usize {
         self.drafts.get_index_of(name).unwrap_or_else(|| {
             self.index.groups.push(Group { name: name.into(), ..Group::default() });
-            let draft = Draft {
+            let draft = GroupDraft {
                 place: place.clone(),
                 variables: Map::new(),
                 priority: 1,
@@ -135,9 +136,9 @@ impl Builder {
             if yaml::key_of(&unknown).is_some_and(|key| yaml::is_slip_for(key, &["vars"])) {
                 return Err(unknown);
             }
-            self.doubts.push(unknown);
+            self.warnings.push(unknown);
         }
-        for (section, Entry { value, .. }) in owned(value) {
+        for (section, Entry { value, .. }) in into_map(value) {
             if !GROUP_KEYS.contains(&section.as_str()) {
                 continue;
             }
@@ -147,7 +148,7 @@ impl Builder {
                     "children" => {
                         let place = entry.key.clone();
                         let child = self.read_group(&name, entry)?;
-                        self.adopt(id, child, place);
+                        self.add_child(id, child, place);
                     }
                     _ if name == PRIORITY => self.drafts[id].priority = priority(&entry.value)?,
                     _ => {
@@ -159,7 +160,7 @@ impl Builder {
         Ok(id)
     }
 
-    fn adopt(&mut self, parent: usize, child: usize, place: Span) {
+    fn add_child(&mut self, parent: usize, child: usize, place: Span) {
         if self.drafts[child].parents.insert(parent, place).is_none() {
             self.index.groups[parent].children.push(child);
             self.index.groups[child].parents.push(parent);
@@ -179,10 +180,10 @@ impl Builder {
             .hint("list each range in one group, and make that a child of the others"));
         }
         if names.is_empty() {
-            self.doubts.push(at_key("this range is empty").hint("put its lower end first"));
+            self.warnings.push(at_key("this range is empty").hint("put its lower end first"));
         }
         let port = port.map(|it| Arc::new(pair("ansible_port", Node::from_json(it.into(), &key))));
-        let variables = Arc::new(map_node(owned(value), &key));
+        let variables = Arc::new(map_node(into_map(value), &key));
         let port_of = |layer: &Arc<Node>| layer.get("ansible_port").map(Node::to_json);
         for name in names {
             let id = self.index.host(&name).map_err(|error| error.at(&key))?;
@@ -204,7 +205,7 @@ impl Builder {
                 }
             }
             if group > UNGROUPED {
-                self.index.enrol(id, group);
+                self.index.add_member(id, group);
             }
         }
         Ok(())
@@ -215,9 +216,9 @@ impl Builder {
     fn place_hosts(&mut self) {
         for id in 0..self.index.hosts.len() {
             if self.index.hosts[id].groups.is_empty() {
-                self.index.enrol(id, UNGROUPED);
+                self.index.add_member(id, UNGROUPED);
             }
-            self.index.enrol(id, ALL);
+            self.index.add_member(id, ALL);
         }
     }
 
@@ -226,7 +227,7 @@ impl Builder {
     fn rank_groups(&mut self) -> Result<()> {
         for id in UNGROUPED..self.drafts.len() {
             if self.drafts[id].parents.is_empty() {
-                self.adopt(ALL, id, self.drafts[id].place.clone());
+                self.add_child(ALL, id, self.drafts[id].place.clone());
             }
         }
         let mut depths = vec![None; self.drafts.len()];
@@ -283,31 +284,31 @@ impl Builder {
     /// selects the host.
     fn name_groups(&mut self) {
         for (id, (name, draft)) in self.drafts.iter().enumerate() {
-            if let Name::Host(host) =
-                *self.index.names.entry(name.clone()).or_insert(Name::Group(id))
+            if let NameRef::Host(host) =
+                *self.index.names.entry(name.clone()).or_insert(NameRef::Group(id))
                 && self.index.members(id).iter().any(|member| *member != host)
             {
                 let msg = format!("'{name}' selects the host of that name, and not this group");
-                let doubt = Error::new(kind::INVENTORY, msg).at(&draft.place);
-                self.doubts.push(doubt.hint("rename one of them"));
+                let warning = Error::new(kind::INVENTORY, msg).at(&draft.place);
+                self.warnings.push(warning.hint("rename one of them"));
             }
         }
     }
 }
 
 /// Takes the entries out of a map. Any other node has none.
-fn owned(node: Node) -> Map {
+fn into_map(node: Node) -> Map {
     if let Data::Map(map) = node.data { Arc::unwrap_or_clone(map) } else { Map::new() }
 }
 
 /// Returns the entries of a group's section. A lone name stands for a map with that one key.
 fn names(node: Node, section: &str) -> Result<Map> {
     if let Some(name) = node.as_str() {
-        return Ok(owned(pair(name, Node::from_json(Json::Null, &node.span))));
+        return Ok(into_map(pair(name, Node::from_json(Json::Null, &node.span))));
     }
     let hint = "write each name as a key, with a colon after it and no dash before it";
     node.fields(&format!("'{section}'")).map_err(|error| error.hint(hint))?;
-    Ok(owned(node))
+    Ok(into_map(node))
 }
 
 fn priority(node: &Node) -> Result<i64> {

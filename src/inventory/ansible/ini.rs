@@ -11,7 +11,7 @@ use crate::yaml::{Entry, Map, Node};
 
 /// What has been read so far from the files of one Ansible inventory.
 #[derive(Default)]
-pub struct Found {
+pub struct InventoryParts {
     /// Maps of groups in the shape of Ansible's YAML, one for each YAML file or INI section.
     pub parts: Vec<Node>,
     /// The names of the groups that have been declared.
@@ -20,7 +20,7 @@ pub struct Found {
     referred: Vec<Span>,
 }
 
-impl Found {
+impl InventoryParts {
     /// Fails if a group is referred to, but declared in none of the files.
     pub fn check_references(&self) -> Result<()> {
         let is_known =
@@ -47,9 +47,9 @@ struct Section<'a> {
 
 impl Section<'_> {
     /// Moves what the section holds so far into a new part of the inventory.
-    fn flush(&mut self, found: &mut Found) {
+    fn flush(&mut self, inventory: &mut InventoryParts) {
         let content = map_node(std::mem::take(&mut self.content), &self.place);
-        found.parts.push(pair(self.group, pair(self.kind, content)));
+        inventory.parts.push(pair(self.group, pair(self.kind, content)));
     }
 }
 
@@ -74,7 +74,7 @@ fn is_comment(text: &str) -> bool {
 }
 
 /// Reads an INI file, and adds its sections to the inventory.
-pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
+pub fn parse(source: &Arc<Source>, inventory: &mut InventoryParts) -> Result<()> {
     let place = Span::new(source, 0..0);
     let mut section = Section { group: "ungrouped", kind: "hosts", place, content: Map::new() };
     let mut end = 0;
@@ -90,8 +90,8 @@ pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
         source.check_values(values)?;
         let place = Span::new(source, start..start + line.len());
         if let Some((group, kind)) = header(line) {
-            section.flush(found);
-            section = open(group, kind, &place, found)?;
+            section.flush(inventory);
+            section = open(group, kind, &place, inventory)?;
             continue;
         }
         if line.starts_with('[') && (line.ends_with(']') || !line.contains(']')) {
@@ -101,24 +101,29 @@ pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
         let (name, entry) = match section.kind {
             "hosts" => host(&place)?,
             "vars" => variable(line, &place)?,
-            _ => child(&place, found)?,
+            _ => child(&place, inventory)?,
         };
         // A host that is listed again keeps its variables, and gains these.
         if section.kind == "hosts" && section.content.contains_key(&name) {
-            section.flush(found);
+            section.flush(inventory);
         }
         section.content.insert(name, entry);
     }
-    section.flush(found);
+    section.flush(inventory);
     Ok(())
 }
 
-fn open<'a>(group: &'a str, kind: &'a str, line: &Span, found: &mut Found) -> Result<Section<'a>> {
+fn open<'a>(
+    group: &'a str,
+    kind: &'a str,
+    line: &Span,
+    inventory: &mut InventoryParts,
+) -> Result<Section<'a>> {
     let place = line.narrow(group);
     match kind {
-        "vars" => found.referred.push(place.clone()),
+        "vars" => inventory.referred.push(place.clone()),
         "hosts" | "children" => {
-            found.declared.insert(group.to_owned());
+            inventory.declared.insert(group.to_owned());
         }
         _ => {
             return Err(invalid(format!("there is no kind of section named '{kind}'"), line)
@@ -160,14 +165,14 @@ fn assignment(sides: Option<(&str, &str)>, place: &Span) -> Result<(String, Entr
     Ok((name.to_owned(), Entry { key: place.clone(), value: literal::value(text, place) }))
 }
 
-fn child(line: &Span, found: &mut Found) -> Result<(String, Entry)> {
+fn child(line: &Span, inventory: &mut InventoryParts) -> Result<(String, Entry)> {
     let name = line.text().split('#').next().unwrap_or_default().trim();
     if !is_name(name) {
         return Err(invalid("the name of a group is expected here", line)
             .hint("a `:children` section lists groups, one on each line"));
     }
     let key = line.narrow(name);
-    found.referred.push(key.clone());
+    inventory.referred.push(key.clone());
     Ok((name.to_owned(), Entry { value: Node::from_json(Json::Null, &key), key }))
 }
 

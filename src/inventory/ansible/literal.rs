@@ -7,8 +7,8 @@ use crate::yaml::{Data, Node, Style};
 const MAX_DEPTH: usize = 50;
 
 pub fn value(text: &str, span: &Span) -> Node {
-    let mut reader = Reader { rest: text };
-    let value = reader.sequence(None, 0).unwrap_or_else(|| text.into());
+    let mut parser = LiteralParser { rest: text };
+    let value = parser.sequence(None, 0).unwrap_or_else(|| text.into());
     if !value.is_number() && !value.is_boolean() {
         return Node::from_json(value, span);
     }
@@ -17,23 +17,23 @@ pub fn value(text: &str, span: &Span) -> Node {
 }
 
 /// A parser of Python literals. Its methods return `None` if the text is not one.
-struct Reader<'a> {
+struct LiteralParser<'a> {
     rest: &'a str,
 }
 
-impl Reader<'_> {
+impl LiteralParser<'_> {
     /// Consumes `c`, after any white space, if it comes next. Returns whether it did.
-    fn takes(&mut self, c: char) -> bool {
+    fn consume(&mut self, c: char) -> bool {
         self.rest = self.rest.trim_start();
         self.rest.strip_prefix(c).map(|rest| self.rest = rest).is_some()
     }
 
     /// Consumes the closing bracket `end` if it comes next. Without one, tests for the end of the
     /// value.
-    fn closes(&mut self, end: Option<char>) -> bool {
+    fn consume_end(&mut self, end: Option<char>) -> bool {
         match end {
-            Some(end) => self.takes(end),
-            None => self.rest.trim().is_empty() || self.takes('#'),
+            Some(end) => self.consume(end),
+            None => self.rest.trim().is_empty() || self.consume('#'),
         }
     }
 
@@ -41,12 +41,12 @@ impl Reader<'_> {
     /// list.
     fn sequence(&mut self, end: Option<char>, depth: usize) -> Option<Json> {
         let mut items = Vec::new();
-        while !self.closes(end) {
+        while !self.consume_end(end) {
             items.push(self.item(depth)?);
-            if !self.takes(',') {
+            if !self.consume(',') {
                 let is_lone = items.len() == 1 && end != Some(']');
                 return self
-                    .closes(end)
+                    .consume_end(end)
                     .then(|| if is_lone { items.remove(0) } else { items.into() });
             }
         }
@@ -56,11 +56,11 @@ impl Reader<'_> {
     fn item(&mut self, depth: usize) -> Option<Json> {
         if depth > MAX_DEPTH {
             None
-        } else if self.takes('[') {
+        } else if self.consume('[') {
             self.sequence(Some(']'), depth + 1)
-        } else if self.takes('(') {
+        } else if self.consume('(') {
             self.sequence(Some(')'), depth + 1)
-        } else if self.takes('{') {
+        } else if self.consume('{') {
             self.dictionary(depth + 1)
         } else if self.opening().is_some() {
             let mut text = String::new();
@@ -76,14 +76,14 @@ impl Reader<'_> {
 
     fn dictionary(&mut self, depth: usize) -> Option<Json> {
         let mut map = JsonMap::new();
-        while !self.takes('}') {
+        while !self.consume('}') {
             let key = self.item(depth).filter(|key| !key.is_array() && !key.is_object())?;
-            if !self.takes(':') {
+            if !self.consume(':') {
                 return None;
             }
             map.insert(json_text(&key), self.item(depth)?);
-            if !self.takes(',') {
-                return self.takes('}').then(|| map.into());
+            if !self.consume(',') {
+                return self.consume('}').then(|| map.into());
             }
         }
         Some(map.into())

@@ -10,6 +10,7 @@ mod connection;
 mod credentials;
 mod detect;
 mod groups;
+mod ignored_settings;
 mod ini;
 mod literal;
 mod pattern;
@@ -18,14 +19,13 @@ mod ssh;
 mod store;
 mod sudo;
 mod template;
-mod unread;
 mod variables;
 mod winrm;
 mod words;
 
 pub use groups::index;
 pub use read::{is_converted, read_either};
-pub use store::Store;
+pub use store::VariableStore;
 pub use template::EvaluateJinja;
 pub use variables::Variables;
 

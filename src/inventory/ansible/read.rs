@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::detect::{Kind, detect};
+use super::detect::{InventoryFormat, detect};
 use super::store::{VARS_FOLDERS, files_under};
 use super::{ini, map_node};
 use crate::inventory::load::invalid;
@@ -31,7 +31,7 @@ const IGNORED_ENDINGS: [&str; 12] =
 pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
     let is_folder = path.is_dir();
     let files = if is_folder { sources_in(path)? } else { vec![path.to_owned()] };
-    let mut found = ini::Found::default();
+    let mut inventory = ini::InventoryParts::default();
     for file in &files {
         let source = read(file).map_err(|error| explain(error, file))?;
         if source.text.is_empty() && file.metadata().is_ok_and(|it| it.file_type().is_fifo()) {
@@ -41,30 +41,30 @@ pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
             );
         }
         match detect(&source, is_folder)? {
-            Kind::Bolt(document) if !is_folder => return Ok(document.accept(events)),
-            Kind::Bolt(document) if document.root.is_null() => {}
-            Kind::Bolt(document) => {
+            InventoryFormat::Bolt(document) if !is_folder => return Ok(document.accept(events)),
+            InventoryFormat::Bolt(document) if document.root.is_null() => {}
+            InventoryFormat::Bolt(document) => {
                 return Err(invalid(
                     "this file in the folder is not an Ansible inventory",
                     &document.root,
                 )
                 .hint("give -i one file, or move this one out of the folder"));
             }
-            Kind::Yaml(document) => {
+            InventoryFormat::Yaml(document) => {
                 let document = document.accept(events);
-                declare(&document, &mut found.declared);
-                found.parts.push(document);
+                declare(&document, &mut inventory.declared);
+                inventory.parts.push(document);
             }
-            Kind::Stray(document) => {
+            InventoryFormat::NotAnInventory(document) => {
                 let msg = "this file holds no groups of Ansible's, and is skipped";
                 let hint = "give a group `hosts`, `children` or `vars`, or move the file elsewhere";
-                let doubt = invalid(msg, &document).hint(hint);
-                events.warn(Warning::from_error("ansible_inventory", &doubt));
+                let warning = invalid(msg, &document).hint(hint);
+                events.warn(Warning::from_error("ansible_inventory", &warning));
             }
-            Kind::Ini => ini::parse(&source, &mut found)?,
+            InventoryFormat::Ini => ini::parse(&source, &mut inventory)?,
         }
     }
-    found.check_references()?;
+    inventory.check_references()?;
     let folder = if is_folder { path } else { path.parent().unwrap_or(path) };
     // What comes through a pipe has been through Ansible already.
     let is_on_disk = is_folder || path.is_file();
@@ -73,7 +73,7 @@ pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
     let nowhere = Span::nowhere(path.display().to_string());
     let entries = [
         (FOLDER, Node::from_json(json!(folder), &nowhere)),
-        (PARTS, Node { data: Data::List(found.parts.into()), span: nowhere.clone() }),
+        (PARTS, Node { data: Data::List(inventory.parts.into()), span: nowhere.clone() }),
     ];
     let entries = entries.map(|(key, value)| (key.into(), Entry { key: nowhere.clone(), value }));
     Ok(map_node(Map::from(entries), &nowhere))
@@ -95,7 +95,11 @@ fn read(file: &Path) -> Result<Arc<Source>> {
             if is_comment && str::from_utf8(line).is_err() { b"#\n" } else { line }
         });
         let source = read_source_from(&*Vec::from_iter(lines).concat(), &name)?;
-        if matches!(detect(&source, false), Ok(Kind::Ini)) { Ok(source) } else { Err(error) }
+        if matches!(detect(&source, false), Ok(InventoryFormat::Ini)) {
+            Ok(source)
+        } else {
+            Err(error)
+        }
     })
 }
 

@@ -5,13 +5,13 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use super::connection::Options;
+use super::connection::OptionsBuilder;
 use super::variables::{KEY_DATA, Setting};
 use super::{sudo, words};
 use crate::model::{Errors, Result};
 
 /// ssh's flags that take a value, and the keywords that they stand for.
-const VALUED: [(&str, &str); 6] = [
+const FLAGS_WITH_VALUES: [(&str, &str); 6] = [
     ("-J", "ProxyJump"),
     ("-l", "User"),
     ("-p", "Port"),
@@ -30,7 +30,8 @@ const SWITCHES: [(&str, &str, &str); 7] = [
     ("-q", "LogLevel", "QUIET"),
 ];
 /// The prefixes of the keywords that only affect speed and noise, and so can be dropped.
-const HARMLESS: [&str; 5] = ["control", "compression", "loglevel", "serveralive", "tcpkeepalive"];
+const HARMLESS_KEYWORDS: [&str; 5] =
+    ["control", "compression", "loglevel", "serveralive", "tcpkeepalive"];
 /// Takes the place of a keyword for `-F`, which has none.
 const CONFIG_FILE: &str = "-F";
 const PARAMIKO: [&str; 6] = [
@@ -46,7 +47,7 @@ const PARAMIKO: [&str; 6] = [
 type Argument = (String, Setting);
 
 /// Sets the options of an SSH target from the host's variables.
-pub fn map(options: &mut Options) -> Result<()> {
+pub fn map(options: &mut OptionsBuilder) -> Result<()> {
     let mut address = options.address(&["ansible_ssh_host", "ansible_host"]);
     let user = address.iter_mut().flatten().find_map(take_user);
     let login = Errors::gather([
@@ -80,7 +81,7 @@ fn has_tokens(path: &Setting) -> bool {
 }
 
 /// Sets the private key, and whether host keys are checked.
-fn keys(options: &mut Options) -> Result<()> {
+fn keys(options: &mut OptionsBuilder) -> Result<()> {
     let variables = options.variables;
     let files = ["ansible_ssh_private_key_file", "ansible_private_key_file"];
     if let Some(key) = options.setting("private-key", &KEY_DATA)? {
@@ -93,7 +94,7 @@ fn keys(options: &mut Options) -> Result<()> {
         options.path("private-key", &file);
     }
     if let Some(check) =
-        variables.filled(&["ansible_ssh_host_key_checking", "ansible_host_key_checking"])?
+        variables.non_empty(&["ansible_ssh_host_key_checking", "ansible_host_key_checking"])?
         && !check.boolean()?
     {
         options.set("host-key-check", false, &check.place);
@@ -101,10 +102,10 @@ fn keys(options: &mut Options) -> Result<()> {
     Ok(())
 }
 
-fn refuse_paramiko(options: &Options) -> Result<()> {
+fn refuse_paramiko(options: &OptionsBuilder) -> Result<()> {
     if options
         .variables
-        .filled(&["ansible_connection"])?
+        .non_empty(&["ansible_connection"])?
         .is_some_and(|it| it.text.contains("paramiko"))
     {
         options.refuse(&PARAMIKO, "use the variable's name without `paramiko_`")?;
@@ -113,8 +114,8 @@ fn refuse_paramiko(options: &Options) -> Result<()> {
 }
 
 /// Sets the login shell, and how privileges are raised in it.
-fn shell(options: &mut Options) -> Result<()> {
-    match options.variables.filled(&["ansible_shell_type"])? {
+fn shell(options: &mut OptionsBuilder) -> Result<()> {
+    match options.variables.non_empty(&["ansible_shell_type"])? {
         Some(shell) if ["powershell", "cmd"].contains(&shell.plugin()) => {
             options.set("login-shell", "powershell", &shell.place);
             sudo::refuse_on_windows(options)
@@ -126,18 +127,18 @@ fn shell(options: &mut Options) -> Result<()> {
 /// Applies the three lists of arguments for ssh, which takes the first value of each keyword.
 /// Ansible gives it `ansible_ssh_args`, then what the variables say, and then the other two lists.
 /// The `user` of the address comes last.
-fn apply_arguments(options: &mut Options, user: Option<Setting>) -> Result<()> {
+fn apply_arguments(options: &mut OptionsBuilder, user: Option<Setting>) -> Result<()> {
     let mut seen = HashSet::new();
-    let mut left = Vec::new();
+    let mut unmapped = Vec::new();
     for name in ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"] {
-        let Some(setting) = options.variables.filled(&[name])? else { continue };
+        let Some(setting) = options.variables.non_empty(&[name])? else { continue };
         for (keyword, value) in parse(&setting)? {
             let key = keyword.to_lowercase();
             let is_first = seen.insert(key.replace("proxycommand", "proxyjump"));
-            let is_void =
-                !is_first && key != "identityfile" || HARMLESS.iter().any(|it| key.starts_with(it));
-            if !is_void && !take(options, &key, &value, name == "ansible_ssh_args")? {
-                left.push((keyword, value));
+            let is_ignored = !is_first && key != "identityfile"
+                || HARMLESS_KEYWORDS.iter().any(|it| key.starts_with(it));
+            if !is_ignored && !take(options, &key, &value, name == "ansible_ssh_args")? {
+                unmapped.push((keyword, value));
             }
         }
     }
@@ -145,22 +146,27 @@ fn apply_arguments(options: &mut Options, user: Option<Setting>) -> Result<()> {
         take(options, "user", &user, false)?;
     }
     if options.get("host-key-check").is_some_and(|check| check.to_json() == false) {
-        left.retain(|(keyword, it)| {
+        unmapped.retain(|(keyword, it)| {
             !keyword.eq_ignore_ascii_case("UserKnownHostsFile") || it.text != "/dev/null"
         });
     }
-    left.extend(
+    unmapped.extend(
         options
             .variables
-            .filled(&["ansible_ssh_pkcs11_provider"])?
+            .non_empty(&["ansible_ssh_pkcs11_provider"])?
             .map(|it| ("PKCS11Provider".into(), it)),
     );
-    go_native(options, &left)
+    use_native_ssh(options, &unmapped)
 }
 
 /// Sets the option that stands for an ssh keyword, and returns `false` if there is none.
 /// `overrides` says whether it replaces a value that a variable has set.
-fn take(options: &mut Options, keyword: &str, value: &Setting, wins: bool) -> Result<bool> {
+fn take(
+    options: &mut OptionsBuilder,
+    keyword: &str,
+    value: &Setting,
+    overrides: bool,
+) -> Result<bool> {
     let (option, json) = match (keyword, value.text.to_lowercase().as_str()) {
         ("user", _) => ("user", json!(value.text)),
         ("port", _) => ("port", json!(value.number()?)),
@@ -174,7 +180,7 @@ fn take(options: &mut Options, keyword: &str, value: &Setting, wins: bool) -> Re
         }
         _ => return Ok(false),
     };
-    if wins || options.get(option).is_none() {
+    if overrides || options.get(option).is_none() {
         options.set(option, json, &value.place);
     }
     Ok(true)
@@ -182,9 +188,9 @@ fn take(options: &mut Options, keyword: &str, value: &Setting, wins: bool) -> Re
 
 /// Switches to the system's ssh, if there are arguments that only it understands or the host names
 /// another program.
-fn go_native(options: &mut Options, arguments: &[Argument]) -> Result<()> {
+fn use_native_ssh(options: &mut OptionsBuilder, arguments: &[Argument]) -> Result<()> {
     let program =
-        options.variables.filled(&["ansible_ssh_executable"])?.filter(|it| it.text != "ssh");
+        options.variables.non_empty(&["ansible_ssh_executable"])?.filter(|it| it.text != "ssh");
     let Some(cause) = arguments.first().map(|(_, value)| value).or(program.as_ref()) else {
         return Ok(());
     };
@@ -225,7 +231,7 @@ fn parse(setting: &Setting) -> Result<Vec<Argument>> {
         let (keyword, text) =
             if let Some((_, keyword, text)) = SWITCHES.iter().find(|it| it.0 == word) {
                 (keyword.to_string(), text.to_string())
-            } else if let Some((_, keyword)) = VALUED.iter().find(|it| it.0 == flag) {
+            } else if let Some((_, keyword)) = FLAGS_WITH_VALUES.iter().find(|it| it.0 == flag) {
                 (keyword.to_string(), value()?)
             } else if flag == CONFIG_FILE {
                 (flag.to_owned(), value()?)

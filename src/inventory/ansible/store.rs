@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use walkdir::WalkDir;
 
 use super::detect::YAML_EXTENSIONS;
+use super::ignored_settings::IgnoredSetting;
 use super::template::{EvaluateJinja, has_jinja};
-use super::unread::UnreadSetting;
 use super::{EXPORT, is_encrypted};
 use crate::model::{Error, Errors, Events, Result, Span, kind};
 use crate::project::{read_source, unreadable};
@@ -24,31 +24,31 @@ const MAX_ENTRIES: usize = 100_000;
 pub type Layers = Vec<Arc<Node>>;
 
 /// The sources of an Ansible inventory's variables, which all its hosts share.
-pub struct Store {
+pub struct VariableStore {
     /// The variables that the inventory's own files give each group.
     pub written: HashMap<String, Arc<Node>>,
     /// The `group_vars/` folders, the weakest first: beside the inventory, then in the project,
     /// then in the working directory.
-    pub group_vars: Vec<Folder>,
+    pub group_vars: Vec<VarsFolder>,
     /// The `host_vars/` folders, in the same order.
-    pub host_vars: Vec<Folder>,
+    pub host_vars: Vec<VarsFolder>,
     /// The variables that credentials are made from, which plans may not see. They are found on
     /// first use.
     pub hidden: OnceLock<HashSet<String>>,
     /// The settings of ansible.cfg and the environment that Volley does not obey.
-    pub unread: Vec<UnreadSetting>,
+    pub ignored: Vec<IgnoredSetting>,
     pub evaluate_jinja: EvaluateJinja,
 }
 
 /// One `group_vars/` or `host_vars/` folder.
-pub struct Folder {
+pub struct VarsFolder {
     path: PathBuf,
     /// The variables that have been read so far, by the name of the group or the host.
     read: Mutex<HashMap<String, Layers>>,
     events: Events,
 }
 
-impl Folder {
+impl VarsFolder {
     /// Returns the folders of this name that exist in the `parents`, each once.
     pub fn find_all(name: &str, parents: &[PathBuf], events: &Events) -> Vec<Self> {
         let mut seen = HashSet::new();

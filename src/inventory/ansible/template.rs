@@ -36,7 +36,7 @@ const CONNECTION_VARIABLES: [&str; 4] =
     ["ansible_port", "ansible_become", "ansible_ssh_", "ansible_winrm_"];
 
 /// Evaluates one host's variables on demand, and caches their values.
-pub struct Evaluator<'a> {
+pub struct VariableEvaluator<'a> {
     variables: &'a Variables<'a>,
     /// The variables that credentials are made from. It is set only when evaluating values that
     /// plans will see, which may not use them.
@@ -46,7 +46,7 @@ pub struct Evaluator<'a> {
     chain: Vec<String>,
 }
 
-impl<'a> Evaluator<'a> {
+impl<'a> VariableEvaluator<'a> {
     pub fn new(variables: &'a Variables<'a>, hidden: Option<&'a HashSet<String>>) -> Self {
         Self { variables, hidden, evaluated: HashMap::new(), chain: Vec::new() }
     }

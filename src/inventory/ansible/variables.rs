@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::store::{Layers, Store};
-use super::template::{Evaluator, cause, explain};
+use super::store::{Layers, VariableStore};
+use super::template::{VariableEvaluator, cause, explain};
 use super::{credentials, for_host, is_encrypted};
 use crate::inventory::index::{Host, Index};
 use crate::model::{Error, Errors, Json, JsonMap, Result, Span, Workstation, kind};
@@ -20,12 +20,12 @@ pub struct Variables<'a> {
     pub(super) host: &'a Host,
     pub(super) workstation: &'a Arc<Workstation>,
     pub(super) index: &'a Index,
-    pub(super) store: &'a Store,
+    pub(super) store: &'a VariableStore,
     layers: Layers,
 }
 
 /// The values that cannot be read, each with the keys that lead to it and the reason.
-pub type Unreadable = Vec<(Vec<String>, Error)>;
+pub type UnreadableValues = Vec<(Vec<String>, Error)>;
 
 /// A variable that says how to connect, with its Jinja evaluated.
 pub struct Setting {
@@ -76,7 +76,7 @@ impl<'a> Variables<'a> {
     /// Fails for a variable that Ansible, as it is configured, would merge from several maps.
     pub(super) fn check_merging(&self, name: &str) -> Result<()> {
         let maps = self.layers.iter().filter(|it| it.get(name).and_then(Node::as_map).is_some());
-        if self.store.unread.iter().any(|it| it.key == "hash_behaviour") && maps.count() > 1 {
+        if self.store.ignored.iter().any(|it| it.key == "hash_behaviour") && maps.count() > 1 {
             let why = "is set in several places, which hash_behaviour has Ansible merge";
             return Err(cause(why, "write it whole in one place"));
         }
@@ -89,24 +89,24 @@ impl<'a> Variables<'a> {
         else {
             return Ok(None);
         };
-        let text = Evaluator::new(self, None).text(name, node)?;
+        let text = VariableEvaluator::new(self, None).text(name, node)?;
         Ok(Some(Setting { name, text, place: node.span.clone() }))
     }
 
     /// Like `setting`, but empty text counts as no value.
-    pub(super) fn filled(&self, names: &[&'static str]) -> Result<Option<Setting>> {
+    pub(super) fn non_empty(&self, names: &[&'static str]) -> Result<Option<Setting>> {
         Ok(self.setting(names)?.filter(|setting| !setting.text.is_empty()))
     }
 
     /// Returns the target's `vars`, and the values among them that cannot be read. Credentials, and
     /// the variables that they are made from, are left out.
-    pub fn for_plans(&self) -> (JsonMap, Unreadable) {
+    pub fn for_plans(&self) -> (JsonMap, UnreadableValues) {
         let entries = self.layers.iter().flat_map(|layer| layer.entries());
         let mut all: IndexMap<&String, &Node> =
             entries.map(|(name, it)| (name, &it.value)).collect();
         let hidden = self.store.hidden.get_or_init(|| credentials::sources(self.index, self.store));
         all.retain(|name, _| !credentials::is_credential(name) && !hidden.contains(*name));
-        let mut evaluator = Evaluator::new(self, Some(hidden));
+        let mut evaluator = VariableEvaluator::new(self, Some(hidden));
         let mut unreadable = Vec::new();
         let mut vars = JsonMap::with_capacity(all.len());
         for (name, node) in all {
@@ -124,10 +124,10 @@ impl<'a> Variables<'a> {
 /// Evaluates a variable for plans. A part that cannot be evaluated is added to `unreadable`. It
 /// stays as it is written, or is left out if it is encrypted.
 fn read(
-    evaluator: &mut Evaluator,
+    evaluator: &mut VariableEvaluator,
     node: &Node,
     path: Vec<String>,
-    unreadable: &mut Unreadable,
+    unreadable: &mut UnreadableValues,
 ) -> Option<Json> {
     if let Some(map) = node.as_map() {
         let entries = map.iter().filter_map(|(key, entry)| {

@@ -1,6 +1,6 @@
 //! Maps the variables of a `winrm` connection to options.
 
-use super::connection::Options;
+use super::connection::OptionsBuilder;
 use super::sudo;
 use super::variables::Setting;
 use crate::model::{Errors, Result};
@@ -9,7 +9,7 @@ use crate::yaml::Node;
 const HTTP_PORT: u16 = 5985;
 
 /// Sets the options of a WinRM target from the host's variables.
-pub fn map(options: &mut Options) -> Result<()> {
+pub fn map(options: &mut OptionsBuilder) -> Result<()> {
     let passwords =
         ["ansible_winrm_password", "ansible_winrm_pass", "ansible_password", "ansible_ssh_pass"];
     Errors::gather([
@@ -29,10 +29,10 @@ pub fn map(options: &mut Options) -> Result<()> {
 }
 
 /// Sets whether the listener uses HTTPS, and which certificates are trusted.
-fn listener(options: &mut Options) -> Result<()> {
+fn listener(options: &mut OptionsBuilder) -> Result<()> {
     let variables = options.variables;
     let http_port = options.get("port").filter(|port| port.to_json() == HTTP_PORT).cloned();
-    match (variables.filled(&["ansible_winrm_scheme"])?, http_port) {
+    match (variables.non_empty(&["ansible_winrm_scheme"])?, http_port) {
         (Some(scheme), _) if ["http", "https"].contains(&scheme.text.as_str()) => {
             options.set("ssl", scheme.text == "https", &scheme.place);
         }
@@ -40,16 +40,16 @@ fn listener(options: &mut Options) -> Result<()> {
         (None, Some(port)) => options.set("ssl", false, &port.span),
         (None, None) => {}
     }
-    if let Some(check) = variables.filled(&["ansible_winrm_server_cert_validation"])? {
+    if let Some(check) = variables.non_empty(&["ansible_winrm_server_cert_validation"])? {
         if !["validate", "ignore"].contains(&check.text.as_str()) {
             return Err(check.invalid("write validate or ignore"));
         }
         options.set("ssl-verify", check.text == "validate", &check.place);
     }
-    if let Some(file) = variables.filled(&["ansible_winrm_ca_trust_path"])? {
+    if let Some(file) = variables.non_empty(&["ansible_winrm_ca_trust_path"])? {
         options.path("cacert", &file);
     }
-    if let Some(path) = variables.filled(&["ansible_winrm_path"])?
+    if let Some(path) = variables.non_empty(&["ansible_winrm_path"])?
         && !path.text.trim_matches('/').eq_ignore_ascii_case("wsman")
     {
         return Err(path.refuse("is not /wsman", "use a listener with the usual URLPrefix"));
@@ -59,7 +59,7 @@ fn listener(options: &mut Options) -> Result<()> {
 
 /// Sets the way of logging on. Ansible tries each of a list in turn; Volley uses only the first
 /// that it supports.
-fn logon(options: &mut Options) -> Result<()> {
+fn logon(options: &mut OptionsBuilder) -> Result<()> {
     const NAME: &str = "ansible_winrm_transport";
     let variables = options.variables;
     let Some(node) = variables.get(NAME) else { return Ok(()) };
@@ -84,7 +84,7 @@ fn logon(options: &mut Options) -> Result<()> {
                 .and_then(Node::as_str)
                 .or_else(|| options.flags.get("user")?.as_str());
             let domain = user.and_then(|user| user.rsplit_once('@')).map(|it| it.1.to_uppercase());
-            let realm = variables.filled(&["ansible_winrm_realm"])?.map(|it| it.text).or(domain);
+            let realm = variables.non_empty(&["ansible_winrm_realm"])?.map(|it| it.text).or(domain);
             let hint = "write ansible_user as NAME@REALM, or set ansible_winrm_realm";
             let realm =
                 realm.ok_or_else(|| setting.refuse("is kerberos, but no realm is known", hint))?;

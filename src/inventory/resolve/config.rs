@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{Resolver, data_layers};
 use crate::inventory::ansible::Variables;
 use crate::inventory::index::{Host, Index};
-use crate::inventory::merge::{Rule, maps, merge, merge_maps, values};
+use crate::inventory::merge::{MergeRule, maps, merge, merge_maps, values};
 use crate::inventory::options;
 use crate::inventory::uri::Uri;
 use crate::model::{Error, Json, JsonMap, Result, Span, Warning, kind};
@@ -65,7 +65,7 @@ impl Resolver {
             &self.references,
             &layers.concat(),
             &format!("'{name}'"),
-            Rule::DeepWithoutNulls,
+            MergeRule::DeepWithoutNulls,
         )?;
         let merged = merged.unwrap_or(built_in);
 
@@ -125,7 +125,7 @@ impl Resolver {
             flag.iter().collect(),
             values(defaults, "transport"),
         ];
-        let configured = merge(&self.references, &layers.concat(), Rule::DeepWithoutNulls)?;
+        let configured = merge(&self.references, &layers.concat(), MergeRule::DeepWithoutNulls)?;
         let (name, place) = match (&configured, &host.uri) {
             // A remote target's URI has whatever scheme its device speaks.
             (Some(node), _) if node.as_str() == Some("remote") => ("remote", None),

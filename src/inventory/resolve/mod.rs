@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::ansible::Variables;
 use super::index::{Host, Index};
-use super::merge::{Rule, merge_maps, values};
+use super::merge::{MergeRule, merge_maps, values};
 use super::plugins::References;
 use super::ssh::Servers;
 use super::{select, transport};
@@ -81,9 +81,9 @@ impl Resolver {
         };
         let (vars, unreadable_vars) = match Variables::of(index, id, &self.workstation)? {
             Some(variables) => variables.for_plans(),
-            None => data("vars", Rule::Shallow)?,
+            None => data("vars", MergeRule::Shallow)?,
         };
-        let (facts, unreadable_facts) = data("facts", Rule::Deep)?;
+        let (facts, unreadable_facts) = data("facts", MergeRule::Deep)?;
         let mut features = IndexSet::new();
         for list in values(&layers, "features").into_iter().rev() {
             for feature in self.references.splice(list)? {
@@ -113,7 +113,7 @@ impl Resolver {
             facts,
             unreadable: unreadable.collect(),
             features: features.into_iter().collect(),
-            plugin_hooks: data("plugin_hooks", Rule::Shallow)?.0,
+            plugin_hooks: data("plugin_hooks", MergeRule::Shallow)?.0,
         };
         host.edits.apply(&mut target);
         self.events.secrets().learn_target(&target);
@@ -167,11 +167,11 @@ impl Resolver {
 
 /// Returns whether resolving the host may run a plugin whose answer depends on what is on disk.
 pub fn reads_files(index: &Index, id: usize) -> bool {
-    let does = |node: &Node| {
+    let reads_disk = |node: &Node| {
         node.get("_plugin").is_some_and(|name| !matches!(name.as_str(), Some("env_var" | "prompt")))
     };
     index.hosts[id].resolved.is_none()
-        && data_layers(index, id).iter().any(|layer| layer.find(&does).is_some())
+        && data_layers(index, id).iter().any(|layer| layer.find(&reads_disk).is_some())
 }
 
 /// Returns the host's own entries and then its groups' data, strongest first.

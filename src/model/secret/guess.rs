@@ -45,36 +45,39 @@ const DESCRIPTIVE_WORDS: [&str; 36] = [
     "version",
 ];
 /// Values that turn a setting on or off, and so are no credentials.
-const SWITCHES: [&str; 8] = ["", "yes", "no", "true", "false", "on", "off", "none"];
+const SWITCH_VALUES: [&str; 8] = ["", "yes", "no", "true", "false", "on", "off", "none"];
 
 /// Returns whether a setting with this name and this value is likely to be a credential.
 pub fn looks_like_credential(name: &str, value: &str) -> bool {
     // Without this test, the weaker guesses would match nginx's `proxy_pass` and the shell's `PWD`.
     let is_location = value.starts_with('/') || value.contains("://");
-    (names_a_secret(name) || may_name_a_secret(name) && !is_location) && may_be_one(name, value)
+    (names_a_secret(name) || may_name_a_secret(name) && !is_location)
+        && could_be_credential(name, value)
 }
 
 /// Returns `false` if the name or the value shows that the setting is not itself a credential.
-fn may_be_one(name: &str, value: &str) -> bool {
+fn could_be_credential(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase();
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    let is_bound = name.starts_with("max_") || name.starts_with("min_");
-    !is_bound
+    let is_limit = name.starts_with("max_") || name.starts_with("min_");
+    !is_limit
         && !DESCRIPTIVE_WORDS.contains(&last_word)
-        && !SWITCHES.iter().any(|word| value.eq_ignore_ascii_case(word))
+        && !SWITCH_VALUES.iter().any(|word| value.eq_ignore_ascii_case(word))
 }
 
 /// Returns the texts in a variable or a parameter that look like credentials, including the
 /// passwords in URLs and the bodies of private keys.
 pub fn guess_credentials(name: &str, value: &Json) -> Vec<String> {
-    fn walk(name: &str, value: &Json, is_inside: bool, found: &mut Vec<String>) {
+    fn walk(name: &str, value: &Json, is_under_secret_key: bool, found: &mut Vec<String>) {
         match value {
-            Json::Array(items) => items.iter().for_each(|it| walk(name, it, is_inside, found)),
-            Json::Object(entries) => {
-                let is_inside = is_inside || names_a_secret(name);
-                entries.iter().for_each(|(key, item)| walk(key, item, is_inside, found));
+            Json::Array(items) => {
+                items.iter().for_each(|it| walk(name, it, is_under_secret_key, found))
             }
-            _ if is_credential(name, value, is_inside) => found.push(json_text(value)),
+            Json::Object(entries) => {
+                let is_under_secret_key = is_under_secret_key || names_a_secret(name);
+                entries.iter().for_each(|(key, item)| walk(key, item, is_under_secret_key, found));
+            }
+            _ if is_credential(name, value, is_under_secret_key) => found.push(json_text(value)),
             _ => {
                 find_credentials(value, false, found);
                 found.extend(value.as_str().into_iter().flat_map(private_keys).map(str::to_owned));
@@ -95,14 +98,16 @@ fn private_keys(text: &str) -> impl Iterator<Item = &str> {
 
 /// Replaces each value in a variable that looks like a credential, however short it is.
 pub fn redact_guesses(name: &str, value: &mut Json) {
-    fn walk(name: &str, value: &mut Json, is_inside: bool) {
+    fn walk(name: &str, value: &mut Json, is_under_secret_key: bool) {
         match value {
-            Json::Array(items) => items.iter_mut().for_each(|it| walk(name, it, is_inside)),
-            Json::Object(entries) => {
-                let is_inside = is_inside || names_a_secret(name);
-                entries.iter_mut().for_each(|(key, item)| walk(key, item, is_inside));
+            Json::Array(items) => {
+                items.iter_mut().for_each(|it| walk(name, it, is_under_secret_key))
             }
-            _ if is_credential(name, value, is_inside) => *value = REDACTED.into(),
+            Json::Object(entries) => {
+                let is_under_secret_key = is_under_secret_key || names_a_secret(name);
+                entries.iter_mut().for_each(|(key, item)| walk(key, item, is_under_secret_key));
+            }
+            _ if is_credential(name, value, is_under_secret_key) => *value = REDACTED.into(),
             Json::String(text) => *text = redact_url_passwords(text),
             _ => {}
         }
@@ -121,10 +126,11 @@ pub fn redact_url_passwords(text: &str) -> String {
 
 /// Returns whether a scalar looks like a credential. `is_under_secret_key` says whether it lies
 /// under a key such as `passwords`.
-fn is_credential(name: &str, scalar: &Json, is_inside: bool) -> bool {
+fn is_credential(name: &str, scalar: &Json, is_under_secret_key: bool) -> bool {
     let text = json_text(scalar);
     !scalar.is_null()
-        && (looks_like_credential(name, &text) || is_inside && may_be_one(name, &text))
+        && (looks_like_credential(name, &text)
+            || is_under_secret_key && could_be_credential(name, &text))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use aho_corasick::AhoCorasick;
 
 use super::REDACTED;
-use super::spelling::{Form, SourceMap, base64_variants, variants};
+use super::spelling::{NormalForm, SourceMap, base64_variants, variants};
 use crate::model::{Json, JsonMap};
 
 /// A secret shorter than this would be found inside ordinary words, so it matches only as a whole
@@ -87,12 +87,12 @@ struct Layer {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Rule {
     kind: SecretKind,
-    fit: Fit,
+    mode: MatchMode,
 }
 
 /// The surroundings in which a pattern counts as a match.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Fit {
+enum MatchMode {
     Anywhere,
     /// The pattern does not match inside a longer word.
     Word,
@@ -216,7 +216,7 @@ impl Secrets {
     /// Finds secrets in a key, ignoring those that match only as words. A key that happens to be
     /// spelt like a weak password must stay, since readers look it up.
     fn find_in_key(&self, key: &str, scope: Scope) -> Vec<Range<usize>> {
-        self.find_by(key, |rule| rule.applies(scope) && rule.fit != Fit::Word)
+        self.find_by(key, |rule| rule.applies(scope) && rule.mode != MatchMode::Word)
     }
 
     /// Returns the ranges of the text that spell a secret, in order. No two of them touch.
@@ -228,7 +228,9 @@ impl Secrets {
         let mut found = Vec::new();
         let is_needed = |layer: &&Arc<Layer>| layer.distinct_rules.iter().any(&applies);
         let layers = Vec::from_iter(self.layers.iter().filter(is_needed));
-        let forms = [Form::Unquoted].into_iter().chain(self.is_thorough.then_some(Form::Unescaped));
+        let forms = [NormalForm::Unquoted]
+            .into_iter()
+            .chain(self.is_thorough.then_some(NormalForm::Unescaped));
         for form in forms.filter(|form| !layers.is_empty() && form.is_worth_searching(text)) {
             let normal = form.normalize(text);
             let mut map = None;
@@ -240,7 +242,7 @@ impl Secrets {
                     let rule = &layer.rules[hit.pattern()];
                     if applies(rule) {
                         let map = map.get_or_insert_with(|| SourceMap::new(text, form));
-                        let range = rule.fit.extent(text, map.source(hit.range()));
+                        let range = rule.mode.extent(text, map.source(hit.range()));
                         range.into_iter().for_each(|range| add_range(&mut found, range));
                     }
                 }
@@ -286,12 +288,13 @@ impl Layer {
         let mut rules = Vec::new();
         let mut seen = HashSet::new();
         for (text, kind) in &entries {
-            let made = if is_thorough { all_patterns(text, *kind) } else { plain_patterns(text) };
-            for (pattern, fit) in made {
+            let secret_patterns =
+                if is_thorough { all_patterns(text, *kind) } else { plain_patterns(text) };
+            for (pattern, mode) in secret_patterns {
                 // Files that are rendered for many targets have most of their lines in common.
                 if seen.insert((pattern.clone(), *kind)) {
                     patterns.push(pattern);
-                    rules.push(Rule { kind: *kind, fit });
+                    rules.push(Rule { kind: *kind, mode });
                 }
             }
         }
@@ -306,13 +309,16 @@ fn lines(secret: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Returns the patterns by which the default set finds a secret.
-fn plain_patterns(secret: &str) -> Vec<(Vec<u8>, Fit)> {
-    let patterns = lines(secret).map(|line| Form::Unquoted.normalize(line).into_owned());
-    patterns.filter(|it| it.len() >= SHORTEST_ANYWHERE).map(|it| (it, Fit::Anywhere)).collect()
+fn plain_patterns(secret: &str) -> Vec<(Vec<u8>, MatchMode)> {
+    let patterns = lines(secret).map(|line| NormalForm::Unquoted.normalize(line).into_owned());
+    patterns
+        .filter(|it| it.len() >= SHORTEST_ANYWHERE)
+        .map(|it| (it, MatchMode::Anywhere))
+        .collect()
 }
 
 /// Returns the patterns by which a thorough set finds a secret.
-fn all_patterns(secret: &str, kind: SecretKind) -> Vec<(Vec<u8>, Fit)> {
+fn all_patterns(secret: &str, kind: SecretKind) -> Vec<(Vec<u8>, MatchMode)> {
     let whole = secret.trim();
     let is_one_line = lines(secret).count() == 1;
     // The first and last lines of a PEM key are the same in every key.
@@ -323,25 +329,25 @@ fn all_patterns(secret: &str, kind: SecretKind) -> Vec<(Vec<u8>, Fit)> {
     }
     let mut patterns = Vec::new();
     for part in parts {
-        let unquoted = Form::Unquoted.normalize(part).into_owned();
+        let unquoted = NormalForm::Unquoted.normalize(part).into_owned();
         let is_whole = is_one_line || part == whole;
-        let fit = match kind {
+        let mode = match kind {
             _ if unquoted.len() < SHORTEST_WORD => continue,
             SecretKind::Declared | SecretKind::Login
                 if unquoted.len() < SHORTEST_ANYWHERE && is_whole =>
             {
-                Fit::Word
+                MatchMode::Word
             }
             _ if unquoted.len() < SHORTEST_ANYWHERE => continue,
-            SecretKind::Guessed | SecretKind::Login if is_plain_word(part) => Fit::Word,
-            _ => Fit::Anywhere,
+            SecretKind::Guessed | SecretKind::Login if is_plain_word(part) => MatchMode::Word,
+            _ => MatchMode::Anywhere,
         };
         let shortest = unquoted.len().min(SHORTEST_ANYWHERE);
         let spellings = variants(part).into_iter().filter(|it| it.len() >= shortest);
-        patterns.extend(spellings.chain([unquoted]).map(|pattern| (pattern, fit)));
+        patterns.extend(spellings.chain([unquoted]).map(|pattern| (pattern, mode)));
     }
     if secret.len() <= LONGEST_ENCODED {
-        patterns.extend(base64_variants(whole).map(|pattern| (pattern, Fit::Base64)));
+        patterns.extend(base64_variants(whole).map(|pattern| (pattern, MatchMode::Base64)));
     }
     patterns
 }
@@ -356,7 +362,7 @@ fn is_plain_word(text: &str) -> bool {
 
 impl Rule {
     fn applies(&self, scope: Scope) -> bool {
-        let is_weak_login = self.kind == SecretKind::Login && self.fit == Fit::Word;
+        let is_weak_login = self.kind == SecretKind::Login && self.mode == MatchMode::Word;
         match scope {
             Scope::Stored => true,
             Scope::Text => self.kind >= SecretKind::Guessed,
@@ -364,30 +370,30 @@ impl Rule {
             Scope::Content(least) => {
                 // A declared secret matches as a word only if it is so short that it may be there
                 // by chance.
-                let is_short = self.kind == SecretKind::Declared && self.fit == Fit::Word;
+                let is_short = self.kind == SecretKind::Declared && self.mode == MatchMode::Word;
                 self.kind >= least && !is_weak_login && !is_short
             }
         }
     }
 }
 
-impl Fit {
+impl MatchMode {
     /// Returns the range to mask for a pattern that was found at `matched`, or `None` if the match
     /// does not count there.
-    fn extent(self, text: &str, seen: Range<usize>) -> Option<Range<usize>> {
+    fn extent(self, text: &str, matched: Range<usize>) -> Option<Range<usize>> {
         // A pattern in Latin-1 can match in the middle of a character.
-        let before = text.get(..seen.start)?;
-        let after = text.get(seen.end..)?;
+        let before = text.get(..matched.start)?;
+        let after = text.get(matched.end..)?;
         match self {
-            Self::Anywhere => Some(seen),
+            Self::Anywhere => Some(matched),
             Self::Word => {
-                (!ends_in_word(before) && !after.starts_with(is_word_part)).then_some(seen)
+                (!ends_in_word(before) && !after.starts_with(is_word_part)).then_some(matched)
             }
             Self::Base64 => {
                 let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
                 let earlier = before.bytes().rev().take(1).take_while(is_digit).count();
                 let later = after.bytes().take(3).take_while(|it| is_digit(it) || *it == b'=');
-                Some(seen.start - earlier..seen.end + later.count())
+                Some(matched.start - earlier..matched.end + later.count())
             }
         }
     }

@@ -12,10 +12,10 @@ use crate::model::{Json, PrivateKey, Route, Target, Transport, Value};
 
 /// The growing set of a run's secrets. Its clones share the set, across threads.
 #[derive(Clone)]
-pub struct SharedSecrets(Arc<Mutex<State>>);
+pub struct SharedSecrets(Arc<Mutex<LearntSecrets>>);
 
 /// The contents of a `SharedSecrets`.
-struct State {
+struct LearntSecrets {
     /// The secrets that are ready to be searched for.
     known: Secrets,
     /// The secrets that have been learnt since the set was last used. They are indexed together on
@@ -25,7 +25,10 @@ struct State {
 
 impl Default for SharedSecrets {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(State { known: Secrets::thorough(), pending: HashSet::new() })))
+        Self(Arc::new(Mutex::new(LearntSecrets {
+            known: Secrets::thorough(),
+            pending: HashSet::new(),
+        })))
     }
 }
 
@@ -106,7 +109,7 @@ impl SharedSecrets {
         self.learn(SecretKind::Login, texts.map(str::to_owned));
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, LearntSecrets> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

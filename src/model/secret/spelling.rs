@@ -16,7 +16,7 @@ const LONGEST_ENTITY: usize = 10;
 
 /// A normal form of text, which is defined by how much quoting and escaping is undone.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
+pub enum NormalForm {
     /// Quotes and backslashes are left out.
     Unquoted,
     /// The escapes of JSON, C, shells, URLs and XML are decoded, and then quotes and backslashes
@@ -57,7 +57,7 @@ fn is_quoting(byte: u8) -> bool {
     matches!(byte, b'\\' | b'\'' | b'"' | b'`')
 }
 
-impl Form {
+impl NormalForm {
     /// Returns whether searching this form of the text could find what the plainer form does not.
     pub fn is_worth_searching(self, text: &str) -> bool {
         self == Self::Unquoted
@@ -115,7 +115,7 @@ pub struct SourceMap {
 }
 
 impl SourceMap {
-    pub fn new(text: &str, form: Form) -> Self {
+    pub fn new(text: &str, form: NormalForm) -> Self {
         let mut removed = 0;
         let place = |edit: Edit| {
             let start = edit.source.start - removed;
@@ -203,9 +203,9 @@ fn decode_entity(escape: &str) -> Option<(usize, Replacement)> {
 
 /// Returns the spellings that a secret can have in a normal form, other than its own unquoted one.
 pub fn variants(secret: &str) -> Vec<Vec<u8>> {
-    let unquoted = Form::Unquoted.normalize(secret);
+    let unquoted = NormalForm::Unquoted.normalize(secret);
     // A secret may itself hold what looks like an escape, beside a character that gets escaped.
-    let mut variants = vec![Form::Unescaped.normalize(secret).into_owned()];
+    let mut variants = vec![NormalForm::Unescaped.normalize(secret).into_owned()];
     // An encoded HTML form has a plus for each space.
     variants.push(unquoted.iter().map(|&byte| if byte == b' ' { b'+' } else { byte }).collect());
     // Latin-1 is not valid UTF-8, so Volley shows it as `\xE9`. So does Python's `repr`.

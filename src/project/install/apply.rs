@@ -3,11 +3,11 @@
 
 use std::path::Path;
 
-use super::fetch::{Files, Pinned};
-use super::folder::Folder;
+use super::fetch::{ModuleFiles, PinWithFiles};
+use super::folder::ModulesFolder;
 use super::pin::{Origin, Pin};
 use super::receipt::{Receipt, content_digest};
-use super::{unfetched, unwritable};
+use super::{fetch_error, unwritable};
 use crate::model::{Error, Errors, Events, Result, Warning};
 use crate::project::Location;
 
@@ -23,8 +23,8 @@ pub struct Change {
 /// Moves the fetched modules into place, removes those that are no longer pinned, and writes the
 /// `puppetfile` if its path and new text are given.
 pub fn apply(
-    folder: &mut Folder,
-    pins: &[Pinned],
+    folder: &mut ModulesFolder,
+    pins: &[PinWithFiles],
     old_pins: &[Pin],
     puppetfile: Option<(&Path, &str)>,
     events: &Events,
@@ -32,16 +32,18 @@ pub fn apply(
     let origin = |name: &str| old_pins.iter().find(|pin| pin.name() == name).map(|pin| &pin.origin);
     let mut unpinned = folder.names();
     unpinned.retain(|name| pins.iter().all(|(pin, _)| pin.name() != name));
-    let (unwanted, by_hand): (Vec<_>, Vec<_>) =
+    let (unwanted, unmanaged): (Vec<_>, Vec<_>) =
         unpinned.iter().partition(|name| was_installed(folder, name, origin(name)));
     let fetched = pins.iter().filter(|(_, files)| files.as_ref().is_some_and(|it| it.is_new));
-    Errors::gather(fetched.clone().map(|(pin, _)| check_place(folder, pin, origin(pin.name()))))?;
+    Errors::gather(
+        fetched.clone().map(|(pin, _)| refuse_occupied(folder, pin, origin(pin.name()))),
+    )?;
     let fetched = fetched.map(|(pin, files)| (pin.name(), files.as_ref()));
     let mut moves = Vec::new();
     let mut changes = Vec::new();
     for (name, files) in fetched.chain(unwanted.iter().map(|name| (name.as_str(), None))) {
         refuse_edited(&folder.path.join(name))?;
-        if let Some(Files { path, receipt, .. }) = files {
+        if let Some(ModuleFiles { path, receipt, .. }) = files {
             let content = Some(content_digest(path).map_err(|error| unwritable(path, &error))?);
             Receipt { folder: Some(name.into()), content, ..receipt.clone() }.write(path)?;
         }
@@ -50,14 +52,15 @@ pub fn apply(
         moves.push((name, files.map(|it| it.path.as_path())));
     }
     folder.commit(&moves, puppetfile)?;
-    for Files { path, receipt, is_new } in pins.iter().filter_map(|(_, files)| files.as_ref()) {
+    for ModuleFiles { path, receipt, is_new } in pins.iter().filter_map(|(_, files)| files.as_ref())
+    {
         if !is_new && Receipt::read(path).and_then(|it| it.reference) != receipt.reference {
             // If this write fails, the next install merely looks the ref up again.
             let _ = receipt.write(path);
         }
     }
 
-    for path in by_hand.iter().map(|name| folder.path.join(name)) {
+    for path in unmanaged.iter().map(|name| folder.path.join(name)) {
         let msg = format!("{} is not in the Puppetfile, and is left as it is", path.display());
         events.warn(Warning::new("unmanaged_module", msg));
     }
@@ -72,7 +75,7 @@ pub fn apply(
 
 /// Returns whether an install put the module there. Bolt leaves no receipt, so a module that Bolt
 /// installed is recognised by matching what was `pinned`.
-fn was_installed(folder: &Folder, name: &str, pinned: Option<&Origin>) -> bool {
+fn was_installed(folder: &ModulesFolder, name: &str, pinned: Option<&Origin>) -> bool {
     match (Receipt::of(&folder.path.join(name), pinned), pinned) {
         (None, _) | (_, Some(Origin::Local { .. })) => false,
         (Some(Receipt { folder: Some(folder), .. }), _) => folder == name,
@@ -87,11 +90,11 @@ fn refuse_edited(module: &Path) -> Result<()> {
         return Ok(());
     }
     let msg = format!("{} has been edited since it was installed", module.display());
-    Err(unfetched(msg, "move it to modules/ to keep the edits, or delete it"))
+    Err(fetch_error(msg, "move it to modules/ to keep the edits, or delete it"))
 }
 
 /// Fails if something of the user's is where the module goes.
-fn check_place(folder: &Folder, pin: &Pin, pinned: Option<&Origin>) -> Result<()> {
+fn refuse_occupied(folder: &ModulesFolder, pin: &Pin, pinned: Option<&Origin>) -> Result<()> {
     let path = folder.path.join(pin.name());
     let is_empty = path.read_dir().is_ok_and(|mut entries| entries.next().is_none());
     if path.symlink_metadata().is_err() || is_empty || was_installed(folder, pin.name(), pinned) {
@@ -102,6 +105,6 @@ fn check_place(folder: &Folder, pin: &Pin, pinned: Option<&Origin>) -> Result<()
         pin.origin,
         path.display()
     );
-    let error = unfetched(msg, "move it to modules/ to go on using it, or delete it");
+    let error = fetch_error(msg, "move it to modules/ to go on using it, or delete it");
     Err(error.at_if(pin.place.as_ref()))
 }

@@ -3,19 +3,23 @@
 
 use semver::Version;
 
-use super::fetch::{Fetcher, Files, Pinned};
-use super::need::{Need, short_name};
-use super::pin::{Note, Origin, Pin};
+use super::fetch::{Fetcher, ModuleFiles, PinWithFiles};
+use super::pin::{Origin, Pin, PinNote};
 use super::puppetfile::Puppetfile;
 use super::remote::Remote;
+use super::requirement::{Requirement, short_name};
 use super::solve::{self, Demand, Dependent, Problem};
-use super::spec::{Spec, Wanted, refuse_twins};
+use super::spec::{ModuleSpec, SpecSource, refuse_duplicate_names};
 use crate::model::{Error, Result, kind};
 use crate::project::{Location, Metadata};
 
 /// Chooses a pin for every module. Each comes with its files if they had to be fetched to make the
 /// choice. What `old` pins is kept where it still fits.
-pub async fn pins(specs: &[Spec], old: &Puppetfile, fetcher: &Fetcher<'_>) -> Result<Vec<Pinned>> {
+pub async fn pins(
+    specs: &[ModuleSpec],
+    old: &Puppetfile,
+    fetcher: &Fetcher<'_>,
+) -> Result<Vec<PinWithFiles>> {
     let pinned = old.pins.iter().filter_map(|pin| match &pin.origin {
         Origin::Forge { name, version } => Some((name.clone(), version.clone()?)),
         _ => None,
@@ -25,21 +29,24 @@ pub async fn pins(specs: &[Spec], old: &Puppetfile, fetcher: &Fetcher<'_>) -> Re
     let mut pins = Vec::new();
     for spec in specs {
         let (origin, files) = match &spec.wanted {
-            Wanted::Forge(need) if spec.resolve => {
+            SpecSource::Forge(requirement) if spec.resolve => {
                 let place = Some(spec.place.clone());
-                problem.demands.push(Demand { need: need.clone(), by: None, place });
+                problem.demands.push(Demand { requirement: requirement.clone(), by: None, place });
                 continue;
             }
-            Wanted::Forge(need) => {
-                let release =
-                    solve::alone(need, releases(&need.name).await?, problem.pin(&need.name));
+            SpecSource::Forge(requirement) => {
+                let release = solve::choose_alone(
+                    requirement,
+                    releases(&requirement.name).await?,
+                    problem.pin(&requirement.name),
+                );
                 let version = Some(release.map_err(|it| it.at(&spec.place))?.version.clone());
-                problem.given.insert(need.name.short.clone(), None);
-                (Origin::Forge { name: need.name.clone(), version }, None)
+                problem.given.insert(requirement.name.short.clone(), None);
+                (Origin::Forge { name: requirement.name.clone(), version }, None)
             }
-            Wanted::Git { remote, reference, .. } => {
+            SpecSource::Git { remote, reference, .. } => {
                 let files = repository(spec, remote, reference, old, fetcher).await?;
-                let name = settle(spec, &files, &mut problem)?;
+                let name = add_git_module(spec, &files, &mut problem)?;
                 let reference = files.receipt.version.clone();
                 (
                     Origin::Git { name, remote: remote.clone(), reference, fallback: None },
@@ -48,17 +55,19 @@ pub async fn pins(specs: &[Spec], old: &Puppetfile, fetcher: &Fetcher<'_>) -> Re
             }
         };
         let place = Some(spec.place.clone());
-        pins.push((Pin { origin, note: Some(Note::of(spec)), place }, files));
+        pins.push((Pin { origin, note: Some(PinNote::of(spec)), place }, files));
     }
     let named = pins.iter().filter_map(|(pin, _)| Some((pin.name(), pin.place.as_ref()?)));
     let listed = problem.demands.iter().filter(|it| it.by.is_none());
-    refuse_twins(
-        named.chain(listed.filter_map(|it| Some((&*it.need.name.short, it.place.as_ref()?)))),
+    refuse_duplicate_names(
+        named
+            .chain(listed.filter_map(|it| Some((&*it.requirement.name.short, it.place.as_ref()?)))),
     )?;
     problem.demands.sort_by_key(|it| it.by.is_some());
     for choice in problem.solve(releases).await? {
         let spec = specs.iter().find(|it| it.name() == Some(&choice.name.short));
-        let note = spec.map_or(Note { wanted_by: choice.wanted_by, ..Note::default() }, Note::of);
+        let note =
+            spec.map_or(PinNote { wanted_by: choice.wanted_by, ..PinNote::default() }, PinNote::of);
         let origin =
             Origin::Forge { name: choice.name, version: Some(choice.release.version.clone()) };
         pins.push((Pin { origin, note: Some(note), place: spec.map(|it| it.place.clone()) }, None));
@@ -70,12 +79,12 @@ pub async fn pins(specs: &[Spec], old: &Puppetfile, fetcher: &Fetcher<'_>) -> Re
 /// Gets the files of a module from git: those of its old pin if that still fits, or else those of
 /// the ref.
 async fn repository(
-    spec: &Spec,
+    spec: &ModuleSpec,
     remote: &Remote,
     reference: &str,
     old: &Puppetfile,
     fetcher: &Fetcher<'_>,
-) -> Result<Files> {
+) -> Result<ModuleFiles> {
     let mut kept = old.pin_for(spec).cloned();
     // The credentials may be new.
     if let Some(Pin { origin: Origin::Git { remote: pinned, .. }, .. }) = &mut kept {
@@ -90,15 +99,15 @@ async fn repository(
 }
 
 /// Adds a module from git to the problem, with its dependencies, and returns the module's name.
-fn settle(spec: &Spec, files: &Files, problem: &mut Problem) -> Result<String> {
-    let refuse = |fault: &str, hint| {
-        Error::new(kind::MODULE_CONFLICT, format!("{spec} {fault}")).at(&spec.place).hint(hint)
+fn add_git_module(spec: &ModuleSpec, files: &ModuleFiles, problem: &mut Problem) -> Result<String> {
+    let refuse = |reason: &str, hint| {
+        Error::new(kind::MODULE_CONFLICT, format!("{spec} {reason}")).at(&spec.place).hint(hint)
     };
     let metadata = match Metadata::of(&Location::Disk(files.path.clone())) {
         Err(error) if spec.resolve => {
-            let fault = format!("has a metadata.json that cannot be read: {}", error.msg);
+            let reason = format!("has a metadata.json that cannot be read: {}", error.msg);
             return Err(refuse(
-                &fault,
+                &reason,
                 "mend it, or give the module a `name` and `resolve: false`",
             ));
         }
@@ -111,18 +120,18 @@ fn settle(spec: &Spec, files: &Files, problem: &mut Problem) -> Result<String> {
     let version = metadata.text("version").and_then(|it| Version::parse(it).ok());
     problem.given.insert(name.clone(), version.filter(|_| spec.resolve));
     if spec.resolve {
-        let needs = Need::all_in(&metadata)
-            .map_err(|fault| refuse(&fault, "mend its metadata.json, or add `resolve: false`"))?;
+        let requirements = Requirement::all_in(&metadata)
+            .map_err(|reason| refuse(&reason, "mend its metadata.json, or add `resolve: false`"))?;
         let by = Some(Dependent { folder: name.clone(), label: spec.to_string() });
         let place = Some(spec.place.clone());
-        let demand = |need| Demand { need, by: by.clone(), place: place.clone() };
-        problem.demands.extend(needs.into_iter().map(demand));
+        let demand = |requirement| Demand { requirement, by: by.clone(), place: place.clone() };
+        problem.demands.extend(requirements.into_iter().map(demand));
     }
     Ok(name)
 }
 
 /// Keeps the checksums of the releases that stay, and the pins that Volley did not write.
-fn carry_over(old: &Puppetfile, pins: &mut Vec<Pinned>) {
+fn carry_over(old: &Puppetfile, pins: &mut Vec<PinWithFiles>) {
     for before in &old.pins {
         match pins.iter_mut().find(|(pin, _)| pin.name() == before.name()) {
             Some((Pin { origin, note: Some(note), place }, _))

@@ -15,17 +15,17 @@ const STAGING: &str = ".staging";
 
 /// The project's `.modules` folder, locked against other installs. Dropping it removes the staging
 /// folder.
-pub struct Folder {
+pub struct ModulesFolder {
     pub path: PathBuf,
     /// Whether this install created the folder, which is then removed again if it stays empty.
     is_new: bool,
     /// Whether the staging folder may be removed. It may not if it holds old modules that could not
     /// be put back.
-    may_tidy: bool,
+    may_remove_staging: bool,
     _lock: File,
 }
 
-impl Folder {
+impl ModulesFolder {
     pub fn open(root: &Path) -> Result<Self> {
         let path = root.join(FOLDER);
         let is_new = !path.exists();
@@ -36,7 +36,7 @@ impl Folder {
             return Err(Error::new(kind::PROJECT, "another install is running in this project")
                 .hint("wait for it to end"));
         }
-        Ok(Self { path, is_new, may_tidy: true, _lock: lock })
+        Ok(Self { path, is_new, may_remove_staging: true, _lock: lock })
     }
 
     /// Returns the names of the modules in the folder.
@@ -68,28 +68,30 @@ impl Folder {
             }
             moves.extend(new.map(|new| (new.to_owned(), place)));
         }
-        let draft = puppetfile.map(|(path, text)| Draft::write(path, text)).transpose()?;
-        moves.extend(draft.iter().map(|draft| (draft.path.clone(), draft.destination.clone())));
+        let pending = puppetfile.map(|(path, text)| PendingFile::write(path, text)).transpose()?;
+        moves.extend(
+            pending.iter().map(|pending| (pending.path.clone(), pending.destination.clone())),
+        );
         for (done, (from, to)) in moves.iter().enumerate() {
             if let Err(error) = fs::rename(from, to) {
                 let stuck =
                     moves[..done].iter().rev().filter(|(from, to)| fs::rename(to, from).is_err());
-                self.may_tidy = stuck.count() == 0;
+                self.may_remove_staging = stuck.count() == 0;
                 let staging = self.path.join(STAGING);
                 let error = unwritable(if to.starts_with(&staging) { from } else { to }, &error);
                 let hint =
                     format!("not all could be put back; the rest is in {}", staging.display());
-                return Err(error.hint_if((!self.may_tidy).then_some(hint)));
+                return Err(error.hint_if((!self.may_remove_staging).then_some(hint)));
             }
         }
         Ok(())
     }
 }
 
-impl Drop for Folder {
+impl Drop for ModulesFolder {
     fn drop(&mut self) {
         // This also removes what an earlier install left when it was killed.
-        if self.may_tidy {
+        if self.may_remove_staging {
             let _ = fs::remove_dir_all(self.path.join(STAGING));
         }
         if self.is_new {
@@ -100,37 +102,37 @@ impl Drop for Folder {
 
 /// A temporary file that holds the next text of `destination`, and is removed unless it has been
 /// renamed to that.
-struct Draft {
+struct PendingFile {
     path: PathBuf,
     destination: PathBuf,
 }
 
-impl Draft {
+impl PendingFile {
     fn write(destination: &Path, text: &str) -> Result<Self> {
         let project_file = destination.with_file_name(PROJECT_FILE);
         // If the Puppetfile is a link, the file that it points to is replaced, so that it stays a
         // link.
         let destination = destination.canonicalize().unwrap_or_else(|_| destination.into());
-        let draft = Self { path: destination.with_file_name(".Puppetfile.volley"), destination };
+        let pending = Self { path: destination.with_file_name(".Puppetfile.volley"), destination };
         let write = || -> io::Result<()> {
-            let _ = fs::remove_file(&draft.path);
+            let _ = fs::remove_file(&pending.path);
             // The Puppetfile repeats the project file's addresses, which may hold passwords, so it
             // must not be more widely readable.
             let mode = project_file.metadata().map_or(0o666, |it| it.mode() & 0o666 | 0o600);
             let mut file =
-                File::options().write(true).create_new(true).mode(mode).open(&draft.path)?;
-            if let Ok(old) = draft.destination.metadata() {
+                File::options().write(true).create_new(true).mode(mode).open(&pending.path)?;
+            if let Ok(old) = pending.destination.metadata() {
                 file.set_permissions(old.permissions())?;
             }
             file.write_all(text.as_bytes())?;
             file.sync_all()
         };
-        write().map_err(|error| unwritable(&draft.destination, &error))?;
-        Ok(draft)
+        write().map_err(|error| unwritable(&pending.destination, &error))?;
+        Ok(pending)
     }
 }
 
-impl Drop for Draft {
+impl Drop for PendingFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

@@ -11,9 +11,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use super::http::{Http, shown};
-use super::need::{ForgeName, Need};
-use super::{MAX_ARCHIVE, unfetched};
+use super::http::{HttpClient, display_url};
+use super::requirement::{ForgeName, Requirement};
+use super::{MAX_ARCHIVE, fetch_error};
 use crate::model::{Json, Result};
 use crate::project::Metadata;
 
@@ -28,17 +28,17 @@ const EXCLUDED: &str = "exclude_fields=readme,changelog,license,reference,tasks,
 pub struct Release {
     pub version: Version,
     /// The release's dependencies, or the reason why they cannot be read.
-    pub needs: Result<Vec<Need>, String>,
+    pub requirements: Result<Vec<Requirement>, String>,
     /// Whether its author has withdrawn the release. It can still be downloaded.
     pub is_deleted: bool,
     /// Whether its author has given up the whole module.
     pub is_deprecated: bool,
-    pub file: File,
+    pub file: ArchiveInfo,
 }
 
 /// The address and the checksums of a release's archive.
 #[derive(Default, Deserialize)]
-pub struct File {
+pub struct ArchiveInfo {
     file_uri: Option<String>,
     file_sha256: Option<String>,
     file_md5: Option<String>,
@@ -46,7 +46,7 @@ pub struct File {
 
 /// A release as the API returns it.
 #[derive(Deserialize)]
-struct Entry {
+struct ReleaseEntry {
     version: Option<String>,
     #[serde(default)]
     metadata: Json,
@@ -54,39 +54,39 @@ struct Entry {
     #[serde(default)]
     module: Json,
     #[serde(flatten)]
-    file: File,
+    file: ArchiveInfo,
 }
 
 /// One page of the API's list of releases.
 #[derive(Deserialize)]
-struct Page {
-    results: Vec<Entry>,
+struct ReleasePage {
+    results: Vec<ReleaseEntry>,
     #[serde(default)]
     pagination: Json,
 }
 
-impl Entry {
+impl ReleaseEntry {
     /// Converts the entry, or returns `None` if it has no semantic version. Some of the oldest
     /// releases have none, and cannot be asked for.
     fn into_release(self) -> Option<Rc<Release>> {
         let metadata = Metadata(self.metadata);
         let version = Version::parse(self.version.as_deref().or(metadata.text("version"))?).ok()?;
-        let needs = Need::all_in(&metadata);
+        let requirements = Requirement::all_in(&metadata);
         let is_deleted = self.deleted_at.is_some();
         let is_deprecated = self.module["deprecated_at"].is_string();
-        Some(Rc::new(Release { version, needs, is_deleted, is_deprecated, file: self.file }))
+        Some(Rc::new(Release { version, requirements, is_deleted, is_deprecated, file: self.file }))
     }
 }
 
 /// A client for one Forge, which caches the lists of releases.
 pub struct Forge {
-    http: Http,
+    http: HttpClient,
     /// The releases of each module that has been listed, by its slug.
     known: RefCell<HashMap<String, Vec<Rc<Release>>>>,
 }
 
 impl Forge {
-    pub fn new(http: Http) -> Self {
+    pub fn new(http: HttpClient) -> Self {
         Self { http, known: RefCell::default() }
     }
 
@@ -100,12 +100,12 @@ impl Forge {
         let mut link = format!("/v3/releases?module={slug}&limit=100&show_deleted=true&{EXCLUDED}");
         let mut releases = Vec::new();
         for number in 0..MAX_PAGES {
-            let page = match self.document::<Page>(&link).await? {
+            let page = match self.document::<ReleasePage>(&link).await? {
                 Some(page) => page,
                 None if number == 0 => return Ok(releases),
                 None => break,
             };
-            releases.extend(page.results.into_iter().filter_map(Entry::into_release));
+            releases.extend(page.results.into_iter().filter_map(ReleaseEntry::into_release));
             let Some(next) = page.pagination["next"].as_str().filter(|it| !it.is_empty()) else {
                 self.known.borrow_mut().insert(slug, releases.clone());
                 return Ok(releases);
@@ -113,7 +113,7 @@ impl Forge {
             link = next.to_owned();
         }
         let msg = format!("the Forge's list of the releases of {name} does not come to an end");
-        Err(unfetched(msg, "try again later"))
+        Err(fetch_error(msg, "try again later"))
     }
 
     /// Returns one release, and fails if the Forge does not have it.
@@ -126,20 +126,20 @@ impl Forge {
             return Ok(release);
         }
         let entry = self.document(&format!("/v3/releases/{slug}-{version}?{EXCLUDED}")).await?;
-        entry.and_then(Entry::into_release).filter(is_it).ok_or_else(|| {
+        entry.and_then(ReleaseEntry::into_release).filter(is_it).ok_or_else(|| {
             let hint =
                 "correct the Puppetfile, or have `volley module install --force` choose again";
-            unfetched("the Forge has no such release", hint)
+            fetch_error("the Forge has no such release", hint)
         })
     }
 
     /// Downloads a release's archive and verifies its checksum. Returns the archive and its
     /// SHA-256.
     pub async fn download(&self, release: &Release) -> Result<(Vec<u8>, String)> {
-        let File { file_uri, file_sha256, file_md5 } = &release.file;
+        let ArchiveInfo { file_uri, file_sha256, file_md5 } = &release.file;
         let given = |text: &Option<String>| text.clone().filter(|it| !it.is_empty());
         let lacks =
-            |what| unfetched(format!("the Forge has no {what} for it"), "choose another version");
+            |what| fetch_error(format!("the Forge has no {what} for it"), "choose another version");
         let sha256 = given(file_sha256);
         let md5 = given(file_md5);
         let expected = sha256.as_ref().or(md5.as_ref()).ok_or_else(|| lacks("checksum"))?;
@@ -150,7 +150,7 @@ impl Forge {
             if sha256.is_some() { digest.clone() } else { hex::encode(Md5::digest(&archive)) };
         if !found.eq_ignore_ascii_case(expected) {
             let msg = format!("the archive's checksum is {found}, but the Forge says {expected}");
-            return Err(unfetched(
+            return Err(fetch_error(
                 msg,
                 "try again; if it stays so, suspect the proxy or the mirror",
             ));
@@ -165,7 +165,7 @@ impl Forge {
         serde_json::from_slice(&bytes).map(Some).map_err(|_| {
             let hint = "`baseurl`, under `forge` in `module-install`, is the address of the API, \
                         without /v3; a proxy's login page has this effect too";
-            unfetched(format!("{} does not answer as a Forge does", shown(&url)), hint)
+            fetch_error(format!("{} does not answer as a Forge does", display_url(&url)), hint)
         })
     }
 }

@@ -13,15 +13,15 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
 use super::remote::{Login, Remote};
-use super::{Job, MAX_ARCHIVE, TIMEOUT_HINT, unfetched, unwritable};
+use super::{Job, MAX_ARCHIVE, TIMEOUT_HINT, fetch_error, unwritable};
 use crate::model::{Error, Result, describe_io, did_you_mean};
 
 /// The key of the error detail that names a ref which the repository lacks.
 pub const MISSING_REF: &str = "missing_ref";
 /// The number of bytes of git's standard error that are kept.
-const MAX_COMPLAINT: usize = 4096;
+const MAX_STDERR: usize = 4096;
 /// How long to wait for the rest of standard error after git has failed.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 /// These variables are set inside a git hook, and would point our commands at the user's own
 /// repository.
 #[rustfmt::skip]
@@ -36,11 +36,11 @@ const NEEDS_HISTORY: [&str; 4] = ["find remote ref", "shallow", "unadvertised", 
 const ATTRIBUTES: &str = "* -export-ignore -export-subst -filter\n";
 const INIT: [&str; 4] = ["init", "--quiet", "--bare", "--template="];
 /// A credential helper that takes the password from the environment.
-const HELPER: &str = r#"!f() { printf 'password=%s\n' "$VOLLEY_GIT_PASSWORD"; }; f"#;
+const CREDENTIAL_HELPER: &str = r#"!f() { printf 'password=%s\n' "$VOLLEY_GIT_PASSWORD"; }; f"#;
 
 /// Runs git against one remote, in a temporary bare repository.
 pub struct Git<'a> {
-    pub job: &'a Job<'a>,
+    pub installer: &'a Job<'a>,
     pub remote: &'a Remote,
     pub proxy: Option<&'a Url>,
     /// An empty folder for the temporary repository.
@@ -49,7 +49,7 @@ pub struct Git<'a> {
 
 /// The outcome of a git command: its standard output if it succeeded, and its standard error if
 /// not.
-type Answer = Result<Vec<u8>, String>;
+type GitOutcome = Result<Vec<u8>, String>;
 
 impl Git<'_> {
     /// Fetches the ref. Returns its commit's id, and the commit's files as a gzipped tar.
@@ -93,16 +93,17 @@ impl Git<'_> {
     /// Fetches the ref, without its history if the server allows that, and returns its commit's id.
     async fn fetch(&self, reference: &str) -> Result<String> {
         let address = self.remote.address.as_str();
-        let alone = ["fetch", "--quiet", "--no-tags", "--depth=1", "--", address, reference];
-        let revision = match self.run(&alone).await? {
+        let shallow_fetch =
+            ["fetch", "--quiet", "--no-tags", "--depth=1", "--", address, reference];
+        let revision = match self.run(&shallow_fetch).await? {
             Ok(_) => "FETCH_HEAD",
-            Err(said) if NEEDS_HISTORY.iter().any(|words| said.contains(words)) => {
+            Err(error_text) if NEEDS_HISTORY.iter().any(|words| error_text.contains(words)) => {
                 let heads = "+refs/heads/*:refs/heads/*";
                 let tags = "+refs/tags/*:refs/tags/*";
                 self.output(&["fetch", "--quiet", "--", address, heads, tags]).await?;
                 reference
             }
-            Err(said) => return Err(self.failure(&said)),
+            Err(error_text) => return Err(self.failure(&error_text)),
         };
         let commit = format!("{revision}^{{commit}}");
         if let Ok(id) = self.run(&["rev-parse", "--quiet", "--verify", &commit]).await? {
@@ -111,40 +112,42 @@ impl Git<'_> {
         let known = self.output(&["for-each-ref", "--format=%(refname:short)"]).await?;
         let otherwise = format!("`git ls-remote {address}` lists the tags and branches");
         let hint = did_you_mean(reference, String::from_utf8_lossy(&known).lines(), otherwise);
-        Err(unfetched("the repository has no such tag, branch or commit", hint)
+        Err(fetch_error("the repository has no such tag, branch or commit", hint)
             .detail(MISSING_REF, reference))
     }
 
     /// Runs git and returns its standard output. A failure of git is an error.
     async fn output(&self, arguments: &[&str]) -> Result<Vec<u8>> {
-        self.run(arguments).await?.map_err(|said| self.failure(&said))
+        self.run(arguments).await?.map_err(|error_text| self.failure(&error_text))
     }
 
     /// Runs git within the timeout. A failure of git is left for the caller to judge.
-    async fn run(&self, arguments: &[&str]) -> Result<Answer> {
-        let mut running = Running(self.command().args(arguments).spawn().map_err(|error| {
-            unfetched(format!("cannot run git: {}", describe_io(&error)), "install git")
+    async fn run(&self, arguments: &[&str]) -> Result<GitOutcome> {
+        let mut process = GitProcess(self.command().args(arguments).spawn().map_err(|error| {
+            fetch_error(format!("cannot run git: {}", describe_io(&error)), "install git")
         })?);
-        let stdout = running.0.stdout.take();
-        let stderr = running.0.stderr.take();
+        let stdout = process.0.stdout.take();
+        let stderr = process.0.stderr.take();
         let finish = async {
-            let mut said = Vec::new();
+            let mut error_text = Vec::new();
             let mut stderr = stderr;
-            let ending = async { Ok::<_, Error>((output(stdout).await?, running.0.wait().await)) };
+            let ending = async { Ok::<_, Error>((output(stdout).await?, process.0.wait().await)) };
             let (output, status) = tokio::select! {
                 ended = ending => ended?,
-                never = listen(&mut stderr, &mut said).then(|()| std::future::pending()) => never,
+                never = read_stderr(&mut stderr, &mut error_text).then(|()| std::future::pending()) => never,
             };
             if status.is_ok_and(|status| status.success()) {
                 return Ok(Ok(output));
             }
             // Something that git started, such as a shared SSH connection, may keep this open.
-            let _ = tokio::time::timeout(LAST_WORDS, listen(&mut stderr, &mut said)).await;
-            Ok(Err(String::from_utf8_lossy(&said).into_owned()))
+            let _ = tokio::time::timeout(STDERR_TIMEOUT, read_stderr(&mut stderr, &mut error_text))
+                .await;
+            Ok(Err(String::from_utf8_lossy(&error_text).into_owned()))
         };
-        tokio::time::timeout(self.job.deadline, finish).await.unwrap_or_else(|_| {
-            let msg = format!("git did not finish within {} s", self.job.deadline.as_secs_f64());
-            Err(unfetched(msg, TIMEOUT_HINT))
+        tokio::time::timeout(self.installer.deadline, finish).await.unwrap_or_else(|_| {
+            let msg =
+                format!("git did not finish within {} s", self.installer.deadline.as_secs_f64());
+            Err(fetch_error(msg, TIMEOUT_HINT))
         })
     }
 
@@ -154,7 +157,7 @@ impl Git<'_> {
             command.env_remove(name);
         }
         // A relative address is resolved against the project's folder.
-        command.current_dir(self.job.root).env("GIT_DIR", self.store);
+        command.current_dir(self.installer.root).env("GIT_DIR", self.store);
         command.env("GIT_TERMINAL_PROMPT", "0").env("LC_ALL", "C");
         for setting in ["protocol.ext.allow=never", "core.autocrlf=false", "maintenance.auto=false"]
         {
@@ -168,11 +171,11 @@ impl Git<'_> {
             secret.push((key("username"), user.expose_secret()));
             // With a password given, the user's own helpers are neither asked nor told.
             secret.extend(password.as_ref().map(|_| (key("helper"), "")));
-            secret.push((key("helper"), HELPER));
+            secret.push((key("helper"), CREDENTIAL_HELPER));
             command
                 .env("VOLLEY_GIT_PASSWORD", password.as_ref().map_or("", |it| it.expose_secret()));
         }
-        let count = self.job.workstation.var("GIT_CONFIG_COUNT");
+        let count = self.installer.workstation.var("GIT_CONFIG_COUNT");
         let mut count: usize = count.and_then(|it| it.parse::<u16>().ok()).unwrap_or(0).into();
         for (key, value) in secret {
             command.env(format!("GIT_CONFIG_KEY_{count}"), key);
@@ -181,25 +184,26 @@ impl Git<'_> {
         }
         command.env("GIT_CONFIG_COUNT", count.to_string());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        (self.job.detach)(&mut command);
+        (self.installer.detach)(&mut command);
         command
     }
 
     /// Turns git's standard error into an error, with all credentials removed.
-    fn failure(&self, said: &str) -> Error {
+    fn failure(&self, error_text: &str) -> Error {
         let mut proxy = self.proxy.cloned();
         let logins = [self.remote.login.clone(), proxy.as_mut().and_then(Login::take)];
         let secrets = logins.into_iter().flatten().map(|it| it.password.unwrap_or(it.user));
-        let mut said = Vec::from_iter(said.split_whitespace().map(without_login)).join(" ");
+        let mut error_text =
+            Vec::from_iter(error_text.split_whitespace().map(without_login)).join(" ");
         for secret in secrets.filter(|it| !it.expose_secret().is_empty()) {
-            said = said.replace(secret.expose_secret(), "********");
+            error_text = error_text.replace(secret.expose_secret(), "********");
         }
         let hint = format!(
             "`git ls-remote {}` must work, and without asking anything: use an SSH agent or a \
              credential helper",
             self.remote
         );
-        unfetched(format!("git failed: {}", said.replace("fatal: ", "")), hint)
+        fetch_error(format!("git failed: {}", error_text.replace("fatal: ", "")), hint)
     }
 }
 
@@ -215,29 +219,29 @@ async fn output(pipe: Option<ChildStdout>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if let Some(pipe) = pipe {
         let read = pipe.take(MAX_ARCHIVE as u64 + 1).read_to_end(&mut bytes).await;
-        read.map_err(|it| unfetched(format!("cannot read from git: {it}"), "try again"))?;
+        read.map_err(|it| fetch_error(format!("cannot read from git: {it}"), "try again"))?;
     }
     if bytes.len() > MAX_ARCHIVE {
         let msg = format!("it is larger than {} MiB when packed", MAX_ARCHIVE >> 20);
-        return Err(unfetched(msg, "clone it into a folder on the module path by hand"));
+        return Err(fetch_error(msg, "clone it into a folder on the module path by hand"));
     }
     Ok(bytes)
 }
 
 /// Reads standard error to its end, and keeps only its start.
-async fn listen(pipe: &mut Option<ChildStderr>, said: &mut Vec<u8>) {
+async fn read_stderr(pipe: &mut Option<ChildStderr>, error_text: &mut Vec<u8>) {
     while let Some(pipe) = pipe
-        && pipe.read_buf(said).await.is_ok_and(|length| length > 0)
+        && pipe.read_buf(error_text).await.is_ok_and(|length| length > 0)
     {
-        said.truncate(MAX_COMPLAINT);
+        error_text.truncate(MAX_STDERR);
     }
 }
 
 /// A running git. If it is dropped before it ends, it is killed together with the `ssh` or the
 /// helpers that it started.
-struct Running(Child);
+struct GitProcess(Child);
 
-impl Drop for Running {
+impl Drop for GitProcess {
     fn drop(&mut self) {
         // A child has an id only until it has been waited for, so the id cannot have been reused.
         if let Some(id) = self.0.id().and_then(|id| id.try_into().ok()) {

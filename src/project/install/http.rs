@@ -6,33 +6,33 @@ use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION, RETRY_AFTER};
 use reqwest::{Client, ClientBuilder, Proxy, Response, StatusCode, Url, redirect};
 
 use super::settings::Settings;
-use super::{TIMEOUT_HINT, unfetched};
+use super::{TIMEOUT_HINT, fetch_error};
 use crate::model::{Error, Result};
 
 /// How long a server may take to accept a connection, or to send more data.
-const SILENCE_LIMIT: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_REDIRECTS: usize = 10;
 const RETRIES: u64 = 2;
 const MAX_RETRY_SECONDS: u64 = 30;
-const CHECK_SETTINGS: &str = "check the network, and `baseurl` and `proxy` under `module-install`";
+const SETTINGS_HINT: &str = "check the network, and `baseurl` and `proxy` under `module-install`";
 
 /// An HTTP client for one Forge, which retries and follows redirects within fixed limits.
-pub struct Http {
+pub struct HttpClient {
     client: Client,
     base: Url,
     authorization: Option<HeaderValue>,
 }
 
-impl Http {
+impl HttpClient {
     /// Makes the client. `timeout` applies to each request.
-    pub fn new(settings: &Settings, deadline: Duration) -> Result<Self> {
+    pub fn new(settings: &Settings, timeout: Duration) -> Result<Self> {
         let builder = || {
             let mut builder = Client::builder()
                 .user_agent(concat!("volley/", env!("CARGO_PKG_VERSION")))
                 .redirect(redirect::Policy::none())
-                .connect_timeout(SILENCE_LIMIT)
-                .read_timeout(SILENCE_LIMIT)
-                .timeout(deadline);
+                .connect_timeout(IDLE_TIMEOUT)
+                .read_timeout(IDLE_TIMEOUT)
+                .timeout(timeout);
             if let Some(proxy) = &settings.forge_proxy {
                 builder = builder.proxy(Proxy::all(proxy.clone())?);
             }
@@ -45,7 +45,7 @@ impl Http {
         });
         let client = client.map_err(|error| {
             let hint = "install this system's CA certificates, or name some in $SSL_CERT_FILE";
-            unfetched(format!("cannot set up HTTPS: {}", cause(error)), hint)
+            fetch_error(format!("cannot set up HTTPS: {}", cause(error)), hint)
         })?;
         let base = settings.forge.clone();
         let authorization = settings.authorization.clone();
@@ -57,7 +57,7 @@ impl Http {
     pub fn locate(&self, link: &str) -> Result<Url> {
         let is_complete = link.starts_with(self.base.path()) && !link.starts_with("/v3/");
         let url = self.base.join(if is_complete { link } else { link.trim_start_matches('/') });
-        url.map_err(|_| unfetched("the Forge gave a link that is no address", CHECK_SETTINGS))
+        url.map_err(|_| fetch_error("the Forge gave a link that is no address", SETTINGS_HINT))
     }
 
     /// Gets a body of at most `limit` bytes. Returns `None` if the server does not have it.
@@ -81,15 +81,15 @@ impl Http {
                     let seconds = asked.unwrap_or(retries).min(MAX_RETRY_SECONDS);
                     tokio::time::sleep(Duration::from_secs(seconds)).await;
                 }
-                _ => return Err(refusal(response.status(), &url)),
+                _ => return Err(status_error(response.status(), &url)),
             }
         }
     }
 
     async fn send(&self, url: &Url) -> Result<Response> {
         if ![self.base.scheme(), "https"].contains(&url.scheme()) {
-            let msg = format!("the Forge points to {}, which is not HTTPS", shown(url));
-            return Err(unfetched(msg, "tell those who run it"));
+            let msg = format!("the Forge points to {}, which is not HTTPS", display_url(url));
+            return Err(fetch_error(msg, "tell those who run it"));
         }
         let mut request = self.client.get(url.clone());
         if let Some(value) = &self.authorization
@@ -97,7 +97,7 @@ impl Http {
         {
             request = request.header(AUTHORIZATION, value.clone());
         }
-        request.send().await.map_err(|error| failure(error, url))
+        request.send().await.map_err(|error| request_error(error, url))
     }
 }
 
@@ -106,41 +106,41 @@ async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let announced = response.content_length().unwrap_or(0);
     while announced.max(bytes.len() as u64) <= limit as u64 {
-        match response.chunk().await.map_err(|error| failure(error, &url))? {
+        match response.chunk().await.map_err(|error| request_error(error, &url))? {
             Some(chunk) => bytes.extend_from_slice(&chunk),
             None => return Ok(bytes),
         }
     }
-    let msg = format!("{} is larger than {} MiB", shown(&url), limit >> 20);
-    Err(unfetched(msg, "if that is right, put the module on the module path by hand"))
+    let msg = format!("{} is larger than {} MiB", display_url(&url), limit >> 20);
+    Err(fetch_error(msg, "if that is right, put the module on the module path by hand"))
 }
 
 /// Returns a URL for messages, without its query, which may be signed.
-pub fn shown(url: &Url) -> String {
+pub fn display_url(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-fn refusal(status: StatusCode, url: &Url) -> Error {
+fn status_error(status: StatusCode, url: &Url) -> Error {
     let hint = match status.as_u16() {
         401 | 403 => "check `authorization_token`, under `forge` in `module-install`",
         407 => "give the proxy's credentials in its address: http://USER:PASSWORD@HOST:PORT",
         429 | 500.. => "try again later",
-        _ => CHECK_SETTINGS,
+        _ => SETTINGS_HINT,
     };
-    unfetched(format!("{} answered {status}", shown(url)), hint)
+    fetch_error(format!("{} answered {status}", display_url(url)), hint)
 }
 
-fn failure(error: reqwest::Error, url: &Url) -> Error {
+fn request_error(error: reqwest::Error, url: &Url) -> Error {
     if error.is_timeout() {
-        return unfetched(format!("{} did not answer in time", shown(url)), TIMEOUT_HINT);
+        return fetch_error(format!("{} did not answer in time", display_url(url)), TIMEOUT_HINT);
     }
     let cause = cause(error);
     let hint = if cause.contains("certificate") {
         "for a private authority, name its certificate in $SSL_CERT_FILE"
     } else {
-        CHECK_SETTINGS
+        SETTINGS_HINT
     };
-    unfetched(format!("cannot get {}: {cause}", shown(url)), hint)
+    fetch_error(format!("cannot get {}: {cause}", display_url(url)), hint)
 }
 
 /// Returns the message of the innermost cause, which is the one that says what happened.

@@ -8,11 +8,11 @@ mod folder;
 mod forge;
 mod git;
 mod http;
-mod need;
 mod pin;
 mod puppetfile;
 mod receipt;
 mod remote;
+mod requirement;
 mod settings;
 mod solve;
 mod spec;
@@ -37,11 +37,11 @@ use super::config::PROJECT_FILE;
 use super::read_source;
 use crate::model::{Error, Event, Events, Result, Warning, Workstation, describe_io, kind};
 use crate::yaml::Node;
-use fetch::{Fetcher, Files, Pinned};
-use folder::Folder;
+use fetch::{Fetcher, ModuleFiles, PinWithFiles};
+use folder::ModulesFolder;
 use pin::Pin;
 use puppetfile::Puppetfile;
-use spec::Spec;
+use spec::ModuleSpec;
 
 /// The folder in the project that modules are installed in.
 pub const FOLDER: &str = ".modules";
@@ -87,7 +87,7 @@ impl Job<'_> {
     /// otherwise chooses versions again.
     pub async fn run(&self) -> Result<Report> {
         let specs = self.list.filter(|_| self.resolve).map_or(Ok(Vec::new()), spec::read)?;
-        let mut folder = Folder::open(self.root)?;
+        let mut folder = ModulesFolder::open(self.root)?;
         let path = self.root.join(PUPPETFILE);
         let old = match Puppetfile::read(&path) {
             Err(_) if self.resolve && (self.force || specs.is_empty()) => None,
@@ -118,17 +118,17 @@ impl Job<'_> {
         if let Some(file) = kept.as_ref().filter(|_| !must_choose) {
             file.warnings.iter().for_each(|it| self.events.warn(it.clone()));
             pins = obtain(file.pins.iter().map(|pin| (pin.clone(), None)), &fetcher).await?;
-            for unmet in verify::unmet_needs(&specs, &pins) {
+            for unmet in verify::unmet_requirements(&specs, &pins) {
                 must_choose = file.is_managed;
                 if must_choose {
-                    self.say(&unmet)
+                    self.show_progress(&unmet)
                 } else {
                     self.events.warn(Warning::new("unmet_dependency", unmet))
                 }
             }
         }
         if must_choose {
-            self.say("Choosing versions");
+            self.show_progress("Choosing versions");
             let kept = kept.filter(|_| !self.force).unwrap_or_default();
             let chosen = choose::pins(&specs, &kept, &fetcher).await?;
             let chosen = chosen.into_iter().map(|(pin, files)| {
@@ -157,7 +157,7 @@ impl Job<'_> {
     }
 
     /// Returns whether versions must be chosen again. Fails if that is needed but not allowed.
-    fn must_choose(&self, specs: &[Spec], old: Option<&Puppetfile>) -> Result<bool> {
+    fn must_choose(&self, specs: &[ModuleSpec], old: Option<&Puppetfile>) -> Result<bool> {
         match old {
             None if !self.resolve => Err(Error::new(kind::FILE, "the project has no Puppetfile")
                 .hint(format!("leave out --no-resolve to make one from {PROJECT_FILE}"))),
@@ -176,20 +176,23 @@ impl Job<'_> {
     }
 
     /// Shows a line of progress.
-    fn say(&self, text: &str) {
+    fn show_progress(&self, text: &str) {
         self.events.emit(Event::Message { value: text.into(), verbose: false, target: None });
     }
 }
 
 /// Returns the files for `pin`, if they are among those that have been obtained already.
-fn already_obtained(obtained: &[Pinned], pin: &Pin) -> Option<Files> {
+fn already_obtained(obtained: &[PinWithFiles], pin: &Pin) -> Option<ModuleFiles> {
     let same_name = obtained.iter().filter(|(earlier, _)| earlier.name() == pin.name());
     same_name.filter_map(|(_, files)| files.clone()).find(|files| files.receipt.is_for(pin))
 }
 
 /// Gets the files that are still missing, and notes their checksums.
-async fn obtain(pins: impl Iterator<Item = Pinned>, fetcher: &Fetcher<'_>) -> Result<Vec<Pinned>> {
-    let one = async |(mut pin, files): Pinned| {
+async fn obtain(
+    pins: impl Iterator<Item = PinWithFiles>,
+    fetcher: &Fetcher<'_>,
+) -> Result<Vec<PinWithFiles>> {
+    let one = async |(mut pin, files): PinWithFiles| {
         let files = if files.is_some() { files } else { fetcher.obtain(&pin).await? };
         if let Some((note, files)) = pin.note.as_mut().zip(files.as_ref()) {
             note.sha256 = note.sha256.take().or(files.receipt.sha256.clone());
@@ -200,7 +203,7 @@ async fn obtain(pins: impl Iterator<Item = Pinned>, fetcher: &Fetcher<'_>) -> Re
 }
 
 /// Returns the error for a module that could not be fetched.
-fn unfetched(msg: impl Into<String>, hint: impl Into<String>) -> Error {
+fn fetch_error(msg: impl Into<String>, hint: impl Into<String>) -> Error {
     Error::new(kind::MODULE_FETCH, msg).hint(hint)
 }
 

@@ -4,9 +4,9 @@ use std::fmt;
 
 use semver::Version;
 
-use super::need::ForgeName;
 use super::remote::{Remote, is_commit};
-use super::spec::{Spec, Wanted};
+use super::requirement::ForgeName;
+use super::spec::{ModuleSpec, SpecSource};
 use crate::model::Span;
 use crate::project::config::PROJECT_FILE;
 
@@ -15,7 +15,7 @@ use crate::project::config::PROJECT_FILE;
 pub struct Pin {
     pub origin: Origin,
     /// Volley's own record of the pin. Only the pins that Volley wrote have one.
-    pub note: Option<Note>,
+    pub note: Option<PinNote>,
     /// The line that asks for the module, in the Puppetfile or in the project's list.
     pub place: Option<Span>,
 }
@@ -40,7 +40,7 @@ pub enum Origin {
 /// The facts about a pin that a Puppetfile has no syntax for. They are kept in a comment on its
 /// line.
 #[derive(Clone, Default)]
-pub struct Note {
+pub struct PinNote {
     /// The modules that depend on this one, and the project's file if that lists it.
     pub wanted_by: Vec<String>,
     /// The tag or branch that led to the commit.
@@ -51,12 +51,12 @@ pub struct Note {
     pub sha256: Option<String>,
 }
 
-impl Note {
+impl PinNote {
     /// Makes the note for a module that the project lists.
-    pub fn of(spec: &Spec) -> Self {
+    pub fn of(spec: &ModuleSpec) -> Self {
         let reference = match &spec.wanted {
-            Wanted::Git { reference, .. } => Some(reference.clone()),
-            Wanted::Forge(_) => None,
+            SpecSource::Git { reference, .. } => Some(reference.clone()),
+            SpecSource::Forge(_) => None,
         };
         let wanted_by = vec![PROJECT_FILE.into()];
         Self { wanted_by, reference, is_unresolved: !spec.resolve, sha256: None }
@@ -81,15 +81,17 @@ impl Pin {
     }
 
     /// Returns whether this pin is a valid choice for an entry of the project's list.
-    pub fn satisfies(&self, spec: &Spec) -> bool {
+    pub fn satisfies(&self, spec: &ModuleSpec) -> bool {
         match (&self.origin, &spec.wanted) {
-            (Origin::Forge { name, version }, Wanted::Forge(need)) => {
-                *name == need.name
-                    && version.as_ref().map_or(need.range.is_none(), |it| need.admits(it))
+            (Origin::Forge { name, version }, SpecSource::Forge(requirement)) => {
+                *name == requirement.name
+                    && version
+                        .as_ref()
+                        .map_or(requirement.range.is_none(), |it| requirement.allows(it))
             }
             (
                 Origin::Git { name, remote, reference: pinned, .. },
-                Wanted::Git { remote: wanted, reference, .. },
+                SpecSource::Git { remote: wanted, reference, .. },
             ) => {
                 let fits = match self.note.as_ref().and_then(|note| note.reference.as_ref()) {
                     Some(noted) => noted == reference,

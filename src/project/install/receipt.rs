@@ -118,8 +118,8 @@ pub fn content_digest(module: &Path) -> io::Result<String> {
         let name = entry.path().strip_prefix(module).unwrap_or(entry.path());
         let content = match entry.file_type() {
             _ if name == Path::new(FILE) => continue,
-            sort if sort.is_file() => std::fs::read(entry.path())?,
-            sort if sort.is_symlink() => {
+            file_type if file_type.is_file() => std::fs::read(entry.path())?,
+            file_type if file_type.is_symlink() => {
                 entry.path().read_link()?.into_os_string().into_encoded_bytes()
             }
             _ => continue,

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::rc::Rc;
 
-use super::need::{ForgeName, Need, short_name};
 use super::remote::{self, Remote};
+use super::requirement::{ForgeName, Requirement, short_name};
 use crate::model::{Error, Errors, IDENTIFIER_HINT, Result, Span, kind};
 use crate::project::keys;
 use crate::puppet::VersionRange;
@@ -14,8 +14,8 @@ use crate::yaml::{Fields, Key, Node};
 const ENTRY: &str = "an entry of 'modules'";
 
 /// One entry of the project's `modules` list.
-pub struct Spec {
-    pub wanted: Wanted,
+pub struct ModuleSpec {
+    pub wanted: SpecSource,
     /// Whether the module's dependencies are installed too, and other modules' demands on it are
     /// respected.
     pub resolve: bool,
@@ -23,8 +23,8 @@ pub struct Spec {
 }
 
 /// What an entry of the list asks for.
-pub enum Wanted {
-    Forge(Need),
+pub enum SpecSource {
+    Forge(Requirement),
     /// A ref of a git repository. Without a name, the repository's metadata supplies one.
     Git {
         name: Option<String>,
@@ -34,21 +34,22 @@ pub enum Wanted {
 }
 
 /// Reads the list, and fails at its first error.
-pub fn read(list: &Node) -> Result<Vec<Spec>> {
-    let specs = list.list("'modules'")?.iter().map(Spec::read).collect::<Result<Vec<_>>>()?;
-    refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place))))?;
+pub fn read(list: &Node) -> Result<Vec<ModuleSpec>> {
+    let specs = list.list("'modules'")?.iter().map(ModuleSpec::read).collect::<Result<Vec<_>>>()?;
+    refuse_duplicate_names(specs.iter().filter_map(|it| Some((it.name()?, &it.place))))?;
     Ok(specs)
 }
 
 /// Adds an error for each entry that is wrong, where `read` stops at the first.
-pub fn check_list(list: &Node, mistakes: &mut Errors) {
-    let entries = mistakes.take(list.list("'modules'")).unwrap_or_default();
-    let specs = Vec::from_iter(entries.iter().filter_map(|it| mistakes.take(Spec::read(it))));
-    mistakes.take(refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place)))));
+pub fn check_list(list: &Node, errors: &mut Errors) {
+    let entries = errors.take(list.list("'modules'")).unwrap_or_default();
+    let specs = Vec::from_iter(entries.iter().filter_map(|it| errors.take(ModuleSpec::read(it))));
+    errors
+        .take(refuse_duplicate_names(specs.iter().filter_map(|it| Some((it.name()?, &it.place)))));
 }
 
 /// Fails if two modules have the same name, and so would share a folder.
-pub fn refuse_twins<'a>(names: impl Iterator<Item = (&'a str, &'a Span)>) -> Result<()> {
+pub fn refuse_duplicate_names<'a>(names: impl Iterator<Item = (&'a str, &'a Span)>) -> Result<()> {
     let mut seen = HashMap::new();
     for (name, place) in names {
         if let Some(first) = seen.insert(name, place) {
@@ -60,12 +61,12 @@ pub fn refuse_twins<'a>(names: impl Iterator<Item = (&'a str, &'a Span)>) -> Res
     Ok(())
 }
 
-impl Spec {
+impl ModuleSpec {
     fn read(node: &Node) -> Result<Self> {
         let place = node.span.clone();
         if node.as_str().is_some() {
-            let need = Need { name: forge_name(node)?, range: None };
-            return Ok(Self { wanted: Wanted::Forge(need), resolve: true, place });
+            let requirement = Requirement { name: forge_name(node)?, range: None };
+            return Ok(Self { wanted: SpecSource::Forge(requirement), resolve: true, place });
         }
         let fields = node.fields(ENTRY).map_err(|error| {
             error.hint("write OWNER/NAME, or a map with `name` or with `git` and `ref`")
@@ -78,22 +79,22 @@ impl Spec {
     /// Returns the name of the module's folder, unless only its repository can tell.
     pub fn name(&self) -> Option<&str> {
         match &self.wanted {
-            Wanted::Forge(need) => Some(&need.name.short),
-            Wanted::Git { name, .. } => name.as_deref(),
+            SpecSource::Forge(requirement) => Some(&requirement.name.short),
+            SpecSource::Git { name, .. } => name.as_deref(),
         }
     }
 }
 
-impl fmt::Display for Spec {
+impl fmt::Display for ModuleSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.wanted {
-            Wanted::Forge(need) => need.fmt(f),
-            Wanted::Git { remote, reference, .. } => write!(f, "{remote} at {reference}"),
+            SpecSource::Forge(requirement) => requirement.fmt(f),
+            SpecSource::Git { remote, reference, .. } => write!(f, "{remote} at {reference}"),
         }
     }
 }
 
-fn from_forge(fields: Fields) -> Result<Wanted> {
+fn from_forge(fields: Fields) -> Result<SpecSource> {
     let fields = fields.only(&Key::names(keys::MODULE))?;
     let range = |node: &Node| {
         let text = node.typed_text("'version_requirement'")?;
@@ -105,10 +106,10 @@ fn from_forge(fields: Fields) -> Result<Wanted> {
     };
     let name = forge_name(fields.required("name")?)?;
     let range = fields.get("version_requirement").map(range).transpose()?;
-    Ok(Wanted::Forge(Need { name, range }))
+    Ok(SpecSource::Forge(Requirement { name, range }))
 }
 
-fn from_git(fields: Fields) -> Result<Wanted> {
+fn from_git(fields: Fields) -> Result<SpecSource> {
     let fields = fields.only(&["git", "ref", "name", "resolve"])?;
     let name = |node: &Node| {
         let text = node.text("'name'")?;
@@ -120,7 +121,7 @@ fn from_git(fields: Fields) -> Result<Wanted> {
     };
     let git = fields.required("git")?;
     let reference = fields.required("ref")?;
-    Ok(Wanted::Git {
+    Ok(SpecSource::Git {
         name: fields.get("name").map(name).transpose()?,
         remote: Remote::parse(git.text("'git'")?, &git.span)?,
         reference: remote::reference(reference.typed_text("'ref'")?, &reference.span)?,

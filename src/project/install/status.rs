@@ -7,7 +7,7 @@ use semver::Version;
 
 use super::puppetfile::Puppetfile;
 use super::receipt::Receipt;
-use super::spec::{self, Spec, Wanted};
+use super::spec::{self, ModuleSpec, SpecSource};
 use super::{FOLDER, PUPPETFILE};
 use crate::model::{Error, Result, kind};
 use crate::yaml::Node;
@@ -54,13 +54,13 @@ pub fn stale(list: &Node, root: &Path) -> Result<Vec<Error>> {
 }
 
 /// Returns whether an installed module satisfies an entry of the list.
-fn fits(receipt: &Receipt, spec: &Spec) -> bool {
+fn fits(receipt: &Receipt, spec: &ModuleSpec) -> bool {
     match &spec.wanted {
-        Wanted::Forge(need) => {
-            receipt.source.eq_ignore_ascii_case(&need.name.to_string())
-                && Version::parse(&receipt.version).is_ok_and(|it| need.admits(&it))
+        SpecSource::Forge(requirement) => {
+            receipt.source.eq_ignore_ascii_case(&requirement.name.to_string())
+                && Version::parse(&receipt.version).is_ok_and(|it| requirement.allows(&it))
         }
-        Wanted::Git { remote, reference, .. } => {
+        SpecSource::Git { remote, reference, .. } => {
             receipt.source == remote.address
                 && (receipt.reference.as_ref() == Some(reference)
                     || receipt.version.starts_with(reference))

@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use flate2::read::MultiGzDecoder;
 use tar::{Archive, EntryType};
 
-use super::unfetched;
+use super::fetch_error;
 use crate::model::{Result, describe_io};
 
 const MAX_SIZE: u64 = 512 << 20;
@@ -32,7 +32,7 @@ pub fn unpack(archive: &[u8], folder: &Path) -> Result<Vec<PathBuf>> {
             Some(_) => "check the room and the permissions in .modules",
             None => "choose another version, and tell the module's author",
         };
-        unfetched(format!("cannot unpack it: {}", describe_io(&error)), hint)
+        fetch_error(format!("cannot unpack it: {}", describe_io(&error)), hint)
     })
 }
 
@@ -48,20 +48,20 @@ struct Unpacker<'a> {
 impl Unpacker<'_> {
     fn read(&mut self, archive: &[u8]) -> io::Result<()> {
         fs::create_dir(self.folder)?;
-        let allowed = Cell::new(MAX_HEADER);
-        let total = Cell::new(MAX_SIZE);
-        let input = Rationed { inner: MultiGzDecoder::new(archive), budget: &total };
-        let input = Rationed { inner: input, budget: &allowed };
+        let entry_budget = Cell::new(MAX_HEADER);
+        let total_budget = Cell::new(MAX_SIZE);
+        let input = LimitedReader { inner: MultiGzDecoder::new(archive), budget: &total_budget };
+        let input = LimitedReader { inner: input, budget: &entry_budget };
         let mut archive = Archive::new(input);
         for (count, entry) in archive.entries()?.enumerate() {
             let mut entry = entry?;
-            if count >= MAX_ENTRIES || entry.size() > total.get() {
+            if count >= MAX_ENTRIES || entry.size() > total_budget.get() {
                 return Err(too_large());
             }
-            allowed.set(entry.size());
+            entry_budget.set(entry.size());
             let name = entry.path()?.into_owned();
             self.entry(&mut entry, &name).map_err(|error| name_clash(error, &name))?;
-            allowed.set(MAX_HEADER);
+            entry_budget.set(MAX_HEADER);
         }
         if self.top.is_none() {
             return Err(io::Error::other("it is empty"));
@@ -130,23 +130,26 @@ impl Unpacker<'_> {
         }
         // Where one link leads can depend on the others, so they are judged once all are there.
         let root = self.folder.canonicalize()?;
-        let strays = |path: &&PathBuf| !path.canonicalize().is_ok_and(|it| it.starts_with(&root));
-        let strays = Vec::from_iter(self.links.iter().map(|(path, _)| path).filter(strays));
-        for path in strays.iter().filter(|path| path.is_symlink()) {
+        let left_out = |path: &&PathBuf| !path.canonicalize().is_ok_and(|it| it.starts_with(&root));
+        let left_out = Vec::from_iter(self.links.iter().map(|(path, _)| path).filter(left_out));
+        for path in left_out.iter().filter(|path| path.is_symlink()) {
             fs::remove_file(path)?;
         }
-        Ok(strays.iter().filter_map(|it| Some(it.strip_prefix(self.folder).ok()?.into())).collect())
+        Ok(left_out
+            .iter()
+            .filter_map(|it| Some(it.strip_prefix(self.folder).ok()?.into()))
+            .collect())
     }
 }
 
 /// A reader that subtracts what it reads from a shared budget, and fails once that is
 /// overdrawn.
-struct Rationed<'a, R> {
+struct LimitedReader<'a, R> {
     inner: R,
     budget: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.inner.read(buffer)?;
         let remaining = self.budget.get().checked_sub(length as u64).ok_or_else(too_large)?;

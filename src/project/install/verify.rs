@@ -5,11 +5,11 @@ use std::collections::HashSet;
 
 use semver::Version;
 
-use super::fetch::{Fetcher, Files, Pinned};
-use super::need::Need;
+use super::fetch::{Fetcher, ModuleFiles, PinWithFiles};
 use super::pin::{Origin, Pin};
 use super::puppetfile::Puppetfile;
-use super::spec::{Spec, Wanted};
+use super::requirement::Requirement;
+use super::spec::{ModuleSpec, SpecSource};
 use crate::model::{Error, Result, kind};
 use crate::project::{Location, Metadata};
 
@@ -22,12 +22,12 @@ const MIN_ABBREVIATION: usize = 7;
 /// and the ref of each module that was confirmed.
 pub async fn commits<'a>(
     file: &mut Puppetfile,
-    specs: &'a [Spec],
+    specs: &'a [ModuleSpec],
     fetcher: &Fetcher<'_>,
 ) -> Result<Vec<(String, &'a str)>> {
     let mut confirmed = Vec::new();
     for spec in specs {
-        let Wanted::Git { remote, reference, .. } = &spec.wanted else { continue };
+        let SpecSource::Git { remote, reference, .. } = &spec.wanted else { continue };
         while let Some(pin) = file.pin_for(spec)
             && pin.note.as_ref().is_none_or(|note| note.reference.is_none())
             && let Origin::Git { reference: commit, .. } = &pin.origin
@@ -57,7 +57,7 @@ pub async fn commits<'a>(
 
 /// Returns a message for each dependency of the listed modules, direct or not, that the pins do not
 /// meet.
-pub fn unmet_needs(specs: &[Spec], pins: &[Pinned]) -> Vec<String> {
+pub fn unmet_requirements(specs: &[ModuleSpec], pins: &[PinWithFiles]) -> Vec<String> {
     let is_listed =
         |pin: &Pin, resolve| specs.iter().any(|it| it.resolve == resolve && pin.satisfies(it));
     let mut pending = Vec::from_iter(pins.iter().filter(|(pin, _)| is_listed(pin, true)));
@@ -65,16 +65,19 @@ pub fn unmet_needs(specs: &[Spec], pins: &[Pinned]) -> Vec<String> {
     let mut unmet = Vec::new();
     while let Some((pin, files)) = pending.pop() {
         let Some(files) = files.as_ref().filter(|_| seen.insert(pin.name())) else { continue };
-        for need in Need::all_in(&metadata(files)).unwrap_or_default() {
+        for requirement in Requirement::all_in(&metadata(files)).unwrap_or_default() {
             let mut lacks = |has: &str| {
-                unmet.push(format!("{} needs {need}, but the Puppetfile {has}", files.receipt));
+                unmet.push(format!(
+                    "{} needs {requirement}, but the Puppetfile {has}",
+                    files.receipt
+                ));
             };
-            match pins.iter().find(|(pin, _)| pin.name() == need.name.short) {
+            match pins.iter().find(|(pin, _)| pin.name() == requirement.name.short) {
                 None => lacks("lacks it"),
                 Some((pin, _)) if is_listed(pin, false) => {}
                 Some(given @ (_, files)) => {
                     let version = files.as_ref().and_then(version);
-                    if let Some(version) = version.filter(|it| !need.admits(it)) {
+                    if let Some(version) = version.filter(|it| !requirement.allows(it)) {
                         lacks(&format!("has {version}"));
                     }
                     pending.push(given);
@@ -85,11 +88,11 @@ pub fn unmet_needs(specs: &[Spec], pins: &[Pinned]) -> Vec<String> {
     unmet
 }
 
-fn metadata(files: &Files) -> Metadata {
+fn metadata(files: &ModuleFiles) -> Metadata {
     Metadata::of(&Location::Disk(files.path.clone())).unwrap_or_default()
 }
 
-fn version(files: &Files) -> Option<Version> {
+fn version(files: &ModuleFiles) -> Option<Version> {
     let own = || Version::parse(metadata(files).text("version")?).ok();
     Version::parse(&files.receipt.version).ok().or_else(own)
 }

@@ -22,7 +22,7 @@ pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Scaf
     }
     let file =
         |extension, text: &str| (folder.join(&stem).with_extension(extension), text.to_owned());
-    let twins = format!(
+    let implementations = format!(
         r#"
   "implementations": [
     {{"name": "{stem}.sh", "requirements": ["shell"]}},
@@ -30,7 +30,7 @@ pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Scaf
   ],"#
     );
     let metadata = include_str!("templates/task.json")
-        .replace("@IMPLEMENTATIONS@", if with_powershell { &twins } else { "" });
+        .replace("@IMPLEMENTATIONS@", if with_powershell { &implementations } else { "" });
     let script = file("sh", include_str!("templates/task.sh"));
     let path = script.0.clone();
     let mut files = vec![script];
@@ -54,7 +54,7 @@ pub fn plan(
     if let Some(path) = ["yaml", "pp", "yml"].map(file).into_iter().find(|it| is_taken(it)) {
         return Err(exists(kind::EXISTING_PLAN, &name, &path));
     }
-    let script = script.map(|it| lasting_reference(project, it, workstation)).transpose()?;
+    let script = script.map(|it| stable_reference(project, it, workstation)).transpose()?;
     let (template, script) = match (is_puppet, script) {
         (false, None) => (include_str!("templates/plan.yaml"), String::new()),
         (true, None) => (include_str!("templates/plan.pp"), String::new()),
@@ -104,7 +104,7 @@ fn exists(kind: ErrorKind, name: &str, path: &Path) -> Error {
 
 /// Returns a reference to the script that works from any working directory, which a relative path
 /// would not.
-fn lasting_reference(project: &Project, script: &str, workstation: &Workstation) -> Result<String> {
+fn stable_reference(project: &Project, script: &str, workstation: &Workstation) -> Result<String> {
     let (found, reported) = project.modules.find_file(script, workstation)?;
     if !found.is_file() {
         return Err(Error::new(kind::FILE, format!("'{script}' is not a file"))

@@ -6,11 +6,11 @@ use super::{Scaffold, is_taken};
 use crate::model::{Error, Json, Result, is_identifier, kind};
 use crate::project::Location;
 use crate::project::config::PROJECT_FILE;
-use crate::project::discover::refuse_open;
+use crate::project::discover::refuse_world_writable;
 use crate::project::install::{FOLDER, PUPPETFILE};
 use crate::yaml::is_plain_text;
 
-const RENAME: &str = "give it a name of lower-case letters, digits and underscores: \
+const RENAME_HINT: &str = "give it a name of lower-case letters, digits and underscores: \
                       `volley project init NAME`";
 
 /// Prepares a new project in `root`. An inventory or a .gitignore that is there already is kept.
@@ -28,7 +28,7 @@ pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Sc
         return Err(Error::new(kind::EXISTING_PUPPETFILE, "there is a Puppetfile here already")
             .hint("leave out --modules, and then run `volley module install --no-resolve`"));
     }
-    refuse_open(root)
+    refuse_world_writable(root)
         .map_err(|error| error.hint("make a folder of your own, and run this there"))?;
     let name = checked_name(root, name)?;
     let list = String::from_iter(modules.iter().map(|it| format!("\n  - {}", scalar(it))));
@@ -54,7 +54,7 @@ fn checked_name(root: &Path, given: Option<&str>) -> Result<String> {
     let folder = root.file_name().unwrap_or_default().to_string_lossy();
     let name =
         given.map_or_else(|| folder.to_lowercase().replace(['-', ' ', '.'], "_"), str::to_owned);
-    let fault = if !is_identifier(&name) {
+    let reason = if !is_identifier(&name) {
         format!("'{}' is not a project name", given.unwrap_or(&folder))
     } else if Location::built_in_modules().any(|built_in| built_in == name) {
         format!("a project named {name} would hide the built-in module of that name")
@@ -65,7 +65,7 @@ fn checked_name(root: &Path, given: Option<&str>) -> Result<String> {
     } else {
         return Ok(name);
     };
-    Err(Error::new(kind::VALIDATION, fault).hint(RENAME))
+    Err(Error::new(kind::VALIDATION, reason).hint(RENAME_HINT))
 }
 
 /// Returns the text as a YAML scalar, in quotes if it would otherwise be read as anything else, as

@@ -26,12 +26,12 @@ pub struct Scaffold {
 impl Scaffold {
     /// Writes all the files, or none.
     pub fn write(&self) -> Result<()> {
-        let mut made = Vec::new();
+        let mut created = Vec::new();
         let written = self.files.iter().try_for_each(|(path, text)| {
-            create(path, text, &mut made).map_err(|error| unwritable(path, &error))
+            create(path, text, &mut created).map_err(|error| unwritable(path, &error))
         });
         if written.is_err() {
-            for path in made {
+            for path in created {
                 let _ = fs::remove_file(path);
             }
         }
@@ -40,13 +40,13 @@ impl Scaffold {
 }
 
 /// Writes a new file, and adds it to `created` as soon as it exists.
-fn create<'a>(path: &'a Path, text: &str, made: &mut Vec<&'a Path>) -> io::Result<()> {
+fn create<'a>(path: &'a Path, text: &str, created: &mut Vec<&'a Path>) -> io::Result<()> {
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
     }
     let mode = if text.starts_with("#!") { 0o777 } else { 0o666 };
     let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
-    made.push(path);
+    created.push(path);
     file.write_all(text.as_bytes())
 }
 

@@ -8,8 +8,8 @@ use std::path::Path;
 
 use secrecy::ExposeSecret;
 
-use super::pin::{Note, Origin, Pin};
-use super::spec::{Spec, Wanted};
+use super::pin::{Origin, Pin, PinNote};
+use super::spec::{ModuleSpec, SpecSource};
 use crate::model::{Result, Span, Warning};
 use crate::project::read_source;
 
@@ -18,7 +18,7 @@ pub const NAME: &str = "Puppetfile";
 /// and so is never rewritten unasked.
 const OUR_HEADING: &str = "# This Puppetfile is managed by Volley, format 1. Do not edit.";
 const BOLTS_HEADING: &str = "# This Puppetfile is managed by Bolt.";
-/// The start of the comment that holds a pin's `Note`.
+/// The start of the comment that holds a pin's `PinNote`.
 const NOTE: &str = "# volley:";
 
 /// The contents of a Puppetfile, which serves as the project's lock file.
@@ -44,15 +44,16 @@ impl Puppetfile {
     }
 
     /// Returns the pin that satisfies an entry of the project's list, if there is one.
-    pub fn pin_for(&self, spec: &Spec) -> Option<&Pin> {
+    pub fn pin_for(&self, spec: &ModuleSpec) -> Option<&Pin> {
         self.pins.iter().find(|pin| pin.satisfies(spec))
     }
 
     /// Returns whether the file was written for exactly this list of modules, as far as it shows.
-    pub fn is_for(&self, specs: &[Spec]) -> bool {
-        let is_pinned = |spec: &Spec| {
+    pub fn is_for(&self, specs: &[ModuleSpec]) -> bool {
+        let is_pinned = |spec: &ModuleSpec| {
             self.pin_for(spec).is_some_and(|pin| {
-                let is_same = |note: &Note| pin.was_listed() && note.is_unresolved != spec.resolve;
+                let is_same =
+                    |note: &PinNote| pin.was_listed() && note.is_unresolved != spec.resolve;
                 pin.note.as_ref().is_none_or(is_same) && has_login_of(pin, spec)
             })
         };
@@ -62,9 +63,9 @@ impl Puppetfile {
 }
 
 /// Returns whether a pin's git address has the same credentials as the list's entry.
-fn has_login_of(pin: &Pin, spec: &Spec) -> bool {
+fn has_login_of(pin: &Pin, spec: &ModuleSpec) -> bool {
     match (&pin.origin, &spec.wanted) {
-        (Origin::Git { remote, .. }, Wanted::Git { remote: wanted, .. }) => {
+        (Origin::Git { remote, .. }, SpecSource::Git { remote: wanted, .. }) => {
             remote.as_written.expose_secret() == wanted.as_written.expose_secret()
         }
         _ => true,
@@ -101,7 +102,7 @@ pub fn render<'a>(pins: impl Iterator<Item = &'a Pin>) -> String {
     text
 }
 
-fn render_note(note: &Note) -> String {
+fn render_note(note: &PinNote) -> String {
     let words = [
         Some(format!("for={}", note.wanted_by.join(","))),
         note.reference.as_ref().map(|it| format!("ref={it}")),
@@ -111,10 +112,10 @@ fn render_note(note: &Note) -> String {
     format!(" {NOTE} {}", Vec::from_iter(words.into_iter().flatten()).join(" "))
 }
 
-fn read_note(comment: &str) -> Option<Note> {
+fn read_note(comment: &str) -> Option<PinNote> {
     let words = comment.strip_prefix(NOTE)?.split_whitespace();
     let value = |key| words.clone().find_map(|word| word.strip_prefix(key)).map(str::to_owned);
-    Some(Note {
+    Some(PinNote {
         wanted_by: value("for=")?.split(',').map(str::to_owned).collect(),
         reference: value("ref="),
         is_unresolved: value("resolve=").is_some_and(|it| it == "false"),

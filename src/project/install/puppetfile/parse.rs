@@ -8,13 +8,13 @@ use super::tokens::{Statement, Token, not_understood, statements};
 use super::{Puppetfile, read_note};
 use crate::model::{Error, IDENTIFIER_HINT, Result, Source, Span, Warning, kind};
 use crate::project::install::FOLDER;
-use crate::project::install::need::{ForgeName, short_name};
 use crate::project::install::pin::{Origin, Pin};
 use crate::project::install::remote::{self, Remote};
-use crate::project::install::spec::refuse_twins;
+use crate::project::install::requirement::{ForgeName, short_name};
+use crate::project::install::spec::refuse_duplicate_names;
 
 /// A token, and its place in the file.
-type Placed = (Token, Span);
+type SpannedToken = (Token, Span);
 
 /// The keys that name a git ref or a version, in order of precedence.
 const REFERENCE_KEYS: [&str; 6] = ["ref", "commit", "tag", "branch", "version", "default_branch"];
@@ -48,7 +48,9 @@ pub fn parse(source: &Arc<Source>) -> Result<Puppetfile> {
             [(_, place), ..] => return Err(not_understood(place)),
         }
     }
-    refuse_twins(file.pins.iter().filter_map(|pin| Some((pin.name(), pin.place.as_ref()?))))?;
+    refuse_duplicate_names(
+        file.pins.iter().filter_map(|pin| Some((pin.name(), pin.place.as_ref()?))),
+    )?;
     Ok(file)
 }
 
@@ -58,10 +60,10 @@ fn is_public_forge(address: &str) -> bool {
 }
 
 /// The keys and values that follow a module's name in a `mod` line. A lone value is its `version`.
-struct Options<'a>(Vec<(&'a str, &'a Placed)>);
+struct Options<'a>(Vec<(&'a str, &'a SpannedToken)>);
 
 impl<'a> Options<'a> {
-    fn read(mut rest: &'a [Placed]) -> Result<Self> {
+    fn read(mut rest: &'a [SpannedToken]) -> Result<Self> {
         let mut options = Vec::new();
         loop {
             let (key, value, after) = match rest {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use semver::Version;
 
-use super::{Demand, is_on_offer, meets};
+use super::{Demand, is_available, meets};
 use crate::model::{Error, kind};
 use crate::project::config::PROJECT_FILE;
 use crate::project::install::forge::Release;
@@ -15,7 +15,7 @@ const VERSIONS_SHOWN: usize = 8;
 pub enum Conflict {
     /// No release meets all the demands on one module, or none does so together with the other
     /// choices.
-    Among {
+    NoRelease {
         demands: Vec<Demand>,
         /// The versions that are available.
         versions: Vec<Version>,
@@ -24,20 +24,24 @@ pub enum Conflict {
         withdrawn: Option<Version>,
     },
     /// A demand rules out this version, which a module from git has.
-    Given(Box<Demand>, Version),
+    WithGitModule(Box<Demand>, Version),
     /// A release's list of dependencies cannot be read. The text says why.
     Malformed(String),
 }
 
 impl Conflict {
-    pub fn among(demands: Vec<Demand>, releases: &[Rc<Release>], pin: Option<&Version>) -> Self {
+    pub fn no_release(
+        demands: Vec<Demand>,
+        releases: &[Rc<Release>],
+        pin: Option<&Version>,
+    ) -> Self {
         let (offered, deleted): (Vec<_>, Vec<_>) =
-            releases.iter().partition(|it| is_on_offer(it, pin));
+            releases.iter().partition(|it| is_available(it, pin));
         let fits = |version: &&Version| {
-            offered.is_empty() || demands.iter().all(|it| it.need.admits(version))
+            offered.is_empty() || demands.iter().all(|it| it.requirement.allows(version))
         };
         let withdrawn = deleted.iter().map(|it| &it.version).filter(fits).max().cloned();
-        Self::Among {
+        Self::NoRelease {
             demands,
             versions: offered.iter().map(|it| it.version.clone()).collect(),
             withdrawn,
@@ -46,30 +50,32 @@ impl Conflict {
 
     /// Returns whether the conflict can be understood by itself, without the choices made before
     /// it.
-    pub fn is_plain(&self) -> bool {
+    pub fn is_self_contained(&self) -> bool {
         match self {
-            Self::Among { demands, versions, .. } => demands.first().is_none_or(|first| {
-                !versions.iter().any(|version| meets(demands, &first.need.name, version))
+            Self::NoRelease { demands, versions, .. } => demands.first().is_none_or(|first| {
+                !versions.iter().any(|version| meets(demands, &first.requirement.name, version))
             }),
-            Self::Given(..) | Self::Malformed(_) => true,
+            Self::WithGitModule(..) | Self::Malformed(_) => true,
         }
     }
 
     pub fn into_error(self) -> Error {
-        let is_plain = self.is_plain();
+        let is_self_contained = self.is_self_contained();
         let (msg, hint, demands) = match self {
-            Self::Malformed(fault) => {
+            Self::Malformed(reason) => {
                 let hint = "choose another version, or list it with `resolve: false`";
-                (fault, hint.into(), Vec::new())
+                (reason, hint.into(), Vec::new())
             }
-            Self::Given(demand, version) => {
-                let short = &demand.need.name.short;
-                let msg = format!("{}, but {short} from git is {version}", asked(&demand));
+            Self::WithGitModule(demand, version) => {
+                let short = &demand.requirement.name.short;
+                let msg =
+                    format!("{}, but {short} from git is {version}", describe_demand(&demand));
                 let hint = format!("change the `ref` of {short}, or give it `resolve: false`");
                 (msg, hint, vec![*demand])
             }
-            Self::Among { demands, versions, withdrawn } => {
-                let (mut msg, hint) = describe(&demands, versions, withdrawn.is_some(), is_plain);
+            Self::NoRelease { demands, versions, withdrawn } => {
+                let (mut msg, hint) =
+                    describe(&demands, versions, withdrawn.is_some(), is_self_contained);
                 msg.extend(withdrawn.map(|it| format!("\n  its author has withdrawn {it}")));
                 (msg, hint, demands)
             }
@@ -79,8 +85,12 @@ impl Conflict {
     }
 }
 
-fn asked(demand: &Demand) -> String {
-    format!("{} needs {}", demand.by.as_ref().map_or(PROJECT_FILE, |by| &by.label), demand.need)
+fn describe_demand(demand: &Demand) -> String {
+    format!(
+        "{} needs {}",
+        demand.by.as_ref().map_or(PROJECT_FILE, |by| &by.label),
+        demand.requirement
+    )
 }
 
 /// Returns the message and the hint for a `Conflict::NoRelease`.
@@ -88,11 +98,11 @@ fn describe(
     demands: &[Demand],
     mut versions: Vec<Version>,
     is_withdrawn: bool,
-    is_plain: bool,
+    is_self_contained: bool,
 ) -> (String, String) {
     let Some(first) = demands.first() else { return Default::default() };
-    let name = &first.need.name;
-    let lines = String::from_iter(demands.iter().map(|it| format!("\n  {}", asked(it))));
+    let name = &first.requirement.name;
+    let lines = String::from_iter(demands.iter().map(|it| format!("\n  {}", describe_demand(it))));
     if versions.is_empty() {
         let (lines, hint) = match first.by {
             None if is_withdrawn => ("", "list it from git, or find a module to replace it"),
@@ -101,7 +111,7 @@ fn describe(
         };
         return (format!("the Forge has no release of {name}{lines}"), hint.into());
     }
-    if first.by.is_some() && demands.iter().any(|it| it.need.name != *name) {
+    if first.by.is_some() && demands.iter().any(|it| it.requirement.name != *name) {
         let msg =
             format!("modules of different owners would share the folder {}{lines}", name.short);
         return (
@@ -114,7 +124,7 @@ fn describe(
     versions.sort_by(|a, b| b.cmp(a));
     let shown = Vec::from_iter(versions.iter().take(VERSIONS_SHOWN).map(Version::to_string));
     let more = if versions.len() > VERSIONS_SHOWN { " and older ones" } else { "" };
-    let others = if is_plain { "" } else { " together with the other modules" };
+    let others = if is_self_contained { "" } else { " together with the other modules" };
     let msg = format!(
         "no release of {name} fits{others}{lines}\n  the Forge has {}{more}",
         shown.join(", ")

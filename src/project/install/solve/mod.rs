@@ -14,7 +14,7 @@ use std::rc::Rc;
 use semver::Version;
 
 use super::forge::Release;
-use super::need::{ForgeName, Need};
+use super::requirement::{ForgeName, Requirement};
 use crate::model::{Error, Result, Span, kind};
 use crate::project::config::PROJECT_FILE;
 use conflict::Conflict;
@@ -22,12 +22,12 @@ use conflict::Conflict;
 const MAX_MODULES: usize = 1000;
 const MAX_STEPS: usize = 100_000;
 /// The search yields after this many steps, so that an interrupt is noticed.
-const STEPS_AT_ONCE: usize = 1000;
+const STEPS_PER_YIELD: usize = 1000;
 
 /// A requirement on a module, together with who has it.
 #[derive(Clone)]
 pub struct Demand {
-    pub need: Need,
+    pub requirement: Requirement,
     /// The module that has the requirement, or `None` if the project itself does.
     pub by: Option<Dependent>,
     /// The entry of the project's list that an error should point at.
@@ -78,20 +78,23 @@ impl Problem {
         let demands = self.demands.clone();
         let chosen = Vec::new();
         let mut search = Search { problem: self, releases, demands, chosen, steps: 0 };
-        if let Some(end) = search.clash(0).await? {
+        if let Some(end) = search.find_conflict(0).await? {
             return Err(end.conflict.into_error());
         }
-        if let Some(end) = search.descend().await? {
+        if let Some(end) = search.choose_remaining().await? {
             return Err(end.conflict.into_error());
         }
         let choice = |(name, release): &(ForgeName, Rc<Release>)| {
-            let askers =
-                search.on(&name.short).into_iter().map(|demand| demand.by.map(|by| by.folder));
-            let askers = BTreeSet::from_iter(askers.map(|by| by.unwrap_or(PROJECT_FILE.into())));
+            let dependents = search
+                .demands_on(&name.short)
+                .into_iter()
+                .map(|demand| demand.by.map(|by| by.folder));
+            let dependents =
+                BTreeSet::from_iter(dependents.map(|by| by.unwrap_or(PROJECT_FILE.into())));
             Choice {
                 name: name.clone(),
                 release: release.clone(),
-                wanted_by: Vec::from_iter(askers),
+                wanted_by: Vec::from_iter(dependents),
             }
         };
         Ok(search.chosen.iter().map(choice).collect())
@@ -104,27 +107,27 @@ impl Problem {
 }
 
 /// Chooses the preferred release that meets one requirement, ignoring all other modules.
-pub fn alone(
-    need: &Need,
+pub fn choose_alone(
+    requirement: &Requirement,
     releases: Vec<Rc<Release>>,
     pin: Option<&Version>,
 ) -> Result<Rc<Release>> {
-    let candidates = likeliest_first(releases.clone(), pin);
-    candidates.iter().find(|it| need.admits(&it.version)).cloned().ok_or_else(|| {
-        let demands = vec![Demand { need: need.clone(), by: None, place: None }];
-        Conflict::among(demands, &releases, pin).into_error()
+    let candidates = preferred_first(releases.clone(), pin);
+    candidates.iter().find(|it| requirement.allows(&it.version)).cloned().ok_or_else(|| {
+        let demands = vec![Demand { requirement: requirement.clone(), by: None, place: None }];
+        Conflict::no_release(demands, &releases, pin).into_error()
     })
 }
 
 /// Returns whether a release may be chosen. One that has been deleted may be only if it is pinned.
-fn is_on_offer(release: &Release, pin: Option<&Version>) -> bool {
+fn is_available(release: &Release, pin: Option<&Version>) -> bool {
     !release.is_deleted || Some(&release.version) == pin
 }
 
 /// Sorts the available releases by preference: the pinned one, then the newest, with pre-releases
 /// last.
-fn likeliest_first(mut releases: Vec<Rc<Release>>, pin: Option<&Version>) -> Vec<Rc<Release>> {
-    releases.retain(|it| is_on_offer(it, pin));
+fn preferred_first(mut releases: Vec<Rc<Release>>, pin: Option<&Version>) -> Vec<Rc<Release>> {
+    releases.retain(|it| is_available(it, pin));
     releases.sort_by_cached_key(|it| {
         Reverse((Some(&it.version) == pin, it.version.pre.is_empty(), it.version.clone()))
     });
@@ -135,7 +138,9 @@ fn likeliest_first(mut releases: Vec<Rc<Release>>, pin: Option<&Version>) -> Vec
 /// project lists stands in for another owner's module, as a fork does.
 fn meets(demands: &[Demand], name: &ForgeName, version: &Version) -> bool {
     let is_listed = demands.iter().any(|it| it.by.is_none());
-    demands.iter().all(|it| it.need.admits(version) && (is_listed || it.need.name == *name))
+    demands
+        .iter()
+        .all(|it| it.requirement.allows(version) && (is_listed || it.requirement.name == *name))
 }
 
 /// The state of a backtracking search for versions.
@@ -149,8 +154,8 @@ struct Search<'a, F> {
 }
 
 impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
-    fn on(&self, short: &str) -> Vec<Demand> {
-        self.demands.iter().filter(|it| it.need.name.short == short).cloned().collect()
+    fn demands_on(&self, short: &str) -> Vec<Demand> {
+        self.demands.iter().filter(|it| it.requirement.name.short == short).cloned().collect()
     }
 
     fn choice(&self, short: &str) -> Option<&(ForgeName, Rc<Release>)> {
@@ -159,8 +164,8 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
 
     /// Returns the next module that needs a choice. Pinned modules go first, so that a new module
     /// has to fit them, and not the other way round.
-    fn next_open(&self) -> Option<&str> {
-        let names = self.demands.iter().map(|it| &it.need.name);
+    fn next_undecided(&self) -> Option<&str> {
+        let names = self.demands.iter().map(|it| &it.requirement.name);
         let mut open = names.filter(|name| {
             !self.problem.given.contains_key(&name.short) && self.choice(&name.short).is_none()
         });
@@ -169,12 +174,14 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
     }
 
     /// Makes all the remaining choices and returns `None`, or makes none and returns the dead end.
-    async fn descend(&mut self) -> Result<Option<DeadEnd>> {
-        let demands = self.next_open().map(|short| self.on(short)).unwrap_or_default();
-        let Some(name) = demands.first().map(|it| it.need.name.clone()) else { return Ok(None) };
+    async fn choose_remaining(&mut self) -> Result<Option<DeadEnd>> {
+        let demands = self.next_undecided().map(|short| self.demands_on(short)).unwrap_or_default();
+        let Some(name) = demands.first().map(|it| it.requirement.name.clone()) else {
+            return Ok(None);
+        };
         let releases = (self.releases)(&name).await?;
         let pin = self.problem.pin(&name);
-        let candidates = likeliest_first(releases.clone(), pin);
+        let candidates = preferred_first(releases.clone(), pin);
         let mut culprits =
             BTreeSet::from_iter(demands.iter().filter_map(|it| Some(it.by.clone()?.folder)));
         let mut conflicts: Vec<Conflict> = Vec::new();
@@ -187,8 +194,8 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
             conflicts.push(end.conflict);
         }
         culprits.remove(&name.short);
-        let clearest = conflicts.into_iter().min_by_key(|it| !it.is_plain());
-        let conflict = clearest.unwrap_or_else(|| Conflict::among(demands, &releases, pin));
+        let clearest = conflicts.into_iter().min_by_key(|it| !it.is_self_contained());
+        let conflict = clearest.unwrap_or_else(|| Conflict::no_release(demands, &releases, pin));
         Ok(Some(DeadEnd { conflict, culprits }))
     }
 
@@ -205,24 +212,28 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
             let hint = "narrow the search with a `version_requirement` on the project's modules";
             return Err(Error::new(kind::MODULE_CONFLICT, msg).hint(hint));
         }
-        if self.steps.is_multiple_of(STEPS_AT_ONCE) {
+        if self.steps.is_multiple_of(STEPS_PER_YIELD) {
             tokio::task::yield_now().await;
         }
         let label = format!("{name} {}", release.version);
-        let needs = match &release.needs {
-            Ok(needs) => needs,
-            Err(fault) => {
-                let conflict = Conflict::Malformed(format!("{label} {fault}"));
+        let requirements = match &release.requirements {
+            Ok(requirements) => requirements,
+            Err(reason) => {
+                let conflict = Conflict::Malformed(format!("{label} {reason}"));
                 return Ok(Some(DeadEnd { conflict, culprits: [name.short.clone()].into() }));
             }
         };
         let before = self.demands.len();
         let by = Some(Dependent { folder: name.short.clone(), label });
-        let demand = |need: &Need| Demand { need: need.clone(), by: by.clone(), place: None };
-        self.demands.extend(needs.iter().map(demand));
+        let demand = |requirement: &Requirement| Demand {
+            requirement: requirement.clone(),
+            by: by.clone(),
+            place: None,
+        };
+        self.demands.extend(requirements.iter().map(demand));
         self.chosen.push((name.clone(), release.clone()));
-        let end = match self.clash(before).await? {
-            None => Box::pin(self.descend()).await?,
+        let end = match self.find_conflict(before).await? {
+            None => Box::pin(self.choose_remaining()).await?,
             end => end,
         };
         if end.is_some() {
@@ -234,23 +245,23 @@ impl<F: AsyncFn(&ForgeName) -> Result<Vec<Rc<Release>>>> Search<'_, F> {
 
     /// Returns a dead end for the first demand, from the index `from` on, that a settled or chosen
     /// module does not meet.
-    async fn clash(&self, from: usize) -> Result<Option<DeadEnd>> {
+    async fn find_conflict(&self, from: usize) -> Result<Option<DeadEnd>> {
         for demand in &self.demands[from..] {
-            let short = &demand.need.name.short;
+            let short = &demand.requirement.name.short;
             let mut culprits = BTreeSet::from_iter(demand.by.clone().map(|by| by.folder));
             if let Some(Some(version)) = self.problem.given.get(short)
-                && !demand.need.admits(version)
+                && !demand.requirement.allows(version)
             {
-                let conflict = Conflict::Given(Box::new(demand.clone()), version.clone());
+                let conflict = Conflict::WithGitModule(Box::new(demand.clone()), version.clone());
                 return Ok(Some(DeadEnd { conflict, culprits }));
             }
             if let Some((name, release)) = self.choice(short)
-                && let demands = self.on(short)
+                && let demands = self.demands_on(short)
                 && !meets(&demands, name, &release.version)
             {
                 culprits.insert(short.clone());
                 let releases = (self.releases)(name).await?;
-                let conflict = Conflict::among(demands, &releases, self.problem.pin(name));
+                let conflict = Conflict::no_release(demands, &releases, self.problem.pin(name));
                 return Ok(Some(DeadEnd { conflict, culprits }));
             }
         }

@@ -52,34 +52,34 @@ pub fn short_name(text: &str) -> Option<String> {
 
 /// A dependency on a Forge module.
 #[derive(Clone)]
-pub struct Need {
+pub struct Requirement {
     pub name: ForgeName,
     /// The versions that are acceptable. If it is `None`, any is.
     pub range: Option<Rc<VersionRange>>,
 }
 
-impl Need {
+impl Requirement {
     /// Returns the dependencies in a module's metadata. Fails with a reason that is worded to
     /// follow the module's name.
     pub fn all_in(metadata: &Metadata) -> Result<Vec<Self>, String> {
-        let need = |(name, range): (&str, Option<&str>)| {
+        let requirement = |(name, range): (&str, Option<&str>)| {
             let parse = |text| {
-                let fault = || format!("needs {name} '{text}', which is no range of versions");
-                VersionRange::parse(text).map(Rc::new).ok_or_else(fault)
+                let reason = || format!("needs {name} '{text}', which is no range of versions");
+                VersionRange::parse(text).map(Rc::new).ok_or_else(reason)
             };
-            let fault = || format!("needs '{name}', which is not of the form OWNER/NAME");
-            let name = ForgeName::parse(name).ok_or_else(fault)?;
+            let reason = || format!("needs '{name}', which is not of the form OWNER/NAME");
+            let name = ForgeName::parse(name).ok_or_else(reason)?;
             Ok(Self { name, range: range.map(parse).transpose()? })
         };
-        metadata.dependencies().map(need).collect()
+        metadata.dependencies().map(requirement).collect()
     }
 
-    pub fn admits(&self, version: &Version) -> bool {
+    pub fn allows(&self, version: &Version) -> bool {
         self.range.as_ref().is_none_or(|range| range.contains(version))
     }
 }
 
-impl fmt::Display for Need {
+impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name.fmt(f)?;
         match &self.range {

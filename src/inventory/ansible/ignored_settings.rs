@@ -2,7 +2,7 @@
 //! ignores. A host is refused if one of them would have Ansible connect elsewhere, or act as
 //! another user.
 
-use super::connection::Options;
+use super::connection::OptionsBuilder;
 use crate::model::{Error, Events, Result, Span, Warning, Workstation, kind};
 use crate::project::read_source;
 
@@ -24,7 +24,7 @@ const SSH_SETTINGS: [(&str, &str); 3] = [
 ];
 
 /// A setting of Ansible's that Volley ignores, and that has other than its usual value.
-pub struct UnreadSetting {
+pub struct IgnoredSetting {
     /// The setting's key in ansible.cfg.
     pub key: &'static str,
     /// How messages name the setting: by that key, or by the environment variable that sets it.
@@ -34,12 +34,12 @@ pub struct UnreadSetting {
 
 /// Finds the ignored settings that matter, in the environment and in the first ansible.cfg that
 /// exists.
-pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
+pub fn find(workstation: &Workstation, events: &Events) -> Vec<IgnoredSetting> {
     let known = || SETTINGS.iter().chain(&SSH_SETTINGS);
     let mut found = Vec::new();
     for (key, variable) in known() {
         if workstation.var(variable).is_some_and(|value| matters(key, value)) {
-            found.push(UnreadSetting { key, name: format!("${variable}"), place: None });
+            found.push(IgnoredSetting { key, name: format!("${variable}"), place: None });
         }
     }
     let usual = ["ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg"];
@@ -55,7 +55,7 @@ pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
                 && matters(key, value.split(" ;").next().unwrap_or_default().trim())
             {
                 let place = Some(Span::new(&source, start..start + name.trim_end().len()));
-                found.push(UnreadSetting { key, name: format!("'{key}'"), place });
+                found.push(IgnoredSetting { key, name: format!("'{key}'"), place });
             }
             start += line.len();
         }
@@ -69,7 +69,7 @@ pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
 }
 
 /// Refuses a host of the inventory to which Ansible would apply one of the ignored settings.
-pub fn check(options: &Options, transport: &str) -> Result<()> {
+pub fn check(options: &OptionsBuilder, transport: &str) -> Result<()> {
     let variables = options.variables;
     if variables.place().is_none() {
         return Ok(());
@@ -78,7 +78,7 @@ pub fn check(options: &Options, transport: &str) -> Result<()> {
     let lacks = |name: &str| variables.get(name).is_none();
     let lacks_run_as = !options.flags.contains_key("run-as");
     let is_remote = transport != "local";
-    for setting in &variables.store.unread {
+    for setting in &variables.store.ignored {
         let instead = match setting.key {
             "remote_user" if is_remote && lacks_option("user") => "ansible_user, or give --user",
             "remote_port" if is_remote && lacks_option("port") => "ansible_port",
@@ -106,7 +106,7 @@ pub fn check(options: &Options, transport: &str) -> Result<()> {
     Ok(())
 }
 
-impl UnreadSetting {
+impl IgnoredSetting {
     fn error(&self, instead: &str) -> Error {
         let msg = format!("Ansible would obey {}, which Volley does not read", self.name);
         let error = Error::new(kind::UNSUPPORTED, msg).hint(format!("set the variable {instead}"));

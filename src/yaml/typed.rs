@@ -155,7 +155,7 @@ impl<'a> Fields<'a> {
     pub fn misplaced_keys(
         &self,
         known: &[&str],
-        advise: impl Fn(&str) -> Option<String>,
+        hint_for: impl Fn(&str) -> Option<String>,
     ) -> Vec<Error> {
         let unknown = self.node.entries().filter(|(key, _)| !known.contains(&key.as_str()));
         unknown
@@ -172,7 +172,7 @@ impl<'a> Fields<'a> {
                 };
                 Error::new(kind::VALIDATION, format!("unknown key '{key}' in {}", self.what))
                     .at(&entry.key)
-                    .hint(advise(&key).unwrap_or(hint))
+                    .hint(hint_for(&key).unwrap_or(hint))
             })
             .collect()
     }
