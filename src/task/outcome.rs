@@ -1,5 +1,6 @@
 //! Turns what a task printed, and its exit code, into a result's value.
 
+use encoding_rs::{Encoding, UTF_8};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -8,7 +9,6 @@ use crate::model::{Error, Json, JsonMap, MAX_VALUES, REDACTED, count_json_values
 
 /// The key `_sensitive`, as it appears in a result's JSON text.
 pub const SENSITIVE_KEY: &str = "\"_sensitive\"";
-const BYTE_ORDER_MARK: &str = "\u{FEFF}";
 /// Standard error that is longer than this is not repeated in an error's message. The result has it
 /// anyway.
 const MAX_QUOTED: usize = 64 << 10;
@@ -32,8 +32,11 @@ pub struct Printed<'a> {
 /// Returns whether the output starts as a JSON object does. Such output is not shown unless it can
 /// be read whole, since it may hide an `_error` or a `_sensitive`.
 pub fn starts_like_json(stdout: &[u8]) -> bool {
-    let stdout = stdout.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(stdout);
-    stdout.trim_ascii_start().starts_with(b"{")
+    let text = match Encoding::for_bom(stdout) {
+        Some((encoding, bom_length)) if encoding == UTF_8 => &stdout[bom_length..],
+        _ => stdout,
+    };
+    text.trim_ascii_start().starts_with(b"{")
 }
 
 /// Why no result can be read from a task's output, and what to do about it.
@@ -87,10 +90,11 @@ fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, UnreadableOu
     let raise_limit = "raise --max-output, or have the task print less";
     // UTF-16 without a byte order mark can pass for UTF-8.
     let is_utf16 = printed.stdout.starts_with(b"{\0") || printed.stdout.starts_with(b"\0{");
-    let stdout = str::from_utf8(printed.stdout).ok().filter(|_| !is_utf16).ok_or_else(|| {
+    let (stdout, is_malformed) = UTF_8.decode_with_bom_removal(printed.stdout);
+    if is_malformed || is_utf16 {
         let hint = "have the task convert what it prints, or encode it in base64";
-        UnreadableOutput::new("its output is not valid UTF-8", hint)
-    })?;
+        return Err(UnreadableOutput::new("its output is not valid UTF-8", hint));
+    }
     if printed.dropped.has_error {
         return Err(UnreadableOutput::new(
             "its output was cut short before an `_error`",
@@ -98,17 +102,16 @@ fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, UnreadableOu
         ));
     }
     if starts_like_json(printed.stdout) {
-        let json = stdout.trim_start_matches(BYTE_ORDER_MARK);
-        if serde_json::from_str::<IgnoredAny>(json).is_ok() {
-            return read_object(json, printed.max_output);
+        if serde_json::from_str::<IgnoredAny>(&stdout).is_ok() {
+            return read_object(&stdout, printed.max_output);
         }
         if printed.cut_short {
             return Err(UnreadableOutput::new("its JSON result was cut short", raise_limit));
         }
     }
 
-    let mut value = JsonMap::from_iter([("_output".into(), as_output(stdout).into())]);
-    let signs = Signs::find(stdout);
+    let mut value = JsonMap::from_iter([("_output".into(), as_output(&stdout).into())]);
+    let signs = Signs::find(&stdout);
     if let Some(object) = signs.object_with_error {
         value.extend(read_object(object, printed.max_output)?.shift_remove_entry("_error"));
     } else if signs.has_error {
@@ -138,9 +141,12 @@ fn read_object(json: &str, max_output: usize) -> Result<JsonMap, UnreadableOutpu
 /// Returns the line and the column at which the JSON goes wrong, for output that is taken as text
 /// although it has a `changed`.
 pub fn garbled_at(printed: &Printed) -> Option<(usize, usize)> {
-    let stdout = str::from_utf8(printed.stdout).ok()?.trim_start_matches(BYTE_ORDER_MARK);
-    let cause = serde_json::from_str::<IgnoredAny>(stdout).err()?;
-    let has_changed = printed.dropped.has_changed || Signs::find(stdout).has_changed;
+    let (stdout, is_malformed) = UTF_8.decode_with_bom_removal(printed.stdout);
+    if is_malformed {
+        return None;
+    }
+    let cause = serde_json::from_str::<IgnoredAny>(&stdout).err()?;
+    let has_changed = printed.dropped.has_changed || Signs::find(&stdout).has_changed;
     has_changed.then(|| (cause.line(), cause.column()))
 }
 
@@ -192,6 +198,7 @@ mod tests {
     fn a_byte_order_mark_and_windows_line_ends_are_no_noise() {
         let value = exited("\u{FEFF}{\r\n\"changed\": true\r\n}\r\n".as_bytes(), 0);
         assert_eq!(Json::Object(value), json!({"changed": true}));
+        assert_eq!(exited("\u{FEFF}done".as_bytes(), 0)["_output"], "done");
     }
 
     #[test]

@@ -5,13 +5,13 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
 
 use crate::model::{Content, Dialect, Error, FileEntry, Result, kind};
 use crate::project::{Location, read_source_from, unreadable};
 
 /// A program that is larger than this is taken for a binary, and sent as it is.
 const MAX_SCRIPT_SIZE: u64 = 8 << 20;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// An executable that is ready to be sent to a target, with the files that travel with it.
 #[derive(Clone)]
@@ -104,8 +104,8 @@ fn is_ps1(path: &Path) -> bool {
 /// machine's own code page. A signed script must stay as it is.
 fn add_byte_order_mark(script: &Bytes) -> Bytes {
     let unsigned_utf8 = str::from_utf8(script).is_ok_and(|text| !text.contains("# SIG # Begin"));
-    if unsigned_utf8 && !script.is_ascii() && !script.starts_with(BYTE_ORDER_MARK) {
-        [BYTE_ORDER_MARK, script].concat().into()
+    if unsigned_utf8 && !script.is_ascii() && Encoding::for_bom(script).is_none() {
+        ["\u{FEFF}".as_bytes(), script].concat().into()
     } else {
         script.clone()
     }
@@ -119,15 +119,17 @@ fn shebang(script: &[u8]) -> Option<&[u8]> {
 /// interpreter that ends in CR, hide its `#!` line behind a byte order mark, pass a CR to each
 /// command, or be taken for a binary.
 fn convert_windows_text(script: &mut Bytes) {
-    if matches!(script[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
-        && let Ok(source) = read_source_from(&script[..], "")
-    {
-        *script = source.text.clone().into();
+    match Encoding::for_bom(script) {
+        // The rest is not decoded, since a shell script need not be valid UTF-8.
+        Some((encoding, bom_length)) if encoding == UTF_8 && !script.contains(&0) => {
+            *script = script.slice(bom_length..);
+        }
+        Some(_) if let Ok(source) = read_source_from(&script[..], "") => {
+            *script = source.text.clone().into();
+        }
+        _ => {}
     }
     let is_text = !script.contains(&0);
-    if is_text && script.starts_with(BYTE_ORDER_MARK) {
-        *script = script.slice(BYTE_ORDER_MARK.len()..);
-    }
     let first_line = script.split(|&byte| byte == b'\n').next().unwrap_or_default();
     if is_text && first_line.ends_with(b"\r") {
         let lines = script.split_inclusive(|&byte| byte == b'\n');
