@@ -263,6 +263,7 @@ fn simple_name<'a>(node: &'a Node, what: &str) -> Result<&'a str> {
     Ok(name)
 }
 
+/// Returns an inventory error that points at the node.
 pub fn invalid(msg: impl Into<String>, node: &Node) -> Error {
     Error::new(kind::INVENTORY, msg).at(&node.span)
 }

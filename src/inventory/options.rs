@@ -11,8 +11,8 @@ pub const TRANSPORTS: [&str; 10] =
 const LOGIN_SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "powershell"];
 /// The label of the place that default values have.
 const BUILT_IN: &str = "the built-in defaults";
-/// The keys that say where to connect, as whom, and whom to trust. To ignore one that is misspelt or
-/// misplaced would send the run elsewhere, so that is an error where other unknown keys are not.
+/// The keys that say where to connect, as whom, and whom to trust. Ignoring one that is misspelt or
+/// misplaced would send the run elsewhere, so that is an error. Other unknown keys are warnings.
 const DECISIVE_KEYS: [&str; 18] = [
     "config",
     "transport",

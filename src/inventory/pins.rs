@@ -31,6 +31,7 @@ impl Pins {
         Self { earlier, ..Self::default() }
     }
 
+    /// Returns the members that have been found since the last call.
     pub fn take_new(&mut self) -> Members {
         std::mem::take(&mut self.new)
     }

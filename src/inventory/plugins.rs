@@ -29,6 +29,7 @@ pub trait PluginHost: Send + Sync {
     fn run_task(&self, name: &str, arguments: JsonMap, meta: JsonMap) -> Result<JsonMap>;
 }
 
+/// Returns whether the node is a plugin reference.
 pub fn is_reference(node: &Node) -> bool {
     node.get("_plugin").is_some()
 }
@@ -93,6 +94,7 @@ impl References {
         }
     }
 
+    /// Returns the secrets that have been typed at prompts.
     pub fn answers(&self) -> Vec<Secret> {
         self.cache().answers.clone()
     }

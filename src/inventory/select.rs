@@ -1,6 +1,6 @@
 //! Turns target expressions, as `--targets` takes them, into targets.
 //!
-//! As in Ansible, an expression's `&` and `!` terms apply after all its others, wherever they stand.
+//! As in Ansible, an expression's `&` and `!` terms apply last, wherever they stand.
 //! An expression that has only such terms applies them to the whole list of expressions.
 
 use std::collections::HashSet;

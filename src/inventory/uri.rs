@@ -34,6 +34,7 @@ fn split(text: &str) -> (Option<&str>, Option<&str>, &str) {
     }
 }
 
+/// Returns an address without its password, and any other text as it is.
 pub fn without_password(text: &str) -> String {
     let (scheme, login, address) = split(text);
     let Some((user, _)) = login.and_then(|login| login.split_once(':')) else { return text.into() };

@@ -196,6 +196,7 @@ impl TargetResult {
         self.status == Status::Success
     }
 
+    /// Returns `_error`, which is the error object of an action that failed.
     pub fn error(&self) -> Option<&Json> {
         self.value.get("_error")
     }

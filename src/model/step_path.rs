@@ -48,6 +48,7 @@ impl StepPath {
         Self::default()
     }
 
+    /// Returns this path with one more segment.
     pub fn child(&self, part: impl fmt::Display) -> Self {
         Self(if self.0.is_empty() { part.to_string() } else { format!("{}/{part}", self.0) })
     }

@@ -1,5 +1,5 @@
 //! Values that Volley does not know: what a journal left out, what a dry run did not try, what was
-//! lost with an action's result, and what an inventory gives no true value for.
+//! lost with an action's result, and what cannot be read faithfully from an inventory.
 //!
 //! That a value is unknown is never written inside JSON, where a parameter or a task's output could
 //! imitate it. A result keeps it in `UnknownFields`, and a plan sees `Value::Unknown`.

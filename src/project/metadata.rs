@@ -21,6 +21,7 @@ impl Metadata {
         })
     }
 
+    /// Returns the value of a top-level key, if it is text.
     pub fn text(&self, key: &str) -> Option<&str> {
         self.0[key].as_str()
     }

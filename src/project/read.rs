@@ -44,8 +44,8 @@ pub fn read_source_from(input: impl Read, name: &str) -> Result<Arc<Source>> {
     Ok(Source::new(name, text.replace(line_end, "\n")))
 }
 
-/// Decodes the bytes, or fails with the line of the first that is not text. A NUL is not text: it is
-/// how UTF-16 without a byte order mark shows, which is otherwise valid as UTF-8.
+/// Decodes the bytes, or fails with the line on which they stop being text. A NUL is refused too,
+/// since UTF-16 without a byte order mark would otherwise pass for UTF-8.
 fn decode(bytes: &[u8], name: &str) -> Result<String> {
     // This decoder follows a byte order mark. Unlike `UTF_8.decode`, it stops at the first error.
     let mut decoder = UTF_8.new_decoder();

@@ -29,6 +29,8 @@ pub struct Implementation {
 }
 
 impl Implementation {
+    /// Loads one declared implementation. `task` supplies what that leaves out, and errors point
+    /// into `source`.
     pub(super) fn load(
         declared: &ImplementationMetadata,
         task: &Metadata,

@@ -59,6 +59,7 @@ impl Signature {
         Self { noun, name: name.to_owned(), source: source.clone(), parameters, needs }
     }
 
+    /// Sets which parameters have an effect only together with others.
     pub fn with_needs(self, needs: IndexMap<String, Vec<String>>) -> Self {
         Self { needs, ..self }
     }
@@ -150,7 +151,7 @@ impl Signature {
         let names = || self.parameters().iter().map(|it| &it.name);
         let unknown_names = mismatches.iter().filter(|it| self.parameter(it.name).is_none());
         let misspelt = Vec::from_iter(unknown_names.filter_map(|it| closest(it.name, names())));
-        // A required parameter that is missing only because it is misspelt needs no error of its own.
+        // A parameter that is missing only because it is misspelt needs no error of its own.
         let errors = mismatches
             .iter()
             .filter(|it| {

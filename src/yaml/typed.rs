@@ -126,6 +126,7 @@ impl<'a> Fields<'a> {
         self.node.get(key)
     }
 
+    /// Returns the value of a key, and fails if it is absent or null.
     pub fn required(&self, key: &str) -> Result<&'a Node> {
         self.get(key).ok_or_else(|| {
             Error::new(kind::VALIDATION, format!("{} needs '{key}'", self.what))

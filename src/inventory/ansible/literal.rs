@@ -6,6 +6,7 @@ use crate::yaml::{Data, Node, Style};
 
 const MAX_DEPTH: usize = 50;
 
+/// Returns the node for a value's text. A number or a boolean keeps its spelling.
 pub fn value(text: &str, span: &Span) -> Node {
     let mut parser = LiteralParser { rest: text };
     let value = parser.sequence(None, 0).unwrap_or_else(|| text.into());

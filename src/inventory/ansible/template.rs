@@ -187,7 +187,7 @@ impl<'a> VariableEvaluator<'a> {
             let mut next = 0;
             while let Some(&group) = family.get_index(next) {
                 family.extend(&index.groups[group].children);
-                // Here `all` lists every host itself, where Ansible's has them through its children.
+                // Here `all` lists every host itself, but in Ansible only its children do.
                 hosts.extend(index.groups[group].members.iter().filter(|_| group != ALL));
                 next += 1;
             }

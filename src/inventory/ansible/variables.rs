@@ -150,6 +150,7 @@ impl Setting {
         Error::new(kind::UNSUPPORTED, format!("{} {why}", self.name)).at(&self.place).hint(hint)
     }
 
+    /// Returns the error for a value that Ansible could not use either.
     pub fn invalid(&self, hint: &str) -> Error {
         self.refuse("is not valid", hint).with_kind(kind::VALIDATION)
     }

@@ -63,15 +63,7 @@ impl Resolver {
             return Err(conflict.clone());
         }
         let (name, options) = self.configuration(index, id)?;
-        let transport = match name.as_str() {
-            "remote" => Transport::Remote(self.remote(index, id, &options)?),
-            "ssh" => transport::ssh(&options, &self.servers, &self.workstation, &self.project.root)
-                .map_err(|error| match error.place {
-                    Some(_) => error,
-                    None => error.context(&index.hosts[id].name),
-                })?,
-            _ => transport::build(&name, &options, &self.workstation, &self.project.root)?,
-        };
+        let transport = self.transport(index, id, &name, &options)?;
         let layers = data_layers(index, id);
         let data = |key: &str, rule| -> Result<(JsonMap, Vec<_>)> {
             let merged =
@@ -84,12 +76,7 @@ impl Resolver {
             None => data("vars", MergeRule::Shallow)?,
         };
         let (facts, unreadable_facts) = data("facts", MergeRule::Deep)?;
-        let mut features = IndexSet::new();
-        for list in values(&layers, "features").into_iter().rev() {
-            for feature in self.references.splice(list)? {
-                features.insert(feature.text("a feature")?.to_owned());
-            }
-        }
+        let features = self.features(&layers)?;
         let mut shown = options.to_json();
         redact_credentials(&mut shown);
         let host = &index.hosts[id];
@@ -112,7 +99,7 @@ impl Resolver {
             vars,
             facts,
             unreadable: unreadable.collect(),
-            features: features.into_iter().collect(),
+            features,
             plugin_hooks: data("plugin_hooks", MergeRule::Shallow)?.0,
         };
         host.edits.apply(&mut target);
@@ -120,6 +107,36 @@ impl Resolver {
         let target = Arc::new(target);
         index.hosts[id].resolved = Some(target.clone());
         Ok(target)
+    }
+
+    /// Builds the settings of the transport called `name` from a host's merged options.
+    fn transport(
+        &self,
+        index: &mut Index,
+        id: usize,
+        name: &str,
+        options: &Node,
+    ) -> Result<Transport> {
+        match name {
+            "remote" => self.remote(index, id, options).map(Transport::Remote),
+            "ssh" => transport::ssh(options, &self.servers, &self.workstation, &self.project.root)
+                .map_err(|error| match error.place {
+                    Some(_) => error,
+                    None => error.context(&index.hosts[id].name),
+                }),
+            _ => transport::build(name, options, &self.workstation, &self.project.root),
+        }
+    }
+
+    /// Returns the features of all the layers, each once, starting with the weakest layer's.
+    fn features(&self, layers: &[&Node]) -> Result<Vec<String>> {
+        let mut features = IndexSet::new();
+        for list in values(layers, "features").into_iter().rev() {
+            for feature in self.references.splice(list)? {
+                features.insert(feature.text("a feature")?.to_owned());
+            }
+        }
+        Ok(features.into_iter().collect())
     }
 
     /// Builds the settings of a remote target, and resolves the target that its tasks run on.

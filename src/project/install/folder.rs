@@ -26,6 +26,7 @@ pub struct ModulesFolder {
 }
 
 impl ModulesFolder {
+    /// Creates the folder in the project `root` if need be, and locks it.
     pub fn open(root: &Path) -> Result<Self> {
         let path = root.join(FOLDER);
         let is_new = !path.exists();

@@ -127,14 +127,16 @@ impl Git<'_> {
             fetch_error(format!("cannot run git: {}", describe_io(&error)), "install git")
         })?);
         let stdout = process.0.stdout.take();
-        let stderr = process.0.stderr.take();
+        let mut stderr = process.0.stderr.take();
         let finish = async {
             let mut error_text = Vec::new();
-            let mut stderr = stderr;
+
             let ending = async { Ok::<_, Error>((output(stdout).await?, process.0.wait().await)) };
+            // Standard error is drained meanwhile, but its end is not waited for.
+            let draining = read_stderr(&mut stderr, &mut error_text);
             let (output, status) = tokio::select! {
                 ended = ending => ended?,
-                never = read_stderr(&mut stderr, &mut error_text).then(|()| std::future::pending()) => never,
+                never = draining.then(|()| std::future::pending()) => never,
             };
             if status.is_ok_and(|status| status.success()) {
                 return Ok(Ok(output));

@@ -26,6 +26,7 @@ pub struct Statement {
     pub comment: String,
 }
 
+/// Returns the error for Ruby that is outside the subset which is understood.
 pub fn not_understood(place: &Span) -> Error {
     Error::new(kind::PUPPETFILE, "this part of the Puppetfile is not understood").at(place).hint(
         "Volley reads plain `mod` lines, and runs no Ruby; mend it, or have \

@@ -30,6 +30,7 @@ pub enum Conflict {
 }
 
 impl Conflict {
+    /// Makes the conflict for a module none of whose `releases` could be chosen.
     pub fn no_release(
         demands: Vec<Demand>,
         releases: &[Rc<Release>],

@@ -1,8 +1,11 @@
+//! Tests the solver on made-up modules, which are named `acme/m0`, `acme/m1` and so on.
+
 use futures_util::FutureExt;
 
 use super::*;
 use crate::puppet::VersionRange;
 
+/// The releases of each module, indexed by the module's number.
 type Catalog = Vec<Vec<Rc<Release>>>;
 
 fn requirement(module: usize, range: &str) -> Requirement {
