@@ -8,7 +8,7 @@ use super::folder::ModulesFolder;
 use super::pin::{Origin, Pin};
 use super::receipt::{Receipt, content_digest};
 use super::{fetch_error, unwritable};
-use crate::model::{Error, Errors, Events, Result, Warning};
+use crate::model::{Errors, Events, Result, Warning};
 use crate::project::Location;
 
 /// One module that an install has added, replaced or removed.
