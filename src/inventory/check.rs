@@ -1,4 +1,4 @@
-//! An inventory that is read only to find mistakes. Nothing is asked, and nothing is run.
+//! Reads an inventory only to find its errors. No question is asked, and no program is run.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,39 +11,44 @@ use super::{Inputs, Inventory, ansible};
 use crate::model::{Diagnostics, Error, Errors, Result, Transport, kind};
 use crate::yaml::{Data, Node};
 
-/// Options that no plan can see, and that are often asked for.
+/// The options that no plan can see, and that are often fetched by a plugin.
 const CREDENTIALS: [&str; 3] = ["password", "sudo-password", "private-key"];
 const MAX_DEPTH: usize = 100;
 const UNSUPPORTED_TRANSPORT: &str = "unsupported_transport";
 
-/// Whether it has a reference that could lead to a question.
+/// Returns whether the tree has a plugin reference that could lead to a question.
 pub fn may_ask(node: &Node) -> bool {
-    let could = |node: &Node| node.get("_plugin").is_some_and(|it| it.as_str() != Some("env_var"));
-    !ansible::is_converted(node) && node.find(&could).is_some()
+    let could_ask =
+        |node: &Node| node.get("_plugin").is_some_and(|it| it.as_str() != Some("env_var"));
+    !ansible::is_converted(node) && node.find(&could_ask).is_some()
 }
 
-/// Whether it only says that a value cannot be had here and now.
+/// Returns whether the error only says that a value cannot be had here and now, and not that
+/// anything is wrong.
 pub fn is_unavailable(error: &Error) -> bool {
     [kind::UNDETERMINED, kind::FILE].contains(&error.kind) || error.details.contains_key(UNSET)
 }
 
 impl Inventory {
-    /// Goes on past what cannot be read, and gives that too: unless it is empty, targets may be
-    /// missing. The host of `inputs` is to refuse its work as `UNDETERMINED`.
+    /// Reads an inventory for a check, going on past errors. Returns those too; if there are any,
+    /// targets may be missing. The plugin host in `inputs` must refuse all its work with
+    /// `UNDETERMINED`.
     pub fn sketch(mut inputs: Inputs) -> Result<(Self, Errors)> {
-        inputs.document.iter_mut().for_each(drop_fetched_credentials);
-        let mut gaps = Some(Errors::default());
-        let inventory = Self::read(inputs, &mut gaps)?;
+        if let Some(document) = &mut inputs.document {
+            drop_fetched_credentials(document);
+        }
+        let mut load_errors = Some(Errors::default());
+        let inventory = Self::read(inputs, &mut load_errors)?;
         inventory.resolver.run_no_commands();
-        Ok((inventory, gaps.unwrap_or_default()))
+        Ok((inventory, load_errors.unwrap_or_default()))
     }
 
-    /// Looks at every reference in the `documents`, and at every target.
-    pub fn inspect(&self, documents: &[&Node], findings: &mut Diagnostics) {
+    /// Checks every plugin reference in the `documents`, and every target.
+    pub fn inspect(&self, documents: &[&Node], diagnostics: &mut Diagnostics) {
         let mut seen = HashSet::new();
         // To Ansible, `_plugin` is a key like any other.
         for document in documents.iter().filter(|it| !ansible::is_converted(it)) {
-            self.inspect_references(document, 0, &mut seen, findings);
+            self.inspect_references(document, 0, &mut seen, diagnostics);
         }
         let mut index = self.index();
         let mut unsupported = HashSet::new();
@@ -58,16 +63,14 @@ impl Inventory {
                             "leave such targets out of selections, or reach them by ssh or winrm",
                         );
                         let place = self.resolver.transport_place(&index, id);
-                        findings.warn_from_error(
-                            UNSUPPORTED_TRANSPORT,
-                            place.iter().fold(error, Error::at),
-                        );
+                        diagnostics
+                            .warn_from_error(UNSUPPORTED_TRANSPORT, error.at_if(place.as_ref()));
                     }
                 }
                 Err(error) => match error.details.get(ansible::UNSUPPORTED_CONNECTION) {
                     Some(name) if !unsupported.insert(name.to_string()) => {}
-                    Some(_) => findings.warn_from_error(UNSUPPORTED_TRANSPORT, error),
-                    None => note(error, findings),
+                    Some(_) => diagnostics.warn_from_error(UNSUPPORTED_TRANSPORT, error),
+                    None => note(error, diagnostics),
                 },
             }
         }
@@ -78,7 +81,7 @@ impl Inventory {
         node: &Node,
         depth: usize,
         seen: &mut HashSet<(String, usize)>,
-        findings: &mut Diagnostics,
+        diagnostics: &mut Diagnostics,
     ) {
         let inner = match &node.data {
             _ if depth > MAX_DEPTH => return,
@@ -86,19 +89,20 @@ impl Inventory {
             Data::List(items) => Vec::from_iter(items.iter()),
             Data::Map(map) => map.values().map(|entry| &entry.value).collect(),
         };
-        inner.into_iter().for_each(|it| self.inspect_references(it, depth + 1, seen, findings));
+        inner.into_iter().for_each(|it| self.inspect_references(it, depth + 1, seen, diagnostics));
         if is_reference(node)
             && seen.insert((node.span.source.name.clone(), node.span.range().start))
         {
             let references = &self.resolver.references;
             match references.check_name(node).and_then(|()| references.resolve_top(node)) {
-                Ok(value) => self.inspect_references(&value, depth + 1, seen, findings),
-                Err(error) => note(error, findings),
+                Ok(value) => self.inspect_references(&value, depth + 1, seen, diagnostics),
+                Err(error) => note(error, diagnostics),
             }
         }
     }
 
-    /// The names in the expressions that look like slips, each with what was probably meant.
+    /// Returns the names in the expressions that look like typos, each with what was probably
+    /// meant.
     pub fn misspellings<'a>(&self, expressions: &'a [String]) -> Vec<(&'a str, String)> {
         let index = self.index();
         let is_new =
@@ -110,19 +114,21 @@ impl Inventory {
     }
 }
 
-/// For an error in reading a sketch, or one of its targets.
-pub fn note(error: Error, findings: &mut Diagnostics) {
+/// Adds an error from checking an inventory to the diagnostics. A value that is merely unavailable
+/// becomes a warning, and one that needs a plugin to run is ignored.
+pub fn note(error: Error, diagnostics: &mut Diagnostics) {
     let (unavailable, wrong): (Vec<_>, Vec<_>) =
         error.into_each().into_iter().partition(is_unavailable);
     if let Some((first, others)) = wrong.split_first() {
-        findings.errors.add_elsewhere(first.clone().with_others(others.to_vec()));
+        diagnostics.errors.add_elsewhere(first.clone().with_others(others.to_vec()));
     }
     for error in unavailable.into_iter().filter(|it| it.kind != kind::UNDETERMINED) {
-        findings.warn_from_error("unavailable_value", error);
+        diagnostics.warn_from_error("unavailable_value", error);
     }
 }
 
-/// So that the rest of a target can be known without its password.
+/// Removes the credentials that a plugin would supply, so that the rest of a target can be resolved
+/// without them.
 fn drop_fetched_credentials(node: &mut Node) {
     let entries = match &mut node.data {
         Data::List(items) => {

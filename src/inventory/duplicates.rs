@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use crate::model::{Events, Route, SshServer, Target, Transport, Warning};
 
-/// Where a target's steps run, as far as its settings tell.
+/// The machine on which a target's steps run, as far as its settings tell.
 #[derive(PartialEq, Eq, Hash)]
 enum Machine {
     Workstation,
     Server { host: String, port: u16 },
 }
 
-/// Leaves out each bare address that is the same login on the same machine as another of the
-/// targets, and warns of one that may only be the same machine.
+/// Removes each bare address that is the same login on the same machine as another of the targets.
+/// Warns of one that is only on the same machine.
 pub fn drop_repeated_addresses(
     targets: &mut Vec<(usize, Arc<Target>)>,
     is_bare_address: impl Fn(usize) -> bool,
@@ -57,15 +57,17 @@ fn machine(target: &Target) -> Option<Machine> {
         Transport::Winrm(options) => (target.host.as_deref()?, options.port),
         Transport::Remote(_) | Transport::Unsupported { .. } => return None,
     };
-    Some(Machine::Server { host: normal_host(host), port })
+    Some(Machine::Server { host: normalized_host(host), port })
 }
 
-fn normal_host(host: &str) -> String {
+/// Returns a spelling of the host that is the same for equal names and equal addresses.
+fn normalized_host(host: &str) -> String {
     host.parse::<std::net::IpAddr>().map_or_else(|_| host.to_lowercase(), |it| it.to_string())
 }
 
-/// Local targets are never the same, since each may stand for something else on this machine. Nor
-/// are two different aliases from ssh_config, which are names of their own.
+/// Returns whether two targets log in to the same place as the same user. Local targets never do,
+/// since each may stand for something else on this machine. Nor do two different aliases from
+/// ssh_config, which are names of their own.
 fn is_same_login(one: &Target, other: &Target) -> bool {
     let run_as = |target: &Target| target.transport.shell().map(|shell| shell.run_as.clone());
     let is_same_route = match (&one.transport, &other.transport) {
@@ -75,7 +77,8 @@ fn is_same_login(one: &Target, other: &Target) -> bool {
         }
         (Transport::Winrm(ours), Transport::Winrm(theirs)) => {
             ours.user == theirs.user
-                && one.host.as_deref().map(normal_host) == other.host.as_deref().map(normal_host)
+                && one.host.as_deref().map(normalized_host)
+                    == other.host.as_deref().map(normalized_host)
         }
         _ => false,
     };
@@ -83,9 +86,10 @@ fn is_same_login(one: &Target, other: &Target) -> bool {
     is_same_route && !are_two_aliases && run_as(one) == run_as(other)
 }
 
+/// Returns whether ssh_config maps the target's host to another one.
 fn is_alias(target: &Target) -> bool {
     let Transport::Ssh(options) = &target.transport else { return false };
-    target.host.as_deref().map(normal_host) != Some(normal_host(&options.server.host))
+    target.host.as_deref().map(normalized_host) != Some(normalized_host(&options.server.host))
 }
 
 fn is_same_server(one: &SshServer, other: &SshServer) -> bool {
@@ -96,7 +100,7 @@ fn is_same_server(one: &SshServer, other: &SshServer) -> bool {
         _ => false,
     };
     is_same_route
-        && normal_host(&one.host) == normal_host(&other.host)
+        && normalized_host(&one.host) == normalized_host(&other.host)
         && one.port == other.port
         && one.user == other.user
 }

@@ -1,32 +1,42 @@
-//! What a plan changes in the inventory. It lasts for the run.
+//! The changes that a plan makes to the inventory. They last until the run ends.
 //!
-//! None of it is searched for plugin references, since it may have come from a target.
+//! None of their data is searched for plugin references, since it may have come from a target.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::index::{ALL, Host, Index, Name};
+use super::index::{ALL, Host, Index, NameRef};
 use super::plugins::is_reference;
 use super::uri::Uri;
 use super::{Inventory, options};
 use crate::model::{Error, Hash, Json, JsonMap, Result, Target, Value, did_you_mean, kind};
 
+/// All the changes that plans have made to one target's data. They override the inventory's.
 #[derive(Clone, Default)]
 pub struct Edits {
     pub config: JsonMap,
     vars: Hash,
     facts: JsonMap,
+    /// Whether each feature has been turned on or off.
     features: IndexMap<String, bool>,
 }
 
+/// One change that a plan makes to a target.
 pub enum Edit {
+    /// Sets a variable.
     Var(String, Value),
+    /// Merges these facts into the target's.
     Facts(JsonMap),
+    /// Turns a feature on or off.
     Feature(String, bool),
+    /// Merges this into the target's `config`.
     Config(JsonMap),
+    /// Adds the target to a group.
     Join(String),
+    /// Removes the target from a group and its subgroups.
     Leave(String),
+    /// Gives the target a further name.
     Alias(String),
 }
 
@@ -38,6 +48,8 @@ impl Edits {
             && self.features.is_empty()
     }
 
+    /// Applies the changes to variables, facts and features. Those to `config` are applied when the
+    /// transport is resolved.
     pub fn apply(&self, target: &mut Target) {
         target.vars.extend(self.vars.iter().map(|(name, value)| (name.clone(), value.to_json())));
         overlay(&mut target.facts, self.facts.clone());
@@ -57,7 +69,7 @@ impl Edits {
     }
 }
 
-/// Whether `overlay` replaces the value that the keys lead to.
+/// Returns whether `overlay` would replace the value that the keys lead to.
 fn is_overlaid(above: &JsonMap, keys: &[String]) -> bool {
     let Some((key, rest)) = keys.split_first() else { return true };
     match above.get(key) {
@@ -66,6 +78,7 @@ fn is_overlaid(above: &JsonMap, keys: &[String]) -> bool {
     }
 }
 
+/// Merges `above` into `below`, at every level.
 fn overlay(below: &mut JsonMap, above: JsonMap) {
     for (key, value) in above {
         match (below.entry(key).or_insert(Json::Null), value) {
@@ -76,7 +89,8 @@ fn overlay(below: &mut JsonMap, above: JsonMap) {
 }
 
 impl Inventory {
-    /// It replaces any target of that name, but stays in that one's groups.
+    /// Creates a target for a plan. It replaces any target of that name, but stays in that target's
+    /// groups.
     pub fn create(
         &self,
         name: Option<&str>,
@@ -87,10 +101,14 @@ impl Inventory {
             Error::new(kind::INVENTORY, "a target needs a 'name' or a 'uri'")
                 .hint("add uri => HOST")
         };
-        let (mut index, address) =
-            (self.index(), uri.map(|uri| Uri::parse(uri, None)).transpose()?);
-        // With a `config`, it may be a remote target, whose address is its tasks' to read.
-        address.iter().filter(|_| config.is_empty()).try_for_each(Uri::require_host)?;
+        let mut index = self.index();
+        let address = uri.map(|uri| Uri::parse(uri, None)).transpose()?;
+        // A target with a `config` may be a remote one, whose address only its tasks interpret.
+        if let Some(address) = &address
+            && config.is_empty()
+        {
+            address.require_host()?;
+        }
         let known = index.hosts.len();
         let id = index.host(name.or(uri).ok_or_else(unnamed)?)?;
         let Host { name, aliases, groups, adhoc, tentative, .. } =
@@ -105,27 +123,32 @@ impl Inventory {
             ..Host::default()
         };
         index.confirm(id);
-        index.enrol(id, ALL);
+        index.add_member(id, ALL);
         index.hosts[id].edits.config = self.checked(config)?;
         self.resolver.target(&mut index, id)
     }
 
+    /// Applies one change, and returns the target as it is afterwards.
     pub fn edit(&self, target: &Target, edit: Edit) -> Result<Arc<Target>> {
         let mut index = self.index();
         let id = index.refer(&target.name, None)?;
         let edits = &mut index.hosts[id].edits;
         match edit {
-            Edit::Var(name, value) => drop(edits.vars.insert(name, value)),
+            Edit::Var(name, value) => {
+                edits.vars.insert(name, value);
+            }
             Edit::Facts(facts) => overlay(&mut edits.facts, facts),
-            Edit::Feature(name, is_on) => _ = edits.features.insert(name, is_on),
+            Edit::Feature(name, is_on) => {
+                edits.features.insert(name, is_on);
+            }
             Edit::Config(config) => overlay(&mut edits.config, self.checked(config)?),
             Edit::Alias(alias) => {
-                index.claim(&alias, Name::Alias(id))?;
+                index.claim(&alias, NameRef::Alias(id))?;
                 index.hosts[id].aliases.push(alias);
             }
             Edit::Join(group) => {
                 let group = find_group(&index, &group)?;
-                index.enrol(id, group);
+                index.add_member(id, group);
                 index.pins.generation += 1;
             }
             Edit::Leave(group) => leave(&mut index, id, &group)?,
@@ -134,6 +157,7 @@ impl Inventory {
         self.resolver.target(&mut index, id)
     }
 
+    /// Returns a plan's `config` if it is valid and holds no plugin reference.
     fn checked(&self, config: JsonMap) -> Result<JsonMap> {
         let node = self.resolver.node(config.clone().into());
         if node.find(&is_reference).is_some() {
@@ -143,17 +167,20 @@ impl Inventory {
         options::check_config(&node, &self.resolver.events).map(|()| config)
     }
 
+    /// Returns the latest version of a target, which a plan may have edited since it was selected.
     pub fn current(&self, target: &Arc<Target>) -> Arc<Target> {
         let index = self.index();
-        let Some(&Name::Host(id)) = index.names.get(&target.name) else { return target.clone() };
+        let Some(&NameRef::Host(id)) = index.names.get(&target.name) else { return target.clone() };
         index.hosts[id].resolved.clone().unwrap_or_else(|| target.clone())
     }
 
-    /// With those that a plan has set as it gave them, secrets included.
+    /// Returns a target's variables. Those that a plan has set are as it gave them, secrets
+    /// included.
     pub fn vars(&self, target: &Arc<Target>) -> Hash {
-        let (current, index) = (self.current(target), self.index());
+        let current = self.current(target);
+        let index = self.index();
         let edited = match index.names.get(&target.name) {
-            Some(&Name::Host(id)) => index.hosts[id].edits.vars.clone(),
+            Some(&NameRef::Host(id)) => index.hosts[id].edits.vars.clone(),
             _ => Hash::new(),
         };
         let Some(Value::Hash(mut vars)) = current.member("vars") else { return edited };
@@ -161,20 +188,21 @@ impl Inventory {
         vars
     }
 
-    /// The transport's name and its options, with passwords in the clear.
+    /// Returns the name of a target's transport and its options, with passwords in clear text.
     pub fn configuration(&self, target: &Target) -> Result<(String, Json)> {
         let mut index = self.index();
         let id = index.refer(&target.name, None)?;
         self.resolver.configuration(&index, id).map(|(name, options)| (name, options.to_json()))
     }
 
+    /// Resolves every plugin reference in a plan's data.
     pub fn resolve_references(&self, data: Json) -> Result<Json> {
         self.resolver.references.resolve(&self.resolver.node(data)).map(|node| node.to_json())
     }
 }
 
 fn find_group(index: &Index, name: &str) -> Result<usize> {
-    let Some(&Name::Group(group)) = index.names.get(name) else {
+    let Some(&NameRef::Group(group)) = index.names.get(name) else {
         let hint = did_you_mean(
             name,
             index.groups.iter().map(|it| &it.name),
@@ -185,7 +213,7 @@ fn find_group(index: &Index, name: &str) -> Result<usize> {
     Ok(group)
 }
 
-/// Its subgroups too.
+/// Removes a target from the group called `name`, and from its subgroups.
 fn leave(index: &mut Index, host: usize, name: &str) -> Result<()> {
     let group = find_group(index, name)?;
     if group == ALL {
@@ -197,7 +225,7 @@ fn leave(index: &mut Index, host: usize, name: &str) -> Result<()> {
         index.hosts[host].groups.retain(|other| *other != group);
     }
     if index.hosts[host].groups.is_empty() {
-        index.enrol(host, ALL);
+        index.add_member(host, ALL);
     }
     index.pins.generation += 1;
     Ok(())

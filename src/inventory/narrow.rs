@@ -1,23 +1,24 @@
-//! `--limit` and `--exclude`. They name targets as `--targets` does, but never make one.
+//! Applies `--limit` and `--exclude`. They name targets as `--targets` does, but never make one.
 
 use std::collections::HashSet;
 
 use super::expression::{Operator, Term, canonical, terms};
-use super::index::{Index, Name};
+use super::index::{Index, NameRef};
 use super::select::{LIST_HINT, find};
 use crate::model::{Error, Result, did_you_mean, kind};
 
-/// The two flags' expressions, without passwords.
+/// The expressions of `--limit` and `--exclude`, without passwords.
 #[derive(Clone, Default)]
 pub struct Narrowing {
     limit: Option<String>,
     exclude: String,
-    matched: Option<Matched>,
+    /// The cached hosts that the expressions match.
+    matched: Option<MatchedHosts>,
 }
 
-/// What the two expressions stood for when the index had `name_count` names.
+/// The hosts that the two expressions matched when the index had `name_count` names.
 #[derive(Clone)]
-struct Matched {
+struct MatchedHosts {
     name_count: usize,
     limit: Option<HashSet<usize>>,
     exclude: HashSet<usize>,
@@ -30,21 +31,24 @@ impl Narrowing {
     }
 }
 
+/// Returns the selected hosts that `--limit` includes and `--exclude` does not.
 pub fn apply(index: &mut Index, mut selected: Vec<usize>) -> Vec<usize> {
-    let Matched { limit, exclude, .. } = matched(index);
+    let MatchedHosts { limit, exclude, .. } = matched(index);
     selected.retain(|id| limit.as_ref().is_none_or(|it| it.contains(id)) && !exclude.contains(id));
     selected
 }
 
-/// A target that has left the inventory can still be excluded by its name.
+/// Returns whether `--exclude` covers a target. One that has left the inventory can still be
+/// excluded by its name.
 pub fn is_excluded(index: &mut Index, name: &str) -> bool {
     match index.names.get(name) {
-        Some(&Name::Host(id)) => matched(index).exclude.contains(&id),
+        Some(&NameRef::Host(id)) => matched(index).exclude.contains(&id),
         _ => terms_of(index, &index.narrowing.exclude).iter().any(|term| term.text == name),
     }
 }
 
-/// A misspelt exclusion would otherwise let the run touch what it was meant to spare.
+/// Fails if a term of either flag matches nothing. A misspelt exclusion would otherwise let the run
+/// touch what it was meant to spare.
 pub fn check(index: &Index) -> Result<()> {
     let Narrowing { limit, exclude, .. } = &index.narrowing;
     for term in terms_of(index, limit.as_deref().unwrap_or_default()) {
@@ -75,14 +79,16 @@ fn terms_of<'a>(index: &Index, expression: &'a str) -> Vec<Term<'a>> {
     terms(expression, |word| index.names.contains_key(word))
 }
 
-/// With no term that adds any, it starts from every target: `--limit '!db'` only takes away.
+/// Returns the hosts that an expression matches. If no term adds any, it starts from every host, so
+/// that `--limit '!db'` only takes away.
 fn evaluate(index: &Index, expression: &str) -> HashSet<usize> {
     let named = |term: &Term| find(index, term.text).and_then(Result::ok).unwrap_or_default();
     let (additions, filters): (Vec<_>, Vec<_>) =
         terms_of(index, expression).into_iter().partition(|term| term.operator == Operator::Add);
-    let mut matched: HashSet<usize> = match additions.is_empty() && !filters.is_empty() {
-        true => (0..index.hosts.len()).collect(),
-        false => additions.iter().flat_map(named).collect(),
+    let mut matched: HashSet<usize> = if additions.is_empty() && !filters.is_empty() {
+        (0..index.hosts.len()).collect()
+    } else {
+        additions.iter().flat_map(named).collect()
     };
     for term in filters {
         let named = HashSet::<usize>::from_iter(named(&term));
@@ -91,10 +97,11 @@ fn evaluate(index: &Index, expression: &str) -> HashSet<usize> {
     matched
 }
 
-fn matched(index: &mut Index) -> &Matched {
+/// Returns what the two expressions match, evaluating them again if the index has gained names.
+fn matched(index: &mut Index) -> &MatchedHosts {
     let name_count = index.names.len();
     let kept = index.narrowing.matched.take().filter(|it| it.name_count == name_count);
-    let matched = kept.unwrap_or_else(|| Matched {
+    let matched = kept.unwrap_or_else(|| MatchedHosts {
         name_count,
         limit: index.narrowing.limit.as_ref().map(|limit| evaluate(index, limit)),
         exclude: evaluate(index, &index.narrowing.exclude),

@@ -4,19 +4,25 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::index::{Index, Name};
+use super::index::{Index, NameRef};
 use super::narrow::is_excluded;
 use crate::model::{Error, Result, kind};
 
-/// For each name, group and glob, the targets of the inventory that it stood for.
+/// For each name, group and glob, the names of the inventory's targets that it stood for.
 pub type Members = IndexMap<String, Vec<String>>;
 
+/// Remembers which targets each word of a selection stood for, so that a resumed run gets the same
+/// ones.
 #[derive(Clone, Default)]
 pub struct Pins {
+    /// The members that earlier attempts recorded.
     earlier: Members,
+    /// The members that this attempt has found, and has not yet handed to the journal.
     new: Members,
-    noted: HashSet<String>,
-    /// How often a plan has changed the members of a group, after which words mean something else.
+    /// The keys of all the members that this attempt has found.
+    recorded_keys: HashSet<String>,
+    /// The number of times that a plan has changed a group's members. The same word means something
+    /// else after each.
     pub generation: usize,
 }
 
@@ -25,16 +31,19 @@ impl Pins {
         Self { earlier, ..Self::default() }
     }
 
+    /// Returns the members that have been found since the last call.
     pub fn take_new(&mut self) -> Members {
         std::mem::take(&mut self.new)
     }
 
+    /// Returns whether an earlier attempt selected the target of this name.
     pub fn has_member(&self, name: &str) -> bool {
         self.earlier.values().flatten().any(|member| member == name)
     }
 }
 
-/// `found` is what `word` stands for now.
+/// Returns the hosts that `word` stands for in this run: those that an earlier attempt recorded, or
+/// else those that it is `found` to mean now, which are then recorded.
 pub fn apply(
     index: &mut Index,
     word: &str,
@@ -46,8 +55,8 @@ pub fn apply(
     };
     let Some(members) = index.pins.earlier.get(&key).cloned() else {
         if let Some(Ok(found)) = &found
-            && !matches!(index.names.get(word), Some(&Name::Host(id)) if index.hosts[id].adhoc)
-            && index.pins.noted.insert(key.clone())
+            && !matches!(index.names.get(word), Some(&NameRef::Host(id)) if index.hosts[id].adhoc)
+            && index.pins.recorded_keys.insert(key.clone())
         {
             let hosts = found.iter().map(|&id| &index.hosts[id]).filter(|host| !host.adhoc);
             index.pins.new.insert(key, hosts.map(|host| host.name.clone()).collect());
@@ -57,7 +66,7 @@ pub fn apply(
     let mut pinned = Vec::new();
     for name in &members {
         match index.names.get(name).copied() {
-            Some(Name::Host(id)) if !index.hosts[id].adhoc => pinned.push(id),
+            Some(NameRef::Host(id)) if !index.hosts[id].adhoc => pinned.push(id),
             _ if is_excluded(index, name) => {}
             _ => {
                 let msg =

@@ -1,6 +1,6 @@
 //! Turns target expressions, as `--targets` takes them, into targets.
 //!
-//! As in Ansible, an expression's `&` and `!` terms apply after all its others, wherever they stand.
+//! As in Ansible, an expression's `&` and `!` terms apply last, wherever they stand.
 //! An expression that has only such terms applies them to the whole list of expressions.
 
 use std::collections::HashSet;
@@ -10,16 +10,19 @@ use globset::GlobBuilder;
 use indexmap::IndexSet;
 
 use super::expression::{Operator, Term, looks_like_glob, pieces, terms};
-use super::index::{ALL, Index, Name, check_count};
+use super::index::{ALL, Index, NameRef, check_count};
 use super::pins;
 use super::uri::without_password;
 use crate::model::{Error, Events, Result, Warning, closest, did_you_mean, kind};
 
-/// Suggestions cost a pass over all names, so a long list of new hosts gets only a few.
+/// The most unknown names that are checked for typos. Each check is a pass over all names, so a
+/// long list of new hosts gets only a few.
 const MAX_SUGGESTIONS: usize = 20;
 pub const LIST_HINT: &str =
     "`volley inventory show` lists the targets, and `volley group show` the groups";
 
+/// Returns the ids of the hosts that the expressions select. A word that is no name or glob becomes
+/// an ad-hoc host.
 pub fn select<S: AsRef<str>>(
     index: &mut Index,
     expressions: &[S],
@@ -53,14 +56,17 @@ pub fn select<S: AsRef<str>>(
     selector.filter(selected.into_iter().collect(), &shared_filters)
 }
 
+/// The state of evaluating one list of expressions.
 struct Selector<'a> {
     index: &'a mut Index,
     events: &'a Events,
+    /// Counts down the checks for typos that are still allowed.
     suggestions: Range<usize>,
 }
 
 impl Selector<'_> {
-    /// What a name or a glob stands for in this run. A word that is neither gives `None`.
+    /// Returns the hosts that a name or a glob stands for in this run, or `None` for a word that is
+    /// neither.
     fn find_pinned(&mut self, name: &str) -> Option<Result<Vec<usize>>> {
         let index = &mut *self.index;
         let found = find(index, name).map(|found| {
@@ -81,7 +87,7 @@ impl Selector<'_> {
         if let Some(found) = self.find_pinned(&name) {
             return found;
         }
-        if let Some(why) = self.index.missing_because.filter(|_| is_mere_name(&name)) {
+        if let Some(why) = self.index.missing_because.filter(|_| is_bare_name(&name)) {
             let hint = format!("to reach a host of that name as it is, write ssh://{name}");
             return Err(
                 Error::new(kind::INVENTORY, format!("'{name}' is not known: {why}")).hint(hint)
@@ -98,7 +104,8 @@ impl Selector<'_> {
         Ok(vec![id])
     }
 
-    /// A filter that names nothing is refused, since a misspelt `!db` would let the run touch db.
+    /// Applies the terms with `&` and `!`. One that names nothing is refused, since a misspelt
+    /// `!db` would let the run touch db.
     fn filter(&mut self, mut selected: Vec<usize>, filters: &[Term]) -> Result<Vec<usize>> {
         for term in filters {
             let name = without_password(term.text);
@@ -118,14 +125,14 @@ impl Selector<'_> {
     }
 }
 
-fn hosts(index: &Index, name: Name) -> Vec<usize> {
+fn hosts(index: &Index, name: NameRef) -> Vec<usize> {
     match name {
-        Name::Group(group) => index.members(group),
-        Name::Host(host) | Name::Alias(host) => vec![host],
+        NameRef::Group(group) => index.members(group),
+        NameRef::Host(host) | NameRef::Alias(host) => vec![host],
     }
 }
 
-/// The targets that a name or a glob stands for. A word that is neither gives `None`.
+/// Returns the hosts that a name or a glob stands for now, or `None` for a word that is neither.
 pub fn find(index: &Index, name: &str) -> Option<Result<Vec<usize>>> {
     match index.names.get(name) {
         Some(&known) => Some(Ok(hosts(index, known))),
@@ -137,13 +144,14 @@ fn is_glob(index: &Index, name: &str) -> bool {
     looks_like_glob(name) && !index.names.contains_key(name)
 }
 
-/// Ansible's `web[0]` and `web[1:3]` pick by position. As globs they would pick other targets.
+/// Refuses Ansible's `web[0]` and `web[1:3]`, which pick by position. As globs they would pick
+/// other targets.
 fn refuse_subscript(index: &Index, pattern: &str) -> Result<()> {
     let Some((stem, rest)) = pattern.split_once('[') else { return Ok(()) };
     let inside = rest.split(']').next().unwrap_or_default();
     let is_range = inside.contains(':') && !inside.contains("::");
     let is_position = index.ansible.is_some()
-        && matches!(index.names.get(stem), Some(Name::Group(_)))
+        && matches!(index.names.get(stem), Some(NameRef::Group(_)))
         && inside.chars().all(|c| c.is_ascii_digit() || c == '-');
     if is_range || is_position {
         let msg =
@@ -172,18 +180,19 @@ fn glob(index: &Index, pattern: &str) -> Result<Vec<usize>> {
     let matcher = matcher
         .map_err(|error| failed(format!("'{pattern}' is not a pattern: {}", error.kind())))?;
     let matcher = globset::GlobSet::new([matcher]).map_err(|error| failed(error.to_string()))?;
-    let mut matches: Vec<Name> =
+    let mut matches: Vec<NameRef> =
         index.names.iter().filter(|(name, _)| matcher.is_match(name)).map(|(_, it)| *it).collect();
     matches.sort_by_key(|name| match name {
-        Name::Group(_) => 0,
-        Name::Host(_) => 1,
-        Name::Alias(_) => 2,
+        NameRef::Group(_) => 0,
+        NameRef::Host(_) => 1,
+        NameRef::Alias(_) => 2,
     });
     Ok(matches.into_iter().flat_map(|name| hosts(index, name)).collect())
 }
 
-/// Any unknown word is a host name, so most typing mistakes can only be warned of. One that differs
-/// from a name only in case would reach that target's machine without its settings.
+/// Warns if a new host's name is close to a known one. Any unknown word is a host name, so most
+/// typos can only be warned of. A word that differs from a name only in case is refused, since it
+/// would reach that target's machine without its settings.
 fn check_spelling(index: &Index, name: &str, events: &Events) -> Result<()> {
     let Some(near) = near_name(index, name) else { return Ok(()) };
     if near.eq_ignore_ascii_case(name) {
@@ -198,18 +207,19 @@ fn check_spelling(index: &Index, name: &str, events: &Events) -> Result<()> {
     Ok(())
 }
 
-/// Whether it says nothing of how it is reached.
-fn is_mere_name(word: &str) -> bool {
+/// Returns whether a word is only a name, which says nothing of how a host is reached.
+fn is_bare_name(word: &str) -> bool {
     !word.contains([':', '@']) && word != "localhost" && word.parse::<std::net::Ipv4Addr>().is_err()
 }
 
+/// Returns the name in the inventory that `name` is probably a typo of.
 pub fn near_name(index: &Index, name: &str) -> Option<String> {
-    if !is_mere_name(name) {
+    if !is_bare_name(name) {
         return None;
     }
     let written = index
         .names
         .iter()
-        .filter(|(_, it)| !matches!(it, Name::Host(id) if index.hosts[*id].adhoc));
+        .filter(|(_, it)| !matches!(it, NameRef::Host(id) if index.hosts[*id].adhoc));
     closest(name, written.map(|(name, _)| name))
 }

@@ -12,7 +12,8 @@ use crate::model::{
 };
 use crate::yaml::{Fields, Node};
 
-/// For any transport but `remote`, which needs another target, and `ssh`.
+/// Builds the settings of any transport but `ssh`, which has its own function, and `remote`, which
+/// needs another target.
 pub fn build(
     name: &str,
     map: &Node,
@@ -27,7 +28,7 @@ pub fn build(
             tty: false,
             ..shell(options, workstation)?
         }))),
-        // A pin that was asked for must not go unchecked.
+        // A fingerprint that was asked for must not go unchecked.
         "winrm"
             if options.get("ssl-fingerprint").is_some()
                 && options.boolean("ssl")? == Some(false) =>
@@ -46,6 +47,7 @@ pub fn build(
     }
 }
 
+/// Builds the settings of an SSH target from its options and ssh_config.
 pub fn ssh(
     map: &Node,
     servers: &Servers,
@@ -64,16 +66,16 @@ pub fn ssh(
             .text("'private-key'")
             .map(|path| PrivateKey::File(workstation.expand(path, project))),
     });
-    let filled = |key| options.text(key).map(|text| text.filter(|text| !text.is_empty()));
+    let non_empty = |key| options.text(key).map(|text| text.filter(|text| !text.is_empty()));
     let timeout = seconds(options, "connect-timeout");
     let mut given = Given {
-        host: filled("host")?.unwrap_or_default(),
-        user: filled("user")?,
+        host: non_empty("host")?.unwrap_or_default(),
+        user: non_empty("user")?,
         port: port(options),
         password: options.text("password")?.map(Secret::from),
         private_key: private_key.transpose()?,
         host_key_check: options.boolean("host-key-check")?,
-        jumps: filled("proxyjump")?.zip(options.get("proxyjump").map(|it| &it.span)),
+        jumps: non_empty("proxyjump")?.zip(options.get("proxyjump").map(|it| &it.span)),
         is_jump_host: false,
         load_config: options.boolean("load-config")? != Some(false),
         batch_mode: options.boolean("batch-mode")? != Some(false),
@@ -89,7 +91,9 @@ pub fn ssh(
             options.texts("mac-algorithms")?,
         ],
     };
-    if let (Some(command), None) = (options.get("ssh-command"), options.get("native-ssh")) {
+    if let Some(command) = options.get("ssh-command")
+        && options.get("native-ssh").is_none()
+    {
         return Err(Error::new(kind::VALIDATION, "'ssh-command' is used only with `native-ssh`")
             .at(&command.span)
             .hint(
@@ -108,8 +112,8 @@ pub fn ssh(
             settings.as_ref().and_then(|it| it.number("connecttimeout")).filter(|it| *it > 0);
         given.usual_timeout = configured.map_or(timeout, Duration::from_secs);
         let user = user.unwrap_or(&workstation.user);
-        let (command, destination) =
-            (native_command(options, &given, user)?, format!("{user}@{}", given.host));
+        let command = native_command(options, &given, user)?;
+        let destination = format!("{user}@{}", given.host);
         native = Some(NativeSsh { command, destination, is_shared });
         let port = settings.map(|it| it.port()).or(given.port);
         given = Given { user: Some(user), port, jumps: None, load_config: false, ..given };
@@ -124,6 +128,7 @@ pub fn ssh(
     })))
 }
 
+/// Returns the command line of the system's ssh for `native-ssh`, without the destination.
 fn native_command(options: Fields, given: &Given, user: &str) -> Result<Vec<String>> {
     // ssh puts these into the commands of its configuration, and old releases do not check them.
     let jumps = given.jumps.iter().flat_map(|(chain, _)| chain.split([',', '[', ']']));
@@ -137,7 +142,7 @@ fn native_command(options: Fields, given: &Given, user: &str) -> Result<Vec<Stri
         let file = words[0].strip_prefix("-F").filter(|it| !it.is_empty());
         !matches!(file.or(words.get(1).map(String::as_str)), Some("none" | "/dev/null"))
     });
-    // ssh is always given a user, which would hide that file's.
+    // Volley always gives ssh a user, which would override the one in that file.
     if reads_other_file && given.user.is_none() {
         return Err(Error::new(kind::VALIDATION, "'ssh-command' has -F, so the user is not known")
             .at(&options.required("ssh-command")?.span)
@@ -220,6 +225,7 @@ fn shell(options: Fields, workstation: &Workstation) -> Result<ShellOptions> {
     })
 }
 
+/// Reads an option's text, and treats empty text as absent.
 fn text(options: Fields, key: &str) -> Result<Option<String>> {
     Ok(options.text(key)?.filter(|text| !text.is_empty()).map(str::to_owned))
 }

@@ -1,11 +1,13 @@
-//! Which machine a target's name stands for. Journals hold these texts, so none may change.
+//! Identifies the machine that a target's name stands for. Journals store these identities, so
+//! their wording must not change.
 
 use sha2::{Digest, Sha256};
 
 use super::{Json, Route, SshServer, Target, Transport};
 
 impl Target {
-    /// The same text for the same address, whatever the target is called and whoever logs in.
+    /// Returns a text that is the same for the same address, whatever the target is called and
+    /// whoever logs in.
     pub fn machine_identity(&self) -> String {
         let host = self.host.as_deref().unwrap_or_default();
         match &self.transport {
@@ -17,7 +19,7 @@ impl Target {
                 config.sort_all_objects();
                 let name = self.uri.as_deref().unwrap_or("a remote target");
                 let proxy = remote.run_on.machine_identity();
-                format!("{name} with the settings {} from {proxy}", abridged(&config.to_string()))
+                format!("{name} with the settings {} from {proxy}", short_hash(&config.to_string()))
             }
             Transport::Unsupported { name, .. } => format!("{name}://{host}"),
         }
@@ -29,7 +31,7 @@ fn ssh_identity(server: &SshServer) -> String {
     match &server.route {
         Route::Direct(_) => own,
         Route::Jump(jump_host) => format!("{own} by way of {}", ssh_identity(jump_host)),
-        Route::Command(command) => format!("{own} by the proxy command {}", abridged(command)),
+        Route::Command(command) => format!("{own} by the proxy command {}", short_hash(command)),
     }
 }
 
@@ -38,7 +40,8 @@ fn address(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-/// A hash that shows a change, and is too short to confirm a guess at a password in the text.
-fn abridged(text: &str) -> String {
+/// Returns a hash that is long enough to show a change, but too short to confirm a guess at a
+/// password in the text.
+fn short_hash(text: &str) -> String {
     hex::encode(&Sha256::digest(text)[..2])
 }

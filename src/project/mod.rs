@@ -9,7 +9,6 @@ mod keys;
 mod location;
 mod log_config;
 mod metadata;
-mod missing;
 mod modules;
 mod read;
 pub mod scaffold;
@@ -28,6 +27,7 @@ pub use read::{read_bytes, read_source, read_source_from, read_yaml, unreadable}
 
 use crate::model::{Error, Errors, Result, Warning, Workstation, kind};
 
+/// A Bolt project: its folder, its settings and the modules that it can use.
 pub struct Project {
     pub root: PathBuf,
     pub config: Config,
@@ -35,7 +35,8 @@ pub struct Project {
 }
 
 impl Project {
-    /// `folder` and `modulepath` are the flags of those names.
+    /// Finds the project and reads it. `folder` and `modulepath` are the flags `--project` and
+    /// `--modulepath`.
     pub fn load(
         workstation: &Workstation,
         folder: Option<&Path>,
@@ -45,26 +46,27 @@ impl Project {
         Self::at(workstation, discover(workstation, folder)?, modulepath, warnings)
     }
 
+    /// Reads the project in `root`, and fails if any of its settings is wrong.
     pub fn at(
         workstation: &Workstation,
         root: PathBuf,
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
-        let mut mistakes = Errors::default();
-        let project = Self::read(workstation, root, modulepath, warnings, &mut mistakes);
-        mistakes.finish().map(|()| project)
+        let mut errors = Errors::default();
+        let project = Self::read(workstation, root, modulepath, warnings, &mut errors);
+        errors.finish().map(|()| project)
     }
 
-    /// Goes on past the settings that are wrong.
+    /// Reads the project in `root`. Each wrong setting is added to `errors`, and reading goes on.
     pub fn read(
         workstation: &Workstation,
         root: PathBuf,
         modulepath: Option<&str>,
         warnings: &mut Vec<Warning>,
-        mistakes: &mut Errors,
+        errors: &mut Errors,
     ) -> Self {
-        let config = Config::load(workstation, &root, warnings, mistakes);
+        let config = Config::load(workstation, &root, warnings, errors);
         let mut path: Vec<PathBuf> = match (modulepath, &config.modulepath) {
             (Some(flag), _) => {
                 flag.split(':').map(|entry| workstation.expand(entry, &workstation.cwd)).collect()
@@ -77,7 +79,7 @@ impl Project {
         };
         let managed = root.join(install::FOLDER);
         if path.contains(&managed) {
-            mistakes.add(
+            errors.add(
                 Error::new(kind::VALIDATION, "the module path may not list .modules")
                     .hint("remove it: the project's .modules folder is always searched"),
             );
@@ -87,6 +89,7 @@ impl Project {
         Self { root, config, modules }
     }
 
+    /// Returns whether the project has a bolt-project.yaml.
     pub fn has_file(&self) -> bool {
         self.root.join(config::PROJECT_FILE).exists()
     }

@@ -1,35 +1,37 @@
-//! All that can be told of a task without running it.
+//! Finds the problems in a task that can be seen without running it.
 
 use super::{load, metadata};
 use crate::model::{Diagnostics, Error, Errors, Events, kind};
 use crate::project::{Location, Modules};
 use crate::yaml;
 
-/// `file` is its metadata, which need not exist.
-pub fn check(name: &str, file: &Location, modules: &Modules, findings: &mut Diagnostics) {
+/// Checks the task called `name`. `file` is its metadata, which need not exist.
+pub fn check(name: &str, file: &Location, modules: &Modules, diagnostics: &mut Diagnostics) {
     let source = file.source().ok();
     for error in source.iter().flat_map(metadata::all_unknown_keys) {
-        findings.warn_from_error(metadata::UNKNOWN_KEYS, error);
+        diagnostics.warn_from_error(metadata::UNKNOWN_KEYS, error);
     }
-    source.iter().flat_map(metadata::repeated_keys).for_each(|warning| findings.warn(warning));
+    source.iter().flat_map(metadata::repeated_keys).for_each(|warning| diagnostics.warn(warning));
     let task = match load(name, modules, &Events::discarded()) {
         Ok(task) => task,
         // Files without metadata may be there only for other tasks to use.
-        Err(error) if !file.is_file() => return findings.warn_from_error("invalid_task", error),
-        Err(error) => return findings.errors.add(error),
+        Err(error) if !file.is_file() => return diagnostics.warn_from_error("invalid_task", error),
+        Err(error) => return diagnostics.errors.add(error),
     };
     let programs = task.implementations.iter().map(|it| it.program.as_ref().map_err(Error::clone));
     if let Err(error) = Errors::gather(programs) {
-        match task.implementations.iter().any(|it| it.program.is_ok()) {
-            true => findings.warn_from_error("invalid_task", error),
-            false => findings.errors.add(error),
+        if task.implementations.iter().any(|it| it.program.is_ok()) {
+            diagnostics.warn_from_error("invalid_task", error)
+        } else {
+            diagnostics.errors.add(error)
         }
     }
     for parameter in task.signature.parameters() {
-        if let (Some(source), Some(error)) = (&source, parameter.wrong_default(kind::INVALID_TASK))
+        if let Some(source) = &source
+            && let Some(error) = parameter.wrong_default(kind::INVALID_TASK)
         {
             let place = yaml::locate(source, &["parameters", &parameter.name, "default"]);
-            findings.warn_from_error("invalid_task", error.at(&place));
+            diagnostics.warn_from_error("invalid_task", error.at(&place));
         }
     }
 }

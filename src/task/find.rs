@@ -7,29 +7,31 @@ use super::{Implementation, Task};
 use crate::model::{Error, Errors, Events, Json, Result, Source, Span, Warning, kind};
 use crate::project::{Module, Modules, is_task_file};
 
+/// Loads the task called `name`, and reports all the errors in its metadata together.
 pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
-    let Some((module, stem)) = modules.split(name) else { return Err(unknown(name, modules)) };
+    let Some((module, stem)) = modules.split(name) else { return Err(unknown_task(name, modules)) };
     let modules = &modules.seen_from(&module);
     let folder = module.root.join("tasks");
     let mut executables = task_files(&module);
     executables.retain(|(of, _)| *of == stem);
     if executables.is_empty() {
-        return Err(unknown(name, modules));
+        return Err(unknown_task(name, modules));
     }
     executables.retain(|(_, file)| !file.ends_with(".json"));
 
     let file = folder.join(&format!("{stem}.json"));
     let source = if file.is_file() { file.source()? } else { Source::new(file.to_string(), "{}") };
-    let (raw, mut mistakes): (Json, _) = (metadata::parse(&source)?, Errors::default());
+    let raw: Json = metadata::parse(&source)?;
+    let mut errors = Errors::default();
     for warning in
         metadata::unknown_keys(&source, &raw).into_iter().chain(metadata::repeated_keys(&source))
     {
         events.warn(warning);
     }
-    let read = metadata::parse_leniently(&source, &mut mistakes);
-    // Its list of implementations may be among what is wrong.
-    let is_whole = mistakes.is_empty();
-    mistakes.extend(metadata::dangerous_slips(&source, &raw));
+    let read = metadata::parse_leniently(&source, &mut errors);
+    // If the metadata has errors, its list of implementations may be among what was dropped.
+    let is_metadata_valid = errors.is_empty();
+    errors.extend(metadata::dangerous_typos(&source, &raw));
     let mut metadata = read.unwrap_or_default();
     let declared = match (metadata.implementations.take(), executables.as_slice()) {
         (Some(declared), _) if !declared.is_empty() => declared,
@@ -45,25 +47,27 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
             .hint(format!(
                 "keep one file named {stem}.EXTENSION, or list \"implementations\" in {stem}.json"
             ));
-            mistakes.extend(
-                is_whole.then(|| {
-                    if file.is_file() { error.at(&Span::new(&source, 0..1)) } else { error }
-                }),
-            );
+            if is_metadata_valid {
+                errors.add(if file.is_file() {
+                    error.at(&Span::new(&source, 0..1))
+                } else {
+                    error
+                });
+            }
             Vec::new()
         }
     };
     let load = |declared| {
-        mistakes.take(Implementation::load(declared, &metadata, &source, &module, modules))
+        errors.take(Implementation::load(declared, &metadata, &source, &module, modules))
     };
     let implementations: Vec<Implementation> = declared.iter().filter_map(load).collect();
     let name = module.qualify(&stem);
     let signature = metadata.signature(&name, &source, modules);
-    mistakes.extend(signature.as_ref().err().cloned());
-    if !mistakes.is_empty() && implementations.iter().all(|it| it.program.is_err()) {
-        mistakes.extend(implementations.iter().filter_map(|it| it.program.as_ref().err().cloned()));
+    errors.extend(signature.as_ref().err().cloned());
+    if !errors.is_empty() && implementations.iter().all(|it| it.program.is_err()) {
+        errors.extend(implementations.iter().filter_map(|it| it.program.as_ref().err().cloned()));
     }
-    mistakes.finish()?;
+    errors.finish()?;
     Ok(Task {
         implementations,
         signature: signature?,
@@ -75,7 +79,7 @@ pub fn load(name: &str, modules: &Modules, events: &Events) -> Result<Task> {
     })
 }
 
-/// The name and description of every task that is not private, sorted.
+/// Returns the name and the description of every task that is not private, sorted by name.
 pub fn list(modules: &Modules, events: &Events) -> Vec<(String, Option<String>)> {
     let mut tasks = Vec::new();
     for module in modules.all() {
@@ -97,7 +101,8 @@ pub fn list(modules: &Modules, events: &Events) -> Vec<(String, Option<String>)>
     tasks
 }
 
-/// The files that belong to tasks, each with its task's short name.
+/// Returns the files that belong to a module's tasks, as pairs of a task's short name and a file's
+/// name.
 fn task_files(module: &Module) -> Vec<(String, String)> {
     let folder = module.root.join("tasks");
     let belongs = |file: String| {
@@ -107,7 +112,7 @@ fn task_files(module: &Module) -> Vec<(String, String)> {
     folder.names().into_iter().filter_map(belongs).collect()
 }
 
-fn unknown(name: &str, modules: &Modules) -> Error {
+fn unknown_task(name: &str, modules: &Modules) -> Error {
     let known = list(modules, &Events::discarded());
     let hint = modules.hint_for_unknown("task", name, known.iter().map(|(name, _)| name.as_str()));
     Error::new(kind::UNKNOWN_TASK, format!("there is no task named '{name}'")).hint(hint)

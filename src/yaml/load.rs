@@ -6,41 +6,44 @@ use std::sync::Arc;
 use granit_parser::{Event, Marker, Options, Parser, ScalarKind, StrInput};
 use serde::de::IgnoredAny;
 
-use super::advice::syntax_hint;
 use super::dialect::{ANSIBLE, BOLT, Dialect, JSON};
+use super::syntax_hint::syntax_hint;
 use super::{Data, Entry, Map, Node, Style};
 use crate::model::{Error, Events, Json, MAX_DIAGNOSTICS, Result, Source, Span, Warning, kind};
 
 const MAX_DEPTH: usize = 100;
-/// What anchors and aliases may stand for, in bytes of memory once it is all read, roughly.
-const MAX_COPIED: usize = 256 << 20;
+/// The most memory that the expansion of anchors and aliases may take, roughly, in bytes.
+const MAX_EXPANDED_SIZE: usize = 256 << 20;
 
 /// The id of the warning for a key that a map repeats with another value.
 pub const REPEATED_KEY: &str = "repeated_key";
 
-/// A file, read as Bolt and Ansible read it: of a key that a map repeats, the last value counts.
+/// A YAML file, read as Bolt and Ansible read it: if a map repeats a key, the last value counts.
 pub struct Document {
     pub root: Node,
-    /// One for each repeat that has another value.
+    /// One error for each key that is repeated with another value.
     pub conflicts: Vec<Error>,
 }
 
 impl Document {
+    /// Reads a file by Bolt's rules.
     pub fn read(source: &Arc<Source>) -> Result<Self> {
         load_as(source, &BOLT)
     }
 
-    /// Ansible tries every file as JSON first, in which `1e5` is a number.
+    /// Reads a file by Ansible's rules. Ansible tries every file as JSON first, in which `1e5` is a
+    /// number.
     pub fn read_as_ansible(source: &Arc<Source>) -> Result<Self> {
         let is_json = serde_json::from_str::<IgnoredAny>(&source.text).is_ok();
         load_as(source, if is_json { &JSON } else { &ANSIBLE })
     }
 
+    /// Returns the conflicts as warnings.
     pub fn warnings(&self) -> impl Iterator<Item = Warning> {
         self.conflicts.iter().map(|conflict| Warning::from_error(REPEATED_KEY, conflict))
     }
 
-    /// The tree, once its conflicts have been warned of.
+    /// Warns of the conflicts, and returns the tree.
     pub fn accept(self, events: &Events) -> Node {
         self.warnings().for_each(|warning| events.warn(warning));
         self.root
@@ -63,7 +66,8 @@ fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Document> {
     let parser = Parser::new_from_str_with_options(&source.text, options);
     let anchors = HashMap::new();
     let conflicts = Vec::new();
-    let mut loader = Loader { source, dialect, parser, anchors, conflicts, copied: 0, values: 0 };
+    let mut loader =
+        Loader { source, dialect, parser, anchors, conflicts, expanded_size: 0, value_count: 0 };
     let mut document = None;
     while let Some((event, span)) = loader.next()? {
         if !event.is_node() {
@@ -81,8 +85,8 @@ fn load_as(source: &Arc<Source>, dialect: &Dialect) -> Result<Document> {
     Ok(Document { root, conflicts: loader.conflicts })
 }
 
-/// The place of the value at `path` (keys and list indexes) in a YAML or JSON file, or of the
-/// nearest thing that holds it.
+/// Returns the place of the value at `path` (keys and list indexes) in a YAML or JSON file. If
+/// there is no such value, returns the place of the nearest thing that would hold it.
 pub fn locate(source: &Arc<Source>, path: &[&str]) -> Span {
     let Ok(Document { root, .. }) = Document::read(source) else { return Span::new(source, 0..0) };
     let mut node = &root;
@@ -97,14 +101,18 @@ pub fn locate(source: &Arc<Source>, path: &[&str]) -> Span {
     node.span.clone()
 }
 
+/// Builds the tree of one file, and keeps the counts that limit its size.
 struct Loader<'a> {
     source: &'a Arc<Source>,
     dialect: &'a Dialect,
     parser: Parser<'a, StrInput<'a>>,
+    /// The node that each anchor stands for, by the parser's id.
     anchors: HashMap<usize, Node>,
     conflicts: Vec<Error>,
-    copied: usize,
-    values: usize,
+    /// The estimated memory that anchors and aliases have taken so far.
+    expanded_size: usize,
+    /// The number of nodes that have been read so far.
+    value_count: usize,
 }
 
 impl<'a> Loader<'a> {
@@ -123,7 +131,8 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// The next item of an open list or map, or `None` at its end, to which `span` then grows.
+    /// Reads the next item of an open list or map. At the end, extends `span` to there and returns
+    /// `None`.
     fn item(&mut self, span: &mut Span, depth: usize) -> Result<Option<Node>> {
         match self.next()? {
             Some((event, at)) if event.is_node() => self.node(event, at, depth + 1).map(Some),
@@ -135,19 +144,21 @@ impl<'a> Loader<'a> {
         }
     }
 
+    /// Reads the node that starts with `event`.
     fn node(&mut self, event: Event<'a>, mut span: Span, depth: usize) -> Result<Node> {
         if depth > MAX_DEPTH {
             return Err(too_deep(&span));
         }
-        self.values += 1;
-        self.source.check_values(self.values)?;
+        self.value_count += 1;
+        self.source.check_values(self.value_count)?;
         let anchor = event.anchor_id();
-        let is_own = event.tag().is_some_and(|tag| self.dialect.tags.contains(&&*tag.to_string()));
+        let is_dialect_tag =
+            event.tag().is_some_and(|tag| self.dialect.tags.contains(&&*tag.to_string()));
         let is_unsafe = event.tag().is_some_and(|tag| tag.to_string() == "!unsafe");
         let tagged_as_text =
-            is_own || event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-        // The tag is not quoted back: it is most often a password that starts with `!`.
-        if !is_own && event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+            is_dialect_tag || event.tag().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+        // The message does not quote the tag, which is most often a password that starts with `!`.
+        if !is_dialect_tag && event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
             return Err(invalid("tags are not supported", &span)
                 .hint("if the value is text that starts with `!`, put it in quotes"));
         }
@@ -183,14 +194,16 @@ impl<'a> Loader<'a> {
             mark_unsafe(&mut node);
         }
         if let Some(anchor) = anchor {
-            self.charge(measure(&node).0, &node.span)?;
+            self.count_expansion(measure(&node).0, &node.span)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(node)
     }
 
+    /// Reads the entries of an open map, and merges in those of its `<<` keys.
     fn map(&mut self, span: &mut Span, depth: usize) -> Result<Map> {
-        let (mut map, mut merged) = (Map::new(), Vec::new());
+        let mut map = Map::new();
+        let mut merged = Vec::new();
         while let Some(key) = self.item(span, depth)? {
             let Some(mut value) = self.item(span, depth)? else { break };
             let Some(name) = key.as_typed() else {
@@ -201,7 +214,7 @@ impl<'a> Loader<'a> {
                 value.span = key.span.clone();
             }
             if name == "<<" && key.span.text() == "<<" {
-                // The first of a list wins, and the last of several `<<`.
+                // Within a list of maps the first wins, and among several `<<` keys the last.
                 match value.data {
                     Data::List(items) => merged.extend(items.iter().rev().cloned()),
                     _ => merged.push(value),
@@ -237,21 +250,22 @@ impl<'a> Loader<'a> {
         if depth + height > MAX_DEPTH {
             return Err(too_deep(span));
         }
-        self.charge(size, span)?;
+        self.count_expansion(size, span)?;
         Ok(node)
     }
 
-    fn charge(&mut self, size: usize, span: &Span) -> Result<()> {
-        self.copied += size;
-        if self.copied > MAX_COPIED {
-            let msg = format!("aliases expand to more than {} MiB", MAX_COPIED >> 20);
+    /// Counts `size` bytes against the limit on what anchors and aliases may expand to.
+    fn count_expansion(&mut self, size: usize, span: &Span) -> Result<()> {
+        self.expanded_size += size;
+        if self.expanded_size > MAX_EXPANDED_SIZE {
+            let msg = format!("aliases expand to more than {} MiB", MAX_EXPANDED_SIZE >> 20);
             return Err(invalid(msg, span).hint("look for aliases of lists of aliases"));
         }
         Ok(())
     }
 }
 
-/// A tree's approximate size in memory, and its height.
+/// Returns a tree's approximate size in memory, and its height.
 fn measure(node: &Node) -> (usize, usize) {
     let own = size_of::<Entry>() + node.as_str().map_or(0, str::len);
     let add = |(size, height): (usize, usize), (key, inner): (usize, &Node)| {

@@ -1,4 +1,4 @@
-//! Makes the index of a converted inventory.
+//! Builds the index of groups and hosts from a converted Ansible inventory.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -8,18 +8,20 @@ use indexmap::IndexMap;
 
 use super::detect::GROUP_KEYS;
 use super::read::{FOLDER, PARTS};
-use super::store::{Folder, Store, VARS_FOLDERS};
-use super::{EvaluateJinja, map_node, pair, pattern, unread};
-use crate::inventory::index::{ALL, Group, Index, Name};
+use super::store::{VARS_FOLDERS, VariableStore, VarsFolder};
+use super::{EvaluateJinja, ignored_settings, map_node, pair, pattern};
+use crate::inventory::index::{ALL, Group, Index, NameRef};
 use crate::inventory::load::{MAX_GROUP_DEPTH, invalid};
 use crate::model::{Error, Events, Json, MAX_VALUES, Result, Span, Warning, Workstation, kind};
 use crate::yaml::{self, Data, Entry, Map, Node};
 
+/// The id of Ansible's group `ungrouped`.
 const UNGROUPED: usize = 1;
 const PRIORITY: &str = "ansible_group_priority";
-/// Finding a warning's line takes a pass over the file.
+/// The most warnings that are shown. Finding each one's line takes a pass over the file.
 const MAX_WARNINGS: usize = 20;
 
+/// Builds the index from a document for which `is_converted` holds.
 pub fn index(
     document: Node,
     project: &Path,
@@ -30,23 +32,27 @@ pub fn index(
     let folder = document.get(FOLDER).and_then(Node::as_str);
     let parents = folder.map(|folder| vars_parents(folder, project, workstation)).transpose()?;
     let parents = parents.unwrap_or_default();
-    let mut builder = Builder::default();
+    let mut builder = IndexBuilder::default();
     for name in ["all", "ungrouped"] {
         builder.group(name, &document.span);
     }
-    builder.index.claim("all", Name::Group(ALL))?;
-    let parts = owned(document).swap_remove(PARTS).map(|entry| entry.value.data);
-    for part in if let Some(Data::List(parts)) = parts { parts.to_vec() } else { Vec::new() } {
-        for (name, entry) in owned(part) {
+    builder.index.claim("all", NameRef::Group(ALL))?;
+    let parts = into_map(document).swap_remove(PARTS).map(|entry| entry.value.data);
+    let parts = match parts {
+        Some(Data::List(parts)) => parts.to_vec(),
+        _ => Vec::new(),
+    };
+    for part in parts {
+        for (name, entry) in into_map(part) {
             builder.read_group(&name, entry)?;
         }
     }
     builder.place_hosts();
     builder.rank_groups()?;
     builder.name_groups();
-    let Builder { mut index, drafts, doubts, .. } = builder;
-    for doubt in doubts.iter().take(MAX_WARNINGS) {
-        events.warn(Warning::from_error("ansible_inventory", doubt));
+    let IndexBuilder { mut index, drafts, warnings, .. } = builder;
+    for warning in warnings.iter().take(MAX_WARNINGS) {
+        events.warn(Warning::from_error("ansible_inventory", warning));
     }
     if index.hosts.is_empty() {
         let msg = "the inventory lists no hosts; if it is an export, see what Ansible warned of";
@@ -55,27 +61,28 @@ pub fn index(
     }
     let written = drafts.into_iter().filter(|(_, draft)| !draft.variables.is_empty());
     let written = written.map(|(name, it)| (name, Arc::new(map_node(it.variables, &it.place))));
-    let [group_vars, host_vars] = VARS_FOLDERS.map(|name| Folder::find_all(name, &parents, events));
-    index.ansible = Some(Arc::new(Store {
+    let [group_vars, host_vars] =
+        VARS_FOLDERS.map(|name| VarsFolder::find_all(name, &parents, events));
+    index.ansible = Some(Arc::new(VariableStore {
         written: written.collect(),
         group_vars,
         host_vars,
         hidden: OnceLock::new(),
-        unread: unread::find(workstation, events),
+        ignored: ignored_settings::find(workstation, events),
         evaluate_jinja,
     }));
     Ok(index)
 }
 
-/// Where `group_vars/` and `host_vars/` are looked for, the weakest first. The project and the
-/// working directory stand for the folder of Ansible's playbooks.
+/// Returns the folders in which `group_vars/` and `host_vars/` are looked for, the weakest first.
+/// The project and the working directory stand for the folder of Ansible's playbooks.
 fn vars_parents(folder: &str, project: &Path, workstation: &Workstation) -> Result<Vec<PathBuf>> {
     let parents = vec![PathBuf::from(folder), project.into(), workstation.cwd.clone()];
     let cwd = &workstation.cwd;
     // Anyone could plant a ProxyCommand there.
-    let is_open = cwd.metadata().is_ok_and(|it| it.permissions().mode() & 0o002 != 0);
+    let is_world_writable = cwd.metadata().is_ok_and(|it| it.permissions().mode() & 0o002 != 0);
     let has_variables = VARS_FOLDERS.iter().any(|name| cwd.join(name).is_dir());
-    if is_open && has_variables && !parents[..2].contains(cwd) {
+    if is_world_writable && has_variables && !parents[..2].contains(cwd) {
         let msg =
             format!("{} has group_vars or host_vars, and is writable by everyone", cwd.display());
         return Err(Error::new(kind::FILE, msg).hint("run `chmod o-w` on it, or work elsewhere"));
@@ -83,43 +90,55 @@ fn vars_parents(folder: &str, project: &Path, workstation: &Workstation) -> Resu
     Ok(parents)
 }
 
+/// The state of building the index.
 #[derive(Default)]
-struct Builder {
+struct IndexBuilder {
     index: Index,
-    /// In the order of the index's groups.
-    drafts: IndexMap<String, Draft>,
+    /// What has been read of each group, by name, in the order of the index's groups.
+    drafts: IndexMap<String, GroupDraft>,
+    /// The number of times that hosts have been listed in groups, with ranges expanded.
     listings: usize,
-    doubts: Vec<Error>,
+    warnings: Vec<Error>,
 }
 
-struct Draft {
+/// What has been read of one group so far. Several sections or files may add to it.
+struct GroupDraft {
+    /// The place at which the group is first named.
     place: Span,
     variables: Map,
+    /// The group's `ansible_group_priority`.
     priority: i64,
-    /// Each with the place that makes it one.
+    /// The ids of the group's parents, each with the place that makes it one.
     parents: IndexMap<usize, Span>,
 }
 
-impl Builder {
+impl IndexBuilder {
+    /// Returns the id of the group of this name, adding the group if it is new.
     fn group(&mut self, name: &str, place: &Span) -> usize {
         self.drafts.get_index_of(name).unwrap_or_else(|| {
             self.index.groups.push(Group { name: name.into(), ..Group::default() });
-            let (variables, parents) = Default::default();
-            let draft = Draft { place: place.clone(), variables, priority: 1, parents };
+            let draft = GroupDraft {
+                place: place.clone(),
+                variables: Map::new(),
+                priority: 1,
+                parents: IndexMap::new(),
+            };
             self.drafts.insert_full(name.into(), draft).0
         })
     }
 
     fn read_group(&mut self, name: &str, Entry { key, value }: Entry) -> Result<usize> {
-        let (id, what) = (self.group(name, &key), format!("the group {name}"));
+        let id = self.group(name, &key);
+        let what = format!("the group {name}");
         for unknown in value.fields(&what)?.unknown_keys(&GROUP_KEYS) {
-            // Its variables may say where to connect, and as whom.
+            // A misspelt `vars` is an error, since its variables may say where to connect, and as
+            // whom.
             if yaml::key_of(&unknown).is_some_and(|key| yaml::is_slip_for(key, &["vars"])) {
                 return Err(unknown);
             }
-            self.doubts.push(unknown);
+            self.warnings.push(unknown);
         }
-        for (section, Entry { value, .. }) in owned(value) {
+        for (section, Entry { value, .. }) in into_map(value) {
             if !GROUP_KEYS.contains(&section.as_str()) {
                 continue;
             }
@@ -129,23 +148,26 @@ impl Builder {
                     "children" => {
                         let place = entry.key.clone();
                         let child = self.read_group(&name, entry)?;
-                        self.adopt(id, child, place);
+                        self.add_child(id, child, place);
                     }
                     _ if name == PRIORITY => self.drafts[id].priority = priority(&entry.value)?,
-                    _ => drop(self.drafts[id].variables.insert(name, entry)),
+                    _ => {
+                        self.drafts[id].variables.insert(name, entry);
+                    }
                 }
             }
         }
         Ok(id)
     }
 
-    fn adopt(&mut self, parent: usize, child: usize, place: Span) {
+    fn add_child(&mut self, parent: usize, child: usize, place: Span) {
         if self.drafts[child].parents.insert(parent, place).is_none() {
             self.index.groups[parent].children.push(child);
             self.index.groups[child].parents.push(parent);
         }
     }
 
+    /// Adds the hosts that one key of `hosts` stands for, which may be a range, to a group.
     fn read_hosts(&mut self, group: usize, text: &str, Entry { key, value }: Entry) -> Result<()> {
         let (names, port) = pattern::expand(text).map_err(|error| error.at(&key))?;
         value.fields("a host's variables")?;
@@ -158,10 +180,10 @@ impl Builder {
             .hint("list each range in one group, and make that a child of the others"));
         }
         if names.is_empty() {
-            self.doubts.push(at_key("this range is empty").hint("put its lower end first"));
+            self.warnings.push(at_key("this range is empty").hint("put its lower end first"));
         }
         let port = port.map(|it| Arc::new(pair("ansible_port", Node::from_json(it.into(), &key))));
-        let variables = Arc::new(map_node(owned(value), &key));
+        let variables = Arc::new(map_node(into_map(value), &key));
         let port_of = |layer: &Arc<Node>| layer.get("ansible_port").map(Node::to_json);
         for name in names {
             let id = self.index.host(&name).map_err(|error| error.at(&key))?;
@@ -177,31 +199,35 @@ impl Builder {
                                     ansible_port";
                         host.conflict = Some(at_key(&msg).hint(hint));
                     }
-                    own.extend(variables.entries().next().map(|_| variables.clone()));
+                    if variables.entries().next().is_some() {
+                        own.push(variables.clone());
+                    }
                 }
             }
             if group > UNGROUPED {
-                self.index.enrol(id, group);
+                self.index.add_member(id, group);
             }
         }
         Ok(())
     }
 
-    /// `all` lists every host, so that it has them in the order of the file.
+    /// Puts the hosts that have no group in `ungrouped`. Every host is also listed in `all`, so
+    /// that `all` has them in the order of the file.
     fn place_hosts(&mut self) {
         for id in 0..self.index.hosts.len() {
             if self.index.hosts[id].groups.is_empty() {
-                self.index.enrol(id, UNGROUPED);
+                self.index.add_member(id, UNGROUPED);
             }
-            self.index.enrol(id, ALL);
+            self.index.add_member(id, ALL);
         }
     }
 
-    /// The deepest is the strongest; then the highest priority, then the last by name.
+    /// Ranks the groups as Ansible does: the deepest is the strongest, then the one with the
+    /// highest priority, then the last by name.
     fn rank_groups(&mut self) -> Result<()> {
         for id in UNGROUPED..self.drafts.len() {
             if self.drafts[id].parents.is_empty() {
-                self.adopt(ALL, id, self.drafts[id].place.clone());
+                self.add_child(ALL, id, self.drafts[id].place.clone());
             }
         }
         let mut depths = vec![None; self.drafts.len()];
@@ -217,7 +243,8 @@ impl Builder {
         Ok(())
     }
 
-    /// By the longest way from `all`. `trail` has the groups that wait for this answer.
+    /// Returns a group's depth, by the longest path from `all`. `trail` holds the groups whose
+    /// depths wait for this one, which reveals cycles.
     fn depth(
         &self,
         id: usize,
@@ -230,18 +257,22 @@ impl Builder {
         let mut depth = 0;
         trail.push(id);
         for (&parent, place) in &self.drafts[id].parents {
-            let refuse = |msg| Err(Error::new(kind::INVENTORY, msg).at(place));
+            let refuse = |msg, hint| Err(Error::new(kind::INVENTORY, msg).at(place).hint(hint));
             if trail.contains(&parent) {
                 let name = &self.index.groups[id].name;
-                return refuse(format!("the group {name} is inside itself"))
-                    .map_err(|error| error.hint("take it out of these children"));
+                return refuse(
+                    format!("the group {name} is inside itself"),
+                    "take it out of these children",
+                );
             }
             if trail.len() <= MAX_GROUP_DEPTH {
                 depth = depth.max(1 + self.depth(parent, known, trail)?);
             }
             if depth.max(trail.len()) > MAX_GROUP_DEPTH {
-                return refuse(format!("groups are nested more than {MAX_GROUP_DEPTH} deep"))
-                    .map_err(|error| error.hint("flatten them"));
+                return refuse(
+                    format!("groups are nested more than {MAX_GROUP_DEPTH} deep"),
+                    "flatten them",
+                );
             }
         }
         trail.pop();
@@ -249,34 +280,35 @@ impl Builder {
         Ok(depth)
     }
 
-    /// As in Ansible, a host and a group may share a name, which then selects the host.
+    /// Registers the groups' names. As in Ansible, a host and a group may share a name, which then
+    /// selects the host.
     fn name_groups(&mut self) {
         for (id, (name, draft)) in self.drafts.iter().enumerate() {
-            if let Name::Host(host) =
-                *self.index.names.entry(name.clone()).or_insert(Name::Group(id))
+            if let NameRef::Host(host) =
+                *self.index.names.entry(name.clone()).or_insert(NameRef::Group(id))
                 && self.index.members(id).iter().any(|member| *member != host)
             {
                 let msg = format!("'{name}' selects the host of that name, and not this group");
-                let doubt = Error::new(kind::INVENTORY, msg).at(&draft.place);
-                self.doubts.push(doubt.hint("rename one of them"));
+                let warning = Error::new(kind::INVENTORY, msg).at(&draft.place);
+                self.warnings.push(warning.hint("rename one of them"));
             }
         }
     }
 }
 
-/// Empty unless it is a map.
-fn owned(node: Node) -> Map {
+/// Takes the entries out of a map. Any other node has none.
+fn into_map(node: Node) -> Map {
     if let Data::Map(map) = node.data { Arc::unwrap_or_clone(map) } else { Map::new() }
 }
 
-/// A lone name stands for a map with that one key.
+/// Returns the entries of a group's section. A lone name stands for a map with that one key.
 fn names(node: Node, section: &str) -> Result<Map> {
     if let Some(name) = node.as_str() {
-        return Ok(owned(pair(name, Node::from_json(Json::Null, &node.span))));
+        return Ok(into_map(pair(name, Node::from_json(Json::Null, &node.span))));
     }
     let hint = "write each name as a key, with a colon after it and no dash before it";
     node.fields(&format!("'{section}'")).map_err(|error| error.hint(hint))?;
-    Ok(owned(node))
+    Ok(into_map(node))
 }
 
 fn priority(node: &Node) -> Result<i64> {

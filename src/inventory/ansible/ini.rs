@@ -9,16 +9,19 @@ use super::{literal, map_node, pair, words};
 use crate::model::{Error, Json, Result, Source, Span, did_you_mean, kind};
 use crate::yaml::{Entry, Map, Node};
 
-/// What the files of an inventory have come to.
+/// What has been read so far from the files of one Ansible inventory.
 #[derive(Default)]
-pub struct Found {
+pub struct InventoryParts {
+    /// Maps of groups in the shape of Ansible's YAML, one for each YAML file or INI section.
     pub parts: Vec<Node>,
+    /// The names of the groups that have been declared.
     pub declared: HashSet<String>,
-    /// Names of groups that must be declared somewhere.
+    /// The places that name a group which must be declared somewhere.
     referred: Vec<Span>,
 }
 
-impl Found {
+impl InventoryParts {
+    /// Fails if a group is referred to, but declared in none of the files.
     pub fn check_references(&self) -> Result<()> {
         let is_known =
             |name: &str| ["all", "ungrouped"].contains(&name) || self.declared.contains(name);
@@ -33,26 +36,29 @@ impl Found {
     }
 }
 
+/// The section of an INI file that is being read.
 struct Section<'a> {
     group: &'a str,
-    /// One of `GROUP_KEYS`.
+    /// What the section lists, which is one of `GROUP_KEYS`.
     kind: &'a str,
     place: Span,
     content: Map,
 }
 
 impl Section<'_> {
-    fn flush(&mut self, found: &mut Found) {
+    /// Moves what the section holds so far into a new part of the inventory.
+    fn flush(&mut self, inventory: &mut InventoryParts) {
         let content = map_node(std::mem::take(&mut self.content), &self.place);
-        found.parts.push(pair(self.group, pair(self.kind, content)));
+        inventory.parts.push(pair(self.group, pair(self.kind, content)));
     }
 }
 
+/// Returns whether a trimmed line is empty or a comment.
 pub fn is_blank(line: &str) -> bool {
     line.is_empty() || line.starts_with(['#', ';'])
 }
 
-/// The group and the kind of `[group:kind]`.
+/// Parses a section's header, `[group:kind]`, into the group and the kind.
 pub fn header(line: &str) -> Option<(&str, &str)> {
     let (inside, after) = line.strip_prefix('[')?.split_once(']')?;
     let (group, kind) = inside.split_once(':').unwrap_or((inside, "hosts"));
@@ -67,13 +73,16 @@ fn is_comment(text: &str) -> bool {
     text.trim().is_empty() || text.trim_start().starts_with('#')
 }
 
-pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
+/// Reads an INI file, and adds its sections to the inventory.
+pub fn parse(source: &Arc<Source>, inventory: &mut InventoryParts) -> Result<()> {
     let place = Span::new(source, 0..0);
     let mut section = Section { group: "ungrouped", kind: "hosts", place, content: Map::new() };
-    let (mut end, mut values) = (0, 0);
+    let mut end = 0;
+    let mut values = 0;
     for whole in source.text.split_inclusive('\n') {
         end += whole.len();
-        let (line, start) = (whole.trim(), end - whole.trim_start().len());
+        let line = whole.trim();
+        let start = end - whole.trim_start().len();
         if is_blank(line) {
             continue;
         }
@@ -81,8 +90,8 @@ pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
         source.check_values(values)?;
         let place = Span::new(source, start..start + line.len());
         if let Some((group, kind)) = header(line) {
-            section.flush(found);
-            section = open(group, kind, &place, found)?;
+            section.flush(inventory);
+            section = open(group, kind, &place, inventory)?;
             continue;
         }
         if line.starts_with('[') && (line.ends_with(']') || !line.contains(']')) {
@@ -92,23 +101,30 @@ pub fn parse(source: &Arc<Source>, found: &mut Found) -> Result<()> {
         let (name, entry) = match section.kind {
             "hosts" => host(&place)?,
             "vars" => variable(line, &place)?,
-            _ => child(&place, found)?,
+            _ => child(&place, inventory)?,
         };
         // A host that is listed again keeps its variables, and gains these.
         if section.kind == "hosts" && section.content.contains_key(&name) {
-            section.flush(found);
+            section.flush(inventory);
         }
         section.content.insert(name, entry);
     }
-    section.flush(found);
+    section.flush(inventory);
     Ok(())
 }
 
-fn open<'a>(group: &'a str, kind: &'a str, line: &Span, found: &mut Found) -> Result<Section<'a>> {
+fn open<'a>(
+    group: &'a str,
+    kind: &'a str,
+    line: &Span,
+    inventory: &mut InventoryParts,
+) -> Result<Section<'a>> {
     let place = line.narrow(group);
     match kind {
-        "vars" => found.referred.push(place.clone()),
-        "hosts" | "children" => drop(found.declared.insert(group.to_owned())),
+        "vars" => inventory.referred.push(place.clone()),
+        "hosts" | "children" => {
+            inventory.declared.insert(group.to_owned());
+        }
         _ => {
             return Err(invalid(format!("there is no kind of section named '{kind}'"), line)
                 .hint(did_you_mean(kind, GROUP_KEYS, "the kinds are children and vars")));
@@ -149,14 +165,14 @@ fn assignment(sides: Option<(&str, &str)>, place: &Span) -> Result<(String, Entr
     Ok((name.to_owned(), Entry { key: place.clone(), value: literal::value(text, place) }))
 }
 
-fn child(line: &Span, found: &mut Found) -> Result<(String, Entry)> {
+fn child(line: &Span, inventory: &mut InventoryParts) -> Result<(String, Entry)> {
     let name = line.text().split('#').next().unwrap_or_default().trim();
     if !is_name(name) {
         return Err(invalid("the name of a group is expected here", line)
             .hint("a `:children` section lists groups, one on each line"));
     }
     let key = line.narrow(name);
-    found.referred.push(key.clone());
+    inventory.referred.push(key.clone());
     Ok((name.to_owned(), Entry { value: Node::from_json(Json::Null, &key), key }))
 }
 

@@ -1,4 +1,4 @@
-//! The type of a value in an INI file. It is a Python literal if it can be read as one, and text
+//! Gives a value in an INI file its type. It is a Python literal if it can be read as one, and text
 //! otherwise: `True` and `[1, 'a']` are literals, `true` and `007` are not.
 
 use crate::model::{Json, JsonMap, Span, json_text};
@@ -6,9 +6,10 @@ use crate::yaml::{Data, Node, Style};
 
 const MAX_DEPTH: usize = 50;
 
+/// Returns the node for a value's text. A number or a boolean keeps its spelling.
 pub fn value(text: &str, span: &Span) -> Node {
-    let mut reader = Reader { rest: text };
-    let value = reader.sequence(None, 0).unwrap_or_else(|| text.into());
+    let mut parser = LiteralParser { rest: text };
+    let value = parser.sequence(None, 0).unwrap_or_else(|| text.into());
     if !value.is_number() && !value.is_boolean() {
         return Node::from_json(value, span);
     }
@@ -16,32 +17,37 @@ pub fn value(text: &str, span: &Span) -> Node {
     Node { data: Data::Scalar { value, spelling, style: Style::Plain }, span: span.clone() }
 }
 
-struct Reader<'a> {
+/// A parser of Python literals. Its methods return `None` if the text is not one.
+struct LiteralParser<'a> {
     rest: &'a str,
 }
 
-impl Reader<'_> {
-    fn takes(&mut self, c: char) -> bool {
+impl LiteralParser<'_> {
+    /// Consumes `c`, after any white space, if it comes next. Returns whether it did.
+    fn consume(&mut self, c: char) -> bool {
         self.rest = self.rest.trim_start();
         self.rest.strip_prefix(c).map(|rest| self.rest = rest).is_some()
     }
 
-    fn closes(&mut self, end: Option<char>) -> bool {
+    /// Consumes the closing bracket `end` if it comes next. Without one, tests for the end of the
+    /// value.
+    fn consume_end(&mut self, end: Option<char>) -> bool {
         match end {
-            Some(end) => self.takes(end),
-            None => self.rest.trim().is_empty() || self.takes('#'),
+            Some(end) => self.consume(end),
+            None => self.rest.trim().is_empty() || self.consume('#'),
         }
     }
 
-    /// Outside square brackets it takes a comma to make a list.
+    /// Parses items up to `end`. Outside square brackets, a lone item without a comma is not a
+    /// list.
     fn sequence(&mut self, end: Option<char>, depth: usize) -> Option<Json> {
         let mut items = Vec::new();
-        while !self.closes(end) {
+        while !self.consume_end(end) {
             items.push(self.item(depth)?);
-            if !self.takes(',') {
+            if !self.consume(',') {
                 let is_lone = items.len() == 1 && end != Some(']');
                 return self
-                    .closes(end)
+                    .consume_end(end)
                     .then(|| if is_lone { items.remove(0) } else { items.into() });
             }
         }
@@ -51,11 +57,11 @@ impl Reader<'_> {
     fn item(&mut self, depth: usize) -> Option<Json> {
         if depth > MAX_DEPTH {
             None
-        } else if self.takes('[') {
+        } else if self.consume('[') {
             self.sequence(Some(']'), depth + 1)
-        } else if self.takes('(') {
+        } else if self.consume('(') {
             self.sequence(Some(')'), depth + 1)
-        } else if self.takes('{') {
+        } else if self.consume('{') {
             self.dictionary(depth + 1)
         } else if self.opening().is_some() {
             let mut text = String::new();
@@ -71,18 +77,21 @@ impl Reader<'_> {
 
     fn dictionary(&mut self, depth: usize) -> Option<Json> {
         let mut map = JsonMap::new();
-        while !self.takes('}') {
+        while !self.consume('}') {
             let key = self.item(depth).filter(|key| !key.is_array() && !key.is_object())?;
-            self.takes(':').then_some(())?;
+            if !self.consume(':') {
+                return None;
+            }
             map.insert(json_text(&key), self.item(depth)?);
-            if !self.takes(',') {
-                return self.takes('}').then(|| map.into());
+            if !self.consume(',') {
+                return self.consume('}').then(|| map.into());
             }
         }
         Some(map.into())
     }
 
-    /// How long the start of a string is, what ends the string, and whether it is raw.
+    /// If a string starts here, returns the length of its prefix and quote, the quote that ends it,
+    /// and whether it is raw.
     fn opening(&self) -> Option<(usize, &'static str, bool)> {
         let start = self.rest.trim_start();
         let body = start.strip_prefix(['r', 'R', 'u', 'U', 'b', 'B']).unwrap_or(start);
@@ -117,7 +126,8 @@ impl Reader<'_> {
     }
 }
 
-/// After the backslash. One that means nothing stays, as in `"CORP\deploy"`.
+/// Decodes the escape that follows a backslash, and appends it to `text`. One that means nothing is
+/// kept as it is, as in `"CORP\deploy"`.
 fn escape(rest: &mut std::str::Chars, text: &mut String) -> Option<()> {
     let all = rest.as_str();
     let (digits, radix) = match rest.next()? {
@@ -127,9 +137,11 @@ fn escape(rest: &mut std::str::Chars, text: &mut String) -> Option<()> {
         'U' => (1..9, 16),
         'N' => return None,
         c => {
-            let known = "\\'\"abfnrtv".chars().zip("\\'\"\x07\x08\x0C\n\r\t\x0B".chars());
-            let meant = known.into_iter().find(|(name, _)| *name == c).map(|(_, meant)| meant);
-            text.extend(meant.is_none().then_some('\\').into_iter().chain(meant.or(Some(c))));
+            let mut known = "\\'\"abfnrtv".chars().zip("\\'\"\x07\x08\x0C\n\r\t\x0B".chars());
+            match known.find(|(name, _)| *name == c) {
+                Some((_, meant)) => text.push(meant),
+                None => text.extend(['\\', c]),
+            }
             return Some(());
         }
     };
@@ -138,7 +150,7 @@ fn escape(rest: &mut std::str::Chars, text: &mut String) -> Option<()> {
     Some(())
 }
 
-/// What JSON cannot hold stays text rather than being rounded.
+/// Parses a Python number. One that JSON cannot hold stays text, rather than being rounded.
 fn number(word: &str) -> Option<Json> {
     let sign = if word.starts_with('-') { -1 } else { 1 };
     let unsigned = word.strip_prefix(['-', '+']).unwrap_or(word).to_ascii_lowercase();

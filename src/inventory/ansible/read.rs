@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::detect::{Kind, detect};
+use super::detect::{InventoryFormat, detect};
 use super::store::{VARS_FOLDERS, files_under};
 use super::{ini, map_node};
 use crate::inventory::load::invalid;
@@ -16,20 +16,22 @@ use crate::model::{Error, Events, Result, Source, Span, Warning, kind};
 use crate::project::{read_bytes, read_source_from, unreadable};
 use crate::yaml::{Data, Entry, Map, Node};
 
-/// The keys of a converted inventory: its folder, unless it came through a pipe, and a list of maps
-/// of groups.
+/// The key of a converted inventory that holds its folder. It is null if the inventory came through
+/// a pipe.
 pub const FOLDER: &str = "folder";
+/// The key of a converted inventory that holds its list of maps of groups.
 pub const PARTS: &str = "parts";
 
-/// What Ansible passes over in a folder.
+/// The endings of the files that Ansible skips in a folder.
 const IGNORED_ENDINGS: [&str; 12] =
     [".pyc", ".pyo", ".swp", ".bak", "~", ".rpm", ".md", ".txt", ".rst", ".orig", ".cfg", ".retry"];
 
-/// An inventory of Bolt's as it is written, or one of Ansible's, converted.
+/// Reads an inventory of either tool. One of Bolt's is returned as it is written, and one of
+/// Ansible's is converted.
 pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
     let is_folder = path.is_dir();
     let files = if is_folder { sources_in(path)? } else { vec![path.to_owned()] };
-    let mut found = ini::Found::default();
+    let mut inventory = ini::InventoryParts::default();
     for file in &files {
         let source = read(file).map_err(|error| explain(error, file))?;
         if source.text.is_empty() && file.metadata().is_ok_and(|it| it.file_type().is_fifo()) {
@@ -39,30 +41,30 @@ pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
             );
         }
         match detect(&source, is_folder)? {
-            Kind::Bolt(document) if !is_folder => return Ok(document.accept(events)),
-            Kind::Bolt(document) if document.root.is_null() => {}
-            Kind::Bolt(document) => {
+            InventoryFormat::Bolt(document) if !is_folder => return Ok(document.accept(events)),
+            InventoryFormat::Bolt(document) if document.root.is_null() => {}
+            InventoryFormat::Bolt(document) => {
                 return Err(invalid(
                     "this file in the folder is not an Ansible inventory",
                     &document.root,
                 )
                 .hint("give -i one file, or move this one out of the folder"));
             }
-            Kind::Yaml(document) => {
+            InventoryFormat::Yaml(document) => {
                 let document = document.accept(events);
-                declare(&document, &mut found.declared);
-                found.parts.push(document);
+                declare(&document, &mut inventory.declared);
+                inventory.parts.push(document);
             }
-            Kind::Stray(document) => {
+            InventoryFormat::NotAnInventory(document) => {
                 let msg = "this file holds no groups of Ansible's, and is skipped";
                 let hint = "give a group `hosts`, `children` or `vars`, or move the file elsewhere";
-                let doubt = invalid(msg, &document).hint(hint);
-                events.warn(Warning::from_error("ansible_inventory", &doubt));
+                let warning = invalid(msg, &document).hint(hint);
+                events.warn(Warning::from_error("ansible_inventory", &warning));
             }
-            Kind::Ini => ini::parse(&source, &mut found)?,
+            InventoryFormat::Ini => ini::parse(&source, &mut inventory)?,
         }
     }
-    found.check_references()?;
+    inventory.check_references()?;
     let folder = if is_folder { path } else { path.parent().unwrap_or(path) };
     // What comes through a pipe has been through Ansible already.
     let is_on_disk = is_folder || path.is_file();
@@ -71,18 +73,19 @@ pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
     let nowhere = Span::nowhere(path.display().to_string());
     let entries = [
         (FOLDER, Node::from_json(json!(folder), &nowhere)),
-        (PARTS, Node { data: Data::List(found.parts.into()), span: nowhere.clone() }),
+        (PARTS, Node { data: Data::List(inventory.parts.into()), span: nowhere.clone() }),
     ];
     let entries = entries.map(|(key, value)| (key.into(), Entry { key: nowhere.clone(), value }));
     Ok(map_node(Map::from(entries), &nowhere))
 }
 
-/// No file can pass for one, since a file that has keys has text.
+/// Returns whether a document is a converted Ansible inventory. No file can pass for one, since a
+/// converted inventory has keys but no source text.
 pub fn is_converted(document: &Node) -> bool {
     document.span.source.text.is_empty() && document.get(PARTS).is_some()
 }
 
-/// The comments of an INI file may be in any encoding.
+/// Reads one file as text. The comments of an INI file may be in any encoding.
 fn read(file: &Path) -> Result<Arc<Source>> {
     let name = file.display().to_string();
     let bytes = read_bytes(File::open(file).map_err(|error| unreadable(&name, &error))?, &name)?;
@@ -92,7 +95,11 @@ fn read(file: &Path) -> Result<Arc<Source>> {
             if is_comment && str::from_utf8(line).is_err() { b"#\n" } else { line }
         });
         let source = read_source_from(&*Vec::from_iter(lines).concat(), &name)?;
-        if matches!(detect(&source, false), Ok(Kind::Ini)) { Ok(source) } else { Err(error) }
+        if matches!(detect(&source, false), Ok(InventoryFormat::Ini)) {
+            Ok(source)
+        } else {
+            Err(error)
+        }
     })
 }
 
@@ -109,6 +116,7 @@ fn sources_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// Adds the names of the groups in a YAML inventory, at any depth, to `declared`.
 fn declare(groups: &Node, declared: &mut HashSet<String>) {
     declared.extend(groups.as_str().map(str::to_owned));
     for (name, group) in groups.entries() {
@@ -117,7 +125,7 @@ fn declare(groups: &Node, declared: &mut HashSet<String>) {
     }
 }
 
-/// Ansible takes `-i web1,web2`.
+/// Adds a hint if the path looks like a list of hosts, since Ansible takes `-i web1,web2`.
 fn explain(error: Error, file: &Path) -> Error {
     let is_list = file.file_name().is_some_and(|name| name.to_string_lossy().contains(','));
     error.hint_if((is_list && !file.exists()).then(|| "a list of hosts goes to --targets".into()))

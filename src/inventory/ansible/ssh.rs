@@ -1,17 +1,17 @@
-//! The variables of an `ssh` connection. Arguments for ssh that have no option here are left to
-//! ssh itself, through `native-ssh`.
+//! Maps the variables of an `ssh` connection to options. Arguments for ssh that have no option here
+//! are left to ssh itself, through `native-ssh`.
 
 use std::collections::HashSet;
 
 use serde_json::json;
 
-use super::connection::Options;
+use super::connection::OptionsBuilder;
 use super::variables::{KEY_DATA, Setting};
 use super::{sudo, words};
 use crate::model::{Errors, Result};
 
 /// ssh's flags that take a value, and the keywords that they stand for.
-const VALUED: [(&str, &str); 6] = [
+const FLAGS_WITH_VALUES: [(&str, &str); 6] = [
     ("-J", "ProxyJump"),
     ("-l", "User"),
     ("-p", "Port"),
@@ -19,6 +19,7 @@ const VALUED: [(&str, &str); 6] = [
     ("-c", "Ciphers"),
     ("-m", "MACs"),
 ];
+/// ssh's flags that take no value, with the keyword and the value that each stands for.
 const SWITCHES: [(&str, &str, &str); 7] = [
     ("-4", "AddressFamily", "inet"),
     ("-6", "AddressFamily", "inet6"),
@@ -28,9 +29,10 @@ const SWITCHES: [(&str, &str, &str); 7] = [
     ("-K", "GSSAPIAuthentication", "yes"),
     ("-q", "LogLevel", "QUIET"),
 ];
-/// The starts of keywords that are about speed and noise.
-const HARMLESS: [&str; 5] = ["control", "compression", "loglevel", "serveralive", "tcpkeepalive"];
-/// Stands for `-F`, which has no keyword.
+/// The prefixes of the keywords that only affect speed and noise, and so can be dropped.
+const HARMLESS_KEYWORDS: [&str; 5] =
+    ["control", "compression", "loglevel", "serveralive", "tcpkeepalive"];
+/// Takes the place of a keyword for `-F`, which has none.
 const CONFIG_FILE: &str = "-F";
 const PARAMIKO: [&str; 6] = [
     "ansible_paramiko_host",
@@ -41,10 +43,11 @@ const PARAMIKO: [&str; 6] = [
     "ansible_paramiko_proxy_command",
 ];
 
-/// A keyword of ssh's, and its value.
+/// One argument for ssh, as a keyword of ssh_config and its value.
 type Argument = (String, Setting);
 
-pub fn map(options: &mut Options) -> Result<()> {
+/// Sets the options of an SSH target from the host's variables.
+pub fn map(options: &mut OptionsBuilder) -> Result<()> {
     let mut address = options.address(&["ansible_ssh_host", "ansible_host"]);
     let user = address.iter_mut().flatten().find_map(take_user);
     let login = Errors::gather([
@@ -56,11 +59,12 @@ pub fn map(options: &mut Options) -> Result<()> {
         keys(options),
         refuse_paramiko(options),
     ]);
-    // What the arguments may be depends on the login.
+    // Which arguments are allowed depends on the login.
     Errors::gather([login.and_then(|_| apply_arguments(options, user)), shell(options)]).map(drop)
 }
 
-/// Of `USER@HOST`. One with a password is left, to be refused.
+/// Takes the user out of an address of the form `USER@HOST`. An address with a password is left as
+/// it is, to be refused later.
 fn take_user(address: &mut Setting) -> Option<Setting> {
     let (user, host) = address
         .text
@@ -71,12 +75,13 @@ fn take_user(address: &mut Setting) -> Option<Setting> {
     Some(user)
 }
 
-/// ssh fills in `%d` and `${HOME}`.
+/// Returns whether a path has tokens that only ssh fills in, such as `%d` and `${HOME}`.
 fn has_tokens(path: &Setting) -> bool {
     path.text.contains('%') || path.text.contains("${")
 }
 
-fn keys(options: &mut Options) -> Result<()> {
+/// Sets the private key, and whether host keys are checked.
+fn keys(options: &mut OptionsBuilder) -> Result<()> {
     let variables = options.variables;
     let files = ["ansible_ssh_private_key_file", "ansible_private_key_file"];
     if let Some(key) = options.setting("private-key", &KEY_DATA)? {
@@ -89,7 +94,7 @@ fn keys(options: &mut Options) -> Result<()> {
         options.path("private-key", &file);
     }
     if let Some(check) =
-        variables.filled(&["ansible_ssh_host_key_checking", "ansible_host_key_checking"])?
+        variables.non_empty(&["ansible_ssh_host_key_checking", "ansible_host_key_checking"])?
         && !check.boolean()?
     {
         options.set("host-key-check", false, &check.place);
@@ -97,10 +102,10 @@ fn keys(options: &mut Options) -> Result<()> {
     Ok(())
 }
 
-fn refuse_paramiko(options: &Options) -> Result<()> {
+fn refuse_paramiko(options: &OptionsBuilder) -> Result<()> {
     if options
         .variables
-        .filled(&["ansible_connection"])?
+        .non_empty(&["ansible_connection"])?
         .is_some_and(|it| it.text.contains("paramiko"))
     {
         options.refuse(&PARAMIKO, "use the variable's name without `paramiko_`")?;
@@ -108,8 +113,9 @@ fn refuse_paramiko(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn shell(options: &mut Options) -> Result<()> {
-    match options.variables.filled(&["ansible_shell_type"])? {
+/// Sets the login shell, and how privileges are raised in it.
+fn shell(options: &mut OptionsBuilder) -> Result<()> {
+    match options.variables.non_empty(&["ansible_shell_type"])? {
         Some(shell) if ["powershell", "cmd"].contains(&shell.plugin()) => {
             options.set("login-shell", "powershell", &shell.place);
             sudo::refuse_on_windows(options)
@@ -118,19 +124,21 @@ fn shell(options: &mut Options) -> Result<()> {
     }
 }
 
-/// ssh takes the first value of a keyword. Ansible gives it `ansible_ssh_args`, then what the
-/// variables say, and then the other two lists. The `user` of the address comes last.
-fn apply_arguments(options: &mut Options, user: Option<Setting>) -> Result<()> {
-    let (mut seen, mut left) = (HashSet::new(), Vec::new());
+/// Applies the three lists of arguments for ssh, which takes the first value of each keyword.
+/// Ansible gives it `ansible_ssh_args`, then what the variables say, and then the other two lists.
+/// The `user` of the address comes last.
+fn apply_arguments(options: &mut OptionsBuilder, user: Option<Setting>) -> Result<()> {
+    let mut seen = HashSet::new();
+    let mut unmapped = Vec::new();
     for name in ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"] {
-        let Some(setting) = options.variables.filled(&[name])? else { continue };
+        let Some(setting) = options.variables.non_empty(&[name])? else { continue };
         for (keyword, value) in parse(&setting)? {
             let key = keyword.to_lowercase();
             let is_first = seen.insert(key.replace("proxycommand", "proxyjump"));
-            let is_void =
-                !is_first && key != "identityfile" || HARMLESS.iter().any(|it| key.starts_with(it));
-            if !is_void && !take(options, &key, &value, name == "ansible_ssh_args")? {
-                left.push((keyword, value));
+            let is_ignored = !is_first && key != "identityfile"
+                || HARMLESS_KEYWORDS.iter().any(|it| key.starts_with(it));
+            if !is_ignored && !take(options, &key, &value, name == "ansible_ssh_args")? {
+                unmapped.push((keyword, value));
             }
         }
     }
@@ -138,21 +146,27 @@ fn apply_arguments(options: &mut Options, user: Option<Setting>) -> Result<()> {
         take(options, "user", &user, false)?;
     }
     if options.get("host-key-check").is_some_and(|check| check.to_json() == false) {
-        left.retain(|(keyword, it)| {
+        unmapped.retain(|(keyword, it)| {
             !keyword.eq_ignore_ascii_case("UserKnownHostsFile") || it.text != "/dev/null"
         });
     }
-    left.extend(
+    unmapped.extend(
         options
             .variables
-            .filled(&["ansible_ssh_pkcs11_provider"])?
+            .non_empty(&["ansible_ssh_pkcs11_provider"])?
             .map(|it| ("PKCS11Provider".into(), it)),
     );
-    go_native(options, &left)
+    use_native_ssh(options, &unmapped)
 }
 
-/// Gives whether an option stands for the keyword.
-fn take(options: &mut Options, keyword: &str, value: &Setting, wins: bool) -> Result<bool> {
+/// Sets the option that stands for an ssh keyword, and returns `false` if there is none.
+/// `overrides` says whether it replaces a value that a variable has set.
+fn take(
+    options: &mut OptionsBuilder,
+    keyword: &str,
+    value: &Setting,
+    overrides: bool,
+) -> Result<bool> {
     let (option, json) = match (keyword, value.text.to_lowercase().as_str()) {
         ("user", _) => ("user", json!(value.text)),
         ("port", _) => ("port", json!(value.number()?)),
@@ -166,15 +180,17 @@ fn take(options: &mut Options, keyword: &str, value: &Setting, wins: bool) -> Re
         }
         _ => return Ok(false),
     };
-    if wins || options.get(option).is_none() {
+    if overrides || options.get(option).is_none() {
         options.set(option, json, &value.place);
     }
     Ok(true)
 }
 
-fn go_native(options: &mut Options, arguments: &[Argument]) -> Result<()> {
+/// Switches to the system's ssh, if there are arguments that only it understands or the host names
+/// another program.
+fn use_native_ssh(options: &mut OptionsBuilder, arguments: &[Argument]) -> Result<()> {
     let program =
-        options.variables.filled(&["ansible_ssh_executable"])?.filter(|it| it.text != "ssh");
+        options.variables.non_empty(&["ansible_ssh_executable"])?.filter(|it| it.text != "ssh");
     let Some(cause) = arguments.first().map(|(_, value)| value).or(program.as_ref()) else {
         return Ok(());
     };
@@ -186,7 +202,7 @@ fn go_native(options: &mut Options, arguments: &[Argument]) -> Result<()> {
     let mut command = vec![program.as_ref().map_or("ssh", |it| &it.text).to_owned()];
     for (keyword, value) in arguments {
         command.extend(match keyword.as_str() {
-            // ssh is always given a user, which would hide the file's.
+            // Volley always gives ssh a user, which would override the one in that file.
             CONFIG_FILE if !is_given("user") => {
                 return Err(value.refuse("has -F, so the user is not known", "set ansible_user"));
             }
@@ -199,10 +215,12 @@ fn go_native(options: &mut Options, arguments: &[Argument]) -> Result<()> {
     Ok(())
 }
 
+/// Parses a variable that holds arguments for ssh.
 fn parse(setting: &Setting) -> Result<Vec<Argument>> {
     let words =
         words::split(&setting.text, false).ok_or_else(|| setting.invalid("close the quote"))?;
-    let (mut words, mut arguments) = (words.into_iter().map(|word| word.text), Vec::new());
+    let mut words = words.into_iter().map(|word| word.text);
+    let mut arguments = Vec::new();
     while let Some(word) = words.next() {
         let (flag, attached) = word.split_at_checked(2).unwrap_or((&word, ""));
         let mut value = || {
@@ -213,7 +231,7 @@ fn parse(setting: &Setting) -> Result<Vec<Argument>> {
         let (keyword, text) =
             if let Some((_, keyword, text)) = SWITCHES.iter().find(|it| it.0 == word) {
                 (keyword.to_string(), text.to_string())
-            } else if let Some((_, keyword)) = VALUED.iter().find(|it| it.0 == flag) {
+            } else if let Some((_, keyword)) = FLAGS_WITH_VALUES.iter().find(|it| it.0 == flag) {
                 (keyword.to_string(), value()?)
             } else if flag == CONFIG_FILE {
                 (flag.to_owned(), value()?)

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::ansible::Variables;
 use super::index::{Host, Index};
-use super::merge::{Rule, merge_maps, values};
+use super::merge::{MergeRule, merge_maps, values};
 use super::plugins::References;
 use super::ssh::Servers;
 use super::{select, transport};
@@ -20,20 +20,24 @@ use crate::model::{
 use crate::project::Project;
 use crate::yaml::Node;
 
-/// Transport settings from the command line.
+/// The transport settings that the command line gives.
 pub struct Flags {
     pub transport: Option<String>,
-    /// By option name. Each transport takes the ones it knows.
+    /// The values by option name. Each transport takes the ones that it knows.
     pub options: JsonMap,
 }
 
+/// Turns the index's hosts into `Target`s, by merging their layers of data and resolving plugin
+/// references.
 pub struct Resolver {
     pub references: References,
     pub events: Events,
     flags: Flags,
     project: Arc<Project>,
     workstation: Arc<Workstation>,
+    /// Applies ssh_config to the options of SSH targets.
     servers: Servers,
+    /// The place of values that come from no file.
     nowhere: Span,
 }
 
@@ -50,6 +54,7 @@ impl Resolver {
         Self { references, events, flags, project, workstation, servers, nowhere }
     }
 
+    /// Returns the target for a host, resolving it on first use.
     pub fn target(&self, index: &mut Index, id: usize) -> Result<Arc<Target>> {
         if let Some(target) = &index.hosts[id].resolved {
             return Ok(target.clone());
@@ -58,15 +63,7 @@ impl Resolver {
             return Err(conflict.clone());
         }
         let (name, options) = self.configuration(index, id)?;
-        let transport = match name.as_str() {
-            "remote" => Transport::Remote(self.remote(index, id, &options)?),
-            "ssh" => transport::ssh(&options, &self.servers, &self.workstation, &self.project.root)
-                .map_err(|error| match error.place {
-                    Some(_) => error,
-                    None => error.context(&index.hosts[id].name),
-                })?,
-            _ => transport::build(&name, &options, &self.workstation, &self.project.root)?,
-        };
+        let transport = self.transport(index, id, &name, &options)?;
         let layers = data_layers(index, id);
         let data = |key: &str, rule| -> Result<(JsonMap, Vec<_>)> {
             let merged =
@@ -76,15 +73,10 @@ impl Resolver {
         };
         let (vars, unreadable_vars) = match Variables::of(index, id, &self.workstation)? {
             Some(variables) => variables.for_plans(),
-            None => data("vars", Rule::Shallow)?,
+            None => data("vars", MergeRule::Shallow)?,
         };
-        let (facts, unreadable_facts) = data("facts", Rule::Deep)?;
-        let mut features = IndexSet::new();
-        for list in values(&layers, "features").into_iter().rev() {
-            for feature in self.references.splice(list)? {
-                features.insert(feature.text("a feature")?.to_owned());
-            }
-        }
+        let (facts, unreadable_facts) = data("facts", MergeRule::Deep)?;
+        let features = self.features(&layers)?;
         let mut shown = options.to_json();
         redact_credentials(&mut shown);
         let host = &index.hosts[id];
@@ -107,8 +99,8 @@ impl Resolver {
             vars,
             facts,
             unreadable: unreadable.collect(),
-            features: features.into_iter().collect(),
-            plugin_hooks: data("plugin_hooks", Rule::Shallow)?.0,
+            features,
+            plugin_hooks: data("plugin_hooks", MergeRule::Shallow)?.0,
         };
         host.edits.apply(&mut target);
         self.events.secrets().learn_target(&target);
@@ -117,6 +109,37 @@ impl Resolver {
         Ok(target)
     }
 
+    /// Builds the settings of the transport called `name` from a host's merged options.
+    fn transport(
+        &self,
+        index: &mut Index,
+        id: usize,
+        name: &str,
+        options: &Node,
+    ) -> Result<Transport> {
+        match name {
+            "remote" => self.remote(index, id, options).map(Transport::Remote),
+            "ssh" => transport::ssh(options, &self.servers, &self.workstation, &self.project.root)
+                .map_err(|error| match error.place {
+                    Some(_) => error,
+                    None => error.context(&index.hosts[id].name),
+                }),
+            _ => transport::build(name, options, &self.workstation, &self.project.root),
+        }
+    }
+
+    /// Returns the features of all the layers, each once, starting with the weakest layer's.
+    fn features(&self, layers: &[&Node]) -> Result<Vec<String>> {
+        let mut features = IndexSet::new();
+        for list in values(layers, "features").into_iter().rev() {
+            for feature in self.references.splice(list)? {
+                features.insert(feature.text("a feature")?.to_owned());
+            }
+        }
+        Ok(features.into_iter().collect())
+    }
+
+    /// Builds the settings of a remote target, and resolves the target that its tasks run on.
     fn remote(&self, index: &mut Index, id: usize, options: &Node) -> Result<RemoteOptions> {
         let run_on = options.fields("'remote'")?.required("run-on")?;
         let selected = select::select(index, &[run_on.text("'run-on'")?], &self.events);
@@ -148,25 +171,27 @@ impl Resolver {
         })
     }
 
+    /// Keeps the commands in ssh_config from being run, as a check requires.
     pub fn run_no_commands(&self) {
         self.servers.run_no_commands();
     }
 
+    /// Wraps data that comes from no file as a node.
     pub fn node(&self, json: Json) -> Node {
         Node::from_json(json, &self.nowhere)
     }
 }
 
-/// Whether resolving the target may run a plugin whose answer depends on what is on disk.
+/// Returns whether resolving the host may run a plugin whose answer depends on what is on disk.
 pub fn reads_files(index: &Index, id: usize) -> bool {
-    let does = |node: &Node| {
+    let reads_disk = |node: &Node| {
         node.get("_plugin").is_some_and(|name| !matches!(name.as_str(), Some("env_var" | "prompt")))
     };
     index.hosts[id].resolved.is_none()
-        && data_layers(index, id).iter().any(|layer| layer.find(&does).is_some())
+        && data_layers(index, id).iter().any(|layer| layer.find(&reads_disk).is_some())
 }
 
-/// The target's own entries and then its groups, strongest first.
+/// Returns the host's own entries and then its groups' data, strongest first.
 fn data_layers(index: &Index, id: usize) -> Vec<&Node> {
     let mut entries: Vec<&(usize, Node)> = index.hosts[id].entries.iter().collect();
     entries.sort_by_key(|(group, _)| index.groups[*group].rank);

@@ -1,5 +1,5 @@
-//! The `.modules` folder. All that is new is made ready in a hidden folder inside it, which keeps
-//! to one file system, and is then moved into place.
+//! The `.modules` folder. New modules are prepared in a hidden staging folder inside it, which
+//! keeps them on the same file system, and are then moved into place.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
@@ -13,15 +13,20 @@ use crate::project::config::PROJECT_FILE;
 
 const STAGING: &str = ".staging";
 
-pub struct Folder {
+/// The project's `.modules` folder, locked against other installs. Dropping it removes the staging
+/// folder.
+pub struct ModulesFolder {
     pub path: PathBuf,
+    /// Whether this install created the folder, which is then removed again if it stays empty.
     is_new: bool,
-    /// Cleared if the old modules could not be put back.
-    may_tidy: bool,
+    /// Whether the staging folder may be removed. It may not if it holds old modules that could not
+    /// be put back.
+    may_remove_staging: bool,
     _lock: File,
 }
 
-impl Folder {
+impl ModulesFolder {
+    /// Creates the folder in the project `root` if need be, and locks it.
     pub fn open(root: &Path) -> Result<Self> {
         let path = root.join(FOLDER);
         let is_new = !path.exists();
@@ -32,23 +37,25 @@ impl Folder {
             return Err(Error::new(kind::PROJECT, "another install is running in this project")
                 .hint("wait for it to end"));
         }
-        Ok(Self { path, is_new, may_tidy: true, _lock: lock })
+        Ok(Self { path, is_new, may_remove_staging: true, _lock: lock })
     }
 
+    /// Returns the names of the modules in the folder.
     pub fn names(&self) -> Vec<String> {
         let names = Location::Disk(self.path.clone()).names().into_iter();
         names.filter(|name| is_identifier(name) && self.path.join(name).is_dir()).collect()
     }
 
-    /// A path that is not taken, and lasts as long as this does.
+    /// Returns an unused path in the staging folder.
     pub fn scratch(&self) -> Result<PathBuf> {
         let staging = self.path.join(STAGING);
         fs::create_dir_all(&staging).map_err(|error| unwritable(&staging, &error))?;
         Ok(staging.join(random_token()))
     }
 
-    /// Gives each name its new folder, or none, and the Puppetfile its text: all of it, or on
-    /// an error nothing. There is no `await` in it, so an interrupt comes before or after.
+    /// Replaces each named module with its new folder, or removes it if it has none, and writes the
+    /// Puppetfile. On an error, all of that is undone. There is no `await` in it, so an interrupt
+    /// comes before it or after it.
     pub fn commit(
         &mut self,
         modules: &[(&str, Option<&Path>)],
@@ -62,28 +69,30 @@ impl Folder {
             }
             moves.extend(new.map(|new| (new.to_owned(), place)));
         }
-        let draft = puppetfile.map(|(path, text)| Draft::write(path, text)).transpose()?;
-        moves.extend(draft.iter().map(|draft| (draft.path.clone(), draft.destination.clone())));
+        let pending = puppetfile.map(|(path, text)| PendingFile::write(path, text)).transpose()?;
+        moves.extend(
+            pending.iter().map(|pending| (pending.path.clone(), pending.destination.clone())),
+        );
         for (done, (from, to)) in moves.iter().enumerate() {
             if let Err(error) = fs::rename(from, to) {
                 let stuck =
                     moves[..done].iter().rev().filter(|(from, to)| fs::rename(to, from).is_err());
-                self.may_tidy = stuck.count() == 0;
+                self.may_remove_staging = stuck.count() == 0;
                 let staging = self.path.join(STAGING);
                 let error = unwritable(if to.starts_with(&staging) { from } else { to }, &error);
                 let hint =
                     format!("not all could be put back; the rest is in {}", staging.display());
-                return Err(error.hint_if((!self.may_tidy).then_some(hint)));
+                return Err(error.hint_if((!self.may_remove_staging).then_some(hint)));
             }
         }
         Ok(())
     }
 }
 
-impl Drop for Folder {
+impl Drop for ModulesFolder {
     fn drop(&mut self) {
-        // This takes what an install that was killed has left, too.
-        if self.may_tidy {
+        // This also removes what an earlier install left when it was killed.
+        if self.may_remove_staging {
             let _ = fs::remove_dir_all(self.path.join(STAGING));
         }
         if self.is_new {
@@ -92,36 +101,39 @@ impl Drop for Folder {
     }
 }
 
-/// A file's next text, beside it.
-struct Draft {
+/// A temporary file that holds the next text of `destination`, and is removed unless it has been
+/// renamed to that.
+struct PendingFile {
     path: PathBuf,
     destination: PathBuf,
 }
 
-impl Draft {
+impl PendingFile {
     fn write(destination: &Path, text: &str) -> Result<Self> {
         let project_file = destination.with_file_name(PROJECT_FILE);
-        // A link stays a link.
+        // If the Puppetfile is a link, the file that it points to is replaced, so that it stays a
+        // link.
         let destination = destination.canonicalize().unwrap_or_else(|_| destination.into());
-        let draft = Self { path: destination.with_file_name(".Puppetfile.volley"), destination };
+        let pending = Self { path: destination.with_file_name(".Puppetfile.volley"), destination };
         let write = || -> io::Result<()> {
-            let _ = fs::remove_file(&draft.path);
-            // It repeats the project's addresses, which may hold passwords, so it is no more open.
+            let _ = fs::remove_file(&pending.path);
+            // The Puppetfile repeats the project file's addresses, which may hold passwords, so it
+            // must not be more widely readable.
             let mode = project_file.metadata().map_or(0o666, |it| it.mode() & 0o666 | 0o600);
             let mut file =
-                File::options().write(true).create_new(true).mode(mode).open(&draft.path)?;
-            if let Ok(old) = draft.destination.metadata() {
+                File::options().write(true).create_new(true).mode(mode).open(&pending.path)?;
+            if let Ok(old) = pending.destination.metadata() {
                 file.set_permissions(old.permissions())?;
             }
             file.write_all(text.as_bytes())?;
             file.sync_all()
         };
-        write().map_err(|error| unwritable(&draft.destination, &error))?;
-        Ok(draft)
+        write().map_err(|error| unwritable(&pending.destination, &error))?;
+        Ok(pending)
     }
 }
 
-impl Drop for Draft {
+impl Drop for PendingFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.path);
     }

@@ -8,11 +8,11 @@ mod folder;
 mod forge;
 mod git;
 mod http;
-mod need;
 mod pin;
 mod puppetfile;
 mod receipt;
 mod remote;
+mod requirement;
 mod settings;
 mod solve;
 mod spec;
@@ -37,50 +37,57 @@ use super::config::PROJECT_FILE;
 use super::read_source;
 use crate::model::{Error, Event, Events, Result, Warning, Workstation, describe_io, kind};
 use crate::yaml::Node;
-use fetch::{Fetcher, Pinned};
-use folder::Folder;
+use fetch::{Fetcher, ModuleFiles, PinWithFiles};
+use folder::ModulesFolder;
 use pin::Pin;
 use puppetfile::Puppetfile;
-use spec::Spec;
+use spec::ModuleSpec;
 
+/// The folder in the project that modules are installed in.
 pub const FOLDER: &str = ".modules";
 const MAX_ARCHIVE: usize = 128 << 20;
 const FETCHES_AT_ONCE: usize = 4;
 const TIMEOUT_HINT: &str = "check the network; --timeout SECONDS allows a slow transfer more time";
 
+/// One run of `volley module install`: its options, and what it needs from its caller.
 pub struct Job<'a> {
+    /// The project's folder.
     pub root: &'a Path,
-    /// The project's `modules`.
+    /// The `modules` list of bolt-project.yaml.
     pub list: Option<&'a Node>,
-    /// Gives `module-install`, with its plugin references resolved.
+    /// Returns the `module-install` settings, with their plugin references resolved.
     pub settings: &'a dyn Fn() -> Result<Option<Node>>,
-    /// Choose, pin and fetch everything afresh.
+    /// Whether to choose, pin and fetch everything again.
     pub force: bool,
-    /// If not, the Puppetfile is taken as it is, and the list is not read.
+    /// Whether to choose versions. If not, the Puppetfile is taken as it is, and the list is not
+    /// read.
     pub resolve: bool,
-    /// For each request, and each run of git.
+    /// The time limit for each request, and for each run of git.
     pub deadline: Duration,
-    /// Has a program start as a process group of its own, with no terminal.
+    /// Makes a command start in a process group of its own, with no terminal.
     pub detach: fn(&mut tokio::process::Command),
     pub workstation: &'a Workstation,
     pub events: &'a Events,
 }
 
+/// What an install did, for showing to the user.
 pub struct Report {
     pub puppetfile: PathBuf,
     pub folder: PathBuf,
     pub wrote_puppetfile: bool,
-    /// How many modules are pinned.
+    /// The number of modules that are pinned.
     pub total: usize,
     pub changes: Vec<Change>,
-    /// Those that were left as they were, though their lines name no commit or version.
+    /// The modules that were left as they were, although their pins name no commit or version.
     pub loose: Vec<String>,
 }
 
 impl Job<'_> {
+    /// Runs the install. It keeps the Puppetfile's pins if they still fit the project's list, and
+    /// otherwise chooses versions again.
     pub async fn run(&self) -> Result<Report> {
         let specs = self.list.filter(|_| self.resolve).map_or(Ok(Vec::new()), spec::read)?;
-        let mut folder = Folder::open(self.root)?;
+        let mut folder = ModulesFolder::open(self.root)?;
         let path = self.root.join(PUPPETFILE);
         let old = match Puppetfile::read(&path) {
             Err(_) if self.resolve && (self.force || specs.is_empty()) => None,
@@ -111,25 +118,23 @@ impl Job<'_> {
         if let Some(file) = kept.as_ref().filter(|_| !must_choose) {
             file.warnings.iter().for_each(|it| self.events.warn(it.clone()));
             pins = obtain(file.pins.iter().map(|pin| (pin.clone(), None)), &fetcher).await?;
-            for unmet in verify::unmet_needs(&specs, &pins) {
+            for unmet in verify::unmet_requirements(&specs, &pins) {
                 must_choose = file.is_managed;
-                match must_choose {
-                    true => self.say(&unmet),
-                    false => self.events.warn(Warning::new("unmet_dependency", unmet)),
+                if must_choose {
+                    self.show_progress(&unmet)
+                } else {
+                    self.events.warn(Warning::new("unmet_dependency", unmet))
                 }
             }
         }
         if must_choose {
-            self.say("Choosing versions");
+            self.show_progress("Choosing versions");
             let kept = kept.filter(|_| !self.force).unwrap_or_default();
-            let chosen =
-                choose::pins(&specs, &kept, &fetcher).await?.into_iter().map(|(pin, files)| {
-                    let at_hand = pins.iter().filter(|(earlier, _)| earlier.name() == pin.name());
-                    let at_hand = at_hand
-                        .filter_map(|(_, files)| files.clone())
-                        .find(|it| it.receipt.is_for(&pin));
-                    (pin, files.or(at_hand))
-                });
+            let chosen = choose::pins(&specs, &kept, &fetcher).await?;
+            let chosen = chosen.into_iter().map(|(pin, files)| {
+                let files = files.or_else(|| already_obtained(&pins, &pin));
+                (pin, files)
+            });
             pins = obtain(chosen, &fetcher).await?;
         }
         for (name, reference) in confirmed {
@@ -146,11 +151,13 @@ impl Job<'_> {
         let changes = apply::apply(&mut folder, &pins, old_pins, draft, self.events)?;
         let kept = pins.iter().filter(|(_, files)| files.as_ref().is_some_and(|it| !it.is_new));
         let loose = kept.filter(|(pin, _)| pin.origin.is_loose()).map(|(pin, _)| pin.name().into());
-        let (total, loose) = (pins.len(), loose.collect());
+        let total = pins.len();
+        let loose = loose.collect();
         Ok(Report { wrote_puppetfile: text.is_some(), total, changes, loose, ..report })
     }
 
-    fn must_choose(&self, specs: &[Spec], old: Option<&Puppetfile>) -> Result<bool> {
+    /// Returns whether versions must be chosen again. Fails if that is needed but not allowed.
+    fn must_choose(&self, specs: &[ModuleSpec], old: Option<&Puppetfile>) -> Result<bool> {
         match old {
             None if !self.resolve => Err(Error::new(kind::FILE, "the project has no Puppetfile")
                 .hint(format!("leave out --no-resolve to make one from {PROJECT_FILE}"))),
@@ -168,14 +175,24 @@ impl Job<'_> {
         }
     }
 
-    fn say(&self, text: &str) {
+    /// Shows a line of progress.
+    fn show_progress(&self, text: &str) {
         self.events.emit(Event::Message { value: text.into(), verbose: false, target: None });
     }
 }
 
+/// Returns the files for `pin`, if they are among those that have been obtained already.
+fn already_obtained(obtained: &[PinWithFiles], pin: &Pin) -> Option<ModuleFiles> {
+    let same_name = obtained.iter().filter(|(earlier, _)| earlier.name() == pin.name());
+    same_name.filter_map(|(_, files)| files.clone()).find(|files| files.receipt.is_for(pin))
+}
+
 /// Gets the files that are still missing, and notes their checksums.
-async fn obtain(pins: impl Iterator<Item = Pinned>, fetcher: &Fetcher<'_>) -> Result<Vec<Pinned>> {
-    let one = async |(mut pin, files): Pinned| {
+async fn obtain(
+    pins: impl Iterator<Item = PinWithFiles>,
+    fetcher: &Fetcher<'_>,
+) -> Result<Vec<PinWithFiles>> {
+    let one = async |(mut pin, files): PinWithFiles| {
         let files = if files.is_some() { files } else { fetcher.obtain(&pin).await? };
         if let Some((note, files)) = pin.note.as_mut().zip(files.as_ref()) {
             note.sha256 = note.sha256.take().or(files.receipt.sha256.clone());
@@ -185,10 +202,12 @@ async fn obtain(pins: impl Iterator<Item = Pinned>, fetcher: &Fetcher<'_>) -> Re
     stream::iter(pins).map(one).buffered(FETCHES_AT_ONCE).try_collect().await
 }
 
-fn unfetched(msg: impl Into<String>, hint: impl Into<String>) -> Error {
+/// Returns the error for a module that could not be fetched.
+fn fetch_error(msg: impl Into<String>, hint: impl Into<String>) -> Error {
     Error::new(kind::MODULE_FETCH, msg).hint(hint)
 }
 
+/// Returns the error for a file or a folder that cannot be written.
 pub fn unwritable(path: &Path, error: &io::Error) -> Error {
     Error::new(kind::FILE, format!("cannot write {}: {}", path.display(), describe_io(error)))
         .hint("check the permissions there, and the room on the disk")

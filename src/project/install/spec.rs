@@ -1,11 +1,11 @@
-//! The `modules` list of bolt-project.yaml.
+//! Reads the `modules` list of bolt-project.yaml.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::rc::Rc;
 
-use super::need::{ForgeName, Need, short_name};
 use super::remote::{self, Remote};
+use super::requirement::{ForgeName, Requirement, short_name};
 use crate::model::{Error, Errors, IDENTIFIER_HINT, Result, Span, kind};
 use crate::project::keys;
 use crate::puppet::VersionRange;
@@ -13,16 +13,19 @@ use crate::yaml::{Fields, Key, Node};
 
 const ENTRY: &str = "an entry of 'modules'";
 
-pub struct Spec {
-    pub wanted: Wanted,
-    /// Whether its dependencies are followed, and others' demands on it heeded.
+/// One entry of the project's `modules` list.
+pub struct ModuleSpec {
+    pub wanted: SpecSource,
+    /// Whether the module's dependencies are installed too, and other modules' demands on it are
+    /// respected.
     pub resolve: bool,
     pub place: Span,
 }
 
-pub enum Wanted {
-    Forge(Need),
-    /// Without a name, the repository's metadata gives it.
+/// What an entry of the list asks for.
+pub enum SpecSource {
+    Forge(Requirement),
+    /// A ref of a git repository. Without a name, the repository's metadata supplies one.
     Git {
         name: Option<String>,
         remote: Remote,
@@ -30,20 +33,23 @@ pub enum Wanted {
     },
 }
 
-pub fn read(list: &Node) -> Result<Vec<Spec>> {
-    let specs = list.list("'modules'")?.iter().map(Spec::read).collect::<Result<Vec<_>>>()?;
-    refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place))))?;
+/// Reads the list, and fails at its first error.
+pub fn read(list: &Node) -> Result<Vec<ModuleSpec>> {
+    let specs = list.list("'modules'")?.iter().map(ModuleSpec::read).collect::<Result<Vec<_>>>()?;
+    refuse_duplicate_names(specs.iter().filter_map(|it| Some((it.name()?, &it.place))))?;
     Ok(specs)
 }
 
-/// Notes what is wrong with each entry, where `read` stops at the first.
-pub fn check_list(list: &Node, mistakes: &mut Errors) {
-    let entries = mistakes.take(list.list("'modules'")).unwrap_or_default();
-    let specs = Vec::from_iter(entries.iter().filter_map(|it| mistakes.take(Spec::read(it))));
-    mistakes.take(refuse_twins(specs.iter().filter_map(|it| Some((it.name()?, &it.place)))));
+/// Adds an error for each entry that is wrong, where `read` stops at the first.
+pub fn check_list(list: &Node, errors: &mut Errors) {
+    let entries = errors.take(list.list("'modules'")).unwrap_or_default();
+    let specs = Vec::from_iter(entries.iter().filter_map(|it| errors.take(ModuleSpec::read(it))));
+    errors
+        .take(refuse_duplicate_names(specs.iter().filter_map(|it| Some((it.name()?, &it.place)))));
 }
 
-pub fn refuse_twins<'a>(names: impl Iterator<Item = (&'a str, &'a Span)>) -> Result<()> {
+/// Fails if two modules have the same name, and so would share a folder.
+pub fn refuse_duplicate_names<'a>(names: impl Iterator<Item = (&'a str, &'a Span)>) -> Result<()> {
     let mut seen = HashMap::new();
     for (name, place) in names {
         if let Some(first) = seen.insert(name, place) {
@@ -55,12 +61,12 @@ pub fn refuse_twins<'a>(names: impl Iterator<Item = (&'a str, &'a Span)>) -> Res
     Ok(())
 }
 
-impl Spec {
+impl ModuleSpec {
     fn read(node: &Node) -> Result<Self> {
         let place = node.span.clone();
         if node.as_str().is_some() {
-            let need = Need { name: forge_name(node)?, range: None };
-            return Ok(Self { wanted: Wanted::Forge(need), resolve: true, place });
+            let requirement = Requirement { name: forge_name(node)?, range: None };
+            return Ok(Self { wanted: SpecSource::Forge(requirement), resolve: true, place });
         }
         let fields = node.fields(ENTRY).map_err(|error| {
             error.hint("write OWNER/NAME, or a map with `name` or with `git` and `ref`")
@@ -70,24 +76,25 @@ impl Spec {
         Ok(Self { wanted, resolve: fields.boolean("resolve")?.unwrap_or(true), place })
     }
 
+    /// Returns the name of the module's folder, unless only its repository can tell.
     pub fn name(&self) -> Option<&str> {
         match &self.wanted {
-            Wanted::Forge(need) => Some(&need.name.short),
-            Wanted::Git { name, .. } => name.as_deref(),
+            SpecSource::Forge(requirement) => Some(&requirement.name.short),
+            SpecSource::Git { name, .. } => name.as_deref(),
         }
     }
 }
 
-impl fmt::Display for Spec {
+impl fmt::Display for ModuleSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.wanted {
-            Wanted::Forge(need) => need.fmt(f),
-            Wanted::Git { remote, reference, .. } => write!(f, "{remote} at {reference}"),
+            SpecSource::Forge(requirement) => requirement.fmt(f),
+            SpecSource::Git { remote, reference, .. } => write!(f, "{remote} at {reference}"),
         }
     }
 }
 
-fn from_forge(fields: Fields) -> Result<Wanted> {
+fn from_forge(fields: Fields) -> Result<SpecSource> {
     let fields = fields.only(&Key::names(keys::MODULE))?;
     let range = |node: &Node| {
         let text = node.typed_text("'version_requirement'")?;
@@ -99,10 +106,10 @@ fn from_forge(fields: Fields) -> Result<Wanted> {
     };
     let name = forge_name(fields.required("name")?)?;
     let range = fields.get("version_requirement").map(range).transpose()?;
-    Ok(Wanted::Forge(Need { name, range }))
+    Ok(SpecSource::Forge(Requirement { name, range }))
 }
 
-fn from_git(fields: Fields) -> Result<Wanted> {
+fn from_git(fields: Fields) -> Result<SpecSource> {
     let fields = fields.only(&["git", "ref", "name", "resolve"])?;
     let name = |node: &Node| {
         let text = node.text("'name'")?;
@@ -112,8 +119,9 @@ fn from_git(fields: Fields) -> Result<Wanted> {
                 .hint(IDENTIFIER_HINT)
         })
     };
-    let (git, reference) = (fields.required("git")?, fields.required("ref")?);
-    Ok(Wanted::Git {
+    let git = fields.required("git")?;
+    let reference = fields.required("ref")?;
+    Ok(SpecSource::Git {
         name: fields.get("name").map(name).transpose()?,
         remote: Remote::parse(git.text("'git'")?, &git.span)?,
         reference: remote::reference(reference.typed_text("'ref'")?, &reference.span)?,

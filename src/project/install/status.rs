@@ -1,4 +1,4 @@
-//! How `.modules` stands against the list and the Puppetfile, with no network.
+//! Compares `.modules` with the project's list and the Puppetfile, without using the network.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,13 +7,13 @@ use semver::Version;
 
 use super::puppetfile::Puppetfile;
 use super::receipt::Receipt;
-use super::spec::{self, Spec, Wanted};
+use super::spec::{self, ModuleSpec, SpecSource};
 use super::{FOLDER, PUPPETFILE};
 use crate::model::{Error, Result, kind};
 use crate::yaml::Node;
 
-/// The folders that an install would make, as far as can be told without one. A repository whose
-/// module has no known name yet is given by its address.
+/// Returns the folders that an install would make, as far as can be told without one. A repository
+/// whose module has no known name yet is listed by its address.
 pub fn expected(list: &Node, root: &Path) -> Vec<String> {
     let specs = spec::read(list).unwrap_or_default();
     let file = Puppetfile::read(&root.join(PUPPETFILE)).ok().flatten().unwrap_or_default();
@@ -23,8 +23,8 @@ pub fn expected(list: &Node, root: &Path) -> Vec<String> {
     Vec::from_iter(BTreeSet::from_iter(unpinned.chain(pinned)))
 }
 
-/// The modules that are installed, but not as they are listed or pinned. It fails where an install
-/// would, on a Puppetfile that cannot be read.
+/// Returns an error for each module that is installed, but not as it is listed or pinned. Fails, as
+/// an install would, if the Puppetfile cannot be read.
 pub fn stale(list: &Node, root: &Path) -> Result<Vec<Error>> {
     let specs = spec::read(list).unwrap_or_default();
     if specs.is_empty() {
@@ -53,13 +53,14 @@ pub fn stale(list: &Node, root: &Path) -> Result<Vec<Error>> {
     Ok(listed.chain(pinned).collect())
 }
 
-fn fits(receipt: &Receipt, spec: &Spec) -> bool {
+/// Returns whether an installed module satisfies an entry of the list.
+fn fits(receipt: &Receipt, spec: &ModuleSpec) -> bool {
     match &spec.wanted {
-        Wanted::Forge(need) => {
-            receipt.source.eq_ignore_ascii_case(&need.name.to_string())
-                && Version::parse(&receipt.version).is_ok_and(|it| need.admits(&it))
+        SpecSource::Forge(requirement) => {
+            receipt.source.eq_ignore_ascii_case(&requirement.name.to_string())
+                && Version::parse(&receipt.version).is_ok_and(|it| requirement.allows(&it))
         }
-        Wanted::Git { remote, reference, .. } => {
+        SpecSource::Git { remote, reference, .. } => {
             receipt.source == remote.address
                 && (receipt.reference.as_ref() == Some(reference)
                     || receipt.version.starts_with(reference))

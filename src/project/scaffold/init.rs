@@ -1,4 +1,4 @@
-//! A new project.
+//! Prepares the files of a new project.
 
 use std::path::Path;
 
@@ -6,14 +6,14 @@ use super::{Scaffold, is_taken};
 use crate::model::{Error, Json, Result, is_identifier, kind};
 use crate::project::Location;
 use crate::project::config::PROJECT_FILE;
-use crate::project::discover::refuse_open;
+use crate::project::discover::refuse_world_writable;
 use crate::project::install::{FOLDER, PUPPETFILE};
 use crate::yaml::is_plain_text;
 
-const RENAME: &str = "give it a name of lower-case letters, digits and underscores: \
+const RENAME_HINT: &str = "give it a name of lower-case letters, digits and underscores: \
                       `volley project init NAME`";
 
-/// An inventory or a .gitignore that is there already is kept.
+/// Prepares a new project in `root`. An inventory or a .gitignore that is there already is kept.
 pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Scaffold> {
     let markers = [PROJECT_FILE, "Boltdir", "bolt.yaml"];
     if let Some(marker) = markers.into_iter().find(|it| is_taken(&root.join(it))) {
@@ -28,7 +28,7 @@ pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Sc
         return Err(Error::new(kind::EXISTING_PUPPETFILE, "there is a Puppetfile here already")
             .hint("leave out --modules, and then run `volley module install --no-resolve`"));
     }
-    refuse_open(root)
+    refuse_world_writable(root)
         .map_err(|error| error.hint("make a folder of your own, and run this there"))?;
     let name = checked_name(root, name)?;
     let list = String::from_iter(modules.iter().map(|it| format!("\n  - {}", scalar(it))));
@@ -48,11 +48,13 @@ pub fn project(root: &Path, name: Option<&str>, modules: &[String]) -> Result<Sc
     Ok(Scaffold { name, path: root.into(), files })
 }
 
+/// Returns the project's name, which by default comes from its folder's. Fails if it is not valid,
+/// or would hide a module.
 fn checked_name(root: &Path, given: Option<&str>) -> Result<String> {
     let folder = root.file_name().unwrap_or_default().to_string_lossy();
     let name =
         given.map_or_else(|| folder.to_lowercase().replace(['-', ' ', '.'], "_"), str::to_owned);
-    let fault = if !is_identifier(&name) {
+    let reason = if !is_identifier(&name) {
         format!("'{}' is not a project name", given.unwrap_or(&folder))
     } else if Location::built_in_modules().any(|built_in| built_in == name) {
         format!("a project named {name} would hide the built-in module of that name")
@@ -63,10 +65,11 @@ fn checked_name(root: &Path, given: Option<&str>) -> Result<String> {
     } else {
         return Ok(name);
     };
-    Err(Error::new(kind::VALIDATION, fault).hint(RENAME))
+    Err(Error::new(kind::VALIDATION, reason).hint(RENAME_HINT))
 }
 
-/// In quotes if YAML would read it as anything else, as it would `no`.
+/// Returns the text as a YAML scalar, in quotes if it would otherwise be read as anything else, as
+/// `no` would.
 fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(char::is_alphanumeric)
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-/".contains(c))

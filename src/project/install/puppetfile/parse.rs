@@ -1,4 +1,4 @@
-//! Reads a Puppetfile's statements as r10k, which Bolt installs with, would.
+//! Reads a Puppetfile's statements as r10k would, which is what Bolt installs modules with.
 
 use std::sync::Arc;
 
@@ -8,14 +8,15 @@ use super::tokens::{Statement, Token, not_understood, statements};
 use super::{Puppetfile, read_note};
 use crate::model::{Error, IDENTIFIER_HINT, Result, Source, Span, Warning, kind};
 use crate::project::install::FOLDER;
-use crate::project::install::need::{ForgeName, short_name};
 use crate::project::install::pin::{Origin, Pin};
 use crate::project::install::remote::{self, Remote};
-use crate::project::install::spec::refuse_twins;
+use crate::project::install::requirement::{ForgeName, short_name};
+use crate::project::install::spec::refuse_duplicate_names;
 
-type Placed = (Token, Span);
+/// A token, and its place in the file.
+type SpannedToken = (Token, Span);
 
-/// In the order in which they count.
+/// The keys that name a git ref or a version, in order of precedence.
 const REFERENCE_KEYS: [&str; 6] = ["ref", "commit", "tag", "branch", "version", "default_branch"];
 const OTHER_KEYS: [&str; 5] = ["git", "source", "type", "local", "exclude_spec"];
 
@@ -47,7 +48,9 @@ pub fn parse(source: &Arc<Source>) -> Result<Puppetfile> {
             [(_, place), ..] => return Err(not_understood(place)),
         }
     }
-    refuse_twins(file.pins.iter().filter_map(|pin| Some((pin.name(), pin.place.as_ref()?))))?;
+    refuse_duplicate_names(
+        file.pins.iter().filter_map(|pin| Some((pin.name(), pin.place.as_ref()?))),
+    )?;
     Ok(file)
 }
 
@@ -56,11 +59,11 @@ fn is_public_forge(address: &str) -> bool {
     host.is_some_and(|host| host.ends_with(".puppet.com") || host.ends_with(".puppetlabs.com"))
 }
 
-/// What follows a module's name. A lone value is its `version`.
-struct Options<'a>(Vec<(&'a str, &'a Placed)>);
+/// The keys and values that follow a module's name in a `mod` line. A lone value is its `version`.
+struct Options<'a>(Vec<(&'a str, &'a SpannedToken)>);
 
 impl<'a> Options<'a> {
-    fn read(mut rest: &'a [Placed]) -> Result<Self> {
+    fn read(mut rest: &'a [SpannedToken]) -> Result<Self> {
         let mut options = Vec::new();
         loop {
             let (key, value, after) = match rest {
@@ -85,7 +88,7 @@ impl<'a> Options<'a> {
             match &value.0 {
                 Token::Text(_) => options.push((key, value)),
                 Token::Word(word) if word == "true" => options.push((key, value)),
-                // These say no more than if they were left out.
+                // These values mean the same as leaving the option out.
                 Token::Word(word) if word == "false" => {}
                 Token::Symbol(word) if word == "latest" || word == "control_branch" => {}
                 _ => return Err(not_understood(&value.1)),
@@ -111,6 +114,7 @@ fn check_key(key: &str, place: &Span) -> Result<()> {
     Err(Error::new(kind::PUPPETFILE, msg).at(place).hint(hint))
 }
 
+/// Works out where the module of a `mod` line comes from.
 fn origin(title: &str, place: &Span, options: &Options) -> Result<Origin> {
     let misnamed = |hint| {
         Error::new(kind::PUPPETFILE, format!("'{title}' is not a module's name"))
@@ -132,7 +136,8 @@ fn origin(title: &str, place: &Span, options: &Options) -> Result<Origin> {
         let reference = remote::reference(reference, reference_at)?;
         let fallback = options.text("default_branch").filter(|(text, _)| *text != reference);
         let fallback = fallback.map(|(text, at)| remote::reference(text, at)).transpose()?;
-        let (name, remote) = (name()?, Remote::parse(address, at)?);
+        let name = name()?;
+        let remote = Remote::parse(address, at)?;
         return Ok(Origin::Git { name, remote, reference, fallback });
     }
     let name =

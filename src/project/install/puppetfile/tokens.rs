@@ -1,26 +1,32 @@
-//! Cuts a Puppetfile into statements. It is Ruby, of which only plain calls are understood.
+//! Splits a Puppetfile into statements. The file is Ruby, of which only plain calls are understood.
 
 use std::sync::Arc;
 
 use crate::model::{Error, Result, Source, Span, kind};
 
+/// One token of the subset of Ruby that is understood.
 #[derive(PartialEq)]
 pub enum Token {
+    /// A bare word, such as `mod` or `true`.
     Word(String),
+    /// A quoted string.
     Text(String),
+    /// A symbol, such as `:latest`.
     Symbol(String),
-    /// `key:`, `'key':`, `:key =>` or `'key' =>`.
+    /// A key, written as `key:`, `'key':`, `:key =>` or `'key' =>`.
     Key(String),
     Comma,
 }
 
+/// The tokens of one call, which may span several lines.
 #[derive(Default)]
 pub struct Statement {
     pub tokens: Vec<(Token, Span)>,
-    /// The one on its last line.
+    /// The comment on the statement's last line.
     pub comment: String,
 }
 
+/// Returns the error for Ruby that is outside the subset which is understood.
 pub fn not_understood(place: &Span) -> Error {
     Error::new(kind::PUPPETFILE, "this part of the Puppetfile is not understood").at(place).hint(
         "Volley reads plain `mod` lines, and runs no Ruby; mend it, or have \
@@ -29,8 +35,11 @@ pub fn not_understood(place: &Span) -> Error {
 }
 
 pub fn statements(source: &Arc<Source>) -> Result<Vec<Statement>> {
-    let (mut all, mut current) = (Vec::new(), Statement::default());
-    let (mut at, mut depth, mut count) = (0, 0_usize, 0);
+    let mut all = Vec::new();
+    let mut current = Statement::default();
+    let mut at = 0;
+    let mut depth = 0_usize;
+    let mut count = 0;
     while let Some(first) = source.text[at..].chars().next() {
         let rest = &source.text[at..];
         let span = |length| Span::new(source, at..at + length);
@@ -68,7 +77,8 @@ pub fn statements(source: &Arc<Source>) -> Result<Vec<Statement>> {
             _ if first.is_whitespace() => {}
             _ => {
                 let (token, taken) = token(rest).ok_or_else(|| not_understood(&span(length)))?;
-                (length, count) = (taken, count + 1);
+                length = taken;
+                count += 1;
                 source.check_values(count)?;
                 current.tokens.push((token, span(length)));
             }
@@ -82,7 +92,7 @@ pub fn statements(source: &Arc<Source>) -> Result<Vec<Statement>> {
     Ok(all)
 }
 
-/// The token that the text starts with, and its length.
+/// Returns the token that the text starts with, and its length.
 fn token(text: &str) -> Option<(Token, usize)> {
     let word = |text: &str| -> String {
         text.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').collect()
@@ -109,8 +119,11 @@ fn token(text: &str) -> Option<(Token, usize)> {
     }
 }
 
+/// Returns the value and the length of the string that the text starts with. Returns `None` if the
+/// string is not closed, or needs Ruby to be evaluated.
 fn quoted(text: &str, quote: char) -> Option<(String, usize)> {
-    let (mut value, mut rest) = (String::new(), text.char_indices().skip(1).peekable());
+    let mut value = String::new();
+    let mut rest = text.char_indices().skip(1).peekable();
     loop {
         let (at, c) = rest.next()?;
         match c {

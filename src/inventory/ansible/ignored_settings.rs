@@ -1,11 +1,13 @@
-//! The settings that Ansible takes from ansible.cfg and the environment, and Volley does not. A host
-//! that one of them would send elsewhere, or have worked on as another user, is refused.
+//! Finds the settings that Ansible takes from ansible.cfg and the environment, and that Volley
+//! ignores. A host is refused if one of them would have Ansible connect elsewhere, or act as
+//! another user.
 
-use super::connection::Options;
+use super::connection::OptionsBuilder;
 use crate::model::{Error, Events, Result, Span, Warning, Workstation, kind};
 use crate::project::read_source;
 
-/// Those that say where to connect or as whom: in ansible.cfg, and in the environment.
+/// The settings that say where to connect or as whom, by their names in ansible.cfg and in the
+/// environment.
 const SETTINGS: [(&str, &str); 7] = [
     ("remote_user", "ANSIBLE_REMOTE_USER"),
     ("remote_port", "ANSIBLE_REMOTE_PORT"),
@@ -21,21 +23,23 @@ const SSH_SETTINGS: [(&str, &str); 3] = [
     ("ssh_extra_args", "ANSIBLE_SSH_EXTRA_ARGS"),
 ];
 
-/// A setting that has other than its usual value.
-pub struct UnreadSetting {
-    /// As ansible.cfg names it.
+/// A setting of Ansible's that Volley ignores, and that has other than its usual value.
+pub struct IgnoredSetting {
+    /// The setting's key in ansible.cfg.
     pub key: &'static str,
-    /// As it is written: that key, or a variable of the environment.
+    /// How messages name the setting: by that key, or by the environment variable that sets it.
     name: String,
     place: Option<Span>,
 }
 
-pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
+/// Finds the ignored settings that matter, in the environment and in the first ansible.cfg that
+/// exists.
+pub fn find(workstation: &Workstation, events: &Events) -> Vec<IgnoredSetting> {
     let known = || SETTINGS.iter().chain(&SSH_SETTINGS);
     let mut found = Vec::new();
     for (key, variable) in known() {
         if workstation.var(variable).is_some_and(|value| matters(key, value)) {
-            found.push(UnreadSetting { key, name: format!("${variable}"), place: None });
+            found.push(IgnoredSetting { key, name: format!("${variable}"), place: None });
         }
     }
     let usual = ["ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg"];
@@ -51,12 +55,12 @@ pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
                 && matters(key, value.split(" ;").next().unwrap_or_default().trim())
             {
                 let place = Some(Span::new(&source, start..start + name.trim_end().len()));
-                found.push(UnreadSetting { key, name: format!("'{key}'"), place });
+                found.push(IgnoredSetting { key, name: format!("'{key}'"), place });
             }
             start += line.len();
         }
     }
-    // Without this one a login can only fail.
+    // Ignoring a private key can only make a login fail, so a warning is enough.
     for setting in found.iter().filter(|setting| setting.key == "private_key_file") {
         let error = setting.error("ansible_private_key_file, or give --private-key");
         events.warn(Warning::from_error("ansible_unread", &error));
@@ -64,8 +68,8 @@ pub fn find(workstation: &Workstation, events: &Events) -> Vec<UnreadSetting> {
     found
 }
 
-/// Refuses a listed host to which Ansible would apply one of them.
-pub fn check(options: &Options, transport: &str) -> Result<()> {
+/// Refuses a host of the inventory to which Ansible would apply one of the ignored settings.
+pub fn check(options: &OptionsBuilder, transport: &str) -> Result<()> {
     let variables = options.variables;
     if variables.place().is_none() {
         return Ok(());
@@ -74,7 +78,7 @@ pub fn check(options: &Options, transport: &str) -> Result<()> {
     let lacks = |name: &str| variables.get(name).is_none();
     let lacks_run_as = !options.flags.contains_key("run-as");
     let is_remote = transport != "local";
-    for setting in &variables.store.unread {
+    for setting in &variables.store.ignored {
         let instead = match setting.key {
             "remote_user" if is_remote && lacks_option("user") => "ansible_user, or give --user",
             "remote_port" if is_remote && lacks_option("port") => "ansible_port",
@@ -102,15 +106,16 @@ pub fn check(options: &Options, transport: &str) -> Result<()> {
     Ok(())
 }
 
-impl UnreadSetting {
+impl IgnoredSetting {
     fn error(&self, instead: &str) -> Error {
         let msg = format!("Ansible would obey {}, which Volley does not read", self.name);
         let error = Error::new(kind::UNSUPPORTED, msg).hint(format!("set the variable {instead}"));
-        self.place.iter().fold(error, Error::at)
+        error.at_if(self.place.as_ref())
     }
 }
 
-/// `ssh_args` is most often set only to share connections.
+/// Returns whether this value of a setting could change where or as whom Ansible acts. `ssh_args`
+/// is most often set only to share connections, which does not.
 fn matters(key: &str, value: &str) -> bool {
     let value = value.to_lowercase();
     let is = |settings: &[(&str, &str)]| settings.iter().any(|(name, _)| *name == key);
