@@ -190,7 +190,7 @@ fn a_target_that_stays_up_or_stays_down_has_not_rebooted() {
 #[ignore = "needs the lab, and root; use tests/run"]
 fn in_a_rollout_each_target_is_back_before_the_next_goes_down() {
     let (lab, project) = fleet(["apt", "apt"]);
-    project.write("plans/patch.yaml", example_in("reboot.md"));
+    project.write("plans/patch.yaml", example_in("reference/reboot.md"));
     let old = boots(&lab);
     let line = "plan run demo::patch package=needs-reboot -t h1,h2";
     let running = project.start(line);

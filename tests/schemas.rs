@@ -74,7 +74,7 @@ fn one_is_printed_or_all_are_written() {
         .failed()
         .complains(&["cannot write", "a folder"]);
 
-    let settings: Value = serde_json::from_str(&block_in("check.md", "json")).unwrap();
+    let settings: Value = serde_json::from_str(&block_in("reference/check.md", "json")).unwrap();
     let named = settings["yaml.schemas"].as_object().unwrap().keys().map(String::as_str);
     assert!(named.chain(settings["json.schemas"][0]["url"].as_str()).all(|file| project.has(file)));
 }

@@ -28,7 +28,7 @@ fn names(project: &Project, rest: &str) -> Value {
 
 #[test]
 fn the_examples_do_what_they_say() {
-    let project = project(&example_in("ansible.md"));
+    let project = project(&example_in("reference/ansible.md"));
     assert_eq!(names(&project, "-t web"), json!(["web01.example.com", "web02.example.com"]));
     assert_eq!(detail(&project, "db1")["config"]["ssh"]["run-as"], "postgres");
 

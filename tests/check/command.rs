@@ -11,10 +11,11 @@ const BROKEN: &str = "steps: [{plan: demo::gone}]";
 
 #[test]
 fn the_manuals_example_prints_what_it_says() {
-    let transcript = block_in("check.md", "console");
+    let transcript = block_in("reference/check.md", "console");
     let (line, printed) = transcript.strip_prefix("$ volley ").unwrap().split_once('\n').unwrap();
     let project = Project::named();
-    let outcome = project.write("plans/restart.yaml", example_in("check.md")).run(line).failed();
+    let outcome =
+        project.write("plans/restart.yaml", example_in("reference/check.md")).run(line).failed();
     assert_eq!((outcome.stdout.as_str(), outcome.stderr.as_str()), (printed, ""));
 }
 

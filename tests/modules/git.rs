@@ -176,8 +176,8 @@ fn the_manuals_example_installs() {
     let project = forge.folder();
     commit(&project, "1.4.0", &[]);
     git(&project, "tag v1.4.0");
-    let example =
-        example_in("modules.md").replace("https://git.example.com/ops/kit.git", "../repo");
+    let example = example_in("reference/modules.md")
+        .replace("https://git.example.com/ops/kit.git", "../repo");
     project.write("bolt-project.yaml", example).run("module install").ok();
     assert_eq!(installed(&project), ["apt 9.4.0", "kit 1.4.0", "stdlib 9.7.0"]);
 }

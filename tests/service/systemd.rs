@@ -59,7 +59,7 @@ fn a_starting_unit_is_not_taken_for_a_stopped_one() {
 #[ignore = "needs the lab, and root; use tests/run"]
 fn new_configuration_goes_live_in_a_disabled_unit_even_if_the_controller_dies_after_the_write() {
     let host = shop("systemd");
-    let example = example_in("service.md");
+    let example = example_in("reference/service.md");
     let gap = "  - {command: 'touch /run/gap; while [ -e /run/gap ]; do sleep 0.05; done', targets: h1}\n";
     host.project.write("plans/configure.yaml", &example);
     host.project.write(

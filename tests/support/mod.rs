@@ -104,12 +104,12 @@ pub fn assert_has(text: impl AsRef<str>, parts: &[&str]) {
     }
 }
 
-/// The first YAML block of a page in docs/.
+/// The first YAML block of a page of the manual, which is named by its path under docs/.
 pub fn example_in(page: &str) -> String {
     block_in(page, "yaml")
 }
 
-/// Its first block in that language.
+/// The first block in that language of a page of the manual.
 pub fn block_in(page: &str, language: &str) -> String {
     let text = std::fs::read_to_string(format!("{REPOSITORY}/docs/{page}")).unwrap();
     text.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap().to_owned()

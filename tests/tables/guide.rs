@@ -7,7 +7,7 @@ use super::linux;
 use super::subjects::Linux;
 use crate::support::{Host, block_in};
 
-const PAGE: &str = "adding-a-task.md";
+const PAGE: &str = "internals/adding-a-task.md";
 
 /// The task is not built in, so it is a module of the project that lists the shared libraries.
 struct Guide(Linux);
