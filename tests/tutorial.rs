@@ -6,15 +6,15 @@ use crate::support::Project;
 const PAGE: &str = "docs/guides/tutorial.md";
 const MARK: &str = "@@ ended with ";
 
-/// The last section needs real hosts, and is tried as the other pages' examples are.
+/// Whether the test below runs this block.
 pub fn runs(block: &Block) -> bool {
-    block.place.starts_with(PAGE) && block.section != "Real hosts"
+    block.place.starts_with(PAGE)
 }
 
 #[test]
 fn every_block_prints_what_the_page_shows() {
     let mut steps = Vec::new();
-    for block in Page::read(PAGE).blocks.iter().filter(|block| runs(block)) {
+    for block in &Page::read(PAGE).blocks {
         match block.language.as_str() {
             "console" => steps.extend(block.commands()),
             "sh" => steps.push((block.text.clone(), String::new())),
@@ -41,7 +41,7 @@ fn every_block_prints_what_the_page_shows() {
 }
 
 #[test]
-fn first_mistakes_get_a_hint_that_mends_them() {
+fn first_mistakes_get_a_hint_that_fixes_them() {
     let project = Project::local();
     project.write("plans/it.yaml", "steps: [{command: 'true', targets: '{{ targets }}'}]");
     project.run("plan run demo::it").failed().complains(&["`syntax: jinja`"]);

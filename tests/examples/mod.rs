@@ -1,5 +1,6 @@
 //! Every fenced block of the manual is tried: here, by its language, or by a test of its own.
 
+mod form;
 mod own_tests;
 pub mod page;
 mod references;
@@ -18,14 +19,19 @@ const OTHER_PAGES: [&str; 4] = [
 ];
 
 /// The blocks that `try_block` leaves alone: the page, how the block starts, and what tries it.
-const EXCEPTIONS: [(&str, &str, &str); 10] = [
+const EXCEPTIONS: [(&str, &str, &str); 15] = [
+    ("adding-a-task", "{\n  \"description\"", "tables::guide"),
+    ("adding-a-task", "#!/bin/sh", "tables::guide"),
+    ("adding-a-task", "task: link", "tables::guide"),
     ("builtin-tasks", "lock: ops's run", "it is a sample of a message that service::claims checks"),
-    ("check", "syntax: jinja", "check::command, which expects its mistakes"),
+    ("check", "syntax: jinja", "check::command, which expects its errors"),
     ("check", "$ volley check demo::restart", "check::command"),
     ("check", "{\n  \"yaml.schemas\"", "schemas"),
+    ("connection-problems", "Cannot connect to", "own_tests"),
     ("endpoint", "[{\"action\"", "own_tests"),
     ("lab", "apt-get install", "own_tests"),
     ("projects", "bolt-project.yaml ", "it is a list of folders"),
+    ("results", "{\n  \"items\"", "own_tests"),
     ("tasks", "{\n  \"description\"", "own_tests"),
     ("tasks", "#!/bin/sh", "own_tests"),
     ("windows", "param(", "own_tests"),
@@ -88,12 +94,12 @@ fn try_command(line: &str) -> Verdict {
         ["volley", ..] => parses(&words[1..]),
         // These build and test Volley, and are what tests/run and tests/install.sh do.
         ref words => {
-            let scripts = captures(r"\b(tests/[\w./]+)", line);
+            let scripts = captures(r"((?:\btests|\.ci)/[\w./]+)", line);
             let exists = |path: &String| Path::new(REPOSITORY).join(path).is_file();
             let is_known = words.contains(&"cargo") || !scripts.is_empty();
             match words.is_empty() || is_known && scripts.iter().all(exists) {
                 true => Ok(()),
-                false => Err("it is not volley, cargo or a script in tests/".into()),
+                false => Err("it is not volley, cargo or a script in tests/ or .ci/".into()),
             }
         }
     }
@@ -154,7 +160,7 @@ fn every_block_is_tried() {
     for page in Page::all().iter().filter(|page| !OTHER_PAGES.contains(&page.path.as_str())) {
         for block in page.blocks.iter().filter(|block| !crate::tutorial::runs(block)) {
             let is_it = |(name, start, _): &(&str, &str, &str)| {
-                page.path == format!("docs/{name}.md") && block.text.starts_with(start)
+                page.stem() == *name && block.text.starts_with(start)
             };
             if let Some(at) = unused.iter().position(is_it) {
                 unused.remove(at);
@@ -174,6 +180,7 @@ fn a_wrong_block_is_noticed() {
         ("sh", "volley task run package action=isntall name=shop -t web"),
         ("console", "$ volley plan run shop::upgrade -t web"),
         ("sh", "tests/absent"),
+        ("sh", ".ci/absent"),
         ("sh", "make"),
         ("yaml", "groups: [{name: web, hosts: [a]}]"),
         ("yaml", "steps: [{task: absent, targets: web}]"),
@@ -183,8 +190,7 @@ fn a_wrong_block_is_noticed() {
         ("ssh_config", "Port many"),
         ("toml", ""),
     ] {
-        let (place, section) = Default::default();
-        let block = Block { place, section, language: language.into(), text: text.into() };
+        let block = Block { place: String::new(), language: language.into(), text: text.into() };
         assert!(try_block(&block).is_err(), "{text}");
     }
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::page::Page;
-use crate::support::{Endpoint, Project, REPOSITORY};
+use crate::support::{Endpoint, Project, REPOSITORY, Sshd, keygen};
 
 #[test]
 fn the_task_orders_except_in_a_dry_run() {
@@ -23,6 +23,35 @@ fn the_task_orders_except_in_a_dry_run() {
     project.run("task run demo::restock item=tea -t box --noop").ok().prints(&["1 would change"]);
     project.run("task run demo::restock item=jam -t box").ok().prints(&["ordered", "1 changed"]);
     assert_eq!(project.read("orders"), "jam 1\n");
+}
+
+#[test]
+fn the_sample_json_document_is_what_its_command_prints() {
+    let page = Page::read("docs/reference/results.md");
+    let command = page.only("sh").trim().strip_prefix("volley ").unwrap();
+    let without_times = |mut document: serde_json::Value| {
+        assert!(document["elapsed_time"].take().is_number());
+        assert!(document["items"][0]["duration"].take().is_number());
+        document
+    };
+    let printed = Project::named().run(command).ok().document();
+    let shown = serde_json::from_str(page.only("json")).unwrap();
+    assert_eq!(without_times(printed), without_times(shown));
+}
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
+fn a_refused_login_reads_as_the_guide_shows() {
+    let sshd = Sshd::start("");
+    let project = sshd.project_with("user: deploy");
+    keygen(&project.path("../home/.ssh/id_ed25519"), "ed25519", "");
+    let printed = project.run("command run hostname --targets box").failed().stdout;
+    let printed = printed
+        .replace(&format!("127.0.0.1:{}", sshd.port), "web1.example.com:22")
+        .replace(project.path("../home").canonicalize().unwrap().to_str().unwrap(), "/home/me");
+    for line in Page::read("docs/guides/connection-problems.md").only("text").lines() {
+        assert!(printed.contains(line), "no {line:?} in:\n{printed}");
+    }
 }
 
 #[test]

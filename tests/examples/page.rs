@@ -1,8 +1,10 @@
-//! The README and the pages in docs/, as prose and fenced blocks.
+//! The pages in docs/ and at the repository's root, as prose and fenced blocks.
 
 use std::fs;
 
 use crate::support::REPOSITORY;
+
+const ROOT_PAGES: [&str; 4] = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"];
 
 pub struct Page {
     /// From the repository's root.
@@ -15,39 +17,43 @@ pub struct Page {
 pub struct Block {
     /// `PATH:LINE`
     pub place: String,
-    /// The heading that it stands under.
-    pub section: String,
     pub language: String,
     pub text: String,
 }
 
 impl Page {
     pub fn all() -> Vec<Self> {
-        let files = fs::read_dir(format!("{REPOSITORY}/docs")).unwrap();
-        let paths = files.map(|it| format!("docs/{}", it.unwrap().file_name().display()));
-        let paths = paths.chain(["README.md".into()]).filter(|path| path.ends_with(".md"));
+        let files = walkdir::WalkDir::new(format!("{REPOSITORY}/docs")).sort_by_file_name();
+        let paths = files
+            .into_iter()
+            .map(|it| it.unwrap().path().strip_prefix(REPOSITORY).unwrap().display().to_string());
+        let paths = paths.chain(ROOT_PAGES.map(String::from)).filter(|path| path.ends_with(".md"));
         paths.map(|path| Self::read(&path)).collect()
     }
 
     pub fn read(path: &str) -> Self {
         let text = fs::read_to_string(format!("{REPOSITORY}/{path}")).unwrap();
         let mut page = Self { path: path.into(), prose: String::new(), blocks: Vec::new() };
-        let (mut lines, mut section) = (text.lines().zip(1..), "");
+        let mut lines = text.lines().zip(1..);
         while let Some((line, number)) = lines.next() {
             if let Some(language) = line.trim_start().strip_prefix("```") {
                 let inside = lines.by_ref().take_while(|(line, _)| line.trim() != "```");
                 page.blocks.push(Block {
                     place: format!("{path}:{number}"),
-                    section: section.into(),
+
                     language: language.into(),
                     text: inside.map(|(line, _)| format!("{line}\n")).collect(),
                 });
             } else {
-                section = heading(line).unwrap_or(section);
                 page.prose.extend([line, "\n"]);
             }
         }
         page
+    }
+
+    /// The file's name without its folder and extension, which is how `volley manual` names it.
+    pub fn stem(&self) -> &str {
+        self.path.rsplit('/').next().unwrap().trim_end_matches(".md")
     }
 
     /// The only block in that language.

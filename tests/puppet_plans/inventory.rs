@@ -26,7 +26,7 @@ return: "{{ each[1].steps.family }}""#);
         project.write("plans/jinja.yaml", inside).json("plan run demo::jinja").ok().document(),
         family
     );
-    project.write("plans/families.pp", block_in("builtin-tasks.md", "puppet"));
+    project.write("plans/families.pp", block_in("reference/facts.md", "puppet"));
     assert_eq!(
         project.json("plan run demo::families -t web1").ok().document(),
         json!({"web1": family})

@@ -1,4 +1,4 @@
-//! For a real Windows host, on request only: docs/reference/windows.md says how. These try what the endpoint
+//! For a real Windows host, on request only: docs/support.md says how. These try what the endpoint
 //! cannot stand for. They write only in the user's temporary folder, and install only the package
 //! that they are given.
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::{Outcome, Project, assert_has};
 
 fn setting(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("set {name}; see docs/reference/windows.md"))
+    std::env::var(name).unwrap_or_else(|_| panic!("set {name}; see docs/support.md"))
 }
 
 /// It has the caller's environment, for the sake of the inventory's plugins and of Kerberos.
@@ -28,7 +28,7 @@ fn stdout(project: &Project, command: &str) -> String {
 }
 
 #[test]
-#[ignore = "needs a Windows host; see docs/reference/windows.md"]
+#[ignore = "needs a Windows host; see docs/support.md"]
 fn commands_have_unicode_plain_errors_and_32_bit_exit_codes() {
     let project = project();
     let command = "Write-Progress busy; 'é 日本 🙂'; Write-Error 'ü <b>'; exit 3010";
@@ -42,7 +42,7 @@ fn commands_have_unicode_plain_errors_and_32_bit_exit_codes() {
 }
 
 #[test]
-#[ignore = "needs a Windows host; see docs/reference/windows.md"]
+#[ignore = "needs a Windows host; see docs/support.md"]
 fn every_input_method_keeps_text_and_the_folder_is_removed() {
     let project = project();
     let text = "it's \"é\" %PATH% & $(1) ‘日本’\n'@\n";
@@ -64,7 +64,7 @@ fn every_input_method_keeps_text_and_the_folder_is_removed() {
 }
 
 #[test]
-#[ignore = "needs a Windows host; see docs/reference/windows.md"]
+#[ignore = "needs a Windows host; see docs/support.md"]
 fn a_tree_goes_up_twice_and_comes_back() {
     let project = project();
     let mut random = fastrand::Rng::with_seed(1);
@@ -81,7 +81,7 @@ fn a_tree_goes_up_twice_and_comes_back() {
 }
 
 #[test]
-#[ignore = "needs a Windows host; see docs/reference/windows.md"]
+#[ignore = "needs a Windows host; see docs/support.md"]
 fn a_silent_command_outlasts_the_polls_and_a_timeout_ends_its_children() {
     let project = project();
     assert_eq!(stdout(&project, "Start-Sleep 130; 'awake'"), "awake");
@@ -94,7 +94,7 @@ fn a_silent_command_outlasts_the_polls_and_a_timeout_ends_its_children() {
 }
 
 #[test]
-#[ignore = "needs a Windows host; see docs/reference/windows.md"]
+#[ignore = "needs a Windows host; see docs/support.md"]
 fn facts_and_preflight_read_the_real_system() {
     let project = project();
     let facts = run(&project, &["task", "run", "facts"]).ok().value("windows");
@@ -105,7 +105,7 @@ fn facts_and_preflight_read_the_real_system() {
 }
 
 #[test]
-#[ignore = "needs a Windows host; see docs/reference/windows.md"]
+#[ignore = "needs a Windows host; see docs/support.md"]
 fn a_package_is_installed_once_and_removed() {
     let project = project();
     let wanted: Value = serde_json::from_str(&setting("VOLLEY_LIVE_PACKAGE")).unwrap();
