@@ -84,7 +84,7 @@ fn the_readme_shows_this_runs_real_output() {
         .split_once(&format!("$ volley {COMMAND}\n"))
         .and_then(|(_, rest)| rest.split("```").next());
     // Times, ids, free space and the order of finishing differ from run to run.
-    let varying = fancy_regex::Regex::new(r"[\d.]+ sec|pid \d+|has \d+ MB|resume [\d-]+").unwrap();
+    let varying = fancy_regex::Regex::new(r"[\d.]+ sec|pid \d+|has \d+ MB|\d{8}-[\d-]+").unwrap();
     let lines = |text: &str| {
         let mut lines =
             Vec::from_iter(text.lines().map(|line| varying.replace_all(line, "N").into_owned()));

@@ -18,8 +18,10 @@ const OTHER_PAGES: [&str; 4] = [
     "docs/speed.md",
 ];
 
+const LOG_SAMPLE: &str = "it is a sample of the records that tests/logs.rs checks";
+
 /// The blocks that `try_block` leaves alone: the page, how the block starts, and what tries it.
-const EXCEPTIONS: [(&str, &str, &str); 15] = [
+const EXCEPTIONS: [(&str, &str, &str); 19] = [
     ("adding-a-task", "{\n  \"description\"", "tables::guide"),
     ("adding-a-task", "#!/bin/sh", "tables::guide"),
     ("adding-a-task", "task: link", "tables::guide"),
@@ -30,6 +32,10 @@ const EXCEPTIONS: [(&str, &str, &str); 15] = [
     ("connection-problems", "Cannot connect to", "own_tests"),
     ("endpoint", "[{\"action\"", "own_tests"),
     ("lab", "apt-get install", "own_tests"),
+    ("logs", "09:30:12.101", LOG_SAMPLE),
+    ("logs", "09:31:40.310", LOG_SAMPLE),
+    ("logs", "09:32:05.004", LOG_SAMPLE),
+    ("logs", "2026-03-02T", LOG_SAMPLE),
     ("projects", "bolt-project.yaml ", "it is a list of folders"),
     ("results", "{\n  \"items\"", "own_tests"),
     ("tasks", "{\n  \"description\"", "own_tests"),
