@@ -165,6 +165,26 @@ fn a_module_that_has_been_edited_is_neither_replaced_nor_removed() {
 }
 
 #[test]
+fn a_module_that_bolt_installed_is_kept_when_it_is_replaced_or_removed() {
+    let forge = Server::start();
+    forge.publish("acme/web", "1.0.0", &[]).publish("acme/db", "1.0.0", &[]);
+    for modules in ["[acme/web]", "[acme/db]"] {
+        let project = forge.project("[acme/web]");
+        project.run("module install").ok();
+        project.run("module install --force").ok().never_shows("kept_module");
+        std::fs::remove_file(project.path(".modules/web/.volley-module.json")).unwrap();
+        project.write(".modules/web/tasks/mine.sh", "an afternoon's work");
+
+        let outcome = list(&project, modules).run("module install --force").ok();
+        let [kept] = &project.list(".modules/.replaced")[..] else { panic!("{outcome:?}") };
+        outcome.complains(&[&format!(".modules/.replaced/{kept}"), "kept_module"]);
+        let edit = project.read(&format!(".modules/.replaced/{kept}/tasks/mine.sh"));
+        assert_eq!(edit, "an afternoon's work");
+        assert!(!project.has(".modules/web/tasks/mine.sh"));
+    }
+}
+
+#[test]
 fn a_private_forges_module_is_not_sought_on_the_public_one() {
     let project = crate::support::Project::named().env("https_proxy", "http://127.0.0.1:1");
     project.write("Puppetfile", "forge 'https://forge.example.com'\nmod 'acme/web', '1.0.0'");

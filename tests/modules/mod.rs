@@ -17,7 +17,7 @@ fn installed(project: &Project) -> Vec<String> {
         let metadata: serde_json::Value = serde_json::from_str(&metadata).unwrap();
         format!("{name} {}", metadata["version"].as_str().unwrap())
     };
-    project.list(".modules").into_iter().map(describe).collect()
+    project.list(".modules").into_iter().filter(|name| name != ".replaced").map(describe).collect()
 }
 
 /// Every path in the project and beside it, with what a file holds.

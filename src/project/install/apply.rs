@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::fetch::{ModuleFiles, PinWithFiles};
-use super::folder::ModulesFolder;
+use super::folder::{ModulesFolder, Replacement};
 use super::pin::{Origin, Pin};
 use super::receipt::{Receipt, content_digest};
 use super::{fetch_error, unwritable};
@@ -42,14 +42,16 @@ pub fn apply(
     let mut moves = Vec::new();
     let mut changes = Vec::new();
     for (name, files) in fetched.chain(unwanted.iter().map(|name| (name.as_str(), None))) {
-        refuse_edited(&folder.path.join(name))?;
+        let installed = folder.path.join(name);
+        refuse_edited(&installed)?;
+        let backup = may_hide_edits(&installed).then(|| folder.backup_path(name)).transpose()?;
         if let Some(ModuleFiles { path, receipt, .. }) = files {
             let content = Some(content_digest(path).map_err(|error| unwritable(path, &error))?);
             Receipt { folder: Some(name.into()), content, ..receipt.clone() }.write(path)?;
         }
-        let old = Receipt::of(&folder.path.join(name), origin(name));
+        let old = Receipt::of(&installed, origin(name));
         changes.push(Change { name: name.into(), old, new: files.map(|it| it.receipt.clone()) });
-        moves.push((name, files.map(|it| it.path.as_path())));
+        moves.push(Replacement { name, new: files.map(|it| it.path.as_path()), backup });
     }
     folder.commit(&moves, puppetfile)?;
     for ModuleFiles { path, receipt, is_new } in pins.iter().filter_map(|(_, files)| files.as_ref())
@@ -64,7 +66,17 @@ pub fn apply(
         let msg = format!("{} is not in the Puppetfile, and is left as it is", path.display());
         events.warn(Warning::new("unmanaged_module", msg));
     }
-    for (name, _) in moves.iter().filter(|(_, new)| new.is_some()) {
+    for Replacement { name, backup, .. } in &moves {
+        if let Some(backup) = backup {
+            let msg = format!(
+                "the old copy of {name} is kept in {}, since it may have been edited; delete it \
+                 if you do not need it",
+                backup.display()
+            );
+            events.warn(Warning::new("kept_module", msg));
+        }
+    }
+    for Replacement { name, .. } in moves.iter().filter(|it| it.new.is_some()) {
         if Location::built_in_modules().any(|built_in| built_in == *name) {
             let msg = format!("the module {name} now hides the built-in one of that name");
             events.warn(Warning::new("hidden_built_in", msg));
@@ -91,6 +103,13 @@ fn refuse_edited(module: &Path) -> Result<()> {
     }
     let msg = format!("{} has been edited since it was installed", module.display());
     Err(fetch_error(msg, "move it to modules/ to keep the edits, or delete it"))
+}
+
+/// Returns whether the module has files, but no digest that would show edits to them. That is so
+/// for one that Bolt installed.
+fn may_hide_edits(module: &Path) -> bool {
+    let has_files = module.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    has_files && Receipt::read(module).is_none_or(|receipt| receipt.content.is_none())
 }
 
 /// Fails if something of the user's is where the module goes.

@@ -12,6 +12,16 @@ use crate::project::Location;
 use crate::project::config::PROJECT_FILE;
 
 const STAGING: &str = ".staging";
+const REPLACED: &str = ".replaced";
+
+/// One module that is to be added, replaced or removed.
+pub struct Replacement<'a> {
+    pub name: &'a str,
+    /// The folder that takes the module's place, or `None` if the module is removed.
+    pub new: Option<&'a Path>,
+    /// Where the old folder goes if it is to be kept. Otherwise it is deleted.
+    pub backup: Option<PathBuf>,
+}
 
 /// The project's `.modules` folder, locked against other installs. Dropping it removes the staging
 /// folder.
@@ -53,19 +63,26 @@ impl ModulesFolder {
         Ok(staging.join(random_token()))
     }
 
-    /// Replaces each named module with its new folder, or removes it if it has none, and writes the
-    /// Puppetfile. On an error, all of that is undone. There is no `await` in it, so an interrupt
-    /// comes before it or after it.
+    /// Returns an unused path at which the module's old folder can be kept.
+    pub fn backup_path(&self, name: &str) -> Result<PathBuf> {
+        let replaced = self.path.join(REPLACED);
+        fs::create_dir_all(&replaced).map_err(|error| unwritable(&replaced, &error))?;
+        Ok(replaced.join(format!("{name}-{}", &random_token()[..8])))
+    }
+
+    /// Carries out the replacements, and writes the Puppetfile. On an error, all of that is undone.
+    /// There is no `await` in it, so an interrupt comes before it or after it.
     pub fn commit(
         &mut self,
-        modules: &[(&str, Option<&Path>)],
+        modules: &[Replacement],
         puppetfile: Option<(&Path, &str)>,
     ) -> Result<()> {
         let mut moves = Vec::new();
-        for (name, new) in modules {
+        for Replacement { name, new, backup } in modules {
             let place = self.path.join(name);
             if place.symlink_metadata().is_ok() {
-                moves.push((place.clone(), self.scratch()?.with_extension(name)));
+                let discarded = self.scratch()?.with_extension(name);
+                moves.push((place.clone(), backup.clone().unwrap_or(discarded)));
             }
             moves.extend(new.map(|new| (new.to_owned(), place)));
         }
@@ -95,6 +112,8 @@ impl Drop for ModulesFolder {
         if self.may_remove_staging {
             let _ = fs::remove_dir_all(self.path.join(STAGING));
         }
+        // Neither folder is removed unless it is empty.
+        let _ = fs::remove_dir(self.path.join(REPLACED));
         if self.is_new {
             let _ = fs::remove_dir(&self.path);
         }
