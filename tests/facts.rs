@@ -157,4 +157,18 @@ fn a_facter_that_gives_no_facts_fails_the_task_with_its_reason() {
     );
     let facts = host.task("facts", "Debian 12", false);
     assert_eq!([&facts["is_virtual"], &facts["os"]["name"]], [&json!(true), &json!("Debian")]);
+
+    // It also cannot be told to leave a cloud's metadata out.
+    let printed = json!({
+        "ec2_userdata": "hunter2",
+        "disks": {"ec2_root": 8},
+        "gce": {"instance": {"attributes": {"startup-script": "hunter2"}}},
+    });
+    install(&format!("[ $1 != --version ] || exec echo 2.4.1\ncat <<'FACTS'\n{printed:#}\nFACTS"));
+    let facts = host.task("facts", "Debian 12", false);
+    assert!(
+        facts["disks"] == printed["disks"] && !facts.to_string().contains("hunter2"),
+        "{facts}"
+    );
+    assert_eq!(host.task("facts facter=all", "Debian 12", false)["gce"], printed["gce"]);
 }

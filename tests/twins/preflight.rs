@@ -28,6 +28,8 @@ fn the_agents_facter_adds_its_facts_or_fails_the_task() {
     let printed = json!({
         "architecture": "x64",
         "changed": true,
+        "ec2_userdata": "hunter2",
+        "gce": {"instance": {"attributes": {"startup-script": "hunter2"}}},
         "keys": {"Path": "café \"},\\", "PATH": [1.5, {}, null], "": "2020-01-02T03:04:05+01:00"},
         "os": {"name": "windows", "windows": {"edition_id": "ServerStandard"}},
     });
@@ -39,6 +41,7 @@ fn the_agents_facter_adds_its_facts_or_fails_the_task() {
     let facts = windows.task("facts", "windows 2022", false);
     assert_eq!([&facts["keys"], &facts["os"]], [&printed["keys"], &printed["os"]]);
     assert_eq!(facts["architecture"], "x86_64");
+    assert!(!facts.to_string().contains("hunter2"), "{facts:#}");
     assert_eq!(facts["warnings"], json!(["Facter could not find every fact: no luck"]));
 
     install("echo 'cannot load' >&2; exit 3");

@@ -32,6 +32,10 @@ function Get-FacterFacts([string] $Choice) {
     if ($run.Output.Length -gt $FacterMaxCharacters) { Stop-Facter "printed more than 8 MiB$complaint" }
     $facts = Split-FacterOutput $run.Output
     if ($facts.psbase.Count -eq 0) { Stop-Facter "printed no facts$complaint" }
+    # Facter 3, and a Facter with settings of its own, report a cloud's metadata whatever they are asked.
+    if ($Choice -ne 'all') {
+        foreach ($name in @($facts.psbase.Keys) -cmatch '^(ec2_|gce_|gce$|az_metadata$)') { $facts.Remove($name) }
+    }
     if ($run.Code -ne 0) { Add-Warning "Facter could not find every fact$complaint" }
     $facts
 }

@@ -12,6 +12,7 @@ report_facter() {
     [ "$1" != all ] || warn "facter=all added nothing, as Facter is not installed"
     return 0
   fi
+  facter_choice=$1
   scratch_open
   facter_run --version
   [ "$facter_status" = 0 ] || facter_fail "ended with exit code $facter_status"
@@ -49,8 +50,11 @@ facter_run() {
 
 # Sets facter_members to what is between the braces of Facter's object, on one line. The object
 # starts at the last line that starts with a brace, since custom facts can print before it.
+#
+# Facter 2 and 3, and a Facter with settings of its own, report a cloud's metadata whatever they are
+# asked. It is left out here, by the two spaces with which every Facter indents a fact's name.
 facter_read_members() {
-  facter_members=$(awk '
+  facter_members=$(awk -v choice="$facter_choice" '
     /^[{]/ { first = NR; last = 0 }
     { lines[NR] = $0 }
     first && !last && (/^[}]/ || (NR == first && /[}]$/)) { last = NR }
@@ -58,8 +62,13 @@ facter_read_members() {
       if (!last) exit
       sub(/^[{]/, "", lines[first])
       sub(/[}][^}]*$/, "", lines[last])
-      for (i = first; i <= last; i++) { sub(/^ +/, "", lines[i]); printf "%s", lines[i] }
+      for (i = first; i <= last; i++) {
+        if (lines[i] ~ /^  "/) is_hidden = choice != "all" && lines[i] ~ /^  "(ec2_|gce[_"]|az_metadata")/
+        sub(/^ +/, "", lines[i])
+        if (!is_hidden) printf "%s", lines[i]
+      }
     }' "$scratch/output")
+  facter_members=${facter_members%,}
   case $facter_members in
     \"*\":*) ;;
     *) facter_fail "printed no facts" ;;
