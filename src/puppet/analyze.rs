@@ -7,7 +7,7 @@ use super::definitions::Definitions;
 use super::eval::{Evaluator, SHELL_VARIABLE, is_member, outside_apply};
 use super::eval_error;
 use super::functions::{self, Usage};
-use super::syntax::{Call, Expr, Kind, Lambda, Operator, Parameter};
+use super::syntax::{Call, Expr, ExprKind, Lambda, Operator, Parameter};
 use super::types::ParameterType;
 use super::value::Value;
 use super::variables::Variables;
@@ -34,7 +34,7 @@ pub fn is_pure(expr: &Expr) -> bool {
         None => call.is_method && is_member(&call.name),
     };
     let inner = expr.kind.lambda().into_iter().flat_map(Lambda::children);
-    (!matches!(&expr.kind, Kind::Call(call) if !is_pure_call(call)))
+    (!matches!(&expr.kind, ExprKind::Call(call) if !is_pure_call(call)))
         && expr.kind.children().into_iter().chain(inner).all(is_pure)
 }
 
@@ -42,7 +42,7 @@ pub enum Finding<'a> {
     /// Of a function that is the host's, or is `epp`.
     Call(&'a Call, &'a Span, &'a Variables),
     /// Something that fails if it is reached.
-    Mistake(Error),
+    Error(Error),
     /// A function that cannot be had, or something that only `apply` could use.
     Refusal(Error),
 }
@@ -50,7 +50,7 @@ pub enum Finding<'a> {
 /// Goes through code, and the functions of modules that it calls.
 pub struct Analysis<'a> {
     definitions: &'a Definitions,
-    hosted: &'a [Usage],
+    host_functions: &'a [Usage],
     /// With whether it will be reached, unless something fails first.
     note: &'a mut dyn FnMut(Finding, bool),
     seen: HashSet<String>,
@@ -63,13 +63,13 @@ pub struct Analysis<'a> {
 impl<'a> Analysis<'a> {
     pub fn new(
         definitions: &'a Definitions,
-        hosted: &'a [Usage],
+        host_functions: &'a [Usage],
         variables: Variables,
         note: &'a mut dyn FnMut(Finding, bool),
     ) -> Self {
         Self {
             definitions,
-            hosted,
+            host_functions,
             note,
             seen: HashSet::new(),
             variables,
@@ -80,18 +80,18 @@ impl<'a> Analysis<'a> {
 
     pub fn lambda(&mut self, lambda: &Lambda) {
         let outer = self.variables.count();
-        let settled = take(&mut self.variables.settled);
+        let assigned = take(&mut self.variables.assigned);
         for parameter in &lambda.parameters {
             parameter.kind.iter().for_each(|kind| self.expr(kind));
-            self.perhaps(|survey| {
+            self.perhaps(|analysis| {
                 let Some(default) = &parameter.default else { return };
-                survey.expr(default);
+                analysis.expr(default);
                 // An undef is a common way to make the caller give a value.
-                if !matches!(default.kind, Kind::Literal(Value::Undef)) {
-                    survey.mistake(survey.definitions.misfit(
+                if !matches!(default.kind, ExprKind::Literal(Value::Undef)) {
+                    analysis.mistake(analysis.definitions.type_mismatch(
                         parameter,
                         default,
-                        &survey.variables,
+                        &analysis.variables,
                     ));
                 }
             });
@@ -99,7 +99,7 @@ impl<'a> Analysis<'a> {
         }
         self.block(&lambda.body);
         self.variables.truncate(outer);
-        self.variables.settled = settled;
+        self.variables.assigned = assigned;
     }
 
     pub fn block(&mut self, statements: &[Expr]) {
@@ -109,62 +109,64 @@ impl<'a> Analysis<'a> {
     /// What follows a part that may return is not certain either.
     fn perhaps(&mut self, visit: impl FnOnce(&mut Self)) {
         let before = std::mem::replace(&mut self.is_certain, false);
-        let settled = self.variables.settled.len();
+        let assigned = self.variables.assigned.len();
         visit(self);
-        self.variables.settled.truncate(settled);
+        self.variables.assigned.truncate(assigned);
         self.is_certain = before && !self.may_have_left;
     }
 
     fn branch<'e>(&mut self, code: impl IntoIterator<Item = &'e Expr>) {
-        self.perhaps(|survey| code.into_iter().for_each(|expr| survey.expr(expr)));
+        self.perhaps(|analysis| code.into_iter().for_each(|expr| analysis.expr(expr)));
     }
 
     fn mistake(&mut self, error: Option<Error>) {
-        error.into_iter().for_each(|error| (self.note)(Finding::Mistake(error), self.is_certain));
+        error.into_iter().for_each(|error| (self.note)(Finding::Error(error), self.is_certain));
     }
 
     fn expr(&mut self, expr: &Expr) {
         let children = expr.kind.children();
         let sure = match &expr.kind {
-            Kind::Catalog(what) => {
+            ExprKind::Catalog(what) => {
                 return (self.note)(
                     Finding::Refusal(outside_apply(what).at(&expr.span)),
                     self.is_certain,
                 );
             }
-            Kind::Assign(both) => {
+            ExprKind::Assign(both) => {
                 self.expr(&both[1]);
                 let errors = self.variables.assign(&both[0], Some(&both[1]));
                 return errors.into_iter().for_each(|error| self.mistake(Some(error)));
             }
-            Kind::If(..) | Kind::Case { .. } | Kind::Binary(Operator::And | Operator::Or, _) => 1,
+            ExprKind::If(..)
+            | ExprKind::Case { .. }
+            | ExprKind::Binary(Operator::And | Operator::Or, _) => 1,
             _ => children.len(),
         };
         children[..sure].iter().for_each(|child| self.expr(child));
         match &expr.kind {
-            Kind::If(branches, otherwise) => {
+            ExprKind::If(branches, otherwise) => {
                 for (index, (test, block)) in branches.iter().enumerate() {
                     self.branch((index > 0).then_some(test).into_iter().chain(block));
                 }
                 self.branch(otherwise);
             }
-            Kind::Case { branches, .. } => branches
+            ExprKind::Case { branches, .. } => branches
                 .iter()
                 .for_each(|(options, block)| self.branch(options.iter().chain(block))),
             _ => self.branch(children[sure..].iter().copied()),
         }
         let mistake = match &expr.kind {
-            Kind::Variable(name) => self.variables.read(name),
-            Kind::TypeName(name) => self.definitions.named(name).err().map(|error| {
+            ExprKind::Variable(name) => self.variables.read(name),
+            ExprKind::TypeName(name) => self.definitions.named(name).err().map(|error| {
                 let is_in_text = expr.span.source.text[..expr.span.range().start].ends_with("${");
                 if is_in_text { error.hint(SHELL_VARIABLE) } else { error }
             }),
-            Kind::Regex(regexp) => regexp.compiled().err(),
-            Kind::Access(name, parameters) if matches!(name.kind, Kind::TypeName(_)) => {
+            ExprKind::Regex(regexp) => regexp.compiled().err(),
+            ExprKind::Access(name, parameters) if matches!(name.kind, ExprKind::TypeName(_)) => {
                 let slip = self.range_with_a_dash(parameters);
-                return slip.into_iter().for_each(|it| (self.note)(Finding::Mistake(it), false));
+                return slip.into_iter().for_each(|it| (self.note)(Finding::Error(it), false));
             }
-            Kind::Call(call) => return self.call(call, &expr.span),
+            ExprKind::Call(call) => return self.call(call, &expr.span),
             _ => None,
         };
         self.mistake(mistake.map(|error| error.at(&expr.span)));
@@ -172,7 +174,8 @@ impl<'a> Analysis<'a> {
 
     /// `Integer[7-8]` is valid, but hardly says what was meant.
     fn range_with_a_dash(&self, parameters: &[Expr]) -> Option<Error> {
-        let [only @ Expr { kind: Kind::Binary(Operator::Subtract, both), .. }] = parameters else {
+        let [only @ Expr { kind: ExprKind::Binary(Operator::Subtract, both), .. }] = parameters
+        else {
             return None;
         };
         let bound = self.definitions.constant(only).ok()?;
@@ -183,7 +186,7 @@ impl<'a> Analysis<'a> {
 
     fn call(&mut self, call: &Call, span: &Span) {
         let name = &*call.name;
-        if name == "epp" || Usage::find(self.hosted, name).is_some() {
+        if name == "epp" || Usage::find(self.host_functions, name).is_some() {
             (self.note)(Finding::Call(call, span, &self.variables), self.is_certain);
         } else if functions::find(name).is_none() && !(call.is_method && is_member(name)) {
             self.module_function(call, span);
@@ -194,11 +197,11 @@ impl<'a> Analysis<'a> {
         }
         self.may_have_left |=
             name == "return" || (self.is_certain && ["fail", "fail_plan"].contains(&name));
-        self.perhaps(|survey| call.lambda.iter().for_each(|lambda| survey.lambda(lambda)));
+        self.perhaps(|analysis| call.lambda.iter().for_each(|lambda| analysis.lambda(lambda)));
     }
 
     fn module_function(&mut self, call: &Call, span: &Span) {
-        let lambda = match self.definitions.function(&call.name, self.hosted) {
+        let lambda = match self.definitions.function(&call.name, self.host_functions) {
             Ok(lambda) => lambda,
             Err(mut error) => {
                 if call.is_method && error.kind == kind::PARAMETERS && error.place.is_none() {
@@ -208,11 +211,11 @@ impl<'a> Analysis<'a> {
             }
         };
         if !call.has_splat() {
-            let miscount = (!lambda.takes(call.arguments.len()))
-                .then(|| lambda.miscount(&call.name, call.arguments.len()));
-            self.mistake(miscount.map(|error| error.at(span)));
+            let argument_count_error = (!lambda.takes(call.arguments.len()))
+                .then(|| lambda.argument_count_error(&call.name, call.arguments.len()));
+            self.mistake(argument_count_error.map(|error| error.at(span)));
             for (parameter, argument) in lambda.parameters.iter().zip(&call.arguments) {
-                self.mistake(self.definitions.misfit(parameter, argument, &self.variables));
+                self.mistake(self.definitions.type_mismatch(parameter, argument, &self.variables));
             }
         }
         if self.seen.insert(call.name.clone()) {
@@ -225,7 +228,7 @@ impl<'a> Analysis<'a> {
 
 impl Definitions {
     /// The error that giving this to a function's or a template's parameter is certain to be.
-    pub fn misfit(
+    pub fn type_mismatch(
         &self,
         parameter: &Parameter,
         given: &Expr,
@@ -244,7 +247,7 @@ impl Definitions {
     }
 
     fn kind_of(&self, parameter: &Parameter) -> Option<ParameterType> {
-        let written = parameter.kind.as_ref().filter(|_| !parameter.takes_the_rest)?;
+        let written = parameter.kind.as_ref().filter(|_| !parameter.captures_rest)?;
         Some(ParameterType::new(self.declared(written).ok()?, written.span.text()))
     }
 }

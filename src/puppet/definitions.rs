@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::eval::arithmetic;
-use super::syntax::{Definition, Expr, Kind, Lambda, SourceText};
+use super::syntax::{Definition, Expr, ExprKind, Lambda, SourceText};
 use super::types::{ParameterType, Type, stdlib};
 use super::value::Value;
 use super::{eval_error, functions};
@@ -27,11 +27,11 @@ pub trait DefinitionSource: Send + Sync {
 
 pub struct Definitions {
     sources: Box<dyn DefinitionSource>,
-    known: Mutex<Known>,
+    cache: Mutex<Cache>,
 }
 
 #[derive(Default)]
-struct Known {
+struct Cache {
     aliases: HashMap<String, Type>,
     functions: HashMap<String, Arc<Lambda>>,
     depth: usize,
@@ -39,11 +39,11 @@ struct Known {
 
 impl Definitions {
     pub fn new(sources: impl DefinitionSource + 'static) -> Self {
-        Self { sources: Box::new(sources), known: Mutex::default() }
+        Self { sources: Box::new(sources), cache: Mutex::default() }
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn advice(&self, name: &str) -> Option<String> {
@@ -52,8 +52,8 @@ impl Definitions {
 
     /// `others` are the host's functions, to suggest one of.
     pub fn function(&self, name: &str, others: &[functions::Usage]) -> Result<Arc<Lambda>> {
-        if let Some(known) = self.known().functions.get(name) {
-            return Ok(known.clone());
+        if let Some(cached) = self.cache().functions.get(name) {
+            return Ok(cached.clone());
         }
         let Some(source) = self.sources.definition("functions", name)? else {
             let built_in = functions::all().chain(others).map(|it| it.name().to_owned());
@@ -71,7 +71,7 @@ impl Definitions {
             Definition::Function { name, lambda } => Some((name, lambda)),
             _ => None,
         })?;
-        Ok(self.known().functions.entry(name.to_owned()).or_insert(lambda).clone())
+        Ok(self.cache().functions.entry(name.to_owned()).or_insert(lambda).clone())
     }
 
     /// The type of a task's or a YAML plan's parameter. `place` is only asked after an error.
@@ -98,23 +98,23 @@ impl Definitions {
             items.iter().map(|item| self.constant(item)).collect::<Result<Vec<_>>>()
         };
         let value = match &expr.kind {
-            Kind::Literal(value) => Ok(value.clone()),
-            Kind::Regex(regexp) => Ok(Value::Regexp(regexp.clone())),
-            Kind::TypeName(name) => self.named(name).map(Value::Type),
-            Kind::Array(items) => Ok(all(items)?.into()),
-            Kind::Hash(entries) => Ok(Value::hash(
+            ExprKind::Literal(value) => Ok(value.clone()),
+            ExprKind::Regex(regexp) => Ok(Value::Regexp(regexp.clone())),
+            ExprKind::TypeName(name) => self.named(name).map(Value::Type),
+            ExprKind::Array(items) => Ok(all(items)?.into()),
+            ExprKind::Hash(entries) => Ok(Value::hash(
                 all(entries)?.as_chunks().0.iter().map(|[key, item]| (key.clone(), item.clone())),
             )),
-            Kind::Access(name, parameters) => {
+            ExprKind::Access(name, parameters) => {
                 self.declared(name)?.with(&all(parameters)?).map(Value::Type)
             }
-            Kind::Negate(number) => match self.constant(number)? {
+            ExprKind::Negate(number) => match self.constant(number)? {
                 Value::Integer(number) => Ok(Value::Integer(number.saturating_neg())),
                 Value::Float(number) => Ok(Value::Float(-number)),
                 _ => Err(not_constant(&expr.span)),
             },
             // Puppet evaluates a signature's types, so `Integer[7-8]` is `Integer[-1]`.
-            Kind::Binary(operator, both) if operator.is_arithmetic() => {
+            ExprKind::Binary(operator, both) if operator.is_arithmetic() => {
                 arithmetic(*operator, &self.constant(&both[0])?, &self.constant(&both[1])?)
             }
             _ => Err(not_constant(&expr.span)),
@@ -124,12 +124,12 @@ impl Definitions {
 
     pub fn named(&self, name: &str) -> Result<Type> {
         let key = name.to_ascii_lowercase();
-        if let Some(known) =
-            Type::built_in(name).or_else(|| self.known().aliases.get(&key).cloned())
+        if let Some(cached) =
+            Type::built_in(name).or_else(|| self.cache().aliases.get(&key).cloned())
         {
-            return Ok(known);
+            return Ok(cached);
         }
-        if self.known().depth >= MAX_ALIAS_DEPTH {
+        if self.cache().depth >= MAX_ALIAS_DEPTH {
             let msg = format!("type aliases are nested more than {MAX_ALIAS_DEPTH} deep");
             return Err(eval_error(msg, "write some of them out"));
         }
@@ -140,13 +140,13 @@ impl Definitions {
             _ => None,
         })?;
         let alias = Type::alias(name);
-        self.known().aliases.insert(key, alias.clone());
-        self.known().depth += 1;
+        self.cache().aliases.insert(key, alias.clone());
+        self.cache().depth += 1;
         let defined = self.declared(&body).and_then(|body| alias.define(body));
-        self.known().depth -= 1;
+        self.cache().depth -= 1;
         // Others may refer to the one that was left undefined.
         defined.map(|()| alias).map_err(|error| {
-            self.known().aliases.clear();
+            self.cache().aliases.clear();
             error.at(&body.span)
         })
     }

@@ -1,6 +1,6 @@
 //! Whether code that has stopped at some point would have gone on to make certain calls.
 
-use super::syntax::{Call, Expr, Kind};
+use super::syntax::{Call, Expr, ExprKind};
 use crate::model::Span;
 
 /// These run their blocks once.
@@ -26,7 +26,7 @@ pub fn may_call_after(
 }
 
 fn calls_after(expr: &Expr, position: usize, is_wanted: &impl Fn(&Call) -> bool) -> bool {
-    if let Kind::Call(call) = &expr.kind {
+    if let ExprKind::Call(call) = &expr.kind {
         let range = expr.span.range();
         if range.end > position && is_wanted(call) {
             return true;

@@ -2,7 +2,7 @@
 //! complaint, and the text has the secret's redacted form.
 
 use super::eval_error;
-use super::syntax::{Call, Expr, Kind};
+use super::syntax::{Call, Expr, ExprKind};
 use super::value::Value;
 use super::variables::Variables;
 use crate::model::{Error, REDACTED, Span};
@@ -26,7 +26,7 @@ const WRITING: [&str; 11] = [
 #[derive(Clone, Default)]
 pub(super) enum Secrecy {
     #[default]
-    Unproven,
+    Unknown,
     /// It is a secret, or a collection that has one.
     Secret,
     /// It has text that was made of the secret at this place.
@@ -44,25 +44,27 @@ impl Variables {
 
     pub(super) fn secrecy_of(&self, expr: &Expr) -> Secrecy {
         match &expr.kind {
-            Kind::Variable(name) => self.get(name).map(|it| it.secrecy.clone()).unwrap_or_default(),
-            Kind::Text(parts) => self.written(parts),
-            Kind::Array(items) | Kind::Hash(items) => {
+            ExprKind::Variable(name) => {
+                self.get(name).map(|it| it.secrecy.clone()).unwrap_or_default()
+            }
+            ExprKind::Text(parts) => self.written(parts),
+            ExprKind::Array(items) | ExprKind::Hash(items) => {
                 let all = items.iter().map(|item| self.secrecy_of(item));
-                all.fold(Secrecy::Unproven, |so_far, next| match (so_far, next) {
-                    (first @ Secrecy::Redacted(_), _) | (first, Secrecy::Unproven) => first,
+                all.fold(Secrecy::Unknown, |so_far, next| match (so_far, next) {
+                    (first @ Secrecy::Redacted(_), _) | (first, Secrecy::Unknown) => first,
                     (_, next) => next,
                 })
             }
-            Kind::Call(call) => self.secrecy_of_call(call),
-            _ => Secrecy::Unproven,
+            ExprKind::Call(call) => self.secrecy_of_call(call),
+            _ => Secrecy::Unknown,
         }
     }
 
     fn secrecy_of_call(&self, call: &Call) -> Secrecy {
         let is_type =
-            |expr: &Expr, wanted| matches!(&expr.kind, Kind::TypeName(it) if it == wanted);
+            |expr: &Expr, wanted| matches!(&expr.kind, ExprKind::TypeName(it) if it == wanted);
         match (call.name.trim_start_matches("stdlib::"), &call.arguments[..]) {
-            _ if call.lambda.is_some() => Secrecy::Unproven,
+            _ if call.lambda.is_some() => Secrecy::Unknown,
             ("new", [kind, inner]) if is_type(kind, "Sensitive") => match self.secrecy_of(inner) {
                 redacted @ Secrecy::Redacted(_) => redacted,
                 _ => Secrecy::Secret,
@@ -71,23 +73,23 @@ impl Variables {
             ("prompt", [_, options]) if asks_for_a_secret(options) => Secrecy::Secret,
             ("sensitive", [_]) if call.is_method => Secrecy::Secret,
             (name, all) if WRITING.contains(&name) => self.written(all),
-            _ => Secrecy::Unproven,
+            _ => Secrecy::Unknown,
         }
     }
 
     /// Of the text that is made of these parts.
     fn written(&self, parts: &[Expr]) -> Secrecy {
         let place = parts.iter().find_map(|part| match self.secrecy_of(part) {
-            Secrecy::Unproven => None,
+            Secrecy::Unknown => None,
             Secrecy::Secret => Some(part.span.clone()),
             Secrecy::Redacted(place) => Some(place),
         });
-        place.map_or(Secrecy::Unproven, Secrecy::Redacted)
+        place.map_or(Secrecy::Unknown, Secrecy::Redacted)
     }
 }
 
 fn asks_for_a_secret(options: &Expr) -> bool {
     options.entries().into_iter().flatten().any(|(key, _, value)| {
-        key == "sensitive" && matches!(value.kind, Kind::Literal(Value::Bool(true)))
+        key == "sensitive" && matches!(value.kind, ExprKind::Literal(Value::Bool(true)))
     })
 }

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 
 use super::eval::Scope;
 use super::secrecy::Secrecy;
-use super::syntax::{Expr, Kind, is_variable_name};
+use super::syntax::{Expr, ExprKind, is_variable_name};
 use super::types::ParameterType;
 use super::visible_names::VisibleNames;
 use crate::model::Error;
@@ -23,7 +23,7 @@ pub struct Variables {
     /// Whether there may be any others, as in a template that declares none.
     is_open: bool,
     /// Those of the innermost scope that are set on every way to this point.
-    pub(super) settled: IndexSet<String>,
+    pub(super) assigned: IndexSet<String>,
 }
 
 /// What is known of one variable's value.
@@ -45,10 +45,10 @@ impl Variables {
     /// The type of an expression, where its form or a declaration tells.
     pub fn kind_of(&self, expr: &Expr) -> Option<ParameterType> {
         match &expr.kind {
-            Kind::Variable(name) => self.get(name)?.kind.clone(),
-            Kind::Text(_) => ParameterType::built_in("String"),
-            Kind::Array(_) => ParameterType::built_in("Array"),
-            Kind::Hash(_) => ParameterType::built_in("Hash"),
+            ExprKind::Variable(name) => self.get(name)?.kind.clone(),
+            ExprKind::Text(_) => ParameterType::built_in("String"),
+            ExprKind::Array(_) => ParameterType::built_in("Array"),
+            ExprKind::Hash(_) => ParameterType::built_in("Hash"),
             _ => None,
         }
     }
@@ -85,9 +85,9 @@ impl Variables {
 
     pub(super) fn declare_parameter(&mut self, name: &str, kind: Option<ParameterType>) {
         let is_secret = kind.as_ref().is_some_and(ParameterType::is_only_sensitive);
-        let secrecy = if is_secret { Secrecy::Secret } else { Secrecy::Unproven };
+        let secrecy = if is_secret { Secrecy::Secret } else { Secrecy::Unknown };
         self.push(name, Variable { kind, secrecy });
-        self.settled.insert(name.to_owned());
+        self.assigned.insert(name.to_owned());
     }
 
     /// For one that the code asks about, and so does not rely on.
@@ -100,16 +100,16 @@ impl Variables {
     /// Gives an error for each variable in `target` that has a value already.
     pub(super) fn assign(&mut self, target: &Expr, value: Option<&Expr>) -> Vec<Error> {
         match &target.kind {
-            Kind::Variable(name) if self.settled.contains(name) => {
+            ExprKind::Variable(name) if self.assigned.contains(name) => {
                 vec![Scope::reassigned(name).at(&target.span)]
             }
-            Kind::Variable(name) => {
+            ExprKind::Variable(name) => {
                 // Another branch may have given it a value that is no secret.
                 let is_in_doubt =
-                    self.get(name).is_some_and(|it| matches!(it.secrecy, Secrecy::Unproven));
+                    self.get(name).is_some_and(|it| matches!(it.secrecy, Secrecy::Unknown));
                 let secrecy = value.filter(|_| !is_in_doubt).map(|value| self.secrecy_of(value));
                 self.push(name, Variable { kind: None, secrecy: secrecy.unwrap_or_default() });
-                self.settled.insert(name.clone());
+                self.assigned.insert(name.clone());
                 Vec::new()
             }
             other => {

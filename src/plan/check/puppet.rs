@@ -67,16 +67,16 @@ impl Checker<'_> {
         (self.files_may_appear, self.targets_may_appear) = (true, true);
         let (Origin { plan, is_strict }, definitions) =
             (origin, self.runner.library.definitions(origin.plan));
-        let mut note = |sighting: Finding, is_certain: bool| {
-            if let Finding::Call(call, _, variables) = sighting {
+        let mut note = |finding: Finding, is_certain: bool| {
+            if let Finding::Call(call, _, variables) = finding {
                 self.findings.errors.extend(misread_arguments(call, variables));
             }
-            let is_refusal = matches!(sighting, Finding::Refusal(_));
-            let ((), outcome) = self.apart(|checker| match sighting {
+            let is_refusal = matches!(finding, Finding::Refusal(_));
+            let ((), outcome) = self.apart(|checker| match finding {
                 Finding::Call(call, span, variables) => {
                     checker.sighted(Seen { plan, call, span, variables, is_certain });
                 }
-                Finding::Mistake(error) | Finding::Refusal(error) => {
+                Finding::Error(error) | Finding::Refusal(error) => {
                     checker.findings.errors.add(error)
                 }
             });
@@ -145,8 +145,9 @@ impl Checker<'_> {
             "run_script" | "upload_file" => _ = self.file(plan, name, place, false),
             "epp" => {
                 let source = self.take(puppet::template(runner, plan, name).map_err(at))?;
-                let (template, is_declared) = self.take(SourceText::whole(&source).template())?;
-                let variables = self.template_arguments(seen, &template, is_declared);
+                let (template, has_parameter_list) =
+                    self.take(SourceText::whole(&source).template())?;
+                let variables = self.template_arguments(seen, &template, has_parameter_list);
                 let origin = Origin { plan, is_strict: false };
                 self.enter(&source.name, |checker| {
                     let reached = is_certain && !checker.may_be_idle;
@@ -212,14 +213,14 @@ impl Checker<'_> {
         &mut self,
         seen: Seen,
         template: &Lambda,
-        is_declared: bool,
+        has_parameter_list: bool,
     ) -> Variables {
         let entries = match &seen.call.arguments[1..] {
             [] => Some(Vec::new()),
             [given] => given.entries(),
             _ => None,
         };
-        let entries = match (entries, is_declared) {
+        let entries = match (entries, has_parameter_list) {
             (Some(entries), true) => entries,
             (Some(entries), false) => {
                 return Variables::named(entries.iter().map(|(key, ..)| *key).collect());
@@ -228,10 +229,9 @@ impl Checker<'_> {
             (None, false) => return Variables::any(),
         };
         let definitions = self.runner.library.definitions(seen.plan);
-        let mut errors =
-            Vec::from_iter(entries.iter().filter_map(|(key, place, _)| {
-                Some(template.stray("the template", key)?.at(place))
-            }));
+        let mut errors = Vec::from_iter(entries.iter().filter_map(|(key, place, _)| {
+            Some(template.unknown_parameter_error("the template", key)?.at(place))
+        }));
         let has_stray = !errors.is_empty();
         for parameter in &template.parameters {
             let given =
@@ -239,7 +239,7 @@ impl Checker<'_> {
             let is_undef = |value: &Expr| matches!(definitions.constant(value), Ok(Value::Undef));
             errors.extend(match (given, &parameter.default) {
                 (Some(value), Some(_)) if is_undef(value) => None,
-                (Some(value), _) => definitions.misfit(parameter, value, seen.variables),
+                (Some(value), _) => definitions.type_mismatch(parameter, value, seen.variables),
                 (None, None) if !has_stray => Some(parameter.missing("the template").at(seen.span)),
                 (None, _) => None,
             });

@@ -31,7 +31,7 @@ pub fn is_action(function: &str) -> bool {
 }
 
 impl Fiber<'_> {
-    pub(super) async fn act(&self, machine: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
+    pub(super) async fn act(&self, evaluator: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
         self.check()?;
         let (name, path) = (call.usage.name(), self.next_path());
         let count = texts_before_targets(name).ok_or_else(|| call.misuse())?;
@@ -59,7 +59,7 @@ impl Fiber<'_> {
         let (noop, targets) = (options.flag("_noop")?, self.select(targets)?);
         let timeout = options.seconds("_timeout")?.or(self.context.timeout);
         let wait = options.nested("_wait")?.map(|mut wait| {
-            wait.refuse_slips(&["timeout", "interval"])?;
+            wait.refuse_typos(&["timeout", "interval"])?;
             read_wait(&mut wait, "timeout", "interval")
         });
         let wait = wait.transpose()?;
@@ -80,7 +80,7 @@ impl Fiber<'_> {
                 options.check(name)?;
                 for target in targets {
                     let Value::Hash(given) =
-                        block.run(machine, vec![Value::Target(target.clone())]).await?.known()?
+                        block.run(evaluator, vec![Value::Target(target.clone())]).await?.known()?
                     else {
                         return Err(eval_error(
                             "the lambda of run_task_with must give a Hash",
@@ -194,7 +194,7 @@ impl Fiber<'_> {
         Action::task(task, arguments, noop)
     }
 
-    pub(super) async fn run_plan(&self, machine: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
+    pub(super) async fn run_plan(&self, evaluator: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
         self.check()?;
         let (path, (given, mut options)) = (self.next_path(), Options::split(&call.arguments));
         let ([Value::String(name), targets @ ..], ..=2, None) = (given, given.len(), &call.block)
@@ -225,7 +225,7 @@ impl Fiber<'_> {
             called.give_step_targets(&mut arguments, argument(targets)?)?;
         }
         let arguments = called.signature.bind(arguments, |name| Some(call.span.narrow(name)))?;
-        let nesting = machine.depth;
+        let nesting = evaluator.depth;
         let context = Context { run_as, timeout, idempotent, nesting, ..self.context.clone() };
         let outcome = self.run.call(&called, arguments, context, &path).await;
         self.latest_call.replace(Some(call.span.clone()));

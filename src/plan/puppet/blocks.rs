@@ -35,30 +35,30 @@ pub struct Launch {
 }
 
 impl Fiber<'_> {
-    pub(super) async fn control(&self, machine: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
+    pub(super) async fn control(&self, evaluator: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
         match (call.usage.name(), &call.arguments[..], &call.block) {
             ("fail_plan", all, None) => Err(failure(all, call)?.into()),
-            ("without_default_logging", [], Some(block)) => block.run(machine, Vec::new()).await,
+            ("without_default_logging", [], Some(block)) => block.run(evaluator, Vec::new()).await,
             ("catch_errors", kinds @ ([] | [Value::Array(_)]), Some(block)) => {
                 kinds.iter().try_for_each(Value::require_whole)?;
                 let is_wanted = |error: &Error| {
                     kinds.is_empty() || Value::flatten(kinds).contains(&error.kind.as_str().into())
                 };
-                match block.run(machine, Vec::new()).await {
+                match block.run(evaluator, Vec::new()).await {
                     Err(Stop::Error(error)) if is_wanted(&error) => Ok(self.catch(error)?.into()),
                     outcome => outcome,
                 }
             }
             ("ctrl::do_until", [] | [Value::Hash(_)], Some(block)) => {
-                self.do_until(machine, block, Options::split(&call.arguments).1).await
+                self.do_until(evaluator, block, Options::split(&call.arguments).1).await
             }
             ("parallelize", [items], Some(block)) => {
                 let (path, items) = (self.next_path(), puppet::items(items)?);
-                self.admit(items.len(), machine.depth)?;
+                self.admit(items.len(), evaluator.depth)?;
                 let paths = Vec::from_iter((1..=items.len()).map(|number| path.child(number)));
                 self.run.dispatcher.begin_parallel(&path);
                 let each = items.into_iter().zip(&paths).map(|(item, path)| {
-                    self.run_concurrently(block, vec![item], path, machine.depth)
+                    self.run_concurrently(block, vec![item], path, evaluator.depth)
                 });
                 let outcomes = fan_out(usize::MAX, each).await;
                 let was_stopped = |error: &Error| !Failure::from(error.clone()).can_be_caught();
@@ -72,7 +72,7 @@ impl Fiber<'_> {
                 )?)
             }
             ("background", name @ ([] | [Value::String(_)]), Some(block)) => {
-                self.admit(1, machine.depth)?;
+                self.admit(1, evaluator.depth)?;
                 let name = name.first().map_or_else(
                     || format!("the block at {}", call.span),
                     |name| format!("'{name}'"),
@@ -87,7 +87,7 @@ impl Fiber<'_> {
                 // Since it sees only earlier futures, no two can wait for each other.
                 let _ = self.launches.send(Launch {
                     block: block.detached(),
-                    depth: machine.depth,
+                    depth: evaluator.depth,
                     promise: promise.clone(),
                 });
                 Ok(Value::Future(promise))
@@ -102,16 +102,16 @@ impl Fiber<'_> {
 
     async fn do_until(
         &self,
-        machine: Evaluator<'_>,
+        evaluator: Evaluator<'_>,
         block: &Closure,
         mut options: Options,
     ) -> Flow {
         let limit = options.number("limit")?.filter(|limit| *limit > 0.0);
         let interval = options.seconds("interval")?.unwrap_or_default();
-        options.refuse_slips(&["limit", "interval"])?;
+        options.refuse_typos(&["limit", "interval"])?;
         let mut tries = 0.0;
         loop {
-            let value = block.run(machine, Vec::new()).await?.known()?;
+            let value = block.run(evaluator, Vec::new()).await?.known()?;
             tries += 1.0;
             if value.is_true()
                 || limit.is_some_and(|limit| tries >= limit)
@@ -149,7 +149,7 @@ impl Fiber<'_> {
         depth: usize,
     ) -> Result<Value> {
         let fiber = self.child(path);
-        let outcome = block.run(fiber.machine(depth), arguments).await.or_else(Stop::returned);
+        let outcome = block.run(fiber.evaluator(depth), arguments).await.or_else(Stop::returned);
         if outcome.is_err() {
             let items = Vec::from_iter(block.lambda().parameters.iter().map(|it| it.name.as_str()));
             fiber.leave_unfinished(&block.lambda().body, &items);
@@ -186,7 +186,7 @@ impl Fiber<'_> {
             }
         };
         // What an earlier attempt found too slow stays so, although it is replayed at once.
-        let note = self.next_note("wait");
+        let note = self.next_observation_path("wait");
         let context = self.context.at(&note);
         let recalled = self
             .run

@@ -51,7 +51,7 @@ pub async fn drive(
 ) -> Result<Value> {
     let (launches, mut launched) = unbounded_channel();
     let fiber = Fiber::new(run, plan, context, parent, launches);
-    let mut main = std::pin::pin!(work(fiber.machine(fiber.context.nesting)));
+    let mut main = std::pin::pin!(work(fiber.evaluator(fiber.context.nesting)));
     let (mut outcome, mut running, mut ended) = (None, FuturesUnordered::new(), Vec::new());
     while outcome.is_none() || !running.is_empty() || !launched.is_empty() {
         tokio::select! {
@@ -79,7 +79,7 @@ pub async fn drive(
 }
 
 impl<'a> Fiber<'a> {
-    pub fn machine(&self, depth: usize) -> Evaluator<'_> {
+    pub fn evaluator(&self, depth: usize) -> Evaluator<'_> {
         Evaluator { definitions: &self.plan.definitions, host: Some(self), depth }
     }
 
@@ -115,7 +115,7 @@ impl<'a> Fiber<'a> {
         self.parent.child(self.actions.get())
     }
 
-    pub fn next_note(&self, what: &str) -> StepPath {
+    pub fn next_observation_path(&self, what: &str) -> StepPath {
         self.notes.update(|count| count + 1);
         self.parent.child(format!("{}+{} {what}", self.actions.get(), self.notes.get()))
     }
@@ -158,14 +158,14 @@ impl Host for Fiber<'_> {
 
     fn call<'b>(
         &'b self,
-        machine: Evaluator<'b>,
+        evaluator: Evaluator<'b>,
         call: FunctionCall<'b>,
     ) -> LocalBoxFuture<'b, Flow> {
         match call.usage.name() {
             name if let Err(refusal) = refuse_absent(name) => {
                 Box::pin(async { Err(refusal.into()) })
             }
-            "run_plan" => Box::pin(async move { self.run_plan(machine, &call).await }),
+            "run_plan" => Box::pin(async move { self.run_plan(evaluator, &call).await }),
             "run_command"
             | "run_script"
             | "run_task"
@@ -173,7 +173,7 @@ impl Host for Fiber<'_> {
             | "upload_file"
             | "download_file"
             | "write_file"
-            | "wait_until_available" => Box::pin(async move { self.act(machine, &call).await }),
+            | "wait_until_available" => Box::pin(async move { self.act(evaluator, &call).await }),
             "background"
             | "catch_errors"
             | "ctrl::do_until"
@@ -181,9 +181,9 @@ impl Host for Fiber<'_> {
             | "parallelize"
             | "wait"
             | "without_default_logging" => {
-                Box::pin(async move { self.control(machine, &call).await })
+                Box::pin(async move { self.control(evaluator, &call).await })
             }
-            "lookup" => Box::pin(async move { self.lookup(machine, &call).await }),
+            "lookup" => Box::pin(async move { self.lookup(evaluator, &call).await }),
             _ if call.block.is_some() => Box::pin(async move { Err(call.misuse().into()) }),
             _ => Box::pin(async move {
                 match self.on_targets(&call).await? {
@@ -208,7 +208,7 @@ impl Host for Fiber<'_> {
         }
     }
 
-    fn pass_over(&self, statement: &Span, why: &Error) {
+    fn report_skipped(&self, statement: &Span, why: &Error) {
         self.run
             .dispatcher
             .events

@@ -8,7 +8,7 @@ const OPTIONS: [&str; 6] =
     ["default_value", "default_values_hash", "merge", "name", "override", "value_type"];
 
 impl Fiber<'_> {
-    pub(super) async fn lookup(&self, machine: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
+    pub(super) async fn lookup(&self, evaluator: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
         call.arguments.iter().try_for_each(Value::require_whole)?;
         let mut options = Options(match &call.arguments[..] {
             [Value::Hash(all)] => (**all).clone(),
@@ -33,7 +33,7 @@ impl Fiber<'_> {
             Some(_) => return Err(call.misuse().into()),
             None => None,
         };
-        options.refuse_slips(&OPTIONS)?;
+        options.refuse_typos(&OPTIONS)?;
         let mut found = None;
         for name in &names {
             let search = || {
@@ -54,7 +54,7 @@ impl Fiber<'_> {
         ) {
             (Some(value), _) => value,
             (None, Some(block)) => {
-                block.run(machine, names.iter().take(1).cloned().collect()).await?
+                block.run(evaluator, names.iter().take(1).cloned().collect()).await?
             }
             (None, None) => {
                 let msg = format!(

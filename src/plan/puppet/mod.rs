@@ -169,12 +169,12 @@ impl Run<'_> {
         let (scope, is_outermost) = (Scope::default(), context.depth == 0);
         let arguments =
             arguments.iter().map(|(name, value)| (name.as_str().into(), value.into())).collect();
-        let work = async |machine: Evaluator<'_>| {
-            machine
+        let work = async |evaluator: Evaluator<'_>| {
+            evaluator
                 .bind_by_name(&format!("the plan {}", plan.name), lambda, &arguments, &scope)
                 .await?;
             // Only `return` gives a plan a value.
-            machine
+            evaluator
                 .block(&lambda.body, &scope)
                 .await
                 .map(|_| puppet::Value::Undef)
@@ -200,8 +200,8 @@ impl Run<'_> {
         parent: StepPath,
     ) -> Result<puppet::Value> {
         let scope = code.scope(&frame.scope);
-        let work = async |machine: Evaluator<'_>| {
-            machine.block(&code.statements, &scope).await.or_else(Stop::returned)
+        let work = async |evaluator: Evaluator<'_>| {
+            evaluator.block(&code.statements, &scope).await.or_else(Stop::returned)
         };
         fiber::drive(self, frame.plan, frame.context.clone(), parent, work)
             .await

@@ -58,7 +58,7 @@ impl Options {
     ) -> Result<Option<T>> {
         let Some(value) = self.take(key).map(Value::known).transpose()? else { return Ok(None) };
         value.require_keys()?;
-        read(&value).map(Some).ok_or_else(|| misfit(key, what, &value))
+        read(&value).map(Some).ok_or_else(|| type_mismatch(key, what, &value))
     }
 
     /// As in Bolt, anything but false and undef is true; but text that says false is refused.
@@ -121,8 +121,8 @@ impl Options {
         self.0.keys().try_for_each(|key| check_option(function, &key.to_string()))
     }
 
-    pub fn refuse_slips(&self, known: &[&str]) -> Result<()> {
-        self.0.keys().try_for_each(|key| refuse_slip(&key.to_string(), known))
+    pub fn refuse_typos(&self, known: &[&str]) -> Result<()> {
+        self.0.keys().try_for_each(|key| refuse_typo(&key.to_string(), known))
     }
 }
 
@@ -135,8 +135,8 @@ pub fn check_option(function: &str, key: &str) -> Result<()> {
             "leave it out; `_run_as` chooses the user, commands and scripts take `_env_vars`, and \
              scripts `arguments`",
         )),
-        "run_plan" | "run_task" | "run_task_with" => refuse_slip(key, &OPTIONS),
-        _ => refuse_slip(key, &[&OPTIONS[..], &SCRIPT_OPTIONS].concat()),
+        "run_plan" | "run_task" | "run_task_with" => refuse_typo(key, &OPTIONS),
+        _ => refuse_typo(key, &[&OPTIONS[..], &SCRIPT_OPTIONS].concat()),
     }
 }
 
@@ -161,7 +161,7 @@ pub fn check_step_parameter(key: &str) -> Result<()> {
             "a task or a plan takes no '_env_vars'",
             "pass the values as parameters; commands and scripts take `env_vars`",
         )),
-        Some(_) => refuse_slip(key, &OPTIONS),
+        Some(_) => refuse_typo(key, &OPTIONS),
         None => Ok(()),
     }
 }
@@ -211,7 +211,7 @@ pub fn refuse_noop(function: &str, noop: bool) -> Result<()> {
 
 /// Bolt passes over a key that it does not know. One that is a slip for `known` is refused
 /// here, since the step would run as the wrong user, or for real.
-fn refuse_slip(key: &str, known: &[&str]) -> Result<()> {
+fn refuse_typo(key: &str, known: &[&str]) -> Result<()> {
     closest(key, known).filter(|near| near != key).map_or(Ok(()), |near| {
         Err(eval_error(format!("there is no option '{key}'"), format!("did you mean '{near}'?")))
     })
@@ -224,7 +224,7 @@ pub fn seconds(value: &Value) -> Option<Duration> {
         .map(|it| Duration::from_secs_f64(it.abs()))
 }
 
-fn misfit(key: &str, what: &str, value: &Value) -> Error {
+fn type_mismatch(key: &str, what: &str, value: &Value) -> Error {
     eval_error(
         format!("'{key}' must be {what}, not {}", value.describe()),
         "convert it, or leave it out",

@@ -12,7 +12,7 @@ impl Fiber<'_> {
     pub(super) async fn prompt(&self, message: &str, mut options: Options) -> Result<Value> {
         let (is_secret, default) = (options.flag("sensitive")?, options.text("default")?);
         let (note, dispatcher, shared) =
-            (self.next_note("prompt"), self.run.dispatcher, &self.run.runner.shared);
+            (self.next_observation_path("prompt"), self.run.dispatcher, &self.run.runner.shared);
         let context = self.context.at(&note);
         if let Some(answer) = dispatcher.recorded_observation(&context) {
             return Ok((&answer).into());

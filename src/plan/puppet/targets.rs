@@ -139,7 +139,7 @@ impl Fiber<'_> {
         );
         edits.push(Edit::Facts(map(&fields.take("facts").unwrap_or_default())?));
         let config = map(&fields.take("config").unwrap_or_default())?;
-        fields.refuse_slips(&["name", "uri", "alias", "vars", "facts", "features", "config"])?;
+        fields.refuse_typos(&["name", "uri", "alias", "vars", "facts", "features", "config"])?;
         let inventory = &self.run.runner.inventory;
         let mut target = inventory.create(name.as_deref(), uri.as_deref(), config)?;
         self.run.dispatcher.executor().log_out(&target).await;

@@ -166,7 +166,7 @@ impl Fiber<'_> {
 
     /// What an earlier attempt saw here, if it went on to act on it.
     fn observe(&self, what: &str, look: impl FnOnce() -> Result<Json>) -> Result<Json> {
-        let note = self.next_note(what);
+        let note = self.next_observation_path(what);
         let (context, dispatcher) = (self.context.at(&note), self.run.dispatcher);
         match dispatcher.recorded_observation(&context) {
             Some(seen) => Ok(seen),
@@ -184,7 +184,7 @@ impl Fiber<'_> {
         let done = self.observe(name, || match dispatcher.mode() {
             Mode::Rehearsal => Err(Error::new(kind::CANCELLED, "the run stopped before this")),
             Mode::DryRun => {
-                self.pass_over(
+                self.report_skipped(
                     call.span,
                     &eval_error(format!("{name} of {path} was left out"), ""),
                 );
@@ -213,7 +213,7 @@ impl Fiber<'_> {
     }
 
     pub(super) async fn sleep(&self, length: Duration) -> Result<()> {
-        let (note, dispatcher) = (self.next_note("sleep"), self.run.dispatcher);
+        let (note, dispatcher) = (self.next_observation_path("sleep"), self.run.dispatcher);
         let context = self.context.at(&note);
         match dispatcher.mode() {
             _ if dispatcher.recorded_observation(&context).is_some() => return Ok(()),

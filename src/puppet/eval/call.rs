@@ -24,7 +24,7 @@ impl FunctionCall<'_> {
 
 /// `what` is the function, the plan or the template that is being called.
 impl Lambda {
-    pub fn miscount(&self, what: &str, given: usize) -> Error {
+    pub fn argument_count_error(&self, what: &str, given: usize) -> Error {
         let names = Vec::from_iter(self.parameters.iter().map(|it| format!("${}", it.name)));
         eval_error(
             format!("{what} cannot take {}", crate::model::count(given, "argument")),
@@ -33,7 +33,7 @@ impl Lambda {
     }
 
     /// The error, if it has no parameter of that name.
-    pub fn stray(&self, what: &str, name: &str) -> Option<Error> {
+    pub fn unknown_parameter_error(&self, what: &str, name: &str) -> Option<Error> {
         let names = Vec::from_iter(self.parameters.iter().map(|it| it.name.as_str()));
         (!names.contains(&name)).then(|| {
             let hint = did_you_mean(name, &names, format!("it has {}", names.join(", ")));
@@ -51,7 +51,7 @@ impl Parameter {
 impl Evaluator<'_> {
     pub(super) async fn call(self, call: &Call, expr: &Expr, scope: &Scope) -> Flow {
         let (span, arguments) = (&expr.span, self.list(&call.arguments, scope).await?);
-        if expr.is_last && call.lambda.is_none() && functions::grows(&call.name) {
+        if expr.is_in_tail_position && call.lambda.is_none() && functions::grows(&call.name) {
             call.arguments.iter().for_each(|argument| scope.release(argument));
         }
         let block = call.lambda.clone().map(|lambda| Closure { lambda, scope: scope.clone() });
@@ -74,10 +74,16 @@ impl Evaluator<'_> {
         span: &Span,
         scope: &Scope,
     ) -> Flow {
-        let hosted = self.host.map(|host| host.usages()).unwrap_or_default();
+        let host_functions = self.host.map(|host| host.usages()).unwrap_or_default();
         let find = |usages: &'static [Usage]| Usage::find(usages, name);
-        let Some(usage) = find(hosted).or_else(|| functions::find(name)) else {
-            return Box::pin(self.module_function(name, arguments, block.is_some(), hosted)).await;
+        let Some(usage) = find(host_functions).or_else(|| functions::find(name)) else {
+            return Box::pin(self.module_function(
+                name,
+                arguments,
+                block.is_some(),
+                host_functions,
+            ))
+            .await;
         };
         if block.is_none()
             && let Some(grown) = functions::grow(usage.name(), &mut arguments)
@@ -85,7 +91,7 @@ impl Evaluator<'_> {
             return Ok(grown);
         }
         let call = FunctionCall { usage, arguments, block, span, scope };
-        if find(hosted).is_some() {
+        if find(host_functions).is_some() {
             self.host()?.call(self, call).await
         } else if call.block.is_some() && ["min", "max"].contains(&usage.name()) {
             Box::pin(self.extreme(call)).await
@@ -105,7 +111,7 @@ impl Evaluator<'_> {
         name: &str,
         arguments: Vec<Value>,
         has_block: bool,
-        hosted: &[Usage],
+        host_functions: &[Usage],
     ) -> Flow {
         let explain = |error| match arguments.first() {
             Some(receiver) if is_member(name) => {
@@ -117,7 +123,7 @@ impl Evaluator<'_> {
             }
             _ => Self::suggest_member(error, name),
         };
-        let lambda = self.definitions.function(name, hosted).map_err(explain)?;
+        let lambda = self.definitions.function(name, host_functions).map_err(explain)?;
         if has_block {
             return Err(eval_error(
                 format!("{name} takes no lambda"),
@@ -152,10 +158,10 @@ impl Evaluator<'_> {
     ) -> Flow {
         self.host.map_or(Ok(()), |host| host.check())?;
         let (given, mut arguments) = (arguments.len(), arguments.into_iter());
-        let miscount = || lambda.miscount(what, given);
+        let argument_count_error = || lambda.argument_count_error(what, given);
         for parameter in &lambda.parameters {
             let describe = || format!("${} of {what}", parameter.name);
-            if parameter.takes_the_rest {
+            if parameter.captures_rest {
                 let rest = match &parameter.default {
                     Some(default) if arguments.len() == 0 => match self.eval(default, scope).await?
                     {
@@ -173,11 +179,12 @@ impl Evaluator<'_> {
                 }
                 scope.set(&parameter.name, rest.into());
             } else {
-                self.bind(parameter, arguments.next(), describe, miscount, scope).await?;
+                self.bind(parameter, arguments.next(), describe, argument_count_error, scope)
+                    .await?;
             }
         }
         if arguments.len() > 0 {
-            return Err(miscount().into());
+            return Err(argument_count_error().into());
         }
         self.block(&lambda.body, scope).await
     }
@@ -190,7 +197,9 @@ impl Evaluator<'_> {
         arguments: &Map,
         scope: &Scope,
     ) -> Result<()> {
-        if let Some(error) = arguments.keys().find_map(|key| lambda.stray(what, &key.to_string())) {
+        if let Some(error) =
+            arguments.keys().find_map(|key| lambda.unknown_parameter_error(what, &key.to_string()))
+        {
             return Err(error);
         }
         for parameter in &lambda.parameters {

@@ -32,31 +32,31 @@ impl Closure {
     }
 
     /// For a host's function that runs several at once, each with a machine of its own.
-    pub async fn run(&self, machine: Evaluator<'_>, arguments: Vec<Value>) -> Flow {
-        self.run_in(machine, arguments, &self.scope.inner()).await
+    pub async fn run(&self, evaluator: Evaluator<'_>, arguments: Vec<Value>) -> Flow {
+        self.run_in(evaluator, arguments, &self.scope.inner()).await
     }
 
-    async fn run_in(&self, machine: Evaluator<'_>, arguments: Vec<Value>, scope: &Scope) -> Flow {
-        let value = match machine.enter("this lambda", &self.lambda, arguments, scope).await {
+    async fn run_in(&self, evaluator: Evaluator<'_>, arguments: Vec<Value>, scope: &Scope) -> Flow {
+        let value = match evaluator.enter("this lambda", &self.lambda, arguments, scope).await {
             Err(Stop::Next(value)) => value,
             outcome => outcome?,
         };
         let describe = || "what this lambda gives".into();
-        machine.check_type(self.lambda.returns.as_ref(), &value, describe, &self.scope).await?;
+        evaluator.check_type(self.lambda.returns.as_ref(), &value, describe, &self.scope).await?;
         Ok(value)
     }
 
     /// No copy of what is gathered is kept outside the lambda, so that it can grow in place.
     pub(super) async fn reduce(
         &self,
-        machine: Evaluator<'_>,
+        evaluator: Evaluator<'_>,
         mut all: impl Iterator<Item = Value>,
     ) -> Flow {
         let mut so_far = all.next().unwrap_or_default();
-        let first = self.lambda.parameters.first().filter(|it| !it.takes_the_rest);
+        let first = self.lambda.parameters.first().filter(|it| !it.captures_rest);
         for item in all {
             let (scope, kept) = (self.scope.inner(), first.is_none().then(|| so_far.clone()));
-            so_far = match self.run_in(machine, vec![so_far, item], &scope).await {
+            so_far = match self.run_in(evaluator, vec![so_far, item], &scope).await {
                 Err(Stop::Break) => return Ok(kept.or_else(|| scope.get(&first?.name)).into()),
                 outcome => outcome?,
             };

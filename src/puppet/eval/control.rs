@@ -2,7 +2,7 @@
 
 use super::{Evaluator, Flow, Scope, Stop};
 use crate::model::{Error, Result, kind};
-use crate::puppet::syntax::{Block, Expr, Kind};
+use crate::puppet::syntax::{Block, Expr, ExprKind};
 use crate::puppet::value::Value;
 use crate::puppet::{eval_error, is_pure};
 
@@ -13,7 +13,7 @@ impl Evaluator<'_> {
         for statement in statements {
             last = match self.eval(statement, scope).await {
                 Err(Stop::Error(why)) if why.kind == kind::UNDETERMINED => {
-                    self.pass_over(statement, &why, scope)?
+                    self.skip_undetermined(statement, &why, scope)?
                 }
                 outcome => outcome?,
             };
@@ -22,27 +22,27 @@ impl Evaluator<'_> {
     }
 
     /// A dry run goes on after a statement that it cannot decide, without what that would have set.
-    fn pass_over(self, statement: &Expr, why: &Error, scope: &Scope) -> Flow {
+    fn skip_undetermined(self, statement: &Expr, why: &Error, scope: &Scope) -> Flow {
         // A template with a part left out would be taken for the real text.
         let Some(host) = self.host.filter(|_| !scope.is_in_template()) else {
             return Err(why.clone().into());
         };
         if !is_pure(statement) {
-            host.pass_over(&statement.span, why);
+            host.report_skipped(&statement.span, why);
         }
         let unknown = Value::undetermined();
         let mut pending = vec![(statement, false)];
         while let Some((expr, is_assigned)) = pending.pop() {
             match &expr.kind {
-                Kind::Variable(name) if is_assigned => _ = scope.set(name, unknown.clone()),
-                Kind::Assign(both) => pending.extend(both.iter().zip([true, false])),
+                ExprKind::Variable(name) if is_assigned => _ = scope.set(name, unknown.clone()),
+                ExprKind::Assign(both) => pending.extend(both.iter().zip([true, false])),
                 other => {
                     pending.extend(other.children().into_iter().map(|child| (child, is_assigned)))
                 }
             }
         }
         match &statement.kind {
-            Kind::Call(call) if call.name == "return" => Err(Stop::Return(unknown)),
+            ExprKind::Call(call) if call.name == "return" => Err(Stop::Return(unknown)),
             _ => Ok(unknown),
         }
     }
@@ -80,7 +80,7 @@ impl Evaluator<'_> {
                         value.require_whole().and(candidate.require_whole())?;
                         if matches!(candidate, Value::Default) {
                             default = Some(block);
-                        } else if fits(&value, &candidate, scope)
+                        } else if matches_option(&value, &candidate, scope)
                             .map_err(|it| it.at(&option.span))?
                         {
                             return self.block(block, scope).await;
@@ -104,11 +104,11 @@ impl Evaluator<'_> {
 }
 
 /// Whether a value is one that an option of a `case` stands for.
-pub fn fits(value: &Value, option: &Value, scope: &Scope) -> Result<bool> {
+pub fn matches_option(value: &Value, option: &Value, scope: &Scope) -> Result<bool> {
     let all = |pairs: Vec<(&Value, &Value)>| {
-        pairs
-            .into_iter()
-            .try_fold(true, |so_far, (value, option)| Ok(so_far && fits(value, option, scope)?))
+        pairs.into_iter().try_fold(true, |so_far, (value, option)| {
+            Ok(so_far && matches_option(value, option, scope)?)
+        })
     };
     Ok(match (value, option) {
         (_, Value::Default) => true,

@@ -27,7 +27,7 @@ pub use scope::{SHELL_VARIABLE, Scope};
 use super::definitions::Definitions;
 use super::eval_error;
 use super::functions::Usage;
-use super::syntax::{Expr, Kind, Operator};
+use super::syntax::{Expr, ExprKind, Operator};
 use super::value::Value;
 use crate::model::{Error, Result, Source, Span, Target, kind};
 
@@ -77,7 +77,7 @@ pub trait Host {
     /// For a function that is among `usages`.
     fn call<'a>(
         &'a self,
-        machine: Evaluator<'a>,
+        evaluator: Evaluator<'a>,
         call: FunctionCall<'a>,
     ) -> LocalBoxFuture<'a, Flow>;
 
@@ -91,7 +91,7 @@ pub trait Host {
     fn conceal(&self, secret: &Value);
 
     /// A dry run cannot tell what the statement would do.
-    fn pass_over(&self, statement: &Span, why: &Error);
+    fn report_skipped(&self, statement: &Span, why: &Error);
 
     fn template(&self, reference: &str) -> Result<Arc<Source>>;
 }
@@ -136,27 +136,27 @@ impl<'a> Evaluator<'a> {
     /// The larger cases are boxed, so that the others need little stack.
     async fn value(self, expr: &Expr, scope: &Scope) -> Flow {
         Ok(match &expr.kind {
-            Kind::Literal(value) => value.clone(),
-            Kind::Regex(regexp) => Value::Regexp(regexp.clone()),
-            Kind::TypeName(name) => self.definitions.named(name)?.into(),
-            Kind::Variable(name) => scope.read(name)?,
-            Kind::Catalog(what) => return Err(outside_apply(what).into()),
-            Kind::Call(call) => Box::pin(self.call(call, expr, scope)).await?,
-            Kind::If(branches, otherwise) => {
+            ExprKind::Literal(value) => value.clone(),
+            ExprKind::Regex(regexp) => Value::Regexp(regexp.clone()),
+            ExprKind::TypeName(name) => self.definitions.named(name)?.into(),
+            ExprKind::Variable(name) => scope.read(name)?,
+            ExprKind::Catalog(what) => return Err(outside_apply(what).into()),
+            ExprKind::Call(call) => Box::pin(self.call(call, expr, scope)).await?,
+            ExprKind::If(branches, otherwise) => {
                 Box::pin(self.conditional(branches, otherwise, scope)).await?
             }
-            Kind::Case { subject, branches, is_selector } => {
+            ExprKind::Case { subject, branches, is_selector } => {
                 Box::pin(self.case(subject, branches, *is_selector, scope)).await?
             }
-            Kind::Array(items) => self.list(items, scope).await?.into(),
-            Kind::Access(receiver, keys) => {
+            ExprKind::Array(items) => self.list(items, scope).await?.into(),
+            ExprKind::Access(receiver, keys) => {
                 access::access(&self.eval(receiver, scope).await?, &self.list(keys, scope).await?)?
             }
-            Kind::Assign(both) => {
+            ExprKind::Assign(both) => {
                 let value = self.eval(&both[1], scope).await?;
                 scope.assign(&both[0], &value).map(|()| value)?
             }
-            Kind::Binary(operator @ (Operator::And | Operator::Or), both) => {
+            ExprKind::Binary(operator @ (Operator::And | Operator::Or), both) => {
                 let first = self.eval(&both[0], scope).await?.known()?.is_true();
                 let is_settled = first == (*operator == Operator::Or);
                 (if is_settled {
@@ -170,11 +170,12 @@ impl<'a> Evaluator<'a> {
                 let (mut operands, mut size) = (Vec::new(), 0);
                 for child in other.children() {
                     let operand = self.eval(child, scope).await?;
-                    size += if matches!(other, Kind::Binary(..)) { 0 } else { operand.extent().1 };
+                    size +=
+                        if matches!(other, ExprKind::Binary(..)) { 0 } else { operand.extent().1 };
                     Value::check_size(size)?;
                     operands.push(operand);
                 }
-                if let (true, Kind::Binary(_, both)) = (expr.is_last, other) {
+                if let (true, ExprKind::Binary(_, both)) = (expr.is_in_tail_position, other) {
                     scope.release(&both[0]);
                 }
                 operators::apply(other, operands, scope)?
@@ -190,8 +191,8 @@ impl<'a> Evaluator<'a> {
             size += value.extent().1;
             Value::check_size(size)?;
             match (&item.kind, value) {
-                (Kind::Splat(_), Value::Array(inner)) => values.extend(inner.iter().cloned()),
-                (Kind::Splat(_), other) => values.push(other.known()?),
+                (ExprKind::Splat(_), Value::Array(inner)) => values.extend(inner.iter().cloned()),
+                (ExprKind::Splat(_), other) => values.push(other.known()?),
                 (_, value) => values.push(value),
             }
         }

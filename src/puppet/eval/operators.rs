@@ -2,56 +2,58 @@
 
 use std::cmp::Ordering;
 
-use super::control::fits;
+use super::control::matches_option;
 use super::{Scope, items};
 use crate::model::{Error, Result, Unknown};
 use crate::puppet::eval_error;
 use crate::puppet::functions::to_hash;
-use crate::puppet::syntax::{Kind, Operator};
+use crate::puppet::syntax::{ExprKind, Operator};
 use crate::puppet::value::{Regexp, Value, time};
 
 /// An unknown value counts as a small one, so the text that it carries has a bound of its own.
 const MAX_PARTIAL_TEXT: usize = 64 << 10;
 
-pub fn apply(kind: &Kind, mut operands: Vec<Value>, scope: &Scope) -> Result<Value> {
+pub fn apply(kind: &ExprKind, mut operands: Vec<Value>, scope: &Scope) -> Result<Value> {
     match (kind, &operands[..]) {
-        (Kind::Hash(_), _) if let Some(key) = Value::unknown_among(operands.iter().step_by(2)) => {
+        (ExprKind::Hash(_), _)
+            if let Some(key) = Value::unknown_among(operands.iter().step_by(2)) =>
+        {
             Ok(key)
         }
-        (Kind::Hash(_), _) => Ok(Value::hash(
+        (ExprKind::Hash(_), _) => Ok(Value::hash(
             operands.as_chunks().0.iter().map(|[key, item]| (key.clone(), item.clone())),
         )),
-        (Kind::Render(_), [value]) => scope.print(value).map(|()| Value::Undef),
-        (Kind::Splat(_), [Value::Undef]) => Ok(Vec::new().into()),
-        (Kind::Splat(_), [whole @ (Value::Array(_) | Value::Hash(_) | Value::ResultSet(_))]) => {
-            Ok(items(whole)?.into())
-        }
-        (Kind::Text(_), _) => Ok(interpolate(&operands)),
+        (ExprKind::Render(_), [value]) => scope.print(value).map(|()| Value::Undef),
+        (ExprKind::Splat(_), [Value::Undef]) => Ok(Vec::new().into()),
+        (
+            ExprKind::Splat(_),
+            [whole @ (Value::Array(_) | Value::Hash(_) | Value::ResultSet(_))],
+        ) => Ok(items(whole)?.into()),
+        (ExprKind::Text(_), _) => Ok(interpolate(&operands)),
         // Only the keys are looked at, so the values need not be known.
-        (Kind::Binary(Operator::In, _), [key @ Value::String(_), whole @ Value::Hash(entries)])
-            if entries.require_keys().is_ok() =>
-        {
-            Ok(is_in(key, whole, scope)?.into())
-        }
+        (
+            ExprKind::Binary(Operator::In, _),
+            [key @ Value::String(_), whole @ Value::Hash(entries)],
+        ) if entries.require_keys().is_ok() => Ok(is_in(key, whole, scope)?.into()),
         _ if let Some(unknown) = Value::unknown_among(&operands) => Ok(unknown),
-        (Kind::Binary(Operator::Equal | Operator::Unequal, _), [left, right])
+        (ExprKind::Binary(Operator::Equal | Operator::Unequal, _), [left, right])
             if left.type_name() == right.type_name()
                 && let Some(unknown) = Value::unknown_within(&operands) =>
         {
             Ok(unknown)
         }
-        (Kind::Splat(_), _) => Ok(operands.into()),
-        (Kind::Not(_), [value]) => Ok((!value.is_true()).into()),
-        (Kind::Negate(_), [Value::Float(number)]) => Ok((-number).into()),
-        (Kind::Negate(_), [value]) => arithmetic(Operator::Subtract, &Value::Integer(0), value),
+        (ExprKind::Splat(_), _) => Ok(operands.into()),
+        (ExprKind::Not(_), [value]) => Ok((!value.is_true()).into()),
+        (ExprKind::Negate(_), [Value::Float(number)]) => Ok((-number).into()),
+        (ExprKind::Negate(_), [value]) => arithmetic(Operator::Subtract, &Value::Integer(0), value),
         (
-            Kind::Binary(operator @ (Operator::Add | Operator::ShiftLeft), _),
+            ExprKind::Binary(operator @ (Operator::Add | Operator::ShiftLeft), _),
             [Value::Array(_) | Value::Hash(_), _],
         ) => {
             let whole = operands.swap_remove(0);
             grow(*operator, whole, &operands[0])
         }
-        (Kind::Binary(operator, _), [left, right]) => binary(*operator, left, right, scope),
+        (ExprKind::Binary(operator, _), [left, right]) => binary(*operator, left, right, scope),
         _ => Ok(interpolate(&operands)),
     }
 }
@@ -75,7 +77,7 @@ fn grow(operator: Operator, mut whole: Value, more: &Value) -> Result<Value> {
         }
         (_, Value::Array(all), _) => all.append([more.clone()]),
         (Operator::Add, Value::Hash(all), _) if let Some(more) = to_hash(more) => all.update(more),
-        _ => return Err(misfit(operator, &whole, more)),
+        _ => return Err(operand_error(operator, &whole, more)),
     }
     Ok(whole)
 }
@@ -94,7 +96,7 @@ fn binary(operator: Operator, left: &Value, right: &Value, scope: &Scope) -> Res
                     return Ok(false.into());
                 }
                 (Value::Type(a), Value::Type(b)) => a.includes(b).cmp(&b.includes(a)),
-                _ => left.loose_order(right).ok_or_else(|| misfit(operator, left, right))?,
+                _ => left.loose_order(right).ok_or_else(|| operand_error(operator, left, right))?,
             };
             let wanted =
                 if matches!(operator, Less | AtMost) { Ordering::Less } else { Ordering::Greater };
@@ -123,21 +125,22 @@ fn binary(operator: Operator, left: &Value, right: &Value, scope: &Scope) -> Res
 
 fn is_match(value: &Value, pattern: &Value, scope: &Scope) -> Result<bool> {
     match (value, Regexp::of(pattern)) {
-        (Value::String(_), Some(regexp)) => fits(value, &Value::Regexp(regexp), scope),
+        (Value::String(_), Some(regexp)) => matches_option(value, &Value::Regexp(regexp), scope),
         (_, None)
             if matches!(pattern, Value::Type(_) | Value::SemVer(_) | Value::SemVerRange(_)) =>
         {
-            fits(value, pattern, scope)
+            matches_option(value, pattern, scope)
         }
-        _ => Err(misfit(Operator::Match, value, pattern)
+        _ => Err(operand_error(Operator::Match, value, pattern)
             .hint("a regular expression matches only a String; a type matches any value")),
     }
 }
 
 fn is_in(part: &Value, whole: &Value, scope: &Scope) -> Result<bool> {
     let is_pattern = matches!(part, Value::Regexp(_) | Value::Type(_));
-    let is_it =
-        |item: &Value| if is_pattern { fits(item, part, scope) } else { Ok(part.equals(item)) };
+    let is_it = |item: &Value| {
+        if is_pattern { matches_option(item, part, scope) } else { Ok(part.equals(item)) }
+    };
     let any = |items: &mut dyn Iterator<Item = &Value>| {
         items.map(is_it).find(|it| !matches!(it, Ok(false))).unwrap_or(Ok(false))
     };
@@ -146,7 +149,7 @@ fn is_in(part: &Value, whole: &Value, scope: &Scope) -> Result<bool> {
             Ok(whole.to_lowercase().contains(&part.to_lowercase()))
         }
         (Value::Regexp(_), Value::String(_)) => is_it(whole),
-        (_, Value::SemVerRange(_)) => fits(part, whole, scope),
+        (_, Value::SemVerRange(_)) => matches_option(part, whole, scope),
         (_, Value::Array(items)) => any(&mut items.iter()),
         (_, Value::Hash(entries)) => any(&mut entries.keys()),
         _ => Ok(false),
@@ -156,17 +159,17 @@ fn is_in(part: &Value, whole: &Value, scope: &Scope) -> Result<bool> {
 /// Plans run in Puppet's strict mode, in which text never counts as a number.
 pub fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Value> {
     use Operator::{Add, Divide, Modulo, Multiply, ShiftLeft, ShiftRight, Subtract};
-    let misfit = || misfit(operator, a, b);
+    let operand_error = || operand_error(operator, a, b);
     if matches!(operator, Divide | Modulo) && b.as_number() == Some(0.0) {
         return Err(eval_error("division by zero", "test the divisor first"));
     }
     let span = |value: &Value| match value {
         Value::Timespan(span) => Ok(*span),
-        other => time::span(other.as_number().ok_or_else(misfit)?),
+        other => time::span(other.as_number().ok_or_else(operand_error)?),
     };
     let result = match (operator, a, b) {
         (_, Value::Integer(a), Value::Integer(b)) => {
-            whole(operator, i128::from(*a), i128::from(*b))
+            integer_arithmetic(operator, i128::from(*a), i128::from(*b))
                 .and_then(|it| i64::try_from(it).ok())
                 .map(Value::Integer)
         }
@@ -197,9 +200,9 @@ pub fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Value> {
                 a.as_secs_f64() * if operator == Divide { 1.0 / b } else { b },
             )?))
         }
-        (Modulo | ShiftLeft | ShiftRight, ..) => return Err(misfit()),
+        (Modulo | ShiftLeft | ShiftRight, ..) => return Err(operand_error()),
         _ => {
-            let (a, b) = a.as_number().zip(b.as_number()).ok_or_else(misfit)?;
+            let (a, b) = a.as_number().zip(b.as_number()).ok_or_else(operand_error)?;
             Some(Value::Float(match operator {
                 Add => a + b,
                 Subtract => a - b,
@@ -214,7 +217,7 @@ pub fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Value> {
 }
 
 /// Division rounds down, and a remainder has the divisor's sign.
-fn whole(operator: Operator, a: i128, b: i128) -> Option<i128> {
+fn integer_arithmetic(operator: Operator, a: i128, b: i128) -> Option<i128> {
     let quotient = || a.checked_div(b).map(|it| it - i128::from(a % b != 0 && (a < 0) != (b < 0)));
     let shift = |by: i128| {
         if by < 0 {
@@ -234,7 +237,7 @@ fn whole(operator: Operator, a: i128, b: i128) -> Option<i128> {
     }
 }
 
-fn misfit(operator: Operator, left: &Value, right: &Value) -> Error {
+fn operand_error(operator: Operator, left: &Value, right: &Value) -> Error {
     let hint = match (operator, left, right) {
         (_, Value::Undef, _) | (_, _, Value::Undef) => {
             "look for a missing key or an optional parameter"

@@ -189,7 +189,7 @@ impl Evaluator<'_> {
     }
 
     async fn make(self, kind: &Type, arguments: Vec<Value>, call: &FunctionCall<'_>) -> Flow {
-        let hosted = match (kind.base_name(), arguments.is_empty()) {
+        let host_functions = match (kind.base_name(), arguments.is_empty()) {
             ("Target", _) => "Target",
             ("Timestamp", true) => "Timestamp",
             ("Type", _) if let [Value::String(text)] = &arguments[..] => {
@@ -205,7 +205,7 @@ impl Evaluator<'_> {
             }
         };
         self.host()?;
-        Box::pin(self.invoke(hosted, arguments, None, call.span, call.scope)).await
+        Box::pin(self.invoke(host_functions, arguments, None, call.span, call.scope)).await
     }
 
     fn is_defined(self, name: &Value, scope: &Scope) -> bool {
@@ -230,8 +230,8 @@ impl Evaluator<'_> {
     }
 
     async fn render(self, source: &std::sync::Arc<Source>, given: Map, scope: &Scope) -> Flow {
-        let (template, is_declared) = SourceText::whole(source).template()?;
-        if is_declared {
+        let (template, has_parameter_list) = SourceText::whole(source).template()?;
+        if has_parameter_list {
             self.bind_by_name("the template", &template, &given, scope).await?;
         } else {
             given.into_iter().for_each(|(name, value)| _ = scope.set(&name.to_string(), value));

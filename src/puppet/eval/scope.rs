@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use crate::model::{Error, Result, did_you_mean};
 use crate::puppet::eval_error;
-use crate::puppet::syntax::{Expr, Kind};
+use crate::puppet::syntax::{Expr, ExprKind};
 use crate::puppet::value::{Map, Value};
 
 /// Bolt's plans have these, with nothing in them.
@@ -15,10 +15,10 @@ const GLOBALS: [&str; 3] = ["facts", "trusted", "server_facts"];
 pub const SHELL_VARIABLE: &str = "for a shell's variable, use single quotes or write \\$";
 
 #[derive(Clone, Default)]
-pub struct Scope(Rc<Level>);
+pub struct Scope(Rc<ScopeLevel>);
 
 #[derive(Default)]
-struct Level {
+struct ScopeLevel {
     outer: Option<Scope>,
     variables: RefCell<HashMap<String, Value>>,
     /// Of the last regular expression that matched: `$0`, `$1`...
@@ -29,14 +29,14 @@ struct Level {
 
 impl Scope {
     pub fn inner(&self) -> Self {
-        Self(Rc::new(Level { outer: Some(self.clone()), ..Level::default() }))
+        Self(Rc::new(ScopeLevel { outer: Some(self.clone()), ..ScopeLevel::default() }))
     }
 
     pub(super) fn for_template(outer: Option<&Scope>) -> Self {
-        Self(Rc::new(Level {
+        Self(Rc::new(ScopeLevel {
             outer: outer.cloned(),
             output: Some(RefCell::default()),
-            ..Level::default()
+            ..ScopeLevel::default()
         }))
     }
 
@@ -52,7 +52,7 @@ impl Scope {
         copy
     }
 
-    fn levels(&self) -> impl Iterator<Item = &Level> {
+    fn levels(&self) -> impl Iterator<Item = &ScopeLevel> {
         std::iter::successors(Some(&*self.0), |level| level.outer.as_ref().map(|outer| &*outer.0))
     }
 
@@ -100,7 +100,7 @@ impl Scope {
 
     /// For a variable's last use. With no other owner, the `$so_far` of a reduce grows in place.
     pub(super) fn release(&self, used: &Expr) {
-        if let Kind::Variable(name) = &used.kind {
+        if let ExprKind::Variable(name) = &used.kind {
             self.0.variables.borrow_mut().remove(name);
         }
     }
@@ -108,25 +108,30 @@ impl Scope {
     pub(super) fn assign(&self, target: &Expr, value: &Value) -> Result<()> {
         let refuse = |msg: String, hint| Err(eval_error(msg, hint).at(&target.span));
         match (&target.kind, value) {
-            (Kind::Variable(name), _) if self.set(name, value.clone()) => Ok(()),
-            (Kind::Variable(name), _) => Err(Self::reassigned(name).at(&target.span)),
-            (Kind::Array(targets), Value::Array(items)) if targets.len() == items.len() => targets
-                .iter()
-                .zip(items.iter())
-                .try_for_each(|(target, item)| self.assign(target, item)),
-            (Kind::Array(targets), Value::Unknown(_)) => {
+            (ExprKind::Variable(name), _) if self.set(name, value.clone()) => Ok(()),
+            (ExprKind::Variable(name), _) => Err(Self::reassigned(name).at(&target.span)),
+            (ExprKind::Array(targets), Value::Array(items)) if targets.len() == items.len() => {
+                targets
+                    .iter()
+                    .zip(items.iter())
+                    .try_for_each(|(target, item)| self.assign(target, item))
+            }
+            (ExprKind::Array(targets), Value::Unknown(_)) => {
                 targets.iter().try_for_each(|target| self.assign(target, value))
             }
-            (Kind::Array(targets), Value::Hash(entries)) => targets.iter().try_for_each(|target| {
-                let key = Value::from(target.span.text().trim_start_matches('$'));
-                match entries.read(&key) {
-                    Value::Undef if !entries.contains_key(&key) => {
-                        refuse(format!("the hash has no key '{key}'"), "name only keys that it has")
+            (ExprKind::Array(targets), Value::Hash(entries)) => {
+                targets.iter().try_for_each(|target| {
+                    let key = Value::from(target.span.text().trim_start_matches('$'));
+                    match entries.read(&key) {
+                        Value::Undef if !entries.contains_key(&key) => refuse(
+                            format!("the hash has no key '{key}'"),
+                            "name only keys that it has",
+                        ),
+                        item => self.assign(target, &item),
                     }
-                    item => self.assign(target, &item),
-                }
-            }),
-            (Kind::Array(targets), _)
+                })
+            }
+            (ExprKind::Array(targets), _)
                 if targets.len() == 1 && !matches!(value, Value::Array(_)) =>
             {
                 self.assign(&targets[0], value)

@@ -10,7 +10,7 @@ use crate::puppet::value::Value;
 const MAX_WIDTH: usize = 10_000;
 
 #[derive(Default)]
-struct Spec {
+struct Directive {
     flags: String,
     width: usize,
     precision: Option<usize>,
@@ -47,8 +47,8 @@ fn parse<'a, 'v>(
     mut rest: &'a str,
     values: &'v [Value],
     next: &mut std::slice::Iter<'v, Value>,
-) -> Result<(Spec, Option<&'v Value>, &'a str)> {
-    let (mut spec, mut chosen) = (Spec::default(), None);
+) -> Result<(Directive, Option<&'v Value>, &'a str)> {
+    let (mut spec, mut chosen) = (Directive::default(), None);
     loop {
         let c = rest.chars().next().ok_or_else(|| invalid("it ends in the middle of a %"))?;
         let digits = rest.len() - rest.trim_start_matches(|c: char| c.is_ascii_digit()).len();
@@ -96,11 +96,11 @@ fn parse<'a, 'v>(
                 };
                 chosen = Some(named.ok_or_else(|| invalid(format!("no value is named '{name}'")))?);
                 if c == '{' {
-                    return Ok((Spec { letter: 's', ..spec }, chosen, after));
+                    return Ok((Directive { letter: 's', ..spec }, chosen, after));
                 }
                 after
             }
-            letter => return Ok((Spec { letter, ..spec }, chosen, after)),
+            letter => return Ok((Directive { letter, ..spec }, chosen, after)),
         };
     }
 }
@@ -132,10 +132,10 @@ pub fn string(value: &Value, format: Option<&str>) -> Result<String> {
         (Value::Binary(_), 'b' | 'B') => value.to_string(),
         _ => return spec.apply(value),
     };
-    Spec { letter: 's', ..spec }.apply(&text.into())
+    Directive { letter: 's', ..spec }.apply(&text.into())
 }
 
-impl Spec {
+impl Directive {
     fn apply(&self, value: &Value) -> Result<String> {
         let numeric = value.as_str().and_then(number).unwrap_or_else(|| value.clone());
         let cut = |text: String| text.chars().take(self.precision.unwrap_or(usize::MAX)).collect();

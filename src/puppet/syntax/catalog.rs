@@ -3,7 +3,7 @@
 
 use super::lexer::Token;
 use super::parser::Parser;
-use super::{Expr, Kind};
+use super::{Expr, ExprKind};
 use crate::model::Result;
 
 impl Parser<'_> {
@@ -11,7 +11,7 @@ impl Parser<'_> {
         let (start, mut left) = (self.range().start, self.resource()?);
         while ["->", "~>", "<-", "<~"].iter().any(|arrow| self.take(arrow)) {
             self.resource()?;
-            left = self.node(start, Kind::Catalog("a relationship"))?;
+            left = self.node(start, ExprKind::Catalog("a relationship"))?;
         }
         Ok(left)
     }
@@ -19,14 +19,14 @@ impl Parser<'_> {
     fn resource(&mut self) -> Result<Expr> {
         let start = self.range().start;
         if let Some(what) = self.container()? {
-            return self.node(start, Kind::Catalog(what));
+            return self.node(start, ExprKind::Catalog(what));
         }
         let is_virtual = self.take("@") || self.take("@@");
         let head = self.expression()?;
         if !is_virtual && !self.is_at(0, "{") {
             return Ok(head);
         }
-        let resource = self.node(start, Kind::Catalog("a resource"));
+        let resource = self.node(start, ExprKind::Catalog("a resource"));
         self.expect("{")?;
         self.nested(|parser| {
             parser.attributes()?;
@@ -81,12 +81,12 @@ impl Parser<'_> {
         self.block().map(|_| Some(what))
     }
 
-    pub(super) fn collector(&mut self) -> Result<Kind> {
+    pub(super) fn collector(&mut self) -> Result<ExprKind> {
         let close = if matches!(self.advance(), Token::Symbol("<|")) { "|>" } else { "|>>" };
         if !self.take(close) {
             self.nested(Self::expression)?;
             self.expect(close)?;
         }
-        Ok(Kind::Catalog("a collector"))
+        Ok(ExprKind::Catalog("a collector"))
     }
 }

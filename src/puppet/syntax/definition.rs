@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::lexer::Token;
 use super::parser::Parser;
-use super::validate::mark_last;
-use super::{Definition, Expr, Kind, Lambda, Parameter};
+use super::validate::mark_tail_position;
+use super::{Definition, Expr, ExprKind, Lambda, Parameter};
 use crate::model::Result;
 
 impl Parser<'_> {
@@ -43,7 +43,7 @@ impl Parser<'_> {
     pub(super) fn lambda(&mut self, parameters: Vec<Parameter>) -> Result<Arc<Lambda>> {
         let returns = self.take(">>").then(|| self.parameter_type()).transpose()?;
         let mut body = self.block()?;
-        mark_last(&mut body);
+        mark_tail_position(&mut body);
         Ok(Arc::new(Lambda { parameters, returns, body }))
     }
 
@@ -53,7 +53,7 @@ impl Parser<'_> {
             let kind = matches!(parser.peek(0), Token::TypeName(_))
                 .then(|| parser.parameter_type())
                 .transpose()?;
-            let takes_the_rest = parser.take("*");
+            let captures_rest = parser.take("*");
             let (Token::Variable(name), range) = (parser.peek(0), parser.range()) else {
                 return Err(parser.unexpected("a parameter").hint("write `Type $name = default`"));
             };
@@ -67,7 +67,7 @@ impl Parser<'_> {
                 );
             } else if name != "_" && parameters.iter().any(|other| other.name == name) {
                 return refuse(format!("there are two parameters named ${name}"), "rename one");
-            } else if parameters.last().is_some_and(|last| last.takes_the_rest) {
+            } else if parameters.last().is_some_and(|last| last.captures_rest) {
                 return refuse(
                     format!("nothing is left for ${name}"),
                     "put the parameter with * last",
@@ -75,7 +75,7 @@ impl Parser<'_> {
             }
             parser.advance();
             let default = parser.take("=").then(|| parser.expression()).transpose()?;
-            parameters.push(Parameter { name, kind, default, takes_the_rest });
+            parameters.push(Parameter { name, kind, default, captures_rest });
             Ok(())
         })?;
         Ok(parameters)
@@ -85,12 +85,12 @@ impl Parser<'_> {
         let (start, Token::TypeName(name)) = (self.range().start, self.peek(0)) else {
             return Err(self.unexpected("a type"));
         };
-        let (kind, _) = (Kind::TypeName(name.clone()), self.advance());
+        let (kind, _) = (ExprKind::TypeName(name.clone()), self.advance());
         let name = self.node(start, kind)?;
         if !self.take("[") {
             return Ok(name);
         }
         let arguments = self.arguments("]")?;
-        self.node(start, Kind::Access(name.into(), arguments))
+        self.node(start, ExprKind::Access(name.into(), arguments))
     }
 }

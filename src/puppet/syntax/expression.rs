@@ -2,7 +2,7 @@
 
 use super::lexer::Token;
 use super::parser::Parser;
-use super::{Call, Expr, Kind, Operator};
+use super::{Call, Expr, ExprKind, Operator};
 use crate::model::Result;
 use crate::puppet::value::Value;
 
@@ -44,7 +44,7 @@ impl Parser<'_> {
         }
         if !is_assignable(&left) {
             let hint = match left.kind {
-                Kind::Literal(_) => {
+                ExprKind::Literal(_) => {
                     "a variable starts with $, and a hash is written { key => value }"
                 }
                 _ => {
@@ -55,7 +55,7 @@ impl Parser<'_> {
             return Err(self.text.error(range, "this cannot be assigned to", hint));
         }
         let right = self.nested(Self::assignment)?;
-        self.node(start, Kind::Assign(Box::new([left, right])))
+        self.node(start, ExprKind::Assign(Box::new([left, right])))
     }
 
     pub(super) fn expression(&mut self) -> Result<Expr> {
@@ -71,7 +71,7 @@ impl Parser<'_> {
             if let Some((_, operator, level)) = found {
                 self.advance();
                 let right = self.binary(level + 1)?;
-                left = self.node(start, Kind::Binary(*operator, Box::new([left, right])))?;
+                left = self.node(start, ExprKind::Binary(*operator, Box::new([left, right])))?;
             } else if SELECTOR >= loosest && self.take("?") {
                 let selector = self.selector(start, left)?;
                 left = self.postfix(start, selector)?;
@@ -95,15 +95,15 @@ impl Parser<'_> {
             self.nested(&mut branch)?
         }
         self.check_choices(start, &branches)?;
-        self.node(start, Kind::Case { subject: subject.into(), branches, is_selector: true })
+        self.node(start, ExprKind::Case { subject: subject.into(), branches, is_selector: true })
     }
 
     fn unary(&mut self) -> Result<Expr> {
         let start = self.range().start;
         let kind = match self.peek(0) {
-            Token::Symbol("!") => Kind::Not,
-            Token::Symbol("-") => Kind::Negate,
-            Token::Symbol("*") => Kind::Splat,
+            Token::Symbol("!") => ExprKind::Not,
+            Token::Symbol("-") => ExprKind::Negate,
+            Token::Symbol("*") => ExprKind::Splat,
             Token::Output(_) | Token::Symbol("<%=") => return self.output(),
             _ => {
                 let primary = self.primary()?;
@@ -118,13 +118,13 @@ impl Parser<'_> {
     fn output(&mut self) -> Result<Expr> {
         let start = self.range().start;
         let printed = match self.advance() {
-            Token::Output(text) => self.node(start, Kind::Literal(Value::from(text)))?,
+            Token::Output(text) => self.node(start, ExprKind::Literal(Value::from(text)))?,
             _ => {
                 let printed = self.nested(Self::assignment)?;
                 self.expect("%>").map(|()| printed)?
             }
         };
-        self.node(start, Kind::Render(printed.into()))
+        self.node(start, ExprKind::Render(printed.into()))
     }
 
     fn postfix(&mut self, start: usize, mut left: Expr) -> Result<Expr> {
@@ -134,7 +134,7 @@ impl Parser<'_> {
                 if self.is_at(0, "]") {
                     return Err(self.unexpected("an index or a key"));
                 }
-                Kind::Access(left.into(), self.arguments("]")?)
+                ExprKind::Access(left.into(), self.arguments("]")?)
             } else if self.take(".") {
                 let place = self.text.span(self.range());
                 let name = self.word("a function's name")?;
@@ -173,7 +173,7 @@ impl Parser<'_> {
     }
 
     /// Adds the arguments and the lambda that follow.
-    pub(super) fn call(&mut self, mut call: Call) -> Result<Kind> {
+    pub(super) fn call(&mut self, mut call: Call) -> Result<ExprKind> {
         if self.is_at_arguments() {
             self.advance();
             call.arguments.extend(self.arguments(")")?);
@@ -184,7 +184,7 @@ impl Parser<'_> {
             let parameters = self.parameters("|")?;
             call.lambda = Some(self.lambda(parameters)?);
         }
-        Ok(Kind::Call(call.into()))
+        Ok(ExprKind::Call(call.into()))
     }
 
     /// Pairs that stand together, as in `f(1, a => 2, b => 3)`, are one hash.
@@ -199,9 +199,9 @@ impl Parser<'_> {
             }
             let earlier = open_hash.and_then(|_| arguments.pop()).map(|hash| hash.kind);
             let mut entries =
-                if let Some(Kind::Hash(entries)) = earlier { entries } else { Vec::new() };
+                if let Some(ExprKind::Hash(entries)) = earlier { entries } else { Vec::new() };
             entries.extend([first, parser.assignment()?]);
-            arguments.push(parser.node(*open_hash.get_or_insert(start), Kind::Hash(entries))?);
+            arguments.push(parser.node(*open_hash.get_or_insert(start), ExprKind::Hash(entries))?);
             Ok(())
         })?;
         Ok(arguments)
@@ -210,17 +210,17 @@ impl Parser<'_> {
 
 fn is_assignable(target: &Expr) -> bool {
     match &target.kind {
-        Kind::Variable(name) => {
+        ExprKind::Variable(name) => {
             !name.contains("::") && !name.starts_with(|c: char| c.is_ascii_digit())
         }
-        Kind::Array(items) => items.iter().all(is_assignable),
+        ExprKind::Array(items) => items.iter().all(is_assignable),
         _ => false,
     }
 }
 
 fn is_a_type(expr: &Expr) -> bool {
     match &expr.kind {
-        Kind::Access(inner, _) => matches!(inner.kind, Kind::TypeName(_)),
-        other => matches!(other, Kind::TypeName(_)),
+        ExprKind::Access(inner, _) => matches!(inner.kind, ExprKind::TypeName(_)),
+        other => matches!(other, ExprKind::TypeName(_)),
     }
 }

@@ -11,7 +11,7 @@ pub enum Token {
     /// `small`, `if`, `out::message`
     Word(String),
     Variable(String),
-    Text(Vec<Piece>),
+    Text(Vec<StringPiece>),
     Regex(String),
     Integer(i64),
     Float(f64),
@@ -21,7 +21,7 @@ pub enum Token {
     End,
 }
 
-pub enum Piece {
+pub enum StringPiece {
     Plain(String),
     /// Its last token is `End`.
     Code(Vec<Lexeme>),

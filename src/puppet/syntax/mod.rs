@@ -15,7 +15,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use tree::{Block, Call, Definition, Expr, Kind, Lambda, Operator, Parameter, Program};
+pub use tree::{Block, Call, Definition, Expr, ExprKind, Lambda, Operator, Parameter, Program};
 pub use validate::is_variable_name;
 
 use crate::model::{Error, Errors, Result, Source, Span, kind};
@@ -32,19 +32,19 @@ pub struct SourceText<'a> {
     /// Where `code` starts in its source, if it stands there as it is.
     offset: Option<usize>,
     /// In a draft, the mistakes after which the rest can still be read.
-    flaws: Option<RefCell<Errors>>,
+    recovered_errors: Option<RefCell<Errors>>,
 }
 
 impl<'a> SourceText<'a> {
     pub fn whole(source: &'a Arc<Source>) -> Self {
         let place = Span::new(source, 0..source.text.len());
-        Self { code: &source.text, place, offset: Some(0), flaws: None }
+        Self { code: &source.text, place, offset: Some(0), recovered_errors: None }
     }
 
     /// For the value of a YAML or JSON string, whose escapes and indentation are gone.
     pub fn within(code: &'a str, place: &Span) -> Self {
         let offset = place.text().find(code).map(|at| place.range().start + at);
-        Self { code, place: place.clone(), offset, flaws: None }
+        Self { code, place: place.clone(), offset, recovered_errors: None }
     }
 
     fn span(&self, range: Range<usize>) -> Span {
@@ -76,17 +76,18 @@ impl<'a> SourceText<'a> {
 
     /// A program that may not be fit to run, with what is wrong in it.
     pub fn draft(mut self) -> Result<(Program, Errors)> {
-        self.flaws = Some(RefCell::default());
-        let (program, flaws) = (self.program(), self.flaws.unwrap_or_default().into_inner());
+        self.recovered_errors = Some(RefCell::default());
+        let (program, recovered_errors) =
+            (self.program(), self.recovered_errors.unwrap_or_default().into_inner());
         match program {
-            Ok(program) => Ok((program, flaws)),
-            Err(error) => Err(error.with_others(flaws.all().iter().cloned())),
+            Ok(program) => Ok((program, recovered_errors)),
+            Err(error) => Err(error.with_others(recovered_errors.all().iter().cloned())),
         }
     }
 
-    fn bear(&self, outcome: Result<()>) -> Result<()> {
-        let Some(flaws) = &self.flaws else { return outcome };
-        flaws.borrow_mut().take(outcome);
+    fn recover(&self, outcome: Result<()>) -> Result<()> {
+        let Some(recovered_errors) = &self.recovered_errors else { return outcome };
+        recovered_errors.borrow_mut().take(outcome);
         Ok(())
     }
 

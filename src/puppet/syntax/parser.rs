@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::lexer::{Lexeme, Token};
 use super::validate::check_effect;
-use super::{Block, Call, Definition, Expr, Kind, MAX_NESTING, Program, SourceText};
+use super::{Block, Call, Definition, Expr, ExprKind, MAX_NESTING, Program, SourceText};
 use crate::model::{Error, Result};
 
 /// A chain such as `a + b + c` makes a tree as high as it is long.
@@ -95,7 +95,13 @@ impl<'a> Parser<'a> {
         }
         self.node(
             start,
-            Kind::Call(Box::new(Call { name, place, arguments, lambda: None, is_method: false })),
+            ExprKind::Call(Box::new(Call {
+                name,
+                place,
+                arguments,
+                lambda: None,
+                is_method: false,
+            })),
         )
     }
 
@@ -110,7 +116,7 @@ impl<'a> Parser<'a> {
     }
 
     /// From `start` to the last token taken.
-    pub(super) fn node(&self, start: usize, kind: Kind) -> Result<Expr> {
+    pub(super) fn node(&self, start: usize, kind: ExprKind) -> Result<Expr> {
         let inner = kind
             .children()
             .into_iter()
@@ -124,7 +130,12 @@ impl<'a> Parser<'a> {
                 "give some of its parts names of their own",
             ));
         }
-        Ok(Expr { kind, span: self.text.span(start..self.end.max(start)), height, is_last: false })
+        Ok(Expr {
+            kind,
+            span: self.text.span(start..self.end.max(start)),
+            height,
+            is_in_tail_position: false,
+        })
     }
 
     /// Items parted by commas, with perhaps one more, up to `close`.

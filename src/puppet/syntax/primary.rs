@@ -1,9 +1,9 @@
 //! Values, and what else starts with a token of its own.
 
-use super::lexer::{Piece, Token};
+use super::lexer::{StringPiece, Token};
 use super::parser::Parser;
 use super::validate::check_keys;
-use super::{Call, Expr, Kind};
+use super::{Call, Expr, ExprKind};
 use crate::model::Result;
 use crate::puppet::value::{Regexp, Value};
 
@@ -23,7 +23,7 @@ impl Parser<'_> {
                     .unexpected("a value")
                     .hint(format!("if the word is meant as text, write '{word}'")));
             }
-            Token::Variable(name) => self.text.bear(self.check_variable(name, range.clone()))?,
+            Token::Variable(name) => self.text.recover(self.check_variable(name, range.clone()))?,
             Token::Symbol(symbol) if !["[", "{", "("].contains(symbol) => {
                 return Err(self.unexpected("a value"));
             }
@@ -31,18 +31,18 @@ impl Parser<'_> {
             _ => {}
         }
         let kind = match self.advance() {
-            Token::Integer(number) => Kind::Literal(Value::Integer(number)),
-            Token::Float(number) => Kind::Literal(Value::Float(number)),
-            Token::Regex(source) => Kind::Regex(Regexp::new(&source)),
-            Token::TypeName(name) => Kind::TypeName(name),
-            Token::Variable(name) => Kind::Variable(name),
+            Token::Integer(number) => ExprKind::Literal(Value::Integer(number)),
+            Token::Float(number) => ExprKind::Literal(Value::Float(number)),
+            Token::Regex(source) => ExprKind::Regex(Regexp::new(&source)),
+            Token::TypeName(name) => ExprKind::TypeName(name),
+            Token::Variable(name) => ExprKind::Variable(name),
             Token::Text(pieces) => self.string(range.start, pieces)?,
-            Token::Symbol("[") => Kind::Array(self.arguments("]")?),
+            Token::Symbol("[") => ExprKind::Array(self.arguments("]")?),
             Token::Symbol("{") => self.hash()?,
             Token::Word(word) => match word.as_str() {
-                "true" | "false" => Kind::Literal(Value::Bool(word == "true")),
-                "undef" => Kind::Literal(Value::Undef),
-                "default" => Kind::Literal(Value::Default),
+                "true" | "false" => ExprKind::Literal(Value::Bool(word == "true")),
+                "undef" => ExprKind::Literal(Value::Undef),
+                "default" => ExprKind::Literal(Value::Default),
                 "if" | "unless" => self.nested(|parser| parser.conditional(word == "unless"))?,
                 "case" => self.nested(Self::case)?,
                 _ if self.is_at_arguments() => {
@@ -59,7 +59,7 @@ impl Parser<'_> {
                     }
                     call
                 }
-                _ => Kind::Literal(word.into()),
+                _ => ExprKind::Literal(word.into()),
             },
             _ => {
                 let inner = self.nested(Self::assignment)?;
@@ -77,12 +77,12 @@ impl Parser<'_> {
         );
         if !is_value && matches!(self.peek(0), Token::Word(_)) && self.is_at(1, "=>") {
             let word = self.word("a key")?;
-            return self.node(start, Kind::Literal(word.into()));
+            return self.node(start, ExprKind::Literal(word.into()));
         }
         self.assignment()
     }
 
-    fn hash(&mut self) -> Result<Kind> {
+    fn hash(&mut self) -> Result<ExprKind> {
         let mut entries = Vec::new();
         self.list("}", |parser| {
             entries.push(parser.key()?);
@@ -90,25 +90,25 @@ impl Parser<'_> {
             entries.push(parser.assignment()?);
             Ok(())
         })?;
-        self.text.bear(check_keys(&entries)).map(|()| Kind::Hash(entries))
+        self.text.recover(check_keys(&entries)).map(|()| ExprKind::Hash(entries))
     }
 
-    fn string(&mut self, start: usize, mut pieces: Vec<Piece>) -> Result<Kind> {
-        if let [Piece::Plain(text)] = &mut pieces[..] {
-            return Ok(Kind::Literal(std::mem::take(text).into()));
+    fn string(&mut self, start: usize, mut pieces: Vec<StringPiece>) -> Result<ExprKind> {
+        if let [StringPiece::Plain(text)] = &mut pieces[..] {
+            return Ok(ExprKind::Literal(std::mem::take(text).into()));
         }
         let part = |piece| match piece {
-            Piece::Plain(text) => self.node(start, Kind::Literal(Value::from(text))),
-            Piece::Code(lexemes) => {
+            StringPiece::Plain(text) => self.node(start, ExprKind::Literal(Value::from(text))),
+            StringPiece::Code(lexemes) => {
                 self.nested(|it| Parser::new(it.text, lexemes, it.depth).lone_expression())
             }
         };
-        pieces.into_iter().map(part).collect::<Result<_>>().map(Kind::Text)
+        pieces.into_iter().map(part).collect::<Result<_>>().map(ExprKind::Text)
     }
 
-    fn conditional(&mut self, is_negated: bool) -> Result<Kind> {
+    fn conditional(&mut self, is_negated: bool) -> Result<ExprKind> {
         let (start, test) = (self.range().start, self.expression()?);
-        let test = if is_negated { self.node(start, Kind::Not(test.into()))? } else { test };
+        let test = if is_negated { self.node(start, ExprKind::Not(test.into()))? } else { test };
         let mut branches = vec![(test, self.block()?)];
         while !is_negated && self.take("elsif") {
             branches.push((self.expression()?, self.block()?));
@@ -116,10 +116,10 @@ impl Parser<'_> {
         if self.is_at(0, "else") && self.is_at(1, "if") {
             return Err(self.text.error(self.range(), "`else` needs a block", "write `elsif`"));
         }
-        Ok(Kind::If(branches, if self.take("else") { self.block()? } else { Vec::new() }))
+        Ok(ExprKind::If(branches, if self.take("else") { self.block()? } else { Vec::new() }))
     }
 
-    fn case(&mut self) -> Result<Kind> {
+    fn case(&mut self) -> Result<ExprKind> {
         let (start, subject, mut branches) = (self.range().start, self.expression()?, Vec::new());
         self.expect("{")?;
         while !self.take("}") {
@@ -128,6 +128,6 @@ impl Parser<'_> {
             branches.push((options, self.block()?));
         }
         self.check_choices(start, &branches)?;
-        Ok(Kind::Case { subject: subject.into(), branches, is_selector: false })
+        Ok(ExprKind::Case { subject: subject.into(), branches, is_selector: false })
     }
 }

@@ -1,11 +1,11 @@
 //! Strings: in single and double quotes, and heredocs.
 
 use super::MAX_NESTING;
-use super::lexer::{Lexeme, Lexer, Piece, Token};
+use super::lexer::{Lexeme, Lexer, StringPiece, Token};
 use crate::model::Result;
 
 /// How one kind of string is read.
-struct Rules<'a> {
+struct StringRules<'a> {
     /// What a backslash gives a meaning to.
     escapes: &'a str,
     interpolates: bool,
@@ -20,7 +20,7 @@ impl Lexer<'_> {
         let (start, interpolates) = (self.at, quote == '"');
         let escapes = if interpolates { "\\$'\"rntsu\n" } else { "\\'" };
         self.at += 1;
-        let pieces = self.pieces(&Rules {
+        let pieces = self.pieces(&StringRules {
             escapes,
             interpolates,
             margin: "",
@@ -36,8 +36,13 @@ impl Lexer<'_> {
 
     pub fn bare_text(mut self) -> Result<Vec<Lexeme>> {
         let end = self.text.code.len();
-        let pieces =
-            self.pieces(&Rules { escapes: "", interpolates: true, margin: "", quote: None, end })?;
+        let pieces = self.pieces(&StringRules {
+            escapes: "",
+            interpolates: true,
+            margin: "",
+            quote: None,
+            end,
+        })?;
         Ok(vec![
             Lexeme { token: Token::Text(pieces), range: 0..end },
             Lexeme { token: Token::End, range: end..end },
@@ -83,7 +88,7 @@ impl Lexer<'_> {
                     .strip_suffix('\n')
                     .map(|it| it.strip_suffix('\r').unwrap_or(it));
                 let last = chomped.filter(|_| is_trimmed).map_or(end, |it| body + it.len());
-                let pieces = self.pieces(&Rules {
+                let pieces = self.pieces(&StringRules {
                     escapes: &escapes,
                     interpolates,
                     margin,
@@ -98,7 +103,7 @@ impl Lexer<'_> {
         Err(refuse("this heredoc is never closed"))
     }
 
-    fn pieces(&mut self, rules: &Rules) -> Result<Vec<Piece>> {
+    fn pieces(&mut self, rules: &StringRules) -> Result<Vec<StringPiece>> {
         let (mut pieces, mut plain) = (Vec::new(), String::new());
         self.take(rules.margin);
         while let Some(c) =
@@ -108,7 +113,10 @@ impl Lexer<'_> {
                 && rules.interpolates
                 && let Some(code) = self.interpolation()?
             {
-                pieces.extend([Piece::Plain(std::mem::take(&mut plain)), Piece::Code(code)]);
+                pieces.extend([
+                    StringPiece::Plain(std::mem::take(&mut plain)),
+                    StringPiece::Code(code),
+                ]);
                 continue;
             }
             self.at += c.len_utf8();
@@ -129,7 +137,7 @@ impl Lexer<'_> {
                 self.take(rules.margin);
             }
         }
-        pieces.push(Piece::Plain(plain));
+        pieces.push(StringPiece::Plain(plain));
         Ok(pieces)
     }
 

@@ -82,9 +82,9 @@ impl Lexer<'_> {
 
 impl Parser<'_> {
     pub fn template(mut self) -> Result<(Lambda, bool)> {
-        let is_declared = self.take("|");
-        let parameters = if is_declared { self.parameters("|")? } else { Vec::new() };
+        let has_parameter_list = self.take("|");
+        let parameters = if has_parameter_list { self.parameters("|")? } else { Vec::new() };
         let body: Block = self.program()?.statements;
-        Ok((Lambda { parameters, returns: None, body }, is_declared))
+        Ok((Lambda { parameters, returns: None, body }, has_parameter_list))
     }
 }

@@ -19,15 +19,15 @@ pub enum Definition {
 }
 
 pub struct Expr {
-    pub kind: Kind,
+    pub kind: ExprKind,
     pub span: Span,
     /// Of the tree below it. The parser bounds it, and so every walk's stack.
     pub(super) height: usize,
     /// Nothing of its lambda is evaluated after it, so it may use up the variables.
-    pub is_last: bool,
+    pub is_in_tail_position: bool,
 }
 
-pub enum Kind {
+pub enum ExprKind {
     Literal(Value),
     Regex(Regexp),
     TypeName(String),
@@ -100,24 +100,24 @@ pub struct Parameter {
     pub name: String,
     pub kind: Option<Expr>,
     pub default: Option<Expr>,
-    pub takes_the_rest: bool,
+    pub captures_rest: bool,
 }
 
 impl Expr {
     pub fn as_text(&self) -> Option<&str> {
         match &self.kind {
-            Kind::Literal(Value::String(text)) => Some(text),
+            ExprKind::Literal(Value::String(text)) => Some(text),
             _ => None,
         }
     }
 
     pub fn as_variable(&self) -> Option<&str> {
-        if let Kind::Variable(name) = &self.kind { Some(name) } else { None }
+        if let ExprKind::Variable(name) = &self.kind { Some(name) } else { None }
     }
 
     /// Those of a hash whose keys are all plain text, with the place of each key.
     pub fn entries(&self) -> Option<Vec<(&str, &Span, &Self)>> {
-        let Kind::Hash(entries) = &self.kind else { return None };
+        let ExprKind::Hash(entries) = &self.kind else { return None };
         entries
             .as_chunks()
             .0
@@ -133,14 +133,14 @@ impl Expr {
 
     /// Whether it has a call of a function whose name passes the test.
     pub fn calls(&self, test: &impl Fn(&str) -> bool) -> bool {
-        matches!(&self.kind, Kind::Call(call) if test(&call.name))
+        matches!(&self.kind, ExprKind::Call(call) if test(&call.name))
             || self.parts().any(|part| part.calls(test))
     }
 
     /// The plain text that its value is put together from, with the place of each piece.
     pub fn literal_texts(&self) -> Vec<(&str, &Span)> {
         match &self.kind {
-            Kind::Text(parts) | Kind::Array(parts) | Kind::Hash(parts) => {
+            ExprKind::Text(parts) | ExprKind::Array(parts) | ExprKind::Hash(parts) => {
                 parts.iter().flat_map(Self::literal_texts).collect()
             }
             _ => Vec::from_iter(self.as_text().map(|text| (text, &self.span))),
@@ -160,7 +160,7 @@ impl Operator {
     }
 }
 
-impl Kind {
+impl ExprKind {
     /// In the order of the source, and without those in a lambda.
     pub fn children(&self) -> Vec<&Expr> {
         match self {
@@ -198,15 +198,15 @@ impl Kind {
 impl Call {
     /// Then its arguments cannot be counted.
     pub fn has_splat(&self) -> bool {
-        self.arguments.iter().any(|argument| matches!(argument.kind, Kind::Splat(_)))
+        self.arguments.iter().any(|argument| matches!(argument.kind, ExprKind::Splat(_)))
     }
 }
 
 impl Lambda {
     pub fn takes(&self, count: usize) -> bool {
         let all = &self.parameters;
-        let needed = all.iter().filter(|it| it.default.is_none() && !it.takes_the_rest).count();
-        needed <= count && (count <= all.len() || all.iter().any(|it| it.takes_the_rest))
+        let needed = all.iter().filter(|it| it.default.is_none() && !it.captures_rest).count();
+        needed <= count && (count <= all.len() || all.iter().any(|it| it.captures_rest))
     }
 
     pub fn children(&self) -> impl Iterator<Item = &Expr> {

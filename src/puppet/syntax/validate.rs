@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::parser::Parser;
-use super::{Block, Expr, Kind, Operator};
+use super::{Block, Expr, ExprKind, Operator};
 use crate::model::Result;
 use crate::puppet::eval_error;
 use crate::puppet::value::Value;
@@ -35,7 +35,8 @@ impl Parser<'_> {
             return Err(self.text.error(start..self.end, "a choice is missing here", hint));
         }
         let options = branches.iter().flat_map(|(options, _)| options);
-        let again = options.filter(|it| matches!(it.kind, Kind::Literal(Value::Default))).nth(1);
+        let again =
+            options.filter(|it| matches!(it.kind, ExprKind::Literal(Value::Default))).nth(1);
         again.map_or(Ok(()), |it| {
             Err(eval_error("there is a default already", "remove one").at(&it.span))
         })
@@ -48,7 +49,7 @@ pub fn check_keys(entries: &[Expr]) -> Result<()> {
     let again = entries
         .iter()
         .step_by(2)
-        .find(|key| matches!(&key.kind, Kind::Literal(it) if !seen.insert(it)));
+        .find(|key| matches!(&key.kind, ExprKind::Literal(it) if !seen.insert(it)));
     again.map_or(Ok(()), |key| {
         Err(eval_error("the hash has this key already", "remove one").at(&key.span))
     })
@@ -60,8 +61,8 @@ pub fn check_effect(statement: &Expr) -> Result<()> {
         return Ok(());
     }
     let hint = match &statement.kind {
-        Kind::Array(_) => "an index follows its value with no space between",
-        Kind::Binary(Operator::Equal, _) => "to set a variable, write one =",
+        ExprKind::Array(_) => "an index follows its value with no space between",
+        ExprKind::Binary(Operator::Equal, _) => "to set a variable, write one =",
         _ => "look for a missing comma or operator, or a call without brackets: write return()",
     };
     Err(eval_error("this has no effect, and its value is not used", hint).at(&statement.span))
@@ -69,22 +70,28 @@ pub fn check_effect(statement: &Expr) -> Result<()> {
 
 fn has_effect(expr: &Expr) -> bool {
     match &expr.kind {
-        Kind::Assign(_) | Kind::Call(_) | Kind::Catalog(_) | Kind::Render(_) => true,
+        ExprKind::Assign(_) | ExprKind::Call(_) | ExprKind::Catalog(_) | ExprKind::Render(_) => {
+            true
+        }
         // These set `$1` and its like.
-        Kind::Binary(Operator::Match | Operator::Mismatch, _) => true,
+        ExprKind::Binary(Operator::Match | Operator::Mismatch, _) => true,
         other => other.children().into_iter().any(has_effect),
     }
 }
 
 /// Marks the expressions after which nothing more of the block is evaluated.
-pub fn mark_last(block: &mut Block) {
+pub fn mark_tail_position(block: &mut Block) {
     let Some(last) = block.last_mut() else { return };
-    last.is_last = true;
+    last.is_in_tail_position = true;
     match &mut last.kind {
-        Kind::If(branches, otherwise) => {
-            branches.iter_mut().map(|(_, block)| block).chain([otherwise]).for_each(mark_last)
+        ExprKind::If(branches, otherwise) => branches
+            .iter_mut()
+            .map(|(_, block)| block)
+            .chain([otherwise])
+            .for_each(mark_tail_position),
+        ExprKind::Case { branches, .. } => {
+            branches.iter_mut().for_each(|(_, block)| mark_tail_position(block))
         }
-        Kind::Case { branches, .. } => branches.iter_mut().for_each(|(_, block)| mark_last(block)),
         _ => {}
     }
 }

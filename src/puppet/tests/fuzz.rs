@@ -54,23 +54,23 @@ fn exercise(definitions: &Definitions, code: &str) -> bool {
     let yaml = Source::new("yaml", format!("é: {}", code.replace('\n', "\n  ")));
     let yaml = SourceText::within(code, &Span::new(&yaml, 0..yaml.text.len()));
     let mut seen = Vec::new();
-    let survey = yaml.program().map(|program| {
-        let mut note = |sighting: Finding, _| {
-            if let Finding::Mistake(error) | Finding::Refusal(error) = sighting {
+    let analysis = yaml.program().map(|program| {
+        let mut note = |finding: Finding, _| {
+            if let Finding::Error(error) | Finding::Refusal(error) = finding {
                 seen.push(error);
             }
         };
-        let mut survey = Analysis::new(definitions, &[], Default::default(), &mut note);
+        let mut analysis = Analysis::new(definitions, &[], Default::default(), &mut note);
         for definition in &program.definitions {
             if let Definition::Plan { lambda, .. } = definition {
-                survey.lambda(lambda);
+                analysis.lambda(lambda);
             }
         }
-        survey.block(&program.statements);
+        analysis.block(&program.statements);
     });
     let value = evaluate(definitions, code, Value::Undef).map(|it| (it.code(), it.to_model()));
     let errors = [
-        survey.err(),
+        analysis.err(),
         value.err(),
         SourceText::whole(&source).template().err(),
         yaml.interpolation().err(),

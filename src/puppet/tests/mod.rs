@@ -100,7 +100,7 @@ impl Host for Demo {
 
     fn conceal(&self, _: &Value) {}
 
-    fn pass_over(&self, _: &Span, _: &Error) {}
+    fn report_skipped(&self, _: &Span, _: &Error) {}
 
     fn template(&self, reference: &str) -> Result<Arc<Source>> {
         let name = reference.trim_start_matches("demo/").trim_end_matches(".epp");
@@ -112,8 +112,8 @@ fn evaluate(definitions: &Definitions, code: &str, given: Value) -> Result<Value
     let program = SourceText::whole(&Source::new("case", code)).program()?;
     let (host, scope) = (Demo::default(), Scope::default());
     scope.set("given", given);
-    let machine = Evaluator { definitions, host: Some(&host), depth: 0 };
-    machine.block(&program.statements, &scope).now_or_never().unwrap().or_else(Stop::returned)
+    let evaluator = Evaluator { definitions, host: Some(&host), depth: 0 };
+    evaluator.block(&program.statements, &scope).now_or_never().unwrap().or_else(Stop::returned)
 }
 
 /// As large as the one that the command line gives the evaluator.

@@ -77,18 +77,20 @@ fn every_function_has_a_case() {
 fn a_plan_is_refused_before_it_runs_if_puppet_finds_it_invalid() {
     let (cases, plan) = (cases("refused"), |code: &str| format!("plan demo($b) {{\n{code}\n}}\n"));
     let puppet = ask_puppet("validate", cases.iter().map(|it| plan(&it.code)).collect());
-    let (definitions, hosted) = (Definitions::new(Files), crate::puppet::usages!["apply()", "f()"]);
+    let (definitions, host_functions) =
+        (Definitions::new(Files), crate::puppet::usages!["apply()", "f()"]);
     compare(&cases, &puppet, |code| {
         let mut first = None;
         let mut refuse = |seen: Finding, _| {
-            if let Finding::Mistake(error) | Finding::Refusal(error) = seen {
+            if let Finding::Error(error) | Finding::Refusal(error) = seen {
                 first.get_or_insert(error);
             }
         };
         for definition in SourceText::whole(&Source::new("case", plan(code))).program()?.definitions
         {
             let Definition::Plan { lambda, .. } = definition else { continue };
-            Analysis::new(&definitions, hosted, Default::default(), &mut refuse).lambda(&lambda);
+            Analysis::new(&definitions, host_functions, Default::default(), &mut refuse)
+                .lambda(&lambda);
         }
         first.map_or(Ok("valid".into()), Err)
     });

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{ANY_SIZE, Member, Shape, Size, Type, stdlib};
+use super::{ANY_SIZE, Shape, Size, StructMember, Type, stdlib};
 use crate::model::{Error, Result, did_you_mean};
 use crate::puppet::value::{Regexp, Value, VersionRange};
 use crate::puppet::{eval_error, new};
@@ -227,7 +227,7 @@ pub fn patterns(value: &Value) -> Option<Vec<Regexp>> {
 }
 
 /// A bare key may be left out if its type admits undef; `Optional` and `NotUndef` decide it.
-fn member((key, item): (&Value, &Value)) -> Option<Member> {
+fn member((key, item): (&Value, &Value)) -> Option<StructMember> {
     let kind = kind(item)?;
     let (key, required) = match key {
         Value::String(key) => (key, !kind.matches(&Value::Undef)),
@@ -238,7 +238,7 @@ fn member((key, item): (&Value, &Value)) -> Option<Member> {
         },
         _ => return None,
     };
-    Some(Member { key: key.clone(), required, kind })
+    Some(StructMember { key: key.clone(), required, kind })
 }
 
 fn strings(values: &[Value]) -> Option<Vec<Arc<str>>> {

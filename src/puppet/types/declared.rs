@@ -32,10 +32,15 @@ impl ParameterType {
 
     /// Whether it is sure that they share no value but undef, sensitive or not.
     pub fn excludes(&self, other: &Self) -> bool {
-        let has = |kind: &Type, sort| kind.offers(&|shape| sorts(shape).contains(&sort));
-        let is_more_than_undef = ALL_SORTS.iter().any(|sort| has(&other.kind, *sort));
+        let has = |kind: &Type, data_kind| {
+            kind.has_alternative(&|shape| data_kinds(shape).contains(&data_kind))
+        };
+        let is_more_than_undef =
+            ALL_DATA_KINDS.iter().any(|data_kind| has(&other.kind, *data_kind));
         is_more_than_undef
-            && !ALL_SORTS.iter().any(|sort| has(&self.kind, *sort) && has(&other.kind, *sort))
+            && !ALL_DATA_KINDS
+                .iter()
+                .any(|data_kind| has(&self.kind, *data_kind) && has(&other.kind, *data_kind))
     }
 
     /// A value that is not wholly known may be of any type.
@@ -46,7 +51,7 @@ impl ParameterType {
 
     /// `Sensitive[...]`, perhaps inside an `Optional` or among the choices of a `Variant`.
     pub fn is_sensitive(&self) -> bool {
-        self.kind.offers(&|shape| matches!(shape, Shape::Sensitive(_)))
+        self.kind.has_alternative(&|shape| matches!(shape, Shape::Sensitive(_)))
     }
 
     /// Whether it has no choice for a value in the clear, other than undef.
@@ -56,12 +61,12 @@ impl ParameterType {
     }
 
     pub fn is_target_spec(&self) -> bool {
-        self.kind.offers(&|shape| matches!(shape, Shape::Named("TargetSpec")))
+        self.kind.has_alternative(&|shape| matches!(shape, Shape::Named("TargetSpec")))
     }
 
     /// Whether there is any text that matches.
     pub fn takes_text(&self) -> bool {
-        self.kind.offers(&|shape| match shape {
+        self.kind.has_alternative(&|shape| match shape {
             Shape::Named(name) => {
                 ["TargetSpec", "Scalar", "ScalarData", "Data", "RichData"].contains(name)
             }
@@ -93,7 +98,7 @@ impl ParameterType {
             }
             (_, Value::String(text))
                 if (matches!(shape, Shape::Array(..)) || text.contains([',', '[']))
-                    && self.kind.offers(&|it| matches!(it, Shape::Array(..))) =>
+                    && self.kind.has_alternative(&|it| matches!(it, Shape::Array(..))) =>
             {
                 Some(r#"a list is written ["a", "b"]; in a shell, quote all of it"#.into())
             }
@@ -105,7 +110,7 @@ impl ParameterType {
 
 /// Of data, as which every value can travel.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Sort {
+enum DataKind {
     Text,
     Integer,
     Float,
@@ -114,11 +119,17 @@ enum Sort {
     Map,
 }
 
-const ALL_SORTS: &[Sort] =
-    &[Sort::Text, Sort::Integer, Sort::Float, Sort::Flag, Sort::List, Sort::Map];
+const ALL_DATA_KINDS: &[DataKind] = &[
+    DataKind::Text,
+    DataKind::Integer,
+    DataKind::Float,
+    DataKind::Flag,
+    DataKind::List,
+    DataKind::Map,
+];
 
 /// Those of the shape itself, and not of the choices that it stands for.
-fn sorts(shape: &Shape) -> &'static [Sort] {
+fn data_kinds(shape: &Shape) -> &'static [DataKind] {
     match shape {
         Shape::Optional(_)
         | Shape::NotUndef(_)
@@ -126,17 +137,17 @@ fn sorts(shape: &Shape) -> &'static [Sort] {
         | Shape::Variant(_)
         | Shape::Named("Undef") => &[],
         Shape::String(_) | Shape::Exactly(_) | Shape::Enum { .. } | Shape::Pattern(_) => {
-            &[Sort::Text]
+            &[DataKind::Text]
         }
-        Shape::Integer(_) => &[Sort::Integer],
-        Shape::Float(_) => &[Sort::Float],
-        Shape::Numeric(_) => &[Sort::Integer, Sort::Float],
-        Shape::Boolean(_) => &[Sort::Flag],
-        Shape::Array(..) | Shape::Tuple(..) => &[Sort::List],
-        Shape::Hash(..) | Shape::Struct(_) => &[Sort::Map],
-        Shape::Collection(_) => &[Sort::List, Sort::Map],
-        Shape::Named("TargetSpec") => &[Sort::Text, Sort::List, Sort::Map],
-        _ => ALL_SORTS,
+        Shape::Integer(_) => &[DataKind::Integer],
+        Shape::Float(_) => &[DataKind::Float],
+        Shape::Numeric(_) => &[DataKind::Integer, DataKind::Float],
+        Shape::Boolean(_) => &[DataKind::Flag],
+        Shape::Array(..) | Shape::Tuple(..) => &[DataKind::List],
+        Shape::Hash(..) | Shape::Struct(_) => &[DataKind::Map],
+        Shape::Collection(_) => &[DataKind::List, DataKind::Map],
+        Shape::Named("TargetSpec") => &[DataKind::Text, DataKind::List, DataKind::Map],
+        _ => ALL_DATA_KINDS,
     }
 }
 

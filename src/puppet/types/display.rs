@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::{ANY_SIZE, Member, Shape, Size, Type};
+use super::{ANY_SIZE, Shape, Size, StructMember, Type};
 use crate::puppet::value::Value;
 
 impl Type {
@@ -119,7 +119,7 @@ impl fmt::Display for Type {
     }
 }
 
-fn member(Member { key, required, kind }: &Member) -> String {
+fn member(StructMember { key, required, kind }: &StructMember) -> String {
     let key = Value::String(key.clone()).code();
     match (required, kind.matches(&Value::Undef)) {
         (true, true) => format!("NotUndef[{key}] => {kind}"),

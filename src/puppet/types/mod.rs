@@ -47,7 +47,7 @@ pub enum Shape {
     Hash(Type, Type, Size),
     /// The last type serves for any further items.
     Tuple(Vec<Type>, Size),
-    Struct(Vec<Member>),
+    Struct(Vec<StructMember>),
     Sensitive(Type),
     /// `Type[T]`
     Meta(Type),
@@ -62,7 +62,7 @@ pub enum Shape {
     Alias(String, OnceLock<Type>),
 }
 
-pub struct Member {
+pub struct StructMember {
     key: Arc<str>,
     required: bool,
     kind: Type,
@@ -124,7 +124,7 @@ impl Type {
     }
 
     pub(super) fn define(&self, body: Type) -> Result<()> {
-        if body.offers(&|it| std::ptr::eq(it, &self.0.0)) {
+        if body.has_alternative(&|it| std::ptr::eq(it, &self.0.0)) {
             let hint = "an alias may refer to itself only inside an Array, Hash, Tuple or Struct";
             return Err(eval_error(format!("the type {self} stands for itself"), hint));
         }
@@ -135,13 +135,15 @@ impl Type {
     }
 
     /// Whether this type, or one of the choices that it stands for, passes the test.
-    fn offers(&self, test: &impl Fn(&Shape) -> bool) -> bool {
+    fn has_alternative(&self, test: &impl Fn(&Shape) -> bool) -> bool {
         test(self.shape())
             || match self.shape() {
                 Shape::Optional(inner) | Shape::NotUndef(inner) | Shape::Sensitive(inner) => {
-                    inner.offers(test)
+                    inner.has_alternative(test)
                 }
-                Shape::Variant(choices) => choices.iter().any(|choice| choice.offers(test)),
+                Shape::Variant(choices) => {
+                    choices.iter().any(|choice| choice.has_alternative(test))
+                }
                 _ => false,
             }
     }
@@ -189,7 +191,7 @@ impl Type {
                         .all(|(index, item)| kind(index).is_none_or(|it: &Type| it.matches(item)))
             }
             (Shape::Struct(members), Value::Hash(entries)) => {
-                let item = |member: &Member| entries.get(&Value::String(member.key.clone()));
+                let item = |member: &StructMember| entries.get(&Value::String(member.key.clone()));
                 members.iter().filter_map(item).count() == entries.len()
                     && members.iter().all(|member| {
                         item(member).map_or(!member.required, |it| member.kind.matches(it))

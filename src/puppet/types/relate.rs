@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{ANY_SIZE, Member, Shape, Size, Type};
+use super::{ANY_SIZE, Shape, Size, StructMember, Type};
 use crate::puppet::value::Value;
 
 /// Aliases that refer to themselves are followed this far, and then taken to agree.
@@ -107,12 +107,13 @@ impl Type {
                     })
             }
             (Shape::Struct(ours), Shape::Struct(theirs)) => {
-                let fits = |our: &Member| match theirs.iter().find(|their| their.key == our.key) {
-                    Some(their) => {
-                        (their.required || !our.required) && covers(&our.kind, &their.kind)
-                    }
-                    None => !our.required,
-                };
+                let fits =
+                    |our: &StructMember| match theirs.iter().find(|their| their.key == our.key) {
+                        Some(their) => {
+                            (their.required || !our.required) && covers(&our.kind, &their.kind)
+                        }
+                        None => !our.required,
+                    };
                 ours.iter().all(fits)
                     && theirs.iter().all(|their| ours.iter().any(|our| our.key == their.key))
             }
@@ -177,7 +178,7 @@ impl Type {
                     && !entries.is_empty()
                     && entries.keys().all(|key| key.as_str().is_some()) =>
             {
-                let member = |(key, item): (&Value, &Value)| Member {
+                let member = |(key, item): (&Value, &Value)| StructMember {
                     key: key.to_string().into(),
                     required: true,
                     kind: of(item),

@@ -28,29 +28,29 @@ impl From<&JsonMap> for Value {
 
 impl From<&model::Value> for Value {
     fn from(value: &model::Value) -> Self {
-        use model::Value as Theirs;
+        use model::Value as Model;
         match value {
-            Theirs::Null => Self::Undef,
-            Theirs::Bool(flag) => Self::Bool(*flag),
-            Theirs::Integer(number) => Self::Integer(*number),
-            Theirs::Float(number) => Self::Float(*number),
-            Theirs::String(text) => text.as_str().into(),
-            Theirs::Array(items) => items.iter().collect(),
-            Theirs::Unknown(unknown) => Self::Unknown(unknown.clone()),
-            Theirs::Partial(partial) => Self::Hash(Shared::from_partial(partial)),
+            Model::Null => Self::Undef,
+            Model::Bool(flag) => Self::Bool(*flag),
+            Model::Integer(number) => Self::Integer(*number),
+            Model::Float(number) => Self::Float(*number),
+            Model::String(text) => text.as_str().into(),
+            Model::Array(items) => items.iter().collect(),
+            Model::Unknown(unknown) => Self::Unknown(unknown.clone()),
+            Model::Partial(partial) => Self::Hash(Shared::from_partial(partial)),
             // Otherwise it would count as true, and as not undef.
-            Theirs::Sensitive(inner) if let Some(unknown) = inner.as_unknown() => {
+            Model::Sensitive(inner) if let Some(unknown) = inner.as_unknown() => {
                 Self::derived_from(unknown)
             }
-            Theirs::Hash(entries) => {
+            Model::Hash(entries) => {
                 Self::hash(entries.iter().map(|(key, item)| (key.as_str(), item.into())))
             }
-            Theirs::Sensitive(inner) => Self::from(&**inner).into_sensitive(),
-            Theirs::Target(target) => Self::Target(target.clone()),
-            Theirs::Result(result) => Self::Result(result.clone()),
-            Theirs::ResultSet(set) => Self::ResultSet(set.clone()),
-            Theirs::Error(error) => error.clone().into(),
-            Theirs::Foreign(plain, own) => {
+            Model::Sensitive(inner) => Self::from(&**inner).into_sensitive(),
+            Model::Target(target) => Self::Target(target.clone()),
+            Model::Result(result) => Self::Result(result.clone()),
+            Model::ResultSet(set) => Self::ResultSet(set.clone()),
+            Model::Error(error) => error.clone().into(),
+            Model::Foreign(plain, own) => {
                 own.downcast_ref().cloned().unwrap_or_else(|| (&**plain).into())
             }
         }
@@ -60,29 +60,29 @@ impl From<&model::Value> for Value {
 impl Value {
     /// For a value that is only to be shown, or handed to a plan.
     pub fn to_model(&self) -> model::Value {
-        use model::Value as Theirs;
-        let foreign = |plain: Theirs| Theirs::Foreign(plain.into(), Arc::new(self.clone()));
+        use model::Value as Model;
+        let foreign = |plain: Model| Model::Foreign(plain.into(), Arc::new(self.clone()));
         match self {
-            Self::Undef => Theirs::Null,
-            Self::Bool(flag) => Theirs::Bool(*flag),
-            Self::Integer(number) => Theirs::Integer(*number),
-            Self::Float(number) => Theirs::Float(*number),
+            Self::Undef => Model::Null,
+            Self::Bool(flag) => Model::Bool(*flag),
+            Self::Integer(number) => Model::Integer(*number),
+            Self::Float(number) => Model::Float(*number),
             Self::String(text) => (**text).into(),
-            Self::Array(items) => Theirs::Array(items.iter().map(Self::to_model).collect()),
+            Self::Array(items) => Model::Array(items.iter().map(Self::to_model).collect()),
             Self::Hash(entries) if let Some(partial) = entries.partial() => {
-                Theirs::Partial(partial.clone())
+                Model::Partial(partial.clone())
             }
             Self::Hash(entries) if entries.keys().all(|key| key.as_str().is_some()) => {
-                Theirs::Hash(to_entries(entries))
+                Model::Hash(to_entries(entries))
             }
-            Self::Hash(entries) => foreign(Theirs::Hash(to_entries(entries))),
+            Self::Hash(entries) => foreign(Model::Hash(to_entries(entries))),
             Self::Sensitive(inner) => inner.to_model().into_sensitive(),
-            Self::Target(target) => Theirs::Target(target.clone()),
-            Self::Result(result) => Theirs::Result(result.clone()),
-            Self::ResultSet(set) => Theirs::ResultSet(set.clone()),
-            Self::Error(error) => Theirs::Error((**error).clone()),
-            Self::Unknown(unknown) => Theirs::Unknown(unknown.clone()),
-            other => foreign(Theirs::String(other.to_string())),
+            Self::Target(target) => Model::Target(target.clone()),
+            Self::Result(result) => Model::Result(result.clone()),
+            Self::ResultSet(set) => Model::ResultSet(set.clone()),
+            Self::Error(error) => Model::Error((**error).clone()),
+            Self::Unknown(unknown) => Model::Unknown(unknown.clone()),
+            other => foreign(Model::String(other.to_string())),
         }
     }
 

@@ -13,7 +13,7 @@ use crate::puppet::eval_error;
 /// Only a pattern with look-around or back-references backtracks at all.
 const MAX_BACKTRACKING: usize = 1_000_000;
 
-const MAX_REMEMBERED: usize = 64;
+const MAX_CACHED: usize = 64;
 
 thread_local! {
     /// So that a pattern given as a string is not compiled anew at each turn of a loop.
@@ -26,7 +26,7 @@ pub struct Regexp(Arc<(String, OnceLock<Result<Regex>>)>);
 impl Regexp {
     pub fn new(source: &str) -> Self {
         RECENT.with_borrow_mut(|recent| {
-            if recent.len() > MAX_REMEMBERED {
+            if recent.len() > MAX_CACHED {
                 recent.clear();
             }
             let new = || Self(Arc::new((source.to_owned(), OnceLock::new())));

@@ -13,10 +13,10 @@ const MAX_DEPTH: usize = 100;
 const MAX_SIZE: usize = 256 << 20;
 const ITEM_SIZE: usize = 32;
 
-pub struct Shared<T>(Arc<(T, Measure)>);
+pub struct Shared<T>(Arc<(T, Summary)>);
 
 #[derive(Clone, Default)]
-struct Measure {
+struct Summary {
     depth: usize,
     size: usize,
     /// An unknown value that is somewhere inside it.
@@ -41,27 +41,27 @@ impl<T> Deref for Shared<T> {
     }
 }
 
-fn measure<'a>(items: impl Iterator<Item = &'a Value>) -> Measure {
-    let mut sum = Measure { depth: 1, ..Measure::default() };
+fn summarize<'a>(items: impl Iterator<Item = &'a Value>) -> Summary {
+    let mut sum = Summary { depth: 1, ..Summary::default() };
     items.for_each(|item| sum.add(item));
     sum
 }
 
 impl From<Vec<Value>> for Shared<Vec<Value>> {
     fn from(items: Vec<Value>) -> Self {
-        let measure = measure(items.iter());
-        Self(Arc::new((items, measure)))
+        let summary = summarize(items.iter());
+        Self(Arc::new((items, summary)))
     }
 }
 
 impl From<Map> for Shared<Map> {
     fn from(entries: Map) -> Self {
-        let measure = measure(entries.keys().chain(entries.values()));
-        Self(Arc::new((entries, measure)))
+        let summary = summarize(entries.keys().chain(entries.values()));
+        Self(Arc::new((entries, summary)))
     }
 }
 
-impl Measure {
+impl Summary {
     fn add(&mut self, item: &Value) {
         let (depth, size) = item.extent();
         self.depth = self.depth.max(depth + 1);
@@ -74,31 +74,31 @@ impl Measure {
 impl Shared<Vec<Value>> {
     /// In place, if nothing else has it.
     pub fn append(&mut self, more: impl IntoIterator<Item = Value>) {
-        let (items, measure) = Arc::make_mut(&mut self.0);
-        items.extend(more.into_iter().inspect(|item| measure.add(item)));
+        let (items, summary) = Arc::make_mut(&mut self.0);
+        items.extend(more.into_iter().inspect(|item| summary.add(item)));
     }
 }
 
 impl Shared<Map> {
     /// In place, if nothing else has it. What is replaced still counts for its depth, and as unknown.
     pub fn update(&mut self, more: Map) {
-        let (entries, measure) = Arc::make_mut(&mut self.0);
-        measure.partial = None;
+        let (entries, summary) = Arc::make_mut(&mut self.0);
+        summary.partial = None;
         for (key, item) in more {
-            [&key, &item].into_iter().for_each(|part| measure.add(part));
+            [&key, &item].into_iter().for_each(|part| summary.add(part));
             let key_size = key.extent().1;
             let replaced = entries.insert(key, item).map_or(0, |old| key_size + old.extent().1);
-            measure.size = measure.size.saturating_sub(replaced);
+            summary.size = summary.size.saturating_sub(replaced);
         }
     }
 
     pub(super) fn from_partial(partial: &Arc<PartialHash>) -> Self {
         let entries = partial.entries.iter().map(|(key, item)| (key.as_str().into(), item.into()));
         let entries = Map::from_iter(entries);
-        let mut measure = measure(entries.keys().chain(entries.values()));
-        partial.absent.iter().for_each(|absent| measure.add(&Value::Unknown(absent.clone())));
-        measure.partial = Some(partial.clone());
-        Self(Arc::new((entries, measure)))
+        let mut summary = summarize(entries.keys().chain(entries.values()));
+        partial.absent.iter().for_each(|absent| summary.add(&Value::Unknown(absent.clone())));
+        summary.partial = Some(partial.clone());
+        Self(Arc::new((entries, summary)))
     }
 
     pub(super) fn partial(&self) -> Option<&Arc<PartialHash>> {
