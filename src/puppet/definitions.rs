@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::eval::arithmetic;
+use super::eval_error;
+use super::functions::{Declarations, all_function_names};
 use super::syntax::{Definition, Expr, ExprKind, Lambda, SourceText};
 use super::types::{ParameterType, Type, stdlib};
 use super::value::Value;
-use super::{eval_error, functions};
 use crate::model::{Error, Result, Source, Span, did_you_mean};
 
 /// Of aliases that are being read at once.
@@ -50,13 +51,13 @@ impl Definitions {
         self.sources.advice(name.split_once("::")?.0)
     }
 
-    /// `others` are the host's functions, to suggest one of.
-    pub fn function(&self, name: &str, others: &[functions::Usage]) -> Result<Arc<Lambda>> {
+    /// Loads a module's function. If there is none, the hint may suggest one of `host_functions`.
+    pub fn function(&self, name: &str, host_functions: &dyn Declarations) -> Result<Arc<Lambda>> {
         if let Some(cached) = self.cache().functions.get(name) {
             return Ok(cached.clone());
         }
         let Some(source) = self.sources.definition("functions", name)? else {
-            let built_in = functions::all().chain(others).map(|it| it.name().to_owned());
+            let built_in = all_function_names(host_functions).into_iter().map(str::to_owned);
             let otherwise = match name.split_once("::") {
                 Some((module, _)) => {
                     format!("check that the module '{module}' is on the module path")

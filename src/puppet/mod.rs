@@ -17,9 +17,13 @@ mod visible_names;
 
 pub use analyze::{Analysis, Finding, is_pure};
 pub use definitions::{DefinitionSource, Definitions};
-pub use eval::{Closure, Evaluator, Flow, FunctionCall, Host, Scope, Stop, items};
-pub(crate) use functions::usages;
-pub use functions::{Usage, deep_merge, follow, merge, new, segments};
+pub use eval::{Closure, Evaluator, Flow, FunctionCall, Host, Scope, Stop};
+#[cfg(test)]
+pub use functions::all_function_names;
+pub use functions::{
+    Declaration, Declarations, Effect, Function, FunctionTable, Property, deep_merge,
+    find_declaration, follow, items, merge, new, segments,
+};
 pub use later_calls::may_call_after;
 pub use syntax::{Block, Call, Definition, Expr, Lambda, SourceText};
 pub use types::{ParameterType, Type};

@@ -2,25 +2,11 @@
 //! complaint, and the text has the secret's redacted form.
 
 use super::eval_error;
+use super::functions::{BUILT_INS, Declarations, Property};
 use super::syntax::{Call, Expr, ExprKind};
 use super::value::Value;
 use super::variables::Variables;
 use crate::model::{Error, REDACTED, Span};
-
-/// These write their arguments into the text that they give.
-const WRITING: [&str; 11] = [
-    "base64",
-    "batch_escape",
-    "join",
-    "powershell_escape",
-    "shell_escape",
-    "shell_join",
-    "shellquote",
-    "sprintf",
-    "to_json",
-    "to_json_pretty",
-    "to_yaml",
-];
 
 /// What is certain about the secrets in a value.
 #[derive(Clone, Default)]
@@ -63,16 +49,22 @@ impl Variables {
     fn secrecy_of_call(&self, call: &Call) -> Secrecy {
         let is_type =
             |expr: &Expr, wanted| matches!(&expr.kind, ExprKind::TypeName(it) if it == wanted);
-        match (call.name.trim_start_matches("stdlib::"), &call.arguments[..]) {
+        let has = |property| BUILT_INS.declaration(&call.name).is_some_and(|it| it.has(property));
+        match &call.arguments[..] {
             _ if call.lambda.is_some() => Secrecy::Unknown,
-            ("new", [kind, inner]) if is_type(kind, "Sensitive") => match self.secrecy_of(inner) {
-                redacted @ Secrecy::Redacted(_) => redacted,
-                _ => Secrecy::Secret,
-            },
-            ("new", [kind, rest @ ..]) if is_type(kind, "String") => self.written(rest),
-            ("prompt", [_, options]) if asks_for_a_secret(options) => Secrecy::Secret,
-            ("sensitive", [_]) if call.is_method => Secrecy::Secret,
-            (name, all) if WRITING.contains(&name) => self.written(all),
+            [made, inner] if has(Property::Constructs) && is_type(made, "Sensitive") => {
+                match self.secrecy_of(inner) {
+                    redacted @ Secrecy::Redacted(_) => redacted,
+                    _ => Secrecy::Secret,
+                }
+            }
+            [made, rest @ ..] if has(Property::Constructs) && is_type(made, "String") => {
+                self.written(rest)
+            }
+            // This function is the host's, but `Variables` is also used where no host is at hand.
+            [_, options] if call.name == "prompt" && asks_for_a_secret(options) => Secrecy::Secret,
+            [_] if call.is_method && call.name == "sensitive" => Secrecy::Secret,
+            arguments if has(Property::WritesText) => self.written(arguments),
             _ => Secrecy::Unknown,
         }
     }

@@ -43,7 +43,7 @@ impl Variables {
     }
 
     /// The type of an expression, where its form or a declaration tells.
-    pub fn kind_of(&self, expr: &Expr) -> Option<ParameterType> {
+    pub fn type_of(&self, expr: &Expr) -> Option<ParameterType> {
         match &expr.kind {
             ExprKind::Variable(name) => self.get(name)?.kind.clone(),
             ExprKind::Text(_) => ParameterType::built_in("String"),
@@ -92,7 +92,7 @@ impl Variables {
 
     /// For one that the code asks about, and so does not rely on.
     pub(super) fn allow(&mut self, name: &str) {
-        if self.read(name).is_some() {
+        if self.unknown_variable_error(name).is_some() {
             self.push(name, Variable::default());
         }
     }
@@ -118,7 +118,7 @@ impl Variables {
         }
     }
 
-    pub(super) fn read(&self, name: &str) -> Option<Error> {
+    pub(super) fn unknown_variable_error(&self, name: &str) -> Option<Error> {
         let is_known = self.is_open || Scope::is_given(name) || self.contains(name);
         let names = || self.given.to_vec().into_iter().chain(self.order.iter().cloned());
         // The parser has reported a name that no variable can have.

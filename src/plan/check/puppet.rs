@@ -1,62 +1,92 @@
-//! The checks of Puppet code. What Volley lacks is refused wherever it stands. A mistake in a part
-//! that may not run is only warned of, since Bolt would run such a plan.
+//! Checks Puppet code before it runs.
+//!
+//! A call of something that Volley lacks is an error wherever it stands. Any other problem is an
+//! error only if the code is certain to be reached, and a warning otherwise, since Bolt would run
+//! such a plan.
 
 use std::sync::Arc;
 
-use super::call::Arguments;
 use super::puppet_action::misread_arguments;
 use super::unintended_values;
 use super::{Checker, DOUBTFUL};
-use crate::model::{Error, Hash, Span, kind};
+use crate::model::{Error, Span, kind};
+use crate::plan::puppet::{ActionFunction, Implementation, effect_of, find_function};
 use crate::plan::syntax::code::{Code, in_yaml};
 use crate::plan::{Plan, puppet};
-use crate::puppet::{Analysis, Call, Expr, Finding, Lambda, SourceText, Value, Variables};
-use crate::task::Signature;
+use crate::puppet::{
+    Analysis, Call, Declaration, Effect, Expr, Finding, Lambda, Property, SourceText, Value,
+    Variables,
+};
 
-const EDITING: [&str; 7] = [
-    "Target",
-    "add_facts",
-    "add_to_group",
-    "remove_from_group",
-    "set_config",
-    "set_feature",
-    "set_var",
-];
-
+/// Where a piece of Puppet code comes from, which decides how it is checked.
 #[derive(Clone, Copy)]
 pub struct Origin<'a> {
-    /// The one that the code is run for.
+    /// The plan that the code runs in. It is `None` for a file that is checked by itself.
     pub plan: Option<&'a Plan>,
-    /// Whether what Volley lacks is refused even where it may not be reached. Not so in a template.
+    /// Whether a call of something that Volley lacks is an error even where it may not be reached.
+    /// That holds for a plan, but not for a template.
     pub is_strict: bool,
 }
 
-/// A call of one of Bolt's functions.
+/// A call of a plan function or of `epp`, with what the analysis knows at that point of the code.
 #[derive(Clone, Copy)]
-pub(super) struct Seen<'a> {
+pub(super) struct CallSite<'a> {
+    /// The plan that the code runs in, from which names of tasks, plans and files are resolved.
     pub plan: Option<&'a Plan>,
+    pub function: &'static Declaration,
     pub call: &'a Call,
+    /// The span of the whole call.
     pub span: &'a Span,
     pub variables: &'a Variables,
+    /// Whether the call will be reached, unless something fails first.
     pub is_certain: bool,
 }
 
+impl<'a> CallSite<'a> {
+    /// Returns the first argument and its span, if that is a literal string. It is the name of the
+    /// task, the plan or the file that the call uses.
+    pub fn literal_name(self) -> Option<(&'a str, &'a Span)> {
+        let argument = self.call.arguments.first()?;
+        Some((argument.as_text()?, &argument.span))
+    }
+
+    /// Returns the entries of the call's last argument, if that is a hash with literal keys.
+    pub fn trailing_hash(self) -> Option<Vec<(&'a str, &'a Span, &'a Expr)>> {
+        self.call.arguments.last().and_then(Expr::entries)
+    }
+
+    /// Returns the function that is called, if it is one that acts on targets.
+    pub fn action(self) -> Option<ActionFunction> {
+        let name = self.function.name;
+        match find_function(name)?.implementation {
+            Implementation::Action(operation) => Some(ActionFunction { name, operation }),
+            _ => None,
+        }
+    }
+}
+
 impl Checker<'_> {
-    pub(super) fn code(&mut self, plan: &Plan, all: &[Arc<Code>], reached: bool) {
-        for code in all {
-            let before = (self.files_may_appear, self.targets_may_appear);
+    /// Checks pieces of Puppet code in a YAML plan. `reached` says whether they are certain to run.
+    pub(super) fn code(&mut self, plan: &Plan, pieces: &[Arc<Code>], reached: bool) {
+        for code in pieces {
+            let files_may_appear = self.files_may_appear;
+            let targets_may_appear = self.targets_may_appear;
             let origin = Origin { plan: Some(plan), is_strict: true };
             let variables = unintended_values::variables_of(code, plan);
             let ((), outcome) = self.apart(|checker| {
-                checker.survey(origin, variables, reached, |survey| survey.block(&code.statements))
+                checker.survey(origin, variables, reached, |it| it.block(&code.statements))
             });
             self.take(outcome.map_err(|error| error.map_each(in_yaml)));
+            // Code that is not deferred is pure, so it makes neither files nor targets.
             if !code.is_deferred {
-                (self.files_may_appear, self.targets_may_appear) = before;
+                self.files_may_appear = files_may_appear;
+                self.targets_may_appear = targets_may_appear;
             }
         }
     }
 
+    /// Sets up an analysis, lets `visit` lead it through some code, and reports what it finds.
+    /// `variables` are those that the code starts with.
     pub(super) fn survey(
         &mut self,
         origin: Origin,
@@ -64,187 +94,129 @@ impl Checker<'_> {
         reached: bool,
         visit: impl FnOnce(&mut Analysis),
     ) {
-        (self.files_may_appear, self.targets_may_appear) = (true, true);
-        let (Origin { plan, is_strict }, definitions) =
-            (origin, self.runner.library.definitions(origin.plan));
-        let mut note = |finding: Finding, is_certain: bool| {
-            if let Finding::Call(call, _, variables) = finding {
-                self.findings.errors.extend(misread_arguments(call, variables));
+        self.files_may_appear = true;
+        self.targets_may_appear = true;
+        let definitions = self.runner.library.definitions(origin.plan);
+        let mut report =
+            |finding: Finding, is_certain: bool| self.report_finding(origin, finding, is_certain);
+        let mut analysis = Analysis::new(definitions, puppet::USAGES, variables, &mut report);
+        analysis.is_certain = reached;
+        visit(&mut analysis);
+    }
+
+    /// Turns one finding of the analysis into errors or warnings.
+    fn report_finding(&mut self, origin: Origin, finding: Finding, is_certain: bool) {
+        let is_refusal = matches!(finding, Finding::Refusal(_));
+        let ((), outcome) = match finding {
+            Finding::Call { function, call, span, variables } => {
+                let site =
+                    CallSite { plan: origin.plan, function, call, span, variables, is_certain };
+                self.findings.errors.extend(misread_arguments(site));
+                self.apart(|checker| checker.check_call_site(site))
             }
-            let is_refusal = matches!(finding, Finding::Refusal(_));
-            let ((), outcome) = self.apart(|checker| match finding {
-                Finding::Call(call, span, variables) => {
-                    checker.sighted(Seen { plan, call, span, variables, is_certain });
-                }
-                Finding::Error(error) | Finding::Refusal(error) => {
-                    checker.findings.errors.add(error)
-                }
-            });
-            let Err(error) = outcome else { return };
-            match is_certain || is_strict && (is_refusal || error.kind == kind::UNSUPPORTED) {
-                true => self.findings.errors.add(error),
-                false => self.findings.warn_from_error(DOUBTFUL, error),
+            Finding::Error(error) | Finding::Refusal(error) => {
+                self.apart(|checker| checker.findings.errors.add(error))
             }
         };
-        let mut survey = Analysis::new(definitions, puppet::USAGES, variables, &mut note);
-        survey.is_certain = reached;
-        visit(&mut survey);
+        let Err(error) = outcome else { return };
+        let is_lacking = is_refusal || error.kind == kind::UNSUPPORTED;
+        if is_certain || (origin.is_strict && is_lacking) {
+            self.findings.errors.add(error);
+        } else {
+            self.findings.warn_from_error(DOUBTFUL, error);
+        }
     }
 
-    fn sighted(&mut self, seen: Seen) -> Option<()> {
-        let (Seen { plan, call, is_certain, .. }, runner) = (seen, self.runner);
-        let named = call.arguments.first().and_then(|it| Some((it.as_text()?, &it.span)));
-        self.inventory_may_change |=
-            (call.name == "run_plan" && named.is_none()) || EDITING.contains(&&*call.name);
-        self.take(puppet::refuse_absent(&call.name).map_err(|error| error.at(&call.place)))?;
-        if !self.has_its_shape(seen) {
-            return None;
+    /// Applies the checks that the function's entry in the table calls for.
+    fn check_call_site(&mut self, site: CallSite) {
+        let name = site.function.name;
+        self.inventory_may_change |= effect_of(name) == Some(Effect::ChangesInventory);
+        if site.function.has(Property::RendersTemplateFile) {
+            self.check_template_call(site);
         }
-        self.action_call(seen);
-        if call.name == "lookup"
-            && let Err(error) = runner.hiera.check()
-        {
-            self.weigh(error, is_certain);
-        }
-        let (name, place) = named?;
-        let at = |error: Error| error.at(place);
-        match &*call.name {
-            "run_task" | "run_task_with" => {
-                let task = self.take(runner.library.task(name, plan).map_err(at))?;
-                let options = call.arguments.last().and_then(Expr::entries).unwrap_or_default();
-                let is_noop = |(key, _, value): &&(&str, &Span, &Expr)| {
-                    *key == "_noop"
-                        && runner
-                            .library
-                            .definitions(plan)
-                            .constant(value)
-                            .is_ok_and(|it| it.is_true())
-                };
-                if let (Some((_, key, _)), Err(error)) =
-                    (options.iter().find(is_noop), task.require_noop())
-                {
-                    self.weigh(error.at(key), is_certain && call.lambda.is_none());
-                }
-                if call.name == "run_task" {
-                    self.parameters(seen, &task.signature, call.arguments.get(2..)?, None);
+        let Some(function) = find_function(name) else { return };
+        match function.implementation {
+            Implementation::Unsupported(feature) => {
+                self.findings.errors.add(feature.refusal(name).at(&site.call.place));
+            }
+            Implementation::Action(operation) => {
+                self.check_action_call(site, ActionFunction { name, operation });
+            }
+            Implementation::Lookup => {
+                if let Err(error) = self.runner.hiera.check() {
+                    self.weigh(error, site.is_certain);
                 }
             }
-            "run_plan" => {
-                let called = self.take(runner.library.draft(name, plan).map_err(at))?;
-                self.plan(&called, &Hash::new(), is_certain && call.arguments.len() < 2);
-                self.plan_options(seen);
-                match &call.arguments[1..] {
-                    [_, rest @ ..] if rest.len() == 1 => {
-                        self.targets_once(seen, &called, &rest[0]);
-                        self.parameters(seen, &called.signature, rest, called.targets_parameter())
-                    }
-                    [only] if only.entries().is_none() => None,
-                    rest => self.parameters(seen, &called.signature, rest, None),
-                };
-            }
-            "run_script" | "upload_file" => _ = self.file(plan, name, place, false),
-            "epp" => {
-                let source = self.take(puppet::template(runner, plan, name).map_err(at))?;
-                let (template, has_parameter_list) =
-                    self.take(SourceText::whole(&source).template())?;
-                let variables = self.template_arguments(seen, &template, has_parameter_list);
-                let origin = Origin { plan, is_strict: false };
-                self.enter(&source.name, |checker| {
-                    let reached = is_certain && !checker.may_be_idle;
-                    checker.survey(origin, variables, reached, |survey| survey.lambda(&template));
-                });
-            }
-            _ => {}
+            Implementation::Immediate(_)
+            | Implementation::Waiting(_)
+            | Implementation::WithLambda(_) => {}
         }
-        Some(())
     }
 
-    /// Of those that are written out at the end of `arguments`. `given` is one that has a value
-    /// besides.
-    fn parameters(
-        &mut self,
-        seen: Seen,
-        signature: &Signature,
-        arguments: &[Expr],
-        given: Option<&str>,
-    ) -> Option<()> {
-        let entries = match arguments {
-            _ if seen.call.has_splat() => None,
+    /// Checks a call of `epp`, and the code in its template.
+    fn check_template_call(&mut self, site: CallSite) {
+        let Some((reference, place)) = site.literal_name() else { return };
+        let source = puppet::template(self.runner, site.plan, reference);
+        let Some(source) = self.take(source.map_err(|error| error.at(place))) else { return };
+        let parsed = SourceText::whole(&source).template();
+        let Some((template, has_parameter_list)) = self.take(parsed) else { return };
+
+        let arguments = match &site.call.arguments[1..] {
             [] => Some(Vec::new()),
-            [.., last] => last.entries(),
-        }?;
-        let place = |name: &str| {
-            let entry = entries.iter().find(|(key, ..)| *key == name);
-            Some(entry.map_or_else(|| seen.span.clone(), |(_, key, value)| key.to(&value.span)))
-        };
-        let own = || entries.iter().filter(|(key, ..)| !key.starts_with('_'));
-        let names = Vec::from_iter(own().map(|(key, ..)| *key).chain(given));
-        self.take(signature.check_each(&Hash::new(), &names, place));
-
-        // The names are right or have been refused, so only types are left.
-        let mut typed = Arguments {
-            known: Hash::new(),
-            pending: signature.parameters().iter().map(|it| &*it.name).collect(),
-        };
-        let definitions = self.runner.library.definitions(seen.plan);
-        // A plan gets what JSON cannot hold, and a task does not.
-        let pass = |value: Value| {
-            if seen.call.name == "run_plan" { Ok(value.to_model()) } else { value.sendable() }
-        };
-        for &(key, _, value) in own().filter(|(key, ..)| signature.parameter(key).is_some()) {
-            if let Ok(value) = definitions.constant(value).and_then(pass) {
-                typed.pending.retain(|name| *name != key);
-                typed.known.insert(key.into(), value);
-            } else if let Some((error, is_certain)) = seen
-                .variables
-                .kind_of(value)
-                .and_then(|kind| signature.clash(key, &kind, &place(key)?))
-            {
-                self.weigh(error, is_certain && seen.is_certain);
-            }
-        }
-        let error = signature.check_each(&typed.known, &typed.pending, place).err()?;
-        self.weigh(error, seen.is_certain);
-        Some(())
-    }
-
-    /// Gives the variables that the template has besides its declared parameters.
-    fn template_arguments(
-        &mut self,
-        seen: Seen,
-        template: &Lambda,
-        has_parameter_list: bool,
-    ) -> Variables {
-        let entries = match &seen.call.arguments[1..] {
-            [] => Some(Vec::new()),
-            [given] => given.entries(),
+            [hash] => hash.entries(),
             _ => None,
         };
-        let entries = match (entries, has_parameter_list) {
-            (Some(entries), true) => entries,
-            (Some(entries), false) => {
-                return Variables::named(entries.iter().map(|(key, ..)| *key).collect());
+        // A template without a parameter list gets each of its arguments as a variable.
+        let variables = match (arguments, has_parameter_list) {
+            (Some(arguments), true) => {
+                self.check_template_arguments(site, &template, &arguments);
+                Variables::default()
             }
-            (None, true) => return Variables::default(),
-            (None, false) => return Variables::any(),
+            (None, true) => Variables::default(),
+            (Some(arguments), false) => {
+                Variables::named(arguments.iter().map(|(name, ..)| *name).collect())
+            }
+            (None, false) => Variables::any(),
         };
-        let definitions = self.runner.library.definitions(seen.plan);
-        let mut errors = Vec::from_iter(entries.iter().filter_map(|(key, place, _)| {
-            Some(template.unknown_parameter_error("the template", key)?.at(place))
-        }));
-        let has_stray = !errors.is_empty();
+        let origin = Origin { plan: site.plan, is_strict: false };
+        self.enter(&source.name, |checker| {
+            let reached = site.is_certain && !checker.may_be_idle;
+            checker.survey(origin, variables, reached, |analysis| analysis.lambda(&template));
+        });
+    }
+
+    /// Checks the names and the types of a template's arguments against its parameter list.
+    fn check_template_arguments(
+        &mut self,
+        site: CallSite,
+        template: &Lambda,
+        arguments: &[(&str, &Span, &Expr)],
+    ) {
+        let definitions = self.runner.library.definitions(site.plan);
+        let is_undef = |value: &Expr| matches!(definitions.constant(value), Ok(Value::Undef));
+        let mut errors: Vec<Error> = Vec::new();
+        for (name, place, _) in arguments {
+            errors.extend(
+                template.unknown_parameter_error("the template", name).map(|it| it.at(place)),
+            );
+        }
+        // An unknown name is probably a misspelling of the parameter that seems to be missing.
+        let has_unknown_name = !errors.is_empty();
         for parameter in &template.parameters {
-            let given =
-                entries.iter().find(|(key, ..)| *key == parameter.name).map(|(.., value)| *value);
-            let is_undef = |value: &Expr| matches!(definitions.constant(value), Ok(Value::Undef));
-            errors.extend(match (given, &parameter.default) {
-                (Some(value), Some(_)) if is_undef(value) => None,
-                (Some(value), _) => definitions.type_mismatch(parameter, value, seen.variables),
-                (None, None) if !has_stray => Some(parameter.missing("the template").at(seen.span)),
+            let argument = arguments.iter().find(|(name, ..)| *name == parameter.name);
+            errors.extend(match (argument, &parameter.default) {
+                (Some((.., value)), Some(_)) if is_undef(value) => None,
+                (Some((.., value)), _) => {
+                    definitions.type_mismatch(parameter, value, site.variables)
+                }
+                (None, None) if !has_unknown_name => {
+                    Some(parameter.missing_error("the template").at(site.span))
+                }
                 (None, _) => None,
             });
         }
-        errors.into_iter().for_each(|error| self.weigh(error, seen.is_certain));
-        Variables::default()
+        for error in errors {
+            self.weigh(error, site.is_certain);
+        }
     }
 }

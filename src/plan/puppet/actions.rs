@@ -1,262 +1,415 @@
 //! The functions that act on targets, and `run_plan`.
+//!
+//! A call takes its path in the journal before it reads its arguments, so that the paths of later
+//! calls do not depend on whether this one could be made.
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::fiber::Fiber;
-use super::options::{Options, refuse_noop};
-use crate::dispatch::{ActionSpec, Wait};
+use super::functions::{Implementation, PlanFunction};
+use super::inventory::target_names;
+use super::options::Options;
+use crate::dispatch::{ActionSpec, PreparedAction, Wait};
 use crate::exec::{Action, check_variable_name};
-use crate::model::{self, Hash, Result, Target};
+use crate::model::{self, Hash, Result, StepPath, Target};
 use crate::plan::run::action_spec::variables;
 use crate::plan::run::frame::{Context, Failure};
-use crate::puppet::{Evaluator, Flow, FunctionCall, Host, Value, eval_error};
+use crate::project::Location;
+use crate::puppet::{Effect, Flow, FunctionCall, Host, Value, eval_error};
 
+pub const FUNCTIONS: &[PlanFunction] = &[
+    action(
+        "download_file(source, destination, targets, [description], [options])",
+        Operation::Download,
+    ),
+    action("run_command(command, targets, [description], [options])", Operation::Command),
+    action("run_plan(plan, [targets], [parameters])", Operation::Plan),
+    action("run_script(script, targets, [description], [options])", Operation::Script),
+    action("run_task(task, targets, [description], [parameters])", Operation::Task),
+    action(
+        "run_task_with(task, targets, [description], [options]) |$target| {}",
+        Operation::TaskWith,
+    ),
+    action(
+        "upload_file(source, destination, targets, [description], [options])",
+        Operation::Upload,
+    ),
+    action(
+        "wait_until_available(targets, [{wait_time, retry_interval, description}])",
+        Operation::WaitUntilAvailable,
+    ),
+    action("write_file(content, destination, targets, [options])", Operation::Write),
+];
+
+/// The shortest pause between two tries of an action that waits.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
-/// For the functions that act on targets.
-pub fn texts_before_targets(function: &str) -> Option<usize> {
-    match function {
-        "wait_until_available" => Some(0),
-        "run_command" | "run_script" | "run_task" | "run_task_with" => Some(1),
-        "upload_file" | "download_file" | "write_file" => Some(2),
-        _ => None,
+const fn action(signature: &'static str, operation: Operation) -> PlanFunction {
+    PlanFunction::new(signature, Effect::ActsOnTargets, Implementation::Action(operation))
+}
+
+/// What a function that acts on targets does to them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Command,
+    Script,
+    Task,
+    /// Runs a task with parameters that a lambda computes for each target.
+    TaskWith,
+    Upload,
+    Download,
+    Write,
+    WaitUntilAvailable,
+    Plan,
+}
+
+impl Operation {
+    /// Returns how many arguments come before the targets. Each of them is a string.
+    pub fn texts_before_targets(self) -> usize {
+        match self {
+            Self::WaitUntilAvailable => 0,
+            Self::Command | Self::Script | Self::Task | Self::TaskWith | Self::Plan => 1,
+            Self::Upload | Self::Download | Self::Write => 2,
+        }
     }
 }
 
-/// Whether the function acts on targets, or runs a plan that may.
-pub fn is_action(function: &str) -> bool {
-    function == "run_plan" || texts_before_targets(function).is_some()
+/// A function that acts on targets: its operation, and the name by which messages call it.
+#[derive(Clone, Copy)]
+pub struct ActionFunction {
+    pub name: &'static str,
+    pub operation: Operation,
 }
 
-impl Fiber<'_> {
-    pub(super) async fn act(&self, evaluator: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
-        self.check()?;
-        let (name, path) = (call.usage.name(), self.next_path());
-        let count = texts_before_targets(name).ok_or_else(|| call.misuse())?;
-        let (given, mut options) = Options::split(&call.arguments);
-        given.iter().try_for_each(Value::require_whole)?;
+/// Carries out a call of a function that acts on targets.
+pub async fn call(fiber: &Fiber<'_>, function: ActionFunction, call: &FunctionCall<'_>) -> Flow {
+    fiber.check_running()?;
+    let path = fiber.next_action_path();
+    let read = || ActionCall::read(fiber, function, call, &path);
+    let build: SpecBuilder = match function.operation {
+        Operation::Plan => return run_plan(fiber, function, call, &path).await,
+        Operation::Task => return run_task(read()?).await,
+        Operation::TaskWith => return run_task_with(read()?).await,
+        Operation::Command => command,
+        Operation::Script => script,
+        Operation::Upload => upload,
+        Operation::Download => download,
+        Operation::Write => write,
+        Operation::WaitUntilAvailable => wait_until_available,
+    };
+    let mut call = read()?;
+    function.refuse_noop(call.noop)?;
+    let inputs = ProcessInputs::take(&mut call.options)?;
+    let secrets = inputs.secrets();
+    let spec = build(&mut call, inputs)?;
+    function.check_options(&call.options)?;
+    call.send_to_all(ActionSpec { secrets, ..spec }).await
+}
+
+/// A call that sends an action to targets, with the arguments and options that all such calls have.
+struct ActionCall<'a, 'run> {
+    fiber: &'a Fiber<'run>,
+    function: ActionFunction,
+    call: &'a FunctionCall<'a>,
+    /// The action's path in the journal.
+    path: &'a StepPath,
+    /// The arguments before the targets, such as a command, or a source and a destination.
+    texts: Vec<&'a str>,
+    targets: Vec<Arc<Target>>,
+    description: Option<String>,
+    catches_errors: bool,
+    run_as: Option<String>,
+    noop: bool,
+    timeout: Option<Duration>,
+    wait: Option<Wait>,
+    idempotent: Option<bool>,
+    /// What is left of the trailing hash: the function's own options, or a task's parameters.
+    options: Options,
+}
+
+impl<'a, 'run> ActionCall<'a, 'run> {
+    /// Reads the arguments. An option that the call lacks is inherited from the plan's caller.
+    fn read(
+        fiber: &'a Fiber<'run>,
+        function: ActionFunction,
+        call: &'a FunctionCall<'a>,
+        path: &'a StepPath,
+    ) -> Result<Self> {
+        let (positional, mut options) = Options::split(&call.arguments);
+        positional.iter().try_for_each(Value::require_whole)?;
         call.arguments.iter().try_for_each(Value::require_keys)?;
-        let (texts, targets, description) = match given.split_at_checked(count) {
+        let text_count = function.operation.texts_before_targets();
+        let (texts, targets, description) = match positional.split_at_checked(text_count) {
             Some((texts, [targets] | [targets, Value::Undef])) => (texts, targets, None),
             Some((texts, [targets, Value::String(description)])) => {
                 (texts, targets, Some(description.to_string()))
             }
-            _ => return Err(call.misuse().into()),
+            _ => return Err(call.misuse()),
         };
         for text in texts.iter().filter(|text| text.as_str().is_some()) {
             text.sendable_text()?;
         }
-        let texts: Option<Vec<&str>> = texts.iter().map(Value::as_str).collect();
-        let texts = texts
-            .filter(|_| call.block.is_some() == (name == "run_task_with"))
-            .ok_or_else(|| call.misuse())?;
-        let (catches, run_as) = (
-            options.flag("_catch_errors")?,
-            options.text("_run_as")?.or(self.context.run_as.clone()),
-        );
-        let (noop, targets) = (options.flag("_noop")?, self.select(targets)?);
-        let timeout = options.seconds("_timeout")?.or(self.context.timeout);
-        let wait = options.nested("_wait")?.map(|mut wait| {
-            wait.refuse_typos(&["timeout", "interval"])?;
-            read_wait(&mut wait, "timeout", "interval")
-        });
-        let wait = wait.transpose()?;
-        let idempotent = options.switch("_idempotent")?.or(self.context.idempotent);
-        let prepare = |spec: ActionSpec| {
-            Rc::new(self.run.dispatcher.prepare(ActionSpec {
-                description: description.clone().or(spec.description),
-                idempotent,
-                run_as: run_as.clone(),
-                timeout,
-                wait: wait.or(spec.wait),
-                ..spec
-            }))
-        };
-        let mut actions = Vec::new();
-        let label = match &call.block {
-            Some(block) => {
-                options.check(name)?;
-                for target in targets {
-                    let Value::Hash(given) =
-                        block.run(evaluator, vec![Value::Target(target.clone())]).await?.known()?
-                    else {
-                        return Err(eval_error(
-                            "the lambda of run_task_with must give a Hash",
-                            "end it with the task's parameters",
-                        )
-                        .into());
-                    };
-                    given.require_keys()?;
-                    let action = self.task(texts[0], Options((*given).clone()), noop, call);
-                    actions.push((
-                        target.clone(),
-                        prepare(action.map_err(|error| error.context(&target.name))?.into()),
-                    ));
-                }
-                description.clone().unwrap_or(format!("task {}", texts[0]))
-            }
-            None => {
-                let action = prepare(self.action_spec(&texts, options, noop, call)?);
-                actions.extend(targets.into_iter().map(|target| (target, action.clone())));
-                action.label.clone()
-            }
-        };
-        let outcome = self.run.carry_out(&self.context.at(&path), &label, &actions).await;
-        self.latest_call.replace(Some(call.span.clone()));
-        match outcome {
-            Ok(results) => Ok(Value::ResultSet(results)),
-            Err(Failure { error, results }) => {
-                // The rest of a block that runs beside others may have been for any of these.
-                if self.context.is_concurrent && self.context.turn.is_none() && !catches {
-                    let names = actions.iter().map(|(target, _)| target.name.clone());
-                    self.run.dispatcher.leave_unfinished(&path, Some(names.collect()));
-                }
-                self.failures.borrow_mut().push(path);
-                let Some(results) = results.filter(|_| catches) else { return Err(error.into()) };
-                Ok(self.catch(error).map(|_| Value::ResultSet(results))?)
-            }
+        let texts = texts.iter().map(Value::as_str).collect::<Option<_>>();
+        let texts = texts.ok_or_else(|| call.misuse())?;
+        if call.lambda.is_some() != (function.operation == Operation::TaskWith) {
+            return Err(call.misuse());
         }
+        let inherited = &fiber.context;
+        Ok(Self {
+            fiber,
+            function,
+            call,
+            path,
+            texts,
+            description,
+            catches_errors: options.flag("_catch_errors")?,
+            run_as: options.text("_run_as")?.or(inherited.run_as.clone()),
+            noop: options.flag("_noop")?,
+            targets: fiber.run.select_named(&target_names(targets)?, inherited.turn)?,
+            timeout: options.seconds("_timeout")?.or(inherited.timeout),
+            wait: take_wait_option(&mut options)?,
+            idempotent: options.boolean("_idempotent")?.or(inherited.idempotent),
+            options,
+        })
     }
 
-    fn action_spec(
-        &self,
-        texts: &[&str],
-        mut options: Options,
-        noop: bool,
-        call: &FunctionCall,
-    ) -> Result<ActionSpec> {
-        let (name, runner) = (call.usage.name(), self.run.runner);
-        if name == "run_task" {
-            return self.task(texts[0], options, noop, call).map(ActionSpec::from);
-        }
-        refuse_noop(name, noop)?;
-        let find = |reference| {
-            runner.library.modules(Some(self.plan)).find_file(reference, &runner.workstation)
-        };
-        let (environment, named) = (options.hash("_env_vars")?, options.hash("pwsh_params")?);
-        environment.keys().try_for_each(|name| check_variable_name(name))?;
-        let secrets =
-            environment.values().chain(named.values()).flat_map(model::Value::secrets).collect();
-        let (mut wait, mut description) = (None, None);
-        let action = match (name, texts) {
-            ("run_command", [text]) => {
-                Action::command(text.to_string().into(), variables(environment))?
-            }
-            ("run_script", [script]) => {
-                let named = model::Value::Hash(named)
-                    .to_clear_json()
-                    .as_object()
-                    .cloned()
-                    .unwrap_or_default();
-                Action::script(
-                    find(script)?,
-                    arguments(options.list("arguments")?)?,
-                    named,
-                    variables(environment),
-                )?
-            }
-            ("upload_file", [source, destination]) => {
-                Action::upload(find(source)?, destination.to_string())?
-            }
-            ("download_file", [source, destination]) => {
-                Action::download(source.to_string(), runner.download_folder(destination)?)?
-            }
-            ("write_file", [content, destination]) => {
-                description = Some(format!("write {destination}"));
-                Action::write(content.to_string(), destination.to_string())?
-            }
-            _ => {
-                wait = Some(read_wait(&mut options, "wait_time", "retry_interval")?);
-                description = options.text("description")?;
-                Action::Probe
-            }
-        };
-        options.check(name)?;
-        Ok(ActionSpec { secrets, wait, description, ..action.into() })
+    /// Returns the arguments before the targets, of which the caller expects `N`.
+    fn texts<const N: usize>(&self) -> Result<[&'a str; N]> {
+        self.texts[..].try_into().map_err(|_| self.call.misuse())
     }
 
-    fn task(
-        &self,
-        name: &str,
-        mut given: Options,
-        noop: bool,
-        call: &FunctionCall,
-    ) -> Result<Action> {
-        let task = self.run.runner.library.task(name, Some(self.plan))?;
-        let mut own =
-            Options(given.0.extract_if(.., |key, _| key.to_string().starts_with('_')).collect());
-        let noop = own.flag("_noop")? || noop;
-        own.check("run_task")?;
-        let arguments =
-            task.signature.bind(given.sendable()?, |name| Some(call.span.narrow(name)))?;
+    /// Finds a file in a module or on the workstation.
+    fn find_file(&self, reference: &str) -> Result<(Location, String)> {
+        let runner = self.fiber.run.runner;
+        runner.library.modules(Some(self.fiber.plan)).find_file(reference, &runner.workstation)
+    }
+
+    /// Builds the action that runs the call's task. A key of `parameters` that starts with an
+    /// underscore is an option.
+    fn task_action(&self, mut parameters: Options) -> Result<Action> {
+        let [name] = self.texts()?;
+        let task = self.fiber.run.runner.library.task(name, Some(self.fiber.plan))?;
+        let mut options = parameters.take_underscored();
+        let noop = options.flag("_noop")? || self.noop;
+        // The hash from the lambda of `run_task_with` is read as the last argument of `run_task`.
+        ActionFunction { name: "run_task", operation: Operation::Task }.check_options(&options)?;
+        let place = |parameter: &str| Some(self.call.span.narrow(parameter));
+        let arguments = task.signature.bind(parameters.sendable()?, place)?;
         Action::task(task, arguments, noop)
     }
 
-    pub(super) async fn run_plan(&self, evaluator: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
-        self.check()?;
-        let (path, (given, mut options)) = (self.next_path(), Options::split(&call.arguments));
-        let ([Value::String(name), targets @ ..], ..=2, None) = (given, given.len(), &call.block)
-        else {
-            given.iter().try_for_each(Value::require_whole)?;
-            return Err(call.misuse().into());
+    /// Applies the common options to an action, and prepares it to be sent.
+    fn prepare(&self, spec: ActionSpec) -> Rc<PreparedAction> {
+        Rc::new(self.fiber.run.dispatcher.prepare(ActionSpec {
+            description: self.description.clone().or(spec.description),
+            idempotent: self.idempotent,
+            run_as: self.run_as.clone(),
+            timeout: self.timeout,
+            wait: self.wait.or(spec.wait),
+            ..spec
+        }))
+    }
+
+    /// Sends the same action to every target.
+    async fn send_to_all(&self, spec: ActionSpec) -> Flow {
+        let action = self.prepare(spec);
+        let actions = Vec::from_iter(self.targets.iter().map(|it| (it.clone(), action.clone())));
+        self.send(&action.label, &actions).await
+    }
+
+    /// Sends each target its action, and returns the `ResultSet`.
+    async fn send(&self, label: &str, actions: &[(Arc<Target>, Rc<PreparedAction>)]) -> Flow {
+        let fiber = self.fiber;
+        let outcome = fiber.run.carry_out(&fiber.context.at(self.path), label, actions).await;
+        fiber.latest_action.replace(Some(self.call.span.clone()));
+        let Failure { error, results } = match outcome {
+            Ok(results) => return Ok(Value::ResultSet(results)),
+            Err(failure) => failure,
         };
-        let called = self.run.runner.library.plan(name, Some(self.plan))?;
-        called.require_runnable()?;
-        let (catches, run_as) = (
-            options.flag("_catch_errors")?,
-            options.text("_run_as")?.or(self.context.run_as.clone()),
-        );
-        let timeout = options.seconds("_timeout")?.or(self.context.timeout);
-        let idempotent = options.switch("_idempotent")?.or(self.context.idempotent);
-        refuse_noop("run_plan", options.flag("_noop")?)?;
-        options.check("run_plan")?;
-        call.arguments.iter().try_for_each(Value::require_keys)?;
-        // A dry run lists the call as undetermined. Otherwise the plan stops if it needs the value.
-        let argument = |value: &Value| match value.unknown() {
-            Some(unknown) if unknown.is_not_tried() => Err(unknown.error("this")),
-            _ => Ok(value.to_model()),
-        };
-        let arguments =
-            options.0.iter().map(|(key, value)| Ok((key.to_string(), argument(value)?)));
-        let mut arguments = arguments.collect::<Result<Hash>>()?;
-        if let [targets] = targets {
-            called.give_step_targets(&mut arguments, argument(targets)?)?;
+        // The failure ends a concurrent block, whose rest may have been for any of these targets.
+        if fiber.context.is_concurrent && fiber.context.turn.is_none() && !self.catches_errors {
+            let names = self.targets.iter().map(|target| target.name.clone());
+            fiber.run.dispatcher.leave_unfinished(self.path, Some(names.collect()));
         }
-        let arguments = called.signature.bind(arguments, |name| Some(call.span.narrow(name)))?;
-        let nesting = evaluator.depth;
-        let context = Context { run_as, timeout, idempotent, nesting, ..self.context.clone() };
-        let outcome = self.run.call(&called, arguments, context, &path).await;
-        self.latest_call.replace(Some(call.span.clone()));
-        match outcome {
-            Ok(value) => Ok((&value).into()),
-            Err(Failure { error, .. }) => {
-                self.failures.borrow_mut().push(path);
-                if catches { Ok(self.catch(error)?.into()) } else { Err(error.into()) }
+        fiber.uncaught_failures.borrow_mut().push(self.path.clone());
+        match results {
+            Some(results) if self.catches_errors => {
+                fiber.catch(error)?;
+                Ok(Value::ResultSet(results))
             }
+            _ => Err(error.into()),
         }
     }
+}
 
-    fn select(&self, targets: &Value) -> Result<Vec<Arc<Target>>> {
-        self.run.select_named(&super::targets::names(targets)?, self.context.turn)
+/// The options that feed a command or a script. The other actions, apart from tasks, accept and
+/// ignore them.
+struct ProcessInputs {
+    environment: Hash,
+    powershell_parameters: Hash,
+}
+
+impl ProcessInputs {
+    fn take(options: &mut Options) -> Result<Self> {
+        let environment = options.hash("_env_vars")?;
+        let powershell_parameters = options.hash("pwsh_params")?;
+        environment.keys().try_for_each(|name| check_variable_name(name))?;
+        Ok(Self { environment, powershell_parameters })
+    }
+
+    /// Returns the text of each sensitive value, so that it can be kept out of the output.
+    fn secrets(&self) -> Vec<String> {
+        let values = self.environment.values().chain(self.powershell_parameters.values());
+        values.flat_map(model::Value::secrets).collect()
     }
 }
 
-fn read_wait(options: &mut Options, timeout: &str, interval: &str) -> Result<Wait> {
-    let interval =
-        options.seconds(interval)?.unwrap_or(Wait::USUAL.interval).max(SHORTEST_INTERVAL);
-    Ok(Wait { timeout: options.seconds(timeout)?.unwrap_or(Wait::USUAL.timeout), interval })
+/// Builds the action for a call that runs no task, and takes the options that it understands.
+type SpecBuilder = fn(&mut ActionCall, ProcessInputs) -> Result<ActionSpec>;
+
+fn command(call: &mut ActionCall, inputs: ProcessInputs) -> Result<ActionSpec> {
+    let [command] = call.texts()?;
+    Ok(Action::command(command.to_string().into(), variables(inputs.environment))?.into())
 }
 
-/// Other users of a target can see these.
-fn arguments(given: Vec<Value>) -> Result<Vec<String>> {
-    let text = |value: &Value| match value {
+fn script(call: &mut ActionCall, inputs: ProcessInputs) -> Result<ActionSpec> {
+    let [reference] = call.texts()?;
+    let file = call.find_file(reference)?;
+    let arguments = call.options.list("arguments")?;
+    let arguments = arguments.iter().map(script_argument).collect::<Result<_>>()?;
+    let named = model::Value::Hash(inputs.powershell_parameters).to_clear_json();
+    let named = named.as_object().cloned().unwrap_or_default();
+    Ok(Action::script(file, arguments, named, variables(inputs.environment))?.into())
+}
+
+/// Returns the text of a script's argument, which other users of the target can see.
+fn script_argument(value: &Value) -> Result<String> {
+    match value {
         Value::Sensitive(_) => Err(eval_error(
             "a sensitive argument would be visible in the list of processes",
             "pass it in `_env_vars`, or unwrap it",
         )),
         other => other.sendable_text(),
+    }
+}
+
+fn upload(call: &mut ActionCall, _: ProcessInputs) -> Result<ActionSpec> {
+    let [source, destination] = call.texts()?;
+    Ok(Action::upload(call.find_file(source)?, destination.to_string())?.into())
+}
+
+fn download(call: &mut ActionCall, _: ProcessInputs) -> Result<ActionSpec> {
+    let [source, destination] = call.texts()?;
+    let folder = call.fiber.run.runner.download_folder(destination)?;
+    Ok(Action::download(source.to_string(), folder)?.into())
+}
+
+fn write(call: &mut ActionCall, _: ProcessInputs) -> Result<ActionSpec> {
+    let [content, destination] = call.texts()?;
+    let action = Action::write(content.to_string(), destination.to_string())?;
+    Ok(ActionSpec { description: Some(format!("write {destination}")), ..action.into() })
+}
+
+fn wait_until_available(call: &mut ActionCall, _: ProcessInputs) -> Result<ActionSpec> {
+    let wait = take_wait(&mut call.options, "wait_time", "retry_interval")?;
+    let description = call.options.text("description")?;
+    Ok(ActionSpec { wait: Some(wait), description, ..Action::Probe.into() })
+}
+
+/// Takes `_wait`, which makes an action repeat until it succeeds.
+fn take_wait_option(options: &mut Options) -> Result<Option<Wait>> {
+    let Some(mut wait) = options.nested("_wait")? else { return Ok(None) };
+    wait.refuse_typos(&["timeout", "interval"])?;
+    take_wait(&mut wait, "timeout", "interval").map(Some)
+}
+
+fn take_wait(options: &mut Options, timeout_key: &str, interval_key: &str) -> Result<Wait> {
+    let interval = options.seconds(interval_key)?.unwrap_or(Wait::USUAL.interval);
+    let timeout = options.seconds(timeout_key)?.unwrap_or(Wait::USUAL.timeout);
+    Ok(Wait { timeout, interval: interval.max(SHORTEST_INTERVAL) })
+}
+
+async fn run_task(mut call: ActionCall<'_, '_>) -> Flow {
+    let parameters = std::mem::take(&mut call.options);
+    let action = call.task_action(parameters)?;
+    call.send_to_all(action.into()).await
+}
+
+/// Asks the lambda for every target's parameters before it sends the task to any.
+async fn run_task_with(call: ActionCall<'_, '_>) -> Flow {
+    let [task] = call.texts()?;
+    let lambda = call.call.lambda.as_ref().ok_or_else(|| call.call.misuse())?;
+    call.function.check_options(&call.options)?;
+    let mut actions = Vec::new();
+    for target in &call.targets {
+        let answer = lambda.run(call.call.evaluator, vec![Value::Target(target.clone())]).await?;
+        let Value::Hash(parameters) = answer.known()? else {
+            let msg = "the lambda of run_task_with must give a Hash";
+            return Err(eval_error(msg, "end it with the task's parameters").into());
+        };
+        parameters.require_keys()?;
+        let action = call.task_action(Options((*parameters).clone()));
+        let action = action.map_err(|error| error.context(&target.name))?;
+        actions.push((target.clone(), call.prepare(action.into())));
+    }
+    let label = call.description.clone().unwrap_or(format!("task {task}"));
+    call.send(&label, &actions).await
+}
+
+async fn run_plan(
+    fiber: &Fiber<'_>,
+    function: ActionFunction,
+    call: &FunctionCall<'_>,
+    path: &StepPath,
+) -> Flow {
+    let (positional, mut options) = Options::split(&call.arguments);
+    let ([Value::String(name)] | [Value::String(name), _], None) = (positional, &call.lambda)
+    else {
+        positional.iter().try_for_each(Value::require_whole)?;
+        return Err(call.misuse().into());
     };
-    given.iter().map(text).collect()
+    let plan = fiber.run.runner.library.plan(name, Some(fiber.plan))?;
+    plan.require_runnable()?;
+    let catches_errors = options.flag("_catch_errors")?;
+    let inherited = &fiber.context;
+    let context = Context {
+        run_as: options.text("_run_as")?.or(inherited.run_as.clone()),
+        timeout: options.seconds("_timeout")?.or(inherited.timeout),
+        idempotent: options.boolean("_idempotent")?.or(inherited.idempotent),
+        nesting: call.evaluator.depth,
+        ..inherited.clone()
+    };
+    function.refuse_noop(options.flag("_noop")?)?;
+    function.check_options(&options)?;
+    call.arguments.iter().try_for_each(Value::require_keys)?;
+
+    let mut arguments = Hash::new();
+    for (key, value) in &options.0 {
+        arguments.insert(key.to_string(), plan_argument(value)?);
+    }
+    if let Some(targets) = positional.get(1) {
+        plan.give_step_targets(&mut arguments, plan_argument(targets)?)?;
+    }
+    let arguments = plan.signature.bind(arguments, |name| Some(call.span.narrow(name)))?;
+
+    let outcome = fiber.run.call(&plan, arguments, context, path).await;
+    fiber.latest_action.replace(Some(call.span.clone()));
+    match outcome {
+        Ok(value) => Ok((&value).into()),
+        Err(Failure { error, .. }) => {
+            fiber.uncaught_failures.borrow_mut().push(path.clone());
+            if catches_errors { Ok(fiber.catch(error)?.into()) } else { Err(error.into()) }
+        }
+    }
+}
+
+/// Converts an argument of `run_plan`. A value that a dry run lacks makes the whole call
+/// undetermined. Any other unknown value is passed on, and stops the plan only if it is needed.
+fn plan_argument(value: &Value) -> Result<model::Value> {
+    match value.unknown() {
+        Some(unknown) if unknown.is_not_tried() => Err(unknown.error("this")),
+        _ => Ok(value.to_model()),
+    }
 }

@@ -45,7 +45,7 @@ pub fn load(
     };
     let parameters = lambda.parameters.iter().map(|parameter| {
         // A type from a module that is missing does not stop the plan from being shown.
-        let kind = parameter.kind.as_ref().map_or_else(ParameterType::any, |written| {
+        let kind = parameter.declared_type.as_ref().map_or_else(ParameterType::any, |written| {
             let kind = load_errors.take(definitions.declared(written));
             ParameterType::new(kind.unwrap_or_else(Type::any), written.span.text())
         });
@@ -55,7 +55,7 @@ pub fn load(
             default: None,
             default_code: parameter.default.as_ref().map(|default| default.span.text().to_owned()),
             required: parameter.default.is_none()
-                && (parameter.kind.is_none() || !kind.matches(&Value::Null)),
+                && (parameter.declared_type.is_none() || !kind.matches(&Value::Null)),
             sensitive: kind.is_only_sensitive(),
             kind,
         }

@@ -1,85 +1,110 @@
-//! `lookup`
+//! The function `lookup`, which reads Hiera's data.
 
 use super::fiber::Fiber;
+use super::functions::{Implementation, PlanFunction};
 use super::options::Options;
-use crate::puppet::{Evaluator, Flow, FunctionCall, Host, Value, eval_error};
+use crate::model::Result;
+use crate::puppet::{Effect, Flow, FunctionCall, Host, Map, Type, Value, eval_error};
+
+pub const FUNCTIONS: &[PlanFunction] = &[PlanFunction::new(
+    "lookup(key, [Type], [merge], [default]), or lookup(key, {value_type, merge, default_value})",
+    // Hiera's paths and data can interpolate any variable.
+    Effect::ReadsAnyVariable,
+    Implementation::Lookup,
+)];
 
 const OPTIONS: [&str; 6] =
     ["default_value", "default_values_hash", "merge", "name", "override", "value_type"];
+/// The options that a call can give by position, in their order.
+const POSITIONAL: [&str; 4] = ["name", "value_type", "merge", "default_value"];
 
-impl Fiber<'_> {
-    pub(super) async fn lookup(&self, evaluator: Evaluator<'_>, call: &FunctionCall<'_>) -> Flow {
-        call.arguments.iter().try_for_each(Value::require_whole)?;
-        let mut options = Options(match &call.arguments[..] {
-            [Value::Hash(all)] => (**all).clone(),
-            [name, Value::Hash(rest)] => {
-                (**rest).clone().into_iter().chain([("name".into(), name.clone())]).collect()
+/// What a call of `lookup` asks for, in whichever of its forms it was written.
+struct Query {
+    /// The keys to try. The first that has a value wins.
+    keys: Vec<Value>,
+    value_type: Option<Type>,
+    /// The strategy for merging the values at several levels of the hierarchy.
+    merge: Option<Value>,
+    /// Values by key, which take the place of Hiera's.
+    overrides: Map,
+    /// Values by key, for when Hiera has none.
+    defaults: Map,
+    /// The value of last resort.
+    default: Option<Value>,
+}
+
+impl Query {
+    fn read(call: &FunctionCall) -> Result<Self> {
+        let mut options = Options(match call.known_arguments()? {
+            [Value::Hash(options)] => (**options).clone(),
+            [key, Value::Hash(options)] => {
+                (**options).clone().into_iter().chain([("name".into(), key.clone())]).collect()
             }
-            all @ [_, ..] if all.len() <= 4 => ["name", "value_type", "merge", "default_value"]
-                .map(Value::from)
-                .into_iter()
-                .zip(all.iter().cloned())
-                .collect(),
-            _ => return Err(call.misuse().into()),
+            arguments @ [_, ..] if arguments.len() <= POSITIONAL.len() => {
+                POSITIONAL.map(Value::from).into_iter().zip(arguments.iter().cloned()).collect()
+            }
+            _ => return Err(call.misuse()),
         });
-        // Undef is a default like any other.
-        let default = options.0.get(&Value::from("default_value")).cloned();
-        let (names, merge) =
-            (Value::flatten(&Vec::from_iter(options.take("name"))), options.take("merge"));
-        let [overrides, defaults] = ["override", "default_values_hash"]
-            .map(|key| Options::split(&Vec::from_iter(options.take(key))).1.0);
-        let wanted_type = match options.take("value_type") {
-            Some(Value::Type(kind)) => Some(kind),
-            Some(_) => return Err(call.misuse().into()),
-            None => None,
+        let query = Self {
+            // Undef is a default like any other, which `take` would drop.
+            default: options.0.get(&Value::from("default_value")).cloned(),
+            keys: Value::flatten(options.take("name").as_slice()),
+            merge: options.take("merge"),
+            overrides: options.take_entries("override"),
+            defaults: options.take_entries("default_values_hash"),
+            value_type: match options.take("value_type") {
+                Some(Value::Type(value_type)) => Some(value_type),
+                Some(_) => return Err(call.misuse()),
+                None => None,
+            },
         };
         options.refuse_typos(&OPTIONS)?;
-        let mut found = None;
-        for name in &names {
-            let search = || {
-                self.run.runner.hiera.lookup(
-                    name.as_str().ok_or_else(|| call.misuse())?,
-                    merge.as_ref(),
-                    wanted_type.as_ref(),
-                    call.scope,
-                )
-            };
-            found = found
-                .or_else(|| overrides.get(name).cloned())
-                .map_or_else(search, |found| Ok(Some(found)))?;
-        }
-        let value = match (
-            found.or_else(|| names.iter().find_map(|name| defaults.get(name).cloned())).or(default),
-            &call.block,
-        ) {
-            (Some(value), _) => value,
-            (None, Some(block)) => {
-                block.run(evaluator, names.iter().take(1).cloned().collect()).await?
+        Ok(query)
+    }
+
+    /// Returns the first value among the overrides and Hiera's data, or else a default.
+    fn search(&self, fiber: &Fiber, call: &FunctionCall) -> Result<Option<Value>> {
+        let hiera = &fiber.run.runner.hiera;
+        for key in &self.keys {
+            if let Some(value) = self.overrides.get(key) {
+                return Ok(Some(value.clone()));
             }
-            (None, None) => {
-                let msg = format!(
-                    "lookup found no value for {}",
-                    Vec::from_iter(names.iter().map(Value::code)).join(" or ")
-                );
-                return Err(eval_error(
-                    msg,
-                    "add it to a file of the plan_hierarchy in hiera.yaml, or give a default",
-                )
-                .into());
+            let key = key.as_str().ok_or_else(|| call.misuse())?;
+            let found =
+                hiera.lookup(key, self.merge.as_ref(), self.value_type.as_ref(), call.scope)?;
+            if found.is_some() {
+                return Ok(found);
             }
-        };
-        self.conceal(&value);
-        for key in names.iter().filter_map(Value::as_str) {
-            let name = key.rsplit("::").next().unwrap_or(key);
-            self.run.dispatcher.events.secrets().learn_guesses_in(name, &value.to_model());
         }
-        match wanted_type {
-            Some(kind) if !kind.matches(&value) => Err(eval_error(
-                format!("lookup found {}, which is not {kind}", value.describe()),
-                "mend the data, or the type",
-            )
-            .into()),
-            _ => Ok(value),
+        let default = self.keys.iter().find_map(|key| self.defaults.get(key));
+        Ok(default.or(self.default.as_ref()).cloned())
+    }
+}
+
+pub async fn lookup(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Flow {
+    let query = Query::read(call)?;
+    let value = match (query.search(fiber, call)?, &call.lambda) {
+        (Some(value), _) => value,
+        (None, Some(lambda)) => {
+            lambda.run(call.evaluator, query.keys.iter().take(1).cloned().collect()).await?
         }
+        (None, None) => {
+            let keys = Vec::from_iter(query.keys.iter().map(Value::code)).join(" or ");
+            let hint = "add it to a file of the plan_hierarchy in hiera.yaml, or give a default";
+            return Err(eval_error(format!("lookup found no value for {keys}"), hint).into());
+        }
+    };
+    fiber.conceal(&value);
+    // A key such as `db::password` suggests that its value is a secret, even if it is plain text.
+    for key in query.keys.iter().filter_map(Value::as_str) {
+        let name = key.rsplit("::").next().unwrap_or(key);
+        fiber.run.dispatcher.events.secrets().learn_guesses_in(name, &value.to_model());
+    }
+    match query.value_type {
+        Some(expected) if !expected.matches(&value) => {
+            let msg = format!("lookup found {}, which is not {expected}", value.describe());
+            Err(eval_error(msg, "mend the data, or the type").into())
+        }
+        _ => Ok(value),
     }
 }

@@ -1,151 +1,53 @@
-//! Plans in the Puppet language, and Bolt's functions for them.
+//! Runs plans that are written in the Puppet language, and the Puppet code in YAML plans.
+//!
+//! `crate::puppet` has the language itself. This module is its host: `functions` is the table of
+//! Bolt's plan functions, and `fiber` gives each of their calls a stable path in the journal.
 
+mod action_options;
 mod actions;
-mod blocks;
+mod concurrency;
+mod control;
 mod fiber;
+mod functions;
+mod inventory;
 mod load;
+mod logging;
 mod lookup;
 mod options;
 mod prompt;
-mod targets;
+mod unsupported;
 mod workstation;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use actions::{is_action, texts_before_targets};
+pub use action_options::check_step_parameter;
+pub use actions::{ActionFunction, Operation};
+pub use functions::{Implementation, USAGES, effect_of, find_function, is_action};
 pub use load::load;
-pub use options::{check_option, check_option_value, check_step_parameter, ignored_option};
 
 use super::run::Run;
 use super::run::frame::{Context, Failure, Frame};
 use super::syntax::code::{Code, in_yaml};
 use super::{Plan, Runner};
-use crate::model::{Error, Hash, Result, Source, StepPath, Value, kind};
+use crate::model::{Hash, Result, Source, StepPath, Value, kind};
 use crate::project::read_source;
-use crate::puppet::{self, Evaluator, Lambda, Scope, Stop, Usage, usages};
+use crate::puppet::{self, Evaluator, Lambda, Scope, Stop};
 
-pub const USAGES: &[Usage] = usages![
-    "Target(uri or {name, uri, alias, config, vars, facts, features})",
-    "Timestamp()",
-    "add_facts(target, facts)",
-    "add_to_group(targets, group)",
-    "alert(values...)",
-    "apply()",
-    "apply_prep()",
-    "background([name]) || {}",
-    "binary_file(file)",
-    "catch_errors([kinds]) || {}",
-    "config(target)",
-    "contain()",
-    "create_resources()",
-    "crit(values...)",
-    "ctrl::do_until([{limit, interval}]) || {}",
-    "ctrl::sleep(seconds)",
-    "debug(values...)",
-    "dir::children(folder)",
-    "download_file(source, destination, targets, [description], [options])",
-    "emerg(values...)",
-    "err(values...)",
-    "facts(target)",
-    "fail_plan(message, [kind], [details], [issue_code]), or fail_plan(error)",
-    "features(target)",
-    "file(files...)",
-    "file::delete(path)",
-    "file::exists(file)",
-    "file::join(parts...)",
-    "file::read(file)",
-    "file::readable(file)",
-    "file::write(path, content)",
-    "find_file(files...)",
-    "find_template(files...)",
-    "get_module_path(module)",
-    "get_resources()",
-    "get_target(target)",
-    "get_targets(targets)",
-    "include()",
-    "info(values...)",
-    "inline_template()",
-    "loadjson(file, [default])",
-    "loadyaml(file, [default])",
-    "log::debug(value)",
-    "log::error(value)",
-    "log::fatal(value)",
-    "log::info(value)",
-    "log::trace(value)",
-    "log::warn(value)",
-    "lookup(key, [Type], [merge], [default]), or lookup(key, {value_type, merge, default_value})",
-    "module_directory(module)",
-    "notice(values...)",
-    "out::message(value)",
-    "out::verbose(value)",
-    "parallelize(array) |$item| {}",
-    "password(target)",
-    "prompt(message, [{sensitive, default}])",
-    "prompt::menu(message, choices, [{default}])",
-    "puppetdb_command()",
-    "puppetdb_fact()",
-    "puppetdb_query()",
-    "realize()",
-    "remove_from_group(target, group)",
-    "require()",
-    "resolve_references(data)",
-    "resource()",
-    "run_command(command, targets, [description], [options])",
-    "run_container()",
-    "run_plan(plan, [targets], [parameters])",
-    "run_script(script, targets, [description], [options])",
-    "run_task(task, targets, [description], [parameters])",
-    "run_task_with(task, targets, [description], [options]) |$target| {}",
-    "set_config(target, key or [keys], value)",
-    "set_feature(target, feature, [is_on])",
-    "set_resources()",
-    "set_var(target, name, value)",
-    "system::env(name)",
-    "template()",
-    "transport_config(target)",
-    "upload_file(source, destination, targets, [description], [options])",
-    "vars(target)",
-    "wait([futures], [timeout], [options])",
-    "wait_until_available(targets, [{wait_time, retry_interval, description}])",
-    "warning(values...)",
-    "without_default_logging() || {}",
-    "write_file(content, destination, targets, [options])",
-];
-
-/// What all the Puppet code of a run has in common, through a rehearsal and the pass after it.
+/// The state that all the Puppet code of a run shares. It lasts through the rehearsal of a resume
+/// and the real pass after it.
 #[derive(Default)]
 pub struct Shared {
-    /// So that a resume asks nothing twice.
+    /// The answers to prompts, by journal path and target, so that a resume asks nothing twice.
     answers: RefCell<HashMap<String, puppet::Value>>,
-    /// One question at a time.
+    /// A prompt holds this lock, so that concurrent blocks ask one question at a time.
     terminal: tokio::sync::Mutex<()>,
-    fibers: Cell<usize>,
+    /// How many blocks of `parallelize` and `background` have been started and have not ended.
+    running_blocks: Cell<usize>,
 }
 
-/// For the functions that Volley knows only by name.
-pub fn refuse_absent(name: &str) -> Result<()> {
-    let (needs, hint) = match name {
-        "apply" | "apply_prep" | "contain" | "create_resources" | "get_resources" | "include"
-        | "realize" | "require" | "resource" | "set_resources" => (
-            "Puppet's catalog",
-            "use a task such as `package`, `service` or `file`, or run `puppet apply` with \
-             run_command",
-        ),
-        "puppetdb_command" | "puppetdb_fact" | "puppetdb_query" => {
-            ("PuppetDB", "query it in a task for localhost, or pass the names in --targets")
-        }
-        "run_container" => {
-            ("a container transport", "run docker or podman on localhost with run_command")
-        }
-        "template" | "inline_template" => ("Ruby", "rewrite the template as EPP, and call epp()"),
-        _ => return Ok(()),
-    };
-    Err(Error::new(kind::UNSUPPORTED, format!("{name} needs {needs}, which Volley does not have"))
-        .hint(hint))
-}
-
+/// Reads the EPP template at an absolute path, or at `module/file` with or without `.epp`.
 pub fn template(runner: &Runner, plan: Option<&Plan>, reference: &str) -> Result<Arc<Source>> {
     if reference.starts_with('/') {
         return read_source(reference.as_ref());
@@ -158,52 +60,51 @@ pub fn template(runner: &Runner, plan: Option<&Plan>, reference: &str) -> Result
 }
 
 impl Run<'_> {
+    /// Runs a Puppet plan whose parameters and body are `lambda`. Its actions are recorded in the
+    /// journal under `path`.
     pub async fn puppet(
         &self,
         plan: &Plan,
         lambda: &Lambda,
         arguments: &Hash,
         context: Context<'_>,
-        parent: &StepPath,
+        path: &StepPath,
     ) -> Result<Value, Failure> {
-        let (scope, is_outermost) = (Scope::default(), context.depth == 0);
+        let is_outermost = context.depth == 0;
+        let scope = Scope::default();
         let arguments =
             arguments.iter().map(|(name, value)| (name.as_str().into(), value.into())).collect();
-        let work = async |evaluator: Evaluator<'_>| {
-            evaluator
-                .bind_by_name(&format!("the plan {}", plan.name), lambda, &arguments, &scope)
-                .await?;
-            // Only `return` gives a plan a value.
-            evaluator
-                .block(&lambda.body, &scope)
-                .await
-                .map(|_| puppet::Value::Undef)
-                .or_else(Stop::returned)
+        let main = async |evaluator: Evaluator<'_>| {
+            let callee = format!("the plan {}", plan.name);
+            evaluator.bind_by_name(&callee, lambda, &arguments, &scope).await?;
+            // Only `return` gives a plan a value. That of its last statement is dropped.
+            let outcome = evaluator.block(&lambda.body, &scope).await;
+            outcome.map(|_| puppet::Value::Undef).or_else(Stop::returned)
         };
-        let value = fiber::drive(self, plan, context, parent.clone(), work).await?;
+        let value = fiber::drive(self, plan, context, path.clone(), main).await?;
+        // In a dry run, a calling plan can still use the known parts of a collection.
+        let is_usable_in_part = !is_outermost && !matches!(value, puppet::Value::Unknown(_));
         match value.require_whole() {
-            Err(error)
-                if error.kind == kind::UNDETERMINED
-                    && (is_outermost || value.clone().known().is_err()) =>
-            {
+            Err(error) if error.kind == kind::UNDETERMINED && !is_usable_in_part => {
                 Err(error.into())
             }
             _ => Ok(value.to_model()),
         }
     }
 
-    /// For the deferred code of a YAML plan.
+    /// Evaluates code in a YAML plan that is not pure, and so needs a host. Any actions are
+    /// recorded in the journal under `path`.
     pub async fn code(
         &self,
         code: &Code,
         frame: &Frame<'_>,
-        parent: StepPath,
+        path: StepPath,
     ) -> Result<puppet::Value> {
         let scope = code.scope(&frame.scope);
-        let work = async |evaluator: Evaluator<'_>| {
+        let main = async |evaluator: Evaluator<'_>| {
             evaluator.block(&code.statements, &scope).await.or_else(Stop::returned)
         };
-        fiber::drive(self, frame.plan, frame.context.clone(), parent, work)
+        fiber::drive(self, frame.plan, frame.context.clone(), path, main)
             .await
             .map_err(|error| in_yaml(error).at(&code.span))
     }

@@ -1,244 +1,266 @@
-//! The functions that use the workstation: its files, its clock, its terminal and its data.
+//! The functions that use the workstation's files, environment and clock.
+//!
+//! What a plan may well change by running, such as the time or whether a file exists, goes through
+//! `Fiber::observe`, so that a resume takes the same branches. So does each change to a file, which
+//! a resume therefore does not repeat.
 
 use std::fs::{File, Permissions};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use super::fiber::Fiber;
-use super::options::{Options, seconds};
+use super::fiber::{Fiber, end_of_rehearsal};
+use super::functions::{PlanFunction, immediate, waiting};
+use super::options::seconds;
 use crate::dispatch::Mode;
 use crate::model::secret::{Scope, SecretKind};
-use crate::model::{Error, Event, Json, Result, Span, Warning, describe_io, kind};
+use crate::model::{Error, Result, Warning, describe_io, kind};
 use crate::project::{Location, read_bytes, read_yaml, unreadable};
-use crate::puppet::{FunctionCall, Host, Value, eval_error};
+use crate::puppet::Effect::UsesWorkstation;
+use crate::puppet::Value::{self, String as Text};
+use crate::puppet::{FunctionCall, Host, eval_error};
 use crate::yaml::Node;
 
-impl Fiber<'_> {
-    pub(super) async fn on_workstation(&self, call: &FunctionCall<'_>) -> Result<Value> {
-        use Value::String as Text;
-        let (name, arguments, runner) = (call.usage.name(), &call.arguments[..], self.run.runner);
-        if self.say(name, arguments, call.span) {
-            return Ok(Value::Undef);
+pub const FUNCTIONS: &[PlanFunction] = &[
+    immediate("Timestamp()", UsesWorkstation, now),
+    immediate("binary_file(file)", UsesWorkstation, binary_file),
+    waiting("ctrl::sleep(seconds)", UsesWorkstation, |fiber, call| Box::pin(sleep(fiber, call))),
+    immediate("dir::children(folder)", UsesWorkstation, dir_children),
+    immediate("file(files...)", UsesWorkstation, file_read),
+    immediate("file::delete(path)", UsesWorkstation, file_delete),
+    immediate("file::exists(file)", UsesWorkstation, file_exists),
+    immediate("file::join(parts...)", UsesWorkstation, file_join),
+    immediate("file::read(file)", UsesWorkstation, file_read),
+    immediate("file::readable(file)", UsesWorkstation, file_readable),
+    immediate("file::write(path, content)", UsesWorkstation, file_write),
+    immediate("find_file(files...)", UsesWorkstation, find_file),
+    immediate("find_template(files...)", UsesWorkstation, find_template),
+    immediate("get_module_path(module)", UsesWorkstation, module_directory),
+    immediate("loadjson(file, [default])", UsesWorkstation, loadjson),
+    immediate("loadyaml(file, [default])", UsesWorkstation, loadyaml),
+    immediate("module_directory(module)", UsesWorkstation, module_directory),
+    immediate("system::env(name)", UsesWorkstation, system_env),
+];
+
+/// Returns the argument of a function that takes one string and nothing else.
+fn text_argument<'c>(call: &'c FunctionCall) -> Result<&'c str> {
+    let [Text(text)] = call.known_arguments()? else { return Err(call.misuse()) };
+    Ok(text)
+}
+
+/// Resolves a path against the working directory.
+fn local_path(fiber: &Fiber, path: &str) -> PathBuf {
+    let workstation = &fiber.run.runner.workstation;
+    workstation.expand(path, &workstation.cwd)
+}
+
+/// Finds a file that exists, in a module or on the workstation.
+fn locate(fiber: &Fiber, reference: &str) -> Result<PathBuf> {
+    let runner = fiber.run.runner;
+    let modules = runner.library.modules(Some(fiber.plan));
+    let (location, _) = modules.find_file(reference, &runner.workstation)?;
+    Ok(PathBuf::from(location.to_string()))
+}
+
+/// Finds the first of the call's files that exists. If none does, the error is about the last.
+fn locate_first(fiber: &Fiber, call: &FunctionCall) -> Result<PathBuf> {
+    let references = Value::flatten(&call.arguments);
+    let located = references.iter().map(|reference| locate(fiber, &reference.to_string()));
+    located.reduce(Result::or).unwrap_or_else(|| Err(call.misuse()))
+}
+
+fn now(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let [] = call.known_arguments()? else { return Err(call.misuse()) };
+    let now =
+        fiber.observe(call.function.name, || Ok(jiff::Timestamp::now().to_string().into()))?;
+    Ok(now.as_str().and_then(|now| now.parse().ok()).map(Value::Timestamp).into())
+}
+
+async fn sleep(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
+    let [duration] = call.known_arguments()? else { return Err(call.misuse()) };
+    fiber.sleep(seconds(duration).ok_or_else(|| call.misuse())?).await?;
+    Ok(Value::Undef)
+}
+
+fn system_env(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let name = text_argument(call)?;
+    let value = fiber.run.runner.workstation.env.get(name).map(String::as_str);
+    fiber.run.dispatcher.events.secrets().learn_guesses(name, &value.into());
+    Ok(value.into())
+}
+
+fn file_join(_: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let parts @ [_, ..] = call.known_arguments()? else { return Err(call.misuse()) };
+    let join = |path: String, part: String| {
+        format!("{}/{}", path.trim_end_matches('/'), part.trim_start_matches('/'))
+    };
+    Ok(Value::flatten(parts).iter().map(Value::to_string).reduce(join).into())
+}
+
+fn file_exists(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let reference = text_argument(call)?;
+    let exists =
+        fiber.observe(call.function.name, || Ok(locate(fiber, reference).is_ok().into()))?;
+    Ok((&exists).into())
+}
+
+fn file_readable(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let reference = text_argument(call)?;
+    let is_readable = fiber.observe(call.function.name, || {
+        Ok(locate(fiber, reference).is_ok_and(|path| File::open(path).is_ok()).into())
+    })?;
+    Ok((&is_readable).into())
+}
+
+/// Lists a folder. Unlike a file, it may be named from the root of a module.
+fn dir_children(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let reference = text_argument(call)?;
+    let in_module = || {
+        let (module, path) = reference.split_once('/').unwrap_or((reference, ""));
+        let module = fiber.run.runner.library.modules(Some(fiber.plan)).find(module)?;
+        Some(module.root.join(path)).filter(Location::is_dir)
+    };
+    let folder =
+        locate(fiber, reference).map(Location::Disk).or_else(|error| in_module().ok_or(error));
+    let names = fiber.observe(call.function.name, || Ok(folder?.names().into()))?;
+    Ok((&names).into())
+}
+
+fn find_file(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    call.known_arguments()?;
+    Ok(locate_first(fiber, call).ok().map(|path| path.display().to_string()).into())
+}
+
+fn find_template(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let references = Value::flatten(call.known_arguments()?);
+    let modules = fiber.run.runner.library.modules(Some(fiber.plan));
+    let found = references.iter().find_map(|it| modules.find_template(&it.to_string()).ok());
+    Ok(found.map(|location| location.to_string()).into())
+}
+
+fn module_directory(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let module = fiber.run.runner.library.modules(Some(fiber.plan)).find(text_argument(call)?);
+    Ok(module.map(|module| module.root.to_string()).into())
+}
+
+fn binary_file(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    Ok(Value::Binary(read(&locate(fiber, text_argument(call)?)?)?.into()))
+}
+
+fn file_read(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    call.known_arguments()?;
+    let text = String::from_utf8(read(&locate_first(fiber, call)?)?).map_err(|_| {
+        Error::new(kind::FILE, "this file is not UTF-8 text")
+            .hint("use binary_file, or upload_file")
+    })?;
+    Ok(text.into())
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    let name = path.display().to_string();
+    let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
+    read_bytes(file, &name)
+}
+
+fn loadjson(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    load_data(fiber, call, |_| Ok(()))
+}
+
+fn loadyaml(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    load_data(fiber, call, |document| match document.find(&Node::is_misread_number) {
+        Some(number) => Err(number.misreading().with_kind(kind::PARAMETERS)),
+        None => Ok(()),
+    })
+}
+
+/// Loads a YAML or JSON file that passes `check`. For a file that is missing, it returns the
+/// call's default, or else undef with a warning.
+fn load_data(fiber: &Fiber, call: &FunctionCall, check: fn(&Node) -> Result<()>) -> Result<Value> {
+    let ([Text(file)] | [Text(file), _]) = call.known_arguments()? else {
+        return Err(call.misuse());
+    };
+    let path = local_path(fiber, file);
+    let events = &fiber.run.dispatcher.events;
+    match (read_yaml(&path), call.arguments.get(1)) {
+        (Ok(document), _) => {
+            check(&document)?;
+            let data = document.to_json();
+            events.secrets().learn_guesses("", &data);
+            Ok((&data).into())
         }
-        arguments.iter().try_for_each(Value::require_whole)?;
-        let (modules, here) = (runner.library.modules(Some(self.plan)), |path: &str| {
-            runner.workstation.expand(path, &runner.workstation.cwd)
-        });
-        let secrets = self.run.dispatcher.events.secrets();
-        let find = |reference: &str| {
-            modules
-                .find_file(reference, &runner.workstation)
-                .map(|(found, _)| PathBuf::from(found.to_string()))
-        };
-        let first = |all: &[Value]| {
-            Value::flatten(all)
-                .iter()
-                .map(|it| find(&it.to_string()))
-                .reduce(Result::or)
-                .unwrap_or_else(|| Err(call.misuse()))
-        };
-        Ok(match (name, arguments) {
-            ("Timestamp", []) => {
-                let now = self.observe(name, || Ok(jiff::Timestamp::now().to_string().into()))?;
-                now.as_str().and_then(|now| now.parse().ok()).map(Value::Timestamp).into()
-            }
-            ("system::env", [Text(name)]) => {
-                let value = runner.workstation.env.get(&**name).map(String::as_str);
-                secrets.learn_guesses(name, &value.into());
-                value.into()
-            }
-            ("file::join", [_, ..]) => {
-                let join = |path: String, part: String| {
-                    format!("{}/{}", path.trim_end_matches('/'), part.trim_start_matches('/'))
-                };
-                Value::flatten(arguments).iter().map(Value::to_string).reduce(join).into()
-            }
-            ("file::exists", [Text(file)]) => {
-                (&self.observe(name, || Ok(find(file).is_ok().into()))?).into()
-            }
-            ("file::readable", [Text(file)]) => (&self.observe(name, || {
-                Ok(find(file).is_ok_and(|it| std::fs::File::open(it).is_ok()).into())
-            })?)
-                .into(),
-            ("dir::children", [Text(folder)]) => {
-                let module = || {
-                    folder
-                        .split_once('/')
-                        .or(Some((folder, "")))
-                        .and_then(|(name, rest)| Some(modules.find(name)?.root.join(rest)))
-                };
-                let found = find(folder)
-                    .map(Location::Disk)
-                    .or_else(|error| module().filter(Location::is_dir).ok_or(error));
-                (&self.observe(name, || Ok(found?.names().into()))?).into()
-            }
-            ("find_file", all) => first(all).ok().map(|path| path.display().to_string()).into(),
-            ("find_template", all) => Value::flatten(all)
-                .iter()
-                .find_map(|it| modules.find_template(&it.to_string()).ok())
-                .map(|it| it.to_string())
-                .into(),
-            ("get_module_path" | "module_directory", [Text(module)]) => {
-                modules.find(module).map(|module| module.root.to_string()).into()
-            }
-            ("binary_file", [Text(file)]) => Value::Binary(read(find(file)?)?.into()),
-            ("file::read" | "file", all) => String::from_utf8(read(first(all)?)?)
-                .map_err(|_| {
-                    Error::new(kind::FILE, "this file is not UTF-8 text")
-                        .hint("use binary_file, or upload_file")
-                })?
-                .into(),
-            ("loadjson" | "loadyaml", [Text(file), default @ ..]) if default.len() < 2 => {
-                match (read_yaml(&here(file)), default) {
-                    (Ok(ref document), _)
-                        if name == "loadyaml"
-                            && let Some(number) = document.find(&Node::is_misread_number) =>
-                    {
-                        return Err(number.misreading().with_kind(kind::PARAMETERS));
-                    }
-                    // The default is for a file that is missing, and must not hide a broken one.
-                    (Err(error), _) if here(file).exists() => return Err(error),
-                    (Ok(document), _) => {
-                        let data = document.to_json();
-                        secrets.learn_guesses("", &data);
-                        (&data).into()
-                    }
-                    (Err(_), [default]) => default.clone(),
-                    (Err(error), _) => {
-                        self.run.dispatcher.events.warn(Warning::from_error("plan_log", &error));
-                        Value::Undef
-                    }
-                }
-            }
-            ("file::write", [Text(path), text @ Text(content)]) => {
-                // A later step may upload the file.
-                text.sendable_text()?;
-                if secrets.current().is_in(content, Scope::Content(SecretKind::Guessed)) {
-                    self.change(call, path, || write_private(&here(path), content))?
-                } else {
-                    self.change(call, path, || std::fs::write(here(path), content.as_bytes()))?
-                }
-            }
-            ("file::delete", [Text(path)]) => {
-                self.change(call, path, || std::fs::remove_file(here(path)))?
-            }
-            ("ctrl::sleep", [length]) if let Some(length) = seconds(length) => {
-                self.sleep(length).await.map(|()| Value::Undef)?
-            }
-            ("prompt", [Text(message)] | [Text(message), Value::Hash(_)]) => {
-                self.prompt(message, Options::split(arguments).1).await?
-            }
-            ("prompt::menu", [Text(message), choices, rest @ ..]) if rest.len() < 2 => {
-                self.menu(message, choices, Options::split(rest).1).await?
-            }
-            _ => return Err(call.misuse()),
-        })
-    }
-
-    /// Gives false for a function that prints nothing.
-    fn say(&self, name: &str, values: &[Value], place: &Span) -> bool {
-        let (events, target) =
-            (&self.run.dispatcher.events, self.context.turn.map(|turn| turn.target.clone()));
-        let text = || Vec::from_iter(values.iter().map(Value::to_string)).join(" ");
-        let value = || match values {
-            [one] if one.unknown().is_none() && !one.is_undef() => one.to_model().to_json(),
-            [Value::Unknown(unknown)] if unknown.partial_text.is_none() => {
-                format!("[the message at {place} is not known]").into()
-            }
-            _ => text().into(),
-        };
-        match name {
-            "out::message" => {
-                events.emit(Event::Message { value: value(), verbose: false, target })
-            }
-            "out::verbose" | "notice" | "info" | "debug" | "log::info" | "log::debug"
-            | "log::trace" => {
-                events.emit(Event::Message { value: value(), verbose: true, target });
-            }
-            "warning" | "err" | "alert" | "crit" | "emerg" | "log::warn" | "log::error"
-            | "log::fatal" => events.warn(Warning::new("plan_log", text())),
-            _ => return false,
-        }
-        true
-    }
-
-    /// What an earlier attempt saw here, if it went on to act on it.
-    fn observe(&self, what: &str, look: impl FnOnce() -> Result<Json>) -> Result<Json> {
-        let note = self.next_observation_path(what);
-        let (context, dispatcher) = (self.context.at(&note), self.run.dispatcher);
-        match dispatcher.recorded_observation(&context) {
-            Some(seen) => Ok(seen),
-            None => look().inspect(|seen| dispatcher.record_observation(&context, seen.clone())),
+        // The default must not hide a file that is broken.
+        (Err(error), _) if path.exists() => Err(error),
+        (Err(_), Some(default)) => Ok(default.clone()),
+        (Err(error), None) => {
+            events.warn(Warning::from_error("plan_log", &error));
+            Ok(Value::Undef)
         }
     }
+}
 
-    fn change(
-        &self,
-        call: &FunctionCall,
-        path: &str,
-        change: impl FnOnce() -> std::io::Result<()>,
-    ) -> Result<Value> {
-        let (name, dispatcher) = (call.usage.name(), self.run.dispatcher);
-        let done = self.observe(name, || match dispatcher.mode() {
-            Mode::Rehearsal => Err(Error::new(kind::CANCELLED, "the run stopped before this")),
-            Mode::DryRun => {
-                self.report_skipped(
-                    call.span,
-                    &eval_error(format!("{name} of {path} was left out"), ""),
-                );
-                Ok(true.into())
-            }
-            Mode::Real => self
-                .check()
-                .and_then(|()| {
-                    change().map_err(|error| {
-                        let hint = if error.kind() == ErrorKind::NotFound {
-                            "check that the path exists"
-                        } else {
-                            "check its permissions"
-                        };
-                        Error::new(
-                            kind::FILE,
-                            format!("{name} of {path} failed: {}", describe_io(&error)),
-                        )
-                        .hint(hint)
-                    })
-                })
-                .map(|()| true.into()),
-        });
-        dispatcher.expect_changed_sources();
-        done.map(|_| Value::Undef)
+fn file_write(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let [Text(path), value @ Text(content)] = call.known_arguments()? else {
+        return Err(call.misuse());
+    };
+    // A later step may upload the file, so it must not hold the redacted form of a secret.
+    value.sendable_text()?;
+    let secrets = fiber.run.dispatcher.events.secrets();
+    if secrets.current().is_in(content, Scope::Content(SecretKind::Guessed)) {
+        change_file(fiber, call, path, |path| write_private(path, content))
+    } else {
+        change_file(fiber, call, path, |path| std::fs::write(path, content.as_bytes()))
     }
+}
 
-    pub(super) async fn sleep(&self, length: Duration) -> Result<()> {
-        let (note, dispatcher) = (self.next_observation_path("sleep"), self.run.dispatcher);
-        let context = self.context.at(&note);
+fn file_delete(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    change_file(fiber, call, text_argument(call)?, |path| std::fs::remove_file(path))
+}
+
+/// Applies `change` to a file, unless an earlier attempt has done so. A dry run only reports it.
+fn change_file(
+    fiber: &Fiber,
+    call: &FunctionCall,
+    path: &str,
+    change: impl FnOnce(&Path) -> io::Result<()>,
+) -> Result<Value> {
+    let name = call.function.name;
+    let dispatcher = fiber.run.dispatcher;
+    let outcome = fiber.observe(name, || {
         match dispatcher.mode() {
-            _ if dispatcher.recorded_observation(&context).is_some() => return Ok(()),
-            Mode::Rehearsal => {
-                return Err(Error::new(kind::CANCELLED, "the run stopped before this"));
+            Mode::Rehearsal => return Err(end_of_rehearsal()),
+            Mode::DryRun => {
+                let reason = eval_error(format!("{name} of {path} was left out"), "");
+                fiber.report_skipped(call.span, &reason);
             }
-            Mode::DryRun => return Ok(()),
-            Mode::Real => dispatcher.sleep(self.context.turn, length).await,
-        };
-        self.check().map(|()| dispatcher.record_observation(&context, true.into()))
-    }
+            Mode::Real => {
+                fiber.check_running()?;
+                change(&local_path(fiber, path))
+                    .map_err(|error| change_error(name, path, &error))?;
+            }
+        }
+        Ok(true.into())
+    });
+    dispatcher.expect_changed_sources();
+    outcome.map(|_| Value::Undef)
 }
 
-fn read(path: PathBuf) -> Result<Vec<u8>> {
-    let failed = |error: std::io::Error| unreadable(&path.display().to_string(), &error);
-    read_bytes(std::fs::File::open(&path).map_err(failed)?, &path.display().to_string())
+fn change_error(function: &str, path: &str, error: &io::Error) -> Error {
+    let hint = match error.kind() {
+        ErrorKind::NotFound => "check that the path exists",
+        _ => "check its permissions",
+    };
+    Error::new(kind::FILE, format!("{function} of {path} failed: {}", describe_io(error)))
+        .hint(hint)
 }
 
-/// Writes a secret. A new file is this user's alone, and an old one is first closed to others.
-fn write_private(path: &Path, content: &str) -> std::io::Result<()> {
+/// Writes text that holds a secret. A new file is readable only by this user. An existing file
+/// that everyone can read is closed to others before anything is written.
+fn write_private(path: &Path, content: &str) -> io::Result<()> {
     let mut file =
         File::options().write(true).create(true).truncate(false).mode(0o600).open(path)?;
-    let found = file.metadata()?;
-    if found.is_file() {
-        let mode = found.permissions().mode();
+    let metadata = file.metadata()?;
+    if metadata.is_file() {
+        let mode = metadata.permissions().mode();
         if mode & 0o004 != 0 {
             file.set_permissions(Permissions::from_mode(mode & !0o077))?;
         }

@@ -1,225 +1,220 @@
 //! Finds the function that a call means, and binds arguments to parameters.
+//!
+//! A name is tried as a member of the receiver, then as a function of the host, then as a built-in
+//! function, and last as a function of a module.
 
 use super::members::{all_members, is_member, members_of};
-use super::{Closure, Evaluator, Flow, Scope, Stop, iterate, reflect};
-use crate::model::{Error, Result, Span, closest, did_you_mean};
+use super::{Closure, Evaluator, Flow, Scope, Stop};
+use crate::model::{Error, Result, Span, closest, count, did_you_mean};
 use crate::puppet::eval_error;
-use crate::puppet::functions::{self, Usage};
+use crate::puppet::functions::{
+    BUILT_INS, Declaration, Declarations, Implementation, NO_FUNCTIONS, Property, call_plain,
+};
 use crate::puppet::syntax::{Call, Expr, Lambda, Parameter};
 use crate::puppet::value::{Map, Value};
 
+/// A call whose arguments have been evaluated, as the function's body receives it.
 pub struct FunctionCall<'a> {
-    pub usage: &'static Usage,
+    pub function: &'static Declaration,
     pub arguments: Vec<Value>,
-    pub block: Option<Closure>,
+    pub lambda: Option<Closure>,
     pub span: &'a Span,
+    /// The caller's variables.
     pub scope: &'a Scope,
+    /// The caller's evaluator, with which the body runs the lambda.
+    pub evaluator: Evaluator<'a>,
 }
 
 impl FunctionCall<'_> {
+    /// Returns the arguments and the lambda, for a body to match against the forms that it takes.
+    pub fn parts(&self) -> (&[Value], Option<&Closure>) {
+        (&self.arguments, self.lambda.as_ref())
+    }
+
+    /// Returns the arguments, or fails if any part of one is unknown.
+    pub fn known_arguments(&self) -> Result<&[Value]> {
+        self.arguments.iter().try_for_each(Value::require_whole)?;
+        Ok(&self.arguments)
+    }
+
+    /// Returns the error for a call that does not fit the function's signature.
     pub fn misuse(&self) -> Error {
-        self.usage.misuse(&self.arguments, self.block.is_some())
+        let types = Vec::from_iter(self.arguments.iter().map(Value::type_name)).join(", ");
+        let lambda = if self.lambda.is_some() { " and a lambda" } else { "" };
+        let msg = format!("{} cannot take ({types}){lambda}", self.function.name);
+        eval_error(msg, self.function.usage_hint())
+    }
+
+    /// Returns the error of an unknown argument, which may be why the call does not fit the
+    /// signature, or else `misuse`.
+    pub fn unknown_or_misuse(&self) -> Error {
+        self.known_arguments().err().unwrap_or_else(|| self.misuse())
     }
 }
 
-/// `what` is the function, the plan or the template that is being called.
 impl Lambda {
-    pub fn argument_count_error(&self, what: &str, given: usize) -> Error {
+    /// Returns the error for a call with `given` arguments. `callee` names the function or lambda.
+    pub fn argument_count_error(&self, callee: &str, given: usize) -> Error {
         let names = Vec::from_iter(self.parameters.iter().map(|it| format!("${}", it.name)));
         eval_error(
-            format!("{what} cannot take {}", crate::model::count(given, "argument")),
+            format!("{callee} cannot take {}", count(given, "argument")),
             format!("its parameters are ({})", names.join(", ")),
         )
     }
 
-    /// The error, if it has no parameter of that name.
-    pub fn unknown_parameter_error(&self, what: &str, name: &str) -> Option<Error> {
+    /// Returns an error if no parameter has this name. `callee` names the plan or the template.
+    pub fn unknown_parameter_error(&self, callee: &str, name: &str) -> Option<Error> {
         let names = Vec::from_iter(self.parameters.iter().map(|it| it.name.as_str()));
         (!names.contains(&name)).then(|| {
             let hint = did_you_mean(name, &names, format!("it has {}", names.join(", ")));
-            eval_error(format!("{what} has no parameter '{name}'"), hint)
+            eval_error(format!("{callee} has no parameter '{name}'"), hint)
         })
     }
 }
 
 impl Parameter {
-    pub fn missing(&self, what: &str) -> Error {
-        eval_error(format!("${} of {what} is required", self.name), "give it a value")
+    /// Returns the error for a call of `callee` that gives this parameter no value.
+    pub fn missing_error(&self, callee: &str) -> Error {
+        eval_error(format!("${} of {callee} is required", self.name), "give it a value")
     }
 }
 
+/// Replaces the error's hint if `name` looks like a misspelt member, such as `ok_sett`.
+pub fn suggest_member(error: Error, name: &str) -> Error {
+    error.hint_if(closest(name, all_members()).map(|near| format!("did you mean '{near}'?")))
+}
+
 impl Evaluator<'_> {
+    /// Evaluates `expr`, which is the call `call`.
     pub(super) async fn call(self, call: &Call, expr: &Expr, scope: &Scope) -> Flow {
-        let (span, arguments) = (&expr.span, self.list(&call.arguments, scope).await?);
-        if expr.is_in_tail_position && call.lambda.is_none() && functions::grows(&call.name) {
+        let arguments = self.list(&call.arguments, scope).await?;
+        if expr.is_in_tail_position
+            && call.lambda.is_none()
+            && BUILT_INS.declaration(&call.name).is_some_and(|it| it.has(Property::GrowsInPlace))
+        {
             call.arguments.iter().for_each(|argument| scope.release(argument));
         }
-        let block = call.lambda.clone().map(|lambda| Closure { lambda, scope: scope.clone() });
+        let lambda = call.lambda.clone().map(|lambda| Closure { lambda, scope: scope.clone() });
         if call.is_method
-            && block.is_none()
-            && let Some(member) = self.member(&call.name, &arguments)?
+            && lambda.is_none()
+            && let Some(member) = self.member(&call.name, &arguments)
         {
             return Ok(member);
         }
-        // A chain of calls is underlined from the one at fault.
-        let place = if call.is_method { &call.place.to(span) } else { span };
-        self.invoke(&call.name, arguments, block, place, scope).await.map_err(|stop| stop.at(place))
+        // In a chain of method calls, an error underlines from the call that failed.
+        let place = if call.is_method { &call.place.to(&expr.span) } else { &expr.span };
+        self.invoke(&call.name, arguments, lambda, place, scope)
+            .await
+            .map_err(|stop| stop.at(place))
     }
 
-    pub(super) async fn invoke(
-        self,
-        name: &str,
-        mut arguments: Vec<Value>,
-        block: Option<Closure>,
-        span: &Span,
-        scope: &Scope,
-    ) -> Flow {
-        let host_functions = self.host.map(|host| host.usages()).unwrap_or_default();
-        let find = |usages: &'static [Usage]| Usage::find(usages, name);
-        let Some(usage) = find(host_functions).or_else(|| functions::find(name)) else {
-            return Box::pin(self.module_function(
-                name,
-                arguments,
-                block.is_some(),
-                host_functions,
-            ))
-            .await;
-        };
-        if block.is_none()
-            && let Some(grown) = functions::grow(usage.name(), &mut arguments)
-        {
-            return Ok(grown);
-        }
-        let call = FunctionCall { usage, arguments, block, span, scope };
-        if find(host_functions).is_some() {
-            self.host()?.call(self, call).await
-        } else if call.block.is_some() && ["min", "max"].contains(&usage.name()) {
-            Box::pin(self.extreme(call)).await
-        } else if find(iterate::USAGES).is_some() {
-            Box::pin(self.iterate(call)).await
-        } else if find(reflect::USAGES).is_some() {
-            Box::pin(self.reflect(call)).await
-        } else if call.block.is_some() {
-            Err(call.misuse().into())
-        } else {
-            Ok(functions::call(usage, &call.arguments)?)
-        }
-    }
-
-    async fn module_function(
+    /// Calls the function that has this name.
+    pub async fn invoke(
         self,
         name: &str,
         arguments: Vec<Value>,
-        has_block: bool,
-        host_functions: &[Usage],
+        lambda: Option<Closure>,
+        span: &Span,
+        scope: &Scope,
     ) -> Flow {
-        let explain = |error| match arguments.first() {
-            Some(receiver) if is_member(name) => {
-                let hint = members_of(receiver).map(|names| format!("it has {names}"));
-                let otherwise = "that is for a target, a result or an error; get_targets() makes \
-                                 targets of names";
-                let msg = format!("{} has no member '{name}'", receiver.describe());
-                eval_error(msg, hint.unwrap_or(otherwise.into()))
-            }
-            _ => Self::suggest_member(error, name),
-        };
-        let lambda = self.definitions.function(name, host_functions).map_err(explain)?;
-        if has_block {
-            return Err(eval_error(
-                format!("{name} takes no lambda"),
-                "no function of a module does",
-            )
-            .into());
+        if let Some(host) = self.host
+            && let Some(function) = host.functions().declaration(name)
+        {
+            let call = FunctionCall { function, arguments, lambda, span, scope, evaluator: self };
+            return host.call(call).await;
         }
-        let value = self
-            .enter(name, &lambda, arguments, &Scope::default())
-            .await
-            .or_else(Stop::returned)?;
-        self.check_type(
-            lambda.returns.as_ref(),
-            &value,
-            || format!("what {name} returns"),
-            &Scope::default(),
-        )
-        .await?;
+        let Some(built_in) = BUILT_INS.find(name) else {
+            return Box::pin(self.call_module_function(name, arguments, lambda.is_some())).await;
+        };
+        let function = &built_in.declaration;
+        let call = FunctionCall { function, arguments, lambda, span, scope, evaluator: self };
+        match built_in.implementation {
+            Implementation::Plain(body) => call_plain(&call, body),
+            Implementation::Evaluated(body) => body(call).await,
+        }
+    }
+
+    async fn call_module_function(
+        self,
+        name: &str,
+        arguments: Vec<Value>,
+        has_lambda: bool,
+    ) -> Flow {
+        let host_functions = self.host.map_or(&NO_FUNCTIONS as _, |host| host.functions());
+        let function = self.definitions.function(name, host_functions).map_err(|error| {
+            match arguments.first() {
+                Some(receiver) if is_member(name) => no_such_member(receiver, name),
+                _ => suggest_member(error, name),
+            }
+        })?;
+        if has_lambda {
+            let msg = format!("{name} takes no lambda");
+            return Err(eval_error(msg, "no function of a module does").into());
+        }
+        let outcome = self.enter(name, &function, arguments, &Scope::default()).await;
+        let value = outcome.or_else(Stop::returned)?;
+        let describe = || format!("what {name} returns");
+        self.check_type(function.returns.as_ref(), &value, describe, &Scope::default()).await?;
         Ok(value)
     }
 
-    pub fn suggest_member(error: Error, name: &str) -> Error {
-        error.hint_if(closest(name, all_members()).map(|near| format!("did you mean '{near}'?")))
-    }
-
+    /// Binds the arguments by position in `scope`, and evaluates the lambda's body there.
     pub(super) async fn enter(
         self,
-        what: &str,
+        callee: &str,
         lambda: &Lambda,
         arguments: Vec<Value>,
         scope: &Scope,
     ) -> Flow {
-        self.host.map_or(Ok(()), |host| host.check())?;
-        let (given, mut arguments) = (arguments.len(), arguments.into_iter());
-        let argument_count_error = || lambda.argument_count_error(what, given);
+        if let Some(host) = self.host {
+            host.check_running()?;
+        }
+        let given = arguments.len();
+        let count_error = || lambda.argument_count_error(callee, given);
+        let mut arguments = arguments.into_iter();
         for parameter in &lambda.parameters {
-            let describe = || format!("${} of {what}", parameter.name);
             if parameter.captures_rest {
-                let rest = match &parameter.default {
-                    Some(default) if arguments.len() == 0 => match self.eval(default, scope).await?
-                    {
-                        Value::Array(all) => all.to_vec(),
-                        one => vec![one],
-                    },
-                    _ => Vec::from_iter(arguments.by_ref()),
-                };
-                let is_array = parameter
-                    .kind
-                    .as_ref()
-                    .is_some_and(|kind| kind.span.text().starts_with("Array"));
-                for item in &if is_array { vec![rest.clone().into()] } else { rest.clone() } {
-                    self.check_type(parameter.kind.as_ref(), item, describe, scope).await?;
-                }
-                scope.set(&parameter.name, rest.into());
+                self.bind_rest(callee, parameter, arguments.by_ref().collect(), scope).await?;
             } else {
-                self.bind(parameter, arguments.next(), describe, argument_count_error, scope)
-                    .await?;
+                self.bind(callee, parameter, arguments.next(), count_error, scope).await?;
             }
         }
         if arguments.len() > 0 {
-            return Err(argument_count_error().into());
+            return Err(count_error().into());
         }
         self.block(&lambda.body, scope).await
     }
 
-    /// For a plan or a template. An argument that is undef takes the default.
+    /// Binds the arguments of a plan or a template in `scope`. An argument that is undef takes the
+    /// parameter's default.
     pub async fn bind_by_name(
         self,
-        what: &str,
+        callee: &str,
         lambda: &Lambda,
         arguments: &Map,
         scope: &Scope,
     ) -> Result<()> {
-        if let Some(error) =
-            arguments.keys().find_map(|key| lambda.unknown_parameter_error(what, &key.to_string()))
-        {
+        let unknown = |name: &Value| lambda.unknown_parameter_error(callee, &name.to_string());
+        if let Some(error) = arguments.keys().find_map(unknown) {
             return Err(error);
         }
         for parameter in &lambda.parameters {
-            let describe = || format!("${} of {what}", parameter.name);
             let given = arguments
                 .get(&Value::from(&*parameter.name))
-                .filter(|it| !it.is_undef() || parameter.default.is_none());
-            let missing = || parameter.missing(what);
-            self.bind(parameter, given.cloned(), describe, missing, scope)
-                .await
-                .or_else(|stop| stop.returned().map(drop))?;
+                .filter(|value| !value.is_undef() || parameter.default.is_none());
+            let missing = || parameter.missing_error(callee);
+            if let Err(stop) = self.bind(callee, parameter, given.cloned(), missing, scope).await {
+                stop.returned()?;
+            }
         }
         Ok(())
     }
 
     async fn bind(
         self,
+        callee: &str,
         parameter: &Parameter,
         given: Option<Value>,
-        describe: impl Fn() -> String,
         missing: impl Fn() -> Error,
         scope: &Scope,
     ) -> Flow<()> {
@@ -228,25 +223,65 @@ impl Evaluator<'_> {
             (None, Some(default)) => self.eval(default, scope).await?,
             (None, None) => return Err(missing().into()),
         };
-        self.check_type(parameter.kind.as_ref(), &value, describe, scope).await?;
+        let describe = || format!("${} of {callee}", parameter.name);
+        self.check_type(parameter.declared_type.as_ref(), &value, describe, scope).await?;
         scope.set(&parameter.name, value);
         Ok(())
     }
 
+    /// Binds a parameter such as `*$rest`. Its type applies to each item, unless it is an `Array`.
+    async fn bind_rest(
+        self,
+        callee: &str,
+        parameter: &Parameter,
+        given: Vec<Value>,
+        scope: &Scope,
+    ) -> Flow<()> {
+        let rest = match &parameter.default {
+            Some(default) if given.is_empty() => match self.eval(default, scope).await? {
+                Value::Array(items) => items.to_vec(),
+                item => vec![item],
+            },
+            _ => given,
+        };
+        let declared = parameter.declared_type.as_ref();
+        let describe = || format!("${} of {callee}", parameter.name);
+        if declared.is_some_and(|declared| declared.span.text().starts_with("Array")) {
+            self.check_type(declared, &rest.clone().into(), describe, scope).await?;
+        } else {
+            for item in &rest {
+                self.check_type(declared, item, describe, scope).await?;
+            }
+        }
+        scope.set(&parameter.name, rest.into());
+        Ok(())
+    }
+
+    /// Fails if the value is known and is not of the declared type. `describe` names the value.
     pub(super) async fn check_type(
         self,
-        kind: Option<&Expr>,
+        declared: Option<&Expr>,
         value: &Value,
         describe: impl Fn() -> String,
         scope: &Scope,
     ) -> Flow<()> {
-        let Some(written) = kind.filter(|_| value.unknown().is_none()) else { return Ok(()) };
-        match self.eval(written, scope).await? {
-            Value::Type(kind) if !kind.matches(value) => {
-                let msg = format!("{} must be {kind}, not {}", describe(), value.describe());
-                Err(eval_error(msg, format!("the type is declared at {}", written.span)).into())
+        let Some(declared) = declared.filter(|_| value.unknown().is_none()) else { return Ok(()) };
+        match self.eval(declared, scope).await? {
+            Value::Type(expected) if !expected.matches(value) => {
+                let msg = format!("{} must be {expected}, not {}", describe(), value.describe());
+                Err(eval_error(msg, format!("the type is declared at {}", declared.span)).into())
             }
             _ => Ok(()),
         }
     }
+}
+
+/// Returns the error for a member that some values have, but this one does not.
+fn no_such_member(receiver: &Value, name: &str) -> Error {
+    let hint = match members_of(receiver) {
+        Some(names) => format!("it has {names}"),
+        None => "that is for a target, a result or an error; get_targets() makes targets of names"
+            .into(),
+    };
+    eval_error(format!("{} has no member '{name}'", receiver.describe()), hint)
 }

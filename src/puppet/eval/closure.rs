@@ -22,7 +22,7 @@ impl Closure {
         self.lambda.parameters.len()
     }
 
-    pub(super) fn takes(&self, count: usize) -> bool {
+    pub fn takes(&self, count: usize) -> bool {
         self.lambda.takes(count)
     }
 
@@ -47,7 +47,7 @@ impl Closure {
     }
 
     /// No copy of what is gathered is kept outside the lambda, so that it can grow in place.
-    pub(super) async fn reduce(
+    pub async fn reduce(
         &self,
         evaluator: Evaluator<'_>,
         mut all: impl Iterator<Item = Value>,

@@ -2,6 +2,7 @@
 
 use super::{Evaluator, Flow, Scope, Stop};
 use crate::model::{Error, Result, kind};
+use crate::puppet::functions::{BUILT_INS, Declarations, Property};
 use crate::puppet::syntax::{Block, Expr, ExprKind};
 use crate::puppet::value::Value;
 use crate::puppet::{eval_error, is_pure};
@@ -42,7 +43,13 @@ impl Evaluator<'_> {
             }
         }
         match &statement.kind {
-            ExprKind::Call(call) if call.name == "return" => Err(Stop::Return(unknown)),
+            ExprKind::Call(call)
+                if BUILT_INS
+                    .declaration(&call.name)
+                    .is_some_and(|it| it.has(Property::Returns)) =>
+            {
+                Err(Stop::Return(unknown))
+            }
             _ => Ok(unknown),
         }
     }

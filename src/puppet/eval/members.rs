@@ -1,9 +1,7 @@
 //! What follows a dot after a target, a result, a set of results or an error.
 
 use super::Evaluator;
-use crate::model::{
-    Error, ErrorKind, Json, Result, ResultSet, Target, TargetResult, json_text, kind,
-};
+use crate::model::{Error, ErrorKind, Json, ResultSet, Target, TargetResult, json_text, kind};
 use crate::puppet::value::Value;
 
 const TARGET: &str =
@@ -34,8 +32,8 @@ pub fn members_of(value: &Value) -> Option<String> {
 }
 
 impl Evaluator<'_> {
-    pub(super) fn member(self, name: &str, arguments: &[Value]) -> Result<Option<Value>> {
-        Ok(match arguments {
+    pub(super) fn member(self, name: &str, arguments: &[Value]) -> Option<Value> {
+        match arguments {
             [unknown @ Value::Unknown(_), ..] if is_member(name) => Some(unknown.clone()),
             [Value::Target(target)] => {
                 let current = self.host.map_or(target.clone(), |host| host.current(target));
@@ -60,7 +58,7 @@ impl Evaluator<'_> {
                 _ => None,
             },
             _ => None,
-        })
+        }
     }
 }
 

@@ -5,11 +5,8 @@ mod access;
 mod call;
 mod closure;
 mod control;
-mod iterate;
 mod members;
 mod operators;
-mod order;
-mod reflect;
 mod scope;
 
 use std::sync::Arc;
@@ -17,24 +14,21 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-pub use call::FunctionCall;
+pub use call::{FunctionCall, suggest_member};
 pub use closure::Closure;
-pub use iterate::items;
 pub use members::is_member;
 pub use operators::arithmetic;
-pub use scope::{SHELL_VARIABLE, Scope};
+pub use scope::{SHELL_VARIABLE_HINT, Scope};
 
 use super::definitions::Definitions;
 use super::eval_error;
-use super::functions::Usage;
+use super::functions::Declarations;
 use super::syntax::{Expr, ExprKind, Operator};
 use super::value::Value;
 use crate::model::{Error, Result, Source, Span, Target, kind};
 
 /// Of expressions that are being evaluated, one inside another, through all calls.
 const MAX_DEPTH: usize = 2000;
-
-pub const USAGES: [&[Usage]; 2] = [iterate::USAGES, reflect::USAGES];
 
 /// Why an evaluation did not come to its end.
 pub enum Stop {
@@ -72,17 +66,14 @@ impl Stop {
 
 /// The world outside the language.
 pub trait Host {
-    fn usages(&self) -> &'static [Usage];
+    /// Returns the functions that the host adds to the language's.
+    fn functions(&self) -> &'static dyn Declarations;
 
-    /// For a function that is among `usages`.
-    fn call<'a>(
-        &'a self,
-        evaluator: Evaluator<'a>,
-        call: FunctionCall<'a>,
-    ) -> LocalBoxFuture<'a, Flow>;
+    /// Carries out a call of one of `functions`.
+    fn call<'a>(&'a self, call: FunctionCall<'a>) -> LocalBoxFuture<'a, Flow>;
 
     /// Fails once nothing new may start. It is asked before each call of a lambda or a function.
-    fn check(&self) -> Result<()>;
+    fn check_running(&self) -> Result<()>;
 
     /// The target as it is now, after any change to the inventory.
     fn current(&self, target: &Arc<Target>) -> Arc<Target>;
@@ -199,7 +190,8 @@ impl<'a> Evaluator<'a> {
         Ok(values)
     }
 
-    fn host(self) -> Result<&'a dyn Host> {
+    /// Returns the host, or fails if there is none.
+    pub fn host(self) -> Result<&'a dyn Host> {
         self.host.ok_or_else(no_host)
     }
 }

@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
+use super::Scope;
 use super::control::matches_option;
-use super::{Scope, items};
 use crate::model::{Error, Result, Unknown};
 use crate::puppet::eval_error;
-use crate::puppet::functions::to_hash;
+use crate::puppet::functions::{items, to_hash};
 use crate::puppet::syntax::{ExprKind, Operator};
 use crate::puppet::value::{Regexp, Value, time};
 

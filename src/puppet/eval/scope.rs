@@ -12,7 +12,7 @@ use crate::puppet::value::{Map, Value};
 /// Bolt's plans have these, with nothing in them.
 const GLOBALS: [&str; 3] = ["facts", "trusted", "server_facts"];
 
-pub const SHELL_VARIABLE: &str = "for a shell's variable, use single quotes or write \\$";
+pub const SHELL_VARIABLE_HINT: &str = "for a shell's variable, use single quotes or write \\$";
 
 #[derive(Clone, Default)]
 pub struct Scope(Rc<ScopeLevel>);
@@ -32,7 +32,7 @@ impl Scope {
         Self(Rc::new(ScopeLevel { outer: Some(self.clone()), ..ScopeLevel::default() }))
     }
 
-    pub(super) fn for_template(outer: Option<&Scope>) -> Self {
+    pub fn for_template(outer: Option<&Scope>) -> Self {
         Self(Rc::new(ScopeLevel {
             outer: outer.cloned(),
             output: Some(RefCell::default()),
@@ -80,7 +80,7 @@ impl Scope {
     pub fn unknown(name: &str, known: impl Iterator<Item = String>) -> Error {
         let mut known = Vec::from_iter(known.map(|name| format!("${name}")));
         known.sort();
-        let otherwise = format!("set it first, or pass it to a template; {SHELL_VARIABLE}");
+        let otherwise = format!("set it first, or pass it to a template; {SHELL_VARIABLE_HINT}");
         eval_error(
             format!("there is no variable ${name}"),
             did_you_mean(&format!("${name}"), known, otherwise),
@@ -174,7 +174,7 @@ impl Scope {
         Value::check_size(text.len())
     }
 
-    pub(super) fn take_output(&self) -> Value {
+    pub fn take_output(&self) -> Value {
         let (text, is_secret) = self.0.output.as_ref().map(RefCell::take).unwrap_or_default();
         if is_secret { Value::from(text).into_sensitive() } else { text.into() }
     }

@@ -1,222 +1,322 @@
-//! Arrays and hashes.
+//! The functions on arrays and hashes that take no lambda.
 
 use indexmap::IndexSet;
 
-use super::{Usage, deep_merge, follow, usages};
-use crate::model::Result;
-use crate::puppet::eval::items;
+use super::CallError::Misuse;
+use super::Effect::Pure;
+use super::Property::{
+    BlankForUndef, GrowsInPlace, MovesItems, ReadsOnlyKeys, ReadsOnlyPath, WritesText,
+};
+use super::{BuiltIn, Computed, evaluated, follow, items, merging, plain};
 use crate::puppet::eval_error;
 use crate::puppet::types::Type;
-use crate::puppet::value::{Map, Value};
+use crate::puppet::value::Map;
+use crate::puppet::value::Value::{self, Array, Bool, Hash, Integer, String as Text, Undef};
 
-pub const USAGES: &[Usage] = usages![
-    "any2array(values...)",
-    "concat(array, more...)",
-    "count(array, [value])",
-    "deep_merge(hashes...)",
-    "delete(collection, unwanted)",
-    "delete_at(array, index)",
-    "delete_undef_values(collection)",
-    "delete_values(hash, value)",
-    "difference(array, array)",
-    "dig(value, keys...)",
-    "empty(value)",
-    "flatten(values...)",
-    "has_key(hash, key)",
-    "intersection(array, array)",
-    "is_a(value, Type)",
-    "join(array, [separator])",
-    "join_keys_to_values(hash, separator)",
-    "keys(hash)",
-    "length(value)",
-    "member(array, value)",
-    "pick(values...)",
-    "pick_default(values..., default)",
-    "prefix(collection, text)",
-    "reverse(array)",
-    "size(value)",
-    "suffix(collection, text)",
-    "type(value, [detailed | reduced | generalized])",
-    "type_of(value)",
-    "union(arrays...)",
-    "values(hash)",
-    "values_at(array, indices or 'first-last')",
-    "zip(array, array, [flatten])",
-];
+pub const FUNCTIONS: &[BuiltIn] =
+    &[
+        plain("any2array(values...)", any2array).with(&[MovesItems]),
+        evaluated("concat(array, more...)", Pure, |call| Box::pin(merging::call_concat(call)))
+            .with(&[MovesItems, BlankForUndef, GrowsInPlace]),
+        plain("count(array, [value])", count).with(&[BlankForUndef]),
+        evaluated("deep_merge(hashes...)", Pure, |call| Box::pin(merging::call_deep_merge(call)))
+            .with(&[MovesItems, GrowsInPlace]),
+        plain("delete(collection, unwanted)", delete).with(&[BlankForUndef]),
+        plain("delete_at(array, index)", delete_at).with(&[MovesItems]),
+        plain("delete_undef_values(collection)", delete_undef_values).with(&[MovesItems]),
+        plain("delete_values(hash, value)", delete_values),
+        plain("difference(array, array)", difference),
+        plain("dig(value, keys...)", dig).with(&[ReadsOnlyPath]),
+        plain("empty(value)", empty).with(&[ReadsOnlyKeys]),
+        plain("flatten(values...)", |values| Ok(Value::flatten(values).into())).with(&[MovesItems]),
+        plain("has_key(hash, key)", has_key).with(&[ReadsOnlyKeys]),
+        plain("intersection(array, array)", intersection),
+        plain("is_a(value, Type)", is_a).with(&[MovesItems]),
+        plain("join(array, [separator])", join).with(&[WritesText]),
+        plain("join_keys_to_values(hash, separator)", join_keys_to_values),
+        plain("keys(hash)", keys).with(&[ReadsOnlyKeys]),
+        plain("length(value)", length).with(&[ReadsOnlyKeys]),
+        plain("member(array, value)", member).with(&[BlankForUndef]),
+        plain("pick(values...)", pick).with(&[MovesItems]),
+        plain("pick_default(values..., default)", pick_default).with(&[MovesItems, BlankForUndef]),
+        plain("prefix(collection, text)", prefix),
+        plain("reverse(array)", reverse).with(&[MovesItems]),
+        plain("size(value)", length).with(&[ReadsOnlyKeys]),
+        plain("suffix(collection, text)", suffix),
+        plain("type(value, [detailed | reduced | generalized])", infer_type).with(&[MovesItems]),
+        plain("type_of(value)", type_of),
+        plain("union(arrays...)", union).with(&[MovesItems]),
+        plain("values(hash)", values).with(&[MovesItems]),
+        plain("values_at(array, indices or 'first-last')", values_at).with(&[MovesItems]),
+        plain("zip(array, array, [flatten])", zip).with(&[MovesItems]),
+    ];
 
-pub fn call(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
-    use Value::{Array, Bool, Hash, Integer, String as Text, Undef};
-    let set = |items: &[Value]| IndexSet::<Value>::from_iter(items.iter().cloned());
-    let listed =
-        |value: &Value| if let Array(items) = value { items.to_vec() } else { vec![value.clone()] };
-    let is_blank = |value: &&Value| value.is_undef() || value.as_str() == Some("");
-    Ok(Some(match (name, arguments) {
-        ("length" | "size", [value]) => return Ok(length(value).map(Value::from)),
-        ("empty", [Undef]) => true.into(),
-        ("empty", [Integer(_) | Value::Float(_)]) => false.into(),
-        ("empty", [value]) => {
-            return Ok(length(value.unwrapped()).map(|length| (length == 0).into()));
-        }
-        ("keys", [Hash(entries)]) => entries.keys().cloned().collect(),
-        ("values", [Hash(entries)]) => entries.values().cloned().collect(),
-        ("has_key", [Hash(entries), key]) => entries.contains_key(key).into(),
-        ("flatten", all) => Value::flatten(all).into(),
-        ("join", [Array(all)]) => join(all, "")?,
-        ("join", [Array(all), Text(separator)]) => join(all, separator)?,
-        ("dig", [value, keys @ ..]) => follow(value, keys)?,
-        ("type" | "type_of", [value]) => Type::of(value, true).into(),
-        ("type", [value, Text(how)]) => match &**how {
-            "detailed" | "reduced" => Type::of(value, &**how == "detailed").into(),
-            "generalized" => Type::of(value, false).generalized().into(),
-            _ => return Ok(None),
-        },
-        ("is_a", [value, Value::Type(kind)]) => kind.matches(value).into(),
-        ("pick", all) => all.iter().find(|it| !is_blank(it)).cloned().ok_or_else(|| {
-            eval_error(
-                "pick was given only undef and empty strings",
-                "end with a value to fall back on, or use pick_default",
-            )
-        })?,
-        ("pick_default", [all @ .., default]) => {
-            all.iter().find(|it| !is_blank(it)).unwrap_or(default).clone()
-        }
-        ("count", [Hash(all)]) => all.len().into(),
-        ("count", [Array(all)]) => all.iter().filter(|it| !is_blank(it)).count().into(),
-        ("count", [Array(all), wanted]) => {
-            all.iter().filter(|it| it.is_same(wanted)).count().into()
-        }
-        ("deep_merge", all @ [_, _, ..]) => {
-            let hashes =
-                all.iter().filter(|it| !is_blank(it)).map(|it| matches!(it, Hash(_)).then_some(it));
-            return Ok(hashes
-                .into_iter()
-                .try_fold(Map::new().into(), |sum, next| Some(deep_merge(&sum, next?, false))));
-        }
-        ("delete", [Text(text), gone]) => listed(gone)
-            .iter()
-            .fold(text.to_string(), |text, it| text.replace(&it.to_string(), ""))
-            .into(),
-        ("delete", [Array(all), gone]) => {
-            let is_gone = Value::among(&listed(gone));
-            all.iter().filter(|it| !is_gone(it)).cloned().collect()
-        }
-        ("delete", [Hash(all), gone]) => {
-            let is_gone = Value::among(&listed(gone));
-            keep(all, |key, _| !is_gone(key))
-        }
-        ("values_at", [Array(all), wanted]) => {
-            let part = |it: &Value| {
-                let text = it.to_string().replace("..", "-");
-                let (first, last) = text.split_once('-').unwrap_or((&text, &text));
-                all.get(first.parse().ok()?..=last.parse::<usize>().ok()?)
-            };
-            let Some(parts) = listed(wanted).iter().map(part).collect::<Option<Vec<_>>>() else {
-                return Ok(None);
-            };
-            Value::check_count(parts.iter().map(|it| it.len()).sum())?;
-            parts.concat().into()
-        }
-        ("delete_at", [Array(all), Integer(at)]) => {
-            let at = if *at < 0 { at + all.len() as i64 } else { *at };
-            all.iter()
-                .zip(0..)
-                .filter(|(_, index)| *index != at)
-                .map(|(item, _)| item.clone())
-                .collect()
-        }
-        ("delete_undef_values", [Array(all)]) => {
-            all.iter().filter(|it| !it.is_undef()).cloned().collect()
-        }
-        ("delete_undef_values", [Hash(all)]) => keep(all, |_, item| !item.is_undef()),
-        ("delete_values", [Hash(all), gone]) => keep(all, |_, item| item != gone),
-        ("concat", [Array(_), _, ..]) => arguments.iter().flat_map(listed).collect(),
-        ("union", all @ [_, _, ..]) if all.iter().all(|it| matches!(it, Array(_))) => {
-            set(&Vec::from_iter(all.iter().flat_map(listed))).into_iter().collect()
-        }
-        ("intersection", [Array(a), Array(b)]) => set(a).intersection(&set(b)).cloned().collect(),
-        ("difference", [Array(a), Array(b)]) => {
-            let gone = set(b);
-            a.iter().filter(|it| !gone.contains(*it)).cloned().collect()
-        }
-        ("member", [Array(all), wanted]) => listed(wanted).iter().all(|it| all.contains(it)).into(),
-        ("reverse", [Array(all)]) => all.iter().rev().cloned().collect(),
-        ("reverse", [Text(text)]) => String::from_iter(text.chars().rev()).into(),
-        ("zip", [Array(a), Array(b), rest @ ..]) if rest.len() < 2 => {
-            let pairs = Vec::from_iter(
-                a.iter().enumerate().map(|(at, it)| Value::pair((it, b.get(at).unwrap_or(&Undef)))),
-            );
-            if matches!(rest, [Bool(true)]) { Value::flatten(&pairs) } else { pairs }.into()
-        }
-        ("any2array", [one]) if is_blank(&one) => Vec::new().into(),
-        ("any2array", [one @ Hash(_)]) => items(one)?.iter().flat_map(listed).collect(),
-        ("any2array", [one]) => listed(one).into(),
-        ("any2array", all) => all.to_vec().into(),
-        ("prefix" | "suffix", [whole]) => return call(name, &[whole.clone(), "".into()]),
-        ("prefix" | "suffix", [whole, Text(added)]) => {
-            Value::check_size(added.len().saturating_mul(length(whole).unwrap_or(0)))?;
-            let add = |it: &Value| {
-                Value::from(if name == "prefix" {
-                    format!("{added}{it}")
-                } else {
-                    format!("{it}{added}")
-                })
-            };
-            match whole {
-                Array(all) => all.iter().map(add).collect(),
-                Hash(all) => Value::hash(all.iter().map(|(key, item)| (add(key), item.clone()))),
-                _ => return Ok(None),
-            }
-        }
-        ("join_keys_to_values", [Hash(all), Text(separator)]) => {
-            let pairs = all
-                .iter()
-                .flat_map(|(key, item)| listed(item).into_iter().map(move |it| (key, it)));
-            Value::check_size(
-                pairs.clone().map(|(key, _)| key.extent().1 + separator.len()).sum(),
-            )?;
-            pairs.map(|(key, it)| format!("{key}{separator}{it}")).collect()
-        }
-        _ => return Ok(None),
-    }))
+fn any2array(arguments: &[Value]) -> Computed {
+    Ok(match arguments {
+        [value] if is_blank(value) => Vec::new().into(),
+        [hash @ Hash(_)] => items(hash)?.iter().flat_map(as_list).collect(),
+        [value] => as_list(value).into(),
+        values => values.to_vec().into(),
+    })
 }
 
-fn length(value: &Value) -> Option<usize> {
+fn count(arguments: &[Value]) -> Computed {
+    match arguments {
+        [Hash(entries)] => Ok(entries.len().into()),
+        [Array(items)] => Ok(items.iter().filter(|item| !is_blank(item)).count().into()),
+        [Array(items), wanted] => Ok(items.iter().filter(|it| it.is_same(wanted)).count().into()),
+        _ => Err(Misuse),
+    }
+}
+
+fn delete(arguments: &[Value]) -> Computed {
+    let [collection, unwanted] = arguments else { return Err(Misuse) };
+    let unwanted = as_list(unwanted);
+    match collection {
+        Text(text) => {
+            let remove = |text: String, part: &Value| text.replace(&part.to_string(), "");
+            Ok(unwanted.iter().fold(text.to_string(), remove).into())
+        }
+        Array(items) => {
+            let is_unwanted = Value::among(&unwanted);
+            Ok(items.iter().filter(|item| !is_unwanted(item)).cloned().collect())
+        }
+        Hash(entries) => {
+            let is_unwanted = Value::among(&unwanted);
+            Ok(filter_entries(entries, |key, _| !is_unwanted(key)))
+        }
+        _ => Err(Misuse),
+    }
+}
+
+fn delete_at(arguments: &[Value]) -> Computed {
+    let [Array(items), Integer(at)] = arguments else { return Err(Misuse) };
+    let at = if *at < 0 { at + items.len() as i64 } else { *at };
+    Ok(items.iter().zip(0..).filter(|(_, index)| *index != at).map(|(it, _)| it.clone()).collect())
+}
+
+fn delete_undef_values(arguments: &[Value]) -> Computed {
+    match arguments {
+        [Array(items)] => Ok(items.iter().filter(|item| !item.is_undef()).cloned().collect()),
+        [Hash(entries)] => Ok(filter_entries(entries, |_, item| !item.is_undef())),
+        _ => Err(Misuse),
+    }
+}
+
+fn delete_values(arguments: &[Value]) -> Computed {
+    let [Hash(entries), unwanted] = arguments else { return Err(Misuse) };
+    Ok(filter_entries(entries, |_, item| item != unwanted))
+}
+
+fn difference(arguments: &[Value]) -> Computed {
+    let [Array(items), Array(unwanted)] = arguments else { return Err(Misuse) };
+    let unwanted = to_set(unwanted);
+    Ok(items.iter().filter(|item| !unwanted.contains(*item)).cloned().collect())
+}
+
+fn dig(arguments: &[Value]) -> Computed {
+    let [value, keys @ ..] = arguments else { return Err(Misuse) };
+    Ok(follow(value, keys)?)
+}
+
+fn empty(arguments: &[Value]) -> Computed {
+    match arguments {
+        [Undef] => Ok(true.into()),
+        [Integer(_) | Value::Float(_)] => Ok(false.into()),
+        [value] => Ok((length_of(value.unwrapped()).ok_or(Misuse)? == 0).into()),
+        _ => Err(Misuse),
+    }
+}
+
+fn has_key(arguments: &[Value]) -> Computed {
+    let [Hash(entries), key] = arguments else { return Err(Misuse) };
+    Ok(entries.contains_key(key).into())
+}
+
+fn intersection(arguments: &[Value]) -> Computed {
+    let [Array(a), Array(b)] = arguments else { return Err(Misuse) };
+    Ok(to_set(a).intersection(&to_set(b)).cloned().collect())
+}
+
+fn is_a(arguments: &[Value]) -> Computed {
+    let [value, Value::Type(wanted)] = arguments else { return Err(Misuse) };
+    Ok(wanted.matches(value).into())
+}
+
+fn join(arguments: &[Value]) -> Computed {
+    fn texts(value: &Value) -> Vec<String> {
+        match value {
+            Array(items) if !items.is_empty() => items.iter().flat_map(texts).collect(),
+            Array(_) => vec![String::new()],
+            other => vec![other.ruby()],
+        }
+    }
+    let (items, separator) = match arguments {
+        [Array(items)] => (items, ""),
+        [Array(items), Text(separator)] => (items, &**separator),
+        _ => return Err(Misuse),
+    };
+    let texts = Vec::from_iter(items.iter().flat_map(texts));
+    Value::check_size(separator.len().saturating_mul(texts.len()))?;
+    Ok(texts.join(separator).into())
+}
+
+fn join_keys_to_values(arguments: &[Value]) -> Computed {
+    let [Hash(entries), Text(separator)] = arguments else { return Err(Misuse) };
+    let pairs =
+        entries.iter().flat_map(|(key, item)| as_list(item).into_iter().map(move |it| (key, it)));
+    Value::check_size(pairs.clone().map(|(key, _)| key.extent().1 + separator.len()).sum())?;
+    Ok(pairs.map(|(key, item)| format!("{key}{separator}{item}")).collect())
+}
+
+fn keys(arguments: &[Value]) -> Computed {
+    let [Hash(entries)] = arguments else { return Err(Misuse) };
+    Ok(entries.keys().cloned().collect())
+}
+
+fn length(arguments: &[Value]) -> Computed {
+    let [value] = arguments else { return Err(Misuse) };
+    length_of(value).map(Value::from).ok_or(Misuse)
+}
+
+fn member(arguments: &[Value]) -> Computed {
+    let [Array(items), wanted] = arguments else { return Err(Misuse) };
+    Ok(as_list(wanted).iter().all(|wanted| items.contains(wanted)).into())
+}
+
+fn pick(arguments: &[Value]) -> Computed {
+    let picked = arguments.iter().find(|value| !is_blank(value)).ok_or_else(|| {
+        eval_error(
+            "pick was given only undef and empty strings",
+            "end with a value to fall back on, or use pick_default",
+        )
+    })?;
+    Ok(picked.clone())
+}
+
+fn pick_default(arguments: &[Value]) -> Computed {
+    let [values @ .., default] = arguments else { return Err(Misuse) };
+    Ok(values.iter().find(|value| !is_blank(value)).unwrap_or(default).clone())
+}
+
+fn prefix(arguments: &[Value]) -> Computed {
+    add_affix(arguments, |item, prefix| format!("{prefix}{item}"))
+}
+
+fn suffix(arguments: &[Value]) -> Computed {
+    add_affix(arguments, |item, suffix| format!("{item}{suffix}"))
+}
+
+/// Attaches the text in the second argument to each item of an array, or to each key of a hash.
+fn add_affix(arguments: &[Value], attach: fn(&Value, &str) -> String) -> Computed {
+    let (collection, affix) = match arguments {
+        [collection] => (collection, ""),
+        [collection, Text(affix)] => (collection, &**affix),
+        _ => return Err(Misuse),
+    };
+    Value::check_size(affix.len().saturating_mul(length_of(collection).unwrap_or(0)))?;
+    match collection {
+        Array(items) => Ok(items.iter().map(|item| attach(item, affix)).collect()),
+        Hash(entries) => {
+            Ok(Value::hash(entries.iter().map(|(key, item)| (attach(key, affix), item.clone()))))
+        }
+        _ => Err(Misuse),
+    }
+}
+
+fn reverse(arguments: &[Value]) -> Computed {
+    match arguments {
+        [Array(items)] => Ok(items.iter().rev().cloned().collect()),
+        [Text(text)] => Ok(String::from_iter(text.chars().rev()).into()),
+        _ => Err(Misuse),
+    }
+}
+
+fn infer_type(arguments: &[Value]) -> Computed {
+    let [value, Text(fidelity)] = arguments else { return type_of(arguments) };
+    match &**fidelity {
+        "detailed" => Ok(Type::of(value, true).into()),
+        "reduced" => Ok(Type::of(value, false).into()),
+        "generalized" => Ok(Type::of(value, false).generalized().into()),
+        _ => Err(Misuse),
+    }
+}
+
+fn type_of(arguments: &[Value]) -> Computed {
+    let [value] = arguments else { return Err(Misuse) };
+    Ok(Type::of(value, true).into())
+}
+
+fn union(arguments: &[Value]) -> Computed {
+    if arguments.len() < 2 || !arguments.iter().all(|argument| matches!(argument, Array(_))) {
+        return Err(Misuse);
+    }
+    Ok(IndexSet::<Value>::from_iter(arguments.iter().flat_map(as_list)).into_iter().collect())
+}
+
+fn values(arguments: &[Value]) -> Computed {
+    let [Hash(entries)] = arguments else { return Err(Misuse) };
+    Ok(entries.values().cloned().collect())
+}
+
+fn values_at(arguments: &[Value]) -> Computed {
+    let [Array(items), selectors] = arguments else { return Err(Misuse) };
+    let select = |selector: &Value| {
+        let text = selector.to_string().replace("..", "-");
+        let (first, last) = text.split_once('-').unwrap_or((&text, &text));
+        items.get(first.parse().ok()?..=last.parse::<usize>().ok()?)
+    };
+    let parts = as_list(selectors).iter().map(select).collect::<Option<Vec<_>>>().ok_or(Misuse)?;
+    Value::check_count(parts.iter().map(|part| part.len()).sum())?;
+    Ok(parts.concat().into())
+}
+
+fn zip(arguments: &[Value]) -> Computed {
+    let ([Array(a), Array(b)] | [Array(a), Array(b), _]) = arguments else { return Err(Misuse) };
+    let pair = |(index, item)| Value::pair((item, b.get::<usize>(index).unwrap_or(&Undef)));
+    let pairs = Vec::from_iter(a.iter().enumerate().map(pair));
+    let flattens = matches!(arguments, [_, _, Bool(true)]);
+    Ok(if flattens { Value::flatten(&pairs).into() } else { pairs.into() })
+}
+
+/// Returns whether the value is undef or `''`, which stdlib treats alike.
+pub fn is_blank(value: &Value) -> bool {
+    value.is_undef() || value.as_str() == Some("")
+}
+
+/// Returns the items of an array, or any other value as the only item.
+pub fn as_list(value: &Value) -> Vec<Value> {
+    if let Array(items) = value { items.to_vec() } else { vec![value.clone()] }
+}
+
+fn to_set(items: &[Value]) -> IndexSet<Value> {
+    items.iter().cloned().collect()
+}
+
+fn length_of(value: &Value) -> Option<usize> {
     match value {
-        Value::Array(items) => Some(items.len()),
-        Value::Hash(entries) => Some(entries.len()),
-        Value::String(text) => Some(text.chars().count()),
+        Array(items) => Some(items.len()),
+        Hash(entries) => Some(entries.len()),
+        Text(text) => Some(text.chars().count()),
         Value::Binary(bytes) => Some(bytes.len()),
         Value::ResultSet(set) => Some(set.results().len()),
         _ => None,
     }
 }
 
-fn keep(entries: &Map, test: impl Fn(&Value, &Value) -> bool) -> Value {
-    Value::hash(entries.clone().into_iter().filter(|(key, item)| test(key, item)))
+fn filter_entries(entries: &Map, keep: impl Fn(&Value, &Value) -> bool) -> Value {
+    Value::hash(entries.clone().into_iter().filter(|(key, item)| keep(key, item)))
 }
 
-fn join(items: &[Value], separator: &str) -> Result<Value> {
-    fn texts(value: &Value) -> Vec<String> {
-        match value {
-            Value::Array(items) if !items.is_empty() => items.iter().flat_map(texts).collect(),
-            Value::Array(_) => vec![String::new()],
-            other => vec![other.ruby()],
-        }
-    }
-    let texts = Vec::from_iter(items.iter().flat_map(texts));
-    Value::check_size(separator.len().saturating_mul(texts.len()))?;
-    Ok(texts.join(separator).into())
-}
-
-/// A hash; or an array of pairs, or of keys and values in turn.
+/// Returns the entries of a hash, of an array of pairs, or of an array of keys and values in turn.
 pub fn to_hash(value: &Value) -> Option<Map> {
     let pair = |item: &Value| match item {
-        Value::Array(pair) if pair.len() == 2 => Some((pair[0].clone(), pair[1].clone())),
+        Array(pair) if pair.len() == 2 => Some((pair[0].clone(), pair[1].clone())),
         _ => None,
     };
     match value {
-        Value::Hash(entries) => Some((**entries).clone()),
-        Value::Array(items) => items.iter().map(pair).collect::<Option<_>>().or_else(|| {
+        Hash(entries) => Some((**entries).clone()),
+        Array(items) => items.iter().map(pair).collect::<Option<_>>().or_else(|| {
             let (pairs, odd) = items.as_chunks();
             odd.is_empty()
                 .then(|| pairs.iter().map(|[key, item]| (key.clone(), item.clone())).collect())

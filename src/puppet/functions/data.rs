@@ -1,64 +1,66 @@
-//! JSON, YAML and HOCON.
+//! The functions that read and write JSON, YAML and HOCON.
 
-use super::{Usage, hocon, usages, yaml};
-use crate::model::{Error, Json, Result, Source};
+use super::CallError::Misuse;
+use super::Property::WritesText;
+use super::{BuiltIn, Computed, hocon, plain, yaml};
+use crate::model::{Json, Source};
 use crate::puppet::eval_error;
 use crate::puppet::value::Value;
 
-pub const USAGES: &[Usage] = usages![
-    "parsehocon(text, [default])",
-    "parsejson(text, [default])",
-    "parseyaml(text, [default])",
-    "to_json(value)",
-    "to_json_pretty(value, [skip_undef])",
-    "to_yaml(value, [options])",
+pub const FUNCTIONS: &[BuiltIn] = &[
+    plain("parsehocon(text, [default])", |arguments| parse(arguments, "HOCON", hocon::parse)),
+    plain("parsejson(text, [default])", |arguments| parse(arguments, "JSON", read_json)),
+    plain("parseyaml(text, [default])", |arguments| parse(arguments, "YAML", read_yaml)),
+    plain("to_json(value)", to_json).with(&[WritesText]),
+    plain("to_json_pretty(value, [skip_undef])", to_json_pretty).with(&[WritesText]),
+    plain("to_yaml(value, [options])", to_yaml).with(&[WritesText]),
 ];
 
-pub fn call(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
-    let json = |value: &Value| value.to_model().plain().to_json();
-    Ok(Some(match (name, arguments) {
-        ("parsehocon" | "parsejson" | "parseyaml", [text, default @ ..]) if default.len() < 2 => {
-            let parsed = text.as_str().map(|text| parse(&name["parse".len()..], text));
-            match (parsed, default) {
-                (Some(Ok(json)), _) => (&json).into(),
-                (_, [default]) => default.clone(),
-                (Some(Err(error)), _) => return Err(error),
-                (None, _) => return Ok(None),
-            }
+/// Parses the first argument with `read`, and falls back on the second. No error quotes the text,
+/// since it may be secret.
+fn parse(arguments: &[Value], language: &str, read: fn(&str) -> Result<Json, String>) -> Computed {
+    let ([text] | [text, _]) = arguments else { return Err(Misuse) };
+    match (text.as_str().map(read), arguments.get(1)) {
+        (Some(Ok(json)), _) => Ok((&json).into()),
+        (_, Some(default)) => Ok(default.clone()),
+        (Some(Err(reason)), None) => {
+            let hint = "give a default as the second argument, or mend the text";
+            Err(eval_error(format!("this text is not {language}: {reason}"), hint).into())
         }
-        ("to_json", [value]) => json(value).to_string().into(),
-        ("to_json_pretty", [value, rest @ ..]) if rest.len() < 3 => {
-            let mut json = json(value);
-            match &mut json {
-                _ if !rest.first().is_some_and(Value::is_true) => {}
-                Json::Array(items) => items.retain(|item| !item.is_null()),
-                Json::Object(entries) => entries.retain(|_, item| !item.is_null()),
-                _ => {}
-            }
-            format!("{json:#}\n").into()
-        }
-        ("to_yaml", [value] | [value, Value::Hash(_)]) => yaml::document(value).into(),
-        _ => return Ok(None),
-    }))
+        (None, None) => Err(Misuse),
+    }
 }
 
-/// The text is never quoted back, since it may be secret.
-fn parse(language: &str, text: &str) -> Result<Json> {
-    let parsed = match language {
-        "json" => serde_json::from_str(text).map_err(|error| error.to_string()),
-        "hocon" => hocon::parse(text),
-        _ => {
-            let line =
-                |error: &Error| error.place.as_ref().map_or(1, |place| place.line_column().0);
-            crate::yaml::load(&Source::new("", text))
-                .map(|node| node.to_json())
-                .map_err(|error| format!("{} at line {}", error.msg, line(&error)))
-        }
-    };
-    parsed.map_err(|why| {
-        eval_error(
-            format!("this text is not {}: {why}", language.to_uppercase()),
-            "give a default as the second argument, or mend the text",
-        )
-    })
+fn read_json(text: &str) -> Result<Json, String> {
+    serde_json::from_str(text).map_err(|error| error.to_string())
+}
+
+fn read_yaml(text: &str) -> Result<Json, String> {
+    let document = crate::yaml::load(&Source::new("", text)).map_err(|error| {
+        let line = error.place.as_ref().map_or(1, |place| place.line_column().0);
+        format!("{} at line {line}", error.msg)
+    })?;
+    Ok(document.to_json())
+}
+
+fn to_json(arguments: &[Value]) -> Computed {
+    let [value] = arguments else { return Err(Misuse) };
+    Ok(value.to_model().plain().to_json().to_string().into())
+}
+
+fn to_json_pretty(arguments: &[Value]) -> Computed {
+    let ([value] | [value, _] | [value, _, _]) = arguments else { return Err(Misuse) };
+    let skips_undef = arguments.get(1).is_some_and(Value::is_true);
+    let mut json = value.to_model().plain().to_json();
+    match &mut json {
+        Json::Array(items) if skips_undef => items.retain(|item| !item.is_null()),
+        Json::Object(entries) if skips_undef => entries.retain(|_, item| !item.is_null()),
+        _ => {}
+    }
+    Ok(format!("{json:#}\n").into())
+}
+
+fn to_yaml(arguments: &[Value]) -> Computed {
+    let ([value] | [value, Value::Hash(_)]) = arguments else { return Err(Misuse) };
+    Ok(yaml::document(value).into())
 }

@@ -1,85 +1,98 @@
-//! Digests, and the notations for bytes, sizes and addresses.
+//! The functions for digests, and for the notations of bytes, sizes and addresses.
 
 use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE, Engine};
 use sha2::Digest;
 
-use super::numbers::whole;
-use super::{Usage, usages};
+use super::CallError::Misuse;
+use super::Property::{EncodesText, WritesText};
+use super::numbers::to_integer;
+use super::{BuiltIn, Computed, plain};
 use crate::model::Result;
 use crate::puppet::eval_error;
-use crate::puppet::value::Value;
+use crate::puppet::value::Value::{self, String as Text};
 
-pub const USAGES: &[Usage] = usages![
-    "base64(encode | decode, text, [default | strict | urlsafe])",
-    "enclose_ipv6(addresses)",
-    "ip_in_range(address, networks)",
-    "md5(text)",
-    "sha1(text)",
-    "sha256(text)",
-    "to_bytes('2 GB')",
-    "xml_encode(text, [text | attr])"
+pub const FUNCTIONS: &[BuiltIn] = &[
+    plain("base64(encode | decode, text, [default | strict | urlsafe])", base64)
+        .with(&[WritesText, EncodesText]),
+    plain("enclose_ipv6(addresses)", enclose_ipv6),
+    plain("ip_in_range(address, networks)", ip_in_range),
+    plain("md5(text)", hex_digest::<md5::Md5>).with(&[EncodesText]),
+    plain("sha1(text)", hex_digest::<sha1::Sha1>).with(&[EncodesText]),
+    plain("sha256(text)", hex_digest::<sha2::Sha256>).with(&[EncodesText]),
+    plain("to_bytes('2 GB')", to_bytes),
+    plain("xml_encode(text, [text | attr])", xml_encode),
 ];
 
-pub fn call(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
-    use Value::String as Text;
-    Ok(Some(match (name, arguments) {
-        ("md5", [Text(text)]) => hex::encode(md5::Md5::digest(&**text)).into(),
-        ("sha1", [Text(text)]) => hex::encode(sha1::Sha1::digest(&**text)).into(),
-        ("sha256", [Text(text)]) => hex::encode(sha2::Sha256::digest(&**text)).into(),
-        ("base64", [Text(action), Text(text), method @ ..]) => {
-            match (&**action, method.first().and_then(Value::as_str).unwrap_or("default")) {
-                ("encode", "strict") => BASE64_STANDARD.encode(&**text).into(),
-                ("encode", "urlsafe") => BASE64_URL_SAFE.encode(&**text).into(),
-                ("encode", "default") => String::from_iter(
-                    text.as_bytes().chunks(45).map(|line| BASE64_STANDARD.encode(line) + "\n"),
-                )
-                .into(),
-                ("decode", "default" | "strict" | "urlsafe") => {
-                    String::from_utf8_lossy(&decode_base64(text)?).into_owned().into()
-                }
-                _ => return Ok(None),
+/// Ruby's default Base64 breaks the line after this many bytes of input.
+const BASE64_BYTES_PER_LINE: usize = 45;
+
+fn hex_digest<D: Digest>(arguments: &[Value]) -> Computed {
+    let [Text(text)] = arguments else { return Err(Misuse) };
+    Ok(hex::encode(D::digest(&**text)).into())
+}
+
+fn base64(arguments: &[Value]) -> Computed {
+    let [Text(direction), Text(text), method @ ..] = arguments else { return Err(Misuse) };
+    let converted =
+        match (&**direction, method.first().and_then(Value::as_str).unwrap_or("default")) {
+            ("encode", "strict") => BASE64_STANDARD.encode(&**text),
+            ("encode", "urlsafe") => BASE64_URL_SAFE.encode(&**text),
+            ("encode", "default") => {
+                let lines = text.as_bytes().chunks(BASE64_BYTES_PER_LINE);
+                lines.map(|line| BASE64_STANDARD.encode(line) + "\n").collect()
             }
-        }
-        ("xml_encode", [Text(text), place @ ..]) => {
-            let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-            match &*String::from_iter(place.iter().map(Value::to_string)) {
-                "" | "text" => text.into(),
-                "attr" => {
-                    format!("\"{}\"", text.replace('"', "&quot;").replace('\'', "&apos;")).into()
-                }
-                _ => return Ok(None),
+            ("decode", "default" | "strict" | "urlsafe") => {
+                String::from_utf8_lossy(&decode_base64(text)?).into_owned()
             }
-        }
-        ("to_bytes", [Text(text)]) => {
-            let (digits, unit) =
-                text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-            let power = ["", "k", "M", "G", "T", "P", "E"]
-                .iter()
-                .position(|it| *it == unit.trim_end_matches(['B', 'b', 'i']));
-            let bytes = digits.trim().parse::<f64>().ok().zip(power);
-            return bytes
-                .map(|(number, power)| whole(number * 1024_f64.powi(power as i32)))
-                .transpose();
-        }
-        ("to_bytes", [same @ Value::Integer(_)]) => same.clone(),
-        ("ip_in_range", [Text(address), networks @ ..]) if networks.len() == 1 => {
-            let found: Option<Vec<bool>> = Value::flatten(networks)
-                .iter()
-                .map(|it| is_within(address, it.as_str()?))
-                .collect();
-            return Ok(found.map(|it| it.contains(&true).into()));
-        }
-        ("enclose_ipv6", [_]) => {
-            let enclose = |it: &Value| match it.as_str()?.parse() {
-                Ok(IpAddr::V6(address)) => Some(Value::from(format!("[{address}]"))),
-                other => (other.is_ok() || it.as_str() == Some("*")).then(|| it.clone()),
-            };
-            return Ok(Value::flatten(arguments).iter().map(enclose).collect());
-        }
-        _ => return Ok(None),
-    }))
+            _ => return Err(Misuse),
+        };
+    Ok(converted.into())
+}
+
+fn xml_encode(arguments: &[Value]) -> Computed {
+    let [Text(text), context @ ..] = arguments else { return Err(Misuse) };
+    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    match &*String::from_iter(context.iter().map(Value::to_string)) {
+        "" | "text" => Ok(text.into()),
+        "attr" => Ok(format!("\"{}\"", text.replace('"', "&quot;").replace('\'', "&apos;")).into()),
+        _ => Err(Misuse),
+    }
+}
+
+fn to_bytes(arguments: &[Value]) -> Computed {
+    let text = match arguments {
+        [bytes @ Value::Integer(_)] => return Ok(bytes.clone()),
+        [Text(text)] => text,
+        _ => return Err(Misuse),
+    };
+    let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let prefix = unit.trim_end_matches(['B', 'b', 'i']);
+    let power = ["", "k", "M", "G", "T", "P", "E"].iter().position(|it| *it == prefix);
+    let (number, power) = digits.trim().parse::<f64>().ok().zip(power).ok_or(Misuse)?;
+    Ok(to_integer(number * 1024_f64.powi(power as i32))?)
+}
+
+fn enclose_ipv6(arguments: &[Value]) -> Computed {
+    let [_] = arguments else { return Err(Misuse) };
+    let enclose = |address: &Value| match address.as_str().ok_or(Misuse)?.parse() {
+        Ok(IpAddr::V6(address)) => Ok(Value::from(format!("[{address}]"))),
+        Ok(IpAddr::V4(_)) => Ok(address.clone()),
+        Err(_) if address.as_str() == Some("*") => Ok(address.clone()),
+        Err(_) => Err(Misuse),
+    };
+    Value::flatten(arguments).iter().map(enclose).collect()
+}
+
+fn ip_in_range(arguments: &[Value]) -> Computed {
+    let [Text(address), _] = arguments else { return Err(Misuse) };
+    let mut is_in_any = false;
+    for network in Value::flatten(&arguments[1..]) {
+        is_in_any |=
+            network.as_str().and_then(|network| is_within(address, network)).ok_or(Misuse)?;
+    }
+    Ok(is_in_any.into())
 }
 
 fn is_within(address: &str, network: &str) -> Option<bool> {

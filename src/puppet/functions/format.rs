@@ -1,6 +1,6 @@
 //! Formats such as `%-8s` and `%.2f`, for `sprintf` and `String()`.
 
-use super::numbers::{number, whole};
+use super::numbers::{as_numeric, to_integer};
 use super::strings::capitalize;
 use crate::model::{Error, Result};
 use crate::puppet::eval_error;
@@ -137,7 +137,7 @@ pub fn string(value: &Value, format: Option<&str>) -> Result<String> {
 
 impl Directive {
     fn apply(&self, value: &Value) -> Result<String> {
-        let numeric = value.as_str().and_then(number).unwrap_or_else(|| value.clone());
+        let numeric = as_numeric(value);
         let cut = |text: String| text.chars().take(self.precision.unwrap_or(usize::MAX)).collect();
         let (is_negative, prefix, body) = match (self.letter, &numeric) {
             ('s', _) => return Ok(self.pad("", cut(value.ruby()), false)),
@@ -153,7 +153,7 @@ impl Directive {
                 return Ok(self.pad("", value.to_string().chars().take(1).collect(), false));
             }
             ('d' | 'i' | 'u' | 'x' | 'X' | 'o' | 'b' | 'B', Value::Float(number)) => {
-                return self.apply(&whole(number.trunc())?);
+                return self.apply(&to_integer(number.trunc())?);
             }
             ('d' | 'i' | 'u' | 'x' | 'X' | 'o' | 'b' | 'B', Value::Integer(number)) => {
                 let size = number.unsigned_abs();

@@ -1,54 +1,119 @@
-//! Joins collections. A `reduce` does that once for each target, so the first is not copied unless
-//! it must be.
+//! Joins collections. A `reduce` does that once for each target, so the first collection is
+//! extended in place unless something else refers to it.
+
+use std::mem::take;
 
 use indexmap::IndexSet;
 
-use super::to_hash;
-use crate::puppet::value::{Map, Value};
+use super::CallError::Misuse;
+use super::collections::{as_list, is_blank};
+use super::evaluation::unknown_or_misuse;
+use super::{Computed, call_plain, items, to_hash};
+use crate::puppet::eval::{Closure, Flow, FunctionCall, Stop};
+use crate::puppet::value::Value::{self, Array, Hash};
+use crate::puppet::value::{Map, Shared};
 
-/// Whether `grow` may take a call of this function.
-pub fn grows(name: &str) -> bool {
-    ["concat", "deep_merge", "merge"].contains(&name.strip_prefix("stdlib::").unwrap_or(name))
+/// Returns the arguments if the first may be extended in place, and no arguments otherwise.
+fn growable<'c>(call: &'c mut FunctionCall) -> &'c mut [Value] {
+    if call.lambda.is_none() && Value::unknown_among(&call.arguments).is_none() {
+        &mut call.arguments
+    } else {
+        &mut []
+    }
 }
 
-/// Adds the second of two arguments to the first, in place if nothing else has that, and takes it.
-/// Any other call is left as it is.
-pub fn grow(name: &str, arguments: &mut [Value]) -> Option<Value> {
-    use Value::{Array, Hash};
-    if !grows(name) || Value::unknown_among(&*arguments).is_some() {
-        return None;
+pub async fn call_concat(mut call: FunctionCall<'_>) -> Flow {
+    match growable(&mut call) {
+        [Array(first), Array(more)] => first.append(more.iter().cloned()),
+        [Array(first), item] if !item.is_undef() => first.append([item.clone()]),
+        _ => return call_plain(&call, concat_all),
     }
-    match (name, &mut *arguments) {
-        ("merge", [Hash(first), Hash(more)]) => first.update((**more).clone()),
-        ("deep_merge", [Hash(first), Hash(more)]) => first.update(overlay(first, more, false)),
-        ("concat", [Array(first), Array(more)]) => first.append(more.iter().cloned()),
-        ("concat", [Array(first), one]) if !one.is_undef() => first.append([one.clone()]),
-        _ => return None,
-    }
-    arguments.first_mut().map(std::mem::take)
+    Ok(take(&mut call.arguments[0]))
 }
 
+fn concat_all(arguments: &[Value]) -> Computed {
+    let [Array(_), _, ..] = arguments else { return Err(Misuse) };
+    Ok(arguments.iter().flat_map(as_list).collect())
+}
+
+pub async fn call_deep_merge(mut call: FunctionCall<'_>) -> Flow {
+    match growable(&mut call) {
+        [Hash(first), Hash(more)] => first.update(overlay(first, more, false)),
+        _ => return call_plain(&call, deep_merge_all),
+    }
+    Ok(take(&mut call.arguments[0]))
+}
+
+fn deep_merge_all(arguments: &[Value]) -> Computed {
+    let [_, _, ..] = arguments else { return Err(Misuse) };
+    let mut merged = Value::from(Map::new());
+    for hash in arguments.iter().filter(|argument| !is_blank(argument)) {
+        let Hash(_) = hash else { return Err(Misuse) };
+        merged = deep_merge(&merged, hash, false);
+    }
+    Ok(merged)
+}
+
+pub async fn call_merge(mut call: FunctionCall<'_>) -> Flow {
+    if let [Hash(first), Hash(more)] = growable(&mut call) {
+        first.update((**more).clone());
+        return Ok(take(&mut call.arguments[0]));
+    }
+    match call.parts() {
+        (hashes, None) => Ok(merge(hashes).ok_or_else(|| call.misuse())?),
+        ([collection], Some(lambda)) => merge_answers(&call, collection, lambda).await,
+        _ => unknown_or_misuse(&call),
+    }
+}
+
+/// Merges the hashes that the lambda returns for the items. Any other answer is skipped.
+async fn merge_answers(call: &FunctionCall<'_>, collection: &Value, lambda: &Closure) -> Flow {
+    let mut merged = Shared::from(Map::new());
+    for (index, item) in items(collection)?.into_iter().enumerate() {
+        let mut arguments = vec![Hash(merged.clone())];
+        match collection {
+            _ if lambda.arity() < 3 => arguments.push(item),
+            Hash(_) => arguments.extend(items(&item)?),
+            _ => arguments.extend([index.into(), item]),
+        }
+        let answer = match lambda.run(call.evaluator, arguments).await {
+            Err(Stop::Break) => break,
+            outcome => outcome?.known()?,
+        };
+        if let Hash(more) = answer {
+            more.require_keys()?;
+            merged.update((*more).clone());
+            Hash(merged.clone()).within_limits()?;
+        }
+    }
+    Ok(Hash(merged))
+}
+
+/// Merges hashes, of which a later one wins. Undef and `''` are skipped. Returns `None` if any
+/// other value is not a hash.
 pub fn merge(hashes: &[Value]) -> Option<Value> {
     let has_unknown_keys =
         |value: &&Value| matches!(value, Value::Unknown(_)) || value.require_keys().is_err();
     if let Some(unknown) = Value::unknown_among(hashes.iter().filter(has_unknown_keys)) {
         return Some(unknown);
     }
-    let given = hashes.iter().filter(|it| !it.is_undef() && it.as_str() != Some(""));
-    let hashes: Vec<Map> = given
-        .map(|it| to_hash(it).filter(|_| matches!(it, Value::Hash(_))))
-        .collect::<Option<_>>()?;
-    Some(Value::hash(hashes.into_iter().flatten()))
+    let mut merged = Map::new();
+    for hash in hashes.iter().filter(|value| !is_blank(value)) {
+        let Hash(_) = hash else { return None };
+        merged.extend(to_hash(hash)?);
+    }
+    Some(merged.into())
 }
 
-/// `stronger` wins wherever the two are not both hashes; or with `joins_arrays`, both arrays.
+/// Merges two values recursively. `stronger` wins wherever the two are not both hashes, or, with
+/// `joins_arrays`, both arrays.
 pub fn deep_merge(weaker: &Value, stronger: &Value, joins_arrays: bool) -> Value {
     match (weaker, stronger) {
-        (Value::Hash(weaker), Value::Hash(stronger)) => {
+        (Hash(weaker), Hash(stronger)) => {
             let more = overlay(weaker, stronger, joins_arrays);
             Value::hash((**weaker).clone().into_iter().chain(more))
         }
-        (Value::Array(weaker), Value::Array(stronger)) if joins_arrays => {
+        (Array(weaker), Array(stronger)) if joins_arrays => {
             IndexSet::<Value>::from_iter(weaker.iter().chain(stronger.iter()).cloned())
                 .into_iter()
                 .collect()
@@ -57,7 +122,7 @@ pub fn deep_merge(weaker: &Value, stronger: &Value, joins_arrays: bool) -> Value
     }
 }
 
-/// What the keys of `stronger` come to.
+/// Returns the keys of `stronger`, each with the value that it has after a deep merge.
 fn overlay(weaker: &Map, stronger: &Map, joins_arrays: bool) -> Map {
     let merged = |key: &Value, item: &Value| {
         weaker.get(key).map_or(item.clone(), |old| deep_merge(old, item, joins_arrays))

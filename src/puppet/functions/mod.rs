@@ -1,11 +1,16 @@
-//! The functions of Puppet and of its module stdlib that need nothing but their arguments.
+//! The table of the language's functions: those of Puppet itself and of its module stdlib.
+//!
+//! To add a function, write its body in the file for its subject, and add an entry to that file's
+//! `FUNCTIONS`. No function here does any input or output except through the `Host`.
 
 mod collections;
 mod data;
 mod encodings;
+mod evaluation;
 mod flags;
 mod format;
 mod hocon;
+mod iteration;
 mod merging;
 mod new;
 mod numbers;
@@ -14,145 +19,135 @@ mod paths;
 mod patterns;
 mod shell;
 mod strings;
+mod table;
 mod yaml;
 
-pub use collections::to_hash;
-pub use merging::{deep_merge, grow, grows, merge};
-pub use new::new;
-pub use numbers::number;
-pub use objects::result_set;
-pub use paths::{follow, segments};
+use futures_util::future::LocalBoxFuture;
 
+pub use collections::to_hash;
+pub use iteration::items;
+pub use merging::{deep_merge, merge};
+pub use new::new;
+pub use paths::{follow, segments};
+pub use table::{Declaration, Declarations, Effect, Function, FunctionTable, Property};
+
+use super::eval::{Flow, FunctionCall};
 use super::value::Value;
-use super::{eval, eval_error};
 use crate::model::{Error, Result};
 
-/// How a function is called. It starts with the name and a bracket.
-pub struct Usage(pub &'static str);
+/// Every function that the language has without a host.
+pub static BUILT_INS: FunctionTable<Implementation> = FunctionTable::new(&[
+    iteration::FUNCTIONS,
+    evaluation::FUNCTIONS,
+    encodings::FUNCTIONS,
+    flags::FUNCTIONS,
+    shell::FUNCTIONS,
+    collections::FUNCTIONS,
+    strings::FUNCTIONS,
+    patterns::FUNCTIONS,
+    numbers::FUNCTIONS,
+    data::FUNCTIONS,
+]);
 
-macro_rules! usages {
-    ($($text:literal),+ $(,)?) => { &[$($crate::puppet::Usage($text)),+] };
+/// The table that stands in for a host's where there is no host.
+pub static NO_FUNCTIONS: FunctionTable<()> = FunctionTable::new(&[]);
+
+/// An entry of `BUILT_INS`.
+type BuiltIn = Function<Implementation>;
+
+/// The body of a built-in function.
+pub enum Implementation {
+    Plain(PlainBody),
+    Evaluated(EvaluatedBody),
 }
-pub(crate) use usages;
 
-/// Gives `None` if the arguments do not fit.
-type Family = fn(&str, &[Value]) -> Result<Option<Value>>;
+/// A body that needs only the values of its arguments. It is called through `call_plain`, so it
+/// sees no lambda, and no unknown value unless one of its properties allows that.
+type PlainBody = fn(&[Value]) -> Computed;
 
-const FAMILIES: [(&[Usage], Family); 8] = [
-    (encodings::USAGES, encodings::call),
-    (flags::USAGES, flags::call),
-    (shell::USAGES, shell::call),
-    (collections::USAGES, collections::call),
-    (strings::USAGES, strings::call),
-    (patterns::USAGES, patterns::call),
-    (numbers::USAGES, numbers::call),
-    (data::USAGES, data::call),
-];
+/// A body that gets the whole call, and so can run its lambda, read variables or jump.
+type EvaluatedBody = for<'a> fn(FunctionCall<'a>) -> LocalBoxFuture<'a, Flow>;
 
-/// These do not look at all of a collection, so its other parts need not be known.
-const SHALLOW: [&str; 6] = ["dig", "empty", "has_key", "keys", "length", "size"];
+/// The outcome of a plain function.
+type Computed<T = Value> = Result<T, CallError>;
 
-/// These only move a collection's items about, so a result among those need not be wholly known.
-const REARRANGING: [&str; 15] = [
-    "any2array",
-    "concat",
-    "deep_merge",
-    "delete_at",
-    "delete_undef_values",
-    "flatten",
-    "is_a",
-    "pick",
-    "pick_default",
-    "reverse",
-    "type",
-    "union",
-    "values",
-    "values_at",
-    "zip",
-];
+/// The reason why a plain function has no value.
+pub enum CallError {
+    /// The arguments do not fit the signature. `call_plain` words the error.
+    Misuse,
+    Failed(Error),
+}
 
-/// After one of these, the redacted form of a secret could not be told from text that is meant for a
-/// target. So they refuse it at once.
-const ENCODING: [&str; 11] = [
-    "base64",
-    "camelcase",
-    "md5",
-    "powershell_escape",
-    "regexpescape",
-    "sha1",
-    "sha256",
-    "shell_escape",
-    "shell_join",
-    "shell_split",
-    "uriescape",
-];
-
-/// These are written for Puppet's older interface, which gives them an empty string for undef.
-const BLANK_FOR_UNDEF: [&str; 8] =
-    ["any2bool", "bool2num", "concat", "count", "delete", "pick_default", "str2bool", "member"];
-
-impl Usage {
-    pub fn name(&self) -> &'static str {
-        self.0.split('(').next().unwrap_or_default()
-    }
-
-    /// Later releases of stdlib put `stdlib::` before its names.
-    pub fn find<'a>(usages: &'a [Usage], name: &str) -> Option<&'a Usage> {
-        let name = name.strip_prefix("stdlib::").unwrap_or(name);
-        usages
-            .iter()
-            .find(|usage| usage.0.strip_prefix(name).is_some_and(|rest| rest.starts_with('(')))
-    }
-
-    pub fn misuse(&self, arguments: &[Value], has_block: bool) -> Error {
-        let given = Vec::from_iter(arguments.iter().map(Value::type_name)).join(", ");
-        let msg = format!(
-            "{} cannot take ({given}){}",
-            self.name(),
-            if has_block { " and a lambda" } else { "" }
-        );
-        eval_error(msg, format!("write {}", self.0))
+impl From<Error> for CallError {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
     }
 }
 
-fn tables() -> impl Iterator<Item = &'static [Usage]> {
-    eval::USAGES.into_iter().chain(FAMILIES.map(|(usages, _)| usages))
+/// Makes the entry of a function that needs only its arguments, and is therefore pure.
+const fn plain(signature: &'static str, body: PlainBody) -> BuiltIn {
+    Function::new(signature, Effect::Pure, Implementation::Plain(body))
 }
 
-/// The evaluator's own too.
-pub fn all<'a>() -> impl Iterator<Item = &'a Usage> {
-    tables().flat_map(|usages| -> &'a [Usage] { usages })
+/// Makes the entry of a function that needs the whole call.
+const fn evaluated(signature: &'static str, effect: Effect, body: EvaluatedBody) -> BuiltIn {
+    Function::new(signature, effect, Implementation::Evaluated(body))
 }
 
-pub fn find(name: &str) -> Option<&'static Usage> {
-    tables().find_map(|usages| Usage::find(usages, name))
+/// Looks a function up among the host's and the language's. A module's function is in neither.
+pub fn find_declaration(
+    host_functions: &dyn Declarations,
+    name: &str,
+) -> Option<&'static Declaration> {
+    host_functions.declaration(name).or_else(|| BUILT_INS.declaration(name))
 }
 
-pub fn call(usage: &Usage, arguments: &[Value]) -> Result<Value> {
-    let name = usage.name();
-    let is_spared = |value: &&Value| match value {
-        Value::Hash(entries) => {
-            SHALLOW.contains(&name) && (name == "dig" || entries.require_keys().is_ok())
+/// Returns the names of the built-in functions, and then those of the host's in alphabetical order.
+pub fn all_function_names(host_functions: &dyn Declarations) -> Vec<&'static str> {
+    let mut host_names = host_functions.names();
+    host_names.sort_unstable();
+    [BUILT_INS.names(), host_names].concat()
+}
+
+/// Runs a plain body, after doing what the function's properties ask for.
+pub fn call_plain(call: &FunctionCall, body: PlainBody) -> Flow {
+    let function = call.function;
+    if call.lambda.is_some() {
+        return Err(call.misuse().into());
+    }
+    if let Some(unknown) = unknown_input(function, &call.arguments) {
+        return Ok(unknown);
+    }
+    if function.has(Property::EncodesText) {
+        for argument in &call.arguments {
+            argument.sendable_text()?;
         }
-        other => SHALLOW.contains(&name) && matches!(other, Value::Array(_)),
+    }
+    let outcome = if function.has(Property::BlankForUndef) {
+        let blank = |value: &Value| if value.is_undef() { "".into() } else { value.clone() };
+        body(&Vec::from_iter(call.arguments.iter().map(blank)))
+    } else {
+        body(&call.arguments)
     };
-    if let Some(unknown) = Value::unknown_among(arguments.iter().filter(|it| !is_spared(it))) {
-        return Ok(unknown);
+    outcome.map_err(|error| match error {
+        CallError::Misuse => call.misuse().into(),
+        CallError::Failed(error) => error.into(),
+    })
+}
+
+/// Returns an unknown value if the function would read a part of its arguments that is not known.
+fn unknown_input(function: &Declaration, arguments: &[Value]) -> Option<Value> {
+    let reads_only_path = function.has(Property::ReadsOnlyPath);
+    if reads_only_path || function.has(Property::ReadsOnlyKeys) {
+        let must_be_known = |value: &&Value| match value {
+            Value::Array(_) => false,
+            Value::Hash(entries) => !reads_only_path && entries.require_keys().is_err(),
+            _ => true,
+        };
+        Value::unknown_among(arguments.iter().filter(must_be_known))
+    } else if function.has(Property::MovesItems) {
+        Value::unknown_among(arguments)
+    } else {
+        Value::unknown_among(arguments).or_else(|| Value::unknown_within(arguments))
     }
-    if !SHALLOW.contains(&name)
-        && !REARRANGING.contains(&name)
-        && let Some(unknown) = Value::unknown_within(arguments)
-    {
-        return Ok(unknown);
-    }
-    if ENCODING.contains(&name) {
-        arguments.iter().try_for_each(|argument| argument.sendable_text().map(drop))?;
-    }
-    let blank = |it: &Value| {
-        if it.is_undef() && BLANK_FOR_UNDEF.contains(&name) { "".into() } else { it.clone() }
-    };
-    let given = Vec::from_iter(arguments.iter().map(blank));
-    let family = FAMILIES.iter().find(|(usages, _)| Usage::find(usages, name).is_some());
-    let value = family.map(|(_, call)| call(name, &given)).transpose()?.flatten();
-    value.ok_or_else(|| usage.misuse(arguments, false))
 }

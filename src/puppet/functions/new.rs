@@ -5,10 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::encodings::decode_base64;
-use super::numbers::{integer, number, whole};
-use super::{format, objects, to_hash};
+use super::numbers::{abs, parse_integer, parse_number, to_integer};
+use super::{format, items, objects, to_hash};
 use crate::model::Result;
-use crate::puppet::eval::items;
 use crate::puppet::eval_error;
 use crate::puppet::types::{Shape, Type};
 use crate::puppet::value::{Regexp, Value, VersionRange, time};
@@ -95,10 +94,10 @@ fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
         ("String", [value, Text(format)]) => Some(format::string(value, Some(format))?.into()),
         (_, [same]) if same.type_name() == name => Some(same.clone()),
         ("Integer", [Text(text)] | [Text(text), Value::Default]) => {
-            integer(text, None).map(Integer)
+            parse_integer(text, None).map(Integer)
         }
         ("Integer", [Text(text), Integer(radix @ (2 | 8 | 10 | 16))]) => {
-            integer(text, Some(*radix as u32)).map(Integer)
+            parse_integer(text, Some(*radix as u32)).map(Integer)
         }
         ("Integer", [value, radix, Bool(is_absolute)]) => {
             match make(name, &[value.clone(), radix.clone()])? {
@@ -108,19 +107,19 @@ fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
         }
         ("Float" | "Numeric", [value, Bool(is_absolute)]) => {
             match make(name, std::slice::from_ref(value))? {
-                Some(number) if *is_absolute => super::numbers::call("abs", &[number])?,
+                Some(number) if *is_absolute => abs(&[number]).ok(),
                 other => other,
             }
         }
         ("Integer" | "Numeric", [same @ Integer(_)] | [same @ Integer(_), _])
         | ("Numeric", [same @ Float(_)]) => Some(same.clone()),
         ("Integer", [value] | [value, _]) | ("Numeric", [value @ Bool(_)]) => {
-            seconds(value).map(|it| whole(it.trunc())).transpose()?
+            seconds(value).map(|it| to_integer(it.trunc())).transpose()?
         }
-        ("Numeric", [Text(text)]) => number(text),
-        ("Float", [Text(text)]) => integer(text, Some(10))
+        ("Numeric", [Text(text)]) => parse_number(text),
+        ("Float", [Text(text)]) => parse_integer(text, Some(10))
             .map(Integer)
-            .or_else(|| number(text))
+            .or_else(|| parse_number(text))
             .and_then(|it| it.as_number())
             .map(Float),
         ("Float" | "Numeric", [value]) => seconds(value).map(Float),

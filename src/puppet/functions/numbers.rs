@@ -1,125 +1,159 @@
-//! Numbers, and order.
+//! The functions that round, compare and count, and the parsing of numbers.
 
-use std::cmp::Ordering;
+use std::cmp::Ordering::{self, Greater, Less};
 
-use super::{Usage, usages};
+use super::CallError::Misuse;
+use super::Effect::Pure;
+use super::iteration::sorted;
+use super::{BuiltIn, Computed, call_plain, evaluated, plain};
 use crate::model::Result;
+use crate::puppet::eval::{Flow, FunctionCall};
 use crate::puppet::eval_error;
-use crate::puppet::value::Value;
+use crate::puppet::value::Value::{self, Array, Bool, Float, Integer, String as Text};
 
-pub const USAGES: &[Usage] = usages![
-    "abs(number)",
-    "ceiling(number)",
-    "clamp(low, value, high)",
-    "compare(a, b, [ignore_case])",
-    "floor(number)",
-    "max(values...) [|$a, $b| {}]",
-    "min(values...) [|$a, $b| {}]",
-    "range(first, last, [step])",
-    "round(number)",
+pub const FUNCTIONS: &[BuiltIn] = &[
+    plain("abs(number)", abs),
+    plain("ceiling(number)", |arguments| round_with(arguments, f64::ceil)),
+    plain("clamp(low, value, high)", clamp),
+    plain("compare(a, b, [ignore_case])", compare),
+    plain("floor(number)", |arguments| round_with(arguments, f64::floor)),
+    evaluated("max(values...) [|$a, $b| {}]", Pure, |call| Box::pin(max(call))),
+    evaluated("min(values...) [|$a, $b| {}]", Pure, |call| Box::pin(min(call))),
+    plain("range(first, last, [step])", range),
+    plain("round(number)", round),
 ];
 
-pub fn call(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
-    use Value::{Bool, Float, Integer, String as Text};
-    let numeric = |value: &Value| value.as_str().and_then(number).unwrap_or_else(|| value.clone());
-    Ok(match (name, arguments) {
-        ("abs" | "ceiling" | "floor", [text @ Text(_)]) => {
-            return number(&text.to_string()).map_or(Ok(None), |it| call(name, &[it]));
-        }
-        ("abs", [Integer(number)]) => number.checked_abs().map(Integer),
-        ("abs", [Float(number)]) => Some(number.abs().into()),
-        ("ceiling" | "floor" | "round", [whole @ Integer(_)]) => Some(whole.clone()),
-        ("ceiling", [Float(number)]) => Some(whole(number.ceil())?),
-        ("floor", [Float(number)]) => Some(whole(number.floor())?),
-        ("round", [Float(number)]) => Some(whole(number.round())?),
-
-        ("compare", [a, b] | [a @ Text(_), b, Bool(true)]) => {
-            a.loose_order(b).map(|order| Integer(order as i64))
-        }
-        ("compare", [a @ Text(_), b, Bool(false)]) => a.order(b).map(|order| Integer(order as i64)),
-        ("clamp", _) if arguments.iter().any(|it| matches!(it, Value::Array(_))) => {
-            return call(name, &Value::flatten(arguments));
-        }
-        ("min" | "max", [Value::Array(all)]) => return call(name, all),
-        ("min" | "max" | "clamp", [first, rest @ ..]) => {
-            let order = |a: &Value, b: &Value| {
-                numeric(a).order(&numeric(b)).unwrap_or_else(|| a.to_string().cmp(&b.to_string()))
-            };
-            let pick = |wanted: Ordering, a: &Value, b: &Value| {
-                if order(b, a) == wanted { b.clone() } else { a.clone() }
-            };
-            match (name, rest) {
-                ("clamp", [b, c]) => Some(pick(
-                    Ordering::Greater,
-                    &pick(Ordering::Less, first, b),
-                    &pick(Ordering::Less, &pick(Ordering::Greater, first, b), c),
-                )),
-                ("clamp", _) => None,
-                _ => Some(rest.iter().fold(first.clone(), |best, it| {
-                    pick(if name == "min" { Ordering::Less } else { Ordering::Greater }, &best, it)
-                })),
-            }
-        }
-        ("range", [Text(both)]) if let Some((first, last)) = both.split_once("...") => {
-            let all = range(first, last, 1)?;
-            if let Some(Value::Array(all)) = all {
-                Some(all[..all.len().saturating_sub(1)].to_vec().into())
-            } else {
-                None
-            }
-        }
-        ("range", [Text(both)])
-            if let Some((first, last)) = both.split_once("..").or(both.split_once('-')) =>
-        {
-            range(first, last, 1)?
-        }
-        ("range", [first, last]) => range(&first.to_string(), &last.to_string(), 1)?,
-        ("range", [first, last, step]) if let Integer(step @ (..=-1 | 1..)) = numeric(step) => {
-            range(&first.to_string(), &last.to_string(), step.unsigned_abs() as usize)?
-        }
-        _ => None,
-    })
+pub fn abs(arguments: &[Value]) -> Computed {
+    match arguments {
+        [Text(text)] => abs(&[parse_number(text).ok_or(Misuse)?]),
+        [Integer(number)] => number.checked_abs().map(Integer).ok_or(Misuse),
+        [Float(number)] => Ok(number.abs().into()),
+        _ => Err(Misuse),
+    }
 }
 
-pub fn whole(number: f64) -> Result<Value> {
+/// Unlike `ceiling` and `floor`, `round` takes no number that is written as text.
+fn round(arguments: &[Value]) -> Computed {
+    if let [Text(_)] = arguments { Err(Misuse) } else { round_with(arguments, f64::round) }
+}
+
+fn round_with(arguments: &[Value], rounding: fn(f64) -> f64) -> Computed {
+    let [value] = arguments else { return Err(Misuse) };
+    match as_numeric(value) {
+        Integer(number) => Ok(Integer(number)),
+        Float(number) => Ok(to_integer(rounding(number))?),
+        _ => Err(Misuse),
+    }
+}
+
+fn compare(arguments: &[Value]) -> Computed {
+    let order = match arguments {
+        [a, b] | [a @ Text(_), b, Bool(true)] => a.loose_order(b),
+        [a @ Text(_), b, Bool(false)] => a.order(b),
+        _ => None,
+    };
+    Ok(Integer(order.ok_or(Misuse)? as i64))
+}
+
+/// Returns the middle one of three values.
+fn clamp(arguments: &[Value]) -> Computed {
+    let [a, b, c] = &Value::flatten(arguments)[..] else { return Err(Misuse) };
+    let lower = pick(Less, a, b);
+    let higher = pick(Greater, a, b);
+    Ok(pick(Greater, lower, pick(Less, higher, c)).clone())
+}
+
+async fn max(call: FunctionCall<'_>) -> Flow {
+    if call.lambda.is_none() {
+        return call_plain(&call, |values| extreme(Greater, values));
+    }
+    Ok(sorted_arguments(&call).await?.pop().ok_or_else(|| call.misuse())?)
+}
+
+async fn min(call: FunctionCall<'_>) -> Flow {
+    if call.lambda.is_none() {
+        return call_plain(&call, |values| extreme(Less, values));
+    }
+    Ok(sorted_arguments(&call).await?.into_iter().next().ok_or_else(|| call.misuse())?)
+}
+
+async fn sorted_arguments(call: &FunctionCall<'_>) -> Flow<Vec<Value>> {
+    let values = if let [Array(values)] = &call.arguments[..] { values } else { &call.arguments };
+    sorted(call, values.to_vec()).await
+}
+
+/// Returns the first of the values that lie furthest in the direction.
+fn extreme(direction: Ordering, values: &[Value]) -> Computed {
+    match values {
+        [Array(values)] => extreme(direction, values),
+        _ => values.iter().reduce(|best, next| pick(direction, best, next)).cloned().ok_or(Misuse),
+    }
+}
+
+/// Returns `b` if it lies beyond `a` in the direction, and `a` otherwise. Values that have no
+/// order are compared as text.
+fn pick<'v>(direction: Ordering, a: &'v Value, b: &'v Value) -> &'v Value {
+    let order = as_numeric(b).order(&as_numeric(a));
+    if order.unwrap_or_else(|| b.to_string().cmp(&a.to_string())) == direction { b } else { a }
+}
+
+/// Returns the number that a string spells, or else the value itself.
+pub fn as_numeric(value: &Value) -> Value {
+    value.as_str().and_then(parse_number).unwrap_or_else(|| value.clone())
+}
+
+fn range(arguments: &[Value]) -> Computed {
+    let items = match arguments {
+        [Text(text)] if let Some((first, end)) = text.split_once("...") => {
+            let mut items = sequence(first, end, 1)?;
+            items.pop();
+            items
+        }
+        [Text(text)]
+            if let Some((first, last)) = text.split_once("..").or(text.split_once('-')) =>
+        {
+            sequence(first, last, 1)?
+        }
+        [first, last] => sequence(&first.to_string(), &last.to_string(), 1)?,
+        [first, last, step] if let Integer(step @ (..=-1 | 1..)) = as_numeric(step) => {
+            sequence(&first.to_string(), &last.to_string(), step.unsigned_abs() as usize)?
+        }
+        _ => return Err(Misuse),
+    };
+    Ok(items.into())
+}
+
+/// Converts a float that has no fraction, and fails if it does not fit.
+pub fn to_integer(number: f64) -> Result<Value> {
     let fits = number.abs() < i64::MAX as f64;
     fits.then_some(Value::Integer(number as i64))
         .ok_or_else(|| eval_error("this number is too large", "a whole number has 64 bits"))
 }
 
-/// Of numbers, of letters, or of names that end in a number.
-fn range(first: &str, last: &str, step: usize) -> Result<Option<Value>> {
-    let [(stem, from), (other, to)] = [first, last]
+/// Counts from `first` to `last`, which are both numbers, letters, or names that end in a number.
+fn sequence(first: &str, last: &str, step: usize) -> Computed<Vec<Value>> {
+    let [(stem, first_digits), (last_stem, last_digits)] = [first, last]
         .map(|text| text.split_at(text.trim_end_matches(|c: char| c.is_ascii_digit()).len()));
-    let (is_named, ends) = match (first.parse::<i64>(), last.parse::<i64>()) {
-        (Ok(first), Ok(last)) => (false, Some((first, last))),
-        _ => (true, from.parse().ok().zip(to.parse().ok()).filter(|_| stem == other)),
+    let numbers = first.parse::<i64>().ok().zip(last.parse::<i64>().ok());
+    let suffixes = first_digits.parse().ok().zip(last_digits.parse().ok());
+    let Some((start, end)) = numbers.or(suffixes.filter(|_| stem == last_stem)) else {
+        let (start, end) = first.parse::<char>().ok().zip(last.parse().ok()).ok_or(Misuse)?;
+        return Ok((start..=end).step_by(step).map(Value::from).collect());
     };
-    let Some((start, end)) = ends else {
-        return Ok(first
-            .parse::<char>()
-            .ok()
-            .zip(last.parse().ok())
-            .map(|(first, last)| (first..=last).step_by(step).collect()));
-    };
-    Value::check_count(
-        usize::try_from(end.saturating_sub(start))
-            .unwrap_or(0)
-            .saturating_mul(1 + first.len() / 16)
-            / step,
-    )?;
+    let count = usize::try_from(end.saturating_sub(start)).unwrap_or(0);
+    Value::check_count(count.saturating_mul(1 + first.len() / 16) / step)?;
     let item = |number: i64| {
-        if is_named {
-            format!("{stem}{number:0>width$}", width = from.len().min(64)).into()
+        if numbers.is_some() {
+            Integer(number)
         } else {
-            Value::Integer(number)
+            format!("{stem}{number:0>width$}", width = first_digits.len().min(64)).into()
         }
     };
-    Ok(Some((start..=end).step_by(step).map(item).collect()))
+    Ok((start..=end).step_by(step).map(item).collect())
 }
 
-/// Text that spells a number as code would.
-pub fn number(text: &str) -> Option<Value> {
+/// Parses a number that is written as it would be in code.
+pub fn parse_number(text: &str) -> Option<Value> {
     let is_plain = text.contains(|c: char| c.is_ascii_digit()) && !text.trim().starts_with('.');
     let float = || {
         text.trim()
@@ -127,11 +161,11 @@ pub fn number(text: &str) -> Option<Value> {
             .ok()
             .filter(|it: &f64| it.is_finite() && is_plain && text.contains(['.', 'e', 'E']))
     };
-    integer(text, None).map(Value::Integer).or_else(|| float().map(Value::Float))
+    parse_integer(text, None).map(Value::Integer).or_else(|| float().map(Value::Float))
 }
 
-/// Without a `radix`, its start says which it has.
-pub fn integer(text: &str, radix: Option<u32>) -> Option<i64> {
+/// Parses an integer. Without a `radix`, a prefix of `0x`, `0b` or `0` chooses one.
+pub fn parse_integer(text: &str, radix: Option<u32>) -> Option<i64> {
     let text = text.trim().to_ascii_lowercase();
     let (sign, digits) = text
         .strip_prefix('-')

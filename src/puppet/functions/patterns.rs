@@ -2,100 +2,133 @@
 
 use fancy_regex::Captures;
 
-use super::{Usage, usages};
+use super::CallError::Misuse;
+use super::{BuiltIn, Computed, PlainBody, plain};
 use crate::model::Result;
 use crate::puppet::types::patterns;
-use crate::puppet::value::{Map, Regexp, Value};
+use crate::puppet::value::Value::{self, Array, Hash, Sensitive, String as Text};
+use crate::puppet::value::{Map, Regexp};
 
-pub const USAGES: &[Usage] = usages![
-    "delete_regex(collection, patterns)",
-    "grep(array, pattern)",
-    "match(text, pattern)",
-    "regsubst(text, pattern, replacement, [flags: G, I, M, E])",
-    "reject(array, pattern)",
-    "split(text, pattern)",
+pub const FUNCTIONS: &[BuiltIn] = &[
+    plain("delete_regex(collection, patterns)", delete_regex),
+    plain("grep(array, pattern)", |arguments| select(arguments, true)),
+    plain("match(text, pattern)", first_match),
+    plain("regsubst(text, pattern, replacement, [flags: G, I, M, E])", regsubst),
+    plain("reject(array, pattern)", |arguments| select(arguments, false)),
+    plain("split(text, pattern)", split),
 ];
 
-pub fn call(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
-    let [subject, pattern, rest @ ..] = arguments else { return Ok(None) };
-    if let ("delete_regex", []) = (name, rest) {
-        return delete(subject, pattern);
+/// Drops the items, or the keys, that one of the patterns matches from start to end.
+fn delete_regex(arguments: &[Value]) -> Computed {
+    let [collection, _] = arguments else { return Err(Misuse) };
+    let mut sources = Vec::new();
+    for pattern in Value::flatten(&arguments[1..]) {
+        sources.push(Regexp::of(&pattern).ok_or(Misuse)?.source().to_owned());
     }
-    let patterns = patterns(pattern).unwrap_or_default();
-    let Some(regexp) = patterns.first() else { return Ok(None) };
-    Ok(Some(match (name, subject, rest) {
-        ("match" | "regsubst", Value::Array(all), _) => {
-            let mut size = 0;
-            let each = |one| {
-                let made = call(name, &[std::slice::from_ref(one), &arguments[1..]].concat())?;
-                size += made.as_ref().map_or(0, |it| it.extent().1);
-                Value::check_size(size).map(|()| made)
-            };
-            return all.iter().map(each).collect();
+    let anchored = Regexp::new(&format!(r"\A(?:{})\z", sources.join("|")));
+    match collection {
+        Array(items) => filter_by_match(items, &anchored, false),
+        Hash(entries) => {
+            let mut kept = Map::new();
+            for (key, item) in entries.iter() {
+                if !is_matching_text(key, &anchored)? {
+                    kept.insert(key.clone(), item.clone());
+                }
+            }
+            Ok(kept.into())
         }
-        ("split" | "regsubst", Value::Sensitive(inner), _) => {
-            return Ok(call(name, &[std::slice::from_ref(&**inner), &arguments[1..]].concat())?
-                .map(Value::into_sensitive));
+        _ => Err(Misuse),
+    }
+}
+
+/// Implements `grep`, which keeps the items that match, and `reject`, which keeps the others.
+fn select(arguments: &[Value], keeps_matches: bool) -> Computed {
+    let [Array(items), pattern] = arguments else { return Err(Misuse) };
+    filter_by_match(items, &first_regexp(pattern)?, keeps_matches)
+}
+
+fn filter_by_match(items: &[Value], regexp: &Regexp, keeps_matches: bool) -> Computed {
+    let mut kept = Vec::new();
+    for item in items {
+        if is_matching_text(item, regexp)? == keeps_matches {
+            kept.push(item.clone());
         }
-        ("match", Value::String(text), []) => {
-            patterns.iter().find_map(|it| it.captures(text).transpose()).transpose()?.into()
+    }
+    Ok(kept.into())
+}
+
+fn is_matching_text(value: &Value, regexp: &Regexp) -> Result<bool> {
+    value.as_str().map_or(Ok(false), |text| regexp.is_match(text))
+}
+
+fn first_match(arguments: &[Value]) -> Computed {
+    let [subject, pattern, rest @ ..] = arguments else { return Err(Misuse) };
+    let regexps = patterns(pattern).filter(|regexps| !regexps.is_empty()).ok_or(Misuse)?;
+    match (subject, rest) {
+        (Array(items), _) => call_on_each(first_match, items, &arguments[1..]),
+        (Text(text), []) => {
+            let groups = regexps.iter().find_map(|regexp| regexp.captures(text).transpose());
+            Ok(groups.transpose()?.into())
         }
-        ("split", Value::String(text), []) => split(text, regexp)?.into_iter().collect(),
-        ("grep" | "reject", Value::Array(all), []) => {
-            let is_kept = |item: &Value| {
-                Ok(item.as_str().map_or(Ok(false), |it| regexp.is_match(it))? == (name == "grep"))
-            };
-            let kept = all.iter().filter_map(|item| {
-                is_kept(item).map(|is_kept| is_kept.then(|| item.clone())).transpose()
-            });
-            kept.collect::<Result<_>>()?
-        }
-        (
-            "regsubst",
-            Value::String(text),
-            [replacement @ (Value::String(_) | Value::Hash(_)), flags @ ..],
-        ) if flags.len() < 3 => {
+        _ => Err(Misuse),
+    }
+}
+
+fn regsubst(arguments: &[Value]) -> Computed {
+    let [subject, pattern, rest @ ..] = arguments else { return Err(Misuse) };
+    let mut regexp = first_regexp(pattern)?;
+    match (subject, rest) {
+        (Array(items), _) => call_on_each(regsubst, items, &arguments[1..]),
+        (Sensitive(clear), _) => Ok(call_on(regsubst, clear, &arguments[1..])?.into_sensitive()),
+        (Text(text), [replacement @ (Text(_) | Hash(_)), flags @ ..]) if flags.len() < 3 => {
             let flags = flags.first().map(Value::to_string).unwrap_or_default();
             if flags.contains(|flag| !"GIME".contains(flag)) {
-                return Ok(None);
+                return Err(Misuse);
             }
             let modes = flags.replace('G', "").replace('E', "x").to_lowercase();
-            let flagged =
-                (!modes.is_empty()).then(|| Regexp::new(&format!("(?{modes}){}", regexp.source())));
-            substitute(text, flagged.as_ref().unwrap_or(regexp), replacement, flags.contains('G'))?
-                .into()
+            if !modes.is_empty() {
+                regexp = Regexp::new(&format!("(?{modes}){}", regexp.source()));
+            }
+            Ok(substitute(text, &regexp, replacement, flags.contains('G'))?.into())
         }
-        _ => return Ok(None),
-    }))
+        _ => Err(Misuse),
+    }
 }
 
-/// A pattern must match all of an item or a key.
-fn delete(subject: &Value, patterns: &Value) -> Result<Option<Value>> {
-    let patterns = Value::flatten(std::slice::from_ref(patterns));
-    let sources = patterns.iter().map(|it| Some(Regexp::of(it)?.source().to_owned()));
-    let Some(sources) = sources.collect::<Option<Vec<_>>>() else { return Ok(None) };
-    let whole = Regexp::new(&format!(r"\A(?:{})\z", sources.join("|")));
-    let is_kept = |it: &Value| it.as_str().map_or(Ok(true), |it| whole.is_match(it).map(|is| !is));
-    Ok(match subject {
-        Value::Array(all) => Some(
-            all.iter()
-                .filter_map(|it| is_kept(it).map(|is| is.then(|| it.clone())).transpose())
-                .collect::<Result<_>>()?,
-        ),
-        Value::Hash(all) => Some(
-            (**all)
-                .clone()
-                .into_iter()
-                .filter_map(|it| is_kept(&it.0).map(|is| is.then_some(it)).transpose())
-                .collect::<Result<Map>>()?
-                .into(),
-        ),
-        _ => None,
-    })
+fn split(arguments: &[Value]) -> Computed {
+    match arguments {
+        [Sensitive(clear), rest @ ..] => Ok(call_on(split, clear, rest)?.into_sensitive()),
+        [Text(text), pattern] => {
+            Ok(split_text(text, &first_regexp(pattern)?)?.into_iter().collect())
+        }
+        _ => Err(Misuse),
+    }
 }
 
-/// As Ruby does: groups are kept, and empty pieces at the end are not.
-fn split<'t>(text: &'t str, regexp: &Regexp) -> Result<Vec<&'t str>> {
+/// Returns the regular expression that the argument stands for, or the first of a `Pattern` type.
+fn first_regexp(pattern: &Value) -> Computed<Regexp> {
+    patterns(pattern).and_then(|regexps| regexps.into_iter().next()).ok_or(Misuse)
+}
+
+fn call_on(body: PlainBody, subject: &Value, rest: &[Value]) -> Computed {
+    body(&[std::slice::from_ref(subject), rest].concat())
+}
+
+/// Calls `body` with each subject in turn as its first argument, and bounds the total size.
+fn call_on_each(body: PlainBody, subjects: &[Value], rest: &[Value]) -> Computed {
+    let mut results = Vec::new();
+    let mut size = 0;
+    for subject in subjects {
+        let result = call_on(body, subject, rest)?;
+        size += result.extent().1;
+        Value::check_size(size)?;
+        results.push(result);
+    }
+    Ok(results.into())
+}
+
+/// Splits as Ruby does: groups are kept, and empty pieces at the end are not.
+fn split_text<'t>(text: &'t str, regexp: &Regexp) -> Result<Vec<&'t str>> {
     let (mut pieces, mut start) = (Vec::new(), 0);
     for groups in regexp.all(text)? {
         let groups = groups?;

@@ -1,58 +1,62 @@
-//! Words for a shell.
+//! The functions that quote words for a shell, and that split a command line into words.
 
-use super::{Usage, usages};
-use crate::model::Result;
+use super::CallError::Misuse;
+use super::Property::{EncodesText, WritesText};
+use super::{BuiltIn, Computed, plain};
 use crate::puppet::eval_error;
 use crate::puppet::value::Value;
 
-pub const USAGES: &[Usage] = usages![
-    "batch_escape(text)",
-    "powershell_escape(text)",
-    "shell_escape(text)",
-    "shell_join(words)",
-    "shell_split(text)",
-    "shellquote(words...)"
+pub const FUNCTIONS: &[BuiltIn] = &[
+    plain("batch_escape(text)", batch_escape).with(&[WritesText]),
+    plain("powershell_escape(text)", powershell_escape).with(&[WritesText, EncodesText]),
+    plain("shell_escape(text)", shell_escape).with(&[WritesText, EncodesText]),
+    plain("shell_join(words)", shell_join).with(&[WritesText, EncodesText]),
+    plain("shell_split(text)", shell_split).with(&[EncodesText]),
+    plain("shellquote(words...)", |words| Ok(join_words(words, quote_word))).with(&[WritesText]),
 ];
 
-pub fn call(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
-    let words = |all: &[Value], quote: fn(&str) -> String| {
-        Vec::from_iter(Value::flatten(all).iter().map(|it| quote(&it.to_string()))).join(" ")
-    };
-    Ok(Some(match (name, arguments) {
-        ("shellquote", all) => words(all, shellquote).into(),
-        ("shell_escape", [one]) => shell_escape(&one.to_string()).into(),
-        ("shell_join", [Value::Array(all)]) => words(all, shell_escape).into(),
-        ("powershell_escape", [one]) => {
-            let escaped = |c: char| {
-                if " '`|\n$".contains(c) {
-                    format!("`{c}")
-                } else if c == '"' {
-                    "\\`\"".into()
-                } else {
-                    c.into()
-                }
-            };
-            String::from_iter(one.to_string().chars().map(escaped)).into()
-        }
-        ("batch_escape", [one]) => format!(
-            "\"{}\"",
-            one.to_string().replace('"', "\"\"").replace('\\', "\\\\").replace('$', "\\$")
-        )
-        .into(),
-        ("shell_split", [one]) => split(&one.to_string())
-            .ok_or_else(|| {
-                eval_error(
-                    "a quote in this text is never closed",
-                    "close it, or put a backslash before it",
-                )
-            })?
-            .into_iter()
-            .collect(),
-        _ => return Ok(None),
-    }))
+fn batch_escape(arguments: &[Value]) -> Computed {
+    let [word] = arguments else { return Err(Misuse) };
+    let escaped = word.to_string().replace('"', "\"\"").replace('\\', "\\\\").replace('$', "\\$");
+    Ok(format!("\"{escaped}\"").into())
 }
 
-fn split(line: &str) -> Option<Vec<String>> {
+fn powershell_escape(arguments: &[Value]) -> Computed {
+    let [word] = arguments else { return Err(Misuse) };
+    let escape = |c: char| match c {
+        ' ' | '\'' | '`' | '|' | '\n' | '$' => format!("`{c}"),
+        '"' => "\\`\"".into(),
+        _ => c.into(),
+    };
+    Ok(String::from_iter(word.to_string().chars().map(escape)).into())
+}
+
+fn shell_escape(arguments: &[Value]) -> Computed {
+    let [word] = arguments else { return Err(Misuse) };
+    Ok(escape_word(&word.to_string()).into())
+}
+
+fn shell_join(arguments: &[Value]) -> Computed {
+    let [Value::Array(words)] = arguments else { return Err(Misuse) };
+    Ok(join_words(words, escape_word))
+}
+
+fn shell_split(arguments: &[Value]) -> Computed {
+    let [line] = arguments else { return Err(Misuse) };
+    let words = split_words(&line.to_string()).ok_or_else(|| {
+        eval_error("a quote in this text is never closed", "close it, or put a backslash before it")
+    })?;
+    Ok(words.into_iter().collect())
+}
+
+fn join_words(words: &[Value], quote: fn(&str) -> String) -> Value {
+    Vec::from_iter(Value::flatten(words).iter().map(|word| quote(&word.to_string())))
+        .join(" ")
+        .into()
+}
+
+/// Splits a line as a POSIX shell would. Returns `None` if a quote is never closed.
+fn split_words(line: &str) -> Option<Vec<String>> {
     let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
     let mut chars = line.chars().peekable();
     while let Some(c) = chars.next() {
@@ -71,7 +75,8 @@ fn split(line: &str) -> Option<Vec<String>> {
     quote.is_none().then_some(words)
 }
 
-fn shellquote(word: &str) -> String {
+/// Puts the word in quotes, unless it needs none.
+fn quote_word(word: &str) -> String {
     const SPECIAL: [char; 5] = ['!', '"', '`', '$', '\\'];
     if !word.is_empty()
         && word.chars().all(|c| c.is_ascii_alphanumeric() || "@%_+=:,./-".contains(c))
@@ -86,7 +91,8 @@ fn shellquote(word: &str) -> String {
     }
 }
 
-fn shell_escape(word: &str) -> String {
+/// Puts a backslash before each special character, as Ruby's `Shellwords` does.
+fn escape_word(word: &str) -> String {
     let escaped = |c: char| match c {
         '\n' => "'\n'".into(),
         _ if c.is_ascii_alphanumeric() || "_-.,:+/@".contains(c) => c.to_string(),

@@ -50,7 +50,7 @@ impl Parser<'_> {
     pub(super) fn parameters(&mut self, close: &str) -> Result<Vec<Parameter>> {
         let mut parameters = Vec::<Parameter>::new();
         self.list(close, |parser| {
-            let kind = matches!(parser.peek(0), Token::TypeName(_))
+            let declared_type = matches!(parser.peek(0), Token::TypeName(_))
                 .then(|| parser.parameter_type())
                 .transpose()?;
             let captures_rest = parser.take("*");
@@ -75,7 +75,7 @@ impl Parser<'_> {
             }
             parser.advance();
             let default = parser.take("=").then(|| parser.expression()).transpose()?;
-            parameters.push(Parameter { name, kind, default, captures_rest });
+            parameters.push(Parameter { name, declared_type, default, captures_rest });
             Ok(())
         })?;
         Ok(parameters)

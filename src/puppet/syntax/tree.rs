@@ -98,7 +98,7 @@ pub struct Lambda {
 
 pub struct Parameter {
     pub name: String,
-    pub kind: Option<Expr>,
+    pub declared_type: Option<Expr>,
     pub default: Option<Expr>,
     pub captures_rest: bool,
 }
@@ -148,7 +148,7 @@ impl Expr {
     }
 
     /// Its children, and those of its lambda.
-    fn parts(&self) -> impl Iterator<Item = &Self> {
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
         let in_lambda = self.kind.lambda().into_iter().flat_map(Lambda::children);
         self.kind.children().into_iter().chain(in_lambda)
     }
@@ -210,7 +210,8 @@ impl Lambda {
     }
 
     pub fn children(&self) -> impl Iterator<Item = &Expr> {
-        let declared = self.parameters.iter().flat_map(|it| it.kind.iter().chain(&it.default));
+        let declared =
+            self.parameters.iter().flat_map(|it| it.declared_type.iter().chain(&it.default));
         declared.chain(&self.returns).chain(&self.body)
     }
 }

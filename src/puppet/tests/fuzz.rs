@@ -9,7 +9,8 @@ use fastrand::Rng;
 
 use super::{Files, cases, evaluate, expressions};
 use crate::model::{Source, Span};
-use crate::puppet::{Analysis, Definition, Definitions, Finding, SourceText, Value, functions};
+use crate::puppet::functions::{BUILT_INS, Declarations, NO_FUNCTIONS};
+use crate::puppet::{Analysis, Definition, Definitions, Finding, SourceText, Value};
 
 const PIECES: &str = "é 😀 \u{a0} \0 \n \r\n \t \\ ' \" $ ${ } { [ ] ( ) | , ; : :: . - * / % ? ! = => =~ \
     # /* @( @(\"E\"/) \nE\n |- <% <%= <%- <%# -%> %> <| -> \\u \\u{ 0x 1e if case in default";
@@ -60,7 +61,7 @@ fn exercise(definitions: &Definitions, code: &str) -> bool {
                 seen.push(error);
             }
         };
-        let mut analysis = Analysis::new(definitions, &[], Default::default(), &mut note);
+        let mut analysis = Analysis::new(definitions, &NO_FUNCTIONS, Default::default(), &mut note);
         for definition in &program.definitions {
             if let Definition::Plan { lambda, .. } = definition {
                 analysis.lambda(lambda);
@@ -111,7 +112,7 @@ fn mutated_code_is_run_or_refused() {
 #[test]
 fn functions_and_operators_take_or_refuse_any_values() {
     let values = Vec::from_iter(VALUES.split_ascii_whitespace());
-    let names = Vec::from_iter(functions::all().map(|it| it.name()));
+    let names = BUILT_INS.names();
     let operators = Vec::from_iter(OPERATORS.split(' '));
     fuzz(4000, |random| {
         let [a, b, c, d] = [(); 4].map(|()| *random.choice(&values).unwrap());

@@ -16,10 +16,10 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
+use super::{Declarations, Effect, Function, FunctionTable, Value, eval_error};
 use super::{
     DefinitionSource, Definitions, Evaluator, Flow, FunctionCall, Host, Scope, SourceText, Stop,
 };
-use super::{Usage, Value, eval_error, usages};
 use crate::model::{Error, Result, Source, Span, Target};
 
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/puppet");
@@ -80,16 +80,18 @@ fn read(folder: &str, name: &str, ending: &str) -> Option<Arc<Source>> {
 }
 
 impl Host for Demo {
-    fn usages(&self) -> &'static [Usage] {
-        usages!["Timestamp()"]
+    fn functions(&self) -> &'static dyn Declarations {
+        static CLOCK: FunctionTable<()> =
+            FunctionTable::new(&[&[Function::new("Timestamp()", Effect::UsesWorkstation, ())]]);
+        &CLOCK
     }
 
-    fn call<'a>(&'a self, _: Evaluator<'a>, _: FunctionCall<'a>) -> LocalBoxFuture<'a, Flow> {
+    fn call<'a>(&'a self, _: FunctionCall<'a>) -> LocalBoxFuture<'a, Flow> {
         Box::pin(async { Ok(Value::Timestamp(jiff::Timestamp::now())) })
     }
 
     /// A loop may be as long as it likes, so the fuzzer's are cut short as by an interrupt.
-    fn check(&self) -> Result<()> {
+    fn check_running(&self) -> Result<()> {
         self.calls.update(|calls| calls + 1);
         if self.calls.get() < 2000 { Ok(()) } else { Err(eval_error("interrupted", "loop less")) }
     }

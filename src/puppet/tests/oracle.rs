@@ -6,7 +6,8 @@ use std::process::Command;
 
 use super::{Case, DATA, Files, cases, evaluate, expressions, on_a_large_stack};
 use crate::model::{Json, Result, Source};
-use crate::puppet::{Analysis, Definition, Definitions, Finding, SourceText, Value, functions};
+use crate::puppet::functions::{BUILT_INS, Declarations, Effect, Function, FunctionTable};
+use crate::puppet::{Analysis, Definition, Definitions, Finding, SourceText, Value};
 
 fn ask_puppet(mode: &str, codes: Vec<String>) -> Vec<Json> {
     ask_ruby("oracle.rb", &[mode], &codes.into())
@@ -68,7 +69,7 @@ fn expressions_give_what_puppet_gives() {
 fn every_function_has_a_case() {
     let cases = String::from_iter(expressions().into_iter().map(|it| it.code + "\n"));
     let words = Vec::from_iter(cases.split(|c: char| !c.is_alphanumeric() && c != '_'));
-    let untried = functions::all().map(|it| it.name()).filter(|name| !words.contains(name));
+    let untried = BUILT_INS.names().into_iter().filter(|name| !words.contains(name));
     assert_eq!(Vec::from_iter(untried), ["filter_set"], "only Bolt's own may lack one");
 }
 
@@ -77,8 +78,11 @@ fn every_function_has_a_case() {
 fn a_plan_is_refused_before_it_runs_if_puppet_finds_it_invalid() {
     let (cases, plan) = (cases("refused"), |code: &str| format!("plan demo($b) {{\n{code}\n}}\n"));
     let puppet = ask_puppet("validate", cases.iter().map(|it| plan(&it.code)).collect());
-    let (definitions, host_functions) =
-        (Definitions::new(Files), crate::puppet::usages!["apply()", "f()"]);
+    static HOST_FUNCTIONS: FunctionTable<()> = FunctionTable::new(&[&[
+        Function::new("apply()", Effect::ActsOnTargets, ()),
+        Function::new("f()", Effect::Pure, ()),
+    ]]);
+    let definitions = Definitions::new(Files);
     compare(&cases, &puppet, |code| {
         let mut first = None;
         let mut refuse = |seen: Finding, _| {
@@ -89,7 +93,7 @@ fn a_plan_is_refused_before_it_runs_if_puppet_finds_it_invalid() {
         for definition in SourceText::whole(&Source::new("case", plan(code))).program()?.definitions
         {
             let Definition::Plan { lambda, .. } = definition else { continue };
-            Analysis::new(&definitions, host_functions, Default::default(), &mut refuse)
+            Analysis::new(&definitions, &HOST_FUNCTIONS, Default::default(), &mut refuse)
                 .lambda(&lambda);
         }
         first.map_or(Ok("valid".into()), Err)

@@ -1,0 +1,134 @@
+//! The table of Bolt's plan functions, which both the runner and the checker read.
+//!
+//! To add a function, write its body in the file for its subject, and add an entry to that file's
+//! `FUNCTIONS`. The functions that need nothing of a plan are in `crate::puppet`.
+
+use futures_util::future::LocalBoxFuture;
+
+use super::actions::{self, ActionFunction, Operation};
+use super::fiber::Fiber;
+use super::unsupported::{self, MissingFeature};
+use super::{concurrency, control, inventory, logging, lookup, prompt, workstation};
+use crate::model::Result;
+use crate::puppet::{
+    Declarations, Effect, Flow, Function, FunctionCall, FunctionTable, Value, find_declaration,
+};
+
+static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
+    actions::FUNCTIONS,
+    concurrency::FUNCTIONS,
+    control::FUNCTIONS,
+    inventory::FUNCTIONS,
+    logging::FUNCTIONS,
+    lookup::FUNCTIONS,
+    prompt::FUNCTIONS,
+    unsupported::FUNCTIONS,
+    workstation::FUNCTIONS,
+]);
+
+/// The plan functions as the language's evaluator and analysis see them.
+pub static USAGES: &dyn Declarations = &PLAN_FUNCTIONS;
+
+/// The entry of one of Bolt's plan functions.
+pub type PlanFunction = Function<Implementation>;
+
+/// How a plan function is carried out. The checker reads this too, to choose its checks of a call.
+pub enum Implementation {
+    /// The body takes no lambda, and returns at once.
+    Immediate(ImmediateBody),
+    /// The body takes no lambda, and may wait.
+    Waiting(WaitingBody),
+    /// The body may take a lambda, and passes on any jump out of it.
+    WithLambda(LambdaBody),
+    /// The function acts on targets, or runs a plan.
+    Action(Operation),
+    /// The function looks a key up in Hiera, whose configuration can be checked before the run.
+    Lookup,
+    /// Every call is refused, since it needs this feature.
+    Unsupported(&'static MissingFeature),
+}
+
+type ImmediateBody = fn(&Fiber<'_>, &FunctionCall<'_>) -> Result<Value>;
+type WaitingBody =
+    for<'a> fn(&'a Fiber<'_>, &'a FunctionCall<'_>) -> LocalBoxFuture<'a, Result<Value>>;
+type LambdaBody = for<'a> fn(&'a Fiber<'_>, &'a FunctionCall<'_>) -> LocalBoxFuture<'a, Flow>;
+
+pub const fn immediate(
+    signature: &'static str,
+    effect: Effect,
+    body: ImmediateBody,
+) -> PlanFunction {
+    Function::new(signature, effect, Implementation::Immediate(body))
+}
+
+pub const fn waiting(signature: &'static str, effect: Effect, body: WaitingBody) -> PlanFunction {
+    Function::new(signature, effect, Implementation::Waiting(body))
+}
+
+pub const fn with_lambda(
+    signature: &'static str,
+    effect: Effect,
+    body: LambdaBody,
+) -> PlanFunction {
+    Function::new(signature, effect, Implementation::WithLambda(body))
+}
+
+/// Looks up a plan function. Returns `None` for a function of the language or of a module.
+pub fn find_function(name: &str) -> Option<&'static PlanFunction> {
+    PLAN_FUNCTIONS.find(name)
+}
+
+/// Returns the effect of a plan function or a built-in one, and `None` for a module's function.
+pub fn effect_of(name: &str) -> Option<Effect> {
+    find_declaration(USAGES, name).map(|function| function.effect)
+}
+
+/// Returns whether the function acts on targets, or runs a plan that may.
+pub fn is_action(name: &str) -> bool {
+    effect_of(name) == Some(Effect::ActsOnTargets)
+}
+
+/// Carries out a call of a plan function.
+pub async fn call(fiber: &Fiber<'_>, call: FunctionCall<'_>) -> Flow {
+    let name = call.function.name;
+    let function = find_function(name).ok_or_else(|| call.misuse())?;
+    // The large futures are boxed, so that a call of any other function stays small.
+    match function.implementation {
+        Implementation::Immediate(_) | Implementation::Waiting(_) if call.lambda.is_some() => {
+            Err(call.misuse().into())
+        }
+        Implementation::Immediate(body) => Ok(body(fiber, &call)?),
+        Implementation::Waiting(body) => Ok(body(fiber, &call).await?),
+        Implementation::WithLambda(body) => body(fiber, &call).await,
+        Implementation::Action(operation) => {
+            Box::pin(actions::call(fiber, ActionFunction { name, operation }, &call)).await
+        }
+        Implementation::Lookup => Box::pin(lookup::lookup(fiber, &call)).await,
+        Implementation::Unsupported(feature) => Err(feature.refusal(name).into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+    use crate::puppet::all_function_names;
+
+    #[test]
+    fn no_name_is_in_the_tables_twice() {
+        let mut names = HashSet::new();
+        let mut repeated = all_function_names(USAGES);
+        repeated.retain(|name| !names.insert(*name));
+        assert!(repeated.is_empty(), "{repeated:?}");
+        assert!(names.contains("run_task") && names.contains("map"));
+    }
+
+    /// A YAML plan gives its code all its variables only if the code calls one of these.
+    #[test]
+    fn the_functions_that_read_any_variable_say_so() {
+        let mut names = all_function_names(USAGES);
+        names.retain(|name| effect_of(name) == Some(Effect::ReadsAnyVariable));
+        assert_eq!(names, ["call", "defined", "getvar", "inline_epp", "lookup"]);
+    }
+}
