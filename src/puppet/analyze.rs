@@ -198,7 +198,8 @@ impl<'a> Analysis<'a> {
         self.report_errors(error.map(|error| error.at(&expr.span)));
     }
 
-    /// Returns a warning for a type such as `Integer[7-8]`, which is valid but hardly what was meant.
+    /// Returns a warning for a type such as `Integer[7-8]`, which is valid but hardly what was
+    /// meant.
     fn range_with_a_dash(&self, parameters: &[Expr]) -> Option<Error> {
         let [only] = parameters else { return None };
         let ExprKind::Binary(Operator::Subtract, operands) = &only.kind else { return None };

@@ -1,4 +1,4 @@
-//! The functions and type aliases of modules. Each is read once.
+//! Loads the functions and type aliases that modules define. Each is parsed once, and then cached.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,30 +11,36 @@ use super::types::{ParameterType, Type, stdlib};
 use super::value::Value;
 use crate::model::{Error, Result, Source, Span, did_you_mean};
 
-/// Of aliases that are being read at once.
+/// The most aliases that may be loading at once, each needed by the one before.
 const MAX_ALIAS_DEPTH: usize = 32;
 
+/// Finds the files in which modules define their functions and type aliases.
 pub trait DefinitionSource: Send + Sync {
-    /// The file in a module's `folder` that should define `name`, which is in lower case.
+    /// Returns the file in a module's `folder` that should define `name`, which is in lower case.
     fn definition(&self, folder: &str, name: &str) -> Result<Option<Arc<Source>>>;
 
+    /// Returns the names of all the modules' functions, from which a hint may suggest one.
     fn function_names(&self) -> Vec<String>;
 
-    /// What to do, if there is a known reason why the module lacks a definition.
+    /// Returns a hint if there is a known reason why the module lacks a definition.
     fn advice(&self, _module: &str) -> Option<String> {
         None
     }
 }
 
+/// The functions and type aliases of the modules that some code can see.
 pub struct Definitions {
     sources: Box<dyn DefinitionSource>,
     cache: Mutex<Cache>,
 }
 
+/// The definitions that have been loaded so far.
 #[derive(Default)]
 struct Cache {
+    /// The aliases, by their names in lower case.
     aliases: HashMap<String, Type>,
     functions: HashMap<String, Arc<Lambda>>,
+    /// How many aliases are being loaded at this moment.
     depth: usize,
 }
 
@@ -75,25 +81,28 @@ impl Definitions {
         Ok(self.cache().functions.entry(name.to_owned()).or_insert(lambda).clone())
     }
 
-    /// The type of a task's or a YAML plan's parameter. `place` is only asked after an error.
+    /// Parses the type of a task's or a YAML plan's parameter. `place` is called only after an
+    /// error, to find where the text stands in its file.
     pub fn declare(&self, text: &str, place: impl FnOnce() -> Span) -> Result<ParameterType> {
         let read = |place: &Span| self.declared(&SourceText::within(text, place).expression()?);
         let alone = Span::new(&Source::new("the type", text), 0..text.len());
-        let kind = read(&alone)
+        let declared = read(&alone)
             .or_else(|_| read(&place()))
             .map_err(|error| error.context("invalid type"))?;
-        Ok(ParameterType::new(kind, text))
+        Ok(ParameterType::new(declared, text))
     }
 
+    /// Evaluates a type as it is written in a declaration, where no variable can be used.
     pub fn declared(&self, expr: &Expr) -> Result<Type> {
         match self.constant(expr)? {
-            Value::Type(kind) => Ok(kind),
+            Value::Type(declared) => Ok(declared),
             Value::String(word) => Err(Type::unknown(&word).at(&expr.span)),
             _ => Err(not_constant(&expr.span)),
         }
     }
 
-    /// The value of a literal, or of a collection, a sum or a type made of those.
+    /// Evaluates a literal, or a collection, an arithmetic expression or a type that is made of
+    /// literals. It fails for any other expression.
     pub fn constant(&self, expr: &Expr) -> Result<Value> {
         let all = |items: &[Expr]| {
             items.iter().map(|item| self.constant(item)).collect::<Result<Vec<_>>>()
@@ -115,14 +124,15 @@ impl Definitions {
                 _ => Err(not_constant(&expr.span)),
             },
             // Puppet evaluates a signature's types, so `Integer[7-8]` is `Integer[-1]`.
-            ExprKind::Binary(operator, both) if operator.is_arithmetic() => {
-                arithmetic(*operator, &self.constant(&both[0])?, &self.constant(&both[1])?)
+            ExprKind::Binary(operator, operands) if operator.is_arithmetic() => {
+                arithmetic(*operator, &self.constant(&operands[0])?, &self.constant(&operands[1])?)
             }
             _ => Err(not_constant(&expr.span)),
         };
         value.and_then(Value::within_limits).map_err(|error| error.at(&expr.span))
     }
 
+    /// Returns the built-in type or the alias that has this name, loading the alias if need be.
     pub fn named(&self, name: &str) -> Result<Type> {
         let key = name.to_ascii_lowercase();
         if let Some(cached) =
@@ -145,7 +155,7 @@ impl Definitions {
         self.cache().depth += 1;
         let defined = self.declared(&body).and_then(|body| alias.define(body));
         self.cache().depth -= 1;
-        // Others may refer to the one that was left undefined.
+        // Other cached aliases may refer to the one that was left undefined, so all are dropped.
         defined.map(|()| alias).map_err(|error| {
             self.cache().aliases.clear();
             error.at(&body.span)
@@ -161,6 +171,8 @@ fn not_constant(place: &Span) -> Error {
     .at(place)
 }
 
+/// Parses the file, and returns the definition of `name` among those that `pick` accepts. `noun` is
+/// the keyword that starts such a definition.
 fn find<T>(
     source: &Arc<Source>,
     noun: &str,

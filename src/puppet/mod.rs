@@ -1,5 +1,9 @@
-//! The Puppet language, as plans use it. No input or output happens here: the text of functions
-//! and type aliases comes from `DefinitionSource`, and whatever acts on the world is the `Host`'s.
+//! The Puppet language, as plans use it.
+//!
+//! `syntax` parses code, `analyze` checks it without running it, and `eval` runs it, with the
+//! functions in `functions` and on the data in `value` and `types`. No input or output happens
+//! here. The text of modules' functions and type aliases comes from a `DefinitionSource`, and
+//! whatever acts on the world is left to a `Host`.
 
 mod analyze;
 mod definitions;
@@ -25,7 +29,7 @@ pub use functions::{
     find_declaration, follow, items, merge, new, segments,
 };
 pub use later_calls::may_call_after;
-pub use syntax::{Block, Call, Definition, Expr, Lambda, SourceText};
+pub use syntax::{Block, Call, Definition, Expr, Lambda, Parameter, SourceText};
 pub use types::{ParameterType, Type};
 pub use value::{Map, Regexp, Shared, Value, VersionRange};
 pub use variables::Variables;
@@ -33,7 +37,7 @@ pub use visible_names::VisibleNames;
 
 use crate::model::{Error, kind};
 
-/// A mistake in Puppet code. The evaluator adds its place.
+/// Makes an error in Puppet code. The evaluator adds the place of the expression that raised it.
 pub fn eval_error(msg: impl Into<String>, hint: impl Into<String>) -> Error {
     Error::new(kind::PARAMETERS, msg).hint(hint)
 }

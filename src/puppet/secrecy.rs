@@ -1,5 +1,5 @@
-//! Finds, without running code, where it makes text of a secret. Puppet does that without
-//! complaint, and the text has the secret's redacted form.
+//! Finds, without running code, where it converts a secret to text. Puppet does that without
+//! complaint, and the text then holds the secret's redacted form instead of its value.
 
 use super::eval_error;
 use super::functions::{BUILT_INS, Declarations, Property};
@@ -8,19 +8,21 @@ use super::value::Value;
 use super::variables::Variables;
 use crate::model::{Error, REDACTED, Span};
 
-/// What is certain about the secrets in a value.
+/// What the analysis can prove about the secrets in a value.
 #[derive(Clone, Default)]
 pub(super) enum Secrecy {
+    /// The value may or may not hold a secret.
     #[default]
-    Unknown,
-    /// It is a secret, or a collection that has one.
+    Unproven,
+    /// The value is a secret, or a collection that holds one.
     Secret,
-    /// It has text that was made of the secret at this place.
+    /// The value holds text that was made from the secret at this place.
     Redacted(Span),
 }
 
 impl Variables {
-    /// The error of sending the value to a target, if it is sure to have a redacted secret.
+    /// Returns the error of sending the expression's value to a target, if that value is certain to
+    /// hold a redacted secret.
     pub fn redaction_in(&self, expr: &Expr) -> Option<Error> {
         let Secrecy::Redacted(place) = self.secrecy_of(expr) else { return None };
         let msg = format!("this is a sensitive value, and becomes the text '{REDACTED}'");
@@ -36,13 +38,13 @@ impl Variables {
             ExprKind::Text(parts) => self.written(parts),
             ExprKind::Array(items) | ExprKind::Hash(items) => {
                 let all = items.iter().map(|item| self.secrecy_of(item));
-                all.fold(Secrecy::Unknown, |so_far, next| match (so_far, next) {
-                    (first @ Secrecy::Redacted(_), _) | (first, Secrecy::Unknown) => first,
+                all.fold(Secrecy::Unproven, |so_far, next| match (so_far, next) {
+                    (first @ Secrecy::Redacted(_), _) | (first, Secrecy::Unproven) => first,
                     (_, next) => next,
                 })
             }
             ExprKind::Call(call) => self.secrecy_of_call(call),
-            _ => Secrecy::Unknown,
+            _ => Secrecy::Unproven,
         }
     }
 
@@ -51,7 +53,7 @@ impl Variables {
             |expr: &Expr, wanted| matches!(&expr.kind, ExprKind::TypeName(it) if it == wanted);
         let has = |property| BUILT_INS.declaration(&call.name).is_some_and(|it| it.has(property));
         match &call.arguments[..] {
-            _ if call.lambda.is_some() => Secrecy::Unknown,
+            _ if call.lambda.is_some() => Secrecy::Unproven,
             [made, inner] if has(Property::Constructs) && is_type(made, "Sensitive") => {
                 match self.secrecy_of(inner) {
                     redacted @ Secrecy::Redacted(_) => redacted,
@@ -65,18 +67,18 @@ impl Variables {
             [_, options] if call.name == "prompt" && asks_for_a_secret(options) => Secrecy::Secret,
             [_] if call.is_method && call.name == "sensitive" => Secrecy::Secret,
             arguments if has(Property::WritesText) => self.written(arguments),
-            _ => Secrecy::Unknown,
+            _ => Secrecy::Unproven,
         }
     }
 
-    /// Of the text that is made of these parts.
+    /// Returns the secrecy of the text that is made by joining these parts.
     fn written(&self, parts: &[Expr]) -> Secrecy {
         let place = parts.iter().find_map(|part| match self.secrecy_of(part) {
-            Secrecy::Unknown => None,
+            Secrecy::Unproven => None,
             Secrecy::Secret => Some(part.span.clone()),
             Secrecy::Redacted(place) => Some(place),
         });
-        place.map_or(Secrecy::Unknown, Secrecy::Redacted)
+        place.map_or(Secrecy::Unproven, Secrecy::Redacted)
     }
 }
 

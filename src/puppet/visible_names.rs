@@ -1,17 +1,17 @@
-//! The names that exist at one point of a plan.
+//! Tracks the names that exist at each point of a plan.
 //!
-//! Each expression of a long plan keeps the names that it can see. So a copy is only a count of
-//! the entries in a list that all the copies share, and that never loses one.
+//! Each expression of a long plan keeps the names that it can see, so copies must be cheap. A copy
+//! is only a count of the entries in a list that all the copies share, and that never shrinks.
 
 use std::sync::{Arc, PoisonError, RwLock};
 
 use indexmap::IndexMap;
 
-/// Names, each with a `T`. A copy does not see what is declared after it was made.
+/// A set of names, each with a `T`. A copy does not see what is declared after it was made.
 #[derive(Clone)]
 pub struct VisibleNames<T = ()> {
     declared: Arc<RwLock<IndexMap<String, T>>>,
-    /// How many of `declared` this copy sees.
+    /// How many entries of `declared` this copy sees.
     count: usize,
     outer: Option<Arc<Self>>,
 }
@@ -23,11 +23,12 @@ impl<T> Default for VisibleNames<T> {
 }
 
 impl<T: Clone> VisibleNames<T> {
-    /// A copy for a block that declares names of its own.
+    /// Returns a copy for a nested block, which declares names of its own.
     pub fn inner(&self) -> Self {
         Self { outer: Some(Arc::new(self.clone())), ..Self::default() }
     }
 
+    /// Adds a name, or shadows one, without changing what any other copy sees.
     pub fn declare(&mut self, name: &str, value: T) {
         let mut declared = self.declared.write().unwrap_or_else(PoisonError::into_inner);
         if declared.len() == self.count && !declared.contains_key(name) {
@@ -53,7 +54,7 @@ impl<T: Clone> VisibleNames<T> {
         self.get(name).is_some()
     }
 
-    /// A copy of them all, which is costly in a long plan.
+    /// Returns all the visible names. This copies each, which is costly in a long plan.
     pub fn to_vec(&self) -> Vec<String> {
         let mut names = self.outer.as_ref().map(|outer| outer.to_vec()).unwrap_or_default();
         let declared = self.declared.read().unwrap_or_else(PoisonError::into_inner);

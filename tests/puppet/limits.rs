@@ -3,7 +3,8 @@
 use super::run;
 use crate::support::{Outcome, Project};
 
-/// Limits of processor time and memory hold however busy the machine is.
+/// Makes a project that runs under limits on processor time and memory. Unlike a timeout, those
+/// hold however busy the machine is.
 fn project() -> Project {
     let project = Project::named().wrapped_in(&["prlimit", "--cpu=15", "--data=2000000000"]);
     project
@@ -23,9 +24,10 @@ fn project() -> Project {
     project
 }
 
+/// Asserts that the run failed for this reason, and gave a hint.
 #[track_caller]
-fn stops(outcome: Outcome, why: &str) {
-    outcome.failed().complains(&[why, "hint: "]);
+fn assert_stopped(outcome: Outcome, reason: &str) {
+    outcome.failed().complains(&[reason, "hint: "]);
 }
 
 #[test]
@@ -48,7 +50,7 @@ fn deep_nesting_is_refused() {
         ("case 1 { 1: { ", "}}"),
     ] {
         let code = format!("$x = {}1{}", open.repeat(5000), close.repeat(5000));
-        stops(run(&project, &code), "nested too deeply; the limit is 100");
+        assert_stopped(run(&project, &code), "nested too deeply; the limit is 100");
     }
     run(&project, &format!("return {}7{}.flatten", "[".repeat(90), "]".repeat(90)))
         .ok()
@@ -59,7 +61,7 @@ fn deep_nesting_is_refused() {
 fn long_chains_are_refused() {
     let project = project();
     for link in [" + 1", ".abs", "[0]", " and true", " ? { default => 1 }"] {
-        stops(
+        assert_stopped(
             run(&project, &format!("return 1{}", link.repeat(5000))),
             "more than 500 operations deep",
         );
@@ -77,16 +79,16 @@ fn runaway_recursion_is_stopped() {
         "epp('demo/again')",
         "$t = '<%= inline_epp($t) %>' inline_epp($t)",
     ] {
-        stops(run(&project, code), "nested more than 2000 deep");
+        assert_stopped(run(&project, code), "nested more than 2000 deep");
     }
-    stops(run(&project, "call(*100000.map |$i| { 'call' })"), "call cannot call itself");
+    assert_stopped(run(&project, "call(*100000.map |$i| { 'call' })"), "call cannot call itself");
     run(&project, "return demo::count(500)").ok().prints(&["500"]);
 }
 
 #[test]
 fn aliases_that_never_end_are_refused() {
     let project = project();
-    stops(run(&project, "return 1 =~ Demo::Ping"), "stands for itself");
+    assert_stopped(run(&project, "return 1 =~ Demo::Ping"), "stands for itself");
     project.write("types/chars.pp", "type Demo::Chars = Iterable[Demo::Chars]");
     run(&project, "return 'a' =~ Demo::Chars").ok().prints(&["false"]);
     for link in 0..40 {
@@ -95,7 +97,10 @@ fn aliases_that_never_end_are_refused() {
             format!("type Demo::N{link} = Array[Demo::N{}]", link + 1),
         );
     }
-    stops(run(&project, "return 1 =~ Demo::N0"), "type aliases are nested more than 32 deep");
+    assert_stopped(
+        run(&project, "return 1 =~ Demo::N0"),
+        "type aliases are nested more than 32 deep",
+    );
 }
 
 #[test]
@@ -111,26 +116,27 @@ fn values_that_double_are_stopped() {
         ("'ab'", "[$a, $a].join"),
         ("'ab'", "inline_epp('<%= $a %><%= $a %>')"),
     ] {
-        stops(
+        assert_stopped(
             run(&project, &format!("99.reduce({start}) |$a, $i| {{ {step} }}")),
             "larger than 256 MiB",
         );
     }
     for code in ["range(1, 9999999999)", "9999999999.each |$i| { 1 }"] {
-        stops(run(&project, code), "larger than 256 MiB");
+        assert_stopped(run(&project, code), "larger than 256 MiB");
     }
     let twice =
         "[$a, $b] = 2.map |$n| { 60.reduce(Any) |$t, $i| { Iterable[$t] } } return $a == $b";
     run(&project, twice).ok().prints(&["true"]);
-    stops(run(&project, "999.reduce([]) |$a, $i| { [$a] }"), "nested more than 100 deep");
-    stops(run(&project, "sprintf('%999999999d', 1)"), "a width is a number up to 10000");
+    assert_stopped(run(&project, "999.reduce([]) |$a, $i| { [$a] }"), "nested more than 100 deep");
+    assert_stopped(run(&project, "sprintf('%999999999d', 1)"), "a width is a number up to 10000");
 }
 
 #[test]
 fn backtracking_is_bounded() {
-    let (project, text) = (project(), "a".repeat(60));
+    let project = project();
+    let text = "a".repeat(60);
     run(&project, &format!("return '{text}!' =~ /^(a+)+$/")).ok().prints(&["false"]);
-    stops(
+    assert_stopped(
         run(&project, &format!(r"return '{text}!' =~ /^(a|aa)+\1$/")),
         "backtracks more than 1000000 times",
     );

@@ -1,12 +1,12 @@
-//! The language's limits and messages, through the binary. The data files in this folder belong
-//! to src/puppet/tests, which holds the language against Puppet itself.
+//! Tests the language's limits and messages through the binary. The data files in this folder
+//! belong to src/puppet/tests, which compares the language with Puppet itself.
 
+mod errors;
 mod limits;
-mod mistakes;
 
 use crate::support::{Outcome, Project};
 
-/// The code starts on line 2 of plans/it.pp.
+/// Runs a plan whose body is the code, which starts on line 2 of plans/it.pp.
 fn run(project: &Project, code: &str) -> Outcome {
     project
         .write("plans/it.pp", format!("plan demo::it() {{\n{code}\n}}\n"))

@@ -1,4 +1,4 @@
-//! `parallelize`, `background` and `wait`
+//! Tests `parallelize`, `background` and `wait`.
 
 use serde_json::json;
 

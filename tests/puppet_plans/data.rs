@@ -1,4 +1,4 @@
-//! `lookup`, files and prompts.
+//! Tests `lookup`, and the functions that read files and ask questions.
 
 use serde_json::json;
 

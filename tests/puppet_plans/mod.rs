@@ -19,7 +19,7 @@ fn plan<'a>(project: &'a Project, name: &str, parameters: &str, body: &str) -> &
     )
 }
 
-/// What a plan with this body returns.
+/// Runs a plan with this body, and returns its value.
 #[track_caller]
 fn value_of(project: &Project, body: &str) -> serde_json::Value {
     plan(project, "it", "", body).json("plan run demo::it").ok().document()

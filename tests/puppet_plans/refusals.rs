@@ -1,4 +1,4 @@
-//! What is found before the first action, and how a plan describes itself.
+//! Tests the errors that are found before the first action, and how a plan describes itself.
 
 use serde_json::json;
 
@@ -37,7 +37,7 @@ fn what_volley_lacks_is_refused_by_name_even_where_it_may_not_run() {
 }
 
 #[test]
-fn a_mistake_is_refused_if_it_will_be_reached_and_otherwise_warned_of() {
+fn an_error_is_refused_if_it_will_be_reached_and_otherwise_warned_of() {
     let project = fleet(1);
     project.task("typed", r#"{"parameters": {"size": {"type": "Integer"}}}"#, "");
     plan(&project, "sub", "$size", "");
@@ -71,7 +71,7 @@ fn a_mistake_is_refused_if_it_will_be_reached_and_otherwise_warned_of() {
 }
 
 #[test]
-fn a_slip_in_an_option_does_not_run_the_step_another_way() {
+fn a_typo_in_an_option_does_not_run_the_step_another_way() {
     let project = fleet(1);
     for (code, place) in [
         ("run_task('demo::mark', 'web', '_nop' => true)", "it.pp:2:1"),

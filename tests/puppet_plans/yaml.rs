@@ -85,7 +85,7 @@ return: "{{ all }}""#);
 }
 
 #[test]
-fn a_mistake_is_underlined_in_the_yaml_before_anything_runs() {
+fn an_error_is_underlined_in_the_yaml_before_anything_runs() {
     let project = fleet(1);
     for (step, parts) in [
         ("eval: |\n      $a = 1\n      $b = $a + $sise", ["it.yaml:6:17", "did you mean '$size'?"]),

@@ -1,7 +1,7 @@
 //! The functions that act on targets, and `run_plan`.
 //!
-//! A call takes its path in the journal before it reads its arguments, so that the paths of later
-//! calls do not depend on whether this one could be made.
+//! Each call is one step in the journal, at the path that its fiber allocates. A failure on a
+//! target fails the call, unless the call has `_catch_errors`.
 
 use std::rc::Rc;
 use std::sync::Arc;

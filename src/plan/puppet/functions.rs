@@ -14,6 +14,7 @@ use crate::puppet::{
     Declarations, Effect, Flow, Function, FunctionCall, FunctionTable, Value, find_declaration,
 };
 
+/// Every function that a plan has besides the language's own.
 static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
     actions::FUNCTIONS,
     concurrency::FUNCTIONS,
@@ -48,11 +49,15 @@ pub enum Implementation {
     Unsupported(&'static MissingFeature),
 }
 
+/// The body of an `Implementation::Immediate` function.
 type ImmediateBody = fn(&Fiber<'_>, &FunctionCall<'_>) -> Result<Value>;
+/// The body of an `Implementation::Waiting` function, which is an `async fn` in a box.
 type WaitingBody =
     for<'a> fn(&'a Fiber<'_>, &'a FunctionCall<'_>) -> LocalBoxFuture<'a, Result<Value>>;
+/// The body of an `Implementation::WithLambda` function, which is an `async fn` in a box.
 type LambdaBody = for<'a> fn(&'a Fiber<'_>, &'a FunctionCall<'_>) -> LocalBoxFuture<'a, Flow>;
 
+/// Makes the entry of a function that takes no lambda and returns at once.
 pub const fn immediate(
     signature: &'static str,
     effect: Effect,
@@ -61,10 +66,12 @@ pub const fn immediate(
     Function::new(signature, effect, Implementation::Immediate(body))
 }
 
+/// Makes the entry of a function that takes no lambda and may wait.
 pub const fn waiting(signature: &'static str, effect: Effect, body: WaitingBody) -> PlanFunction {
     Function::new(signature, effect, Implementation::Waiting(body))
 }
 
+/// Makes the entry of a function that deals with any lambda itself.
 pub const fn with_lambda(
     signature: &'static str,
     effect: Effect,

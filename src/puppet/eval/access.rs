@@ -1,4 +1,4 @@
-//! `value[keys]`
+//! Evaluates `value[keys]`: indexing, slicing, and the parameters of a type.
 
 use std::ops::Range;
 
@@ -6,13 +6,14 @@ use crate::model::Result;
 use crate::puppet::eval_error;
 use crate::puppet::value::Value;
 
+/// Returns `value[keys]`. An index or a key that is not there yields undef.
 pub fn access(value: &Value, keys: &[Value]) -> Result<Value> {
     if let Some(unknown) = Value::unknown_among(keys) {
         return Ok(unknown);
     }
     Ok(match (value, keys) {
         (Value::Unknown(_), _) => Value::unknown_among([value]).unwrap_or_default(),
-        (Value::Type(kind), _) => kind.with(keys)?.into(),
+        (Value::Type(data_type), _) => data_type.with(keys)?.into(),
         (Value::Hash(entries), [key]) => entries.read(key),
         (Value::Hash(entries), [_, ..]) => {
             keys.iter().map(|key| entries.read(key)).filter(|it| !it.is_undef()).collect()
@@ -61,13 +62,14 @@ pub fn access(value: &Value, keys: &[Value]) -> Result<Value> {
     })
 }
 
-/// A negative index counts from the end.
+/// Returns the item at the index, or undef. A negative index counts from the end.
 fn item(items: &[Value], index: i64) -> Value {
     let index = usize::try_from(if index < 0 { index + items.len() as i64 } else { index });
     index.ok().and_then(|index| items.get(index)).cloned().unwrap_or_default()
 }
 
-/// A negative count is the index of the last item.
+/// Returns the range that `[start, count]` selects. A negative start counts from the end, and a
+/// negative count is the index of the last item.
 fn part(length: usize, start: i64, count: i64) -> Range<usize> {
     let length = length as i64;
     let start = if start < 0 { start + length } else { start };

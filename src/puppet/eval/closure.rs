@@ -1,4 +1,4 @@
-//! Lambdas as the functions that take them see them.
+//! Runs the lambda that a call passes to a function.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use super::{Evaluator, Flow, Scope, Stop};
 use crate::puppet::syntax::Lambda;
 use crate::puppet::value::Value;
 
-/// A lambda, with the variables around it.
+/// A lambda, together with the variables around the place where it was written.
 #[derive(Clone)]
 pub struct Closure {
     pub(super) lambda: Arc<Lambda>,
@@ -18,20 +18,23 @@ impl Closure {
         &self.lambda
     }
 
+    /// Returns how many parameters the lambda has.
     pub fn arity(&self) -> usize {
         self.lambda.parameters.len()
     }
 
+    /// Returns whether the lambda can be called with this many arguments.
     pub fn takes(&self, count: usize) -> bool {
         self.lambda.takes(count)
     }
 
-    /// It will not see the variables that are set from now on.
+    /// Returns a copy that will not see any variable that is set from now on.
     pub fn detached(&self) -> Self {
         Self { lambda: self.lambda.clone(), scope: self.scope.snapshot() }
     }
 
-    /// For a host's function that runs several at once, each with a machine of its own.
+    /// Runs the lambda in a new scope. `next()` ends only this run, but any other jump is passed
+    /// on.
     pub async fn run(&self, evaluator: Evaluator<'_>, arguments: Vec<Value>) -> Flow {
         self.run_in(evaluator, arguments, &self.scope.inner()).await
     }
@@ -46,16 +49,19 @@ impl Closure {
         Ok(value)
     }
 
-    /// No copy of what is gathered is kept outside the lambda, so that it can grow in place.
+    /// Folds the items with the lambda. No copy of the accumulated value is kept outside the
+    /// lambda's scope, so that it can grow in place.
     pub async fn reduce(
         &self,
         evaluator: Evaluator<'_>,
-        mut all: impl Iterator<Item = Value>,
+        mut items: impl Iterator<Item = Value>,
     ) -> Flow {
-        let mut so_far = all.next().unwrap_or_default();
+        let mut so_far = items.next().unwrap_or_default();
         let first = self.lambda.parameters.first().filter(|it| !it.captures_rest);
-        for item in all {
-            let (scope, kept) = (self.scope.inner(), first.is_none().then(|| so_far.clone()));
+        for item in items {
+            let scope = self.scope.inner();
+            // After `break()`, the value is read back from the first parameter, if there is one.
+            let kept = first.is_none().then(|| so_far.clone());
             so_far = match self.run_in(evaluator, vec![so_far, item], &scope).await {
                 Err(Stop::Break) => return Ok(kept.or_else(|| scope.get(&first?.name)).into()),
                 outcome => outcome?,

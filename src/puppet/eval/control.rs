@@ -1,4 +1,4 @@
-//! Blocks, `if`, `case` and selectors.
+//! Evaluates blocks, `if`, `case` and selectors.
 
 use super::{Evaluator, Flow, Scope, Stop};
 use crate::model::{Error, Result, kind};
@@ -8,13 +8,13 @@ use crate::puppet::value::Value;
 use crate::puppet::{eval_error, is_pure};
 
 impl Evaluator<'_> {
-    /// Gives the value of the last statement.
+    /// Evaluates the statements in order, and returns the value of the last.
     pub async fn block(self, statements: &[Expr], scope: &Scope) -> Flow {
         let mut last = Value::Undef;
         for statement in statements {
             last = match self.eval(statement, scope).await {
-                Err(Stop::Error(why)) if why.kind == kind::UNDETERMINED => {
-                    self.skip_undetermined(statement, &why, scope)?
+                Err(Stop::Error(reason)) if reason.kind == kind::UNDETERMINED => {
+                    self.skip_undetermined(statement, &reason, scope)?
                 }
                 outcome => outcome?,
             };
@@ -22,21 +22,23 @@ impl Evaluator<'_> {
         Ok(last)
     }
 
-    /// A dry run goes on after a statement that it cannot decide, without what that would have set.
-    fn skip_undetermined(self, statement: &Expr, why: &Error, scope: &Scope) -> Flow {
+    /// Lets a dry run go on after a statement that it cannot decide. Each variable that the
+    /// statement might have assigned becomes unknown.
+    fn skip_undetermined(self, statement: &Expr, reason: &Error, scope: &Scope) -> Flow {
         // A template with a part left out would be taken for the real text.
         let Some(host) = self.host.filter(|_| !scope.is_in_template()) else {
-            return Err(why.clone().into());
+            return Err(reason.clone().into());
         };
         if !is_pure(statement) {
-            host.report_skipped(&statement.span, why);
+            host.report_skipped(&statement.span, reason);
         }
         let unknown = Value::undetermined();
+        // Each entry says whether the expression is on the left of an assignment.
         let mut pending = vec![(statement, false)];
         while let Some((expr, is_assigned)) = pending.pop() {
             match &expr.kind {
                 ExprKind::Variable(name) if is_assigned => _ = scope.set(name, unknown.clone()),
-                ExprKind::Assign(both) => pending.extend(both.iter().zip([true, false])),
+                ExprKind::Assign(operands) => pending.extend(operands.iter().zip([true, false])),
                 other => {
                     pending.extend(other.children().into_iter().map(|child| (child, is_assigned)))
                 }
@@ -62,8 +64,8 @@ impl Evaluator<'_> {
     ) -> Flow {
         let choose = async {
             for (test, block) in branches {
-                if self.eval(test, scope).await?.known().map_err(|it| it.at(&test.span))?.is_true()
-                {
+                let value = self.eval(test, scope).await?;
+                if value.known().map_err(|error| error.at(&test.span))?.is_true() {
                     return self.block(block, scope).await;
                 }
             }
@@ -80,7 +82,8 @@ impl Evaluator<'_> {
         scope: &Scope,
     ) -> Flow {
         let choose = async {
-            let (value, mut default) = (self.eval(subject, scope).await?, None);
+            let value = self.eval(subject, scope).await?;
+            let mut default = None;
             for (options, block) in branches {
                 for option in options {
                     for candidate in self.list(std::slice::from_ref(option), scope).await? {
@@ -110,7 +113,8 @@ impl Evaluator<'_> {
     }
 }
 
-/// Whether a value is one that an option of a `case` stands for.
+/// Returns whether the value matches an option of a `case` or a selector. A regular expression that
+/// matches sets `$0`, `$1` and so on.
 pub fn matches_option(value: &Value, option: &Value, scope: &Scope) -> Result<bool> {
     let all = |pairs: Vec<(&Value, &Value)>| {
         pairs.into_iter().try_fold(true, |so_far, (value, option)| {
@@ -123,7 +127,7 @@ pub fn matches_option(value: &Value, option: &Value, scope: &Scope) -> Result<bo
             regexp.captures(text)?.map(|groups| scope.capture(groups)).is_some()
         }
         (_, Value::Regexp(_)) => false,
-        (_, Value::Type(kind)) => kind.matches(value),
+        (_, Value::Type(data_type)) => data_type.matches(value),
         (_, Value::SemVerRange(range)) => match value {
             Value::SemVer(version) => range.contains(version),
             other => {

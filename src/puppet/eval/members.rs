@@ -1,25 +1,28 @@
-//! What follows a dot after a target, a result, a set of results or an error.
+//! Reads the members of objects: what follows a dot after a target, a result, a set of results, an
+//! error or a version. A member takes precedence over a function of the same name.
 
 use super::Evaluator;
 use crate::model::{Error, ErrorKind, Json, ResultSet, Target, TargetResult, json_text, kind};
 use crate::puppet::value::Value;
 
+/// Each of these lists holds the names of one type's members, with spaces between them.
 const TARGET: &str =
     "name safe_name uri target_alias host port user protocol transport plugin_hooks resources";
 const RESULT: &str = TargetResult::MEMBERS;
 const RESULT_SET: &str = ResultSet::MEMBERS;
 const ERROR: &str = "msg message kind details issue_code";
-const OTHERS: &str = "major minor patch prerelease build";
+const VERSION: &str = "major minor patch prerelease build";
 
+/// Returns whether any type has a member of this name.
 pub fn is_member(name: &str) -> bool {
     all_members().any(|member| member == name)
 }
 
 pub fn all_members() -> impl Iterator<Item = &'static str> {
-    [TARGET, RESULT, RESULT_SET, ERROR, OTHERS].into_iter().flat_map(|names| names.split(' '))
+    [TARGET, RESULT, RESULT_SET, ERROR, VERSION].into_iter().flat_map(|names| names.split(' '))
 }
 
-/// For a hint.
+/// Lists the value's members for a hint. Returns `None` for a value that is not an object.
 pub fn members_of(value: &Value) -> Option<String> {
     let names = match value {
         Value::Target(_) => TARGET,
@@ -32,6 +35,7 @@ pub fn members_of(value: &Value) -> Option<String> {
 }
 
 impl Evaluator<'_> {
+    /// Returns the member of the first argument, or `None` if it has none of this name.
     pub(super) fn member(self, name: &str, arguments: &[Value]) -> Option<Value> {
         match arguments {
             [unknown @ Value::Unknown(_), ..] if is_member(name) => Some(unknown.clone()),
@@ -78,12 +82,16 @@ fn of_result(result: &TargetResult, name: &str) -> Option<Value> {
     })
 }
 
+/// Makes an `Error` of the `_error` object in a result.
 fn error_from(json: &Json) -> Error {
     let kind = json["kind"].as_str().map_or(kind::GENERIC, |name| ErrorKind::Given(name.into()));
     let error = Error::new(kind, json_text(&json["msg"]));
     let details = json["details"].as_object().into_iter().flatten();
     let error = details.fold(error, |error, (key, detail)| error.detail(key, detail.clone()));
-    json["issue_code"].as_str().into_iter().fold(error, Error::code)
+    match json["issue_code"].as_str() {
+        Some(code) => error.code(code),
+        None => error,
+    }
 }
 
 fn of_error(error: &Error, name: &str) -> Option<Value> {

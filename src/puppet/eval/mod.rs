@@ -1,5 +1,8 @@
-//! Evaluates a tree. It is asynchronous so that a host's function can wait for its targets while
-//! other parts of the plan go on.
+//! Evaluates a syntax tree.
+//!
+//! Evaluation is asynchronous, so that a host's function can wait for its targets while other parts
+//! of the plan go on. The depth of nesting and the size of each value are bounded, so no code can
+//! exhaust the stack or the memory.
 
 mod access;
 mod call;
@@ -27,17 +30,21 @@ use super::syntax::{Expr, ExprKind, Operator};
 use super::value::Value;
 use crate::model::{Error, Result, Source, Span, Target, kind};
 
-/// Of expressions that are being evaluated, one inside another, through all calls.
+/// The most expressions that may be under evaluation, one inside another, through all calls.
 const MAX_DEPTH: usize = 2000;
 
-/// Why an evaluation did not come to its end.
+/// The reason why an evaluation ended early: an error, or a jump on its way to its destination.
 pub enum Stop {
     Error(Error),
+    /// `return()` leaves the function or the plan.
     Return(Value),
+    /// `next()` leaves the lambda.
     Next(Value),
+    /// `break()` leaves the loop.
     Break,
 }
 
+/// The outcome of evaluating code, which may jump as well as fail.
 pub type Flow<T = Value> = Result<T, Stop>;
 
 impl From<Error> for Stop {
@@ -51,7 +58,7 @@ impl Stop {
         if let Self::Error(error) = self { Self::Error(error.at(place)) } else { self }
     }
 
-    /// At the end of a function or a plan.
+    /// Turns a `Stop` that has reached the edge of a function or a plan into its outcome.
     pub fn returned(self) -> Result<Value> {
         match self {
             Self::Error(error) => Err(error),
@@ -64,7 +71,7 @@ impl Stop {
     }
 }
 
-/// The world outside the language.
+/// All that the language needs from the program that runs it.
 pub trait Host {
     /// Returns the functions that the host adds to the language's.
     fn functions(&self) -> &'static dyn Declarations;
@@ -72,59 +79,61 @@ pub trait Host {
     /// Carries out a call of one of `functions`.
     fn call<'a>(&'a self, call: FunctionCall<'a>) -> LocalBoxFuture<'a, Flow>;
 
-    /// Fails once nothing new may start. It is asked before each call of a lambda or a function.
+    /// Fails once nothing new may start, as after an interrupt. The evaluator asks before each call
+    /// of a lambda or of a module's function.
     fn check_running(&self) -> Result<()>;
 
-    /// The target as it is now, after any change to the inventory.
+    /// Returns the target as it is now, after any change to the inventory.
     fn current(&self, target: &Arc<Target>) -> Arc<Target>;
 
-    /// A value has been made sensitive, or has been unwrapped.
+    /// Keeps the value out of the output if it is `Sensitive`. The evaluator calls this when it
+    /// makes a value with `new`, and when it unwraps one.
     fn conceal(&self, secret: &Value);
 
-    /// A dry run cannot tell what the statement would do.
-    fn report_skipped(&self, statement: &Span, why: &Error);
+    /// Reports a statement that a dry run skips, because it cannot tell what that would do.
+    fn report_skipped(&self, statement: &Span, reason: &Error);
 
+    /// Reads the EPP template that a reference such as `module/file.epp` names.
     fn template(&self, reference: &str) -> Result<Arc<Source>>;
 }
 
+/// The context in which an expression is evaluated, apart from its variables. Each nested
+/// expression gets a copy with a greater depth.
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
     pub definitions: &'a Definitions,
-    /// Code that `is_pure` needs none.
+    /// This may be `None` for code that `is_pure`.
     pub host: Option<&'a dyn Host>,
+    /// How many expressions surround the one that is being evaluated.
     pub depth: usize,
 }
 
 impl<'a> Evaluator<'a> {
-    /// For code that `is_pure`, and so never waits.
+    /// Evaluates code that `is_pure`, and that therefore needs no host and never waits.
     pub fn evaluate_now(definitions: &Definitions, code: &[Expr], scope: &Scope) -> Result<Value> {
         let outcome =
             Evaluator { definitions, host: None, depth: 0 }.block(code, scope).now_or_never();
         outcome.unwrap_or_else(|| Err(no_host().into())).or_else(Stop::returned)
     }
 
+    /// Evaluates one expression within the limits, and gives any error the expression's place.
     fn eval<'e>(self, expr: &'e Expr, scope: &'e Scope) -> LocalBoxFuture<'e, Flow>
     where
         'a: 'e,
     {
         Box::pin(async move {
-            let value = match self.depth < MAX_DEPTH {
-                true => Self { depth: self.depth + 1, ..self }.value(expr, scope).await,
-                false => {
-                    let msg =
-                        format!("calls and expressions are nested more than {MAX_DEPTH} deep");
-                    Err(eval_error(
-                        msg,
-                        "look for a function or a plan that calls itself without end",
-                    )
-                    .into())
-                }
+            let value = if self.depth < MAX_DEPTH {
+                Self { depth: self.depth + 1, ..self }.value(expr, scope).await
+            } else {
+                let msg = format!("calls and expressions are nested more than {MAX_DEPTH} deep");
+                let hint = "look for a function or a plan that calls itself without end";
+                Err(eval_error(msg, hint).into())
             };
             value.and_then(|value| Ok(value.within_limits()?)).map_err(|stop| stop.at(&expr.span))
         })
     }
 
-    /// The larger cases are boxed, so that the others need little stack.
+    /// Does the work of `eval`. The larger cases are boxed, so that the others need little stack.
     async fn value(self, expr: &Expr, scope: &Scope) -> Flow {
         Ok(match &expr.kind {
             ExprKind::Literal(value) => value.clone(),
@@ -143,43 +152,50 @@ impl<'a> Evaluator<'a> {
             ExprKind::Access(receiver, keys) => {
                 access::access(&self.eval(receiver, scope).await?, &self.list(keys, scope).await?)?
             }
-            ExprKind::Assign(both) => {
-                let value = self.eval(&both[1], scope).await?;
-                scope.assign(&both[0], &value).map(|()| value)?
+            ExprKind::Assign(sides) => {
+                let value = self.eval(&sides[1], scope).await?;
+                scope.assign(&sides[0], &value)?;
+                value
             }
-            ExprKind::Binary(operator @ (Operator::And | Operator::Or), both) => {
-                let first = self.eval(&both[0], scope).await?.known()?.is_true();
-                let is_settled = first == (*operator == Operator::Or);
-                (if is_settled {
-                    first
+            ExprKind::Binary(operator @ (Operator::And | Operator::Or), sides) => {
+                let first = self.eval(&sides[0], scope).await?.known()?.is_true();
+                let short_circuits = first == (*operator == Operator::Or);
+                if short_circuits {
+                    first.into()
                 } else {
-                    self.eval(&both[1], scope).await?.known()?.is_true()
-                })
-                .into()
+                    self.eval(&sides[1], scope).await?.known()?.is_true().into()
+                }
             }
             other => {
-                let (mut operands, mut size) = (Vec::new(), 0);
+                let mut operands = Vec::new();
+                let mut size = 0;
                 for child in other.children() {
                     let operand = self.eval(child, scope).await?;
-                    size +=
-                        if matches!(other, ExprKind::Binary(..)) { 0 } else { operand.extent().1 };
-                    Value::check_size(size)?;
+                    // The parts of a hash or a string all end up in it, but those of an operator
+                    // need not.
+                    if !matches!(other, ExprKind::Binary(..)) {
+                        size += operand.extent().size;
+                        Value::check_size(size)?;
+                    }
                     operands.push(operand);
                 }
-                if let (true, ExprKind::Binary(_, both)) = (expr.is_in_tail_position, other) {
-                    scope.release(&both[0]);
+                if expr.is_in_tail_position
+                    && let ExprKind::Binary(_, sides) = other
+                {
+                    scope.release(&sides[0]);
                 }
                 operators::apply(other, operands, scope)?
             }
         })
     }
 
-    /// A splat gives its items.
+    /// Evaluates the items of an array or the arguments of a call. A splat adds each of its items.
     async fn list(self, items: &[Expr], scope: &Scope) -> Flow<Vec<Value>> {
-        let (mut values, mut size) = (Vec::with_capacity(items.len()), 0);
+        let mut values = Vec::with_capacity(items.len());
+        let mut size = 0;
         for item in items {
             let value = self.eval(item, scope).await?;
-            size += value.extent().1;
+            size += value.extent().size;
             Value::check_size(size)?;
             match (&item.kind, value) {
                 (ExprKind::Splat(_), Value::Array(inner)) => values.extend(inner.iter().cloned()),
@@ -200,6 +216,7 @@ fn no_host() -> Error {
     eval_error("this cannot be done here", "do it in an `eval` step")
 }
 
+/// Returns the error for a part of a catalog, such as "a resource", that stands in a plan.
 pub fn outside_apply(what: &str) -> Error {
     Error::new(
         kind::UNSUPPORTED,

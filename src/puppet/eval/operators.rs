@@ -1,4 +1,4 @@
-//! What needs only the values of its operands.
+//! Evaluates the expressions that need only the values of their operands.
 
 use std::cmp::Ordering;
 
@@ -10,9 +10,11 @@ use crate::puppet::functions::{items, to_hash};
 use crate::puppet::syntax::{ExprKind, Operator};
 use crate::puppet::value::{Regexp, Value, time};
 
-/// An unknown value counts as a small one, so the text that it carries has a bound of its own.
+/// The longest partial text that an unknown value may carry, in bytes. Such a value counts as
+/// small, so the general limit on size does not cover it.
 const MAX_PARTIAL_TEXT: usize = 64 << 10;
 
+/// Computes an expression of this kind from its operands, which are its evaluated children.
 pub fn apply(kind: &ExprKind, mut operands: Vec<Value>, scope: &Scope) -> Result<Value> {
     match (kind, &operands[..]) {
         (ExprKind::Hash(_), _)
@@ -58,7 +60,8 @@ pub fn apply(kind: &ExprKind, mut operands: Vec<Value>, scope: &Scope) -> Result
     }
 }
 
-/// Text with an unknown part is unknown, but a message can still show the rest of it.
+/// Joins the parts of a string. Text with an unknown part is unknown, but it carries the rest, so
+/// that a message can still show that.
 fn interpolate(parts: &[Value]) -> Value {
     let text = String::from_iter(parts.iter().map(Value::to_string));
     match parts.iter().find_map(Value::unknown_in_depth) {
@@ -70,6 +73,7 @@ fn interpolate(parts: &[Value]) -> Value {
     }
 }
 
+/// Implements `+` and `<<` on an array or a hash, in place if nothing else refers to it.
 fn grow(operator: Operator, mut whole: Value, more: &Value) -> Result<Value> {
     match (operator, &mut whole, more) {
         (Operator::Add, Value::Array(all), Value::Array(_) | Value::Hash(_)) => {
@@ -108,21 +112,23 @@ fn binary(operator: Operator, left: &Value, right: &Value, scope: &Scope) -> Res
         }
         (Subtract, Value::Array(all), _) => {
             let is_many = matches!(right, Value::Array(_) | Value::Hash(_));
-            let is_gone = Value::among(&if is_many { items(right)? } else { vec![right.clone()] });
-            all.iter().filter(|item| !is_gone(item)).cloned().collect()
+            let is_removed =
+                Value::among(&if is_many { items(right)? } else { vec![right.clone()] });
+            all.iter().filter(|item| !is_removed(item)).cloned().collect()
         }
         (Subtract, Value::Hash(all), _) => {
-            let is_gone = match right {
+            let is_removed = match right {
                 Value::Array(keys) => Value::among(keys),
                 Value::Hash(other) => Value::among(&Vec::from_iter(other.keys().cloned())),
                 other => Value::among(std::slice::from_ref(other)),
             };
-            Value::hash((**all).clone().into_iter().filter(|(key, _)| !is_gone(key)))
+            Value::hash((**all).clone().into_iter().filter(|(key, _)| !is_removed(key)))
         }
         _ => arithmetic(operator, left, right)?,
     })
 }
 
+/// Implements `=~`.
 fn is_match(value: &Value, pattern: &Value, scope: &Scope) -> Result<bool> {
     match (value, Regexp::of(pattern)) {
         (Value::String(_), Some(regexp)) => matches_option(value, &Value::Regexp(regexp), scope),
@@ -136,6 +142,7 @@ fn is_match(value: &Value, pattern: &Value, scope: &Scope) -> Result<bool> {
     }
 }
 
+/// Implements `in`.
 fn is_in(part: &Value, whole: &Value, scope: &Scope) -> Result<bool> {
     let is_pattern = matches!(part, Value::Regexp(_) | Value::Type(_));
     let is_it = |item: &Value| {
@@ -156,7 +163,8 @@ fn is_in(part: &Value, whole: &Value, scope: &Scope) -> Result<bool> {
     }
 }
 
-/// Plans run in Puppet's strict mode, in which text never counts as a number.
+/// Applies an arithmetic operator to numbers, times or spans of time. Plans run in Puppet's strict
+/// mode, in which text never counts as a number.
 pub fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Value> {
     use Operator::{Add, Divide, Modulo, Multiply, ShiftLeft, ShiftRight, Subtract};
     let operand_error = || operand_error(operator, a, b);
@@ -216,7 +224,7 @@ pub fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Result<Value> {
         .ok_or_else(|| eval_error("the result is too large", "a whole number has 64 bits"))
 }
 
-/// Division rounds down, and a remainder has the divisor's sign.
+/// Computes as Ruby does: division rounds down, and a remainder has the divisor's sign.
 fn integer_arithmetic(operator: Operator, a: i128, b: i128) -> Option<i128> {
     let quotient = || a.checked_div(b).map(|it| it - i128::from(a % b != 0 && (a < 0) != (b < 0)));
     let shift = |by: i128| {

@@ -165,7 +165,7 @@ fn join_keys_to_values(arguments: &[Value]) -> Computed {
     let [Hash(entries), Text(separator)] = arguments else { return Err(Misuse) };
     let pairs =
         entries.iter().flat_map(|(key, item)| as_list(item).into_iter().map(move |it| (key, it)));
-    Value::check_size(pairs.clone().map(|(key, _)| key.extent().1 + separator.len()).sum())?;
+    Value::check_size(pairs.clone().map(|(key, _)| key.extent().size + separator.len()).sum())?;
     Ok(pairs.map(|(key, item)| format!("{key}{separator}{item}")).collect())
 }
 

@@ -95,6 +95,7 @@ fn ip_in_range(arguments: &[Value]) -> Computed {
     Ok(is_in_any.into())
 }
 
+/// Returns whether the address is in the network, or `None` if either is malformed.
 fn is_within(address: &str, network: &str) -> Option<bool> {
     let bits = |text: &str| match text.parse().ok()? {
         IpAddr::V4(it) => Some((u128::from(it.to_bits()), 32_u32)),
@@ -102,12 +103,13 @@ fn is_within(address: &str, network: &str) -> Option<bool> {
     };
     let (start, prefix) =
         network.split_once('/').map_or((network, None), |(start, it)| (start, Some(it)));
-    let ((address, family), (start, width)) = (bits(address)?, bits(start)?);
-    let free = width.checked_sub(prefix.map_or(Ok(width), str::parse).ok()?)?;
-    Some(family == width && (address ^ start).checked_shr(free).unwrap_or(0) == 0)
+    let (address, address_width) = bits(address)?;
+    let (start, width) = bits(start)?;
+    let host_bits = width.checked_sub(prefix.map_or(Ok(width), str::parse).ok()?)?;
+    Some(address_width == width && (address ^ start).checked_shr(host_bits).unwrap_or(0) == 0)
 }
 
-/// In either alphabet, and with or without its padding.
+/// Decodes Base64 in either alphabet, with or without its padding.
 pub fn decode_base64(text: &str) -> Result<Vec<u8>> {
     let text = String::from_iter(text.split_whitespace()).replace('-', "+").replace('_', "/");
     let decoded = BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('='));

@@ -1,4 +1,4 @@
-//! Formats such as `%-8s` and `%.2f`, for `sprintf` and `String()`.
+//! Applies formats such as `%-8s` and `%.2f`, for `sprintf` and `String()`.
 
 use super::numbers::{as_numeric, to_integer};
 use super::strings::capitalize;
@@ -6,56 +6,64 @@ use crate::model::{Error, Result};
 use crate::puppet::eval_error;
 use crate::puppet::value::Value;
 
-/// Of a width or a precision.
+/// The largest width or precision that a directive may have.
 const MAX_WIDTH: usize = 10_000;
 
+/// One directive of a format, such as `%-8.2f`.
 #[derive(Default)]
 struct Directive {
     flags: String,
     width: usize,
     precision: Option<usize>,
+    /// The conversion that ends the directive, such as `s` or `f`.
     letter: char,
 }
 
-fn invalid(why: impl std::fmt::Display) -> Error {
+fn invalid(reason: impl std::fmt::Display) -> Error {
     eval_error(
-        format!("invalid format: {why}"),
+        format!("invalid format: {reason}"),
         "a format looks like %s, %-8s, %05d or %.2f, and %% is a percent sign",
     )
 }
 
+/// Formats the values as Ruby's `sprintf` does.
 pub fn sprintf(pattern: &str, values: &[Value]) -> Result<String> {
-    let (mut text, mut rest, mut next) = (String::new(), pattern, values.iter());
+    let mut text = String::new();
+    let mut rest = pattern;
+    let mut next = values.iter();
     while let Some((before, after)) = rest.split_once('%') {
         text += before;
         if let Some(after) = after.strip_prefix('%') {
-            (text, rest) = (text + "%", after);
+            text.push('%');
+            rest = after;
             continue;
         }
-        let (spec, chosen, after) = parse(after, values, &mut next)?;
-        text += &spec.apply(
-            chosen.or_else(|| next.next()).ok_or_else(|| invalid("there are too few values"))?,
-        )?;
+        let (directive, chosen, after) = parse(after, values, &mut next)?;
+        let value =
+            chosen.or_else(|| next.next()).ok_or_else(|| invalid("there are too few values"))?;
+        text += &directive.apply(value)?;
         Value::check_size(text.len())?;
         rest = after;
     }
     Ok(text + rest)
 }
 
-/// Gives the value too if the format names one, and what follows.
+/// Parses the directive after a `%`. Returns it, the value that it selects by name or position if
+/// it does so, and the rest of the format. A `*` takes its number from `next`.
 fn parse<'a, 'v>(
     mut rest: &'a str,
     values: &'v [Value],
     next: &mut std::slice::Iter<'v, Value>,
 ) -> Result<(Directive, Option<&'v Value>, &'a str)> {
-    let (mut spec, mut chosen) = (Directive::default(), None);
+    let mut directive = Directive::default();
+    let mut chosen = None;
     loop {
         let c = rest.chars().next().ok_or_else(|| invalid("it ends in the middle of a %"))?;
         let digits = rest.len() - rest.trim_start_matches(|c: char| c.is_ascii_digit()).len();
         let (taken, after) = rest.split_at(digits.max(c.len_utf8()));
         rest = match c {
-            '-' | '+' | ' ' | '#' | '0' if c != '0' || spec.precision.is_none() => {
-                spec.flags.push(c);
+            '-' | '+' | ' ' | '#' | '0' if c != '0' || directive.precision.is_none() => {
+                directive.flags.push(c);
                 &rest[1..]
             }
             '1'..='9' if let Some(after) = after.strip_prefix('$') => {
@@ -74,15 +82,15 @@ fn parse<'a, 'v>(
                 } else {
                     taken.into()
                 };
-                spec.flags.extend(given.starts_with('-').then_some('-'));
+                directive.flags.extend(given.starts_with('-').then_some('-'));
                 let size =
                     given.trim_start_matches('-').parse().ok().filter(|size| *size <= MAX_WIDTH);
-                *spec.precision.as_mut().unwrap_or(&mut spec.width) =
+                *directive.precision.as_mut().unwrap_or(&mut directive.width) =
                     size.ok_or_else(|| invalid(format!("a width is a number up to {MAX_WIDTH}")))?;
                 after
             }
             '.' => {
-                spec.precision = Some(0);
+                directive.precision = Some(0);
                 after
             }
             '<' | '{' => {
@@ -96,33 +104,34 @@ fn parse<'a, 'v>(
                 };
                 chosen = Some(named.ok_or_else(|| invalid(format!("no value is named '{name}'")))?);
                 if c == '{' {
-                    return Ok((Directive { letter: 's', ..spec }, chosen, after));
+                    return Ok((Directive { letter: 's', ..directive }, chosen, after));
                 }
                 after
             }
-            letter => return Ok((Directive { letter, ..spec }, chosen, after)),
+            letter => return Ok((Directive { letter, ..directive }, chosen, after)),
         };
     }
 }
 
-/// `String(value, format)`
+/// Implements `String(value, format)`, whose letters mean something else for each type.
 pub fn string(value: &Value, format: Option<&str>) -> Result<String> {
     let usual = if matches!(value, Value::Float(_)) { "%f" } else { "%s" };
-    let directive =
+    let after_percent =
         format.unwrap_or(usual).strip_prefix('%').ok_or_else(|| invalid("it must start with %"))?;
-    let (spec, _, "") = parse(directive, &[], &mut [].iter())? else {
+    let (directive, _, "") = parse(after_percent, &[], &mut [].iter())? else {
         return Err(invalid("nothing may follow its letter"));
     };
-    let cased =
-        |text: &str| if spec.letter.is_ascii_uppercase() { capitalize(text) } else { text.into() };
-    let text = match (value, spec.letter) {
+    let cased = |text: &str| {
+        if directive.letter.is_ascii_uppercase() { capitalize(text) } else { text.into() }
+    };
+    let text = match (value, directive.letter) {
         (Value::Array(_) | Value::Hash(_), 's' | 'a' | 'h') | (_, 'p') => value.code(),
         (Value::Binary(bytes), 's') if format.is_some() => String::from_utf8_lossy(bytes).into(),
         (Value::Regexp(regexp), 's') => regexp.source().into(),
         (Value::Bool(flag), 't' | 'T') => cased(&flag.to_string()),
         (Value::Bool(flag), 'y' | 'Y') => cased(if *flag { "yes" } else { "no" }),
         (Value::Bool(flag), 'd' | 'x' | 'o' | 'b' | 'f') => {
-            return spec.apply(&Value::Integer((*flag).into()));
+            return directive.apply(&Value::Integer((*flag).into()));
         }
         (Value::String(text), 'c') => capitalize(text),
         (Value::String(text), 'C') => Vec::from_iter(text.split("::").map(capitalize)).join("::"),
@@ -130,9 +139,9 @@ pub fn string(value: &Value, format: Option<&str>) -> Result<String> {
         (Value::String(text), 'd') => text.to_lowercase(),
         (Value::String(text), 't') => text.trim().into(),
         (Value::Binary(_), 'b' | 'B') => value.to_string(),
-        _ => return spec.apply(value),
+        _ => return directive.apply(value),
     };
-    Directive { letter: 's', ..spec }.apply(&text.into())
+    Directive { letter: 's', ..directive }.apply(&text.into())
 }
 
 impl Directive {
@@ -187,8 +196,10 @@ impl Directive {
         Ok(if self.letter.is_ascii_uppercase() { text.to_uppercase() } else { text })
     }
 
+    /// Writes a number that is not negative, for the letters `f`, `e` and `g`.
     fn float(&self, number: f64) -> String {
-        let (precision, letter) = (self.precision.unwrap_or(6), self.letter.to_ascii_lowercase());
+        let precision = self.precision.unwrap_or(6);
+        let letter = self.letter.to_ascii_lowercase();
         let decimals = if letter == 'g' { precision.saturating_sub(1) } else { precision };
         let scientific = format!("{number:.decimals$e}");
         let (digits, exponent) = scientific.split_once('e').unwrap_or_default();
@@ -210,6 +221,8 @@ impl Directive {
         }
     }
 
+    /// Pads to the directive's width. Any zeroes go between `start`, which is the sign and the
+    /// radix prefix, and `body`.
     fn pad(&self, start: &str, body: String, has_zeroes: bool) -> String {
         let room = self.width.saturating_sub(start.len() + body.chars().count());
         match (self.flags.contains('-'), has_zeroes && self.flags.contains('0')) {

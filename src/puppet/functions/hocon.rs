@@ -1,19 +1,23 @@
-//! Reads HOCON, the format of Puppet Server's settings. It includes no files.
+//! Parses HOCON, the format of Puppet Server's settings. `include` is not supported.
 
 use crate::model::{Json, JsonMap, json_text};
 
 const MAX_DEPTH: usize = 100;
-/// Substitutions could otherwise double the data line by line.
+/// The most bytes that substitutions may copy. They could otherwise double the data on each line.
 const MAX_COPIED: usize = 16 << 20;
 
+/// A recursive-descent parser, with its position in the text.
 struct Reader<'a> {
     text: &'a str,
+    /// The part of `text` that has not been read yet.
     rest: &'a str,
-    /// A substitution can refer to what has been read before it.
+    /// All that has been read so far, to which a substitution can refer.
     root: Json,
+    /// How many bytes substitutions have copied.
     copied: usize,
 }
 
+/// Parses a document. An error gives a line number, and never quotes the text.
 pub fn parse(text: &str) -> Result<Json, String> {
     let mut reader = Reader { text, rest: text, root: JsonMap::new().into(), copied: 0 };
     reader.skip();
@@ -35,6 +39,7 @@ impl Reader<'_> {
         )
     }
 
+    /// Skips white space and comments.
     fn skip(&mut self) {
         self.rest = self.rest.trim_start();
         while self.take("#") || self.take("//") {
@@ -42,7 +47,7 @@ impl Reader<'_> {
         }
     }
 
-    /// `place` is their path from the root, unless they are in an array.
+    /// Reads the fields of an object. `place` is its path from the root, or `None` inside an array.
     fn fields(
         &mut self,
         is_braced: bool,
@@ -52,7 +57,8 @@ impl Reader<'_> {
         let mut object = Json::from(JsonMap::new());
         loop {
             self.skip();
-            if if is_braced { self.take("}") } else { self.rest.is_empty() } {
+            let is_at_end = if is_braced { self.take("}") } else { self.rest.is_empty() };
+            if is_at_end {
                 return Ok(object);
             }
             let keys = self.path()?;
@@ -87,6 +93,7 @@ impl Reader<'_> {
         Ok(keys)
     }
 
+    /// Reads unquoted text, up to a special character or one of `further_ends`.
     fn bare(&mut self, further_ends: &str) -> Result<String, String> {
         let is_end = |(at, c): &(usize, char)| {
             "$\"{}[]:=,+#\n".contains(*c)
@@ -114,16 +121,18 @@ impl Reader<'_> {
         Ok(text)
     }
 
-    /// The parts on one line are joined. An optional substitution that finds nothing gives `None`.
+    /// Reads a value, whose parts on one line are concatenated. Returns `None` for an optional
+    /// substitution that finds nothing.
     fn value(&mut self, place: Option<&[String]>, depth: usize) -> Result<Option<Json>, String> {
         if depth > MAX_DEPTH {
             return Err(self.expected("less nesting"));
         }
         self.skip();
-        let (mut sum, mut gap) = (None, "");
+        let mut joined = None;
+        let mut gap = "";
         loop {
-            let Some(part) = self.part(place, depth)? else { return Ok(sum) };
-            sum = Some(match (sum, part) {
+            let Some(part) = self.part(place, depth)? else { return Ok(joined) };
+            joined = Some(match (joined, part) {
                 (None, part) => part,
                 (Some(Json::Array(first)), Json::Array(second)) => [first, second].concat().into(),
                 (Some(mut first @ Json::Object(_)), second @ Json::Object(_)) => {
@@ -141,7 +150,7 @@ impl Reader<'_> {
                 || self.rest.starts_with(['\n', ',', '}', ']', '#'])
                 || self.rest.starts_with("//")
             {
-                return Ok(sum);
+                return Ok(joined);
             }
         }
     }
@@ -163,12 +172,13 @@ impl Reader<'_> {
             }
         }
         if self.take("${") {
-            let (is_optional, keys) = (self.take("?"), self.path()?);
+            let is_optional = self.take("?");
+            let keys = self.path()?;
             let found = keys.iter().try_fold(&self.root, |json, key| json.get(key)).cloned();
             self.copied += found.as_ref().map_or(0, |json| json.to_string().len() * (1 + depth));
-            let is_fine =
+            let is_valid =
                 self.take("}") && (is_optional || found.is_some()) && self.copied <= MAX_COPIED;
-            return if is_fine {
+            return if is_valid {
                 Ok(found)
             } else {
                 Err(self.expected("a short value that has been set before"))

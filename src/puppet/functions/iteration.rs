@@ -59,10 +59,10 @@ pub fn items(value: &Value) -> Result<Vec<Value>> {
             Ok(bytes.iter().map(|byte| i64::from(*byte).into()).collect())
         }
         Value::Integer(count @ 0..) => numbers(0, *count - 1),
-        Value::Type(kind) if let Shape::Integer(range) = kind.shape() => {
+        Value::Type(data_type) if let Shape::Integer(range) = data_type.shape() => {
             numbers(*range.start(), *range.end())
         }
-        Value::Type(kind) if let Shape::Enum { words, .. } = kind.shape() => {
+        Value::Type(data_type) if let Shape::Enum { words, .. } = data_type.shape() => {
             Ok(BTreeSet::from_iter(words).into_iter().cloned().map(Value::String).collect())
         }
         other => other.results().ok_or_else(|| {
@@ -144,7 +144,7 @@ impl Iteration<'_> {
             let arguments = self.lambda_arguments(lambda, position, item);
             let Some(answer) = self.run(lambda, arguments).await? else { break };
             let answer = convert(answer)?;
-            size += answer.extent().1;
+            size += answer.extent().size;
             Value::check_size(size)?;
             answers.push(answer);
         }

@@ -1,4 +1,4 @@
-//! `Type(arguments)`: conversions.
+//! Converts values for `Type(arguments)`, which is short for `new(Type, arguments)`.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use crate::puppet::eval_error;
 use crate::puppet::types::{Shape, Type};
 use crate::puppet::value::{Regexp, Value, VersionRange, time};
 
+/// The fields of a `Timespan`, each with its length in seconds.
 const TIME_UNITS: [(&str, f64); 7] = [
     ("days", 86_400.0),
     ("hours", 3600.0),
@@ -22,10 +23,11 @@ const TIME_UNITS: [(&str, f64); 7] = [
     ("nanoseconds", 1e-9),
 ];
 
-pub fn new(kind: &Type, arguments: &[Value]) -> Result<Value> {
-    let name = match kind.shape() {
+/// Makes a value of the type from the arguments, and fails if the result is not of that type.
+pub fn new(data_type: &Type, arguments: &[Value]) -> Result<Value> {
+    let name = match data_type.shape() {
         Shape::Optional(inner) | Shape::NotUndef(inner) => return new(inner, arguments),
-        _ => kind.base_name(),
+        _ => data_type.base_name(),
     };
     if let Some(unknown) = Value::unknown_among(arguments) {
         return Ok(unknown);
@@ -39,47 +41,40 @@ pub fn new(kind: &Type, arguments: &[Value]) -> Result<Value> {
     if let ("Binary", [text @ Value::String(_), ..]) = (name, arguments) {
         text.sendable_text()?;
     }
-    let same = || if let [one] = arguments { kind.matches(one).then(|| one.clone()) } else { None };
-    let made = make(name, &by_position(name, arguments))?.or_else(same).ok_or_else(|| {
+    let unchanged = || match arguments {
+        [only] if data_type.matches(only) => Some(only.clone()),
+        _ => None,
+    };
+    let Some(made) = make(name, &by_position(name, arguments))?.or_else(unchanged) else {
         let given = Vec::from_iter(arguments.iter().map(Value::describe)).join(" and ");
-        eval_error(
-            format!(
-                "no {name} can be made of {}",
-                if given.is_empty() { "nothing" } else { &given }
-            ),
-            "check the value's form and its type",
-        )
-    })?;
-    match kind.matches(&made) {
-        true => Ok(made),
-        false => Err(eval_error(
-            format!("this gives {}, which is not {kind}", made.describe()),
-            "widen the type, or check the value first",
-        )),
+        let given = if given.is_empty() { "nothing" } else { &given };
+        let msg = format!("no {name} can be made of {given}");
+        return Err(eval_error(msg, "check the value's form and its type"));
+    };
+    if !data_type.matches(&made) {
+        let msg = format!("this gives {}, which is not {data_type}", made.describe());
+        return Err(eval_error(msg, "widen the type, or check the value first"));
     }
+    Ok(made)
 }
 
-/// Some types take their arguments in a hash too.
+/// Returns the arguments in positional form. Some types also take them by name, in one hash.
 fn by_position(name: &str, arguments: &[Value]) -> Vec<Value> {
-    let (keys, [Value::Hash(fields)]) = (
-        match name {
-            "Integer" => "from radix abs",
-            "Float" | "Numeric" => "from abs",
-            "Timestamp" => "string format timezone",
-            "SemVer" => "major minor patch prerelease build",
-            _ => return arguments.to_vec(),
-        },
-        arguments,
-    ) else {
-        return arguments.to_vec();
+    let [Value::Hash(fields)] = arguments else { return arguments.to_vec() };
+    let keys: &[&str] = match name {
+        "Integer" => &["from", "radix", "abs"],
+        "Float" | "Numeric" => &["from", "abs"],
+        "Timestamp" => &["string", "format", "timezone"],
+        "SemVer" => &["major", "minor", "patch", "prerelease", "build"],
+        _ => return arguments.to_vec(),
     };
-    let mut given = Vec::from_iter(
-        keys.split(' ').map(|key| fields.field(key).cloned().unwrap_or(Value::Default)),
-    );
+    let mut given =
+        Vec::from_iter(keys.iter().map(|key| fields.field(key).cloned().unwrap_or(Value::Default)));
     while given.pop_if(|last| matches!(last, Value::Default)).is_some() {}
     given
 }
 
+/// Makes a value of the type that has this name. Returns `None` if the arguments do not fit.
 fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
     use Value::{Array, Bool, Float, Hash, Integer, String as Text};
     let seconds = |value: &Value| match value {
@@ -125,17 +120,19 @@ fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
         ("Float" | "Numeric", [value]) => seconds(value).map(Float),
         ("Boolean", [Text(text)]) => {
             let is = |words: [&str; 3]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
-            (is(["true", "yes", "y"]) || is(["false", "no", "n"]))
-                .then(|| is(["true", "yes", "y"]).into())
+            let is_true = is(["true", "yes", "y"]);
+            (is_true || is(["false", "no", "n"])).then_some(Bool(is_true))
         }
         ("Boolean", [value]) => value.as_number().map(|number| (number != 0.0).into()),
         ("Array" | "Tuple", [same @ Array(_), ..]) => Some(same.clone()),
         ("Array" | "Tuple", [value, Bool(true)]) => Some(vec![value.clone()].into()),
         ("Array" | "Tuple", [value] | [value, Bool(false)]) => Some(items(value)?.into()),
         ("Hash" | "Struct", [value]) => to_hash(value).map(Value::from),
-        ("Regexp", [Text(text)] | [Text(text), Bool(false)]) => Some(Regexp::new(text))
-            .map(|it| it.compiled().map(drop).map(|()| Value::Regexp(it)))
-            .transpose()?,
+        ("Regexp", [Text(text)] | [Text(text), Bool(false)]) => {
+            let regexp = Regexp::new(text);
+            regexp.compiled()?;
+            Some(Value::Regexp(regexp))
+        }
         ("Regexp", [Text(text), Bool(true)]) => {
             Some(Value::Regexp(Regexp::new(&Regexp::escape(text))))
         }
@@ -161,7 +158,7 @@ fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
             let labels = labels
                 .iter()
                 .zip(['-', '+'])
-                .filter_map(|(it, mark)| Some(format!("{mark}{}", it.as_str()?)));
+                .filter_map(|(it, separator)| Some(format!("{separator}{}", it.as_str()?)));
             make(name, &[format!("{major}.{minor}.{patch}{}", String::from_iter(labels)).into()])?
         }
         ("SemVerRange", [Text(text)]) => {
@@ -209,6 +206,7 @@ fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
     })
 }
 
+/// Returns the time formats in the first of these arguments, which is a string or an array.
 fn formats(rest: &[Value]) -> Vec<String> {
     Value::flatten(&rest[..rest.len().min(1)])
         .iter()

@@ -1,9 +1,10 @@
-//! The making of errors and results.
+//! Constructs Bolt's objects: `Error`, `Result` and `ResultSet`.
 
 use super::to_hash;
 use crate::model::{ActionKind, Error, ErrorKind, Json, Result, TargetResult, kind};
 use crate::puppet::value::Value;
 
+/// Makes an object of the type that has this name. Returns `None` if the arguments do not fit.
 pub fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
     use Value::{Array, Hash};
     Ok(match (name, arguments) {
@@ -35,6 +36,7 @@ pub fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
     })
 }
 
+/// Makes a `ResultSet`. Returns `None` if any of the values is not a `Result`.
 pub fn result_set(results: &[Value]) -> Option<Value> {
     let results = results
         .iter()
@@ -42,29 +44,32 @@ pub fn result_set(results: &[Value]) -> Option<Value> {
     results.collect::<Option<_>>().map(Value::ResultSet)
 }
 
-/// An error or a result counts as a small value, so what goes into one is measured here.
+/// Converts the value to JSON, and fails if that exceeds the limits. An error or a result counts as
+/// a small value, so what goes into one must be measured here.
 fn bounded(value: &Value) -> Result<Json> {
     let json = value.to_model().to_json();
     Value::from(&json).within_limits().map(|_| json)
 }
 
+/// Makes an `Error` from its message, kind, details and issue code, of which the first is required.
 fn error(parts: &[Value]) -> Result<Option<Value>> {
     let part = |index: usize| parts.get(index).unwrap_or(&Value::Undef);
-    let (
-        Value::String(msg),
-        Value::String(_) | Value::Undef,
-        Value::Hash(_) | Value::Undef,
-        Value::String(_) | Value::Undef,
-        ..=4,
-    ) = (part(0), part(1), part(2), part(3), parts.len())
-    else {
-        return Ok(None);
-    };
-    bounded(part(2))?;
-    let kind = part(1).as_str().map_or(kind::GENERIC, |name| ErrorKind::Given(name.into()));
-    let error = Error::new(kind, &**msg);
-    let details = to_hash(part(2)).into_iter().flatten();
-    let error = details
-        .fold(error, |error, (key, detail)| error.rich_detail(&key.to_string(), detail.to_model()));
-    Ok(Some(part(3).as_str().into_iter().fold(error, Error::code).into()))
+    let [msg, error_kind, details, issue_code] = [0, 1, 2, 3].map(part);
+    let is_optional_text = |value: &Value| matches!(value, Value::String(_) | Value::Undef);
+    let fits = parts.len() <= 4
+        && is_optional_text(error_kind)
+        && matches!(details, Value::Hash(_) | Value::Undef)
+        && is_optional_text(issue_code);
+    let Some(msg) = msg.as_str().filter(|_| fits) else { return Ok(None) };
+    bounded(details)?;
+    let error_kind =
+        error_kind.as_str().map_or(kind::GENERIC, |name| ErrorKind::Given(name.into()));
+    let mut error = Error::new(error_kind, msg);
+    for (key, detail) in to_hash(details).unwrap_or_default() {
+        error = error.rich_detail(&key.to_string(), detail.to_model());
+    }
+    if let Some(code) = issue_code.as_str() {
+        error = error.code(code);
+    }
+    Ok(Some(error.into()))
 }

@@ -1,10 +1,10 @@
-//! Paths into nested data.
+//! Follows paths into nested data, for `dig`, `get`, `getvar` and Hiera.
 
 use crate::model::Result;
 use crate::puppet::eval_error;
 use crate::puppet::value::Value;
 
-/// Gives undef as soon as a key is missing.
+/// Returns what the keys lead to. The result is undef as soon as a key is missing.
 pub fn follow(value: &Value, keys: &[Value]) -> Result<Value> {
     keys.iter().try_fold(value.clone(), |value, key| match (&value, key) {
         (Value::Undef | Value::Unknown(_), _) => Ok(value),
@@ -23,18 +23,18 @@ pub fn follow(value: &Value, keys: &[Value]) -> Result<Value> {
     })
 }
 
-/// The keys of `a.0."b.c"`.
+/// Splits a path such as `a.0."b.c"` into its keys. An unquoted number is an index.
 pub fn segments(path: &str) -> Result<Vec<Value>> {
-    let (mut keys, mut rest) = (Vec::new(), path);
+    let mut keys = Vec::new();
+    let mut rest = path;
     while !rest.is_empty() {
         let quoted =
             ['"', '\''].into_iter().find_map(|quote| rest.strip_prefix(quote)?.split_once(quote));
         let (key, after) =
             quoted.unwrap_or_else(|| rest.split_at(rest.find('.').unwrap_or(rest.len())));
-        if (quoted.is_none() && (key.is_empty() || key.contains(['"', '\''])))
-            || after == "."
-            || !(after.is_empty() || after.starts_with('.'))
-        {
+        let is_valid_key = quoted.is_some() || !(key.is_empty() || key.contains(['"', '\'']));
+        let is_valid_rest = after.is_empty() || (after.starts_with('.') && after != ".");
+        if !is_valid_key || !is_valid_rest {
             return Err(eval_error(
                 format!("'{path}' is not a path"),
                 "join keys with dots, and put quotes around one that has a dot",

@@ -120,7 +120,7 @@ fn call_on_each(body: PlainBody, subjects: &[Value], rest: &[Value]) -> Computed
     let mut size = 0;
     for subject in subjects {
         let result = call_on(body, subject, rest)?;
-        size += result.extent().1;
+        size += result.extent().size;
         Value::check_size(size)?;
         results.push(result);
     }
@@ -129,7 +129,8 @@ fn call_on_each(body: PlainBody, subjects: &[Value], rest: &[Value]) -> Computed
 
 /// Splits as Ruby does: groups are kept, and empty pieces at the end are not.
 fn split_text<'t>(text: &'t str, regexp: &Regexp) -> Result<Vec<&'t str>> {
-    let (mut pieces, mut start) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut start = 0;
     for groups in regexp.all(text)? {
         let groups = groups?;
         let Some(whole) = groups.get(0).filter(|it| it.end() > start) else { continue };
@@ -149,7 +150,8 @@ fn substitute(
     replacement: &Value,
     everywhere: bool,
 ) -> Result<String> {
-    let (mut changed, mut start) = (String::new(), 0);
+    let mut changed = String::new();
+    let mut start = 0;
     for groups in regexp.all(text)?.take(if everywhere { usize::MAX } else { 1 }) {
         let groups = groups?;
         let Some(whole) = groups.get(0) else { continue };
@@ -164,7 +166,8 @@ fn substitute(
     Ok(changed + &text[start..])
 }
 
-/// `\1`, `\0` and `\k<name>` stand for groups, and ``\` `` and `\'` for what is around the match.
+/// Appends a replacement to `into`. In `template`, `\1`, `\0` and `\k<name>` stand for groups, and
+/// ``\` `` and `\'` for the text before and after the match.
 fn expand(
     mut template: &str,
     text: &str,

@@ -57,12 +57,18 @@ fn join_words(words: &[Value], quote: fn(&str) -> String) -> Value {
 
 /// Splits a line as a POSIX shell would. Returns `None` if a quote is never closed.
 fn split_words(line: &str) -> Option<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quote = None;
     let mut chars = line.chars().peekable();
     while let Some(c) = chars.next() {
         match (quote, c) {
             (None, _) if c.is_ascii_whitespace() => words.extend(word.take()),
-            (None, '"' | '\'') => (quote, _) = (Some(c), word.get_or_insert_default()),
+            (None, '"' | '\'') => {
+                quote = Some(c);
+                // Even empty quotes make a word.
+                word.get_or_insert_default();
+            }
             _ if quote == Some(c) => quote = None,
             (None | Some('"'), '\\') => {
                 let escaped = chars.next_if(|next| quote.is_none() || "$`\"\\\n".contains(*next));

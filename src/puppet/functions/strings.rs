@@ -189,12 +189,13 @@ fn versioncmp(arguments: &[Value]) -> Computed {
     Ok((order as i64).into())
 }
 
+/// Drops the dots and zeroes that end a version's first part, before any dash.
 fn without_zeroes(version: &str) -> String {
     let (first, rest) = version.split_at(version.find('-').unwrap_or(version.len()));
     first.trim_end_matches(['.', '0']).to_owned() + rest
 }
 
-/// Piece by piece: a dash is less than a dot, and a dot than anything else.
+/// Compares versions piece by piece. A dash sorts before a dot, and a dot before anything else.
 fn compare_versions(a: &str, b: &str) -> Ordering {
     let pieces = |text: &'_ str| {
         let joined = |x: &u8, y: &u8| {
@@ -204,7 +205,8 @@ fn compare_versions(a: &str, b: &str) -> Ordering {
     };
     let differing = pieces(a).into_iter().zip(pieces(b)).find(|(x, y)| x != y);
     differing.map_or(a.cmp(b), |(x, y)| {
-        let rank = |piece: &[u8]| b"-.".iter().position(|mark| piece == [*mark]).unwrap_or(2);
+        let rank =
+            |piece: &[u8]| b"-.".iter().position(|separator| piece == [*separator]).unwrap_or(2);
         let are_numbers = [&x, &y].iter().all(|piece| matches!(piece[..], [b'1'..=b'9', ..]));
         rank(&x)
             .cmp(&rank(&y))

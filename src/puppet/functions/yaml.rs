@@ -4,13 +4,14 @@ use crate::model::Json;
 use crate::puppet::value::Value;
 use crate::yaml::is_plain_text;
 
+/// Returns the value as a YAML document that starts with `---`.
 pub fn document(value: &Value) -> String {
     let mut text = String::from("---");
     write(value, 0, &mut text, false);
     text
 }
 
-/// After a `---`, a `key:` or, if it `is_item`, a `-`.
+/// Appends the value to `text`, which ends in `---`, in `key:` or, if `is_item`, in `-`.
 fn write(value: &Value, indent: usize, text: &mut String, is_item: bool) {
     let start = |index: usize, text: &mut String| match index {
         0 if is_item => text.push(' '),
@@ -55,10 +56,12 @@ fn write(value: &Value, indent: usize, text: &mut String, is_item: bool) {
     }
 }
 
+/// Returns whether the character must be escaped.
 fn is_special(c: char) -> bool {
     c.is_control() || ['\u{2028}', '\u{2029}', '\u{FEFF}', '\u{FFFE}', '\u{FFFF}'].contains(&c)
 }
 
+/// Returns whether the text is written as a `|` block.
 fn is_block(text: &str) -> bool {
     text.trim_end_matches('\n').contains('\n')
         && !text.starts_with([' ', '\n'])
@@ -67,6 +70,7 @@ fn is_block(text: &str) -> bool {
         && !text.contains(|c| c != '\n' && is_special(c))
 }
 
+/// Writes a value on one line, in quotes if it needs them.
 fn scalar(value: &Value) -> String {
     let text = value.to_string();
     match value {
@@ -95,6 +99,7 @@ fn scalar(value: &Value) -> String {
     }
 }
 
+/// Returns whether some reader might take the text for a date or a number.
 fn looks_typed(text: &str) -> bool {
     let is_date = text.get(..10).is_some_and(|start| start.parse::<jiff::civil::Date>().is_ok());
     is_date || (text.starts_with(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok())

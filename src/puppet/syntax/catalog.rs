@@ -1,5 +1,5 @@
-//! Resources, classes and the rest of what describes a catalog. It is read so that a plan with an
-//! `apply` block can be loaded, and then dropped.
+//! Parses resources, classes and the other parts of a catalog. They are read only so that a plan
+//! with an `apply` block can be loaded, and their contents are dropped.
 
 use super::lexer::Token;
 use super::parser::Parser;
@@ -7,8 +7,10 @@ use super::{Expr, ExprKind};
 use crate::model::Result;
 
 impl Parser<'_> {
+    /// Parses an expression or a resource, and any more that follow it after arrows.
     pub(super) fn relationship(&mut self) -> Result<Expr> {
-        let (start, mut left) = (self.range().start, self.resource()?);
+        let start = self.range().start;
+        let mut left = self.resource()?;
         while ["->", "~>", "<-", "<~"].iter().any(|arrow| self.take(arrow)) {
             self.resource()?;
             left = self.node(start, ExprKind::Catalog("a relationship"))?;
@@ -46,7 +48,7 @@ impl Parser<'_> {
         while matches!(self.peek(0), Token::Word(_) | Token::Symbol("*"))
             && (self.is_at(1, "=>") || self.is_at(1, "+>"))
         {
-            (0..2).for_each(|_| drop(self.advance()));
+            self.skip(2);
             self.expression()?;
             if !self.take(",") {
                 break;
@@ -55,7 +57,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// A class, a defined type or a node, if one starts here.
+    /// Parses a class, a defined type or a node if one starts here, and returns which it was.
     fn container(&mut self) -> Result<Option<&'static str>> {
         let (what, names_one) = match (self.peek(0), self.peek(1)) {
             (Token::Word(word), Token::Word(_)) if word == "class" => ("a class", true),
@@ -67,8 +69,7 @@ impl Parser<'_> {
             }
             _ => return Ok(None),
         };
-        self.advance();
-        self.advance();
+        self.skip(2);
         while !names_one && (self.take(",") || self.take(".")) && !self.is_at(0, "{") {
             self.advance();
         }
@@ -81,6 +82,7 @@ impl Parser<'_> {
         self.block().map(|_| Some(what))
     }
 
+    /// Parses the `<| ... |>` or `<<| ... |>>` after a resource type.
     pub(super) fn collector(&mut self) -> Result<ExprKind> {
         let close = if matches!(self.advance(), Token::Symbol("<|")) { "|>" } else { "|>>" };
         if !self.take(close) {

@@ -1,4 +1,4 @@
-//! Plans, functions and type aliases, with their parameters.
+//! Parses the definitions of plans, functions and type aliases, and lists of parameters.
 
 use std::sync::Arc;
 
@@ -9,13 +9,15 @@ use super::{Definition, Expr, ExprKind, Lambda, Parameter};
 use crate::model::Result;
 
 impl Parser<'_> {
-    /// Reads one, if one starts here.
+    /// Parses a definition if one starts here, and returns whether one did.
     pub(super) fn definition(&mut self) -> Result<bool> {
         let start = self.range();
         let definition = match (self.peek(0), self.peek(1)) {
             (Token::Word(word), Token::Word(_)) if word == "plan" || word == "function" => {
-                let (is_plan, _) = (word == "plan", self.advance());
-                let (place, name) = (self.text.span(self.range()), self.word("a name")?);
+                let is_plan = word == "plan";
+                self.advance();
+                let place = self.text.span(self.range());
+                let name = self.word("a name")?;
                 let parameters = if self.take("(") { self.parameters(")")? } else { Vec::new() };
                 let lambda = self.lambda(parameters)?;
                 if is_plan {
@@ -26,7 +28,7 @@ impl Parser<'_> {
             }
             (Token::Word(word), Token::TypeName(name)) if word == "type" && self.is_at(2, "=") => {
                 let name = name.clone();
-                (0..3).for_each(|_| drop(self.advance()));
+                self.skip(3);
                 Definition::Alias { name, value: self.assignment()? }
             }
             _ => return Ok(false),
@@ -39,7 +41,7 @@ impl Parser<'_> {
         Ok(true)
     }
 
-    /// What follows the parameters.
+    /// Parses what follows a list of parameters: any return type, and the body.
     pub(super) fn lambda(&mut self, parameters: Vec<Parameter>) -> Result<Arc<Lambda>> {
         let returns = self.take(">>").then(|| self.parameter_type()).transpose()?;
         let mut body = self.block()?;
@@ -47,6 +49,7 @@ impl Parser<'_> {
         Ok(Arc::new(Lambda { parameters, returns, body }))
     }
 
+    /// Parses parameters up to and including the symbol `close`.
     pub(super) fn parameters(&mut self, close: &str) -> Result<Vec<Parameter>> {
         let mut parameters = Vec::<Parameter>::new();
         self.list(close, |parser| {
@@ -54,7 +57,8 @@ impl Parser<'_> {
                 .then(|| parser.parameter_type())
                 .transpose()?;
             let captures_rest = parser.take("*");
-            let (Token::Variable(name), range) = (parser.peek(0), parser.range()) else {
+            let range = parser.range();
+            let Token::Variable(name) = parser.peek(0) else {
                 return Err(parser.unexpected("a parameter").hint("write `Type $name = default`"));
             };
             let name = name.clone();
@@ -82,10 +86,12 @@ impl Parser<'_> {
     }
 
     fn parameter_type(&mut self) -> Result<Expr> {
-        let (start, Token::TypeName(name)) = (self.range().start, self.peek(0)) else {
+        let start = self.range().start;
+        let Token::TypeName(name) = self.peek(0) else {
             return Err(self.unexpected("a type"));
         };
-        let (kind, _) = (ExprKind::TypeName(name.clone()), self.advance());
+        let kind = ExprKind::TypeName(name.clone());
+        self.advance();
         let name = self.node(start, kind)?;
         if !self.take("[") {
             return Ok(name);

@@ -1,4 +1,5 @@
-//! Operators, from the loosest to the tightest.
+//! Parses operators, from the loosest to the tightest, and the calls and indices that follow a
+//! value.
 
 use super::lexer::Token;
 use super::parser::Parser;
@@ -6,7 +7,7 @@ use super::{Call, Expr, ExprKind, Operator};
 use crate::model::Result;
 use crate::puppet::value::Value;
 
-/// With how tightly each binds.
+/// The binary operators, each with its precedence. A higher one binds more tightly.
 const OPERATORS: [(&str, Operator, u8); 18] = [
     ("or", Operator::Or, 1),
     ("and", Operator::And, 2),
@@ -27,6 +28,7 @@ const OPERATORS: [(&str, Operator, u8); 18] = [
     ("!~", Operator::Mismatch, 9),
     ("in", Operator::In, 10),
 ];
+/// The precedence of the selector's `?`.
 const SELECTOR: u8 = 3;
 
 impl Operator {
@@ -37,7 +39,8 @@ impl Operator {
 
 impl Parser<'_> {
     pub(super) fn assignment(&mut self) -> Result<Expr> {
-        let (start, left) = (self.range().start, self.relationship()?);
+        let start = self.range().start;
+        let left = self.relationship()?;
         let range = start..self.end;
         if !self.take("=") {
             return Ok(left);
@@ -62,8 +65,10 @@ impl Parser<'_> {
         self.binary(0)
     }
 
+    /// Parses an expression whose operators have at least the precedence `loosest`.
     fn binary(&mut self, loosest: u8) -> Result<Expr> {
-        let (start, mut left) = (self.range().start, self.unary()?);
+        let start = self.range().start;
+        let mut left = self.unary()?;
         loop {
             let found = OPERATORS
                 .iter()
@@ -115,6 +120,7 @@ impl Parser<'_> {
         self.node(start, kind(operand.into()))
     }
 
+    /// Parses a template's literal text, or a `<%= ... %>` tag.
     fn output(&mut self) -> Result<Expr> {
         let start = self.range().start;
         let printed = match self.advance() {
@@ -167,18 +173,20 @@ impl Parser<'_> {
         }
     }
 
-    /// At the start of a line, a bracket begins a new statement.
+    /// Returns whether a call's arguments start here. At the start of a line, a bracket begins a
+    /// new statement instead.
     pub(super) fn is_at_arguments(&self) -> bool {
         self.is_at(0, "(") && !self.gap(0).contains('\n')
     }
 
-    /// Adds the arguments and the lambda that follow.
+    /// Parses the arguments and the lambda that follow, if any do, and adds them to `call`.
     pub(super) fn call(&mut self, mut call: Call) -> Result<ExprKind> {
         if self.is_at_arguments() {
             self.advance();
             call.arguments.extend(self.arguments(")")?);
         }
-        // `f() || g()` is a habit from other languages.
+        // `f() || g()` is a habit from other languages. It is not read as a lambda, so that its
+        // error can suggest `or`.
         let is_or = self.is_at(1, "|") && !self.is_at(2, "{") && !self.is_at(2, ">>");
         if !is_or && self.take("|") {
             let parameters = self.parameters("|")?;
@@ -187,11 +195,14 @@ impl Parser<'_> {
         Ok(ExprKind::Call(call.into()))
     }
 
-    /// Pairs that stand together, as in `f(1, a => 2, b => 3)`, are one hash.
+    /// Parses arguments up to and including `close`. Adjacent pairs, as in `f(1, a => 2, b => 3)`,
+    /// become one hash.
     pub(super) fn arguments(&mut self, close: &str) -> Result<Vec<Expr>> {
-        let (mut arguments, mut open_hash) = (Vec::<Expr>::new(), None);
+        let mut arguments = Vec::<Expr>::new();
+        let mut open_hash = None;
         self.list(close, |parser| {
-            let (start, first) = (parser.range().start, parser.key()?);
+            let start = parser.range().start;
+            let first = parser.key()?;
             if !parser.take("=>") {
                 open_hash = None;
                 arguments.push(first);

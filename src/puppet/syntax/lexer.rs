@@ -1,16 +1,19 @@
-//! Cuts Puppet source into tokens.
+//! Splits Puppet source into tokens. Strings are left to `strings`, and the text of templates to
+//! `template`.
 
 use std::ops::Range;
 
 use super::SourceText;
 use crate::model::Result;
 
+/// One token of Puppet code.
 pub enum Token {
-    /// `String`, `Stdlib::Port`
+    /// A capitalized name, such as `String` or `Stdlib::Port`.
     TypeName(String),
-    /// `small`, `if`, `out::message`
+    /// A keyword, a function's name or a bare word, such as `if`, `out::message` or `small`.
     Word(String),
     Variable(String),
+    /// A quoted string or a heredoc.
     Text(Vec<StringPiece>),
     Regex(String),
     Integer(i64),
@@ -21,33 +24,38 @@ pub enum Token {
     End,
 }
 
+/// One part of a string, which may have code interpolated into it.
 pub enum StringPiece {
     Plain(String),
-    /// Its last token is `End`.
+    /// The tokens of an interpolated expression, of which the last is `End`.
     Code(Vec<Lexeme>),
 }
 
+/// A token, and the range of bytes that it takes up in the code.
 pub struct Lexeme {
     pub token: Token,
     pub range: Range<usize>,
 }
 
-/// The longer of two that start alike comes first.
+/// The operators and punctuation. Of two that start alike, the longer comes first.
 const SYMBOLS: [&str; 47] = [
     "<<|", "|>>", "<|", "|>", "=>", "+>", "==", "=~", "!=", "!~", ">=", "<=", "<<", ">>", "->",
     "~>", "<-", "<~", "+=", "-=", "@@", "=", "!", ">", "<", "+", "-", "*", "/", "%", "|", "[", "]",
     "{", "}", "(", ")", ",", ";", ":", ".", "?", "@", "&&", "&", "\\", "^",
 ];
 
-/// After these, a slash starts a regular expression.
+/// The keywords after which a slash starts a regular expression, and is not a division.
 const BEFORE_A_VALUE: [&str; 10] =
     ["and", "or", "in", "if", "elsif", "unless", "case", "node", "else", "inherits"];
 
+/// Reads tokens from code, one after another.
 pub struct Lexer<'a> {
     pub(super) text: &'a SourceText<'a>,
+    /// The offset in bytes of the next character to read.
     pub(super) at: usize,
-    /// Where the line after a heredoc's opening line goes on.
+    /// Where to go on at the end of the current line, if that line has opened a heredoc.
     pub(super) after_heredoc: Option<usize>,
+    /// How many `${...}` surround the current position.
     pub(super) depth: usize,
     pub(super) in_template: bool,
 }
@@ -61,9 +69,12 @@ impl<'a> Lexer<'a> {
         &self.text.code[self.at..]
     }
 
+    /// Consumes `start` if the code goes on with it, and returns whether it did.
     pub(super) fn take(&mut self, start: &str) -> bool {
         let is_there = self.rest().starts_with(start);
-        self.at += if is_there { start.len() } else { 0 };
+        if is_there {
+            self.at += start.len();
+        }
         is_there
     }
 
@@ -74,7 +85,7 @@ impl<'a> Lexer<'a> {
         taken
     }
 
-    /// The last token is always `End`.
+    /// Reads all the tokens. The last is always `End`.
     pub fn code(mut self) -> Result<Vec<Lexeme>> {
         let mut lexemes = Vec::<Lexeme>::new();
         while !lexemes.last().is_some_and(|last| matches!(last.token, Token::End)) {
@@ -83,9 +94,11 @@ impl<'a> Lexer<'a> {
         Ok(lexemes)
     }
 
+    /// Reads one token. `previous` decides what a slash means.
     pub(super) fn next(&mut self, previous: Option<&Lexeme>) -> Result<Lexeme> {
         self.skip_blanks()?;
-        let (start, rest) = (self.at, self.rest());
+        let start = self.at;
+        let rest = self.rest();
         let name = rest.strip_prefix("::").unwrap_or(rest);
         let token = match rest.chars().next() {
             None => Token::End,
@@ -118,10 +131,8 @@ impl<'a> Lexer<'a> {
             Some(other) => match SYMBOLS.into_iter().find(|symbol| self.take(symbol)) {
                 Some(symbol) => Token::Symbol(symbol),
                 None => {
-                    let (range, msg) = (
-                        start..start + other.len_utf8(),
-                        format!("unexpected character {other:?}"),
-                    );
+                    let range = start..start + other.len_utf8();
+                    let msg = format!("unexpected character {other:?}");
                     return Err(self.text.error(
                         range,
                         msg,
@@ -159,7 +170,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// Without any `::` at its start. A bare word may have dashes inside it.
+    /// Reads a name, and drops any `::` at its start. A bare word may have dashes inside it.
     fn name(&mut self, has_dashes: bool) -> String {
         self.take("::");
         let start = self.at;
@@ -174,7 +185,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// At a `$`. Takes nothing unless a name follows.
+    /// Reads a variable's name at a `$`. It consumes nothing unless a name follows.
     pub(super) fn variable(&mut self) -> Option<String> {
         let after = &self.rest()[1..];
         let top = if after.starts_with("::") { "::" } else { "" };
@@ -182,8 +193,10 @@ impl<'a> Lexer<'a> {
             .then(|| top.to_owned() + &self.name(false))
     }
 
+    /// Reads a regular expression at a slash. It consumes nothing if there is no closing slash.
     fn regex(&mut self) -> Option<Token> {
-        let (mut source, mut chars) = (String::new(), self.rest().char_indices().skip(1));
+        let mut source = String::new();
+        let mut chars = self.rest().char_indices().skip(1);
         loop {
             match chars.next()? {
                 (end, '/') => {

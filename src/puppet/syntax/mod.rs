@@ -1,4 +1,8 @@
-//! Puppet's grammar. All of it is read, but of resources and classes only their place is kept.
+//! Parses Puppet code and EPP templates.
+//!
+//! The whole grammar is accepted, but only the places of resources and classes are kept. `lexer`,
+//! `strings` and `template` make the tokens, and the other files hold the rules of one
+//! recursive-descent `Parser`.
 
 mod catalog;
 mod definition;
@@ -22,31 +26,35 @@ use crate::model::{Error, Errors, Result, Source, Span, kind};
 use lexer::{Lexeme, Lexer};
 use parser::Parser;
 
-/// Of brackets, blocks and strings. It bounds the parser's stack.
+/// The deepest that brackets, blocks and strings may be nested. This bounds the parser's stack.
 const MAX_NESTING: usize = 100;
 
-/// Code, and where it stands.
+/// Code that is to be parsed, and where it stands in its file.
 pub struct SourceText<'a> {
     code: &'a str,
     place: Span,
-    /// Where `code` starts in its source, if it stands there as it is.
+    /// Where `code` starts in the file, if the file holds it verbatim.
     offset: Option<usize>,
-    /// In a draft, the mistakes after which the rest can still be read.
+    /// The errors after which parsing went on. It is `None` unless this is parsed as a `draft`.
     recovered_errors: Option<RefCell<Errors>>,
 }
 
 impl<'a> SourceText<'a> {
+    /// Takes a whole file as code.
     pub fn whole(source: &'a Arc<Source>) -> Self {
         let place = Span::new(source, 0..source.text.len());
         Self { code: &source.text, place, offset: Some(0), recovered_errors: None }
     }
 
-    /// For the value of a YAML or JSON string, whose escapes and indentation are gone.
+    /// Takes the value of the YAML or JSON string at `place` as code. Its escapes and indentation
+    /// are gone, so it may differ from the text in the file.
     pub fn within(code: &'a str, place: &Span) -> Self {
         let offset = place.text().find(code).map(|at| place.range().start + at);
         Self { code, place: place.clone(), offset, recovered_errors: None }
     }
 
+    /// Maps a range of `code` to its span in the file. Where the two differ, it searches for the
+    /// same line, and falls back on the whole of `place`.
     fn span(&self, range: Range<usize>) -> Span {
         let offset = self.offset.map(|offset| offset + range.start).or_else(|| {
             let start = self.code[..range.start].rfind('\n').map_or(0, |at| at + 1);
@@ -70,38 +78,42 @@ impl<'a> SourceText<'a> {
         Parser::new(self, lexemes, 0)
     }
 
+    /// Parses statements and definitions, and stops at the first error.
     pub fn program(&self) -> Result<Program> {
         self.parser(Lexer::new(self).code()?).program()
     }
 
-    /// A program that may not be fit to run, with what is wrong in it.
+    /// Parses a program that may not be fit to run, and returns it with the errors that did not
+    /// stop the parser.
     pub fn draft(mut self) -> Result<(Program, Errors)> {
         self.recovered_errors = Some(RefCell::default());
-        let (program, recovered_errors) =
-            (self.program(), self.recovered_errors.unwrap_or_default().into_inner());
+        let program = self.program();
+        let recovered_errors = self.recovered_errors.unwrap_or_default().into_inner();
         match program {
             Ok(program) => Ok((program, recovered_errors)),
             Err(error) => Err(error.with_others(recovered_errors.all().iter().cloned())),
         }
     }
 
+    /// In a draft, records any error so that parsing goes on. Otherwise it returns the error.
     fn recover(&self, outcome: Result<()>) -> Result<()> {
         let Some(recovered_errors) = &self.recovered_errors else { return outcome };
         recovered_errors.borrow_mut().take(outcome);
         Ok(())
     }
 
-    /// One expression and nothing else.
+    /// Parses one expression, with nothing after it.
     pub fn expression(&self) -> Result<Expr> {
         self.parser(Lexer::new(self).code()?).lone_expression()
     }
 
-    /// As if it stood in double quotes, but with no escapes.
+    /// Parses the code as if it stood in double quotes, but with no escapes.
     pub fn interpolation(&self) -> Result<Expr> {
         self.parser(Lexer::new(self).bare_text()?).lone_expression()
     }
 
-    /// An EPP template. Without a list of parameters it takes any, and `bool` is false.
+    /// Parses an EPP template, and also returns whether it has a parameter list. One without
+    /// accepts any arguments.
     pub fn template(&self) -> Result<(Lambda, bool)> {
         self.parser(Lexer::new(self).template()?).template()
     }

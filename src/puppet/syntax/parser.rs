@@ -1,4 +1,4 @@
-//! The parser's place among the tokens, and lists of statements.
+//! Holds the parser's position among the tokens, and parses lists of statements.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -8,20 +8,25 @@ use super::validate::check_effect;
 use super::{Block, Call, Definition, Expr, ExprKind, MAX_NESTING, Program, SourceText};
 use crate::model::{Error, Result};
 
-/// A chain such as `a + b + c` makes a tree as high as it is long.
+/// The greatest height of a syntax tree. A chain such as `a + b + c` has no nesting, but makes a
+/// tree as high as it is long.
 const MAX_HEIGHT: usize = 500;
-/// The functions that need no brackets when they stand as a statement.
+/// The names that Puppet's grammar lets a statement call without brackets, whether or not Volley
+/// has such a function.
 const STATEMENTS: [&str; 15] = [
     "break", "contain", "debug", "err", "fail", "import", "include", "info", "next", "notice",
     "realize", "require", "return", "tag", "warning",
 ];
 
+/// A recursive-descent parser, with the tokens that it has yet to consume.
 pub struct Parser<'a> {
     pub(super) text: &'a SourceText<'a>,
     lexemes: VecDeque<Lexeme>,
-    /// Where the last token that was taken ends.
+    /// The offset at which the last consumed token ends.
     pub(super) end: usize,
+    /// How many brackets, blocks and strings surround the current position.
     pub(super) depth: usize,
+    /// The definitions that have been parsed so far.
     pub(super) definitions: Vec<Definition>,
 }
 
@@ -74,6 +79,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Returns whether the word at this position is followed by arguments without brackets.
     fn is_bare_call(&self) -> bool {
         match self.peek(1) {
             Token::Symbol("(") => self.gap(1).contains('\n'),
@@ -87,7 +93,8 @@ impl<'a> Parser<'a> {
     }
 
     fn bare_call(&mut self) -> Result<Expr> {
-        let (start, place) = (self.range().start, self.text.span(self.range()));
+        let start = self.range().start;
+        let place = self.text.span(self.range());
         let name = self.word("a name")?;
         let mut arguments = vec![self.assignment()?];
         while self.take(",") {
@@ -105,6 +112,7 @@ impl<'a> Parser<'a> {
         )
     }
 
+    /// Runs `parse` one level deeper, or fails if that would exceed the limit on nesting.
     pub(super) fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth >= MAX_NESTING {
             return Err(self.text.too_deep(self.range()));
@@ -115,7 +123,7 @@ impl<'a> Parser<'a> {
         parsed
     }
 
-    /// From `start` to the last token taken.
+    /// Makes an expression that spans from `start` to the end of the last consumed token.
     pub(super) fn node(&self, start: usize, kind: ExprKind) -> Result<Expr> {
         let inner = kind
             .children()
@@ -138,7 +146,8 @@ impl<'a> Parser<'a> {
         })
     }
 
-    /// Items parted by commas, with perhaps one more, up to `close`.
+    /// Parses items that are separated by commas, up to and including `close`. A trailing comma is
+    /// allowed.
     pub(super) fn list(
         &mut self,
         close: &str,
@@ -157,11 +166,12 @@ impl<'a> Parser<'a> {
         self.lexemes.get(ahead).map_or(&Token::End, |lexeme| &lexeme.token)
     }
 
+    /// Returns the range of the next token.
     pub(super) fn range(&self) -> Range<usize> {
         self.lexemes.front().map_or(self.end..self.end, |lexeme| lexeme.range.clone())
     }
 
-    /// The blanks and comments before a token.
+    /// Returns the white space and comments before the token that is `ahead` places on.
     pub(super) fn gap(&self, ahead: usize) -> &str {
         let before = ahead
             .checked_sub(1)
@@ -179,7 +189,14 @@ impl<'a> Parser<'a> {
         token
     }
 
-    /// For a symbol or a keyword.
+    /// Consumes this many tokens, which the caller has looked at already.
+    pub(super) fn skip(&mut self, count: usize) {
+        for _ in 0..count {
+            self.advance();
+        }
+    }
+
+    /// Returns whether the token that is `ahead` places on is this symbol or keyword.
     pub(super) fn is_at(&self, ahead: usize, wanted: &str) -> bool {
         match self.peek(ahead) {
             Token::Symbol(symbol) => *symbol == wanted,
@@ -188,6 +205,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Consumes the symbol or keyword if it comes next, and returns whether it did.
     pub(super) fn take(&mut self, wanted: &str) -> bool {
         self.is_at(0, wanted).then(|| self.advance()).is_some()
     }
@@ -196,6 +214,7 @@ impl<'a> Parser<'a> {
         if self.take(wanted) { Ok(()) } else { Err(self.unexpected(&format!("'{wanted}'"))) }
     }
 
+    /// Consumes a word. `what` describes it in the error if something else comes next.
     pub(super) fn word(&mut self, what: &str) -> Result<String> {
         let Token::Word(word) = self.peek(0) else { return Err(self.unexpected(what)) };
         let word = word.clone();

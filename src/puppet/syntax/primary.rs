@@ -1,4 +1,5 @@
-//! Values, and what else starts with a token of its own.
+//! Parses the expressions that start with a token of their own: literals, variables, collections,
+//! plain calls, `if` and `case`.
 
 use super::lexer::{StringPiece, Token};
 use super::parser::Parser;
@@ -7,6 +8,7 @@ use super::{Call, Expr, ExprKind};
 use crate::model::Result;
 use crate::puppet::value::{Regexp, Value};
 
+/// The keywords that cannot stand as a bare word.
 const NOT_VALUES: [&str; 11] =
     ["and", "or", "in", "else", "elsif", "inherits", "class", "define", "node", "attr", "private"];
 
@@ -14,7 +16,7 @@ impl Parser<'_> {
     pub(super) fn primary(&mut self) -> Result<Expr> {
         let range = self.range();
         match self.peek(0) {
-            // Only a resource such as `class { 'name': }` starts with one.
+            // The one exception is a resource such as `class { 'name': }`.
             Token::Word(word)
                 if NOT_VALUES.contains(&word.as_str())
                     && !(word == "class" && self.is_at(1, "{")) =>
@@ -46,7 +48,8 @@ impl Parser<'_> {
                 "if" | "unless" => self.nested(|parser| parser.conditional(word == "unless"))?,
                 "case" => self.nested(Self::case)?,
                 _ if self.is_at_arguments() => {
-                    let (is_apply, place) = (word == "apply", self.text.span(range.clone()));
+                    let is_apply = word == "apply";
+                    let place = self.text.span(range.clone());
                     let call = self.call(Call {
                         name: word,
                         place,
@@ -69,12 +72,11 @@ impl Parser<'_> {
         self.node(range.start, kind)
     }
 
-    /// Before `=>`, a keyword that is no value is a word like any other.
+    /// Parses a hash's key, or an argument that may be one. Before `=>`, a keyword that is not a
+    /// value is a word like any other.
     pub(super) fn key(&mut self) -> Result<Expr> {
-        let (start, is_value) = (
-            self.range().start,
-            ["true", "false", "undef", "default"].iter().any(|it| self.is_at(0, it)),
-        );
+        let start = self.range().start;
+        let is_value = ["true", "false", "undef", "default"].iter().any(|it| self.is_at(0, it));
         if !is_value && matches!(self.peek(0), Token::Word(_)) && self.is_at(1, "=>") {
             let word = self.word("a key")?;
             return self.node(start, ExprKind::Literal(word.into()));
@@ -107,7 +109,8 @@ impl Parser<'_> {
     }
 
     fn conditional(&mut self, is_negated: bool) -> Result<ExprKind> {
-        let (start, test) = (self.range().start, self.expression()?);
+        let start = self.range().start;
+        let test = self.expression()?;
         let test = if is_negated { self.node(start, ExprKind::Not(test.into()))? } else { test };
         let mut branches = vec![(test, self.block()?)];
         while !is_negated && self.take("elsif") {
@@ -120,7 +123,9 @@ impl Parser<'_> {
     }
 
     fn case(&mut self) -> Result<ExprKind> {
-        let (start, subject, mut branches) = (self.range().start, self.expression()?, Vec::new());
+        let start = self.range().start;
+        let subject = self.expression()?;
+        let mut branches = Vec::new();
         self.expect("{")?;
         while !self.take("}") {
             let mut options = Vec::new();

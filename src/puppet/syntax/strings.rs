@@ -1,23 +1,26 @@
-//! Strings: in single and double quotes, and heredocs.
+//! Reads strings: those in single or double quotes, and heredocs.
 
 use super::MAX_NESTING;
 use super::lexer::{Lexeme, Lexer, StringPiece, Token};
 use crate::model::Result;
 
-/// How one kind of string is read.
+/// The rules by which one kind of string is read.
 struct StringRules<'a> {
-    /// What a backslash gives a meaning to.
+    /// The characters that have a special meaning after a backslash.
     escapes: &'a str,
     interpolates: bool,
-    /// What is taken off the start of each line.
+    /// The indentation that is removed from the start of each line.
     margin: &'a str,
+    /// The character that ends the string, if there is one.
     quote: Option<char>,
+    /// The offset at which the string ends at the latest.
     end: usize,
 }
 
 impl Lexer<'_> {
     pub(super) fn quoted(&mut self, quote: char) -> Result<Token> {
-        let (start, interpolates) = (self.at, quote == '"');
+        let start = self.at;
+        let interpolates = quote == '"';
         let escapes = if interpolates { "\\$'\"rntsu\n" } else { "\\'" };
         self.at += 1;
         let pieces = self.pieces(&StringRules {
@@ -34,6 +37,7 @@ impl Lexer<'_> {
         Ok(Token::Text(pieces))
     }
 
+    /// Reads all the code as one string that has interpolation, but no quotes or escapes.
     pub fn bare_text(mut self) -> Result<Vec<Lexeme>> {
         let end = self.text.code.len();
         let pieces = self.pieces(&StringRules {
@@ -49,12 +53,14 @@ impl Lexer<'_> {
         ])
     }
 
-    /// `@(TAG:syntax/escapes)`. Its text starts on the next line.
+    /// Reads a heredoc at its `@(TAG:syntax/escapes)`. Its text starts on the next line.
     pub(super) fn heredoc(&mut self) -> Result<Token> {
-        let (start, code) = (self.at, self.text.code);
+        let start = self.at;
+        let code = self.text.code;
         let header = &self.take_while(|c| c != ')' && c != '\n')[2..];
         let is_closed = self.take(")");
-        let (after, text) = (self.at, self.text);
+        let after = self.at;
+        let text = self.text;
         let refuse = |msg: &str| {
             text.error(
                 start..after,
@@ -66,7 +72,8 @@ impl Lexer<'_> {
             header.split_once('/').map_or((header, None), |(tag, flags)| (tag, Some(flags.trim())));
         let tag = tag.split(':').next().unwrap_or_default().trim();
         let unquoted = tag.strip_prefix('"').and_then(|it| it.strip_suffix('"')).map(str::trim);
-        let (interpolates, tag) = (unquoted.is_some(), unquoted.unwrap_or(tag));
+        let interpolates = unquoted.is_some();
+        let tag = unquoted.unwrap_or(tag);
         let escapes = match flags {
             _ if tag.is_empty() || !is_closed => {
                 return Err(refuse("this heredoc has no proper tag"));
@@ -95,7 +102,8 @@ impl Lexer<'_> {
                     quote: None,
                     end: last,
                 })?;
-                (self.at, self.after_heredoc) = (after, Some(end + line.len()));
+                self.at = after;
+                self.after_heredoc = Some(end + line.len());
                 return Ok(Token::Text(pieces));
             }
             end += line.len();
@@ -104,7 +112,8 @@ impl Lexer<'_> {
     }
 
     fn pieces(&mut self, rules: &StringRules) -> Result<Vec<StringPiece>> {
-        let (mut pieces, mut plain) = (Vec::new(), String::new());
+        let mut pieces = Vec::new();
+        let mut plain = String::new();
         self.take(rules.margin);
         while let Some(c) =
             self.rest().chars().next().filter(|c| self.at < rules.end && Some(*c) != rules.quote)
@@ -121,9 +130,10 @@ impl Lexer<'_> {
             }
             self.at += c.len_utf8();
             let may_escape = c == '\\' && self.at < rules.end;
-            self.at += usize::from(
-                may_escape && rules.escapes.contains('\n') && self.rest().starts_with("\r\n"),
-            );
+            // A backslash escapes a Windows line end as it does a plain one.
+            if may_escape && rules.escapes.contains('\n') && self.rest().starts_with("\r\n") {
+                self.at += 1;
+            }
             match self
                 .rest()
                 .chars()
@@ -171,7 +181,8 @@ impl Lexer<'_> {
         }
     }
 
-    /// At a `$`, which is plain text unless a name or a brace follows.
+    /// Reads the interpolated code at a `$`. Returns `None` if neither a name nor a brace follows,
+    /// since the `$` is then plain text.
     fn interpolation(&mut self) -> Result<Option<Vec<Lexeme>>> {
         let start = self.at;
         if !self.take("${") {
@@ -183,7 +194,8 @@ impl Lexer<'_> {
         if self.depth > MAX_NESTING {
             return Err(self.text.too_deep(start..self.at));
         }
-        let (mut lexemes, mut open) = (Vec::new(), 1);
+        let mut lexemes = Vec::new();
+        let mut open = 1;
         while open > 0 {
             let mut lexeme = self.next(lexemes.last())?;
             match lexeme.token {
@@ -204,7 +216,8 @@ impl Lexer<'_> {
             lexemes.push(lexeme);
         }
         self.depth -= 1;
-        // `${name}`, `${name[1]}` and `${name.f}` are of a variable, and `${name + 1}` is not.
+        // In `${name}`, `${name[1]}` and `${name.f}` the word is a variable, but in `${name + 1}`
+        // it is not.
         if let [first, Lexeme { token: Token::End | Token::Symbol("[" | "."), .. }, ..] =
             &mut lexemes[..]
             && matches!(first.token, Token::Word(_) | Token::Integer(_))
@@ -215,10 +228,11 @@ impl Lexer<'_> {
     }
 }
 
-/// If the line ends a heredoc: its margin, and whether the last line end is dropped.
+/// If the line ends a heredoc, returns its margin, and whether the text's last line end is dropped.
 fn closing<'a>(line: &'a str, tag: &str) -> Option<(&'a str, bool)> {
-    let marks = line.trim_end().strip_suffix(tag)?;
-    let (indent, marks) = marks.split_at(marks.len() - marks.trim_start().len());
-    let (margin, marks) = marks.strip_prefix('|').map_or(("", marks), |marks| (indent, marks));
-    ["", "-"].contains(&marks.trim()).then_some((margin, marks.trim() == "-"))
+    let markers = line.trim_end().strip_suffix(tag)?;
+    let (indent, markers) = markers.split_at(markers.len() - markers.trim_start().len());
+    let (margin, markers) =
+        markers.strip_prefix('|').map_or(("", markers), |markers| (indent, markers));
+    ["", "-"].contains(&markers.trim()).then_some((margin, markers.trim() == "-"))
 }

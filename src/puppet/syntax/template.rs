@@ -1,4 +1,4 @@
-//! EPP: text with Puppet code between `<%` and `%>`.
+//! Reads EPP templates, which are text with Puppet code between `<%` and `%>`.
 
 use super::lexer::{Lexeme, Lexer, Token};
 use super::parser::Parser;
@@ -6,12 +6,14 @@ use super::{Block, Lambda};
 use crate::model::Result;
 
 impl Lexer<'_> {
-    /// Only a tag that starts with `<%=` keeps its delimiters as tokens.
+    /// Reads all the tokens of a template. Only a tag that starts with `<%=` keeps its delimiters
+    /// as tokens.
     pub fn template(mut self) -> Result<Vec<Lexeme>> {
         let mut lexemes = Vec::new();
         self.in_template = true;
         loop {
-            let (start, output) = (self.at, self.output()?);
+            let start = self.at;
+            let output = self.output()?;
             if !output.is_empty() {
                 lexemes.push(Lexeme { token: Token::Output(output), range: start..self.at });
             }
@@ -35,12 +37,13 @@ impl Lexer<'_> {
         }
     }
 
-    /// The text up to the next tag that is no comment.
+    /// Reads the literal text up to the next tag that is not a comment.
     fn output(&mut self) -> Result<String> {
         let mut output = String::new();
         loop {
             output.push_str(self.take_while(|c| c != '<' && c != '%'));
-            let (start, rest) = (self.at, self.rest());
+            let start = self.at;
+            let rest = self.rest();
             if rest.starts_with("<%-") || rest.starts_with("<%#-") {
                 output.truncate(output.trim_end_matches([' ', '\t']).len());
             }
@@ -81,6 +84,7 @@ impl Lexer<'_> {
 }
 
 impl Parser<'_> {
+    /// Parses a template, and also returns whether it has a parameter list.
     pub fn template(mut self) -> Result<(Lambda, bool)> {
         let has_parameter_list = self.take("|");
         let parameters = if has_parameter_list { self.parameters("|")? } else { Vec::new() };

@@ -1,63 +1,75 @@
-//! What the parser makes.
+//! The syntax tree that the parser makes, and simple queries on it.
 
 use std::sync::Arc;
 
 use crate::model::Span;
 use crate::puppet::value::{Regexp, Value};
 
+/// A sequence of statements.
 pub type Block = Vec<Expr>;
 
+/// The contents of one file, or of one piece of code in a YAML plan.
 pub struct Program {
+    /// The statements that stand outside any definition.
     pub statements: Block,
     pub definitions: Vec<Definition>,
 }
 
+/// A plan, a function or a type alias, as a file defines it.
 pub enum Definition {
     Plan { name: String, place: Span, lambda: Arc<Lambda> },
     Function { name: String, lambda: Arc<Lambda> },
     Alias { name: String, value: Expr },
 }
 
+/// An expression, and where it stands. Every statement is an expression too.
 pub struct Expr {
     pub kind: ExprKind,
     pub span: Span,
-    /// Of the tree below it. The parser bounds it, and so every walk's stack.
+    /// The height of the tree below this node. The parser bounds it, and so the stack of every
+    /// walk.
     pub(super) height: usize,
-    /// Nothing of its lambda is evaluated after it, so it may use up the variables.
+    /// Whether this is the last thing that its lambda evaluates, so that it may consume the
+    /// lambda's variables.
     pub is_in_tail_position: bool,
 }
 
+/// The forms that an expression can have.
 pub enum ExprKind {
     Literal(Value),
     Regex(Regexp),
     TypeName(String),
     Variable(String),
-    /// A string with values in it.
+    /// A string with interpolation, as the parts that are joined.
     Text(Vec<Expr>),
     Array(Vec<Expr>),
-    /// Keys and values in turn.
+    /// A hash, as its keys and values in turn.
     Hash(Vec<Expr>),
+    /// `value[keys]`
     Access(Box<Expr>, Vec<Expr>),
     Not(Box<Expr>),
     Negate(Box<Expr>),
+    /// `*array`, which spreads its items into the surrounding list.
     Splat(Box<Expr>),
     Binary(Operator, Box<[Expr; 2]>),
+    /// An assignment, as its target and its value.
     Assign(Box<[Expr; 2]>),
-    /// Each condition with its block, and then the `else`.
+    /// An `if` or an `unless`, as each condition with its block, and then the `else` block.
     If(Vec<(Expr, Block)>, Block),
-    /// A selector must find a match, and a `case` need not.
+    /// A `case` or a selector. A selector must find a match, and a `case` need not.
     Case {
         subject: Box<Expr>,
         branches: Vec<(Vec<Expr>, Block)>,
         is_selector: bool,
     },
     Call(Box<Call>),
-    /// A template's output.
+    /// A value that a template writes to its output.
     Render(Box<Expr>),
-    /// Something that only `apply` could use, such as "a resource".
+    /// Something that only an `apply` block could hold, described as in "a resource".
     Catalog(&'static str),
 }
 
+/// A binary operator.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operator {
     Or,
@@ -80,30 +92,36 @@ pub enum Operator {
     In,
 }
 
-/// `a.f(b)` is `f(a, b)`, and `Type(a)` is `new(Type, a)`.
+/// A call of a function. `a.f(b)` is parsed as `f(a, b)`, and `Type(a)` as `new(Type, a)`.
 pub struct Call {
     pub name: String,
+    /// The span of the function's name.
     pub place: Span,
     pub arguments: Vec<Expr>,
     pub lambda: Option<Arc<Lambda>>,
+    /// Whether the first argument was written before a dot.
     pub is_method: bool,
 }
 
-/// Also the body of a plan, a function or a template.
+/// Code that has parameters: a lambda, or the whole of a plan, a function or a template.
 pub struct Lambda {
     pub parameters: Vec<Parameter>,
+    /// The declared type of the result.
     pub returns: Option<Expr>,
     pub body: Block,
 }
 
+/// One parameter of a `Lambda`.
 pub struct Parameter {
     pub name: String,
     pub declared_type: Option<Expr>,
     pub default: Option<Expr>,
+    /// Whether the parameter is written `*$name`, and so takes all the remaining arguments.
     pub captures_rest: bool,
 }
 
 impl Expr {
+    /// Returns the text, if the expression is a string with no interpolation.
     pub fn as_text(&self) -> Option<&str> {
         match &self.kind {
             ExprKind::Literal(Value::String(text)) => Some(text),
@@ -115,7 +133,8 @@ impl Expr {
         if let ExprKind::Variable(name) = &self.kind { Some(name) } else { None }
     }
 
-    /// Those of a hash whose keys are all plain text, with the place of each key.
+    /// Returns each key, its span and its value, if the expression is a hash whose keys are all
+    /// literal strings.
     pub fn entries(&self) -> Option<Vec<(&str, &Span, &Self)>> {
         let ExprKind::Hash(entries) = &self.kind else { return None };
         entries
@@ -126,18 +145,19 @@ impl Expr {
             .collect()
     }
 
-    /// Every variable that is named in it.
+    /// Returns every variable that the expression names, in its lambdas too.
     pub fn variables(&self) -> Vec<&str> {
         self.as_variable().into_iter().chain(self.parts().flat_map(Self::variables)).collect()
     }
 
-    /// Whether it has a call of a function whose name passes the test.
+    /// Returns whether the expression calls a function whose name passes the test.
     pub fn calls(&self, test: &impl Fn(&str) -> bool) -> bool {
         matches!(&self.kind, ExprKind::Call(call) if test(&call.name))
             || self.parts().any(|part| part.calls(test))
     }
 
-    /// The plain text that its value is put together from, with the place of each piece.
+    /// Returns the literal strings that the expression's value is put together from, with their
+    /// spans.
     pub fn literal_texts(&self) -> Vec<(&str, &Span)> {
         match &self.kind {
             ExprKind::Text(parts) | ExprKind::Array(parts) | ExprKind::Hash(parts) => {
@@ -147,7 +167,7 @@ impl Expr {
         }
     }
 
-    /// Its children, and those of its lambda.
+    /// Returns the expression's children, and those of its lambda.
     pub fn parts(&self) -> impl Iterator<Item = &Self> {
         let in_lambda = self.kind.lambda().into_iter().flat_map(Lambda::children);
         self.kind.children().into_iter().chain(in_lambda)
@@ -161,7 +181,7 @@ impl Operator {
 }
 
 impl ExprKind {
-    /// In the order of the source, and without those in a lambda.
+    /// Returns the direct subexpressions in the order of the source, without those in a lambda.
     pub fn children(&self) -> Vec<&Expr> {
         match self {
             Self::Literal(_)
@@ -172,7 +192,7 @@ impl ExprKind {
             Self::Text(items) | Self::Array(items) | Self::Hash(items) => items.iter().collect(),
             Self::Access(first, rest) => std::iter::once(&**first).chain(rest).collect(),
             Self::Not(one) | Self::Negate(one) | Self::Splat(one) | Self::Render(one) => vec![one],
-            Self::Binary(_, both) | Self::Assign(both) => both.iter().collect(),
+            Self::Binary(_, operands) | Self::Assign(operands) => operands.iter().collect(),
             Self::If(branches, otherwise) => {
                 let branches =
                     branches.iter().flat_map(|(test, block)| std::iter::once(test).chain(block));
@@ -196,19 +216,21 @@ impl ExprKind {
 }
 
 impl Call {
-    /// Then its arguments cannot be counted.
+    /// Returns whether an argument is a splat, in which case the arguments cannot be counted.
     pub fn has_splat(&self) -> bool {
         self.arguments.iter().any(|argument| matches!(argument.kind, ExprKind::Splat(_)))
     }
 }
 
 impl Lambda {
+    /// Returns whether the lambda can be called with this many arguments.
     pub fn takes(&self, count: usize) -> bool {
         let all = &self.parameters;
         let needed = all.iter().filter(|it| it.default.is_none() && !it.captures_rest).count();
         needed <= count && (count <= all.len() || all.iter().any(|it| it.captures_rest))
     }
 
+    /// Returns the declared types, the defaults and the statements.
     pub fn children(&self) -> impl Iterator<Item = &Expr> {
         let declared =
             self.parameters.iter().flat_map(|it| it.declared_type.iter().chain(&it.default));

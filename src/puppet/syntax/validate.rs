@@ -1,4 +1,4 @@
-//! What fits the grammar and is still not valid, as Puppet has it.
+//! Refuses code that fits the grammar but that Puppet's validation rejects.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -9,6 +9,7 @@ use crate::model::Result;
 use crate::puppet::eval_error;
 use crate::puppet::value::Value;
 
+/// Returns whether a variable can have this name. The number of a match's group counts as one.
 pub fn is_variable_name(name: &str) -> bool {
     let is_group = name.parse::<usize>().is_ok_and(|number| number.to_string() == name);
     let is_word = |part: &str| part.starts_with(|c: char| c.is_ascii_lowercase() || c == '_');
@@ -24,7 +25,7 @@ impl Parser<'_> {
         Err(self.text.error(range, msg, "for a shell's variable, use single quotes or write \\$"))
     }
 
-    /// Of a `case` or a selector, which starts at `start`.
+    /// Checks the branches of a `case` or a selector that starts at the offset `start`.
     pub(super) fn check_choices(
         &self,
         start: usize,
@@ -35,27 +36,27 @@ impl Parser<'_> {
             return Err(self.text.error(start..self.end, "a choice is missing here", hint));
         }
         let options = branches.iter().flat_map(|(options, _)| options);
-        let again =
+        let repeated =
             options.filter(|it| matches!(it.kind, ExprKind::Literal(Value::Default))).nth(1);
-        again.map_or(Ok(()), |it| {
+        repeated.map_or(Ok(()), |it| {
             Err(eval_error("there is a default already", "remove one").at(&it.span))
         })
     }
 }
 
-/// `entries` are keys and values in turn.
+/// Fails if a literal key is repeated. `entries` are keys and values in turn.
 pub fn check_keys(entries: &[Expr]) -> Result<()> {
     let mut seen = HashSet::new();
-    let again = entries
+    let repeated = entries
         .iter()
         .step_by(2)
         .find(|key| matches!(&key.kind, ExprKind::Literal(it) if !seen.insert(it)));
-    again.map_or(Ok(()), |key| {
+    repeated.map_or(Ok(()), |key| {
         Err(eval_error("the hash has this key already", "remove one").at(&key.span))
     })
 }
 
-/// For a statement that is not the last of its block. One that does nothing is always a slip.
+/// Fails if a statement that is not the last of its block does nothing, which is always an error.
 pub fn check_effect(statement: &Expr) -> Result<()> {
     if has_effect(statement) {
         return Ok(());
@@ -73,7 +74,7 @@ fn has_effect(expr: &Expr) -> bool {
         ExprKind::Assign(_) | ExprKind::Call(_) | ExprKind::Catalog(_) | ExprKind::Render(_) => {
             true
         }
-        // These set `$1` and its like.
+        // A match sets `$0`, `$1` and so on.
         ExprKind::Binary(Operator::Match | Operator::Mismatch, _) => true,
         other => other.children().into_iter().any(has_effect),
     }

@@ -25,11 +25,12 @@ const VALUES: &str = r#"undef default true false 0 1 -1 2 64 65536 -65537 922337
 const OPERATORS: &str = "+ - * / % << >> == < >= =~ in";
 const LAMBDAS: [&str; 4] = ["|$a| { $a }", "|$a, $b| { $b }", "|*$a| { break() }", "|| { 1 }"];
 
-/// No code may cause a panic, take long, or be refused without a hint.
+/// Asserts that no code from `make` causes a panic, hangs, or is refused without a hint.
 fn fuzz(rounds: usize, mut make: impl FnMut(&mut Rng) -> String) {
     let asked = std::env::var("VOLLEY_FUZZ").unwrap_or(format!("1,{rounds}"));
     let (seed, rounds) = asked.split_once(',').unwrap();
-    let ((codes, inbox), (outbox, verdicts)) = (channel::<String>(), channel());
+    let (codes, inbox) = channel::<String>();
+    let (outbox, verdicts) = channel();
     let work = move || {
         let definitions = Definitions::new(Files);
         for code in inbox {
@@ -38,7 +39,8 @@ fn fuzz(rounds: usize, mut make: impl FnMut(&mut Rng) -> String) {
         }
     };
     std::thread::Builder::new().stack_size(128 << 20).spawn(work).unwrap();
-    let (mut random, mut wrong) = (Rng::with_seed(seed.parse().unwrap()), Vec::new());
+    let mut random = Rng::with_seed(seed.parse().unwrap());
+    let mut wrong = Vec::new();
     for _ in 0..rounds.parse().unwrap() {
         let code = make(&mut random);
         codes.send(code.clone()).unwrap();
@@ -49,19 +51,21 @@ fn fuzz(rounds: usize, mut make: impl FnMut(&mut Rng) -> String) {
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
+/// Parses, analyzes and evaluates the code, and returns whether every error has a hint.
 fn exercise(definitions: &Definitions, code: &str) -> bool {
     let source = Source::new("fuzz", code);
     // In YAML, code stands in its file with other indentation.
     let yaml = Source::new("yaml", format!("é: {}", code.replace('\n', "\n  ")));
     let yaml = SourceText::within(code, &Span::new(&yaml, 0..yaml.text.len()));
-    let mut seen = Vec::new();
+    let mut reported = Vec::new();
     let analysis = yaml.program().map(|program| {
-        let mut note = |finding: Finding, _| {
+        let mut report = |finding: Finding, _| {
             if let Finding::Error(error) | Finding::Refusal(error) = finding {
-                seen.push(error);
+                reported.push(error);
             }
         };
-        let mut analysis = Analysis::new(definitions, &NO_FUNCTIONS, Default::default(), &mut note);
+        let mut analysis =
+            Analysis::new(definitions, &NO_FUNCTIONS, Default::default(), &mut report);
         for definition in &program.definitions {
             if let Definition::Plan { lambda, .. } = definition {
                 analysis.lambda(lambda);
@@ -76,7 +80,7 @@ fn exercise(definitions: &Definitions, code: &str) -> bool {
         SourceText::whole(&source).template().err(),
         yaml.interpolation().err(),
     ];
-    errors.iter().flatten().chain(&seen).all(|error| error.hint.is_some())
+    errors.iter().flatten().chain(&reported).all(|error| error.hint.is_some())
 }
 
 #[test]

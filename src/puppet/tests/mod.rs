@@ -1,8 +1,8 @@
-//! Tests on the data in tests/puppet. They run in this process, since a plan cannot catch a
-//! mistake in its code and each would take a run of its own.
+//! Tests the language on the data in tests/puppet. The cases run in this process, since a plan
+//! cannot catch an error in its own code, and each would otherwise take a run of its own.
 //!
 //! In those files a case is a line, with any indented lines under it. `! ` before it says that
-//! Puppet refuses it, and a line `~ REASON` above it that Volley differs.
+//! Puppet refuses it, and a line `~ REASON` above it says that Volley differs.
 
 mod fuzz;
 mod oracle;
@@ -24,16 +24,21 @@ use crate::model::{Error, Result, Source, Span, Target};
 
 const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/puppet");
 
+/// One piece of code from a data file, and what is expected of it.
 struct Case {
+    /// The file and the line, for a failure's message.
     place: String,
     code: String,
+    /// Whether Puppet refuses the code.
     is_error: bool,
+    /// Whether Volley is known to differ from Puppet.
     differs: bool,
 }
 
 fn cases(file: &str) -> Vec<Case> {
     let text = fs::read_to_string(format!("{DATA}/{file}.txt")).unwrap();
-    let (mut cases, mut differs) = (Vec::<Case>::new(), false);
+    let mut cases = Vec::<Case>::new();
+    let mut differs = false;
     for (line, number) in text.lines().zip(1..) {
         if let Some(more) = line.strip_prefix("  ") {
             cases.last_mut().unwrap().code.extend(["\n", more]);
@@ -56,12 +61,13 @@ fn expressions() -> Vec<Case> {
     files.iter().flat_map(|file| cases(&format!("cases/{file}"))).collect()
 }
 
-/// The module `demo`, and a host that has only its templates and a clock.
+/// A host that has only a clock and the templates of the module `demo`.
 #[derive(Default)]
 struct Demo {
     calls: Cell<usize>,
 }
 
+/// The functions and type aliases of the module `demo`, in tests/puppet/modules.
 struct Files;
 
 impl DefinitionSource for Files {
@@ -90,7 +96,7 @@ impl Host for Demo {
         Box::pin(async { Ok(Value::Timestamp(jiff::Timestamp::now())) })
     }
 
-    /// A loop may be as long as it likes, so the fuzzer's are cut short as by an interrupt.
+    /// Cuts long loops short as an interrupt would, since the fuzzer's may be of any length.
     fn check_running(&self) -> Result<()> {
         self.calls.update(|calls| calls + 1);
         if self.calls.get() < 2000 { Ok(()) } else { Err(eval_error("interrupted", "loop less")) }
@@ -110,15 +116,17 @@ impl Host for Demo {
     }
 }
 
+/// Evaluates the code with the variable `$given` set.
 fn evaluate(definitions: &Definitions, code: &str, given: Value) -> Result<Value> {
     let program = SourceText::whole(&Source::new("case", code)).program()?;
-    let (host, scope) = (Demo::default(), Scope::default());
+    let host = Demo::default();
+    let scope = Scope::default();
     scope.set("given", given);
     let evaluator = Evaluator { definitions, host: Some(&host), depth: 0 };
     evaluator.block(&program.statements, &scope).now_or_never().unwrap().or_else(Stop::returned)
 }
 
-/// As large as the one that the command line gives the evaluator.
+/// Runs the test on a stack as large as the one that the command line gives the evaluator.
 fn on_a_large_stack(test: impl FnOnce() + Send + 'static) {
     std::thread::Builder::new().stack_size(128 << 20).spawn(test).unwrap().join().unwrap();
 }

@@ -1,4 +1,4 @@
-//! The language, held against Puppet itself and against the modules that Debian has for it.
+//! Compares the language with Puppet itself, and parses the modules that Debian has for Puppet.
 
 use std::fs;
 use std::path::Path;
@@ -32,6 +32,7 @@ pub fn ask_ruby(script: &str, arguments: &[&str], input: &Json) -> Vec<Json> {
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
+/// Asserts that Volley agrees with Puppet on each case, except where the case says otherwise.
 fn compare(cases: &[Case], puppet: &[Json], volley: impl Fn(&str) -> Result<String>) {
     assert_eq!(puppet.len(), cases.len());
     let mut wrong = String::new();
@@ -56,7 +57,8 @@ fn compare(cases: &[Case], puppet: &[Json], volley: impl Fn(&str) -> Result<Stri
 #[ignore = "needs Puppet, and root; use tests/run"]
 fn expressions_give_what_puppet_gives() {
     on_a_large_stack(|| {
-        let (cases, definitions) = (expressions(), Definitions::new(Files));
+        let cases = expressions();
+        let definitions = Definitions::new(Files);
         let puppet = ask_puppet("evaluate", cases.iter().map(|it| it.code.clone()).collect());
         compare(&cases, &puppet, |code| {
             let value = evaluate(&definitions, &format!("{code}\n"), Value::Undef)?;
@@ -76,7 +78,8 @@ fn every_function_has_a_case() {
 #[test]
 #[ignore = "needs Puppet, and root; use tests/run"]
 fn a_plan_is_refused_before_it_runs_if_puppet_finds_it_invalid() {
-    let (cases, plan) = (cases("refused"), |code: &str| format!("plan demo($b) {{\n{code}\n}}\n"));
+    let cases = cases("refused");
+    let plan = |code: &str| format!("plan demo($b) {{\n{code}\n}}\n");
     let puppet = ask_puppet("validate", cases.iter().map(|it| plan(&it.code)).collect());
     static HOST_FUNCTIONS: FunctionTable<()> = FunctionTable::new(&[&[
         Function::new("apply()", Effect::ActsOnTargets, ()),
@@ -85,8 +88,8 @@ fn a_plan_is_refused_before_it_runs_if_puppet_finds_it_invalid() {
     let definitions = Definitions::new(Files);
     compare(&cases, &puppet, |code| {
         let mut first = None;
-        let mut refuse = |seen: Finding, _| {
-            if let Finding::Error(error) | Finding::Refusal(error) = seen {
+        let mut refuse = |finding: Finding, _| {
+            if let Finding::Error(error) | Finding::Refusal(error) = finding {
                 first.get_or_insert(error);
             }
         };
@@ -103,7 +106,8 @@ fn a_plan_is_refused_before_it_runs_if_puppet_finds_it_invalid() {
 #[test]
 #[ignore = "needs Puppet, and root; use tests/run"]
 fn the_code_and_templates_of_real_modules_are_read() {
-    let (mut read, mut wrong) = ([0, 0], String::new());
+    let mut read = [0, 0];
+    let mut wrong = String::new();
     for module in
         "apache apt concat firewall haproxy mysql ntp postgresql stdlib systemd".split(' ')
     {

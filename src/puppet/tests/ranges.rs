@@ -1,4 +1,4 @@
-//! Ranges of versions, held against Puppet's library over a seeded table.
+//! Compares ranges of versions with Puppet's library, on a seeded random table.
 
 use fastrand::Rng;
 use semver::Version;

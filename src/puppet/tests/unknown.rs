@@ -1,14 +1,16 @@
-//! What code can do with a result whose outcome was lost.
+//! Tests what code can do with a result whose outcome was lost.
 
 use super::{Definitions, Files, Value, evaluate};
 use crate::model::{Result, ResultSet, kind};
 
-/// `$set` is the results, `$one` the only one of them, and `$lost` its `changed`.
+/// Runs the code with `$set` as the results, `$one` as the only one of them, and `$lost` as that
+/// one's `changed`.
 fn run(code: &str) -> Result<Value> {
     let code = format!("$set = $given $one = $set.first $lost = $one.changed\n{code}");
     evaluate(&Definitions::new(Files), &code, Value::ResultSet(ResultSet::with_a_lost_outcome()))
 }
 
+/// Expressions whose values depend on the lost outcome.
 const DEPENDENT: &[&str] = &[
     "$set.changed",
     "$set.ok_set.changed",

@@ -1,4 +1,4 @@
-//! The built-in types, and what their parameters mean.
+//! Builds the built-in types from their names and parameters.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use crate::model::{Error, Result, did_you_mean};
 use crate::puppet::value::{Regexp, Value, VersionRange};
 use crate::puppet::{eval_error, new};
 
-/// With how their parameters are written.
+/// Every built-in type, written with the parameters that it takes, as a hint shows it.
 const BUILT_IN: &[&str] = &[
     "Any",
     "ApplyResult",
@@ -63,6 +63,7 @@ fn name_of(usage: &'static str) -> &'static str {
 }
 
 impl Type {
+    /// Returns the built-in type that has this name, in any case, with no parameters.
     pub fn built_in(name: &str) -> Option<Self> {
         let plain = name.strip_prefix("Boltlib::").unwrap_or(name);
         let name = BUILT_IN
@@ -73,6 +74,7 @@ impl Type {
         Some(shape(name, &[]).unwrap_or(Shape::Named(name)).into())
     }
 
+    /// Returns the error for a name that is neither a built-in type nor an alias.
     pub fn unknown(name: &str) -> Error {
         let hint = match name.to_lowercase().split_once("::") {
             Some(("stdlib", _)) => did_you_mean(
@@ -95,7 +97,7 @@ impl Type {
         eval_error(format!("unknown type '{name}'"), hint)
     }
 
-    /// `Type[parameters]`
+    /// Evaluates `Type[parameters]`.
     pub fn with(&self, parameters: &[Value]) -> Result<Self> {
         let name = self.name();
         if let Some(shape) = shape(name, parameters).filter(|_| !parameters.is_empty()) {
@@ -118,19 +120,19 @@ impl Type {
     }
 }
 
-/// Gives `None` if the parameters do not fit.
+/// Builds the shape of a built-in type. Returns `None` if the parameters do not fit.
 fn shape(name: &str, all: &[Value]) -> Option<Shape> {
     let only = || match all {
         [] => Some(Type::any()),
         [Value::String(word)] if ["Optional", "NotUndef"].contains(&name) => {
             Some(Shape::Exactly(word.clone()).into())
         }
-        [one] => kind(one),
+        [one] => as_type(one),
         _ => None,
     };
-    let (kinds, bounds) =
-        all.split_at(all.iter().position(|it| kind(it).is_none()).unwrap_or(all.len()));
-    let kinds = Vec::from_iter(kinds.iter().filter_map(kind));
+    let (data_types, bounds) =
+        all.split_at(all.iter().position(|it| as_type(it).is_none()).unwrap_or(all.len()));
+    let data_types = Vec::from_iter(data_types.iter().filter_map(as_type));
     Some(match (name, all) {
         ("Any", []) => Shape::Any,
         ("Boolean", []) => Shape::Boolean(None),
@@ -158,7 +160,7 @@ fn shape(name: &str, all: &[Value]) -> Option<Shape> {
         ("Iterable" | "Iterator", []) => Shape::Named("Iterable"),
         ("Iterable" | "Iterator", [Value::Type(_)]) => Shape::Narrowed("Iterable", all.to_vec()),
         ("Callable", [_, ..]) => {
-            Shape::Narrowed("Callable", kinds.into_iter().map(Value::Type).collect())
+            Shape::Narrowed("Callable", data_types.into_iter().map(Value::Type).collect())
         }
         ("Regexp", [one]) => Shape::Narrowed("Regexp", vec![Value::Regexp(Regexp::of(one)?)]),
         ("Timestamp" | "Timespan", [_] | [_, _]) => {
@@ -173,19 +175,19 @@ fn shape(name: &str, all: &[Value]) -> Option<Shape> {
             )
         }
         ("Variant", _) => {
-            Shape::Variant(Value::flatten(all).iter().map(kind).collect::<Option<_>>()?)
+            Shape::Variant(Value::flatten(all).iter().map(as_type).collect::<Option<_>>()?)
         }
         ("Array", [Value::Type(item), bounds @ ..]) => Shape::Array(item.clone(), size(bounds)?),
         ("Array", _) => Shape::Array(Type::any(), size(all)?),
         ("Hash", [Value::Type(key), Value::Type(item), bounds @ ..]) => {
             Shape::Hash(key.clone(), item.clone(), size(bounds)?)
         }
-        ("Hash", _) if kinds.is_empty() => Shape::Hash(Type::any(), Type::any(), size(all)?),
-        ("Tuple", []) => Shape::Tuple(kinds, ANY_SIZE),
+        ("Hash", _) if data_types.is_empty() => Shape::Hash(Type::any(), Type::any(), size(all)?),
+        ("Tuple", []) => Shape::Tuple(data_types, ANY_SIZE),
         ("Tuple", _) if bounds.is_empty() => {
-            Shape::Tuple(kinds, all.len() as i64..=all.len() as i64)
+            Shape::Tuple(data_types, all.len() as i64..=all.len() as i64)
         }
-        ("Tuple", _) => Shape::Tuple(kinds, size(bounds)?),
+        ("Tuple", _) => Shape::Tuple(data_types, size(bounds)?),
         ("Struct", []) => Shape::Struct(Vec::new()),
         ("Struct", [Value::Hash(entries)]) => {
             Shape::Struct(entries.iter().map(member).collect::<Option<_>>()?)
@@ -198,16 +200,17 @@ fn shape(name: &str, all: &[Value]) -> Option<Shape> {
     })
 }
 
-fn kind(value: &Value) -> Option<Type> {
-    if let Value::Type(kind) = value { Some(kind.clone()) } else { None }
+fn as_type(value: &Value) -> Option<Type> {
+    if let Value::Type(data_type) = value { Some(data_type.clone()) } else { None }
 }
 
+/// Returns the type that a parameter of `Error[...]` stands for.
 fn matcher(value: &Value) -> Option<Type> {
     match value {
         Value::String(word) => Some(Shape::Exactly(word.clone()).into()),
         Value::Regexp(pattern) => Some(Shape::Pattern(vec![pattern.clone()]).into()),
         Value::Default | Value::Undef => Some(Type::any()),
-        other => kind(other),
+        other => as_type(other),
     }
 }
 
@@ -218,19 +221,21 @@ fn versions(value: &Value) -> Option<Arc<VersionRange>> {
     }
 }
 
+/// Returns the regular expressions that a string, a regular expression or a type stands for.
 pub fn patterns(value: &Value) -> Option<Vec<Regexp>> {
-    match kind(value).as_ref().map(Type::shape) {
+    match as_type(value).as_ref().map(Type::shape) {
         Some(Shape::Pattern(patterns)) => Some(patterns.clone()),
         Some(Shape::Narrowed("Regexp", all)) => all.iter().map(Regexp::of).collect(),
         _ => Some(vec![Regexp::of(value)?]),
     }
 }
 
-/// A bare key may be left out if its type admits undef; `Optional` and `NotUndef` decide it.
+/// Reads one entry of a `Struct` type. A plain key is optional if its type admits undef, and
+/// `Optional[key]` or `NotUndef[key]` overrides that.
 fn member((key, item): (&Value, &Value)) -> Option<StructMember> {
-    let kind = kind(item)?;
+    let data_type = as_type(item)?;
     let (key, required) = match key {
-        Value::String(key) => (key, !kind.matches(&Value::Undef)),
+        Value::String(key) => (key, !data_type.matches(&Value::Undef)),
         Value::Type(key) => match key.shape() {
             Shape::Optional(inner) if let Shape::Exactly(key) = inner.shape() => (key, false),
             Shape::NotUndef(inner) if let Shape::Exactly(key) = inner.shape() => (key, true),
@@ -238,7 +243,7 @@ fn member((key, item): (&Value, &Value)) -> Option<StructMember> {
         },
         _ => return None,
     };
-    Some(StructMember { key: key.clone(), required, kind })
+    Some(StructMember { key: key.clone(), required, data_type })
 }
 
 fn strings(values: &[Value]) -> Option<Vec<Arc<str>>> {
@@ -247,7 +252,7 @@ fn strings(values: &[Value]) -> Option<Vec<Arc<str>>> {
 
 fn size(bounds: &[Value]) -> Option<Size> {
     match bounds {
-        [Value::Type(kind)] if let Shape::Integer(range) = kind.shape() => {
+        [Value::Type(data_type)] if let Shape::Integer(range) = data_type.shape() => {
             Some(*range.start().max(&0)..=*range.end())
         }
         _ => integers(bounds, 0),
@@ -260,6 +265,7 @@ fn integers(bounds: &[Value], lowest: i64) -> Option<Size> {
     })
 }
 
+/// Reads up to two bounds. One that is missing or `default` leaves that end open.
 fn range<T: PartialOrd>(
     bounds: &[Value],
     lowest: T,

@@ -1,4 +1,5 @@
-//! The type of a task's or a plan's parameter.
+//! Checks arguments against the declared type of a task's or a plan's parameter, and says what is
+//! wrong with one that does not match.
 
 use std::fmt;
 
@@ -6,16 +7,16 @@ use super::{Shape, Type};
 use crate::model::{Value, did_you_mean};
 use crate::puppet::value::Value as Puppet;
 
-/// It displays as it was written.
+/// The declared type of a parameter. It displays as it was written.
 #[derive(Clone)]
 pub struct ParameterType {
-    kind: Type,
+    data_type: Type,
     text: String,
 }
 
 impl ParameterType {
-    pub fn new(kind: Type, text: &str) -> Self {
-        Self { kind, text: text.to_owned() }
+    pub fn new(data_type: Type, text: &str) -> Self {
+        Self { data_type, text: text.to_owned() }
     }
 
     pub fn any() -> Self {
@@ -26,47 +27,49 @@ impl ParameterType {
         Some(Self::new(Type::built_in(name)?, name))
     }
 
+    /// Returns whether a Puppet value is of this type.
     pub fn takes(&self, value: &Puppet) -> bool {
-        self.kind.matches(value)
+        self.data_type.matches(value)
     }
 
-    /// Whether it is sure that they share no value but undef, sensitive or not.
+    /// Returns whether the two types are certain to share no value but undef, sensitive or not.
     pub fn excludes(&self, other: &Self) -> bool {
-        let has = |kind: &Type, data_kind| {
-            kind.has_alternative(&|shape| data_kinds(shape).contains(&data_kind))
+        let has = |data_type: &Type, data_kind| {
+            data_type.has_alternative(&|shape| data_kinds(shape).contains(&data_kind))
         };
         let is_more_than_undef =
-            ALL_DATA_KINDS.iter().any(|data_kind| has(&other.kind, *data_kind));
+            ALL_DATA_KINDS.iter().any(|data_kind| has(&other.data_type, *data_kind));
         is_more_than_undef
-            && !ALL_DATA_KINDS
-                .iter()
-                .any(|data_kind| has(&self.kind, *data_kind) && has(&other.kind, *data_kind))
+            && !ALL_DATA_KINDS.iter().any(|data_kind| {
+                has(&self.data_type, *data_kind) && has(&other.data_type, *data_kind)
+            })
     }
 
-    /// A value that is not wholly known may be of any type.
+    /// Returns whether an argument is of this type. One that is partly unknown may be of any type.
     pub fn matches(&self, value: &Value) -> bool {
         let value = Puppet::from(value);
-        value.unknown().is_some() || self.kind.matches(&value)
+        value.unknown().is_some() || self.data_type.matches(&value)
     }
 
-    /// `Sensitive[...]`, perhaps inside an `Optional` or among the choices of a `Variant`.
+    /// Returns whether the type is `Sensitive[...]`, or has that among its alternatives.
     pub fn is_sensitive(&self) -> bool {
-        self.kind.has_alternative(&|shape| matches!(shape, Shape::Sensitive(_)))
+        self.data_type.has_alternative(&|shape| matches!(shape, Shape::Sensitive(_)))
     }
 
-    /// Whether it has no choice for a value in the clear, other than undef.
+    /// Returns whether the type accepts secrets, and no other value but undef.
     pub fn is_only_sensitive(&self) -> bool {
-        Type::from(Shape::Optional(Shape::Sensitive(Type::any()).into())).includes(&self.kind)
+        Type::from(Shape::Optional(Shape::Sensitive(Type::any()).into())).includes(&self.data_type)
             && self.is_sensitive()
     }
 
+    /// Returns whether the type is `TargetSpec`, or has that among its alternatives.
     pub fn is_target_spec(&self) -> bool {
-        self.kind.has_alternative(&|shape| matches!(shape, Shape::Named("TargetSpec")))
+        self.data_type.has_alternative(&|shape| matches!(shape, Shape::Named("TargetSpec")))
     }
 
-    /// Whether there is any text that matches.
+    /// Returns whether any string is of this type.
     pub fn takes_text(&self) -> bool {
-        self.kind.has_alternative(&|shape| match shape {
+        self.data_type.has_alternative(&|shape| match shape {
             Shape::Named(name) => {
                 ["TargetSpec", "Scalar", "ScalarData", "Data", "RichData"].contains(name)
             }
@@ -81,16 +84,16 @@ impl ParameterType {
         })
     }
 
-    /// What to try instead of a value that does not match.
+    /// Returns a hint on what to give instead of a value that does not match.
     pub fn advice(&self, value: &Value) -> Option<String> {
         let scalar = matches!(value, Value::Integer(_) | Value::Float(_) | Value::Bool(_));
         if scalar && self.takes_text() {
             return Some("put the value in quotes, so that it stays text".into());
         }
-        let shape = if let Shape::Optional(inner) = self.kind.shape() {
+        let shape = if let Shape::Optional(inner) = self.data_type.shape() {
             inner.shape()
         } else {
-            self.kind.shape()
+            self.data_type.shape()
         };
         match (shape, value) {
             (Shape::Enum { words, .. }, Value::String(text)) => {
@@ -98,17 +101,17 @@ impl ParameterType {
             }
             (_, Value::String(text))
                 if (matches!(shape, Shape::Array(..)) || text.contains([',', '[']))
-                    && self.kind.has_alternative(&|it| matches!(it, Shape::Array(..))) =>
+                    && self.data_type.has_alternative(&|it| matches!(it, Shape::Array(..))) =>
             {
                 Some(r#"a list is written ["a", "b"]; in a shell, quote all of it"#.into())
             }
             (Shape::Float(_), Value::Integer(number)) => Some(format!("write {number}.0")),
-            _ => wrong_part(&self.kind, &value.into(), ""),
+            _ => wrong_part(&self.data_type, &value.into(), ""),
         }
     }
 }
 
-/// Of data, as which every value can travel.
+/// The kinds of plain data, as one of which every argument travels.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum DataKind {
     Text,
@@ -128,7 +131,7 @@ const ALL_DATA_KINDS: &[DataKind] = &[
     DataKind::Map,
 ];
 
-/// Those of the shape itself, and not of the choices that it stands for.
+/// Returns the kinds of data that the shape itself accepts, not counting its alternatives.
 fn data_kinds(shape: &Shape) -> &'static [DataKind] {
     match shape {
         Shape::Optional(_)
@@ -152,23 +155,24 @@ fn data_kinds(shape: &Shape) -> &'static [DataKind] {
 }
 
 /// Names the innermost part of a collection that does not match. `path` leads to the collection.
-fn wrong_part(kind: &Type, value: &Puppet, path: &str) -> Option<String> {
-    let inside = |key: &Puppet, kind: &Type, item: &Puppet| {
-        (!kind.matches(item)).then(|| {
+fn wrong_part(data_type: &Type, value: &Puppet, path: &str) -> Option<String> {
+    let inside = |key: &Puppet, data_type: &Type, item: &Puppet| {
+        (!data_type.matches(item)).then(|| {
             let path = match key.as_str() {
                 Some(key) => format!("{path}['{key}']"),
                 None => format!("{path}[{key}]"),
             };
-            wrong_part(kind, item, &path).unwrap_or_else(|| format!("{path} must be {kind}"))
+            wrong_part(data_type, item, &path)
+                .unwrap_or_else(|| format!("{path} must be {data_type}"))
         })
     };
-    match (kind.shape(), value) {
+    match (data_type.shape(), value) {
         (Shape::Optional(inner) | Shape::NotUndef(inner), _) => wrong_part(inner, value, path),
-        (Shape::Array(kind, _), Puppet::Array(items)) => (0..)
+        (Shape::Array(data_type, _), Puppet::Array(items)) => (0..)
             .zip(items.iter())
-            .find_map(|(index, item)| inside(&Puppet::Integer(index), kind, item)),
-        (Shape::Hash(_, kind, _), Puppet::Hash(entries)) => {
-            entries.iter().find_map(|(key, item)| inside(key, kind, item))
+            .find_map(|(index, item)| inside(&Puppet::Integer(index), data_type, item)),
+        (Shape::Hash(_, data_type, _), Puppet::Hash(entries)) => {
+            entries.iter().find_map(|(key, item)| inside(key, data_type, item))
         }
         (Shape::Struct(members), Puppet::Hash(entries)) => {
             let keys = || members.iter().map(|member| &member.key);
@@ -180,7 +184,7 @@ fn wrong_part(kind: &Type, value: &Puppet, path: &str) -> Option<String> {
             members.iter().find_map(|member| {
                 let key = Puppet::String(member.key.clone());
                 match entries.get(&key) {
-                    Some(item) => inside(&key, &member.kind, item),
+                    Some(item) => inside(&key, &member.data_type, item),
                     None => member.required.then(|| format!("{path}['{key}'] is missing")),
                 }
             })

@@ -1,4 +1,4 @@
-//! A type as it is written.
+//! Writes a type as Puppet does.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -7,9 +7,9 @@ use super::{ANY_SIZE, Shape, Size, StructMember, Type};
 use crate::puppet::value::Value;
 
 impl Type {
-    /// Without its parameters.
+    /// Returns the type's name, without its parameters.
     pub fn name(&self) -> &str {
-        match &self.0.0 {
+        match &self.0.shape {
             Shape::Any => "Any",
             Shape::NotUndef(_) => "NotUndef",
             Shape::Optional(_) => "Optional",
@@ -35,22 +35,22 @@ impl Type {
         }
     }
 
-    /// The name of what it stands for, if it is an alias.
+    /// Returns the type's name, looking through any alias.
     pub fn base_name(&self) -> &str {
-        match &self.0.0 {
+        match &self.0.shape {
             Shape::Alias(_, body) if let Some(body) = body.get() => body.base_name(),
             _ => self.name(),
         }
     }
 
     fn parameters(&self) -> Vec<String> {
-        let is_any = |kind: &Type| matches!(kind.0.0, Shape::Any);
-        let word = |kind: &Type| match &kind.0.0 {
+        let is_any = |data_type: &Type| matches!(data_type.0.shape, Shape::Any);
+        let word = |data_type: &Type| match &data_type.0.shape {
             Shape::Exactly(word) => Value::String(word.clone()).code(),
-            _ => kind.to_string(),
+            _ => data_type.to_string(),
         };
-        let parts = || self.0.0.parts().into_iter().map(Type::to_string);
-        match &self.0.0 {
+        let parts = || self.0.shape.parts().into_iter().map(Type::to_string);
+        match &self.0.shape {
             Shape::NotUndef(one)
             | Shape::Optional(one)
             | Shape::Sensitive(one)
@@ -86,7 +86,7 @@ impl Type {
             }
             Shape::Array(_, size) | Shape::Hash(_, _, size) if *size == (0..=0) => sizes(size),
             Shape::Array(_, size) | Shape::Hash(_, _, size)
-                if *size == ANY_SIZE && self.0.0.parts().into_iter().all(is_any) =>
+                if *size == ANY_SIZE && self.0.shape.parts().into_iter().all(is_any) =>
             {
                 Vec::new()
             }
@@ -119,12 +119,12 @@ impl fmt::Display for Type {
     }
 }
 
-fn member(StructMember { key, required, kind }: &StructMember) -> String {
+fn member(StructMember { key, required, data_type }: &StructMember) -> String {
     let key = Value::String(key.clone()).code();
-    match (required, kind.matches(&Value::Undef)) {
-        (true, true) => format!("NotUndef[{key}] => {kind}"),
-        (false, false) => format!("Optional[{key}] => {kind}"),
-        _ => format!("{key} => {kind}"),
+    match (required, data_type.matches(&Value::Undef)) {
+        (true, true) => format!("NotUndef[{key}] => {data_type}"),
+        (false, false) => format!("Optional[{key}] => {data_type}"),
+        _ => format!("{key} => {data_type}"),
     }
 }
 
@@ -139,9 +139,11 @@ fn bounds<T: PartialEq + Copy + Into<Value>>(
 ) -> Vec<String> {
     let text = |bound: &T| Into::<Value>::into(*bound).to_string();
     let start = if *range.start() == lowest { "default".into() } else { text(range.start()) };
-    match *range.end() == highest {
-        true if *range.start() == lowest => Vec::new(),
-        true => vec![start],
-        false => vec![start, text(range.end())],
+    if *range.end() != highest {
+        vec![start, text(range.end())]
+    } else if *range.start() != lowest {
+        vec![start]
+    } else {
+        Vec::new()
     }
 }

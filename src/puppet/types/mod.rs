@@ -1,4 +1,4 @@
-//! Puppet's data types, and whether a value is of one.
+//! Represents Puppet's data types, and tests whether a value is of one.
 
 mod build;
 mod declared;
@@ -15,16 +15,26 @@ use std::sync::{Arc, OnceLock};
 pub use build::patterns;
 pub use declared::ParameterType;
 
-use super::value::{Regexp, Value, VersionRange};
+use super::value::{Extent, Regexp, Value, VersionRange};
 use super::{eval_error, items};
 use crate::model::Result;
 
+/// A Puppet data type, such as `Array[String, 1]`, with its extent. Clones share their content.
 #[derive(Clone)]
-pub struct Type(Arc<(Shape, (usize, usize))>);
+pub struct Type(Arc<TypeData>);
 
+/// The contents of a `Type`.
+struct TypeData {
+    /// The shape as it was written, which may be an alias.
+    shape: Shape,
+    extent: Extent,
+}
+
+/// The lengths that a string or a collection may have.
 pub type Size = RangeInclusive<i64>;
 const ANY_SIZE: Size = 0..=i64::MAX;
 
+/// The forms that a type can have, each with its parameters.
 pub enum Shape {
     Any,
     NotUndef(Type),
@@ -35,7 +45,7 @@ pub enum Shape {
     Float(RangeInclusive<f64>),
     Numeric(RangeInclusive<f64>),
     String(Size),
-    /// The type of one string.
+    /// The type of which this string is the only value.
     Exactly(Arc<str>),
     Enum {
         words: Vec<Arc<str>>,
@@ -45,40 +55,40 @@ pub enum Shape {
     Collection(Size),
     Array(Type, Size),
     Hash(Type, Type, Size),
-    /// The last type serves for any further items.
+    /// The types of the items by position. The last type serves for any further items.
     Tuple(Vec<Type>, Size),
     Struct(Vec<StructMember>),
     Sensitive(Type),
-    /// `Type[T]`
+    /// `Type[T]`, whose values are types.
     Meta(Type),
-    /// The types of its kind and of its issue code.
+    /// An `Error`, with the types of its kind and of its issue code, as far as they are given.
     Error(Vec<Type>),
     SemVer(Vec<Arc<VersionRange>>),
     /// `Regexp`, `Timestamp`, `Timespan`, `Iterable` or `Callable`, with parameters.
     Narrowed(&'static str, Vec<Value>),
-    /// One that takes no parameters, such as `Data` or `Target`.
+    /// A built-in type without parameters, such as `Data` or `Target`.
     Named(&'static str),
-    /// Filled in once its definition has been read, which lets it refer to itself.
+    /// A type alias. Its body is filled in once it has been loaded, which lets it refer to itself.
     Alias(String, OnceLock<Type>),
 }
 
+/// One key of a `Struct` type, with the type of its value.
 pub struct StructMember {
     key: Arc<str>,
     required: bool,
-    kind: Type,
+    data_type: Type,
 }
 
 impl From<Shape> for Type {
     fn from(shape: Shape) -> Self {
-        let add = |(depth, size): (usize, usize), part: &Type| {
-            (depth.max(part.extent().0 + 1), size.saturating_add(part.extent().1))
-        };
-        let extent = shape.parts().into_iter().fold((0, size_of::<Shape>()), add);
-        Self(Arc::new((shape, extent)))
+        let own = Extent { depth: 0, size: size_of::<Shape>() };
+        let extent = shape.parts().into_iter().map(Type::extent).fold(own, Extent::with_part);
+        Self(Arc::new(TypeData { shape, extent }))
     }
 }
 
 impl Shape {
+    /// Returns the types among the parameters.
     fn parts(&self) -> Vec<&Type> {
         match self {
             Self::NotUndef(one)
@@ -90,9 +100,11 @@ impl Shape {
             Self::Hash(keys, values, _) => vec![keys, values],
             Self::Narrowed(_, all) => all
                 .iter()
-                .filter_map(|it| if let Value::Type(kind) = it { Some(kind) } else { None })
+                .filter_map(
+                    |it| if let Value::Type(data_type) = it { Some(data_type) } else { None },
+                )
                 .collect(),
-            Self::Struct(members) => members.iter().map(|member| &member.kind).collect(),
+            Self::Struct(members) => members.iter().map(|member| &member.data_type).collect(),
             _ => Vec::new(),
         }
     }
@@ -103,38 +115,41 @@ impl Type {
         Shape::Any.into()
     }
 
-    /// That of what it stands for, if it is an alias.
+    /// Returns the type's shape, looking through any alias.
     pub fn shape(&self) -> &Shape {
-        match &self.0.0 {
+        match &self.0.shape {
             Shape::Alias(_, body) if let Some(body) = body.get() => body.shape(),
             shape => shape,
         }
     }
 
-    /// Its depth and its size.
-    pub fn extent(&self) -> (usize, usize) {
-        match &self.0.0 {
-            Shape::Alias(_, body) if let Some(body) = body.get() => body.0.1,
-            _ => self.0.1,
+    /// Returns the type's depth and size, which count towards the limits on values.
+    pub fn extent(&self) -> Extent {
+        match &self.0.shape {
+            Shape::Alias(_, body) if let Some(body) = body.get() => body.0.extent,
+            _ => self.0.extent,
         }
     }
 
+    /// Makes an alias that has no body until `define` is called.
     pub(super) fn alias(name: &str) -> Self {
         Shape::Alias(name.to_owned(), OnceLock::new()).into()
     }
 
+    /// Gives an alias its body, and fails if that would make the alias stand for itself.
     pub(super) fn define(&self, body: Type) -> Result<()> {
-        if body.has_alternative(&|it| std::ptr::eq(it, &self.0.0)) {
+        if body.has_alternative(&|it| std::ptr::eq(it, &self.0.shape)) {
             let hint = "an alias may refer to itself only inside an Array, Hash, Tuple or Struct";
             return Err(eval_error(format!("the type {self} stands for itself"), hint));
         }
-        if let Shape::Alias(_, slot) = &self.0.0 {
+        if let Shape::Alias(_, slot) = &self.0.shape {
             slot.get_or_init(|| body);
         }
         Ok(())
     }
 
-    /// Whether this type, or one of the choices that it stands for, passes the test.
+    /// Returns whether the test passes for this type, or for one of the alternatives that an
+    /// `Optional`, a `NotUndef`, a `Sensitive` or a `Variant` holds.
     fn has_alternative(&self, test: &impl Fn(&Shape) -> bool) -> bool {
         test(self.shape())
             || match self.shape() {
@@ -148,6 +163,7 @@ impl Type {
             }
     }
 
+    /// Returns whether the value is of this type.
     pub fn matches(&self, value: &Value) -> bool {
         let fits = |size: &Size, length: usize| size.contains(&(length as i64));
         match (self.shape(), value) {
@@ -175,60 +191,62 @@ impl Type {
             }
             (Shape::Collection(size), Value::Array(items)) => fits(size, items.len()),
             (Shape::Collection(size), Value::Hash(entries)) => fits(size, entries.len()),
-            (Shape::Array(kind, size), Value::Array(items)) => {
-                fits(size, items.len()) && items.iter().all(|it| kind.matches(it))
+            (Shape::Array(data_type, size), Value::Array(items)) => {
+                fits(size, items.len()) && items.iter().all(|it| data_type.matches(it))
             }
             (Shape::Hash(keys, values, size), Value::Hash(entries)) => {
                 fits(size, entries.len())
                     && entries.iter().all(|(key, item)| keys.matches(key) && values.matches(item))
             }
-            (Shape::Tuple(kinds, size), Value::Array(items)) => {
-                let kind = |index| kinds.get(index).or(kinds.last());
+            (Shape::Tuple(data_types, size), Value::Array(items)) => {
+                let data_type = |index| data_types.get(index).or(data_types.last());
                 fits(size, items.len())
-                    && items
-                        .iter()
-                        .enumerate()
-                        .all(|(index, item)| kind(index).is_none_or(|it: &Type| it.matches(item)))
+                    && items.iter().enumerate().all(|(index, item)| {
+                        data_type(index).is_none_or(|it: &Type| it.matches(item))
+                    })
             }
             (Shape::Struct(members), Value::Hash(entries)) => {
                 let item = |member: &StructMember| entries.get(&Value::String(member.key.clone()));
                 members.iter().filter_map(item).count() == entries.len()
                     && members.iter().all(|member| {
-                        item(member).map_or(!member.required, |it| member.kind.matches(it))
+                        item(member).map_or(!member.required, |it| member.data_type.matches(it))
                     })
             }
             (Shape::Sensitive(inner), Value::Sensitive(secret)) => inner.matches(secret),
-            (Shape::Meta(wanted), Value::Type(kind)) => wanted.includes(kind),
+            (Shape::Meta(wanted), Value::Type(data_type)) => wanted.includes(data_type),
             (Shape::Error(wanted), Value::Error(error)) => wanted
                 .iter()
                 .zip([Some(error.kind.as_str()), error.issue_code.as_deref()])
-                .all(|(kind, it)| kind.matches(&it.into())),
+                .all(|(data_type, it)| data_type.matches(&it.into())),
             (Shape::SemVer(ranges), Value::SemVer(version)) => {
                 ranges.is_empty() || ranges.iter().any(|it| it.contains(version))
             }
             (Shape::Named(name), _) => is_a(name, value),
-            (Shape::Narrowed(name, all), _) => {
-                is_a(name, value)
-                    && match &all[..] {
-                        [Value::Type(kind)]
-                            if matches!(value, Value::Array(_) | Value::Hash(_)) =>
-                        {
-                            items(value).is_ok_and(|all| all.iter().all(|it| kind.matches(it)))
-                        }
-                        // A letter is its own item, so going through these might never end.
-                        [Value::Type(kind)] => kind.includes(&Self::of(value, false).generalized()),
-                        [regexp @ Value::Regexp(_)] => regexp == value,
-                        bounds => bounds
-                            .iter()
-                            .zip([Ordering::Less, Ordering::Greater])
-                            .all(|(bound, beyond)| value.order(bound) != Some(beyond)),
-                    }
+            (Shape::Narrowed(name, parameters), _) => {
+                is_a(name, value) && fits_parameters(value, parameters)
             }
             _ => false,
         }
     }
 }
 
+/// Returns whether the value meets the parameters of a `Shape::Narrowed`.
+fn fits_parameters(value: &Value, parameters: &[Value]) -> bool {
+    match parameters {
+        [Value::Type(item_type)] if matches!(value, Value::Array(_) | Value::Hash(_)) => {
+            items(value).is_ok_and(|items| items.iter().all(|item| item_type.matches(item)))
+        }
+        // A one-letter string is its own item, so a walk through the items might never end.
+        [Value::Type(item_type)] => item_type.includes(&Type::of(value, false).generalized()),
+        [regexp @ Value::Regexp(_)] => regexp == value,
+        bounds => bounds
+            .iter()
+            .zip([Ordering::Less, Ordering::Greater])
+            .all(|(bound, beyond)| value.order(bound) != Some(beyond)),
+    }
+}
+
+/// Returns whether the value is of the built-in type that has this name and no parameters.
 fn is_a(name: &str, value: &Value) -> bool {
     use Value::{Array, Bool, Float, Hash, Integer, String};
     match (name, value) {
@@ -259,7 +277,7 @@ fn is_a(name: &str, value: &Value) -> bool {
             "TargetSpec" | "PlanResult",
             Value::Target(_) | Value::Result(_) | Value::ResultSet(_),
         ) => true,
-        ("Iterable", Value::Type(kind)) => match kind.shape() {
+        ("Iterable", Value::Type(data_type)) => match data_type.shape() {
             Shape::Integer(range) => *range.start() > i64::MIN && *range.end() < i64::MAX,
             shape => matches!(shape, Shape::Enum { .. }),
         },

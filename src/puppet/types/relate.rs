@@ -1,4 +1,4 @@
-//! How types stand to one another, and the type of a value.
+//! Compares types with one another, and infers the type of a value.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -6,25 +6,26 @@ use std::sync::Arc;
 use super::{ANY_SIZE, Shape, Size, StructMember, Type};
 use crate::puppet::value::Value;
 
-/// Aliases that refer to themselves are followed this far, and then taken to agree.
+/// How many aliases a comparison follows. Recursive ones that still agree by then count as equal.
 const MAX_ALIAS_HOPS: usize = 6;
 
 impl Type {
-    /// Whether every value of the other type is one of this.
+    /// Returns whether every value of the other type is also of this one.
     pub fn includes(&self, other: &Self) -> bool {
         self.covers(other, 0)
     }
 
+    /// Does the work of `includes`. `hops` counts the aliases that have been followed.
     fn covers(&self, other: &Self, hops: usize) -> bool {
         let hops = hops
             + usize::from(matches!(
-                (&self.0.0, &other.0.0),
+                (&self.0.shape, &other.0.shape),
                 (Shape::Alias(..), _) | (_, Shape::Alias(..))
             ));
         if Arc::ptr_eq(&self.0, &other.0) || hops > MAX_ALIAS_HOPS {
             return true;
         }
-        let covers = |kind: &Type, other: &Type| kind.covers(other, hops);
+        let covers = |data_type: &Type, other: &Type| data_type.covers(other, hops);
         let all = |others: Vec<&Type>| others.into_iter().all(|other| covers(self, other));
         let is = |names: &[&str]| names.contains(&other.base_name());
         let is_scalar_data = || {
@@ -103,14 +104,15 @@ impl Type {
             (Shape::Hash(key, item, a), Shape::Struct(members)) => {
                 other.size().is_some_and(|b| spans(a, &b))
                     && members.iter().all(|it| {
-                        key.matches(&Value::String(it.key.clone())) && covers(item, &it.kind)
+                        key.matches(&Value::String(it.key.clone())) && covers(item, &it.data_type)
                     })
             }
             (Shape::Struct(ours), Shape::Struct(theirs)) => {
                 let fits =
                     |our: &StructMember| match theirs.iter().find(|their| their.key == our.key) {
                         Some(their) => {
-                            (their.required || !our.required) && covers(&our.kind, &their.kind)
+                            (their.required || !our.required)
+                                && covers(&our.data_type, &their.data_type)
                         }
                         None => !our.required,
                     };
@@ -140,7 +142,7 @@ impl Type {
         }
     }
 
-    /// Of a collection.
+    /// Returns the lengths that a collection of this type may have, or `None` for any other type.
     fn size(&self) -> Option<Size> {
         match self.shape() {
             Shape::Collection(size)
@@ -154,12 +156,11 @@ impl Type {
         }
     }
 
-    /// If it `is_detailed`, each item of a collection keeps its own type.
+    /// Infers the type of a value. With `is_detailed`, each item of a collection keeps its own
+    /// type.
     pub fn of(value: &Value, is_detailed: bool) -> Self {
-        let (of, exactly) = (
-            |item: &Value| Self::of(item, is_detailed),
-            |length: usize| length as i64..=length as i64,
-        );
+        let of = |item: &Value| Self::of(item, is_detailed);
+        let exactly = |length: usize| length as i64..=length as i64;
         let shared =
             |items: Vec<Self>| items.into_iter().reduce(Self::common).unwrap_or_else(Self::any);
         Self::from(match value {
@@ -181,7 +182,7 @@ impl Type {
                 let member = |(key, item): (&Value, &Value)| StructMember {
                     key: key.to_string().into(),
                     required: true,
-                    kind: of(item),
+                    data_type: of(item),
                 };
                 Shape::Struct(entries.iter().map(member).collect())
             }
@@ -190,15 +191,15 @@ impl Type {
                 shared(entries.values().map(of).collect()),
                 exactly(entries.len()),
             ),
-            // Its exact type would give it away.
+            // The exact type of a secret would reveal its value.
             Value::Sensitive(inner) => Shape::Sensitive(Self::of(inner, false).generalized()),
-            Value::Type(kind) => Shape::Meta(kind.clone()),
+            Value::Type(data_type) => Shape::Meta(data_type.clone()),
             Value::Regexp(_) => Shape::Narrowed("Regexp", vec![value.clone()]),
             other => return Self::built_in(other.type_name()).unwrap_or_else(Self::any),
         })
     }
 
-    /// With no bounds and no values.
+    /// Returns the type without its bounds and its particular values.
     pub fn generalized(&self) -> Self {
         match self.shape() {
             Shape::Array(item, _) => Shape::Array(item.generalized(), ANY_SIZE).into(),
@@ -214,6 +215,7 @@ impl Type {
         }
     }
 
+    /// Returns a narrow type that includes both.
     fn common(self, other: Self) -> Self {
         let hull = |a: &Size, b: &Size| *a.start().min(b.start())..=*a.end().max(b.end());
         match (self.shape(), other.shape()) {
@@ -242,6 +244,7 @@ impl Type {
     }
 }
 
+/// Returns whether `outer` contains all of `inner`.
 fn spans<T: PartialOrd>(outer: &RangeInclusive<T>, inner: &RangeInclusive<T>) -> bool {
     outer.contains(inner.start()) && outer.contains(inner.end())
 }

@@ -1,19 +1,22 @@
-//! The common aliases of the module stdlib, for a project that does not have it.
+//! Defines the common type aliases of the module stdlib, for a project that does not have it.
 
 use std::sync::Arc;
 
 use crate::model::Source;
 
-/// To suggest one of.
+/// The names that a hint may suggest, without `Stdlib::` and with spaces between them.
 pub const COMMON: &str =
     "Absolutepath Unixpath Windowspath Fqdn Host HTTPUrl HTTPSUrl Filemode Port IP::Address";
 const OCTET: &str = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)";
 const LABEL: &str = r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?";
 
+/// Returns code that defines the alias, as a module's file would, if it is one of those here.
 pub fn source(name: &str) -> Option<Arc<Source>> {
     let whole = |pattern: &str| format!(r"Pattern[/\A({pattern})\z/]");
-    let (v4, v6) = (format!(r"({OCTET}\.){{3}}{OCTET}"), v6());
-    let (v4_prefix, v6_prefix) = (r"\/(3[0-2]|[12]?\d)", r"\/(12[0-8]|1[01]\d|[1-9]?\d)");
+    let v4 = format!(r"({OCTET}\.){{3}}{OCTET}");
+    let v6 = v6();
+    let v4_prefix = r"\/(3[0-2]|[12]?\d)";
+    let v6_prefix = r"\/(12[0-8]|1[01]\d|[1-9]?\d)";
     let body = match name.to_ascii_lowercase().strip_prefix("stdlib::")? {
         "absolutepath" => "Variant[Stdlib::Unixpath, Stdlib::Windowspath]".into(),
         "unixpath" => whole(r"\/([^\n\x00\/][^\n\x00]*)?"),
@@ -71,12 +74,13 @@ pub fn source(name: &str) -> Option<Arc<Source>> {
     Some(Source::new(format!("built-in:{name}"), format!("type {name} = {body}")))
 }
 
-/// Eight groups, of which `::` stands for one or more, and an IPv4 address for the last two.
+/// Returns the pattern of an IPv6 address. That has eight groups, of which `::` may stand for one
+/// or more, and an IPv4 address for the last two.
 fn v6() -> String {
     let v4 = format!(r"({OCTET}\.){{3}}{OCTET}");
     let shortened = (0..8_usize).map(|before| {
-        let (start, after) =
-            (if before == 0 { ":".into() } else { format!("(G:){{{before}}}") }, 7 - before);
+        let start = if before == 0 { ":".into() } else { format!("(G:){{{before}}}") };
+        let after = 7 - before;
         let groups = after.checked_sub(1).map(|more| format!("(G:){{0,{more}}}G"));
         let dotted = after.checked_sub(2).map(|more| format!("|(G:){{0,{more}}}{v4}"));
         format!("|{start}:({}{})?", groups.unwrap_or_default(), dotted.unwrap_or_default())

@@ -1,3 +1,5 @@
+//! Tests the types of parameters: what they accept, and the errors in their declarations.
+
 use serde_json::json;
 
 use std::sync::Arc;
@@ -6,6 +8,7 @@ use super::ParameterType;
 use crate::model::{Json, Result, Source, Span, Value};
 use crate::puppet::{DefinitionSource, Definitions};
 
+/// A module `kit` that has only type aliases.
 struct Kit;
 
 impl DefinitionSource for Kit {
@@ -77,7 +80,7 @@ fn sensitive_needs_a_wrapped_value() {
 }
 
 #[test]
-fn errors_name_the_place_and_the_cure() {
+fn errors_name_the_place_and_give_a_hint() {
     for (text, place, hint) in [
         ("Optional[Strng]", "type:1:10", "did you mean 'String'?"),
         ("string", "type:1:1", "did you mean 'String'?"),

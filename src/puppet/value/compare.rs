@@ -1,4 +1,5 @@
-//! Equality and order.
+//! Compares values. Puppet has three kinds of equality: the strict one of a hash's keys, which is
+//! Rust's `==` here, the operator's, which is `equals`, and that of functions, which is `is_same`.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
@@ -65,7 +66,7 @@ impl Hash for Value {
 }
 
 impl Value {
-    /// `==`, for which case does not count, and 1 is 1.0.
+    /// Implements Puppet's `==`, which ignores case, and for which 1 equals 1.0.
     pub fn equals(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::String(a), Self::String(b)) => a.eq_ignore_ascii_case(b),
@@ -80,7 +81,7 @@ impl Value {
         }
     }
 
-    /// As functions compare: case counts, but 1 is 1.0.
+    /// Compares as functions do: case counts, but 1 is the same as 1.0.
     pub fn is_same(&self, other: &Self) -> bool {
         match self.as_number().or(other.as_number()) {
             Some(_) => self.order(other) == Some(Ordering::Equal),
@@ -88,7 +89,7 @@ impl Value {
         }
     }
 
-    /// Whether a value is among these, by `is_same`, without going through them.
+    /// Returns a test of whether a value `is_same` as one of these. The test takes constant time.
     pub fn among(values: &[Self]) -> impl Fn(&Self) -> bool + use<> {
         let key = |value: &Self| match value {
             Self::Float(number) if (*number as i64) as f64 == *number => {
@@ -100,7 +101,7 @@ impl Value {
         move |value| keys.contains(&key(value))
     }
 
-    /// For values that have an order. Case counts.
+    /// Returns the order of two values, in which case counts, or `None` if they have none.
     pub fn order(&self, other: &Self) -> Option<Ordering> {
         let seconds = |value: &Self| match value {
             Self::Timestamp(time) => Some(time.as_duration().as_secs_f64()),
@@ -124,7 +125,7 @@ impl Value {
         }
     }
 
-    /// As `<` has it: case does not count.
+    /// Returns the order that `<` uses, which ignores case and does not cover arrays.
     pub fn loose_order(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::String(a), Self::String(b)) => {
@@ -135,7 +136,7 @@ impl Value {
         }
     }
 
-    /// Those of a result set.
+    /// Returns the results in a `ResultSet`, and `None` for any other value.
     pub fn results(&self) -> Option<Vec<Value>> {
         let Self::ResultSet(set) = self else { return None };
         Some(set.results().iter().cloned().map(Self::Result).collect())

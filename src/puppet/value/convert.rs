@@ -1,4 +1,4 @@
-//! To and from the values that the rest of Volley has.
+//! Converts Puppet values to and from JSON and `model::Value`, which the rest of Volley uses.
 
 use std::sync::Arc;
 
@@ -58,7 +58,8 @@ impl From<&model::Value> for Value {
 }
 
 impl Value {
-    /// For a value that is only to be shown, or handed to a plan.
+    /// Converts a value that is only to be shown, or handed to a plan. A value that the model lacks
+    /// travels as `Foreign`, and so comes back unchanged.
     pub fn to_model(&self) -> model::Value {
         use model::Value as Model;
         let foreign = |plain: Model| Model::Foreign(plain.into(), Arc::new(self.clone()));
@@ -86,7 +87,8 @@ impl Value {
         }
     }
 
-    /// For a value that goes to a target: plain data, with secrets still marked as such.
+    /// Converts a value that goes to a target into plain data, with its secrets still marked as
+    /// such. It fails if any part is unknown, or holds the redacted form of a secret.
     pub fn sendable(&self) -> Result<model::Value> {
         self.require_whole_in_depth()?;
         let data = self.to_model().plain();
@@ -94,7 +96,8 @@ impl Value {
         Ok(data)
     }
 
-    /// Its text, for a target. It fails if a secret would be redacted in that, or has been.
+    /// Returns the value's text for a target. It fails if any part is unknown, or if the text would
+    /// hold the redacted form of a secret.
     pub fn sendable_text(&self) -> Result<String> {
         self.require_whole_in_depth()?;
         let text = self.to_string();

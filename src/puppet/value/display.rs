@@ -1,4 +1,4 @@
-//! A value as text: as it is written into a string, and as it would be written in code.
+//! Writes values as text. `Display` writes a value as string interpolation does.
 
 use std::fmt::{self, Write};
 
@@ -19,7 +19,7 @@ impl fmt::Display for Value {
             Self::Regexp(regexp) => write!(f, "/{}/", regexp.source().replace('/', "\\/")),
             Self::Array(_) | Self::Hash(_) => f.write_str(&self.listed(Self::to_string, " => ")),
             Self::Sensitive(_) => f.write_str(REDACTED),
-            Self::Type(kind) => kind.fmt(f),
+            Self::Type(data_type) => data_type.fmt(f),
             Self::Timestamp(time) => time.strftime("%Y-%m-%dT%H:%M:%S%.9f UTC").fmt(f),
             Self::Timespan(span) => f.write_str(&time::describe_span(*span)),
             Self::SemVer(version) => version.fmt(f),
@@ -53,6 +53,7 @@ impl fmt::Display for Value {
 }
 
 impl Value {
+    /// Returns the value as it would be written in code, with strings in quotes.
     pub fn code(&self) -> String {
         match self {
             Self::Undef => "undef".into(),
@@ -69,7 +70,8 @@ impl Value {
         }
     }
 
-    /// As `join` and `sprintf` write it, which leave a collection to Ruby.
+    /// Returns the value as `join` and `sprintf` write it, which use Ruby's notation for a
+    /// collection.
     pub fn ruby(&self) -> String {
         fn inner(value: &Value) -> String {
             match value {
@@ -84,7 +86,8 @@ impl Value {
         }
     }
 
-    /// For a message: its type, and the value itself if that is short.
+    /// Describes the value for a message: by its type, and by the value itself if that is a number
+    /// or a Boolean.
     pub fn describe(&self) -> String {
         match self {
             Self::Undef => "undef".into(),
@@ -100,6 +103,7 @@ impl Value {
         }
     }
 
+    /// Writes a collection, with `show` for each key and item, and `arrow` between the two.
     fn listed(&self, show: fn(&Self) -> String, arrow: &str) -> String {
         match self {
             Self::Hash(entries) => {
@@ -115,7 +119,7 @@ impl Value {
     }
 }
 
-/// As Ruby writes it.
+/// Writes a float as Ruby does.
 fn float(number: f64) -> String {
     if number == 0.0
         || (1e-4..1e15).contains(&number.abs())
@@ -132,6 +136,7 @@ fn float(number: f64) -> String {
     )
 }
 
+/// Writes a string literal: in single quotes, unless the text has a control character.
 fn quoted(text: &str) -> String {
     if !text.contains(|c: char| c < ' ') {
         let doubled = text.replace("\\'", "\\\\'").replace('\'', "\\'");

@@ -1,4 +1,8 @@
-//! The values of the language. They never change, so copies share their content.
+//! The values of the language. Code can never see a value change, so copies share their content.
+//!
+//! A value may be unknown: a dry run has no output for an action that it did not try, and a resume
+//! has none that the journal left out. Whatever is computed from an unknown value is unknown too,
+//! and it is an error to act or to decide on one.
 
 mod compare;
 mod convert;
@@ -16,19 +20,22 @@ use jiff::{SignedDuration, Timestamp};
 use semver::Version;
 
 pub use regexp::Regexp;
-pub use shared::Shared;
+pub use shared::{Extent, Shared};
 pub use version::VersionRange;
 
 use super::types::Type;
 use crate::model::{Error, Result, ResultSet, Target, TargetResult, Unknown};
 
+/// The entries of a Puppet hash, in the order in which they were added.
 pub type Map = IndexMap<Value, Value>;
 
-/// `==` and hashing are strict, as for the keys of a hash. `equals` is the language's own.
+/// A Puppet value. Rust's `==` and hashing are strict, as the keys of a hash need. The language's
+/// own `==` is `equals`.
 #[derive(Clone, Default)]
 pub enum Value {
     #[default]
     Undef,
+    /// The keyword `default`.
     Default,
     Bool(bool),
     Integer(i64),
@@ -37,7 +44,7 @@ pub enum Value {
     Regexp(Regexp),
     Array(Shared<Vec<Value>>),
     Hash(Shared<Map>),
-    /// Never directly inside another.
+    /// A secret. The inner value is never itself `Sensitive`.
     Sensitive(Arc<Value>),
     Type(Type),
     Timestamp(Timestamp),
@@ -49,13 +56,14 @@ pub enum Value {
     Result(Arc<TargetResult>),
     ResultSet(ResultSet),
     Error(Arc<Error>),
-    /// What is in it is the host's business.
+    /// The handle of a background block. Only the host knows the type inside it.
     Future(Arc<dyn Any + Send + Sync>),
-    /// What is worked out from it is unknown too. It is an error to act or to decide on it.
+    /// A value that is not known, with the reason.
     Unknown(Arc<Unknown>),
 }
 
 impl Value {
+    /// Returns whether the value counts as true, as all do but undef and `false`.
     pub fn is_true(&self) -> bool {
         !matches!(self, Self::Undef | Self::Bool(false))
     }
@@ -80,6 +88,7 @@ impl Value {
         Map::from_iter(entries.into_iter().map(|(key, item)| (key.into(), item))).into()
     }
 
+    /// Makes the array `[key, item]` of a hash's entry.
     pub fn pair((key, item): (&Value, &Value)) -> Self {
         vec![key.clone(), item.clone()].into()
     }
@@ -88,11 +97,12 @@ impl Value {
         if let Self::Sensitive(_) = self { self } else { Self::Sensitive(self.into()) }
     }
 
+    /// Returns the value inside a secret, or else the value itself.
     pub fn unwrapped(&self) -> &Self {
         if let Self::Sensitive(inner) = self { inner } else { self }
     }
 
-    /// The values in some arrays, however deep they lie.
+    /// Returns the values with each array replaced by its items, at any depth.
     pub fn flatten(values: &[Value]) -> Vec<Value> {
         let flat = |value: &Value| {
             if let Self::Array(items) = value { Self::flatten(items) } else { vec![value.clone()] }
@@ -100,43 +110,46 @@ impl Value {
         values.iter().flat_map(flat).collect()
     }
 
-    /// The value of a step or a statement that a dry run passed over.
+    /// Returns the value of a step or a statement that a dry run skipped.
     pub fn undetermined() -> Self {
         Self::Unknown(Unknown::not_tried().into())
     }
 
-    /// Fails if it is not known.
+    /// Returns the value, or fails if it is itself unknown. A collection may still have unknown
+    /// parts.
     pub fn known(self) -> Result<Self> {
         if let Self::Unknown(unknown) = &self { Err(unknown.error("this")) } else { Ok(self) }
     }
 
-    /// What is worked out from these values, if any part of them is not known. Results are not
-    /// looked into.
+    /// Returns the unknown outcome of a computation on these values, if any part of them is
+    /// unknown. The fields of a result do not count.
     pub fn unknown_among<'a>(values: impl IntoIterator<Item = &'a Value>) -> Option<Self> {
         values.into_iter().find_map(Self::unknown).map(|unknown| Self::derived_from(unknown))
     }
 
-    /// The same, for what is worked out from all that the values hold, such as their text.
+    /// Does the same as `unknown_among`, but the fields of a result count too. This is for a
+    /// computation that reads all that the values hold, such as their text.
     pub fn unknown_within<'a>(values: impl IntoIterator<Item = &'a Value>) -> Option<Self> {
         values.into_iter().find_map(Self::unknown_in_depth).map(|it| Self::derived_from(&it))
     }
 
-    /// What is worked out from a text is no longer shown as that text.
+    /// Returns an unknown value with the same reason. It drops any partial text, which does not
+    /// describe a value that was computed from that text.
     pub(super) fn derived_from(unknown: &Unknown) -> Self {
         Self::Unknown(Unknown { partial_text: None, ..unknown.clone() }.into())
     }
 
-    /// Fails if any part of it is not known. Results are not looked into.
+    /// Fails if any part of the value is unknown. The fields of a result do not count.
     pub fn require_whole(&self) -> Result<()> {
         self.unknown().map_or(Ok(()), |unknown| Err(unknown.error("this")))
     }
 
-    /// Fails if any part of it is not known, even in a result.
+    /// Fails if any part of the value is unknown, even a field of a result.
     pub fn require_whole_in_depth(&self) -> Result<()> {
         self.unknown_in_depth().map_or(Ok(()), |unknown| Err(unknown.error("this")))
     }
 
-    /// Fails for a hash of which it is not known which keys it has.
+    /// Fails if the value is a hash whose set of keys is not known.
     pub fn require_keys(&self) -> Result<()> {
         if let Self::Hash(entries) = self { entries.require_keys() } else { Ok(()) }
     }

@@ -10,18 +10,28 @@ use super::Value;
 use crate::model::Result;
 use crate::puppet::eval_error;
 
-/// Only a pattern with look-around or back-references backtracks at all.
+/// The most steps that one match may backtrack. Only a pattern with look-around or back-references
+/// backtracks at all.
 const MAX_BACKTRACKING: usize = 1_000_000;
 
+/// The cache of recent patterns is emptied when it has more entries than this.
 const MAX_CACHED: usize = 64;
 
 thread_local! {
-    /// So that a pattern given as a string is not compiled anew at each turn of a loop.
+    /// This cache keeps a pattern that is given as a string from being compiled at each turn of a
+    /// loop.
     static RECENT: RefCell<HashMap<String, Regexp>> = RefCell::default();
 }
 
+/// A regular expression's source, and its compiled form once that is needed. Clones share both.
 #[derive(Clone)]
-pub struct Regexp(Arc<(String, OnceLock<Result<Regex>>)>);
+pub struct Regexp(Arc<LazyRegex>);
+
+/// The contents of a `Regexp`.
+struct LazyRegex {
+    source: String,
+    compiled: OnceLock<Result<Regex>>,
+}
 
 impl Regexp {
     pub fn new(source: &str) -> Self {
@@ -29,12 +39,14 @@ impl Regexp {
             if recent.len() > MAX_CACHED {
                 recent.clear();
             }
-            let new = || Self(Arc::new((source.to_owned(), OnceLock::new())));
+            let new = || {
+                Self(Arc::new(LazyRegex { source: source.to_owned(), compiled: OnceLock::new() }))
+            };
             recent.entry(source.to_owned()).or_insert_with(new).clone()
         })
     }
 
-    /// A regular expression, or a string that is one.
+    /// Returns the regular expression that the value is, or that it spells if it is a string.
     pub fn of(value: &Value) -> Option<Self> {
         match value {
             Value::Regexp(regexp) => Some(regexp.clone()),
@@ -43,9 +55,10 @@ impl Regexp {
     }
 
     pub fn source(&self) -> &str {
-        &self.0.0
+        &self.0.source
     }
 
+    /// Compiles the expression on the first call, and fails if it is invalid.
     pub fn compiled(&self) -> Result<&Regex> {
         let compile = || {
             // As in Ruby, `^` and `$` match at every line.
@@ -62,29 +75,32 @@ impl Regexp {
                     )
                 })
         };
-        self.0.1.get_or_init(compile).as_ref().map_err(Clone::clone)
+        self.0.compiled.get_or_init(compile).as_ref().map_err(Clone::clone)
     }
 
     pub fn is_match(&self, text: &str) -> Result<bool> {
-        self.compiled()?.is_match(text).map_err(exhausted)
+        self.compiled()?.is_match(text).map_err(backtracking_error)
     }
 
-    /// The first match and its groups.
+    /// Returns the first match followed by its groups, or `None` if there is no match.
     pub fn captures(&self, text: &str) -> Result<Option<Vec<Value>>> {
-        let found = self.compiled()?.captures(text).map_err(exhausted)?;
+        let found = self.compiled()?.captures(text).map_err(backtracking_error)?;
         Ok(found
             .map(|groups| groups.iter().map(|group| group.map(|it| it.as_str()).into()).collect()))
     }
 
-    /// As in Ruby, an empty match may follow right after another.
+    /// Returns every match in the text. As in Ruby, an empty match may directly follow another
+    /// match.
     pub fn all<'t>(
         &self,
         text: &'t str,
     ) -> Result<impl Iterator<Item = Result<Captures<'t, str>>>> {
-        let (regex, mut next) = (self.compiled()?, Some(0));
+        let regex = self.compiled()?;
+        let mut next = Some(0);
         Ok(std::iter::from_fn(move || {
             let from = next.take()?;
-            let found = regex.captures_from_pos(text, from).map_err(exhausted).transpose()?;
+            let found =
+                regex.captures_from_pos(text, from).map_err(backtracking_error).transpose()?;
             if let Ok(groups) = &found {
                 // `\K` in a look-around can put a match's start anywhere.
                 let whole = groups.get(0).filter(|it| (from..=it.end()).contains(&it.start()))?;
@@ -96,7 +112,7 @@ impl Regexp {
         }))
     }
 
-    /// A pattern that matches just this text.
+    /// Returns a pattern that matches exactly this text.
     pub fn escape(text: &str) -> String {
         let escaped = text.chars().map(|c| match c {
             '\t' | '\n' | '\r' => c.escape_default().to_string(),
@@ -107,15 +123,17 @@ impl Regexp {
     }
 }
 
-fn exhausted(_: fancy_regex::Error) -> crate::model::Error {
+fn backtracking_error(_: fancy_regex::Error) -> crate::model::Error {
     let msg = format!("this regular expression backtracks more than {MAX_BACKTRACKING} times");
     eval_error(msg, "avoid a repetition inside a repetition, such as (a+)+")
 }
 
-/// In Ruby, `\d`, `\w` and `\s` are ASCII only, `[:alpha:]` is not, and the flag `m` lets a dot
-/// match a line end.
+/// Rewrites a pattern from Ruby's dialect into that of `fancy_regex`. In Ruby, `\d`, `\w` and `\s`
+/// match only ASCII, `[:alpha:]` matches more, and the flag `m` lets a dot match a line end.
 fn translate(source: &str) -> String {
-    let (mut translated, mut chars, mut in_flags) = (String::new(), source.chars(), false);
+    let mut translated = String::new();
+    let mut chars = source.chars();
+    let mut in_flags = false;
     while let Some(c) = chars.next() {
         in_flags = translated.ends_with("(?") && !translated.ends_with("\\(?")
             || (in_flags && "imx-".contains(c));

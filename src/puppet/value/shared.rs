@@ -1,5 +1,7 @@
-//! Arrays and hashes know how deep and how large they are, so that a value which outgrows the
-//! limits is noticed as it is made, before anything walks it.
+//! Stores arrays and hashes, and enforces the limits on values.
+//!
+//! Each collection carries a summary of its depth, its size and its unknown parts. So a value that
+//! outgrows the limits is noticed as it is made, before anything walks it.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -8,23 +10,48 @@ use super::{Map, Value};
 use crate::model::{self, PartialHash, Result, Unknown};
 use crate::puppet::eval_error;
 
+/// The deepest that collections may be nested.
 const MAX_DEPTH: usize = 100;
-/// In bytes, as if nothing were shared.
+/// The largest size of a value in bytes, counted as if none of its parts were shared.
 const MAX_SIZE: usize = 256 << 20;
+/// The bytes that each value counts for, besides its content.
 const ITEM_SIZE: usize = 32;
 
+/// How much room a value takes up, as the limits measure it.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    /// How deeply collections or types are nested in the value.
+    pub depth: usize,
+    /// The value's size in bytes.
+    pub size: usize,
+}
+
+impl Extent {
+    /// Returns the extent after `part` has been added as a direct child.
+    pub fn with_part(self, part: Self) -> Self {
+        Self { depth: self.depth.max(part.depth + 1), size: self.size.saturating_add(part.size) }
+    }
+}
+
+/// The items of an array or the entries of a hash, which clones share until one of them is changed.
 pub struct Shared<T>(Arc<(T, Summary)>);
 
+/// The facts about a collection that would otherwise take a walk through it to find.
 #[derive(Clone, Default)]
 struct Summary {
-    depth: usize,
-    size: usize,
-    /// An unknown value that is somewhere inside it.
+    extent: Extent,
+    /// One of the unknown values inside the collection, not counting the fields of a result.
     unknown: Option<Arc<Unknown>>,
-    /// The same, but it may also be inside a result.
+    /// One of the unknown values inside the collection, counting the fields of a result.
     unknown_in_depth: Option<Arc<Unknown>>,
-    /// What it was made from, if it is the value of a result that is not wholly known.
+    /// The hash that this was made from, if it is the value of a result that is only partly known.
     partial: Option<Arc<PartialHash>>,
+}
+
+impl<T> Shared<T> {
+    fn summary(&self) -> &Summary {
+        &self.0.1
+    }
 }
 
 impl<T> Clone for Shared<T> {
@@ -42,9 +69,9 @@ impl<T> Deref for Shared<T> {
 }
 
 fn summarize<'a>(items: impl Iterator<Item = &'a Value>) -> Summary {
-    let mut sum = Summary { depth: 1, ..Summary::default() };
-    items.for_each(|item| sum.add(item));
-    sum
+    let mut summary = Summary { extent: Extent { depth: 1, size: 0 }, ..Summary::default() };
+    items.for_each(|item| summary.add(item));
+    summary
 }
 
 impl From<Vec<Value>> for Shared<Vec<Value>> {
@@ -63,16 +90,14 @@ impl From<Map> for Shared<Map> {
 
 impl Summary {
     fn add(&mut self, item: &Value) {
-        let (depth, size) = item.extent();
-        self.depth = self.depth.max(depth + 1);
-        self.size = self.size.saturating_add(size);
+        self.extent = self.extent.with_part(item.extent());
         self.unknown = self.unknown.take().or_else(|| item.unknown().cloned());
         self.unknown_in_depth = self.unknown_in_depth.take().or_else(|| item.unknown_in_depth());
     }
 }
 
 impl Shared<Vec<Value>> {
-    /// In place, if nothing else has it.
+    /// Appends the items, in place if nothing else refers to the array.
     pub fn append(&mut self, more: impl IntoIterator<Item = Value>) {
         let (items, summary) = Arc::make_mut(&mut self.0);
         items.extend(more.into_iter().inspect(|item| summary.add(item)));
@@ -80,15 +105,16 @@ impl Shared<Vec<Value>> {
 }
 
 impl Shared<Map> {
-    /// In place, if nothing else has it. What is replaced still counts for its depth, and as unknown.
+    /// Adds or replaces entries, in place if nothing else refers to the hash. A replaced value
+    /// still counts towards the depth, and still makes the hash partly unknown if it did before.
     pub fn update(&mut self, more: Map) {
         let (entries, summary) = Arc::make_mut(&mut self.0);
         summary.partial = None;
         for (key, item) in more {
             [&key, &item].into_iter().for_each(|part| summary.add(part));
-            let key_size = key.extent().1;
-            let replaced = entries.insert(key, item).map_or(0, |old| key_size + old.extent().1);
-            summary.size = summary.size.saturating_sub(replaced);
+            let key_size = key.extent().size;
+            let replaced = entries.insert(key, item).map_or(0, |old| key_size + old.extent().size);
+            summary.extent.size = summary.extent.size.saturating_sub(replaced);
         }
     }
 
@@ -102,67 +128,69 @@ impl Shared<Map> {
     }
 
     pub(super) fn partial(&self) -> Option<&Arc<PartialHash>> {
-        self.0.1.partial.as_ref()
+        self.summary().partial.as_ref()
     }
 
-    /// What stands for the keys that it lacks, if it is not known which it has.
+    /// Returns the unknown value that stands for any missing key, if the set of keys is not known.
     pub fn absent(&self) -> Option<&Arc<Unknown>> {
         self.partial()?.absent.as_ref()
     }
 
-    /// For the plan's own reading of a key.
+    /// Reads a key as the plan sees it. A missing key is undef, or unknown if the set of keys is.
     pub fn read(&self, key: &Value) -> Value {
         match (self.get(key), self.absent()) {
-            // Whether it failed is always known.
+            // Whether an action failed is always known.
             (None, Some(_)) if key.as_str() == Some("_error") => Value::Undef,
             (None, Some(absent)) => Value::Unknown(absent.with_field(&key.to_string()).into()),
             (found, _) => found.cloned().unwrap_or_default(),
         }
     }
 
-    /// Fails if it is not known which keys there are.
+    /// Fails if the set of keys is not known.
     pub fn require_keys(&self) -> Result<()> {
         self.absent().map_or(Ok(()), |absent| Err(absent.error("this")))
     }
 
+    /// Returns the value at a string key, unless it is missing or undef.
     pub fn field(&self, key: &str) -> Option<&Value> {
         self.get(&Value::from(key)).filter(|value| !value.is_undef())
     }
 }
 
 impl Value {
-    /// Its depth and its size.
-    pub fn extent(&self) -> (usize, usize) {
-        let (depth, size) = match self {
-            Self::Array(Shared(array)) => (array.1.depth, array.1.size),
-            Self::Hash(Shared(hash)) => (hash.1.depth, hash.1.size),
+    /// Returns the value's depth and size, in constant time.
+    pub fn extent(&self) -> Extent {
+        let flat = |size: usize| Extent { depth: 0, size };
+        let content = match self {
+            Self::Array(items) => items.summary().extent,
+            Self::Hash(entries) => entries.summary().extent,
             Self::Sensitive(inner) => inner.extent(),
-            Self::Type(kind) => kind.extent(),
-            Self::String(text) => (0, text.len()),
-            Self::Binary(bytes) => (0, bytes.len()),
-            Self::ResultSet(set) => (0, set.results().len()),
-            _ => (0, 0),
+            Self::Type(data_type) => data_type.extent(),
+            Self::String(text) => flat(text.len()),
+            Self::Binary(bytes) => flat(bytes.len()),
+            Self::ResultSet(set) => flat(set.results().len()),
+            _ => flat(0),
         };
-        (depth, size.saturating_add(ITEM_SIZE))
+        Extent { size: content.size.saturating_add(ITEM_SIZE), ..content }
     }
 
-    /// Any part of it that is not known. A result is not looked into, since a plan can do much with
-    /// one without reading its value.
+    /// Returns an unknown part of the value, if it has one. The fields of a result do not count,
+    /// since a plan can do much with a result without reading them.
     pub fn unknown(&self) -> Option<&Arc<Unknown>> {
         match self {
-            Self::Array(Shared(array)) => array.1.unknown.as_ref(),
-            Self::Hash(Shared(hash)) => hash.1.unknown.as_ref(),
+            Self::Array(items) => items.summary().unknown.as_ref(),
+            Self::Hash(entries) => entries.summary().unknown.as_ref(),
             Self::Sensitive(inner) => inner.unknown(),
             Self::Unknown(unknown) => Some(unknown),
             _ => None,
         }
     }
 
-    /// Any part of it that is not known, even in a result.
+    /// Returns an unknown part of the value, if it has one, even among the fields of a result.
     pub fn unknown_in_depth(&self) -> Option<Arc<Unknown>> {
         match self {
-            Self::Array(Shared(array)) => array.1.unknown_in_depth.clone(),
-            Self::Hash(Shared(hash)) => hash.1.unknown_in_depth.clone(),
+            Self::Array(items) => items.summary().unknown_in_depth.clone(),
+            Self::Hash(entries) => entries.summary().unknown_in_depth.clone(),
             Self::Sensitive(inner) => inner.unknown_in_depth(),
             Self::Result(result) => result.find_unknown(),
             Self::ResultSet(set) => set.find_unknown(),
@@ -171,8 +199,9 @@ impl Value {
         }
     }
 
+    /// Returns the value, or fails if it is nested too deeply or is too large.
     pub fn within_limits(self) -> Result<Self> {
-        let (depth, size) = self.extent();
+        let Extent { depth, size } = self.extent();
         if depth > MAX_DEPTH {
             return Err(eval_error(
                 format!("this value is nested more than {MAX_DEPTH} deep"),
@@ -182,7 +211,7 @@ impl Value {
         Self::check_size(size).map(|()| self)
     }
 
-    /// For what is about to be made.
+    /// Fails if a value of this size would be too large. Callers ask before they make it.
     pub fn check_size(bytes: usize) -> Result<()> {
         if bytes > MAX_SIZE {
             let msg = format!("this value would be larger than {} MiB", MAX_SIZE >> 20);
@@ -194,6 +223,7 @@ impl Value {
         Ok(())
     }
 
+    /// Fails if an array of this many items would be too large.
     pub fn check_count(items: usize) -> Result<()> {
         Self::check_size(items.saturating_mul(ITEM_SIZE))
     }

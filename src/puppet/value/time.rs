@@ -7,9 +7,13 @@ use jiff::{SignedDuration, Timestamp};
 use crate::model::{Error, Result};
 use crate::puppet::eval_error;
 
+/// The forms that the time of day may take after a date, when no format is given.
 const CLOCKS: [&str; 5] = ["T%H:%M:%S%.f", " %H:%M:%S%.f", "T%H:%M", " %H:%M", ""];
+/// The letters for days, hours, minutes and seconds, each with its length in seconds.
 const UNITS: [(char, i128); 4] = [('D', 86_400), ('H', 3600), ('M', 60), ('S', 1)];
+/// The nanoseconds in a second.
 const SECOND: i128 = 1_000_000_000;
+/// The forms that a span of time may take when no format is given.
 const SPANS: [&str; 8] = [
     "%D-%H:%M:%S.%N",
     "%H:%M:%S.%N",
@@ -20,7 +24,7 @@ const SPANS: [&str; 8] = [
     "%D-%H:%M",
     "%S",
 ];
-/// Those that `date` often prints, with their hours from UTC.
+/// The abbreviations of zones that `date` often prints, each with its offset from UTC in hours.
 const ZONES: [(&str, i8); 12] = [
     ("pst", -8),
     ("pdt", -7),
@@ -40,7 +44,7 @@ pub fn out_of_range() -> Error {
     eval_error("this time is out of range", "a Timestamp lies between the years -9999 and 9999")
 }
 
-/// `UTC`, `current`, an offset, or a name such as `Europe/Lisbon`.
+/// Finds a time zone, given as `UTC`, `current`, an offset, or a name such as `Europe/Lisbon`.
 fn zone(name: &str) -> Result<TimeZone> {
     let offset =
         ["%:z", "%z"].iter().find_map(|format| strtime::parse(format, name).ok()?.offset());
@@ -61,6 +65,7 @@ fn zone(name: &str) -> Result<TimeZone> {
     }
 }
 
+/// Rewrites the directives that Ruby has and `jiff` lacks.
 fn translate(format: &str) -> String {
     let parts = format.split("%%").map(|part| {
         part.replace("%L", "%3N").replace("%v", "%e-%^b-%Y").replace("%+", "%a %b %e %T %Z %Y")
@@ -68,9 +73,10 @@ fn translate(format: &str) -> String {
     Vec::from_iter(parts).join("%%")
 }
 
+/// Writes a time in a zone, as Ruby's `strftime` does.
 pub fn format(time: Timestamp, format: &str, zone_name: &str) -> Result<String> {
-    let (config, mut text) =
-        (Config::new().custom(PosixCustom::new()).lenient(true), String::new());
+    let config = Config::new().custom(PosixCustom::new()).lenient(true);
+    let mut text = String::new();
     let written = BrokenDownTime::from(&time.to_zoned_datetime(zone(zone_name)?))
         .format_with_config(&config, translate(format), &mut text);
     written.map(|()| text).map_err(|error| {
@@ -78,7 +84,8 @@ pub fn format(time: Timestamp, format: &str, zone_name: &str) -> Result<String> 
     })
 }
 
-/// Without `formats`, the text is as in ISO 8601, and may end in a zone.
+/// Parses a time by the first of `formats` that fits. Without any, the text is as in ISO 8601, and
+/// may end in a zone.
 pub fn parse(text: &str, formats: &[String], zone_name: &str) -> Result<Timestamp> {
     let usual = CLOCKS.map(|clock| format!("%Y-%m-%d{clock}"));
     let read = |format: &String| {
@@ -106,16 +113,19 @@ pub fn parse(text: &str, formats: &[String], zone_name: &str) -> Result<Timestam
     })
 }
 
+/// Converts seconds to a span of time, and fails if that is out of range.
 pub fn span(seconds: f64) -> Result<SignedDuration> {
     SignedDuration::try_from_secs_f64(seconds).map_err(|_| out_of_range())
 }
 
-/// Without `formats`: `DAYS-HH:MM:SS.FRACTION`, or a shorter form of that.
+/// Parses a span of time by the first of `formats` that fits. Without any, the text is
+/// `DAYS-HH:MM:SS.FRACTION` or a shorter form of that.
 pub fn parse_span(text: &str, formats: &[String]) -> Option<SignedDuration> {
     let (sign, text) = text.strip_prefix('-').map_or((1.0, text), |text| (-1.0, text));
     let read = |format: &String| {
         let mut parts = format.split('%');
-        let (mut rest, mut seconds) = (text.strip_prefix(parts.next()?)?, 0.0);
+        let mut rest = text.strip_prefix(parts.next()?)?;
+        let mut seconds = 0.0;
         for part in parts {
             let mut chars = part.trim_start_matches(is_flag).chars();
             let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -137,13 +147,15 @@ fn is_flag(c: char) -> bool {
     c.is_ascii_digit() || "-_".contains(c)
 }
 
+/// Writes a span of time in Puppet's default form.
 pub fn describe_span(span: SignedDuration) -> String {
     let text = format_span(span, "%D-%H:%M:%S.%N");
     let trimmed = text.trim_end_matches('0');
     format!("{trimmed}{}", if trimmed.ends_with('.') { "0" } else { "" })
 }
 
-/// The largest unit in the format takes all that the larger ones would have.
+/// Writes a span of time. The largest unit in the format absorbs any larger ones, so that `%M`
+/// alone may exceed 59.
 pub fn format_span(span: SignedDuration, format: &str) -> String {
     let nanoseconds = span.as_nanos().abs();
     let has = |unit: char| {
@@ -162,7 +174,8 @@ pub fn format_span(span: SignedDuration, format: &str) -> String {
             continue;
         }
         let directive = part.trim_start_matches(is_flag);
-        let (flags, mut chars) = (&part[..part.len() - directive.len()], directive.chars());
+        let flags = &part[..part.len() - directive.len()];
+        let mut chars = directive.chars();
         text += &match chars.next() {
             Some('L') => format!("{:03}", nanoseconds % SECOND / 1_000_000),
             Some('N') => format!("{:09}", nanoseconds % SECOND)

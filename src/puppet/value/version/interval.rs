@@ -8,6 +8,7 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use semver::Version;
 
+/// A set of versions with no gap in it.
 #[derive(Clone, PartialEq)]
 pub enum Interval {
     /// Every version, pre-releases included.
@@ -34,7 +35,8 @@ impl Bound {
         Self { version, is_included: false }
     }
 
-    /// `inside` is `Greater` for a low end, and `Less` for a high one.
+    /// Returns whether the version is on the inner side of this end. `inside` is `Greater` for a
+    /// low end, and `Less` for a high one.
     fn allows(&self, version: &Version, inside: Ordering) -> bool {
         let order = version.cmp_precedence(&self.version);
         order == inside || order == Equal && self.is_included
@@ -50,6 +52,7 @@ impl Interval {
         Self::Between(None, Some(high))
     }
 
+    /// Returns whether the version is in the interval, by the rule on pre-releases above.
     pub fn admits(&self, version: &Version) -> bool {
         let numbers = |it: &Version| (it.major, it.minor, it.patch);
         let invites = |bound: &Bound| {
@@ -63,7 +66,7 @@ impl Interval {
         }
     }
 
-    /// Whether the version lies between the ends, be it a pre-release or not.
+    /// Returns whether the version lies between the ends, be it a pre-release or not.
     fn spans(&self, version: &Version) -> bool {
         match self {
             Self::Any => true,
@@ -85,7 +88,7 @@ impl Interval {
         }
     }
 
-    /// Gives `None` if they have no version in common.
+    /// Returns the versions that are in both intervals, or `None` if there are none.
     pub fn intersect(self, other: Self) -> Option<Self> {
         if self == Self::Any {
             return Some(other);
@@ -111,7 +114,8 @@ impl Interval {
         })
     }
 
-    /// Gives the one interval that covers both, if they overlap or one follows on the other.
+    /// Returns the one interval that covers both, if they overlap or one directly follows the
+    /// other.
     fn join(&self, other: &Self) -> Option<Self> {
         if *self == Self::Any {
             return Some(Self::Any);
@@ -124,19 +128,22 @@ impl Interval {
         Some(Self::Between(looser(own_low, other_low, Greater), looser(own_high, other_high, Less)))
     }
 
-    /// Whether the other starts within this one, or directly after it.
+    /// Returns whether the other interval starts within this one, or directly after it.
     fn reaches(&self, other: &Self) -> bool {
         let (own_low, own_high) = self.ends();
         let Some(start) = other.ends().0 else { return own_low.is_none() };
-        let first_after = own_high.map(|Bound { version, is_included }| match is_included {
-            true => Version::new(version.major, version.minor, version.patch.saturating_add(1)),
-            false => version,
+        let first_after = own_high.map(|Bound { version, is_included }| {
+            if is_included {
+                Version::new(version.major, version.minor, version.patch.saturating_add(1))
+            } else {
+                version
+            }
         });
         self.spans(&start.version) || start.is_included && first_after == Some(start.version)
     }
 }
 
-/// Of two ends on the same side, the one that allows less.
+/// Returns whichever of two ends on the same side allows less.
 fn tighter(one: Option<Bound>, other: Option<Bound>, inside: Ordering) -> Option<Bound> {
     match (one, other) {
         (Some(one), Some(other)) => {
@@ -146,7 +153,7 @@ fn tighter(one: Option<Bound>, other: Option<Bound>, inside: Ordering) -> Option
     }
 }
 
-/// Of two ends on the same side, the one that allows more.
+/// Returns whichever of two ends on the same side allows more.
 fn looser(one: Option<Bound>, other: Option<Bound>, inside: Ordering) -> Option<Bound> {
     let (one, other) = one.zip(other)?;
     Some(if one.allows(&other.version, inside) { one } else { other })

@@ -9,17 +9,21 @@ use semver::{BuildMetadata, Prerelease, Version};
 
 use interval::{Bound, Interval};
 
-/// Joining the alternatives takes time that grows with the cube of their number.
+/// The most alternatives that a range may have. Joining them takes time that grows with the cube of
+/// their number.
 const MAX_ALTERNATIVES: usize = 200;
 const OPERATOR_CHARACTERS: [char; 5] = ['<', '>', '=', '~', '^'];
 
+/// A set of semantic versions, such as a module's dependency or a `SemVerRange` allows.
 pub struct VersionRange {
+    /// The range as it was written.
     pub text: String,
     /// A version is in the range if it is in one of these.
     intervals: Vec<Interval>,
 }
 
 impl VersionRange {
+    /// Parses a range. Returns `None` if it is malformed or has too many alternatives.
     pub fn parse(text: &str) -> Option<Self> {
         let compact = attach_operators(text);
         let alternatives = split_alternatives(&compact);
@@ -52,6 +56,7 @@ impl PartialEq for VersionRange {
     }
 }
 
+/// The error of text that is not a range.
 struct Malformed;
 
 /// An interval, or `None` for conditions that no version meets.
@@ -145,7 +150,8 @@ impl Partial {
         Ok(Self { filled, given: numbers.iter().take_while(|number| number.is_some()).count() })
     }
 
-    /// The first release that differs in the first number, or in the first two.
+    /// Returns the first later release that differs within the first `shared` numbers, which is 1
+    /// or 2.
     fn next(&self, shared: usize) -> Version {
         let Version { major, minor, .. } = self.filled;
         match shared {
@@ -154,7 +160,8 @@ impl Partial {
         }
     }
 
-    /// From this version on, for as long as that many numbers stay the same.
+    /// Returns the interval from this version on, for as long as the first `shared` numbers stay
+    /// the same.
     fn while_sharing(&self, shared: usize) -> Interval {
         let low = match self.given {
             1 => Version::new(self.filled.major, 0, 0),
@@ -165,15 +172,15 @@ impl Partial {
     }
 }
 
-/// Gives what comes before `mark`, and the label after it, which is empty if there is none.
-fn split_label(text: &str, mark: char) -> Result<(&str, &str), Malformed> {
-    match text.split_once(mark) {
+/// Returns the text before `separator`, and the label after it, which is empty if there is none.
+fn split_label(text: &str, separator: char) -> Result<(&str, &str), Malformed> {
+    match text.split_once(separator) {
         Some((_, "")) => Err(Malformed),
         parts => Ok(parts.unwrap_or((text, ""))),
     }
 }
 
-/// Gives `None` for a wildcard.
+/// Parses one number of a version. Returns `None` for a wildcard.
 fn parse_number(text: &str) -> Result<Option<u64>, Malformed> {
     match text {
         "x" | "X" | "*" => Ok(None),

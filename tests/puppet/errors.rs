@@ -1,10 +1,10 @@
-//! A mistake is underlined, and the hint says what was probably meant.
+//! An error in code is underlined, and its hint says what was probably meant.
 
 use super::run;
 use crate::support::Project;
 
-/// Each has the part that is underlined between « and ».
-const MISTAKES: &[(&str, &str)] = &[
+/// Each case is code, with the underlined part between « and », and a part of the hint.
+const ERRORS: &[(&str, &str)] = &[
     ("$count = 1 notice(«$cuont»)", "did you mean '$count'?"),
     ("$name = 1 notice(\"é ${«nmae»}\")", "did you mean '$name'?"),
     ("notice(\"cd «$HOME»\")", "use single quotes"),
@@ -28,14 +28,15 @@ const MISTAKES: &[(&str, &str)] = &[
 ];
 
 #[test]
-fn mistakes_are_underlined_with_a_hint() {
+fn errors_are_underlined_with_a_hint() {
     let project = Project::named();
-    for (marked, hint) in MISTAKES {
+    for (marked, hint) in ERRORS {
         let outcome = run(&project, &marked.replace(['«', '»'], "")).failed();
         let [before, part, _] = marked.split(['«', '»']).collect::<Vec<_>>()[..] else {
             panic!()
         };
-        let (column, width) = (before.chars().count(), part.chars().count());
+        let column = before.chars().count();
+        let width = part.chars().count();
         let underline = format!("| {}{}\n", " ".repeat(column), "^".repeat(width));
         outcome.complains(&[&format!("plans/it.pp:2:{}", column + 1), &underline, hint]);
     }
