@@ -68,7 +68,7 @@ impl Definitions {
                 Some((module, _)) => {
                     format!("check that the module '{module}' is on the module path")
                 }
-                None => "docs/reference/puppet-plans.md lists the functions that Volley has".into(),
+                None => "`volley manual puppet-plans` lists the functions that Volley has".into(),
             };
             let hint = did_you_mean(name, built_in.chain(self.sources.function_names()), otherwise);
             let error = eval_error(format!("there is no function '{name}'"), hint);
