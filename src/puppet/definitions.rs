@@ -1,67 +1,74 @@
-//! The functions and type aliases of modules. Each is read once.
+//! Loads the functions and type aliases that modules define. Each is parsed once, and then cached.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::eval::arithmetic;
-use super::syntax::{Definition, Expr, Kind, Lambda, SourceText};
+use super::eval_error;
+use super::functions::{Declarations, all_function_names};
+use super::syntax::{Definition, Expr, ExprKind, Lambda, SourceText};
 use super::types::{ParameterType, Type, stdlib};
 use super::value::Value;
-use super::{eval_error, functions};
 use crate::model::{Error, Result, Source, Span, did_you_mean};
 
-/// Of aliases that are being read at once.
+/// The most aliases that may be loading at once, each needed by the one before.
 const MAX_ALIAS_DEPTH: usize = 32;
 
+/// Finds the files in which modules define their functions and type aliases.
 pub trait DefinitionSource: Send + Sync {
-    /// The file in a module's `folder` that should define `name`, which is in lower case.
+    /// Returns the file in a module's `folder` that should define `name`, which is in lower case.
     fn definition(&self, folder: &str, name: &str) -> Result<Option<Arc<Source>>>;
 
+    /// Returns the names of all the modules' functions, from which a hint may suggest one.
     fn function_names(&self) -> Vec<String>;
 
-    /// What to do, if there is a known reason why the module lacks a definition.
+    /// Returns a hint if there is a known reason why the module lacks a definition.
     fn advice(&self, _module: &str) -> Option<String> {
         None
     }
 }
 
+/// The functions and type aliases of the modules that some code can see.
 pub struct Definitions {
     sources: Box<dyn DefinitionSource>,
-    known: Mutex<Known>,
+    cache: Mutex<Cache>,
 }
 
+/// The definitions that have been loaded so far.
 #[derive(Default)]
-struct Known {
+struct Cache {
+    /// The aliases, by their names in lower case.
     aliases: HashMap<String, Type>,
     functions: HashMap<String, Arc<Lambda>>,
+    /// How many aliases are being loaded at this moment.
     depth: usize,
 }
 
 impl Definitions {
     pub fn new(sources: impl DefinitionSource + 'static) -> Self {
-        Self { sources: Box::new(sources), known: Mutex::default() }
+        Self { sources: Box::new(sources), cache: Mutex::default() }
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn advice(&self, name: &str) -> Option<String> {
         self.sources.advice(name.split_once("::")?.0)
     }
 
-    /// `others` are the host's functions, to suggest one of.
-    pub fn function(&self, name: &str, others: &[functions::Usage]) -> Result<Arc<Lambda>> {
-        if let Some(known) = self.known().functions.get(name) {
-            return Ok(known.clone());
+    /// Loads a module's function. If there is none, the hint may suggest one of `host_functions`.
+    pub fn function(&self, name: &str, host_functions: &dyn Declarations) -> Result<Arc<Lambda>> {
+        if let Some(cached) = self.cache().functions.get(name) {
+            return Ok(cached.clone());
         }
         let Some(source) = self.sources.definition("functions", name)? else {
-            let built_in = functions::all().chain(others).map(|it| it.name().to_owned());
+            let built_in = all_function_names(host_functions).into_iter().map(str::to_owned);
             let otherwise = match name.split_once("::") {
                 Some((module, _)) => {
                     format!("check that the module '{module}' is on the module path")
                 }
-                None => "docs/reference/puppet-plans.md lists the functions that Volley has".into(),
+                None => "`volley manual puppet-plans` lists the functions that Volley has".into(),
             };
             let hint = did_you_mean(name, built_in.chain(self.sources.function_names()), otherwise);
             let error = eval_error(format!("there is no function '{name}'"), hint);
@@ -71,65 +78,69 @@ impl Definitions {
             Definition::Function { name, lambda } => Some((name, lambda)),
             _ => None,
         })?;
-        Ok(self.known().functions.entry(name.to_owned()).or_insert(lambda).clone())
+        Ok(self.cache().functions.entry(name.to_owned()).or_insert(lambda).clone())
     }
 
-    /// The type of a task's or a YAML plan's parameter. `place` is only asked after an error.
+    /// Parses the type of a task's or a YAML plan's parameter. `place` is called only after an
+    /// error, to find where the text stands in its file.
     pub fn declare(&self, text: &str, place: impl FnOnce() -> Span) -> Result<ParameterType> {
         let read = |place: &Span| self.declared(&SourceText::within(text, place).expression()?);
         let alone = Span::new(&Source::new("the type", text), 0..text.len());
-        let kind = read(&alone)
+        let declared = read(&alone)
             .or_else(|_| read(&place()))
             .map_err(|error| error.context("invalid type"))?;
-        Ok(ParameterType::new(kind, text))
+        Ok(ParameterType::new(declared, text))
     }
 
+    /// Evaluates a type as it is written in a declaration, where no variable can be used.
     pub fn declared(&self, expr: &Expr) -> Result<Type> {
         match self.constant(expr)? {
-            Value::Type(kind) => Ok(kind),
+            Value::Type(declared) => Ok(declared),
             Value::String(word) => Err(Type::unknown(&word).at(&expr.span)),
             _ => Err(not_constant(&expr.span)),
         }
     }
 
-    /// The value of a literal, or of a collection, a sum or a type made of those.
+    /// Evaluates a literal, or a collection, an arithmetic expression or a type that is made of
+    /// literals. It fails for any other expression.
     pub fn constant(&self, expr: &Expr) -> Result<Value> {
         let all = |items: &[Expr]| {
             items.iter().map(|item| self.constant(item)).collect::<Result<Vec<_>>>()
         };
         let value = match &expr.kind {
-            Kind::Literal(value) => Ok(value.clone()),
-            Kind::Regex(regexp) => Ok(Value::Regexp(regexp.clone())),
-            Kind::TypeName(name) => self.named(name).map(Value::Type),
-            Kind::Array(items) => Ok(all(items)?.into()),
-            Kind::Hash(entries) => Ok(Value::hash(
+            ExprKind::Literal(value) => Ok(value.clone()),
+            ExprKind::Regex(regexp) => Ok(Value::Regexp(regexp.clone())),
+            ExprKind::TypeName(name) => self.named(name).map(Value::Type),
+            ExprKind::Array(items) => Ok(all(items)?.into()),
+            ExprKind::Hash(entries) => Ok(Value::hash(
                 all(entries)?.as_chunks().0.iter().map(|[key, item]| (key.clone(), item.clone())),
             )),
-            Kind::Access(name, parameters) => {
+            ExprKind::Access(name, parameters) => {
                 self.declared(name)?.with(&all(parameters)?).map(Value::Type)
             }
-            Kind::Negate(number) => match self.constant(number)? {
+            ExprKind::Negate(number) => match self.constant(number)? {
                 Value::Integer(number) => Ok(Value::Integer(number.saturating_neg())),
                 Value::Float(number) => Ok(Value::Float(-number)),
                 _ => Err(not_constant(&expr.span)),
             },
             // Puppet evaluates a signature's types, so `Integer[7-8]` is `Integer[-1]`.
-            Kind::Binary(operator, both) if operator.is_arithmetic() => {
-                arithmetic(*operator, &self.constant(&both[0])?, &self.constant(&both[1])?)
+            ExprKind::Binary(operator, operands) if operator.is_arithmetic() => {
+                arithmetic(*operator, &self.constant(&operands[0])?, &self.constant(&operands[1])?)
             }
             _ => Err(not_constant(&expr.span)),
         };
         value.and_then(Value::within_limits).map_err(|error| error.at(&expr.span))
     }
 
+    /// Returns the built-in type or the alias that has this name, loading the alias if need be.
     pub fn named(&self, name: &str) -> Result<Type> {
         let key = name.to_ascii_lowercase();
-        if let Some(known) =
-            Type::built_in(name).or_else(|| self.known().aliases.get(&key).cloned())
+        if let Some(cached) =
+            Type::built_in(name).or_else(|| self.cache().aliases.get(&key).cloned())
         {
-            return Ok(known);
+            return Ok(cached);
         }
-        if self.known().depth >= MAX_ALIAS_DEPTH {
+        if self.cache().depth >= MAX_ALIAS_DEPTH {
             let msg = format!("type aliases are nested more than {MAX_ALIAS_DEPTH} deep");
             return Err(eval_error(msg, "write some of them out"));
         }
@@ -140,13 +151,13 @@ impl Definitions {
             _ => None,
         })?;
         let alias = Type::alias(name);
-        self.known().aliases.insert(key, alias.clone());
-        self.known().depth += 1;
+        self.cache().aliases.insert(key, alias.clone());
+        self.cache().depth += 1;
         let defined = self.declared(&body).and_then(|body| alias.define(body));
-        self.known().depth -= 1;
-        // Others may refer to the one that was left undefined.
+        self.cache().depth -= 1;
+        // Other cached aliases may refer to the one that was left undefined, so all are dropped.
         defined.map(|()| alias).map_err(|error| {
-            self.known().aliases.clear();
+            self.cache().aliases.clear();
             error.at(&body.span)
         })
     }
@@ -160,6 +171,8 @@ fn not_constant(place: &Span) -> Error {
     .at(place)
 }
 
+/// Parses the file, and returns the definition of `name` among those that `pick` accepts. `noun` is
+/// the keyword that starts such a definition.
 fn find<T>(
     source: &Arc<Source>,
     noun: &str,

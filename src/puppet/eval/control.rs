@@ -1,19 +1,20 @@
-//! Blocks, `if`, `case` and selectors.
+//! Evaluates blocks, `if`, `case` and selectors.
 
 use super::{Evaluator, Flow, Scope, Stop};
 use crate::model::{Error, Result, kind};
-use crate::puppet::syntax::{Block, Expr, Kind};
+use crate::puppet::functions::{BUILT_INS, Declarations, Property};
+use crate::puppet::syntax::{Block, Expr, ExprKind};
 use crate::puppet::value::Value;
 use crate::puppet::{eval_error, is_pure};
 
 impl Evaluator<'_> {
-    /// Gives the value of the last statement.
+    /// Evaluates the statements in order, and returns the value of the last.
     pub async fn block(self, statements: &[Expr], scope: &Scope) -> Flow {
         let mut last = Value::Undef;
         for statement in statements {
             last = match self.eval(statement, scope).await {
-                Err(Stop::Error(why)) if why.kind == kind::UNDETERMINED => {
-                    self.pass_over(statement, &why, scope)?
+                Err(Stop::Error(reason)) if reason.kind == kind::UNDETERMINED => {
+                    self.skip_undetermined(statement, &reason, scope)?
                 }
                 outcome => outcome?,
             };
@@ -21,28 +22,36 @@ impl Evaluator<'_> {
         Ok(last)
     }
 
-    /// A dry run goes on after a statement that it cannot decide, without what that would have set.
-    fn pass_over(self, statement: &Expr, why: &Error, scope: &Scope) -> Flow {
+    /// Lets a dry run go on after a statement that it cannot decide. Each variable that the
+    /// statement might have assigned becomes unknown.
+    fn skip_undetermined(self, statement: &Expr, reason: &Error, scope: &Scope) -> Flow {
         // A template with a part left out would be taken for the real text.
         let Some(host) = self.host.filter(|_| !scope.is_in_template()) else {
-            return Err(why.clone().into());
+            return Err(reason.clone().into());
         };
         if !is_pure(statement) {
-            host.pass_over(&statement.span, why);
+            host.report_skipped(&statement.span, reason);
         }
         let unknown = Value::undetermined();
+        // Each entry says whether the expression is on the left of an assignment.
         let mut pending = vec![(statement, false)];
         while let Some((expr, is_assigned)) = pending.pop() {
             match &expr.kind {
-                Kind::Variable(name) if is_assigned => _ = scope.set(name, unknown.clone()),
-                Kind::Assign(both) => pending.extend(both.iter().zip([true, false])),
+                ExprKind::Variable(name) if is_assigned => _ = scope.set(name, unknown.clone()),
+                ExprKind::Assign(operands) => pending.extend(operands.iter().zip([true, false])),
                 other => {
                     pending.extend(other.children().into_iter().map(|child| (child, is_assigned)))
                 }
             }
         }
         match &statement.kind {
-            Kind::Call(call) if call.name == "return" => Err(Stop::Return(unknown)),
+            ExprKind::Call(call)
+                if BUILT_INS
+                    .declaration(&call.name)
+                    .is_some_and(|it| it.has(Property::Returns)) =>
+            {
+                Err(Stop::Return(unknown))
+            }
             _ => Ok(unknown),
         }
     }
@@ -55,8 +64,8 @@ impl Evaluator<'_> {
     ) -> Flow {
         let choose = async {
             for (test, block) in branches {
-                if self.eval(test, scope).await?.known().map_err(|it| it.at(&test.span))?.is_true()
-                {
+                let value = self.eval(test, scope).await?;
+                if value.known().map_err(|error| error.at(&test.span))?.is_true() {
                     return self.block(block, scope).await;
                 }
             }
@@ -73,14 +82,15 @@ impl Evaluator<'_> {
         scope: &Scope,
     ) -> Flow {
         let choose = async {
-            let (value, mut default) = (self.eval(subject, scope).await?, None);
+            let value = self.eval(subject, scope).await?;
+            let mut default = None;
             for (options, block) in branches {
                 for option in options {
                     for candidate in self.list(std::slice::from_ref(option), scope).await? {
                         value.require_whole().and(candidate.require_whole())?;
                         if matches!(candidate, Value::Default) {
                             default = Some(block);
-                        } else if fits(&value, &candidate, scope)
+                        } else if matches_option(&value, &candidate, scope)
                             .map_err(|it| it.at(&option.span))?
                         {
                             return self.block(block, scope).await;
@@ -103,12 +113,13 @@ impl Evaluator<'_> {
     }
 }
 
-/// Whether a value is one that an option of a `case` stands for.
-pub fn fits(value: &Value, option: &Value, scope: &Scope) -> Result<bool> {
+/// Returns whether the value matches an option of a `case` or a selector. A regular expression that
+/// matches sets `$0`, `$1` and so on.
+pub fn matches_option(value: &Value, option: &Value, scope: &Scope) -> Result<bool> {
     let all = |pairs: Vec<(&Value, &Value)>| {
-        pairs
-            .into_iter()
-            .try_fold(true, |so_far, (value, option)| Ok(so_far && fits(value, option, scope)?))
+        pairs.into_iter().try_fold(true, |so_far, (value, option)| {
+            Ok(so_far && matches_option(value, option, scope)?)
+        })
     };
     Ok(match (value, option) {
         (_, Value::Default) => true,
@@ -116,7 +127,7 @@ pub fn fits(value: &Value, option: &Value, scope: &Scope) -> Result<bool> {
             regexp.captures(text)?.map(|groups| scope.capture(groups)).is_some()
         }
         (_, Value::Regexp(_)) => false,
-        (_, Value::Type(kind)) => kind.matches(value),
+        (_, Value::Type(data_type)) => data_type.matches(value),
         (_, Value::SemVerRange(range)) => match value {
             Value::SemVer(version) => range.contains(version),
             other => {
