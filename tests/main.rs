@@ -21,6 +21,7 @@ mod inventory;
 mod kubernetes;
 mod layout;
 mod limits;
+mod logs;
 mod main_job;
 mod manual;
 mod modules;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
+use tracing::{Instrument, debug_span};
 
 use super::kept::{OutcomeStores, Setback};
 use super::pool::Pool;
@@ -97,9 +98,10 @@ impl Executor for DirectExecutor {
         let (instruction, instructed) = oneshot::channel();
         let shared = self.0.clone();
         let mut task = JoinSet::new();
-        task.spawn(async move {
+        let perform = async move {
             Box::pin(session::perform(&shared, options, connected, instructed)).await
-        });
+        };
+        task.spawn(perform.instrument(debug_span!("target", name = %target.name)));
         Box::pin(async move {
             if let Ok(keeps_outcomes) = has_connected.await {
                 let connection =
@@ -123,7 +125,8 @@ impl Executor for DirectExecutor {
         name: &'a str,
         holder: &'a str,
     ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
-        Box::pin(lock::lock(&self.0, host, name, holder))
+        let span = debug_span!("target", name = %host.name);
+        Box::pin(lock::lock(&self.0, host, name, holder).instrument(span))
     }
 
     fn log_out<'a>(&'a self, target: &'a Target) -> LocalBoxFuture<'a, ()> {

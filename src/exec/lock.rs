@@ -8,6 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tracing::{Instrument, debug};
 
 use super::direct::Shared;
 use super::posix::LockShell;
@@ -80,7 +81,7 @@ pub async fn lock(
     let (report, status) = watch::channel(Status::Held(SystemTime::now()));
     let (release, released) = oneshot::channel();
     let mut task = JoinSet::new();
-    task.spawn(claimant.keep(shell, report, released));
+    task.spawn(claimant.keep(shell, report, released).in_current_span());
     Ok(LockAttempt::Acquired(Box::new(HostLock { status, release, task })))
 }
 
@@ -105,6 +106,7 @@ impl Claimant {
                         shell.order(LockOrder::Forget(&earlier)).await?;
                     }
                     self.tickets = vec![id];
+                    debug!("holding the lock {}", self.name);
                     return Ok(Ok(shell));
                 }
                 LockVerdict::Contended(_) if tries < CONTENDED_TRIES => {
@@ -176,6 +178,7 @@ impl Claimant {
                 (renewed, _) => renewed,
             };
             if let Err(error) = idled {
+                debug!("the lock {} could not be renewed; connecting again", self.name);
                 _doubted = held.take().or(_doubted);
                 status.send_replace(Status::Unreachable(error));
                 sleep(RECONNECT_PAUSE).await;

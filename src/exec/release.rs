@@ -10,6 +10,7 @@ use bytes::Bytes;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tracing::{Instrument, debug};
 
 use super::direct::Shared;
 use super::kept::lock;
@@ -77,7 +78,7 @@ pub fn hold(
     lock(&executor.releases.waiting).insert(receipt, waiting);
     let mut tasks = lock(&executor.releases.tasks);
     while tasks.try_join_next().is_some() {}
-    tasks.spawn(confirm(executor.clone(), outcome, released, is_slow));
+    tasks.spawn(confirm(executor.clone(), outcome, released, is_slow).in_current_span());
 }
 
 impl Releases {
@@ -136,6 +137,7 @@ async fn confirm(
         }
     }
     guards.line = None;
+    debug!("the step's own shell did not release its kept outcome; starting another to do so");
     Box::pin(release_in_new_shell(&executor, &outcome)).await;
 }
 

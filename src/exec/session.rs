@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tracing::debug;
 
 use super::direct::{Instruction, Purpose, Report, Shared};
 use super::kept::{self, KeptStep, Setback};
@@ -60,7 +61,10 @@ pub async fn perform(
     session.kept = match purpose {
         Purpose::Send(receipt) => receipt.map(|receipt| KeptStep::new(shell, receipt, None)),
         Purpose::Collect { .. } if !is_keepable => return Ok(unsent(Some(Setback::CannotKeep))),
-        Purpose::Collect { receipt, age } => Some(KeptStep::new(shell, receipt, Some(age))),
+        Purpose::Collect { receipt, age } => {
+            debug!("collecting the outcome of the step that was sent {age:.1?} ago");
+            Some(KeptStep::new(shell, receipt, Some(age)))
+        }
     };
     let result = run(&session, &request.action).await;
     let reached_no_shell = |error: &Error| [kind::CONNECT, kind::ESCALATE].contains(&error.kind);

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use super::ssh_config::{Config, Setting, Settings, needs_native};
+use tracing::Level;
+
+use super::ssh_config::{Config, Setting, Settings, file_and_line, needs_native};
 use super::uri::Uri;
 use crate::model::{
     AlgorithmList, Algorithms, Asking, Credentials, Error, Family, HostKeyCheck, HostKeys,
@@ -91,7 +93,14 @@ impl Servers {
             (None, Some(patterns)) => AlgorithmList::Patterns(patterns.into()),
             (None, None) => AlgorithmList::Standard,
         };
+        // The whole inventory is resolved here, so these are logged only once a server is dialled.
+        let provenance = if tracing::enabled!(Level::DEBUG) {
+            provenance(&given, &settings)
+        } else {
+            Vec::new()
+        };
         Ok(SshServer {
+            provenance,
             host: settings.host(),
             port: settings.port(),
             user: settings.user().into(),
@@ -231,6 +240,47 @@ impl Servers {
             hash_names: settings.is("hashknownhosts", "yes"),
         })
     }
+}
+
+/// Says, for the debug log, where the settings that decide which server is reached came from. No line
+/// of ssh_config is quoted, since a command in one may hold a password.
+fn provenance(given: &Given, settings: &Settings) -> Vec<String> {
+    let mut lines = Vec::new();
+    if !given.load_config {
+        lines.push("ssh_config: not read, since `load-config` is false".to_owned());
+    }
+    for header in settings.applied_headers() {
+        lines.push(format!("ssh_config: the block at {} applies", file_and_line(header)));
+    }
+    let from_given = if given.is_jump_host {
+        "from the list of jump hosts"
+    } else {
+        "from the inventory or the command line"
+    };
+    let from_config = |setting: &Setting| format!("from {}", file_and_line(&setting.place));
+    let source = |is_given: bool, keyword| match settings.get(keyword) {
+        _ if is_given => from_given.to_owned(),
+        Some(setting) => from_config(setting),
+        None => "by default".to_owned(),
+    };
+    let host_source = source(settings.get("hostname").is_none(), "hostname");
+    lines.push(format!("the host is {}, {host_source}", settings.host()));
+    lines.push(format!(
+        "the port is {}, {}",
+        settings.port(),
+        source(given.port.is_some(), "port")
+    ));
+    lines.push(format!(
+        "the user is {}, {}",
+        settings.user(),
+        source(given.user.is_some(), "user")
+    ));
+    if given.jumps.is_some() {
+        lines.push(format!("the route is {from_given}"));
+    } else if let Some(proxy) = settings.proxy() {
+        lines.push(format!("the route is {}", from_config(proxy)));
+    }
+    lines
 }
 
 /// Ignoring one of these could reach the wrong machine, or trust the wrong key.

@@ -40,6 +40,9 @@ pub struct SshServer {
     pub connect_timeout: Duration,
     /// The pause between signs of life, and how many may be missed.
     pub keepalive: (Duration, usize),
+    /// Sentences for the debug log that say which ssh_config blocks applied, and where the host, the
+    /// port, the user and the route came from. They are made only if that log is on.
+    pub provenance: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -122,6 +125,17 @@ pub enum AlgorithmList {
     Named(Vec<String>),
     /// ssh_config's: patterns parted by commas, perhaps after `+`, `-` or `^`.
     Patterns(String),
+}
+
+impl HostKeyCheck {
+    /// Returns the word for it in the log.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Strict => "strict",
+            Self::AcceptNew => "accept-new",
+            Self::Off => "off",
+        }
+    }
 }
 
 impl SshServer {

@@ -39,11 +39,14 @@ pub fn subscribe(level: LogLevel, events: Events) {
     if level >= LogLevel::Warn {
         return;
     }
+    // A process runs one command, so no other subscriber has been set.
+    let _ = tracing::subscriber::set_global_default(subscriber(level, events));
+}
+
+fn subscriber(level: LogLevel, events: Events) -> impl Subscriber {
     // The records of libraries must never get through: those of sspi hold passwords.
     let own_modules = Targets::new().with_target(env!("CARGO_CRATE_NAME"), threshold(level));
-    let subscriber = tracing_subscriber::registry().with(Forwarder { events }).with(own_modules);
-    // A process runs one command, so no other subscriber has been set.
-    let _ = tracing::subscriber::set_global_default(subscriber);
+    tracing_subscriber::registry().with(Forwarder { events }).with(own_modules)
 }
 
 /// Formats a record for people: `09:30:12.345 debug web1: connected`. The time is in UTC.
@@ -154,4 +157,28 @@ fn unwritable(path: &Path, error: &io::Error) -> Warning {
             path.display()
         ),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use tracing::{debug, debug_span, error, trace};
+
+    use super::*;
+
+    #[test]
+    fn only_our_own_records_get_through_each_on_one_line_after_its_spans() {
+        let (events, queue) = Events::channel();
+        tracing::subscriber::with_default(subscriber(LogLevel::Debug, events), || {
+            let _target = debug_span!("target", name = %"web1").entered();
+            let _library = debug_span!(target: "sspi::ntlm", "step", password = "secret").entered();
+            error!(target: "sspi::ntlm", "secret");
+            trace!("too fine");
+            debug!("one\ntwo");
+        });
+        let lines = queue.try_iter().filter_map(|event| match event {
+            Event::Log(record) => Some(level_and_text(&record)),
+            _ => None,
+        });
+        assert_eq!(Vec::from_iter(lines), ["debug web1: one\\ntwo"]);
+    }
 }

@@ -4,6 +4,7 @@ mod local;
 mod peers;
 mod process;
 mod ssh;
+mod tcp;
 mod winrm;
 
 use std::net::SocketAddr;

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use futures_util::future::join_all;
 use tokio::sync::{RwLock, oneshot};
 use tokio::task::JoinHandle;
+use tracing::{debug, trace};
 
 use super::fork_server::{ForkServer, Status};
 use super::new_session::shell_command;
@@ -125,13 +126,17 @@ impl PooledConnection {
     }
 
     pub async fn new_shell(&self) -> Result<Process, SpawnError> {
+        trace!("starting a shell in a new session");
         self.spawn(shell_command(&self.connection), false).await
     }
 
     async fn shell_in(&self, spare: Option<Spare>) -> Result<Process, SpawnError> {
         if let Some(spare) = spare {
             match spare.claim().await {
-                Ok(Some(session)) => return session.spawn(DIRECT_SHELL).await,
+                Ok(Some(session)) => {
+                    trace!("starting a shell in the session that was opened ahead");
+                    return session.spawn(DIRECT_SHELL).await;
+                }
                 Err(SpawnError::Refused(_)) => self.state().give_up_room(),
                 _ => {}
             }
@@ -150,7 +155,10 @@ impl PooledConnection {
         let server = loan.server.as_mut()?;
         server.started().await;
         match server.fork(spec.clone()) {
-            Some(process) => Some(Shell { process, loan: Some(loan) }),
+            Some(process) => {
+                trace!("the fork server starts the shell");
+                Some(Shell { process, loan: Some(loan) })
+            }
             None => {
                 loan.give_back();
                 None
@@ -195,6 +203,7 @@ impl State {
     }
 
     fn give_up_room(&mut self) {
+        debug!("the server has no room for idle sessions, so none is opened ahead any more");
         self.has_room = false;
         self.spare = None;
         self.idle_servers.clear();

@@ -9,6 +9,7 @@ use nix::sys::signal::Signal;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
+use tracing::{Instrument, debug};
 
 use super::new_session::{shell_command, unstarted};
 use crate::exec::outcome::{PATIENCE, until};
@@ -53,7 +54,7 @@ impl ForkServer {
         let (requests, pending) = mpsc::channel(1);
         let (announce, status) = watch::channel(Status::Starting);
         let mut task = JoinSet::new();
-        task.spawn(serve(connection, pending, announce));
+        task.spawn(serve(connection, pending, announce).in_current_span());
         Self { requests, status, task }
     }
 
@@ -88,11 +89,14 @@ async fn serve(
     status: watch::Sender<Status>,
 ) {
     let protocol = ForkProtocol::random();
+    let began = Instant::now();
     let started = timeout(PATIENCE, Box::pin(start(&connection, &protocol))).await;
     let Ok(Some(server)) = started else {
+        debug!("the fork server cannot be used with this login; each step gets a new session");
         status.send_replace(Status::Unsuitable);
         return;
     };
+    debug!("the fork server is ready ({:.1?})", began.elapsed());
     status.send_replace(Status::Ready);
     let decoders = [Decoder::new(&protocol.token), Decoder::new(&protocol.token)];
     let multiplexer = Multiplexer {
@@ -109,6 +113,7 @@ async fn serve(
         awaits_exit: false,
     };
     multiplexer.run().await;
+    debug!("the fork server has ended");
 }
 
 /// Gives nothing if the login is not one whose sessions a fork server can stand in for.
@@ -267,9 +272,12 @@ impl Multiplexer {
         self.refuse_requests();
         let Some(Unanswered { sent, .. }) = self.unanswered.take() else { return };
         self.status.send_replace(Status::Unsuitable);
+        debug!("the fork server refused a shell; each step gets a new session from now on");
         let [report, _] = std::mem::take(&mut self.next_reports);
         if let Some((input, report)) = self.input.take().zip(report) {
-            tokio::spawn(use_new_session(self.connection.clone(), sent, input, report));
+            tokio::spawn(
+                use_new_session(self.connection.clone(), sent, input, report).in_current_span(),
+            );
         }
     }
 
@@ -280,7 +288,10 @@ impl Multiplexer {
         }
         self.requests.close();
         if let Ok(Request { input, report, .. }) = self.requests.try_recv() {
-            tokio::spawn(use_new_session(self.connection.clone(), Vec::new(), input, report));
+            tokio::spawn(
+                use_new_session(self.connection.clone(), Vec::new(), input, report)
+                    .in_current_span(),
+            );
         }
     }
 }

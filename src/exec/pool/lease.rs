@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use tokio::sync::OwnedSemaphorePermit;
+use tracing::{Level, debug};
 
 use super::{Link, Pool, PooledConnection, Shell, Slot, Ticket, unstarted};
 use crate::model::{Result, Target};
@@ -43,6 +44,10 @@ impl<'a> Lease<'a> {
 
     pub(super) async fn connected(mut self) -> Result<Self> {
         self._turn = self.slot.steps.clone().acquire_owned().await.ok();
+        if tracing::enabled!(Level::DEBUG) && matches!(*self.slot.link.lock().await, Link::Open(_))
+        {
+            debug!("reusing the connection");
+        }
         self.connection(None).await?;
         Ok(self)
     }
@@ -81,6 +86,7 @@ impl<'a> Lease<'a> {
         };
         let mut started = start(line.clone()).await;
         if used.is_none() && matches!(started, Err(SpawnError::Disconnected)) {
+            debug!("the connection was lost while it was idle; connecting again");
             line = self.connection(Some(&line)).await?;
             started = start(line.clone()).await;
         }
@@ -103,6 +109,7 @@ impl<'a> Lease<'a> {
         let Some(used) = self.line() else { return };
         let mut link = self.slot.link.lock().await;
         if matches!(&*link, Link::Open(open) if Arc::ptr_eq(open, &used)) {
+            debug!("the connection was lost, or has stopped answering");
             *link = Link::None;
         }
     }
@@ -124,7 +131,10 @@ impl<'a> Lease<'a> {
             Link::Open(open) if dead.is_none_or(|dead| !Arc::ptr_eq(open, dead)) => {
                 return Ok(open.clone());
             }
-            Link::Failed(error, when) if *when >= self.since => return Err(error.clone()),
+            Link::Failed(error, when) if *when >= self.since => {
+                debug!("connecting has already failed in this step, and is not tried again");
+                return Err(error.clone());
+            }
             _ => {}
         }
         let connected =

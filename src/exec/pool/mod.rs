@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+use tracing::{Instrument, debug, debug_span};
 
 pub use connection::{Loan, PooledConnection, Shell};
 pub use lease::Lease;
@@ -89,6 +90,9 @@ impl Pool {
     ) -> Result<Lease<'a>> {
         let (ticket, evicted) = self.state().check_out(target, self.max_idle);
         let lease = Lease::new(self, target, ticket, since, further);
+        if !evicted.is_empty() {
+            debug!("too many connections are idle, so the least recently used are closed");
+        }
         close(evicted, &self.events).await;
         lease.connected().await
     }
@@ -122,11 +126,19 @@ impl Pool {
 }
 
 async fn close(slots: Vec<Arc<Slot>>, events: &Events) {
-    let close_one = |slot: Arc<Slot>| async move {
-        match std::mem::take(&mut *slot.link.lock().await) {
-            Link::Open(line) => line.close().await.map_err(|it| it.context(&slot.name)),
-            _ => Ok(()),
-        }
+    let close_one = |slot: Arc<Slot>| {
+        // A connection may be closed to make room for another target's, whose span is current.
+        let span = debug_span!(parent: None, "target", name = %slot.name);
+        let close = async move {
+            match std::mem::take(&mut *slot.link.lock().await) {
+                Link::Open(line) => {
+                    debug!("closing the connection");
+                    line.close().await.map_err(|it| it.context(&slot.name))
+                }
+                _ => Ok(()),
+            }
+        };
+        close.instrument(span)
     };
     let closed = slots.into_iter().map(close_one).collect::<JoinSet<_>>().join_all().await;
     for error in closed.into_iter().filter_map(Result::err) {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
+use tracing::trace;
 
 use super::launch::Launched;
 use super::transcript::Transcript;
@@ -45,6 +46,14 @@ impl Exchange {
     pub async fn send(mut launched: Launched, payload: &Payload, script: Vec<u8>) -> Self {
         // A slow link needs time for a large script: a second more for every 16 KiB.
         let deadline = Instant::now() + PATIENCE + Duration::from_secs(script.len() as u64 >> 14);
+        match &payload.feed {
+            Some(file) => trace!(
+                "sending a payload of {} bytes, and a file of {} bytes",
+                script.len(),
+                file.size()
+            ),
+            None => trace!("sending a payload of {} bytes", script.len()),
+        }
         launched.shell.process.write(script).await;
         if payload.feed.is_none() && !payload.awaits_release {
             launched.shell.process.input = None;
@@ -124,6 +133,7 @@ impl Exchange {
                     self.deadline.take_if(|_| self.exit.is_none());
                 }
                 if let Some(exit_code) = ended {
+                    trace!("the payload ended with exit code {exit_code}");
                     // A shell that waits for no release now exits, and its fork server is free.
                     let is_done = exit_code == 0 && !self.awaits_release;
                     if let Some(loan) = self.launched.shell.loan.take_if(|_| is_done) {

@@ -2,7 +2,8 @@
 //! Whatever fails here, the step itself has not been sent.
 
 use secrecy::ExposeSecret;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
+use tracing::debug;
 
 use super::sudo::Refusal;
 use crate::exec::capture::Tail;
@@ -70,12 +71,24 @@ async fn attach_terminal(
 
 /// The password is sent only after our own prompt, and only once.
 async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<'_>) -> Result<()> {
+    // Nothing that sudo prints is logged, since a `run-as-command` may repeat its input or arguments.
+    let program = if elevation.shell.run_as_command.is_some() { "run-as-command" } else { "sudo" };
+    debug!("{program}: {} is becoming {}", elevation.shell.login, elevation.user);
+    let started = Instant::now();
     let Stage { token, script } = posix::elevate(elevation);
     process.write(script).await;
     let mut listener = Listener::new(&token);
     let mut answered = false;
     let refusal = loop {
-        match (listener.next(process).await, &elevation.shell.sudo_password) {
+        let heard = listener.next(process).await;
+        match &heard {
+            Heard::Ready => debug!("{program}: accepted ({:.1?})", started.elapsed()),
+            Heard::Password => {
+                debug!("{program}: it asks for the password ({:.1?})", started.elapsed())
+            }
+            Heard::Nothing(silence) => debug!("{program}: {silence}"),
+        }
+        match (heard, &elevation.shell.sudo_password) {
             (Heard::Ready, _) => return Ok(()),
             (Heard::Password, None) => break Refusal::NoPassword,
             (Heard::Password, Some(_)) if answered => {
@@ -90,6 +103,7 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
                     break Refusal::BadPassword;
                 }
                 process.write(format!("{line}\n")).await;
+                debug!("{program}: sent the password");
                 answered = true;
             }
             (Heard::Nothing(NoResponse::Lost), _) => {
@@ -109,7 +123,10 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
             }
         }
     };
-    Err(refusal.into_error(elevation))
+    let error = refusal.into_error(elevation);
+    let code = error.issue_code.as_deref().unwrap_or_default();
+    debug!("{program}: refused with {code} ({:.1?})", started.elapsed());
+    Err(error)
 }
 
 enum Heard {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::timeout;
+use tracing::debug;
 
 use super::exchange::{Break, Exchange};
 use super::launch::{self, not_started};
@@ -72,6 +73,7 @@ impl Runner<'_> {
             if let Ok(Ending { fault: Some((code, _)), .. }) = &ending
                 && code == KEEP_ERROR
             {
+                debug!("the target has nowhere to keep the step's outcome");
                 step.note_setback(Setback::CannotKeep);
             } else if exchange.transcript.has_ended(Stream::Stderr) {
                 step.keep_shell(exchange.into_shell());
@@ -112,6 +114,7 @@ impl Runner<'_> {
                 };
             }
         };
+        debug!("the payload did not report its end: {silence}");
         match silence {
             NoResponse::Ended(_) if exchange.transcript.pid.is_none() => {
                 return Err(not_started(&silence, &exchange.transcript.said()));
@@ -222,6 +225,7 @@ impl Runner<'_> {
     ) -> Result<(), Option<Error>> {
         let reason =
             if stop.kind == kind::TIMEOUT { StopReason::Timeout } else { StopReason::Interrupt };
+        debug!("ending the step, which runs as process {pid}");
         let payload = posix::kill(pid, folder, kept.map(|step| &step.files), reason);
         self.aftercare(&payload).await.map(drop)
     }

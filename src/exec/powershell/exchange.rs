@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
+use tracing::trace;
 
 use super::feed::feed;
 use crate::exec::capture::Tail;
@@ -70,7 +71,9 @@ impl Exchange {
 
     /// Dropping this closes the input, upon which a job that is not whole clears up and ends.
     pub async fn follow(&mut self, job: &Job, sink: &mut dyn Sink) -> Result<Ending, Break> {
+        let files: u64 = job.files.iter().map(|file| file.content.size()).sum();
         if let Some(input) = self.process.input.take() {
+            trace!("sending a payload of {} bytes, and files of {files} bytes", job.opening.len());
             self.is_sent = tokio::select! {
                 biased;
                 fed = feed(job, input) => fed.map_err(Break::Known)?,
@@ -78,7 +81,6 @@ impl Exchange {
             };
         }
         // A slow link needs time for a large job: a second more for every 16 KiB.
-        let files: u64 = job.files.iter().map(|file| file.content.size()).sum();
         let queued = MAX_QUEUED.min(files + job.opening.len() as u64);
         self.deadline = Some(Instant::now() + 2 * PATIENCE + Duration::from_secs(queued >> 14));
         self.read_to_end(sink).await
@@ -129,6 +131,7 @@ impl Exchange {
                     return Err(Break::Gap(exit_code));
                 }
                 Heard::Marker(Marker::End(exit_code)) => {
+                    trace!("the payload ended with exit code {exit_code}");
                     let fault = self.fault.take().map(|code| (code, self.said()));
                     let (leftover, signalled) = (self.leftover, self.signalled);
                     return Ok(Some(Ending { exit_code, fault, leftover, signalled }));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
+use tracing::debug;
 
 use super::exchange::{Break, Exchange};
 use crate::exec::failure::{ended_part_way, fault, not_ended, outcome_unknown, split_hint};
@@ -40,7 +41,10 @@ pub async fn run(
         match followed {
             Ok(Ok(ending)) => break ending,
             Ok(Err(Break::NoResponse(NoResponse::Ended(Exit::Code(CUT_OFF)))))
-                if exchange.is_unstarted() && deliveries < DELIVERIES => {}
+                if exchange.is_unstarted() && deliveries < DELIVERIES =>
+            {
+                debug!("only part of the payload arrived, and none of it ran; sending it again");
+            }
             Ok(Err(Break::Known(error))) if !exchange.is_sent => {
                 return Err(withdraw(&mut exchange, error).await);
             }
@@ -89,6 +93,7 @@ async fn end(
                 return Some(ending);
             }
         };
+        debug!("ending the step, which runs as process {pid}");
         let request = job.stop(pid);
         let asking = async {
             if let Ok(mut exchange) = start(session, &request).await {

@@ -5,9 +5,10 @@ use std::process::{Command, Stdio};
 use std::sync::PoisonError;
 use std::time::{Duration, Instant};
 
+use tracing::debug;
 use wildmatch::WildMatch;
 
-use super::{Config, Settings, invalid, needs_native};
+use super::{Config, Settings, file_and_line, invalid, needs_native};
 use crate::model::{Error, Result, Span, describe_io, kind};
 
 /// Such a command may fetch a certificate, and wait for a login in a browser.
@@ -129,6 +130,11 @@ impl Config {
             }
         };
         let code = status.code().ok_or_else(|| failed("was killed"))?;
+        debug!(
+            "ssh_config: `Match exec` at {} exited with {code} ({:.1?})",
+            file_and_line(place),
+            start.elapsed()
+        );
         Ok(*verdicts.entry(command).or_insert(code == 0))
     }
 }

@@ -42,7 +42,7 @@ struct Block {
 
 enum Condition {
     Always,
-    Host(Patterns),
+    Host(Patterns, Span),
     Match(Vec<Criterion>, Span),
 }
 
@@ -63,6 +63,8 @@ pub struct Settings<'a> {
     /// Fixed by the first pass.
     host: Option<String>,
     found: Vec<&'a Setting>,
+    /// The `Host` and `Match` lines whose blocks applied.
+    applied_headers: Vec<&'a Span>,
 }
 
 impl Config {
@@ -78,8 +80,15 @@ impl Config {
         (user, port): (Option<&'a str>, Option<u16>),
         workstation: &'a Workstation,
     ) -> Result<Settings<'a>> {
-        let mut settings =
-            Settings { workstation, name, user, port, host: None, found: Vec::new() };
+        let mut settings = Settings {
+            workstation,
+            name,
+            user,
+            port,
+            host: None,
+            found: Vec::new(),
+            applied_headers: Vec::new(),
+        };
         self.apply(name, &mut settings)?;
         let host = settings.host();
         let is_address = host.split('%').next().is_some_and(|it| it.parse::<IpAddr>().is_ok());
@@ -103,12 +112,15 @@ impl Config {
             let applies = block.parent.is_none_or(|parent| applied.binary_search(&parent).is_ok())
                 && match &block.condition {
                     Condition::Always => true,
-                    Condition::Host(patterns) => patterns.matches(name),
+                    Condition::Host(patterns, _) => patterns.matches(name),
                     Condition::Match(criteria, place) => self.meets(criteria, place, settings)?,
                 };
             if applies {
                 applied.push(id);
                 settings.found.extend(&block.settings);
+                if let Condition::Host(_, header) | Condition::Match(_, header) = &block.condition {
+                    settings.applied_headers.push(header);
+                }
             }
         }
         Ok(())
@@ -116,6 +128,12 @@ impl Config {
 }
 
 impl<'a> Settings<'a> {
+    /// Returns the places of the `Host` and `Match` lines that applied, in order. One that applied in
+    /// both passes is there twice.
+    pub fn applied_headers(&self) -> &[&'a Span] {
+        &self.applied_headers
+    }
+
     pub fn get(&self, keyword: &str) -> Option<&'a Setting> {
         self.found.iter().copied().find(|it| it.keyword == keyword)
     }
@@ -176,9 +194,14 @@ impl Setting {
     }
 }
 
+/// Formats a place as `file:line`.
+pub fn file_and_line(place: &Span) -> String {
+    format!("{}:{}", place.source.name, place.line_column().0)
+}
+
 /// The line itself is not quoted, since a command in it may hold a password.
 pub fn invalid(place: &Span, why: impl std::fmt::Display) -> Error {
-    Error::new(kind::VALIDATION, format!("{}:{}: {why}", place.source.name, place.line_column().0))
+    Error::new(kind::VALIDATION, format!("{}: {why}", file_and_line(place)))
         .hint("correct the line, or set `load-config: false` to do without ssh_config")
 }
 

@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use globset::Glob;
+use tracing::debug;
 
 use super::criteria::{self, Criterion, Patterns};
 use super::{Block, Condition, Config, invalid, keywords, tokens};
@@ -29,7 +30,11 @@ struct Parser<'a> {
 pub fn files(paths: &[&Path], workstation: &Workstation) -> Result<Config> {
     let mut parser =
         Parser { config: Config::default(), workstation, base: Path::new(""), files: 0, bytes: 0 };
-    for path in paths.iter().filter(|path| path.is_file() && File::open(path).is_ok()) {
+    for path in paths {
+        if !path.is_file() || File::open(path).is_err() {
+            debug!("ssh_config: {} is missing or unreadable", path.display());
+            continue;
+        }
         parser.base = path.parent().unwrap_or(path);
         parser.file(path, None, 0)?;
     }
@@ -39,6 +44,7 @@ pub fn files(paths: &[&Path], workstation: &Workstation) -> Result<Config> {
 impl Parser<'_> {
     fn file(&mut self, path: &Path, parent: Option<usize>, depth: usize) -> Result<()> {
         let source = Source::new(path.display().to_string(), read(path)?);
+        debug!("ssh_config: read {}", source.name);
         (self.files, self.bytes) = (self.files + 1, self.bytes + source.text.len());
         // The `Host` or `Match` in force, and the block that its settings go to.
         let (mut section, mut open) = (parent, None);
@@ -52,7 +58,7 @@ impl Parser<'_> {
             let words = || keywords::words(keyword, rest, &place);
             match keyword.to_lowercase().as_str() {
                 "host" => {
-                    open = Some(self.host(parent, &words()?));
+                    open = Some(self.host(parent, &words()?, place.clone()));
                     section = open;
                 }
                 "match" => {
@@ -100,8 +106,8 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn host(&mut self, parent: Option<usize>, names: &[String]) -> usize {
-        let condition = Condition::Host(Patterns::new(names.iter().map(String::as_str)));
+    fn host(&mut self, parent: Option<usize>, names: &[String], place: Span) -> usize {
+        let condition = Condition::Host(Patterns::new(names.iter().map(String::as_str)), place);
         if names.iter().any(|name| name.contains(['*', '?'])) {
             return self.general(parent, condition);
         }

@@ -8,13 +8,14 @@ use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Chall
 use russh::keys::HashAlg;
 use russh::{MethodKind, MethodSet};
 use secrecy::ExposeSecret;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
+use tracing::debug;
 
 use super::Client;
 use super::failure::{Failure, Suspect};
 use super::identities::{self, Agent, Holder, Identity, Signer, Unsigned};
 use super::remarks::{Remarks, excerpt};
-use super::trust::Verifier;
+use super::trust::{Verifier, describe_key};
 use crate::model::{Asking, SshServer};
 
 const MAX_CHALLENGES: usize = 8;
@@ -53,6 +54,7 @@ pub async fn log_in(
         methods: None,
         is_part_way: false,
         was_key_known: false,
+        attempt_started: Instant::now(),
         notes,
     };
     let outcome = login.try_each(means).await;
@@ -105,6 +107,8 @@ struct Login<'a> {
     is_part_way: bool,
     /// Whether the latest attempt was with a key that the server knows.
     was_key_known: bool,
+    /// When the latest attempt began, for the log.
+    attempt_started: Instant,
     /// What has been tried, for the error.
     notes: Vec<String>,
 }
@@ -112,6 +116,7 @@ struct Login<'a> {
 impl Login<'_> {
     async fn try_each(&mut self, mut means: Vec<Means<'_>>) -> Result<bool, Failure> {
         loop {
+            self.attempt_started = Instant::now();
             let next = means.iter().position(|it| self.can_use(it));
             let is_in = match next {
                 Some(at) if self.methods.is_some() || matches!(means[at], Means::Key(_)) => {
@@ -121,11 +126,14 @@ impl Login<'_> {
                         Means::Operator => self.converse(None).await?,
                     }
                 }
-                None if self.methods.is_some() => return Ok(false),
+                None if self.methods.is_some() => {
+                    debug!("there is nothing left to try with the methods that the server offers");
+                    return Ok(false);
+                }
                 // This finds out what the server takes, which may be nothing at all.
                 _ => {
                     let outcome = self.handle.authenticate_none(&self.server.user).await?;
-                    self.record(outcome)
+                    self.record("none", outcome)
                 }
             };
             if is_in {
@@ -158,10 +166,17 @@ impl Login<'_> {
         self.methods.as_ref().is_none_or(|methods| methods.contains(&method))
     }
 
-    fn record(&mut self, outcome: AuthResult) -> bool {
+    fn record(&mut self, method: &str, outcome: AuthResult) -> bool {
         let AuthResult::Failure { remaining_methods, partial_success } = outcome else {
+            debug!("{method}: accepted ({:.1?})", self.attempt_started.elapsed());
             return true;
         };
+        debug!(
+            "{method}: {} ({:.1?}); the server offers {}",
+            if partial_success { "accepted, but not enough" } else { "refused" },
+            self.attempt_started.elapsed(),
+            Vec::from_iter(remaining_methods.iter().map(<&str>::from)).join(", ")
+        );
         self.remarks.end_greeting();
         if partial_success {
             self.notes.push("that was accepted, but is not enough".into());
@@ -173,13 +188,21 @@ impl Login<'_> {
 
     async fn key(&mut self, identity: &Identity) -> Result<bool, Failure> {
         let name = identity.name.as_deref().unwrap_or("the agent");
+        debug!(
+            "publickey: offering {}, {}",
+            identity.name.as_deref().unwrap_or("a key of the agent's"),
+            identity.public.as_ref().map_or_else(|| "which is encrypted".into(), describe_key)
+        );
         match self.offer(identity).await? {
             Ok(outcome) => {
                 let known = if self.was_key_known { ", which the server knows" } else { "" };
                 self.notes.push(format!("tried {name}{known}"));
-                return Ok(self.record(outcome));
+                return Ok(self.record("publickey", outcome));
             }
-            Err(Unsigned::Because(why)) => self.notes.push(format!("cannot use {name}: {why}")),
+            Err(Unsigned::Because(why)) => {
+                debug!("publickey: cannot use {name}: {why}");
+                self.notes.push(format!("cannot use {name}: {why}"));
+            }
             Err(Unsigned::Dropped(_)) => return Err(Failure::Dropped),
         }
         Ok(false)
@@ -234,17 +257,19 @@ impl Login<'_> {
             let Some(answer) = self.answer("Password: ", true, &mut password).await else {
                 return Ok(false);
             };
+            debug!("password: sending it");
             let outcome = self.handle.authenticate_password(user, answer).await?;
-            return Ok(self.record(outcome));
+            return Ok(self.record("password", outcome));
         }
         let mut challenge = self.handle.authenticate_keyboard_interactive_start(user, None).await?;
         for _ in 0..MAX_CHALLENGES {
             let (instructions, prompts) = match challenge {
-                Challenge::Success => return Ok(true),
+                Challenge::Success => {
+                    return Ok(self.record("keyboard-interactive", AuthResult::Success));
+                }
                 Challenge::Failure { remaining_methods, partial_success } => {
-                    return Ok(
-                        self.record(AuthResult::Failure { remaining_methods, partial_success })
-                    );
+                    let outcome = AuthResult::Failure { remaining_methods, partial_success };
+                    return Ok(self.record("keyboard-interactive", outcome));
                 }
                 Challenge::InfoRequest { prompts, .. } if prompts.len() > MAX_PROMPTS => break,
                 Challenge::InfoRequest { instructions, prompts, .. } => (instructions, prompts),
@@ -255,6 +280,7 @@ impl Login<'_> {
             }
             let mut answers = Vec::new();
             for prompt in prompts {
+                debug!("keyboard-interactive: the server asks: {}", excerpt(&prompt.prompt));
                 let question = format!("{} {}", instructions.trim(), prompt.prompt);
                 answers.push(self.answer(question.trim_start(), !prompt.echo, &mut password).await);
                 if let Some(None) = answers.last() {

@@ -95,6 +95,21 @@ impl Failure {
         if is_about_the_server { Self::Remarked(self.into(), remarks.words()) } else { self }
     }
 
+    /// Describes the failure without what a `ProxyCommand` or an `ssh-command` printed, since a program
+    /// may repeat its arguments, and those may be secret.
+    pub fn for_log(&self) -> String {
+        match self {
+            Self::Proxy { how, .. } => format!("its ProxyCommand {how}"),
+            Self::Native { .. } => format!("the ssh program failed with {}", self.code()),
+            Self::Jump(jump, cause) => {
+                format!("at the jump host {}: {}", jump.address(), cause.for_log())
+            }
+            // What came before the server's greeting may be the proxy's own output.
+            Self::Remarked(cause, _) if matches!(**cause, Self::Proxy { .. }) => cause.for_log(),
+            other => other.to_string(),
+        }
+    }
+
     /// Whether the server has refused the login.
     pub fn is_denial(&self) -> bool {
         match self {

@@ -8,6 +8,7 @@ use russh::keys::signature::Signer as _;
 use russh::keys::ssh_encoding::Encode;
 use russh::keys::{Certificate, HashAlg, PublicKey};
 use tokio::net::UnixStream;
+use tracing::debug;
 
 use super::Client;
 use super::keys::{self, Key};
@@ -58,14 +59,22 @@ pub async fn gather(
                 let _ = agent.bind_session(binding, false).await;
             }
             held = agent.request_identities().await.unwrap_or_default();
+            debug!("the agent at {} has {}", socket.display(), count(held.len(), "key"));
             notes.push(format!("the agent has {}", count(held.len(), "key")));
         } else {
+            debug!("the agent at {} does not answer", socket.display());
             notes.push(format!("the agent at {} does not answer", socket.display()));
         }
+    } else {
+        debug!("no agent is used");
     }
     let defaults = DEFAULT_KEYS.iter().filter(|_| credentials.default_keys);
     let defaults = defaults.map(|name| client.workstation.home.join(".ssh").join(name));
-    let defaults = Vec::from_iter(defaults.filter(|path| path.exists()).map(PrivateKey::File));
+    let (defaults, missing): (Vec<_>, Vec<_>) = defaults.partition(|path| path.exists());
+    for path in missing {
+        debug!("key {}: missing", path.display());
+    }
+    let defaults = Vec::from_iter(defaults.into_iter().map(PrivateKey::File));
 
     let implied = credentials.keys.iter().chain(&defaults).filter_map(|source| match source {
         PrivateKey::File(path) => Some(keys::beside(path, "-cert.pub")).filter(|it| it.exists()),
@@ -74,8 +83,14 @@ pub async fn gather(
     let mut certificates = Vec::new();
     for path in credentials.certificates.iter().cloned().chain(implied) {
         match keys::certificate(&path) {
-            Ok(certificate) => certificates.push((path.display().to_string(), certificate)),
-            Err(why) => notes.push(format!("cannot use {}: {why}", path.display())),
+            Ok(certificate) => {
+                debug!("certificate {}: found", path.display());
+                certificates.push((path.display().to_string(), certificate));
+            }
+            Err(why) => {
+                debug!("certificate {}: cannot be used: {why}", path.display());
+                notes.push(format!("cannot use {}: {why}", path.display()));
+            }
         }
     }
 
@@ -83,12 +98,23 @@ pub async fn gather(
         let key = client.keys.get(source);
         let in_agent = held.iter().find(|it| is_same(&key.public, &it.public_key()));
         let holder = match (key.at_hand(), in_agent) {
-            (None | Some(Err(_)), Some(identity)) => Holder::Agent(identity.clone().into()),
+            (None | Some(Err(_)), Some(identity)) => {
+                debug!("key {}: the agent holds it", key.name);
+                Holder::Agent(identity.clone().into())
+            }
             (Some(Err(why)), None) => {
+                debug!("key {}: cannot be used: {why}", key.name);
                 notes.push(format!("cannot use {}: {why}", key.name));
                 return None;
             }
-            _ => Holder::File(key.clone()),
+            (None, None) => {
+                debug!("key {}: found, and needs a passphrase", key.name);
+                Holder::File(key.clone())
+            }
+            (Some(Ok(_)), _) => {
+                debug!("key {}: found", key.name);
+                Holder::File(key.clone())
+            }
         };
         Some(Identity {
             name: Some(key.name.clone()),
@@ -166,6 +192,7 @@ impl russh::Signer for Signer<'_> {
         hash: Option<HashAlg>,
         mut data: Vec<u8>,
     ) -> Result<Vec<u8>, Unsigned> {
+        debug!("publickey: the server knows this key, and asks for a signature");
         self.was_asked = true;
         self.remarks.end_greeting();
         let failed =

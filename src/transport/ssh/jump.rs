@@ -12,6 +12,7 @@ use russh::Error::ChannelOpenFailure;
 use russh::{Channel, client::Msg};
 use tokio::io::{DuplexStream, copy, duplex, split};
 use tokio::time::{Instant, timeout};
+use tracing::{Instrument, debug, debug_span};
 
 use super::failure::Failure;
 use super::{Client, Link};
@@ -73,7 +74,13 @@ impl Jumps {
                 "127.0.0.1",
                 0,
             );
+            let started = Instant::now();
             let opened = timeout(to.connect_timeout, opening).await;
+            match &opened {
+                Ok(Ok(_)) => debug!("the jump host opened a tunnel ({:.1?})", started.elapsed()),
+                Ok(Err(error)) => debug!("the jump host opened no tunnel: {error}"),
+                Err(_) => debug!("the jump host did not answer the request for a tunnel"),
+            }
             match opened.map_err(|_| Failure::TimedOut(to.connect_timeout))? {
                 Ok(channel) => return Ok(carry(channel, shared)),
                 Err(ChannelOpenFailure(ConnectFailed)) => {
@@ -112,14 +119,17 @@ impl State {
         let mut untried =
             self.links.iter().filter(|it| !tried.iter().any(|other| Arc::ptr_eq(it, other)));
         if let Some(shared) = untried.find(|it| Arc::strong_count(it) <= TUNNELS_PER_LINK) {
+            debug!("reusing the connection to the jump host");
             return Ok(shared.clone());
         }
         if let Some((failure, _)) =
             self.failure.as_ref().filter(|(_, until)| Instant::now() < *until)
         {
+            debug!("the jump host is not tried again so soon after it failed");
             return Err(failure.clone());
         }
-        let link = client.open(jump).await.inspect_err(|failure| {
+        let span = debug_span!("jump", name = %format_args!("jump host {}", jump.host));
+        let link = client.open(jump).instrument(span).await.inspect_err(|failure| {
             let time = if failure.is_denial() { REFUSAL_TIME } else { OUTAGE_TIME };
             self.failure = Some((failure.clone(), Instant::now() + time));
         })?;

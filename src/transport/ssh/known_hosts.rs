@@ -13,11 +13,12 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use hmac::{Hmac, KeyInit, Mac};
 use russh::keys::PublicKey;
 use sha1::Sha1;
+use tracing::{Level, debug};
 use wildmatch::WildMatch;
 
 use super::failure::Failure;
 use super::trust::{Marker, Record, Records};
-use crate::model::{Events, SshServer, Warning, describe_io};
+use crate::model::{Events, SshServer, Warning, count, describe_io};
 
 const MAX_SIZE: u64 = 256 << 20;
 
@@ -35,6 +36,7 @@ struct Hosts {
     /// Lines that must be tried one by one.
     by_pattern: Vec<(Pattern, Arc<Record>)>,
     lines: usize,
+    is_missing: bool,
     /// Why it could not be read.
     unreadable: Option<String>,
 }
@@ -63,6 +65,31 @@ impl KnownHosts {
             }
         }
         records
+    }
+
+    /// Logs what each of the server's known_hosts files contributed to `records`.
+    pub fn log_lookup(&self, server: &SshServer, records: &Records) {
+        if !tracing::enabled!(Level::DEBUG) {
+            return;
+        }
+        for path in server.host_keys.user_files.iter().chain(&server.host_keys.system_files) {
+            let file = self.file(path);
+            let file = file.read().unwrap_or_else(PoisonError::into_inner);
+            if file.is_missing {
+                debug!("known_hosts: {} does not exist", path.display());
+            } else if let Some(why) = &file.unreadable {
+                debug!("known_hosts: {} cannot be read: {why}", path.display());
+            } else {
+                let found = records.own.iter().chain(&records.portless);
+                let keys = found.filter(|record| *record.file == **path).count();
+                debug!(
+                    "known_hosts: {} has {} for {}",
+                    path.display(),
+                    count(keys, "key"),
+                    records.name
+                );
+            }
+        }
     }
 
     /// Records the key of a new host, unless another has been recorded for it meanwhile.
@@ -97,6 +124,7 @@ impl KnownHosts {
             BASE64.encode(key.to_bytes().unwrap_or_default())
         );
         self.file(path).write().unwrap_or_else(PoisonError::into_inner).add(&line, path);
+        debug!("known_hosts: adding the host key to {}", path.display());
         if let Err(error) = append(path, &line) {
             let msg = format!(
                 "new host keys cannot be added to {}: {}",
@@ -115,7 +143,7 @@ impl KnownHosts {
                 Ok(_) => {
                     hosts.add(String::from_utf8_lossy(&bytes).trim_start_matches('\u{FEFF}'), path)
                 }
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) if error.kind() == ErrorKind::NotFound => hosts.is_missing = true,
                 Err(error) => hosts.unreadable = Some(describe_io(&error)),
             }
             Arc::new(RwLock::new(hosts))

@@ -28,6 +28,7 @@ use russh::client::{self, Handle};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::{Span, debug};
 
 pub use native::Native;
 pub use remarks::account_hint;
@@ -90,7 +91,10 @@ impl Client {
 
     pub async fn connect(&self, target: &Target, options: &SshOptions) -> Result<Session> {
         let link = self.open(&options.server).await;
-        let link = link.map_err(|it| it.into_error(target, &options.server))?;
+        let link = link.map_err(|failure| {
+            debug!("cannot connect: {}", failure.for_log());
+            failure.into_error(target, &options.server)
+        })?;
         Ok(Session::new(link, options))
     }
 
@@ -105,12 +109,19 @@ impl Client {
             if server.host.is_empty() {
                 return Err(Failure::NoHost);
             }
+            for line in &server.provenance {
+                debug!("{line}");
+            }
+            let started = Instant::now();
             let mut link = self.handshake(server).await?;
             let limit = server.connect_timeout.max(MIN_LOGIN_TIME);
             let login = auth::log_in(&mut link.handle, &link.remarks, server, self);
             let outcome = self.operator.allowing_for_questions(limit, login).await;
             match outcome.unwrap_or(Err(Failure::LoginTimedOut(limit))) {
-                Ok(()) => Ok(link),
+                Ok(()) => {
+                    debug!("logged in to {} ({:.1?} in all)", server.address(), started.elapsed());
+                    Ok(link)
+                }
                 Err(failure) => Err(failure.with_remarks(&link.remarks)),
             }
         }
@@ -119,6 +130,7 @@ impl Client {
 
     async fn handshake(&self, server: &SshServer) -> Result<Link, Failure> {
         let records = self.known_hosts.records(server);
+        self.known_hosts.log_lookup(server, &records);
         let mut with_certificates = records.has_authority();
         let _turn = match &server.route {
             Route::Command(command) if proxy::is_ssh(command) => self.startups.acquire().await.ok(),
@@ -129,10 +141,12 @@ impl Client {
             match self.greet(server, &records, with_certificates).await {
                 // It may have a plain key of another type that is known.
                 Err(Failure::BadCertificate { .. }) if with_certificates && records.has_keys() => {
+                    debug!("trying again, without asking for a host certificate");
                     with_certificates = false;
                 }
                 Err(failure) if failure.may_be_overload() => {
                     let pause = pauses.next().ok_or(failure)?;
+                    debug!("the server dropped the connection, as a busy sshd does; trying again");
                     sleep(Duration::from_millis(pause + rand::random_range(0..pause))).await;
                 }
                 outcome => return outcome,
@@ -158,17 +172,28 @@ impl Client {
         let mut peer = None;
         let (wire, proxy): (Box<dyn Wire>, _) = match &server.route {
             Route::Direct(family) => {
+                debug!("connecting to {} directly", server.address());
                 let dialled = timeout_at(deadline, socket::dial(server, *family)).await;
                 let socket = dialled.map_err(|_| timed_out())??;
                 peer = socket.peer();
                 (Box::new(socket), None)
             }
             Route::Jump(jump) => {
+                debug!(
+                    "connecting to {} through the jump host {}",
+                    server.address(),
+                    jump.address()
+                );
                 let tunnel = self.jumps.tunnel(self, jump, server).await?;
                 deadline = Instant::now() + server.connect_timeout;
                 (Box::new(tunnel), None)
             }
             Route::Command(command) => {
+                debug!(
+                    "connecting to {} through the ProxyCommand {}",
+                    server.address(),
+                    proxy::program_name(command)
+                );
                 let (socket, proxy) = Proxy::start(command, &self.workstation)?;
                 (Box::new(socket), Some(proxy))
             }
@@ -178,6 +203,7 @@ impl Client {
         let software = Arc::new(OnceLock::new());
         let remarks = Remarks::default();
         let verifier = Verifier {
+            span: Span::current(),
             remarks: remarks.clone(),
             records: records.clone(),
             check: server.host_keys.check,
@@ -187,6 +213,7 @@ impl Client {
         };
         let wire = stall::Impatient::new(wire, &config, remarks.clone());
         let heard = wire.heard.clone();
+        let started = Instant::now();
         let greeted = timeout_at(deadline, client::connect_stream(config, wire, verifier)).await;
         let mut link = match (greeted.unwrap_or_else(|_| Err(timed_out())), proxy) {
             (Ok(handle), proxy) => Link {
@@ -203,6 +230,7 @@ impl Client {
             }
             (Err(failure), None) => return Err(failure.with_remarks(&remarks)),
         };
+        debug!("the SSH handshake is complete ({:.1?})", started.elapsed());
         match doubt.get() {
             Some(Doubt::New(key)) => self.known_hosts.learn(server, key, &self.events)?,
             Some(Doubt::Overlooked(failure)) => {
@@ -219,6 +247,7 @@ impl Client {
         {
             link.forwards_agent =
                 forwarding.set(Forwarding::new(socket.clone(), binding.clone())).is_ok();
+            debug!("the agent at {} is forwarded", socket.display());
         }
         Ok(link)
     }

@@ -7,13 +7,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::process::Command;
 use tokio::time::timeout;
+use tracing::debug;
 
 use super::failure::Failure;
-use super::proxy::Complaints;
+use super::proxy::{Complaints, program_name};
 use super::{Client, MIN_LOGIN_TIME};
 use crate::model::{
     Asking, NativeSsh, Result, SshOptions, SshServer, Target, describe_io, random_token,
@@ -54,6 +55,7 @@ impl Client {
         };
         native.socket.take_if(|socket| !socket.0.exists());
         if let Err(failure) = outcome {
+            debug!("cannot connect: {}", failure.for_log());
             // A login that was given no shell would stay open behind its socket.
             native.close().await;
             return Err(failure.into_error(target, server));
@@ -99,13 +101,19 @@ impl Native {
             start_in_new_session(&mut command);
         }
         let program = self.command.first().map_or("ssh", String::as_str);
+        debug!("connecting to {} with the program {}", self.destination, program_name(program));
+        let started = Instant::now();
         let failed = |how: String, said| Failure::Native { how: format!("{program} {how}"), said };
         let mut child =
             command.spawn().map_err(|it| failed("did not start".into(), describe_io(&it)))?;
         let mut complaints = Complaints::of(child.stderr.take());
         // A shell of nologin gives its reason on standard output.
         let mut output = Complaints::of(child.stdout.take());
-        let how = match timeout(limit, child.wait()).await {
+        let ended = timeout(limit, child.wait()).await;
+        if let Ok(Ok(status)) = &ended {
+            debug!("the ssh program's login ended with {status} ({:.1?})", started.elapsed());
+        }
+        let how = match ended {
             Ok(Ok(status)) if status.success() => return Ok(()),
             Ok(Ok(status)) if let Some(code) = status.code().filter(|it| *it != SSH_FAILED) => {
                 format!("got no shell, and ended with exit code {code}")

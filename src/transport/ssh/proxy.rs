@@ -38,6 +38,12 @@ pub fn is_ssh(command: &str) -> bool {
     command.split_whitespace().next().is_some_and(|program| Path::new(program).ends_with("ssh"))
 }
 
+/// Returns the only part of a command that may be logged. Its arguments may be secret, and so may a
+/// variable that is set in front of it.
+pub fn program_name(command: &str) -> &str {
+    command.split_whitespace().next().filter(|word| !word.contains('=')).unwrap_or("(not shown)")
+}
+
 impl Proxy {
     pub fn start(command: &str, workstation: &Workstation) -> Result<(UnixStream, Self), Failure> {
         let start = || -> io::Result<_> {

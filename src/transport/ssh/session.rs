@@ -9,6 +9,7 @@ use russh::client::Msg;
 use russh::{Channel, ChannelMsg, ChannelReadHalf, Sig};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tracing::debug;
 
 use super::Link;
 use super::trust::ServerSoftware;
@@ -131,7 +132,10 @@ impl Session {
                 match timeout_at(deadline, answer).await {
                     Ok(Some(ChannelMsg::Success)) => awaited -= 1,
                     Ok(Some(ChannelMsg::WindowAdjusted { .. } | ChannelMsg::Eof)) => {}
-                    Ok(Some(ChannelMsg::Close)) => continue 'tries,
+                    Ok(Some(ChannelMsg::Close)) => {
+                        debug!("the server closed a new session before its command started");
+                        continue 'tries;
+                    }
                     Ok(None) => return Err(SpawnError::Disconnected),
                     Ok(other) => return Ok((channel, other)),
                     Err(_) => break,
@@ -149,7 +153,10 @@ impl Session {
             match timeout(self.open_timeout, opening).await {
                 Ok(Ok(channel)) => return Ok(channel),
                 Ok(Err(russh::Error::ChannelOpenFailure(_))) => match pauses.next() {
-                    Some(pause) => sleep(Duration::from_millis(pause)).await,
+                    Some(pause) => {
+                        debug!("the server refused a further session; trying again in {pause} ms");
+                        sleep(Duration::from_millis(pause)).await;
+                    }
                     None => {
                         return Err(SpawnError::Refused(
                             "the server allows no further session (see its MaxSessions)".into(),

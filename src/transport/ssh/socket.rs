@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 
 use super::failure::Failure;
 use crate::model::{Family, SshServer};
+use crate::transport::tcp;
 
 /// russh reads each packet's length and then the rest. This holds a step's small packets whole.
 const READ_AHEAD: usize = 2048;
@@ -24,16 +25,15 @@ pub struct Socket {
 }
 
 pub async fn dial(server: &SshServer, family: Family) -> Result<Socket, Failure> {
-    let found = tokio::net::lookup_host((&*server.host, server.port)).await;
-    let addresses =
-        Vec::from_iter(found.map_err(|it| Failure::Lookup(it.into()))?.filter(|it| match family {
-            Family::Any => true,
-            Family::V4 => it.is_ipv4(),
-            Family::V6 => it.is_ipv6(),
-        }));
-    let unreachable = |error: io::Error| Failure::Unreachable(error.into());
-    let stream = TcpStream::connect(addresses.as_slice()).await.map_err(unreachable)?;
-    stream.set_nodelay(true).map_err(unreachable)?;
+    let resolved = tcp::resolve(&server.host, server.port).await;
+    let mut addresses = resolved.map_err(|error| Failure::Lookup(error.into()))?;
+    addresses.retain(|address| match family {
+        Family::Any => true,
+        Family::V4 => address.is_ipv4(),
+        Family::V6 => address.is_ipv6(),
+    });
+    let stream =
+        tcp::connect(&addresses).await.map_err(|error| Failure::Unreachable(error.into()))?;
     Ok(Socket {
         stream: BufReader::with_capacity(READ_AHEAD, stream),
         hurried_writes: HURRIED_WRITES,

@@ -7,11 +7,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use russh::Channel;
 use russh::client::{self, ChannelOpenHandle, DisconnectReason, Msg};
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
+use tracing::{Span, debug};
 use wildmatch::WildMatch;
 
 use super::failure::Failure;
 use super::forward::Forwarding;
-use super::remarks::Remarks;
+use super::remarks::{Remarks, excerpt};
 use crate::model::HostKeyCheck;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +45,8 @@ pub struct Records {
 }
 
 pub struct Verifier {
+    /// The target's span. russh calls the handler from a task of its own, which is in none.
+    pub span: Span,
     pub records: Records,
     pub check: HostKeyCheck,
     pub doubt: Arc<OnceLock<Doubt>>,
@@ -73,14 +76,29 @@ impl client::Handler for Verifier {
     async fn kex_done(
         &mut self,
         _: Option<&[u8]>,
-        _: &russh::Names,
+        names: &russh::Names,
         session: &mut client::Session,
     ) -> Result<(), Failure> {
-        self.software.get_or_init(|| match session.remote_sshid() {
-            id if id.starts_with(b"SSH-2.0-OpenSSH_") => ServerSoftware::OpenSsh,
-            id if id.starts_with(b"SSH-2.0-dropbear") => ServerSoftware::Dropbear,
-            _ => ServerSoftware::Other,
-        });
+        let version = session.remote_sshid();
+        let software = if version.starts_with(b"SSH-2.0-OpenSSH_") {
+            ServerSoftware::OpenSsh
+        } else if version.starts_with(b"SSH-2.0-dropbear") {
+            ServerSoftware::Dropbear
+        } else {
+            ServerSoftware::Other
+        };
+        // Keys are exchanged again during a long connection, and only the first time is logged.
+        if self.software.set(software).is_ok() {
+            let _span = self.span.enter();
+            debug!("the server is {}", excerpt(&String::from_utf8_lossy(version)));
+            debug!(
+                "algorithms: key exchange {}, host key {}, cipher {}, MAC {}",
+                names.kex.as_ref(),
+                names.key,
+                names.cipher.as_ref(),
+                names.client_mac.as_ref()
+            );
+        }
         Ok(())
     }
 
@@ -93,6 +111,14 @@ impl client::Handler for Verifier {
                 (self.records.verify_certificate(it), it.public_key().clone().into())
             }
         };
+        let _span = self.span.enter();
+        debug!("the host key is {}", describe_key(&key));
+        match &verdict {
+            Ok(()) => debug!("the host key is trusted: {}", self.records.why_trusted(shown)),
+            Err(failure) => {
+                debug!("the host key is not trusted: {failure}; checking is {}", self.check.name())
+            }
+        }
         let doubt = match (verdict, self.check) {
             (Ok(()), _) | (Err(Failure::UnknownHostKey { .. }), HostKeyCheck::Off) => {
                 return Ok(true);
@@ -116,6 +142,15 @@ impl client::Handler for Verifier {
     }
 
     async fn disconnected(&mut self, reason: DisconnectReason<Failure>) -> Result<(), Failure> {
+        let _span = self.span.enter();
+        match &reason {
+            DisconnectReason::ReceivedDisconnect(info) => {
+                debug!("the server disconnected: {}", excerpt(&info.message))
+            }
+            DisconnectReason::Error(failure) => {
+                debug!("the connection ended: {}", failure.for_log())
+            }
+        }
         match reason {
             DisconnectReason::ReceivedDisconnect(info) => self.remarks.note_reason(&info.message),
             DisconnectReason::Error(Failure::Unreadable) => self.remarks.note_unreadable(),
@@ -137,6 +172,11 @@ impl client::Handler for Verifier {
     }
 }
 
+/// Returns a public key's type and fingerprint, as `ssh-keygen -l` would show them.
+pub fn describe_key(key: &PublicKey) -> String {
+    format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256))
+}
+
 impl Record {
     fn place(&self) -> String {
         format!("{}:{}", self.file.display(), self.line)
@@ -156,6 +196,27 @@ impl Records {
         let key_type =
             if matches!(algorithm, Algorithm::Rsa { .. }) { "ssh-rsa" } else { algorithm.as_str() };
         self.keys().any(|record| record.key_type == key_type)
+    }
+
+    /// Names, for the log, the line of known_hosts that vouches for a key which has been verified.
+    fn why_trusted(&self, shown: &PublicKeyOrCertificate) -> String {
+        let (key, signer) = match shown {
+            PublicKeyOrCertificate::PublicKey { key, .. } => (key.clone(), None),
+            PublicKeyOrCertificate::Certificate(certificate) => (
+                certificate.public_key().clone().into(),
+                Some(PublicKey::from(certificate.signature_key().clone())),
+            ),
+        };
+        let holds = |record: &Record, key: &PublicKey| {
+            key.to_bytes().is_ok_and(|bytes| bytes == record.key)
+        };
+        if let Some(record) = self.keys().find(|record| holds(record, &key)) {
+            return format!("it matches {}", record.place());
+        }
+        let mut authorities = self.marked(Marker::Authority);
+        let authority = signer.and_then(|signer| authorities.find(|record| holds(record, &signer)));
+        let place = authority.map(|record| record.place()).unwrap_or_default();
+        format!("its certificate is signed by the authority at {place}")
     }
 
     fn marked(&self, marker: Marker) -> impl Iterator<Item = &Arc<Record>> {

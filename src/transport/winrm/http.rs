@@ -12,13 +12,14 @@ use hyper::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGEN
 use hyper::{HeaderMap, Request};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::failure::Failure;
 use super::tls::Tls;
 use crate::model::describe_io;
+use crate::transport::tcp;
 
 pub const SOAP: &str = "application/soap+xml;charset=UTF-8";
 /// Several times the largest reply that is asked for.
@@ -68,11 +69,10 @@ impl Connection {
     pub async fn open(address: &Address) -> Result<Self, Failure> {
         let Address { host, port, tls, connect_timeout, peer } = address;
         let opening = async {
-            let found = tokio::net::lookup_host((host.as_str(), *port)).await;
-            let found = Vec::from_iter(found.map_err(|it| Failure::Lookup(describe_io(&it)))?);
-            let unreachable = |error| Failure::Unreachable(describe_io(&error));
-            let stream = TcpStream::connect(found.as_slice()).await.map_err(unreachable)?;
-            stream.set_nodelay(true).map_err(unreachable)?;
+            let resolved = tcp::resolve(host, *port).await;
+            let addresses = resolved.map_err(|error| Failure::Lookup(describe_io(&error)))?;
+            let connected = tcp::connect(&addresses).await;
+            let stream = connected.map_err(|error| Failure::Unreachable(describe_io(&error)))?;
             if let Ok(reached) = stream.peer_addr() {
                 peer.get_or_init(|| reached);
             }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use secrecy::ExposeSecret;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
+use tracing::{Span, debug};
 
 use super::failure::Failure;
 use super::gssapi::{Context, Credential, INSTALL_HINT, Library};
@@ -40,14 +41,33 @@ impl Identity {
         patience: Duration,
     ) -> Result<(Context, Vec<u8>), Failure> {
         let (identity, service) = (self.clone(), format!("{host}@{}", self.realm));
+        let span = Span::current();
         let asking = spawn_blocking(move || {
+            let _span = span.enter();
+            match &identity.account {
+                Some(account) => {
+                    debug!("Kerberos: logging on as {}", principal(&account.user, &identity.realm))
+                }
+                None => debug!("Kerberos: using the tickets of `kinit`"),
+            }
             let library =
                 Library::get().map_err(|why| Failure::Kerberos { why, hint: INSTALL_HINT })?;
             let credential = identity.account.as_ref().map(|it| identity.log_on(library, it));
             let credential = credential.transpose()?;
             let ask = |class| {
                 let name = format!("{class}/{service}");
-                Context::begin(library, credential.clone(), &name, binding.clone())
+                let started = Instant::now();
+                let begun = Context::begin(library, credential.clone(), &name, binding.clone());
+                match &begun {
+                    Ok(_) => {
+                        debug!("Kerberos: got a ticket for {name} ({:.1?})", started.elapsed())
+                    }
+                    Err(why) => debug!(
+                        "Kerberos: got no ticket for {name}: {why} ({:.1?})",
+                        started.elapsed()
+                    ),
+                }
+                begun
             };
             // The second may belong to a web server's account, and WinRM could not read its ticket.
             let begun = ask("host");

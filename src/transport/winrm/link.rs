@@ -1,16 +1,18 @@
 //! A connection that has logged on. It carries one message at a time, and must be dropped after
 //! any failure, since the two ends may then disagree on the state of their ciphers.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use hyper::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use secrecy::ExposeSecret;
+use tracing::{debug, trace};
 
 use super::failure::Failure;
 use super::http::{Address, Connection, Post, Response, SOAP};
 use super::ntlm::Ntlm;
+use super::request::Request;
 use super::{gssapi, kerberos, sealing};
 use crate::model::Secret;
 
@@ -50,6 +52,8 @@ pub struct Link {
 
 impl Link {
     pub async fn open(address: &Address, credentials: &Credentials) -> Result<Self, Failure> {
+        debug!("connecting to {}", address.url());
+        let started = Instant::now();
         let mut connection = Connection::open(address).await?;
         let binding = connection.binding.clone();
         let patience = address.connect_timeout.max(MIN_LOGON_TIME);
@@ -59,10 +63,12 @@ impl Link {
         };
         let security = match credentials {
             Credentials::Basic(account) => {
+                debug!("Basic: each request will log on as {}", account.user);
                 let pair = format!("{}:{}", account.local_name(), account.password.expose_secret());
                 Security::Basic(format!("Basic {}", BASE64_STANDARD.encode(pair)).into())
             }
             Credentials::Ntlm(account) => {
+                debug!("NTLM: logging on as {}", account.user);
                 let mut ntlm = Ntlm::new(account, binding.as_deref())?;
                 let first = ntlm.negotiate()?;
                 let response = offer(&mut connection, "Negotiate", &first, address.connect_timeout)
@@ -90,6 +96,7 @@ impl Link {
                 Security::Kerberos(context)
             }
         };
+        debug!("the connection is ready ({:.1?} in all)", started.elapsed());
         Ok(Self { connection, security })
     }
 
@@ -98,7 +105,8 @@ impl Link {
     }
 
     /// Gives the reply's XML, which may be a fault.
-    pub async fn call(&mut self, envelope: &str, patience: Duration) -> Result<Bytes, Failure> {
+    pub async fn call(&mut self, request: &Request, patience: Duration) -> Result<Bytes, Failure> {
+        let envelope = request.envelope.as_str();
         let seals = self.connection.binding.is_none();
         let (content_type, body) =
             if seals { self.seal(envelope)? } else { (SOAP.into(), envelope.into()) };
@@ -106,8 +114,17 @@ impl Link {
             Security::Basic(header) => Some(header.expose_secret()),
             _ => None,
         };
+        let size = body.len();
+        let started = Instant::now();
         let post = Post { authorization, content_type: &content_type, body: body.into() };
         let response = self.connection.post(post, patience).await?;
+        trace!(
+            "WS-Man {}: sent {size} bytes, received {} bytes with HTTP {} ({:.1?})",
+            request.operation,
+            response.body.len(),
+            response.status,
+            started.elapsed()
+        );
         let is = |kind: &str| {
             let found = response.headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
             found.is_some_and(|found| found.to_ascii_lowercase().starts_with(kind))
@@ -154,7 +171,13 @@ async fn offer(
 ) -> Result<Response, Failure> {
     let header = format!("{scheme} {}", BASE64_STANDARD.encode(token));
     let post = Post { authorization: Some(&header), content_type: SOAP, body: Bytes::new() };
+    let started = Instant::now();
     let response = connection.post(post, patience).await?;
+    debug!(
+        "logon: the listener answered {scheme} with HTTP {} ({:.1?})",
+        response.status,
+        started.elapsed()
+    );
     match response.status {
         200 | 401 => Ok(response),
         // With TLS a body was expected, and some listeners say so once they have accepted the logon.

@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use tracing::{debug, trace};
 
 use super::failure::Failure;
 use super::http::Address;
@@ -73,6 +74,7 @@ impl Listener {
                 false if Instant::now() < give_up => {}
                 _ => return Err(miss),
             }
+            debug!("WS-Man {}: trying again", request.operation);
             sleep(pauses.next().unwrap_or_default()).await;
         }
     }
@@ -83,11 +85,12 @@ impl Listener {
             && link.is_open(NETWORK_TIME).await
         {
             match self.exchange(link, request).await {
-                Err(Miss { failure: Failure::Forgotten, .. }) => {}
+                Err(Miss { failure: Failure::Forgotten, .. }) => debug!("logging on again"),
                 outcome => return outcome,
             }
         }
         let link = Link::open(&self.address, &self.credentials).await.map_err(|failure| {
+            debug!("cannot connect again: {failure}");
             // This listener has answered plain HTTP before.
             let is_plain = matches!(failure, Failure::NotPlain);
             Miss { failure: if is_plain { Failure::Dropped } else { failure }, sent: false }
@@ -98,13 +101,22 @@ impl Listener {
     async fn exchange(&self, mut link: Link, request: &Request) -> Result<Reply, Miss> {
         // A slow network needs time for a large request: a second more for every 16 KiB.
         let travel = NETWORK_TIME + Duration::from_secs(request.envelope.len() as u64 >> 14);
-        let xml = link.call(&request.envelope, OPERATION_TIME + travel).await;
+        let xml = link.call(request, OPERATION_TIME + travel).await;
         match xml.and_then(|xml| reply::parse(&xml, request)) {
             Ok(answer) => {
                 self.idle().push(link);
-                answer.map_err(|fault| Miss { failure: Failure::Fault(fault), sent: true })
+                answer.map_err(|fault| {
+                    // A fault's message is part of the body, and may quote the request.
+                    trace!(
+                        "WS-Man {}: fault {}",
+                        request.operation,
+                        fault.code.unwrap_or_default()
+                    );
+                    Miss { failure: Failure::Fault(fault), sent: true }
+                })
             }
             Err(failure) => {
+                debug!("WS-Man {} failed: {failure}", request.operation);
                 // Whatever ended this connection may have ended the others.
                 self.idle().clear();
                 Err(Miss { failure, sent: true })

@@ -27,6 +27,7 @@ use failure::Failure;
 use http::Address;
 use link::{Account, Credentials};
 use listener::Listener;
+use tracing::debug;
 
 #[derive(Default)]
 pub struct Client {
@@ -49,7 +50,10 @@ impl Client {
         };
         match opened.await {
             Ok(listener) => Ok(Session::new(listener, place)),
-            Err(failure) => Err(place.explain(&failure)),
+            Err(failure) => {
+                debug!("cannot connect: {failure}");
+                Err(place.explain(&failure))
+            }
         }
     }
 

@@ -41,7 +41,7 @@ fn text_of(xml: &str, name: &str) -> String {
 
 fn replay((request, reply): &(String, String)) -> Result<Result<Reply, Fault>, Failure> {
     let (id, answer) = (text_of(request, "MessageID"), text_of(request, "Action") + "Response");
-    reply::parse(reply.as_bytes(), &Request { id, answer, envelope: String::new() })
+    reply::parse(reply.as_bytes(), &Request { operation: "", id, answer, envelope: String::new() })
 }
 
 /// Each element's path, and each attribute's, but not their values.

@@ -45,6 +45,8 @@ pub enum Operation<'a> {
 }
 
 pub struct Request {
+    /// The operation's name, such as `Create`.
+    pub operation: &'static str,
     pub id: String,
     /// The reply's action, unless it is a fault.
     pub answer: String,
@@ -87,7 +89,7 @@ impl<'a> Operation<'a> {
             );
         }
         envelope.extend(["</s:Header><s:Body>", &body, "</s:Body></s:Envelope>"]);
-        Request { id, answer: format!("{namespace}/{name}Response"), envelope }
+        Request { operation: name, id, answer: format!("{namespace}/{name}Response"), envelope }
     }
 
     fn parts(self) -> Parts<'a> {

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
+use tracing::{Instrument, debug};
 
 use super::command::{Command, LARGEST_SEND};
 use super::failure::{Failure, Place};
@@ -84,7 +85,7 @@ impl Session {
         {
             let mut commands = self.commands.lock().unwrap_or_else(PoisonError::into_inner);
             while commands.try_join_next().is_some() {}
-            commands.spawn(serve);
+            commands.spawn(serve.in_current_span());
         }
         let answer = answer.await.unwrap_or(Err(Failure::Dropped));
         answer.map_err(|failure| self.host.place.explain(&failure))
@@ -124,6 +125,9 @@ impl Host {
                 Ok(started) => return Ok(started),
                 Err(miss) => miss,
             };
+            if let Some(code) = failure.code() {
+                debug!("the listener started no command: WinRM fault {code}");
+            }
             let goes_on = match failure.code() {
                 Some(code::TOO_MANY_SHELLS | code::TOO_MANY_OPERATIONS) => Instant::now() < give_up,
                 _ => {
@@ -153,6 +157,7 @@ impl Host {
             let id = self.make(Operation::Create).await.inspect_err(|miss| {
                 shells.has_stray |= miss.sent && miss.failure.is_passing();
             })?;
+            debug!("created the WinRM shell {id}");
             shells.open.push(Shell { id, command: None });
         }
         let Shell { id: shell, command: last } = &mut shells.open[place];

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -23,6 +24,7 @@ use tokio_rustls::rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore,
     SignatureScheme,
 };
+use tracing::debug;
 
 use super::certificate::Certificate;
 use super::failure::{Distrust, Failure};
@@ -35,7 +37,11 @@ const MAX_AUTHORITIES_SIZE: u64 = 16 << 20;
 pub struct Configurations(Mutex<HashMap<Trust, Result<Tls, Failure>>>);
 
 #[derive(Clone)]
-pub struct Tls(TlsConnector);
+pub struct Tls {
+    connector: TlsConnector,
+    /// The words in which the log says why a certificate was accepted.
+    verdict: &'static str,
+}
 
 impl Configurations {
     pub fn get(&self, trust: &Trust) -> Result<Tls, Failure> {
@@ -64,7 +70,13 @@ impl Tls {
             .with_custom_certificate_verifier(Arc::new(verifier))
             .with_no_client_auth();
         config.resumption = Resumption::disabled();
-        Ok(Self(Arc::new(config).into()))
+        let verdict = match trust {
+            Trust::System => "is trusted by this machine's authorities",
+            Trust::File(_) => "is trusted by `cacert`",
+            Trust::Fingerprint(_) => "is trusted by `ssl-fingerprint`",
+            Trust::Anything => "is not verified, since `ssl-verify` is false",
+        };
+        Ok(Self { connector: Arc::new(config).into(), verdict })
     }
 
     /// Also gives the channel binding.
@@ -75,7 +87,8 @@ impl Tls {
     ) -> Result<(TlsStream<TcpStream>, Vec<u8>), Failure> {
         let name = ServerName::try_from(host.to_owned())
             .map_err(|_| Failure::Tls("no certificate can have this host's name".into()))?;
-        let stream = self.0.connect(name, stream).await.map_err(|error| {
+        let started = Instant::now();
+        let stream = self.connector.connect(name, stream).await.map_err(|error| {
             match error.get_ref().and_then(|cause| cause.downcast_ref()) {
                 Some(Error::InvalidMessage(_)) => Failure::NotTls,
                 Some(Error::Other(OtherError(cause))) if let Some(ours) = cause.downcast_ref() => {
@@ -86,7 +99,14 @@ impl Tls {
         })?;
         let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let leaf = leaf.ok_or_else(|| Failure::Tls("the listener has no certificate".into()))?;
-        let binding = Certificate::new(leaf).channel_binding();
+        let certificate = Certificate::new(leaf);
+        debug!(
+            "TLS: the certificate with the SHA-256 fingerprint {} {} ({:.1?})",
+            certificate.fingerprint(),
+            self.verdict,
+            started.elapsed()
+        );
+        let binding = certificate.channel_binding();
         Ok((stream, binding))
     }
 }
