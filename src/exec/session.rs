@@ -13,9 +13,9 @@ use super::outcome::until;
 use super::pool::Lease;
 use super::{Action, ConnectOptions, download, program, upload};
 use crate::model::{
-    ActionKind, Dialect, Error, Origin, Result, ShellOptions, Target, TargetResult, Transport,
-    Warning, kind,
+    ActionKind, Dialect, Error, Origin, Result, ShellOptions, Target, TargetResult, Warning, kind,
 };
+use crate::transport::Capabilities;
 
 /// For ending a step or clearing up after it.
 pub const AFTERCARE_TIME: Duration = Duration::from_secs(30);
@@ -102,7 +102,7 @@ pub struct Session<'a> {
     pub shell: &'a ShellOptions,
     /// The user to become, if it is not the login.
     pub run_as: Option<&'a str>,
-    pub over_ssh: bool,
+    pub capabilities: Capabilities,
     pub lease: Lease<'a>,
     /// Set if the action has a receipt.
     pub kept: Option<KeptStep>,
@@ -119,13 +119,12 @@ impl<'a> Session<'a> {
         run_as: Option<&'a str>,
         lease: Lease<'a>,
     ) -> Self {
-        let over_ssh = matches!(target.machine().transport, Transport::Ssh(_));
         Self {
             executor,
             target,
             shell,
             run_as,
-            over_ssh,
+            capabilities: Capabilities::of(&target.transport),
             lease,
             kept: None,
             timeout: None,

@@ -149,7 +149,9 @@ impl Target {
             "port" => match &self.transport {
                 Transport::Ssh(options) => options.server.port.into(),
                 Transport::Winrm(options) => options.port.into(),
-                _ => Json::Null,
+                Transport::Local(_) | Transport::Remote(_) | Transport::Unsupported { .. } => {
+                    Json::Null
+                }
             },
             "user" => self.transport.shell().map(|shell| shell.login.clone()).into(),
             "transport" | "protocol" => self.transport.name().into(),

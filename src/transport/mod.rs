@@ -1,5 +1,6 @@
 //! Reaches a target, starts a process on it and moves bytes. What to start is not decided here.
 
+mod capabilities;
 mod local;
 mod peers;
 mod process;
@@ -10,11 +11,13 @@ mod winrm;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+pub use capabilities::Capabilities;
 pub use local::start_in_new_session;
 pub use process::{Exit, Output, Process};
 pub use ssh::{IdleSession, account_hint};
 
-use crate::model::{Error, Events, Result, Route, Target, Transport, Workstation, kind};
+use crate::model::{Error, Events, Result, Target, Transport, Workstation, kind};
+use ssh::ServerSoftware;
 
 /// Opens connections, and keeps what they have in common: keys, known hosts,
 /// certificate authorities and tickets.
@@ -26,7 +29,14 @@ pub struct Connector {
     events: Events,
 }
 
-pub enum Connection {
+/// An open connection to one target, on which processes can be started.
+pub struct Connection {
+    backend: Backend,
+    pub capabilities: Capabilities,
+}
+
+/// The transport's own side of a `Connection`.
+enum Backend {
     Local(Arc<Workstation>),
     Ssh(Box<ssh::Session>),
     Native(ssh::Native),
@@ -56,42 +66,39 @@ impl Connector {
     }
 
     pub async fn connect(&self, target: &Target) -> Result<Connection> {
-        match &target.transport {
-            Transport::Local(_) => Ok(Connection::Local(self.workstation.clone())),
+        let mut server = ServerSoftware::Other;
+        let backend = match &target.transport {
+            Transport::Local(_) => Backend::Local(self.workstation.clone()),
             Transport::Ssh(options) => match &options.native {
                 Some(ssh) => {
-                    self.ssh.connect_natively(target, options, ssh).await.map(Connection::Native)
+                    Backend::Native(self.ssh.connect_natively(target, options, ssh).await?)
                 }
                 None => {
                     let session = self.ssh.connect(target, options).await?;
                     self.note_peer(target, &options.server.host, session.peer());
-                    Ok(Connection::Ssh(Box::new(session)))
+                    server = session.software();
+                    Backend::Ssh(Box::new(session))
                 }
             },
             Transport::Winrm(options) => {
                 let session = self.winrm.connect(target, options).await?;
                 self.note_peer(target, target.host.as_deref().unwrap_or_default(), session.peer());
-                Ok(Connection::Winrm(session))
+                Backend::Winrm(session)
             }
-            other => {
-                let msg = format!("The transport {} has no connection", other.name());
-                Err(Error::new(kind::UNSUPPORTED, msg))
+            Transport::Remote(_) | Transport::Unsupported { .. } => {
+                let msg = format!("The transport {} has no connection", target.transport.name());
+                return Err(Error::new(kind::UNSUPPORTED, msg));
             }
-        }
+        };
+        Ok(Connection {
+            backend,
+            capabilities: Capabilities::with_server(&target.transport, server),
+        })
     }
 
     fn note_peer(&self, target: &Target, host: &str, peer: Option<SocketAddr>) {
         if let Some(warning) = peer.and_then(|peer| self.peers.note(target, host, peer)) {
             self.events.warn(warning);
-        }
-    }
-
-    /// How many files its connection keeps open while it is idle.
-    pub fn files_kept(target: &Target) -> usize {
-        match &target.transport {
-            // The socket, the program's standard error, and the means of waiting for it.
-            Transport::Ssh(options) if matches!(options.server.route, Route::Command(_)) => 3,
-            _ => 1,
         }
     }
 
@@ -102,69 +109,62 @@ impl Connector {
 }
 
 impl Connection {
-    /// Gives `command` to the login shell, on a pseudo-terminal if asked and the
-    /// transport has them.
+    /// Starts `command` through the login shell, on a pseudo-terminal if one is asked for and the
+    /// transport has them. If the server has no room for another session, this waits a little.
     pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
-        match self {
-            Self::Local(workstation) => local::spawn(command, workstation),
-            Self::Ssh(session) => session.spawn(command, terminal, true).await,
-            Self::Native(ssh) => ssh.spawn(command, terminal),
-            Self::Winrm(session) => session.spawn(command).await.map_err(SpawnError::Explained),
+        match &self.backend {
+            Backend::Local(workstation) => local::spawn(command, workstation),
+            Backend::Ssh(session) => session.spawn(command, terminal, true).await,
+            Backend::Native(ssh) => ssh.spawn(command, terminal),
+            Backend::Winrm(session) => session.spawn(command).await.map_err(SpawnError::Explained),
         }
     }
 
-    /// The same, but does not wait for the server to have room.
+    /// Like `spawn`, but fails at once if the server has no room for another session.
     pub async fn try_spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
-        match self {
-            Self::Ssh(session) => session.spawn(command, terminal, false).await,
-            _ => self.spawn(command, terminal).await,
+        match self.ssh_session() {
+            Some(session) => session.spawn(command, terminal, false).await,
+            None => self.spawn(command, terminal).await,
         }
-    }
-
-    /// Whether sessions may be opened before they are needed.
-    pub fn starts_ahead(&self) -> bool {
-        matches!(self, Self::Ssh(session) if session.starts_ahead())
-    }
-
-    /// Whether a session that has no process stays open. Dropbear closes it when another's ends.
-    pub fn keeps_idle_sessions(&self) -> bool {
-        matches!(self, Self::Ssh(session) if session.is_openssh())
     }
 
     /// Opens a session for a process that is not yet known. It does not wait for room.
     pub async fn open_idle_session(&self) -> Result<IdleSession, SpawnError> {
-        match self {
-            Self::Ssh(session) => session.open_idle().await,
-            _ => Err(SpawnError::Refused("this transport has no sessions".into())),
+        match self.ssh_session() {
+            Some(session) => session.open_idle().await,
+            None => Err(SpawnError::Refused("this transport has no sessions".into())),
         }
     }
 
-    /// Whether each process is known to be started in a session of its own.
-    pub fn gives_sessions(&self) -> bool {
-        matches!(self, Self::Ssh(session) if session.is_openssh())
-    }
-
-    /// Whether a round trip is known to take long enough to be noticed.
+    /// Returns whether round trips are measured, and none has been quick yet.
     pub fn is_slow(&self) -> bool {
-        matches!(self, Self::Ssh(session) if session.is_slow())
+        self.ssh_session().is_some_and(ssh::Session::is_slow)
     }
 
-    /// Asks the server, unless it has just been heard and there is no cause for doubt.
-    pub async fn check_alive(&self, is_doubted: bool) -> Result<(), SpawnError> {
-        match self {
-            Self::Ssh(session) => session.check_alive(is_doubted).await,
-            _ => Ok(()),
+    /// Pings the server, unless it has just sent something and `may_be_stale` is false.
+    pub async fn check_alive(&self, may_be_stale: bool) -> Result<(), SpawnError> {
+        match self.ssh_session() {
+            Some(session) => session.check_alive(may_be_stale).await,
+            None => Ok(()),
         }
     }
 
-    /// Fails if something of ours may be left on the target.
+    /// Logs out. An error means that something of ours may be left on the target.
     pub async fn close(&self) -> Result<()> {
-        match self {
-            Self::Local(_) => {}
-            Self::Ssh(session) => session.close().await,
-            Self::Native(ssh) => ssh.close().await,
-            Self::Winrm(session) => return session.close().await,
+        match &self.backend {
+            Backend::Local(_) => {}
+            Backend::Ssh(session) => session.close().await,
+            Backend::Native(ssh) => ssh.close().await,
+            Backend::Winrm(session) => return session.close().await,
         }
         Ok(())
+    }
+
+    /// Only Volley's own SSH client has idle sessions, pings and a measure of the round trip.
+    fn ssh_session(&self) -> Option<&ssh::Session> {
+        match &self.backend {
+            Backend::Ssh(session) => Some(session),
+            Backend::Local(_) | Backend::Native(_) | Backend::Winrm(_) => None,
+        }
     }
 }

@@ -59,7 +59,10 @@ pub struct Loan {
 
 impl PooledConnection {
     pub fn new(connection: Connection) -> Self {
-        let state = Mutex::new(State { has_room: connection.starts_ahead(), ..State::default() });
+        let state = Mutex::new(State {
+            has_room: connection.capabilities.starts_ahead,
+            ..State::default()
+        });
         Self { connection: Arc::new(connection), busy: Arc::default(), state }
     }
 
@@ -85,7 +88,7 @@ impl PooledConnection {
 
     /// If the server has no room for it, the idle sessions give theirs up for good.
     pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
-        if self.connection.starts_ahead() {
+        if self.connection.capabilities.starts_ahead {
             match self.connection.try_spawn(command, terminal).await {
                 Err(SpawnError::Refused(_)) => self.state().give_up_room(),
                 spawned => return spawned,
@@ -190,7 +193,7 @@ impl State {
     }
 
     fn restock_spare(&mut self, connection: &Arc<Connection>) {
-        if self.has_room && connection.keeps_idle_sessions() {
+        if self.has_room && connection.capabilities.keeps_idle_sessions {
             self.spare.get_or_insert_with(|| Spare::open(connection.clone()));
         }
     }

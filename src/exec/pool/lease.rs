@@ -10,7 +10,7 @@ use tracing::{Level, debug};
 use super::{Link, Pool, PooledConnection, Shell, Slot, Ticket, unstarted};
 use crate::model::{Result, Target};
 use crate::shell::posix::ForkSpec;
-use crate::transport::{Process, SpawnError};
+use crate::transport::{Capabilities, Process, SpawnError};
 
 pub struct Lease<'a> {
     pool: &'a Pool,
@@ -44,7 +44,9 @@ impl<'a> Lease<'a> {
 
     pub(super) async fn connected(mut self) -> Result<Self> {
         self._turn = self.slot.steps.clone().acquire_owned().await.ok();
-        if tracing::enabled!(Level::DEBUG) && matches!(*self.slot.link.lock().await, Link::Open(_))
+        if tracing::enabled!(Level::DEBUG)
+            && !Capabilities::of(&self.target.transport).runs_on_workstation
+            && matches!(*self.slot.link.lock().await, Link::Open(_))
         {
             debug!("reusing the connection");
         }

@@ -18,11 +18,8 @@ pub use connection::{Loan, PooledConnection, Shell};
 pub use lease::Lease;
 pub use new_session::unstarted;
 
-use crate::model::{Error, Events, Result, Target, Transport, Warning};
-use crate::transport::Connector;
-
-/// Remote targets share a machine. A step can need three sessions, and sshd allows ten.
-const STEPS_PER_CONNECTION: usize = 3;
+use crate::model::{Error, Events, Result, Target, Warning};
+use crate::transport::{Capabilities, Connector};
 
 pub struct Pool {
     connector: Connector,
@@ -107,9 +104,9 @@ impl Pool {
         let slot = self.state().entries.get(&target.name).map(|entry| entry.slot.clone());
         let Some(slot) = slot else { return };
         // So that no other action is using it.
-        let _turns = match target.transport {
-            Transport::Local(_) => None,
-            _ => slot.steps.acquire_many(STEPS_PER_CONNECTION as u32).await.ok(),
+        let _turns = match Capabilities::of(&target.transport).max_concurrent_actions {
+            Some(limit) => slot.steps.acquire_many(limit).await.ok(),
+            None => None,
         };
         close(vec![slot.clone()], &self.events).await;
     }
@@ -151,21 +148,16 @@ impl State {
     fn check_out(&mut self, target: &Target, max_idle: usize) -> (Ticket, Vec<Arc<Slot>>) {
         let is_kept = !self.has_evicted || self.entries.contains_key(&target.name);
         let entry = self.entries.entry(target.name.clone()).or_insert_with(|| {
-            let steps = match target.transport {
-                Transport::Ssh(_) | Transport::Winrm(_) => STEPS_PER_CONNECTION,
-                _ => Semaphore::MAX_PERMITS,
-            };
+            let capabilities = Capabilities::of(&target.transport);
+            let steps = capabilities
+                .max_concurrent_actions
+                .map_or(Semaphore::MAX_PERMITS, |limit| limit as usize);
             let slot = Slot {
                 name: target.name.clone(),
                 link: Default::default(),
                 steps: Arc::new(Semaphore::new(steps)),
             };
-            Entry {
-                slot: Arc::new(slot),
-                users: 0,
-                files: Connector::files_kept(target),
-                last_used: 0,
-            }
+            Entry { slot: Arc::new(slot), users: 0, files: capabilities.idle_files, last_used: 0 }
         });
         entry.users += 1;
         self.idle_files -= self.idle.remove(&entry.last_used).map_or(0, |_| entry.files);

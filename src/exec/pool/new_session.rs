@@ -6,7 +6,7 @@ use crate::transport::{Connection, SpawnError};
 
 /// What the login shell is given to run.
 pub fn shell_command(connection: &Connection) -> &'static [u8] {
-    if connection.gives_sessions() { DIRECT_SHELL } else { SHELL }
+    if connection.capabilities.isolates_processes { DIRECT_SHELL } else { SHELL }
 }
 
 /// The error for a shell that could not be started.

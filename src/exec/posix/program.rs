@@ -21,7 +21,8 @@ pub async fn command(
 ) -> Result<Exited> {
     // Bolt's rule: `sh` takes over from the login shell once variables or another user
     // are involved.
-    let login_shell = session.over_ssh && session.run_as.is_none() && environment.is_empty();
+    let login_shell =
+        session.capabilities.uses_login_shell && session.run_as.is_none() && environment.is_empty();
     let doing = "run the command";
     let code = match collecting(session) {
         Some(step) => collect(session, step, capture, None, doing, false).await?,

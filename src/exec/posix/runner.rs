@@ -171,8 +171,11 @@ impl Runner<'_> {
 
     pub async fn send(&self, payload: &Payload) -> Result<Exchange> {
         let elevation = self.0.run_as.map(|user| Elevation { user, shell: self.0.shell });
-        let place =
-            if elevation.is_some() && self.0.over_ssh { Place::Home } else { Place::Inherited };
+        let place = if elevation.is_some() && self.0.capabilities.uses_login_shell {
+            Place::Home
+        } else {
+            Place::Inherited
+        };
         let script = payload.render(place)?;
         let launched = launch::launch(&self.0.lease, self.0.shell, elevation, payload).await?;
         Ok(Exchange::send(launched, payload, script).await)

@@ -33,6 +33,7 @@ use tracing::{Span, debug};
 pub use native::Native;
 pub use remarks::account_hint;
 pub use session::{IdleSession, Session};
+pub use trust::ServerSoftware;
 
 use crate::model::{Events, Result, Route, SshOptions, SshServer, Target, Warning, Workstation};
 use failure::Failure;
@@ -66,7 +67,7 @@ struct Link {
     handle: Handle<Verifier>,
     heard: Arc<stall::Heard>,
     remarks: Remarks,
-    software: trust::ServerSoftware,
+    software: ServerSoftware,
     forwards_agent: bool,
     /// The address that was dialled, unless a jump host or a command did that.
     peer: Option<SocketAddr>,
@@ -220,7 +221,7 @@ impl Client {
                 handle,
                 heard,
                 remarks,
-                software: software.get().copied().unwrap_or(trust::ServerSoftware::Other),
+                software: software.get().copied().unwrap_or(ServerSoftware::Other),
                 forwards_agent: false,
                 peer,
                 _proxy: proxy,

@@ -25,7 +25,6 @@ const LATELY: Duration = Duration::from_millis(250);
 const QUICK_ANSWER: Duration = Duration::from_millis(50);
 
 pub struct Session {
-    starts_ahead: bool,
     link: Link,
     has_answered_quickly: AtomicBool,
     open_timeout: Duration,
@@ -41,7 +40,6 @@ pub struct IdleSession {
 impl Session {
     pub(super) fn new(link: Link, options: &SshOptions) -> Self {
         Self {
-            starts_ahead: options.start_ahead && link.software != ServerSoftware::Other,
             link,
             has_answered_quickly: false.into(),
             open_timeout: options.server.connect_timeout,
@@ -49,17 +47,13 @@ impl Session {
         }
     }
 
-    pub fn is_openssh(&self) -> bool {
-        self.link.software == ServerSoftware::OpenSsh
+    pub fn software(&self) -> ServerSoftware {
+        self.link.software
     }
 
     /// The address that was dialled, unless a jump host or a command did that.
     pub fn peer(&self) -> Option<SocketAddr> {
         self.link.peer
-    }
-
-    pub fn starts_ahead(&self) -> bool {
-        self.starts_ahead
     }
 
     pub fn is_slow(&self) -> bool {
