@@ -138,7 +138,7 @@ fn read(path: &Path) -> Result<String> {
             .hint("make it your own and run `chmod go-w` on it, or set `load-config: false`"));
     }
     let bytes = read_bytes(file, &name)?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{FEFF}').to_owned())
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// The files that match, in order. As in a shell, a wildcard does not match a leading dot.

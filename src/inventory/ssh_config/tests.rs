@@ -92,6 +92,16 @@ fn criteria_of_later_releases_are_understood() {
 }
 
 #[test]
+fn a_file_in_utf_16_is_read() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let units = "\u{FEFF}Host a\r\nUser jürgen\r\n".encode_utf16();
+    fs::write(&file, Vec::from_iter(units.flat_map(u16::to_le_bytes))).unwrap();
+    let workstation = workstation();
+    let config = parse::files(&[file.path()], &workstation).unwrap();
+    assert_eq!(config.settings("a", (None, None), &workstation).unwrap().user(), "jürgen");
+}
+
+#[test]
 fn a_bad_line_is_refused_with_its_number() {
     for (line, why) in [
         ("Port 0", "from 1 to 65535"),

@@ -140,9 +140,7 @@ impl KnownHosts {
         let read = || {
             let (mut hosts, mut bytes) = (Hosts::default(), Vec::new());
             match File::open(path).and_then(|file| file.take(MAX_SIZE).read_to_end(&mut bytes)) {
-                Ok(_) => {
-                    hosts.add(String::from_utf8_lossy(&bytes).trim_start_matches('\u{FEFF}'), path)
-                }
+                Ok(_) => hosts.add(&encoding_rs::UTF_8.decode(&bytes).0, path),
                 Err(error) if error.kind() == ErrorKind::NotFound => hosts.is_missing = true,
                 Err(error) => hosts.unreadable = Some(describe_io(&error)),
             }

@@ -121,9 +121,9 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String
     if Certificate::new(&bytes).is_readable() {
         return Ok(vec![bytes.into()]);
     }
-    // Its editors add a byte order mark, or write UTF-16.
-    let ascii = Vec::from_iter(bytes.into_iter().filter(|byte| (1..0x80).contains(byte)));
-    match CertificateDer::pem_slice_iter(&ascii).collect::<Result<Vec<_>, _>>() {
+    // Its editors write UTF-16, or add a byte order mark. Files that were joined have one in each part.
+    let text = encoding_rs::UTF_8.decode(&bytes).0.replace('\u{FEFF}', "");
+    match CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(found) if found.is_empty() => Err("it holds no certificate".into()),
         Ok(found) => Ok(found),
         Err(_) => Err("a certificate in it is damaged".into()),
