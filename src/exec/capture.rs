@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::direct::Shared;
+use super::direct::ExecutorContext;
 use super::outcome::Sink;
 use crate::model::{Event, Events, Result, Stream, Target, Warning, count, escape_invalid_utf8};
 use crate::task::{SENSITIVE_KEY, Signs, starts_like_json};
 
 const MAX_LIVE_LINE: usize = 8 << 10;
 /// A paused terminal may hold a step up for this long; after that, live lines are dropped.
-const LIVE_PATIENCE: Duration = Duration::from_secs(2);
+const LIVE_OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
 const SEARCH_OVERLAP: usize = 64;
 const TAIL_LENGTH: usize = 4 << 10;
 
@@ -22,7 +22,7 @@ pub struct Capture {
     cut: [bool; 2],
     /// For a task only.
     dropped: Option<DroppedOutput>,
-    live: Option<Live>,
+    live: Option<LiveOutput>,
 }
 
 /// What is known of the part of a task's standard output that is past the limit.
@@ -33,7 +33,7 @@ struct DroppedOutput {
     signs: Signs<'static>,
 }
 
-struct Live {
+struct LiveOutput {
     events: Events,
     target: Arc<Target>,
     unfinished: [Vec<u8>; 2],
@@ -48,8 +48,8 @@ struct Live {
 }
 
 impl Capture {
-    pub fn new(executor: &Shared, target: &Arc<Target>, is_task: bool) -> Self {
-        let live = executor.settings.stream.then(|| Live {
+    pub fn new(executor: &ExecutorContext, target: &Arc<Target>, is_task: bool) -> Self {
+        let live = executor.settings.stream.then(|| LiveOutput {
             events: executor.events.clone(),
             target: target.clone(),
             unfinished: Default::default(),
@@ -184,7 +184,7 @@ impl DroppedOutput {
     }
 }
 
-impl Live {
+impl LiveOutput {
     fn push(&mut self, stream: Stream, bytes: &[u8]) {
         for &byte in bytes {
             let line = &mut self.unfinished[stream as usize];
@@ -207,10 +207,10 @@ impl Live {
         if is_repeat || (self.hiding && stream == Stream::Stdout) {
             return;
         }
-        let patience = if self.stalled { Duration::ZERO } else { LIVE_PATIENCE };
+        let timeout = if self.stalled { Duration::ZERO } else { LIVE_OUTPUT_TIMEOUT };
         self.stalled = !self
             .events
-            .offer(Event::TargetOutput { target: self.target.clone(), stream, line }, patience);
+            .offer(Event::TargetOutput { target: self.target.clone(), stream, line }, timeout);
         self.dropped += usize::from(self.stalled);
     }
 }

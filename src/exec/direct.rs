@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tracing::{Instrument, debug_span};
 
-use super::kept::{OutcomeStores, Setback};
+use super::kept::{OutcomeStores, UnresolvedReason};
 use super::pool::Pool;
 use super::release::Releases;
 use super::{
@@ -30,15 +30,15 @@ pub struct Settings {
     pub is_plan: bool,
 }
 
-pub struct DirectExecutor(Arc<Shared>);
+pub struct DirectExecutor(Arc<ExecutorContext>);
 
 /// What the tasks of all actions share.
-pub(super) struct Shared {
+pub(super) struct ExecutorContext {
     pub settings: Settings,
     pub pool: Pool,
     pub events: Events,
     pub interrupt: Interrupt,
-    pub keepers: OutcomeStores,
+    pub outcome_stores: OutcomeStores,
     pub releases: Releases,
 }
 
@@ -54,16 +54,16 @@ pub(super) enum Purpose {
 }
 
 /// What an action's task ends with.
-pub(super) struct Report {
+pub(super) struct ActionReport {
     pub result: TargetResult,
     /// Set if `result` is not the last word.
-    pub setback: Option<Setback>,
+    pub unresolved: Option<UnresolvedReason>,
 }
 
 /// Each action has a task of its own, which keeps its deadline and can use another core, whatever
 /// the caller does. The task connects, and then waits for its instruction.
 struct DirectConnection {
-    task: JoinSet<Result<Report>>,
+    task: JoinSet<Result<ActionReport>>,
     instruction: oneshot::Sender<Instruction>,
     keeps_outcomes: bool,
     target: Arc<Target>,
@@ -79,12 +79,12 @@ impl DirectExecutor {
             false => limits.idle_files().min(limits.concurrency()),
         };
         let pool = Pool::new(Connector::new(workstation, events.clone()), max_idle, events.clone());
-        Self(Arc::new(Shared {
+        Self(Arc::new(ExecutorContext {
             settings,
             pool,
             events,
             interrupt,
-            keepers: OutcomeStores::default(),
+            outcome_stores: OutcomeStores::default(),
             releases: Releases::default(),
         }))
     }
@@ -143,7 +143,7 @@ impl Executor for DirectExecutor {
 
 impl DirectConnection {
     /// The task is told at once, whether or not its report is ever awaited.
-    fn instruct(self, instruction: Instruction) -> impl Future<Output = Report> {
+    fn instruct(self, instruction: Instruction) -> impl Future<Output = ActionReport> {
         let Self { mut task, target, kind, .. } = self;
         let _ = self.instruction.send(instruction);
         async move {
@@ -151,7 +151,10 @@ impl DirectConnection {
                 return report;
             }
             let failure = TargetResult::not_carried_out(&target, kind, &internal_failure());
-            Report { result: TargetResult { origin: Origin::Sent, ..failure }, setback: None }
+            ActionReport {
+                result: TargetResult { origin: Origin::Sent, ..failure },
+                unresolved: None,
+            }
         }
     }
 }
@@ -171,10 +174,10 @@ impl Connection for DirectConnection {
         }
         let report = self.instruct(Instruction { purpose: Purpose::Send(receipt), timeout });
         Box::pin(async move {
-            let Report { result, setback } = report.await;
-            match setback {
+            let ActionReport { result, unresolved } = report.await;
+            match unresolved {
                 None => Delivery::Finished(result),
-                Some(Setback::CannotKeep) => Delivery::CannotKeep,
+                Some(UnresolvedReason::CannotKeep) => Delivery::CannotKeep,
                 Some(_) => Delivery::LinkLost(result),
             }
         })
@@ -189,13 +192,13 @@ impl Connection for DirectConnection {
         let purpose = Purpose::Collect { receipt, age };
         let report = self.instruct(Instruction { purpose, timeout });
         Box::pin(async move {
-            let Report { result, setback } = report.await;
-            match setback {
+            let ActionReport { result, unresolved } = report.await;
+            match unresolved {
                 None => Collection::Finished(result),
-                Some(Setback::NeverStarted) => Collection::NeverStarted,
-                Some(Setback::LinkLost(error)) => Collection::LinkLost(error),
-                Some(Setback::Unknown(reason)) => Collection::Unknown(reason),
-                Some(Setback::CannotKeep) => {
+                Some(UnresolvedReason::NeverStarted) => Collection::NeverStarted,
+                Some(UnresolvedReason::LinkLost(error)) => Collection::LinkLost(error),
+                Some(UnresolvedReason::Unknown(reason)) => Collection::Unknown(reason),
+                Some(UnresolvedReason::CannotKeep) => {
                     Collection::Unknown("the target keeps no outcomes of such steps".into())
                 }
             }

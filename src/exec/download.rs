@@ -38,7 +38,8 @@ pub async fn download(
         if session.executor.settings.is_plan { EarlierCopy::Replace } else { EarlierCopy::Merge };
     let path = root.display().to_string();
     let staged = StagedDownload::new(root, earlier_copy);
-    let mut receiver = Receiver { staged, state: State::Idle, skipped: Vec::new(), unlisted: 0 };
+    let mut receiver =
+        Receiver { staged, state: ReceiverState::Idle, skipped: Vec::new(), unlisted: 0 };
     match session.shell.dialect {
         Dialect::Posix => posix::download(session, source, &mut receiver).await?,
         Dialect::PowerShell => powershell::download(session, source, &mut receiver).await?,
@@ -64,14 +65,14 @@ pub async fn download(
 /// Writes the entries that the target sends into the staging folder.
 struct Receiver {
     staged: StagedDownload,
-    state: State,
+    state: ReceiverState,
     /// The names of the first entries that are neither files nor folders.
     skipped: Vec<String>,
     /// How many more such entries there are.
     unlisted: usize,
 }
 
-enum State {
+enum ReceiverState {
     Idle,
     /// Reading an entry's path.
     Naming(Vec<u8>),
@@ -83,40 +84,43 @@ enum State {
 impl Sink for Receiver {
     fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
         match (stream, &mut self.state) {
-            (Stream::Stderr, _) | (_, State::Idle) => Ok(()),
-            (_, State::Naming(text) | State::Listing(_, text)) => {
+            (Stream::Stderr, _) | (_, ReceiverState::Idle) => Ok(()),
+            (_, ReceiverState::Naming(text) | ReceiverState::Listing(_, text)) => {
                 if text.len() + bytes.len() > MAX_PATH_LENGTH {
                     return Err(bad_name(text));
                 }
                 text.extend(bytes);
                 Ok(())
             }
-            (_, State::Writing(file)) => {
+            (_, ReceiverState::Writing(file)) => {
                 file.write_all(bytes).map_err(|error| unwritable(self.staged.destination(), &error))
             }
         }
     }
 
-    fn mark(&mut self, mark: Marker) -> Result<()> {
-        match (mark, std::mem::replace(&mut self.state, State::Idle)) {
-            (Marker::Entry, _) => self.state = State::Naming(Vec::new()),
-            (Marker::Folder, State::Naming(name)) => {
+    fn marker(&mut self, marker: Marker) -> Result<()> {
+        match (marker, std::mem::replace(&mut self.state, ReceiverState::Idle)) {
+            (Marker::Entry, _) => self.state = ReceiverState::Naming(Vec::new()),
+            (Marker::Folder, ReceiverState::Naming(name)) => {
                 let path = self.staged_path(&name)?;
                 fs::create_dir_all(&path).map_err(|error| self.unwritable(&name, &error))?;
-                self.state = State::Listing(path, Vec::new());
+                self.state = ReceiverState::Listing(path, Vec::new());
             }
-            (Marker::Done, State::Listing(path, listed)) => {
+            (Marker::Done, ReceiverState::Listing(path, listed)) => {
                 // Some file systems have no permissions, and take a download all the same.
                 let _ = restrict_folder(&path, &listed);
             }
-            (Marker::File(mode), State::Naming(name)) => {
+            (Marker::File(mode), ReceiverState::Naming(name)) => {
                 let path = self.staged_path(&name)?;
                 // Two names that this file system takes for one must not overwrite each other.
                 let file =
                     OpenOptions::new().write(true).create_new(true).mode(mode | 0o400).open(path);
-                self.state = State::Writing(file.map_err(|error| self.unwritable(&name, &error))?);
+                self.state =
+                    ReceiverState::Writing(file.map_err(|error| self.unwritable(&name, &error))?);
             }
-            (Marker::Other, State::Naming(name)) if self.skipped.len() < MAX_SKIPPED_LISTED => {
+            (Marker::Other, ReceiverState::Naming(name))
+                if self.skipped.len() < MAX_SKIPPED_LISTED =>
+            {
                 self.skipped.push(String::from_utf8_lossy(&name).into_owned());
             }
             (Marker::Other, _) => self.unlisted += 1,

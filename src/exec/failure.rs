@@ -32,12 +32,12 @@ const TRANSFER_ERROR: &str = "TRANSFER_ERROR";
 
 /// For a copy that broke off where it is known to have had no effect. `stop` is the timeout or the
 /// interrupt, if it was one of those that the target did not answer.
-pub fn cut_short(doing: &str, stop: Result<Error, NoResponse>) -> Error {
+pub fn cut_short(activity: &str, stop: Result<Error, NoResponse>) -> Error {
     let (kind, why) = match &stop {
         Ok(stop) => (stop.kind.clone(), format!("{}, and the target does not answer", stop.msg)),
-        Err(silence) => (kind::TASK_FILE, silence.to_string()),
+        Err(no_response) => (kind::TASK_FILE, no_response.to_string()),
     };
-    Error::new(kind, format!("Cannot {doing}: {why}"))
+    Error::new(kind, format!("Cannot {activity}: {why}"))
         .code(TRANSFER_ERROR)
         .hint("nothing on the target was run or replaced; check the link to it, and run again")
 }
@@ -47,16 +47,16 @@ pub fn was_cut_short(error: &Error) -> bool {
 }
 
 /// The upload scripts follow the cause of a refusal with their own advice.
-pub fn split_hint(said: &str) -> Option<(&str, &str)> {
-    said.rsplit_once("\nhint: ")
+pub fn split_hint(printed: &str) -> Option<(&str, &str)> {
+    printed.rsplit_once("\nhint: ")
 }
 
-/// For a payload's `Fault` mark. `said` is what the shell printed about it.
-pub fn fault(code: &str, doing: &str, said: &str) -> Error {
+/// For a payload's `Failed` mark. `printed` is what the shell printed about it.
+pub fn script_error(code: &str, activity: &str, printed: &str) -> Error {
     let space = "check the free space and permissions there; scripts and tasks go to `tmpdir`";
     let (code, cause, hint) = match code {
         "TMPDIR_ERROR" => {
-            ("TMPDIR_ERROR", said, "set `tmpdir` to a folder that this user can write in")
+            ("TMPDIR_ERROR", printed, "set `tmpdir` to a folder that this user can write in")
         }
         "NOEXEC_ERROR" => (
             "TMPDIR_ERROR",
@@ -80,19 +80,19 @@ pub fn fault(code: &str, doing: &str, said: &str) -> Error {
         ),
         "MV_ERROR" => {
             let usual = "the destination's folder must exist and be writable (see --run-as)";
-            let (cause, hint) = split_hint(said).unwrap_or((said, usual));
+            let (cause, hint) = split_hint(printed).unwrap_or((printed, usual));
             ("MV_ERROR", cause, hint)
         }
         "DOWNLOAD_ERROR" => (
             "DOWNLOAD_ERROR",
-            said,
+            printed,
             "check the path, and that this user may read it (see --run-as)",
         ),
-        "MKDIR_ERROR" => ("MKDIR_ERROR", said, space),
-        "CHMOD_ERROR" => ("CHMOD_ERROR", said, space),
-        _ => ("WRITE_ERROR", said, space),
+        "MKDIR_ERROR" => ("MKDIR_ERROR", printed, space),
+        "CHMOD_ERROR" => ("CHMOD_ERROR", printed, space),
+        _ => ("WRITE_ERROR", printed, space),
     };
-    Error::new(kind::TASK_FILE, format!("Cannot {doing}: {cause}")).code(code).hint(hint)
+    Error::new(kind::TASK_FILE, format!("Cannot {activity}: {cause}")).code(code).hint(hint)
 }
 
 pub fn unreadable(path: &Path, error: &io::Error) -> Error {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::direct::Shared;
+use super::direct::ExecutorContext;
 use super::pool::Shell;
 use super::release::{self, Unreleased};
 use super::session::Session;
@@ -15,7 +15,7 @@ use crate::model::{Error, Receipt, ShellOptions, TargetResult, kind};
 use crate::shell::posix::KeptFiles;
 
 /// Why an action with a receipt has not come to a result of its own.
-pub enum Setback {
+pub enum UnresolvedReason {
     LinkLost(Error),
     CannotKeep,
     NeverStarted,
@@ -36,7 +36,7 @@ pub struct KeptStep {
 struct Progress {
     /// Whether the step's own payload, or its collector, has left us.
     is_sent: bool,
-    setback: Option<Setback>,
+    unresolved: Option<UnresolvedReason>,
     /// The shell that has told the outcome, and waits for the release.
     shell: Option<Shell>,
 }
@@ -74,8 +74,8 @@ impl KeptStep {
         lock(&self.progress).is_sent = true;
     }
 
-    pub fn note_setback(&self, setback: Setback) {
-        lock(&self.progress).setback = Some(setback);
+    pub fn note_unresolved(&self, unresolved: UnresolvedReason) {
+        lock(&self.progress).unresolved = Some(unresolved);
     }
 
     pub fn keep_shell(&self, shell: Shell) {
@@ -85,12 +85,12 @@ impl KeptStep {
 
 impl OutcomeStores {
     pub fn can_keep(&self, session: &Session) -> bool {
-        !lock(&self.unable).contains(&keeper(session))
+        !lock(&self.unable).contains(&store_key(session))
     }
 
     /// Does nothing unless the step is yet to be collected.
     pub fn note_shown_lines(&self, step: &KeptStep, lines: [usize; 2]) {
-        if matches!(lock(&step.progress).setback, Some(Setback::LinkLost(_))) {
+        if matches!(lock(&step.progress).unresolved, Some(UnresolvedReason::LinkLost(_))) {
             lock(&self.shown_lines).insert(step.receipt.clone(), lines);
         }
     }
@@ -102,19 +102,21 @@ impl OutcomeStores {
 
 /// Takes stock once an action is over.
 pub fn conclude(
-    executor: &Arc<Shared>,
+    executor: &Arc<ExecutorContext>,
     session: &mut Session,
     result: &TargetResult,
-) -> Option<Setback> {
+) -> Option<UnresolvedReason> {
     let step = session.kept.take()?;
-    let Progress { is_sent, setback, shell } = std::mem::take(&mut *lock(&step.progress));
-    match setback {
-        Some(Setback::CannotKeep) => drop(lock(&executor.keepers.unable).insert(keeper(session))),
+    let Progress { is_sent, unresolved, shell } = std::mem::take(&mut *lock(&step.progress));
+    match unresolved {
+        Some(UnresolvedReason::CannotKeep) => {
+            drop(lock(&executor.outcome_stores.unable).insert(store_key(session)))
+        }
         // A step that may still be running needs its relays, whatever the journal has.
         None if is_sent && !result.failed_with(&[kind::OUTCOME_UNKNOWN]) => {
-            let line = session.lease.line();
-            if let Some(line) = line.as_ref().filter(|_| !step.is_being_collected()) {
-                line.note_kept_as(session.run_as);
+            let pooled = session.lease.used_connection();
+            if let Some(pooled) = pooled.as_ref().filter(|_| !step.is_being_collected()) {
+                pooled.note_kept_as(session.run_as);
             }
             let outcome = Unreleased {
                 target: session.target.clone(),
@@ -122,7 +124,7 @@ pub fn conclude(
                 files: step.files,
                 shell,
             };
-            release::hold(executor, step.receipt.clone(), outcome, line.as_deref());
+            release::hold(executor, step.receipt.clone(), outcome, pooled.as_deref());
             // Nothing has run, which is also what a collector concludes if it finds no record.
             if result.failed_with(&[kind::CONNECT]) {
                 executor.releases.release(&step.receipt);
@@ -130,10 +132,10 @@ pub fn conclude(
         }
         _ => {}
     }
-    setback
+    unresolved
 }
 
-fn keeper(session: &Session) -> (String, Option<String>) {
+fn store_key(session: &Session) -> (String, Option<String>) {
     (session.target.machine().name.clone(), session.run_as.map(str::to_owned))
 }
 

@@ -10,11 +10,11 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, debug};
 
-use super::direct::Shared;
+use super::direct::ExecutorContext;
 use super::posix::LockShell;
 use super::{HeldLock, LockAttempt};
 use crate::model::{Dialect, Error, Result, Target, kind, random_token};
-use crate::shell::posix::{LockOrder, LockVerdict, judge_tickets};
+use crate::shell::posix::{LockCommand, LockVerdict, judge_tickets};
 
 /// The host gives the lock up after a minute without a renewal.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(3);
@@ -22,12 +22,12 @@ const RENEWAL_INTERVAL: Duration = Duration::from_secs(3);
 const MAX_SILENCE: Duration = Duration::from_secs(10);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 /// How long `confirm` waits for the link, and `release` for the host's answer.
-const ANSWER_TIME: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a run steps back for another that is asking at the same moment.
 const CONTENDED_TRIES: u64 = 8;
 
 #[derive(Clone)]
-enum Status {
+enum LockStatus {
     /// The host has answered what was sent at this time. The wall clock also runs while the
     /// workstation sleeps.
     Held(SystemTime),
@@ -37,8 +37,8 @@ enum Status {
 }
 
 /// One run's dealings with one lock.
-struct Claimant {
-    executor: Arc<Shared>,
+struct LockClaim {
+    executor: Arc<ExecutorContext>,
     host: Arc<Target>,
     name: String,
     holder: String,
@@ -50,13 +50,13 @@ struct Claimant {
 }
 
 struct HostLock {
-    status: watch::Receiver<Status>,
+    status: watch::Receiver<LockStatus>,
     release: oneshot::Sender<()>,
     task: JoinSet<()>,
 }
 
 pub async fn lock(
-    executor: &Arc<Shared>,
+    executor: &Arc<ExecutorContext>,
     host: &Arc<Target>,
     name: &str,
     holder: &str,
@@ -65,7 +65,7 @@ pub async fn lock(
         return Err(Error::new(kind::UNSUPPORTED, "a PowerShell target cannot hold a lock")
             .hint("name a POSIX host that every operator can reach as the lock's `host`"));
     }
-    let mut claimant = Claimant {
+    let mut claim = LockClaim {
         executor: executor.clone(),
         host: host.clone(),
         name: name.to_owned(),
@@ -74,43 +74,43 @@ pub async fn lock(
         last_held: None,
         leaves_ticket: false,
     };
-    let shell = match Box::pin(claimant.take()).await? {
+    let shell = match Box::pin(claim.take()).await? {
         Ok(shell) => shell,
         Err(other) => return Ok(LockAttempt::HeldBy(other)),
     };
-    let (report, status) = watch::channel(Status::Held(SystemTime::now()));
+    let (status_sender, status) = watch::channel(LockStatus::Held(SystemTime::now()));
     let (release, released) = oneshot::channel();
     let mut task = JoinSet::new();
-    task.spawn(claimant.keep(shell, report, released).in_current_span());
+    task.spawn(claim.keep(shell, status_sender, released).in_current_span());
     Ok(LockAttempt::Acquired(Box::new(HostLock { status, release, task })))
 }
 
-impl Claimant {
+impl LockClaim {
     /// Gives the shell that holds the lock, or else the other holder.
     async fn take(&mut self) -> Result<Result<LockShell, String>> {
-        let line = self.executor.pool.connect_apart(self.host.machine()).await?;
+        let pooled = self.executor.pool.connect_unpooled(self.host.machine()).await?;
         let mut tries = 0;
         loop {
             let id = random_token();
             self.tickets.push(id.clone());
             let (mut shell, tickets) =
-                LockShell::start(line.clone(), &self.name, &id, &self.holder).await?;
+                LockShell::start(pooled.clone(), &self.name, &id, &self.holder).await?;
             let earlier = Vec::from_iter(self.tickets.iter().filter(|it| **it != id).cloned());
             tries += 1;
             let outcome = match judge_tickets(&tickets, &self.tickets, self.last_held.as_deref()) {
                 LockVerdict::Free { after } => {
-                    shell.order(LockOrder::Hold { after: &after }).await?;
+                    shell.send(LockCommand::Hold { after: &after }).await?;
                     self.leaves_ticket = !after.is_empty();
                     self.last_held = Some(id.clone());
                     if !earlier.is_empty() {
-                        shell.order(LockOrder::Forget(&earlier)).await?;
+                        shell.send(LockCommand::Forget(&earlier)).await?;
                     }
                     self.tickets = vec![id];
                     debug!("holding the lock {}", self.name);
                     return Ok(Ok(shell));
                 }
                 LockVerdict::Contended(_) if tries < CONTENDED_TRIES => {
-                    shell.order(LockOrder::Withdraw).await?;
+                    shell.send(LockCommand::Withdraw).await?;
                     sleep(Duration::from_millis(rand::random_range(0..100 * tries))).await;
                     continue;
                 }
@@ -121,7 +121,7 @@ impl Claimant {
                     "its file has been removed, so another run may have had it meanwhile",
                 )),
             };
-            shell.end(LockOrder::Withdraw).await;
+            shell.end(LockCommand::Withdraw).await;
             return outcome;
         }
     }
@@ -129,7 +129,7 @@ impl Claimant {
     async fn keep(
         mut self,
         shell: LockShell,
-        status: watch::Sender<Status>,
+        status: watch::Sender<LockStatus>,
         released: oneshot::Receiver<()>,
     ) {
         let mut shell = Some(shell);
@@ -139,7 +139,7 @@ impl Claimant {
         }
         if let Some(shell) = shell {
             shell
-                .end(if self.leaves_ticket { LockOrder::Leave } else { LockOrder::Withdraw })
+                .end(if self.leaves_ticket { LockCommand::Leave } else { LockCommand::Withdraw })
                 .await;
         }
     }
@@ -148,39 +148,39 @@ impl Claimant {
     async fn renew_for_ever(
         &mut self,
         held: &mut Option<LockShell>,
-        status: &watch::Sender<Status>,
+        status: &watch::Sender<LockStatus>,
     ) {
         // Its link may yet recover, and until there is another it keeps other runs out.
-        let mut _doubted = None;
+        let mut _unresponsive = None;
         loop {
             let asked = SystemTime::now();
             let renewed = match held {
-                Some(shell) => shell.order(LockOrder::Renew).await,
+                Some(shell) => shell.send(LockCommand::Renew).await,
                 None => match Box::pin(self.take()).await {
                     Ok(Ok(shell)) => {
                         *held = Some(shell);
-                        _doubted = None;
+                        _unresponsive = None;
                         continue;
                     }
-                    Ok(Err(other)) => return drop(status.send_replace(Status::Taken(other))),
+                    Ok(Err(other)) => return drop(status.send_replace(LockStatus::Taken(other))),
                     // A refused login is not tried again, since that could lock the account.
                     Err(error) if !is_link_failure(&error) => {
-                        return drop(status.send_replace(Status::Lost(error)));
+                        return drop(status.send_replace(LockStatus::Lost(error)));
                     }
                     Err(error) => Err(error),
                 },
             };
             let idled = match (renewed, &mut *held) {
                 (Ok(()), Some(shell)) => {
-                    status.send_replace(Status::Held(asked));
+                    status.send_replace(LockStatus::Held(asked));
                     shell.idle(RENEWAL_INTERVAL).await
                 }
                 (renewed, _) => renewed,
             };
             if let Err(error) = idled {
                 debug!("the lock {} could not be renewed; connecting again", self.name);
-                _doubted = held.take().or(_doubted);
-                status.send_replace(Status::Unreachable(error));
+                _unresponsive = held.take().or(_unresponsive);
+                status.send_replace(LockStatus::Unreachable(error));
                 sleep(RECONNECT_PAUSE).await;
             }
         }
@@ -190,18 +190,18 @@ impl Claimant {
 impl HeldLock for HostLock {
     fn confirm(&self) -> LocalBoxFuture<'_, Result<Option<String>>> {
         let mut status = self.status.clone();
-        let is_settled = |status: &Status| match status {
-            Status::Held(asked) => asked.elapsed().is_ok_and(|silence| silence < MAX_SILENCE),
-            Status::Unreachable(_) => false,
-            Status::Taken(_) | Status::Lost(_) => true,
+        let is_settled = |status: &LockStatus| match status {
+            LockStatus::Held(asked) => asked.elapsed().is_ok_and(|age| age < MAX_SILENCE),
+            LockStatus::Unreachable(_) => false,
+            LockStatus::Taken(_) | LockStatus::Lost(_) => true,
         };
         Box::pin(async move {
-            drop(timeout(ANSWER_TIME, status.wait_for(is_settled)).await);
+            drop(timeout(ANSWER_TIMEOUT, status.wait_for(is_settled)).await);
             match &*status.borrow() {
-                held @ Status::Held(_) if is_settled(held) => Ok(None),
-                Status::Held(_) => Err(unreachable_host()),
-                Status::Taken(other) => Ok(Some(other.clone())),
-                Status::Unreachable(error) | Status::Lost(error) => Err(error.clone()),
+                held @ LockStatus::Held(_) if is_settled(held) => Ok(None),
+                LockStatus::Held(_) => Err(unreachable_host()),
+                LockStatus::Taken(other) => Ok(Some(other.clone())),
+                LockStatus::Unreachable(error) | LockStatus::Lost(error) => Err(error.clone()),
             }
         })
     }
@@ -209,7 +209,7 @@ impl HeldLock for HostLock {
     fn release(self: Box<Self>) -> LocalBoxFuture<'static, ()> {
         let Self { release, mut task, .. } = *self;
         let _ = release.send(());
-        Box::pin(async move { drop(timeout(ANSWER_TIME, task.join_next()).await) })
+        Box::pin(async move { drop(timeout(ANSWER_TIMEOUT, task.join_next()).await) })
     }
 }
 

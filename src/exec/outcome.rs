@@ -9,7 +9,7 @@ use crate::shell::Marker;
 use crate::transport::Exit;
 
 /// How long a login script, or sudo, may keep us waiting.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Receives a step's own output.
 pub trait Sink: Send {
@@ -18,7 +18,7 @@ pub trait Sink: Send {
     }
 
     /// Marks that mean nothing to the exchange itself.
-    fn mark(&mut self, _mark: Marker) -> Result<()> {
+    fn marker(&mut self, _mark: Marker) -> Result<()> {
         Ok(())
     }
 }
@@ -27,16 +27,16 @@ pub trait Sink: Send {
 impl Sink for () {}
 
 /// How a payload ended, by its own word.
-pub struct Ending {
+pub struct PayloadExit {
     pub exit_code: i64,
     /// The issue code of a failure in our own part, and what the shell said about it.
-    pub fault: Option<(String, String)>,
+    pub script_error: Option<(String, String)>,
     pub leftover: bool,
     pub signalled: bool,
 }
 
 /// How the user's own code ended.
-pub struct Exited {
+pub struct ProgramExit {
     pub code: i64,
     pub hint: Option<String>,
 }
@@ -54,9 +54,9 @@ pub enum NoResponse {
 
 impl NoResponse {
     /// For a step that is known not to have started.
-    pub fn nothing_ran(&self, said: &str) -> Error {
-        let separator = if said.is_empty() { "" } else { ":\n" };
-        Error::new(kind::CONNECT, format!("Nothing was run, because {self}{separator}{said}"))
+    pub fn nothing_ran(&self, printed: &str) -> Error {
+        let separator = if printed.is_empty() { "" } else { ":\n" };
+        Error::new(kind::CONNECT, format!("Nothing was run, because {self}{separator}{printed}"))
             .code("CONNECT_ERROR")
     }
 }

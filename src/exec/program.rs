@@ -4,7 +4,7 @@ use secrecy::ExposeSecret;
 
 use super::action::Script;
 use super::capture::Capture;
-use super::outcome::Exited;
+use super::outcome::ProgramExit;
 use super::session::Session;
 use super::{posix, powershell};
 use crate::model::{
@@ -75,7 +75,7 @@ pub async fn task(
         dropped: capture.dropped_signs(),
     };
     let value = match exit {
-        Ok(Exited { code, hint }) => interpret(&printed, code, hint),
+        Ok(ProgramExit { code, hint }) => interpret(&printed, code, hint),
         Err(error) if !was_started(&error, &capture) => return Err(error),
         Err(error) => {
             let output = (!starts_like_json(printed.stdout))
@@ -114,12 +114,12 @@ fn shell_result(
     action: ActionKind,
     object: &str,
     mut capture: Capture,
-    exit: Result<Exited>,
+    exit: Result<ProgramExit>,
 ) -> Result<TargetResult> {
     capture.finish();
     let (exit_code, error) = match exit {
-        Ok(Exited { code: 0, .. }) => (Some(0), None),
-        Ok(Exited { code, hint }) => {
+        Ok(ProgramExit { code: 0, .. }) => (Some(0), None),
+        Ok(ProgramExit { code, hint }) => {
             let msg = format!("The {} failed with exit code {code}", action.name());
             (
                 Some(code),

@@ -12,9 +12,9 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::{Instrument, debug};
 
-use super::direct::Shared;
+use super::direct::ExecutorContext;
 use super::kept::lock;
-use super::pool::{Loan, PooledConnection, Shell};
+use super::pool::{BorrowedForkServer, PooledConnection, Shell};
 use super::posix;
 use super::session::Session;
 use crate::model::{Receipt, Target};
@@ -22,12 +22,12 @@ use crate::shell::posix::{KeptFiles, RELEASE};
 use crate::transport::{Exit, Output, Process};
 
 /// How long a shell has to say that it has removed the files.
-const ANSWER_TIME: Duration = Duration::from_secs(5);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 /// Over a slow link the logout does not wait for that answer, which would cost a round trip. It
 /// follows the release by this much, since sshd drops input that arrives together with a logout.
 const HEAD_START: Duration = Duration::from_millis(10);
 /// How long the end of a run waits for the last releases.
-const FINISH_TIME: Duration = Duration::from_secs(10);
+const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// An outcome that a target keeps, although we have it.
 pub struct Unreleased {
@@ -40,40 +40,40 @@ pub struct Unreleased {
 
 #[derive(Default)]
 pub struct Releases {
-    waiting: Mutex<HashMap<Receipt, Waiting>>,
+    waiting: Mutex<HashMap<Receipt, PendingRelease>>,
     tasks: Mutex<JoinSet<()>>,
     /// Each release that is on its way holds this for reading.
     busy: Arc<RwLock<()>>,
 }
 
-struct Waiting {
-    release: oneshot::Sender<Guards>,
-    line_busy: Option<Arc<RwLock<()>>>,
+struct PendingRelease {
+    release: oneshot::Sender<ReleaseGuards>,
+    connection_busy: Option<Arc<RwLock<()>>>,
     /// The input of the shell that waits for the release.
     input: Option<mpsc::Sender<Bytes>>,
-    loan: Option<Loan>,
+    fork_server: Option<BorrowedForkServer>,
 }
 
 /// They put off the end of the run, and the logout from the shell's connection.
-struct Guards {
+struct ReleaseGuards {
     _run: Option<OwnedRwLockReadGuard<()>>,
-    line: Option<OwnedRwLockReadGuard<()>>,
+    pooled: Option<OwnedRwLockReadGuard<()>>,
 }
 
-/// Makes ready for the outcome's release. `line` is the connection that it came over.
+/// Makes ready for the outcome's release. `pooled` is the connection that it came over.
 pub fn hold(
-    executor: &Arc<Shared>,
+    executor: &Arc<ExecutorContext>,
     receipt: Receipt,
     mut outcome: Unreleased,
-    line: Option<&PooledConnection>,
+    pooled: Option<&PooledConnection>,
 ) {
     let (release, released) = oneshot::channel();
-    let is_slow = line.is_some_and(|line| line.connection.is_slow());
-    let waiting = Waiting {
+    let is_slow = pooled.is_some_and(|pooled| pooled.connection.is_slow());
+    let waiting = PendingRelease {
         release,
-        line_busy: line.map(|line| line.busy.clone()),
+        connection_busy: pooled.map(|pooled| pooled.busy.clone()),
         input: outcome.shell.as_ref().and_then(|shell| shell.process.input.clone()),
-        loan: outcome.shell.as_mut().and_then(|shell| shell.loan.take()),
+        fork_server: outcome.shell.as_mut().and_then(|shell| shell.fork_server.take()),
     };
     lock(&executor.releases.waiting).insert(receipt, waiting);
     let mut tasks = lock(&executor.releases.tasks);
@@ -85,33 +85,35 @@ impl Releases {
     /// The shell is told before this returns, so that its fork server is free for the next action.
     pub fn release(&self, receipt: &Receipt) {
         let Some(waiting) = lock(&self.waiting).remove(receipt) else { return };
-        let Waiting { release, line_busy, input, loan } = waiting;
+        let PendingRelease { release, connection_busy, input, fork_server } = waiting;
         let permit = input.and_then(|input| input.try_reserve_owned().ok());
         // `confirm` hears first, or it could take the shell's answer for an early death.
-        let _ = release.send(Guards {
+        let _ = release.send(ReleaseGuards {
             _run: self.busy.clone().try_read_owned().ok(),
-            line: line_busy.filter(|_| permit.is_some()).and_then(|it| it.try_read_owned().ok()),
+            pooled: connection_busy
+                .filter(|_| permit.is_some())
+                .and_then(|it| it.try_read_owned().ok()),
         });
         let Some(permit) = permit else { return };
         permit.send(RELEASE.into());
-        if let Some(loan) = loan {
-            loan.give_back();
+        if let Some(fork_server) = fork_server {
+            fork_server.give_back();
         }
     }
 
     /// Waits for the releases that are on their way. The other outcomes stay on their targets.
     pub async fn finish(&self) {
         lock(&self.waiting).clear();
-        let _ = timeout(FINISH_TIME, self.busy.write()).await;
+        let _ = timeout(FINISH_TIMEOUT, self.busy.write()).await;
         lock(&self.tasks).abort_all();
     }
 }
 
 /// Waits for the release, and has another shell carry it out if the step's own has not.
 async fn confirm(
-    executor: Arc<Shared>,
+    executor: Arc<ExecutorContext>,
     mut outcome: Unreleased,
-    mut released: oneshot::Receiver<Guards>,
+    mut released: oneshot::Receiver<ReleaseGuards>,
     is_slow: bool,
 ) {
     let mut shell = outcome.shell.take().map(|shell| shell.process);
@@ -125,23 +127,23 @@ async fn confirm(
         }
     };
     let Ok(mut guards) = guards else { return };
-    if let Some(mut shell) = shell.filter(|_| guards.line.is_some()) {
+    if let Some(mut shell) = shell.filter(|_| guards.pooled.is_some()) {
         if is_slow {
             sleep(HEAD_START).await;
             drop(guards);
-            let _ = timeout(ANSWER_TIME, exit_of(&mut shell)).await;
+            let _ = timeout(ANSWER_TIMEOUT, exit_of(&mut shell)).await;
             return;
         }
-        if let Ok(Some(Exit::Code(0))) = timeout(ANSWER_TIME, exit_of(&mut shell)).await {
+        if let Ok(Some(Exit::Code(0))) = timeout(ANSWER_TIMEOUT, exit_of(&mut shell)).await {
             return;
         }
     }
-    guards.line = None;
+    guards.pooled = None;
     debug!("the step's own shell did not release its kept outcome; starting another to do so");
     Box::pin(release_in_new_shell(&executor, &outcome)).await;
 }
 
-async fn release_in_new_shell(executor: &Shared, outcome: &Unreleased) {
+async fn release_in_new_shell(executor: &ExecutorContext, outcome: &Unreleased) {
     let machine = outcome.target.machine();
     let Some(shell) = machine.transport.shell() else { return };
     let Ok(lease) = executor.pool.lease(machine, Instant::now(), 0).await else { return };

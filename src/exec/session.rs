@@ -7,8 +7,8 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::direct::{Instruction, Purpose, Report, Shared};
-use super::kept::{self, KeptStep, Setback};
+use super::direct::{ActionReport, ExecutorContext, Instruction, Purpose};
+use super::kept::{self, KeptStep, UnresolvedReason};
 use super::outcome::until;
 use super::pool::Lease;
 use super::{Action, ConnectOptions, download, program, upload};
@@ -18,16 +18,16 @@ use crate::model::{
 use crate::transport::Capabilities;
 
 /// For ending a step or clearing up after it.
-pub const AFTERCARE_TIME: Duration = Duration::from_secs(30);
+pub const CLEANUP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Connects, says whether the outcome can be kept, and then does as it is told. An error means that
 /// nothing was sent.
 pub async fn perform(
-    executor: &Arc<Shared>,
+    executor: &Arc<ExecutorContext>,
     options: ConnectOptions,
     connected: oneshot::Sender<bool>,
     instructed: oneshot::Receiver<Instruction>,
-) -> Result<Report> {
+) -> Result<ActionReport> {
     let ConnectOptions { request, target, since, upcoming_actions } = options;
     let target = &target;
     let kind = request.action.kind();
@@ -53,14 +53,17 @@ pub async fn perform(
     let is_keepable = shell.dialect == Dialect::Posix
         && matches!(kind, ActionKind::Command | ActionKind::Script | ActionKind::Task);
     // A step on a terminal is hung up on with its link.
-    let _ = connected.send(is_keepable && !shell.tty && executor.keepers.can_keep(&session));
-    let unsent = |setback| Report { result: TargetResult::skipped(target, kind), setback };
+    let _ = connected.send(is_keepable && !shell.tty && executor.outcome_stores.can_keep(&session));
+    let unsent =
+        |unresolved| ActionReport { result: TargetResult::skipped(target, kind), unresolved };
     let Ok(Instruction { purpose, timeout }) = instructed.await else { return Ok(unsent(None)) };
     session.timeout = timeout;
     session.deadline = timeout.map(|limit| Instant::now() + limit);
     session.kept = match purpose {
         Purpose::Send(receipt) => receipt.map(|receipt| KeptStep::new(shell, receipt, None)),
-        Purpose::Collect { .. } if !is_keepable => return Ok(unsent(Some(Setback::CannotKeep))),
+        Purpose::Collect { .. } if !is_keepable => {
+            return Ok(unsent(Some(UnresolvedReason::CannotKeep)));
+        }
         Purpose::Collect { receipt, age } => {
             debug!("collecting the outcome of the step that was sent {age:.1?} ago");
             Some(KeptStep::new(shell, receipt, Some(age)))
@@ -71,8 +74,8 @@ pub async fn perform(
     let origin =
         if result.as_ref().is_err_and(reached_no_shell) { Origin::Unsent } else { Origin::Sent };
     let result = result.unwrap_or_else(|error| TargetResult::not_carried_out(target, kind, &error));
-    let setback = kept::conclude(executor, &mut session, &result);
-    Ok(Report { result: TargetResult { origin, ..result }, setback })
+    let unresolved = kept::conclude(executor, &mut session, &result);
+    Ok(ActionReport { result: TargetResult { origin, ..result }, unresolved })
 }
 
 async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
@@ -97,7 +100,7 @@ async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
 }
 
 pub struct Session<'a> {
-    pub executor: &'a Shared,
+    pub executor: &'a ExecutorContext,
     pub target: &'a Arc<Target>,
     pub shell: &'a ShellOptions,
     /// The user to become, if it is not the login.
@@ -113,7 +116,7 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     /// It has no receipt and no time limit.
     pub fn new(
-        executor: &'a Shared,
+        executor: &'a ExecutorContext,
         target: &'a Arc<Target>,
         shell: &'a ShellOptions,
         run_as: Option<&'a str>,

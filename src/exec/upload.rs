@@ -101,8 +101,8 @@ struct Placement {
 }
 
 impl Sink for Placement {
-    fn mark(&mut self, mark: Marker) -> Result<()> {
-        self.is_inside |= mark == Marker::Folder;
+    fn marker(&mut self, marker: Marker) -> Result<()> {
+        self.is_inside |= marker == Marker::Folder;
         Ok(())
     }
 }

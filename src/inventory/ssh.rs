@@ -79,13 +79,13 @@ impl Servers {
         )
     }
 
-    /// `trail` has the chains of jumps that are being followed.
-    pub fn server(&self, mut given: Given, trail: &[&str]) -> Result<SshServer> {
+    /// `open_chains` has the chains of jumps that are being followed.
+    pub fn server(&self, mut given: Given, open_chains: &[&str]) -> Result<SshServer> {
         let settings = self.settings(&given)?;
         let positive = |keyword| settings.number(keyword).filter(|number| *number > 0);
         let configured = positive("connecttimeout").map(Duration::from_secs);
         let connect_timeout = given.connect_timeout.or(configured).unwrap_or(given.usual_timeout);
-        let route = self.route(&given, &settings, connect_timeout, trail)?;
+        let route = self.route(&given, &settings, connect_timeout, open_chains)?;
         refuse_unsupported(&settings, &route)?;
         let [encryption, host_key, kex, mac] = std::mem::take(&mut given.algorithms);
         let list = |named: Option<_>, keyword| match (named, settings.word(keyword)) {
@@ -126,7 +126,7 @@ impl Servers {
         given: &Given,
         settings: &Settings,
         timeout: Duration,
-        trail: &[&str],
+        open_chains: &[&str],
     ) -> Result<Route> {
         let (chain, place) = match (given.jumps, settings.proxy()) {
             (Some((chain, place)), _) if !chain.eq_ignore_ascii_case("none") => {
@@ -155,7 +155,7 @@ impl Servers {
             return Err(Error::new(kind::VALIDATION, msg)
                 .hint("write [user@]host[:port], with commas between several and no password"));
         };
-        if trail.contains(&&*chain) || trail.len() >= MAX_JUMPS {
+        if open_chains.contains(&&*chain) || open_chains.len() >= MAX_JUMPS {
             let msg = format!("the jump hosts form a loop, or are over {MAX_JUMPS}, at {host}");
             return Err(Error::new(kind::VALIDATION, msg).at(place).hint(format!(
                 "put `Host {host}` with `ProxyJump none` above this in ssh_config"
@@ -171,7 +171,7 @@ impl Servers {
             usual_timeout: timeout,
             ..Given::default()
         };
-        let jump = Arc::new(self.server(jump, &[trail, &[&chain]].concat())?);
+        let jump = Arc::new(self.server(jump, &[open_chains, &[&chain]].concat())?);
         known().insert(key, jump.clone());
         Ok(Route::Jump(jump))
     }
@@ -193,8 +193,8 @@ impl Servers {
             }
             path => settings.path(path, &setting.place).map(Some),
         };
-        let usual = self.workstation.var(AGENT_VARIABLE).filter(|_| given.load_config);
-        let agent = settings.get("identityagent").map_or(Ok(usual.map(PathBuf::from)), socket)?;
+        let default = self.workstation.var(AGENT_VARIABLE).filter(|_| given.load_config);
+        let agent = settings.get("identityagent").map_or(Ok(default.map(PathBuf::from)), socket)?;
         let forward = settings.get("forwardagent").filter(|_| !given.is_jump_host);
         let forwarded_agent = match forward.map(|it| it.word().to_lowercase()).as_deref() {
             Some("yes" | "true") => agent.clone(),
@@ -221,12 +221,12 @@ impl Servers {
     }
 
     fn host_keys(&self, check: Option<bool>, settings: &Settings) -> Result<HostKeys> {
-        let files = |keyword, usual: [&str; 2]| match settings.get(keyword) {
+        let files = |keyword, default: [&str; 2]| match settings.get(keyword) {
             Some(setting) if setting.is_none() => Ok(Vec::new()),
             Some(Setting { words, place, .. }) => {
                 words.iter().map(|it| settings.path(it, place)).collect()
             }
-            None => Ok(usual.map(|it| self.workstation.expand(it, &self.workstation.cwd)).into()),
+            None => Ok(default.map(|it| self.workstation.expand(it, &self.workstation.cwd)).into()),
         };
         Ok(HostKeys {
             check: match (check, settings.word("stricthostkeychecking")) {

@@ -13,7 +13,7 @@ pub enum Marker {
     /// What follows is the step's own output.
     Begin,
     /// Our own part failed, with this issue code.
-    Fault(String),
+    Failed(String),
     /// The step's folder could not be removed.
     Leftover,
     /// The step was sent a signal, or was stopped, while it ran.
@@ -43,7 +43,7 @@ impl Marker {
             ("stale", None) => Self::Stale,
             ("start", Some(pid)) => Self::Start(pid.parse().ok()?),
             ("begin", None) => Self::Begin,
-            ("fault", Some(code)) => Self::Fault(code.to_owned()),
+            ("fault", Some(code)) => Self::Failed(code.to_owned()),
             ("leftover", None) => Self::Leftover,
             ("signalled", None) => Self::Signalled,
             ("end", Some(code)) => Self::End(code.parse().ok()?),

@@ -26,16 +26,16 @@ pub fn spawn(script: &[u8], workstation: &Workstation) -> Result<Process, SpawnE
     start(command, |_| true)
 }
 
-/// An exit that is not `its_own` is not reported, so the process counts as lost.
+/// An exit that is not `is_process_exit` is not reported, so the process counts as lost.
 pub fn start(
     mut command: Command,
-    its_own: fn(&ExitStatus) -> bool,
+    is_process_exit: fn(&ExitStatus) -> bool,
 ) -> Result<Process, SpawnError> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     start_in_new_session(&mut command);
     let mut child = command.spawn().map_err(|error| SpawnError::Refused(describe_io(&error)))?;
 
-    let (process, mut input, report) = Process::new();
+    let (process, mut input, output_sender) = Process::new();
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     tokio::spawn(async move {
         let write = async move {
@@ -45,16 +45,18 @@ pub fn start(
             {}
         };
         let wait = async {
-            if let Some(status) = child.wait().await.ok().filter(its_own) {
-                let _ = report.send(Output::Exit(exit(status))).await;
+            if let Some(status) = child.wait().await.ok().filter(is_process_exit) {
+                let _ = output_sender.send(Output::Exit(exit(status))).await;
             }
         };
         let read = async {
-            let streams =
-                (relay(stdout, Stream::Stdout, &report), relay(stderr, Stream::Stderr, &report));
+            let streams = (
+                relay(stdout, Stream::Stdout, &output_sender),
+                relay(stderr, Stream::Stderr, &output_sender),
+            );
             tokio::join!(streams.0, streams.1, wait);
         };
-        serve(write, read, &report).await;
+        serve(write, read, &output_sender).await;
     });
     Ok(process)
 }
@@ -70,13 +72,13 @@ pub fn start_in_new_session(command: &mut Command) {
 async fn relay(
     pipe: Option<impl AsyncRead + Unpin>,
     stream: Stream,
-    report: &mpsc::Sender<Output>,
+    output_sender: &mpsc::Sender<Output>,
 ) {
     let Some(mut pipe) = pipe else { return };
     loop {
         let mut buffer = BytesMut::with_capacity(READ_SIZE);
         let open = pipe.read_buf(&mut buffer).await.is_ok_and(|length| length > 0);
-        if !open || report.send(Output::Data(stream, buffer.freeze())).await.is_err() {
+        if !open || output_sender.send(Output::Data(stream, buffer.freeze())).await.is_err() {
             return;
         }
     }

@@ -39,7 +39,7 @@ pub struct Connection {
 enum Backend {
     Local(Arc<Workstation>),
     Ssh(Box<ssh::Session>),
-    Native(ssh::Native),
+    Native(ssh::NativeConnection),
     Winrm(winrm::Session),
 }
 

@@ -38,8 +38,8 @@ impl Process {
     /// The process, and the other ends of its queues.
     pub fn new() -> (Self, mpsc::Receiver<Bytes>, mpsc::Sender<Output>) {
         let (input, pending_input) = mpsc::channel(QUEUE_LENGTH);
-        let (report, output) = mpsc::channel(QUEUE_LENGTH);
-        (Self { input: Some(input), output }, pending_input, report)
+        let (output_sender, output) = mpsc::channel(QUEUE_LENGTH);
+        (Self { input: Some(input), output }, pending_input, output_sender)
     }
 
     /// A process that has gone takes no input; its output says what became of it.
@@ -50,7 +50,11 @@ impl Process {
     }
 
     /// Stands behind the queues of another `Process`.
-    pub async fn serve(self, mut input: mpsc::Receiver<Bytes>, report: mpsc::Sender<Output>) {
+    pub async fn serve(
+        self,
+        mut input: mpsc::Receiver<Bytes>,
+        output_sender: mpsc::Sender<Output>,
+    ) {
         let Self { input: own_input, mut output } = self;
         let write = async move {
             while let Some(own_input) = &own_input
@@ -60,10 +64,10 @@ impl Process {
         };
         let read = async {
             while let Some(output) = output.recv().await
-                && report.send(output).await.is_ok()
+                && output_sender.send(output).await.is_ok()
             {}
         };
-        serve(write, read, &report).await;
+        serve(write, read, &output_sender).await;
     }
 }
 
@@ -80,7 +84,7 @@ impl fmt::Display for Exit {
 pub(super) async fn serve(
     write: impl Future<Output = ()>,
     read: impl Future<Output = ()>,
-    report: &mpsc::Sender<Output>,
+    output_sender: &mpsc::Sender<Output>,
 ) {
     let write_then_wait = async {
         write.await;
@@ -89,6 +93,6 @@ pub(super) async fn serve(
     tokio::select! {
         () = read => {}
         () = write_then_wait => {}
-        () = report.closed() => {}
+        () = output_sender.closed() => {}
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::{RwLock, oneshot};
 use tokio::task::JoinHandle;
 use tracing::{debug, trace};
 
-use super::fork_server::{ForkServer, Status};
+use super::fork_server::{ForkServer, ForkServerStatus};
 use super::new_session::shell_command;
 use crate::model::Result;
 use crate::shell::posix::{DIRECT_SHELL, ForkSpec};
@@ -21,25 +21,25 @@ pub struct PooledConnection {
     pub connection: Arc<Connection>,
     /// Each release that is on its way holds this for reading, and so puts off the logout.
     pub busy: Arc<RwLock<()>>,
-    state: Mutex<State>,
+    state: Mutex<ConnectionState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ConnectionState {
     /// Whether the server has room for sessions that no step is using.
     has_room: bool,
-    spare: Option<Spare>,
+    spare: Option<SpareSession>,
     /// The fork servers that no step is using. The first has been idle for longest.
     idle_servers: VecDeque<ForkServer>,
-    lent_servers: usize,
+    borrowed_servers: usize,
     /// Set once a fork server has been found unsuitable.
     is_forking_given_up: bool,
     /// The users who have kept an outcome over this connection. The login is `None`.
-    keepers: HashSet<Option<String>>,
+    keeping_users: HashSet<Option<String>>,
 }
 
 /// A session that is opened ahead. Dropping it closes the session.
-struct Spare {
+struct SpareSession {
     claim: oneshot::Sender<()>,
     task: JoinHandle<Result<Option<IdleSession>, SpawnError>>,
 }
@@ -48,20 +48,20 @@ struct Spare {
 pub struct Shell {
     pub process: Process,
     /// Set if a fork server was asked for it.
-    pub loan: Option<Loan>,
+    pub fork_server: Option<BorrowedForkServer>,
 }
 
 /// The use of a fork server for one shell. Unless it is given back, the server is ended.
-pub struct Loan {
-    line: Arc<PooledConnection>,
+pub struct BorrowedForkServer {
+    pooled: Arc<PooledConnection>,
     server: Option<ForkServer>,
 }
 
 impl PooledConnection {
     pub fn new(connection: Connection) -> Self {
-        let state = Mutex::new(State {
+        let state = Mutex::new(ConnectionState {
             has_room: connection.capabilities.starts_ahead,
-            ..State::default()
+            ..ConnectionState::default()
         });
         Self { connection: Arc::new(connection), busy: Arc::default(), state }
     }
@@ -70,7 +70,7 @@ impl PooledConnection {
     pub async fn close(&self) -> Result<()> {
         let _idle = self.busy.write().await;
         let mut servers = std::mem::take(&mut self.state().idle_servers);
-        servers.retain(|server| server.status() == Status::Ready);
+        servers.retain(|server| server.status() == ForkServerStatus::Ready);
         // They also clear up when the connection ends, so a slow round trip is not waited for.
         if !self.connection.is_slow() {
             join_all(servers.into_iter().map(ForkServer::close)).await;
@@ -79,11 +79,11 @@ impl PooledConnection {
     }
 
     pub fn has_kept_as(&self, user: Option<&str>) -> bool {
-        self.state().keepers.contains(&user.map(str::to_owned))
+        self.state().keeping_users.contains(&user.map(str::to_owned))
     }
 
     pub fn note_kept_as(&self, user: Option<&str>) {
-        self.state().keepers.insert(user.map(str::to_owned));
+        self.state().keeping_users.insert(user.map(str::to_owned));
     }
 
     /// If the server has no room for it, the idle sessions give theirs up for good.
@@ -103,29 +103,29 @@ impl PooledConnection {
         self: &Arc<Self>,
         fork: Option<&ForkSpec>,
         more_follow: bool,
-        is_doubted: bool,
+        may_be_stale: bool,
     ) -> Result<Shell, SpawnError> {
-        if self.state().has_stock() {
+        if self.state().has_idle_sessions() {
             // Opening a session would have found a dead link, before anything was sent on it.
-            self.connection.check_alive(is_doubted).await?;
+            self.connection.check_alive(may_be_stale).await?;
         }
         if let Some(spec) = fork {
             if more_follow {
-                self.state().restock_servers(&self.connection, spec.is_elevated());
+                self.state().start_servers_ahead(&self.connection, spec.is_elevated());
             }
             if let Some(shell) = self.fork(spec).await {
                 return Ok(shell);
             }
         }
         let spare = self.state().spare.take();
-        let restock = async {
+        let open_ahead = async {
             if more_follow {
-                self.state().restock_spare(&self.connection);
+                self.state().open_spare_ahead(&self.connection);
             }
         };
         // This one is asked for first, in case the server has room for no other.
-        let (spawned, ()) = tokio::join!(biased; self.shell_in(spare), restock);
-        Ok(Shell { process: spawned?, loan: None })
+        let (spawned, ()) = tokio::join!(biased; self.shell_in(spare), open_ahead);
+        Ok(Shell { process: spawned?, fork_server: None })
     }
 
     pub async fn new_shell(&self) -> Result<Process, SpawnError> {
@@ -133,7 +133,7 @@ impl PooledConnection {
         self.spawn(shell_command(&self.connection), false).await
     }
 
-    async fn shell_in(&self, spare: Option<Spare>) -> Result<Process, SpawnError> {
+    async fn shell_in(&self, spare: Option<SpareSession>) -> Result<Process, SpawnError> {
         if let Some(spare) = spare {
             match spare.claim().await {
                 Ok(Some(session)) => {
@@ -149,59 +149,59 @@ impl PooledConnection {
 
     /// Gives nothing if no fork server is ready.
     async fn fork(self: &Arc<Self>, spec: &ForkSpec) -> Option<Shell> {
-        let mut loan = {
+        let mut fork_server = {
             let mut state = self.state();
             let server = state.idle_servers.pop_front()?;
-            state.lent_servers += 1;
-            Loan { line: self.clone(), server: Some(server) }
+            state.borrowed_servers += 1;
+            BorrowedForkServer { pooled: self.clone(), server: Some(server) }
         };
-        let server = loan.server.as_mut()?;
+        let server = fork_server.server.as_mut()?;
         server.started().await;
         match server.fork(spec.clone()) {
             Some(process) => {
                 trace!("the fork server starts the shell");
-                Some(Shell { process, loan: Some(loan) })
+                Some(Shell { process, fork_server: Some(fork_server) })
             }
             None => {
-                loan.give_back();
+                fork_server.give_back();
                 None
             }
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, ConnectionState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
-    fn has_stock(&self) -> bool {
+impl ConnectionState {
+    fn has_idle_sessions(&self) -> bool {
         self.spare.is_some() || !self.idle_servers.is_empty()
     }
 
     /// A shell that has become another user must exit before its fork server is asked for the next.
     /// Two servers then take turns, so that no step waits for that.
-    fn restock_servers(&mut self, connection: &Arc<Connection>, is_elevated: bool) {
+    fn start_servers_ahead(&mut self, connection: &Arc<Connection>, is_elevated: bool) {
         self.drop_ended_servers();
         let wanted = if is_elevated { 2 } else { 1 };
         while self.has_room
             && !self.is_forking_given_up
-            && self.idle_servers.len() + self.lent_servers < wanted
+            && self.idle_servers.len() + self.borrowed_servers < wanted
         {
             self.idle_servers.push_back(ForkServer::start(connection.clone()));
         }
     }
 
-    fn restock_spare(&mut self, connection: &Arc<Connection>) {
+    fn open_spare_ahead(&mut self, connection: &Arc<Connection>) {
         if self.has_room && connection.capabilities.keeps_idle_sessions {
-            self.spare.get_or_insert_with(|| Spare::open(connection.clone()));
+            self.spare.get_or_insert_with(|| SpareSession::open(connection.clone()));
         }
     }
 
     fn drop_ended_servers(&mut self) {
         self.idle_servers.retain(|server| {
-            self.is_forking_given_up |= server.status() == Status::Unsuitable;
-            matches!(server.status(), Status::Starting | Status::Ready)
+            self.is_forking_given_up |= server.status() == ForkServerStatus::Unsuitable;
+            matches!(server.status(), ForkServerStatus::Starting | ForkServerStatus::Ready)
         });
     }
 
@@ -213,10 +213,10 @@ impl State {
     }
 }
 
-impl Loan {
+impl BorrowedForkServer {
     /// For when the shell has ended well, or has been told all that it needs to.
     pub fn give_back(mut self) {
-        let mut state = self.line.state();
+        let mut state = self.pooled.state();
         if state.has_room {
             state.idle_servers.extend(self.server.take());
             state.drop_ended_servers();
@@ -224,16 +224,18 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for BorrowedForkServer {
     fn drop(&mut self) {
-        let mut state = self.line.state();
-        state.lent_servers -= 1;
-        state.is_forking_given_up |=
-            self.server.as_ref().is_some_and(|server| server.status() == Status::Unsuitable);
+        let mut state = self.pooled.state();
+        state.borrowed_servers -= 1;
+        state.is_forking_given_up |= self
+            .server
+            .as_ref()
+            .is_some_and(|server| server.status() == ForkServerStatus::Unsuitable);
     }
 }
 
-impl Spare {
+impl SpareSession {
     fn open(connection: Arc<Connection>) -> Self {
         let (claim, claimed) = oneshot::channel();
         let task = tokio::spawn(async move {

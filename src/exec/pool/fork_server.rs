@@ -11,8 +11,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tracing::{Instrument, debug};
 
-use super::new_session::{shell_command, unstarted};
-use crate::exec::outcome::{PATIENCE, until};
+use super::new_session::{shell_command, spawn_error};
+use crate::exec::outcome::{STARTUP_TIMEOUT, until};
 use crate::model::Stream;
 use crate::shell::Marker;
 use crate::shell::posix::{Decoder, ForkProtocol, ForkSpec, Frame};
@@ -22,19 +22,19 @@ const MAX_DESCRIPTION_SIZE: usize = 128 << 10;
 /// How long output is still passed on after the server has been killed.
 const LINGER: Duration = Duration::from_secs(2);
 /// How long a server that is told to end has for removing its workspace.
-const CLOSE_TIME: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A shell reports a child that a signal has ended by this code plus the signal's number.
 const SIGNAL_BASE: i64 = 128;
 
 /// Dropping it closes its session, and with that the streams of the shell that it is running.
 pub struct ForkServer {
-    requests: mpsc::Sender<Request>,
-    status: watch::Receiver<Status>,
+    requests: mpsc::Sender<ForkRequest>,
+    status: watch::Receiver<ForkServerStatus>,
     task: JoinSet<()>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Status {
+pub enum ForkServerStatus {
     Starting,
     Ready,
     /// It has ended after a shell that failed, or was killed. Another may take its place.
@@ -43,35 +43,35 @@ pub enum Status {
     Unsuitable,
 }
 
-struct Request {
+struct ForkRequest {
     spec: ForkSpec,
     input: mpsc::Receiver<Bytes>,
-    report: mpsc::Sender<Output>,
+    output_sender: mpsc::Sender<Output>,
 }
 
 impl ForkServer {
     pub fn start(connection: Arc<Connection>) -> Self {
         let (requests, pending) = mpsc::channel(1);
-        let (announce, status) = watch::channel(Status::Starting);
+        let (status_sender, status) = watch::channel(ForkServerStatus::Starting);
         let mut task = JoinSet::new();
-        task.spawn(serve(connection, pending, announce).in_current_span());
+        task.spawn(serve(connection, pending, status_sender).in_current_span());
         Self { requests, status, task }
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> ForkServerStatus {
         *self.status.borrow()
     }
 
     pub async fn started(&mut self) {
-        let _ = self.status.wait_for(|status| *status != Status::Starting).await;
+        let _ = self.status.wait_for(|status| *status != ForkServerStatus::Starting).await;
     }
 
     /// The shell before it must have been told all that it needs to exit. The server never passes on
     /// the end of a shell's input. Gives nothing unless it is ready.
     pub fn fork(&self, spec: ForkSpec) -> Option<Process> {
-        let (process, input, report) = Process::new();
-        let is_asked = self.status() == Status::Ready
-            && self.requests.try_send(Request { spec, input, report }).is_ok();
+        let (process, input, output_sender) = Process::new();
+        let is_asked = self.status() == ForkServerStatus::Ready
+            && self.requests.try_send(ForkRequest { spec, input, output_sender }).is_ok();
         is_asked.then_some(process)
     }
 
@@ -79,25 +79,25 @@ impl ForkServer {
     pub async fn close(self) {
         let Self { requests, mut task, .. } = self;
         drop(requests);
-        let _ = timeout(CLOSE_TIME, task.join_next()).await;
+        let _ = timeout(CLOSE_TIMEOUT, task.join_next()).await;
     }
 }
 
 async fn serve(
     connection: Arc<Connection>,
-    requests: mpsc::Receiver<Request>,
-    status: watch::Sender<Status>,
+    requests: mpsc::Receiver<ForkRequest>,
+    status: watch::Sender<ForkServerStatus>,
 ) {
     let protocol = ForkProtocol::random();
     let began = Instant::now();
-    let started = timeout(PATIENCE, Box::pin(start(&connection, &protocol))).await;
+    let started = timeout(STARTUP_TIMEOUT, Box::pin(start(&connection, &protocol))).await;
     let Ok(Some(server)) = started else {
         debug!("the fork server cannot be used with this login; each step gets a new session");
-        status.send_replace(Status::Unsuitable);
+        status.send_replace(ForkServerStatus::Unsuitable);
         return;
     };
     debug!("the fork server is ready ({:.1?})", began.elapsed());
-    status.send_replace(Status::Ready);
+    status.send_replace(ForkServerStatus::Ready);
     let decoders = [Decoder::new(&protocol.token), Decoder::new(&protocol.token)];
     let multiplexer = Multiplexer {
         connection,
@@ -107,9 +107,9 @@ async fn serve(
         status,
         decoders,
         input: None,
-        unanswered: None,
-        next_reports: [None, None],
-        reports: [None, None],
+        pending_fork: None,
+        next_output_senders: [None, None],
+        output_senders: [None, None],
         awaits_exit: false,
     };
     multiplexer.run().await;
@@ -150,22 +150,22 @@ struct Multiplexer {
     connection: Arc<Connection>,
     protocol: ForkProtocol,
     server: Process,
-    requests: mpsc::Receiver<Request>,
-    status: watch::Sender<Status>,
+    requests: mpsc::Receiver<ForkRequest>,
+    status: watch::Sender<ForkServerStatus>,
     decoders: [Decoder; 2],
     /// The input of the latest shell that was asked for.
     input: Option<mpsc::Receiver<Bytes>>,
-    unanswered: Option<Unanswered>,
+    pending_fork: Option<PendingFork>,
     /// For each stream, who gets it from the next `Ready` on, and who gets it now.
-    next_reports: [Option<mpsc::Sender<Output>>; 2],
-    reports: [Option<mpsc::Sender<Output>>; 2],
+    next_output_senders: [Option<mpsc::Sender<Output>>; 2],
+    output_senders: [Option<mpsc::Sender<Output>>; 2],
     /// Whether the next request must wait until the latest shell has exited. A sudo that logs its
     /// input reads ahead, and would take the request.
     awaits_exit: bool,
 }
 
 /// A request that the server has yet to say `Ready` to.
-struct Unanswered {
+struct PendingFork {
     spec: ForkSpec,
     /// The input that has been sent for it, which a new session would need again.
     sent: Vec<Bytes>,
@@ -205,22 +205,22 @@ impl Multiplexer {
     }
 
     fn is_closed_by_us(&self) -> bool {
-        self.server.input.is_none() && *self.status.borrow() == Status::Ready
+        self.server.input.is_none() && *self.status.borrow() == ForkServerStatus::Ready
     }
 
-    fn take_request(&mut self, request: Option<Request>) {
-        let Some(Request { spec, input, report }) = request else {
+    fn take_request(&mut self, request: Option<ForkRequest>) {
+        let Some(ForkRequest { spec, input, output_sender }) = request else {
             self.server.input = None;
             return;
         };
         self.input = Some(input);
-        self.next_reports = [Some(report.clone()), Some(report)];
+        self.next_output_senders = [Some(output_sender.clone()), Some(output_sender)];
         self.awaits_exit = spec.is_elevated();
-        self.unanswered = Some(Unanswered { spec, sent: Vec::new() });
+        self.pending_fork = Some(PendingFork { spec, sent: Vec::new() });
     }
 
     async fn write(&mut self, mut bytes: Bytes) {
-        if let Some(Unanswered { spec, sent }) = &mut self.unanswered {
+        if let Some(PendingFork { spec, sent }) = &mut self.pending_fork {
             sent.push(bytes.clone());
             if sent.len() == 1 {
                 bytes = [&self.protocol.fork(spec), &bytes[..]].concat().into();
@@ -234,10 +234,10 @@ impl Multiplexer {
         self.decoders[index].push(bytes);
         while let Some(frame) = self.decoders[index].next_frame() {
             match frame {
-                Frame::Data(bytes) => self.report(stream, Output::Data(stream, bytes)).await,
+                Frame::Data(bytes) => self.forward(stream, Output::Data(stream, bytes)).await,
                 Frame::Marker(Marker::Ready) => {
-                    self.reports[index] = self.next_reports[index].take();
-                    self.unanswered.take_if(|_| stream == Stream::Stdout);
+                    self.output_senders[index] = self.next_output_senders[index].take();
+                    self.pending_fork.take_if(|_| stream == Stream::Stdout);
                 }
                 Frame::Marker(Marker::End(code)) => self.note_exit(stream, code).await,
                 Frame::Marker(Marker::Stale) if stream == Stream::Stdout => self.end(),
@@ -248,48 +248,49 @@ impl Multiplexer {
 
     async fn note_exit(&mut self, stream: Stream, code: i64) {
         if stream == Stream::Stdout {
-            self.report(stream, Output::Exit(exit_of(code))).await;
+            self.forward(stream, Output::Exit(exit_of(code))).await;
             // The exit is the latest shell's, unless a later one has been asked for already.
-            self.awaits_exit &= self.unanswered.is_some();
+            self.awaits_exit &= self.pending_fork.is_some();
             if code != 0 {
                 self.end();
             }
         }
         // After a failure, relays may have more to deliver, until the session closes.
         if code == 0 {
-            self.reports[stream as usize] = None;
+            self.output_senders[stream as usize] = None;
         }
     }
 
-    async fn report(&self, stream: Stream, output: Output) {
-        if let Some(report) = &self.reports[stream as usize] {
-            let _ = report.send(output).await;
+    async fn forward(&self, stream: Stream, output: Output) {
+        if let Some(output_sender) = &self.output_senders[stream as usize] {
+            let _ = output_sender.send(output).await;
         }
     }
 
     /// For when it is certain that the server will not start the shell that it was last asked for.
     fn end(&mut self) {
         self.refuse_requests();
-        let Some(Unanswered { sent, .. }) = self.unanswered.take() else { return };
-        self.status.send_replace(Status::Unsuitable);
+        let Some(PendingFork { sent, .. }) = self.pending_fork.take() else { return };
+        self.status.send_replace(ForkServerStatus::Unsuitable);
         debug!("the fork server refused a shell; each step gets a new session from now on");
-        let [report, _] = std::mem::take(&mut self.next_reports);
-        if let Some((input, report)) = self.input.take().zip(report) {
+        let [output_sender, _] = std::mem::take(&mut self.next_output_senders);
+        if let Some((input, output_sender)) = self.input.take().zip(output_sender) {
             tokio::spawn(
-                use_new_session(self.connection.clone(), sent, input, report).in_current_span(),
+                use_new_session(self.connection.clone(), sent, input, output_sender)
+                    .in_current_span(),
             );
         }
     }
 
     /// A request that has not been passed to the server yet gets a new session.
     fn refuse_requests(&mut self) {
-        if *self.status.borrow() == Status::Ready {
-            self.status.send_replace(Status::Ended);
+        if *self.status.borrow() == ForkServerStatus::Ready {
+            self.status.send_replace(ForkServerStatus::Ended);
         }
         self.requests.close();
-        if let Ok(Request { input, report, .. }) = self.requests.try_recv() {
+        if let Ok(ForkRequest { input, output_sender, .. }) = self.requests.try_recv() {
             tokio::spawn(
-                use_new_session(self.connection.clone(), Vec::new(), input, report)
+                use_new_session(self.connection.clone(), Vec::new(), input, output_sender)
                     .in_current_span(),
             );
         }
@@ -319,11 +320,11 @@ async fn use_new_session(
     connection: Arc<Connection>,
     sent: Vec<Bytes>,
     input: mpsc::Receiver<Bytes>,
-    report: mpsc::Sender<Output>,
+    output_sender: mpsc::Sender<Output>,
 ) {
     let spawned = tokio::select! {
         biased;
-        () = report.closed() => return,
+        () = output_sender.closed() => return,
         spawned = Box::pin(connection.spawn(shell_command(&connection), false)) => spawned,
     };
     drop(connection);
@@ -332,8 +333,10 @@ async fn use_new_session(
             for bytes in sent {
                 shell.write(bytes).await;
             }
-            shell.serve(input, report).await;
+            shell.serve(input, output_sender).await;
         }
-        Err(cause) => drop(report.send(Output::Undelivered(unstarted(cause, "the target"))).await),
+        Err(cause) => {
+            drop(output_sender.send(Output::Undelivered(spawn_error(cause, "the target"))).await)
+        }
     }
 }

@@ -14,9 +14,9 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tracing::{Instrument, debug, debug_span};
 
-pub use connection::{Loan, PooledConnection, Shell};
+pub use connection::{BorrowedForkServer, PooledConnection, Shell};
 pub use lease::Lease;
-pub use new_session::unstarted;
+pub use new_session::spawn_error;
 
 use crate::model::{Error, Events, Result, Target, Warning};
 use crate::transport::{Capabilities, Connector};
@@ -25,11 +25,11 @@ pub struct Pool {
     connector: Connector,
     max_idle: usize,
     events: Events,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
 }
 
 #[derive(Default)]
-struct State {
+struct PoolState {
     entries: HashMap<String, Entry>,
     /// The names of entries that nobody is using, by when they were last used.
     idle: BTreeMap<u64, String>,
@@ -41,13 +41,13 @@ struct State {
     has_evicted: bool,
 }
 
-struct Ticket {
+struct Checkout {
     slot: Arc<Slot>,
     began: u64,
     /// Whether the connection is likely to stay open until the target's next action.
-    is_kept: bool,
+    stays_open: bool,
     /// Whether a whole action has run elsewhere since its last. That may have cut this one off.
-    is_doubted: bool,
+    may_be_stale: bool,
 }
 
 struct Entry {
@@ -60,12 +60,12 @@ struct Entry {
 struct Slot {
     name: String,
     /// Locked while connecting, so that two steps do not both connect.
-    link: tokio::sync::Mutex<Link>,
-    steps: Arc<Semaphore>,
+    state: tokio::sync::Mutex<SlotState>,
+    permits: Arc<Semaphore>,
 }
 
 #[derive(Default)]
-enum Link {
+enum SlotState {
     #[default]
     None,
     Open(Arc<PooledConnection>),
@@ -83,10 +83,10 @@ impl Pool {
         &'a self,
         target: &'a Target,
         since: Instant,
-        further: usize,
+        upcoming_actions: usize,
     ) -> Result<Lease<'a>> {
-        let (ticket, evicted) = self.state().check_out(target, self.max_idle);
-        let lease = Lease::new(self, target, ticket, since, further);
+        let (checkout, evicted) = self.state().check_out(target, self.max_idle);
+        let lease = Lease::new(self, target, checkout, since, upcoming_actions);
         if !evicted.is_empty() {
             debug!("too many connections are idle, so the least recently used are closed");
         }
@@ -95,7 +95,7 @@ impl Pool {
     }
 
     /// A connection that is the caller's alone.
-    pub async fn connect_apart(&self, target: &Target) -> Result<Arc<PooledConnection>> {
+    pub async fn connect_unpooled(&self, target: &Target) -> Result<Arc<PooledConnection>> {
         self.connector.connect(target).await.map(PooledConnection::new).map(Arc::new)
     }
 
@@ -104,8 +104,8 @@ impl Pool {
         let slot = self.state().entries.get(&target.name).map(|entry| entry.slot.clone());
         let Some(slot) = slot else { return };
         // So that no other action is using it.
-        let _turns = match Capabilities::of(&target.transport).max_concurrent_actions {
-            Some(limit) => slot.steps.acquire_many(limit).await.ok(),
+        let _permits = match Capabilities::of(&target.transport).max_concurrent_actions {
+            Some(limit) => slot.permits.acquire_many(limit).await.ok(),
             None => None,
         };
         close(vec![slot.clone()], &self.events).await;
@@ -117,7 +117,7 @@ impl Pool {
         self.connector.close().await;
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, PoolState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -127,10 +127,10 @@ async fn close(slots: Vec<Arc<Slot>>, events: &Events) {
         // A connection may be closed to make room for another target's, whose span is current.
         let span = debug_span!(parent: None, "target", name = %slot.name);
         let close = async move {
-            match std::mem::take(&mut *slot.link.lock().await) {
-                Link::Open(line) => {
+            match std::mem::take(&mut *slot.state.lock().await) {
+                SlotState::Open(pooled) => {
                     debug!("closing the connection");
-                    line.close().await.map_err(|it| it.context(&slot.name))
+                    pooled.close().await.map_err(|it| it.context(&slot.name))
                 }
                 _ => Ok(()),
             }
@@ -143,26 +143,27 @@ async fn close(slots: Vec<Arc<Slot>>, events: &Events) {
     }
 }
 
-impl State {
+impl PoolState {
     /// The target's slot, and those that must make room for it.
-    fn check_out(&mut self, target: &Target, max_idle: usize) -> (Ticket, Vec<Arc<Slot>>) {
-        let is_kept = !self.has_evicted || self.entries.contains_key(&target.name);
+    fn check_out(&mut self, target: &Target, max_idle: usize) -> (Checkout, Vec<Arc<Slot>>) {
+        let stays_open = !self.has_evicted || self.entries.contains_key(&target.name);
         let entry = self.entries.entry(target.name.clone()).or_insert_with(|| {
             let capabilities = Capabilities::of(&target.transport);
-            let steps = capabilities
+            let permits = capabilities
                 .max_concurrent_actions
                 .map_or(Semaphore::MAX_PERMITS, |limit| limit as usize);
             let slot = Slot {
                 name: target.name.clone(),
-                link: Default::default(),
-                steps: Arc::new(Semaphore::new(steps)),
+                state: Default::default(),
+                permits: Arc::new(Semaphore::new(permits)),
             };
             Entry { slot: Arc::new(slot), users: 0, files: capabilities.idle_files, last_used: 0 }
         });
         entry.users += 1;
         self.idle_files -= self.idle.remove(&entry.last_used).map_or(0, |_| entry.files);
-        let is_doubted = self.latest_began >= entry.last_used;
-        let ticket = Ticket { slot: entry.slot.clone(), began: self.clock, is_kept, is_doubted };
+        let may_be_stale = self.latest_began >= entry.last_used;
+        let checkout =
+            Checkout { slot: entry.slot.clone(), began: self.clock, stays_open, may_be_stale };
         let mut evicted = Vec::new();
         while self.idle_files > max_idle
             && let Some((_, name)) = self.idle.pop_first()
@@ -172,7 +173,7 @@ impl State {
             self.has_evicted = true;
             evicted.push(entry.slot);
         }
-        (ticket, evicted)
+        (checkout, evicted)
     }
 
     fn check_in(&mut self, name: &str, began: u64) {

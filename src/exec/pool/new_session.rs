@@ -10,7 +10,7 @@ pub fn shell_command(connection: &Connection) -> &'static [u8] {
 }
 
 /// The error for a shell that could not be started.
-pub fn unstarted(cause: SpawnError, target: &str) -> Error {
+pub fn spawn_error(cause: SpawnError, target: &str) -> Error {
     match cause {
         SpawnError::Explained(error) => error,
         cause => Error::new(kind::CONNECT, format!("Cannot start a shell on {target}: {cause}"))

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::exchange::{Break, Exchange};
-use super::runner::{IDENTIFY_TIME, Runner};
+use super::exchange::{Exchange, ExchangeError};
+use super::runner::{IDENTIFY_TIMEOUT, Runner};
 use super::transcript::Transcript;
 use crate::exec::capture::Capture;
 use crate::exec::failure::{ended_part_way, not_ended, outcome_unknown};
-use crate::exec::kept::{KeptStep, Setback};
-use crate::exec::outcome::{Ending, NoResponse, PATIENCE, Sink};
+use crate::exec::kept::{KeptStep, UnresolvedReason};
+use crate::exec::outcome::{NoResponse, PayloadExit, STARTUP_TIMEOUT, Sink};
 use crate::exec::session::Session;
 use crate::model::{Error, Result, Stream, kind};
 use crate::shell::Marker;
@@ -23,8 +23,8 @@ const MAX_PROVABLE_AGE: Duration = Duration::from_secs(12 * 3600);
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
 /// Why collecting has given no exit code.
-enum Failure {
-    Setback(Setback),
+enum CollectError {
+    Unresolved(UnresolvedReason),
     /// The step's own error, which its link would have given too.
     Step(Error),
 }
@@ -35,18 +35,18 @@ pub async fn collect(
     step: &KeptStep,
     capture: &mut Capture,
     folder: Option<&WorkFolder>,
-    doing: &str,
+    activity: &str,
     is_task: bool,
 ) -> Result<i64> {
     let collector = Collector { session, step, folder };
     let collected = async {
         let (files, stop) = collector.fetch().await?;
-        collector.replay(&files, stop, capture, doing, is_task)
+        collector.replay(&files, stop, capture, activity, is_task)
     };
     collected.await.map_err(|failure| match failure {
-        Failure::Step(error) => error,
-        Failure::Setback(setback) => {
-            step.note_setback(setback);
+        CollectError::Step(error) => error,
+        CollectError::Unresolved(unresolved) => {
+            step.note_unresolved(unresolved);
             outcome_unknown("it could not be collected")
         }
     })
@@ -60,7 +60,7 @@ struct Collector<'a> {
 
 impl Collector<'_> {
     /// Waits for the step to end, and ends it if it must stop. Gives the reason in that case.
-    async fn fetch(&self) -> Result<(Files, Option<Error>), Failure> {
+    async fn fetch(&self) -> Result<(CollectedFiles, Option<Error>), CollectError> {
         let Self { session, step, folder } = *self;
         let runner = Runner(session);
         // A folder with a fixed name may be another step's.
@@ -68,7 +68,7 @@ impl Collector<'_> {
         let payload = posix::collect(&step.files, own_folder);
         let interrupted = async {
             session.executor.interrupt.ending().await;
-            tokio::time::sleep(IDENTIFY_TIME).await;
+            tokio::time::sleep(IDENTIFY_TIMEOUT).await;
             unknown("the run was interrupted before the target had answered")
         };
         let mut interrupted = std::pin::pin!(interrupted);
@@ -77,7 +77,7 @@ impl Collector<'_> {
             failure = &mut interrupted => return Err(failure),
         };
         step.note_sent();
-        let mut files = Files::new(session.executor.settings.max_output);
+        let mut files = CollectedFiles::new(session.executor.settings.max_output);
         // The time limit counts only for a step that is still running.
         let is_running = |it: &Exchange| it.transcript.collected_pid.is_some();
         let first = tokio::select! {
@@ -95,16 +95,17 @@ impl Collector<'_> {
             },
         };
         match followed {
-            Ok(Ending { exit_code: 0, .. }) => {}
-            Ok(_) => return Err(unknown(exchange.transcript.said())),
-            Err(Break::Local(error)) => return Err(self.unreached(error)),
-            Err(Break::NoResponse(silence @ NoResponse::Ended(_))) => {
-                return Err(unknown(format!("{silence} when it was asked")));
+            Ok(PayloadExit { exit_code: 0, .. }) => {}
+            Ok(_) => return Err(unknown(exchange.transcript.printed())),
+            Err(ExchangeError::Local(error)) => return Err(self.unreached(error)),
+            Err(ExchangeError::NoResponse(no_response @ NoResponse::Ended(_))) => {
+                return Err(unknown(format!("{no_response} when it was asked")));
             }
-            Err(Break::NoResponse(silence)) => {
-                session.lease.give_up_link().await;
-                let error = Error::new(kind::CONNECT, silence.to_string()).code("CONNECT_ERROR");
-                return Err(Failure::Setback(Setback::LinkLost(error)));
+            Err(ExchangeError::NoResponse(no_response)) => {
+                session.lease.discard_connection().await;
+                let error =
+                    Error::new(kind::CONNECT, no_response.to_string()).code("CONNECT_ERROR");
+                return Err(CollectError::Unresolved(UnresolvedReason::LinkLost(error)));
             }
         }
         step.keep_shell(exchange.into_shell());
@@ -115,9 +116,9 @@ impl Collector<'_> {
     async fn end(
         &self,
         exchange: &mut Exchange,
-        files: &mut Files,
+        files: &mut CollectedFiles,
         stop: &Error,
-    ) -> Result<Result<Ending, Break>, Failure> {
+    ) -> Result<Result<PayloadExit, ExchangeError>, CollectError> {
         let Some(pid) = exchange.transcript.collected_pid.filter(|_| !files.has_record()) else {
             return Ok(exchange.read_to_end(files).await);
         };
@@ -127,47 +128,53 @@ impl Collector<'_> {
             killed = &mut killing => (killed, None),
             followed = exchange.read_to_end(files) => (killing.await, Some(followed)),
         };
-        let unended = |obstacle| Failure::Step(not_ended(stop, obstacle));
+        let unended = |obstacle| CollectError::Step(not_ended(stop, obstacle));
         match (killed, followed) {
             (_, Some(followed)) => Ok(followed),
             (Err(obstacle), None) => Err(unended(obstacle)),
             (Ok(()), None) => {
-                let rest = timeout(PATIENCE, exchange.read_to_end(files));
-                rest.await.map_err(|_| Failure::Step(ended_part_way(stop.clone())))
+                let rest = timeout(STARTUP_TIMEOUT, exchange.read_to_end(files));
+                rest.await.map_err(|_| CollectError::Step(ended_part_way(stop.clone())))
             }
         }
     }
 
-    fn unreached(&self, error: Error) -> Failure {
+    fn unreached(&self, error: Error) -> CollectError {
         match error.kind == kind::CONNECT {
-            true => Failure::Setback(Setback::LinkLost(error)),
+            true => CollectError::Unresolved(UnresolvedReason::LinkLost(error)),
             false => unknown(&error.msg),
         }
     }
 
     fn replay(
         &self,
-        files: &Files,
+        files: &CollectedFiles,
         stop: Option<Error>,
         capture: &mut Capture,
-        doing: &str,
+        activity: &str,
         is_task: bool,
-    ) -> Result<i64, Failure> {
+    ) -> Result<i64, CollectError> {
         let record = Record::parse(&files.contents[0], &self.step.files);
         if let Some(absence) = record.absence {
-            return Err(Failure::Setback(judge_absence(absence, record.uptime, self.step.age())));
+            return Err(CollectError::Unresolved(judge_absence(
+                absence,
+                record.uptime,
+                self.step.age(),
+            )));
         }
-        capture.skip_live_lines(self.session.executor.keepers.take_shown_lines(self.step));
+        capture.skip_live_lines(self.session.executor.outcome_stores.take_shown_lines(self.step));
         let mut transcript = Transcript::new(&self.step.files.token);
         for (stream, bytes) in files.in_order() {
-            transcript.push(stream, bytes, capture).map_err(Failure::Step)?;
+            transcript.push(stream, bytes, capture).map_err(CollectError::Step)?;
         }
         let has_rebooted = record.uptime.is_some_and(|uptime| uptime < self.step.age());
         let exit_code = match (record.exit_code, record.stopped) {
             (Some(exit_code), None) => exit_code,
             (Some(exit_code), Some(_)) if !record.signalled => exit_code,
             (_, Some(reason)) => {
-                return Err(Failure::Step(ended_part_way(stop.unwrap_or(earlier_stop(reason)))));
+                return Err(CollectError::Step(ended_part_way(
+                    stop.unwrap_or(earlier_stop(reason)),
+                )));
             }
             (None, None) if has_rebooted => {
                 return Err(unknown("the target has rebooted, and the step had not ended by then"));
@@ -194,14 +201,16 @@ impl Collector<'_> {
         {
             return Err(lost("it printed more than --max-output lets the target keep"));
         }
-        let ending = transcript.conclude(exit_code, capture).map_err(Failure::Step)?;
-        let ending = Ending { leftover: record.leftover, ..ending };
-        Runner(self.session).judge(ending, !transcript.has_begun(), doing).map_err(Failure::Step)
+        let payload_exit = transcript.conclude(exit_code, capture).map_err(CollectError::Step)?;
+        let payload_exit = PayloadExit { leftover: record.leftover, ..payload_exit };
+        Runner(self.session)
+            .judge(payload_exit, !transcript.has_begun(), activity)
+            .map_err(CollectError::Step)
     }
 }
 
-fn unknown(reason: impl Into<String>) -> Failure {
-    Failure::Setback(Setback::Unknown(reason.into()))
+fn unknown(reason: impl Into<String>) -> CollectError {
+    CollectError::Unresolved(UnresolvedReason::Unknown(reason.into()))
 }
 
 fn earlier_stop(reason: StopReason) -> Error {
@@ -213,7 +222,7 @@ fn earlier_stop(reason: StopReason) -> Error {
 }
 
 /// That there is no record proves that the step never started only if none could have been lost.
-fn judge_absence(absence: Absence, uptime: Option<Duration>, age: Duration) -> Setback {
+fn judge_absence(absence: Absence, uptime: Option<Duration>, age: Duration) -> UnresolvedReason {
     let reason = match (absence, uptime) {
         (Absence::LaterFormat, _) => "a later version of Volley has recorded it",
         (Absence::Foreign, _) => "its record belongs to another user",
@@ -226,22 +235,22 @@ fn judge_absence(absence: Absence, uptime: Option<Duration>, age: Duration) -> S
         (Absence::PerSession, _) => {
             "the target has no record of it, but its `tmpdir` may not outlast a login"
         }
-        (Absence::NeverStarted, Some(_)) => return Setback::NeverStarted,
+        (Absence::NeverStarted, Some(_)) => return UnresolvedReason::NeverStarted,
         (Absence::NeverStarted | Absence::Unprovable, _) => {
             "the target has no record of it, and no /proc to show that none was lost"
         }
     };
-    Setback::Unknown(reason.into())
+    UnresolvedReason::Unknown(reason.into())
 }
 
 /// What a collector prints: the record, and the files of stdout, of stderr and of both.
-struct Files {
+struct CollectedFiles {
     contents: [Vec<u8>; 4],
     current: usize,
     max_size: usize,
 }
 
-impl Files {
+impl CollectedFiles {
     fn new(max_output: usize) -> Self {
         // The record has its notes on top of what the relays may write to it.
         let max_size = KeptFiles::max_size(max_output).saturating_add(4 << 10);
@@ -284,7 +293,7 @@ impl Files {
     }
 }
 
-impl Sink for Files {
+impl Sink for CollectedFiles {
     fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
         if let Some(content) =
             self.contents.get_mut(self.current).filter(|_| stream == Stream::Stdout)
@@ -294,8 +303,8 @@ impl Sink for Files {
         Ok(())
     }
 
-    fn mark(&mut self, mark: Marker) -> Result<()> {
-        self.current += usize::from(mark == Marker::Entry);
+    fn marker(&mut self, marker: Marker) -> Result<()> {
+        self.current += usize::from(marker == Marker::Entry);
         Ok(())
     }
 }
@@ -306,7 +315,7 @@ mod tests {
 
     #[test]
     fn pieces_keep_their_order_although_the_streams_resemble_each_other() {
-        let mut files = Files::new(100);
+        let mut files = CollectedFiles::new(100);
         let contents = ["", "a\nerror 2\nend", "error 1\nen", "a\nerror 1\nerror 2\nenend"];
         files.contents = contents.map(|text| text.as_bytes().to_vec());
         let merged = Vec::from_iter(files.in_order().into_iter().map(|(_, piece)| piece)).concat();
@@ -317,7 +326,7 @@ mod tests {
     fn absence_is_proof_only_on_a_target_that_has_been_up_all_along_and_not_for_ever() {
         let hours = |count: u64| Duration::from_secs(count * 3600);
         let is_proof = |absence, uptime, age| {
-            matches!(judge_absence(absence, uptime, hours(age)), Setback::NeverStarted)
+            matches!(judge_absence(absence, uptime, hours(age)), UnresolvedReason::NeverStarted)
         };
         assert!(is_proof(Absence::NeverStarted, Some(hours(2)), 1));
         assert!(!is_proof(Absence::NeverStarted, Some(hours(1)), 2));

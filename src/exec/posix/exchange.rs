@@ -11,7 +11,7 @@ use tracing::trace;
 
 use super::launch::Launched;
 use super::transcript::Transcript;
-use crate::exec::outcome::{Ending, NoResponse, PATIENCE, Sink, until};
+use crate::exec::outcome::{NoResponse, PayloadExit, STARTUP_TIMEOUT, Sink, until};
 use crate::exec::pool::Shell;
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, Result};
@@ -22,7 +22,7 @@ use crate::transport::{Exit, Output};
 const LINGER: Duration = Duration::from_secs(2);
 const FEED_SIZE: usize = 256 << 10;
 
-pub enum Break {
+pub enum ExchangeError {
     /// The shell went away, or fell silent, without saying `End`.
     NoResponse(NoResponse),
     /// A file on the workstation could not be read or written, or no shell took the payload.
@@ -45,7 +45,8 @@ pub struct Exchange {
 impl Exchange {
     pub async fn send(mut launched: Launched, payload: &Payload, script: Vec<u8>) -> Self {
         // A slow link needs time for a large script: a second more for every 16 KiB.
-        let deadline = Instant::now() + PATIENCE + Duration::from_secs(script.len() as u64 >> 14);
+        let deadline =
+            Instant::now() + STARTUP_TIMEOUT + Duration::from_secs(script.len() as u64 >> 14);
         match &payload.feed {
             Some(file) => trace!(
                 "sending a payload of {} bytes, and a file of {} bytes",
@@ -79,27 +80,28 @@ impl Exchange {
         self.launched.shell
     }
 
-    pub async fn follow(&mut self, sink: &mut dyn Sink) -> Result<Ending, Break> {
+    pub async fn follow(&mut self, sink: &mut dyn Sink) -> Result<PayloadExit, ExchangeError> {
         if self.awaits_release {
             return self.read_to_end(sink).await;
         }
         if self.feed.is_some()
-            && let Some(ending) = self.read_until(sink, |it| it.transcript.has_begun()).await?
+            && let Some(payload_exit) =
+                self.read_until(sink, |it| it.transcript.has_begun()).await?
         {
-            return Ok(ending);
+            return Ok(payload_exit);
         }
         let feeding =
             feed(self.feed.take(), self.launched.shell.process.input.take(), self.unsent.clone());
         tokio::select! {
-            ending = self.read_to_end(sink) => ending,
-            Err(error) = feeding => Err(Break::Local(error)),
+            payload_exit = self.read_to_end(sink) => payload_exit,
+            Err(error) = feeding => Err(ExchangeError::Local(error)),
         }
     }
 
-    pub async fn read_to_end(&mut self, sink: &mut dyn Sink) -> Result<Ending, Break> {
+    pub async fn read_to_end(&mut self, sink: &mut dyn Sink) -> Result<PayloadExit, ExchangeError> {
         loop {
-            if let Some(ending) = self.read(sink).await? {
-                return Ok(ending);
+            if let Some(payload_exit) = self.read(sink).await? {
+                return Ok(payload_exit);
             }
         }
     }
@@ -109,26 +111,27 @@ impl Exchange {
         &mut self,
         sink: &mut dyn Sink,
         enough: fn(&Self) -> bool,
-    ) -> Result<Option<Ending>, Break> {
+    ) -> Result<Option<PayloadExit>, ExchangeError> {
         while !enough(self) {
-            if let Some(ending) = self.read(sink).await? {
-                return Ok(Some(ending));
+            if let Some(payload_exit) = self.read(sink).await? {
+                return Ok(Some(payload_exit));
             }
         }
         Ok(None)
     }
 
     /// Takes one piece of output.
-    async fn read(&mut self, sink: &mut dyn Sink) -> Result<Option<Ending>, Break> {
+    async fn read(&mut self, sink: &mut dyn Sink) -> Result<Option<PayloadExit>, ExchangeError> {
         let output = tokio::select! {
             biased;
-            () = until(self.deadline) => Err(NoResponse::Stalled(PATIENCE)),
+            () = until(self.deadline) => Err(NoResponse::Stalled(STARTUP_TIMEOUT)),
             output = self.launched.shell.process.output.recv() => output.ok_or(NoResponse::Lost),
         };
         match output {
             Ok(Output::Data(stream, bytes)) => {
                 let had_started = self.transcript.pid.is_some();
-                let ended = self.transcript.push(stream, &bytes, sink).map_err(Break::Local)?;
+                let ended =
+                    self.transcript.push(stream, &bytes, sink).map_err(ExchangeError::Local)?;
                 if !had_started && self.transcript.pid.is_some() {
                     self.deadline.take_if(|_| self.exit.is_none());
                 }
@@ -136,25 +139,28 @@ impl Exchange {
                     trace!("the payload ended with exit code {exit_code}");
                     // A shell that waits for no release now exits, and its fork server is free.
                     let is_done = exit_code == 0 && !self.awaits_release;
-                    if let Some(loan) = self.launched.shell.loan.take_if(|_| is_done) {
-                        loan.give_back();
+                    if let Some(fork_server) = self.launched.shell.fork_server.take_if(|_| is_done)
+                    {
+                        fork_server.give_back();
                     }
                     return self
                         .transcript
                         .conclude(exit_code, sink)
                         .map(Some)
-                        .map_err(Break::Local);
+                        .map_err(ExchangeError::Local);
                 }
             }
             // The exit status can overtake output, the last marks included.
             Ok(Output::Exit(exit)) => {
-                let wait = if matches!(exit, Exit::Signal(_)) { LINGER } else { PATIENCE };
+                let wait = if matches!(exit, Exit::Signal(_)) { LINGER } else { STARTUP_TIMEOUT };
                 (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + wait));
             }
-            Ok(Output::Lost(_)) => return Err(Break::NoResponse(NoResponse::Lost)),
-            Ok(Output::Undelivered(error)) => return Err(Break::Local(error)),
-            Err(silence) => {
-                return Err(Break::NoResponse(self.exit.take().map_or(silence, NoResponse::Ended)));
+            Ok(Output::Lost(_)) => return Err(ExchangeError::NoResponse(NoResponse::Lost)),
+            Ok(Output::Undelivered(error)) => return Err(ExchangeError::Local(error)),
+            Err(no_response) => {
+                return Err(ExchangeError::NoResponse(
+                    self.exit.take().map_or(no_response, NoResponse::Ended),
+                ));
             }
         }
         Ok(None)

@@ -7,7 +7,7 @@ use tracing::debug;
 
 use super::sudo::Refusal;
 use crate::exec::capture::Tail;
-use crate::exec::outcome::{NoResponse, PATIENCE};
+use crate::exec::outcome::{NoResponse, STARTUP_TIMEOUT};
 use crate::exec::pool::{Lease, Shell};
 use crate::model::{Error, Result, ShellOptions, Stream};
 use crate::shell::Marker;
@@ -46,9 +46,9 @@ pub async fn launch(
 }
 
 /// Runs a stage that asks for nothing.
-async fn pass(process: &mut Process, Stage { token, script }: Stage) -> Result<()> {
+async fn run_stage(process: &mut Process, Stage { token, script }: Stage) -> Result<()> {
     process.write(script).await;
-    Listener::new(&token).ready(process).await
+    StageReader::new(&token).ready(process).await
 }
 
 async fn attach_terminal(
@@ -59,10 +59,10 @@ async fn attach_terminal(
     let mut plain = lease.shell(None).await?;
     let TerminalPlan { plain: stage, command } = TerminalPlan::new(options, hidden);
     let token = stage.token.clone();
-    pass(&mut plain.process, stage).await?;
+    run_stage(&mut plain.process, stage).await?;
     let mut terminal = lease.spawn(&command, true).await?;
-    Listener::new(&token).ready(&mut terminal).await?;
-    pass(&mut plain.process, Stage { token, script: b"\n".into() }).await?;
+    StageReader::new(&token).ready(&mut terminal).await?;
+    run_stage(&mut plain.process, Stage { token, script: b"\n".into() }).await?;
     if !hidden {
         std::mem::swap(&mut plain.process.output, &mut terminal.output);
     }
@@ -77,26 +77,26 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
     let started = Instant::now();
     let Stage { token, script } = posix::elevate(elevation);
     process.write(script).await;
-    let mut listener = Listener::new(&token);
+    let mut reader = StageReader::new(&token);
     let mut answered = false;
     let refusal = loop {
-        let heard = listener.next(process).await;
-        match &heard {
-            Heard::Ready => debug!("{program}: accepted ({:.1?})", started.elapsed()),
-            Heard::Password => {
+        let reply = reader.next(process).await;
+        match &reply {
+            StageReply::Ready => debug!("{program}: accepted ({:.1?})", started.elapsed()),
+            StageReply::Password => {
                 debug!("{program}: it asks for the password ({:.1?})", started.elapsed())
             }
-            Heard::Nothing(silence) => debug!("{program}: {silence}"),
+            StageReply::NoResponse(no_response) => debug!("{program}: {no_response}"),
         }
-        match (heard, &elevation.shell.sudo_password) {
-            (Heard::Ready, _) => return Ok(()),
-            (Heard::Password, None) => break Refusal::NoPassword,
-            (Heard::Password, Some(_)) if answered => {
-                break Refusal::of_second_prompt(&listener.take_complaint().unwrap_or_default());
+        match (reply, &elevation.shell.sudo_password) {
+            (StageReply::Ready, _) => return Ok(()),
+            (StageReply::Password, None) => break Refusal::NoPassword,
+            (StageReply::Password, Some(_)) if answered => {
+                break Refusal::of_second_prompt(&reader.take_message().unwrap_or_default());
             }
-            (Heard::Password, Some(password)) => {
+            (StageReply::Password, Some(password)) => {
                 // What came before the prompt is sudo's lecture.
-                listener.take_complaint();
+                reader.take_message();
                 let line = password.expose_secret().trim_end_matches(LINE_ENDS);
                 // A second line would be read by the privileged shell, as a command.
                 if line.contains(LINE_ENDS) {
@@ -106,18 +106,20 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
                 debug!("{program}: sent the password");
                 answered = true;
             }
-            (Heard::Nothing(NoResponse::Lost), _) => {
-                lease.give_up_link().await;
+            (StageReply::NoResponse(NoResponse::Lost), _) => {
+                lease.discard_connection().await;
                 return Err(not_started(&NoResponse::Lost, ""));
             }
             // The login got no shell, so sudo has had no part in it.
-            (Heard::Nothing(silence), _) if !listener.has_started => {
-                return Err(not_started(&silence, &Tail::join(&listener.said)));
+            (StageReply::NoResponse(no_response), _) if !reader.has_started => {
+                return Err(not_started(&no_response, &Tail::join(&reader.printed)));
             }
-            (Heard::Nothing(silence), _) => {
-                let said = listener.take_complaint().unwrap_or_default();
-                break match Refusal::of_last_words(&said, answered) {
-                    Refusal::Other(said) if said.is_empty() => Refusal::Other(silence.to_string()),
+            (StageReply::NoResponse(no_response), _) => {
+                let printed = reader.take_message().unwrap_or_default();
+                break match Refusal::of_final_output(&printed, answered) {
+                    Refusal::Other(printed) if printed.is_empty() => {
+                        Refusal::Other(no_response.to_string())
+                    }
                     refusal => refusal,
                 };
             }
@@ -129,56 +131,58 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
     Err(error)
 }
 
-enum Heard {
+enum StageReply {
     Ready,
     Password,
-    Nothing(NoResponse),
+    NoResponse(NoResponse),
 }
 
 /// For a step that is known not to have started.
-pub fn not_started(silence: &NoResponse, said: &str) -> Error {
+pub fn not_started(no_response: &NoResponse, printed: &str) -> Error {
     let usual = "check that `ssh HOST sh` gives this user a shell, and that `tmpdir` is writable";
-    silence.nothing_ran(said).hint(account_hint(said).unwrap_or(usual))
+    no_response.nothing_ran(printed).hint(account_hint(printed).unwrap_or(usual))
 }
 
-struct Listener {
+struct StageReader {
     decoders: [Decoder; 2],
-    said: [Tail; 2],
+    printed: [Tail; 2],
     /// Whether the login's own shell has said that it is about to start sudo.
     has_started: bool,
 }
 
-impl Listener {
+impl StageReader {
     fn new(token: &str) -> Self {
         let decoders = [Decoder::new(token), Decoder::new(token)];
-        Self { decoders, said: Default::default(), has_started: false }
+        Self { decoders, printed: Default::default(), has_started: false }
     }
 
     /// Gives what has come on standard error, or else on standard output, and forgets both.
-    fn take_complaint(&mut self) -> Option<String> {
-        let [stdout, stderr] = std::mem::take(&mut self.said);
+    fn take_message(&mut self) -> Option<String> {
+        let [stdout, stderr] = std::mem::take(&mut self.printed);
         stderr.text().or(stdout.text())
     }
 
     async fn ready(&mut self, process: &mut Process) -> Result<()> {
         match self.next(process).await {
-            Heard::Nothing(silence) => Err(not_started(&silence, &Tail::join(&self.said))),
-            Heard::Ready | Heard::Password => Ok(()),
+            StageReply::NoResponse(no_response) => {
+                Err(not_started(&no_response, &Tail::join(&self.printed)))
+            }
+            StageReply::Ready | StageReply::Password => Ok(()),
         }
     }
 
-    async fn next(&mut self, process: &mut Process) -> Heard {
+    async fn next(&mut self, process: &mut Process) -> StageReply {
         let mut exit = None;
         let listen = async {
             loop {
                 for stream in [Stream::Stderr, Stream::Stdout].map(|stream| stream as usize) {
                     while let Some(frame) = self.decoders[stream].next_frame() {
                         match frame {
-                            Frame::Marker(Marker::Ready) => return Some(Heard::Ready),
-                            Frame::Marker(Marker::Password) => return Some(Heard::Password),
+                            Frame::Marker(Marker::Ready) => return Some(StageReply::Ready),
+                            Frame::Marker(Marker::Password) => return Some(StageReply::Password),
                             Frame::Marker(Marker::Start(_)) => self.has_started = true,
                             Frame::Marker(_) => {}
-                            Frame::Data(bytes) => self.said[stream].push(&bytes),
+                            Frame::Data(bytes) => self.printed[stream].push(&bytes),
                         }
                     }
                 }
@@ -189,11 +193,11 @@ impl Listener {
                 }
             }
         };
-        match (timeout(PATIENCE, listen).await, exit) {
-            (Ok(Some(heard)), _) => heard,
-            (_, Some(exit)) => Heard::Nothing(NoResponse::Ended(exit)),
-            (Ok(None), None) => Heard::Nothing(NoResponse::Lost),
-            (Err(_), None) => Heard::Nothing(NoResponse::Stalled(PATIENCE)),
+        match (timeout(STARTUP_TIMEOUT, listen).await, exit) {
+            (Ok(Some(reply)), _) => reply,
+            (_, Some(exit)) => StageReply::NoResponse(NoResponse::Ended(exit)),
+            (Ok(None), None) => StageReply::NoResponse(NoResponse::Lost),
+            (Err(_), None) => StageReply::NoResponse(NoResponse::Stalled(STARTUP_TIMEOUT)),
         }
     }
 }

@@ -7,27 +7,27 @@ use tokio::time::timeout;
 
 use super::launch::not_started;
 use super::transcript::Transcript;
-use crate::exec::outcome::{NoResponse, PATIENCE, Sink};
-use crate::exec::pool::{PooledConnection, unstarted};
+use crate::exec::outcome::{NoResponse, STARTUP_TIMEOUT, Sink};
+use crate::exec::pool::{PooledConnection, spawn_error};
 use crate::model::{Error, Result, Stream, kind};
 use crate::shell::Marker;
-use crate::shell::posix::{self, LockOrder, Place, Ticket};
+use crate::shell::posix::{self, LockCommand, StartFolder, Ticket};
 use crate::transport::{Output, Process};
 
 /// Well within the minute for which the host waits, so that there is time to connect again.
-const ANSWER_TIME: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TICKETS: usize = 10_000;
 const MAX_TICKET_SIZE: usize = 16 << 10;
 
 pub struct LockShell {
     process: Process,
     transcript: Transcript,
-    heard: Heard,
-    line: Arc<PooledConnection>,
+    replies: LockReplies,
+    pooled: Arc<PooledConnection>,
 }
 
 #[derive(Default)]
-struct Heard {
+struct LockReplies {
     entries: Vec<Vec<u8>>,
     /// How many more `Ready` are due.
     awaited: usize,
@@ -36,37 +36,38 @@ struct Heard {
 impl LockShell {
     /// Leaves a ticket with this id, and gives all that there are.
     pub async fn start(
-        line: Arc<PooledConnection>,
+        pooled: Arc<PooledConnection>,
         name: &str,
         id: &str,
         holder: &str,
     ) -> Result<(Self, Vec<Ticket>)> {
         let payload = posix::lock(name, id, holder);
-        let process = line.new_shell().await.map_err(|cause| unstarted(cause, "the host"))?;
-        process.write(payload.render(Place::Inherited)?).await;
-        let heard = Heard { entries: Vec::new(), awaited: 1 };
-        let mut shell = Self { process, transcript: Transcript::new(&payload.token), heard, line };
-        shell.answer(PATIENCE).await?;
-        let entries = std::mem::take(&mut shell.heard.entries);
+        let process = pooled.new_shell().await.map_err(|cause| spawn_error(cause, "the host"))?;
+        process.write(payload.render(StartFolder::Inherited)?).await;
+        let replies = LockReplies { entries: Vec::new(), awaited: 1 };
+        let mut shell =
+            Self { process, transcript: Transcript::new(&payload.token), replies, pooled };
+        shell.answer(STARTUP_TIMEOUT).await?;
+        let entries = std::mem::take(&mut shell.replies.entries);
         let tickets = Vec::from_iter(entries.iter().filter_map(|entry| Ticket::parse(entry)));
         // Whatever hides our own ticket from us hides others too.
         if !tickets.iter().any(|ticket| ticket.is_live_as(id)) {
-            return Err(no_place("its file cannot be read back"));
+            return Err(unusable_folder("its file cannot be read back"));
         }
         Ok((shell, tickets))
     }
 
     /// Returns once the shell has carried the order out.
-    pub async fn order(&mut self, order: LockOrder<'_>) -> Result<()> {
-        self.heard.awaited += 1;
-        self.process.write(order.render()).await;
-        self.answer(ANSWER_TIME).await
+    pub async fn send(&mut self, command: LockCommand<'_>) -> Result<()> {
+        self.replies.awaited += 1;
+        self.process.write(command.render()).await;
+        self.answer(ANSWER_TIMEOUT).await
     }
 
     /// Gives the last order, and logs out.
-    pub async fn end(mut self, order: LockOrder<'_>) {
-        if self.order(order).await.is_ok() {
-            let _ = self.line.close().await;
+    pub async fn end(mut self, command: LockCommand<'_>) {
+        if self.send(command).await.is_ok() {
+            let _ = self.pooled.close().await;
         }
     }
 
@@ -81,7 +82,7 @@ impl LockShell {
 
     async fn answer(&mut self, limit: Duration) -> Result<()> {
         let listen = async {
-            while self.heard.awaited > 0 && !self.read().await? {}
+            while self.replies.awaited > 0 && !self.read().await? {}
             Ok(())
         };
         timeout(limit, listen).await.map_err(|_| lost(&NoResponse::Stalled(limit)))?
@@ -91,23 +92,23 @@ impl LockShell {
     async fn read(&mut self) -> Result<bool> {
         match self.process.output.recv().await {
             Some(Output::Data(stream, bytes)) => {
-                match self.transcript.push(stream, &bytes, &mut self.heard)? {
+                match self.transcript.push(stream, &bytes, &mut self.replies)? {
                     None => Ok(false),
                     Some(0) => Ok(true),
-                    Some(_) => Err(no_place(&self.transcript.said())),
+                    Some(_) => Err(unusable_folder(&self.transcript.printed())),
                 }
             }
             // The exit status can overtake the last marks.
             Some(Output::Exit(_)) => Ok(false),
             _ if self.transcript.pid.is_none() => {
-                Err(not_started(&NoResponse::Lost, &self.transcript.said()))
+                Err(not_started(&NoResponse::Lost, &self.transcript.printed()))
             }
             _ => Err(lost(&NoResponse::Lost)),
         }
     }
 }
 
-impl Sink for Heard {
+impl Sink for LockReplies {
     fn data(&mut self, stream: Stream, bytes: &[u8]) -> Result<()> {
         if let Some(entry) = self.entries.last_mut().filter(|_| stream == Stream::Stdout) {
             entry.extend(&bytes[..bytes.len().min(MAX_TICKET_SIZE - entry.len())]);
@@ -115,10 +116,10 @@ impl Sink for Heard {
         Ok(())
     }
 
-    fn mark(&mut self, mark: Marker) -> Result<()> {
-        match mark {
+    fn marker(&mut self, marker: Marker) -> Result<()> {
+        match marker {
             Marker::Entry if self.entries.len() == MAX_TICKETS => {
-                return Err(no_place("there are too many files named .volley-lock-*"));
+                return Err(unusable_folder("there are too many files named .volley-lock-*"));
             }
             Marker::Entry => self.entries.push(Vec::new()),
             Marker::Ready => self.awaited = self.awaited.saturating_sub(1),
@@ -128,11 +129,11 @@ impl Sink for Heard {
     }
 }
 
-fn lost(silence: &NoResponse) -> Error {
-    Error::new(kind::CONNECT, silence.to_string()).code("CONNECT_ERROR")
+fn lost(no_response: &NoResponse) -> Error {
+    Error::new(kind::CONNECT, no_response.to_string()).code("CONNECT_ERROR")
 }
 
-fn no_place(why: &str) -> Error {
+fn unusable_folder(why: &str) -> Error {
     Error::new(kind::TASK_FILE, why)
         .code("WRITE_ERROR")
         .hint("a lock is a file in /var/tmp, which all logins must share, list and write in")

@@ -6,7 +6,7 @@ use crate::exec::action::Script;
 use crate::exec::capture::Capture;
 use crate::exec::failure::was_cut_short;
 use crate::exec::kept::KeptStep;
-use crate::exec::outcome::Exited;
+use crate::exec::outcome::ProgramExit;
 use crate::exec::session::Session;
 use crate::model::secret::Scope;
 use crate::model::{Dialect, Error, JsonMap, Result, kind};
@@ -18,33 +18,33 @@ pub async fn command(
     text: &str,
     environment: &[(String, String)],
     capture: &mut Capture,
-) -> Result<Exited> {
+) -> Result<ProgramExit> {
     // Bolt's rule: `sh` takes over from the login shell once variables or another user
     // are involved.
     let login_shell =
         session.capabilities.uses_login_shell && session.run_as.is_none() && environment.is_empty();
-    let doing = "run the command";
+    let activity = "run the command";
     let code = match collecting(session) {
-        Some(step) => collect(session, step, capture, None, doing, false).await?,
+        Some(step) => collect(session, step, capture, None, activity, false).await?,
         None => {
             let is_secret = session.executor.events.secrets().current().is_in(text, Scope::Text);
             let spec = CommandSpec { text, environment, login_shell, is_secret };
             let payload = posix::command(&spec, session.shell.tty);
-            Runner(session).run_step(payload, capture, None, doing, false).await?
+            Runner(session).run_step(payload, capture, None, activity, false).await?
         }
     };
-    Ok(Exited { code, hint: None })
+    Ok(ProgramExit { code, hint: None })
 }
 
 pub async fn script(
     session: &Session<'_>,
     script: &Script,
     capture: &mut Capture,
-) -> Result<Exited> {
+) -> Result<ProgramExit> {
     let Script { program, arguments, environment, .. } = script;
-    let mut run = ProgramSpec { arguments, environment, ..invocation(session, program) };
-    run.interpreter.take_if(|_| !session.executor.settings.script_interpreter);
-    copy_and_run(session, &work_folder(session), program, &run, capture, false).await
+    let mut spec = ProgramSpec { arguments, environment, ..program_spec(session, program) };
+    spec.interpreter.take_if(|_| !session.executor.settings.script_interpreter);
+    copy_and_run(session, &work_folder(session), program, &spec, capture, false).await
 }
 
 pub async fn task(
@@ -52,16 +52,16 @@ pub async fn task(
     implementation: &Implementation,
     arguments: JsonMap,
     capture: &mut Capture,
-) -> Result<Exited> {
+) -> Result<ProgramExit> {
     let program = implementation.program.as_ref().map_err(Error::clone)?;
     let folder = work_folder(session);
     let input = implementation.input(arguments, &folder.path, Dialect::Posix)?;
-    let run = ProgramSpec {
+    let spec = ProgramSpec {
         environment: &input.environment,
         stdin: input.stdin.as_deref(),
-        ..invocation(session, program)
+        ..program_spec(session, program)
     };
-    copy_and_run(session, &folder, program, &run, capture, true).await
+    copy_and_run(session, &folder, program, &spec, capture, true).await
 }
 
 /// The step, if it has been sent before and only its outcome is wanted.
@@ -73,7 +73,7 @@ fn work_folder(session: &Session) -> WorkFolder {
     WorkFolder::new(session.shell, session.kept.as_ref().map(|step| &step.files))
 }
 
-fn invocation<'a>(session: &'a Session, program: &'a Program) -> ProgramSpec<'a> {
+fn program_spec<'a>(session: &'a Session, program: &'a Program) -> ProgramSpec<'a> {
     let interpreter =
         program.extension().and_then(|extension| session.shell.interpreters.get(extension));
     ProgramSpec {
@@ -87,8 +87,8 @@ fn invocation<'a>(session: &'a Session, program: &'a Program) -> ProgramSpec<'a>
 }
 
 /// Shells report a missing interpreter as if the program itself were missing.
-fn start_hint(run: &ProgramSpec, exit_code: i64) -> Option<String> {
-    let needed = run.interpreter.unwrap_or(run.fallback).join(" ");
+fn start_hint(spec: &ProgramSpec, exit_code: i64) -> Option<String> {
+    let needed = spec.interpreter.unwrap_or(spec.fallback).join(" ");
     ([126, 127].contains(&exit_code) && !needed.is_empty())
         .then(|| format!("check that the target has `{needed}`, and every program that is called"))
 }
@@ -98,15 +98,15 @@ async fn copy_and_run(
     session: &Session<'_>,
     folder: &WorkFolder,
     program: &Program,
-    run: &ProgramSpec<'_>,
+    spec: &ProgramSpec<'_>,
     capture: &mut Capture,
     is_task: bool,
-) -> Result<Exited> {
+) -> Result<ProgramExit> {
     let runner = Runner(session);
-    let doing = format!("copy {} to {}", program.path.display(), folder.path);
-    let exited = |code| Exited { code, hint: start_hint(run, code) };
+    let activity = format!("copy {} to {}", program.path.display(), folder.path);
+    let exited = |code| ProgramExit { code, hint: start_hint(spec, code) };
     if let Some(step) = collecting(session) {
-        return collect(session, step, capture, Some(folder), &doing, is_task).await.map(exited);
+        return collect(session, step, capture, Some(folder), &activity, is_task).await.map(exited);
     }
     let files = program.files(Dialect::Posix);
     let mut parts = posix::parts(&files);
@@ -116,15 +116,15 @@ async fn copy_and_run(
         for mut part in parts {
             load(&mut part).await?;
             runner
-                .run(&posix::stage(folder, &part, !staged), &mut (), Some(folder), &doing)
+                .run(&posix::stage(folder, &part, !staged), &mut (), Some(folder), &activity)
                 .await?;
             staged = true;
         }
         if let Some(part) = &mut last {
             load(part).await?;
         }
-        let payload = posix::program(folder, last.as_ref(), !staged, run, session.shell.tty);
-        runner.run_step(payload, capture, Some(folder), &doing, is_task).await
+        let payload = posix::program(folder, last.as_ref(), !staged, spec, session.shell.tty);
+        runner.run_step(payload, capture, Some(folder), &activity, is_task).await
     }
     .await;
     // A step that may still be running keeps its folder, and removes it itself. A folder with a
@@ -134,7 +134,7 @@ async fn copy_and_run(
         && error.kind != kind::OUTCOME_UNKNOWN
         && (staged || was_cut_short(error) && session.shell.script_dir.is_none())
     {
-        runner.clear_up(&posix::remove(folder), &folder.path).await;
+        runner.clean_up(&posix::remove(folder), &folder.path).await;
     }
     exit.map(exited)
 }

@@ -5,23 +5,23 @@ use std::time::Duration;
 use tokio::time::timeout;
 use tracing::debug;
 
-use super::exchange::{Break, Exchange};
+use super::exchange::{Exchange, ExchangeError};
 use super::launch::{self, not_started};
 use crate::exec::capture::Capture;
-use crate::exec::failure::{cut_short, ended_part_way, fault, not_ended, outcome_unknown};
-use crate::exec::kept::{KeptStep, Setback};
-use crate::exec::outcome::{Ending, NoResponse, Sink};
-use crate::exec::session::{AFTERCARE_TIME, Session};
+use crate::exec::failure::{cut_short, ended_part_way, not_ended, outcome_unknown, script_error};
+use crate::exec::kept::{KeptStep, UnresolvedReason};
+use crate::exec::outcome::{NoResponse, PayloadExit, Sink};
+use crate::exec::session::{CLEANUP_TIMEOUT, Session};
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, Result, Stream, kind};
 use crate::shell::posix::{
-    self, Elevation, Keeping, KeptFiles, Part, Payload, Place, StopReason, WorkFolder,
+    self, Elevation, KeepSpec, KeptFiles, Part, Payload, StartFolder, StopReason, WorkFolder,
 };
 
 /// How long a step that must stop is given to say which process it is.
-pub const IDENTIFY_TIME: Duration = Duration::from_secs(5);
+pub const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the last output of a step that has been ended is waited for.
-const LAST_WORDS_TIME: Duration = Duration::from_secs(1);
+const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The fault of a payload that has nowhere to keep its outcome, and so has run nothing.
 const KEEP_ERROR: &str = "KEEP_ERROR";
 
@@ -34,52 +34,52 @@ impl Runner<'_> {
         mut payload: Payload,
         capture: &mut Capture,
         folder: Option<&WorkFolder>,
-        doing: &str,
+        activity: &str,
         is_task: bool,
     ) -> Result<i64> {
         if let Some(step) = &self.0.kept {
-            payload.keep(Keeping {
+            payload.keep(KeepSpec {
                 files: step.files.clone(),
                 max_output: self.0.executor.settings.max_output,
                 keeps_order: !is_task,
                 is_first: !self.0.lease.has_kept_as(self.0.run_as).await,
             });
         }
-        let exit_code = self.run(&payload, capture, folder, doing).await;
+        let exit_code = self.run(&payload, capture, folder, activity).await;
         if let Some(step) = &self.0.kept {
-            self.0.executor.keepers.note_shown_lines(step, capture.live_lines());
+            self.0.executor.outcome_stores.note_shown_lines(step, capture.live_lines());
         }
         exit_code
     }
 
-    /// Runs a payload to its end. `doing` words its faults, and `folder` is removed if
+    /// Runs a payload to its end. `activity` words its faults, and `folder` is removed if
     /// it is killed.
     pub async fn run(
         &self,
         payload: &Payload,
         sink: &mut dyn Sink,
         folder: Option<&WorkFolder>,
-        doing: &str,
+        activity: &str,
     ) -> Result<i64> {
         let mut exchange = tokio::select! {
             biased;
             stop = self.0.stop() => return Err(stop.context("Nothing was run")),
             exchange = self.send(payload) => exchange?,
         };
-        let ending = self.follow(&mut exchange, payload, sink, folder, doing).await;
+        let payload_exit = self.follow(&mut exchange, payload, sink, folder, activity).await;
         let missed_own_code = payload.interactive && !exchange.transcript.has_begun();
         if let Some(step) = self.kept(payload) {
             step.note_sent();
-            if let Ok(Ending { fault: Some((code, _)), .. }) = &ending
+            if let Ok(PayloadExit { script_error: Some((code, _)), .. }) = &payload_exit
                 && code == KEEP_ERROR
             {
                 debug!("the target has nowhere to keep the step's outcome");
-                step.note_setback(Setback::CannotKeep);
+                step.note_unresolved(UnresolvedReason::CannotKeep);
             } else if exchange.transcript.has_ended(Stream::Stderr) {
                 step.keep_shell(exchange.into_shell());
             }
         }
-        self.judge(ending?, missed_own_code, doing)
+        self.judge(payload_exit?, missed_own_code, activity)
     }
 
     fn kept(&self, payload: &Payload) -> Option<&KeptStep> {
@@ -93,53 +93,58 @@ impl Runner<'_> {
         payload: &Payload,
         sink: &mut dyn Sink,
         folder: Option<&WorkFolder>,
-        doing: &str,
-    ) -> Result<Ending> {
+        activity: &str,
+    ) -> Result<PayloadExit> {
         let followed = tokio::select! {
             biased;
             stop = self.0.stop() => Err(stop),
             followed = exchange.follow(sink) => Ok(followed),
         };
         let is_harmless = payload.harmless || exchange.is_starved();
-        let silence = match followed {
-            Ok(Ok(ending)) => return Ok(ending),
-            Ok(Err(Break::Local(error))) => return Err(error),
-            Ok(Err(Break::NoResponse(silence))) => silence,
+        let no_response = match followed {
+            Ok(Ok(payload_exit)) => return Ok(payload_exit),
+            Ok(Err(ExchangeError::Local(error))) => return Err(error),
+            Ok(Err(ExchangeError::NoResponse(no_response))) => no_response,
             Err(stop) => {
                 return match self.end(exchange, sink, folder, self.kept(payload), &stop).await {
                     Err(error) if is_harmless && error.kind == kind::OUTCOME_UNKNOWN => {
-                        Err(cut_short(doing, Ok(stop)))
+                        Err(cut_short(activity, Ok(stop)))
                     }
                     ended => ended,
                 };
             }
         };
-        debug!("the payload did not report its end: {silence}");
-        match silence {
+        debug!("the payload did not report its end: {no_response}");
+        match no_response {
             NoResponse::Ended(_) if exchange.transcript.pid.is_none() => {
-                return Err(not_started(&silence, &exchange.transcript.said()));
+                return Err(not_started(&no_response, &exchange.transcript.printed()));
             }
             NoResponse::Ended(_) => {}
-            NoResponse::Lost | NoResponse::Stalled(_) => self.0.lease.give_up_link().await,
+            NoResponse::Lost | NoResponse::Stalled(_) => self.0.lease.discard_connection().await,
         }
         if is_harmless {
-            return Err(cut_short(doing, Err(silence)));
+            return Err(cut_short(activity, Err(no_response)));
         }
-        let error = outcome_unknown(silence);
+        let error = outcome_unknown(no_response);
         if let Some(step) = self.kept(payload) {
-            step.note_setback(Setback::LinkLost(error.clone()));
+            step.note_unresolved(UnresolvedReason::LinkLost(error.clone()));
         }
         Err(error)
     }
 
     /// Gives the exit code, unless it is our own part that has failed.
-    pub fn judge(&self, ending: Ending, missed_own_code: bool, doing: &str) -> Result<i64> {
-        if ending.leftover {
+    pub fn judge(
+        &self,
+        payload_exit: PayloadExit,
+        missed_own_code: bool,
+        activity: &str,
+    ) -> Result<i64> {
+        if payload_exit.leftover {
             self.0.warn_of_leftover();
         }
-        match ending.fault {
-            Some((code, said)) => Err(fault(&code, doing, &said)),
-            None if missed_own_code && ending.exit_code == 0 => Err(Error::new(
+        match payload_exit.script_error {
+            Some((code, printed)) => Err(script_error(&code, activity, &printed)),
+            None if missed_own_code && payload_exit.exit_code == 0 => Err(Error::new(
                 kind::CONNECT,
                 "Nothing was run: the login shell's start-up files ended it",
             )
@@ -147,36 +152,36 @@ impl Runner<'_> {
             .hint(
                 "they are read once for the login and again for the command, and must allow that",
             )),
-            None => Ok(ending.exit_code),
+            None => Ok(payload_exit.exit_code),
         }
     }
 
     /// Removes what a failed action has left, on a new connection if the old one is gone.
-    pub async fn clear_up(&self, payload: &Payload, folder: &str) {
+    pub async fn clean_up(&self, payload: &Payload, folder: &str) {
         self.0.lease.allow_reconnecting();
-        if !self.aftercare(payload).await.is_ok_and(|ending| !ending.leftover) {
+        if !self.run_cleanup(payload).await.is_ok_and(|payload_exit| !payload_exit.leftover) {
             self.0.warn_of_unreached(folder);
         }
     }
 
     /// Runs a payload of our own even though the action's time is up, and gives its
     /// ending if it succeeded, or else any reason why it could not be sent.
-    async fn aftercare(&self, payload: &Payload) -> Result<Ending, Option<Error>> {
+    async fn run_cleanup(&self, payload: &Payload) -> Result<PayloadExit, Option<Error>> {
         let attempt = async {
-            let ending = self.send(payload).await?.follow(&mut ()).await;
-            ending.ok().filter(|ending| ending.exit_code == 0).ok_or(None)
+            let payload_exit = self.send(payload).await?.follow(&mut ()).await;
+            payload_exit.ok().filter(|payload_exit| payload_exit.exit_code == 0).ok_or(None)
         };
-        timeout(AFTERCARE_TIME, attempt).await.unwrap_or(Err(None))
+        timeout(CLEANUP_TIMEOUT, attempt).await.unwrap_or(Err(None))
     }
 
     pub async fn send(&self, payload: &Payload) -> Result<Exchange> {
         let elevation = self.0.run_as.map(|user| Elevation { user, shell: self.0.shell });
-        let place = if elevation.is_some() && self.0.capabilities.uses_login_shell {
-            Place::Home
+        let start_folder = if elevation.is_some() && self.0.capabilities.uses_login_shell {
+            StartFolder::Home
         } else {
-            Place::Inherited
+            StartFolder::Inherited
         };
-        let script = payload.render(place)?;
+        let script = payload.render(start_folder)?;
         let launched = launch::launch(&self.0.lease, self.0.shell, elevation, payload).await?;
         Ok(Exchange::send(launched, payload, script).await)
     }
@@ -189,11 +194,11 @@ impl Runner<'_> {
         folder: Option<&WorkFolder>,
         kept: Option<&KeptStep>,
         stop: &Error,
-    ) -> Result<Ending> {
+    ) -> Result<PayloadExit> {
         let has_started = |it: &Exchange| it.transcript.pid.is_some();
-        let identified = timeout(IDENTIFY_TIME, exchange.read_until(sink, has_started)).await;
-        if let Ok(Ok(Some(ending))) = identified {
-            return Ok(ending);
+        let identified = timeout(IDENTIFY_TIMEOUT, exchange.read_until(sink, has_started)).await;
+        if let Ok(Ok(Some(payload_exit))) = identified {
+            return Ok(payload_exit);
         }
 
         let pid = exchange.transcript.pid.ok_or_else(|| not_ended(stop, None))?;
@@ -203,14 +208,16 @@ impl Runner<'_> {
         let (killed, followed) = tokio::select! {
             biased;
             killed = &mut killing => {
-                let rest = timeout(LAST_WORDS_TIME, exchange.read_to_end(sink)).await;
+                let rest = timeout(FINAL_OUTPUT_TIMEOUT, exchange.read_to_end(sink)).await;
                 (killed, rest.ok().and_then(Result::ok))
             }
             followed = exchange.read_to_end(sink) => (killing.await, followed.ok()),
         };
         // A fault now is our own doing: the file being fed was cut short.
-        if let Some(ending @ Ending { fault: None, signalled: false, .. }) = followed {
-            return Ok(ending);
+        if let Some(payload_exit @ PayloadExit { script_error: None, signalled: false, .. }) =
+            followed
+        {
+            return Ok(payload_exit);
         }
         Err(match killed {
             Ok(()) => ended_part_way(stop.clone()),
@@ -230,13 +237,13 @@ impl Runner<'_> {
             if stop.kind == kind::TIMEOUT { StopReason::Timeout } else { StopReason::Interrupt };
         debug!("ending the step, which runs as process {pid}");
         let payload = posix::kill(pid, folder, kept.map(|step| &step.files), reason);
-        self.aftercare(&payload).await.map(drop)
+        self.run_cleanup(&payload).await.map(drop)
     }
 }
 
 /// Removes what the target keeps of a step, as far as that can be done.
 pub async fn release(session: &Session<'_>, files: &KeptFiles) {
-    let _ = Runner(session).aftercare(&posix::release(files)).await;
+    let _ = Runner(session).run_cleanup(&posix::release(files)).await;
 }
 
 /// Reads the files of an inline part into memory, as its payload needs them.

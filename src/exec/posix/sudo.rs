@@ -20,13 +20,13 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// For a prompt that follows the password. `said` is what came between the two prompts.
-    pub fn of_second_prompt(said: &str) -> Self {
-        let wrapped = said.strip_suffix(BEFORE_PROMPT);
-        let complaint = without_question(wrapped.unwrap_or(said));
-        if mentions(complaint, &["expired", "change your password", "changing password"]) {
-            Self::Other(complaint.into())
-        } else if wrapped.is_some() && complaint.is_empty() {
+    /// For a prompt that follows the password. `printed` is what came between the two prompts.
+    pub fn of_second_prompt(printed: &str) -> Self {
+        let wrapped = printed.strip_suffix(BEFORE_PROMPT);
+        let message = without_question(wrapped.unwrap_or(printed));
+        if mentions(message, &["expired", "change your password", "changing password"]) {
+            Self::Other(message.into())
+        } else if wrapped.is_some() && message.is_empty() {
             Self::FurtherQuestion
         } else {
             Self::BadPassword
@@ -34,13 +34,13 @@ impl Refusal {
     }
 
     /// For a sudo that has ended. Where sudoers allows one try, there is no second prompt.
-    pub fn of_last_words(said: &str, has_password: bool) -> Self {
+    pub fn of_final_output(printed: &str, has_password: bool) -> Self {
         if !has_password {
-            Self::Other(said.into())
-        } else if mentions(said, &["incorrect password", "incorrect authentication attempt"]) {
+            Self::Other(printed.into())
+        } else if mentions(printed, &["incorrect password", "incorrect authentication attempt"]) {
             Self::BadPassword
         } else {
-            Self::Other(without_question(said).into())
+            Self::Other(without_question(printed).into())
         }
     }
 
@@ -61,9 +61,9 @@ impl Refusal {
                 "sudo asks for more than the password",
                 "the password may have expired (see `chage -l`), or PAM wants a second factor",
             ),
-            Self::Other(said) => {
-                let (code, hint) = classify(said);
-                (code, said.as_str(), hint)
+            Self::Other(printed) => {
+                let (code, hint) = classify(printed);
+                (code, printed.as_str(), hint)
             }
         };
         let msg = format!("{} cannot become {user}: {why}", shell.login);
@@ -72,17 +72,19 @@ impl Refusal {
 }
 
 /// Gives the issue code and the hint for a refusal in sudo's words.
-fn classify(said: &str) -> (&'static str, &'static str) {
-    if mentions(said, &["password is required", "authentication is required"])
-        || mentions(said, &["terminal is required to"])
+fn classify(printed: &str) -> (&'static str, &'static str) {
+    if mentions(printed, &["password is required", "authentication is required"])
+        || mentions(printed, &["terminal is required to"])
     {
         ("NO_PASSWORD", "a `run-as-command` is given no password; leave it out, or use NOPASSWD")
-    } else if mentions(said, &["unknown user", "sudo: user '", "sudo-rs: user '"]) {
+    } else if mentions(printed, &["unknown user", "sudo: user '", "sudo-rs: user '"]) {
         ("SUDO_DENIED", "check `run-as`, and that the target has this user")
-    } else if mentions(said, &["not in the sudoers", "not allowed to", "may not run", "I'm afraid"])
-    {
+    } else if mentions(
+        printed,
+        &["not in the sudoers", "not allowed to", "may not run", "I'm afraid"],
+    ) {
         ("SUDO_DENIED", "sudoers must let this login run `sh` as that user; see `sudo -l`")
-    } else if mentions(said, &["expired", "change your password", "account locked"]) {
+    } else if mentions(printed, &["expired", "change your password", "account locked"]) {
         ("SUDO_DENIED", "renew this login's password or account; see `chage -l`")
     } else {
         let hint = "check that sudo is installed and lets this login run `sh` as that user; if it \
@@ -92,14 +94,14 @@ fn classify(said: &str) -> (&'static str, &'static str) {
 }
 
 /// Takes the rest of sudo-rs's prompt, such as `] Password: `, from the start of the text.
-fn without_question(said: &str) -> &str {
-    match said.strip_prefix(AFTER_PROMPT) {
-        Some(rest) => rest.split_once('\n').map_or("", |(_, complaint)| complaint.trim()),
-        None => said,
+fn without_question(printed: &str) -> &str {
+    match printed.strip_prefix(AFTER_PROMPT) {
+        Some(rest) => rest.split_once('\n').map_or("", |(_, message)| message.trim()),
+        None => printed,
     }
 }
 
-fn mentions(said: &str, phrases: &[&str]) -> bool {
-    let said = said.to_lowercase();
-    phrases.iter().any(|phrase| said.contains(&phrase.to_lowercase()))
+fn mentions(printed: &str, phrases: &[&str]) -> bool {
+    let printed = printed.to_lowercase();
+    phrases.iter().any(|phrase| printed.contains(&phrase.to_lowercase()))
 }

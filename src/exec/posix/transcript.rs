@@ -1,7 +1,7 @@
 //! Reads a payload's two streams, whether they come over its link or from the files that kept them.
 
 use crate::exec::capture::Tail;
-use crate::exec::outcome::{Ending, Sink};
+use crate::exec::outcome::{PayloadExit, Sink};
 use crate::model::{Result, Stream};
 use crate::shell::Marker;
 use crate::shell::posix::{Decoder, Frame};
@@ -20,12 +20,12 @@ pub struct Transcript {
     decoders: [Decoder; 2],
     phases: [Phase; 2],
     /// Output from before `Begin`, and all of standard error, for explaining a failure.
-    said: [Tail; 2],
+    printed: [Tail; 2],
     /// Known once the payload has arrived whole.
     pub pid: Option<u32>,
     /// The process of the step that the payload is collecting, if it has found that running.
     pub collected_pid: Option<u32>,
-    fault: Option<String>,
+    script_error: Option<String>,
     leftover: bool,
     signalled: bool,
     ended: [bool; 2],
@@ -38,10 +38,10 @@ impl Transcript {
         Self {
             decoders: [Decoder::new(token), Decoder::new(token)],
             phases: Default::default(),
-            said: Default::default(),
+            printed: Default::default(),
             pid: None,
             collected_pid: None,
-            fault: None,
+            script_error: None,
             leftover: false,
             signalled: false,
             ended: [false; 2],
@@ -58,8 +58,8 @@ impl Transcript {
         self.ended[stream as usize]
     }
 
-    pub fn said(&self) -> String {
-        Tail::join(&self.said)
+    pub fn printed(&self) -> String {
+        Tail::join(&self.printed)
     }
 
     /// Passes the step's own output on. Gives the exit code once both streams have ended.
@@ -80,26 +80,26 @@ impl Transcript {
 
     fn take(&mut self, stream: Stream, frame: Frame, sink: &mut dyn Sink) -> Result<Option<i64>> {
         let phase = &mut self.phases[stream as usize];
-        let said = &mut self.said[stream as usize];
+        let printed = &mut self.printed[stream as usize];
         match frame {
             Frame::Data(bytes) => {
                 if *phase == Phase::Before || stream == Stream::Stderr {
-                    said.push(&bytes);
+                    printed.push(&bytes);
                 }
                 if *phase == Phase::During {
                     sink.data(stream, &bytes)?;
                 }
             }
             Frame::Marker(Marker::Start(pid)) => {
-                said.take();
+                printed.take();
                 self.pid = Some(pid);
             }
             Frame::Marker(Marker::Begin) => {
-                said.take();
+                printed.take();
                 *phase = Phase::During;
             }
             Frame::Marker(Marker::Running(pid)) => self.collected_pid = Some(pid),
-            Frame::Marker(Marker::Fault(code)) => self.fault = Some(code),
+            Frame::Marker(Marker::Failed(code)) => self.script_error = Some(code),
             Frame::Marker(Marker::Leftover) => self.leftover = true,
             Frame::Marker(Marker::Signalled) => self.signalled = true,
             Frame::Marker(Marker::End(exit_code)) => {
@@ -108,19 +108,24 @@ impl Transcript {
                 self.ends += 1;
                 return Ok((self.ends == 2).then_some(exit_code));
             }
-            Frame::Marker(other) => sink.mark(other)?,
+            Frame::Marker(other) => sink.marker(other)?,
         }
         Ok(None)
     }
 
-    pub fn conclude(&mut self, exit_code: i64, sink: &mut dyn Sink) -> Result<Ending> {
+    pub fn conclude(&mut self, exit_code: i64, sink: &mut dyn Sink) -> Result<PayloadExit> {
         // A login shell that rejects the command's syntax ends without reaching `Begin`.
-        if self.fault.is_none() && !self.has_begun() {
+        if self.script_error.is_none() && !self.has_begun() {
             for stream in [Stream::Stdout, Stream::Stderr] {
-                sink.data(stream, &self.said[stream as usize].take())?;
+                sink.data(stream, &self.printed[stream as usize].take())?;
             }
         }
-        let fault = self.fault.take().map(|code| (code, self.said()));
-        Ok(Ending { exit_code, fault, leftover: self.leftover, signalled: self.signalled })
+        let script_error = self.script_error.take().map(|code| (code, self.printed()));
+        Ok(PayloadExit {
+            exit_code,
+            script_error,
+            leftover: self.leftover,
+            signalled: self.signalled,
+        })
     }
 }

@@ -16,22 +16,22 @@ pub async fn upload(
 ) -> Result<()> {
     let runner = Runner(session);
     let destination = Destination::new(spec);
-    let doing = format!("upload to {}", spec.destination);
+    let activity = format!("upload to {}", spec.destination);
     let parts = posix::parts(files);
     let count = parts.len();
     for (index, mut part) in parts.into_iter().enumerate() {
-        session.lease.expect(count - index - 1);
+        session.lease.expect_shells(count - index - 1);
         let sent = async {
             load(&mut part).await?;
             let payload = destination.upload(&part, index == 0, index + 1 == count);
-            runner.run(&payload, sink, None, &doing).await
+            runner.run(&payload, sink, None, &activity).await
         };
         if let Err(error) = sent.await {
             // A file that could not be read has broken off the payload that was waiting for it.
             let was_unreadable = error.issue_code.as_deref() == Some("READ_ERROR");
             let was_cut = was_cut_short(&error) || error.kind == kind::OUTCOME_UNKNOWN;
             if index > 0 || was_unreadable || was_cut {
-                runner.clear_up(&destination.abandon(), &destination.staging_place()).await;
+                runner.clean_up(&destination.abandon(), &destination.staging_place()).await;
             }
             return Err(error);
         }
@@ -40,6 +40,6 @@ pub async fn upload(
 }
 
 pub async fn download(session: &Session<'_>, source: &str, sink: &mut dyn Sink) -> Result<()> {
-    let doing = format!("download {source}");
-    Runner(session).run(&posix::download(source), sink, None, &doing).await.map(drop)
+    let activity = format!("download {source}");
+    Runner(session).run(&posix::download(source), sink, None, &activity).await.map(drop)
 }

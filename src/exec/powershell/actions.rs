@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::runner::run;
 use crate::exec::action::Script;
 use crate::exec::capture::Capture;
-use crate::exec::outcome::{Exited, Sink};
+use crate::exec::outcome::{ProgramExit, Sink};
 use crate::exec::session::Session;
 use crate::model::{Dialect, Error, FileEntry, JsonMap, Result};
 use crate::shell::UploadSpec;
-use crate::shell::powershell::{Arguments, Job, Placeholder, ProgramSpec};
+use crate::shell::powershell::{Arguments, Payload, Placeholder, ProgramSpec};
 use crate::task::{Implementation, Program};
 
 /// Most steps print and then end, and this lets both arrive in one reply.
@@ -20,16 +20,16 @@ pub async fn command(
     text: &str,
     environment: &[(String, String)],
     capture: &mut Capture,
-) -> Result<Exited> {
-    let job = invocation(session, environment, &Placeholder::default()).command(text)?;
-    Ok(Exited { code: run(session, &job, capture, "run the command").await?, hint: None })
+) -> Result<ProgramExit> {
+    let payload = program_spec(session, environment, &Placeholder::default()).command(text)?;
+    Ok(ProgramExit { code: run(session, &payload, capture, "run the command").await?, hint: None })
 }
 
 pub async fn script(
     session: &Session<'_>,
     script: &Script,
     capture: &mut Capture,
-) -> Result<Exited> {
+) -> Result<ProgramExit> {
     let Script { program, arguments, named, environment, .. } = script;
     let arguments = if program.is_powershell() && !named.is_empty() {
         Arguments::Named(named)
@@ -39,8 +39,8 @@ pub async fn script(
     let folder = Placeholder::default();
     let interpreter =
         interpreter(session, program).filter(|_| session.executor.settings.script_interpreter);
-    let invocation = invocation(session, environment, &folder);
-    copy_and_run(session, &invocation, program, interpreter, &arguments, capture).await
+    let spec = program_spec(session, environment, &folder);
+    copy_and_run(session, &spec, program, interpreter, &arguments, capture).await
 }
 
 pub async fn task(
@@ -48,17 +48,16 @@ pub async fn task(
     implementation: &Implementation,
     arguments: JsonMap,
     capture: &mut Capture,
-) -> Result<Exited> {
+) -> Result<ProgramExit> {
     let program = implementation.program.as_ref().map_err(Error::clone)?;
     let folder = Placeholder::default();
     let input = implementation.input(arguments, &folder.0, Dialect::PowerShell)?;
     let arguments = input.named.as_ref().map_or(Arguments::Listed(&[]), Arguments::Declared);
-    let invocation = ProgramSpec {
+    let spec = ProgramSpec {
         stdin: input.stdin.as_deref(),
-        ..invocation(session, &input.environment, &folder)
+        ..program_spec(session, &input.environment, &folder)
     };
-    copy_and_run(session, &invocation, program, interpreter(session, program), &arguments, capture)
-        .await
+    copy_and_run(session, &spec, program, interpreter(session, program), &arguments, capture).await
 }
 
 pub async fn upload(
@@ -67,15 +66,15 @@ pub async fn upload(
     files: &[FileEntry],
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    let doing = format!("upload to {}", spec.destination);
-    run(session, &Job::upload(spec, files), sink, &doing).await.map(drop)
+    let activity = format!("upload to {}", spec.destination);
+    run(session, &Payload::upload(spec, files), sink, &activity).await.map(drop)
 }
 
 pub async fn download(session: &Session<'_>, source: &str, sink: &mut dyn Sink) -> Result<()> {
-    run(session, &Job::download(source), sink, &format!("download {source}")).await.map(drop)
+    run(session, &Payload::download(source), sink, &format!("download {source}")).await.map(drop)
 }
 
-fn invocation<'a>(
+fn program_spec<'a>(
     session: &'a Session,
     environment: &'a [(String, String)],
     folder: &'a Placeholder,
@@ -94,14 +93,17 @@ fn interpreter<'a>(session: &'a Session, program: &Program) -> Option<&'a [Strin
 
 async fn copy_and_run(
     session: &Session<'_>,
-    invocation: &ProgramSpec<'_>,
+    spec: &ProgramSpec<'_>,
     program: &Program,
     interpreter: Option<&[String]>,
     arguments: &Arguments<'_>,
     capture: &mut Capture,
-) -> Result<Exited> {
+) -> Result<ProgramExit> {
     let path = program.path.to_string_lossy();
-    let job =
-        invocation.program(&path, program.files(Dialect::PowerShell), interpreter, arguments)?;
-    Ok(Exited { code: run(session, &job, capture, &format!("run {path}")).await?, hint: None })
+    let payload =
+        spec.program(&path, program.files(Dialect::PowerShell), interpreter, arguments)?;
+    Ok(ProgramExit {
+        code: run(session, &payload, capture, &format!("run {path}")).await?,
+        hint: None,
+    })
 }

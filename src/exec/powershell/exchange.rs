@@ -8,16 +8,16 @@ use tracing::trace;
 
 use super::feed::feed;
 use crate::exec::capture::Tail;
-use crate::exec::outcome::{Ending, NoResponse, PATIENCE, Sink, until};
+use crate::exec::outcome::{NoResponse, PayloadExit, STARTUP_TIMEOUT, Sink, until};
 use crate::model::{Error, Result, kind};
 use crate::shell::Marker;
-use crate::shell::powershell::{Decoder, Heard, Job};
+use crate::shell::powershell::{Decoder, Frame, Payload};
 use crate::transport::{Exit, Output, Process};
 
 /// What may still be in the transport's hands when the last of the input has left ours.
 const MAX_QUEUED: u64 = 4 << 20;
 
-pub enum Break {
+pub enum ExchangeError {
     /// The process went away, or fell silent, without saying `End`.
     NoResponse(NoResponse),
     /// The transport's account of why it can follow the process no further.
@@ -37,7 +37,7 @@ pub struct Exchange {
     pub is_sent: bool,
     /// Known once the job has arrived whole.
     pub pid: Option<u32>,
-    fault: Option<String>,
+    script_error: Option<String>,
     leftover: bool,
     signalled: bool,
     has_gap: bool,
@@ -48,14 +48,14 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn new(process: Process, job: &Job) -> Self {
+    pub fn new(process: Process, payload: &Payload) -> Self {
         Self {
             process,
-            decoder: Decoder::new(&job.token),
+            decoder: Decoder::new(&payload.token),
             noise: Tail::default(),
             is_sent: false,
             pid: None,
-            fault: None,
+            script_error: None,
             leftover: false,
             signalled: false,
             has_gap: false,
@@ -65,58 +65,73 @@ impl Exchange {
         }
     }
 
-    pub fn said(&self) -> String {
+    pub fn printed(&self) -> String {
         self.noise.text().unwrap_or_default()
     }
 
     /// Dropping this closes the input, upon which a job that is not whole clears up and ends.
-    pub async fn follow(&mut self, job: &Job, sink: &mut dyn Sink) -> Result<Ending, Break> {
-        let files: u64 = job.files.iter().map(|file| file.content.size()).sum();
+    pub async fn follow(
+        &mut self,
+        payload: &Payload,
+        sink: &mut dyn Sink,
+    ) -> Result<PayloadExit, ExchangeError> {
+        let files: u64 = payload.files.iter().map(|file| file.content.size()).sum();
         if let Some(input) = self.process.input.take() {
-            trace!("sending a payload of {} bytes, and files of {files} bytes", job.opening.len());
+            trace!(
+                "sending a payload of {} bytes, and files of {files} bytes",
+                payload.opening.len()
+            );
             self.is_sent = tokio::select! {
                 biased;
-                fed = feed(job, input) => fed.map_err(Break::Known)?,
-                ending = self.read_to_end(sink) => return ending,
+                fed = feed(payload, input) => fed.map_err(ExchangeError::Known)?,
+                payload_exit = self.read_to_end(sink) => return payload_exit,
             };
         }
         // A slow link needs time for a large job: a second more for every 16 KiB.
-        let queued = MAX_QUEUED.min(files + job.opening.len() as u64);
-        self.deadline = Some(Instant::now() + 2 * PATIENCE + Duration::from_secs(queued >> 14));
+        let queued = MAX_QUEUED.min(files + payload.opening.len() as u64);
+        self.deadline =
+            Some(Instant::now() + 2 * STARTUP_TIMEOUT + Duration::from_secs(queued >> 14));
         self.read_to_end(sink).await
     }
 
-    pub async fn read_to_end(&mut self, sink: &mut dyn Sink) -> Result<Ending, Break> {
+    pub async fn read_to_end(&mut self, sink: &mut dyn Sink) -> Result<PayloadExit, ExchangeError> {
         loop {
-            if let Some(ending) = self.read(sink).await? {
-                return Ok(ending);
+            if let Some(payload_exit) = self.read(sink).await? {
+                return Ok(payload_exit);
             }
         }
     }
 
     /// Takes one piece of output.
-    pub async fn read(&mut self, sink: &mut dyn Sink) -> Result<Option<Ending>, Break> {
+    pub async fn read(
+        &mut self,
+        sink: &mut dyn Sink,
+    ) -> Result<Option<PayloadExit>, ExchangeError> {
         let output = tokio::select! {
             biased;
-            () = until(self.deadline) => Err(NoResponse::Stalled(2 * PATIENCE)),
+            () = until(self.deadline) => Err(NoResponse::Stalled(2 * STARTUP_TIMEOUT)),
             output = self.process.output.recv() => output.ok_or(NoResponse::Lost),
         };
-        let broken = match output {
+        let exchange_error = match output {
             Ok(Output::Data(stream, bytes)) => {
                 self.decoder.push(stream, &bytes);
-                return self.take_heard(sink);
+                return self.take_frames(sink);
             }
             // The exit status can overtake output.
             Ok(Output::Exit(exit)) => {
-                (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + PATIENCE));
+                (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + STARTUP_TIMEOUT));
                 return Ok(None);
             }
-            Ok(Output::Lost(error)) => Break::Lost(error),
-            Ok(Output::Undelivered(error)) => Break::Known(error.context("Nothing was run")),
-            Err(silence) => Break::NoResponse(self.exit.take().map_or(silence, NoResponse::Ended)),
+            Ok(Output::Lost(error)) => ExchangeError::Lost(error),
+            Ok(Output::Undelivered(error)) => {
+                ExchangeError::Known(error.context("Nothing was run"))
+            }
+            Err(no_response) => {
+                ExchangeError::NoResponse(self.exit.take().map_or(no_response, NoResponse::Ended))
+            }
         };
         self.decoder.finish();
-        self.take_heard(sink)?.map(Some).ok_or(broken)
+        self.take_frames(sink)?.map(Some).ok_or(exchange_error)
     }
 
     /// Whether the lack of a `Start` proves that nothing was run.
@@ -124,49 +139,49 @@ impl Exchange {
         self.pid.is_none() && !self.has_gap
     }
 
-    fn take_heard(&mut self, sink: &mut dyn Sink) -> Result<Option<Ending>, Break> {
-        while let Some(heard) = self.decoder.next_heard() {
-            match heard {
-                Heard::Marker(Marker::End(exit_code)) if self.has_gap => {
-                    return Err(Break::Gap(exit_code));
+    fn take_frames(&mut self, sink: &mut dyn Sink) -> Result<Option<PayloadExit>, ExchangeError> {
+        while let Some(frame) = self.decoder.next_frame() {
+            match frame {
+                Frame::Marker(Marker::End(exit_code)) if self.has_gap => {
+                    return Err(ExchangeError::Gap(exit_code));
                 }
-                Heard::Marker(Marker::End(exit_code)) => {
+                Frame::Marker(Marker::End(exit_code)) => {
                     trace!("the payload ended with exit code {exit_code}");
-                    let fault = self.fault.take().map(|code| (code, self.said()));
+                    let script_error = self.script_error.take().map(|code| (code, self.printed()));
                     let (leftover, signalled) = (self.leftover, self.signalled);
-                    return Ok(Some(Ending { exit_code, fault, leftover, signalled }));
+                    return Ok(Some(PayloadExit { exit_code, script_error, leftover, signalled }));
                 }
-                other => self.take(other, sink).map_err(Break::Known)?,
+                other => self.take(other, sink).map_err(ExchangeError::Known)?,
             }
         }
         Ok(None)
     }
 
-    fn take(&mut self, heard: Heard, sink: &mut dyn Sink) -> Result<()> {
-        match heard {
-            Heard::Noise(bytes) => self.noise.push(&bytes),
-            Heard::Gap => (self.has_gap, self.deadline) = (true, None),
-            Heard::Marker(Marker::Start(pid)) => {
+    fn take(&mut self, frame: Frame, sink: &mut dyn Sink) -> Result<()> {
+        match frame {
+            Frame::Noise(bytes) => self.noise.push(&bytes),
+            Frame::Gap => (self.has_gap, self.deadline) = (true, None),
+            Frame::Marker(Marker::Start(pid)) => {
                 self.noise.take();
                 self.pid = Some(pid);
                 self.deadline.take_if(|_| self.exit.is_none());
             }
-            Heard::Marker(Marker::Fault(code)) => self.fault = Some(code),
-            Heard::Marker(Marker::Leftover) => self.leftover = true,
-            Heard::Marker(Marker::Signalled) => self.signalled = true,
+            Frame::Marker(Marker::Failed(code)) => self.script_error = Some(code),
+            Frame::Marker(Marker::Leftover) => self.leftover = true,
+            Frame::Marker(Marker::Signalled) => self.signalled = true,
             // After a gap, nothing says which file it would belong to.
-            Heard::Marker(_) | Heard::Digest(_) if self.has_gap => {}
-            Heard::Marker(mark) => {
-                if matches!(mark, Marker::File(_)) {
+            Frame::Marker(_) | Frame::Digest(_) if self.has_gap => {}
+            Frame::Marker(marker) => {
+                if matches!(marker, Marker::File(_)) {
                     self.hash = Some(Sha256::new());
                 }
-                sink.mark(mark)?;
+                sink.marker(marker)?;
             }
-            Heard::Output(stream, bytes) => {
+            Frame::Output(stream, bytes) => {
                 self.hash.iter_mut().for_each(|hash| hash.update(&bytes));
                 sink.data(stream, &bytes)?;
             }
-            Heard::Digest(digest) => {
+            Frame::Digest(digest) => {
                 if self.hash.take().is_none_or(|hash| hash.finalize()[..] != digest) {
                     return Err(Error::new(
                         kind::TASK_FILE,
@@ -175,7 +190,7 @@ impl Exchange {
                     .code("DOWNLOAD_ERROR")
                     .hint("it was not kept; download it again"));
                 }
-                sink.mark(Marker::Done)?;
+                sink.marker(Marker::Done)?;
             }
         }
         Ok(())

@@ -10,38 +10,38 @@ use tokio::time::timeout;
 use crate::exec::outcome::NoResponse;
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, FileEntry, Result, kind};
-use crate::shell::powershell::{Job, Line};
+use crate::shell::powershell::{Line, Payload};
 
 /// As a line, this stays below the size at which .NET stops moving objects.
 const CHUNK_SIZE: usize = 30_000;
 /// Longer than the transport waits for a connection to come back.
-const STALL_TIME: Duration = Duration::from_secs(300);
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Gives whether all of it was handed over. A process that stops reading explains itself.
-pub async fn feed(job: &Job, input: mpsc::Sender<Bytes>) -> Result<bool> {
+pub async fn feed(payload: &Payload, input: mpsc::Sender<Bytes>) -> Result<bool> {
     let feeding = async {
         let mut input = Input { sender: input, length: 0 };
-        for piece in job.opening.as_bytes().chunks(CHUNK_SIZE) {
+        for piece in payload.opening.as_bytes().chunks(CHUNK_SIZE) {
             input.write(piece.to_vec()).await?;
         }
-        for file in &job.files {
+        for file in &payload.files {
             input.entry(file).await?;
         }
         input.write(Line::Go(input.length).render()).await
     };
     match feeding.await {
         Ok(()) => Ok(true),
-        Err(Stop::Closed) => Ok(false),
-        Err(Stop::Failed(error)) => Err(error),
+        Err(FeedError::Closed) => Ok(false),
+        Err(FeedError::Failed(error)) => Err(error),
     }
 }
 
-enum Stop {
+enum FeedError {
     Closed,
     Failed(Error),
 }
 
-impl From<Error> for Stop {
+impl From<Error> for FeedError {
     fn from(error: Error) -> Self {
         Self::Failed(error)
     }
@@ -53,20 +53,20 @@ struct Input {
 }
 
 impl Input {
-    async fn write(&mut self, bytes: impl Into<Bytes>) -> Result<(), Stop> {
+    async fn write(&mut self, bytes: impl Into<Bytes>) -> Result<(), FeedError> {
         let bytes = bytes.into();
         self.length += bytes.len();
         let stalled = |_| {
-            let error = NoResponse::Stalled(STALL_TIME).nothing_ran("");
+            let error = NoResponse::Stalled(STALL_TIMEOUT).nothing_ran("");
             error.hint("check the network, and the target's load and disk")
         };
-        timeout(STALL_TIME, self.sender.send(bytes))
+        timeout(STALL_TIMEOUT, self.sender.send(bytes))
             .await
             .map_err(stalled)?
-            .map_err(|_| Stop::Closed)
+            .map_err(|_| FeedError::Closed)
     }
 
-    async fn entry(&mut self, file: &FileEntry) -> Result<(), Stop> {
+    async fn entry(&mut self, file: &FileEntry) -> Result<(), FeedError> {
         let name = file.path.to_str().ok_or_else(|| {
             let msg = format!("The name {:?} is not valid Unicode", file.path);
             Error::new(kind::INVALID_INPUT, msg).hint("no file on Windows can have it; rename it")

@@ -5,73 +5,73 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use tracing::debug;
 
-use super::exchange::{Break, Exchange};
-use crate::exec::failure::{ended_part_way, fault, not_ended, outcome_unknown, split_hint};
-use crate::exec::outcome::{Ending, NoResponse, Sink};
-use crate::exec::session::{AFTERCARE_TIME, Session};
+use super::exchange::{Exchange, ExchangeError};
+use crate::exec::failure::{ended_part_way, not_ended, outcome_unknown, script_error, split_hint};
+use crate::exec::outcome::{NoResponse, PayloadExit, Sink};
+use crate::exec::session::{CLEANUP_TIMEOUT, Session};
 use crate::model::{Error, Result, kind};
-use crate::shell::powershell::{self, CONSTRAINED, CUT_OFF, Job};
+use crate::shell::powershell::{self, CONSTRAINED, CUT_OFF, Payload};
 use crate::transport::Exit;
 
 /// How often a job is sent when the target says that only part of it arrived.
 const DELIVERIES: usize = 3;
 /// How long a step's last words are waited for, once the request to stop it is over.
-const LAST_WORDS_TIME: Duration = Duration::from_secs(5);
+const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// `doing` words the job's faults.
+/// `activity` words the job's faults.
 pub async fn run(
     session: &Session<'_>,
-    job: &Job,
+    payload: &Payload,
     sink: &mut dyn Sink,
-    doing: &str,
+    activity: &str,
 ) -> Result<i64> {
     let mut deliveries = 0;
-    let ending = loop {
+    let payload_exit = loop {
         deliveries += 1;
         let mut exchange = tokio::select! {
             biased;
             stop = session.stop() => return Err(stop.context("Nothing was run")),
-            exchange = start(session, job) => exchange?,
+            exchange = start(session, payload) => exchange?,
         };
         let followed = tokio::select! {
             biased;
             stop = session.stop() => Err(stop),
-            followed = exchange.follow(job, sink) => Ok(followed),
+            followed = exchange.follow(payload, sink) => Ok(followed),
         };
         match followed {
-            Ok(Ok(ending)) => break ending,
-            Ok(Err(Break::NoResponse(NoResponse::Ended(Exit::Code(CUT_OFF)))))
+            Ok(Ok(payload_exit)) => break payload_exit,
+            Ok(Err(ExchangeError::NoResponse(NoResponse::Ended(Exit::Code(CUT_OFF)))))
                 if exchange.is_unstarted() && deliveries < DELIVERIES =>
             {
                 debug!("only part of the payload arrived, and none of it ran; sending it again");
             }
-            Ok(Err(Break::Known(error))) if !exchange.is_sent => {
+            Ok(Err(ExchangeError::Known(error))) if !exchange.is_sent => {
                 return Err(withdraw(&mut exchange, error).await);
             }
-            Ok(Err(broken)) => return Err(explain(broken, &exchange)),
+            Ok(Err(exchange_error)) => return Err(explain(exchange_error, &exchange)),
             Err(stop) if !exchange.is_sent => {
                 return Err(withdraw(&mut exchange, stop.context("Nothing was run")).await);
             }
-            Err(stop) => break end(session, job, &mut exchange, sink, stop).await?,
+            Err(stop) => break end(session, payload, &mut exchange, sink, stop).await?,
         }
     };
-    if ending.leftover {
+    if payload_exit.leftover {
         session.warn_of_leftover();
     }
-    match ending.fault {
-        Some((code, said)) => Err(own_fault(&code, doing, &said)),
-        None => Ok(ending.exit_code),
+    match payload_exit.script_error {
+        Some((code, printed)) => Err(powershell_script_error(&code, activity, &printed)),
+        None => Ok(payload_exit.exit_code),
     }
 }
 
-async fn start(session: &Session<'_>, job: &Job) -> Result<Exchange> {
+async fn start(session: &Session<'_>, payload: &Payload) -> Result<Exchange> {
     let process = session.lease.spawn(powershell::command_line().as_bytes(), false).await?;
-    Ok(Exchange::new(process, job))
+    Ok(Exchange::new(process, payload))
 }
 
 /// Gives a job whose input has been closed early the time to remove its files.
 async fn withdraw(exchange: &mut Exchange, error: Error) -> Error {
-    let _ = timeout(AFTERCARE_TIME, exchange.read_to_end(&mut ())).await;
+    let _ = timeout(CLEANUP_TIMEOUT, exchange.read_to_end(&mut ())).await;
     error
 }
 
@@ -79,60 +79,60 @@ async fn withdraw(exchange: &mut Exchange, error: Error) -> Error {
 /// It may yet finish first, and then it counts.
 async fn end(
     session: &Session<'_>,
-    job: &Job,
+    payload: &Payload,
     exchange: &mut Exchange,
     sink: &mut dyn Sink,
     stop: Error,
-) -> Result<Ending> {
+) -> Result<PayloadExit> {
     let stopping = async {
         let pid = loop {
             if let Some(pid) = exchange.pid {
                 break pid;
             }
-            if let Some(ending) = exchange.read(sink).await.ok()? {
-                return Some(ending);
+            if let Some(payload_exit) = exchange.read(sink).await.ok()? {
+                return Some(payload_exit);
             }
         };
         debug!("ending the step, which runs as process {pid}");
-        let request = job.stop(pid);
+        let request = payload.stop(pid);
         let asking = async {
             if let Ok(mut exchange) = start(session, &request).await {
                 let _ = exchange.follow(&request, &mut ()).await;
             }
-            sleep(LAST_WORDS_TIME).await;
+            sleep(FINAL_OUTPUT_TIMEOUT).await;
         };
         // The request comes first, or a flood of output would leave it no turn.
         tokio::select! {
             biased;
             () = asking => None,
-            ending = exchange.read_to_end(sink) => ending.ok(),
+            payload_exit = exchange.read_to_end(sink) => payload_exit.ok(),
         }
     };
-    match timeout(AFTERCARE_TIME, stopping).await {
-        Ok(Some(ending)) if ending.signalled => {
-            if ending.leftover {
+    match timeout(CLEANUP_TIMEOUT, stopping).await {
+        Ok(Some(payload_exit)) if payload_exit.signalled => {
+            if payload_exit.leftover {
                 session.warn_of_leftover();
             }
             Err(ended_part_way(stop))
         }
-        Ok(Some(ending)) => Ok(ending),
+        Ok(Some(payload_exit)) => Ok(payload_exit),
         _ => Err(not_ended(&stop, None)),
     }
 }
 
-fn explain(broken: Break, exchange: &Exchange) -> Error {
-    let said = exchange.said();
-    let is_unstarted = |silence: &NoResponse| match silence {
+fn explain(exchange_error: ExchangeError, exchange: &Exchange) -> Error {
+    let printed = exchange.printed();
+    let is_unstarted = |no_response: &NoResponse| match no_response {
         // A job exits with 0 only after its last mark, so all of its output has been lost.
         NoResponse::Ended(Exit::Code(0)) | NoResponse::Lost | NoResponse::Stalled(_) => {
             !exchange.is_sent
         }
         NoResponse::Ended(_) => exchange.is_unstarted(),
     };
-    match broken {
-        Break::Known(error) => error,
-        Break::NoResponse(silence) if is_unstarted(&silence) => {
-            silence.nothing_ran(&said).hint(match silence {
+    match exchange_error {
+        ExchangeError::Known(error) => error,
+        ExchangeError::NoResponse(no_response) if is_unstarted(&no_response) => {
+            no_response.nothing_ran(&printed).hint(match no_response {
                 NoResponse::Ended(Exit::Code(CUT_OFF)) => {
                     "its input kept being cut off; check the network"
                 }
@@ -147,31 +147,35 @@ fn explain(broken: Break, exchange: &Exchange) -> Error {
                 _ => "check the network and the target's load, and run again",
             })
         }
-        Break::NoResponse(silence) if said.is_empty() => outcome_unknown(silence),
-        Break::NoResponse(silence) => outcome_unknown(format!("{silence}:\n{said}")),
-        Break::Lost(error) if !exchange.is_sent => {
+        ExchangeError::NoResponse(no_response) if printed.is_empty() => {
+            outcome_unknown(no_response)
+        }
+        ExchangeError::NoResponse(no_response) => {
+            outcome_unknown(format!("{no_response}:\n{printed}"))
+        }
+        ExchangeError::Lost(error) if !exchange.is_sent => {
             error.context("Nothing was run").code("CONNECT_ERROR")
         }
-        Break::Lost(error) => {
+        ExchangeError::Lost(error) => {
             let advice = error.hint.as_deref().unwrap_or_default();
             outcome_unknown(&error.msg)
                 .hint(format!("check the target before running it again; {advice}"))
         }
-        Break::Gap(code) => outcome_unknown(format!(
+        ExchangeError::Gap(code) => outcome_unknown(format!(
             "it ended with exit code {code}, but some of its output was lost"
         ))
         .hint("check the target before running it again"),
     }
 }
 
-/// For a job's `Fault` mark, where the advice for `sh` would mislead.
-fn own_fault(code: &str, doing: &str, said: &str) -> Error {
-    let error = fault(code, doing, said);
+/// For a job's `Failed` mark, where the advice for `sh` would mislead.
+fn powershell_script_error(code: &str, activity: &str, printed: &str) -> Error {
+    let error = script_error(code, activity, printed);
     match code {
         "START_ERROR" => Error::new(kind::TASK_FILE, &error.msg)
             .code("START_ERROR")
             .hint("install the program on the target, or give its full path under `interpreters`"),
-        "MV_ERROR" if split_hint(said).is_none() => {
+        "MV_ERROR" if split_hint(printed).is_none() => {
             error.hint("check the path, that this user may write there, and that no file is in use")
         }
         "DOWNLOAD_ERROR" => error.hint("check the path, and that this user may read it"),

@@ -12,7 +12,7 @@ use super::{Config, Settings, file_and_line, invalid, needs_native};
 use crate::model::{Error, Result, Span, describe_io, kind};
 
 /// Such a command may fetch a certificate, and wait for a login in a browser.
-const EXEC_TIME: Duration = Duration::from_secs(120);
+const EXEC_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Each with whether it is negated.
 pub struct Patterns(Vec<(bool, WildMatch)>);
@@ -61,7 +61,7 @@ impl Criterion {
 
 impl Config {
     /// Stops at the first that fails, so that a command after it is not run.
-    pub(super) fn meets(
+    pub(super) fn matches_criteria(
         &self,
         criteria: &[Criterion],
         place: &Span,
@@ -102,9 +102,9 @@ impl Config {
         if self.runs_no_commands {
             return Err(Error::new(kind::UNDETERMINED, "a check runs no `Match exec`"));
         }
-        let mut verdicts = self.verdicts.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(verdict) = verdicts.get(&command) {
-            return Ok(*verdict);
+        let mut exec_results = self.exec_results.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(succeeded) = exec_results.get(&command) {
+            return Ok(*succeeded);
         }
         let failed = |why: &str| invalid(place, format!("the command of `Match exec` {why}"));
         let mut shell = Command::new(settings.workstation.shell());
@@ -120,12 +120,15 @@ impl Config {
         let status = loop {
             match child.try_wait() {
                 Ok(Some(status)) => break status,
-                Ok(None) if start.elapsed() < EXEC_TIME => {
+                Ok(None) if start.elapsed() < EXEC_TIMEOUT => {
                     std::thread::sleep(Duration::from_micros(200) + start.elapsed() / 20);
                 }
                 _ => {
                     let _ = child.kill().and_then(|()| child.wait());
-                    return Err(failed(&format!("did not end within {} s", EXEC_TIME.as_secs())));
+                    return Err(failed(&format!(
+                        "did not end within {} s",
+                        EXEC_TIMEOUT.as_secs()
+                    )));
                 }
             }
         };
@@ -135,7 +138,7 @@ impl Config {
             file_and_line(place),
             start.elapsed()
         );
-        Ok(*verdicts.entry(command).or_insert(code == 0))
+        Ok(*exec_results.entry(command).or_insert(code == 0))
     }
 }
 

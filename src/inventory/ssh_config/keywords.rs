@@ -7,7 +7,7 @@ use crate::model::{Result, Span};
 const MAX_SECONDS: u64 = 86_400;
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum ValueKind {
     Word,
     Words,
     /// The rest of the line, as it is.
@@ -20,40 +20,40 @@ enum Kind {
     Choice(&'static [&'static str]),
 }
 
-const KEYWORDS: &[(&str, Kind)] = &[
-    ("addressfamily", Kind::Choice(&["any", "inet", "inet6"])),
-    ("batchmode", Kind::Flag(&[])),
-    ("canonicaldomains", Kind::Words),
-    ("canonicalizehostname", Kind::Flag(&["always"])),
-    ("canonicalizemaxdots", Kind::Count),
-    ("certificatefile", Kind::Word),
-    ("ciphers", Kind::Word),
-    ("connecttimeout", Kind::Time),
-    ("controlpath", Kind::Word),
-    ("forwardagent", Kind::Word),
-    ("globalknownhostsfile", Kind::Words),
-    ("hashknownhosts", Kind::Flag(&[])),
-    ("hostkeyalgorithms", Kind::Word),
-    ("hostkeyalias", Kind::Word),
-    ("hostname", Kind::Word),
-    ("identitiesonly", Kind::Flag(&[])),
-    ("identityagent", Kind::Word),
-    ("identityfile", Kind::Word),
-    ("kexalgorithms", Kind::Word),
-    ("macs", Kind::Word),
-    ("port", Kind::Port),
-    ("preferredauthentications", Kind::Word),
-    ("proxycommand", Kind::Command),
-    ("proxyjump", Kind::Word),
-    ("proxyusefdpass", Kind::Flag(&[])),
-    ("pubkeyauthentication", Kind::Flag(&["unbound", "host-bound"])),
-    ("revokedhostkeys", Kind::Word),
-    ("serveralivecountmax", Kind::Count),
-    ("serveraliveinterval", Kind::Time),
-    ("stricthostkeychecking", Kind::Flag(&["ask", "accept-new", "off"])),
-    ("tag", Kind::Word),
-    ("user", Kind::Word),
-    ("userknownhostsfile", Kind::Words),
+const KEYWORDS: &[(&str, ValueKind)] = &[
+    ("addressfamily", ValueKind::Choice(&["any", "inet", "inet6"])),
+    ("batchmode", ValueKind::Flag(&[])),
+    ("canonicaldomains", ValueKind::Words),
+    ("canonicalizehostname", ValueKind::Flag(&["always"])),
+    ("canonicalizemaxdots", ValueKind::Count),
+    ("certificatefile", ValueKind::Word),
+    ("ciphers", ValueKind::Word),
+    ("connecttimeout", ValueKind::Time),
+    ("controlpath", ValueKind::Word),
+    ("forwardagent", ValueKind::Word),
+    ("globalknownhostsfile", ValueKind::Words),
+    ("hashknownhosts", ValueKind::Flag(&[])),
+    ("hostkeyalgorithms", ValueKind::Word),
+    ("hostkeyalias", ValueKind::Word),
+    ("hostname", ValueKind::Word),
+    ("identitiesonly", ValueKind::Flag(&[])),
+    ("identityagent", ValueKind::Word),
+    ("identityfile", ValueKind::Word),
+    ("kexalgorithms", ValueKind::Word),
+    ("macs", ValueKind::Word),
+    ("port", ValueKind::Port),
+    ("preferredauthentications", ValueKind::Word),
+    ("proxycommand", ValueKind::Command),
+    ("proxyjump", ValueKind::Word),
+    ("proxyusefdpass", ValueKind::Flag(&[])),
+    ("pubkeyauthentication", ValueKind::Flag(&["unbound", "host-bound"])),
+    ("revokedhostkeys", ValueKind::Word),
+    ("serveralivecountmax", ValueKind::Count),
+    ("serveraliveinterval", ValueKind::Time),
+    ("stricthostkeychecking", ValueKind::Flag(&["ask", "accept-new", "off"])),
+    ("tag", ValueKind::Word),
+    ("user", ValueKind::Word),
+    ("userknownhostsfile", ValueKind::Words),
 ];
 
 pub fn setting(name: &str, rest: &str, place: &Span) -> Result<Option<Setting>> {
@@ -61,22 +61,23 @@ pub fn setting(name: &str, rest: &str, place: &Span) -> Result<Option<Setting>> 
         return Ok(None);
     };
     let mut words = match kind {
-        Kind::Command if !rest.is_empty() => vec![rest.to_owned()],
+        ValueKind::Command if !rest.is_empty() => vec![rest.to_owned()],
         _ => words(name, rest, place)?,
     };
     let takes = |what: &str| invalid(place, format!("{name} takes {what}"));
     match (kind, words.as_mut_slice()) {
-        (Kind::Words, _) | (Kind::Word | Kind::Command, [_]) => {}
-        (Kind::Port, [word]) if word.parse::<u16>().is_ok_and(|port| port > 0) => {}
-        (Kind::Port, _) => return Err(takes("a number from 1 to 65535")),
-        (Kind::Count, [word]) if word.parse::<u32>().is_ok() => {}
-        (Kind::Count, _) => return Err(takes("a number")),
-        (Kind::Time, [word]) if word == "none" => return Ok(None),
-        (Kind::Time, [word]) => {
+        (ValueKind::Words, _) | (ValueKind::Word | ValueKind::Command, [_]) => {}
+        (ValueKind::Port, [word]) if word.parse::<u16>().is_ok_and(|port| port > 0) => {}
+        (ValueKind::Port, _) => return Err(takes("a number from 1 to 65535")),
+        (ValueKind::Count, [word]) if word.parse::<u32>().is_ok() => {}
+        (ValueKind::Count, _) => return Err(takes("a number")),
+        (ValueKind::Time, [word]) if word == "none" => return Ok(None),
+        (ValueKind::Time, [word]) => {
             *word = seconds(word).ok_or_else(|| takes("a time, such as 30 or 1m30s"))?.to_string();
         }
-        (Kind::Flag(others) | Kind::Choice(others), [word]) => {
-            let flags: &[&str] = if matches!(kind, Kind::Flag(_)) { &["yes", "no"] } else { &[] };
+        (ValueKind::Flag(others) | ValueKind::Choice(others), [word]) => {
+            let flags: &[&str] =
+                if matches!(kind, ValueKind::Flag(_)) { &["yes", "no"] } else { &[] };
             *word = match word.to_lowercase().as_str() {
                 "true" => "yes".into(),
                 "false" => "no".into(),

@@ -29,7 +29,7 @@ pub struct Config {
     general: Vec<usize>,
     has_final_pass: bool,
     /// Whether each `Match exec` command succeeded. None is run twice.
-    verdicts: Mutex<HashMap<String, bool>>,
+    exec_results: Mutex<HashMap<String, bool>>,
     runs_no_commands: bool,
 }
 
@@ -113,7 +113,9 @@ impl Config {
                 && match &block.condition {
                     Condition::Always => true,
                     Condition::Host(patterns, _) => patterns.matches(name),
-                    Condition::Match(criteria, place) => self.meets(criteria, place, settings)?,
+                    Condition::Match(criteria, place) => {
+                        self.matches_criteria(criteria, place, settings)?
+                    }
                 };
             if applies {
                 applied.push(id);

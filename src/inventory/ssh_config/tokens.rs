@@ -10,7 +10,7 @@ use super::{Settings, invalid};
 use crate::model::{Result, Span, Workstation};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Use {
+enum Expansion {
     Text,
     Path,
     Command,
@@ -33,25 +33,25 @@ pub fn with_home(path: &str, base: &Path, workstation: &Workstation) -> PathBuf 
 
 impl Settings<'_> {
     pub fn text(&self, text: &str, place: &Span) -> Result<String> {
-        self.expand(text, place, Use::Text)
+        self.expand(text, place, Expansion::Text)
     }
 
     pub fn command(&self, text: &str, place: &Span) -> Result<String> {
-        self.expand(text, place, Use::Command)
+        self.expand(text, place, Expansion::Command)
     }
 
     pub fn path(&self, text: &str, place: &Span) -> Result<PathBuf> {
         Ok(with_home(
-            &self.expand(text, place, Use::Path)?,
+            &self.expand(text, place, Expansion::Path)?,
             &self.workstation.cwd,
             self.workstation,
         ))
     }
 
-    fn expand(&self, mut text: &str, place: &Span, usage: Use) -> Result<String> {
+    fn expand(&self, mut text: &str, place: &Span, expansion: Expansion) -> Result<String> {
         let mut expanded = String::new();
         while let Some(c) = text.chars().next() {
-            if usage == Use::Path
+            if expansion == Expansion::Path
                 && let Some((name, rest)) =
                     text.strip_prefix("${").and_then(|it| it.split_once('}'))
             {
@@ -66,7 +66,8 @@ impl Settings<'_> {
                         format!("'%{letter}' is not a token; write %% for a percent sign"),
                     )
                 })?;
-                if usage == Use::Command && "hjknr".contains(letter) && !is_inert(&value) {
+                if expansion == Expansion::Command && "hjknr".contains(letter) && !is_inert(&value)
+                {
                     let why =
                         format!("{value:?} is not safe to put in a shell command as %{letter}");
                     let hint = "a host or user there may have letters, digits and ._-:@+/ only, \

@@ -49,13 +49,13 @@ impl ForkSpec {
         if payload.feed.is_some() || payload.interactive && !payload.is_kept() {
             return None;
         }
-        let workspace = payload.keeping.as_ref().filter(|_| !is_elevated).and_then(|keeping| {
-            let (tmpdir, record_name) = keeping.files.folder_and_name();
+        let workspace = payload.keep_spec.as_ref().filter(|_| !is_elevated).and_then(|keep_spec| {
+            let (tmpdir, record_name) = keep_spec.files.folder_and_name();
             // A relative `tmpdir` starts from wherever the start-up files go, so they must be read.
             (!tmpdir.starts_with('.') && !tmpdir.contains('\n')).then(|| WorkspaceSpec {
                 tmpdir: tmpdir.to_owned(),
                 record_name: record_name.to_owned(),
-                max_blocks: keeping.max_blocks(),
+                max_blocks: keep_spec.max_blocks(),
                 steps: upcoming_actions.saturating_add(1).min(MAX_WORKSPACE_STEPS),
             })
         });

@@ -9,7 +9,7 @@ use memchr::{memchr, memmem, memrchr};
 use crate::shell::Marker;
 
 const LEAD: u8 = 0x1E;
-const MAX_MARK_LENGTH: usize = 256;
+const MAX_MARKER_LENGTH: usize = 256;
 
 #[derive(Debug, PartialEq)]
 pub enum Frame {
@@ -35,15 +35,15 @@ impl Decoder {
     pub fn next_frame(&mut self) -> Option<Frame> {
         let plain = match memmem::find(&self.pending, &self.prefix) {
             Some(0) => {
-                let window = &self.pending[..self.pending.len().min(MAX_MARK_LENGTH)];
+                let window = &self.pending[..self.pending.len().min(MAX_MARKER_LENGTH)];
                 match memchr(b'\n', window)
                     .map(|end| (end, Marker::parse(&window[self.prefix.len()..end])))
                 {
-                    Some((end, Some(mark))) => {
+                    Some((end, Some(marker))) => {
                         drop(self.pending.split_to(end + 1));
-                        return Some(Frame::Marker(mark));
+                        return Some(Frame::Marker(marker));
                     }
-                    None if window.len() < MAX_MARK_LENGTH => 0,
+                    None if window.len() < MAX_MARKER_LENGTH => 0,
                     _ => self.prefix.len(),
                 }
             }
@@ -64,18 +64,18 @@ mod tests {
     fn the_result_is_the_same_however_the_stream_is_cut() {
         let stream = b"noise\x1eT start 7\r\na\x1e\x1eTb\x1eT nonsense\n\x1e\x1eT end 3\n";
         for size in 1..=stream.len() {
-            let (mut decoder, mut data, mut marks) = (Decoder::new("T"), Vec::new(), Vec::new());
+            let (mut decoder, mut data, mut markers) = (Decoder::new("T"), Vec::new(), Vec::new());
             for chunk in stream.chunks(size) {
                 decoder.push(chunk);
                 while let Some(frame) = decoder.next_frame() {
                     match frame {
                         Frame::Data(bytes) => data.extend(bytes),
-                        Frame::Marker(mark) => marks.push((data.len(), mark)),
+                        Frame::Marker(marker) => markers.push((data.len(), marker)),
                     }
                 }
             }
             assert_eq!(data, b"noisea\x1e\x1eTb\x1eT nonsense\n\x1e");
-            assert_eq!(marks, [(5, Marker::Start(7)), (data.len(), Marker::End(3))]);
+            assert_eq!(markers, [(5, Marker::Start(7)), (data.len(), Marker::End(3))]);
         }
     }
 }

@@ -36,7 +36,7 @@ pub struct KeptFiles {
 }
 
 /// How a step's outcome is to be kept.
-pub struct Keeping {
+pub struct KeepSpec {
     pub files: KeptFiles,
     pub max_output: usize,
     /// Whether the order in which the two streams were written is wanted.
@@ -141,7 +141,7 @@ static LOAD_RUNNER_LIBRARY: LazyLock<Script> = LazyLock::new(|| {
     script
 });
 
-impl Keeping {
+impl KeepSpec {
     pub(super) fn start<'a>(&self, script: &'a mut Script) -> &'a mut Script {
         let flag = |is_set| if is_set { "yes" } else { "" };
         script.append(&LOAD_RUNNER_LIBRARY);

@@ -12,7 +12,7 @@ use super::Payload;
 const MAX_HOLDER_LENGTH: usize = 1000;
 
 /// What the lock's shell can be told. It answers `Ready`, or to the last two `End`.
-pub enum LockOrder<'a> {
+pub enum LockCommand<'a> {
     /// Notes that the lock is ours, and which runs may yet come back and find it taken.
     Hold {
         after: &'a [String],
@@ -66,7 +66,7 @@ pub fn lock(name: &str, ticket_id: &str, holder: &str) -> Payload {
     payload
 }
 
-impl LockOrder<'_> {
+impl LockCommand<'_> {
     pub fn render(&self) -> String {
         match self {
             Self::Hold { after } => format!("hold {}\n", after.join(" ")),

@@ -1,6 +1,6 @@
 //! One script for one `sh`, which reports its progress in marks.
 
-use super::kept::Keeping;
+use super::kept::KeepSpec;
 use super::script::Script;
 use crate::model::{Content, Error, Result, kind, random_token};
 
@@ -20,12 +20,12 @@ pub struct Payload {
     pub harmless: bool,
     /// Whether its shell stays after `End`, until its input brings `RELEASE` or ends.
     pub awaits_release: bool,
-    pub(super) keeping: Option<Keeping>,
+    pub(super) keep_spec: Option<KeepSpec>,
 }
 
 /// The directory that a payload starts in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum StartFolder {
     Inherited,
     Home,
 }
@@ -40,29 +40,29 @@ impl Payload {
             starts_login_shell: false,
             harmless: false,
             awaits_release: false,
-            keeping: None,
+            keep_spec: None,
         }
     }
 
     /// Makes it outlive its link.
-    pub fn keep(&mut self, keeping: Keeping) {
-        self.token = keeping.files.token.clone();
+    pub fn keep(&mut self, keep_spec: KeepSpec) {
+        self.token = keep_spec.files.token.clone();
         self.awaits_release = true;
-        self.keeping = Some(keeping);
+        self.keep_spec = Some(keep_spec);
     }
 
     pub fn is_kept(&self) -> bool {
-        self.keeping.is_some()
+        self.keep_spec.is_some()
     }
 
-    pub fn render(&self, place: Place) -> Result<Vec<u8>> {
+    pub fn render(&self, start_folder: StartFolder) -> Result<Vec<u8>> {
         let mut script = Script::default();
         script.line("_v_token=@@", &[&self.token]).include(include_str!("prelude.sh"));
-        if place == Place::Home {
+        if start_folder == StartFolder::Home {
             script.code("cd 2>/dev/null || cd /\n");
         }
-        match &self.keeping {
-            Some(keeping) => keeping.start(&mut script),
+        match &self.keep_spec {
+            Some(keep_spec) => keep_spec.start(&mut script),
             None => script.code("_v_start\n"),
         };
         script.append(&self.body).code("_v_end 0\n");

@@ -11,7 +11,7 @@ const CLOSING: &[u8] = b"</Objs>";
 const MAX_DOCUMENT: usize = 8 << 20;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum State {
+enum ClixmlState {
     #[default]
     Plain,
     AfterHeader,
@@ -24,7 +24,7 @@ enum State {
 /// The stream may be cut anywhere.
 #[derive(Default)]
 pub struct Clixml {
-    state: State,
+    state: ClixmlState,
     pending: Vec<u8>,
 }
 
@@ -38,49 +38,53 @@ impl Clixml {
 
     pub fn finish(&mut self) -> Vec<u8> {
         let Self { state, pending } = std::mem::take(self);
-        let mended = || decode(&[&pending, CLOSING].concat());
-        matches!(state, State::Document(_)).then(mended).flatten().unwrap_or(pending)
+        let completed = || decode(&[&pending, CLOSING].concat());
+        matches!(state, ClixmlState::Document(_)).then(completed).flatten().unwrap_or(pending)
     }
 
     /// Gives whether there may be more to do.
     fn advance(&mut self, text: &mut Vec<u8>) -> bool {
         let pending = &mut self.pending;
         match self.state {
-            State::Plain | State::Announced => {
-                let mark = if self.state == State::Plain { HEADER } else { OPENING };
-                let found = memmem::find(pending, mark);
+            ClixmlState::Plain | ClixmlState::Announced => {
+                let needle = if self.state == ClixmlState::Plain { HEADER } else { OPENING };
+                let found = memmem::find(pending, needle);
                 let begun =
-                    (1..mark.len()).rev().find(|&length| pending.ends_with(&mark[..length]));
+                    (1..needle.len()).rev().find(|&length| pending.ends_with(&needle[..length]));
                 text.extend(pending.drain(..found.unwrap_or(pending.len() - begun.unwrap_or(0))));
                 if found.is_none() {
                     return false;
                 }
-                self.state = if mark == HEADER { State::AfterHeader } else { State::Document(0) };
+                self.state = if needle == HEADER {
+                    ClixmlState::AfterHeader
+                } else {
+                    ClixmlState::Document(0)
+                };
             }
-            State::AfterHeader => match &pending[HEADER.len()..] {
+            ClixmlState::AfterHeader => match &pending[HEADER.len()..] {
                 [] | [b'\r'] => return false,
                 [b'\n', ..] | [b'\r', b'\n', ..] => {
                     pending.drain(..=memchr::memchr(b'\n', pending).unwrap_or_default());
-                    self.state = State::Announced;
+                    self.state = ClixmlState::Announced;
                 }
                 _ => {
                     text.extend(pending.drain(..HEADER.len()));
-                    self.state = State::Plain;
+                    self.state = ClixmlState::Plain;
                 }
             },
-            State::Document(searched) => {
+            ClixmlState::Document(searched) => {
                 let from = searched.saturating_sub(CLOSING.len());
                 let end = match memmem::find(&pending[from..], CLOSING) {
                     Some(found) => from + found + CLOSING.len(),
                     None if pending.len() > MAX_DOCUMENT => pending.len(),
                     None => {
-                        self.state = State::Document(pending.len());
+                        self.state = ClixmlState::Document(pending.len());
                         return false;
                     }
                 };
                 let xml = Vec::from_iter(pending.drain(..end));
                 text.extend(decode(&xml).unwrap_or(xml));
-                self.state = State::Plain;
+                self.state = ClixmlState::Plain;
             }
         }
         true

@@ -15,7 +15,7 @@ const MAX_LINE: usize = 256 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 #[derive(Debug, PartialEq)]
-pub enum Heard {
+pub enum Frame {
     /// The step's own, or a download's.
     Output(Stream, Vec<u8>),
     Marker(Marker),
@@ -31,11 +31,11 @@ pub enum Heard {
 pub struct Decoder {
     token: String,
     line: Vec<u8>,
-    frames: u64,
-    has_spoken: [bool; 2],
+    last_number: u64,
+    has_output: [bool; 2],
     own_errors: Clixml,
     step_errors: Clixml,
-    heard: VecDeque<Heard>,
+    ready: VecDeque<Frame>,
 }
 
 impl Decoder {
@@ -45,7 +45,7 @@ impl Decoder {
 
     pub fn push(&mut self, stream: Stream, mut bytes: &[u8]) {
         if stream == Stream::Stderr {
-            return self.heard.push_back(Heard::Noise(self.own_errors.push(bytes)));
+            return self.ready.push_back(Frame::Noise(self.own_errors.push(bytes)));
         }
         while let Some(end) = memchr(b'\n', bytes) {
             self.line.extend(&bytes[..=end]);
@@ -61,55 +61,55 @@ impl Decoder {
     /// Gives up what was held back, once nothing more will come.
     pub fn finish(&mut self) {
         self.end_line();
-        self.heard.push_back(Heard::Noise(self.own_errors.finish()));
-        self.heard.push_back(Heard::Output(Stream::Stderr, self.step_errors.finish()));
+        self.ready.push_back(Frame::Noise(self.own_errors.finish()));
+        self.ready.push_back(Frame::Output(Stream::Stderr, self.step_errors.finish()));
     }
 
-    pub fn next_heard(&mut self) -> Option<Heard> {
-        self.heard.pop_front()
+    pub fn next_frame(&mut self) -> Option<Frame> {
+        self.ready.pop_front()
     }
 
     fn end_line(&mut self) {
         let mut line = std::mem::take(&mut self.line);
         // Of two frames that a loss has run together, only the second is whole.
         let Some(start) = memmem::rfind(&line, self.token.as_bytes()) else {
-            return self.heard.push_back(Heard::Noise(line));
+            return self.ready.push_back(Frame::Noise(line));
         };
-        let frame = line.split_off(start);
-        let frame = str::from_utf8(&frame[self.token.len()..]).unwrap_or_default();
-        let parts = frame.trim_end().strip_suffix(';').and_then(|it| it.split_once(' '));
+        let body = line.split_off(start);
+        let body = str::from_utf8(&body[self.token.len()..]).unwrap_or_default();
+        let parts = body.trim_end().strip_suffix(';').and_then(|it| it.split_once(' '));
         if let Some((number, words)) = parts
             && let Ok(number) = number.parse::<u64>()
-            && number > self.frames
-            && let Some(heard) = self.read(words)
+            && number > self.last_number
+            && let Some(frame) = self.read(words)
         {
-            self.heard.extend((number - 1 > self.frames).then_some(Heard::Gap));
-            self.frames = number;
-            if matches!(heard, Heard::Marker(Marker::End(_))) {
-                self.heard.push_back(Heard::Output(Stream::Stderr, self.step_errors.finish()));
+            self.ready.extend((number - 1 > self.last_number).then_some(Frame::Gap));
+            self.last_number = number;
+            if matches!(frame, Frame::Marker(Marker::End(_))) {
+                self.ready.push_back(Frame::Output(Stream::Stderr, self.step_errors.finish()));
             }
-            self.heard.push_back(heard);
+            self.ready.push_back(frame);
         }
     }
 
-    fn read(&mut self, words: &str) -> Option<Heard> {
+    fn read(&mut self, words: &str) -> Option<Frame> {
         let (kind, rest) = words.split_once(' ').unwrap_or((words, ""));
         let bytes = || BASE64_STANDARD.decode(rest).ok();
         Some(match kind {
-            "out" => Heard::Output(Stream::Stdout, self.text(Stream::Stdout, bytes()?)),
+            "out" => Frame::Output(Stream::Stdout, self.text(Stream::Stdout, bytes()?)),
             "err" => {
                 let text = self.text(Stream::Stderr, bytes()?);
-                Heard::Output(Stream::Stderr, self.step_errors.push(&text))
+                Frame::Output(Stream::Stderr, self.step_errors.push(&text))
             }
-            "data" => Heard::Output(Stream::Stdout, bytes()?),
-            "digest" => Heard::Digest(bytes()?),
-            "say" => Heard::Noise(bytes()?),
-            _ => Heard::Marker(Marker::parse(words.as_bytes())?),
+            "data" => Frame::Output(Stream::Stdout, bytes()?),
+            "digest" => Frame::Digest(bytes()?),
+            "say" => Frame::Noise(bytes()?),
+            _ => Frame::Marker(Marker::parse(words.as_bytes())?),
         })
     }
 
     fn text(&mut self, stream: Stream, mut bytes: Vec<u8>) -> Vec<u8> {
-        let is_first = !std::mem::replace(&mut self.has_spoken[stream as usize], true);
+        let is_first = !std::mem::replace(&mut self.has_output[stream as usize], true);
         if is_first && bytes.starts_with(BYTE_ORDER_MARK) {
             bytes.drain(..BYTE_ORDER_MARK.len());
         }
@@ -121,11 +121,11 @@ impl Decoder {
 mod tests {
     use super::*;
 
-    fn heard(stream: &str, size: usize) -> Vec<Heard> {
+    fn frames(stream: &str, size: usize) -> Vec<Frame> {
         let mut decoder = Decoder::new("T");
         stream.as_bytes().chunks(size).for_each(|chunk| decoder.push(Stream::Stdout, chunk));
-        let is_empty = |it: &Heard| matches!(it, Heard::Output(_, bytes) if bytes.is_empty());
-        std::iter::from_fn(|| decoder.next_heard()).filter(|it| !is_empty(it)).collect()
+        let is_empty = |it: &Frame| matches!(it, Frame::Output(_, bytes) if bytes.is_empty());
+        std::iter::from_fn(|| decoder.next_frame()).filter(|it| !is_empty(it)).collect()
     }
 
     #[test]
@@ -134,12 +134,12 @@ mod tests {
             "hello\n\u{FEFF}T 1 start 7;\r\nT 2 out 77u/YQ==;\nT 2 out 77u/YQ==;\nT 3 end -5;\n";
         for size in 1..=stream.len() {
             let expected = [
-                Heard::Noise("hello\n".into()),
-                Heard::Marker(Marker::Start(7)),
-                Heard::Output(Stream::Stdout, "a".into()),
-                Heard::Marker(Marker::End(-5)),
+                Frame::Noise("hello\n".into()),
+                Frame::Marker(Marker::Start(7)),
+                Frame::Output(Stream::Stdout, "a".into()),
+                Frame::Marker(Marker::End(-5)),
             ];
-            assert_eq!(heard(stream, size), expected);
+            assert_eq!(frames(stream, size), expected);
         }
     }
 
@@ -147,7 +147,7 @@ mod tests {
     fn a_lost_frame_is_noticed() {
         for lost in ["", "T 1 out YQ", "T 1 out Y;\n"] {
             let stream = format!("{lost}T 2 end 0;\n");
-            assert_eq!(heard(&stream, 4), [Heard::Gap, Heard::Marker(Marker::End(0))]);
+            assert_eq!(frames(&stream, 4), [Frame::Gap, Frame::Marker(Marker::End(0))]);
         }
     }
 }

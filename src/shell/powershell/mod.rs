@@ -4,12 +4,12 @@
 
 mod clixml;
 mod frames;
-mod job;
+mod payload;
 mod quote;
 mod run;
 mod values;
 
-pub use frames::{Decoder, Heard};
-pub use job::{CONSTRAINED, CUT_OFF, Job, Line, command_line};
+pub use frames::{Decoder, Frame};
+pub use payload::{CONSTRAINED, CUT_OFF, Line, Payload, command_line};
 pub use quote::quote;
 pub use run::{Arguments, Placeholder, ProgramSpec};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::job::{Job, OPTIONS, RECEIVE, VALUES, one_line};
+use super::payload::{OPTIONS, Payload, RECEIVE, VALUES, one_line};
 use super::quote::{argument, batch_argument};
 use super::values;
 use crate::model::{Error, FileEntry, Json, JsonMap, Result, ShellOptions, kind, random_token};
@@ -53,9 +53,9 @@ struct Child {
 }
 
 impl Child {
-    fn hosted(program: Option<&String>, job: Json) -> Self {
+    fn hosted(program: Option<&String>, parameters: Json) -> Self {
         let arguments = format!("{OPTIONS} -Command {}", argument(HOST));
-        Self { program: program.cloned(), arguments, hosted: Some(job) }
+        Self { program: program.cloned(), arguments, hosted: Some(parameters) }
     }
 
     fn new<'a>(program: Option<&str>, words: impl IntoIterator<Item = &'a str>) -> Self {
@@ -65,9 +65,9 @@ impl Child {
 }
 
 impl ProgramSpec<'_> {
-    pub fn command(&self, text: &str) -> Result<Job> {
+    pub fn command(&self, text: &str) -> Result<Payload> {
         let child = Child::hosted(None, json!({"command": text}));
-        self.job(child, None, &Placeholder::default(), Vec::new())
+        self.payload(child, None, &Placeholder::default(), Vec::new())
     }
 
     /// `path` is the program's among `files`, and `interpreter` is from the option of that name.
@@ -77,7 +77,7 @@ impl ProgramSpec<'_> {
         files: Vec<FileEntry>,
         interpreter: Option<&[String]>,
         arguments: &Arguments,
-    ) -> Result<Job> {
+    ) -> Result<Payload> {
         let file = Placeholder::default();
         let name = path.rsplit('/').next().unwrap_or(path);
         let extension = name.rsplit_once('.').map(|(_, it)| it.to_lowercase()).unwrap_or_default();
@@ -94,8 +94,8 @@ impl ProgramSpec<'_> {
             ("ps1", _) if self.stdin.is_none() => {
                 let is_task = matches!(arguments, Arguments::Declared(_));
                 let named = named.cloned().unwrap_or_default();
-                let job = json!({"arguments": listed, "named": named, "isTask": is_task});
-                Child::hosted(interpreter.and_then(<[_]>::first), job)
+                let parameters = json!({"arguments": listed, "named": named, "isTask": is_task});
+                Child::hosted(interpreter.and_then(<[_]>::first), parameters)
             }
             (_, Some([program, options @ ..])) => {
                 Child::new(Some(program), options.iter().map(String::as_str).chain(words()))
@@ -107,16 +107,16 @@ impl ProgramSpec<'_> {
             _ if is_enabled() => through_cmd(words())?,
             _ => return Err(not_enabled(name, &extension)),
         };
-        self.job(child, Some(path), &file, files)
+        self.payload(child, Some(path), &file, files)
     }
 
-    fn job(
+    fn payload(
         &self,
         child: Child,
         path: Option<&str>,
         file: &Placeholder,
         files: Vec<FileEntry>,
-    ) -> Result<Job> {
+    ) -> Result<Payload> {
         let mut texts = self.environment.iter().map(|(_, value)| value).chain([&child.arguments]);
         if texts.any(|text| text.contains('\0')) {
             return Err(Error::new(
@@ -130,16 +130,16 @@ impl ProgramSpec<'_> {
                 .hint("upload the data as a file, or pass it to a task on stdin"));
         }
         let stdin = match &child.hosted {
-            Some(job) => {
+            Some(parameters) => {
                 let read =
                     ["$_volleyValues = & {", VALUES, "Read-Values $_volley[1].Split(' ')", "}"];
                 let script = one_line(&[&read[..], &[include_str!("host.ps1")]].concat());
-                format!("{script}\n{}", values::encode(job))
+                format!("{script}\n{}", values::encode(parameters))
             }
             None => ascii_json(self.stdin.unwrap_or_default()),
         };
         let shell = self.shell;
-        let job = json!({
+        let parameters = json!({
             "path": path,
             "tmpdir": shell.tmpdir,
             "folder": shell.script_dir.clone().unwrap_or_else(|| format!("volley-{}", random_token())),
@@ -153,7 +153,7 @@ impl ProgramSpec<'_> {
             "fileMark": file.0,
             "hold": self.hold.as_millis() as u64,
         });
-        Ok(Job::new(&SCRIPTS, job, files))
+        Ok(Payload::new(&SCRIPTS, parameters, files))
     }
 }
 

@@ -5,7 +5,7 @@ use russh::{Preferred, cipher, kex, mac};
 use wildmatch::WildMatch;
 
 use super::failure::Failure;
-use super::trust::Records;
+use super::trust::KnownKeys;
 use crate::model::{AlgorithmList, Algorithms};
 
 /// Not algorithms but signals, which must be sent whatever the user chose.
@@ -14,7 +14,7 @@ const KEX_EXTENSIONS: [kex::Name; 2] =
 
 pub fn preferred(
     chosen: &Algorithms,
-    records: &Records,
+    known_keys: &KnownKeys,
     with_certificates: bool,
 ) -> Result<Preferred, Failure> {
     let standard = Preferred::DEFAULT;
@@ -53,7 +53,7 @@ pub fn preferred(
     };
     let mut key = pick("host-key-algorithms", &chosen.host_key, keys, known)?;
     // A server with several keys must be asked for one that can be recognised.
-    key.sort_by_key(|algorithm| !records.has_type(algorithm));
+    key.sort_by_key(|algorithm| !known_keys.has_type(algorithm));
 
     Ok(Preferred {
         kex: kex.into(),

@@ -12,25 +12,25 @@ use tokio::time::{Instant, timeout};
 use tracing::debug;
 
 use super::Client;
-use super::failure::{Failure, Suspect};
-use super::identities::{self, Agent, Holder, Identity, Signer, Unsigned};
-use super::remarks::{Remarks, excerpt};
-use super::trust::{Verifier, describe_key};
+use super::failure::{Failure, LikelyCause};
+use super::identities::{self, Agent, Identity, KeySource, SignError, Signer};
+use super::server_messages::{ServerMessages, excerpt};
+use super::trust::{ClientHandler, describe_key};
 use crate::model::{Asking, SshServer};
 
 const MAX_CHALLENGES: usize = 8;
 const MAX_PROMPTS: usize = 8;
-const LAST_WORDS_TIME: Duration = Duration::from_millis(200);
+const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 
-enum Means<'a> {
+enum Candidate<'a> {
     Key(&'a Identity),
     Password(&'a str),
     Operator,
 }
 
 pub async fn log_in(
-    handle: &mut Handle<Verifier>,
-    remarks: &Remarks,
+    handle: &mut Handle<ClientHandler>,
+    messages: &ServerMessages,
     server: &SshServer,
     client: &Client,
 ) -> Result<(), Failure> {
@@ -40,24 +40,25 @@ pub async fn log_in(
             .await;
     let (locked, ready): (Vec<_>, Vec<_>) = identities.iter().partition(|it| it.needs_passphrase());
     let password =
-        server.credentials.password.as_ref().map(|it| Means::Password(it.expose_secret()));
-    let means = ready.into_iter().map(Means::Key).chain(password);
-    let means =
-        Vec::from_iter(means.chain(locked.into_iter().map(Means::Key)).chain([Means::Operator]));
+        server.credentials.password.as_ref().map(|it| Candidate::Password(it.expose_secret()));
+    let candidates = ready.into_iter().map(Candidate::Key).chain(password);
+    let candidates = Vec::from_iter(
+        candidates.chain(locked.into_iter().map(Candidate::Key)).chain([Candidate::Operator]),
+    );
 
     let mut login = Login {
         handle,
-        remarks,
+        messages,
         server,
         client,
         agent,
         methods: None,
-        is_part_way: false,
+        has_partial_success: false,
         was_key_known: false,
         attempt_started: Instant::now(),
         notes,
     };
-    let outcome = login.try_each(means).await;
+    let outcome = login.try_each(candidates).await;
     let Login { handle, methods, was_key_known, mut notes, .. } = login;
     let has_hung_up = match outcome {
         Ok(true) => return Ok(()),
@@ -67,8 +68,8 @@ pub async fn log_in(
     };
     if has_hung_up {
         // The task that reads from the server passes on its last words as it ends.
-        let _ = timeout(LAST_WORDS_TIME, handle).await;
-        if remarks.is_unreadable() {
+        let _ = timeout(FINAL_OUTPUT_TIMEOUT, handle).await;
+        if messages.is_unreadable() {
             return Err(Failure::Unreadable);
         }
         if notes.is_empty() {
@@ -84,27 +85,27 @@ pub async fn log_in(
         notes.push(format!("the server takes {}", methods.join(", ")));
     }
     notes.dedup();
-    let suspect = if has_hung_up && was_key_known {
-        Suspect::Account
-    } else if has_hung_up || !remarks.words().reason.is_empty() {
-        Suspect::Either
+    let likely_cause = if has_hung_up && was_key_known {
+        LikelyCause::Account
+    } else if has_hung_up || !messages.words().reason.is_empty() {
+        LikelyCause::Either
     } else {
-        Suspect::Credentials
+        LikelyCause::Credentials
     };
-    Err(Failure::Denied { notes, suspect })
+    Err(Failure::Denied { notes, likely_cause })
 }
 
 /// Each attempt gives whether the login is complete.
 struct Login<'a> {
-    handle: &'a mut Handle<Verifier>,
-    remarks: &'a Remarks,
+    handle: &'a mut Handle<ClientHandler>,
+    messages: &'a ServerMessages,
     server: &'a SshServer,
     client: &'a Client,
     agent: Option<Agent>,
     /// What the server last said it takes.
     methods: Option<MethodSet>,
     /// Whether it has accepted something, and wants more.
-    is_part_way: bool,
+    has_partial_success: bool,
     /// Whether the latest attempt was with a key that the server knows.
     was_key_known: bool,
     /// When the latest attempt began, for the log.
@@ -114,16 +115,20 @@ struct Login<'a> {
 }
 
 impl Login<'_> {
-    async fn try_each(&mut self, mut means: Vec<Means<'_>>) -> Result<bool, Failure> {
+    async fn try_each(&mut self, mut candidates: Vec<Candidate<'_>>) -> Result<bool, Failure> {
         loop {
             self.attempt_started = Instant::now();
-            let next = means.iter().position(|it| self.can_use(it));
+            let next = candidates.iter().position(|it| self.can_use(it));
             let is_in = match next {
-                Some(at) if self.methods.is_some() || matches!(means[at], Means::Key(_)) => {
-                    match means.remove(at) {
-                        Means::Key(identity) => self.key(identity).await?,
-                        Means::Password(password) => self.converse(Some(password)).await?,
-                        Means::Operator => self.converse(None).await?,
+                Some(at)
+                    if self.methods.is_some() || matches!(candidates[at], Candidate::Key(_)) =>
+                {
+                    match candidates.remove(at) {
+                        Candidate::Key(identity) => self.key(identity).await?,
+                        Candidate::Password(password) => {
+                            self.send_password_or_answers(Some(password)).await?
+                        }
+                        Candidate::Operator => self.send_password_or_answers(None).await?,
                     }
                 }
                 None if self.methods.is_some() => {
@@ -142,24 +147,24 @@ impl Login<'_> {
         }
     }
 
-    fn can_use(&self, means: &Means) -> bool {
-        let converses =
+    fn can_use(&self, candidates: &Candidate) -> bool {
+        let takes_password =
             self.allows(MethodKind::Password) || self.allows(MethodKind::KeyboardInteractive);
-        match means {
-            Means::Key(_) => self.allows(MethodKind::PublicKey),
-            Means::Password(_) => converses,
+        match candidates {
+            Candidate::Key(_) => self.allows(MethodKind::PublicKey),
+            Candidate::Password(_) => takes_password,
             // A password that was given and refused is not followed by a guess at another.
-            Means::Operator => {
-                converses
+            Candidate::Operator => {
+                takes_password
                     && self.may_ask()
-                    && (self.is_part_way || self.server.credentials.password.is_none())
+                    && (self.has_partial_success || self.server.credentials.password.is_none())
             }
         }
     }
 
     fn may_ask(&self) -> bool {
         let asking = self.server.credentials.asking;
-        asking == Asking::Anything || asking == Asking::Sparingly && self.is_part_way
+        asking == Asking::Anything || asking == Asking::Sparingly && self.has_partial_success
     }
 
     fn allows(&self, method: MethodKind) -> bool {
@@ -177,11 +182,11 @@ impl Login<'_> {
             self.attempt_started.elapsed(),
             Vec::from_iter(remaining_methods.iter().map(<&str>::from)).join(", ")
         );
-        self.remarks.end_greeting();
+        self.messages.end_greeting();
         if partial_success {
             self.notes.push("that was accepted, but is not enough".into());
         }
-        self.is_part_way |= partial_success;
+        self.has_partial_success |= partial_success;
         self.methods = Some(remaining_methods);
         false
     }
@@ -199,11 +204,11 @@ impl Login<'_> {
                 self.notes.push(format!("tried {name}{known}"));
                 return Ok(self.record("publickey", outcome));
             }
-            Err(Unsigned::Because(why)) => {
+            Err(SignError::Unusable(why)) => {
                 debug!("publickey: cannot use {name}: {why}");
                 self.notes.push(format!("cannot use {name}: {why}"));
             }
-            Err(Unsigned::Dropped(_)) => return Err(Failure::Dropped),
+            Err(SignError::Dropped(_)) => return Err(Failure::Dropped),
         }
         Ok(false)
     }
@@ -211,15 +216,15 @@ impl Login<'_> {
     async fn offer(
         &mut self,
         identity: &Identity,
-    ) -> Result<Result<AuthResult, Unsigned>, Failure> {
+    ) -> Result<Result<AuthResult, SignError>, Failure> {
         let SshServer { user, credentials, .. } = self.server;
         let operator = (credentials.asking != Asking::Nothing).then_some(&self.client.operator);
-        let public = match (&identity.public, &identity.holder) {
+        let public = match (&identity.public, &identity.source) {
             (Some(public), _) => public.clone(),
-            (None, Holder::Agent(held)) => held.public_key().into_owned(),
-            (None, Holder::File(key)) => match key.unlock(operator).await {
+            (None, KeySource::Agent(held)) => held.public_key().into_owned(),
+            (None, KeySource::File(key)) => match key.unlock(operator).await {
                 Ok(private) => private.public_key().clone(),
-                Err(why) => return Ok(Err(Unsigned::Because(why))),
+                Err(why) => return Ok(Err(SignError::Unusable(why))),
             },
         };
         let hash = match public.algorithm().is_rsa() {
@@ -227,10 +232,10 @@ impl Login<'_> {
             false => None,
         };
         let signer = &mut Signer {
-            holder: &identity.holder,
+            source: &identity.source,
             agent: self.agent.as_mut(),
             operator,
-            remarks: self.remarks,
+            messages: self.messages,
             was_asked: false,
         };
         let outcome = match identity.certificate.clone() {
@@ -244,7 +249,10 @@ impl Login<'_> {
     }
 
     /// The password is sent once at most, so that a wrong one counts once towards a lockout.
-    async fn converse(&mut self, mut password: Option<&str>) -> Result<bool, Failure> {
+    async fn send_password_or_answers(
+        &mut self,
+        mut password: Option<&str>,
+    ) -> Result<bool, Failure> {
         let user = &self.server.user;
         self.was_key_known = false;
         if password.is_some() {
@@ -276,7 +284,7 @@ impl Login<'_> {
             };
             // A request that asks nothing is how PAM's messages come.
             if prompts.is_empty() {
-                self.remarks.note_reason(&instructions);
+                self.messages.note_reason(&instructions);
             }
             let mut answers = Vec::new();
             for prompt in prompts {
@@ -297,7 +305,10 @@ impl Login<'_> {
 
     /// For a conversation that cannot be finished. The notes have the server's last question.
     fn give_up(&mut self) -> Failure {
-        Failure::Denied { notes: std::mem::take(&mut self.notes), suspect: Suspect::Either }
+        Failure::Denied {
+            notes: std::mem::take(&mut self.notes),
+            likely_cause: LikelyCause::Either,
+        }
     }
 
     async fn answer(
@@ -318,12 +329,12 @@ impl Login<'_> {
             }
             false => None,
         };
-        let how = match (&typed, self.may_ask()) {
+        let problem = match (&typed, self.may_ask()) {
             (Some(_), _) => "answered",
             (None, true) => "had no answer to",
             (None, false) => "`batch-mode` kept you from being asked",
         };
-        self.notes.push(format!("{how} {:?}", excerpt(question)));
+        self.notes.push(format!("{problem} {:?}", excerpt(question)));
         typed.map(|it| it.expose_secret().into())
     }
 }

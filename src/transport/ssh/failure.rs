@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::remarks::{Remarks, Words, account_hint};
+use super::server_messages::{ServerMessages, ServerText, account_hint};
 use crate::model::{Error, Route, SshServer, Target, describe_io, kind};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -37,27 +37,27 @@ pub enum Failure {
     #[error("the login took more than {} s", .0.as_secs())]
     LoginTimedOut(Duration),
     #[error("the login was refused ({})", notes.join("; "))]
-    Denied { notes: Vec<String>, suspect: Suspect },
+    Denied { notes: Vec<String>, likely_cause: LikelyCause },
     #[error("the server sent a message that cannot be read, such as a banner that is not UTF-8")]
     Unreadable,
     /// Another failure, and what the server said on the way to it.
     #[error("{0}{1}")]
-    Remarked(Box<Failure>, Words),
+    WithMessages(Box<Failure>, ServerText),
     #[error("at the jump host {}: {}", .0.address(), .1)]
     Jump(Arc<SshServer>, Box<Failure>),
     #[error("the jump host {0} cannot reach it")]
     BeyondJump(String),
     #[error("the jump host {jump} {}", if *is_forbidden { "forbids a tunnel to it" } else { "has no room for a tunnel" })]
     TunnelRefused { jump: String, is_forbidden: bool },
-    #[error("its ProxyCommand {how}{}", quoted(said))]
-    Proxy { how: String, said: String },
-    #[error("{how}{}", quoted(said))]
-    Native { how: String, said: String },
+    #[error("its ProxyCommand {problem}{}", quoted(printed))]
+    Proxy { problem: String, printed: String },
+    #[error("{problem}{}", quoted(printed))]
+    Native { problem: String, printed: String },
 }
 
 /// What a refused login points to.
 #[derive(Clone, Copy, Debug)]
-pub enum Suspect {
+pub enum LikelyCause {
     /// The user, the key or the password.
     Credentials,
     /// The state of the account or of the host, since the key was good.
@@ -65,8 +65,8 @@ pub enum Suspect {
     Either,
 }
 
-fn quoted(said: &str) -> String {
-    if said.is_empty() { String::new() } else { format!(": {said}") }
+fn quoted(printed: &str) -> String {
+    if printed.is_empty() { String::new() } else { format!(": {printed}") }
 }
 
 impl From<russh::Error> for Failure {
@@ -82,7 +82,7 @@ impl From<russh::Error> for Failure {
 }
 
 impl Failure {
-    pub fn with_remarks(self, remarks: &Remarks) -> Self {
+    pub fn with_messages(self, messages: &ServerMessages) -> Self {
         let is_about_the_server = matches!(
             self,
             Self::Dropped
@@ -92,20 +92,22 @@ impl Failure {
                 | Self::Denied { .. }
                 | Self::Proxy { .. }
         );
-        if is_about_the_server { Self::Remarked(self.into(), remarks.words()) } else { self }
+        if is_about_the_server { Self::WithMessages(self.into(), messages.words()) } else { self }
     }
 
     /// Describes the failure without what a `ProxyCommand` or an `ssh-command` printed, since a program
     /// may repeat its arguments, and those may be secret.
     pub fn for_log(&self) -> String {
         match self {
-            Self::Proxy { how, .. } => format!("its ProxyCommand {how}"),
+            Self::Proxy { problem, .. } => format!("its ProxyCommand {problem}"),
             Self::Native { .. } => format!("the ssh program failed with {}", self.code()),
             Self::Jump(jump, cause) => {
                 format!("at the jump host {}: {}", jump.address(), cause.for_log())
             }
             // What came before the server's greeting may be the proxy's own output.
-            Self::Remarked(cause, _) if matches!(**cause, Self::Proxy { .. }) => cause.for_log(),
+            Self::WithMessages(cause, _) if matches!(**cause, Self::Proxy { .. }) => {
+                cause.for_log()
+            }
             other => other.to_string(),
         }
     }
@@ -113,7 +115,7 @@ impl Failure {
     /// Whether the server has refused the login.
     pub fn is_denial(&self) -> bool {
         match self {
-            Self::Remarked(cause, _) => cause.is_denial(),
+            Self::WithMessages(cause, _) => cause.is_denial(),
             other => matches!(other, Self::Denied { .. }),
         }
     }
@@ -121,8 +123,8 @@ impl Failure {
     /// Whether it is how a server that has too many logins under way turns one down.
     pub fn may_be_overload(&self) -> bool {
         match self {
-            Self::Proxy { said, .. } => said.contains("exchange_identification"),
-            Self::Remarked(cause, _) => cause.may_be_overload(),
+            Self::Proxy { printed, .. } => printed.contains("exchange_identification"),
+            Self::WithMessages(cause, _) => cause.may_be_overload(),
             other => matches!(other, Self::Dropped),
         }
     }
@@ -141,12 +143,12 @@ impl Failure {
             | Self::ChangedHostKey { .. }
             | Self::RevokedHostKey { .. }
             | Self::BadCertificate { .. } => "HOST_KEY_ERROR",
-            Self::Native { said, .. } if said.contains("Host key verification failed") => {
+            Self::Native { printed, .. } if printed.contains("Host key verification failed") => {
                 "HOST_KEY_ERROR"
             }
-            Self::Native { said, .. } if said.contains("Permission denied (") => "AUTH_ERROR",
+            Self::Native { printed, .. } if printed.contains("Permission denied (") => "AUTH_ERROR",
             Self::Denied { .. } => "AUTH_ERROR",
-            Self::Jump(_, cause) | Self::Remarked(cause, _) => cause.code(),
+            Self::Jump(_, cause) | Self::WithMessages(cause, _) => cause.code(),
             _ => "CONNECT_ERROR",
         }
     }
@@ -193,9 +195,9 @@ impl Failure {
             Self::BadCertificate { .. } => {
                 "have its key signed again, or check the name that you reach it by".into()
             }
-            Self::Denied { suspect, .. } => suspect.hint(target.is_none()),
+            Self::Denied { likely_cause, .. } => likely_cause.hint(target.is_none()),
             Self::Unreadable => "have the server's banner converted, or use `native-ssh`".into(),
-            Self::Remarked(cause, _) => cause.hint(target, server),
+            Self::WithMessages(cause, _) => cause.hint(target, server),
             Self::Jump(jump, cause) => cause.hint(None, jump),
             Self::TunnelRefused { .. } => {
                 "check its AllowTcpForwarding and PermitOpen, and its limits".into()
@@ -203,12 +205,12 @@ impl Failure {
             Self::Proxy { .. } => {
                 format!("try it with `ssh -v {name}`; it is given no terminal to ask on")
             }
-            Self::Native { said, .. } if let Some(hint) = account_hint(said) => hint.into(),
-            Self::Native { said, .. } if said.contains("Permission denied (") => {
+            Self::Native { printed, .. } if let Some(hint) = account_hint(printed) => hint.into(),
+            Self::Native { printed, .. } if printed.contains("Permission denied (") => {
                 format!("check `user` and `private-key`, and try `ssh -v {name}`")
             }
-            Self::Native { said, .. }
-                if said.contains("closed by") || said.contains("Received disconnect") =>
+            Self::Native { printed, .. }
+                if printed.contains("closed by") || printed.contains("Received disconnect") =>
             {
                 format!("go by what the server said, or by its log; try `ssh -v {name}`")
             }
@@ -217,7 +219,7 @@ impl Failure {
     }
 }
 
-impl Suspect {
+impl LikelyCause {
     fn hint(self, is_jump_host: bool) -> String {
         let credentials = match is_jump_host {
             true => {

@@ -11,7 +11,7 @@ use tokio::io::copy_bidirectional;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::MIN_LOGIN_TIME;
+use super::MIN_LOGIN_TIMEOUT;
 
 /// So that a target cannot use up the workstation's files.
 const MAX_CLIENTS: usize = 16;
@@ -30,14 +30,14 @@ impl Forwarding {
 
     /// Dropping `reply` refuses the channel.
     pub async fn serve(self, channel: Channel<Msg>, reply: ChannelOpenHandle) -> Option<()> {
-        let _turn = self.room.try_acquire().ok()?;
+        let _guard = self.room.try_acquire().ok()?;
         let connect = async {
             let mut agent = AgentClient::connect_uds(&self.socket).await.ok()?;
             // This tells the agent that the requests are remote. An old one does not understand it.
             let _ = agent.bind_session(&self.binding, true).await;
             Some(agent.into_inner())
         };
-        let mut agent = timeout(MIN_LOGIN_TIME, connect).await.ok()??;
+        let mut agent = timeout(MIN_LOGIN_TIMEOUT, connect).await.ok()??;
         reply.accept().await;
         copy_bidirectional(&mut channel.into_stream(), &mut agent).await.ok().map(drop)
     }

@@ -13,7 +13,7 @@ use tracing::debug;
 use super::Client;
 use super::keys::{self, Key};
 use super::operator::Operator;
-use super::remarks::Remarks;
+use super::server_messages::ServerMessages;
 use crate::model::{Credentials, PrivateKey, count};
 
 const DEFAULT_KEYS: [&str; 5] =
@@ -28,18 +28,18 @@ pub struct Identity {
     /// Unknown for some old formats until they are unlocked.
     pub public: Option<PublicKey>,
     pub certificate: Option<Certificate>,
-    pub holder: Holder,
+    pub source: KeySource,
 }
 
 #[derive(Clone)]
-pub enum Holder {
+pub enum KeySource {
     File(Arc<Key>),
     Agent(Box<AgentIdentity>),
 }
 
 impl Identity {
     pub fn needs_passphrase(&self) -> bool {
-        matches!(&self.holder, Holder::File(key) if key.at_hand().is_none())
+        matches!(&self.source, KeySource::File(key) if key.unlocked().is_none())
     }
 }
 
@@ -97,10 +97,10 @@ pub async fn gather(
     let mut from_file = |source| {
         let key = client.keys.get(source);
         let in_agent = held.iter().find(|it| is_same(&key.public, &it.public_key()));
-        let holder = match (key.at_hand(), in_agent) {
+        let source = match (key.unlocked(), in_agent) {
             (None | Some(Err(_)), Some(identity)) => {
                 debug!("key {}: the agent holds it", key.name);
-                Holder::Agent(identity.clone().into())
+                KeySource::Agent(identity.clone().into())
             }
             (Some(Err(why)), None) => {
                 debug!("key {}: cannot be used: {why}", key.name);
@@ -109,18 +109,18 @@ pub async fn gather(
             }
             (None, None) => {
                 debug!("key {}: found, and needs a passphrase", key.name);
-                Holder::File(key.clone())
+                KeySource::File(key.clone())
             }
             (Some(Ok(_)), _) => {
                 debug!("key {}: found", key.name);
-                Holder::File(key.clone())
+                KeySource::File(key.clone())
             }
         };
         Some(Identity {
             name: Some(key.name.clone()),
             public: key.public.clone(),
             certificate: None,
-            holder,
+            source,
         })
     };
     let named = Vec::from_iter(credentials.keys.iter().filter_map(&mut from_file));
@@ -135,7 +135,7 @@ pub async fn gather(
             AgentIdentity::Certificate { certificate, .. } => Some(certificate.clone()),
             AgentIdentity::PublicKey { .. } => None,
         },
-        holder: Holder::Agent(identity.clone().into()),
+        source: KeySource::Agent(identity.clone().into()),
     }));
 
     let mut all: Vec<Identity> = Vec::new();
@@ -167,42 +167,47 @@ fn is_same(one: &Option<PublicKey>, other: &PublicKey) -> bool {
 /// It is called only once the server has said that it takes the key, so no passphrase is asked
 /// for in vain.
 pub struct Signer<'a> {
-    pub holder: &'a Holder,
+    pub source: &'a KeySource,
     pub agent: Option<&'a mut Agent>,
     pub operator: Option<&'a Operator>,
-    pub remarks: &'a Remarks,
+    pub messages: &'a ServerMessages,
     /// A server asks for a signature only if it knows the key.
     pub was_asked: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Unsigned {
+pub enum SignError {
     #[error(transparent)]
     Dropped(#[from] russh::SendError),
     #[error("{0}")]
-    Because(String),
+    Unusable(String),
 }
 
 impl russh::Signer for Signer<'_> {
-    type Error = Unsigned;
+    type Error = SignError;
 
     async fn auth_sign(
         &mut self,
         _: &AgentIdentity,
         hash: Option<HashAlg>,
         mut data: Vec<u8>,
-    ) -> Result<Vec<u8>, Unsigned> {
+    ) -> Result<Vec<u8>, SignError> {
         debug!("publickey: the server knows this key, and asks for a signature");
         self.was_asked = true;
-        self.remarks.end_greeting();
-        let failed =
-            |error: &dyn std::error::Error| Unsigned::Because(format!("it did not sign: {error}"));
-        let private = match (self.holder, &mut self.agent) {
-            (Holder::File(key), _) => key.unlock(self.operator).await.map_err(Unsigned::Because)?,
-            (Holder::Agent(identity), Some(agent)) => {
+        self.messages.end_greeting();
+        let failed = |error: &dyn std::error::Error| {
+            SignError::Unusable(format!("it did not sign: {error}"))
+        };
+        let private = match (self.source, &mut self.agent) {
+            (KeySource::File(key), _) => {
+                key.unlock(self.operator).await.map_err(SignError::Unusable)?
+            }
+            (KeySource::Agent(identity), Some(agent)) => {
                 return agent.sign_request(identity, hash, data).await.map_err(|it| failed(&it));
             }
-            (Holder::Agent(_), None) => return Err(Unsigned::Because("the agent has gone".into())),
+            (KeySource::Agent(_), None) => {
+                return Err(SignError::Unusable("the agent has gone".into()));
+            }
         };
         let signature = match private.key_data().rsa() {
             Some(pair) => (pair, hash).try_sign(&data),

@@ -15,60 +15,60 @@ use tokio::time::{Instant, timeout};
 use tracing::{Instrument, debug, debug_span};
 
 use super::failure::Failure;
-use super::{Client, Link};
+use super::{Client, SshConnection};
 use crate::model::SshServer;
 
 /// Each costs the jump host's sshd a file, of which it often has 1024.
-const TUNNELS_PER_LINK: usize = 250;
+const TUNNELS_PER_CONNECTION: usize = 250;
 /// More than the windows of a target's channels, so that a slow one cannot stall the others.
 /// Only what is waiting takes memory.
 const TUNNEL_BUFFER: usize = 16 << 20;
 /// How long a failure stands for every target, so that a refused login is not tried by each.
-const REFUSAL_TIME: Duration = Duration::from_secs(30);
-const OUTAGE_TIME: Duration = Duration::from_secs(1);
-const CLOSE_TIME: Duration = Duration::from_secs(2);
+const REFUSAL_MEMORY: Duration = Duration::from_secs(30);
+const OUTAGE_MEMORY: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_LOSSES: usize = 2;
 
 /// By the address of the server's `Arc`, which is kept so that no other can have that address.
 #[derive(Default)]
-pub struct Jumps(Mutex<HashMap<usize, (Arc<SshServer>, Gate)>>);
+pub struct JumpHosts(Mutex<HashMap<usize, (Arc<SshServer>, SharedJumpHost)>>);
 
 /// Locked while connecting.
-type Gate = Arc<tokio::sync::Mutex<State>>;
+type SharedJumpHost = Arc<tokio::sync::Mutex<JumpHost>>;
 
 #[derive(Default)]
-struct State {
-    links: Vec<Arc<Shared>>,
+struct JumpHost {
+    connections: Vec<Arc<JumpConnection>>,
     /// With when it lapses.
     failure: Option<(Failure, Instant)>,
 }
 
-/// Its `Arc` has one holder for each tunnel that is open or being opened, beside `State`.
-struct Shared {
-    link: Link,
+/// Its `Arc` has one holder for each tunnel that is open or being opened, beside `JumpHost`.
+struct JumpConnection {
+    connection: SshConnection,
     open: AtomicUsize,
 }
 
-impl Jumps {
+impl JumpHosts {
     pub async fn tunnel(
         &self,
         client: &Client,
         jump: &Arc<SshServer>,
         to: &SshServer,
     ) -> Result<DuplexStream, Failure> {
-        let gate = {
-            let mut gates = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            gates
+        let jump_host = {
+            let mut by_address = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            by_address
                 .entry(Arc::as_ptr(jump).addr())
-                .or_insert_with(|| (jump.clone(), Gate::default()))
+                .or_insert_with(|| (jump.clone(), SharedJumpHost::default()))
                 .1
                 .clone()
         };
         let (mut tried, mut losses) = (Vec::new(), 0);
         loop {
-            let shared = gate.lock().await.link(client, jump, &tried).await;
+            let shared = jump_host.lock().await.connection(client, jump, &tried).await;
             let shared = shared.map_err(|cause| Failure::Jump(jump.clone(), cause.into()))?;
-            let opening = shared.link.handle.channel_open_direct_tcpip(
+            let opening = shared.connection.handle.channel_open_direct_tcpip(
                 &to.host,
                 to.port.into(),
                 "127.0.0.1",
@@ -82,7 +82,7 @@ impl Jumps {
                 Err(_) => debug!("the jump host did not answer the request for a tunnel"),
             }
             match opened.map_err(|_| Failure::TimedOut(to.connect_timeout))? {
-                Ok(channel) => return Ok(carry(channel, shared)),
+                Ok(channel) => return Ok(relay_tunnel(channel, shared)),
                 Err(ChannelOpenFailure(ConnectFailed)) => {
                     return Err(Failure::BeyondJump(jump.address()));
                 }
@@ -100,25 +100,27 @@ impl Jumps {
     }
 
     pub async fn close(&self) {
-        let gates = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
-        let states = gates.values().filter_map(|(_, gate)| gate.try_lock().ok());
-        let links = Vec::from_iter(states.flat_map(|mut state| std::mem::take(&mut state.links)));
-        join_all(links.iter().map(|shared| shared.link.close(CLOSE_TIME))).await;
+        let by_address =
+            std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let states = by_address.values().filter_map(|(_, jump_host)| jump_host.try_lock().ok());
+        let connections =
+            Vec::from_iter(states.flat_map(|mut state| std::mem::take(&mut state.connections)));
+        join_all(connections.iter().map(|shared| shared.connection.close(CLOSE_TIMEOUT))).await;
     }
 }
 
-impl State {
+impl JumpHost {
     /// A connection with room, other than those that were `tried`.
-    async fn link(
+    async fn connection(
         &mut self,
         client: &Client,
         jump: &SshServer,
-        tried: &[Arc<Shared>],
-    ) -> Result<Arc<Shared>, Failure> {
-        self.links.retain(|shared| !shared.link.handle.is_closed());
+        tried: &[Arc<JumpConnection>],
+    ) -> Result<Arc<JumpConnection>, Failure> {
+        self.connections.retain(|shared| !shared.connection.handle.is_closed());
         let mut untried =
-            self.links.iter().filter(|it| !tried.iter().any(|other| Arc::ptr_eq(it, other)));
-        if let Some(shared) = untried.find(|it| Arc::strong_count(it) <= TUNNELS_PER_LINK) {
+            self.connections.iter().filter(|it| !tried.iter().any(|other| Arc::ptr_eq(it, other)));
+        if let Some(shared) = untried.find(|it| Arc::strong_count(it) <= TUNNELS_PER_CONNECTION) {
             debug!("reusing the connection to the jump host");
             return Ok(shared.clone());
         }
@@ -129,18 +131,18 @@ impl State {
             return Err(failure.clone());
         }
         let span = debug_span!("jump", name = %format_args!("jump host {}", jump.host));
-        let link = client.open(jump).instrument(span).await.inspect_err(|failure| {
-            let time = if failure.is_denial() { REFUSAL_TIME } else { OUTAGE_TIME };
+        let connection = client.open(jump).instrument(span).await.inspect_err(|failure| {
+            let time = if failure.is_denial() { REFUSAL_MEMORY } else { OUTAGE_MEMORY };
             self.failure = Some((failure.clone(), Instant::now() + time));
         })?;
-        let shared = Arc::new(Shared { link, open: AtomicUsize::new(0) });
-        self.links.push(shared.clone());
+        let shared = Arc::new(JumpConnection { connection, open: AtomicUsize::new(0) });
+        self.connections.push(shared.clone());
         Ok(shared)
     }
 }
 
 /// Moves bytes both ways until either side ends.
-fn carry(channel: Channel<Msg>, shared: Arc<Shared>) -> DuplexStream {
+fn relay_tunnel(channel: Channel<Msg>, shared: Arc<JumpConnection>) -> DuplexStream {
     let (near, far) = duplex(TUNNEL_BUFFER);
     shared.open.fetch_add(1, Relaxed);
     tokio::spawn(async move {

@@ -18,7 +18,7 @@ const MAX_SIZE: u64 = 1 << 20;
 const PASSPHRASE_TRIES: usize = 3;
 
 /// A key, or the reason that it cannot be used.
-pub type Private = Result<Arc<keys::PrivateKey>, String>;
+pub type KeyResult = Result<Arc<keys::PrivateKey>, String>;
 
 #[derive(Default)]
 pub struct Keys {
@@ -31,8 +31,8 @@ pub struct Key {
     /// Often known without the passphrase, and even without the private key.
     pub public: Option<PublicKey>,
     /// The text of a key that is encrypted.
-    sealed: Option<Secret>,
-    private: OnceCell<Private>,
+    encrypted: Option<Secret>,
+    private: OnceCell<KeyResult>,
 }
 
 impl Keys {
@@ -77,7 +77,7 @@ fn read(path: &Path) -> Result<String, String> {
 
 impl Key {
     fn new(name: String, text: Result<String, String>, public: Option<PublicKey>) -> Self {
-        let mut key = Self { name, public, sealed: None, private: OnceCell::new() };
+        let mut key = Self { name, public, encrypted: None, private: OnceCell::new() };
         let private = match text.map(|text| (keys::decode_secret_key(&text, None), text)) {
             Ok((Ok(private), _)) => {
                 key.public = Some(private.public_key().clone());
@@ -98,7 +98,7 @@ impl Key {
                     keys::PrivateKey::from_openssh(&text).map(|it| it.public_key().clone());
                 return Self {
                     public: inside.ok().or(key.public),
-                    sealed: Some(text.into()),
+                    encrypted: Some(text.into()),
                     ..key
                 };
             }
@@ -109,15 +109,15 @@ impl Key {
     }
 
     /// Nothing if it has yet to be unlocked.
-    pub fn at_hand(&self) -> Option<&Private> {
+    pub fn unlocked(&self) -> Option<&KeyResult> {
         self.private.get()
     }
 
     /// Those who come while the question is open share its answer.
-    pub async fn unlock(&self, operator: Option<&Operator>) -> Private {
-        let (Some(sealed), Some(operator)) = (&self.sealed, operator) else {
+    pub async fn unlock(&self, operator: Option<&Operator>) -> KeyResult {
+        let (Some(encrypted), Some(operator)) = (&self.encrypted, operator) else {
             return self
-                .at_hand()
+                .unlocked()
                 .cloned()
                 .unwrap_or(Err("it is encrypted, and BatchMode is on".into()));
         };
@@ -130,9 +130,9 @@ impl Key {
                 let Some(phrase) = answer.filter(|it| !it.expose_secret().is_empty()) else {
                     break;
                 };
-                let sealed = sealed.clone();
+                let encrypted = encrypted.clone();
                 let open = move || {
-                    keys::decode_secret_key(sealed.expose_secret(), Some(phrase.expose_secret()))
+                    keys::decode_secret_key(encrypted.expose_secret(), Some(phrase.expose_secret()))
                 };
                 if let Ok(Ok(private)) = tokio::task::spawn_blocking(open).await {
                     return Ok(Arc::new(private));

@@ -17,24 +17,24 @@ use tracing::{Level, debug};
 use wildmatch::WildMatch;
 
 use super::failure::Failure;
-use super::trust::{Marker, Record, Records};
+use super::trust::{KnownKey, KnownKeys, Marker};
 use crate::model::{Events, SshServer, Warning, count, describe_io};
 
 const MAX_SIZE: u64 = 256 << 20;
 
 #[derive(Default)]
 pub struct KnownHosts {
-    files: Mutex<HashMap<PathBuf, Arc<RwLock<Hosts>>>>,
+    files: Mutex<HashMap<PathBuf, Arc<RwLock<KnownHostsFile>>>>,
     /// Held while a key is added, so that two targets on one host do not both add theirs.
     learning: Mutex<()>,
 }
 
 /// One file.
 #[derive(Default)]
-struct Hosts {
-    by_name: HashMap<String, Vec<Arc<Record>>>,
+struct KnownHostsFile {
+    by_name: HashMap<String, Vec<Arc<KnownKey>>>,
     /// Lines that must be tried one by one.
-    by_pattern: Vec<(Pattern, Arc<Record>)>,
+    by_pattern: Vec<(Pattern, Arc<KnownKey>)>,
     lines: usize,
     is_missing: bool,
     /// Why it could not be read.
@@ -47,28 +47,28 @@ enum Pattern {
 }
 
 impl KnownHosts {
-    pub fn records(&self, server: &SshServer) -> Records {
+    pub fn known_keys(&self, server: &SshServer) -> KnownKeys {
         let keys = &server.host_keys;
         let host = keys.alias.clone().unwrap_or_else(|| server.host.to_lowercase());
         let has_port = server.port != 22 && keys.alias.is_none();
         let name = if has_port { format!("[{host}]:{}", server.port) } else { host.clone() };
-        let mut records = Records { name, host, ..Records::default() };
+        let mut known_keys = KnownKeys { name, host, ..KnownKeys::default() };
         for path in keys.user_files.iter().chain(&keys.system_files) {
             let file = self.file(path);
             let file = file.read().unwrap_or_else(PoisonError::into_inner);
-            records.own.extend(file.find(&records.name));
+            known_keys.own.extend(file.find(&known_keys.name));
             if has_port {
-                records.portless.extend(file.find(&records.host));
+                known_keys.portless.extend(file.find(&known_keys.host));
             }
             if let Some(why) = &file.unreadable {
-                records.unreadable = format!(" ({}: {why})", path.display());
+                known_keys.unreadable = format!(" ({}: {why})", path.display());
             }
         }
-        records
+        known_keys
     }
 
-    /// Logs what each of the server's known_hosts files contributed to `records`.
-    pub fn log_lookup(&self, server: &SshServer, records: &Records) {
+    /// Logs what each of the server's known_hosts files contributed to `known_keys`.
+    pub fn log_lookup(&self, server: &SshServer, known_keys: &KnownKeys) {
         if !tracing::enabled!(Level::DEBUG) {
             return;
         }
@@ -80,13 +80,13 @@ impl KnownHosts {
             } else if let Some(why) = &file.unreadable {
                 debug!("known_hosts: {} cannot be read: {why}", path.display());
             } else {
-                let found = records.own.iter().chain(&records.portless);
+                let found = known_keys.own.iter().chain(&known_keys.portless);
                 let keys = found.filter(|record| *record.file == **path).count();
                 debug!(
                     "known_hosts: {} has {} for {}",
                     path.display(),
                     count(keys, "key"),
-                    records.name
+                    known_keys.name
                 );
             }
         }
@@ -99,9 +99,9 @@ impl KnownHosts {
         key: &PublicKey,
         events: &Events,
     ) -> Result<(), Failure> {
-        let _turn = self.learning.lock().unwrap_or_else(PoisonError::into_inner);
-        let records = self.records(server);
-        match records.verify(key) {
+        let _guard = self.learning.lock().unwrap_or_else(PoisonError::into_inner);
+        let known_keys = self.known_keys(server);
+        match known_keys.verify(key) {
             Err(Failure::UnknownHostKey { .. }) => {}
             settled => return settled,
         }
@@ -112,11 +112,11 @@ impl KnownHosts {
         };
         // Hashed, no name can be read as a pattern or as a second line.
         let is_plain =
-            records.name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+            known_keys.name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
         let name = if is_plain && !server.host_keys.hash_names {
-            records.name
+            known_keys.name
         } else {
-            hashed(&records.name)
+            hashed(&known_keys.name)
         };
         let line = format!(
             "{name} {} {}\n",
@@ -136,9 +136,9 @@ impl KnownHosts {
         Ok(())
     }
 
-    fn file(&self, path: &Path) -> Arc<RwLock<Hosts>> {
+    fn file(&self, path: &Path) -> Arc<RwLock<KnownHostsFile>> {
         let read = || {
-            let (mut hosts, mut bytes) = (Hosts::default(), Vec::new());
+            let (mut hosts, mut bytes) = (KnownHostsFile::default(), Vec::new());
             match File::open(path).and_then(|file| file.take(MAX_SIZE).read_to_end(&mut bytes)) {
                 Ok(_) => hosts.add(&encoding_rs::UTF_8.decode(&bytes).0, path),
                 Err(error) if error.kind() == ErrorKind::NotFound => hosts.is_missing = true,
@@ -151,7 +151,7 @@ impl KnownHosts {
     }
 }
 
-impl Hosts {
+impl KnownHostsFile {
     /// As in OpenSSH, a line that makes no sense is passed over.
     fn add(&mut self, text: &str, path: &Path) {
         let file = Arc::<Path>::from(path);
@@ -171,7 +171,7 @@ impl Hosts {
             };
             let (false, Ok(key)) = (hosts.starts_with('#'), BASE64.decode(key)) else { continue };
             let (key_type, file, line) = (key_type.into(), file.clone(), self.lines);
-            let record = Arc::new(Record { marker, key_type, key, file, line });
+            let record = Arc::new(KnownKey { marker, key_type, key, file, line });
             if let Some(hashed) = hosts.strip_prefix("|1|") {
                 self.by_pattern.extend(hashed_pattern(hashed).map(|pattern| (pattern, record)));
             } else if hosts.contains(['*', '?', '!']) {
@@ -184,7 +184,7 @@ impl Hosts {
         }
     }
 
-    fn find(&self, name: &str) -> impl Iterator<Item = Arc<Record>> {
+    fn find(&self, name: &str) -> impl Iterator<Item = Arc<KnownKey>> {
         let matched = self.by_pattern.iter().filter(move |(pattern, _)| pattern.matches(name));
         self.by_name
             .get(name)

@@ -11,11 +11,11 @@ mod known_hosts;
 mod native;
 mod operator;
 mod proxy;
-mod remarks;
+mod server_messages;
 mod session;
 mod socket;
-mod stall;
 mod trust;
+mod watched_stream;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
@@ -30,8 +30,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{Span, debug};
 
-pub use native::Native;
-pub use remarks::account_hint;
+pub use native::NativeConnection;
+pub use server_messages::account_hint;
 pub use session::{IdleSession, Session};
 pub use trust::ServerSoftware;
 
@@ -41,11 +41,11 @@ use forward::Forwarding;
 use known_hosts::KnownHosts;
 use operator::Operator;
 use proxy::Proxy;
-use remarks::Remarks;
-use trust::{Doubt, Records, Verifier};
+use server_messages::ServerMessages;
+use trust::{ClientHandler, HostKeyFollowUp, KnownKeys};
 
 /// Servers delay their answer to a wrong password, and an agent may wait for a touch.
-const MIN_LOGIN_TIME: Duration = Duration::from_secs(30);
+const MIN_LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// A busy sshd drops some new connections unanswered (MaxStartups).
 const HANDSHAKE_RETRY_MILLISECONDS: [u64; 3] = [100, 400, 1000];
 /// Below the ten at which sshd starts to drop them.
@@ -57,16 +57,16 @@ pub struct Client {
     operator: Operator,
     known_hosts: KnownHosts,
     keys: keys::Keys,
-    jumps: jump::Jumps,
+    jump_hosts: jump::JumpHosts,
     /// For the ssh programs that each log in to a jump host by themselves.
     startups: Semaphore,
 }
 
 /// A connection, and the program that carries it.
-struct Link {
-    handle: Handle<Verifier>,
-    heard: Arc<stall::Heard>,
-    remarks: Remarks,
+struct SshConnection {
+    handle: Handle<ClientHandler>,
+    last_read: Arc<watched_stream::LastRead>,
+    messages: ServerMessages,
     software: ServerSoftware,
     forwards_agent: bool,
     /// The address that was dialled, unless a jump host or a command did that.
@@ -74,8 +74,8 @@ struct Link {
     _proxy: Option<Proxy>,
 }
 
-trait Wire: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Wire for T {}
+trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> ByteStream for T {}
 
 impl Client {
     pub fn new(workstation: Arc<Workstation>, events: Events) -> Self {
@@ -85,27 +85,27 @@ impl Client {
             events,
             known_hosts: KnownHosts::default(),
             keys: keys::Keys::default(),
-            jumps: jump::Jumps::default(),
+            jump_hosts: jump::JumpHosts::default(),
             startups: Semaphore::new(MAX_STARTUPS),
         }
     }
 
     pub async fn connect(&self, target: &Target, options: &SshOptions) -> Result<Session> {
-        let link = self.open(&options.server).await;
-        let link = link.map_err(|failure| {
+        let connection = self.open(&options.server).await;
+        let connection = connection.map_err(|failure| {
             debug!("cannot connect: {}", failure.for_log());
             failure.into_error(target, &options.server)
         })?;
-        Ok(Session::new(link, options))
+        Ok(Session::new(connection, options))
     }
 
     /// Logs out of the jump hosts.
     pub async fn close(&self) {
-        self.jumps.close().await;
+        self.jump_hosts.close().await;
     }
 
     /// Boxed, since a jump host is opened in the same way.
-    fn open<'a>(&'a self, server: &'a SshServer) -> BoxFuture<'a, Result<Link, Failure>> {
+    fn open<'a>(&'a self, server: &'a SshServer) -> BoxFuture<'a, Result<SshConnection, Failure>> {
         async move {
             if server.host.is_empty() {
                 return Err(Failure::NoHost);
@@ -114,34 +114,36 @@ impl Client {
                 debug!("{line}");
             }
             let started = Instant::now();
-            let mut link = self.handshake(server).await?;
-            let limit = server.connect_timeout.max(MIN_LOGIN_TIME);
-            let login = auth::log_in(&mut link.handle, &link.remarks, server, self);
-            let outcome = self.operator.allowing_for_questions(limit, login).await;
+            let mut connection = self.handshake(server).await?;
+            let limit = server.connect_timeout.max(MIN_LOGIN_TIMEOUT);
+            let login = auth::log_in(&mut connection.handle, &connection.messages, server, self);
+            let outcome = self.operator.timeout_except_prompts(limit, login).await;
             match outcome.unwrap_or(Err(Failure::LoginTimedOut(limit))) {
                 Ok(()) => {
                     debug!("logged in to {} ({:.1?} in all)", server.address(), started.elapsed());
-                    Ok(link)
+                    Ok(connection)
                 }
-                Err(failure) => Err(failure.with_remarks(&link.remarks)),
+                Err(failure) => Err(failure.with_messages(&connection.messages)),
             }
         }
         .boxed()
     }
 
-    async fn handshake(&self, server: &SshServer) -> Result<Link, Failure> {
-        let records = self.known_hosts.records(server);
-        self.known_hosts.log_lookup(server, &records);
-        let mut with_certificates = records.has_authority();
-        let _turn = match &server.route {
+    async fn handshake(&self, server: &SshServer) -> Result<SshConnection, Failure> {
+        let known_keys = self.known_hosts.known_keys(server);
+        self.known_hosts.log_lookup(server, &known_keys);
+        let mut with_certificates = known_keys.has_authority();
+        let _guard = match &server.route {
             Route::Command(command) if proxy::is_ssh(command) => self.startups.acquire().await.ok(),
             _ => None,
         };
         let mut pauses = HANDSHAKE_RETRY_MILLISECONDS.into_iter();
         loop {
-            match self.greet(server, &records, with_certificates).await {
+            match self.try_handshake(server, &known_keys, with_certificates).await {
                 // It may have a plain key of another type that is known.
-                Err(Failure::BadCertificate { .. }) if with_certificates && records.has_keys() => {
+                Err(Failure::BadCertificate { .. })
+                    if with_certificates && known_keys.has_keys() =>
+                {
                     debug!("trying again, without asking for a host certificate");
                     with_certificates = false;
                 }
@@ -156,14 +158,14 @@ impl Client {
     }
 
     /// One attempt to reach the server and agree on keys.
-    async fn greet(
+    async fn try_handshake(
         &self,
         server: &SshServer,
-        records: &Records,
+        known_keys: &KnownKeys,
         with_certificates: bool,
-    ) -> Result<Link, Failure> {
+    ) -> Result<SshConnection, Failure> {
         let config = Arc::new(client::Config {
-            preferred: algorithms::preferred(&server.algorithms, records, with_certificates)?,
+            preferred: algorithms::preferred(&server.algorithms, known_keys, with_certificates)?,
             keepalive_interval: Some(server.keepalive.0),
             keepalive_max: server.keepalive.1,
             ..client::Config::default()
@@ -171,7 +173,7 @@ impl Client {
         let timed_out = || Failure::TimedOut(server.connect_timeout);
         let mut deadline = Instant::now() + server.connect_timeout;
         let mut peer = None;
-        let (wire, proxy): (Box<dyn Wire>, _) = match &server.route {
+        let (stream, proxy): (Box<dyn ByteStream>, _) = match &server.route {
             Route::Direct(family) => {
                 debug!("connecting to {} directly", server.address());
                 let dialled = timeout_at(deadline, socket::dial(server, *family)).await;
@@ -185,7 +187,7 @@ impl Client {
                     server.address(),
                     jump.address()
                 );
-                let tunnel = self.jumps.tunnel(self, jump, server).await?;
+                let tunnel = self.jump_hosts.tunnel(self, jump, server).await?;
                 deadline = Instant::now() + server.connect_timeout;
                 (Box::new(tunnel), None)
             }
@@ -199,62 +201,64 @@ impl Client {
                 (Box::new(socket), Some(proxy))
             }
         };
-        let doubt = Arc::new(OnceLock::new());
+        let follow_up = Arc::new(OnceLock::new());
         let forwarding = Arc::new(OnceLock::new());
         let software = Arc::new(OnceLock::new());
-        let remarks = Remarks::default();
-        let verifier = Verifier {
+        let messages = ServerMessages::default();
+        let handler = ClientHandler {
             span: Span::current(),
-            remarks: remarks.clone(),
-            records: records.clone(),
+            messages: messages.clone(),
+            known_keys: known_keys.clone(),
             check: server.host_keys.check,
-            doubt: doubt.clone(),
+            follow_up: follow_up.clone(),
             forwarding: forwarding.clone(),
             software: software.clone(),
         };
-        let wire = stall::Impatient::new(wire, &config, remarks.clone());
-        let heard = wire.heard.clone();
+        let stream = watched_stream::WatchedStream::new(stream, &config, messages.clone());
+        let last_read = stream.last_read.clone();
         let started = Instant::now();
-        let greeted = timeout_at(deadline, client::connect_stream(config, wire, verifier)).await;
-        let mut link = match (greeted.unwrap_or_else(|_| Err(timed_out())), proxy) {
-            (Ok(handle), proxy) => Link {
+        let handshake = timeout_at(deadline, client::connect_stream(config, stream, handler)).await;
+        let mut connection = match (handshake.unwrap_or_else(|_| Err(timed_out())), proxy) {
+            (Ok(handle), proxy) => SshConnection {
                 handle,
-                heard,
-                remarks,
+                last_read,
+                messages,
                 software: software.get().copied().unwrap_or(ServerSoftware::Other),
                 forwards_agent: false,
                 peer,
                 _proxy: proxy,
             },
             (Err(failure), Some(proxy)) => {
-                return Err(proxy.explain(failure).await.with_remarks(&remarks));
+                return Err(proxy.explain(failure).await.with_messages(&messages));
             }
-            (Err(failure), None) => return Err(failure.with_remarks(&remarks)),
+            (Err(failure), None) => return Err(failure.with_messages(&messages)),
         };
         debug!("the SSH handshake is complete ({:.1?})", started.elapsed());
-        match doubt.get() {
-            Some(Doubt::New(key)) => self.known_hosts.learn(server, key, &self.events)?,
-            Some(Doubt::Overlooked(failure)) => {
+        match follow_up.get() {
+            Some(HostKeyFollowUp::Learn(key)) => {
+                self.known_hosts.learn(server, key, &self.events)?
+            }
+            Some(HostKeyFollowUp::Warn(failure)) => {
                 let msg =
                     format!("{}: {failure}; going on, as host-key-check is off", server.address());
                 self.events.warn(Warning::new("host_key_ignored", msg));
                 // As with ssh, a host that may be an impostor does not get the agent.
-                return Ok(link);
+                return Ok(connection);
             }
             None => {}
         }
         if let Some(socket) = &server.credentials.forwarded_agent
-            && let Some(binding) = link.handle.agent_session_binding()
+            && let Some(binding) = connection.handle.agent_session_binding()
         {
-            link.forwards_agent =
+            connection.forwards_agent =
                 forwarding.set(Forwarding::new(socket.clone(), binding.clone())).is_ok();
             debug!("the agent at {} is forwarded", socket.display());
         }
-        Ok(link)
+        Ok(connection)
     }
 }
 
-impl Link {
+impl SshConnection {
     async fn close(&self, limit: Duration) {
         let goodbye = async {
             let _ = self.handle.disconnect(Disconnect::ByApplication, "", "").await;

@@ -14,8 +14,8 @@ use tokio::time::timeout;
 use tracing::debug;
 
 use super::failure::Failure;
-use super::proxy::{Complaints, program_name};
-use super::{Client, MIN_LOGIN_TIME};
+use super::proxy::{OutputTail, program_name};
+use super::{Client, MIN_LOGIN_TIMEOUT};
 use crate::model::{
     Asking, NativeSsh, Result, SshOptions, SshServer, Target, describe_io, random_token,
 };
@@ -24,19 +24,19 @@ use crate::transport::{Process, SpawnError};
 
 /// What ssh exits with when the failure is its own.
 const SSH_FAILED: i32 = 255;
-const TYPING_TIME: Duration = Duration::from_secs(120);
+const TYPING_TIMEOUT: Duration = Duration::from_secs(120);
 /// What ssh_config may set for a person's sessions, and a step cannot have.
 const OVERRIDES: [&str; 3] = ["RemoteCommand=none", "ClearAllForwardings=yes", "EscapeChar=none"];
 
-pub struct Native {
+pub struct NativeConnection {
     command: Vec<String>,
     destination: String,
-    socket: Option<Socket>,
+    socket: Option<ControlSocket>,
     close_timeout: Duration,
 }
 
 /// In a private folder, which goes when this does.
-struct Socket(PathBuf);
+struct ControlSocket(PathBuf);
 
 impl Client {
     pub async fn connect_natively(
@@ -44,13 +44,15 @@ impl Client {
         target: &Target,
         options: &SshOptions,
         ssh: &NativeSsh,
-    ) -> Result<Native> {
+    ) -> Result<NativeConnection> {
         let server = &options.server;
-        let mut native = Native::new(options, ssh);
-        let limit = server.connect_timeout + MIN_LOGIN_TIME;
+        let mut native = NativeConnection::new(options, ssh);
+        let limit = server.connect_timeout + MIN_LOGIN_TIMEOUT;
         let outcome = match server.credentials.asking {
             _ if server.host.is_empty() => Err(Failure::NoHost),
-            Asking::Anything => self.operator.lend(native.log_in(limit + TYPING_TIME, true)).await,
+            Asking::Anything => {
+                self.operator.lend_terminal(native.log_in(limit + TYPING_TIMEOUT, true)).await
+            }
             _ => native.log_in(limit, false).await,
         };
         native.socket.take_if(|socket| !socket.0.exists());
@@ -64,14 +66,14 @@ impl Client {
     }
 }
 
-impl Native {
+impl NativeConnection {
     fn new(options: &SshOptions, ssh: &NativeSsh) -> Self {
         let SshServer { connect_timeout, keepalive, .. } = options.server;
-        let socket = (!ssh.is_shared).then(Socket::new).flatten();
+        let socket = (!ssh.is_shared).then(ControlSocket::new).flatten();
         let mut settings = Vec::from(OVERRIDES.map(String::from));
         settings.push(format!("ConnectTimeout={}", connect_timeout.as_secs()));
         settings.push(format!("ServerAliveInterval={}", keepalive.0.as_secs()));
-        if let Some(Socket(path)) = &socket {
+        if let Some(ControlSocket(path)) = &socket {
             settings.push(format!("ControlPath={}", path.display()));
             // If Volley is killed, the login that is left ends by itself.
             settings.extend(["ControlMaster=auto".into(), "ControlPersist=120".into()]);
@@ -103,17 +105,20 @@ impl Native {
         let program = self.command.first().map_or("ssh", String::as_str);
         debug!("connecting to {} with the program {}", self.destination, program_name(program));
         let started = Instant::now();
-        let failed = |how: String, said| Failure::Native { how: format!("{program} {how}"), said };
+        let failed = |problem: String, printed| Failure::Native {
+            problem: format!("{program} {problem}"),
+            printed,
+        };
         let mut child =
             command.spawn().map_err(|it| failed("did not start".into(), describe_io(&it)))?;
-        let mut complaints = Complaints::of(child.stderr.take());
+        let mut stderr = OutputTail::of(child.stderr.take());
         // A shell of nologin gives its reason on standard output.
-        let mut output = Complaints::of(child.stdout.take());
+        let mut output = OutputTail::of(child.stdout.take());
         let ended = timeout(limit, child.wait()).await;
         if let Ok(Ok(status)) = &ended {
             debug!("the ssh program's login ended with {status} ({:.1?})", started.elapsed());
         }
-        let how = match ended {
+        let problem = match ended {
             Ok(Ok(status)) if status.success() => return Ok(()),
             Ok(Ok(status)) if let Some(code) = status.code().filter(|it| *it != SSH_FAILED) => {
                 format!("got no shell, and ended with exit code {code}")
@@ -121,8 +126,8 @@ impl Native {
             Ok(_) => "failed".into(),
             Err(_) => format!("did not log in within {} s", limit.as_secs()),
         };
-        let (complaints, output) = tokio::join!(complaints.text(), output.text());
-        Err(failed(how, format!("{complaints}\n{output}").trim().into()))
+        let (stderr, output) = tokio::join!(stderr.text(), output.text());
+        Err(failed(problem, format!("{stderr}\n{output}").trim().into()))
     }
 
     pub fn spawn(&self, script: &[u8], terminal: bool) -> Result<Process, SpawnError> {
@@ -146,7 +151,7 @@ impl Native {
     }
 }
 
-impl Socket {
+impl ControlSocket {
     /// Not in `$TMPDIR`, which can be too long for a socket's name.
     fn new() -> Option<Self> {
         let folder = Path::new("/tmp").join(format!("volley-ssh-{}", random_token()));
@@ -155,7 +160,7 @@ impl Socket {
     }
 }
 
-impl Drop for Socket {
+impl Drop for ControlSocket {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
         let _ = self.0.parent().map(fs::remove_dir);

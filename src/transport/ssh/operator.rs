@@ -9,16 +9,16 @@ use tokio::time::{Instant, timeout};
 use crate::model::{Event, Events, Secret};
 
 /// As long as sshd waits for a login.
-const ANSWER_TIME: Duration = Duration::from_secs(120);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Operator {
     events: Events,
     /// Locked while a question is open.
-    state: Mutex<State>,
+    state: Mutex<PromptState>,
 }
 
 #[derive(Default)]
-struct State {
+struct PromptState {
     last_asked: Option<Instant>,
     /// After one question without an answer, no more are put.
     is_absent: bool,
@@ -36,19 +36,19 @@ impl Operator {
         }
         let (answer, answered) = oneshot::channel();
         self.events.emit(Event::Question { text, is_secret, answer });
-        let answer = timeout(ANSWER_TIME, answered).await.ok().and_then(Result::ok);
-        *state = State { last_asked: Some(Instant::now()), is_absent: answer.is_none() };
+        let answer = timeout(ANSWER_TIMEOUT, answered).await.ok().and_then(Result::ok);
+        *state = PromptState { last_asked: Some(Instant::now()), is_absent: answer.is_none() };
         answer
     }
 
     /// Lets another program have the terminal.
-    pub async fn lend<T>(&self, work: impl Future<Output = T>) -> T {
-        let _turn = self.state.lock().await;
+    pub async fn lend_terminal<T>(&self, work: impl Future<Output = T>) -> T {
+        let _guard = self.state.lock().await;
         work.await
     }
 
     /// Gives up on `work` once `limit` has passed with no question open.
-    pub async fn allowing_for_questions<T>(
+    pub async fn timeout_except_prompts<T>(
         &self,
         limit: Duration,
         work: impl Future<Output = T>,

@@ -19,18 +19,18 @@ use super::failure::Failure;
 use crate::model::{Workstation, describe_io};
 use crate::transport::local::start_in_new_session;
 
-const MAX_SAID: usize = 2048;
-const LAST_WORDS_TIME: Duration = Duration::from_millis(200);
+const MAX_OUTPUT_TAIL: usize = 2048;
+const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Dropping it ends the program.
 pub struct Proxy {
     child: Child,
-    complaints: Complaints,
+    stderr: OutputTail,
 }
 
 /// The end of what a program writes to one of its outputs.
-pub struct Complaints {
-    said: Arc<Mutex<Vec<u8>>>,
+pub struct OutputTail {
+    printed: Arc<Mutex<Vec<u8>>>,
     reader: JoinSet<Option<()>>,
 }
 
@@ -54,25 +54,25 @@ impl Proxy {
             shell.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
             start_in_new_session(shell.stderr(Stdio::piped()));
             let mut child = shell.spawn()?;
-            let complaints = Complaints::of(child.stderr.take());
-            Ok((UnixStream::from_std(ours)?, Self { child, complaints }))
+            let stderr = OutputTail::of(child.stderr.take());
+            Ok((UnixStream::from_std(ours)?, Self { child, stderr }))
         };
         start().map_err(|error| Failure::Proxy {
-            how: "did not start".into(),
-            said: describe_io(&error),
+            problem: "did not start".into(),
+            printed: describe_io(&error),
         })
     }
 
     /// Blames the program for a failure that may be its own.
     pub async fn explain(mut self, failure: Failure) -> Failure {
-        let how = match failure {
+        let problem = match failure {
             Failure::Dropped | Failure::Protocol(_) | Failure::Unreadable => {
                 "gave no SSH connection".into()
             }
             Failure::TimedOut(limit) => format!("gave no answer within {} s", limit.as_secs()),
             other => return other,
         };
-        Failure::Proxy { how, said: self.complaints.text().await }
+        Failure::Proxy { problem, printed: self.stderr.text().await }
     }
 }
 
@@ -85,26 +85,26 @@ impl Drop for Proxy {
     }
 }
 
-impl Complaints {
+impl OutputTail {
     pub fn of(pipe: Option<impl AsyncRead + Unpin + Send + 'static>) -> Self {
-        let (said, mut reader) = (Arc::<Mutex<Vec<u8>>>::default(), JoinSet::new());
-        let kept = said.clone();
+        let (printed, mut reader) = (Arc::<Mutex<Vec<u8>>>::default(), JoinSet::new());
+        let kept = printed.clone();
         reader.spawn(async move {
             let (mut pipe, mut buffer) = (pipe?, [0; 512]);
             loop {
                 let length = pipe.read(&mut buffer).await.ok().filter(|length| *length > 0)?;
                 let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
                 kept.extend(&buffer[..length]);
-                let excess = kept.len().saturating_sub(MAX_SAID);
+                let excess = kept.len().saturating_sub(MAX_OUTPUT_TAIL);
                 kept.drain(..excess);
             }
         });
-        Self { said, reader }
+        Self { printed, reader }
     }
 
     pub async fn text(&mut self) -> String {
-        let _ = timeout(LAST_WORDS_TIME, self.reader.join_next()).await;
-        let said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
-        String::from_utf8_lossy(&said).trim().replace('\r', "")
+        let _ = timeout(FINAL_OUTPUT_TIMEOUT, self.reader.join_next()).await;
+        let printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner);
+        String::from_utf8_lossy(&printed).trim().replace('\r', "")
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::debug;
 
-use super::Link;
+use super::SshConnection;
 use super::trust::ServerSoftware;
 use crate::model::{SshOptions, Stream};
 use crate::transport::process::serve;
@@ -21,11 +21,11 @@ use crate::transport::{Exit, Output, Process, SpawnError};
 const OPEN_RETRY_MILLISECONDS: [u64; 4] = [20, 100, 400, 1500];
 const START_TRIES: usize = 8;
 /// A server that was heard this lately is as surely there as one that has just opened a channel.
-const LATELY: Duration = Duration::from_millis(250);
+const RECENT_READ: Duration = Duration::from_millis(250);
 const QUICK_ANSWER: Duration = Duration::from_millis(50);
 
 pub struct Session {
-    link: Link,
+    connection: SshConnection,
     has_answered_quickly: AtomicBool,
     open_timeout: Duration,
     close_timeout: Duration,
@@ -38,9 +38,9 @@ pub struct IdleSession {
 }
 
 impl Session {
-    pub(super) fn new(link: Link, options: &SshOptions) -> Self {
+    pub(super) fn new(connection: SshConnection, options: &SshOptions) -> Self {
         Self {
-            link,
+            connection,
             has_answered_quickly: false.into(),
             open_timeout: options.server.connect_timeout,
             close_timeout: options.disconnect_timeout,
@@ -48,12 +48,12 @@ impl Session {
     }
 
     pub fn software(&self) -> ServerSoftware {
-        self.link.software
+        self.connection.software
     }
 
     /// The address that was dialled, unless a jump host or a command did that.
     pub fn peer(&self) -> Option<SocketAddr> {
-        self.link.peer
+        self.connection.peer
     }
 
     pub fn is_slow(&self) -> bool {
@@ -68,9 +68,9 @@ impl Session {
         answer
     }
 
-    pub async fn check_alive(&self, is_doubted: bool) -> Result<(), SpawnError> {
-        let Link { handle, heard, .. } = &self.link;
-        let answers = !is_doubted && heard.ago() < LATELY
+    pub async fn check_alive(&self, may_be_stale: bool) -> Result<(), SpawnError> {
+        let SshConnection { handle, last_read, .. } = &self.connection;
+        let answers = !may_be_stale && last_read.elapsed() < RECENT_READ
             || matches!(timeout(self.open_timeout, handle.send_ping()).await, Ok(Ok(())));
         if answers && !handle.is_closed() { Ok(()) } else { Err(SpawnError::Disconnected) }
     }
@@ -87,7 +87,7 @@ impl Session {
 
     pub async fn open_idle(&self) -> Result<IdleSession, SpawnError> {
         let channel = self.open(false).await?;
-        if self.link.forwards_agent {
+        if self.connection.forwards_agent {
             channel.agent_forward(false).await.map_err(|_| SpawnError::Disconnected)?;
         }
         Ok(IdleSession { channel: Some(channel), close_timeout: self.close_timeout })
@@ -104,7 +104,7 @@ impl Session {
     ) -> Result<(Channel<Msg>, Option<ChannelMsg>), SpawnError> {
         'tries: for _ in 0..START_TRIES {
             let mut channel = self.open(waits_for_room).await?;
-            if self.link.forwards_agent {
+            if self.connection.forwards_agent {
                 channel.agent_forward(false).await.map_err(|_| SpawnError::Disconnected)?;
             }
             if terminal {
@@ -143,7 +143,7 @@ impl Session {
     async fn open(&self, waits_for_room: bool) -> Result<Channel<Msg>, SpawnError> {
         let mut pauses = OPEN_RETRY_MILLISECONDS.into_iter().filter(|_| waits_for_room);
         loop {
-            let opening = self.timed(self.link.handle.channel_open_session());
+            let opening = self.timed(self.connection.handle.channel_open_session());
             match timeout(self.open_timeout, opening).await {
                 Ok(Ok(channel)) => return Ok(channel),
                 Ok(Err(russh::Error::ChannelOpenFailure(_))) => match pauses.next() {
@@ -163,7 +163,7 @@ impl Session {
     }
 
     pub async fn close(&self) {
-        self.link.close(self.close_timeout).await;
+        self.connection.close(self.close_timeout).await;
     }
 }
 
@@ -201,7 +201,7 @@ fn as_process(
     close_timeout: Duration,
 ) -> Process {
     let (mut reader, writer) = channel.split();
-    let (process, mut input, report) = Process::new();
+    let (process, mut input, output_sender) = Process::new();
     tokio::spawn(async move {
         let write = async {
             while let Some(bytes) = input.recv().await
@@ -209,9 +209,9 @@ fn as_process(
             {}
             let _ = writer.eof().await;
         };
-        serve(write, relay(first, &mut reader, &report), &report).await;
+        serve(write, relay(first, &mut reader, &output_sender), &output_sender).await;
         // With the reader gone, what still arrives cannot hold up the connection.
-        drop((reader, report));
+        drop((reader, output_sender));
         let _ = timeout(close_timeout, writer.close()).await;
     });
     process
@@ -220,7 +220,7 @@ fn as_process(
 async fn relay(
     mut first: Option<ChannelMsg>,
     reader: &mut ChannelReadHalf,
-    report: &mpsc::Sender<Output>,
+    output_sender: &mpsc::Sender<Output>,
 ) {
     while let Some(message) = if first.is_some() { first.take() } else { reader.wait().await } {
         let output = match message {
@@ -235,14 +235,14 @@ async fn relay(
             }
             ChannelMsg::Failure => {
                 let why = Bytes::from_static(b"the server refused the command or its terminal\n");
-                let _ = report.send(Output::Data(Stream::Stderr, why)).await;
-                let _ = report.send(Output::Exit(Exit::Code(255))).await;
+                let _ = output_sender.send(Output::Data(Stream::Stderr, why)).await;
+                let _ = output_sender.send(Output::Exit(Exit::Code(255))).await;
                 return;
             }
             ChannelMsg::Close => return,
             _ => continue,
         };
-        if report.send(output).await.is_err() {
+        if output_sender.send(output).await.is_err() {
             return;
         }
     }

@@ -15,13 +15,13 @@ use crate::transport::tcp;
 /// russh reads each packet's length and then the rest. This holds a step's small packets whole.
 const READ_AHEAD: usize = 2048;
 /// Enough for a login with several keys.
-const HURRIED_WRITES: u8 = 24;
+const QUICKACK_WRITES: u8 = 24;
 
 /// sshd keeps Nagle's algorithm on until it starts a command, and so holds a packet back until the
 /// one before is acknowledged. Linux would delay that by 40 ms, unless told anew after each write.
 pub struct Socket {
     stream: BufReader<TcpStream>,
-    hurried_writes: u8,
+    quickack_writes: u8,
 }
 
 pub async fn dial(server: &SshServer, family: Family) -> Result<Socket, Failure> {
@@ -36,7 +36,7 @@ pub async fn dial(server: &SshServer, family: Family) -> Result<Socket, Failure>
         tcp::connect(&addresses).await.map_err(|error| Failure::Unreachable(error.into()))?;
     Ok(Socket {
         stream: BufReader::with_capacity(READ_AHEAD, stream),
-        hurried_writes: HURRIED_WRITES,
+        quickack_writes: QUICKACK_WRITES,
     })
 }
 
@@ -63,8 +63,8 @@ impl AsyncWrite for Socket {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
-        if self.hurried_writes > 0 {
-            self.hurried_writes -= 1;
+        if self.quickack_writes > 0 {
+            self.quickack_writes -= 1;
             #[cfg(target_os = "linux")]
             let _ = self.stream.get_ref().set_quickack(true);
         }

@@ -12,7 +12,7 @@ use wildmatch::WildMatch;
 
 use super::failure::Failure;
 use super::forward::Forwarding;
-use super::remarks::{Remarks, excerpt};
+use super::server_messages::{ServerMessages, excerpt};
 use crate::model::HostKeyCheck;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +22,7 @@ pub enum Marker {
     Revoked,
 }
 
-pub struct Record {
+pub struct KnownKey {
     pub marker: Marker,
     pub key_type: String,
     pub key: Vec<u8>,
@@ -32,28 +32,28 @@ pub struct Record {
 
 /// What is recorded for one host and port.
 #[derive(Clone, Default)]
-pub struct Records {
+pub struct KnownKeys {
     /// As known_hosts writes it.
     pub name: String,
     /// As a certificate names it.
     pub host: String,
-    pub own: Vec<Arc<Record>>,
+    pub own: Vec<Arc<KnownKey>>,
     /// The host's without its port. As in OpenSSH, they can vouch for a key but not contradict it.
-    pub portless: Vec<Arc<Record>>,
+    pub portless: Vec<Arc<KnownKey>>,
     /// A remark on a file that could not be read, or nothing.
     pub unreadable: String,
 }
 
-pub struct Verifier {
+pub struct ClientHandler {
     /// The target's span. russh calls the handler from a task of its own, which is in none.
     pub span: Span,
-    pub records: Records,
+    pub known_keys: KnownKeys,
     pub check: HostKeyCheck,
-    pub doubt: Arc<OnceLock<Doubt>>,
+    pub follow_up: Arc<OnceLock<HostKeyFollowUp>>,
     /// Until it is set, the server is refused the agent.
     pub forwarding: Arc<OnceLock<Forwarding>>,
     pub software: Arc<OnceLock<ServerSoftware>>,
-    pub remarks: Remarks,
+    pub messages: ServerMessages,
 }
 
 /// What a server says that it is.
@@ -65,12 +65,12 @@ pub enum ServerSoftware {
 }
 
 /// Why a key that was let through needs more attention.
-pub enum Doubt {
-    New(PublicKey),
-    Overlooked(Failure),
+pub enum HostKeyFollowUp {
+    Learn(PublicKey),
+    Warn(Failure),
 }
 
-impl client::Handler for Verifier {
+impl client::Handler for ClientHandler {
     type Error = Failure;
 
     async fn kex_done(
@@ -105,39 +105,39 @@ impl client::Handler for Verifier {
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Failure> {
         let (verdict, key) = match shown {
             PublicKeyOrCertificate::PublicKey { key, .. } => {
-                (self.records.verify(key), key.clone())
+                (self.known_keys.verify(key), key.clone())
             }
             PublicKeyOrCertificate::Certificate(it) => {
-                (self.records.verify_certificate(it), it.public_key().clone().into())
+                (self.known_keys.verify_certificate(it), it.public_key().clone().into())
             }
         };
         let _span = self.span.enter();
         debug!("the host key is {}", describe_key(&key));
         match &verdict {
-            Ok(()) => debug!("the host key is trusted: {}", self.records.why_trusted(shown)),
+            Ok(()) => debug!("the host key is trusted: {}", self.known_keys.why_trusted(shown)),
             Err(failure) => {
                 debug!("the host key is not trusted: {failure}; checking is {}", self.check.name())
             }
         }
-        let doubt = match (verdict, self.check) {
+        let follow_up = match (verdict, self.check) {
             (Ok(()), _) | (Err(Failure::UnknownHostKey { .. }), HostKeyCheck::Off) => {
                 return Ok(true);
             }
             // A file that cannot be read may hold another key for it.
             (Err(Failure::UnknownHostKey { .. }), HostKeyCheck::AcceptNew)
-                if self.records.unreadable.is_empty() =>
+                if self.known_keys.unreadable.is_empty() =>
             {
-                Doubt::New(key)
+                HostKeyFollowUp::Learn(key)
             }
-            (Err(failure), HostKeyCheck::Off) => Doubt::Overlooked(failure),
+            (Err(failure), HostKeyCheck::Off) => HostKeyFollowUp::Warn(failure),
             (Err(failure), _) => return Err(failure),
         };
-        let _ = self.doubt.set(doubt);
+        let _ = self.follow_up.set(follow_up);
         Ok(true)
     }
 
     async fn auth_banner(&mut self, text: &str, _: &mut client::Session) -> Result<(), Failure> {
-        self.remarks.note_banner(text);
+        self.messages.note_banner(text);
         Ok(())
     }
 
@@ -152,8 +152,8 @@ impl client::Handler for Verifier {
             }
         }
         match reason {
-            DisconnectReason::ReceivedDisconnect(info) => self.remarks.note_reason(&info.message),
-            DisconnectReason::Error(Failure::Unreadable) => self.remarks.note_unreadable(),
+            DisconnectReason::ReceivedDisconnect(info) => self.messages.note_reason(&info.message),
+            DisconnectReason::Error(Failure::Unreadable) => self.messages.note_unreadable(),
             DisconnectReason::Error(failure) => return Err(failure),
         }
         Ok(())
@@ -177,13 +177,13 @@ pub fn describe_key(key: &PublicKey) -> String {
     format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256))
 }
 
-impl Record {
+impl KnownKey {
     fn place(&self) -> String {
         format!("{}:{}", self.file.display(), self.line)
     }
 }
 
-impl Records {
+impl KnownKeys {
     pub fn has_authority(&self) -> bool {
         self.marked(Marker::Authority).next().is_some()
     }
@@ -207,7 +207,7 @@ impl Records {
                 Some(PublicKey::from(certificate.signature_key().clone())),
             ),
         };
-        let holds = |record: &Record, key: &PublicKey| {
+        let holds = |record: &KnownKey, key: &PublicKey| {
             key.to_bytes().is_ok_and(|bytes| bytes == record.key)
         };
         if let Some(record) = self.keys().find(|record| holds(record, &key)) {
@@ -219,17 +219,17 @@ impl Records {
         format!("its certificate is signed by the authority at {place}")
     }
 
-    fn marked(&self, marker: Marker) -> impl Iterator<Item = &Arc<Record>> {
+    fn marked(&self, marker: Marker) -> impl Iterator<Item = &Arc<KnownKey>> {
         self.own.iter().chain(&self.portless).filter(move |record| record.marker == marker)
     }
 
-    fn own_keys(&self) -> impl Iterator<Item = &Arc<Record>> {
+    fn own_keys(&self) -> impl Iterator<Item = &Arc<KnownKey>> {
         self.own.iter().filter(|record| record.marker == Marker::None)
     }
 
-    fn keys(&self) -> impl Iterator<Item = &Arc<Record>> {
-        let records = if self.own_keys().next().is_some() { &self.own } else { &self.portless };
-        records.iter().filter(|record| record.marker == Marker::None)
+    fn keys(&self) -> impl Iterator<Item = &Arc<KnownKey>> {
+        let known_keys = if self.own_keys().next().is_some() { &self.own } else { &self.portless };
+        known_keys.iter().filter(|record| record.marker == Marker::None)
     }
 
     fn unrevoked(&self, key: &PublicKey) -> Result<Vec<u8>, Failure> {

@@ -8,8 +8,8 @@ use bytes::{Buf, Bytes, BytesMut};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::failure::{Failure, Place};
-use super::listener::{Listener, Miss};
+use super::failure::{Failure, ListenerInfo};
+use super::listener::{CallError, Listener};
 use super::reply::code;
 use super::request::Operation;
 use crate::model::{Error, Stream, kind};
@@ -25,7 +25,7 @@ const SHORTEST_EMPTY_POLL: Duration = Duration::from_millis(100);
 
 pub struct Command<'a> {
     pub listener: &'a Listener,
-    pub place: &'a Place,
+    pub info: &'a ListenerInfo,
     /// What the listener has been found to take.
     pub send_size: &'a AtomicUsize,
     pub shell: String,
@@ -33,17 +33,17 @@ pub struct Command<'a> {
 }
 
 impl Command<'_> {
-    pub async fn serve(self, input: mpsc::Receiver<Bytes>, report: mpsc::Sender<Output>) {
-        let last_word = match self.write(input).await {
-            Err(failure) => Output::Undelivered(self.place.explain(&failure)),
-            Ok(()) => match self.read(&report).await {
+    pub async fn serve(self, input: mpsc::Receiver<Bytes>, output_sender: mpsc::Sender<Output>) {
+        let final_output = match self.write(input).await {
+            Err(failure) => Output::Undelivered(self.info.explain(&failure)),
+            Ok(()) => match self.read(&output_sender).await {
                 Ok(()) => return,
                 Err(failure) => Output::Lost(
-                    Error::new(kind::CONNECT, failure.to_string()).hint(self.place.hint(&failure)),
+                    Error::new(kind::CONNECT, failure.to_string()).hint(self.info.hint(&failure)),
                 ),
             },
         };
-        let _ = report.send(last_word).await;
+        let _ = output_sender.send(final_output).await;
     }
 
     /// Fails only if the end of the input is known not to have arrived. When that is in doubt,
@@ -59,18 +59,18 @@ impl Command<'_> {
                 }
             }
             let (length, end) = (pending.len().min(size), pending.len() <= size);
-            let Miss { failure, sent } = match self.send(&pending[..length], end).await {
+            let CallError { failure, sent } = match self.send(&pending[..length], end).await {
                 Ok(()) if end => return Ok(()),
                 Ok(()) => {
                     pending.advance(length);
                     continue;
                 }
-                Err(miss) => miss,
+                Err(error) => error,
             };
             let too_large = matches!(&failure, Failure::Status(413))
                 || matches!(&failure, Failure::Fault(fault) if fault.subcode == "EncodingLimit");
             // A listener may close the connection rather than read what is too large.
-            if (too_large || (sent && failure.is_passing())) && length > SMALLEST_SEND {
+            if (too_large || (sent && failure.is_transient())) && length > SMALLEST_SEND {
                 let smaller = if length > SMALL_SEND { SMALL_SEND } else { SMALLEST_SEND };
                 self.send_size.store(smaller, Ordering::Relaxed);
                 if too_large {
@@ -85,49 +85,49 @@ impl Command<'_> {
             }
             let _ = self.send(&[], true).await;
             let refused = too_large || matches!(failure.code(), Some(code::BUSY | code::GONE));
-            return if refused || !(end || failure.is_passing()) { Err(failure) } else { Ok(()) };
+            return if refused || !(end || failure.is_transient()) { Err(failure) } else { Ok(()) };
         }
     }
 
-    async fn send(&self, data: &[u8], end: bool) -> Result<(), Miss> {
+    async fn send(&self, data: &[u8], end: bool) -> Result<(), CallError> {
         let send = Operation::Send { shell: &self.shell, command: &self.id, data, end };
         let mut pauses = BUSY_PAUSES_SECONDS.into_iter().map(Duration::from_secs);
         loop {
-            let Err(miss) = self.listener.call(send).await else { return Ok(()) };
-            match miss.failure.code() {
+            let Err(error) = self.listener.call(send).await else { return Ok(()) };
+            match error.failure.code() {
                 // The host is slow to pass the data on, but has it. If not, the job sees the gap.
                 Some(code::TIMED_OUT) => return Ok(()),
                 Some(code::BUSY) if let Some(pause) = pauses.next() => sleep(pause).await,
-                _ => return Err(miss),
+                _ => return Err(error),
             }
         }
     }
 
     /// Goes on until the command is done or nobody wants more.
-    async fn read(&self, report: &mpsc::Sender<Output>) -> Result<(), Failure> {
+    async fn read(&self, output_sender: &mpsc::Sender<Output>) -> Result<(), Failure> {
         let receive = Operation::Receive { shell: &self.shell, command: &self.id };
         loop {
             let asked = Instant::now();
             let reply = tokio::select! {
                 biased;
-                () = report.closed() => return Ok(()),
+                () = output_sender.closed() => return Ok(()),
                 reply = self.listener.call(receive) => reply,
             };
             let reply = match reply {
-                Err(miss) if miss.failure.code() == Some(code::TIMED_OUT) => Default::default(),
-                other => other.map_err(|miss| miss.failure)?,
+                Err(error) if error.failure.code() == Some(code::TIMED_OUT) => Default::default(),
+                other => other.map_err(|error| error.failure)?,
             };
             if reply.output.is_empty() && reply.exit_code.is_none() {
                 sleep_until(asked + SHORTEST_EMPTY_POLL).await;
                 continue;
             }
             for (stream, bytes) in reply.output {
-                let _ = report.send(Output::Data(stream, bytes)).await;
+                let _ = output_sender.send(Output::Data(stream, bytes)).await;
             }
             if let Some(code) = reply.exit_code {
-                let _ = report.send(Output::Exit(Exit::Code(code.into()))).await;
+                let _ = output_sender.send(Output::Exit(Exit::Code(code.into()))).await;
             }
-            if reply.exit_code.is_some() || !wants_more(report).await {
+            if reply.exit_code.is_some() || !wants_more(output_sender).await {
                 return Ok(());
             }
         }
@@ -136,7 +136,7 @@ impl Command<'_> {
 
 /// Waits until the reader has dealt with everything and asked again, or has gone. This saves a
 /// request whenever the output itself says that the work is over.
-async fn wants_more(report: &mpsc::Sender<Output>) -> bool {
-    report.send(Output::Data(Stream::Stdout, Bytes::new())).await.is_ok()
-        && report.reserve_many(report.max_capacity()).await.is_ok()
+async fn wants_more(output_sender: &mpsc::Sender<Output>) -> bool {
+    output_sender.send(Output::Data(Stream::Stdout, Bytes::new())).await.is_ok()
+        && output_sender.reserve_many(output_sender.max_capacity()).await.is_ok()
 }

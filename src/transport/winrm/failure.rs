@@ -33,7 +33,7 @@ pub enum Failure {
     #[error("the TLS handshake failed: {0}")]
     Tls(String),
     #[error("its certificate {why}; its SHA-256 fingerprint is {fingerprint}")]
-    Certificate { why: Distrust, fingerprint: String },
+    Certificate { why: CertificateProblem, fingerprint: String },
     #[error("the listener does not take {wanted}; it offers {offered}")]
     NotOffered { wanted: &'static str, offered: String },
     #[error("the user name or password was refused")]
@@ -43,19 +43,19 @@ pub enum Failure {
     #[error("Kerberos: {why}")]
     Kerberos { why: String, hint: &'static str },
     #[error("the listener forgot the logon")]
-    Forgotten,
+    LogonExpired,
     #[error("the listener demands an encryption that this logon does not give")]
     EncryptionDemanded,
     #[error("the listener answered with HTTP status {0}")]
     Status(u16),
     #[error("the listener's reply is broken: {0}")]
-    Broken(&'static str),
+    BadReply(&'static str),
     #[error("{0}")]
     Fault(Fault),
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum Distrust {
+pub enum CertificateProblem {
     #[error("is not from a trusted authority")]
     UnknownIssuer,
     #[error("is for another name")]
@@ -79,22 +79,22 @@ impl Failure {
     }
 
     /// Whether the same request may fare better on another connection.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         use Failure::*;
-        matches!(self, Lookup(_) | Unreachable(_) | TimedOut(_) | Dropped | Tls(_) | Broken(_))
+        matches!(self, Lookup(_) | Unreachable(_) | TimedOut(_) | Dropped | Tls(_) | BadReply(_))
             || matches!(self, Status(502..=504))
             || self.is_kdc_outage()
     }
 }
 
 /// What messages say of a listener.
-pub struct Place {
+pub struct ListenerInfo {
     address: String,
     port: u16,
     tls: bool,
 }
 
-impl Place {
+impl ListenerInfo {
     pub fn new(target: &Target, options: &WinrmOptions) -> Self {
         let user = options.user.as_ref().map(|user| format!("{user}@")).unwrap_or_default();
         let address = match &target.host {
@@ -109,7 +109,7 @@ impl Place {
         use Failure::*;
         let code = match failure {
             NoAccount(_) | BadUser | BasicWithoutTls | NotOffered { .. } | Denied => "AUTH_ERROR",
-            TicketRefused | Kerberos { .. } | Forgotten => "AUTH_ERROR",
+            TicketRefused | Kerberos { .. } | LogonExpired => "AUTH_ERROR",
             Certificate { .. } | BadAuthorities { .. } => "CERTIFICATE_ERROR",
             _ if failure.code() == Some(code::ACCESS_DENIED) => "AUTH_ERROR",
             _ => "CONNECT_ERROR",
@@ -152,14 +152,14 @@ impl Place {
                 "check that the port is the HTTPS listener's, and that it offers TLS 1.2 with \
                  ECDHE and AES-GCM; or set `ssl: false`, which still encrypts each message"
             }
-            Certificate { why: Distrust::NotPinned, .. } => {
+            Certificate { why: CertificateProblem::NotPinned, .. } => {
                 "this may be an impostor; if the certificate was renewed, check it on the host and \
                  update `ssl-fingerprint`"
             }
-            Certificate { why: Distrust::OtherName, .. } => {
+            Certificate { why: CertificateProblem::OtherName, .. } => {
                 "connect by the name in the certificate, or pin it with `ssl-fingerprint`"
             }
-            Certificate { why: Distrust::OutOfDate, .. } => {
+            Certificate { why: CertificateProblem::OutOfDate, .. } => {
                 "renew it and check this machine's clock, or pin it with `ssl-fingerprint`"
             }
             Certificate { .. } => {
@@ -198,7 +198,7 @@ impl Place {
                 Some(code::GONE) => "the host or its WinRM service may have restarted",
                 _ => "read the host's Windows Remote Management event log",
             },
-            Forgotten | Status(_) | Broken(_) => {
+            LogonExpired | Status(_) | BadReply(_) => {
                 return format!(
                     "check that port {port} is WinRM's, and that no proxy or load balancer is in \
                      between"

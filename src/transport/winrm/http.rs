@@ -101,11 +101,15 @@ impl Connection {
     }
 
     /// False once the listener is known to have closed it.
-    pub async fn is_open(&mut self, patience: Duration) -> bool {
-        matches!(timeout(patience, self.sender.ready()).await, Ok(Ok(())))
+    pub async fn is_open(&mut self, time_limit: Duration) -> bool {
+        matches!(timeout(time_limit, self.sender.ready()).await, Ok(Ok(())))
     }
 
-    pub async fn post(&mut self, post: Post<'_>, patience: Duration) -> Result<Response, Failure> {
+    pub async fn post(
+        &mut self,
+        post: Post<'_>,
+        time_limit: Duration,
+    ) -> Result<Response, Failure> {
         let mut request = Request::post("/wsman")
             .header(HOST, &self.authority)
             .header(USER_AGENT, "Volley")
@@ -120,12 +124,16 @@ impl Connection {
         let exchange = async {
             self.sender.ready().await.map_err(|_| Failure::Dropped)?;
             let response = self.sender.send_request(request).await.map_err(|error| {
-                if error.is_parse() { Failure::Broken("it is not HTTP") } else { Failure::Dropped }
+                if error.is_parse() {
+                    Failure::BadReply("it is not HTTP")
+                } else {
+                    Failure::Dropped
+                }
             })?;
             let (head, body) = response.into_parts();
             let body = Limited::new(body, MAX_REPLY).collect().await.map_err(|error| {
                 let too_large = error.is::<LengthLimitError>();
-                Failure::Broken(if too_large { "it is too large" } else { "it was cut short" })
+                Failure::BadReply(if too_large { "it is too large" } else { "it was cut short" })
             })?;
             Ok(Response {
                 status: head.status.into(),
@@ -133,6 +141,6 @@ impl Connection {
                 body: body.to_bytes(),
             })
         };
-        timeout(patience, exchange).await.map_err(|_| Failure::TimedOut(patience))?
+        timeout(time_limit, exchange).await.map_err(|_| Failure::TimedOut(time_limit))?
     }
 }

@@ -11,7 +11,7 @@ use tracing::{Span, debug};
 
 use super::failure::Failure;
 use super::gssapi::{Context, Credential, INSTALL_HINT, Library};
-use super::link::Account;
+use super::logon::Account;
 
 /// How long a password's outcome is used for further targets. It is far shorter than a ticket's
 /// life, and keeps a wrong password from being tried once for each of them.
@@ -19,17 +19,17 @@ const REUSE_TIME: Duration = Duration::from_secs(300);
 const OUTAGE_TIME: Duration = Duration::from_secs(3);
 const UNKNOWN_SERVICE: &[&str] = &["Server ", "LOOKING_UP_SERVER"];
 
-type Outcome = Result<Arc<Credential>, Failure>;
+type CredentialResult = Result<Arc<Credential>, Failure>;
 
 /// By principal and password.
 #[derive(Default)]
-pub struct Tickets(Mutex<HashMap<(String, String), (Instant, Outcome)>>);
+pub struct TicketCache(Mutex<HashMap<(String, String), (Instant, CredentialResult)>>);
 
 #[derive(Clone)]
 pub struct Identity {
     pub realm: String,
     pub account: Option<Account>,
-    pub tickets: Arc<Tickets>,
+    pub tickets: Arc<TicketCache>,
 }
 
 impl Identity {
@@ -38,7 +38,7 @@ impl Identity {
         &self,
         host: &str,
         binding: Option<Vec<u8>>,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<(Context, Vec<u8>), Failure> {
         let (identity, service) = (self.clone(), format!("{host}@{}", self.realm));
         let span = Span::current();
@@ -75,11 +75,11 @@ impl Identity {
                 .or_else(|why| if mentions(&why, UNKNOWN_SERVICE) { ask("HTTP") } else { Err(why) })
                 .map_err(explain)
         });
-        let silent = || explain(format!("no KDC answered within {} s", patience.as_secs()));
-        timeout(patience, asking).await.ok().and_then(Result::ok).ok_or_else(silent)?
+        let silent = || explain(format!("no KDC answered within {} s", time_limit.as_secs()));
+        timeout(time_limit, asking).await.ok().and_then(Result::ok).ok_or_else(silent)?
     }
 
-    fn log_on(&self, library: &'static Library, account: &Account) -> Outcome {
+    fn log_on(&self, library: &'static Library, account: &Account) -> CredentialResult {
         let principal = principal(&account.user, &self.realm);
         let password = account.password.expose_secret();
         let mut known = self.tickets.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -10,12 +10,12 @@ use tracing::{debug, trace};
 
 use super::failure::Failure;
 use super::http::Address;
-use super::link::{Credentials, Link};
+use super::logon::{AuthenticatedConnection, Credentials};
 use super::reply::{self, Reply};
-use super::request::{OPERATION_TIME, Operation, Request};
+use super::request::{OPERATION_TIMEOUT, Operation, Request};
 
 /// Beyond the time that the listener may take.
-const NETWORK_TIME: Duration = Duration::from_secs(10);
+const NETWORK_TIMEOUT: Duration = Duration::from_secs(10);
 /// A command that has been started is waited for through an outage of this many `connect-timeout`s.
 const OUTAGE_FACTOR: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -25,11 +25,11 @@ pub struct Listener {
     address: Address,
     credentials: Credentials,
     /// A request takes one out, so that one which is given up takes its connection with it.
-    idle: Mutex<Vec<Link>>,
+    idle: Mutex<Vec<AuthenticatedConnection>>,
 }
 
 /// An operation that did not succeed.
-pub struct Miss {
+pub struct CallError {
     pub failure: Failure,
     /// False if it is known not to have reached the listener.
     pub sent: bool,
@@ -37,8 +37,8 @@ pub struct Miss {
 
 impl Listener {
     pub async fn open(address: Address, credentials: Credentials) -> Result<Self, Failure> {
-        let link = Link::open(&address, &credentials).await?;
-        Ok(Self { address, credentials, idle: Mutex::new(vec![link]) })
+        let connection = AuthenticatedConnection::open(&address, &credentials).await?;
+        Ok(Self { address, credentials, idle: Mutex::new(vec![connection]) })
     }
 
     pub fn peer(&self) -> Option<SocketAddr> {
@@ -49,10 +49,10 @@ impl Listener {
         self.address.connect_timeout
     }
 
-    pub async fn call(&self, operation: Operation<'_>) -> Result<Reply, Miss> {
+    pub async fn call(&self, operation: Operation<'_>) -> Result<Reply, CallError> {
         let outage = self.address.connect_timeout * OUTAGE_FACTOR;
         // How often it may be repeated when its reply is lost, and how long a connection is sought.
-        let (mut repeats, patience) = match operation {
+        let (mut repeats, reconnect_time) = match operation {
             // The session must learn that a shell may have been left behind.
             Operation::Create => (0, Duration::ZERO),
             Operation::Send { .. } => (0, outage),
@@ -64,47 +64,56 @@ impl Listener {
         let request = operation.request(&self.address.url());
         let (mut pauses, mut give_up) = (pauses(), None);
         loop {
-            let miss = match self.attempt(&request).await {
-                Err(miss) if miss.failure.is_passing() => miss,
+            let error = match self.attempt(&request).await {
+                Err(error) if error.failure.is_transient() => error,
                 outcome => return outcome,
             };
-            let give_up = *give_up.get_or_insert_with(|| Instant::now() + patience);
-            match miss.sent {
+            let give_up = *give_up.get_or_insert_with(|| Instant::now() + reconnect_time);
+            match error.sent {
                 true if repeats > 0 => repeats -= 1,
                 false if Instant::now() < give_up => {}
-                _ => return Err(miss),
+                _ => return Err(error),
             }
             debug!("WS-Man {}: trying again", request.operation);
             sleep(pauses.next().unwrap_or_default()).await;
         }
     }
 
-    async fn attempt(&self, request: &Request) -> Result<Reply, Miss> {
+    async fn attempt(&self, request: &Request) -> Result<Reply, CallError> {
         let idle = self.idle().pop();
-        if let Some(mut link) = idle
-            && link.is_open(NETWORK_TIME).await
+        if let Some(mut connection) = idle
+            && connection.is_open(NETWORK_TIMEOUT).await
         {
-            match self.exchange(link, request).await {
-                Err(Miss { failure: Failure::Forgotten, .. }) => debug!("logging on again"),
+            match self.exchange(connection, request).await {
+                Err(CallError { failure: Failure::LogonExpired, .. }) => debug!("logging on again"),
                 outcome => return outcome,
             }
         }
-        let link = Link::open(&self.address, &self.credentials).await.map_err(|failure| {
-            debug!("cannot connect again: {failure}");
-            // This listener has answered plain HTTP before.
-            let is_plain = matches!(failure, Failure::NotPlain);
-            Miss { failure: if is_plain { Failure::Dropped } else { failure }, sent: false }
-        });
-        self.exchange(link?, request).await
+        let connection = AuthenticatedConnection::open(&self.address, &self.credentials)
+            .await
+            .map_err(|failure| {
+                debug!("cannot connect again: {failure}");
+                // This listener has answered plain HTTP before.
+                let is_plain = matches!(failure, Failure::NotPlain);
+                CallError {
+                    failure: if is_plain { Failure::Dropped } else { failure },
+                    sent: false,
+                }
+            });
+        self.exchange(connection?, request).await
     }
 
-    async fn exchange(&self, mut link: Link, request: &Request) -> Result<Reply, Miss> {
+    async fn exchange(
+        &self,
+        mut connection: AuthenticatedConnection,
+        request: &Request,
+    ) -> Result<Reply, CallError> {
         // A slow network needs time for a large request: a second more for every 16 KiB.
-        let travel = NETWORK_TIME + Duration::from_secs(request.envelope.len() as u64 >> 14);
-        let xml = link.call(request, OPERATION_TIME + travel).await;
+        let travel = NETWORK_TIMEOUT + Duration::from_secs(request.envelope.len() as u64 >> 14);
+        let xml = connection.call(request, OPERATION_TIMEOUT + travel).await;
         match xml.and_then(|xml| reply::parse(&xml, request)) {
             Ok(answer) => {
-                self.idle().push(link);
+                self.idle().push(connection);
                 answer.map_err(|fault| {
                     // A fault's message is part of the body, and may quote the request.
                     trace!(
@@ -112,19 +121,19 @@ impl Listener {
                         request.operation,
                         fault.code.unwrap_or_default()
                     );
-                    Miss { failure: Failure::Fault(fault), sent: true }
+                    CallError { failure: Failure::Fault(fault), sent: true }
                 })
             }
             Err(failure) => {
                 debug!("WS-Man {} failed: {failure}", request.operation);
                 // Whatever ended this connection may have ended the others.
                 self.idle().clear();
-                Err(Miss { failure, sent: true })
+                Err(CallError { failure, sent: true })
             }
         }
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Link>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<AuthenticatedConnection>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -7,8 +7,8 @@ mod failure;
 mod gssapi;
 mod http;
 mod kerberos;
-mod link;
 mod listener;
+mod logon;
 mod ntlm;
 #[cfg(test)]
 mod recordings;
@@ -25,19 +25,19 @@ pub use session::Session;
 use crate::model::{Logon, Result, Target, WinrmOptions};
 use failure::Failure;
 use http::Address;
-use link::{Account, Credentials};
 use listener::Listener;
+use logon::{Account, Credentials};
 use tracing::debug;
 
 #[derive(Default)]
 pub struct Client {
-    tls: tls::Configurations,
-    tickets: Arc<kerberos::Tickets>,
+    tls: tls::TlsCache,
+    tickets: Arc<kerberos::TicketCache>,
 }
 
 impl Client {
     pub async fn connect(&self, target: &Target, options: &WinrmOptions) -> Result<Session> {
-        let place = failure::Place::new(target, options);
+        let info = failure::ListenerInfo::new(target, options);
         let opened = async {
             let address = Address {
                 host: target.host.clone().ok_or(Failure::NoHost)?,
@@ -49,10 +49,10 @@ impl Client {
             Listener::open(address, self.credentials(options)?).await
         };
         match opened.await {
-            Ok(listener) => Ok(Session::new(listener, place)),
+            Ok(listener) => Ok(Session::new(listener, info)),
             Err(failure) => {
                 debug!("cannot connect: {failure}");
-                Err(place.explain(&failure))
+                Err(info.explain(&failure))
             }
         }
     }

@@ -7,7 +7,7 @@ use sspi::{
 };
 
 use super::failure::Failure;
-use super::link::Account;
+use super::logon::Account;
 use super::sealing::Sealed;
 
 const SIGNATURE_LENGTH: usize = 16;
@@ -43,7 +43,7 @@ impl Ntlm {
         let answer = self.step(challenge)?;
         let flags = challenge.get(FLAGS).and_then(|it| it.try_into().ok()).map(u32::from_le_bytes);
         if self.seals && flags.is_none_or(|flags| flags & STRONG_SEALING != STRONG_SEALING) {
-            return Err(Failure::Broken("its NTLM challenge offers no strong encryption"));
+            return Err(Failure::BadReply("its NTLM challenge offers no strong encryption"));
         }
         Ok(answer)
     }
@@ -63,7 +63,7 @@ impl Ntlm {
             .with_output(&mut output);
         (self.context.initialize_security_context_impl(&mut call))
             .and_then(|mut steps| steps.resolve_to_result())
-            .map_err(|_| Failure::Broken("its NTLM challenge is not valid"))?;
+            .map_err(|_| Failure::BadReply("its NTLM challenge is not valid"))?;
         Ok(std::mem::take(&mut output[0].buffer))
     }
 

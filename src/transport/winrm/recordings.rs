@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use roxmltree::Document;
 
 use super::failure::Failure;
-use super::link::Account;
+use super::logon::Account;
 use super::ntlm::Ntlm;
 use super::reply::{self, Fault, Reply, code};
 use super::request::{Operation, Request};
@@ -166,11 +166,11 @@ fn a_real_challenge_is_answered_and_a_damaged_one_is_no_panic() {
     let mut unsealed = real.clone();
     unsealed[20] &= !0x20;
     assert!(answer(&unsealed).is_err());
-    for place in 0..real.len() {
-        assert!(answer(&real[..place]).is_err());
+    for index in 0..real.len() {
+        assert!(answer(&real[..index]).is_err());
         for byte in [0, 1, 7, 0x7F, 0xFF] {
             let mut damaged = real.clone();
-            damaged[place] = byte;
+            damaged[index] = byte;
             drop(answer(&damaged));
         }
     }

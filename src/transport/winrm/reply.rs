@@ -62,10 +62,10 @@ pub fn parse(xml: &[u8], request: &Request) -> Result<Result<Reply, Fault>, Fail
     let options = ParsingOptions { nodes_limit: MAX_NODES, ..ParsingOptions::default() };
     let text = str::from_utf8(xml).ok();
     let document = text.and_then(|text| Document::parse_with_options(text, options).ok());
-    let document = document.ok_or(Failure::Broken("it is not XML"))?;
+    let document = document.ok_or(Failure::BadReply("it is not XML"))?;
     let root = document.root_element();
     let (header, body) = (find(root, SOAP, "Header").zip(find(root, SOAP, "Body")))
-        .ok_or(Failure::Broken("it is not SOAP"))?;
+        .ok_or(Failure::BadReply("it is not SOAP"))?;
     let (fault, relates_to) = (find(body, SOAP, "Fault"), text_of(header, ADDRESSING, "RelatesTo"));
     // A fault may have been raised before the request was read.
     let is_ours = relates_to.map_or(fault.is_some(), |id| id.eq_ignore_ascii_case(&request.id));
@@ -74,7 +74,7 @@ pub fn parse(xml: &[u8], request: &Request) -> Result<Result<Reply, Fault>, Fail
         None if is_ours && text_of(header, ADDRESSING, "Action") == Some(&request.answer) => {
             read_reply(body).map(Ok)
         }
-        _ => Err(Failure::Broken("it answers another request")),
+        _ => Err(Failure::BadReply("it answers another request")),
     }
 }
 
@@ -86,13 +86,13 @@ fn read_reply(body: Node) -> Result<Reply, Failure> {
         let is_error = chunk.attribute("Name") == Some("stderr");
         let text = String::from_iter(chunk.text().unwrap_or_default().split_ascii_whitespace());
         let bytes = BASE64_STANDARD.decode(text);
-        let bytes = bytes.map_err(|_| Failure::Broken("its output is not base64"))?;
+        let bytes = bytes.map_err(|_| Failure::BadReply("its output is not base64"))?;
         reply.output.push((if is_error { Stream::Stderr } else { Stream::Stdout }, bytes.into()));
     }
     let state = find(body, SHELL, "CommandState");
     if state.and_then(|it| it.attribute("State")).is_some_and(|it| it.ends_with("/Done")) {
         let code = text_of(body, SHELL, "ExitCode").and_then(number);
-        reply.exit_code = Some(code.ok_or(Failure::Broken("it has no exit code"))?.cast_signed());
+        reply.exit_code = Some(code.ok_or(Failure::BadReply("it has no exit code"))?.cast_signed());
     }
     Ok(reply)
 }
@@ -173,7 +173,7 @@ mod tests {
             assert_eq!(done(text).unwrap().unwrap().exit_code, Some(code));
         }
         for text in ["", "0x1", "4294967296"] {
-            assert!(matches!(done(text), Err(Failure::Broken(_))));
+            assert!(matches!(done(text), Err(Failure::BadReply(_))));
         }
     }
 

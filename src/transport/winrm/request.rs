@@ -11,11 +11,11 @@ pub const SHELL: &str = "http://schemas.microsoft.com/wbem/wsman/1/windows/shell
 const TRANSFER: &str = "http://schemas.xmlsoap.org/ws/2004/09/transfer";
 
 /// How long the listener may keep a request waiting. Windows allows 60 s by default.
-pub const OPERATION_TIME: Duration = Duration::from_secs(20);
+pub const OPERATION_TIMEOUT: Duration = Duration::from_secs(20);
 /// Every version of Windows allows replies of this size.
 const MAX_ENVELOPE: usize = 153_600;
 /// When a shell that could not be deleted goes by itself. Windows' default is two hours.
-const IDLE_TIME: &str = "PT1800S";
+const IDLE_TIMEOUT: &str = "PT1800S";
 
 #[derive(Clone, Copy)]
 pub enum Operation<'a> {
@@ -53,7 +53,7 @@ pub struct Request {
     pub envelope: String,
 }
 
-struct Parts<'a> {
+struct EnvelopeParts<'a> {
     action: (&'static str, &'static str),
     shell: Option<&'a str>,
     options: &'static [(&'static str, &'static str)],
@@ -62,8 +62,8 @@ struct Parts<'a> {
 
 impl<'a> Operation<'a> {
     pub fn request(self, url: &str) -> Request {
-        let Parts { action: (namespace, name), shell, options, body } = self.parts();
-        let (id, url, seconds) = (message_id(), escape(url), OPERATION_TIME.as_secs());
+        let EnvelopeParts { action: (namespace, name), shell, options, body } = self.parts();
+        let (id, url, seconds) = (message_id(), escape(url), OPERATION_TIMEOUT.as_secs());
         let mut envelope = format!(
             r#"<s:Envelope xmlns:s="{SOAP}" xmlns:a="{ADDRESSING}" xmlns:w="{WSMAN}" xmlns:rsp="{SHELL}"><s:Header>"#
         );
@@ -92,7 +92,7 @@ impl<'a> Operation<'a> {
         Request { operation: name, id, answer: format!("{namespace}/{name}Response"), envelope }
     }
 
-    fn parts(self) -> Parts<'a> {
+    fn parts(self) -> EnvelopeParts<'a> {
         let (action, shell, options, body): (_, _, &[_], _) = match self {
             Self::Create => (
                 (TRANSFER, "Create"),
@@ -101,7 +101,7 @@ impl<'a> Operation<'a> {
                 format!(
                     "<rsp:Shell><rsp:InputStreams>stdin</rsp:InputStreams>\
                      <rsp:OutputStreams>stdout stderr</rsp:OutputStreams>\
-                     <rsp:IdleTimeOut>{IDLE_TIME}</rsp:IdleTimeOut></rsp:Shell>"
+                     <rsp:IdleTimeOut>{IDLE_TIMEOUT}</rsp:IdleTimeOut></rsp:Shell>"
                 ),
             ),
             Self::Command { shell, line } => {
@@ -145,7 +145,7 @@ impl<'a> Operation<'a> {
             }
             Self::Delete { shell } => ((TRANSFER, "Delete"), Some(shell), &[], String::new()),
         };
-        Parts { action, shell, options, body }
+        EnvelopeParts { action, shell, options, body }
     }
 }
 

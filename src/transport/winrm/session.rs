@@ -12,25 +12,25 @@ use tokio::time::{Instant, sleep, timeout};
 use tracing::{Instrument, debug};
 
 use super::command::{Command, LARGEST_SEND};
-use super::failure::{Failure, Place};
-use super::listener::{Listener, Miss, pauses};
+use super::failure::{Failure, ListenerInfo};
+use super::listener::{CallError, Listener, pauses};
 use super::reply::code;
 use super::request::Operation;
 use crate::model::{Error, Result, kind};
 use crate::transport::{Output, Process};
 
 /// For requests that are under way, and again for deleting the shell.
-const CLOSE_TIME: Duration = Duration::from_secs(15);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Session {
-    host: Arc<Host>,
+    host: Arc<ShellHost>,
     /// These outlive a caller that gives up, so that a shell being made is still learnt of.
     commands: Mutex<JoinSet<()>>,
 }
 
-struct Host {
+struct ShellHost {
     listener: Listener,
-    place: Place,
+    info: ListenerInfo,
     shells: tokio::sync::Mutex<Shells>,
     send_size: AtomicUsize,
 }
@@ -39,7 +39,7 @@ struct Host {
 struct Shells {
     open: Vec<Shell>,
     /// One may have been made whose id never came back, and so cannot be deleted.
-    has_stray: bool,
+    has_unknown_shell: bool,
 }
 
 struct Shell {
@@ -50,15 +50,19 @@ struct Shell {
 
 impl Shell {
     fn is_free(&self) -> bool {
-        let reader = self.command.as_ref().and_then(|(_, report)| report.upgrade());
-        reader.is_none_or(|report| report.is_closed())
+        let reader = self.command.as_ref().and_then(|(_, output_sender)| output_sender.upgrade());
+        reader.is_none_or(|output_sender| output_sender.is_closed())
     }
 }
 
 impl Session {
-    pub(super) fn new(listener: Listener, place: Place) -> Self {
-        let host =
-            Host { listener, place, shells: Default::default(), send_size: LARGEST_SEND.into() };
+    pub(super) fn new(listener: Listener, info: ListenerInfo) -> Self {
+        let host = ShellHost {
+            listener,
+            info,
+            shells: Default::default(),
+            send_size: LARGEST_SEND.into(),
+        };
         Self { host: Arc::new(host), commands: Mutex::default() }
     }
 
@@ -72,12 +76,14 @@ impl Session {
         let (host, line) = (self.host.clone(), String::from_utf8_lossy(line).into_owned());
         let (started, answer) = oneshot::channel();
         let serve = async move {
-            let Host { listener, place, send_size, .. } = &*host;
-            let (process, input, report) = Process::new();
-            match host.start(&line, &report).await {
+            let ShellHost { listener, info, send_size, .. } = &*host;
+            let (process, input, output_sender) = Process::new();
+            match host.start(&line, &output_sender).await {
                 Ok((shell, id)) => {
                     drop(started.send(Ok(process)));
-                    Command { listener, place, send_size, shell, id }.serve(input, report).await;
+                    Command { listener, info, send_size, shell, id }
+                        .serve(input, output_sender)
+                        .await;
                 }
                 Err(failure) => drop(started.send(Err(failure))),
             }
@@ -88,19 +94,22 @@ impl Session {
             commands.spawn(serve.in_current_span());
         }
         let answer = answer.await.unwrap_or(Err(Failure::Dropped));
-        answer.map_err(|failure| self.host.place.explain(&failure))
+        answer.map_err(|failure| self.host.info.explain(&failure))
     }
 
     pub async fn close(&self) -> Result<()> {
         let mut commands =
             std::mem::take(&mut *self.commands.lock().unwrap_or_else(PoisonError::into_inner));
-        let _ = timeout(CLOSE_TIME, async { while commands.join_next().await.is_some() {} }).await;
+        let _ =
+            timeout(CLOSE_TIMEOUT, async { while commands.join_next().await.is_some() {} }).await;
         commands.shutdown().await;
-        let Shells { open, has_stray } = std::mem::take(&mut *self.host.shells.lock().await);
-        let mut outcome = if has_stray { Err(Failure::Broken("its id was lost")) } else { Ok(()) };
+        let Shells { open, has_unknown_shell } =
+            std::mem::take(&mut *self.host.shells.lock().await);
+        let mut outcome =
+            if has_unknown_shell { Err(Failure::BadReply("its id was lost")) } else { Ok(()) };
         for shell in &open {
-            let deleted = timeout(CLOSE_TIME, self.host.delete(shell)).await;
-            outcome = deleted.unwrap_or(Err(Failure::TimedOut(CLOSE_TIME))).and(outcome);
+            let deleted = timeout(CLOSE_TIMEOUT, self.host.delete(shell)).await;
+            outcome = deleted.unwrap_or(Err(Failure::TimedOut(CLOSE_TIMEOUT))).and(outcome);
         }
         outcome.map_err(|failure| {
             Error::new(kind::CONNECT, format!("a WinRM shell could not be deleted: {failure}"))
@@ -109,38 +118,40 @@ impl Session {
     }
 }
 
-impl Host {
+impl ShellHost {
     /// Gives the ids of the shell and the command. Quotas are waited for as long as a connection
     /// would be, and any other trouble is given one more try, in a new shell.
     async fn start(
         &self,
         line: &str,
-        report: &mpsc::Sender<Output>,
+        output_sender: &mpsc::Sender<Output>,
     ) -> Result<(String, String), Failure> {
         let mut shells = self.shells.lock().await;
         let give_up = Instant::now() + self.listener.connect_timeout();
         let (mut pauses, mut renewed) = (pauses(), false);
         loop {
-            let Miss { failure, sent } = match self.try_start(&mut shells, line, report).await {
-                Ok(started) => return Ok(started),
-                Err(miss) => miss,
-            };
+            let CallError { failure, sent } =
+                match self.try_start(&mut shells, line, output_sender).await {
+                    Ok(started) => return Ok(started),
+                    Err(error) => error,
+                };
             if let Some(code) = failure.code() {
                 debug!("the listener started no command: WinRM fault {code}");
             }
-            let goes_on = match failure.code() {
+            let retries = match failure.code() {
                 Some(code::TOO_MANY_SHELLS | code::TOO_MANY_OPERATIONS) => Instant::now() < give_up,
                 _ => {
-                    let may_pass = failure.code().is_some() || (sent && failure.is_passing());
-                    may_pass && !std::mem::replace(&mut renewed, true)
+                    let may_be_transient =
+                        failure.code().is_some() || (sent && failure.is_transient());
+                    may_be_transient && !std::mem::replace(&mut renewed, true)
                 }
             };
-            if !goes_on {
+            if !retries {
                 return Err(failure);
             }
-            if let Some(place) = shells.open.iter().position(Shell::is_free) {
-                self.delete(&shells.open[place]).await?;
-                shells.open.remove(place);
+            if let Some(index) = shells.open.iter().position(Shell::is_free) {
+                self.delete(&shells.open[index]).await?;
+                shells.open.remove(index);
             }
             sleep(pauses.next().unwrap_or_default()).await;
         }
@@ -150,37 +161,37 @@ impl Host {
         &self,
         shells: &mut Shells,
         line: &str,
-        report: &mpsc::Sender<Output>,
-    ) -> Result<(String, String), Miss> {
-        let place = shells.open.iter().position(Shell::is_free).unwrap_or(shells.open.len());
-        if place == shells.open.len() {
-            let id = self.make(Operation::Create).await.inspect_err(|miss| {
-                shells.has_stray |= miss.sent && miss.failure.is_passing();
+        output_sender: &mpsc::Sender<Output>,
+    ) -> Result<(String, String), CallError> {
+        let index = shells.open.iter().position(Shell::is_free).unwrap_or(shells.open.len());
+        if index == shells.open.len() {
+            let id = self.create(Operation::Create).await.inspect_err(|error| {
+                shells.has_unknown_shell |= error.sent && error.failure.is_transient();
             })?;
             debug!("created the WinRM shell {id}");
             shells.open.push(Shell { id, command: None });
         }
-        let Shell { id: shell, command: last } = &mut shells.open[place];
+        let Shell { id: shell, command: last } = &mut shells.open[index];
         // Left until now, since deleting the shell frees its last command for no further request.
         if let Some((command, _)) = &last.take()
-            && let Err(miss) = self.listener.call(Operation::Signal { shell, command }).await
-            && !miss.sent
+            && let Err(error) = self.listener.call(Operation::Signal { shell, command }).await
+            && !error.sent
         {
-            return Err(miss);
+            return Err(error);
         }
-        let id = self.make(Operation::Command { shell, line }).await?;
-        *last = Some((id.clone(), report.downgrade()));
+        let id = self.create(Operation::Command { shell, line }).await?;
+        *last = Some((id.clone(), output_sender.downgrade()));
         Ok((shell.clone(), id))
     }
 
-    async fn make(&self, operation: Operation<'_>) -> Result<String, Miss> {
-        let failure = Failure::Broken("it has no id for what was made");
-        self.listener.call(operation).await?.id.ok_or(Miss { failure, sent: true })
+    async fn create(&self, operation: Operation<'_>) -> Result<String, CallError> {
+        let failure = Failure::BadReply("it has no id for what was made");
+        self.listener.call(operation).await?.id.ok_or(CallError { failure, sent: true })
     }
 
     async fn delete(&self, shell: &Shell) -> Result<(), Failure> {
         match self.listener.call(Operation::Delete { shell: &shell.id }).await {
-            Err(Miss { failure, .. })
+            Err(CallError { failure, .. })
                 if !matches!(failure.code(), Some(code::GONE | code::ABORTED)) =>
             {
                 Err(failure)

@@ -27,14 +27,14 @@ use tokio_rustls::rustls::{
 use tracing::debug;
 
 use super::certificate::Certificate;
-use super::failure::{Distrust, Failure};
+use super::failure::{CertificateProblem, Failure};
 use crate::model::{Trust, describe_io};
 
 const MAX_AUTHORITIES_SIZE: u64 = 16 << 20;
 
 /// Reads each set of authorities once.
 #[derive(Default)]
-pub struct Configurations(Mutex<HashMap<Trust, Result<Tls, Failure>>>);
+pub struct TlsCache(Mutex<HashMap<Trust, Result<Tls, Failure>>>);
 
 #[derive(Clone)]
 pub struct Tls {
@@ -43,7 +43,7 @@ pub struct Tls {
     verdict: &'static str,
 }
 
-impl Configurations {
+impl TlsCache {
     pub fn get(&self, trust: &Trust) -> Result<Tls, Failure> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         known.entry(trust.clone()).or_insert_with(|| Tls::new(trust)).clone()
@@ -141,51 +141,57 @@ struct Verifier {
 impl Verifier {
     /// As OpenSSL does, and rustls alone does not, this takes the certificates that Windows makes
     /// for itself: their own authority, and with the host's name only in the subject.
-    fn judge(
+    fn verify(
         &self,
         leaf: &CertificateDer,
         intermediates: &[CertificateDer],
         name: &ServerName,
         now: UnixTime,
-    ) -> Result<(), Distrust> {
+    ) -> Result<(), CertificateProblem> {
         let certificate = Certificate::new(leaf);
         match &self.trust {
             Trust::Anything => return Ok(()),
             Trust::Fingerprint(digest) if certificate.has_fingerprint(digest) => return Ok(()),
-            Trust::Fingerprint(_) => return Err(Distrust::NotPinned),
+            Trust::Fingerprint(_) => return Err(CertificateProblem::NotPinned),
             Trust::System | Trust::File(_) => {}
         }
-        let parsed = ParsedCertificate::try_from(leaf).map_err(distrust)?;
+        let parsed = ParsedCertificate::try_from(leaf).map_err(certificate_problem)?;
         if !self.listed.contains(leaf) {
             let (roots, all) = (&self.roots, self.algorithms.all);
             let signed =
                 verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, all);
             // Whatever else is wrong with a self-signed one, it is first of all unknown.
             signed.map_err(|error| {
-                if certificate.is_self_issued() { Distrust::UnknownIssuer } else { distrust(error) }
+                if certificate.is_self_issued() {
+                    CertificateProblem::UnknownIssuer
+                } else {
+                    certificate_problem(error)
+                }
             })?;
         } else if !certificate.is_valid_at(now.as_secs()) {
-            return Err(Distrust::OutOfDate);
+            return Err(CertificateProblem::OutOfDate);
         }
         let named = verify_server_name(&parsed, name).is_ok()
             || certificate.sole_name().is_some_and(|it| it.eq_ignore_ascii_case(&name.to_str()));
-        if named { Ok(()) } else { Err(Distrust::OtherName) }
+        if named { Ok(()) } else { Err(CertificateProblem::OtherName) }
     }
 }
 
-fn distrust(error: Error) -> Distrust {
+fn certificate_problem(error: Error) -> CertificateProblem {
     use CertificateError::*;
     match error {
         Error::InvalidCertificate(
             UnknownIssuer | BadSignature | UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
-        ) => Distrust::UnknownIssuer,
+        ) => CertificateProblem::UnknownIssuer,
         Error::InvalidCertificate(
             Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
-        ) => Distrust::OutOfDate,
+        ) => CertificateProblem::OutOfDate,
         Error::InvalidCertificate(UnsupportedSignatureAlgorithmContext { .. }) => {
-            Distrust::Other("its signature is of a kind that is not accepted, such as SHA-1".into())
+            CertificateProblem::Other(
+                "its signature is of a kind that is not accepted, such as SHA-1".into(),
+            )
         }
-        other => Distrust::Other(other.to_string()),
+        other => CertificateProblem::Other(other.to_string()),
     }
 }
 
@@ -198,7 +204,7 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        self.judge(leaf, intermediates, name, now).map_err(|why| {
+        self.verify(leaf, intermediates, name, now).map_err(|why| {
             let fingerprint = Certificate::new(leaf).fingerprint();
             OtherError(Arc::new(Failure::Certificate { why, fingerprint }))
         })?;

@@ -10,25 +10,25 @@ const MAX_CHARACTERS: usize = 600;
 
 /// Shared by the task that reads from the server and the one that logs in.
 #[derive(Clone, Default)]
-pub struct Remarks(Arc<Mutex<State>>);
+pub struct ServerMessages(Arc<Mutex<MessageState>>);
 
 #[derive(Default)]
-struct State {
-    words: Words,
+struct MessageState {
+    words: ServerText,
     is_greeting_over: bool,
     is_unreadable: bool,
 }
 
 /// Displayed, they follow the description of a failure.
 #[derive(Clone, Debug, Default)]
-pub struct Words {
+pub struct ServerText {
     /// The banner that came before any answer. It is the same for everyone: mostly a legal notice.
     pub greeting: String,
     /// What was said after that, and so is about this login.
     pub reason: String,
 }
 
-impl Remarks {
+impl ServerMessages {
     pub fn note_banner(&self, text: &str) {
         let mut state = self.state();
         match state.is_greeting_over {
@@ -55,16 +55,16 @@ impl Remarks {
         self.state().is_unreadable
     }
 
-    pub fn words(&self) -> Words {
+    pub fn words(&self) -> ServerText {
         self.state().words.clone()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, MessageState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl fmt::Display for Words {
+impl fmt::Display for ServerText {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.reason.is_empty() {
             write!(f, "; the server said: {}", self.reason)?;
@@ -94,10 +94,10 @@ pub fn excerpt(text: &str) -> String {
 }
 
 /// What to do about a login that was let in, and then given no shell with these words.
-pub fn account_hint(said: &str) -> Option<&'static str> {
-    if said.contains("Password change required") {
+pub fn account_hint(printed: &str) -> Option<&'static str> {
+    if printed.contains("Password change required") {
         Some("log in with `ssh` and change the password, or have its expiry lifted with `chage`")
-    } else if said.contains("This account is currently not available") {
+    } else if printed.contains("This account is currently not available") {
         Some("this user's shell is nologin; log in as another, and become this one with --run-as")
     } else {
         None
@@ -109,12 +109,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn endless_remarks_keep_their_start_and_their_end() {
-        let remarks = Remarks::default();
-        remarks.note_reason("first\r\n\x1b[2J\u{9b}");
-        (0..100).for_each(|_| remarks.note_reason(&"é".repeat(1000)));
-        remarks.note_reason("last\n");
-        let reason = remarks.words().reason;
+    fn endless_messages_keep_their_start_and_their_end() {
+        let messages = ServerMessages::default();
+        messages.note_reason("first\r\n\x1b[2J\u{9b}");
+        (0..100).for_each(|_| messages.note_reason(&"é".repeat(1000)));
+        messages.note_reason("last\n");
+        let reason = messages.words().reason;
         assert!(reason.starts_with("first [2J é") && reason.ends_with("é last"), "{reason}");
         assert!(reason.chars().count() < MAX_CHARACTERS + 10);
     }

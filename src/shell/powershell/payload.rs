@@ -35,7 +35,7 @@ pub(super) fn one_line(scripts: &[&str]) -> String {
 }
 
 /// Holds secrets in clear text, so it has no `Debug`.
-pub struct Job {
+pub struct Payload {
     pub token: String,
     /// The first lines. The `files` follow, and then `Line::Go`.
     pub opening: String,
@@ -68,17 +68,21 @@ impl Line<'_> {
     }
 }
 
-impl Job {
-    /// `job` is an object, which the scripts' Open-Step and Invoke-Step are given.
-    pub(super) fn new(scripts: &[&str], mut job: Json, files: Vec<FileEntry>) -> Self {
+impl Payload {
+    /// `parameters` is an object, which the scripts' Open-Step and Invoke-Step are given.
+    pub(super) fn new(scripts: &[&str], mut parameters: Json, files: Vec<FileEntry>) -> Self {
         let token = random_token();
-        job["token"] = token.as_str().into();
+        parameters["token"] = token.as_str().into();
         let script = one_line(&[&[VALUES, include_str!("prelude.ps1")], scripts].concat());
-        Self { token, opening: format!("#\t{script}\t;\njob {};\n", values::encode(&job)), files }
+        Self {
+            token,
+            opening: format!("#\t{script}\t;\njob {};\n", values::encode(&parameters)),
+            files,
+        }
     }
 
     pub fn upload(spec: &UploadSpec, files: &[FileEntry]) -> Self {
-        let job = json!({
+        let parameters = json!({
             "destination": spec.destination,
             "name": spec.name.to_string_lossy(),
             "kind": spec.kind.name(),
@@ -86,7 +90,7 @@ impl Job {
             "prefix": spec.staging_prefix,
         });
         let scripts = [RECEIVE, include_str!("upload_files.ps1"), include_str!("upload.ps1")];
-        Self::new(&scripts, job, files.into())
+        Self::new(&scripts, parameters, files.into())
     }
 
     pub fn download(source: &str) -> Self {
@@ -95,8 +99,8 @@ impl Job {
 
     /// The job that asks this one, running as `process`, to stop.
     pub fn stop(&self, process: u32) -> Self {
-        let job = json!({"step": self.token, "process": process});
-        Self::new(&[include_str!("stop.ps1")], job, Vec::new())
+        let parameters = json!({"step": self.token, "process": process});
+        Self::new(&[include_str!("stop.ps1")], parameters, Vec::new())
     }
 }
 

@@ -12,38 +12,38 @@ use russh::client::Config;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
-use super::remarks::Remarks;
+use super::server_messages::ServerMessages;
 
 /// A stream whose writes fail once it has taken nothing for as long as the keepalives allow.
-pub struct Impatient<S> {
+pub struct WatchedStream<S> {
     stream: S,
     limit: Duration,
     blocked: Option<Pin<Box<Sleep>>>,
-    pub heard: Arc<Heard>,
+    pub last_read: Arc<LastRead>,
     /// Taken at the first read.
-    remarks: Option<Remarks>,
+    messages: Option<ServerMessages>,
 }
 
 /// When something was last read.
-pub struct Heard(Mutex<Instant>);
+pub struct LastRead(Mutex<Instant>);
 
-impl Heard {
-    pub fn ago(&self) -> Duration {
+impl LastRead {
+    pub fn elapsed(&self) -> Duration {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).elapsed()
     }
 }
 
-impl<S> Impatient<S> {
-    pub fn new(stream: S, config: &Config, remarks: Remarks) -> Self {
+impl<S> WatchedStream<S> {
+    pub fn new(stream: S, config: &Config, messages: ServerMessages) -> Self {
         let periods = u32::try_from(config.keepalive_max).unwrap_or(u32::MAX).saturating_add(1);
         let limit =
             config.keepalive_interval.map_or(Duration::MAX, |it| it.saturating_mul(periods));
-        let heard = Arc::new(Heard(Instant::now().into()));
-        Self { stream, limit, blocked: None, heard, remarks: Some(remarks) }
+        let last_read = Arc::new(LastRead(Instant::now().into()));
+        Self { stream, limit, blocked: None, last_read, messages: Some(messages) }
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for WatchedStream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -52,18 +52,18 @@ impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
         let before = buffer.filled().len();
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
         if buffer.filled().len() > before {
-            *self.heard.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+            *self.last_read.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
             // sshd turns a connection away with a line such as "Not allowed at this time".
-            if let Some(remarks) = self.remarks.take() {
+            if let Some(messages) = self.messages.take() {
                 let text = String::from_utf8_lossy(&buffer.filled()[before..]);
-                remarks.note_banner(text.split("SSH-").next().unwrap_or_default());
+                messages.note_banner(text.split("SSH-").next().unwrap_or_default());
             }
         }
         read
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for WatchedStream<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context,

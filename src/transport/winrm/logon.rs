@@ -17,7 +17,7 @@ use super::{gssapi, kerberos, sealing};
 use crate::model::Secret;
 
 /// A host may have to ask a domain controller, and delays its answer to a wrong password.
-const MIN_LOGON_TIME: Duration = Duration::from_secs(30);
+const MIN_LOGON_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Account {
@@ -45,20 +45,20 @@ enum Security {
     Kerberos(gssapi::Context),
 }
 
-pub struct Link {
+pub struct AuthenticatedConnection {
     connection: Connection,
     security: Security,
 }
 
-impl Link {
+impl AuthenticatedConnection {
     pub async fn open(address: &Address, credentials: &Credentials) -> Result<Self, Failure> {
         debug!("connecting to {}", address.url());
         let started = Instant::now();
         let mut connection = Connection::open(address).await?;
         let binding = connection.binding.clone();
-        let patience = address.connect_timeout.max(MIN_LOGON_TIME);
+        let time_limit = address.connect_timeout.max(MIN_LOGON_TIMEOUT);
         let opening_failure = |failure| match failure {
-            Failure::Dropped | Failure::Broken(_) if address.tls.is_none() => Failure::NotPlain,
+            Failure::Dropped | Failure::BadReply(_) if address.tls.is_none() => Failure::NotPlain,
             other => other,
         };
         let security = match credentials {
@@ -76,14 +76,15 @@ impl Link {
                     .map_err(opening_failure)?;
                 let challenge = token(&response).ok_or_else(|| not_offered(&response, "NTLM"))?;
                 let answer = ntlm.authenticate(&challenge)?;
-                if offer(&mut connection, "Negotiate", &answer, patience).await?.status != 200 {
+                if offer(&mut connection, "Negotiate", &answer, time_limit).await?.status != 200 {
                     return Err(Failure::Denied);
                 }
                 Security::Ntlm(Box::new(ntlm))
             }
             Credentials::Kerberos(identity) => {
-                let (mut context, first) = identity.begin(&address.host, binding, patience).await?;
-                let response = offer(&mut connection, "Kerberos", &first, patience)
+                let (mut context, first) =
+                    identity.begin(&address.host, binding, time_limit).await?;
+                let response = offer(&mut connection, "Kerberos", &first, time_limit)
                     .await
                     .map_err(opening_failure)?;
                 if response.status != 200 {
@@ -91,7 +92,7 @@ impl Link {
                 }
                 let proof = token(&response).unwrap_or_default();
                 context.finish(&proof).map_err(|_| {
-                    Failure::Broken("it does not prove that it is the host that was asked for")
+                    Failure::BadReply("it does not prove that it is the host that was asked for")
                 })?;
                 Security::Kerberos(context)
             }
@@ -100,12 +101,16 @@ impl Link {
         Ok(Self { connection, security })
     }
 
-    pub async fn is_open(&mut self, patience: Duration) -> bool {
-        self.connection.is_open(patience).await
+    pub async fn is_open(&mut self, time_limit: Duration) -> bool {
+        self.connection.is_open(time_limit).await
     }
 
     /// Gives the reply's XML, which may be a fault.
-    pub async fn call(&mut self, request: &Request, patience: Duration) -> Result<Bytes, Failure> {
+    pub async fn call(
+        &mut self,
+        request: &Request,
+        time_limit: Duration,
+    ) -> Result<Bytes, Failure> {
         let envelope = request.envelope.as_str();
         let seals = self.connection.binding.is_none();
         let (content_type, body) =
@@ -117,7 +122,7 @@ impl Link {
         let size = body.len();
         let started = Instant::now();
         let post = Post { authorization, content_type: &content_type, body: body.into() };
-        let response = self.connection.post(post, patience).await?;
+        let response = self.connection.post(post, time_limit).await?;
         trace!(
             "WS-Man {}: sent {size} bytes, received {} bytes with HTTP {} ({:.1?})",
             request.operation,
@@ -131,12 +136,12 @@ impl Link {
         };
         match response.status {
             401 if authorization.is_some() => Err(refusal(&response, "Basic", Failure::Denied)),
-            401 => Err(Failure::Forgotten),
+            401 => Err(Failure::LogonExpired),
             500 if seals && response.body.is_empty() => Err(Failure::EncryptionDemanded),
             200 | 400 | 500 if seals && is("multipart/encrypted") => self.unseal(&response.body),
             200 | 400 | 500 if !seals && is("application/soap+xml") => Ok(response.body),
-            200 if seals => Err(Failure::Broken("it is not encrypted")),
-            200 => Err(Failure::Broken("it is not SOAP")),
+            200 if seals => Err(Failure::BadReply("it is not encrypted")),
+            200 => Err(Failure::BadReply("it is not SOAP")),
             status => Err(Failure::Status(status)),
         }
     }
@@ -148,7 +153,7 @@ impl Link {
             Security::Kerberos(context) => ("Kerberos", context.seal(envelope.into())),
         };
         // A Kerberos context stops working when its ticket expires.
-        let sealed = sealed.ok_or(Failure::Forgotten)?;
+        let sealed = sealed.ok_or(Failure::LogonExpired)?;
         Ok((sealing::content_type(protocol), sealing::wrap(protocol, &sealed)))
     }
 
@@ -158,7 +163,7 @@ impl Link {
             Security::Ntlm(ntlm) => ntlm.unseal(sealed),
             Security::Kerberos(context) => context.unseal(sealed),
         });
-        clear.map(Bytes::from).ok_or(Failure::Broken("it was altered on the way"))
+        clear.map(Bytes::from).ok_or(Failure::BadReply("it was altered on the way"))
     }
 }
 
@@ -167,12 +172,12 @@ async fn offer(
     connection: &mut Connection,
     scheme: &str,
     token: &[u8],
-    patience: Duration,
+    time_limit: Duration,
 ) -> Result<Response, Failure> {
     let header = format!("{scheme} {}", BASE64_STANDARD.encode(token));
     let post = Post { authorization: Some(&header), content_type: SOAP, body: Bytes::new() };
     let started = Instant::now();
-    let response = connection.post(post, patience).await?;
+    let response = connection.post(post, time_limit).await?;
     debug!(
         "logon: the listener answered {scheme} with HTTP {} ({:.1?})",
         response.status,
@@ -212,7 +217,7 @@ fn refusal(response: &Response, scheme: &'static str, otherwise: Failure) -> Fai
 fn not_offered(response: &Response, wanted: &'static str) -> Failure {
     let offered = Vec::from_iter(challenges(response).map(|(name, _)| name).take(8)).join(", ");
     if offered.is_empty() {
-        return Failure::Broken("it asks for no logon, as WinRM would");
+        return Failure::BadReply("it asks for no logon, as WinRM would");
     }
     Failure::NotOffered { wanted, offered }
 }
