@@ -1,5 +1,6 @@
-//! Puts a target's SSH options over ssh_config's, and follows its jump hosts. As with options on
-//! ssh's command line, the inventory's apply to the target and not to the hosts on the way.
+//! Combines a target's SSH options with ssh_config, and follows its jump hosts. As with options on
+//! ssh's command line, the inventory's win over ssh_config's, and apply to the target but not to
+//! the hosts on the way.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -18,12 +19,13 @@ use crate::model::{
 
 const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
 const MAX_JUMPS: usize = 16;
-/// A link that stays silent for a minute is dead.
+/// The default seconds between keepalives, and how many may be missed. A link that stays silent for
+/// a minute is dead.
 const KEEPALIVE: (u64, u64) = (15, 3);
 const USER_FILES: [&str; 2] = ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"];
 const SYSTEM_FILES: [&str; 2] = ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"];
 
-/// What the inventory and the flags say of a server.
+/// The options that the inventory and the flags set for a server. ssh_config supplies the rest.
 #[derive(Default)]
 pub struct Given<'a> {
     pub host: &'a str,
@@ -32,23 +34,25 @@ pub struct Given<'a> {
     pub password: Option<Secret>,
     pub private_key: Option<PrivateKey>,
     pub host_key_check: Option<bool>,
+    /// The `proxyjump` option, and where it is written.
     pub jumps: Option<(&'a str, &'a Span)>,
     pub is_jump_host: bool,
     pub load_config: bool,
     pub batch_mode: bool,
     pub connect_timeout: Option<Duration>,
-    /// For when ssh_config has none either.
+    /// The connect timeout to use if neither `connect_timeout` nor ssh_config sets one.
     pub usual_timeout: Duration,
-    /// Ciphers, host keys, key exchanges and MACs.
+    /// The lists of ciphers, host key types, key exchanges and MACs, in that order.
     pub algorithms: [Option<Vec<String>>; 4],
 }
 
-/// What all of a run's SSH targets have in common.
+/// Resolves SSH servers for a run. It reads ssh_config once, and gives targets with the same jump
+/// hosts the same values.
 pub struct Servers {
     workstation: Arc<Workstation>,
     config: OnceLock<Result<Config>>,
     no_config: Config,
-    /// By the chain that leads there, and whether ssh_config is read.
+    /// The jump hosts, by the chain that leads to each and by whether ssh_config is read.
     jumps: Mutex<HashMap<(String, bool), Arc<SshServer>>>,
 }
 
@@ -62,15 +66,18 @@ impl Servers {
         }
     }
 
-    /// Before the first target. One whose settings depend on a `Match exec` is then undetermined.
+    /// Keeps `Match exec` from running anything, which leaves a target that depends on one
+    /// undetermined. This must be called before the first target is resolved.
     pub fn run_no_commands(&self) {
         self.config.get_or_init(|| Config::load(&self.workstation).map(Config::without_commands));
     }
 
+    /// Returns the settings of ssh_config that apply to a server.
     pub fn settings<'a>(&'a self, given: &Given<'a>) -> Result<Settings<'a>> {
-        let config = match given.load_config && !given.host.is_empty() {
-            true => self.config.get_or_init(|| Config::load(&self.workstation)).as_ref(),
-            false => Ok(&self.no_config),
+        let config = if given.load_config && !given.host.is_empty() {
+            self.config.get_or_init(|| Config::load(&self.workstation)).as_ref()
+        } else {
+            Ok(&self.no_config)
         };
         config.map_err(Error::clone)?.settings(
             given.host,
@@ -79,7 +86,8 @@ impl Servers {
         )
     }
 
-    /// `open_chains` has the chains of jumps that are being followed.
+    /// Resolves a server and its jump hosts. `open_chains` are the chains of jumps that are being
+    /// followed already, by which a loop is noticed.
     pub fn server(&self, mut given: Given, open_chains: &[&str]) -> Result<SshServer> {
         let settings = self.settings(&given)?;
         let positive = |keyword| settings.number(keyword).filter(|number| *number > 0);
@@ -193,8 +201,9 @@ impl Servers {
             }
             path => settings.path(path, &setting.place).map(Some),
         };
-        let default = self.workstation.var(AGENT_VARIABLE).filter(|_| given.load_config);
-        let agent = settings.get("identityagent").map_or(Ok(default.map(PathBuf::from)), socket)?;
+        let fallback = self.workstation.var(AGENT_VARIABLE).filter(|_| given.load_config);
+        let agent =
+            settings.get("identityagent").map_or(Ok(fallback.map(PathBuf::from)), socket)?;
         let forward = settings.get("forwardagent").filter(|_| !given.is_jump_host);
         let forwarded_agent = match forward.map(|it| it.word().to_lowercase()).as_deref() {
             Some("yes" | "true") => agent.clone(),
@@ -221,12 +230,14 @@ impl Servers {
     }
 
     fn host_keys(&self, check: Option<bool>, settings: &Settings) -> Result<HostKeys> {
-        let files = |keyword, default: [&str; 2]| match settings.get(keyword) {
+        let files = |keyword, fallback: [&str; 2]| match settings.get(keyword) {
             Some(setting) if setting.is_none() => Ok(Vec::new()),
             Some(Setting { words, place, .. }) => {
                 words.iter().map(|it| settings.path(it, place)).collect()
             }
-            None => Ok(default.map(|it| self.workstation.expand(it, &self.workstation.cwd)).into()),
+            None => {
+                Ok(fallback.map(|it| self.workstation.expand(it, &self.workstation.cwd)).into())
+            }
         };
         Ok(HostKeys {
             check: match (check, settings.word("stricthostkeychecking")) {
@@ -283,7 +294,8 @@ fn provenance(given: &Given, settings: &Settings) -> Vec<String> {
     lines
 }
 
-/// Ignoring one of these could reach the wrong machine, or trust the wrong key.
+/// Refuses the keywords that Volley does not implement and cannot ignore, since that could reach
+/// the wrong machine or trust the wrong key.
 fn refuse_unsupported(settings: &Settings, route: &Route) -> Result<()> {
     let host = settings.host();
     let is_short = host.parse::<IpAddr>().is_err()

@@ -6,17 +6,20 @@ use std::time::Duration;
 
 use super::{Secret, ShellOptions};
 
+/// The options of a target whose transport is `ssh`.
 #[derive(Debug)]
 pub struct SshOptions {
     pub server: SshServer,
-    /// With this, the ssh program makes the connection, and `server` only names it.
+    /// If this is set, the ssh program makes the connection, and `server` serves only to name the
+    /// target.
     pub native: Option<NativeSsh>,
     pub disconnect_timeout: Duration,
-    /// Whether shells may be started before their steps.
+    /// Whether sessions may be opened before their steps need them.
     pub start_ahead: bool,
     pub shell: ShellOptions,
 }
 
+/// How the ssh program is run for `native-ssh`.
 #[derive(Debug)]
 pub struct NativeSsh {
     /// The program and its options, without the destination.
@@ -26,10 +29,10 @@ pub struct NativeSsh {
     pub is_shared: bool,
 }
 
-/// A target, or a jump host.
+/// All that is needed to log in to one server, which is a target or a jump host.
 #[derive(Debug)]
 pub struct SshServer {
-    /// Empty for a target that has none.
+    /// The name or address to connect to. It is empty for a target that has none.
     pub host: String,
     pub port: u16,
     pub user: String,
@@ -38,22 +41,25 @@ pub struct SshServer {
     pub host_keys: HostKeys,
     pub algorithms: Algorithms,
     pub connect_timeout: Duration,
-    /// The pause between signs of life, and how many may be missed.
+    /// The time between keepalives, and how many may go unanswered.
     pub keepalive: (Duration, usize),
     /// Sentences for the debug log that say which ssh_config blocks applied, and where the host, the
     /// port, the user and the route came from. They are made only if that log is on.
     pub provenance: Vec<String>,
 }
 
+/// How the bytes of a connection reach a server.
 #[derive(Debug)]
 pub enum Route {
     Direct(Family),
-    /// Targets with the same jump host have the same `Arc`.
+    /// Through a jump host. Targets with the same jump host have the same `Arc`.
     Jump(Arc<SshServer>),
-    /// Shell code, with its tokens filled in.
+    /// Through a `ProxyCommand`. This is shell code with its tokens filled in, and may hold
+    /// secrets.
     Command(String),
 }
 
+/// Which of a host's addresses may be used, as `AddressFamily` says.
 #[derive(Clone, Copy, Debug)]
 pub enum Family {
     Any,
@@ -61,55 +67,64 @@ pub enum Family {
     V6,
 }
 
+/// What may be used to log in to a server.
 #[derive(Debug)]
 pub struct Credentials {
     pub password: Option<Secret>,
-    /// Tried before the agent's keys.
+    /// The keys that the user has named, which are tried before the agent's.
     pub keys: Vec<PrivateKey>,
-    /// Whether `~/.ssh/id_*` are tried after them.
+    /// Whether `~/.ssh/id_*` are tried, after the agent's keys.
     pub default_keys: bool,
     pub certificates: Vec<PathBuf>,
+    /// The socket of the agent to log in with.
     pub agent: Option<PathBuf>,
-    /// The one that steps on the target may use. A jump host never has one.
+    /// The socket of the agent that steps on the target may use. A jump host never has one.
     pub forwarded_agent: Option<PathBuf>,
-    /// Leaves out those of the agent's keys that are not among the files.
+    /// Whether the agent's keys are used only if they are among the key files.
     pub identities_only: bool,
     pub asking: Asking,
 }
 
+/// A private key, as a path or as the text of `key-data`.
 #[derive(Debug)]
 pub enum PrivateKey {
     File(PathBuf),
     Data(Secret),
 }
 
-/// What the operator may be asked.
+/// Which questions a login may put to the operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Asking {
     Nothing,
-    /// Passphrases, and what a server asks once it has accepted a first factor.
+    /// Only passphrases, and what a server asks once it has accepted a first factor.
     Sparingly,
     Anything,
 }
 
+/// How a server's host key is checked, and against which known_hosts files.
 #[derive(Debug)]
 pub struct HostKeys {
     pub check: HostKeyCheck,
-    /// Looked up in place of the host and port.
+    /// The name to look up in place of the host and port.
     pub alias: Option<String>,
-    /// New keys go to the first.
+    /// The user's own files. New keys are added to the first.
     pub user_files: Vec<PathBuf>,
     pub system_files: Vec<PathBuf>,
     pub hash_names: bool,
 }
 
+/// What happens when known_hosts does not vouch for a host key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostKeyCheck {
+    /// The connection is refused.
     Strict,
+    /// The key of an unknown host is recorded, but a changed key is refused.
     AcceptNew,
+    /// Any key is accepted, with a warning if known_hosts contradicts it.
     Off,
 }
 
+/// The algorithms to offer a server, for each purpose.
 #[derive(Debug)]
 pub struct Algorithms {
     pub encryption: AlgorithmList,
@@ -118,12 +133,13 @@ pub struct Algorithms {
     pub mac: AlgorithmList,
 }
 
+/// The user's choice of algorithms for one purpose.
 #[derive(Debug)]
 pub enum AlgorithmList {
     Standard,
-    /// The inventory's, in which `defaults` stands for the standard set.
+    /// A list from the inventory, in which `defaults` stands for the standard set.
     Named(Vec<String>),
-    /// ssh_config's: patterns parted by commas, perhaps after `+`, `-` or `^`.
+    /// A value from ssh_config: patterns between commas, perhaps after `+`, `-` or `^`.
     Patterns(String),
 }
 
@@ -139,7 +155,7 @@ impl HostKeyCheck {
 }
 
 impl SshServer {
-    /// `user@host:port`
+    /// Returns `user@host:port`.
     pub fn address(&self) -> String {
         let Self { user, host, port, .. } = self;
         if host.contains(':') {

@@ -1,4 +1,4 @@
-//! A machine to act on, with every configuration layer and plugin already applied.
+//! Targets, and the options of the transports that reach them.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,43 +8,47 @@ use indexmap::IndexMap;
 
 use super::{Error, Json, JsonMap, Result, Secret, SshOptions, Unknown, Value, Workstation, kind};
 
+/// A machine to act on, with every configuration layer and plugin already applied.
 #[derive(Debug)]
 pub struct Target {
-    /// Unique within a run. Neither this nor `uri` ever holds the password of a URI.
+    /// The name, which is unique within a run. Neither it nor `uri` ever holds the password of a
+    /// URI.
     pub name: String,
     pub uri: Option<String>,
     pub aliases: Vec<String>,
     pub groups: Vec<String>,
-    /// Named on the command line or in a plan, but not in the inventory.
+    /// Whether it is named on the command line or in a plan, but not in the inventory.
     pub adhoc: bool,
     pub host: Option<String>,
     pub transport: Transport,
-    /// The transport's name and options as `inventory show` gives them: without secrets.
+    /// The transport's name and options as `inventory show` prints them, without secrets.
     pub shown_config: JsonMap,
     pub vars: JsonMap,
     pub facts: JsonMap,
-    /// The vars and facts that have no true value, each with what plans get in its place. A path
-    /// starts with `vars` or `facts`, and goes on by the keys of maps. Those two fields have such a
-    /// value as it is written, or not at all.
+    /// The vars and facts whose value could not be worked out, each with the unknown that plans get
+    /// in its place. A path starts with `vars` or `facts`, and goes on by the keys of maps. The
+    /// fields `vars` and `facts` hold such a value as it is written, or not at all.
     pub unreadable: Vec<(Vec<String>, Arc<Unknown>)>,
     pub features: Vec<String>,
     pub plugin_hooks: JsonMap,
 }
 
+/// How a target is reached, with that transport's options. `transport::Capabilities` says what each
+/// can do.
 #[derive(Debug)]
 pub enum Transport {
     Local(Box<ShellOptions>),
     Ssh(Box<SshOptions>),
     Winrm(Box<WinrmOptions>),
     Remote(RemoteOptions),
-    /// Can be listed but not run on. `what` names the missing feature.
+    /// A target that can be listed but not acted on. `what` names the missing feature.
     Unsupported {
         name: String,
         what: String,
     },
 }
 
-/// The language that a target is spoken to in.
+/// The language of the scripts that are sent to a target.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
     #[default]
@@ -52,17 +56,17 @@ pub enum Dialect {
     PowerShell,
 }
 
-/// How to run things once a shell is reached.
+/// The options that say how steps are run once a shell is reached, whatever the transport.
 #[derive(Debug, Default)]
 pub struct ShellOptions {
     pub dialect: Dialect,
-    /// Who we are before any `run-as`.
+    /// The user who logs in, before any `run-as`.
     pub login: String,
     pub tmpdir: Option<String>,
     pub script_dir: Option<String>,
     pub cleanup: bool,
     pub tty: bool,
-    /// By file extension, without its dot.
+    /// The command that runs each kind of file, by its extension without the dot.
     pub interpreters: IndexMap<String, Vec<String>>,
     /// Further kinds of file that a PowerShell target may run, without their dots.
     pub extensions: Vec<String>,
@@ -72,18 +76,20 @@ pub struct ShellOptions {
     pub sudo_password: Option<Secret>,
 }
 
+/// The options of a target whose transport is `winrm`.
 #[derive(Debug)]
 pub struct WinrmOptions {
     pub port: u16,
     pub user: Option<String>,
     pub password: Option<Secret>,
     pub logon: Logon,
-    /// Without it the connection is plain HTTP, and each message is sealed.
+    /// Without this the connection is plain HTTP, and each message is sealed.
     pub tls: Option<Trust>,
     pub connect_timeout: Duration,
     pub shell: ShellOptions,
 }
 
+/// How a WinRM connection authenticates.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Logon {
     Ntlm,
@@ -94,24 +100,26 @@ pub enum Logon {
 /// What makes a listener's certificate acceptable.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Trust {
-    /// The workstation's own authorities.
+    /// It is signed by one of the workstation's own authorities.
     System,
+    /// It is signed by an authority in this file, or is in the file itself.
     File(PathBuf),
-    /// Its SHA-256 or SHA-1 digest, and nothing else.
+    /// It has this SHA-256 or SHA-1 digest. Nothing else is checked.
     Fingerprint(Vec<u8>),
     Anything,
 }
 
+/// The options of a remote target: a device or a service, whose tasks run on another machine.
 #[derive(Debug)]
 pub struct RemoteOptions {
-    /// Where this target's tasks run. Never itself remote.
+    /// The target on which the tasks run, which is never itself remote.
     pub run_on: Arc<Target>,
     /// The JSON text that tasks receive as `_target`; it holds the credentials.
     pub description: Secret,
 }
 
 impl Target {
-    /// The workstation, as it is with no inventory to say otherwise.
+    /// Returns the workstation as a target, as it is with no inventory to say otherwise.
     pub fn workstation(workstation: &Workstation) -> Self {
         let shell = ShellOptions {
             login: workstation.user.clone(),
@@ -135,11 +143,11 @@ impl Target {
         }
     }
 
-    /// What `member` has.
+    /// The names that `member` knows, separated by spaces.
     pub const MEMBERS: &str =
         "name safe_name uri target_alias host port user transport protocol vars facts features";
 
-    /// What a plan of any syntax can ask of it.
+    /// Returns the value of `target.NAME` in a plan of any syntax.
     pub fn member(&self, name: &str) -> Option<Value> {
         let json: Json = match name {
             "name" | "safe_name" => self.name.as_str().into(),
@@ -169,7 +177,7 @@ impl Target {
         Some(value)
     }
 
-    /// Where this target's work runs: on itself, unless it is remote.
+    /// Returns the target on which this one's work runs, which is itself unless it is remote.
     pub fn machine(&self) -> &Target {
         match &self.transport {
             Transport::Remote(remote) => &remote.run_on,
@@ -219,6 +227,7 @@ impl Transport {
         }
     }
 
+    /// Returns the shell's options, unless the transport reaches no shell of its own.
     pub fn shell(&self) -> Option<&ShellOptions> {
         match self {
             Self::Local(shell) => Some(shell),

@@ -1,4 +1,4 @@
-//! Processes on the workstation itself.
+//! Starts processes on the workstation itself.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -16,6 +16,7 @@ use crate::model::{Stream, Workstation, describe_io};
 
 const READ_SIZE: usize = 32 << 10;
 
+/// Runs `script` with `/bin/sh`.
 pub fn spawn(script: &[u8], workstation: &Workstation) -> Result<Process, SpawnError> {
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(OsStr::from_bytes(script));
@@ -26,7 +27,9 @@ pub fn spawn(script: &[u8], workstation: &Workstation) -> Result<Process, SpawnE
     start(command, |_| true)
 }
 
-/// An exit that is not `is_process_exit` is not reported, so the process counts as lost.
+/// Starts a program and serves its streams. An exit for which `is_process_exit` is false is not
+/// reported, so the process counts as lost. That is how a failure of the ssh program is told from
+/// one of the remote process.
 pub fn start(
     mut command: Command,
     is_process_exit: fn(&ExitStatus) -> bool,
@@ -36,7 +39,9 @@ pub fn start(
     let mut child = command.spawn().map_err(|error| SpawnError::Refused(describe_io(&error)))?;
 
     let (process, mut input, output_sender) = Process::new();
-    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let stdin = child.stdin.take();
+    let stdout = child.stdout.take();
+    let stderr = child.stderr.take();
     tokio::spawn(async move {
         let write = async move {
             let Some(mut stdin) = stdin else { return };
@@ -50,11 +55,9 @@ pub fn start(
             }
         };
         let read = async {
-            let streams = (
-                relay(stdout, Stream::Stdout, &output_sender),
-                relay(stderr, Stream::Stderr, &output_sender),
-            );
-            tokio::join!(streams.0, streams.1, wait);
+            let stdout = relay(stdout, Stream::Stdout, &output_sender);
+            let stderr = relay(stderr, Stream::Stderr, &output_sender);
+            tokio::join!(stdout, stderr, wait);
         };
         serve(write, read, &output_sender).await;
     });

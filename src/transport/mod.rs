@@ -1,4 +1,4 @@
-//! Reaches a target, starts a process on it and moves bytes. What to start is not decided here.
+//! Connects to a target, starts a process on it and moves bytes. The caller decides what to start.
 
 mod capabilities;
 mod local;
@@ -19,8 +19,8 @@ pub use ssh::{IdleSession, account_hint};
 use crate::model::{Error, Events, Result, Target, Transport, Workstation, kind};
 use ssh::ServerSoftware;
 
-/// Opens connections, and keeps what they have in common: keys, known hosts,
-/// certificate authorities and tickets.
+/// Opens connections, and holds what they share: keys, known hosts, certificate authorities and
+/// Kerberos tickets.
 pub struct Connector {
     workstation: Arc<Workstation>,
     ssh: ssh::Client,
@@ -43,13 +43,15 @@ enum Backend {
     Winrm(winrm::Session),
 }
 
-/// In every case, nothing was started.
+/// Why a process could not be started. In every case, nothing has run on the target.
 #[derive(Debug, thiserror::Error)]
 pub enum SpawnError {
     #[error("the connection was lost")]
     Disconnected,
+    /// The server or the operating system refused, for this reason.
     #[error("{0}")]
     Refused(String),
+    /// The transport has already made a complete error, with a hint.
     #[error("{}", .0.msg)]
     Explained(Error),
 }
@@ -96,13 +98,14 @@ impl Connector {
         })
     }
 
+    /// Warns if another target of the run has reached the same address under another name.
     fn note_peer(&self, target: &Target, host: &str, peer: Option<SocketAddr>) {
         if let Some(warning) = peer.and_then(|peer| self.peers.note(target, host, peer)) {
             self.events.warn(warning);
         }
     }
 
-    /// For when every connection has been closed.
+    /// Logs out of the jump hosts. The targets' own connections must have been closed first.
     pub async fn close(&self) {
         self.ssh.close().await;
     }

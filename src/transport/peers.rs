@@ -6,10 +6,11 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::model::{Target, Warning};
 
-/// The first target that reached each address.
+/// Remembers the first target that reached each address.
 #[derive(Default)]
 pub struct Peers(Mutex<HashMap<SocketAddr, Peer>>);
 
+/// The target that first reached an address, and the host name that it used.
 struct Peer {
     name: String,
     host: String,
@@ -17,7 +18,9 @@ struct Peer {
 }
 
 impl Peers {
-    /// Two targets of the inventory may well share a server, and are not warned of.
+    /// Records that `target` has reached `address`, and returns a warning if that repeats another
+    /// target. Two targets of the inventory may well share a server, so one of the two must be ad
+    /// hoc.
     pub fn note(&self, target: &Target, host: &str, address: SocketAddr) -> Option<Warning> {
         let mut peers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let first = peers.entry(address).or_insert_with(|| Peer {

@@ -10,24 +10,28 @@ use crate::model::{Error, Stream};
 
 const QUEUE_LENGTH: usize = 8;
 
+/// A process on a target, as seen through its input and output.
 pub struct Process {
-    /// Dropping it ends the process's input, after all that was sent. Over WinRM, no output
-    /// comes before that.
+    /// Dropping this sender ends the process's input, after all that was sent. Over WinRM, no
+    /// output comes before that.
     pub input: Option<mpsc::Sender<Bytes>>,
-    /// Must be read while input is written: one unread channel stalls a whole SSH connection.
-    /// Data may follow `Exit`. If it closes with no `Exit`, the connection was lost.
+    /// This must be read while input is written, since one unread channel stalls a whole SSH
+    /// connection. Data may follow `Exit`. If the queue closes with no `Exit`, the connection was
+    /// lost.
     pub output: mpsc::Receiver<Output>,
 }
 
+/// One thing that a transport reports about a process.
 pub enum Output {
     Data(Stream, Bytes),
     Exit(Exit),
-    /// Why the process can be followed no further.
+    /// The process can no longer be followed, because of this error.
     Lost(Error),
-    /// Why the end of its input never reached it.
+    /// The end of the input never reached the process, because of this error.
     Undelivered(Error),
 }
 
+/// How a process ended. A signal is named without `SIG`, or by its number on the workstation.
 #[derive(Clone, Debug)]
 pub enum Exit {
     Code(i64),
@@ -35,21 +39,21 @@ pub enum Exit {
 }
 
 impl Process {
-    /// The process, and the other ends of its queues.
+    /// Returns a process, and the other ends of its two queues for the transport to serve.
     pub fn new() -> (Self, mpsc::Receiver<Bytes>, mpsc::Sender<Output>) {
         let (input, pending_input) = mpsc::channel(QUEUE_LENGTH);
         let (output_sender, output) = mpsc::channel(QUEUE_LENGTH);
         (Self { input: Some(input), output }, pending_input, output_sender)
     }
 
-    /// A process that has gone takes no input; its output says what became of it.
+    /// Queues input. A process that has ended takes none, and its output says what became of it.
     pub async fn write(&self, bytes: impl Into<Bytes>) {
         if let Some(input) = &self.input {
             let _ = input.send(bytes.into()).await;
         }
     }
 
-    /// Stands behind the queues of another `Process`.
+    /// Connects this process to the queues of another `Process`, which then stands for it.
     pub async fn serve(
         self,
         mut input: mpsc::Receiver<Bytes>,

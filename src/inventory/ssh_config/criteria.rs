@@ -1,4 +1,4 @@
-//! Whether a `Host` or `Match` line applies.
+//! Decides whether a `Host` or `Match` line applies.
 
 use std::net::IpAddr;
 use std::process::{Command, Stdio};
@@ -11,12 +11,13 @@ use wildmatch::WildMatch;
 use super::{Config, Settings, file_and_line, invalid, needs_native};
 use crate::model::{Error, Result, Span, describe_io, kind};
 
-/// Such a command may fetch a certificate, and wait for a login in a browser.
+/// A `Match exec` command may fetch a certificate, and wait for a login in a browser.
 const EXEC_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Each with whether it is negated.
+/// A list of wildcard patterns, each with whether it is negated.
 pub struct Patterns(Vec<(bool, WildMatch)>);
 
+/// One test of a `Match` line, such as `host *.example.com`.
 pub struct Criterion {
     negated: bool,
     name: String,
@@ -37,10 +38,12 @@ impl Patterns {
 }
 
 pub fn parse(words: Vec<String>, place: &Span) -> Result<Vec<Criterion>> {
-    let (mut words, mut criteria) = (words.into_iter(), Vec::new());
+    let mut words = words.into_iter();
+    let mut criteria = Vec::new();
     while let Some(word) = words.next() {
         let (name, joined) = word.split_once('=').map_or((&*word, None), |(a, b)| (a, Some(b)));
-        let (negated, name) = (name.starts_with('!'), name.trim_start_matches('!').to_lowercase());
+        let negated = name.starts_with('!');
+        let name = name.trim_start_matches('!').to_lowercase();
         let argument = match joined {
             Some(argument) => argument.to_owned(),
             None if ["all", "canonical", "final"].contains(&&*name) => String::new(),
@@ -60,7 +63,8 @@ impl Criterion {
 }
 
 impl Config {
-    /// Stops at the first that fails, so that a command after it is not run.
+    /// Returns whether all criteria hold. It stops at the first that fails, so that a command after
+    /// that is not run.
     pub(super) fn matches_criteria(
         &self,
         criteria: &[Criterion],
@@ -142,7 +146,8 @@ impl Config {
     }
 }
 
-/// Whether this machine has an address in one of the networks; nothing if they are malformed.
+/// Returns whether this machine has an address in one of the networks, or `None` if they are
+/// malformed.
 fn is_on_network(networks: &str) -> Option<bool> {
     let bits = |address: IpAddr| match address {
         IpAddr::V4(address) => (32, u128::from(address.to_bits())),

@@ -1,11 +1,12 @@
-//! The keywords that Volley acts on, and the values that each takes. Others are passed over, since
-//! each release and each vendor of OpenSSH has more.
+//! The keywords that Volley acts on, and the values that each takes. Others are skipped, since each
+//! release and each vendor of OpenSSH has more.
 
 use super::{Setting, invalid};
 use crate::model::{Result, Span};
 
 const MAX_SECONDS: u64 = 86_400;
 
+/// The kind of value that a keyword takes.
 #[derive(Clone, Copy)]
 enum ValueKind {
     Word,
@@ -56,6 +57,7 @@ const KEYWORDS: &[(&str, ValueKind)] = &[
     ("userknownhostsfile", ValueKind::Words),
 ];
 
+/// Parses and checks one line. Returns `None` if it sets nothing that Volley uses.
 pub fn setting(name: &str, rest: &str, place: &Span) -> Result<Option<Setting>> {
     let Some(&(keyword, kind)) = KEYWORDS.iter().find(|it| it.0.eq_ignore_ascii_case(name)) else {
         return Ok(None);
@@ -95,7 +97,9 @@ pub fn setting(name: &str, rest: &str, place: &Span) -> Result<Option<Setting>> 
 
 /// Splits as OpenSSH does, which unlike a shell keeps a backslash that escapes nothing.
 pub fn words(keyword: &str, text: &str, place: &Span) -> Result<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quote = None;
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
         match c {

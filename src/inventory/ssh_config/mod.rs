@@ -20,47 +20,53 @@ use criteria::{Criterion, Patterns};
 
 const SYSTEM_FILE: &str = "/etc/ssh/ssh_config";
 
+/// The blocks of the user's and the system's files, and of those that they include, in order.
 #[derive(Default)]
 pub struct Config {
     blocks: Vec<Block>,
     /// The `Host` blocks that have no wildcard, so that a long file costs each host little.
     by_name: HashMap<String, Vec<usize>>,
-    /// All the other blocks.
+    /// The indices of all the other blocks, which are tried for every host.
     general: Vec<usize>,
+    /// Whether a `Match final` asks for the blocks to be applied a second time.
     has_final_pass: bool,
     /// Whether each `Match exec` command succeeded. None is run twice.
     exec_results: Mutex<HashMap<String, bool>>,
     runs_no_commands: bool,
 }
 
+/// A run of settings that apply together.
 struct Block {
-    /// The block that holds its `Include`, and must apply too.
+    /// The block that holds this one's `Include`, and must apply too.
     parent: Option<usize>,
     condition: Condition,
     settings: Vec<Setting>,
 }
 
+/// When a block applies. A span is the place of its `Host` or `Match` line.
 enum Condition {
     Always,
     Host(Patterns, Span),
     Match(Vec<Criterion>, Span),
 }
 
+/// One line of ssh_config that Volley acts on.
 pub struct Setting {
     pub keyword: &'static str,
-    /// Never empty. Where the keyword has a fixed choice, in its usual spelling.
+    /// The values, of which there is at least one. A value from a fixed choice has its usual
+    /// spelling.
     pub words: Vec<String>,
     pub place: Span,
 }
 
-/// What applies to one host.
+/// The settings that apply to one host.
 pub struct Settings<'a> {
     workstation: &'a Workstation,
-    /// As it was asked for.
+    /// The host's name as it was asked for, before any `HostName`.
     name: &'a str,
     user: Option<&'a str>,
     port: Option<u16>,
-    /// Fixed by the first pass.
+    /// The real host name, which is fixed once the first pass has ended.
     host: Option<String>,
     found: Vec<&'a Setting>,
     /// The `Host` and `Match` lines whose blocks applied.
@@ -73,7 +79,8 @@ impl Config {
         parse::files(&[&workstation.home.join(".ssh/config"), system], workstation)
     }
 
-    /// `user` and `port` win over the files', as they do on ssh's command line.
+    /// Returns the settings for the host `name`. `user` and `port` win over the files', as they do
+    /// on ssh's command line.
     pub fn settings<'a>(
         &'a self,
         name: &'a str,
@@ -152,7 +159,7 @@ impl<'a> Settings<'a> {
         self.word(keyword)?.parse().ok()
     }
 
-    /// For the keywords whose values add up.
+    /// Returns every distinct setting of a keyword whose values add up, such as `IdentityFile`.
     pub fn all(&self, keyword: &str) -> Vec<&'a Setting> {
         let mut all: Vec<&Setting> = Vec::new();
         for setting in self.found.iter().filter(|it| it.keyword == keyword) {
@@ -163,7 +170,8 @@ impl<'a> Settings<'a> {
         all
     }
 
-    /// `ProxyJump` or `ProxyCommand`: the first of either shuts out the other, even as `none`.
+    /// Returns the `ProxyJump` or `ProxyCommand` in force. The first of either overrides the other,
+    /// even if it is `none`.
     pub fn proxy(&self) -> Option<&'a Setting> {
         let first =
             self.found.iter().find(|it| ["proxyjump", "proxycommand"].contains(&it.keyword));
@@ -201,12 +209,14 @@ pub fn file_and_line(place: &Span) -> String {
     format!("{}:{}", place.source.name, place.line_column().0)
 }
 
-/// The line itself is not quoted, since a command in it may hold a password.
+/// Makes the error for a bad line. The line is not quoted, since a command in it may hold a
+/// password.
 pub fn invalid(place: &Span, why: impl std::fmt::Display) -> Error {
     Error::new(kind::VALIDATION, format!("{}: {why}", file_and_line(place)))
         .hint("correct the line, or set `load-config: false` to do without ssh_config")
 }
 
+/// Makes the error for a feature that only the ssh program has.
 pub fn needs_native(place: &Span, what: &str) -> Error {
     invalid(place, format!("Volley's own SSH client does not support {what}"))
         .with_kind(kind::UNSUPPORTED)

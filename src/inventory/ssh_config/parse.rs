@@ -12,11 +12,12 @@ use super::{Block, Condition, Config, invalid, keywords, tokens};
 use crate::model::{Error, Result, Source, Span, Workstation, kind};
 use crate::project::{read_bytes, unreadable};
 
-/// OpenSSH's own limit.
+/// How deep `Include` may nest, which is OpenSSH's own limit.
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 100_000;
 const MAX_BYTES: usize = 64 << 20;
 
+/// Builds a `Config`, and counts what it has read so that `Include` cannot go on without end.
 struct Parser<'a> {
     config: Config,
     workstation: &'a Workstation,
@@ -26,7 +27,7 @@ struct Parser<'a> {
     bytes: usize,
 }
 
-/// As in OpenSSH, one of these that cannot be opened is passed over.
+/// Reads the top-level files in order. As in OpenSSH, one that cannot be opened is skipped.
 pub fn files(paths: &[&Path], workstation: &Workstation) -> Result<Config> {
     let mut parser =
         Parser { config: Config::default(), workstation, base: Path::new(""), files: 0, bytes: 0 };
@@ -45,9 +46,12 @@ impl Parser<'_> {
     fn file(&mut self, path: &Path, parent: Option<usize>, depth: usize) -> Result<()> {
         let source = Source::new(path.display().to_string(), read(path)?);
         debug!("ssh_config: read {}", source.name);
-        (self.files, self.bytes) = (self.files + 1, self.bytes + source.text.len());
-        // The `Host` or `Match` in force, and the block that its settings go to.
-        let (mut section, mut open) = (parent, None);
+        self.files += 1;
+        self.bytes += source.text.len();
+        // This is the `Host` or `Match` block in force.
+        let mut section = parent;
+        // Settings go to this block. After an `Include` they need a new one, to keep their order.
+        let mut open = None;
         let mut offset = 0;
         for line in source.text.split_inclusive('\n') {
             let place = Span::new(&source, offset..offset + line.len());
@@ -106,6 +110,7 @@ impl Parser<'_> {
         Ok(())
     }
 
+    /// Adds a `Host` block, and returns its index.
     fn host(&mut self, parent: Option<usize>, names: &[String], place: Span) -> usize {
         let condition = Condition::Host(Patterns::new(names.iter().map(String::as_str)), place);
         if names.iter().any(|name| name.contains(['*', '?'])) {
@@ -117,6 +122,7 @@ impl Parser<'_> {
         self.block(parent, condition)
     }
 
+    /// Adds a block that must be tried for every host, and returns its index.
     fn general(&mut self, parent: Option<usize>, condition: Condition) -> usize {
         self.config.general.push(self.config.blocks.len());
         self.block(parent, condition)
@@ -128,7 +134,8 @@ impl Parser<'_> {
     }
 }
 
-/// The file can name commands to run, so it must not be a stranger's to write.
+/// Reads one file. It can name commands to run, so it is refused if another user could have written
+/// it.
 fn read(path: &Path) -> Result<String> {
     let name = path.display().to_string();
     let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
@@ -141,7 +148,7 @@ fn read(path: &Path) -> Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
-/// The files that match, in order. As in a shell, a wildcard does not match a leading dot.
+/// Returns the files that match, in order. As in a shell, a wildcard does not match a leading dot.
 fn glob(pattern: &Path) -> Vec<PathBuf> {
     let mut paths = vec![PathBuf::new()];
     for part in pattern {

@@ -19,7 +19,7 @@ fn load(text: &str) -> Result<Config> {
     parse::files(&[file.path()], &workstation())
 }
 
-/// In the form of `ssh -G`, with nothing for what is not set.
+/// Returns a keyword's values as `ssh -G` prints them, and none for a keyword that is not set.
 fn shown(settings: &Settings, keyword: &str) -> Vec<String> {
     let paths = |it: &Setting| {
         let paths = it.words.iter().map(|word| settings.path(word, &it.place).unwrap());
@@ -55,10 +55,12 @@ fn settings_are_those_that_ssh_prints() {
         let values = printed.lines().filter_map(|line| line.strip_prefix(&format!("{keyword} ")));
         Vec::from_iter(values.map(str::to_owned))
     };
-    let (workstation, unset) = (workstation(), ssh(&["-F", "/dev/null", "host"]));
+    let workstation = workstation();
+    let unset = ssh(&["-F", "/dev/null", "host"]);
     for name in ["hosts", "matches", "includes"] {
         let text = fs::read_to_string(format!("{FILES}/{name}")).unwrap().replace("HERE", FILES);
-        let (file, config) = (tempfile::NamedTempFile::new().unwrap(), load(&text).unwrap());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let config = load(&text).unwrap();
         fs::write(&file, text).unwrap();
         for host in ["gate", "web1", "web2", "web9", "WEB1", "db", "direct", "2001:db8::5"] {
             for (given, flags) in
@@ -86,7 +88,8 @@ fn settings_are_those_that_ssh_prints() {
 fn criteria_of_later_releases_are_understood() {
     let text = "\u{FEFF}UseKeychain yes\r\nHost a\r\nTag blue\r\nMatch tagged blue\r\nUser tagged\r\n\
                 Match localnetwork 0.0.0.0/32\r\nPort 1\r\nMatch localnetwork ::/128,127.0.0.0/8\r\nPort 2";
-    let (config, workstation) = (load(text).unwrap(), workstation());
+    let config = load(text).unwrap();
+    let workstation = workstation();
     let settings = config.settings("a", (None, None), &workstation).unwrap();
     assert_eq!((settings.user(), settings.port()), ("tagged", 2));
 }
@@ -126,7 +129,8 @@ fn a_bad_line_is_refused_with_its_number() {
 #[test]
 fn a_block_for_each_of_many_hosts_costs_each_little() {
     let blocks = (1..=10_000).map(|n| format!("Host h{n}\n  Port {n}\n"));
-    let (config, workstation) = (load(&String::from_iter(blocks)).unwrap(), workstation());
+    let config = load(&String::from_iter(blocks)).unwrap();
+    let workstation = workstation();
     let start = Instant::now();
     for n in 1..=10_000 {
         assert_eq!(

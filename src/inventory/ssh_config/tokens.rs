@@ -9,6 +9,7 @@ use sha1::{Digest, Sha1};
 use super::{Settings, invalid};
 use crate::model::{Result, Span, Workstation};
 
+/// What a text is used as. Only a path has variables, and only a command has its tokens checked.
 #[derive(Clone, Copy, PartialEq)]
 enum Expansion {
     Text,
@@ -16,7 +17,8 @@ enum Expansion {
     Command,
 }
 
-/// Whether it is the same plain word to any shell, quoted or not, and no option to any program.
+/// Returns whether `word` means only itself to any shell, quoted or not, and is no option to any
+/// program.
 pub fn is_inert(word: &str) -> bool {
     !word.starts_with(['-', '%'])
         && word.chars().all(|c| c.is_alphanumeric() || "._-:@+/%".contains(c))

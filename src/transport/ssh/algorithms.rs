@@ -1,4 +1,5 @@
-//! The algorithms to offer. Those built on SHA-1 or CBC are offered only when named.
+//! Chooses the algorithms to offer. Those built on SHA-1 or CBC are offered only when the user
+//! names them.
 
 use russh::keys::Algorithm;
 use russh::{Preferred, cipher, kex, mac};
@@ -8,10 +9,12 @@ use super::failure::Failure;
 use super::trust::KnownKeys;
 use crate::model::{AlgorithmList, Algorithms};
 
-/// Not algorithms but signals, which must be sent whatever the user chose.
+/// These names are not algorithms but announce extensions, and must be sent whatever the user
+/// chose.
 const KEX_EXTENSIONS: [kex::Name; 2] =
     [kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT];
 
+/// Returns the algorithms to offer a server, with the types of its known host keys first.
 pub fn preferred(
     chosen: &Algorithms,
     known_keys: &KnownKeys,
@@ -65,7 +68,7 @@ pub fn preferred(
     })
 }
 
-/// With them, AES costs both ends a fraction of what ChaCha20 does.
+/// With these instructions, AES costs both ends a fraction of what ChaCha20 does.
 fn has_aes_instructions() -> bool {
     #[cfg(target_arch = "x86_64")]
     return std::arch::is_x86_feature_detected!("aes");
@@ -75,6 +78,7 @@ fn has_aes_instructions() -> bool {
     false
 }
 
+/// Applies the user's list to the standard one. `option` names the list in an error.
 fn pick<T: AsRef<str> + Clone>(
     option: &'static str,
     list: &AlgorithmList,
@@ -95,7 +99,7 @@ fn pick<T: AsRef<str> + Clone>(
                 }
             }
         }
-        // These are written for OpenSSH, so a name that only it has is passed over.
+        // Patterns are written for OpenSSH, so a name that only OpenSSH knows is skipped.
         AlgorithmList::Patterns(text) => {
             let patterns = text.trim_start_matches(['+', '-', '^']).split(',');
             let fits =

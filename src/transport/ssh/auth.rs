@@ -1,6 +1,6 @@
-//! Logs in: with the keys that are at hand, the password, the keys that need a passphrase, and last
-//! the operator's answers. Each is tried once, when the server takes its method, so a server that
-//! wants several in some order gets them.
+//! Logs in with the keys that are unlocked, then the password, then the keys that need a
+//! passphrase, and last the operator's answers. Each is tried once, when the server offers its
+//! method, so a server that wants several in some order gets them.
 
 use std::time::Duration;
 
@@ -22,12 +22,15 @@ const MAX_CHALLENGES: usize = 8;
 const MAX_PROMPTS: usize = 8;
 const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 
+/// One credential that a login can try.
 enum Candidate<'a> {
     Key(&'a Identity),
     Password(&'a str),
+    /// Whatever the operator types in answer to the server's questions.
     Operator,
 }
 
+/// Authenticates, or returns a failure that lists all that was tried.
 pub async fn log_in(
     handle: &mut Handle<ClientHandler>,
     messages: &ServerMessages,
@@ -67,7 +70,7 @@ pub async fn log_in(
         Err(other) => return Err(other),
     };
     if has_hung_up {
-        // The task that reads from the server passes on its last words as it ends.
+        // The task that reads from the server passes on the server's final message as it ends.
         let _ = timeout(FINAL_OUTPUT_TIMEOUT, handle).await;
         if messages.is_unreadable() {
             return Err(Failure::Unreadable);
@@ -95,22 +98,22 @@ pub async fn log_in(
     Err(Failure::Denied { notes, likely_cause })
 }
 
-/// Each attempt gives whether the login is complete.
+/// The state of one login. Each method that makes an attempt returns whether the login is complete.
 struct Login<'a> {
     handle: &'a mut Handle<ClientHandler>,
     messages: &'a ServerMessages,
     server: &'a SshServer,
     client: &'a Client,
     agent: Option<Agent>,
-    /// What the server last said it takes.
+    /// The methods that the server last offered. They are unknown until it has refused something.
     methods: Option<MethodSet>,
-    /// Whether it has accepted something, and wants more.
+    /// Whether the server has accepted one factor, and wants another.
     has_partial_success: bool,
     /// Whether the latest attempt was with a key that the server knows.
     was_key_known: bool,
     /// When the latest attempt began, for the log.
     attempt_started: Instant,
-    /// What has been tried, for the error.
+    /// Phrases that say what has been tried, for the error message.
     notes: Vec<String>,
 }
 
@@ -119,7 +122,7 @@ impl Login<'_> {
         loop {
             self.attempt_started = Instant::now();
             let next = candidates.iter().position(|it| self.can_use(it));
-            let is_in = match next {
+            let is_logged_in = match next {
                 Some(at)
                     if self.methods.is_some() || matches!(candidates[at], Candidate::Key(_)) =>
                 {
@@ -135,13 +138,13 @@ impl Login<'_> {
                     debug!("there is nothing left to try with the methods that the server offers");
                     return Ok(false);
                 }
-                // This finds out what the server takes, which may be nothing at all.
+                // The method `none` finds out what the server offers, and some servers accept it.
                 _ => {
                     let outcome = self.handle.authenticate_none(&self.server.user).await?;
                     self.record("none", outcome)
                 }
             };
-            if is_in {
+            if is_logged_in {
                 return Ok(true);
             }
         }
@@ -171,6 +174,7 @@ impl Login<'_> {
         self.methods.as_ref().is_none_or(|methods| methods.contains(&method))
     }
 
+    /// Takes in the server's answer to an attempt with `method`.
     fn record(&mut self, method: &str, outcome: AuthResult) -> bool {
         let AuthResult::Failure { remaining_methods, partial_success } = outcome else {
             debug!("{method}: accepted ({:.1?})", self.attempt_started.elapsed());
@@ -213,6 +217,8 @@ impl Login<'_> {
         Ok(false)
     }
 
+    /// Offers a key, and signs with it if the server asks. The inner error means that this key
+    /// cannot sign.
     async fn offer(
         &mut self,
         identity: &Identity,
@@ -227,9 +233,10 @@ impl Login<'_> {
                 Err(why) => return Ok(Err(SignError::Unusable(why))),
             },
         };
-        let hash = match public.algorithm().is_rsa() {
-            true => self.handle.best_supported_rsa_hash().await?.unwrap_or(Some(HashAlg::Sha256)),
-            false => None,
+        let hash = if public.algorithm().is_rsa() {
+            self.handle.best_supported_rsa_hash().await?.unwrap_or(Some(HashAlg::Sha256))
+        } else {
+            None
         };
         let signer = &mut Signer {
             source: &identity.source,
@@ -248,7 +255,8 @@ impl Login<'_> {
         Ok(outcome)
     }
 
-    /// The password is sent once at most, so that a wrong one counts once towards a lockout.
+    /// Tries `password` or `keyboard-interactive`. The password is sent once at most, so that a
+    /// wrong one counts only once towards a lockout.
     async fn send_password_or_answers(
         &mut self,
         mut password: Option<&str>,
@@ -303,7 +311,8 @@ impl Login<'_> {
         Err(self.give_up())
     }
 
-    /// For a conversation that cannot be finished. The notes have the server's last question.
+    /// Returns the failure for an exchange of questions that cannot be finished. The notes include
+    /// the server's last question.
     fn give_up(&mut self) -> Failure {
         Failure::Denied {
             notes: std::mem::take(&mut self.notes),
@@ -311,6 +320,7 @@ impl Login<'_> {
         }
     }
 
+    /// Answers the first hidden question with the password, and puts any other to the operator.
     async fn answer(
         &mut self,
         question: &str,
@@ -320,21 +330,18 @@ impl Login<'_> {
         if let Some(password) = password.take_if(|_| is_secret) {
             return Some(password.into());
         }
-        let typed = match self.may_ask() {
-            true => {
-                self.client
-                    .operator
-                    .ask(format!("({}) {question}", self.server.address()), is_secret)
-                    .await
-            }
-            false => None,
+        let typed = if self.may_ask() {
+            let text = format!("({}) {question}", self.server.address());
+            self.client.operator.ask(text, is_secret).await
+        } else {
+            None
         };
-        let problem = match (&typed, self.may_ask()) {
+        let outcome = match (&typed, self.may_ask()) {
             (Some(_), _) => "answered",
             (None, true) => "had no answer to",
             (None, false) => "`batch-mode` kept you from being asked",
         };
-        self.notes.push(format!("{problem} {:?}", excerpt(question)));
+        self.notes.push(format!("{outcome} {:?}", excerpt(question)));
         typed.map(|it| it.expose_secret().into())
     }
 }

@@ -1,4 +1,4 @@
-//! Why a connection could not be made, and what to do about each cause.
+//! The reasons why an SSH connection could not be made, and the hint for each.
 
 use std::io;
 use std::path::Path;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::server_messages::{ServerMessages, ServerText, account_hint};
 use crate::model::{Error, Route, SshServer, Target, describe_io, kind};
 
+/// Why connecting or logging in failed. Its text completes the sentence "Cannot connect to HOST: ".
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("it has no host")]
@@ -40,27 +41,31 @@ pub enum Failure {
     Denied { notes: Vec<String>, likely_cause: LikelyCause },
     #[error("the server sent a message that cannot be read, such as a banner that is not UTF-8")]
     Unreadable,
-    /// Another failure, and what the server said on the way to it.
+    /// Another failure, together with what the server said before it.
     #[error("{0}{1}")]
     WithMessages(Box<Failure>, ServerText),
+    /// Connecting to this jump host failed.
     #[error("at the jump host {}: {}", .0.address(), .1)]
     Jump(Arc<SshServer>, Box<Failure>),
+    /// The jump host at this address could not connect to the next server.
     #[error("the jump host {0} cannot reach it")]
     BeyondJump(String),
     #[error("the jump host {jump} {}", if *is_forbidden { "forbids a tunnel to it" } else { "has no room for a tunnel" })]
     TunnelRefused { jump: String, is_forbidden: bool },
+    /// The `ProxyCommand` failed. `printed` is the end of its standard error.
     #[error("its ProxyCommand {problem}{}", quoted(printed))]
     Proxy { problem: String, printed: String },
+    /// The ssh program of `native-ssh` failed. `printed` is the end of its output.
     #[error("{problem}{}", quoted(printed))]
     Native { problem: String, printed: String },
 }
 
-/// What a refused login points to.
+/// What a refused login most likely points to, which decides the hint.
 #[derive(Clone, Copy, Debug)]
 pub enum LikelyCause {
-    /// The user, the key or the password.
+    /// The user, the key or the password is wrong.
     Credentials,
-    /// The state of the account or of the host, since the key was good.
+    /// The key was good, so the state of the account or of the host is the cause.
     Account,
     Either,
 }
@@ -82,6 +87,7 @@ impl From<russh::Error> for Failure {
 }
 
 impl Failure {
+    /// Adds what the server said, if that could explain this kind of failure.
     pub fn with_messages(self, messages: &ServerMessages) -> Self {
         let is_about_the_server = matches!(
             self,
@@ -112,7 +118,7 @@ impl Failure {
         }
     }
 
-    /// Whether the server has refused the login.
+    /// Returns whether the server has refused the login.
     pub fn is_denial(&self) -> bool {
         match self {
             Self::WithMessages(cause, _) => cause.is_denial(),
@@ -120,7 +126,7 @@ impl Failure {
         }
     }
 
-    /// Whether it is how a server that has too many logins under way turns one down.
+    /// Returns whether the failure looks like that of a server with too many logins under way.
     pub fn may_be_overload(&self) -> bool {
         match self {
             Self::Proxy { printed, .. } => printed.contains("exchange_identification"),
@@ -153,7 +159,7 @@ impl Failure {
         }
     }
 
-    /// Without a target, the server is a jump host.
+    /// Returns advice on what to do. `target` is `None` if the server is a jump host.
     fn hint(&self, target: Option<&Target>, server: &SshServer) -> String {
         let SshServer { host, port, user, .. } = server;
         let name = target.and_then(|it| it.host.as_ref()).unwrap_or(host);
@@ -181,7 +187,7 @@ impl Failure {
                 format!("check that port {port} is sshd's, and read the server's log")
             }
             Self::NoCommonAlgorithm(_) | Self::UnknownAlgorithm { .. } => {
-                "see the *-algorithms options in docs/reference/connections.md".into()
+                "`volley manual connections` describes the *-algorithms options".into()
             }
             Self::UnknownHostKey { .. } => {
                 let or = if target.is_some() { ", or pass --no-host-key-check" } else { "" };
@@ -221,13 +227,10 @@ impl Failure {
 
 impl LikelyCause {
     fn hint(self, is_jump_host: bool) -> String {
-        let credentials = match is_jump_host {
-            true => {
-                "a jump host's user and key come from ssh_config and the agent, not from the inventory"
-            }
-            false => {
-                "check `user`, and `private-key` or `password`; add an encrypted key with ssh-add"
-            }
+        let credentials = if is_jump_host {
+            "a jump host's user and key come from ssh_config and the agent, not from the inventory"
+        } else {
+            "check `user`, and `private-key` or `password`; add an encrypted key with ssh-add"
         };
         match self {
             Self::Credentials => credentials.into(),

@@ -1,4 +1,4 @@
-//! `ForwardAgent`: lets a target's steps use the workstation's agent.
+//! Implements `ForwardAgent`, which lets a target's steps use the workstation's agent.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,27 +13,30 @@ use tokio::time::timeout;
 
 use super::MIN_LOGIN_TIMEOUT;
 
-/// So that a target cannot use up the workstation's files.
+/// This limit keeps a target from using up the workstation's open files.
 const MAX_CLIENTS: usize = 16;
 
+/// Connects the agent channels that one server opens to the workstation's agent.
 #[derive(Clone)]
 pub struct Forwarding {
     socket: PathBuf,
     binding: AgentSessionBinding,
-    room: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
 impl Forwarding {
     pub fn new(socket: PathBuf, binding: AgentSessionBinding) -> Self {
-        Self { socket, binding, room: Arc::new(Semaphore::new(MAX_CLIENTS)) }
+        Self { socket, binding, permits: Arc::new(Semaphore::new(MAX_CLIENTS)) }
     }
 
-    /// Dropping `reply` refuses the channel.
+    /// Relays one channel until it closes. Returning early drops `reply`, which refuses the
+    /// channel.
     pub async fn serve(self, channel: Channel<Msg>, reply: ChannelOpenHandle) -> Option<()> {
-        let _guard = self.room.try_acquire().ok()?;
+        let _permit = self.permits.try_acquire().ok()?;
         let connect = async {
             let mut agent = AgentClient::connect_uds(&self.socket).await.ok()?;
-            // This tells the agent that the requests are remote. An old one does not understand it.
+            // Binding tells the agent that the requests are remote. An old agent does not
+            // understand it.
             let _ = agent.bind_session(&self.binding, true).await;
             Some(agent.into_inner())
         };

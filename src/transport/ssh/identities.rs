@@ -1,4 +1,4 @@
-//! The keys and certificates to offer a server, in order, and what signs for each.
+//! Lists the keys and certificates to offer a server, and signs with them.
 
 use std::sync::Arc;
 
@@ -19,18 +19,21 @@ use crate::model::{Credentials, PrivateKey, count};
 const DEFAULT_KEYS: [&str; 5] =
     ["id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk"];
 
+/// A connection to the workstation's ssh-agent.
 pub type Agent = AgentClient<UnixStream>;
 
+/// A key or a certificate that can be offered to a server.
 #[derive(Clone)]
 pub struct Identity {
-    /// None for a key of the agent's that no file names.
+    /// The name of its file. It is `None` for a key of the agent's that no file names.
     pub name: Option<String>,
-    /// Unknown for some old formats until they are unlocked.
+    /// The public key, which some old formats do not reveal until they are unlocked.
     pub public: Option<PublicKey>,
     pub certificate: Option<Certificate>,
     pub source: KeySource,
 }
 
+/// Where an identity's private key is, and so what signs for it.
 #[derive(Clone)]
 pub enum KeySource {
     File(Arc<Key>),
@@ -43,14 +46,17 @@ impl Identity {
     }
 }
 
-/// Servers allow few attempts, so what is named comes first and nothing comes twice.
+/// Returns the identities in the order in which to offer them, and the agent if it answers. Servers
+/// allow few attempts, so the keys that the user named come first and none comes twice. Whatever
+/// cannot be used is explained in `notes`.
 pub async fn gather(
     credentials: &Credentials,
     binding: Option<&AgentSessionBinding>,
     client: &Client,
     notes: &mut Vec<String>,
 ) -> (Vec<Identity>, Option<Agent>) {
-    let (mut agent, mut held) = (None, Vec::new());
+    let mut agent = None;
+    let mut agent_keys = Vec::new();
     if let Some(socket) = &credentials.agent {
         agent = AgentClient::connect_uds(socket).await.ok();
         if let Some(agent) = &mut agent {
@@ -58,9 +64,9 @@ pub async fn gather(
             if let Some(binding) = binding {
                 let _ = agent.bind_session(binding, false).await;
             }
-            held = agent.request_identities().await.unwrap_or_default();
-            debug!("the agent at {} has {}", socket.display(), count(held.len(), "key"));
-            notes.push(format!("the agent has {}", count(held.len(), "key")));
+            agent_keys = agent.request_identities().await.unwrap_or_default();
+            debug!("the agent at {} has {}", socket.display(), count(agent_keys.len(), "key"));
+            notes.push(format!("the agent has {}", count(agent_keys.len(), "key")));
         } else {
             debug!("the agent at {} does not answer", socket.display());
             notes.push(format!("the agent at {} does not answer", socket.display()));
@@ -96,7 +102,7 @@ pub async fn gather(
 
     let mut from_file = |source| {
         let key = client.keys.get(source);
-        let in_agent = held.iter().find(|it| is_same(&key.public, &it.public_key()));
+        let in_agent = agent_keys.iter().find(|it| is_same(&key.public, &it.public_key()));
         let source = match (key.unlocked(), in_agent) {
             (None | Some(Err(_)), Some(identity)) => {
                 debug!("key {}: the agent holds it", key.name);
@@ -124,10 +130,11 @@ pub async fn gather(
         })
     };
     let named = Vec::from_iter(credentials.keys.iter().filter_map(&mut from_file));
-    let usual = Vec::from_iter(defaults.iter().filter_map(&mut from_file));
-    let is_named = |key: &PublicKey| named.iter().chain(&usual).any(|it| is_same(&it.public, key));
+    let from_defaults = Vec::from_iter(defaults.iter().filter_map(&mut from_file));
+    let is_named =
+        |key: &PublicKey| named.iter().chain(&from_defaults).any(|it| is_same(&it.public, key));
     let others =
-        held.iter().filter(|it| !credentials.identities_only || is_named(&it.public_key()));
+        agent_keys.iter().filter(|it| !credentials.identities_only || is_named(&it.public_key()));
     let others = Vec::from_iter(others.map(|identity| Identity {
         name: None,
         public: Some(identity.public_key().into_owned()),
@@ -139,7 +146,7 @@ pub async fn gather(
     }));
 
     let mut all: Vec<Identity> = Vec::new();
-    for identity in [named, others, usual].concat() {
+    for identity in [named, others, from_defaults].concat() {
         let key = identity.public.as_ref().map(PublicKey::key_data);
         let certified = certificates.iter().filter(|(_, it)| Some(it.public_key()) == key);
         let certified = certified.map(|(name, certificate)| Identity {
@@ -164,17 +171,18 @@ fn is_same(one: &Option<PublicKey>, other: &PublicKey) -> bool {
     one.as_ref().is_some_and(|one| one.key_data() == other.key_data())
 }
 
-/// It is called only once the server has said that it takes the key, so no passphrase is asked
-/// for in vain.
+/// Signs for one identity. russh calls it only once the server has said that it knows the key, so
+/// no passphrase is asked for in vain.
 pub struct Signer<'a> {
     pub source: &'a KeySource,
     pub agent: Option<&'a mut Agent>,
     pub operator: Option<&'a Operator>,
     pub messages: &'a ServerMessages,
-    /// A server asks for a signature only if it knows the key.
+    /// Whether a signature was asked for, which shows that the server knows the key.
     pub was_asked: bool,
 }
 
+/// Why an identity made no signature.
 #[derive(Debug, thiserror::Error)]
 pub enum SignError {
     #[error(transparent)]

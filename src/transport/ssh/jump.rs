@@ -18,38 +18,46 @@ use super::failure::Failure;
 use super::{Client, SshConnection};
 use crate::model::SshServer;
 
-/// Each costs the jump host's sshd a file, of which it often has 1024.
+/// Each tunnel costs the jump host's sshd an open file, of which it often has 1024.
 const TUNNELS_PER_CONNECTION: usize = 250;
-/// More than the windows of a target's channels, so that a slow one cannot stall the others.
-/// Only what is waiting takes memory.
+/// This exceeds the windows of a target's channels, so that a slow target cannot stall the others.
+/// Only data that is waiting takes memory.
 const TUNNEL_BUFFER: usize = 16 << 20;
-/// How long a failure stands for every target, so that a refused login is not tried by each.
+/// How long a jump host's refusal is given to every target, so that each does not try the same
+/// login.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(30);
+/// How long any other failure of a jump host is given to every target.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(1);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How many connections may be lost while one tunnel is being opened.
 const MAX_LOSSES: usize = 2;
 
-/// By the address of the server's `Arc`, which is kept so that no other can have that address.
+/// The jump hosts of a run, by the address of each server's `Arc`. That `Arc` is kept, so that no
+/// other can get its address.
 #[derive(Default)]
 pub struct JumpHosts(Mutex<HashMap<usize, (Arc<SshServer>, SharedJumpHost)>>);
 
-/// Locked while connecting.
+/// A jump host behind a lock that is held while connecting to it.
 type SharedJumpHost = Arc<tokio::sync::Mutex<JumpHost>>;
 
+/// The open connections to one jump host.
 #[derive(Default)]
 struct JumpHost {
     connections: Vec<Arc<JumpConnection>>,
-    /// With when it lapses.
+    /// The latest failure to connect, and the time until which it is reused.
     failure: Option<(Failure, Instant)>,
 }
 
-/// Its `Arc` has one holder for each tunnel that is open or being opened, beside `JumpHost`.
+/// One connection to a jump host. Apart from `JumpHost`, its `Arc` has one holder for each tunnel
+/// that is open or being opened.
 struct JumpConnection {
     connection: SshConnection,
+    /// How many tunnels are open.
     open: AtomicUsize,
 }
 
 impl JumpHosts {
+    /// Opens a tunnel through `jump` to the server `to`.
     pub async fn tunnel(
         &self,
         client: &Client,
@@ -64,11 +72,12 @@ impl JumpHosts {
                 .1
                 .clone()
         };
-        let (mut tried, mut losses) = (Vec::new(), 0);
+        let mut tried = Vec::new();
+        let mut losses = 0;
         loop {
-            let shared = jump_host.lock().await.connection(client, jump, &tried).await;
-            let shared = shared.map_err(|cause| Failure::Jump(jump.clone(), cause.into()))?;
-            let opening = shared.connection.handle.channel_open_direct_tcpip(
+            let carrier = jump_host.lock().await.connection(client, jump, &tried).await;
+            let carrier = carrier.map_err(|cause| Failure::Jump(jump.clone(), cause.into()))?;
+            let opening = carrier.connection.handle.channel_open_direct_tcpip(
                 &to.host,
                 to.port.into(),
                 "127.0.0.1",
@@ -82,12 +91,13 @@ impl JumpHosts {
                 Err(_) => debug!("the jump host did not answer the request for a tunnel"),
             }
             match opened.map_err(|_| Failure::TimedOut(to.connect_timeout))? {
-                Ok(channel) => return Ok(relay_tunnel(channel, shared)),
+                Ok(channel) => return Ok(relay_tunnel(channel, carrier)),
                 Err(ChannelOpenFailure(ConnectFailed)) => {
                     return Err(Failure::BeyondJump(jump.address()));
                 }
-                // The limit may be this connection's. One that carries nothing settles it.
-                Err(ChannelOpenFailure(_)) if shared.open.load(Relaxed) > 0 => {}
+                // The refusal may be a limit for each connection. Only one that has no tunnels can
+                // tell.
+                Err(ChannelOpenFailure(_)) if carrier.open.load(Relaxed) > 0 => {}
                 Err(ChannelOpenFailure(reason)) => {
                     let is_forbidden = matches!(reason, AdministrativelyProhibited);
                     return Err(Failure::TunnelRefused { jump: jump.address(), is_forbidden });
@@ -95,7 +105,7 @@ impl JumpHosts {
                 Err(_) if losses < MAX_LOSSES => losses += 1,
                 Err(error) => return Err(Failure::Jump(jump.clone(), Box::new(error.into()))),
             }
-            tried.push(shared);
+            tried.push(carrier);
         }
     }
 
@@ -105,24 +115,24 @@ impl JumpHosts {
         let states = by_address.values().filter_map(|(_, jump_host)| jump_host.try_lock().ok());
         let connections =
             Vec::from_iter(states.flat_map(|mut state| std::mem::take(&mut state.connections)));
-        join_all(connections.iter().map(|shared| shared.connection.close(CLOSE_TIMEOUT))).await;
+        join_all(connections.iter().map(|carrier| carrier.connection.close(CLOSE_TIMEOUT))).await;
     }
 }
 
 impl JumpHost {
-    /// A connection with room, other than those that were `tried`.
+    /// Returns a connection that has room and is not among `tried`, and opens one if there is none.
     async fn connection(
         &mut self,
         client: &Client,
         jump: &SshServer,
         tried: &[Arc<JumpConnection>],
     ) -> Result<Arc<JumpConnection>, Failure> {
-        self.connections.retain(|shared| !shared.connection.handle.is_closed());
+        self.connections.retain(|carrier| !carrier.connection.handle.is_closed());
         let mut untried =
             self.connections.iter().filter(|it| !tried.iter().any(|other| Arc::ptr_eq(it, other)));
-        if let Some(shared) = untried.find(|it| Arc::strong_count(it) <= TUNNELS_PER_CONNECTION) {
+        if let Some(carrier) = untried.find(|it| Arc::strong_count(it) <= TUNNELS_PER_CONNECTION) {
             debug!("reusing the connection to the jump host");
-            return Ok(shared.clone());
+            return Ok(carrier.clone());
         }
         if let Some((failure, _)) =
             self.failure.as_ref().filter(|(_, until)| Instant::now() < *until)
@@ -135,16 +145,16 @@ impl JumpHost {
             let time = if failure.is_denial() { REFUSAL_MEMORY } else { OUTAGE_MEMORY };
             self.failure = Some((failure.clone(), Instant::now() + time));
         })?;
-        let shared = Arc::new(JumpConnection { connection, open: AtomicUsize::new(0) });
-        self.connections.push(shared.clone());
-        Ok(shared)
+        let carrier = Arc::new(JumpConnection { connection, open: AtomicUsize::new(0) });
+        self.connections.push(carrier.clone());
+        Ok(carrier)
     }
 }
 
 /// Moves bytes both ways until either side ends.
-fn relay_tunnel(channel: Channel<Msg>, shared: Arc<JumpConnection>) -> DuplexStream {
+fn relay_tunnel(channel: Channel<Msg>, carrier: Arc<JumpConnection>) -> DuplexStream {
     let (near, far) = duplex(TUNNEL_BUFFER);
-    shared.open.fetch_add(1, Relaxed);
+    carrier.open.fetch_add(1, Relaxed);
     tokio::spawn(async move {
         let (mut from_target, mut to_target) = split(channel.into_stream());
         let (mut from_us, mut to_us) = split(far);
@@ -152,7 +162,7 @@ fn relay_tunnel(channel: Channel<Msg>, shared: Arc<JumpConnection>) -> DuplexStr
             _ = copy(&mut from_target, &mut to_us) => {}
             _ = copy(&mut from_us, &mut to_target) => {}
         }
-        shared.open.fetch_sub(1, Relaxed);
+        carrier.open.fetch_sub(1, Relaxed);
     });
     near
 }

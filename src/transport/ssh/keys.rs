@@ -1,4 +1,5 @@
-//! Private keys and certificates. Each is read once, and each passphrase is asked for once.
+//! Loads private keys and certificates. Each key is read once, and each passphrase is asked for
+//! once.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -17,18 +18,21 @@ use crate::model::{PrivateKey, Secret, describe_io};
 const MAX_SIZE: u64 = 1 << 20;
 const PASSPHRASE_TRIES: usize = 3;
 
-/// A key, or the reason that it cannot be used.
+/// A private key, or the reason that it cannot be used.
 pub type KeyResult = Result<Arc<keys::PrivateKey>, String>;
 
+/// The private keys that a run has loaded.
 #[derive(Default)]
 pub struct Keys {
-    /// By path, or by the hash of `key-data`.
+    /// The keys by their path, or by the hash of their `key-data`.
     loaded: Mutex<HashMap<PathBuf, Arc<Key>>>,
 }
 
+/// A private key from a file or from `key-data`, which may still need its passphrase.
 pub struct Key {
     pub name: String,
-    /// Often known without the passphrase, and even without the private key.
+    /// The public key, which is often known without the passphrase, and even without the private
+    /// key.
     pub public: Option<PublicKey>,
     /// The text of a key that is encrypted.
     encrypted: Option<Secret>,
@@ -58,11 +62,13 @@ impl Keys {
     }
 }
 
-/// Not kept, since certificates are often short-lived and renewed during a run.
+/// Reads a certificate. It is not cached, since certificates are often short-lived and renewed
+/// during a run.
 pub fn certificate(path: &Path) -> Result<Certificate, String> {
     Certificate::from_openssh(read(path)?.trim()).map_err(|_| "it is not a certificate".into())
 }
 
+/// Returns `path` with `ending` added to its name, as in `id_rsa.pub`.
 pub fn beside(path: &Path, ending: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(ending);
@@ -81,9 +87,10 @@ impl Key {
         let private = match text.map(|text| (keys::decode_secret_key(&text, None), text)) {
             Ok((Ok(private), _)) => {
                 key.public = Some(private.public_key().clone());
-                match private.algorithm().as_str().starts_with("sk-") {
-                    true => Err("a security key works through the agent or --native-ssh".into()),
-                    false => Ok(Arc::new(private)),
+                if private.algorithm().as_str().starts_with("sk-") {
+                    Err("a security key works through the agent or --native-ssh".into())
+                } else {
+                    Ok(Arc::new(private))
                 }
             }
             Ok((_, text)) if text.contains("DEK-Info") && !text.contains("AES-128-CBC") => {
@@ -108,12 +115,13 @@ impl Key {
         Self { private: private.into(), ..key }
     }
 
-    /// Nothing if it has yet to be unlocked.
+    /// Returns the private key, or `None` if it is still waiting for its passphrase.
     pub fn unlocked(&self) -> Option<&KeyResult> {
         self.private.get()
     }
 
-    /// Those who come while the question is open share its answer.
+    /// Returns the private key, and asks for its passphrase if need be. Callers that come while the
+    /// question is open share its answer.
     pub async fn unlock(&self, operator: Option<&Operator>) -> KeyResult {
         let (Some(encrypted), Some(operator)) = (&self.encrypted, operator) else {
             return self

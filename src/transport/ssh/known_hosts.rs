@@ -1,5 +1,5 @@
-//! OpenSSH's known_hosts files, each read once. russh's own reader knows no wildcards or markers,
-//! and reads the file again for every host.
+//! Reads OpenSSH's known_hosts files, each once, and adds new hosts to them. russh's own reader
+//! knows no wildcards or markers, and reads the file again for every host.
 
 use std::collections::HashMap;
 use std::fs::{DirBuilder, File};
@@ -22,31 +22,34 @@ use crate::model::{Events, SshServer, Warning, count, describe_io};
 
 const MAX_SIZE: u64 = 256 << 20;
 
+/// The known_hosts files that a run has read, by their paths.
 #[derive(Default)]
 pub struct KnownHosts {
     files: Mutex<HashMap<PathBuf, Arc<RwLock<KnownHostsFile>>>>,
-    /// Held while a key is added, so that two targets on one host do not both add theirs.
+    /// This is held while a key is added, so that two targets on one host do not both add it.
     learning: Mutex<()>,
 }
 
-/// One file.
+/// The entries of one file, indexed by host name.
 #[derive(Default)]
 struct KnownHostsFile {
     by_name: HashMap<String, Vec<Arc<KnownKey>>>,
-    /// Lines that must be tried one by one.
+    /// The entries with hashed names or wildcards, which must be tried one by one.
     by_pattern: Vec<(Pattern, Arc<KnownKey>)>,
     lines: usize,
     is_missing: bool,
-    /// Why it could not be read.
+    /// The reason why the file could not be read, if it exists.
     unreadable: Option<String>,
 }
 
+/// The host field of an entry that cannot be looked up by name.
 enum Pattern {
     Hashed { salted: Box<Hmac<Sha1>>, digest: Vec<u8> },
     Wildcards(String),
 }
 
 impl KnownHosts {
+    /// Returns what all of the server's files record about it.
     pub fn known_keys(&self, server: &SshServer) -> KnownKeys {
         let keys = &server.host_keys;
         let host = keys.alias.clone().unwrap_or_else(|| server.host.to_lowercase());
@@ -110,7 +113,7 @@ impl KnownHosts {
         else {
             return Ok(());
         };
-        // Hashed, no name can be read as a pattern or as a second line.
+        // An unusual name is hashed, so that it cannot be read as a pattern or as a second line.
         let is_plain =
             known_keys.name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
         let name = if is_plain && !server.host_keys.hash_names {
@@ -138,7 +141,8 @@ impl KnownHosts {
 
     fn file(&self, path: &Path) -> Arc<RwLock<KnownHostsFile>> {
         let read = || {
-            let (mut hosts, mut bytes) = (KnownHostsFile::default(), Vec::new());
+            let mut hosts = KnownHostsFile::default();
+            let mut bytes = Vec::new();
             match File::open(path).and_then(|file| file.take(MAX_SIZE).read_to_end(&mut bytes)) {
                 Ok(_) => hosts.add(&encoding_rs::UTF_8.decode(&bytes).0, path),
                 Err(error) if error.kind() == ErrorKind::NotFound => hosts.is_missing = true,
@@ -152,7 +156,7 @@ impl KnownHosts {
 }
 
 impl KnownHostsFile {
-    /// As in OpenSSH, a line that makes no sense is passed over.
+    /// Adds the entries in `text`. As in OpenSSH, a malformed line is skipped.
     fn add(&mut self, text: &str, path: &Path) {
         let file = Arc::<Path>::from(path);
         for line in text.lines() {
@@ -169,9 +173,17 @@ impl KnownHostsFile {
             else {
                 continue;
             };
-            let (false, Ok(key)) = (hosts.starts_with('#'), BASE64.decode(key)) else { continue };
-            let (key_type, file, line) = (key_type.into(), file.clone(), self.lines);
-            let record = Arc::new(KnownKey { marker, key_type, key, file, line });
+            if hosts.starts_with('#') {
+                continue;
+            }
+            let Ok(key) = BASE64.decode(key) else { continue };
+            let record = Arc::new(KnownKey {
+                marker,
+                key_type: key_type.into(),
+                key,
+                file: file.clone(),
+                line: self.lines,
+            });
             if let Some(hashed) = hosts.strip_prefix("|1|") {
                 self.by_pattern.extend(hashed_pattern(hashed).map(|pattern| (pattern, record)));
             } else if hosts.contains(['*', '?', '!']) {

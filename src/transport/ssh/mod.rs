@@ -1,4 +1,5 @@
-//! SSH, on russh. Nothing outside this folder names that crate.
+//! Volley's own SSH client, built on russh, and `native-ssh`. Nothing outside this folder names
+//! that crate. No credential is offered to a server until its host key has been checked.
 
 mod algorithms;
 mod auth;
@@ -48,9 +49,10 @@ use trust::{ClientHandler, HostKeyFollowUp, KnownKeys};
 const MIN_LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// A busy sshd drops some new connections unanswered (MaxStartups).
 const HANDSHAKE_RETRY_MILLISECONDS: [u64; 3] = [100, 400, 1000];
-/// Below the ten at which sshd starts to drop them.
+/// This stays below the ten pending logins at which sshd starts to drop new ones.
 const MAX_STARTUPS: usize = 8;
 
+/// Opens SSH connections, and holds what all of a run's connections share.
 pub struct Client {
     workstation: Arc<Workstation>,
     events: Events,
@@ -58,11 +60,12 @@ pub struct Client {
     known_hosts: KnownHosts,
     keys: keys::Keys,
     jump_hosts: jump::JumpHosts,
-    /// For the ssh programs that each log in to a jump host by themselves.
+    /// Limits how many `ProxyCommand`s that run ssh are starting at once, since each logs in to a
+    /// jump host by itself.
     startups: Semaphore,
 }
 
-/// A connection, and the program that carries it.
+/// A connection to a target or a jump host, whose handshake is complete.
 struct SshConnection {
     handle: Handle<ClientHandler>,
     last_read: Arc<watched_stream::LastRead>,
@@ -71,9 +74,11 @@ struct SshConnection {
     forwards_agent: bool,
     /// The address that was dialled, unless a jump host or a command did that.
     peer: Option<SocketAddr>,
+    /// The `ProxyCommand` that carries the connection, which ends when this is dropped.
     _proxy: Option<Proxy>,
 }
 
+/// What a connection runs over: a socket, a jump host's tunnel, or a proxy program.
 trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> ByteStream for T {}
 
@@ -104,7 +109,8 @@ impl Client {
         self.jump_hosts.close().await;
     }
 
-    /// Boxed, since a jump host is opened in the same way.
+    /// Connects and logs in. The future is boxed because it is recursive: a jump host is opened in
+    /// the same way.
     fn open<'a>(&'a self, server: &'a SshServer) -> BoxFuture<'a, Result<SshConnection, Failure>> {
         async move {
             if server.host.is_empty() {
@@ -129,6 +135,7 @@ impl Client {
         .boxed()
     }
 
+    /// Reaches the server and agrees on keys, trying again where another attempt may fare better.
     async fn handshake(&self, server: &SshServer) -> Result<SshConnection, Failure> {
         let known_keys = self.known_hosts.known_keys(server);
         self.known_hosts.log_lookup(server, &known_keys);
@@ -140,7 +147,7 @@ impl Client {
         let mut pauses = HANDSHAKE_RETRY_MILLISECONDS.into_iter();
         loop {
             match self.try_handshake(server, &known_keys, with_certificates).await {
-                // It may have a plain key of another type that is known.
+                // The server may have a plain key of another type that is known.
                 Err(Failure::BadCertificate { .. })
                     if with_certificates && known_keys.has_keys() =>
                 {
@@ -157,7 +164,7 @@ impl Client {
         }
     }
 
-    /// One attempt to reach the server and agree on keys.
+    /// Makes one attempt to reach the server, agree on keys and check its host key.
     async fn try_handshake(
         &self,
         server: &SshServer,

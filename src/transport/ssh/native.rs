@@ -1,5 +1,5 @@
-//! `native-ssh`: each process is one run of the ssh program. They share one login through a control
-//! socket, if the program makes one.
+//! Implements `native-ssh`, in which each process is one run of the ssh program. The runs share one
+//! login through a control socket, if the program makes one.
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder};
@@ -22,12 +22,15 @@ use crate::model::{
 use crate::transport::local::{self, start_in_new_session};
 use crate::transport::{Process, SpawnError};
 
-/// What ssh exits with when the failure is its own.
+/// The exit code with which ssh reports a failure of its own.
 const SSH_FAILED: i32 = 255;
+/// The extra time that a login gets when ssh may ask the operator questions.
 const TYPING_TIMEOUT: Duration = Duration::from_secs(120);
-/// What ssh_config may set for a person's sessions, and a step cannot have.
+/// These undo settings that ssh_config may have for interactive sessions, and that would break a
+/// step.
 const OVERRIDES: [&str; 3] = ["RemoteCommand=none", "ClearAllForwardings=yes", "EscapeChar=none"];
 
+/// A target that the ssh program has logged in to.
 pub struct NativeConnection {
     command: Vec<String>,
     destination: String,
@@ -35,7 +38,7 @@ pub struct NativeConnection {
     close_timeout: Duration,
 }
 
-/// In a private folder, which goes when this does.
+/// The path of ssh's control socket, in a private folder that is removed when this is dropped.
 struct ControlSocket(PathBuf);
 
 impl Client {
@@ -95,6 +98,8 @@ impl NativeConnection {
         command
     }
 
+    /// Runs `exit` on the target, which checks the login and leaves it open behind the control
+    /// socket.
     async fn log_in(&self, limit: Duration, on_terminal: bool) -> Result<(), Failure> {
         // At a lower level, ssh leaves out what the server says.
         let mut command = self.ssh(&["-o", "LogLevel=INFO", "-T"]);
@@ -152,7 +157,7 @@ impl NativeConnection {
 }
 
 impl ControlSocket {
-    /// Not in `$TMPDIR`, which can be too long for a socket's name.
+    /// Makes the folder in /tmp, since `$TMPDIR` can be too long for a socket's name.
     fn new() -> Option<Self> {
         let folder = Path::new("/tmp").join(format!("volley-ssh-{}", random_token()));
         DirBuilder::new().mode(0o700).create(&folder).ok()?;

@@ -1,4 +1,4 @@
-//! Questions for whoever started the run. They travel as events, one at a time.
+//! Puts questions to whoever started the run. They travel as events, one at a time.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -8,19 +8,21 @@ use tokio::time::{Instant, timeout};
 
 use crate::model::{Event, Events, Secret};
 
-/// As long as sshd waits for a login.
+/// This is as long as sshd waits for a login.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The person who started the run, as a source of passphrases and other answers.
 pub struct Operator {
     events: Events,
-    /// Locked while a question is open.
+    /// This is locked while a question is open.
     state: Mutex<PromptState>,
 }
 
+/// What earlier questions have shown about the operator.
 #[derive(Default)]
 struct PromptState {
     last_asked: Option<Instant>,
-    /// After one question without an answer, no more are put.
+    /// Whether a question has gone unanswered, after which no more are asked.
     is_absent: bool,
 }
 
@@ -29,6 +31,7 @@ impl Operator {
         Self { events, state: Mutex::default() }
     }
 
+    /// Returns the answer, or `None` if nobody gives one.
     pub async fn ask(&self, text: String, is_secret: bool) -> Option<Secret> {
         let mut state = self.state.lock().await;
         if std::mem::replace(&mut state.is_absent, true) {
@@ -41,7 +44,7 @@ impl Operator {
         answer
     }
 
-    /// Lets another program have the terminal.
+    /// Asks no question while `work` runs, so that another program can use the terminal.
     pub async fn lend_terminal<T>(&self, work: impl Future<Output = T>) -> T {
         let _guard = self.state.lock().await;
         work.await

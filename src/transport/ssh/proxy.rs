@@ -1,4 +1,4 @@
-//! A `ProxyCommand`: a program whose input and output are the connection.
+//! Runs a `ProxyCommand`, which is a program whose input and output are the connection.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -22,18 +22,19 @@ use crate::transport::local::start_in_new_session;
 const MAX_OUTPUT_TAIL: usize = 2048;
 const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// Dropping it ends the program.
+/// A running `ProxyCommand`. Dropping it ends the program.
 pub struct Proxy {
     child: Child,
     stderr: OutputTail,
 }
 
-/// The end of what a program writes to one of its outputs.
+/// Collects the last part of what a program writes to one of its outputs.
 pub struct OutputTail {
     printed: Arc<Mutex<Vec<u8>>>,
     reader: JoinSet<Option<()>>,
 }
 
+/// Returns whether the command runs the ssh program.
 pub fn is_ssh(command: &str) -> bool {
     command.split_whitespace().next().is_some_and(|program| Path::new(program).ends_with("ssh"))
 }
@@ -63,7 +64,7 @@ impl Proxy {
         })
     }
 
-    /// Blames the program for a failure that may be its own.
+    /// Attributes a failure to the program if it may be the program's, and adds what that printed.
     pub async fn explain(mut self, failure: Failure) -> Failure {
         let problem = match failure {
             Failure::Dropped | Failure::Protocol(_) | Failure::Unreadable => {
@@ -78,7 +79,8 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        // It is never waited for, so the id is still its own. Under `nohup` it would ignore a hang-up.
+        // The child is never waited for, so the id is still its own. SIGTERM is used because under
+        // `nohup` it would ignore a hang-up.
         if let Some(id) = self.child.id().and_then(|id| id.try_into().ok()) {
             let _ = killpg(Pid::from_raw(id), Signal::SIGTERM);
         }
@@ -87,10 +89,12 @@ impl Drop for Proxy {
 
 impl OutputTail {
     pub fn of(pipe: Option<impl AsyncRead + Unpin + Send + 'static>) -> Self {
-        let (printed, mut reader) = (Arc::<Mutex<Vec<u8>>>::default(), JoinSet::new());
+        let printed = Arc::<Mutex<Vec<u8>>>::default();
+        let mut reader = JoinSet::new();
         let kept = printed.clone();
         reader.spawn(async move {
-            let (mut pipe, mut buffer) = (pipe?, [0; 512]);
+            let mut pipe = pipe?;
+            let mut buffer = [0; 512];
             loop {
                 let length = pipe.read(&mut buffer).await.ok().filter(|length| *length > 0)?;
                 let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);

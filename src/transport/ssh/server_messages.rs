@@ -1,17 +1,19 @@
-//! What a server says in words before a login is complete, kept to explain a failure.
+//! Keeps the banners and messages that a server sends before a login is complete, to explain a
+//! failure.
 //!
-//! The text is a stranger's. Only a bounded part is kept, on one line and without control
-//! characters.
+//! The text is untrusted. Only a bounded part is kept, on one line and without control characters.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 const MAX_CHARACTERS: usize = 600;
 
-/// Shared by the task that reads from the server and the one that logs in.
+/// Collects one server's messages. The task that reads from the server and the one that logs in
+/// share it.
 #[derive(Clone, Default)]
 pub struct ServerMessages(Arc<Mutex<MessageState>>);
 
+/// What `ServerMessages` has collected so far.
 #[derive(Default)]
 struct MessageState {
     words: ServerText,
@@ -19,21 +21,23 @@ struct MessageState {
     is_unreadable: bool,
 }
 
-/// Displayed, they follow the description of a failure.
+/// The text that a server has sent. It is displayed as the continuation of a failure's description.
 #[derive(Clone, Debug, Default)]
 pub struct ServerText {
-    /// The banner that came before any answer. It is the same for everyone: mostly a legal notice.
+    /// The banner that came before any answer. It is the same for everyone, and mostly a legal
+    /// notice.
     pub greeting: String,
-    /// What was said after that, and so is about this login.
+    /// The text that came later, and so is about this login.
     pub reason: String,
 }
 
 impl ServerMessages {
     pub fn note_banner(&self, text: &str) {
         let mut state = self.state();
-        match state.is_greeting_over {
-            true => append(&mut state.words.reason, text),
-            false => append(&mut state.words.greeting, text),
+        if state.is_greeting_over {
+            append(&mut state.words.reason, text);
+        } else {
+            append(&mut state.words.greeting, text);
         }
     }
 
@@ -41,12 +45,13 @@ impl ServerMessages {
         append(&mut self.state().words.reason, text);
     }
 
-    /// For when the server has answered a request. Later banners are about this login.
+    /// Notes that the server has answered a request, so that later banners count as being about
+    /// this login.
     pub fn end_greeting(&self) {
         self.state().is_greeting_over = true;
     }
 
-    /// For when the server has sent a message that could not be decoded.
+    /// Notes that the server has sent a message that could not be decoded.
     pub fn note_unreadable(&self) {
         self.state().is_unreadable = true;
     }
@@ -80,7 +85,7 @@ fn append(kept: &mut String, text: &str) {
     *kept = excerpt(&format!("{kept} {text}"));
 }
 
-/// A server's text as one line. Of a long one, the start and the end are kept.
+/// Returns a server's text as one line. Of a long text, only the start and the end are kept.
 pub fn excerpt(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     let line = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
@@ -93,7 +98,8 @@ pub fn excerpt(text: &str) -> String {
     format!("{start} [...] {end}")
 }
 
-/// What to do about a login that was let in, and then given no shell with these words.
+/// Returns advice for a login that was accepted but got no shell, if what the server printed shows
+/// why.
 pub fn account_hint(printed: &str) -> Option<&'static str> {
     if printed.contains("Password change required") {
         Some("log in with `ssh` and change the password, or have its expiry lifted with `chage`")

@@ -19,11 +19,15 @@ use crate::transport::{Exit, Output, Process, SpawnError};
 
 /// The previous step's channel may still count against the server's MaxSessions for a moment.
 const OPEN_RETRY_MILLISECONDS: [u64; 4] = [20, 100, 400, 1500];
+/// How many channels are tried for one command if the server keeps closing them.
 const START_TRIES: usize = 8;
-/// A server that was heard this lately is as surely there as one that has just opened a channel.
+/// A server that sent something this recently is as surely there as one that has just opened a
+/// channel.
 const RECENT_READ: Duration = Duration::from_millis(250);
+/// A connection counts as slow until one round trip has taken less than this.
 const QUICK_ANSWER: Duration = Duration::from_millis(50);
 
+/// A connection to a target that has logged in.
 pub struct Session {
     connection: SshConnection,
     has_answered_quickly: AtomicBool,
@@ -51,7 +55,7 @@ impl Session {
         self.connection.software
     }
 
-    /// The address that was dialled, unless a jump host or a command did that.
+    /// Returns the address that was dialled, unless a jump host or a command did the dialling.
     pub fn peer(&self) -> Option<SocketAddr> {
         self.connection.peer
     }
@@ -93,9 +97,10 @@ impl Session {
         Ok(IdleSession { channel: Some(channel), close_timeout: self.close_timeout })
     }
 
-    /// Gives the channel, and any message that came before the server agreed. When an earlier
-    /// command ends, Dropbear closes the channels that have none yet. No input has been sent by
-    /// then, and without it our commands do nothing, so another channel is tried.
+    /// Starts the command, and returns its channel and any message that came before the server
+    /// agreed. When an earlier command ends, Dropbear closes the channels that have none yet. No
+    /// input has been sent by then, and without input our commands do nothing, so another channel
+    /// is tried.
     async fn start(
         &self,
         command: &[u8],
@@ -112,15 +117,16 @@ impl Session {
                 requested.map_err(|_| SpawnError::Disconnected)?;
             }
             channel.exec(true, command).await.map_err(|_| SpawnError::Disconnected)?;
-            let (mut awaited, deadline) =
-                (1 + u8::from(terminal), Instant::now() + self.open_timeout);
+            let mut awaited = 1 + u8::from(terminal);
+            let deadline = Instant::now() + self.open_timeout;
             let mut is_first = true;
             while awaited > 0 {
                 // Only the first answer takes a whole round trip.
                 let answer = async {
-                    match std::mem::take(&mut is_first) {
-                        true => self.timed(channel.wait()).await,
-                        false => channel.wait().await,
+                    if std::mem::take(&mut is_first) {
+                        self.timed(channel.wait()).await
+                    } else {
+                        channel.wait().await
                     }
                 };
                 match timeout_at(deadline, answer).await {
@@ -168,13 +174,14 @@ impl Session {
 }
 
 impl IdleSession {
-    /// Waits until the server has closed it, or the connection is lost.
+    /// Waits until the server has closed the channel, or the connection is lost.
     pub async fn closed(&mut self) {
         let Some(channel) = &mut self.channel else { return };
         while channel.wait().await.is_some_and(|message| !matches!(message, ChannelMsg::Close)) {}
     }
 
-    /// Does not wait for the server to agree. If it refuses, the process says so and ends.
+    /// Starts the command without waiting for the server to agree. If the server refuses, the
+    /// process prints that and ends.
     pub async fn spawn(mut self, command: &[u8]) -> Result<Process, SpawnError> {
         let channel = self.channel.take().ok_or(SpawnError::Disconnected)?;
         channel.exec(true, command).await.map_err(|_| SpawnError::Disconnected)?;
@@ -184,7 +191,7 @@ impl IdleSession {
 
 impl Drop for IdleSession {
     fn drop(&mut self) {
-        // It counts against the server's MaxSessions until it is closed.
+        // The channel counts against the server's MaxSessions until it is closed.
         if let Some(channel) = self.channel.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
@@ -194,7 +201,8 @@ impl Drop for IdleSession {
     }
 }
 
-/// `first` is a message that has been taken from the channel already.
+/// Serves a channel as a `Process`. `first` is a message that has been taken from the channel
+/// already.
 fn as_process(
     channel: Channel<Msg>,
     first: Option<ChannelMsg>,

@@ -14,9 +14,11 @@ use crate::transport::tcp;
 
 /// russh reads each packet's length and then the rest. This holds a step's small packets whole.
 const READ_AHEAD: usize = 2048;
-/// Enough for a login with several keys.
+/// How many writes ask for a quick acknowledgement. This is enough for a login with several keys.
 const QUICKACK_WRITES: u8 = 24;
 
+/// A buffered TCP stream that acknowledges at once during the login.
+///
 /// sshd keeps Nagle's algorithm on until it starts a command, and so holds a packet back until the
 /// one before is acknowledged. Linux would delay that by 40 ms, unless told anew after each write.
 pub struct Socket {

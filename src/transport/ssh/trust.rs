@@ -1,4 +1,5 @@
-//! Judges a server's key or certificate by what known_hosts has for it.
+//! Handles what a server sends of its own accord, above all its host key or certificate, which is
+//! verified against known_hosts.
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -15,6 +16,7 @@ use super::forward::Forwarding;
 use super::server_messages::{ServerMessages, excerpt};
 use crate::model::HostKeyCheck;
 
+/// The marker at the start of a known_hosts entry: none, `@cert-authority` or `@revoked`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Marker {
     None,
@@ -22,6 +24,7 @@ pub enum Marker {
     Revoked,
 }
 
+/// One entry of a known_hosts file, with its place.
 pub struct KnownKey {
     pub marker: Marker,
     pub key_type: String,
@@ -30,33 +33,37 @@ pub struct KnownKey {
     pub line: usize,
 }
 
-/// What is recorded for one host and port.
+/// The entries that all known_hosts files have for one host and port.
 #[derive(Clone, Default)]
 pub struct KnownKeys {
-    /// As known_hosts writes it.
+    /// The host and port as known_hosts writes them.
     pub name: String,
-    /// As a certificate names it.
+    /// The host as a certificate names it.
     pub host: String,
+    /// The entries for `name`.
     pub own: Vec<Arc<KnownKey>>,
-    /// The host's without its port. As in OpenSSH, they can vouch for a key but not contradict it.
+    /// The entries for the host without its port. As in OpenSSH, they can vouch for a key but not
+    /// contradict it.
     pub portless: Vec<Arc<KnownKey>>,
-    /// A remark on a file that could not be read, or nothing.
+    /// Text for an error message about a file that could not be read. It is empty if all could be.
     pub unreadable: String,
 }
 
+/// Receives russh's callbacks for one connection. russh takes it over, so its findings are left in
+/// shared cells.
 pub struct ClientHandler {
     /// The target's span. russh calls the handler from a task of its own, which is in none.
     pub span: Span,
     pub known_keys: KnownKeys,
     pub check: HostKeyCheck,
     pub follow_up: Arc<OnceLock<HostKeyFollowUp>>,
-    /// Until it is set, the server is refused the agent.
+    /// Until this is set, the server is refused the agent.
     pub forwarding: Arc<OnceLock<Forwarding>>,
     pub software: Arc<OnceLock<ServerSoftware>>,
     pub messages: ServerMessages,
 }
 
-/// What a server says that it is.
+/// The SSH server that a version string names, as far as Volley tells them apart.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ServerSoftware {
     OpenSsh,
@@ -64,9 +71,11 @@ pub enum ServerSoftware {
     Other,
 }
 
-/// Why a key that was let through needs more attention.
+/// What remains to be done about a host key that was accepted without being known.
 pub enum HostKeyFollowUp {
+    /// The key is new, and is to be added to known_hosts.
     Learn(PublicKey),
+    /// The key failed the check, but checking is off, so the failure becomes a warning.
     Warn(Failure),
 }
 
@@ -227,11 +236,13 @@ impl KnownKeys {
         self.own.iter().filter(|record| record.marker == Marker::None)
     }
 
+    /// Returns the plain keys for the host and port, or those without a port if there are none.
     fn keys(&self) -> impl Iterator<Item = &Arc<KnownKey>> {
         let known_keys = if self.own_keys().next().is_some() { &self.own } else { &self.portless };
         known_keys.iter().filter(|record| record.marker == Marker::None)
     }
 
+    /// Returns the key as known_hosts encodes it, or fails if it is revoked.
     fn unrevoked(&self, key: &PublicKey) -> Result<Vec<u8>, Failure> {
         let bytes = key.to_bytes().unwrap_or_default();
         match self.marked(Marker::Revoked).find(|record| record.key == bytes) {
@@ -258,7 +269,8 @@ impl KnownKeys {
         })
     }
 
-    /// As in OpenSSH, a certificate that will not do is still good if the key in it is known.
+    /// Verifies a host certificate. As in OpenSSH, one that is not valid is still accepted if the
+    /// key in it is known.
     fn verify_certificate(&self, certificate: &Certificate) -> Result<(), Failure> {
         let key = PublicKey::from(certificate.public_key().clone());
         self.unrevoked(&key)?;

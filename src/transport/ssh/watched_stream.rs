@@ -1,6 +1,7 @@
-//! A deadline on writing. russh sends no keepalives while it waits to write, so without one a link
-//! that dies in an upload is given up only when the kernel does, a quarter of an hour later.
-//! The time of the last read is kept too, and any words that come in place of the protocol.
+//! Watches the stream under an SSH connection. It puts a deadline on writing: russh sends no
+//! keepalives while it waits to write, so a link that dies in an upload would otherwise be given up
+//! only when the kernel does, a quarter of an hour later. It also keeps the time of the last read,
+//! and any text that the server sends in place of the protocol.
 
 use std::io;
 use std::pin::Pin;
@@ -18,13 +19,14 @@ use super::server_messages::ServerMessages;
 pub struct WatchedStream<S> {
     stream: S,
     limit: Duration,
+    /// The deadline of the write that is waiting, if one is.
     blocked: Option<Pin<Box<Sleep>>>,
     pub last_read: Arc<LastRead>,
-    /// Taken at the first read.
+    /// This receives any text before the server's version, and is taken at the first read.
     messages: Option<ServerMessages>,
 }
 
-/// When something was last read.
+/// The time at which the server last sent anything.
 pub struct LastRead(Mutex<Instant>);
 
 impl LastRead {
@@ -84,7 +86,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for WatchedStream<S> {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        // If this fails, as it does after a reset, russh does not pass on the server's last words.
+        // If shutting down fails, as it does after a reset, russh does not pass on the server's
+        // final message.
         Pin::new(&mut self.stream).poll_shutdown(context).map(|_| Ok(()))
     }
 }

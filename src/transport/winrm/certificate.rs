@@ -1,4 +1,4 @@
-//! What must be read from a listener's certificate beyond what rustls checks.
+//! Reads from a listener's certificate what rustls does not check.
 
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha384, Sha512};
@@ -10,6 +10,7 @@ use x509_cert::der::oid::db::rfc5912::{
     SHA_512_WITH_RSA_ENCRYPTION,
 };
 
+/// An X.509 certificate, which has a fingerprint even if it cannot be parsed.
 pub struct Certificate<'a> {
     der: &'a [u8],
     parsed: Option<x509_cert::Certificate>,
@@ -28,7 +29,8 @@ impl<'a> Certificate<'a> {
         hex::encode(Sha256::digest(self.der))
     }
 
-    /// Windows shows SHA-1, as the thumbprint.
+    /// Accepts a SHA-1 digest as well as SHA-256, since that is what Windows shows as the
+    /// thumbprint.
     pub fn has_fingerprint(&self, digest: &[u8]) -> bool {
         Sha256::digest(self.der)[..] == *digest || Sha1::digest(self.der)[..] == *digest
     }
@@ -47,7 +49,7 @@ impl<'a> Certificate<'a> {
         content.is_some_and(|content| content.issuer() == content.subject())
     }
 
-    /// The subject's common name, if there are no alternative names to overrule it.
+    /// Returns the subject's common name, if there are no alternative names to overrule it.
     pub fn sole_name(&self) -> Option<String> {
         let content = self.parsed.as_ref()?.tbs_certificate();
         let mut extensions = content.extensions().into_iter().flatten();
@@ -57,7 +59,8 @@ impl<'a> Certificate<'a> {
         Some(content.subject().common_name().ok()??.value().into_owned())
     }
 
-    /// RFC 5929: the digest is the signature's own, but never weaker than SHA-256.
+    /// Returns the channel binding of RFC 5929. Its digest is the signature's own, but never weaker
+    /// than SHA-256.
     pub fn channel_binding(&self) -> Vec<u8> {
         let digest = if self
             .is_signed_with([SHA_384_WITH_RSA_ENCRYPTION, ECDSA_WITH_SHA_384], ID_SHA_384)

@@ -15,18 +15,20 @@ use super::request::Operation;
 use crate::model::{Error, Stream, kind};
 use crate::transport::{Exit, Output};
 
-/// In base64, these fit the usual limit of 500 KiB for a request, and the old one of 150 KiB.
+/// The sizes of input that one Send carries. In base64, the first fits the usual limit of 500 KiB
+/// for a request, and the second the old limit of 150 KiB.
 pub const LARGEST_SEND: usize = 360_000;
 const SMALL_SEND: usize = LARGEST_SEND / 4;
 const SMALLEST_SEND: usize = SMALL_SEND / 4;
 const BUSY_PAUSES_SECONDS: [u64; 3] = [1, 2, 4];
-/// Keeps a listener that never waits from being polled flat out.
+/// This keeps a listener that never waits from being polled without a pause.
 const SHORTEST_EMPTY_POLL: Duration = Duration::from_millis(100);
 
+/// A command that has been started in a shell.
 pub struct Command<'a> {
     pub listener: &'a Listener,
     pub info: &'a ListenerInfo,
-    /// What the listener has been found to take.
+    /// The largest Send that the listener is believed to accept. It shrinks when one is refused.
     pub send_size: &'a AtomicUsize,
     pub shell: String,
     pub id: String,
@@ -46,10 +48,11 @@ impl Command<'_> {
         let _ = output_sender.send(final_output).await;
     }
 
-    /// Fails only if the end of the input is known not to have arrived. When that is in doubt,
-    /// the input is closed, and the process's own output tells.
+    /// Sends all of the input. This fails only if the end of the input is known not to have
+    /// arrived. When that is in doubt, the input is closed, and the process's own output tells.
     async fn write(&self, mut input: mpsc::Receiver<Bytes>) -> Result<(), Failure> {
-        let (mut pending, mut open) = (BytesMut::new(), true);
+        let mut pending = BytesMut::new();
+        let mut open = true;
         loop {
             let size = self.send_size.load(Ordering::Relaxed);
             while open && pending.len() <= size {
@@ -58,7 +61,8 @@ impl Command<'_> {
                     None => open = false,
                 }
             }
-            let (length, end) = (pending.len().min(size), pending.len() <= size);
+            let length = pending.len().min(size);
+            let end = pending.len() <= size;
             let CallError { failure, sent } = match self.send(&pending[..length], end).await {
                 Ok(()) if end => return Ok(()),
                 Ok(()) => {
@@ -95,7 +99,8 @@ impl Command<'_> {
         loop {
             let Err(error) = self.listener.call(send).await else { return Ok(()) };
             match error.failure.code() {
-                // The host is slow to pass the data on, but has it. If not, the job sees the gap.
+                // The host is slow to pass the data on, but has it. If it has not, the payload sees
+                // the gap.
                 Some(code::TIMED_OUT) => return Ok(()),
                 Some(code::BUSY) if let Some(pause) = pauses.next() => sleep(pause).await,
                 _ => return Err(error),
@@ -103,7 +108,7 @@ impl Command<'_> {
         }
     }
 
-    /// Goes on until the command is done or nobody wants more.
+    /// Polls for output until the command is done or nobody is reading.
     async fn read(&self, output_sender: &mpsc::Sender<Output>) -> Result<(), Failure> {
         let receive = Operation::Receive { shell: &self.shell, command: &self.id };
         loop {

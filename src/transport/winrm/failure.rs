@@ -1,4 +1,4 @@
-//! Why WinRM did not work, and what to do about each cause.
+//! The reasons why WinRM can fail, and the hint for each.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,10 +6,12 @@ use std::time::Duration;
 use super::reply::{Fault, code};
 use crate::model::{Error, Target, WinrmOptions, kind};
 
+/// Why a connection, a logon or a request failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
     #[error("it has no host")]
     NoHost,
+    /// The target's config lacks this option, which is `user` or `password`.
     #[error("it has no {0}")]
     NoAccount(&'static str),
     #[error("its user's name is not valid")]
@@ -42,6 +44,7 @@ pub enum Failure {
     TicketRefused,
     #[error("Kerberos: {why}")]
     Kerberos { why: String, hint: &'static str },
+    /// The connection's logon is no longer valid. A new connection may succeed.
     #[error("the listener forgot the logon")]
     LogonExpired,
     #[error("the listener demands an encryption that this logon does not give")]
@@ -50,10 +53,12 @@ pub enum Failure {
     Status(u16),
     #[error("the listener's reply is broken: {0}")]
     BadReply(&'static str),
+    /// The listener answered with a SOAP fault.
     #[error("{0}")]
     Fault(Fault),
 }
 
+/// Why a listener's certificate is not trusted.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CertificateProblem {
     #[error("is not from a trusted authority")]
@@ -69,6 +74,7 @@ pub enum CertificateProblem {
 }
 
 impl Failure {
+    /// Returns the code of a SOAP fault. `reply::code` names those that matter.
     pub fn code(&self) -> Option<u32> {
         if let Self::Fault(fault) = self { fault.code } else { None }
     }
@@ -78,7 +84,7 @@ impl Failure {
         matches!(self, Self::Kerberos { why, .. } if words.iter().any(|it| why.contains(it)))
     }
 
-    /// Whether the same request may fare better on another connection.
+    /// Returns whether the same request may fare better on another connection.
     pub fn is_transient(&self) -> bool {
         use Failure::*;
         matches!(self, Lookup(_) | Unreachable(_) | TimedOut(_) | Dropped | Tls(_) | BadReply(_))
@@ -87,7 +93,7 @@ impl Failure {
     }
 }
 
-/// What messages say of a listener.
+/// What error messages and hints need to know about a listener.
 pub struct ListenerInfo {
     address: String,
     port: u16,
@@ -104,7 +110,7 @@ impl ListenerInfo {
         Self { address, port: options.port, tls: options.tls.is_some() }
     }
 
-    /// For when nothing has been run.
+    /// Makes the error for a failure that came before anything was run.
     pub fn explain(&self, failure: &Failure) -> Error {
         use Failure::*;
         let code = match failure {

@@ -22,18 +22,20 @@ use crate::model::describe_io;
 use crate::transport::tcp;
 
 pub const SOAP: &str = "application/soap+xml;charset=UTF-8";
-/// Several times the largest reply that is asked for.
+/// This is several times the largest reply that is asked for.
 const MAX_REPLY: usize = 1 << 20;
 
+/// Where a listener is, and how to connect to it.
 pub struct Address {
     pub host: String,
     pub port: u16,
     pub tls: Option<Tls>,
     pub connect_timeout: Duration,
-    /// Where the first connection led.
+    /// The address that the first connection reached.
     pub peer: OnceLock<SocketAddr>,
 }
 
+/// Formats a host and port as a URL has them.
 pub fn authority(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
@@ -45,6 +47,7 @@ impl Address {
     }
 }
 
+/// An HTTP connection to a listener, which may not have logged on yet.
 pub struct Connection {
     sender: SendRequest<Full<Bytes>>,
     authority: String,
@@ -53,12 +56,14 @@ pub struct Connection {
     _driver: JoinSet<()>,
 }
 
+/// What varies between the requests to a listener.
 pub struct Post<'a> {
     pub authorization: Option<&'a str>,
     pub content_type: &'a str,
     pub body: Bytes,
 }
 
+/// An HTTP response whose body has been read whole.
 pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
@@ -100,7 +105,7 @@ impl Connection {
         Ok(Self { sender, authority, binding, _driver: driver })
     }
 
-    /// False once the listener is known to have closed it.
+    /// Returns `false` once the listener is known to have closed the connection.
     pub async fn is_open(&mut self, time_limit: Duration) -> bool {
         matches!(timeout(time_limit, self.sender.ready()).await, Ok(Ok(())))
     }

@@ -16,15 +16,19 @@ use super::logon::Account;
 /// How long a password's outcome is used for further targets. It is far shorter than a ticket's
 /// life, and keeps a wrong password from being tried once for each of them.
 const REUSE_TIME: Duration = Duration::from_secs(300);
+/// How long the failure to reach a KDC is used for further targets.
 const OUTAGE_TIME: Duration = Duration::from_secs(3);
+/// The phrases by which the libraries say that the KDC does not know a service.
 const UNKNOWN_SERVICE: &[&str] = &["Server ", "LOOKING_UP_SERVER"];
 
+/// The outcome of asking the KDC for a ticket-granting ticket.
 type CredentialResult = Result<Arc<Credential>, Failure>;
 
-/// By principal and password.
+/// The recent outcomes of logons with a password, by principal and password, each with its time.
 #[derive(Default)]
 pub struct TicketCache(Mutex<HashMap<(String, String), (Instant, CredentialResult)>>);
 
+/// Who logs on with Kerberos. Without an account, the user's ticket cache decides.
 #[derive(Clone)]
 pub struct Identity {
     pub realm: String,
@@ -33,14 +37,15 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// Gets a ticket for the host, and gives the token that presents it.
+    /// Gets a ticket for the host, and returns the context and the token that presents the ticket.
     pub async fn begin(
         &self,
         host: &str,
         binding: Option<Vec<u8>>,
         time_limit: Duration,
     ) -> Result<(Context, Vec<u8>), Failure> {
-        let (identity, service) = (self.clone(), format!("{host}@{}", self.realm));
+        let identity = self.clone();
+        let service = format!("{host}@{}", self.realm);
         let span = Span::current();
         let asking = spawn_blocking(move || {
             let _span = span.enter();
@@ -69,7 +74,8 @@ impl Identity {
                 }
                 begun
             };
-            // The second may belong to a web server's account, and WinRM could not read its ticket.
+            // `host` is tried first: `HTTP` may belong to a web server's account, and WinRM could
+            // not read that ticket.
             let begun = ask("host");
             begun
                 .or_else(|why| if mentions(&why, UNKNOWN_SERVICE) { ask("HTTP") } else { Err(why) })
@@ -95,7 +101,8 @@ impl Identity {
     }
 }
 
-/// Active Directory's realms are its domains' names in capitals.
+/// Turns a Windows user name into a principal. Active Directory's realms are its domains' names in
+/// capitals.
 fn principal(user: &str, realm: &str) -> String {
     let user = user.rsplit('\\').next().unwrap_or(user);
     match user.rsplit_once('@') {
@@ -107,8 +114,9 @@ fn principal(user: &str, realm: &str) -> String {
     }
 }
 
-/// The libraries tell their causes apart only in their messages. Heimdal repeats a KDC's own words
-/// where it has any, and those of MIT's KDC are in capitals.
+/// Chooses the hint for a library's message, since the libraries tell their causes apart only
+/// there. Heimdal repeats a KDC's own words where it has any, and those of MIT's KDC are in
+/// capitals.
 fn explain(why: String) -> Failure {
     let hints: [(&[&str], _); _] = [
         (

@@ -14,24 +14,26 @@ use super::logon::{AuthenticatedConnection, Credentials};
 use super::reply::{self, Reply};
 use super::request::{OPERATION_TIMEOUT, Operation, Request};
 
-/// Beyond the time that the listener may take.
+/// The time that the network gets, on top of the time that the listener may take.
 const NETWORK_TIMEOUT: Duration = Duration::from_secs(10);
 /// A command that has been started is waited for through an outage of this many `connect-timeout`s.
 const OUTAGE_FACTOR: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
+/// A target's WinRM service, and the connections to it.
 pub struct Listener {
     address: Address,
     credentials: Credentials,
-    /// A request takes one out, so that one which is given up takes its connection with it.
+    /// The connections that no request is using. A request takes one out, so that a request which
+    /// is cancelled takes its connection with it.
     idle: Mutex<Vec<AuthenticatedConnection>>,
 }
 
-/// An operation that did not succeed.
+/// Why an operation failed, and whether it may have had an effect.
 pub struct CallError {
     pub failure: Failure,
-    /// False if it is known not to have reached the listener.
+    /// This is `false` only if the request is known not to have reached the listener.
     pub sent: bool,
 }
 
@@ -49,6 +51,7 @@ impl Listener {
         self.address.connect_timeout
     }
 
+    /// Carries out an operation, and repeats it after a transient failure where that is safe.
     pub async fn call(&self, operation: Operation<'_>) -> Result<Reply, CallError> {
         let outage = self.address.connect_timeout * OUTAGE_FACTOR;
         // How often it may be repeated when its reply is lost, and how long a connection is sought.
@@ -56,13 +59,14 @@ impl Listener {
             // The session must learn that a shell may have been left behind.
             Operation::Create => (0, Duration::ZERO),
             Operation::Send { .. } => (0, outage),
-            // Under the same id, it is given the same output.
+            // A Receive that is repeated under the same message id is given the same output.
             Operation::Receive { .. } => (5, outage),
             // A command does nothing until it has input, and the others can only happen once.
             _ => (2, Duration::ZERO),
         };
         let request = operation.request(&self.address.url());
-        let (mut pauses, mut give_up) = (pauses(), None);
+        let mut pauses = pauses();
+        let mut give_up = None;
         loop {
             let error = match self.attempt(&request).await {
                 Err(error) if error.failure.is_transient() => error,
@@ -138,7 +142,7 @@ impl Listener {
     }
 }
 
-/// Growing pauses between attempts, without end.
+/// Returns an endless series of growing pauses, for use between attempts.
 pub fn pauses() -> impl Iterator<Item = Duration> {
     std::iter::successors(Some(FIRST_PAUSE), |pause| Some(LONGEST_PAUSE.min(*pause * 2)))
 }

@@ -1,5 +1,4 @@
-//! A connection that has logged on. It carries one message at a time, and must be dropped after
-//! any failure, since the two ends may then disagree on the state of their ciphers.
+//! Logs on over an HTTP connection, and then protects each message as that logon requires.
 
 use std::time::{Duration, Instant};
 
@@ -19,6 +18,7 @@ use crate::model::Secret;
 /// A host may have to ask a domain controller, and delays its answer to a wrong password.
 const MIN_LOGON_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A Windows user and its password.
 #[derive(Clone)]
 pub struct Account {
     pub user: String,
@@ -26,18 +26,20 @@ pub struct Account {
 }
 
 impl Account {
-    /// Without the `.\` that Windows users write for a local account.
+    /// Returns the user without the `.\` that Windows users write for a local account.
     pub fn local_name(&self) -> &str {
         self.user.strip_prefix(".\\").unwrap_or(&self.user)
     }
 }
 
+/// The way to log on, with what that needs.
 pub enum Credentials {
     Ntlm(Account),
     Basic(Account),
     Kerberos(kerberos::Identity),
 }
 
+/// What a logon leaves behind for authenticating or sealing each request.
 enum Security {
     /// The header that goes with every request.
     Basic(Secret),
@@ -45,6 +47,8 @@ enum Security {
     Kerberos(gssapi::Context),
 }
 
+/// A connection that has logged on. It carries one message at a time, and must be dropped after any
+/// failure, since the two ends may then disagree on the state of their ciphers.
 pub struct AuthenticatedConnection {
     connection: Connection,
     security: Security,
@@ -105,7 +109,7 @@ impl AuthenticatedConnection {
         self.connection.is_open(time_limit).await
     }
 
-    /// Gives the reply's XML, which may be a fault.
+    /// Sends a request, and returns the reply's XML, which may be a SOAP fault.
     pub async fn call(
         &mut self,
         request: &Request,
@@ -167,7 +171,7 @@ impl AuthenticatedConnection {
     }
 }
 
-/// One leg of a logon. It has no body, as there is no key yet to seal one with.
+/// Sends one token of a logon. The request has no body, as there is no key yet to seal one with.
 async fn offer(
     connection: &mut Connection,
     scheme: &str,
@@ -192,7 +196,7 @@ async fn offer(
     }
 }
 
-/// The schemes that a response names, each with what follows it.
+/// Returns the schemes that a response names, each with the text that follows it.
 fn challenges(response: &Response) -> impl Iterator<Item = (&str, &str)> {
     let headers = response.headers.get_all(WWW_AUTHENTICATE).iter();
     let parts = headers.filter_map(|it| it.to_str().ok()).flat_map(|it| it.split(','));
@@ -204,7 +208,8 @@ fn token(response: &Response) -> Option<Vec<u8>> {
     tokens.find_map(|(_, token)| BASE64_STANDARD.decode(token).ok())
 }
 
-/// `otherwise` is for when the listener does take the scheme.
+/// Explains a refused logon: the listener does not offer `scheme`, or else the cause is
+/// `otherwise`.
 fn refusal(response: &Response, scheme: &'static str, otherwise: Failure) -> Failure {
     let offered = Vec::from_iter(challenges(response));
     if offered.is_empty() || offered.iter().any(|(name, _)| name.eq_ignore_ascii_case(scheme)) {

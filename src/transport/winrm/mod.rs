@@ -29,6 +29,7 @@ use listener::Listener;
 use logon::{Account, Credentials};
 use tracing::debug;
 
+/// Opens WinRM sessions, and holds the TLS settings and Kerberos tickets that they share.
 #[derive(Default)]
 pub struct Client {
     tls: tls::TlsCache,

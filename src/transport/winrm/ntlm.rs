@@ -1,4 +1,5 @@
-//! NTLM, on sspi. Nothing else names that crate.
+//! NTLM, built on sspi. Nothing else names that crate. Its traces hold passwords, which is why the
+//! log's subscriber lets only Volley's own records through.
 
 use secrecy::ExposeSecret;
 use sspi::{
@@ -11,11 +12,12 @@ use super::logon::Account;
 use super::sealing::Sealed;
 
 const SIGNATURE_LENGTH: usize = 16;
-/// Where a challenge keeps its flags.
+/// The bytes in which a challenge keeps its flags.
 const FLAGS: std::ops::Range<usize> = 20..24;
-/// Sealing, extended session security and 128-bit keys.
+/// The flags for sealing, extended session security and 128-bit keys.
 const STRONG_SEALING: u32 = 0x2008_0020;
 
+/// One connection's NTLM logon, and afterwards the keys that seal its messages.
 pub struct Ntlm {
     context: sspi::Ntlm,
     identity: Option<AuthIdentityBuffers>,
@@ -23,7 +25,7 @@ pub struct Ntlm {
 }
 
 impl Ntlm {
-    /// With a `binding` there is TLS, and nothing is sealed.
+    /// Prepares a logon. A `binding` means that there is TLS, and then nothing is sealed.
     pub fn new(account: &Account, binding: Option<&[u8]>) -> Result<Self, Failure> {
         let username = Username::parse(account.local_name()).map_err(|_| Failure::BadUser)?;
         let password = account.password.expose_secret().to_owned().into();

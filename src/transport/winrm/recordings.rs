@@ -17,7 +17,7 @@ fn path(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("VOLLEY_WINRM_RECORDINGS").unwrap()).join(name)
 }
 
-/// The requests and replies of one of pypsrp's recordings.
+/// Returns the requests and replies of one of pypsrp's recordings.
 fn exchanges(name: &str) -> Vec<(String, String)> {
     let text = std::fs::read_to_string(path("pypsrp").join(name)).unwrap();
     let recording = crate::yaml::load(&Source::new(name, text)).unwrap().to_json();
@@ -40,11 +40,12 @@ fn text_of(xml: &str, name: &str) -> String {
 }
 
 fn replay((request, reply): &(String, String)) -> Result<Result<Reply, Fault>, Failure> {
-    let (id, answer) = (text_of(request, "MessageID"), text_of(request, "Action") + "Response");
+    let id = text_of(request, "MessageID");
+    let answer = text_of(request, "Action") + "Response";
     reply::parse(reply.as_bytes(), &Request { operation: "", id, answer, envelope: String::new() })
 }
 
-/// Each element's path, and each attribute's, but not their values.
+/// Returns the path of each element and attribute, without their values.
 fn shape(xml: &str) -> BTreeSet<String> {
     let document = Document::parse(xml).unwrap();
     let mut shape = BTreeSet::new();
@@ -92,7 +93,9 @@ fn output_exit_codes_and_faults_are_what_the_commands_gave() {
         ("no_cmd_shell", ["hi\n", ""], Some(0), &[code::NO_SUCH_PROGRAM]),
         ("bad_cmd_id", ["", ""], None, &[code::GONE]),
     ] {
-        let (mut output, mut ended, mut codes) = ([Vec::new(), Vec::new()], None, Vec::new());
+        let mut output = [Vec::new(), Vec::new()];
+        let mut ended = None;
+        let mut codes = Vec::new();
         for answer in exchanges(&format!("test_winrs_{name}.yml")).iter().flat_map(replay) {
             match answer {
                 Ok(reply) => {
@@ -132,7 +135,8 @@ fn older_hosts_have_other_shapes() {
 #[test]
 #[ignore = "needs the recordings; use tests/run"]
 fn our_requests_have_only_parts_that_windows_has_accepted() {
-    let (shell, command) = ("S", "C");
+    let shell = "S";
+    let command = "C";
     let accepted = all_exchanges().into_iter().filter(|it| matches!(replay(it), Ok(Ok(_))));
     let accepted = Vec::from_iter(accepted.map(|(it, _)| (text_of(&it, "Action"), shape(&it))));
     for operation in [
@@ -144,7 +148,8 @@ fn our_requests_have_only_parts_that_windows_has_accepted() {
         Operation::Delete { shell },
     ] {
         let ours = operation.request("http://host:5985/wsman").envelope;
-        let (action, mut unknown) = (text_of(&ours, "Action"), shape(&ours));
+        let action = text_of(&ours, "Action");
+        let mut unknown = shape(&ours);
         for (_, theirs) in accepted.iter().filter(|(it, _)| *it == action) {
             unknown.retain(|part| !theirs.contains(part));
         }

@@ -32,10 +32,11 @@ pub mod code {
     pub const TOO_MANY_OPERATIONS: u32 = 2_150_859_174;
 }
 
+/// A SOAP fault, with which a listener refuses an operation.
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub code: Option<u32>,
-    /// Such as `EncodingLimit`.
+    /// The fault's name without its prefix, such as `EncodingLimit`.
     pub subcode: String,
     pub message: String,
 }
@@ -47,17 +48,18 @@ impl fmt::Display for Fault {
     }
 }
 
-/// What any operation's reply may hold.
+/// The reply to any operation. Each operation fills in only some of the fields.
 #[derive(Debug, Default)]
 pub struct Reply {
-    /// Of the shell or command that was made.
+    /// The id of the shell or command that was created.
     pub id: Option<String>,
     pub output: Vec<(Stream, Bytes)>,
-    /// Once the command is done. It is signed, as PowerShell shows it.
+    /// This is set once the command is done. It is signed, as PowerShell shows it.
     pub exit_code: Option<i32>,
 }
 
-/// The inner error is a fault, after which the connection is still good.
+/// Reads the reply to `request`. The inner error is a SOAP fault, after which the connection is
+/// still good.
 pub fn parse(xml: &[u8], request: &Request) -> Result<Result<Reply, Fault>, Failure> {
     let options = ParsingOptions { nodes_limit: MAX_NODES, ..ParsingOptions::default() };
     let text = str::from_utf8(xml).ok();
@@ -66,7 +68,8 @@ pub fn parse(xml: &[u8], request: &Request) -> Result<Result<Reply, Fault>, Fail
     let root = document.root_element();
     let (header, body) = (find(root, SOAP, "Header").zip(find(root, SOAP, "Body")))
         .ok_or(Failure::BadReply("it is not SOAP"))?;
-    let (fault, relates_to) = (find(body, SOAP, "Fault"), text_of(header, ADDRESSING, "RelatesTo"));
+    let fault = find(body, SOAP, "Fault");
+    let relates_to = text_of(header, ADDRESSING, "RelatesTo");
     // A fault may have been raised before the request was read.
     let is_ours = relates_to.map_or(fault.is_some(), |id| id.eq_ignore_ascii_case(&request.id));
     match fault {
@@ -116,7 +119,7 @@ fn read_fault(fault: Node) -> Fault {
     }
 }
 
-/// 32 bits, written with or without a sign.
+/// Parses a 32-bit number that is written with or without a sign.
 fn number(text: &str) -> Option<u32> {
     text.parse().ok().or_else(|| text.parse().ok().map(i32::cast_unsigned))
 }

@@ -14,9 +14,10 @@ const TRANSFER: &str = "http://schemas.xmlsoap.org/ws/2004/09/transfer";
 pub const OPERATION_TIMEOUT: Duration = Duration::from_secs(20);
 /// Every version of Windows allows replies of this size.
 const MAX_ENVELOPE: usize = 153_600;
-/// When a shell that could not be deleted goes by itself. Windows' default is two hours.
+/// How long a shell that could not be deleted stays on the host. Windows' default is two hours.
 const IDLE_TIMEOUT: &str = "PT1800S";
 
+/// A WS-Man operation. `shell` and `command` are ids that the listener has given out.
 #[derive(Clone, Copy)]
 pub enum Operation<'a> {
     Create,
@@ -44,15 +45,17 @@ pub enum Operation<'a> {
     },
 }
 
+/// An operation that is ready to be sent, with what identifies its reply.
 pub struct Request {
     /// The operation's name, such as `Create`.
     pub operation: &'static str,
     pub id: String,
-    /// The reply's action, unless it is a fault.
+    /// The action that the reply has, unless it is a fault.
     pub answer: String,
     pub envelope: String,
 }
 
+/// The parts of an envelope that depend on the operation.
 struct EnvelopeParts<'a> {
     action: (&'static str, &'static str),
     shell: Option<&'a str>,
@@ -63,7 +66,9 @@ struct EnvelopeParts<'a> {
 impl<'a> Operation<'a> {
     pub fn request(self, url: &str) -> Request {
         let EnvelopeParts { action: (namespace, name), shell, options, body } = self.parts();
-        let (id, url, seconds) = (message_id(), escape(url), OPERATION_TIMEOUT.as_secs());
+        let id = message_id();
+        let url = escape(url);
+        let seconds = OPERATION_TIMEOUT.as_secs();
         let mut envelope = format!(
             r#"<s:Envelope xmlns:s="{SOAP}" xmlns:a="{ADDRESSING}" xmlns:w="{WSMAN}" xmlns:rsp="{SHELL}"><s:Header>"#
         );

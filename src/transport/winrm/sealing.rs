@@ -5,6 +5,7 @@ use memchr::memmem;
 const BOUNDARY: &str = "--Encrypted Boundary";
 const DATA_HEADER: &str = "\tContent-Type: application/octet-stream\r\n";
 
+/// An encrypted message and its signature.
 pub struct Sealed {
     pub signature: Vec<u8>,
     pub data: Vec<u8>,

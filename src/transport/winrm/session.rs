@@ -19,15 +19,18 @@ use super::request::Operation;
 use crate::model::{Error, Result, kind};
 use crate::transport::{Output, Process};
 
-/// For requests that are under way, and again for deleting the shell.
+/// How long closing waits for requests that are under way, and again for each shell to be deleted.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// A WinRM target that has been logged on to.
 pub struct Session {
     host: Arc<ShellHost>,
-    /// These outlive a caller that gives up, so that a shell being made is still learnt of.
+    /// The tasks that serve commands. They outlive a caller that gives up, so that the id of a
+    /// shell which is being created is still recorded.
     commands: Mutex<JoinSet<()>>,
 }
 
+/// What a session shares with the tasks that serve its commands.
 struct ShellHost {
     listener: Listener,
     info: ListenerInfo,
@@ -35,16 +38,19 @@ struct ShellHost {
     send_size: AtomicUsize,
 }
 
+/// The shells that a session has created and must delete.
 #[derive(Default)]
 struct Shells {
     open: Vec<Shell>,
-    /// One may have been made whose id never came back, and so cannot be deleted.
+    /// Whether a shell may have been created whose id never came back, and which so cannot be
+    /// deleted.
     has_unknown_shell: bool,
 }
 
+/// A remote shell, which runs one command at a time.
 struct Shell {
     id: String,
-    /// Its last command, until that is signalled, and where the command's output goes.
+    /// The id of its last command, until that is signalled, and where the command's output goes.
     command: Option<(String, mpsc::WeakSender<Output>)>,
 }
 
@@ -66,14 +72,16 @@ impl Session {
         Self { host: Arc::new(host), commands: Mutex::default() }
     }
 
-    /// The address that was dialled.
+    /// Returns the address that was dialled.
     pub fn peer(&self) -> Option<SocketAddr> {
         self.host.listener.peer()
     }
 
-    /// The command must do nothing until it is given input, as it may be started more than once.
+    /// Starts a command. It must do nothing until it is given input, as it may be started more than
+    /// once.
     pub async fn spawn(&self, line: &[u8]) -> Result<Process> {
-        let (host, line) = (self.host.clone(), String::from_utf8_lossy(line).into_owned());
+        let host = self.host.clone();
+        let line = String::from_utf8_lossy(line).into_owned();
         let (started, answer) = oneshot::channel();
         let serve = async move {
             let ShellHost { listener, info, send_size, .. } = &*host;
@@ -119,8 +127,8 @@ impl Session {
 }
 
 impl ShellHost {
-    /// Gives the ids of the shell and the command. Quotas are waited for as long as a connection
-    /// would be, and any other trouble is given one more try, in a new shell.
+    /// Starts a command, and returns the ids of its shell and of itself. A full quota is waited for
+    /// as long as a connection would be, and any other failure gets one more try in a new shell.
     async fn start(
         &self,
         line: &str,
@@ -128,7 +136,8 @@ impl ShellHost {
     ) -> Result<(String, String), Failure> {
         let mut shells = self.shells.lock().await;
         let give_up = Instant::now() + self.listener.connect_timeout();
-        let (mut pauses, mut renewed) = (pauses(), false);
+        let mut pauses = pauses();
+        let mut renewed = false;
         loop {
             let CallError { failure, sent } =
                 match self.try_start(&mut shells, line, output_sender).await {
@@ -172,7 +181,8 @@ impl ShellHost {
             shells.open.push(Shell { id, command: None });
         }
         let Shell { id: shell, command: last } = &mut shells.open[index];
-        // Left until now, since deleting the shell frees its last command for no further request.
+        // The last command is signalled only now, since deleting the shell would free it without
+        // this request.
         if let Some((command, _)) = &last.take()
             && let Err(error) = self.listener.call(Operation::Signal { shell, command }).await
             && !error.sent
@@ -184,6 +194,7 @@ impl ShellHost {
         Ok((shell.clone(), id))
     }
 
+    /// Carries out an operation that creates a shell or a command, and returns the new id.
     async fn create(&self, operation: Operation<'_>) -> Result<String, CallError> {
         let failure = Failure::BadReply("it has no id for what was made");
         self.listener.call(operation).await?.id.ok_or(CallError { failure, sent: true })

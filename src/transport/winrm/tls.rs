@@ -32,10 +32,11 @@ use crate::model::{Trust, describe_io};
 
 const MAX_AUTHORITIES_SIZE: u64 = 16 << 20;
 
-/// Reads each set of authorities once.
+/// The TLS settings for each kind of trust, so that each set of authorities is read once.
 #[derive(Default)]
 pub struct TlsCache(Mutex<HashMap<Trust, Result<Tls, Failure>>>);
 
+/// Makes TLS connections under one kind of trust.
 #[derive(Clone)]
 pub struct Tls {
     connector: TlsConnector,
@@ -79,7 +80,7 @@ impl Tls {
         Ok(Self { connector: Arc::new(config).into(), verdict })
     }
 
-    /// Also gives the channel binding.
+    /// Makes the handshake, and returns the stream and its channel binding.
     pub async fn connect(
         &self,
         host: &str,
@@ -130,17 +131,20 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String
     }
 }
 
+/// Decides for rustls whether a listener's certificate is trusted.
 #[derive(Debug)]
 struct Verifier {
     trust: Trust,
+    /// The certificates of the trust store. A listener may present one of them as its own.
     listed: Vec<CertificateDer<'static>>,
     roots: RootCertStore,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
-    /// As OpenSSL does, and rustls alone does not, this takes the certificates that Windows makes
-    /// for itself: their own authority, and with the host's name only in the subject.
+    /// Verifies a certificate. Like OpenSSL, and unlike rustls alone, this accepts those that
+    /// Windows makes for itself: they are their own authority, and have the host's name only in the
+    /// subject.
     fn verify(
         &self,
         leaf: &CertificateDer,
@@ -157,7 +161,8 @@ impl Verifier {
         }
         let parsed = ParsedCertificate::try_from(leaf).map_err(certificate_problem)?;
         if !self.listed.contains(leaf) {
-            let (roots, all) = (&self.roots, self.algorithms.all);
+            let roots = &self.roots;
+            let all = self.algorithms.all;
             let signed =
                 verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, all);
             // Whatever else is wrong with a self-signed one, it is first of all unknown.

@@ -23,8 +23,8 @@ pub const KERBEROS: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
 /// 1.2.840.113554.1.2.2.1
 pub const PRINCIPAL_NAME: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02\x01";
 
-/// The first that loads and has every function is used. The system's own comes first, since that
-/// is the one which reads the tickets of its `kinit`.
+/// The libraries to try. The first that loads and has every function is used. The system's own
+/// comes first, since that is the one which reads the tickets of its `kinit`.
 const FILES: &[&str] = if cfg!(target_os = "macos") {
     // These are whole paths, because macOS looks for a bare name in the working folder too.
     &[
@@ -51,8 +51,10 @@ pub const INSTALL_HINT: &str = if cfg!(target_os = "macos") {
 /// Apple's library has the functions that seal in place only under this prefix.
 const APPLE_PREFIX: &str = "__ApplePrivate_";
 
+/// An opaque name, credential or context that belongs to the library.
 pub type Handle = *mut c_void;
 
+/// The C interface's `gss_buffer_desc`, which is a length and a pointer.
 #[repr(C)]
 #[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Buffer {
@@ -63,7 +65,7 @@ pub struct Buffer {
 impl Buffer {
     pub const EMPTY: Self = Self { length: 0, value: null_mut() };
 
-    /// For an argument that the library only reads.
+    /// Makes a buffer for an argument that the library only reads.
     pub fn reading(bytes: &[u8]) -> Self {
         Self { length: bytes.len(), value: bytes.as_ptr().cast_mut() }
     }
@@ -73,6 +75,7 @@ impl Buffer {
     }
 }
 
+/// The C interface's `gss_OID_desc`, which identifies a mechanism or a type of name.
 #[repr(C)]
 #[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Oid {
@@ -86,6 +89,7 @@ impl Oid {
     }
 }
 
+/// The C interface's `gss_OID_set_desc`, which is a list of mechanisms.
 #[repr(C)]
 #[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct OidSet {
@@ -93,6 +97,7 @@ pub struct OidSet {
     pub elements: *const Oid,
 }
 
+/// One end's address within `Bindings`. Volley leaves both empty.
 #[repr(C)]
 #[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Address {
@@ -100,6 +105,7 @@ pub struct Address {
     pub address: Buffer,
 }
 
+/// The C interface's `gss_channel_bindings_struct`, which ties a logon to a TLS certificate.
 #[repr(C)]
 #[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Bindings {
@@ -108,6 +114,7 @@ pub struct Bindings {
     pub application_data: Buffer,
 }
 
+/// The C interface's `gss_iov_buffer_desc`, which is one part of a message that is sealed in place.
 #[repr(C)]
 #[cfg_attr(all(target_os = "macos", target_arch = "x86_64"), repr(packed(2)))]
 pub struct Iov {
@@ -115,9 +122,11 @@ pub struct Iov {
     pub buffer: Buffer,
 }
 
-/// Every function gives a major status, and puts a minor one where its first argument points.
+/// Declares `Library` and its loader. Every function returns a major status, and puts a minor one
+/// where its first argument points.
 macro_rules! library {
     ($($name:ident($($argument:ty),+);)+) => {
+        /// The loaded library, as pointers to its functions.
         pub struct Library {
             $(pub $name: unsafe extern "C" fn(*mut u32, $($argument),+) -> u32,)+
             _loaded: libloading::Library,

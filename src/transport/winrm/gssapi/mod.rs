@@ -27,7 +27,7 @@ impl Library {
         bytes
     }
 
-    /// Makes a call, and gives its major status unless that is an error.
+    /// Makes a call, and returns its major status, or the library's message if that is an error.
     fn call(&self, call: impl FnOnce(&mut u32) -> u32) -> Result<u32, String> {
         let mut minor = 0;
         let major = call(&mut minor);
@@ -42,11 +42,13 @@ impl Library {
     }
 }
 
+/// A principal's name in the library's own form.
 struct Name(&'static Library, Handle);
 
 impl Name {
     fn new(library: &'static Library, principal: &str) -> Result<Self, String> {
-        let (text, kind) = (Buffer::reading(principal.as_bytes()), Oid::new(ffi::PRINCIPAL_NAME));
+        let text = Buffer::reading(principal.as_bytes());
+        let kind = Oid::new(ffi::PRINCIPAL_NAME);
         let mut name = Self(library, null_mut());
         library
             .call(|minor| unsafe { (library.gss_import_name)(minor, &text, &kind, &mut name.1) })?;
@@ -68,14 +70,14 @@ unsafe impl Send for Credential {}
 unsafe impl Sync for Credential {}
 
 impl Credential {
-    /// Waits for the KDC.
+    /// Gets a ticket-granting ticket. This blocks while it waits for the KDC.
     pub fn with_password(
         library: &'static Library,
         principal: &str,
         password: &str,
     ) -> Result<Self, String> {
-        let (name, password) =
-            (Name::new(library, principal)?, Buffer::reading(password.as_bytes()));
+        let name = Name::new(library, principal)?;
+        let password = Buffer::reading(password.as_bytes());
         let kerberos = Oid::new(ffi::KERBEROS);
         let mechanisms = OidSet { count: 1, elements: &kerberos };
         let mut credential = Self(library, null_mut());
@@ -102,11 +104,12 @@ impl Drop for Credential {
     }
 }
 
+/// The security context of one connection, which logs on and then seals its messages.
 pub struct Context {
     library: &'static Library,
     handle: Handle,
     service: Name,
-    /// Without one, the user's ticket cache is used.
+    /// Without a credential, the user's ticket cache is used.
     credential: Option<Arc<Credential>>,
     binding: Option<Vec<u8>>,
 }
@@ -115,7 +118,8 @@ pub struct Context {
 unsafe impl Send for Context {}
 
 impl Context {
-    /// Waits for the KDC.
+    /// Gets a ticket for `service`, and returns the context and its first token. This blocks while
+    /// it waits for the KDC.
     pub fn begin(
         library: &'static Library,
         credential: Option<Arc<Credential>>,
@@ -168,7 +172,8 @@ impl Context {
 
     /// With no buffer for a trailer, the library puts it in the header, which is Windows' form.
     pub fn seal(&mut self, mut data: Vec<u8>) -> Option<Sealed> {
-        let (library, mut encrypted) = (self.library, 0);
+        let library = self.library;
+        let mut encrypted = 0;
         let mut parts = [
             Iov { kind: ffi::IOV_HEADER | ffi::IOV_ALLOCATE, buffer: Buffer::EMPTY },
             Iov { kind: ffi::IOV_DATA, buffer: Buffer::writing(&mut data) },
@@ -183,7 +188,8 @@ impl Context {
     }
 
     pub fn unseal(&mut self, Sealed { mut signature, mut data }: Sealed) -> Option<Vec<u8>> {
-        let (library, mut encrypted) = (self.library, 0);
+        let library = self.library;
+        let mut encrypted = 0;
         let mut parts = [
             Iov { kind: ffi::IOV_HEADER, buffer: Buffer::writing(&mut signature) },
             Iov { kind: ffi::IOV_DATA, buffer: Buffer::writing(&mut data) },
