@@ -14,16 +14,17 @@ use crate::project::Location;
 use crate::task::{Program, Task};
 
 const MAX_LABEL_LENGTH: usize = 60;
-/// What stands for the source of an upload that has none on the workstation.
+/// The name of an upload's source when that is a plan's own text, and not a file.
 const WRITTEN_TEXT: &str = "the given text";
 const SHOW_DIFF: &str = "show_diff";
 /// The built-in task that writes files, and its parameter for their text.
 const FILE_TASK: &str = "file";
 const CONTENT: &str = "content";
-/// Tells that task that the text holds a secret, and whether that is `declared` or `guessed`.
+/// The parameter that tells the task `file` that its text holds a secret, which is `declared` or
+/// `guessed`.
 const SECRET_CONTENT: &str = "_secret_content";
 
-/// Names and values. The values may be secret.
+/// The names and values of environment variables. The values may be secret.
 pub type Environment = Vec<(String, String)>;
 
 /// A command, which a plan may have quoted differently for each language.
@@ -48,16 +49,18 @@ impl From<String> for CommandText {
     }
 }
 
+/// A script to run, with its arguments and variables.
 #[derive(Clone)]
 pub struct Script {
     pub name: String,
     pub program: Program,
     pub arguments: Vec<String>,
-    /// `pwsh_params`, which a .ps1 on a PowerShell target gets in place of `arguments`.
+    /// The `pwsh_params`, which a .ps1 on a PowerShell target gets in place of `arguments`.
     pub named: JsonMap,
     pub environment: Environment,
 }
 
+/// One thing to do on a target. It is the same for all of a step's targets.
 #[derive(Clone)]
 pub enum Action {
     Command {
@@ -65,14 +68,15 @@ pub enum Action {
         environment: Environment,
     },
     Script(Box<Script>),
-    /// `arguments` have been bound to the task's signature; `meta` are the runner's `_names`.
+    /// Runs a task. `arguments` have been bound to its signature, and `meta` has the parameters
+    /// that Volley adds, whose names start with `_`.
     Task {
         task: Arc<Task>,
         arguments: Hash,
         meta: JsonMap,
         noop: bool,
     },
-    /// The first of `files` is the source itself.
+    /// Uploads a file or a folder. The first of `files` is the source itself.
     Upload {
         name: String,
         files: Vec<FileEntry>,
@@ -84,7 +88,7 @@ pub enum Action {
     },
     /// Logs in again.
     Reconnect,
-    /// The same, to see whether the target can be reached.
+    /// Logs in again, only to see whether the target can be reached.
     Probe,
 }
 
@@ -126,6 +130,7 @@ impl Action {
         Ok(Self::Upload { files: source.entries(base)?, name, destination })
     }
 
+    /// Makes the upload of a text, for `write_file`.
     pub fn write(content: String, destination: String) -> Result<Self> {
         require_text(&destination, "the destination")?;
         let path =
@@ -143,9 +148,10 @@ impl Action {
         Ok(Self::Download { source, destination })
     }
 
-    /// Adds the action's secrets to those of the run, which must happen before it is sent; and has
-    /// a file that holds any secret of the run kept private. `declared` are the sensitive values
-    /// among a command's or a script's variables, which the action holds as plain text.
+    /// Adds the action's secrets to those of the run, which must happen before it is sent. If the
+    /// action writes a file that holds any secret of the run, it is told to keep that file private.
+    /// `declared` are the sensitive values among a command's or a script's variables, which the
+    /// action holds as plain text.
     pub fn protect_secrets(&mut self, declared: &[String], secrets: &SharedSecrets) {
         let learn_variables = |environment: &Environment| {
             secrets.learn(SecretKind::Declared, declared.iter().cloned());
@@ -200,12 +206,13 @@ impl Action {
         }
     }
 
-    /// Whether it uploads a plan's own text, and not a file.
+    /// Returns whether the action uploads a plan's own text, and not a file.
     pub fn is_write(&self) -> bool {
         matches!(self, Self::Upload { name, .. } if name == WRITTEN_TEXT)
     }
 
-    /// A result's `object`.
+    /// Returns what a result has as its `object`: the command, or the name of the script, task or
+    /// file.
     pub fn object(&self) -> &str {
         match self {
             Self::Command { text, .. } => &text.posix,
@@ -216,7 +223,8 @@ impl Action {
         }
     }
 
-    /// A short description on one line. A command is put through `scrub` before it is cut.
+    /// Returns a short description on one line. A command is put through `scrub` before it is
+    /// shortened.
     pub fn label(&self, scrub: impl Fn(&str) -> String) -> String {
         match self {
             Self::Command { text, .. } => {
@@ -231,7 +239,8 @@ impl Action {
         }
     }
 
-    /// Refuses a run that could only be carried out in part for a reason on our side.
+    /// Fails if the action is bound to fail on some of the targets for a reason on our side, so
+    /// that it is not carried out in part.
     pub fn check(&self, targets: &[Arc<Target>]) -> Result<()> {
         check_supported(targets)?;
         if let Self::Task { task, .. } = self {
@@ -253,6 +262,7 @@ fn secrecy_of_content(content: &Value, secrets: &SharedSecrets) -> Option<&'stat
     }
 }
 
+/// Fails if any target needs a transport or a feature that Volley does not have.
 pub fn check_supported(targets: &[Arc<Target>]) -> Result<()> {
     for target in targets {
         if let Transport::Unsupported { what, .. } = &target.machine().transport {

@@ -11,16 +11,19 @@ use crate::task::{SENSITIVE_KEY, Signs, starts_like_json};
 const MAX_LIVE_LINE: usize = 8 << 10;
 /// A paused terminal may hold a step up for this long; after that, live lines are dropped.
 const LIVE_OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
+/// How many bytes of dropped output are searched again with the next piece.
 const SEARCH_OVERLAP: usize = 64;
 const TAIL_LENGTH: usize = 4 << 10;
 
+/// The output of one step on one target. Its arrays are indexed by `Stream`.
 pub struct Capture {
     kept: [Vec<u8>; 2],
     /// The order in which the streams were written: each run's stream, and where it ends.
     runs: Vec<(Stream, usize)>,
     limit: usize,
+    /// Whether each stream has gone past `limit`.
     cut: [bool; 2],
-    /// For a task only.
+    /// This is set only for a task, whose dropped output may hold an error.
     dropped: Option<DroppedOutput>,
     live: Option<LiveOutput>,
 }
@@ -33,17 +36,21 @@ struct DroppedOutput {
     signs: Signs<'static>,
 }
 
+/// Turns output into the line events of `--stream`.
 struct LiveOutput {
     events: Events,
     target: Arc<Target>,
     unfinished: [Vec<u8>; 2],
-    /// A task's JSON result may hold `_sensitive`, so it is shown only once it has been read.
+    /// Whether JSON is held back. A task's result may hold `_sensitive`, so it is shown only once
+    /// it has been parsed.
     hides_json: bool,
     hiding: bool,
+    /// Whether the last line was dropped because nothing was reading.
     stalled: bool,
     dropped: usize,
-    /// How many whole lines of each stream have come, and how many of those were shown earlier.
+    /// How many whole lines of each stream have come.
     lines: [usize; 2],
+    /// How many lines of each stream were shown before the link was lost, and are not shown again.
     shown_earlier: [usize; 2],
 }
 
@@ -65,12 +72,13 @@ impl Capture {
         Self { kept: Default::default(), runs: Vec::new(), limit, cut: [false; 2], dropped, live }
     }
 
-    /// How many whole lines of each stream have been passed on.
+    /// Returns how many whole lines of each stream have been passed on.
     pub fn live_lines(&self) -> [usize; 2] {
         self.live.as_ref().map(|live| live.lines).unwrap_or_default()
     }
 
-    /// For output that comes a second time: passes none of those lines on again.
+    /// Keeps this many lines of each stream from being shown again, when output is collected after
+    /// a lost link.
     pub fn skip_live_lines(&mut self, lines: [usize; 2]) {
         if let Some(live) = &mut self.live {
             live.shown_earlier = lines;
@@ -98,7 +106,8 @@ impl Capture {
 
     pub fn bytes(&self, stream: Stream) -> &[u8] {
         let bytes = &self.kept[stream as usize];
-        // Our own cut through a character is no fault of the output's.
+        // If the limit has split a character, its first bytes are dropped instead of being shown as
+        // invalid.
         if self.is_cut(stream)
             && let Err(cut) = str::from_utf8(bytes)
             && cut.error_len().is_none()
@@ -128,8 +137,8 @@ impl Capture {
         self.runs.is_empty()
     }
 
-    /// The text of both streams, and the runs by which they can be merged. A run ends only between
-    /// characters.
+    /// Returns the text of both streams, and the runs by which they can be merged. A run ends only
+    /// between characters.
     pub fn into_texts(self) -> ([String; 2], Vec<(Stream, usize)>) {
         let streams = [self.bytes(Stream::Stdout), self.bytes(Stream::Stderr)];
         let mut texts = streams.map(|bytes| String::with_capacity(bytes.len()));
@@ -215,7 +224,7 @@ impl LiveOutput {
     }
 }
 
-/// The end of output that matters only if something goes wrong.
+/// Keeps the last few kilobytes of output that matters only if something goes wrong.
 #[derive(Default)]
 pub struct Tail(Vec<u8>);
 

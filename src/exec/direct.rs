@@ -20,19 +20,23 @@ use crate::model::{
 };
 use crate::transport::Connector;
 
+/// The options of a run that affect how each action is carried out.
 #[derive(Clone)]
 pub struct Settings {
-    /// Bytes kept of each stream.
+    /// How many bytes of each output stream are kept.
     pub max_output: usize,
+    /// Whether output is shown line by line as it comes.
     pub stream: bool,
+    /// Whether the `interpreters` option applies to scripts as well as to tasks.
     pub script_interpreter: bool,
     /// Whether a target may get more than one action.
     pub is_plan: bool,
 }
 
+/// The `Executor` that connects to real targets from this machine.
 pub struct DirectExecutor(Arc<ExecutorContext>);
 
-/// What the tasks of all actions share.
+/// The state that the tokio tasks of all actions share.
 pub(super) struct ExecutorContext {
     pub settings: Settings,
     pub pool: Pool,
@@ -42,26 +46,28 @@ pub(super) struct ExecutorContext {
     pub releases: Releases,
 }
 
-/// What a connected action is told to do.
+/// What the task of an action is told to do once it has connected.
 pub(super) struct Instruction {
     pub purpose: Purpose,
     pub timeout: Option<Duration>,
 }
 
+/// Whether an action is sent now, or was sent earlier and has its outcome collected.
 pub(super) enum Purpose {
     Send(Option<Receipt>),
     Collect { receipt: Receipt, age: Duration },
 }
 
-/// What an action's task ends with.
+/// What the task of an action returns.
 pub(super) struct ActionReport {
     pub result: TargetResult,
-    /// Set if `result` is not the last word.
+    /// If this is set, `result` is not the action's own outcome.
     pub unresolved: Option<UnresolvedReason>,
 }
 
-/// Each action has a task of its own, which keeps its deadline and can use another core, whatever
-/// the caller does. The task connects, and then waits for its instruction.
+/// The handle of one action's tokio task, which has connected and waits for its instruction. With a
+/// task of its own, an action keeps its deadline and can use another core, whatever the caller
+/// does.
 struct DirectConnection {
     task: JoinSet<Result<ActionReport>>,
     instruction: oneshot::Sender<Instruction>,
@@ -74,9 +80,10 @@ impl DirectExecutor {
     pub fn new(settings: Settings, workstation: Arc<Workstation>, context: &RunContext) -> Self {
         let RunContext { events, interrupt, limits } = context.clone();
         // Outside a plan, only the machine of remote targets is used again.
-        let max_idle = match settings.is_plan {
-            true => limits.idle_files(),
-            false => limits.idle_files().min(limits.concurrency()),
+        let max_idle = if settings.is_plan {
+            limits.idle_files()
+        } else {
+            limits.idle_files().min(limits.concurrency())
         };
         let pool = Pool::new(Connector::new(workstation, events.clone()), max_idle, events.clone());
         Self(Arc::new(ExecutorContext {
@@ -96,10 +103,10 @@ impl Executor for DirectExecutor {
         let kind = options.request.action.kind();
         let (connected, has_connected) = oneshot::channel();
         let (instruction, instructed) = oneshot::channel();
-        let shared = self.0.clone();
+        let executor = self.0.clone();
         let mut task = JoinSet::new();
         let perform = async move {
-            Box::pin(session::perform(&shared, options, connected, instructed)).await
+            Box::pin(session::perform(&executor, options, connected, instructed)).await
         };
         task.spawn(perform.instrument(debug_span!("target", name = %target.name)));
         Box::pin(async move {
@@ -142,7 +149,7 @@ impl Executor for DirectExecutor {
 }
 
 impl DirectConnection {
-    /// The task is told at once, whether or not its report is ever awaited.
+    /// Tells the task at once, whether or not the returned future is ever awaited.
     fn instruct(self, instruction: Instruction) -> impl Future<Output = ActionReport> {
         let Self { mut task, target, kind, .. } = self;
         let _ = self.instruction.send(instruction);

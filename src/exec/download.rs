@@ -16,7 +16,8 @@ use super::{posix, powershell};
 use crate::model::{ActionKind, Dialect, Error, JsonMap, Result, Stream, TargetResult, kind};
 use crate::shell::Marker;
 
-/// All but the characters that a URL leaves alone.
+/// The characters that are escaped when a target's name becomes a folder's: all that a URL would
+/// escape.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const MAX_PATH_LENGTH: usize = 4096;
 const MAX_SKIPPED_LISTED: usize = 100;
@@ -72,12 +73,14 @@ struct Receiver {
     unlisted: usize,
 }
 
+/// What the next bytes from the target belong to.
 enum ReceiverState {
     Idle,
-    /// Reading an entry's path.
+    /// The bytes are an entry's path.
     Naming(Vec<u8>),
-    /// Reading a folder's permissions, as `ls -l` lists them. PowerShell sends none.
+    /// The bytes are this folder's permissions, as `ls -l` lists them. PowerShell sends none.
     Listing(PathBuf, Vec<u8>),
+    /// The bytes are this file's content.
     Writing(File),
 }
 
@@ -143,6 +146,7 @@ impl Receiver {
     }
 }
 
+/// Joins a name that the target has sent to `root`, and refuses one that could lead out of it.
 fn path_inside(root: &Path, name: &[u8]) -> Result<PathBuf> {
     let mut path = root.to_owned();
     for part in Path::new(OsStr::from_bytes(name)).components() {

@@ -14,7 +14,8 @@ use crate::model::{
     ActionKind, Error, Json, Result, TargetResult, describe_io, kind, random_token,
 };
 
-/// The paths that this run's results have given, without links. A process carries out one run.
+/// Returns the paths that this run's results have reported, with links resolved. They can be global
+/// because a process carries out one run.
 fn protected_paths() -> MutexGuard<'static, BTreeSet<PathBuf>> {
     static PATHS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
     PATHS.lock().unwrap_or_else(PoisonError::into_inner)
@@ -34,9 +35,11 @@ pub fn protect_download(result: &TargetResult) {
 /// What becomes of a copy that an earlier run left at a download's path.
 #[derive(Clone, Copy, PartialEq)]
 pub enum EarlierCopy {
-    /// For a plan, whose later steps must not find files that the target no longer has.
+    /// It is replaced whole. A plan's later steps must not find files that the target no longer
+    /// has.
     Replace,
-    /// For a folder of the operator's choice, in which only files of the same name are replaced.
+    /// Only files of the same name are replaced, since the operator chose the folder and may have
+    /// others in it.
     Merge,
 }
 
@@ -56,7 +59,8 @@ impl StagedDownload {
         &self.destination
     }
 
-    /// Where the new file or folder is to be written. The first call makes the staging folder.
+    /// Returns the path at which to write the new file or folder. The first call makes the staging
+    /// folder.
     pub fn open(&mut self) -> Result<PathBuf> {
         if let Some(folder) = &self.staging_folder {
             return Ok(folder.join("new"));
@@ -118,7 +122,7 @@ fn sync_tree(root: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The path itself need not exist, but its parent does.
+/// Resolves the links in a path. The path itself need not exist, but its parent must.
 fn without_links(path: &Path) -> io::Result<PathBuf> {
     match (fs::canonicalize(path), path.parent(), path.file_name()) {
         (Err(_), Some(parent), Some(name)) => Ok(fs::canonicalize(parent)?.join(name)),
@@ -126,7 +130,8 @@ fn without_links(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// A protected path that is `path`, holds it or lies in it. One that a step has moved away is free.
+/// Returns a protected path that is `path`, contains it or lies in it. One that a step has moved
+/// away does not count.
 fn find_overlap<'a>(protected: &'a BTreeSet<PathBuf>, path: &Path) -> Option<&'a Path> {
     let around = path.ancestors().filter_map(|ancestor| protected.get(ancestor));
     let within = protected.range(path.to_owned()..).take_while(|other| other.starts_with(path));
@@ -158,7 +163,7 @@ fn merge(new: &Path, destination: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Whether two files, or two folders, have the same names and bytes.
+/// Returns whether two files, or two folders, have the same names and bytes.
 fn are_same(left: &Path, right: &Path) -> io::Result<bool> {
     let mut right_entries = WalkDir::new(right).sort_by_file_name().into_iter();
     for left_entry in WalkDir::new(left).sort_by_file_name() {

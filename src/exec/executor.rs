@@ -15,14 +15,14 @@ use tokio::time::Instant;
 use super::Action;
 use crate::model::{Error, Receipt, Result, Target, TargetResult};
 
-/// An action, and whom it runs as.
+/// An action, and the user that it runs as.
 pub struct Request {
     pub action: Action,
     /// Overrides the targets' own `run-as`.
     pub run_as: Option<String>,
 }
 
-/// What a connection is wanted for.
+/// The target to connect to, and the action that the connection is for.
 pub struct ConnectOptions {
     pub request: Arc<Request>,
     pub target: Arc<Target>,
@@ -32,6 +32,7 @@ pub struct ConnectOptions {
     pub upcoming_actions: usize,
 }
 
+/// Carries out actions and takes locks on targets.
 pub trait Executor {
     /// Reaches the target. After an error, or if the future is dropped, nothing has been sent.
     fn connect(&self, options: ConnectOptions) -> LocalBoxFuture<'_, Result<Box<dyn Connection>>>;
@@ -84,7 +85,8 @@ pub enum Delivery {
     /// The link failed while the action, which has a receipt, was in flight. The result is what to
     /// report if the outcome cannot be collected: `volley/outcome-unknown`, with the output so far.
     LinkLost(TargetResult),
-    /// Nothing ran, as the target has nowhere to keep the outcome. Without a receipt it may run.
+    /// Nothing ran, as the target has nowhere to keep the outcome. The action may be sent again
+    /// without a receipt.
     CannotKeep,
 }
 
@@ -104,14 +106,14 @@ pub enum Collection {
 /// What came of asking for a lock.
 pub enum LockAttempt {
     Acquired(Box<dyn HeldLock>),
-    /// Another run has it. This is the `holder` that that run gave.
+    /// Another run has the lock. This is the `holder` that the other run gave.
     HeldBy(String),
 }
 
 /// A lock on a target. It is free again once its holder has died.
 pub trait HeldLock {
     /// Makes sure that the lock has been nobody else's since it was taken, and takes it again if a
-    /// lost link let it go. Gives the other holder if there has been one. While the link is up,
+    /// lost link let it go. Returns the other holder if there has been one. While the link is up,
     /// this costs no round trip.
     fn confirm(&self) -> LocalBoxFuture<'_, Result<Option<String>>>;
 

@@ -1,4 +1,5 @@
-//! The errors of steps that went wrong in our own part, each with what to do about it.
+//! The errors for failures of Volley's own part of a step, as opposed to the user's code. Each has
+//! a hint.
 
 use std::fmt::Display;
 use std::io;
@@ -7,6 +8,7 @@ use std::path::Path;
 use super::outcome::NoResponse;
 use crate::model::{Error, describe_io, kind};
 
+/// Makes the error for a step that was sent, and may or may not have run.
 pub fn outcome_unknown(why: impl Display) -> Error {
     Error::new(
         kind::OUTCOME_UNKNOWN,
@@ -15,7 +17,7 @@ pub fn outcome_unknown(why: impl Display) -> Error {
     .hint("it may have finished, or still be running; check the target before running it again")
 }
 
-/// `stop` is the timeout or the interrupt.
+/// Makes the error for a step that Volley has ended. `stop` is the timeout or the interrupt.
 pub fn ended_part_way(stop: Error) -> Error {
     let advice = stop.hint.clone().unwrap_or_default();
     let hint =
@@ -23,6 +25,7 @@ pub fn ended_part_way(stop: Error) -> Error {
     stop.context("The step was ended part way").hint(hint)
 }
 
+/// Makes the error for a step that had to stop, but may still be running.
 pub fn not_ended(stop: &Error, obstacle: Option<Error>) -> Error {
     let why = obstacle.map(|it| format!(". {}", it.msg)).unwrap_or_default();
     outcome_unknown(format!("{}, and the step could not be ended{why}", stop.msg))
@@ -30,8 +33,9 @@ pub fn not_ended(stop: &Error, obstacle: Option<Error>) -> Error {
 
 const TRANSFER_ERROR: &str = "TRANSFER_ERROR";
 
-/// For a copy that broke off where it is known to have had no effect. `stop` is the timeout or the
-/// interrupt, if it was one of those that the target did not answer.
+/// Makes the error for a transfer that broke off where it is known to have had no effect. `stop` is
+/// the timeout or the interrupt if the target did not answer one of those, and otherwise how the
+/// shell fell silent.
 pub fn cut_short(activity: &str, stop: Result<Error, NoResponse>) -> Error {
     let (kind, why) = match &stop {
         Ok(stop) => (stop.kind.clone(), format!("{}, and the target does not answer", stop.msg)),
@@ -46,12 +50,13 @@ pub fn was_cut_short(error: &Error) -> bool {
     error.issue_code.as_deref() == Some(TRANSFER_ERROR)
 }
 
-/// The upload scripts follow the cause of a refusal with their own advice.
+/// Splits what an upload script printed into the cause of its refusal and its own advice.
 pub fn split_hint(printed: &str) -> Option<(&str, &str)> {
     printed.rsplit_once("\nhint: ")
 }
 
-/// For a payload's `Failed` mark. `printed` is what the shell printed about it.
+/// Makes the error for a payload's `Marker::Failed`. `activity` completes "Cannot ...", and
+/// `printed` is what the shell printed about the failure.
 pub fn script_error(code: &str, activity: &str, printed: &str) -> Error {
     let space = "check the free space and permissions there; scripts and tasks go to `tmpdir`";
     let (code, cause, hint) = match code {

@@ -1,14 +1,16 @@
-//! The operator's wish to stop, in two degrees.
+//! The operator's requests to stop a run.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::sync::Notify;
 
-/// Counts requests. The first starts nothing new; the second also ends what is running.
+/// Counts the requests to stop. After the first, nothing new is started; the second also ends what
+/// is running.
 #[derive(Clone, Default)]
 pub struct Interrupt(Arc<Requests>);
 
+/// The state that all clones of an `Interrupt` share.
 #[derive(Default)]
 struct Requests {
     count: AtomicUsize,
@@ -18,7 +20,7 @@ struct Requests {
 }
 
 impl Interrupt {
-    /// Gives whether running work is now being ended.
+    /// Counts one more request, and returns whether running work is now being ended.
     pub fn request(&self) -> bool {
         self.0.count.fetch_add(1, Ordering::SeqCst);
         self.0.arrived.notify_waiters();
@@ -33,10 +35,12 @@ impl Interrupt {
         self.count() > 1
     }
 
+    /// Waits for the first request.
     pub async fn stopping(&self) {
         self.reached(1).await;
     }
 
+    /// Waits for the second request.
     pub async fn ending(&self) {
         self.reached(2).await;
     }

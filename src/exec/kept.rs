@@ -1,5 +1,5 @@
-//! An action whose outcome the target keeps under a receipt: what is learnt of it beside its result,
-//! and what the run remembers of that. docs/internals/outcomes.md describes the whole scheme.
+//! Tracks the actions whose outcomes a target keeps under a receipt, and what the run has learnt
+//! about keeping them. docs/internals/outcomes.md describes the whole scheme.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,10 +16,13 @@ use crate::shell::posix::KeptFiles;
 
 /// Why an action with a receipt has not come to a result of its own.
 pub enum UnresolvedReason {
+    /// The link failed. The target still keeps the outcome.
     LinkLost(Error),
+    /// The target has nowhere to keep the outcome, so nothing ran.
     CannotKeep,
+    /// The target has proved that the action never started.
     NeverStarted,
-    /// The target cannot say what became of it, for this reason.
+    /// The target cannot say what became of the action, for this reason.
     Unknown(String),
 }
 
@@ -27,31 +30,34 @@ pub enum UnresolvedReason {
 pub struct KeptStep {
     pub files: KeptFiles,
     receipt: Receipt,
-    /// If it is being collected: its age, and when it had that age.
+    /// If the step is being collected, this is how long ago it was sent, and when that was
+    /// measured.
     age: Option<(Duration, Instant)>,
     progress: Mutex<Progress>,
 }
 
+/// How far a `KeptStep` has got.
 #[derive(Default)]
 struct Progress {
     /// Whether the step's own payload, or its collector, has left us.
     is_sent: bool,
     unresolved: Option<UnresolvedReason>,
-    /// The shell that has told the outcome, and waits for the release.
+    /// The shell that has reported the outcome, and waits for the release.
     shell: Option<Shell>,
 }
 
 /// What the run has learnt about keeping outcomes.
 #[derive(Default)]
 pub struct OutcomeStores {
-    /// The machines that have nowhere to keep them, each with the user that it could not do it as.
+    /// The machines that have nowhere to keep outcomes, each with the `run-as` user for whom that
+    /// is so.
     unable: Mutex<HashSet<(String, Option<String>)>>,
     /// For each step whose link was lost, how many lines of each stream `--stream` had shown by then.
     shown_lines: Mutex<HashMap<Receipt, [usize; 2]>>,
 }
 
 impl KeptStep {
-    /// `age` is given for one that is being collected.
+    /// Starts to track a step. `age` is given only for one that is being collected.
     pub fn new(shell: &ShellOptions, receipt: Receipt, age: Option<Duration>) -> Self {
         Self {
             files: KeptFiles::new(shell, &receipt),
@@ -65,7 +71,7 @@ impl KeptStep {
         self.age.is_some()
     }
 
-    /// How long ago it was sent.
+    /// Returns how long ago the step was sent.
     pub fn age(&self) -> Duration {
         self.age.map_or(Duration::ZERO, |(age, then)| age.saturating_add(then.elapsed()))
     }
@@ -88,7 +94,8 @@ impl OutcomeStores {
         !lock(&self.unable).contains(&store_key(session))
     }
 
-    /// Does nothing unless the step is yet to be collected.
+    /// Remembers how many lines `--stream` has shown, if the step's link was lost and it is yet to
+    /// be collected.
     pub fn note_shown_lines(&self, step: &KeptStep, lines: [usize; 2]) {
         if matches!(lock(&step.progress).unresolved, Some(UnresolvedReason::LinkLost(_))) {
             lock(&self.shown_lines).insert(step.receipt.clone(), lines);
@@ -100,7 +107,8 @@ impl OutcomeStores {
     }
 }
 
-/// Takes stock once an action is over.
+/// Finishes with an action's receipt once the action is over: a known outcome is held for release.
+/// Returns the reason if there is none.
 pub fn conclude(
     executor: &Arc<ExecutorContext>,
     session: &mut Session,
@@ -110,7 +118,7 @@ pub fn conclude(
     let Progress { is_sent, unresolved, shell } = std::mem::take(&mut *lock(&step.progress));
     match unresolved {
         Some(UnresolvedReason::CannotKeep) => {
-            drop(lock(&executor.outcome_stores.unable).insert(store_key(session)))
+            lock(&executor.outcome_stores.unable).insert(store_key(session));
         }
         // A step that may still be running needs its relays, whatever the journal has.
         None if is_sent && !result.failed_with(&[kind::OUTCOME_UNKNOWN]) => {

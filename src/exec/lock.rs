@@ -26,29 +26,36 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often a run steps back for another that is asking at the same moment.
 const CONTENDED_TRIES: u64 = 8;
 
+/// What the task that renews a lock last found.
 #[derive(Clone)]
 enum LockStatus {
-    /// The host has answered what was sent at this time. The wall clock also runs while the
-    /// workstation sleeps.
+    /// The host has answered the renewal that was sent at this time. It is wall-clock time, which
+    /// also runs while the workstation sleeps.
     Held(SystemTime),
+    /// The link is down, and the task is connecting again.
     Unreachable(Error),
+    /// This other holder has had the lock meanwhile.
     Taken(String),
+    /// The lock cannot be taken again.
     Lost(Error),
 }
 
-/// One run's dealings with one lock.
+/// One run's claim to one lock, across all the connections that it takes to hold it.
 struct LockClaim {
     executor: Arc<ExecutorContext>,
     host: Arc<Target>,
     name: String,
     holder: String,
-    /// The ids of its tickets that may still be on the host.
+    /// The ids of this run's tickets that may still be on the host.
     tickets: Vec<String>,
+    /// The id of the ticket with which this run last held the lock.
     last_held: Option<String>,
-    /// Whether a run that was cut off must be able to find its ticket.
+    /// Whether the ticket stays after the release, so that a run which was cut off can see that it
+    /// lost the lock.
     leaves_ticket: bool,
 }
 
+/// A lock that has been taken, as the handle of the task that renews it.
 struct HostLock {
     status: watch::Receiver<LockStatus>,
     release: oneshot::Sender<()>,
@@ -86,7 +93,7 @@ pub async fn lock(
 }
 
 impl LockClaim {
-    /// Gives the shell that holds the lock, or else the other holder.
+    /// Tries to take the lock. Returns the shell that holds it, or else the other holder.
     async fn take(&mut self) -> Result<Result<LockShell, String>> {
         let pooled = self.executor.pool.connect_unpooled(self.host.machine()).await?;
         let mut tries = 0;
@@ -126,6 +133,7 @@ impl LockClaim {
         }
     }
 
+    /// Renews the lock until it is released or lost.
     async fn keep(
         mut self,
         shell: LockShell,
@@ -144,13 +152,15 @@ impl LockClaim {
         }
     }
 
-    /// Returns only if the lock is lost for good.
+    /// Renews the lock, and takes it again after a lost link. Returns only if the lock is lost for
+    /// good.
     async fn renew_for_ever(
         &mut self,
         held: &mut Option<LockShell>,
         status: &watch::Sender<LockStatus>,
     ) {
-        // Its link may yet recover, and until there is another it keeps other runs out.
+        // A shell that has stopped answering is kept: its link may yet recover, and until there is
+        // another it keeps other runs out.
         let mut _unresponsive = None;
         loop {
             let asked = SystemTime::now();

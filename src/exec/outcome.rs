@@ -1,4 +1,5 @@
-//! What following a step can come to, in either language.
+//! The ways in which a payload can end, and where its output goes. POSIX and PowerShell targets
+//! share these.
 
 use std::time::Duration;
 
@@ -17,21 +18,23 @@ pub trait Sink: Send {
         Ok(())
     }
 
-    /// Marks that mean nothing to the exchange itself.
+    /// Receives the markers that the exchange does not act on itself, such as a download's entries.
     fn marker(&mut self, _mark: Marker) -> Result<()> {
         Ok(())
     }
 }
 
-/// For payloads that have no output of their own.
+/// Discards everything, for payloads that have no output of their own.
 impl Sink for () {}
 
-/// How a payload ended, by its own word.
+/// How a payload ended, as its own markers report it.
 pub struct PayloadExit {
     pub exit_code: i64,
-    /// The issue code of a failure in our own part, and what the shell said about it.
+    /// The issue code of a failure in Volley's own script, and what the shell printed about it.
     pub script_error: Option<(String, String)>,
+    /// Whether the step's temporary folder could not be removed.
     pub leftover: bool,
+    /// Whether the step was sent a signal, or was stopped, while it ran.
     pub signalled: bool,
 }
 
@@ -41,7 +44,7 @@ pub struct ProgramExit {
     pub hint: Option<String>,
 }
 
-/// Why an awaited mark did not come.
+/// Why an awaited marker did not come.
 #[derive(Debug, thiserror::Error)]
 pub enum NoResponse {
     #[error("the shell ended with {0}")]
@@ -53,7 +56,7 @@ pub enum NoResponse {
 }
 
 impl NoResponse {
-    /// For a step that is known not to have started.
+    /// Makes the error for a step that is known not to have started.
     pub fn nothing_ran(&self, printed: &str) -> Error {
         let separator = if printed.is_empty() { "" } else { ":\n" };
         Error::new(kind::CONNECT, format!("Nothing was run, because {self}{separator}{printed}"))
@@ -61,6 +64,7 @@ impl NoResponse {
     }
 }
 
+/// Waits for the deadline, or for ever if there is none.
 pub async fn until(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => sleep_until(deadline).await,

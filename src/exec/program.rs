@@ -1,4 +1,5 @@
-//! The results of commands, scripts and tasks on one target.
+//! Runs commands, scripts and tasks on one target in its dialect, and makes results of their
+//! output.
 
 use secrecy::ExposeSecret;
 
@@ -103,12 +104,13 @@ pub async fn task(
     Ok(TargetResult { noop, truncated: capture.is_truncated(), ..result })
 }
 
-/// Whether a step that did not end normally got far enough to have an `object` and output.
+/// Returns whether a step that did not end normally got far enough to have an `object` and output.
 fn was_started(error: &Error, capture: &Capture) -> bool {
     !capture.is_empty()
         || [kind::TIMEOUT, kind::CANCELLED, kind::OUTCOME_UNKNOWN].contains(&error.kind)
 }
 
+/// Makes the result of a command or a script.
 fn shell_result(
     session: &Session,
     action: ActionKind,

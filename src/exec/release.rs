@@ -23,13 +23,13 @@ use crate::transport::{Exit, Output, Process};
 
 /// How long a shell has to say that it has removed the files.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
-/// Over a slow link the logout does not wait for that answer, which would cost a round trip. It
-/// follows the release by this much, since sshd drops input that arrives together with a logout.
+/// Over a slow link the logout does not wait for the shell's answer, which would cost a round trip.
+/// It follows the release by this much, since sshd drops input that arrives together with a logout.
 const HEAD_START: Duration = Duration::from_millis(10);
 /// How long the end of a run waits for the last releases.
 const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// An outcome that a target keeps, although we have it.
+/// An outcome that has been received, and that its target still keeps.
 pub struct Unreleased {
     pub target: Arc<Target>,
     pub run_as: Option<String>,
@@ -38,6 +38,7 @@ pub struct Unreleased {
     pub shell: Option<Shell>,
 }
 
+/// The outcomes that wait for the journal, and the tasks that release them.
 #[derive(Default)]
 pub struct Releases {
     waiting: Mutex<HashMap<Receipt, PendingRelease>>,
@@ -46,21 +47,23 @@ pub struct Releases {
     busy: Arc<RwLock<()>>,
 }
 
+/// What is needed to release one outcome without waiting.
 struct PendingRelease {
     release: oneshot::Sender<ReleaseGuards>,
+    /// The `busy` lock of the connection that the outcome came over.
     connection_busy: Option<Arc<RwLock<()>>>,
     /// The input of the shell that waits for the release.
     input: Option<mpsc::Sender<Bytes>>,
     fork_server: Option<BorrowedForkServer>,
 }
 
-/// They put off the end of the run, and the logout from the shell's connection.
+/// While these are held, the run does not end and the shell's connection is not closed.
 struct ReleaseGuards {
     _run: Option<OwnedRwLockReadGuard<()>>,
     pooled: Option<OwnedRwLockReadGuard<()>>,
 }
 
-/// Makes ready for the outcome's release. `pooled` is the connection that it came over.
+/// Prepares for the outcome's release. `pooled` is the connection that it came over.
 pub fn hold(
     executor: &Arc<ExecutorContext>,
     receipt: Receipt,
@@ -82,12 +85,13 @@ pub fn hold(
 }
 
 impl Releases {
-    /// The shell is told before this returns, so that its fork server is free for the next action.
+    /// Tells the target to forget an outcome. The shell is told before this returns, so that its
+    /// fork server is free for the next action.
     pub fn release(&self, receipt: &Receipt) {
         let Some(waiting) = lock(&self.waiting).remove(receipt) else { return };
         let PendingRelease { release, connection_busy, input, fork_server } = waiting;
         let permit = input.and_then(|input| input.try_reserve_owned().ok());
-        // `confirm` hears first, or it could take the shell's answer for an early death.
+        // `confirm` is told first, or it could take the shell's answer for an early death.
         let _ = release.send(ReleaseGuards {
             _run: self.busy.clone().try_read_owned().ok(),
             pooled: connection_busy
@@ -117,7 +121,7 @@ async fn confirm(
     is_slow: bool,
 ) {
     let mut shell = outcome.shell.take().map(|shell| shell.process);
-    // Unread, what a daemon of the step's prints would stall the connection.
+    // Output is read meanwhile, or what a daemon of the step's prints would stall the connection.
     let guards = loop {
         let Some(waiting) = &mut shell else { break released.await };
         tokio::select! {
@@ -151,7 +155,7 @@ async fn release_in_new_shell(executor: &ExecutorContext, outcome: &Unreleased) 
     posix::release(&session, &outcome.files).await;
 }
 
-/// Gives nothing if the link is lost first.
+/// Discards output until the shell exits. Returns `None` if the link is lost first.
 async fn exit_of(shell: &mut Process) -> Option<Exit> {
     loop {
         if let Output::Exit(exit) = shell.output.recv().await? {

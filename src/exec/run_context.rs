@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::Interrupt;
 use crate::model::{Events, Warning};
 
-/// Files that Volley keeps open apart from its steps.
+/// How many files Volley keeps open apart from its steps.
 const RESERVED_FILES: usize = 32;
-/// The most that one running step keeps open: pipes or sockets, and a file in transfer.
+/// The most files that one running step keeps open: pipes or sockets, and a file in transfer.
 const FILES_PER_STEP: usize = 7;
 
 /// Where a run's events go, whether it has been asked to stop, and its limits.
@@ -18,10 +18,12 @@ pub struct RunContext {
     pub limits: Limits,
 }
 
+/// The limits on how much a run does at once, and on how long it waits.
 #[derive(Clone, Copy)]
 pub struct Limits {
     /// How many actions the operator allows at once.
     pub wanted_concurrency: usize,
+    /// How many files the process may have open.
     pub open_files: usize,
     /// The time for one action on one target, counted from when it is connected.
     pub timeout: Option<Duration>,
@@ -30,12 +32,12 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// How many actions may run at once.
+    /// Returns how many actions may run at once.
     pub fn concurrency(&self) -> usize {
         self.wanted_concurrency.min(self.usable_files() / FILES_PER_STEP).max(1)
     }
 
-    /// How many open files are left for connections that no action is using.
+    /// Returns how many open files are left for connections that no action is using.
     pub(super) fn idle_files(&self) -> usize {
         self.usable_files().saturating_sub(self.concurrency() * FILES_PER_STEP)
     }

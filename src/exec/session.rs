@@ -17,11 +17,11 @@ use crate::model::{
 };
 use crate::transport::Capabilities;
 
-/// For ending a step or clearing up after it.
+/// The time allowed for ending a step, or for cleaning up after it.
 pub const CLEANUP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Connects, says whether the outcome can be kept, and then does as it is told. An error means that
-/// nothing was sent.
+/// Carries out one action: it connects, reports through `connected` whether the outcome can be
+/// kept, and then waits for its instruction. An error means that nothing was sent.
 pub async fn perform(
     executor: &Arc<ExecutorContext>,
     options: ConnectOptions,
@@ -99,6 +99,7 @@ async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
     }
 }
 
+/// All that is needed while one action runs on one target.
 pub struct Session<'a> {
     pub executor: &'a ExecutorContext,
     pub target: &'a Arc<Target>,
@@ -107,14 +108,14 @@ pub struct Session<'a> {
     pub run_as: Option<&'a str>,
     pub capabilities: Capabilities,
     pub lease: Lease<'a>,
-    /// Set if the action has a receipt.
+    /// This is set if the action has a receipt.
     pub kept: Option<KeptStep>,
     timeout: Option<Duration>,
     deadline: Option<Instant>,
 }
 
 impl<'a> Session<'a> {
-    /// It has no receipt and no time limit.
+    /// Makes a session that has no receipt and no time limit.
     pub fn new(
         executor: &'a ExecutorContext,
         target: &'a Arc<Target>,
@@ -135,7 +136,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Waits until the action must stop, and gives the reason.
+    /// Waits until the action must stop, and returns the reason.
     pub async fn stop(&self) -> Error {
         tokio::select! {
             () = until(self.deadline) => {
@@ -156,6 +157,7 @@ impl<'a> Session<'a> {
         self.executor.events.warn(Warning::new("fail_cleanup", msg));
     }
 
+    /// Warns that `folder` may be left, since the payload that removes it did not succeed.
     pub fn warn_of_unreached(&self, folder: &str) {
         let name = &self.target.name;
         let msg = format!("{name}: the temporary folder {folder} may be left; remove it if it is");

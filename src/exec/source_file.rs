@@ -54,8 +54,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The SHA-256 of the content as it was listed, which is what a target would get. Each version of
-/// a file is read once in a process. It is an error if the file changed before it was first hashed.
+/// Returns the SHA-256 of the content as it was listed, which is what a target would get. Each
+/// version of a file is read once in a process. It is an error if the file changed before it was
+/// first hashed.
 pub fn content_sha256(content: &Content) -> io::Result<[u8; 32]> {
     match content {
         Content::Folder => Ok(Sha256::digest([]).into()),
@@ -88,7 +89,8 @@ fn version_sha256(path: &Path, version: FileVersion) -> io::Result<[u8; 32]> {
     Ok(*known.insert(hasher.finalize().into()))
 }
 
-/// Whether a file that was touched, or built again, is known to hold the bytes that were listed.
+/// Returns whether a file that was touched, or built again, is known to hold the bytes that were
+/// listed.
 async fn has_same_bytes(path: &Path, listed: FileVersion, current: FileVersion) -> bool {
     let path = path.to_owned();
     let compare = move || {
@@ -98,10 +100,11 @@ async fn has_same_bytes(path: &Path, listed: FileVersion, current: FileVersion) 
     listed.size == current.size && tokio::task::spawn_blocking(compare).await.unwrap_or(false)
 }
 
-/// Gives a content in chunks. The last chunk of a file is given only if the file has not changed,
+/// Reads content in chunks. The last chunk of a file is returned only if the file has not changed,
 /// so a target that counts the bytes never takes another version, or a mixture, for the whole.
 pub struct SourceReader(Source);
 
+/// Where a `SourceReader` gets the bytes that are left.
 enum Source {
     Memory(Bytes),
     Disk { file: tokio::fs::File, path: PathBuf, version: FileVersion, unread: u64 },
@@ -130,12 +133,12 @@ impl SourceReader {
         Ok(reader)
     }
 
-    /// The whole of a content that is small enough to be held.
+    /// Reads the whole of a content that is small enough to be held in memory.
     pub async fn read_all(content: &Content) -> Result<Bytes> {
         Ok(Self::open(content).await?.next_chunk(usize::MAX).await?.unwrap_or_default())
     }
 
-    /// Gives `None` after the last chunk.
+    /// Returns the next chunk, or `None` after the last.
     pub async fn next_chunk(&mut self, max_length: usize) -> Result<Option<Bytes>> {
         let chunk = match &mut self.0 {
             Source::Memory(rest) => rest.split_to(max_length.min(rest.len())),
@@ -156,7 +159,8 @@ impl SourceReader {
         Ok((!chunk.is_empty()).then_some(chunk))
     }
 
-    /// A file in /proc has more in it than its size says, and so is read as well as looked at.
+    /// Fails if the file has changed. It also tries to read further, since a file in /proc has more
+    /// in it than its size says.
     async fn check_end(&mut self) -> Result<()> {
         let Source::Disk { file, path, version, .. } = &mut self.0 else { return Ok(()) };
         let surplus = file.read(&mut [0]).await.map_err(|error| unreadable(path, &error))?;

@@ -15,7 +15,7 @@ use crate::model::secret::{Scope, SecretKind};
 use crate::model::{ActionKind, Content, Dialect, FileEntry, JsonMap, Result, TargetResult};
 use crate::shell::{Marker, UploadKind, UploadSpec};
 
-/// The first of `files` is the source itself, which the user called `source`.
+/// Uploads `files`, the first of which is the source itself. `source` is the user's name for that.
 pub async fn upload(
     session: &Session<'_>,
     source: &str,
@@ -48,7 +48,7 @@ pub async fn upload(
     Ok(TargetResult::new(session.target, ActionKind::Upload, Some(source.to_owned()), value))
 }
 
-/// Only the text of `write_file` is looked at.
+/// Returns whether the content holds a declared secret. Only the text of `write_file` is searched.
 fn holds_secret(session: &Session, content: &Content) -> bool {
     let Content::Bytes(text) = content else { return false };
     let secrets = session.executor.events.secrets().current();
@@ -71,13 +71,15 @@ fn upload_kind(source: &str, root: &FileEntry, destination: &str, dialect: Diale
     if has_same_name || source.ends_with("/.") { UploadKind::Contents } else { UploadKind::Folder }
 }
 
-/// The target's name counts, since several targets may share a file system.
+/// Returns the start of the staging folder's name. It depends on the target's name, since several
+/// targets may share a file system.
 fn staging_prefix(target: &str, name: &Path, destination: &str) -> String {
     let identity = [target.as_bytes(), name.as_os_str().as_bytes(), destination.as_bytes()];
     format!(".volley-{}", hex::encode(&Sha256::digest(identity.join(&0))[..6]))
 }
 
-/// An upload cancels any other with its prefix, so those of one run take turns.
+/// Returns the lock for a prefix. An upload cancels any other with its prefix, so those of one run
+/// take turns.
 fn lock_for(staging_prefix: &str) -> Arc<tokio::sync::Mutex<()>> {
     static LOCKS: Mutex<BTreeMap<String, Weak<tokio::sync::Mutex<()>>>> =
         Mutex::new(BTreeMap::new());

@@ -1,5 +1,6 @@
-//! What our own scripts tell of a step's progress, in either language.
+//! The markers by which Volley's scripts report their progress, in either language.
 
+/// One report from a script of ours, as opposed to the output of the user's code.
 #[derive(Debug, PartialEq)]
 pub enum Marker {
     /// sudo wants the password.
@@ -12,7 +13,7 @@ pub enum Marker {
     Start(u32),
     /// What follows is the step's own output.
     Begin,
-    /// Our own part failed, with this issue code.
+    /// Volley's own script failed, with this issue code.
     Failed(String),
     /// The step's folder could not be removed.
     Leftover,
@@ -28,8 +29,9 @@ pub enum Marker {
     Folder,
     /// The entry is a file with these permission bits, whose content follows up to `Done`.
     File(u32),
-    /// The entry is neither.
+    /// The entry is neither a file nor a folder.
     Other,
+    /// An entry, or a fork server's description of its login, is complete.
     Done,
 }
 
@@ -58,7 +60,7 @@ impl Marker {
     }
 }
 
-/// From the first column of `ls -l`.
+/// Returns the permission bits in the first column of `ls -l`.
 fn permission_bits(listed: &str) -> u32 {
     listed
         .bytes()

@@ -1,5 +1,5 @@
-//! The languages that targets speak: builds what to send, and reads what comes back.
-//! There is no input or output here.
+//! Builds the scripts that are sent to targets, in POSIX shell and PowerShell, and decodes what
+//! comes back. There is no input or output here.
 
 mod marker;
 pub mod posix;

@@ -19,16 +19,16 @@ pub struct UploadSpec<'a> {
 /// What is uploaded, which decides what it means if the destination is a folder already.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum UploadKind {
-    /// It goes inside.
+    /// A file, which goes inside the destination.
     File,
-    /// It goes inside, unless the destination looks like an earlier copy of it.
+    /// A folder, which goes inside unless the destination looks like an earlier copy of it.
     Folder,
-    /// What the folder holds is merged into the destination.
+    /// The contents of a folder, which are merged into the destination.
     Contents,
 }
 
 impl UploadKind {
-    /// The word that the scripts know it by.
+    /// Returns the word that the scripts know this kind by.
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::File => "file",

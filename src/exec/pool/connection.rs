@@ -17,6 +17,7 @@ use crate::model::Result;
 use crate::shell::posix::{DIRECT_SHELL, ForkSpec};
 use crate::transport::{Connection, IdleSession, Process, SpawnError};
 
+/// A connection, with its fork servers and its spare session.
 pub struct PooledConnection {
     pub connection: Arc<Connection>,
     /// Each release that is on its way holds this for reading, and so puts off the logout.
@@ -24,6 +25,7 @@ pub struct PooledConnection {
     state: Mutex<ConnectionState>,
 }
 
+/// What has been prepared on a connection, and what has been learnt about its server.
 #[derive(Default)]
 struct ConnectionState {
     /// Whether the server has room for sessions that no step is using.
@@ -32,7 +34,7 @@ struct ConnectionState {
     /// The fork servers that no step is using. The first has been idle for longest.
     idle_servers: VecDeque<ForkServer>,
     borrowed_servers: usize,
-    /// Set once a fork server has been found unsuitable.
+    /// Whether a fork server has been found unsuitable, after which no other is started.
     is_forking_given_up: bool,
     /// The users who have kept an outcome over this connection. The login is `None`.
     keeping_users: HashSet<Option<String>>,
@@ -47,11 +49,11 @@ struct SpareSession {
 /// A POSIX shell that waits for its script.
 pub struct Shell {
     pub process: Process,
-    /// Set if a fork server was asked for it.
+    /// This is set if a fork server was asked for the shell.
     pub fork_server: Option<BorrowedForkServer>,
 }
 
-/// The use of a fork server for one shell. Unless it is given back, the server is ended.
+/// A fork server that is in use for one shell. Unless it is given back, the server is ended.
 pub struct BorrowedForkServer {
     pooled: Arc<PooledConnection>,
     server: Option<ForkServer>,
@@ -66,12 +68,14 @@ impl PooledConnection {
         Self { connection: Arc::new(connection), busy: Arc::default(), state }
     }
 
-    /// Fails if something of ours may be left on the target.
+    /// Waits for releases that are under way, and logs out. An error means that something of ours
+    /// may be left on the target.
     pub async fn close(&self) -> Result<()> {
         let _idle = self.busy.write().await;
         let mut servers = std::mem::take(&mut self.state().idle_servers);
         servers.retain(|server| server.status() == ForkServerStatus::Ready);
-        // They also clear up when the connection ends, so a slow round trip is not waited for.
+        // Fork servers also clean up when the connection ends, so a slow round trip is not waited
+        // for.
         if !self.connection.is_slow() {
             join_all(servers.into_iter().map(ForkServer::close)).await;
         }
@@ -86,7 +90,8 @@ impl PooledConnection {
         self.state().keeping_users.insert(user.map(str::to_owned));
     }
 
-    /// If the server has no room for it, the idle sessions give theirs up for good.
+    /// Starts a process. If the server has no room for its session, the idle sessions are closed
+    /// and no more are opened.
     pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
         if self.connection.capabilities.starts_ahead {
             match self.connection.try_spawn(command, terminal).await {
@@ -97,8 +102,8 @@ impl PooledConnection {
         self.connection.spawn(command, terminal).await
     }
 
-    /// Without `fork` it has a session of its own. If `more_follow`, the way is made ready for the
-    /// next.
+    /// Starts a POSIX shell, through a fork server if `fork` allows that and one is ready. If
+    /// `more_follow`, a fork server or a spare session is prepared for the next shell.
     pub async fn shell(
         self: &Arc<Self>,
         fork: Option<&ForkSpec>,
@@ -123,7 +128,7 @@ impl PooledConnection {
                 self.state().open_spare_ahead(&self.connection);
             }
         };
-        // This one is asked for first, in case the server has room for no other.
+        // This step's session is asked for first, in case the server has room for no other.
         let (spawned, ()) = tokio::join!(biased; self.shell_in(spare), open_ahead);
         Ok(Shell { process: spawned?, fork_server: None })
     }
@@ -147,7 +152,7 @@ impl PooledConnection {
         self.new_shell().await
     }
 
-    /// Gives nothing if no fork server is ready.
+    /// Asks a fork server for a shell. Returns `None` if none is ready.
     async fn fork(self: &Arc<Self>, spec: &ForkSpec) -> Option<Shell> {
         let mut fork_server = {
             let mut state = self.state();
@@ -179,8 +184,9 @@ impl ConnectionState {
         self.spare.is_some() || !self.idle_servers.is_empty()
     }
 
-    /// A shell that has become another user must exit before its fork server is asked for the next.
-    /// Two servers then take turns, so that no step waits for that.
+    /// Starts the fork servers that are lacking. A shell that has become another user must exit
+    /// before its fork server is asked for the next, so two servers then take turns and no step
+    /// waits.
     fn start_servers_ahead(&mut self, connection: &Arc<Connection>, is_elevated: bool) {
         self.drop_ended_servers();
         let wanted = if is_elevated { 2 } else { 1 };
@@ -214,7 +220,8 @@ impl ConnectionState {
 }
 
 impl BorrowedForkServer {
-    /// For when the shell has ended well, or has been told all that it needs to.
+    /// Makes the server available again. The shell must have ended well, or have been told all that
+    /// it needs to exit.
     pub fn give_back(mut self) {
         let mut state = self.pooled.state();
         if state.has_room {
@@ -251,7 +258,7 @@ impl SpareSession {
         Self { claim, task }
     }
 
-    /// Gives nothing if the server has closed it meanwhile.
+    /// Takes the session. Returns `None` if the server has closed it meanwhile.
     async fn claim(self) -> Result<Option<IdleSession>, SpawnError> {
         let _ = self.claim.send(());
         self.task.await.unwrap_or(Ok(None))

@@ -26,13 +26,15 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A shell reports a child that a signal has ended by this code plus the signal's number.
 const SIGNAL_BASE: i64 = 128;
 
-/// Dropping it closes its session, and with that the streams of the shell that it is running.
+/// The handle of a shell on the target that starts other shells. Dropping it closes its session,
+/// and with that the streams of the shell that it is running.
 pub struct ForkServer {
     requests: mpsc::Sender<ForkRequest>,
     status: watch::Receiver<ForkServerStatus>,
     task: JoinSet<()>,
 }
 
+/// Whether a fork server can be asked for a shell.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ForkServerStatus {
     Starting,
@@ -43,6 +45,7 @@ pub enum ForkServerStatus {
     Unsuitable,
 }
 
+/// A request for one shell, with the other ends of that shell's queues.
 struct ForkRequest {
     spec: ForkSpec,
     input: mpsc::Receiver<Bytes>,
@@ -66,8 +69,9 @@ impl ForkServer {
         let _ = self.status.wait_for(|status| *status != ForkServerStatus::Starting).await;
     }
 
-    /// The shell before it must have been told all that it needs to exit. The server never passes on
-    /// the end of a shell's input. Gives nothing unless it is ready.
+    /// Asks for a shell, or returns `None` if the server is not ready. The shell before it must
+    /// have been told all that it needs to exit, since the server never passes on the end of a
+    /// shell's input.
     pub fn fork(&self, spec: ForkSpec) -> Option<Process> {
         let (process, input, output_sender) = Process::new();
         let is_asked = self.status() == ForkServerStatus::Ready
@@ -75,7 +79,7 @@ impl ForkServer {
         is_asked.then_some(process)
     }
 
-    /// Ends its input, and waits until it has removed its workspace.
+    /// Ends the server's input, and waits until it has removed its workspace.
     pub async fn close(self) {
         let Self { requests, mut task, .. } = self;
         drop(requests);
@@ -116,7 +120,8 @@ async fn serve(
     debug!("the fork server has ended");
 }
 
-/// Gives nothing if the login is not one whose sessions a fork server can stand in for.
+/// Starts the server's process. Returns `None` if the login is not one whose sessions a fork server
+/// can stand in for.
 async fn start(connection: &Connection, protocol: &ForkProtocol) -> Option<Process> {
     let mut server = connection.try_spawn(&protocol.command(), false).await.ok()?;
     // A start-up file that asks a question takes a line.
@@ -156,18 +161,19 @@ struct Multiplexer {
     /// The input of the latest shell that was asked for.
     input: Option<mpsc::Receiver<Bytes>>,
     pending_fork: Option<PendingFork>,
-    /// For each stream, who gets it from the next `Ready` on, and who gets it now.
+    /// Where each stream's output goes from its next `Ready` on.
     next_output_senders: [Option<mpsc::Sender<Output>>; 2],
+    /// Where each stream's output goes now.
     output_senders: [Option<mpsc::Sender<Output>>; 2],
     /// Whether the next request must wait until the latest shell has exited. A sudo that logs its
     /// input reads ahead, and would take the request.
     awaits_exit: bool,
 }
 
-/// A request that the server has yet to say `Ready` to.
+/// A request that the server has not yet answered with `Ready`.
 struct PendingFork {
     spec: ForkSpec,
-    /// The input that has been sent for it, which a new session would need again.
+    /// The input that has been sent for the shell, which a new session would need again.
     sent: Vec<Bytes>,
 }
 
@@ -267,7 +273,8 @@ impl Multiplexer {
         }
     }
 
-    /// For when it is certain that the server will not start the shell that it was last asked for.
+    /// Stops using the server, once it is certain not to start the shell that it was last asked
+    /// for. That shell gets a new session.
     fn end(&mut self) {
         self.refuse_requests();
         let Some(PendingFork { sent, .. }) = self.pending_fork.take() else { return };
@@ -282,7 +289,7 @@ impl Multiplexer {
         }
     }
 
-    /// A request that has not been passed to the server yet gets a new session.
+    /// Takes no more requests. One that has not been passed to the server yet gets a new session.
     fn refuse_requests(&mut self) {
         if *self.status.borrow() == ForkServerStatus::Ready {
             self.status.send_replace(ForkServerStatus::Ended);
@@ -297,7 +304,7 @@ impl Multiplexer {
     }
 }
 
-/// Waits for ever if there is no input, or it has ended.
+/// Returns the next piece of input. It waits for ever if there is no input, or that has ended.
 async fn next_input(input: &mut Option<mpsc::Receiver<Bytes>>) -> Bytes {
     if let Some(input) = input
         && let Some(bytes) = input.recv().await
@@ -307,6 +314,7 @@ async fn next_input(input: &mut Option<mpsc::Receiver<Bytes>>) -> Bytes {
     std::future::pending().await
 }
 
+/// Turns the exit code that the server reports into what a session would have reported.
 fn exit_of(code: i64) -> Exit {
     let number = i32::try_from(code.saturating_sub(SIGNAL_BASE)).unwrap_or_default();
     match Signal::try_from(number) {

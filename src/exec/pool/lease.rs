@@ -12,18 +12,21 @@ use crate::model::{Result, Target};
 use crate::shell::posix::ForkSpec;
 use crate::transport::{Capabilities, Process, SpawnError};
 
+/// One action's right to use a target's connection. Dropping it returns the connection to the pool.
 pub struct Lease<'a> {
     pool: &'a Pool,
     target: &'a Target,
     slot: Arc<Slot>,
+    /// A failure to connect since this time is reused instead of trying again.
     since: Instant,
     began: u64,
     may_be_stale: AtomicBool,
-    /// An action stays on the connection that it first used. Another might lead to a rebooted or
-    /// different machine, where its process id and its files mean something else.
+    /// The connection that the action first used, on which it stays. Another might lead to a
+    /// rebooted or different machine, where its process id and its files mean something else.
     used: Mutex<Option<Arc<PooledConnection>>>,
-    /// How many shells are likely to be needed after the next, by this action, and by those to come.
+    /// How many shells this action is likely to need after its next.
     upcoming_shells: AtomicUsize,
+    /// How many actions are likely to use the connection after this one.
     upcoming_actions: usize,
     _permit: Option<OwnedSemaphorePermit>,
 }
@@ -37,19 +40,16 @@ impl<'a> Lease<'a> {
         upcoming_actions: usize,
     ) -> Self {
         let Checkout { slot, began, stays_open, may_be_stale } = checkout;
-        let (may_be_stale, upcoming_actions) =
-            (may_be_stale.into(), if stays_open { upcoming_actions } else { 0 });
-        let (used, upcoming_shells) = Default::default();
         Self {
             pool,
             target,
             slot,
             since,
             began,
-            may_be_stale,
-            used,
-            upcoming_shells,
-            upcoming_actions,
+            may_be_stale: may_be_stale.into(),
+            used: Mutex::default(),
+            upcoming_shells: AtomicUsize::new(0),
+            upcoming_actions: if stays_open { upcoming_actions } else { 0 },
             _permit: None,
         }
     }
@@ -70,7 +70,7 @@ impl<'a> Lease<'a> {
         self.start(|pooled| async move { pooled.spawn(command, terminal).await }).await
     }
 
-    /// A POSIX shell. Without `fork` it has a session of its own.
+    /// Starts a POSIX shell. Without `fork` it gets a session of its own.
     pub async fn shell(&self, fork: Option<ForkSpec>) -> Result<Shell> {
         let more_follow =
             self.upcoming_actions > 0 || self.upcoming_shells.load(Ordering::Relaxed) > 0;
@@ -80,7 +80,7 @@ impl<'a> Lease<'a> {
             .await
     }
 
-    /// How many actions are likely to use the connection after this one.
+    /// Returns how many actions are likely to use the connection after this one.
     pub fn upcoming_actions(&self) -> usize {
         self.upcoming_actions
     }
@@ -90,7 +90,8 @@ impl<'a> Lease<'a> {
         self.upcoming_shells.store(shells, Ordering::Relaxed);
     }
 
-    /// A connection found dead before the action has used it is opened again.
+    /// Calls `start` with the action's connection. One that is found dead before the action has
+    /// used it is opened again.
     async fn start<T, F>(&self, start: impl Fn(Arc<PooledConnection>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T, SpawnError>>,
@@ -110,17 +111,17 @@ impl<'a> Lease<'a> {
         started.map_err(|cause| spawn_error(cause, &self.target.name))
     }
 
-    /// Whether this user has kept an outcome over the connection that the action will use.
+    /// Returns whether this user has kept an outcome over the connection that the action will use.
     pub async fn has_kept_as(&self, user: Option<&str>) -> bool {
         matches!(&*self.slot.state.lock().await, SlotState::Open(pooled) if pooled.has_kept_as(user))
     }
 
-    /// The connection that the action has used.
+    /// Returns the connection that the action has used, if it has used one.
     pub fn used_connection(&self) -> Option<Arc<PooledConnection>> {
         self.used().clone()
     }
 
-    /// Sees to it that no later action is given the connection that this one has used.
+    /// Makes sure that no later action is given the connection that this one has used.
     pub async fn discard_connection(&self) {
         let Some(used) = self.used_connection() else { return };
         let mut state = self.slot.state.lock().await;
@@ -130,6 +131,7 @@ impl<'a> Lease<'a> {
         }
     }
 
+    /// Lets the action's next process use a new connection, for cleaning up after a lost one.
     pub fn allow_reconnecting(&self) {
         *self.used() = None;
     }
@@ -138,6 +140,7 @@ impl<'a> Lease<'a> {
         self.used.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Returns the slot's connection, and opens one if there is none or if it is `dead`.
     async fn connection(
         &self,
         dead: Option<&Arc<PooledConnection>>,
@@ -153,8 +156,7 @@ impl<'a> Lease<'a> {
             }
             _ => {}
         }
-        let connected =
-            self.pool.connector.connect(self.target).await.map(PooledConnection::new).map(Arc::new);
+        let connected = self.pool.connect_unpooled(self.target).await;
         *state = connected
             .clone()
             .map_or_else(|error| SlotState::Failed(error, Instant::now()), SlotState::Open);

@@ -1,5 +1,5 @@
-//! One connection per target for the whole run. Only when too many are idle are some closed, the
-//! least recently used first.
+//! Keeps one connection to each target for the whole run. Only when too many are idle are some
+//! closed, the least recently used first.
 
 mod connection;
 mod fork_server;
@@ -21,35 +21,43 @@ pub use new_session::spawn_error;
 use crate::model::{Error, Events, Result, Target, Warning};
 use crate::transport::{Capabilities, Connector};
 
+/// The connections of a run, by the name of their target.
 pub struct Pool {
     connector: Connector,
+    /// How many open files the idle connections may hold between them.
     max_idle: usize,
     events: Events,
     state: Mutex<PoolState>,
 }
 
+/// The pool's record of which connections are in use, and when each last was.
 #[derive(Default)]
 struct PoolState {
     entries: HashMap<String, Entry>,
     /// The names of entries that nobody is using, by when they were last used.
     idle: BTreeMap<u64, String>,
-    /// How many files those keep open.
+    /// How many files the idle entries keep open.
     idle_files: usize,
+    /// A logical time, which advances whenever an entry becomes idle.
     clock: u64,
     /// The latest time at which an action began that has since ended.
     latest_began: u64,
     has_evicted: bool,
 }
 
+/// What the pool hands a new `Lease`.
 struct Checkout {
     slot: Arc<Slot>,
+    /// The value of the pool's clock when the action began.
     began: u64,
     /// Whether the connection is likely to stay open until the target's next action.
     stays_open: bool,
-    /// Whether a whole action has run elsewhere since its last. That may have cut this one off.
+    /// Whether a whole action has run elsewhere since this connection was last used. That action
+    /// may have cut it off, as by restarting a jump host.
     may_be_stale: bool,
 }
 
+/// The pool's bookkeeping for one target.
 struct Entry {
     slot: Arc<Slot>,
     users: usize,
@@ -57,19 +65,23 @@ struct Entry {
     last_used: u64,
 }
 
+/// The place of one target's connection, which all of its leases share.
 struct Slot {
     name: String,
-    /// Locked while connecting, so that two steps do not both connect.
+    /// This is locked while connecting, so that two actions do not both connect.
     state: tokio::sync::Mutex<SlotState>,
+    /// Each action that uses the connection holds one permit.
     permits: Arc<Semaphore>,
 }
 
+/// Whether a target has a connection.
 #[derive(Default)]
 enum SlotState {
     #[default]
     None,
     Open(Arc<PooledConnection>),
-    /// Kept for the rest of the step, so that remote targets do not each try a wrong password.
+    /// Connecting failed at this time. The error is reused for the rest of the step, so that remote
+    /// targets do not each try a wrong password.
     Failed(Error, Instant),
 }
 
@@ -78,7 +90,8 @@ impl Pool {
         Self { connector, max_idle, events, state: Mutex::default() }
     }
 
-    /// Waits for the connections that make room for this one to be closed.
+    /// Returns the target's connection for one action, and connects if need be. It first waits for
+    /// any connections that make room for this one to be closed.
     pub async fn lease<'a>(
         &'a self,
         target: &'a Target,
@@ -94,16 +107,16 @@ impl Pool {
         lease.connected().await
     }
 
-    /// A connection that is the caller's alone.
+    /// Opens a connection that is the caller's alone.
     pub async fn connect_unpooled(&self, target: &Target) -> Result<Arc<PooledConnection>> {
         self.connector.connect(target).await.map(PooledConnection::new).map(Arc::new)
     }
 
-    /// Its next action logs in again.
+    /// Closes the target's connection, so that its next action logs in again.
     pub async fn log_out(&self, target: &Target) {
         let slot = self.state().entries.get(&target.name).map(|entry| entry.slot.clone());
         let Some(slot) = slot else { return };
-        // So that no other action is using it.
+        // Holding every permit makes sure that no other action is using the connection.
         let _permits = match Capabilities::of(&target.transport).max_concurrent_actions {
             Some(limit) => slot.permits.acquire_many(limit).await.ok(),
             None => None,
@@ -144,7 +157,7 @@ async fn close(slots: Vec<Arc<Slot>>, events: &Events) {
 }
 
 impl PoolState {
-    /// The target's slot, and those that must make room for it.
+    /// Marks the target's entry as in use. Also returns the slots that must be closed to make room.
     fn check_out(&mut self, target: &Target, max_idle: usize) -> (Checkout, Vec<Arc<Slot>>) {
         let stays_open = !self.has_evicted || self.entries.contains_key(&target.name);
         let entry = self.entries.entry(target.name.clone()).or_insert_with(|| {

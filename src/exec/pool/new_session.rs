@@ -4,12 +4,12 @@ use crate::model::{Error, kind};
 use crate::shell::posix::{DIRECT_SHELL, SHELL};
 use crate::transport::{Connection, SpawnError};
 
-/// What the login shell is given to run.
+/// Returns the command that makes the login shell start `sh`.
 pub fn shell_command(connection: &Connection) -> &'static [u8] {
     if connection.capabilities.isolates_processes { DIRECT_SHELL } else { SHELL }
 }
 
-/// The error for a shell that could not be started.
+/// Makes the error for a shell that could not be started.
 pub fn spawn_error(cause: SpawnError, target: &str) -> Error {
     match cause {
         SpawnError::Explained(error) => error,

@@ -24,12 +24,14 @@ const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
 /// Why collecting has given no exit code.
 enum CollectError {
+    /// The step's outcome could not be found.
     Unresolved(UnresolvedReason),
-    /// The step's own error, which its link would have given too.
+    /// The step failed with this error, which its own link would have reported too.
     Step(Error),
 }
 
-/// Takes the place of `Runner::run_step`.
+/// Returns the exit code of a step that was sent earlier, and fills `capture` with its output. It
+/// takes the place of `Runner::run_step`.
 pub async fn collect(
     session: &Session<'_>,
     step: &KeptStep,
@@ -52,6 +54,7 @@ pub async fn collect(
     })
 }
 
+/// Fetches and interprets the kept files of one step.
 struct Collector<'a> {
     session: &'a Session<'a>,
     step: &'a KeptStep,
@@ -59,10 +62,11 @@ struct Collector<'a> {
 }
 
 impl Collector<'_> {
-    /// Waits for the step to end, and ends it if it must stop. Gives the reason in that case.
+    /// Waits for the step to end, and returns its files. If the step must stop first, this ends it
+    /// and also returns the reason.
     async fn fetch(&self) -> Result<(CollectedFiles, Option<Error>), CollectError> {
         let Self { session, step, folder } = *self;
-        let runner = Runner(session);
+        let runner = Runner { session };
         // A folder with a fixed name may be another step's.
         let own_folder = folder.filter(|it| it.cleanup && session.shell.script_dir.is_none());
         let payload = posix::collect(&step.files, own_folder);
@@ -112,7 +116,7 @@ impl Collector<'_> {
         Ok((files, reason))
     }
 
-    /// Kills the step, upon which the collector goes on.
+    /// Kills the step, after which the collecting payload goes on to print the files.
     async fn end(
         &self,
         exchange: &mut Exchange,
@@ -122,7 +126,7 @@ impl Collector<'_> {
         let Some(pid) = exchange.transcript.collected_pid.filter(|_| !files.has_record()) else {
             return Ok(exchange.read_to_end(files).await);
         };
-        let runner = Runner(self.session);
+        let runner = Runner { session: self.session };
         let mut killing = std::pin::pin!(runner.kill(pid, self.folder, Some(self.step), stop));
         let (killed, followed) = tokio::select! {
             killed = &mut killing => (killed, None),
@@ -139,13 +143,17 @@ impl Collector<'_> {
         }
     }
 
+    /// Classifies an error that kept the collecting payload from running.
     fn unreached(&self, error: Error) -> CollectError {
-        match error.kind == kind::CONNECT {
-            true => CollectError::Unresolved(UnresolvedReason::LinkLost(error)),
-            false => unknown(&error.msg),
+        if error.kind == kind::CONNECT {
+            CollectError::Unresolved(UnresolvedReason::LinkLost(error))
+        } else {
+            unknown(&error.msg)
         }
     }
 
+    /// Reads the kept output as if it had just come over the link, and returns the exit code if all
+    /// of it is there.
     fn replay(
         &self,
         files: &CollectedFiles,
@@ -185,9 +193,10 @@ impl Collector<'_> {
         for stream in STREAMS {
             let size = files.output(stream).len();
             let is_full = size >= KeptFiles::max_size(self.session.executor.settings.max_output);
-            let is_whole = match is_full {
-                true => transcript.has_ended(stream) || capture.is_cut(stream),
-                false => transcript.has_ended(stream) && !record.write_failed[stream as usize],
+            let is_whole = if is_full {
+                transcript.has_ended(stream) || capture.is_cut(stream)
+            } else {
+                transcript.has_ended(stream) && !record.write_failed[stream as usize]
             };
             if !is_whole {
                 return Err(lost("not all of its output was kept; the disk may be full"));
@@ -203,7 +212,7 @@ impl Collector<'_> {
         }
         let payload_exit = transcript.conclude(exit_code, capture).map_err(CollectError::Step)?;
         let payload_exit = PayloadExit { leftover: record.leftover, ..payload_exit };
-        Runner(self.session)
+        Runner { session: self.session }
             .judge(payload_exit, !transcript.has_begun(), activity)
             .map_err(CollectError::Step)
     }
@@ -221,7 +230,8 @@ fn earlier_stop(reason: StopReason) -> Error {
     error.hint("check the target's state before running again")
 }
 
-/// That there is no record proves that the step never started only if none could have been lost.
+/// Decides what a missing record means. It proves that the step never started only if no record
+/// could have been lost.
 fn judge_absence(absence: Absence, uptime: Option<Duration>, age: Duration) -> UnresolvedReason {
     let reason = match (absence, uptime) {
         (Absence::LaterFormat, _) => "a later version of Volley has recorded it",
@@ -243,7 +253,7 @@ fn judge_absence(absence: Absence, uptime: Option<Duration>, age: Duration) -> U
     UnresolvedReason::Unknown(reason.into())
 }
 
-/// What a collector prints: the record, and the files of stdout, of stderr and of both.
+/// What the collecting payload prints: the record, and the files of stdout, of stderr and of both.
 struct CollectedFiles {
     contents: [Vec<u8>; 4],
     current: usize,
@@ -257,7 +267,7 @@ impl CollectedFiles {
         Self { contents: Default::default(), current: 0, max_size }
     }
 
-    /// The record is printed only once the step is over.
+    /// Returns whether the record has come, which is printed only once the step is over.
     fn has_record(&self) -> bool {
         !self.contents[0].is_empty()
     }
@@ -266,8 +276,9 @@ impl CollectedFiles {
         &self.contents[1 + stream as usize]
     }
 
-    /// The pieces of the two streams, in the order in which the file of both has them. That file
-    /// does not say whose each piece is, so it goes to the stream that it continues for longest.
+    /// Returns the pieces of the two streams, in the order in which the file of both has them. That
+    /// file does not say whose each piece is, so a piece goes to the stream that it continues for
+    /// longest.
     fn in_order(&self) -> Vec<(Stream, &[u8])> {
         let mut rests = STREAMS.map(|stream| self.output(stream));
         let mut both = self.contents[3].as_slice();

@@ -22,6 +22,7 @@ use crate::transport::{Exit, Output};
 const LINGER: Duration = Duration::from_secs(2);
 const FEED_SIZE: usize = 256 << 10;
 
+/// Why a payload could not be followed to its end.
 pub enum ExchangeError {
     /// The shell went away, or fell silent, without saying `End`.
     NoResponse(NoResponse),
@@ -29,7 +30,8 @@ pub enum ExchangeError {
     Local(Error),
 }
 
-/// Reading may be dropped and begun again without losing anything but a file being fed.
+/// A payload that has been sent to a shell. A future that reads from it may be dropped and begun
+/// again without losing anything but a file that is being fed.
 pub struct Exchange {
     launched: Launched,
     pub transcript: Transcript,
@@ -70,16 +72,18 @@ impl Exchange {
         }
     }
 
-    /// Whether the payload lacks some of its file, and so can go no further than counting it.
+    /// Returns whether the payload lacks some of its file, and so cannot get past checking the
+    /// file's size.
     pub fn is_starved(&self) -> bool {
         self.unsent.load(Ordering::Relaxed) > 0
     }
 
-    /// For a shell that waits for its release.
+    /// Returns the shell, which may be waiting for its release.
     pub fn into_shell(self) -> Shell {
         self.launched.shell
     }
 
+    /// Feeds the payload its file, if it has one, and reads until it ends.
     pub async fn follow(&mut self, sink: &mut dyn Sink) -> Result<PayloadExit, ExchangeError> {
         if self.awaits_release {
             return self.read_to_end(sink).await;
@@ -106,7 +110,7 @@ impl Exchange {
         }
     }
 
-    /// Gives `None` as soon as `enough` holds.
+    /// Reads until the payload ends, or returns `None` as soon as `enough` holds.
     pub async fn read_until(
         &mut self,
         sink: &mut dyn Sink,
@@ -120,7 +124,7 @@ impl Exchange {
         Ok(None)
     }
 
-    /// Takes one piece of output.
+    /// Handles one piece of output, and returns the payload's exit if that was the last.
     async fn read(&mut self, sink: &mut dyn Sink) -> Result<Option<PayloadExit>, ExchangeError> {
         let output = tokio::select! {
             biased;
@@ -150,10 +154,11 @@ impl Exchange {
                         .map_err(ExchangeError::Local);
                 }
             }
-            // The exit status can overtake output, the last marks included.
+            // The exit status can overtake output, the last markers included.
             Ok(Output::Exit(exit)) => {
                 let wait = if matches!(exit, Exit::Signal(_)) { LINGER } else { STARTUP_TIMEOUT };
-                (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + wait));
+                self.exit = Some(exit);
+                self.deadline = Some(Instant::now() + wait);
             }
             Ok(Output::Lost(_)) => return Err(ExchangeError::NoResponse(NoResponse::Lost)),
             Ok(Output::Undelivered(error)) => return Err(ExchangeError::Local(error)),
@@ -167,7 +172,8 @@ impl Exchange {
     }
 }
 
-/// Writes the content, and ends the input. A process that stops reading explains itself.
+/// Writes the content, and ends the input. It is no error here if the process stops reading, since
+/// its output says why.
 async fn feed(
     content: Option<Content>,
     input: Option<mpsc::Sender<Bytes>>,

@@ -16,7 +16,7 @@ use crate::shell::posix::{
 };
 use crate::transport::{Output, Process, account_hint};
 
-/// sudo stops reading a password at either.
+/// sudo stops reading a password at either of these.
 const LINE_ENDS: [char; 2] = ['\n', '\r'];
 
 /// A shell that is ready for its payload.
@@ -45,12 +45,14 @@ pub async fn launch(
     Ok(launched)
 }
 
-/// Runs a stage that asks for nothing.
+/// Sends a stage that asks no questions, and waits until it is ready.
 async fn run_stage(process: &mut Process, Stage { token, script }: Stage) -> Result<()> {
     process.write(script).await;
     StageReader::new(&token).ready(process).await
 }
 
+/// Starts a shell on a terminal, whose input comes through a second channel. With `hidden`, its
+/// output does too.
 async fn attach_terminal(
     lease: &Lease<'_>,
     options: &ShellOptions,
@@ -69,7 +71,7 @@ async fn attach_terminal(
     Ok(Launched { shell: plain, _other_ends: Some(terminal) })
 }
 
-/// The password is sent only after our own prompt, and only once.
+/// Makes the shell another user's. The password is sent only after our own prompt, and only once.
 async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<'_>) -> Result<()> {
     // Nothing that sudo prints is logged, since a `run-as-command` may repeat its input or arguments.
     let program = if elevation.shell.run_as_command.is_some() { "run-as-command" } else { "sudo" };
@@ -131,18 +133,21 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
     Err(error)
 }
 
+/// What a stage of the launch does next.
 enum StageReply {
     Ready,
+    /// sudo has printed our prompt.
     Password,
     NoResponse(NoResponse),
 }
 
-/// For a step that is known not to have started.
+/// Makes the error for a step that is known not to have started.
 pub fn not_started(no_response: &NoResponse, printed: &str) -> Error {
     let usual = "check that `ssh HOST sh` gives this user a shell, and that `tmpdir` is writable";
     no_response.nothing_ran(printed).hint(account_hint(printed).unwrap_or(usual))
 }
 
+/// Reads the markers of one stage, and keeps its other output to explain a failure.
 struct StageReader {
     decoders: [Decoder; 2],
     printed: [Tail; 2],
@@ -156,7 +161,7 @@ impl StageReader {
         Self { decoders, printed: Default::default(), has_started: false }
     }
 
-    /// Gives what has come on standard error, or else on standard output, and forgets both.
+    /// Returns what has come on standard error, or else on standard output, and forgets both.
     fn take_message(&mut self) -> Option<String> {
         let [stdout, stderr] = std::mem::take(&mut self.printed);
         stderr.text().or(stdout.text())

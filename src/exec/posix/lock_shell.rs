@@ -1,4 +1,4 @@
-//! The shell that keeps a run's ticket for a lock alive, and what is said to it.
+//! Talks to the shell that keeps a run's ticket for a lock alive on the host.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,11 +14,12 @@ use crate::shell::Marker;
 use crate::shell::posix::{self, LockCommand, StartFolder, Ticket};
 use crate::transport::{Output, Process};
 
-/// Well within the minute for which the host waits, so that there is time to connect again.
+/// This is well within the minute for which the host waits, so that there is time to connect again.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_TICKETS: usize = 10_000;
 const MAX_TICKET_SIZE: usize = 16 << 10;
 
+/// A shell that has left one ticket, with the connection that it runs over.
 pub struct LockShell {
     process: Process,
     transcript: Transcript,
@@ -26,6 +27,7 @@ pub struct LockShell {
     pooled: Arc<PooledConnection>,
 }
 
+/// Receives the tickets and the acknowledgements that the shell prints.
 #[derive(Default)]
 struct LockReplies {
     entries: Vec<Vec<u8>>,
@@ -34,7 +36,7 @@ struct LockReplies {
 }
 
 impl LockShell {
-    /// Leaves a ticket with this id, and gives all that there are.
+    /// Leaves a ticket with this id, and returns the shell and all of the lock's tickets.
     pub async fn start(
         pooled: Arc<PooledConnection>,
         name: &str,
@@ -57,14 +59,14 @@ impl LockShell {
         Ok((shell, tickets))
     }
 
-    /// Returns once the shell has carried the order out.
+    /// Sends a command, and returns once the shell has carried it out.
     pub async fn send(&mut self, command: LockCommand<'_>) -> Result<()> {
         self.replies.awaited += 1;
         self.process.write(command.render()).await;
         self.answer(ANSWER_TIMEOUT).await
     }
 
-    /// Gives the last order, and logs out.
+    /// Sends the last command, and logs out.
     pub async fn end(mut self, command: LockCommand<'_>) {
         if self.send(command).await.is_ok() {
             let _ = self.pooled.close().await;
@@ -88,7 +90,7 @@ impl LockShell {
         timeout(limit, listen).await.map_err(|_| lost(&NoResponse::Stalled(limit)))?
     }
 
-    /// Takes one piece of output. Gives whether the shell has ended, as it was told to.
+    /// Handles one piece of output. Returns whether the shell has ended, as it was told to.
     async fn read(&mut self) -> Result<bool> {
         match self.process.output.recv().await {
             Some(Output::Data(stream, bytes)) => {
@@ -98,7 +100,7 @@ impl LockShell {
                     Some(_) => Err(unusable_folder(&self.transcript.printed())),
                 }
             }
-            // The exit status can overtake the last marks.
+            // The exit status can overtake the last markers.
             Some(Output::Exit(_)) => Ok(false),
             _ if self.transcript.pid.is_none() => {
                 Err(not_started(&NoResponse::Lost, &self.transcript.printed()))

@@ -30,7 +30,7 @@ pub async fn command(
             let is_secret = session.executor.events.secrets().current().is_in(text, Scope::Text);
             let spec = CommandSpec { text, environment, login_shell, is_secret };
             let payload = posix::command(&spec, session.shell.tty);
-            Runner(session).run_step(payload, capture, None, activity, false).await?
+            Runner { session }.run_step(payload, capture, None, activity, false).await?
         }
     };
     Ok(ProgramExit { code, hint: None })
@@ -64,7 +64,7 @@ pub async fn task(
     copy_and_run(session, &folder, program, &spec, capture, true).await
 }
 
-/// The step, if it has been sent before and only its outcome is wanted.
+/// Returns the step if it has been sent before, and only its outcome is wanted.
 fn collecting<'a>(session: &'a Session) -> Option<&'a KeptStep> {
     session.kept.as_ref().filter(|step| step.is_being_collected())
 }
@@ -86,14 +86,16 @@ fn program_spec<'a>(session: &'a Session, program: &'a Program) -> ProgramSpec<'
     }
 }
 
-/// Shells report a missing interpreter as if the program itself were missing.
+/// Returns a hint if the exit code may mean that the interpreter is missing. Shells report that as
+/// if the program itself were.
 fn start_hint(spec: &ProgramSpec, exit_code: i64) -> Option<String> {
     let needed = spec.interpreter.unwrap_or(spec.fallback).join(" ");
     ([126, 127].contains(&exit_code) && !needed.is_empty())
         .then(|| format!("check that the target has `{needed}`, and every program that is called"))
 }
 
-/// One payload does it all, unless the files are large.
+/// Copies a program to its work folder and runs it. One payload does both, unless the files are
+/// large.
 async fn copy_and_run(
     session: &Session<'_>,
     folder: &WorkFolder,
@@ -102,7 +104,7 @@ async fn copy_and_run(
     capture: &mut Capture,
     is_task: bool,
 ) -> Result<ProgramExit> {
-    let runner = Runner(session);
+    let runner = Runner { session };
     let activity = format!("copy {} to {}", program.path.display(), folder.path);
     let exited = |code| ProgramExit { code, hint: start_hint(spec, code) };
     if let Some(step) = collecting(session) {

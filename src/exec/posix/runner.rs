@@ -1,4 +1,5 @@
-//! Runs payloads for one action, and finds the truth about how each ended.
+//! Runs the payloads of one action, and establishes how each ended, also after a timeout or a lost
+//! link.
 
 use std::time::Duration;
 
@@ -22,10 +23,13 @@ use crate::shell::posix::{
 pub const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the last output of a step that has been ended is waited for.
 const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
-/// The fault of a payload that has nowhere to keep its outcome, and so has run nothing.
+/// The issue code of a payload that has nowhere to keep its outcome, and so has run nothing.
 const KEEP_ERROR: &str = "KEEP_ERROR";
 
-pub struct Runner<'a>(pub &'a Session<'a>);
+/// Runs payloads in a session.
+pub struct Runner<'a> {
+    pub session: &'a Session<'a>,
+}
 
 impl Runner<'_> {
     /// Runs the payload that has the user's own code, and has its outcome kept if it has a receipt.
@@ -37,23 +41,23 @@ impl Runner<'_> {
         activity: &str,
         is_task: bool,
     ) -> Result<i64> {
-        if let Some(step) = &self.0.kept {
+        if let Some(step) = &self.session.kept {
             payload.keep(KeepSpec {
                 files: step.files.clone(),
-                max_output: self.0.executor.settings.max_output,
+                max_output: self.session.executor.settings.max_output,
                 keeps_order: !is_task,
-                is_first: !self.0.lease.has_kept_as(self.0.run_as).await,
+                is_first: !self.session.lease.has_kept_as(self.session.run_as).await,
             });
         }
         let exit_code = self.run(&payload, capture, folder, activity).await;
-        if let Some(step) = &self.0.kept {
-            self.0.executor.outcome_stores.note_shown_lines(step, capture.live_lines());
+        if let Some(step) = &self.session.kept {
+            self.session.executor.outcome_stores.note_shown_lines(step, capture.live_lines());
         }
         exit_code
     }
 
-    /// Runs a payload to its end. `activity` words its faults, and `folder` is removed if
-    /// it is killed.
+    /// Runs a payload to its end, and returns its exit code. `activity` completes "Cannot ..." in
+    /// its errors, and `folder` is removed if it is killed.
     pub async fn run(
         &self,
         payload: &Payload,
@@ -63,11 +67,11 @@ impl Runner<'_> {
     ) -> Result<i64> {
         let mut exchange = tokio::select! {
             biased;
-            stop = self.0.stop() => return Err(stop.context("Nothing was run")),
+            stop = self.session.stop() => return Err(stop.context("Nothing was run")),
             exchange = self.send(payload) => exchange?,
         };
         let payload_exit = self.follow(&mut exchange, payload, sink, folder, activity).await;
-        let missed_own_code = payload.interactive && !exchange.transcript.has_begun();
+        let missed_user_code = payload.interactive && !exchange.transcript.has_begun();
         if let Some(step) = self.kept(payload) {
             step.note_sent();
             if let Ok(PayloadExit { script_error: Some((code, _)), .. }) = &payload_exit
@@ -79,14 +83,15 @@ impl Runner<'_> {
                 step.keep_shell(exchange.into_shell());
             }
         }
-        self.judge(payload_exit?, missed_own_code, activity)
+        self.judge(payload_exit?, missed_user_code, activity)
     }
 
     fn kept(&self, payload: &Payload) -> Option<&KeptStep> {
-        self.0.kept.as_ref().filter(|_| payload.is_kept())
+        self.session.kept.as_ref().filter(|_| payload.is_kept())
     }
 
-    /// Gives the payload's own word on how it ended, or else what is known without it.
+    /// Returns the exit that the payload reports, or else an error that says what is known without
+    /// one.
     async fn follow(
         &self,
         exchange: &mut Exchange,
@@ -97,7 +102,7 @@ impl Runner<'_> {
     ) -> Result<PayloadExit> {
         let followed = tokio::select! {
             biased;
-            stop = self.0.stop() => Err(stop),
+            stop = self.session.stop() => Err(stop),
             followed = exchange.follow(sink) => Ok(followed),
         };
         let is_harmless = payload.harmless || exchange.is_starved();
@@ -120,7 +125,9 @@ impl Runner<'_> {
                 return Err(not_started(&no_response, &exchange.transcript.printed()));
             }
             NoResponse::Ended(_) => {}
-            NoResponse::Lost | NoResponse::Stalled(_) => self.0.lease.discard_connection().await,
+            NoResponse::Lost | NoResponse::Stalled(_) => {
+                self.session.lease.discard_connection().await
+            }
         }
         if is_harmless {
             return Err(cut_short(activity, Err(no_response)));
@@ -132,19 +139,19 @@ impl Runner<'_> {
         Err(error)
     }
 
-    /// Gives the exit code, unless it is our own part that has failed.
+    /// Returns the exit code, unless it is Volley's own script that has failed.
     pub fn judge(
         &self,
         payload_exit: PayloadExit,
-        missed_own_code: bool,
+        missed_user_code: bool,
         activity: &str,
     ) -> Result<i64> {
         if payload_exit.leftover {
-            self.0.warn_of_leftover();
+            self.session.warn_of_leftover();
         }
         match payload_exit.script_error {
             Some((code, printed)) => Err(script_error(&code, activity, &printed)),
-            None if missed_own_code && payload_exit.exit_code == 0 => Err(Error::new(
+            None if missed_user_code && payload_exit.exit_code == 0 => Err(Error::new(
                 kind::CONNECT,
                 "Nothing was run: the login shell's start-up files ended it",
             )
@@ -158,14 +165,14 @@ impl Runner<'_> {
 
     /// Removes what a failed action has left, on a new connection if the old one is gone.
     pub async fn clean_up(&self, payload: &Payload, folder: &str) {
-        self.0.lease.allow_reconnecting();
+        self.session.lease.allow_reconnecting();
         if !self.run_cleanup(payload).await.is_ok_and(|payload_exit| !payload_exit.leftover) {
-            self.0.warn_of_unreached(folder);
+            self.session.warn_of_unreached(folder);
         }
     }
 
-    /// Runs a payload of our own even though the action's time is up, and gives its
-    /// ending if it succeeded, or else any reason why it could not be sent.
+    /// Runs a payload of our own even though the action's time is up. Returns its exit if it
+    /// succeeded, or else any reason why it could not be sent.
     async fn run_cleanup(&self, payload: &Payload) -> Result<PayloadExit, Option<Error>> {
         let attempt = async {
             let payload_exit = self.send(payload).await?.follow(&mut ()).await;
@@ -174,19 +181,23 @@ impl Runner<'_> {
         timeout(CLEANUP_TIMEOUT, attempt).await.unwrap_or(Err(None))
     }
 
+    /// Launches a shell as the step's user, and writes the payload to it.
     pub async fn send(&self, payload: &Payload) -> Result<Exchange> {
-        let elevation = self.0.run_as.map(|user| Elevation { user, shell: self.0.shell });
-        let start_folder = if elevation.is_some() && self.0.capabilities.uses_login_shell {
+        let elevation =
+            self.session.run_as.map(|user| Elevation { user, shell: self.session.shell });
+        let start_folder = if elevation.is_some() && self.session.capabilities.uses_login_shell {
             StartFolder::Home
         } else {
             StartFolder::Inherited
         };
         let script = payload.render(start_folder)?;
-        let launched = launch::launch(&self.0.lease, self.0.shell, elevation, payload).await?;
+        let launched =
+            launch::launch(&self.session.lease, self.session.shell, elevation, payload).await?;
         Ok(Exchange::send(launched, payload, script).await)
     }
 
-    /// Kills the step, while still reading its output. It may yet finish first, and then it counts.
+    /// Kills the step, while still reading its output. If the step finishes first, its own exit
+    /// counts.
     async fn end(
         &self,
         exchange: &mut Exchange,
@@ -213,7 +224,8 @@ impl Runner<'_> {
             }
             followed = exchange.read_to_end(sink) => (killing.await, followed.ok()),
         };
-        // A fault now is our own doing: the file being fed was cut short.
+        // A script error at this point is our own doing, since the file that was being fed was cut
+        // short.
         if let Some(payload_exit @ PayloadExit { script_error: None, signalled: false, .. }) =
             followed
         {
@@ -243,7 +255,7 @@ impl Runner<'_> {
 
 /// Removes what the target keeps of a step, as far as that can be done.
 pub async fn release(session: &Session<'_>, files: &KeptFiles) {
-    let _ = Runner(session).run_cleanup(&posix::release(files)).await;
+    let _ = Runner { session }.run_cleanup(&posix::release(files)).await;
 }
 
 /// Reads the files of an inline part into memory, as its payload needs them.

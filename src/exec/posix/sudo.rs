@@ -1,4 +1,4 @@
-//! Tells from what sudo has said why it did not start the shell. The original sudo and sudo-rs word
+//! Works out from sudo's output why it did not start the shell. The original sudo and sudo-rs word
 //! each refusal differently.
 
 use crate::model::{Error, kind};
@@ -9,7 +9,7 @@ use crate::shell::posix::Elevation;
 const BEFORE_PROMPT: &str = "[sudo:";
 const AFTER_PROMPT: char = ']';
 
-/// Why the step's user was not reached.
+/// Why sudo did not start a shell as the step's user.
 pub enum Refusal {
     NoPassword,
     BadPassword,
@@ -20,7 +20,8 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// For a prompt that follows the password. `printed` is what came between the two prompts.
+    /// Interprets a prompt that follows the password. `printed` is what came between the two
+    /// prompts.
     pub fn of_second_prompt(printed: &str) -> Self {
         let wrapped = printed.strip_suffix(BEFORE_PROMPT);
         let message = without_question(wrapped.unwrap_or(printed));
@@ -33,7 +34,8 @@ impl Refusal {
         }
     }
 
-    /// For a sudo that has ended. Where sudoers allows one try, there is no second prompt.
+    /// Interprets the output of a sudo that has ended. Where sudoers allows one try, there is no
+    /// second prompt.
     pub fn of_final_output(printed: &str, has_password: bool) -> Self {
         if !has_password {
             Self::Other(printed.into())
@@ -71,7 +73,7 @@ impl Refusal {
     }
 }
 
-/// Gives the issue code and the hint for a refusal in sudo's words.
+/// Returns the issue code and the hint for a refusal in sudo's words.
 fn classify(printed: &str) -> (&'static str, &'static str) {
     if mentions(printed, &["password is required", "authentication is required"])
         || mentions(printed, &["terminal is required to"])
@@ -93,7 +95,7 @@ fn classify(printed: &str) -> (&'static str, &'static str) {
     }
 }
 
-/// Takes the rest of sudo-rs's prompt, such as `] Password: `, from the start of the text.
+/// Removes the rest of sudo-rs's prompt, such as `] Password: `, from the start of the text.
 fn without_question(printed: &str) -> &str {
     match printed.strip_prefix(AFTER_PROMPT) {
         Some(rest) => rest.split_once('\n').map_or("", |(_, message)| message.trim()),

@@ -6,22 +6,23 @@ use crate::model::{Result, Stream};
 use crate::shell::Marker;
 use crate::shell::posix::{Decoder, Frame};
 
+/// Where a stream is in relation to the step's own output.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Phase {
-    /// Login noise, then our own preparations.
+    /// The stream has the output of start-up files, and then of our own preparations.
     #[default]
     Before,
     During,
     After,
 }
 
-/// What a payload has said so far.
+/// Decodes a payload's streams, and records what its markers have reported so far.
 pub struct Transcript {
     decoders: [Decoder; 2],
     phases: [Phase; 2],
     /// Output from before `Begin`, and all of standard error, for explaining a failure.
     printed: [Tail; 2],
-    /// Known once the payload has arrived whole.
+    /// The payload's process id, which is known once the payload has arrived whole.
     pub pid: Option<u32>,
     /// The process of the step that the payload is collecting, if it has found that running.
     pub collected_pid: Option<u32>,
@@ -29,7 +30,8 @@ pub struct Transcript {
     leftover: bool,
     signalled: bool,
     ended: [bool; 2],
-    /// On a terminal, both `End` marks come on one stream.
+    /// How many `End` markers have come. They are counted because on a terminal both come on one
+    /// stream.
     ends: usize,
 }
 
@@ -49,7 +51,7 @@ impl Transcript {
         }
     }
 
-    /// Whether the user's own code may have been started.
+    /// Returns whether the user's own code may have been started.
     pub fn has_begun(&self) -> bool {
         self.phases.iter().any(|phase| *phase != Phase::Before)
     }
@@ -58,11 +60,13 @@ impl Transcript {
         self.ended[stream as usize]
     }
 
+    /// Returns the output that may explain a failure.
     pub fn printed(&self) -> String {
         Tail::join(&self.printed)
     }
 
-    /// Passes the step's own output on. Gives the exit code once both streams have ended.
+    /// Decodes more of a stream, and passes the step's own output on. Returns the exit code once
+    /// both streams have ended.
     pub fn push(
         &mut self,
         stream: Stream,

@@ -14,7 +14,7 @@ pub async fn upload(
     files: &[FileEntry],
     sink: &mut dyn Sink,
 ) -> Result<()> {
-    let runner = Runner(session);
+    let runner = Runner { session };
     let destination = Destination::new(spec);
     let activity = format!("upload to {}", spec.destination);
     let parts = posix::parts(files);
@@ -41,5 +41,5 @@ pub async fn upload(
 
 pub async fn download(session: &Session<'_>, source: &str, sink: &mut dyn Sink) -> Result<()> {
     let activity = format!("download {source}");
-    Runner(session).run(&posix::download(source), sink, None, &activity).await.map(drop)
+    Runner { session }.run(&posix::download(source), sink, None, &activity).await.map(drop)
 }

@@ -1,4 +1,4 @@
-//! Each action on a PowerShell target is one job.
+//! Carries out each kind of action on a PowerShell target, as one payload.
 
 use std::time::Duration;
 
@@ -12,7 +12,8 @@ use crate::shell::UploadSpec;
 use crate::shell::powershell::{Arguments, Payload, Placeholder, ProgramSpec};
 use crate::task::{Implementation, Program};
 
-/// Most steps print and then end, and this lets both arrive in one reply.
+/// How long the target may hold output back. Most steps print and then end, and this lets both
+/// arrive in one reply.
 const HOLD: Duration = Duration::from_secs(5);
 
 pub async fn command(

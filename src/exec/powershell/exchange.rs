@@ -1,4 +1,4 @@
-//! Follows one job from when it is sent until it says that it has ended.
+//! Follows one payload from when it is sent until it says that it has ended.
 
 use std::time::Duration;
 
@@ -14,34 +14,37 @@ use crate::shell::Marker;
 use crate::shell::powershell::{Decoder, Frame, Payload};
 use crate::transport::{Exit, Output, Process};
 
-/// What may still be in the transport's hands when the last of the input has left ours.
+/// How many bytes may still be queued in the transport when the last of the input has been handed
+/// to it.
 const MAX_QUEUED: u64 = 4 << 20;
 
+/// Why a payload could not be followed to its end.
 pub enum ExchangeError {
     /// The process went away, or fell silent, without saying `End`.
     NoResponse(NoResponse),
-    /// The transport's account of why it can follow the process no further.
+    /// The transport can follow the process no further, because of this error.
     Lost(Error),
-    /// It ended with this code, but some of its output is missing.
+    /// The payload ended with this code, but some of its output is missing.
     Gap(i64),
-    /// An error that says all there is to say.
+    /// The error is complete, and is reported as it is.
     Known(Error),
 }
 
-/// Reading may be dropped and begun again without losing anything.
+/// A PowerShell process and the payload that it is given. A future that reads from it may be
+/// dropped and begun again without losing anything.
 pub struct Exchange {
     process: Process,
     decoder: Decoder,
     noise: Tail,
-    /// Whether the last line of input has left us. Until then, the job cannot run.
+    /// Whether the last line of input has left us. Until then, the payload cannot run.
     pub is_sent: bool,
-    /// Known once the job has arrived whole.
+    /// The payload's process id, which is known once the payload has arrived whole.
     pub pid: Option<u32>,
     script_error: Option<String>,
     leftover: bool,
     signalled: bool,
     has_gap: bool,
-    /// Of the file that is being downloaded.
+    /// The running hash of the file that is being downloaded.
     hash: Option<Sha256>,
     exit: Option<Exit>,
     deadline: Option<Instant>,
@@ -65,11 +68,13 @@ impl Exchange {
         }
     }
 
+    /// Returns the output that may explain a failure.
     pub fn printed(&self) -> String {
         self.noise.text().unwrap_or_default()
     }
 
-    /// Dropping this closes the input, upon which a job that is not whole clears up and ends.
+    /// Sends the payload and reads until it ends. Dropping the future closes the input, upon which
+    /// a payload that is not whole cleans up and ends.
     pub async fn follow(
         &mut self,
         payload: &Payload,
@@ -87,7 +92,7 @@ impl Exchange {
                 payload_exit = self.read_to_end(sink) => return payload_exit,
             };
         }
-        // A slow link needs time for a large job: a second more for every 16 KiB.
+        // A slow link needs time for a large payload: a second more for every 16 KiB.
         let queued = MAX_QUEUED.min(files + payload.opening.len() as u64);
         self.deadline =
             Some(Instant::now() + 2 * STARTUP_TIMEOUT + Duration::from_secs(queued >> 14));
@@ -102,7 +107,7 @@ impl Exchange {
         }
     }
 
-    /// Takes one piece of output.
+    /// Handles one piece of output, and returns the payload's exit if that was the last.
     pub async fn read(
         &mut self,
         sink: &mut dyn Sink,
@@ -119,7 +124,8 @@ impl Exchange {
             }
             // The exit status can overtake output.
             Ok(Output::Exit(exit)) => {
-                (self.exit, self.deadline) = (Some(exit), Some(Instant::now() + STARTUP_TIMEOUT));
+                self.exit = Some(exit);
+                self.deadline = Some(Instant::now() + STARTUP_TIMEOUT);
                 return Ok(None);
             }
             Ok(Output::Lost(error)) => ExchangeError::Lost(error),
@@ -134,7 +140,7 @@ impl Exchange {
         self.take_frames(sink)?.map(Some).ok_or(exchange_error)
     }
 
-    /// Whether the lack of a `Start` proves that nothing was run.
+    /// Returns whether the lack of a `Start` proves that nothing was run.
     pub fn is_unstarted(&self) -> bool {
         self.pid.is_none() && !self.has_gap
     }
@@ -148,8 +154,12 @@ impl Exchange {
                 Frame::Marker(Marker::End(exit_code)) => {
                     trace!("the payload ended with exit code {exit_code}");
                     let script_error = self.script_error.take().map(|code| (code, self.printed()));
-                    let (leftover, signalled) = (self.leftover, self.signalled);
-                    return Ok(Some(PayloadExit { exit_code, script_error, leftover, signalled }));
+                    return Ok(Some(PayloadExit {
+                        exit_code,
+                        script_error,
+                        leftover: self.leftover,
+                        signalled: self.signalled,
+                    }));
                 }
                 other => self.take(other, sink).map_err(ExchangeError::Known)?,
             }
@@ -160,7 +170,10 @@ impl Exchange {
     fn take(&mut self, frame: Frame, sink: &mut dyn Sink) -> Result<()> {
         match frame {
             Frame::Noise(bytes) => self.noise.push(&bytes),
-            Frame::Gap => (self.has_gap, self.deadline) = (true, None),
+            Frame::Gap => {
+                self.has_gap = true;
+                self.deadline = None;
+            }
             Frame::Marker(Marker::Start(pid)) => {
                 self.noise.take();
                 self.pid = Some(pid);

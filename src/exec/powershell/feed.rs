@@ -1,4 +1,4 @@
-//! Writes a job and its files to a process's input, in constant memory.
+//! Writes a payload and its files to a process's input, in constant memory.
 
 use std::time::Duration;
 
@@ -12,12 +12,13 @@ use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, FileEntry, Result, kind};
 use crate::shell::powershell::{Line, Payload};
 
-/// As a line, this stays below the size at which .NET stops moving objects.
+/// A line with this many bytes stays below the size at which .NET stops moving objects.
 const CHUNK_SIZE: usize = 30_000;
-/// Longer than the transport waits for a connection to come back.
+/// This is longer than the transport waits for a connection to come back.
 const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Gives whether all of it was handed over. A process that stops reading explains itself.
+/// Returns whether all of the input was handed over. It is no error here if the process stops
+/// reading, since its output says why.
 pub async fn feed(payload: &Payload, input: mpsc::Sender<Bytes>) -> Result<bool> {
     let feeding = async {
         let mut input = Input { sender: input, length: 0 };
@@ -36,7 +37,9 @@ pub async fn feed(payload: &Payload, input: mpsc::Sender<Bytes>) -> Result<bool>
     }
 }
 
+/// Why writing stopped early.
 enum FeedError {
+    /// The process no longer reads its input.
     Closed,
     Failed(Error),
 }
@@ -47,6 +50,7 @@ impl From<Error> for FeedError {
     }
 }
 
+/// A process's input, with the number of bytes that have been written to it.
 struct Input {
     sender: mpsc::Sender<Bytes>,
     length: usize,

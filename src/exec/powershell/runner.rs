@@ -1,4 +1,4 @@
-//! Runs a job, and finds the truth about how it ended.
+//! Runs a payload, and establishes how it ended, also after a timeout or a lost link.
 
 use std::time::Duration;
 
@@ -13,12 +13,13 @@ use crate::model::{Error, Result, kind};
 use crate::shell::powershell::{self, CONSTRAINED, CUT_OFF, Payload};
 use crate::transport::Exit;
 
-/// How often a job is sent when the target says that only part of it arrived.
+/// How often a payload is sent when the target says that only part of it arrived.
 const DELIVERIES: usize = 3;
-/// How long a step's last words are waited for, once the request to stop it is over.
+/// How long a step's last output is waited for, once the request to stop it is over.
 const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// `activity` words the job's faults.
+/// Runs a payload to its end, and returns its exit code. `activity` completes "Cannot ..." in its
+/// errors.
 pub async fn run(
     session: &Session<'_>,
     payload: &Payload,
@@ -69,14 +70,15 @@ async fn start(session: &Session<'_>, payload: &Payload) -> Result<Exchange> {
     Ok(Exchange::new(process, payload))
 }
 
-/// Gives a job whose input has been closed early the time to remove its files.
+/// Waits while a payload whose input has been closed early removes its files, and then returns
+/// `error`.
 async fn withdraw(exchange: &mut Exchange, error: Error) -> Error {
     let _ = timeout(CLEANUP_TIMEOUT, exchange.read_to_end(&mut ())).await;
     error
 }
 
-/// Asks the step to stop, while still reading its output. Only its own word confirms that it has.
-/// It may yet finish first, and then it counts.
+/// Asks the step to stop, while still reading its output. Only its own markers confirm that it has.
+/// If the step finishes first, its own exit counts.
 async fn end(
     session: &Session<'_>,
     payload: &Payload,
@@ -120,10 +122,11 @@ async fn end(
     }
 }
 
+/// Makes the error for a broken exchange, which says that nothing ran only where that is certain.
 fn explain(exchange_error: ExchangeError, exchange: &Exchange) -> Error {
     let printed = exchange.printed();
     let is_unstarted = |no_response: &NoResponse| match no_response {
-        // A job exits with 0 only after its last mark, so all of its output has been lost.
+        // A payload exits with 0 only after its last marker, so all of its output has been lost.
         NoResponse::Ended(Exit::Code(0)) | NoResponse::Lost | NoResponse::Stalled(_) => {
             !exchange.is_sent
         }
@@ -168,7 +171,8 @@ fn explain(exchange_error: ExchangeError, exchange: &Exchange) -> Error {
     }
 }
 
-/// For a job's `Failed` mark, where the advice for `sh` would mislead.
+/// Makes the error for a `Marker::Failed`, with another hint wherever the advice for `sh` would
+/// mislead.
 fn powershell_script_error(code: &str, activity: &str, printed: &str) -> Error {
     let error = script_error(code, activity, printed);
     match code {

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154,SC2034,SC3013
 # Finds out what became of a step, and waits for it if it is still running. Prints its record, with
-# what else is known, and then its output files, each after the mark `entry`.
-# Given: _v_step_token, the token of the step's marks, and _v_dir, its own folder if it has one.
+# what else is known, and then its output files, each after the marker `entry`.
+# Given: _v_step_token, the token of the step's markers, and _v_dir, its own folder if it has one.
 
 # Sets _v_born to when a process started, in hundredths of a second, and _v_size to its memory.
 _v_read_stat() {
@@ -11,8 +11,9 @@ _v_read_stat() {
   _v_born=${20} _v_size=${21}
 } 2>/dev/null
 
-# For how long no reboot has ended every process. A container's /proc/uptime is its host's, so the
-# age of process 1 is taken. systemd itself outlives a soft reboot, so there it is the next oldest.
+# Finds how long it is since a reboot ended every process. A container's /proc/uptime is its host's,
+# so the age of process 1 is taken. systemd itself outlives a soft reboot, so there it is the next
+# oldest.
 _v_print_uptime() (
   _v_read_stat /proc/self/stat && _v_now=$_v_born && _v_read_stat /proc/1/stat || exit
   _v_oldest=$_v_born
@@ -49,7 +50,7 @@ _v_is_held_elsewhere() {
   [ $# -gt 0 ] && ls -l "$@" | grep -qF "${_v_record##*/}"
 }
 
-# What it means that there was no record.
+# Works out what it means that there was no record.
 _v_judge_absence() {
   if [ -z "$_v_proc" ]; then
     echo lost unprovable

@@ -1,7 +1,8 @@
 # shellcheck shell=sh disable=SC2154,SC2016
-# Prints the file or folder _v_path as entries between marks. Paths are relative to it.
+# Prints the file or folder _v_path as entries between markers. Paths are relative to it.
 
-# Text rather than a function, since `find` needs it too. Arguments: the token, then the paths.
+# This is text rather than a function, since `find` needs it too. Its arguments are the token, then
+# the paths.
 _v_send='
   token=$1
   shift

@@ -13,18 +13,22 @@ const MAX_INLINE_TOTAL: u64 = 1 << 20;
 /// What an entry costs in a script besides its content, roughly.
 const ENTRY_OVERHEAD: u64 = 200;
 const MAX_PATHS_PER_COMMAND: usize = 200;
-/// dash's `printf` calls every failure an I/O error; `cat` gives the reason.
+/// Defines the function that reports a failed write. dash's `printf` calls every failure an I/O
+/// error, so `cat` is run to get the reason.
 const UNWRITTEN: &str =
     "_v_unwritten() { echo | cat >\"$_v_dir/$_v_token\"; _v_fault WRITE_ERROR; }\n";
 
-/// As many files as one payload carries.
+/// The files that one payload carries.
 pub enum Part<'a> {
-    /// Their content must be in memory by the time the payload is built.
+    /// Small files, which go in the script. Their content must be in memory by the time the payload
+    /// is built.
     Inline(Vec<FileEntry>),
+    /// One large file, which follows the script on its input.
     Streamed(&'a FileEntry),
 }
 
-/// The inline parts come last, so that the payload which finishes the job can carry one.
+/// Divides files among payloads. The inline parts come last, so that the payload which finishes the
+/// action can carry one.
 pub fn parts(files: &[FileEntry]) -> Vec<Part<'_>> {
     let (large, small): (Vec<_>, Vec<_>) =
         files.iter().partition(|file| file.content.size() > MAX_INLINE_FILE);
@@ -78,8 +82,8 @@ impl Part<'_> {
             }
             // A lost connection looks to `cat` like the end of the file, hence the count.
             Self::Streamed(file) => {
-                let (path, size) =
-                    (file.path.as_os_str().as_bytes(), file.content.size().to_string());
+                let path = file.path.as_os_str().as_bytes();
+                let size = file.content.size().to_string();
                 script
                     .include(include_str!("receive.sh"))
                     .code("_v_mark_both begin\n")

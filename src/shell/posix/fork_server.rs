@@ -1,5 +1,6 @@
-//! What is said to a fork server: an idle `sh` on a session of its own, which starts each step's
-//! shell for less than the SSH server's fork and a new channel cost. docs/internals/design.md describes it.
+//! The protocol of a fork server, which is an idle `sh` on a session of its own. It starts each
+//! step's shell for less than the SSH server's fork and a new channel cost.
+//! docs/internals/design.md describes it.
 
 use std::collections::BTreeMap;
 
@@ -23,16 +24,19 @@ pub struct ForkSpec {
     workspace: Option<WorkspaceSpec>,
 }
 
+/// How a fork server starts a shell.
 #[derive(Clone, Copy, PartialEq)]
 enum ShellKind {
     /// `sh` is started through the login shell, which reads its start-up files afresh.
     Login,
-    /// The same, for a shell that will become another user.
+    /// This is like `Login`, for a shell that will become another user.
     Elevated,
     /// The payload starts a login shell itself, and so needs none in front of it.
     Bare,
 }
 
+/// What a fork server must know to offer a step its workspace, a folder with relays that several
+/// steps share.
 #[derive(Clone)]
 struct WorkspaceSpec {
     tmpdir: String,
@@ -43,8 +47,8 @@ struct WorkspaceSpec {
 }
 
 impl ForkSpec {
-    /// Gives nothing if the payload needs a session of its own: a file that is fed needs the end of
-    /// the input, and without relays a daemon of the user's would hold the server's output.
+    /// Returns `None` if the payload needs a session of its own: a file that is fed needs the end
+    /// of the input, and without relays a daemon of the user's would hold the server's output.
     pub fn new(payload: &Payload, is_elevated: bool, upcoming_actions: usize) -> Option<Self> {
         if payload.feed.is_some() || payload.interactive && !payload.is_kept() {
             return None;
@@ -74,10 +78,10 @@ impl ForkSpec {
     }
 }
 
-/// The texts for one fork server. It marks each shell's output with `Ready` and `End` on both
-/// streams, or else answers `Stale`.
+/// Builds the texts that are sent to one fork server. The server brackets each shell's output with
+/// `Ready` and `End` on both streams, or else answers `Stale`.
 pub struct ForkProtocol {
-    /// The token of the marks around the login's description. Other users can read it.
+    /// The token of the markers around the login's description. Other users can read it.
     pub start_token: String,
     pub token: String,
 }
@@ -87,9 +91,9 @@ impl ForkProtocol {
         Self { start_token: random_token(), token: random_token() }
     }
 
-    /// For the login shell; it means the same to sh, csh and fish. It describes the login between
-    /// `Begin` and `Done`, and then takes its code from its input. `dd` leaves what follows that,
-    /// so the first step can be sent along.
+    /// Returns the command for the login shell, which means the same to sh, csh and fish. It
+    /// describes the login between `Begin` and `Done`, and then takes its code from its input. `dd`
+    /// leaves what follows that, so the first step can be sent along.
     ///
     /// The login shell stays, since its file `environ` has what the SSH server gave it before any
     /// start-up file changed that.
@@ -107,7 +111,8 @@ impl ForkProtocol {
         .into()
     }
 
-    /// The server's code, after a line with its size. Gives nothing if it could not undo what the start-up files have done.
+    /// Returns the server's code, after a line with its size, or `None` if it could not undo what
+    /// the start-up files have done.
     pub fn code(&self, description: &[u8]) -> Option<Vec<u8>> {
         let mut script = restore_login(str::from_utf8(description).ok()?)?;
         script
@@ -119,7 +124,7 @@ impl ForkProtocol {
         Some([format!("{}\n", code.len()).into_bytes(), code].concat())
     }
 
-    /// Starts a shell, which takes the input that follows.
+    /// Returns the request that starts a shell, which takes the input that follows.
     pub fn fork(&self, spec: &ForkSpec) -> Vec<u8> {
         let token = &self.token;
         let mut requests = String::new();
@@ -136,7 +141,7 @@ impl ForkProtocol {
     }
 }
 
-/// Code that puts back the variables which the login started with, and sets `_v_home`. The
+/// Returns code that puts back the variables which the login started with, and sets `_v_home`. The
 /// description has those variables, the SSH server's limits, the present variables and the present
 /// limits. Each variable is ended by a NUL.
 fn restore_login(description: &str) -> Option<Script> {
@@ -171,7 +176,8 @@ fn variables(text: &str) -> Option<BTreeMap<&str, &str>> {
     text.split('\0').map(|variable| variable.split_once('=')).collect()
 }
 
-/// The function that bash passes on in a variable of this name, as it does on Red Hat's systems.
+/// Returns the function that bash passes on in a variable of this name, as it does on Red Hat's
+/// systems.
 fn exported_function(name: &str) -> Option<&str> {
     let name = name.strip_prefix("BASH_FUNC_")?;
     name.strip_suffix("%%").or(name.strip_suffix("()"))
@@ -182,7 +188,7 @@ fn is_variable_name(name: &str) -> bool {
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// Whether it is safe unquoted, as it must be after a `~`.
+/// Returns whether the name is safe unquoted, as it must be after a `~`.
 fn is_plain_user_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "._@-".contains(c))

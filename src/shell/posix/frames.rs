@@ -1,7 +1,7 @@
-//! Separates our marks from a process's own output.
+//! Separates our markers from a process's own output.
 //!
-//! A mark is the byte 0x1E, a random token, a space, some words and a line feed. Scripts spell
-//! that first byte as an escape, so a step that lists processes cannot print a mark by accident.
+//! A marker is the byte 0x1E, a random token, a space, some words and a line feed. Scripts spell
+//! that first byte as an escape, so a step that lists processes cannot print a marker by accident.
 
 use bytes::{Bytes, BytesMut};
 use memchr::{memchr, memmem, memrchr};
@@ -11,13 +11,14 @@ use crate::shell::Marker;
 const LEAD: u8 = 0x1E;
 const MAX_MARKER_LENGTH: usize = 256;
 
+/// One decoded piece of a stream.
 #[derive(Debug, PartialEq)]
 pub enum Frame {
     Data(Bytes),
     Marker(Marker),
 }
 
-/// For one stream. It holds back only what may be the start of a mark.
+/// Splits one stream into frames. It holds back only what may be the start of a marker.
 pub struct Decoder {
     prefix: Vec<u8>,
     pending: BytesMut,
@@ -64,7 +65,9 @@ mod tests {
     fn the_result_is_the_same_however_the_stream_is_cut() {
         let stream = b"noise\x1eT start 7\r\na\x1e\x1eTb\x1eT nonsense\n\x1e\x1eT end 3\n";
         for size in 1..=stream.len() {
-            let (mut decoder, mut data, mut markers) = (Decoder::new("T"), Vec::new(), Vec::new());
+            let mut decoder = Decoder::new("T");
+            let mut data = Vec::new();
+            let mut markers = Vec::new();
             for chunk in stream.chunks(size) {
                 decoder.push(chunk);
                 while let Some(frame) = decoder.next_frame() {

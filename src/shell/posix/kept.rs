@@ -17,21 +17,22 @@ pub const RELEASE: &[u8] = b"release\n";
 const VERSION: &str = "1";
 /// What a fork server's workspace calls the files for stdout and for stderr.
 const WORKSPACE_FILES: [&str; 2] = ["stdout.kept", "stderr.kept"];
-/// Room in an output file for marks, and for what start-up files print.
+/// The extra room in an output file for markers, and for what start-up files print.
 const SLACK: usize = 64 << 10;
 /// The unit of `ulimit -f`.
 const BLOCK_SIZE: usize = 512;
 
-/// The names that follow from a receipt. None can be worked out from another, so a user who sees
-/// one file appear cannot plant the next.
+/// The names of the files in which a target keeps one step's outcome. All follow from the receipt,
+/// but none can be worked out from another, so a user who sees one file appear cannot plant the
+/// next.
 #[derive(Clone)]
 pub struct KeptFiles {
-    /// The token of the step's marks.
+    /// The token of the step's markers.
     pub token: String,
     pub(super) folder_token: String,
     /// The path that all of the files' names start with.
     stem: String,
-    /// What the output files add to it: for stdout, for stderr, and for both.
+    /// What the names of the output files add to `stem`: for stdout, for stderr, and for both.
     endings: [String; 3],
 }
 
@@ -51,9 +52,9 @@ pub struct Record {
     pub exit_code: Option<i64>,
     pub signalled: bool,
     pub leftover: bool,
-    /// Set if Volley set about ending it.
+    /// This is set if Volley began to end the step.
     pub stopped: Option<StopReason>,
-    /// Set if the step itself has left no record that can be used.
+    /// This is set if the step itself has left no record that can be used.
     pub absence: Option<Absence>,
     /// For how long the target has been up.
     pub uptime: Option<Duration>,
@@ -71,7 +72,7 @@ pub enum StopReason {
 /// Why there is no record of a step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Absence {
-    /// It has not started since the target booted, and now cannot.
+    /// The step has not started since the target booted, and now cannot.
     NeverStarted,
     /// The record is gone, or is elsewhere, but a process of the step's still has it open.
     Removed,
@@ -79,9 +80,11 @@ pub enum Absence {
     PerSession,
     /// The record is another user's.
     Foreign,
+    /// `tmpdir` cannot be written, so the step cannot be kept from starting later.
     Unwritable,
     /// The target has no /proc to look for the step in.
     Unprovable,
+    /// A later version of Volley has written the record.
     LaterFormat,
 }
 
@@ -99,12 +102,12 @@ impl KeptFiles {
         }
     }
 
-    /// The size at which an output file stops growing.
+    /// Returns the size at which an output file stops growing.
     pub fn max_size(max_output: usize) -> usize {
         max_output.saturating_add(SLACK) / BLOCK_SIZE * BLOCK_SIZE
     }
 
-    /// `tmpdir`, and what the names of the files in it start with.
+    /// Returns `tmpdir`, and what the names of the files in it start with.
     pub(super) fn folder_and_name(&self) -> (&str, &str) {
         self.stem.rsplit_once('/').unwrap_or_default()
     }
@@ -123,7 +126,8 @@ impl KeptFiles {
     }
 }
 
-/// The functions that keep a step's outcome. A fork server has them for its subshells.
+/// Returns the shell functions that keep a step's outcome. A fork server has them for its
+/// subshells.
 pub(super) fn runner_library() -> Script {
     let mut library = Script::default();
     library
@@ -134,7 +138,7 @@ pub(super) fn runner_library() -> Script {
     library
 }
 
-/// Code that defines those functions, unless the shell has them already.
+/// Code that defines the functions of `runner_library`, unless the shell has them already.
 static LOAD_RUNNER_LIBRARY: LazyLock<Script> = LazyLock::new(|| {
     let mut script = Script::default();
     script.line(r#"[ -n "${_v_subshell-}" ] || eval @@"#, &[&runner_library().into_bytes()]);
@@ -155,14 +159,14 @@ impl KeepSpec {
         script.code("_v_keep\n")
     }
 
-    /// The largest size of an output file, as `ulimit -f` takes it.
+    /// Returns the largest size of an output file, as `ulimit -f` takes it.
     pub(super) fn max_blocks(&self) -> usize {
         KeptFiles::max_size(self.max_output) / BLOCK_SIZE
     }
 }
 
-/// Prints the record, and then the files for stdout, stderr and both, each after `Mark::Entry`.
-/// `folder` is removed if the step never started.
+/// Returns the payload that prints the record, and then the files for stdout, stderr and both, each
+/// after `Marker::Entry`. It removes `folder` if the step never started.
 pub fn collect(files: &KeptFiles, folder: Option<&WorkFolder>) -> Payload {
     let mut payload = Payload { awaits_release: true, ..Payload::new() };
     let folder = folder.map_or("", |folder| &folder.path);
@@ -173,7 +177,8 @@ pub fn collect(files: &KeptFiles, folder: Option<&WorkFolder>) -> Payload {
     payload
 }
 
-/// Removes what is kept of a step whose own shell can no longer be told to.
+/// Returns the payload that removes what is kept of a step whose own shell can no longer be told
+/// to.
 pub fn release(files: &KeptFiles) -> Payload {
     let mut payload = Payload::new();
     files

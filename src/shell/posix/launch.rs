@@ -5,20 +5,23 @@ use super::run::in_tmpdir;
 use super::script::Script;
 use crate::model::{ShellOptions, random_token};
 
-/// All that the login shell sees. It means the same to sh, csh and fish. Dropbear leaves all of a
-/// connection's commands in its own process group; a step needs a session, to be ended alone.
+/// The only command that the login shell sees. It means the same to sh, csh and fish. It calls
+/// `setsid` where needed: Dropbear leaves all of a connection's commands in its own process group,
+/// and a step needs a session to be ended alone.
 pub const SHELL: &[u8] = b"exec sh -c '\
     read -r _v_ _v_ _v_ _v_ _v_group _v_ 2>/dev/null </proc/$$/stat && [ $_v_group -ne $$ ] && \
     command -v setsid >/dev/null && exec setsid sh; exec sh'";
-/// The same with one program fewer, for a server that is known to give each command a session.
+/// This is `SHELL` with one program fewer, for a server that is known to give each command a
+/// session.
 pub const DIRECT_SHELL: &[u8] = b"exec sh";
 
+/// A script that prepares a shell, and the token of its markers.
 pub struct Stage {
     pub token: String,
     pub script: Vec<u8>,
 }
 
-/// Becoming another user.
+/// The user to become, and the options that say how.
 #[derive(Clone, Copy)]
 pub struct Elevation<'a> {
     pub user: &'a str,
@@ -29,8 +32,8 @@ fn ready(token: &str) -> String {
     format!(r#"printf "\036{token} ready\n""#)
 }
 
-/// Replaces the shell by one of another user. It says `Start` first, which shows that the login has
-/// a shell at all. sudo's prompt is the mark `Password`.
+/// Returns the stage that replaces the shell by one of another user. It prints `Start` first, which
+/// shows that the login has a shell at all. sudo's prompt is the marker `Password`.
 pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
     let token = random_token();
     let mut script = Script::default();
@@ -47,11 +50,13 @@ pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
     Stage { token, script: script.into_group() }
 }
 
-/// A shell on a terminal, whose input comes through named pipes from a channel that has none.
+/// The two scripts that start a shell on a terminal, whose input comes through named pipes from a
+/// channel that has none.
 pub struct TerminalPlan {
-    /// For the plain channel. It says `Ready` twice: once for the pipes, and once when joined.
+    /// The stage for the plain channel. It prints `Ready` twice: when the pipes are made, and when
+    /// both ends are open.
     pub plain: Stage,
-    /// For the terminal's channel. It says `Ready`, with the plain channel's token.
+    /// The command for the terminal's channel. It prints `Ready`, with the plain channel's token.
     pub command: Vec<u8>,
 }
 

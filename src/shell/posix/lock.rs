@@ -11,7 +11,7 @@ use super::Payload;
 
 const MAX_HOLDER_LENGTH: usize = 1000;
 
-/// What the lock's shell can be told. It answers `Ready`, or to the last two `End`.
+/// A command for the lock's shell. The shell answers `Ready`, or `End` to the last two.
 pub enum LockCommand<'a> {
     /// Notes that the lock is ours, and which runs may yet come back and find it taken.
     Hold {
@@ -29,7 +29,7 @@ pub enum LockCommand<'a> {
 /// One run's request for a lock, over one connection.
 #[derive(Debug, Default)]
 pub struct Ticket {
-    /// Letters and digits only.
+    /// The id, which has only letters and digits.
     id: String,
     is_live: bool,
     holder: String,
@@ -42,9 +42,8 @@ pub struct Ticket {
 /// What the tickets mean for a run.
 #[derive(Debug, PartialEq)]
 pub enum LockVerdict {
-    Free {
-        after: Vec<String>,
-    },
+    /// The lock can be taken. `after` are the tickets of runs that were cut off while holding it.
+    Free { after: Vec<String> },
     /// Another run holds it, or has held it since this one first did.
     Taken(String),
     /// Another run is asking for it at this moment.
@@ -53,7 +52,8 @@ pub enum LockVerdict {
     Forgotten,
 }
 
-/// Prints each ticket after `Mark::Entry`, and then `Ready`.
+/// Returns the payload that leaves a ticket, prints each ticket after `Marker::Entry`, and then
+/// prints `Ready`.
 pub fn lock(name: &str, ticket_id: &str, holder: &str) -> Payload {
     let prefix = format!(".volley-lock-{}.", hex::encode(&Sha256::digest(name)[..16]));
     let holder = holder.chars().map(|c| if c.is_control() { ' ' } else { c });
@@ -79,7 +79,7 @@ impl LockCommand<'_> {
 }
 
 impl Ticket {
-    /// Any user of the host may have written it.
+    /// Parses a ticket, which is untrusted, since any user of the host may have written it.
     pub fn parse(entry: &[u8]) -> Option<Self> {
         let text = String::from_utf8_lossy(entry);
         let mut lines = text.lines();
@@ -110,8 +110,8 @@ impl Ticket {
     }
 }
 
-/// `own` are the ids of all of this run's tickets. `last_held` is the one with which it last held
-/// the lock.
+/// Decides whether a run may take the lock. `own` are the ids of all of its tickets, and
+/// `last_held` is the one with which it last held the lock.
 pub fn judge_tickets(tickets: &[Ticket], own: &[String], last_held: Option<&str>) -> LockVerdict {
     let others = || tickets.iter().filter(|it| !own.contains(&it.id));
     let rivals = || others().filter(|it| it.is_live && !it.is_released);

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154,SC2016
-# Has the login shell run _v_command as sshd would have. The begin mark is printed from inside it,
+# Has the login shell run _v_command as sshd would have. The begin marker is printed from inside it,
 # after whatever its start-up files print. Descriptor 7 is the record of a step whose outcome is
 # kept, which the command must not hold.
 

@@ -1,13 +1,15 @@
-//! One script for one `sh`, which reports its progress in marks.
+//! The frame that every script for a POSIX target is sent in.
 
 use super::kept::KeepSpec;
 use super::script::Script;
 use crate::model::{Content, Error, Result, kind, random_token};
 
-/// Larger scripts are worth starting `head` for.
+/// A script that is larger than this is worth starting `head` for; see `bulk_reader`.
 const MAX_DIRECT_SCRIPT: usize = 16 << 10;
 
+/// One script for one `sh`, which reports its progress in markers.
 pub struct Payload {
+    /// The random text that tells this payload's markers from other output.
     pub token: String,
     pub(super) body: Script,
     /// A file's content, to be written to the script's input once it has said `Begin`.
@@ -44,7 +46,7 @@ impl Payload {
         }
     }
 
-    /// Makes it outlive its link.
+    /// Makes the payload outlive its link, and keep its outcome on the target.
     pub fn keep(&mut self, keep_spec: KeepSpec) {
         self.token = keep_spec.files.token.clone();
         self.awaits_release = true;
@@ -55,6 +57,7 @@ impl Payload {
         self.keep_spec.is_some()
     }
 
+    /// Returns the bytes to write to the shell.
     pub fn render(&self, start_folder: StartFolder) -> Result<Vec<u8>> {
         let mut script = Script::default();
         script.line("_v_token=@@", &[&self.token]).include(include_str!("prelude.sh"));

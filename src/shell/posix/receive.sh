@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Copies the input to a file. A server may take hours to notice a dead link, so after 90 s in which
-# the file has not grown this gives up, and the payload clears up after itself.
+# the file has not grown this gives up, and the payload cleans up after itself.
 
 _v_receive() {
   { cat <&3 >"$1" & } 3<&0

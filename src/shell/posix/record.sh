@@ -91,7 +91,7 @@ _v_read_record() {
 
 _v_says() { case $_v_facts in *" $1 "*) ;; *) false ;; esac; }
 
-# Gives the step's files to a command. The record comes last, so that none is left without it.
+# Passes the step's files to a command. The record comes last, so that none is left without it.
 _v_with_files() {
   "$@" "$_v_out" "$_v_err" "$_v_both" "$_v_out.pipe" "$_v_err.pipe" \
     ${_v_workspace:+"$_v_workspace"} ${_v_witness:+"$_v_witness"} "$_v_record"

@@ -8,7 +8,7 @@ use super::script::{Script, for_csh};
 use super::{KeptFiles, Part, Payload, StopReason};
 use crate::model::{Content, ShellOptions, random_token};
 
-/// What a pipe always takes without a reader.
+/// How many bytes a pipe always takes without a reader.
 const SMALLEST_PIPE: usize = 512;
 
 /// The private folder that a script or a task is copied to.
@@ -20,7 +20,8 @@ pub struct WorkFolder {
 }
 
 impl WorkFolder {
-    /// The folder of a step whose outcome is kept has a name that a later run can work out.
+    /// Chooses the folder's path. That of a step whose outcome is kept has a name that a later run
+    /// can work out.
     pub fn new(shell: &ShellOptions, kept: Option<&KeptFiles>) -> Self {
         let token = kept.map_or_else(random_token, |files| files.folder_token.clone());
         let name = shell.script_dir.clone().unwrap_or_else(|| format!("volley-{token}"));
@@ -41,7 +42,7 @@ pub(super) fn in_tmpdir(shell: &ShellOptions, name: &str) -> String {
 /// How to start a program that has been copied to the work folder.
 pub struct ProgramSpec<'a> {
     pub path: &'a Path,
-    /// From the `interpreters` option.
+    /// The command from the option `interpreters`, if that has one for this kind of file.
     pub interpreter: Option<&'a [String]>,
     /// What to start it with where the folder allows nothing to be executed.
     pub fallback: &'a [String],
@@ -69,12 +70,13 @@ const HIDE: &str = concat!(
     "\n"
 );
 
+/// Returns the payload that runs a command.
 pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
     let CommandSpec { text, environment, login_shell, is_secret } = *spec;
     let mut payload =
         Payload { interactive: true, starts_login_shell: login_shell, ..Payload::new() };
     let script = &mut payload.body;
-    script.line("_v_command=@@", &[&text]).code(before_own_code(tty));
+    script.line("_v_command=@@", &[&text]).code(before_user_code(tty));
     script.code(if is_secret { HIDE } else { "_v_is_secret=\n_v_hide() { :; }\n" });
     if login_shell {
         script.line("_v_for_csh=@@", &[&for_csh(text).unwrap_or_default()]);
@@ -89,7 +91,7 @@ pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
     payload
 }
 
-/// Copies some of a program's files and leaves them for a later payload.
+/// Returns the payload that copies some of a program's files, and leaves them for a later payload.
 pub fn stage(folder: &WorkFolder, part: &Part, first: bool) -> Payload {
     let opening = if first { FolderOpening::New } else { FolderOpening::Staged };
     let mut payload = Payload { harmless: true, ..copy(folder, Some(part), opening) };
@@ -97,7 +99,7 @@ pub fn stage(folder: &WorkFolder, part: &Part, first: bool) -> Payload {
     payload
 }
 
-/// Copies the last of a program's files, if any are left, and runs it.
+/// Returns the payload that copies the last of a program's files, if any are left, and runs it.
 pub fn program(
     folder: &WorkFolder,
     part: Option<&Part>,
@@ -107,10 +109,12 @@ pub fn program(
 ) -> Payload {
     // A program in a module's layout has been told the folder's path.
     let is_alone = run.path.components().count() == 1;
-    let opening = match first {
-        false => FolderOpening::Staged,
-        true if is_alone && folder.cleanup && !folder.is_named => FolderOpening::NewOrReady,
-        true => FolderOpening::New,
+    let opening = if !first {
+        FolderOpening::Staged
+    } else if is_alone && folder.cleanup && !folder.is_named {
+        FolderOpening::NewOrReady
+    } else {
+        FolderOpening::New
     };
     let mut payload = Payload { interactive: true, ..copy(folder, part, opening) };
     let script = &mut payload.body;
@@ -126,7 +130,7 @@ pub fn program(
     if !folder.cleanup {
         script.code("_v_owned=\n");
     }
-    script.code(before_own_code(tty)).code("_v_mark_both begin\n");
+    script.code(before_user_code(tty)).code("_v_mark_both begin\n");
     if let Some(input) = run.stdin {
         // In the background, or a child that keeps the pipe open without reading would hold us up.
         let waits = input.len() > SMALLEST_PIPE;
@@ -144,7 +148,7 @@ pub fn program(
     payload
 }
 
-/// Ends the step whose payload runs as `pid`, and removes its folder.
+/// Returns the payload that ends the step which runs as `pid`, and removes its folder.
 pub fn kill(
     pid: u32,
     folder: Option<&WorkFolder>,
@@ -163,6 +167,7 @@ pub fn kill(
     payload
 }
 
+/// Returns the payload that removes a work folder, unless `cleanup` is off.
 pub fn remove(folder: &WorkFolder) -> Payload {
     let mut payload = Payload::new();
     if folder.cleanup {
@@ -174,7 +179,7 @@ pub fn remove(folder: &WorkFolder) -> Payload {
 /// How a payload comes by its work folder.
 enum FolderOpening {
     New,
-    /// One that a fork server has made ready will do in its place.
+    /// A new folder is made, unless a fork server has one ready.
     NewOrReady,
     /// An earlier payload has made it.
     Staged,
@@ -213,7 +218,7 @@ fn export<'a>(script: &'a mut Script, environment: &[(String, String)]) -> &'a m
 }
 
 /// Nobody types at the terminal, so a read from it is made to find the end of input at once.
-fn before_own_code(tty: bool) -> &'static str {
+fn before_user_code(tty: bool) -> &'static str {
     if tty { "stty -icanon min 0 time 0 <&1 2>/dev/null\n_v_outlast\n" } else { "_v_outlast\n" }
 }
 

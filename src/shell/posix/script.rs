@@ -6,10 +6,10 @@ const SLOT: &str = "@@";
 /// How `quote` spells a line end, so that `for_csh` can find it.
 const LINE_END: &str = "'\"\n\"'";
 
-/// Opens a shell's input, of which a start-up file that asks a question takes a line.
+/// This opens a shell's input, since a start-up file that asks a question takes a line of it.
 const SPARE_LINE: &[u8] = b"\n";
 
-/// May hold secrets, so it has no `Debug`.
+/// Shell code under construction. It may hold secrets, so it has no `Debug`.
 #[derive(Default)]
 pub struct Script {
     bytes: Vec<u8>,
@@ -26,11 +26,13 @@ impl Script {
         self
     }
 
+    /// Adds code as it is. The `'static` keeps values from being passed here.
     pub fn code(&mut self, code: &'static str) -> &mut Self {
         self.bytes.extend(code.as_bytes());
         self
     }
 
+    /// Adds one quoted word.
     pub fn word(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
         self.bytes.push(b'\'');
         for &byte in text.as_ref() {
@@ -42,7 +44,7 @@ impl Script {
         self.code("'")
     }
 
-    /// Each word follows a space.
+    /// Adds quoted words, each after a space.
     pub fn words(&mut self, words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> &mut Self {
         for word in words {
             self.code(" ").word(word);
@@ -98,14 +100,15 @@ impl Script {
         self.bytes
     }
 
-    /// The shell reads a whole group before it runs any of it, so one that is cut off does nothing.
+    /// Wraps the script in braces. The shell reads a whole group before it runs any of it, so one
+    /// that is cut off does nothing.
     pub fn into_group(self) -> Vec<u8> {
         [SPARE_LINE, b"{\n", &self.bytes, b"exit\n}\n"].concat()
     }
 }
 
-/// One shell word that stands for exactly this text, to a login shell too: between quotes fish
-/// gives a meaning to the backslash, and csh to `!`.
+/// Returns one shell word that stands for exactly this text, to a login shell too: between quotes
+/// fish gives a meaning to the backslash, and csh to `!`.
 pub fn quote(text: &str) -> String {
     let mut word = String::from("'");
     for c in text.chars() {
@@ -118,8 +121,8 @@ pub fn quote(text: &str) -> String {
     word + "'"
 }
 
-/// The command as csh needs it, if that differs. It ends a quoted word at a line end that has no
-/// backslash, and takes the word's next line for a command.
+/// Returns the command as csh needs it, if that differs. csh ends a quoted word at a line end that
+/// has no backslash, and takes the word's next line for a command.
 pub fn for_csh(command: &str) -> Option<String> {
     command.contains(LINE_END).then(|| command.replace(LINE_END, "'\"\\\n\"'"))
 }
@@ -146,7 +149,8 @@ mod tests {
     #[test]
     fn any_bytes_survive_printing_and_quoting() {
         let mut random = fastrand::Rng::with_seed(7);
-        let (mut script, mut expected) = (Script::default(), Vec::<u8>::new());
+        let mut script = Script::default();
+        let mut expected = Vec::<u8>::new();
         for _ in 0..500 {
             let mut byte = || {
                 if random.bool() {

@@ -9,7 +9,7 @@ use super::{Part, Payload};
 use crate::model::{Content, random_token};
 use crate::shell::{UploadKind, UploadSpec};
 
-/// One attempt at an upload, which may take several payloads.
+/// Builds the payloads of one attempt at an upload, which may take several.
 pub struct Destination<'a> {
     spec: &'a UploadSpec<'a>,
     path: &'a str,
@@ -24,7 +24,8 @@ impl<'a> Destination<'a> {
         Self { spec, path, staging_name: format!("{}-{}", spec.staging_prefix, random_token()) }
     }
 
-    /// The first part makes the staging folder, and the last moves its content into place.
+    /// Returns the payload for one part. The first makes the staging folder, and the last moves its
+    /// content into place.
     pub fn upload(&self, part: &Part, first: bool, last: bool) -> Payload {
         let mut payload = self.staging(if first { "_v_open\n" } else { "_v_reopen\n" });
         payload.harmless = !last;
@@ -55,12 +56,12 @@ impl<'a> Destination<'a> {
         payload
     }
 
-    /// Removes what an upload that stopped part way has left.
+    /// Returns the payload that removes what an upload which stopped part way has left.
     pub fn abandon(&self) -> Payload {
         self.staging("_v_abandon\n")
     }
 
-    /// Says where an upload is put together.
+    /// Describes where the staging folder is, for a warning.
     pub fn staging_place(&self) -> String {
         format!("{} in or beside {}", self.staging_name, self.path)
     }

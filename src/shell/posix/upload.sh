@@ -26,7 +26,7 @@ _v_locate() {
   if [ -d "$_v_dest/" ] && [ ! -d "$_v_parent/$_v_stage" ]; then _v_parent=$_v_dest; fi
 }
 
-# Renamed first, so that what is half removed cannot be moved into place.
+# The folder is renamed first, so that what is half removed cannot be moved into place.
 _v_discard() { mv "$1" "$1.old" && rm -rf "$1.old"; } 2>/dev/null
 
 _v_open() {
@@ -52,7 +52,7 @@ _v_reopen() {
   _v_is_intact || _v_fault GONE_ERROR
 }
 
-# False once the upload has been abandoned, or a repeat has cancelled it.
+# Fails once the upload has been abandoned, or a repeat has cancelled it.
 _v_is_intact() { [ -d "$_v_owned/$_v_dir" ]; }
 
 _v_abandon() {

@@ -38,7 +38,7 @@ _v_open_workspace() {
   # shellcheck disable=SC2086
   set -- ${_v_wanted%" $_v_path"}
   _v_steps=$2 _v_blocks=$3
-  # For fewer steps it would cost more than it saves.
+  # For fewer steps, a workspace would cost more than it saves.
   [ "$_v_steps" -ge 4 ] && [ -p /proc/self/fd/1 ] && [ -r /proc/self/fd/1 ] || return
   # Without -p, so that a folder which somebody else has put there is never used.
   mkdir -m 700 "$_v_path" || return
@@ -114,7 +114,8 @@ _v_prepare_workspace() {
   _v_wanted=''
 }
 
-# For when a shell has exited with 0, as one that keeps an outcome does only once it is released.
+# This is called when a shell has exited with 0, as one that keeps an outcome does only once it is
+# released.
 _v_note_released() { _v_released="$_v_released $_v_unreleased" _v_unreleased=''; }
 
 _v_holds_outcome() {

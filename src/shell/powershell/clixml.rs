@@ -7,21 +7,22 @@ use roxmltree::Document;
 const HEADER: &[u8] = b"#< CLIXML";
 const OPENING: &[u8] = b"<Objs ";
 const CLOSING: &[u8] = b"</Objs>";
-/// Beyond this, the XML is passed on as it is.
+/// XML that is longer than this is passed on as it is.
 const MAX_DOCUMENT: usize = 8 << 20;
 
+/// What the bytes at the start of the pending input belong to.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum ClixmlState {
     #[default]
     Plain,
     AfterHeader,
-    /// Another program's errors may come before the XML does.
+    /// The header has come. Another program's errors may still come before the XML does.
     Announced,
-    /// How much of it has been searched for its end.
+    /// The XML has begun, and this many bytes of it have been searched for its end.
     Document(usize),
 }
 
-/// The stream may be cut anywhere.
+/// Decodes one stream, which may arrive cut into pieces anywhere.
 #[derive(Default)]
 pub struct Clixml {
     state: ClixmlState,
@@ -42,7 +43,7 @@ impl Clixml {
         matches!(state, ClixmlState::Document(_)).then(completed).flatten().unwrap_or(pending)
     }
 
-    /// Gives whether there may be more to do.
+    /// Moves what can be decoded to `text`, and returns whether there may be more to do.
     fn advance(&mut self, text: &mut Vec<u8>) -> bool {
         let pending = &mut self.pending;
         match self.state {
@@ -91,7 +92,8 @@ impl Clixml {
     }
 }
 
-/// Objects are left out: they are progress, or a copy of what went to standard output.
+/// Returns the text of a document. Objects are left out: they are progress, or a copy of what went
+/// to standard output.
 fn decode(xml: &[u8]) -> Option<Vec<u8>> {
     let xml = String::from_utf8_lossy(xml);
     let document = Document::parse(&xml).ok()?;
@@ -108,7 +110,7 @@ fn decode(xml: &[u8]) -> Option<Vec<u8>> {
     Some(without_colours(&text).into())
 }
 
-/// `_xHHHH_` is one UTF-16 unit.
+/// Decodes the escapes `_xHHHH_`, each of which is one UTF-16 unit.
 fn unescape(mut text: &str) -> String {
     let mut units = Vec::new();
     while let Some(first) = text.chars().next() {

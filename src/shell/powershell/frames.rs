@@ -1,4 +1,4 @@
-//! Reads what a job prints. A frame is a line: the job's token, a number that counts up, some words
+//! Reads what a payload prints. A frame is a line: the payload's token, a number that counts up, some words
 //! and a semicolon. The numbers show whether any output was lost or repeated on the way.
 
 use std::collections::VecDeque;
@@ -10,27 +10,30 @@ use super::clixml::Clixml;
 use crate::model::Stream;
 use crate::shell::Marker;
 
-/// More than twice the longest frame.
+/// This is more than twice the longest frame.
 const MAX_LINE: usize = 256 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
+/// One decoded piece of a payload's output.
 #[derive(Debug, PartialEq)]
 pub enum Frame {
-    /// The step's own, or a download's.
+    /// The step's own output, or the data of a download.
     Output(Stream, Vec<u8>),
     Marker(Marker),
     /// The SHA-256 of the file that has just been sent.
     Digest(Vec<u8>),
-    /// What PowerShell, a login script or our own script said.
+    /// Text that PowerShell, a login script or our own script printed.
     Noise(Vec<u8>),
     /// At least one frame is missing.
     Gap,
 }
 
+/// Turns both streams of a PowerShell process into frames.
 #[derive(Default)]
 pub struct Decoder {
     token: String,
     line: Vec<u8>,
+    /// The number of the latest frame, by which a gap or a repeat is noticed.
     last_number: u64,
     has_output: [bool; 2],
     own_errors: Clixml,
@@ -58,7 +61,7 @@ impl Decoder {
         }
     }
 
-    /// Gives up what was held back, once nothing more will come.
+    /// Releases what was held back, once nothing more will come.
     pub fn finish(&mut self) {
         self.end_line();
         self.ready.push_back(Frame::Noise(self.own_errors.finish()));
@@ -108,6 +111,8 @@ impl Decoder {
         })
     }
 
+    /// Removes a byte order mark from the start of a stream. The bytes are not decoded, since a
+    /// frame may end within a character.
     fn text(&mut self, stream: Stream, mut bytes: Vec<u8>) -> Vec<u8> {
         let is_first = !std::mem::replace(&mut self.has_output[stream as usize], true);
         if is_first && bytes.starts_with(BYTE_ORDER_MARK) {

@@ -1,4 +1,4 @@
-//! PowerShell targets. Every step starts the same fixed command and writes one job to its input:
+//! PowerShell targets. Every step starts the same fixed command and writes one payload to its input:
 //! a script of ours, then values and files as data. Both directions are lines of ASCII, which no
 //! code page can alter. docs/internals/design.md describes the exchange.
 

@@ -1,4 +1,4 @@
-//! What is written to the input of one PowerShell, and the jobs that move files or stop a step.
+//! What is written to the input of one PowerShell, and the payloads that move files or stop a step.
 
 use std::sync::LazyLock;
 
@@ -11,14 +11,15 @@ use crate::shell::UploadSpec;
 
 /// The exit code of bootstrap.ps1 when its input ended early, and so nothing was run.
 pub const CUT_OFF: i64 = 75;
-/// Its exit code where policy restricts PowerShell's language.
+/// The exit code of bootstrap.ps1 where policy restricts PowerShell's language.
 pub const CONSTRAINED: i64 = 77;
 
 pub(super) const OPTIONS: &str = "-NoLogo -NoProfile -NonInteractive -ExecutionPolicy Bypass";
 pub(super) const VALUES: &str = include_str!("values.ps1");
 pub(super) const RECEIVE: &str = include_str!("receive.ps1");
 
-/// It has no character that cmd.exe, PowerShell or a POSIX shell would interpret.
+/// Returns the command that starts every payload. It has no character that cmd.exe, PowerShell or a
+/// POSIX shell would interpret.
 pub fn command_line() -> &'static str {
     static LINE: LazyLock<String> = LazyLock::new(|| {
         let script = one_line(&[include_str!("bootstrap.ps1")]).replace('\t', "\n");
@@ -28,30 +29,32 @@ pub fn command_line() -> &'static str {
     &LINE
 }
 
-/// Our scripts without their comments, and with tabs for line ends.
+/// Joins our scripts into one line, without their comments and with tabs for line ends.
 pub(super) fn one_line(scripts: &[&str]) -> String {
     let lines = scripts.iter().flat_map(|script| script.lines()).map(str::trim);
     Vec::from_iter(lines.filter(|line| !line.is_empty() && !line.starts_with('#'))).join("\t")
 }
 
-/// Holds secrets in clear text, so it has no `Debug`.
+/// The whole input of one PowerShell process: a script of ours, its parameters and its files. It
+/// holds secrets in clear text, so it has no `Debug`.
 pub struct Payload {
+    /// The random text that starts each frame of the output.
     pub token: String,
     /// The first lines. The `files` follow, and then `Line::Go`.
     pub opening: String,
     pub files: Vec<FileEntry>,
 }
 
-/// What follows a job's opening.
+/// One of the lines that follow a payload's opening.
 pub enum Line<'a> {
-    /// A path with forward slashes.
+    /// Makes a folder. Paths have forward slashes.
     Folder(&'a str),
     File(&'a str),
     Data(&'a [u8]),
     /// Ends a file with its SHA-256.
     Digest(&'a [u8]),
-    /// How many bytes came before. Its last byte is the one that lets the job run, so it has no
-    /// line end.
+    /// Ends the input, and says how many bytes came before. Its last byte is the one that lets the
+    /// payload run, so it has no line end.
     Go(usize),
 }
 
@@ -69,7 +72,8 @@ impl Line<'_> {
 }
 
 impl Payload {
-    /// `parameters` is an object, which the scripts' Open-Step and Invoke-Step are given.
+    /// Joins the scripts and their `parameters`, an object which Open-Step and Invoke-Step know as
+    /// `$job`.
     pub(super) fn new(scripts: &[&str], mut parameters: Json, files: Vec<FileEntry>) -> Self {
         let token = random_token();
         parameters["token"] = token.as_str().into();
@@ -97,7 +101,7 @@ impl Payload {
         Self::new(&[include_str!("download.ps1")], json!({"source": source}), Vec::new())
     }
 
-    /// The job that asks this one, running as `process`, to stop.
+    /// Returns the payload that asks this one, which is running as `process`, to stop.
     pub fn stop(&self, process: u32) -> Self {
         let parameters = json!({"step": self.token, "process": process});
         Self::new(&[include_str!("stop.ps1")], parameters, Vec::new())

@@ -1,23 +1,25 @@
-//! Text that stays text: in PowerShell's source, on a program's command line, and through cmd.exe.
+//! Quotes text so that it is not interpreted: in PowerShell's source, on a program's command line,
+//! and through cmd.exe.
 
 use crate::model::{Error, Result, kind};
 
 /// PowerShell takes typographic quotes for plain ones.
 const QUOTES: [char; 5] = ['\'', '\u{2018}', '\u{2019}', '\u{201A}', '\u{201B}'];
 
-/// One string literal.
+/// Returns `text` as one PowerShell string literal.
 pub fn quote(text: &str) -> String {
     let doubled =
         text.chars().flat_map(|c| std::iter::repeat_n(c, 1 + usize::from(QUOTES.contains(&c))));
     format!("'{}'", String::from_iter(doubled))
 }
 
-/// One argument, by the rules of Microsoft's C runtime.
+/// Returns `text` as one argument, by the rules of Microsoft's C runtime.
 pub(super) fn argument(text: &str) -> String {
     if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-/.".contains(c)) {
         return text.into();
     }
-    let (mut quoted, mut backslashes) = (String::from('"'), 0);
+    let mut quoted = String::from('"');
+    let mut backslashes = 0;
     for c in text.chars() {
         if c == '"' {
             quoted.extend(std::iter::repeat_n('\\', backslashes + 1));
@@ -29,7 +31,8 @@ pub(super) fn argument(text: &str) -> String {
     quoted
 }
 
-/// cmd.exe acts on these characters even between quotes, and has no escape that always works.
+/// Returns `text` as one argument for cmd.exe. It refuses the characters that cmd.exe acts on even
+/// between quotes, for which no escape always works.
 pub(super) fn batch_argument(text: &str) -> Result<String> {
     if text.contains(['"', '%', '\r', '\n']) {
         return Err(Error::new(

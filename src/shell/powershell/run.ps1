@@ -41,7 +41,7 @@ function Find-Program([string]$Name) {
     $found.Path
 }
 
-# The job holds marks where the folder and the file belong, as only this side knows their paths.
+# $job holds placeholders where the folder and the file belong, as only this side knows their paths.
 function Start-Child([hashtable]$Job, [string]$File) {
     $start = [Diagnostics.ProcessStartInfo]::new()
     $start.FileName = Find-Program ([string]$Job.program).Replace($Job.fileMark, $File)

@@ -1,4 +1,4 @@
-//! The jobs that run a command, a script or a task.
+//! The payloads that run a command, a script or a task.
 
 use std::time::Duration;
 
@@ -25,14 +25,16 @@ impl Default for Placeholder {
     }
 }
 
+/// The arguments of a script or a task.
 pub enum Arguments<'a> {
     Listed(&'a [String]),
-    /// For a .ps1 script only.
+    /// Named parameters, which only a .ps1 script can take.
     Named(&'a JsonMap),
-    /// For a .ps1 task, which gets only those that it declares.
+    /// The parameters of a .ps1 task, which gets only those that it declares.
     Declared(&'a JsonMap),
 }
 
+/// How to run a command, a script or a task on a PowerShell target.
 pub struct ProgramSpec<'a> {
     pub shell: &'a ShellOptions,
     pub environment: &'a [(String, String)],
@@ -43,12 +45,12 @@ pub struct ProgramSpec<'a> {
     pub hold: Duration,
 }
 
-/// A process to start.
+/// The process that a payload starts for the user's code.
 struct Child {
-    /// By default, the PowerShell that is already running.
+    /// The program to start. `None` means the same PowerShell that runs the payload.
     program: Option<String>,
     arguments: String,
-    /// The job of host.ps1.
+    /// The parameters of host.ps1, if that runs the user's code.
     hosted: Option<Json>,
 }
 
@@ -70,7 +72,8 @@ impl ProgramSpec<'_> {
         self.payload(child, None, &Placeholder::default(), Vec::new())
     }
 
-    /// `path` is the program's among `files`, and `interpreter` is from the option of that name.
+    /// Returns the payload that copies `files` and runs the one at `path`. `interpreter` is from
+    /// the option `interpreters`.
     pub fn program(
         &self,
         path: &str,
@@ -157,14 +160,14 @@ impl ProgramSpec<'_> {
     }
 }
 
-/// With /s, cmd.exe removes the outer quotes and no others.
+/// Runs the words through cmd.exe, which with /s removes the outer quotes and no others.
 fn through_cmd<'a>(words: impl Iterator<Item = &'a str>) -> Result<Child> {
     let line = words.map(batch_argument).collect::<Result<Vec<_>>>()?.join(" ");
     let arguments = format!("/d /v:off /s /c \"{line}\"");
     Ok(Child { program: Some("cmd.exe".into()), arguments, hosted: None })
 }
 
-/// The same JSON, which now reads alike in every code page.
+/// Escapes all but ASCII in a JSON text, so that it reads alike in every code page.
 fn ascii_json(json: &str) -> String {
     let mut ascii = String::with_capacity(json.len());
     for unit in json.encode_utf16() {

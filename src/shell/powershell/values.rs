@@ -1,5 +1,5 @@
-//! Values as postfix words, for values.ps1. `ConvertFrom-Json` would turn some strings into dates,
-//! refuse some keys, and differ between PowerShell's versions.
+//! Encodes values as postfix words, for values.ps1. `ConvertFrom-Json` would turn some strings into
+//! dates, refuse some keys, and differ between PowerShell's versions.
 
 use std::collections::HashSet;
 

@@ -16,7 +16,7 @@ function Stop-Child([Diagnostics.Process]$Child) {
     if ($Child.ExitCode -ne 0) { Add-Frame 'signalled' }
 }
 
-# Gives how many bytes it took.
+# Returns how many bytes it took.
 function Read-Pipe([hashtable]$Pipe) {
     if (-not $Pipe.read -or -not $Pipe.read.IsCompleted) { return 0 }
     $length = $Pipe.read.GetAwaiter().GetResult()
