@@ -68,11 +68,12 @@ fn an_unknown_host_key_is_shown_with_the_files_that_lack_it() {
     let outcome = project.json(DEBUG).failed().complains(&[
         &format!("known_hosts has 0 keys for {}", sshd.known_as()),
         "known_hosts2 does not exist",
+        "box: the server is SSH-2.0-OpenSSH_",
         "box: the host key is ssh-ed25519 SHA256:",
         "box: the host key is not trusted: ",
         "is not in known_hosts; checking is strict",
     ]);
-    assert_lacks(&outcome.stderr, &["publickey"]);
+    assert_lacks(&outcome.stderr, &["publickey", "the server closed"]);
 }
 
 #[test]

@@ -129,7 +129,8 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
     };
     let error = refusal.into_error(elevation);
     let code = error.issue_code.as_deref().unwrap_or_default();
-    debug!("{program}: refused with {code} ({:.1?})", started.elapsed());
+    let hint = error.hint.as_deref().unwrap_or_default();
+    debug!("{program}: refused with {code} ({:.1?}); {hint}", started.elapsed());
     Err(error)
 }
 

@@ -99,7 +99,7 @@ impl client::Handler for ClientHandler {
         // Keys are exchanged again during a long connection, and only the first time is logged.
         if self.software.set(software).is_ok() {
             let _span = self.span.enter();
-            debug!("the server is {}", excerpt(&String::from_utf8_lossy(version)));
+
             debug!(
                 "algorithms: key exchange {}, host key {}, cipher {}, MAC {}",
                 names.kex.as_ref(),
@@ -156,6 +156,8 @@ impl client::Handler for ClientHandler {
             DisconnectReason::ReceivedDisconnect(info) => {
                 debug!("the server disconnected: {}", excerpt(&info.message))
             }
+            // russh reports this whichever end has closed the connection.
+            DisconnectReason::Error(Failure::Dropped) => debug!("the connection has closed"),
             DisconnectReason::Error(failure) => {
                 debug!("the connection ended: {}", failure.for_log())
             }

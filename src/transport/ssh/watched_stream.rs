@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use russh::client::Config;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
+use tracing::debug;
 
-use super::server_messages::ServerMessages;
+use super::server_messages::{ServerMessages, excerpt};
 
 /// A stream whose writes fail once it has taken nothing for as long as the keepalives allow.
 pub struct WatchedStream<S> {
@@ -24,6 +25,9 @@ pub struct WatchedStream<S> {
     pub last_read: Arc<LastRead>,
     /// This receives any text before the server's version, and is taken at the first read.
     messages: Option<ServerMessages>,
+    /// Whether the server's version has come. It is logged here because russh reveals it only after
+    /// the host key has been accepted.
+    has_version: bool,
 }
 
 /// The time at which the server last sent anything.
@@ -41,7 +45,14 @@ impl<S> WatchedStream<S> {
         let limit =
             config.keepalive_interval.map_or(Duration::MAX, |it| it.saturating_mul(periods));
         let last_read = Arc::new(LastRead(Instant::now().into()));
-        Self { stream, limit, blocked: None, last_read, messages: Some(messages) }
+        Self {
+            stream,
+            limit,
+            blocked: None,
+            last_read,
+            messages: Some(messages),
+            has_version: false,
+        }
     }
 }
 
@@ -55,6 +66,12 @@ impl<S: AsyncRead + Unpin> AsyncRead for WatchedStream<S> {
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
         if buffer.filled().len() > before {
             *self.last_read.0.lock().unwrap_or_else(PoisonError::into_inner) = Instant::now();
+            if !self.has_version
+                && let Some(version) = find_version(&buffer.filled()[before..])
+            {
+                debug!("the server is {}", excerpt(&String::from_utf8_lossy(version)));
+                self.has_version = true;
+            }
             // sshd turns a connection away with a line such as "Not allowed at this time".
             if let Some(messages) = self.messages.take() {
                 let text = String::from_utf8_lossy(&buffer.filled()[before..]);
@@ -63,6 +80,11 @@ impl<S: AsyncRead + Unpin> AsyncRead for WatchedStream<S> {
         }
         read
     }
+}
+
+/// Returns the line in which a server gives its version. Other lines may come before it.
+fn find_version(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.split(|byte| *byte == b'\n').find(|line| line.starts_with(b"SSH-"))
 }
 
 impl<S: AsyncWrite + Unpin> AsyncWrite for WatchedStream<S> {
