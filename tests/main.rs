@@ -11,6 +11,7 @@ mod check;
 mod cli;
 mod conformance;
 mod connections;
+mod events;
 mod examples;
 mod facts;
 mod faults;

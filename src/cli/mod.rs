@@ -12,9 +12,9 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use crate::journal::Subject;
+use crate::journal::{Ending, Subject};
 use crate::model::{Error, Events, Result, Workstation, kind};
-use crate::output::{self, Console, Outcome, Settings};
+use crate::output::{self, Console, EventStream, Outcome, Settings};
 use crate::project::{Config, Project};
 use args::flags::switch;
 use args::parse::{Line, Refusal};
@@ -74,22 +74,48 @@ pub fn run(arguments: Vec<OsString>) -> ExitCode {
 fn run_here(arguments: &[OsString]) -> ExitCode {
     let fallback = parse::fallback(arguments);
     let (console, conclusion) = match parse::parse_strictly(arguments) {
-        Ok(line) => match prepare(line, arguments) {
-            Ok((line, resumed, workstation)) => execute(&line, resumed, Arc::new(workstation)),
-            Err(error) => (Console::start(fallback), error.into()),
-        },
-        Err(Refusal::Mistake(error)) => (Console::start(fallback), error.into()),
+        Ok(line) => start(line, arguments, fallback),
+        Err(Refusal::Mistake(error)) => {
+            let path = parse::fallback_events(arguments);
+            let event_stream = path.and_then(|path| EventStream::open(&path).ok());
+            (Console::start(fallback, event_stream), error.into())
+        }
         Err(Refusal::Help(request)) => {
             let written = output::print_help(&request, &fallback);
             return if written { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
     };
-    let written = console.finish(conclusion.outcome, conclusion.resume.as_deref());
+    let ending = match conclusion.exit {
+        Exit::Success => Ending::Succeeded,
+        Exit::Failure => Ending::Failed,
+        Exit::Interrupted => Ending::Interrupted,
+    };
+    let written = console.finish(conclusion.outcome, ending, conclusion.resume.as_deref());
     ExitCode::from(if written || conclusion.exit != Exit::Success {
         conclusion.exit
     } else {
         Exit::Failure
     } as u8)
+}
+
+/// Carries out a command line that has been parsed. An error that comes before the project's
+/// settings are known is printed with the `fallback` ones.
+fn start(line: Line, arguments: &[OsString], fallback: Settings) -> (Console, Conclusion) {
+    // This comes first, since a resume changes the working directory.
+    let path = line.cli.flags().run.events.as_deref().filter(|_| line.cli.acts_on_targets());
+    let mut event_stream = match path.map(EventStream::open).transpose() {
+        Ok(event_stream) => event_stream,
+        Err(error) => return (Console::start(fallback, None), error.into()),
+    };
+    match prepare(line, arguments) {
+        Ok((line, resumed, workstation)) => {
+            if let Some((stream, resumed)) = event_stream.as_mut().zip(resumed.as_ref()) {
+                stream.set_run_id(resumed.journal.id.clone());
+            }
+            execute(&line, resumed, Arc::new(workstation), event_stream)
+        }
+        Err(error) => (Console::start(fallback, event_stream), error.into()),
+    }
 }
 
 fn prepare(line: Line, arguments: &[OsString]) -> Result<(Line, Option<Resumed>, Workstation)> {
@@ -103,6 +129,7 @@ fn execute(
     line: &Line,
     resumed: Option<Resumed>,
     workstation: Arc<Workstation>,
+    event_stream: Option<EventStream>,
 ) -> (Console, Conclusion) {
     let Line { cli, kept_flags } = line;
     let flags = cli.flags();
@@ -113,7 +140,7 @@ fn execute(
     let unconfigured = Config::default();
     let config = project.as_ref().map_or(&unconfigured, |it| &it.config);
     let settings = settings(cli, resumed.as_ref(), config, &workstation);
-    let console = Console::start(settings.clone());
+    let console = Console::start(settings.clone(), event_stream);
     let events = console.events();
     // A check reports them among its findings.
     for warning in warnings.into_iter().filter(|_| !matches!(cli, Cli::Check(_))) {

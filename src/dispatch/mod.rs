@@ -10,6 +10,7 @@ mod locks;
 mod perform;
 mod progress;
 mod replay;
+mod report;
 mod rollout;
 mod send;
 mod sources;

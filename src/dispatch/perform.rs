@@ -64,6 +64,7 @@ impl Dispatcher {
         step: &StepContext<'_>,
         target: &Arc<Target>,
         since: Instant,
+        on_start: impl FnOnce(),
     ) -> TargetResult {
         let key = &step.key(target);
         let target_action = &TargetAction { action, step, key, target };
@@ -77,6 +78,8 @@ impl Dispatcher {
                 TargetResult::untried(target, action.kind(), true)
             }
             Resolution::Send(earlier) => {
+                step.turn.inspect(|turn| turn.report_start());
+                on_start();
                 Box::pin(self.carry_out(target_action, earlier, since)).await
             }
         };

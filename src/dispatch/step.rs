@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 
+use super::report::StepReporter;
 use super::{Dispatcher, PreparedAction, RolloutTarget};
 use crate::journal::{Key, Record};
 use crate::model::{Event, ResultSet, StepInfo, StepPath, Target, TargetResult};
@@ -35,6 +36,19 @@ impl<'a> StepContext<'a> {
         self.turn.map(|turn| turn.target.name.as_str())
     }
 
+    /// Describes the step for its events.
+    pub(super) fn describe(&self, label: &str, targets: Arc<[Arc<Target>]>) -> StepInfo {
+        StepInfo {
+            path: self.path.clone(),
+            label: label.into(),
+            targets,
+            turn: self.turn.map(|turn| turn.target.clone()),
+            is_concurrent: self.is_concurrent,
+            is_rollout: false,
+            has_budget: false,
+        }
+    }
+
     /// Names this step's action on `host`.
     pub(super) fn key(&self, host: &Target) -> Key {
         let owner = self.owner().unwrap_or(&host.name);
@@ -52,19 +66,19 @@ impl Dispatcher {
     ) -> ResultSet {
         let started = Instant::now();
         let targets = actions.iter().map(|(target, _)| target.clone()).collect();
-        let step = self.open_step(context, label, targets);
+        let reporter = self.open_step(context, label, targets);
         // A target that is waiting needs no slot, and its clock must not wait for the others'.
         let waits = actions.iter().any(|(_, action)| action.wait.is_some());
         let usual = if waits { actions.len() } else { self.setup.context.limits.concurrency() };
         let each = actions.iter().map(|(target, action)| async {
-            if context.turn.is_none() && !context.is_concurrent {
-                self.events.emit(Event::TargetStarted(target.clone()));
-            }
-            let result = self.perform(action, context, target, started).await;
-            self.report(context, &action.label, result)
+            let on_start = || reporter.target_started(target);
+            let result = self.perform(action, context, target, started, on_start).await;
+            report(&reporter, context, &action.label, result)
         });
         let results = fan_out(context.concurrency.unwrap_or(usual), each).await;
-        self.close_step(context, step, results, started)
+        let results = ResultSet::from_iter(results);
+        reporter.finish(&results, None);
+        results
     }
 
     /// A step of which nothing is sent, and whose results are known.
@@ -75,29 +89,33 @@ impl Dispatcher {
         results: Vec<TargetResult>,
     ) -> ResultSet {
         let targets = results.iter().map(|result| result.target.clone()).collect();
-        let step = self.open_step(context, label, targets);
-        let results = results.into_iter().map(|it| self.report(context, label, it)).collect();
-        self.close_step(context, step, results, Instant::now())
+        let reporter = self.open_step(context, label, targets);
+        let results = results.into_iter().map(|it| report(&reporter, context, label, it)).collect();
+        reporter.finish(&results, None);
+        results
+    }
+
+    /// Reports a step that does not run, because its `when` is false.
+    pub fn skip_step(&self, context: &StepContext, label: &str) {
+        self.events.emit(Event::StepSkipped(Arc::new(context.describe(label, Arc::default()))));
     }
 
     fn open_step(
         &self,
         context: &StepContext,
         label: &str,
-        targets: Vec<Arc<Target>>,
-    ) -> Arc<StepInfo> {
-        let step = Arc::new(StepInfo { label: label.into(), targets, has_budget: false });
+        targets: Arc<[Arc<Target>]>,
+    ) -> StepReporter {
         if context.turn.is_some() {
             self.flush_observations();
-            return step;
+        } else {
+            let names = targets.iter().map(|target| target.name.clone());
+            self.record_step(context, label, names.collect(), None);
+            if !context.is_concurrent {
+                self.warn_of_file_limit(targets.len());
+            }
         }
-        let names = step.targets.iter().map(|target| target.name.clone());
-        self.record_step(context, label, names.collect(), None);
-        match context.is_concurrent {
-            true => self.events.emit(Event::ConcurrentStepStarted(step.clone())),
-            false => self.announce(&step),
-        }
-        step
+        StepReporter::start(&self.events, context.describe(label, targets))
     }
 
     /// `batches` are the sizes of a rollout's batches.
@@ -118,46 +136,23 @@ impl Dispatcher {
         });
     }
 
-    pub(super) fn announce(&self, step: &Arc<StepInfo>) {
-        if let Some(warning) = self.setup.context.limits.warning(step.targets.len()) {
+    pub(super) fn warn_of_file_limit(&self, targets: usize) {
+        if let Some(warning) = self.setup.context.limits.warning(targets) {
             self.events.warn(warning);
         }
-        self.events.emit(Event::StepStarted(step.clone()));
     }
+}
 
-    fn report(
-        &self,
-        context: &StepContext,
-        label: &str,
-        result: TargetResult,
-    ) -> Arc<TargetResult> {
-        let result = Arc::new(result);
-        match context.turn {
-            Some(turn) => turn.add_part(label, &result),
-            None if context.is_concurrent => {}
-            None => self.events.emit(Event::TargetFinished(result.clone())),
-        }
-        result
-    }
-
-    fn close_step(
-        &self,
-        context: &StepContext,
-        step: Arc<StepInfo>,
-        results: Vec<Arc<TargetResult>>,
-        started: Instant,
-    ) -> ResultSet {
-        let results = ResultSet::from_iter(results);
-        if context.turn.is_none() {
-            let duration = started.elapsed();
-            let results = results.clone();
-            self.events.emit(match context.is_concurrent {
-                true => Event::ConcurrentStepFinished { step, results, duration },
-                false => Event::StepFinished { step, results, duration },
-            });
-        }
-        results
-    }
+fn report(
+    reporter: &StepReporter,
+    context: &StepContext,
+    label: &str,
+    result: TargetResult,
+) -> Arc<TargetResult> {
+    let result = Arc::new(result);
+    context.turn.inspect(|turn| turn.add_part(label, &result));
+    reporter.target_finished(&result);
+    result
 }
 
 /// Takes each piece of work from the iterator when there is room for it, and keeps their order.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::secret::SharedSecrets;
-use super::{Json, ResultSet, Secret, Target, TargetResult, Warning};
+use super::{Json, ResultSet, Secret, StepPath, Target, TargetResult, Warning};
 
 /// Enough that a burst of results does not wait for the terminal.
 const QUEUE_LENGTH: usize = 1024;
@@ -18,12 +18,30 @@ pub enum Stream {
     Stderr,
 }
 
-/// One action, or one rollout, on a selection of targets.
+/// One attempt at a run: the first, or a resume.
 #[derive(Debug)]
+pub struct RunInfo {
+    /// The id of the run's journal. A dry run has no journal, and so no id.
+    pub id: Option<String>,
+    /// What is being run, such as `plan shop::release`.
+    pub title: String,
+    pub is_resume: bool,
+    pub is_dry_run: bool,
+}
+
+/// The step that an event is about: one action, or one rollout, on a selection of targets.
+#[derive(Clone, Debug)]
 pub struct StepInfo {
+    pub path: StepPath,
     /// The step's description, or else what it does: `task package`.
     pub label: String,
-    pub targets: Vec<Arc<Target>>,
+    pub targets: Arc<[Arc<Target>]>,
+    /// For a step inside a rollout, the target whose turn it is.
+    pub turn: Option<Arc<Target>>,
+    /// Whether other steps may be running beside it, as in `parallelize` or `background`.
+    pub is_concurrent: bool,
+    /// Whether it takes its targets in batches.
+    pub is_rollout: bool,
     /// Whether it is a rollout that allows fewer failures than it has targets.
     pub has_budget: bool,
 }
@@ -46,10 +64,8 @@ pub struct LogRecord {
 
 #[derive(Debug)]
 pub enum Event {
-    /// The first event of a resumed run.
-    Resumed {
-        id: String,
-    },
+    /// The run has passed its checks, and is about to act.
+    RunStarted(RunInfo),
     PlanStarted {
         name: String,
     },
@@ -61,26 +77,23 @@ pub enum Event {
     StepFinished {
         step: Arc<StepInfo>,
         results: ResultSet,
+        /// The reason why a rollout started no further target, if it halted.
+        halt: Option<String>,
         duration: Duration,
     },
-    /// A step that runs beside others. Its targets have no events of their own.
-    ConcurrentStepStarted(Arc<StepInfo>),
-    ConcurrentStepFinished {
-        step: Arc<StepInfo>,
-        results: ResultSet,
-        duration: Duration,
-    },
-    /// The step's `when` was false.
-    StepSkipped {
-        label: String,
-    },
+    /// The step does not run, because its `when` is false. It has no other event.
+    StepSkipped(Arc<StepInfo>),
     /// A dry run cannot tell what the step would do.
     StepUndetermined {
         label: String,
         why: String,
     },
-    BatchStarted(Batch),
+    BatchStarted {
+        step: Arc<StepInfo>,
+        batch: Batch,
+    },
     BatchFinished {
+        step: Arc<StepInfo>,
         batch: Batch,
         duration: Duration,
     },
@@ -91,11 +104,11 @@ pub enum Event {
         is_secret: bool,
         answer: oneshot::Sender<Secret>,
     },
-    /// A rollout starts on no further target.
-    Halted {
-        why: String,
+    /// Work begins on a target. A result that is replayed or skipped has no such event before it.
+    TargetStarted {
+        step: Arc<StepInfo>,
+        target: Arc<Target>,
     },
-    TargetStarted(Arc<Target>),
     /// What a target that has started is busy with now.
     TargetBusy {
         target: Arc<Target>,
@@ -107,7 +120,10 @@ pub enum Event {
         stream: Stream,
         line: String,
     },
-    TargetFinished(Arc<TargetResult>),
+    TargetFinished {
+        step: Arc<StepInfo>,
+        result: Arc<TargetResult>,
+    },
     Message {
         value: Json,
         verbose: bool,
@@ -128,6 +144,22 @@ pub enum Event {
     },
     /// The last event.
     RunFinished,
+}
+
+impl Event {
+    /// Returns the step that the event is about, if it names one.
+    pub fn step_mut(&mut self) -> Option<&mut Arc<StepInfo>> {
+        match self {
+            Self::StepStarted(step)
+            | Self::StepSkipped(step)
+            | Self::StepFinished { step, .. }
+            | Self::BatchStarted { step, .. }
+            | Self::BatchFinished { step, .. }
+            | Self::TargetStarted { step, .. }
+            | Self::TargetFinished { step, .. } => Some(step),
+            _ => None,
+        }
+    }
 }
 
 /// Where a run's events go. They hold what targets really printed, so with them goes the set of

@@ -23,7 +23,7 @@ mod workstation;
 
 pub use diagnostics::{Diagnostics, Errors, MAX_DIAGNOSTICS, SHARED_BY, position};
 pub use error::{Error, RESULT_SET, Result, Warning};
-pub use event::{Batch, Event, Events, LogRecord, StepInfo, Stream};
+pub use event::{Batch, Event, Events, LogRecord, RunInfo, StepInfo, Stream};
 pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;
 pub use receipt::Receipt;

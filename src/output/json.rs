@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::run::dry_run_summary::DryRunSummary;
 use super::run::result;
 use super::screen::{Screen, Tone};
-use super::{Outcome, Renderer, ReturnValue, Settings};
+use super::{Outcome, Renderer, Settings};
 use crate::model::{Error, Event, Json, JsonMap, ResultSet, Stream};
 
 pub struct Document {
@@ -42,7 +42,7 @@ impl Renderer for Document {
                 *envelope = Some((0, Duration::ZERO));
                 screen.raw(Stream::Stdout, "{\"items\":[\n");
             }
-            (Event::TargetFinished(result), Some((items, _))) => {
+            (Event::TargetFinished { result, .. }, Some((items, _))) => {
                 let separator = if *items == 0 { "" } else { "," };
                 *items += 1;
                 screen.raw(Stream::Stdout, &format!("{separator}{}\n", result.to_json()));
@@ -65,8 +65,7 @@ impl Renderer for Document {
         }
         match outcome {
             Outcome::Acted => {}
-            Outcome::Returned { value: ReturnValue::Data(value), .. } => print(screen, value),
-            Outcome::Returned { value: ReturnValue::Results(set), .. } => print(screen, set),
+            Outcome::Returned { value, .. } => print(screen, value),
             Outcome::Listed(listing) => print(screen, &listing.to_json()),
             Outcome::Checked(checked) => print(screen, &checked.to_json()),
             Outcome::Document(text) => return screen.raw(Stream::Stdout, text),

@@ -3,6 +3,7 @@
 mod commands;
 mod details;
 mod diagnostic;
+mod event_stream;
 mod json;
 mod log;
 mod names;
@@ -19,15 +20,19 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
+
 pub use commands::check::CheckReport;
 pub use commands::history::HistoryListing;
 pub use commands::inventory::TargetListing;
 pub use commands::listing::Listing;
 pub use commands::modules::{ModuleListing, ShownModule};
 pub use commands::scaffold::ScaffoldReport;
+pub use event_stream::EventStream;
 pub use prompt::prompt;
 pub use screen::print_help;
 
+use crate::journal::Ending;
 use crate::model::secret::SharedSecrets;
 use crate::model::{Error, Event, Events, Json, LogRecord, ResultSet, Stream, Value, Warning};
 use crate::project::{Format, LogFile, LogLevel};
@@ -82,6 +87,8 @@ pub enum Outcome {
 }
 
 /// What a plan has returned.
+#[derive(Serialize)]
+#[serde(untagged)]
 pub enum ReturnValue {
     Data(Json),
     /// They may be large, and are turned into JSON one at a time.
@@ -114,14 +121,15 @@ struct Printer {
     secrets: SharedSecrets,
     redactor: Redactor,
     log_files: LogFiles,
+    event_stream: Option<EventStream>,
 }
 
 impl Console {
-    pub fn start(settings: Settings) -> Self {
+    pub fn start(settings: Settings, event_stream: Option<EventStream>) -> Self {
         let (events, queue) = Events::channel();
         let levels = settings.log_files.iter().map(|file| file.level);
         log::subscribe(levels.fold(settings.log_level, Ord::min), events.clone());
-        let mut printer = Printer::new(settings, events.secrets().clone());
+        let mut printer = Printer::new(settings, event_stream, events.secrets().clone());
         let thread = thread::spawn(move || {
             let mut next_tick = Instant::now() + TICK;
             loop {
@@ -145,21 +153,32 @@ impl Console {
 
     /// Gives whether everything that was meant for standard output reached it. `resume` is the
     /// command that goes on with the run.
-    pub fn finish(self, outcome: Outcome, resume: Option<&str>) -> bool {
+    pub fn finish(self, outcome: Outcome, ending: Ending, resume: Option<&str>) -> bool {
         self.events.emit(Event::RunFinished);
-        self.thread.join().is_ok_and(|printer| printer.conclude(outcome, resume))
+        self.thread.join().is_ok_and(|printer| printer.conclude(outcome, ending, resume))
     }
 }
 
 impl Printer {
-    fn new(settings: Settings, secrets: SharedSecrets) -> Self {
+    fn new(
+        mut settings: Settings,
+        event_stream: Option<EventStream>,
+        secrets: SharedSecrets,
+    ) -> Self {
+        let mut screen = Screen::new(&settings);
+        if event_stream.as_ref().is_some_and(EventStream::is_stdout) {
+            // The events take the place of the JSON document.
+            settings.format = Format::Human;
+            screen.give_up_stdout();
+        }
         let renderer: Box<dyn Renderer> = match settings.format {
             Format::Human => Box::new(run::human::Human::new(&settings)),
             Format::Json => Box::new(json::Document::new(&settings)),
         };
         let redactor = Redactor::new(secrets.clone());
         Self {
-            screen: Screen::new(&settings),
+            screen,
+            event_stream,
             log_files: LogFiles::open(&settings.log_files),
             settings,
             renderer,
@@ -177,6 +196,10 @@ impl Printer {
     }
 
     fn event(&mut self, event: Event) {
+        if self.event_stream.is_none() && run::is_hidden(&event) {
+            // Nothing will read it, so it need not be searched for secrets.
+            return;
+        }
         for masked in self.redactor.event(event) {
             self.show(masked);
         }
@@ -198,6 +221,9 @@ impl Printer {
         if self.settings.disables(warning) || !self.warned.insert(warning.msg.clone()) {
             return;
         }
+        if let Some(stream) = &mut self.event_stream {
+            stream.warning(warning, &mut self.screen);
+        }
         let message = diagnostic::relative(&warning.msg, &self.settings.cwd);
         let text = format!("{message} [ID: {}]", warning.id);
         if self.settings.shows(warning) {
@@ -207,6 +233,12 @@ impl Printer {
     }
 
     fn show(&mut self, event: Event) {
+        if let Some(stream) = &mut self.event_stream {
+            stream.event(&event, &mut self.screen);
+        }
+        if run::is_hidden(&event) {
+            return self.screen.flush();
+        }
         self.screen.progress.update(&event);
         match event {
             Event::Question { text, is_secret, answer } => {
@@ -220,13 +252,7 @@ impl Printer {
                 self.log_files.write(&record);
             }
             Event::Interrupted { ending } => {
-                let text = if ending {
-                    "Ending the steps that are running..."
-                } else {
-                    "Starting nothing new, and waiting for what is running; in a rollout, for the \
-                     turns that have begun. Interrupt again to end it."
-                };
-                self.screen.line(Stream::Stderr, &[(Tone::Notice, text)]);
+                self.screen.line(Stream::Stderr, &[(Tone::Notice, interrupt_notice(ending))]);
             }
             Event::Notice(text) => self.screen.line(Stream::Stderr, &[(Tone::Notice, &text)]),
             event => self.renderer.event(&event, &mut self.screen),
@@ -234,7 +260,7 @@ impl Printer {
         self.screen.flush();
     }
 
-    fn conclude(mut self, outcome: Outcome, resume: Option<&str>) -> bool {
+    fn conclude(mut self, outcome: Outcome, ending: Ending, resume: Option<&str>) -> bool {
         let outcome = self.redactor.outcome(outcome);
         if let Outcome::Failed(error) = &outcome {
             self.log_to_files(tracing::Level::ERROR, error.msg.clone());
@@ -245,6 +271,20 @@ impl Printer {
             self.screen
                 .line(Stream::Stderr, &[(Tone::Plain, "To resume: "), (Tone::Heading, command)]);
         }
-        self.screen.close()
+        self.screen.flush();
+        let are_events_written = self
+            .event_stream
+            .is_none_or(|stream| stream.finish(&outcome, ending, resume, &mut self.screen));
+        self.screen.close() && are_events_written
+    }
+}
+
+/// Returns what the operator is told of an interrupt: the first, or one that is `ending` work.
+fn interrupt_notice(ending: bool) -> &'static str {
+    if ending {
+        "Ending the steps that are running..."
+    } else {
+        "Starting nothing new, and waiting for what is running; in a rollout, for the turns that \
+         have begun. Interrupt again to end it."
     }
 }

@@ -58,6 +58,8 @@ impl Lines {
 pub struct Screen {
     /// Where text for people goes.
     prose: Stream,
+    /// Whether `--events` has standard output, so that all text goes to standard error.
+    is_stdout_taken: bool,
     pub progress: Progress,
     color: [bool; 2],
     pending: Vec<(Stream, String)>,
@@ -71,11 +73,18 @@ impl Screen {
         let is_welcome = variable("NO_COLOR").is_empty() && variable("TERM") != "dumb";
         Self {
             prose: if settings.format == Format::Json { Stream::Stderr } else { Stream::Stdout },
+            is_stdout_taken: false,
             progress: Progress::new(settings.progress, terminals[Stream::Stderr as usize]),
             color: terminals.map(|terminal| settings.color.unwrap_or(terminal && is_welcome)),
             pending: Vec::new(),
             failure: None,
         }
+    }
+
+    /// Sends all text to standard error from now on.
+    pub fn give_up_stdout(&mut self) {
+        self.is_stdout_taken = true;
+        self.color[Stream::Stdout as usize] = self.has_color(Stream::Stderr);
     }
 
     pub fn has_color(&self, stream: Stream) -> bool {
@@ -111,6 +120,7 @@ impl Screen {
 
     /// For text that is already safe: JSON, or our own.
     pub fn raw(&mut self, stream: Stream, text: &str) {
+        let stream = if self.is_stdout_taken { Stream::Stderr } else { stream };
         match self.pending.last_mut() {
             Some((last, pending)) if *last == stream => pending.push_str(text),
             _ => self.pending.push((stream, text.to_owned())),

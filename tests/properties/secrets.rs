@@ -2,10 +2,21 @@
 
 use serde_json::json;
 
-use crate::support::{Endpoint, Lab, PASSWORD, Project};
+use crate::support::{Endpoint, Lab, PASSWORD, Project, assert_has};
 
-const STYLES: [&str; 3] =
-    ["--no-verbose", "-v --stream --color --log-level trace", "--format json -v --log-level trace"];
+const STYLES: [&str; 4] = [
+    "--no-verbose",
+    "-v --stream --color --log-level trace",
+    "--format json -v --log-level trace --stream --events events.jsonl",
+    "--events - --stream --log-level trace",
+];
+
+/// Gives the project a log file that takes every record.
+fn logged(project: Project) -> Project {
+    let settings = project.read("bolt-project.yaml");
+    project.write("bolt-project.yaml", settings + "\nlog: {run.log: {level: trace}}\n");
+    project
+}
 
 /// Leaves on the target a proof that it got the secret, and every argument list that it can see.
 const USE: &str = r#"printf %s "$PT_pin$PIN" >>"$PROOF.got"; cat /proc/[0-9]*/cmdline >>"$PROOF.seen" 2>/dev/null"#;
@@ -18,7 +29,9 @@ fn assert_forgotten(project: &Project, secret: &str) {
     {
         project.run(line).ok().never_shows(secret);
     }
-    let written = [".volley", ".rerun.json", "../tmp", "../home"].map(|it| project.path(it));
+    let written = [".volley", ".rerun.json", "events.jsonl", "run.log", "../tmp", "../home"]
+        .map(|it| project.path(it));
+    assert!(project.has("run.log"));
     for file in written.iter().flat_map(walkdir::WalkDir::new).flatten() {
         let content = std::fs::read(file.path()).unwrap_or_default();
         assert!(!String::from_utf8_lossy(&content).contains(secret), "{file:?}");
@@ -29,7 +42,7 @@ fn assert_forgotten(project: &Project, secret: &str) {
 fn a_parameter_is_kept_secret_however_it_is_given() {
     let core = format!("canary{}", fastrand::u64(..));
     let secret = format!("{core}'\"\\ é");
-    let project = Project::local();
+    let project = logged(Project::local());
     let proof = project.absolute("proof");
     let work = format!("PROOF={proof}; {USE}");
     let given = json!({"pin": secret}).to_string();
@@ -102,6 +115,40 @@ steps:
         assert_forgotten(&project, &core);
     }
     assert_eq!(project.read("proof.file"), secret);
+    assert_has(project.read("events.jsonl"), &["target_finished", "redacted"]);
+}
+
+/// The console never shows most of these events, so only `--events` could give them away.
+#[test]
+fn a_secret_is_masked_in_the_events_inside_a_rollout_and_a_parallelize() {
+    let project = logged(Project::local());
+    project.write("pin.json", r#"{"pin": "canary4"}"#).plan(
+        "roll",
+        r#"
+parameters: {pin: {type: 'Sensitive[String]'}}
+steps:
+- targets: box
+  rollout:
+    steps:
+    - {command: 'echo $PIN; echo $PIN >&2', env_vars: {PIN: "{{ pin }}"}}
+    - {command: 'true', description: canary4, when: "{{ false }}"}
+    - {command: 'echo canary4; false'}
+    rollback: [{command: echo canary4}]
+    always: [{message: canary4}]"#,
+    );
+    project.write(
+        "plans/beside.pp",
+        "plan demo::beside(Sensitive[String] $pin) {
+           parallelize(['box', 'box2']) |$t| { run_command(\"echo ${pin.unwrap}; false\", $t) } }",
+    );
+    for plan in ["roll", "beside"] {
+        for style in STYLES {
+            let line = format!("plan run demo::{plan} --params @pin.json {style}");
+            project.run(&line).failed().never_shows("canary");
+        }
+    }
+    assert_has(project.read("events.jsonl"), &[r#""phase":"rollback""#, r#""concurrent":true"#]);
+    assert_forgotten(&project, "canary");
 }
 
 #[test]
@@ -110,7 +157,7 @@ fn a_password_or_key_is_kept_secret_however_it_is_given() {
     let secret = format!("canary{}", fastrand::u64(..));
     let lab = Lab::up("apt", 1);
     lab.feed(1, "chpasswd -c SHA256; rm /home/ops/.ssh/*", format!("ops:{secret}\n").as_bytes());
-    let project = lab.project().env("FROM_ENV", &secret);
+    let project = logged(lab.project().env("FROM_ENV", &secret));
     let metadata = r#"{"parameters": {"pin": {"sensitive": true}}}"#;
     project
         .task("use", metadata, &format!("PROOF=/tmp/proof; {USE}; true"))
@@ -146,7 +193,7 @@ fn a_password_or_key_is_kept_secret_however_it_is_given() {
             project.run_with_input(&line, &input).ok().never_shows(&secret).never_shows(key_line);
         }
     }
-    assert_eq!(lab.on(1, "cat /tmp/proof.got"), secret.repeat(cases.len() * 2));
+    assert_eq!(lab.on(1, "cat /tmp/proof.got"), secret.repeat(cases.len() * STYLES[1..].len()));
     let traces = lab.on(1, "journalctl --sync; journalctl; cat /tmp/proof.seen");
     assert!(traces.contains("COMMAND=") && traces.contains("use.sh") && !traces.contains(&secret));
     assert_forgotten(&project, &secret);
@@ -155,7 +202,7 @@ fn a_password_or_key_is_kept_secret_however_it_is_given() {
 
 #[test]
 fn a_mistake_near_a_password_does_not_show_it() {
-    let project = Project::named();
+    let project = logged(Project::named());
     for inventory in [
         "config: {ssh: {password: canary, prot: 22}}",
         "config: {ssh: {password: canary, port: x}}",
@@ -183,13 +230,15 @@ fn a_mistake_near_a_password_does_not_show_it() {
 #[ignore = "needs the WinRM endpoint; use tests/run"]
 fn a_winrm_password_is_kept_secret_whether_or_not_it_is_right() {
     let endpoint = Endpoint::start(&[]);
-    let wrong = endpoint.project_with("http", "user: ops, password: canary");
+    let wrong = logged(endpoint.project_with("http", "user: ops, password: canary"));
     for style in STYLES {
         wrong.run(&format!("command run 1 -t box {style}")).failed().never_shows("canary");
     }
     assert_forgotten(&wrong, "canary");
-    let right = endpoint.project();
-    right.run(&format!("command run 1 -t box {}", STYLES[1])).ok().never_shows(PASSWORD);
+    let right = logged(endpoint.project());
+    for style in &STYLES[1..3] {
+        right.run(&format!("command run 1 -t box {style}")).ok().never_shows(PASSWORD);
+    }
     assert_forgotten(&right, PASSWORD);
 }
 
@@ -205,7 +254,7 @@ fn a_password_that_a_step_prints_is_masked_in_every_spelling() {
         b"canary/&#233;&amp;&apos;s &lt;1",
         b"Y2FuYXJ5L8OpJidzIDwx",
     ];
-    let project = Project::named().env("FROM_ENV", password);
+    let project = logged(Project::named().env("FROM_ENV", password));
     project.write("printed", spellings.join(&b'\n'));
     project.task("data", "{}", &format!("cat <<'END'\n{}\nEND", json!({"own": password})));
     let print = format!("command run 'cat {0}; cat {0} >&2; false'", project.absolute("printed"));
@@ -227,8 +276,11 @@ fn a_password_that_a_step_prints_is_masked_in_every_spelling() {
         let targets =
             json!({"targets": [{"name": "box", "config": {"transport": "local"}}, target]});
         project.write("inventory.yaml", targets.to_string());
-        for line in [format!("{print} {}", STYLES[1]), format!("task run demo::data {}", STYLES[2])]
-        {
+        for line in [
+            format!("{print} {}", STYLES[1]),
+            format!("{print} {}", STYLES[3]),
+            format!("task run demo::data {}", STYLES[2]),
+        ] {
             let outcome = project.run_with_input(&format!("{line} -t box,other {flags}"), input);
             outcome.failed().never_shows("canary").never_shows("Y2Fu").prints(&["redacted"]);
         }

@@ -155,6 +155,9 @@ pub struct Run {
     /// Show output as it is written
     #[arg(long)]
     pub stream: bool,
+    /// Append a line of JSON to this file for each thing that happens; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub events: Option<PathBuf>,
     /// Show each result in full [default for all but plans]
     #[arg(short, long, overrides_with = "no_verbose")]
     pub verbose: bool,

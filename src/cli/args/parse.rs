@@ -1,6 +1,7 @@
 //! Parses the command line.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
@@ -94,6 +95,20 @@ pub fn fallback(arguments: &[OsString]) -> Settings {
         switch(is("--color", "--col".len()), is("--no-color", "--no-co".len()))
     });
     Settings { format, color, ..Settings::default() }
+}
+
+/// Returns the value of `--events` in a command line that cannot be parsed. A script that is waiting
+/// for the events must be told of that error too.
+pub fn fallback_events(arguments: &[OsString]) -> Option<PathBuf> {
+    let words = Vec::from_iter(arguments.iter().take_while(|word| *word != "--"));
+    words.iter().enumerate().rev().find_map(|(index, word)| {
+        let value = match word.to_str()?.strip_prefix("--events")? {
+            "" => words.get(index + 1)?.to_str()?,
+            rest => rest.strip_prefix('=')?,
+        };
+        let is_flag = value.starts_with('-') && value != "-";
+        (!is_flag && !value.trim().is_empty()).then(|| value.into())
+    })
 }
 
 /// The command lines at the end of a verb's help.

@@ -11,7 +11,7 @@ use crate::dispatch::{Attempt, AttemptOutcome, Dispatcher, Failure, GivenSecret,
 use crate::exec::Executor;
 use crate::inventory::Inventory;
 use crate::journal::{Ending, Journal, RunInvocation};
-use crate::model::{Event, Result, Value, Warning, first_and_others, kind};
+use crate::model::{Event, Result, RunInfo, Value, Warning, first_and_others, kind};
 use crate::output::{Outcome, ReturnValue};
 use crate::shell::posix::quote;
 
@@ -46,13 +46,16 @@ pub async fn make(
     };
     let _signals = system::forward_signals(&run);
     let journal = match &context.resumed {
-        Some(Resumed { journal, .. }) => {
-            context.events.emit(Event::Resumed { id: journal.id.clone().unwrap_or_default() });
-            journal.clone()
-        }
+        Some(Resumed { journal, .. }) => journal.clone(),
         None if noop => Rc::default(),
         None => Rc::new(new_journal(context)?),
     };
+    context.events.emit(Event::RunStarted(RunInfo {
+        id: journal.id.clone(),
+        title: invocation.subject.title(),
+        is_resume: context.resumed.is_some(),
+        is_dry_run: noop,
+    }));
     let mut run_id = journal.id.clone();
     let resumable = run_id.as_ref().filter(|_| !call::is_masked(&invocation.subject));
     let resume = resumable.map(|id| resume_command(context, id, &invocation));

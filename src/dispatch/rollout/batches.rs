@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::target_state::TurnFacts;
 use super::{BatchPolicy, Pause, RolloutTarget};
+use crate::dispatch::report::StepReporter;
 use crate::dispatch::{Dispatcher, Mode, PreparedAction, StepContext, fan_out};
 use crate::journal::Record;
 use crate::model::{
@@ -62,7 +63,7 @@ impl Dispatcher {
     ) -> Result<RolloutOutcome> {
         let take_turn = async |turn: &RolloutTarget| {
             let step = StepContext { turn: Some(turn), ..rollout.step };
-            self.perform(action, &step, &turn.target, Instant::now()).await.into()
+            self.perform(action, &step, &turn.target, Instant::now(), || {}).await.into()
         };
         self.roll_out(rollout, take_turn).await
     }
@@ -75,7 +76,6 @@ impl Dispatcher {
     ) -> Result<RolloutOutcome> {
         let Rollout { label, policy, targets, .. } = rollout;
         let path = rollout.step.path;
-        let started = Instant::now();
         let _claim = if self.was_caught(path) { None } else { self.claim(targets).await? };
         let batches = self.batches(rollout);
         let names = batches.concat();
@@ -83,28 +83,26 @@ impl Dispatcher {
         let budget = Budget { allowed, failures: 0.into(), halt: None.into() };
         let has_budget = allowed < names.len();
         self.record_step(&rollout.step, label, names, Some(batches.iter().map(Vec::len).collect()));
-        let step =
-            Arc::new(StepInfo { label: label.clone(), targets: targets.to_vec(), has_budget });
-        self.announce(&step);
+        self.warn_of_file_limit(targets.len());
+        let step = rollout.step.describe(label, (*targets).into());
+        let reporter =
+            StepReporter::start(&self.events, StepInfo { is_rollout: true, has_budget, ..step });
 
         let mut results = HashMap::new();
         for batch in self.in_order(rollout, &batches) {
             if !results.is_empty() && !batch.targets.is_empty() && self.goes_on(&budget) {
                 self.pause(rollout, &batch, &budget).await;
             }
-            let done = self.run_batch(rollout, batch, &budget, &take_turn).await;
+            let done = self.run_batch(rollout, batch, &budget, &reporter, &take_turn).await;
             results.extend(done.into_iter().map(|result| (result.target.name.clone(), result)));
         }
         let results: ResultSet = targets.iter().filter_map(|it| results.remove(&it.name)).collect();
         let halt = budget.halt.take();
-        if let Some(halt) = &halt {
-            self.events.emit(Event::Halted { why: halt.msg.clone() });
-        } else if budget.failures.get() > 0 {
+        if halt.is_none() && budget.failures.get() > 0 {
             self.defer_caught_failure(path, None);
             self.progress.borrow_mut().tolerated.push(results.clone());
         }
-        let duration = started.elapsed();
-        self.events.emit(Event::StepFinished { step, results: results.clone(), duration });
+        reporter.finish(&results, halt.as_ref().map(|halt| halt.msg.clone()));
         Ok(RolloutOutcome { results, halt: halt.map(|halt| halt.context("the rollout halted")) })
     }
 
@@ -207,6 +205,7 @@ impl Dispatcher {
         rollout: &Rollout<'_>,
         batch: Batch,
         budget: &Budget,
+        reporter: &StepReporter,
         take_turn: &impl AsyncFn(&RolloutTarget) -> TargetOutcome,
     ) -> Vec<Arc<TargetResult>> {
         let path = rollout.step.path;
@@ -215,17 +214,20 @@ impl Dispatcher {
         let is_begun = self.goes_on(budget) && !batch.targets.is_empty();
         if is_begun {
             self.journal.write(&Record::BatchStart { step: path.clone(), number });
-            self.events.emit(Event::BatchStarted(batch.clone()));
+            reporter.batch_started(&batch);
         }
         let turns = batch.targets.iter().map(|target| {
-            let turn = self.admit(rollout, target, budget);
+            let turn = self.admit(rollout, target, budget, reporter);
             async move {
                 let Some(turn) = turn else {
                     let skipped = TargetResult::skipped(target, rollout.kind);
-                    return self.conclude(path, skipped.into(), budget);
+                    return self.conclude(path, skipped.into(), budget, reporter);
                 };
-                self.events.emit(Event::TargetStarted(target.clone()));
-                self.conclude(path, take_turn(&turn).await, budget)
+                // A turn that an earlier attempt began may turn out to have nothing left to do.
+                if !turn.is_replaying() && !self.has_acted_for(path, &target.name) {
+                    turn.report_start();
+                }
+                self.conclude(path, take_turn(&turn).await, budget, reporter)
             }
         });
         let own_limit = rollout.step.concurrency.unwrap_or(usize::MAX);
@@ -235,7 +237,7 @@ impl Dispatcher {
                 self.halt(budget, format!("every target of batch {number} failed"), MEND_HINT);
             }
             self.journal.write(&Record::BatchEnd { step: path.clone(), number });
-            self.events.emit(Event::BatchFinished { batch, duration: started.elapsed() });
+            reporter.batch_finished(batch, started.elapsed());
         }
         results
     }
@@ -246,6 +248,7 @@ impl Dispatcher {
         rollout: &Rollout,
         target: &Arc<Target>,
         budget: &Budget,
+        reporter: &StepReporter,
     ) -> Option<RolloutTarget> {
         let path = rollout.step.path;
         if self.goes_on(budget)
@@ -263,7 +266,7 @@ impl Dispatcher {
         }
         let has_rollback = rollout.has_rollback && self.mode() != Mode::DryRun;
         let facts = TurnFacts { recorded, has_rollback, has_always: rollout.has_always };
-        Some(RolloutTarget::new(target, path, facts, !comes || self.was_caught(path)))
+        Some(RolloutTarget::new(target, path, facts, !comes || self.was_caught(path), reporter))
     }
 
     fn has_acted_for(&self, rollout: &StepPath, target: &str) -> bool {
@@ -275,6 +278,7 @@ impl Dispatcher {
         path: &StepPath,
         outcome: TargetOutcome,
         budget: &Budget,
+        reporter: &StepReporter,
     ) -> Arc<TargetResult> {
         if outcome.result.status == Status::Failure {
             budget.failures.update(|failures| failures + 1);
@@ -282,7 +286,7 @@ impl Dispatcher {
         }
         self.record_outcome(path, &outcome);
         let result = Arc::new(outcome.result);
-        self.events.emit(Event::TargetFinished(result.clone()));
+        reporter.target_finished(&result);
         result
     }
 

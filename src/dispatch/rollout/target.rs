@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::target_state::{Milestone, NextTurn, PhaseEnd, TargetState, TurnFacts};
 use crate::dispatch::replay::{Visit, no_longer_reached};
+use crate::dispatch::report::StepReporter;
 use crate::dispatch::{Dispatcher, Mode};
 use crate::journal::Record;
 use crate::model::{Error, Part, Phase, Result, Status, StepPath, Target, TargetResult, kind};
@@ -29,6 +30,8 @@ pub struct RolloutTarget {
     /// What this attempt did to finish an earlier turn.
     earlier_parts: RefCell<Vec<Part>>,
     visits: RefCell<Vec<Visit>>,
+    /// The rollout's reporter, until the start of the turn has been reported.
+    reporter: Cell<Option<StepReporter>>,
 }
 
 impl RolloutTarget {
@@ -37,6 +40,7 @@ impl RolloutTarget {
         rollout: &StepPath,
         facts: TurnFacts,
         is_only_told: bool,
+        reporter: &StepReporter,
     ) -> Self {
         let state = if is_only_told { TargetState::Steps } else { TargetState::start(facts) };
         Self {
@@ -52,6 +56,7 @@ impl RolloutTarget {
             phase_start: 0.into(),
             earlier_parts: RefCell::default(),
             visits: RefCell::default(),
+            reporter: Some(reporter.clone()).into(),
         }
     }
 
@@ -76,6 +81,13 @@ impl RolloutTarget {
 
     pub(in crate::dispatch) fn refuse(&self, error: Error) {
         self.refusal.borrow_mut().get_or_insert(error);
+    }
+
+    /// Reports that work begins on the target, unless that has been reported already.
+    pub(in crate::dispatch) fn report_start(&self) {
+        if let Some(reporter) = self.reporter.take() {
+            reporter.target_started(&self.target);
+        }
     }
 
     pub(in crate::dispatch) fn has_started(&self) -> bool {

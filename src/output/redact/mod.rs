@@ -10,6 +10,7 @@ pub mod source_line;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::run::is_shown_at_end;
 use super::{Outcome, ReturnValue};
 use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, replace};
 use crate::model::{
@@ -46,8 +47,8 @@ impl Redactor {
     /// The events that are to be shown now.
     pub fn event(&mut self, mut event: Event) -> Vec<Event> {
         let results = match &event {
-            Event::TargetFinished(result) => std::slice::from_ref(result),
-            Event::ConcurrentStepFinished { results, .. } => results.results(),
+            Event::TargetFinished { result, .. } => std::slice::from_ref(result),
+            Event::StepFinished { step, results, .. } if is_shown_at_end(step) => results.results(),
             _ => &[],
         };
         let mut events = Vec::new();
@@ -57,25 +58,24 @@ impl Redactor {
         }
         let secrets = self.secrets.current();
         let mask = |text: &mut String| mask_text(text, &secrets);
+        if let Some(step) = event.step_mut() {
+            mask_label(step, &secrets);
+        }
         match &mut event {
             Event::TargetOutput { target, stream, line } if !secrets.is_empty() => {
                 let text = std::mem::take(line);
                 let piece = Piece { target: target.clone(), stream: *stream, text, continued: 0 };
                 return self.live(piece, &secrets);
             }
-            Event::TargetFinished(result) => *result = shown_result(result, &secrets),
-            Event::ConcurrentStepFinished { step, results, .. } => {
-                mask_label(step, &secrets);
+            Event::TargetFinished { result, .. } => *result = shown_result(result, &secrets),
+            Event::StepFinished { step, results, .. } if is_shown_at_end(step) => {
                 *results = results.results().iter().map(|it| shown_result(it, &secrets)).collect();
             }
-            // The results of a step that has finished are only counted. Each has had its own event.
-            Event::StepStarted(step)
-            | Event::ConcurrentStepStarted(step)
-            | Event::StepFinished { step, .. } => mask_label(step, &secrets),
+            // The results of any other step are only counted. Each has had its own event.
+            Event::StepFinished { halt, .. } => halt.iter_mut().for_each(mask),
             Event::StepUndetermined { label, why } => [label, why].into_iter().for_each(mask),
-            Event::StepSkipped { label: text }
-            | Event::Halted { why: text }
-            | Event::Notice(text)
+            Event::RunStarted(run) => mask(&mut run.title),
+            Event::Notice(text)
             | Event::TargetBusy { doing: text, .. }
             | Event::Question { text, .. } => mask(text),
             Event::Warning(warning) => mask(&mut warning.msg),
@@ -193,8 +193,7 @@ fn mask_text(text: &mut String, secrets: &Secrets) {
 
 fn mask_label(step: &mut Arc<StepInfo>, secrets: &Secrets) {
     if secrets.is_in(&step.label, Scope::Text) {
-        let label = secrets.mask(&step.label, Scope::Text).into();
-        *step = Arc::new(StepInfo { label, targets: step.targets.clone(), ..**step });
+        mask_text(&mut Arc::make_mut(step).label, secrets);
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::is_shown_at_end;
 use crate::model::{ActionKind, Change, Event, Origin, TargetResult};
 use crate::output::details::diff;
 use crate::output::diagnostic::relative;
@@ -35,18 +36,18 @@ impl DryRunSummary {
 
     pub fn update(&mut self, event: &Event) {
         match event {
-            Event::StepStarted(step) => {
+            Event::StepStarted(step) if !is_shown_at_end(step) => {
                 self.label.clone_from(&step.label);
-                for target in &step.targets {
+                for target in step.targets.iter() {
                     let next = self.positions.len();
                     self.positions.entry(target.name.clone()).or_insert(next);
                 }
             }
-            Event::TargetFinished(result) if result.action == ActionKind::Rollout => {
+            Event::TargetFinished { result, .. } if result.action == ActionKind::Rollout => {
                 result.parts.iter().for_each(|part| self.add(part.label.clone(), &part.result));
             }
-            Event::TargetFinished(result) => self.add(self.label.clone(), result),
-            Event::ConcurrentStepFinished { step, results, .. } => {
+            Event::TargetFinished { result, .. } => self.add(self.label.clone(), result),
+            Event::StepFinished { step, results, .. } if is_shown_at_end(step) => {
                 results.results().iter().for_each(|it| self.add(step.label.clone(), it))
             }
             Event::StepUndetermined { label, why } => {

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use super::dry_run_summary::DryRunSummary;
 use super::fold::Fold;
+use super::is_shown_at_end;
 use super::result::{self, Shown};
 use super::summary::{Summary, counts};
 use crate::model::{
-    ActionKind, Batch, Change, Event, ResultSet, Status, StepInfo, Stream, Target, TargetResult,
-    count, kind,
+    ActionKind, Batch, Change, Event, ResultSet, RunInfo, Status, StepInfo, Stream, Target,
+    TargetResult, count, kind,
 };
 use crate::output::screen::{Screen, Tone, readable};
 use crate::output::{Outcome, Renderer, ReturnValue, Settings, diagnostic, names};
@@ -122,7 +123,9 @@ impl Renderer for Human {
     fn event(&mut self, event: &Event, screen: &mut Screen) {
         self.forecast.iter_mut().for_each(|forecast| forecast.update(event));
         match event {
-            Event::Resumed { id } => screen.say(Tone::Heading, &format!("Resuming the run {id}")),
+            Event::RunStarted(RunInfo { id: Some(id), is_resume: true, .. }) => {
+                screen.say(Tone::Heading, &format!("Resuming the run {id}"))
+            }
             Event::PlanStarted { name } => {
                 self.in_plan = true;
                 screen.say(Tone::Heading, &format!("Starting: plan {name}"));
@@ -131,21 +134,16 @@ impl Renderer for Human {
                 self.duration = Some(*duration);
                 screen.say(Tone::Plain, &format!("Finished: plan {name} in {}", seconds(duration)));
             }
+            Event::StepStarted(step) if is_shown_at_end(step) => {
+                screen.say(Tone::Heading, &starting(step));
+            }
             Event::StepStarted(step) => {
                 self.start_step(step);
                 if self.in_plan {
                     screen.say(Tone::Heading, &starting(step));
                 }
             }
-            Event::StepFinished { step, results, duration } => {
-                self.release(screen);
-                self.duration = Some(*duration);
-                if self.in_plan {
-                    screen.say(Tone::Plain, &finished(step, results, duration));
-                }
-            }
-            Event::ConcurrentStepStarted(step) => screen.say(Tone::Heading, &starting(step)),
-            Event::ConcurrentStepFinished { step, results, duration } => {
+            Event::StepFinished { step, results, duration, .. } if is_shown_at_end(step) => {
                 screen.say(Tone::Plain, &finished(step, results, duration));
                 let mut concurrent = Self {
                     verbose: self.verbose,
@@ -161,14 +159,26 @@ impl Renderer for Human {
                 concurrent.release(screen);
                 self.summary = concurrent.summary;
             }
-            Event::StepSkipped { label } => {
+            Event::StepFinished { step, results, halt, duration } => {
+                self.release(screen);
+                self.duration = Some(*duration);
+                if self.in_plan {
+                    if let Some(reason) = halt {
+                        self.excuse = CAUGHT;
+                        screen.say(Tone::Bad, &format!("Halted: {reason}"));
+                    }
+                    screen.say(Tone::Plain, &finished(step, results, duration));
+                }
+            }
+            Event::StepSkipped(step) => {
+                let label = &step.label;
                 screen.say(Tone::Plain, &format!("Not run: {label}, as its `when` is false"))
             }
-            Event::BatchStarted(Batch { number, of, targets }) if *of > 1 => {
+            Event::BatchStarted { batch: Batch { number, of, targets }, .. } if *of > 1 => {
                 self.batch.clear();
                 screen.say(Tone::Heading, &format!("Batch {number} of {of}: {}", whom(targets)));
             }
-            Event::BatchFinished { batch: Batch { number, of, .. }, duration } if *of > 1 => {
+            Event::BatchFinished { batch: Batch { number, of, .. }, duration, .. } if *of > 1 => {
                 self.release(screen);
                 let (took, counts) = (seconds(duration), counts(&self.batch));
                 screen
@@ -177,16 +187,11 @@ impl Renderer for Human {
             Event::Pausing(length) => {
                 screen.say(Tone::Plain, &format!("Pausing for {} sec", length.as_secs_f64()));
             }
-            Event::Halted { why } if self.in_plan => {
-                self.release(screen);
-                self.excuse = CAUGHT;
-                screen.say(Tone::Bad, &format!("Halted: {why}"));
-            }
             Event::TargetOutput { target, stream, line } => {
                 result::live(screen, Stream::Stdout, target, *stream, line)
             }
             Event::Unfinished { targets } => self.summary.leave_unfinished(targets),
-            Event::TargetFinished(result) => self.finish_target(result, screen),
+            Event::TargetFinished { result, .. } => self.finish_target(result, screen),
             Event::Message { value, verbose, target } if self.verbose || !verbose => {
                 screen.block(0, Tone::Plain, &result::message(value, target.as_deref()))
             }

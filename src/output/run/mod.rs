@@ -6,3 +6,25 @@ pub mod human;
 pub mod progress;
 pub mod result;
 pub mod summary;
+
+use crate::model::{Event, StepInfo};
+
+/// Returns whether the console leaves the event out, because it shows the same thing later: a
+/// rollout's inner steps when their turn ends, and a concurrent step's results when the step does.
+pub fn is_hidden(event: &Event) -> bool {
+    match event {
+        Event::StepStarted(step) | Event::StepSkipped(step) | Event::StepFinished { step, .. } => {
+            step.turn.is_some()
+        }
+        Event::TargetStarted { step, .. } | Event::TargetFinished { step, .. } => {
+            step.turn.is_some() || is_shown_at_end(step)
+        }
+        _ => false,
+    }
+}
+
+/// Returns whether the step's results are shown together when it ends, so that they do not mingle
+/// with those of the steps beside it.
+pub fn is_shown_at_end(step: &StepInfo) -> bool {
+    step.is_concurrent && !step.is_rollout
+}

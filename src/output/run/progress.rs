@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use indexmap::IndexMap;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::is_shown_at_end;
 use super::summary::counts;
 use crate::model::{Change, Event};
 use crate::output::names::FEW;
@@ -42,14 +43,16 @@ impl Progress {
 
     pub fn update(&mut self, event: &Event) {
         match (event, &mut self.stage) {
+            (Event::StepStarted(step) | Event::StepFinished { step, .. }, _)
+                if is_shown_at_end(step) => {}
             (Event::StepStarted(step), _) => {
                 self.is_large = step.targets.len() > FEW;
                 self.begin(&step.label, step.targets.len());
             }
-            (Event::BatchStarted(batch), _) if batch.of > 1 => {
+            (Event::BatchStarted { batch, .. }, _) if batch.of > 1 => {
                 self.begin(&format!("batch {} of {}", batch.number, batch.of), batch.targets.len());
             }
-            (Event::TargetStarted(target), Some(stage)) => {
+            (Event::TargetStarted { target, .. }, Some(stage)) => {
                 stage.running.insert(target.name.clone(), (Instant::now(), String::new()));
             }
             (Event::TargetBusy { target, doing }, Some(stage)) => {
@@ -58,7 +61,7 @@ impl Progress {
                     .entry(target.name.clone())
                     .and_modify(|it| it.1 = format!(", {doing}"));
             }
-            (Event::TargetFinished(result), Some(stage)) => {
+            (Event::TargetFinished { result, .. }, Some(stage)) => {
                 stage.running.shift_remove(&result.target.name);
                 *stage.ended.entry(result.change()).or_default() += 1;
             }
@@ -113,7 +116,7 @@ impl Progress {
     }
 
     /// Takes the line away while something else is printed.
-    pub fn suspend(&self, print: impl FnOnce()) {
+    pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
         match self.stage.as_ref().and_then(|stage| stage.bar.as_ref()) {
             Some(bar) => bar.suspend(print),
             None => print(),
