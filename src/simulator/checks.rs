@@ -156,11 +156,11 @@ impl World {
 
     /// Checks that every result which an attempt reports has really happened.
     pub fn check_event(&mut self, event: &Event) {
-        let (Event::StepFinished { step, results, .. }
-        | Event::ConcurrentStepFinished { step, results, .. }) = event
-        else {
+        let Event::StepFinished { step, results, .. } = event else { return };
+        if step.turn.is_some() {
+            // The rollout's own result holds those of its inner steps.
             return;
-        };
+        }
         for result in results.results() {
             let owner = &result.target.name;
             if result.action == ActionKind::Rollout {

@@ -271,7 +271,7 @@ impl Run<'_> {
         if let Some(when) = &step.when
             && !when.is_true(&when_frame.as_ref().unwrap_or(frame).scope)?
         {
-            return Ok(StepOutcome::Skipped(self.skip_step(step, frame)?));
+            return Ok(StepOutcome::Skipped(self.skip_step(step, path, frame)?));
         }
         let step_frame = self.run_deferred_code(&step.code, &path.child("code"), frame).await?;
         let frame = step_frame.as_ref().unwrap_or(frame);
@@ -316,9 +316,9 @@ impl Run<'_> {
 
     /// Reports a step whose condition is false, and returns its value. Such a step succeeds on its
     /// targets, so that `ok_set` still has them.
-    fn skip_step(&self, step: &Step, frame: &Frame) -> Result<Value> {
-        if step.can_act() && frame.context.turn.is_none() {
-            self.dispatcher.events.emit(Event::StepSkipped { label: frame.label_of(step) });
+    fn skip_step(&self, step: &Step, path: &StepPath, frame: &Frame) -> Result<Value> {
+        if step.can_act() {
+            self.dispatcher.skip_step(&frame.context.at(path), &frame.label_of(step));
         }
         let Some((action_kind, targets)) = self.preview_step(step, frame) else {
             return Ok(value_of_skipped_step());
