@@ -1,10 +1,54 @@
 //! What people see.
 
 use crate::support::Project;
+use crate::support::fleet::{fleet, latest_id, remove, wait_for_log};
 
-/// With every time made the same.
+/// Makes every duration and every run's id the same.
 fn timeless(text: &str) -> String {
-    fancy_regex::Regex::new(r"\d+\.\d\d sec").unwrap().replace_all(text, "0 sec").into_owned()
+    let text = fancy_regex::Regex::new(r"\d+\.\d\d sec").unwrap().replace_all(text, "0 sec");
+    fancy_regex::Regex::new(r"\d{8}-\d{6}-\d{3}").unwrap().replace_all(&text, "ID").into_owned()
+}
+
+#[test]
+fn a_run_prints_its_id_before_it_acts_and_a_dry_run_has_none() {
+    let project = fleet(1);
+    for format in ["human", "json"] {
+        let line = format!("task run demo::mark step={format} -t web1 --format {format}");
+        let hold = format!("hold-web1-{format}");
+        let running = project.write(&hold, "").start(&line);
+        wait_for_log(&project, &format!("web1 {format}"));
+        let id_line = format!("Run id: {}\n", latest_id(&project));
+        running.wait_for(&id_line);
+        remove(&project, &hold);
+        let outcome = running.finish().ok();
+        assert_eq!(outcome.stderr, if format == "json" { &id_line } else { "" });
+    }
+    let resumed = project.json(&format!("plan resume {}", latest_id(&project)));
+    resumed.ok().complains(&[&format!("Resuming the run {}", latest_id(&project))]);
+    project.plan("it", "steps: [{command: 'true', targets: web1}]");
+    project.run("plan run demo::it --noop").ok().never_shows("Run id");
+}
+
+#[test]
+fn the_log_times_the_run_its_steps_and_its_actions_and_explains_a_resume() {
+    let project = Project::local();
+    project
+        .plan("it", "steps: [{command: 'true', targets: box}, {command: 'false', targets: box}]");
+    project.run("plan run demo::it --log-level info").failed().complains(&[
+        "started: plan demo::it",
+        "step 1 started: command 'true' on 1 target",
+        "box: command 'true' finished in ",
+        "step 2 finished in ",
+        ": Failed",
+    ]);
+    let outcome = project.run("plan resume --log-level debug").failed().complains(&[
+        "resume: box#1 (command 'true') is in the journal: ReplaySuccess",
+        "resume: box#2 (command 'false') is in the journal: Send",
+    ]);
+    assert_eq!(
+        outcome.never_shows("box: command 'true'").stderr.matches("step 1 started").count(),
+        1
+    );
 }
 
 #[test]
@@ -12,6 +56,7 @@ fn an_action_shows_each_result_and_a_summary() {
     let project = Project::local();
     let outcome = project.run("command run 'mkdir once 2>/dev/null && echo made || { echo taken >&2; exit 3; }' -t both -c 1");
     let expected = "\
+Run id: ID
 Finished on box:
   made
 Failed on box2:
@@ -44,6 +89,7 @@ fn a_plan_counts_changed_unchanged_and_failed_targets() {
     let lines: String = (3..=22).map(|n| format!("    {n}\n")).collect();
     let expected = format!(
         "\
+Run id: ID
 Starting: plan demo::it
 Starting: Mend on box, box2, down
   box   changed    made it

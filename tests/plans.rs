@@ -91,7 +91,7 @@ return: ["{{ script.find('box2').stdout }}", "{{ task.first.value._noop }}", "{{
     );
     assert_eq!(project.read("downloads/inbox/box/copy"), "hello");
     assert!(project.has("downloads/inbox/stale") && project.has("downloads/kept"));
-    assert_eq!(project.json("plan run demo::it -t both").stderr, "sum 5\n");
+    assert_eq!(project.json("plan run demo::it -t both").stderr_without_id(), "sum 5\n");
     project
         .run("plan run demo::it -t both -v")
         .ok()

@@ -239,7 +239,7 @@ fn output_that_was_meant_as_a_result_and_is_not_one_is_warned_of() {
         assert_eq!(outcome.value("box")["_output"], said);
         match place {
             Some(place) => drop(outcome.complains(&["demo::say", place, "garbled_result"])),
-            None => assert_eq!(outcome.stderr, ""),
+            None => assert_eq!(outcome.stderr_without_id(), ""),
         }
     }
     project.plan("say", "steps: [{task: demo::say, targets: box}]");

@@ -63,6 +63,9 @@ impl Attempt {
         work: &impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
     ) -> Result<AttemptOutcome> {
         let is_plan = invocation.subject.is_plan();
+        let started = tokio::time::Instant::now();
+        let name = journal.id.as_ref().map_or("run".into(), |id| format!("run {id}"));
+        tracing::info!("{name} started: {}", invocation.subject.title());
         let dispatcher = Dispatcher::new(self.setup, journal, self.recorded);
         let left_unfinished = dispatcher.journal.history().unfinished_targets();
         dispatcher.progress.borrow_mut().inherit(&left_unfinished);
@@ -82,6 +85,7 @@ impl Attempt {
         dispatcher.record_excluded(left_unfinished);
         let outcome = dispatcher.end(outcome, is_plan).await;
         dispatcher.release_locks().await;
+        tracing::info!("{name} finished in {:.3?}: {:?}", started.elapsed(), outcome.ending);
         Ok(outcome)
     }
 }

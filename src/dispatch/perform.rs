@@ -80,7 +80,17 @@ impl Dispatcher {
             Resolution::Send(earlier) => {
                 step.turn.inspect(|turn| turn.report_start());
                 on_start();
-                Box::pin(self.carry_out(target_action, earlier, since)).await
+                tracing::info!("{}: {} started", target.name, action.label);
+                let started = Instant::now();
+                let result = Box::pin(self.carry_out(target_action, earlier, since)).await;
+                let status = result.status.name();
+                tracing::info!(
+                    "{}: {} finished in {:.3?}: {status}",
+                    target.name,
+                    action.label,
+                    started.elapsed()
+                );
+                result
             }
         };
         if self.mode() == Mode::DryRun {

@@ -115,7 +115,7 @@ impl Dispatcher {
                 self.warn_of_file_limit(targets.len());
             }
         }
-        StepReporter::start(&self.events, context.describe(label, targets))
+        StepReporter::start(&self.events, self.mode(), context.describe(label, targets))
     }
 
     /// `batches` are the sizes of a rollout's batches.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::run::dry_run_summary::DryRunSummary;
-use super::run::result;
+use super::run::{print_run_id, result};
 use super::screen::{Screen, Tone};
 use super::{Outcome, Renderer, Settings};
 use crate::model::{Error, Event, Json, JsonMap, ResultSet, Stream};
@@ -30,6 +30,7 @@ impl Renderer for Document {
     fn event(&mut self, event: &Event, screen: &mut Screen) {
         self.forecast.iter_mut().for_each(|forecast| forecast.update(event));
         match (event, &mut self.envelope) {
+            (Event::RunStarted(run), _) => print_run_id(run, screen),
             (Event::PlanStarted { .. }, _) => self.in_plan = true,
             (Event::Message { value, verbose, target }, _) if self.verbose || !verbose => {
                 screen.say(Tone::Plain, &result::message(value, target.as_deref()));

@@ -125,6 +125,13 @@ impl Outcome {
         self
     }
 
+    /// Returns standard error without the line that gives the run's id, which must be there.
+    #[track_caller]
+    pub fn stderr_without_id(&self) -> String {
+        let (before, rest) = self.stderr.split_once("Run id: ").unwrap();
+        format!("{before}{}", rest.split_once('\n').unwrap().1)
+    }
+
     #[track_caller]
     pub fn document(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in {self:#?}"))

@@ -22,7 +22,7 @@ fn under(rules: Value) -> (Endpoint, Project, Outcome) {
 #[track_caller]
 fn assert_survives(rules: Value) -> Endpoint {
     let (endpoint, project, outcome) = under(rules);
-    assert_eq!(outcome.stderr, "");
+    assert_eq!(outcome.stderr_without_id(), "");
     assert_eq!(outcome.ok().value("box")["stdout"], "done\n");
     assert_eq!(runs(&project), 1);
     endpoint

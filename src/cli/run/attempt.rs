@@ -66,8 +66,11 @@ pub async fn make(
     let was_refused = outcome.as_ref().map_or(true, |outcome| {
         !outcome.has_acted && outcome.error.as_ref().is_some_and(|it| it.kind == kind::LOCKED)
     });
-    if let Some(id) = run_id.take_if(|_| was_refused && context.resumed.is_none()) {
-        let _ = store.remove(&id);
+    if let Some(id) = run_id.take_if(|_| was_refused && context.resumed.is_none())
+        && store.remove(&id).is_ok()
+    {
+        let text = format!("The run {id} did nothing, so it is not kept in the history.");
+        context.events.emit(Event::Notice(text));
     }
     let outcome = outcome?;
     if !(was_refused || (is_plan && noop)) {

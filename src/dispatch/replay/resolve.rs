@@ -45,6 +45,9 @@ impl Dispatcher {
             recorded = self.recorded_action(target_action.key).unwrap_or(recorded);
             decision = decide(self.situation(target_action, &recorded));
         }
+        let pass = if self.mode() == Mode::Rehearsal { "rehearsal" } else { "resume" };
+        let name = target_action.key.full_name();
+        tracing::debug!("{pass}: {name} ({}) is in the journal: {decision:?}", recorded.label);
         self.note_visit(target_action, &recorded, decision);
         if !self.compare_dependencies(target_action, &recorded, decision) {
             return target_action.skipped().into();

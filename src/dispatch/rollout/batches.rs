@@ -85,8 +85,11 @@ impl Dispatcher {
         self.record_step(&rollout.step, label, names, Some(batches.iter().map(Vec::len).collect()));
         self.warn_of_file_limit(targets.len());
         let step = rollout.step.describe(label, (*targets).into());
-        let reporter =
-            StepReporter::start(&self.events, StepInfo { is_rollout: true, has_budget, ..step });
+        let reporter = StepReporter::start(
+            &self.events,
+            self.mode(),
+            StepInfo { is_rollout: true, has_budget, ..step },
+        );
 
         let mut results = HashMap::new();
         for batch in self.in_order(rollout, &batches) {

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use super::dry_run_summary::DryRunSummary;
 use super::fold::Fold;
-use super::is_shown_at_end;
 use super::result::{self, Shown};
 use super::summary::{Summary, counts};
+use super::{is_shown_at_end, print_run_id};
 use crate::model::{
-    ActionKind, Batch, Change, Event, ResultSet, RunInfo, Status, StepInfo, Stream, Target,
-    TargetResult, count, kind,
+    ActionKind, Batch, Change, Event, ResultSet, Status, StepInfo, Stream, Target, TargetResult,
+    count, kind,
 };
 use crate::output::screen::{Screen, Tone, readable};
 use crate::output::{Outcome, Renderer, ReturnValue, Settings, diagnostic, names};
@@ -123,9 +123,7 @@ impl Renderer for Human {
     fn event(&mut self, event: &Event, screen: &mut Screen) {
         self.forecast.iter_mut().for_each(|forecast| forecast.update(event));
         match event {
-            Event::RunStarted(RunInfo { id: Some(id), is_resume: true, .. }) => {
-                screen.say(Tone::Heading, &format!("Resuming the run {id}"))
-            }
+            Event::RunStarted(run) => print_run_id(run, screen),
             Event::PlanStarted { name } => {
                 self.in_plan = true;
                 screen.say(Tone::Heading, &format!("Starting: plan {name}"));

@@ -7,7 +7,18 @@ pub mod progress;
 pub mod result;
 pub mod summary;
 
-use crate::model::{Event, StepInfo};
+use super::screen::{Screen, Tone};
+use crate::model::{Event, RunInfo, StepInfo};
+
+/// Prints the id of a run that has a journal. It comes first, so that the operator has it even if
+/// Volley is killed.
+pub fn print_run_id(run: &RunInfo, screen: &mut Screen) {
+    match &run.id {
+        Some(id) if run.is_resume => screen.say(Tone::Heading, &format!("Resuming the run {id}")),
+        Some(id) => screen.say(Tone::Plain, &format!("Run id: {id}")),
+        None => {}
+    }
+}
 
 /// Returns whether the console leaves the event out, because it shows the same thing later: a
 /// rollout's inner steps when their turn ends, and a concurrent step's results when the step does.
