@@ -23,7 +23,9 @@ use args::{
     TaskVerb,
 };
 use args::{input, parse};
-use commands::{check, group, history, inventory, manual, module, plan, scaffold, schema, task};
+use commands::{
+    check, completions, group, history, inventory, man, module, plan, scaffold, schema, task,
+};
 use context::{Context, Resumed};
 use run::call::Call;
 use run::{action, resume};
@@ -42,6 +44,13 @@ struct Conclusion {
     exit: Exit,
     /// The command that goes on with the run.
     resume: Option<String>,
+}
+
+impl Conclusion {
+    /// A success that prints this text as it is, whatever `--format` says.
+    fn document(text: impl Into<String>) -> Self {
+        Self { outcome: Outcome::Document(text.into()), exit: Exit::Success, resume: None }
+    }
 }
 
 impl From<Error> for Conclusion {
@@ -174,8 +183,8 @@ async fn dispatch(
             return scaffold::project(args, workstation, events).await;
         }
         Cli::Schema(args) => return schema::run(args, workstation),
-        Cli::Completions(args) => return manual::completions(args),
-        Cli::Man(args) => return manual::man(args, workstation),
+        Cli::Completions(args) => return Ok(completions::run(args)),
+        Cli::Man(args) => return man::run(args, workstation),
         Cli::Command(CommandVerb::Run(args)) => {
             let text = input::text(&args.command, workstation)?.text.clone();
             Call {

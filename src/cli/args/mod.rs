@@ -9,8 +9,9 @@ mod usage_error;
 use clap::{Args, Parser, Subcommand};
 
 use super::commands::check::Check;
+use super::commands::completions::Completions;
 use super::commands::history::HistoryVerb;
-use super::commands::manual::{Completions, Man};
+use super::commands::man::Man;
 use super::commands::module::ModuleVerb;
 use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;

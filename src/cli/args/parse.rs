@@ -117,11 +117,16 @@ pub fn examples(command: &Command) -> Vec<String> {
     text.lines().map(str::trim).filter(|it| it.starts_with("volley ")).map(str::to_owned).collect()
 }
 
-/// A noun shows the first example of each of its verbs.
-fn with_examples(noun: Command) -> Command {
-    let mut verbs = Vec::from_iter(noun.get_subcommands());
+/// Returns the subcommands that help shows, in the order in which it shows them.
+pub fn verbs(command: &Command) -> impl Iterator<Item = &Command> {
+    let mut verbs = Vec::from_iter(command.get_subcommands().filter(|it| !it.is_hide_set()));
     verbs.sort_by_key(|verb| verb.get_display_order());
-    let lines = Vec::from_iter(verbs.into_iter().filter_map(|it| examples(it).into_iter().next()));
+    verbs.into_iter()
+}
+
+/// Ends the help of a noun, such as `task`, with the first example of each of its verbs.
+fn with_examples(noun: Command) -> Command {
+    let lines = Vec::from_iter(verbs(&noun).filter_map(|it| examples(it).into_iter().next()));
     match lines.as_slice() {
         [] => noun,
         [line] => noun.after_help(format!("Example:\n  {line}")),

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 
+use crate::cli::Conclusion;
 use crate::cli::args::Flags;
 use crate::cli::context::Context;
-use crate::cli::{Conclusion, Exit};
 use crate::journal::{Overview, Store};
 use crate::model::Result;
-use crate::output::{HistoryListing, Listing, Outcome, report};
+use crate::output::{HistoryListing, Listing, report};
 use crate::project::install::unwritable;
 
 const USUALLY_KEPT: usize = 50;
@@ -121,11 +121,7 @@ fn write_report(args: &Report, store: &Store, context: &Context) -> Result<Concl
         false => report::html(&history)?,
     };
     let Some(file) = &args.output else {
-        return Ok(Conclusion {
-            outcome: Outcome::Document(text),
-            exit: Exit::Success,
-            resume: None,
-        });
+        return Ok(Conclusion::document(text));
     };
     let file = context.workstation.expand(file, &context.workstation.cwd);
     std::fs::write(&file, text).map_err(|error| {

@@ -1,10 +1,11 @@
 //! The commands, with one module for each noun of the command line.
 
 pub mod check;
+pub mod completions;
 pub mod group;
 pub mod history;
 pub mod inventory;
-pub mod manual;
+pub mod man;
 pub mod module;
 pub mod plan;
 pub mod scaffold;

@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
+use crate::cli::Conclusion;
 use crate::cli::args::Flags;
-use crate::cli::{Conclusion, Exit};
 use crate::model::{Result, Workstation};
-use crate::output::Outcome;
 use crate::project::install::unwritable;
 use crate::{inventory, plan, project, task};
 
@@ -69,9 +68,9 @@ impl Name {
 pub fn run(args: &Schema, workstation: &Workstation) -> Result<Conclusion> {
     let names =
         Name::value_variants().iter().filter(|it| args.name.is_none_or(|name| name == **it));
-    let text = match &args.output {
+    let text: String = match &args.output {
         Some(folder) => names.map(|name| name.write(folder, workstation)).collect::<Result<_>>()?,
         None => names.map(|name| name.text()).collect(),
     };
-    Ok(Conclusion { outcome: Outcome::Document(text), exit: Exit::Success, resume: None })
+    Ok(Conclusion::document(text))
 }

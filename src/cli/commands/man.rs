@@ -1,47 +1,16 @@
-//! `volley completions` and `volley man`, both made from the definition of the command line.
+//! `volley man`, whose pages are made from the definition of the command line.
 
 use std::io;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, ValueParser};
-use clap::{Arg, Args, Command, ValueEnum, ValueHint};
+use clap::{Args, Command};
 use clap_mangen::roff::{Roff, bold, roman};
 
+use crate::cli::Conclusion;
 use crate::cli::args::Flags;
-use crate::cli::args::parse;
-use crate::cli::{Conclusion, Exit};
+use crate::cli::args::parse::{self, verbs};
 use crate::model::{Error, Result, Workstation, count, describe_io, did_you_mean, kind};
-use crate::output::Outcome;
 use crate::project::install::unwritable;
-
-/// What is offered for the flags that take more than they advertise.
-const OFFERS: [(&str, &[&str]); 3] = [
-    ("format", &["human", "json"]),
-    ("log-level", &["trace", "debug", "info", "warn", "error"]),
-    ("transport", &["ssh", "winrm", "local"]),
-];
-
-/// Print a shell's completions
-#[derive(Args)]
-#[command(after_help = "Examples:\n  \
-    volley completions bash > ~/.volley.bash && . ~/.volley.bash\n  \
-    volley completions fish | source")]
-pub struct Completions {
-    /// The shell that is to read them
-    #[arg(ignore_case = true)]
-    shell: Shell,
-    #[arg(skip)]
-    pub flags: Flags,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Shell {
-    Bash,
-    Zsh,
-    Fish,
-    #[value(alias = "pwsh")]
-    Powershell,
-}
 
 /// Print a man page, or write them all
 #[derive(Args)]
@@ -58,64 +27,13 @@ pub struct Man {
     pub flags: Flags,
 }
 
-pub fn completions(args: &Completions) -> Result<Conclusion> {
-    let shell = match args.shell {
-        Shell::Bash => clap_complete::Shell::Bash,
-        Shell::Zsh => clap_complete::Shell::Zsh,
-        Shell::Fish => clap_complete::Shell::Fish,
-        Shell::Powershell => clap_complete::Shell::PowerShell,
-    };
-    // clap takes only names that live for ever.
-    let command = Box::leak(Box::new(parse::command()));
-    let mut command = advertised(command).version(env!("CARGO_PKG_VERSION"));
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut command, "volley", &mut script);
-    Ok(document(&script))
-}
-
-/// clap_complete would offer the flags that help hides.
-fn advertised(command: &'static Command) -> Command {
-    let flags = command.get_arguments().filter(|flag| !flag.is_hide_set()).map(|flag| {
-        let names = flag.get_value_names().unwrap_or_default();
-        let offer = OFFERS.iter().find(|(long, _)| flag.get_long() == Some(long));
-        let parser: ValueParser = match offer.filter(|_| flag.get_possible_values().is_empty()) {
-            Some((_, values)) => PossibleValuesParser::new(*values).into(),
-            None => flag.get_value_parser().clone(),
-        };
-        let plain = Arg::new(flag.get_id())
-            .short(flag.get_short())
-            .long(flag.get_long())
-            .help(flag.get_help().cloned().unwrap_or_default())
-            .action(flag.get_action().clone())
-            .required(flag.is_required_set());
-        if !flag.get_action().takes_values() {
-            return plain;
-        }
-        let is_folder = names.iter().any(|name| name == "FOLDER");
-        let hint = if is_folder { ValueHint::DirPath } else { flag.get_value_hint() };
-        plain.value_names(names).value_parser(parser).value_hint(hint)
-    });
-    Command::new(command.get_name())
-        .about(command.get_about().cloned().unwrap_or_default())
-        .disable_help_subcommand(true)
-        .args(flags)
-        .subcommands(verbs(command).map(advertised))
-}
-
-fn verbs(command: &Command) -> impl Iterator<Item = &Command> {
-    let mut verbs = Vec::from_iter(command.get_subcommands().filter(|it| !it.is_hide_set()));
-    verbs.sort_by_key(|verb| verb.get_display_order());
-    verbs.into_iter()
-}
-
-pub fn man(args: &Man, workstation: &Workstation) -> Result<Conclusion> {
+pub fn run(args: &Man, workstation: &Workstation) -> Result<Conclusion> {
     let mut root = parse::command().disable_help_subcommand(true);
     root.build();
     let Some(folder) = &args.output else {
         let page = page(find(&root, &args.verb)?);
-        return Ok(document(
-            &page.map_err(|error| Error::new(kind::GENERIC, describe_io(&error)))?,
-        ));
+        let page = page.map_err(|error| Error::new(kind::GENERIC, describe_io(&error)))?;
+        return Ok(Conclusion::document(String::from_utf8_lossy(&page)));
     };
     let folder = workstation.expand(folder, &workstation.cwd);
     let (mut pending, mut written) = (vec![&root], 0);
@@ -129,7 +47,7 @@ pub fn man(args: &Man, workstation: &Workstation) -> Result<Conclusion> {
         pending.extend(verbs(command));
         written += 1;
     }
-    Ok(document(format!("Wrote {}\n", count(written, "man page")).as_bytes()))
+    Ok(Conclusion::document(format!("Wrote {}\n", count(written, "man page"))))
 }
 
 fn find<'a>(root: &'a Command, words: &[String]) -> Result<&'a Command> {
@@ -177,11 +95,6 @@ fn page(command: &Command) -> io::Result<Vec<u8>> {
     }
     end.to_writer(&mut page)?;
     Ok(page)
-}
-
-fn document(text: &[u8]) -> Conclusion {
-    let outcome = Outcome::Document(String::from_utf8_lossy(text).into_owned());
-    Conclusion { outcome, exit: Exit::Success, resume: None }
 }
 
 #[cfg(test)]
