@@ -1,6 +1,8 @@
-//! The built-in tasks and plans are embedded in the binary, so a change to them is a rebuild.
+//! The built-in tasks, the built-in plans and the manual are embedded in the binary, so a change to
+//! any of them needs a rebuild.
 
 fn main() {
     println!("cargo::rerun-if-changed=tasks");
     println!("cargo::rerun-if-changed=plans");
+    println!("cargo::rerun-if-changed=docs");
 }

@@ -1,16 +1,18 @@
-//! Completions in real shells, and man pages in `man`. A unit test checks the examples in help.
+//! Completions in real shells, man pages in `man`, and the embedded manual. A unit test checks the
+//! examples in help.
 
 use std::process::Command;
 
 use crate::support::{Project, REPOSITORY, assert_has};
 
 /// What has been typed, what must be offered, and what must not.
-const CASES: [(&str, &str, &str); 5] = [
+const CASES: [(&str, &str, &str); 6] = [
     ("volley pl", "plan", "task"),
     ("volley plan r", "resume", "show"),
     ("volley task run --no", "--noop", "--no-tty"),
     ("volley task show --", "--filter", "--run-as"),
     ("volley man --", "--output", "--targets"),
+    ("volley manual p", "puppet-plans", "tasks"),
 ];
 
 /// With `volley` on its path. Nothing may go to standard error.
@@ -127,6 +129,19 @@ fn there_is_a_page_for_every_verb_in_help() {
         project.read("pages/volley-history-show.1")
     );
     assert!(!project.read("pages/volley-task-show.1").contains("sudo"));
+}
+
+#[test]
+fn the_manual_is_in_the_binary_and_needs_no_project() {
+    let project = Project::empty().env("BOLT_PROJECT", "absent");
+    let list = project.run("manual").ok().prints(&["\n  plans ", "\n  connections "]);
+    list.never_shows("resume-design");
+    let page = std::fs::read_to_string(format!("{REPOSITORY}/docs/reference/events.md")).unwrap();
+    for name in ["events", "../reference/events.md#steps"] {
+        assert_eq!(project.run(&format!("manual {name}")).ok().stdout, page);
+    }
+    project.run("manual resluts").failed().complains(&["no page 'resluts'", "'results'?"]);
+    project.run("manual xyzzy").failed().complains(&["`volley manual` lists the pages"]);
 }
 
 #[test]

@@ -24,7 +24,8 @@ use args::{
 };
 use args::{input, parse};
 use commands::{
-    check, completions, group, history, inventory, man, module, plan, scaffold, schema, task,
+    check, completions, group, history, inventory, man, manual, module, plan, scaffold, schema,
+    task,
 };
 use context::{Context, Resumed};
 use run::call::Call;
@@ -184,6 +185,7 @@ async fn dispatch(
         }
         Cli::Schema(args) => return schema::run(args, workstation),
         Cli::Completions(args) => return Ok(completions::run(args)),
+        Cli::Manual(args) => return manual::run(args),
         Cli::Man(args) => return man::run(args, workstation),
         Cli::Command(CommandVerb::Run(args)) => {
             let text = input::text(&args.command, workstation)?.text.clone();

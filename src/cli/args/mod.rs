@@ -12,6 +12,7 @@ use super::commands::check::Check;
 use super::commands::completions::Completions;
 use super::commands::history::HistoryVerb;
 use super::commands::man::Man;
+use super::commands::manual::Manual;
 use super::commands::module::ModuleVerb;
 use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;
@@ -67,6 +68,7 @@ pub enum Cli {
     Schema(Schema),
     Completions(Completions),
     Man(Man),
+    Manual(Manual),
 }
 
 #[derive(Subcommand)]
@@ -304,7 +306,8 @@ impl Cli {
             | Self::Check(Check { flags, .. })
             | Self::Schema(Schema { flags, .. })
             | Self::Completions(Completions { flags, .. })
-            | Self::Man(Man { flags, .. }) => flags,
+            | Self::Man(Man { flags, .. })
+            | Self::Manual(Manual { flags, .. }) => flags,
             Self::History(verb) => verb.flags(),
             Self::Module(verb) => verb.flags(),
         }

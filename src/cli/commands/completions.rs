@@ -3,6 +3,7 @@
 use clap::builder::{PossibleValuesParser, ValueParser};
 use clap::{Arg, Args, Command, ValueEnum, ValueHint};
 
+use super::manual;
 use crate::cli::Conclusion;
 use crate::cli::args::Flags;
 use crate::cli::args::parse::{self, verbs};
@@ -46,6 +47,12 @@ pub fn run(args: &Completions) -> Conclusion {
     // clap takes only names that live for ever.
     let command = Box::leak(Box::new(parse::command()));
     let mut command = advertised(command).version(env!("CARGO_PKG_VERSION"));
+    // The pages are offered as verbs, since not every shell's script completes an argument.
+    let pages = manual::pages().into_iter().map(|page| Command::new(page.name).about(page.title()));
+    command = command.mut_subcommand("manual", |verb| {
+        let about = verb.get_about().cloned().unwrap_or_default();
+        Command::new("manual").about(about).disable_help_subcommand(true).subcommands(pages)
+    });
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "volley", &mut script);
     Conclusion::document(String::from_utf8_lossy(&script))

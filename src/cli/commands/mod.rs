@@ -6,6 +6,7 @@ pub mod group;
 pub mod history;
 pub mod inventory;
 pub mod man;
+pub mod manual;
 pub mod module;
 pub mod plan;
 pub mod scaffold;
