@@ -9,7 +9,7 @@ use crate::exec::{Action, Request};
 use crate::journal::ContentHash;
 use crate::model::{ActionKind, Value};
 
-/// How a step is tried again until it succeeds.
+/// How long and how often a step is tried again until it succeeds.
 #[derive(Clone, Copy)]
 pub struct Wait {
     pub timeout: Duration,
@@ -17,6 +17,7 @@ pub struct Wait {
 }
 
 impl Wait {
+    /// What applies to a `wait` that gives no times of its own.
     pub const USUAL: Self =
         Self { timeout: Duration::from_secs(120), interval: Duration::from_secs(1) };
 }
@@ -26,10 +27,10 @@ pub struct ActionSpec {
     pub action: Action,
     pub run_as: Option<String>,
     pub description: Option<String>,
-    /// This takes the place of `--timeout`.
+    /// The step's own time limit, which takes the place of `--timeout`.
     pub timeout: Option<Duration>,
     pub wait: Option<Wait>,
-    /// This takes the place of what a task says of itself.
+    /// The step's own `idempotent`, which takes the place of what a task says of itself.
     pub idempotent: Option<bool>,
     /// The sensitive values among the action's texts. A task's parameters say so themselves.
     pub secrets: Vec<String>,
@@ -51,55 +52,55 @@ impl From<Action> for ActionSpec {
 
 /// An action that is ready to be sent to any number of targets, or compared with a journal.
 pub struct PreparedAction {
+    /// The step's description, or else what the action does. Its secrets are masked.
     pub label: String,
     pub(super) request: Arc<Request>,
     pub(super) timeout: Option<Duration>,
     pub(super) wait: Option<Wait>,
-    /// Whether the plan or the task says that it brings about a state, however often it runs.
+    /// Whether the plan or the task says that running it again leads to the same state.
     pub(super) is_idempotent: bool,
     /// Whether the step itself asks for a dry run, and so changes nothing in a real run either.
-    pub(super) is_trial: bool,
+    pub(super) is_explicit_noop: bool,
+    /// The texts of the action's sensitive values.
     pub(super) secrets: Vec<String>,
     pub(super) fingerprint: Fingerprint,
     /// A hash of the task's, the script's or the upload's files.
     pub(super) content: Option<ContentHash>,
 }
 
-impl Dispatcher {
-    pub fn prepare(&self, spec: ActionSpec) -> PreparedAction {
-        let ActionSpec { mut action, mut wait, mut secrets, .. } = spec;
-        action.protect_secrets(&secrets, self.setup.context.events.secrets());
-        let is_dry_run = self.mode() == Mode::DryRun;
-        let is_trial = matches!(action, Action::Task { noop: true, .. });
+impl PreparedAction {
+    pub(super) fn new(dispatcher: &Dispatcher, spec: ActionSpec) -> Self {
+        let ActionSpec { mut action, mut secrets, .. } = spec;
+        action.protect_secrets(&secrets, dispatcher.events.secrets());
+        let is_dry_run = dispatcher.mode() == Mode::DryRun;
+        let is_explicit_noop = matches!(action, Action::Task { noop: true, .. });
         let mut is_idempotent = false;
         if let Action::Task { task, arguments, noop, .. } = &mut action {
             secrets.extend(arguments.values().flat_map(Value::secrets));
             *noop |= is_dry_run && task.supports_noop;
             is_idempotent = task.is_idempotent(arguments);
         }
-        wait.take_if(|_| is_dry_run);
-        let known = self.secrets().with(secrets.clone());
+        let known_secrets = dispatcher.secrets().with(secrets.clone());
         let label = match &spec.description {
-            Some(description) => known.scrub(description),
-            None => action.label(|text| known.scrub(text)),
+            Some(description) => known_secrets.scrub(description),
+            None => action.label(|text| known_secrets.scrub(text)),
         };
-        let content = if is_dry_run { None } else { self.sources.borrow_mut().hash(&action) };
+        let content = if is_dry_run { None } else { dispatcher.sources.borrow_mut().hash(&action) };
         let request = Arc::new(Request { action, run_as: spec.run_as });
-        PreparedAction {
+        Self {
             label,
-            fingerprint: self.fingerprint(&request, &secrets),
+            fingerprint: Fingerprint::new(dispatcher, &request, &secrets),
             request,
-            timeout: spec.timeout.or(self.setup.context.limits.timeout),
-            wait,
+            timeout: spec.timeout.or(dispatcher.context().limits.timeout),
+            // In a dry run, nothing brings about the state that the step would wait for.
+            wait: if is_dry_run { None } else { spec.wait },
             is_idempotent: spec.idempotent.unwrap_or(is_idempotent),
-            is_trial,
+            is_explicit_noop,
             secrets,
             content,
         }
     }
-}
 
-impl PreparedAction {
     pub fn action(&self) -> &Action {
         &self.request.action
     }
@@ -108,11 +109,13 @@ impl PreparedAction {
         self.action().kind()
     }
 
+    /// Returns whether the action changes nothing, so that a dry run may send it.
     pub(super) fn is_noop(&self) -> bool {
         matches!(self.action(), Action::Task { noop: true, .. } | Action::Probe)
     }
 
-    /// Whether doing it twice in a row does no harm. To `wait` for a step is to say so.
+    /// Returns whether doing the action twice in a row does no harm. A step with `wait` says so by
+    /// asking to be repeated.
     pub(super) fn is_repeatable(&self) -> bool {
         let is_harmless = matches!(
             self.kind(),

@@ -2,7 +2,8 @@
 
 use crate::model::{Error, ErrorKind, Origin, ResultSet, Value, kind};
 
-/// Mistakes in a plan, and reasons to stop the whole run, which `catch_errors` must not hide.
+/// Errors in a plan's own text, and reasons to stop the whole run, which `catch_errors` must not
+/// hide.
 const NEVER_CAUGHT: [ErrorKind; 9] = [
     kind::PARAMETERS,
     kind::INVALID_PLAN,
@@ -15,6 +16,7 @@ const NEVER_CAUGHT: [ErrorKind; 9] = [
     kind::UNDETERMINED,
 ];
 
+/// The error that stops a step or a plan, with the results that led to it.
 pub struct Failure {
     pub error: Error,
     /// The results of the step that stopped the plan, if it was one that acts on targets.
@@ -28,12 +30,15 @@ impl From<Error> for Failure {
 }
 
 impl Failure {
+    /// Returns the failure of a step that has these results. `function` is Bolt's name for the
+    /// action, such as `run_task`, and `object` is its task, command or path.
     pub fn of_step(error: Error, function: &str, object: &str, results: ResultSet) -> Self {
         let error = error.detail("action", function).detail("object", object);
         error.rich_detail("result_set", Value::ResultSet(results)).into()
     }
 
-    /// The plan never saw the end of an action that is in doubt, and so has not allowed for it.
+    /// Returns whether `catch_errors` may go on from this failure. It may not from an action that
+    /// is in doubt, since the plan never saw that end and so has not allowed for it.
     pub fn can_be_caught(&self) -> bool {
         let mut results = self.results.iter().flat_map(ResultSet::results);
         !NEVER_CAUGHT.contains(&self.error.kind) && results.all(|it| it.origin != Origin::InDoubt)

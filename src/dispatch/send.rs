@@ -12,8 +12,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
 use super::perform::TargetAction;
-use super::{Dispatcher, RolloutTarget};
-use crate::exec::{Collection, ConnectOptions, Connection, Delivery};
+use super::{Dispatcher, RolloutTarget, replay};
+use crate::exec::{Collection, ConnectOptions, Connection, Delivery, Executor};
 use crate::journal::{KeptOutcome, Record};
 use crate::model::{
     ActionKind, Error, Event, Receipt, Result, StepPath, Target, TargetResult, kind,
@@ -22,57 +22,36 @@ use crate::model::{
 /// The pause between two tries at reaching a target again.
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 /// How often an action is sent, if each time the link fails before it has any effect.
-const MAX_SENDINGS: usize = 4;
-/// The least time that is allowed for fetching an outcome, even past the action's timeout.
-const SHORTEST_COLLECTION: Duration = Duration::from_secs(10);
+const MAX_SENDS: usize = 4;
+/// The least time that is allowed for collecting an outcome, even past the action's timeout.
+const MIN_COLLECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What the dispatcher knows of its targets' connections.
+/// What the actions of a pass share of their links to the targets: the limits on how many may run
+/// at once, and what is known of each target.
 pub(super) struct Links {
-    /// There is one for each action that may be running at once.
+    /// This has one permit for each action that may be running at once.
     slots: Semaphore,
     queues: RefCell<HashMap<Queue, Arc<Semaphore>>>,
     /// The targets that have taken an action, and are therefore waited for when their link fails.
     reached: RefCell<HashSet<String>>,
-    /// The outcomes that their targets may forget once the journal is synced up to this line.
-    releases: RefCell<Vec<(u64, Arc<Target>, Receipt)>>,
+    /// These are in the order of their lines in the journal.
+    pending_releases: RefCell<Vec<PendingRelease>>,
 }
 
-/// What the targets of a rollout may have to wait for.
+/// Something that the turns of a rollout may have to queue for.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) enum Queue {
     /// A step with a `concurrency` of its own.
     Step(StepPath),
-    /// A host, which takes one action at a time.
+    /// A host, such as a delegate, which takes one action at a time.
     Host(String),
 }
 
-/// An action that has been sent, and whose outcome its target is keeping.
-#[derive(Clone)]
-pub(super) struct Outstanding {
-    pub receipt: Receipt,
-    /// In milliseconds since 1970.
-    pub sent_at: u64,
-}
-
-/// What came of one try at an action.
-pub(super) struct Answer {
-    pub result: TargetResult,
-    pub on_target: OutcomeOnTarget,
-}
-
-/// What the target still holds after a try.
-pub(super) enum OutcomeOnTarget {
-    Nothing,
-    /// The outcome that the result tells of.
-    Collected(Receipt),
-    /// An outcome that could not be fetched. The action may still be running.
-    Outstanding(Outstanding),
-}
-
-impl From<TargetResult> for Answer {
-    fn from(result: TargetResult) -> Self {
-        Self { result, on_target: OutcomeOnTarget::Nothing }
-    }
+/// An outcome that its target may forget once the journal is synced up to `line`.
+struct PendingRelease {
+    line: u64,
+    target: Arc<Target>,
+    receipt: Receipt,
 }
 
 impl Links {
@@ -81,330 +60,355 @@ impl Links {
             slots: Semaphore::new(concurrency),
             queues: RefCell::default(),
             reached: RefCell::default(),
-            releases: RefCell::default(),
+            pending_releases: RefCell::default(),
         }
     }
 
-    /// Waits until fewer than `at_once` are in the queue's step, or on its host.
-    pub async fn enter(&self, queue: Queue, at_once: usize) -> Option<OwnedSemaphorePermit> {
-        let new = || Arc::new(Semaphore::new(at_once));
-        let places = self.queues.borrow_mut().entry(queue).or_insert_with(new).clone();
-        places.acquire_owned().await.ok()
+    /// Waits until fewer than `limit` actions hold a permit of this queue, and returns one.
+    pub async fn enter(&self, queue: Queue, limit: usize) -> Option<OwnedSemaphorePermit> {
+        let new = || Arc::new(Semaphore::new(limit));
+        let permits = self.queues.borrow_mut().entry(queue).or_insert_with(new).clone();
+        permits.acquire_owned().await.ok()
+    }
+
+    /// Arranges for the target to forget an outcome once the journal is synced up to `line`.
+    pub fn release_outcome_after(&self, line: u64, target: &Arc<Target>, receipt: Receipt) {
+        let release = PendingRelease { line, target: target.clone(), receipt };
+        self.pending_releases.borrow_mut().push(release);
+    }
+
+    /// Tells the targets to forget the outcomes whose results are among the synced lines.
+    pub fn release_outcomes(&self, synced_lines: u64, executor: &dyn Executor) {
+        let mut pending = self.pending_releases.borrow_mut();
+        let due = pending.partition_point(|release| release.line <= synced_lines);
+        for release in pending.drain(..due) {
+            executor.release(&release.target, &release.receipt);
+        }
+    }
+
+    fn has_reached(&self, target: &Target) -> bool {
+        self.reached.borrow().contains(&target.name)
     }
 }
 
-impl Dispatcher {
-    /// Tries the action once. If connecting to the machine has failed `since` then, that is not
-    /// tried again.
-    pub(super) async fn send(
-        &self,
-        target_action: &TargetAction<'_>,
-        since: Instant,
-        timeout: Option<Duration>,
-    ) -> Answer {
-        let TargetAction { action, step, target, .. } = *target_action;
-        let _host = match step.turn {
+/// A try that has been sent, and whose outcome is still to be collected from its target.
+#[derive(Clone)]
+pub(super) struct OutstandingTry {
+    pub receipt: Receipt,
+    /// When the try was sent, in milliseconds since 1970.
+    pub sent_at: u64,
+}
+
+/// What came of one try at an action.
+pub(super) struct TryOutcome {
+    pub result: TargetResult,
+    pub on_target: OutcomeOnTarget,
+}
+
+/// What the target still holds after a try.
+pub(super) enum OutcomeOnTarget {
+    Nothing,
+    /// The target holds the outcome that the result was made from.
+    Collected(Receipt),
+    /// The target holds an outcome that could not be collected. The action may still be running.
+    Outstanding(OutstandingTry),
+}
+
+impl From<TargetResult> for TryOutcome {
+    fn from(result: TargetResult) -> Self {
+        Self { result, on_target: OutcomeOnTarget::Nothing }
+    }
+}
+
+/// Makes one try at an action on one target, or collects the outcome of an earlier try.
+pub(super) struct Sender<'a> {
+    dispatcher: &'a Dispatcher,
+    target_action: &'a TargetAction<'a>,
+    /// How long the action may run on the target.
+    timeout: Option<Duration>,
+}
+
+impl<'a> Sender<'a> {
+    pub fn new(target_action: &'a TargetAction<'a>, timeout: Option<Duration>) -> Self {
+        Self { dispatcher: target_action.dispatcher, target_action, timeout }
+    }
+
+    /// Waits for a slot, and tries the action once. If connecting to the machine has failed `since`
+    /// that time, it is not tried again.
+    pub async fn send(&self, since: Instant) -> TryOutcome {
+        let TargetAction { dispatcher, action, step, target, .. } = *self.target_action;
+        let _host_permit = match step.turn {
             Some(turn) => {
-                let place = self.links.enter(Queue::Host(target.name.clone()), 1).await;
-                let doing = action.label.clone();
-                self.events.emit(Event::TargetBusy { target: turn.target.clone(), doing });
-                place
+                let permit = dispatcher.links.enter(Queue::Host(target.name.clone()), 1).await;
+                let label = action.label.clone();
+                dispatcher.events.emit(Event::TargetBusy { target: turn.target.clone(), label });
+                permit
             }
             None => None,
         };
-        let _slot = self.links.slots.acquire().await;
+        let _slot = dispatcher.links.slots.acquire().await;
         let started = Instant::now();
-        let mut answer = self.send_until_started(target_action, since, timeout).await;
-        answer.result.duration = started.elapsed();
-        answer
+        let mut outcome = self.send_until_started(since).await;
+        outcome.result.duration = started.elapsed();
+        outcome
     }
 
-    async fn send_until_started(
-        &self,
-        target_action: &TargetAction<'_>,
-        mut since: Instant,
-        timeout: Option<Duration>,
-    ) -> Answer {
-        let mut can_keep = true;
-        let mut sendings = 0;
-        loop {
-            let connection = match self.connect_to_send(target_action, since).await {
-                Some(Ok(connection)) => connection,
-                Some(Err(error)) => return target_action.failed(&error).into(),
-                None => return target_action.skipped().into(),
-            };
-            let receipt = (can_keep && connection.keeps_outcomes()).then(Receipt::random);
-            if self.commit_intent(target_action, receipt.clone()).await.is_err() {
-                return target_action.skipped().into();
-            }
-            sendings += 1;
-            let sent_at = self.journal.now();
-            let delivery = connection.send(receipt.clone(), timeout).await;
-            // Some transports log in only as they send, so a connection does not prove that the
-            // target was reached. A target that has never been reached is not tried again.
-            if !matches!(&delivery, Delivery::Finished(it) if it.failed_with(&[kind::CONNECT])) {
-                self.links.reached.borrow_mut().insert(target_action.target.name.clone());
-            }
-            let may_send_again = sendings < MAX_SENDINGS
-                && !self.reconnect_timeout().is_zero()
-                && self.links.reached.borrow().contains(&target_action.target.name);
-            match (delivery, receipt) {
-                (Delivery::CannotKeep, Some(_)) => can_keep = false,
-                (Delivery::CannotKeep, None) => {
-                    return target_action.failed(&never_started()).into();
-                }
-                (Delivery::Finished(result), _) if may_send_again && had_no_effect(&result) => {
-                    self.sleep(target_action.step.turn, RECONNECT_PAUSE).await;
-                }
-                (Delivery::Finished(result), receipt) => {
-                    return Answer {
-                        result,
-                        on_target: receipt
-                            .map_or(OutcomeOnTarget::Nothing, OutcomeOnTarget::Collected),
-                    };
-                }
-                (Delivery::LinkLost(result), None) => return result.into(),
-                (Delivery::LinkLost(result), Some(receipt)) => {
-                    let outstanding = Outstanding { receipt, sent_at };
-                    match self.recover(target_action, outstanding, timeout, result).await {
-                        Some(answer) => return answer,
-                        None if may_send_again => {}
-                        None => return target_action.failed(&never_started()).into(),
-                    }
-                }
-            }
-            self.write(&Record::NeverStarted { key: target_action.key.clone() });
-            since = Instant::now();
-        }
-    }
-
-    /// Gives `None` if the run is stopped before anything can be sent.
-    async fn connect_to_send(
-        &self,
-        target_action: &TargetAction<'_>,
-        since: Instant,
-    ) -> Option<Result<Box<dyn Connection>>> {
-        let TargetAction { action, step, target, .. } = *target_action;
-        // A step that waits has a loop of its own.
-        let is_patient =
-            action.wait.is_none() && self.links.reached.borrow().contains(&target.name);
-        let connect = async {
-            // These log out, after which the target could not be told to forget earlier outcomes.
-            if matches!(action.kind(), ActionKind::Reconnect | ActionKind::Probe) {
-                let _ = self.sync().await;
-            }
-            let connection = match self.connect(target_action, since).await {
-                Err(error) if is_patient && is_link_failure(&error) => {
-                    self.announce_lost_link(target);
-                    let again = async || self.connect(target_action, Instant::now()).await;
-                    self.with_reconnects(again).await
-                }
-                connected => connected,
-            };
-            if !step.turn.is_some_and(RolloutTarget::has_started)
-                && let Err(error) = self.confirm_locks().await
-            {
-                self.stop(None, error);
-            }
-            connection
-        };
-        if self.must_stop(step.turn) {
-            return None;
-        }
-        self.progress.borrow_mut().has_tried = true;
-        let connected = tokio::select! {
-            biased;
-            () = self.interrupted(step.turn) => return None,
-            connected = connect => connected,
-        };
-        (connected.is_err() || !self.must_stop(step.turn)).then_some(connected)
-    }
-
-    async fn connect(
-        &self,
-        target_action: &TargetAction<'_>,
-        since: Instant,
-    ) -> Result<Box<dyn Connection>> {
-        let options = ConnectOptions {
-            request: self
-                .foreseen
-                .borrow()
-                .added_to(&target_action.action.request, target_action.target),
-            target: target_action.target.clone(),
-            since,
-            upcoming_actions: target_action.step.upcoming_actions,
-        };
-        self.setup.executor.connect(options).await
-    }
-
-    /// Tries again for as long as the link is to blame, up to `--reconnect-timeout`.
-    pub(super) async fn with_reconnects<T>(
-        &self,
-        attempt: impl AsyncFn() -> Result<T>,
-    ) -> Result<T> {
-        let deadline = Instant::now() + self.reconnect_timeout();
-        loop {
-            match attempt().await {
-                Err(error) if is_link_failure(&error) && Instant::now() < deadline => {
-                    sleep(RECONNECT_PAUSE).await;
-                }
-                outcome => return outcome,
-            }
-        }
-    }
-
-    async fn commit_intent(
-        &self,
-        target_action: &TargetAction<'_>,
-        receipt: Option<Receipt>,
-    ) -> Result<()> {
-        let TargetAction { action, step, key, .. } = *target_action;
-        self.flush_caught_failures(step);
-        if self.has_journal() {
-            self.write(&Record::Intent {
-                key: key.clone(),
-                label: action.label.clone(),
-                arguments: self.digest(target_action),
-                repeatable: action.is_repeatable(),
-                kept: receipt.map(|receipt| KeptOutcome { receipt, place: target_action.place() }),
-                rests_on: Some(self.dependencies(target_action)),
-            });
-        }
-        self.progress.borrow_mut().has_written_intent = true;
-        step.turn.inspect(|turn| turn.mark_started());
-        self.sync().await
-    }
-
-    /// Goes after the outcome of an action whose link has failed. `unknown` is what to report if
-    /// it cannot be had. Gives `None` if the action never started.
-    async fn recover(
-        &self,
-        target_action: &TargetAction<'_>,
-        outstanding: Outstanding,
-        timeout: Option<Duration>,
-        unknown: TargetResult,
-    ) -> Option<Answer> {
-        let remaining = || timeout.map(|timeout| timeout.saturating_sub(self.age(&outstanding)));
-        let patience = || self.reconnect_timeout().min(remaining().unwrap_or(Duration::MAX));
-        let mut deadline = Instant::now() + patience();
-        self.announce_lost_link(target_action.target);
-        while Instant::now() < deadline && !self.setup.context.interrupt.is_ending() {
-            let asked = Instant::now();
-            let connection = tokio::select! {
-                biased;
-                () = self.setup.context.interrupt.ending() => break,
-                connection = self.connect(target_action, asked) => connection,
-            };
-            let connected = Instant::now();
-            match self.ask(connection, &outstanding, timeout).await {
-                Collection::Finished(result) => {
-                    return Some(Answer {
-                        result,
-                        on_target: OutcomeOnTarget::Collected(outstanding.receipt),
-                    });
-                }
-                Collection::NeverStarted => return None,
-                Collection::Unknown(why) => return Some(explained(unknown, &why).into()),
-                Collection::LinkLost(error) if is_refused_login(&error) => break,
-                // A link that held for a while, and has failed anew, is waited for anew.
-                Collection::LinkLost(_) if connected.elapsed() > SHORTEST_COLLECTION => {
-                    deadline = Instant::now() + patience();
-                }
-                Collection::LinkLost(_) => sleep(RECONNECT_PAUSE).await,
-            }
-        }
-        let why = "the target keeps its outcome for 20 hours, and `volley plan resume` collects it";
-        Some(Answer {
-            result: explained(unknown, why),
-            on_target: OutcomeOnTarget::Outstanding(outstanding),
-        })
-    }
-
-    /// Asks the target once for the outcome of an earlier try, and waits for that if it is still
-    /// running. Gives `None` if the run is interrupted first.
-    pub(super) async fn collect(
-        &self,
-        target_action: &TargetAction<'_>,
-        outstanding: &Outstanding,
-        timeout: Option<Duration>,
-    ) -> Option<Collection> {
+    /// Asks the target once for the outcome of an earlier try, and waits for that try if it is
+    /// still running. Returns `None` if the run is interrupted first.
+    pub async fn collect(&self, outstanding: &OutstandingTry) -> Option<Collection> {
         let collect = async {
-            let _slot = self.links.slots.acquire().await;
-            self.progress.borrow_mut().has_tried = true;
-            let connection = self.connect(target_action, Instant::now()).await;
-            self.ask(connection, outstanding, timeout).await
+            let _slot = self.dispatcher.links.slots.acquire().await;
+            self.dispatcher.progress.borrow_mut().has_tried = true;
+            let connection = self.connect(Instant::now()).await;
+            self.request_outcome(connection, outstanding).await
         };
         tokio::select! {
             biased;
-            () = self.interrupted(target_action.step.turn) => None,
+            () = self.dispatcher.interrupted(self.target_action.step.turn) => None,
             collection = collect => Some(collection),
         }
     }
 
-    async fn ask(
+    /// Sends the action, and sends it again for as long as it is known not to have started.
+    async fn send_until_started(&self, mut since: Instant) -> TryOutcome {
+        let target_action = self.target_action;
+        let TargetAction { dispatcher, step, target, .. } = *target_action;
+        let mut can_keep_outcome = true;
+        let mut sends = 0;
+        loop {
+            let connection = match self.connect_to_send(since).await {
+                Some(Ok(connection)) => connection,
+                Some(Err(error)) => return target_action.failed(&error).into(),
+                None => return target_action.skipped().into(),
+            };
+            let receipt = (can_keep_outcome && connection.keeps_outcomes()).then(Receipt::random);
+            if self.commit_intent(receipt.clone()).await.is_err() {
+                return target_action.skipped().into();
+            }
+            sends += 1;
+            let sent_at = dispatcher.journal.now();
+            let delivery = connection.send(receipt.clone(), self.timeout).await;
+            // Some transports log in only as they send, so a connection does not prove that the
+            // target was reached. A target that has never been reached is not tried again.
+            if !matches!(&delivery, Delivery::Finished(it) if it.failed_with(&[kind::CONNECT])) {
+                dispatcher.links.reached.borrow_mut().insert(target.name.clone());
+            }
+            let may_send_again = sends < MAX_SENDS
+                && !self.reconnect_timeout().is_zero()
+                && dispatcher.links.has_reached(target);
+            match (delivery, receipt) {
+                (Delivery::CannotKeep, Some(_)) => can_keep_outcome = false,
+                (Delivery::CannotKeep, None) => {
+                    return target_action.failed(&never_started_error()).into();
+                }
+                (Delivery::Finished(result), _) if may_send_again && had_no_effect(&result) => {
+                    dispatcher.sleep(step.turn, RECONNECT_PAUSE).await;
+                }
+                (Delivery::Finished(result), Some(receipt)) => {
+                    return TryOutcome { result, on_target: OutcomeOnTarget::Collected(receipt) };
+                }
+                (Delivery::Finished(result) | Delivery::LinkLost(result), None) => {
+                    return result.into();
+                }
+                (Delivery::LinkLost(result), Some(receipt)) => {
+                    match self.recover(OutstandingTry { receipt, sent_at }, result).await {
+                        Some(outcome) => return outcome,
+                        None if may_send_again => {}
+                        None => return target_action.failed(&never_started_error()).into(),
+                    }
+                }
+            }
+            target_action.record_never_started();
+            since = Instant::now();
+        }
+    }
+
+    /// Connects, and confirms that the run still holds its locks. Returns `None` if the run is
+    /// stopped before anything can be sent.
+    async fn connect_to_send(&self, since: Instant) -> Option<Result<Box<dyn Connection>>> {
+        let TargetAction { dispatcher, action, step, target, .. } = *self.target_action;
+        // A step that waits has a loop of its own.
+        let may_reconnect = action.wait.is_none() && dispatcher.links.has_reached(target);
+        let connect = async {
+            // These log out, after which the target could not be told to forget earlier outcomes.
+            if matches!(action.kind(), ActionKind::Reconnect | ActionKind::Probe) {
+                let _ = dispatcher.sync().await;
+            }
+            let connection = match self.connect(since).await {
+                Err(error) if may_reconnect && is_link_failure(&error) => {
+                    self.report_lost_link();
+                    let reconnect = async || self.connect(Instant::now()).await;
+                    with_reconnects(self.reconnect_timeout(), reconnect).await
+                }
+                connection => connection,
+            };
+            if !step.turn.is_some_and(RolloutTarget::has_started)
+                && let Err(error) = dispatcher.locks.confirm(self.reconnect_timeout()).await
+            {
+                dispatcher.stop(None, error);
+            }
+            connection
+        };
+        if dispatcher.stops.must_stop(step.turn) {
+            return None;
+        }
+        dispatcher.progress.borrow_mut().has_tried = true;
+        let connection = tokio::select! {
+            biased;
+            () = dispatcher.interrupted(step.turn) => return None,
+            connection = connect => connection,
+        };
+        (connection.is_err() || !dispatcher.stops.must_stop(step.turn)).then_some(connection)
+    }
+
+    async fn connect(&self, since: Instant) -> Result<Box<dyn Connection>> {
+        let TargetAction { dispatcher, action, step, target, .. } = *self.target_action;
+        let request = dispatcher.predicted_changes.borrow().request_for(&action.request, target);
+        let upcoming_actions = step.upcoming_actions;
+        let options = ConnectOptions { request, target: target.clone(), since, upcoming_actions };
+        dispatcher.executor().connect(options).await
+    }
+
+    /// Writes to the journal that the action is about to be sent, and waits until that is on the
+    /// disk. If this fails, the action must not be sent.
+    async fn commit_intent(&self, receipt: Option<Receipt>) -> Result<()> {
+        let target_action = self.target_action;
+        let TargetAction { dispatcher, action, step, key, .. } = *target_action;
+        dispatcher.deferred.borrow_mut().write_caught_failures_before(step);
+        if dispatcher.has_journal() {
+            let kept =
+                |receipt| KeptOutcome { receipt, location: target_action.outcome_location() };
+            dispatcher.record(&Record::Intent {
+                key: key.clone(),
+                label: action.label.clone(),
+                arguments: replay::digest(target_action),
+                repeatable: action.is_repeatable(),
+                kept: receipt.map(kept),
+                dependencies: Some(replay::current_dependencies(target_action)),
+            });
+        }
+        dispatcher.progress.borrow_mut().has_written_intent = true;
+        step.turn.inspect(|turn| turn.mark_started());
+        dispatcher.sync().await
+    }
+
+    /// Connects again after the link has failed, and collects the try's outcome. If that cannot be
+    /// had, the result is `fallback` with the reason added. Returns `None` if the action never
+    /// started.
+    async fn recover(
+        &self,
+        outstanding: OutstandingTry,
+        fallback: TargetResult,
+    ) -> Option<TryOutcome> {
+        let interrupt = &self.dispatcher.context().interrupt;
+        let new_deadline = || {
+            let time_left = self.time_left(&outstanding).unwrap_or(Duration::MAX);
+            Instant::now() + self.reconnect_timeout().min(time_left)
+        };
+        let mut deadline = new_deadline();
+        self.report_lost_link();
+        while Instant::now() < deadline && !interrupt.is_ending() {
+            let connection = tokio::select! {
+                biased;
+                () = interrupt.ending() => break,
+                connection = self.connect(Instant::now()) => connection,
+            };
+            let connected_at = Instant::now();
+            match self.request_outcome(connection, &outstanding).await {
+                Collection::Finished(result) => {
+                    let on_target = OutcomeOnTarget::Collected(outstanding.receipt);
+                    return Some(TryOutcome { result, on_target });
+                }
+                Collection::NeverStarted => return None,
+                Collection::Unknown(reason) => return Some(with_reason(fallback, &reason).into()),
+                Collection::LinkLost(error) if is_refused_login(&error) => break,
+                // A link that held for a while, and has failed anew, is waited for anew.
+                Collection::LinkLost(_) if connected_at.elapsed() > MIN_COLLECT_TIMEOUT => {
+                    deadline = new_deadline();
+                }
+                Collection::LinkLost(_) => sleep(RECONNECT_PAUSE).await,
+            }
+        }
+        let reason =
+            "the target keeps its outcome for 20 hours, and `volley plan resume` collects it";
+        Some(TryOutcome {
+            result: with_reason(fallback, reason),
+            on_target: OutcomeOnTarget::Outstanding(outstanding),
+        })
+    }
+
+    async fn request_outcome(
         &self,
         connection: Result<Box<dyn Connection>>,
-        outstanding: &Outstanding,
-        timeout: Option<Duration>,
+        outstanding: &OutstandingTry,
     ) -> Collection {
-        let age = self.age(outstanding);
-        let timeout = timeout.map(|it| it.saturating_sub(age).max(SHORTEST_COLLECTION));
+        let timeout = self.time_left(outstanding).map(|left| left.max(MIN_COLLECT_TIMEOUT));
         match connection {
             Ok(connection) if connection.keeps_outcomes() => {
-                connection.collect(outstanding.receipt.clone(), age, timeout).await
+                connection
+                    .collect(outstanding.receipt.clone(), self.age(outstanding), timeout)
+                    .await
             }
             Ok(_) => Collection::Unknown("the target cannot be asked for it".into()),
             Err(error) => Collection::LinkLost(error),
         }
     }
 
-    /// By the wall clock, which also runs while the workstation sleeps.
-    fn age(&self, outstanding: &Outstanding) -> Duration {
-        Duration::from_millis(self.journal.now().saturating_sub(outstanding.sent_at))
+    /// Returns how long ago the try was sent, by the wall clock, which also runs while the
+    /// workstation sleeps.
+    fn age(&self, outstanding: &OutstandingTry) -> Duration {
+        Duration::from_millis(self.dispatcher.journal.now().saturating_sub(outstanding.sent_at))
     }
 
-    /// Lets the target forget an outcome, once the record that has just been written is synced.
-    pub(super) fn release_when_synced(&self, target: &Arc<Target>, receipt: Receipt) {
-        self.links.releases.borrow_mut().push((self.journal.lines(), target.clone(), receipt));
-    }
-
-    /// Returns once all that has been written is on the disk.
-    pub(super) async fn sync(&self) -> Result<()> {
-        self.journal.sync().await?;
-        let mut releases = self.links.releases.borrow_mut();
-        let synced = releases.partition_point(|(line, ..)| *line <= self.journal.synced_lines());
-        for (_, target, receipt) in releases.drain(..synced) {
-            self.setup.executor.release(&target, &receipt);
-        }
-        Ok(())
+    /// Returns how much of its timeout the try has left, if it has a timeout.
+    fn time_left(&self, outstanding: &OutstandingTry) -> Option<Duration> {
+        self.timeout.map(|timeout| timeout.saturating_sub(self.age(outstanding)))
     }
 
     fn reconnect_timeout(&self) -> Duration {
-        self.setup.context.limits.reconnect_timeout
+        self.dispatcher.context().limits.reconnect_timeout
     }
 
-    fn announce_lost_link(&self, target: &Target) {
+    fn report_lost_link(&self) {
         let seconds = self.reconnect_timeout().as_secs_f64();
         if seconds > 0.0 {
-            let name = &target.name;
+            let name = &self.target_action.target.name;
             let text = format!("The link to {name} has failed. Trying again for {seconds} sec...");
-            self.events.emit(Event::Notice(text));
+            self.dispatcher.events.emit(Event::Notice(text));
         }
     }
 }
 
-/// Whether the network or the host may yet come back. A refused login or host key will not.
+/// Repeats `operation` for as long as it fails because of the link, until `timeout` has passed.
+pub(super) async fn with_reconnects<T>(
+    timeout: Duration,
+    operation: impl AsyncFn() -> Result<T>,
+) -> Result<T> {
+    let deadline = Instant::now() + timeout;
+    loop {
+        match operation().await {
+            Err(error) if is_link_failure(&error) && Instant::now() < deadline => {
+                sleep(RECONNECT_PAUSE).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// Returns whether the network or the host is at fault, and so may yet come back. A refused login
+/// or host key will not.
 fn is_link_failure(error: &Error) -> bool {
     error.kind == kind::CONNECT && error.issue_code.as_deref() == Some("CONNECT_ERROR")
 }
 
-/// Trying such a login again and again could lock the account.
+/// Returns whether the target has refused the login or sudo. To try that again and again could
+/// lock the account.
 fn is_refused_login(error: &Error) -> bool {
     error.kind == kind::ESCALATE || (error.kind == kind::CONNECT && !is_link_failure(error))
 }
 
-/// Whether the link failed at a point where the action is known to have done nothing, or where it
-/// was a transfer, which can simply be made again.
+/// Returns whether the link failed at a point where the action is known to have done nothing, or
+/// during a transfer, which can simply be made again.
 fn had_no_effect(result: &TargetResult) -> bool {
     let has_code = |code| result.error().is_some_and(|error| error["issue_code"] == code);
     let is_transfer = matches!(result.action, ActionKind::Upload | ActionKind::Download);
@@ -413,16 +417,17 @@ fn had_no_effect(result: &TargetResult) -> bool {
         || (result.failed_with(&[kind::OUTCOME_UNKNOWN]) && is_transfer)
 }
 
-fn never_started() -> Error {
+fn never_started_error() -> Error {
     Error::new(kind::CONNECT, "Nothing was run: the link failed before the step could start")
         .code("CONNECT_ERROR")
         .hint("check the link to the target, and run again")
 }
 
-/// Adds to the message of a result whose outcome is unknown.
-fn explained(mut result: TargetResult, why: &str) -> TargetResult {
+/// Appends `reason` to the message of a result whose outcome is unknown.
+fn with_reason(mut result: TargetResult, reason: &str) -> TargetResult {
     if let Some(msg) = result.value.get_mut("_error").and_then(|error| error.get_mut("msg")) {
-        *msg = format!("{}; {why}", msg.as_str().unwrap_or_default().trim_end_matches('.')).into();
+        let sentence = msg.as_str().unwrap_or_default().trim_end_matches('.');
+        *msg = format!("{sentence}; {reason}").into();
     }
     result
 }

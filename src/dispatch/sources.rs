@@ -1,4 +1,4 @@
-//! Sees to it that all targets get the same bytes of a task, a script or an upload, even if the
+//! Makes sure that all targets get the same bytes of a task, a script or an upload, even if the
 //! file on the workstation is rebuilt during the run.
 
 use std::collections::HashMap;
@@ -8,28 +8,38 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
-use super::{Dispatcher, PreparedAction};
+use super::PreparedAction;
 use crate::exec::{Action, content_sha256};
 use crate::journal::ContentHash;
 use crate::model::{Content, Dialect, Error, FileEntry, Result, StepPath, kind};
 
+/// A file on the workstation, and the SHA-256 that it had when it was uploaded.
 type HashedFile = (PathBuf, [u8; 32]);
 
+/// The files that one step has uploaded.
+struct Upload {
+    /// The name of the source, as in `ContentHash`.
+    name: String,
+    files: Vec<HashedFile>,
+}
+
+/// The hashes of the tasks, scripts and uploads that a pass has sent so far.
 #[derive(Default)]
 pub(super) struct Sources {
     /// A task is loaded once in a run, so its hash is kept by its name.
     tasks: HashMap<String, String>,
     /// The hash that each source had when a step first sent it.
     by_step: HashMap<(StepPath, String), String>,
-    /// The same for all steps, since the plan last did something that could have changed the file.
+    /// The hash that each source had when any step first sent it, since the plan last did something
+    /// that could have changed a local file.
     by_name: HashMap<String, String>,
-    /// The files that each step last uploaded in a rollout, with their hashes.
-    uploaded: IndexMap<StepPath, (String, Vec<HashedFile>)>,
+    /// What each step last uploaded.
+    uploaded: IndexMap<StepPath, Upload>,
 }
 
 impl Sources {
-    /// Gives `None` for an action that sends no file of the user's. A built-in task is not hashed,
-    /// so that a later release can resume what an earlier one began.
+    /// Returns the hash of the user's files that the action sends, if it sends any. A built-in task
+    /// is not hashed, so that a later release can resume what an earlier one began.
     pub fn hash(&mut self, action: &Action) -> Option<ContentHash> {
         let sha256 = match action {
             Action::Task { task, .. } if !task.module.is_built_in() => {
@@ -53,45 +63,44 @@ impl Sources {
         let in_step = self.by_step.entry(key).or_insert_with(|| sha256.clone());
         let in_run = self.by_name.entry(name.clone()).or_insert_with(|| sha256.clone());
         if in_step != sha256 || in_run != sha256 {
-            return Err(changed(name));
+            return Err(source_changed_error(name));
         }
-        if let (true, Action::Upload { files, .. }) = (is_new, action.action()) {
+        if is_new && let Action::Upload { files, .. } = action.action() {
             let hashed = files.iter().filter_map(|file| match &file.content {
                 Content::OnDisk { path, .. } => {
                     Some((path.to_path_buf(), content_sha256(&file.content).ok()?))
                 }
                 _ => None,
             });
-            self.uploaded.insert(step.clone(), (name.clone(), hashed.collect()));
+            self.uploaded
+                .insert(step.clone(), Upload { name: name.clone(), files: hashed.collect() });
         }
         Ok(())
     }
 
-    /// Looks again at what the rollout has uploaded, so that no target is drained only to be
-    /// refused the upload. A file that has gone may have been meant for one target alone.
+    /// Fails if a file that the rollout has uploaded has changed since, so that no target is
+    /// drained only to be refused the upload. A file that has gone is ignored, since it may have
+    /// been meant for one target alone.
     pub fn require_uploads_unchanged(&self, rollout: &StepPath) -> Result<()> {
         let differs = |(path, sha256): &HashedFile| {
             let now = content_sha256(&Content::OnDisk { path: path.as_path().into(), size: 0 });
             now.is_ok_and(|now| now != *sha256)
         };
         let mut uploads = self.uploaded.iter().filter(|(step, _)| step.is_within(rollout));
-        let differing = uploads.find(|(_, (_, files))| files.iter().any(differs));
-        differing.map_or(Ok(()), |(_, (name, _))| Err(changed(name)))
+        match uploads.find(|(_, upload)| upload.files.iter().any(differs)) {
+            Some((_, upload)) => Err(source_changed_error(&upload.name)),
+            None => Ok(()),
+        }
     }
 
+    /// Lets later steps send other bytes than earlier ones did, as the plan itself may have changed
+    /// a file.
     pub fn expect_changes(&mut self) {
         self.by_name.clear();
     }
 }
 
-impl Dispatcher {
-    /// Says that the plan has changed a file on the workstation, which a later step may send.
-    pub fn expect_changed_sources(&self) {
-        self.sources.borrow_mut().expect_changes();
-    }
-}
-
-/// Journals hold these hashes, so that of given files may never change.
+/// Hashes the names and contents of files. Journals hold the result, so the method may not change.
 fn hash_files(files: &[FileEntry]) -> String {
     let mut hasher = Sha256::new();
     for file in files {
@@ -103,7 +112,7 @@ fn hash_files(files: &[FileEntry]) -> String {
     hex::encode(hasher.finalize())
 }
 
-fn changed(name: &str) -> Error {
+fn source_changed_error(name: &str) -> Error {
     let msg = format!("the files of {name} have changed during the run, so they were not sent");
     Error::new(kind::SOURCE_CHANGED, msg).hint(
         "put them back and resume, so that all targets get the same bytes; or start a new run",

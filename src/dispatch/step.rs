@@ -1,4 +1,4 @@
-//! One step on all its targets at once.
+//! Runs one step on all its targets at once.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -6,32 +6,34 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 
+use super::perform::TargetAction;
 use super::report::StepReporter;
-use super::{Dispatcher, PreparedAction, RolloutTarget};
+use super::{Dispatcher, Mode, PreparedAction, RolloutTarget};
 use crate::journal::{Key, Record};
-use crate::model::{Event, ResultSet, StepInfo, StepPath, Target, TargetResult};
+use crate::model::{ResultSet, StepInfo, StepPath, Target, TargetResult};
 
-/// Where a step stands in its run.
+/// Where a step stands in its run, and the limits that it inherits from there.
 #[derive(Clone, Copy)]
 pub struct StepContext<'a> {
     pub path: &'a StepPath,
     /// In a rollout, the target whose turn it is.
     pub turn: Option<&'a RolloutTarget>,
-    /// How many targets may be in this step at once.
+    /// How many targets may be in this step at once, if the plan sets a limit.
     pub concurrency: Option<usize>,
-    /// Other steps may be running beside it, so its results are told together at its end.
+    /// Whether other steps may be running beside it, as in `parallelize` or `background`.
     pub is_concurrent: bool,
     /// How many actions are likely to follow on the same targets.
     pub upcoming_actions: usize,
 }
 
 impl<'a> StepContext<'a> {
-    /// A step that is the whole of its run.
+    /// Returns the context of a step that is the whole of its run.
     pub fn alone(path: &'a StepPath) -> Self {
         Self { path, turn: None, concurrency: None, is_concurrent: false, upcoming_actions: 0 }
     }
 
-    /// The name of the target whose turn it is.
+    /// Returns the name of the target whose turn it is. That target owns the step's actions, even
+    /// those that run on a delegate.
     pub(super) fn owner(&self) -> Option<&'a str> {
         self.turn.map(|turn| turn.target.name.as_str())
     }
@@ -49,7 +51,7 @@ impl<'a> StepContext<'a> {
         }
     }
 
-    /// Names this step's action on `host`.
+    /// Returns the key under which the journal holds this step's action on `host`.
     pub(super) fn key(&self, host: &Target) -> Key {
         let owner = self.owner().unwrap_or(&host.name);
         let delegate = (owner != host.name).then(|| host.name.clone());
@@ -57,111 +59,126 @@ impl<'a> StepContext<'a> {
     }
 }
 
-impl Dispatcher {
-    pub async fn step(
-        &self,
-        context: &StepContext<'_>,
-        label: &str,
-        actions: &[(Arc<Target>, Rc<PreparedAction>)],
-    ) -> ResultSet {
-        let started = Instant::now();
-        let targets = actions.iter().map(|(target, _)| target.clone()).collect();
-        let reporter = self.open_step(context, label, targets);
-        // A target that is waiting needs no slot, and its clock must not wait for the others'.
-        let waits = actions.iter().any(|(_, action)| action.wait.is_some());
-        let usual = if waits { actions.len() } else { self.setup.context.limits.concurrency() };
-        let each = actions.iter().map(|(target, action)| async {
-            let on_start = || reporter.target_started(target);
-            let result = self.perform(action, context, target, started, on_start).await;
-            report(&reporter, context, &action.label, result)
-        });
-        let results = fan_out(context.concurrency.unwrap_or(usual), each).await;
-        let results = ResultSet::from_iter(results);
-        reporter.finish(&results, None);
-        results
-    }
-
-    /// A step of which nothing is sent, and whose results are known.
-    pub fn settle(
-        &self,
-        context: &StepContext,
-        label: &str,
-        results: Vec<TargetResult>,
-    ) -> ResultSet {
-        let targets = results.iter().map(|result| result.target.clone()).collect();
-        let reporter = self.open_step(context, label, targets);
-        let results = results.into_iter().map(|it| report(&reporter, context, label, it)).collect();
-        reporter.finish(&results, None);
-        results
-    }
-
-    /// Reports a step that does not run, because its `when` is false.
-    pub fn skip_step(&self, context: &StepContext, label: &str) {
-        self.events.emit(Event::StepSkipped(Arc::new(context.describe(label, Arc::default()))));
-    }
-
-    fn open_step(
-        &self,
-        context: &StepContext,
-        label: &str,
-        targets: Arc<[Arc<Target>]>,
-    ) -> StepReporter {
-        if context.turn.is_some() {
-            self.flush_observations();
-        } else {
-            let names = targets.iter().map(|target| target.name.clone());
-            self.record_step(context, label, names.collect(), None);
-            if !context.is_concurrent {
-                self.warn_of_file_limit(targets.len());
-            }
-        }
-        StepReporter::start(&self.events, self.mode(), context.describe(label, targets))
-    }
-
-    /// `batches` are the sizes of a rollout's batches.
-    pub(super) fn record_step(
-        &self,
-        context: &StepContext,
-        label: &str,
-        targets: Vec<String>,
-        batches: Option<Vec<usize>>,
-    ) {
-        self.flush_observations();
-        self.journal.write(&Record::Step {
-            step: context.path.clone(),
-            label: self.secrets().scrub(label),
-            targets,
-            batches,
-            last: context.upcoming_actions == 0 && !context.is_concurrent,
-        });
-    }
-
-    pub(super) fn warn_of_file_limit(&self, targets: usize) {
-        if let Some(warning) = self.setup.context.limits.warning(targets) {
-            self.events.warn(warning);
-        }
-    }
+/// Runs each target's action. Returns the results in the order of `actions`.
+pub(super) async fn run(
+    dispatcher: &Dispatcher,
+    step: &StepContext<'_>,
+    label: &str,
+    actions: &[(Arc<Target>, Rc<PreparedAction>)],
+) -> ResultSet {
+    let started = Instant::now();
+    let targets = actions.iter().map(|(target, _)| target.clone()).collect();
+    let reporter = start(dispatcher, step, label, targets);
+    // A target that is waiting needs no slot, and its clock must not wait for the others'.
+    let waits = actions.iter().any(|(_, action)| action.wait.is_some());
+    let default_concurrency =
+        if waits { actions.len() } else { dispatcher.context().limits.concurrency() };
+    let each_target = actions.iter().map(|(target, action)| async {
+        let key = &step.key(target);
+        let target_action = TargetAction { dispatcher, action, step, key, target };
+        let result = target_action.perform(started, || reporter.target_started(target)).await;
+        finish_target(&reporter, step, &action.label, result)
+    });
+    let results = fan_out(step.concurrency.unwrap_or(default_concurrency), each_target).await;
+    let results = ResultSet::from_iter(results);
+    reporter.finish(&results, None);
+    results
 }
 
-fn report(
+/// Records and reports a step that sends nothing, with the results that the caller gives.
+pub(super) fn report_known_results(
+    dispatcher: &Dispatcher,
+    step: &StepContext,
+    label: &str,
+    results: Vec<TargetResult>,
+) -> ResultSet {
+    let targets = results.iter().map(|result| result.target.clone()).collect();
+    let reporter = start(dispatcher, step, label, targets);
+    let results = results.into_iter().map(|result| finish_target(&reporter, step, label, result));
+    let results = ResultSet::from_iter(results);
+    reporter.finish(&results, None);
+    results
+}
+
+fn start(
+    dispatcher: &Dispatcher,
+    step: &StepContext,
+    label: &str,
+    targets: Arc<[Arc<Target>]>,
+) -> StepReporter {
+    if step.turn.is_some() {
+        // The rollout's own record stands for the steps inside it.
+        record_inputs(dispatcher);
+    } else {
+        let names = targets.iter().map(|target| target.name.clone());
+        record_start(dispatcher, step, label, names.collect(), None);
+        if !step.is_concurrent {
+            warn_of_file_limit(dispatcher, targets.len());
+        }
+    }
+    StepReporter::start(&dispatcher.events, dispatcher.mode(), step.describe(label, targets))
+}
+
+fn finish_target(
     reporter: &StepReporter,
-    context: &StepContext,
+    step: &StepContext,
     label: &str,
     result: TargetResult,
 ) -> Arc<TargetResult> {
     let result = Arc::new(result);
-    context.turn.inspect(|turn| turn.add_part(label, &result));
+    if let Some(turn) = step.turn {
+        turn.add_part(label, &result);
+    }
     reporter.target_finished(&result);
     result
 }
 
-/// Takes each piece of work from the iterator when there is room for it, and keeps their order.
+/// Writes to the journal that a step begins. Only a rollout has `batch_sizes`.
+pub(super) fn record_start(
+    dispatcher: &Dispatcher,
+    step: &StepContext,
+    label: &str,
+    targets: Vec<String>,
+    batch_sizes: Option<Vec<usize>>,
+) {
+    record_inputs(dispatcher);
+    dispatcher.journal.write(&Record::Step {
+        step: step.path.clone(),
+        label: dispatcher.secrets().scrub(label),
+        targets,
+        batches: batch_sizes,
+        last: step.upcoming_actions == 0 && !step.is_concurrent,
+    });
+}
+
+/// Writes what a step that is about to begin may depend on: the plan's observations, and the
+/// members of the groups that it has named.
+fn record_inputs(dispatcher: &Dispatcher) {
+    dispatcher.deferred.borrow_mut().write_observations();
+    if dispatcher.mode() == Mode::Real {
+        let members = dispatcher.setup.inventory.take_members();
+        if !members.is_empty() {
+            dispatcher.journal.write(&Record::Members { members });
+        }
+    }
+}
+
+/// Warns if the limit on open files slows down a step that has this many targets.
+pub(super) fn warn_of_file_limit(dispatcher: &Dispatcher, target_count: usize) {
+    if let Some(warning) = dispatcher.context().limits.warning(target_count) {
+        dispatcher.events.warn(warning);
+    }
+}
+
+/// Runs up to `concurrency` of the futures at once, and returns their outputs in their order. Each
+/// is taken from the iterator only when there is room for it.
 pub async fn fan_out<T>(
-    at_once: usize,
-    work: impl Iterator<Item = impl Future<Output = T>>,
+    concurrency: usize,
+    futures: impl Iterator<Item = impl Future<Output = T>>,
 ) -> Vec<T> {
-    let numbered = work.enumerate().map(|(position, work)| async move { (position, work.await) });
-    let mut done: Vec<_> = stream::iter(numbered).buffer_unordered(at_once.max(1)).collect().await;
-    done.sort_by_key(|(position, _)| *position);
-    done.into_iter().map(|(_, outcome)| outcome).collect()
+    let numbered = futures.enumerate().map(|(index, future)| async move { (index, future.await) });
+    let mut outputs: Vec<_> =
+        stream::iter(numbered).buffer_unordered(concurrency.max(1)).collect().await;
+    outputs.sort_by_key(|(index, _)| *index);
+    outputs.into_iter().map(|(_, output)| output).collect()
 }

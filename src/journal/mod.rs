@@ -15,10 +15,10 @@ pub use history::{Batch, Cell, History, Overview, Row, Standing};
 pub use record::{
     ContentHash, Dependencies, Ending, KeptOutcome, Key, Record, RunInvocation, Subject,
 };
-pub use resume_state::{DOUBTFUL, Progress, RecordedAction, RecordedTurn, ResumeState};
+pub use resume_state::{INCONCLUSIVE_KINDS, Progress, RecordedAction, RecordedTurn, ResumeState};
 pub use rollout_claims::{Claim, RolloutClaims};
 pub use store::Store;
-pub use stored_result::{StoredResult, can_keep};
+pub use stored_result::{StoredResult, is_storable};
 pub use writer::Journal;
 #[cfg(test)]
 pub use writer::Storage;

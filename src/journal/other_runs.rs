@@ -96,8 +96,8 @@ impl Store {
             let mut is_same_subject = false;
             let _ = line::read(file, &self.path(id), |time, record| match record {
                 Record::Start(invocation) => is_same_subject = invocation.subject.is_like(subject),
-                Record::Intent { key, rests_on, .. } if is_same_subject && time >= since => {
-                    let machine = rests_on.as_ref().filter(|_| key.delegate.is_none());
+                Record::Intent { key, dependencies, .. } if is_same_subject && time >= since => {
+                    let machine = dependencies.as_ref().filter(|_| key.delegate.is_none());
                     sent.insert(key.clone(), machine.map(|it| it.machine.clone()));
                 }
                 Record::NeverStarted { key } => {

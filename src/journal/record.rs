@@ -48,8 +48,8 @@ pub enum Record {
         repeatable: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         kept: Option<KeptOutcome>,
-        #[serde(default)]
-        rests_on: Option<Dependencies>,
+        #[serde(default, rename = "rests_on")]
+        dependencies: Option<Dependencies>,
     },
     Result {
         key: Key,
@@ -65,7 +65,8 @@ pub enum Record {
     /// The operator has accepted that what this action rests on has changed.
     Accepted {
         key: Key,
-        rests_on: Dependencies,
+        #[serde(rename = "rests_on")]
+        dependencies: Dependencies,
     },
     /// The plan went on in spite of the failures in this step; in a rollout, for one target.
     #[serde(rename = "passed")]
@@ -178,7 +179,8 @@ pub struct KeptOutcome {
     pub receipt: Receipt,
     /// The user and the temporary folder. Asked as another user, or of another folder, the target
     /// would find nothing, and the action would seem never to have started.
-    pub place: String,
+    #[serde(rename = "place")]
+    pub location: String,
 }
 
 /// What an action rests on, apart from its arguments.

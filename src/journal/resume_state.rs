@@ -8,7 +8,8 @@ use crate::inventory::Members;
 use crate::model::{Change, ErrorKind, Json, Phase, StepPath, kind};
 
 /// After these, an action may have done any part of its work.
-pub const DOUBTFUL: [ErrorKind; 3] = [kind::OUTCOME_UNKNOWN, kind::TIMEOUT, kind::CANCELLED];
+pub const INCONCLUSIVE_KINDS: [ErrorKind; 3] =
+    [kind::OUTCOME_UNKNOWN, kind::TIMEOUT, kind::CANCELLED];
 
 /// The sum of a journal's records. For a new run it is empty.
 #[derive(Clone, Default)]
@@ -49,7 +50,7 @@ pub struct RecordedAction {
     /// A digest of what it was given.
     pub arguments: String,
     /// Format 1 did not record this.
-    pub rests_on: Option<Dependencies>,
+    pub dependencies: Option<Dependencies>,
     pub is_repeatable: bool,
     /// The latest result. There is none from an intent until its answer.
     pub result: Option<Rc<StoredResult>>,
@@ -106,10 +107,10 @@ impl RecordedAction {
     /// Takes in a record about this action. `time` is in milliseconds since 1970.
     pub fn apply(&mut self, time: u64, record: &Record) {
         match record {
-            Record::Intent { label, arguments, repeatable, kept, rests_on, .. } => {
+            Record::Intent { label, arguments, repeatable, kept, dependencies, .. } => {
                 self.label.clone_from(label);
                 self.arguments.clone_from(arguments);
-                self.rests_on.clone_from(rests_on);
+                self.dependencies.clone_from(dependencies);
                 self.is_repeatable = *repeatable;
                 self.result = None;
                 self.kept = kept.clone().map(|kept| (kept, time));
@@ -134,13 +135,13 @@ impl RecordedAction {
                 self.is_awaited = false;
             }
             Record::NeverStarted { .. } => self.withdraw_intent(),
-            Record::Accepted { rests_on, .. } => self.rests_on = Some(rests_on.clone()),
+            Record::Accepted { dependencies, .. } => self.dependencies = Some(dependencies.clone()),
             _ => {}
         }
     }
 
     fn take_outcome(&mut self, result: &Rc<StoredResult>) {
-        self.is_in_doubt = result.failed_with(&DOUBTFUL);
+        self.is_in_doubt = result.failed_with(&INCONCLUSIVE_KINDS);
         if !result.failed_with(&[kind::OUTCOME_UNKNOWN]) {
             self.kept = None;
         }

@@ -34,7 +34,7 @@ const FORMAT_1_ASSUMED: &str = "not run again, as --assume-done says that it suc
 
 impl Secrets {
     /// An error stays an error, whatever must be left out of it.
-    pub fn keep_error(&self, error: &Json) -> Json {
+    pub fn error_for_journal(&self, error: &Json) -> Json {
         store_error(error, self).0
     }
 }
@@ -53,7 +53,7 @@ fn store_error(error: &Json, secrets: &Secrets) -> (Json, Option<Omission>) {
             is_masked = true;
         }
     }
-    let is_too_large = !can_keep(&stored) || size(&stored) > MAX_VALUE / 2;
+    let is_too_large = !is_storable(&stored) || size(&stored) > MAX_VALUE / 2;
     if is_too_large {
         stored = serde_json::json!({"msg": excerpt(&json_text(&stored["msg"])), "details": {}});
         stored["kind"] = error["kind"].clone();
@@ -186,7 +186,7 @@ fn store_field(
             let shown = || excerpt(&json_text(&scrubbed));
             if scrubbed != *field {
                 omit(Omission::Sensitive, Some(shown()))
-            } else if size > *room || !can_keep(field) {
+            } else if size > *room || !is_storable(field) {
                 omit(Omission::TooLarge, (size > MAX_EXCERPT).then(shown))
             } else {
                 *room -= size;
@@ -238,7 +238,7 @@ fn migrate_format_1(value: &mut JsonMap) -> UnknownFields {
 }
 
 /// Whether it could be read back.
-pub fn can_keep(json: &Json) -> bool {
+pub fn is_storable(json: &Json) -> bool {
     fn depth(json: &Json) -> usize {
         let deepest = match json {
             Json::Array(items) => items.iter().map(depth).max(),

@@ -9,9 +9,11 @@ use tokio::sync::oneshot;
 use super::secret::SharedSecrets;
 use super::{Json, ResultSet, Secret, StepPath, Target, TargetResult, Warning};
 
-/// Enough that a burst of results does not wait for the terminal.
+/// How many events may wait to be printed. It is enough that a burst of results does not wait for
+/// the terminal.
 const QUEUE_LENGTH: usize = 1024;
 
+/// One of the two output streams of a process, Volley's own or a target's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
     Stdout,
@@ -46,10 +48,12 @@ pub struct StepInfo {
     pub has_budget: bool,
 }
 
+/// One batch of a rollout: the targets that take their turns together.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    /// From 1.
+    /// The batch's number, counted from 1.
     pub number: usize,
+    /// How many batches the rollout has.
     pub of: usize,
     pub targets: Vec<Arc<Target>>,
 }
@@ -62,10 +66,12 @@ pub struct LogRecord {
     pub text: String,
 }
 
+/// Something that has happened in a run. It is not masked yet, and so may hold secrets.
 #[derive(Debug)]
 pub enum Event {
     /// The run has passed its checks, and is about to act.
     RunStarted(RunInfo),
+    /// A plan begins: the outermost, or one that it calls outside a rollout.
     PlanStarted {
         name: String,
     },
@@ -97,8 +103,9 @@ pub enum Event {
         batch: Batch,
         duration: Duration,
     },
+    /// A rollout waits this long before its next batch.
     Pausing(Duration),
-    /// The operator is to be asked. An answer that cannot be had is dropped.
+    /// The operator is to be asked. If no answer can be had, the sender is dropped.
     Question {
         text: String,
         is_secret: bool,
@@ -109,10 +116,10 @@ pub enum Event {
         step: Arc<StepInfo>,
         target: Arc<Target>,
     },
-    /// What a target that has started is busy with now.
+    /// A target's turn in a rollout has come to the action `label`, which is about to be sent.
     TargetBusy {
         target: Arc<Target>,
-        doing: String,
+        label: String,
     },
     /// One line of live output, without its line end.
     TargetOutput {
@@ -124,15 +131,16 @@ pub enum Event {
         step: Arc<StepInfo>,
         result: Arc<TargetResult>,
     },
+    /// A plan has printed a value. One that is `verbose` is shown only with `--verbose`.
     Message {
         value: Json,
         verbose: bool,
-        /// In a rollout, whose step it is.
+        /// In a rollout, the target whose turn it is.
         target: Option<Arc<Target>>,
     },
     Warning(Warning),
     Log(LogRecord),
-    /// Why the run is waiting, when that is not for a step.
+    /// The run is waiting for something other than a step, or has other news for the operator.
     Notice(String),
     /// The plan has stopped, with further steps for these targets.
     Unfinished {
@@ -142,7 +150,7 @@ pub enum Event {
     Interrupted {
         ending: bool,
     },
-    /// The last event.
+    /// No event follows this one. The run's outcome is handed to the console directly.
     RunFinished,
 }
 
@@ -162,8 +170,8 @@ impl Event {
     }
 }
 
-/// Where a run's events go. They hold what targets really printed, so with them goes the set of
-/// secrets that their reader must mask.
+/// The sending end of a run's events. They hold what targets really printed, so with them goes the
+/// set of secrets that their reader must mask.
 #[derive(Clone)]
 pub struct Events {
     sender: Option<SyncSender<Event>>,
@@ -176,23 +184,25 @@ impl Events {
         (Self { sender: Some(sender), secrets: SharedSecrets::default() }, receiver)
     }
 
-    /// For work that nobody watches, such as a plugin's task.
+    /// Returns a sender that drops every event, for work that nobody watches, such as a plugin's
+    /// task.
     pub fn discarded() -> Self {
         Self { sender: None, secrets: SharedSecrets::default() }
     }
 
-    /// For a part of the run that nobody watches. The secrets that it learns are still the run's.
+    /// Returns a sender that drops every event, but whose secrets are still the run's.
     pub fn muted(&self) -> Self {
         Self { sender: None, secrets: self.secrets.clone() }
     }
 
-    /// A secret must be added to these before any event that could hold it is emitted.
+    /// Returns the run's secrets. A secret must be added before any event that could hold it is
+    /// emitted.
     pub fn secrets(&self) -> &SharedSecrets {
         &self.secrets
     }
 
-    /// Waits while the queue is full, but hands the thread's other tasks on first, so that a
-    /// paused terminal does not stop every connection's keepalives.
+    /// Sends an event. If the queue is full this waits, but hands the thread's other tasks on
+    /// first, so that a paused terminal does not stop every connection's keepalives.
     pub fn emit(&self, event: Event) {
         if let Some(sender) = &self.sender
             && let Err(TrySendError::Full(event)) = sender.try_send(event)
@@ -202,10 +212,11 @@ impl Events {
         }
     }
 
-    /// Like `emit`, but gives the event up, and false, if the queue stays full for that long.
-    pub fn offer(&self, mut event: Event, patience: Duration) -> bool {
+    /// Sends an event, unless the queue stays full for `timeout`. Returns `false` if the event was
+    /// dropped.
+    pub fn offer(&self, mut event: Event, timeout: Duration) -> bool {
         let Some(sender) = &self.sender else { return true };
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         while let Err(TrySendError::Full(refused)) = sender.try_send(event) {
             if Instant::now() >= deadline {
                 return false;

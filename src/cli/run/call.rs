@@ -7,7 +7,7 @@ use crate::cli::context::Context;
 use crate::cli::target_selection::TargetSelection;
 use crate::dispatch::GivenSecret;
 use crate::exec::Environment;
-use crate::journal::{RunInvocation, Subject, can_keep};
+use crate::journal::{RunInvocation, Subject, is_storable};
 use crate::model::secret::{Scope, SharedSecrets, guess_credentials};
 use crate::model::{
     Error, Hash, JsonMap, REDACTED, Result, Value, find_credentials, kind, names_a_secret,
@@ -81,7 +81,7 @@ impl Call<'_> {
                 || !guess_credentials(name, &json).is_empty()
                 || of_run.is_in_json(&json, Scope::Text)
                 || value.any(&|it| matches!(it, Value::Sensitive(_)))
-                || !can_keep(&json)
+                || !is_storable(&json)
             {
                 withheld.push(name.clone());
             } else {

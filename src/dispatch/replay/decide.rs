@@ -3,97 +3,109 @@
 
 /// What the journal says became of the action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Recorded {
-    /// It has succeeded, even if a refresh has not.
+pub enum RecordedStatus {
+    /// The action has succeeded, even if a refresh of it has not.
     Succeeded,
-    /// It failed, could not be sent, or has proved never to have started.
+    /// The action failed, could not be sent, or has proved never to have started.
     Failed,
-    /// It has no result, and may have done any part of its work.
+    /// The action has an intent and no result, so it may have done any part of its work.
     InFlight,
-    /// Its result says that it timed out, was cancelled or lost its link.
-    Doubtful,
+    /// The action's result says that it timed out, was cancelled or lost its link.
+    Inconclusive,
 }
 
-/// All that the decision depends on.
+/// Everything that the decision about one action depends on.
 #[derive(Clone, Copy, Debug)]
-pub struct Situation {
-    pub recorded: Recorded,
+pub struct ReplayFacts {
+    pub status: RecordedStatus,
     /// Whether there is a result to replay, which an action that never started does not have.
     pub has_result: bool,
+    /// Whether the plan still gives the action the arguments that it was sent with.
     pub has_same_arguments: bool,
     /// Whether the plan went on to another action in spite of the failure.
     pub was_caught: bool,
-    /// Whether its result has just been fetched from the target, so that no plan has seen it yet.
+    /// Whether the result has just been collected from the target, so that no plan has seen it yet.
     pub is_just_collected: bool,
-    /// Whether the target is keeping its outcome, and has not been asked for it yet.
+    /// Whether the target is keeping the outcome, and has not been asked for it yet.
     pub can_collect: bool,
     /// Whether the action that the plan has now does no harm if it is done twice.
     pub is_repeatable: bool,
-    /// Whether that was so of the action that was sent.
+    /// Whether the action that was sent did no harm if it was done twice.
     pub was_repeatable: bool,
-    /// Whether it is tried again until it succeeds.
+    /// Whether the step is tried again until it succeeds.
     pub waits: bool,
-    /// Whether its effect may have worn off: see `refresh.rs`.
+    /// Whether the action's effect may have worn off, as `refresh.rs` explains.
     pub needs_refresh: bool,
-    /// Whether its turn only tells what was done, and sends nothing.
+    /// Whether the action's turn only replays the journal, and sends nothing.
     pub is_replaying: bool,
-    /// Whether it is being undone, and its step is still the same task or kind of action.
-    pub may_have_been_mended: bool,
+    /// Whether the action's turn is being rolled back, and its step is still the same task or kind
+    /// of action. The operator may then have corrected its arguments for the next turn.
+    pub may_have_been_corrected: bool,
+    /// Whether `--assume-done` names the action.
     pub is_assumed_done: bool,
+    /// Whether the operator has given `--retry-unknown`.
     pub retries_unknown: bool,
 }
 
+/// What a resume does with an action that the journal has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReplayDecision {
+    /// Send the action, as if for the first time.
     Send,
-    /// The success is sent again, and its first result still counts.
+    /// Send an action that has succeeded again. Its first result still counts.
     Refresh,
+    /// Give the plan the recorded success.
     ReplaySuccess,
+    /// Give the plan the recorded failure.
     ReplayFailure,
-    /// The target is asked for the outcome, and the decision is then made again.
+    /// Ask the target for the outcome, and then decide again.
     Collect,
+    /// Record a success, on the operator's word.
     AssumeDone,
-    /// Only the operator can say whether it may be sent again.
+    /// Fail the action, since only the operator can say whether it may be sent again.
     InDoubt,
+    /// Leave the action out, since its turn sends nothing and it has no result to replay.
     Skip,
-    /// The plan no longer says what was done.
+    /// Stop the run, since the plan no longer says what was done.
     Refuse,
 }
 
-pub fn decide(situation: Situation) -> ReplayDecision {
+/// Returns the decision for one action. The first arm that fits holds.
+pub fn decide(facts: ReplayFacts) -> ReplayDecision {
     use ReplayDecision::*;
-    let Situation { recorded, has_same_arguments, is_replaying, .. } = situation;
-    let has_succeeded = recorded == Recorded::Succeeded;
-    let stands = has_succeeded || (situation.was_caught && situation.has_result);
-    let may_differ = is_replaying && situation.may_have_been_mended;
-    match recorded {
-        _ if stands && !has_same_arguments && !may_differ => Refuse,
-        Recorded::Succeeded if is_replaying => ReplaySuccess,
-        Recorded::Succeeded if situation.can_collect => Collect,
-        Recorded::Succeeded if situation.needs_refresh => Refresh,
-        Recorded::Succeeded => ReplaySuccess,
-        _ if stands => ReplayFailure,
-        _ if is_replaying && situation.has_result => ReplayFailure,
-        Recorded::InFlight if is_replaying => InDoubt,
+    let ReplayFacts { status, has_same_arguments, is_replaying, .. } = facts;
+    let has_succeeded = status == RecordedStatus::Succeeded;
+    // Later steps may have acted on a success or on a caught failure, so neither can change.
+    let is_final = has_succeeded || (facts.was_caught && facts.has_result);
+    let may_differ = is_replaying && facts.may_have_been_corrected;
+    match status {
+        _ if is_final && !has_same_arguments && !may_differ => Refuse,
+        RecordedStatus::Succeeded if is_replaying => ReplaySuccess,
+        RecordedStatus::Succeeded if facts.can_collect => Collect,
+        RecordedStatus::Succeeded if facts.needs_refresh => Refresh,
+        RecordedStatus::Succeeded => ReplaySuccess,
+        _ if is_final => ReplayFailure,
+        _ if is_replaying && facts.has_result => ReplayFailure,
+        RecordedStatus::InFlight if is_replaying => InDoubt,
         _ if is_replaying => Skip,
         // The plan gets to see a collected failure once, as it would have without the crash.
-        _ if situation.is_just_collected && has_same_arguments && !situation.waits => ReplayFailure,
-        Recorded::Failed => Send,
-        _ if situation.can_collect => Collect,
+        _ if facts.is_just_collected && has_same_arguments && !facts.waits => ReplayFailure,
+        RecordedStatus::Failed => Send,
+        _ if facts.can_collect => Collect,
         // The step may be another, which has been put in before the one in doubt.
         _ if !has_same_arguments => {
-            let is_allowed = situation.retries_unknown && !situation.is_assumed_done;
-            if situation.was_repeatable || is_allowed { Send } else { Refuse }
+            let is_allowed = facts.retries_unknown && !facts.is_assumed_done;
+            if facts.was_repeatable || is_allowed { Send } else { Refuse }
         }
-        _ if situation.is_assumed_done => AssumeDone,
-        _ if situation.is_repeatable || situation.retries_unknown => Send,
+        _ if facts.is_assumed_done => AssumeDone,
+        _ if facts.is_repeatable || facts.retries_unknown => Send,
         _ => InDoubt,
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Recorded::*;
+    use super::RecordedStatus::*;
     use super::ReplayDecision::*;
     use super::*;
 
@@ -107,18 +119,18 @@ mod tests {
         "waits",
         "stale",
         "replaying",
-        "mended",
+        "corrected",
         "assumed",
         "retry",
         "unstarted",
     ];
 
-    fn situation(recorded: Recorded, flags: &[&str]) -> Situation {
+    fn facts(status: RecordedStatus, flags: &[&str]) -> ReplayFacts {
         assert!(flags.iter().all(|flag| FLAGS.contains(flag)), "{flags:?}");
         let has = |flag| flags.contains(&flag);
-        Situation {
-            recorded,
-            has_result: recorded != InFlight && !has("unstarted"),
+        ReplayFacts {
+            status,
+            has_result: status != InFlight && !has("unstarted"),
             has_same_arguments: !has("changed"),
             was_caught: has("caught"),
             is_just_collected: has("collected"),
@@ -128,22 +140,22 @@ mod tests {
             waits: has("waits"),
             needs_refresh: has("stale"),
             is_replaying: has("replaying"),
-            may_have_been_mended: has("mended"),
+            may_have_been_corrected: has("corrected"),
             is_assumed_done: has("assumed"),
             retries_unknown: has("retry"),
         }
     }
 
     #[test]
-    fn the_table() {
-        for (recorded, flags, decision) in [
+    fn each_row_of_the_table_gets_its_decision() {
+        for (status, flags, decision) in [
             (Succeeded, "", ReplaySuccess),
             (Succeeded, "retry repeatable", ReplaySuccess),
             (Succeeded, "stale", Refresh),
             (Succeeded, "stale replaying", ReplaySuccess),
             (Succeeded, "changed", Refuse),
             (Succeeded, "changed replaying", Refuse),
-            (Succeeded, "changed replaying mended", ReplaySuccess),
+            (Succeeded, "changed replaying corrected", ReplaySuccess),
             (Succeeded, "stale caught", Refresh),
             (Succeeded, "stale kept", Collect),
             (Failed, "", Send),
@@ -172,29 +184,29 @@ mod tests {
             (InFlight, "changed retry", Send),
             (InFlight, "changed retry assumed", Refuse),
             (InFlight, "replaying retry", InDoubt),
-            (Doubtful, "", InDoubt),
-            (Doubtful, "kept", Collect),
-            (Doubtful, "caught kept", ReplayFailure),
-            (Doubtful, "replaying", ReplayFailure),
-            (Doubtful, "repeatable", Send),
+            (Inconclusive, "", InDoubt),
+            (Inconclusive, "kept", Collect),
+            (Inconclusive, "caught kept", ReplayFailure),
+            (Inconclusive, "replaying", ReplayFailure),
+            (Inconclusive, "repeatable", Send),
         ] {
             let flags = Vec::from_iter(flags.split_whitespace());
-            assert_eq!(decide(situation(recorded, &flags)), decision, "{recorded:?} {flags:?}");
+            assert_eq!(decide(facts(status, &flags)), decision, "{status:?} {flags:?}");
         }
     }
 
     #[test]
-    fn nothing_that_may_be_done_is_sent_again_without_leave() {
-        for recorded in [Succeeded, Failed, InFlight, Doubtful] {
+    fn nothing_that_may_be_done_is_sent_again_without_permission() {
+        for status in [Succeeded, Failed, InFlight, Inconclusive] {
             for bits in 0..1 << FLAGS.len() {
                 let chosen = FLAGS.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1);
-                let it = situation(recorded, &Vec::from_iter(chosen.map(|(_, flag)| *flag)));
-                let has_leave = it.is_repeatable || it.was_repeatable || it.retries_unknown;
+                let it = facts(status, &Vec::from_iter(chosen.map(|(_, flag)| *flag)));
+                let is_allowed = it.is_repeatable || it.was_repeatable || it.retries_unknown;
                 let decision = decide(it);
                 let acts = matches!(decision, Send | Refresh | Collect | AssumeDone);
                 assert!(!(acts && it.is_replaying), "{it:?}");
-                if decision == Send && recorded != Failed {
-                    assert!(recorded != Succeeded && has_leave && !it.can_collect, "{it:?}");
+                if decision == Send && status != Failed {
+                    assert!(status != Succeeded && is_allowed && !it.can_collect, "{it:?}");
                 }
             }
         }

@@ -1,5 +1,5 @@
-//! What an action was given, as a hash that tells a resume whether that has changed. Journals hold
-//! these, so the hash of a given action may never change.
+//! Reduces what an action was given to a hash, which tells a resume whether that has changed.
+//! Journals hold these hashes, so the hash of a given action may never change.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,10 +12,12 @@ use super::slow_hash::{FastDigest, SlowHasher};
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::{Dispatcher, PreparedAction};
 use crate::exec::{Action, Environment, Request, content_sha256};
+use crate::journal::RecordedAction;
 use crate::model::secret::Secrets;
 use crate::model::{Content, Dialect, FileEntry, Hash, Json, JsonMap, Value};
 use crate::task::Task;
 
+/// What starts a digest that is a plain SHA-256. One of journal format 1 has no prefix.
 const FAST_PREFIX: &str = "sha256:";
 /// Format 1 hashed this much of each file, together with the arguments.
 const FORMAT_1_MAX_READ: u64 = 1 << 20;
@@ -27,95 +29,105 @@ pub struct GivenSecret {
     pub text: String,
 }
 
-/// An action's arguments, with their secrets taken apart from the rest.
+/// The digests of an action's arguments, with their secrets taken apart from the rest.
 pub struct Fingerprint {
+    /// The digest of the arguments, with their secrets masked.
     arguments: FastDigest,
-    /// Whether the rest still holds a secret, such as a target's variable. That one may not be known
-    /// in every attempt, so it cannot be taken out, and the rest gets a slow hash.
+    /// Whether the masked arguments still hold a secret, such as a target's variable. That may not
+    /// be known in every attempt, so it cannot be masked, and the arguments get a slow hash.
     holds_secret: bool,
-    /// By the name under which each was given.
+    /// The digest of each secret, by the name under which it was given.
     pub secrets: BTreeMap<String, FastDigest>,
 }
 
-impl Dispatcher {
-    /// `declared` are the texts of the action's sensitive values.
-    pub(in crate::dispatch) fn fingerprint(
-        &self,
-        request: &Request,
-        declared: &[String],
-    ) -> Fingerprint {
-        let mut secrets = BTreeMap::new();
-        let clear = arguments(&request.action, |entries| match request.action.is_write() {
-            true => entries.iter().map(written_text).collect(),
-            // The project may have been moved, so only the source's last name counts.
-            false => json!(entries.first().map(|source| source.path.to_string_lossy())),
+impl Fingerprint {
+    /// Computes the fingerprint of a request whose sensitive values have the texts `declared`.
+    pub fn new(dispatcher: &Dispatcher, request: &Request, declared: &[String]) -> Self {
+        let Request { action, run_as } = request;
+        let clear = arguments_json(action, |entries| {
+            if action.is_write() {
+                entries.iter().map(written_text).collect()
+            } else {
+                // The project may have been moved, so only the source's last name counts.
+                json!(entries.first().map(|source| source.path.to_string_lossy()))
+            }
         });
-        let scrubbed = self.stable_secrets.with(declared.to_vec()).scrub_json(&clear);
-        if scrubbed != clear {
-            let mut given = BTreeMap::<&str, Vec<&str>>::new();
-            for GivenSecret { name, text } in &self.setup.given_secrets {
-                if Secrets::default().with([text.clone()]).scrub_json(&clear) != clear {
-                    given.entry(name).or_default().push(text);
-                }
-            }
-            secrets.extend(given.into_iter().map(|(name, it)| (name.into(), sha256(json!(it)))));
-        }
-        match &request.action {
-            Action::Task { arguments, .. } => {
-                let is_sensitive = |it: &Value| it.any(&|it| matches!(it, Value::Sensitive(_)));
-                for (name, value) in arguments.iter().filter(|(_, value)| is_sensitive(value)) {
-                    let clear = value.clone().plain().to_clear_json();
-                    secrets.insert(format!("its parameter {name}"), sha256(clear));
-                }
-            }
-            _ if !declared.is_empty() => {
-                secrets.insert("a sensitive variable".into(), sha256(json!(declared)));
-            }
-            _ => {}
-        }
-        let holds_secret = self.secrets().scrub_json(&scrubbed) != scrubbed;
-        let arguments = sha256(json!([request.action.kind().name(), request.run_as, scrubbed]));
-        Fingerprint { arguments, holds_secret, secrets }
-    }
+        let masked = dispatcher.stable_secrets.with(declared.to_vec()).scrub_json(&clear);
 
-    /// What the journal holds of the action's arguments.
-    pub(in crate::dispatch) fn digest(&self, target_action: &TargetAction) -> String {
-        let Fingerprint { arguments, holds_secret, .. } = &target_action.action.fingerprint;
-        match holds_secret {
-            true => self.setup.hasher.hash(&target_action.key.step, arguments),
-            false => format!("{FAST_PREFIX}{}", shortened(arguments)),
+        let mut secrets = BTreeMap::new();
+        if masked != clear {
+            secrets.extend(given_secret_digests(&dispatcher.setup.given_secrets, &clear));
         }
-    }
-
-    pub(super) fn has_same_arguments(&self, action: &PreparedAction, recorded: &str) -> bool {
-        let arguments = &action.fingerprint.arguments;
-        match recorded.strip_prefix(FAST_PREFIX) {
-            Some(digest) => digest == shortened(arguments),
-            None if SlowHasher::recognises(recorded) => {
-                self.setup.hasher.matches(recorded, arguments)
+        if let Action::Task { arguments, .. } = action {
+            let is_sensitive = |it: &Value| it.any(&|it| matches!(it, Value::Sensitive(_)));
+            for (name, value) in arguments.iter().filter(|(_, value)| is_sensitive(value)) {
+                let digest = sha256(value.clone().plain().to_clear_json());
+                secrets.insert(format!("its parameter {name}"), digest);
             }
-            None => recorded == self.format_1_digest(action),
+        } else if !declared.is_empty() {
+            secrets.insert("a sensitive variable".into(), sha256(json!(declared)));
         }
-    }
 
-    fn format_1_digest(&self, prepared: &PreparedAction) -> String {
-        let Request { action, run_as } = &*prepared.request;
-        let mut given = arguments(action, |entries| entries.iter().map(format_1_file).collect());
-        if let (Action::Task { task, .. }, Some(Json::Object(parameters))) =
-            (action, given.get_mut(1))
-        {
-            // When format 1 was written, this was the default.
-            parameters.retain(|name, it| {
-                !(task.module.is_built_in() && name == "show_diff" && *it == true)
-            });
-        }
-        let scrubbed = self.stable_secrets.with(prepared.secrets.clone()).scrub_json(&given);
-        shortened(&sha256(json!([action.kind().name(), run_as, scrubbed])))
+        let holds_secret = dispatcher.secrets().scrub_json(&masked) != masked;
+        let arguments = sha256(json!([action.kind().name(), run_as, masked]));
+        Self { arguments, holds_secret, secrets }
     }
 }
 
-/// A task's sensitive parameters are redacted. `files` describes those of a script or an upload.
-fn arguments(action: &Action, files: impl Fn(&[FileEntry]) -> Json) -> Json {
+/// Returns the digest of the action's arguments, in the form in which the journal holds it.
+pub fn digest(target_action: &TargetAction) -> String {
+    let TargetAction { dispatcher, action, key, .. } = *target_action;
+    let Fingerprint { arguments, holds_secret, .. } = &action.fingerprint;
+    if *holds_secret {
+        dispatcher.setup.hasher.hash(&key.step, arguments)
+    } else {
+        format!("{FAST_PREFIX}{}", shortened(arguments))
+    }
+}
+
+/// Returns whether the action has the arguments with which it was recorded, in any journal format.
+pub(super) fn has_same_arguments(target_action: &TargetAction, recorded: &RecordedAction) -> bool {
+    let TargetAction { dispatcher, action, .. } = *target_action;
+    let arguments = &action.fingerprint.arguments;
+    let stored = &recorded.arguments;
+    if let Some(digest) = stored.strip_prefix(FAST_PREFIX) {
+        digest == shortened(arguments)
+    } else if SlowHasher::recognises(stored) {
+        dispatcher.setup.hasher.matches(stored, arguments)
+    } else {
+        *stored == format_1_digest(action, &dispatcher.stable_secrets)
+    }
+}
+
+/// Returns, by name, a digest of each secret from the command line that occurs in `arguments`.
+fn given_secret_digests(given: &[GivenSecret], arguments: &Json) -> BTreeMap<String, FastDigest> {
+    let mut texts_by_name = BTreeMap::<&str, Vec<&str>>::new();
+    for GivenSecret { name, text } in given {
+        if Secrets::default().with([text.clone()]).scrub_json(arguments) != *arguments {
+            texts_by_name.entry(name).or_default().push(text);
+        }
+    }
+    texts_by_name.into_iter().map(|(name, texts)| (name.into(), sha256(json!(texts)))).collect()
+}
+
+/// Returns the digest that a journal of format 1 holds for this action.
+fn format_1_digest(prepared: &PreparedAction, stable_secrets: &Secrets) -> String {
+    let Request { action, run_as } = &*prepared.request;
+    let mut given = arguments_json(action, |entries| entries.iter().map(format_1_file).collect());
+    if let Action::Task { task, .. } = action
+        && task.module.is_built_in()
+        && let Some(Json::Object(parameters)) = given.get_mut(1)
+    {
+        // When format 1 was written, this was the default.
+        parameters.retain(|name, value| !(name == "show_diff" && *value == true));
+    }
+    let masked = stable_secrets.with(prepared.secrets.clone()).scrub_json(&given);
+    shortened(&sha256(json!([action.kind().name(), run_as, masked])))
+}
+
+/// Returns the arguments that a digest covers, with a task's sensitive parameters redacted. `files`
+/// describes the files of a script or an upload.
+fn arguments_json(action: &Action, files: impl Fn(&[FileEntry]) -> Json) -> Json {
     match action {
         Action::Command { text, environment } => json!([text.posix, variables(environment)]),
         Action::Script(script) => {
@@ -144,7 +156,8 @@ fn variables(environment: &Environment) -> JsonMap {
     environment.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect()
 }
 
-/// A later release may give a built-in task another parameter with a default.
+/// Returns a task's parameters, without nulls and without a built-in task's defaults, since a later
+/// release may give that task another parameter with a default.
 fn parameters(task: &Task, arguments: &Hash) -> JsonMap {
     let is_default = |name: &str, value: &Json| {
         let default = task.signature.parameter(name).and_then(|it| it.default.as_ref());
@@ -155,7 +168,8 @@ fn parameters(task: &Task, arguments: &Hash) -> JsonMap {
     redacted.filter(|(name, value)| !value.is_null() && !is_default(name, value)).collect()
 }
 
-/// The text that `write_file` was given is an argument like any other, and may hold a secret.
+/// Returns the text that `write_file` was given. It is an argument like any other, and may hold a
+/// secret.
 fn written_text(entry: &FileEntry) -> Json {
     match &entry.content {
         Content::Bytes(bytes) => String::from_utf8_lossy(bytes).into(),
@@ -163,6 +177,7 @@ fn written_text(entry: &FileEntry) -> Json {
     }
 }
 
+/// Describes a file as format 1 did: by its path, its size and a hash of its start.
 fn format_1_file(entry: &FileEntry) -> Json {
     let mut start = Vec::new();
     // A file that cannot be read is reported when it is sent.

@@ -1,19 +1,19 @@
 //! Makes one result of all the tries at an action, so that later steps see what the first changed.
 
 use crate::dispatch::perform::TargetAction;
-use crate::dispatch::send::Outstanding;
-use crate::journal::DOUBTFUL;
+use crate::dispatch::send::OutstandingTry;
+use crate::journal::INCONCLUSIVE_KINDS;
 use crate::model::{ActionKind, Origin, Status, TargetResult, UnknownReason, Value, is_old_value};
 
 /// What earlier tries at an action have done, in this attempt or in others.
 #[derive(Default)]
 pub struct EarlierTries {
-    /// A success; or else a failure that had made a change.
+    /// The try that later steps must know of: a success, or else a failure that had made a change.
     pub effect: Option<Box<TargetResult>>,
     /// Whether the outcome of any earlier try will never be known.
     pub has_lost_outcome: bool,
     /// An earlier try that may still be running.
-    pub outstanding: Option<Outstanding>,
+    pub outstanding: Option<OutstandingTry>,
     /// Whether the plan's arguments have changed since the `outstanding` try was sent, so that its
     /// outcome does not count.
     pub is_outstanding_outdated: bool,
@@ -22,37 +22,41 @@ pub struct EarlierTries {
 }
 
 impl EarlierTries {
+    /// Returns the result of the earlier try that succeeded, if one did.
     pub fn success(&self) -> Option<&TargetResult> {
         self.effect.as_deref().filter(|effect| effect.ok())
     }
 
-    /// Takes in a try that has been merged. `outstanding` is given if it may still be running.
-    pub fn add(&mut self, result: &TargetResult, outstanding: Option<Outstanding>) {
-        self.has_lost_outcome |= result.failed_with(&DOUBTFUL) && outstanding.is_none();
+    /// Adds a try whose result has been merged. `outstanding` is given if it may still be running.
+    pub fn add(&mut self, result: &TargetResult, outstanding: Option<OutstandingTry>) {
+        self.has_lost_outcome |= result.failed_with(&INCONCLUSIVE_KINDS) && outstanding.is_none();
         self.outstanding = outstanding;
         if !result.ok() && result.changed() == Some(true) && self.effect.is_none() {
             self.effect = Some(Box::new(result.clone()));
         }
     }
 
-    /// The result that the plan gets for the latest try.
+    /// Returns the result that the plan gets, given the `result` of the latest try.
     pub fn merge(&self, target_action: &TargetAction, mut result: TargetResult) -> TargetResult {
         if result.status == Status::Skipped || target_action.action.is_noop() {
             return result;
         }
         match self.effect.as_deref() {
-            Some(first) if first.ok() && result.ok() => result = refreshed(first, result),
-            Some(first) if first.changed() == Some(true) => credit_change(&mut result, first),
-            _ => self.mark_lost(target_action, &mut result),
+            Some(first) if first.ok() && result.ok() => result = merge_refresh(first, result),
+            Some(first) if first.changed() == Some(true) => carry_over_change(&mut result, first),
+            _ => self.mark_unknown_fields(target_action, &mut result),
         }
-        if let Some(changed) = self.assumed_change.filter(|_| !result.failed_with(&DOUBTFUL)) {
+        if let Some(changed) =
+            self.assumed_change.filter(|_| !result.failed_with(&INCONCLUSIVE_KINDS))
+        {
             apply_assumed_change(&mut result, changed);
         }
         result
     }
 
-    /// Marks what a task's result cannot tell, since the outcome of a try is not known.
-    fn mark_lost(&self, target_action: &TargetAction, result: &mut TargetResult) {
+    /// Marks the fields of a task's result as unknown that a try with a lost outcome may have made
+    /// untrue.
+    fn mark_unknown_fields(&self, target_action: &TargetAction, result: &mut TargetResult) {
         if result.action != ActionKind::Task {
             return;
         }
@@ -65,7 +69,7 @@ impl EarlierTries {
             }
         // A rollback asks a step that failed whether there is anything to undo.
         } else if target_action.key.step.rollout().is_some()
-            && (self.has_lost_outcome || result.failed_with(&DOUBTFUL))
+            && (self.has_lost_outcome || result.failed_with(&INCONCLUSIVE_KINDS))
             && result.changed() != Some(true)
         {
             result.unknown.mark_repeated(&result.value);
@@ -74,9 +78,9 @@ impl EarlierTries {
     }
 }
 
-/// The first success stands, unless only the second had anything to change. A download has a new
-/// copy.
-fn refreshed(first: &TargetResult, second: TargetResult) -> TargetResult {
+/// Merges the successes of an action and of its refresh. The first counts, unless only the second
+/// had anything to change, or it is a download and so has made a new copy.
+fn merge_refresh(first: &TargetResult, second: TargetResult) -> TargetResult {
     let has_changed = second.changed() == Some(true);
     if second.action == ActionKind::Download || (has_changed && first.changed() == Some(false)) {
         return second;
@@ -89,15 +93,17 @@ fn refreshed(first: &TargetResult, second: TargetResult) -> TargetResult {
     result
 }
 
-/// An earlier try made the change. Later steps must still see it, and what it replaced.
-fn credit_change(result: &mut TargetResult, first: &TargetResult) {
+/// Copies into `result` that the `first` try made a change, and the old values that it replaced,
+/// since later steps must still see those.
+fn carry_over_change(result: &mut TargetResult, first: &TargetResult) {
     result.set_field("changed", Value::Bool(true));
     for name in first.value.keys().filter(|name| is_old_value(name)) {
         result.set_field(name, first.field(name).unwrap_or(Value::Null));
     }
 }
 
-/// Takes the operator's word for whether a lost try made a change. Gives false if that was known.
+/// Takes the operator's word for whether a lost try made a change. Returns `false`, and leaves the
+/// result alone, if that was not unknown.
 pub fn apply_assumed_change(result: &mut TargetResult, changed: bool) -> bool {
     let lost = UnknownReason::OutcomeLost;
     if !matches!(result.field("changed"), Some(Value::Unknown(it)) if it.reason == lost) {

@@ -1,12 +1,15 @@
 //! What the earlier attempts at a run mean for this one.
+//!
+//! A resume restores no state. It evaluates the plan again from its start, and `resolve` answers
+//! from the journal each action that is already done. The rule for that is the pure function in
+//! `decide`; the other modules supply what it depends on, or carry its decision out.
 
-mod caught;
 mod collect;
 mod decide;
+mod deferred;
 mod dependencies;
 mod digest;
 mod merge;
-mod observations;
 mod overrides;
 mod refresh;
 mod rehearsal;
@@ -15,34 +18,32 @@ mod slow_hash;
 
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexSet;
-
-pub(super) use digest::Fingerprint;
+pub(super) use collect::collect_all;
+pub(super) use deferred::DeferredRecords;
+pub(super) use dependencies::current_dependencies;
 pub use digest::GivenSecret;
+pub(super) use digest::{Fingerprint, digest};
 pub(super) use merge::EarlierTries;
 pub use overrides::{OverrideFlags, ResumeOverrides};
-pub(super) use refresh::Visit;
-pub(super) use rehearsal::{Rehearsal, no_longer_reached};
-pub(super) use resolve::Resolution;
+pub(super) use refresh::{RefreshCandidate, stop_if_refresh_failed};
+pub(super) use rehearsal::{Rehearsal, is_missed, no_longer_reached_error};
+pub(super) use resolve::{Resolution, in_doubt_error, resolve};
 pub use slow_hash::SlowHasher;
 
-use crate::journal::{Key, Record};
+use crate::journal::Key;
 use crate::model::StepPath;
 
-/// What a pass learns as it goes through the journal, and what it has yet to write there.
+/// What a pass learns as it compares the plan with the journal.
 #[derive(Default)]
 pub(super) struct ReplayState {
     /// The recorded actions that the plan has come to again.
-    pub visited: HashSet<Key>,
-    /// How the world differs from what the recorded actions rest on. Each is a clause.
-    pub differences: IndexSet<String>,
-    /// The steps whose recorded files have been compared with those of this name.
+    visited: HashSet<Key>,
+    pub differences: dependencies::Differences,
+    /// Each step whose recorded files have been compared, with the name of their source.
     compared_sources: HashSet<(StepPath, String)>,
-    /// The actions whose outcomes a rehearsal would have asked for.
-    uncollected: Vec<collect::Uncollected>,
-    /// What came of asking for outcomes.
+    /// The actions whose outcomes a rehearsal would have collected.
+    uncollected: Vec<collect::UncollectedAction>,
+    /// What came of each request for an outcome in this attempt.
     pub collected: HashMap<Key, collect::Collected>,
     pub refreshes: refresh::Refreshes,
-    caught: caught::CaughtFailures,
-    observations: Vec<Record>,
 }

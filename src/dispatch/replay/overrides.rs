@@ -3,10 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::inventory::pieces;
-use crate::journal::{Key, RecordedAction, ResumeState};
+use crate::journal::{Key, Progress, RecordedAction, ResumeState};
 use crate::model::{Error, Result, UnknownReason, did_you_mean, kind};
 
-/// The flags of `plan resume`. Each list names targets, or single actions by their full names.
+/// The flags of `plan resume` as they were typed. Each list names targets, or single actions by
+/// their full names.
 #[derive(Clone, Default)]
 pub struct OverrideFlags {
     pub retry_unknown: bool,
@@ -16,9 +17,12 @@ pub struct OverrideFlags {
     pub assume_unchanged: Vec<String>,
 }
 
+/// The operator's flags, with each name resolved to an action in the journal.
 #[derive(Clone, Default)]
 pub struct ResumeOverrides {
+    /// Whether actions in doubt are sent again.
     pub(in crate::dispatch) retry_unknown: bool,
+    /// Whether the resume goes on although a machine, a file or a secret has changed.
     pub(in crate::dispatch) accept_changes: bool,
     /// The actions in doubt that count as having succeeded.
     pub(in crate::dispatch) assumed_done: HashSet<Key>,
@@ -27,14 +31,15 @@ pub struct ResumeOverrides {
 }
 
 impl ResumeOverrides {
-    /// Fails unless each name stands for exactly one action.
+    /// Resolves the flags against the journal. Fails unless each name stands for exactly one
+    /// action.
     pub fn new(flags: &OverrideFlags, state: &ResumeState) -> Result<Self> {
-        let in_doubt = in_doubt(state);
-        let assumed_done = named(&flags.assume_done, &in_doubt, "--assume-done")?;
+        let in_doubt = actions_in_doubt(state);
+        let assumed_done = resolve_names(&flags.assume_done, &in_doubt, "--assume-done")?;
         let mut lost = Vec::from_iter(state.actions().filter(|(_, it)| has_lost_change(it)));
         lost.sort_by_key(|(key, _)| *key);
-        let changed = named(&flags.assume_changed, &lost, "--assume-changed")?;
-        let unchanged = named(&flags.assume_unchanged, &lost, "--assume-unchanged")?;
+        let changed = resolve_names(&flags.assume_changed, &lost, "--assume-changed")?;
+        let unchanged = resolve_names(&flags.assume_unchanged, &lost, "--assume-unchanged")?;
         if let Some(key) = changed.intersection(&unchanged).min() {
             let msg = format!("{} cannot be both changed and unchanged", key.full_name());
             return Err(Error::new(kind::CLI, msg).hint("leave one of the two flags out"));
@@ -50,26 +55,29 @@ impl ResumeOverrides {
     }
 }
 
-/// What to give `--assume-done` for this action: its target's name, if that is enough.
+/// Returns what to give `--assume-done` for this action: its target's name, if that is enough.
 pub(super) fn shortest_name(state: &ResumeState, key: &Key) -> String {
-    let mut own = state.actions_for(&key.target).filter(|(other, it)| is_open(state, other, it));
+    let mut own =
+        state.actions_for(&key.target).filter(|(other, it)| needs_decision(state, other, it));
     let is_alone = own.all(|(other, _)| other == key) && !state.is_delegate(&key.target);
     if is_alone { key.target.clone() } else { key.full_name() }
 }
 
-fn in_doubt(state: &ResumeState) -> Vec<(&Key, &RecordedAction)> {
-    let mut actions = Vec::from_iter(state.actions().filter(|(key, it)| is_open(state, key, it)));
+fn actions_in_doubt(state: &ResumeState) -> Vec<(&Key, &RecordedAction)> {
+    let mut actions =
+        Vec::from_iter(state.actions().filter(|(key, it)| needs_decision(state, key, it)));
     actions.sort_by_key(|(key, _)| *key);
     actions
 }
 
-/// Whether it is in doubt, and the plan has not gone on from that.
-fn is_open(state: &ResumeState, key: &Key, action: &RecordedAction) -> bool {
+/// Returns whether the action is in doubt, and the plan has not gone on from that.
+fn needs_decision(state: &ResumeState, key: &Key, action: &RecordedAction) -> bool {
     let was_caught = action.result.is_some() && state.was_caught(&key.step, Some(&key.target));
-    let is_undone = state.rollback_of(key) != crate::journal::Progress::NotBegun;
+    let is_undone = state.rollback_of(key) != Progress::NotBegun;
     action.is_in_doubt && action.success().is_none() && (!was_caught || is_undone)
 }
 
+/// Returns whether a lost outcome has left it unknown whether the action made a change.
 fn has_lost_change(action: &RecordedAction) -> bool {
     match action.success().or(action.result.as_ref()) {
         Some(result) if result.unknown_reason("changed") == Some(UnknownReason::OutcomeLost) => {
@@ -79,16 +87,22 @@ fn has_lost_change(action: &RecordedAction) -> bool {
     }
 }
 
-/// The one among the `candidates` that each name in the lists stands for.
-fn named(
+/// Returns the one action among the `candidates` that each name in the lists stands for. `flag` is
+/// for the error message.
+fn resolve_names(
     lists: &[String],
     candidates: &[(&Key, &RecordedAction)],
     flag: &str,
 ) -> Result<HashSet<Key>> {
     let find = |name: &str| {
         let exact = candidates.iter().find(|(key, _)| key.full_name() == name);
-        let loose = candidates.iter().filter(|(key, _)| key.target == name || key.host() == name);
-        match &exact.map_or_else(|| Vec::from_iter(loose), |one| vec![one])[..] {
+        let on_target =
+            candidates.iter().filter(|(key, _)| key.target == name || key.host() == name);
+        let matching = match exact {
+            Some(exact) => vec![exact],
+            None => on_target.collect(),
+        };
+        match &matching[..] {
             [(key, _)] => Ok((*key).clone()),
             [] => {
                 let known =

@@ -1,221 +1,241 @@
-//! Gathers what the replay decision depends on, and carries that decision out.
+//! Looks an action up in the journal, gathers what the replay decision depends on, and carries that
+//! decision out.
 
 use std::path::Path;
-use std::rc::Rc;
 
-use super::collect::Collected;
-use super::decide::{Recorded, ReplayDecision, Situation, decide};
+use tracing::debug;
+
+use super::collect::{Collected, collect};
+use super::decide::{RecordedStatus, ReplayDecision, ReplayFacts, decide};
+use super::digest::has_same_arguments;
 use super::merge::{EarlierTries, apply_assumed_change};
-use super::rehearsal::changed_step;
+use super::rehearsal::changed_step_error;
+use super::{dependencies, overrides, refresh};
 use crate::dispatch::perform::TargetAction;
-use crate::dispatch::send::Outstanding;
+use crate::dispatch::send::OutstandingTry;
 use crate::dispatch::{Dispatcher, Mode, RolloutTarget};
 use crate::journal::{Key, Progress, RecordedAction, StoredResult};
 use crate::model::{ActionKind, Error, Json, JsonMap, Origin, TargetResult, UnknownReason, kind};
 
-/// What is left to do for an action once the journal has had its say.
+/// What is left to do for an action once the journal has been consulted.
 pub enum Resolution {
-    Settled(Box<TargetResult>),
+    /// The action has this result, and is not to be sent.
+    Answered(Box<TargetResult>),
+    /// The action is to be sent, and its result merged with those of these tries.
     Send(EarlierTries),
 }
 
 impl From<TargetResult> for Resolution {
     fn from(result: TargetResult) -> Self {
-        Self::Settled(Box::new(result))
+        Self::Answered(Box::new(result))
     }
 }
 
-impl Dispatcher {
-    pub(in crate::dispatch) async fn resolve(
-        &self,
-        target_action: &TargetAction<'_>,
-    ) -> Resolution {
-        let turn = target_action.step.turn;
-        self.compare_sources(target_action);
-        let Some(mut recorded) = self.recorded_action(target_action.key) else {
-            if turn.is_some_and(RolloutTarget::is_replaying) {
-                return target_action.skipped().into();
-            }
-            return Resolution::Send(EarlierTries::default());
-        };
-        self.replay.borrow_mut().visited.insert(target_action.key.clone());
-        let mut decision = decide(self.situation(target_action, &recorded));
-        if decision == ReplayDecision::Collect && self.mode() == Mode::Real {
-            Box::pin(self.collect_recorded(target_action)).await;
-            recorded = self.recorded_action(target_action.key).unwrap_or(recorded);
-            decision = decide(self.situation(target_action, &recorded));
-        }
-        let pass = if self.mode() == Mode::Rehearsal { "rehearsal" } else { "resume" };
-        let name = target_action.key.full_name();
-        tracing::debug!("{pass}: {name} ({}) is in the journal: {decision:?}", recorded.label);
-        self.note_visit(target_action, &recorded, decision);
-        if !self.compare_dependencies(target_action, &recorded, decision) {
+/// Finds out whether the action must be sent, or has a result already.
+pub async fn resolve(target_action: &TargetAction<'_>) -> Resolution {
+    let TargetAction { dispatcher, step, key, .. } = *target_action;
+    dependencies::check_step_files(target_action);
+    let Some(mut resolver) = Resolver::new(target_action) else {
+        if step.turn.is_some_and(RolloutTarget::is_replaying) {
             return target_action.skipped().into();
         }
-        match (decision, recorded.success(), &recorded.result) {
-            (ReplayDecision::Refresh, Some(success), _) if self.mode() == Mode::Rehearsal => {
-                self.replay_result(target_action, &recorded, success).into()
-            }
-            (ReplayDecision::ReplaySuccess, Some(result), _)
-            | (ReplayDecision::ReplayFailure, _, Some(result)) => {
-                self.replay_result(target_action, &recorded, result).into()
-            }
-            (ReplayDecision::Send | ReplayDecision::Refresh, ..) => {
-                Resolution::Send(self.earlier_tries(target_action, &recorded))
-            }
-            (ReplayDecision::Collect, success, _) => {
-                self.note_uncollected(target_action);
-                // What is outstanding may be a refresh, and later steps were given the success.
-                let replay =
-                    |success: &Rc<_>| self.replay_result(target_action, &recorded, success);
-                success
-                    .filter(|_| self.mode() == Mode::Rehearsal)
-                    .map_or_else(|| target_action.skipped(), replay)
-                    .into()
-            }
-            (ReplayDecision::AssumeDone, ..) => self.assume_done(target_action).into(),
-            (ReplayDecision::InDoubt, ..) => {
-                let result = target_action.failed(&self.in_doubt(target_action.key, &recorded));
-                TargetResult { origin: Origin::InDoubt, ..result }.into()
-            }
-            (ReplayDecision::Refuse, ..) => {
-                self.stop(
-                    turn,
-                    changed_step(target_action.key, &recorded, &target_action.action.label),
-                );
-                target_action.skipped().into()
-            }
-            _ => target_action.skipped().into(),
-        }
+        return Resolution::Send(EarlierTries::default());
+    };
+    dispatcher.replay.borrow_mut().visited.insert(key.clone());
+    let mut decision = decide(resolver.facts());
+    if decision == ReplayDecision::Collect && dispatcher.mode() == Mode::Real {
+        Box::pin(collect(target_action)).await;
+        resolver = Resolver::new(target_action).unwrap_or(resolver);
+        decision = decide(resolver.facts());
+    }
+    let recorded = &resolver.recorded;
+    let pass = if dispatcher.mode() == Mode::Rehearsal { "rehearsal" } else { "resume" };
+    debug!("{pass}: {} ({}) is in the journal: {decision:?}", key.full_name(), recorded.label);
+    refresh::add_candidate(target_action, recorded, decision);
+    if !dependencies::check_action(target_action, recorded, decision) {
+        return target_action.skipped().into();
+    }
+    resolver.apply(decision)
+}
+
+/// An action that the plan has now, together with what earlier attempts recorded under its key.
+pub(super) struct Resolver<'a> {
+    dispatcher: &'a Dispatcher,
+    target_action: &'a TargetAction<'a>,
+    pub recorded: RecordedAction,
+}
+
+impl<'a> Resolver<'a> {
+    /// Returns `None` if the journal has nothing under the action's key.
+    pub fn new(target_action: &'a TargetAction<'a>) -> Option<Self> {
+        let recorded = target_action.recorded()?;
+        Some(Self { dispatcher: target_action.dispatcher, target_action, recorded })
     }
 
-    pub(super) fn recorded_action(&self, key: &Key) -> Option<RecordedAction> {
-        self.recorded.borrow().action(key).cloned()
-    }
-
-    fn situation(&self, target_action: &TargetAction, recorded: &RecordedAction) -> Situation {
-        let TargetAction { action, step, key, .. } = *target_action;
-        let state = self.recorded.borrow();
-        let replay = self.replay.borrow();
+    fn facts(&self) -> ReplayFacts {
+        let TargetAction { dispatcher, action, step, key, .. } = *self.target_action;
+        let recorded = &self.recorded;
+        let overrides = &dispatcher.setup.overrides;
+        let state = dispatcher.recorded.borrow();
+        let replay = dispatcher.replay.borrow();
         let collected = replay.collected.get(key);
-        let is_same_step = |result: &StoredResult| {
+        let is_same_kind = |result: &StoredResult| {
             result.action == action.kind()
                 && (result.action != ActionKind::Task
                     || result.object.as_deref() == Some(action.action().object()))
         };
         let latest = recorded.success().or(recorded.result.as_ref());
-        Situation {
-            recorded: match (recorded.success(), recorded.is_in_doubt, &recorded.result) {
-                (Some(_), ..) => Recorded::Succeeded,
-                (None, true, None) => Recorded::InFlight,
-                (None, true, Some(_)) => Recorded::Doubtful,
-                (None, false, _) => Recorded::Failed,
+        ReplayFacts {
+            status: match (recorded.success(), recorded.is_in_doubt, &recorded.result) {
+                (Some(_), ..) => RecordedStatus::Succeeded,
+                (None, true, None) => RecordedStatus::InFlight,
+                (None, true, Some(_)) => RecordedStatus::Inconclusive,
+                (None, false, _) => RecordedStatus::Failed,
             },
             has_result: recorded.result.is_some(),
-            has_same_arguments: self.has_same_arguments(action, &recorded.arguments),
+            has_same_arguments: has_same_arguments(self.target_action, recorded),
             was_caught: state.was_caught(&key.step, Some(&key.target)),
             is_just_collected: matches!(collected, Some(Collected::Result(_))),
-            can_collect: collected.is_none() && outstanding(target_action, recorded).is_some(),
+            can_collect: collected.is_none() && self.outstanding_try().is_some(),
             is_repeatable: action.is_repeatable(),
             was_repeatable: recorded.is_repeatable,
             waits: action.wait.is_some(),
-            needs_refresh: replay.refreshes.contains(key) || self.has_lost_download(recorded),
+            needs_refresh: replay.refreshes.contains(key) || self.has_lost_download(),
             is_replaying: step.turn.is_some_and(RolloutTarget::is_replaying),
-            may_have_been_mended: state.rollback_of(key) != Progress::NotBegun
-                && latest.is_some_and(|result| is_same_step(result)),
-            is_assumed_done: self.setup.overrides.assumed_done.contains(key),
-            retries_unknown: self.setup.overrides.retry_unknown,
+            may_have_been_corrected: state.rollback_of(key) != Progress::NotBegun
+                && latest.is_some_and(|result| is_same_kind(result)),
+            is_assumed_done: overrides.assumed_done.contains(key),
+            retries_unknown: overrides.retry_unknown,
         }
     }
 
-    /// Whether it is a download whose copy on the workstation has gone.
-    fn has_lost_download(&self, recorded: &RecordedAction) -> bool {
-        let download = recorded.success().filter(|it| it.action == ActionKind::Download);
-        let path = download.and_then(|result| result.value.get("path")).and_then(Json::as_str);
-        !self.setup.overrides.accept_changes && path.is_some_and(|path| !Path::new(path).exists())
+    fn apply(&self, decision: ReplayDecision) -> Resolution {
+        let target_action = self.target_action;
+        let TargetAction { dispatcher, action, step, key, .. } = *target_action;
+        let recorded = &self.recorded;
+        let is_rehearsal = dispatcher.mode() == Mode::Rehearsal;
+        let result = match (decision, recorded.success(), &recorded.result) {
+            (ReplayDecision::Refresh, Some(success), _) if is_rehearsal => self.replay(success),
+            (ReplayDecision::ReplaySuccess, Some(stored), _)
+            | (ReplayDecision::ReplayFailure, _, Some(stored)) => self.replay(stored),
+            (ReplayDecision::Send | ReplayDecision::Refresh, ..) => {
+                return Resolution::Send(self.earlier_tries());
+            }
+            (ReplayDecision::Collect, success, _) => {
+                dispatcher.replay.borrow_mut().uncollected.push(target_action.into());
+                match success {
+                    // The outstanding try is a refresh, and later steps were given the success.
+                    Some(success) if is_rehearsal => self.replay(success),
+                    _ => target_action.skipped(),
+                }
+            }
+            (ReplayDecision::AssumeDone, ..) => self.assume_done(),
+            (ReplayDecision::InDoubt, ..) => {
+                let result = target_action.failed(&in_doubt_error(dispatcher, key, recorded));
+                TargetResult { origin: Origin::InDoubt, ..result }
+            }
+            (ReplayDecision::Refuse, ..) => {
+                dispatcher.stop(step.turn, changed_step_error(key, recorded, &action.label));
+                target_action.skipped()
+            }
+            _ => target_action.skipped(),
+        };
+        result.into()
     }
 
-    fn earlier_tries(
-        &self,
-        target_action: &TargetAction,
-        recorded: &RecordedAction,
-    ) -> EarlierTries {
-        let is_same = self.has_same_arguments(target_action.action, &recorded.arguments);
-        let is_gone = matches!(
-            self.replay.borrow().collected.get(target_action.key),
+    /// Returns the try whose outcome the target is keeping, if that is where this attempt would
+    /// look for it.
+    pub fn outstanding_try(&self) -> Option<OutstandingTry> {
+        let (kept, sent_at) = self.recorded.kept.as_ref()?;
+        (self.recorded.is_in_doubt && kept.location == self.target_action.outcome_location())
+            .then(|| OutstandingTry { receipt: kept.receipt.clone(), sent_at: *sent_at })
+    }
+
+    /// Returns whether the action is a download whose copy on the workstation has gone.
+    fn has_lost_download(&self) -> bool {
+        let success = self.recorded.success();
+        let download = success.filter(|result| result.action == ActionKind::Download);
+        let path = download.and_then(|result| result.value.get("path")).and_then(Json::as_str);
+        !self.dispatcher.setup.overrides.accept_changes
+            && path.is_some_and(|path| !Path::new(path).exists())
+    }
+
+    /// Returns all that a new try must know of the earlier ones, including one that may still run.
+    fn earlier_tries(&self) -> EarlierTries {
+        let recorded = &self.recorded;
+        let is_outcome_gone = matches!(
+            self.dispatcher.replay.borrow().collected.get(self.target_action.key),
             Some(Collected::Unknown(_))
         );
-        let outstanding = outstanding(target_action, recorded).filter(|_| !is_gone);
+        let outstanding = self.outstanding_try().filter(|_| !is_outcome_gone);
         EarlierTries {
             has_lost_outcome: recorded.has_lost_outcome
                 || (recorded.is_in_doubt && outstanding.is_none()),
             outstanding,
-            is_outstanding_outdated: !is_same,
-            ..self.earlier_effects(target_action, recorded)
+            is_outstanding_outdated: !has_same_arguments(self.target_action, recorded),
+            ..self.earlier_effects()
         }
     }
 
-    /// What earlier tries are known to have done.
-    pub(super) fn earlier_effects(
-        &self,
-        target_action: &TargetAction,
-        recorded: &RecordedAction,
-    ) -> EarlierTries {
-        let effect = recorded.effect.as_ref().map(|it| self.recall(target_action, it));
+    /// Returns what the earlier tries that have ended are known to have done.
+    pub fn earlier_effects(&self) -> EarlierTries {
         EarlierTries {
-            effect: effect.map(Box::new),
-            has_lost_outcome: recorded.has_lost_outcome,
+            effect: self.recorded.effect.as_ref().map(|stored| Box::new(self.restore(stored))),
+            has_lost_outcome: self.recorded.has_lost_outcome,
             outstanding: None,
             is_outstanding_outdated: false,
-            assumed_change: self.setup.overrides.assumed_changes.get(target_action.key).copied(),
+            assumed_change: self.assumed_change(),
         }
     }
 
-    /// A result that has just been collected is whole, unlike what the journal keeps of it.
-    fn recall(&self, target_action: &TargetAction, stored: &StoredResult) -> TargetResult {
-        match self.replay.borrow().collected.get(target_action.key) {
-            Some(Collected::Result(whole)) if whole.ok() == stored.error().is_none() => {
-                let origin = Origin::Replayed { sent: stored.sent };
-                TargetResult { origin, target: target_action.target.clone(), ..(**whole).clone() }
-            }
-            _ => {
-                let mut result = stored.replay(target_action.target);
-                // The journal has it with its secrets masked.
-                if let (Some(object), true) =
-                    (&mut result.object, stored.action == target_action.action.kind())
-                {
-                    target_action.action.action().object().clone_into(object);
-                }
-                result
-            }
-        }
+    /// Returns whether the action made a change, if the operator has said so with a flag.
+    fn assumed_change(&self) -> Option<bool> {
+        self.dispatcher.setup.overrides.assumed_changes.get(self.target_action.key).copied()
     }
 
-    fn replay_result(
-        &self,
-        target_action: &TargetAction,
-        recorded: &RecordedAction,
-        stored: &StoredResult,
-    ) -> TargetResult {
-        let key = target_action.key;
-        let mut result = self.recall(target_action, stored);
-        let assumed = self.setup.overrides.assumed_changes.get(key);
-        let is_settled = assumed.is_some_and(|changed| apply_assumed_change(&mut result, *changed));
-        let is_latest = recorded.result.as_deref().is_some_and(|it| std::ptr::eq(it, stored));
-        // The operator's word is written down, for later resumes and the history to find: that on
-        // a change, or that a download which failed the second time is to stand.
-        if (is_settled && is_latest) || (!is_latest && stored.action == ActionKind::Download) {
-            let sent_as = (recorded.label.clone(), recorded.arguments.clone());
-            self.record_result(target_action, &result, Some(sent_as));
+    /// Turns a stored result back into one for the plan. If the result has just been collected, the
+    /// original is used, since the journal may have left parts of it out.
+    fn restore(&self, stored: &StoredResult) -> TargetResult {
+        let TargetAction { dispatcher, action, key, target, .. } = *self.target_action;
+        if let Some(Collected::Result(original)) = dispatcher.replay.borrow().collected.get(key)
+            && original.ok() == stored.error().is_none()
+        {
+            let origin = Origin::Replayed { sent: stored.sent };
+            return TargetResult { origin, target: target.clone(), ..(**original).clone() };
         }
-        if !result.ok() && self.recorded.borrow().was_caught(&key.step, Some(&key.target)) {
-            self.progress.borrow_mut().has_replayed_caught_failure = true;
+        let mut result = stored.replay(target);
+        // The journal has the command or the path with its secrets masked.
+        if let Some(object) = &mut result.object
+            && stored.action == action.kind()
+        {
+            action.action().object().clone_into(object);
         }
         result
     }
 
-    fn assume_done(&self, target_action: &TargetAction) -> TargetResult {
-        let TargetAction { action, key, target, .. } = *target_action;
+    /// Returns a stored result as the action's result in this pass.
+    fn replay(&self, stored: &StoredResult) -> TargetResult {
+        let TargetAction { dispatcher, key, .. } = *self.target_action;
+        let mut result = self.restore(stored);
+        let has_assumed_change =
+            self.assumed_change().is_some_and(|changed| apply_assumed_change(&mut result, changed));
+        let is_latest = self.recorded.result.as_deref().is_some_and(|it| std::ptr::eq(it, stored));
+        // What the operator has decided is recorded, for later resumes and the history to find:
+        // whether there was a change, or that a download which failed the second time is to stand.
+        if (has_assumed_change && is_latest)
+            || (!is_latest && stored.action == ActionKind::Download)
+        {
+            self.target_action.record_result(&result, Some(&self.recorded));
+        }
+        if !result.ok() && dispatcher.recorded.borrow().was_caught(&key.step, Some(&key.target)) {
+            dispatcher.progress.borrow_mut().has_replayed_caught_failure = true;
+        }
+        result
+    }
+
+    /// Records and returns the success that `--assume-done` vouches for. Its fields are unknown.
+    fn assume_done(&self) -> TargetResult {
+        let TargetAction { dispatcher, action, step, target, .. } = *self.target_action;
         let mut value = JsonMap::from_iter([
             ("assumed".into(), true.into()),
             ("_output".into(), "not run again, as --assume-done says that it succeeded".into()),
@@ -228,45 +248,34 @@ impl Dispatcher {
         result.origin = Origin::Sent;
         result.mark_unknown("_output", UnknownReason::OutcomeLost, &action.label);
         result.mark_absent_unknown(UnknownReason::OutcomeLost, &action.label);
-        if let Some(changed) = self.setup.overrides.assumed_changes.get(key) {
-            apply_assumed_change(&mut result, *changed);
+        if let Some(changed) = self.assumed_change() {
+            apply_assumed_change(&mut result, changed);
         }
-        self.flush_caught_failures(target_action.step);
-        self.record_result(target_action, &result, None);
+        dispatcher.deferred.borrow_mut().write_caught_failures_before(step);
+        self.target_action.record_result(&result, None);
         result
-    }
-
-    /// The error of an action that only the operator can settle.
-    pub(in crate::dispatch) fn in_doubt(&self, key: &Key, recorded: &RecordedAction) -> Error {
-        let what = match recorded.result {
-            Some(_) => "An earlier attempt sent this step, and did not see it finish",
-            None => "This step was in flight when the run died",
-        };
-        let state = self.recorded.borrow();
-        let name = super::overrides::shortest_name(&state, key);
-        let choices = format!(
-            "check the target, and then resume with --retry-unknown to run it again, or with \
-             `--assume-done {name}` to go on without"
-        );
-        let (why, hint) = match self.replay.borrow().collected.get(key) {
-            Some(Collected::Unknown(why)) => (format!(". Its outcome is lost: {why}"), choices),
-            Some(Collected::Unreachable(why)) => (
-                format!(". Its outcome could not be collected: {why}"),
-                format!("resume once the target can be reached; or {choices}"),
-            ),
-            _ => (String::new(), choices),
-        };
-        let msg = format!("{what}, so it was not sent again{why}");
-        Error::new(kind::OUTCOME_UNKNOWN, msg).hint(hint)
     }
 }
 
-/// The try whose outcome the target is keeping where this attempt would look for it.
-pub(super) fn outstanding(
-    target_action: &TargetAction,
-    recorded: &RecordedAction,
-) -> Option<Outstanding> {
-    let (kept, sent_at) = recorded.kept.as_ref()?;
-    (recorded.is_in_doubt && kept.place == target_action.place())
-        .then(|| Outstanding { receipt: kept.receipt.clone(), sent_at: *sent_at })
+/// Returns the error of an action that is in doubt, which tells the operator how to decide on it.
+pub fn in_doubt_error(dispatcher: &Dispatcher, key: &Key, recorded: &RecordedAction) -> Error {
+    let cause = match recorded.result {
+        Some(_) => "An earlier attempt sent this step, and did not see it finish",
+        None => "This step was in flight when the run died",
+    };
+    let name = overrides::shortest_name(&dispatcher.recorded.borrow(), key);
+    let choices = format!(
+        "check the target, and then resume with --retry-unknown to run it again, or with \
+         `--assume-done {name}` to go on without"
+    );
+    let (detail, hint) = match dispatcher.replay.borrow().collected.get(key) {
+        Some(Collected::Unknown(reason)) => (format!(". Its outcome is lost: {reason}"), choices),
+        Some(Collected::Unreachable(reason)) => (
+            format!(". Its outcome could not be collected: {reason}"),
+            format!("resume once the target can be reached; or {choices}"),
+        ),
+        _ => (String::new(), choices),
+    };
+    let msg = format!("{cause}, so it was not sent again{detail}");
+    Error::new(kind::OUTCOME_UNKNOWN, msg).hint(hint)
 }

@@ -11,53 +11,61 @@ use crate::model::{StepPath, random_token};
 const MEMORY_KIB: u32 = 19 * 1024;
 const PASSES: u32 = 2;
 const PREFIX: &str = "argon2id:";
-/// A step that has a secret for each of a thousand targets would otherwise take half a minute.
+/// The most hashes that are computed for one step. One that has a secret for each of a thousand
+/// targets would otherwise take half a minute.
 const MAX_HASHES_PER_STEP: usize = 16;
 /// What stands in the journal for the hashes past that limit. It matches anything.
 const WITHHELD: &str = "withheld";
 
-/// What is hashed: a SHA-256, which must itself never be stored.
+/// The input of a slow hash: a SHA-256. One that covers a secret must never be stored itself.
 pub type FastDigest = [u8; 32];
 
+/// Computes Argon2id hashes with a salt of this attempt's own, and checks those of earlier
+/// attempts.
 pub struct SlowHasher {
     salt: String,
-    /// By salt and input.
+    /// The hashes that have been computed, by their salt and input.
     hashes: RefCell<HashMap<(String, FastDigest), String>>,
-    spent: RefCell<HashMap<StepPath, usize>>,
+    hashes_per_step: RefCell<HashMap<StepPath, usize>>,
 }
 
 impl Default for SlowHasher {
     fn default() -> Self {
-        Self { salt: random_token(), hashes: RefCell::default(), spent: RefCell::default() }
+        Self {
+            salt: random_token(),
+            hashes: RefCell::default(),
+            hashes_per_step: RefCell::default(),
+        }
     }
 }
 
 impl SlowHasher {
-    /// Gives `argon2id:SALT:HASH`.
+    /// Returns `argon2id:SALT:HASH`, or a placeholder if the step has had its share of hashes.
     pub fn hash(&self, step: &StepPath, input: &FastDigest) -> String {
         if !self.hashes.borrow().contains_key(&(self.salt.clone(), *input)) {
-            let mut spent = self.spent.borrow_mut();
-            let spent = spent.entry(step.clone()).or_default();
-            if *spent == MAX_HASHES_PER_STEP {
+            let mut hashes_per_step = self.hashes_per_step.borrow_mut();
+            let count = hashes_per_step.entry(step.clone()).or_default();
+            if *count == MAX_HASHES_PER_STEP {
                 return WITHHELD.into();
             }
-            *spent += 1;
+            *count += 1;
         }
         self.hash_with(&self.salt, input).unwrap_or_else(|| WITHHELD.into())
     }
 
-    /// Whether `stored` is from `hash`, and not a hash of another kind.
+    /// Returns whether `stored` came from `hash`, and is not a digest of another kind.
     pub fn recognises(stored: &str) -> bool {
         stored == WITHHELD || stored.starts_with(PREFIX)
     }
 
+    /// Returns whether `stored` is a hash of `input`, with whichever salt it names.
     pub fn matches(&self, stored: &str, input: &FastDigest) -> bool {
         let salt = stored.strip_prefix(PREFIX).and_then(|rest| Some(rest.split_once(':')?.0));
         stored == WITHHELD
             || salt.and_then(|it| self.hash_with(it, input)).as_deref() == Some(stored)
     }
 
-    /// Gives `None` for a salt that is too short.
+    /// Returns the hash with this salt, or `None` if the salt is too short.
     fn hash_with(&self, salt: &str, input: &FastDigest) -> Option<String> {
         let key = (salt.to_owned(), *input);
         if let Some(known) = self.hashes.borrow().get(&key) {

@@ -1,4 +1,7 @@
-//! A rollout's batches, the pauses between them, and its budget of failures.
+//! Runs a rollout's batches, with the pauses between them and the budget of failures.
+//!
+//! A halt starts no further turn, and lets those that have started finish. Every target gets a
+//! result, even one whose turn never came.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -11,17 +14,24 @@ use tokio::time::Instant;
 
 use super::target_state::TurnFacts;
 use super::{BatchPolicy, Pause, RolloutTarget};
+use crate::dispatch::locks::claim_targets;
+use crate::dispatch::perform::TargetAction;
 use crate::dispatch::report::StepReporter;
-use crate::dispatch::{Dispatcher, Mode, PreparedAction, StepContext, fan_out};
-use crate::journal::Record;
+use crate::dispatch::{Dispatcher, Mode, PreparedAction, StepContext, fan_out, step};
+use crate::journal::{Record, ResumeState};
 use crate::model::{
     ActionKind, Batch, Error, Event, Origin, Result, ResultSet, Status, StepInfo, StepPath, Target,
     TargetResult, count, kind,
 };
 
+const FIX_TARGETS_HINT: &str =
+    "no later batch or step was started; mend what the failed targets report";
+
+/// A rollout as a plan or `--batch` asks for it.
 pub struct Rollout<'a> {
     pub step: StepContext<'a>,
     pub label: String,
+    /// The kind of action that the result of a skipped target names.
     pub kind: ActionKind,
     pub policy: BatchPolicy,
     pub targets: &'a [Arc<Target>],
@@ -32,7 +42,9 @@ pub struct Rollout<'a> {
 /// How one target's turn ended.
 pub struct TargetOutcome {
     pub result: TargetResult,
+    /// How the `rollback` steps ended, if they ran.
     pub rollback: Option<Status>,
+    /// How the `always` steps ended, if they ran.
     pub always: Option<Status>,
 }
 
@@ -42,306 +54,339 @@ impl From<TargetResult> for TargetOutcome {
     }
 }
 
+/// How a whole rollout ended.
 pub struct RolloutOutcome {
+    /// The result of each target's turn, in the order of selection.
     pub results: ResultSet,
+    /// The reason why the rollout halted, if it did.
     pub halt: Option<Error>,
 }
 
-/// A rollout's failures so far, and whether they have halted it.
-struct Budget {
-    allowed: usize,
+/// Runs a rollout in which each turn is this one action.
+pub async fn run_action(
+    dispatcher: &Dispatcher,
+    rollout: &Rollout<'_>,
+    action: &Rc<PreparedAction>,
+) -> Result<RolloutOutcome> {
+    let take_turn = async |turn: &RolloutTarget| {
+        let step = &StepContext { turn: Some(turn), ..rollout.step };
+        let target = &turn.target;
+        let key = &step.key(target);
+        let target_action = TargetAction { dispatcher, action, step, key, target };
+        // The events of the turn stand for those of its one action.
+        target_action.perform(Instant::now(), || {}).await.into()
+    };
+    run(dispatcher, rollout, take_turn).await
+}
+
+/// Calls `take_turn` for each target, batch by batch. Fails, before any turn, if another run is
+/// rolling out to any of the targets.
+pub async fn run(
+    dispatcher: &Dispatcher,
+    rollout: &Rollout<'_>,
+    take_turn: impl AsyncFn(&RolloutTarget) -> TargetOutcome,
+) -> Result<RolloutOutcome> {
+    let is_replay_only = dispatcher.recorded.borrow().was_caught(rollout.step.path, None);
+    let _claim =
+        if is_replay_only { None } else { claim_targets(dispatcher, rollout.targets).await? };
+    let members = assign_batches(rollout, &dispatcher.recorded.borrow());
+    let running = RunningRollout::start(dispatcher, rollout, &members, is_replay_only);
+    let batches = order_batches(rollout, &members, &dispatcher.recorded.borrow());
+
+    let mut results = HashMap::new();
+    for batch in batches {
+        if !results.is_empty() && !batch.targets.is_empty() && running.may_continue() {
+            running.pause_before(&batch).await;
+        }
+        for result in running.run_batch(batch, &take_turn).await {
+            results.insert(result.target.name.clone(), result);
+        }
+    }
+    let results = rollout.targets.iter().filter_map(|target| results.remove(&target.name));
+    Ok(running.finish(results.collect()))
+}
+
+/// Returns the names in each batch. A resume keeps the batches of the earlier attempt, even where
+/// their targets are now excluded, and puts any new targets into further batches.
+fn assign_batches(rollout: &Rollout, recorded: &ResumeState) -> Vec<Vec<String>> {
+    let path = rollout.step.path;
+    let selected = || rollout.targets.iter().map(|target| &target.name);
+    let mut batches = recorded.batches(path).unwrap_or_default().to_vec();
+
+    // A canary that has been excluded has its place taken, or the next batch would go in untried.
+    let selected_names = HashSet::<&String>::from_iter(selected());
+    let next = (0..batches.len()).find(|index| !recorded.has_begun_batch(path, index + 1));
+    if let Some(next) = next.filter(|next| *next > 0)
+        && batches[..next].iter().flatten().all(|name| !selected_names.contains(name))
+    {
+        let count = batches[next - 1].len().min(batches[next].len());
+        batches[next - 1] = batches[next].drain(..count).collect();
+    }
+
+    let assigned = HashSet::<&String>::from_iter(batches.iter().flatten());
+    let unassigned = Vec::from_iter(selected().filter(|name| !assigned.contains(name)).cloned());
+    let sizes = rollout.policy.batch_sizes(unassigned.len());
+    let mut unassigned = unassigned.into_iter();
+    batches.extend(sizes.into_iter().map(|size| unassigned.by_ref().take(size).collect()));
+    batches
+}
+
+/// Returns the batches in the order in which they run, with only the targets that are selected.
+///
+/// If an earlier attempt left targets in the middle of their turns, their batch goes before any
+/// failed target is tried again. Otherwise more than one batch would be out of service at once.
+fn order_batches(rollout: &Rollout, members: &[Vec<String>], recorded: &ResumeState) -> Vec<Batch> {
+    let selected: HashMap<_, _> =
+        rollout.targets.iter().map(|target| (&target.name, target)).collect();
+    let batch = |(index, names): (usize, &Vec<String>)| Batch {
+        number: index + 1,
+        of: members.len(),
+        targets: names.iter().filter_map(|name| selected.get(name).copied()).cloned().collect(),
+    };
+    let mut batches = Vec::from_iter(members.iter().enumerate().map(batch));
+
+    let turn = |target: &Arc<Target>| recorded.turn(rollout.step.path, &target.name);
+    let has_open_turn = |batch: &Batch| batch.targets.iter().any(|it| turn(it).is_open);
+    let has_failure = |batch: &Batch| batch.targets.iter().any(|it| !turn(it).has_succeeded);
+    if let Some(open) = batches.iter().position(has_open_turn)
+        && let Some(failed) = batches[..open].iter().position(has_failure)
+    {
+        batches[failed..=open].rotate_right(1);
+    }
+    batches
+}
+
+/// A rollout that is under way: its failures so far, and whether they have halted it.
+struct RunningRollout<'a> {
+    dispatcher: &'a Dispatcher,
+    rollout: &'a Rollout<'a>,
+    path: &'a StepPath,
+    reporter: StepReporter,
+    /// Whether the plan went on from this rollout's failures in an earlier attempt. Later steps
+    /// have then acted on its results, so it sends nothing more.
+    is_replay_only: bool,
+    allowed_failures: usize,
     failures: Cell<usize>,
     halt: RefCell<Option<Error>>,
 }
 
-impl Dispatcher {
-    /// One action, in batches.
-    pub async fn roll_out_action(
-        &self,
-        rollout: &Rollout<'_>,
-        action: &Rc<PreparedAction>,
-    ) -> Result<RolloutOutcome> {
-        let take_turn = async |turn: &RolloutTarget| {
-            let step = StepContext { turn: Some(turn), ..rollout.step };
-            self.perform(action, &step, &turn.target, Instant::now(), || {}).await.into()
-        };
-        self.roll_out(rollout, take_turn).await
-    }
-
-    /// Fails, before any turn, if another run is rolling out to any of the targets.
-    pub async fn roll_out(
-        &self,
-        rollout: &Rollout<'_>,
-        take_turn: impl AsyncFn(&RolloutTarget) -> TargetOutcome,
-    ) -> Result<RolloutOutcome> {
-        let Rollout { label, policy, targets, .. } = rollout;
-        let path = rollout.step.path;
-        let _claim = if self.was_caught(path) { None } else { self.claim(targets).await? };
-        let batches = self.batches(rollout);
-        let names = batches.concat();
-        let allowed = policy.allowed_failures(names.len());
-        let budget = Budget { allowed, failures: 0.into(), halt: None.into() };
-        let has_budget = allowed < names.len();
-        self.record_step(&rollout.step, label, names, Some(batches.iter().map(Vec::len).collect()));
-        self.warn_of_file_limit(targets.len());
-        let step = rollout.step.describe(label, (*targets).into());
-        let reporter = StepReporter::start(
-            &self.events,
-            self.mode(),
-            StepInfo { is_rollout: true, has_budget, ..step },
-        );
-
-        let mut results = HashMap::new();
-        for batch in self.in_order(rollout, &batches) {
-            if !results.is_empty() && !batch.targets.is_empty() && self.goes_on(&budget) {
-                self.pause(rollout, &batch, &budget).await;
-            }
-            let done = self.run_batch(rollout, batch, &budget, &reporter, &take_turn).await;
-            results.extend(done.into_iter().map(|result| (result.target.name.clone(), result)));
+impl<'a> RunningRollout<'a> {
+    /// Records and reports that the rollout begins, with these `members` in its batches.
+    fn start(
+        dispatcher: &'a Dispatcher,
+        rollout: &'a Rollout<'a>,
+        members: &[Vec<String>],
+        is_replay_only: bool,
+    ) -> Self {
+        let names = members.concat();
+        let allowed_failures = rollout.policy.allowed_failures(names.len());
+        let has_budget = allowed_failures < names.len();
+        let sizes = members.iter().map(Vec::len).collect();
+        step::record_start(dispatcher, &rollout.step, &rollout.label, names, Some(sizes));
+        step::warn_of_file_limit(dispatcher, rollout.targets.len());
+        let info = rollout.step.describe(&rollout.label, rollout.targets.into());
+        let info = StepInfo { is_rollout: true, has_budget, ..info };
+        Self {
+            dispatcher,
+            rollout,
+            path: rollout.step.path,
+            reporter: StepReporter::start(&dispatcher.events, dispatcher.mode(), info),
+            is_replay_only,
+            allowed_failures,
+            failures: Cell::new(0),
+            halt: RefCell::new(None),
         }
-        let results: ResultSet = targets.iter().filter_map(|it| results.remove(&it.name)).collect();
-        let halt = budget.halt.take();
-        if halt.is_none() && budget.failures.get() > 0 {
-            self.defer_caught_failure(path, None);
-            self.progress.borrow_mut().tolerated.push(results.clone());
+    }
+
+    fn finish(self, results: ResultSet) -> RolloutOutcome {
+        let dispatcher = self.dispatcher;
+        let halt = self.halt.into_inner();
+        if halt.is_none() && self.failures.get() > 0 {
+            // The plan goes on from failures within the budget as it does from caught ones.
+            let recorded = dispatcher.recorded.borrow();
+            dispatcher.deferred.borrow_mut().add_caught_failure(&recorded, self.path, None);
+            dispatcher.progress.borrow_mut().tolerated.push(results.clone());
         }
-        reporter.finish(&results, halt.as_ref().map(|halt| halt.msg.clone()));
-        Ok(RolloutOutcome { results, halt: halt.map(|halt| halt.context("the rollout halted")) })
+        self.reporter.finish(&results, halt.as_ref().map(|halt| halt.msg.clone()));
+        RolloutOutcome { results, halt: halt.map(|halt| halt.context("the rollout halted")) }
     }
 
-    /// Whether an earlier attempt went on from this rollout, so that it is only replayed.
-    fn was_caught(&self, rollout: &StepPath) -> bool {
-        self.recorded.borrow().was_caught(rollout, None)
+    /// Returns whether a further turn may start.
+    fn may_continue(&self) -> bool {
+        self.halt.borrow().is_none() && !self.dispatcher.stops.must_stop(None)
     }
 
-    /// Those of the earlier attempt, even where their targets are now excluded, and then new ones.
-    fn batches(&self, rollout: &Rollout) -> Vec<Vec<String>> {
-        let recorded = self.recorded.borrow();
-        let path = rollout.step.path;
-        let mut batches = recorded.batches(path).unwrap_or_default().to_vec();
-        // A canary that has been excluded has its place taken, lest the next batch go in untried.
-        let selected = HashSet::<&String>::from_iter(rollout.targets.iter().map(|it| &it.name));
-        let is_begun = |index: &usize| recorded.has_begun_batch(path, index + 1);
-        if let Some(next) =
-            (0..batches.len()).find(|index| !is_begun(index)).filter(|next| *next > 0)
-            && batches[..next].iter().flatten().all(|name| !selected.contains(name))
-        {
-            let count = batches[next - 1].len().min(batches[next].len());
-            batches[next - 1] = batches[next].drain(..count).collect();
+    /// Sleeps or asks the operator, as the policy says, unless an earlier attempt has done so.
+    async fn pause_before(&self, next: &Batch) {
+        let dispatcher = self.dispatcher;
+        let has_begun = dispatcher.recorded.borrow().has_begun_batch(self.path, next.number);
+        if has_begun || self.is_replay_only || dispatcher.mode() != Mode::Real {
+            return;
         }
-        let placed = HashSet::<&String>::from_iter(batches.iter().flatten());
-        let names = rollout.targets.iter().map(|target| &target.name);
-        let new = Vec::from_iter(names.filter(|name| !placed.contains(name)));
-        let mut names = new.iter().map(|name| (*name).clone());
-        for size in rollout.policy.batch_sizes(new.len()) {
-            batches.push(names.by_ref().take(size).collect());
-        }
-        batches
-    }
-
-    /// If an earlier attempt left targets in the middle of their turns, their batch goes before any
-    /// failed target is tried again. Otherwise more than one batch would be out of service at once.
-    fn in_order(&self, rollout: &Rollout, names: &[Vec<String>]) -> Vec<Batch> {
-        let selected: HashMap<_, _> = rollout.targets.iter().map(|it| (&it.name, it)).collect();
-        let batch = |(index, members): (usize, &Vec<String>)| Batch {
-            number: index + 1,
-            of: names.len(),
-            targets: members
-                .iter()
-                .filter_map(|it| selected.get(it))
-                .map(|&it| it.clone())
-                .collect(),
-        };
-        let mut batches = Vec::from_iter(names.iter().enumerate().map(batch));
-        let recorded = self.recorded.borrow();
-        let turn = |target: &Arc<Target>| recorded.turn(rollout.step.path, &target.name);
-        if let Some(open) =
-            batches.iter().position(|it| it.targets.iter().any(|it| turn(it).is_open))
-            && let Some(failed) = (batches[..open].iter())
-                .position(|batch| batch.targets.iter().any(|it| !turn(it).has_succeeded))
-        {
-            batches[failed..=open].rotate_right(1);
-        }
-        batches
-    }
-
-    fn goes_on(&self, budget: &Budget) -> bool {
-        budget.halt.borrow().is_none() && !self.must_stop(None)
-    }
-
-    async fn pause(&self, rollout: &Rollout<'_>, next: &Batch, budget: &Budget) {
-        let path = rollout.step.path;
-        let is_over = self.recorded.borrow().has_begun_batch(path, next.number);
-        match rollout.policy.pause {
-            _ if is_over || self.was_caught(path) || self.mode() != Mode::Real => {}
+        match self.rollout.policy.pause {
             Pause::None => {}
             Pause::For(length) => {
-                self.events.emit(Event::Pausing(length));
-                self.sleep(None, length).await;
+                dispatcher.events.emit(Event::Pausing(length));
+                dispatcher.sleep(None, length).await;
             }
-            Pause::Confirm => _ = budget.halt.replace(self.confirm(next).await.err()),
+            Pause::Confirm => {
+                let refusal = self.confirm(next).await.err();
+                self.halt.replace(refusal);
+            }
         }
     }
 
+    /// Fails unless the operator agrees to the next batch, or interrupts the run.
     async fn confirm(&self, next: &Batch) -> Result<()> {
         let Batch { number, of, targets } = next;
         let size = count(targets.len(), "target");
         let text = format!("Go on with batch {number} of {of} ({size})? [y/N] ");
-        let (answer, answered) = oneshot::channel();
-        self.events.emit(Event::Question { text, is_secret: false, answer });
+        let (sender, receiver) = oneshot::channel();
+        self.dispatcher.events.emit(Event::Question { text, is_secret: false, answer: sender });
         let answer = tokio::select! {
             biased;
-            () = self.interrupted(None) => return Ok(()),
-            answer = answered => answer,
+            () = self.dispatcher.interrupted(None) => return Ok(()),
+            answer = receiver => answer,
         };
-        let why = match answer.map(|it| it.expose_secret().trim().to_lowercase()).as_deref() {
+        let reason = match answer.map(|it| it.expose_secret().trim().to_lowercase()).as_deref() {
             Ok("y" | "yes") => return Ok(()),
             Ok(_) => "the answer was no",
             Err(_) => "there is no terminal to ask on, and standard input has no answer",
         };
-        Err(Error::new(kind::CANCELLED, format!("batch {number} was not confirmed: {why}"))
+        Err(Error::new(kind::CANCELLED, format!("batch {number} was not confirmed: {reason}"))
             .hint("a resume asks again"))
     }
 
+    /// Returns a result for each target of the batch. After a halt the batch does not begin, and
+    /// its targets are skipped or replayed.
     async fn run_batch(
         &self,
-        rollout: &Rollout<'_>,
         batch: Batch,
-        budget: &Budget,
-        reporter: &StepReporter,
         take_turn: &impl AsyncFn(&RolloutTarget) -> TargetOutcome,
     ) -> Vec<Arc<TargetResult>> {
-        let path = rollout.step.path;
+        let journal = &self.dispatcher.journal;
         let number = batch.number;
         let started = Instant::now();
-        let is_begun = self.goes_on(budget) && !batch.targets.is_empty();
-        if is_begun {
-            self.journal.write(&Record::BatchStart { step: path.clone(), number });
-            reporter.batch_started(&batch);
+        let begins = self.may_continue() && !batch.targets.is_empty();
+        if begins {
+            journal.write(&Record::BatchStart { step: self.path.clone(), number });
+            self.reporter.batch_started(&batch);
         }
         let turns = batch.targets.iter().map(|target| {
-            let turn = self.admit(rollout, target, budget, reporter);
+            let turn = self.admit(target);
             async move {
                 let Some(turn) = turn else {
-                    let skipped = TargetResult::skipped(target, rollout.kind);
-                    return self.conclude(path, skipped.into(), budget, reporter);
+                    let skipped = TargetResult::skipped(target, self.rollout.kind);
+                    return self.finish_turn(skipped.into());
                 };
                 // A turn that an earlier attempt began may turn out to have nothing left to do.
-                if !turn.is_replaying() && !self.has_acted_for(path, &target.name) {
+                if !turn.is_replaying() && !self.has_recorded_actions(&target.name) {
                     turn.report_start();
                 }
-                self.conclude(path, take_turn(&turn).await, budget, reporter)
+                self.finish_turn(take_turn(&turn).await)
             }
         });
-        let own_limit = rollout.step.concurrency.unwrap_or(usize::MAX);
-        let results = fan_out(self.setup.context.limits.concurrency().min(own_limit), turns).await;
-        if is_begun {
+        let own_limit = self.rollout.step.concurrency.unwrap_or(usize::MAX);
+        let concurrency = self.dispatcher.context().limits.concurrency().min(own_limit);
+        let results = fan_out(concurrency, turns).await;
+        if begins {
             if results.iter().all(|result| result.status == Status::Failure) {
-                self.halt(budget, format!("every target of batch {number} failed"), MEND_HINT);
+                self.halt(format!("every target of batch {number} failed"), FIX_TARGETS_HINT);
             }
-            self.journal.write(&Record::BatchEnd { step: path.clone(), number });
-            reporter.batch_finished(batch, started.elapsed());
+            journal.write(&Record::BatchEnd { step: self.path.clone(), number });
+            self.reporter.batch_finished(batch, started.elapsed());
         }
         results
     }
 
-    /// Gives the target's turn, or `None` if that does not come and there is nothing to tell of it.
-    fn admit(
-        &self,
-        rollout: &Rollout,
-        target: &Arc<Target>,
-        budget: &Budget,
-        reporter: &StepReporter,
-    ) -> Option<RolloutTarget> {
-        let path = rollout.step.path;
-        if self.goes_on(budget)
-            && let Err(error) = self.sources.borrow().require_uploads_unchanged(path)
+    /// Returns the target's turn, or `None` if it may not start and has nothing to replay.
+    fn admit(&self, target: &Arc<Target>) -> Option<RolloutTarget> {
+        let dispatcher = self.dispatcher;
+        if self.may_continue()
+            && let Err(error) = dispatcher.sources.borrow().require_uploads_unchanged(self.path)
         {
-            self.stop(None, error);
+            dispatcher.stop(None, error);
         }
-        let recorded = self.recorded.borrow().turn(path, &target.name);
+        let recorded = dispatcher.recorded.borrow().turn(self.path, &target.name);
         // A halt lets started targets finish, even those that an earlier attempt started. Whether
         // a target's turn comes before a halt depends on timing, so a rehearsal gives all theirs.
-        let ignores_halt = recorded.is_open || self.mode() == Mode::Rehearsal;
-        let comes = self.goes_on(budget) || (ignores_halt && !self.must_stop(None));
-        if !comes && !self.has_acted_for(path, &target.name) {
+        let ignores_halt = recorded.is_open || dispatcher.mode() == Mode::Rehearsal;
+        let may_act = self.may_continue() || (ignores_halt && !dispatcher.stops.must_stop(None));
+        if !may_act && !self.has_recorded_actions(&target.name) {
             return None;
         }
-        let has_rollback = rollout.has_rollback && self.mode() != Mode::DryRun;
-        let facts = TurnFacts { recorded, has_rollback, has_always: rollout.has_always };
-        Some(RolloutTarget::new(target, path, facts, !comes || self.was_caught(path), reporter))
+        let has_rollback = self.rollout.has_rollback && dispatcher.mode() != Mode::DryRun;
+        let facts = TurnFacts { recorded, has_rollback, has_always: self.rollout.has_always };
+        let is_replay_only = !may_act || self.is_replay_only;
+        Some(RolloutTarget::new(target, self.path, facts, is_replay_only, &self.reporter))
     }
 
-    fn has_acted_for(&self, rollout: &StepPath, target: &str) -> bool {
-        self.recorded.borrow().actions_within(rollout, target).next().is_some()
+    /// Returns whether an earlier attempt has acted for this target in this rollout.
+    fn has_recorded_actions(&self, target: &str) -> bool {
+        self.dispatcher.recorded.borrow().actions_within(self.path, target).next().is_some()
     }
 
-    fn conclude(
-        &self,
-        path: &StepPath,
-        outcome: TargetOutcome,
-        budget: &Budget,
-        reporter: &StepReporter,
-    ) -> Arc<TargetResult> {
+    /// Counts, records and reports how a turn has ended, and returns its result.
+    fn finish_turn(&self, outcome: TargetOutcome) -> Arc<TargetResult> {
         if outcome.result.status == Status::Failure {
-            budget.failures.update(|failures| failures + 1);
-            self.weigh_failure(&outcome, budget);
+            self.count_failure(&outcome);
         }
-        self.record_outcome(path, &outcome);
+        self.record_outcome(&outcome);
         let result = Arc::new(outcome.result);
-        reporter.target_finished(&result);
+        self.reporter.target_finished(&result);
         result
     }
 
-    fn weigh_failure(&self, outcome: &TargetOutcome, budget: &Budget) {
+    /// Halts the rollout if the failure exceeds the budget, or is of a kind that no budget covers.
+    fn count_failure(&self, outcome: &TargetOutcome) {
+        self.failures.update(|failures| failures + 1);
         let name = &outcome.result.target.name;
         if outcome.rollback == Some(Status::Failure) {
             let hint = "a resume tries that rollback again first; if it cannot succeed, put the \
                         target right by hand and start a new run";
-            self.halt(budget, format!("the rollback of {name} failed"), hint);
+            self.halt(format!("the rollback of {name} failed"), hint);
         } else if outcome.result.origin == Origin::InDoubt {
-            // Once later steps had gone on without it, it could no longer be settled.
-            self.halt(budget, format!("what was done on {name} is not known"), MEND_HINT);
+            // Once later steps had gone on without the action, it could no longer be decided on.
+            self.halt(format!("what was done on {name} is not known"), FIX_TARGETS_HINT);
         } else if outcome.always == Some(Status::Failure) {
             let hint = "it may be out of service; mend what it reports, and a resume finishes them";
-            self.halt(budget, format!("the `always` steps of {name} failed"), hint);
-        } else if budget.failures.get() > budget.allowed {
-            let why = match budget.allowed {
+            self.halt(format!("the `always` steps of {name} failed"), hint);
+        } else if self.failures.get() > self.allowed_failures {
+            let reason = match self.allowed_failures {
                 0 => format!("{name} failed, and no failure is allowed"),
                 allowed => format!("more than {} failed", count(allowed, "target")),
             };
-            self.halt(budget, why, MEND_HINT);
+            self.halt(reason, FIX_TARGETS_HINT);
         }
     }
 
-    fn record_outcome(&self, path: &StepPath, outcome: &TargetOutcome) {
+    fn record_outcome(&self, outcome: &TargetOutcome) {
         let TargetOutcome { result, rollback, .. } = outcome;
         let name = &result.target.name;
         // If this attempt has done nothing for the target, it stands as an earlier one left it.
         let is_untouched = result.status == Status::Skipped
             || (result.action == ActionKind::Rollout && result.parts.is_empty() && !result.ok());
-        if is_untouched && self.has_acted_for(path, name) {
+        if is_untouched && self.has_recorded_actions(name) {
             return;
         }
+        let for_journal = |error| self.dispatcher.secrets().error_for_journal(error);
         let rollback_error = result.value.get("rollback").map(|rollback| &rollback["error"]);
-        self.journal.write(&Record::Outcome {
-            step: path.clone(),
+        let rollback_error = rollback_error.filter(|error| rollback.is_some() && error.is_object());
+        self.dispatcher.journal.write(&Record::Outcome {
+            step: self.path.clone(),
             target: name.clone(),
             change: result.change(),
-            error: result.error().map(|error| self.secrets().keep_error(error)),
+            error: result.error().map(for_journal),
             rollback: rollback.map(|status| status.name().into()),
-            rollback_error: rollback_error
-                .filter(|error| rollback.is_some() && error.is_object())
-                .map(|error| self.secrets().keep_error(error)),
+            rollback_error: rollback_error.map(for_journal),
         });
     }
 
-    /// Once the run is stopping, that is the reason, and its failures are no other.
-    fn halt(&self, budget: &Budget, why: String, hint: &str) {
-        if self.goes_on(budget) {
-            budget.halt.replace(Some(Error::new(kind::RUN_FAILURE, why).hint(hint)));
+    /// Halts the rollout, unless it has halted already or the run is stopping. The failures that
+    /// follow from either are not a further reason.
+    fn halt(&self, reason: String, hint: &str) {
+        if self.may_continue() {
+            self.halt.replace(Some(Error::new(kind::RUN_FAILURE, reason).hint(hint)));
         }
     }
 }
-
-const MEND_HINT: &str = "no later batch or step was started; mend what the failed targets report";

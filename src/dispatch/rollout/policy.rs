@@ -3,14 +3,15 @@
 use std::fmt;
 use std::time::Duration;
 
-/// Hundredths of a percent, so that no share is rounded the wrong way.
-const WHOLE: usize = 10_000;
+/// Percentages are whole hundredths of a percent, so that no floating-point error rounds one the
+/// wrong way.
+const HUNDRED_PERCENT: usize = 10_000;
 
-/// A number of targets, or a part of the whole selection.
+/// A number of targets, or a percentage of the whole selection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CountOrPercent {
     Count(usize),
-    /// In hundredths of a percent.
+    /// The percentage, in hundredths of a percent.
     Percent(usize),
 }
 
@@ -20,13 +21,16 @@ pub enum Pause {
     #[default]
     None,
     For(Duration),
+    /// The operator is asked whether to go on.
     Confirm,
 }
 
 /// How a rollout cuts its targets into batches, and when it halts.
 pub struct BatchPolicy {
-    /// The last repeats. With none, all targets are one batch.
+    /// The sizes of the batches, of which the last repeats. If there is none, all targets are one
+    /// batch.
     pub sizes: Vec<CountOrPercent>,
+    /// How many targets may fail before the rollout halts.
     pub budget: CountOrPercent,
     pub pause: Pause,
 }
@@ -34,11 +38,13 @@ pub struct BatchPolicy {
 impl CountOrPercent {
     pub const NONE: Self = Self::Count(0);
 
+    /// Parses the size of a batch, which may not be zero. The error is a hint for the operator.
     pub fn parse_size(text: &str) -> Result<Self, &'static str> {
-        let share = Self::parse(text).filter(|it| !matches!(it, Self::Count(0) | Self::Percent(0)));
-        share.ok_or("give a whole number from 1, or a percentage above 0% and up to 100%")
+        let size = Self::parse(text).filter(|it| !matches!(it, Self::Count(0) | Self::Percent(0)));
+        size.ok_or("give a whole number from 1, or a percentage above 0% and up to 100%")
     }
 
+    /// Parses a budget of failures. The error is a hint for the operator.
     pub fn parse_budget(text: &str) -> Result<Self, &'static str> {
         Self::parse(text).ok_or("give a whole number from 0, or a percentage from 0% to 100%")
     }
@@ -53,7 +59,7 @@ impl CountOrPercent {
         let (whole, fraction) = percent.split_once('.').unwrap_or((percent, "0"));
         number(whole).and(number(fraction)).filter(|_| fraction.len() <= 2)?;
         let part = number(&format!("{whole}{fraction:0<2}"))? as usize;
-        (part <= WHOLE).then_some(Self::Percent(part))
+        (part <= HUNDRED_PERCENT).then_some(Self::Percent(part))
     }
 }
 
@@ -67,26 +73,28 @@ impl fmt::Display for CountOrPercent {
 }
 
 impl BatchPolicy {
-    /// The sizes of the batches, which round up.
+    /// Returns the sizes of the batches for `total` targets. Percentages round up.
     pub(super) fn batch_sizes(&self, total: usize) -> Vec<usize> {
-        let (mut sizes, mut left) = (Vec::new(), total);
+        let mut sizes = Vec::new();
+        let mut left = total;
         while left > 0 {
             let size = match self.sizes.get(sizes.len()).or(self.sizes.last()) {
                 Some(CountOrPercent::Count(count)) => *count,
-                Some(CountOrPercent::Percent(part)) => (total * part).div_ceil(WHOLE),
+                Some(CountOrPercent::Percent(part)) => (total * part).div_ceil(HUNDRED_PERCENT),
                 None => total,
             };
-            sizes.push(size.clamp(1, left));
-            left -= size.clamp(1, left);
+            let size = size.clamp(1, left);
+            sizes.push(size);
+            left -= size;
         }
         sizes
     }
 
-    /// How many may fail, which rounds down.
+    /// Returns how many of `total` targets may fail. A percentage rounds down.
     pub(super) fn allowed_failures(&self, total: usize) -> usize {
         match self.budget {
             CountOrPercent::Count(count) => count,
-            CountOrPercent::Percent(part) => total * part / WHOLE,
+            CountOrPercent::Percent(part) => total * part / HUNDRED_PERCENT,
         }
     }
 }

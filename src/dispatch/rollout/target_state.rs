@@ -1,15 +1,18 @@
-//! The states of one target's turn in a rollout, and the ways between them. Nothing here has any
-//! effect; docs/internals/resume-design.md draws the states.
+//! The states of one target's turn in a rollout, and the transitions between them. Nothing here has
+//! any side effect. docs/internals/resume-design.md draws the states.
 
 use crate::journal::{Progress, RecordedTurn};
 use crate::model::Phase;
 
+/// Where a target is in its turn. A first turn has only `Steps`, `RollingBack`, `Closing` and
+/// `Ended`; the other states finish what an earlier attempt left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TargetState {
-    /// It is going through the rollout's `steps`.
+    /// The target is going through the rollout's `steps`.
     Steps,
+    /// A step has failed, and the target is going through the `rollback` steps.
     RollingBack,
-    /// It is going through the `always` steps, which end its turn.
+    /// The target is going through the `always` steps, which end its turn.
     Closing,
     /// An earlier attempt's `steps` are replayed, so that what follows them sees their results.
     RetracingSteps,
@@ -27,9 +30,9 @@ pub enum TargetState {
 /// Where a target that has failed takes up its next turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NextTurn {
-    /// It was rolled back, and so begins at the first step.
+    /// The target was rolled back, and so begins at the first step.
     Restart,
-    /// It was not, and so goes on at the step that failed.
+    /// The target was not rolled back, and so goes on at the step that failed.
     Reopen,
 }
 
@@ -41,7 +44,7 @@ pub enum PhaseEnd {
         /// Whether the target itself has been reached, so that there may be something to undo.
         can_roll_back: bool,
     },
-    /// It failed before anything had been sent for the target.
+    /// A step failed before anything had been sent for the target.
     NeverStarted,
     /// What a step did is not known. It may still be running, so nothing may follow it.
     InDoubt,
@@ -49,7 +52,7 @@ pub enum PhaseEnd {
     CutShort,
 }
 
-/// What a transition leaves in the journal.
+/// A transition that the journal must record. Each has a `Record` of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Milestone {
     RolledBack,
@@ -60,12 +63,14 @@ pub enum Milestone {
 /// What the transitions depend on, apart from how each phase ends.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TurnFacts {
+    /// How far the target's turn got in earlier attempts.
     pub recorded: RecordedTurn,
     pub has_rollback: bool,
     pub has_always: bool,
 }
 
 impl TargetState {
+    /// Returns the state in which a target begins, given what earlier attempts did for it.
     pub fn start(facts: TurnFacts) -> Self {
         match (facts.recorded.rollback, facts.recorded.always) {
             (Progress::NotBegun, Progress::NotBegun) => Self::Steps,
@@ -76,7 +81,7 @@ impl TargetState {
         }
     }
 
-    /// The list of steps that runs in this state.
+    /// Returns the list of steps that runs in this state, if any does.
     pub fn phase(self) -> Option<Phase> {
         match self {
             Self::Steps | Self::RetracingSteps => Some(Phase::Steps),
@@ -88,12 +93,14 @@ impl TargetState {
         }
     }
 
-    /// Whether it only replays what is recorded, failures too.
+    /// Returns whether this state only replays what is recorded, failures too.
     pub fn is_retracing(self) -> bool {
         matches!(self, Self::RetracingSteps | Self::RetracingRollback)
     }
 
-    /// `has_sent` says whether any action of the phase was sent, in this attempt or an earlier one.
+    /// Returns the state that follows when the current phase has this `end`, and what the journal
+    /// is to be told. `has_sent` says whether any action of the phase was sent, in this attempt or
+    /// an earlier one.
     pub fn next(
         self,
         end: PhaseEnd,
@@ -122,7 +129,7 @@ impl TargetState {
             (Self::FinishingRollback, Succeeded) if has_sent => {
                 (Self::FinishingAlways(NextTurn::Restart), Some(Milestone::RolledBack))
             }
-            // The plan has been mended so that the rollback does nothing, and nothing was undone.
+            // The plan has been edited so that the rollback does nothing, and nothing was undone.
             (Self::FinishingRollback, Succeeded) => {
                 (Self::Steps, Some(Milestone::RollbackAbandoned))
             }
@@ -142,8 +149,8 @@ mod tests {
 
     const FAILED: PhaseEnd = Failed { can_roll_back: true };
 
-    /// The states that a turn goes through when its phases end in these ways.
-    fn course(rollback: Progress, always: Progress, ends: &[PhaseEnd]) -> String {
+    /// Returns the states that a turn goes through when its phases end in these ways.
+    fn states_after(rollback: Progress, always: Progress, ends: &[PhaseEnd]) -> String {
         let recorded = RecordedTurn { rollback, always, ..RecordedTurn::default() };
         let facts = TurnFacts { recorded, has_rollback: true, has_always: true };
         let mut states = vec![TargetState::start(facts)];
@@ -164,7 +171,7 @@ mod tests {
             (&[InDoubt], "Steps Ended"),
             (&[CutShort], "Steps Ended"),
         ] {
-            assert_eq!(course(NotBegun, NotBegun, ends), states);
+            assert_eq!(states_after(NotBegun, NotBegun, ends), states);
         }
     }
 
@@ -188,7 +195,7 @@ mod tests {
             (NotBegun, Begun, &[Succeeded, Succeeded], "RetracingSteps Closing Ended"),
             (NotBegun, Finished, &[FAILED], "RetracingSteps Between(Reopen)"),
         ] {
-            assert_eq!(course(rollback, always, ends), states);
+            assert_eq!(states_after(rollback, always, ends), states);
         }
     }
 }

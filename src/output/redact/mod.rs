@@ -76,7 +76,7 @@ impl Redactor {
             Event::StepUndetermined { label, why } => [label, why].into_iter().for_each(mask),
             Event::RunStarted(run) => mask(&mut run.title),
             Event::Notice(text)
-            | Event::TargetBusy { doing: text, .. }
+            | Event::TargetBusy { label: text, .. }
             | Event::Question { text, .. } => mask(text),
             Event::Warning(warning) => mask(&mut warning.msg),
             Event::Log(record) => mask(&mut record.text),

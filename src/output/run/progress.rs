@@ -55,11 +55,11 @@ impl Progress {
             (Event::TargetStarted { target, .. }, Some(stage)) => {
                 stage.running.insert(target.name.clone(), (Instant::now(), String::new()));
             }
-            (Event::TargetBusy { target, doing }, Some(stage)) => {
+            (Event::TargetBusy { target, label }, Some(stage)) => {
                 stage
                     .running
                     .entry(target.name.clone())
-                    .and_modify(|it| it.1 = format!(", {doing}"));
+                    .and_modify(|it| it.1 = format!(", {label}"));
             }
             (Event::TargetFinished { result, .. }, Some(stage)) => {
                 stage.running.shift_remove(&result.target.name);
@@ -132,8 +132,8 @@ impl Stage {
             text += &format!(" ({})", counts(&self.ended));
         }
         let slowest = self.running.iter().take(NAMES_SHOWN);
-        let mut names = Vec::from_iter(slowest.map(|(name, (since, doing))| {
-            format!("{name} ({} sec{doing})", since.elapsed().as_secs())
+        let mut names = Vec::from_iter(slowest.map(|(name, (since, label))| {
+            format!("{name} ({} sec{label})", since.elapsed().as_secs())
         }));
         let more = self.running.len() - names.len();
         names.extend((more > 0).then(|| format!("and {more} more")));

@@ -1,8 +1,10 @@
-//! What the steps of a dry run would have changed on each machine, and what follows from that.
+//! Remembers what the steps of a dry run would have changed on each machine, and corrects later
+//! steps for that.
 //!
 //! The built-in task `service` restarts a service if a path that it watches has changed. In a dry
-//! run none has, so the task is told of those that would have. And a built-in task that fails for
-//! want of something which an earlier step would have brought has not told what a real run would do.
+//! run none has, so the task is told of those that would have. And if a built-in task fails for
+//! want of something that an earlier step would have provided, its failure says nothing of a real
+//! run, and so is reported as "not tried".
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -12,40 +14,46 @@ use super::PreparedAction;
 use crate::exec::{Action, Request};
 use crate::model::{FileEntry, Json, Target, TargetResult, Value};
 
-/// The paths travel in one variable of the environment, which takes 128 KiB.
+/// The most bytes of paths that are remembered for a machine. They travel in one environment
+/// variable, which takes 128 KiB.
 const MAX_PATH_BYTES: usize = 48 << 10;
-/// This stands in the list for the paths that there was no room for.
+/// The entry that stands for all the paths that there was no room for.
 const MORE_PATHS: &str = "*";
 /// A file under one of these can give a package manager a further repository.
 const REPOSITORY_FOLDERS: [&str; 3] = ["/etc/apt", "/etc/yum.repos.d", "/etc/zypp"];
 
+/// The changes that a dry run has predicted so far, by the identity of their machine.
 #[derive(Default)]
-pub(super) struct ForeseenChanges {
-    by_machine: HashMap<String, Changes>,
+pub(super) struct PredictedChanges {
+    by_machine: HashMap<String, MachineChanges>,
 }
 
+/// The changes that a dry run has predicted for one machine.
 #[derive(Default)]
-struct Changes {
+struct MachineChanges {
+    /// The paths that would have been written or removed.
     paths: BTreeSet<String>,
+    /// The total length of `paths`.
     path_bytes: usize,
     /// Those of `paths` that would have been removed.
     removed_paths: BTreeSet<String>,
     packages: BTreeSet<String>,
-    /// A package can bring any file, account, service or repository.
+    /// Whether a package would have been installed. That can bring any file, account, service or
+    /// repository.
     has_new_package: bool,
 }
 
-impl ForeseenChanges {
-    /// Takes in the result of an action of a dry run.
-    pub fn note(&mut self, action: &PreparedAction, result: &TargetResult) {
-        if action.is_trial || !result.ok() {
+impl PredictedChanges {
+    /// Adds the changes that the result of an action predicts.
+    pub fn add(&mut self, action: &PreparedAction, result: &TargetResult) {
+        if action.is_explicit_noop || !result.ok() {
             return;
         }
         let machine = || result.target.machine().machine_identity();
         match action.action() {
             Action::Upload { files, destination, .. } => {
                 let changes = self.by_machine.entry(machine()).or_default();
-                for path in files.iter().flat_map(|file| places_of(file, destination)) {
+                for path in files.iter().flat_map(|file| destinations_of(file, destination)) {
                     changes.add_path(path);
                 }
             }
@@ -75,24 +83,24 @@ impl ForeseenChanges {
     }
 
     /// Turns the result of a built-in task into "not tried" if an earlier step would have changed
-    /// the source that it read, or may have brought what it lacks.
-    pub fn review(&self, action: &PreparedAction, result: TargetResult) -> TargetResult {
-        let is_built_in =
-            matches!(action.action(), Action::Task { task, .. } if task.module.is_built_in());
-        let changes =
-            is_built_in.then(|| self.by_machine.get(&result.target.machine().machine_identity()));
-        let Some(changes) = changes.flatten() else { return result };
+    /// the source that it read, or may have provided what it lacks.
+    pub fn revise(&self, action: &PreparedAction, result: TargetResult) -> TargetResult {
+        if !matches!(action.action(), Action::Task { task, .. } if task.module.is_built_in()) {
+            return result;
+        }
+        let Some(changes) = self.on_machine_of(&result.target) else { return result };
         let error_text = |field| result.error().and_then(|error| error[field].as_str());
 
-        let source = text_argument(action, "source").map(|source| plain_path(&source));
-        let is_source_stale = source.is_some_and(|it| changes.made_paths().any(|made| made == it));
+        let source = text_argument(action, "source").map(|source| comparable_path(&source));
+        let is_source_stale =
+            source.is_some_and(|it| changes.created_paths().any(|created| created == it));
         let message = match (error_text("kind"), error_text("msg")) {
-            _ if is_source_stale && rests_on_source(action, &result) => {
+            _ if is_source_stale && depends_on_source(action, &result) => {
                 "An earlier step would change its source.".to_owned()
             }
-            (Some(kind), Some(message)) if changes.may_bring_what_lacks(action, kind) => {
-                let lack = message.split_inclusive(". ").next().unwrap_or(message).trim_end();
-                format!("{lack} An earlier step may change that.")
+            (Some(kind), Some(message)) if changes.may_provide_missing(action, kind) => {
+                let sentence = message.split_inclusive(". ").next().unwrap_or(message).trim_end();
+                format!("{sentence} An earlier step may change that.")
             }
             _ => return result,
         };
@@ -101,12 +109,15 @@ impl ForeseenChanges {
         untried
     }
 
-    /// The request as it is to be sent to this target.
-    pub fn added_to(&self, request: &Arc<Request>, target: &Target) -> Arc<Request> {
+    /// Returns the request to send to this target. A dry run of `service` is told of the changes
+    /// that have been predicted there.
+    pub fn request_for(&self, request: &Arc<Request>, target: &Target) -> Arc<Request> {
         let is_service = matches!(&request.action, Action::Task { task, noop: true, .. }
             if task.module.is_built_in() && task.name == "service");
-        let changes = is_service.then(|| self.by_machine.get(&target.machine().machine_identity()));
-        let Some(changes) = changes.flatten() else { return request.clone() };
+        if !is_service {
+            return request.clone();
+        }
+        let Some(changes) = self.on_machine_of(target) else { return request.clone() };
         let mut action = request.action.clone();
         if let Action::Task { meta, .. } = &mut action {
             meta.insert("_foreseen_paths".into(), Json::from_iter(changes.paths.clone()));
@@ -114,37 +125,45 @@ impl ForeseenChanges {
         }
         Arc::new(Request { action, run_as: request.run_as.clone() })
     }
+
+    fn on_machine_of(&self, target: &Target) -> Option<&MachineChanges> {
+        self.by_machine.get(&target.machine().machine_identity())
+    }
 }
 
-impl Changes {
-    fn made_paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.paths.difference(&self.removed_paths).map(|path| plain_path(path))
+impl MachineChanges {
+    fn created_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.paths.difference(&self.removed_paths).map(|path| comparable_path(path))
     }
 
-    fn may_bring_what_lacks(&self, action: &PreparedAction, error_kind: &str) -> bool {
+    /// Returns whether these changes may have provided the thing for want of which the task failed
+    /// with `error_kind`.
+    fn may_provide_missing(&self, action: &PreparedAction, error_kind: &str) -> bool {
         let text = |name| text_argument(action, name).unwrap_or_default();
-        let mut made = self.made_paths();
-        let is_made = match error_kind {
+        let mut created = self.created_paths();
+        let is_created = match error_kind {
             "volley/parent-missing" => {
-                let path = plain_path(&text("path"));
-                path.parent().is_some_and(|folder| made.any(|made| made.starts_with(folder)))
+                let path = comparable_path(&text("path"));
+                path.parent()
+                    .is_some_and(|folder| created.any(|created| created.starts_with(folder)))
             }
-            "volley/file-not-found" => made.any(|made| made.starts_with(plain_path(&text("path")))),
+            "volley/file-not-found" => {
+                created.any(|created| created.starts_with(comparable_path(&text("path"))))
+            }
             "volley/service-not-found" => {
                 let unit = PathBuf::from(text("name"));
-                made.any(|made| {
-                    let is_in = |folder| made.parent().is_some_and(|it| it.ends_with(folder));
+                created.any(|created| {
+                    let is_in = |folder| created.parent().is_some_and(|it| it.ends_with(folder));
                     (is_in("init.d") || is_in("systemd/system"))
-                        && unit_stem(&made) == unit_stem(&unit)
+                        && unit_stem(&created) == unit_stem(&unit)
                 })
             }
-            "volley/package-not-found" => {
-                made.any(|made| REPOSITORY_FOLDERS.iter().any(|folder| made.starts_with(folder)))
-            }
+            "volley/package-not-found" => created
+                .any(|created| REPOSITORY_FOLDERS.iter().any(|folder| created.starts_with(folder))),
             "volley/source-invalid" | "volley/unknown-account" => false,
             _ => return false,
         };
-        is_made || self.has_new_package || self.paths.contains(MORE_PATHS)
+        is_created || self.has_new_package || self.paths.contains(MORE_PATHS)
     }
 
     fn add_path(&mut self, path: String) {
@@ -158,15 +177,15 @@ impl Changes {
     }
 }
 
-/// Whether the task would have answered otherwise for another file as its `source`.
-fn rests_on_source(action: &PreparedAction, result: &TargetResult) -> bool {
+/// Returns whether the task would have answered otherwise if its `source` had other content.
+fn depends_on_source(action: &PreparedAction, result: &TargetResult) -> bool {
     if let Some(error) = result.error() {
         let kinds = ["volley/source-invalid", "volley/source-mismatch", "volley/checksum-mismatch"];
         return kinds.iter().any(|kind| error["kind"] == *kind);
     }
     let text = |name| text_argument(action, name);
     match (text("action").as_deref(), text("version").as_deref()) {
-        // Only `file` has no action.
+        // Of the built-in tasks, only `file` has no `action` parameter.
         (None, _) | (_, Some("latest")) | (Some("upgrade"), None) => true,
         (Some("install"), None) => result.changed() == Some(true),
         _ => false,
@@ -181,19 +200,20 @@ fn text_argument(action: &PreparedAction, name: &str) -> Option<String> {
     }
 }
 
-/// A target's path in a form that can be compared part by part, a Windows path included.
-fn plain_path(path: &str) -> PathBuf {
+/// Returns a target's path in a form that can be compared part by part, even if it is a Windows
+/// path.
+fn comparable_path(path: &str) -> PathBuf {
     if path.starts_with('/') { path.into() } else { path.replace('\\', "/").to_lowercase().into() }
 }
 
-/// `shop` for `shop.service`, and for both a template `shop@.service` and its instances.
+/// Returns `shop` for `shop.service`, and for both a template `shop@.service` and its instances.
 fn unit_stem(path: &Path) -> Option<&str> {
     path.file_name()?.to_str()?.split(['@', '.']).next()
 }
 
-/// Where a file of an upload lands: the destination may be the source's new name, or a folder that
-/// is to hold it.
-fn places_of(file: &FileEntry, destination: &str) -> [String; 2] {
+/// Returns the two paths at which a file of an upload may land: the destination may be the source's
+/// new name, or a folder that is to hold it.
+fn destinations_of(file: &FileEntry, destination: &str) -> [String; 2] {
     let below_source = file.path.iter().skip(1).collect::<PathBuf>();
     [&below_source, &file.path].map(|rest| {
         let path = Path::new(destination).join(rest).display().to_string();
