@@ -1,4 +1,4 @@
-//! A run as it is shown: its targets by its steps, as the latest attempt left them.
+//! A run as it is shown: what was done for each target, as the latest attempt left it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
@@ -12,7 +12,8 @@ use super::line::{self, Line};
 use super::{Ending, Key, Record, RunInvocation, StoredResult};
 use crate::model::{Change, Json, Phase, Result, StepPath, kind};
 
-/// All times are in milliseconds since 1970.
+/// Everything that a journal says of its run, arranged for showing. All times are in milliseconds
+/// since 1970.
 #[derive(Default)]
 pub struct History {
     pub id: String,
@@ -21,14 +22,18 @@ pub struct History {
     pub invocation: Option<RunInvocation>,
     /// How the latest attempt ended, unless it was killed or still runs.
     pub ending: Option<Ending>,
+    /// What stopped the latest attempt, if it did not just have failed targets.
     pub error: Option<Json>,
     /// When each attempt began.
     pub starts: Vec<u64>,
-    pub last_heard: u64,
+    /// The time of the journal's last line.
+    pub last_written: u64,
     /// The steps that acted, and those that were about to, with their labels.
     pub steps: BTreeMap<StepPath, String>,
-    pub rows: IndexMap<String, Row>,
-    pub batches: Vec<Batch>,
+    /// What was done for each target, by its name, in the order of selection.
+    pub rows: IndexMap<String, TargetHistory>,
+    /// The batches that have begun, in order, over all attempts.
+    pub batches: Vec<BatchHistory>,
     /// The label and the batches of each rollout.
     rollouts: IndexMap<StepPath, (String, Vec<Vec<String>>)>,
     /// Whether the latest attempt has come to the last step that can act.
@@ -41,12 +46,12 @@ pub struct History {
 enum Retention {
     #[default]
     None,
-    /// Those of successes are held without their values.
+    /// Every result is held, but a success without its value.
     Failures,
     All,
 }
 
-/// What a list of runs says of one.
+/// The summary of a run that a list of runs shows. It can be had without reading a whole journal.
 pub struct Overview {
     pub id: String,
     pub is_running: bool,
@@ -55,69 +60,77 @@ pub struct Overview {
     /// What stopped the latest attempt, if it did not just have failed targets.
     pub error: Option<Json>,
     pub started: Option<u64>,
-    pub last_heard: u64,
+    pub last_written: u64,
     pub attempts: usize,
-    /// How many targets stand how. For a large journal that has no end, they are not counted.
+    /// How many targets have each status. They are not counted for a large journal that has no end.
     pub counts: Option<Vec<(Standing, usize)>>,
 }
 
-/// What was done for one target.
+/// What was done for one target, over all steps.
 #[derive(Default)]
-pub struct Row {
-    /// By step, and then by delegate.
-    pub cells: BTreeMap<(StepPath, Option<String>), Cell>,
-    /// By the path of each rollout that has ended for it.
-    pub outcomes: IndexMap<StepPath, Outcome>,
-    /// The rollouts in which it was put back and began again, each with the error that led to it.
+pub struct TargetHistory {
+    /// The actions that were taken for the target, by their step and then their delegate.
+    pub actions: BTreeMap<(StepPath, Option<String>), ActionHistory>,
+    /// How each rollout ended for the target, by the rollout's path.
+    pub outcomes: IndexMap<StepPath, TurnHistory>,
+    /// The rollouts in which the target was rolled back and began again, each with the error that
+    /// led to that.
     pub undone: Vec<(StepPath, Option<Json>)>,
-    /// The steps that it was selected for and has not finished.
-    awaited: HashSet<StepPath>,
-    /// Whether the plan stopped with further steps for it.
+    /// The steps that the target was selected for and has not finished.
+    pending_steps: HashSet<StepPath>,
+    /// Whether the plan stopped with further steps for the target.
     is_left_unfinished: bool,
 }
 
 /// How a rollout ended for one target.
-pub struct Outcome {
+pub struct TurnHistory {
     pub change: Change,
     pub error: Option<Json>,
+    /// The status of the turn's rollback, if it had one.
     pub rollback: Option<String>,
     pub rollback_error: Option<Json>,
 }
 
-/// One action.
-pub struct Cell {
+/// What became of one action for one target.
+pub struct ActionHistory {
     pub label: String,
     pub standing: Standing,
     pub result: Option<Rc<StoredResult>>,
-    /// How often it was sent, or may have been.
+    /// How often the action was sent, or may have been.
     pub attempts: usize,
 }
 
+/// One batch of a rollout, in one attempt.
 #[derive(Default)]
-pub struct Batch {
+pub struct BatchHistory {
+    /// The label of the rollout.
     pub rollout: String,
     pub number: usize,
+    /// How many batches the rollout has.
     pub of: usize,
     pub targets: Vec<String>,
     pub start: u64,
-    /// When it ended, or was last heard of.
+    /// When the batch ended, or else the time of its last line.
     pub end: u64,
     pub is_finished: bool,
     pub failures: usize,
+    /// Whether any action was sent in the batch, as opposed to being replayed.
     has_acted: bool,
 }
 
-/// Over several steps, a target counts as the greatest.
+/// The status of an action or a target, as the history shows it. The variants are in order of
+/// severity, and over several steps a target has the most severe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
+    /// It has ended without an error.
     Ended(Change),
-    /// Begun, but with steps still to go.
+    /// The target has been acted on, and has steps still to go.
     Unfinished,
     Failed,
-    /// Its error says that its outcome is unknown.
+    /// The action's error says that its outcome is unknown.
     Unknown,
-    /// An action has no result.
+    /// The action has an intent and no result.
     Unanswered,
 }
 
@@ -132,8 +145,14 @@ impl Standing {
 }
 
 impl Overview {
-    /// From a journal's first and last lines. Those of format 1 do not say enough.
-    pub(super) fn of_ends(id: &str, is_running: bool, first: Line, last: Line) -> Option<Self> {
+    /// Builds an overview from a journal's first and last lines. Returns `None` for format 1, whose
+    /// last line does not say enough.
+    pub(super) fn from_first_and_last_lines(
+        id: &str,
+        is_running: bool,
+        first: Line,
+        last: Line,
+    ) -> Option<Self> {
         let Record::Start(invocation) = first.record else { return None };
         let (ending, error, counts) = match last.record {
             Record::End { ending, error, counts } => (Some(ending), error, counts),
@@ -146,7 +165,7 @@ impl Overview {
             ending,
             error,
             started: Some(first.time),
-            last_heard: last.time,
+            last_written: last.time,
             attempts: last.attempt,
             counts,
         })
@@ -156,6 +175,7 @@ impl Overview {
         self.invocation.as_ref().map(|it| it.subject.title()).unwrap_or_default()
     }
 
+    /// Returns the word for how the run stands, as `history list` shows it.
     pub fn status(&self) -> &'static str {
         match self.ending {
             _ if self.is_running => "running",
@@ -167,52 +187,57 @@ impl Overview {
     }
 }
 
-impl Row {
+impl TargetHistory {
+    /// Returns the target's status over all its steps.
     pub fn standing(&self) -> Standing {
         // A rollout's outcome speaks for its steps, whose failures it may have caught.
-        let cells = self.cells.iter().filter(|((step, _), _)| self.ended_rollout(step).is_none());
+        let actions =
+            self.actions.iter().filter(|((step, _), _)| self.ended_rollout(step).is_none());
         let outcomes = self.outcomes.values().map(|it| Standing::of(it.change, it.error.as_ref()));
-        let waiting = match self.cells.is_empty() {
-            true => Standing::Ended(Change::Skipped),
-            false => Standing::Unfinished,
+        let waiting = if self.actions.is_empty() {
+            Standing::Ended(Change::Skipped)
+        } else {
+            Standing::Unfinished
         };
-        let is_waiting = self.is_left_unfinished || !self.awaited.is_empty();
-        let standings = cells.map(|(_, cell)| cell.standing).chain(outcomes);
+        let is_waiting = self.is_left_unfinished || !self.pending_steps.is_empty();
+        let standings = actions.map(|(_, action)| action.standing).chain(outcomes);
         standings.chain(is_waiting.then_some(waiting)).max().unwrap_or(waiting)
     }
 
-    /// The rollout that holds this step, if that has ended for the target.
+    /// Returns the rollout that holds this step, if that has ended for the target.
     fn ended_rollout(&self, step: &StepPath) -> Option<StepPath> {
         let rollout = step.rollout().map_or_else(|| step.clone(), |(rollout, _)| rollout);
         self.outcomes.contains_key(&rollout).then_some(rollout)
     }
 
     fn has_acted_in(&self, step: &StepPath) -> bool {
-        let next = self.cells.range((step.clone(), None)..).next();
+        let next = self.actions.range((step.clone(), None)..).next();
         next.is_some_and(|((first, _), _)| first == step)
     }
 
+    /// Moves the target's turn in this rollout to `undone`, since the target begins another.
     fn restart(&mut self, rollout: &StepPath) {
-        let dropped = self.cells.extract_if(.., |(step, _), _| step.is_within(rollout));
+        let dropped = self.actions.extract_if(.., |(step, _), _| step.is_within(rollout));
         let forward = dropped.filter(|((step, _), _)| step.phase() == Some(Phase::Steps));
-        let last = forward.filter_map(|(_, cell)| cell.result?.error().cloned()).last();
+        let last = forward.filter_map(|(_, action)| action.result?.error().cloned()).last();
         // A rollback that a resume has finished leaves no outcome.
         let error = self.outcomes.shift_remove(rollout).and_then(|it| it.error).or(last);
         self.undone.push((rollout.clone(), error));
-        self.awaited.insert(rollout.clone());
+        self.pending_steps.insert(rollout.clone());
     }
 }
 
 impl History {
-    /// Without `outputs`, only those of failures are held in memory.
+    /// Reads a whole journal. Unless `keep_all_output` is set, only the output of failures is held
+    /// in memory.
     pub fn read(
         id: &str,
         content: impl Read,
         path: &Path,
         is_running: bool,
-        outputs: bool,
+        keep_all_output: bool,
     ) -> Result<Self> {
-        let retention = if outputs { Retention::All } else { Retention::Failures };
+        let retention = if keep_all_output { Retention::All } else { Retention::Failures };
         let mut history = Self { id: id.into(), is_running, retention, ..Self::default() };
         line::read(content, path, |time, record| history.apply(time, record))?;
         if history.may_have_steps_left() {
@@ -221,16 +246,18 @@ impl History {
         Ok(history)
     }
 
-    /// A plan that was killed, or still runs, has not said for which targets it has more.
+    /// Returns whether any target may have further steps. A plan that was killed, or still runs,
+    /// has not recorded for which targets it has more.
     fn may_have_steps_left(&self) -> bool {
         let is_plan = self.invocation.as_ref().is_some_and(|it| it.subject.is_plan());
         is_plan && self.ending.is_none() && !self.has_reached_last_step
     }
 
-    /// The targets that have been acted on, and for which the plan has further steps.
+    /// Returns the targets that have been acted on, and for which the plan has further steps.
     pub fn unfinished_targets(&self) -> Vec<String> {
         let is_any = self.may_have_steps_left();
-        let is_unfinished = |row: &Row| (is_any || row.is_left_unfinished) && !row.cells.is_empty();
+        let is_unfinished =
+            |row: &TargetHistory| (is_any || row.is_left_unfinished) && !row.actions.is_empty();
         self.rows
             .iter()
             .filter(|(_, row)| is_unfinished(row))
@@ -246,7 +273,7 @@ impl History {
             ending: self.ending,
             error: self.error.clone(),
             started: self.starts.first().copied(),
-            last_heard: self.last_heard,
+            last_written: self.last_written,
             attempts: self.starts.len(),
             counts: Some(self.counts()),
         }
@@ -256,15 +283,16 @@ impl History {
         self.invocation.as_ref().map(|it| it.subject.title()).unwrap_or_default()
     }
 
-    /// How many targets stand how, the worst last.
+    /// Returns how many targets have each status, the most severe last.
     pub fn counts(&self) -> Vec<(Standing, usize)> {
         let mut counts = BTreeMap::<Standing, usize>::new();
         self.rows.values().for_each(|row| *counts.entry(row.standing()).or_default() += 1);
         counts.into_iter().collect()
     }
 
+    /// Adds the journal's next record, which was written at `time`.
     pub(super) fn apply(&mut self, time: u64, record: &Record) {
-        self.last_heard = time;
+        self.last_written = time;
         self.extend_open_batch(time, record);
         match record {
             Record::Start(invocation) => {
@@ -280,8 +308,12 @@ impl History {
                 self.begin_step(step, label, targets, batches.as_deref());
             }
             Record::BatchStart { step, number } => {
-                let mut batch =
-                    Batch { number: *number, start: time, end: time, ..Batch::default() };
+                let mut batch = BatchHistory {
+                    number: *number,
+                    start: time,
+                    end: time,
+                    ..BatchHistory::default()
+                };
                 if let Some((label, batches)) = self.rollouts.get(step) {
                     batch.rollout.clone_from(label);
                     batch.of = batches.len();
@@ -291,17 +323,17 @@ impl History {
                 self.batches.push(batch);
             }
             Record::Intent { key, label, .. } => {
-                let cell = self.cell(key, label);
-                cell.standing = Standing::Unanswered;
-                cell.result = None;
-                cell.attempts += 1;
+                let action = self.action(key, label);
+                action.standing = Standing::Unanswered;
+                action.result = None;
+                action.attempts += 1;
             }
             Record::NeverStarted { key } => {
-                let cells = &mut self.row(&key.target).cells;
-                if let Some(cell) = cells.get_mut(&(key.step.clone(), key.delegate.clone())) {
-                    cell.standing = Standing::Unfinished;
-                    cell.result = None;
-                    cell.attempts = cell.attempts.saturating_sub(1);
+                let actions = &mut self.row(&key.target).actions;
+                if let Some(action) = actions.get_mut(&(key.step.clone(), key.delegate.clone())) {
+                    action.standing = Standing::Unfinished;
+                    action.result = None;
+                    action.attempts = action.attempts.saturating_sub(1);
                 }
             }
             Record::Result { key, label, result, .. } => {
@@ -314,16 +346,16 @@ impl History {
                     }
                     Retention::Failures | Retention::All => Some(result.clone()),
                 };
-                self.row(&key.target).awaited.remove(&key.step);
-                let cell = self.cell(key, label);
-                cell.standing = Standing::of(result.change, result.error());
-                cell.result = retained;
+                self.row(&key.target).pending_steps.remove(&key.step);
+                let action = self.action(key, label);
+                action.standing = Standing::of(result.change, result.error());
+                action.result = retained;
             }
             Record::Restarted { step, target } => self.row(target).restart(step),
             Record::Outcome { step, target, change, error, rollback, rollback_error } => {
                 let row = self.row(target);
-                row.awaited.remove(step);
-                let outcome = Outcome {
+                row.pending_steps.remove(step);
+                let outcome = TurnHistory {
                     change: *change,
                     error: error.clone(),
                     rollback: rollback.clone(),
@@ -342,6 +374,7 @@ impl History {
         }
     }
 
+    /// Counts the record towards the batch that is running, if one is.
     fn extend_open_batch(&mut self, time: u64, record: &Record) {
         let Some(open) = self.batches.last_mut().filter(|it| !it.is_finished) else { return };
         let is_of_this_attempt = self.starts.last().is_some_and(|start| *start <= open.start);
@@ -352,7 +385,7 @@ impl History {
         open.is_finished = matches!(record, Record::BatchEnd { .. });
         open.failures += usize::from(matches!(record, Record::Outcome { error: Some(_), .. }));
         open.has_acted |= matches!(record, Record::Intent { .. } | Record::Result { .. });
-        // A resume has only replayed it.
+        // A batch that a resume has only replayed is not shown twice.
         if open.is_finished && !open.has_acted && self.starts.len() > 1 {
             self.batches.pop();
         }
@@ -368,7 +401,7 @@ impl History {
         for name in targets {
             let row = self.row(name);
             if !row.has_acted_in(step) && !row.outcomes.contains_key(step) {
-                row.awaited.insert(step.clone());
+                row.pending_steps.insert(step.clone());
             }
         }
         let Some(sizes) = batch_sizes else {
@@ -380,26 +413,28 @@ impl History {
         self.rollouts.insert(step.clone(), (label.into(), batches));
     }
 
-    fn row(&mut self, target: &str) -> &mut Row {
+    fn row(&mut self, target: &str) -> &mut TargetHistory {
         self.rows.entry(target.to_owned()).or_default()
     }
 
-    fn cell(&mut self, key: &Key, label: &str) -> &mut Cell {
+    /// Returns the entry of this action for updating, and creates it if there is none.
+    fn action(&mut self, key: &Key, label: &str) -> &mut ActionHistory {
         self.steps.entry(key.step.clone()).or_insert_with(|| label.into());
         let row = self.row(&key.target);
         // A rollout that acts again has not ended after all.
         if let Some(rollout) = row.ended_rollout(&key.step) {
             row.outcomes.shift_remove(&rollout);
-            row.awaited.insert(rollout);
+            row.pending_steps.insert(rollout);
         }
-        let new = || Cell {
+        let new = || ActionHistory {
             label: String::new(),
             standing: Standing::Unanswered,
             result: None,
             attempts: 0,
         };
-        let cell = row.cells.entry((key.step.clone(), key.delegate.clone())).or_insert_with(new);
-        label.clone_into(&mut cell.label);
-        cell
+        let action =
+            row.actions.entry((key.step.clone(), key.delegate.clone())).or_insert_with(new);
+        label.clone_into(&mut action.label);
+        action
     }
 }

@@ -12,39 +12,45 @@ use super::Record;
 use crate::model::{Error, Result, describe_io, kind};
 
 const VERSION: u64 = 2;
-/// A step's list of a million targets fits.
+/// The longest line that is read. A step's list of a million targets fits.
 const MAX_LINE: u64 = 256 << 20;
+/// The length of what `checksum_suffix` returns.
 const SUM_LENGTH: usize = r#","sum":"01234567"}"#.len();
 
 /// How much is read at a time in the search for the last line.
 const CHUNK: u64 = 64 << 10;
 
+/// One line of a journal, without its checksum.
 #[derive(Deserialize, Serialize)]
 pub struct Line<R = Record> {
     pub version: u64,
+    /// The line's number, counted from 1.
     pub line: u64,
-    /// In milliseconds since 1970.
+    /// When the line was written, in milliseconds since 1970.
     pub time: u64,
-    /// Counts the run itself and its resumes, from 1. Format 1 does not have it.
+    /// The number of the attempt that wrote the line, counted from 1. Format 1 does not have it.
     #[serde(default)]
     pub attempt: usize,
     #[serde(flatten)]
     pub record: R,
 }
 
+/// The one field that a line has in every version of the format.
 #[derive(Deserialize)]
 struct Versioned {
     version: u64,
 }
 
-/// Where the whole lines of a journal end.
+/// The part of a journal that consists of whole records. Anything after it is a torn write.
 #[derive(Default)]
 pub struct Extent {
     pub lines: u64,
     pub bytes: u64,
+    /// Whether the last record is whole but for its line feed.
     pub lacks_line_end: bool,
 }
 
+/// Returns the bytes of one line, with its checksum and its line feed.
 pub fn encode(
     line: u64,
     time: u64,
@@ -53,44 +59,52 @@ pub fn encode(
 ) -> serde_json::Result<Vec<u8>> {
     let mut bytes = serde_json::to_vec(&Line { version: VERSION, line, time, attempt, record })?;
     bytes.pop();
-    bytes.extend(ending(&bytes).bytes().chain([b'\n']));
+    bytes.extend(checksum_suffix(&bytes).bytes().chain([b'\n']));
     Ok(bytes)
 }
 
-fn ending(opening: &[u8]) -> String {
+/// Returns the text that ends a line which starts with `opening`: its checksum and closing brace.
+fn checksum_suffix(opening: &[u8]) -> String {
     format!(r#","sum":"{}"}}"#, hex::encode(&Sha256::digest(opening)[..4]))
 }
 
-/// Gives `take` each record and its time. A last line that was cut off as it was written is passed
-/// over: if it was an intent, its action was never sent.
-pub fn read(file: impl Read, path: &Path, mut take: impl FnMut(u64, &Record)) -> Result<Extent> {
-    let (mut reader, mut extent, mut bytes) = (BufReader::new(file), Extent::default(), Vec::new());
+/// Calls `on_record` with each record and its time. A last line that was cut off as it was written
+/// is skipped: if it was an intent, its action was never sent.
+pub fn read(
+    file: impl Read,
+    path: &Path,
+    mut on_record: impl FnMut(u64, &Record),
+) -> Result<Extent> {
+    let mut reader = BufReader::new(file);
+    let mut extent = Extent::default();
+    let mut bytes = Vec::new();
     loop {
         bytes.clear();
         let length = reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes);
         let length = length.map_err(|error| unreadable(path, &error))? as u64;
-        let (number, is_whole) = (extent.lines + 1, bytes.ends_with(b"\n"));
+        let number = extent.lines + 1;
+        let is_whole = bytes.ends_with(b"\n");
         match decode(bytes.trim_ascii_end()) {
             Ok(Line { line, .. }) if line != number => {
                 return Err(damaged(path, number, &format!("it was written as line {line}")));
             }
             Ok(Line { time, record, .. }) if number > 1 || matches!(record, Record::Start(_)) => {
-                take(time, &record);
+                on_record(time, &record);
             }
             Ok(_) => return Err(damaged(path, number, "it does not start a run")),
-            Err(Flaw::Newer(version)) => {
+            Err(DecodeError::Newer(version)) => {
                 let msg = format!("{} has the format {version}, which is newer", path.display());
                 return Err(Error::new(kind::JOURNAL, msg).hint("use the Volley that wrote it"));
             }
-            Err(Flaw::Unreadable) if !is_whole && length < MAX_LINE => return Ok(extent),
-            Err(Flaw::Unreadable) => return Err(damaged(path, number, "it is not JSON")),
-            Err(Flaw::Other(why)) => return Err(damaged(path, number, &why)),
+            Err(DecodeError::NotJson) if !is_whole && length < MAX_LINE => return Ok(extent),
+            Err(DecodeError::NotJson) => return Err(damaged(path, number, "it is not JSON")),
+            Err(DecodeError::Other(reason)) => return Err(damaged(path, number, &reason)),
         }
         extent = Extent { lines: number, bytes: extent.bytes + length, lacks_line_end: !is_whole };
     }
 }
 
-/// Reads the first line and the last whole one, and nothing between them. Gives `None` if either
+/// Reads the first line and the last whole one, and nothing between them. Returns `None` if either
 /// cannot be read; `read` then says why.
 pub fn first_and_last(mut file: &File) -> Option<(Line, Line)> {
     let first = line_at(file, 0)?;
@@ -107,6 +121,7 @@ fn line_at(mut file: &File, offset: u64) -> Option<Line> {
     decode(bytes.trim_ascii_end()).ok()
 }
 
+/// Returns the offset of the last line feed before the offset `end`.
 fn line_end_before(mut file: &File, mut end: u64) -> Option<u64> {
     while end > 0 {
         let start = end.saturating_sub(CHUNK);
@@ -120,24 +135,32 @@ fn line_end_before(mut file: &File, mut end: u64) -> Option<u64> {
     None
 }
 
-enum Flaw {
-    Unreadable,
+/// The reason why a line cannot be read as a record.
+enum DecodeError {
+    /// The line is not JSON. It may have been cut off as it was written.
+    NotJson,
+    /// The line has this version of the format, which a later Volley wrote.
     Newer(u64),
+    /// The line is JSON, but is damaged in this way.
     Other(String),
 }
 
-fn decode(bytes: &[u8]) -> Result<Line, Flaw> {
+fn decode(bytes: &[u8]) -> Result<Line, DecodeError> {
     let Versioned { version } = serde_json::from_slice(bytes).map_err(|error| {
-        if error.is_data() { Flaw::Other("it has no version".into()) } else { Flaw::Unreadable }
+        if error.is_data() {
+            DecodeError::Other("it has no version".into())
+        } else {
+            DecodeError::NotJson
+        }
     })?;
     if version > VERSION {
-        return Err(Flaw::Newer(version));
+        return Err(DecodeError::Newer(version));
     }
     let (opening, sum) = bytes.split_at(bytes.len().saturating_sub(SUM_LENGTH));
-    if sum != ending(opening).as_bytes() {
-        return Err(Flaw::Other("it does not match its checksum".into()));
+    if sum != checksum_suffix(opening).as_bytes() {
+        return Err(DecodeError::Other("it does not match its checksum".into()));
     }
-    serde_json::from_slice(bytes).map_err(|error| Flaw::Other(error.to_string()))
+    serde_json::from_slice(bytes).map_err(|error| DecodeError::Other(error.to_string()))
 }
 
 pub fn unreadable(path: &Path, error: &io::Error) -> Error {
@@ -145,8 +168,8 @@ pub fn unreadable(path: &Path, error: &io::Error) -> Error {
         .hint("check its owner and permissions")
 }
 
-pub fn damaged(path: &Path, line: u64, why: &str) -> Error {
-    Error::new(kind::JOURNAL, format!("{} is damaged at line {line}: {why}", path.display()))
+pub fn damaged(path: &Path, line: u64, reason: &str) -> Error {
+    Error::new(kind::JOURNAL, format!("{} is damaged at line {line}: {reason}", path.display()))
         .detail("file", path.display().to_string())
         .detail("line", line)
         .hint("what it recorded cannot be trusted; restore it, or check the targets and run afresh")

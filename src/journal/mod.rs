@@ -1,5 +1,10 @@
 //! What each run did, on disk: written as it happens, and read back to resume the run or to show
-//! it. An action's intent is on the disk before the action is sent. docs/reference/journal.md has the format.
+//! it. An action's intent is on the disk before the action is sent. docs/reference/journal.md
+//! describes the format.
+//!
+//! `writer` appends each `Record` as a `line`. Reading the records back builds either a
+//! `ResumeState`, for deciding what to do again, or a `History`, for showing what was done. `store`
+//! finds a project's journals.
 
 mod history;
 mod line;
@@ -11,7 +16,7 @@ mod store;
 mod stored_result;
 mod writer;
 
-pub use history::{Batch, Cell, History, Overview, Row, Standing};
+pub use history::{ActionHistory, BatchHistory, History, Overview, Standing, TargetHistory};
 pub use record::{
     ContentHash, Dependencies, Ending, KeptOutcome, Key, Record, RunInvocation, Subject,
 };

@@ -1,5 +1,5 @@
-//! How a run stands among the project's others: which one a bare `plan resume` means, and whether
-//! a later one has overtaken it.
+//! Compares a run with the project's others: which one a bare `plan resume` means, and whether a
+//! later one has overtaken it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,34 +9,36 @@ use super::writer::system_time;
 use super::{Ending, Key, Overview, Record, ResumeState, Store, Subject, line};
 use crate::model::{Change, Error, Result, kind};
 
-/// A refusal names this many runs.
+/// The most runs that a refusal names.
 const MAX_LISTED: usize = 5;
 /// A file's time may be this much coarser than that of its lines.
 const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
 const WORKSTATION: &str = "localhost";
 
-/// A later run that did the same thing to some of the same targets.
+/// A later run that has done the same thing to some of the same targets, so that a resume of the
+/// earlier run could undo its work.
 pub struct Overtaker {
     pub id: String,
-    /// Those targets, each with the machine that its name stood for, where that was recorded.
+    /// The targets that both runs have, each with the machine that its name stood for, where that
+    /// was recorded.
     pub targets: BTreeMap<String, Option<String>>,
 }
 
 impl Store {
-    /// The run that `plan resume` goes on with when it is given no id: the latest, if that is
-    /// unfinished. An older run is never woken past a newer one that the operator may mean.
+    /// Returns the run that `plan resume` goes on with when it is given no id: the latest, if that
+    /// is unfinished. An older run is never chosen over a newer one that the operator may mean.
     pub fn run_to_resume(&self) -> Result<String> {
         let mut runs = Vec::new();
         for id in self.ids()? {
             match self.overview(&id) {
-                Ok(run) if run.invocation.is_none() || run.was_only_a_look() => {}
+                Ok(run) if run.invocation.is_none() || run.is_single_successful_action() => {}
                 Ok(run) => runs.push(run),
                 // Only damage to the newest journal can hide the run that is meant.
                 Err(error) if runs.is_empty() => return Err(error),
                 Err(_) => {}
             }
         }
-        runs.sort_by_key(|run| Reverse(run.last_heard));
+        runs.sort_by_key(|run| Reverse(run.last_written));
         let Some((latest, older)) = runs.split_first() else {
             return Err(Error::new(kind::NOT_RESUMABLE, "this project has no run to resume")
                 .hint("give the id of a run from `volley history list`, or give --project"));
@@ -59,8 +61,8 @@ impl Store {
             .hint("say which you mean: `volley plan resume ID`"))
     }
 
-    /// The runs that have acted on the targets of the run `id`, with the same plan or action, since
-    /// its latest attempt began.
+    /// Returns the runs that have acted on the targets of the run `id`, with the same plan or
+    /// action, since its latest attempt began.
     pub fn overtakers(&self, id: &str, state: &ResumeState) -> Result<Vec<Overtaker>> {
         let Some(invocation) = &state.invocation else { return Ok(Vec::new()) };
         let since = Duration::from_millis(system_time().saturating_sub(state.started_at));
@@ -81,21 +83,26 @@ impl Store {
         Ok(overtakers)
     }
 
-    /// Of a damaged journal, the lines before the damage count.
+    /// Returns the targets that the run `id` has acted on `since` that time, each with its machine,
+    /// if the run's subject is like this one. Of a damaged journal, the lines before the damage
+    /// count.
     fn targets_acted_on(
         &self,
         id: &str,
         subject: &Subject,
         since: u64,
     ) -> BTreeMap<String, Option<String>> {
-        let is_same = |run: Overview| run.invocation.is_some_and(|it| it.subject.is_like(subject));
+        let is_same =
+            |run: Overview| run.invocation.is_some_and(|it| it.subject.may_overwrite(subject));
         let mut sent = BTreeMap::<Key, Option<String>>::new();
         if let Ok(file) = self.open(id)
             && self.overview(id).map_or(true, is_same)
         {
             let mut is_same_subject = false;
             let _ = line::read(file, &self.path(id), |time, record| match record {
-                Record::Start(invocation) => is_same_subject = invocation.subject.is_like(subject),
+                Record::Start(invocation) => {
+                    is_same_subject = invocation.subject.may_overwrite(subject)
+                }
                 Record::Intent { key, dependencies, .. } if is_same_subject && time >= since => {
                     let machine = dependencies.as_ref().filter(|_| key.delegate.is_none());
                     sent.insert(key.clone(), machine.map(|it| it.machine.clone()));
@@ -103,7 +110,8 @@ impl Store {
                 Record::NeverStarted { key } => {
                     sent.remove(key);
                 }
-                // A task by itself that changes nothing, such as `package action=status`, is a look.
+                // A task by itself that changes nothing, such as `package action=status`, has only
+                // looked.
                 Record::Result { key, result, .. }
                     if !result.sent
                         || (!subject.is_plan() && result.change == Change::Unchanged) =>
@@ -127,7 +135,8 @@ impl Overview {
         self.invocation.as_ref().is_some_and(|it| it.subject.is_plan())
     }
 
-    /// Whether it stopped before its end, or is a plan that has failed targets to try again.
+    /// Returns whether the run stopped before its end, or is a plan that has failed targets to try
+    /// again.
     pub fn is_unfinished(&self) -> bool {
         let Some(invocation) = &self.invocation else { return false };
         match self.ending {
@@ -137,16 +146,16 @@ impl Overview {
         }
     }
 
-    /// Whether it is one action that succeeded at the first attempt, as when an operator looks at
-    /// the hosts before a resume.
-    fn was_only_a_look(&self) -> bool {
+    /// Returns whether the run is one action that succeeded at the first attempt, as when an
+    /// operator looks at the hosts before a resume.
+    fn is_single_successful_action(&self) -> bool {
         !self.is_plan() && self.attempts == 1 && self.ending == Some(Ending::Succeeded)
     }
 }
 
 impl Subject {
-    /// Whether a run of the one could overwrite what a run of the other did.
-    fn is_like(&self, other: &Self) -> bool {
+    /// Returns whether a run of the one subject could overwrite what a run of the other did.
+    fn may_overwrite(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Script { script: a, .. }, Self::Script { script: b, .. }) => a == b,
             (Self::Upload { destination: a, .. }, Self::Upload { destination: b, .. }) => a == b,

@@ -1,4 +1,5 @@
-//! What a journal's lines say. These names are stored: none may change or go.
+//! The records that a journal's lines hold. Their names and those of their fields are stored, so
+//! none may change or go; use `#[serde(rename)]` to rename one in the code.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,15 +11,17 @@ use super::{Standing, StoredResult};
 use crate::inventory::Members;
 use crate::model::{Change, Json, JsonMap, Receipt, StepPath};
 
-/// One line of a journal. A field that format 1 did not have is optional.
+/// One thing that has happened in a run. A field that format 1 did not have is optional.
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
-    /// The first line, and the first of each resume.
+    /// An attempt begins. This is the first line of a journal, and the first of each resume.
     Start(RunInvocation),
+    /// What the names of groups stood for, so that a resume selects the same targets.
     Members {
         members: Members,
     },
+    /// A step outside any rollout begins, or a rollout does.
     Step {
         step: StepPath,
         label: String,
@@ -51,6 +54,7 @@ pub enum Record {
         #[serde(default, rename = "rests_on")]
         dependencies: Option<Dependencies>,
     },
+    /// The action has ended, or could not be sent.
     Result {
         key: Key,
         label: String,
@@ -62,7 +66,7 @@ pub enum Record {
     NeverStarted {
         key: Key,
     },
-    /// The operator has accepted that what this action rests on has changed.
+    /// The operator has accepted that what this action depends on has changed.
     Accepted {
         key: Key,
         #[serde(rename = "rests_on")]
@@ -74,6 +78,7 @@ pub enum Record {
         step: StepPath,
         target: Option<String>,
     },
+    /// A target's rollback has run to its end.
     RolledBack {
         step: StepPath,
         target: String,
@@ -123,10 +128,11 @@ pub enum Record {
     Unfinished {
         targets: Vec<String>,
     },
+    /// An attempt has ended. A journal whose process was killed lacks this.
     End {
         ending: Ending,
         error: Option<Json>,
-        /// How many targets stand how, so that a list of runs need not read the other lines.
+        /// How many targets have each status, so that a list of runs need not read the other lines.
         #[serde(default)]
         counts: Option<Vec<(Standing, usize)>>,
     },
@@ -154,19 +160,21 @@ mod shared {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 pub struct Key {
     pub step: StepPath,
+    /// The target that the action was taken for.
     pub target: String,
-    /// Where it ran, if that was on the target's behalf.
+    /// The target that the action ran on, if that was another.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub delegate: Option<String>,
 }
 
 impl Key {
-    /// The name of the target that the action is sent to.
+    /// Returns the name of the target that the action is sent to.
     pub fn host(&self) -> &str {
         self.delegate.as_deref().unwrap_or(&self.target)
     }
 
-    /// How the operator names this action and no other: `web1#2/steps/1`, and then any delegate.
+    /// Returns the name by which the operator tells this action from every other: `web1#2/steps/1`,
+    /// followed by any delegate.
     pub fn full_name(&self) -> String {
         let delegate = self.delegate.as_ref().map(|name| format!("#{name}")).unwrap_or_default();
         format!("{}#{}{delegate}", self.target, self.step)
@@ -177,13 +185,14 @@ impl Key {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct KeptOutcome {
     pub receipt: Receipt,
-    /// The user and the temporary folder. Asked as another user, or of another folder, the target
-    /// would find nothing, and the action would seem never to have started.
+    /// The machine, the user and the temporary folder. Asked as another user, or about another
+    /// folder, the target would find nothing, and the action would seem never to have started.
     #[serde(rename = "place")]
     pub location: String,
 }
 
-/// What an action rests on, apart from its arguments.
+/// What an action depends on, apart from its arguments. A resume checks that none of it has
+/// changed.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Dependencies {
     /// The address that the target's name stood for.
@@ -200,11 +209,12 @@ pub struct Dependencies {
 /// A hash of all the bytes of a task, a script or an upload.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub struct ContentHash {
-    /// Such as `task shop::deploy`.
+    /// The source of the bytes, such as `task shop::deploy`.
     pub name: String,
     pub sha256: String,
 }
 
+/// How an attempt ended, if it was not killed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
@@ -213,25 +223,30 @@ pub enum Ending {
     Interrupted,
 }
 
-/// What it takes to run the same thing again, less the secrets.
+/// The command line of a run, without its secrets. It has all that a resume needs to run the same
+/// thing again.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct RunInvocation {
+    /// The version of Volley.
     pub volley: String,
     pub user: String,
-    /// The working directory; from the project's folder, if it is inside it.
+    /// The working directory. It is relative to the project's folder, if it is inside it.
     pub folder: PathBuf,
     pub subject: Subject,
     pub parameters: JsonMap,
-    /// The names of the parameters that are left out.
+    /// The names of the parameters that are left out, because they may be secret or are nested too
+    /// deeply.
     pub withheld: Vec<String>,
     /// The names given to `--env-var`.
     pub variables: Vec<String>,
     pub targets: Option<String>,
     pub limit: Option<String>,
     pub exclude: String,
+    /// The flags that a resume takes over, as words of a command line.
     pub flags: Vec<String>,
 }
 
+/// What a run runs: a plan, or one action by itself.
 #[derive(Clone, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
@@ -248,6 +263,7 @@ impl Subject {
         matches!(self, Self::Plan(_))
     }
 
+    /// Returns one line that names the subject, such as `plan shop::release`.
     pub fn title(&self) -> String {
         match self {
             Self::Plan(name) => format!("plan {name}"),

@@ -7,11 +7,11 @@ use super::{Dependencies, Ending, KeptOutcome, Key, Record, RunInvocation, Store
 use crate::inventory::Members;
 use crate::model::{Change, ErrorKind, Json, Phase, StepPath, kind};
 
-/// After these, an action may have done any part of its work.
+/// The kinds of error after which an action may have done any part of its work.
 pub const INCONCLUSIVE_KINDS: [ErrorKind; 3] =
     [kind::OUTCOME_UNKNOWN, kind::TIMEOUT, kind::CANCELLED];
 
-/// The sum of a journal's records. For a new run it is empty.
+/// The state that a journal's records add up to. For a new run it is empty.
 #[derive(Clone, Default)]
 pub struct ResumeState {
     /// How the latest attempt was started.
@@ -20,25 +20,31 @@ pub struct ResumeState {
     pub started_at: u64,
     /// How the latest attempt ended, unless it was killed.
     pub ending: Option<Ending>,
+    /// What the names of groups stood for in the earlier attempts.
     pub members: Members,
     /// Every target that a step was selected for.
     pub selected: HashSet<String>,
+    /// The names in each batch of each rollout.
     batches: HashMap<StepPath, Vec<Vec<String>>>,
+    /// The batches that have begun, by their rollout and their number.
     begun_batches: HashSet<(StepPath, usize)>,
     /// The steps outside rollouts whose failures the plan went on from.
     caught: HashSet<StepPath>,
+    /// The targets that have run an action for another.
     delegates: HashSet<String>,
     /// The actions of each step.
     keys: HashMap<StepPath, BTreeSet<Key>>,
-    /// What was done for each target; or, under the empty name, for none.
+    /// What was done for each target. Observations outside any rollout are under the empty name.
     targets: HashMap<String, TargetRecords>,
 }
 
+/// The part of a `ResumeState` that is about one target.
 #[derive(Clone, Default)]
 struct TargetRecords {
     actions: BTreeMap<Key, RecordedAction>,
+    /// The steps whose failures the plan went on from, in this target's turn.
     caught: HashSet<StepPath>,
-    /// By the path of the rollout.
+    /// The target's latest turn in each rollout, by the rollout's path.
     turns: HashMap<StepPath, RecordedTurn>,
     observations: HashMap<StepPath, Json>,
 }
@@ -47,28 +53,30 @@ struct TargetRecords {
 #[derive(Clone, Default)]
 pub struct RecordedAction {
     pub label: String,
-    /// A digest of what it was given.
+    /// A digest of what the action was given.
     pub arguments: String,
-    /// Format 1 did not record this.
+    /// What the action depended on when it was sent. Format 1 did not record this.
     pub dependencies: Option<Dependencies>,
+    /// Whether doing the action twice does no harm.
     pub is_repeatable: bool,
-    /// The latest result. There is none from an intent until its answer.
+    /// The latest result. There is none between an intent and its result.
     pub result: Option<Rc<StoredResult>>,
     /// The latest success, even if the action has been sent again since; or else the latest failure
     /// that had made a change.
     pub effect: Option<Rc<StoredResult>>,
-    /// Whether the last time that it may have run has no known outcome.
+    /// Whether the latest try that may have run has no known outcome.
     pub is_in_doubt: bool,
-    /// Whether an earlier time than that had no known outcome.
+    /// Whether a try before that one had no known outcome.
     pub has_lost_outcome: bool,
     /// Where the outcome that is in doubt can be asked for, and when the action was sent.
     pub kept: Option<(KeptOutcome, u64)>,
-    /// Whether it is in doubt from a turn that has been rolled back and begun again.
+    /// Whether the action is in doubt from a turn that has been rolled back and begun again.
     pub is_from_earlier_turn: bool,
-    /// Whether it was in doubt before the latest intent, which may turn out to have had no effect.
+    /// Whether the action was in doubt before the latest intent, which may turn out to have had no
+    /// effect.
     was_in_doubt: bool,
     /// Whether this attempt has written an intent that has no result yet.
-    is_awaited: bool,
+    awaits_result: bool,
 }
 
 /// How far a target's latest turn in a rollout got.
@@ -77,10 +85,11 @@ pub struct RecordedTurn {
     pub rollback: Progress,
     pub always: Progress,
     pub has_succeeded: bool,
-    /// Whether it was cut short, by a crash or an interrupt.
+    /// Whether the turn was cut short, by a crash or an interrupt.
     pub is_open: bool,
 }
 
+/// How far a turn's `rollback` or `always` steps have got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Progress {
     #[default]
@@ -90,12 +99,12 @@ pub enum Progress {
 }
 
 impl RecordedAction {
-    /// The success that later steps were given.
+    /// Returns the success that later steps were given, if there was one.
     pub fn success(&self) -> Option<&Rc<StoredResult>> {
         self.effect.as_ref().filter(|result| result.error().is_none())
     }
 
-    /// Whether the action has had an effect, or may have.
+    /// Returns whether the action has had an effect, or may have.
     pub fn may_be_done(&self) -> bool {
         self.effect.is_some() || self.is_in_doubt
     }
@@ -104,7 +113,7 @@ impl RecordedAction {
         self.may_be_done() || self.result.as_ref().is_some_and(|result| result.sent)
     }
 
-    /// Takes in a record about this action. `time` is in milliseconds since 1970.
+    /// Applies a record about this action. `time` is in milliseconds since 1970.
     pub fn apply(&mut self, time: u64, record: &Record) {
         match record {
             Record::Intent { label, arguments, repeatable, kept, dependencies, .. } => {
@@ -117,13 +126,13 @@ impl RecordedAction {
                 self.was_in_doubt = self.is_in_doubt;
                 self.has_lost_outcome |= self.is_in_doubt;
                 self.is_in_doubt = true;
-                self.is_awaited = true;
+                self.awaits_result = true;
                 self.is_from_earlier_turn = false;
             }
             Record::Result { label, arguments, result, .. } => {
                 if result.sent {
-                    self.take_outcome(result);
-                } else if self.is_awaited {
+                    self.apply_sent_result(result);
+                } else if self.awaits_result {
                     self.withdraw_intent();
                 }
                 // A failure to connect says nothing of the action that was sent before it.
@@ -132,7 +141,7 @@ impl RecordedAction {
                     self.arguments.clone_from(arguments);
                 }
                 self.result = Some(result.clone());
-                self.is_awaited = false;
+                self.awaits_result = false;
             }
             Record::NeverStarted { .. } => self.withdraw_intent(),
             Record::Accepted { dependencies, .. } => self.dependencies = Some(dependencies.clone()),
@@ -140,7 +149,7 @@ impl RecordedAction {
         }
     }
 
-    fn take_outcome(&mut self, result: &Rc<StoredResult>) {
+    fn apply_sent_result(&mut self, result: &Rc<StoredResult>) {
         self.is_in_doubt = result.failed_with(&INCONCLUSIVE_KINDS);
         if !result.failed_with(&[kind::OUTCOME_UNKNOWN]) {
             self.kept = None;
@@ -151,15 +160,16 @@ impl RecordedAction {
         }
     }
 
+    /// Undoes the latest intent, which has turned out to have had no effect.
     fn withdraw_intent(&mut self) {
         self.is_in_doubt = self.was_in_doubt;
         self.kept = None;
-        self.is_awaited = false;
+        self.awaits_result = false;
     }
 }
 
 impl ResumeState {
-    /// `time` is in milliseconds since 1970.
+    /// Applies the journal's next record. `time` is in milliseconds since 1970.
     pub fn apply(&mut self, time: u64, record: &Record) {
         match record {
             Record::Start(invocation) => {
@@ -167,7 +177,7 @@ impl ResumeState {
                 self.started_at = time;
                 self.ending = None;
                 let actions = self.targets.values_mut().flat_map(|it| it.actions.values_mut());
-                actions.for_each(|action| action.is_awaited = false);
+                actions.for_each(|action| action.awaits_result = false);
             }
             Record::Members { members } => self.members.extend(members.clone()),
             Record::Step { step, targets, batches, .. } => {
@@ -185,21 +195,21 @@ impl ResumeState {
             | Record::Result { key, .. }
             | Record::NeverStarted { key }
             | Record::Accepted { key, .. } => {
-                if let (Record::Intent { .. }, Some((rollout, phase))) =
-                    (record, key.step.rollout())
+                if let Record::Intent { .. } = record
+                    && let Some((rollout, phase)) = key.step.rollout()
                 {
-                    self.records(&key.target).turns.entry(rollout).or_default().enter(phase);
+                    self.records_mut(&key.target).turns.entry(rollout).or_default().enter(phase);
                 }
                 self.delegates.extend(key.delegate.clone());
                 self.keys.entry(key.step.clone()).or_default().insert(key.clone());
-                let actions = &mut self.records(&key.target).actions;
+                let actions = &mut self.records_mut(&key.target).actions;
                 actions.entry(key.clone()).or_default().apply(time, record);
             }
             Record::FailureCaught { step, target: None } => {
                 self.caught.insert(step.clone());
             }
             Record::FailureCaught { step, target: Some(target) } => {
-                self.records(target).caught.insert(step.clone());
+                self.records_mut(target).caught.insert(step.clone());
             }
             Record::RolledBack { step, target } => {
                 self.turn_mut(step, target).rollback = Progress::Finished;
@@ -211,11 +221,11 @@ impl ResumeState {
                 self.turn_mut(step, target).always = Progress::Finished;
             }
             Record::Reopened { step, target } => {
-                self.records(target).forget(step, &step.child(Phase::Always.name()));
+                self.records_mut(target).forget(step, &step.child(Phase::Always.name()));
             }
-            Record::Restarted { step, target } => self.records(target).forget(step, step),
+            Record::Restarted { step, target } => self.records_mut(target).forget(step, step),
             Record::Observation { step, target, value } => {
-                let records = self.records(target.as_deref().unwrap_or_default());
+                let records = self.records_mut(target.as_deref().unwrap_or_default());
                 records.observations.insert(step.clone(), value.clone());
             }
             Record::Outcome { step, target, change, error, .. } => {
@@ -230,7 +240,7 @@ impl ResumeState {
         }
     }
 
-    /// Takes in a record of the attempt that is going on. An action that no earlier attempt knew of
+    /// Applies a record of the attempt that is going on. An action that no earlier attempt knew of
     /// is left out, as nothing will ask about it.
     pub fn update(&mut self, time: u64, record: &Record) {
         match record {
@@ -242,40 +252,41 @@ impl ResumeState {
         }
     }
 
-    fn records(&mut self, target: &str) -> &mut TargetRecords {
+    fn records_mut(&mut self, target: &str) -> &mut TargetRecords {
         self.targets.entry(target.into()).or_default()
     }
 
     fn turn_mut(&mut self, rollout: &StepPath, target: &str) -> &mut RecordedTurn {
-        self.records(target).turns.entry(rollout.clone()).or_default()
+        self.records_mut(target).turns.entry(rollout.clone()).or_default()
     }
 
     pub fn action(&self, key: &Key) -> Option<&RecordedAction> {
         self.targets.get(&key.target)?.actions.get(key)
     }
 
-    /// The actions that were taken for a target, in the plan's order.
+    /// Returns the actions that were taken for a target, in the plan's order.
     pub fn actions_for(&self, target: &str) -> impl Iterator<Item = (&Key, &RecordedAction)> {
         self.targets.get(target).into_iter().flat_map(|records| &records.actions)
     }
 
-    /// Whether any action was taken on this host for another target.
+    /// Returns whether any action was taken on this host for another target.
     pub fn is_delegate(&self, host: &str) -> bool {
         self.delegates.contains(host)
     }
 
-    /// Every action, in no particular order.
+    /// Returns every action, in no particular order.
     pub fn actions(&self) -> impl Iterator<Item = (&Key, &RecordedAction)> {
         self.targets.values().flat_map(|records| &records.actions)
     }
 
-    /// The actions of this very step, on all targets.
+    /// Returns the actions of this very step, on all targets.
     pub fn actions_of(&self, step: &StepPath) -> impl Iterator<Item = (&Key, &RecordedAction)> {
         let keys = self.keys.get(step).into_iter().flatten();
         keys.filter_map(|key| Some((key, self.action(key)?)))
     }
 
-    /// The actions that were taken for a target in this step or inside it, in the plan's order.
+    /// Returns the actions that were taken for a target in this step or inside it, in the plan's
+    /// order.
     pub fn actions_within<'a>(
         &'a self,
         step: &'a StepPath,
@@ -286,7 +297,8 @@ impl ResumeState {
         following.into_iter().flatten().take_while(|(key, _)| key.step.is_within(step))
     }
 
-    /// Whether the plan went on from this step, or from one that holds it, in spite of failures.
+    /// Returns whether the plan went on from this step, or from one that holds it, in spite of
+    /// failures.
     pub fn was_caught(&self, step: &StepPath, target: Option<&str>) -> bool {
         let own = target.and_then(|name| self.targets.get(name)).map(|records| &records.caught);
         step.ancestors()
@@ -310,7 +322,7 @@ impl ResumeState {
         turn.copied().unwrap_or_default()
     }
 
-    /// How far the rollback of the turn that this action belongs to has got.
+    /// Returns how far the rollback of the turn that this action belongs to has got.
     pub fn rollback_of(&self, key: &Key) -> Progress {
         let turn = key.step.rollout().map(|(rollout, _)| self.turn(&rollout, &key.target));
         turn.unwrap_or_default().rollback
@@ -333,6 +345,7 @@ impl TargetRecords {
 }
 
 impl RecordedTurn {
+    /// Notes that an action of this phase is being sent.
     fn enter(&mut self, phase: Phase) {
         self.has_succeeded = false;
         self.is_open = true;

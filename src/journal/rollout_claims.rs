@@ -16,9 +16,9 @@ use tokio::time::{sleep, timeout};
 use crate::model::{Error, Result, Target, describe_io, first_and_others, kind, random_token};
 
 const VERSION: u64 = 1;
-/// Another run holds the folder's lock only while it compares the claims.
-const FOLDER_WAIT: Duration = Duration::from_secs(30);
-const FOLDER_PAUSE: Duration = Duration::from_millis(5);
+/// How long to wait for the folder's lock. Another run holds it only while it compares the claims.
+const FOLDER_LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+const FOLDER_LOCK_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The folder of a project's claims.
 #[derive(Clone)]
@@ -26,12 +26,13 @@ pub struct RolloutClaims {
     folder: PathBuf,
 }
 
-/// The targets are claimed until this is dropped.
+/// One rollout's hold on its targets, which lasts until this is dropped.
 pub struct Claim {
     path: PathBuf,
     _locked: File,
 }
 
+/// The content of a claim's file.
 #[derive(Deserialize, Serialize)]
 struct ClaimFile {
     version: u64,
@@ -41,10 +42,12 @@ struct ClaimFile {
     targets: Vec<ClaimedTarget>,
 }
 
+/// A target in a claim, with what is needed to tell whether another name means the same one.
 #[derive(Deserialize, Serialize)]
 struct ClaimedTarget {
     name: String,
     machine: String,
+    /// Whether the target was given as an address, and is not in the inventory.
     adhoc: bool,
 }
 
@@ -53,7 +56,7 @@ impl RolloutClaims {
         Self { folder }
     }
 
-    /// Fails with `volley/locked` if another run is rolling out to any of the targets.
+    /// Claims the targets. Fails with `volley/locked` if another run is rolling out to any of them.
     pub async fn claim(
         &self,
         run_id: &str,
@@ -87,14 +90,14 @@ impl RolloutClaims {
         let folder = File::open(&self.folder)?;
         let wait = async {
             while let Err(TryLockError::WouldBlock) = folder.try_lock() {
-                sleep(FOLDER_PAUSE).await;
+                sleep(FOLDER_LOCK_INTERVAL).await;
             }
         };
-        timeout(FOLDER_WAIT, wait).await?;
+        timeout(FOLDER_LOCK_TIMEOUT, wait).await?;
         Ok(folder)
     }
 
-    /// Removes the claims of runs that have died.
+    /// Returns the claims of the runs that are alive, and removes those of runs that have died.
     fn live_claims(&self) -> io::Result<Vec<ClaimFile>> {
         let mut live = Vec::new();
         for entry in fs::read_dir(&self.folder)? {
@@ -148,7 +151,7 @@ impl Drop for Claim {
     }
 }
 
-/// A file that stays behind is not locked, and so claims nothing.
+/// Removes a claim's file if it can. One that stays behind is not locked, and so claims nothing.
 fn remove(path: &Path) {
     let _ = fs::remove_file(path);
 }

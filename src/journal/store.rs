@@ -1,4 +1,5 @@
-//! The folder of a project's journals. A run holds a lock on its own, which ends with its process.
+//! The folder of a project's journals. A run holds a lock on its own journal, which ends with its
+//! process.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -17,35 +18,41 @@ use super::{History, Journal, Overview, ResumeState, RolloutClaims};
 use crate::model::{Error, Result, Workstation, describe_io, did_you_mean, kind};
 
 const EXTENSION: &str = ".jsonl";
-/// `history` takes a lock for a moment, to see whether a run is going on.
+/// How often a lock is tried, since `history` takes it for a moment to see whether a run is going
+/// on.
 const LOCK_ATTEMPTS: u32 = 20;
 const LOCK_PAUSE: Duration = Duration::from_millis(10);
 /// A journal of up to this many bytes is read whole, even for a list of runs.
 const SMALL_JOURNAL: u64 = 256 << 10;
 
+/// Creates, finds, reads and removes the journals of one project.
 pub struct Store {
-    state: PathBuf,
-    /// False if this user may write neither in the project nor at home.
+    state_folder: PathBuf,
+    /// Whether journals can be written. They cannot if this user may write neither in the project
+    /// nor at home.
     pub is_usable: bool,
 }
 
 impl Store {
-    /// `.volley` in the project, unless that is not this user's to write in.
+    /// Returns the project's store. That is its `.volley` folder, or one under the user's home if
+    /// that folder is not this user's to write in.
     pub fn of(project: &Path, workstation: &Workstation) -> Self {
         let usual = project.join(".volley");
-        if is_ours(&usual) {
-            return Self { state: usual, is_usable: true };
+        if is_owned_or_creatable(&usual) {
+            return Self { state_folder: usual, is_usable: true };
         }
         let home = workstation.var("XDG_STATE_HOME").map(PathBuf::from);
         let home = home.unwrap_or_else(|| workstation.home.join(".local/state"));
         let name = hex::encode(&Sha256::digest(project.as_os_str().as_bytes())[..8]);
-        let state = home.join("volley").join(name);
-        Self { is_usable: is_ours(&state), state }
+        let state_folder = home.join("volley").join(name);
+        Self { is_usable: is_owned_or_creatable(&state_folder), state_folder }
     }
 
+    /// Creates and locks the journal of a new run.
     pub fn create(&self) -> Result<Journal> {
         self.try_create().map_err(|error| {
-            let (folder, cause) = (self.runs(), describe_io(&error));
+            let folder = self.runs_folder();
+            let cause = describe_io(&error);
             let msg =
                 format!("nothing was run, as {} cannot be written: {cause}", folder.display());
             Error::new(kind::JOURNAL, msg)
@@ -54,9 +61,9 @@ impl Store {
     }
 
     fn try_create(&self) -> io::Result<Journal> {
-        self.state.parent().map(fs::create_dir_all).transpose()?;
-        DirBuilder::new().recursive(true).mode(0o700).create(self.runs())?;
-        let ignore = self.state.join(".gitignore");
+        self.state_folder.parent().map(fs::create_dir_all).transpose()?;
+        DirBuilder::new().recursive(true).mode(0o700).create(self.runs_folder())?;
+        let ignore = self.state_folder.join(".gitignore");
         if fs::metadata(&ignore).map_or(true, |found| found.len() == 0) {
             fs::write(ignore, "*\n")?;
         }
@@ -68,18 +75,18 @@ impl Store {
                 file => {
                     let file = file?;
                     lock(&file)?;
-                    File::open(self.runs())?.sync_all()?;
+                    File::open(self.runs_folder())?.sync_all()?;
                     return Ok(Journal::new(&id, self.path(&id), FileStorage::new(file)));
                 }
             }
         }
     }
 
-    /// The newest first.
+    /// Returns the id of every run, the newest first.
     pub fn ids(&self) -> Result<Vec<String>> {
-        let entries = match fs::read_dir(self.runs()) {
+        let entries = match fs::read_dir(self.runs_folder()) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(|error| unreadable(&self.runs(), &error))?,
+            entries => entries.map_err(|error| unreadable(&self.runs_folder(), &error))?,
         };
         let names = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
         let mut ids =
@@ -88,7 +95,7 @@ impl Store {
         Ok(ids)
     }
 
-    /// The run with this id, or by default the newest.
+    /// Returns `id` if there is such a run, or by default the id of the newest.
     pub fn find(&self, id: Option<&str>) -> Result<String> {
         let ids = self.ids()?;
         ids.iter().find(|it| id.is_none_or(|id| id == *it)).cloned().ok_or_else(|| match id {
@@ -99,32 +106,34 @@ impl Store {
         })
     }
 
-    /// What a list of runs says of one. That costs the same for a journal of any size.
+    /// Returns the summary of a run. That costs the same for a journal of any size.
     pub fn overview(&self, id: &str) -> Result<Overview> {
         let file = self.open(id)?;
         let is_large = file.metadata().is_ok_and(|found| found.len() > SMALL_JOURNAL);
         let ends = is_large.then(|| line::first_and_last(&file)).flatten();
-        match ends.and_then(|(first, last)| Overview::of_ends(id, self.is_running(id), first, last))
-        {
+        match ends.and_then(|(first, last)| {
+            Overview::from_first_and_last_lines(id, self.is_running(id), first, last)
+        }) {
             Some(overview) => Ok(overview),
             None => self.read(id, false).map(|history| history.overview()),
         }
     }
 
-    /// Where the project's runs say which targets they are rolling out to.
+    /// Returns the place where the project's runs say which targets they are rolling out to.
     pub fn rollout_claims(&self) -> RolloutClaims {
-        RolloutClaims::new(self.state.join("rollouts"))
+        RolloutClaims::new(self.state_folder.join("rollouts"))
     }
 
-    /// How long ago it was last written to.
+    /// Returns how long ago the run's journal was last written to.
     pub fn age(&self, id: &str) -> Duration {
         let written = fs::metadata(self.path(id)).and_then(|found| found.modified());
         written.ok().and_then(|written| written.elapsed().ok()).unwrap_or_default()
     }
 
-    /// Without `outputs`, only those of failures are held in memory.
-    pub fn read(&self, id: &str, outputs: bool) -> Result<History> {
-        History::read(id, self.open(id)?, &self.path(id), self.is_running(id), outputs)
+    /// Reads a run's history. Unless `keep_all_output` is set, only the output of failures is held
+    /// in memory.
+    pub fn read(&self, id: &str, keep_all_output: bool) -> Result<History> {
+        History::read(id, self.open(id)?, &self.path(id), self.is_running(id), keep_all_output)
     }
 
     pub fn is_running(&self, id: &str) -> bool {
@@ -132,16 +141,16 @@ impl Store {
         file.is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    /// Takes a run over, to go on with it.
+    /// Locks a run's journal and reads it, in order to resume the run.
     pub fn reopen(&self, id: &str) -> Result<(Journal, ResumeState)> {
         let path = self.path(id);
-        let file = self.claim(id)?;
+        let file = self.open_locked(id)?;
         let content = file.try_clone().map_err(|error| unreadable(&path, &error))?;
         Journal::reopen(id, path, content, FileStorage::new(file))
     }
 
     pub fn remove(&self, id: &str) -> Result<()> {
-        let _locked = self.claim(id)?;
+        let _locked = self.open_locked(id)?;
         fs::remove_file(self.path(id)).map_err(|error| unreadable(&self.path(id), &error))
     }
 
@@ -149,7 +158,7 @@ impl Store {
         File::open(self.path(id)).map_err(|error| unreadable(&self.path(id), &error))
     }
 
-    fn claim(&self, id: &str) -> Result<File> {
+    fn open_locked(&self, id: &str) -> Result<File> {
         let path = self.path(id);
         let file = OpenOptions::new().read(true).append(true).open(&path);
         file.and_then(|file| lock(&file).map(|()| file)).map_err(|error| match error.kind() {
@@ -161,17 +170,17 @@ impl Store {
         })
     }
 
-    fn runs(&self) -> PathBuf {
-        self.state.join("runs")
+    fn runs_folder(&self) -> PathBuf {
+        self.state_folder.join("runs")
     }
 
     pub(super) fn path(&self, id: &str) -> PathBuf {
-        self.runs().join(format!("{id}{EXTENSION}"))
+        self.runs_folder().join(format!("{id}{EXTENSION}"))
     }
 }
 
-/// Whether this user owns it, or may make it.
-fn is_ours(folder: &Path) -> bool {
+/// Returns whether this user owns the folder, or may make it.
+fn is_owned_or_creatable(folder: &Path) -> bool {
     match fs::metadata(folder) {
         Ok(found) => found.uid() == geteuid().as_raw(),
         Err(_) => (folder.ancestors().find(|it| it.exists()))
@@ -179,7 +188,7 @@ fn is_ours(folder: &Path) -> bool {
     }
 }
 
-/// Fails with `WouldBlock` if another process keeps the file locked.
+/// Locks a journal. Fails with `WouldBlock` if another process keeps it locked.
 fn lock(file: &File) -> io::Result<()> {
     for _ in 1..LOCK_ATTEMPTS {
         match file.try_lock() {
@@ -190,7 +199,7 @@ fn lock(file: &File) -> io::Result<()> {
     Ok(file.try_lock()?)
 }
 
-/// The time in UTC, to the millisecond, so that ids sort by age.
+/// Returns the time in UTC, to the millisecond, so that ids sort by age.
 fn new_id() -> String {
     Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f").to_string()
 }

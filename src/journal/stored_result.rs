@@ -1,4 +1,4 @@
-//! What of a result may be written down: no secret, no diff, and nothing without bound.
+//! Reduces a result to what a journal may hold: no secret, no diff, and nothing without bound.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,9 @@ use crate::model::{
     UnknownFields, UnknownReason, json_text,
 };
 
+/// The most bytes of a result's fields that are stored.
 const MAX_VALUE: usize = 2 << 20;
+/// The most bytes that are stored of a text that is not stored whole.
 const MAX_EXCERPT: usize = 16 << 10;
 /// JSON that is nested much more deeply cannot be read back.
 const MAX_DEPTH: usize = 100;
@@ -33,13 +35,14 @@ const OWN_FIELDS: [&str; 9] = [
 const FORMAT_1_ASSUMED: &str = "not run again, as --assume-done says that it succeeded";
 
 impl Secrets {
-    /// An error stays an error, whatever must be left out of it.
+    /// Returns the error with its secrets masked and its size bounded. It keeps its kind, whatever
+    /// must be left out of it.
     pub fn error_for_journal(&self, error: &Json) -> Json {
         store_error(error, self).0
     }
 }
 
-/// Also gives why that is not the error itself, if it is not.
+/// Returns what is stored for an error, and the reason if that is not the error itself.
 fn store_error(error: &Json, secrets: &Secrets) -> (Json, Option<Omission>) {
     let mut stored = error.clone();
     if let Some(details) = stored.get_mut("details").and_then(Json::as_object_mut) {
@@ -58,27 +61,32 @@ fn store_error(error: &Json, secrets: &Secrets) -> (Json, Option<Omission>) {
         stored = serde_json::json!({"msg": excerpt(&json_text(&stored["msg"])), "details": {}});
         stored["kind"] = error["kind"].clone();
     }
-    (
-        stored,
-        is_too_large.then_some(Omission::TooLarge).or(is_masked.then_some(Omission::Sensitive)),
-    )
+    let omission = if is_too_large {
+        Some(Omission::TooLarge)
+    } else {
+        is_masked.then_some(Omission::Sensitive)
+    };
+    (stored, omission)
 }
 
-/// A result as a journal has it.
+/// A result in the form in which a journal holds it.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(remote = "Self")]
 pub struct StoredResult {
     pub action: ActionKind,
     pub object: Option<String>,
     pub change: Change,
-    /// A field that was left out has a note for people in its place.
+    /// The result's fields. One that was left out has a note for people in its place.
     pub value: JsonMap,
-    /// Only a record in format 1 lacks this, and it is filled in as that is read.
+    /// The fields that a replay cannot know. Only a record in format 1 lacks this, and it is filled
+    /// in as that is read.
     #[serde(default)]
     unknown: Option<Box<UnknownFields>>,
+    /// Whether the error was written by a task or a plan, and so has none of Volley's own kinds.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub error_is_given: bool,
     pub stderr: Option<String>,
+    /// Whether the action reached the target.
     pub sent: bool,
     pub noop: bool,
     pub truncated: bool,
@@ -106,9 +114,9 @@ impl StoredResult {
         let mut unknown = result.unknown.clone();
         unknown.step = unknown.step.map(|step| secrets.scrub(&step));
         let mut value = JsonMap::new();
-        let mut room = MAX_VALUE;
+        let mut bytes_left = MAX_VALUE;
         for (name, field) in result.whole_value().iter() {
-            let (stored, omission) = store_field(name, field, secrets, &mut room);
+            let (stored, omission) = store_field(name, field, secrets, &mut bytes_left);
             let is_own = OWN_FIELDS.contains(&name.as_str());
             let stored_name = if is_own { name.clone() } else { secrets.scrub_key(name) };
             if stored_name != *name {
@@ -139,19 +147,20 @@ impl StoredResult {
         self.value.get("_error")
     }
 
-    /// Whether it failed with an error of Volley's own that has one of these kinds.
+    /// Returns whether the action failed with an error of Volley's own that has one of these kinds.
     pub fn failed_with(&self, kinds: &[ErrorKind]) -> bool {
         let own = self.error().filter(|_| !self.error_is_given);
         own.is_some_and(|error| kinds.iter().any(|kind| error["kind"] == kind.as_str()))
     }
 
-    /// Why that field is not known, if it is not.
+    /// Returns the reason why a field is not known, if it is not.
     pub fn unknown_reason(&self, field: &str) -> Option<UnknownReason> {
         let unknown = self.unknown.as_ref()?;
         let absent = unknown.absent.filter(|_| !self.value.contains_key(field));
         unknown.fields.get(field).copied().or(absent)
     }
 
+    /// Returns the result that a resume gives to the plan.
     pub fn replay(&self, target: &Arc<Target>) -> TargetResult {
         TargetResult {
             sensitive: None,
@@ -167,15 +176,16 @@ impl StoredResult {
     }
 }
 
-/// Gives what is written for a field, and why that is not the field itself, if it is not. `room` is
-/// how many more bytes the result may take.
+/// Returns what is stored for a field, and the reason if that is not the field itself. The field's
+/// size is taken from `bytes_left`.
 fn store_field(
     name: &str,
     field: &Json,
     secrets: &Secrets,
-    room: &mut usize,
+    bytes_left: &mut usize,
 ) -> (Json, Option<Omission>) {
-    let omit = |omission, excerpt: Option<String>| (note(omission, excerpt), Some(omission));
+    let omit =
+        |omission, excerpt: Option<String>| (omission_note(omission, excerpt), Some(omission));
     match name {
         "_error" => store_error(field, secrets),
         "_sensitive" => omit(Omission::Sensitive, None),
@@ -186,23 +196,24 @@ fn store_field(
             let shown = || excerpt(&json_text(&scrubbed));
             if scrubbed != *field {
                 omit(Omission::Sensitive, Some(shown()))
-            } else if size > *room || !is_storable(field) {
+            } else if size > *bytes_left || !is_storable(field) {
                 omit(Omission::TooLarge, (size > MAX_EXCERPT).then(shown))
             } else {
-                *room -= size;
+                *bytes_left -= size;
                 (scrubbed, None)
             }
         }
     }
 }
 
-/// What people read in place of a field that was left out.
-fn note(omission: Omission, excerpt: Option<String>) -> Json {
+/// Returns what people read in place of a field that was left out.
+fn omission_note(omission: Omission, excerpt: Option<String>) -> Json {
     let excerpt = excerpt.map(|excerpt| format!("\n{excerpt}")).unwrap_or_default();
     format!("[not kept whole, as it is {omission}]{excerpt}").into()
 }
 
-/// Format 1 marked what is not known inside the value itself. This takes those marks out.
+/// Removes the markers with which format 1 noted unknown fields inside the value itself, and
+/// returns what they said.
 fn migrate_format_1(value: &mut JsonMap) -> UnknownFields {
     let omission = |field: &Json| {
         field.get("excerpt")?;
@@ -215,16 +226,16 @@ fn migrate_format_1(value: &mut JsonMap) -> UnknownFields {
     };
     let mut unknown = UnknownFields::default();
     for (name, field) in value.iter_mut() {
-        let why = if let Some(why) = omission(field) {
-            *field = note(why, field["excerpt"].as_str().map(str::to_owned));
-            why
-        } else if let ("_error", Some(why)) = (name.as_str(), omission(&field["details"])) {
+        let reason = if let Some(reason) = omission(field) {
+            *field = omission_note(reason, field["excerpt"].as_str().map(str::to_owned));
+            reason
+        } else if let ("_error", Some(reason)) = (name.as_str(), omission(&field["details"])) {
             field["details"] = JsonMap::new().into();
-            why
+            reason
         } else {
             continue;
         };
-        unknown.fields.insert(name.clone(), UnknownReason::Omitted(why));
+        unknown.fields.insert(name.clone(), UnknownReason::Omitted(reason));
     }
     let has = |name: &str, field: Json| value.get(name) == Some(&field);
     if has("assumed", true.into()) && has("_output", FORMAT_1_ASSUMED.into()) {
@@ -237,7 +248,7 @@ fn migrate_format_1(value: &mut JsonMap) -> UnknownFields {
     unknown
 }
 
-/// Whether it could be read back.
+/// Returns whether the JSON is shallow enough to be read back from a journal.
 pub fn is_storable(json: &Json) -> bool {
     fn depth(json: &Json) -> usize {
         let deepest = match json {
@@ -254,7 +265,7 @@ fn size(json: &Json) -> usize {
     json.as_str().map_or_else(|| json.to_string().len(), str::len)
 }
 
-/// Its end, which is where a program says what went wrong.
+/// Returns the end of a text, which is where a program says what went wrong.
 fn excerpt(text: &str) -> String {
     text[text.ceil_char_boundary(text.len().saturating_sub(MAX_EXCERPT))..].to_owned()
 }

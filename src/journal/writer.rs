@@ -16,32 +16,35 @@ use crate::model::{Error, Result, describe_io, kind};
 
 /// Where a journal's bytes go, and its clock: a file, or the simulator's disk.
 pub trait Storage {
-    /// The bytes then outlive this process, but not yet this machine.
+    /// Appends bytes. They then outlive this process, but not yet this machine.
     fn append(&self, bytes: &[u8]) -> io::Result<()>;
 
     fn truncate(&self, length: u64) -> io::Result<()>;
 
-    /// Returns once all that had been appended is on the disk.
+    /// Waits until all that had been appended is on the disk.
     fn sync(&self) -> LocalBoxFuture<'_, io::Result<()>>;
 
-    /// The time in milliseconds since 1970.
+    /// Returns the time in milliseconds since 1970.
     fn now(&self) -> u64;
 }
 
 /// A journal's file, which is locked for as long as it is open.
 pub(super) struct FileStorage(Arc<File>);
 
-/// By default it keeps nothing, for a run that has no journal.
+/// The writing end of one run's journal. The default one keeps nothing, for a run that has no
+/// journal.
 #[derive(Default)]
 pub struct Journal {
+    /// The run's id. A journal that keeps nothing has none.
     pub id: Option<String>,
     path: PathBuf,
     storage: Option<Box<dyn Storage>>,
     lines: Cell<u64>,
     /// How many of the lines are known to be on the disk.
     synced: Cell<u64>,
-    /// Held during a sync, which then serves all who wait.
+    /// The lock that is held during a sync, so that one sync serves all who wait for it.
     syncing: tokio::sync::Mutex<()>,
+    /// The first error in writing, after which nothing more is written.
     failure: RefCell<Option<Error>>,
     /// What the lines add up to, without any output.
     history: RefCell<History>,
@@ -52,7 +55,8 @@ impl Journal {
         Self { id: Some(id.into()), path, storage: Some(Box::new(storage)), ..Self::default() }
     }
 
-    /// Goes on with a journal. `content` is what `storage` holds; a torn last line is cut off.
+    /// Opens an existing journal for appending, and returns what it says. `content` is what
+    /// `storage` holds; a torn last line is cut off.
     pub fn reopen(
         id: &str,
         path: PathBuf,
@@ -66,13 +70,14 @@ impl Journal {
             history.apply(time, record);
         })?;
         let line_end: &[u8] = if extent.lacks_line_end { b"\n" } else { b"" };
-        let mended = storage.truncate(extent.bytes).and_then(|()| storage.append(line_end));
-        mended.map_err(|error| unreadable(&path, &error))?;
+        let repaired = storage.truncate(extent.bytes).and_then(|()| storage.append(line_end));
+        repaired.map_err(|error| unreadable(&path, &error))?;
         let journal = Self::new(id, path, storage);
         Ok((Self { lines: extent.lines.into(), history: history.into(), ..journal }, state))
     }
 
-    /// The record then outlives this process, but not yet this machine.
+    /// Appends a record. It then outlives this process, but not yet this machine. A failure is
+    /// reported by `check` and `sync`.
     pub fn write(&self, record: &Record) {
         let Some(storage) = self.storage.as_ref().filter(|_| self.check().is_ok()) else { return };
         let time = storage.now();
@@ -84,11 +89,11 @@ impl Journal {
         }
     }
 
-    /// Returns once all that has been written is on the disk.
+    /// Waits until all that has been written is on the disk.
     pub async fn sync(&self) -> Result<()> {
         let Some(storage) = &self.storage else { return Ok(()) };
         let needed = self.lines.get();
-        let _turn = self.syncing.lock().await;
+        let _guard = self.syncing.lock().await;
         if self.synced.get() < needed && self.check().is_ok() {
             let written = self.lines.get();
             match storage.sync().await {
@@ -99,17 +104,17 @@ impl Journal {
         self.check()
     }
 
-    /// How many lines have been written.
+    /// Returns how many lines have been written.
     pub fn lines(&self) -> u64 {
         self.lines.get()
     }
 
-    /// How many lines are known to be on the disk.
+    /// Returns how many lines are known to be on the disk.
     pub fn synced_lines(&self) -> u64 {
         self.synced.get()
     }
 
-    /// The time in milliseconds since 1970, by the clock that dates the lines.
+    /// Returns the time in milliseconds since 1970, by the clock that dates the lines.
     pub fn now(&self) -> u64 {
         self.storage.as_ref().map_or_else(system_time, |storage| storage.now())
     }
@@ -118,6 +123,7 @@ impl Journal {
         self.history.borrow()
     }
 
+    /// Fails if any write or sync has failed.
     pub fn check(&self) -> Result<()> {
         self.failure.borrow().clone().map_or(Ok(()), Err)
     }
@@ -167,6 +173,7 @@ impl Storage for FileStorage {
     }
 }
 
+/// Returns the time in milliseconds since 1970.
 pub(super) fn system_time() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }
