@@ -1,4 +1,4 @@
-//! What a result says, as lines for people.
+//! Turns the content of a result into lines for people.
 
 use std::borrow::Cow;
 
@@ -9,15 +9,15 @@ use crate::model::{ActionKind, Json, JsonMap, TargetResult};
 /// How much of a failed step's output a plan shows without `--verbose`.
 const TAIL_LINES: usize = 20;
 
-/// A result of this run, or one from a journal.
-pub struct View<'a> {
+/// The parts of a result that are printed, whether it is from this run or from a journal.
+pub struct ResultView<'a> {
     pub action: ActionKind,
     pub value: Cow<'a, JsonMap>,
     pub stderr: Option<&'a str>,
     pub truncated: bool,
 }
 
-impl<'a> From<&'a TargetResult> for View<'a> {
+impl<'a> From<&'a TargetResult> for ResultView<'a> {
     fn from(it: &'a TargetResult) -> Self {
         Self {
             action: it.action,
@@ -28,7 +28,7 @@ impl<'a> From<&'a TargetResult> for View<'a> {
     }
 }
 
-impl<'a> From<&'a StoredResult> for View<'a> {
+impl<'a> From<&'a StoredResult> for ResultView<'a> {
     fn from(it: &'a StoredResult) -> Self {
         Self {
             action: it.action,
@@ -39,9 +39,10 @@ impl<'a> From<&'a StoredResult> for View<'a> {
     }
 }
 
-/// An error that is not an action's.
-pub fn fault(error: &Json) -> Lines {
-    let (mut lines, details) = (Lines::default(), &error["details"]);
+/// Returns the message, the place and the hint of an error that is not part of an action's result.
+pub fn error_lines(error: &Json) -> Lines {
+    let mut lines = Lines::default();
+    let details = &error["details"];
     lines.add(Tone::Bad, error["msg"].as_str().unwrap_or_default());
     if let (Some(file), Some(line)) = (details["file"].as_str(), details["line"].as_u64()) {
         lines.add(Tone::Plain, &format!("at {file}:{line}"));
@@ -52,7 +53,7 @@ pub fn fault(error: &Json) -> Lines {
     lines
 }
 
-/// `has_undone` is whether the rollback had any action.
+/// Returns the sentence that says how a rollback ended. `has_undone` is whether it had any action.
 pub fn rollback_ending(status: &str, has_undone: bool) -> Lines {
     let (tone, text) = match status {
         "success" if has_undone => (Tone::Notice, "It has been rolled back."),
@@ -65,6 +66,7 @@ pub fn rollback_ending(status: &str, has_undone: bool) -> Lines {
     lines
 }
 
+/// Returns the result's `diff`, with added and removed lines in their colours.
 pub fn diff(value: &JsonMap) -> Lines {
     let mut lines = Lines::default();
     for line in value.get("diff").and_then(Json::as_str).unwrap_or_default().lines() {
@@ -78,8 +80,8 @@ pub fn diff(value: &JsonMap) -> Lines {
     lines
 }
 
-impl View<'_> {
-    /// Its error's, if it has one.
+impl ResultView<'_> {
+    /// Returns the message of the result's error if it has one, and otherwise its `_output`.
     pub fn message(&self) -> Option<&str> {
         self.value
             .get("_error")
@@ -87,15 +89,18 @@ impl View<'_> {
             .as_str()
     }
 
-    /// `begun` is the text whose first line has been printed already.
-    pub fn details(&self, begun: Option<&str>, everything: bool) -> Lines {
-        let rest = |text: &str| match begun {
-            Some(begun) if begun == text => {
+    /// Returns what goes under the result's heading. `headline_text` is a text whose first line has
+    /// been printed already. Without `everything`, only a failure has its output shown, and only
+    /// the end of it.
+    pub fn details(&self, headline_text: Option<&str>, everything: bool) -> Lines {
+        let rest = |text: &str| match headline_text {
+            Some(headline_text) if headline_text == text => {
                 text.split_once('\n').map_or("", |(_, rest)| rest).to_owned()
             }
             _ => text.to_owned(),
         };
-        let (mut lines, error) = (Lines::default(), self.value.get("_error"));
+        let mut lines = Lines::default();
+        let error = self.value.get("_error");
         let msg = error.and_then(|error| error["msg"].as_str()).unwrap_or_default();
         lines.add(Tone::Bad, &rest(msg));
         if everything || error.is_some() {
@@ -126,25 +131,26 @@ impl View<'_> {
         lines
     }
 
-    /// Those that are not shown in some other way.
+    /// Returns, as JSON, the fields of a task's result that are not shown in some other way.
     fn fields(&self) -> String {
-        let is_shown = |key: &str, value: &Json| match key {
+        let is_shown_elsewhere = |key: &str, value: &Json| match key {
             "_output" | "_error" => true,
             "warnings" => self.warnings().is_some(),
             "diff" => value.as_str().is_some_and(|diff| !diff.is_empty()),
             _ => false,
         };
-        let fields = self.value.iter().filter(|(key, value)| !is_shown(key, value));
+        let fields = self.value.iter().filter(|(key, value)| !is_shown_elsewhere(key, value));
         let fields = JsonMap::from_iter(fields.map(|(key, value)| (key.clone(), value.clone())));
         if fields.is_empty() { String::new() } else { readable(&fields.into()) }
     }
 
-    /// The result's `warnings`, if that is a list of texts.
+    /// Returns the result's `warnings`, if that is a list of texts.
     fn warnings(&self) -> Option<Vec<&str>> {
         self.value.get("warnings")?.as_array()?.iter().map(Json::as_str).collect()
     }
 }
 
+/// Returns the last lines of a text, after a note of how many are left out.
 fn tail(text: &str) -> String {
     let lines: Vec<&str> = text.lines().collect();
     match lines.len().saturating_sub(TAIL_LINES) {

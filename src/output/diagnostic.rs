@@ -1,4 +1,4 @@
-//! An error for people: its cause, the line at fault, and what to do.
+//! Renders an error for people: its cause, the line of the file that it is about, and what to do.
 
 use std::path::Path;
 
@@ -8,14 +8,14 @@ use super::redact::source_line::{MASK, masked};
 use super::screen::printable;
 use crate::model::{Error, position};
 
-/// With its others, by file and line.
+/// Renders an error and the others that it carries, sorted by file and line.
 pub fn render(error: &Error, cwd: &Path, color: bool) -> String {
     let mut all = error.clone().into_each();
     all.sort_by(|a, b| position(a).cmp(&position(b)));
     Vec::from_iter(all.iter().map(|error| render_one(error, None, cwd, color))).join("\n")
 }
 
-/// As a warning, if it has the id of one.
+/// Renders one diagnostic: as a warning if it has the `id` of one, and otherwise as an error.
 pub fn render_one(error: &Error, id: Option<&str>, cwd: &Path, color: bool) -> String {
     let shown = |text: &str| printable(&relative(text, cwd));
     // An empty file has no line to show. Other sources without text are not files.
@@ -37,10 +37,10 @@ pub fn render_one(error: &Error, id: Option<&str>, cwd: &Path, color: bool) -> S
         }
         let start = text.char_indices().nth(column - 1).map_or(text.len(), |(at, _)| at);
         let end = text.floor_char_boundary(start + place.range().len());
-        let lookalike = lookalike(&text);
+        let lookalike_note = lookalike_note(&text);
         let snippet = Snippet::source(text).line_start(number).path(shown(&place.source.name));
         group = group.element(snippet.annotation(AnnotationKind::Primary.span(start..end)));
-        group = group.elements(lookalike.map(|note| Level::NOTE.message(note)));
+        group = group.elements(lookalike_note.map(|note| Level::NOTE.message(note)));
     }
     let hint = error
         .hint
@@ -50,8 +50,9 @@ pub fn render_one(error: &Error, id: Option<&str>, cwd: &Path, color: bool) -> S
     std::iter::once(group).chain(hint).map(|group| renderer.render(&[group]) + "\n").collect()
 }
 
-/// What makes a line that looks right wrong, if it has been through a web page or a word processor.
-fn lookalike(line: &str) -> Option<&'static str> {
+/// Returns a note on the characters that make a line wrong although it looks right, as after it has
+/// been through a web page or a word processor.
+fn lookalike_note(line: &str) -> Option<&'static str> {
     if line.contains('\u{A0}') {
         Some("this line has a no-break space, which is not a space")
     } else {
@@ -73,7 +74,7 @@ mod tests {
     use super::*;
     use crate::model::{Source, Span};
 
-    /// With an error at its `!`.
+    /// Renders an error at the `!` in `text`.
     fn rendered(name: &str, text: &str) -> String {
         let place = Span::new(&Source::new(name, text), 0..text.len()).narrow("!");
         render(&Error::new(crate::model::kind::GENERIC, "wrong").at(&place), Path::new(""), false)

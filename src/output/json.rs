@@ -11,24 +11,34 @@ use super::screen::{Screen, Tone};
 use super::{Outcome, Renderer, Settings};
 use crate::model::{Error, Event, Json, JsonMap, ResultSet, Stream};
 
-pub struct Document {
+/// The renderer of `--format json`.
+pub struct JsonRenderer {
     verbose: bool,
     in_plan: bool,
-    /// For an action on its own, once its envelope is open: the items so far, and the time taken.
-    envelope: Option<(usize, Duration)>,
-    forecast: Option<DryRunSummary>,
+    /// The document of an action that runs by itself, once its opening has been printed.
+    envelope: Option<Envelope>,
+    dry_run_summary: Option<DryRunSummary>,
 }
 
-impl Document {
+/// What is needed to close the `{"items": [...]}` around the results of an action.
+#[derive(Clone, Copy, Default)]
+struct Envelope {
+    items: usize,
+    elapsed: Duration,
+}
+
+impl JsonRenderer {
     pub fn new(settings: &Settings) -> Self {
-        let forecast = DryRunSummary::of(settings);
-        Self { verbose: settings.verbose, in_plan: false, envelope: None, forecast }
+        let dry_run_summary = DryRunSummary::of(settings);
+        Self { verbose: settings.verbose, in_plan: false, envelope: None, dry_run_summary }
     }
 }
 
-impl Renderer for Document {
+impl Renderer for JsonRenderer {
     fn event(&mut self, event: &Event, screen: &mut Screen) {
-        self.forecast.iter_mut().for_each(|forecast| forecast.update(event));
+        if let Some(summary) = &mut self.dry_run_summary {
+            summary.update(event);
+        }
         match (event, &mut self.envelope) {
             (Event::RunStarted(run), _) => print_run_id(run, screen),
             (Event::PlanStarted { .. }, _) => self.in_plan = true,
@@ -36,29 +46,31 @@ impl Renderer for Document {
                 screen.say(Tone::Plain, &result::message(value, target.as_deref()));
             }
             (Event::TargetOutput { target, stream, line }, _) => {
-                result::live(screen, Stream::Stderr, target, *stream, line)
+                result::print_live_output(screen, Stream::Stderr, target, *stream, line)
             }
             // Results are written as they come, so that a reader need not wait for the slowest.
             (Event::StepStarted(_), envelope) if !self.in_plan => {
-                *envelope = Some((0, Duration::ZERO));
+                *envelope = Some(Envelope::default());
                 screen.raw(Stream::Stdout, "{\"items\":[\n");
             }
-            (Event::TargetFinished { result, .. }, Some((items, _))) => {
+            (Event::TargetFinished { result, .. }, Some(Envelope { items, .. })) => {
                 let separator = if *items == 0 { "" } else { "," };
                 *items += 1;
                 screen.raw(Stream::Stdout, &format!("{separator}{}\n", result.to_json()));
             }
-            (Event::StepFinished { duration, .. }, Some((_, elapsed))) => *elapsed = *duration,
+            (Event::StepFinished { duration, .. }, Some(Envelope { elapsed, .. })) => {
+                *elapsed = *duration
+            }
             _ => {}
         }
     }
 
     fn conclude(&mut self, outcome: &Outcome, screen: &mut Screen) {
-        if let Some(forecast) = self.forecast.as_mut().filter(|_| self.in_plan) {
-            forecast.print(screen, matches!(outcome, Outcome::Returned { .. }));
+        if let Some(dry_run_summary) = self.dry_run_summary.as_mut().filter(|_| self.in_plan) {
+            dry_run_summary.print(screen, matches!(outcome, Outcome::Returned { .. }));
         }
-        if let Some((count, elapsed)) = self.envelope {
-            let end = format!(r#"],"target_count":{count},"elapsed_time":{}"#, elapsed.as_secs());
+        if let Some(Envelope { items, elapsed }) = self.envelope {
+            let end = format!(r#"],"target_count":{items},"elapsed_time":{}"#, elapsed.as_secs());
             screen.raw(Stream::Stdout, &end);
             if !matches!(outcome, Outcome::Acted) {
                 screen.raw(Stream::Stdout, r#","error":"#);
@@ -84,6 +96,7 @@ struct ErrorDocument<'a> {
     details: Details<'a>,
 }
 
+/// The `details` of an `ErrorDocument`.
 #[derive(Serialize)]
 struct Details<'a> {
     #[serde(flatten)]

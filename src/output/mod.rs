@@ -1,4 +1,8 @@
 //! Turns the stream of events into text for people or JSON for programs. Nothing else prints.
+//!
+//! One thread takes the events in order. Each passes the `Redactor`, and then goes to the
+//! `--events` stream, the log and the `Renderer` of the chosen format. All text leaves through
+//! `Screen`.
 
 mod commands;
 mod details;
@@ -41,26 +45,29 @@ use redact::Redactor;
 use screen::{Screen, Tone};
 
 /// How often the progress line is brought up to date.
-const TICK: Duration = Duration::from_millis(100);
+const TICK_INTERVAL: Duration = Duration::from_millis(100);
 
+/// How a command's output is to look, from the flags and the project's settings.
 #[derive(Clone, Default)]
 pub struct Settings {
     pub format: Format,
-    /// Unset means on a terminal only.
+    /// Whether to use colour. `None` means only on a terminal.
     pub color: Option<bool>,
     pub verbose: bool,
-    /// Of a plan.
+    /// Whether this is the dry run of a plan, which ends with a summary of its own.
     pub dry_run: bool,
+    /// Whether to show how far the running step has come.
     pub progress: bool,
     /// The level of the log on standard error.
     pub log_level: LogLevel,
     pub log_files: Vec<LogFile>,
     pub disabled_warnings: Vec<String>,
-    /// Paths inside it are shown relative to it.
+    /// The working directory. Paths inside it are shown relative to it.
     pub cwd: PathBuf,
 }
 
 impl Settings {
+    /// Returns whether this warning appears on standard error.
     pub fn shows(&self, warning: &Warning) -> bool {
         self.log_level <= LogLevel::Warn && !self.disables(warning)
     }
@@ -70,7 +77,7 @@ impl Settings {
     }
 }
 
-/// What a command came to.
+/// What a command has produced, for the renderer to print at its end.
 pub enum Outcome {
     /// An action ran; its events have said everything.
     Acted,
@@ -79,7 +86,9 @@ pub enum Outcome {
         value: ReturnValue,
         shown: bool,
     },
+    /// A command that acts on no target has this to show.
     Listed(Box<Listing>),
+    /// `volley check` has found this.
     Checked(CheckReport),
     /// Text that is safe to print, in a format of its own.
     Document(String),
@@ -91,32 +100,38 @@ pub enum Outcome {
 #[serde(untagged)]
 pub enum ReturnValue {
     Data(Json),
-    /// They may be large, and are turned into JSON one at a time.
+    /// A step's results. They may be large, and so are turned into JSON one at a time.
     Results(ResultSet),
 }
 
 impl ReturnValue {
-    /// `results` are given if `value` is a step's results, or a list that was picked from some.
+    /// Converts a plan's value. `results` are given if it is a step's results, or a list that was
+    /// picked from some.
     pub fn new(value: &Value, results: Option<ResultSet>) -> Self {
         results.map_or_else(|| Self::Data(value.to_json()), Self::Results)
     }
 }
 
+/// One format of output. It gets every event that the console does not handle itself, with its
+/// secrets masked, and then the outcome.
 trait Renderer: Send {
     fn event(&mut self, event: &Event, screen: &mut Screen);
     fn conclude(&mut self, outcome: &Outcome, screen: &mut Screen);
 }
 
-/// Prints on a thread of its own, so that a slow terminal holds up no connection.
+/// A command's output. It prints on a thread of its own, so that a slow terminal holds up no
+/// connection.
 pub struct Console {
     events: Events,
     thread: JoinHandle<Printer>,
 }
 
+/// The state of the thread that prints.
 struct Printer {
     settings: Settings,
     screen: Screen,
     renderer: Box<dyn Renderer>,
+    /// The warnings that have been given, so that none is given twice.
     warned: HashSet<String>,
     secrets: SharedSecrets,
     redactor: Redactor,
@@ -125,13 +140,14 @@ struct Printer {
 }
 
 impl Console {
+    /// Starts the thread that prints, and subscribes to the log.
     pub fn start(settings: Settings, event_stream: Option<EventStream>) -> Self {
         let (events, queue) = Events::channel();
         let levels = settings.log_files.iter().map(|file| file.level);
         log::subscribe(levels.fold(settings.log_level, Ord::min), events.clone());
         let mut printer = Printer::new(settings, event_stream, events.secrets().clone());
         let thread = thread::spawn(move || {
-            let mut next_tick = Instant::now() + TICK;
+            let mut next_tick = Instant::now() + TICK_INTERVAL;
             loop {
                 match queue.recv_timeout(next_tick.saturating_duration_since(Instant::now())) {
                     Ok(Event::RunFinished) | Err(RecvTimeoutError::Disconnected) => return printer,
@@ -139,7 +155,7 @@ impl Console {
                     Err(RecvTimeoutError::Timeout) => {}
                 }
                 if Instant::now() >= next_tick {
-                    next_tick = Instant::now() + TICK;
+                    next_tick = Instant::now() + TICK_INTERVAL;
                     printer.tick();
                 }
             }
@@ -151,8 +167,8 @@ impl Console {
         self.events.clone()
     }
 
-    /// Gives whether everything that was meant for standard output reached it. `resume` is the
-    /// command that goes on with the run.
+    /// Prints the remaining events and then the outcome. `resume` is the command that goes on with
+    /// the run. Returns `false` if any of standard output or of `--events` could not be written.
     pub fn finish(self, outcome: Outcome, ending: Ending, resume: Option<&str>) -> bool {
         self.events.emit(Event::RunFinished);
         self.thread.join().is_ok_and(|printer| printer.conclude(outcome, ending, resume))
@@ -172,8 +188,8 @@ impl Printer {
             screen.give_up_stdout();
         }
         let renderer: Box<dyn Renderer> = match settings.format {
-            Format::Human => Box::new(run::human::Human::new(&settings)),
-            Format::Json => Box::new(json::Document::new(&settings)),
+            Format::Human => Box::new(run::human::HumanRenderer::new(&settings)),
+            Format::Json => Box::new(json::JsonRenderer::new(&settings)),
         };
         let redactor = Redactor::new(secrets.clone());
         Self {
@@ -232,6 +248,7 @@ impl Printer {
         self.log_to_files(tracing::Level::WARN, text);
     }
 
+    /// Passes an event, whose secrets have been masked, to everything that wants it.
     fn show(&mut self, event: Event) {
         if let Some(stream) = &mut self.event_stream {
             stream.event(&event, &mut self.screen);

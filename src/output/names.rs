@@ -1,22 +1,25 @@
-//! Lists of targets' names, kept short.
+//! Formats lists of targets' names, and keeps them short.
 
-/// A list no longer than this is given name by name.
-pub const FEW: usize = 10;
-const SHORTEST_RANGE: usize = 4;
+/// The longest list that is given name by name. The results of a step with more targets are
+/// grouped.
+pub const MAX_LISTED_SINGLY: usize = 10;
+const MIN_RANGE_LENGTH: usize = 4;
 
-/// All of them, with `web1..web40` for a run of numbered names.
+/// Lists all the names, with a range such as `web1..web40` for consecutive numbered ones.
 pub fn all(names: &[impl AsRef<str>]) -> String {
     some(names, usize::MAX)
 }
 
-/// The same, but cut off after `most` names and ranges.
-pub fn some(names: &[impl AsRef<str>], most: usize) -> String {
+/// Lists the names as `all` does, but only counts those after the first `max_entries` names and
+/// ranges.
+pub fn some(names: &[impl AsRef<str>], max_entries: usize) -> String {
     let names = Vec::from_iter(names.iter().map(AsRef::as_ref));
-    let runs = names.chunk_by(|one, next| names.len() > FEW && follows(one, next));
+    let runs = names.chunk_by(|one, next| names.len() > MAX_LISTED_SINGLY && follows(one, next));
     let entries =
-        runs.flat_map(|run| run.chunks(if run.len() < SHORTEST_RANGE { 1 } else { run.len() }));
-    let (mut shown, mut left) = (Vec::new(), names.len());
-    for entry in entries.take(most) {
+        runs.flat_map(|run| run.chunks(if run.len() < MIN_RANGE_LENGTH { 1 } else { run.len() }));
+    let mut shown = Vec::new();
+    let mut left = names.len();
+    for entry in entries.take(max_entries) {
         left -= entry.len();
         shown.push(match entry {
             [first, .., last] => format!("{first}..{last}"),
@@ -27,11 +30,12 @@ pub fn some(names: &[impl AsRef<str>], most: usize) -> String {
     shown.join(", ")
 }
 
-/// Whether they differ only in their last number, by one.
+/// Returns whether `next` is `one` with its last number raised by one.
 fn follows(one: &str, next: &str) -> bool {
     let numbered = one.trim_end_matches(|c: char| !c.is_ascii_digit());
     let stem = numbered.trim_end_matches(|c: char| c.is_ascii_digit());
-    let (digits, end) = (&numbered[stem.len()..], &one[numbered.len()..]);
+    let digits = &numbered[stem.len()..];
+    let end = &one[numbered.len()..];
     let width = digits.len();
     digits
         .parse::<u32>()

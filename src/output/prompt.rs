@@ -9,10 +9,11 @@ use super::screen::printable;
 use crate::model::secret::{SecretKind, SharedSecrets};
 use crate::model::{Error, Result, Secret, describe_io, kind};
 
+/// The longest answer that is read, in bytes.
 const MAX_ANSWER: u64 = 64 << 10;
 
-/// On the terminal and without echo. With no terminal, the answer is the next line of
-/// standard input.
+/// Asks for a secret on the terminal, without echo, and waits for it. With no terminal, the answer
+/// is the next line of standard input.
 pub fn prompt(message: &str) -> Result<Secret> {
     let question = format!("{}: ", printable(message.trim_end_matches([':', ' '])));
     let answer = if File::open("/dev/tty").is_ok() {
@@ -26,9 +27,11 @@ pub fn prompt(message: &str) -> Result<Secret> {
     })
 }
 
-/// Without a terminal, from the next line of standard input. With no answer, `answer` is dropped.
-/// The wait is on a thread of its own, so that an interrupt can still end the run.
-/// With `secrets` the answer is one: it is not echoed, and is added to them.
+/// Asks a question on the terminal, or else takes the next line of standard input, and sends that
+/// to `answer`. If there is none, `answer` is dropped. The wait is on a thread of its own, so that
+/// an interrupt can still end the run.
+///
+/// If `secrets` are given, the answer is a secret: it is not echoed, and is added to them.
 pub fn ask(question: &str, secrets: Option<SharedSecrets>, answer: oneshot::Sender<Secret>) {
     let question = printable(question);
     std::thread::spawn(move || {

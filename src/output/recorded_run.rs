@@ -1,24 +1,28 @@
-//! The words and the JSON for a run that has been read from its journal.
+//! Describes a run that has been read from its journal, in words and as JSON. The `history` verbs
+//! and the reports share this.
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::details::{View, fault, rollback_ending};
+use super::details::{ResultView, error_lines, rollback_ending};
 use super::names;
 use super::run::summary::describe;
 use super::screen::{Lines, Tone};
 use crate::inventory::pieces;
-use crate::journal::{Batch, Cell, History, Overview, Row, RunInvocation, Standing};
+use crate::journal::{
+    ActionHistory, BatchHistory, History, Overview, RunInvocation, Standing, TargetHistory,
+};
 use crate::model::{Json, Phase, StepPath, count, json_text};
 
 const MAX_NAMES: usize = 20;
 
-pub fn word(history: &History, standing: Standing) -> (&'static str, Tone) {
-    word_while(history.is_running, standing)
+/// Returns the word and the tone in which this run's history shows a status.
+pub fn status_word(history: &History, standing: Standing) -> (&'static str, Tone) {
+    status_word_if_running(history.is_running, standing)
 }
 
-fn word_while(is_running: bool, standing: Standing) -> (&'static str, Tone) {
+fn status_word_if_running(is_running: bool, standing: Standing) -> (&'static str, Tone) {
     match standing {
         Standing::Ended(change) => describe(change),
         Standing::Unfinished => ("unfinished", Tone::Notice),
@@ -29,16 +33,16 @@ fn word_while(is_running: bool, standing: Standing) -> (&'static str, Tone) {
     }
 }
 
-/// How many targets each word describes, the worst last.
+/// Returns how many targets each status word describes, the most severe last.
 fn tally(is_running: bool, counts: &[(Standing, usize)]) -> IndexMap<&'static str, usize> {
     let mut tally = IndexMap::new();
     for (standing, number) in counts {
-        *tally.entry(word_while(is_running, *standing).0).or_default() += number;
+        *tally.entry(status_word_if_running(is_running, *standing).0).or_default() += number;
     }
     tally
 }
 
-/// `2027-01-04T09:30:12Z`, from milliseconds since 1970.
+/// Formats milliseconds since 1970 as `2027-01-04T09:30:12Z`.
 pub fn timestamp(time: u64) -> String {
     Timestamp::from_second((time / 1000) as i64).unwrap_or_default().to_string()
 }
@@ -47,13 +51,14 @@ pub fn seconds(milliseconds: u64) -> f64 {
     milliseconds as f64 / 1000.0
 }
 
+/// Returns an action's label with its phase and its delegate: `rollback: task drain on lb`.
 pub fn label(step: &StepPath, label: &str, delegate: Option<&String>) -> String {
     let delegate = delegate.map(|name| format!(" on {name}")).unwrap_or_default();
     format!("{}{label}{delegate}", step.phase().map_or("", Phase::prefix))
 }
 
-/// What a run was given, each on a line.
-pub fn given(invocation: &RunInvocation) -> Vec<String> {
+/// Returns a line for each selection flag and each parameter that the run was given.
+pub fn invocation_lines(invocation: &RunInvocation) -> Vec<String> {
     let RunInvocation { parameters, withheld, targets, limit, exclude, .. } = invocation;
     let lists = [
         ("targets", targets.as_ref()),
@@ -70,36 +75,37 @@ pub fn given(invocation: &RunInvocation) -> Vec<String> {
         .collect()
 }
 
-pub fn batch_name(batch: &Batch) -> String {
+pub fn batch_name(batch: &BatchHistory) -> String {
     format!("{}, batch {} of {}", batch.rollout, batch.number, batch.of)
 }
 
-pub fn batch_outcome(batch: &Batch) -> String {
-    let (targets, took) =
-        (count(batch.targets.len(), "target"), seconds(batch.end.saturating_sub(batch.start)));
+pub fn batch_outcome(batch: &BatchHistory) -> String {
+    let targets = count(batch.targets.len(), "target");
+    let duration = seconds(batch.end.saturating_sub(batch.start));
     format!(
-        "{targets}, {} failed, {took:.2} sec{}",
+        "{targets}, {} failed, {duration:.2} sec{}",
         batch.failures,
         if batch.is_finished { "" } else { ", unfinished" }
     )
 }
 
-/// Each action that was taken for a target, with the output of those that failed; or of `all`.
-pub fn trail(history: &History, row: &Row, all: bool) -> Lines {
+/// Lists each action that was taken for a target. Those that failed have their output, and if
+/// `verbose` is set all do.
+pub fn target_lines(history: &History, row: &TargetHistory, verbose: bool) -> Lines {
     let mut lines = Lines::default();
     for (_, error) in &row.undone {
         let cause = error.as_ref().and_then(|it| it["msg"].as_str()?.lines().next());
         let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
         lines.add(Tone::Notice, &format!("An earlier attempt failed and was rolled back{cause}"));
     }
-    for ((place, delegate), cell) in &row.cells {
-        let (word, tone) = word(history, cell.standing);
-        lines.add(tone, &format!("{word:10}  {}", label(place, &cell.label, delegate.as_ref())));
-        match &cell.result {
-            Some(kept) if all || kept.error().is_some() => {
-                lines.nest(2, View::from(&**kept).details(None, true))
+    for ((path, delegate), action) in &row.actions {
+        let (word, tone) = status_word(history, action.standing);
+        lines.add(tone, &format!("{word:10}  {}", label(path, &action.label, delegate.as_ref())));
+        match &action.result {
+            Some(stored) if verbose || stored.error().is_some() => {
+                lines.nest(2, ResultView::from(&**stored).details(None, true))
             }
-            None if cell.standing == Standing::Unfinished => {
+            None if action.standing == Standing::Unfinished => {
                 lines.add(Tone::Plain, "  It was about to be sent, and never started.")
             }
             None if !history.is_running => {
@@ -108,23 +114,23 @@ pub fn trail(history: &History, row: &Row, all: bool) -> Lines {
             _ => {}
         }
     }
-    let is_told = |error: &Json| {
-        row.cells.values().any(|it| it.result.as_ref().and_then(|it| it.error()) == Some(error))
+    let is_shown = |error: &Json| {
+        row.actions.values().any(|it| it.result.as_ref().and_then(|it| it.error()) == Some(error))
     };
     for outcome in row.outcomes.values() {
         (outcome.error.iter().chain(&outcome.rollback_error))
-            .filter(|error| !is_told(error))
-            .for_each(|error| lines.nest(0, fault(error)));
+            .filter(|error| !is_shown(error))
+            .for_each(|error| lines.nest(0, error_lines(error)));
         if let Some(status) = &outcome.rollback {
             let has_undone =
-                row.cells.keys().any(|(place, _)| place.phase() == Some(Phase::Rollback));
+                row.actions.keys().any(|(path, _)| path.phase() == Some(Phase::Rollback));
             lines.nest(0, rollback_ending(status, has_undone));
         }
     }
     lines
 }
 
-/// What `history list` has of a run.
+/// Returns the run's entry in `history list`.
 pub fn overview(run: &Overview) -> Json {
     json!({
         "id": run.id,
@@ -132,26 +138,28 @@ pub fn overview(run: &Overview) -> Json {
         "status": run.status(),
         "user": run.invocation.as_ref().map(|it| &it.user),
         "started": run.started.map(timestamp),
-        "last_heard": run.started.map(|_| timestamp(run.last_heard)),
+        "last_heard": run.started.map(|_| timestamp(run.last_written)),
         "attempts": run.attempts,
         "counts": run.counts.as_ref().map(|counts| tally(run.is_running, counts)),
     })
 }
 
+/// Returns the document of `history show`.
 pub fn to_json(history: &History) -> Json {
-    let action = |((place, delegate), cell): (&(StepPath, Option<String>), &Cell)| {
-        let kept = cell.result.as_ref();
-        json!({
-            "step": place,
-            "label": cell.label,
-            "delegate": delegate,
-            "status": word(history, cell.standing).0,
-            "sent": cell.attempts,
-            "value": kept.map(|it| &it.value),
-            "stderr": kept.and_then(|it| it.stderr.as_ref()),
-            "duration": kept.map(|it| seconds(it.milliseconds)),
-        })
-    };
+    let action_json =
+        |((path, delegate), action): (&(StepPath, Option<String>), &ActionHistory)| {
+            let stored = action.result.as_ref();
+            json!({
+                "step": path,
+                "label": action.label,
+                "delegate": delegate,
+                "status": status_word(history, action.standing).0,
+                "sent": action.attempts,
+                "value": stored.map(|it| &it.value),
+                "stderr": stored.and_then(|it| it.stderr.as_ref()),
+                "duration": stored.map(|it| seconds(it.milliseconds)),
+            })
+        };
     let targets = history.rows.iter().map(|(name, row)| {
         let rollouts = row.outcomes.iter().map(|(step, it)| {
             json!({
@@ -164,8 +172,8 @@ pub fn to_json(history: &History) -> Json {
         let undone = row.undone.iter().map(|(step, error)| json!({"step": step, "error": error}));
         json!({
             "target": name,
-            "status": word(history, row.standing()).0,
-            "actions": Vec::from_iter(row.cells.iter().map(action)),
+            "status": status_word(history, row.standing()).0,
+            "actions": Vec::from_iter(row.actions.iter().map(action_json)),
             "rollouts": Vec::from_iter(rollouts),
             "earlier_rollbacks": Vec::from_iter(undone),
         })

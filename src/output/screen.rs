@@ -11,6 +11,7 @@ use super::run::progress::Progress;
 use crate::model::{Json, Stream, describe_io};
 use crate::project::Format;
 
+/// The meaning of a piece of text, which decides its colour.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Tone {
     Plain,
@@ -32,15 +33,17 @@ impl Tone {
     }
 }
 
-/// Text that is yet to be printed, line by line.
+/// Lines of text that are yet to be printed, each with its tone.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Lines(pub Vec<(Tone, String)>);
 
 impl Lines {
+    /// Appends each line of `text`.
     pub fn add(&mut self, tone: Tone, text: &str) {
         self.0.extend(text.lines().map(|line| (tone, line.trim_end_matches('\r').to_owned())));
     }
 
+    /// Appends other lines, indented by `indent` spaces.
     pub fn nest(&mut self, indent: usize, inner: Self) {
         let margin = |line: &str| " ".repeat(if line.is_empty() { 0 } else { indent });
         self.0.extend(inner.0.into_iter().map(|(tone, line)| (tone, margin(&line) + &line)));
@@ -55,14 +58,18 @@ impl Lines {
     }
 }
 
+/// Standard output and standard error. Text is collected until `flush`, in the order in which it
+/// was given.
 pub struct Screen {
     /// Where text for people goes.
-    prose: Stream,
+    text_stream: Stream,
     /// Whether `--events` has standard output, so that all text goes to standard error.
     is_stdout_taken: bool,
     pub progress: Progress,
+    /// Whether each `Stream` gets colour.
     color: [bool; 2],
     pending: Vec<(Stream, String)>,
+    /// The first error in writing to standard output.
     failure: Option<io::Error>,
 }
 
@@ -70,12 +77,16 @@ impl Screen {
     pub fn new(settings: &Settings) -> Self {
         let terminals = [io::stdout().is_terminal(), io::stderr().is_terminal()];
         let variable = |name| std::env::var_os(name).unwrap_or_default();
-        let is_welcome = variable("NO_COLOR").is_empty() && variable("TERM") != "dumb";
+        let allows_color = variable("NO_COLOR").is_empty() && variable("TERM") != "dumb";
         Self {
-            prose: if settings.format == Format::Json { Stream::Stderr } else { Stream::Stdout },
+            text_stream: if settings.format == Format::Json {
+                Stream::Stderr
+            } else {
+                Stream::Stdout
+            },
             is_stdout_taken: false,
             progress: Progress::new(settings.progress, terminals[Stream::Stderr as usize]),
-            color: terminals.map(|terminal| settings.color.unwrap_or(terminal && is_welcome)),
+            color: terminals.map(|terminal| settings.color.unwrap_or(terminal && allows_color)),
             pending: Vec::new(),
             failure: None,
         }
@@ -91,6 +102,7 @@ impl Screen {
         self.color[stream as usize]
     }
 
+    /// Prints one line, made of pieces with their own tones, to this stream.
     pub fn line(&mut self, stream: Stream, pieces: &[(Tone, &str)]) {
         let mut line = String::new();
         for (tone, text) in pieces {
@@ -100,11 +112,12 @@ impl Screen {
         self.raw(stream, &(line + "\n"));
     }
 
+    /// Prints one line of text for people.
     pub fn say(&mut self, tone: Tone, text: &str) {
-        self.line(self.prose, &[(tone, text)]);
+        self.line(self.text_stream, &[(tone, text)]);
     }
 
-    /// Any number of lines, each indented.
+    /// Prints text for people that has any number of lines, each indented.
     pub fn block(&mut self, indent: usize, tone: Tone, text: &str) {
         let mut lines = Lines::default();
         lines.add(tone, text);
@@ -114,11 +127,11 @@ impl Screen {
     pub fn lines(&mut self, indent: usize, lines: &Lines) {
         for (tone, line) in &lines.0 {
             let margin = " ".repeat(if line.is_empty() { 0 } else { indent });
-            self.line(self.prose, &[(Tone::Plain, &margin), (*tone, line)]);
+            self.line(self.text_stream, &[(Tone::Plain, &margin), (*tone, line)]);
         }
     }
 
-    /// For text that is already safe: JSON, or our own.
+    /// Prints text as it is. It must be safe for a terminal already, as JSON and our own text are.
     pub fn raw(&mut self, stream: Stream, text: &str) {
         let stream = if self.is_stdout_taken { Stream::Stderr } else { stream };
         match self.pending.last_mut() {
@@ -127,7 +140,8 @@ impl Screen {
         }
     }
 
-    /// The same for standard output, where the text may be too large to hold.
+    /// Lets `write` print safe text straight to standard output, for text that may be too large to
+    /// hold.
     pub fn stream(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
         self.flush();
         self.progress.suspend(|| {
@@ -138,7 +152,8 @@ impl Screen {
         });
     }
 
-    /// A reader that has gone away does not stop the run: the targets matter more.
+    /// Writes out what has been collected. A failure does not stop the run, since the targets
+    /// matter more.
     pub fn flush(&mut self) {
         if self.pending.is_empty() {
             return;
@@ -156,7 +171,8 @@ impl Screen {
         });
     }
 
-    /// Gives false if output was lost, other than to a reader that chose to stop.
+    /// Flushes, and reports any failure. Returns `false` if standard output could not be written,
+    /// unless its reader chose to stop.
     pub fn close(mut self) -> bool {
         self.flush();
         let Some(error) = self.failure.take().filter(|it| it.kind() != io::ErrorKind::BrokenPipe)
@@ -170,7 +186,7 @@ impl Screen {
     }
 }
 
-/// Spells out control characters, and those that reorder text, but for tabs and line feeds.
+/// Escapes control characters and those that reorder text. Tabs and line feeds are kept.
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
@@ -186,14 +202,15 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// Text as it is, and anything else as indented JSON.
+/// Returns a string as it is, and any other value as indented JSON.
 pub fn readable(value: &Json) -> String {
     value.as_str().map_or_else(|| format!("{value:#}"), str::to_owned)
 }
 
-/// Prints the help or the version that was asked for. Gives false if it was lost.
+/// Prints the help or the version that was asked for. Returns `false` if it could not be written.
 pub fn print_help(request: &clap::Error, settings: &Settings) -> bool {
-    let (mut screen, help) = (Screen::new(settings), request.render());
+    let mut screen = Screen::new(settings);
+    let help = request.render();
     let has_color = screen.has_color(Stream::Stdout);
     screen.raw(Stream::Stdout, &if has_color { help.ansi().to_string() } else { help.to_string() });
     screen.close()

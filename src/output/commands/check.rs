@@ -9,16 +9,18 @@ use crate::model::{Error, Json, JsonMap, MAX_DIAGNOSTICS, Stream, Warning, count
 use crate::output::diagnostic;
 use crate::output::screen::{Screen, Tone};
 
+/// The diagnostics of `volley check`, and what it has looked at.
 pub struct CheckReport {
     pub errors: Vec<Error>,
     pub warnings: Vec<Warning>,
-    /// How many of each sort of thing were looked at.
+    /// How many things of each kind were checked, by their noun.
     pub counts: IndexMap<&'static str, usize>,
+    /// Whether the check has passed. With `--strict`, a warning fails it.
     pub is_ok: bool,
 }
 
 impl CheckReport {
-    /// By file and line; each warning with its id.
+    /// Returns all the diagnostics, sorted by file and line. Each warning comes with its id.
     fn sorted(&self) -> Vec<(Error, Option<&'static str>)> {
         let errors = self.errors.iter().map(|error| (error.clone(), None));
         let warnings = self.warnings.iter().map(|warning| {
@@ -31,7 +33,8 @@ impl CheckReport {
     }
 
     pub(in crate::output) fn to_json(&self) -> Json {
-        let (mut errors, mut warnings) = (Vec::new(), Vec::new());
+        let mut errors = Vec::new();
+        let mut warnings = Vec::new();
         for (error, id) in self.sorted() {
             let error = error.to_json();
             match id {
@@ -41,7 +44,8 @@ impl CheckReport {
             }
         }
         let counts = self.counts.iter().map(|(noun, number)| (noun.to_string(), json!(number)));
-        json!({"ok": self.is_ok, "errors": errors, "warnings": warnings, "checked": JsonMap::from_iter(counts)})
+        let checked = JsonMap::from_iter(counts);
+        json!({"ok": self.is_ok, "errors": errors, "warnings": warnings, "checked": checked})
     }
 
     pub(in crate::output) fn print(&self, cwd: &Path, screen: &mut Screen) {
@@ -55,8 +59,8 @@ impl CheckReport {
             _ => count(number, noun),
         };
         let counts = Vec::from_iter(self.counts.iter().map(|(noun, number)| count(*number, noun)));
-        let (errors, warnings) =
-            (tally(self.errors.len(), "error"), tally(self.warnings.len(), "warning"));
+        let errors = tally(self.errors.len(), "error");
+        let warnings = tally(self.warnings.len(), "warning");
         let what = if counts.is_empty() { "nothing".into() } else { counts.join(", ") };
         let tone = if self.is_ok { Tone::Good } else { Tone::Bad };
         screen.say(tone, &format!("Checked {what}: {errors}, {warnings}"));

@@ -7,34 +7,29 @@ use serde_json::json;
 
 use crate::journal::{History, Overview, Standing};
 use crate::model::{Json, Result, Stream, count, json_text};
-use crate::output::details::fault;
+use crate::output::details::error_lines;
 use crate::output::screen::{Lines, Screen, Tone};
 use crate::output::{names, recorded_run};
 
+/// The most characters of a run's title that a list shows.
 const MAX_TITLE: usize = 40;
 
+/// The outcome of one of the `history` verbs.
 pub enum HistoryListing {
-    /// `runs` are from `entry`.
-    Runs {
-        runs: Vec<Json>,
-        total: usize,
-    },
-    Run {
-        history: Box<History>,
-        verbose: bool,
-    },
-    Reported {
-        id: String,
-        file: PathBuf,
-    },
-    Pruned {
-        removed: Vec<String>,
-        spared: Vec<String>,
-        noop: bool,
-    },
+    /// The outcome of `history list`. Each of the `runs` is from `entry`, and `total` counts those
+    /// not listed too.
+    Runs { runs: Vec<Json>, total: usize },
+    /// The outcome of `history show`.
+    Run { history: Box<History>, verbose: bool },
+    /// The outcome of `history report` with `--output`.
+    Reported { id: String, file: PathBuf },
+    /// The outcome of `history prune`. The `spared` runs are old enough to go, but are running or
+    /// can be resumed.
+    Pruned { removed: Vec<String>, spared: Vec<String>, noop: bool },
 }
 
 impl HistoryListing {
+    /// Returns one run's entry in a list, which says so if its journal cannot be read.
     pub fn entry(id: &str, run: Result<Overview>) -> Json {
         match run {
             Ok(run) => recorded_run::overview(&run),
@@ -98,7 +93,8 @@ fn list(screen: &mut Screen, runs: &[Json], total: usize) {
     };
     let width = runs.iter().map(|run| title(run).chars().count()).max().unwrap_or(0);
     for run in runs {
-        let (id, status) = (json_text(&run["id"]), json_text(&run["status"]));
+        let id = json_text(&run["id"]);
+        let status = json_text(&run["status"]);
         let rest = run["error"]["msg"]
             .as_str()
             .map_or_else(|| format!("{:width$}  {}", title(run), counts(run)), str::to_owned);
@@ -130,7 +126,9 @@ fn show(screen: &mut Screen, history: &History, verbose: bool) {
         for resume in history.starts.iter().skip(1) {
             screen.say(Tone::Plain, &format!("Resumed {}", recorded_run::timestamp(*resume)));
         }
-        recorded_run::given(invocation).iter().for_each(|line| screen.block(2, Tone::Plain, line));
+        recorded_run::invocation_lines(invocation)
+            .iter()
+            .for_each(|line| screen.block(2, Tone::Plain, line));
     }
     for batch in &history.batches {
         screen.say(
@@ -141,29 +139,27 @@ fn show(screen: &mut Screen, history: &History, verbose: bool) {
     let mut blocks = IndexMap::<(Standing, Lines), Vec<&String>>::new();
     for (name, row) in &history.rows {
         blocks
-            .entry((row.standing(), recorded_run::trail(history, row, verbose)))
+            .entry((row.standing(), recorded_run::target_lines(history, row, verbose)))
             .or_default()
             .push(name);
     }
     blocks.sort_by_key(|(standing, _), _| *standing);
     for ((standing, lines), targets) in &blocks {
-        let (word, tone) = recorded_run::word(history, *standing);
+        let (word, tone) = recorded_run::status_word(history, *standing);
         screen.line(
             Stream::Stdout,
             &[(Tone::Heading, &names::all(targets)), (Tone::Plain, ": "), (tone, word)],
         );
         screen.lines(2, lines);
     }
-    history.error.iter().for_each(|error| screen.lines(0, &fault(error)));
-    let ending = format!(
-        "The run {}{status}",
-        if history.is_running {
-            "is "
-        } else if status == "interrupted" {
-            "was "
-        } else {
-            ""
-        }
-    );
+    history.error.iter().for_each(|error| screen.lines(0, &error_lines(error)));
+    let verb = if history.is_running {
+        "is "
+    } else if status == "interrupted" {
+        "was "
+    } else {
+        ""
+    };
+    let ending = format!("The run {verb}{status}");
     screen.say(tone(status), [ending, counts(&run)].join(": ").trim_end_matches(": "));
 }

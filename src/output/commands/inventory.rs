@@ -12,13 +12,17 @@ use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, redact_gue
 use crate::model::{Json, REDACTED, Secret, Target, count};
 use crate::output::screen::{Screen, Tone, readable};
 
+/// The targets that a selection names, and the inventory that they come from.
 pub struct TargetListing {
     pub targets: Vec<Listed>,
-    /// The same targets. Each is described only as it is printed, since there may be very many.
+    /// The same targets with all their data, for `--detail`. Each is described only as it is
+    /// printed, since there may be very many.
     pub details: Option<Vec<Arc<Target>>>,
     /// What was typed without echo, and so is not echoed afterwards either.
     pub answers: Vec<Secret>,
+    /// The inventory's file, if there is one.
     pub file: Option<PathBuf>,
+    /// Where the project's inventory would be.
     pub default: PathBuf,
 }
 

@@ -13,8 +13,9 @@ use crate::plan::Plan;
 use crate::project::Module;
 use crate::task::{Parameter, Signature, Task};
 
+/// The outcome of a command that only shows or creates something.
 pub enum Listing {
-    /// `noun` is `task` or `plan`.
+    /// A list of tasks or of plans, as `noun` says. Each item has its name and its description.
     Content {
         noun: &'static str,
         items: Vec<(String, Option<String>)>,
@@ -22,7 +23,7 @@ pub enum Listing {
     },
     Task(Task),
     Plan(Arc<Plan>),
-    /// `details` are in the order of `targets`.
+    /// The outcome of `inventory show`.
     Inventory(TargetListing),
     Groups(Vec<String>),
     History(HistoryListing),
@@ -82,9 +83,9 @@ impl Listing {
             }
             Self::Inventory(targets) => targets.to_json(),
             Self::Groups(names) => json!({"count": names.len(), "groups": names}),
-            Self::History(archive) => archive.to_json(),
+            Self::History(history) => history.to_json(),
             Self::Modules(modules) => modules.to_json(),
-            Self::Scaffold(created) => created.to_json(),
+            Self::Scaffold(report) => report.to_json(),
         }
     }
 
@@ -126,9 +127,9 @@ impl Listing {
                 );
             }
             Self::Inventory(targets) => targets.print(screen),
-            Self::History(archive) => archive.print(screen),
+            Self::History(history) => history.print(screen),
             Self::Modules(modules) => modules.print(screen),
-            Self::Scaffold(created) => created.print(screen),
+            Self::Scaffold(report) => report.print(screen),
             Self::Groups(names) => {
                 section(screen, "Groups", names.iter().cloned());
                 screen.say(Tone::Plain, &count(names.len(), "group"));
@@ -137,6 +138,7 @@ impl Listing {
     }
 }
 
+/// Returns a parameter's default as it is shown: redacted if the parameter is sensitive.
 fn shown_default(parameter: &Parameter) -> Option<Json> {
     let default = parameter
         .default
@@ -157,6 +159,7 @@ fn parameter_json(parameter: &Parameter) -> Json {
     json
 }
 
+/// Prints the help of one task or plan.
 fn describe(
     screen: &mut Screen,
     name: &str,

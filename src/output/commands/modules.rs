@@ -8,38 +8,46 @@ use crate::output::screen::{Screen, Tone};
 use crate::project::install::{Change, Receipt, Report};
 use crate::project::{Metadata, Module, ModuleOrigin};
 
-type Content = Vec<(String, Option<String>)>;
+/// A module's tasks or plans, each with its description.
+type NamesAndDescriptions = Vec<(String, Option<String>)>;
 
+/// The outcome of one of the `module` verbs.
 pub enum ModuleListing {
     Installed(Report),
-    /// `missing` are those that the project lists or pins, and does not have.
+    /// Every module, grouped by where it was found. The `missing` ones are those that the project
+    /// lists or pins, and does not have.
     All {
-        shelves: Vec<(ModuleOrigin, Vec<ShownModule>)>,
+        by_origin: Vec<(ModuleOrigin, Vec<ShownModule>)>,
         missing: Vec<String>,
     },
+    /// One module, with its tasks and plans.
     One {
         module: Box<ShownModule>,
-        tasks: Content,
-        plans: Content,
+        tasks: NamesAndDescriptions,
+        plans: NamesAndDescriptions,
     },
 }
 
+/// A module, with all that is shown of it.
 pub struct ShownModule {
     pub module: Module,
     pub metadata: Metadata,
+    /// What `module install` recorded of it, if that is where it came from.
     pub receipt: Option<Receipt>,
-    /// Whether another of its name comes first.
+    /// Whether another module of the same name comes first on the module path.
     pub is_hidden: bool,
 }
 
 impl ShownModule {
-    /// With its owner, unless the metadata is of a module that goes by another name.
+    /// Returns the module's name with its owner, unless the metadata is of a module that goes by
+    /// another name.
     pub fn name(&self) -> String {
         let short = &self.module.name;
         let full = self.metadata.full_name().filter(|it| it.ends_with(&format!("/{short}")));
         full.unwrap_or_else(|| short.clone())
     }
 
+    /// Returns the module's receipt, if it was installed from git.
     fn repository(&self) -> Option<&Receipt> {
         self.receipt.as_ref().filter(|it| it.reference.is_some())
     }
@@ -58,7 +66,10 @@ impl ModuleListing {
     pub(in crate::output) fn to_json(&self) -> Json {
         match self {
             Self::Installed(report) => {
-                let change = |it: &Change| json!({"name": it.name, "old": it.old.as_ref().map(brief), "new": it.new.as_ref().map(brief)});
+                let change = |Change { name, old, new }: &Change| {
+                    let old = old.as_ref().map(receipt_json);
+                    json!({"name": name, "old": old, "new": new.as_ref().map(receipt_json)})
+                };
                 json!({
                     "success": true,
                     "puppetfile": report.puppetfile.display().to_string(),
@@ -67,9 +78,9 @@ impl ModuleListing {
                     "changes": Vec::from_iter(report.changes.iter().map(change)),
                 })
             }
-            Self::All { shelves, .. } => {
-                let shelf = |(shelf, modules): &(ModuleOrigin, Vec<ShownModule>)| {
-                    let (key, group) = heading(shelf);
+            Self::All { by_origin, .. } => {
+                let origin = |(origin, modules): &(ModuleOrigin, Vec<ShownModule>)| {
+                    let (key, group) = heading(origin);
                     let entry = |it: &ShownModule| {
                         let mut entry =
                             json!({"name": it.name(), "version": it.metadata.text("version")});
@@ -80,7 +91,7 @@ impl ModuleListing {
                     };
                     (key, modules.iter().map(entry).collect())
                 };
-                JsonMap::from_iter(shelves.iter().map(shelf)).into()
+                JsonMap::from_iter(by_origin.iter().map(origin)).into()
             }
             Self::One { module, tasks, plans } => json!({
                 "name": module.name(),
@@ -94,13 +105,13 @@ impl ModuleListing {
 
     pub(in crate::output) fn print(&self, screen: &mut Screen) {
         match self {
-            Self::Installed(report) => installed(screen, report),
-            Self::All { shelves, missing } => {
-                for (shelf, modules) in shelves {
-                    let title = match shelf {
+            Self::Installed(report) => print_install_report(screen, report),
+            Self::All { by_origin, missing } => {
+                for (origin, modules) in by_origin {
+                    let title = match origin {
                         ModuleOrigin::Project(_) => "The project".into(),
                         ModuleOrigin::BuiltIn => "Built in".into(),
-                        ModuleOrigin::Path(_) | ModuleOrigin::Installed(_) => heading(shelf).0,
+                        ModuleOrigin::Path(_) | ModuleOrigin::Installed(_) => heading(origin).0,
                     };
                     table(screen, &title, &Vec::from_iter(modules.iter().map(ShownModule::row)));
                 }
@@ -127,9 +138,10 @@ impl ModuleListing {
     }
 }
 
-/// Its key in JSON, and Bolt's name for its kind.
-fn heading(shelf: &ModuleOrigin) -> (String, Option<&'static str>) {
-    match shelf {
+/// Returns the key under which JSON lists the modules of this origin, and Bolt's name for their
+/// group.
+fn heading(origin: &ModuleOrigin) -> (String, Option<&'static str>) {
+    match origin {
         ModuleOrigin::Project(path) | ModuleOrigin::Path(path) => {
             (path.display().to_string(), None)
         }
@@ -138,15 +150,15 @@ fn heading(shelf: &ModuleOrigin) -> (String, Option<&'static str>) {
     }
 }
 
-fn brief(receipt: &Receipt) -> Json {
+fn receipt_json(receipt: &Receipt) -> Json {
     json!({"source": receipt.source, "version": receipt.version})
 }
 
-fn installed(screen: &mut Screen, report: &Report) {
+fn print_install_report(screen: &mut Screen, report: &Report) {
     for Change { name, old, new } in &report.changes {
         let line = match (old, new) {
             (_, None) => format!("Removed {name}"),
-            (Some(old), Some(new)) if brief(old) != brief(new) => {
+            (Some(old), Some(new)) if receipt_json(old) != receipt_json(new) => {
                 format!("Replaced {name}: {new}, was {old}")
             }
             (_, Some(new)) => format!("Installed {name}: {new}"),

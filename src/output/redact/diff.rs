@@ -15,6 +15,8 @@ struct Line<'a> {
     held_secret: bool,
 }
 
+/// Masks the secrets that Volley knows, the old values that they replace, private keys, and
+/// whatever is named like a credential.
 pub fn mask_diff(diff: &str, secrets: &Secrets) -> String {
     let mut lines = Vec::new();
     let mut is_in_key = false;
@@ -39,13 +41,14 @@ pub fn mask_diff(diff: &str, secrets: &Secrets) -> String {
     }
     let shown = lines.iter().map(|line| match line.sign {
         "" => line.text.clone(),
-        sign => format!("{sign}{}", mask_by_look(&line.text)),
+        sign => format!("{sign}{}", mask_named_credential(&line.text)),
     });
     Vec::from_iter(shown).join("\n")
 }
 
-/// Where a new line has a secret, the old line that starts alike has its predecessor. If there is
-/// no such line, any old line may, unless a new one has the same first word.
+/// Masks the old values in one run of changed lines. Where a new line has a secret, the old line
+/// that starts alike has its predecessor. If there is no such line, any old line may, unless a new
+/// one has the same first word.
 fn mask_replaced_secrets(run: &mut [Line]) {
     let added = || run.iter().filter(|line| line.sign == "+");
     let starts =
@@ -55,12 +58,14 @@ fn mask_replaced_secrets(run: &mut [Line]) {
     let first_words = Vec::from_iter(plain.map(|line| first_word(&line.text).to_owned()));
     let begins =
         |line: &Line, start: &str| !start.trim().is_empty() && line.text.starts_with(start);
-    let is_unplaced =
+    let has_no_predecessor =
         starts.iter().any(|start| !run.iter().any(|line| line.sign == "-" && begins(line, start)));
     for line in run.iter_mut().filter(|line| line.sign == "-" && !line.text.trim().is_empty()) {
         if let Some(start) = starts.iter().filter(|it| begins(line, it)).min_by_key(|it| it.len()) {
             line.text = format!("{start}{REDACTED}");
-        } else if is_unplaced && !first_words.iter().any(|word| word == first_word(&line.text)) {
+        } else if has_no_predecessor
+            && !first_words.iter().any(|word| word == first_word(&line.text))
+        {
             line.text = REDACTED.into();
         }
     }
@@ -76,7 +81,7 @@ fn first_word(text: &str) -> &str {
 
 /// Cuts the line off after the name of a credential, as in `password = x`, `"token": "x"`,
 /// `<secret>x` or `password x`.
-fn mask_by_look(line: &str) -> String {
+fn mask_named_credential(line: &str) -> String {
     let is_two_words = line.split_whitespace().count() == 2;
     let is_separator = |it: char| "=:>,".contains(it) || is_two_words && it.is_whitespace();
     for (at, separator) in line.match_indices(is_separator) {

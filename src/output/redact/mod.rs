@@ -21,13 +21,14 @@ use diff::mask_diff;
 use source_line::MASK;
 
 /// Live output comes in pieces of this length where a line is longer.
-const LIVE_PIECE: usize = 8 << 10;
+const LIVE_PIECE_LENGTH: usize = 8 << 10;
 
-/// Stands between the stream of events and the renderers.
+/// The filter between the stream of events and everything that prints them.
 pub struct Redactor {
     secrets: SharedSecrets,
-    /// By target and stream. A secret may go on in the next piece, so each waits for that.
-    held: HashMap<(String, usize), Piece>,
+    /// The latest piece of each long line, by its target and stream. A secret may go on in the next
+    /// piece, so each is held back until that comes.
+    held_pieces: HashMap<(String, usize), Piece>,
 }
 
 /// A line of live output, or part of one.
@@ -41,10 +42,11 @@ struct Piece {
 
 impl Redactor {
     pub fn new(secrets: SharedSecrets) -> Self {
-        Self { secrets, held: HashMap::new() }
+        Self { secrets, held_pieces: HashMap::new() }
     }
 
-    /// The events that are to be shown now.
+    /// Masks an event, and returns the events that are to be shown now. A piece of live output may
+    /// be held back, or released by a later event.
     pub fn event(&mut self, mut event: Event) -> Vec<Event> {
         let results = match &event {
             Event::TargetFinished { result, .. } => std::slice::from_ref(result),
@@ -65,11 +67,11 @@ impl Redactor {
             Event::TargetOutput { target, stream, line } if !secrets.is_empty() => {
                 let text = std::mem::take(line);
                 let piece = Piece { target: target.clone(), stream: *stream, text, continued: 0 };
-                return self.live(piece, &secrets);
+                return self.mask_live_output(piece, &secrets);
             }
-            Event::TargetFinished { result, .. } => *result = shown_result(result, &secrets),
+            Event::TargetFinished { result, .. } => *result = masked_result(result, &secrets),
             Event::StepFinished { step, results, .. } if is_shown_at_end(step) => {
-                *results = results.results().iter().map(|it| shown_result(it, &secrets)).collect();
+                *results = results.results().iter().map(|it| masked_result(it, &secrets)).collect();
             }
             // The results of any other step are only counted. Each has had its own event.
             Event::StepFinished { halt, .. } => halt.iter_mut().for_each(mask),
@@ -87,6 +89,7 @@ impl Redactor {
         events
     }
 
+    /// Masks the error or the value that a command has ended with.
     pub fn outcome(&self, outcome: Outcome) -> Outcome {
         let secrets = self.secrets.current();
         match outcome {
@@ -100,36 +103,37 @@ impl Redactor {
         }
     }
 
-    /// A task may have printed elsewhere what it gives as `_sensitive`.
+    /// Learns what a task gives as `_sensitive`, since it may have printed that elsewhere too.
     fn learn(&self, result: &TargetResult) {
         self.secrets
             .learn(SecretKind::Declared, result.sensitive.iter().flat_map(|it| it.secrets()));
         result.parts.iter().for_each(|part| self.learn(&part.result));
     }
 
-    fn live(&mut self, mut piece: Piece, secrets: &Secrets) -> Vec<Event> {
+    fn mask_live_output(&mut self, mut piece: Piece, secrets: &Secrets) -> Vec<Event> {
         let key = (piece.target.name.clone(), piece.stream as usize);
         let mut events = Vec::new();
-        if let Some(earlier) = self.held.remove(&key) {
+        if let Some(earlier) = self.held_pieces.remove(&key) {
             let (event, continued) = earlier.mask(&piece.text, secrets);
             events.push(event);
             piece.continued = continued;
         }
-        if piece.text.len() >= LIVE_PIECE {
-            self.held.insert(key, piece);
+        if piece.text.len() >= LIVE_PIECE_LENGTH {
+            self.held_pieces.insert(key, piece);
         } else {
             events.push(piece.mask("", secrets).0);
         }
         events
     }
 
-    /// Gives out the pieces for which no more is to come, now that there is this result.
+    /// Adds to `events` the pieces that are held for this result's target, since no more will
+    /// follow them.
     fn release(&mut self, result: &TargetResult, events: &mut Vec<Event>) {
-        if self.held.is_empty() {
+        if self.held_pieces.is_empty() {
             return;
         }
         for stream in [Stream::Stdout, Stream::Stderr] {
-            let piece = self.held.remove(&(result.target.name.clone(), stream as usize));
+            let piece = self.held_pieces.remove(&(result.target.name.clone(), stream as usize));
             events.extend(piece.map(|piece| piece.mask("", &self.secrets.current()).0));
         }
         result.parts.iter().for_each(|part| self.release(&part.result, events));
@@ -137,7 +141,8 @@ impl Redactor {
 }
 
 impl Piece {
-    /// Also gives how many bytes of `next` belong to a secret that starts here.
+    /// Returns the piece as a masked event, and how many bytes of the `next` piece belong to a
+    /// secret that starts in this one.
     fn mask(self, next: &str, secrets: &Secrets) -> (Event, usize) {
         let Self { target, stream, text, continued } = self;
         let mut found = secrets.find(&format!("{text}{next}"), Scope::Text);
@@ -165,7 +170,8 @@ fn mask_returned(value: ReturnValue, secrets: &Secrets) -> ReturnValue {
     ReturnValue::Data(json)
 }
 
-/// A diff is for people, even in a result that a plan returns. Gives whether any was changed.
+/// Masks every diff in a value, since a diff is for people even in a result that a plan returns.
+/// Returns whether any was changed.
 fn mask_diffs(json: &mut Json, secrets: &Secrets) -> bool {
     let mut is_changed = false;
     match json {
@@ -197,7 +203,8 @@ fn mask_label(step: &mut Arc<StepInfo>, secrets: &Secrets) {
     }
 }
 
-/// Whether `shown_result` could change it. A diff may hold credentials that Volley was never told.
+/// Returns whether `masked_result` could change the result. Any diff may hold credentials that
+/// Volley was never told.
 fn may_hold_secret(result: &TargetResult, secrets: &Secrets) -> bool {
     let is_in = |text: &String| secrets.is_in(text, Scope::Text);
     result.value.get("diff").is_some_and(Json::is_string)
@@ -206,14 +213,15 @@ fn may_hold_secret(result: &TargetResult, secrets: &Secrets) -> bool {
         || result.parts.iter().any(|it| is_in(&it.label) || may_hold_secret(&it.result, secrets))
 }
 
-fn shown_result(result: &Arc<TargetResult>, secrets: &Secrets) -> Arc<TargetResult> {
+/// Returns a masked copy of the result, or the result itself if it holds no secret.
+fn masked_result(result: &Arc<TargetResult>, secrets: &Secrets) -> Arc<TargetResult> {
     if !may_hold_secret(result, secrets) {
         return result.clone();
     }
     let masked = |text: &String| secrets.mask(text, Scope::Text).into_owned();
     let part = |part: &Part| Part {
         label: masked(&part.label),
-        result: shown_result(&part.result, secrets),
+        result: masked_result(&part.result, secrets),
         ..*part
     };
     let mut value = result.whole_value().into_owned();
@@ -301,13 +309,13 @@ fn mask_error(error: Error, secrets: &Secrets) -> Error {
         error.hint.iter_mut().for_each(|hint| mask_text(hint, secrets));
         mask_details(&mut error.details, secrets);
         if let Some(Value::ResultSet(set)) = error.rich.get_mut(RESULT_SET) {
-            *set = set.results().iter().map(|result| shown_result(result, secrets)).collect();
+            *set = set.results().iter().map(|result| masked_result(result, secrets)).collect();
         }
         error.place = error.place.take().map(|place| mask_place(place, secrets));
     })
 }
 
-/// The same place, in a file whose line there is cut off at its first secret.
+/// Returns the same place in a copy of the file, in which that line is cut off at its first secret.
 fn mask_place(place: Span, secrets: &Secrets) -> Span {
     let line = place.line();
     let Some(secret) = secrets.find(line.text(), Scope::Text).into_iter().next() else {

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use crate::model::{Span, may_name_a_secret, names_a_secret};
 
+/// What stands for the part of a line that is hidden.
 pub const MASK: &str = "********";
 /// How far back from a separator its key is looked for.
 const KEY_LENGTH: usize = 40;
 
-/// The line, cut off where it may go on to hold a credential. The file may not even parse, so
-/// this goes by the look of the text, and hides too much rather than too little.
+/// Returns the line, cut off where it may go on to hold a credential. The file may not even parse,
+/// so this goes by the look of the text, and hides too much rather than too little.
 pub fn masked(line: &Span) -> String {
     let text: String = line
         .text()
@@ -24,13 +25,15 @@ pub fn masked(line: &Span) -> String {
         line.source.text[..line.range().start].lines().rev().filter(|it| !it.trim().is_empty());
     let parent = above.clone().find(|other| indent(other) < indent(&text));
     let parent = parent.filter(|it| !(line.source.name.ends_with(".pp") && opens_code(it)));
-    // A line of a block may be at fault just because it is not indented as one.
+    // A line of a block may have the error just because it is not indented as one.
     let has_key = |line: &&str| line.contains(": ") || line.ends_with(':');
     let opens_a_block = |line: &&str| line.trim_end_matches(['-', '+', ' ']).ends_with(['|', '>']);
     let block = above.clone().find(has_key).filter(|it| !has_key(&&*text) && opens_a_block(it));
-    let is_in_pem =
-        above.clone().find(|it| !is_of_pem(it)).is_some_and(|it| it.contains("-----BEGIN"));
-    let continues_a_secret = is_in_pem && is_of_pem(&text)
+    let is_in_pem = above
+        .clone()
+        .find(|it| !may_be_pem_content(it))
+        .is_some_and(|it| it.contains("-----BEGIN"));
+    let continues_a_secret = is_in_pem && may_be_pem_content(&text)
         || parent.into_iter().chain(block).any(is_secret)
             && !text.contains("_plugin")
             && !text.contains("type:");
@@ -60,14 +63,15 @@ pub fn masked(line: &Span) -> String {
     }
 }
 
-/// Where the text starts that Puppet code makes sensitive, if it is written out.
+/// Returns the offset of a literal text that Puppet code makes sensitive, if the line has one.
 fn after_sensitive_literal(line: &str) -> Option<usize> {
     let calls = ["Sensitive(", "Sensitive.new("];
     let ends = calls.iter().flat_map(|call| line.match_indices(call).map(|(at, it)| at + it.len()));
     ends.filter(|end| line[*end..].trim_start().starts_with(['\'', '"'])).min()
 }
 
-/// The body of a plan, a condition or a loop is not the value of a password that its head names.
+/// Returns whether the line opens the body of a plan, a condition or a loop. Such a body is not the
+/// value of a password that its head names.
 fn opens_code(line: &str) -> bool {
     let is_statement = |head: &str| {
         ["plan ", "if ", "unless ", ") "].iter().any(|start| head.starts_with(start))
@@ -76,7 +80,7 @@ fn opens_code(line: &str) -> bool {
     line.trim().strip_suffix('{').is_some_and(is_statement)
 }
 
-/// Where the value of the first key that may be a credential's starts.
+/// Returns the offset just after the first key that may name a credential.
 fn after_secret_key(line: &str, referred: &HashSet<&str>) -> Option<usize> {
     let mut separators = line.match_indices([':', '=', ' ']);
     let (at, _) = separators.find(|&(at, separator)| {
@@ -88,7 +92,8 @@ fn after_secret_key(line: &str, referred: &HashSet<&str>) -> Option<usize> {
     Some(at + 1)
 }
 
-/// In an Ansible inventory, a password may be `{{ any_name }}`.
+/// Returns the variables that an Ansible inventory's passwords are made from, since a password may
+/// be `{{ any_name }}`.
 fn referred_to_by_passwords(file: &str) -> HashSet<&str> {
     let expressions = file.match_indices("{{").filter_map(|(at, _)| {
         let before = file[file.floor_char_boundary(at.saturating_sub(KEY_LENGTH))..at]
@@ -104,8 +109,8 @@ fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-')
 }
 
-/// Whether it could stand between the two marks of a key.
-fn is_of_pem(line: &str) -> bool {
+/// Returns whether the line could stand between the `BEGIN` and `END` lines of a key.
+fn may_be_pem_content(line: &str) -> bool {
     let line = line.trim();
     line.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c))
         || line.starts_with("Proc-Type:")

@@ -7,50 +7,59 @@ use indexmap::{IndexMap, IndexSet};
 use minijinja::{AutoEscape, Environment, Value as Jinja};
 use serde_json::json;
 
-use super::details::fault;
+use super::details::error_lines;
 use super::screen::printable;
 use super::{names, recorded_run};
-use crate::journal::{Ending, History, Row, Standing};
+use crate::journal::{Ending, History, Standing, TargetHistory};
 use crate::model::{Change, Error, Json, Result, StepPath, kind};
 
+/// The most columns of steps that the page's table has.
 const MAX_COLUMNS: usize = 40;
 
+/// Renders the run as a web page.
 pub fn html(history: &History) -> Result<String> {
-    let mut troubles = IndexMap::<String, Vec<&String>>::new();
-    let (mut rows, (titles, columns)) = (Vec::new(), columns(history));
+    let mut failures = IndexMap::<String, Vec<&String>>::new();
+    let mut rows = Vec::new();
+    let (titles, columns) = columns(history);
     for (name, row) in &history.rows {
         let has_failed = row.standing() >= Standing::Failed
             || !row.undone.is_empty()
-            || row.cells.values().any(|it| it.standing >= Standing::Failed);
-        let trouble = has_failed.then(|| {
-            let entry = troubles.entry(recorded_run::trail(history, row, false).text());
+            || row.actions.values().any(|it| it.standing >= Standing::Failed);
+        let failure_number = has_failed.then(|| {
+            let entry = failures.entry(recorded_run::target_lines(history, row, false).text());
             let number = entry.index();
             entry.or_default().push(name);
             number
         });
-        let status = recorded_run::word(history, row.standing()).0;
-        rows.push(json!({"name": name, "status": status, "cells": cells(history, row, &columns, titles.len()), "trouble": trouble}));
+        let status = recorded_run::status_word(history, row.standing()).0;
+        rows.push(json!({
+            "name": name,
+            "status": status,
+            "cells": cells(history, row, &columns, titles.len()),
+            "trouble": failure_number,
+        }));
     }
-    let troubles = troubles
+    let failures = failures
         .iter()
         .map(|(text, targets)| json!({"targets": names::all(targets), "text": text}));
     let context = json!({
         "run": recorded_run::overview(&history.overview()),
-        "given": history.invocation.as_ref().map(recorded_run::given).unwrap_or_default(),
-        "error": history.error.as_ref().map(|error| fault(error).text()),
+        "given": history.invocation.as_ref().map(recorded_run::invocation_lines).unwrap_or_default(),
+        "error": history.error.as_ref().map(|error| error_lines(error).text()),
         "batches": timeline(history),
         "steps": titles.into_iter().collect::<Json>(),
         "rows": rows,
-        "troubles": Vec::from_iter(troubles),
+        "troubles": Vec::from_iter(failures),
     });
     render(include_str!("page.html"), &context)
 }
 
-/// Their titles, and that of each step. The steps of a loop share one if they have the same label;
-/// and if they are still too many, all share one.
+/// Returns the titles of the table's columns, and the column of each step. If there are too many
+/// steps, those with the same label share a column, as in a loop; and if there are still too many,
+/// all share one.
 fn columns(history: &History) -> (Vec<String>, BTreeMap<&StepPath, usize>) {
     let labels = Vec::from_iter(
-        history.steps.iter().map(|(place, label)| recorded_run::label(place, label, None)),
+        history.steps.iter().map(|(path, label)| recorded_run::label(path, label, None)),
     );
     let distinct = IndexSet::<&String>::from_iter(&labels);
     let (titles, numbers): (Vec<String>, Vec<usize>) = match (labels.len(), distinct.len()) {
@@ -64,28 +73,35 @@ fn columns(history: &History) -> (Vec<String>, BTreeMap<&StepPath, usize>) {
     (titles, history.steps.keys().zip(numbers).collect())
 }
 
-/// For each column, the actions of it that were taken for one target.
-fn cells(history: &History, row: &Row, columns: &BTreeMap<&StepPath, usize>, count: usize) -> Json {
+/// Returns, for each column, the actions in it that were taken for one target.
+fn cells(
+    history: &History,
+    row: &TargetHistory,
+    columns: &BTreeMap<&StepPath, usize>,
+    count: usize,
+) -> Json {
     let mut cells = vec![Vec::new(); count];
-    for ((place, delegate), cell) in &row.cells {
-        let took = cell
+    for ((path, delegate), cell) in &row.actions {
+        let duration = cell
             .result
             .as_ref()
             .map(|it| format!(", {:.2} sec", recorded_run::seconds(it.milliseconds)));
-        let title =
-            recorded_run::label(place, &cell.label, delegate.as_ref()) + &took.unwrap_or_default();
-        if let Some(actions) = columns.get(place).and_then(|column| cells.get_mut(*column)) {
+        let title = recorded_run::label(path, &cell.label, delegate.as_ref())
+            + &duration.unwrap_or_default();
+        if let Some(actions) = columns.get(path).and_then(|column| cells.get_mut(*column)) {
             actions.push(
-                json!({"status": recorded_run::word(history, cell.standing).0, "title": title}),
+                json!({"status": recorded_run::status_word(history, cell.standing).0, "title": title}),
             );
         }
     }
     cells.into()
 }
 
-/// The time between one attempt and the next is left out, since it may be days.
+/// Returns a bar for each batch. The time between one attempt and the next is left out, since it
+/// may be days.
 fn timeline(history: &History) -> Vec<Json> {
-    let (mut spans, mut clock) = (Vec::new(), 0);
+    let mut spans = Vec::new();
+    let mut clock = 0;
     let attempt = |time: u64| history.starts.partition_point(|start| *start <= time);
     for (index, batch) in history.batches.iter().enumerate() {
         let before = index.checked_sub(1).and_then(|it| history.batches.get(it));
@@ -96,12 +112,20 @@ fn timeline(history: &History) -> Vec<Json> {
     }
     let percent = |time: u64| format!("{:.2}", time as f64 * 100.0 / clock.max(1) as f64);
     let bars = spans.into_iter().map(|(batch, start, end)| {
+        let status = if batch.failures > 0 {
+            "failed"
+        } else if batch.is_finished {
+            "successful"
+        } else {
+            "unfinished"
+        };
+        let started = recorded_run::timestamp(batch.start);
         json!({
             "name": recorded_run::batch_name(batch),
             "attempt": attempt(batch.start),
             "outcome": recorded_run::batch_outcome(batch),
-            "title": format!("{}: {}", recorded_run::timestamp(batch.start), names::all(&batch.targets)),
-            "status": if batch.failures > 0 { "failed" } else if batch.is_finished { "successful" } else { "unfinished" },
+            "title": format!("{started}: {}", names::all(&batch.targets)),
+            "status": status,
             "left": percent(start),
             "width": percent(end - start),
         })
@@ -109,25 +133,28 @@ fn timeline(history: &History) -> Vec<Json> {
     bars.collect()
 }
 
-/// A case for each target, and one for the run if it went wrong in a way that no target shows.
+/// Renders the run as JUnit XML. It has a case for each target, and one for the run if that went
+/// wrong in a way that no target shows.
 pub fn junit(history: &History) -> Result<String> {
-    let case = |(name, row): (&String, &Row)| {
+    let case = |(name, row): (&String, &TargetHistory)| {
         let verdict = match row.standing() {
             Standing::Ended(Change::Skipped) | Standing::Unfinished => "skipped",
             Standing::Ended(_) => "passed",
             Standing::Failed => "failure",
             Standing::Unknown | Standing::Unanswered => "error",
         };
-        let results = || row.cells.values().filter_map(|cell| cell.result.as_ref());
+        let results = || row.actions.values().filter_map(|cell| cell.result.as_ref());
         let errors = row.outcomes.values().filter_map(|it| it.error.as_ref());
         let error = errors.chain(results().filter_map(|it| it.error())).next().unwrap_or_default();
+        let milliseconds = results().fold(0, |sum, it| it.milliseconds.saturating_add(sum));
+        let (status, _) = recorded_run::status_word(history, row.standing());
         json!({
             "name": name,
             "verdict": verdict,
-            "time": recorded_run::seconds(results().fold(0, |sum, it| it.milliseconds.saturating_add(sum))),
+            "time": recorded_run::seconds(milliseconds),
             "kind": error["kind"].as_str().unwrap_or_default(),
-            "message": error["msg"].as_str().unwrap_or(recorded_run::word(history, row.standing()).0),
-            "text": recorded_run::trail(history, row, false).text(),
+            "message": error["msg"].as_str().unwrap_or(status),
+            "text": recorded_run::target_lines(history, row, false).text(),
         })
     };
     let mut cases = Vec::from_iter(history.rows.iter().map(case));
@@ -140,11 +167,11 @@ pub fn junit(history: &History) -> Result<String> {
             "time": 0,
             "kind": error["kind"].as_str().unwrap_or_default(),
             "message": error["msg"].as_str().unwrap_or(history.overview().status()),
-            "text": fault(error).text(),
+            "text": error_lines(error).text(),
         }));
     }
     let time = recorded_run::seconds(
-        history.last_heard.saturating_sub(history.starts.first().copied().unwrap_or(0)),
+        history.last_written.saturating_sub(history.starts.first().copied().unwrap_or(0)),
     );
     render(
         include_str!("junit.xml"),
@@ -163,7 +190,8 @@ fn render(template: &str, context: &Json) -> Result<String> {
     })
 }
 
-/// For an element or a quoted attribute. XML has no way to write some characters at all.
+/// Escapes text for an element or a quoted attribute. Characters that XML has no way to write are
+/// replaced.
 fn escape(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in printable(text).chars() {

@@ -12,24 +12,31 @@ use crate::output::diagnostic::relative;
 use crate::output::screen::{Lines, Screen, Tone};
 use crate::output::{Settings, names};
 
+/// The targets that share each step's label and what the step says of them.
+type TargetsByReport = IndexMap<(String, Lines), Vec<String>>;
+
+/// Gathers the results of a dry run, in order to print them together at its end.
 #[derive(Default)]
 pub struct DryRunSummary {
     cwd: PathBuf,
-    /// Of the step that is running.
+    /// The label of the step that is running.
     label: String,
     /// The order in which targets were first selected.
-    positions: HashMap<String, usize>,
-    /// The targets of each step's label and what it says.
-    changes: IndexMap<(String, Lines), Vec<String>>,
-    /// Whether any of those is more than a task that does not say.
+    selection_order: HashMap<String, usize>,
+    /// The steps that would change something, or do not say whether they would.
+    changes: TargetsByReport,
+    /// Whether any step has said that it would change something.
     is_change_predicted: bool,
-    untried: IndexMap<(String, Lines), Vec<String>>,
+    /// The steps that have no dry run.
+    untried: TargetsByReport,
     /// The steps that lack something which an earlier one would have brought.
-    dependent: IndexMap<(String, Lines), Vec<String>>,
+    dependent: TargetsByReport,
+    /// A line for each step of which the dry run cannot tell what it would do.
     undetermined: IndexSet<String>,
 }
 
 impl DryRunSummary {
+    /// Returns an empty summary if the settings are those of a dry run.
     pub fn of(settings: &Settings) -> Option<Self> {
         settings.dry_run.then(|| Self { cwd: settings.cwd.clone(), ..Self::default() })
     }
@@ -39,8 +46,8 @@ impl DryRunSummary {
             Event::StepStarted(step) if !is_shown_at_end(step) => {
                 self.label.clone_from(&step.label);
                 for target in step.targets.iter() {
-                    let next = self.positions.len();
-                    self.positions.entry(target.name.clone()).or_insert(next);
+                    let next = self.selection_order.len();
+                    self.selection_order.entry(target.name.clone()).or_insert(next);
                 }
             }
             Event::TargetFinished { result, .. } if result.action == ActionKind::Rollout => {
@@ -83,16 +90,19 @@ impl DryRunSummary {
         list.entry((label, lines)).or_default().push(result.target.name.clone());
     }
 
-    /// `is_whole` unless the plan stopped early.
-    pub fn print(&mut self, screen: &mut Screen, is_whole: bool) {
+    /// Prints the summary. `is_complete` is false if the plan stopped early.
+    pub fn print(&mut self, screen: &mut Screen, is_complete: bool) {
         let has_tried_all =
             self.untried.is_empty() && self.dependent.is_empty() && self.undetermined.is_empty();
-        let is_blind = !has_tried_all || !is_whole;
-        let title = match self.changes.is_empty() {
-            true if is_blind => "Dry run: none of what could be tried would change anything.",
-            true => "Dry run: nothing would change.",
-            false if self.is_change_predicted => "Dry run: this would change.",
-            false => "Dry run: this may change.",
+        let has_gaps = !has_tried_all || !is_complete;
+        let title = if self.is_change_predicted {
+            "Dry run: this would change."
+        } else if !self.changes.is_empty() {
+            "Dry run: this may change."
+        } else if has_gaps {
+            "Dry run: none of what could be tried would change anything."
+        } else {
+            "Dry run: nothing would change."
         };
         screen.say(Tone::Heading, title);
         for (list, title) in [
@@ -106,7 +116,7 @@ impl DryRunSummary {
             let labels = IndexSet::<String>::from_iter(list.keys().map(|(label, _)| label.clone()));
             list.sort_by_key(|(label, _), _| labels.get_index_of(label));
             for ((label, lines), targets) in list {
-                targets.sort_by_key(|name| (self.positions.get(name).copied(), name.clone()));
+                targets.sort_by_key(|name| (self.selection_order.get(name).copied(), name.clone()));
                 targets.dedup();
                 screen.block(2, Tone::Notice, &format!("{label} on {}", names::all(targets)));
                 screen.lines(4, lines);
@@ -116,7 +126,7 @@ impl DryRunSummary {
             screen.say(Tone::Heading, "Undetermined:");
             self.undetermined.iter().for_each(|line| screen.block(2, Tone::Plain, line));
         }
-        if !is_whole {
+        if !is_complete {
             screen.say(Tone::Heading, "The dry run stopped early, so later steps are not listed.");
         }
     }

@@ -1,4 +1,4 @@
-//! The course of a run, for people.
+//! Prints the course of a run for people.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::dry_run_summary::DryRunSummary;
-use super::fold::Fold;
-use super::result::{self, Shown};
+use super::fold::ResultGroups;
+use super::result::{self, ResultText};
 use super::summary::{Summary, counts};
 use super::{is_shown_at_end, print_run_id};
 use crate::model::{
@@ -23,46 +23,52 @@ const MAX_NAMED_TARGETS: usize = 5;
 const MAX_NAME_WIDTH: usize = 30;
 const CAUGHT: &str = " (caught by the plan)";
 
+/// The renderer of `--format human`.
 #[derive(Default)]
-pub struct Human {
+pub struct HumanRenderer {
     verbose: bool,
     cwd: PathBuf,
     in_plan: bool,
+    /// The width of the column of names in the running step's results.
     name_width: usize,
-    /// Those of a step's targets, if they are so many that their results are held back and folded.
+    /// The position of each target in the running step, if the step has so many that its results
+    /// are held back and grouped. Otherwise it is empty.
     positions: HashMap<String, usize>,
-    held: Fold,
-    batch: BTreeMap<Change, usize>,
+    held_results: ResultGroups,
+    /// How many targets of the running batch have ended in each way.
+    batch_counts: BTreeMap<Change, usize>,
     summary: Summary,
+    /// Whether the running step is a rollout whose budget limits its failures.
     has_budget: bool,
-    /// Why the plan went on after the last failure.
-    excuse: &'static str,
-    forecast: Option<DryRunSummary>,
-    /// Of the outermost plan or the lone action, once it has ended.
+    /// What the summary says of why the plan went on after the last failure.
+    failure_note: &'static str,
+    dry_run_summary: Option<DryRunSummary>,
+    /// The duration of the outermost plan, or of the action that ran by itself, once it has ended.
     duration: Option<Duration>,
 }
 
-impl Human {
+impl HumanRenderer {
     pub fn new(settings: &Settings) -> Self {
-        let (verbose, cwd) = (settings.verbose, settings.cwd.clone());
-        Self { verbose, cwd, forecast: DryRunSummary::of(settings), ..Self::default() }
+        let verbose = settings.verbose;
+        let cwd = settings.cwd.clone();
+        Self { verbose, cwd, dry_run_summary: DryRunSummary::of(settings), ..Self::default() }
     }
 
     fn start_step(&mut self, step: &StepInfo) {
         let names: Vec<&str> = step.targets.iter().map(|target| target.name.as_str()).collect();
-        self.summary.expect(&names);
+        self.summary.add_targets(&names);
         self.has_budget = step.has_budget;
         self.name_width =
             names.iter().map(|name| name.len()).max().unwrap_or(0).min(MAX_NAME_WIDTH);
-        let folded = names.iter().filter(|_| names.len() > names::FEW);
+        let folded = names.iter().filter(|_| names.len() > names::MAX_LISTED_SINGLY);
         self.positions = folded.map(|name| (*name).to_owned()).zip(0..).collect();
     }
 
     fn finish_target(&mut self, result: &Arc<TargetResult>, screen: &mut Screen) {
         self.summary.record(result);
-        *self.batch.entry(result.change()).or_default() += 1;
+        *self.batch_counts.entry(result.change()).or_default() += 1;
         if result.status == Status::Failure {
-            self.excuse = match result.action {
+            self.failure_note = match result.action {
                 ActionKind::Rollout if self.has_budget => " (within the budget)",
                 ActionKind::Rollout => "",
                 _ => CAUGHT,
@@ -71,29 +77,53 @@ impl Human {
         if result.ok() && !self.in_plan && !self.verbose {
             return;
         }
-        let shown = self.describe(result);
+        let text = self.describe(result);
         match self.positions.get(&result.target.name) {
-            Some(position) => self.held.add(*position, result, shown),
-            None => self.show(&shown, &result.target.name, screen),
+            Some(position) => self.held_results.add(*position, result, text),
+            None => self.show(&text, &result.target.name, screen),
         }
     }
 
-    fn describe(&self, result: &TargetResult) -> Shown {
-        if self.in_plan { Shown::brief(result, self.verbose) } else { Shown::whole(result) }
+    fn describe(&self, result: &TargetResult) -> ResultText {
+        if self.in_plan {
+            ResultText::brief(result, self.verbose)
+        } else {
+            ResultText::full(result)
+        }
     }
 
-    fn show(&self, shown: &Shown, whom: &str, screen: &mut Screen) {
-        match self.in_plan {
-            true => shown.row(screen, whom, self.name_width),
-            false => shown.section(screen, whom),
+    fn show(&self, text: &ResultText, targets_text: &str, screen: &mut Screen) {
+        if self.in_plan {
+            text.print_row(screen, targets_text, self.name_width)
+        } else {
+            text.print_section(screen, targets_text)
         }
         // One event may release the output of a whole fleet.
         screen.flush();
     }
 
-    fn release(&mut self, screen: &mut Screen) {
-        for block in self.held.take() {
-            self.show(&block.reword(self.describe(&block.result)), &block.whom, screen);
+    /// Prints all the results of a concurrent step. That takes a renderer of its own, since this one
+    /// may be in the middle of another step.
+    fn print_concurrent_results(
+        &mut self,
+        step: &StepInfo,
+        results: &ResultSet,
+        screen: &mut Screen,
+    ) {
+        let summary = std::mem::take(&mut self.summary);
+        let mut renderer =
+            Self { verbose: self.verbose, in_plan: true, summary, ..Self::default() };
+        renderer.start_step(step);
+        for result in results.results() {
+            renderer.finish_target(result, screen);
+        }
+        renderer.print_held_results(screen);
+        self.summary = renderer.summary;
+    }
+
+    fn print_held_results(&mut self, screen: &mut Screen) {
+        for group in self.held_results.take() {
+            self.show(&group.reword(self.describe(&group.result)), &group.targets_text, screen);
         }
     }
 }
@@ -102,16 +132,16 @@ fn seconds(duration: &Duration) -> String {
     format!("{:.2} sec", duration.as_secs_f64())
 }
 
-fn starting(step: &StepInfo) -> String {
-    format!("Starting: {} on {}", step.label, whom(&step.targets))
+fn starting_line(step: &StepInfo) -> String {
+    format!("Starting: {} on {}", step.label, describe_targets(&step.targets))
 }
 
-fn finished(step: &StepInfo, results: &ResultSet, duration: &Duration) -> String {
+fn finished_line(step: &StepInfo, results: &ResultSet, duration: &Duration) -> String {
     let failures = count(results.with_status(Status::Failure).results().len(), "failure");
     format!("Finished: {} with {failures} in {}", step.label, seconds(duration))
 }
 
-fn whom(targets: &[Arc<Target>]) -> String {
+fn describe_targets(targets: &[Arc<Target>]) -> String {
     match targets.len() {
         0 => "no targets".to_owned(),
         1..=MAX_NAMED_TARGETS => names::all(&Vec::from_iter(targets.iter().map(|it| &it.name))),
@@ -119,9 +149,11 @@ fn whom(targets: &[Arc<Target>]) -> String {
     }
 }
 
-impl Renderer for Human {
+impl Renderer for HumanRenderer {
     fn event(&mut self, event: &Event, screen: &mut Screen) {
-        self.forecast.iter_mut().for_each(|forecast| forecast.update(event));
+        if let Some(summary) = &mut self.dry_run_summary {
+            summary.update(event);
+        }
         match event {
             Event::RunStarted(run) => print_run_id(run, screen),
             Event::PlanStarted { name } => {
@@ -133,39 +165,27 @@ impl Renderer for Human {
                 screen.say(Tone::Plain, &format!("Finished: plan {name} in {}", seconds(duration)));
             }
             Event::StepStarted(step) if is_shown_at_end(step) => {
-                screen.say(Tone::Heading, &starting(step));
+                screen.say(Tone::Heading, &starting_line(step));
             }
             Event::StepStarted(step) => {
                 self.start_step(step);
                 if self.in_plan {
-                    screen.say(Tone::Heading, &starting(step));
+                    screen.say(Tone::Heading, &starting_line(step));
                 }
             }
             Event::StepFinished { step, results, duration, .. } if is_shown_at_end(step) => {
-                screen.say(Tone::Plain, &finished(step, results, duration));
-                let mut concurrent = Self {
-                    verbose: self.verbose,
-                    in_plan: true,
-                    summary: std::mem::take(&mut self.summary),
-                    ..Self::default()
-                };
-                concurrent.start_step(step);
-                results
-                    .results()
-                    .iter()
-                    .for_each(|result| concurrent.finish_target(result, screen));
-                concurrent.release(screen);
-                self.summary = concurrent.summary;
+                screen.say(Tone::Plain, &finished_line(step, results, duration));
+                self.print_concurrent_results(step, results, screen);
             }
             Event::StepFinished { step, results, halt, duration } => {
-                self.release(screen);
+                self.print_held_results(screen);
                 self.duration = Some(*duration);
                 if self.in_plan {
                     if let Some(reason) = halt {
-                        self.excuse = CAUGHT;
+                        self.failure_note = CAUGHT;
                         screen.say(Tone::Bad, &format!("Halted: {reason}"));
                     }
-                    screen.say(Tone::Plain, &finished(step, results, duration));
+                    screen.say(Tone::Plain, &finished_line(step, results, duration));
                 }
             }
             Event::StepSkipped(step) => {
@@ -173,20 +193,26 @@ impl Renderer for Human {
                 screen.say(Tone::Plain, &format!("Not run: {label}, as its `when` is false"))
             }
             Event::BatchStarted { batch: Batch { number, of, targets }, .. } if *of > 1 => {
-                self.batch.clear();
-                screen.say(Tone::Heading, &format!("Batch {number} of {of}: {}", whom(targets)));
+                self.batch_counts.clear();
+                screen.say(
+                    Tone::Heading,
+                    &format!("Batch {number} of {of}: {}", describe_targets(targets)),
+                );
             }
             Event::BatchFinished { batch: Batch { number, of, .. }, duration, .. } if *of > 1 => {
-                self.release(screen);
-                let (took, counts) = (seconds(duration), counts(&self.batch));
-                screen
-                    .say(Tone::Plain, &format!("Batch {number} of {of} ended in {took}: {counts}"));
+                self.print_held_results(screen);
+                let duration = seconds(duration);
+                let counts = counts(&self.batch_counts);
+                screen.say(
+                    Tone::Plain,
+                    &format!("Batch {number} of {of} ended in {duration}: {counts}"),
+                );
             }
             Event::Pausing(length) => {
                 screen.say(Tone::Plain, &format!("Pausing for {} sec", length.as_secs_f64()));
             }
             Event::TargetOutput { target, stream, line } => {
-                result::live(screen, Stream::Stdout, target, *stream, line)
+                result::print_live_output(screen, Stream::Stdout, target, *stream, line)
             }
             Event::Unfinished { targets } => self.summary.leave_unfinished(targets),
             Event::TargetFinished { result, .. } => self.finish_target(result, screen),
@@ -203,9 +229,11 @@ impl Renderer for Human {
         }
         if let Some(duration) = self.duration {
             let has_returned = matches!(outcome, Outcome::Returned { .. });
-            self.forecast.iter_mut().for_each(|forecast| forecast.print(screen, has_returned));
+            if let Some(summary) = &mut self.dry_run_summary {
+                summary.print(screen, has_returned);
+            }
             let is_cut_short = matches!(outcome, Outcome::Failed(it) if it.kind == kind::CANCELLED);
-            let note = if has_returned { self.excuse } else { "" };
+            let note = if has_returned { self.failure_note } else { "" };
             self.summary.print(screen, duration, note, is_cut_short);
         }
         match outcome {

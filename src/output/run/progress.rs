@@ -1,5 +1,5 @@
-//! How far the step or the batch that is running has come: one line at the foot of a terminal, and
-//! elsewhere a line now and then.
+//! Shows how far the running step or batch has come: on one line at the foot of a terminal, and
+//! elsewhere with a line now and then.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::is_shown_at_end;
 use super::summary::counts;
 use crate::model::{Change, Event};
-use crate::output::names::FEW;
+use crate::output::names::MAX_LISTED_SINGLY;
 use crate::output::screen::printable;
 
 const TEMPLATE: &str = "{spinner} {wide_msg}";
@@ -18,6 +18,7 @@ const NAMES_SHOWN: usize = 3;
 const FIRST_REMINDER: Duration = Duration::from_secs(10);
 const LATER_REMINDERS: Duration = Duration::from_secs(30);
 
+/// The progress display, which follows the events of a run.
 pub struct Progress {
     is_enabled: bool,
     on_terminal: bool,
@@ -26,14 +27,19 @@ pub struct Progress {
     stage: Option<Stage>,
 }
 
+/// The step or the batch whose progress is being shown.
 struct Stage {
+    /// The line at the foot of the terminal, if there is a terminal.
     bar: Option<ProgressBar>,
     label: String,
+    /// How many targets the stage has.
     size: usize,
-    ended: BTreeMap<Change, usize>,
-    /// Since when, and with what; the longest running first.
+    finished_counts: BTreeMap<Change, usize>,
+    /// The targets that are running, the slowest first. Each has the time when it started, and a
+    /// suffix that names its current action.
     running: IndexMap<String, (Instant, String)>,
-    reminder: Instant,
+    /// When the next line is due, if there is no terminal.
+    next_reminder: Instant,
 }
 
 impl Progress {
@@ -46,7 +52,7 @@ impl Progress {
             (Event::StepStarted(step) | Event::StepFinished { step, .. }, _)
                 if is_shown_at_end(step) => {}
             (Event::StepStarted(step), _) => {
-                self.is_large = step.targets.len() > FEW;
+                self.is_large = step.targets.len() > MAX_LISTED_SINGLY;
                 self.begin(&step.label, step.targets.len());
             }
             (Event::BatchStarted { batch, .. }, _) if batch.of > 1 => {
@@ -63,9 +69,9 @@ impl Progress {
             }
             (Event::TargetFinished { result, .. }, Some(stage)) => {
                 stage.running.shift_remove(&result.target.name);
-                *stage.ended.entry(result.change()).or_default() += 1;
+                *stage.finished_counts.entry(result.change()).or_default() += 1;
             }
-            // It would be drawn over the question.
+            // The bar would be drawn over the question.
             (Event::Question { .. }, Some(stage)) => {
                 stage.bar.take().inspect(ProgressBar::finish_and_clear);
             }
@@ -74,15 +80,16 @@ impl Progress {
         }
     }
 
-    /// To be called several times a second. Gives a line that is due for standard error.
+    /// Brings the display up to date, and must be called several times a second. Returns a line for
+    /// standard error if one is due.
     pub fn tick(&mut self) -> Option<String> {
         let stage = self.stage.as_mut()?;
         if let Some(bar) = &stage.bar {
             bar.set_message(stage.message());
             return None;
         }
-        (self.is_large && Instant::now() >= stage.reminder).then(|| {
-            stage.reminder = Instant::now() + LATER_REMINDERS;
+        (self.is_large && Instant::now() >= stage.next_reminder).then(|| {
+            stage.next_reminder = Instant::now() + LATER_REMINDERS;
             stage.message()
         })
     }
@@ -98,14 +105,13 @@ impl Progress {
             bar.enable_steady_tick(Duration::from_millis(125));
             bar
         });
-        let ((ended, running), reminder) = (Default::default(), Instant::now() + FIRST_REMINDER);
         self.stage = self.is_enabled.then(|| Stage {
             bar,
             label: label.into(),
             size,
-            ended,
-            running,
-            reminder,
+            finished_counts: BTreeMap::new(),
+            running: IndexMap::new(),
+            next_reminder: Instant::now() + FIRST_REMINDER,
         });
     }
 
@@ -115,7 +121,7 @@ impl Progress {
         }
     }
 
-    /// Takes the line away while something else is printed.
+    /// Takes the progress line away while `print` runs.
     pub fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
         match self.stage.as_ref().and_then(|stage| stage.bar.as_ref()) {
             Some(bar) => bar.suspend(print),
@@ -126,10 +132,10 @@ impl Progress {
 
 impl Stage {
     fn message(&self) -> String {
-        let done: usize = self.ended.values().sum();
+        let done: usize = self.finished_counts.values().sum();
         let mut text = format!("{}: {done}/{} done", self.label, self.size);
         if done > 0 {
-            text += &format!(" ({})", counts(&self.ended));
+            text += &format!(" ({})", counts(&self.finished_counts));
         }
         let slowest = self.running.iter().take(NAMES_SHOWN);
         let mut names = Vec::from_iter(slowest.map(|(name, (since, label))| {

@@ -1,37 +1,39 @@
-//! One target's result, for people.
+//! Turns one target's result into text for people.
 
 use super::summary::describe;
 use crate::model::{
     ActionKind, Change, Json, Origin, Part, Phase, Status, Stream, Target, TargetResult,
 };
-use crate::output::details::{View, fault, rollback_ending};
+use crate::output::details::{ResultView, error_lines, rollback_ending};
 use crate::output::screen::{Lines, Screen, Tone, readable};
 
 /// All that is shown of a result but its target's name.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Shown {
+pub struct ResultText {
     pub change: Change,
     pub is_replayed: bool,
-    /// The first line of its message, if that is set apart.
+    /// The first line of the result's message, if that is set apart.
     pub headline: String,
     pub details: Lines,
 }
 
-impl Shown {
-    /// For an action on its own: everything.
-    pub fn whole(result: &TargetResult) -> Self {
-        Self::new(result, String::new(), View::from(result).details(None, true))
+impl ResultText {
+    /// Returns everything that the result says, for an action that runs by itself.
+    pub fn full(result: &TargetResult) -> Self {
+        Self::new(result, String::new(), ResultView::from(result).details(None, true))
     }
 
-    /// For a plan's step: one line, and more only for a failure or when asked.
+    /// Returns one line for the result of a plan's step, and more only for a failure or if
+    /// `verbose` is set.
     pub fn brief(result: &TargetResult, verbose: bool) -> Self {
-        let view = View::from(result);
-        let (text, step) = (view.message(), result.value.get("failed_step").and_then(Json::as_str));
+        let view = ResultView::from(result);
+        let text = view.message();
+        let step = result.value.get("failed_step").and_then(Json::as_str);
         let headline = text.and_then(|text| text.lines().next()).unwrap_or_default().to_owned();
         match result.action {
             ActionKind::Rollout if result.origin != Origin::Untried => {
                 let headline = step.map(|step| format!("at {step}: {headline}"));
-                Self::new(result, headline.unwrap_or_default(), trail(result, verbose))
+                Self::new(result, headline.unwrap_or_default(), turn_lines(result, verbose))
             }
             _ if result.status == Status::Skipped || result.origin == Origin::Untried => {
                 Self::new(result, headline, Lines::default())
@@ -44,26 +46,28 @@ impl Shown {
         Self { change: result.change(), is_replayed: result.is_replayed(), headline, details }
     }
 
-    pub fn word(&self) -> (String, Tone) {
+    fn status_word(&self) -> (String, Tone) {
         let (word, tone) = describe(self.change);
         (format!("{word}{}", if self.is_replayed { " earlier" } else { "" }), tone)
     }
 
-    /// Under a heading that names `whom`.
-    pub fn section(&self, screen: &mut Screen, whom: &str) {
-        let (word, tone) = self.word();
+    /// Prints the result under a heading that names its targets.
+    pub fn print_section(&self, screen: &mut Screen, targets_text: &str) {
+        let (word, tone) = self.status_word();
         let heading = match self.change {
             Change::Skipped => return,
-            Change::Failed if !self.is_replayed => format!("Failed on {whom}:"),
-            Change::NotReported if !self.is_replayed => format!("Finished on {whom}:"),
-            _ => format!("Finished on {whom} ({word}):"),
+            Change::Failed if !self.is_replayed => format!("Failed on {targets_text}:"),
+            Change::NotReported if !self.is_replayed => format!("Finished on {targets_text}:"),
+            _ => format!("Finished on {targets_text} ({word}):"),
         };
         screen.say(tone, &heading);
         screen.lines(2, &self.details);
     }
 
-    pub fn row(&self, screen: &mut Screen, whom: &str, width: usize) {
-        let ((word, tone), name) = (self.word(), format!("  {whom:width$}  "));
+    /// Prints the result as a row whose first column, of this `width`, names its targets.
+    pub fn print_row(&self, screen: &mut Screen, targets_text: &str, width: usize) {
+        let (word, tone) = self.status_word();
+        let name = format!("  {targets_text:width$}  ");
         let word = if self.headline.is_empty() { word } else { format!("{word:9}  ") };
         screen.line(
             Stream::Stdout,
@@ -73,54 +77,64 @@ impl Shown {
     }
 }
 
-pub fn live(screen: &mut Screen, to: Stream, target: &Target, from: Stream, line: &str) {
+/// Prints a line that a target has written to its stream `from` on Volley's stream `to`.
+pub fn print_live_output(
+    screen: &mut Screen,
+    to: Stream,
+    target: &Target,
+    from: Stream,
+    line: &str,
+) {
     let label =
         format!("[{}] {}: ", target.name, if from == Stream::Stdout { "out" } else { "err" });
     screen.line(to, &[(Tone::Heading, &label), (Tone::Plain, line)]);
 }
 
-/// A plan's `message` step, which in a rollout is some target's.
+/// Returns the text of a plan's message. In a rollout it starts with the target whose turn it is.
 pub fn message(value: &Json, target: Option<&Target>) -> String {
     format!("{}{}", target.map(|it| format!("[{}] ", it.name)).unwrap_or_default(), readable(value))
 }
 
-/// What a rollout did for one target. Of a success, only the warnings unless `verbose`.
-fn trail(result: &TargetResult, verbose: bool) -> Lines {
-    let (mut lines, is_told) = (Lines::default(), verbose || !result.ok());
+/// Lists what a rollout did for one target. A success has only its warnings listed, unless
+/// `verbose` is set.
+fn turn_lines(result: &TargetResult, verbose: bool) -> Lines {
+    let mut lines = Lines::default();
+    let shows_every_action = verbose || !result.ok();
     let mut last_phase = Phase::Steps;
     let mut was_rolled_back = false;
     for Part { label, result: part, phase } in &result.parts {
         was_rolled_back |= *phase == Phase::Rollback;
-        if std::mem::replace(&mut last_phase, *phase) > Phase::Steps
-            && *phase == Phase::Steps
-            && is_told
-        {
+        let begins_new_turn = last_phase > Phase::Steps && *phase == Phase::Steps;
+        last_phase = *phase;
+        if begins_new_turn && shows_every_action {
             lines.add(
                 Tone::Plain,
-                match was_rolled_back {
-                    true => "That finished its earlier rollback, so it started afresh.",
-                    false => "That finished its earlier turn, so it had another.",
+                if was_rolled_back {
+                    "That finished its earlier rollback, so it started afresh."
+                } else {
+                    "That finished its earlier turn, so it had another."
                 },
             );
         }
-        let shown = Shown::brief(part, verbose);
-        if is_told || !shown.details.is_empty() {
-            let (word, tone) = shown.word();
+        let text = ResultText::brief(part, verbose);
+        if shows_every_action || !text.details.is_empty() {
+            let (word, tone) = text.status_word();
             let delegate = (part.target.name != result.target.name)
                 .then(|| format!(" on {}", part.target.name));
-            let said = (!shown.headline.is_empty()).then(|| format!(": {}", shown.headline));
-            let (leg, delegate) = (phase.prefix(), delegate.unwrap_or_default());
+            let headline = (!text.headline.is_empty()).then(|| format!(": {}", text.headline));
+            let prefix = phase.prefix();
+            let delegate = delegate.unwrap_or_default();
             lines.add(
                 tone,
-                &format!("{word:10}  {leg}{label}{delegate}{}", said.unwrap_or_default()),
+                &format!("{word:10}  {prefix}{label}{delegate}{}", headline.unwrap_or_default()),
             );
-            lines.nest(2, shown.details);
+            lines.nest(2, text.details);
         }
     }
     let rollback = result.value.get("rollback").unwrap_or_default();
     for error in [result.error(), rollback.get("error")].into_iter().flatten() {
         if !error.is_null() && result.parts.iter().all(|part| part.result.error() != Some(error)) {
-            lines.nest(0, fault(error));
+            lines.nest(0, error_lines(error));
         }
     }
     let has_undone = result.parts.iter().any(|part| part.phase == Phase::Rollback);

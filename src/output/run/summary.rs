@@ -1,4 +1,4 @@
-//! The closing count of what became of each target.
+//! The summary that ends a run, which counts what became of each target.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use crate::model::{Change, Phase, TargetResult, count};
 use crate::output::names;
 use crate::output::screen::{Screen, Tone};
 
+/// The order in which the summary lists the ways that a target can end.
 const ORDER: [Change; 7] = [
     Change::Changed,
     Change::Predicted,
@@ -18,9 +19,10 @@ const ORDER: [Change; 7] = [
     Change::Skipped,
     Change::Failed,
 ];
-/// Failed targets are always named; the others up to this many.
+/// The most targets that a line of the summary names. Failed targets are always named.
 const MAX_NAMES: usize = 20;
 
+/// Returns the word and the tone in which a result of this kind is shown.
 pub fn describe(change: Change) -> (&'static str, Tone) {
     match change {
         Change::Changed => ("changed", Tone::Notice),
@@ -33,24 +35,27 @@ pub fn describe(change: Change) -> (&'static str, Tone) {
     }
 }
 
-/// `3 changed, 1 failed`
+/// Formats counts as `3 changed, 1 failed`.
 pub fn counts(numbers: &BTreeMap<Change, usize>) -> String {
     let counted =
         ORDER.iter().filter_map(|it| Some(format!("{} {}", numbers.get(it)?, describe(*it).0)));
     Vec::from_iter(counted).join(", ")
 }
 
-/// In selection order.
+/// What became of each target over all the steps so far, by name and in the order of selection.
 #[derive(Default)]
-pub struct Summary(IndexMap<String, Standing>);
+pub struct Summary(IndexMap<String, TargetSummary>);
 
+/// What became of one target.
 #[derive(Clone, Copy)]
-struct Standing {
+struct TargetSummary {
+    /// The most significant of the target's results.
     change: Change,
-    /// Even a target that failed may have been changed first.
-    touched: bool,
-    rolled_back: bool,
-    has_had_a_turn: bool,
+    /// Whether a change was made and not rolled back. Even a target that failed may have been
+    /// changed first.
+    was_changed: bool,
+    was_rolled_back: bool,
+    was_acted_on: bool,
     /// Whether the plan stopped with further steps for it.
     is_unfinished: bool,
     /// Whether all its results are from the journal, once it has any.
@@ -58,13 +63,14 @@ struct Standing {
 }
 
 impl Summary {
-    pub fn expect(&mut self, names: &[&str]) {
+    /// Adds the targets of a step that is starting, unless they are there already.
+    pub fn add_targets(&mut self, names: &[&str]) {
         for name in names {
-            self.0.entry((*name).to_owned()).or_insert(Standing {
+            self.0.entry((*name).to_owned()).or_insert(TargetSummary {
                 change: Change::Unchanged,
-                touched: false,
-                rolled_back: false,
-                has_had_a_turn: false,
+                was_changed: false,
+                was_rolled_back: false,
+                was_acted_on: false,
                 is_unfinished: false,
                 is_replayed: None,
             });
@@ -72,30 +78,29 @@ impl Summary {
     }
 
     pub fn record(&mut self, result: &TargetResult) {
-        if let Some(standing) = self.0.get_mut(&result.target.name) {
-            standing.change = standing.change.max(result.change());
+        if let Some(target) = self.0.get_mut(&result.target.name) {
+            target.change = target.change.max(result.change());
             let is_undone = result.parts.iter().any(|part| part.phase == Phase::Rollback)
                 && result.value.get("rollback").is_some_and(|it| it["status"] == "success");
-            standing.touched |= result.made_a_change() && !result.noop && !is_undone;
-            standing.rolled_back |= is_undone;
-            standing.has_had_a_turn |= result.was_sent() && !result.noop;
-            *standing.is_replayed.get_or_insert(true) &= result.is_replayed();
+            target.was_changed |= result.made_a_change() && !result.noop && !is_undone;
+            target.was_rolled_back |= is_undone;
+            target.was_acted_on |= result.was_sent() && !result.noop;
+            *target.is_replayed.get_or_insert(true) &= result.is_replayed();
         }
     }
 
     pub fn leave_unfinished(&mut self, names: &[String]) {
         for name in names {
-            if let Some(standing) = self.0.get_mut(name).filter(|it| it.change < Change::Skipped) {
-                standing.is_unfinished = true;
+            if let Some(target) = self.0.get_mut(name).filter(|it| it.change < Change::Skipped) {
+                target.is_unfinished = true;
             }
         }
     }
 
-    /// Gives how many there are.
+    /// Lists the targets that the plan left part of the way, and returns how many there are.
     fn print_unfinished(&self, screen: &mut Screen) -> usize {
-        let describe = |(name, standing): (&String, &Standing)| match standing.touched {
-            true => format!("{name} (after a change)"),
-            false => name.clone(),
+        let describe = |(name, target): (&String, &TargetSummary)| {
+            if target.was_changed { format!("{name} (after a change)") } else { name.clone() }
         };
         let names = Vec::from_iter(self.0.iter().filter(|(_, it)| it.is_unfinished).map(describe));
         if !names.is_empty() {
@@ -106,7 +111,7 @@ impl Summary {
         names.len()
     }
 
-    /// `note` says why a plan went on to its end in spite of any failures.
+    /// Prints the summary. `note` says why a plan went on to its end in spite of any failures.
     pub fn print(&self, screen: &mut Screen, duration: Duration, note: &str, is_cut_short: bool) {
         // "0 changed" would be a claim, and commands give no grounds for one.
         let all_reported =
@@ -119,31 +124,31 @@ impl Summary {
                 let unfinished = self.print_unfinished(screen);
                 counts.extend((unfinished > 0).then(|| format!("{unfinished} unfinished")));
             }
-            let standings =
-                self.0.iter().filter(|(_, it)| it.change == change && !it.is_unfinished);
-            let names: Vec<String> = standings
+            let targets = self.0.iter().filter(|(_, it)| it.change == change && !it.is_unfinished);
+            let names: Vec<String> = targets
                 .map(|(name, it)| {
-                    if it.rolled_back {
+                    if it.was_rolled_back {
                         format!("{name} (rolled back)")
-                    } else if it.touched && change != Change::Changed {
+                    } else if it.was_changed && change != Change::Changed {
                         format!("{name} (after a change)")
-                    } else if it.has_had_a_turn && change == Change::Skipped && is_cut_short {
+                    } else if it.was_acted_on && change == Change::Skipped && is_cut_short {
                         format!("{name} (part way)")
                     } else {
                         name.clone()
                     }
                 })
                 .collect();
-            let ((word, tone), number) = (describe(change), names.len());
-            let always = change == Change::Failed
+            let (word, tone) = describe(change);
+            let number = names.len();
+            let is_counted_if_zero = change == Change::Failed
                 || (all_reported && matches!(change, Change::Changed | Change::Unchanged));
-            if number > 0 || always {
+            if number > 0 || is_counted_if_zero {
                 counts.push(format!("{number} {word}"));
             }
             if number == 0 {
                 continue;
             }
-            let (most, note) = match change {
+            let (max_names, note) = match change {
                 Change::Failed => (usize::MAX, note),
                 _ => (MAX_NAMES, ""),
             };
@@ -153,7 +158,7 @@ impl Summary {
                 &format!(
                     "{title} on {}{note}: {}",
                     count(number, "target"),
-                    names::some(&names, most)
+                    names::some(&names, max_names)
                 ),
             );
         }
