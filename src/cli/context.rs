@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::args::Flags;
 use super::args::flags::switch;
-use super::plugin_host::Host;
+use super::plugin_host::LocalPluginHost;
 use super::system;
 use super::target_selection::TargetSelection;
 use crate::dispatch::ResumeOverrides;
@@ -26,26 +26,28 @@ use crate::yaml::{Document, Node};
 const DEFAULT_CONCURRENCY: usize = 100;
 const DEFAULT_RECONNECT_SECONDS: u32 = 60;
 
+/// What a verb works with: its flags, the workstation and the loaded project.
 pub struct Context<'a> {
     pub flags: &'a Flags,
-    /// Those that a resume needs.
-    pub kept_flags: &'a [String],
-    pub resumed: Option<Resumed>,
+    /// The flags that the journal keeps for a resume, as words of a command line.
+    pub flags_for_resume: &'a [String],
+    /// The run that is being resumed, if this is a resume.
+    pub resumed: Option<ResumedRun>,
     pub workstation: Arc<Workstation>,
     pub project: Arc<Project>,
     pub events: Events,
 }
 
-/// A run that has been taken over.
-pub struct Resumed {
+/// A run whose journal has been locked and read, in order to resume it.
+pub struct ResumedRun {
     pub journal: Rc<Journal>,
     pub recorded: ResumeState,
     pub overrides: ResumeOverrides,
 }
 
 impl Context<'_> {
-    /// How the run that is being resumed was last started.
-    pub fn earlier(&self) -> Option<&RunInvocation> {
+    /// Returns how the run that is being resumed was last started, or `None` for a new run.
+    pub fn earlier_invocation(&self) -> Option<&RunInvocation> {
         self.resumed.as_ref()?.recorded.invocation.as_ref()
     }
 
@@ -57,15 +59,17 @@ impl Context<'_> {
         self.project.root.join("inventory.yaml")
     }
 
-    /// Asks for any passwords that the flags call for.
-    pub fn inventory(&self, choice: &TargetSelection) -> Result<Inventory> {
-        Inventory::load(self.inventory_inputs(self.inventory_document()?, choice, true)?)
+    /// Loads the inventory, and asks for any passwords that the flags call for.
+    pub fn inventory(&self, selection_flags: &TargetSelection) -> Result<Inventory> {
+        Inventory::load(self.inventory_inputs(self.inventory_document()?, selection_flags, true)?)
     }
 
+    /// Gathers all that an inventory is built from. Unless `may_ask` is set, no password is asked
+    /// for.
     pub fn inventory_inputs(
         &self,
         (document, file): (Option<Node>, Option<PathBuf>),
-        choice: &TargetSelection,
+        selection_flags: &TargetSelection,
         may_ask: bool,
     ) -> Result<inventory::Inputs> {
         Ok(inventory::Inputs {
@@ -78,11 +82,13 @@ impl Context<'_> {
             host: self.plugin_host(),
             evaluate_jinja: plan::evaluate_inventory_variable,
             events: self.events.clone(),
-            narrowing: Narrowing::new(choice.limit.as_deref(), &choice.exclude),
+            narrowing: Narrowing::new(selection_flags.limit.as_deref(), &selection_flags.exclude),
             pinned: self.resumed.as_ref().map(|it| it.recorded.members.clone()).unwrap_or_default(),
         })
     }
 
+    /// Returns the limits and the interrupt of a new run. This raises the process's limit on open
+    /// files.
     pub fn run_context(&self) -> RunContext {
         let run = &self.flags.run;
         let concurrency = run.concurrency.map(|it| it as usize).or(self.project.config.concurrency);
@@ -102,13 +108,15 @@ impl Context<'_> {
         DirectExecutor::new(settings, self.workstation.clone(), run)
     }
 
-    pub fn plugin_host(&self) -> Box<Host> {
-        let (project, workstation) = (self.project.clone(), self.workstation.clone());
-        Box::new(Host::new(project, workstation, self.settings(), self.run_context()))
+    pub fn plugin_host(&self) -> Box<LocalPluginHost> {
+        let project = self.project.clone();
+        let workstation = self.workstation.clone();
+        Box::new(LocalPluginHost::new(project, workstation, self.settings(), self.run_context()))
     }
 
     fn settings(&self) -> exec::Settings {
-        let (run, config) = (&self.flags.run, &self.project.config);
+        let run = &self.flags.run;
+        let config = &self.project.config;
         exec::Settings {
             max_output: run.max_output,
             stream: run.stream || config.stream == Some(true),
@@ -117,6 +125,8 @@ impl Context<'_> {
         }
     }
 
+    /// Reads the inventory from `$BOLT_INVENTORY`, `--inventoryfile` or the project. Returns its
+    /// content and its file, if there is one.
     pub fn inventory_document(&self) -> Result<(Option<Node>, Option<PathBuf>)> {
         const VARIABLE: &str = "$BOLT_INVENTORY";
         let file = match (self.workstation.var(&VARIABLE[1..]), &self.flags.common.inventoryfile) {
@@ -146,7 +156,8 @@ impl Context<'_> {
         Ok((file.as_ref().map(read).transpose()?, file))
     }
 
-    /// For a project without an inventory: what to say of a file that seems to be meant as one.
+    /// Returns a warning about a file that seems to be meant as the inventory, for a project that
+    /// has none.
     fn unread_inventory(&self) -> Option<&'static str> {
         if self.workstation.cwd.join("inventory.yaml").exists() {
             return Some(
@@ -158,6 +169,7 @@ impl Context<'_> {
         is_misnamed.then_some("inventory.yml is not read; rename it to inventory.yaml, or pass -i")
     }
 
+    /// Returns the connection flags as options of a transport.
     fn transport_flags(&self, may_ask: bool) -> Result<inventory::Flags> {
         let flags = &self.flags.connection;
         let password =

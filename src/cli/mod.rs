@@ -1,4 +1,7 @@
 //! The command line. It wires the other modules together for each verb.
+//!
+//! `args` parses the line, and `context` loads the project for it. A verb that acts on targets then
+//! goes to `run`, and any other to its module in `commands`. Each ends in a `Conclusion`.
 
 mod args;
 mod commands;
@@ -17,7 +20,7 @@ use crate::model::{Error, Events, Result, Workstation, kind};
 use crate::output::{self, Console, EventStream, Outcome, Settings};
 use crate::project::{Config, Project};
 use args::flags::switch;
-use args::parse::{Line, Refusal};
+use args::parse::{CommandLine, ParseError};
 use args::{
     Cli, CommandVerb, FileVerb, GroupVerb, InventoryVerb, PlanVerb, ProjectVerb, ScriptVerb,
     TaskVerb,
@@ -27,22 +30,25 @@ use commands::{
     check, completions, group, history, inventory, man, manual, module, plan, scaffold, schema,
     task,
 };
-use context::{Context, Resumed};
-use run::call::Call;
+use context::{Context, ResumedRun};
+use run::request::RunRequest;
 use run::{action, resume};
 
+/// The exit status of the process.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Exit {
+enum ExitStatus {
     /// Every target succeeded, or there were none, or the plan ran to its end.
     Success = 0,
     /// Anything else: bad input, a failed target, a failed plan.
     Failure = 1,
+    /// The run was interrupted, by Ctrl-C or another signal.
     Interrupted = 130,
 }
 
+/// How a command has ended: what is left to print, and the exit status.
 struct Conclusion {
     outcome: Outcome,
-    exit: Exit,
+    exit: ExitStatus,
     /// The command that goes on with the run.
     resume: Option<String>,
 }
@@ -50,72 +56,81 @@ struct Conclusion {
 impl Conclusion {
     /// A success that prints this text as it is, whatever `--format` says.
     fn document(text: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Document(text.into()), exit: Exit::Success, resume: None }
+        Self { outcome: Outcome::Document(text.into()), exit: ExitStatus::Success, resume: None }
     }
 }
 
 impl From<Error> for Conclusion {
     fn from(error: Error) -> Self {
-        Self { outcome: Outcome::Failed(error), exit: Exit::Failure, resume: None }
+        Self { outcome: Outcome::Failed(error), exit: ExitStatus::Failure, resume: None }
     }
 }
 
 impl From<output::Listing> for Conclusion {
     fn from(listing: output::Listing) -> Self {
-        Self { outcome: Outcome::Listed(Box::new(listing)), exit: Exit::Success, resume: None }
+        Self {
+            outcome: Outcome::Listed(Box::new(listing)),
+            exit: ExitStatus::Success,
+            resume: None,
+        }
     }
 }
 
 /// Room for the deepest nesting that plans are allowed. Only what is used takes memory.
 const STACK_SIZE: usize = 128 << 20;
 
+/// Carries out a command line, given without the program's name, on a thread with a large stack.
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
     std::thread::scope(|scope| {
         match std::thread::Builder::new()
             .stack_size(STACK_SIZE)
-            .spawn_scoped(scope, || run_here(&arguments))
+            .spawn_scoped(scope, || run_on_this_thread(&arguments))
         {
             Ok(thread) => thread.join().unwrap_or(ExitCode::FAILURE),
-            Err(_) => run_here(&arguments),
+            Err(_) => run_on_this_thread(&arguments),
         }
     })
 }
 
-fn run_here(arguments: &[OsString]) -> ExitCode {
-    let fallback = parse::fallback(arguments);
+fn run_on_this_thread(arguments: &[OsString]) -> ExitCode {
+    let fallback_settings = parse::fallback_settings(arguments);
     let (console, conclusion) = match parse::parse_strictly(arguments) {
-        Ok(line) => start(line, arguments, fallback),
-        Err(Refusal::Mistake(error)) => {
-            let path = parse::fallback_events(arguments);
+        Ok(line) => start(line, arguments, fallback_settings),
+        Err(ParseError::Usage(error)) => {
+            let path = parse::fallback_events_path(arguments);
             let event_stream = path.and_then(|path| EventStream::open(&path).ok());
-            (Console::start(fallback, event_stream), error.into())
+            (Console::start(fallback_settings, event_stream), error.into())
         }
-        Err(Refusal::Help(request)) => {
-            let written = output::print_help(&request, &fallback);
+        Err(ParseError::Help(request)) => {
+            let written = output::print_help(&request, &fallback_settings);
             return if written { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         }
     };
     let ending = match conclusion.exit {
-        Exit::Success => Ending::Succeeded,
-        Exit::Failure => Ending::Failed,
-        Exit::Interrupted => Ending::Interrupted,
+        ExitStatus::Success => Ending::Succeeded,
+        ExitStatus::Failure => Ending::Failed,
+        ExitStatus::Interrupted => Ending::Interrupted,
     };
     let written = console.finish(conclusion.outcome, ending, conclusion.resume.as_deref());
-    ExitCode::from(if written || conclusion.exit != Exit::Success {
-        conclusion.exit
-    } else {
-        Exit::Failure
-    } as u8)
+    let exit = match conclusion.exit {
+        ExitStatus::Success if !written => ExitStatus::Failure,
+        exit => exit,
+    };
+    ExitCode::from(exit as u8)
 }
 
 /// Carries out a command line that has been parsed. An error that comes before the project's
-/// settings are known is printed with the `fallback` ones.
-fn start(line: Line, arguments: &[OsString], fallback: Settings) -> (Console, Conclusion) {
+/// settings are known is printed with the `fallback_settings` ones.
+fn start(
+    line: CommandLine,
+    arguments: &[OsString],
+    fallback_settings: Settings,
+) -> (Console, Conclusion) {
     // This comes first, since a resume changes the working directory.
     let path = line.cli.flags().run.events.as_deref().filter(|_| line.cli.acts_on_targets());
     let mut event_stream = match path.map(EventStream::open).transpose() {
         Ok(event_stream) => event_stream,
-        Err(error) => return (Console::start(fallback, None), error.into()),
+        Err(error) => return (Console::start(fallback_settings, None), error.into()),
     };
     match prepare(line, arguments) {
         Ok((line, resumed, workstation)) => {
@@ -124,44 +139,51 @@ fn start(line: Line, arguments: &[OsString], fallback: Settings) -> (Console, Co
             }
             execute(&line, resumed, Arc::new(workstation), event_stream)
         }
-        Err(error) => (Console::start(fallback, event_stream), error.into()),
+        Err(error) => (Console::start(fallback_settings, event_stream), error.into()),
     }
 }
 
-fn prepare(line: Line, arguments: &[OsString]) -> Result<(Line, Option<Resumed>, Workstation)> {
+/// Finds out where Volley is running. For a resume, this also takes the run over and adds its
+/// recorded flags to the line.
+fn prepare(
+    line: CommandLine,
+    arguments: &[OsString],
+) -> Result<(CommandLine, Option<ResumedRun>, Workstation)> {
     let mut workstation = system::workstation()?;
     let Cli::Plan(PlanVerb::Resume(args)) = &line.cli else { return Ok((line, None, workstation)) };
     let (line, resumed) = resume::take_over(args, arguments, &mut workstation)?;
     Ok((line, Some(resumed), workstation))
 }
 
+/// Loads the project, starts the console, and runs the verb.
 fn execute(
-    line: &Line,
-    resumed: Option<Resumed>,
+    line: &CommandLine,
+    resumed: Option<ResumedRun>,
     workstation: Arc<Workstation>,
     event_stream: Option<EventStream>,
 ) -> (Console, Conclusion) {
-    let Line { cli, kept_flags } = line;
+    let CommandLine { cli, flags_for_resume } = line;
     let flags = cli.flags();
     let mut warnings = Vec::new();
-    let (folder, modulepath) =
-        (flags.common.project.as_deref(), flags.common.modulepath.as_deref());
+    let folder = flags.common.project.as_deref();
+    let modulepath = flags.common.modulepath.as_deref();
     let project = Project::load(&workstation, folder, modulepath, &mut warnings);
     let unconfigured = Config::default();
     let config = project.as_ref().map_or(&unconfigured, |it| &it.config);
     let settings = settings(cli, resumed.as_ref(), config, &workstation);
     let console = Console::start(settings.clone(), event_stream);
     let events = console.events();
-    // A check reports them among its findings.
+    // A check reports these among its own diagnostics.
     for warning in warnings.into_iter().filter(|_| !matches!(cli, Cli::Check(_))) {
         events.warn(warning);
     }
     let context = project.map(|project| {
-        let (project, workstation) = (Arc::new(project), workstation.clone());
-        Context { flags, kept_flags, resumed, workstation, project, events: events.clone() }
+        let project = Arc::new(project);
+        let workstation = workstation.clone();
+        Context { flags, flags_for_resume, resumed, workstation, project, events: events.clone() }
     });
     let conclusion = system::runtime().and_then(|runtime| {
-        let conclusion = runtime.block_on(dispatch(cli, context, &workstation, &settings, &events));
+        let conclusion = runtime.block_on(run_verb(cli, context, &workstation, &settings, &events));
         // A name lookup that has been given up on cannot be stopped, and is not waited for.
         runtime.shutdown_background();
         conclusion
@@ -170,15 +192,16 @@ fn execute(
     (console, conclusion.unwrap_or_else(Conclusion::from))
 }
 
-/// Some verbs have a use even where the project cannot be loaded.
-async fn dispatch(
+/// Runs the verb. `context` is an error if the project cannot be loaded, which some verbs do not
+/// need.
+async fn run_verb(
     cli: &Cli,
     context: Result<Context<'_>>,
     workstation: &Arc<Workstation>,
     settings: &Settings,
     events: &Events,
 ) -> Result<Conclusion> {
-    let call = match cli {
+    let request = match cli {
         Cli::Check(args) => return check::run(args, workstation, settings),
         Cli::Project(ProjectVerb::Init(args)) => {
             return scaffold::project(args, workstation, events).await;
@@ -189,30 +212,41 @@ async fn dispatch(
         Cli::Man(args) => return man::run(args, workstation),
         Cli::Command(CommandVerb::Run(args)) => {
             let text = input::text(&args.command, workstation)?.text.clone();
-            Call {
+            RunRequest {
                 variables: Some(&args.variables),
-                pace: Some(&args.pace),
+                batches: Some(&args.batches),
                 ..Subject::Command(text).into()
             }
         }
         Cli::Script(ScriptVerb::Run(args)) => {
             let subject =
                 Subject::Script { script: args.script.clone(), arguments: args.arguments.clone() };
-            Call { variables: Some(&args.variables), pace: Some(&args.pace), ..subject.into() }
+            RunRequest {
+                variables: Some(&args.variables),
+                batches: Some(&args.batches),
+                ..subject.into()
+            }
         }
         Cli::Task(TaskVerb::Run(args)) => {
-            let (parameters, pace) = (Some(&args.parameters), Some(&args.pace));
-            Call { parameters, pace, noop: args.noop, ..Subject::Task(args.task.clone()).into() }
+            let parameters = Some(&args.parameters);
+            let batches = Some(&args.batches);
+            RunRequest {
+                parameters,
+                batches,
+                noop: args.noop,
+                ..Subject::Task(args.task.clone()).into()
+            }
         }
         Cli::File(verb @ (FileVerb::Upload(args) | FileVerb::Download(args))) => {
-            let (source, destination) = (args.source.clone(), args.destination.clone());
+            let source = args.source.clone();
+            let destination = args.destination.clone();
             let subject = match verb {
                 FileVerb::Upload(_) => Subject::Upload { source, destination },
                 FileVerb::Download(_) => Subject::Download { source, destination },
             };
-            Call { pace: Some(&args.pace), ..subject.into() }
+            RunRequest { batches: Some(&args.batches), ..subject.into() }
         }
-        Cli::Plan(PlanVerb::Run(args)) => Call {
+        Cli::Plan(PlanVerb::Run(args)) => RunRequest {
             parameters: Some(&args.parameters),
             noop: args.noop,
             ..Subject::Plan(args.plan.clone()).into()
@@ -221,10 +255,16 @@ async fn dispatch(
             let earlier = context
                 .as_ref()
                 .map_err(Error::clone)?
-                .earlier()
+                .earlier_invocation()
                 .ok_or_else(|| Error::new(kind::NOT_RESUMABLE, "there is no run"))?;
-            let (parameters, variables) = (Some(&args.parameters), Some(&args.variables));
-            Call { parameters, variables, pace: Some(&args.pace), ..earlier.subject.clone().into() }
+            let parameters = Some(&args.parameters);
+            let variables = Some(&args.variables);
+            RunRequest {
+                parameters,
+                variables,
+                batches: Some(&args.batches),
+                ..earlier.subject.clone().into()
+            }
         }
         Cli::Task(TaskVerb::Show(args)) => return task::show(args, &context?),
         Cli::Plan(PlanVerb::Show(args)) => return plan::show(args, &context?),
@@ -236,15 +276,16 @@ async fn dispatch(
         Cli::Plan(PlanVerb::New(args)) => return scaffold::plan(args, &context?),
     };
     let context = &context?;
-    match &call.subject {
-        Subject::Plan(name) => plan::run(name, &call, context).await,
-        _ => action::run(&call, context).await,
+    match &request.subject {
+        Subject::Plan(name) => plan::run(name, &request, context).await,
+        _ => action::run(&request, context).await,
     }
 }
 
+/// Returns how the output is to look. A flag overrides the project's setting.
 fn settings(
     cli: &Cli,
-    resumed: Option<&Resumed>,
+    resumed: Option<&ResumedRun>,
     config: &Config,
     workstation: &Workstation,
 ) -> Settings {

@@ -1,4 +1,4 @@
-//! Lends the inventory's plugins the terminal and an executor.
+//! Lets the inventory's plugins ask the operator, and run tasks on the workstation.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,18 +17,19 @@ use crate::model::{
 use crate::project::Project;
 use crate::{output, task};
 
-const TASK_TIME_LIMIT: Duration = Duration::from_secs(600);
-/// A cloud's whole list of machines is one answer.
+const TASK_TIMEOUT: Duration = Duration::from_secs(600);
+/// The most output that a plugin's task may have. A cloud's whole list of machines is one answer.
 const MAX_ANSWER: usize = 256 << 20;
 
-pub struct Host {
+/// The `PluginHost` of a real command, which uses the terminal and an executor of its own.
+pub struct LocalPluginHost {
     project: Arc<Project>,
     workstation: Arc<Workstation>,
     settings: Settings,
     run: RunContext,
 }
 
-impl Host {
+impl LocalPluginHost {
     pub fn new(
         project: Arc<Project>,
         workstation: Arc<Workstation>,
@@ -40,7 +41,7 @@ impl Host {
     }
 }
 
-impl PluginHost for Host {
+impl PluginHost for LocalPluginHost {
     fn prompt(&self, message: &str) -> Result<Secret> {
         let answer = output::prompt(message)?;
         // It is typed without echo, but it may be no more than a user's name.
@@ -63,7 +64,7 @@ impl PluginHost for Host {
         let options =
             ConnectOptions { request, target, since: Instant::now(), upcoming_actions: 0 };
         let running =
-            async { Ok(executor.connect(options).await?.send(None, Some(TASK_TIME_LIMIT)).await) };
+            async { Ok(executor.connect(options).await?.send(None, Some(TASK_TIMEOUT)).await) };
         let failed = |msg: &str| {
             Error::new(kind::PLUGIN, format!("the plugin's task {name} failed: {msg}"))
                 .hint(format!("try it by itself: `volley task run {name} --targets localhost`"))

@@ -12,11 +12,13 @@ use tokio::task::JoinSet;
 use crate::exec::RunContext;
 use crate::model::{Error, Event, Result, Workstation, describe_io, kind};
 
-/// Enough for one connection each to the largest fleet, and still kind to local programs. macOS
-/// may refuse more than its OPEN_MAX, whatever the hard limit is.
+/// The limit on open files to ask for. It is enough for one connection each to the largest fleet,
+/// and still kind to local programs. macOS may refuse more than its OPEN_MAX, whatever the hard
+/// limit is.
 const WANTED_OPEN_FILES: rlim_t = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
 const USUAL_OPEN_FILES: rlim_t = 1024;
 
+/// Returns the user, the folders and the environment of this process.
 pub fn workstation() -> Result<Workstation> {
     let cwd = std::env::current_dir().map_err(|error| {
         Error::new(
@@ -48,7 +50,7 @@ pub fn runtime() -> Result<Runtime> {
     })
 }
 
-/// Raises the soft limit as far as is wanted and allowed, and gives it.
+/// Raises the soft limit as far as is wanted and allowed, and returns it.
 pub fn raise_open_file_limit() -> usize {
     let limits =
         || getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((USUAL_OPEN_FILES, USUAL_OPEN_FILES));
@@ -63,12 +65,13 @@ pub fn raise_open_file_limit() -> usize {
 
 /// Passes Ctrl-C, SIGTERM and a hang-up to the run for as long as the returned tasks are kept.
 pub fn forward_signals(run: &RunContext) -> JoinSet<()> {
-    // Caught, it leaves a file that has met its size limit to fail like one on a full disk.
+    // With this signal caught, a file that has met its size limit fails like one on a full disk.
     let _ = signal(SignalKind::from_raw(Signal::SIGXFSZ as i32));
     let hang_up = (!ignore_hang_ups()).then(SignalKind::hangup);
     let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hang_up);
     let forward = |kind| {
-        let (run, mut signal) = (run.clone(), signal(kind).ok()?);
+        let run = run.clone();
+        let mut signal = signal(kind).ok()?;
         Some(async move {
             while signal.recv().await.is_some() {
                 // A terminal that closes sends several, and none of them asks to end any work.
@@ -82,7 +85,7 @@ pub fn forward_signals(run: &RunContext) -> JoinSet<()> {
     kinds.filter_map(forward).collect()
 }
 
-/// Gives whether they were ignored already, as under `nohup`.
+/// Ignores SIGHUP. Returns whether it was ignored already, as under `nohup`.
 #[expect(unsafe_code, reason = "there is no safe way to learn how a signal is handled")]
 fn ignore_hang_ups() -> bool {
     // SAFETY: no function is installed as a handler, and the one that is returned is not called.

@@ -1,4 +1,4 @@
-//! Which targets the flags choose; on a resume, those that the run began with.
+//! Reads which targets the flags choose. A resume has those that its run began with.
 
 use super::args::input;
 use super::context::Context;
@@ -26,7 +26,7 @@ impl TargetSelection {
             .hint("pipe the names into `--targets -`"));
         }
         let mut exclude = Vec::from_iter(read_list("--exclude", &flags.exclude, context)?);
-        if let Some(earlier) = context.earlier() {
+        if let Some(earlier) = context.earlier_invocation() {
             exclude.insert(0, earlier.exclude.clone());
             return Ok(Self {
                 targets: earlier.targets.clone().map(|list| vec![list]),
@@ -42,16 +42,18 @@ impl TargetSelection {
         Ok(Self { targets, limit, exclude: canonical(&exclude) })
     }
 
-    /// The targets on one line, with no passwords.
+    /// Returns the target expressions on one line, with no passwords.
     pub fn canonical(&self) -> Option<String> {
         self.targets.as_deref().map(canonical)
     }
 
+    /// Returns whether `--limit` or `--exclude` applies.
     pub fn is_narrowed(&self) -> bool {
         self.limit.is_some() || !self.exclude.is_empty()
     }
 
-    /// The inventory warns of any other selection that turns out to be empty.
+    /// Warns if `--rerun` has chosen no target. The inventory warns of any other selection that
+    /// turns out to be empty.
     pub fn warn_of_empty_rerun(&self, context: &Context) {
         if self.targets.as_ref().is_some_and(Vec::is_empty) {
             let msg = "no target of the last run ended that way, so the selection is empty";
@@ -60,7 +62,7 @@ impl TargetSelection {
     }
 }
 
-/// All the values of a flag make one expression, so that a `!` in one applies to the others.
+/// Joins all the values of a flag into one expression, so that a `!` in one applies to the others.
 fn read_list(flag: &str, values: &[String], context: &Context) -> Result<Option<String>> {
     let lists = values.iter().map(|value| input::target_list(flag, value, &context.workstation));
     let lists = lists.collect::<Result<Vec<_>>>()?;

@@ -1,4 +1,5 @@
-//! bolt-defaults.yaml (the system's, then the user's) and bolt-project.yaml, the last strongest.
+//! Reads the settings: the system's bolt-defaults.yaml, the user's, and then bolt-project.yaml. A
+//! later file overrides an earlier one.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -16,10 +17,13 @@ const DEFAULTS_FILE: &str = "bolt-defaults.yaml";
 const SYSTEM_DEFAULTS: &str = "/etc/puppetlabs/bolt/bolt-defaults.yaml";
 const USER_DEFAULTS: &str = ".puppetlabs/etc/bolt/bolt-defaults.yaml";
 
+/// Keys that belong in the inventory, and are an error here.
 const TRANSPORT_KEYS: &[&str] = &["transport", "ssh", "winrm", "local", "remote", "docker"];
-/// To ignore one of these that is misspelt would run other code, or on more targets at once.
-const DECISIVE_KEYS: &[&str] = &["concurrency", "modulepath", "hiera-config", "inventory-config"];
+/// Keys whose misspelling is an error. To ignore one would run other code, or on more targets at
+/// once.
+const CRITICAL_KEYS: &[&str] = &["concurrency", "modulepath", "hiera-config", "inventory-config"];
 
+/// The format of a command's output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
     #[default]
@@ -39,6 +43,7 @@ impl FromStr for Format {
     }
 }
 
+/// The settings of a project, merged from all its files. `None` means that no file has the setting.
 #[derive(Default)]
 pub struct Config {
     pub name: Option<String>,
@@ -50,6 +55,7 @@ pub struct Config {
     pub spinner: Option<bool>,
     pub stream: Option<bool>,
     pub save_rerun: Option<bool>,
+    /// Where the record that `--rerun` reads is kept.
     pub rerun_file: PathBuf,
     pub hiera_file: Option<PathBuf>,
     pub disabled_warnings: Vec<String>,
@@ -58,26 +64,27 @@ pub struct Config {
     pub listed_plans: Option<Vec<String>>,
     /// Whether `interpreters` applies to scripts as well as tasks.
     pub script_interpreter: bool,
-    /// Settings by plugin name.
+    /// The settings of each plugin, by its name.
     pub plugins: HashMap<String, Node>,
     /// Only `module install` needs these two to be right, so they are read when it runs.
     pub listed_modules: Option<Node>,
     pub module_install: Option<Node>,
     /// The `inventory-config` maps, strongest first.
     pub inventory_config: Vec<Node>,
-    /// Those that exist.
+    /// The settings files that exist, in the order in which they were read.
     pub files: Vec<PathBuf>,
-    /// The settings for features of Bolt that Volley lacks.
+    /// An error for each setting that is for a feature of Bolt which Volley lacks.
     pub unsupported: Vec<Error>,
 }
 
 impl Config {
-    /// A setting that is wrong is left out.
+    /// Reads every settings file. A setting that is wrong is added to `errors`, and otherwise
+    /// ignored.
     pub fn load(
         workstation: &Workstation,
         root: &Path,
         warnings: &mut Vec<Warning>,
-        mistakes: &mut Errors,
+        errors: &mut Errors,
     ) -> Self {
         let mut config = Self { rerun_file: root.join(".rerun.json"), ..Self::default() };
         let files = [
@@ -86,43 +93,34 @@ impl Config {
             (root.join(PROJECT_FILE), PROJECT_FILE, keys::PROJECT),
         ];
         for (path, what, own) in files.into_iter().filter(|(path, ..)| path.exists()) {
-            let file = mistakes.take(read_source(&path).and_then(|source| Document::read(&source)));
+            let document =
+                errors.take(read_source(&path).and_then(|source| Document::read(&source)));
             config.files.push(path);
-            warnings.extend(file.iter().flat_map(Document::warnings));
-            let Some(Document { root: file, .. }) = file else { continue };
-            let Some(fields) = mistakes.take(file.fields(what)) else { continue };
+            let Some(document) = document else { continue };
+            warnings.extend(document.warnings());
+            let Some(fields) = errors.take(document.root.fields(what)) else { continue };
             let known = [keys::SHARED, own].concat();
             for error in fields.unknown_keys(&Key::names(&known)) {
-                match yaml::key_of(&error).unwrap_or_default() {
-                    key if TRANSPORT_KEYS.contains(&key) || key == "inventory-config" => mistakes
-                        .add(error.hint("transport settings go under `config` in inventory.yaml")),
-                    key if yaml::is_slip_for(key, DECISIVE_KEYS) => mistakes.add(error),
-                    "inventoryfile" => {
-                        mistakes.add(error.hint("give the file to -i, or name it inventory.yaml"))
-                    }
-                    _ => warnings.push(Warning::from_error("unknown_option", &error)),
-                }
+                report_unknown_key(error, warnings, errors);
             }
             for key in &known {
-                mistakes
-                    .take(config.apply(key.name, fields, |path| workstation.expand(path, root)));
-                let entry = file.as_map().and_then(|map| map.get(key.name));
-                config.unsupported.extend(entry.filter(|_| key.about == keys::UNSUPPORTED).map(
-                    |entry| {
-                        Error::new(
-                            kind::UNSUPPORTED,
-                            format!("'{}' has no effect in Volley", key.name),
-                        )
-                        .at(&entry.key)
-                        .hint("remove it, unless Bolt runs this project too")
-                    },
-                ));
+                errors.take(config.apply(key.name, fields, |path| workstation.expand(path, root)));
+                if key.about == keys::UNSUPPORTED
+                    && let Some(entry) = document.root.as_map().and_then(|map| map.get(key.name))
+                {
+                    let msg = format!("'{}' has no effect in Volley", key.name);
+                    let hint = "remove it, unless Bolt runs this project too";
+                    config
+                        .unsupported
+                        .push(Error::new(kind::UNSUPPORTED, msg).at(&entry.key).hint(hint));
+                }
             }
         }
         config
     }
 
-    /// The keys that are not named here have no effect, or are read by the verb that needs them.
+    /// Takes one setting from a file, if the file has it. The keys that are not named here have no
+    /// effect, or are read by the verb that needs them.
     fn apply(&mut self, key: &str, file: Fields, expand: impl Fn(&str) -> PathBuf) -> Result<()> {
         let Some(node) = file.get(key) else { return Ok(()) };
         let what = &format!("'{key}'");
@@ -130,7 +128,7 @@ impl Config {
             "concurrency" => {
                 self.concurrency = Some(node.integer(what, 1, u32::MAX.into())? as usize)
             }
-            "format" => self.format = Some(word(node, what)?),
+            "format" => self.format = Some(parse_choice(node, what)?),
             "log" => self.log.apply(node, expand)?,
             "color" => self.color = Some(node.boolean(what)?),
             "spinner" => self.spinner = Some(node.boolean(what)?),
@@ -163,6 +161,18 @@ impl Config {
     }
 }
 
+/// Reports an unknown key as an error if ignoring it could change a run, and otherwise as a warning.
+fn report_unknown_key(error: Error, warnings: &mut Vec<Warning>, errors: &mut Errors) {
+    match yaml::key_of(&error).unwrap_or_default() {
+        key if TRANSPORT_KEYS.contains(&key) || key == "inventory-config" => {
+            errors.add(error.hint("transport settings go under `config` in inventory.yaml"));
+        }
+        key if yaml::is_slip_for(key, CRITICAL_KEYS) => errors.add(error),
+        "inventoryfile" => errors.add(error.hint("give the file to -i, or name it inventory.yaml")),
+        _ => warnings.push(Warning::from_error("unknown_option", &error)),
+    }
+}
+
 fn project_name(node: &Node) -> Result<String> {
     match node.text("'name'")? {
         name if is_identifier(name) => Ok(name.to_owned()),
@@ -172,8 +182,8 @@ fn project_name(node: &Node) -> Result<String> {
     }
 }
 
-/// One of a fixed set of words.
-fn word<T: FromStr<Err = &'static str>>(node: &Node, what: &str) -> Result<T> {
+/// Parses a setting that is one of a fixed set of words.
+fn parse_choice<T: FromStr<Err = &'static str>>(node: &Node, what: &str) -> Result<T> {
     let text = node.text(what)?;
     text.parse().map_err(|choices| {
         Error::new(kind::VALIDATION, format!("{what} cannot be '{text}'"))

@@ -6,8 +6,9 @@ use crate::yaml::Shape::{
 };
 use crate::yaml::{ANY_MAP, IDENTIFIER, Key, SWITCH, Schema, Shape, TEXTS, key};
 
-const IDLE: &str = "Bolt's. It has no effect here.";
-/// For those whose absence changes what Bolt would have done, and so is warned of.
+/// The description of a key that only matters to Bolt's own workings.
+const IGNORED: &str = "Bolt's. It has no effect here.";
+/// The description of a key that would have changed what Bolt does. `volley check` warns of these.
 pub const UNSUPPORTED: &str = "Bolt's. Volley does not have this feature.";
 
 const LEVEL: Key = key(
@@ -19,8 +20,9 @@ const LOG: Shape = Either(&[
     Fields(&[LEVEL, key("append", SWITCH, "Keep what earlier runs wrote.")]),
     Word(&["disable"]),
 ]);
-/// A number is taken as it was typed.
+/// A version or a ref. One that YAML reads as a number is taken as it was typed.
 const VERSION: Shape = Either(&[Text, Number]);
+/// The keys of an entry under `modules`.
 pub const MODULE: &[Key] = &[
     key("name", Text, "OWNER/NAME on the Forge, or the name of a module from git."),
     key("version_requirement", VERSION, "The releases that will do."),
@@ -30,6 +32,7 @@ pub const MODULE: &[Key] = &[
 ];
 const REFERENCE: Shape = Having("_plugin");
 const SETTING: Shape = Either(&[Text, REFERENCE]);
+/// The keys of `forge` under `module-install`.
 pub const FORGE: &[Key] = &[
     key("baseurl", SETTING, "The address of the API, without /v3."),
     key("authorization_token", SETTING, "The Authorization header, or a bearer's token."),
@@ -41,13 +44,14 @@ pub const MODULE_INSTALL: &[Key] = &[
 ];
 const FUTURE: &[Key] = &[
     key("script_interpreter", SWITCH, "Apply `interpreters` to scripts too."),
-    key("file_paths", SWITCH, IDLE),
+    key("file_paths", SWITCH, IGNORED),
 ];
 
+/// The keys that both files may have.
 pub const SHARED: &[Key] = &[
-    key("analytics", Any, IDLE),
+    key("analytics", Any, IGNORED),
     key("color", SWITCH, "Use colour on a terminal."),
-    key("compile-concurrency", Any, IDLE),
+    key("compile-concurrency", Any, IGNORED),
     key("concurrency", Integer(1, u32::MAX as u64), "How many targets are worked on at once."),
     key("disable-warnings", TEXTS, "The ids of warnings to hide, or all."),
     key("format", Word(&["human", "json", "rainbow"]), "The format of the output."),
@@ -57,7 +61,7 @@ pub const SHARED: &[Key] = &[
         Either(&[Fields(MODULE_INSTALL), REFERENCE]),
         "Settings for `module install`.",
     ),
-    key("plugin-cache", Any, IDLE),
+    key("plugin-cache", Any, IGNORED),
     key("plugin-hooks", Any, UNSUPPORTED),
     key("plugins", ANY_MAP, "Settings for module plugins, by name."),
     key("puppetdb", Any, UNSUPPORTED),
@@ -66,6 +70,7 @@ pub const SHARED: &[Key] = &[
     key("spinner", SWITCH, "Show the progress line."),
     key("stream", SWITCH, "Show output as it is written."),
 ];
+/// The keys that only bolt-project.yaml may have.
 pub const PROJECT: &[Key] = &[
     key(
         "name",
@@ -87,15 +92,18 @@ pub const PROJECT: &[Key] = &[
     key("rerunfile", Text, "In place of .rerun.json."),
     key("trusted-external-command", Any, UNSUPPORTED),
 ];
+/// The keys that only bolt-defaults.yaml may have.
 pub const DEFAULTS: &[Key] =
     &[key("inventory-config", Defined("config"), "What every inventory's `config` starts from.")];
 
+/// Returns the JSON Schema of bolt-project.yaml.
 pub fn project_schema() -> Json {
     let root = Schema::default().object(&[SHARED, PROJECT].concat());
     Schema::document("bolt-project.yaml", root, Json::Object(Default::default()))
 }
 
-/// `definitions` are the inventory's.
+/// Returns the JSON Schema of bolt-defaults.yaml. `definitions` are those of the inventory's
+/// schema.
 pub fn defaults_schema(definitions: Json) -> Json {
     let root = Schema::default().object(&[SHARED, DEFAULTS].concat());
     Schema::document("bolt-defaults.yaml", root, definitions)

@@ -12,7 +12,7 @@ use crate::model::{Error, Result, kind};
 
 /// The flags that say what is done, where, with which privilege, or how safely. Of any other flag
 /// the last one wins, as in Bolt, so that an alias or a wrapper can be overruled.
-const DECISIVE_FLAGS: [&str; 9] = [
+const SINGLE_VALUED_FLAGS: [&str; 9] = [
     "inventoryfile",
     "params",
     "rerun",
@@ -23,10 +23,13 @@ const DECISIVE_FLAGS: [&str; 9] = [
     "ssl",
     "ssl-verify",
 ];
+/// The hint for a value that is empty.
 pub const UNSET_HINT: &str = "if it comes from a shell variable, check that the variable is set";
+/// The flags for which an empty value means something.
 const MAY_BE_EMPTY: [&str; 3] = ["password", "sudo-password", "filter"];
 
-/// `line` is one that `command` accepts, with the program's name first.
+/// Fails if the line is ambiguous. It must be one that `command` accepts, with the program's name
+/// first.
 pub fn check(command: Command, line: &[OsString]) -> Result<()> {
     let Ok(root_matches) = keep_every_occurrence(command.clone()).try_get_matches_from(line) else {
         return Ok(());
@@ -43,6 +46,8 @@ pub fn check(command: Command, line: &[OsString]) -> Result<()> {
     given.try_for_each(|flag| check_flag(flag, verb, matches))
 }
 
+/// Changes the definition so that a repeated flag keeps all its values, and no flag overrides
+/// another.
 fn keep_every_occurrence(command: Command) -> Command {
     let keep = |flag: Arg| match flag.get_action() {
         ArgAction::Set if !flag.is_positional() => flag.action(ArgAction::Append),
@@ -55,7 +60,7 @@ fn is_given(flag: &Arg, matches: &ArgMatches) -> bool {
     matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
 }
 
-/// No value is quoted back, since it may be a password.
+/// Checks one flag that was given. No value is quoted back, since it may be a password.
 fn check_flag(flag: &Arg, verb: &Command, matches: &ArgMatches) -> Result<()> {
     let values = Vec::from_iter(matches.get_raw(flag.get_id().as_str()).into_iter().flatten());
     let has_blank = values.iter().any(|value| is_blank(value));
@@ -73,7 +78,7 @@ fn check_flag(flag: &Arg, verb: &Command, matches: &ArgMatches) -> Result<()> {
         let msg = format!("--{long} does not choose which journals are removed");
         return refuse(msg, "leave it out; `volley history prune --help` lists what does");
     }
-    if !DECISIVE_FLAGS.contains(&long) {
+    if !SINGLE_VALUED_FLAGS.contains(&long) {
         return Ok(());
     }
     let takes_one_value = matches!(flag.get_action(), ArgAction::Set);

@@ -1,4 +1,4 @@
-//! The flags that verbs share. Their doc comments are the help text.
+//! The flags that verbs share. The doc comments of their fields are the help text.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,10 +8,12 @@ use clap::{Args, ValueEnum, value_parser};
 use crate::dispatch::{BatchPolicy, CountOrPercent, Pause};
 use crate::project::{Format, LogLevel};
 
+// The headings in help. Code also uses them to tell the groups of flags apart.
 pub const SELECTION: &str = "Targets";
 pub const CONNECTION: &str = "Connection (mostly defaults, which the inventory overrides)";
 pub const RUN: &str = "Running";
 
+/// The flags that choose the targets.
 #[derive(Args, Default)]
 #[command(next_help_heading = SELECTION)]
 pub struct Selection {
@@ -31,21 +33,24 @@ pub struct Selection {
     pub query: Option<String>,
 }
 
+/// The flags that turn one action into a rollout.
 #[derive(Args, Default)]
 #[command(next_help_heading = "Batches")]
-pub struct Pace {
+pub struct BatchFlags {
     /// Go in batches of these sizes, such as 1,10%; the last size repeats
-    #[arg(long, value_name = "SIZES", value_parser = sizes, allow_negative_numbers = true)]
-    pub batch: Option<Sizes>,
+    #[arg(long, value_name = "SIZES", value_parser = parse_batch_sizes, allow_negative_numbers = true)]
+    pub batch: Option<BatchSizes>,
     /// Halt when more than this number or percentage fail [default with --batch: 0]
     #[arg(long, value_name = "COUNT", value_parser = CountOrPercent::parse_budget, allow_negative_numbers = true)]
     pub max_failures: Option<CountOrPercent>,
 }
 
-/// Under this name, clap takes the list for one value.
-type Sizes = Vec<CountOrPercent>;
+/// The value of `--batch`. With an alias, clap takes the list for one value and not for a repeated
+/// flag.
+type BatchSizes = Vec<CountOrPercent>;
 
-impl Pace {
+impl BatchFlags {
+    /// Returns the rollout that the flags ask for, or `None` if neither was given.
     pub fn policy(&self) -> Option<BatchPolicy> {
         (self.batch.is_some() || self.max_failures.is_some()).then(|| BatchPolicy {
             sizes: self.batch.clone().unwrap_or_default(),
@@ -55,6 +60,7 @@ impl Pace {
     }
 }
 
+/// Which targets of the last run `--rerun` chooses.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Rerun {
     All,
@@ -62,6 +68,7 @@ pub enum Rerun {
     Success,
 }
 
+/// The flags that say how targets are reached.
 #[derive(Args, Default)]
 #[command(next_help_heading = CONNECTION)]
 pub struct Connection {
@@ -140,6 +147,7 @@ pub struct Connection {
     pub copy_command: Option<String>,
 }
 
+/// The flags that limit a run, and say what is shown and kept of it.
 #[derive(Args, Default)]
 #[command(next_help_heading = RUN)]
 pub struct Run {
@@ -147,10 +155,10 @@ pub struct Run {
     #[arg(short, long, value_name = "COUNT", value_parser = value_parser!(u32).range(1..))]
     pub concurrency: Option<u32>,
     /// End a step that takes longer than this on a target
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<Duration>,
     /// How much of each output stream to keep, such as 500K or 64M
-    #[arg(long, value_name = "BYTES", value_parser = size, default_value = "16M")]
+    #[arg(long, value_name = "BYTES", value_parser = parse_byte_size, default_value = "16M")]
     pub max_output: usize,
     /// Show output as it is written
     #[arg(long)]
@@ -171,6 +179,7 @@ pub struct Run {
     pub no_save_rerun: bool,
 }
 
+/// The flags that every verb has a use for.
 #[derive(Args, Default)]
 #[command(next_help_heading = "Project and output")]
 pub struct Common {
@@ -199,29 +208,29 @@ pub struct Common {
     #[arg(long, value_name = "FILE")]
     pub hiera_config: Option<PathBuf>,
 
-    // Bolt's, with nothing here to act on.
+    // These are Bolt's flags. They are accepted, and have no effect.
     #[arg(long, hide = true)]
     trace: bool,
     #[arg(long, hide = true)]
     clear_cache: bool,
 }
 
-/// The value of a `--flag` and `--no-flag` pair, if either was given.
+/// Returns the value of a `--flag` and `--no-flag` pair, if either was given.
 pub fn switch(on: bool, off: bool) -> Option<bool> {
     (on || off).then_some(on)
 }
 
-fn sizes(text: &str) -> Result<Sizes, &'static str> {
+fn parse_batch_sizes(text: &str) -> Result<BatchSizes, &'static str> {
     text.split(',').map(CountOrPercent::parse_size).collect()
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     const YEAR: f64 = 365.0 * 86_400.0;
     let number = text.parse().ok().filter(|number| *number > 0.0 && *number <= YEAR);
     number.map(Duration::from_secs_f64).ok_or("give a number of seconds above 0")
 }
 
-fn size(text: &str) -> Result<usize, &'static str> {
+fn parse_byte_size(text: &str) -> Result<usize, &'static str> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let shift = match text[digits.len()..].to_ascii_uppercase().as_str() {
         "" => Some(0),

@@ -1,4 +1,4 @@
-//! Values on the command line: `@FILE` and `-`, parameters, and environment variables.
+//! Reads the values on the command line: `@FILE` and `-`, parameters, and environment variables.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::model::{Error, Hash, Json, Result, Source, Value, Workstation, kind};
 use crate::project::{read_source, read_source_from};
 use crate::yaml::conflicting_json_key;
 
-/// The value itself, or the content of the file or of standard input that it names.
+/// Returns the value itself, or the content of the file or of standard input that it names.
 pub fn text(value: &str, workstation: &Workstation) -> Result<Arc<Source>> {
     static STDIN_TAKEN: AtomicBool = AtomicBool::new(false);
     match value.strip_prefix('@') {
@@ -26,8 +26,8 @@ pub fn text(value: &str, workstation: &Workstation) -> Result<Arc<Source>> {
     }
 }
 
-/// A list may have comments, which would otherwise be taken for hosts. One that names nothing is
-/// refused: it is most often what a failed command has printed.
+/// Reads a list of targets, and drops its comments, which would otherwise be taken for hosts. A
+/// list that names nothing is refused: it is most often what a failed command has printed.
 pub fn target_list(flag: &str, value: &str, workstation: &Workstation) -> Result<String> {
     let source = text(value, workstation)?;
     let words = source
@@ -37,16 +37,18 @@ pub fn target_list(flag: &str, value: &str, workstation: &Workstation) -> Result
     let list = words.collect::<Vec<_>>().join(" ");
     if pieces(&list).next().is_none() {
         let msg = format!("{flag} from {} names no target", source.name);
-        let hint = match value.starts_with(['@', '-']) {
-            true => "check what wrote the list; leave the flag out if it is meant to be empty",
-            false => UNSET_HINT,
+        let hint = if value.starts_with(['@', '-']) {
+            "check what wrote the list; leave the flag out if it is meant to be empty"
+        } else {
+            UNSET_HINT
         };
         return Err(Error::new(kind::CLI, msg).hint(hint));
     }
     Ok(list)
 }
 
-/// `coerce` gives the value of one `name=text`.
+/// Reads `--params` or the `NAME=VALUE` words. `coerce` turns the name and the text of one word
+/// into its value.
 pub fn parameters(
     given: &Parameters,
     workstation: &Workstation,
@@ -59,7 +61,7 @@ pub fn parameters(
     Ok(pairs.into_iter().map(|(name, text)| (name.to_owned(), coerce(name, text))).collect())
 }
 
-/// The text is never quoted back, since any of it may be secret.
+/// Parses the value of `--params`. An error never quotes it, since any of it may be secret.
 fn json_parameters(source: &Source) -> Result<Hash> {
     source.check_json_size()?;
     let refuse = |why: String| {
@@ -87,6 +89,7 @@ fn json_parameters(source: &Source) -> Result<Hash> {
     }
 }
 
+/// Reads the values of `--env-var`.
 pub fn environment(given: &Variables) -> Result<Environment> {
     let pairs = assignments(&given.env_var, "--env-var")?.into_iter();
     pairs
@@ -96,10 +99,11 @@ pub fn environment(given: &Variables) -> Result<Environment> {
         .collect()
 }
 
+/// Splits each `NAME=VALUE` word. `what` is what an error calls such a word.
 fn assignments<'a>(words: &'a [String], what: &str) -> Result<Vec<(&'a str, &'a str)>> {
     let split = |(index, word): (usize, &'a String)| {
         word.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or_else(|| {
-            // By position, since it may be the stray half of a password.
+            // The word is named by its position, since it may be the stray half of a password.
             Error::new(
                 kind::CLI,
                 format!("{what} number {} is not of the form NAME=VALUE", index + 1),

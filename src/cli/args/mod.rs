@@ -1,4 +1,5 @@
-//! The verbs. Their doc comments are the help text.
+//! The verbs and their arguments. The doc comments of variants and fields are the help text. A
+//! variant that has none takes that of the type which it holds.
 
 pub mod ambiguity;
 pub mod flags;
@@ -17,7 +18,7 @@ use super::commands::module::ModuleVerb;
 use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;
 use super::run::resume::PlanResume;
-use flags::{Common, Connection, Pace, Run, Selection};
+use flags::{BatchFlags, Common, Connection, Run, Selection};
 
 /// Runs commands, tasks and plans on many machines at once.
 #[derive(Parser)]
@@ -71,11 +72,13 @@ pub enum Cli {
     Manual(Manual),
 }
 
+/// The verbs of `volley project`.
 #[derive(Subcommand)]
 pub enum ProjectVerb {
     Init(ProjectInit),
 }
 
+/// The verbs of `volley command`.
 #[derive(Subcommand)]
 pub enum CommandVerb {
     /// Run a shell command on the targets
@@ -83,6 +86,7 @@ pub enum CommandVerb {
     Run(CommandRun),
 }
 
+/// The verbs of `volley script`.
 #[derive(Subcommand)]
 pub enum ScriptVerb {
     /// Copy a script to the targets and run it
@@ -90,6 +94,7 @@ pub enum ScriptVerb {
     Run(ScriptRun),
 }
 
+/// The verbs of `volley task`.
 #[derive(Subcommand)]
 pub enum TaskVerb {
     /// Run a task on the targets
@@ -102,6 +107,7 @@ pub enum TaskVerb {
     New(TaskNew),
 }
 
+/// The verbs of `volley plan`.
 #[derive(Subcommand)]
 pub enum PlanVerb {
     /// Run a plan
@@ -119,6 +125,7 @@ pub enum PlanVerb {
     New(PlanNew),
 }
 
+/// The verbs of `volley file`.
 #[derive(Subcommand)]
 pub enum FileVerb {
     /// Copy a file or folder to the targets
@@ -133,6 +140,7 @@ pub enum FileVerb {
     Download(Transfer),
 }
 
+/// The verbs of `volley inventory`.
 #[derive(Subcommand)]
 pub enum InventoryVerb {
     /// List the targets that a selection names; by default, all
@@ -140,6 +148,7 @@ pub enum InventoryVerb {
     Show(InventoryShow),
 }
 
+/// The verbs of `volley group`.
 #[derive(Subcommand)]
 pub enum GroupVerb {
     /// List the inventory's groups
@@ -147,7 +156,7 @@ pub enum GroupVerb {
     Show(GroupShow),
 }
 
-/// Bolt takes these with every verb. Help shows them only where they have an effect.
+/// The flags that every verb takes, as in Bolt. Help shows them only where they have an effect.
 #[derive(Args, Default)]
 pub struct Flags {
     #[command(flatten)]
@@ -160,6 +169,7 @@ pub struct Flags {
     pub common: Common,
 }
 
+/// The environment variables that are given to a command or a script.
 #[derive(Args, Default)]
 pub struct Variables {
     /// Set an environment variable; may be repeated
@@ -167,6 +177,7 @@ pub struct Variables {
     pub env_var: Vec<String>,
 }
 
+/// The parameters that are given to a task or a plan.
 #[derive(Args, Default)]
 pub struct Parameters {
     /// Parameters; a value is read as JSON where that suits its type
@@ -177,6 +188,7 @@ pub struct Parameters {
     pub params: Option<String>,
 }
 
+/// The arguments of `command run`.
 #[derive(Args)]
 pub struct CommandRun {
     /// The command, as one quoted argument; or @FILE, or - for standard input
@@ -184,11 +196,12 @@ pub struct CommandRun {
     #[command(flatten)]
     pub variables: Variables,
     #[command(flatten)]
-    pub pace: Pace,
+    pub batches: BatchFlags,
     #[command(flatten)]
     pub flags: Flags,
 }
 
+/// The arguments of `script run`.
 #[derive(Args)]
 pub struct ScriptRun {
     /// A path, or MODULE/scripts/NAME
@@ -198,11 +211,12 @@ pub struct ScriptRun {
     #[command(flatten)]
     pub variables: Variables,
     #[command(flatten)]
-    pub pace: Pace,
+    pub batches: BatchFlags,
     #[command(flatten)]
     pub flags: Flags,
 }
 
+/// The arguments of `task run`.
 #[derive(Args)]
 pub struct TaskRun {
     /// The task's name
@@ -213,11 +227,12 @@ pub struct TaskRun {
     #[arg(long)]
     pub noop: bool,
     #[command(flatten)]
-    pub pace: Pace,
+    pub batches: BatchFlags,
     #[command(flatten)]
     pub flags: Flags,
 }
 
+/// The arguments of `plan run`.
 #[derive(Args)]
 pub struct PlanRun {
     /// The plan's name
@@ -231,6 +246,7 @@ pub struct PlanRun {
     pub flags: Flags,
 }
 
+/// The arguments of `file upload` and `file download`.
 #[derive(Args)]
 pub struct Transfer {
     /// The file or folder to copy
@@ -238,11 +254,12 @@ pub struct Transfer {
     /// Where it goes
     pub destination: String,
     #[command(flatten)]
-    pub pace: Pace,
+    pub batches: BatchFlags,
     #[command(flatten)]
     pub flags: Flags,
 }
 
+/// The arguments of `task show` and `plan show`.
 #[derive(Args)]
 pub struct Show {
     /// The one to describe
@@ -254,6 +271,7 @@ pub struct Show {
     pub flags: Flags,
 }
 
+/// The arguments of `inventory show`.
 #[derive(Args)]
 pub struct InventoryShow {
     /// Show each target's configuration, vars, facts and features
@@ -263,6 +281,7 @@ pub struct InventoryShow {
     pub flags: Flags,
 }
 
+/// The arguments of `group show`.
 #[derive(Args)]
 pub struct GroupShow {
     #[command(flatten)]
@@ -282,6 +301,7 @@ impl Cli {
         )
     }
 
+    /// Returns the shared flags of whichever verb was given.
     pub fn flags(&self) -> &Flags {
         match self {
             Self::Command(CommandVerb::Run(CommandRun { flags, .. }))

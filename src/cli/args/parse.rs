@@ -15,56 +15,61 @@ use crate::cli::run::resume_flags;
 use crate::model::Error;
 use crate::output::Settings;
 
-pub enum Refusal {
+/// The reason why a command line does not lead to running a verb.
+pub enum ParseError {
     /// Help or the version was asked for.
     Help(clap::Error),
-    Mistake(Error),
+    /// The command line is wrong.
+    Usage(Error),
 }
 
-pub struct Line {
+/// A command line that has been parsed.
+pub struct CommandLine {
     pub cli: Cli,
     /// The flags that a resume needs, as words.
-    pub kept_flags: Vec<String>,
+    pub flags_for_resume: Vec<String>,
 }
 
-/// Parses what the operator has typed.
-pub fn parse_strictly(arguments: &[OsString]) -> Result<Line, Refusal> {
+/// Parses what the operator has typed, and refuses it if it is ambiguous.
+pub fn parse_strictly(arguments: &[OsString]) -> Result<CommandLine, ParseError> {
     let line = parse(arguments)?;
     let command = command();
     let words = [vec!["volley".into()], verbs_first(&command, arguments)].concat();
-    ambiguity::check(command, &words).map_err(Refusal::Mistake)?;
+    ambiguity::check(command, &words).map_err(ParseError::Usage)?;
     Ok(line)
 }
 
-/// Here a later flag overrides an earlier one, as a resume's do those that its journal has kept.
-pub fn parse(arguments: &[OsString]) -> Result<Line, Refusal> {
+/// Parses a line in which a later flag may override an earlier one, as a resume's flags do those
+/// that its journal has kept.
+pub fn parse(arguments: &[OsString]) -> Result<CommandLine, ParseError> {
     let mut command = command();
     let arguments = verbs_first(&command, arguments);
     let line = std::iter::once(OsString::from("volley")).chain(arguments.iter().cloned());
     let parsed = command.try_get_matches_from_mut(line.clone()).and_then(|matches| {
-        Ok(Line {
-            cli: settle(Cli::from_arg_matches(&matches)?)?,
-            kept_flags: resume_flags::flags(&command, &matches),
+        Ok(CommandLine {
+            cli: fix_up(Cli::from_arg_matches(&matches)?)?,
+            flags_for_resume: resume_flags::flags(&command, &matches),
         })
     });
     parsed.map_err(|error| match error.kind() {
-        ErrorKind::DisplayVersion if let Some(mistake) = stray_version(&arguments) => {
-            Refusal::Mistake(mistake)
+        ErrorKind::DisplayVersion if let Some(error) = stray_version(&arguments) => {
+            ParseError::Usage(error)
         }
-        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => Refusal::Help(error),
-        // As in Bolt, a bare `volley` or `volley task` is a request for help, and no mistake.
-        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => Refusal::Help(
+        ErrorKind::DisplayHelp | ErrorKind::DisplayVersion => ParseError::Help(error),
+        // As in Bolt, a bare `volley` or `volley task` is a request for help, and not an error.
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => ParseError::Help(
             self::command()
                 .try_get_matches_from(line.chain(["--help".into()]))
                 .err()
                 .unwrap_or(error),
         ),
-        _ => Refusal::Mistake(explain(&error, &self::command(), &arguments)),
+        _ => ParseError::Usage(explain(&error, &self::command(), &arguments)),
     })
 }
 
-/// What clap cannot be told.
-fn settle(mut cli: Cli) -> Result<Cli, clap::Error> {
+/// Applies the rules that cannot be expressed to clap, such as that the first word after `plan
+/// resume` is a parameter if it has a `=`.
+fn fix_up(mut cli: Cli) -> Result<Cli, clap::Error> {
     match &mut cli {
         Cli::History(HistoryVerb::Report(args)) => args.flags.common.project = args.project.take(),
         Cli::Plan(PlanVerb::Resume(args)) => {
@@ -83,8 +88,9 @@ fn settle(mut cli: Cli) -> Result<Cli, clap::Error> {
     Ok(cli)
 }
 
-/// How to print help, or a mistake, for a command line that cannot be parsed.
-pub fn fallback(arguments: &[OsString]) -> Settings {
+/// Returns the settings for printing help or an error, guessed from a command line that may not
+/// parse.
+pub fn fallback_settings(arguments: &[OsString]) -> Settings {
     let words = arguments.iter().filter_map(|it| it.to_str()).take_while(|word| *word != "--");
     let words: Vec<&str> = words.flat_map(|word| word.splitn(2, '=')).collect();
     let named =
@@ -99,7 +105,7 @@ pub fn fallback(arguments: &[OsString]) -> Settings {
 
 /// Returns the value of `--events` in a command line that cannot be parsed. A script that is waiting
 /// for the events must be told of that error too.
-pub fn fallback_events(arguments: &[OsString]) -> Option<PathBuf> {
+pub fn fallback_events_path(arguments: &[OsString]) -> Option<PathBuf> {
     let words = Vec::from_iter(arguments.iter().take_while(|word| *word != "--"));
     words.iter().enumerate().rev().find_map(|(index, word)| {
         let value = match word.to_str()?.strip_prefix("--events")? {
@@ -111,7 +117,7 @@ pub fn fallback_events(arguments: &[OsString]) -> Option<PathBuf> {
     })
 }
 
-/// The command lines at the end of a verb's help.
+/// Returns the command lines at the end of a verb's help.
 pub fn examples(command: &Command) -> Vec<String> {
     let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     text.lines().map(str::trim).filter(|it| it.starts_with("volley ")).map(str::to_owned).collect()
@@ -134,14 +140,15 @@ fn with_examples(noun: Command) -> Command {
     }
 }
 
+/// Returns the definition of the whole command line.
 pub fn command() -> Command {
     const ALL: &[&str] = &[SELECTION, CONNECTION, RUN];
     // Every verb takes every flag. Help leaves out those that have no effect there.
-    let hide = |idle: &'static [&str]| {
+    let hide = |unused: &'static [&str]| {
         move |verb: Command| {
             verb.mut_args(|flag| {
                 let names = [flag.get_help_heading().unwrap_or_default(), flag.get_id().as_str()];
-                if names.iter().any(|name| idle.contains(name)) { flag.hide(true) } else { flag }
+                if names.iter().any(|name| unused.contains(name)) { flag.hide(true) } else { flag }
             })
         }
     };
@@ -171,30 +178,34 @@ pub fn command() -> Command {
         .mut_subcommands(with_examples)
 }
 
-/// Bolt takes flags before and between the two words of a verb; clap wants them after.
+/// Moves the words of the verb to the front. Bolt takes flags before and between them, and clap
+/// only after.
 fn verbs_first(command: &Command, arguments: &[OsString]) -> Vec<OsString> {
     let nouns = command.get_subcommands();
-    let valued: Vec<&Arg> = (nouns.flat_map(|noun| noun.get_subcommands().chain([noun])))
-        .flat_map(Command::get_arguments)
-        .filter(|it| it.get_action().takes_values())
-        .collect();
+    let flags_with_values: Vec<&Arg> = (nouns
+        .flat_map(|noun| noun.get_subcommands().chain([noun])))
+    .flat_map(Command::get_arguments)
+    .filter(|it| it.get_action().takes_values())
+    .collect();
     let takes_next = |word: &str| match (word.strip_prefix("--"), word.chars().last()) {
-        (Some(name), _) => {
-            valued.iter().any(|flag| flag.get_long().is_some_and(|long| long.starts_with(name)))
-        }
+        (Some(name), _) => flags_with_values
+            .iter()
+            .any(|flag| flag.get_long().is_some_and(|long| long.starts_with(name))),
         (None, last) => {
-            word.chars().find(|&c| valued.iter().any(|flag| flag.get_short() == Some(c))) == last
+            word.chars().find(|&c| flags_with_values.iter().any(|flag| flag.get_short() == Some(c)))
+                == last
                 && word.len() <= 3
         }
     };
-    let (mut verbs, mut flags) = (Vec::new(), Vec::new());
+    let mut verbs = Vec::new();
+    let mut flags = Vec::new();
     let mut rest = arguments.iter().cloned().peekable();
-    let is_whole = |verbs: &[OsString]| match verbs {
+    let is_complete = |verbs: &[OsString]| match verbs {
         [] => false,
         [first] => command.find_subcommand(first).is_some_and(|it| !it.has_subcommands()),
         _ => true,
     };
-    while !is_whole(&verbs)
+    while !is_complete(&verbs)
         && let Some(word) = rest.next_if(|word| word != "--")
     {
         match word.to_str().filter(|text| text.starts_with('-')).map(takes_next) {

@@ -1,4 +1,4 @@
-//! Words a mistake on the command line like any other error, with a hint.
+//! Turns clap's errors into Volley's own, each with a hint.
 
 use std::ffi::OsString;
 
@@ -21,6 +21,7 @@ const ABSENT_VERBS: [&str; 10] = [
     "generate-types",
 ];
 
+/// Returns the error to show for a command line that clap has refused.
 pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -> Error {
     let mut verb = vec!["volley"];
     let mut level = command;
@@ -48,38 +49,45 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
     }
     let rendered = error.render().to_string();
     let cause = rendered.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-    let stray = context(ContextKind::InvalidArg)
+    let unknown_flag = context(ContextKind::InvalidArg)
         .filter(|flag| error.kind() == ErrorKind::UnknownArgument || flag == "--version");
-    let near =
+    let suggestion =
         [ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand, ContextKind::SuggestedValue];
     // Of several, clap puts the nearest last.
-    let near = near.into_iter().find_map(|kind| match error.get(kind)? {
+    let suggestion = suggestion.into_iter().find_map(|kind| match error.get(kind)? {
         ContextValue::Strings(names) => names.last().cloned(),
         name => Some(name.to_string()),
     });
     let has_flag = |long| level.get_arguments().any(|flag| flag.get_long() == Some(long));
-    let runs = level.get_name() == "run" && verb != "volley script run";
+    let is_run_verb = level.get_name() == "run" && verb != "volley script run";
     // What other tools call them comes first, since the nearest spelling means something else.
-    let hint = match (stray.as_deref(), near) {
+    let hint = match (unknown_flag.as_deref(), suggestion) {
         (Some("--dry-run" | "--check"), _) if has_flag("noop") => "a dry run is --noop".into(),
-        (Some(flag), _) if flag == "--noop" || runs && ["--dry-run", "--check"].contains(&flag) => {
+        (Some(flag), _)
+            if flag == "--noop" || is_run_verb && ["--dry-run", "--check"].contains(&flag) =>
+        {
             "only `task run` and `plan run` have a dry run".into()
         }
-        (Some("--sudo" | "--become"), _) if runs => "to use sudo, give --run-as root".into(),
-        (Some("--hosts" | "--nodes"), _) if runs => "machines are chosen with --targets".into(),
+        (Some("--sudo" | "--become"), _) if is_run_verb => "to use sudo, give --run-as root".into(),
+        (Some("--hosts" | "--nodes"), _) if is_run_verb => {
+            "machines are chosen with --targets".into()
+        }
         (Some("--batch" | "--max-failures"), _) if verb == "volley plan run" => {
             "a plan sets its own batches, in a `rollout` step; --limit tries it on a few targets"
                 .into()
         }
-        (Some(_), near) if verb == "volley script run" => {
-            let ours = near.map(|near| format!(", or did you mean '{near}'?")).unwrap_or_default();
+        (Some(_), suggestion) if verb == "volley script run" => {
+            let ours = suggestion
+                .map(|suggestion| format!(", or did you mean '{suggestion}'?"))
+                .unwrap_or_default();
             format!("the script's own flags go after `--`{ours}")
         }
-        (Some(flag), near) if has_flag("params") && flag.starts_with("--") => {
-            let ours = near.map(|near| format!("did you mean '{near}'? If not, "));
+        (Some(flag), suggestion) if has_flag("params") && flag.starts_with("--") => {
+            let ours =
+                suggestion.map(|suggestion| format!("did you mean '{suggestion}'? If not, "));
             format!("{}{}", ours.unwrap_or_default(), as_parameter(flag))
         }
-        (_, Some(near)) => format!("did you mean '{near}'?"),
+        (_, Some(suggestion)) => format!("did you mean '{suggestion}'?"),
         (Some(_), _) if verb == "volley command run" => {
             "the whole command goes in one pair of quotes, and targets are joined by commas".into()
         }
@@ -91,7 +99,8 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
     Error::new(kind::CLI, cause.split_whitespace().collect::<Vec<_>>().join(" ")).hint(hint)
 }
 
-/// Printing the version instead would let a deployment succeed with nothing done.
+/// Returns an error if `--version` was given to a verb that acts. To print the version instead
+/// would let a deployment succeed with nothing done.
 pub fn stray_version(arguments: &[OsString]) -> Option<Error> {
     let [noun, verb, _, _, ..] = arguments else { return None };
     let hint = match (noun.to_str()?, verb.to_str()?) {
@@ -107,7 +116,8 @@ fn as_parameter(flag: &str) -> String {
     format!("a parameter is written {}=VALUE", flag.trim_start_matches('-').replace('-', "_"))
 }
 
-/// For a word that is no verb of `level`: the verbs of that name elsewhere, or those that it has.
+/// Returns the hint for a word that is no verb of `level`: the verbs of that name elsewhere, or
+/// else those that `level` has.
 fn other_verbs(word: &str, level: &Command, path: &str) -> String {
     let under = |noun: &&Command| noun.find_subcommand(word).is_some();
     let nouns = level.get_subcommands().filter(under);

@@ -8,8 +8,8 @@ use crate::cli::Conclusion;
 use crate::cli::args::Flags;
 use crate::cli::args::parse::{self, verbs};
 
-/// What is offered for the flags that take more than they advertise.
-const OFFERS: [(&str, &[&str]); 3] = [
+/// The values to offer for the flags whose parsers do not list theirs.
+const OFFERED_VALUES: [(&str, &[&str]); 3] = [
     ("format", &["human", "json"]),
     ("log-level", &["trace", "debug", "info", "warn", "error"]),
     ("transport", &["ssh", "winrm", "local"]),
@@ -28,6 +28,7 @@ pub struct Completions {
     pub flags: Flags,
 }
 
+/// A shell that Volley has completions for.
 #[derive(Clone, Copy, ValueEnum)]
 enum Shell {
     Bash,
@@ -46,7 +47,7 @@ pub fn run(args: &Completions) -> Conclusion {
     };
     // clap takes only names that live for ever.
     let command = Box::leak(Box::new(parse::command()));
-    let mut command = advertised(command).version(env!("CARGO_PKG_VERSION"));
+    let mut command = visible_part(command).version(env!("CARGO_PKG_VERSION"));
     // The pages are offered as verbs, since not every shell's script completes an argument.
     let pages = manual::pages().into_iter().map(|page| Command::new(page.name).about(page.title()));
     command = command.mut_subcommand("manual", |verb| {
@@ -58,11 +59,12 @@ pub fn run(args: &Completions) -> Conclusion {
     Conclusion::document(String::from_utf8_lossy(&script))
 }
 
-/// clap_complete would offer the flags that help hides.
-fn advertised(command: &'static Command) -> Command {
+/// Returns a copy of the command without the flags that help hides, which clap_complete would
+/// offer.
+fn visible_part(command: &'static Command) -> Command {
     let flags = command.get_arguments().filter(|flag| !flag.is_hide_set()).map(|flag| {
         let names = flag.get_value_names().unwrap_or_default();
-        let offer = OFFERS.iter().find(|(long, _)| flag.get_long() == Some(long));
+        let offer = OFFERED_VALUES.iter().find(|(long, _)| flag.get_long() == Some(long));
         let parser: ValueParser = match offer.filter(|_| flag.get_possible_values().is_empty()) {
             Some((_, values)) => PossibleValuesParser::new(*values).into(),
             None => flag.get_value_parser().clone(),
@@ -84,5 +86,5 @@ fn advertised(command: &'static Command) -> Command {
         .about(command.get_about().cloned().unwrap_or_default())
         .disable_help_subcommand(true)
         .args(flags)
-        .subcommands(verbs(command).map(advertised))
+        .subcommands(verbs(command).map(visible_part))
 }

@@ -13,9 +13,10 @@ use crate::model::Result;
 use crate::output::{HistoryListing, Listing, report};
 use crate::project::install::unwritable;
 
-const USUALLY_KEPT: usize = 50;
+const DEFAULT_KEPT_RUNS: usize = 50;
 const DAY: Duration = Duration::from_secs(86_400);
 
+/// The verbs of `volley history`.
 #[derive(Subcommand)]
 pub enum HistoryVerb {
     /// List the latest runs
@@ -43,6 +44,7 @@ pub enum HistoryVerb {
     Prune(Prune),
 }
 
+/// The arguments of `history report`.
 #[derive(Args)]
 pub struct Report {
     /// The run's id [default: the latest]
@@ -61,12 +63,14 @@ pub struct Report {
     pub flags: Flags,
 }
 
+/// The format of `history report`.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum ReportFormat {
     Html,
     Junit,
 }
 
+/// The arguments of `history prune`.
 #[derive(Args)]
 pub struct Prune {
     /// Keep this many of the latest [default: 50, or none with --older-than]
@@ -95,7 +99,7 @@ impl HistoryVerb {
 
 pub fn run(verb: &HistoryVerb, context: &Context) -> Result<Conclusion> {
     let store = context.store();
-    let archive = match verb {
+    let listing = match verb {
         HistoryVerb::List { last, .. } => {
             let ids = store.ids()?;
             let runs =
@@ -109,17 +113,15 @@ pub fn run(verb: &HistoryVerb, context: &Context) -> Result<Conclusion> {
         HistoryVerb::Report(args) => return write_report(args, &store, context),
         HistoryVerb::Prune(args) => prune(args, &store)?,
     };
-    Ok(Listing::History(archive).into())
+    Ok(Listing::History(listing).into())
 }
 
 fn write_report(args: &Report, store: &Store, context: &Context) -> Result<Conclusion> {
     let history = store.read(&store.find(args.id.as_deref())?, false)?;
     let is_xml =
         args.output.as_ref().is_some_and(|file| file.extension().is_some_and(|it| it == "xml"));
-    let text = match args.format.map_or(is_xml, |format| format == ReportFormat::Junit) {
-        true => report::junit(&history)?,
-        false => report::html(&history)?,
-    };
+    let is_junit = args.format.map_or(is_xml, |format| format == ReportFormat::Junit);
+    let text = if is_junit { report::junit(&history)? } else { report::html(&history)? };
     let Some(file) = &args.output else {
         return Ok(Conclusion::document(text));
     };
@@ -131,9 +133,10 @@ fn write_report(args: &Report, store: &Store, context: &Context) -> Result<Concl
     Ok(Listing::History(HistoryListing::Reported { id: history.id, file }).into())
 }
 
-/// Spares what is running, and what `plan resume` would go on with.
+/// Removes the journals of old runs, except those that are running and those that `plan resume`
+/// would go on with.
 fn prune(args: &Prune, store: &Store) -> Result<HistoryListing> {
-    let keep = args.keep.unwrap_or(if args.older_than.is_some() { 0 } else { USUALLY_KEPT });
+    let keep = args.keep.unwrap_or(if args.older_than.is_some() { 0 } else { DEFAULT_KEPT_RUNS });
     // Of the unfinished runs, the latest and the latest plan are the ones that may be resumed.
     let overviews = store.ids()?.into_iter().filter_map(|id| store.overview(&id).ok());
     let latest_plan = overviews.filter(|run| run.invocation.is_some()).find(Overview::is_plan);

@@ -9,13 +9,13 @@ use crate::model::Result;
 use crate::output::{Listing, TargetListing};
 
 pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
-    let choice = TargetSelection::read(context)?;
-    let inventory = context.inventory(&choice)?;
-    let selection = choice.targets.clone().unwrap_or_else(|| vec!["all".into()]);
+    let selection_flags = TargetSelection::read(context)?;
+    let inventory = context.inventory(&selection_flags)?;
+    let selection = selection_flags.targets.clone().unwrap_or_else(|| vec!["all".into()]);
     let mut targets = inventory.list(&selection)?;
     inventory.check_narrowing()?;
-    choice.warn_of_empty_rerun(context);
-    if targets.is_empty() && choice.targets.is_some() && !choice.is_narrowed() {
+    selection_flags.warn_of_empty_rerun(context);
+    if targets.is_empty() && selection_flags.targets.is_some() && !selection_flags.is_narrowed() {
         inventory.warn_of_empty_selection(&selection);
     }
     let details = args.detail.then(|| inventory.preview(&selection)).transpose()?;
@@ -24,7 +24,8 @@ pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
         let listed = details.iter().map(|it| Listed { name: it.name.clone(), adhoc: it.adhoc });
         targets = listed.collect();
     }
-    let (answers, default) = (inventory.answers(), context.default_inventory());
+    let answers = inventory.answers();
+    let default = context.default_inventory();
     let listing = TargetListing { targets, details, answers, file: inventory.file, default };
     Ok(Listing::Inventory(listing).into())
 }

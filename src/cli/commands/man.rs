@@ -36,7 +36,8 @@ pub fn run(args: &Man, workstation: &Workstation) -> Result<Conclusion> {
         return Ok(Conclusion::document(String::from_utf8_lossy(&page)));
     };
     let folder = workstation.expand(folder, &workstation.cwd);
-    let (mut pending, mut written) = (vec![&root], 0);
+    let mut pending = vec![&root];
+    let mut written = 0;
     while let Some(command) = pending.pop() {
         let file = folder.join(format!("{}.1", title(command)));
         let write =
@@ -54,8 +55,8 @@ fn find<'a>(root: &'a Command, words: &[String]) -> Result<&'a Command> {
     words.iter().try_fold(root, |command, word| {
         command.find_subcommand(word).ok_or_else(|| {
             let parent = command.get_bin_name().unwrap_or("volley");
-            let (known, otherwise) =
-                (verbs(command).map(Command::get_name), format!("see `{parent} --help`"));
+            let known = verbs(command).map(Command::get_name);
+            let otherwise = format!("see `{parent} --help`");
             Error::new(kind::CLI, format!("`{parent}` has no verb '{word}'"))
                 .hint(did_you_mean(word, known, otherwise))
         })
@@ -66,7 +67,8 @@ fn title(command: &Command) -> &str {
     command.get_display_name().unwrap_or(command.get_name())
 }
 
-/// clap_mangen's own page has every flag in its synopsis, and runs the examples together.
+/// Renders one verb's page. clap_mangen's own has every flag in its synopsis, and runs the examples
+/// together.
 fn page(command: &Command) -> io::Result<Vec<u8>> {
     let synopsis = command.clone().render_usage().to_string().replacen("Usage:", "", 1);
     let man = clap_mangen::Man::new(command.clone().override_usage(synopsis))
@@ -103,28 +105,28 @@ mod tests {
 
     use super::*;
 
-    /// What is wrong with the examples of a verb and of those below it.
-    fn faults(command: &Command, path: &str) -> Vec<String> {
+    /// Returns what is wrong with the examples of a verb and of those below it.
+    fn errors(command: &Command, path: &str) -> Vec<String> {
         let examples = parse::examples(command);
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         if !examples.iter().any(|example| example.starts_with(path)) {
-            faults.push(format!("`{path} --help` has no example"));
+            errors.push(format!("`{path} --help` has no example"));
         }
         for example in examples {
             let words = shlex::split(&example).unwrap().into_iter().skip(1);
             let words = words.take_while(|word| !["|", ">", "&&", "||"].contains(&word.as_str()));
             if parse::parse(&Vec::from_iter(words.map(OsString::from))).is_err() {
-                faults.push(format!("`{example}` does not parse"));
+                errors.push(format!("`{example}` does not parse"));
             }
         }
         for verb in verbs(command) {
-            faults.extend(self::faults(verb, &format!("{path} {}", verb.get_name())));
+            errors.extend(self::errors(verb, &format!("{path} {}", verb.get_name())));
         }
-        faults
+        errors
     }
 
     #[test]
     fn every_help_has_an_example_that_parses() {
-        assert_eq!(faults(&parse::command(), "volley"), [""; 0]);
+        assert_eq!(errors(&parse::command(), "volley"), [""; 0]);
     }
 }

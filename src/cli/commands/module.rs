@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::args::Flags;
 use crate::cli::context::Context;
-use crate::cli::{Conclusion, Exit};
+use crate::cli::{Conclusion, ExitStatus};
 use crate::inventory::References;
 use crate::model::{Diagnostics, Error, Events, Result, Warning, did_you_mean, kind};
 use crate::output::{Listing, ModuleListing, ShownModule};
@@ -16,8 +16,9 @@ use crate::project::{Location, Metadata, Module};
 use crate::yaml::Node;
 use crate::{plan, task, transport};
 
-const DEFAULT_DEADLINE: Duration = Duration::from_secs(600);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// The verbs of `volley module`.
 #[derive(Subcommand)]
 pub enum ModuleVerb {
     Install(ModuleInstall),
@@ -74,7 +75,7 @@ pub async fn run(verb: &ModuleVerb, context: &Context<'_>) -> Result<Conclusion>
             let list = context.project.config.listed_modules.as_ref();
             match install(context, list, args.force, !args.no_resolve).await {
                 Ok(report) => ModuleListing::Installed(report),
-                Err(error) => return Ok(stopped(error)),
+                Err(error) => return Ok(failed_install(error)),
             }
         }
         ModuleVerb::Show(ModuleShow { name: Some(name), .. }) => describe(name, context)?,
@@ -86,7 +87,8 @@ pub async fn run(verb: &ModuleVerb, context: &Context<'_>) -> Result<Conclusion>
     Ok(Listing::Modules(listing).into())
 }
 
-/// An interrupt drops the work, which ends git and removes what has been fetched.
+/// Installs the modules in `list`. An interrupt drops the work, which ends git and removes what has
+/// been fetched.
 pub async fn install(
     context: &Context<'_>,
     list: Option<&Node>,
@@ -107,7 +109,7 @@ pub async fn install(
         settings: &|| settings.map(|it| references.resolve(it)).transpose(),
         force,
         resolve,
-        deadline: flags.run.timeout.unwrap_or(DEFAULT_DEADLINE),
+        deadline: flags.run.timeout.unwrap_or(DEFAULT_TIMEOUT),
         detach: transport::start_in_new_session,
         workstation,
         events,
@@ -122,6 +124,7 @@ pub async fn install(
     }
 }
 
+/// Warns of each new module that another of the same name hides.
 fn warn_of_hidden(report: &Report, context: &Context) {
     for change in report.changes.iter().filter(|it| it.new.is_some()) {
         if let Some(Module { name, root: Location::Disk(first) }) =
@@ -137,19 +140,23 @@ fn warn_of_hidden(report: &Report, context: &Context) {
     }
 }
 
+/// Warns where the installed modules differ from what the project lists.
 fn warn_of_stale(context: &Context) {
-    let mut findings = Diagnostics::default();
-    context.project.modules.check_installed(&mut findings);
-    let errors = findings.errors.all().iter().map(|it| Warning::from_error("invalid_module", it));
-    errors.chain(findings.warnings().cloned()).for_each(|it| context.events.warn(it));
+    let mut diagnostics = Diagnostics::default();
+    context.project.modules.check_installed(&mut diagnostics);
+    let errors =
+        diagnostics.errors.all().iter().map(|it| Warning::from_error("invalid_module", it));
+    errors.chain(diagnostics.warnings().cloned()).for_each(|it| context.events.warn(it));
 }
 
-pub fn stopped(error: Error) -> Conclusion {
-    let exit = if error.kind == kind::CANCELLED { Exit::Interrupted } else { Exit::Failure };
+/// Returns the conclusion of an install that has failed or has been interrupted.
+pub fn failed_install(error: Error) -> Conclusion {
+    let exit =
+        if error.kind == kind::CANCELLED { ExitStatus::Interrupted } else { ExitStatus::Failure };
     Conclusion { exit, ..error.into() }
 }
 
-fn shown(module: Module, context: &Context) -> ShownModule {
+fn load_details(module: Module, context: &Context) -> ShownModule {
     let metadata = Metadata::of(&module.root).unwrap_or_else(|error| {
         context.events.warn(Warning::from_error("invalid_module", &error));
         Metadata::default()
@@ -162,19 +169,19 @@ fn shown(module: Module, context: &Context) -> ShownModule {
 
 fn list(filter: &str, context: &Context) -> ModuleListing {
     let modules = &context.project.modules;
-    let shelves = modules.shelves().into_iter().map(|(shelf, modules)| {
-        let modules = modules.into_iter().map(|module| shown(module, context));
-        (shelf, modules.filter(|it| it.name().contains(filter)).collect())
+    let by_origin = modules.shelves().into_iter().map(|(origin, modules)| {
+        let modules = modules.into_iter().map(|module| load_details(module, context));
+        (origin, modules.filter(|it| it.name().contains(filter)).collect())
     });
-    ModuleListing::All { shelves: shelves.collect(), missing: modules.uninstalled() }
+    ModuleListing::All { by_origin: by_origin.collect(), missing: modules.uninstalled() }
 }
 
-/// `NAME`, `OWNER/NAME` or `OWNER-NAME`.
+/// Describes the module that is named as `NAME`, `OWNER/NAME` or `OWNER-NAME`.
 fn describe(name: &str, context: &Context) -> Result<ModuleListing> {
     let modules = &context.project.modules;
-    let (full, short) =
-        (name.replacen('-', "/", 1), name.rsplit(['/', '-']).next().unwrap_or(name));
-    let found = modules.find(short).map(|module| shown(module, context));
+    let full = name.replacen('-', "/", 1);
+    let short = name.rsplit(['/', '-']).next().unwrap_or(name);
+    let found = modules.find(short).map(|module| load_details(module, context));
     let found = found.filter(|it| name == short || it.name().eq_ignore_ascii_case(&full));
     let module = found.ok_or_else(|| {
         let known = modules.all().into_iter().map(|it| it.name);
@@ -183,9 +190,9 @@ fn describe(name: &str, context: &Context) -> Result<ModuleListing> {
             .hint(modules.hint_to_install(short).unwrap_or_else(otherwise))
     })?;
     // What is wrong in other modules is not news here.
-    let unheard = Events::discarded();
+    let discarded = Events::discarded();
     let [tasks, plans] = [task::list, plan::list].map(|list| {
-        let all = list(modules, &unheard).into_iter();
+        let all = list(modules, &discarded).into_iter();
         all.filter(|(name, _)| name.split("::").next() == Some(short)).collect()
     });
     Ok(ModuleListing::One { module: Box::new(module), tasks, plans })

@@ -8,7 +8,7 @@ use crate::cli::Conclusion;
 use crate::cli::args::Show;
 use crate::cli::args::ambiguity::UNSET_HINT;
 use crate::cli::context::Context;
-use crate::cli::run::call::Call;
+use crate::cli::run::request::RunRequest;
 use crate::cli::run::{attempt, rerun};
 use crate::cli::target_selection::TargetSelection;
 use crate::dispatch::Dispatcher;
@@ -17,43 +17,50 @@ use crate::model::{Error, Hash, Result, Value, Warning, kind};
 use crate::output::Listing;
 use crate::plan::{self, Library, Plan};
 
-pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
+/// Binds the plan's parameters, checks it, and then runs or resumes it.
+pub async fn run(
+    name: &str,
+    request: &RunRequest<'_>,
+    context: &Context<'_>,
+) -> Result<Conclusion> {
     let library = Arc::new(Library::new(context.project.modules.clone(), context.events.clone()));
     let plan = library.draft(name, None)?;
     let preflight = Preflight { context, library: &library, plan: &plan };
-    plan.require_runnable().map_err(|error| preflight.complete(error))?;
+    plan.require_runnable().map_err(|error| preflight.with_other_errors(error))?;
     rerun::refuse_unfinished(context, name)?;
-    let mut given = call.parameters(context, |name, text| plan.coerce(name, text))?;
+    let mut given = request.parameters(context, |name, text| plan.coerce(name, text))?;
     let names = Vec::from_iter(given.keys().cloned());
-    let mut choice = TargetSelection::read(context)?;
+    let mut selection_flags = TargetSelection::read(context)?;
     if context.resumed.is_none() {
         context.project.modules.require_current(&plan.module)?;
-        check_selection(&plan, &given, &choice, context)?;
+        check_selection(&plan, &given, &selection_flags, context)?;
     }
-    if let Some(text) = choice.canonical() {
+    if let Some(text) = selection_flags.canonical() {
         plan.give_targets(&mut given, as_argument(text))?;
     }
     let mut arguments =
-        plan.signature.bind(given, |_| None).map_err(|it| preflight.complete(it))?;
+        plan.signature.bind(given, |_| None).map_err(|it| preflight.with_other_errors(it))?;
 
-    let inventory = Arc::new(preflight.inventory(&arguments, &choice)?);
-    let selection = choice.targets.as_ref().filter(|_| plan.targets_parameter().is_some());
+    let inventory = Arc::new(preflight.inventory(&arguments, &selection_flags)?);
+    let selection = selection_flags.targets.as_ref().filter(|_| plan.targets_parameter().is_some());
     let selected = selection.map(|selection| inventory.select(selection)).transpose()?;
-    choice.warn_of_empty_rerun(context);
+    selection_flags.warn_of_empty_rerun(context);
     // Puppet code goes through its targets one by one, and expects a result from each. Any plan may
     // cut its list up or add to it, after which a `!` or `&` would apply to something else.
-    let needs_names = (choice.is_narrowed() && !plan.is_jinja)
+    let needs_names = (selection_flags.is_narrowed() && !plan.is_jinja)
         || selection.is_some_and(|expressions| inventory::has_operators(expressions));
     if let Some((targets, name)) =
         selected.zip(plan.targets_parameter()).filter(|_| needs_names && context.resumed.is_none())
     {
         let text = Vec::from_iter(targets.iter().map(|target| target.name.as_str())).join(",");
         arguments.insert(name.into(), as_argument(text.clone()));
-        choice.targets = Some(vec![text]);
+        selection_flags.targets = Some(vec![text]);
     }
     for (name, value) in &mut arguments {
         // The inventory keeps a URI's password, and the plan gets text that it may print.
-        if let (true, Value::String(text)) = (plan.has_login(name, value), value) {
+        if plan.has_login(name, value)
+            && let Value::String(text) = value
+        {
             inventory.preview(&[&*text])?;
             *text = inventory::canonical(&[&*text]);
         }
@@ -62,13 +69,13 @@ pub async fn run(name: &str, call: &Call<'_>, context: &Context<'_>) -> Result<C
     runner.inventory.check_narrowing()?;
 
     let given = arguments.clone().into_iter().filter(|(name, _)| names.contains(name)).collect();
-    let invocation = call.invocation(context, &choice, &given, &Vec::new());
+    let invocation = request.invocation(context, &selection_flags, &given, &Vec::new());
     let work = async |dispatcher: &Dispatcher| {
-        // A default may be one too.
+        // A parameter's default may be a secret too.
         dispatcher.learn_secrets(arguments.values().flat_map(Value::secrets).collect());
         runner.run(&plan, arguments.clone(), dispatcher).await
     };
-    attempt::make(context, invocation, call.noop, &runner.inventory, work).await
+    attempt::run(context, invocation, request.noop, &runner.inventory, work).await
 }
 
 /// Refuses targets that the plan would not get, since it would then run on others.
@@ -106,12 +113,15 @@ fn check_selection(
     Ok(())
 }
 
+/// Returns a list of targets as the value of a plan's parameter.
 fn as_argument(targets: String) -> Value {
     if targets.is_empty() { Value::Array(Vec::new()) } else { Value::String(targets) }
 }
 
+/// Lists the plans, or describes the one that `args` names.
 pub fn show(args: &Show, context: &Context) -> Result<Conclusion> {
-    let (project, events) = (&context.project, &context.events);
+    let project = &context.project;
+    let events = &context.events;
     let Some(name) = &args.name else {
         let plans = plan::list(&project.modules, events);
         return Ok(show::content("plan", plans, &project.config.listed_plans, args, project).into());

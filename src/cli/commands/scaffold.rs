@@ -71,23 +71,23 @@ pub async fn project(
     let root = root.canonicalize().unwrap_or(root);
     let modules = args.modules.iter().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty());
     let modules = Vec::from_iter(modules);
-    let draft = scaffold::project(&root, args.name.as_deref(), &modules)?;
+    let scaffold = scaffold::project(&root, args.name.as_deref(), &modules)?;
     // Whatever the umask, since a project that everyone may write in is refused.
-    let made = DirBuilder::new().recursive(true).mode(0o775).create(&root);
-    made.map_err(|error| unwritable(&root, &error))?;
+    let created = DirBuilder::new().recursive(true).mode(0o775).create(&root);
+    created.map_err(|error| unwritable(&root, &error))?;
     // The modules come first: if they cannot be had, the command can be run again.
     let mut installed = None;
     if !modules.is_empty() {
         match install(&args.flags, &root, modules, workstation, events).await {
             Ok(report) => installed = Some(ModuleListing::Installed(report)),
-            Err(error) => return Ok(module::stopped(error)),
+            Err(error) => return Ok(module::failed_install(error)),
         }
     }
     if workstation.var("BOLT_PROJECT").is_some() {
         let msg = "$BOLT_PROJECT is set, and names the project wherever you are";
         events.warn(Warning::new("project_variable", msg));
     }
-    let name = &draft.name;
+    let name = &scaffold.name;
     let enter = (root != workstation.cwd).then(|| format!("cd {}", quote(&root.to_string_lossy())));
     let next = enter.into_iter().chain([
         "volley command run 'uname -sr' --targets localhost".into(),
@@ -95,7 +95,7 @@ pub async fn project(
         format!("volley plan new {name}::deploy"),
     ]);
     let next = next.collect();
-    create("project", draft, installed, next, workstation)
+    create("project", scaffold, installed, next, workstation)
 }
 
 async fn install(
@@ -106,27 +106,32 @@ async fn install(
     events: &Events,
 ) -> Result<Report> {
     let project = Arc::new(Project::at(workstation, root.into(), None, &mut Vec::new())?);
-    let (workstation, events) = (workstation.clone(), events.clone());
-    let context = Context { flags, kept_flags: &[], resumed: None, workstation, project, events };
+    let workstation = workstation.clone();
+    let events = events.clone();
+    let context =
+        Context { flags, flags_for_resume: &[], resumed: None, workstation, project, events };
     let list = Node::from_json(modules.into(), &Span::nowhere("--modules"));
     module::install(&context, Some(&list), false, true).await
 }
 
 pub fn task(args: &TaskNew, context: &Context) -> Result<Conclusion> {
-    let draft = scaffold::task(&context.project, &args.name, args.powershell)?;
-    let next = next_steps("task", &draft, " name=you --targets localhost", context);
-    create("task", draft, None, next, &context.workstation)
+    let scaffold = scaffold::task(&context.project, &args.name, args.powershell)?;
+    let next = next_steps("task", &scaffold, " name=you --targets localhost", context);
+    create("task", scaffold, None, next, &context.workstation)
 }
 
 pub fn plan(args: &PlanNew, context: &Context) -> Result<Conclusion> {
-    let (project, script) = (&context.project, args.script.as_deref());
-    let draft = scaffold::plan(project, &args.name, args.pp, script, &context.workstation)?;
-    let next = next_steps("plan", &draft, " --targets localhost --verbose", context);
-    create("plan", draft, None, next, &context.workstation)
+    let project = &context.project;
+    let script = args.script.as_deref();
+    let scaffold = scaffold::plan(project, &args.name, args.pp, script, &context.workstation)?;
+    let next = next_steps("plan", &scaffold, " --targets localhost --verbose", context);
+    create("plan", scaffold, None, next, &context.workstation)
 }
 
-fn next_steps(noun: &str, draft: &Scaffold, arguments: &str, context: &Context) -> Vec<String> {
-    let (name, root) = (&draft.name, context.project.root.to_string_lossy());
+/// Returns the commands to try on a new task or plan.
+fn next_steps(noun: &str, scaffold: &Scaffold, arguments: &str, context: &Context) -> Vec<String> {
+    let name = &scaffold.name;
+    let root = context.project.root.to_string_lossy();
     let given = context.flags.common.project.as_ref();
     let project = given.map(|_| format!(" --project {}", quote(&root))).unwrap_or_default();
     vec![
@@ -136,14 +141,15 @@ fn next_steps(noun: &str, draft: &Scaffold, arguments: &str, context: &Context) 
     ]
 }
 
+/// Writes the files, and returns the report of them.
 fn create(
     noun: &'static str,
-    draft: Scaffold,
+    scaffold: Scaffold,
     modules: Option<ModuleListing>,
     next: Vec<String>,
     workstation: &Workstation,
 ) -> Result<Conclusion> {
-    draft.write()?;
+    scaffold.write()?;
     let cwd = workstation.cwd.clone();
-    Ok(Listing::Scaffold(ScaffoldReport { noun, draft, modules, next, cwd }).into())
+    Ok(Listing::Scaffold(ScaffoldReport { noun, scaffold, modules, next, cwd }).into())
 }

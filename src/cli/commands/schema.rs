@@ -16,7 +16,7 @@ use crate::{inventory, plan, project, task};
 pub struct Schema {
     /// The sort of file to describe [default with --output: all]
     #[arg(required_unless_present = "output")]
-    name: Option<Name>,
+    name: Option<FileKind>,
     /// Write NAME.schema.json into this folder [default: standard output]
     #[arg(short, long, value_name = "FOLDER")]
     output: Option<PathBuf>,
@@ -24,8 +24,9 @@ pub struct Schema {
     pub flags: Flags,
 }
 
+/// A kind of file that has a schema.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Name {
+enum FileKind {
     /// inventory.yaml
     Inventory,
     /// bolt-project.yaml
@@ -38,7 +39,7 @@ enum Name {
     Plan,
 }
 
-impl Name {
+impl FileKind {
     fn text(self) -> String {
         let schema = match self {
             Self::Inventory => inventory::schema(),
@@ -50,7 +51,7 @@ impl Name {
         format!("{schema:#}\n")
     }
 
-    /// Gives a line that says so.
+    /// Writes the schema into `folder`, and returns a line that says so.
     fn write(self, folder: &Path, workstation: &Workstation) -> Result<String> {
         let name = self.to_possible_value().unwrap_or_default();
         let file = format!("{}.schema.json", name.get_name());
@@ -67,7 +68,7 @@ impl Name {
 
 pub fn run(args: &Schema, workstation: &Workstation) -> Result<Conclusion> {
     let names =
-        Name::value_variants().iter().filter(|it| args.name.is_none_or(|name| name == **it));
+        FileKind::value_variants().iter().filter(|it| args.name.is_none_or(|name| name == **it));
     let text: String = match &args.output {
         Some(folder) => names.map(|name| name.write(folder, workstation)).collect::<Result<_>>()?,
         None => names.map(|name| name.text()).collect(),

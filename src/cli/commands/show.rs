@@ -6,7 +6,8 @@ use crate::cli::args::Show;
 use crate::output::Listing;
 use crate::project::Project;
 
-/// Narrows a list by the project's globs, if it has any, and by `--filter`.
+/// Returns a list of tasks or plans, narrowed by the project's globs, if it has any, and by
+/// `--filter`.
 pub fn content(
     noun: &'static str,
     mut items: Vec<(String, Option<String>)>,

@@ -9,7 +9,8 @@ use crate::output::Listing;
 use crate::task;
 
 pub fn show(args: &Show, context: &Context) -> Result<Conclusion> {
-    let (project, events) = (&context.project, &context.events);
+    let project = &context.project;
+    let events = &context.events;
     Ok(match &args.name {
         Some(name) => Listing::Task(task::load(name, &project.modules, events)?),
         None => show::content(

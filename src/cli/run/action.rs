@@ -4,9 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::attempt;
-use super::call::Call;
+use super::request::RunRequest;
 use crate::cli::Conclusion;
-use crate::cli::args::flags::Pace;
+use crate::cli::args::flags::BatchFlags;
 use crate::cli::context::Context;
 use crate::cli::target_selection::TargetSelection;
 use crate::dispatch::{Dispatcher, Rollout, RolloutOutcome, StepContext};
@@ -16,19 +16,20 @@ use crate::model::{Error, Hash, JsonMap, Result, StepPath, Value, kind};
 use crate::plan::Failure;
 use crate::task;
 
-pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
-    call.refuse_masked(context)?;
-    let environment = call.environment(context)?;
-    let (action, given) = build(call, context, environment.clone())?;
-    let choice = TargetSelection::read(context)?;
-    let selection = choice.targets.as_ref().ok_or_else(|| {
+/// Runs or resumes one action: on all its targets at once, or in batches.
+pub async fn run(request: &RunRequest<'_>, context: &Context<'_>) -> Result<Conclusion> {
+    request.refuse_masked(context)?;
+    let environment = request.environment(context)?;
+    let (action, given) = build(request, context, environment.clone())?;
+    let selection_flags = TargetSelection::read(context)?;
+    let selection = selection_flags.targets.as_ref().ok_or_else(|| {
         Error::new(kind::CLI, "no targets were given")
             .hint("add --targets NAMES (try localhost), or --rerun failure")
     })?;
-    let inventory = Arc::new(context.inventory(&choice)?);
+    let inventory = Arc::new(context.inventory(&selection_flags)?);
     let targets = &inventory.select(selection)?;
     inventory.check_narrowing()?;
-    choice.warn_of_empty_rerun(context);
+    selection_flags.warn_of_empty_rerun(context);
     targets.iter().try_for_each(|target| target.check_run_as(None))?;
     action.check(targets)?;
     let work = async |dispatcher: &Dispatcher| {
@@ -36,7 +37,7 @@ pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
         let path = StepPath::root().child(1);
         let step = StepContext::alone(&path);
         let prepared = Rc::new(dispatcher.prepare(action.clone().into()));
-        let RolloutOutcome { results, halt } = match call.pace.and_then(Pace::policy) {
+        let RolloutOutcome { results, halt } = match request.batches.and_then(BatchFlags::policy) {
             Some(policy) => {
                 let rollout = Rollout {
                     step,
@@ -61,14 +62,19 @@ pub async fn run(call: &Call<'_>, context: &Context<'_>) -> Result<Conclusion> {
             None => Ok(Value::ResultSet(results)),
         }
     };
-    let invocation = call.invocation(context, &choice, &given, &environment);
-    attempt::make(context, invocation, call.noop, &inventory, work).await
+    let invocation = request.invocation(context, &selection_flags, &given, &environment);
+    attempt::run(context, invocation, request.noop, &inventory, work).await
 }
 
-/// Gives the parameters that were given, too.
-fn build(call: &Call, context: &Context, environment: Environment) -> Result<(Action, Hash)> {
-    let (modules, workstation) = (&context.project.modules, &context.workstation);
-    let action = match call.subject.clone() {
+/// Returns the action, and those of its parameters that the operator gave.
+fn build(
+    request: &RunRequest,
+    context: &Context,
+    environment: Environment,
+) -> Result<(Action, Hash)> {
+    let modules = &context.project.modules;
+    let workstation = &context.workstation;
+    let action = match request.subject.clone() {
         Subject::Command(text) => Action::command(text.into(), environment),
         Subject::Script { script, arguments } => Action::script(
             modules.find_file(&script, workstation)?,
@@ -87,10 +93,11 @@ fn build(call: &Call, context: &Context, environment: Environment) -> Result<(Ac
             if context.resumed.is_none() {
                 modules.require_current(&task.module)?;
             }
-            let given = call.parameters(context, |name, text| task.signature.coerce(name, text))?;
+            let given =
+                request.parameters(context, |name, text| task.signature.coerce(name, text))?;
             let arguments = task.signature.bind(given.clone(), |_| None)?;
             let own = arguments.clone().into_iter().filter(|(name, _)| given.contains_key(name));
-            return Ok((Action::task(task, arguments, call.noop)?, own.collect()));
+            return Ok((Action::task(task, arguments, request.noop)?, own.collect()));
         }
     };
     Ok((action?, Hash::new()))

@@ -4,9 +4,9 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{call, rerun};
-use crate::cli::context::{Context, Resumed};
-use crate::cli::{Conclusion, Exit, system};
+use super::{request, rerun};
+use crate::cli::context::{Context, ResumedRun};
+use crate::cli::{Conclusion, ExitStatus, system};
 use crate::dispatch::{Attempt, AttemptOutcome, Dispatcher, Failure, GivenSecret, Mode, Setup};
 use crate::exec::Executor;
 use crate::inventory::Inventory;
@@ -15,7 +15,9 @@ use crate::model::{Event, Result, RunInfo, Value, Warning, first_and_others, kin
 use crate::output::{Outcome, ReturnValue};
 use crate::shell::posix::quote;
 
-pub async fn make(
+/// Runs `work` as the first attempt at a new run, or as a resume if the context has a run to
+/// resume.
+pub async fn run(
     context: &Context<'_>,
     (invocation, given_secrets): (RunInvocation, Vec<GivenSecret>),
     noop: bool,
@@ -23,13 +25,13 @@ pub async fn make(
     work: impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
 ) -> Result<Conclusion> {
     let is_plan = invocation.subject.is_plan();
-    let run = context.run_context();
-    let executor = Rc::new(context.executor(is_plan, &run));
+    let run_context = context.run_context();
+    let executor = Rc::new(context.executor(is_plan, &run_context));
     let store = context.store();
     let setup = Setup {
         mode: if noop { Mode::DryRun } else { Mode::Real },
         executor: executor.clone(),
-        context: run.clone(),
+        context: run_context.clone(),
         inventory: inventory.clone(),
         overrides: context.resumed.as_ref().map(|it| it.overrides.clone()).unwrap_or_default(),
         given_secrets,
@@ -44,9 +46,9 @@ pub async fn make(
         }
         None => Attempt::first(setup),
     };
-    let _signals = system::forward_signals(&run);
+    let _signals = system::forward_signals(&run_context);
     let journal = match &context.resumed {
-        Some(Resumed { journal, .. }) => journal.clone(),
+        Some(ResumedRun { journal, .. }) => journal.clone(),
         None if noop => Rc::default(),
         None => Rc::new(new_journal(context)?),
     };
@@ -57,7 +59,7 @@ pub async fn make(
         is_dry_run: noop,
     }));
     let mut run_id = journal.id.clone();
-    let resumable = run_id.as_ref().filter(|_| !call::is_masked(&invocation.subject));
+    let resumable = run_id.as_ref().filter(|_| !request::is_masked(&invocation.subject));
     let resume = resumable.map(|id| resume_command(context, id, &invocation));
     let selection = invocation.targets.clone();
     let outcome = attempt.run(journal, invocation, &work).await;
@@ -81,9 +83,10 @@ pub async fn make(
     }
     executor.close().await;
     let resume = resume.filter(|_| run_id.is_some());
-    Ok(conclude(outcome, is_plan, run.interrupt.is_stopping(), run_id, resume))
+    Ok(conclude(outcome, is_plan, run_context.interrupt.is_stopping(), run_id, resume))
 }
 
+/// Turns the outcome of an attempt into what is printed, and an exit status.
 fn conclude(
     outcome: AttemptOutcome,
     is_plan: bool,
@@ -93,9 +96,9 @@ fn conclude(
 ) -> Conclusion {
     let AttemptOutcome { ending, value, error, results, is_stuck, .. } = outcome;
     let exit = match ending {
-        _ if is_interrupted => Exit::Interrupted,
-        Ending::Succeeded if error.is_none() => Exit::Success,
-        _ => Exit::Failure,
+        _ if is_interrupted => ExitStatus::Interrupted,
+        Ending::Succeeded if error.is_none() => ExitStatus::Success,
+        _ => ExitStatus::Failure,
     };
     let resume = resume.filter(|_| (error.is_some() && !is_stuck) || ending == Ending::Interrupted);
     let outcome = match (error, run_id) {
@@ -110,21 +113,26 @@ fn conclude(
     Conclusion { outcome, exit, resume }
 }
 
-/// Says, for each later run that has done the same thing to the same machines, that it has.
-fn overtakers(context: &Context, resumed: &Resumed, inventory: &Inventory) -> Result<Vec<String>> {
-    let Resumed { journal, recorded, .. } = resumed;
+/// Returns a clause for each later run that has done the same thing to the same machines.
+fn overtakers(
+    context: &Context,
+    resumed: &ResumedRun,
+    inventory: &Inventory,
+) -> Result<Vec<String>> {
+    let ResumedRun { journal, recorded, .. } = resumed;
     let Some(id) = journal.id.as_ref().filter(|_| recorded.ending != Some(Ending::Succeeded))
     else {
         return Ok(Vec::new());
     };
-    let is_ours = |(name, machine): &(&String, &Option<String>)| {
+    let is_same_machine = |(name, machine): &(&String, &Option<String>)| {
         let now = || inventory.preview(&[name]).ok()?.first().map(|it| it.machine_identity());
         !inventory.is_excluded(name)
             && machine.as_ref().is_none_or(|machine| now().is_none_or(|now| now == *machine))
     };
     let mut clauses = Vec::new();
     for other in context.store().overtakers(id, recorded)? {
-        let names = Vec::from_iter(other.targets.iter().filter(is_ours).map(|(name, _)| name));
+        let names =
+            Vec::from_iter(other.targets.iter().filter(is_same_machine).map(|(name, _)| name));
         let Some(first) = names.first() else { continue };
         let targets = first_and_others(first, names.len());
         clauses.push(format!("the later run {} has overtaken it on {targets}", other.id));
@@ -132,6 +140,7 @@ fn overtakers(context: &Context, resumed: &Resumed, inventory: &Inventory) -> Re
     Ok(clauses)
 }
 
+/// Creates the journal of a new run. If there is nowhere to write, the run goes on without one.
 fn new_journal(context: &Context) -> Result<Journal> {
     let store = context.store();
     if store.is_usable {
@@ -143,6 +152,7 @@ fn new_journal(context: &Context) -> Result<Journal> {
     Ok(Journal::default())
 }
 
+/// Returns the command that resumes the run, with `...` for each secret that must be given again.
 fn resume_command(context: &Context, id: &str, invocation: &RunInvocation) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
     let word = |text: &str| if text.chars().all(is_plain) { text.to_owned() } else { quote(text) };

@@ -2,7 +2,7 @@
 
 pub mod action;
 pub mod attempt;
-pub mod call;
+pub mod request;
 pub mod rerun;
 pub mod resume;
 pub mod resume_flags;

@@ -1,6 +1,6 @@
-//! What is to be run, as the command line gives it; and what of that a journal may hold.
+//! What is to be run, as the command line gives it, and the part of that which a journal may hold.
 
-use crate::cli::args::flags::Pace;
+use crate::cli::args::flags::BatchFlags;
 use crate::cli::args::input;
 use crate::cli::args::{Parameters, Variables};
 use crate::cli::context::Context;
@@ -13,22 +13,23 @@ use crate::model::{
     Error, Hash, JsonMap, REDACTED, Result, Value, find_credentials, kind, names_a_secret,
 };
 
-pub struct Call<'a> {
+/// The plan or the action that a verb asks for. An argument that the verb does not take is `None`.
+pub struct RunRequest<'a> {
     pub subject: Subject,
     pub parameters: Option<&'a Parameters>,
     pub variables: Option<&'a Variables>,
-    pub pace: Option<&'a Pace>,
+    pub batches: Option<&'a BatchFlags>,
     pub noop: bool,
 }
 
-impl From<Subject> for Call<'_> {
+impl From<Subject> for RunRequest<'_> {
     fn from(subject: Subject) -> Self {
-        Self { subject, parameters: None, variables: None, pace: None, noop: false }
+        Self { subject, parameters: None, variables: None, batches: None, noop: false }
     }
 }
 
-impl Call<'_> {
-    /// On a resume, over those that are recorded.
+impl RunRequest<'_> {
+    /// Returns the parameters that were given. On a resume, they override those that are recorded.
     pub fn parameters(
         &self,
         context: &Context,
@@ -37,15 +38,16 @@ impl Call<'_> {
         let given =
             self.parameters.map(|given| input::parameters(given, &context.workstation, coerce));
         let given = given.transpose()?.unwrap_or_default();
-        let Some(earlier) = context.earlier() else { return Ok(given) };
+        let Some(earlier) = context.earlier_invocation() else { return Ok(given) };
         require_again(&earlier.withheld, |name| given.contains_key(name), "")?;
         let recorded = earlier.parameters.clone().into_iter().map(|(name, it)| (name, it.into()));
         Ok(recorded.chain(given).collect())
     }
 
+    /// Returns the variables of `--env-var`. A resume must be given all of them again.
     pub fn environment(&self, context: &Context) -> Result<Environment> {
         let given = self.variables.map(input::environment).transpose()?.unwrap_or_default();
-        if let Some(earlier) = context.earlier() {
+        if let Some(earlier) = context.earlier_invocation() {
             require_again(
                 &earlier.variables,
                 |name| given.iter().any(|it| it.0 == name),
@@ -55,11 +57,12 @@ impl Call<'_> {
         Ok(given)
     }
 
-    /// `given` are the operator's own parameters, bound to their signature. Gives the secrets too.
+    /// Returns what the journal records of the command line, and the secrets that are left out of
+    /// that. `given` are the operator's own parameters, bound to their signature.
     pub fn invocation(
         &self,
         context: &Context,
-        choice: &TargetSelection,
+        selection_flags: &TargetSelection,
         given: &Hash,
         environment: &Environment,
     ) -> (RunInvocation, Vec<GivenSecret>) {
@@ -68,8 +71,9 @@ impl Call<'_> {
             text: text.clone(),
         };
         let mut given_secrets = Vec::from_iter(environment.iter().map(variable));
-        let of_run = context.events.secrets().current();
-        let (mut parameters, mut withheld) = (JsonMap::new(), Vec::new());
+        let run_secrets = context.events.secrets().current();
+        let mut parameters = JsonMap::new();
+        let mut withheld = Vec::new();
         for (name, value) in given {
             let json = value.to_clear_json();
             let mut secrets = value.secrets();
@@ -79,7 +83,7 @@ impl Call<'_> {
             find_credentials(&json, names_a_secret(name), &mut secrets);
             if !secrets.is_empty()
                 || !guess_credentials(name, &json).is_empty()
-                || of_run.is_in_json(&json, Scope::Text)
+                || run_secrets.is_in_json(&json, Scope::Text)
                 || value.any(&|it| matches!(it, Value::Sensitive(_)))
                 || !is_storable(&json)
             {
@@ -104,15 +108,15 @@ impl Call<'_> {
             parameters,
             withheld,
             variables: environment.iter().map(|(name, _)| name.clone()).collect(),
-            targets: choice.canonical(),
-            limit: choice.limit.clone(),
-            exclude: choice.exclude.clone(),
-            flags: context.kept_flags.to_vec(),
+            targets: selection_flags.canonical(),
+            limit: selection_flags.limit.clone(),
+            exclude: selection_flags.exclude.clone(),
+            flags: context.flags_for_resume.to_vec(),
         };
         (invocation, given_secrets)
     }
 
-    /// A command or a script's arguments, as the journal may hold them.
+    /// Returns the subject with the secrets masked in its command or its script's arguments.
     fn masked_subject(&self, secrets: &SharedSecrets) -> Subject {
         let mut subject = self.subject.clone();
         let texts = match &mut subject {
@@ -126,9 +130,10 @@ impl Call<'_> {
         subject
     }
 
-    /// A resume takes its command from the journal, and must not send one with a mask in it.
+    /// Fails for the resume of a command that has a mask in it. A resume takes its command from the
+    /// journal, and must not send the mask.
     pub fn refuse_masked(&self, context: &Context) -> Result<()> {
-        if context.earlier().is_none() || !is_masked(&self.subject) {
+        if context.earlier_invocation().is_none() || !is_masked(&self.subject) {
             return Ok(());
         }
         let msg = "what this run sent has a password in its text, which the journal does not hold";
@@ -139,7 +144,7 @@ impl Call<'_> {
     }
 }
 
-/// Whether a secret was left out of it when it was recorded.
+/// Returns whether a secret was masked in the subject when it was recorded.
 pub fn is_masked(subject: &Subject) -> bool {
     match subject {
         Subject::Command(text) => text.contains(REDACTED),
@@ -148,6 +153,8 @@ pub fn is_masked(subject: &Subject) -> bool {
     }
 }
 
+/// Fails unless a resume has been given each of these secrets again. `flag` is what goes before one
+/// in the hint.
 fn require_again(names: &[String], is_given: impl Fn(&str) -> bool, flag: &str) -> Result<()> {
     let missing = Vec::from_iter(names.iter().map(String::as_str).filter(|name| !is_given(name)));
     let Some(first) = missing.first() else { return Ok(()) };

@@ -16,22 +16,24 @@ use crate::model::{
 };
 use crate::project::read_source;
 
+/// How the last run ended on one target.
 #[derive(Deserialize, Serialize)]
 struct Entry {
     target: String,
-    status: Ending,
+    status: RerunStatus,
     /// For a target that is unfinished, the run to resume.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     run_id: Option<String>,
 }
 
-/// A target that was skipped still has the work ahead of it, and so is recorded as a failure.
+/// The status in an entry. A target that was skipped still has the work ahead of it, and so is
+/// recorded as a failure.
 #[derive(Deserialize, Serialize, Clone, Copy, PartialEq)]
 #[serde(rename_all = "lowercase")]
-enum Ending {
+enum RerunStatus {
     Success,
     Failure,
-    /// Its steps succeeded, and the plan stopped with more to come for it.
+    /// The target's steps succeeded, and the plan stopped with more to come for it.
     Unfinished,
 }
 
@@ -50,22 +52,24 @@ fn read_entries(context: &Context) -> Result<Vec<Entry>> {
     })
 }
 
+/// Returns the targets on which the last run ended in the `wanted` way.
 pub fn read(context: &Context, wanted: Rerun) -> Result<Vec<String>> {
     let is_wanted = |entry: &Entry| match wanted {
         Rerun::All => true,
-        Rerun::Success => entry.status == Ending::Success,
-        Rerun::Failure => entry.status == Ending::Failure,
+        Rerun::Success => entry.status == RerunStatus::Success,
+        Rerun::Failure => entry.status == RerunStatus::Failure,
     };
     Ok(read_entries(context)?.into_iter().filter(is_wanted).map(|entry| entry.target).collect())
 }
 
-/// Running the plan again on its failures alone would leave its unfinished targets as they are.
+/// Refuses `--rerun failure` for a plan that has left targets unfinished. To run it again on its
+/// failures alone would leave those as they are.
 pub fn refuse_unfinished(context: &Context, plan: &str) -> Result<()> {
     if context.flags.selection.rerun != Some(Rerun::Failure) {
         return Ok(());
     }
     let mut unfinished = read_entries(context)?;
-    unfinished.retain(|entry| entry.status == Ending::Unfinished);
+    unfinished.retain(|entry| entry.status == RerunStatus::Unfinished);
     let Some(Entry { target, run_id, .. }) = unfinished.first() else { return Ok(()) };
     let earlier = run_id.as_ref().and_then(|id| context.store().overview(id).ok()?.invocation);
     if earlier.as_ref().is_some_and(|it| it.subject != Subject::Plan(plan.into())) {
@@ -83,7 +87,8 @@ pub fn refuse_unfinished(context: &Context, plan: &str) -> Result<()> {
     Err(Error::new(kind::CLI, msg).hint(hint))
 }
 
-/// A run that was killed has left the record of the one before it, which may be of other targets.
+/// Fails if the last run was killed. It has then left the record of the run before it, which may be
+/// of other targets.
 fn refuse_outdated(path: &Path, store: &Store) -> Result<()> {
     let age = path.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
     let latest = store.ids().unwrap_or_default().into_iter().min_by_key(|id| store.age(id));
@@ -99,15 +104,16 @@ fn refuse_outdated(path: &Path, store: &Store) -> Result<()> {
     }
 }
 
-/// With no results the record is removed, lest `--rerun` pick up an older run's.
-/// `selected` are the targets that the command line chose, if it chose any.
+/// Writes how this run has ended. If it has no results the record is removed, or `--rerun` would
+/// pick up an older run's. `selected` are the targets that the command line chose, if it chose any.
 pub fn record(
     context: &Context,
     outcome: &AttemptOutcome,
     selected: Option<&HashSet<String>>,
     run_id: Option<&str>,
 ) {
-    let (flags, config) = (&context.flags.run, &context.project.config);
+    let flags = &context.flags.run;
+    let config = &context.project.config;
     if switch(flags.save_rerun, flags.no_save_rerun).or(config.save_rerun) == Some(false) {
         return;
     }
@@ -133,11 +139,11 @@ fn entries(
     selected: Option<&HashSet<String>>,
     run_id: Option<&str>,
 ) -> Vec<Entry> {
-    let mut targets = IndexMap::<&str, Ending>::new();
+    let mut targets = IndexMap::<&str, RerunStatus>::new();
     for result in outcome.tolerated.iter().chain(&outcome.results).flat_map(ResultSet::results) {
-        let status = targets.entry(&result.target.name).or_insert(Ending::Success);
+        let status = targets.entry(&result.target.name).or_insert(RerunStatus::Success);
         if !result.ok() {
-            *status = Ending::Failure;
+            *status = RerunStatus::Failure;
         }
     }
     for name in &outcome.unfinished {
@@ -145,15 +151,15 @@ fn entries(
         if !selected.map_or(targets.contains_key(name.as_str()), |all| all.contains(name)) {
             continue;
         }
-        let status = targets.entry(name).or_insert(Ending::Success);
-        if *status == Ending::Success {
-            *status = Ending::Unfinished;
+        let status = targets.entry(name).or_insert(RerunStatus::Success);
+        if *status == RerunStatus::Success {
+            *status = RerunStatus::Unfinished;
         }
     }
-    let entry = |(target, status): (&str, Ending)| Entry {
+    let entry = |(target, status): (&str, RerunStatus)| Entry {
         target: target.to_owned(),
         status,
-        run_id: run_id.filter(|_| status == Ending::Unfinished).map(str::to_owned),
+        run_id: run_id.filter(|_| status == RerunStatus::Unfinished).map(str::to_owned),
     };
     targets.into_iter().map(entry).collect()
 }
@@ -161,7 +167,7 @@ fn entries(
 fn write(path: &Path, entries: &[Entry]) -> io::Result<()> {
     let text = serde_json::to_vec(entries)?;
     path.parent().map(std::fs::create_dir_all).transpose()?;
-    // Renamed into place, so that a reader never finds half of it.
+    // The file is renamed into place, so that a reader never finds half of it.
     let temporary = path.with_extension(random_token());
     std::fs::write(&temporary, text).and_then(|()| std::fs::rename(&temporary, path)).inspect_err(
         |_| {

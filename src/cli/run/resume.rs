@@ -7,15 +7,16 @@ use std::rc::Rc;
 use clap::Args;
 
 use super::resume_flags;
-use crate::cli::args::flags::Pace;
-use crate::cli::args::parse::{self, Line, Refusal};
+use crate::cli::args::flags::BatchFlags;
+use crate::cli::args::parse::{self, CommandLine, ParseError};
 use crate::cli::args::{Cli, Flags, Parameters, PlanVerb, Variables};
-use crate::cli::context::Resumed;
+use crate::cli::context::ResumedRun;
 use crate::dispatch::{OverrideFlags, ResumeOverrides};
 use crate::journal::{RunInvocation, Store, Subject};
 use crate::model::{Error, Result, Workstation, describe_io, kind};
 use crate::project::Project;
 
+/// The arguments of `plan resume`.
 #[derive(Args)]
 pub struct PlanResume {
     /// The run's id [default: the latest unfinished run's]
@@ -40,17 +41,18 @@ pub struct PlanResume {
     #[arg(long)]
     pub accept_changes: bool,
     #[command(flatten)]
-    pub pace: Pace,
+    pub batches: BatchFlags,
     #[command(flatten)]
     pub flags: Flags,
 }
 
-/// `arguments` are what `args` was parsed from. Gives them parsed after the recorded flags.
+/// Locks the run's journal, and changes to the folder in which the run began. `arguments` are what
+/// `args` was parsed from. Returns them parsed again, after the flags that the journal has kept.
 pub fn take_over(
     args: &PlanResume,
     arguments: &[OsString],
     workstation: &mut Workstation,
-) -> Result<(Line, Resumed)> {
+) -> Result<(CommandLine, ResumedRun)> {
     let root =
         Project::load(workstation, args.flags.common.project.as_deref(), None, &mut Vec::new())?
             .root;
@@ -73,17 +75,23 @@ pub fn take_over(
     ];
     let is_answered =
         |flag: &str| passwords.iter().any(|(prompt, given)| flag == *prompt && given.is_some());
-    let kept_flags = earlier.flags.iter().filter(|flag| !is_answered(flag)).map(OsString::from);
+    let flags_for_resume =
+        earlier.flags.iter().filter(|flag| !is_answered(flag)).map(OsString::from);
     let folder: PathBuf = root.join(&earlier.folder).components().collect();
-    let moved = resume_flags::anchored(&args.flags, workstation)
+    let absolute_paths = resume_flags::with_absolute_paths(&args.flags, workstation)
         .into_iter()
         .filter(|_| folder != workstation.cwd);
     let (given, rest) =
         arguments.split_at(arguments.iter().position(|it| it == "--").unwrap_or(arguments.len()));
-    let all = kept_flags.chain(given.iter().cloned()).chain(moved).chain(rest.iter().cloned());
+    let all = flags_for_resume
+        .chain(given.iter().cloned())
+        .chain(absolute_paths)
+        .chain(rest.iter().cloned());
     let mut line = parse::parse(&Vec::from_iter(all)).map_err(|refusal| match refusal {
-        Refusal::Mistake(error) => error.context(format!("the flags of the run {id}")),
-        Refusal::Help(_) => Error::new(kind::JOURNAL, format!("the run {id} has impossible flags")),
+        ParseError::Usage(error) => error.context(format!("the flags of the run {id}")),
+        ParseError::Help(_) => {
+            Error::new(kind::JOURNAL, format!("the run {id} has impossible flags"))
+        }
     })?;
     if let Cli::Plan(PlanVerb::Resume(args)) = &mut line.cli {
         args.flags.common.project = Some(root.clone())
@@ -107,11 +115,13 @@ pub fn take_over(
         assume_unchanged: args.assume_unchanged.clone(),
     };
     let overrides = ResumeOverrides::new(&flags, &recorded)?;
-    Ok((line, Resumed { journal: Rc::new(journal), recorded, overrides }))
+    Ok((line, ResumedRun { journal: Rc::new(journal), recorded, overrides }))
 }
 
+/// Fails if the resume is given something that only a new run can take.
 fn refuse_changes(args: &PlanResume, earlier: &RunInvocation) -> Result<()> {
-    let (selection, subject) = (&args.flags.selection, &earlier.subject);
+    let selection = &args.flags.selection;
+    let subject = &earlier.subject;
     let takes_parameters = matches!(subject, Subject::Plan(_) | Subject::Task(_));
     let takes_variables = matches!(subject, Subject::Command(_) | Subject::Script { .. });
     let has_parameters =
@@ -121,9 +131,9 @@ fn refuse_changes(args: &PlanResume, earlier: &RunInvocation) -> Result<()> {
         || !selection.limit.is_empty()
     {
         ("other targets", "it keeps those that it began with; --exclude leaves some out")
-    } else if args.pace.batch.is_some() {
+    } else if args.batches.batch.is_some() {
         ("--batch", "it keeps the batches that it began with")
-    } else if args.pace.max_failures.is_some() && matches!(subject, Subject::Plan(_)) {
+    } else if args.batches.max_failures.is_some() && matches!(subject, Subject::Plan(_)) {
         ("--max-failures", "change `max_failures` in the plan's rollout, and then resume")
     } else if has_parameters && !takes_parameters {
         ("parameters", "only a plan or a task has any")

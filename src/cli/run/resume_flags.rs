@@ -10,8 +10,8 @@ use crate::cli::args::Flags;
 use crate::cli::args::flags::CONNECTION;
 use crate::model::{Workstation, names_a_secret};
 
-/// Beside all that are about connections.
-const KEPT: [&str; 10] = [
+/// The flags that are kept, besides all those that are about connections.
+const KEPT_FLAGS: [&str; 10] = [
     "inventoryfile",
     "modulepath",
     "hiera-config",
@@ -24,35 +24,38 @@ const KEPT: [&str; 10] = [
     "max-failures",
 ];
 
-/// A password is kept as the flag that asks for it.
+/// Returns the given flags that a journal keeps. A password is kept as the flag that asks for it.
 pub fn flags(command: &Command, matches: &ArgMatches) -> Vec<String> {
     if let Some((name, matches)) = matches.subcommand() {
         return command.find_subcommand(name).map(|verb| flags(verb, matches)).unwrap_or_default();
     }
     let kept = command.get_arguments().filter_map(|flag| {
-        let (id, long) = (flag.get_id().as_str(), flag.get_long()?);
-        let is_kept = KEPT.contains(&long) || flag.get_help_heading() == Some(CONNECTION);
+        let id = flag.get_id().as_str();
+        let long = flag.get_long()?;
+        let is_kept = KEPT_FLAGS.contains(&long) || flag.get_help_heading() == Some(CONNECTION);
         if !is_kept || matches.value_source(id) != Some(ValueSource::CommandLine) {
             return None;
         }
-        Some(match flag.get_action().takes_values() {
-            false => format!("--{long}"),
-            true if names_a_secret(long) => format!("--{long}-prompt"),
-            true => format!("--{long}={}", matches.get_raw(id)?.next_back()?.to_string_lossy()),
+        Some(if !flag.get_action().takes_values() {
+            format!("--{long}")
+        } else if names_a_secret(long) {
+            format!("--{long}-prompt")
+        } else {
+            format!("--{long}={}", matches.get_raw(id)?.next_back()?.to_string_lossy())
         })
     });
     kept.collect()
 }
 
-/// The flags that hold paths, in a form that holds in any working directory.
-pub fn anchored(flags: &Flags, workstation: &Workstation) -> Vec<OsString> {
-    let anchor = |path: &Path| workstation.expand(path, &workstation.cwd).display().to_string();
+/// Returns the given flags that hold paths, in a form that means the same in any working directory.
+pub fn with_absolute_paths(flags: &Flags, workstation: &Workstation) -> Vec<OsString> {
+    let absolute = |path: &Path| workstation.expand(path, &workstation.cwd).display().to_string();
     let folders =
-        |list: &str| Vec::from_iter(list.split(':').map(|it| anchor(it.as_ref()))).join(":");
+        |list: &str| Vec::from_iter(list.split(':').map(|it| absolute(it.as_ref()))).join(":");
     let paths = [
-        ("inventoryfile", flags.common.inventoryfile.as_deref().map(anchor)),
-        ("hiera-config", flags.common.hiera_config.as_deref().map(anchor)),
-        ("private-key", flags.connection.private_key.as_deref().map(anchor)),
+        ("inventoryfile", flags.common.inventoryfile.as_deref().map(absolute)),
+        ("hiera-config", flags.common.hiera_config.as_deref().map(absolute)),
+        ("private-key", flags.connection.private_key.as_deref().map(absolute)),
         ("modulepath", flags.common.modulepath.as_deref().map(folders)),
     ];
     paths

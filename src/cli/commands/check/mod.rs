@@ -1,4 +1,4 @@
-//! `volley check`
+//! `volley check`, which looks for errors in the project without connecting to any target.
 
 mod offline;
 mod preflight;
@@ -16,7 +16,7 @@ pub use preflight::Preflight;
 use crate::cli::args::Flags;
 use crate::cli::context::Context;
 use crate::cli::target_selection::TargetSelection;
-use crate::cli::{Conclusion, Exit};
+use crate::cli::{Conclusion, ExitStatus};
 use crate::inventory::{self, Inventory};
 use crate::model::{Diagnostics, Error, Event, Events, Result, Span, Workstation, kind};
 use crate::output::{CheckReport, Outcome, Settings};
@@ -24,7 +24,7 @@ use crate::plan::{CheckOptions, CheckPhase, Library};
 use crate::project::{self, ContentKind, Project};
 use crate::task;
 use crate::yaml::REPEATED_KEY;
-use selection::Selection;
+use selection::CheckSelection;
 
 /// Find mistakes in the project, without connecting
 #[derive(Args)]
@@ -42,15 +42,17 @@ pub struct Check {
     pub flags: Flags,
 }
 
+/// How many things of each kind were checked, by their noun.
 type Counts = IndexMap<&'static str, usize>;
 
-/// `settings` say which warnings are wanted.
+/// Runs the check. `settings` say which warnings are wanted.
 pub fn run(
     args: &Check,
     workstation: &Arc<Workstation>,
     settings: &Settings,
 ) -> Result<Conclusion> {
-    let (mut findings, mut heard) = (Diagnostics::default(), Diagnostics::default());
+    let mut diagnostics = Diagnostics::default();
+    let mut emitted = Diagnostics::default();
     let (events, queue) = Events::channel();
     let counts = std::thread::scope(|scope| {
         // What a run would warn of as it goes is gathered too. This ends when `events` is dropped.
@@ -59,77 +61,83 @@ pub fn run(
                 match event {
                     // The check of plans says this with its place.
                     Event::Warning(warning) if warning.id == "unknown_target" => {}
-                    Event::Warning(warning) => heard.warn(warning),
+                    Event::Warning(warning) => emitted.warn(warning),
                     _ => {}
                 }
             }
         });
-        check(args, workstation, events, &mut findings)
+        check(args, workstation, events, &mut diagnostics)
     })?;
-    findings.join(heard);
-    fail_on_repeated_keys(&mut findings);
-    let warnings = Vec::from_iter(findings.warnings().filter(|it| settings.shows(it)).cloned());
-    let is_ok = findings.errors.is_empty() && (warnings.is_empty() || !args.strict);
-    let checked = CheckReport { errors: findings.errors.all().to_vec(), warnings, counts, is_ok };
-    let exit = if is_ok { Exit::Success } else { Exit::Failure };
-    Ok(Conclusion { outcome: Outcome::Checked(checked), exit, resume: None })
+    diagnostics.join(emitted);
+    fail_on_repeated_keys(&mut diagnostics);
+    let warnings = Vec::from_iter(diagnostics.warnings().filter(|it| settings.shows(it)).cloned());
+    let is_ok = diagnostics.errors.is_empty() && (warnings.is_empty() || !args.strict);
+    let report = CheckReport { errors: diagnostics.errors.all().to_vec(), warnings, counts, is_ok };
+    let exit = if is_ok { ExitStatus::Success } else { ExitStatus::Failure };
+    Ok(Conclusion { outcome: Outcome::Checked(report), exit, resume: None })
 }
 
-/// A run takes the last value, as Bolt does. What `module install` has fetched is not the user's to
-/// mend, and stays a warning.
-fn fail_on_repeated_keys(findings: &mut Diagnostics) {
+/// Turns the warnings of repeated YAML keys into errors. A run takes the last value, as Bolt does.
+/// What `module install` has fetched is not the user's to fix, and so stays a warning.
+fn fail_on_repeated_keys(diagnostics: &mut Diagnostics) {
     let is_installed = |place: &Span| {
         Path::new(&place.source.name).iter().any(|folder| folder == project::install::FOLDER)
     };
-    let repeats = findings.warnings().filter(|warning| warning.id == REPEATED_KEY);
+    let repeats = diagnostics.warnings().filter(|warning| warning.id == REPEATED_KEY);
     let errors = repeats.filter_map(|warning| warning.cause.clone());
     let errors = Vec::from_iter(errors.filter(|it| !it.place.as_ref().is_some_and(is_installed)));
-    findings.errors.extend(errors);
+    diagnostics.errors.extend(errors);
 }
 
+/// Checks what `args` names, and adds what it finds to `diagnostics`.
 fn check(
     args: &Check,
     workstation: &Arc<Workstation>,
     events: Events,
-    findings: &mut Diagnostics,
+    diagnostics: &mut Diagnostics,
 ) -> Result<Counts> {
-    let (common, mut warnings) = (&args.flags.common, Vec::new());
-    let (folder, modulepath) = (common.project.as_deref(), common.modulepath.as_deref());
+    let common = &args.flags.common;
+    let mut warnings = Vec::new();
+    let folder = common.project.as_deref();
+    let modulepath = common.modulepath.as_deref();
     let root = project::discover(workstation, folder)?;
-    let project = Project::read(workstation, root, modulepath, &mut warnings, &mut findings.errors);
-    let (project, workstation) = (Arc::new(project), workstation.clone());
+    let project =
+        Project::read(workstation, root, modulepath, &mut warnings, &mut diagnostics.errors);
+    let project = Arc::new(project);
+    let workstation = workstation.clone();
     let mut context = Context {
         flags: &args.flags,
-        kept_flags: &[],
+        flags_for_resume: &[],
         resumed: None,
         workstation,
         project,
         events,
     };
-    let selection = Selection::read(&args.names, &context, findings);
+    let selection = CheckSelection::read(&args.names, &context, diagnostics);
     let library = Arc::new(Library::new(context.project.modules.clone(), context.events.clone()));
     let mut counts = Counts::new();
 
     if selection.has_settings {
         let config = &context.project.config;
-        warnings.into_iter().for_each(|warning| findings.warn(warning));
+        warnings.into_iter().for_each(|warning| diagnostics.warn(warning));
         config
             .unsupported
             .iter()
-            .for_each(|error| findings.warn_from_error("unsupported_option", error.clone()));
+            .for_each(|error| diagnostics.warn_from_error("unsupported_option", error.clone()));
         if let Some(list) = &config.listed_modules {
-            project::install::check_list(list, &mut findings.errors);
-            context.project.modules.check_installed(findings);
+            project::install::check_list(list, &mut diagnostics.errors);
+            context.project.modules.check_installed(diagnostics);
         }
         if let Some(settings) = &config.module_install {
-            findings.errors.take(project::install::check_settings(settings, &context.events));
+            diagnostics.errors.take(project::install::check_settings(settings, &context.events));
         }
         counts.extend((!config.files.is_empty()).then_some(("settings file", config.files.len())));
     }
     if !selection.has_inventory {
         context.events = Events::discarded();
     }
-    let (inventory, knows_targets) = read_inventory(&context, selection.has_inventory, findings)?;
+    let (inventory, knows_targets) =
+        read_inventory(&context, selection.has_inventory, diagnostics)?;
     counts.extend(
         (selection.has_inventory && inventory.file.is_some()).then_some(("inventory file", 1)),
     );
@@ -137,47 +145,49 @@ fn check(
     let runner = offline::runner(&context, library, Arc::new(inventory));
     if selection.has_settings {
         for error in runner.hiera.check().err().into_iter().chain(runner.hiera.unknown_keys()) {
-            findings.warn_from_error("invalid_hiera", error);
+            diagnostics.warn_from_error("invalid_hiera", error);
         }
     }
-    let (outlook, mut seen) =
-        (CheckOptions { stage: CheckPhase::Static, knows_targets }, HashSet::new());
+    let options = CheckOptions { stage: CheckPhase::Static, knows_targets };
+    let mut seen = HashSet::new();
     for item in selection.items.iter().filter(|it| seen.insert((it.sort.noun(), &it.name))) {
         *counts.entry(item.sort.noun()).or_default() += 1;
         if item.sort == ContentKind::Task {
             let stem = item.name.split_once("::").map_or("init", |(_, stem)| stem);
             let metadata = item.module.root.join(&format!("tasks/{stem}.json"));
-            task::check(&item.name, &metadata, &context.project.modules, findings);
+            task::check(&item.name, &metadata, &context.project.modules, diagnostics);
         } else {
-            findings.join(runner.check_item(item, outlook));
+            diagnostics.join(runner.check_item(item, options));
         }
     }
-    if counts.is_empty() && findings.errors.is_empty() && args.names.is_empty() {
+    if counts.is_empty() && diagnostics.errors.is_empty() && args.names.is_empty() {
         return Err(Error::new(kind::PROJECT, "there is no project here, and so nothing to check")
             .hint("go to the folder that has bolt-project.yaml, give --project, or start one with `volley project init`"));
     }
     Ok(counts)
 }
 
-/// Also gives whether it has all its targets. What would stop any run is reported even if the
-/// inventory is not `wanted`.
+/// Returns the inventory, and whether all its targets are known. What would stop any run is
+/// reported even if the check of the inventory is not wanted.
 fn read_inventory(
     context: &Context,
     is_wanted: bool,
-    findings: &mut Diagnostics,
+    diagnostics: &mut Diagnostics,
 ) -> Result<(Inventory, bool)> {
-    let document = findings.errors.take(context.inventory_document());
+    let document = diagnostics.errors.take(context.inventory_document());
     let written = document.as_ref().map(|(written, _)| written.clone());
-    let (inventory, gaps) =
+    let (inventory, load_errors) =
         offline::inventory(context, document.unwrap_or_default(), &TargetSelection::default())?;
-    for error in gaps.all().iter().filter(|error| is_wanted || !inventory::is_unavailable(error)) {
-        inventory::note(error.clone(), findings);
+    for error in
+        load_errors.all().iter().filter(|error| is_wanted || !inventory::is_unavailable(error))
+    {
+        inventory::note(error.clone(), diagnostics);
     }
     if is_wanted {
         let config = &context.project.config;
         let documents =
             written.iter().flatten().chain(&config.inventory_config).chain(config.plugins.values());
-        inventory.inspect(&Vec::from_iter(documents.chain(&config.module_install)), findings);
+        inventory.inspect(&Vec::from_iter(documents.chain(&config.module_install)), diagnostics);
     }
-    Ok((inventory, written.is_some() && gaps.is_empty()))
+    Ok((inventory, written.is_some() && load_errors.is_empty()))
 }

@@ -1,4 +1,4 @@
-//! What checks work with before anything may be asked or run.
+//! Builds an inventory and a plan runner for checks, which may ask no question and run no plugin.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,26 +16,31 @@ use crate::yaml::Node;
 /// The inventory's content, and its file.
 pub type Document = (Option<Node>, Option<PathBuf>);
 
-/// Whether reading the inventory or its targets could lead to a question.
+/// Returns whether reading the inventory or its targets could lead to a question.
 pub fn may_ask(context: &Context, (document, _): &Document) -> bool {
-    let (flags, defaults) = (&context.flags.connection, &context.project.config.inventory_config);
+    let flags = &context.flags.connection;
+    let defaults = &context.project.config.inventory_config;
     flags.password_prompt
         || flags.sudo_password_prompt
         || document.iter().chain(defaults).any(inventory::may_ask)
 }
 
-/// Gives what could not be read, too.
+/// Returns as much of the inventory as can be had offline, and an error for each part that cannot.
 pub fn inventory(
     context: &Context,
     document: Document,
-    choice: &TargetSelection,
+    selection_flags: &TargetSelection,
 ) -> Result<(Inventory, Errors)> {
-    let host = Box::new(Idle(context.project.clone()));
-    Inventory::sketch(Inputs { host, ..context.inventory_inputs(document, choice, false)? })
+    let host = Box::new(OfflinePluginHost(context.project.clone()));
+    Inventory::sketch(Inputs {
+        host,
+        ..context.inventory_inputs(document, selection_flags, false)?
+    })
 }
 
 pub fn runner(context: &Context, library: Arc<Library>, inventory: Arc<Inventory>) -> Runner {
-    let (project, workstation) = (context.project.clone(), context.workstation.clone());
+    let project = context.project.clone();
+    let workstation = context.workstation.clone();
     let chosen = context
         .flags
         .common
@@ -46,10 +51,10 @@ pub fn runner(context: &Context, library: Arc<Library>, inventory: Arc<Inventory
     Runner { library, inventory, project, workstation, hiera, shared: Default::default() }
 }
 
-/// Checks what a plugin asks of it, and does none of it.
-struct Idle(Arc<Project>);
+/// A `PluginHost` that checks what a plugin asks of it, and does none of it.
+struct OfflinePluginHost(Arc<Project>);
 
-impl PluginHost for Idle {
+impl PluginHost for OfflinePluginHost {
     fn prompt(&self, _: &str) -> Result<Secret> {
         Err(Error::new(kind::UNDETERMINED, "a check asks nothing"))
     }
@@ -57,7 +62,7 @@ impl PluginHost for Idle {
     fn run_task(&self, name: &str, arguments: JsonMap, _: JsonMap) -> Result<JsonMap> {
         let task = task::load(name, &self.0.modules, &Events::discarded())?;
         let arguments = arguments.into_iter().map(|(name, value)| (name, value.into())).collect();
-        // Without a place, it gets that of the reference.
+        // An error that has no place gets that of the plugin's reference.
         let unplaced =
             |error: Error| Error::new(error.kind.clone(), &error.msg).hint_if(error.hint.clone());
         task.signature

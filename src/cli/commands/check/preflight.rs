@@ -9,6 +9,7 @@ use crate::inventory::{Inventory, is_unavailable};
 use crate::model::{Diagnostics, Error, Hash, Result, kind};
 use crate::plan::{CheckOptions, CheckPhase, Library, Plan, Runner};
 
+/// Checks a plan before it runs, and builds its inventory and its runner on the way.
 pub struct Preflight<'a> {
     pub context: &'a Context<'a>,
     pub library: &'a Arc<Library>,
@@ -16,68 +17,81 @@ pub struct Preflight<'a> {
 }
 
 impl Preflight<'_> {
-    /// Adds all else that is wrong with the plan to an error that stops it.
-    pub fn complete(&self, error: Error) -> Error {
-        let mut findings = Diagnostics::default();
-        findings.errors.add(error.clone());
-        if let Ok((blank, _)) =
+    /// Adds everything else that is wrong with the plan to an error that stops it.
+    pub fn with_other_errors(&self, error: Error) -> Error {
+        let mut diagnostics = Diagnostics::default();
+        diagnostics.errors.add(error.clone());
+        if let Ok((empty, _)) =
             offline::inventory(self.context, (None, None), &TargetSelection::default())
         {
-            let runner = offline::runner(self.context, self.library.clone(), Arc::new(blank));
-            let outlook = CheckOptions { stage: CheckPhase::Static, knows_targets: false };
-            findings.join(runner.check(self.plan, &Hash::new(), outlook));
+            let runner = offline::runner(self.context, self.library.clone(), Arc::new(empty));
+            let options = CheckOptions { stage: CheckPhase::Static, knows_targets: false };
+            diagnostics.join(runner.check(self.plan, &Hash::new(), options));
         }
-        self.report(findings).err().unwrap_or(error)
+        self.report(diagnostics).err().unwrap_or(error)
     }
 
-    /// Asks for what it needs only once the plan has passed without it.
-    pub fn inventory(&self, arguments: &Hash, choice: &TargetSelection) -> Result<Inventory> {
-        let document = self.context.inventory_document().map_err(|error| self.complete(error))?;
+    /// Loads the inventory. If that would ask a question, the plan must first pass a check without
+    /// the answer.
+    pub fn inventory(
+        &self,
+        arguments: &Hash,
+        selection_flags: &TargetSelection,
+    ) -> Result<Inventory> {
+        let document =
+            self.context.inventory_document().map_err(|error| self.with_other_errors(error))?;
         if offline::may_ask(self.context, &document) {
-            self.check_unasked(document.clone(), arguments, choice)?;
+            self.check_before_prompts(document.clone(), arguments, selection_flags)?;
         }
-        let inputs = self.context.inventory_inputs(document, choice, true)?;
-        Inventory::load(inputs).map_err(|error| self.complete(error))
+        let inputs = self.context.inventory_inputs(document, selection_flags, true)?;
+        Inventory::load(inputs).map_err(|error| self.with_other_errors(error))
     }
 
-    /// The last check, which gives what to run the plan with.
+    /// Makes the last check, and returns the runner for the plan.
     pub fn runner(&self, inventory: Arc<Inventory>, arguments: &Hash) -> Result<Runner> {
         let runner = offline::runner(self.context, self.library.clone(), inventory);
-        let outlook = CheckOptions { stage: CheckPhase::BeforeRun, knows_targets: true };
-        self.report(runner.check(self.plan, &self.plan.variables(arguments.clone()), outlook))?;
+        let options = CheckOptions { stage: CheckPhase::BeforeRun, knows_targets: true };
+        self.report(runner.check(self.plan, &self.plan.variables(arguments.clone()), options))?;
         Ok(runner)
     }
 
-    /// If it passes, its warnings are left to the check that knows more.
-    fn check_unasked(
+    /// Checks all that can be checked without a question. If that passes, its warnings are left to
+    /// the later check, which knows more.
+    fn check_before_prompts(
         &self,
         document: offline::Document,
         arguments: &Hash,
-        choice: &TargetSelection,
+        selection_flags: &TargetSelection,
     ) -> Result<()> {
-        let (inventory, gaps) = offline::inventory(self.context, document, choice)?;
-        let mut findings = Diagnostics::default();
-        findings.errors.extend(gaps.all().iter().filter(|it| !is_unavailable(it)).cloned());
+        let (inventory, load_errors) = offline::inventory(self.context, document, selection_flags)?;
+        let mut diagnostics = Diagnostics::default();
+        diagnostics
+            .errors
+            .extend(load_errors.all().iter().filter(|it| !is_unavailable(it)).cloned());
         let mut known = self.plan.variables(arguments.clone());
         if let Some(name) = self.plan.targets_parameter() {
             // New targets join `all` here.
-            let refusal = choice.targets.as_ref().and_then(|it| inventory.select(it).err());
-            findings
+            let refusal =
+                selection_flags.targets.as_ref().and_then(|it| inventory.select(it).err());
+            diagnostics
                 .errors
-                .extend(refusal.filter(|it| it.kind == kind::WILDCARD && gaps.is_empty()));
-            known.retain(|it, _| it != name || self.plan.is_jinja || !choice.is_narrowed());
+                .extend(refusal.filter(|it| it.kind == kind::WILDCARD && load_errors.is_empty()));
+            known
+                .retain(|it, _| it != name || self.plan.is_jinja || !selection_flags.is_narrowed());
         }
         // A URI's password is taken out of it later.
         known.retain(|name, value| !self.plan.has_login(name, value));
-        let outlook =
-            CheckOptions { stage: CheckPhase::BeforePrompts, knows_targets: gaps.is_empty() };
+        let options = CheckOptions {
+            stage: CheckPhase::BeforePrompts,
+            knows_targets: load_errors.is_empty(),
+        };
         let runner = offline::runner(self.context, self.library.clone(), Arc::new(inventory));
-        findings.join(runner.check(self.plan, &known, outlook));
-        if findings.errors.is_empty() { Ok(()) } else { self.report(findings) }
+        diagnostics.join(runner.check(self.plan, &known, options));
+        if diagnostics.errors.is_empty() { Ok(()) } else { self.report(diagnostics) }
     }
 
-    fn report(&self, findings: Diagnostics) -> Result<()> {
-        findings.warnings().for_each(|warning| self.context.events.warn(warning.clone()));
-        findings.errors.finish()
+    fn report(&self, diagnostics: Diagnostics) -> Result<()> {
+        diagnostics.warnings().for_each(|warning| self.context.events.warn(warning.clone()));
+        diagnostics.errors.finish()
     }
 }

@@ -6,47 +6,56 @@ use crate::cli::context::Context;
 use crate::model::{Diagnostics, Error, Result, closest, is_identifier, kind};
 use crate::project::{ContentItem, ContentKind, Location, Module, install};
 
+/// The parts of a project that a check is to look at.
 #[derive(Default)]
-pub struct Selection {
+pub struct CheckSelection {
     pub has_settings: bool,
     pub has_inventory: bool,
     pub items: Vec<ContentItem>,
 }
 
-impl Selection {
-    pub fn read(words: &[String], context: &Context, findings: &mut Diagnostics) -> Self {
+impl CheckSelection {
+    /// Resolves the words, and adds an error for each that names nothing. No words at all mean
+    /// everything.
+    pub fn read(words: &[String], context: &Context, diagnostics: &mut Diagnostics) -> Self {
         if words.is_empty() {
-            return Self::everything(context, findings);
+            return Self::everything(context, diagnostics);
         }
-        let (modules, mut strays) = (context.project.modules.all(), Diagnostics::default());
-        let all = Vec::from_iter(modules.iter().flat_map(|module| module.content(&mut strays)));
+        let modules = context.project.modules.all();
+        let mut load_diagnostics = Diagnostics::default();
+        let all =
+            Vec::from_iter(modules.iter().flat_map(|module| module.content(&mut load_diagnostics)));
         let mut selection = Self::default();
         for word in words {
             let path = context.workstation.expand(word, &context.workstation.cwd);
-            let is_named = |item: &&ContentItem| match word.contains(['/', ':']) {
-                true => item.name == *word,
-                false => item.module.name == *word && item.sort != ContentKind::OtherTemplate,
+            let is_named = |item: &&ContentItem| {
+                if word.contains(['/', ':']) {
+                    item.name == *word
+                } else {
+                    item.module.name == *word && item.sort != ContentKind::OtherTemplate
+                }
             };
             let named = Vec::from_iter(all.iter().filter(is_named).cloned());
             let outcome = if !named.is_empty() {
                 selection.items.extend(named);
                 Ok(())
             } else if path.exists() {
-                selection.add_path(word, &real(&path), &all, context)
+                selection.add_path(word, &canonical_path(&path), &all, context)
             } else {
                 let stem = word.split_once("::").map_or("init", |(_, rest)| rest);
                 let file = format!("/{}.", stem.replace("::", "/"));
-                let misnamed = strays.warnings().filter(|it| it.msg.contains(&file));
-                misnamed.for_each(|warning| findings.warn(warning.clone()));
-                Err(unknown(word, &all))
+                let misnamed = load_diagnostics.warnings().filter(|it| it.msg.contains(&file));
+                misnamed.for_each(|warning| diagnostics.warn(warning.clone()));
+                Err(unknown_name_error(word, &all))
             };
-            findings.errors.take(outcome);
+            diagnostics.errors.take(outcome);
         }
         selection
     }
 
-    /// What `module install` has fetched is not the user's to mend, so only its uses are checked.
-    fn everything(context: &Context, findings: &mut Diagnostics) -> Self {
+    /// Selects the whole project. What `module install` has fetched is not the user's to fix, so
+    /// only its uses are checked.
+    fn everything(context: &Context, diagnostics: &mut Diagnostics) -> Self {
         let project = &context.project;
         let has_content =
             ["tasks", "plans"].iter().any(|folder| project.root.join(folder).is_dir());
@@ -55,17 +64,19 @@ impl Selection {
                 kind::PROJECT,
                 "the project's own tasks and plans cannot be found, and are not checked",
             );
-            findings.warn_from_error(
+            diagnostics.warn_from_error(
                 "unnamed_project",
                 error.hint("give bolt-project.yaml a valid `name`"),
             );
         }
-        let modules = project.modules.all().into_iter().filter(|module| is_users(module, context));
-        let items = modules.flat_map(|module| module.content(findings));
+        let modules =
+            project.modules.all().into_iter().filter(|module| is_users_own(module, context));
+        let items = modules.flat_map(|module| module.content(diagnostics));
         let items = items.filter(|item| item.sort != ContentKind::OtherTemplate).collect();
         Self { has_settings: true, has_inventory: true, items }
     }
 
+    /// Selects what lies at or under `path`, which the operator has typed as `word`.
     fn add_path(
         &mut self,
         word: &str,
@@ -73,12 +84,13 @@ impl Selection {
         all: &[ContentItem],
         context: &Context,
     ) -> Result<()> {
-        let holds = |file: &Path| file.exists() && real(file).starts_with(path);
-        let is_installed = path.starts_with(real(&context.project.root.join(install::FOLDER)));
+        let holds = |file: &Path| file.exists() && canonical_path(file).starts_with(path);
+        let is_installed =
+            path.starts_with(canonical_path(&context.project.root.join(install::FOLDER)));
         let is_meant = |item: &&ContentItem| {
             matches!(&item.file, Location::Disk(file) if holds(file))
                 && (path.is_file() || item.sort != ContentKind::OtherTemplate)
-                && (is_installed || is_users(&item.module, context))
+                && (is_installed || is_users_own(&item.module, context))
         };
         let items = Vec::from_iter(all.iter().filter(is_meant).cloned());
         let chosen = context.flags.common.inventoryfile.as_ref();
@@ -109,16 +121,17 @@ impl Selection {
     }
 }
 
-fn is_users(module: &Module, context: &Context) -> bool {
+/// Returns whether the module is neither built in nor installed by `module install`.
+fn is_users_own(module: &Module, context: &Context) -> bool {
     let installed = context.project.root.join(install::FOLDER);
     matches!(&module.root, Location::Disk(root) if !root.starts_with(installed))
 }
 
-fn real(path: &Path) -> PathBuf {
+fn canonical_path(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
-fn unknown(word: &str, all: &[ContentItem]) -> Error {
+fn unknown_name_error(word: &str, all: &[ContentItem]) -> Error {
     if !word.split("::").all(is_identifier) {
         return Error::new(kind::FILE, format!("there is no file '{word}'"))
             .hint("give a path from the working directory, or the name of a plan or a task");
