@@ -18,7 +18,7 @@ pub struct Wait {
 
 impl Wait {
     /// What applies to a `wait` that gives no times of its own.
-    pub const USUAL: Self =
+    pub const DEFAULT: Self =
         Self { timeout: Duration::from_secs(120), interval: Duration::from_secs(1) };
 }
 

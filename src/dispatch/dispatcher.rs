@@ -165,7 +165,7 @@ impl Dispatcher {
     }
 
     /// Reports a step that sends nothing, and whose results the caller knows already.
-    pub fn settle(
+    pub fn report_known_results(
         &self,
         context: &StepContext,
         label: &str,

@@ -1,6 +1,6 @@
 //! How a step or a plan ends when it does not succeed.
 
-use crate::model::{Error, ErrorKind, Origin, ResultSet, Value, kind};
+use crate::model::{Error, ErrorKind, ResultOrigin, ResultSet, Value, kind};
 
 /// Errors in a plan's own text, and reasons to stop the whole run, which `catch_errors` must not
 /// hide.
@@ -41,6 +41,7 @@ impl Failure {
     /// is in doubt, since the plan never saw that end and so has not allowed for it.
     pub fn can_be_caught(&self) -> bool {
         let mut results = self.results.iter().flat_map(ResultSet::results);
-        !NEVER_CAUGHT.contains(&self.error.kind) && results.all(|it| it.origin != Origin::InDoubt)
+        !NEVER_CAUGHT.contains(&self.error.kind)
+            && results.all(|it| it.origin != ResultOrigin::InDoubt)
     }
 }

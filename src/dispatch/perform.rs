@@ -13,10 +13,10 @@ use super::replay::{self, EarlierTries, Resolution};
 use super::send::{OutcomeOnTarget, Queue, Sender, TryOutcome};
 use super::{Dispatcher, Mode, PreparedAction, StepContext, Wait};
 use crate::exec::Collection;
-use crate::journal::{Key, Record, RecordedAction, StoredResult};
+use crate::journal::{ActionKey, Record, RecordedAction, StoredResult};
 use crate::model::{
-    ActionKind, Error, ErrorKind, Origin, Receipt, Status, Target, TargetResult, Transport, Value,
-    kind,
+    ActionKind, Error, ErrorKind, Receipt, ResultOrigin, Status, Target, TargetResult, Transport,
+    Value, kind,
 };
 
 /// The least time that one try of a `wait` gets.
@@ -33,7 +33,7 @@ pub(super) struct TargetAction<'a> {
     pub action: &'a Rc<PreparedAction>,
     pub step: &'a StepContext<'a>,
     /// The action's name in the journal.
-    pub key: &'a Key,
+    pub key: &'a ActionKey,
     /// The target that the action runs on. In a rollout, that may be a delegate.
     pub target: &'a Arc<Target>,
 }
@@ -153,7 +153,7 @@ impl TargetAction<'_> {
             since = Instant::now();
         }
         let result = latest.unwrap_or_else(|| self.skipped());
-        TargetResult { origin: if was_sent { Origin::Sent } else { result.origin }, ..result }
+        TargetResult { origin: if was_sent { ResultOrigin::Sent } else { result.origin }, ..result }
     }
 
     /// Sends the action. If an earlier try may still be running, its outcome is collected first,

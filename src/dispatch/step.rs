@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::perform::TargetAction;
 use super::report::StepReporter;
 use super::{Dispatcher, Mode, PreparedAction, RolloutTarget};
-use crate::journal::{Key, Record};
+use crate::journal::{ActionKey, Record};
 use crate::model::{ResultSet, StepInfo, StepPath, Target, TargetResult};
 
 /// Where a step stands in its run, and the limits that it inherits from there.
@@ -52,10 +52,10 @@ impl<'a> StepContext<'a> {
     }
 
     /// Returns the key under which the journal holds this step's action on `host`.
-    pub(super) fn key(&self, host: &Target) -> Key {
+    pub(super) fn key(&self, host: &Target) -> ActionKey {
         let owner = self.owner().unwrap_or(&host.name);
         let delegate = (owner != host.name).then(|| host.name.clone());
-        Key { step: self.path.clone(), target: owner.to_owned(), delegate }
+        ActionKey { step: self.path.clone(), target: owner.to_owned(), delegate }
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::direct::ExecutorContext;
 use super::outcome::Sink;
 use crate::model::{Event, Events, Result, Stream, Target, Warning, count, escape_invalid_utf8};
-use crate::task::{SENSITIVE_KEY, Signs, starts_like_json};
+use crate::task::{ResultTraces, SENSITIVE_KEY, starts_like_json};
 
 const MAX_LIVE_LINE: usize = 8 << 10;
 /// A paused terminal may hold a step up for this long; after that, live lines are dropped.
@@ -33,7 +33,7 @@ pub struct Capture {
 struct DroppedOutput {
     /// The end of what has been searched, since a key may be split between two pieces.
     overlap: Vec<u8>,
-    signs: Signs<'static>,
+    signs: ResultTraces<'static>,
 }
 
 /// Turns output into the line events of `--stream`.
@@ -125,7 +125,7 @@ impl Capture {
         self.cut[stream as usize]
     }
 
-    pub fn dropped_signs(&self) -> Signs<'static> {
+    pub fn dropped_traces(&self) -> ResultTraces<'static> {
         self.dropped.as_ref().map(|dropped| dropped.signs).unwrap_or_default()
     }
 

@@ -16,7 +16,8 @@ use super::{
     lock, session,
 };
 use crate::model::{
-    ActionKind, Error, Events, Origin, Receipt, Result, Target, TargetResult, Workstation, kind,
+    ActionKind, Error, Events, Receipt, Result, ResultOrigin, Target, TargetResult, Workstation,
+    kind,
 };
 use crate::transport::Connector;
 
@@ -159,7 +160,7 @@ impl DirectConnection {
             }
             let failure = TargetResult::not_carried_out(&target, kind, &internal_failure());
             ActionReport {
-                result: TargetResult { origin: Origin::Sent, ..failure },
+                result: TargetResult { origin: ResultOrigin::Sent, ..failure },
                 unresolved: None,
             }
         }

@@ -12,7 +12,7 @@ use crate::model::{
     ActionKind, DerivedField, Dialect, Error, Hash, Json, JsonMap, Result, Stream, TargetResult,
     Transport, UnknownReason, Warning, kind,
 };
-use crate::task::{Printed, Task, as_output, garbled_at, interpret, starts_like_json};
+use crate::task::{Task, TaskOutput, as_output, garbled_at, interpret, starts_like_json};
 
 pub async fn command(
     session: &Session<'_>,
@@ -68,12 +68,12 @@ pub async fn task(
     };
     capture.finish();
     let stderr = capture.text(Stream::Stderr);
-    let printed = Printed {
+    let printed = TaskOutput {
         stdout: capture.bytes(Stream::Stdout),
         stderr: &stderr,
         max_output: session.executor.settings.max_output,
         cut_short: capture.is_cut(Stream::Stdout),
-        dropped: capture.dropped_signs(),
+        dropped: capture.dropped_traces(),
     };
     let value = match exit {
         Ok(ProgramExit { code, hint }) => interpret(&printed, code, hint),

@@ -13,7 +13,8 @@ use super::outcome::until;
 use super::pool::Lease;
 use super::{Action, ConnectOptions, download, program, upload};
 use crate::model::{
-    ActionKind, Dialect, Error, Origin, Result, ShellOptions, Target, TargetResult, Warning, kind,
+    ActionKind, Dialect, Error, Result, ResultOrigin, ShellOptions, Target, TargetResult, Warning,
+    kind,
 };
 use crate::transport::Capabilities;
 
@@ -71,8 +72,11 @@ pub async fn perform(
     };
     let result = run(&session, &request.action).await;
     let reached_no_shell = |error: &Error| [kind::CONNECT, kind::ESCALATE].contains(&error.kind);
-    let origin =
-        if result.as_ref().is_err_and(reached_no_shell) { Origin::Unsent } else { Origin::Sent };
+    let origin = if result.as_ref().is_err_and(reached_no_shell) {
+        ResultOrigin::Unsent
+    } else {
+        ResultOrigin::Sent
+    };
     let result = result.unwrap_or_else(|error| TargetResult::not_carried_out(target, kind, &error));
     let unresolved = kept::conclude(executor, &mut session, &result);
     Ok(ActionReport { result: TargetResult { origin, ..result }, unresolved })

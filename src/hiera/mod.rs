@@ -16,7 +16,8 @@ use indexmap::IndexSet;
 use crate::model::{Error, Result, kind};
 use crate::project::{Location, Modules, Project, read_yaml};
 use crate::puppet::{
-    Map, Regexp, Scope, Shared, Type, Value, deep_merge, eval_error, follow, merge, segments,
+    Map, Regexp, Scope, SharedCollection, Type, Value, deep_merge, eval_error, follow, merge,
+    segments,
 };
 use crate::yaml::Node;
 use config::Level;
@@ -42,7 +43,7 @@ pub struct Hiera {
 /// The content of one YAML or JSON file of data.
 #[derive(Clone)]
 struct DataFile {
-    values: Shared<Map>,
+    values: SharedCollection<Map>,
     /// The syntax tree of a YAML file, which shows how each number was written.
     yaml: Option<Rc<Node>>,
 }
@@ -203,7 +204,7 @@ impl Search<'_> {
             matches!(value, Value::Float(_)) && self.wanted_type.is_some_and(takes_only_number)
         };
         match node.find(&|it| it.is_misread_number() && !is_meant_as_number(it)) {
-            Some(number) => Err(number.misreading().with_kind(kind::PARAMETERS)),
+            Some(number) => Err(number.misread_number_error().with_kind(kind::PARAMETERS)),
             None => Ok(()),
         }
     }

@@ -33,7 +33,7 @@ impl Inventory {
     /// Reads an inventory for a check, going on past errors. Returns those too; if there are any,
     /// targets may be missing. The plugin host in `inputs` must refuse all its work with
     /// `UNDETERMINED`.
-    pub fn sketch(mut inputs: Inputs) -> Result<(Self, Errors)> {
+    pub fn load_for_check(mut inputs: Inputs) -> Result<(Self, Errors)> {
         if let Some(document) = &mut inputs.document {
             drop_fetched_credentials(document);
         }
@@ -70,7 +70,7 @@ impl Inventory {
                 Err(error) => match error.details.get(ansible::UNSUPPORTED_CONNECTION) {
                     Some(name) if !unsupported.insert(name.to_string()) => {}
                     Some(_) => diagnostics.warn_from_error(UNSUPPORTED_TRANSPORT, error),
-                    None => note(error, diagnostics),
+                    None => add_diagnostics(error, diagnostics),
                 },
             }
         }
@@ -96,7 +96,7 @@ impl Inventory {
             let references = &self.resolver.references;
             match references.check_name(node).and_then(|()| references.resolve_top(node)) {
                 Ok(value) => self.inspect_references(&value, depth + 1, seen, diagnostics),
-                Err(error) => note(error, diagnostics),
+                Err(error) => add_diagnostics(error, diagnostics),
             }
         }
     }
@@ -116,11 +116,11 @@ impl Inventory {
 
 /// Adds an error from checking an inventory to the diagnostics. A value that is merely unavailable
 /// becomes a warning, and one that needs a plugin to run is ignored.
-pub fn note(error: Error, diagnostics: &mut Diagnostics) {
+pub fn add_diagnostics(error: Error, diagnostics: &mut Diagnostics) {
     let (unavailable, wrong): (Vec<_>, Vec<_>) =
         error.into_each().into_iter().partition(is_unavailable);
     if let Some((first, others)) = wrong.split_first() {
-        diagnostics.errors.add_elsewhere(first.clone().with_others(others.to_vec()));
+        diagnostics.errors.add_if_new_place(first.clone().with_others(others.to_vec()));
     }
     for error in unavailable.into_iter().filter(|it| it.kind != kind::UNDETERMINED) {
         diagnostics.warn_from_error("unavailable_value", error);

@@ -27,7 +27,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use ansible::{EvaluateJinja, read_either};
-pub use check::{is_unavailable, may_ask, note};
+pub use check::{add_diagnostics, is_unavailable, may_ask};
 pub use edit::Edit;
 pub use expression::{canonical, has_operators, pieces};
 pub use keys::{config_definitions, schema};
@@ -72,7 +72,7 @@ pub struct Inputs {
 }
 
 /// The name of a selected target whose data has not been resolved.
-pub struct Listed {
+pub struct ListedTarget {
     pub name: String,
     /// Whether the selection made the target, which the inventory does not list.
     pub adhoc: bool,
@@ -216,12 +216,12 @@ impl Inventory {
 
     /// Like `select`, but ad-hoc targets do not join `all`.
     pub fn preview<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Arc<Target>>> {
-        self.foresee(expressions, true)
+        self.preview_with(expressions, true)
     }
 
     /// Like `preview`, but unless `run_plugins` is set, it leaves out the targets whose data needs
     /// a file or a task.
-    pub fn foresee<S: AsRef<str>>(
+    pub fn preview_with<S: AsRef<str>>(
         &self,
         expressions: &[S],
         run_plugins: bool,
@@ -248,7 +248,7 @@ impl Inventory {
     }
 
     /// Awaits `trial`, and then undoes all that it changed in the inventory.
-    pub async fn on_trial<T>(&self, trial: impl Future<Output = T>) -> T {
+    pub async fn with_changes_undone<T>(&self, trial: impl Future<Output = T>) -> T {
         let before = self.index().clone();
         let outcome = trial.await;
         *self.index() = before;
@@ -257,7 +257,7 @@ impl Inventory {
 
     /// Returns the same selection as `select` by name only, which runs no plugin and asks for no
     /// password.
-    pub fn list<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Listed>> {
+    pub fn list<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<ListedTarget>> {
         let mut index = self.index();
         let mut listed = Vec::new();
         for id in self.narrowed(&mut index, expressions)? {
@@ -266,8 +266,10 @@ impl Inventory {
             if index.hosts[id].adhoc && scheme.is_some_and(|name| !options::is_transport(name)) {
                 self.resolver.target(&mut index, id)?;
             }
-            listed
-                .push(Listed { name: index.hosts[id].name.clone(), adhoc: index.hosts[id].adhoc });
+            listed.push(ListedTarget {
+                name: index.hosts[id].name.clone(),
+                adhoc: index.hosts[id].adhoc,
+            });
         }
         Ok(listed)
     }

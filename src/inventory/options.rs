@@ -207,7 +207,7 @@ pub fn refuse_decisive(unknown: &Error) -> Result<()> {
     if let Some((_, meant)) = SYNONYMS.iter().find(|(synonym, _)| *synonym == key) {
         return Err(unknown.clone().hint(format!("the transport's option is named '{meant}'")));
     }
-    if DECISIVE_KEYS.contains(&key) || yaml::is_slip_for(key, &DECISIVE_KEYS) {
+    if DECISIVE_KEYS.contains(&key) || yaml::is_typo_of(key, &DECISIVE_KEYS) {
         Err(unknown.clone())
     } else {
         Ok(())

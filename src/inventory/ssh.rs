@@ -27,7 +27,7 @@ const SYSTEM_FILES: [&str; 2] = ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known
 
 /// The options that the inventory and the flags set for a server. ssh_config supplies the rest.
 #[derive(Default)]
-pub struct Given<'a> {
+pub struct InventoryOptions<'a> {
     pub host: &'a str,
     pub user: Option<&'a str>,
     pub port: Option<u16>,
@@ -41,14 +41,14 @@ pub struct Given<'a> {
     pub batch_mode: bool,
     pub connect_timeout: Option<Duration>,
     /// The connect timeout to use if neither `connect_timeout` nor ssh_config sets one.
-    pub usual_timeout: Duration,
+    pub default_timeout: Duration,
     /// The lists of ciphers, host key types, key exchanges and MACs, in that order.
     pub algorithms: [Option<Vec<String>>; 4],
 }
 
 /// Resolves SSH servers for a run. It reads ssh_config once, and gives targets with the same jump
 /// hosts the same values.
-pub struct Servers {
+pub struct SshResolver {
     workstation: Arc<Workstation>,
     config: OnceLock<Result<Config>>,
     no_config: Config,
@@ -56,7 +56,7 @@ pub struct Servers {
     jumps: Mutex<HashMap<(String, bool), Arc<SshServer>>>,
 }
 
-impl Servers {
+impl SshResolver {
     pub fn new(workstation: Arc<Workstation>) -> Self {
         Self {
             workstation,
@@ -73,7 +73,7 @@ impl Servers {
     }
 
     /// Returns the settings of ssh_config that apply to a server.
-    pub fn settings<'a>(&'a self, given: &Given<'a>) -> Result<Settings<'a>> {
+    pub fn settings<'a>(&'a self, given: &InventoryOptions<'a>) -> Result<Settings<'a>> {
         let config = if given.load_config && !given.host.is_empty() {
             self.config.get_or_init(|| Config::load(&self.workstation)).as_ref()
         } else {
@@ -88,11 +88,11 @@ impl Servers {
 
     /// Resolves a server and its jump hosts. `open_chains` are the chains of jumps that are being
     /// followed already, by which a loop is noticed.
-    pub fn server(&self, mut given: Given, open_chains: &[&str]) -> Result<SshServer> {
+    pub fn server(&self, mut given: InventoryOptions, open_chains: &[&str]) -> Result<SshServer> {
         let settings = self.settings(&given)?;
         let positive = |keyword| settings.number(keyword).filter(|number| *number > 0);
         let configured = positive("connecttimeout").map(Duration::from_secs);
-        let connect_timeout = given.connect_timeout.or(configured).unwrap_or(given.usual_timeout);
+        let connect_timeout = given.connect_timeout.or(configured).unwrap_or(given.default_timeout);
         let route = self.route(&given, &settings, connect_timeout, open_chains)?;
         refuse_unsupported(&settings, &route)?;
         let [encryption, host_key, kex, mac] = std::mem::take(&mut given.algorithms);
@@ -131,7 +131,7 @@ impl Servers {
 
     fn route(
         &self,
-        given: &Given,
+        given: &InventoryOptions,
         settings: &Settings,
         timeout: Duration,
         open_chains: &[&str],
@@ -169,22 +169,22 @@ impl Servers {
                 "put `Host {host}` with `ProxyJump none` above this in ssh_config"
             )));
         }
-        let jump = Given {
+        let jump = InventoryOptions {
             host,
             user: uri.user.as_deref(),
             port: uri.port,
             jumps: earlier.map(|earlier| (earlier, place)),
             is_jump_host: true,
             load_config: given.load_config,
-            usual_timeout: timeout,
-            ..Given::default()
+            default_timeout: timeout,
+            ..InventoryOptions::default()
         };
         let jump = Arc::new(self.server(jump, &[open_chains, &[&chain]].concat())?);
         known().insert(key, jump.clone());
         Ok(Route::Jump(jump))
     }
 
-    fn credentials(&self, given: Given, settings: &Settings) -> Result<Credentials> {
+    fn credentials(&self, given: InventoryOptions, settings: &Settings) -> Result<Credentials> {
         let uses_keys = given.private_key.is_some()
             || !settings.is("pubkeyauthentication", "no")
                 && settings
@@ -255,7 +255,7 @@ impl Servers {
 
 /// Says, for the debug log, where the settings that decide which server is reached came from. No line
 /// of ssh_config is quoted, since a command in one may hold a password.
-fn provenance(given: &Given, settings: &Settings) -> Vec<String> {
+fn provenance(given: &InventoryOptions, settings: &Settings) -> Vec<String> {
     let mut lines = Vec::new();
     if !given.load_config {
         lines.push("ssh_config: not read, since `load-config` is false".to_owned());

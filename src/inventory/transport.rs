@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::options;
-use super::ssh::{Given, Servers};
+use super::ssh::{InventoryOptions, SshResolver};
 use super::ssh_config::is_inert;
 use crate::model::{
     Dialect, Error, Json, Logon, NativeSsh, PrivateKey, Result, Secret, ShellOptions, SshOptions,
@@ -50,7 +50,7 @@ pub fn build(
 /// Builds the settings of an SSH target from its options and ssh_config.
 pub fn ssh(
     map: &Node,
-    servers: &Servers,
+    servers: &SshResolver,
     workstation: &Workstation,
     project: &Path,
 ) -> Result<Transport> {
@@ -68,7 +68,7 @@ pub fn ssh(
     });
     let non_empty = |key| options.text(key).map(|text| text.filter(|text| !text.is_empty()));
     let timeout = seconds(options, "connect-timeout");
-    let mut given = Given {
+    let mut given = InventoryOptions {
         host: non_empty("host")?.unwrap_or_default(),
         user: non_empty("user")?,
         port: port(options),
@@ -83,7 +83,7 @@ pub fn ssh(
             .get("connect-timeout")
             .filter(|it| !options::is_default(it))
             .map(|_| timeout),
-        usual_timeout: timeout,
+        default_timeout: timeout,
         algorithms: [
             options.texts("encryption-algorithms")?,
             options.texts("host-key-algorithms")?,
@@ -110,13 +110,14 @@ pub fn ssh(
             .is_some_and(|it| it.get("controlpath").is_some_and(|it| !it.is_none()));
         let configured =
             settings.as_ref().and_then(|it| it.number("connecttimeout")).filter(|it| *it > 0);
-        given.usual_timeout = configured.map_or(timeout, Duration::from_secs);
+        given.default_timeout = configured.map_or(timeout, Duration::from_secs);
         let user = user.unwrap_or(&workstation.user);
         let command = native_command(options, &given, user)?;
         let destination = format!("{user}@{}", given.host);
-        native = Some(NativeSsh { command, destination, is_shared });
+        native = Some(NativeSsh { command, destination, has_control_path: is_shared });
         let port = settings.map(|it| it.port()).or(given.port);
-        given = Given { user: Some(user), port, jumps: None, load_config: false, ..given };
+        given =
+            InventoryOptions { user: Some(user), port, jumps: None, load_config: false, ..given };
     }
     let server = servers.server(given, &[])?;
     Ok(Transport::Ssh(Box::new(SshOptions {
@@ -129,7 +130,7 @@ pub fn ssh(
 }
 
 /// Returns the command line of the system's ssh for `native-ssh`, without the destination.
-fn native_command(options: Fields, given: &Given, user: &str) -> Result<Vec<String>> {
+fn native_command(options: Fields, given: &InventoryOptions, user: &str) -> Result<Vec<String>> {
     // ssh puts these into the commands of its configuration, and old releases do not check them.
     let jumps = given.jumps.iter().flat_map(|(chain, _)| chain.split([',', '[', ']']));
     if let Some(word) = jumps.chain([given.host]).chain(user.split('\\')).find(|it| !is_inert(it)) {

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::line::{self, Line};
-use super::{Ending, Key, Record, RunInvocation, StoredResult};
+use super::{ActionKey, Ending, Record, RunInvocation, StoredResult};
 use crate::model::{Change, Json, Phase, Result, StepPath, kind};
 
 /// Everything that a journal says of its run, arranged for showing. All times are in milliseconds
@@ -63,7 +63,7 @@ pub struct Overview {
     pub last_written: u64,
     pub attempts: usize,
     /// How many targets have each status. They are not counted for a large journal that has no end.
-    pub counts: Option<Vec<(Standing, usize)>>,
+    pub counts: Option<Vec<(HistoryStatus, usize)>>,
 }
 
 /// What was done for one target, over all steps.
@@ -94,7 +94,7 @@ pub struct TurnHistory {
 /// What became of one action for one target.
 pub struct ActionHistory {
     pub label: String,
-    pub standing: Standing,
+    pub standing: HistoryStatus,
     pub result: Option<Rc<StoredResult>>,
     /// How often the action was sent, or may have been.
     pub attempts: usize,
@@ -122,7 +122,7 @@ pub struct BatchHistory {
 /// severity, and over several steps a target has the most severe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Standing {
+pub enum HistoryStatus {
     /// It has ended without an error.
     Ended(Change),
     /// The target has been acted on, and has steps still to go.
@@ -134,7 +134,7 @@ pub enum Standing {
     Unanswered,
 }
 
-impl Standing {
+impl HistoryStatus {
     fn of(change: Change, error: Option<&Json>) -> Self {
         match error {
             Some(error) if error["kind"] == kind::OUTCOME_UNKNOWN.as_str() => Self::Unknown,
@@ -189,15 +189,16 @@ impl Overview {
 
 impl TargetHistory {
     /// Returns the target's status over all its steps.
-    pub fn standing(&self) -> Standing {
+    pub fn standing(&self) -> HistoryStatus {
         // A rollout's outcome speaks for its steps, whose failures it may have caught.
         let actions =
             self.actions.iter().filter(|((step, _), _)| self.ended_rollout(step).is_none());
-        let outcomes = self.outcomes.values().map(|it| Standing::of(it.change, it.error.as_ref()));
+        let outcomes =
+            self.outcomes.values().map(|it| HistoryStatus::of(it.change, it.error.as_ref()));
         let waiting = if self.actions.is_empty() {
-            Standing::Ended(Change::Skipped)
+            HistoryStatus::Ended(Change::Skipped)
         } else {
-            Standing::Unfinished
+            HistoryStatus::Unfinished
         };
         let is_waiting = self.is_left_unfinished || !self.pending_steps.is_empty();
         let standings = actions.map(|(_, action)| action.standing).chain(outcomes);
@@ -284,8 +285,8 @@ impl History {
     }
 
     /// Returns how many targets have each status, the most severe last.
-    pub fn counts(&self) -> Vec<(Standing, usize)> {
-        let mut counts = BTreeMap::<Standing, usize>::new();
+    pub fn counts(&self) -> Vec<(HistoryStatus, usize)> {
+        let mut counts = BTreeMap::<HistoryStatus, usize>::new();
         self.rows.values().for_each(|row| *counts.entry(row.standing()).or_default() += 1);
         counts.into_iter().collect()
     }
@@ -324,14 +325,14 @@ impl History {
             }
             Record::Intent { key, label, .. } => {
                 let action = self.action(key, label);
-                action.standing = Standing::Unanswered;
+                action.standing = HistoryStatus::Unanswered;
                 action.result = None;
                 action.attempts += 1;
             }
             Record::NeverStarted { key } => {
                 let actions = &mut self.row(&key.target).actions;
                 if let Some(action) = actions.get_mut(&(key.step.clone(), key.delegate.clone())) {
-                    action.standing = Standing::Unfinished;
+                    action.standing = HistoryStatus::Unfinished;
                     action.result = None;
                     action.attempts = action.attempts.saturating_sub(1);
                 }
@@ -348,7 +349,7 @@ impl History {
                 };
                 self.row(&key.target).pending_steps.remove(&key.step);
                 let action = self.action(key, label);
-                action.standing = Standing::of(result.change, result.error());
+                action.standing = HistoryStatus::of(result.change, result.error());
                 action.result = retained;
             }
             Record::Restarted { step, target } => self.row(target).restart(step),
@@ -418,7 +419,7 @@ impl History {
     }
 
     /// Returns the entry of this action for updating, and creates it if there is none.
-    fn action(&mut self, key: &Key, label: &str) -> &mut ActionHistory {
+    fn action(&mut self, key: &ActionKey, label: &str) -> &mut ActionHistory {
         self.steps.entry(key.step.clone()).or_insert_with(|| label.into());
         let row = self.row(&key.target);
         // A rollout that acts again has not ended after all.
@@ -428,7 +429,7 @@ impl History {
         }
         let new = || ActionHistory {
             label: String::new(),
-            standing: Standing::Unanswered,
+            standing: HistoryStatus::Unanswered,
             result: None,
             attempts: 0,
         };

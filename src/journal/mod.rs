@@ -16,11 +16,13 @@ mod store;
 mod stored_result;
 mod writer;
 
-pub use history::{ActionHistory, BatchHistory, History, Overview, Standing, TargetHistory};
+pub use history::{ActionHistory, BatchHistory, History, HistoryStatus, Overview, TargetHistory};
 pub use record::{
-    ContentHash, Dependencies, Ending, KeptOutcome, Key, Record, RunInvocation, Subject,
+    ActionKey, ContentHash, Dependencies, Ending, KeptOutcome, Record, RunInvocation, Subject,
 };
-pub use resume_state::{INCONCLUSIVE_KINDS, Progress, RecordedAction, RecordedTurn, ResumeState};
+pub use resume_state::{
+    INCONCLUSIVE_KINDS, PhaseProgress, RecordedAction, RecordedTurn, ResumeState,
+};
 pub use rollout_claims::{Claim, RolloutClaims};
 pub use store::Store;
 pub use stored_result::{StoredResult, is_storable};

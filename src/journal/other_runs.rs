@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::writer::system_time;
-use super::{Ending, Key, Overview, Record, ResumeState, Store, Subject, line};
+use super::{ActionKey, Ending, Overview, Record, ResumeState, Store, Subject, line};
 use crate::model::{Change, Error, Result, kind};
 
 /// The most runs that a refusal names.
@@ -94,7 +94,7 @@ impl Store {
     ) -> BTreeMap<String, Option<String>> {
         let is_same =
             |run: Overview| run.invocation.is_some_and(|it| it.subject.may_overwrite(subject));
-        let mut sent = BTreeMap::<Key, Option<String>>::new();
+        let mut sent = BTreeMap::<ActionKey, Option<String>>::new();
         if let Ok(file) = self.open(id)
             && self.overview(id).map_or(true, is_same)
         {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Standing, StoredResult};
+use super::{HistoryStatus, StoredResult};
 use crate::inventory::Members;
 use crate::model::{Change, Json, JsonMap, Receipt, StepPath};
 
@@ -42,7 +42,7 @@ pub enum Record {
     },
     /// The action is about to be sent.
     Intent {
-        key: Key,
+        key: ActionKey,
         label: String,
         /// A digest of what the action was given.
         arguments: String,
@@ -56,7 +56,7 @@ pub enum Record {
     },
     /// The action has ended, or could not be sent.
     Result {
-        key: Key,
+        key: ActionKey,
         label: String,
         arguments: String,
         #[serde(with = "shared")]
@@ -64,11 +64,11 @@ pub enum Record {
     },
     /// The target has proved that the latest intent of this action was never carried out.
     NeverStarted {
-        key: Key,
+        key: ActionKey,
     },
     /// The operator has accepted that what this action depends on has changed.
     Accepted {
-        key: Key,
+        key: ActionKey,
         #[serde(rename = "rests_on")]
         dependencies: Dependencies,
     },
@@ -134,7 +134,7 @@ pub enum Record {
         error: Option<Json>,
         /// How many targets have each status, so that a list of runs need not read the other lines.
         #[serde(default)]
-        counts: Option<Vec<(Standing, usize)>>,
+        counts: Option<Vec<(HistoryStatus, usize)>>,
     },
 }
 
@@ -158,7 +158,7 @@ mod shared {
 
 /// Names one action, in every attempt at a run.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
-pub struct Key {
+pub struct ActionKey {
     pub step: StepPath,
     /// The target that the action was taken for.
     pub target: String,
@@ -167,7 +167,7 @@ pub struct Key {
     pub delegate: Option<String>,
 }
 
-impl Key {
+impl ActionKey {
     /// Returns the name of the target that the action is sent to.
     pub fn host(&self) -> &str {
         self.delegate.as_deref().unwrap_or(&self.target)

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use super::{Dependencies, Ending, KeptOutcome, Key, Record, RunInvocation, StoredResult};
+use super::{ActionKey, Dependencies, Ending, KeptOutcome, Record, RunInvocation, StoredResult};
 use crate::inventory::Members;
 use crate::model::{Change, ErrorKind, Json, Phase, StepPath, kind};
 
@@ -33,7 +33,7 @@ pub struct ResumeState {
     /// The targets that have run an action for another.
     delegates: HashSet<String>,
     /// The actions of each step.
-    keys: HashMap<StepPath, BTreeSet<Key>>,
+    keys: HashMap<StepPath, BTreeSet<ActionKey>>,
     /// What was done for each target. Observations outside any rollout are under the empty name.
     targets: HashMap<String, TargetRecords>,
 }
@@ -41,7 +41,7 @@ pub struct ResumeState {
 /// The part of a `ResumeState` that is about one target.
 #[derive(Clone, Default)]
 struct TargetRecords {
-    actions: BTreeMap<Key, RecordedAction>,
+    actions: BTreeMap<ActionKey, RecordedAction>,
     /// The steps whose failures the plan went on from, in this target's turn.
     caught: HashSet<StepPath>,
     /// The target's latest turn in each rollout, by the rollout's path.
@@ -82,8 +82,8 @@ pub struct RecordedAction {
 /// How far a target's latest turn in a rollout got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct RecordedTurn {
-    pub rollback: Progress,
-    pub always: Progress,
+    pub rollback: PhaseProgress,
+    pub always: PhaseProgress,
     pub has_succeeded: bool,
     /// Whether the turn was cut short, by a crash or an interrupt.
     pub is_open: bool,
@@ -91,7 +91,7 @@ pub struct RecordedTurn {
 
 /// How far a turn's `rollback` or `always` steps have got.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Progress {
+pub enum PhaseProgress {
     #[default]
     NotBegun,
     Begun,
@@ -212,13 +212,13 @@ impl ResumeState {
                 self.records_mut(target).caught.insert(step.clone());
             }
             Record::RolledBack { step, target } => {
-                self.turn_mut(step, target).rollback = Progress::Finished;
+                self.turn_mut(step, target).rollback = PhaseProgress::Finished;
             }
             Record::RollbackAbandoned { step, target } => {
-                self.turn_mut(step, target).rollback = Progress::NotBegun;
+                self.turn_mut(step, target).rollback = PhaseProgress::NotBegun;
             }
             Record::AlwaysDone { step, target } => {
-                self.turn_mut(step, target).always = Progress::Finished;
+                self.turn_mut(step, target).always = PhaseProgress::Finished;
             }
             Record::Reopened { step, target } => {
                 self.records_mut(target).forget(step, &step.child(Phase::Always.name()));
@@ -260,12 +260,12 @@ impl ResumeState {
         self.records_mut(target).turns.entry(rollout.clone()).or_default()
     }
 
-    pub fn action(&self, key: &Key) -> Option<&RecordedAction> {
+    pub fn action(&self, key: &ActionKey) -> Option<&RecordedAction> {
         self.targets.get(&key.target)?.actions.get(key)
     }
 
     /// Returns the actions that were taken for a target, in the plan's order.
-    pub fn actions_for(&self, target: &str) -> impl Iterator<Item = (&Key, &RecordedAction)> {
+    pub fn actions_for(&self, target: &str) -> impl Iterator<Item = (&ActionKey, &RecordedAction)> {
         self.targets.get(target).into_iter().flat_map(|records| &records.actions)
     }
 
@@ -275,12 +275,15 @@ impl ResumeState {
     }
 
     /// Returns every action, in no particular order.
-    pub fn actions(&self) -> impl Iterator<Item = (&Key, &RecordedAction)> {
+    pub fn actions(&self) -> impl Iterator<Item = (&ActionKey, &RecordedAction)> {
         self.targets.values().flat_map(|records| &records.actions)
     }
 
     /// Returns the actions of this very step, on all targets.
-    pub fn actions_of(&self, step: &StepPath) -> impl Iterator<Item = (&Key, &RecordedAction)> {
+    pub fn actions_of(
+        &self,
+        step: &StepPath,
+    ) -> impl Iterator<Item = (&ActionKey, &RecordedAction)> {
         let keys = self.keys.get(step).into_iter().flatten();
         keys.filter_map(|key| Some((key, self.action(key)?)))
     }
@@ -291,8 +294,8 @@ impl ResumeState {
         &'a self,
         step: &'a StepPath,
         target: &str,
-    ) -> impl Iterator<Item = (&'a Key, &'a RecordedAction)> + use<'a> {
-        let first = Key { step: step.clone(), target: String::new(), delegate: None };
+    ) -> impl Iterator<Item = (&'a ActionKey, &'a RecordedAction)> + use<'a> {
+        let first = ActionKey { step: step.clone(), target: String::new(), delegate: None };
         let following = self.targets.get(target).map(|records| records.actions.range(first..));
         following.into_iter().flatten().take_while(|(key, _)| key.step.is_within(step))
     }
@@ -323,7 +326,7 @@ impl ResumeState {
     }
 
     /// Returns how far the rollback of the turn that this action belongs to has got.
-    pub fn rollback_of(&self, key: &Key) -> Progress {
+    pub fn rollback_of(&self, key: &ActionKey) -> PhaseProgress {
         let turn = key.step.rollout().map(|(rollout, _)| self.turn(&rollout, &key.target));
         turn.unwrap_or_default().rollback
     }
@@ -351,8 +354,8 @@ impl RecordedTurn {
         self.is_open = true;
         match phase {
             Phase::Steps => {}
-            Phase::Rollback => self.rollback = Progress::Begun,
-            Phase::Always => self.always = Progress::Begun,
+            Phase::Rollback => self.rollback = PhaseProgress::Begun,
+            Phase::Always => self.always = PhaseProgress::Begun,
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::model::secret::Scope;
 use crate::model::secret::Secrets;
 use crate::model::{
-    ActionKind, Change, ErrorKind, Json, JsonMap, Omission, Origin, Target, TargetResult,
+    ActionKind, Change, ErrorKind, Json, JsonMap, Omission, ResultOrigin, Target, TargetResult,
     UnknownFields, UnknownReason, json_text,
 };
 
@@ -170,7 +170,7 @@ impl StoredResult {
             noop: self.noop,
             truncated: self.truncated,
             duration: Duration::from_millis(self.milliseconds),
-            origin: Origin::Replayed { sent: self.sent },
+            origin: ResultOrigin::Replayed { sent: self.sent },
             ..TargetResult::new(target, self.action, self.object.clone(), self.value.clone())
         }
     }

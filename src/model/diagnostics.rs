@@ -29,7 +29,7 @@ impl Errors {
 
     /// Adds an error unless there is one at the same place already. Use it where a known error may
     /// come again in other words, as when it is found once for each target.
-    pub fn add_elsewhere(&mut self, error: Error) {
+    pub fn add_if_new_place(&mut self, error: Error) {
         let is_new = |error: &Error| {
             error.place.is_none() || self.0.iter().all(|it| position(it) != position(error))
         };

@@ -31,7 +31,7 @@ pub struct ErrorData {
     pub details: JsonMap,
     /// The details that JSON cannot fully express, such as results, as a plan that catches the
     /// error sees them. Each also has its key in `details`.
-    pub rich: Hash,
+    pub rich_details: Hash,
     /// What the user can do about the error.
     pub hint: Option<String>,
     /// The part of a user's file that the error points at.
@@ -49,7 +49,7 @@ impl Error {
             msg: msg.into(),
             issue_code: None,
             details: JsonMap::new(),
-            rich: Hash::new(),
+            rich_details: Hash::new(),
             hint: None,
             place: None,
             run_id: None,
@@ -123,13 +123,13 @@ impl Error {
         // A step's results may be large, so they are converted to JSON only on demand.
         let is_results = key == RESULT_SET && matches!(value, Value::ResultSet(_));
         self = self.detail(key, if is_results { Json::Null } else { value.to_json() });
-        self.0.rich.insert(key.to_owned(), value);
+        self.0.rich_details.insert(key.to_owned(), value);
         self
     }
 
     /// Returns the results of the failed step, if this error reports a step's failure.
     pub fn results(&self) -> Option<&ResultSet> {
-        if let Some(Value::ResultSet(results)) = self.rich.get(RESULT_SET) {
+        if let Some(Value::ResultSet(results)) = self.rich_details.get(RESULT_SET) {
             Some(results)
         } else {
             None

@@ -27,7 +27,9 @@ pub use event::{Batch, Event, Events, LogRecord, RunInfo, StepInfo, Stream};
 pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;
 pub use receipt::Receipt;
-pub use result::{DerivedField, Origin, Part, ResultSet, StepValue, StepValues, TargetResult};
+pub use result::{
+    DerivedField, ResultOrigin, ResultSet, RolloutPart, StepValue, StepValues, TargetResult,
+};
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,
 };

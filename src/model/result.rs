@@ -22,7 +22,7 @@ pub(super) const SENSITIVE: &str = "_sensitive";
 
 /// How a result came about: whether its action was sent to the target, and by which attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub enum ResultOrigin {
     /// The action did not reach the target.
     Unsent,
     /// This attempt sent the action to the target.
@@ -39,7 +39,7 @@ pub enum Origin {
 
 /// The result of one of the actions that a rollout ran for a target.
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct RolloutPart {
     /// The label of the step, as output shows it.
     pub label: String,
     pub result: Arc<TargetResult>,
@@ -77,9 +77,9 @@ pub struct TargetResult {
     /// Whether some output was dropped because it passed the limit.
     pub truncated: bool,
     pub duration: Duration,
-    pub origin: Origin,
+    pub origin: ResultOrigin,
     /// For a rollout, the results of the actions that it ran for this target.
-    pub parts: Vec<Part>,
+    pub parts: Vec<RolloutPart>,
 }
 
 impl TargetResult {
@@ -108,7 +108,7 @@ impl TargetResult {
             noop: false,
             truncated: false,
             duration: Duration::ZERO,
-            origin: Origin::Unsent,
+            origin: ResultOrigin::Unsent,
             parts: Vec::new(),
         }
     }
@@ -143,7 +143,7 @@ impl TargetResult {
             unknown.fields.insert("changed".into(), UnknownReason::NotTried);
         }
         let result = Self::new(target, action, None, value);
-        Self { noop: true, origin: Origin::Untried, unknown, ..result }
+        Self { noop: true, origin: ResultOrigin::Untried, unknown, ..result }
     }
 
     /// Makes one field unknown to plans. Output still shows what `value` has for it. `step` is the
@@ -173,11 +173,14 @@ impl TargetResult {
 
     /// Returns whether this attempt or an earlier one sent the action to the target.
     pub fn was_sent(&self) -> bool {
-        matches!(self.origin, Origin::Sent | Origin::Replayed { sent: true } | Origin::InDoubt)
+        matches!(
+            self.origin,
+            ResultOrigin::Sent | ResultOrigin::Replayed { sent: true } | ResultOrigin::InDoubt
+        )
     }
 
     pub fn is_replayed(&self) -> bool {
-        matches!(self.origin, Origin::Replayed { .. })
+        matches!(self.origin, ResultOrigin::Replayed { .. })
     }
 
     /// Returns whether the action failed with an error of Volley's own that has one of these kinds.
@@ -228,7 +231,7 @@ impl TargetResult {
         match (self.status, self.changed()) {
             (Status::Failure, _) => Change::Failed,
             (Status::Skipped, _) => Change::Skipped,
-            _ if self.origin == Origin::Untried => Change::Untried,
+            _ if self.origin == ResultOrigin::Untried => Change::Untried,
             _ if let Some(greatest) = parts.filter(|it| *it <= Change::Changed).max() => greatest,
             (_, Some(true)) if self.noop => Change::Predicted,
             (_, Some(true)) => Change::Changed,

@@ -26,7 +26,7 @@ pub struct NativeSsh {
     pub command: Vec<String>,
     pub destination: String,
     /// Whether ssh_config has a `ControlPath` of its own.
-    pub is_shared: bool,
+    pub has_control_path: bool,
 }
 
 /// All that is needed to log in to one server, which is a target or a jump host.

@@ -21,7 +21,7 @@ pub enum ActionKind {
     Probe,
     /// No action ran: a plan has made the result itself.
     #[serde(rename = "action")]
-    Made,
+    Constructed,
 }
 
 impl ActionKind {
@@ -36,7 +36,7 @@ impl ActionKind {
             Self::Reconnect => "reconnect",
             Self::Rollout => "rollout",
             Self::Probe => "wait_until_available",
-            Self::Made => "action",
+            Self::Constructed => "action",
         }
     }
 

@@ -109,7 +109,7 @@ impl Value {
                 if let Self::Hash(all) = &mut data
                     && let Some(Self::Hash(details)) = all.get_mut("details")
                 {
-                    details.extend(entries(error.rich.clone()));
+                    details.extend(entries(error.rich_details.clone()));
                 }
                 data
             }
@@ -138,13 +138,13 @@ impl Value {
             Self::Sensitive(inner) | Self::Foreign(inner, _) => inner.find_unknown(),
             Self::Result(result) => result.find_unknown(),
             Self::ResultSet(set) => set.find_unknown(),
-            Self::Error(error) => error.rich.values().find_map(Self::find_unknown),
+            Self::Error(error) => error.rich_details.values().find_map(Self::find_unknown),
             _ => None,
         }
     }
 
     /// Fails if any part of the value is unknown.
-    pub fn require_whole(&self) -> Result<()> {
+    pub fn require_known(&self) -> Result<()> {
         self.find_unknown().map_or(Ok(()), |unknown| Err(unknown.error("this")))
     }
 

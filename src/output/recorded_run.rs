@@ -11,30 +11,30 @@ use super::run::summary::describe;
 use super::screen::{Lines, Tone};
 use crate::inventory::pieces;
 use crate::journal::{
-    ActionHistory, BatchHistory, History, Overview, RunInvocation, Standing, TargetHistory,
+    ActionHistory, BatchHistory, History, HistoryStatus, Overview, RunInvocation, TargetHistory,
 };
 use crate::model::{Json, Phase, StepPath, count, json_text};
 
 const MAX_NAMES: usize = 20;
 
 /// Returns the word and the tone in which this run's history shows a status.
-pub fn status_word(history: &History, standing: Standing) -> (&'static str, Tone) {
+pub fn status_word(history: &History, standing: HistoryStatus) -> (&'static str, Tone) {
     status_word_if_running(history.is_running, standing)
 }
 
-fn status_word_if_running(is_running: bool, standing: Standing) -> (&'static str, Tone) {
+fn status_word_if_running(is_running: bool, standing: HistoryStatus) -> (&'static str, Tone) {
     match standing {
-        Standing::Ended(change) => describe(change),
-        Standing::Unfinished => ("unfinished", Tone::Notice),
-        Standing::Failed => ("failed", Tone::Bad),
-        Standing::Unknown => ("unknown", Tone::Bad),
-        Standing::Unanswered if is_running => ("running", Tone::Notice),
-        Standing::Unanswered => ("unknown", Tone::Bad),
+        HistoryStatus::Ended(change) => describe(change),
+        HistoryStatus::Unfinished => ("unfinished", Tone::Notice),
+        HistoryStatus::Failed => ("failed", Tone::Bad),
+        HistoryStatus::Unknown => ("unknown", Tone::Bad),
+        HistoryStatus::Unanswered if is_running => ("running", Tone::Notice),
+        HistoryStatus::Unanswered => ("unknown", Tone::Bad),
     }
 }
 
 /// Returns how many targets each status word describes, the most severe last.
-fn tally(is_running: bool, counts: &[(Standing, usize)]) -> IndexMap<&'static str, usize> {
+fn tally(is_running: bool, counts: &[(HistoryStatus, usize)]) -> IndexMap<&'static str, usize> {
     let mut tally = IndexMap::new();
     for (standing, number) in counts {
         *tally.entry(status_word_if_running(is_running, *standing).0).or_default() += number;
@@ -105,7 +105,7 @@ pub fn target_lines(history: &History, row: &TargetHistory, verbose: bool) -> Li
             Some(stored) if verbose || stored.error().is_some() => {
                 lines.nest(2, ResultView::from(&**stored).details(None, true))
             }
-            None if action.standing == Standing::Unfinished => {
+            None if action.standing == HistoryStatus::Unfinished => {
                 lines.add(Tone::Plain, "  It was about to be sent, and never started.")
             }
             None if !history.is_running => {

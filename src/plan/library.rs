@@ -64,14 +64,14 @@ impl Library {
     /// Returns a plan whose description and parameters are complete. It may still have errors that
     /// stop it from running, which `Plan::require_runnable` reports.
     pub fn plan(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Plan>> {
-        let plan = self.draft(name, caller)?;
+        let plan = self.plan_with_errors(name, caller)?;
         plan.require_describable()?;
         Ok(plan)
     }
 
     /// Returns as much of a plan as can be parsed, whatever errors it has, so that it can be
     /// checked.
-    pub fn draft(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Plan>> {
+    pub fn plan_with_errors(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Plan>> {
         get_or_load(&self.plans, name, is_built_in(caller), || {
             load_plan(name, &self.modules(caller), |module| {
                 self.definitions_for(module.is_built_in()).clone()

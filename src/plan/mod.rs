@@ -23,7 +23,7 @@ mod syntax;
 pub use check::{CheckOptions, CheckPhase};
 pub use jinja::evaluate_inventory_variable;
 pub use library::{Library, list};
-pub use run::Runner;
+pub use run::PlanRunner;
 pub use run::frame::Failure;
 pub use syntax::keys::schema;
 
@@ -120,7 +120,7 @@ impl Plan {
     }
 
     /// Returns whether an argument names targets, one of which may have a password in its URI.
-    pub fn has_login(&self, name: &str, value: &Value) -> bool {
+    pub fn may_hold_password(&self, name: &str, value: &Value) -> bool {
         let is_targets = Some(name) == self.targets_parameter()
             || self.signature.parameter(name).is_some_and(|it| it.kind.is_target_spec());
         is_targets && matches!(value, Value::String(text) if text.contains('@'))
@@ -137,9 +137,9 @@ impl Plan {
 
     /// Adds a calling step's targets to the arguments. Fails if the plan takes no targets, because
     /// ignoring them would let the plan run on others.
-    fn give_step_targets(&self, arguments: &mut Hash, targets: Value) -> Result<()> {
+    fn add_step_targets_argument(&self, arguments: &mut Hash, targets: Value) -> Result<()> {
         self.require_targets_parameter()?;
-        self.give_targets(arguments, targets)
+        self.add_targets_argument(arguments, targets)
     }
 
     /// Returns whether the plan takes targets that a step's `parameters` do not supply. In a
@@ -149,7 +149,7 @@ impl Plan {
     }
 
     /// Adds the targets to the arguments, if the plan takes any.
-    pub fn give_targets(&self, arguments: &mut Hash, targets: Value) -> Result<()> {
+    pub fn add_targets_argument(&self, arguments: &mut Hash, targets: Value) -> Result<()> {
         let Some(name) = self.targets_parameter() else { return Ok(()) };
         if arguments.insert(name.to_owned(), targets).is_some() {
             return Err(Error::new(

@@ -167,7 +167,7 @@ fn report_unknown_key(error: Error, warnings: &mut Vec<Warning>, errors: &mut Er
         key if TRANSPORT_KEYS.contains(&key) || key == "inventory-config" => {
             errors.add(error.hint("transport settings go under `config` in inventory.yaml"));
         }
-        key if yaml::is_slip_for(key, CRITICAL_KEYS) => errors.add(error),
+        key if yaml::is_typo_of(key, CRITICAL_KEYS) => errors.add(error),
         "inventoryfile" => errors.add(error.hint("give the file to -i, or name it inventory.yaml")),
         _ => warnings.push(Warning::from_error("unknown_option", &error)),
     }

@@ -40,7 +40,7 @@ impl ContentKind {
 /// One file of a module's content. A task may have several.
 #[derive(Clone)]
 pub struct ContentItem {
-    pub sort: ContentKind,
+    pub kind: ContentKind,
     /// The name by which a plan refers to the content.
     pub name: String,
     pub file: Location,
@@ -57,7 +57,7 @@ impl Module {
                 let file = self.root.join(&format!("{folder}/{path}"));
                 match self.identify(folder, &path, &file) {
                     Ok(Some((content_kind, name))) => items.push(ContentItem {
-                        sort: content_kind,
+                        kind: content_kind,
                         name,
                         file,
                         module: self.clone(),

@@ -93,7 +93,7 @@ impl Modules {
     }
 
     /// Returns every module, hidden ones too, grouped by origin in the order of the search.
-    pub fn shelves(&self) -> Vec<(ModuleOrigin, Vec<Module>)> {
+    pub fn by_origin(&self) -> Vec<(ModuleOrigin, Vec<Module>)> {
         let own = self.project_name.iter().filter_map(|name| self.find(name));
         let own = Some((ModuleOrigin::Project(self.project_root.clone()), Vec::from_iter(own)));
         let within = |folder: Location, names: Vec<String>| {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::fleet::{Execution, Outcome, SentAction, World};
 use super::scenario::Role;
 use super::workspace::address;
-use crate::journal::{History, Standing};
+use crate::journal::{History, HistoryStatus};
 use crate::model::{ActionKind, Change, Event, Phase, Status, TargetResult};
 
 impl World {
@@ -216,7 +216,7 @@ impl World {
     /// Checks that a target which the history calls successful has nothing left to be done.
     pub fn check_history(&mut self, history: &History) {
         for (owner, row) in &history.rows {
-            if matches!(row.standing(), Standing::Ended(change) if change < Change::Skipped)
+            if matches!(row.standing(), HistoryStatus::Ended(change) if change < Change::Skipped)
                 && let Some(id) = self.first_not_done(owner)
             {
                 self.record_violation(format!(

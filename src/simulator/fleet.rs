@@ -19,7 +19,7 @@ use crate::exec::{
     LockAttempt, Request,
 };
 use crate::model::{
-    Content, Dialect, Error, ErrorKind, Origin, Receipt, Result, Target, TargetResult, kind,
+    Content, Dialect, Error, ErrorKind, Receipt, Result, ResultOrigin, Target, TargetResult, kind,
 };
 
 const LATENCY: Duration = Duration::from_millis(20);
@@ -446,7 +446,7 @@ impl Link {
         let value = value.as_object().unwrap().clone();
         let result =
             TargetResult::new(&self.target, action.kind(), Some(action.object().into()), value);
-        TargetResult { origin: Origin::Sent, ..result }
+        TargetResult { origin: ResultOrigin::Sent, ..result }
     }
 }
 

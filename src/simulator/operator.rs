@@ -19,7 +19,9 @@ use crate::dispatch::{
     Attempt, AttemptOutcome, Dispatcher, Mode, OverrideFlags, ResumeOverrides, Setup,
 };
 use crate::exec::{Interrupt, Limits, RunContext};
-use crate::journal::{Ending, History, Journal, Progress, ResumeState, RunInvocation, Subject};
+use crate::journal::{
+    Ending, History, Journal, PhaseProgress, ResumeState, RunInvocation, Subject,
+};
 use crate::model::{Error, Events, Hash, Phase, Result, kind};
 
 const PLAN: &str = "sim::p0";
@@ -389,7 +391,7 @@ impl Operator<'_> {
         let (_, recorded) = self.open_journal(&Process::new(usize::MAX));
         recorded.actions().any(|(key, action)| {
             let is_undone =
-                action.is_from_earlier_turn || recorded.rollback_of(key) == Progress::Finished;
+                action.is_from_earlier_turn || recorded.rollback_of(key) == PhaseProgress::Finished;
             is_undone && action.is_in_doubt && key.step.phase() == Some(Phase::Steps)
         })
     }
@@ -408,7 +410,7 @@ impl Operator<'_> {
             let role = world.scenario.actions[id].role;
             let runs = world.runs_not_undone(id, &key.target);
             let mut flags = self.flags.clone();
-            if role == Role::Set && recorded.rollback_of(key) == Progress::NotBegun {
+            if role == Role::Set && recorded.rollback_of(key) == PhaseProgress::NotBegun {
                 if runs.iter().any(|(_, run)| run.changed) {
                     flags.assume_changed.push(key.full_name());
                 } else {

@@ -11,7 +11,7 @@ use super::scenario::{BALANCER, WEB_HOSTS};
 use crate::hiera::Hiera;
 use crate::inventory::{Flags, Inputs, Inventory, Members, Narrowing, PluginHost};
 use crate::model::{Events, JsonMap, Result, Secret, Source, Workstation};
-use crate::plan::{Library, Runner};
+use crate::plan::{Library, PlanRunner};
 use crate::project::Project;
 use crate::yaml;
 
@@ -66,7 +66,7 @@ impl Workspace {
     }
 
     /// Loads everything anew, as a process would. `moved` is a target that has another address.
-    pub fn runner(&self, moved: Option<&str>, pinned: Members, events: &Events) -> Runner {
+    pub fn runner(&self, moved: Option<&str>, pinned: Members, events: &Events) -> PlanRunner {
         let targets = WEB_HOSTS
             .into_iter()
             .chain([BALANCER])
@@ -88,7 +88,7 @@ impl Workspace {
             narrowing: Narrowing::default(),
             pinned,
         });
-        Runner {
+        PlanRunner {
             library: Arc::new(Library::new(self.project.modules.clone(), events.clone())),
             inventory: Arc::new(inventory.unwrap()),
             project: self.project.clone(),

@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 /// The traces of a result that were found in output which is not one JSON object. Ignoring them
 /// could report a failure as a success, or a change as none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Signs<'a> {
+pub struct ResultTraces<'a> {
     /// The first whole JSON object that has an `_error`.
     pub object_with_error: Option<&'a str>,
     /// Whether the output has an `_error`, in such an object or outside of any.
@@ -27,7 +27,7 @@ struct ResultKeys {
     changed: Option<IgnoredAny>,
 }
 
-impl<'a> Signs<'a> {
+impl<'a> ResultTraces<'a> {
     /// Searches a task's output. A key that is nested inside a whole object is that object's data,
     /// and does not count.
     pub fn find(output: &'a str) -> Self {
@@ -104,7 +104,7 @@ mod tests {
         for before in ["", "noise\n", "50%\r", "{ é\n", "{\"x\n", "{\"a\": 1}\n", "\x1b[0m", "["] {
             for after in ["", "\r\n", "\nbye", "}", "\n{\"a\": 1}"] {
                 let output = format!("{before}{object}{after}");
-                assert_eq!(Signs::find(&output).object_with_error, Some(object), "{output}");
+                assert_eq!(ResultTraces::find(&output).object_with_error, Some(object), "{output}");
             }
         }
     }
@@ -123,7 +123,7 @@ mod tests {
             r#"{:_error=>{:msg=>"bad"}}"#,
             "{_error: {msg: bad}}",
         ]) {
-            assert!(Signs::find(output).has_error, "{output}");
+            assert!(ResultTraces::find(output).has_error, "{output}");
         }
     }
 
@@ -136,7 +136,7 @@ mod tests {
             "{'_error': None}",
             "noise\n{\"hosts\": [{\"_error\": {\"msg\": \"bad\"}, \"changed\": true}]}",
         ] {
-            assert_eq!(Signs::find(output), Signs::default(), "{output}");
+            assert_eq!(ResultTraces::find(output), ResultTraces::default(), "{output}");
         }
     }
 
@@ -146,7 +146,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..5000 {
             let output = String::from_iter((0..12).map(|_| random.choice(pieces).unwrap()));
-            let signs = Signs::find(&output);
+            let signs = ResultTraces::find(&output);
             assert!(signs.has_error || signs.object_with_error.is_none(), "{output}");
         }
     }

@@ -189,7 +189,7 @@ pub fn all_unknown_keys(source: &Arc<Source>) -> Vec<Error> {
 pub fn dangerous_typos(source: &Arc<Source>, raw: &Json) -> Vec<Error> {
     let parameters = raw["parameters"].as_object().into_iter().flat_map(|it| it.values());
     let mut keys = parameters.chain([raw]).filter_map(Json::as_object).flat_map(|it| it.keys());
-    let is_typo = |key: &str| yaml::is_slip_for(key, &["parameters", "sensitive"]);
+    let is_typo = |key: &str| yaml::is_typo_of(key, &["parameters", "sensitive"]);
     if !keys.any(|key| is_typo(key)) {
         return Vec::new();
     }

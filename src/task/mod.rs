@@ -14,11 +14,11 @@ mod signature;
 
 pub use check::check;
 pub use find::{list, load};
-pub use garbled::Signs;
+pub use garbled::ResultTraces;
 pub use implementation::Implementation;
 pub use input::Input;
 pub use metadata::{InputMethod, schema};
-pub use outcome::{Printed, SENSITIVE_KEY, as_output, garbled_at, interpret, starts_like_json};
+pub use outcome::{SENSITIVE_KEY, TaskOutput, as_output, garbled_at, interpret, starts_like_json};
 pub use program::Program;
 pub use signature::{Parameter, Signature};
 

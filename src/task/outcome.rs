@@ -4,7 +4,7 @@ use encoding_rs::{Encoding, UTF_8};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::garbled::Signs;
+use super::garbled::ResultTraces;
 use crate::model::{Error, Json, JsonMap, MAX_VALUES, REDACTED, count_json_values, kind};
 
 /// The key `_sensitive`, as it appears in a result's JSON text.
@@ -18,7 +18,7 @@ const DEFAULT_MAX_VALUES: usize = 500_000;
 const DEFAULT_MAX_OUTPUT: usize = 16 << 20;
 
 /// What a task printed, as far as it was kept.
-pub struct Printed<'a> {
+pub struct TaskOutput<'a> {
     pub stdout: &'a [u8],
     pub stderr: &'a str,
     /// The number of bytes of each stream that are kept.
@@ -26,7 +26,7 @@ pub struct Printed<'a> {
     /// Whether the end of `stdout` was dropped.
     pub cut_short: bool,
     /// The traces of a result that were seen in the dropped part of `stdout`.
-    pub dropped: Signs<'a>,
+    pub dropped: ResultTraces<'a>,
 }
 
 /// Returns whether the output starts as a JSON object does. Such output is not shown unless it can
@@ -62,7 +62,7 @@ fn task_error(msg: String) -> Error {
 
 /// Returns the value of a task's result, which has an `_error` if the task failed. `hint` goes in
 /// the error for a non-zero exit code.
-pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> JsonMap {
+pub fn interpret(printed: &TaskOutput, exit_code: i64, hint: Option<String>) -> JsonMap {
     let mut value = match read_value(printed, exit_code) {
         Ok(value) => value,
         Err(cause) => return JsonMap::from_iter([("_error".into(), cause.into_error(exit_code))]),
@@ -86,7 +86,7 @@ pub fn interpret(printed: &Printed, exit_code: i64, hint: Option<String>) -> Jso
 }
 
 /// Reads the output as one JSON object, or else as text under `_output`.
-fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, UnreadableOutput> {
+fn read_value(printed: &TaskOutput, exit_code: i64) -> Result<JsonMap, UnreadableOutput> {
     let raise_limit = "raise --max-output, or have the task print less";
     // UTF-16 without a byte order mark can pass for UTF-8.
     let is_utf16 = printed.stdout.starts_with(b"{\0") || printed.stdout.starts_with(b"\0{");
@@ -111,7 +111,7 @@ fn read_value(printed: &Printed, exit_code: i64) -> Result<JsonMap, UnreadableOu
     }
 
     let mut value = JsonMap::from_iter([("_output".into(), as_output(&stdout).into())]);
-    let signs = Signs::find(&stdout);
+    let signs = ResultTraces::find(&stdout);
     if let Some(object) = signs.object_with_error {
         value.extend(read_object(object, printed.max_output)?.shift_remove_entry("_error"));
     } else if signs.has_error {
@@ -140,13 +140,13 @@ fn read_object(json: &str, max_output: usize) -> Result<JsonMap, UnreadableOutpu
 
 /// Returns the line and the column at which the JSON goes wrong, for output that is taken as text
 /// although it has a `changed`.
-pub fn garbled_at(printed: &Printed) -> Option<(usize, usize)> {
+pub fn garbled_at(printed: &TaskOutput) -> Option<(usize, usize)> {
     let (stdout, is_malformed) = UTF_8.decode_with_bom_removal(printed.stdout);
     if is_malformed {
         return None;
     }
     let cause = serde_json::from_str::<IgnoredAny>(&stdout).err()?;
-    let has_changed = printed.dropped.has_changed || Signs::find(&stdout).has_changed;
+    let has_changed = printed.dropped.has_changed || ResultTraces::find(&stdout).has_changed;
     has_changed.then(|| (cause.line(), cause.column()))
 }
 
@@ -189,9 +189,15 @@ mod tests {
         interpret(&printed(stdout), code, None)
     }
 
-    fn printed(stdout: &[u8]) -> Printed<'_> {
+    fn printed(stdout: &[u8]) -> TaskOutput<'_> {
         let max_output = DEFAULT_MAX_OUTPUT;
-        Printed { stdout, stderr: "", max_output, cut_short: false, dropped: Signs::default() }
+        TaskOutput {
+            stdout,
+            stderr: "",
+            max_output,
+            cut_short: false,
+            dropped: ResultTraces::default(),
+        }
     }
 
     #[test]
@@ -214,7 +220,8 @@ mod tests {
         let stdout = format!(r#"{{"a":[{}0]}}"#, "0,".repeat(DEFAULT_MAX_VALUES));
         let error = &exited(stdout.as_bytes(), 0)["_error"];
         assert!(error["msg"].as_str().unwrap().contains("more than 500000 values"));
-        let raised = Printed { max_output: 2 * DEFAULT_MAX_OUTPUT, ..printed(stdout.as_bytes()) };
+        let raised =
+            TaskOutput { max_output: 2 * DEFAULT_MAX_OUTPUT, ..printed(stdout.as_bytes()) };
         assert!(interpret(&raised, 0, None)["a"].is_array());
     }
 

@@ -167,7 +167,12 @@ impl Signature {
     /// Checks an argument of which only the type is known. Returns an error if no value of that
     /// type, except perhaps null, would be accepted. The boolean is true if null would not be
     /// either.
-    pub fn clash(&self, name: &str, given: &ParameterType, place: &Span) -> Option<(Error, bool)> {
+    pub fn type_mismatch(
+        &self,
+        name: &str,
+        given: &ParameterType,
+        place: &Span,
+    ) -> Option<(Error, bool)> {
         let parameter = self.parameter(name).filter(|it| it.kind.excludes(given))?;
         let problem = format!(" '{name}' must be {}, but this is {given}", parameter.kind);
         let hint = Some("convert the value, or change one of the types".into());

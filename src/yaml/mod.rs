@@ -18,4 +18,4 @@ pub use node::{Data, Entry, Map, Node, Style};
 pub use scalar::is_plain_text;
 pub use schema::Schema;
 pub use shape::{ANY_MAP, IDENTIFIER, Key, SWITCH, Shape, ShapeViolations, TEXTS, key};
-pub use typed::{Fields, is_slip_for, key_of};
+pub use typed::{Fields, is_typo_of, key_of};

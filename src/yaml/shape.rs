@@ -148,7 +148,7 @@ impl Node {
     /// known key is read as that key, so that it leads to no further errors. `synonyms` pairs the
     /// wrong names that are no misspellings, such as those of other tools, with the keys that they
     /// stand for.
-    pub fn mended(
+    pub fn with_typos_corrected(
         &self,
         what: &str,
         keys: &[Key],

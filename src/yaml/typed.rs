@@ -23,7 +23,7 @@ impl Node {
     }
 
     /// Returns the error for a node for which `is_misread_number` holds.
-    pub fn misreading(&self) -> Error {
+    pub fn misread_number_error(&self) -> Error {
         let typed = self.as_typed().unwrap_or_default();
         let number = self.to_json();
         Error::new(kind::VALIDATION, format!("{typed} without quotes is the number {number}"))
@@ -47,7 +47,7 @@ impl Node {
                 .at(&number.span)
                 .hint("put it in quotes")
         } else {
-            number.misreading()
+            number.misread_number_error()
         };
         vec![(path.to_vec(), error)]
     }
@@ -103,7 +103,7 @@ impl Node {
 }
 
 /// Returns whether `key` is none of the `keys`, but looks like a typo of one of them.
-pub fn is_slip_for(key: &str, keys: &[&str]) -> bool {
+pub fn is_typo_of(key: &str, keys: &[&str]) -> bool {
     !keys.contains(&key) && closest(key, keys).is_some()
 }
 

@@ -11,7 +11,7 @@ use crate::cli::context::Context;
 use crate::journal::{Overview, Store};
 use crate::model::Result;
 use crate::output::{HistoryListing, Listing, report};
-use crate::project::install::unwritable;
+use crate::project::install::write_error;
 
 const DEFAULT_KEPT_RUNS: usize = 50;
 const DAY: Duration = Duration::from_secs(86_400);
@@ -127,7 +127,7 @@ fn write_report(args: &Report, store: &Store, context: &Context) -> Result<Concl
     };
     let file = context.workstation.expand(file, &context.workstation.cwd);
     std::fs::write(&file, text).map_err(|error| {
-        unwritable(&file, &error)
+        write_error(&file, &error)
             .hint("give --output a file in a folder that exists, and that you may write in")
     })?;
     Ok(Listing::History(HistoryListing::Reported { id: history.id, file }).into())

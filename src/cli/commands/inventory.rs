@@ -4,7 +4,7 @@ use crate::cli::Conclusion;
 use crate::cli::args::InventoryShow;
 use crate::cli::context::Context;
 use crate::cli::target_selection::TargetSelection;
-use crate::inventory::Listed;
+use crate::inventory::ListedTarget;
 use crate::model::Result;
 use crate::output::{Listing, TargetListing};
 
@@ -21,7 +21,8 @@ pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
     let details = args.detail.then(|| inventory.preview(&selection)).transpose()?;
     // Only a target's settings show that it is another's address.
     if let Some(details) = &details {
-        let listed = details.iter().map(|it| Listed { name: it.name.clone(), adhoc: it.adhoc });
+        let listed =
+            details.iter().map(|it| ListedTarget { name: it.name.clone(), adhoc: it.adhoc });
         targets = listed.collect();
     }
     let answers = inventory.answers();

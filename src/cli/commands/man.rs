@@ -10,7 +10,7 @@ use crate::cli::Conclusion;
 use crate::cli::args::Flags;
 use crate::cli::args::parse::{self, verbs};
 use crate::model::{Error, Result, Workstation, count, describe_io, did_you_mean, kind};
-use crate::project::install::unwritable;
+use crate::project::install::write_error;
 
 /// Print a man page, or write them all
 #[derive(Args)]
@@ -43,7 +43,7 @@ pub fn run(args: &Man, workstation: &Workstation) -> Result<Conclusion> {
         let write =
             std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&file, page(command)?));
         write.map_err(|error| {
-            unwritable(&file, &error).hint("give --output a folder that you may write in")
+            write_error(&file, &error).hint("give --output a folder that you may write in")
         })?;
         pending.extend(verbs(command));
         written += 1;

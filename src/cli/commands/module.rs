@@ -11,7 +11,7 @@ use crate::cli::{Conclusion, ExitStatus};
 use crate::inventory::References;
 use crate::model::{Diagnostics, Error, Events, Result, Warning, did_you_mean, kind};
 use crate::output::{Listing, ModuleListing, ShownModule};
-use crate::project::install::{Job, Receipt, Report};
+use crate::project::install::{Installer, Receipt, Report};
 use crate::project::{Location, Metadata, Module};
 use crate::yaml::Node;
 use crate::{plan, task, transport};
@@ -103,13 +103,13 @@ pub async fn install(
         events.clone(),
     );
     let settings = project.config.module_install.as_ref();
-    let job = Job {
+    let job = Installer {
         root: &project.root,
         list,
         settings: &|| settings.map(|it| references.resolve(it)).transpose(),
         force,
         resolve,
-        deadline: flags.run.timeout.unwrap_or(DEFAULT_TIMEOUT),
+        timeout: flags.run.timeout.unwrap_or(DEFAULT_TIMEOUT),
         detach: transport::start_in_new_session,
         workstation,
         events,
@@ -169,7 +169,7 @@ fn load_details(module: Module, context: &Context) -> ShownModule {
 
 fn list(filter: &str, context: &Context) -> ModuleListing {
     let modules = &context.project.modules;
-    let by_origin = modules.shelves().into_iter().map(|(origin, modules)| {
+    let by_origin = modules.by_origin().into_iter().map(|(origin, modules)| {
         let modules = modules.into_iter().map(|module| load_details(module, context));
         (origin, modules.filter(|it| it.name().contains(filter)).collect())
     });

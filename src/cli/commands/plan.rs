@@ -24,7 +24,7 @@ pub async fn run(
     context: &Context<'_>,
 ) -> Result<Conclusion> {
     let library = Arc::new(Library::new(context.project.modules.clone(), context.events.clone()));
-    let plan = library.draft(name, None)?;
+    let plan = library.plan_with_errors(name, None)?;
     let preflight = Preflight { context, library: &library, plan: &plan };
     plan.require_runnable().map_err(|error| preflight.with_other_errors(error))?;
     rerun::refuse_unfinished(context, name)?;
@@ -36,7 +36,7 @@ pub async fn run(
         check_selection(&plan, &given, &selection_flags, context)?;
     }
     if let Some(text) = selection_flags.canonical() {
-        plan.give_targets(&mut given, as_argument(text))?;
+        plan.add_targets_argument(&mut given, as_argument(text))?;
     }
     let mut arguments =
         plan.signature.bind(given, |_| None).map_err(|it| preflight.with_other_errors(it))?;
@@ -58,7 +58,7 @@ pub async fn run(
     }
     for (name, value) in &mut arguments {
         // The inventory keeps a URI's password, and the plan gets text that it may print.
-        if plan.has_login(name, value)
+        if plan.may_hold_password(name, value)
             && let Value::String(text) = value
         {
             inventory.preview(&[&*text])?;

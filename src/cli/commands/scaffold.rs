@@ -14,7 +14,7 @@ use crate::cli::context::Context;
 use crate::model::{Events, Result, Span, Warning, Workstation};
 use crate::output::{Listing, ModuleListing, ScaffoldReport};
 use crate::project::Project;
-use crate::project::install::{Report, unwritable};
+use crate::project::install::{Report, write_error};
 use crate::project::scaffold::{self, Scaffold};
 use crate::shell::posix::quote;
 use crate::yaml::Node;
@@ -74,7 +74,7 @@ pub async fn project(
     let scaffold = scaffold::project(&root, args.name.as_deref(), &modules)?;
     // Whatever the umask, since a project that everyone may write in is refused.
     let created = DirBuilder::new().recursive(true).mode(0o775).create(&root);
-    created.map_err(|error| unwritable(&root, &error))?;
+    created.map_err(|error| write_error(&root, &error))?;
     // The modules come first: if they cannot be had, the command can be run again.
     let mut installed = None;
     if !modules.is_empty() {

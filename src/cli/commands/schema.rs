@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use crate::cli::Conclusion;
 use crate::cli::args::Flags;
 use crate::model::{Result, Workstation};
-use crate::project::install::unwritable;
+use crate::project::install::write_error;
 use crate::{inventory, plan, project, task};
 
 /// Write JSON Schemas for editors
@@ -60,7 +60,7 @@ impl FileKind {
         std::fs::create_dir_all(&folder)
             .and_then(|()| std::fs::write(&path, self.text()))
             .map_err(|error| {
-                unwritable(&path, &error).hint("--output takes a folder that you may write in")
+                write_error(&path, &error).hint("--output takes a folder that you may write in")
             })?;
         Ok(format!("Wrote {file}\n"))
     }

@@ -9,12 +9,12 @@ use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::Sender;
 use crate::dispatch::{Dispatcher, PreparedAction, StepContext, fan_out};
 use crate::exec::Collection;
-use crate::journal::Key;
+use crate::journal::ActionKey;
 use crate::model::{Event, Target, TargetResult, count};
 
 /// An action whose target is keeping its outcome. A rehearsal lists these for the real pass.
 pub struct UncollectedAction {
-    key: Key,
+    key: ActionKey,
     action: Rc<PreparedAction>,
     target: Arc<Target>,
 }

@@ -8,7 +8,7 @@ use super::decide::ReplayDecision;
 use super::digest::has_same_arguments;
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::{Dispatcher, Mode};
-use crate::journal::{ContentHash, Dependencies, Key, Progress, Record, RecordedAction};
+use crate::journal::{ActionKey, ContentHash, Dependencies, PhaseProgress, Record, RecordedAction};
 use crate::model::{Error, Events, Result, Warning, kind};
 
 /// The most differences that the operator is shown.
@@ -117,7 +117,7 @@ pub(super) fn check_step_files(target_action: &TargetAction) {
     if !is_first_comparison {
         return;
     }
-    let if_outdated = |(key, recorded): (&Key, &RecordedAction)| {
+    let if_outdated = |(key, recorded): (&ActionKey, &RecordedAction)| {
         let before = recorded.dependencies.as_ref()?;
         let old_content = before.content.as_ref()?;
         let has_changed = old_content.name == content.name && old_content != content;
@@ -134,12 +134,12 @@ pub(super) fn check_step_files(target_action: &TargetAction) {
 
 /// Returns whether the action's effect is on its target, or may be, and is not going to be
 /// replaced by a new try or undone by a rollback.
-fn is_in_effect(dispatcher: &Dispatcher, key: &Key, recorded: &RecordedAction) -> bool {
+fn is_in_effect(dispatcher: &Dispatcher, key: &ActionKey, recorded: &RecordedAction) -> bool {
     let overrides = &dispatcher.setup.overrides;
     let will_be_repeated = (recorded.is_repeatable || overrides.retry_unknown)
         && !overrides.assumed_done.contains(key);
     (recorded.success().is_some() || (recorded.is_in_doubt && !will_be_repeated))
-        && dispatcher.recorded.borrow().rollback_of(key) == Progress::NotBegun
+        && dispatcher.recorded.borrow().rollback_of(key) == PhaseProgress::NotBegun
 }
 
 /// Notes the differences of the action `key`, and returns whether the pass may go on. A rehearsal
@@ -148,7 +148,7 @@ fn is_in_effect(dispatcher: &Dispatcher, key: &Key, recorded: &RecordedAction) -
 fn accept_or_stop(
     target_action: &TargetAction,
     differences: Vec<String>,
-    key: &Key,
+    key: &ActionKey,
     current: impl FnOnce() -> Dependencies,
 ) -> bool {
     let dispatcher = target_action.dispatcher;

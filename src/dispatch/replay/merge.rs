@@ -3,7 +3,9 @@
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::OutstandingTry;
 use crate::journal::INCONCLUSIVE_KINDS;
-use crate::model::{ActionKind, Origin, Status, TargetResult, UnknownReason, Value, is_old_value};
+use crate::model::{
+    ActionKind, ResultOrigin, Status, TargetResult, UnknownReason, Value, is_old_value,
+};
 
 /// What earlier tries at an action have done, in this attempt or in others.
 #[derive(Default)]
@@ -86,7 +88,7 @@ fn merge_refresh(first: &TargetResult, second: TargetResult) -> TargetResult {
         return second;
     }
     let mut result =
-        TargetResult { origin: Origin::Sent, duration: second.duration, ..first.clone() };
+        TargetResult { origin: ResultOrigin::Sent, duration: second.duration, ..first.clone() };
     if has_changed {
         result.set_field("changed", Value::Bool(true));
     }

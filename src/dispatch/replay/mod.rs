@@ -30,20 +30,20 @@ pub(super) use rehearsal::{Rehearsal, is_missed, no_longer_reached_error};
 pub(super) use resolve::{Resolution, in_doubt_error, resolve};
 pub use slow_hash::SlowHasher;
 
-use crate::journal::Key;
+use crate::journal::ActionKey;
 use crate::model::StepPath;
 
 /// What a pass learns as it compares the plan with the journal.
 #[derive(Default)]
 pub(super) struct ReplayState {
     /// The recorded actions that the plan has come to again.
-    visited: HashSet<Key>,
+    visited: HashSet<ActionKey>,
     pub differences: dependencies::Differences,
     /// Each step whose recorded files have been compared, with the name of their source.
     compared_sources: HashSet<(StepPath, String)>,
     /// The actions whose outcomes a rehearsal would have collected.
     uncollected: Vec<collect::UncollectedAction>,
     /// What came of each request for an outcome in this attempt.
-    pub collected: HashMap<Key, collect::Collected>,
+    pub collected: HashMap<ActionKey, collect::Collected>,
     pub refreshes: refresh::Refreshes,
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::inventory::pieces;
-use crate::journal::{Key, Progress, RecordedAction, ResumeState};
+use crate::journal::{ActionKey, PhaseProgress, RecordedAction, ResumeState};
 use crate::model::{Error, Result, UnknownReason, did_you_mean, kind};
 
 /// The flags of `plan resume` as they were typed. Each list names targets, or single actions by
@@ -25,9 +25,9 @@ pub struct ResumeOverrides {
     /// Whether the resume goes on although a machine, a file or a secret has changed.
     pub(in crate::dispatch) accept_changes: bool,
     /// The actions in doubt that count as having succeeded.
-    pub(in crate::dispatch) assumed_done: HashSet<Key>,
+    pub(in crate::dispatch) assumed_done: HashSet<ActionKey>,
     /// Whether each of these actions, whose outcome was lost, made a change.
-    pub(in crate::dispatch) assumed_changes: HashMap<Key, bool>,
+    pub(in crate::dispatch) assumed_changes: HashMap<ActionKey, bool>,
 }
 
 impl ResumeOverrides {
@@ -56,14 +56,14 @@ impl ResumeOverrides {
 }
 
 /// Returns what to give `--assume-done` for this action: its target's name, if that is enough.
-pub(super) fn shortest_name(state: &ResumeState, key: &Key) -> String {
+pub(super) fn shortest_name(state: &ResumeState, key: &ActionKey) -> String {
     let mut own =
         state.actions_for(&key.target).filter(|(other, it)| needs_decision(state, other, it));
     let is_alone = own.all(|(other, _)| other == key) && !state.is_delegate(&key.target);
     if is_alone { key.target.clone() } else { key.full_name() }
 }
 
-fn actions_in_doubt(state: &ResumeState) -> Vec<(&Key, &RecordedAction)> {
+fn actions_in_doubt(state: &ResumeState) -> Vec<(&ActionKey, &RecordedAction)> {
     let mut actions =
         Vec::from_iter(state.actions().filter(|(key, it)| needs_decision(state, key, it)));
     actions.sort_by_key(|(key, _)| *key);
@@ -71,9 +71,9 @@ fn actions_in_doubt(state: &ResumeState) -> Vec<(&Key, &RecordedAction)> {
 }
 
 /// Returns whether the action is in doubt, and the plan has not gone on from that.
-fn needs_decision(state: &ResumeState, key: &Key, action: &RecordedAction) -> bool {
+fn needs_decision(state: &ResumeState, key: &ActionKey, action: &RecordedAction) -> bool {
     let was_caught = action.result.is_some() && state.was_caught(&key.step, Some(&key.target));
-    let is_undone = state.rollback_of(key) != Progress::NotBegun;
+    let is_undone = state.rollback_of(key) != PhaseProgress::NotBegun;
     action.is_in_doubt && action.success().is_none() && (!was_caught || is_undone)
 }
 
@@ -91,9 +91,9 @@ fn has_lost_change(action: &RecordedAction) -> bool {
 /// for the error message.
 fn resolve_names(
     lists: &[String],
-    candidates: &[(&Key, &RecordedAction)],
+    candidates: &[(&ActionKey, &RecordedAction)],
     flag: &str,
-) -> Result<HashSet<Key>> {
+) -> Result<HashSet<ActionKey>> {
     let find = |name: &str| {
         let exact = candidates.iter().find(|(key, _)| key.full_name() == name);
         let on_target =
@@ -113,7 +113,7 @@ fn resolve_names(
                     .hint(did_you_mean(name, Vec::<String>::from_iter(known), otherwise)))
             }
             several => {
-                let describe = |(key, it): &&(&Key, &RecordedAction)| {
+                let describe = |(key, it): &&(&ActionKey, &RecordedAction)| {
                     format!("\n  {}  {}", key.full_name(), it.label)
                 };
                 let listed = String::from_iter(several.iter().map(describe));

@@ -11,12 +11,12 @@ use super::EarlierTries;
 use super::decide::ReplayDecision;
 use crate::dispatch::RolloutTarget;
 use crate::dispatch::perform::TargetAction;
-use crate::journal::{Key, RecordedAction};
+use crate::journal::{ActionKey, RecordedAction};
 use crate::model::{ActionKind, Error, Phase, StepPath, TargetResult, kind};
 
 /// An action among a turn's `steps` that an earlier attempt has done, or may have.
 pub struct RefreshCandidate {
-    pub key: Key,
+    pub key: ActionKey,
     pub label: String,
     pub is_idempotent: bool,
     /// The task's name, if the action is a task.
@@ -25,10 +25,10 @@ pub struct RefreshCandidate {
 
 /// The actions to send again, by the path of their rollout and the name of their target.
 #[derive(Default)]
-pub struct Refreshes(HashMap<(StepPath, String), HashSet<Key>>);
+pub struct Refreshes(HashMap<(StepPath, String), HashSet<ActionKey>>);
 
 impl Refreshes {
-    pub fn contains(&self, key: &Key) -> bool {
+    pub fn contains(&self, key: &ActionKey) -> bool {
         let turn = key.step.rollout().map(|(rollout, _)| (rollout, key.target.clone()));
         turn.and_then(|turn| self.0.get(&turn)).is_some_and(|keys| keys.contains(key))
     }
@@ -89,7 +89,7 @@ pub fn stop_if_refresh_failed(
 /// Returns the idempotent candidates, but for those that a later action may have reversed which
 /// will only be replayed: one on the same delegate, as an undrain reverses a drain; or a call of the
 /// same task, as `restart` reverses `stop`.
-fn safe_to_refresh(candidates: &[RefreshCandidate]) -> HashSet<Key> {
+fn safe_to_refresh(candidates: &[RefreshCandidate]) -> HashSet<ActionKey> {
     let mut replayed: Vec<&RefreshCandidate> = Vec::new();
     let mut refreshed = HashSet::new();
     for candidate in candidates.iter().rev() {

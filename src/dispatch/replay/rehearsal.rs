@@ -4,7 +4,7 @@ use super::collect::UncollectedAction;
 use super::dependencies::Differences;
 use super::refresh::Refreshes;
 use crate::dispatch::{Dispatcher, Failure};
-use crate::journal::{Key, Progress, RecordedAction};
+use crate::journal::{ActionKey, PhaseProgress, RecordedAction};
 use crate::model::{Error, Result, Value, kind};
 
 /// What a rehearsal has found, for the real pass to use.
@@ -21,7 +21,7 @@ impl Rehearsal {
         dispatcher: Dispatcher,
         work: &impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
     ) -> Result<Self> {
-        let failure = dispatcher.setup.inventory.on_trial(work(&dispatcher)).await.err();
+        let failure = dispatcher.setup.inventory.with_changes_undone(work(&dispatcher)).await.err();
         require_all_visited(&dispatcher, failure.map(|failure| failure.error))?;
         let replay = dispatcher.replay.take();
         replay.differences.require_accepted(&dispatcher.setup.overrides)?;
@@ -47,7 +47,7 @@ fn require_all_visited(dispatcher: &Dispatcher, plan_error: Option<Error>) -> Re
     let is_excluded = |name: &String| dispatcher.setup.inventory.is_excluded(name);
     let missed = state.actions().filter(|(key, action)| {
         is_missed(dispatcher, key, action)
-            && state.rollback_of(key) != Progress::Finished
+            && state.rollback_of(key) != PhaseProgress::Finished
             && ![&key.target].into_iter().chain(&key.delegate).any(is_excluded)
     });
     match (missed.min_by_key(|(key, _)| *key), plan_error) {
@@ -59,7 +59,7 @@ fn require_all_visited(dispatcher: &Dispatcher, plan_error: Option<Error>) -> Re
 }
 
 /// Returns whether the action has had its effect, or may have, and this pass has not come to it.
-pub fn is_missed(dispatcher: &Dispatcher, key: &Key, action: &RecordedAction) -> bool {
+pub fn is_missed(dispatcher: &Dispatcher, key: &ActionKey, action: &RecordedAction) -> bool {
     let needs_decision = action.is_in_doubt
         && !action.is_repeatable
         && !action.is_from_earlier_turn
@@ -69,12 +69,12 @@ pub fn is_missed(dispatcher: &Dispatcher, key: &Key, action: &RecordedAction) ->
 }
 
 /// Returns the refusal for a recorded action that the plan has not come to.
-pub fn no_longer_reached_error(key: &Key, recorded: &RecordedAction) -> Error {
+pub fn no_longer_reached_error(key: &ActionKey, recorded: &RecordedAction) -> Error {
     mismatch_error(key, recorded, "the plan no longer comes to it in the same way")
 }
 
 /// Returns the refusal for a recorded action in whose place the plan now has the action `label`.
-pub(super) fn changed_step_error(key: &Key, recorded: &RecordedAction, label: &str) -> Error {
+pub(super) fn changed_step_error(key: &ActionKey, recorded: &RecordedAction, label: &str) -> Error {
     if label == recorded.label {
         mismatch_error(key, recorded, "its arguments have changed since")
     } else {
@@ -82,7 +82,7 @@ pub(super) fn changed_step_error(key: &Key, recorded: &RecordedAction, label: &s
     }
 }
 
-fn mismatch_error(key: &Key, recorded: &RecordedAction, reason: &str) -> Error {
+fn mismatch_error(key: &ActionKey, recorded: &RecordedAction, reason: &str) -> Error {
     let (verb, alternative) = if recorded.is_in_doubt && recorded.success().is_none() {
         ("may have", "give --retry-unknown to run the plan as it is now")
     } else {

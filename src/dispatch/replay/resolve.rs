@@ -14,8 +14,10 @@ use super::{dependencies, overrides, refresh};
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::OutstandingTry;
 use crate::dispatch::{Dispatcher, Mode, RolloutTarget};
-use crate::journal::{Key, Progress, RecordedAction, StoredResult};
-use crate::model::{ActionKind, Error, Json, JsonMap, Origin, TargetResult, UnknownReason, kind};
+use crate::journal::{ActionKey, PhaseProgress, RecordedAction, StoredResult};
+use crate::model::{
+    ActionKind, Error, Json, JsonMap, ResultOrigin, TargetResult, UnknownReason, kind,
+};
 
 /// What is left to do for an action once the journal has been consulted.
 pub enum Resolution {
@@ -102,7 +104,7 @@ impl<'a> Resolver<'a> {
             waits: action.wait.is_some(),
             needs_refresh: replay.refreshes.contains(key) || self.has_lost_download(),
             is_replaying: step.turn.is_some_and(RolloutTarget::is_replaying),
-            may_have_been_corrected: state.rollback_of(key) != Progress::NotBegun
+            may_have_been_corrected: state.rollback_of(key) != PhaseProgress::NotBegun
                 && latest.is_some_and(|result| is_same_kind(result)),
             is_assumed_done: overrides.assumed_done.contains(key),
             retries_unknown: overrides.retry_unknown,
@@ -132,7 +134,7 @@ impl<'a> Resolver<'a> {
             (ReplayDecision::AssumeDone, ..) => self.assume_done(),
             (ReplayDecision::InDoubt, ..) => {
                 let result = target_action.failed(&in_doubt_error(dispatcher, key, recorded));
-                TargetResult { origin: Origin::InDoubt, ..result }
+                TargetResult { origin: ResultOrigin::InDoubt, ..result }
             }
             (ReplayDecision::Refuse, ..) => {
                 dispatcher.stop(step.turn, changed_step_error(key, recorded, &action.label));
@@ -200,7 +202,7 @@ impl<'a> Resolver<'a> {
         if let Some(Collected::Result(original)) = dispatcher.replay.borrow().collected.get(key)
             && original.ok() == stored.error().is_none()
         {
-            let origin = Origin::Replayed { sent: stored.sent };
+            let origin = ResultOrigin::Replayed { sent: stored.sent };
             return TargetResult { origin, target: target.clone(), ..(**original).clone() };
         }
         let mut result = stored.replay(target);
@@ -245,7 +247,7 @@ impl<'a> Resolver<'a> {
         }
         let object = Some(action.action().object().to_owned());
         let mut result = TargetResult::new(target, action.kind(), object, value);
-        result.origin = Origin::Sent;
+        result.origin = ResultOrigin::Sent;
         result.mark_unknown("_output", UnknownReason::OutcomeLost, &action.label);
         result.mark_absent_unknown(UnknownReason::OutcomeLost, &action.label);
         if let Some(changed) = self.assumed_change() {
@@ -258,7 +260,11 @@ impl<'a> Resolver<'a> {
 }
 
 /// Returns the error of an action that is in doubt, which tells the operator how to decide on it.
-pub fn in_doubt_error(dispatcher: &Dispatcher, key: &Key, recorded: &RecordedAction) -> Error {
+pub fn in_doubt_error(
+    dispatcher: &Dispatcher,
+    key: &ActionKey,
+    recorded: &RecordedAction,
+) -> Error {
     let cause = match recorded.result {
         Some(_) => "An earlier attempt sent this step, and did not see it finish",
         None => "This step was in flight when the run died",

@@ -20,8 +20,8 @@ use crate::dispatch::report::StepReporter;
 use crate::dispatch::{Dispatcher, Mode, PreparedAction, StepContext, fan_out, step};
 use crate::journal::{Record, ResumeState};
 use crate::model::{
-    ActionKind, Batch, Error, Event, Origin, Result, ResultSet, Status, StepInfo, StepPath, Target,
-    TargetResult, count, kind,
+    ActionKind, Batch, Error, Event, Result, ResultOrigin, ResultSet, Status, StepInfo, StepPath,
+    Target, TargetResult, count, kind,
 };
 
 const FIX_TARGETS_HINT: &str =
@@ -345,7 +345,7 @@ impl<'a> RunningRollout<'a> {
             let hint = "a resume tries that rollback again first; if it cannot succeed, put the \
                         target right by hand and start a new run";
             self.halt(format!("the rollback of {name} failed"), hint);
-        } else if outcome.result.origin == Origin::InDoubt {
+        } else if outcome.result.origin == ResultOrigin::InDoubt {
             // Once later steps had gone on without the action, it could no longer be decided on.
             self.halt(format!("what was done on {name} is not known"), FIX_TARGETS_HINT);
         } else if outcome.always == Some(Status::Failure) {

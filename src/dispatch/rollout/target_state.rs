@@ -1,7 +1,7 @@
 //! The states of one target's turn in a rollout, and the transitions between them. Nothing here has
 //! any side effect. docs/internals/resume-design.md draws the states.
 
-use crate::journal::{Progress, RecordedTurn};
+use crate::journal::{PhaseProgress, RecordedTurn};
 use crate::model::Phase;
 
 /// Where a target is in its turn. A first turn has only `Steps`, `RollingBack`, `Closing` and
@@ -73,8 +73,10 @@ impl TargetState {
     /// Returns the state in which a target begins, given what earlier attempts did for it.
     pub fn start(facts: TurnFacts) -> Self {
         match (facts.recorded.rollback, facts.recorded.always) {
-            (Progress::NotBegun, Progress::NotBegun) => Self::Steps,
-            (Progress::Finished, always) if always == Progress::Finished || !facts.has_always => {
+            (PhaseProgress::NotBegun, PhaseProgress::NotBegun) => Self::Steps,
+            (PhaseProgress::Finished, always)
+                if always == PhaseProgress::Finished || !facts.has_always =>
+            {
                 Self::Between(NextTurn::Restart)
             }
             _ => Self::RetracingSteps,
@@ -119,11 +121,13 @@ impl TargetState {
             (Self::Closing, Succeeded) => (Self::Ended, if_sent(Milestone::AlwaysDone)),
 
             (Self::RetracingSteps, _) => match (rollback, always) {
-                (Progress::Begun, _) => (Self::FinishingRollback, None),
-                (Progress::NotBegun, _) if end == Succeeded => (Self::Closing, None),
-                (Progress::NotBegun, Progress::Finished) => (Self::Between(NextTurn::Reopen), None),
-                (Progress::NotBegun, _) => (Self::FinishingAlways(NextTurn::Reopen), None),
-                (Progress::Finished, _) => (Self::RetracingRollback, None),
+                (PhaseProgress::Begun, _) => (Self::FinishingRollback, None),
+                (PhaseProgress::NotBegun, _) if end == Succeeded => (Self::Closing, None),
+                (PhaseProgress::NotBegun, PhaseProgress::Finished) => {
+                    (Self::Between(NextTurn::Reopen), None)
+                }
+                (PhaseProgress::NotBegun, _) => (Self::FinishingAlways(NextTurn::Reopen), None),
+                (PhaseProgress::Finished, _) => (Self::RetracingRollback, None),
             },
             (Self::RetracingRollback, _) => (Self::FinishingAlways(NextTurn::Restart), None),
             (Self::FinishingRollback, Succeeded) if has_sent => {
@@ -144,13 +148,13 @@ impl TargetState {
 #[cfg(test)]
 mod tests {
     use super::PhaseEnd::*;
-    use super::Progress::*;
+    use super::PhaseProgress::*;
     use super::*;
 
     const FAILED: PhaseEnd = Failed { can_roll_back: true };
 
     /// Returns the states that a turn goes through when its phases end in these ways.
-    fn states_after(rollback: Progress, always: Progress, ends: &[PhaseEnd]) -> String {
+    fn states_after(rollback: PhaseProgress, always: PhaseProgress, ends: &[PhaseEnd]) -> String {
         let recorded = RecordedTurn { rollback, always, ..RecordedTurn::default() };
         let facts = TurnFacts { recorded, has_rollback: true, has_always: true };
         let mut states = vec![TargetState::start(facts)];

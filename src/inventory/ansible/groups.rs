@@ -133,7 +133,7 @@ impl IndexBuilder {
         for unknown in value.fields(&what)?.unknown_keys(&GROUP_KEYS) {
             // A misspelt `vars` is an error, since its variables may say where to connect, and as
             // whom.
-            if yaml::key_of(&unknown).is_some_and(|key| yaml::is_slip_for(key, &["vars"])) {
+            if yaml::key_of(&unknown).is_some_and(|key| yaml::is_typo_of(key, &["vars"])) {
                 return Err(unknown);
             }
             self.warnings.push(unknown);

@@ -11,7 +11,7 @@ use super::ansible::Variables;
 use super::index::{Host, Index};
 use super::merge::{MergeRule, merge_maps, values};
 use super::plugins::References;
-use super::ssh::Servers;
+use super::ssh::SshResolver;
 use super::{select, transport};
 use crate::model::{
     Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Unknown,
@@ -36,7 +36,7 @@ pub struct Resolver {
     project: Arc<Project>,
     workstation: Arc<Workstation>,
     /// Applies ssh_config to the options of SSH targets.
-    servers: Servers,
+    servers: SshResolver,
     /// The place of values that come from no file.
     nowhere: Span,
 }
@@ -50,7 +50,7 @@ impl Resolver {
         events: Events,
     ) -> Self {
         let nowhere = Span::nowhere("the command line");
-        let servers = Servers::new(workstation.clone());
+        let servers = SshResolver::new(workstation.clone());
         Self { references, events, flags, project, workstation, servers, nowhere }
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indexmap::IndexMap;
 use serde_json::json;
 
-use crate::journal::{History, Overview, Standing};
+use crate::journal::{History, HistoryStatus, Overview};
 use crate::model::{Json, Result, Stream, count, json_text};
 use crate::output::details::error_lines;
 use crate::output::screen::{Lines, Screen, Tone};
@@ -136,7 +136,7 @@ fn show(screen: &mut Screen, history: &History, verbose: bool) {
             &format!("{}: {}", recorded_run::batch_name(batch), recorded_run::batch_outcome(batch)),
         );
     }
-    let mut blocks = IndexMap::<(Standing, Lines), Vec<&String>>::new();
+    let mut blocks = IndexMap::<(HistoryStatus, Lines), Vec<&String>>::new();
     for (name, row) in &history.rows {
         blocks
             .entry((row.standing(), recorded_run::target_lines(history, row, verbose)))

@@ -7,14 +7,14 @@ use secrecy::ExposeSecret;
 use serde_json::json;
 
 use super::section::section;
-use crate::inventory::Listed;
+use crate::inventory::ListedTarget;
 use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, redact_guesses};
 use crate::model::{Json, REDACTED, Secret, Target, count};
 use crate::output::screen::{Screen, Tone, readable};
 
 /// The targets that a selection names, and the inventory that they come from.
 pub struct TargetListing {
-    pub targets: Vec<Listed>,
+    pub targets: Vec<ListedTarget>,
     /// The same targets with all their data, for `--detail`. Each is described only as it is
     /// printed, since there may be very many.
     pub details: Option<Vec<Arc<Target>>>,
@@ -49,7 +49,7 @@ impl TargetListing {
     }
 
     pub(in crate::output) fn print(&self, screen: &mut Screen) {
-        let name = |it: &Listed| {
+        let name = |it: &ListedTarget| {
             format!("{}{}", it.name, if it.adhoc { " (not in the inventory)" } else { "" })
         };
         match &self.details {

@@ -14,8 +14,8 @@ use super::run::is_shown_at_end;
 use super::{Outcome, ReturnValue};
 use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, replace};
 use crate::model::{
-    ActionKind, Error, Event, Json, JsonMap, Part, RESULT_SET, Source, Span, StepInfo, Stream,
-    Target, TargetResult, Value,
+    ActionKind, Error, Event, Json, JsonMap, RESULT_SET, RolloutPart, Source, Span, StepInfo,
+    Stream, Target, TargetResult, Value,
 };
 use diff::mask_diff;
 use source_line::MASK;
@@ -219,7 +219,7 @@ fn masked_result(result: &Arc<TargetResult>, secrets: &Secrets) -> Arc<TargetRes
         return result.clone();
     }
     let masked = |text: &String| secrets.mask(text, Scope::Text).into_owned();
-    let part = |part: &Part| Part {
+    let part = |part: &RolloutPart| RolloutPart {
         label: masked(&part.label),
         result: masked_result(&part.result, secrets),
         ..*part
@@ -308,7 +308,7 @@ fn mask_error(error: Error, secrets: &Secrets) -> Error {
         mask_text(&mut error.msg, secrets);
         error.hint.iter_mut().for_each(|hint| mask_text(hint, secrets));
         mask_details(&mut error.details, secrets);
-        if let Some(Value::ResultSet(set)) = error.rich.get_mut(RESULT_SET) {
+        if let Some(Value::ResultSet(set)) = error.rich_details.get_mut(RESULT_SET) {
             *set = set.results().iter().map(|result| masked_result(result, secrets)).collect();
         }
         error.place = error.place.take().map(|place| mask_place(place, secrets));

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::details::error_lines;
 use super::screen::printable;
 use super::{names, recorded_run};
-use crate::journal::{Ending, History, Standing, TargetHistory};
+use crate::journal::{Ending, History, HistoryStatus, TargetHistory};
 use crate::model::{Change, Error, Json, Result, StepPath, kind};
 
 /// The most columns of steps that the page's table has.
@@ -22,9 +22,9 @@ pub fn html(history: &History) -> Result<String> {
     let mut rows = Vec::new();
     let (titles, columns) = columns(history);
     for (name, row) in &history.rows {
-        let has_failed = row.standing() >= Standing::Failed
+        let has_failed = row.standing() >= HistoryStatus::Failed
             || !row.undone.is_empty()
-            || row.actions.values().any(|it| it.standing >= Standing::Failed);
+            || row.actions.values().any(|it| it.standing >= HistoryStatus::Failed);
         let failure_number = has_failed.then(|| {
             let entry = failures.entry(recorded_run::target_lines(history, row, false).text());
             let number = entry.index();
@@ -138,10 +138,10 @@ fn timeline(history: &History) -> Vec<Json> {
 pub fn junit(history: &History) -> Result<String> {
     let case = |(name, row): (&String, &TargetHistory)| {
         let verdict = match row.standing() {
-            Standing::Ended(Change::Skipped) | Standing::Unfinished => "skipped",
-            Standing::Ended(_) => "passed",
-            Standing::Failed => "failure",
-            Standing::Unknown | Standing::Unanswered => "error",
+            HistoryStatus::Ended(Change::Skipped) | HistoryStatus::Unfinished => "skipped",
+            HistoryStatus::Ended(_) => "passed",
+            HistoryStatus::Failed => "failure",
+            HistoryStatus::Unknown | HistoryStatus::Unanswered => "error",
         };
         let results = || row.actions.values().filter_map(|cell| cell.result.as_ref());
         let errors = row.outcomes.values().filter_map(|it| it.error.as_ref());
@@ -158,7 +158,7 @@ pub fn junit(history: &History) -> Result<String> {
         })
     };
     let mut cases = Vec::from_iter(history.rows.iter().map(case));
-    let is_explained = history.rows.values().any(|row| row.standing() >= Standing::Failed);
+    let is_explained = history.rows.values().any(|row| row.standing() >= HistoryStatus::Failed);
     if history.ending != Some(Ending::Succeeded) && !is_explained {
         let error = history.error.as_ref().unwrap_or_default();
         cases.push(json!({

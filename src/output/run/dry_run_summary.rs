@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use indexmap::{IndexMap, IndexSet};
 
 use super::is_shown_at_end;
-use crate::model::{ActionKind, Change, Event, Origin, TargetResult};
+use crate::model::{ActionKind, Change, Event, ResultOrigin, TargetResult};
 use crate::output::details::diff;
 use crate::output::diagnostic::relative;
 use crate::output::screen::{Lines, Screen, Tone};
@@ -67,7 +67,9 @@ impl DryRunSummary {
     fn add(&mut self, label: String, result: &TargetResult) {
         let mut lines = Lines::default();
         let list = match result.change() {
-            _ if result.origin == Origin::Untried && result.value.contains_key("undetermined") => {
+            _ if result.origin == ResultOrigin::Untried
+                && result.value.contains_key("undetermined") =>
+            {
                 let Some(message) = result.message() else { return };
                 lines.add(Tone::Plain, message);
                 &mut self.dependent

@@ -2,7 +2,8 @@
 
 use super::summary::describe;
 use crate::model::{
-    ActionKind, Change, Json, Origin, Part, Phase, Status, Stream, Target, TargetResult,
+    ActionKind, Change, Json, Phase, ResultOrigin, RolloutPart, Status, Stream, Target,
+    TargetResult,
 };
 use crate::output::details::{ResultView, error_lines, rollback_ending};
 use crate::output::screen::{Lines, Screen, Tone, readable};
@@ -31,11 +32,11 @@ impl ResultText {
         let step = result.value.get("failed_step").and_then(Json::as_str);
         let headline = text.and_then(|text| text.lines().next()).unwrap_or_default().to_owned();
         match result.action {
-            ActionKind::Rollout if result.origin != Origin::Untried => {
+            ActionKind::Rollout if result.origin != ResultOrigin::Untried => {
                 let headline = step.map(|step| format!("at {step}: {headline}"));
                 Self::new(result, headline.unwrap_or_default(), turn_lines(result, verbose))
             }
-            _ if result.status == Status::Skipped || result.origin == Origin::Untried => {
+            _ if result.status == Status::Skipped || result.origin == ResultOrigin::Untried => {
                 Self::new(result, headline, Lines::default())
             }
             _ => Self::new(result, headline, view.details(text, verbose)),
@@ -102,7 +103,7 @@ fn turn_lines(result: &TargetResult, verbose: bool) -> Lines {
     let shows_every_action = verbose || !result.ok();
     let mut last_phase = Phase::Steps;
     let mut was_rolled_back = false;
-    for Part { label, result: part, phase } in &result.parts {
+    for RolloutPart { label, result: part, phase } in &result.parts {
         was_rolled_back |= *phase == Phase::Rollback;
         let begins_new_turn = last_phase > Phase::Steps && *phase == Phase::Steps;
         last_phase = *phase;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::call::Arguments;
-use super::{CheckContext, CheckPhase, Checker, DOUBTFUL, Placement};
+use super::{CheckContext, CheckPhase, Checker, POSSIBLE_ERROR_WARNING, Placement};
 use crate::dispatch::ActionSpec;
 use crate::exec::check_supported;
 use crate::inventory::is_unavailable;
@@ -32,7 +32,7 @@ impl Checker<'_> {
             CheckContext { scope: without_target.as_ref().unwrap_or(context.scope), ..*context };
         // Errors in the action are reported ahead of errors in its targets.
         let (predicted, selection) =
-            self.apart(|checker| checker.predict_targets(context, targets));
+            self.capture_errors(|checker| checker.predict_targets(context, targets));
         let known_targets = predicted.as_deref().unwrap_or_default();
         let will_render = !is_per_target || !known_targets.is_empty();
         let spec = self.check_action_syntax(&common, action, will_render);
@@ -68,8 +68,8 @@ impl Checker<'_> {
         will_render: bool,
     ) -> Option<ActionSpec> {
         let CheckContext { plan, step, scope, .. } = *context;
-        let (can_evaluate, outcome) =
-            self.apart(|checker| checker.check_action_inputs(context, action, will_render));
+        let (can_evaluate, outcome) = self
+            .capture_errors(|checker| checker.check_action_inputs(context, action, will_render));
         self.take(outcome)?;
         if can_evaluate != Some(true) || !action.is_known(scope) {
             return None;
@@ -88,7 +88,7 @@ impl Checker<'_> {
     ) -> Option<bool> {
         let CheckContext { plan, scope, will_run, .. } = *context;
         let library = &self.runner.library;
-        let is_static = self.options.stage == CheckPhase::Static;
+        let is_static = self.options.phase == CheckPhase::Static;
         match action {
             ActionSyntax::Task { name, parameters, noop } if name.is_known(scope) => {
                 let task = name.text(scope).and_then(|name| library.task(&name, Some(plan)));
@@ -121,7 +121,7 @@ impl Checker<'_> {
                 let is_known = will_run && template.is_known(variables, &scope.jinja);
                 let is_rendered = is_known || (will_run && (will_render || is_static));
                 for (error, always_fails) in template.undefined_uses(variables, static_types) {
-                    self.weigh(error, always_fails && is_rendered);
+                    self.report(error, always_fails && is_rendered);
                 }
                 Some(is_known)
             }
@@ -131,7 +131,8 @@ impl Checker<'_> {
                 let must_exist = will_run && !self.files_may_appear;
                 let reference = source.text(scope);
                 let reference = if must_exist { self.take(reference)? } else { reference.ok()? };
-                let exists = self.file(Some(plan), &reference, &source.span, must_exist);
+                let exists =
+                    self.check_file_exists(Some(plan), &reference, &source.span, must_exist);
                 // Evaluating the action looks for the file again, and would turn a static check's
                 // warning into an error.
                 Some(must_exist && (exists || !is_static))
@@ -142,7 +143,7 @@ impl Checker<'_> {
 
     /// Returns whether a script or a file to upload exists, and reports it if it should.
     /// `must_exist` means that it is certain to be wanted, and that no earlier step can create it.
-    pub(super) fn file(
+    pub(super) fn check_file_exists(
         &mut self,
         plan: Option<&Plan>,
         reference: &str,
@@ -157,8 +158,8 @@ impl Checker<'_> {
             reference.split_once('/').is_some_and(|(name, _)| modules.find(name).is_some());
         if is_in_module || must_exist {
             // A path outside the modules depends on where the run will take place.
-            let is_same_in_run = is_in_module || self.options.stage != CheckPhase::Static;
-            self.weigh(error.at(span), must_exist && is_same_in_run);
+            let is_same_in_run = is_in_module || self.options.phase != CheckPhase::Static;
+            self.report(error.at(span), must_exist && is_same_in_run);
         }
         false
     }
@@ -178,7 +179,7 @@ impl Checker<'_> {
         }
         let names = targets.target_names(context.scope);
         if let Ok(names) = &names {
-            self.spelling(names, &targets.span);
+            self.warn_of_misspelt_targets(names, &targets.span);
         }
         if !context.will_run {
             return None;
@@ -187,11 +188,11 @@ impl Checker<'_> {
         if !self.options.knows_targets {
             return None;
         }
-        let phase = self.options.stage;
+        let phase = self.options.phase;
         match self.preview_selection(context, &names, targets) {
             Err(error) if error.kind == kind::WILDCARD && self.targets_may_appear => None,
             Err(error) if error.kind == kind::WILDCARD && phase == CheckPhase::Static => {
-                self.findings.warn_from_error(DOUBTFUL, error);
+                self.diagnostics.warn_from_error(POSSIBLE_ERROR_WARNING, error);
                 None
             }
             Err(error) if phase != CheckPhase::BeforeRun && is_unavailable(&error) => None,
@@ -211,7 +212,7 @@ impl Checker<'_> {
         let selected = if self.in_rollout {
             self.runner.inventory.delegates(names, run_plugins)
         } else {
-            self.runner.inventory.foresee(names, run_plugins)
+            self.runner.inventory.preview_with(names, run_plugins)
         };
         let selected = selected.map_err(|error| error.at(&targets.span))?;
         if context.placement.is_rollout() && (run_plugins || !selected.is_empty()) {
@@ -222,8 +223,8 @@ impl Checker<'_> {
 
     /// Warns of each name that is not in the inventory but is close to one that is. Only a static
     /// check does so, because in a run the inventory gives that warning itself.
-    pub(super) fn spelling(&mut self, names: &[String], span: &Span) {
-        if self.options.stage != CheckPhase::Static || !self.options.knows_targets {
+    pub(super) fn warn_of_misspelt_targets(&mut self, names: &[String], span: &Span) {
+        if self.options.phase != CheckPhase::Static || !self.options.knows_targets {
             return;
         }
         for (name, suggestion) in self.runner.inventory.misspellings(names) {
@@ -231,7 +232,7 @@ impl Checker<'_> {
             let error = Error::new(kind::INVENTORY, msg)
                 .at(&span.narrow(name))
                 .hint(format!("did you mean '{suggestion}'?"));
-            self.findings.warn_from_error("unknown_target", error);
+            self.diagnostics.warn_from_error("unknown_target", error);
         }
     }
 }

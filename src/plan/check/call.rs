@@ -30,7 +30,10 @@ impl Checker<'_> {
             return self.assume_anything_may_change();
         }
         let called = name.text(scope).and_then(|text| {
-            self.runner.library.draft(&text, Some(plan)).map_err(|error| error.at(&name.span))
+            self.runner
+                .library
+                .plan_with_errors(&text, Some(plan))
+                .map_err(|error| error.at(&name.span))
         });
         let Some(called) = self.take(called) else { return self.assume_anything_may_change() };
         self.take(called.require_runnable());
@@ -58,7 +61,7 @@ impl Checker<'_> {
         let catch_errors = step.catch_errors.as_ref();
         let may_catch = catch_errors.is_some_and(|condition| !condition.is_known(scope))
             || self.take(is_enabled(catch_errors, scope)) != Some(false);
-        self.plan(&called, &known_variables, will_run && !may_catch);
+        self.check_plan(&called, &known_variables, will_run && !may_catch);
     }
 
     /// Adds a step's `parameters` to `arguments`, and checks them all against the signature. An
@@ -84,9 +87,9 @@ impl Checker<'_> {
             arguments.pending.push(&entry.name);
             if let Some(inferred) = entry.value.infer_type(|it| context.parameter_type(it).cloned())
                 && let Some((error, is_certain)) =
-                    signature.clash(&entry.name, &inferred, &entry.span())
+                    signature.type_mismatch(&entry.name, &inferred, &entry.span())
             {
-                self.weigh(error, is_certain && context.will_run);
+                self.report(error, is_certain && context.will_run);
             }
         }
         let find_span = parameters.span_finder(&context.step.span);
@@ -107,12 +110,12 @@ fn targets_argument(
     match (targets, context.placement) {
         (Some(targets), _) if targets.is_known(context.scope) => {
             let value = targets.evaluate(context.scope, Purpose::Acting)?;
-            called.give_step_targets(&mut arguments.known, value)?;
+            called.add_step_targets_argument(&mut arguments.known, value)?;
         }
         (Some(_), _) => arguments.pending.push(called.require_targets_parameter()?),
         (None, Placement::Rollout(target)) if called.lacks_targets(parameters) => match target {
             Some(target) => {
-                called.give_targets(&mut arguments.known, Value::Target(target.clone()))?
+                called.add_targets_argument(&mut arguments.known, Value::Target(target.clone()))?
             }
             None => arguments.pending.extend(called.targets_parameter()),
         },

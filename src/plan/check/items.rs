@@ -1,9 +1,9 @@
 //! Checks one file of a module by itself, without knowing what will call it or with what arguments.
 
 use super::Checker;
-use super::puppet::Origin;
+use super::puppet::CodeOrigin;
 use crate::model::{Hash, Result};
-use crate::plan::puppet::USAGES;
+use crate::plan::puppet::DECLARATIONS;
 use crate::project::{ContentItem, ContentKind};
 use crate::puppet::{Lambda, SourceText, Variables};
 
@@ -12,10 +12,10 @@ impl Checker<'_> {
     pub(super) fn check_content_item(&mut self, item: &ContentItem) -> Result<()> {
         let library = &self.runner.library;
         let name = &item.name;
-        match item.sort {
+        match item.kind {
             ContentKind::Plan => {
-                let plan = library.draft(name, None)?;
-                self.plan(&plan, &Hash::new(), true);
+                let plan = library.plan_with_errors(name, None)?;
+                self.check_plan(&plan, &Hash::new(), true);
             }
             ContentKind::Task => {
                 library.task(name, None)?;
@@ -28,7 +28,7 @@ impl Checker<'_> {
                 SourceText::whole(&item.file.source()?).program()?;
             }
             ContentKind::Function => {
-                let function = library.definitions(None).function(name, USAGES)?;
+                let function = library.definitions(None).function(name, DECLARATIONS)?;
                 self.check_without_caller(&function, Variables::default());
             }
             ContentKind::Type => {
@@ -49,7 +49,9 @@ impl Checker<'_> {
 
     /// Checks the body of a Puppet function or an EPP template, on behalf of no plan.
     fn check_without_caller(&mut self, body: &Lambda, variables: Variables) {
-        self.survey(Origin { plan: None, is_strict: false }, variables, true, |it| it.lambda(body));
+        self.analyze_puppet(CodeOrigin { plan: None, is_strict: false }, variables, true, |it| {
+            it.lambda(body)
+        });
     }
 }
 

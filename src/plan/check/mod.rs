@@ -21,7 +21,7 @@ use super::jinja::Purpose;
 use super::scope::{Scope, TARGET_VARIABLE};
 use super::syntax::expr::Expr;
 use super::syntax::step::{Rollout, Step, StepKind, nested_rollout_error};
-use super::{Body, Plan, Runner};
+use super::{Body, Plan, PlanRunner};
 use crate::exec::check_supported;
 use crate::model::{Diagnostics, Error, Hash, Result, Target, Value};
 use crate::project::ContentItem;
@@ -31,12 +31,12 @@ use unintended_values::{PlanRole, refuse_unintended_values};
 /// This limit bounds the work on plans that call one another many times over.
 const MAX_PLANS_CHECKED: usize = 1000;
 /// The id of the warning for an error that a run may never reach.
-const DOUBTFUL: &str = "doubtful_code";
+const POSSIBLE_ERROR_WARNING: &str = "doubtful_code";
 
 /// How much a check may assume about the run that will follow it.
 #[derive(Clone, Copy)]
 pub struct CheckOptions {
-    pub stage: CheckPhase,
+    pub phase: CheckPhase,
     /// Whether the runner's inventory has all the targets that a run will have.
     pub knows_targets: bool,
 }
@@ -53,12 +53,12 @@ pub enum CheckPhase {
     BeforeRun,
 }
 
-impl Runner {
+impl PlanRunner {
     /// Checks a plan and the plans that it calls. `arguments` are those whose values are known.
     pub fn check(&self, plan: &Plan, arguments: &Hash, options: CheckOptions) -> Diagnostics {
         let mut checker = Checker::new(self, options);
-        checker.plan(plan, arguments, true);
-        checker.findings
+        checker.check_plan(plan, arguments, true);
+        checker.diagnostics
     }
 
     /// Checks one file of a module by itself, such as a task, a template or a function.
@@ -66,7 +66,7 @@ impl Runner {
         let mut checker = Checker::new(self, options);
         let outcome = checker.check_content_item(item);
         checker.take(outcome);
-        checker.findings
+        checker.diagnostics
     }
 }
 
@@ -75,10 +75,10 @@ impl Runner {
 /// It also tracks what the steps so far could have changed, so that it does not report a file or a
 /// target as missing when an earlier step may create it.
 struct Checker<'a> {
-    runner: &'a Runner,
+    runner: &'a PlanRunner,
     options: CheckOptions,
     /// The errors and warnings so far.
-    findings: Diagnostics,
+    diagnostics: Diagnostics,
     /// The names of the plans and EPP templates that are being checked, the outermost first.
     call_stack: Vec<String>,
     /// How many plans and templates have been entered, for `MAX_PLANS_CHECKED`.
@@ -93,7 +93,7 @@ struct Checker<'a> {
     /// Whether the current step is inside a rollout, directly or through a called plan.
     in_rollout: bool,
     /// Whether the current step is inside a rollout that may have no targets, and so may not run.
-    may_be_idle: bool,
+    rollout_may_be_empty: bool,
 }
 
 /// The step that is being checked, and what can be relied on while checking it.
@@ -139,40 +139,40 @@ impl CheckContext<'_> {
 }
 
 impl<'a> Checker<'a> {
-    fn new(runner: &'a Runner, options: CheckOptions) -> Self {
+    fn new(runner: &'a PlanRunner, options: CheckOptions) -> Self {
         Self {
             runner,
             options,
-            findings: Diagnostics::default(),
+            diagnostics: Diagnostics::default(),
             call_stack: Vec::new(),
             plans_checked: 0,
             files_may_appear: false,
             targets_may_appear: false,
             inventory_may_change: false,
             in_rollout: false,
-            may_be_idle: false,
+            rollout_may_be_empty: false,
         }
     }
 
     /// Returns the value of a success, or records the error and returns `None`.
     fn take<T>(&mut self, outcome: Result<T>) -> Option<T> {
-        self.findings.errors.take(outcome)
+        self.diagnostics.errors.take(outcome)
     }
 
     /// Records a problem as an error if a run is certain to meet it, and otherwise as a warning.
-    fn weigh(&mut self, error: Error, is_certain: bool) {
-        if is_certain && !self.may_be_idle {
-            self.findings.errors.add(error);
+    fn report(&mut self, error: Error, is_certain: bool) {
+        if is_certain && !self.rollout_may_be_empty {
+            self.diagnostics.errors.add(error);
         } else {
-            self.findings.warn_from_error(DOUBTFUL, error);
+            self.diagnostics.warn_from_error(POSSIBLE_ERROR_WARNING, error);
         }
     }
 
     /// Calls `check`, and returns the errors that it finds instead of recording them.
-    fn apart<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> (T, Result<()>) {
-        let outer_errors = mem::take(&mut self.findings.errors);
+    fn capture_errors<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> (T, Result<()>) {
+        let outer_errors = mem::take(&mut self.diagnostics.errors);
         let value = check(self);
-        (value, mem::replace(&mut self.findings.errors, outer_errors).finish())
+        (value, mem::replace(&mut self.diagnostics.errors, outer_errors).finish())
     }
 
     /// Calls `check` with the plan or template `name` on the call stack. Returns `false` without
@@ -190,7 +190,7 @@ impl<'a> Checker<'a> {
 
     /// Checks a plan with the arguments that are known. `will_run` is whether a run is certain to
     /// enter it.
-    fn plan(&mut self, plan: &Plan, arguments: &Hash, will_run: bool) {
+    fn check_plan(&mut self, plan: &Plan, arguments: &Hash, will_run: bool) {
         self.take(plan.require_runnable());
         if !self.enter(&plan.name, |checker| checker.check_plan_body(plan, arguments, will_run)) {
             self.assume_anything_may_change();
@@ -199,17 +199,19 @@ impl<'a> Checker<'a> {
 
     fn check_plan_body(&mut self, plan: &Plan, arguments: &Hash, will_run: bool) {
         for warning in &plan.load_warnings {
-            self.findings.warn(warning.clone());
+            self.diagnostics.warn(warning.clone());
         }
         let (steps, return_value, code) = match &plan.body {
             Body::Steps { steps, return_value, code } => (steps, return_value, code),
             Body::Puppet(lambda) => {
-                let origin = puppet::Origin { plan: Some(plan), is_strict: true };
-                return self.survey(origin, Variables::default(), will_run, |it| it.lambda(lambda));
+                let origin = puppet::CodeOrigin { plan: Some(plan), is_strict: true };
+                return self.analyze_puppet(origin, Variables::default(), will_run, |it| {
+                    it.lambda(lambda)
+                });
             }
         };
         let depth = self.call_stack.len() - 1;
-        let role = match (depth, self.options.stage) {
+        let role = match (depth, self.options.phase) {
             (0, CheckPhase::Static) => PlanRole::CheckedOnly,
             (0, _) => PlanRole::Outermost,
             _ => PlanRole::Called,
@@ -223,7 +225,7 @@ impl<'a> Checker<'a> {
             self.take(lock.check(&scope));
         }
         let will_return = self.check_steps(plan, steps, &mut scope, will_run, Placement::Plan);
-        self.code(plan, code, will_return);
+        self.check_yaml_code(plan, code, will_return);
         if let Some(return_value) = return_value
             && will_return
             && return_value.is_known(&scope)
@@ -249,12 +251,12 @@ impl<'a> Checker<'a> {
                 // The target's facts and vars may no longer be those that the inventory has now.
                 *scope = scope.for_target(None);
             }
-            self.code(plan, &step.when_code, is_reached);
+            self.check_yaml_code(plan, &step.when_code, is_reached);
             let will_run = is_reached && self.is_known_to_hold(step.when.as_ref(), scope);
-            self.code(plan, &step.code, will_run);
+            self.check_yaml_code(plan, &step.code, will_run);
             let known_scope = if will_run { &*scope } else { &empty_scope };
             let context = CheckContext { plan, step, scope: known_scope, will_run, placement };
-            let (value, outcome) = self.apart(|checker| {
+            let (value, outcome) = self.capture_errors(|checker| {
                 let value = checker.check_step(&context);
                 checker.check_step_secrets(&context);
                 value
@@ -307,7 +309,7 @@ impl<'a> Checker<'a> {
     /// Checks a rollout's steps for each of its targets, so that the last batch holds no surprise.
     fn check_rollout_step(&mut self, context: &CheckContext, rollout: &Rollout) {
         if self.in_rollout {
-            return self.findings.errors.add(nested_rollout_error());
+            return self.diagnostics.errors.add(nested_rollout_error());
         }
         self.take(rollout.batching.check(context.scope));
         if let Some(lock) = &rollout.lock {
@@ -331,12 +333,12 @@ impl<'a> Checker<'a> {
         // not name one of them. Once the prompts are answered, there may prove to be no targets.
         let is_reached = context.will_run
             && predicted.is_none()
-            && self.options.stage != CheckPhase::BeforePrompts;
-        self.may_be_idle = self.options.stage != CheckPhase::Static;
+            && self.options.phase != CheckPhase::BeforePrompts;
+        self.rollout_may_be_empty = self.options.phase != CheckPhase::Static;
         check_phase(self, &rollout.steps, None, is_reached);
         check_phase(self, &rollout.rollback, None, false);
         check_phase(self, &rollout.always, None, false);
-        self.may_be_idle = false;
+        self.rollout_may_be_empty = false;
 
         self.check_each_target(targets, |checker, target| {
             let will_finish = check_phase(checker, &rollout.steps, Some(target), true);
@@ -355,8 +357,8 @@ impl<'a> Checker<'a> {
         check: impl Fn(&mut Self, &Arc<Target>),
     ) {
         for target in targets {
-            if let ((), Err(error)) = self.apart(|checker| check(checker, target)) {
-                return self.findings.errors.add_elsewhere(error.context(&target.name));
+            if let ((), Err(error)) = self.capture_errors(|checker| check(checker, target)) {
+                return self.diagnostics.errors.add_if_new_place(error.context(&target.name));
             }
         }
     }

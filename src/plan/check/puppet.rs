@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use super::puppet_action::misread_arguments;
 use super::unintended_values;
-use super::{Checker, DOUBTFUL};
+use super::{Checker, POSSIBLE_ERROR_WARNING};
 use crate::model::{Error, Span, kind};
 use crate::plan::puppet::{ActionFunction, Implementation, effect_of, find_function};
-use crate::plan::syntax::code::{Code, in_yaml};
+use crate::plan::syntax::code::{Code, with_yaml_error_kind};
 use crate::plan::{Plan, puppet};
 use crate::puppet::{
     Analysis, Call, Declaration, Effect, Expr, Finding, Lambda, Property, SourceText, Value,
@@ -20,7 +20,7 @@ use crate::puppet::{
 
 /// Where a piece of Puppet code comes from, which decides how it is checked.
 #[derive(Clone, Copy)]
-pub struct Origin<'a> {
+pub struct CodeOrigin<'a> {
     /// The plan that the code runs in. It is `None` for a file that is checked by itself.
     pub plan: Option<&'a Plan>,
     /// Whether a call of something that Volley lacks is an error even where it may not be reached.
@@ -67,16 +67,16 @@ impl<'a> CallSite<'a> {
 
 impl Checker<'_> {
     /// Checks pieces of Puppet code in a YAML plan. `reached` says whether they are certain to run.
-    pub(super) fn code(&mut self, plan: &Plan, pieces: &[Arc<Code>], reached: bool) {
+    pub(super) fn check_yaml_code(&mut self, plan: &Plan, pieces: &[Arc<Code>], reached: bool) {
         for code in pieces {
             let files_may_appear = self.files_may_appear;
             let targets_may_appear = self.targets_may_appear;
-            let origin = Origin { plan: Some(plan), is_strict: true };
+            let origin = CodeOrigin { plan: Some(plan), is_strict: true };
             let variables = unintended_values::variables_of(code, plan);
-            let ((), outcome) = self.apart(|checker| {
-                checker.survey(origin, variables, reached, |it| it.block(&code.statements))
+            let ((), outcome) = self.capture_errors(|checker| {
+                checker.analyze_puppet(origin, variables, reached, |it| it.block(&code.statements))
             });
-            self.take(outcome.map_err(|error| error.map_each(in_yaml)));
+            self.take(outcome.map_err(|error| error.map_each(with_yaml_error_kind)));
             // Code that is not deferred is pure, so it makes neither files nor targets.
             if !code.is_deferred {
                 self.files_may_appear = files_may_appear;
@@ -87,9 +87,9 @@ impl Checker<'_> {
 
     /// Sets up an analysis, lets `visit` lead it through some code, and reports what it finds.
     /// `variables` are those that the code starts with.
-    pub(super) fn survey(
+    pub(super) fn analyze_puppet(
         &mut self,
-        origin: Origin,
+        origin: CodeOrigin,
         variables: Variables,
         reached: bool,
         visit: impl FnOnce(&mut Analysis),
@@ -99,31 +99,31 @@ impl Checker<'_> {
         let definitions = self.runner.library.definitions(origin.plan);
         let mut report =
             |finding: Finding, is_certain: bool| self.report_finding(origin, finding, is_certain);
-        let mut analysis = Analysis::new(definitions, puppet::USAGES, variables, &mut report);
+        let mut analysis = Analysis::new(definitions, puppet::DECLARATIONS, variables, &mut report);
         analysis.is_certain = reached;
         visit(&mut analysis);
     }
 
     /// Turns one finding of the analysis into errors or warnings.
-    fn report_finding(&mut self, origin: Origin, finding: Finding, is_certain: bool) {
+    fn report_finding(&mut self, origin: CodeOrigin, finding: Finding, is_certain: bool) {
         let is_refusal = matches!(finding, Finding::Refusal(_));
         let ((), outcome) = match finding {
             Finding::Call { function, call, span, variables } => {
                 let site =
                     CallSite { plan: origin.plan, function, call, span, variables, is_certain };
-                self.findings.errors.extend(misread_arguments(site));
-                self.apart(|checker| checker.check_call_site(site))
+                self.diagnostics.errors.extend(misread_arguments(site));
+                self.capture_errors(|checker| checker.check_call_site(site))
             }
             Finding::Error(error) | Finding::Refusal(error) => {
-                self.apart(|checker| checker.findings.errors.add(error))
+                self.capture_errors(|checker| checker.diagnostics.errors.add(error))
             }
         };
         let Err(error) = outcome else { return };
         let is_lacking = is_refusal || error.kind == kind::UNSUPPORTED;
         if is_certain || (origin.is_strict && is_lacking) {
-            self.findings.errors.add(error);
+            self.diagnostics.errors.add(error);
         } else {
-            self.findings.warn_from_error(DOUBTFUL, error);
+            self.diagnostics.warn_from_error(POSSIBLE_ERROR_WARNING, error);
         }
     }
 
@@ -137,14 +137,14 @@ impl Checker<'_> {
         let Some(function) = find_function(name) else { return };
         match function.implementation {
             Implementation::Unsupported(feature) => {
-                self.findings.errors.add(feature.refusal(name).at(&site.call.place));
+                self.diagnostics.errors.add(feature.refusal(name).at(&site.call.place));
             }
             Implementation::Action(operation) => {
                 self.check_action_call(site, ActionFunction { name, operation });
             }
             Implementation::Lookup => {
                 if let Err(error) = self.runner.hiera.check() {
-                    self.weigh(error, site.is_certain);
+                    self.report(error, site.is_certain);
                 }
             }
             Implementation::Immediate(_)
@@ -178,10 +178,11 @@ impl Checker<'_> {
             }
             (None, false) => Variables::any(),
         };
-        let origin = Origin { plan: site.plan, is_strict: false };
+        let origin = CodeOrigin { plan: site.plan, is_strict: false };
         self.enter(&source.name, |checker| {
-            let reached = site.is_certain && !checker.may_be_idle;
-            checker.survey(origin, variables, reached, |analysis| analysis.lambda(&template));
+            let reached = site.is_certain && !checker.rollout_may_be_empty;
+            checker
+                .analyze_puppet(origin, variables, reached, |analysis| analysis.lambda(&template));
         });
     }
 
@@ -216,7 +217,7 @@ impl Checker<'_> {
             });
         }
         for error in errors {
-            self.weigh(error, site.is_certain);
+            self.report(error, site.is_certain);
         }
     }
 }

@@ -18,7 +18,7 @@ impl Checker<'_> {
         // A plan whose name is computed cannot be checked, so it may do anything.
         self.inventory_may_change |= operation == Operation::Plan && site.literal_name().is_none();
         if let Some(error) = malformed_call(site, operation) {
-            return self.weigh(error.at(site.span), site.is_certain);
+            return self.report(error.at(site.span), site.is_certain);
         }
         if operation != Operation::Plan && !site.call.has_splat() {
             self.check_positional_arguments(site, operation);
@@ -30,7 +30,9 @@ impl Checker<'_> {
                 self.check_task_call(site, operation, name, place)
             }
             Operation::Plan => self.check_plan_call(site, function, name, place),
-            Operation::Script | Operation::Upload => _ = self.file(site.plan, name, place, false),
+            Operation::Script | Operation::Upload => {
+                _ = self.check_file_exists(site.plan, name, place, false)
+            }
             Operation::Command
             | Operation::Download
             | Operation::Write
@@ -47,7 +49,7 @@ impl Checker<'_> {
             positional.split_at_checked(operation.texts_before_targets())
         else {
             let error = eval_error(format!("{name} lacks an argument"), site.function.usage_hint());
-            return self.weigh(error.at(site.span), site.is_certain);
+            return self.report(error.at(site.span), site.is_certain);
         };
         let definitions = self.runner.library.definitions(site.plan);
         for (index, text) in texts.iter().enumerate() {
@@ -63,20 +65,20 @@ impl Checker<'_> {
                 }
             };
             if let Some(error) = error {
-                self.weigh(error.at(&text.span), site.is_certain);
+                self.report(error.at(&text.span), site.is_certain);
             }
         }
         if let Some(names) = targets.as_text().filter(|_| !self.inventory_may_change) {
-            self.spelling(&[names.to_owned()], &targets.span);
+            self.warn_of_misspelt_targets(&[names.to_owned()], &targets.span);
         }
     }
 
     fn check_action_options(&mut self, site: CallSite, function: ActionFunction) {
         for (key, place, value) in site.trailing_hash().unwrap_or_default() {
             if let Err(error) = function.check_option(key) {
-                self.weigh(error.at(site.span), site.is_certain);
+                self.report(error.at(site.span), site.is_certain);
             } else if let Some(warning) = function.ignored_option(key) {
-                self.findings.warn_from_error("unknown_option", warning.at(place));
+                self.diagnostics.warn_from_error("unknown_option", warning.at(place));
             } else {
                 self.check_option_value(site, function, key, value);
             }
@@ -93,7 +95,7 @@ impl Checker<'_> {
         if let Ok(constant) = self.runner.library.definitions(site.plan).constant(value)
             && let Err(error) = function.check_option_value(key, constant)
         {
-            self.weigh(error.at(&value.span), site.is_certain);
+            self.report(error.at(&value.span), site.is_certain);
         }
     }
 
@@ -108,7 +110,7 @@ impl Checker<'_> {
         let noop = options.iter().find(|(key, _, value)| *key == "_noop" && is_true(value));
         if let (Some((_, key_place, _)), Err(error)) = (noop, task.require_noop()) {
             // With a lambda, the task is looked at only if there is a target to run it on.
-            self.weigh(error.at(key_place), site.is_certain && site.call.lambda.is_none());
+            self.report(error.at(key_place), site.is_certain && site.call.lambda.is_none());
         }
         if operation == Operation::Task
             && let Some(after_targets) = site.call.arguments.get(2..)
@@ -125,14 +127,15 @@ impl Checker<'_> {
         name: &str,
         place: &Span,
     ) {
-        let called = self.runner.library.draft(name, site.plan).map_err(|error| error.at(place));
+        let called =
+            self.runner.library.plan_with_errors(name, site.plan).map_err(|error| error.at(place));
         let Some(called) = self.take(called) else { return };
         let after_name = &site.call.arguments[1..];
-        self.plan(&called, &Hash::new(), site.is_certain && after_name.is_empty());
+        self.check_plan(&called, &Hash::new(), site.is_certain && after_name.is_empty());
         for (key, place, value) in site.trailing_hash().unwrap_or_default() {
             match function.check_option(key) {
                 Ok(()) => self.check_option_value(site, function, key, value),
-                Err(error) => self.weigh(error.at(place), site.is_certain),
+                Err(error) => self.report(error.at(place), site.is_certain),
             }
         }
         let targets_parameter = match after_name {
@@ -159,8 +162,8 @@ impl Checker<'_> {
     fn check_targets_given_once(&mut self, site: CallSite, called: &Plan, parameters: &Expr) {
         for (key, place, _) in parameters.entries().unwrap_or_default() {
             let mut given = Hash::from_iter([(key.to_owned(), model::Value::Null)]);
-            if let Err(error) = called.give_targets(&mut given, model::Value::Null) {
-                self.weigh(error.at(place), site.is_certain && !site.call.has_splat());
+            if let Err(error) = called.add_targets_argument(&mut given, model::Value::Null) {
+                self.report(error.at(place), site.is_certain && !site.call.has_splat());
             }
         }
     }
@@ -200,13 +203,13 @@ impl Checker<'_> {
                 typed.known.insert(key.into(), constant);
             } else if let Some(given_type) = site.variables.type_of(value)
                 && let Some(place) = place(key)
-                && let Some((error, is_certain)) = signature.clash(key, &given_type, &place)
+                && let Some((error, is_certain)) = signature.type_mismatch(key, &given_type, &place)
             {
-                self.weigh(error, is_certain && site.is_certain);
+                self.report(error, is_certain && site.is_certain);
             }
         }
         if let Err(error) = signature.check_each(&typed.known, &typed.pending, place) {
-            self.weigh(error, site.is_certain);
+            self.report(error, site.is_certain);
         }
     }
 }

@@ -27,8 +27,9 @@ impl Checker<'_> {
         let in_public = public.into_iter().flat_map(|it| it.exposed_secrets(&is_secret, true));
         let in_private = private.into_iter().flat_map(|it| it.exposed_secrets(&is_secret, false));
         for (error, is_unconditional) in in_public.chain(in_private) {
-            if self.findings.errors.all().iter().all(|known| position(known) != position(&error)) {
-                self.weigh(error, is_unconditional && context.will_run);
+            if self.diagnostics.errors.all().iter().all(|known| position(known) != position(&error))
+            {
+                self.report(error, is_unconditional && context.will_run);
             }
         }
     }

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use crate::model::{Error, Errors, Hash, Result, Value, kind};
 use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
-use crate::plan::syntax::code::{Code, in_yaml};
+use crate::plan::syntax::code::{Code, with_yaml_error_kind};
 use crate::plan::syntax::expr::{Entries, Expr};
 use crate::plan::syntax::lock::Lock;
 use crate::plan::syntax::parse::PARAMETER_DETAIL;
@@ -63,7 +63,7 @@ pub fn refuse_unintended_values(
     );
     let with_plan_kind = |error: Error| match error.kind {
         kind::VALIDATION => error.with_kind(kind::INVALID_PLAN),
-        _ => in_yaml(error),
+        _ => with_yaml_error_kind(error),
     };
     tracker.errors.finish().map_err(|error| error.map_each(with_plan_kind))
 }
@@ -103,7 +103,7 @@ impl<'a> TaintTracker<'a> {
                 StepKind::Plan { name, parameters, targets } => {
                     self.refuse_if_tainted(targets.iter().chain([name]));
                     let called = constant_text(name)
-                        .and_then(|name| self.library.draft(&name, Some(self.plan)));
+                        .and_then(|name| self.library.plan_with_errors(&name, Some(self.plan)));
                     self.visit_parameters(parameters, called.as_ref().ok().map(|it| &it.signature));
                 }
                 StepKind::Rollout(rollout) => {

@@ -14,8 +14,8 @@ use super::options::Options;
 use crate::dispatch::{ActionSpec, PreparedAction, Wait};
 use crate::exec::{Action, check_variable_name};
 use crate::model::{self, Hash, Result, StepPath, Target};
-use crate::plan::run::action_spec::variables;
-use crate::plan::run::frame::{Context, Failure};
+use crate::plan::run::action::to_environment;
+use crate::plan::run::frame::{Failure, InheritedContext};
 use crate::project::Location;
 use crate::puppet::{Effect, Flow, FunctionCall, Host, Value, eval_error};
 
@@ -167,7 +167,7 @@ impl<'a, 'run> ActionCall<'a, 'run> {
             catches_errors: options.flag("_catch_errors")?,
             run_as: options.text("_run_as")?.or(inherited.run_as.clone()),
             noop: options.flag("_noop")?,
-            targets: fiber.run.select_named(&target_names(targets)?, inherited.turn)?,
+            targets: fiber.run.select_targets(&target_names(targets)?, inherited.turn)?,
             timeout: options.seconds("_timeout")?.or(inherited.timeout),
             wait: take_wait_option(&mut options)?,
             idempotent: options.boolean("_idempotent")?.or(inherited.idempotent),
@@ -222,7 +222,8 @@ impl<'a, 'run> ActionCall<'a, 'run> {
     /// Sends each target its action, and returns the `ResultSet`.
     async fn send(&self, label: &str, actions: &[(Arc<Target>, Rc<PreparedAction>)]) -> Flow {
         let fiber = self.fiber;
-        let outcome = fiber.run.carry_out(&fiber.context.at(self.path), label, actions).await;
+        let outcome =
+            fiber.run.dispatch_actions(&fiber.context.at(self.path), label, actions).await;
         fiber.latest_action.replace(Some(self.call.span.clone()));
         let Failure { error, results } = match outcome {
             Ok(results) => return Ok(Value::ResultSet(results)),
@@ -271,7 +272,7 @@ type SpecBuilder = fn(&mut ActionCall, ProcessInputs) -> Result<ActionSpec>;
 
 fn command(call: &mut ActionCall, inputs: ProcessInputs) -> Result<ActionSpec> {
     let [command] = call.texts()?;
-    Ok(Action::command(command.to_string().into(), variables(inputs.environment))?.into())
+    Ok(Action::command(command.to_string().into(), to_environment(inputs.environment))?.into())
 }
 
 fn script(call: &mut ActionCall, inputs: ProcessInputs) -> Result<ActionSpec> {
@@ -281,7 +282,7 @@ fn script(call: &mut ActionCall, inputs: ProcessInputs) -> Result<ActionSpec> {
     let arguments = arguments.iter().map(script_argument).collect::<Result<_>>()?;
     let named = model::Value::Hash(inputs.powershell_parameters).to_clear_json();
     let named = named.as_object().cloned().unwrap_or_default();
-    Ok(Action::script(file, arguments, named, variables(inputs.environment))?.into())
+    Ok(Action::script(file, arguments, named, to_environment(inputs.environment))?.into())
 }
 
 /// Returns the text of a script's argument, which other users of the target can see.
@@ -326,8 +327,8 @@ fn take_wait_option(options: &mut Options) -> Result<Option<Wait>> {
 }
 
 fn take_wait(options: &mut Options, timeout_key: &str, interval_key: &str) -> Result<Wait> {
-    let interval = options.seconds(interval_key)?.unwrap_or(Wait::USUAL.interval);
-    let timeout = options.seconds(timeout_key)?.unwrap_or(Wait::USUAL.timeout);
+    let interval = options.seconds(interval_key)?.unwrap_or(Wait::DEFAULT.interval);
+    let timeout = options.seconds(timeout_key)?.unwrap_or(Wait::DEFAULT.timeout);
     Ok(Wait { timeout, interval: interval.max(SHORTEST_INTERVAL) })
 }
 
@@ -374,7 +375,7 @@ async fn run_plan(
     plan.require_runnable()?;
     let catches_errors = options.flag("_catch_errors")?;
     let inherited = &fiber.context;
-    let context = Context {
+    let context = InheritedContext {
         run_as: options.text("_run_as")?.or(inherited.run_as.clone()),
         timeout: options.seconds("_timeout")?.or(inherited.timeout),
         idempotent: options.boolean("_idempotent")?.or(inherited.idempotent),
@@ -390,11 +391,11 @@ async fn run_plan(
         arguments.insert(key.to_string(), plan_argument(value)?);
     }
     if let Some(targets) = positional.get(1) {
-        plan.give_step_targets(&mut arguments, plan_argument(targets)?)?;
+        plan.add_step_targets_argument(&mut arguments, plan_argument(targets)?)?;
     }
     let arguments = plan.signature.bind(arguments, |name| Some(call.span.narrow(name)))?;
 
-    let outcome = fiber.run.call(&plan, arguments, context, path).await;
+    let outcome = fiber.run.call_plan(&plan, arguments, context, path).await;
     fiber.latest_action.replace(Some(call.span.clone()));
     match outcome {
         Ok(value) => Ok((&value).into()),

@@ -14,12 +14,12 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::concurrency::{BackgroundBlock, Promise, check_uncollected};
-use super::functions::{self, USAGES, find_function, is_action};
+use super::functions::{self, DECLARATIONS, find_function, is_action};
 use super::template;
 use crate::dispatch::Mode;
 use crate::model::{Error, Event, Json, Result, Source, Span, StepPath, Target, kind};
-use crate::plan::run::Run;
-use crate::plan::run::frame::{Context, Failure};
+use crate::plan::run::Execution;
+use crate::plan::run::frame::{Failure, InheritedContext};
 use crate::plan::{Body, Plan};
 use crate::puppet::{
     Call, Declarations, Evaluator, Expr, Flow, FunctionCall, Host, Value, may_call_after,
@@ -27,9 +27,9 @@ use crate::puppet::{
 
 /// One thread of control in a plan. It is the `Host` of the code that it runs.
 pub struct Fiber<'a> {
-    pub run: &'a Run<'a>,
+    pub run: &'a Execution<'a>,
     pub plan: &'a Plan,
-    pub context: Context<'a>,
+    pub context: InheritedContext<'a>,
     /// The fiber's path in the journal. The paths of its actions lie under it.
     path: StepPath,
     /// How many actions, plans and blocks the fiber has started.
@@ -49,9 +49,9 @@ pub struct Fiber<'a> {
 /// Runs `main` in a new fiber at `path`. It returns once `main` has ended, and so has every block
 /// that was started in the background.
 pub async fn drive(
-    run: &Run<'_>,
+    run: &Execution<'_>,
     plan: &Plan,
-    context: Context<'_>,
+    context: InheritedContext<'_>,
     path: StepPath,
     main: impl AsyncFnOnce(Evaluator<'_>) -> Result<Value>,
 ) -> Result<Value> {
@@ -97,9 +97,9 @@ pub fn end_of_rehearsal() -> Error {
 
 impl<'a> Fiber<'a> {
     fn new(
-        run: &'a Run<'a>,
+        run: &'a Execution<'a>,
         plan: &'a Plan,
-        context: Context<'a>,
+        context: InheritedContext<'a>,
         path: StepPath,
         background_queue: UnboundedSender<BackgroundBlock>,
     ) -> Self {
@@ -119,7 +119,7 @@ impl<'a> Fiber<'a> {
 
     /// Makes the fiber for a block that runs beside others, with `path` as its path in the journal.
     pub fn child(&self, path: &StepPath) -> Self {
-        let context = Context { is_concurrent: true, ..self.context.clone() };
+        let context = InheritedContext { is_concurrent: true, ..self.context.clone() };
         Self::new(self.run, self.plan, context, path.clone(), self.background_queue.clone())
     }
 
@@ -188,7 +188,7 @@ impl<'a> Fiber<'a> {
                 && !variables.any(|variable| parameters.contains(&variable))
         };
         if self.context.turn.is_none()
-            && may_call_after(code, self.latest_action.borrow().as_ref(), USAGES, &may_act)
+            && may_call_after(code, self.latest_action.borrow().as_ref(), DECLARATIONS, &may_act)
         {
             self.run.dispatcher.leave_unfinished(&self.path, None);
         }
@@ -209,7 +209,7 @@ impl<'a> Fiber<'a> {
 
 impl Host for Fiber<'_> {
     fn functions(&self) -> &'static dyn Declarations {
-        USAGES
+        DECLARATIONS
     }
 
     fn call<'b>(&'b self, call: FunctionCall<'b>) -> LocalBoxFuture<'b, Flow> {

@@ -28,7 +28,7 @@ static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
 ]);
 
 /// The plan functions as the language's evaluator and analysis see them.
-pub static USAGES: &dyn Declarations = &PLAN_FUNCTIONS;
+pub static DECLARATIONS: &dyn Declarations = &PLAN_FUNCTIONS;
 
 /// The entry of one of Bolt's plan functions.
 pub type PlanFunction = Function<Implementation>;
@@ -87,7 +87,7 @@ pub fn find_function(name: &str) -> Option<&'static PlanFunction> {
 
 /// Returns the effect of a plan function or a built-in one, and `None` for a module's function.
 pub fn effect_of(name: &str) -> Option<Effect> {
-    find_declaration(USAGES, name).map(|function| function.effect)
+    find_declaration(DECLARATIONS, name).map(|function| function.effect)
 }
 
 /// Returns whether the function acts on targets, or runs a plan that may.
@@ -125,7 +125,7 @@ mod tests {
     #[test]
     fn no_name_is_in_the_tables_twice() {
         let mut names = HashSet::new();
-        let mut repeated = all_function_names(USAGES);
+        let mut repeated = all_function_names(DECLARATIONS);
         repeated.retain(|name| !names.insert(*name));
         assert!(repeated.is_empty(), "{repeated:?}");
         assert!(names.contains("run_task") && names.contains("map"));
@@ -134,7 +134,7 @@ mod tests {
     /// A YAML plan gives its code all its variables only if the code calls one of these.
     #[test]
     fn the_functions_that_read_any_variable_say_so() {
-        let mut names = all_function_names(USAGES);
+        let mut names = all_function_names(DECLARATIONS);
         names.retain(|name| effect_of(name) == Some(Effect::ReadsAnyVariable));
         assert_eq!(names, ["call", "defined", "getvar", "inline_epp", "lookup"]);
     }

@@ -24,13 +24,13 @@ use std::sync::Arc;
 
 pub use action_options::check_step_parameter;
 pub use actions::{ActionFunction, Operation};
-pub use functions::{Implementation, USAGES, effect_of, find_function, is_action};
+pub use functions::{DECLARATIONS, Implementation, effect_of, find_function, is_action};
 pub use load::load;
 
-use super::run::Run;
-use super::run::frame::{Context, Failure, Frame};
-use super::syntax::code::{Code, in_yaml};
-use super::{Plan, Runner};
+use super::run::Execution;
+use super::run::frame::{Failure, Frame, InheritedContext};
+use super::syntax::code::{Code, with_yaml_error_kind};
+use super::{Plan, PlanRunner};
 use crate::model::{Hash, Result, Source, StepPath, Value, kind};
 use crate::project::read_source;
 use crate::puppet::{self, Evaluator, Lambda, Scope, Stop};
@@ -38,7 +38,7 @@ use crate::puppet::{self, Evaluator, Lambda, Scope, Stop};
 /// The state that all the Puppet code of a run shares. It lasts through the rehearsal of a resume
 /// and the real pass after it.
 #[derive(Default)]
-pub struct Shared {
+pub struct PuppetRunState {
     /// The answers to prompts, by journal path and target, so that a resume asks nothing twice.
     answers: RefCell<HashMap<String, puppet::Value>>,
     /// A prompt holds this lock, so that concurrent blocks ask one question at a time.
@@ -48,7 +48,7 @@ pub struct Shared {
 }
 
 /// Reads the EPP template at an absolute path, or at `module/file` with or without `.epp`.
-pub fn template(runner: &Runner, plan: Option<&Plan>, reference: &str) -> Result<Arc<Source>> {
+pub fn template(runner: &PlanRunner, plan: Option<&Plan>, reference: &str) -> Result<Arc<Source>> {
     if reference.starts_with('/') {
         return read_source(reference.as_ref());
     }
@@ -59,15 +59,15 @@ pub fn template(runner: &Runner, plan: Option<&Plan>, reference: &str) -> Result
         .source()
 }
 
-impl Run<'_> {
+impl Execution<'_> {
     /// Runs a Puppet plan whose parameters and body are `lambda`. Its actions are recorded in the
     /// journal under `path`.
-    pub async fn puppet(
+    pub async fn run_puppet_plan(
         &self,
         plan: &Plan,
         lambda: &Lambda,
         arguments: &Hash,
-        context: Context<'_>,
+        context: InheritedContext<'_>,
         path: &StepPath,
     ) -> Result<Value, Failure> {
         let is_outermost = context.depth == 0;
@@ -94,7 +94,7 @@ impl Run<'_> {
 
     /// Evaluates code in a YAML plan that is not pure, and so needs a host. Any actions are
     /// recorded in the journal under `path`.
-    pub async fn code(
+    pub async fn evaluate_deferred(
         &self,
         code: &Code,
         frame: &Frame<'_>,
@@ -106,6 +106,6 @@ impl Run<'_> {
         };
         fiber::drive(self, frame.plan, frame.context.clone(), path, main)
             .await
-            .map_err(|error| in_yaml(error).at(&code.span))
+            .map_err(|error| with_yaml_error_kind(error).at(&code.span))
     }
 }

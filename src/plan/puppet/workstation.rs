@@ -168,7 +168,7 @@ fn loadjson(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
 
 fn loadyaml(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
     load_data(fiber, call, |document| match document.find(&Node::is_misread_number) {
-        Some(number) => Err(number.misreading().with_kind(kind::PARAMETERS)),
+        Some(number) => Err(number.misread_number_error().with_kind(kind::PARAMETERS)),
         None => Ok(()),
     })
 }

@@ -4,12 +4,13 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::action_spec::variables;
 use super::frame::{Failure, Frame};
-use super::{Run, Runner};
+use super::{Execution, PlanRunner};
 use crate::dispatch::{ActionSpec, PreparedAction, RolloutTarget, StepContext};
-use crate::exec::{Action, CommandText, protect_download};
-use crate::model::{Error, Result, ResultSet, Span, Status, StepPath, Target, Value, count, kind};
+use crate::exec::{Action, CommandText, Environment, protect_download};
+use crate::model::{
+    Error, Hash, Result, ResultSet, Span, Status, StepPath, Target, Value, count, json_text, kind,
+};
 use crate::plan::Plan;
 use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
@@ -21,7 +22,7 @@ pub const FILE_TASK: &str = "file";
 /// The parameter of that task that receives the rendered text.
 pub const CONTENT_PARAMETER: &str = "content";
 
-impl Run<'_> {
+impl Execution<'_> {
     /// Runs an action step, and returns its results.
     pub(super) async fn run_action_step(
         &self,
@@ -62,12 +63,12 @@ impl Run<'_> {
         }
         let first = common_action.as_ref().or(actions.first().map(|(_, prepared)| prepared));
         let label = first.map_or_else(|| frame.label_of(step), |prepared| prepared.label.clone());
-        self.carry_out(&context.at(path), &label, &actions).await.map(Value::ResultSet)
+        self.dispatch_actions(&context.at(path), &label, &actions).await.map(Value::ResultSet)
     }
 
     /// Dispatches one action to each target, as one step. Fails unless it succeeds on all of them.
     /// Puppet's `run_command` and its like come here too.
-    pub async fn carry_out(
+    pub async fn dispatch_actions(
         &self,
         context: &StepContext<'_>,
         label: &str,
@@ -108,7 +109,7 @@ impl Run<'_> {
 
     /// Returns the targets that names, groups and globs select. During a rollout's turn these are
     /// delegates, to which `--limit` does not apply.
-    pub fn select_named(
+    pub fn select_targets(
         &self,
         names: &[String],
         turn: Option<&RolloutTarget>,
@@ -131,7 +132,7 @@ impl Run<'_> {
             return Ok(Vec::from_iter(turn.map(|turn| turn.target.clone())));
         };
         let selected = self
-            .select_named(&targets.target_names(&frame.scope)?, turn)
+            .select_targets(&targets.target_names(&frame.scope)?, turn)
             .map_err(|error| error.at(&targets.span))?;
         if frame.is_rollout_body {
             require_one_delegate(targets, &selected)?;
@@ -157,7 +158,7 @@ pub fn require_one_delegate(targets: &Expr, selected: &[Arc<Target>]) -> Result<
 /// Evaluates an action's expressions, and finds the task or the files that it needs. This changes
 /// nothing, here or on a target, so the checker calls it too.
 pub fn evaluate_action(
-    runner: &Runner,
+    runner: &PlanRunner,
     syntax: &ActionSyntax,
     step_span: &Span,
     plan: &Plan,
@@ -185,7 +186,7 @@ pub fn evaluate_action(
                 posix: text.text(scope)?,
                 powershell: text.text(&scope.for_powershell())?,
             };
-            Action::command(command, variables(evaluate_entries(environment)?))
+            Action::command(command, to_environment(evaluate_entries(environment)?))
         }
         ActionSyntax::Script { file, arguments, named_arguments, environment } => {
             let named_arguments = Value::Hash(evaluate_entries(named_arguments)?).to_clear_json();
@@ -194,7 +195,7 @@ pub fn evaluate_action(
                 find_file(file)?,
                 arguments.unwrap_or_default(),
                 named_arguments.as_object().cloned().unwrap_or_default(),
-                variables(evaluate_entries(environment)?),
+                to_environment(evaluate_entries(environment)?),
             )
         }
         ActionSyntax::Task { name, parameters, noop } => {
@@ -231,4 +232,11 @@ pub fn evaluate_action(
     };
     let action = action.map_err(|error| error.at(step_span))?;
     Ok(ActionSpec { secrets, description, ..action.into() })
+}
+
+/// Converts values to environment variables. A null leaves its variable unset, and any other value
+/// that is not text becomes JSON.
+pub fn to_environment(values: Hash) -> Environment {
+    let values = values.into_iter().filter(|(_, value)| !value.is_null());
+    values.map(|(name, value)| (name, json_text(&value.to_clear_json()))).collect()
 }

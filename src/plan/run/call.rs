@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Run;
-use super::frame::{Context, Failure, Frame};
+use super::Execution;
+use super::frame::{Failure, Frame, InheritedContext};
 use crate::model::{Error, Hash, Result, StepPath, Value, kind};
 use crate::plan::Plan;
 use crate::plan::check::unintended_values::{PlanRole, refuse_unintended_values};
@@ -13,7 +13,7 @@ use crate::plan::syntax::step::Step;
 
 const MAX_CALL_DEPTH: usize = 32;
 
-impl Run<'_> {
+impl Execution<'_> {
     /// Returns the plan that a `plan` step calls, and the arguments for it. An error here is in the
     /// calling plan, so the step's `catch_errors` does not catch it.
     pub(super) fn prepare_call(
@@ -33,12 +33,15 @@ impl Run<'_> {
         called.require_runnable()?;
         let mut arguments = parameters.evaluate(scope, Purpose::Passing)?;
         if let Some(targets) = targets {
-            called.give_step_targets(&mut arguments, targets.evaluate(scope, Purpose::Acting)?)?;
+            called.add_step_targets_argument(
+                &mut arguments,
+                targets.evaluate(scope, Purpose::Acting)?,
+            )?;
         } else if let Some(turn) = frame.context.turn
             && frame.is_rollout_body
             && called.lacks_targets(parameters)
         {
-            called.give_targets(&mut arguments, Value::Target(turn.target.clone()))?;
+            called.add_targets_argument(&mut arguments, Value::Target(turn.target.clone()))?;
         }
         let arguments = called.signature.bind(arguments, parameters.span_finder(&step.span))?;
         Ok((called, arguments))
@@ -46,11 +49,11 @@ impl Run<'_> {
 
     /// Runs a plan on behalf of a `plan` step or of Puppet's `run_plan`. `context` and `path` are
     /// those of the call.
-    pub async fn call(
+    pub async fn call_plan(
         &self,
         called: &Plan,
         arguments: Hash,
-        context: Context<'_>,
+        context: InheritedContext<'_>,
         path: &StepPath,
     ) -> Result<Value, Failure> {
         if context.depth >= MAX_CALL_DEPTH {
@@ -62,7 +65,7 @@ impl Run<'_> {
         // The checker could not do this if the plan's name or arguments were computed in the run.
         refuse_unintended_values(&self.runner.library, called, &arguments, PlanRole::Called)?;
         self.dispatcher.learn_secrets(arguments.values().flat_map(Value::secrets).collect());
-        let context = Context { depth: context.depth + 1, ..context };
+        let context = InheritedContext { depth: context.depth + 1, ..context };
         self.run_plan(called, arguments, context, path).await
     }
 }

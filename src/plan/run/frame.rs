@@ -17,7 +17,7 @@ pub struct Frame<'a> {
     /// The plan whose steps are running.
     pub plan: &'a Plan,
     pub scope: Scope,
-    pub context: Context<'a>,
+    pub context: InheritedContext<'a>,
     /// Whether the steps are written directly in a rollout, and not in a plan that it calls.
     pub is_rollout_body: bool,
 }
@@ -27,7 +27,7 @@ pub struct Frame<'a> {
 /// The first four fields are the step keys of the same names. The innermost step that sets one
 /// wins.
 #[derive(Clone, Default)]
-pub struct Context<'a> {
+pub struct InheritedContext<'a> {
     pub run_as: Option<String>,
     pub timeout: Option<Duration>,
     pub concurrency: Option<usize>,
@@ -47,7 +47,7 @@ pub struct Context<'a> {
 impl<'a> Frame<'a> {
     /// Returns the frame's context with a step's own settings applied. A setting that evaluates to
     /// null counts as absent.
-    pub fn context_for(&self, step: &Step) -> Result<Context<'a>> {
+    pub fn context_for(&self, step: &Step) -> Result<InheritedContext<'a>> {
         let scope = &self.scope;
         let outer = self.context.clone();
         let run_as = match &step.run_as {
@@ -62,7 +62,7 @@ impl<'a> Frame<'a> {
             Some(condition) => Some(condition.is_true(scope)?),
             None => outer.idempotent,
         };
-        Ok(Context { run_as, timeout, concurrency, idempotent, ..outer })
+        Ok(InheritedContext { run_as, timeout, concurrency, idempotent, ..outer })
     }
 
     /// Returns what the output calls a step: its description, or else its name, or else its kind
@@ -84,7 +84,7 @@ impl<'a> Frame<'a> {
     }
 }
 
-impl<'a> Context<'a> {
+impl<'a> InheritedContext<'a> {
     /// Returns what the dispatcher needs to know about the step at `path`.
     pub fn at(&self, path: &'a StepPath) -> StepContext<'a> {
         let Self { turn, concurrency, is_concurrent, upcoming_actions, .. } = *self;

@@ -2,14 +2,13 @@
 //!
 //! This file has the loop over the steps, and the rules that all kinds of step share: `when`,
 //! `catch_errors`, and what a dry run does with a step that it cannot determine. The three kinds
-//! that act on targets each add their methods to `Run` in a file of their own: `action`, `call` and
+//! that act on targets each add their methods to `Execution` in a file of their own: `action`, `call` and
 //! `rollout`.
 //!
 //! A resume runs the plan again from its first step, and the dispatcher replays what the journal
 //! has recorded. So every action must get the same `StepPath` each time that the plan runs.
 
 pub mod action;
-pub mod action_spec;
 mod call;
 pub mod frame;
 mod rollout;
@@ -35,30 +34,30 @@ use crate::model::{
     kind,
 };
 use crate::project::Project;
-use frame::{Context, Failure, Frame};
+use frame::{Failure, Frame, InheritedContext};
 
 /// The entry point for checking and running plans. It owns all that a plan reads: the project, the
 /// inventory, Hiera's data and the library of plans and tasks.
 ///
 /// A command makes one of these, and uses it for the checks and for every pass through the plan.
 /// It has no way to reach a target by itself. For each pass, `run` pairs it with a dispatcher in a
-/// `Run`.
-pub struct Runner {
+/// `Execution`.
+pub struct PlanRunner {
     pub library: Arc<Library>,
     pub inventory: Arc<Inventory>,
     pub project: Arc<Project>,
     pub workstation: Arc<Workstation>,
     pub hiera: Hiera,
     /// The state of Puppet code that must outlive one pass, such as the answers to prompts.
-    pub shared: puppet::Shared,
+    pub shared: puppet::PuppetRunState,
 }
 
 /// One pass through a plan and the plans that it calls. Its methods interpret the steps.
 ///
 /// The dispatcher's mode decides what the pass is: a real run, a dry run, or the rehearsal with
-/// which a resume starts. One `Runner` can therefore serve several passes.
-pub(super) struct Run<'a> {
-    pub runner: &'a Runner,
+/// which a resume starts. One `PlanRunner` can therefore serve several passes.
+pub(super) struct Execution<'a> {
+    pub runner: &'a PlanRunner,
     pub dispatcher: &'a Dispatcher,
 }
 
@@ -72,7 +71,7 @@ enum StepOutcome {
     Undetermined,
 }
 
-impl Runner {
+impl PlanRunner {
     /// Makes one pass through a plan, and returns the plan's value.
     pub async fn run(
         &self,
@@ -80,8 +79,8 @@ impl Runner {
         arguments: Hash,
         dispatcher: &Dispatcher,
     ) -> Result<Value, Failure> {
-        let run = Run { runner: self, dispatcher };
-        run.run_plan(plan, arguments, Context::default(), &StepPath::root()).await
+        let run = Execution { runner: self, dispatcher };
+        run.run_plan(plan, arguments, InheritedContext::default(), &StepPath::root()).await
     }
 
     /// Returns the folder that a plan's download goes to. A download replaces an earlier run's
@@ -102,13 +101,13 @@ impl Runner {
     }
 }
 
-impl Run<'_> {
+impl Execution<'_> {
     /// Runs a plan in either language. The journal paths of its steps are children of `parent`.
     async fn run_plan(
         &self,
         plan: &Plan,
         arguments: Hash,
-        context: Context<'_>,
+        context: InheritedContext<'_>,
         parent: &StepPath,
     ) -> Result<Value, Failure> {
         plan.require_runnable()?;
@@ -126,8 +125,8 @@ impl Run<'_> {
         let arguments = plan.variables(arguments);
         let outcome = match &plan.body {
             Body::Puppet(lambda) => {
-                let context = Context { upcoming_actions: usize::MAX, ..context };
-                Box::pin(self.puppet(plan, lambda, &arguments, context, parent)).await
+                let context = InheritedContext { upcoming_actions: usize::MAX, ..context };
+                Box::pin(self.run_puppet_plan(plan, lambda, &arguments, context, parent)).await
             }
             Body::Steps { steps, return_value, code } => {
                 let mut scope = Scope::new(plan, Some(&self.runner.inventory));
@@ -234,7 +233,7 @@ impl Run<'_> {
     ) -> Result<Option<Frame<'f>>> {
         let mut with_values: Option<Frame> = None;
         for (code, number) in code.iter().filter(|code| code.is_deferred).zip(1..) {
-            let value = Box::pin(self.code(code, frame, parent.child(number))).await?;
+            let value = Box::pin(self.evaluate_deferred(code, frame, parent.child(number))).await?;
             with_values.get_or_insert_with(|| frame.clone()).scope.set_deferred_value(code, value);
         }
         Ok(with_values)
@@ -284,7 +283,7 @@ impl Run<'_> {
             StepKind::Plan { name, parameters, targets } => {
                 let (called, arguments) =
                     self.prepare_call(step, name, parameters, targets.as_ref(), frame)?;
-                Box::pin(self.call(&called, arguments, frame.context_for(step)?, path)).await
+                Box::pin(self.call_plan(&called, arguments, frame.context_for(step)?, path)).await
             }
             StepKind::Rollout(rollout) => {
                 Box::pin(self.run_rollout(step, path, rollout, frame)).await
@@ -351,7 +350,7 @@ impl Run<'_> {
         let context = frame.context.at(path);
         let report_untried = |kind, targets: &[Arc<Target>]| {
             let results = targets.iter().map(|target| TargetResult::untried(target, kind, false));
-            self.dispatcher.settle(&context, &label, results.collect())
+            self.dispatcher.report_known_results(&context, &label, results.collect())
         };
         if let Some((kind, Ok(targets))) = self.preview_step(step, frame) {
             return StepOutcome::Ran(Value::ResultSet(report_untried(kind, &targets)));

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::frame::{Context, Failure, Frame};
+use super::frame::{Failure, Frame, InheritedContext};
 use super::turn_result::{PhaseOutcome, StopReason, TurnOutcome};
-use super::{Run, StepOutcome, value_of_skipped_step};
+use super::{Execution, StepOutcome, value_of_skipped_step};
 use crate::dispatch::{self, Mode, RolloutOutcome, RolloutTarget, TargetOutcome};
 use crate::exec::check_supported;
 use crate::model::{ActionKind, Phase, Result, StepPath, StepValue, TargetResult, Value, kind};
@@ -18,7 +18,7 @@ use crate::plan::scope::{Scope, TARGET_VARIABLE};
 use crate::plan::syntax::step::{Rollout, Step, StepKind, nested_rollout_error};
 use crate::plan::syntax::step_path::{upcoming_actions, with_paths};
 
-impl Run<'_> {
+impl Execution<'_> {
     /// Runs a rollout, and returns one result for each of its targets. Failed targets fail the step
     /// only if they halt the rollout, which they do once they exceed `max_failures`.
     pub(super) async fn run_rollout(
@@ -45,7 +45,11 @@ impl Run<'_> {
             let new_frame = || Frame {
                 plan: frame.plan,
                 scope: frame.scope.for_target(Some(&turn.target)),
-                context: Context { turn: Some(turn), concurrency: None, ..context.clone() },
+                context: InheritedContext {
+                    turn: Some(turn),
+                    concurrency: None,
+                    ..context.clone()
+                },
                 is_rollout_body: true,
             };
             self.run_turn(rollout, path, turn, new_frame, step.name.clone()).await

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::frame::{Failure, Frame};
 use crate::dispatch::{PhaseEnd, RolloutTarget, TargetOutcome};
 use crate::model::{
-    ActionKind, Error, Hash, Json, JsonMap, Origin, Part, Status, StepValue, StepValues,
-    TargetResult, Value, kind,
+    ActionKind, Error, Hash, Json, JsonMap, ResultOrigin, RolloutPart, Status, StepValue,
+    StepValues, TargetResult, Value, kind,
 };
 use crate::plan::syntax::step::Step;
 
@@ -102,7 +102,7 @@ fn holds_result_in_doubt(error: &Error) -> bool {
         Value::Error(inner) => holds_result_in_doubt(inner),
         _ => false,
     };
-    error.rich.values().any(|detail| detail.any(&holds_one))
+    error.rich_details.values().any(|detail| detail.any(&holds_one))
 }
 
 impl PhaseOutcome {
@@ -172,7 +172,7 @@ impl TurnOutcome {
             steps.stop_reason.or(in_always).or(refusal)
         };
         // A turn that was interrupted before it sent anything is skipped, not failed.
-        let has_acted = parts.iter().any(|part| part.result.origin == Origin::Sent);
+        let has_acted = parts.iter().any(|part| part.result.origin == ResultOrigin::Sent);
         let is_skipped = reason.as_ref().is_some_and(|it| it.is_interrupted) && !has_acted;
         let reason = reason.filter(|_| !is_skipped);
         let rollback_status = rollback.as_ref().map(PhaseOutcome::status);
@@ -195,7 +195,7 @@ impl TurnOutcome {
         } else if is_skipped {
             result.status = Status::Skipped;
         }
-        result.origin = if is_blocked { Origin::InDoubt } else { combined_origin(&parts) };
+        result.origin = if is_blocked { ResultOrigin::InDoubt } else { combined_origin(&parts) };
         result.noop = is_dry_run;
         result.parts = parts;
         TargetOutcome { result, rollback: rollback_status, always: always_status }
@@ -204,7 +204,7 @@ impl TurnOutcome {
 
 /// Returns the turn's `changed`: true if any action made a change, or else unknown if any may have.
 /// In a real run, a task with `noop` does not count.
-fn combined_changed(parts: &[Part], is_dry_run: bool) -> Value {
+fn combined_changed(parts: &[RolloutPart], is_dry_run: bool) -> Value {
     let results = || parts.iter().map(|part| &*part.result).filter(|it| it.noop == is_dry_run);
     if results().any(TargetResult::made_a_change) {
         Value::Bool(true)
@@ -214,16 +214,16 @@ fn combined_changed(parts: &[Part], is_dry_run: bool) -> Value {
 }
 
 /// Returns where the turn's result comes from. It counts as replayed only if every action was.
-fn combined_origin(parts: &[Part]) -> Origin {
+fn combined_origin(parts: &[RolloutPart]) -> ResultOrigin {
     let results = || parts.iter().map(|part| &part.result);
     let sent = results().any(|result| result.was_sent());
-    if results().any(|result| result.origin == Origin::InDoubt) {
-        Origin::InDoubt
+    if results().any(|result| result.origin == ResultOrigin::InDoubt) {
+        ResultOrigin::InDoubt
     } else if !parts.is_empty() && results().all(|result| result.is_replayed()) {
-        Origin::Replayed { sent }
+        ResultOrigin::Replayed { sent }
     } else if sent {
-        Origin::Sent
+        ResultOrigin::Sent
     } else {
-        Origin::Unsent
+        ResultOrigin::Unsent
     }
 }

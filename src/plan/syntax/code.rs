@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use super::parse_context::ParseContext;
 use crate::model::{Error, Result, Span, kind};
+use crate::plan::puppet::effect_of;
 use crate::plan::scope::Scope;
-use crate::puppet::{self, Block, Definitions, Evaluator, SourceText, VisibleNames, is_pure};
+use crate::puppet::{
+    self, Block, Definitions, Effect, Evaluator, SourceText, VisibleNames, is_pure,
+};
 use crate::yaml::{Data, Node, Style};
-
-/// The functions that can read a variable which the code does not name.
-const REFLECTIVE_FUNCTIONS: [&str; 5] = ["call", "defined", "getvar", "inline_epp", "lookup"];
 
 /// The parsed Puppet code of one YAML string.
 pub struct Code {
@@ -67,8 +67,7 @@ impl Code {
             .filter(|name| context.variables.contains(name))
             .map(str::to_owned)
             .collect();
-        let is_reflective =
-            |name: &str| REFLECTIVE_FUNCTIONS.contains(&name.trim_start_matches("stdlib::"));
+        let is_reflective = |name: &str| effect_of(name) == Some(Effect::ReadsAnyVariable);
         let code = Arc::new(Self {
             used_variables,
             can_read_any_variable: statements.iter().any(|it| it.calls(&is_reflective)),
@@ -123,11 +122,11 @@ impl Code {
             return Ok(value);
         }
         Evaluator::evaluate_now(&self.definitions, &self.statements, &self.scope(scope))
-            .map_err(in_yaml)
+            .map_err(with_yaml_error_kind)
     }
 }
 
 /// Gives an error in Puppet code the kind that Bolt reports when the code is part of a YAML plan.
-pub fn in_yaml(error: Error) -> Error {
+pub fn with_yaml_error_kind(error: Error) -> Error {
     if error.kind == kind::PARAMETERS { error.with_kind(kind::EVALUATION) } else { error }
 }

@@ -117,8 +117,8 @@ impl StepLimits {
         let timeout = wait.timeout.evaluate(scope, to_duration)?;
         let interval = wait.interval.evaluate(scope, to_positive_duration)?;
         Ok(Some(Wait {
-            timeout: timeout.unwrap_or(Wait::USUAL.timeout),
-            interval: interval.unwrap_or(Wait::USUAL.interval),
+            timeout: timeout.unwrap_or(Wait::DEFAULT.timeout),
+            interval: interval.unwrap_or(Wait::DEFAULT.interval),
         }))
     }
 }

@@ -121,7 +121,7 @@ fn parse_parameter(
     if let (Some(node), Some(error)) = (default, parameter.wrong_default(kind::INVALID_PLAN)) {
         context.add_error_or_warning("invalid_plan", error.at(&node.span));
     } else if let Some(number) = default.and_then(|node| node.find(&Node::is_misread_number)) {
-        let error = number.misreading().detail(PARAMETER_DETAIL, name);
+        let error = number.misread_number_error().detail(PARAMETER_DETAIL, name);
         context.add_error_or_warning(MISREAD_NUMBER_WARNING, error);
     }
     parameter

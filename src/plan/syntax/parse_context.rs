@@ -79,7 +79,7 @@ impl ParseContext {
     /// and other unknown keys removed, so that one typo causes one error. `what` is what errors
     /// call the map.
     pub fn correct_keys(&self, node: &Node, what: &str, keys: &[Key]) -> Result<Node> {
-        node.mended(what, keys, KEYS_OF_OTHER_TOOLS, &mut self.errors.borrow_mut())
+        node.with_typos_corrected(what, keys, KEYS_OF_OTHER_TOOLS, &mut self.errors.borrow_mut())
     }
 
     /// Calls `parse`, and returns its value together with all the Puppet code that it parsed.

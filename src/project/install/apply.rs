@@ -7,7 +7,7 @@ use super::fetch::{ModuleFiles, PinWithFiles};
 use super::folder::{ModulesFolder, Replacement};
 use super::pin::{Origin, Pin};
 use super::receipt::{Receipt, content_digest};
-use super::{fetch_error, unwritable};
+use super::{fetch_error, write_error};
 use crate::model::{Errors, Events, Result, Warning};
 use crate::project::Location;
 
@@ -46,7 +46,7 @@ pub fn apply(
         refuse_edited(&installed)?;
         let backup = may_hide_edits(&installed).then(|| folder.backup_path(name)).transpose()?;
         if let Some(ModuleFiles { path, receipt, .. }) = files {
-            let content = Some(content_digest(path).map_err(|error| unwritable(path, &error))?);
+            let content = Some(content_digest(path).map_err(|error| write_error(path, &error))?);
             Receipt { folder: Some(name.into()), content, ..receipt.clone() }.write(path)?;
         }
         let old = Receipt::of(&installed, origin(name));

@@ -15,7 +15,7 @@ use super::remote::Remote;
 use super::requirement::{ForgeName, Requirement};
 use super::settings::Settings;
 use super::unpack::unpack;
-use super::{Job, fetch_error, solve};
+use super::{Installer, fetch_error, solve};
 use crate::model::{Error, Result, Span, Warning, count};
 
 /// A module's files on disk, either installed already or staged and ready to be moved into place.
@@ -33,7 +33,7 @@ pub type PinWithFiles = (Pin, Option<ModuleFiles>);
 /// Fetches modules from the Forge and from git into the staging folder. It reads the settings only
 /// once the network is needed, since a plugin in them may ask for a token.
 pub struct Fetcher<'a> {
-    pub installer: &'a Job<'a>,
+    pub installer: &'a Installer<'a>,
     folder: &'a ModulesFolder,
     /// The place at which the Puppetfile names a Forge of its own, if it does.
     private_forge: Option<Span>,
@@ -43,7 +43,7 @@ pub struct Fetcher<'a> {
 
 impl<'a> Fetcher<'a> {
     pub fn new(
-        installer: &'a Job<'a>,
+        installer: &'a Installer<'a>,
         folder: &'a ModulesFolder,
         private_forge: Option<Span>,
     ) -> Self {
@@ -67,7 +67,7 @@ impl<'a> Fetcher<'a> {
             return Err(fetch_error(msg, hint).at(place));
         }
         get_or_try_init(&self.forge, || {
-            Ok(Forge::new(HttpClient::new(self.settings()?, self.installer.deadline)?))
+            Ok(Forge::new(HttpClient::new(self.settings()?, self.installer.timeout)?))
         })
     }
 

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{FOLDER, unwritable};
+use super::{FOLDER, write_error};
 use crate::model::{Error, Result, is_identifier, kind, random_token};
 use crate::project::Location;
 use crate::project::config::PROJECT_FILE;
@@ -41,7 +41,7 @@ impl ModulesFolder {
         let path = root.join(FOLDER);
         let is_new = !path.exists();
         let lock = fs::create_dir_all(&path).and_then(|()| File::open(&path));
-        let lock = lock.map_err(|error| unwritable(&path, &error))?;
+        let lock = lock.map_err(|error| write_error(&path, &error))?;
         // Some network file systems have no locks, which is no reason to refuse.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(Error::new(kind::PROJECT, "another install is running in this project")
@@ -59,14 +59,14 @@ impl ModulesFolder {
     /// Returns an unused path in the staging folder.
     pub fn scratch(&self) -> Result<PathBuf> {
         let staging = self.path.join(STAGING);
-        fs::create_dir_all(&staging).map_err(|error| unwritable(&staging, &error))?;
+        fs::create_dir_all(&staging).map_err(|error| write_error(&staging, &error))?;
         Ok(staging.join(random_token()))
     }
 
     /// Returns an unused path at which the module's old folder can be kept.
     pub fn backup_path(&self, name: &str) -> Result<PathBuf> {
         let replaced = self.path.join(REPLACED);
-        fs::create_dir_all(&replaced).map_err(|error| unwritable(&replaced, &error))?;
+        fs::create_dir_all(&replaced).map_err(|error| write_error(&replaced, &error))?;
         Ok(replaced.join(format!("{name}-{}", &random_token()[..8])))
     }
 
@@ -96,7 +96,7 @@ impl ModulesFolder {
                     moves[..done].iter().rev().filter(|(from, to)| fs::rename(to, from).is_err());
                 self.may_remove_staging = stuck.count() == 0;
                 let staging = self.path.join(STAGING);
-                let error = unwritable(if to.starts_with(&staging) { from } else { to }, &error);
+                let error = write_error(if to.starts_with(&staging) { from } else { to }, &error);
                 let hint =
                     format!("not all could be put back; the rest is in {}", staging.display());
                 return Err(error.hint_if((!self.may_remove_staging).then_some(hint)));
@@ -147,7 +147,7 @@ impl PendingFile {
             file.write_all(text.as_bytes())?;
             file.sync_all()
         };
-        write().map_err(|error| unwritable(&pending.destination, &error))?;
+        write().map_err(|error| write_error(&pending.destination, &error))?;
         Ok(pending)
     }
 }

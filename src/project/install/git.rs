@@ -13,7 +13,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
 use super::remote::{Login, Remote};
-use super::{Job, MAX_ARCHIVE, TIMEOUT_HINT, fetch_error, unwritable};
+use super::{Installer, MAX_ARCHIVE, TIMEOUT_HINT, fetch_error, write_error};
 use crate::model::{Error, Result, describe_io, did_you_mean};
 
 /// The key of the error detail that names a ref which the repository lacks.
@@ -40,7 +40,7 @@ const CREDENTIAL_HELPER: &str = r#"!f() { printf 'password=%s\n' "$VOLLEY_GIT_PA
 
 /// Runs git against one remote, in a temporary bare repository.
 pub struct Git<'a> {
-    pub installer: &'a Job<'a>,
+    pub installer: &'a Installer<'a>,
     pub remote: &'a Remote,
     pub proxy: Option<&'a Url>,
     /// An empty folder for the temporary repository.
@@ -58,7 +58,7 @@ impl Git<'_> {
         let info = self.store.join("info");
         std::fs::create_dir_all(&info)
             .and_then(|()| std::fs::write(info.join("attributes"), ATTRIBUTES))
-            .map_err(|error| unwritable(&info, &error))?;
+            .map_err(|error| write_error(&info, &error))?;
         let commit = self.fetch(reference).await?;
         let archive =
             self.output(&["archive", "--format=tar.gz", "-1", "--prefix=m/", &commit]).await?;
@@ -146,9 +146,9 @@ impl Git<'_> {
                 .await;
             Ok(Err(String::from_utf8_lossy(&error_text).into_owned()))
         };
-        tokio::time::timeout(self.installer.deadline, finish).await.unwrap_or_else(|_| {
+        tokio::time::timeout(self.installer.timeout, finish).await.unwrap_or_else(|_| {
             let msg =
-                format!("git did not finish within {} s", self.installer.deadline.as_secs_f64());
+                format!("git did not finish within {} s", self.installer.timeout.as_secs_f64());
             Err(fetch_error(msg, TIMEOUT_HINT))
         })
     }

@@ -50,7 +50,7 @@ const FETCHES_AT_ONCE: usize = 4;
 const TIMEOUT_HINT: &str = "check the network; --timeout SECONDS allows a slow transfer more time";
 
 /// One run of `volley module install`: its options, and what it needs from its caller.
-pub struct Job<'a> {
+pub struct Installer<'a> {
     /// The project's folder.
     pub root: &'a Path,
     /// The `modules` list of bolt-project.yaml.
@@ -63,7 +63,7 @@ pub struct Job<'a> {
     /// read.
     pub resolve: bool,
     /// The time limit for each request, and for each run of git.
-    pub deadline: Duration,
+    pub timeout: Duration,
     /// Makes a command start in a process group of its own, with no terminal.
     pub detach: fn(&mut tokio::process::Command),
     pub workstation: &'a Workstation,
@@ -82,7 +82,7 @@ pub struct Report {
     pub loose: Vec<String>,
 }
 
-impl Job<'_> {
+impl Installer<'_> {
     /// Runs the install. It keeps the Puppetfile's pins if they still fit the project's list, and
     /// otherwise chooses versions again.
     pub async fn run(&self) -> Result<Report> {
@@ -208,7 +208,7 @@ fn fetch_error(msg: impl Into<String>, hint: impl Into<String>) -> Error {
 }
 
 /// Returns the error for a file or a folder that cannot be written.
-pub fn unwritable(path: &Path, error: &io::Error) -> Error {
+pub fn write_error(path: &Path, error: &io::Error) -> Error {
     Error::new(kind::FILE, format!("cannot write {}: {}", path.display(), describe_io(error)))
         .hint("check the permissions there, and the room on the disk")
 }

@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::pin::{Origin, Pin};
 use super::remote::is_commit;
-use super::unwritable;
+use super::write_error;
 use crate::model::Result;
 use crate::project::{Location, Metadata, read_source};
 
@@ -82,7 +82,7 @@ impl Receipt {
         let path = module.join(FILE);
         let _ = std::fs::remove_file(&path);
         let write = || Ok(serde_json::to_writer(std::fs::File::create_new(&path)?, self)?);
-        write().map_err(|error| unwritable(&path, &error))
+        write().map_err(|error| write_error(&path, &error))
     }
 
     /// Returns whether the installed module comes from this origin, at whatever version.

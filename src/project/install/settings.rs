@@ -81,7 +81,7 @@ fn section<'a>(
 ) -> Result<Option<Fields<'a>>> {
     let fields = node.map(|it| it.fields(what)).transpose()?;
     for error in fields.iter().flat_map(|it| it.unknown_keys(&Key::names(keys))) {
-        let is_source = |key| key == "baseurl" || yaml::is_slip_for(key, &["baseurl", "forge"]);
+        let is_source = |key| key == "baseurl" || yaml::is_typo_of(key, &["baseurl", "forge"]);
         if yaml::key_of(&error).is_some_and(is_source) {
             return Err(error);
         }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 pub use content::{plan, task};
 pub use init::project;
 
-use super::install::unwritable;
+use super::install::write_error;
 use crate::model::Result;
 
 /// The files of a new project, task or plan, which have not been written yet.
@@ -28,7 +28,7 @@ impl Scaffold {
     pub fn write(&self) -> Result<()> {
         let mut created = Vec::new();
         let written = self.files.iter().try_for_each(|(path, text)| {
-            create(path, text, &mut created).map_err(|error| unwritable(path, &error))
+            create(path, text, &mut created).map_err(|error| write_error(path, &error))
         });
         if written.is_err() {
             for path in created {

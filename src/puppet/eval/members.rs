@@ -95,8 +95,9 @@ fn error_from(json: &Json) -> Error {
 }
 
 fn of_error(error: &Error, name: &str) -> Option<Value> {
-    let detail =
-        |key: &String, json: &Json| error.rich.get(key).map_or_else(|| json.into(), Value::from);
+    let detail = |key: &String, json: &Json| {
+        error.rich_details.get(key).map_or_else(|| json.into(), Value::from)
+    };
     Some(match name {
         "msg" | "message" => error.msg.as_str().into(),
         "kind" => error.kind.as_str().into(),

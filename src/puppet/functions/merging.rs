@@ -11,7 +11,7 @@ use super::evaluation::unknown_or_misuse;
 use super::{Computed, call_plain, items, to_hash};
 use crate::puppet::eval::{Closure, Flow, FunctionCall, Stop};
 use crate::puppet::value::Value::{self, Array, Hash};
-use crate::puppet::value::{Map, Shared};
+use crate::puppet::value::{Map, SharedCollection};
 
 /// Returns the arguments if the first may be extended in place, and no arguments otherwise.
 fn growable<'c>(call: &'c mut FunctionCall) -> &'c mut [Value] {
@@ -68,7 +68,7 @@ pub async fn call_merge(mut call: FunctionCall<'_>) -> Flow {
 
 /// Merges the hashes that the lambda returns for the items. Any other answer is skipped.
 async fn merge_answers(call: &FunctionCall<'_>, collection: &Value, lambda: &Closure) -> Flow {
-    let mut merged = Shared::from(Map::new());
+    let mut merged = SharedCollection::from(Map::new());
     for (index, item) in items(collection)?.into_iter().enumerate() {
         let mut arguments = vec![Hash(merged.clone())];
         match collection {

@@ -19,7 +19,7 @@ pub fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
         )?,
         ("Result", [Value::Target(target), value @ Hash(_)]) => {
             let json = bounded(value)?.as_object().cloned().unwrap_or_default();
-            let mut result = TargetResult::new(target, ActionKind::Made, None, json);
+            let mut result = TargetResult::new(target, ActionKind::Constructed, None, json);
             result.error_is_given = true;
             for (name, field) in to_hash(value).into_iter().flatten() {
                 if field.unknown_in_depth().is_some() {

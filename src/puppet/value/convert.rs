@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Map, Shared, Value};
+use super::{Map, SharedCollection, Value};
 use crate::model::{self, Json, JsonMap, Result, kind};
 
 impl From<&Json> for Value {
@@ -37,7 +37,7 @@ impl From<&model::Value> for Value {
             Model::String(text) => text.as_str().into(),
             Model::Array(items) => items.iter().collect(),
             Model::Unknown(unknown) => Self::Unknown(unknown.clone()),
-            Model::Partial(partial) => Self::Hash(Shared::from_partial(partial)),
+            Model::Partial(partial) => Self::Hash(SharedCollection::from_partial(partial)),
             // Otherwise it would count as true, and as not undef.
             Model::Sensitive(inner) if let Some(unknown) = inner.as_unknown() => {
                 Self::derived_from(unknown)

@@ -20,7 +20,7 @@ use jiff::{SignedDuration, Timestamp};
 use semver::Version;
 
 pub use regexp::Regexp;
-pub use shared::{Extent, Shared};
+pub use shared::{Extent, SharedCollection};
 pub use version::VersionRange;
 
 use super::types::Type;
@@ -42,8 +42,8 @@ pub enum Value {
     Float(f64),
     String(Arc<str>),
     Regexp(Regexp),
-    Array(Shared<Vec<Value>>),
-    Hash(Shared<Map>),
+    Array(SharedCollection<Vec<Value>>),
+    Hash(SharedCollection<Map>),
     /// A secret. The inner value is never itself `Sensitive`.
     Sensitive(Arc<Value>),
     Type(Type),

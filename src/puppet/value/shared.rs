@@ -34,7 +34,7 @@ impl Extent {
 }
 
 /// The items of an array or the entries of a hash, which clones share until one of them is changed.
-pub struct Shared<T>(Arc<(T, Summary)>);
+pub struct SharedCollection<T>(Arc<(T, Summary)>);
 
 /// The facts about a collection that would otherwise take a walk through it to find.
 #[derive(Clone, Default)]
@@ -48,19 +48,19 @@ struct Summary {
     partial: Option<Arc<PartialHash>>,
 }
 
-impl<T> Shared<T> {
+impl<T> SharedCollection<T> {
     fn summary(&self) -> &Summary {
         &self.0.1
     }
 }
 
-impl<T> Clone for Shared<T> {
+impl<T> Clone for SharedCollection<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<T> Deref for Shared<T> {
+impl<T> Deref for SharedCollection<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -74,14 +74,14 @@ fn summarize<'a>(items: impl Iterator<Item = &'a Value>) -> Summary {
     summary
 }
 
-impl From<Vec<Value>> for Shared<Vec<Value>> {
+impl From<Vec<Value>> for SharedCollection<Vec<Value>> {
     fn from(items: Vec<Value>) -> Self {
         let summary = summarize(items.iter());
         Self(Arc::new((items, summary)))
     }
 }
 
-impl From<Map> for Shared<Map> {
+impl From<Map> for SharedCollection<Map> {
     fn from(entries: Map) -> Self {
         let summary = summarize(entries.keys().chain(entries.values()));
         Self(Arc::new((entries, summary)))
@@ -96,7 +96,7 @@ impl Summary {
     }
 }
 
-impl Shared<Vec<Value>> {
+impl SharedCollection<Vec<Value>> {
     /// Appends the items, in place if nothing else refers to the array.
     pub fn append(&mut self, more: impl IntoIterator<Item = Value>) {
         let (items, summary) = Arc::make_mut(&mut self.0);
@@ -104,7 +104,7 @@ impl Shared<Vec<Value>> {
     }
 }
 
-impl Shared<Map> {
+impl SharedCollection<Map> {
     /// Adds or replaces entries, in place if nothing else refers to the hash. A replaced value
     /// still counts towards the depth, and still makes the hash partly unknown if it did before.
     pub fn update(&mut self, more: Map) {
@@ -194,7 +194,7 @@ impl Value {
             Self::Sensitive(inner) => inner.unknown_in_depth(),
             Self::Result(result) => result.find_unknown(),
             Self::ResultSet(set) => set.find_unknown(),
-            Self::Error(error) => error.rich.values().find_map(model::Value::find_unknown),
+            Self::Error(error) => error.rich_details.values().find_map(model::Value::find_unknown),
             other => other.unknown().cloned(),
         }
     }

@@ -72,7 +72,7 @@ impl Client {
 impl NativeConnection {
     fn new(options: &SshOptions, ssh: &NativeSsh) -> Self {
         let SshServer { connect_timeout, keepalive, .. } = options.server;
-        let socket = (!ssh.is_shared).then(ControlSocket::new).flatten();
+        let socket = (!ssh.has_control_path).then(ControlSocket::new).flatten();
         let mut settings = Vec::from(OVERRIDES.map(String::from));
         settings.push(format!("ConnectTimeout={}", connect_timeout.as_secs()));
         settings.push(format!("ServerAliveInterval={}", keepalive.0.as_secs()));

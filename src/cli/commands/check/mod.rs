@@ -148,11 +148,11 @@ fn check(
             diagnostics.warn_from_error("invalid_hiera", error);
         }
     }
-    let options = CheckOptions { stage: CheckPhase::Static, knows_targets };
+    let options = CheckOptions { phase: CheckPhase::Static, knows_targets };
     let mut seen = HashSet::new();
-    for item in selection.items.iter().filter(|it| seen.insert((it.sort.noun(), &it.name))) {
-        *counts.entry(item.sort.noun()).or_default() += 1;
-        if item.sort == ContentKind::Task {
+    for item in selection.items.iter().filter(|it| seen.insert((it.kind.noun(), &it.name))) {
+        *counts.entry(item.kind.noun()).or_default() += 1;
+        if item.kind == ContentKind::Task {
             let stem = item.name.split_once("::").map_or("init", |(_, stem)| stem);
             let metadata = item.module.root.join(&format!("tasks/{stem}.json"));
             task::check(&item.name, &metadata, &context.project.modules, diagnostics);
@@ -181,7 +181,7 @@ fn read_inventory(
     for error in
         load_errors.all().iter().filter(|error| is_wanted || !inventory::is_unavailable(error))
     {
-        inventory::note(error.clone(), diagnostics);
+        inventory::add_diagnostics(error.clone(), diagnostics);
     }
     if is_wanted {
         let config = &context.project.config;

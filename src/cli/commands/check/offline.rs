@@ -8,7 +8,7 @@ use crate::cli::target_selection::TargetSelection;
 use crate::hiera::Hiera;
 use crate::inventory::{self, Inputs, Inventory, PluginHost};
 use crate::model::{Error, Errors, Events, JsonMap, Result, Secret, kind};
-use crate::plan::{Library, Runner};
+use crate::plan::{Library, PlanRunner};
 use crate::project::Project;
 use crate::task;
 use crate::yaml::Node;
@@ -32,13 +32,13 @@ pub fn inventory(
     selection_flags: &TargetSelection,
 ) -> Result<(Inventory, Errors)> {
     let host = Box::new(OfflinePluginHost(context.project.clone()));
-    Inventory::sketch(Inputs {
+    Inventory::load_for_check(Inputs {
         host,
         ..context.inventory_inputs(document, selection_flags, false)?
     })
 }
 
-pub fn runner(context: &Context, library: Arc<Library>, inventory: Arc<Inventory>) -> Runner {
+pub fn runner(context: &Context, library: Arc<Library>, inventory: Arc<Inventory>) -> PlanRunner {
     let project = context.project.clone();
     let workstation = context.workstation.clone();
     let chosen = context
@@ -48,7 +48,7 @@ pub fn runner(context: &Context, library: Arc<Library>, inventory: Arc<Inventory
         .as_ref()
         .map(|file| workstation.expand(file, &workstation.cwd));
     let hiera = Hiera::new(chosen.or(project.config.hiera_file.clone()), &project);
-    Runner { library, inventory, project, workstation, hiera, shared: Default::default() }
+    PlanRunner { library, inventory, project, workstation, hiera, shared: Default::default() }
 }
 
 /// A `PluginHost` that checks what a plugin asks of it, and does none of it.

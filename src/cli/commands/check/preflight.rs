@@ -7,7 +7,7 @@ use crate::cli::context::Context;
 use crate::cli::target_selection::TargetSelection;
 use crate::inventory::{Inventory, is_unavailable};
 use crate::model::{Diagnostics, Error, Hash, Result, kind};
-use crate::plan::{CheckOptions, CheckPhase, Library, Plan, Runner};
+use crate::plan::{CheckOptions, CheckPhase, Library, Plan, PlanRunner};
 
 /// Checks a plan before it runs, and builds its inventory and its runner on the way.
 pub struct Preflight<'a> {
@@ -25,7 +25,7 @@ impl Preflight<'_> {
             offline::inventory(self.context, (None, None), &TargetSelection::default())
         {
             let runner = offline::runner(self.context, self.library.clone(), Arc::new(empty));
-            let options = CheckOptions { stage: CheckPhase::Static, knows_targets: false };
+            let options = CheckOptions { phase: CheckPhase::Static, knows_targets: false };
             diagnostics.join(runner.check(self.plan, &Hash::new(), options));
         }
         self.report(diagnostics).err().unwrap_or(error)
@@ -48,9 +48,9 @@ impl Preflight<'_> {
     }
 
     /// Makes the last check, and returns the runner for the plan.
-    pub fn runner(&self, inventory: Arc<Inventory>, arguments: &Hash) -> Result<Runner> {
+    pub fn runner(&self, inventory: Arc<Inventory>, arguments: &Hash) -> Result<PlanRunner> {
         let runner = offline::runner(self.context, self.library.clone(), inventory);
-        let options = CheckOptions { stage: CheckPhase::BeforeRun, knows_targets: true };
+        let options = CheckOptions { phase: CheckPhase::BeforeRun, knows_targets: true };
         self.report(runner.check(self.plan, &self.plan.variables(arguments.clone()), options))?;
         Ok(runner)
     }
@@ -80,9 +80,9 @@ impl Preflight<'_> {
                 .retain(|it, _| it != name || self.plan.is_jinja || !selection_flags.is_narrowed());
         }
         // A URI's password is taken out of it later.
-        known.retain(|name, value| !self.plan.has_login(name, value));
+        known.retain(|name, value| !self.plan.may_hold_password(name, value));
         let options = CheckOptions {
-            stage: CheckPhase::BeforePrompts,
+            phase: CheckPhase::BeforePrompts,
             knows_targets: load_errors.is_empty(),
         };
         let runner = offline::runner(self.context, self.library.clone(), Arc::new(inventory));

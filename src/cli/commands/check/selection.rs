@@ -32,7 +32,7 @@ impl CheckSelection {
                 if word.contains(['/', ':']) {
                     item.name == *word
                 } else {
-                    item.module.name == *word && item.sort != ContentKind::OtherTemplate
+                    item.module.name == *word && item.kind != ContentKind::OtherTemplate
                 }
             };
             let named = Vec::from_iter(all.iter().filter(is_named).cloned());
@@ -72,7 +72,7 @@ impl CheckSelection {
         let modules =
             project.modules.all().into_iter().filter(|module| is_users_own(module, context));
         let items = modules.flat_map(|module| module.content(diagnostics));
-        let items = items.filter(|item| item.sort != ContentKind::OtherTemplate).collect();
+        let items = items.filter(|item| item.kind != ContentKind::OtherTemplate).collect();
         Self { has_settings: true, has_inventory: true, items }
     }
 
@@ -89,7 +89,7 @@ impl CheckSelection {
             path.starts_with(canonical_path(&context.project.root.join(install::FOLDER)));
         let is_meant = |item: &&ContentItem| {
             matches!(&item.file, Location::Disk(file) if holds(file))
-                && (path.is_file() || item.sort != ContentKind::OtherTemplate)
+                && (path.is_file() || item.kind != ContentKind::OtherTemplate)
                 && (is_installed || is_users_own(&item.module, context))
         };
         let items = Vec::from_iter(all.iter().filter(is_meant).cloned());

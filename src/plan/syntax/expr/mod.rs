@@ -288,7 +288,7 @@ impl Entries {
     pub fn evaluate_for_sending(&self, scope: &Scope) -> Result<Hash> {
         let values = self.evaluate(scope, Purpose::Acting)?;
         for (entry, value) in self.0.iter().zip(values.values()) {
-            let outcome = value.require_whole().and_then(|()| value.require_unredacted());
+            let outcome = value.require_known().and_then(|()| value.require_unredacted());
             outcome.map_err(|error| error.at(&entry.value.span))?;
         }
         Ok(values)

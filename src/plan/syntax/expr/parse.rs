@@ -70,9 +70,13 @@ impl Expr {
         let mut expr = Self::new(ExprKind::Literal(node.to_json().into()), node);
         if node.is_misread_number() {
             if context.is_jinja() {
-                return Err(node.misreading());
+                return Err(node.misread_number_error());
             }
-            expr.warn_of_unintended_value(MISREAD_NUMBER_WARNING, node.misreading(), context);
+            expr.warn_of_unintended_value(
+                MISREAD_NUMBER_WARNING,
+                node.misread_number_error(),
+                context,
+            );
         }
         Ok(expr)
     }
