@@ -82,7 +82,7 @@ fn a_plan_counts_changed_unchanged_and_failed_targets() {
     project.plan(
         "it",
         "steps:
-- {task: demo::fix, targets: [both, down], description: Mend, catch_errors: true}
+- {task: demo::fix, targets: [both, down], description: Fix, catch_errors: true}
 - {command: seq 22; false, targets: box}",
     );
     let outcome = project.run("plan run demo::it -c 1").failed();
@@ -91,13 +91,13 @@ fn a_plan_counts_changed_unchanged_and_failed_targets() {
         "\
 Run id: ID
 Starting: plan demo::it
-Starting: Mend on box, box2, down
+Starting: Fix on box, box2, down
   box   changed    made it
   box2  unchanged
     warning: already there
   down  failed     Cannot connect to {}@127.0.0.1:1: Connection refused
     hint: check that the host is up and that sshd can be reached on port 1
-Finished: Mend with 1 failure in 0 sec
+Finished: Fix with 1 failure in 0 sec
 Starting: command 'seq 22; false' on box
   box  failed     The command failed with exit code 1
     ... 2 more lines, which --verbose shows

@@ -52,7 +52,7 @@ parameters:
     description: Where an old version's file is, if no repository has it; {version} stands for that version.
 
 steps:
-  # Every target is checked, however many fail, so that one run names all that must be mended.
+  # Every target is checked, however many fail, so that one run names all that must be fixed.
   - name: ready
     description: preflight
     targets: "{{ targets }}"
@@ -79,7 +79,7 @@ steps:
 
   - fail: >-
       nothing was changed, as preflight failed on {{ ready.error_set.names | join(', ') }};
-      mend that, or leave them out with --exclude
+      fix that, or leave them out with --exclude
     when: "{{ budget < 0 }}"
 
   - name: upgrade

@@ -76,7 +76,7 @@ impl RolloutClaims {
         };
         let failed = |error: io::Error| {
             let msg = format!("cannot write in {}: {}", self.folder.display(), describe_io(&error));
-            Error::new(kind::JOURNAL, msg).hint("make room there, or mend its permissions")
+            Error::new(kind::JOURNAL, msg).hint("make room there, or fix its permissions")
         };
         let _folder = self.lock_folder().await.map_err(failed)?;
         for other in self.live_claims().map_err(failed)? {

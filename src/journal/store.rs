@@ -56,7 +56,7 @@ impl Store {
             let msg =
                 format!("nothing was run, as {} cannot be written: {cause}", folder.display());
             Error::new(kind::JOURNAL, msg)
-                .hint("it holds each run's journal; make room there, or mend its permissions")
+                .hint("it holds each run's journal; make room there, or fix its permissions")
         })
     }
 

@@ -144,7 +144,7 @@ impl Unknown {
     pub fn error(&self, reader: &str) -> Error {
         let Self { step, target, .. } = self;
         let what = self.field.as_ref().map_or("the result".into(), |name| format!("`{name}`"));
-        let otherwise = "mend the step to do without it, or start a new run";
+        let otherwise = "fix the step to do without it, or start a new run";
         let flags = format!(
             "look at the target, and say what happened with `plan resume --assume-changed \
              {target}` or `--assume-unchanged {target}`"

@@ -28,7 +28,7 @@ function Find-Puppet {
 function Read-Settings([string] $Program) {
     $run = Invoke-Puppet $Program ('config print --section agent certname ca_server hostcert hostcsr hostprivkey ' +
         'localcacert ssl_lockfile agent_catalog_run_lockfile')
-    if ($run.Code -ne 0) { Stop-Puppet 'puppet-failed' $run "Could not read the agent's settings. Mend the cause below first." }
+    if ($run.Code -ne 0) { Stop-Puppet 'puppet-failed' $run "Could not read the agent's settings. Fix the cause below first." }
     $agent = @{ Program = $Program }
     foreach ($found in [regex]::Matches($run.Output, '(?m)^([a-z_]+) = (.*)$')) { $agent[$found.Groups[1].Value] = $found.Groups[2].Value }
     if (-not $agent['certname']) { Stop-Puppet 'puppet-failed' $run 'The agent has no certname. Set one in puppet.conf.' }

@@ -19,7 +19,7 @@ report_state() {
 read_settings() {
   puppet_call "$program" config print --section agent certname ca_server hostcert hostcsr hostprivkey \
     localcacert ssl_lockfile agent_catalog_run_lockfile ||
-    puppet_fail puppet-failed "Could not read the agent's settings. Mend the cause below first."
+    puppet_fail puppet-failed "Could not read the agent's settings. Fix the cause below first."
   certname=$(setting certname) ca_server=$(setting ca_server)
   certificate_file=$(setting hostcert) request_file=$(setting hostcsr) key_file=$(setting hostprivkey)
   ca_file=$(setting localcacert) ssl_lock=$(setting ssl_lockfile) run_lock=$(setting agent_catalog_run_lockfile)

@@ -87,7 +87,7 @@ sign() {
     succeed "$certname is already signed"
   fi
   changed=false puppet_status=$1 puppet_output=$2
-  puppet_fail puppet-failed "The CA did not sign $certname. Mend the cause below first."
+  puppet_fail puppet-failed "The CA did not sign $certname. Fix the cause below first."
 }
 
 check_request

@@ -53,7 +53,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("hold the lock", "lab-hold-lock 600"),
     ("change the configuration", "echo new >/etc/shop.conf"),
     ("break it", "touch /etc/shop.broken"),
-    ("mend it", "rm /etc/shop.broken"),
+    ("fix it", "rm /etc/shop.broken"),
     ("the package", "cat /usr/share/shop/VERSION || echo none; cat /var/log/*-installs.log | wc -l"),
     (
         "the service",

@@ -73,7 +73,7 @@ impl Subject for Windows {
             "hold the lock" => self.0.write("msiexec/busy", ""),
             "change the configuration" => self.0.write("C/shop.conf", "new"),
             "break it" => self.0.write("services/shop.json", r#"{"StartsAs": "Stopped"}"#),
-            "mend it" => self.0.remove("services/shop.json"),
+            "fix it" => self.0.remove("services/shop.json"),
             _ => panic!("Windows cannot {how}"),
         }
     }

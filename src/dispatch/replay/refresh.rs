@@ -80,7 +80,7 @@ pub fn stop_if_refresh_failed(
             "its copy has gone",
             "put the copy back, or resume with --accept-changes to go on without it",
         ),
-        _ => ("its turn is unfinished", "mend what the target reports, and resume"),
+        _ => ("its turn is unfinished", "fix what the target reports, and resume"),
     };
     let msg = format!("{} was run again for {}, as {reason}, and failed", action.label, key.target);
     dispatcher.stop(step.turn, Error::new(kind::NOT_RESUMABLE, msg).hint(hint));

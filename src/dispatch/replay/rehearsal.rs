@@ -86,7 +86,7 @@ fn mismatch_error(key: &ActionKey, recorded: &RecordedAction, reason: &str) -> E
     let (verb, alternative) = if recorded.is_in_doubt && recorded.success().is_none() {
         ("may have", "give --retry-unknown to run the plan as it is now")
     } else {
-        ("has", "start a new run; only a step that has not succeeded can be mended")
+        ("has", "start a new run; only a step that has not succeeded can be fixed")
     };
     let msg = format!("{} {verb} been done on {}, and {reason}", recorded.label, key.target);
     Error::new(kind::NOT_RESUMABLE, msg).detail("target", key.target.as_str()).hint(format!(

@@ -25,7 +25,7 @@ use crate::model::{
 };
 
 const FIX_TARGETS_HINT: &str =
-    "no later batch or step was started; mend what the failed targets report";
+    "no later batch or step was started; fix what the failed targets report";
 
 /// A rollout as a plan or `--batch` asks for it.
 pub struct Rollout<'a> {
@@ -349,7 +349,7 @@ impl<'a> RunningRollout<'a> {
             // Once later steps had gone on without the action, it could no longer be decided on.
             self.halt(format!("what was done on {name} is not known"), FIX_TARGETS_HINT);
         } else if outcome.always == Some(Status::Failure) {
-            let hint = "it may be out of service; mend what it reports, and a resume finishes them";
+            let hint = "it may be out of service; fix what it reports, and a resume finishes them";
             self.halt(format!("the `always` steps of {name} failed"), hint);
         } else if self.failures.get() > self.allowed_failures {
             let reason = match self.allowed_failures {

@@ -103,7 +103,7 @@ pub async fn lookup(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Flow {
     match query.value_type {
         Some(expected) if !expected.matches(&value) => {
             let msg = format!("lookup found {}, which is not {expected}", value.describe());
-            Err(eval_error(msg, "mend the data, or the type").into())
+            Err(eval_error(msg, "fix the data, or the type").into())
         }
         _ => Ok(value),
     }

@@ -88,7 +88,7 @@ impl Execution<'_> {
         let error = self.require_not_stopped(context.turn, &results).err().unwrap_or_else(|| {
             let failed = count(results.with_status(Status::Failure).results().len(), "target");
             Error::new(kind::RUN_FAILURE, format!("the plan stopped: {label} failed on {failed}"))
-                .hint("no later step ran on any target; mend what the failed ones report")
+                .hint("no later step ran on any target; fix what the failed ones report")
         });
         Err(Failure::of_step(error, action.kind().function(), action.object(), results))
     }

@@ -108,7 +108,7 @@ fn add_git_module(spec: &ModuleSpec, files: &ModuleFiles, problem: &mut Problem)
             let reason = format!("has a metadata.json that cannot be read: {}", error.msg);
             return Err(refuse(
                 &reason,
-                "mend it, or give the module a `name` and `resolve: false`",
+                "fix it, or give the module a `name` and `resolve: false`",
             ));
         }
         metadata => metadata.unwrap_or_default(),
@@ -121,7 +121,7 @@ fn add_git_module(spec: &ModuleSpec, files: &ModuleFiles, problem: &mut Problem)
     problem.given.insert(name.clone(), version.filter(|_| spec.resolve));
     if spec.resolve {
         let requirements = Requirement::all_in(&metadata)
-            .map_err(|reason| refuse(&reason, "mend its metadata.json, or add `resolve: false`"))?;
+            .map_err(|reason| refuse(&reason, "fix its metadata.json, or add `resolve: false`"))?;
         let by = Some(Dependent { folder: name.clone(), label: spec.to_string() });
         let place = Some(spec.place.clone());
         let demand = |requirement| Demand { requirement, by: by.clone(), place: place.clone() };

@@ -24,7 +24,7 @@ fn parse(arguments: &[Value], language: &str, read: fn(&str) -> Result<Json, Str
         (Some(Ok(json)), _) => Ok((&json).into()),
         (_, Some(default)) => Ok(default.clone()),
         (Some(Err(reason)), None) => {
-            let hint = "give a default as the second argument, or mend the text";
+            let hint = "give a default as the second argument, or fix the text";
             Err(eval_error(format!("this text is not {language}: {reason}"), hint).into())
         }
         (None, None) => Err(Misuse),

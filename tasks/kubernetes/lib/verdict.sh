@@ -63,7 +63,7 @@ answer() {
       ;;
     failed)
       unfinished failed "the signer refused $request${about:+ ($about)}" \
-        "mend that, and restart the node's kubelet, which sends a new request"
+        "fix that, and restart the node's kubelet, which sends a new request"
       ;;
     *) answer_doubt ;;
   esac
@@ -115,7 +115,7 @@ answer_silence() {
       "if the kubelets do not have serverTLSBootstrap, give serving=false; otherwise $KUBELET_HINT"
   elif [ -n "$near" ]; then
     unfinished no-request "$silence, but the cluster has heard from $(listed "$near")" \
-      "if that is this machine, mend its kubelet's --hostname-override, or set the target's variable kubernetes_node_name"
+      "if that is this machine, fix its kubelet's --hostname-override, or set the target's variable kubernetes_node_name"
   fi
   unfinished no-request "$silence${others:+; requests are pending for $(listed "$others")}" \
     "check that the kubelet runs and that its bootstrap token is valid; $KUBELET_HINT"

@@ -55,7 +55,7 @@ function Add-ChangeChecks([hashtable] $Want) {
     }
     if ($Want.Action -eq 'status') { return }
     Add-PrivilegeCheck
-    # Uninstalling is one way to mend a full disk.
+    # Uninstalling is one way to fix a full disk.
     if ($Want.Action -ne 'uninstall') { Add-DiskCheck $Want.FreeMegabytes $env:SystemDrive }
     # Before the first install, the package's own service is rightly missing.
     $absent = $Task.Fields['status'] -ne 'installed'

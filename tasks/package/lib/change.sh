@@ -54,7 +54,7 @@ change_checks() {
   fi
   [ "$want_action" != status ] || return 0
   check_privilege
-  # Uninstalling is one way to mend a full disk.
+  # Uninstalling is one way to fix a full disk.
   if [ "$want_action" != uninstall ]; then
     for change_path in / /usr /var; do check_disk "$want_free_mb" "$change_path"; done
   fi
@@ -140,7 +140,7 @@ package_apply() {
   if [ -n "$manager_trouble" ]; then
     look
     change_state
-    manager_fail package-failed "Could not $target_move $change_subject: $manager_trouble, and $change_state. Mend the cause below first."
+    manager_fail package-failed "Could not $target_move $change_subject: $manager_trouble, and $change_state. Fix the cause below first."
   fi
   if [ -n "$plan_removals" ] && "$changed"; then warn "also removed: $plan_removals"; fi
 }

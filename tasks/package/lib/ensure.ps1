@@ -54,7 +54,7 @@ function Get-State([hashtable] $Want) {
     try {
         $all = @(Get-Product)
     } catch {
-        Stop-Task 'package-query-failed' "Could not read the package database: $(Get-Reason $_). Mend it on the target first."
+        Stop-Task 'package-query-failed' "Could not read the package database: $(Get-Reason $_). Fix it on the target first."
     }
     $matching = @($all | Where-Object { Test-SameName $_.Name $Want.Name })
     $product = Select-Product $matching $Want.Version

@@ -161,5 +161,5 @@ is_settled() {
 
 # database_failed OUTPUT
 database_failed() {
-  fail package-query-failed "Could not read the package database: $(printf '%s\n' "${1:-no message}" | head -n 5). Mend it on the target first."
+  fail package-query-failed "Could not read the package database: $(printf '%s\n' "${1:-no message}" | head -n 5). Fix it on the target first."
 }

@@ -93,7 +93,7 @@ manager_refresh() {
 manager_list() {
   if ! provider_list; then
     provider_met_lock && return 1
-    manager_fail repository-failed "$manager could not list the versions of $want_name. Mend the cause below first."
+    manager_fail repository-failed "$manager could not list the versions of $want_name. Fix the cause below first."
   fi
   offers=$(manager_read_offers)
 }
@@ -106,7 +106,7 @@ manager_download() {
   manager_seconds=$DOWNLOAD_SECONDS
   provider_download && return
   provider_met_lock && return 1
-  manager_fail repository-failed "$manager's cached lists offer what it needs to $target_move $want_name $target_version, but it could not fetch that. Mend the repository, or give a source."
+  manager_fail repository-failed "$manager's cached lists offer what it needs to $target_move $want_name $target_version, but it could not fetch that. Fix the repository, or give a source."
 }
 
 # Runs the transaction, which has no deadline: ending it half way is worse than any wait.

@@ -48,7 +48,7 @@ function Get-ExitCodeMeaning([int] $Code) {
     $meanings = @{
         1601 = 'the Windows Installer service could not be reached', 'Check that the service msiserver is not disabled.'
         1602 = 'it was cancelled', 'See below what cancelled it.'
-        1603 = 'a fatal error', 'Mend the cause below first.'
+        1603 = 'a fatal error', 'Fix the cause below first.'
         1604 = 'the installation is suspended', 'Reboot the target, then run the task again.'
         1605 = 'Windows Installer does not know the product', "Its entry is a leftover, or another user's: remove it as that user, or by hand."
         1612 = "the installed product's own MSI file is missing", 'Repair it from its original file first.'

@@ -31,8 +31,8 @@ plan_rehearse() {
 # plan_refuse CLAUSE
 plan_refuse() {
   rules_find
-  [ -z "$rules" ] || manager_fail package-unresolvable "$1, which is subject to $rules. Lift that, or mend the cause below."
-  manager_fail package-unresolvable "$1. Mend the cause below first."
+  [ -z "$rules" ] || manager_fail package-unresolvable "$1, which is subject to $rules. Lift that, or fix the cause below."
+  manager_fail package-unresolvable "$1. Fix the cause below first."
 }
 
 plan_read() {

@@ -101,7 +101,7 @@ target_from_repository() {
     checks_enforce
     # Another user's refresh can fail for want of what only root may read.
     if ! dry_run || is_root; then
-      manager_fail repository-failed "Could not refresh $manager's lists, so the newest version of $want_name is unknown. Mend the repository, or name a version."
+      manager_fail repository-failed "Could not refresh $manager's lists, so the newest version of $want_name is unknown. Fix the repository, or name a version."
     fi
     warn "a real run fails while the lists cannot be refreshed, unless it names a version"
   fi

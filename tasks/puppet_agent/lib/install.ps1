@@ -116,7 +116,7 @@ function Assert-ServicesSettled([hashtable] $Asked, [object] $Record, [object] $
         if ($Failure -and $Record.Stopped.Count -gt 0) { Add-Warning "stopped and started again: $($Record.Stopped -join ', ')" }
     } elseif ($null -eq $Record.Code) {
         $Task.Changed = $Record.Stopped.Count -gt 1
-        Stop-Task 'service-failed' "The installer was not run, as the worker $troubles. Mend that first."
+        Stop-Task 'service-failed' "The installer was not run, as the worker $troubles. Fix that first."
     } elseif ($Failure -or -not $Replaced) {
         Add-Warning $troubles
     } else {

@@ -44,7 +44,7 @@ keys_import() {
   [ -n "$keys_new" ] || return 0
   if ! dry_run; then
     keys_answer=$(within "$MANAGER_SECONDS" rpm --import "$keys_file" 2>&1) ||
-      fail package-failed "Could not import the signing keys in $release_name: ${keys_answer:-no message}. Mend that first."
+      fail package-failed "Could not import the signing keys in $release_name: ${keys_answer:-no message}. Fix that first."
   fi
   for keys_id in $keys_new; do agent_note import "the key $keys_id"; done
 }

@@ -64,7 +64,7 @@ function Invoke-Paused([hashtable] $Agent, [hashtable] $Holder) {
     Remove-PrivateFolder $folder
     $lock = $Agent['ssl_lockfile']
     if ($run['Unstopped']) {
-        Stop-Task 'service-failed' "The service puppet holds $lock, and could not be stopped: $($run['Unstopped']). Mend that, and check that it runs."
+        Stop-Task 'service-failed' "The service puppet holds $lock, and could not be stopped: $($run['Unstopped']). Fix that, and check that it runs."
     }
     if ($run['Unrestored']) {
         Read-Certificate $Agent

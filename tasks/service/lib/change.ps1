@@ -96,7 +96,7 @@ function Assert-Steady([string] $Service, [string] $Action) {
     $last = Get-ServiceProcess $Service
     if (-not $first -or -not $last -or $first.Id -eq $last.Id) { return }
     Stop-WithLog 'service-failed' $found ("Could not $Action ${Service}: it keeps crashing and being restarted ($($found.Detail)). " +
-        'Mend the cause in its log first.')
+        'Fix the cause in its log first.')
 }
 
 function Send-Move([hashtable] $Found, [string] $Order, [string] $Action) {
@@ -113,9 +113,9 @@ function Wait-Briefly([hashtable] $Want, [string] $Service, [string] $Action) {
 }
 
 function Stop-OrderRefused([hashtable] $Found, [string] $Order, [string] $Refusal) {
-    Stop-WithLog 'service-failed' $Found "Could not $Order $($Found.Id): $Refusal. It is $($Found.State) ($($Found.Detail)). Mend that first."
+    Stop-WithLog 'service-failed' $Found "Could not $Order $($Found.Id): $Refusal. It is $($Found.State) ($($Found.Detail)). Fix that first."
 }
 
 function Stop-Died([hashtable] $Found, [string] $Action) {
-    Stop-WithLog 'service-failed' $Found "Could not $Action $($Found.Id): it did not stay running ($($Found.Detail)). Mend the cause in its log first."
+    Stop-WithLog 'service-failed' $Found "Could not $Action $($Found.Id): it did not stay running ($($Found.Detail)). Fix the cause in its log first."
 }

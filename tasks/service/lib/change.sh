@@ -64,7 +64,7 @@ change_refused() {
   change_said=$(printf '%s\n' "$provider_output" | grep '[^[:space:]]' | grep -v '^See ' | tail -n 1 | cut -c 1-300)
   [ "$change_status" != "$TIMED_OUT" ] || change_said="no answer in time"
   change_said=${change_said:-status $change_status}
-  service_fail service-failed "Could not $1 $want_name: ${change_said%.}. It is $service_state ($service_detail). Mend that first."
+  service_fail service-failed "Could not $1 $want_name: ${change_said%.}. It is $service_state ($service_detail). Fix that first."
 }
 
 change_stop() {
@@ -157,11 +157,11 @@ change_is_up() {
 }
 
 change_died() {
-  service_fail service-failed "Could not $1 $want_name: it did not stay running ($service_detail). Mend the cause in its log first."
+  service_fail service-failed "Could not $1 $want_name: it did not stay running ($service_detail). Fix the cause in its log first."
 }
 
 change_loops() {
-  service_fail service-failed "Could not $1 $want_name: it keeps crashing and being restarted ($service_detail). Mend the cause in its log first."
+  service_fail service-failed "Could not $1 $want_name: it keeps crashing and being restarted ($service_detail). Fix the cause in its log first."
 }
 
 change_too_slow() {

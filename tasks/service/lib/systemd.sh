@@ -121,7 +121,7 @@ provider_check_dependents() {
   for unit_dependent in $unit_dependents; do
     within "$SERVICE_QUERY_SECONDS" systemctl --quiet is-failed -- "$unit_dependent" || continue
     service_members=$unit_dependent
-    service_fail service-failed "Restarted $want_name, but $unit_dependent, which systemd restarts with it, has failed. Mend the cause in its log, then start it."
+    service_fail service-failed "Restarted $want_name, but $unit_dependent, which systemd restarts with it, has failed. Fix the cause in its log, then start it."
   done
 }
 

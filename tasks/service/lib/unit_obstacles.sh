@@ -5,7 +5,7 @@ unit_refuse_move() {
     bad-setting:*start | error:*start)
       unit_property LoadError
       unit_value=${unit_value#*\"}
-      unit_cannot "systemd cannot load it: ${unit_value%.\"}" "Mend its unit file first."
+      unit_cannot "systemd cannot load it: ${unit_value%.\"}" "Fix its unit file first."
       ;;
   esac
   unit_facts=$NEWLINE$(within "$SERVICE_QUERY_SECONDS" systemctl show \

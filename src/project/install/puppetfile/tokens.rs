@@ -29,7 +29,7 @@ pub struct Statement {
 /// Returns the error for Ruby that is outside the subset which is understood.
 pub fn not_understood(place: &Span) -> Error {
     Error::new(kind::PUPPETFILE, "this part of the Puppetfile is not understood").at(place).hint(
-        "Volley reads plain `mod` lines, and runs no Ruby; mend it, or have \
+        "Volley reads plain `mod` lines, and runs no Ruby; fix it, or have \
          `volley module install --force` replace the file",
     )
 }
