@@ -5,4 +5,6 @@ fn main() {
     println!("cargo::rerun-if-changed=tasks");
     println!("cargo::rerun-if-changed=plans");
     println!("cargo::rerun-if-changed=docs");
+    // The test scripts set this, since they build every checkout in one cache.
+    println!("cargo::rerun-if-env-changed=VOLLEY_CHECKOUT");
 }

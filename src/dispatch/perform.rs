@@ -15,9 +15,9 @@ use super::{Dispatcher, Mode, PreparedAction, StepContext, Wait};
 use crate::exec::Collection;
 use crate::journal::{ActionKey, Record, RecordedAction, StoredResult};
 use crate::model::{
-    ActionKind, Error, ErrorKind, Receipt, ResultOrigin, Status, Target, TargetResult, Transport,
-    Value, kind,
+    ActionKind, Error, ErrorKind, Receipt, ResultOrigin, Status, Target, TargetResult, Value, kind,
 };
+use crate::transport::Capabilities;
 
 /// The least time that one try of a `wait` gets.
 const MIN_TRY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -282,6 +282,6 @@ fn may_write_locally(action: ActionKind, target: &Target) -> bool {
     match action {
         ActionKind::Download => true,
         ActionKind::Upload if target.name != "localhost" => false,
-        _ => matches!(target.machine().transport, Transport::Local(_)),
+        _ => Capabilities::of(&target.transport).runs_on_workstation,
     }
 }

@@ -100,7 +100,7 @@ fn every_warning_is_listed_and_no_other() {
     let (page, source) = (Page::read("docs/reference/results.md").prose, text_of("src"));
     let rows = captures(r"(?m)^\| ([^|]+)", page.split_once("## Warnings").unwrap().1);
     let listed = captures(r"`(\w+)`", &rows.concat());
-    let call = r"(?:Warning::new|Warning::from_error|\.warn_from_error|\bwarn)\(\s*";
+    let call = r"(?:Warning::new|Warning::from_error|\.warn_from_error|\bwarn|\.add_warning)\(\s*";
     let mut given = captures(&format!(r#"{call}"(\w+)""#), &source);
     for constant in captures(&format!(r"{call}(?:\w+::)*([A-Z_]+),"), &source) {
         given.extend(captures(&format!(r#"const {constant}: &str = "(\w+)""#), &source));

@@ -118,10 +118,10 @@ impl Outcome {
 
     #[track_caller]
     pub fn never_shows(self, text: &str) -> Self {
-        assert!(
-            !self.stdout.contains(text) && !self.stderr.contains(text),
-            "{text:?} is in {self:#?}"
-        );
+        // A run's id is the time, in which any digits may turn up by chance.
+        let run_id = fancy_regex::Regex::new(r"\b\d{8}-\d{6}-\d{3}\b").unwrap();
+        let shows = |stream: &str| run_id.replace_all(stream, "ID").contains(text);
+        assert!(!shows(&self.stdout) && !shows(&self.stderr), "{text:?} is in {self:#?}");
         self
     }
 

@@ -7,7 +7,7 @@ use super::{CheckContext, CheckPhase, Checker, POSSIBLE_ERROR_WARNING, Placement
 use crate::dispatch::ActionSpec;
 use crate::exec::check_supported;
 use crate::inventory::is_unavailable;
-use crate::model::{Error, Result, Span, Target, Transport, kind};
+use crate::model::{Error, Result, Span, Target, kind};
 use crate::plan::run::action::{
     CONTENT_PARAMETER, FILE_TASK, evaluate_action, require_one_delegate,
 };
@@ -15,6 +15,7 @@ use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
 use crate::plan::syntax::expr::{Entries, Expr};
 use crate::plan::{Plan, invalid_plan};
+use crate::transport::Capabilities;
 
 impl Checker<'_> {
     /// Checks an action and its targets, and records what the step could change for later ones.
@@ -50,7 +51,7 @@ impl Checker<'_> {
 
         // A rollout's step has its effects recorded when it is checked for each target.
         if context.will_run || !matches!(context.placement, Placement::Rollout(None)) {
-            let is_local = |it: &Arc<Target>| matches!(it.machine().transport, Transport::Local(_));
+            let is_local = |it: &Arc<Target>| Capabilities::of(&it.transport).runs_on_workstation;
             self.files_may_appear |= predicted.is_none()
                 || known_targets.iter().any(is_local)
                 || matches!(action, ActionSyntax::Download { .. });
