@@ -13,7 +13,7 @@ fn flags_go_anywhere_and_may_be_shortened() {
 }
 
 #[test]
-fn help_is_no_mistake() {
+fn help_is_no_error() {
     let project = Project::empty();
     project.run("").ok().prints(&["Usage: volley", "inventory"]);
     project.run("task").ok().prints(&["run", "show"]);

@@ -1,4 +1,4 @@
-//! The inventory's plugins, its mistakes and its secrets. tests/conformance covers its layering.
+//! The inventory's plugins, its errors and its secrets. tests/conformance covers its layering.
 
 use std::fs;
 
@@ -118,7 +118,7 @@ fn a_module_plugin_gets_its_settings_its_arguments_and_the_project() {
 }
 
 #[test]
-fn a_mistake_is_shown_in_its_place_with_a_hint() {
+fn an_error_is_shown_in_its_place_with_a_hint() {
     let project = Project::named();
     project.write("again.yaml", "[{_plugin: yaml, filepath: again.yaml}]");
     for (text, place, cause, hint) in [
@@ -188,7 +188,7 @@ fn no_password_is_shown() {
 }
 
 #[test]
-fn no_password_is_shown_by_a_mistake_near_it() {
+fn no_password_is_shown_by_an_error_near_it() {
     let project = Project::named();
     for options in [
         "password: !hunter2 ",

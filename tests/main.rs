@@ -54,5 +54,5 @@ mod tables;
 mod tasks;
 mod transfers;
 mod tutorial;
-mod twins;
+mod windows_tasks;
 mod winrm;

@@ -169,7 +169,7 @@ fn a_terminal_gets_a_progress_line_and_colour() {
     Project::local().run("command run 'sleep 0.3' -t box").never_shows("done");
 }
 
-/// Help, a mistake on the command line, one in a file, a warning, a listing and a run.
+/// Help, an error on the command line, one in a file, a warning, a listing and a run.
 const COLOURFUL: [&str; 6] = [
     "task run --help",
     "task rnu",

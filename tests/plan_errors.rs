@@ -1,4 +1,4 @@
-//! A mistake in a plan is found before its first step runs, wherever that is possible.
+//! An error in a plan is found before its first step runs, wherever that is possible.
 
 use crate::support::Project;
 
@@ -22,7 +22,7 @@ fn project() -> Project {
 }
 
 #[test]
-fn a_mistake_in_a_later_step_stops_the_first() {
+fn an_error_in_a_later_step_stops_the_first() {
     let project = project();
     project.write("templates/a.j2", "");
     project.plan("inner", "parameters: {n: {type: Integer}}\nsteps: []");
@@ -132,7 +132,7 @@ fn a_mistake_in_a_later_step_stops_the_first() {
 }
 
 #[test]
-fn a_mistake_in_a_called_plan_stops_the_caller() {
+fn an_error_in_a_called_plan_stops_the_caller() {
     let project = project();
     project.plan("it", &format!("{START}- plan: demo::inner"));
     project.plan("inner", "steps:\n- {task: demo::ordr, targets: box}");
@@ -170,7 +170,7 @@ fn a_missing_script_is_found_before_connecting() {
 }
 
 #[test]
-fn a_mistake_at_the_top_or_in_the_arguments_is_shown_in_its_place() {
+fn an_error_at_the_top_or_in_the_arguments_is_shown_in_its_place() {
     let project = project();
     for (text, arguments, place, cause) in [
         ("step: []", "", ":2:1", "'steps'?"),

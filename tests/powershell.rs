@@ -77,7 +77,7 @@ fn a_table_is_printed_before_an_exit_and_a_command_needs_no_folder(project: &Pro
 
 fn an_error_names_the_users_line_and_no_value(project: &Project) {
     let script = "param([ValidatePattern('^[a-z]+$')][string]$Word, [int]$Pin)\n\n1 / $Pin";
-    project.twin("strict", "{}", "", script);
+    project.implementation("strict", "{}", "", script);
     for (given, parts) in [
         ("word=Hunter2", ["$Word", "ValidatePattern"]),
         ("pin=Hunter2", ["$Pin", "[int]"]),
@@ -103,7 +103,7 @@ fn parameters_keep_their_types_and_are_never_code(project: &Project) {
          ConvertTo-Json $PSBoundParameters -Depth 9",
         names.join(", ")
     );
-    project.twin("echo", "{}", "", &script);
+    project.implementation("echo", "{}", "", &script);
     given["force"] = true.into();
     let mut sent = given.clone();
     sent["undeclared"] = 1.into();
@@ -130,7 +130,7 @@ fn a_task_gets_its_files_and_reports_its_own_error(project: &Project) {
     let error = project.json("task run demo::pick --noop -t box").failed().error("box");
     assert_has(error, &["demo/no", "lib True demo::pick"]);
 
-    project.twin("boom", "{}", "", "'before'; throw 'it broke'; 'after'");
+    project.implementation("boom", "{}", "", "'before'; throw 'it broke'; 'after'");
     let value = project.json("task run demo::boom -t box").failed().value("box");
     assert_eq!(value["_output"], "before\n");
     assert_eq!(value["_error"]["details"]["exit_code"], 1);

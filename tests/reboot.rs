@@ -6,8 +6,8 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::support::{Host, Lab, Project, assert_has, example_in, wait_until};
-use crate::twins::session::Session;
-use crate::twins::{answer, failed_checks};
+use crate::windows_tasks::session::Session;
+use crate::windows_tasks::{answer, failed_checks};
 
 /// Hosts `h1` and `h2`, whose `shutdown` notes its arguments, and first runs
 /// /etc/instead if there is one.

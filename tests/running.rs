@@ -34,7 +34,7 @@ fn a_step_never_waits_for_input(project: &Project) {
     let (posix, powershell) = ("cat; echo done", "$input; [Console]::In.ReadLine(); 'done'");
     let line = project.command(posix, powershell) + " -t box";
     assert_eq!(project.json(&line).ok().value("box")["stdout"], "done\n");
-    project.twin("cat", r#"{"input_method": "environment"}"#, posix, powershell);
+    project.implementation("cat", r#"{"input_method": "environment"}"#, posix, powershell);
     assert_eq!(project.json("task run demo::cat -t box").ok().value("box")["_output"], "done\n");
 }
 
@@ -50,7 +50,7 @@ fn a_step_ends_with_its_process_though_a_child_keeps_the_output(project: &Projec
 
     project.write("big.json", json!({"big": "x".repeat(300_000)}).to_string());
     let posix = "exec 3<&0; sleep 300 <&3 & echo $!";
-    project.twin("daemon", r#"{"input_method": "stdin"}"#, posix, daemon);
+    project.implementation("daemon", r#"{"input_method": "stdin"}"#, posix, daemon);
     let value = project.json("task run demo::daemon --params @big.json -t box").ok().value("box");
     end(&value["_output"]);
 }
@@ -70,8 +70,8 @@ fn a_syntax_error_is_the_commands_own_failure(project: &Project) {
 fn a_parameter_from_the_command_line_survives_both_input_methods(project: &Project) {
     let word = shlex::try_quote(AWKWARD).unwrap();
     let both = project.pick("{}", r#"{"input_method": "both"}"#);
-    project.twin("env", both, "printf %s \"$PT_text\"", "[Console]::Write($env:PT_text)");
-    project.twin("input", both, "cat", "[Console]::In.ReadToEnd()");
+    project.implementation("env", both, "printf %s \"$PT_text\"", "[Console]::Write($env:PT_text)");
+    project.implementation("input", both, "cat", "[Console]::In.ReadToEnd()");
     for (task, field) in [("env", "_output"), ("input", "text")] {
         let outcome = project.json(&format!("task run demo::{task} text={word} -t box"));
         assert_eq!(outcome.value("box")[field], AWKWARD);
@@ -81,7 +81,7 @@ fn a_parameter_from_the_command_line_survives_both_input_methods(project: &Proje
 fn large_input_and_output_pass_at_once(project: &Project) {
     let text = "0123456789abcdef".repeat(project.pick(1 << 20, 1 << 17));
     project.write("big.json", json!({"big": text, "small": 1}).to_string());
-    project.twin(
+    project.implementation(
         "both",
         r#"{"input_method": "both"}"#,
         "test \"$(env | grep -c ^PT_b) $PT_small\" = '0 1' && cat",
@@ -90,7 +90,7 @@ fn large_input_and_output_pass_at_once(project: &Project) {
     let outcome = project.json("task run demo::both --params @big.json --max-output 32M -t box");
     assert!(outcome.status == 0 && outcome.value("box")["big"] == text);
 
-    project.twin("env", r#"{"input_method": "environment"}"#, "true", "");
+    project.implementation("env", r#"{"input_method": "environment"}"#, "true", "");
     let error = project.json("task run demo::env --params @big.json -t box").failed().error("box");
     assert_has(error, &["volley/invalid-input", "'big'", "too large", "stdin"]);
 }
@@ -115,7 +115,7 @@ fn secrets_are_in_no_argument_list(project: &Project) {
     let metadata = r#"{"parameters": {"pin": {"type": "String", "sensitive": true}}}"#;
     let seen = project.absolute("seen");
     let look = "cat /proc/[0-9]*/cmdline | tr '\\0' ' ' | tr -cd ' -~'";
-    project.twin(
+    project.implementation(
         "look",
         metadata,
         &format!("printf %s \"$PT_pin\" >{seen}; {look}"),
@@ -130,7 +130,7 @@ fn secrets_are_in_no_argument_list(project: &Project) {
 }
 
 fn the_folder_is_private_and_removed(project: &Project) {
-    project.twin(
+    project.implementation(
         "where",
         "{}",
         "d=$(dirname \"$0\"); mkdir \"$d/ro\"; touch \"$d/ro/x\"; chmod 500 \"$d/ro\"; ls -ld \"$d\"; exit 1",
@@ -145,7 +145,10 @@ fn the_folder_is_private_and_removed(project: &Project) {
 }
 
 fn the_folder_is_kept_on_request(project: &Project) {
-    project.twin("kept", "{}", "true", "").run("task run demo::kept --no-cleanup -t box").ok();
+    project
+        .implementation("kept", "{}", "true", "")
+        .run("task run demo::kept --no-cleanup -t box")
+        .ok();
     let [folder] = &project.list("../tmp")[..] else { panic!() };
     assert_eq!(project.list(&format!("../tmp/{folder}")), [project.pick("kept.sh", "kept.ps1")]);
 }
@@ -157,7 +160,7 @@ fn large_and_binary_task_files_arrive_whole(project: &Project) {
             .write(&format!("files/data/{name}"), Vec::from_iter((0..size).map(|_| random.u8(..))));
     }
     let original = project.absolute("files/data");
-    project.twin(
+    project.implementation(
         "compare",
         r#"{"files": ["demo/files/data/"]}"#,
         &format!("diff -r \"$PT__installdir/demo/files/data\" {original}"),
@@ -202,7 +205,7 @@ fn a_missing_interpreter_is_named(project: &Project) {
 fn a_missing_tmpdir_runs_nothing(project: &Project) {
     std::fs::remove_dir(project.path("../tmp")).unwrap();
     let touch = format!("touch {}", project.absolute("ran"));
-    project.twin("mark", "{}", &touch, &touch);
+    project.implementation("mark", "{}", &touch, &touch);
     let error = project.json("task run demo::mark -t box").failed().error("box");
     assert_has(error, &["task_file_error TMPDIR_ERROR", "set `tmpdir`"]);
     assert!(!project.has("ran"));

@@ -78,7 +78,7 @@ fn plans_of_every_kind_run_from_any_folder() {
 
 #[test]
 #[ignore = "needs sshd and PowerShell; use tests/run"]
-fn a_task_with_a_twin_runs_in_both_dialects() {
+fn a_task_with_an_implementation_runs_in_both_dialects() {
     let sshd = Sshd::start("");
     let project = sshd.powershell_project();
     project.run("task new greet --powershell").ok();

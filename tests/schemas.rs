@@ -153,7 +153,7 @@ const MISTAKES: &[(&str, &str)] = &[
 
 #[test]
 #[ignore = "needs python3-jsonschema and python3-yaml; use tests/run"]
-fn mistakes_are_refused() {
+fn errors_are_refused() {
     let project = Project::empty();
     let (mut files, mut wrong) = (Vec::new(), Vec::new());
     for (index, (name, marked)) in MISTAKES.iter().enumerate() {

@@ -53,7 +53,7 @@ fn a_wrong_name_gets_a_suggestion() {
 }
 
 #[test]
-fn a_mistake_in_the_metadata_is_shown_in_its_place() {
+fn an_error_in_the_metadata_is_shown_in_its_place() {
     let project = Project::local();
     for (metadata, place, cause) in [
         ("{\n\"private\": true,\n}", ":3:1", "trailing comma"),

@@ -1,4 +1,4 @@
-//! docs/guides/tutorial.md, typed into one shell; and the hints for mistakes that a newcomer makes.
+//! docs/guides/tutorial.md, typed into one shell; and the hints for errors that a newcomer makes.
 
 use crate::examples::page::{Block, Page};
 use crate::support::Project;
@@ -41,7 +41,7 @@ fn every_block_prints_what_the_page_shows() {
 }
 
 #[test]
-fn first_mistakes_get_a_hint_that_fixes_them() {
+fn first_errors_get_a_hint_that_fixes_them() {
     let project = Project::local();
     project.write("plans/it.yaml", "steps: [{command: 'true', targets: '{{ targets }}'}]");
     project.run("plan run demo::it").failed().complains(&["`syntax: jinja`"]);

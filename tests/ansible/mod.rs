@@ -1,7 +1,7 @@
 //! Ansible's inventories.
 
 mod connections;
-mod mistakes;
+mod errors;
 mod oracle;
 
 use serde_json::{Value, json};

@@ -4,7 +4,7 @@ use super::{finds, project};
 use crate::support::REPOSITORY;
 
 #[test]
-fn a_mistake_in_a_block_of_text_is_placed_at_its_word() {
+fn an_error_in_a_block_of_text_is_placed_at_its_word() {
     let plan = r#"
 syntax: jinja
 parameters: {app_version: {}}
@@ -43,7 +43,7 @@ steps:
 ";
 
 #[test]
-fn one_mistake_in_a_template_hides_no_other() {
+fn one_error_in_a_template_hides_no_other() {
     let template =
         "{{ «'version'?»verison }}\n{{ 1 | «'upper'?»uper }}{% include '«no template»demo/no' %}";
     finds(&project(), &[("plans/it.yaml", RENDERING), ("templates/it.j2", template)]);

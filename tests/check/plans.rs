@@ -3,7 +3,7 @@
 use super::{finds, project};
 
 #[test]
-fn every_mistake_of_a_jinja_plan_is_found_once() {
+fn every_error_of_a_jinja_plan_is_found_once() {
     let plan = r#"
 syntax: jinja
 «'parameters'?»paramters:
@@ -43,7 +43,7 @@ return: "{{ «'first'?»frist }}"
 }
 
 #[test]
-fn every_mistake_of_a_bolt_yaml_plan_is_found_once() {
+fn every_error_of_a_bolt_yaml_plan_is_found_once() {
     let plan = r#"
 parameters:
   label: {type: String}
@@ -65,7 +65,7 @@ steps:
 }
 
 #[test]
-fn every_mistake_of_a_puppet_plan_is_found_once() {
+fn every_error_of_a_puppet_plan_is_found_once() {
     let plan = r#"
 plan demo::it(TargetSpec $targets, String $label, «'Integer'?»Intger $size, Integer $port = ‹must be Integer»'high') {
   «'run_command'?»run_comand('true', «'$targets'?»$tragets)
@@ -152,7 +152,7 @@ plan demo::code($more) {
 }
 
 #[test]
-fn a_mistake_that_several_plans_reach_is_one_finding() {
+fn an_error_that_several_plans_reach_is_one_finding() {
     let caller = "plan demo::a($x) { if $x { run_plan('demo::shared') } }";
     let shared =
         "syntax: jinja\nsteps: [{task: «no task named»demo::gone, targets: box}, {plan: demo::b}]";

@@ -32,7 +32,7 @@ module-install:
 }
 
 #[test]
-fn every_mistake_of_an_inventory_is_found_and_nothing_is_run() {
+fn every_error_of_an_inventory_is_found_and_nothing_is_run() {
     let project = project();
     project.task("list", r#"{"parameters": {"zone": {"type": "String"}}}"#, "touch ran");
     project.write(
@@ -71,7 +71,7 @@ groups:
 }
 
 #[test]
-fn every_mistake_of_a_tasks_metadata_is_found() {
+fn every_error_of_a_tasks_metadata_is_found() {
     let wrong = r#"{
   "private": «must be a boolean»"yes",
   "input_method": «`environment`»"env",
@@ -96,7 +96,7 @@ fn every_mistake_of_a_tasks_metadata_is_found() {
 }
 
 #[test]
-fn metadata_that_is_not_json_has_one_mistake() {
+fn metadata_that_is_not_json_has_one_error() {
     let commented = "{\n  «no comments»// about it\n  \"description\": \"x\"}";
     let run_on = r#"{"description": "x" «missing comma»"private": true}"#;
     let scripts = [("tasks/a.sh", ""), ("tasks/b.sh", "")];

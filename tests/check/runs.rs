@@ -8,7 +8,7 @@ targets: [{name: down, uri: '127.0.0.1:1'}, {name: box, config: {transport: loca
 ";
 
 #[test]
-fn all_mistakes_come_before_the_password() {
+fn all_errors_come_before_the_password() {
     let project = project();
     project
         .write("plans/code.pp", "plan demo::code() { notice($gone) }")

@@ -1,4 +1,4 @@
-//! The shell twin on a lab host: owners, other users, and file systems that refuse.
+//! The shell implementation on a lab host: owners, other users, and file systems that refuse.
 
 use crate::support::{Host, assert_has};
 

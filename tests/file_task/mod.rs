@@ -1,7 +1,7 @@
-//! The built-in task `file`. `both` holds for both twins, and `posix` and `windows` for one.
+//! The built-in task `file`. `both` holds for both implementations, and `posix` and `windows` for one.
 
 mod both;
 mod hosts;
+pub mod implementation;
 mod posix;
-pub mod twin;
 mod windows;

@@ -122,7 +122,7 @@ fn two_owners_share_a_folder_only_if_the_project_chooses() {
 }
 
 #[test]
-fn mistakes_in_the_list_are_shown_in_their_place() {
+fn errors_in_the_list_are_shown_in_their_place() {
     let forge = catalog();
     forge.publish("acme/lost", "1.0.0", &["acme/gone 1.x"]).publish(
         "acme/odd",

@@ -201,7 +201,7 @@ fn a_password_or_key_is_kept_secret_however_it_is_given() {
 }
 
 #[test]
-fn a_mistake_near_a_password_does_not_show_it() {
+fn an_error_near_a_password_does_not_show_it() {
     let project = logged(Project::named());
     for inventory in [
         "config: {ssh: {password: canary, prot: 22}}",

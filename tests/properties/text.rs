@@ -54,7 +54,7 @@ fn check(project: &Project, way: &str, folder: &str) {
     project
         .write("show.sh", format!(r#"printf '%s\0' "$@" {} | {hex}"#, each("\"$NAME\"", " ")))
         .write("show.ps1", format!("$args + @({}) | {show}", each("$env:NAME", ",")))
-        .twin(
+        .implementation(
             "show",
             "{}",
             &format!(r"{{ printf '%s\0' {}; cat; }} | {hex}", each("\"$PT_NAME\"", " ")),

@@ -4,10 +4,10 @@
 use serde_json::{Value, json};
 
 use crate::support::assert_has;
-use crate::twins::answer;
-use crate::twins::machine::{Machine, msi, replacing};
-use crate::twins::session::Session;
-use crate::twins::sources::serve;
+use crate::windows_tasks::answer;
+use crate::windows_tasks::machine::{Machine, msi, replacing};
+use crate::windows_tasks::session::Session;
+use crate::windows_tasks::sources::serve;
 
 pub const PUPPET: &str = "Puppet Agent (64-bit)";
 const OPENVOX: &str = "OpenVox Agent (64-bit)";

@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use crate::support::{REPOSITORY, assert_has};
-use crate::twins::machine::sha256;
-use crate::twins::session::Session;
+use crate::windows_tasks::machine::sha256;
+use crate::windows_tasks::session::Session;
 
 /// The stand-in makes a service's process id of its file's time, in ticks of 100 ns since the year
 /// 1.

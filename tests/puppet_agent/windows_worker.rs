@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::example;
 use super::windows::{BOUNCE, INSTALL, publish, take_orders, with_running_agent};
 use crate::support::{assert_has, wait_until};
-use crate::twins::failed_checks;
-use crate::twins::machine::Machine;
-use crate::twins::session::Session;
+use crate::windows_tasks::failed_checks;
+use crate::windows_tasks::machine::Machine;
+use crate::windows_tasks::session::Session;
 
 fn services(windows: &Machine) -> [String; 2] {
     ["puppet", "pxp-agent"].map(|name| windows.read(&format!("services/{name}")))

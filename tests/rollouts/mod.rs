@@ -3,10 +3,10 @@
 mod batches;
 mod crashes;
 mod dry_run;
+mod fixing;
 mod history;
 mod journal;
 mod lab;
-mod mending;
 mod output;
 mod resume;
 mod steps;

@@ -90,7 +90,7 @@ fn a_secret_reaches_the_file_and_no_diff() {
 }
 
 #[test]
-fn a_mistake_is_placed_in_the_template_and_no_target_gets_a_file() {
+fn an_error_is_placed_in_the_template_and_no_target_gets_a_file() {
     for (template, parts) in [
         ("a\n{{ prot }}\n", ["templates/app.j2:2", "prot"]),
         ("a\n{% if %}\n", ["templates/app.j2:2", "invalid Jinja"]),

@@ -150,7 +150,7 @@ fn a_command_runs_once_where_nothing_can_be_kept(project: &Project) {
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
-fn a_step_that_never_started_is_sent_again_and_its_late_twin_does_nothing() {
+fn a_step_that_never_started_is_sent_again_and_its_late_implementation_does_nothing() {
     let sshd = Sshd::start("");
     let project = sshd.project();
     let folder = project.absolute("");

@@ -7,7 +7,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::support::{PASSWORD, Project, assert_has};
-use crate::twins::machine::Machine;
+use crate::windows_tasks::machine::Machine;
 
 const REDACTED: &str = "Sensitive [value redacted]";
 const SENSITIVE_PIN: &str = r#"{"parameters": {"pin": {"type": "String", "sensitive": true}}}"#;
@@ -280,13 +280,16 @@ fn on_a_powershell_target_a_secret_is_masked_and_its_file_is_private() {
     let endpoint = machine.serve(&[]);
     let project = endpoint.project();
     let script = format!(r#"param($pin) Write-Output "login {PASSWORD}"; throw "bad $pin""#);
-    project.twin("throws", SENSITIVE_PIN, "", &script).write("templates/f.j2", "{{ pin }}").plan(
-        "a",
-        r#"parameters: {pin: {type: 'Sensitive[String]'}}
+    project
+        .implementation("throws", SENSITIVE_PIN, "", &script)
+        .write("templates/f.j2", "{{ pin }}")
+        .plan(
+            "a",
+            r#"parameters: {pin: {type: 'Sensitive[String]'}}
 steps:
 - {template: demo/f.j2, destination: 'C:\f', targets: box}
 - {task: demo::throws, parameters: {pin: "{{ pin }}"}, targets: box}"#,
-    );
+        );
     for line in ["plan run demo::a pin=canary-1 -v --stream", "history show -v"] {
         let outcome = project.run(line).never_shows("canary").never_shows(PASSWORD);
         outcome.prints(&[&format!("bad {REDACTED}"), &format!("login {REDACTED}")]);

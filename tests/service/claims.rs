@@ -2,7 +2,7 @@
 
 use super::shop;
 use crate::support::{Host, REPOSITORY, assert_has};
-use crate::twins::{answer, failed_checks};
+use crate::windows_tasks::{answer, failed_checks};
 
 fn holder(host: &Host, claim: &str) -> String {
     host.wait_for(&format!("ls /run/volley/{claim}=*"));

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::shop;
 use crate::support::assert_has;
-use crate::twins::answer;
+use crate::windows_tasks::answer;
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::shop;
 use crate::support::{Host, assert_has, example_in};
-use crate::twins::{answer, failed_checks};
+use crate::windows_tasks::{answer, failed_checks};
 
 fn state(host: &Host) -> String {
     host.sh("systemctl is-active shop || true")

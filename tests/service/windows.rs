@@ -5,9 +5,9 @@ use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::support::{assert_has, wait_until};
-use crate::twins::machine::Machine;
-use crate::twins::session::Session;
-use crate::twins::{answer, failed_checks};
+use crate::windows_tasks::machine::Machine;
+use crate::windows_tasks::session::Session;
+use crate::windows_tasks::{answer, failed_checks};
 
 /// Its start type is Manual.
 pub fn add_service(windows: &Machine, name: &str, status: &str) {

@@ -116,7 +116,13 @@ impl Project {
     }
 
     /// Writes the task `demo::NAME` in the dialect of `box`.
-    pub fn twin(&self, name: &str, metadata: &str, posix: &str, powershell: &str) -> &Self {
+    pub fn implementation(
+        &self,
+        name: &str,
+        metadata: &str,
+        posix: &str,
+        powershell: &str,
+    ) -> &Self {
         if !self.powershell {
             return self.task(name, metadata, posix);
         }

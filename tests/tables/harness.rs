@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::support::{Project, REPOSITORY, assert_foretold};
-use crate::twins::{answer, failed_checks};
+use crate::windows_tasks::{answer, failed_checks};
 
 /// One run of a task.
 pub struct Call<'a> {

@@ -7,10 +7,10 @@ mod subjects;
 use harness::play;
 use subjects::{Linux, Windows};
 
-use crate::file_task::twin::Twin;
+use crate::file_task::implementation::Implementation;
 use crate::service::{shop, windows::add_service};
 use crate::support::Host;
-use crate::twins::session::Session;
+use crate::windows_tasks::session::Session;
 
 /// Makes a test of each line: its name, what it needs, a table, and the target to play it on.
 macro_rules! tables {
@@ -37,14 +37,14 @@ tables! {
     awkward_watches, "needs the lab, and root; use tests/run": "watches.txt" on linux(shop("systemd"));
     real_servers, "needs the lab, and root; use tests/run": "servers.txt" on linux(Host::up("servers"));
     awkward_files, "needs the lab, and root; use tests/run": "awkward_files.txt" on linux(Host::up("servers"));
-    file_with_busybox, "needs the lab, and root; use tests/run": "file.txt" on Twin::busybox();
-    file_with_stand_ins_for_bsd_tools, "needs root; use tests/run": "file.txt" on Twin::bsd();
-    file_on_windows, "needs PowerShell; use tests/run": "file.txt" on Twin::powershell();
+    file_with_busybox, "needs the lab, and root; use tests/run": "file.txt" on Implementation::busybox();
+    file_with_stand_ins_for_bsd_tools, "needs root; use tests/run": "file.txt" on Implementation::bsd();
+    file_on_windows, "needs PowerShell; use tests/run": "file.txt" on Implementation::powershell();
 }
 
 #[test]
 fn file_with_the_workstations_tools() {
-    play(include_str!("file.txt"), &Twin::shell());
+    play(include_str!("file.txt"), &Implementation::shell());
 }
 
 /// What the preparations and looks of package.txt and service.txt mean on Linux.

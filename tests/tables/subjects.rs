@@ -4,10 +4,10 @@ use fancy_regex::Regex;
 use serde_json::{Value, json};
 
 use super::harness::{Call, Subject};
-use crate::file_task::twin::{Twin, sha256};
+use crate::file_task::implementation::{Implementation, sha256};
 use crate::support::Host;
-use crate::twins::machine::replacing;
-use crate::twins::session::Session;
+use crate::windows_tasks::machine::replacing;
+use crate::windows_tasks::session::Session;
 
 /// On a lab host, a preparation and a look are shell scripts. A table that other targets play too
 /// names its preparations instead, and `scripts` has them.
@@ -109,7 +109,7 @@ impl Subject for Windows {
 }
 
 /// A preparation is the folder's entries, as a JSON list, and so is what a look gives.
-impl Subject for Twin {
+impl Subject for Implementation {
     fn run(&self, call: &Call) -> Value {
         let stamps = self.stamps();
         let value = self.call(call.parameters, call.noop);

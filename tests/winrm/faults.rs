@@ -85,7 +85,7 @@ fn a_slow_host_is_not_sent_input_twice_and_a_busy_one_is_waited_for() {
 fn a_step_never_runs_with_a_part_of_its_input_missing() {
     let endpoint = Endpoint::start(&[]);
     let project = endpoint.project();
-    project.twin("measure", "{}", "", "param($text) $text.Length");
+    project.implementation("measure", "{}", "", "param($text) $text.Length");
     project.write("big.json", json!({"text": "x".repeat(900_000)}).to_string());
     for skip in [0, 1] {
         endpoint

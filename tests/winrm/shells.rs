@@ -13,7 +13,7 @@ fn a_cold_task_takes_at_most_nine_requests_and_a_further_one_five() {
     let requests = |tasks: usize| {
         let endpoint = Endpoint::start(&[]);
         let project = endpoint.project();
-        project.twin("hello", "{}", "", "param($name) ConvertTo-Json @{ hello = $name }");
+        project.implementation("hello", "{}", "", "param($name) ConvertTo-Json @{ hello = $name }");
         let step = "- {task: demo::hello, parameters: {name: you}, targets: box}\n";
         project.plan("some", &format!("steps:\n{}", step.repeat(tasks)));
         project.run("plan run demo::some").ok();

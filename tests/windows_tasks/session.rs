@@ -31,7 +31,7 @@ impl Session {
     pub fn start() -> Self {
         let machine = Machine::new();
         link_built_in_modules(&machine.path("modules"));
-        let mut command = pwsh("tests/twins/session.ps1");
+        let mut command = pwsh("tests/windows_tasks/session.ps1");
         command.arg(machine.path("modules")).env("HOME", machine.path(""));
         command.envs(machine.variables.iter().map(|it| it.split_once('=').unwrap()));
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

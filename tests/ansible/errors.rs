@@ -5,7 +5,7 @@ use super::{detail, project};
 const VAULT: &str = "$ANSIBLE_VAULT;1.1;AES256\n  3132333435";
 
 #[test]
-fn a_mistake_in_the_structure_is_shown_in_its_place() {
+fn an_error_in_the_structure_is_shown_in_its_place() {
     let deep = String::from_iter((0..150).map(|n| format!("[g{n}:children]\ng{}\n", n + 1)));
     let project = project("");
     for (text, place, cause, hint) in [
@@ -145,7 +145,7 @@ c data="{'_plugin': 'none'}"
 }
 
 #[test]
-fn a_check_reports_every_mistake_and_each_only_once() {
+fn a_check_reports_every_error_and_each_only_once() {
     let project = project(
         "[web]\nweb[1:9]\nodd ansible_port=abc ansible_become=maybe\n\
          [web:vars]\nansible_password=\"{{ lookup('env', 'NOTHING') }}\"\n\

@@ -1,4 +1,4 @@
-//! The PowerShell twins of the built-in tasks, with tests/windows/standins in place of Windows.
+//! The PowerShell implementations of the built-in tasks, with tests/windows/standins in place of Windows.
 //!
 //! `wiring` goes through the binary and WinRM. The others call the scripts in one
 //! long-lived PowerShell, where a case costs a tenth as much.

@@ -1,4 +1,4 @@
-//! Either twin of the task, with a folder to work in that the test can look at.
+//! Either implementation of the task, with a folder to work in that the test can look at.
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
@@ -11,9 +11,9 @@ use sha2::{Digest, Sha256};
 
 use crate::support::{Lab, Project, REPOSITORY};
 use crate::tables::harness::Call;
-use crate::twins::session::Session;
+use crate::windows_tasks::session::Session;
 
-pub struct Twin {
+pub struct Implementation {
     pub project: Project,
     /// The folder to work in, as the task knows it, with a separator at its end.
     pub prefix: String,
@@ -31,7 +31,7 @@ pub fn stand_in(folder: &Path) -> String {
     String::from_utf8(prepare.arg(folder).output().unwrap().stdout).unwrap()
 }
 
-impl Twin {
+impl Implementation {
     pub fn shell() -> Self {
         let project = Project::local();
         let scratch = project.absolute("../tmp");
@@ -39,7 +39,7 @@ impl Twin {
         Self::new(project.env("TMPDIR", &scratch), prefix, None)
     }
 
-    /// The shell twin, in the lab's BusyBox and with its tools.
+    /// The shell implementation, in the lab's BusyBox and with its tools.
     pub fn busybox() -> Self {
         let program = Lab::up("apt", 1).on(1, "base64 -w0 /bin/busybox");
         let project = Project::named();
@@ -58,7 +58,7 @@ impl Twin {
         Self::with_tools(project, "")
     }
 
-    /// The shell twin, with stand-ins for the tools in which the BSDs and macOS differ from GNU.
+    /// The shell implementation, with stand-ins for the tools in which the BSDs and macOS differ from GNU.
     pub fn bsd() -> Self {
         let project = Project::named();
         fs::create_dir(project.path("bin")).unwrap();

@@ -1,4 +1,4 @@
-//! The twins through Volley: one plan for both platforms, and runs that are cut off.
+//! The implementations through Volley: one plan for both platforms, and runs that are cut off.
 
 use serde_json::{Value, json};
 
@@ -124,7 +124,7 @@ fn a_transaction_outlives_an_interrupt_and_the_loss_of_its_shell() {
 
 #[test]
 #[ignore = "needs the WinRM endpoint; use tests/run"]
-fn facts_and_preflight_have_the_shape_of_their_shell_twins() {
+fn facts_and_preflight_have_the_shape_of_their_shell_implementations() {
     let windows = Machine::new();
     let endpoint = windows.serve(&[]);
     let project = endpoint.project();
@@ -162,7 +162,7 @@ fn facts_and_preflight_have_the_shape_of_their_shell_twins() {
 }
 
 #[test]
-fn the_shell_twins_refuse_what_only_windows_can_take() {
+fn the_shell_implementations_refuse_what_only_windows_can_take() {
     let status = "package action=status name=shop";
     for (line, expected) in [
         (
