@@ -235,7 +235,7 @@ impl<'a> Sender<'a> {
                 let _ = dispatcher.sync().await;
             }
             let connection = match self.connect(since).await {
-                Err(error) if may_reconnect && is_link_failure(&error) => {
+                Err(error) if may_reconnect && error.is_link_failure() => {
                     self.report_lost_link();
                     let reconnect = async || self.connect(Instant::now()).await;
                     with_reconnects(self.reconnect_timeout(), reconnect).await
@@ -387,7 +387,7 @@ pub(super) async fn with_reconnects<T>(
     let deadline = Instant::now() + timeout;
     loop {
         match operation().await {
-            Err(error) if is_link_failure(&error) && Instant::now() < deadline => {
+            Err(error) if error.is_link_failure() && Instant::now() < deadline => {
                 sleep(RECONNECT_PAUSE).await;
             }
             outcome => return outcome,
@@ -395,16 +395,10 @@ pub(super) async fn with_reconnects<T>(
     }
 }
 
-/// Returns whether the network or the host is at fault, and so may yet come back. A refused login
-/// or host key will not.
-fn is_link_failure(error: &Error) -> bool {
-    error.kind == kind::CONNECT && error.issue_code.as_deref() == Some("CONNECT_ERROR")
-}
-
 /// Returns whether the target has refused the login or sudo. To try that again and again could
 /// lock the account.
 fn is_refused_login(error: &Error) -> bool {
-    error.kind == kind::ESCALATE || (error.kind == kind::CONNECT && !is_link_failure(error))
+    error.kind == kind::ESCALATE || (error.kind == kind::CONNECT && !error.is_link_failure())
 }
 
 /// Returns whether the link failed at a point where the action is known to have done nothing, or

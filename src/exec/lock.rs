@@ -174,7 +174,7 @@ impl LockClaim {
                     }
                     Ok(Err(other)) => return drop(status.send_replace(LockStatus::Taken(other))),
                     // A refused login is not tried again, since that could lock the account.
-                    Err(error) if !is_link_failure(&error) => {
+                    Err(error) if !error.is_link_failure() => {
                         return drop(status.send_replace(LockStatus::Lost(error)));
                     }
                     Err(error) => Err(error),
@@ -221,10 +221,6 @@ impl HeldLock for HostLock {
         let _ = release.send(());
         Box::pin(async move { drop(timeout(ANSWER_TIMEOUT, task.join_next()).await) })
     }
-}
-
-fn is_link_failure(error: &Error) -> bool {
-    error.kind == kind::CONNECT && error.issue_code.as_deref() == Some("CONNECT_ERROR")
 }
 
 fn unreachable_host() -> Error {

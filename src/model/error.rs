@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use serde_json::json;
 
-use super::{ErrorKind, Hash, Json, JsonMap, ResultSet, Span, Value};
+use super::{ErrorKind, Hash, Json, JsonMap, ResultSet, Span, Value, kind};
 
 /// The key of the error detail that holds the results of a step that failed.
 pub const RESULT_SET: &str = "result_set";
@@ -125,6 +125,12 @@ impl Error {
         self = self.detail(key, if is_results { Json::Null } else { value.to_json() });
         self.0.rich_details.insert(key.to_owned(), value);
         self
+    }
+
+    /// Returns whether a connection failed because of the network or the host, which may yet come
+    /// back. A refused login or host key will not.
+    pub fn is_link_failure(&self) -> bool {
+        self.kind == kind::CONNECT && self.issue_code.as_deref() == Some("CONNECT_ERROR")
     }
 
     /// Returns the results of the failed step, if this error reports a step's failure.

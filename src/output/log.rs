@@ -105,6 +105,7 @@ pub struct LogFiles {
     failures: Vec<Warning>,
 }
 
+/// A log file that is being written, with the least severe level that it takes.
 struct OpenLogFile {
     path: PathBuf,
     threshold: Level,

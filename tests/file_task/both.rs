@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::implementation::{Implementation, answer, sha256};
 use crate::support::assert_has;
 
-macro_rules! with_every_twin {
+macro_rules! with_every_implementation {
     ($($name:ident),+ $(,)?) => {
         mod shell {
             $(#[test]
@@ -43,7 +43,7 @@ macro_rules! with_every_twin {
     };
 }
 
-with_every_twin!(
+with_every_implementation!(
     content_is_exact_and_replaced_in_one_step,
     a_long_diff_is_cut_at_a_line,
     a_backup_rolls_a_change_back,

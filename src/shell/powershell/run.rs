@@ -181,7 +181,7 @@ fn ascii_json(json: &str) -> String {
 
 fn not_enabled(name: &str, extension: &str) -> Error {
     let hint = match extension {
-        "" | "sh" => "give it a .ps1 twin, or leave this target out".into(),
+        "" | "sh" => "give it an implementation in PowerShell, or leave this target out".into(),
         _ => format!("name its program under `interpreters`, or add .{extension} to `extensions`"),
     };
     Error::new(
