@@ -244,6 +244,8 @@ fn dry_runs_and_refusals_change_nothing_and_a_failure_tells_what_it_did_change()
     assert_eq!(host.sh("systemctl show -p MainPID puppet"), before.1);
 
     // A task that was cut off after its transaction leaves the same state, and the next makes it up.
+    // Whether the new unit file looks newer to systemd depends on the second in which it was packed.
+    host.sh("systemctl daemon-reload");
     let again = "version=8.10.0 restart_services=true";
     host.foretold(&task(again), "already installed; restarted puppet", true);
     assert_ne!(host.sh("systemctl show -p MainPID puppet"), before.1);
