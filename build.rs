@@ -5,6 +5,7 @@ fn main() {
     println!("cargo::rerun-if-changed=tasks");
     println!("cargo::rerun-if-changed=plans");
     println!("cargo::rerun-if-changed=docs");
-    // The test scripts set this, since they build every checkout in one cache.
+    // The test scripts build every checkout in one cache, and set this variable to the checkout's
+    // path. When it changes, Volley is compiled again, however old that checkout's files are.
     println!("cargo::rerun-if-env-changed=VOLLEY_CHECKOUT");
 }

@@ -34,7 +34,8 @@ use_cache() {
 build_in_cache() {
   use_cache
   export CARGO_BUILD_BUILD_DIR=$cache/build
-  # cargo judges sources by their age alone, so build.rs makes it start anew for another checkout.
+  # cargo compares only the ages of files, and could take another checkout's build for this one's.
+  # build.rs has it compile Volley again whenever this variable changes.
   export VOLLEY_CHECKOUT=$PWD
   exec 8>"$cache/build.lock"
   flock --nonblock 8 && return

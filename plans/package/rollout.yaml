@@ -19,7 +19,7 @@ parameters:
     description: The SHA-256 that source must have.
   allow_downgrade:
     type: Boolean
-    description: Allow a lower version than the installed one. A rollback needs no leave.
+    description: Allow a lower version than the installed one. A rollback may always downgrade.
     default: false
   batch:
     type: Variant[Integer, String, Array[Variant[Integer, String]]]

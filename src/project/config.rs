@@ -128,7 +128,7 @@ impl Config {
             "concurrency" => {
                 self.concurrency = Some(node.integer(what, 1, u32::MAX.into())? as usize)
             }
-            "format" => self.format = Some(parse_choice(node, what)?),
+            "format" => self.format = Some(node.choice(what)?),
             "log" => self.log.apply(node, expand)?,
             "color" => self.color = Some(node.boolean(what)?),
             "spinner" => self.spinner = Some(node.boolean(what)?),
@@ -180,14 +180,4 @@ fn project_name(node: &Node) -> Result<String> {
             .at(&node.span)
             .hint(IDENTIFIER_HINT)),
     }
-}
-
-/// Parses a setting that is one of a fixed set of words.
-fn parse_choice<T: FromStr<Err = &'static str>>(node: &Node, what: &str) -> Result<T> {
-    let text = node.text(what)?;
-    text.parse().map_err(|choices| {
-        Error::new(kind::VALIDATION, format!("{what} cannot be '{text}'"))
-            .at(&node.span)
-            .hint(choices)
-    })
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::model::{Error, Result, kind};
+use crate::model::Result;
 use crate::yaml::Node;
 
 /// How much a log says, from the most to the least. The names are Bolt's, whose `fatal` is the
@@ -56,7 +56,7 @@ impl LogConfig {
         log.fields("'log'")?;
         for (name, entry) in log.entries() {
             let settings = &entry.value;
-            let level = settings.get("level").map(parse_level).transpose()?;
+            let level = settings.get("level").map(|node| node.choice("'level'")).transpose()?;
             if name == "console" {
                 self.console_level = level.or(self.console_level);
                 continue;
@@ -71,13 +71,4 @@ impl LogConfig {
         }
         Ok(())
     }
-}
-
-fn parse_level(node: &Node) -> Result<LogLevel> {
-    let text = node.text("'level'")?;
-    text.parse().map_err(|choices: &str| {
-        Error::new(kind::VALIDATION, format!("'level' cannot be '{text}'"))
-            .at(&node.span)
-            .hint(choices)
-    })
 }

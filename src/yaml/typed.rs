@@ -3,6 +3,8 @@
 //! The parameter `what` is how a message names the value, such as `'port'` or `a group`. A value of
 //! the wrong type is never quoted, since it may be a password.
 
+use std::str::FromStr;
+
 use super::{Data, Node};
 use crate::model::{Error, Errors, Json, Result, closest, did_you_mean, kind, may_name_a_secret};
 
@@ -59,6 +61,16 @@ impl Node {
     /// Like `text`, but also takes a number as it was typed: the tag `1.10` is not 1.1.
     pub fn typed_text(&self, what: &str) -> Result<&str> {
         self.as_typed().map_or_else(|| self.text(what), Ok)
+    }
+
+    /// Reads one of a fixed set of words. The error of `T` says which they are, and is the hint.
+    pub fn choice<T: FromStr<Err = &'static str>>(&self, what: &str) -> Result<T> {
+        let text = self.text(what)?;
+        text.parse().map_err(|choices| {
+            Error::new(kind::VALIDATION, format!("{what} cannot be '{text}'"))
+                .at(&self.span)
+                .hint(choices)
+        })
     }
 
     pub fn boolean(&self, what: &str) -> Result<bool> {

@@ -1,7 +1,7 @@
 //! Works out what changes once everything has been fetched, and makes those changes. Only
 //! what an install has put there is ever replaced or removed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::fetch::{ModuleFiles, PinWithFiles};
 use super::folder::{ModulesFolder, Replacement};
@@ -42,14 +42,12 @@ pub fn apply(
     let mut moves = Vec::new();
     let mut changes = Vec::new();
     for (name, files) in fetched.chain(unwanted.iter().map(|name| (name.as_str(), None))) {
-        let installed = folder.path.join(name);
-        refuse_edited(&installed)?;
-        let backup = may_hide_edits(&installed).then(|| folder.backup_path(name)).transpose()?;
+        let backup = protect_edits(folder, name)?;
         if let Some(ModuleFiles { path, receipt, .. }) = files {
             let content = Some(content_digest(path).map_err(|error| write_error(path, &error))?);
             Receipt { folder: Some(name.into()), content, ..receipt.clone() }.write(path)?;
         }
-        let old = Receipt::of(&installed, origin(name));
+        let old = Receipt::of(&folder.path.join(name), origin(name));
         changes.push(Change { name: name.into(), old, new: files.map(|it| it.receipt.clone()) });
         moves.push(Replacement { name, new: files.map(|it| it.path.as_path()), backup });
     }
@@ -95,21 +93,20 @@ fn was_installed(folder: &ModulesFolder, name: &str, pinned: Option<&Origin>) ->
     }
 }
 
-/// Fails if a module that is about to be replaced or removed has edits that would be lost.
-fn refuse_edited(module: &Path) -> Result<()> {
-    let Some(installed) = Receipt::read(module).and_then(|it| it.content) else { return Ok(()) };
-    if content_digest(module).is_ok_and(|digest| digest == installed) {
-        return Ok(());
+/// Keeps the user's edits to a module from being lost when it is replaced or removed. Fails if it is
+/// known to have been edited. If it has no digest to show that, as when Bolt installed it, returns
+/// the path at which its old copy is to be kept.
+fn protect_edits(folder: &ModulesFolder, name: &str) -> Result<Option<PathBuf>> {
+    let module = folder.path.join(name);
+    let Some(installed) = Receipt::read(&module).and_then(|it| it.content) else {
+        let has_files = module.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        return has_files.then(|| folder.backup_path(name)).transpose();
+    };
+    if content_digest(&module).is_ok_and(|digest| digest == installed) {
+        return Ok(None);
     }
     let msg = format!("{} has been edited since it was installed", module.display());
     Err(fetch_error(msg, "move it to modules/ to keep the edits, or delete it"))
-}
-
-/// Returns whether the module has files, but no digest that would show edits to them. That is so
-/// for one that Bolt installed.
-fn may_hide_edits(module: &Path) -> bool {
-    let has_files = module.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    has_files && Receipt::read(module).is_none_or(|receipt| receipt.content.is_none())
 }
 
 /// Fails if something of the user's is where the module goes.
