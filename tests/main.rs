@@ -55,4 +55,5 @@ mod tasks;
 mod transfers;
 mod tutorial;
 mod windows_tasks;
+mod wine;
 mod winrm;

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -14,10 +15,14 @@ pub const PASSWORD: &str = "ops-secret";
 
 pub struct Endpoint {
     server: Child,
-    folder: TempDir,
+    files: EndpointFiles,
+    _folder: TempDir,
     /// Its ports, certificate and Kerberos configuration.
     announced: Value,
 }
+
+/// The folder through which a test steers an endpoint, and learns what it has seen.
+pub struct EndpointFiles(pub(super) PathBuf);
 
 impl Endpoint {
     pub fn start(options: &[&str]) -> Self {
@@ -35,17 +40,13 @@ impl Endpoint {
         BufReader::new(server.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let announced =
             serde_json::from_str(&line).unwrap_or_else(|_| panic!("no endpoint started"));
-        Self { server, folder, announced }
+        Self { server, files: EndpointFiles(folder.path().into()), _folder: folder, announced }
     }
 
     /// `http`, `https`, `ca`, `fingerprint`, `thumbprint` or `krb5_config`.
     pub fn get(&self, name: &str) -> String {
         let value = &self.announced[name];
         value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
     }
 
     /// Like `Project::local`, but through this endpoint, with sealed NTLM.
@@ -60,6 +61,20 @@ impl Endpoint {
         project
             .inventory("winrm", &format!("host: localhost, port: {port}, ssl: {ssl}, {options}"));
         project
+    }
+}
+
+impl Deref for Endpoint {
+    type Target = EndpointFiles;
+
+    fn deref(&self) -> &EndpointFiles {
+        &self.files
+    }
+}
+
+impl EndpointFiles {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
     }
 
     /// Replaces the rules for faults.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -66,6 +67,11 @@ impl Lab {
     #[track_caller]
     pub fn feed(&self, host: usize, script: &str, input: &[u8]) -> String {
         lab(&["on", &self.network, &host.to_string(), "bash", "-ec", script], input)
+    }
+
+    /// Returns where this machine finds the host's root directory, until the host reboots.
+    pub fn root(&self, host: usize) -> PathBuf {
+        lab(&["path", &self.network, &host.to_string()], b"").into()
     }
 
     /// Nothing while the host is down.

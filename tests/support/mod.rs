@@ -8,15 +8,17 @@ mod lab;
 mod project;
 mod run;
 mod sshd;
+mod windows;
 
 use std::time::{Duration, Instant};
 
-pub use endpoint::{Endpoint, PASSWORD};
+pub use endpoint::{Endpoint, EndpointFiles, PASSWORD};
 pub use foretelling::assert_foretold;
 pub use lab::{Host, Lab};
 pub use project::Project;
 pub use run::{Outcome, Running};
 pub use sshd::{Sshd, keygen};
+pub use windows::{Login, Windows};
 
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 

@@ -5,7 +5,11 @@ function New-PrivateFolder([string]$Path) {
         $user = [Security.Principal.WindowsIdentity]::GetCurrent().User.Value
         $private = [Security.AccessControl.DirectorySecurity]::new()
         $private.SetSecurityDescriptorSddlForm("D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;$user)", 'Access')
-        [void][IO.Directory]::CreateDirectory($Path, $private)
+        if ($PSVersionTable.PSVersion.Major -gt 5) {
+            [IO.FileSystemAclExtensions]::Create([IO.DirectoryInfo]::new($Path), $private) # not in 5.1
+        } else {
+            [void][IO.Directory]::CreateDirectory($Path, $private)
+        }
     } else {
         [void][IO.Directory]::CreateDirectory($Path, [IO.UnixFileMode]448) # not on Windows
     }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# One host: an overlay of the images, booted by systemd-nspawn in a cgroup and a network namespace.
+# One host: an overlay of the images, booted in a cgroup and a network namespace.
 #
 # Its mounts live in a mount namespace that ends with its processes, so killing the cgroup is all
 # it takes to make its folder safe to delete.
@@ -12,13 +12,28 @@ network_cgroup() {
   echo "$root/volley-lab.$1"
 }
 
+# linux_command DIR CGROUP_ROOT KIND: sets HOST_COMMAND to what boots the host whose files are in DIR.
+linux_command() {
+  mkdir -p "$1"/{changes/etc,root}
+  echo "${1##*/}.lab.test" >"$1/changes/etc/hostname"
+  # nspawn copies the cgroup layout that it sees, and hybrid machines show it a mix: the bind
+  # leaves only cgroup2. A private /run keeps its locks apart from other hosts of the same name.
+  # shellcheck disable=SC2016
+  HOST_COMMAND=(unshare --mount sh -euc '
+    mount --bind "$2" /sys/fs/cgroup
+    mount -t tmpfs tmpfs /run
+    mount -t overlay overlay -o "lowerdir=$3,upperdir=$1/changes,workdir=$1/work" "$1/root"
+    exec systemd-nspawn --quiet --boot --directory="$1/root" --machine="${1##*/}" --register=no \
+      --keep-unit --resolv-conf=off --timezone=off --link-journal=no --console=read-only
+  ' sh "$1" "$2" "$(lower_layers "$3")")
+}
+
 # host_boot NET N KIND: returns at once; host_await waits.
 host_boot() {
   local net=$1 n=$2 kind=$3 cgroup
   local dir=$LAB/nets/$net/h$n namespace=$net.h$n
   cgroup=$(network_cgroup "$net")
-  mkdir -p "$dir"/{changes/etc,work,root} "$cgroup/h$n/keeper"
-  echo "h$n.lab.test" >"$dir/changes/etc/hostname"
+  mkdir -p "$dir"/{changes,work} "$cgroup/h$n/keeper"
 
   ip netns add "$namespace"
   ip -n "$net" -batch - <<END
@@ -31,9 +46,13 @@ link set eth0 up
 link set lo up
 END
 
-  # nspawn copies the cgroup layout that it sees, and hybrid machines show it a mix: the bind
-  # leaves only cgroup2. A private /run keeps its locks apart from other hosts of the same name.
-  # It exits with 133 when the host reboots. It wants its cgroup to itself, and a fresh one each time.
+  if [[ $kind == windows ]]; then
+    windows_command "$dir" "$cgroup/h$n"
+  else
+    linux_command "$dir" "${cgroup%/*}" "$kind"
+  fi
+  # The command exits with 133 when the host reboots. nspawn wants its cgroup to itself, and a fresh
+  # one each time.
   # shellcheck disable=SC2016
   env -i PATH="$PATH" setsid sh -uc '
     cgroup=$1
@@ -44,13 +63,7 @@ END
       [ $? = 133 ] || exit
       find "$cgroup/boot" -depth -type d -delete
     done
-  ' sh "$cgroup/h$n" nsenter --net="/run/netns/$namespace" unshare --mount sh -euc '
-    mount --bind "$1" /sys/fs/cgroup
-    mount -t tmpfs tmpfs /run
-    mount -t overlay overlay -o "lowerdir=$2,upperdir=$3/changes,workdir=$3/work" "$3/root"
-    exec systemd-nspawn --quiet --boot --directory="$3/root" --machine="$4" --register=no \
-      --keep-unit --resolv-conf=off --timezone=off --link-journal=no --console=read-only
-  ' sh "${cgroup%/*}" "$(lower_layers "$kind")" "$dir" "h$n" \
+  ' sh "$cgroup/h$n" nsenter --net="/run/netns/$namespace" "${HOST_COMMAND[@]}" \
     </dev/null >"$dir/console.log" 2>&1 9>&- &
   echo $! >"$dir/supervisor"
   disown
@@ -69,10 +82,9 @@ host_await() {
   done
 }
 
-# host_run NET N COMMAND...
-host_run() {
-  local net=$1 n=$2 cgroup init members=()
-  shift 2
+# find_init NET N: sets INIT to the id of the host's first process.
+find_init() {
+  local net=$1 n=$2 cgroup members=()
   check_network_name "$net"
   [[ $n == [1-9] ]] || usage
   cgroup=$(network_cgroup "$net")/h$n/boot/payload
@@ -80,13 +92,17 @@ host_run() {
   # is 1 in the host.
   [[ ! -e $cgroup/init.scope ]] || cgroup+=/init.scope
   [[ ! -e $cgroup ]] || mapfile -t members <"$cgroup/cgroup.procs"
-  for init in "${members[@]}"; do
-    if grep -qsP '^NSpid:.*\t1$' "/proc/$init/status"; then
-      # A host that shuts down stops all its processes for a moment. nsenter would stop with its child,
-      # for good, and the host would wait for it; so a shell does the forking.
-      exec nsenter --no-fork --target "$init" --mount --uts --ipc --net --pid --cgroup --root --wd \
-        /usr/bin/env -i PATH="$GUEST_PATH" HOME=/root USER=root LOGNAME=root /bin/sh -c 'env "$@"; exit' sh "$@"
-    fi
+  for INIT in "${members[@]}"; do
+    if grep -qsP '^NSpid:.*\t1$' "/proc/$INIT/status"; then return; fi
   done
   die "host $n of $net is not up"
+}
+
+# host_run NET N COMMAND...
+host_run() {
+  find_init "$1" "$2"
+  # A host that shuts down stops all its processes for a moment. nsenter would stop with its child,
+  # for good, and the host would wait for it; so a shell does the forking.
+  exec nsenter --no-fork --target "$INIT" --mount --uts --ipc --net --pid --cgroup --root --wd \
+    /usr/bin/env -i PATH="$GUEST_PATH" HOME=/root USER=root LOGNAME=root /bin/sh -c 'env "$@"; exit' sh "${@:3}"
 }

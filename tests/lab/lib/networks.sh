@@ -28,17 +28,20 @@ locked() {
 
 # network_up NET N:KIND...: adds the hosts, making the network first if it is new.
 network_up() {
-  local net=$1 host seen=
+  local net=$1 host seen='' linux_kinds=()
   shift
   check_network_name "$net"
   for host; do
-    [[ $host == [1-9]:?* && " ${KINDS[*]} ${EXTRA_KINDS[*]} " == *" ${host#*:} "* ]] ||
-      die "a host is N:KIND, not '$host'; the kinds are ${KINDS[*]} ${EXTRA_KINDS[*]}"
+    [[ $host == [1-9]:?* && " ${KINDS[*]} ${EXTRA_KINDS[*]} windows " == *" ${host#*:} "* ]] ||
+      die "a host is N:KIND, not '$host'; the kinds are ${KINDS[*]} ${EXTRA_KINDS[*]} windows"
     [[ $seen != *${host%:*}* && ! -d $LAB/nets/$net/h${host%:*} ]] ||
       die "$net already has a host ${host%:*}"
     seen+=${host%:*}
   done
-  build_images "${@#*:}"
+  for host; do
+    if [[ ${host#*:} == windows ]]; then build_windows_image; else linux_kinds+=("${host#*:}"); fi
+  done
+  ((${#linux_kinds[@]} == 0)) || build_images "${linux_kinds[@]}"
   locked network_create "$net"
   for host; do host_boot "$net" "${host%:*}" "${host#*:}"; done
   for host; do host_await "$net" "${host%:*}"; done

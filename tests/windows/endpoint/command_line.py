@@ -45,10 +45,12 @@ def cmd_would_alter(line: str) -> bool:
     return bool(re.search(r"[&|<>^]", unquoted) or re.search(r"%\w+%|[\r\n]", line))
 
 
-def to_argv(line: str, skip_cmd: bool) -> list[str]:
+def to_argv(line: str, skip_cmd: bool, has_wine: bool) -> list[str]:
     longest = LONGEST_WITHOUT_CMD if skip_cmd else LONGEST_THROUGH_CMD
     if len(line.encode("utf-16-le")) // 2 > longest:
         raise Fault(TOO_LONG)
+    if has_wine:
+        return ["/usr/local/sbin/lab-start" if skip_cmd else "/usr/local/sbin/lab-cmd", line]
     program, *arguments = split(line) or [""]
     if skip_cmd and not re.match(r"[A-Za-z]:\\|/", program):
         raise Fault(NOT_FOUND)

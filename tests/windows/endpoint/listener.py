@@ -1,4 +1,4 @@
-"""Accepts connections on loopback, and gives each a thread."""
+"""Accepts connections, and gives each a thread."""
 
 import itertools
 import socket
@@ -25,10 +25,13 @@ def serve(service: Service, client: socket.socket, number: int, identity: Identi
 
 def listen(service: Service, identity: Identity | None) -> int:
     """Returns the port."""
-    host, family = (
-        ("::1", socket.AF_INET6) if service.options.ipv6 else ("127.0.0.1", socket.AF_INET)
-    )
-    server = socket.create_server((host, 0), family=family, backlog=1024)
+    address, family = ("127.0.0.1", 0), socket.AF_INET
+    if service.options.lab:
+        # A lab host has a network namespace of its own, so all of its addresses are the lab's.
+        address = ("", 5986 if identity else 5985)
+    elif service.options.ipv6:
+        address, family = ("::1", 0), socket.AF_INET6
+    server = socket.create_server(address, family=family, backlog=1024)
 
     def accept() -> None:
         while True:

@@ -108,7 +108,8 @@ class Operations:
         only(body, "rsp:Command", "rsp:Arguments")
         require(one(body, "rsp:Command").text, "rsp:Command is empty.")
         skip_cmd = request.options.get("WINRS_SKIP_CMD_SHELL", "").lower() == "true"
-        started = self._shells.start(shell, command_line.to_argv(request.command_line(), skip_cmd))
+        argv = command_line.to_argv(request.command_line(), skip_cmd, self._options.lab)
+        started = self._shells.start(shell, argv)
         return (
             f"<rsp:CommandResponse><rsp:CommandId>{started}</rsp:CommandId></rsp:CommandResponse>"
         )

@@ -22,6 +22,7 @@ class Options:
     ipv6: bool
     env: list[tuple[str, str]]
     refuse_sealed: bool
+    lab: bool
 
     @property
     def max_envelope(self) -> int:
@@ -57,4 +58,5 @@ def parse() -> Options:
     add("--ipv6", action="store_true")
     add("--env", metavar="NAME=VALUE", type=variable, action="append", default=[])
     add("--refuse-sealed", action="store_true")
+    add("--lab", action="store_true")
     return Options(**vars(parser.parse_args()))
