@@ -10,6 +10,7 @@ use tracing::{Instrument, debug_span};
 
 use super::kept::{OutcomeStores, UnresolvedReason};
 use super::pool::Pool;
+use super::powershell::DeferredReleases;
 use super::release::Releases;
 use super::{
     Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, LockAttempt, RunContext,
@@ -44,7 +45,9 @@ pub(super) struct ExecutorContext {
     pub events: Events,
     pub interrupt: Interrupt,
     pub outcome_stores: OutcomeStores,
+    /// The releases of POSIX targets, and of PowerShell ones.
     pub releases: Releases,
+    pub deferred_releases: DeferredReleases,
 }
 
 /// What the task of an action is told to do once it has connected.
@@ -94,6 +97,7 @@ impl DirectExecutor {
             interrupt,
             outcome_stores: OutcomeStores::default(),
             releases: Releases::default(),
+            deferred_releases: DeferredReleases::default(),
         }))
     }
 }
@@ -125,6 +129,7 @@ impl Executor for DirectExecutor {
 
     fn release(&self, _target: &Arc<Target>, receipt: &Receipt) {
         self.0.releases.release(receipt);
+        self.0.deferred_releases.release(&self.0, receipt);
     }
 
     fn lock<'a>(
@@ -143,7 +148,7 @@ impl Executor for DirectExecutor {
 
     fn close(&self) -> LocalBoxFuture<'_, ()> {
         Box::pin(async {
-            self.0.releases.finish().await;
+            tokio::join!(self.0.releases.finish(), self.0.deferred_releases.finish());
             self.0.pool.close().await;
         })
     }

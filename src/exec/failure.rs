@@ -8,6 +8,9 @@ use std::path::Path;
 use super::outcome::NoResponse;
 use crate::model::{Error, describe_io, kind};
 
+/// The issue code of a payload that has nowhere to keep its outcome, and so has run nothing.
+pub const KEEP_ERROR: &str = "KEEP_ERROR";
+
 /// Makes the error for a step that was sent, and may or may not have run.
 pub fn outcome_unknown(why: impl Display) -> Error {
     Error::new(

@@ -11,8 +11,9 @@ use super::direct::ExecutorContext;
 use super::pool::Shell;
 use super::release::{self, Unreleased};
 use super::session::Session;
-use crate::model::{Error, Receipt, ShellOptions, TargetResult, kind};
+use crate::model::{Dialect, Error, Receipt, ShellOptions, TargetResult, kind};
 use crate::shell::posix::KeptFiles;
+use crate::transport::RemoteShell;
 
 /// Why an action with a receipt has not come to a result of its own.
 pub enum UnresolvedReason {
@@ -28,8 +29,9 @@ pub enum UnresolvedReason {
 
 /// An action with a receipt, while it is being sent or collected.
 pub struct KeptStep {
+    /// The names of its files, if the target is a POSIX one.
     pub files: KeptFiles,
-    receipt: Receipt,
+    pub receipt: Receipt,
     /// If the step is being collected, this is how long ago it was sent, and when that was
     /// measured.
     age: Option<(Duration, Instant)>,
@@ -54,6 +56,8 @@ pub struct OutcomeStores {
     unable: Mutex<HashSet<(String, Option<String>)>>,
     /// For each step whose link was lost, how many lines of each stream `--stream` had shown by then.
     shown_lines: Mutex<HashMap<Receipt, [usize; 2]>>,
+    /// For each such step that runs in a WinRM shell, that shell, which is kept open for it.
+    remote_shells: Mutex<HashMap<Receipt, RemoteShell>>,
 }
 
 impl KeptStep {
@@ -105,6 +109,14 @@ impl OutcomeStores {
     pub fn take_shown_lines(&self, step: &KeptStep) -> [usize; 2] {
         lock(&self.shown_lines).remove(&step.receipt).unwrap_or_default()
     }
+
+    pub fn note_remote_shell(&self, step: &KeptStep, shell: RemoteShell) {
+        lock(&self.remote_shells).insert(step.receipt.clone(), shell);
+    }
+
+    pub fn take_remote_shell(&self, step: &KeptStep) -> Option<RemoteShell> {
+        lock(&self.remote_shells).remove(&step.receipt)
+    }
 }
 
 /// Finishes with an action's receipt once the action is over: a known outcome is held for release.
@@ -120,8 +132,12 @@ pub fn conclude(
         Some(UnresolvedReason::CannotKeep) => {
             lock(&executor.outcome_stores.unable).insert(store_key(session));
         }
-        // A step that may still be running needs its relays, whatever the journal has.
-        None if is_sent && !result.failed_with(&[kind::OUTCOME_UNKNOWN]) => {
+        // A step that may still be running needs its record, whatever the journal has.
+        None if !is_sent || result.failed_with(&[kind::OUTCOME_UNKNOWN]) => {}
+        None if session.shell.dialect == Dialect::PowerShell => {
+            executor.deferred_releases.hold(session, &step.receipt);
+        }
+        None => {
             let pooled = session.lease.used_connection();
             if let Some(pooled) = pooled.as_ref().filter(|_| !step.is_being_collected()) {
                 pooled.note_kept_as(session.run_as);
@@ -138,7 +154,7 @@ pub fn conclude(
                 executor.releases.release(&step.receipt);
             }
         }
-        _ => {}
+        Some(_) => {}
     }
     unresolved
 }

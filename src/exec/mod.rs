@@ -3,6 +3,7 @@
 
 mod action;
 mod capture;
+mod collection;
 mod direct;
 mod download;
 mod download_store;

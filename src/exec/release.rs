@@ -1,4 +1,4 @@
-//! Lets targets forget the outcomes that the journal has. The shell that told an outcome waits for
+//! Lets POSIX targets forget the outcomes that the journal has. The shell that told an outcome waits for
 //! one more line of input, so a release takes no new session and holds up no action. A release that
 //! fails is not reported, since the target removes the files by itself within a day.
 

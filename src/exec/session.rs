@@ -51,10 +51,11 @@ pub async fn perform(
     let run_as =
         request.run_as.as_deref().or(shell.run_as.as_deref()).filter(|user| *user != shell.login);
     let mut session = Session::new(executor, target, shell, run_as, lease);
-    let is_keepable = shell.dialect == Dialect::Posix
-        && matches!(kind, ActionKind::Command | ActionKind::Script | ActionKind::Task);
+    let is_keepable = matches!(kind, ActionKind::Command | ActionKind::Script | ActionKind::Task);
     // A step on a terminal is hung up on with its link.
-    let _ = connected.send(is_keepable && !shell.tty && executor.outcome_stores.can_keep(&session));
+    let has_terminal = shell.tty && shell.dialect == Dialect::Posix;
+    let _ =
+        connected.send(is_keepable && !has_terminal && executor.outcome_stores.can_keep(&session));
     let unsent =
         |unresolved| ActionReport { result: TargetResult::skipped(target, kind), unresolved };
     let Ok(Instruction { purpose, timeout }) = instructed.await else { return Ok(unsent(None)) };

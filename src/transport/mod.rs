@@ -15,6 +15,7 @@ pub use capabilities::Capabilities;
 pub use local::start_in_new_session;
 pub use process::{Exit, Output, Process};
 pub use ssh::{IdleSession, account_hint};
+pub use winrm::{RemoteShell, SHELL_IDLE_TIMEOUT};
 
 use crate::model::{Error, Events, Result, Target, Transport, Workstation, kind};
 use ssh::ServerSoftware;
@@ -128,6 +129,15 @@ impl Connection {
         match self.ssh_session() {
             Some(session) => session.spawn(command, terminal, false).await,
             None => self.spawn(command, terminal).await,
+        }
+    }
+
+    /// Takes over the process at the address of a `RemoteShell`, which is kept open. Its output is
+    /// discarded until the returned process is dropped. Only WinRM can do this.
+    pub async fn attach(&self, address: &str) -> Option<Process> {
+        match &self.backend {
+            Backend::Winrm(session) => session.attach(address).await,
+            Backend::Local(_) | Backend::Ssh(_) | Backend::Native(_) => None,
         }
     }
 

@@ -6,6 +6,7 @@ use std::fmt;
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
+use super::RemoteShell;
 use crate::model::{Error, Stream};
 
 const QUEUE_LENGTH: usize = 8;
@@ -19,6 +20,8 @@ pub struct Process {
     /// connection. Data may follow `Exit`. If the queue closes with no `Exit`, the connection was
     /// lost.
     pub output: mpsc::Receiver<Output>,
+    /// This is set over WinRM, where a process lasts only as long as its shell.
+    pub remote_shell: Option<RemoteShell>,
 }
 
 /// One thing that a transport reports about a process.
@@ -43,7 +46,7 @@ impl Process {
     pub fn new() -> (Self, mpsc::Receiver<Bytes>, mpsc::Sender<Output>) {
         let (input, pending_input) = mpsc::channel(QUEUE_LENGTH);
         let (output_sender, output) = mpsc::channel(QUEUE_LENGTH);
-        (Self { input: Some(input), output }, pending_input, output_sender)
+        (Self { input: Some(input), output, remote_shell: None }, pending_input, output_sender)
     }
 
     /// Queues input. A process that has ended takes none, and its output says what became of it.
@@ -59,7 +62,7 @@ impl Process {
         mut input: mpsc::Receiver<Bytes>,
         output_sender: mpsc::Sender<Output>,
     ) {
-        let Self { input: own_input, mut output } = self;
+        let Self { input: own_input, mut output, .. } = self;
         let write = async move {
             while let Some(own_input) = &own_input
                 && let Some(bytes) = input.recv().await

@@ -7,7 +7,7 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures_util::future::join_all;
-use tokio::sync::{RwLock, oneshot};
+use tokio::sync::{RwLock, oneshot, watch};
 use tokio::task::JoinHandle;
 use tracing::{debug, trace};
 
@@ -22,6 +22,7 @@ pub struct PooledConnection {
     pub connection: Arc<Connection>,
     /// Each release that is on its way holds this for reading, and so puts off the logout.
     pub busy: Arc<RwLock<()>>,
+    is_closing: watch::Sender<bool>,
     state: Mutex<ConnectionState>,
 }
 
@@ -65,12 +66,18 @@ impl PooledConnection {
             has_room: connection.capabilities.starts_ahead,
             ..ConnectionState::default()
         });
-        Self { connection: Arc::new(connection), busy: Arc::default(), state }
+        Self {
+            connection: Arc::new(connection),
+            busy: Arc::default(),
+            is_closing: watch::Sender::default(),
+            state,
+        }
     }
 
     /// Waits for releases that are under way, and logs out. An error means that something of ours
     /// may be left on the target.
     pub async fn close(&self) -> Result<()> {
+        self.is_closing.send_replace(true);
         let _idle = self.busy.write().await;
         let mut servers = std::mem::take(&mut self.state().idle_servers);
         servers.retain(|server| server.status() == ForkServerStatus::Ready);
@@ -80,6 +87,15 @@ impl PooledConnection {
             join_all(servers.into_iter().map(ForkServer::close)).await;
         }
         self.connection.close().await
+    }
+
+    pub fn is_closing(&self) -> bool {
+        *self.is_closing.borrow()
+    }
+
+    /// Returns once the logout is waiting, or has been done.
+    pub async fn closing(&self) {
+        let _ = self.is_closing.subscribe().wait_for(|is_closing| *is_closing).await;
     }
 
     pub fn has_kept_as(&self, user: Option<&str>) -> bool {

@@ -70,6 +70,12 @@ impl<'a> Lease<'a> {
         self.start(|pooled| async move { pooled.spawn(command, terminal).await }).await
     }
 
+    /// Attaches to a process that an earlier connection started, over the one that the action has
+    /// used.
+    pub async fn attach(&self, address: &str) -> Option<Process> {
+        self.used_connection()?.connection.attach(address).await
+    }
+
     /// Starts a POSIX shell. Without `fork` it gets a session of its own.
     pub async fn shell(&self, fork: Option<ForkSpec>) -> Result<Shell> {
         let more_follow =

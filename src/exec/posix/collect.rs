@@ -1,34 +1,23 @@
 //! Asks a target what became of a step that was sent earlier, and makes of its kept output the
 //! result that the step's own link would have given.
 
-use std::time::Duration;
-
 use tokio::time::timeout;
 
 use super::exchange::{Exchange, ExchangeError};
 use super::runner::{IDENTIFY_TIMEOUT, Runner};
 use super::transcript::Transcript;
 use crate::exec::capture::Capture;
-use crate::exec::failure::{ended_part_way, not_ended, outcome_unknown};
+use crate::exec::collection::{CollectError, earlier_stop};
+use crate::exec::failure::{ended_part_way, not_ended};
 use crate::exec::kept::{KeptStep, UnresolvedReason};
 use crate::exec::outcome::{NoResponse, PayloadExit, STARTUP_TIMEOUT, Sink};
 use crate::exec::session::Session;
 use crate::model::{Error, Result, Stream, kind};
 use crate::shell::Marker;
-use crate::shell::posix::{self, Absence, KeptFiles, Record, StopReason, WorkFolder};
+use crate::shell::posix::{self, KeptFiles, Record, WorkFolder};
 use crate::task::starts_like_json;
 
-/// A target removes a record after 20 hours. Long before that, its absence ceases to prove anything.
-const MAX_PROVABLE_AGE: Duration = Duration::from_secs(12 * 3600);
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
-
-/// Why collecting has given no exit code.
-enum CollectError {
-    /// The step's outcome could not be found.
-    Unresolved(UnresolvedReason),
-    /// The step failed with this error, which its own link would have reported too.
-    Step(Error),
-}
 
 /// Returns the exit code of a step that was sent earlier, and fills `capture` with its output. It
 /// takes the place of `Runner::run_step`.
@@ -45,13 +34,7 @@ pub async fn collect(
         let (files, stop) = collector.fetch().await?;
         collector.replay(&files, stop, capture, activity, is_task)
     };
-    collected.await.map_err(|failure| match failure {
-        CollectError::Step(error) => error,
-        CollectError::Unresolved(unresolved) => {
-            step.note_unresolved(unresolved);
-            outcome_unknown("it could not be collected")
-        }
-    })
+    collected.await.map_err(|failure| failure.conclude(step))
 }
 
 /// Fetches and interprets the kept files of one step.
@@ -73,11 +56,11 @@ impl Collector<'_> {
         let interrupted = async {
             session.executor.interrupt.ending().await;
             tokio::time::sleep(IDENTIFY_TIMEOUT).await;
-            unknown("the run was interrupted before the target had answered")
+            CollectError::unknown("the run was interrupted before the target had answered")
         };
         let mut interrupted = std::pin::pin!(interrupted);
         let mut exchange = tokio::select! {
-            sent = runner.send(&payload) => sent.map_err(|error| self.unreached(error))?,
+            sent = runner.send(&payload) => sent.map_err(CollectError::unreached)?,
             failure = &mut interrupted => return Err(failure),
         };
         step.note_sent();
@@ -100,10 +83,10 @@ impl Collector<'_> {
         };
         match followed {
             Ok(PayloadExit { exit_code: 0, .. }) => {}
-            Ok(_) => return Err(unknown(exchange.transcript.printed())),
-            Err(ExchangeError::Local(error)) => return Err(self.unreached(error)),
+            Ok(_) => return Err(CollectError::unknown(exchange.transcript.printed())),
+            Err(ExchangeError::Local(error)) => return Err(CollectError::unreached(error)),
             Err(ExchangeError::NoResponse(no_response @ NoResponse::Ended(_))) => {
-                return Err(unknown(format!("{no_response} when it was asked")));
+                return Err(CollectError::unknown(format!("{no_response} when it was asked")));
             }
             Err(ExchangeError::NoResponse(no_response)) => {
                 session.lease.discard_connection().await;
@@ -143,15 +126,6 @@ impl Collector<'_> {
         }
     }
 
-    /// Classifies an error that kept the collecting payload from running.
-    fn unreached(&self, error: Error) -> CollectError {
-        if error.kind == kind::CONNECT {
-            CollectError::Unresolved(UnresolvedReason::LinkLost(error))
-        } else {
-            unknown(&error.msg)
-        }
-    }
-
     /// Reads the kept output as if it had just come over the link, and returns the exit code if all
     /// of it is there.
     fn replay(
@@ -164,18 +138,13 @@ impl Collector<'_> {
     ) -> Result<i64, CollectError> {
         let record = Record::parse(&files.contents[0], &self.step.files);
         if let Some(absence) = record.absence {
-            return Err(CollectError::Unresolved(judge_absence(
-                absence,
-                record.uptime,
-                self.step.age(),
-            )));
+            return Err(CollectError::absent(absence, record.uptime, self.step.age()));
         }
         capture.skip_live_lines(self.session.executor.outcome_stores.take_shown_lines(self.step));
         let mut transcript = Transcript::new(&self.step.files.token);
         for (stream, bytes) in files.in_order() {
             transcript.push(stream, bytes, capture).map_err(CollectError::Step)?;
         }
-        let has_rebooted = record.uptime.is_some_and(|uptime| uptime < self.step.age());
         let exit_code = match (record.exit_code, record.stopped) {
             (Some(exit_code), None) => exit_code,
             (Some(exit_code), Some(_)) if !record.signalled => exit_code,
@@ -184,12 +153,8 @@ impl Collector<'_> {
                     stop.unwrap_or(earlier_stop(reason)),
                 )));
             }
-            (None, None) if has_rebooted => {
-                return Err(unknown("the target has rebooted, and the step had not ended by then"));
-            }
-            (None, None) => return Err(unknown("the shell that ran it was killed")),
+            (None, None) => return Err(CollectError::unfinished(record.uptime, self.step.age())),
         };
-        let lost = |why| unknown(format!("it ended with exit code {exit_code}, but {why}"));
         for stream in STREAMS {
             let size = files.output(stream).len();
             let is_full = size >= KeptFiles::max_size(self.session.executor.settings.max_output);
@@ -199,16 +164,15 @@ impl Collector<'_> {
                 transcript.has_ended(stream) && !record.write_failed[stream as usize]
             };
             if !is_whole {
-                return Err(lost("not all of its output was kept; the disk may be full"));
+                return Err(CollectError::lost_output(exit_code));
             }
         }
-        // What a task prints past the limit may hold an `_error`.
         if is_task
             && exit_code == 0
             && !transcript.has_ended(Stream::Stdout)
             && !starts_like_json(capture.bytes(Stream::Stdout))
         {
-            return Err(lost("it printed more than --max-output lets the target keep"));
+            return Err(CollectError::cut_result());
         }
         let payload_exit = transcript.conclude(exit_code, capture).map_err(CollectError::Step)?;
         let payload_exit = PayloadExit { leftover: record.leftover, ..payload_exit };
@@ -216,41 +180,6 @@ impl Collector<'_> {
             .judge(payload_exit, !transcript.has_begun(), activity)
             .map_err(CollectError::Step)
     }
-}
-
-fn unknown(reason: impl Into<String>) -> CollectError {
-    CollectError::Unresolved(UnresolvedReason::Unknown(reason.into()))
-}
-
-fn earlier_stop(reason: StopReason) -> Error {
-    let error = match reason {
-        StopReason::Timeout => Error::new(kind::TIMEOUT, "its time limit was reached"),
-        StopReason::Interrupt => Error::new(kind::CANCELLED, "the run was interrupted"),
-    };
-    error.hint("check the target's state before running again")
-}
-
-/// Decides what a missing record means. It proves that the step never started only if no record
-/// could have been lost.
-fn judge_absence(absence: Absence, uptime: Option<Duration>, age: Duration) -> UnresolvedReason {
-    let reason = match (absence, uptime) {
-        (Absence::LaterFormat, _) => "a later version of Volley has recorded it",
-        (Absence::Foreign, _) => "its record belongs to another user",
-        (Absence::Unwritable, _) => {
-            "the target has no record of it, and `tmpdir` cannot be written"
-        }
-        (Absence::Removed, _) => "it has started, but its record is not in `tmpdir`",
-        (_, Some(uptime)) if uptime < age => "the target has rebooted, and has no record of it",
-        _ if age > MAX_PROVABLE_AGE => "the target has no record of it, but one could have expired",
-        (Absence::PerSession, _) => {
-            "the target has no record of it, but its `tmpdir` may not outlast a login"
-        }
-        (Absence::NeverStarted, Some(_)) => return UnresolvedReason::NeverStarted,
-        (Absence::NeverStarted | Absence::Unprovable, _) => {
-            "the target has no record of it, and no /proc to show that none was lost"
-        }
-    };
-    UnresolvedReason::Unknown(reason.into())
 }
 
 /// What the collecting payload prints: the record, and the files of stdout, of stderr and of both.
@@ -331,20 +260,5 @@ mod tests {
         files.contents = contents.map(|text| text.as_bytes().to_vec());
         let merged = Vec::from_iter(files.in_order().into_iter().map(|(_, piece)| piece)).concat();
         assert!(merged.starts_with(b"a\nerror 1\nerror 2\n") && merged.len() == contents[3].len());
-    }
-
-    #[test]
-    fn absence_is_proof_only_on_a_target_that_has_been_up_all_along_and_not_for_ever() {
-        let hours = |count: u64| Duration::from_secs(count * 3600);
-        let is_proof = |absence, uptime, age| {
-            matches!(judge_absence(absence, uptime, hours(age)), UnresolvedReason::NeverStarted)
-        };
-        assert!(is_proof(Absence::NeverStarted, Some(hours(2)), 1));
-        assert!(!is_proof(Absence::NeverStarted, Some(hours(1)), 2));
-        assert!(!is_proof(Absence::NeverStarted, Some(hours(99)), 13));
-        assert!(!is_proof(Absence::NeverStarted, None, 1));
-        for absence in [Absence::Removed, Absence::PerSession, Absence::Foreign] {
-            assert!(!is_proof(absence, Some(hours(2)), 1));
-        }
     }
 }

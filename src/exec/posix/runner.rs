@@ -9,22 +9,23 @@ use tracing::debug;
 use super::exchange::{Exchange, ExchangeError};
 use super::launch::{self, not_started};
 use crate::exec::capture::Capture;
-use crate::exec::failure::{cut_short, ended_part_way, not_ended, outcome_unknown, script_error};
+use crate::exec::collection::stop_reason;
+use crate::exec::failure::{
+    KEEP_ERROR, cut_short, ended_part_way, not_ended, outcome_unknown, script_error,
+};
 use crate::exec::kept::{KeptStep, UnresolvedReason};
 use crate::exec::outcome::{NoResponse, PayloadExit, Sink};
 use crate::exec::session::{CLEANUP_TIMEOUT, Session};
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, Result, Stream, kind};
 use crate::shell::posix::{
-    self, Elevation, KeepSpec, KeptFiles, Part, Payload, StartFolder, StopReason, WorkFolder,
+    self, Elevation, KeepSpec, KeptFiles, Part, Payload, StartFolder, WorkFolder,
 };
 
 /// How long a step that must stop is given to say which process it is.
 pub const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the last output of a step that has been ended is waited for.
 const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
-/// The issue code of a payload that has nowhere to keep its outcome, and so has run nothing.
-const KEEP_ERROR: &str = "KEEP_ERROR";
 
 /// Runs payloads in a session.
 pub struct Runner<'a> {
@@ -245,10 +246,8 @@ impl Runner<'_> {
         kept: Option<&KeptStep>,
         stop: &Error,
     ) -> Result<(), Option<Error>> {
-        let reason =
-            if stop.kind == kind::TIMEOUT { StopReason::Timeout } else { StopReason::Interrupt };
         debug!("ending the step, which runs as process {pid}");
-        let payload = posix::kill(pid, folder, kept.map(|step| &step.files), reason);
+        let payload = posix::kill(pid, folder, kept.map(|step| &step.files), stop_reason(stop));
         self.run_cleanup(&payload).await.map(drop)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::collect::collect;
 use super::runner::run;
 use crate::exec::action::Script;
 use crate::exec::capture::Capture;
@@ -9,7 +10,7 @@ use crate::exec::outcome::{ProgramExit, Sink};
 use crate::exec::session::Session;
 use crate::model::{Dialect, Error, FileEntry, JsonMap, Result};
 use crate::shell::UploadSpec;
-use crate::shell::powershell::{Arguments, Payload, Placeholder, ProgramSpec};
+use crate::shell::powershell::{Arguments, KeepSpec, KeptNames, Payload, Placeholder, ProgramSpec};
 use crate::task::{Implementation, Program};
 
 /// How long the target may hold output back. Most steps print and then end, and this lets both
@@ -23,7 +24,7 @@ pub async fn command(
     capture: &mut Capture,
 ) -> Result<ProgramExit> {
     let payload = program_spec(session, environment, &Placeholder::default()).command(text)?;
-    Ok(ProgramExit { code: run(session, &payload, capture, "run the command").await?, hint: None })
+    run_step(session, &payload, capture, "run the command", false).await
 }
 
 pub async fn script(
@@ -41,7 +42,7 @@ pub async fn script(
     let interpreter =
         interpreter(session, program).filter(|_| session.executor.settings.script_interpreter);
     let spec = program_spec(session, environment, &folder);
-    copy_and_run(session, &spec, program, interpreter, &arguments, capture).await
+    copy_and_run(session, &spec, program, interpreter, &arguments, capture, false).await
 }
 
 pub async fn task(
@@ -58,7 +59,8 @@ pub async fn task(
         stdin: input.stdin.as_deref(),
         ..program_spec(session, &input.environment, &folder)
     };
-    copy_and_run(session, &spec, program, interpreter(session, program), &arguments, capture).await
+    let interpreter = interpreter(session, program);
+    copy_and_run(session, &spec, program, interpreter, &arguments, capture, true).await
 }
 
 pub async fn upload(
@@ -81,7 +83,11 @@ fn program_spec<'a>(
     folder: &'a Placeholder,
 ) -> ProgramSpec<'a> {
     let hold = if session.executor.settings.stream { Duration::ZERO } else { HOLD };
-    ProgramSpec { shell: session.shell, environment, stdin: None, folder, hold }
+    let keep = session.kept.as_ref().map(|step| KeepSpec {
+        names: KeptNames::new(session.shell, &step.receipt),
+        max_output: session.executor.settings.max_output,
+    });
+    ProgramSpec { shell: session.shell, environment, stdin: None, folder, hold, keep }
 }
 
 fn interpreter<'a>(session: &'a Session, program: &Program) -> Option<&'a [String]> {
@@ -99,12 +105,32 @@ async fn copy_and_run(
     interpreter: Option<&[String]>,
     arguments: &Arguments<'_>,
     capture: &mut Capture,
+    is_task: bool,
 ) -> Result<ProgramExit> {
     let path = program.path.to_string_lossy();
     let payload =
         spec.program(&path, program.files(Dialect::PowerShell), interpreter, arguments)?;
-    Ok(ProgramExit {
-        code: run(session, &payload, capture, &format!("run {path}")).await?,
-        hint: None,
-    })
+    run_step(session, &payload, capture, &format!("run {path}"), is_task).await
+}
+
+/// Runs the payload that has the user's code, or collects its outcome if it was sent earlier.
+async fn run_step(
+    session: &Session<'_>,
+    payload: &Payload,
+    capture: &mut Capture,
+    activity: &str,
+    is_task: bool,
+) -> Result<ProgramExit> {
+    let code = match &session.kept {
+        Some(step) if step.is_being_collected() => {
+            collect(session, step, capture, activity, is_task).await
+        }
+        Some(step) => {
+            let code = run(session, payload, capture, activity).await;
+            session.executor.outcome_stores.note_shown_lines(step, capture.live_lines());
+            code
+        }
+        None => run(session, payload, capture, activity).await,
+    };
+    Ok(ProgramExit { code: code?, hint: None })
 }

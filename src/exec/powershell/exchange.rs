@@ -11,8 +11,10 @@ use crate::exec::capture::Tail;
 use crate::exec::outcome::{NoResponse, PayloadExit, STARTUP_TIMEOUT, Sink, until};
 use crate::model::{Error, Result, kind};
 use crate::shell::Marker;
-use crate::shell::powershell::{Decoder, Frame, Payload};
-use crate::transport::{Exit, Output, Process};
+use crate::shell::powershell::{
+    Decoder, DeliveryNotes, Findings, Frame, KeptNames, Payload, Refusal,
+};
+use crate::transport::{Exit, Output, Process, RemoteShell};
 
 /// How many bytes may still be queued in the transport when the last of the input has been handed
 /// to it.
@@ -26,6 +28,8 @@ pub enum ExchangeError {
     Lost(Error),
     /// The payload ended with this code, but some of its output is missing.
     Gap(i64),
+    /// The target has said that it runs nothing of the payload.
+    Refused(Refusal),
     /// The error is complete, and is reported as it is.
     Known(Error),
 }
@@ -40,6 +44,8 @@ pub struct Exchange {
     pub is_sent: bool,
     /// The payload's process id, which is known once the payload has arrived whole.
     pub pid: Option<u32>,
+    /// What the payload has found out, if it collects another.
+    pub findings: Findings,
     script_error: Option<String>,
     leftover: bool,
     signalled: bool,
@@ -58,6 +64,7 @@ impl Exchange {
             noise: Tail::default(),
             is_sent: false,
             pid: None,
+            findings: Findings::default(),
             script_error: None,
             leftover: false,
             signalled: false,
@@ -73,30 +80,47 @@ impl Exchange {
         self.noise.text().unwrap_or_default()
     }
 
-    /// Sends the payload and reads until it ends. Dropping the future closes the input, upon which
-    /// a payload that is not whole cleans up and ends.
+    pub fn remote_shell(&self) -> Option<&RemoteShell> {
+        self.process.remote_shell.as_ref()
+    }
+
+    /// Sends the payload and reads until it ends.
     pub async fn follow(
         &mut self,
         payload: &Payload,
+        released: &[KeptNames],
         sink: &mut dyn Sink,
     ) -> Result<PayloadExit, ExchangeError> {
-        let files: u64 = payload.files.iter().map(|file| file.content.size()).sum();
-        if let Some(input) = self.process.input.take() {
-            trace!(
-                "sending a payload of {} bytes, and files of {files} bytes",
-                payload.opening.len()
-            );
-            self.is_sent = tokio::select! {
-                biased;
-                fed = feed(payload, input) => fed.map_err(ExchangeError::Known)?,
-                payload_exit = self.read_to_end(sink) => return payload_exit,
-            };
+        match self.send(payload, released, sink).await? {
+            Some(payload_exit) => Ok(payload_exit),
+            None => self.read_to_end(sink).await,
         }
+    }
+
+    /// Sends the payload, with the outcomes that it is to release, and returns its exit if it ends
+    /// meanwhile. Dropping the future closes the input, upon which a payload that is not whole
+    /// cleans up and ends.
+    pub async fn send(
+        &mut self,
+        payload: &Payload,
+        released: &[KeptNames],
+        sink: &mut dyn Sink,
+    ) -> Result<Option<PayloadExit>, ExchangeError> {
+        let Some(input) = self.process.input.take() else { return Ok(None) };
+        let shell = self.remote_shell().map(|shell| shell.address.as_str());
+        let opening = payload.opening(&DeliveryNotes { shell, released });
+        let files: u64 = payload.files.iter().map(|file| file.content.size()).sum();
+        trace!("sending a payload of {} bytes, and files of {files} bytes", opening.len());
+        self.is_sent = tokio::select! {
+            biased;
+            fed = feed(&opening, &payload.files, input) => fed.map_err(ExchangeError::Known)?,
+            payload_exit = self.read_to_end(sink) => return payload_exit.map(Some),
+        };
         // A slow link needs time for a large payload: a second more for every 16 KiB.
-        let queued = MAX_QUEUED.min(files + payload.opening.len() as u64);
+        let queued = MAX_QUEUED.min(files + opening.len() as u64);
         self.deadline =
             Some(Instant::now() + 2 * STARTUP_TIMEOUT + Duration::from_secs(queued >> 14));
-        self.read_to_end(sink).await
+        Ok(None)
     }
 
     pub async fn read_to_end(&mut self, sink: &mut dyn Sink) -> Result<PayloadExit, ExchangeError> {
@@ -161,6 +185,9 @@ impl Exchange {
                         signalled: self.signalled,
                     }));
                 }
+                Frame::Refusal(refusal) if self.is_unstarted() => {
+                    return Err(ExchangeError::Refused(refusal));
+                }
                 other => self.take(other, sink).map_err(ExchangeError::Known)?,
             }
         }
@@ -170,6 +197,8 @@ impl Exchange {
     fn take(&mut self, frame: Frame, sink: &mut dyn Sink) -> Result<()> {
         match frame {
             Frame::Noise(bytes) => self.noise.push(&bytes),
+            Frame::Refusal(_) => {}
+            Frame::Finding(finding) => self.findings.add(finding),
             Frame::Gap => {
                 self.has_gap = true;
                 self.deadline = None;

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use crate::exec::outcome::NoResponse;
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, FileEntry, Result, kind};
-use crate::shell::powershell::{Line, Payload};
+use crate::shell::powershell::Line;
 
 /// A line with this many bytes stays below the size at which .NET stops moving objects.
 const CHUNK_SIZE: usize = 30_000;
@@ -19,13 +19,13 @@ const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Returns whether all of the input was handed over. It is no error here if the process stops
 /// reading, since its output says why.
-pub async fn feed(payload: &Payload, input: mpsc::Sender<Bytes>) -> Result<bool> {
+pub async fn feed(opening: &str, files: &[FileEntry], input: mpsc::Sender<Bytes>) -> Result<bool> {
     let feeding = async {
         let mut input = Input { sender: input, length: 0 };
-        for piece in payload.opening.as_bytes().chunks(CHUNK_SIZE) {
+        for piece in opening.as_bytes().chunks(CHUNK_SIZE) {
             input.write(piece.to_vec()).await?;
         }
-        for file in &payload.files {
+        for file in files {
             input.entry(file).await?;
         }
         input.write(Line::Go(input.length).render()).await

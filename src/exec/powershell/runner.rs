@@ -6,11 +6,15 @@ use tokio::time::{sleep, timeout};
 use tracing::debug;
 
 use super::exchange::{Exchange, ExchangeError};
-use crate::exec::failure::{ended_part_way, not_ended, outcome_unknown, script_error, split_hint};
+use crate::exec::collection::stop_reason;
+use crate::exec::failure::{
+    KEEP_ERROR, ended_part_way, not_ended, outcome_unknown, script_error, split_hint,
+};
+use crate::exec::kept::{KeptStep, UnresolvedReason};
 use crate::exec::outcome::{NoResponse, PayloadExit, Sink};
 use crate::exec::session::{CLEANUP_TIMEOUT, Session};
 use crate::model::{Error, Result, kind};
-use crate::shell::powershell::{self, CONSTRAINED, CUT_OFF, Payload};
+use crate::shell::powershell::{self, Payload, Refusal};
 use crate::transport::Exit;
 
 /// How often a payload is sent when the target says that only part of it arrived.
@@ -27,35 +31,81 @@ pub async fn run(
     activity: &str,
 ) -> Result<i64> {
     let mut deliveries = 0;
-    let payload_exit = loop {
+    loop {
         deliveries += 1;
         let mut exchange = tokio::select! {
             biased;
             stop = session.stop() => return Err(stop.context("Nothing was run")),
             exchange = start(session, payload) => exchange?,
         };
-        let followed = tokio::select! {
-            biased;
-            stop = session.stop() => Err(stop),
-            followed = exchange.follow(payload, sink) => Ok(followed),
-        };
-        match followed {
-            Ok(Ok(payload_exit)) => break payload_exit,
-            Ok(Err(ExchangeError::NoResponse(NoResponse::Ended(Exit::Code(CUT_OFF)))))
-                if exchange.is_unstarted() && deliveries < DELIVERIES =>
-            {
+        // Should the run be abandoned from here on, a step whose outcome is kept goes on.
+        let kept_shell = exchange.remote_shell().filter(|_| session.kept.is_some()).cloned();
+        kept_shell.iter().for_each(|shell| shell.keep_open(true));
+        let followed = deliver(session, payload, &mut exchange, sink).await;
+        let is_lost = matches!(&followed, Ok(Err(error)) if may_have_run(error, &exchange));
+        kept_shell.iter().for_each(|shell| shell.keep_open(is_lost));
+        if let Some(step) = session.kept.as_ref().filter(|_| exchange.pid.is_some()) {
+            step.note_sent();
+        }
+        let payload_exit = match followed {
+            Ok(Ok(payload_exit)) => payload_exit,
+            Ok(Err(ExchangeError::Refused(Refusal::CutOff))) if deliveries < DELIVERIES => {
                 debug!("only part of the payload arrived, and none of it ran; sending it again");
+                continue;
             }
             Ok(Err(ExchangeError::Known(error))) if !exchange.is_sent => {
                 return Err(withdraw(&mut exchange, error).await);
             }
-            Ok(Err(exchange_error)) => return Err(explain(exchange_error, &exchange)),
+            Ok(Err(exchange_error)) => {
+                return Err(give_up(session, exchange_error, &exchange).await);
+            }
             Err(stop) if !exchange.is_sent => {
                 return Err(withdraw(&mut exchange, stop.context("Nothing was run")).await);
             }
-            Err(stop) => break end(session, payload, &mut exchange, sink, stop).await?,
+            Err(stop) => {
+                let ended = end(session, &payload.token, &mut exchange, sink, stop).await;
+                session.kept.iter().for_each(KeptStep::note_sent);
+                ended?
+            }
+        };
+        if let (Some(step), Some((code, _))) = (&session.kept, &payload_exit.script_error)
+            && code == KEEP_ERROR
+        {
+            debug!("the target has nowhere to keep the step's outcome");
+            step.note_unresolved(UnresolvedReason::CannotKeep);
         }
+        return judge(session, payload_exit, activity);
+    }
+}
+
+pub async fn start(session: &Session<'_>, payload: &Payload) -> Result<Exchange> {
+    let process = session.lease.spawn(powershell::command_line().as_bytes(), false).await?;
+    Ok(Exchange::new(process, payload))
+}
+
+/// Sends the payload, with the releases that are due, and follows it. The outer error is the reason
+/// why it must stop.
+async fn deliver(
+    session: &Session<'_>,
+    payload: &Payload,
+    exchange: &mut Exchange,
+    sink: &mut dyn Sink,
+) -> Result<Result<PayloadExit, ExchangeError>> {
+    let releases = &session.executor.deferred_releases;
+    let released = if payload.can_release { releases.take(session.target) } else { Vec::new() };
+    let followed = tokio::select! {
+        biased;
+        stop = session.stop() => Err(stop),
+        followed = exchange.follow(payload, &released, sink) => Ok(followed),
     };
+    if exchange.pid.is_none() {
+        releases.put_back(session.target, released);
+    }
+    followed
+}
+
+/// Returns the exit code, unless it is Volley's own script that has failed.
+pub fn judge(session: &Session, payload_exit: PayloadExit, activity: &str) -> Result<i64> {
     if payload_exit.leftover {
         session.warn_of_leftover();
     }
@@ -65,9 +115,29 @@ pub async fn run(
     }
 }
 
-async fn start(session: &Session<'_>, payload: &Payload) -> Result<Exchange> {
-    let process = session.lease.spawn(powershell::command_line().as_bytes(), false).await?;
-    Ok(Exchange::new(process, payload))
+/// Returns the error for a broken exchange, and has the step collected if its outcome is kept.
+async fn give_up(
+    session: &Session<'_>,
+    exchange_error: ExchangeError,
+    exchange: &Exchange,
+) -> Error {
+    // A WinRM session replaces its connections by itself, and has shells to delete.
+    if matches!(
+        exchange_error,
+        ExchangeError::NoResponse(NoResponse::Lost | NoResponse::Stalled(_))
+    ) && exchange.remote_shell().is_none()
+    {
+        session.lease.discard_connection().await;
+    }
+    let is_lost = may_have_run(&exchange_error, exchange);
+    let error = explain(exchange_error, exchange);
+    if let Some(step) = session.kept.as_ref().filter(|_| is_lost) {
+        step.note_unresolved(UnresolvedReason::LinkLost(error.clone()));
+        if let Some(shell) = exchange.remote_shell() {
+            session.executor.outcome_stores.note_remote_shell(step, shell.clone());
+        }
+    }
+    error
 }
 
 /// Waits while a payload whose input has been closed early removes its files, and then returns
@@ -77,18 +147,18 @@ async fn withdraw(exchange: &mut Exchange, error: Error) -> Error {
     error
 }
 
-/// Asks the step to stop, while still reading its output. Only its own markers confirm that it has.
-/// If the step finishes first, its own exit counts.
-async fn end(
+/// Asks the step with this token to stop, while still reading its output, or that of its collector.
+/// Only its own markers confirm that it has. If the step finishes first, its own exit counts.
+pub async fn end(
     session: &Session<'_>,
-    payload: &Payload,
+    token: &str,
     exchange: &mut Exchange,
     sink: &mut dyn Sink,
     stop: Error,
 ) -> Result<PayloadExit> {
     let stopping = async {
         let pid = loop {
-            if let Some(pid) = exchange.pid {
+            if let Some(pid) = exchange.findings.running.or(exchange.pid) {
                 break pid;
             }
             if let Some(payload_exit) = exchange.read(sink).await.ok()? {
@@ -96,10 +166,10 @@ async fn end(
             }
         };
         debug!("ending the step, which runs as process {pid}");
-        let request = payload.stop(pid);
+        let request = Payload::stop(token, pid, stop_reason(&stop));
         let asking = async {
             if let Ok(mut exchange) = start(session, &request).await {
-                let _ = exchange.follow(&request, &mut ()).await;
+                let _ = exchange.follow(&request, &[], &mut ()).await;
             }
             sleep(FINAL_OUTPUT_TIMEOUT).await;
         };
@@ -122,27 +192,39 @@ async fn end(
     }
 }
 
-/// Makes the error for a broken exchange, which says that nothing ran only where that is certain.
+/// Returns `false` only where it is certain that a broken exchange has run nothing, or where its
+/// error says all that there is to know.
+fn may_have_run(exchange_error: &ExchangeError, exchange: &Exchange) -> bool {
+    match exchange_error {
+        ExchangeError::Known(_) | ExchangeError::Refused(_) => false,
+        ExchangeError::Gap(_) => true,
+        // A payload exits with 0 only after its last marker, so all of its output has been lost.
+        ExchangeError::Lost(_)
+        | ExchangeError::NoResponse(
+            NoResponse::Ended(Exit::Code(0)) | NoResponse::Lost | NoResponse::Stalled(_),
+        ) => exchange.is_sent,
+        ExchangeError::NoResponse(NoResponse::Ended(_)) => !exchange.is_unstarted(),
+    }
+}
+
+/// Makes the error for a broken exchange.
 fn explain(exchange_error: ExchangeError, exchange: &Exchange) -> Error {
     let printed = exchange.printed();
-    let is_unstarted = |no_response: &NoResponse| match no_response {
-        // A payload exits with 0 only after its last marker, so all of its output has been lost.
-        NoResponse::Ended(Exit::Code(0)) | NoResponse::Lost | NoResponse::Stalled(_) => {
-            !exchange.is_sent
-        }
-        NoResponse::Ended(_) => exchange.is_unstarted(),
+    let is_unstarted = !may_have_run(&exchange_error, exchange);
+    let refused = |why: &str| {
+        Error::new(kind::CONNECT, format!("Nothing was run, because {why}")).code("CONNECT_ERROR")
     };
     match exchange_error {
         ExchangeError::Known(error) => error,
-        ExchangeError::NoResponse(no_response) if is_unstarted(&no_response) => {
+        ExchangeError::Refused(Refusal::CutOff) => {
+            refused("the step kept being cut off on its way").hint("check the network")
+        }
+        ExchangeError::Refused(Refusal::Constrained) => {
+            refused("PowerShell runs in a constrained language mode there")
+                .hint("exempt this user from the AppLocker or App Control policy that sets it")
+        }
+        ExchangeError::NoResponse(no_response) if is_unstarted => {
             no_response.nothing_ran(&printed).hint(match no_response {
-                NoResponse::Ended(Exit::Code(CUT_OFF)) => {
-                    "its input kept being cut off; check the network"
-                }
-                NoResponse::Ended(Exit::Code(CONSTRAINED)) => {
-                    "PowerShell runs in a constrained language mode there; exempt this user from \
-                     that policy"
-                }
                 NoResponse::Ended(_) => {
                     "check that the target is Windows with PowerShell 5.1, and that no antivirus \
                      ends `powershell.exe -EncodedCommand`"
@@ -156,7 +238,7 @@ fn explain(exchange_error: ExchangeError, exchange: &Exchange) -> Error {
         ExchangeError::NoResponse(no_response) => {
             outcome_unknown(format!("{no_response}:\n{printed}"))
         }
-        ExchangeError::Lost(error) if !exchange.is_sent => {
+        ExchangeError::Lost(error) if is_unstarted => {
             error.context("Nothing was run").code("CONNECT_ERROR")
         }
         ExchangeError::Lost(error) => {
@@ -176,9 +258,13 @@ fn explain(exchange_error: ExchangeError, exchange: &Exchange) -> Error {
 fn powershell_script_error(code: &str, activity: &str, printed: &str) -> Error {
     let error = script_error(code, activity, printed);
     match code {
-        "START_ERROR" => Error::new(kind::TASK_FILE, &error.msg)
-            .code("START_ERROR")
-            .hint("install the program on the target, or give its full path under `interpreters`"),
+        "START_ERROR" => {
+            let usual =
+                "install the program on the target, or give its full path under `interpreters`";
+            let (cause, hint) = split_hint(printed).unwrap_or((printed, usual));
+            let msg = format!("Cannot {activity}: {cause}");
+            Error::new(kind::TASK_FILE, msg).code("START_ERROR").hint(hint)
+        }
         "MV_ERROR" if split_hint(printed).is_none() => {
             error.hint("check the path, that this user may write there, and that no file is in use")
         }

@@ -5,12 +5,11 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
-
 use super::run::in_tmpdir;
 use super::script::Script;
 use super::{Payload, WorkFolder};
 use crate::model::{Receipt, ShellOptions, Stream};
+use crate::shell::kept::{Absence, StopReason, derived_name};
 
 /// On the input of a step that has ended, this lets the target forget it.
 pub const RELEASE: &[u8] = b"release\n";
@@ -22,9 +21,7 @@ const SLACK: usize = 64 << 10;
 /// The unit of `ulimit -f`.
 const BLOCK_SIZE: usize = 512;
 
-/// The names of the files in which a target keeps one step's outcome. All follow from the receipt,
-/// but none can be worked out from another, so a user who sees one file appear cannot plant the
-/// next.
+/// The names of the files in which a target keeps one step's outcome. All follow from the receipt.
 #[derive(Clone)]
 pub struct KeptFiles {
     /// The token of the step's markers.
@@ -62,38 +59,9 @@ pub struct Record {
     pub write_failed: [bool; 2],
 }
 
-/// Why Volley ends a step.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum StopReason {
-    Timeout,
-    Interrupt,
-}
-
-/// Why there is no record of a step.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Absence {
-    /// The step has not started since the target booted, and now cannot.
-    NeverStarted,
-    /// The record is gone, or is elsewhere, but a process of the step's still has it open.
-    Removed,
-    /// The folder may not be the one that the step's login saw.
-    PerSession,
-    /// The record is another user's.
-    Foreign,
-    /// `tmpdir` cannot be written, so the step cannot be kept from starting later.
-    Unwritable,
-    /// The target has no /proc to look for the step in.
-    Unprovable,
-    /// A later version of Volley has written the record.
-    LaterFormat,
-}
-
 impl KeptFiles {
     pub fn new(shell: &ShellOptions, receipt: &Receipt) -> Self {
-        let name = |role: &str| {
-            let digest = Sha256::digest(format!("{role} {}", receipt.as_str()));
-            hex::encode(&digest[..16])
-        };
+        let name = |role: &str| derived_name(receipt, role);
         Self {
             token: name("marks"),
             folder_token: name("folder"),

@@ -16,7 +16,7 @@ mod transfer;
 pub use files::{Part, parts};
 pub use fork_server::{ForkProtocol, ForkSpec};
 pub use frames::{Decoder, Frame};
-pub use kept::{Absence, KeepSpec, KeptFiles, RELEASE, Record, StopReason, collect, release};
+pub use kept::{KeepSpec, KeptFiles, RELEASE, Record, collect, release};
 pub use launch::{DIRECT_SHELL, Elevation, SHELL, Stage, TerminalPlan, elevate};
 pub use lock::{LockCommand, LockVerdict, Ticket, judge_tickets, lock};
 pub use payload::{Payload, StartFolder};

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use super::files::for_paths;
 use super::script::{Script, for_csh};
-use super::{KeptFiles, Part, Payload, StopReason};
+use super::{KeptFiles, Part, Payload};
 use crate::model::{Content, ShellOptions, random_token};
+use crate::shell::StopReason;
 
 /// How many bytes a pipe always takes without a reader.
 const SMALLEST_PIPE: usize = 512;

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::{memchr, memmem};
 
 use super::clixml::Clixml;
+use super::kept::Finding;
 use crate::model::Stream;
 use crate::shell::Marker;
 
@@ -26,6 +27,24 @@ pub enum Frame {
     Noise(Vec<u8>),
     /// At least one frame is missing.
     Gap,
+    Finding(Finding),
+    Refusal(Refusal),
+}
+
+/// Why bootstrap.ps1 has run nothing. It does not know the token, so these are no frames of a step's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    /// Its input ended early.
+    CutOff,
+    /// Policy restricts PowerShell's language.
+    Constrained,
+}
+
+impl Refusal {
+    /// Returns whether sending the payload again may help.
+    pub fn is_passing(self) -> bool {
+        self == Self::CutOff
+    }
 }
 
 /// Turns both streams of a PowerShell process into frames.
@@ -76,7 +95,12 @@ impl Decoder {
         let mut line = std::mem::take(&mut self.line);
         // Of two frames that a loss has run together, only the second is whole.
         let Some(start) = memmem::rfind(&line, self.token.as_bytes()) else {
-            return self.ready.push_back(Frame::Noise(line));
+            let words = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii();
+            return self.ready.push_back(match words {
+                b"volley cut-off;" => Frame::Refusal(Refusal::CutOff),
+                b"volley constrained;" => Frame::Refusal(Refusal::Constrained),
+                _ => Frame::Noise(line),
+            });
         };
         let body = line.split_off(start);
         let body = str::from_utf8(&body[self.token.len()..]).unwrap_or_default();
@@ -107,7 +131,10 @@ impl Decoder {
             "data" => Frame::Output(Stream::Stdout, bytes()?),
             "digest" => Frame::Digest(bytes()?),
             "say" => Frame::Noise(bytes()?),
-            _ => Frame::Marker(Marker::parse(words.as_bytes())?),
+            _ => match Finding::parse(kind, rest) {
+                Some(finding) => Frame::Finding(finding),
+                None => Frame::Marker(Marker::parse(words.as_bytes())?),
+            },
         })
     }
 

@@ -1,7 +1,7 @@
-# Runs a command or a script in the child PowerShell. Given: $_volleyValues, from its input.
-# The user's code sees every name here, so each starts with _volley.
+# Runs a command or a script in the child PowerShell. Given: $_volleyValues from its input, the
+# hashtable $_volley, and tables.ps1. The user's code sees every name here, so each starts with _volley.
 
-$_volley = @{ job = $_volleyValues[0]; file = $_volleyValues[1]; folder = $_volleyValues[2]; relay = $_volleyValues[3] }
+$_volley.job, $_volley.file, $_volley.folder, $_volley.relay = $_volleyValues.ToArray()
 $ProgressPreference = 'SilentlyContinue'
 $OutputEncoding = [Text.UTF8Encoding]::new($false)
 try { [Console]::OutputEncoding = $OutputEncoding } catch { }
@@ -9,8 +9,11 @@ try { [Console]::OutputEncoding = $OutputEncoding } catch { }
 $_volley.explain = {
     param($failure)
     $place, $cause = $failure.InvocationInfo, $failure.Exception
-    if ($place.Line -notlike '*$_volley.file*') { return $failure | Out-String -Width 4096 }
+    if ($place.Line -notlike '*@_volleyNamed*') { return $failure | Out-String -Width 4096 }
     $inScript = @($failure.ScriptStackTrace -split '\r?\n' | Where-Object { $_.Contains($_volley.file) })
+    if ($cause -is [Management.Automation.PSSecurityException] -and -not $inScript) {
+        return "$($cause.Message)`nAn execution policy that Group Policy sets outranks Volley's; see Get-ExecutionPolicy -List."
+    }
     # PowerShell would blame the line here that calls the script, and quote a value that may be secret.
     if ($failure.FullyQualifiedErrorId -match '^(ParameterArgument|CannotConvertArgument|PositionalParameter)') {
         $script = $ExecutionContext.InvokeCommand.GetCommand($_volley.file, 'ExternalScript').ScriptBlock.Ast
@@ -26,6 +29,9 @@ $_volley.explain = {
 if ($_volley.file) {
     $_volleyNamed = $_volley.job.named
     $_volleyArguments = $_volley.job.arguments
+    # Write-Error shows the line that called the script, so that line names it.
+    $_volley.call = [Management.Automation.Language.CodeGeneration]::EscapeSingleQuotedStringContent($_volley.file)
+    $_volley.call = [ScriptBlock]::Create("& '$($_volley.call)' @_volleyNamed @_volleyArguments`n" + '$_volley.failed = -not $?')
     $_volley.block = {
         try {
             if ($_volley.job.isTask) {
@@ -37,8 +43,7 @@ if ($_volley.file) {
                     }
                 }
             }
-            & $_volley.file @_volleyNamed @_volleyArguments
-            $_volley.failed = -not $?
+            & $_volley.call
         } catch {
             [Console]::Error.WriteLine((& $_volley.explain $_).Trim())
             $_volley.code = 1
@@ -51,13 +56,19 @@ if ($_volley.file) {
         [Console]::Error.WriteLine($_.Exception.GetBaseException().Message)
         exit 1
     }
+    # Write-Error blames the $MyInvocation of its caller, and itself only if that is empty. At the top
+    # of a command, that is our call. This default is worked out just before Write-Error looks.
+    $PSDefaultParameterValues['Write-Error:CategoryActivity'] = {
+        $caller = Get-Variable -Name MyInvocation -Scope 1 -ValueOnly
+        if ($caller -and $caller.Line -like '*& $_volley.*') { Set-Variable -Name MyInvocation -Scope 1 -Value $null }
+    }
     # Only a statement right after the command's last can see whether that failed. None may follow
     # a begin, process or end block.
     try { $_volley.block = [ScriptBlock]::Create($_volley.job.command + "`n`n" + '$_volley.failed = -not $?') } catch { }
 }
 
-# Within a script file, exit ends only that file. This process can then print a table that is still
-# being laid out, and pass on 32 bits of an exit code where a process has 8. Policy may forbid the file.
+# Within a script file, exit ends only that file. This process can then pass on 32 bits of an exit
+# code where a process has 8. Policy may forbid the file.
 try {
     [IO.File]::WriteAllText($_volley.relay, '& $_volley.command')
     $_volley.command = { }
@@ -66,11 +77,12 @@ try {
 
 if ($_volley.relay) {
     $_volley.command = $_volley.block
-    & $_volley.relay
+    & $_volley.relay | Out-Default
     if (-not $?) { $_volley.failed = $true }
 } else {
-    & $_volley.block
+    & $_volley.block | Out-Default
 }
+if ($_volley.table) { & $_volley.endTable }
 
 if ($_volley.failed) {
     $_volley.code = 1
@@ -78,6 +90,5 @@ if ($_volley.failed) {
 }
 if ($_volley.code) {
     if ($_volley.relay) { [IO.File]::WriteAllText($_volley.relay, $_volley.code) }
-    # Unlike exit, this lets a table that is still being laid out be printed.
     $Host.SetShouldExit($_volley.code)
 }

@@ -4,12 +4,14 @@
 
 mod clixml;
 mod frames;
+mod kept;
 mod payload;
 mod quote;
 mod run;
 mod values;
 
-pub use frames::{Decoder, Frame};
-pub use payload::{CONSTRAINED, CUT_OFF, Line, Payload, command_line};
+pub use frames::{Decoder, Frame, Refusal};
+pub use kept::{Findings, KeepSpec, KeptNames};
+pub use payload::{DeliveryNotes, Line, Payload, command_line};
 pub use quote::quote;
 pub use run::{Arguments, Placeholder, ProgramSpec};

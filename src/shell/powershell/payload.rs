@@ -1,22 +1,20 @@
-//! What is written to the input of one PowerShell, and the payloads that move files or stop a step.
+//! What is written to the input of one PowerShell, and the payloads that run no code of the user's.
 
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
 use serde_json::json;
 
+use super::kept::KeptNames;
 use super::values;
 use crate::model::{FileEntry, Json, random_token};
-use crate::shell::UploadSpec;
-
-/// The exit code of bootstrap.ps1 when its input ended early, and so nothing was run.
-pub const CUT_OFF: i64 = 75;
-/// The exit code of bootstrap.ps1 where policy restricts PowerShell's language.
-pub const CONSTRAINED: i64 = 77;
+use crate::shell::{StopReason, UploadSpec};
 
 pub(super) const OPTIONS: &str = "-NoLogo -NoProfile -NonInteractive -ExecutionPolicy Bypass";
 pub(super) const VALUES: &str = include_str!("values.ps1");
 pub(super) const RECEIVE: &str = include_str!("receive.ps1");
+pub(super) const RECORD: &str = include_str!("record.ps1");
 
 /// Returns the command that starts every payload. It has no character that cmd.exe, PowerShell or a
 /// POSIX shell would interpret.
@@ -40,9 +38,20 @@ pub(super) fn one_line(scripts: &[&str]) -> String {
 pub struct Payload {
     /// The random text that starts each frame of the output.
     pub token: String,
-    /// The first lines. The `files` follow, and then `Line::Go`.
-    pub opening: String,
+    /// The line with the scripts, and the start of the line with their parameters.
+    start: String,
     pub files: Vec<FileEntry>,
+    /// Whether it has the code to release the outcomes of earlier steps.
+    pub can_release: bool,
+}
+
+/// What a payload is told that is known only as it is sent. Its scripts have it as `$step.delivery`.
+#[derive(Serialize)]
+pub struct DeliveryNotes<'a> {
+    /// The address of the WinRM shell that it runs in.
+    pub shell: Option<&'a str>,
+    /// The outcomes that it removes before it starts.
+    pub released: &'a [KeptNames],
 }
 
 /// One of the lines that follow a payload's opening.
@@ -74,15 +83,29 @@ impl Line<'_> {
 impl Payload {
     /// Joins the scripts and their `parameters`, an object which Open-Step and Invoke-Step know as
     /// `$job`.
-    pub(super) fn new(scripts: &[&str], mut parameters: Json, files: Vec<FileEntry>) -> Self {
-        let token = random_token();
+    pub(super) fn new(scripts: &[&str], parameters: Json, files: Vec<FileEntry>) -> Self {
+        Self::with_token(random_token(), scripts, parameters, files)
+    }
+
+    pub(super) fn with_token(
+        token: String,
+        scripts: &[&str],
+        mut parameters: Json,
+        files: Vec<FileEntry>,
+    ) -> Self {
         parameters["token"] = token.as_str().into();
         let script = one_line(&[&[VALUES, include_str!("prelude.ps1")], scripts].concat());
         Self {
             token,
-            opening: format!("#\t{script}\t;\njob {};\n", values::encode(&parameters)),
+            start: format!("#\t{script}\t;\njob {}", values::encode(&parameters)),
             files,
+            can_release: scripts.contains(&RECORD),
         }
+    }
+
+    /// Returns the first lines of the input. The `files` follow, and then `Line::Go`.
+    pub fn opening(&self, notes: &DeliveryNotes) -> String {
+        format!("{} {};\n", self.start, values::encode(&json!(notes)))
     }
 
     pub fn upload(spec: &UploadSpec, files: &[FileEntry]) -> Self {
@@ -101,10 +124,26 @@ impl Payload {
         Self::new(&[include_str!("download.ps1")], json!({"source": source}), Vec::new())
     }
 
-    /// Returns the payload that asks this one, which is running as `process`, to stop.
-    pub fn stop(&self, process: u32) -> Self {
-        let parameters = json!({"step": self.token, "process": process});
+    /// Returns the payload that asks the one with this token, which runs as `process`, to stop.
+    pub fn stop(token: &str, process: u32, reason: StopReason) -> Self {
+        let reason = match reason {
+            StopReason::Timeout => "timeout",
+            StopReason::Interrupt => "interrupt",
+        };
+        let parameters = json!({"step": token, "process": process, "reason": reason});
         Self::new(&[include_str!("stop.ps1")], parameters, Vec::new())
+    }
+
+    /// Returns the payload that waits for a step which was sent earlier, and repeats its frames.
+    pub fn collect(names: &KeptNames) -> Self {
+        let parameters = json!({"step": names.token, "names": names});
+        Self::new(&[RECORD, include_str!("collect.ps1")], parameters, Vec::new())
+    }
+
+    /// Returns a payload that is sent only for the sake of what it releases, `names` among them.
+    pub fn release(names: &KeptNames) -> Self {
+        let parameters = json!({"tmpdir": names.tmpdir});
+        Self::new(&[RECORD, include_str!("release.ps1")], parameters, Vec::new())
     }
 }
 

@@ -13,9 +13,12 @@ $step = @{
     fault = 'WRITE_ERROR'
     # The folder to remove on the way out, once it is ours.
     owned = $null
+    # The record that the frames are copied to, if the step's outcome is kept.
+    record = $null
 }
 
 function Add-Frame([string]$Words) {
+    if ($step.record) { Add-Record $Words }
     $step.frames += 1
     [void]$step.unsent.Append($step.job.token).Append(" $($step.frames) ").Append($Words).Append(";`n")
 }
@@ -23,6 +26,7 @@ function Add-Frame([string]$Words) {
 function Send-Frames {
     $bytes = $utf8.GetBytes($step.unsent.ToString())
     [void]$step.unsent.Clear()
+    if ($step.record) { Send-KeptFrames $bytes; return }
     $step.stdout.Write($bytes, 0, $bytes.Length)
     $step.stdout.Flush()
 }
@@ -40,14 +44,21 @@ function Resolve-Place([string]$Path) {
         if (-not $value) { throw "the variable $($Matches.n) is not set" }
         $Path = $value + $Path.Substring($Matches[0].Length)
     }
+    # Windows would look in the drive's current folder, which is the user's profile or the root.
+    if ($onWindows -and $Path -match '^[A-Z]:(?![\\/])') {
+        throw "$Path is not a full path; write $($Path.Insert(2, '\')) to start at the root of the drive"
+    }
     [IO.Path]::GetFullPath($Path.Replace([char]'\', [IO.Path]::DirectorySeparatorChar))
 }
 
-# Another process asks for a stop by making this mutex.
-function Test-Stop {
+# Other payloads speak to this one by making a mutex.
+function Test-Mutex([string]$Name) {
     $mutex = $null
-    [Threading.Mutex]::TryOpenExisting("Global\volley-$($step.job.token)", [ref]$mutex)
+    [Threading.Mutex]::TryOpenExisting("Global\volley-$Name", [ref]$mutex)
+    if ($mutex) { $mutex.Dispose() }
 }
+
+function Test-Stop { Test-Mutex $step.job.token }
 
 function Clear-ReadOnly([IO.FileSystemInfo]$Item) {
     if ($Item.Attributes -band [IO.FileAttributes]::ReparsePoint) { return }
@@ -75,7 +86,7 @@ function Remove-Owned {
 function Close-Step([int]$Code) {
     Remove-Owned
     Add-Frame "end $Code"
-    Send-Frames
+    if ($step.record) { Close-Record } else { Send-Frames }
     exit 0
 }
 
@@ -90,7 +101,7 @@ function Read-Line([string]$Line) {
     try {
         $kind, $words = $Line.TrimEnd(';').Split(' ')
         switch ($kind) {
-            'job' { $step.job = (Read-Values $words)[0]; Open-Step $step.job }
+            'job' { $step.job, $step.delivery = (Read-Values $words).ToArray(); Open-Step $step.job }
             'go' { $step.complete = $step.length -eq [long]$words }
             default { Receive-Entry $kind $words }
         }
@@ -101,6 +112,8 @@ function Read-Line([string]$Line) {
 function Complete-Input {
     if (-not $step.complete) { Remove-Owned; return }
     try {
+        if ($step.delivery.released) { Remove-Released $step.delivery.released }
+        if ($step.job.kept) { Open-Record $step.job.kept }
         Add-Frame "start $PID"
         Send-Frames
         Close-Step (Invoke-Step $step.job)

@@ -15,7 +15,7 @@ pub fn quote(text: &str) -> String {
 
 /// Returns `text` as one argument, by the rules of Microsoft's C runtime.
 pub(super) fn argument(text: &str) -> String {
-    if !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-/.".contains(c)) {
+    if is_plain(text) {
         return text.into();
     }
     let mut quoted = String::from('"');
@@ -31,9 +31,24 @@ pub(super) fn argument(text: &str) -> String {
     quoted
 }
 
-/// Returns `text` as one argument for cmd.exe. It refuses the characters that cmd.exe acts on even
-/// between quotes, for which no escape always works.
+/// Returns `text` as one argument for a program that cmd.exe starts.
+pub(super) fn argument_through_cmd(text: &str) -> Result<String> {
+    check_for_cmd(text)?;
+    Ok(argument(text))
+}
+
+/// Returns `text` as one argument for a batch file, to which a backslash means nothing.
 pub(super) fn batch_argument(text: &str) -> Result<String> {
+    check_for_cmd(text)?;
+    Ok(if is_plain(text) { text.into() } else { format!("\"{text}\"") })
+}
+
+fn is_plain(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-/.".contains(c))
+}
+
+/// Refuses the characters that cmd.exe acts on even between quotes, for which no escape always works.
+fn check_for_cmd(text: &str) -> Result<()> {
     if text.contains(['"', '%', '\r', '\n']) {
         return Err(Error::new(
             kind::INVALID_INPUT,
@@ -41,7 +56,7 @@ pub(super) fn batch_argument(text: &str) -> Result<String> {
         )
         .hint("pass the value in an environment variable, or use a .ps1 script"));
     }
-    Ok(argument(text))
+    Ok(())
 }
 
 #[cfg(test)]
@@ -50,7 +65,10 @@ mod tests {
 
     #[test]
     fn arguments_for_cmd_are_quoted_or_refused() {
-        assert_eq!(batch_argument(r"a & b\").unwrap(), r#""a & b\\""#);
-        assert!(["%PATH%", "a\"&b", "a\nb"].iter().all(|text| batch_argument(text).is_err()));
+        assert_eq!(argument_through_cmd(r"a & b\").unwrap(), r#""a & b\\""#);
+        assert_eq!(batch_argument(r"a & b\").unwrap(), r#""a & b\""#);
+        for text in ["%PATH%", "a\"&b", "a\nb"] {
+            assert!(batch_argument(text).is_err() && argument_through_cmd(text).is_err());
+        }
     }
 }

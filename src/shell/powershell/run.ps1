@@ -2,8 +2,7 @@
 # ended, and to remove the folder once no library in it is loaded.
 
 function New-WorkFolder([hashtable]$Job) {
-    $parent = [IO.Path]::GetTempPath()
-    if ($Job.tmpdir) { $parent = Resolve-Place $Job.tmpdir }
+    $parent = Get-TempFolder $Job.tmpdir
     if (-not [IO.Directory]::Exists($parent)) { throw "there is no folder $parent" }
     $path = [IO.Path]::Combine($parent, $Job.folder)
     if ([IO.Directory]::Exists($path)) { throw "$path exists already" }
@@ -50,9 +49,11 @@ function Start-Child([hashtable]$Job, [string]$File) {
     $start.RedirectStandardInput = $start.RedirectStandardOutput = $start.RedirectStandardError = $true
     $variables = $start.EnvironmentVariables
     if ($File) { $variables['PSModulePath'] += [IO.Path]::PathSeparator + $step.root }
-    # PowerShell 7 colours its errors even in a pipe.
-    if ($PSVersionTable.PSVersion.Major -gt 5) { $variables['NO_COLOR'] = '1' }
-    foreach ($pair in $Job.environment) { $variables[$pair[0]] = $pair[1].Replace($Job.folderMark, [string]$step.root) }
+    # PowerShell 7 would colour its errors and tables even in a pipe, whichever PowerShell starts it.
+    $variables['TERM'] = 'dumb'
+    foreach ($pair in $Job.environment) {
+        $variables[$pair[0]] = $pair[1].Replace($Job.folderMark, [string]$step.root).Replace($Job.fileMark, $File)
+    }
     [Diagnostics.Process]::Start($start)
 }
 
@@ -66,10 +67,25 @@ function Get-ChildInput([hashtable]$Job, [string]$File, [string]$Relay) {
     $Job.stdin.Replace($Job.folderMark, -join $escaped)
 }
 
+# Group Policy outranks the -ExecutionPolicy that every PowerShell here is started with.
+function Assert-Allowed([string]$File) {
+    $script = $ExecutionContext.InvokeCommand.GetCommand($File, 'ExternalScript')
+    try { if ($script) { $script.ValidateScriptInfo($Host) } } catch [Management.Automation.PSSecurityException] {
+        foreach ($scope in 'MachinePolicy', 'UserPolicy') {
+            $policy = Get-ExecutionPolicy -Scope $scope
+            if ($policy -eq 'Undefined') { continue }
+            throw ("Group Policy has set PowerShell's execution policy to $policy ($scope), which forbids this script`n" +
+                "hint: set the policy 'Turn on Script Execution' to allow local scripts (RemoteSigned); commands run under any policy")
+        }
+        throw
+    }
+}
+
 function Invoke-Step([hashtable]$Job) {
     $step.fault = 'START_ERROR'
     $file = $relay = ''
     if ($Job.path) { $file = [IO.Path]::GetFullPath([IO.Path]::Combine($step.root, $Job.path)) }
+    if ($onWindows -and $file -and -not $Job.program) { Assert-Allowed $file }
     if ($Job.hosted -and $step.root) { $relay = [IO.Path]::Combine($step.root, "$($Job.token).ps1") }
     # The child shares this console's code pages. With UTF-8 for input, .NET would write a byte
     # order mark to every process that either of them starts, and Start-Job would fail.

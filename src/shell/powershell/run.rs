@@ -4,12 +4,17 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::payload::{OPTIONS, Payload, RECEIVE, VALUES, one_line};
-use super::quote::{argument, batch_argument};
+use super::kept::{KeepSpec, SLACK};
+use super::payload::{OPTIONS, Payload, RECEIVE, RECORD, VALUES, one_line};
+use super::quote::{argument, argument_through_cmd, batch_argument};
 use super::values;
 use crate::model::{Error, FileEntry, Json, JsonMap, Result, ShellOptions, kind, random_token};
 
-const SCRIPTS: [&str; 3] = [RECEIVE, include_str!("watch.ps1"), include_str!("run.ps1")];
+const SCRIPTS: [&str; 5] =
+    [RECEIVE, RECORD, include_str!("keep.ps1"), include_str!("watch.ps1"), include_str!("run.ps1")];
+/// The variable that gives cmd.exe the script's path. On its command line, a `%` in the path would
+/// be expanded, but what a variable expands to is left alone.
+const SCRIPT_VARIABLE: &str = "VOLLEY_SCRIPT";
 /// The child's whole program. It reads host.ps1 and its values from its input.
 const HOST: &str =
     "$_volley = @($input); . ([ScriptBlock]::Create($_volley[0].Replace([char]9, [char]10)))";
@@ -43,6 +48,8 @@ pub struct ProgramSpec<'a> {
     pub folder: &'a Placeholder,
     /// How long the target may collect output before it sends it.
     pub hold: Duration,
+    /// This is set if the target is to keep the outcome.
+    pub keep: Option<KeepSpec>,
 }
 
 /// The process that a payload starts for the user's code.
@@ -52,17 +59,37 @@ struct Child {
     arguments: String,
     /// The parameters of host.ps1, if that runs the user's code.
     hosted: Option<Json>,
+    /// Whether the arguments name the script by `SCRIPT_VARIABLE`.
+    needs_script_variable: bool,
 }
 
 impl Child {
     fn hosted(program: Option<&String>, parameters: Json) -> Self {
         let arguments = format!("{OPTIONS} -Command {}", argument(HOST));
-        Self { program: program.cloned(), arguments, hosted: Some(parameters) }
+        let hosted = Some(parameters);
+        Self { program: program.cloned(), arguments, hosted, needs_script_variable: false }
     }
 
     fn new<'a>(program: Option<&str>, words: impl IntoIterator<Item = &'a str>) -> Self {
         let arguments = Vec::from_iter(words.into_iter().map(argument)).join(" ");
-        Self { program: program.map(str::to_owned), arguments, hosted: None }
+        let program = program.map(str::to_owned);
+        Self { program, arguments, hosted: None, needs_script_variable: false }
+    }
+
+    /// Has cmd.exe run `command`, which may be empty, with the script and then `arguments`. With
+    /// /s, it removes the outer quotes and no others.
+    fn through_cmd(
+        command: &str,
+        arguments: &[String],
+        quote: fn(&str) -> Result<String>,
+    ) -> Result<Self> {
+        let mut line = format!("{command}\"%{SCRIPT_VARIABLE}%\"");
+        for argument in arguments {
+            line += &format!(" {}", quote(argument)?);
+        }
+        let arguments = format!("/d /v:off /s /c \"{line}\"");
+        let program = Some("cmd.exe".into());
+        Ok(Self { program, arguments, hosted: None, needs_script_variable: true })
     }
 }
 
@@ -105,9 +132,10 @@ impl ProgramSpec<'_> {
             }
             ("ps1", _) => Child::new(None, OPTIONS.split(' ').chain(["-File"]).chain(words())),
             ("rb", _) => Child::new(Some("ruby.exe"), words()),
-            ("pp", _) => through_cmd(["puppet.bat", "apply"].into_iter().chain(words()))?,
+            ("pp", _) => Child::through_cmd("puppet.bat apply ", listed, argument_through_cmd)?,
             ("exe", _) if is_enabled() => Child::new(Some(&file.0), words().skip(1)),
-            _ if is_enabled() => through_cmd(words())?,
+            ("bat" | "cmd", _) if is_enabled() => Child::through_cmd("", listed, batch_argument)?,
+            _ if is_enabled() => Child::through_cmd("", listed, argument_through_cmd)?,
             _ => return Err(not_enabled(name, &extension)),
         };
         self.payload(child, Some(path), &file, files)
@@ -136,12 +164,21 @@ impl ProgramSpec<'_> {
             Some(parameters) => {
                 let read =
                     ["$_volleyValues = & {", VALUES, "Read-Values $_volley[1].Split(' ')", "}"];
-                let script = one_line(&[&read[..], &[include_str!("host.ps1")]].concat());
+                let host = ["$_volley = @{}", include_str!("tables.ps1"), include_str!("host.ps1")];
+                let script = one_line(&[&read[..], &host].concat());
                 format!("{script}\n{}", values::encode(parameters))
             }
             None => ascii_json(self.stdin.unwrap_or_default()),
         };
         let shell = self.shell;
+        let mut environment = self.environment.to_vec();
+        if child.needs_script_variable {
+            environment.push((SCRIPT_VARIABLE.into(), file.0.clone()));
+        }
+        let kept = self.keep.as_ref().map(|keep| {
+            let limit = keep.max_output.saturating_add(SLACK);
+            json!({"names": keep.names, "limit": limit})
+        });
         let parameters = json!({
             "path": path,
             "tmpdir": shell.tmpdir,
@@ -150,21 +187,16 @@ impl ProgramSpec<'_> {
             "program": child.program,
             "arguments": child.arguments,
             "hosted": child.hosted.is_some(),
-            "environment": self.environment,
+            "environment": environment,
             "stdin": stdin,
             "folderMark": self.folder.0,
             "fileMark": file.0,
             "hold": self.hold.as_millis() as u64,
+            "kept": kept,
         });
-        Ok(Payload::new(&SCRIPTS, parameters, files))
+        let token = self.keep.as_ref().map_or_else(random_token, |keep| keep.names.token.clone());
+        Ok(Payload::with_token(token, &SCRIPTS, parameters, files))
     }
-}
-
-/// Runs the words through cmd.exe, which with /s removes the outer quotes and no others.
-fn through_cmd<'a>(words: impl Iterator<Item = &'a str>) -> Result<Child> {
-    let line = words.map(batch_argument).collect::<Result<Vec<_>>>()?.join(" ");
-    let arguments = format!("/d /v:off /s /c \"{line}\"");
-    Ok(Child { program: Some("cmd.exe".into()), arguments, hosted: None })
 }
 
 /// Escapes all but ASCII in a JSON text, so that it reads alike in every code page.

@@ -3,8 +3,10 @@
 function Open-Step([hashtable]$Job) { }
 
 function Invoke-Step([hashtable]$Job) {
-    $mutex = [Threading.Mutex]::new($false, "Global\volley-$($Job.step)")
+    $reason = [Threading.Mutex]::new($false, "Global\volley-$($Job.step)-$($Job.reason)")
+    $request = [Threading.Mutex]::new($false, "Global\volley-$($Job.step)")
     try { [void][Diagnostics.Process]::GetProcessById($Job.process).WaitForExit(25000) } catch { }
-    $mutex.Dispose()
+    $request.Dispose()
+    $reason.Dispose()
     0
 }

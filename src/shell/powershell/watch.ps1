@@ -2,6 +2,7 @@
 
 function Stop-Child([Diagnostics.Process]$Child) {
     $killed = $true
+    $reason = if (Test-Mutex "$($step.job.token)-timeout") { 'timeout' } else { 'interrupt' }
     if ($onWindows) {
         $null = & "$env:SystemRoot\System32\taskkill.exe" /T /F /PID $Child.Id
         # 128 means that one of them had gone already.
@@ -13,7 +14,7 @@ function Stop-Child([Diagnostics.Process]$Child) {
     }
     if (-not $killed -or -not $Child.WaitForExit(10000)) { Send-Frames; throw 'a process could not be ended' }
     # Otherwise it had finished first.
-    if ($Child.ExitCode -ne 0) { Add-Frame 'signalled' }
+    if ($Child.ExitCode -ne 0) { Add-Frame 'signalled'; Add-Frame "stopped $reason" }
 }
 
 # Returns how many bytes it took.

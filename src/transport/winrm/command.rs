@@ -23,6 +23,8 @@ const SMALLEST_SEND: usize = SMALL_SEND / 4;
 const BUSY_PAUSES_SECONDS: [u64; 3] = [1, 2, 4];
 /// This keeps a listener that never waits from being polled without a pause.
 const SHORTEST_EMPTY_POLL: Duration = Duration::from_millis(100);
+/// The pause after a failed request for output that nobody needs.
+const DRAIN_PAUSE: Duration = Duration::from_secs(2);
 
 /// A command that has been started in a shell.
 pub struct Command<'a> {
@@ -46,6 +48,22 @@ impl Command<'_> {
             },
         };
         let _ = output_sender.send(final_output).await;
+    }
+
+    /// Discards output until the command is done or gone. The requests also keep its shell from
+    /// expiring. One may fail while the listener still holds a request of the command's last reader.
+    pub async fn drain(self) {
+        let receive = Operation::Receive { shell: &self.shell, command: &self.id };
+        loop {
+            let asked = Instant::now();
+            match self.listener.call(receive).await {
+                Ok(reply) if reply.exit_code.is_some() => return,
+                Ok(reply) if !reply.output.is_empty() => {}
+                Ok(_) => sleep_until(asked + SHORTEST_EMPTY_POLL).await,
+                Err(error) if error.failure.code() == Some(code::GONE) => return,
+                Err(_) => sleep_until(asked + DRAIN_PAUSE).await,
+            }
+        }
     }
 
     /// Sends all of the input. This fails only if the end of the input is known not to have

@@ -12,6 +12,7 @@ mod logon;
 mod ntlm;
 #[cfg(test)]
 mod recordings;
+mod remote_shell;
 mod reply;
 mod request;
 mod sealing;
@@ -20,6 +21,8 @@ mod tls;
 
 use std::sync::{Arc, OnceLock};
 
+pub use remote_shell::RemoteShell;
+pub use request::SHELL_IDLE_TIMEOUT;
 pub use session::Session;
 
 use crate::model::{Logon, Result, Target, WinrmOptions};

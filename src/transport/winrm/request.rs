@@ -14,8 +14,8 @@ const TRANSFER: &str = "http://schemas.xmlsoap.org/ws/2004/09/transfer";
 pub const OPERATION_TIMEOUT: Duration = Duration::from_secs(20);
 /// Every version of Windows allows replies of this size.
 const MAX_ENVELOPE: usize = 153_600;
-/// How long a shell that could not be deleted stays on the host. Windows' default is two hours.
-const IDLE_TIMEOUT: &str = "PT1800S";
+/// How long a shell that gets no request stays on the host. Windows' default is two hours.
+pub const SHELL_IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// A WS-Man operation. `shell` and `command` are ids that the listener has given out.
 #[derive(Clone, Copy)]
@@ -106,7 +106,8 @@ impl<'a> Operation<'a> {
                 format!(
                     "<rsp:Shell><rsp:InputStreams>stdin</rsp:InputStreams>\
                      <rsp:OutputStreams>stdout stderr</rsp:OutputStreams>\
-                     <rsp:IdleTimeOut>{IDLE_TIMEOUT}</rsp:IdleTimeOut></rsp:Shell>"
+                     <rsp:IdleTimeOut>PT{}S</rsp:IdleTimeOut></rsp:Shell>",
+                    SHELL_IDLE_TIMEOUT.as_secs()
                 ),
             ),
             Self::Command { shell, line } => {

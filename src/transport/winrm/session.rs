@@ -1,5 +1,6 @@
 //! The shells on a listener, in which each process is one command. A shell runs one at a time, so
-//! there is a second only while one step stops another. All are deleted when the session is closed.
+//! there is a second only while one payload stops or collects another. When the session is closed, all
+//! are deleted but those that are kept open for a step whose outcome is yet to be collected.
 
 use std::net::SocketAddr;
 use std::sync::atomic::AtomicUsize;
@@ -14,6 +15,7 @@ use tracing::{Instrument, debug};
 use super::command::{Command, LARGEST_SEND};
 use super::failure::{Failure, ListenerInfo};
 use super::listener::{CallError, Listener, pauses};
+use super::remote_shell::RemoteShell;
 use super::reply::code;
 use super::request::Operation;
 use crate::model::{Error, Result, kind};
@@ -50,15 +52,42 @@ struct Shells {
 /// A remote shell, which runs one command at a time.
 struct Shell {
     id: String,
-    /// The id of its last command, until that is signalled, and where the command's output goes.
-    command: Option<(String, mpsc::WeakSender<Output>)>,
+    /// Its last command, until that is signalled.
+    command: Option<LastCommand>,
+}
+
+/// The command that a shell has run, or is still running.
+struct LastCommand {
+    id: String,
+    output_sender: mpsc::WeakSender<Output>,
+    handle: RemoteShell,
 }
 
 impl Shell {
     fn is_free(&self) -> bool {
-        let reader = self.command.as_ref().and_then(|(_, output_sender)| output_sender.upgrade());
-        reader.is_none_or(|output_sender| output_sender.is_closed())
+        let reader = self.command.as_ref().and_then(|command| command.output_sender.upgrade());
+        !self.is_kept_open() && reader.is_none_or(|output_sender| output_sender.is_closed())
     }
+
+    fn is_kept_open(&self) -> bool {
+        self.command.as_ref().is_some_and(|command| command.handle.is_kept_open())
+    }
+
+    /// Records the shell's new command, and returns the handle for its process.
+    fn assign(&mut self, id: &str, output_sender: &mpsc::Sender<Output>) -> RemoteShell {
+        let handle = RemoteShell::new(&self.id, id);
+        let output_sender = output_sender.downgrade();
+        self.command =
+            Some(LastCommand { id: id.to_owned(), output_sender, handle: handle.clone() });
+        handle
+    }
+}
+
+/// A command that has just been started.
+struct Started {
+    shell: String,
+    id: String,
+    handle: RemoteShell,
 }
 
 impl Session {
@@ -87,8 +116,8 @@ impl Session {
             let ShellHost { listener, info, send_size, .. } = &*host;
             let (process, input, output_sender) = Process::new();
             match host.start(&line, &output_sender).await {
-                Ok((shell, id)) => {
-                    drop(started.send(Ok(process)));
+                Ok(Started { shell, id, handle }) => {
+                    drop(started.send(Ok(Process { remote_shell: Some(handle), ..process })));
                     Command { listener, info, send_size, shell, id }
                         .serve(input, output_sender)
                         .await;
@@ -96,13 +125,44 @@ impl Session {
                 Err(failure) => drop(started.send(Err(failure))),
             }
         };
-        {
-            let mut commands = self.commands.lock().unwrap_or_else(PoisonError::into_inner);
-            while commands.try_join_next().is_some() {}
-            commands.spawn(serve.in_current_span());
-        }
+        self.spawn_task(serve);
         let answer = answer.await.unwrap_or(Err(Failure::Dropped));
         answer.map_err(|failure| self.host.info.explain(&failure))
+    }
+
+    /// Makes the shell at this address one of the session's, keeps it open, and drains its command.
+    pub async fn attach(&self, address: &str) -> Option<Process> {
+        let (shell, id) = RemoteShell::parse(address)?;
+        let (process, _, output_sender) = Process::new();
+        let mut shells = self.host.shells.lock().await;
+        let known = shells.open.iter().position(|it| it.id == shell);
+        let index = known.unwrap_or(shells.open.len());
+        match known.map(|index| &shells.open[index].command) {
+            None => shells.open.push(Shell { id: shell.to_owned(), command: None }),
+            Some(Some(last)) if last.id == id => {}
+            // The shell has gone on to other work since.
+            Some(_) => return None,
+        }
+        let handle = shells.open[index].assign(id, &output_sender);
+        handle.keep_open(true);
+        let host = self.host.clone();
+        let shell = shell.to_owned();
+        let id = id.to_owned();
+        self.spawn_task(async move {
+            let ShellHost { listener, info, send_size, .. } = &*host;
+            tokio::select! {
+                biased;
+                () = output_sender.closed() => {}
+                () = Command { listener, info, send_size, shell, id }.drain() => {}
+            }
+        });
+        Some(Process { remote_shell: Some(handle), ..process })
+    }
+
+    fn spawn_task(&self, task: impl Future<Output = ()> + Send + 'static) {
+        let mut commands = self.commands.lock().unwrap_or_else(PoisonError::into_inner);
+        while commands.try_join_next().is_some() {}
+        commands.spawn(task.in_current_span());
     }
 
     pub async fn close(&self) -> Result<()> {
@@ -115,7 +175,7 @@ impl Session {
             std::mem::take(&mut *self.host.shells.lock().await);
         let mut outcome =
             if has_unknown_shell { Err(Failure::BadReply("its id was lost")) } else { Ok(()) };
-        for shell in &open {
+        for shell in open.iter().filter(|shell| !shell.is_kept_open()) {
             let deleted = timeout(CLOSE_TIMEOUT, self.host.delete(shell)).await;
             outcome = deleted.unwrap_or(Err(Failure::TimedOut(CLOSE_TIMEOUT))).and(outcome);
         }
@@ -127,13 +187,13 @@ impl Session {
 }
 
 impl ShellHost {
-    /// Starts a command, and returns the ids of its shell and of itself. A full quota is waited for
-    /// as long as a connection would be, and any other failure gets one more try in a new shell.
+    /// Starts a command. A full quota is waited for as long as a connection would be, and any other
+    /// failure gets one more try in a new shell.
     async fn start(
         &self,
         line: &str,
         output_sender: &mpsc::Sender<Output>,
-    ) -> Result<(String, String), Failure> {
+    ) -> Result<Started, Failure> {
         let mut shells = self.shells.lock().await;
         let give_up = Instant::now() + self.listener.connect_timeout();
         let mut pauses = pauses();
@@ -171,7 +231,7 @@ impl ShellHost {
         shells: &mut Shells,
         line: &str,
         output_sender: &mpsc::Sender<Output>,
-    ) -> Result<(String, String), CallError> {
+    ) -> Result<Started, CallError> {
         let index = shells.open.iter().position(Shell::is_free).unwrap_or(shells.open.len());
         if index == shells.open.len() {
             let id = self.create(Operation::Create).await.inspect_err(|error| {
@@ -183,15 +243,16 @@ impl ShellHost {
         let Shell { id: shell, command: last } = &mut shells.open[index];
         // The last command is signalled only now, since deleting the shell would free it without
         // this request.
-        if let Some((command, _)) = &last.take()
+        if let Some(LastCommand { id: command, .. }) = &last.take()
             && let Err(error) = self.listener.call(Operation::Signal { shell, command }).await
             && !error.sent
         {
             return Err(error);
         }
         let id = self.create(Operation::Command { shell, line }).await?;
-        *last = Some((id.clone(), output_sender.downgrade()));
-        Ok((shell.clone(), id))
+        let shell = shell.clone();
+        let handle = shells.open[index].assign(&id, output_sender);
+        Ok(Started { shell, id, handle })
     }
 
     /// Carries out an operation that creates a shell or a command, and returns the new id.
