@@ -5,6 +5,7 @@ mod endpoint;
 pub mod fleet;
 mod foretelling;
 mod lab;
+mod msi;
 mod project;
 mod run;
 mod sshd;
