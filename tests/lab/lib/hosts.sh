@@ -3,13 +3,17 @@
 #
 # Its mounts live in a mount namespace that ends with its processes, so killing the cgroup is all
 # it takes to make its folder safe to delete.
+#
+# The tests call `lab on` thousands of times, so it does what it can without starting a program.
 
-# network_cgroup NET
-network_cgroup() {
-  local root
-  root=$(findmnt --noheadings --first-only --types cgroup2 --output TARGET) ||
-    die "no cgroup2 file system is mounted, and the hosts need one"
-  echo "$root/volley-lab.$1"
+# find_cgroup NET: sets CGROUP to the folder of the network's cgroup.
+find_cgroup() {
+  local root type
+  while read -r _ root type _; do
+    CGROUP=$root/volley-lab.$1
+    [[ $type != cgroup2 ]] || return 0
+  done </proc/self/mounts
+  die "no cgroup2 file system is mounted, and the hosts need one"
 }
 
 # linux_command DIR CGROUP_ROOT KIND: sets HOST_COMMAND to what boots the host whose files are in DIR.
@@ -18,11 +22,13 @@ linux_command() {
   echo "${1##*/}.lab.test" >"$1/changes/etc/hostname"
   # nspawn copies the cgroup layout that it sees, and hybrid machines show it a mix: the bind
   # leaves only cgroup2. A private /run keeps its locks apart from other hosts of the same name.
+  # A volatile overlay never waits for the disk. It leaves a mark that would refuse the next boot.
   # shellcheck disable=SC2016
   HOST_COMMAND=(unshare --mount sh -euc '
     mount --bind "$2" /sys/fs/cgroup
     mount -t tmpfs tmpfs /run
-    mount -t overlay overlay -o "lowerdir=$3,upperdir=$1/changes,workdir=$1/work" "$1/root"
+    [ ! -d "$1/work/work" ] || rm -r "$1/work/work"
+    mount -t overlay overlay -o "volatile,lowerdir=$3,upperdir=$1/changes,workdir=$1/work" "$1/root"
     exec systemd-nspawn --quiet --boot --directory="$1/root" --machine="${1##*/}" --register=no \
       --keep-unit --resolv-conf=off --timezone=off --link-journal=no --console=read-only
   ' sh "$1" "$2" "$(lower_layers "$3")")
@@ -32,7 +38,8 @@ linux_command() {
 host_boot() {
   local net=$1 n=$2 kind=$3 cgroup
   local dir=$LAB/nets/$net/h$n namespace=$net.h$n
-  cgroup=$(network_cgroup "$net")
+  find_cgroup "$net"
+  cgroup=$CGROUP
   mkdir -p "$dir"/{changes,work} "$cgroup/h$n/keeper"
 
   ip netns add "$namespace"
@@ -71,29 +78,35 @@ END
 
 # host_await NET N: waits for sshd's greeting.
 host_await() {
-  local dir=$LAB/nets/$1/h$2 deadline=$((SECONDS + 120))
-  # shellcheck disable=SC2016
-  until nsenter --net="/run/netns/$1" bash -c \
-    'read -rt 5 line <"/dev/tcp/$0/22" && [[ $line == SSH-* ]]' "10.77.0.$((10 + $2))" 2>/dev/null; do
-    if ((SECONDS > deadline)) || [[ ! -d /proc/$(<"$dir/supervisor") ]]; then
-      die "host $2 of $1 did not boot; the end of its console:"$'\n'"$(tail -n 25 "$dir/console.log")"
-    fi
-    sleep 0.1
+  local dir=$LAB/nets/$1/h$2
+  nsenter --net="/run/netns/$1" bash -c "$(declare -f nap await_greeting); await_greeting \"\$@\"" \
+    bash "10.77.0.$((10 + $2))" "$(<"$dir/supervisor")" 2>/dev/null ||
+    die "host $2 of $1 did not boot; the end of its console:"$'\n'"$(tail -n 25 "$dir/console.log")"
+}
+
+# await_greeting ADDRESS SUPERVISOR: runs in a shell of its own, in the network's namespace.
+await_greeting() {
+  local line
+  until read -rt 5 line <"/dev/tcp/$1/22" && [[ $line == SSH-* ]]; do
+    ((SECONDS <= 120)) && [[ -d /proc/$2 ]] || return
+    nap 0.1
   done
 }
 
 # find_init NET N: sets INIT to the id of the host's first process.
 find_init() {
-  local net=$1 n=$2 cgroup members=()
+  local net=$1 n=$2 cgroup status members=()
   check_network_name "$net"
   [[ $n == [1-9] ]] || usage
-  cgroup=$(network_cgroup "$net")/h$n/boot/payload
+  find_cgroup "$net"
+  cgroup=$CGROUP/h$n/boot/payload
   # Only systemd moves itself to a scope. Init's children pass through there too; it is the one that
   # is 1 in the host.
   [[ ! -e $cgroup/init.scope ]] || cgroup+=/init.scope
   [[ ! -e $cgroup ]] || mapfile -t members <"$cgroup/cgroup.procs"
   for INIT in "${members[@]}"; do
-    if grep -qsP '^NSpid:.*\t1$' "/proc/$INIT/status"; then return; fi
+    { read -rd '' status <"/proc/$INIT/status"; } 2>/dev/null || true
+    if [[ ${status-} == *$'\t1\nNSpgid:'* ]]; then return; fi
   done
   die "host $n of $net is not up"
 }
@@ -104,5 +117,5 @@ host_run() {
   # A host that shuts down stops all its processes for a moment. nsenter would stop with its child,
   # for good, and the host would wait for it; so a shell does the forking.
   exec nsenter --no-fork --target "$INIT" --mount --uts --ipc --net --pid --cgroup --root --wd \
-    /usr/bin/env -i PATH="$GUEST_PATH" HOME=/root USER=root LOGNAME=root /bin/sh -c 'env "$@"; exit' sh "${@:3}"
+    /usr/bin/env -i PATH="$GUEST_PATH" HOME=/root USER=root LOGNAME=root /bin/sh -c '(exec "$@"); exit' sh "${@:3}"
 }

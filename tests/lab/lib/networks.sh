@@ -69,16 +69,16 @@ network_down() {
 }
 
 network_remove() {
-  local net=$1 cgroup namespace deadline=$((SECONDS + 60))
+  local net=$1 namespace deadline=$((SECONDS + 60))
   [[ -d $LAB/nets/$net ]] || return 0
-  cgroup=$(network_cgroup "$net")
-  if [[ -d $cgroup ]]; then
-    echo 1 >"$cgroup/cgroup.kill"
-    while grep -q '^populated 1' "$cgroup/cgroup.events"; do
-      ((SECONDS < deadline)) || die "processes in $cgroup outlived SIGKILL by a minute"
-      sleep 0.02
+  find_cgroup "$net"
+  if [[ -d $CGROUP ]]; then
+    echo 1 >"$CGROUP/cgroup.kill"
+    while [[ $(<"$CGROUP/cgroup.events") == *'populated 1'* ]]; do
+      ((SECONDS < deadline)) || die "processes in $CGROUP outlived SIGKILL by a minute"
+      nap 0.02
     done
-    find "$cgroup" -depth -type d -delete
+    find "$CGROUP" -depth -type d -delete
   fi
   for namespace in /run/netns/"$net".h[1-9] "/run/netns/$net"; do
     if [[ -e $namespace ]]; then ip netns delete "${namespace##*/}"; fi

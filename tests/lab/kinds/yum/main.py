@@ -160,6 +160,3 @@ def main():
         run(command, words, options, settings)
     finally:
         os.remove(LOCK)
-
-
-main()
