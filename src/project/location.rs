@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -50,13 +50,17 @@ impl Location {
     fn embedded(&self) -> Option<&'static DirEntry<'static>> {
         let Self::BuiltIn(path) = self else { return None };
         let mut parts = path.components();
-        let module = Path::new(parts.next()?.as_os_str());
+        let module = parts.next()?;
         let tree = match parts.next()?.as_os_str().to_str()? {
             "tasks" => &TASKS,
             "plans" => &PLANS,
             _ => return None,
         };
-        tree.get_entry(module.join(parts))
+        // The tree's own `get_entry` would compare the path with that of every file in it.
+        let child = |entries: &'static [DirEntry<'static>], name: Component| {
+            entries.iter().find(|entry| entry.path().file_name() == Some(name.as_os_str()))
+        };
+        parts.try_fold(child(tree.entries(), module)?, |entry, name| child(entry.children(), name))
     }
 
     pub fn is_file(&self) -> bool {

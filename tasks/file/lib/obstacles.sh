@@ -92,6 +92,7 @@ require_inodes() {
 
 # Root may also use the blocks that df does not count as available.
 require_room() {
+  find_deadline_tool
   require_inodes
   obstacle_free=$(within 30 df -Pk "$folder" 2>/dev/null | awk -v root="$(is_privileged && echo 1)" '
     NR > 1 && match($0, / [0-9]+ +[0-9]+ +-?[0-9]+ +([0-9]+%|-) +\//) {

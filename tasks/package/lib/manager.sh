@@ -142,14 +142,17 @@ manager_link_packages() {
 # manager_copy_cache FROM TO: copies what can be read of a cache, less its packages and locks.
 # Keeping the dates lets a refresh skip what has not changed.
 manager_copy_cache() (
-  mkdir -p "$2"
+  manager_from=$1 manager_to=$2
+  [ -d "$manager_to" ] || mkdir -p "$manager_to"
   set +f
-  for manager_entry in "$1"/*; do
+  set --
+  for manager_entry in "$manager_from"/*; do
     case ${manager_entry##*/} in packages | partial | auxfiles | lock | *.pid) continue ;; esac
     if [ -d "$manager_entry" ]; then
-      manager_copy_cache "$manager_entry" "$2/${manager_entry##*/}"
-    else
-      cp -pL "$manager_entry" "$2/"
+      manager_copy_cache "$manager_entry" "$manager_to/${manager_entry##*/}" 2>/dev/null
+    elif [ -e "$manager_entry" ]; then
+      set -- "$@" "$manager_entry"
     fi
-  done 2>/dev/null
+  done
+  [ $# = 0 ] || cp -pL "$@" "$manager_to/" 2>/dev/null
 )

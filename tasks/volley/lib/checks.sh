@@ -5,6 +5,7 @@
 load volley/deadline.sh
 
 checks_patience_ends=
+checks_uid=
 checks_advice=${checks_advice:-let it finish, or raise lock_timeout}
 
 checks_reset() {
@@ -71,7 +72,10 @@ checks_may_wait() {
   [ "$now" -lt "$checks_patience_ends" ]
 }
 
-is_root() { [ "$(id -u)" = 0 ]; }
+is_root() {
+  checks_uid=${checks_uid:-$(id -u)}
+  [ "$checks_uid" = 0 ]
+}
 
 check_privilege() {
   if is_root; then

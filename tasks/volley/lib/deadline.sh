@@ -16,13 +16,18 @@ read_clock() {
 # POSIX promises only whole seconds.
 pause() { sleep 0.2 2>/dev/null || sleep 1; }
 
+# Finds out, once, whether `timeout` will do. A subshell forgets the answer, so a function that is
+# about to call `within` in several of them calls this first.
+find_deadline_tool() {
+  [ -z "$deadline_tool" ] || return 0
+  deadline_tool=poll
+  if timeout --foreground -k 1 9 true >/dev/null 2>&1; then deadline_tool=timeout; fi
+}
+
 # within SECONDS PROGRAM ARG...: the program's status, or $TIMED_OUT. Its stdin is empty.
 # The program stays in the task's process group, where the runner's signals reach it.
 within() {
-  if [ -z "$deadline_tool" ]; then
-    deadline_tool=poll
-    if timeout --foreground -k 1 9 true >/dev/null 2>&1; then deadline_tool=timeout; fi
-  fi
+  find_deadline_tool
   if [ "$deadline_tool" = poll ]; then
     deadline_poll "$@"
     return

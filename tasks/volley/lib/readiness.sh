@@ -7,6 +7,7 @@ checks_services_may_be_missing=false
 # check_disk MEGABYTES PATH: a path that does not exist yet is judged by its nearest parent, and a
 # file system is reported once.
 check_disk() {
+  find_deadline_tool
   checks_path=$2
   until [ -e "${checks_path:=/}" ]; do checks_path=${checks_path%/*}; done
   [ "$checks_path" = "$2" ] || warn "$2 does not exist, so the space under $checks_path was checked"

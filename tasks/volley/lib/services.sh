@@ -17,6 +17,7 @@ service_properties=$service_properties,ConditionResult,ConditionTimestampMonoton
 # Under systemd, unit_property then gives each of $service_properties.
 read_service() {
   find_service_manager
+  find_deadline_tool
   service_state=unknown service_detail='' service_is_split=false service_life='' service_restarts=0 service_members=''
   if [ "$service_manager" = systemd ]; then
     service_read_unit "$1" || return 0
