@@ -9,7 +9,7 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use crate::journal::Storage;
+use crate::journal::{Journal, ResumeState, Storage};
 
 const SYNC_TIME: Duration = Duration::from_millis(5);
 
@@ -70,6 +70,14 @@ impl Disk {
 pub struct OpenFile {
     pub disk: Rc<Disk>,
     pub process: Rc<Process>,
+}
+
+impl OpenFile {
+    /// Returns the journal that goes on in this file, and what it holds so far.
+    pub fn read(self) -> (Journal, ResumeState) {
+        let bytes = self.disk.bytes.borrow().clone();
+        Journal::reopen("run", "journal".into(), &bytes[..], self).unwrap()
+    }
 }
 
 impl Storage for OpenFile {

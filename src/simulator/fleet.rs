@@ -227,7 +227,7 @@ struct Link {
 }
 
 /// A lock that is always free to take, and is never lost.
-struct Lock;
+pub struct Lock;
 
 impl Fleet {
     /// Counts a network operation against the process. Never returns if the process has been

@@ -6,6 +6,8 @@
 //! lists the checks.
 //!
 //! `VOLLEY_SEED=N cargo test simulator -- --nocapture` replays one seed and prints its trace.
+//!
+//! `scripted` runs a plan that a test has written, against targets that answer as the test says.
 
 mod checks;
 mod disk;
@@ -13,6 +15,8 @@ mod fleet;
 mod operator;
 mod plan_writer;
 mod scenario;
+mod scripted;
+mod scripted_tests;
 mod workspace;
 
 use std::sync::Mutex;

@@ -3,28 +3,24 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::disk::{Disk, OpenFile, Process};
 use super::fleet::{Fleet, Hazards, Outcome, World};
 use super::plan_writer;
 use super::scenario::{BALANCER, Role, Scenario, WEB_HOSTS};
-use super::workspace::Workspace;
-use crate::dispatch::{
-    Attempt, AttemptOutcome, Dispatcher, Mode, OverrideFlags, ResumeOverrides, Setup,
-};
+use super::workspace::{AttemptOptions, Workspace, address};
+use crate::dispatch::{AttemptOutcome, OverrideFlags, ResumeOverrides};
 use crate::exec::{Interrupt, Limits, RunContext};
-use crate::journal::{
-    Ending, History, Journal, PhaseProgress, ResumeState, RunInvocation, Subject,
-};
-use crate::model::{Error, Events, Hash, Phase, Result, kind};
+use crate::journal::{Ending, History, PhaseProgress, ResumeState};
+use crate::model::{Error, Events, Phase, Result, kind};
 
-const PLAN: &str = "sim::p0";
 /// After the faults have ceased, a run must be over within this many attempts.
 const FAULT_FREE_ATTEMPTS: usize = 8;
 /// Everything on the hosts has ended within this time.
@@ -236,16 +232,17 @@ impl Operator<'_> {
         ending
     }
 
-    /// Does what `plan run` and `plan resume` do.
+    /// Makes an attempt as this process, against the fleet.
     async fn run_volley(
         &self,
         process: &Rc<Process>,
         interrupt: &Interrupt,
         events: Events,
     ) -> Result<AttemptOutcome> {
-        let (journal, recorded) = self.open_journal(process);
-        let runner = self.workspace.runner(self.moved(), recorded.members.clone(), &events);
-        let plan = runner.library.plan(PLAN, None).unwrap();
+        let targets = WEB_HOSTS
+            .into_iter()
+            .chain([BALANCER])
+            .map(|name| json!({"name": name, "uri": address(name, self.moved())}));
         let limits = Limits {
             wanted_concurrency: self.concurrency,
             open_files: 1024,
@@ -257,29 +254,22 @@ impl Operator<'_> {
             process: process.clone(),
             interrupt: interrupt.clone(),
         };
-        let setup = Setup {
-            mode: Mode::Real,
+        let options = AttemptOptions {
+            inventory: json!({
+                "targets": Vec::from_iter(targets),
+                "config": {"ssh": {"load-config": false}},
+            }),
             executor: Rc::new(fleet),
+            journal: OpenFile { disk: self.disk.clone(), process: process.clone() },
             context: RunContext { events, interrupt: interrupt.clone(), limits },
-            inventory: runner.inventory.clone(),
-            overrides: ResumeOverrides::new(&self.flags, &recorded).unwrap(),
-            given_secrets: Vec::new(),
-            hasher: Rc::default(),
-            claims: None,
-            operator: "operator".into(),
+            flags: &self.flags,
         };
-        let work = async |dispatcher: &Dispatcher| runner.run(&plan, Hash::new(), dispatcher).await;
-        let attempt = match recorded.invocation {
-            Some(_) => Attempt::resume(setup, recorded, Vec::new(), &work).await?,
-            None => Attempt::first(setup),
-        };
-        attempt.run(Rc::new(journal), invocation(), &work).await
+        self.workspace.attempt(options).await
     }
 
-    fn open_journal(&self, process: &Rc<Process>) -> (Journal, ResumeState) {
-        let bytes = self.disk.bytes.borrow().clone();
-        let file = OpenFile { disk: self.disk.clone(), process: process.clone() };
-        Journal::reopen("run", PathBuf::from("journal"), &bytes[..], file).unwrap()
+    /// Returns what a resume would find in the journal.
+    fn recorded(&self) -> ResumeState {
+        OpenFile { disk: self.disk.clone(), process: Process::new(usize::MAX) }.read().1
     }
 
     fn is_over(&self, ending: &Option<Result<AttemptOutcome>>, has_faults: bool) -> bool {
@@ -388,7 +378,7 @@ impl Operator<'_> {
     /// Returns whether an action with an unknown outcome has been rolled back. That happens if a
     /// plan catches a lost link and goes on, and the outcome is then never collected.
     fn has_rolled_back_unknown_outcome(&self) -> bool {
-        let (_, recorded) = self.open_journal(&Process::new(usize::MAX));
+        let recorded = self.recorded();
         recorded.actions().any(|(key, action)| {
             let is_undone =
                 action.is_from_earlier_turn || recorded.rollback_of(key) == PhaseProgress::Finished;
@@ -398,7 +388,7 @@ impl Operator<'_> {
 
     /// Sets the flags that tell the truth about every action whose outcome Volley has lost.
     fn resolve_unknown_outcomes(&mut self) {
-        let (_, recorded) = self.open_journal(&Process::new(usize::MAX));
+        let recorded = self.recorded();
         let mut world = self.world.borrow_mut();
         world.catch_up();
         world.milestones.insert("settled a doubt");
@@ -443,21 +433,5 @@ impl World {
         let latest =
             own.find(|it| it.id == id || phase(it.id) != phase(id) && phase(id).is_some())?;
         latest.run.as_ref().filter(|_| latest.id == id).map(|run| run.outcome)
-    }
-}
-
-fn invocation() -> RunInvocation {
-    RunInvocation {
-        volley: "0".into(),
-        user: "operator".into(),
-        folder: PathBuf::new(),
-        subject: Subject::Plan(PLAN.into()),
-        parameters: Default::default(),
-        withheld: Vec::new(),
-        variables: Vec::new(),
-        targets: None,
-        limit: None,
-        exclude: String::new(),
-        flags: Vec::new(),
     }
 }

@@ -1,19 +1,39 @@
-//! The project on the disk from which the real planner reads a scenario.
+//! The project on the disk from which the real planner reads a plan, and one attempt at that plan.
 
 use std::collections::HashMap;
 use std::fs;
+use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::scenario::{BALANCER, WEB_HOSTS};
+use super::disk::OpenFile;
+use crate::dispatch::{
+    Attempt, AttemptOutcome, Dispatcher, Mode, OverrideFlags, ResumeOverrides, Setup,
+};
+use crate::exec::{Executor, RunContext};
 use crate::hiera::Hiera;
 use crate::inventory::{Flags, Inputs, Inventory, Members, Narrowing, PluginHost};
-use crate::model::{Events, JsonMap, Result, Secret, Source, Workstation};
+use crate::journal::{RunInvocation, Subject};
+use crate::model::{Events, Hash, Json, JsonMap, Result, Secret, Source, Workstation};
 use crate::plan::{Library, PlanRunner};
 use crate::project::Project;
 use crate::yaml;
+
+/// The plan that is run.
+const PLAN: &str = "sim::p0";
+
+/// What one attempt runs against.
+pub struct AttemptOptions<'a> {
+    /// What an inventory file would hold.
+    pub inventory: Json,
+    pub executor: Rc<dyn Executor>,
+    pub journal: OpenFile,
+    pub context: RunContext,
+    pub flags: &'a OverrideFlags,
+}
 
 /// A temporary project folder. Each thread has one, and rewrites its plans for every seed.
 pub struct Workspace {
@@ -65,16 +85,35 @@ impl Workspace {
         fs::write(self.folder.path().join("tasks/set.sh"), task_version.to_string()).unwrap();
     }
 
-    /// Loads everything anew, as a process would. `moved` is a target that has another address.
-    pub fn runner(&self, moved: Option<&str>, pinned: Members, events: &Events) -> PlanRunner {
-        let targets = WEB_HOSTS
-            .into_iter()
-            .chain([BALANCER])
-            .map(|name| json!({"name": name, "uri": address(name, moved)}));
-        let document = json!({
-            "targets": Vec::from_iter(targets),
-            "config": {"ssh": {"load-config": false}},
-        });
+    /// Does what `plan run` and `plan resume` do, having loaded everything anew as a process would.
+    /// It is a resume if the journal has a run in it.
+    pub async fn attempt(&self, options: AttemptOptions<'_>) -> Result<AttemptOutcome> {
+        let AttemptOptions { inventory, executor, journal, context, flags } = options;
+        let (journal, recorded) = journal.read();
+        let runner = self.runner(&inventory, recorded.members.clone(), &context.events);
+        let plan = runner.library.plan(PLAN, None).unwrap();
+        let setup = Setup {
+            mode: Mode::Real,
+            executor,
+            context,
+            inventory: runner.inventory.clone(),
+            overrides: ResumeOverrides::new(flags, &recorded).unwrap(),
+            given_secrets: Vec::new(),
+            hasher: Rc::default(),
+            claims: None,
+            operator: "operator".into(),
+        };
+        let defaults = plan.signature.bind(Hash::new(), |_| None).unwrap();
+        let work =
+            async |dispatcher: &Dispatcher| runner.run(&plan, defaults.clone(), dispatcher).await;
+        let attempt = match recorded.invocation {
+            Some(_) => Attempt::resume(setup, recorded, Vec::new(), &work).await?,
+            None => Attempt::first(setup),
+        };
+        attempt.run(Rc::new(journal), invocation(), &work).await
+    }
+
+    fn runner(&self, document: &Json, pinned: Members, events: &Events) -> PlanRunner {
         let inventory = Inventory::load(Inputs {
             document: Some(yaml::load(&Source::new("inventory", document.to_string())).unwrap()),
             file: None,
@@ -102,4 +141,20 @@ impl Workspace {
 /// Returns a target's host name, which is a new one if it is the `moved` target.
 pub fn address(name: &str, moved: Option<&str>) -> String {
     format!("{name}.{}.invalid", if moved == Some(name) { "new" } else { "old" })
+}
+
+fn invocation() -> RunInvocation {
+    RunInvocation {
+        volley: "0".into(),
+        user: "operator".into(),
+        folder: PathBuf::new(),
+        subject: Subject::Plan(PLAN.into()),
+        parameters: Default::default(),
+        withheld: Vec::new(),
+        variables: Vec::new(),
+        targets: None,
+        limit: None,
+        exclude: String::new(),
+        flags: Vec::new(),
+    }
 }

@@ -6,23 +6,6 @@ use super::{fleet, kind, remove, roll, statuses, take_log, take_sorted_log, wait
 use crate::support::assert_has;
 
 #[test]
-fn batches_ramp_up_in_order_and_each_target_has_its_own_values() {
-    let project = fleet(6);
-    roll(&project, "batch: [1, 30%]");
-    let outcome = project.json("plan run demo::roll").ok();
-    let log = take_log(&project);
-    let batches = Vec::from_iter(
-        log.split(", ").filter_map(|it| Some(it.strip_prefix("web")?[..1].parse::<u8>().ok()? / 2)),
-    );
-    assert_eq!(batches, [0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3], "{log}");
-    let own = json!({"changed": true, "by": "web4"});
-    assert_eq!(
-        outcome.value("web4"),
-        json!({"changed": true, "steps": {"a": own, "b": own}, "failed_step": null, "rollback": null})
-    );
-}
-
-#[test]
 fn within_a_batch_each_target_goes_at_its_own_pace() {
     let project = fleet(3);
     roll(&project, "batch: 2");
@@ -91,17 +74,6 @@ fn failures_within_the_budget_let_the_plan_go_on_and_an_unreachable_target_is_on
     let outcome = project.write("log", "").write("fail-web2-a", "").json(line).failed();
     assert_eq!(statuses(&outcome, "web1 down web2 web3 web4 web5"), "+!!+..");
     assert_eq!(take_sorted_log(&project), "web1 a, web1 b, web2 a, web3 a, web3 b");
-}
-
-#[test]
-fn a_failed_rollback_halts() {
-    let project = fleet(3);
-    roll(&project, "batch: 2; max_failures: 100%");
-    project.write("fail-web1-b", "").write("fail-web1-undo", "");
-    let outcome =
-        project.json("plan run demo::roll").failed().prints(&["the rollback of web1 failed"]);
-    assert_eq!(statuses(&outcome, "web1 web2 web3"), "!+.");
-    assert_eq!(outcome.value("web1")["rollback"]["status"], "failure");
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use std::fs;
 
 use nix::sys::signal::Signal;
-use serde_json::json;
 
 use super::{
     crash_and_reboot, fleet, kind, latest_id, latest_journal, remove, roll, statuses, take_log,
@@ -113,23 +112,6 @@ fn an_unfinished_rollback_is_finished_first() {
     project.run("plan resume --retry-unknown").ok();
     assert_eq!(take_log(&project), "web1 undo, web1 a, web1 b, lb after");
     project.run("history show").ok().prints(&["was rolled back: The task failed"]);
-}
-
-#[test]
-fn a_failure_that_the_plan_went_on_from_is_replayed() {
-    let project = fleet(2);
-    project.write("fail-web1-a", "").write("fail-web2-b", "").plan(
-        "caught",
-        r#"
-steps:
-  - {name: one, task: demo::mark, parameters: {step: a}, targets: web, catch_errors: true}
-  - {task: demo::mark, parameters: {step: b}, targets: "{{ one.ok_set }}"}
-return: "{{ one.error_set.names }}""#,
-    );
-    project.run("plan run demo::caught").failed();
-    ["fail-web1-a", "fail-web2-b"].iter().for_each(|file| remove(&project, file));
-    assert_eq!(project.write("log", "").json("plan resume").ok().document(), json!(["web1"]));
-    assert_eq!(take_log(&project), "web2 b");
 }
 
 #[test]

@@ -2,37 +2,8 @@
 
 use serde_json::json;
 
-use super::{fleet, take_log};
+use super::fleet;
 use crate::support::{Sshd, assert_has};
-
-#[test]
-fn wait_repeats_until_success_and_otherwise_reports_the_last_error() {
-    let project = fleet(2);
-    project.plan(
-        "wait",
-        r#"
-parameters: {needed: {type: Integer}, patience: {type: Numeric}, pause: {type: Numeric}}
-steps:
-  - name: up
-    command: echo x >>log; n=$(wc -l <log); echo "try $n"; [ "$n" -ge {{ needed }} ]
-    targets: web1
-    wait: {timeout: "{{ patience }}", interval: "{{ pause }}"}
-return: "{{ up }}""#,
-    );
-    let outcome = project.json("plan run demo::wait needed=4 patience=100 pause=0.01").ok();
-    assert_eq!(
-        (outcome.value("web1")["stdout"].clone(), take_log(&project)),
-        ("try 4\n".into(), "x, x, x, x".into())
-    );
-
-    // The interval is longer than the wait, so the second try is the one at the deadline.
-    let value =
-        project.json("plan run demo::wait needed=9 patience=0.3 pause=600").failed().value("web1");
-    assert_eq!(
-        (&value["stdout"], &value["_error"]["details"]["tries"]),
-        (&json!("try 2\n"), &json!(2))
-    );
-}
 
 #[test]
 fn wait_outlasts_connection_errors() {

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use serde_json::json;
-
 use crate::support::Project;
 use crate::support::fleet::*;
 
@@ -37,36 +35,6 @@ return: '{{{{ up }}}}'"
 const ROLLBACK: &str =
     "rollback: [{description: undo deploy, task: demo::mark, parameters: {step: undo}}]";
 const WHOLE_TURN: &str = "lb drain-web1, web1 deploy, web1 check, lb admit-web1";
-
-#[test]
-fn always_ends_a_turn_after_success_and_after_rollback_but_not_after_a_failed_one() {
-    let project = drained_rollout(1, ROLLBACK);
-    assert_eq!(
-        project.json("plan run demo::roll").ok().value("web1")["always"]["status"],
-        "success"
-    );
-    assert_eq!(take_log(&project), WHOLE_TURN);
-
-    project.write("fail-web1-deploy", "").write("fail-web1-undo", "");
-    assert_eq!(project.json("plan run demo::roll").failed().value("web1")["always"], json!(null));
-    assert_eq!(take_log(&project), "lb drain-web1, web1 deploy, web1 undo");
-    ["fail-web1-deploy", "fail-web1-undo"].iter().for_each(|file| remove(&project, file));
-    project.run("plan resume").ok();
-    assert_eq!(take_log(&project), format!("web1 undo, lb admit-web1, {WHOLE_TURN}"));
-}
-
-#[test]
-fn a_failure_of_always_halts_the_rollout_and_is_all_that_a_resume_repeats() {
-    let project = drained_rollout(2, "max_failures: 100%");
-    let outcome = project.write("fail-lb-admit-web1", "").json("plan run demo::roll").failed();
-    assert_eq!(
-        statuses(&outcome.prints(&["the `always` steps of web1 failed"]), "web1 web2"),
-        "!."
-    );
-    remove(&project, "fail-lb-admit-web1");
-    project.write("log", "").run("plan resume").ok();
-    assert_eq!(take_log(&project), format!("lb admit-web1, {}", WHOLE_TURN.replace('1', "2")));
-}
 
 #[test]
 fn a_target_that_always_has_admitted_is_drained_again_or_left_alone() {
