@@ -6,7 +6,10 @@ use std::process::Command;
 use crate::support::{Lab, REPOSITORY, assert_has, volley};
 
 fn output_of(program: &str, arguments: &[&str]) -> String {
-    let output = Command::new(program).args(arguments).current_dir(REPOSITORY).output().unwrap();
+    let mut command = Command::new(program);
+    // The usual level takes seconds over a debug build.
+    command.env("DPKG_DEB_COMPRESSOR_LEVEL", "1");
+    let output = command.args(arguments).current_dir(REPOSITORY).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }

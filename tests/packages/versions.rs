@@ -1,5 +1,7 @@
 //! Which version ends up installed, and when nothing is done.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::support::Host;
@@ -88,8 +90,9 @@ fn a_dry_run_sees_the_repository_and_writes_nothing(manager: &str) {
     host.package("version=2.0 min_free_mb=99999999 --noop", "preflight-failed", false);
     let value = host.package("version=3.0 --noop -u guest", "would upgrade", true);
     assert!(value["warnings"].to_string().contains("a real run needs root"));
-    assert_eq!(Vec::from_iter(files().lines().filter(|line| !before.contains(line))), [""; 0]);
-    assert_eq!(files().len(), before.len());
+    let after = files();
+    let [before, after] = [&before, &after].map(|files| BTreeSet::from_iter(files.lines()));
+    assert_eq!(Vec::from_iter(before.symmetric_difference(&after).copied()), [""; 0]);
 }
 
 fn other_packages_and_local_settings_are_left_alone(manager: &str) {

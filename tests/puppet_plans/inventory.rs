@@ -87,5 +87,7 @@ fn a_target_whose_configuration_changes_is_connected_anew() {
 $before = run_command('true', $copy).ok
 $copy.set_config(['ssh', 'port'], 1)
 return [$before, $copy.port, run_command('true', $copy, '_catch_errors' => true).first.error.issue_code]";
-    assert_eq!(value_of(&sshd.project(), code), json!([true, 1, "CONNECT_ERROR"]));
+    let project = sshd.project();
+    let outcome = plan(&project, "it", "", code).json("plan run demo::it --reconnect-timeout 1");
+    assert_eq!(outcome.ok().document(), json!([true, 1, "CONNECT_ERROR"]));
 }

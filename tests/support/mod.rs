@@ -93,9 +93,13 @@ pub fn volley() -> String {
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(120);
+    let mut asked = Instant::now();
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        // A condition that starts programs is asked less often, to leave the cores to the others.
+        let pause = asked.elapsed() * 3;
+        std::thread::sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(500)));
+        asked = Instant::now();
     }
 }
 
