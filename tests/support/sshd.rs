@@ -55,15 +55,7 @@ impl Sshd {
             );
             fs::write(folder.path().join("config"), config).unwrap();
             let mut command = Command::new("/usr/sbin/sshd");
-            // With -r, sshd does not start its program anew for each login.
-            command.args([
-                "-D",
-                "-r",
-                "-f",
-                &format!("{here}/config"),
-                "-E",
-                &format!("{here}/log"),
-            ]);
+            command.args(["-D", "-f", &format!("{here}/config"), "-E", &format!("{here}/log")]);
             let mut server = command.spawn().unwrap();
             let listening = || {
                 fs::read_to_string(folder.path().join("log"))
