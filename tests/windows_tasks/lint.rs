@@ -15,12 +15,12 @@ fn lint(arguments: &[String]) -> (Option<i32>, String) {
 #[test]
 #[ignore = "needs PowerShell; use tests/run"]
 fn shipped_scripts_use_nothing_newer_than_windows_powershell() {
-    for folder in ["tasks", "src"] {
-        let entries = walkdir::WalkDir::new(format!("{REPOSITORY}/{folder}")).into_iter();
-        let files = entries.map(|entry| entry.unwrap().path().display().to_string());
-        let scripts = Vec::from_iter(files.filter(|file| file.ends_with(".ps1")));
-        assert_eq!(lint(&scripts), (Some(0), String::new()));
-    }
+    let folders = ["tasks", "src"].map(|folder| format!("{REPOSITORY}/{folder}"));
+    let entries = folders.iter().flat_map(walkdir::WalkDir::new);
+    let files = entries.map(|entry| entry.unwrap().path().display().to_string());
+    let scripts = Vec::from_iter(files.filter(|file| file.ends_with(".ps1")));
+    let (status, findings) = lint(&scripts);
+    assert!(status == Some(0) && findings.is_empty(), "{findings}");
 }
 
 #[test]
@@ -29,6 +29,9 @@ fn every_rule_fires_and_a_finding_fails_the_run() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "\n$IsWindows\n").unwrap();
     let path = file.path().display().to_string();
-    let finding = format!("{path}:2: a newer variable\n");
+    let finding = format!(
+        "{path}:2: the variable $IsWindows is not known to be in 5.1\n\
+         docs/internals/powershell-lint.md says what to do about each finding.\n"
+    );
     assert_eq!(lint(&["-SelfTest".into(), path]), (Some(1), finding));
 }
