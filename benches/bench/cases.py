@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from . import journals, runners
+from .endpoint import Endpoint, Usage, open_endpoint
 from .measure import Trial, compare
 from .relay import ROUND_TRIP
 from .site import Site, names
@@ -106,6 +108,54 @@ def latency(bench: Bench) -> Iterator[Figure]:
     for name in short:
         trips = (long[name].wall - short[name].wall) / FURTHER_STEPS / ROUND_TRIP
         yield Figure(f"round trips per further step: {name}", trips, 1.3 if "Volley" in name else None)
+
+
+def winrm(bench: Bench) -> Iterator[Figure]:
+    with open_endpoint(bench.site) as endpoint:
+        first = winrm_counts(bench, endpoint, 1)
+        many = winrm_counts(bench, endpoint, 1 + FURTHER_STEPS)
+    for name, counts in first.items():
+        for what, count in counts.items():
+            yield Figure(f"{what} for a first step: {name}", count)
+            yield Figure(f"{what} per further step: {name}", (many[name][what] - count) / FURTHER_STEPS)
+
+
+def winrm_counts(bench: Bench, endpoint: Endpoint, count: int) -> dict[str, dict[str, float]]:
+    """Gives the medians for a run of `count` steps by each contender, and prints its requests."""
+    contenders = {
+        "Volley, commands": (endpoint.volley, "command"),
+        "Volley, tasks": (endpoint.volley, "task"),
+        "pywinrm, run_ps": (endpoint.pywinrm, "run_ps"),
+        "pywinrm, one shell": (endpoint.pywinrm, "shell"),
+    }
+    usages: dict[str, list[Usage]] = {}
+
+    def note_usage(name: str) -> None:
+        usage = endpoint.take_usage()
+        if not usage.powershell_starts:
+            sys.exit("no start of PowerShell was seen; counting them needs glibc's loader")
+        usages.setdefault(name, []).append(usage)
+
+    trials = {}
+    for name, (make_trial, way) in contenders.items():
+        for label, port in (name, endpoint.port), (f"{name}, slow link", endpoint.far_port):
+            trials[label] = replace(make_trial(port, way, count), after=partial(note_usage, label))
+    costs = compare(bench.site, f"WinRM, a plan of {count}", trials, bench.runs)
+
+    counts = {}
+    for name in contenders:
+        far = f"{name}, slow link"
+        runs = sorted(usages[far], key=lambda usage: usage.requests.total())
+        middle = runs[len(runs) // 2]
+        actions = ", ".join(f"{number} {action}" for action, number in middle.requests.items())
+        print(f"  {far}: {actions}; connections: {middle.connections}")
+        counts[name] = {
+            "requests": middle.requests.total(),
+            # Most of a step's time is PowerShell's, which the run on loopback takes out.
+            "round trips": (costs[far].wall - costs[name].wall) / ROUND_TRIP,
+            "PowerShell starts": statistics.median(usage.powershell_starts for usage in runs),
+        }
+    return counts
 
 
 def package(bench: Bench) -> Iterator[Figure]:
@@ -257,5 +307,7 @@ def forget_runs(site: Site) -> None:
 
 CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     case.__name__: case
-    for case in (one, hundred, steps, keeping, latency, package, upload, tree, inventory, fleet, files, output, history)
+    for case in (
+        one, hundred, steps, keeping, latency, winrm, package, upload, tree, inventory, fleet, files, output, history
+    )
 }
