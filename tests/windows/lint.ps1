@@ -84,6 +84,6 @@ $complaints = @(
     }
     foreach ($finding in Get-Finding $scripts) { "$($finding.Script):$($finding.Line): $($finding.Message)" }
 )
-$complaints
+$complaints | Select-Object -Unique
 if ($complaints) { 'docs/internals/powershell-lint.md says what to do about each finding.' }
 exit [int] ($complaints.Count -gt 0)

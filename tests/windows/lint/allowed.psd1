@@ -5,40 +5,44 @@
 @{
     # Each cmdlet, with the full names of its parameters.
     Cmdlets          = @{
-        'Add-Type'         = 'AssemblyName'
-        'Convert-Path'     = 'LiteralPath'
-        'ConvertFrom-Json' = @()
-        'Export-Clixml'    = 'Depth', 'InputObject', 'LiteralPath'
-        'ForEach-Object'   = @()
-        'Get-Acl'          = 'LiteralPath'
-        'Get-ChildItem'    = 'LiteralPath', 'Name'
-        'Get-CimClass'     = 'ClassName'
-        'Get-CimInstance'  = 'ClassName', 'Filter', 'OperationTimeoutSec'
-        'Get-FileHash'     = 'Algorithm', 'InputStream', 'LiteralPath'
-        'Get-Item'         = 'Force', 'LiteralPath'
-        'Get-Process'      = 'Id'
-        'Get-Unique'       = @()
-        'Get-WinEvent'     = 'FilterHashtable', 'MaxEvents'
-        'Import-Clixml'    = 'LiteralPath'
-        'Import-Module'    = @()
-        'Invoke-CimMethod' = 'Arguments', 'ClassName', 'MethodName', 'OperationTimeoutSec'
-        'Join-Path'        = @()
-        'New-CimInstance'  = 'CimClass', 'ClientOnly', 'Property'
-        'New-Item'         = 'ItemType', 'Path', 'Value'
-        'New-Object'       = 'ArgumentList', 'ComObject', 'TypeName'
-        'Out-Default'      = @()
-        'Out-String'       = 'Width'
-        'Remove-Item'      = 'LiteralPath'
-        'Select-Object'    = 'First', 'Last'
-        'Set-Acl'          = 'AclObject', 'LiteralPath'
-        'Set-Service'      = 'Name', 'StartupType'
-        'Set-StrictMode'   = 'Version'
-        'Sort-Object'      = 'Descending', 'Property', 'Unique'
-        'Start-Process'    = 'ArgumentList', 'FilePath', 'NoNewWindow', 'PassThru', 'Wait'
-        'Start-Sleep'      = 'Milliseconds', 'Seconds'
-        'Test-Path'        = 'LiteralPath', 'PathType'
-        'Wait-Process'     = 'Id', 'Timeout'
-        'Where-Object'     = @()
+        'Add-Type'             = 'AssemblyName', 'PassThru', 'TypeDefinition'
+        'Convert-Path'         = 'LiteralPath'
+        'ConvertFrom-Json'     = @()
+        'Export-Clixml'        = 'Depth', 'InputObject', 'LiteralPath'
+        'ForEach-Object'       = @()
+        'Get-Acl'              = 'LiteralPath'
+        'Get-ChildItem'        = 'LiteralPath', 'Name'
+        'Get-CimClass'         = 'ClassName'
+        'Get-CimInstance'      = 'ClassName', 'Filter', 'OperationTimeoutSec'
+        'Get-ExecutionPolicy'  = 'Scope'
+        'Get-FileHash'         = 'Algorithm', 'InputStream', 'LiteralPath'
+        'Get-Item'             = 'Force', 'LiteralPath'
+        'Get-Process'          = 'Id'
+        'Get-Unique'           = @()
+        'Get-Variable'         = 'Name', 'Scope', 'ValueOnly'
+        'Get-WinEvent'         = 'FilterHashtable', 'MaxEvents'
+        'Import-Clixml'        = 'LiteralPath'
+        'Import-Module'        = @()
+        'Invoke-CimMethod'     = 'Arguments', 'ClassName', 'MethodName', 'OperationTimeoutSec'
+        'Join-Path'            = @()
+        'New-CimInstance'      = 'CimClass', 'ClientOnly', 'Property'
+        'New-Item'             = 'ItemType', 'Path', 'Value'
+        'New-Object'           = 'ArgumentList', 'ComObject', 'TypeName'
+        'Out-Default'          = @()
+        'Out-String'           = 'Stream', 'Width'
+        'Register-EngineEvent' = 'Action', 'SourceIdentifier', 'SupportEvent'
+        'Remove-Item'          = 'LiteralPath'
+        'Select-Object'        = 'First', 'Last'
+        'Set-Acl'              = 'AclObject', 'LiteralPath'
+        'Set-Service'          = 'Name', 'StartupType'
+        'Set-StrictMode'       = 'Version'
+        'Set-Variable'         = 'Name', 'Scope', 'Value'
+        'Sort-Object'          = 'Descending', 'Property', 'Unique'
+        'Start-Process'        = 'ArgumentList', 'FilePath', 'NoNewWindow', 'PassThru', 'Wait'
+        'Start-Sleep'          = 'Milliseconds', 'Seconds'
+        'Test-Path'            = 'LiteralPath', 'PathType'
+        'Wait-Process'         = 'Id', 'Timeout'
+        'Where-Object'         = @()
     }
     CommonParameters = 'ErrorAction'
 
@@ -59,10 +63,10 @@
     Variables        = @(
         '?', '_', 'args', 'Error', 'ExecutionContext', 'false', 'HOME', 'Host', 'input', 'LASTEXITCODE', 'Matches', 'null'
         'PID', 'PSScriptRoot', 'PSVersionTable', 'true'
-        'ErrorActionPreference', 'OutputEncoding', 'ProgressPreference'
+        'ErrorActionPreference', 'OutputEncoding', 'ProgressPreference', 'PSDefaultParameterValues'
     )
     # Volley sets these in the lines that it puts before a script.
-    GivenVariables   = '_volleyValues'
+    GivenVariables   = '_volley', '_volleyValues'
 
     # See about_Type_Accelerators. One that only leaves out `System.`, such as [string], needs no entry.
     Accelerators     = @{
@@ -83,20 +87,24 @@
 
     # Types and members, written as index.ps1 writes them.
     Api              = @(
-        # These are PowerShell's own. See the reference of its SDK, for the version 1.1.0, which is 5.1's.
+        # These are PowerShell's own. The repository PowerShell/PowerShellStandard lists 5.1's, in src/5.
         'System.Management.Automation.CommandNotFoundException'
         'System.Management.Automation.DriveNotFoundException'
         'System.Management.Automation.ErrorRecord'
         'System.Management.Automation.ItemNotFoundException'
+        'System.Management.Automation.Language.CodeGeneration'
+        'System.Management.Automation.Language.CodeGeneration::EscapeSingleQuotedStringContent/1'
         'System.Management.Automation.Language.Parser'
         'System.Management.Automation.Language.Parser::ParseInput/3'
         'System.Management.Automation.Language.StringConstantExpressionAst'
         'System.Management.Automation.ParameterAttribute'
         'System.Management.Automation.PSReference'
+        'System.Management.Automation.PSSecurityException'
         'System.Management.Automation.ScriptBlock'
         'System.Management.Automation.ScriptBlock::Create/1'
         'System.Management.Automation.SwitchParameter'
-        '->FindAll/2', '->GetCommand/2', '->GetUnresolvedProviderPathFromPSPath/1', '->SetShouldExit/1'
+        '->FindAll/2', '->GetCommand/2', '->GetUnresolvedProviderPathFromPSPath/1', '->SetShouldExit/1', '->ValidateScriptInfo/1'
+        '->GetSteppablePipeline/0', '->Begin/1', '->Process/1', '->End/0'
         # These belong to Windows Installer's automation interface.
         '->Execute/0', '->Fetch/0', '->OpenDatabase/2', '->OpenView/1', '->StringData/1'
     )
