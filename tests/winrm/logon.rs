@@ -185,6 +185,91 @@ fn an_authority_comes_from_the_system_or_from_a_file_as_windows_saves_it() {
 }
 
 #[test]
+#[ignore = "needs the WinRM endpoint; use tests/run"]
+fn an_account_that_may_log_on_but_not_open_a_shell_is_told_what_it_needs() {
+    // This is how Windows answers a member of Remote Management Users.
+    let endpoint = Endpoint::start(&[]);
+    endpoint.inject(json!([
+        {"action": "Create", "times": null, "do": "fault", "code": 5, "message": "Access is denied."}
+    ]));
+    let remedy = "Read and Execute there with `winrm configSDDL default`";
+    assert_refused(&endpoint.project(), &["AUTH_ERROR", "Remote Management Users", remedy]);
+    assert_eq!(endpoint.count("Command"), 0);
+}
+
+#[test]
+#[ignore = "needs the WinRM endpoint; use tests/run"]
+fn outdated_tls_is_named_whether_the_listener_resets_or_alerts() {
+    for (options, cause, remedy) in [
+        ("--cert self-signed --tls 2012r2 --reset refused", "only old cipher suites", "ECDSA"),
+        ("--cert self-signed --tls 2012r2", "only old cipher suites", "ECDSA"),
+        ("--tls 1.0 --reset refused", "nothing newer than TLS 1.0", "enable TLS 1.2"),
+        ("--tls 1.1", "nothing newer than TLS 1.1", "enable TLS 1.2"),
+        ("--cert sha1 --reset refused", "needs SHA-1 signatures", "signed with SHA-256"),
+    ] {
+        let endpoint = Endpoint::start(&Vec::from_iter(options.split(' ')));
+        let project = secure(&endpoint, "ssl-verify: false");
+        assert_refused(&project, &["CONNECT_ERROR", cause, remedy, "`ssl: false`"]);
+        assert_eq!(endpoint.requests().len(), 0);
+    }
+}
+
+#[test]
+#[ignore = "needs the WinRM endpoint; use tests/run"]
+fn the_suites_of_server_2012_r2_do_with_an_ecdsa_certificate() {
+    let endpoint = Endpoint::start(&["--tls", "2012r2", "--reset", "refused"]);
+    assert_logs_on(&endpoint, &secure(&endpoint, &format!("cacert: {}", endpoint.get("ca"))));
+}
+
+#[test]
+#[ignore = "needs the WinRM endpoint; use tests/run"]
+fn a_reset_for_another_reason_is_not_blamed_on_outdated_tls() {
+    // After its first connection, the second listener takes old cipher suites as well as new ones.
+    for which in ["all", "first"] {
+        let endpoint = Endpoint::start(&["--reset", which]);
+        let outcome = run_noted(&secure(&endpoint, "ssl-verify: false")).failed();
+        assert_has(outcome.error("box"), &["the TLS handshake failed", "private key", "firewall"]);
+        outcome.never_shows("suite").never_shows("TLS 1.").never_shows("SHA-1");
+    }
+}
+
+#[test]
+#[ignore = "needs the WinRM endpoint; use tests/run"]
+fn a_short_key_is_named_however_the_certificate_is_trusted() {
+    let endpoint = Endpoint::start(&["--cert", "short-key"]);
+    for options in [
+        String::new(),
+        format!("cacert: {}", endpoint.get("ca")),
+        format!("ssl-fingerprint: '{}'", endpoint.get("fingerprint")),
+        "ssl-verify: false".into(),
+    ] {
+        assert_refused(
+            &secure(&endpoint, &options),
+            &["CERTIFICATE_ERROR", "has an RSA key of only 1024 bits", "2048", "`ssl: false`"],
+        );
+    }
+    // A possible impostor must not be answered with advice to give up TLS.
+    let other = secure(&endpoint, &format!("ssl-fingerprint: {}", "AB".repeat(32)));
+    let outcome = run_noted(&other).failed().never_shows("ssl: false");
+    assert_has(outcome.error("box"), &["impostor"]);
+    assert_eq!(endpoint.requests().len(), 0);
+}
+
+#[test]
+#[ignore = "needs the WinRM endpoint; use tests/run"]
+fn a_weak_authority_is_named_and_its_certificates_can_be_pinned() {
+    for (kind, why) in
+        [("sha1", "such as SHA-1"), ("short-ca-key", "an authority with an RSA key of only 1024")]
+    {
+        let endpoint = Endpoint::start(&["--cert", kind]);
+        let project = secure(&endpoint, &format!("cacert: {}", endpoint.get("ca")));
+        assert_refused(&project, &["CERTIFICATE_ERROR", why, "`ssl-fingerprint`", "`ssl: false`"]);
+        let pin = format!("ssl-fingerprint: '{}'", endpoint.get("fingerprint"));
+        assert_logs_on(&endpoint, &secure(&endpoint, &pin));
+    }
+}
+
+#[test]
 fn a_fingerprint_that_could_not_be_checked_is_refused() {
     let pin = "ab".repeat(32);
     for (options, why) in [

@@ -3,12 +3,16 @@
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha384, Sha512};
 use x509_cert::der::Decode;
+use x509_cert::der::asn1::UintRef;
 use x509_cert::der::oid::ObjectIdentifier;
 use x509_cert::der::oid::db::rfc5280::ID_CE_SUBJECT_ALT_NAME;
 use x509_cert::der::oid::db::rfc5912::{
-    ECDSA_WITH_SHA_384, ECDSA_WITH_SHA_512, ID_SHA_384, ID_SHA_512, SHA_384_WITH_RSA_ENCRYPTION,
-    SHA_512_WITH_RSA_ENCRYPTION,
+    ECDSA_WITH_SHA_384, ECDSA_WITH_SHA_512, ID_SHA_384, ID_SHA_512, RSA_ENCRYPTION,
+    SHA_384_WITH_RSA_ENCRYPTION, SHA_512_WITH_RSA_ENCRYPTION,
 };
+
+/// rustls verifies no signature that was made with a shorter RSA key.
+pub const MIN_RSA_BITS: usize = 2048;
 
 /// An X.509 certificate, which has a fingerprint even if it cannot be parsed.
 pub struct Certificate<'a> {
@@ -45,8 +49,26 @@ impl<'a> Certificate<'a> {
     }
 
     pub fn is_self_issued(&self) -> bool {
-        let content = self.parsed.as_ref().map(|parsed| parsed.tbs_certificate());
-        content.is_some_and(|content| content.issuer() == content.subject())
+        self.is_issued_by(self)
+    }
+
+    /// Compares only the names, and not the signature.
+    pub fn is_issued_by(&self, authority: &Certificate) -> bool {
+        self.parsed.as_ref().zip(authority.parsed.as_ref()).is_some_and(|(own, authority)| {
+            own.tbs_certificate().issuer() == authority.tbs_certificate().subject()
+        })
+    }
+
+    /// Returns the size of the key in bits, if it is an RSA key that is too short.
+    pub fn short_key(&self) -> Option<usize> {
+        let key = self.parsed.as_ref()?.tbs_certificate().subject_public_key_info();
+        if key.algorithm.oid != RSA_ENCRYPTION {
+            return None;
+        }
+        // The key is a sequence of the modulus and the exponent.
+        let numbers = Vec::<UintRef>::from_der(key.subject_public_key.as_bytes()?).ok()?;
+        let bits = numbers.first()?.as_bytes().len() * 8;
+        (bits < MIN_RSA_BITS).then_some(bits)
     }
 
     /// Returns the subject's common name, if there are no alternative names to overrule it.

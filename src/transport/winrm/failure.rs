@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::certificate::MIN_RSA_BITS;
 use super::reply::{Fault, code};
 use crate::model::{Error, Target, WinrmOptions, kind};
 
@@ -34,6 +35,8 @@ pub enum Failure {
     NotPlain,
     #[error("the TLS handshake failed: {0}")]
     Tls(String),
+    #[error("the listener {0}")]
+    Outdated(OutdatedTls),
     #[error("its certificate {why}; its SHA-256 fingerprint is {fingerprint}")]
     Certificate { why: CertificateProblem, fingerprint: String },
     #[error("the listener does not take {wanted}; it offers {offered}")]
@@ -58,6 +61,17 @@ pub enum Failure {
     Fault(Fault),
 }
 
+/// What a listener's TLS lacks.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum OutdatedTls {
+    #[error("offers nothing newer than TLS {0}")]
+    Version(&'static str),
+    #[error("has only old cipher suites, none of them ECDHE with AES-GCM or ChaCha20")]
+    CipherSuites,
+    #[error("needs SHA-1 signatures, which are not accepted")]
+    Sha1,
+}
+
 /// Why a listener's certificate is not trusted.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CertificateProblem {
@@ -69,6 +83,12 @@ pub enum CertificateProblem {
     OutOfDate,
     #[error("is not the one in `ssl-fingerprint`")]
     NotPinned,
+    #[error("has an RSA key of only {0} bits")]
+    ShortKey(usize),
+    #[error("is from an authority with an RSA key of only {0} bits")]
+    ShortAuthorityKey(usize),
+    #[error("depends on a kind of signature that is not accepted, such as SHA-1")]
+    WeakSignature,
     #[error("cannot be verified ({0})")]
     Other(String),
 }
@@ -88,10 +108,14 @@ impl Failure {
     pub fn is_transient(&self) -> bool {
         use Failure::*;
         matches!(self, Lookup(_) | Unreachable(_) | TimedOut(_) | Dropped | Tls(_) | BadReply(_))
-            || matches!(self, Status(502..=504))
+            || matches!(self, Outdated(_) | Status(502..=504))
             || self.is_kdc_outage()
     }
 }
+
+/// This ends the hint for each listener whose TLS cannot be used.
+const WITHOUT_TLS: &str = "or set `ssl: false` to use the HTTP listener, usually on port 5985, \
+                           which still encrypts each message";
 
 /// What error messages and hints need to know about a listener.
 pub struct ListenerInfo {
@@ -155,8 +179,41 @@ impl ListenerInfo {
             }
             NotPlain => "set `ssl: true`, or use the HTTP listener's port, usually 5985",
             Tls(_) => {
-                "check that the port is the HTTPS listener's, and that it offers TLS 1.2 with \
-                 ECDHE and AES-GCM; or set `ssl: false`, which still encrypts each message"
+                return format!(
+                    "check that port {port} is the HTTPS listener's, that its certificate and \
+                     private key are still on the host, and that no firewall cuts the connection; \
+                     {WITHOUT_TLS}"
+                );
+            }
+            Outdated(OutdatedTls::Version(_)) => {
+                return format!("enable TLS 1.2 on the host; {WITHOUT_TLS}");
+            }
+            Outdated(OutdatedTls::CipherSuites) => {
+                return format!(
+                    "enable such a suite on the host, which on Server 2012 R2 needs an ECDSA \
+                     certificate; {WITHOUT_TLS}"
+                );
+            }
+            Outdated(OutdatedTls::Sha1) => {
+                return format!(
+                    "give the listener a certificate that is signed with SHA-256, as its \
+                     authorities' must be; {WITHOUT_TLS}"
+                );
+            }
+            Certificate { why: CertificateProblem::ShortKey(_), .. } => {
+                return format!(
+                    "give the listener a certificate with a key of at least {MIN_RSA_BITS} bits; \
+                     {WITHOUT_TLS}"
+                );
+            }
+            Certificate {
+                why: CertificateProblem::ShortAuthorityKey(_) | CertificateProblem::WeakSignature,
+                ..
+            } => {
+                return format!(
+                    "replace it, or check it on the host and pin it with `ssl-fingerprint`; \
+                     {WITHOUT_TLS}"
+                );
             }
             Certificate { why: CertificateProblem::NotPinned, .. } => {
                 "this may be an impostor; if the certificate was renewed, check it on the host and \
@@ -177,8 +234,9 @@ impl ListenerInfo {
                  winrm/config/service/auth` shows what the host allows"
             }
             Denied => {
-                "check `user` (DOMAIN\\NAME for a domain account) and `password`; a local \
-                 administrator other than the built-in one also needs LocalAccountTokenFilterPolicy"
+                "check `user` (DOMAIN\\NAME for a domain account) and `password`, and that the \
+                 account may use WinRM; a local administrator other than the built-in one also \
+                 needs LocalAccountTokenFilterPolicy"
             }
             TicketRefused => {
                 "connect by the host's full DNS name, and check both clocks and that the account \
@@ -188,8 +246,9 @@ impl ListenerInfo {
             EncryptionDemanded => "use the HTTPS listener, with `ssl: true`",
             Fault(_) => match failure.code() {
                 Some(code::ACCESS_DENIED) => {
-                    "the account must be an administrator on the host, or be allowed to execute by \
-                     `winrm configSDDL default`"
+                    "the account must be an administrator on the host, or be given Read and \
+                     Execute there with `winrm configSDDL default`; the group Remote Management \
+                     Users is not enough, since it may use PowerShell remoting but not the cmd shell"
                 }
                 Some(code::TOO_MANY_SHELLS) => {
                     "wait for this user's other shells to end, or raise the quota MaxShellsPerUser"

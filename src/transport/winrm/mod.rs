@@ -10,6 +10,7 @@ mod kerberos;
 mod listener;
 mod logon;
 mod ntlm;
+mod outdated;
 #[cfg(test)]
 mod recordings;
 mod reply;

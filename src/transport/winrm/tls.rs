@@ -1,6 +1,8 @@
 //! TLS, on rustls, and the decision to trust a listener's certificate.
 
 use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -28,6 +30,7 @@ use tracing::debug;
 
 use super::certificate::Certificate;
 use super::failure::{CertificateProblem, Failure};
+use super::outdated;
 use crate::model::{Trust, describe_io};
 
 const MAX_AUTHORITIES_SIZE: u64 = 16 << 20;
@@ -89,15 +92,11 @@ impl Tls {
         let name = ServerName::try_from(host.to_owned())
             .map_err(|_| Failure::Tls("no certificate can have this host's name".into()))?;
         let started = Instant::now();
-        let stream = self.connector.connect(name, stream).await.map_err(|error| {
-            match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-                Some(Error::InvalidMessage(_)) => Failure::NotTls,
-                Some(Error::Other(OtherError(cause))) if let Some(ours) = cause.downcast_ref() => {
-                    Failure::clone(ours)
-                }
-                _ => Failure::Tls(describe_io(&error)),
-            }
-        })?;
+        let peer = stream.peer_addr().ok();
+        let stream = match self.connector.connect(name.clone(), stream).await {
+            Ok(stream) => stream,
+            Err(error) => return Err(explain_handshake(&error, peer, &name).await),
+        };
         let leaf = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
         let leaf = leaf.ok_or_else(|| Failure::Tls("the listener has no certificate".into()))?;
         let certificate = Certificate::new(leaf);
@@ -110,6 +109,28 @@ impl Tls {
         let binding = certificate.channel_binding();
         Ok((stream, binding))
     }
+}
+
+async fn explain_handshake(
+    error: &io::Error,
+    peer: Option<SocketAddr>,
+    name: &ServerName<'_>,
+) -> Failure {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(Error::InvalidMessage(_)) => return Failure::NotTls,
+        Some(Error::Other(OtherError(cause))) if let Some(ours) = cause.downcast_ref() => {
+            return Failure::clone(ours);
+        }
+        _ => {}
+    }
+    let why = describe_io(error);
+    debug!("TLS: the handshake failed ({why}); asking the listener what it offers");
+    if let Some(peer) = peer
+        && let Some(outdated) = outdated::diagnose(peer, name).await
+    {
+        return Failure::Outdated(outdated);
+    }
+    Failure::Tls(why)
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
@@ -153,11 +174,16 @@ impl Verifier {
         now: UnixTime,
     ) -> Result<(), CertificateProblem> {
         let certificate = Certificate::new(leaf);
-        match &self.trust {
-            Trust::Anything => return Ok(()),
-            Trust::Fingerprint(digest) if certificate.has_fingerprint(digest) => return Ok(()),
-            Trust::Fingerprint(_) => return Err(CertificateProblem::NotPinned),
-            Trust::System | Trust::File(_) => {}
+        if matches!(&self.trust, Trust::Fingerprint(digest) if !certificate.has_fingerprint(digest))
+        {
+            return Err(CertificateProblem::NotPinned);
+        }
+        // No setting would help, since the handshake is signed with this key.
+        if let Some(bits) = certificate.short_key() {
+            return Err(CertificateProblem::ShortKey(bits));
+        }
+        if matches!(self.trust, Trust::Anything | Trust::Fingerprint(_)) {
+            return Ok(());
         }
         let parsed = ParsedCertificate::try_from(leaf).map_err(certificate_problem)?;
         if !self.listed.contains(leaf) {
@@ -169,6 +195,10 @@ impl Verifier {
             signed.map_err(|error| {
                 if certificate.is_self_issued() {
                     CertificateProblem::UnknownIssuer
+                } else if error == CertificateError::BadSignature.into()
+                    && let Some(bits) = self.short_authority_key(leaf, intermediates)
+                {
+                    CertificateProblem::ShortAuthorityKey(bits)
                 } else {
                     certificate_problem(error)
                 }
@@ -179,6 +209,23 @@ impl Verifier {
         let named = verify_server_name(&parsed, name).is_ok()
             || certificate.sole_name().is_some_and(|it| it.eq_ignore_ascii_case(&name.to_str()));
         if named { Ok(()) } else { Err(CertificateProblem::OtherName) }
+    }
+
+    /// Returns the size of an authority's key that is too short. rustls takes the signatures that
+    /// were made with one for bad signatures.
+    fn short_authority_key(
+        &self,
+        leaf: &CertificateDer,
+        intermediates: &[CertificateDer],
+    ) -> Option<usize> {
+        let chain =
+            Vec::from_iter(intermediates.iter().chain([leaf]).map(|it| Certificate::new(it)));
+        let known =
+            intermediates.iter().map(|it| &it[..]).chain(self.listed.iter().map(|it| &it[..]));
+        known
+            .map(Certificate::new)
+            .filter(|authority| chain.iter().any(|it| it.is_issued_by(authority)))
+            .find_map(|authority| authority.short_key())
     }
 }
 
@@ -192,9 +239,7 @@ fn certificate_problem(error: Error) -> CertificateProblem {
             Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. },
         ) => CertificateProblem::OutOfDate,
         Error::InvalidCertificate(UnsupportedSignatureAlgorithmContext { .. }) => {
-            CertificateProblem::Other(
-                "its signature is of a kind that is not accepted, such as SHA-1".into(),
-            )
+            CertificateProblem::WeakSignature
         }
         other => CertificateProblem::Other(other.to_string()),
     }

@@ -40,7 +40,7 @@ def main() -> None:
         shells = Shells(chosen, reaper, evidence)
         rules = Rules(directory / "faults.json")
         service = Service(chosen, evidence, rules, shells, Operations(chosen, shells))
-        identity = certificates.make(directory, chosen.cert)
+        identity = certificates.make(directory, chosen.cert, chosen.tls)
         ready = {
             "http": listen(service, None),
             "https": listen(service, identity),

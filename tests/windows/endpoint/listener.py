@@ -5,6 +5,7 @@ import socket
 import threading
 from contextlib import suppress
 
+from . import handshake
 from .certificates import Identity
 from .connection import Service, converse
 
@@ -19,6 +20,7 @@ def serve(service: Service, client: socket.socket, number: int, identity: Identi
         if not identity:
             converse(service, client, number, None)
             return
+        handshake.screen(client, number, identity.tls, service.options)
         with identity.tls.wrap_socket(client, server_side=True) as secured:
             converse(service, secured, number, identity.binding)
 

@@ -4,7 +4,18 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-CERTIFICATES = ("ca", "ca-sha384", "self-signed", "expired", "wrong-name")
+CERTIFICATES = (
+    "ca",
+    "ca-sha384",
+    "self-signed",
+    "expired",
+    "wrong-name",
+    "short-key",
+    "short-ca-key",
+    "sha1",
+)
+TLS_KINDS = ("current", "2012r2", "1.1", "1.0")
+RESETS = ("refused", "first", "all")
 SCHEMES = ("negotiate", "kerberos", "basic")
 
 
@@ -12,6 +23,8 @@ SCHEMES = ("negotiate", "kerberos", "basic")
 class Options:
     directory: Path
     cert: str
+    tls: str
+    reset: str | None
     auth: list[str]
     kerberos: bool
     max_envelope_kb: int
@@ -48,6 +61,8 @@ def parse() -> Options:
     add = parser.add_argument
     add("directory", metavar="DIR", type=lambda text: Path(text).absolute())
     add("--cert", choices=CERTIFICATES, default="ca")
+    add("--tls", choices=TLS_KINDS, default="current")
+    add("--reset", choices=RESETS)
     add("--auth", metavar="LIST", type=schemes, default=list(SCHEMES))
     add("--kerberos", action="store_true")
     add("--max-envelope-kb", metavar="N", type=int, default=500)
