@@ -4,6 +4,8 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 #[macro_use]
+mod live;
+#[macro_use]
 mod support;
 
 mod ansible;
@@ -32,6 +34,7 @@ mod packaging;
 mod plan_errors;
 mod plans;
 mod powershell;
+mod powershell_outcomes;
 mod preflight;
 mod project;
 mod properties;

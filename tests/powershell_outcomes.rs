@@ -142,7 +142,8 @@ fn a_command_runs_once_where_nothing_can_be_kept_and_expired_files_are_removed()
     assert_eq!((project.read("log").as_str(), endpoint.count("Command")), ("ran;ran;", 3));
 
     let unique = std::process::id();
-    let witness = |name: &str| PathBuf::from(format!("/dev/shm/volley-kept-{name}{unique}.witness"));
+    let witness =
+        |name: &str| PathBuf::from(format!("/dev/shm/volley-kept-{name}{unique}.witness"));
     let uptime = fs::read_to_string("/proc/uptime").unwrap();
     let now = uptime.split('.').next().unwrap().parse::<u64>().unwrap();
     let plant = |path: PathBuf, text: String, hours: u64| {
@@ -175,7 +176,10 @@ fn a_step_that_never_started_is_sent_again_and_its_late_payload_does_nothing() {
          fi"
     );
     fs::write(sshd.path("home/.bashrc"), hold).unwrap();
-    plan_of(&project, json!({"command": format!("[IO.File]::AppendAllText('{folder}/count', 'x')")}));
+    plan_of(
+        &project,
+        json!({"command": format!("[IO.File]::AppendAllText('{folder}/count', 'x')")}),
+    );
     kill_at_the_gate(&project, "");
     project.run("plan resume").ok();
     project.write("go", "");

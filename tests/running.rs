@@ -25,7 +25,12 @@ on_every_transport!(
     posix:
     a_task_saved_with_crlf_runs,
     a_script_saved_with_a_byte_order_mark_or_no_first_line_runs,
-    a_missing_interpreter_is_named,
+    a_missing_interpreter_is_named;
+    ssh_powershell:
+    a_step_ends_with_its_process_though_a_child_keeps_the_output,
+    large_input_and_output_pass_at_once,
+    secrets_are_in_no_argument_list,
+    streaming_shows_a_line_before_the_step_ends,
 );
 
 const AWKWARD: &str = "it's \"$(false)\" `x` \\n %s !! é 日本 ‘🙂’ \u{1}\u{7f}\n}\n'@\n\"@\n-n ";

@@ -13,7 +13,10 @@ on_every_transport!(
     an_interrupted_plan_takes_no_further_step;
     posix:
     a_step_that_ignores_term_is_killed_and_its_folder_removed,
-    a_step_may_signal_its_own_group,
+    a_step_may_signal_its_own_group;
+    ssh_powershell:
+    a_flood_of_output_does_not_put_off_a_timeout,
+    a_second_interrupt_ends_running_work,
 );
 
 fn a_timeout_ends_all_that_the_step_started(project: &Project) {

@@ -17,7 +17,9 @@ on_every_transport!(
     an_upload_makes_its_parents_and_merges_into_a_folder,
     a_path_may_start_with_a_variable,
     a_file_does_not_replace_a_folder,
-    a_download_follows_no_link_to_a_folder,
+    a_download_follows_no_link_to_a_folder;
+    ssh_powershell:
+    a_tree_goes_up_and_comes_back_the_same,
 );
 
 fn mode(project: &Project, path: &str) -> u32 {

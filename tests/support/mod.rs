@@ -25,11 +25,18 @@ pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The contract of all transports. Makes a test for each out of each function, which is given a
 /// project whose target `box` is this machine. The `posix` and `powershell` ones hold for that
-/// dialect only.
+/// dialect only. PowerShell is reached over WinRM. It gets the same payloads over SSH, so only the
+/// tests that depend on how bytes travel are named again under `ssh_powershell`.
 macro_rules! on_every_transport {
-    ($($name:ident),* $(,)? $(; posix: $($posix:ident),+ $(,)?)? $(; powershell: $($powershell:ident),+ $(,)?)?) => {
+    (
+        $($name:ident),* $(,)?
+        $(; posix: $($posix:ident),+ $(,)?)?
+        $(; powershell: $($powershell:ident),+ $(,)?)?
+        $(; ssh_powershell: $($ssh_powershell:ident),+ $(,)?)?
+    ) => {
         on_every_transport!(@ posix: $($name)* $($($posix)+)?);
         on_every_transport!(@ powershell: $($name)* $($($powershell)+)?);
+        on_every_transport!(@ ssh_powershell: $($($ssh_powershell)+)?);
     };
     (@ $dialect:ident:) => {};
     (@ posix: $($name:ident)+) => {
@@ -47,7 +54,7 @@ macro_rules! on_every_transport {
             })+
         }
     };
-    (@ powershell: $($name:ident)+) => {
+    (@ ssh_powershell: $($name:ident)+) => {
         mod ssh_powershell {
             $(#[test]
             #[ignore = "needs sshd and PowerShell; use tests/run"]
@@ -55,6 +62,8 @@ macro_rules! on_every_transport {
                 super::$name(&$crate::support::Sshd::start("").powershell_project());
             })+
         }
+    };
+    (@ powershell: $($name:ident)+) => {
         mod winrm {
             $(#[test]
             #[ignore = "needs the WinRM endpoint; use tests/run"]

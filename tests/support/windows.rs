@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
 
-use super::{EndpointFiles, Lab, PASSWORD, Project};
+use super::{EndpointFiles, Lab, PASSWORD, Project, wait_until};
 
 /// The ways in which Volley can log in to a Windows host.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -83,6 +85,16 @@ impl Windows {
         let entries = folders.iter().flat_map(|folder| fs::read_dir(drive.join(folder)).unwrap());
         let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
         names.filter(|name| name.contains("volley-")).collect()
+    }
+
+    /// Waits for the host's sshd, which is the last thing that a boot starts.
+    pub fn wait_until_up(&self) {
+        let mut greeting = Command::new("ip");
+        greeting.args(["netns", "exec", self.lab.network(), "ssh-keyscan", "10.77.0.11"]);
+        wait_until("the host is up", || {
+            std::thread::sleep(Duration::from_millis(200));
+            !greeting.output().unwrap().stdout.is_empty()
+        });
     }
 
     pub fn endpoint(&self) -> EndpointFiles {

@@ -106,6 +106,9 @@ fn a_step_that_a_reboot_has_ended_is_in_doubt_and_is_not_repeated() {
     wait_until("the host is down", || !before.exists());
     host.wait_until_up();
     let outcome = project.run("plan resume").failed();
-    assert_has(outcome.stdout + &outcome.stderr, &["in doubt", "the shell that ran it was killed"]);
+    assert_has(
+        outcome.stdout + &outcome.stderr,
+        &["was not sent again", "the shell that ran it was killed"],
+    );
     assert_eq!(host.read("lab/log"), "stop ");
 }

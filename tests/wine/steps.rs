@@ -65,7 +65,8 @@ fn tables_are_whole_and_errors_are_plain_and_point_at_the_users_code() {
     }));
     let returned = "'{{ [command.first.value, task.first.value] }}'";
     project.plan("it", &format!("steps: {}\nreturn: {returned}", Value::from(steps)));
-    let outcome = project.json("plan run demo::it").ok().never_shows("_volley").never_shows("u001b");
+    let outcome =
+        project.json("plan run demo::it").ok().never_shows("_volley").never_shows("u001b");
     let values = outcome.document();
     let whole_row = format!("{} column\r\n", "x".repeat(200));
     assert_has(values[0]["stdout"].as_str().unwrap(), &["raw\r\n", &whole_row]);

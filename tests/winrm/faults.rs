@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::logon::assert_refused;
-use super::{run_noted, runs};
+use super::{noted, run_noted, runs};
 use crate::support::{Endpoint, Outcome, Project, assert_has};
 
 const TIMED_OUT: u32 = 2_150_858_793;
@@ -58,10 +58,11 @@ fn output_whose_reply_was_lost_or_spoilt_is_asked_for_again() {
 #[test]
 #[ignore = "needs the WinRM endpoint; use tests/run"]
 fn input_is_sent_again_only_when_the_target_says_that_it_never_came() {
+    // The last command of each run releases the step's outcome.
     let endpoint = assert_survives(json!([{"action": "Send", "do": "drop-after"}]));
-    assert_eq!(endpoint.count("Command"), 1);
-    let endpoint = assert_survives(json!([{"action": "Send", "do": "drop-before"}]));
     assert_eq!(endpoint.count("Command"), 2);
+    let endpoint = assert_survives(json!([{"action": "Send", "do": "drop-before"}]));
+    assert_eq!(endpoint.count("Command"), 3);
 }
 
 #[test]
@@ -75,9 +76,10 @@ fn a_lost_reply_to_command_or_delete_does_no_harm() {
 #[ignore = "needs the WinRM endpoint; use tests/run"]
 fn a_slow_host_is_not_sent_input_twice_and_a_busy_one_is_waited_for() {
     let slow = json!({"action": "Send", "do": "fault", "code": TIMED_OUT, "after": true});
-    assert_eq!(assert_survives(json!([slow])).count("Send"), 1);
+    // The last Send of each run releases the step's outcome.
+    assert_eq!(assert_survives(json!([slow])).count("Send"), 2);
     let busy = json!({"action": "Send", "do": "fault", "code": 170});
-    assert_eq!(assert_survives(json!([busy])).count("Send"), 2);
+    assert_eq!(assert_survives(json!([busy])).count("Send"), 3);
 }
 
 #[test]
@@ -123,13 +125,23 @@ fn a_hole_in_a_large_upload_never_reaches_the_destination() {
 
 #[test]
 #[ignore = "needs the WinRM endpoint; use tests/run"]
-fn an_answer_that_cannot_be_had_is_an_unknown_outcome() {
-    for (rule, cause) in [
-        (json!({"action": "Receive", "do": "forget-shells"}), "may have restarted"),
-        (json!({"action": "Receive", "times": null, "do": "tampered"}), "altered on the way"),
-    ] {
-        let (endpoint, project, outcome) = under(json!([rule]));
-        assert_has(outcome.failed().error("box"), &["volley/outcome-unknown", cause]);
+fn an_answer_that_cannot_be_had_is_an_unknown_outcome_until_it_is_collected() {
+    let tampered = |times| json!([{"action": "Receive", "times": times, "do": "tampered"}]);
+    assert_eq!(assert_survives(tampered(Some(6))).count("Create"), 2);
+
+    let forgotten = json!([{"action": "Receive", "do": "forget-shells"}]);
+    let (_endpoint, project, outcome) = under(forgotten.clone());
+    assert!(runs(&project) <= 1, "{outcome:?}");
+    assert_eq!(outcome.ok().value("box")["stdout"], "done\n");
+
+    for (rules, cause) in
+        [(forgotten, "may have restarted"), (tampered(None), "altered on the way")]
+    {
+        let endpoint = Endpoint::start(&[]);
+        endpoint.inject(rules);
+        let project = endpoint.project();
+        let line = format!("command run {} --reconnect-timeout 0 -t box", noted(&project));
+        assert_has(project.json(&line).failed().error("box"), &["volley/outcome-unknown", cause]);
         assert!(runs(&project) <= 1 && endpoint.count("Command") == 1);
     }
 }
@@ -147,10 +159,10 @@ fn an_outage_during_a_step_is_waited_out_but_not_for_ever() {
 
     let endpoint = Endpoint::start(&[]);
     endpoint.inject(outage(None));
-    let outcome = endpoint.project().json("command run 1 --connect-timeout 1 -t box").failed();
-    assert_has(outcome.error("box"), &["volley/outcome-unknown", "check the target"]);
-    outcome.complains(&["shell could not be deleted"]).never_shows("TLS");
-    assert_eq!(endpoint.count("Command"), 1);
+    let line = "command run 1 --connect-timeout 1 --reconnect-timeout 2 -t box";
+    let outcome = endpoint.project().json(line).failed().never_shows("TLS");
+    assert_has(outcome.error("box"), &["volley/outcome-unknown", "check the target", "20 hours"]);
+    assert_eq!([endpoint.count("Command"), endpoint.open_shells()], [1, 1]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ const TIMED_OUT: u32 = 2_150_858_793;
 
 #[test]
 #[ignore = "needs the WinRM endpoint; use tests/run"]
-fn a_cold_task_takes_at_most_nine_requests_and_a_further_one_five() {
+fn a_cold_task_takes_at_most_nine_requests_a_further_one_five_and_the_last_release_four() {
     let requests = |tasks: usize| {
         let endpoint = Endpoint::start(&[]);
         let project = endpoint.project();
@@ -17,11 +17,11 @@ fn a_cold_task_takes_at_most_nine_requests_and_a_further_one_five() {
         let step = "- {task: demo::hello, parameters: {name: you}, targets: box}\n";
         project.plan("some", &format!("steps:\n{}", step.repeat(tasks)));
         project.run("plan run demo::some").ok();
-        assert_eq!([endpoint.count("Create"), endpoint.count("Command")], [1, tasks]);
+        assert_eq!([endpoint.count("Create"), endpoint.count("Command")], [1, tasks + 1]);
         endpoint.requests().len()
     };
     let (cold, three) = (requests(1), requests(3));
-    assert!(cold <= 9 && three <= cold + 2 * 5, "{cold} and {three}");
+    assert!(cold <= 9 + 4 && three <= cold + 2 * 5, "{cold} and {three}");
 }
 
 #[test]
@@ -128,5 +128,5 @@ fn nothing_of_a_step_is_on_its_command_line_or_in_a_log() {
     }
     let requests = endpoint.requests();
     let lines = Vec::from_iter(requests.iter().filter_map(|it| it["command_line"].as_str()));
-    assert!(lines.len() == 2 && lines[0] == lines[1]);
+    assert!(lines.len() == 4 && lines.iter().all(|line| *line == lines[0]));
 }

@@ -77,12 +77,10 @@ try {
 
 if ($_volley.relay) {
     $_volley.command = $_volley.block
-    & $_volley.relay | Out-Default
-    if (-not $?) { $_volley.failed = $true }
+    & $_volley.run $_volley.relay
 } else {
-    & $_volley.block | Out-Default
+    & $_volley.run $_volley.block
 }
-if ($_volley.table) { & $_volley.endTable }
 
 if ($_volley.failed) {
     $_volley.code = 1
