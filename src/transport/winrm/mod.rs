@@ -13,6 +13,7 @@ mod ntlm;
 mod outdated;
 #[cfg(test)]
 mod recordings;
+mod remote_shell;
 mod reply;
 mod request;
 mod sealing;
@@ -21,6 +22,8 @@ mod tls;
 
 use std::sync::{Arc, OnceLock};
 
+pub use remote_shell::RemoteShell;
+pub use request::SHELL_IDLE_TIMEOUT;
 pub use session::Session;
 
 use crate::model::{Logon, Result, Target, WinrmOptions};
