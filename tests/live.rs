@@ -72,7 +72,7 @@ pub fn a_tree_goes_up_twice_and_comes_back(project: &Project) {
     project.write("tree/[é] 日本/big", &big).write("tree/empty", "");
     let there = format!("$env:TEMP\\volley-live-{}\\", fastrand::u64(..));
     for _ in 0..2 {
-        run(project, &["file", "upload", "tree", &format!("{there}in\\")]).ok();
+        run(project, &["file", "upload", "tree", &format!("{there}in\\tree")]).ok();
     }
     let download = run(project, &["file", "download", &format!("{there}in\\tree"), "back"]);
     stdout(project, &format!("Remove-Item -Recurse \"{there}\""));
@@ -81,7 +81,8 @@ pub fn a_tree_goes_up_twice_and_comes_back(project: &Project) {
 }
 
 pub fn a_silent_command_outlasts_the_polls_and_a_timeout_ends_its_children(project: &Project) {
-    assert_eq!(stdout(project, "Start-Sleep 130; 'awake'"), "awake");
+    // This is longer than Windows lets any one request wait.
+    assert_eq!(stdout(project, "Start-Sleep 65; 'awake'"), "awake");
     let command = "[Diagnostics.Process]::Start('ping', '-n 300 127.0.0.1').Id; Start-Sleep 300";
     let outcome = run(project, &["command", "run", command, "--timeout", "20"]).failed();
     assert_has(outcome.error("windows"), &["volley/timeout"]);

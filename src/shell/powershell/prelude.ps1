@@ -13,6 +13,8 @@ $step = @{
     fault = 'WRITE_ERROR'
     # The folder to remove on the way out, once it is ours.
     owned = $null
+    # A child process that has been started, and has yet to be given anything to run.
+    idleChild = $null
     # The record that the frames are copied to, if the step's outcome is kept.
     record = $null
 }
@@ -70,6 +72,7 @@ function Clear-ReadOnly([IO.FileSystemInfo]$Item) {
 
 # A virus scanner may hold a file for a moment.
 function Remove-Owned {
+    if ($step.idleChild) { try { $step.idleChild.Kill() } catch { } }
     if ($step.file) { try { $step.file.Dispose() } catch { } }
     for ($attempt = 0; $step.owned -and [IO.Directory]::Exists($step.owned); $attempt++) {
         if ($attempt -eq 4) { Add-Frame 'leftover'; return }

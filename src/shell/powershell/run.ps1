@@ -18,6 +18,11 @@ function Open-Step([hashtable]$Job) {
         # Only for the relay, without which a command still runs.
         try { New-WorkFolder $Job } catch { }
     }
+    $step.fault = 'START_ERROR'
+    $step.script = ''
+    if ($Job.path) { $step.script = [IO.Path]::GetFullPath([IO.Path]::Combine($step.root, $Job.path)) }
+    # A PowerShell does nothing until it has been given its code, so it can start while the files arrive.
+    if ($Job.hosted) { $step.idleChild = Start-Child $Job $step.script }
 }
 
 # As Bolt does, so that tasks find Puppet's own Ruby.
@@ -42,6 +47,13 @@ function Find-Program([string]$Name) {
 
 # $job holds placeholders where the folder and the file belong, as only this side knows their paths.
 function Start-Child([hashtable]$Job, [string]$File) {
+    # The child shares this console's code pages. With UTF-8 for input, .NET would write a byte
+    # order mark to every process that either of them starts, and Start-Job would fail.
+    try { [Console]::OutputEncoding = $utf8 } catch { }
+    if ($onWindows) {
+        try { [Console]::InputEncoding = [Text.Encoding]::GetEncoding(437) } catch { }
+        Add-PuppetPaths
+    }
     $start = [Diagnostics.ProcessStartInfo]::new()
     $start.FileName = Find-Program ([string]$Job.program).Replace($Job.fileMark, $File)
     $start.Arguments = $Job.arguments.Replace($Job.fileMark, $File)
@@ -83,20 +95,13 @@ function Assert-Allowed([string]$File) {
 
 function Invoke-Step([hashtable]$Job) {
     $step.fault = 'START_ERROR'
-    $file = $relay = ''
-    if ($Job.path) { $file = [IO.Path]::GetFullPath([IO.Path]::Combine($step.root, $Job.path)) }
+    $file = $step.script
+    $relay = ''
     if ($onWindows -and $file -and -not $Job.program) { Assert-Allowed $file }
     if ($Job.hosted -and $step.root) { $relay = [IO.Path]::Combine($step.root, "$($Job.token).ps1") }
-    # The child shares this console's code pages. With UTF-8 for input, .NET would write a byte
-    # order mark to every process that either of them starts, and Start-Job would fail.
-    try { [Console]::OutputEncoding = $utf8 } catch { }
-    if ($onWindows) {
-        try { [Console]::InputEncoding = [Text.Encoding]::GetEncoding(437) } catch { }
-        Add-PuppetPaths
-    }
-
     $feed = $utf8.GetBytes((Get-ChildInput $Job $file $relay))
-    $child = Start-Child $Job $file
+    $child = if ($Job.hosted) { $step.idleChild } else { Start-Child $Job $file }
+    $step.idleChild = $null
     $step.fault = $null
     if (-not $Job.cleanup) { $step.owned = $null }
     Watch-Child $child $feed $Job.hold
