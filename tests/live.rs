@@ -84,11 +84,11 @@ pub fn a_silent_command_outlasts_the_polls_and_a_timeout_ends_its_children(proje
     // This is longer than Windows lets any one request wait.
     assert_eq!(stdout(project, "Start-Sleep 65; 'awake'"), "awake");
     let command = "[Diagnostics.Process]::Start('ping', '-n 300 127.0.0.1').Id; Start-Sleep 300";
-    let outcome = run(project, &["command", "run", command, "--timeout", "20"]).failed();
+    let outcome = run(project, &["command", "run", command, "--timeout", "30"]).failed();
     assert_has(outcome.error("windows"), &["volley/timeout"]);
     let value = outcome.value("windows");
     let pid = value["stdout"].as_str().unwrap().lines().find_map(|it| it.parse::<u32>().ok());
-    assert_eq!(stdout(project, &format!("@(gps | ? Id -eq {}).Count", pid.unwrap())), "0");
+    assert_eq!(stdout(project, &format!("[bool](gps | ? Id -eq {})", pid.unwrap())), "False");
 }
 
 pub fn facts_and_preflight_read_the_real_system(project: &Project) {

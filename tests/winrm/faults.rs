@@ -127,12 +127,19 @@ fn a_hole_in_a_large_upload_never_reaches_the_destination() {
 #[ignore = "needs the WinRM endpoint; use tests/run"]
 fn an_answer_that_cannot_be_had_is_an_unknown_outcome_until_it_is_collected() {
     let tampered = |times| json!([{"action": "Receive", "times": times, "do": "tampered"}]);
-    assert_eq!(assert_survives(tampered(Some(6))).count("Create"), 2);
+    let (endpoint, project, outcome) = under(tampered(Some(6)));
+    assert_eq!(outcome.complains(&["link to box has failed"]).ok().value("box")["stdout"], "done\n");
+    assert_eq!([runs(&project), endpoint.count("Create")], [1, 2]);
 
     let forgotten = json!([{"action": "Receive", "do": "forget-shells"}]);
     let (_endpoint, project, outcome) = under(forgotten.clone());
-    assert!(runs(&project) <= 1, "{outcome:?}");
-    assert_eq!(outcome.ok().value("box")["stdout"], "done\n");
+    // The shell nearly always goes before the step has started, which is then sent again.
+    if outcome.status == 0 {
+        assert_eq!(runs(&project), 1);
+    } else {
+        assert_has(outcome.error("box"), &["volley/outcome-unknown", "was killed"]);
+        assert!(runs(&project) <= 1);
+    }
 
     for (rules, cause) in
         [(forgotten, "may have restarted"), (tampered(None), "altered on the way")]

@@ -11,7 +11,7 @@ function Test-Entry([string]$Path) { [IO.Directory]::Exists($Path) -or [IO.File]
 # A link to a folder is followed if the system, the administrators or this user made it.
 function Test-TrustedLink([IO.DirectoryInfo]$Link) {
     if (-not $onWindows) { return (stat -c %u "$($Link.FullName)") -in '0', (id -u) }
-    $owner = $Link.GetAccessControl('Owner').GetOwner([Security.Principal.SecurityIdentifier]).Value
+    $owner = [Security.AccessControl.DirectorySecurity]::new($Link.FullName, 'Owner').GetOwner([Security.Principal.SecurityIdentifier]).Value
     $owner -in 'S-1-5-18', 'S-1-5-32-544', [Security.Principal.WindowsIdentity]::GetCurrent().User.Value
 }
 
@@ -27,7 +27,7 @@ function Assert-Link([string]$Path) {
 # Whether Everyone, Users, Authenticated Users, Interactive or Domain Users are let in.
 function Test-OpenToAll([string]$Path) {
     if (-not $onWindows) { return (stat -c %a "$Path") -match '[4-7]$' }
-    $rules = [IO.FileInfo]::new($Path).GetAccessControl('Access').GetSecurityDescriptorSddlForm('Access')
+    $rules = [Security.AccessControl.FileSecurity]::new($Path, 'Access').GetSecurityDescriptorSddlForm('Access')
     $rules -cmatch '\(A;[A-Z]*;[^;]*;;;(WD|BU|AU|IU|DU|S-1-5-21(-[0-9]+){3}-513)\)'
 }
 
@@ -46,12 +46,15 @@ function Assert-Replaceable([string]$Path) {
 function Copy-Owner([string]$From, [string]$To) {
     try {
         if ($onWindows) {
-            $wanted = [IO.FileInfo]::new($From).GetAccessControl('Owner, Group').GetSecurityDescriptorSddlForm('Owner, Group')
-            $file = [IO.FileInfo]::new($To)
-            $security = $file.GetAccessControl('Owner, Group')
+            $wanted = [Security.AccessControl.FileSecurity]::new($From, 'Owner, Group').GetSecurityDescriptorSddlForm('Owner, Group')
+            $security = [Security.AccessControl.FileSecurity]::new($To, 'Owner, Group')
             if ($security.GetSecurityDescriptorSddlForm('Owner, Group') -eq $wanted) { return }
             $security.SetSecurityDescriptorSddlForm($wanted, 'Owner, Group')
-            $file.SetAccessControl($security)
+            if ($PSVersionTable.PSVersion.Major -gt 5) {
+                [IO.FileSystemAclExtensions]::SetAccessControl([IO.FileInfo]::new($To), $security) # not in 5.1
+            } else {
+                [IO.File]::SetAccessControl($To, $security)
+            }
         } else {
             chown "--reference=$From" "$To" 2>$null
             if ($LASTEXITCODE) { throw 'chown failed' }
