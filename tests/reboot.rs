@@ -206,8 +206,8 @@ fn in_a_rollout_each_target_is_back_before_the_next_goes_down() {
 }
 
 #[test]
-#[ignore = "needs the WinRM endpoint; use tests/run"]
-fn windows_is_asked_once_and_has_rebooted_when_its_volatile_key_is_gone() {
+#[ignore = "needs PowerShell; use tests/run"]
+fn windows_has_rebooted_when_its_volatile_key_is_gone_and_is_not_asked_again() {
     let windows = Session::start();
     let stage = |line: &str, expected: &str, changed: bool| {
         windows.task(&format!("reboot::stage {line}"), expected, changed)
@@ -221,22 +221,8 @@ fn windows_is_asked_once_and_has_rebooted_when_its_volatile_key_is_gone() {
     let old = format!("old_boot={}", id.as_str().unwrap());
     assert_eq!(windows.registry()[r"SOFTWARE\VolleyBoot"]["(options)"], "Volatile");
     stage(&format!("stage=confirm {old}"), "not-rebooted", false);
-    windows.write("shutdown-code", "5");
-    stage(&format!("stage=request {old}"), "reboot-failed", false);
-    windows.write("shutdown-code", "1190");
-    let long = format!("stage=request {old} message={}", "x".repeat(513));
-    let value = stage(&long, "asked for already", false);
-    assert_has(value["warnings"].to_string(), &["only the first 512 characters"]);
-    windows.remove("shutdown-code");
-    windows.remove("shutdown.log");
 
-    let endpoint = windows.serve(&[]);
-    let project = endpoint.project();
-    let running = project.start(r#"plan run reboot 'message=say "hi" C:\' -t box"#);
-    running.wait_for("reboots in 3 s");
     windows.set_key(r"SOFTWARE\VolleyBoot", Value::Null);
-    endpoint.inject(serde_json::json!([{"action": "Command", "do": "forget-shells"}]));
-    running.finish().ok().prints(&["rebooted"]);
     assert_eq!(answer(&stage(&format!("stage=request {old}"), "", false)), "has rebooted already");
-    assert_eq!(windows.read("shutdown.log"), "/r /t 3 /d p:0:0 /c \"say \\\"hi\\\" C:\\\\\"\n");
+    stage(&format!("stage=confirm {old}"), "rebooted", true);
 }

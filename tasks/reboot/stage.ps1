@@ -16,6 +16,7 @@ $LockSeconds = 120
 # WinRM needs several exchanges to bring the answer home.
 $ShortestDelay = 3
 $LongestComment = 512
+$ShutdownSeconds = 60
 
 function Read-BootId { (Read-RegistryKey "SOFTWARE\$BootKey" 'Id')['Id'] }
 
@@ -87,14 +88,12 @@ function Invoke-Shutdown([int] $Seconds) {
     # It refuses a comment that is too long. Backslashes count only in front of a quote.
     $comment = Format-Comment
     if ($comment) { $line += ' /c "' + ($comment.Substring(0, [Math]::Min($comment.Length, $LongestComment)) -replace '(\\*)"', '$1$1\"' -replace '(\\+)\z', '$1$1') + '"' }
-    $process = Start-Process -FilePath "$env:SystemRoot\System32\shutdown.exe" -ArgumentList $line -PassThru -NoNewWindow
-    # Without an open handle, the exit code can be lost.
-    $null = $process.Handle
-    if (-not $process.WaitForExit(60000)) { throw 'shutdown.exe did not answer within 60 s' }
-    [int] $process.ExitCode
+    $run = Invoke-Program "$env:SystemRoot\System32\shutdown.exe" $line $ShutdownSeconds
+    if (-not $run) { throw "shutdown.exe did not answer within $ShutdownSeconds s" }
+    $run.Code
 }
 
-Invoke-Task 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/locks.ps1', 'volley/checks.ps1' {
+Invoke-Task 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/locks.ps1', 'volley/checks.ps1', 'volley/program.ps1' {
     $Task.Fields['boot_id'] = $null
     switch -CaseSensitive ($stage) {
         'check' {

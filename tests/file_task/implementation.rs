@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -23,12 +23,6 @@ pub struct Implementation {
 
 pub fn sha256(content: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(content))
-}
-
-/// Makes a stand-in Windows machine, and gives the `NAME=VALUE` lines that lead to it.
-pub fn stand_in(folder: &Path) -> String {
-    let mut prepare = Command::new(format!("{REPOSITORY}/tests/windows/standins/prepare"));
-    String::from_utf8(prepare.arg(folder).output().unwrap().stdout).unwrap()
 }
 
 impl Implementation {

@@ -1,6 +1,6 @@
 //! The built-in task `file`. `both` holds for both implementations, and `posix` and `windows` for one.
 
-mod both;
+pub mod both;
 mod hosts;
 pub mod implementation;
 mod posix;

@@ -4,9 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use super::both::awkward_text;
-use super::implementation::{Implementation, sha256, stand_in};
-use crate::support::{Endpoint, Project};
+use super::implementation::Implementation;
 
 #[test]
 #[ignore = "needs PowerShell; use tests/run"]
@@ -14,6 +12,8 @@ fn names_and_permissions_follow_windows() {
     let implementation = Implementation::powershell();
     for (path, expected) in [
         ("/etc/f", "which is not an absolute path"),
+        ("C:", "which is not an absolute path"),
+        ("C:f", "which is not an absolute path"),
         (r"\\.\pipe\f", "which is not an absolute path"),
         ("@f:stream", "a character that Windows does not allow"),
         ("@f*", "a character that Windows does not allow"),
@@ -55,25 +55,4 @@ fn names_and_permissions_follow_windows() {
     std::fs::hard_link(implementation.path("f"), implementation.path("i")).unwrap();
     implementation.task(json!({"path": "@f", "content": "c"}), "@f has other hard links", false);
     assert_eq!(implementation.entries(), ["f=a", "g=b", "h=c", "i=a"]);
-}
-
-#[test]
-#[ignore = "needs the WinRM endpoint; use tests/run"]
-fn content_crosses_winrm_unchanged() {
-    let machine = Project::empty();
-    let variables = stand_in(&machine.path(""));
-    let endpoint = Endpoint::start(&Vec::from_iter(variables.lines().flat_map(|it| ["--env", it])));
-    let project = endpoint.project();
-    // PowerShell likes to take the last two for a date, and for no value at all.
-    for content in [awkward_text(1).as_str(), "2024-01-01T00:00:00Z", ""] {
-        let parameters = json!({"path": r"C:\f", "content": content});
-        project.write("params.json", parameters.to_string());
-        let value = project.json("task run file --params @params.json -t box").ok().value("box");
-        assert!(machine.read("C/f") == content, "{value:#}");
-        assert_eq!(value["sha256"], sha256(content));
-    }
-    let line = r"task run file 'path=C:\f' content=a 'validate=Get-Content %s' -t box";
-    project.run(line).ok();
-    assert_eq!(machine.read("C/f"), "a");
-    assert_eq!(machine.list("C"), ["Temp", "Windows", "f"]);
 }

@@ -3,6 +3,8 @@
 
 use serde_json::{Value, json};
 
+use super::example;
+use crate::service::windows::add_service;
 use crate::support::assert_has;
 use crate::windows_tasks::answer;
 use crate::windows_tasks::machine::{Machine, msi, replacing};
@@ -16,8 +18,8 @@ pub fn with_running_agent(windows: &Machine) {
     windows.install(PUPPET, "7.34.0");
     let folder = json!({"RememberedInstallDir64": format!(r"C:\Program Files\{PUPPET}\")});
     windows.set_key(r"SOFTWARE\Puppet Labs\Puppet", folder);
-    windows.write("services/puppet", "Running");
-    windows.write("services/pxp-agent", "Running");
+    add_service(windows, "puppet", "Running");
+    add_service(windows, "pxp-agent", "Running");
 }
 
 pub fn publish(windows: &Machine, version: &str, extra: Value) {
@@ -33,7 +35,7 @@ pub fn take_orders(windows: &Machine) -> String {
 }
 
 pub const INSTALL: &str = "puppet_agent::install windows_source=C:/mirror collection=puppet8";
-pub const BOUNCE: &str = "stop puppet, stop pxp-agent, start puppet, start pxp-agent";
+const BOUNCE: &str = "stop puppet, stop pxp-agent, start puppet, start pxp-agent";
 
 #[test]
 #[ignore = "needs PowerShell; use tests/run"]
@@ -100,7 +102,9 @@ fn an_upgrade_is_refused_while_the_services_run_unless_it_may_restart_them() {
 
     publish(&windows, "8.9.0", Value::Null);
     let value = install(
-        upgrade,
+        example("-t win")
+            .trim_start_matches("task run puppet_agent::install")
+            .trim_end_matches("-t win"),
         "upgraded puppet-agent 7.34.0 -> 8.9.0; restarted puppet; restarted pxp-agent",
         true,
     );
@@ -109,7 +113,10 @@ fn an_upgrade_is_refused_while_the_services_run_unless_it_may_restart_them() {
         ["8.9.0", "7.34.0", "puppet-agent"]
     );
     assert_eq!([windows.version(PUPPET), take_orders(&windows)], ["8.9.0", BOUNCE]);
-    assert_has(windows.take_calls().concat(), &[r#" REINSTALLMODE="amus""#]);
+    assert_has(
+        windows.take_calls().concat(),
+        &[r#" REINSTALLMODE="amus" PUPPET_AGENT_STARTUP_MODE=Manual"#],
+    );
     assert!(install(upgrade, "8.9.0 is already installed", false)["warnings"].is_null());
     windows.write(
         "C/mirror/windows/puppet8/puppet-agent-x64-latest.msi",
@@ -178,7 +185,11 @@ fn any_series_comes_from_a_mirror_with_a_login_and_no_parameter_is_passed_over()
     let (store, at_store) = serve("200 OK", &msi(OPENVOX, "10.0.0", Value::Null));
     let (address, request) = serve(&format!("302 Found\r\nLocation: http://{store}/a.msi"), "");
     let mirror = format!("windows_source=http://{address} username=ops password=hunter2@");
-    install(&format!("collection=openvox10 version=10.0.0 {mirror}"), "installed openvox", true);
+    add_service(&windows, "puppet", "Stopped");
+    let mode = "install_options=PUPPET_AGENT_STARTUP_MODE=Automatic";
+    let line = format!("collection=openvox10 version=10.0.0 {mirror} {mode}");
+    install(&line, "installed openvox", true);
+    assert!(windows.take_calls()[0].ends_with(".log\" PUPPET_AGENT_STARTUP_MODE=Automatic"));
     assert_has(
         request.join().unwrap(),
         &["GET /windows/openvox10/openvox-agent-10.0.0-x64.msi ", "Basic b3BzOmh1bnRlcjJA"],

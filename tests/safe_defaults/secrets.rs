@@ -277,7 +277,7 @@ fn a_resumed_plan_never_gets_masked_text() {
 #[ignore = "needs the WinRM endpoint; use tests/run"]
 fn on_a_powershell_target_a_secret_is_masked_and_its_file_is_private() {
     let machine = Machine::new();
-    let endpoint = machine.serve(&[]);
+    let endpoint = machine.serve();
     let project = endpoint.project();
     let script = format!(r#"param($pin) Write-Output "login {PASSWORD}"; throw "bad $pin""#);
     project

@@ -1,7 +1,7 @@
 //! What only Windows has, on the stand-ins.
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use std::fs::File;
+
 use serde_json::{Value, json};
 
 use crate::support::{assert_has, wait_until};
@@ -33,7 +33,7 @@ impl Machine {
 
 #[test]
 #[ignore = "needs PowerShell; use tests/run"]
-fn pending_states_are_waited_out_and_then_acted_on() {
+fn pending_states_and_other_runs_are_waited_out() {
     let windows = Session::start();
     add_service(&windows, "shop", "StartPending");
     windows.write("services/shop.json", r#"{"Events": ["The shop service hung on starting."]}"#);
@@ -55,7 +55,10 @@ fn pending_states_are_waited_out_and_then_acted_on() {
         let machine: &Machine = &windows;
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                machine.await_claim("service.shop");
+                assert_has(
+                    machine.await_claim("service.shop"),
+                    &[r"BOX\ops's run to ", " shop (pid "],
+                );
                 // It looks once more after taking the claim.
                 let looks = machine.read("looks.log").len();
                 wait_until("it has looked", || machine.read("looks.log").len() >= looks + 2);
@@ -66,6 +69,12 @@ fn pending_states_are_waited_out_and_then_acted_on() {
         });
         assert_eq!(windows.take_orders(), orders, "{from} {wanted}");
     }
+
+    // The last run's note is still there, and counts again while the mutex is held.
+    let mutex = File::open(windows.path("mutexes/VolleyClaim.service.shop")).unwrap();
+    mutex.lock().unwrap();
+    let expected = format!("lock: {} still holds", windows.await_claim("service.shop"));
+    windows.task("service name=shop ensure=running timeout=1", &expected, false);
 }
 
 #[test]
@@ -93,6 +102,8 @@ fn dependents_need_force_and_a_refusal_says_why() {
     windows.take_orders();
     windows.set_key(r"SYSTEM\CurrentControlSet\Services\idle", json!({"Start": 4}));
     windows.task("service name=idle action=start", "service-masked", false);
+    windows.task("service name=idle action=status", "idle is stopped (disabled)", false);
+    windows.task("service name=idle watch=C:conf", "which is not an absolute path", false);
     windows.write("not-elevated", "");
     let value = windows.task("service name=till action=start", "preflight-failed", false);
     assert_eq!(failed_checks(&value), ["privilege"]);
@@ -112,52 +123,5 @@ fn dependents_need_force_and_a_refusal_says_why() {
     windows.task("service name=idle watch=C:/conf", "is running", false);
     windows.write("C/conf/deep/a", "new");
     windows.task("service name=idle watch=C:/conf --noop", "as C:/conf/deep/a has changed", true);
-}
-
-#[test]
-#[ignore = "needs the WinRM endpoint; use tests/run"]
-fn through_winrm_a_second_run_names_the_holder_and_a_package_is_followed_by_its_restart() {
-    let windows = Session::start();
-    add_service(&windows, "shop", "StartPending");
-    let endpoint = windows.serve(&[]);
-    let project = endpoint.project();
-    let begin = |line: &str| project.start(&format!("--format json {line} -t box"));
-
-    let first = begin("task run service name=shop ensure=stopped enable=false");
-    let note = windows.await_claim("service.shop");
-    assert_has(&note, &[r"BOX\ops's run to stop shop (pid "]);
-    windows.task(
-        "service name=shop ensure=running timeout=1",
-        &format!("lock: {note} still holds"),
-        false,
-    );
-    windows.write("services/shop", "Running");
-    assert_eq!(first.finish().ok().value("box")["actions"], json!(["stop"]));
-
-    windows.write("services/shop", "StopPending");
-    windows.set_key(r"SOFTWARE\VolleyClaims", Value::Null);
-    let doomed = begin("task run service name=shop ensure=running");
-    let note = windows.await_claim("service.shop");
-    let pid = note.trim_end_matches(')').rsplit(' ').next().unwrap();
-    kill(Pid::from_raw(pid.parse().unwrap()), Signal::SIGKILL).unwrap();
-    doomed.finish().failed();
-    windows.write("services/shop", "Stopped");
-    windows.task("service name=shop action=start timeout=5", "started shop", true);
-    assert_eq!(windows.take_orders(), "stop shop, start shop");
-
-    windows.write("msiexec/held", "");
-    let source = windows.offer("shop", "2.0", Value::Null);
-    let first = begin(&format!("task run package action=install name=shop source={source}"));
-    let note = windows.await_claim("package");
-    assert_has(&note, &["run to install shop 2.0"]);
-    let second = format!("package action=install name=till source={source} lock_timeout=0");
-    windows.task(&second, &format!("lock: {note} still holds"), false);
-    windows.remove("msiexec/held");
-    first.finish().ok();
-
-    let paths =
-        windows.task("package::marks name=shop", r"C:\Windows\Installer", false)["paths"].clone();
-    let line = format!("service name=shop ensure=running 'watch={paths}'");
-    windows.task(&line, "restarted shop", true);
-    windows.task(&line, "already running", false);
+    windows.task("service name=idle enable=false", "disabled idle (start type Manual)", true);
 }

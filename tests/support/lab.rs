@@ -1,9 +1,11 @@
 //! Disposable hosts in a network of their own. docs/internals/lab.md describes them.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
@@ -12,6 +14,8 @@ use super::{Project, REPOSITORY, assert_foretold};
 
 pub struct Lab {
     network: String,
+    /// The answers of `root`, which tests ask for many times a second while they wait.
+    roots: Mutex<HashMap<usize, PathBuf>>,
 }
 
 #[track_caller]
@@ -40,6 +44,7 @@ impl Lab {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         let this = Self {
             network: format!("t{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed)),
+            roots: Mutex::default(),
         };
         let hosts: Vec<String> =
             (1..).zip(kinds).map(|(number, kind)| format!("{number}:{kind}")).collect();
@@ -71,7 +76,11 @@ impl Lab {
 
     /// Returns where this machine finds the host's root directory, until the host reboots.
     pub fn root(&self, host: usize) -> PathBuf {
-        lab(&["path", &self.network, &host.to_string()], b"").into()
+        let mut roots = self.roots.lock().unwrap();
+        if !roots.get(&host).is_some_and(|root| root.exists()) {
+            roots.insert(host, lab(&["path", &self.network, &host.to_string()], b"").into());
+        }
+        roots[&host].clone()
     }
 
     /// Nothing while the host is down.

@@ -25,6 +25,11 @@ impl Windows {
         self.read("lab/installs.log").lines().map(str::to_owned).collect()
     }
 
+    /// Returns whether a task's worker still has its folder.
+    pub fn has_worker(&self) -> bool {
+        self.leftovers().iter().any(|name| name.starts_with("volley-work."))
+    }
+
     /// Returns the version of each product in the registry's list of installed programs.
     #[track_caller]
     pub fn listed_versions(&self) -> Vec<String> {

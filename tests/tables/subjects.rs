@@ -103,7 +103,9 @@ impl Subject for Windows {
     }
 
     fn generalize(&self, text: String) -> Option<String> {
-        let is_its_own = text.starts_with("warning: Windows Installer cannot go down in place");
+        let is_its_own = text.starts_with("warning: this package cannot go down in place");
+        // Windows' nearest to a disabled service of Linux has the start type Manual.
+        let text = text.replace("(manual)", "(disabled)").replace(" (start type Manual)", "");
         (!is_its_own).then(|| text.replace(" msi ", " MANAGER "))
     }
 }

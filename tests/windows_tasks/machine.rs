@@ -77,12 +77,10 @@ impl Machine {
         Self { folder, variables: printed.unwrap().lines().map(str::to_owned).collect() }
     }
 
-    /// Puts it behind WinRM. `wrapper` is as for `Endpoint::start_within`.
-    pub fn serve(&self, wrapper: &[&str]) -> Endpoint {
-        // A fault that is injected meets only the next request, so none may wait for long.
-        let mut options = vec!["--max-wait", "2"];
-        options.extend(self.variables.iter().flat_map(|it| ["--env", it.as_str()]));
-        Endpoint::start_within(wrapper, &options)
+    /// Puts it behind WinRM. No task that needs a worker can run there.
+    pub fn serve(&self) -> Endpoint {
+        let options = self.variables.iter().flat_map(|it| ["--env", it.as_str()]);
+        Endpoint::start(&Vec::from_iter(options))
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {

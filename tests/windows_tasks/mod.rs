@@ -1,7 +1,7 @@
 //! The PowerShell implementations of the built-in tasks, with tests/windows/standins in place of Windows.
 //!
-//! `wiring` goes through the binary and WinRM. The others call the scripts in one
-//! long-lived PowerShell, where a case costs a tenth as much.
+//! Most call the scripts in one long-lived PowerShell, where a case costs a twentieth of a run
+//! through the binary. tests/wine has the stories with real workers, services and MSI files.
 
 mod lint;
 pub mod machine;

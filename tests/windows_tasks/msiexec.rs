@@ -16,28 +16,13 @@ fn before_an_upgrade(extra: Value) -> (Session, String) {
 
 #[test]
 #[ignore = "needs PowerShell; use tests/run"]
-fn a_reboot_that_is_asked_for_is_a_success_and_is_remembered() {
-    let (windows, line) = before_an_upgrade(json!({"ExitCode": 3010}));
-    assert_eq!(windows.package(&line, "upgraded", true)["reboot_required"], true);
-    assert_eq!(windows.package(&line, "already installed", false)["reboot_required"], true);
-    windows.task("preflight require_no_pending_reboot=true", "an installation asked", false);
-    let key = r"SOFTWARE\VolleyRebootRequired";
-    assert_eq!(windows.registry()[key]["(options)"], "Volatile");
-
-    windows.set_key(key, Value::Null);
-    let source = windows.offer("shop", "3.0", json!({"ExitCode": 1641}));
-    let value = windows.package(&format!("version=3.0 source={source}"), "upgraded", true);
-    assert_eq!(value["reboot_required"], true);
-    assert_has(value["warnings"].to_string(), &["has started a reboot"]);
-}
-
-#[test]
-#[ignore = "needs PowerShell; use tests/run"]
 fn another_installation_is_waited_for_but_not_for_ever() {
     let (windows, line) = before_an_upgrade(Value::Null);
     windows.write("msiexec/exit-codes", &"1618 ".repeat(100));
     let value = windows.package(&format!("{line} lock_timeout=1"), "raise lock_timeout", false);
-    assert_eq!((failed_checks(&value), windows.take_calls().len()), (vec!["lock"], 2));
+    assert_eq!(failed_checks(&value), ["lock"]);
+    // After its first try it makes at least one more, and pauses for a quarter of a second before each.
+    assert!((2..=5).contains(&windows.take_calls().len()));
     windows.write("msiexec/exit-codes", "1618");
     windows.package(&line, "upgraded shop 1.0 -> 2.0", true);
     assert_eq!((windows.version("shop"), windows.take_calls().len()), ("2.0".into(), 2));
@@ -96,9 +81,13 @@ fn success_is_judged_by_the_registry_and_other_failures_are_explained() {
         windows.write("msiexec/exit-codes", code);
         windows.package(&line, expected, false);
     }
-    windows.write("wmi-refuses", "");
-    windows.package(&line, "Win32_Process.Create returned 2. Nothing was changed.", false);
     assert_eq!(windows.version("shop"), "1.0");
+
+    windows.offer("shop", "2.0", json!({"ExitCode": 1641}));
+    let value = windows.package(&line, "upgraded", true);
+    assert_eq!(value["reboot_required"], true);
+    assert_has(value["warnings"].to_string(), &["has started a reboot"]);
+    windows.task("preflight require_no_pending_reboot=true", "an installation asked", false);
 }
 
 #[test]

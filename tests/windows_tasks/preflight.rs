@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::failed_checks;
 use super::session::Session;
-use crate::support::assert_has;
+use crate::support::{Project, assert_has};
 
 const CURRENT: &str = r"SOFTWARE\Microsoft\Windows\CurrentVersion";
 
@@ -34,8 +34,10 @@ fn the_agents_facter_adds_its_facts_or_fails_the_task() {
         "os": {"name": "windows", "windows": {"edition_id": "ServerStandard"}},
     });
     let pretty = format!("{printed:#}").replace('\n', "\r\n");
+    // cmd.exe would expand a `%` in the path itself, but does not read a variable's value again.
     install(&format!(
-        "[ \"$4\" = --config ] && grep -q EC2 \"$5\" || exit 9\n\
+        "[ \"$4 $5\" = '--config %VOLLEY_FACTER_CONFIG%' ] || exit 8\n\
+         grep -q EC2 \"$VOLLEY_FACTER_CONFIG\" || exit 9\n\
          echo 'no luck' >&2; cat <<'END'\n{{noise}}\n{pretty}\nEND\nexit 1"
     ));
     let facts = windows.task("facts", "windows 2022", false);
@@ -53,8 +55,29 @@ fn the_agents_facter_adds_its_facts_or_fails_the_task() {
 
 #[test]
 #[ignore = "needs PowerShell; use tests/run"]
-fn each_windows_is_told_by_its_release() {
+fn the_facts_have_the_shape_of_those_of_linux_and_each_windows_is_told_by_its_release() {
     let windows = Session::start();
+    let facts = windows.task("facts", "", false);
+    let release = json!({"full": "2022", "major": "2022", "minor": ""});
+    assert_eq!(
+        facts,
+        json!({
+            "changed": false,
+            "os": {"name": "windows", "family": "windows", "release": release, "distro": {"codename": ""}},
+            "architecture": "x86_64",
+            "kernel": "windows",
+            "kernelrelease": "10.0.20348",
+            "hostname": "box",
+            "fqdn": "box.lab.test",
+            "package_manager": "msi",
+            "service_manager": "windows",
+            "_output": "windows 2022 on x86_64",
+        })
+    );
+    let here =
+        Project::empty().json("task run facts facter=none -t localhost").ok().value("localhost");
+    assert!(here.as_object().unwrap().keys().eq(facts.as_object().unwrap().keys()));
+
     for (product, kind, build, release, fitting, other) in [
         ("Windows Server 2012 R2 Standard", "Server", 9600, "2012 R2", "2012 R2", "2012"),
         ("Windows Server 2019 Datacenter", "Server Core", 17763, "2019", "2019", "201"),
@@ -155,7 +178,12 @@ fn services_reboots_drives_and_bad_parameters() {
     assert_has(warnings, &["new does not exist"]);
     preflight("disk_paths=Q:", "\ndisk: Windows did not tell the free space of Q:");
 
-    for line in ["disk_paths=/var", r"'require_stopped=a\b'", "require_reachable=a:65536"] {
+    for line in [
+        "disk_paths=/var",
+        "disk_paths=C:Temp",
+        r"'require_stopped=a\b'",
+        "require_reachable=a:65536",
+    ] {
         let parameter = line.trim_start_matches('\'').split('=').next().unwrap();
         preflight(line, &format!("invalid-parameter: The parameter {parameter} holds"));
     }

@@ -87,3 +87,27 @@ fn an_upgrade_can_be_minor_beside_the_old_version_or_in_place_of_another_product
     assert_eq!(value["warnings"], json!(["also removed: shop"]));
     assert_eq!([windows.version("shop"), windows.version("mall")], ["", "1.0"]);
 }
+
+#[test]
+#[ignore = "needs PowerShell; use tests/run"]
+fn a_downgrade_is_in_place_only_if_the_package_removes_the_newer_version_and_overwrites_its_files()
+{
+    let windows = Session::start();
+    let mut refusing = replacing("shop");
+    let detection = json!({"UpgradeCode": code("shop"), "VersionMin": "1.0", "VersionMax": "", "Attributes": 2});
+    refusing["Upgrade"].as_array_mut().unwrap().push(detection);
+    windows.install("shop", "2.0");
+    for (tables, mode, is_in_place) in [
+        (replacing("shop"), "omus", false),
+        (refusing, "amus", false),
+        (json!({"Upgrade": null}), "amus", false),
+        (replacing("shop"), "dmus", true),
+    ] {
+        let source = windows.offer("shop", "1.0", tables);
+        let line = format!(
+            "version=1.0 source={source} allow_downgrade=true manager_options=REINSTALLMODE={mode} --noop"
+        );
+        let warnings = windows.package(&line, "would downgrade", true)["warnings"].to_string();
+        assert_eq!(warnings.contains("2.0 would be uninstalled first"), !is_in_place, "{line}");
+    }
+}

@@ -3,7 +3,8 @@
 param([string] $Folder)
 
 $ErrorActionPreference = 'Stop'
-while ($line = [Console]::In.ReadLine()) {
+$lines = [IO.StreamReader]::new([Console]::OpenStandardInput(), [Text.UTF8Encoding]::new($false))
+while ($line = $lines.ReadLine()) {
     $call = ConvertFrom-Json $line -AsHashtable
     $parameters = $call.parameters
     $module, $script = "$($call.task)::init" -split '::' | Select-Object -First 2

@@ -1,19 +1,23 @@
-//! Calls the PowerShell tasks on a stand-in machine, without Volley.
+//! Calls the PowerShell tasks in one long-lived PowerShell, without Volley.
 
 use std::cell::RefCell;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::ops::Deref;
-use std::process::{Child, Stdio};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
 use super::machine::Machine;
 use super::{answer, pwsh};
-use crate::support::{link_built_in_modules, package_task};
+use crate::support::{REPOSITORY, Windows, link_built_in_modules, package_task};
 
-pub struct Session {
-    machine: Machine,
+/// `M` is where the tasks run: a stand-in machine, or a Windows host on Wine.
+pub struct Session<M = Machine> {
+    machine: M,
+    /// The tasks' `_installdir`.
+    modules: PathBuf,
     powershell: RefCell<Child>,
 }
 
@@ -30,12 +34,45 @@ fn parameters(words: &[String]) -> Value {
 impl Session {
     pub fn start() -> Self {
         let machine = Machine::new();
-        link_built_in_modules(&machine.path("modules"));
+        let modules = machine.path("modules");
         let mut command = pwsh("tests/windows_tasks/session.ps1");
-        command.arg(machine.path("modules")).env("HOME", machine.path(""));
+        command.arg(&modules).env("HOME", machine.path(""));
         command.envs(machine.variables.iter().map(|it| it.split_once('=').unwrap()));
+        Self::open(machine, modules, command)
+    }
+
+    #[track_caller]
+    pub fn package(&self, line: &str, expected: &str, changed: bool) -> Value {
+        let line = package_task(line);
+        let value = self.task(&line, expected, changed);
+        assert!(self.leftovers().is_empty(), "{line}: {:?}", self.leftovers());
+        value
+    }
+}
+
+impl Session<Windows> {
+    pub fn on(host: Windows) -> Self {
+        host.write("lab/session.ps1", include_str!("session.ps1"));
+        let modules = host.path("lab/the modules");
+        let line = r#"powershell.exe -NoProfile -NonInteractive -File C:\lab\session.ps1 "C:\lab\the modules""#;
+        let mut command = Command::new("timeout");
+        command.args([
+            "600",
+            &format!("{REPOSITORY}/tests/lab/lab"),
+            "on",
+            host.lab.network(),
+            "1",
+        ]);
+        command.args(["lab-start", line]);
+        Self::open(host, modules, command)
+    }
+}
+
+impl<M> Session<M> {
+    fn open(machine: M, modules: PathBuf, mut command: Command) -> Self {
+        link_built_in_modules(&modules);
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        Self { machine, powershell: child.into() }
+        Self { machine, modules, powershell: child.into() }
     }
 
     /// `line` is the task and its parameters. `expected` is part of the result's `answer`.
@@ -71,30 +108,21 @@ impl Session {
         let value: Value = serde_json::from_str(output).unwrap_or_else(|_| panic!("{output}"));
 
         assert_eq!(code, if value["_error"].is_null() { "0" } else { "1" }, "{line}");
-        assert_eq!(self.read("processes.out"), "", "{line}");
-        let mut modules = fs::read_dir(self.path("modules")).unwrap().map(Result::unwrap);
+        let mut modules = fs::read_dir(&self.modules).unwrap().map(Result::unwrap);
         assert!(modules.all(|module| module.path().join("tasks").is_symlink()), "{line}");
-        value
-    }
-
-    #[track_caller]
-    pub fn package(&self, line: &str, expected: &str, changed: bool) -> Value {
-        let line = package_task(line);
-        let value = self.task(&line, expected, changed);
-        assert!(self.leftovers().is_empty(), "{line}: {:?}", self.leftovers());
         value
     }
 }
 
-impl Deref for Session {
-    type Target = Machine;
+impl<M> Deref for Session<M> {
+    type Target = M;
 
-    fn deref(&self) -> &Machine {
+    fn deref(&self) -> &M {
         &self.machine
     }
 }
 
-impl Drop for Session {
+impl<M> Drop for Session<M> {
     fn drop(&mut self) {
         // This closes its input, upon which it ends.
         let _ = self.powershell.get_mut().wait();

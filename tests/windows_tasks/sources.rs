@@ -69,6 +69,7 @@ fn a_file_is_installed_only_if_it_is_what_was_asked_for() {
     for (source, expected) in [
         ("shop.msi", "invalid-parameter"),
         ("/srv/shop.msi", "invalid-parameter"),
+        ("C:notes.msi", "invalid-parameter"),
         ("'https://localhost/a b'", "invalid-parameter"),
         ("C:/Temp", "source-invalid: C:/Temp is not a readable file"),
         ("C:/*.msi", "source-invalid: C:/*.msi is not a readable file"),

@@ -3,4 +3,7 @@
 
 mod live;
 mod outcomes;
+mod packages;
+mod puppet_agent;
 mod steps;
+mod system;

@@ -19,9 +19,10 @@ function Get-FacterFacts([string] $Choice) {
     if ($Choice -eq 'all') {
         $arguments += ' --puppet'
     } elseif (-not (Test-Path -LiteralPath "$env:ProgramData\PuppetLabs\facter\etc\facter.conf")) {
-        $arguments += " --config `"$(Get-LibraryPath 'facts/facter.conf')`""
+        $arguments += ' --config "%VOLLEY_FACTER_CONFIG%"'
     }
-    $run = Invoke-Program $program $arguments $FacterSeconds ([Text.UTF8Encoding]::new($false))
+    $variables = @{ VOLLEY_FACTER_CONFIG = Get-LibraryPath 'facts/facter.conf' }
+    $run = Invoke-Program $program $arguments $FacterSeconds ([Text.UTF8Encoding]::new($false)) $variables
     if (-not $run) { Stop-Facter "gave no answer within $FacterSeconds s" }
 
     $lines = @($run.Errors -split "`n" | Where-Object { $_.Trim() -and -not $_.StartsWith("`t") } | Select-Object -First 3)

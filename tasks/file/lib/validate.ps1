@@ -37,8 +37,7 @@ function Assert-Valid([hashtable] $Want, [hashtable] $Found, [string] $Candidate
 # In a process of its own, it can neither end the task nor print into its result.
 function Invoke-Validator([string] $Code, [string] $Candidate) {
     . Import-Library 'volley/program.ps1'
-    $powershell = [Diagnostics.Process]::GetCurrentProcess().MainModule.FileName
-    $arguments = '-NoProfile -NonInteractive -ExecutionPolicy Bypass -File "{0}"' -f (Get-LibraryPath 'file/validator.ps1')
-    $run = Invoke-Program $powershell $arguments 0 ([Text.Encoding]::UTF8) @{ VOLLEY_VALIDATOR = $Code; VOLLEY_CANDIDATE = $Candidate }
+    $arguments = Format-ScriptArguments (Get-LibraryPath 'file/validator.ps1')
+    $run = Invoke-Program (Get-PowerShellPath) $arguments 0 ([Text.Encoding]::UTF8) @{ VOLLEY_VALIDATOR = $Code; VOLLEY_CANDIDATE = $Candidate }
     $run.Code, ($run.Output + $run.Errors)
 }

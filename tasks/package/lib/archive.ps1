@@ -1,6 +1,7 @@
 # Reads an MSI file's own tables, without running any of it.
 
-# Gives File, Name, Version, Key (the product code) and Upgrades, or nothing if it is no MSI package.
+# Gives File, Name, Version, Key (the product code), Upgrades and ReinstallMode, or nothing if it is
+# no MSI package.
 function Read-Archive([string] $File) {
     $readOnly = 0
     $installer = New-Object -ComObject WindowsInstaller.Installer
@@ -22,11 +23,12 @@ function Read-Archive([string] $File) {
     }
     if (-not ($properties['ProductName'] -and $properties['ProductVersion'] -and $properties['ProductCode'])) { return }
     @{
-        File     = $File
-        Name     = $properties['ProductName'].Trim()
-        Version  = $properties['ProductVersion'].Trim()
-        Key      = $properties['ProductCode']
-        Upgrades = $upgrades
+        File          = $File
+        Name          = $properties['ProductName'].Trim()
+        Version       = $properties['ProductVersion'].Trim()
+        Key           = $properties['ProductCode']
+        Upgrades      = $upgrades
+        ReinstallMode = [string] $properties['REINSTALLMODE']
     }
 }
 
@@ -57,11 +59,24 @@ function Close-ComObject([object] $Object) {
 # Whether installing the archive takes an installed product away, by the archive's Upgrade table.
 # Languages and conditions are not looked at, so this errs towards yes.
 function Test-Replaces([hashtable] $Archive, [hashtable] $Product) {
-    if ($Archive.Key -eq $Product.Key) { return $true }
+    $Archive.Key -eq $Product.Key -or @(Get-UpgradeEffect $Archive $Product) -contains 'removes'
+}
+
+# Whether the archive can be installed straight over a newer product. One that detects the product
+# does so to refuse it. And unless every file is overwritten, Windows Installer first decides to keep
+# the newer files, and then removes them with their product.
+function Test-DowngradesInPlace([hashtable] $Archive, [hashtable] $Product, [hashtable[]] $Properties) {
+    $mode = $Archive.ReinstallMode
+    foreach ($property in $Properties) { if ($property.Name -eq 'REINSTALLMODE') { $mode = $property.Value } }
+    $effects = @(Get-UpgradeEffect $Archive $Product)
+    $Archive.Key -ne $Product.Key -and $effects -contains 'removes' -and $effects -notcontains 'detects' -and $mode -match '[ad]'
+}
+
+# Gives `removes` or `detects` for each row of the archive's Upgrade table that finds the product.
+function Get-UpgradeEffect([hashtable] $Archive, [hashtable] $Product) {
     $onlyDetect, $minInclusive, $maxInclusive = 2, 256, 512
     foreach ($row in $Archive.Upgrades) {
         $flags = [int] $row['Attributes']
-        if ($flags -band $onlyDetect) { continue }
         $family = @(Get-RegistryValueName "SOFTWARE\Classes\Installer\UpgradeCodes\$(Format-PackedCode $row['UpgradeCode'])")
         if ($family -notcontains (Format-PackedCode $Product.Key)) { continue }
         if ($row['VersionMin']) {
@@ -72,9 +87,8 @@ function Test-Replaces([hashtable] $Archive, [hashtable] $Product) {
             $order = Compare-Version $Product.Version $row['VersionMax'] 3
             if ($order -eq 1 -or ($order -eq 0 -and -not ($flags -band $maxInclusive))) { continue }
         }
-        return $true
+        if ($flags -band $onlyDetect) { 'detects' } else { 'removes' }
     }
-    $false
 }
 
 # In its own keys, Windows Installer spells a GUID as its bytes, each with its two digits swapped.

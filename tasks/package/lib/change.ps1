@@ -78,8 +78,8 @@ function Assert-Removals([hashtable] $Want, [hashtable] $Target) {
 
 function Add-DryRunWarnings([hashtable] $Target) {
     if ($Target.Removals.Count -gt 0) { Add-Warning "would also remove: $($Target.Removals -join ', ')" }
-    if ($Target.Move -eq 'downgrade') {
-        Add-Warning "Windows Installer cannot go down in place, so $($Target.Present.Version) would be uninstalled first"
+    if ($Target['UninstallsFirst']) {
+        Add-Warning "this package cannot go down in place, so $($Target.Present.Version) would be uninstalled first"
     }
 }
 
@@ -100,9 +100,9 @@ function Set-Package([hashtable] $Want, [hashtable] $Before, [hashtable] $Change
     if (-not $run.Succeeded) { Stop-Failed $Want $after $Change }
     Add-SeveralWarning $Want $after
 
-    if ($target.Move -eq 'downgrade') {
-        Add-Warning "Windows Installer cannot go down in place, so $($target.Present.Version) was uninstalled first"
-    } elseif ($target.Move -eq 'upgrade' -and $target.Present.Key -ne $target.Archive.Key -and $keys -contains $target.Present.Key) {
+    if ($target['UninstallsFirst']) {
+        Add-Warning "this package cannot go down in place, so $($target.Present.Version) was uninstalled first"
+    } elseif ('upgrade', 'downgrade' -contains $target.Move -and $target.Present.Key -ne $target.Archive.Key -and $keys -contains $target.Present.Key) {
         $Change.Past = "installed $(Format-Product $Want $target.Archive) beside $($target.Present.Version), which it did not replace"
     }
 }

@@ -24,13 +24,13 @@ function Invoke-Transaction([hashtable] $Want, [hashtable] $Target, [string] $Fi
     $Task.Changed = $false
 }
 
-# Gives the arguments of each call. Most packages refuse to replace a newer version, and the rest
-# install themselves beside it, so a downgrade takes two.
+# Gives the arguments of each call. Most packages refuse to replace a newer version, or install
+# themselves beside it, so most downgrades take two.
 function Get-MsiexecCommand([hashtable] $Want, [hashtable] $Target, [string] $Folder, [string] $Log) {
     $quietly = "/qn /norestart /l*v `"$Log`""
     $properties = @($Want.Properties | ForEach-Object { $_.Text })
     if ($Target.Move -eq 'uninstall') { return "/x $($Target.Present.Key) $quietly $properties".Trim() }
-    if ($Target.Move -eq 'downgrade') { "/x $($Target.Present.Key) $quietly" }
+    if ($Target.UninstallsFirst) { "/x $($Target.Present.Key) $quietly" }
 
     # Under an unchanged product code, a plain install is refused with 1638.
     if ($Target.Move -eq 'upgrade' -and $Target.Present.Key -eq $Target.Archive.Key) {

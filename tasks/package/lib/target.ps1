@@ -17,7 +17,7 @@ function Assert-WorthFetching([hashtable] $Want, [hashtable] $Before) {
 
 # Gives nothing if there is nothing to do. Otherwise: the Move (install, upgrade, downgrade or
 # uninstall), its Subject such as `shop 1.0 -> 2.0`, the Present product, the Archive to install,
-# and the names of the Removals that come with it.
+# whether a downgrade UninstallsFirst, and the names of the Removals that come with it.
 function Get-Target([hashtable] $Want, [hashtable] $Before, [hashtable] $Archive) {
     $present = $Before.Product
     if ($Want.Action -eq 'uninstall') {
@@ -27,7 +27,7 @@ function Get-Target([hashtable] $Want, [hashtable] $Before, [hashtable] $Archive
         return @{ Move = 'uninstall'; Subject = Format-Product $Want $present; Present = $present; Archive = $null; Removals = @() }
     }
 
-    $target = @{ Move = 'install'; Subject = Format-Product $Want $Archive; Present = $present; Archive = $Archive }
+    $target = @{ Move = 'install'; Subject = Format-Product $Want $Archive; Present = $present; Archive = $Archive; UninstallsFirst = $false }
     if ($present) {
         $order = Compare-Version $present.Version $Archive.Version
         if ($order -eq 0) { return }
@@ -42,6 +42,7 @@ function Get-Target([hashtable] $Want, [hashtable] $Before, [hashtable] $Archive
             Assert-DowngradeAllowed $Want $present $Archive.Version
             Assert-Single $Want 'downgrade' $Before.Matching
             $target.Move = 'downgrade'
+            $target.UninstallsFirst = -not (Test-DowngradesInPlace $Archive $present $Want.Properties)
         }
     }
     $others = @($Before.All | Where-Object { $_.IsMsi -and -not (Test-SameName $_.Name $Want.Name) })

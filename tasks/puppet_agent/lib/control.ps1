@@ -32,7 +32,3 @@ function Restore-AgentServices([string[]] $Services) {
         try { Move-AgentService $service 'running' } catch { "could not start ${service}: $(Get-Reason $_)" }
     }
 }
-
-function Test-ServiceDisabled([string] $Service) {
-    (Read-RegistryKey "SYSTEM\CurrentControlSet\Services\$Service" 'Start')['Start'] -eq 4
-}

@@ -40,19 +40,26 @@ function Wait-Installer([int] $Seconds) {
     Assert-Checks
 }
 
-# The worker was killed before it had started the services again.
+# The worker was killed before it had put the services back as they were.
 function Restore-Abandoned([object] $Record) {
     $owed = @($Record.Stopped | Where-Object { 'running', 'missing' -notcontains (Get-ServiceState $_).State })
-    if ($owed.Count -gt 0) {
-        $Task.Changed = $true
-        $left = "an upgrade was cut off and left $($owed -join ' and ') stopped"
-        if ($Task.DryRun) { return Add-Warning "$left, which a real run would start" }
-        $troubles = @(Restore-AgentServices $owed)
-        if ($troubles.Count -gt 0) {
-            Set-UpgradeReported $Record
-            Stop-Task 'service-failed' "A$($left.Substring(1)), and this run $($troubles -join ', and '). Run the task again to finish the upgrade, then start that."
-        }
-        Add-Warning "$left, which this run has started"
+    $states = @(
+        if ($owed.Count -gt 0) { "$($owed -join ' and ') stopped" }
+        foreach ($entry in @(Select-ChangedStartup $Record.Startup)) { "$($entry.Service) with another start type" }
+    )
+    $left = "upgrade was cut off and left $($states -join ', and ')"
+    if ($states.Count -gt 0) { $Task.Changed = $true }
+    if ($Task.DryRun) {
+        if ($states.Count -gt 0) { Add-Warning "an $left, which a real run would put right" }
+        return
     }
+    $troubles = @(Restore-Startup $Record) + @(Restore-AgentServices $owed) -join ', and '
     Set-UpgradeReported $Record
+    if ($states.Count -eq 0) {
+        if ($troubles) { Add-Warning "an upgrade was cut off, and this run $troubles" }
+    } elseif ($troubles) {
+        Stop-Task 'service-failed' "An $left, and this run $troubles. Run the task again to finish the upgrade, then see to that."
+    } else {
+        Add-Warning "an $left, which this run has put right"
+    }
 }

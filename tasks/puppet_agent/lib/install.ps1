@@ -3,7 +3,7 @@
 # Its installer stops the agent's services itself, and can hang for good if their processes will not
 # close. So it runs only once they have stopped: by the operator's doing, or by the worker's.
 
-. Import-Library 'puppet_agent/control.ps1', 'puppet_agent/earlier.ps1'
+. Import-Library 'puppet_agent/control.ps1', 'puppet_agent/startup.ps1', 'puppet_agent/earlier.ps1'
 
 function Invoke-AgentChange([hashtable] $Asked) {
     $earlier = Resume-EarlierUpgrade $Asked.LockTimeout
@@ -68,8 +68,11 @@ function Install-Agent([hashtable] $Asked, [hashtable] $Agent) {
 function New-AgentWant([hashtable] $Asked, [hashtable] $Agent) {
     $options = $Asked.Options
     if (-not $options) { $options = 'REINSTALLMODE="amus"' }
-    # Otherwise the installer starts the service, which at once applies a catalog.
-    if ($Asked.StopService -and $options -notmatch 'PUPPET_AGENT_STARTUP_MODE=') { $options += ' PUPPET_AGENT_STARTUP_MODE=Disabled' }
+    # Left to itself, the installer takes the mode that it remembers, or else starts the service,
+    # which at once applies a catalog.
+    $isModeGiven = @(Read-MsiProperties $options | Where-Object { $_.Name -eq 'PUPPET_AGENT_STARTUP_MODE' }).Count -gt 0
+    $mode = if ($Asked.StopService) { 'Disabled' } else { Get-StartType 'puppet' }
+    if ($mode -and -not $isModeGiven) { $options += " PUPPET_AGENT_STARTUP_MODE=$mode" }
     $want = @{
         Action = 'install'; Provider = ''; Source = ''; Sha256 = ''; Stopped = @(); Options = $options
         Name = Select-Collection $Asked $Agent
@@ -78,7 +81,7 @@ function New-AgentWant([hashtable] $Asked, [hashtable] $Agent) {
         Wrapper = 'puppet_agent/around.ps1'
         WrapperSettings = @{
             Id = [guid]::NewGuid().ToString('N'); From = $Agent.Version
-            RestartServices = $Asked.RestartServices; StopService = $Asked.StopService
+            RestartServices = $Asked.RestartServices; StopService = $Asked.StopService; IsModeGiven = $isModeGiven
         }
     }
     foreach ($key in 'AllowDowngrade', 'FreeMegabytes', 'LockTimeout', 'TaskFolder', 'Retries', 'Series') { $want[$key] = $Asked[$key] }
@@ -95,7 +98,7 @@ function Assert-AgentChecks([hashtable] $Asked, [hashtable] $Want, [string[]] $A
     $restarted = @($Active | Where-Object { $Asked.RestartServices -and -not ($Asked.StopService -and $_ -eq 'puppet') })
     Invoke-Checks {
         Add-ChangeChecks $Want
-        foreach ($service in @($restarted | Where-Object { Test-ServiceDisabled $_ })) {
+        foreach ($service in @($restarted | Where-Object { (Get-StartType $_) -eq 'Disabled' })) {
             Add-FailedCheck 'service' "$service runs but is disabled, so it could not be started again; enable it, or stop it first"
         }
     }

@@ -1,10 +1,12 @@
 # The note in which a worker tells how far an upgrade has come, for its own task or for a later one.
 # It goes with the next reboot. Needs registry.ps1.
 #
-#   Id, From     which upgrade this is, and the version before it
-#   Stopped      the services that it has set out to stop, and owes a start
-#   Done         whether it has ended; then Code is msiexec's, or null if that was not run,
-#                and Trouble says what went wrong with a service
+#   Id, From         which upgrade this is, and the version before it
+#   Stopped          the services that it has set out to stop, and owes a start
+#   Startup          how the services were set to start, for those that are to stay so
+#   RememberedMode   the start-up mode that the installer remembered, or null if the user gave a new one
+#   Done             whether it has ended; then Code is msiexec's, or null if that was not run,
+#                    and Trouble says what went wrong with a service
 
 $RecordKey = 'VolleyAgentUpgrade'
 

@@ -89,7 +89,7 @@ function Format-State([hashtable] $Want, [hashtable] $Found) {
     if ($Found.State -eq 'missing') { return "there is no service $($Want.Name)" }
     $adverb, $note = '', ''
     if ($Want.State) { $adverb = 'already ' }
-    if ($Found.Enabled) { $note = ' (enabled)' } elseif ($null -ne $Found.Enabled) { $note = ' (disabled)' }
+    if ($Found.Enabled) { $note = ' (enabled)' } elseif ($Found.StartType) { $note = " ($($Found.StartType.ToLowerInvariant()))" }
     "$($Want.Name) is $adverb$($Found.State)$note"
 }
 
@@ -98,6 +98,8 @@ function Format-Actions([hashtable] $Want, [hashtable] $Needed, [string[]] $Verb
     $text = "$($Verbs -join ' and ') $($Want.Name)"
     if ($Needed.Dependents.Count -gt 0) { $text += ", with $($Needed.Dependents -join ', ')" }
     if ($Needed.Reason) { $text += ", as $($Needed.Reason) has changed" }
+    # To Windows, a disabled service is one that cannot be started at all.
+    if ($Needed.Actions -contains 'disable') { $text += ' (start type Manual)' }
     $text
 }
 

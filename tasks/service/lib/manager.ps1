@@ -1,6 +1,5 @@
 # Asks and orders the service control manager. Nothing here ends the task.
 
-$StartTypes = @{ 0 = 'Boot'; 1 = 'System'; 2 = 'Automatic'; 3 = 'Manual'; 4 = 'Disabled' }
 $QuerySeconds = 30
 
 function Use-Controller([string] $Service, [scriptblock] $Use) {
@@ -16,13 +15,12 @@ function Read-Service([string] $Service) {
     if ('missing', 'unknown' -contains $found.State) { return $found }
     try {
         $found.Id = Use-Controller $Service { $args[0].get_ServiceName() }
-        # The controller tells this only from .NET 4.6.1.
-        $start = (Read-RegistryKey "SYSTEM\CurrentControlSet\Services\$($found.Id)" 'Start')['Start']
+        $found.StartType = Get-StartType $found.Id
     } catch {
         $found.State, $found.Detail = 'unknown', (Get-Reason $_)
         return $found
     }
-    if ($null -ne $start) { $found.StartType, $found.Enabled = $StartTypes[[int] $start], ($start -le 2) }
+    if ($found.StartType) { $found.Enabled = 'Manual', 'Disabled' -notcontains $found.StartType }
     $found
 }
 

@@ -1,4 +1,4 @@
-# Reads HKEY_LOCAL_MACHINE, and keeps notes there.
+# Reads and writes HKEY_LOCAL_MACHINE.
 #
 # It goes through .NET's keys, as Get-ItemProperty fails on a whole key when one value is malformed,
 # which installers do leave behind.
@@ -35,6 +35,13 @@ function Get-RegistryValueName([string] $Path) {
     $key = $LocalMachine.OpenSubKey($Path)
     if ($null -eq $key) { return }
     try { $key.GetValueNames() } finally { $key.Close() }
+}
+
+# It makes no key, so it does nothing if the key is not there.
+function Set-RegistryValue([string] $Path, [string] $ValueName, [object] $Value) {
+    $key = $LocalMachine.OpenSubKey($Path, $true)
+    if ($null -eq $key) { return }
+    try { $key.SetValue($ValueName, $Value) } finally { $key.Close() }
 }
 
 # Writes in SOFTWARE\$Key, which goes with the next reboot.

@@ -2,6 +2,15 @@
 #
 # Get-Service will not do: it takes names for patterns, and calls a service that it may not query missing.
 
+$ServicesKey = 'SYSTEM\CurrentControlSet\Services'
+
+# Gives Boot, System, Automatic, Manual or Disabled, or nothing. The controller tells this only from
+# .NET 4.6.1. Needs registry.ps1.
+function Get-StartType([string] $Service) {
+    $start = (Read-RegistryKey "$ServicesKey\$Service" 'Start')['Start']
+    if ($null -ne $start) { @{ 0 = 'Boot'; 1 = 'System'; 2 = 'Automatic'; 3 = 'Manual'; 4 = 'Disabled' }[[int] $start] }
+}
+
 # Gives State (running, starting, stopping, paused, stopped, missing or unknown), and Detail in
 # Windows' own words.
 function Get-ServiceState([string] $Service) {

@@ -1,11 +1,13 @@
 # The far side of detach.ps1. Runs the job in its own folder, leaves the outcome there, and removes
 # the folder unless the task is still there to do so.
 
+param([string] $ClaimName)
+
 . (Join-Path $PSScriptRoot 'volley/tasks/lib/task.ps1')
 . Import-Library 'volley/scratch.ps1'
 
 # This fails if the task has given up on us.
-[IO.File]::Open((Join-Path $PSScriptRoot 'claim'), [IO.FileMode]::CreateNew).Dispose()
+[IO.File]::Open((Join-Path $PSScriptRoot $ClaimName), [IO.FileMode]::CreateNew).Dispose()
 $caller = $null
 try {
     try {

@@ -38,7 +38,6 @@ function New-Object {
 }
 
 function Start-Process {
-    if ("$args" -match 'shutdown\.exe') { return & "$PSScriptRoot/shutdown.ps1" @args }
     if ("$args" -notmatch 'msiexec') { return & (Get-Cmdlet Start-Process) @args }
     & "$PSScriptRoot/msiexec.ps1" @args
 }

@@ -45,13 +45,6 @@ function Remove-Product([hashtable] $Product) {
     if ([IO.Directory]::Exists($folder)) { [IO.Directory]::Delete($folder, $true) }
 }
 
-function Wait-WhileHeld {
-    if (-not [IO.File]::Exists("$state/msiexec/held")) { return }
-    [IO.File]::WriteAllText("$state/msiexec/holding", '')
-    while ([IO.File]::Exists("$state/msiexec/held")) { [Threading.Thread]::Sleep(50) }
-    [IO.File]::Delete("$state/msiexec/holding")
-}
-
 # The cause comes a little before the first `Return value 3`, and a long rollback after it.
 function Write-Failure([string] $Cause) {
     $log.Add($Cause)
@@ -93,14 +86,6 @@ function Install-Package([string] $File, [hashtable] $Properties) {
     $family = ([StandInRegistry]::Read()[$familyPath] ?? @{}).Clone()
     $family[(Get-PackedCode $code)] = ''
     [StandInRegistry]::Write($familyPath, $family)
-    $cached = "Windows/Installer/$([guid]::NewGuid().ToString('N')).msi"
-    $null = New-Item -Force -Path "$state/C/$cached"
-    $userData = 'SOFTWARE\Microsoft\Windows\CurrentVersion\Installer\UserData\S-1-5-18'
-    [StandInRegistry]::Write("$userData\Products\$(Get-PackedCode $code)\InstallProperties", @{ LocalPackage = "C:\$($cached.Replace('/', '\'))" })
-
-    # As on Windows, the entry is there before the installation has ended, and the package is still needed.
-    Wait-WhileHeld
-    if (-not [IO.File]::Exists($File)) { return Write-Failure "Error 1311. Source file not found: $File" }
     $folder = [IO.Directory]::CreateDirectory("$state/C/Program Files/$name").FullName
     [IO.File]::WriteAllText("$folder/VERSION", $version)
     [IO.File]::WriteAllText("$folder/properties.json", (ConvertTo-Json $Properties))
@@ -111,7 +96,6 @@ function Uninstall-Product([string] $Code) {
     $product = @(Get-Installed).Where({ $_.Code -eq $Code })
     if (-not $product) { return 1605 }
     Remove-Product $product[0]
-    Wait-WhileHeld
     0
 }
 

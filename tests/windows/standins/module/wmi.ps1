@@ -1,4 +1,4 @@
-# Win32_Process.Create. services.ps1 has the rest of WMI.
+# Win32_Process.Create, for a task's worker. services.ps1 has the rest of WMI.
 
 function Get-CimClass([Parameter(Mandatory)] [ValidateSet('Win32_ProcessStartup')] [string] $ClassName) { $ClassName }
 
@@ -12,8 +12,8 @@ function New-CimInstance {
     $Property
 }
 
-# As on Windows, the process is no descendant of the caller, is outside its job (here, its session),
-# and gets neither its streams nor its variables.
+# It does the worker's job at once, which saves a PowerShell for each transaction; real workers run
+# under Wine. Being in a module, the job sees nothing that the task has loaded.
 function Invoke-CimMethod {
     param(
         [Parameter(Mandatory)] [ValidateSet('Win32_Process')] [string] $ClassName,
@@ -21,18 +21,15 @@ function Invoke-CimMethod {
         [Parameter(Mandatory)] [uint32] $OperationTimeoutSec,
         [Parameter(Mandatory)] [hashtable] $Arguments
     )
-    $state = $env:WINDOWS_STATE
-    if ([IO.File]::Exists("$state/not-elevated")) { throw 'Access denied' }
-    if ([IO.File]::Exists("$state/wmi-refuses")) { return [pscustomobject]@{ ReturnValue = [uint32] 2; ProcessId = $null } }
-    [IO.File]::AppendAllText("$state/processes.log", "$($Arguments.CommandLine)`n")
+    [IO.File]::AppendAllText("$env:WINDOWS_STATE/processes.log", "$($Arguments.CommandLine)`n")
+    if ($Arguments.CommandLine -cnotmatch ' -File "([^"]+)/worker\.ps1" (\S+)\z') { throw 'no stand-in for a process that is not a worker' }
+    $workerFolder = $Matches[1]
+    [IO.File]::Open("$workerFolder/$($Matches[2])", 'CreateNew').Dispose()
+    $job = Import-Clixml -LiteralPath "$workerFolder/job.xml"
+    $jobArguments = $job.Arguments
 
-    $words = [regex]::Matches($Arguments.CommandLine, '"[^"]*"|\S+').Value.Trim('"')
-    $variables = foreach ($variable in [Environment]::GetEnvironmentVariables().GetEnumerator()) {
-        if ($variable.Key -cmatch '\A(HOME|PATH|LANG|WINDOWS_STATE|LD_LIBRARY_PATH|(XDG|DOTNET|POWERSHELL)_.*)\z') {
-            "$($variable.Key)=$($variable.Value)"
-        }
-    }
-    $script = 'log=$1; shift; cd /; setsid env -i "$@" </dev/null >>"$log" 2>&1 & echo $!'
-    $id = & /bin/sh -c $script sh "$state/processes.out" @variables @words
-    [pscustomobject]@{ ReturnValue = [uint32] 0; ProcessId = [uint32] $id }
+    . "$env:WINDOWS_STATE/modules/volley/tasks/lib/task.ps1"
+    $outcome = try { & (Get-LibraryPath $job.Script) @jobArguments } catch { @{ Crash = Get-Reason $_ } }
+    Export-Clixml -LiteralPath "$workerFolder/outcome.xml" -Depth 4 -InputObject $outcome
+    [pscustomobject]@{ ReturnValue = [uint32] 0; ProcessId = [uint32] $PID }
 }
