@@ -49,11 +49,12 @@ fn exit_codes_have_32_bits_and_failures_fail(project: &Project) {
 }
 
 fn errors_are_plain_text(project: &Project) {
-    let command = "Write-Progress busy; Write-Error 'a <b> & é'; 'fine'";
+    let command = "Write-Progress busy\nWrite-Error 'a <b> & é'; 'fine'";
     let value = &values(project, &[json!({"command": command})])[0];
     assert!(value["stdout"] == "fine\n" && value["exit_code"] == 0, "{value}");
     let stderr = value["stderr"].as_str().unwrap();
     assert!(stderr.contains("a <b> & é") && !stderr.contains('\u{1b}'), "{stderr}");
+    assert!(stderr.contains("2 |  Write-Error") && !stderr.contains("_volley"), "{stderr}");
 
     // A PowerShell that the command starts in this way writes its errors as CLIXML.
     let nested = "$code = [Text.Encoding]::Unicode.GetBytes('Write-Error \"x <_x000A_> é\"')\n\
@@ -187,9 +188,12 @@ fn no_other_user_can_be_become(project: &Project) {
 
 #[test]
 #[ignore = "needs sshd and PowerShell; use tests/run"]
-fn the_login_shell_may_itself_be_powershell_with_a_noisy_profile() {
+fn the_login_shell_may_itself_be_powershell_with_a_noisy_profile_and_input_that_is_cut_off() {
     let sshd = Sshd::start("ForceCommand powershell.exe -c \"'Welcome'; $SSH_ORIGINAL_COMMAND\"");
+    let cut_once = "if mkdir ~/cut 2>/dev/null; then exec < <(head -c -20); fi";
+    std::fs::write(sshd.path("home/.bashrc"), cut_once).unwrap();
     let outcome = sshd.powershell_project().json("command run \"'é'; exit 3010\" -t box");
     let value = outcome.failed().value("box");
     assert!(value["stdout"] == "é\n" && value["exit_code"] == 3010, "{value}");
+    assert!(sshd.path("home/cut").exists());
 }

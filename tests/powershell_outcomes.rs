@@ -6,9 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
+use crate::connections::HANG_UP;
 use crate::support::{Endpoint, Project, REPOSITORY, Sshd, assert_has, is_running, wait_until};
 
 /// Code that notes the step's start in `log`, and then waits until `go` exists.
@@ -192,7 +194,7 @@ fn a_step_that_never_started_is_sent_again_and_its_late_payload_does_nothing() {
 fn a_streamed_step_whose_link_is_lost_shows_each_line_once() {
     let sshd = Sshd::start("");
     let project = sshd.powershell_project();
-    project.write("hang-up", crate::connections::HANG_UP);
+    project.write("hang-up", HANG_UP);
     let hang_up = project.absolute("hang-up");
     let script = format!("'early'; {}; sh {hang_up}; 'late'", gate(&project));
     project.implementation("cut", "{}", "", &script);
@@ -203,5 +205,24 @@ fn a_streamed_step_whose_link_is_lost_shows_each_line_once() {
     let streamed = |line: &str| outcome.stdout.matches(&format!("out: {line}")).count();
     assert_eq!(["early", "late"].map(streamed), [1, 1], "{outcome:#?}");
     assert_eq!((sshd.logins(), project.read("log").as_str()), (2, "ran;"));
+    assert_eq!(project.list("../tmp"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs sshd and PowerShell; use tests/run"]
+fn a_link_that_stays_silent_is_replaced_and_holds_up_no_step_however_much_it_prints() {
+    let sshd = Sshd::start("");
+    let project = sshd.powershell_project();
+    project.write("../home/.ssh/config", "ServerAliveInterval 2\n");
+    let stopped = project.absolute("stopped");
+    let freeze = HANG_UP.replace("kill -9 $p", &format!("echo $p >{stopped}; kill -STOP $p"));
+    project.write("freeze", freeze).write("go", "");
+    let freeze = project.absolute("freeze");
+    let script = format!("sh {freeze}; 'x' * 3000000; {}; exit 4", gate(&project));
+    project.write("flood.ps1", script);
+    let outcome = project.json("script run flood.ps1 --max-output 1K -t box");
+    kill(Pid::from_raw(project.read("stopped").trim().parse().unwrap()), Signal::SIGKILL).unwrap();
+    assert_eq!(outcome.failed().value("box")["exit_code"], 4);
+    assert_eq!(project.read("log"), "ran;");
     assert_eq!(project.list("../tmp"), [""; 0]);
 }

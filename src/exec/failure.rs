@@ -71,6 +71,11 @@ pub fn script_error(code: &str, activity: &str, printed: &str) -> Error {
             "the temporary folder is mounted noexec",
             "set `tmpdir` to a folder from which programs may be run",
         ),
+        "SHELL_ERROR" => (
+            "SHELL_ERROR",
+            "it contains a secret, which this login shell would show in its argument list",
+            "pass the secret in a variable, with --env-var or `env_vars`; `sh` then runs the command",
+        ),
         "SIZE_ERROR" => (
             "WRITE_ERROR",
             "the file changed size on the way",

@@ -120,3 +120,28 @@ fn a_command_is_the_login_shells_and_a_tmpdir_may_have_any_name() {
     odd.project.run(&format!("task run demo::here --tmpdir {folder} -t '*_tty'")).ok();
     assert_eq!(odd.leftovers(), "");
 }
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn no_login_shell_has_a_command_with_a_secret_among_its_arguments() {
+    let odd = Odd::up();
+    let run = |way: &str, command: &str| {
+        let command = shlex::try_quote(command).unwrap();
+        odd.project.json(&format!("command run {command} -t {way}")).failed()
+    };
+    let command = "echo 'https://ops:canary-1@shop  é*' >got
+        sh -c 'cat /proc/$PPID/cmdline; env' >seen; exit 3";
+    for way in ["tcsh", "fish"] {
+        assert_eq!(run(way, command).value(way)["exit_code"], 3);
+        assert_eq!(odd.sh(&format!("cat /home/{way}/got")), "https://ops:canary-1@shop  é*");
+        let seen = odd.sh(&format!("tr '\\0' ' ' </home/{way}/seen"));
+        assert!(seen.contains(&format!("{way} -c")) && !seen.contains("canary"), "{seen}");
+        let unparsed = run(way, "echo https://ops:canary-1@shop )").value(way);
+        assert_eq!(unparsed["_error"]["issue_code"], "COMMAND_ERROR");
+    }
+
+    odd.sh("ln -s dash /usr/bin/unknown; usermod -s /usr/bin/unknown ops");
+    assert_has(run("bash", command).error("bash"), &["it contains a secret", "--env-var"]);
+    odd.sh("test ! -e /home/ops/got");
+    assert_eq!(odd.leftovers(), "");
+}

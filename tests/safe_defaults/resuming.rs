@@ -89,6 +89,39 @@ fn a_mistyped_secret_is_refused_and_no_quick_hash_of_it_is_kept() {
 }
 
 #[test]
+fn secrets_that_are_too_many_to_hash_are_not_taken_to_be_the_same() {
+    for step in [
+        "{command: echo >>log, env_vars: {P: '{{ target.vars.password }}'}}",
+        "{task: demo::use, parameters: {pin: '{{ target.vars.password }}'}}",
+    ] {
+        let project = Project::named();
+        let metadata = r#"{"parameters": {"pin": {"type": "String", "sensitive": true}}}"#;
+        project.task("use", metadata, "echo >>log");
+        let write_inventory = |last_password: &str| {
+            let target = |number| {
+                let password = if number == 17 { last_password } else { "hunter" };
+                format!("{{name: web{number}, vars: {{password: {password}-{number}}}}}")
+            };
+            let targets = Vec::from_iter((1..=17).map(target)).join(", ");
+            let inventory = format!("config: {{transport: local}}\ntargets: [{targets}]");
+            project.write("inventory.yaml", inventory);
+        };
+        let rollout = format!("{{targets: all, rollout: {{batch: 1, steps: [{step}]}}}}");
+        project
+            .plan("roll", &format!("steps: [{rollout}, {{command: test -e open, targets: web1}}]"));
+        write_inventory("hunter");
+        project.run("plan run demo::roll").failed();
+        assert_eq!(project.read("log").lines().count(), 17);
+
+        write_inventory("mistyped");
+        project.write("open", "").write("log", "");
+        project.run("plan resume").failed().complains(&["cannot be checked", "--accept-changes"]);
+        project.run("plan resume --accept-changes").ok().complains(&["cannot be checked"]);
+        assert_eq!(project.read("log"), "");
+    }
+}
+
+#[test]
 fn an_edit_to_a_file_that_has_been_sent_needs_accepting_once() {
     let large = |end: &str| "x".repeat(2 << 20) + end;
     for (file, step) in [

@@ -171,6 +171,30 @@ fn another_users_file_stays_that_users() {
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
+fn a_file_keeps_the_attributes_that_busybox_cannot_copy() {
+    let lab = Lab::up("apt", 1);
+    let project = lab.project();
+    project.write("page", "uploaded");
+    lab.on(
+        1,
+        "cd /srv; echo old >f; setfacl -m u:app:rw f; setfattr -n user.tag -v 'a b' f
+         setcap cap_net_bind_service=ep f
+         for tool in cp ls mv; do busybox ln -sf /bin/busybox /usr/bin/$tool; done",
+    );
+    let attributes = || lab.on(1, "cd /srv; getfattr -d -m - -e hex f");
+    let before = attributes();
+    assert_has(&before, &["posix_acl_access", "user.tag", "capability"]);
+    for (line, content) in
+        [("file upload page /srv/f", "uploaded"), ("task run file path=/srv/f content=new", "new")]
+    {
+        project.run(&format!("{line} -t h1 -u root")).ok();
+        assert_eq!(lab.on(1, "cat /srv/f"), content);
+        assert_eq!(attributes(), before, "{line}");
+    }
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
 fn an_upload_heeds_a_default_access_list_and_keeps_capabilities() {
     let lab = Lab::up("apt", 1);
     let project = lab.project();

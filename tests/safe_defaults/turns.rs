@@ -148,6 +148,23 @@ fn a_lock_binds_another_project_until_its_holder_dies() {
 }
 
 #[test]
+fn an_action_that_is_called_by_name_counts_as_a_step_that_was_left() {
+    let project = fleet(2);
+    project.write("fail-web2-stop", "");
+    for (rest, is_unfinished) in [
+        ("call('run_task', 'demo::mark', 'web', step => 'start')", true),
+        ("$name = 'run_command'; $name.call('true', 'web')", true),
+        ("call('upcase', 'done')", false),
+    ] {
+        let stop = "call('run_task', 'demo::mark', 'web', step => 'stop')";
+        project.write("plans/cycle.pp", format!("plan demo::cycle() {{ {stop}; {rest} }}"));
+        project.run("plan run demo::cycle").failed();
+        let status = &project.json("history show").ok().document()["targets"][0]["status"];
+        assert_eq!(status, if is_unfinished { "unfinished" } else { "changed" }, "{rest}");
+    }
+}
+
+#[test]
 fn a_target_that_is_left_between_two_steps_is_unfinished() {
     let yaml = "steps:
   - {task: demo::mark, parameters: {step: stop}, targets: web}

@@ -128,7 +128,10 @@ fn a_hole_in_a_large_upload_never_reaches_the_destination() {
 fn an_answer_that_cannot_be_had_is_an_unknown_outcome_until_it_is_collected() {
     let tampered = |times| json!([{"action": "Receive", "times": times, "do": "tampered"}]);
     let (endpoint, project, outcome) = under(tampered(Some(6)));
-    assert_eq!(outcome.complains(&["link to box has failed"]).ok().value("box")["stdout"], "done\n");
+    assert_eq!(
+        outcome.complains(&["link to box has failed"]).ok().value("box")["stdout"],
+        "done\n"
+    );
     assert_eq!([runs(&project), endpoint.count("Create")], [1, 2]);
 
     let forgotten = json!([{"action": "Receive", "do": "forget-shells"}]);

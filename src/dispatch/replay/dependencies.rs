@@ -1,11 +1,12 @@
 //! What a recorded action depends on apart from its arguments: a machine, files and secrets. If any
-//! of them has changed, a resume goes on only with `--accept-changes`.
+//! of them has changed, or cannot be compared, a resume goes on only with `--accept-changes`.
 
 use indexmap::IndexSet;
 
 use super::ResumeOverrides;
 use super::decide::ReplayDecision;
 use super::digest::has_same_arguments;
+use super::slow_hash::{MAX_HASHES_PER_STEP, SlowHasher};
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::{Dispatcher, Mode};
 use crate::journal::{ActionKey, ContentHash, Dependencies, PhaseProgress, Record, RecordedAction};
@@ -34,7 +35,7 @@ impl Differences {
             lines.push(format!("and {} more", clauses.len() - MAX_LISTED));
         }
         let msg = format!(
-            "what this run has done rests on things that have changed:\n  {}",
+            "what this run has done rests on things that have changed, or may have:\n  {}",
             lines.join("\n  ")
         );
         Err(Error::new(kind::NOT_RESUMABLE, msg)
@@ -99,6 +100,18 @@ pub(super) fn check_action(
                 differences.push(format!("{label} was given another value of {secret}"));
             }
         }
+    }
+    // The plan may have acted on a failure that is replayed, so its arguments count too.
+    let is_relied_on =
+        decision == ReplayDecision::ReplayFailure || is_in_effect(dispatcher, key, recorded);
+    let mut hashes = before.secrets.values().chain([&recorded.arguments]);
+    if is_relied_on && hashes.any(|hash| SlowHasher::is_withheld(hash)) {
+        // The clause names no target, so that a thousand of them do not crowd out the others.
+        differences.push(format!(
+            "step {} used secrets in more than {MAX_HASHES_PER_STEP} different ways, and what it \
+             was given for the rest cannot be checked",
+            key.step
+        ));
     }
     let current = || current_dependencies(target_action);
     differences.is_empty() || accept_or_stop(target_action, differences, key, current)

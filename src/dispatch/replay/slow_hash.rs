@@ -13,8 +13,8 @@ const PASSES: u32 = 2;
 const PREFIX: &str = "argon2id:";
 /// The most hashes that are computed for one step. One that has a secret for each of a thousand
 /// targets would otherwise take half a minute.
-const MAX_HASHES_PER_STEP: usize = 16;
-/// What stands in the journal for the hashes past that limit. It matches anything.
+pub(super) const MAX_HASHES_PER_STEP: usize = 16;
+/// What stands in the journal for the hashes past that limit. Nothing can be compared with it.
 const WITHHELD: &str = "withheld";
 
 /// The input of a slow hash: a SHA-256. One that covers a secret must never be stored itself.
@@ -58,7 +58,13 @@ impl SlowHasher {
         stored == WITHHELD || stored.starts_with(PREFIX)
     }
 
-    /// Returns whether `stored` is a hash of `input`, with whichever salt it names.
+    /// Returns whether `stored` is the placeholder, and so says nothing of its input.
+    pub fn is_withheld(stored: &str) -> bool {
+        stored == WITHHELD
+    }
+
+    /// Returns whether `stored` may be a hash of `input`, with whichever salt it names. One that
+    /// `is_withheld` may be a hash of anything.
     pub fn matches(&self, stored: &str, input: &FastDigest) -> bool {
         let salt = stored.strip_prefix(PREFIX).and_then(|rest| Some(rest.split_once(':')?.0));
         stored == WITHHELD

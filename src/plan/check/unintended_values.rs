@@ -194,11 +194,11 @@ fn constant_text(name: &Expr) -> Result<String> {
     name.text(&Scope::default())
 }
 
-/// Returns whether an expression has Puppet code that acts on targets by itself.
+/// Returns whether an expression has Puppet code that may act on targets by itself.
 fn acts_on_targets(expr: &Expr) -> bool {
     let mut statements =
         expr.scalars().into_iter().filter_map(Expr::as_code).flat_map(|code| &code.statements);
-    statements.any(|statement| statement.calls(&puppet::is_action))
+    statements.any(|statement| statement.calls(&puppet::may_be_action))
 }
 
 /// Returns whether a parameter's argument is known, and equals its default.

@@ -14,7 +14,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::concurrency::{BackgroundBlock, Promise, check_uncollected};
-use super::functions::{self, DECLARATIONS, find_function, is_action};
+use super::functions::{self, DECLARATIONS, callee, find_function, may_be_action};
 use super::template;
 use crate::dispatch::Mode;
 use crate::model::{Error, Event, Json, Result, Source, Span, StepPath, Target, kind};
@@ -181,10 +181,10 @@ impl<'a> Fiber<'a> {
     /// only that block's item, and does not count.
     pub fn leave_unfinished(&self, code: &[Expr], parameters: &[&str]) {
         let may_act = |call: &Call| {
-            let is_module_function =
-                call.name.contains("::") && find_function(&call.name).is_none();
+            let is_module_function = callee(call)
+                .is_some_and(|name| name.contains("::") && find_function(name).is_none());
             let mut variables = call.arguments.iter().flat_map(Expr::variables);
-            (is_action(&call.name) || is_module_function)
+            (may_be_action(call) || is_module_function)
                 && !variables.any(|variable| parameters.contains(&variable))
         };
         if self.context.turn.is_none()

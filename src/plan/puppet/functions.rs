@@ -11,7 +11,8 @@ use super::unsupported::{self, MissingFeature};
 use super::{concurrency, control, inventory, logging, lookup, prompt, workstation};
 use crate::model::Result;
 use crate::puppet::{
-    Declarations, Effect, Flow, Function, FunctionCall, FunctionTable, Value, find_declaration,
+    Call, Declarations, Effect, Expr, Flow, Function, FunctionCall, FunctionTable, Property, Value,
+    find_declaration,
 };
 
 /// Every function that a plan has besides the language's own.
@@ -90,9 +91,20 @@ pub fn effect_of(name: &str) -> Option<Effect> {
     find_declaration(DECLARATIONS, name).map(|function| function.effect)
 }
 
-/// Returns whether the function acts on targets, or runs a plan that may.
-pub fn is_action(name: &str) -> bool {
-    effect_of(name) == Some(Effect::ActsOnTargets)
+/// Returns the name of the function that a call reaches, which for `call('f')` is `f`. Returns
+/// `None` if that name is only known once the code runs.
+pub fn callee(call: &Call) -> Option<&str> {
+    match find_declaration(DECLARATIONS, &call.name) {
+        Some(function) if function.has(Property::CallsByName) => {
+            call.arguments.first().and_then(Expr::as_text)
+        }
+        _ => Some(&call.name),
+    }
+}
+
+/// Returns whether the call may reach a plan function that acts on targets or runs a plan.
+pub fn may_be_action(call: &Call) -> bool {
+    callee(call).is_none_or(|name| effect_of(name) == Some(Effect::ActsOnTargets))
 }
 
 /// Carries out a call of a plan function.

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 pub use action_options::check_step_parameter;
 pub use actions::{ActionFunction, Operation};
-pub use functions::{DECLARATIONS, Implementation, effect_of, find_function, is_action};
+pub use functions::{DECLARATIONS, Implementation, effect_of, find_function, may_be_action};
 pub use load::load;
 
 use super::run::Execution;

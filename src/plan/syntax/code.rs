@@ -67,7 +67,8 @@ impl Code {
             .filter(|name| context.variables.contains(name))
             .map(str::to_owned)
             .collect();
-        let is_reflective = |name: &str| effect_of(name) == Some(Effect::ReadsAnyVariable);
+        let is_reflective =
+            |call: &puppet::Call| effect_of(&call.name) == Some(Effect::ReadsAnyVariable);
         let code = Arc::new(Self {
             used_variables,
             can_read_any_variable: statements.iter().any(|it| it.calls(&is_reflective)),

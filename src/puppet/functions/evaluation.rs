@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::Effect::{ControlsPlan, NeedsHost, Pure, ReadsAnyVariable, UsesWorkstation};
 use super::Property::{
-    Constructs, Fails, GrowsInPlace, RendersTemplateFile, Returns, RunsLambdaOnce, TestsVariables,
+    CallsByName, Constructs, Fails, GrowsInPlace, RendersTemplateFile, Returns, RunsLambdaOnce,
+    TestsVariables,
 };
 use super::{BUILT_INS, BuiltIn, evaluated, follow, merging, segments, to_hash};
 use crate::model::{Result, Source};
@@ -20,7 +21,8 @@ pub const FUNCTIONS: &[BuiltIn] = &[
         Box::pin(assert_type(call))
     }),
     evaluated("break()", Pure, |call| Box::pin(break_loop(call))),
-    evaluated("call(name, arguments...)", ReadsAnyVariable, |call| Box::pin(call_by_name(call))),
+    evaluated("call(name, arguments...)", ReadsAnyVariable, |call| Box::pin(call_by_name(call)))
+        .with(&[CallsByName]),
     evaluated("convert_to(value, Type, arguments...)", NeedsHost, |call| {
         Box::pin(convert_to(call))
     }),

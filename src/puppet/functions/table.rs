@@ -73,6 +73,8 @@ pub enum Property {
     RendersTemplateFile,
     /// The first argument is a type, and the function makes a value of it from the others.
     Constructs,
+    /// The first argument names another function, which is called with the others.
+    CallsByName,
 }
 
 impl<I> Function<I> {

@@ -150,9 +150,9 @@ impl Expr {
         self.as_variable().into_iter().chain(self.parts().flat_map(Self::variables)).collect()
     }
 
-    /// Returns whether the expression calls a function whose name passes the test.
-    pub fn calls(&self, test: &impl Fn(&str) -> bool) -> bool {
-        matches!(&self.kind, ExprKind::Call(call) if test(&call.name))
+    /// Returns whether the expression has a call that passes the test.
+    pub fn calls(&self, test: &impl Fn(&Call) -> bool) -> bool {
+        matches!(&self.kind, ExprKind::Call(call) if test(call))
             || self.parts().any(|part| part.calls(test))
     }
 

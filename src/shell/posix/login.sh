@@ -9,7 +9,12 @@ unset SHLVL
 SHELL=${SHELL:-sh}
 
 _v_is_like_sh() {
-  case ${SHELL##*/} in sh | bash | dash | ash | ksh | mksh | zsh) ;; *) false ;; esac
+  case ${SHELL##*/} in sh | bash | dash | ash | ksh | ksh93 | mksh | oksh | yash | zsh) ;; *) false ;; esac
+}
+
+# Only in these shells' languages is it known how to take a command out of the environment.
+_v_can_hide() {
+  case ${SHELL##*/} in fish | csh | bsd-csh | tcsh) ;; *) _v_is_like_sh ;; esac
 }
 
 # The arguments go in front of the login shell's own.
@@ -23,10 +28,15 @@ _v_start_login_shell() {
   case ${SHELL##*/} in
     # After a syntax error fish goes on to its next -c, and without one may exit with 0.
     fish)
+      _v_hide_behind 'set -g _v_command "$_v_hidden"; set -e _v_hidden; eval " $_v_command"'
       _v_after='set -l code $status; set -q _v_parsed; or exit 127; exit $code'
       "$@" "$SHELL" -c "set -g _v_parsed; sh -c '$_v_begin'; $_v_command" -c "$_v_after"
       ;;
-    csh | tcsh) "$@" "$SHELL" -c "sh -c '$_v_begin'; ${_v_for_csh:-$_v_command}" ;;
+    csh | bsd-csh | tcsh)
+      _v_command=${_v_for_csh:-$_v_command}
+      _v_hide_behind 'set _v_command = $_v_hidden:q; unsetenv _v_hidden; eval $_v_command:q'
+      "$@" "$SHELL" -c "sh -c '$_v_begin'; $_v_command"
+      ;;
     *) "$@" "$SHELL" -c "sh -c '$_v_begin'; $_v_command" ;;
   esac
 }
@@ -34,6 +44,7 @@ _v_start_login_shell() {
 # A fork server's subshell has no session of its own, which a step needs if it is to be ended alone.
 # It starts a program for much less than a further subshell costs, but would keep what is hidden.
 _v_run_command() {
+  [ -z "$_v_is_secret" ] || _v_can_hide || _v_fault SHELL_ERROR
   if [ -n "${_v_subshell-}" ] && [ -z "$_v_is_secret" ] && _v_is_like_sh; then
     _v_start_login_shell setsid
   else

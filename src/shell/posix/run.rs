@@ -62,12 +62,14 @@ pub struct CommandSpec<'a> {
     pub is_secret: bool,
 }
 
-/// Defines `_v_hide`, after which `_v_command` is code for a shell like `sh` that takes the command
-/// out of its environment and runs it.
+/// Defines `_v_hide_behind CODE`, which moves a command that has a secret to the environment, as
+/// `_v_hidden`, and puts CODE in `_v_command`. CODE is to take it out again and run it. `_v_hide`
+/// does that with the code for a shell like `sh`.
 const HIDE: &str = concat!(
-    "_v_is_secret=yes\n",
-    r#"_v_hide() { export _v_hidden="$_v_command"; "#,
-    r#"_v_command='_v_command=$_v_hidden; unset _v_hidden; eval " $_v_command"'; }"#,
+    r#"_v_hide_behind() { [ -z "$_v_is_secret" ] || "#,
+    r#"{ export _v_hidden="$_v_command"; _v_command=$1; }; }"#,
+    "\n",
+    r#"_v_hide() { _v_hide_behind '_v_command=$_v_hidden; unset _v_hidden; eval " $_v_command"'; }"#,
     "\n"
 );
 
@@ -78,7 +80,7 @@ pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
         Payload { interactive: true, starts_login_shell: login_shell, ..Payload::new() };
     let script = &mut payload.body;
     script.line("_v_command=@@", &[&text]).code(before_user_code(tty));
-    script.code(if is_secret { HIDE } else { "_v_is_secret=\n_v_hide() { :; }\n" });
+    script.code(if is_secret { "_v_is_secret=yes\n" } else { "_v_is_secret=\n" }).code(HIDE);
     if login_shell {
         script.line("_v_for_csh=@@", &[&for_csh(text).unwrap_or_default()]);
         script.include(include_str!("login.sh"));

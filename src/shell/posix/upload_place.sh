@@ -38,6 +38,19 @@ _v_may_be_copy() {
 
 _v_is_copy() { _v_each _v_is_present "$_v_dest" "$1" && _v_each _v_is_same "$1" "$_v_dest"; }
 
+# _v_copy_attributes NEW OLD: copies the extended attributes, if the target has a tool that sees
+# them. The descriptor stands for NEW, whose name would need escaping.
+_v_copy_attributes() {
+  _v_attributes=$(getfattr -d -e hex -m '^(user|trusted)\.' "$2" | sed 1d)
+  [ -z "$_v_attributes" ] || printf '# file: /proc/self/fd/3\n%s\n' "$_v_attributes" | setfattr --restore=- 3<"$1"
+}
+
+# _v_copy_capabilities NEW OLD
+_v_copy_capabilities() {
+  _v_capabilities=$(getcap "$2")
+  [ -z "$_v_capabilities" ] || setcap "${_v_capabilities#"$2" }" "$1"
+}
+
 # _v_inherit NEW OLD: gives NEW the owner, group and permissions of the file that it is to replace.
 _v_inherit() {
   _v_list "$2"
@@ -49,20 +62,21 @@ _v_inherit() {
         'close the file first, or write it with the task file and a mode'
       ;;
   esac
-  _v_wanted="$_v_perms $_v_uid:$_v_gid"
+  _v_wanted="$_v_perms $_v_uid:$_v_gid" _v_lost=
   {
     # chown clears the set-id bits, so it comes before the mode.
     chmod 600 "$1"
     chown "$_v_uid:$_v_gid" "$1"
     # GNU's cp carries over an access list and extended attributes.
     if ! _v_said=$(cp --attributes-only --preserve=mode,xattr "$2" "$1" 2>&1); then
+      _v_copy_attributes "$1" "$2" || _v_lost='extended attributes'
       chmod "$(_v_octal "$_v_perms")" "$1"
       if command -v getfacl >/dev/null; then getfacl "$2" | setfacl --set-file=- "$1"; fi
+      _v_copy_capabilities "$1" "$2" || _v_lost=capabilities
     fi
   } 2>/dev/null
-  case $_v_said in
-    *security.capability*) _v_refuse "the capabilities of $2 cannot be kept" 'upload as root (see --run-as), or remove it first' ;;
-  esac
+  case $_v_said in *security.capability*) _v_lost=capabilities ;; esac
+  [ -z "$_v_lost" ] || _v_refuse "the $_v_lost of $2 cannot be kept" 'upload as root (see --run-as), or remove it first'
   _v_list "$1"
   [ "$_v_perms $_v_uid:$_v_gid" = "$_v_wanted" ] ||
     _v_refuse "the owner, group and permissions of $2 ($_v_wanted) cannot be kept" \

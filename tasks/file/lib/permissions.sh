@@ -66,6 +66,15 @@ copy_attributes() {
   copy_flags
 }
 
+# BusyBox's cp copies no extended attributes, but the target may have getfattr. The descriptor stands
+# for $draft, whose name would need escaping.
+copy_with_getfattr() {
+  [ "$kind" = file ] && have getfattr || return 0
+  kept_attributes=$(getfattr -d -e hex -m '^(user|trusted)\.' "$path" 2>/dev/null | sed 1d)
+  [ -z "$kept_attributes" ] ||
+    printf '# file: /proc/self/fd/3\n%s\n' "$kept_attributes" | setfattr --restore=- 3<"$draft" 2>/dev/null
+}
+
 # These are the flags of chattr that are choices, such as not to be dumped. Some can only be set on
 # an empty file.
 copy_flags() {

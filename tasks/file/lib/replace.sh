@@ -44,6 +44,7 @@ write_draft() {
   attempt dd if="$wanted" of="$draft" bs=65536 conv=fsync ||
     case $printed in *conv*) attempt dd if="$wanted" of="$draft" bs=65536 && sync ;; *) false ;; esac ||
     io_failed "write $path"
+  copy_with_getfattr || io_failed "give the new $path its extended attributes" "setfattr failed"
   set_owner "$draft" || io_failed "give the new $path its owner and mode"
   copy_capabilities || io_failed "give the new $path its capabilities"
   verify_draft "The source changed while it was read, so $path was left as it was." "run the task again"
