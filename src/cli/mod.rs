@@ -246,6 +246,7 @@ async fn run_verb(
             };
             RunRequest { batches: Some(&args.batches), ..subject.into() }
         }
+        Cli::Apply(args) => args.request(),
         Cli::Plan(PlanVerb::Run(args)) => RunRequest {
             parameters: Some(&args.parameters),
             noop: args.noop,
@@ -278,6 +279,8 @@ async fn run_verb(
     let context = &context?;
     match &request.subject {
         Subject::Plan(name) => plan::run(name, &request, context).await,
+        Subject::ApplyFile(path) => commands::apply::run_file(path, &request, context).await,
+        Subject::ApplyCode(code) => commands::apply::run_code(code, &request, context).await,
         _ => action::run(&request, context).await,
     }
 }
@@ -294,7 +297,8 @@ fn settings(
     let is_plan =
         earlier.map_or(matches!(cli, Cli::Plan(_)), |it| matches!(it.subject, Subject::Plan(_)));
     Settings {
-        dry_run: matches!(cli, Cli::Plan(PlanVerb::Run(args)) if args.noop),
+        dry_run: matches!(cli, Cli::Plan(PlanVerb::Run(args)) if args.noop)
+            || matches!(cli, Cli::Apply(args) if args.noop),
         format: common.format.or(config.format).unwrap_or_default(),
         color: switch(common.color, common.no_color).or(config.color.filter(|color| !color)),
         verbose: switch(run.verbose, run.no_verbose).unwrap_or(!is_plan),

@@ -58,7 +58,11 @@ impl PluginHost for LocalPluginHost {
         // What it prints may be secret, so nobody is shown its events.
         let run = RunContext { events: Events::discarded(), ..self.run.clone() };
         let executor = DirectExecutor::new(self.settings.clone(), self.workstation.clone(), &run);
-        let target = Arc::new(Target::workstation(&self.workstation));
+        let mut target = Target::workstation(&self.workstation);
+        target
+            .transport
+            .offer_local_ruby(|| self.project.config.apply.find_ruby(&self.workstation));
+        let target = Arc::new(target);
         action.check(std::slice::from_ref(&target))?;
         let request = Arc::new(Request { action, run_as: None });
         let options =

@@ -16,6 +16,14 @@ pub struct TargetSelection {
 }
 
 impl TargetSelection {
+    /// Returns the expressions that select the targets, or fails if none were given.
+    pub fn require_targets(&self) -> Result<&[String]> {
+        self.targets.as_deref().ok_or_else(|| {
+            Error::new(kind::CLI, "no targets were given")
+                .hint("add --targets NAMES (try localhost), or --rerun failure")
+        })
+    }
+
     pub fn read(context: &Context) -> Result<Self> {
         let flags = &context.flags.selection;
         if flags.query.is_some() {

@@ -1,10 +1,11 @@
 //! An action, with all that decides how it is sent and how it is recorded.
 
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::replay::Fingerprint;
-use super::{Dispatcher, Mode};
+use super::{CatalogCompiler, Dispatcher, Mode};
 use crate::exec::{Action, Request};
 use crate::journal::ContentHash;
 use crate::model::{ActionKind, Value};
@@ -34,6 +35,8 @@ pub struct ActionSpec {
     pub idempotent: Option<bool>,
     /// The sensitive values among the action's texts. A task's parameters say so themselves.
     pub secrets: Vec<String>,
+    /// What makes the catalogs, if the action is an apply.
+    pub compiler: Option<Rc<dyn CatalogCompiler>>,
 }
 
 impl From<Action> for ActionSpec {
@@ -46,6 +49,7 @@ impl From<Action> for ActionSpec {
             wait: None,
             idempotent: None,
             secrets: Vec::new(),
+            compiler: None,
         }
     }
 }
@@ -66,6 +70,7 @@ pub struct PreparedAction {
     pub(super) fingerprint: Fingerprint,
     /// A hash of the task's, the script's or the upload's files.
     pub(super) content: Option<ContentHash>,
+    pub(super) compiler: Option<Rc<dyn CatalogCompiler>>,
 }
 
 impl PreparedAction {
@@ -73,12 +78,15 @@ impl PreparedAction {
         let ActionSpec { mut action, mut secrets, .. } = spec;
         action.protect_secrets(&secrets, dispatcher.events.secrets());
         let is_dry_run = dispatcher.mode() == Mode::DryRun;
-        let is_explicit_noop = matches!(action, Action::Task { noop: true, .. });
+        let is_explicit_noop = action.is_noop();
         let mut is_idempotent = false;
         if let Action::Task { task, arguments, noop, .. } = &mut action {
             secrets.extend(arguments.values().flat_map(Value::secrets));
             *noop |= is_dry_run && task.supports_noop;
             is_idempotent = task.is_idempotent(arguments);
+        }
+        if let Action::Apply(apply) = &mut action {
+            apply.noop |= is_dry_run;
         }
         let known_secrets = dispatcher.secrets().with(secrets.clone());
         let label = match &spec.description {
@@ -98,6 +106,7 @@ impl PreparedAction {
             is_explicit_noop,
             secrets,
             content,
+            compiler: spec.compiler,
         }
     }
 
@@ -111,7 +120,7 @@ impl PreparedAction {
 
     /// Returns whether the action changes nothing, so that a dry run may send it.
     pub(super) fn is_noop(&self) -> bool {
-        matches!(self.action(), Action::Task { noop: true, .. } | Action::Probe)
+        self.action().is_noop() || self.kind() == ActionKind::Probe
     }
 
     /// Returns whether doing the action twice in a row does no harm. A step with `wait` says so by

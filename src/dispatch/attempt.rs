@@ -12,7 +12,7 @@ use tracing::info;
 use super::replay::{self, Rehearsal};
 use super::{Dispatcher, Failure, Mode, Setup};
 use crate::journal::{Ending, Journal, Record, ResumeState, RunInvocation};
-use crate::model::{Error, Event, Result, ResultSet, StepPath, Value, kind};
+use crate::model::{Error, Event, Result, ResultSet, StepPath, Value};
 
 const STUCK_HINT: &str = "the plan has already acted on a failure that it caught, so every resume \
                           replays that failure; start a new run";
@@ -164,7 +164,7 @@ async fn finish(
         && progress.has_replayed_caught_failure
         && ending == Ending::Failed
         && error.as_ref().is_some_and(|error| {
-            Failure::from(error.clone()).can_be_caught() && error.kind != kind::RUN_FAILURE
+            Failure::from(error.clone()).can_be_caught() && !error.kind.is_step_failure()
         });
     let error = error.map(|error| if is_stuck { error.hint(STUCK_HINT) } else { error });
 

@@ -139,7 +139,7 @@ impl Dispatcher {
 
     /// Waits until the journal is on the disk, and then lets the targets forget the outcomes that
     /// it now holds.
-    pub(super) async fn sync(&self) -> Result<()> {
+    pub async fn sync(&self) -> Result<()> {
         self.journal.sync().await?;
         self.links.release_outcomes(self.journal.synced_lines(), self.executor());
         Ok(())
@@ -247,6 +247,11 @@ impl Dispatcher {
         self.stops.interrupted(turn).await;
     }
 
+    /// Waits until an interrupt ends even the work that is under way.
+    pub async fn ending(&self) {
+        self.context().interrupt.ending().await;
+    }
+
     /// Sleeps for `length`. Returns `false` if the run was stopped in the meantime.
     pub async fn sleep(&self, turn: Option<&RolloutTarget>, length: Duration) -> bool {
         self.stops.sleep(turn, length).await
@@ -278,6 +283,26 @@ impl Dispatcher {
         if self.has_journal() && self.secrets().scrub_json(&value) == value {
             self.deferred.borrow_mut().add_observation(context, value);
         }
+    }
+
+    /// Writes at once what the plan is doing on the workstation, where that may have effects that a
+    /// resume must not repeat. It replaces any earlier record at this path. The caller must keep
+    /// secrets out of `value`.
+    pub fn record_progress(&self, context: &StepContext, value: Json) {
+        let mut deferred = self.deferred.borrow_mut();
+        deferred.write_caught_failures_before(context);
+        deferred.add_observation(context, value);
+        deferred.write_observations();
+    }
+
+    /// Returns whether an earlier attempt has gone on in spite of a failure at this path.
+    pub fn was_caught(&self, context: &StepContext) -> bool {
+        self.recorded.borrow().was_caught(context.path, context.owner())
+    }
+
+    /// Returns what the operator has allowed this resume.
+    pub fn overrides(&self) -> &ResumeOverrides {
+        &self.setup.overrides
     }
 
     /// Notes that the plan has changed a file on the workstation, which a later step may send.

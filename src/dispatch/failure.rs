@@ -4,7 +4,7 @@ use crate::model::{Error, ErrorKind, ResultOrigin, ResultSet, Value, kind};
 
 /// Errors in a plan's own text, and reasons to stop the whole run, which `catch_errors` must not
 /// hide.
-const NEVER_CAUGHT: [ErrorKind; 9] = [
+const NEVER_CAUGHT: [ErrorKind; 10] = [
     kind::PARAMETERS,
     kind::INVALID_PLAN,
     kind::EVALUATION,
@@ -12,6 +12,7 @@ const NEVER_CAUGHT: [ErrorKind; 9] = [
     kind::JOURNAL,
     kind::NOT_RESUMABLE,
     kind::LOCKED,
+    kind::NO_PUPPET,
     kind::SOURCE_CHANGED,
     kind::UNDETERMINED,
 ];

@@ -11,7 +11,7 @@
 //! | pass | One evaluation of the plan: a rehearsal, a dry run or the real one | [`Dispatcher`] |
 //! | step | One action on a selection of targets, or a rollout | [`StepContext`] |
 //! | turn | One target's way through a rollout's steps | [`RolloutTarget`] |
-//! | action | A command, script, task or transfer | [`PreparedAction`] |
+//! | action | A command, script, task, apply or transfer | [`PreparedAction`] |
 //! | try | One execution of an action on one target | `send::Sender` |
 //!
 //! An action is *in doubt* if it was sent and nobody knows what it did. To follow an action from
@@ -19,6 +19,7 @@
 
 mod action;
 mod attempt;
+mod compile;
 mod dispatcher;
 mod failure;
 mod locks;
@@ -35,6 +36,7 @@ mod stop;
 
 pub use action::{ActionSpec, PreparedAction, Wait};
 pub use attempt::{Attempt, AttemptOutcome};
+pub use compile::CatalogCompiler;
 pub use dispatcher::{Dispatcher, Mode, Setup};
 pub use failure::Failure;
 pub use replay::{GivenSecret, OverrideFlags, ResumeOverrides};
@@ -42,4 +44,5 @@ pub use rollout::{
     BatchPolicy, CountOrPercent, Pause, PhaseEnd, Rollout, RolloutOutcome, RolloutTarget,
     TargetOutcome,
 };
+pub use sources::hash_files;
 pub use step::{StepContext, fan_out};

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::PreparedAction;
-use crate::exec::{Action, Request};
-use crate::model::{FileEntry, Json, Target, TargetResult, Value};
+use crate::exec::{Action, NO_PUPPET_CODE, Request};
+use crate::model::{FileEntry, Json, ResultOrigin, Target, TargetResult, Value};
 
 /// The most bytes of paths that are remembered for a machine. They travel in one environment
 /// variable, which takes 128 KiB.
@@ -41,6 +41,8 @@ struct MachineChanges {
     /// Whether a package would have been installed. That can bring any file, account, service or
     /// repository.
     has_new_package: bool,
+    /// Whether any step would have changed something, or was not tried. It may have brought Puppet.
+    may_have_changed: bool,
 }
 
 impl PredictedChanges {
@@ -50,7 +52,14 @@ impl PredictedChanges {
             return;
         }
         let machine = || result.target.machine().machine_identity();
+        if result.changed() != Some(false) || result.origin == ResultOrigin::Untried {
+            self.by_machine.entry(machine()).or_default().may_have_changed = true;
+        }
         match action.action() {
+            // A catalog can bring all that a package can.
+            Action::Apply(_) if result.changed() != Some(false) => {
+                self.by_machine.entry(machine()).or_default().has_new_package = true;
+            }
             Action::Upload { files, destination, .. } => {
                 let changes = self.by_machine.entry(machine()).or_default();
                 for path in files.iter().flat_map(|file| destinations_of(file, destination)) {
@@ -85,7 +94,7 @@ impl PredictedChanges {
     /// Turns the result of a built-in task into "not tried" if an earlier step would have changed
     /// the source that it read, or may have provided what it lacks.
     pub fn revise(&self, action: &PreparedAction, result: TargetResult) -> TargetResult {
-        if !matches!(action.action(), Action::Task { task, .. } if task.module.is_built_in()) {
+        if !action.action().task_to_run().is_some_and(|task| task.module.is_built_in()) {
             return result;
         }
         let Some(changes) = self.on_machine_of(&result.target) else { return result };
@@ -97,6 +106,9 @@ impl PredictedChanges {
         let message = match (error_text("kind"), error_text("msg")) {
             _ if is_source_stale && depends_on_source(action, &result) => {
                 "An earlier step would change its source.".to_owned()
+            }
+            _ if changes.may_have_changed && error_text("issue_code") == Some(NO_PUPPET_CODE) => {
+                "Puppet is not installed yet. An earlier step may change that.".to_owned()
             }
             (Some(kind), Some(message)) if changes.may_provide_missing(action, kind) => {
                 let sentence = message.split_inclusive(". ").next().unwrap_or(message).trim_end();

@@ -12,8 +12,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
 use super::perform::TargetAction;
-use super::{Dispatcher, RolloutTarget, replay};
-use crate::exec::{Collection, ConnectOptions, Connection, Delivery, Executor};
+use super::{Dispatcher, RolloutTarget, compile, replay};
+use crate::exec::{Collection, ConnectOptions, Connection, Delivery, Executor, Request};
 use crate::journal::{KeptOutcome, Record};
 use crate::model::{
     ActionKind, Error, Event, Receipt, Result, StepPath, Target, TargetResult, kind,
@@ -126,17 +126,24 @@ pub(super) struct Sender<'a> {
     target_action: &'a TargetAction<'a>,
     /// How long the action may run on the target.
     timeout: Option<Duration>,
+    /// What is sent, or was sent by the try whose outcome is collected.
+    request: Arc<Request>,
 }
 
 impl<'a> Sender<'a> {
     pub fn new(target_action: &'a TargetAction<'a>, timeout: Option<Duration>) -> Self {
-        Self { dispatcher: target_action.dispatcher, target_action, timeout }
+        let request = target_action.action.request.clone();
+        Self { dispatcher: target_action.dispatcher, target_action, timeout, request }
     }
 
     /// Waits for a slot, and tries the action once. If connecting to the machine has failed `since`
     /// that time, it is not tried again.
-    pub async fn send(&self, since: Instant) -> TryOutcome {
+    pub async fn send(mut self, since: Instant) -> TryOutcome {
         let TargetAction { dispatcher, action, step, target, .. } = *self.target_action;
+        self.request = match compile::request_to_send(self.target_action, self.timeout).await {
+            Ok(request) => request,
+            Err(result) => return (*result).into(),
+        };
         let _host_permit = match step.turn {
             Some(turn) => {
                 let permit = dispatcher.links.enter(Queue::Host(target.name.clone()), 1).await;
@@ -262,8 +269,8 @@ impl<'a> Sender<'a> {
     }
 
     async fn connect(&self, since: Instant) -> Result<Box<dyn Connection>> {
-        let TargetAction { dispatcher, action, step, target, .. } = *self.target_action;
-        let request = dispatcher.predicted_changes.borrow().request_for(&action.request, target);
+        let TargetAction { dispatcher, step, target, .. } = *self.target_action;
+        let request = dispatcher.predicted_changes.borrow().request_for(&self.request, target);
         let upcoming_actions = step.upcoming_actions;
         let options = ConnectOptions { request, target: target.clone(), since, upcoming_actions };
         dispatcher.executor().connect(options).await

@@ -50,6 +50,10 @@ impl Sources {
             }
             Action::Script(script) => hash_files(&script.program.files(Dialect::Posix)),
             Action::Upload { files, .. } if !action.is_write() => hash_files(files),
+            Action::Apply(apply) => {
+                let name = "the modules or of Hiera".into();
+                return Some(ContentHash { name, sha256: apply.sources_sha256.clone() });
+            }
             _ => return None,
         };
         Some(ContentHash { name: format!("{} {}", action.kind().name(), action.object()), sha256 })
@@ -101,7 +105,7 @@ impl Sources {
 }
 
 /// Hashes the names and contents of files. Journals hold the result, so the method may not change.
-fn hash_files(files: &[FileEntry]) -> String {
+pub fn hash_files(files: &[FileEntry]) -> String {
     let mut hasher = Sha256::new();
     for file in files {
         hasher.update(file.path.as_os_str().as_bytes());

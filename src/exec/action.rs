@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
+use super::Apply;
 use crate::model::secret::{Scope, SecretKind, SharedSecrets};
 use crate::model::{
     ActionKind, Content, Dialect, Error, FileEntry, Hash, JsonMap, Result, Target, Transport,
@@ -86,6 +87,7 @@ pub enum Action {
         source: String,
         destination: PathBuf,
     },
+    Apply(Box<Apply>),
     /// Logs in again.
     Reconnect,
     /// Logs in again, only to see whether the target can be reached.
@@ -190,6 +192,10 @@ impl Action {
                     }
                 }
             }
+            Self::Apply(apply) => {
+                secrets.learn(SecretKind::Declared, declared.iter().cloned());
+                secrets.learn_guesses("", &apply.inputs["variables"]);
+            }
             Self::Upload { .. } | Self::Download { .. } | Self::Reconnect | Self::Probe => {}
         }
     }
@@ -201,8 +207,27 @@ impl Action {
             Self::Task { .. } => ActionKind::Task,
             Self::Upload { .. } => ActionKind::Upload,
             Self::Download { .. } => ActionKind::Download,
+            Self::Apply(_) => ActionKind::Apply,
             Self::Reconnect => ActionKind::Reconnect,
             Self::Probe => ActionKind::Probe,
+        }
+    }
+
+    /// Returns the task that the target runs to carry the action out, if it runs one.
+    pub fn task_to_run(&self) -> Option<&Arc<Task>> {
+        match self {
+            Self::Task { task, .. } => Some(task),
+            Self::Apply(apply) => Some(&apply.task),
+            _ => None,
+        }
+    }
+
+    /// Returns whether the action is a task or an apply that only reports what it would change.
+    pub fn is_noop(&self) -> bool {
+        match self {
+            Self::Task { noop, .. } => *noop,
+            Self::Apply(apply) => apply.noop,
+            _ => false,
         }
     }
 
@@ -219,7 +244,7 @@ impl Action {
             Self::Script(script) => &script.name,
             Self::Upload { name: object, .. } | Self::Download { source: object, .. } => object,
             Self::Task { task, .. } => &task.name,
-            Self::Reconnect | Self::Probe => "",
+            Self::Apply(_) | Self::Reconnect | Self::Probe => "",
         }
     }
 
@@ -234,6 +259,8 @@ impl Action {
                 format!("command '{start}{}'", if start == text { "" } else { "..." })
             }
             Self::Task { task, noop: true, .. } => format!("task {} (dry run)", task.name),
+            Self::Apply(apply) if apply.noop => "apply catalog (dry run)".into(),
+            Self::Apply(_) => "apply catalog".into(),
             Self::Reconnect | Self::Probe => self.kind().name().into(),
             _ => format!("{} {}", self.kind().name(), self.object()),
         }

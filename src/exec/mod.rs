@@ -2,6 +2,7 @@
 //! happens to it or to the others, and nothing that was sent is ever sent again from here.
 
 mod action;
+mod apply;
 mod capture;
 mod collection;
 mod direct;
@@ -24,6 +25,7 @@ mod source_file;
 mod upload;
 
 pub use action::{Action, CommandText, Environment, check_supported, check_variable_name};
+pub use apply::{Apply, Catalog, NO_PUPPET_CODE};
 pub use direct::{DirectExecutor, Settings};
 pub use download_store::protect_download;
 pub use executor::{

@@ -4,6 +4,7 @@
 use secrecy::ExposeSecret;
 
 use super::action::Script;
+use super::apply::explain_missing_puppet;
 use super::capture::Capture;
 use super::outcome::ProgramExit;
 use super::session::Session;
@@ -75,7 +76,7 @@ pub async fn task(
         cut_short: capture.is_cut(Stream::Stdout),
         dropped: capture.dropped_traces(),
     };
-    let value = match exit {
+    let mut value = match exit {
         Ok(ProgramExit { code, hint }) => interpret(&printed, code, hint),
         Err(error) if !was_started(&error, &capture) => return Err(error),
         Err(error) => {
@@ -84,6 +85,7 @@ pub async fn task(
             output.into_iter().chain([("_error".into(), error.to_json())]).collect()
         }
     };
+    explain_missing_puppet(task, &session.target.name, &mut value);
     let mut result =
         TargetResult::new(session.target, ActionKind::Task, Some(task.name.clone()), value);
     if result.message().is_some()

@@ -11,7 +11,7 @@ use super::direct::{ActionReport, ExecutorContext, Instruction, Purpose};
 use super::kept::{self, KeptStep, UnresolvedReason};
 use super::outcome::until;
 use super::pool::Lease;
-use super::{Action, ConnectOptions, download, program, upload};
+use super::{Action, ConnectOptions, apply, download, program, upload};
 use crate::model::{
     ActionKind, Dialect, Error, Result, ResultOrigin, ShellOptions, Target, TargetResult, Warning,
     kind,
@@ -32,9 +32,9 @@ pub async fn perform(
     let ConnectOptions { request, target, since, upcoming_actions } = options;
     let target = &target;
     let kind = request.action.kind();
-    let machine = match &request.action {
-        Action::Task { task, .. } => task.implementation_for(target).map(|_| target.machine())?,
-        _ => target,
+    let machine = match request.action.task_to_run() {
+        Some(task) => task.implementation_for(target).map(|_| target.machine())?,
+        None => target,
     };
     let shell = machine.transport.shell().ok_or_else(|| {
         Error::new(
@@ -51,7 +51,10 @@ pub async fn perform(
     let run_as =
         request.run_as.as_deref().or(shell.run_as.as_deref()).filter(|user| *user != shell.login);
     let mut session = Session::new(executor, target, shell, run_as, lease);
-    let is_keepable = matches!(kind, ActionKind::Command | ActionKind::Script | ActionKind::Task);
+    let is_keepable = matches!(
+        kind,
+        ActionKind::Command | ActionKind::Script | ActionKind::Task | ActionKind::Apply
+    );
     // A step on a terminal is hung up on with its link.
     let has_terminal = shell.tty && shell.dialect == Dialect::Posix;
     let _ =
@@ -98,6 +101,7 @@ async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
         Action::Download { source, destination } => {
             download::download(session, source, destination).await
         }
+        Action::Apply(apply) => apply::apply(session, apply).await,
         Action::Reconnect | Action::Probe => {
             Ok(TargetResult::untouched(session.target, action.kind()))
         }

@@ -72,6 +72,11 @@ impl Hiera {
         }
     }
 
+    /// Returns the project's hiera.yaml, if it has one.
+    pub fn config_file(&self) -> Option<&Path> {
+        self.config_file.as_deref()
+    }
+
     /// Fails if the project's hiera.yaml cannot be used. This reads no data file.
     pub fn check(&self) -> Result<()> {
         self.config_file.as_deref().map_or(Ok(()), |file| self.levels_of(file).map(drop))

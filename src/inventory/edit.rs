@@ -10,7 +10,9 @@ use super::index::{ALL, Host, Index, NameRef};
 use super::plugins::is_reference;
 use super::uri::Uri;
 use super::{Inventory, options};
-use crate::model::{Error, Hash, Json, JsonMap, Result, Target, Value, did_you_mean, kind};
+use crate::model::{
+    Error, Hash, Json, JsonMap, Result, Target, Unknown, Value, did_you_mean, kind,
+};
 
 /// All the changes that plans have made to one target's data. They override the inventory's.
 #[derive(Clone, Default)]
@@ -18,9 +20,13 @@ pub struct Edits {
     pub config: JsonMap,
     vars: Hash,
     facts: JsonMap,
+    unknown_facts: Vec<UnknownFact>,
     /// Whether each feature has been turned on or off.
     features: IndexMap<String, bool>,
 }
+
+/// The name of a fact whose value is not known, or `None` for all the facts, with the reason.
+pub type UnknownFact = (Option<String>, Arc<Unknown>);
 
 /// One change that a plan makes to a target.
 pub enum Edit {
@@ -28,6 +34,8 @@ pub enum Edit {
     Var(String, Value),
     /// Merges these facts into the target's.
     Facts(JsonMap),
+    /// Says which facts should have been gathered but are not known, in place of any earlier list.
+    UnknownFacts(Vec<UnknownFact>),
     /// Turns a feature on or off.
     Feature(String, bool),
     /// Merges this into the target's `config`.
@@ -45,6 +53,7 @@ impl Edits {
         self.config.is_empty()
             && self.vars.is_empty()
             && self.facts.is_empty()
+            && self.unknown_facts.is_empty()
             && self.features.is_empty()
     }
 
@@ -61,6 +70,10 @@ impl Edits {
         for (name, value) in &self.vars {
             let path = || vec!["vars".to_owned(), name.clone()];
             target.unreadable.extend(value.find_unknown().map(|unknown| (path(), unknown)));
+        }
+        for (name, unknown) in &self.unknown_facts {
+            let path = ["facts".to_owned()].into_iter().chain(name.clone());
+            target.unreadable.push((path.collect(), unknown.clone()));
         }
         target.features.retain(|feature| !self.features.contains_key(feature));
         target.features.extend(
@@ -138,6 +151,7 @@ impl Inventory {
                 edits.vars.insert(name, value);
             }
             Edit::Facts(facts) => overlay(&mut edits.facts, facts),
+            Edit::UnknownFacts(facts) => edits.unknown_facts = facts,
             Edit::Feature(name, is_on) => {
                 edits.features.insert(name, is_on);
             }

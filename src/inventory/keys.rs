@@ -16,7 +16,7 @@ pub const DATA: &[Key] = &[
     key("vars", ANY_MAP, "Variables for plans and templates. Merged by top-level key."),
     key("facts", ANY_MAP, "Merged at every level."),
     key("features", List(&Text), "What implementations of tasks can require."),
-    key("plugin_hooks", ANY_MAP, "Bolt's. It is shown, and has no effect."),
+    key("plugin_hooks", ANY_MAP, "How `apply_prep` installs the agent, in place of the project's."),
 ];
 pub const GROUP: &[Key] = &[
     key("name", SIMPLE_NAME, "The group's name."),

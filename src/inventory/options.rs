@@ -130,7 +130,11 @@ fn options(transport: &str) -> impl Iterator<Item = &'static OptionSpec> {
         "local" => &[
             SHELL,
             ESCALATION,
-            &[("bundled-ruby", OptionType::Flag, "Bolt's. It has no effect here.")],
+            &[(
+                "bundled-ruby",
+                OptionType::Flag,
+                "Run .rb tasks with Puppet's Ruby. The default is true.",
+            )],
         ],
         "winrm" => &[SHELL, LOGIN, WINRM],
         _ => &[],

@@ -250,8 +250,8 @@ impl History {
     /// Returns whether any target may have further steps. A plan that was killed, or still runs,
     /// has not recorded for which targets it has more.
     fn may_have_steps_left(&self) -> bool {
-        let is_plan = self.invocation.as_ref().is_some_and(|it| it.subject.is_plan());
-        is_plan && self.ending.is_none() && !self.has_reached_last_step
+        let has_steps = self.invocation.as_ref().is_some_and(|it| it.subject.has_steps());
+        has_steps && self.ending.is_none() && !self.has_reached_last_step
     }
 
     /// Returns the targets that have been acted on, and for which the plan has further steps.

@@ -246,21 +246,39 @@ pub struct RunInvocation {
     pub flags: Vec<String>,
 }
 
-/// What a run runs: a plan, or one action by itself.
+/// What a run runs: a plan, a manifest, or one action by itself.
 #[derive(Clone, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     Plan(String),
     Task(String),
     Command(String),
-    Script { script: String, arguments: Vec<String> },
-    Upload { source: String, destination: String },
-    Download { source: String, destination: String },
+    Script {
+        script: String,
+        arguments: Vec<String>,
+    },
+    Upload {
+        source: String,
+        destination: String,
+    },
+    Download {
+        source: String,
+        destination: String,
+    },
+    /// The verb `apply`, with the path of a manifest.
+    ApplyFile(String),
+    /// The verb `apply`, with a manifest's text.
+    ApplyCode(String),
 }
 
 impl Subject {
     pub fn is_plan(&self) -> bool {
         matches!(self, Self::Plan(_))
+    }
+
+    /// Returns whether a target may get more than one action.
+    pub fn has_steps(&self) -> bool {
+        matches!(self, Self::Plan(_) | Self::ApplyFile(_) | Self::ApplyCode(_))
     }
 
     /// Returns one line that names the subject, such as `plan shop::release`.
@@ -272,6 +290,8 @@ impl Subject {
             Self::Script { script, .. } => format!("script {script}"),
             Self::Upload { source, .. } => format!("upload {source}"),
             Self::Download { source, .. } => format!("download {source}"),
+            Self::ApplyFile(path) => format!("apply {path}"),
+            Self::ApplyCode(code) => format!("apply {}", code.trim().lines().next().unwrap_or("")),
         }
     }
 }

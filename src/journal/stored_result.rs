@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::model::secret::Scope;
 use crate::model::secret::Secrets;
 use crate::model::{
-    ActionKind, Change, ErrorKind, Json, JsonMap, Omission, ResultOrigin, Target, TargetResult,
-    UnknownFields, UnknownReason, json_text,
+    ActionKind, Change, ErrorKind, FACTS_TASK, Json, JsonMap, Omission, ResultOrigin, Target,
+    TargetResult, UnknownFields, UnknownReason, json_text,
 };
 
 /// The most bytes of a result's fields that are stored.
@@ -153,6 +153,12 @@ impl StoredResult {
         own.is_some_and(|error| kinds.iter().any(|kind| error["kind"] == kind.as_str()))
     }
 
+    /// Returns whether the result is a target's facts, some of which were left out.
+    pub fn lacks_some_facts(&self) -> bool {
+        self.object.as_deref() == Some(FACTS_TASK)
+            && self.unknown.as_ref().is_some_and(|unknown| !unknown.is_empty())
+    }
+
     /// Returns the reason why a field is not known, if it is not.
     pub fn unknown_reason(&self, field: &str) -> Option<UnknownReason> {
         let unknown = self.unknown.as_ref()?;
@@ -188,7 +194,8 @@ fn store_field(
         |omission, excerpt: Option<String>| (omission_note(omission, excerpt), Some(omission));
     match name {
         "_error" => store_error(field, secrets),
-        "_sensitive" => omit(Omission::Sensitive, None),
+        // The fact `ec2_userdata` is a machine's start-up script, which often has credentials.
+        "_sensitive" | "ec2_userdata" => omit(Omission::Sensitive, None),
         "diff" if !field.is_null() => omit(Omission::Diff, None),
         _ => {
             let scrubbed = secrets.scrub_json(field);

@@ -73,10 +73,11 @@ pub enum Event {
     RunStarted(RunInfo),
     /// A plan begins: the outermost, or one that it calls outside a rollout.
     PlanStarted {
-        name: String,
+        /// This is `plan NAME`, or `apply` for that verb, whose steps are shown like a plan's.
+        title: String,
     },
     PlanFinished {
-        name: String,
+        title: String,
         duration: Duration,
     },
     StepStarted(Arc<StepInfo>),

@@ -23,6 +23,11 @@ impl ErrorKind {
             Self::Given(name) => name,
         }
     }
+
+    /// Returns whether the error says that a step has failed on some of its targets.
+    pub fn is_step_failure(&self) -> bool {
+        [RUN_FAILURE, APPLY_FAILURE].contains(self)
+    }
 }
 
 impl fmt::Display for ErrorKind {
@@ -47,6 +52,9 @@ pub const INVALID_PLAN: ErrorKind = ErrorKind::Own("bolt/invalid-plan");
 pub const PARAMETERS: ErrorKind = ErrorKind::Own("bolt/pal-error");
 pub const EVALUATION: ErrorKind = ErrorKind::Own("bolt/evaluation-error");
 pub const RUN_FAILURE: ErrorKind = ErrorKind::Own("bolt/run-failure");
+pub const APPLY_FAILURE: ErrorKind = ErrorKind::Own("bolt/apply-failure");
+pub const GET_RESOURCES: ErrorKind = ErrorKind::Own("bolt/get-resources");
+pub const NO_PUPPET: ErrorKind = ErrorKind::Own("volley/no-puppet");
 pub const PLAN_FAILURE: ErrorKind = ErrorKind::Own("bolt/plan-failure");
 pub const PARALLEL_FAILURE: ErrorKind = ErrorKind::Own("bolt/parallel-failure");
 pub const FUTURE_TIMEOUT: ErrorKind = ErrorKind::Own("bolt/future-timeout-error");
@@ -77,6 +85,9 @@ pub const ESCALATE: ErrorKind = ErrorKind::Own("puppetlabs.tasks/escalate-error"
 pub const COMMAND: ErrorKind = ErrorKind::Own("puppetlabs.tasks/command-error");
 pub const TASK: ErrorKind = ErrorKind::Own("puppetlabs.tasks/task-error");
 pub const TASK_FILE: ErrorKind = ErrorKind::Own("puppetlabs.tasks/task_file_error");
+pub const APPLY: ErrorKind = ErrorKind::Own("bolt/apply-error");
+pub const RESOURCE_FAILURE: ErrorKind = ErrorKind::Own("bolt/resource-failure");
+pub const INVALID_REPORT: ErrorKind = ErrorKind::Own("bolt/invalid-report");
 pub const NO_IMPLEMENTATION: ErrorKind = ErrorKind::Own("bolt/no-implementation");
 pub const INVALID_TASK_ERROR: ErrorKind = ErrorKind::Own("bolt/invalid-task-error");
 pub const GENERIC: ErrorKind = ErrorKind::Own("bolt/error");

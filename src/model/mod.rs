@@ -28,7 +28,8 @@ pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;
 pub use receipt::Receipt;
 pub use result::{
-    DerivedField, ResultOrigin, ResultSet, RolloutPart, StepValue, StepValues, TargetResult,
+    DerivedField, FACTS_TASK, ResultOrigin, ResultSet, RolloutPart, StepValue, StepValues,
+    TargetResult,
 };
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,

@@ -14,11 +14,14 @@ use serde_json::json;
 
 use super::{
     ActionKind, Change, Error, ErrorKind, Hash, Json, JsonMap, PartialHash, Phase, REDACTED,
-    Status, Stream, Target, Unknown, UnknownFields, UnknownReason, Value,
+    Secret, Status, Stream, Target, Unknown, UnknownFields, UnknownReason, Value,
 };
 
 /// The key under which a task returns a sensitive value.
 pub(super) const SENSITIVE: &str = "_sensitive";
+
+/// The `object` of the result in which `apply_prep` has a target's facts. The name is Bolt's.
+pub const FACTS_TASK: &str = "apply_helpers::custom_facts";
 
 /// How a result came about: whether its action was sent to the target, and by which attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +68,9 @@ pub struct TargetResult {
     pub derived: Option<DerivedField>,
     /// What the task returned under `_sensitive`.
     pub sensitive: Option<Value>,
+    /// The JSON text of the catalog that was applied. It holds secrets, so only a plan that asks for
+    /// it sees it, and a result that is replayed has none.
+    pub catalog: Option<Arc<Secret>>,
     /// The parts of `value` that are unknown. Plans read a result through `field`, which respects
     /// this.
     pub unknown: UnknownFields,
@@ -102,6 +108,7 @@ impl TargetResult {
             value,
             derived: None,
             sensitive,
+            catalog: None,
             unknown: UnknownFields::default(),
             error_is_given: false,
             stderr: None,
@@ -139,7 +146,7 @@ impl TargetResult {
             value.insert("undetermined".into(), true.into());
         }
         // A real upload counts as a change, so what depends on this one cannot be called "not run".
-        if !is_determined || action == ActionKind::Upload {
+        if !is_determined || matches!(action, ActionKind::Upload | ActionKind::Apply) {
             unknown.fields.insert("changed".into(), UnknownReason::NotTried);
         }
         let result = Self::new(target, action, None, value);

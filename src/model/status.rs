@@ -12,6 +12,8 @@ pub enum ActionKind {
     Task,
     Upload,
     Download,
+    /// Applies a Puppet catalog.
+    Apply,
     /// Logs in to the target again, on a new connection.
     Reconnect,
     /// Takes the target through all the steps of a rollout.
@@ -33,6 +35,7 @@ impl ActionKind {
             Self::Task => "task",
             Self::Upload => "upload",
             Self::Download => "download",
+            Self::Apply => "apply",
             Self::Reconnect => "reconnect",
             Self::Rollout => "rollout",
             Self::Probe => "wait_until_available",

@@ -227,6 +227,17 @@ impl Transport {
         }
     }
 
+    /// Has a local transport run `.rb` files with the Ruby that `find` returns, unless
+    /// `interpreters` names another.
+    pub fn offer_local_ruby(&mut self, find: impl FnOnce() -> Option<PathBuf>) {
+        if let Self::Local(shell) = self
+            && !shell.interpreters.contains_key("rb")
+            && let Some(ruby) = find()
+        {
+            shell.interpreters.insert("rb".into(), vec![ruby.to_string_lossy().into_owned()]);
+        }
+    }
+
     /// Returns the shell's options, unless the transport reaches no shell of its own.
     pub fn shell(&self) -> Option<&ShellOptions> {
         match self {

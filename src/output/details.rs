@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::screen::{Lines, Tone, readable};
 use crate::journal::StoredResult;
-use crate::model::{ActionKind, Json, JsonMap, TargetResult};
+use crate::model::{ActionKind, FACTS_TASK, Json, JsonMap, TargetResult};
 
 /// How much of a failed step's output a plan shows without `--verbose`.
 const TAIL_LINES: usize = 20;
@@ -12,6 +12,7 @@ const TAIL_LINES: usize = 20;
 /// The parts of a result that are printed, whether it is from this run or from a journal.
 pub struct ResultView<'a> {
     pub action: ActionKind,
+    pub object: Option<&'a str>,
     pub value: Cow<'a, JsonMap>,
     pub stderr: Option<&'a str>,
     pub truncated: bool,
@@ -21,6 +22,7 @@ impl<'a> From<&'a TargetResult> for ResultView<'a> {
     fn from(it: &'a TargetResult) -> Self {
         Self {
             action: it.action,
+            object: it.object.as_deref(),
             value: it.whole_value(),
             stderr: it.stderr.as_deref(),
             truncated: it.truncated,
@@ -32,6 +34,7 @@ impl<'a> From<&'a StoredResult> for ResultView<'a> {
     fn from(it: &'a StoredResult) -> Self {
         Self {
             action: it.action,
+            object: it.object.as_deref(),
             value: Cow::Borrowed(&it.value),
             stderr: it.stderr.as_deref(),
             truncated: it.truncated,
@@ -112,9 +115,13 @@ impl ResultView<'_> {
                 lines.add(Tone::Plain, &if everything { text.to_owned() } else { tail(text) });
             }
         }
-        if everything && self.action == ActionKind::Task {
+        // Facts fill hundreds of lines, and nobody has asked to see them.
+        if everything && self.action == ActionKind::Task && self.object != Some(FACTS_TASK) {
             lines.add(Tone::Plain, &self.fields());
             lines.nest(0, diff(&self.value));
+        }
+        if self.action == ActionKind::Apply {
+            lines.nest(0, self.puppet_log(everything));
         }
         for warning in self.warnings().unwrap_or_default() {
             lines.add(Tone::Notice, &format!("warning: {warning}"));
@@ -127,6 +134,33 @@ impl ResultView<'_> {
         }
         if let Some(hint) = error.and_then(|error| error["details"]["hint"].as_str()) {
             lines.add(Tone::Plain, &format!("hint: {hint}"));
+        }
+        lines
+    }
+
+    /// Returns the log in an apply's report, and its diffs. Without `everything`, it returns only
+    /// the warnings, and what a command that failed has printed.
+    fn puppet_log(&self, everything: bool) -> Lines {
+        let mut lines = Lines::default();
+        let report = self.value.get("report").unwrap_or_default();
+        for entry in report["logs"].as_array().into_iter().flatten() {
+            let text = |key| entry[key].as_str().unwrap_or_default();
+            let source =
+                text("source").trim_start_matches("/Stage[main]/").trim_start_matches("Main/");
+            let (tone, prefix) = match text("level") {
+                // The result's error has these.
+                "err" if self.value.contains_key("_error") => continue,
+                "debug" | "info" | "notice" if everything || is_failed_output(report, source) => {
+                    (Tone::Plain, "")
+                }
+                "debug" | "info" | "notice" => continue,
+                _ => (Tone::Notice, "warning: "),
+            };
+            let source = if source == "Puppet" { String::new() } else { format!("{source}: ") };
+            lines.add(tone, &format!("{prefix}{source}{}", text("message")));
+        }
+        if everything {
+            lines.nest(0, diff(&self.value));
         }
         lines
     }
@@ -148,6 +182,14 @@ impl ResultView<'_> {
     fn warnings(&self) -> Option<Vec<&str>> {
         self.value.get("warnings")?.as_array()?.iter().map(Json::as_str).collect()
     }
+}
+
+/// Returns whether an entry of a report's log, which has this `source`, is the output of an `exec`
+/// that has failed.
+fn is_failed_output(report: &Json, source: &str) -> bool {
+    let path = source.strip_suffix("/returns").unwrap_or_default();
+    path.find("Exec[")
+        .is_some_and(|start| report["resource_statuses"][&path[start..]]["failed"] == true)
 }
 
 /// Returns the last lines of a text, after a note of how many are left out.

@@ -9,7 +9,9 @@
 //! - `puppet` loads Puppet-language plans, and implements Bolt's functions for Puppet code.
 //! - `check` looks for errors before anything connects.
 //! - `run` runs the steps, and hands each action to the dispatcher.
+//! - `apply` has the steps that use the targets' Puppet, and `workstation_puppet` the one here.
 
+mod apply;
 mod boolean_text;
 mod check;
 mod jinja;
@@ -19,6 +21,7 @@ mod puppet;
 mod run;
 mod scope;
 mod syntax;
+mod workstation_puppet;
 
 pub use check::{CheckOptions, CheckPhase};
 pub use jinja::evaluate_inventory_variable;
@@ -36,7 +39,7 @@ use crate::task::Signature;
 use syntax::code::Code;
 use syntax::expr::{Entries, Expr};
 use syntax::lock::Lock;
-use syntax::step::Step;
+use syntax::step::{Step, has_resources};
 
 /// A plan that has been loaded from its file, in either language.
 ///
@@ -93,6 +96,11 @@ impl Plan {
             (Some(summary), Some(docstring)) => Some(format!("{summary}\n\n{docstring}")),
             _ => self.description.clone(),
         }
+    }
+
+    /// Returns whether Puppet code, of the plan's own or in a catalog, may read its variables.
+    fn needs_puppet_values(&self) -> bool {
+        !self.is_jinja || matches!(&self.body, Body::Steps { steps, .. } if has_resources(steps))
     }
 
     /// Fails with the errors from loading the plan, if there were any.

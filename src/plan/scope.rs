@@ -21,7 +21,8 @@ pub const TARGET_VARIABLE: &str = "target";
 pub struct Scope {
     /// The variables as Jinja values. A plan in Bolt's syntax needs these too, for its templates.
     pub jinja: Variables,
-    /// The same variables as Puppet values. Only a plan in Bolt's syntax has these.
+    /// The same variables as Puppet values. Only a plan in Bolt's syntax, or with a `resources` step,
+    /// has these.
     puppet: Option<LayeredMap<puppet::Value>>,
     /// The values of the current step's deferred code, keyed by the address of each `Code`.
     deferred_values: HashMap<usize, puppet::Value>,
@@ -32,7 +33,7 @@ impl Scope {
     pub fn new(plan: &Plan, inventory: Option<&Arc<Inventory>>) -> Self {
         Self {
             jinja: inventory.map(Variables::with_inventory).unwrap_or_default(),
-            puppet: (!plan.is_jinja).then(LayeredMap::default),
+            puppet: plan.needs_puppet_values().then(LayeredMap::default),
             deferred_values: HashMap::new(),
         }
     }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use super::apply_config::ApplyConfig;
 use super::log_config::LogConfig;
 use super::{keys, read_source};
 use crate::model::{
@@ -51,6 +52,7 @@ pub struct Config {
     pub concurrency: Option<usize>,
     pub format: Option<Format>,
     pub log: LogConfig,
+    pub apply: ApplyConfig,
     pub color: Option<bool>,
     pub spinner: Option<bool>,
     pub stream: Option<bool>,
@@ -104,7 +106,9 @@ impl Config {
                 report_unknown_key(error, warnings, errors);
             }
             for key in &known {
-                errors.take(config.apply(key.name, fields, |path| workstation.expand(path, root)));
+                errors.take(
+                    config.take_setting(key.name, fields, |path| workstation.expand(path, root)),
+                );
                 if key.about == keys::UNSUPPORTED
                     && let Some(entry) = document.root.as_map().and_then(|map| map.get(key.name))
                 {
@@ -121,7 +125,12 @@ impl Config {
 
     /// Takes one setting from a file, if the file has it. The keys that are not named here have no
     /// effect, or are read by the verb that needs them.
-    fn apply(&mut self, key: &str, file: Fields, expand: impl Fn(&str) -> PathBuf) -> Result<()> {
+    fn take_setting(
+        &mut self,
+        key: &str,
+        file: Fields,
+        expand: impl Fn(&str) -> PathBuf,
+    ) -> Result<()> {
         let Some(node) = file.get(key) else { return Ok(()) };
         let what = &format!("'{key}'");
         match key {
@@ -155,7 +164,7 @@ impl Config {
                 self.script_interpreter =
                     node.fields(what)?.boolean("script_interpreter")? == Some(true);
             }
-            _ => {}
+            _ => self.apply.read(key, node, expand)?,
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Location, Modules};
-use crate::model::{Error, Result, Source, kind};
+use crate::model::{Result, Source};
 use crate::puppet::DefinitionSource;
 
 const RUBY_FOLDERS: [&str; 2] = ["lib/puppet/functions", "lib/puppet/parser/functions"];
@@ -12,11 +12,20 @@ impl DefinitionSource for Modules {
     fn definition(&self, folder: &str, name: &str) -> Result<Option<Arc<Source>>> {
         let file =
             self.split(name).map(|(module, path)| module.root.join(&format!("{folder}/{path}.pp")));
-        match file.filter(Location::is_file) {
-            Some(file) => file.source().map(Some),
-            None if folder == "functions" => refuse_ruby(self, name).map(|()| None),
-            None => Ok(None),
-        }
+        file.filter(Location::is_file).map(|file| file.source()).transpose()
+    }
+
+    fn ruby_function_owner(&self, name: &str) -> Option<String> {
+        let path = name.replace("::", "/");
+        // Any module may define a function whose name has no module in it.
+        let candidates = match name.split_once("::") {
+            Some(_) => Vec::from_iter(self.split(name).map(|(module, _)| module)),
+            None => self.all(),
+        };
+        let owner = candidates.into_iter().find(|module| {
+            RUBY_FOLDERS.iter().any(|it| module.root.join(&format!("{it}/{path}.rb")).is_file())
+        });
+        owner.map(|module| module.name)
     }
 
     fn function_names(&self) -> Vec<String> {
@@ -26,20 +35,4 @@ impl DefinitionSource for Modules {
     fn advice(&self, module: &str) -> Option<String> {
         self.hint_if_listed(module)
     }
-}
-
-/// Fails if any module defines the function in Ruby, so that the user learns why it is missing.
-fn refuse_ruby(modules: &Modules, name: &str) -> Result<()> {
-    let path = name.replace("::", "/");
-    let mut files = modules
-        .all()
-        .into_iter()
-        .flat_map(|it| RUBY_FOLDERS.map(|folder| it.root.join(&format!("{folder}/{path}.rb"))));
-    files.find(Location::is_file).map_or(Ok(()), |file| {
-        Err(Error::new(
-            kind::UNSUPPORTED,
-            format!("the function {name} is written in Ruby, which Volley does not run"),
-        )
-        .hint(format!("write it in the Puppet language, or as a task for localhost; it is {file}")))
-    })
 }

@@ -42,6 +42,16 @@ pub const MODULE_INSTALL: &[Key] = &[
     key("forge", Either(&[Fields(FORGE), REFERENCE]), "Which Forge, and how it is reached."),
     key("proxy", SETTING, "For the Forge, and for git over HTTP."),
 ];
+pub const PUPPET_LOG_LEVELS: &[&str] =
+    &["debug", "info", "notice", "warning", "err", "alert", "emerg", "crit"];
+pub const APPLY_SETTINGS: &[Key] = &[
+    key("evaltrace", SWITCH, "Log each resource as it is evaluated."),
+    key("log_level", Word(PUPPET_LOG_LEVELS), "How much the report's log has."),
+    key("show_diff", SWITCH, "Report how the content of files changes."),
+    key("trace", SWITCH, "Log the stack of each error."),
+];
+const PLUGIN_HOOKS: &[Key] =
+    &[key("puppet_library", ANY_MAP, "The `plugin` that installs it, with its options.")];
 const FUTURE: &[Key] = &[
     key("script_interpreter", SWITCH, "Apply `interpreters` to scripts too."),
     key("file_paths", SWITCH, IGNORED),
@@ -51,7 +61,7 @@ const FUTURE: &[Key] = &[
 pub const SHARED: &[Key] = &[
     key("analytics", Any, IGNORED),
     key("color", SWITCH, "Use colour on a terminal."),
-    key("compile-concurrency", Any, IGNORED),
+    key("compile-concurrency", Integer(1, 1024), "How many catalogs are compiled at once."),
     key("concurrency", Integer(1, u32::MAX as u64), "How many targets are worked on at once."),
     key("disable-warnings", TEXTS, "The ids of warnings to hide, or all."),
     key("format", Word(&["human", "json", "rainbow"]), "The format of the output."),
@@ -62,10 +72,11 @@ pub const SHARED: &[Key] = &[
         "Settings for `module install`.",
     ),
     key("plugin-cache", Any, IGNORED),
-    key("plugin-hooks", Any, UNSUPPORTED),
+    key("plugin-hooks", Fields(PLUGIN_HOOKS), "How `apply_prep` installs the agent."),
     key("plugins", ANY_MAP, "Settings for module plugins, by name."),
     key("puppetdb", Any, UNSUPPORTED),
     key("puppetdb-instances", Any, UNSUPPORTED),
+    key("puppet-ruby", Text, "The workstation's Ruby that has Puppet."),
     key("save-rerun", SWITCH, "Keep the record that --rerun reads."),
     key("spinner", SWITCH, "Show the progress line."),
     key("stream", SWITCH, "Show output as it is written."),
@@ -86,11 +97,11 @@ pub const PROJECT: &[Key] = &[
     key("tasks", TEXTS, "Globs that limit what `task show` lists."),
     key("plans", TEXTS, "Globs that limit what `plan show` lists."),
     key("policies", Any, UNSUPPORTED),
-    key("apply-settings", Any, UNSUPPORTED),
+    key("apply-settings", Fields(APPLY_SETTINGS), "Settings for Puppet on the targets."),
     key("future", Fields(FUTURE), "Behaviour that is off unless it is asked for."),
     key("hiera-config", Text, "In place of hiera.yaml."),
     key("rerunfile", Text, "In place of .rerun.json."),
-    key("trusted-external-command", Any, UNSUPPORTED),
+    key("trusted-external-command", Text, "A program that gives $trusted['external']."),
 ];
 /// The keys that only bolt-defaults.yaml may have.
 pub const DEFAULTS: &[Key] =

@@ -1,5 +1,6 @@
 //! The project on disk: where it is, how it is configured and which modules it can see.
 
+mod apply_config;
 mod config;
 mod content;
 mod definitions;

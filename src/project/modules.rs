@@ -203,9 +203,12 @@ impl Modules {
     /// Refuses to start a task or a plan while any module is installed at another version than the
     /// project asks for. Built-ins use none of them.
     pub fn require_current(&self, owner: &Module) -> Result<()> {
-        let Some(list) = self.listed.as_ref().filter(|_| !owner.is_built_in()) else {
-            return Ok(());
-        };
+        if owner.is_built_in() { Ok(()) } else { self.require_all_current() }
+    }
+
+    /// Fails if any module is installed at another version than the project asks for.
+    pub fn require_all_current(&self) -> Result<()> {
+        let Some(list) = &self.listed else { return Ok(()) };
         let stale = install::stale(list, &self.project_root).unwrap_or_default();
         let mut errors = Errors::default();
         errors.extend(stale.into_iter().map(|error| error.hint(INSTALL_HINT)));

@@ -36,6 +36,8 @@ pub enum Finding<'a> {
         span: &'a Span,
         variables: &'a Variables,
     },
+    /// A call, at this place, of a function that a module defines in Ruby.
+    RubyCall(&'a Span),
     /// Code that fails if it is reached.
     Error(Error),
     /// A call of a function that cannot be loaded, or code that only an `apply` block could hold.
@@ -214,6 +216,9 @@ impl<'a> Analysis<'a> {
         match find_declaration(self.host_functions, &call.name) {
             Some(function) => self.declared_function(function, call, span),
             None if call.is_method && is_member(&call.name) => {}
+            None if self.definitions.ruby_function_owner(&call.name).is_some() => {
+                (self.report)(Finding::RubyCall(&call.place), self.is_certain);
+            }
             None => self.module_function(call, span),
         }
         self.conditionally(|analysis| call.lambda.iter().for_each(|it| analysis.lambda(it)));

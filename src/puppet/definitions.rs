@@ -19,6 +19,11 @@ pub trait DefinitionSource: Send + Sync {
     /// Returns the file in a module's `folder` that should define `name`, which is in lower case.
     fn definition(&self, folder: &str, name: &str) -> Result<Option<Arc<Source>>>;
 
+    /// Returns the name of the module that defines the function in Ruby, if one does.
+    fn ruby_function_owner(&self, _name: &str) -> Option<String> {
+        None
+    }
+
     /// Returns the names of all the modules' functions, from which a hint may suggest one.
     fn function_names(&self) -> Vec<String>;
 
@@ -40,6 +45,8 @@ struct Cache {
     /// The aliases, by their names in lower case.
     aliases: HashMap<String, Type>,
     functions: HashMap<String, Arc<Lambda>>,
+    /// The answers of `ruby_function_owner`.
+    ruby_owners: HashMap<String, Option<String>>,
     /// How many aliases are being loaded at this moment.
     depth: usize,
 }
@@ -55,6 +62,13 @@ impl Definitions {
 
     fn advice(&self, name: &str) -> Option<String> {
         self.sources.advice(name.split_once("::")?.0)
+    }
+
+    /// Returns the name of the module that defines the function in Ruby, if one does. As in Puppet,
+    /// such a function hides one of the same name in the Puppet language.
+    pub fn ruby_function_owner(&self, name: &str) -> Option<String> {
+        let find = || self.sources.ruby_function_owner(name);
+        self.cache().ruby_owners.entry(name.to_owned()).or_insert_with(find).clone()
     }
 
     /// Loads a module's function. If there is none, the hint may suggest one of `host_functions`.
@@ -84,12 +98,17 @@ impl Definitions {
     /// Parses the type of a task's or a YAML plan's parameter. `place` is called only after an
     /// error, to find where the text stands in its file.
     pub fn declare(&self, text: &str, place: impl FnOnce() -> Span) -> Result<ParameterType> {
-        let read = |place: &Span| self.declared(&SourceText::within(text, place).expression()?);
+        let read = |place: &Span| self.parse_type(text, place);
         let alone = Span::new(&Source::new("the type", text), 0..text.len());
         let declared = read(&alone)
             .or_else(|_| read(&place()))
             .map_err(|error| error.context("invalid type"))?;
         Ok(ParameterType::new(declared, text))
+    }
+
+    /// Parses the text of a type, which stands at `place`.
+    pub fn parse_type(&self, text: &str, place: &Span) -> Result<Type> {
+        self.declared(&SourceText::within(text, place).expression()?)
     }
 
     /// Evaluates a type as it is written in a declaration, where no variable can be used.

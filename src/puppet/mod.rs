@@ -21,7 +21,7 @@ mod visible_names;
 
 pub use analyze::{Analysis, Finding, is_pure};
 pub use definitions::{DefinitionSource, Definitions};
-pub use eval::{Closure, Evaluator, Flow, FunctionCall, Host, Scope, Stop};
+pub use eval::{Closure, Evaluator, Flow, FunctionCall, Host, RubyCall, Scope, Stop, read_member};
 #[cfg(test)]
 pub use functions::all_function_names;
 pub use functions::{
@@ -29,9 +29,11 @@ pub use functions::{
     find_declaration, follow, items, merge, new, segments,
 };
 pub use later_calls::may_call_after;
-pub use syntax::{Block, Call, Definition, Expr, Lambda, Parameter, SourceText};
+pub use syntax::{ApplyBlock, Block, Call, Definition, Expr, Lambda, Parameter, SourceText};
 pub use types::{ParameterType, Type};
-pub use value::{Map, Regexp, SharedCollection, Value, VersionRange};
+pub use value::{
+    Map, Regexp, ResourceInstance, ResourceState, SharedCollection, Value, VersionRange,
+};
 pub use variables::Variables;
 pub use visible_names::VisibleNames;
 

@@ -6,11 +6,16 @@ use std::sync::Arc;
 
 use super::metadata::{ImplementationMetadata, Metadata};
 use super::{Input, InputMethod, Program, libraries};
-use crate::model::{Dialect, Error, Errors, JsonMap, Result, Source, Span, did_you_mean, kind};
+use crate::model::{
+    Dialect, Error, Errors, JsonMap, Result, ShellOptions, Source, Span, did_you_mean, kind,
+};
 use crate::project::{Location, Module, Modules};
 
 /// The folders of a module from which a task's `files` may come.
 const SHARED_FOLDERS: [&str; 4] = ["files", "lib", "scripts", "tasks"];
+
+/// The built-in module whose tasks drive the target's Puppet.
+pub const APPLY_HELPERS: &str = "apply_helpers";
 
 /// One of a task's executables, with the conditions under which a target uses it.
 pub struct Implementation {
@@ -24,6 +29,8 @@ pub struct Implementation {
     pub remote: bool,
     /// Whether the implementation has `files`, and so runs from a copy of its module's layout.
     has_installdir: bool,
+    /// Whether the implementation starts Puppet's Ruby, and so must be told the target's own.
+    starts_ruby: bool,
     /// The files to send. A missing one is an error only once a target needs this implementation.
     pub program: Result<Program>,
 }
@@ -82,13 +89,20 @@ impl Implementation {
             input_method: declared.input_method.or(task.input_method),
             remote: declared.remote.unwrap_or(task.remote),
             has_installdir,
+            starts_ruby: module.is_built_in() && module.name == APPLY_HELPERS,
             program,
         })
     }
 
     /// Encodes the arguments for this implementation. `folder` is where its files will be on the
     /// target.
-    pub fn input(&self, mut arguments: JsonMap, folder: &str, dialect: Dialect) -> Result<Input> {
+    pub fn input(
+        &self,
+        mut arguments: JsonMap,
+        folder: &str,
+        shell: &ShellOptions,
+    ) -> Result<Input> {
+        let dialect = shell.dialect;
         if self.has_installdir {
             arguments.insert("_installdir".into(), folder.into());
         }
@@ -104,7 +118,11 @@ impl Implementation {
                 ));
         }
         let reads = |name: &str| self.program.as_ref().is_ok_and(|it| it.reads_variable(name));
-        Input::encode(arguments, method, dialect, reads)
+        let mut input = Input::encode(arguments, method, dialect, reads)?;
+        if let Some(ruby) = shell.interpreters.get("rb").filter(|_| self.starts_ruby) {
+            input.environment.push(("VOLLEY_RUBY".into(), ruby.join("\n")));
+        }
+        Ok(input)
     }
 }
 

@@ -15,14 +15,14 @@ mod signature;
 pub use check::check;
 pub use find::{list, load};
 pub use garbled::ResultTraces;
-pub use implementation::Implementation;
+pub use implementation::{APPLY_HELPERS, Implementation};
 pub use input::Input;
 pub use metadata::{InputMethod, schema};
 pub use outcome::{SENSITIVE_KEY, TaskOutput, as_output, garbled_at, interpret, starts_like_json};
 pub use program::Program;
 pub use signature::{Parameter, Signature};
 
-use crate::model::{Dialect, Error, Hash, Json, Result, Target, Transport, kind};
+use crate::model::{Dialect, Error, FileEntry, Hash, Json, Result, Target, Transport, kind};
 use crate::project::Module;
 
 /// A task that has been found in a module, with its metadata read and checked.
@@ -62,6 +62,13 @@ impl Task {
             .map_or(*claim == true, |exceptions| !exceptions.iter().any(is_given))
     }
 
+    /// Adds files to those that each implementation is sent with.
+    pub fn add_files(&mut self, files: &[FileEntry]) {
+        for program in self.implementations.iter_mut().filter_map(|it| it.program.as_mut().ok()) {
+            program.files.extend_from_slice(files);
+        }
+    }
+
     /// Returns the first implementation whose requirements the target meets.
     pub fn implementation_for(&self, target: &Target) -> Result<&Implementation> {
         let host = target.machine();
@@ -71,6 +78,10 @@ impl Task {
             Dialect::Posix => "shell",
             Dialect::PowerShell => "powershell",
         });
+        // As in Bolt, the workstation counts as having the agent, for the sake of Ruby tasks.
+        if matches!(&host.transport, Transport::Local(it) if it.interpreters.contains_key("rb")) {
+            features.push("puppet-agent");
+        }
         let candidates = || self.implementations.iter().filter(|it| it.remote == remote);
         let met = |it: &&Implementation| it.requirements.iter().all(|r| features.contains(&&**r));
         candidates().find(met).ok_or_else(|| {

@@ -9,6 +9,7 @@ mod usage_error;
 
 use clap::{Args, Parser, Subcommand};
 
+use super::commands::apply::Apply;
 use super::commands::check::Check;
 use super::commands::completions::Completions;
 use super::commands::history::HistoryVerb;
@@ -47,6 +48,7 @@ pub enum Cli {
     /// Run, resume and describe plans
     #[command(subcommand)]
     Plan(PlanVerb),
+    Apply(Apply),
     /// Upload and download files
     #[command(subcommand)]
     File(FileVerb),
@@ -296,6 +298,7 @@ impl Cli {
             Self::Command(_)
                 | Self::Script(_)
                 | Self::File(_)
+                | Self::Apply(_)
                 | Self::Task(TaskVerb::Run(_))
                 | Self::Plan(PlanVerb::Run(_) | PlanVerb::Resume(_))
         )
@@ -323,6 +326,7 @@ impl Cli {
             Self::Task(TaskVerb::New(TaskNew { flags, .. }))
             | Self::Plan(PlanVerb::New(PlanNew { flags, .. }))
             | Self::Project(ProjectVerb::Init(ProjectInit { flags, .. }))
+            | Self::Apply(Apply { flags, .. })
             | Self::Check(Check { flags, .. })
             | Self::Schema(Schema { flags, .. })
             | Self::Completions(Completions { flags, .. })

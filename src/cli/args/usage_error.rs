@@ -8,8 +8,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crate::model::{Error, kind};
 
 /// Bolt's other verbs, which are refused by name.
-const ABSENT_VERBS: [&str; 10] = [
-    "apply",
+const ABSENT_VERBS: [&str; 9] = [
     "lookup",
     "guide",
     "plugin",
@@ -66,7 +65,7 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
         (Some(flag), _)
             if flag == "--noop" || is_run_verb && ["--dry-run", "--check"].contains(&flag) =>
         {
-            "only `task run` and `plan run` have a dry run".into()
+            "only `task run`, `plan run` and `apply` have a dry run".into()
         }
         (Some("--sudo" | "--become"), _) if is_run_verb => "to use sudo, give --run-as root".into(),
         (Some("--hosts" | "--nodes"), _) if is_run_verb => {
@@ -75,6 +74,9 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
         (Some("--batch" | "--max-failures"), _) if verb == "volley plan run" => {
             "a plan sets its own batches, in a `rollout` step; --limit tries it on a few targets"
                 .into()
+        }
+        (Some("--batch" | "--max-failures"), _) if verb == "volley apply" => {
+            "for batches, put a `resources` step in a plan's `rollout`".into()
         }
         (Some(_), suggestion) if verb == "volley script run" => {
             let ours = suggestion

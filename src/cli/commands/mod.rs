@@ -1,5 +1,6 @@
 //! The commands, with one module for each noun of the command line.
 
+pub mod apply;
 pub mod check;
 pub mod completions;
 pub mod group;

@@ -67,6 +67,7 @@ pub async fn run(
     }
     let runner = preflight.runner(inventory, &arguments)?;
     runner.inventory.check_narrowing()?;
+    runner.require_puppet_if_needed().await?;
 
     let given = arguments.clone().into_iter().filter(|(name, _)| names.contains(name)).collect();
     let invocation = request.invocation(context, &selection_flags, &given, &Vec::new());

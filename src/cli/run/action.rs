@@ -12,7 +12,7 @@ use crate::cli::target_selection::TargetSelection;
 use crate::dispatch::{Dispatcher, Rollout, RolloutOutcome, StepContext};
 use crate::exec::{Action, Environment};
 use crate::journal::Subject;
-use crate::model::{Error, Hash, JsonMap, Result, StepPath, Value, kind};
+use crate::model::{Hash, JsonMap, Result, StepPath, Value};
 use crate::plan::Failure;
 use crate::task;
 
@@ -22,10 +22,7 @@ pub async fn run(request: &RunRequest<'_>, context: &Context<'_>) -> Result<Conc
     let environment = request.environment(context)?;
     let (action, given) = build(request, context, environment.clone())?;
     let selection_flags = TargetSelection::read(context)?;
-    let selection = selection_flags.targets.as_ref().ok_or_else(|| {
-        Error::new(kind::CLI, "no targets were given")
-            .hint("add --targets NAMES (try localhost), or --rerun failure")
-    })?;
+    let selection = selection_flags.require_targets()?;
     let inventory = Arc::new(context.inventory(&selection_flags)?);
     let targets = &inventory.select(selection)?;
     inventory.check_narrowing()?;
@@ -88,7 +85,11 @@ fn build(
         Subject::Download { source, destination } => {
             Action::download(source, workstation.expand(destination, &workstation.cwd))
         }
-        Subject::Task(name) | Subject::Plan(name) => {
+        // The other subjects have verbs of their own, and do not come here.
+        Subject::Task(name)
+        | Subject::Plan(name)
+        | Subject::ApplyFile(name)
+        | Subject::ApplyCode(name) => {
             let task = Arc::new(task::load(&name, modules, &context.events)?);
             if context.resumed.is_none() {
                 modules.require_current(&task.module)?;

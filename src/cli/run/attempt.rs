@@ -24,9 +24,9 @@ pub async fn run(
     inventory: &Arc<Inventory>,
     work: impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
 ) -> Result<Conclusion> {
-    let is_plan = invocation.subject.is_plan();
+    let has_steps = invocation.subject.has_steps();
     let run_context = context.run_context();
-    let executor = Rc::new(context.executor(is_plan, &run_context));
+    let executor = Rc::new(context.executor(has_steps, &run_context));
     let store = context.store();
     let setup = Setup {
         mode: if noop { Mode::DryRun } else { Mode::Real },
@@ -75,7 +75,7 @@ pub async fn run(
         context.events.emit(Event::Notice(text));
     }
     let outcome = outcome?;
-    if !(was_refused || (is_plan && noop)) {
+    if !(was_refused || (has_steps && noop)) {
         let selected = selection.filter(|_| !outcome.unfinished.is_empty()).map(|selection| {
             inventory.list(&[selection]).into_iter().flatten().map(|it| it.name).collect()
         });
@@ -83,13 +83,13 @@ pub async fn run(
     }
     executor.close().await;
     let resume = resume.filter(|_| run_id.is_some());
-    Ok(conclude(outcome, is_plan, run_context.interrupt.is_stopping(), run_id, resume))
+    Ok(conclude(outcome, has_steps, run_context.interrupt.is_stopping(), run_id, resume))
 }
 
 /// Turns the outcome of an attempt into what is printed, and an exit status.
 fn conclude(
     outcome: AttemptOutcome,
-    is_plan: bool,
+    has_steps: bool,
     is_interrupted: bool,
     run_id: Option<String>,
     resume: Option<String>,
@@ -104,7 +104,7 @@ fn conclude(
     let outcome = match (error, run_id) {
         (Some(error), Some(id)) => Outcome::Failed(error.in_run(&id)),
         (Some(error), None) => Outcome::Failed(error),
-        (None, _) if is_plan => {
+        (None, _) if has_steps => {
             let shown = results.is_some() || value.is_null();
             Outcome::Returned { value: ReturnValue::new(&value, results), shown }
         }

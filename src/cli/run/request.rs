@@ -120,7 +120,7 @@ impl RunRequest<'_> {
     fn masked_subject(&self, secrets: &SharedSecrets) -> Subject {
         let mut subject = self.subject.clone();
         let texts = match &mut subject {
-            Subject::Command(text) => std::slice::from_mut(text),
+            Subject::Command(text) | Subject::ApplyCode(text) => std::slice::from_mut(text),
             Subject::Script { arguments, .. } => arguments,
             _ => &mut [],
         };
@@ -147,7 +147,7 @@ impl RunRequest<'_> {
 /// Returns whether a secret was masked in the subject when it was recorded.
 pub fn is_masked(subject: &Subject) -> bool {
     match subject {
-        Subject::Command(text) => text.contains(REDACTED),
+        Subject::Command(text) | Subject::ApplyCode(text) => text.contains(REDACTED),
         Subject::Script { arguments, .. } => arguments.iter().any(|it| it.contains(REDACTED)),
         _ => false,
     }

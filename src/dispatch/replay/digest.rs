@@ -139,6 +139,7 @@ fn arguments_json(action: &Action, files: impl Fn(&[FileEntry]) -> Json) -> Json
         }
         Action::Upload { files: entries, destination, .. } => json!([files(entries), destination]),
         Action::Download { source, .. } => json!([source]),
+        Action::Apply(apply) => json!([apply.inputs, apply.noop]),
         Action::Reconnect | Action::Probe => json!([]),
     }
 }

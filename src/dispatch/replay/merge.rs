@@ -4,7 +4,7 @@ use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::OutstandingTry;
 use crate::journal::INCONCLUSIVE_KINDS;
 use crate::model::{
-    ActionKind, ResultOrigin, Status, TargetResult, UnknownReason, Value, is_old_value,
+    ActionKind, FACTS_TASK, ResultOrigin, Status, TargetResult, UnknownReason, Value, is_old_value,
 };
 
 /// What earlier tries at an action have done, in this attempt or in others.
@@ -59,7 +59,7 @@ impl EarlierTries {
     /// Marks the fields of a task's result as unknown that a try with a lost outcome may have made
     /// untrue.
     fn mark_unknown_fields(&self, target_action: &TargetAction, result: &mut TargetResult) {
-        if result.action != ActionKind::Task {
+        if !matches!(result.action, ActionKind::Task | ActionKind::Apply) {
             return;
         }
         let label = &target_action.action.label;
@@ -83,6 +83,9 @@ impl EarlierTries {
 /// Merges the successes of an action and of its refresh. The first counts, unless only the second
 /// had anything to change, or it is a download and so has made a new copy.
 fn merge_refresh(first: &TargetResult, second: TargetResult) -> TargetResult {
+    if first.object.as_deref() == Some(FACTS_TASK) {
+        return merge_facts(first, second);
+    }
     let has_changed = second.changed() == Some(true);
     if second.action == ActionKind::Download || (has_changed && first.changed() == Some(false)) {
         return second;
@@ -93,6 +96,14 @@ fn merge_refresh(first: &TargetResult, second: TargetResult) -> TargetResult {
         result.set_field("changed", Value::Bool(true));
     }
     result
+}
+
+/// Returns the facts that the plan has acted on, with those that the journal left out taken from the
+/// `second` gathering.
+fn merge_facts(first: &TargetResult, mut second: TargetResult) -> TargetResult {
+    let known = first.value.iter().filter(|(name, _)| !first.unknown.fields.contains_key(*name));
+    second.value.extend(known.map(|(name, fact)| (name.clone(), fact.clone())));
+    second
 }
 
 /// Copies into `result` that the `first` try made a change, and the old values that it replaced,

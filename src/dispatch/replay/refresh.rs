@@ -12,7 +12,7 @@ use super::decide::ReplayDecision;
 use crate::dispatch::RolloutTarget;
 use crate::dispatch::perform::TargetAction;
 use crate::journal::{ActionKey, RecordedAction};
-use crate::model::{ActionKind, Error, Phase, StepPath, TargetResult, kind};
+use crate::model::{ActionKind, Error, FACTS_TASK, Phase, StepPath, TargetResult, kind};
 
 /// An action among a turn's `steps` that an earlier attempt has done, or may have.
 pub struct RefreshCandidate {
@@ -80,6 +80,9 @@ pub fn stop_if_refresh_failed(
             "its copy has gone",
             "put the copy back, or resume with --accept-changes to go on without it",
         ),
+        _ if action.action().object() == FACTS_TASK => {
+            ("the journal lacks some facts", "fix what the target reports, and resume")
+        }
         _ => ("its turn is unfinished", "fix what the target reports, and resume"),
     };
     let msg = format!("{} was run again for {}, as {reason}, and failed", action.label, key.target);

@@ -102,7 +102,9 @@ impl<'a> Resolver<'a> {
             is_repeatable: action.is_repeatable(),
             was_repeatable: recorded.is_repeatable,
             waits: action.wait.is_some(),
-            needs_refresh: replay.refreshes.contains(key) || self.has_lost_download(),
+            needs_refresh: replay.refreshes.contains(key)
+                || self.has_lost_download()
+                || recorded.success().is_some_and(|it| it.lacks_some_facts()),
             is_replaying: step.turn.is_some_and(RolloutTarget::is_replaying),
             may_have_been_corrected: state.rollback_of(key) != PhaseProgress::NotBegun
                 && latest.is_some_and(|result| is_same_kind(result)),

@@ -55,7 +55,7 @@ pub async fn task(
 ) -> Result<ProgramExit> {
     let program = implementation.program.as_ref().map_err(Error::clone)?;
     let folder = work_folder(session);
-    let input = implementation.input(arguments, &folder.path, Dialect::Posix)?;
+    let input = implementation.input(arguments, &folder.path, session.shell)?;
     let spec = ProgramSpec {
         environment: &input.environment,
         stdin: input.stdin.as_deref(),

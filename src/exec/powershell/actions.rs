@@ -53,7 +53,7 @@ pub async fn task(
 ) -> Result<ProgramExit> {
     let program = implementation.program.as_ref().map_err(Error::clone)?;
     let folder = Placeholder::default();
-    let input = implementation.input(arguments, &folder.0, Dialect::PowerShell)?;
+    let input = implementation.input(arguments, &folder.0, session.shell)?;
     let arguments = input.named.as_ref().map_or(Arguments::Listed(&[]), Arguments::Declared);
     let spec = ProgramSpec {
         stdin: input.stdin.as_deref(),

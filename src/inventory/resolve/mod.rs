@@ -63,7 +63,10 @@ impl Resolver {
             return Err(conflict.clone());
         }
         let (name, options) = self.configuration(index, id)?;
-        let transport = self.transport(index, id, &name, &options)?;
+        let mut transport = self.transport(index, id, &name, &options)?;
+        if options.fields("the options")?.boolean("bundled-ruby")? != Some(false) {
+            transport.offer_local_ruby(|| self.project.config.apply.find_ruby(&self.workstation));
+        }
         let layers = data_layers(index, id);
         let data = |key: &str, rule| -> Result<(JsonMap, Vec<_>)> {
             let merged =

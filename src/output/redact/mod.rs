@@ -232,6 +232,7 @@ fn masked_result(result: &Arc<TargetResult>, secrets: &Secrets) -> Arc<TargetRes
         value,
         derived: None,
         sensitive: None,
+        catalog: None,
         unknown: result.unknown.clone(),
         stderr: result.stderr.as_ref().map(masked),
         parts: result.parts.iter().map(part).collect(),
@@ -261,6 +262,9 @@ fn mask_value(value: &mut JsonMap, action: &str, secrets: &Secrets) {
                 }
             }
             ("_output" | "warnings", text) => secrets.mask_json(text, Scope::Text),
+            ("report", text) if action == ActionKind::Apply.name() => {
+                secrets.mask_json(text, Scope::Text)
+            }
             ("stdout" | "stderr" | "merged_output" | "failed_step", text) if !is_task => {
                 secrets.mask_json(text, Scope::Text)
             }

@@ -156,13 +156,13 @@ impl Renderer for HumanRenderer {
         }
         match event {
             Event::RunStarted(run) => print_run_id(run, screen),
-            Event::PlanStarted { name } => {
+            Event::PlanStarted { title } => {
                 self.in_plan = true;
-                screen.say(Tone::Heading, &format!("Starting: plan {name}"));
+                screen.say(Tone::Heading, &format!("Starting: {title}"));
             }
-            Event::PlanFinished { name, duration } => {
+            Event::PlanFinished { title, duration } => {
                 self.duration = Some(*duration);
-                screen.say(Tone::Plain, &format!("Finished: plan {name} in {}", seconds(duration)));
+                screen.say(Tone::Plain, &format!("Finished: {title} in {}", seconds(duration)));
             }
             Event::StepStarted(step) if is_shown_at_end(step) => {
                 screen.say(Tone::Heading, &starting_line(step));

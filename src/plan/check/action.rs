@@ -11,6 +11,7 @@ use crate::model::{Error, Result, Span, Target, kind};
 use crate::plan::run::action::{
     CONTENT_PARAMETER, FILE_TASK, evaluate_action, require_one_delegate,
 };
+use crate::plan::run::resources::evaluate_resources;
 use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
 use crate::plan::syntax::expr::{Entries, Expr};
@@ -137,6 +138,15 @@ impl Checker<'_> {
                 // Evaluating the action looks for the file again, and would turn a static check's
                 // warning into an error.
                 Some(must_exist && (exists || !is_static))
+            }
+            ActionSyntax::Resources(syntax) => {
+                self.runner.shared.puppet_need.note_compile(&context.step.span);
+                if action.is_known(scope) {
+                    self.take(evaluate_resources(syntax, scope));
+                }
+                // The targets gain facts.
+                self.inventory_may_change = true;
+                Some(false)
             }
             _ => Some(true),
         }

@@ -114,6 +114,11 @@ impl Checker<'_> {
                 self.diagnostics.errors.extend(misread_arguments(site));
                 self.capture_errors(|checker| checker.check_call_site(site))
             }
+            Finding::RubyCall(place) => {
+                // Ruby can call any of the plan's functions.
+                self.inventory_may_change = true;
+                return self.runner.shared.puppet_need.note_function(place);
+            }
             Finding::Error(error) | Finding::Refusal(error) => {
                 self.capture_errors(|checker| checker.diagnostics.errors.add(error))
             }
@@ -147,6 +152,7 @@ impl Checker<'_> {
                     self.report(error, site.is_certain);
                 }
             }
+            Implementation::Ruby => self.runner.shared.puppet_need.note_function(&site.call.place),
             Implementation::Immediate(_)
             | Implementation::Waiting(_)
             | Implementation::WithLambda(_) => {}

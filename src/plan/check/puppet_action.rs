@@ -17,6 +17,10 @@ impl Checker<'_> {
         let operation = function.operation;
         // A plan whose name is computed cannot be checked, so it may do anything.
         self.inventory_may_change |= operation == Operation::Plan && site.literal_name().is_none();
+        self.inventory_may_change |= operation == Operation::ApplyPrep;
+        if operation == Operation::Apply {
+            self.runner.shared.puppet_need.note_compile(&site.call.place);
+        }
         if let Some(error) = malformed_call(site, operation) {
             return self.report(error.at(site.span), site.is_certain);
         }
@@ -33,7 +37,10 @@ impl Checker<'_> {
             Operation::Script | Operation::Upload => {
                 _ = self.check_file_exists(site.plan, name, place, false)
             }
-            Operation::Command
+            Operation::Apply
+            | Operation::ApplyPrep
+            | Operation::Command
+            | Operation::GetResources
             | Operation::Download
             | Operation::Write
             | Operation::WaitUntilAvailable => {}
@@ -230,7 +237,10 @@ fn malformed_call(site: CallSite, operation: Operation) -> Option<Error> {
         _ => &["targets", "description", "options"],
     };
     let arguments = &site.call.arguments;
-    let problem = if arguments.iter().rev().skip(1).any(|argument| argument.entries().is_some()) {
+    let has_block = site.call.lambda.as_ref().is_some_and(|it| it.as_apply_block().is_some());
+    let problem = if operation == Operation::Apply && !has_block {
+        "needs a block in braces"
+    } else if arguments.iter().rev().skip(1).any(|argument| argument.entries().is_some()) {
         "takes its parameters and options in one hash"
     } else if arguments.len() > operation.texts_before_targets() + after_texts.len() {
         "has too many arguments"

@@ -56,6 +56,12 @@ impl<'a> SentExpressions<'a> {
                 | ActionSyntax::Download { source, destination } => {
                     sent.public.extend([source, destination]);
                 }
+                ActionSyntax::Resources(syntax) => {
+                    for resource in &syntax.resources {
+                        sent.public.extend([&resource.resource_type, &resource.title]);
+                        sent.private.extend(resource.parameters.values());
+                    }
+                }
                 ActionSyntax::Reconnect => {}
             },
             StepKind::Plan { parameters, .. } => sent.private.extend(parameters.values()),

@@ -5,6 +5,7 @@
 //! action run otherwise than was asked, and only warns of the rest.
 
 use super::actions::{ActionFunction, Operation};
+use super::apply::module_names;
 use super::options::{Options, refuse_typo};
 use crate::model::{Error, Result, did_you_mean};
 use crate::puppet::{Map, Value, eval_error};
@@ -12,6 +13,7 @@ use crate::puppet::{Map, Value, eval_error};
 const COMMON_OPTIONS: [&str; 7] =
     ["_catch_errors", "_env_vars", "_idempotent", "_noop", "_run_as", "_timeout", "_wait"];
 const SCRIPT_OPTIONS: [&str; 2] = ["arguments", "pwsh_params"];
+const APPLY_OPTIONS: [&str; 2] = ["_description", "_required_modules"];
 const WAIT_OPTIONS: [&str; 3] = ["description", "retry_interval", "wait_time"];
 /// Other tools' names for options that decide how an action runs. Bolt has none of them.
 const FOREIGN_OPTIONS: [&str; 14] = [
@@ -34,6 +36,14 @@ const FOREIGN_OPTIONS: [&str; 14] = [
 impl ActionFunction {
     fn runs_task(self) -> bool {
         matches!(self.operation, Operation::Task | Operation::TaskWith)
+    }
+
+    fn uses_puppet(self) -> bool {
+        matches!(self.operation, Operation::Apply | Operation::ApplyPrep | Operation::GetResources)
+    }
+
+    fn has_dry_run(self) -> bool {
+        self.runs_task() || self.operation == Operation::Apply
     }
 
     fn runs_task_or_plan(self) -> bool {
@@ -62,6 +72,8 @@ impl ActionFunction {
             ))
         } else if self.runs_task_or_plan() {
             refuse_typo(key, &COMMON_OPTIONS)
+        } else if self.uses_puppet() {
+            refuse_typo(key, &[&COMMON_OPTIONS[..], &APPLY_OPTIONS].concat())
         } else {
             refuse_typo(key, &[&COMMON_OPTIONS[..], &SCRIPT_OPTIONS].concat())
         }
@@ -70,7 +82,7 @@ impl ActionFunction {
     /// Returns whether the function lacks this option, and would act wrongly by ignoring it.
     fn is_unsafe_to_ignore(self, key: &str) -> bool {
         match key {
-            "_env_vars" => self.runs_task_or_plan(),
+            "_env_vars" => self.runs_task_or_plan() || self.uses_puppet(),
             "arguments" => self.operation == Operation::Command,
             _ => FOREIGN_OPTIONS.contains(&key.trim_start_matches('_')),
         }
@@ -81,13 +93,14 @@ impl ActionFunction {
         let own: &[&str] = match self.operation {
             Operation::Script => &SCRIPT_OPTIONS,
             Operation::WaitUntilAvailable => &WAIT_OPTIONS,
+            _ if self.uses_puppet() => &APPLY_OPTIONS,
             _ => &[],
         };
         let mut known = [own, &COMMON_OPTIONS].concat();
         if self.is_parameter(key) || known.contains(&key) {
             return None;
         }
-        known.retain(|option| *option != "_noop" || self.runs_task());
+        known.retain(|option| *option != "_noop" || self.has_dry_run());
         let hint = did_you_mean(key, &known, format!("its options are {}", known.join(", ")));
         Some(eval_error(format!("{} has no option '{key}', and ignores it", self.name), hint))
     }
@@ -104,6 +117,10 @@ impl ActionFunction {
             "_noop" => self.refuse_noop(options.flag(key)?),
             "_wait" if self.operation != Operation::Plan => options.nested(key).map(drop),
             _ if self.runs_task_or_plan() => Ok(()),
+            "_description" if self.uses_puppet() => options.text(key).map(drop),
+            "_required_modules" if self.uses_puppet() => {
+                options.take(key).as_ref().map(module_names).transpose().map(drop)
+            }
             "description" if waits => options.text(key).map(drop),
             "wait_time" | "retry_interval" if waits => options.seconds(key).map(drop),
             "_env_vars" | "pwsh_params" => options.hash(key).map(drop),
@@ -115,7 +132,7 @@ impl ActionFunction {
     /// Fails if `noop` is asked of a function that has no dry run. Bolt ignores the option there,
     /// and acts.
     pub(super) fn refuse_noop(self, noop: bool) -> Result<()> {
-        if noop && !self.runs_task() {
+        if noop && !self.has_dry_run() {
             let hint = "leave `_noop` out; `plan run --noop` makes a dry run of the whole plan";
             return Err(eval_error(format!("{} has no dry run", self.name), hint));
         }

@@ -7,23 +7,27 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::apply;
 use super::fiber::Fiber;
 use super::functions::{Implementation, PlanFunction};
 use super::inventory::target_names;
 use super::options::Options;
 use crate::dispatch::{ActionSpec, PreparedAction, Wait};
 use crate::exec::{Action, check_variable_name};
-use crate::model::{self, Hash, Result, StepPath, Target};
+use crate::model::{self, Hash, Result, ResultSet, StepPath, Target};
 use crate::plan::run::action::to_environment;
 use crate::plan::run::frame::{Failure, InheritedContext};
 use crate::project::Location;
 use crate::puppet::{Effect, Flow, FunctionCall, Host, Value, eval_error};
 
 pub const FUNCTIONS: &[PlanFunction] = &[
+    action("apply(targets, [options]) { manifest }", Operation::Apply),
+    action("apply_prep(targets, [options])", Operation::ApplyPrep),
     action(
         "download_file(source, destination, targets, [description], [options])",
         Operation::Download,
     ),
+    action("get_resources(targets, resources, [options])", Operation::GetResources),
     action("run_command(command, targets, [description], [options])", Operation::Command),
     action("run_plan(plan, [targets], [parameters])", Operation::Plan),
     action("run_script(script, targets, [description], [options])", Operation::Script),
@@ -62,6 +66,9 @@ pub enum Operation {
     Download,
     Write,
     WaitUntilAvailable,
+    Apply,
+    ApplyPrep,
+    GetResources,
     Plan,
 }
 
@@ -69,7 +76,7 @@ impl Operation {
     /// Returns how many arguments come before the targets. Each of them is a string.
     pub fn texts_before_targets(self) -> usize {
         match self {
-            Self::WaitUntilAvailable => 0,
+            Self::WaitUntilAvailable | Self::Apply | Self::ApplyPrep | Self::GetResources => 0,
             Self::Command | Self::Script | Self::Task | Self::TaskWith | Self::Plan => 1,
             Self::Upload | Self::Download | Self::Write => 2,
         }
@@ -92,6 +99,9 @@ pub async fn call(fiber: &Fiber<'_>, function: ActionFunction, call: &FunctionCa
         Operation::Plan => return run_plan(fiber, function, call, &path).await,
         Operation::Task => return run_task(read()?).await,
         Operation::TaskWith => return run_task_with(read()?).await,
+        Operation::Apply => return apply::apply(read()?).await,
+        Operation::ApplyPrep => return apply::apply_prep(read()?).await,
+        Operation::GetResources => return apply::get_resources(read()?).await,
         Operation::Command => command,
         Operation::Script => script,
         Operation::Upload => upload,
@@ -109,24 +119,24 @@ pub async fn call(fiber: &Fiber<'_>, function: ActionFunction, call: &FunctionCa
 }
 
 /// A call that sends an action to targets, with the arguments and options that all such calls have.
-struct ActionCall<'a, 'run> {
-    fiber: &'a Fiber<'run>,
-    function: ActionFunction,
-    call: &'a FunctionCall<'a>,
+pub(super) struct ActionCall<'a, 'run> {
+    pub fiber: &'a Fiber<'run>,
+    pub function: ActionFunction,
+    pub call: &'a FunctionCall<'a>,
     /// The action's path in the journal.
-    path: &'a StepPath,
+    pub path: &'a StepPath,
     /// The arguments before the targets, such as a command, or a source and a destination.
-    texts: Vec<&'a str>,
-    targets: Vec<Arc<Target>>,
-    description: Option<String>,
-    catches_errors: bool,
-    run_as: Option<String>,
-    noop: bool,
-    timeout: Option<Duration>,
-    wait: Option<Wait>,
-    idempotent: Option<bool>,
+    pub texts: Vec<&'a str>,
+    pub targets: Vec<Arc<Target>>,
+    pub description: Option<String>,
+    pub catches_errors: bool,
+    pub run_as: Option<String>,
+    pub noop: bool,
+    pub timeout: Option<Duration>,
+    pub wait: Option<Wait>,
+    pub idempotent: Option<bool>,
     /// What is left of the trailing hash: the function's own options, or a task's parameters.
-    options: Options,
+    pub options: Options,
 }
 
 impl<'a, 'run> ActionCall<'a, 'run> {
@@ -146,6 +156,11 @@ impl<'a, 'run> ActionCall<'a, 'run> {
             Some((texts, [targets, Value::String(description)])) => {
                 (texts, targets, Some(description.to_string()))
             }
+            Some((texts, [targets, _resources]))
+                if function.operation == Operation::GetResources =>
+            {
+                (texts, targets, None)
+            }
             _ => return Err(call.misuse()),
         };
         for text in texts.iter().filter(|text| text.as_str().is_some()) {
@@ -153,7 +168,9 @@ impl<'a, 'run> ActionCall<'a, 'run> {
         }
         let texts = texts.iter().map(Value::as_str).collect::<Option<_>>();
         let texts = texts.ok_or_else(|| call.misuse())?;
-        if call.lambda.is_some() != (function.operation == Operation::TaskWith) {
+        if call.lambda.is_some()
+            != matches!(function.operation, Operation::TaskWith | Operation::Apply)
+        {
             return Err(call.misuse());
         }
         let inherited = &fiber.context;
@@ -222,8 +239,14 @@ impl<'a, 'run> ActionCall<'a, 'run> {
     /// Sends each target its action, and returns the `ResultSet`.
     async fn send(&self, label: &str, actions: &[(Arc<Target>, Rc<PreparedAction>)]) -> Flow {
         let fiber = self.fiber;
-        let outcome =
-            fiber.run.dispatch_actions(&fiber.context.at(self.path), label, actions).await;
+        self.conclude(
+            fiber.run.dispatch_actions(&fiber.context.at(self.path), label, actions).await,
+        )
+    }
+
+    /// Returns the call's value, or its error unless the call has `_catch_errors`.
+    pub fn conclude(&self, outcome: Result<ResultSet, Failure>) -> Flow {
+        let fiber = self.fiber;
         fiber.latest_action.replace(Some(self.call.span.clone()));
         let Failure { error, results } = match outcome {
             Ok(results) => return Ok(Value::ResultSet(results)),

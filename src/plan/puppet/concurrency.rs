@@ -251,7 +251,7 @@ fn combine(
     );
     // A step's own hint says that nothing ran after it, which holds only for its block.
     let hint = match first.kind {
-        kind::RUN_FAILURE => {
+        kind::RUN_FAILURE | kind::APPLY_FAILURE => {
             Some("the other blocks went on; fix what the failed targets report".into())
         }
         _ => first.hint.clone(),

@@ -15,14 +15,14 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::concurrency::{BackgroundBlock, Promise, check_uncollected};
 use super::functions::{self, DECLARATIONS, callee, find_function, may_be_action};
-use super::template;
+use super::{ruby_call, template};
 use crate::dispatch::Mode;
 use crate::model::{Error, Event, Json, Result, Source, Span, StepPath, Target, kind};
 use crate::plan::run::Execution;
 use crate::plan::run::frame::{Failure, InheritedContext};
 use crate::plan::{Body, Plan};
 use crate::puppet::{
-    Call, Declarations, Evaluator, Expr, Flow, FunctionCall, Host, Value, may_call_after,
+    Call, Declarations, Evaluator, Expr, Flow, FunctionCall, Host, RubyCall, Value, may_call_after,
 };
 
 /// One thread of control in a plan. It is the `Host` of the code that it runs.
@@ -214,6 +214,10 @@ impl Host for Fiber<'_> {
 
     fn call<'b>(&'b self, call: FunctionCall<'b>) -> LocalBoxFuture<'b, Flow> {
         Box::pin(functions::call(self, call))
+    }
+
+    fn call_ruby<'b>(&'b self, call: RubyCall<'b>) -> LocalBoxFuture<'b, Flow> {
+        Box::pin(ruby_call::call(self, call))
     }
 
     fn check_running(&self) -> Result<()> {

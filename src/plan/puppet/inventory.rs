@@ -9,22 +9,22 @@ use serde_json::json;
 use super::fiber::Fiber;
 use super::functions::{PlanFunction, immediate, waiting};
 use super::options::Options;
-use crate::inventory::Edit;
-use crate::model::{self, Json, JsonMap, Result, Target, count, kind};
+use crate::inventory::{Edit, Inventory};
+use crate::model::{self, Events, Json, JsonMap, Result, Target, count, kind};
 use crate::puppet::Effect::{ChangesInventory, ReadsInventory};
 use crate::puppet::Value::{self, Array, Bool, Hash, String as Text};
-use crate::puppet::{FunctionCall, Host, eval_error};
+use crate::puppet::{FunctionCall, eval_error};
 
 pub const FUNCTIONS: &[PlanFunction] = &[
-    immediate("config(target)", ReadsInventory, config),
+    immediate("config(target)", ReadsInventory, target_member),
     immediate("facts(target)", ReadsInventory, target_member),
     immediate("features(target)", ReadsInventory, target_member),
     immediate("get_target(target)", ReadsInventory, get_target),
     immediate("get_targets(targets)", ReadsInventory, get_targets),
-    immediate("password(target)", ReadsInventory, password),
+    immediate("password(target)", ReadsInventory, target_member),
     immediate("resolve_references(data)", ReadsInventory, resolve_references),
-    immediate("transport_config(target)", ReadsInventory, transport_config),
-    immediate("vars(target)", ReadsInventory, vars),
+    immediate("transport_config(target)", ReadsInventory, target_member),
+    immediate("vars(target)", ReadsInventory, target_member),
     waiting(
         "Target(uri or {name, uri, alias, config, vars, facts, features})",
         ChangesInventory,
@@ -86,49 +86,49 @@ fn get_target(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
     find_one_target(fiber, spec).map(Value::Target)
 }
 
-fn vars(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
-    let vars = fiber.run.runner.inventory.vars(target_argument(call)?);
-    Ok((&model::Value::Hash(vars)).into())
-}
-
 /// Returns the target's member that has the same name as the function.
 fn target_member(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
-    let member = fiber.current(target_argument(call)?).member(call.function.name);
-    member.as_ref().map(Value::from).ok_or_else(|| call.misuse())
+    let inventory = &fiber.run.runner.inventory;
+    let events = &fiber.run.dispatcher.events;
+    read_target(inventory, events, call.function.name, target_argument(call)?)?
+        .ok_or_else(|| call.misuse())
 }
 
-fn config(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
-    let (transport, options) = fiber.run.runner.inventory.configuration(target_argument(call)?)?;
-    let config = json!({"transport": transport, transport: options});
-    learn_credentials(fiber, &config);
-    Ok((&config).into())
-}
-
-fn transport_config(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
-    let (_, options) = fiber.run.runner.inventory.configuration(target_argument(call)?)?;
-    learn_credentials(fiber, &options);
-    Ok((&options).into())
-}
-
-fn password(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
-    let (_, options) = fiber.run.runner.inventory.configuration(target_argument(call)?)?;
-    let password = &options["password"];
-    learn_credentials(fiber, &json!({"password": password}));
-    Ok(password.into())
+/// Returns one of the members of a target that only the inventory knows, or `None` for any other.
+/// The plan gets credentials as plain text, as it does in Bolt, but they are kept out of the journal
+/// and the output.
+pub fn read_target(
+    inventory: &Inventory,
+    events: &Events,
+    name: &str,
+    target: &Arc<Target>,
+) -> Result<Option<Value>> {
+    let with_credentials = |data: Json| {
+        events.secrets().learn_data("", &data);
+        data
+    };
+    Ok(Some(match name {
+        "facts" | "features" => inventory.current(target).member(name).as_ref().into(),
+        "vars" => (&model::Value::Hash(inventory.vars(target))).into(),
+        "config" => {
+            let (transport, options) = inventory.configuration(target)?;
+            (&with_credentials(json!({"transport": transport, transport: options}))).into()
+        }
+        "transport_config" => (&with_credentials(inventory.configuration(target)?.1)).into(),
+        "password" => {
+            let (_, options) = inventory.configuration(target)?;
+            (&with_credentials(json!({"password": options["password"]}))["password"]).into()
+        }
+        _ => return Ok(None),
+    }))
 }
 
 fn resolve_references(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
     let [data] = &call.arguments[..] else { return Err(call.unknown_or_misuse()) };
     let resolved =
         fiber.run.runner.inventory.resolve_references(data.sendable()?.to_clear_json())?;
-    learn_credentials(fiber, &resolved);
+    fiber.run.dispatcher.events.secrets().learn_data("", &resolved);
     Ok((&resolved).into())
-}
-
-/// Keeps the credentials in the data out of the journal and the output. The plan itself gets them
-/// as plain text, as it does in Bolt.
-fn learn_credentials(fiber: &Fiber, data: &Json) {
-    fiber.run.dispatcher.events.secrets().learn_data("", data);
 }
 
 /// Implements `Target.new`, which replaces any target of the same name.

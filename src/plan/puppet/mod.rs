@@ -5,31 +5,41 @@
 
 mod action_options;
 mod actions;
+mod apply;
 mod concurrency;
 mod control;
 mod fiber;
 mod functions;
+mod glob;
 mod inventory;
 mod load;
 mod logging;
 mod lookup;
 mod options;
 mod prompt;
+mod resources;
+mod ruby_call;
+mod ruby_record;
 mod unsupported;
 mod workstation;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub use action_options::check_step_parameter;
 pub use actions::{ActionFunction, Operation};
 pub use functions::{DECLARATIONS, Implementation, effect_of, find_function, may_be_action};
+pub use inventory::read_target;
 pub use load::load;
+pub use resources::TargetResources;
 
+use super::apply::PluginArchives;
 use super::run::Execution;
 use super::run::frame::{Failure, Frame, InheritedContext};
 use super::syntax::code::{Code, with_yaml_error_kind};
+use super::workstation_puppet::PuppetNeed;
 use super::{Plan, PlanRunner};
 use crate::model::{Hash, Result, Source, StepPath, Value, kind};
 use crate::project::read_source;
@@ -45,6 +55,12 @@ pub struct PuppetRunState {
     terminal: tokio::sync::Mutex<()>,
     /// How many blocks of `parallelize` and `background` have been started and have not ended.
     running_blocks: Cell<usize>,
+    /// The calls of Ruby functions that a rehearsal has had to make again, by journal path and
+    /// target, so that no later pass makes them once more.
+    rehearsed_calls: RefCell<HashMap<String, ruby_record::RecordedCall>>,
+    pub(super) resources: Rc<TargetResources>,
+    pub(super) puppet_need: PuppetNeed,
+    pub(super) plugin_archives: PluginArchives,
 }
 
 /// Reads the EPP template at an absolute path, or at `module/file` with or without `.epp`.

@@ -5,22 +5,15 @@ use crate::model::{Error, kind};
 use crate::puppet::Effect;
 
 pub const FUNCTIONS: &[PlanFunction] = &[
-    unsupported("apply()", &CATALOG),
-    unsupported("apply_prep()", &CATALOG),
     unsupported("contain()", &CATALOG),
     unsupported("create_resources()", &CATALOG),
-    unsupported("get_resources()", &CATALOG),
     unsupported("include()", &CATALOG),
-    unsupported("inline_template()", &ERB),
     unsupported("puppetdb_command()", &PUPPETDB),
     unsupported("puppetdb_fact()", &PUPPETDB),
     unsupported("puppetdb_query()", &PUPPETDB),
     unsupported("realize()", &CATALOG),
     unsupported("require()", &CATALOG),
-    unsupported("resource()", &CATALOG),
     unsupported("run_container()", &CONTAINERS),
-    unsupported("set_resources()", &CATALOG),
-    unsupported("template()", &ERB),
 ];
 
 /// A part of Bolt or Puppet that some functions need, and that Volley does not have.
@@ -30,11 +23,8 @@ pub struct MissingFeature {
     hint: &'static str,
 }
 
-const CATALOG: MissingFeature = MissingFeature {
-    name: "Puppet's catalog",
-    hint: "use a task such as `package`, `service` or `file`, or run `puppet apply` with \
-           run_command",
-};
+const CATALOG: MissingFeature =
+    MissingFeature { name: "Puppet's catalog", hint: "put it in `apply($targets) { ... }`" };
 const PUPPETDB: MissingFeature = MissingFeature {
     name: "PuppetDB",
     hint: "query it in a task for localhost, or pass the names in --targets",
@@ -43,8 +33,6 @@ const CONTAINERS: MissingFeature = MissingFeature {
     name: "a container transport",
     hint: "run docker or podman on localhost with run_command",
 };
-const ERB: MissingFeature =
-    MissingFeature { name: "Ruby", hint: "rewrite the template as EPP, and call epp()" };
 
 const fn unsupported(signature: &'static str, feature: &'static MissingFeature) -> PlanFunction {
     PlanFunction::new(signature, Effect::Unsupported, Implementation::Unsupported(feature))

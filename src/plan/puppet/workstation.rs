@@ -36,6 +36,7 @@ pub const FUNCTIONS: &[PlanFunction] = &[
     immediate("find_file(files...)", UsesWorkstation, find_file),
     immediate("find_template(files...)", UsesWorkstation, find_template),
     immediate("get_module_path(module)", UsesWorkstation, module_directory),
+    immediate("glob(pattern or [patterns])", UsesWorkstation, glob),
     immediate("loadjson(file, [default])", UsesWorkstation, loadjson),
     immediate("loadyaml(file, [default])", UsesWorkstation, loadyaml),
     immediate("module_directory(module)", UsesWorkstation, module_directory),
@@ -124,6 +125,19 @@ fn dir_children(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
         locate(fiber, reference).map(Location::Disk).or_else(|error| in_module().ok_or(error));
     let names = fiber.observe(call.function.name, || Ok(folder?.names().into()))?;
     Ok((&names).into())
+}
+
+fn glob(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+    let patterns @ [_] = call.known_arguments()? else { return Err(call.misuse()) };
+    let paths = fiber.observe(call.function.name, || {
+        let mut paths = Vec::new();
+        for pattern in Value::flatten(patterns) {
+            let pattern = pattern.as_str().ok_or_else(|| call.misuse())?;
+            paths.extend(super::glob::glob(pattern, &fiber.run.runner.workstation.cwd)?);
+        }
+        Ok(paths.into())
+    })?;
+    Ok((&paths).into())
 }
 
 fn find_file(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {

@@ -9,7 +9,8 @@ use super::{Execution, PlanRunner};
 use crate::dispatch::{ActionSpec, PreparedAction, RolloutTarget, StepContext};
 use crate::exec::{Action, CommandText, Environment, protect_download};
 use crate::model::{
-    Error, Hash, Result, ResultSet, Span, Status, StepPath, Target, Value, count, json_text, kind,
+    ActionKind, Error, Hash, Result, ResultSet, Span, Status, StepPath, Target, Value, count,
+    json_text, kind,
 };
 use crate::plan::Plan;
 use crate::plan::scope::Scope;
@@ -81,21 +82,43 @@ impl Execution<'_> {
         for result in results.results() {
             protect_download(result);
         }
-        let action = match actions.first() {
-            Some((_, prepared)) if !results.ok() => prepared.action(),
-            _ => return Ok(results),
-        };
-        let error = self.require_not_stopped(context.turn, &results).err().unwrap_or_else(|| {
+        let Some((_, prepared)) = actions.first() else { return Ok(results) };
+        let action = prepared.action();
+        self.require_success(
+            context.turn,
+            label,
+            action.kind().function(),
+            action.object(),
+            results,
+        )
+    }
+
+    /// Fails unless a step has succeeded on all its targets. `function` is Bolt's name for what it
+    /// did, and `object` its task, command or path.
+    pub fn require_success(
+        &self,
+        turn: Option<&RolloutTarget>,
+        label: &str,
+        function: &str,
+        object: &str,
+        results: ResultSet,
+    ) -> Result<ResultSet, Failure> {
+        if results.ok() {
+            return Ok(results);
+        }
+        let is_apply = function == ActionKind::Apply.function();
+        let error = self.require_not_stopped(turn, &results).err().unwrap_or_else(|| {
             let failed = count(results.with_status(Status::Failure).results().len(), "target");
-            Error::new(kind::RUN_FAILURE, format!("the plan stopped: {label} failed on {failed}"))
+            let kind = if is_apply { kind::APPLY_FAILURE } else { kind::RUN_FAILURE };
+            Error::new(kind, format!("the plan stopped: {label} failed on {failed}"))
                 .hint("no later step ran on any target; fix what the failed ones report")
         });
-        Err(Failure::of_step(error, action.kind().function(), action.object(), results))
+        Err(Failure::of_step(error, function, object, results))
     }
 
     /// Fails if the run was stopped during a step, or before the step reached all its targets. This
     /// tells an interrupted step apart from one that failed on its targets.
-    pub(super) fn require_not_stopped(
+    pub fn require_not_stopped(
         &self,
         turn: Option<&RolloutTarget>,
         results: &ResultSet,
@@ -227,6 +250,9 @@ pub fn evaluate_action(
                 .download_folder(&destination.text(scope)?)
                 .map_err(|error| error.at(&destination.span))?;
             Action::download(source.text(scope)?, folder)
+        }
+        ActionSyntax::Resources(_) => {
+            Err(Error::new(kind::INVALID_PLAN, "a `resources` step is more than one action"))
         }
         ActionSyntax::Reconnect => Ok(Action::Reconnect),
     };

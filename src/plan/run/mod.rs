@@ -1,9 +1,9 @@
 //! Runs a plan's steps in order, and hands each action to the dispatcher.
 //!
 //! This file has the loop over the steps, and the rules that all kinds of step share: `when`,
-//! `catch_errors`, and what a dry run does with a step that it cannot determine. The three kinds
-//! that act on targets each add their methods to `Execution` in a file of their own: `action`, `call` and
-//! `rollout`.
+//! `catch_errors`, and what a dry run does with a step that it cannot determine. The kinds that
+//! act on targets each add their methods to `Execution` in a file of their own: `action`, `call`,
+//! `resources` and `rollout`.
 //!
 //! A resume runs the plan again from its first step, and the dispatcher replays what the journal
 //! has recorded. So every action must get the same `StepPath` each time that the plan runs.
@@ -11,6 +11,7 @@
 pub mod action;
 mod call;
 pub mod frame;
+pub mod resources;
 mod rollout;
 mod turn_result;
 
@@ -20,6 +21,7 @@ use std::time::Instant;
 
 use super::jinja::Purpose;
 use super::scope::Scope;
+use super::syntax::action::ActionSyntax;
 use super::syntax::code::Code;
 use super::syntax::expr::{Expr, is_enabled};
 use super::syntax::lock::Lock;
@@ -79,6 +81,8 @@ impl PlanRunner {
         arguments: Hash,
         dispatcher: &Dispatcher,
     ) -> Result<Value, Failure> {
+        // A rehearsal's records must not be added to a second time.
+        self.shared.resources.clear();
         let run = Execution { runner: self, dispatcher };
         run.run_plan(plan, arguments, InheritedContext::default(), &StepPath::root()).await
     }
@@ -117,7 +121,7 @@ impl Execution<'_> {
         // A plan that a rollout calls would otherwise be announced once for every target.
         let is_announced = context.turn.is_none();
         if is_announced {
-            events.emit(Event::PlanStarted { name: plan.name.clone() });
+            events.emit(Event::PlanStarted { title: format!("plan {}", plan.name) });
         }
         for (name, value) in &arguments {
             events.secrets().learn_guesses_in(name, value);
@@ -147,7 +151,7 @@ impl Execution<'_> {
         };
         if is_announced {
             let duration = started.elapsed();
-            events.emit(Event::PlanFinished { name: plan.name.clone(), duration });
+            events.emit(Event::PlanFinished { title: format!("plan {}", plan.name), duration });
         }
         outcome
     }
@@ -277,6 +281,9 @@ impl Execution<'_> {
         let scope = &frame.scope;
         let catches_errors = is_enabled(step.catch_errors.as_ref(), scope)?;
         let outcome = match &step.kind {
+            StepKind::Action { action: ActionSyntax::Resources(syntax), targets } => {
+                Box::pin(self.run_resources_step(step, path, syntax, targets.as_ref(), frame)).await
+            }
             StepKind::Action { action, targets } => {
                 self.run_action_step(step, path, action, targets.as_ref(), frame).await
             }

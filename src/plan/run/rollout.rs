@@ -15,7 +15,7 @@ use crate::dispatch::{self, Mode, RolloutOutcome, RolloutTarget, TargetOutcome};
 use crate::exec::check_supported;
 use crate::model::{ActionKind, Phase, Result, StepPath, StepValue, TargetResult, Value, kind};
 use crate::plan::scope::{Scope, TARGET_VARIABLE};
-use crate::plan::syntax::step::{Rollout, Step, StepKind, nested_rollout_error};
+use crate::plan::syntax::step::{Rollout, Step, StepKind, has_resources, nested_rollout_error};
 use crate::plan::syntax::step_path::{upcoming_actions, with_paths};
 
 impl Execution<'_> {
@@ -160,8 +160,11 @@ impl Execution<'_> {
                     _ => StepOutcome::Skipped(Value::Null),
                 }
             });
-            if matches!(step.kind, StepKind::Plan { .. }) || !step.code.is_empty() {
-                // Puppet code in the step may have given the target facts or vars.
+            if matches!(step.kind, StepKind::Plan { .. })
+                || !step.code.is_empty()
+                || has_resources(std::slice::from_ref(step))
+            {
+                // The step may have given the target facts or vars.
                 let current = self.runner.inventory.current(&turn.target);
                 frame.scope.set(TARGET_VARIABLE, &Value::Target(current));
             }

@@ -2,6 +2,7 @@
 
 use super::expr::{Entries, Entry, Expr, ScalarMode};
 use super::parse_context::ParseContext;
+use super::resources::{ResourceSyntax, ResourcesSyntax};
 use super::shell_variables::{unset_error, unset_in_shell};
 use crate::exec::check_variable_name;
 use crate::model::ActionKind;
@@ -47,6 +48,8 @@ pub enum ActionSyntax {
         variables: VisibleNames,
         static_types: StaticTypes,
     },
+    /// Prepares the targets for Puppet, and applies resources. It is the only one with several actions.
+    Resources(ResourcesSyntax),
     Reconnect,
 }
 
@@ -92,6 +95,7 @@ impl ActionSyntax {
             "download" => {
                 Self::Download { source: text(action_key), destination: text("destination") }
             }
+            "resources" => Self::Resources(ResourcesSyntax::parse(step, what, context)),
             "template" => {
                 let context = context.with_target();
                 Self::Template {
@@ -120,6 +124,7 @@ impl ActionSyntax {
             Self::Task { .. } | Self::Template { .. } => ActionKind::Task,
             Self::Upload { .. } => ActionKind::Upload,
             Self::Download { .. } => ActionKind::Download,
+            Self::Resources(_) => ActionKind::Apply,
             Self::Reconnect => ActionKind::Reconnect,
         }
     }
@@ -140,6 +145,9 @@ impl ActionSyntax {
             }
             Self::Template { source, parameters, .. } => {
                 parameters.values().chain([source]).collect()
+            }
+            Self::Resources(syntax) => {
+                syntax.resources.iter().flat_map(ResourceSyntax::expressions).collect()
             }
             Self::Reconnect => Vec::new(),
         }

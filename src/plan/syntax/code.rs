@@ -67,8 +67,13 @@ impl Code {
             .filter(|name| context.variables.contains(name))
             .map(str::to_owned)
             .collect();
-        let is_reflective =
-            |call: &puppet::Call| effect_of(&call.name) == Some(Effect::ReadsAnyVariable);
+        let is_reflective = |call: &puppet::Call| {
+            // Ruby, and the classes that an apply block includes, can read the caller's scope.
+            effect_of(&call.name) == Some(Effect::ReadsAnyVariable)
+                || call.lambda.as_ref().is_some_and(|it| it.as_apply_block().is_some())
+                || (effect_of(&call.name).is_none()
+                    && definitions.ruby_function_owner(&call.name).is_some())
+        };
         let code = Arc::new(Self {
             used_variables,
             can_read_any_variable: statements.iter().any(|it| it.calls(&is_reflective)),

@@ -164,6 +164,11 @@ pub const STEP_KINDS: &[StepKeys] = &[
             WAIT,
         ],
     ),
+    step_keys(
+        key("resources", List(&ANY_MAP), "Has Puppet apply these resources, in order.").required(),
+        Targeting::Direct,
+        &[WAIT],
+    ),
     step_keys(key("reconnect", SWITCH, "Logs in again."), Targeting::Direct, &[WAIT]),
     step_keys(
         key("plan", SCALAR, "Runs another plan.").required(),

@@ -12,6 +12,7 @@ pub mod lock;
 pub mod options;
 pub mod parse;
 pub mod parse_context;
+pub mod resources;
 pub mod shell_variables;
 pub mod step;
 pub mod step_path;

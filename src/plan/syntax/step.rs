@@ -96,6 +96,17 @@ pub fn parse_steps(nodes: &[Node], context: &mut ParseContext, in_rollout: bool)
     steps
 }
 
+/// Returns whether any of the steps, or of those in their rollouts, is a `resources` step.
+pub fn has_resources(steps: &[Step]) -> bool {
+    steps.iter().any(|step| match &step.kind {
+        StepKind::Action { action, .. } => matches!(action, ActionSyntax::Resources(_)),
+        StepKind::Rollout(rollout) => {
+            [&rollout.steps, &rollout.rollback, &rollout.always].iter().any(|it| has_resources(it))
+        }
+        _ => false,
+    })
+}
+
 impl Step {
     /// Parses one step. The caller collects the step's `code` and fills that field in.
     fn parse(written: &Node, context: &ParseContext, in_rollout: bool) -> Self {
@@ -242,14 +253,6 @@ pub fn nested_rollout_error() -> Error {
 /// with its misspelt keys corrected and its other unknown keys removed.
 fn identify_step(node: &Node, context: &ParseContext) -> Result<(&'static str, Node)> {
     node.fields("a step")?;
-    if let Some(entry) = node.as_map().and_then(|map| map.get("resources")) {
-        return Err(Error::new(
-            kind::UNSUPPORTED,
-            "'resources' steps need Puppet, and Volley does not run them",
-        )
-        .at(&entry.key)
-        .hint("use a task such as `package`, or run `puppet apply` in a command step"));
-    }
     // The action key itself may be misspelt.
     let node = &if action_keys_in(node).is_empty() {
         context.correct_keys(node, "a step", &StepKeys::allowed_in_any_step())?

@@ -31,6 +31,9 @@ pub fn access(value: &Value, keys: &[Value]) -> Result<Value> {
             String::from_iter(text.chars().skip(range.start).take(range.len())).into()
         }
         (Value::Result(result), [Value::String(key)]) => result.field(key).as_ref().into(),
+        (Value::ResourceInstance(resource), [Value::String(key)]) => {
+            resource.state().observed.get(&**key).into()
+        }
         (Value::ResultSet(_), [Value::Integer(index)]) => {
             item(&value.results().unwrap_or_default(), *index)
         }

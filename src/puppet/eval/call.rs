@@ -25,6 +25,18 @@ pub struct FunctionCall<'a> {
     pub evaluator: Evaluator<'a>,
 }
 
+/// A call of a function that is written in Ruby, whose arguments have been evaluated.
+pub struct RubyCall<'a> {
+    pub name: &'a str,
+    /// The name of the module that defines the function, or `None` for one of Puppet's own.
+    pub owner: Option<String>,
+    pub arguments: Vec<Value>,
+    pub lambda: Option<Closure>,
+    pub span: &'a Span,
+    pub scope: &'a Scope,
+    pub evaluator: Evaluator<'a>,
+}
+
 impl FunctionCall<'_> {
     /// Returns the arguments and the lambda, for a body to match against the forms that it takes.
     pub fn parts(&self) -> (&[Value], Option<&Closure>) {
@@ -124,6 +136,11 @@ impl Evaluator<'_> {
             return host.call(call).await;
         }
         let Some(built_in) = BUILT_INS.find(name) else {
+            if let owner @ Some(_) = self.definitions.ruby_function_owner(name) {
+                let call =
+                    RubyCall { name, owner, arguments, lambda, span, scope, evaluator: self };
+                return self.host()?.call_ruby(call).await;
+            }
             return Box::pin(self.call_module_function(name, arguments, lambda.is_some())).await;
         };
         let function = &built_in.declaration;
@@ -149,7 +166,9 @@ impl Evaluator<'_> {
         })?;
         if has_lambda {
             let msg = format!("{name} takes no lambda");
-            return Err(eval_error(msg, "no function of a module does").into());
+            return Err(
+                eval_error(msg, "no function that is written in the Puppet language does").into()
+            );
         }
         let outcome = self.enter(name, &function, arguments, &Scope::default()).await;
         let value = outcome.or_else(Stop::returned)?;

@@ -18,6 +18,11 @@ impl Closure {
         &self.lambda
     }
 
+    /// Returns the variables around the lambda.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
     /// Returns how many parameters the lambda has.
     pub fn arity(&self) -> usize {
         self.lambda.parameters.len()

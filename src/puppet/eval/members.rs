@@ -1,14 +1,21 @@
 //! Reads the members of objects: what follows a dot after a target, a result, a set of results, an
 //! error or a version. A member takes precedence over a function of the same name.
 
+use secrecy::ExposeSecret;
+
 use super::Evaluator;
-use crate::model::{Error, ErrorKind, Json, ResultSet, Target, TargetResult, json_text, kind};
-use crate::puppet::value::Value;
+use super::access::access;
+use crate::model::{
+    ActionKind, Error, ErrorKind, Json, JsonMap, REDACTED, Result, ResultSet, Target, TargetResult,
+    json_text, kind,
+};
+use crate::puppet::value::{ResourceInstance, Value};
 
 /// Each of these lists holds the names of one type's members, with spaces between them.
 const TARGET: &str =
-    "name safe_name uri target_alias host port user protocol transport plugin_hooks resources";
+    "name safe_name uri target_alias host port user protocol transport plugin_hooks";
 const RESULT: &str = TargetResult::MEMBERS;
+const APPLY_RESULT: &str = "report catalog";
 const RESULT_SET: &str = ResultSet::MEMBERS;
 const ERROR: &str = "msg message kind details issue_code";
 const VERSION: &str = "major minor patch prerelease build";
@@ -19,14 +26,20 @@ pub fn is_member(name: &str) -> bool {
 }
 
 pub fn all_members() -> impl Iterator<Item = &'static str> {
-    [TARGET, RESULT, RESULT_SET, ERROR, VERSION].into_iter().flat_map(|names| names.split(' '))
+    let lists =
+        [TARGET, RESULT, APPLY_RESULT, RESULT_SET, ResourceInstance::MEMBERS, ERROR, VERSION];
+    lists.into_iter().flat_map(|names| names.split(' '))
 }
 
 /// Lists the value's members for a hint. Returns `None` for a value that is not an object.
 pub fn members_of(value: &Value) -> Option<String> {
     let names = match value {
         Value::Target(_) => TARGET,
+        Value::Result(result) if result.action == ActionKind::Apply => {
+            &format!("{RESULT} {APPLY_RESULT}")
+        }
         Value::Result(_) => RESULT,
+        Value::ResourceInstance(_) => ResourceInstance::MEMBERS,
         Value::ResultSet(_) => RESULT_SET,
         Value::Error(_) => ERROR,
         _ => return None,
@@ -35,40 +48,105 @@ pub fn members_of(value: &Value) -> Option<String> {
 }
 
 impl Evaluator<'_> {
-    /// Returns the member of the first argument, or `None` if it has none of this name.
-    pub(super) fn member(self, name: &str, arguments: &[Value]) -> Option<Value> {
-        match arguments {
-            [unknown @ Value::Unknown(_), ..] if is_member(name) => Some(unknown.clone()),
-            [Value::Target(target)] => {
-                let current = self.host.map_or(target.clone(), |host| host.current(target));
-                is_member(name).then(|| of_target(&current, name)).flatten()
+    /// Returns the member of the first argument, or `None` if it has none of this name. A target is
+    /// taken as it is now.
+    pub fn member(self, name: &str, arguments: &[Value]) -> Option<Value> {
+        match (arguments, self.host) {
+            ([Value::Target(target)], Some(host)) => {
+                member(name, &[Value::Target(host.current(target))])
             }
-            [Value::Result(result)] => of_result(result, name),
-            [Value::ResultSet(set)] => set.member(name).as_ref().map(Value::from),
-            [Value::ResultSet(_), unknown @ Value::Unknown(_)] if name == "find" => {
-                Some(unknown.clone())
-            }
-            [Value::ResultSet(set), target] if name == "find" => {
-                let name = target.to_string();
-                Some(set.find(&name).cloned().map(Value::Result).into())
-            }
-            [Value::Error(error)] => of_error(error, name),
-            [Value::SemVer(version)] => match name {
-                "major" => Some((version.major as i64).into()),
-                "minor" => Some((version.minor as i64).into()),
-                "patch" => Some((version.patch as i64).into()),
-                "prerelease" => Some(Some(version.pre.as_str()).filter(|it| !it.is_empty()).into()),
-                "build" => Some(Some(version.build.as_str()).filter(|it| !it.is_empty()).into()),
-                _ => None,
-            },
-            _ => None,
+            _ => member(name, arguments),
         }
     }
 }
 
+/// Answers Ruby's question for a member of the first argument. Besides those that follow a dot, it
+/// may ask for `[]` and `to_s`. Returns `None` if there is no such member.
+pub fn read_member(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
+    match (name, arguments) {
+        ("[]", [receiver, keys @ ..]) => access(receiver, keys).map(Some),
+        ("to_s", [receiver]) => {
+            receiver.require_whole_in_depth().map(|()| Some(receiver.to_string().into()))
+        }
+        _ => Ok(member(name, arguments)),
+    }
+}
+
+fn member(name: &str, arguments: &[Value]) -> Option<Value> {
+    match arguments {
+        [unknown @ Value::Unknown(_), ..] if is_member(name) => Some(unknown.clone()),
+        [Value::Target(target)] => is_member(name).then(|| of_target(target, name)).flatten(),
+        [Value::Result(result)] if result.action == ActionKind::Apply => {
+            of_apply_result(result, name)
+        }
+        [Value::Result(result)] => of_result(result, name),
+        [Value::ResultSet(set)] => set.member(name).as_ref().map(Value::from),
+        [Value::ResultSet(_), unknown @ Value::Unknown(_)] if name == "find" => {
+            Some(unknown.clone())
+        }
+        [Value::ResultSet(set), target] if name == "find" => {
+            let name = target.to_string();
+            Some(set.find(&name).cloned().map(Value::Result).into())
+        }
+        [Value::ResourceInstance(resource)] => resource.member(name),
+        [Value::Error(error)] => of_error(error, name),
+        [Value::SemVer(version)] => match name {
+            "major" => Some((version.major as i64).into()),
+            "minor" => Some((version.minor as i64).into()),
+            "patch" => Some((version.patch as i64).into()),
+            "prerelease" => Some(Some(version.pre.as_str()).filter(|it| !it.is_empty()).into()),
+            "build" => Some(Some(version.build.as_str()).filter(|it| !it.is_empty()).into()),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn of_apply_result(result: &TargetResult, name: &str) -> Option<Value> {
+    match (name, &result.catalog) {
+        ("catalog", Some(catalog)) => Some(read_catalog(catalog.expose_secret())),
+        ("report" | "catalog", _) => Some(result.field(name).as_ref().into()),
+        // These are the keys that Bolt has. Its `_sensitive` is the catalog, which would then reach
+        // any task that is given the value.
+        ("value", _) if result.unknown.absent.is_none() => {
+            let field = |key| Some((key, Value::from(&result.field(key)?)));
+            let catalog =
+                result.value.contains_key("report").then(|| ("_sensitive", REDACTED.into()));
+            Some(Value::hash(
+                ["report", "_output", "_error"].into_iter().filter_map(field).chain(catalog),
+            ))
+        }
+        _ => of_result(result, name),
+    }
+}
+
+/// Parses a catalog. A parameter that was `Sensitive` in the manifest is so again.
+fn read_catalog(text: &str) -> Value {
+    let catalog: JsonMap = serde_json::from_str(text).unwrap_or_default();
+    let read_resource = |resource: &Json| {
+        let secret_names =
+            resource["sensitive_parameters"].as_array().map_or(&[][..], Vec::as_slice);
+        let read_parameter = |(name, json): (&String, &Json)| {
+            let value = Value::from(json);
+            let is_secret = secret_names.iter().any(|secret| secret == name);
+            (name.clone(), if is_secret { value.into_sensitive() } else { value })
+        };
+        let read_field = |(key, json): (&String, &Json)| match json.as_object() {
+            Some(all) if key == "parameters" => {
+                (key.clone(), Value::hash(all.iter().map(read_parameter)))
+            }
+            _ => (key.clone(), json.into()),
+        };
+        Value::hash(resource.as_object().into_iter().flatten().map(read_field))
+    };
+    Value::hash(catalog.iter().map(|(key, json)| match json.as_array() {
+        Some(all) if key == "resources" => (key.as_str(), all.iter().map(read_resource).collect()),
+        _ => (key.as_str(), json.into()),
+    }))
+}
+
 fn of_target(target: &Target, name: &str) -> Option<Value> {
     match name {
-        "resources" => Some(Value::hash::<Value>([])),
         "plugin_hooks" => Some((&target.plugin_hooks).into()),
         _ => target.member(name).as_ref().map(Value::from),
     }
@@ -95,16 +173,11 @@ fn error_from(json: &Json) -> Error {
 }
 
 fn of_error(error: &Error, name: &str) -> Option<Value> {
-    let detail = |key: &String, json: &Json| {
-        error.rich_details.get(key).map_or_else(|| json.into(), Value::from)
-    };
     Some(match name {
         "msg" | "message" => error.msg.as_str().into(),
         "kind" => error.kind.as_str().into(),
         "issue_code" => error.issue_code.as_deref().into(),
-        "details" => {
-            Value::hash(error.details.iter().map(|(key, json)| (key.as_str(), detail(key, json))))
-        }
+        "details" => Value::details_of(error),
         _ => return None,
     })
 }

@@ -17,9 +17,9 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-pub use call::{FunctionCall, suggest_member};
+pub use call::{FunctionCall, RubyCall, suggest_member};
 pub use closure::Closure;
-pub use members::is_member;
+pub use members::{is_member, read_member};
 pub use operators::arithmetic;
 pub use scope::{SHELL_VARIABLE_HINT, Scope};
 
@@ -78,6 +78,9 @@ pub trait Host {
 
     /// Carries out a call of one of `functions`.
     fn call<'a>(&'a self, call: FunctionCall<'a>) -> LocalBoxFuture<'a, Flow>;
+
+    /// Carries out a call of a function that a module defines in Ruby.
+    fn call_ruby<'a>(&'a self, call: RubyCall<'a>) -> LocalBoxFuture<'a, Flow>;
 
     /// Fails once nothing new may start, as after an interrupt. The evaluator asks before each call
     /// of a lambda or of a module's function.
@@ -141,6 +144,7 @@ impl<'a> Evaluator<'a> {
             ExprKind::TypeName(name) => self.definitions.named(name)?.into(),
             ExprKind::Variable(name) => scope.read(name)?,
             ExprKind::Catalog(what) => return Err(outside_apply(what).into()),
+            ExprKind::ApplyBlock(_) => return Err(outside_apply("this code").into()),
             ExprKind::Call(call) => Box::pin(self.call(call, expr, scope)).await?,
             ExprKind::If(branches, otherwise) => {
                 Box::pin(self.conditional(branches, otherwise, scope)).await?
@@ -218,11 +222,6 @@ fn no_host() -> Error {
 
 /// Returns the error for a part of a catalog, such as "a resource", that stands in a plan.
 pub fn outside_apply(what: &str) -> Error {
-    Error::new(
-        kind::UNSUPPORTED,
-        format!("{what} can only stand in an apply block, which Volley does not run"),
-    )
-    .hint(
-        "use a task such as `package`, `service` or `file`; a hash or a call may lack its brackets",
-    )
+    Error::new(kind::UNSUPPORTED, format!("{what} can only stand in an apply block"))
+        .hint("put it in `apply($targets) { ... }`; or a hash or a call may lack its brackets")
 }

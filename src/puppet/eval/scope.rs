@@ -2,7 +2,7 @@
 //! and also sees those around it.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use crate::model::{Error, Result, did_you_mean};
@@ -63,6 +63,11 @@ impl Scope {
             }
         }
         copy
+    }
+
+    /// Returns every variable that is visible now, by name.
+    pub fn visible(&self) -> BTreeMap<String, Value> {
+        self.snapshot().0.variables.take().into_iter().collect()
     }
 
     fn levels(&self) -> impl Iterator<Item = &ScopeLevel> {

@@ -1,8 +1,8 @@
-//! Constructs Bolt's objects: `Error`, `Result` and `ResultSet`.
+//! Constructs Bolt's objects: `Deferred`, `Error`, `ResourceInstance`, `Result` and `ResultSet`.
 
 use super::to_hash;
 use crate::model::{ActionKind, Error, ErrorKind, Json, Result, TargetResult, kind};
-use crate::puppet::value::Value;
+use crate::puppet::value::{ResourceInstance, ResourceState, Value};
 
 /// Makes an object of the type that has this name. Returns `None` if the arguments do not fit.
 pub fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
@@ -32,8 +32,50 @@ pub fn make(name: &str, arguments: &[Value]) -> Result<Option<Value>> {
             make(name, &[fields.field("results").cloned().unwrap_or_default()])?
         }
         ("ResultSet", [Array(results)]) => result_set(results),
+        ("Deferred", [Hash(fields)]) => make(
+            name,
+            &["name", "arguments"].map(|key| fields.field(key).cloned().unwrap_or_default()),
+        )?,
+        (
+            "Deferred",
+            [function @ Value::String(_)] | [function @ Value::String(_), Value::Undef],
+        ) => Some(Value::Deferred(vec![function.clone()].into())),
+        ("Deferred", [function @ Value::String(_), Array(arguments)]) => {
+            Some(Value::Deferred([std::slice::from_ref(function), arguments].concat().into()))
+        }
+        ("ResourceInstance", [Hash(fields)]) => {
+            let keys = ["target", "type", "title", "state", "desired_state", "events"];
+            resource_instance(&keys.map(|key| fields.field(key).cloned().unwrap_or_default()))?
+        }
+        ("ResourceInstance", parts) => resource_instance(parts)?,
         _ => None,
     })
+}
+
+/// Makes a `ResourceInstance` from its target, type and title, which may be followed by its state,
+/// its desired state and its events.
+fn resource_instance(parts: &[Value]) -> Result<Option<Value>> {
+    let [Value::Target(target), Value::String(resource_type), Value::String(title), rest @ ..] =
+        parts
+    else {
+        return Ok(None);
+    };
+    let part = |index: usize| rest.get(index).map_or(Ok(Json::Null), bounded);
+    let mut state = ResourceState::default();
+    for (slot, index) in [(&mut state.observed, 0), (&mut state.desired, 1)] {
+        match part(index)? {
+            Json::Object(entries) => *slot = entries,
+            Json::Null => {}
+            _ => return Ok(None),
+        }
+    }
+    match part(2)? {
+        Json::Array(events) if events.iter().all(Json::is_object) => state.events = events,
+        Json::Null => {}
+        _ => return Ok(None),
+    }
+    let resource = ResourceInstance::new(target.clone(), resource_type, title, state);
+    Ok((rest.len() <= 3).then(|| Value::ResourceInstance(resource.into())))
 }
 
 /// Makes a `ResultSet`. Returns `None` if any of the values is not a `Result`.

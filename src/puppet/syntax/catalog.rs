@@ -1,12 +1,54 @@
-//! Parses resources, classes and the other parts of a catalog. They are read only so that a plan
-//! with an `apply` block can be loaded, and their contents are dropped.
+//! Parses resources, classes and the other parts of a catalog. Their contents are dropped, since
+//! Puppet itself compiles an `apply` block from its text.
 
 use super::lexer::Token;
 use super::parser::Parser;
-use super::{Expr, ExprKind};
+use super::{ApplyBlock, Expr, ExprKind, Heredoc, Lambda};
 use crate::model::Result;
+use crate::puppet::eval_error;
+
+const CLASS: &str = "a class";
+const DEFINED_TYPE: &str = "a defined type";
 
 impl Parser<'_> {
+    /// Parses the braces after a call of `apply`, and returns a lambda that holds their text.
+    pub(super) fn apply_block(&mut self) -> Result<Lambda> {
+        let open = self.range();
+        for statement in self.block()? {
+            if let ExprKind::Catalog(what @ (CLASS | DEFINED_TYPE)) = statement.kind {
+                let error = eval_error(
+                    format!("{what} cannot be defined in an apply block"),
+                    "move it to the manifests folder of a module, or of the project",
+                );
+                self.text.recover(Err(error.at(&statement.span)))?;
+            }
+        }
+        let code = self.code_between(open.end, self.end - 1);
+        let block = ApplyBlock { code, place: self.text.span(open.end..open.end) };
+        let body = vec![self.node(open.start, ExprKind::ApplyBlock(block))?];
+        Ok(Lambda { parameters: Vec::new(), returns: None, body })
+    }
+
+    /// Returns the code between two offsets. A heredoc's text follows the line that opens it, and so
+    /// may lie inside although the heredoc does not, or the other way round.
+    fn code_between(&self, start: usize, end: usize) -> String {
+        let text = |range| self.text.code.get(range).unwrap_or_default();
+        let mut code = String::new();
+        let mut later_texts = String::new();
+        let mut copied = start;
+        for Heredoc { opening, body } in self.text.heredocs.borrow().iter() {
+            match [opening, &body.start].map(|offset| (start..end).contains(offset)) {
+                [false, true] => {
+                    code += text(copied..body.start);
+                    copied = body.end;
+                }
+                [true, false] => later_texts += text(body.clone()),
+                _ => {}
+            }
+        }
+        format!("{code}{}\n{later_texts}", text(copied..end))
+    }
+
     /// Parses an expression or a resource, and any more that follow it after arrows.
     pub(super) fn relationship(&mut self) -> Result<Expr> {
         let start = self.range().start;
@@ -60,8 +102,8 @@ impl Parser<'_> {
     /// Parses a class, a defined type or a node if one starts here, and returns which it was.
     fn container(&mut self) -> Result<Option<&'static str>> {
         let (what, names_one) = match (self.peek(0), self.peek(1)) {
-            (Token::Word(word), Token::Word(_)) if word == "class" => ("a class", true),
-            (Token::Word(word), Token::Word(_)) if word == "define" => ("a defined type", true),
+            (Token::Word(word), Token::Word(_)) if word == "class" => (CLASS, true),
+            (Token::Word(word), Token::Word(_)) if word == "define" => (DEFINED_TYPE, true),
             (Token::Word(word), Token::Word(_) | Token::Text(_) | Token::Regex(_))
                 if word == "node" =>
             {

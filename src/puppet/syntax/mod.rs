@@ -19,7 +19,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use tree::{Block, Call, Definition, Expr, ExprKind, Lambda, Operator, Parameter, Program};
+pub use tree::{
+    ApplyBlock, Block, Call, Definition, Expr, ExprKind, Lambda, Operator, Parameter, Program,
+};
 pub use validate::is_variable_name;
 
 use crate::model::{Error, Errors, Result, Source, Span, kind};
@@ -37,20 +39,42 @@ pub struct SourceText<'a> {
     offset: Option<usize>,
     /// The errors after which parsing went on. It is `None` unless this is parsed as a `draft`.
     recovered_errors: Option<RefCell<Errors>>,
+    /// The heredocs that the lexer has found.
+    heredocs: RefCell<Vec<Heredoc>>,
+}
+
+/// Where a heredoc stands in the code.
+struct Heredoc {
+    /// The offset of its `@(`.
+    opening: usize,
+    /// Its lines of text, with the line that closes it.
+    body: Range<usize>,
 }
 
 impl<'a> SourceText<'a> {
     /// Takes a whole file as code.
     pub fn whole(source: &'a Arc<Source>) -> Self {
         let place = Span::new(source, 0..source.text.len());
-        Self { code: &source.text, place, offset: Some(0), recovered_errors: None }
+        Self {
+            code: &source.text,
+            place,
+            offset: Some(0),
+            recovered_errors: None,
+            heredocs: RefCell::default(),
+        }
     }
 
     /// Takes the value of the YAML or JSON string at `place` as code. Its escapes and indentation
     /// are gone, so it may differ from the text in the file.
     pub fn within(code: &'a str, place: &Span) -> Self {
         let offset = place.text().find(code).map(|at| place.range().start + at);
-        Self { code, place: place.clone(), offset, recovered_errors: None }
+        Self {
+            code,
+            place: place.clone(),
+            offset,
+            recovered_errors: None,
+            heredocs: RefCell::default(),
+        }
     }
 
     /// Maps a range of `code` to its span in the file. Where the two differ, it searches for the

@@ -50,15 +50,19 @@ impl Parser<'_> {
                 _ if self.is_at_arguments() => {
                     let is_apply = word == "apply";
                     let place = self.text.span(range.clone());
-                    let call = self.call(Call {
+                    let mut call = self.call(Call {
                         name: word,
                         place,
                         arguments: Vec::new(),
                         lambda: None,
                         is_method: false,
                     })?;
-                    if is_apply && self.is_at(0, "{") {
-                        self.block()?;
+                    if let ExprKind::Call(call) = &mut call
+                        && is_apply
+                        && call.lambda.is_none()
+                        && self.is_at(0, "{")
+                    {
+                        call.lambda = Some(self.apply_block()?.into());
                     }
                     call
                 }

@@ -104,6 +104,8 @@ impl Lexer<'_> {
                 })?;
                 self.at = after;
                 self.after_heredoc = Some(end + line.len());
+                let heredoc = super::Heredoc { opening: start, body: body..end + line.len() };
+                self.text.heredocs.borrow_mut().push(heredoc);
                 return Ok(Token::Text(pieces));
             }
             end += line.len();

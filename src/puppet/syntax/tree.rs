@@ -67,6 +67,29 @@ pub enum ExprKind {
     Render(Box<Expr>),
     /// Something that only an `apply` block could hold, described as in "a resource".
     Catalog(&'static str),
+    /// The braces after a call of `apply`. They are the whole body of the call's lambda.
+    ApplyBlock(ApplyBlock),
+}
+
+/// The code of an `apply` block, which only Puppet itself evaluates.
+pub struct ApplyBlock {
+    pub code: String,
+    /// Where the code starts.
+    pub place: Span,
+}
+
+impl ApplyBlock {
+    /// Returns every word that the code seems to use as a variable, in its own text or in an inline
+    /// template.
+    pub fn variables(&self) -> Vec<&str> {
+        let after_sigils = self.code.split(['$', '@']).skip(1);
+        let names = after_sigils.filter_map(|rest| {
+            let rest =
+                rest.strip_prefix('{').map_or(rest, str::trim_start).trim_start_matches("::");
+            rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()
+        });
+        names.filter(|name| !name.is_empty()).collect()
+    }
 }
 
 /// A binary operator.
@@ -147,6 +170,9 @@ impl Expr {
 
     /// Returns every variable that the expression names, in its lambdas too.
     pub fn variables(&self) -> Vec<&str> {
+        if let ExprKind::ApplyBlock(block) = &self.kind {
+            return block.variables();
+        }
         self.as_variable().into_iter().chain(self.parts().flat_map(Self::variables)).collect()
     }
 
@@ -188,7 +214,8 @@ impl ExprKind {
             | Self::Regex(_)
             | Self::TypeName(_)
             | Self::Variable(_)
-            | Self::Catalog(_) => Vec::new(),
+            | Self::Catalog(_)
+            | Self::ApplyBlock(_) => Vec::new(),
             Self::Text(items) | Self::Array(items) | Self::Hash(items) => items.iter().collect(),
             Self::Access(first, rest) => std::iter::once(&**first).chain(rest).collect(),
             Self::Not(one) | Self::Negate(one) | Self::Splat(one) | Self::Render(one) => vec![one],
@@ -228,6 +255,14 @@ impl Lambda {
         let all = &self.parameters;
         let needed = all.iter().filter(|it| it.default.is_none() && !it.captures_rest).count();
         needed <= count && (count <= all.len() || all.iter().any(|it| it.captures_rest))
+    }
+
+    /// Returns the block, if the lambda stands for the braces after a call of `apply`.
+    pub fn as_apply_block(&self) -> Option<&ApplyBlock> {
+        match &self.body[..] {
+            [Expr { kind: ExprKind::ApplyBlock(block), .. }] => Some(block),
+            _ => None,
+        }
     }
 
     /// Returns the declared types, the defaults and the statements.

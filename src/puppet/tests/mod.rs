@@ -86,6 +86,10 @@ fn read(folder: &str, name: &str, ending: &str) -> Option<Arc<Source>> {
 }
 
 impl Host for Demo {
+    fn call_ruby<'a>(&'a self, call: super::RubyCall<'a>) -> LocalBoxFuture<'a, Flow> {
+        unreachable!("the tests' modules have no Ruby, and so no {}", call.name)
+    }
+
     fn functions(&self) -> &'static dyn Declarations {
         static CLOCK: FunctionTable<()> =
             FunctionTable::new(&[&[Function::new("Timestamp()", Effect::UsesWorkstation, ())]]);

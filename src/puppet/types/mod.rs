@@ -264,7 +264,7 @@ fn is_a(name: &str, value: &Value) -> bool {
         ) => true,
         ("Data" | "PlanResult", Value::Undef)
         | ("RichData", _)
-        | ("PlanResult", Value::Error(_)) => true,
+        | ("PlanResult", Value::Error(_) | Value::ResourceInstance(_)) => true,
         ("Data" | "TargetSpec" | "PlanResult", Array(items)) => {
             items.iter().all(|item| is_a(name, item))
         }

@@ -17,7 +17,10 @@ impl PartialEq for Value {
             (Self::Float(a), Self::Float(b)) => a == b,
             (Self::String(a), Self::String(b)) => a == b,
             (Self::Regexp(a), Self::Regexp(b)) => a.source() == b.source(),
-            (Self::Array(a), Self::Array(b)) => **a == **b,
+            (Self::Array(a), Self::Array(b)) | (Self::Deferred(a), Self::Deferred(b)) => **a == **b,
+            (Self::ResourceInstance(a), Self::ResourceInstance(b)) => {
+                a.target.name == b.target.name && a.reference() == b.reference()
+            }
             (Self::Hash(a), Self::Hash(b)) => **a == **b,
             (Self::Sensitive(a), Self::Sensitive(b)) => a == b,
             (Self::Type(a), Self::Type(b)) => a.includes(b) && b.includes(a),

@@ -83,6 +83,7 @@ impl Value {
             Self::ResultSet(set) => Model::ResultSet(set.clone()),
             Self::Error(error) => Model::Error((**error).clone()),
             Self::Unknown(unknown) => Model::Unknown(unknown.clone()),
+            Self::ResourceInstance(resource) => foreign(resource.to_hash().to_model()),
             other => foreign(Model::String(other.to_string())),
         }
     }

@@ -46,6 +46,12 @@ impl fmt::Display for Value {
                     .filter(|(_, it): &(_, Self)| !it.is_undef());
                 write!(f, "Error({})", Self::hash(fields).code())
             }
+            Self::Deferred(parts) => {
+                let (name, arguments) = parts.split_first().unwrap_or((&Self::Undef, &[]));
+                let fields = [("name", name.clone()), ("arguments", arguments.to_vec().into())];
+                write!(f, "Deferred({})", Self::hash(fields).code())
+            }
+            Self::ResourceInstance(resource) => f.write_str(&resource.reference()),
             Self::Future(_) => f.write_str("Future"),
             Self::Unknown(unknown) => unknown.fmt(f),
         }

@@ -8,6 +8,7 @@ mod compare;
 mod convert;
 mod display;
 mod regexp;
+mod resource;
 mod shared;
 pub mod time;
 mod version;
@@ -20,11 +21,12 @@ use jiff::{SignedDuration, Timestamp};
 use semver::Version;
 
 pub use regexp::Regexp;
+pub use resource::{ResourceInstance, ResourceState};
 pub use shared::{Extent, SharedCollection};
 pub use version::VersionRange;
 
 use super::types::Type;
-use crate::model::{Error, Result, ResultSet, Target, TargetResult, Unknown};
+use crate::model::{ActionKind, Error, Json, Result, ResultSet, Target, TargetResult, Unknown};
 
 /// The entries of a Puppet hash, in the order in which they were added.
 pub type Map = IndexMap<Value, Value>;
@@ -56,6 +58,9 @@ pub enum Value {
     Result(Arc<TargetResult>),
     ResultSet(ResultSet),
     Error(Arc<Error>),
+    /// A call that the target's Puppet is to make: the function's name, and then its arguments.
+    Deferred(SharedCollection<Vec<Value>>),
+    ResourceInstance(Arc<ResourceInstance>),
     /// The handle of a background block. Only the host knows the type inside it.
     Future(Arc<dyn Any + Send + Sync>),
     /// A value that is not known, with the reason.
@@ -91,6 +96,14 @@ impl Value {
     /// Makes the array `[key, item]` of a hash's entry.
     pub fn pair((key, item): (&Value, &Value)) -> Self {
         vec![key.clone(), item.clone()].into()
+    }
+
+    /// Returns an error's `details` as a plan sees them.
+    pub fn details_of(error: &Error) -> Self {
+        let detail = |key: &String, json: &Json| {
+            error.rich_details.get(key).map_or_else(|| json.into(), Self::from)
+        };
+        Self::hash(error.details.iter().map(|(key, json)| (key.as_str(), detail(key, json))))
     }
 
     pub fn into_sensitive(self) -> Self {
@@ -173,7 +186,10 @@ impl Value {
             Self::SemVerRange(_) => "SemVerRange",
             Self::Binary(_) => "Binary",
             Self::Target(_) => "Target",
+            Self::Result(result) if result.action == ActionKind::Apply => "ApplyResult",
             Self::Result(_) => "Result",
+            Self::Deferred(_) => "Deferred",
+            Self::ResourceInstance(_) => "ResourceInstance",
             Self::ResultSet(_) => "ResultSet",
             Self::Error(_) => "Error",
             Self::Future(_) => "Future",

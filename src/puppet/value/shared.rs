@@ -162,7 +162,7 @@ impl Value {
     pub fn extent(&self) -> Extent {
         let flat = |size: usize| Extent { depth: 0, size };
         let content = match self {
-            Self::Array(items) => items.summary().extent,
+            Self::Array(items) | Self::Deferred(items) => items.summary().extent,
             Self::Hash(entries) => entries.summary().extent,
             Self::Sensitive(inner) => inner.extent(),
             Self::Type(data_type) => data_type.extent(),
@@ -178,7 +178,7 @@ impl Value {
     /// since a plan can do much with a result without reading them.
     pub fn unknown(&self) -> Option<&Arc<Unknown>> {
         match self {
-            Self::Array(items) => items.summary().unknown.as_ref(),
+            Self::Array(items) | Self::Deferred(items) => items.summary().unknown.as_ref(),
             Self::Hash(entries) => entries.summary().unknown.as_ref(),
             Self::Sensitive(inner) => inner.unknown(),
             Self::Unknown(unknown) => Some(unknown),
@@ -189,7 +189,7 @@ impl Value {
     /// Returns an unknown part of the value, if it has one, even among the fields of a result.
     pub fn unknown_in_depth(&self) -> Option<Arc<Unknown>> {
         match self {
-            Self::Array(items) => items.summary().unknown_in_depth.clone(),
+            Self::Array(items) | Self::Deferred(items) => items.summary().unknown_in_depth.clone(),
             Self::Hash(entries) => entries.summary().unknown_in_depth.clone(),
             Self::Sensitive(inner) => inner.unknown_in_depth(),
             Self::Result(result) => result.find_unknown(),

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use clap::Args;
 use indexmap::IndexMap;
 
+pub use offline::runner as plan_runner;
 pub use preflight::Preflight;
 
 use crate::cli::args::Flags;
