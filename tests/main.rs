@@ -9,6 +9,7 @@ mod live;
 mod support;
 
 mod ansible;
+mod apply;
 mod check;
 mod cli;
 mod conformance;

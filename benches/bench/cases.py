@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from . import journals, runners
+from . import catalogs, journals, runners
 from .endpoint import Endpoint, Usage, open_endpoint
 from .measure import Trial, compare
 from .relay import ROUND_TRIP
@@ -301,6 +301,17 @@ def history(bench: Bench) -> Iterator[Figure]:
         yield Figure(f"CPU for ten times the steps: {verb}", growth, goal)
 
 
+def apply(bench: Bench) -> Iterator[Figure]:
+    project = catalogs.write_project(bench.site)
+    runs = [[catalogs.compile_cpu(project, count) for count in (1, 10)] for _ in range(bench.runs)]
+    for_one, for_ten = (statistics.median(seconds) for seconds in zip(*runs, strict=True))
+    print("\nCompiling a block of three resources")
+    yield Figure("CPU seconds for one target", for_one)
+    yield Figure("CPU seconds for ten targets", for_ten)
+    yield Figure("CPU for ten targets against one", for_ten / for_one, 1.5)
+    yield Figure("bytes of files sent that the catalog does not name", catalogs.unnamed_bytes_sent(project), 0)
+
+
 def forget_runs(site: Site) -> None:
     shutil.rmtree(site.folder / ".volley")
 
@@ -308,6 +319,7 @@ def forget_runs(site: Site) -> None:
 CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     case.__name__: case
     for case in (
-        one, hundred, steps, keeping, latency, winrm, package, upload, tree, inventory, fleet, files, output, history
+        *(one, hundred, steps, keeping, latency, winrm, apply, package),
+        *(upload, tree, inventory, fleet, files, output, history),
     )
 }

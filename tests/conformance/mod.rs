@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::support::{Outcome, Project, REPOSITORY, Sshd};
+use crate::support::{Outcome, Project, REPOSITORY, Sshd, WITHOUT_NETWORK};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,14 +30,14 @@ struct Case {
 macro_rules! areas {
     ($($area:ident),+) => {$(
         #[test]
-        #[ignore = "needs sshd and python3; use tests/run"]
+        #[ignore = "needs sshd, python3 and Puppet; use tests/run"]
         fn $area() {
             check(stringify!($area));
         }
     )+};
 }
 
-areas!(targets, inventory, command, task, yaml, puppet);
+areas!(targets, inventory, command, task, yaml, puppet, apply);
 
 fn here(relative: &str) -> PathBuf {
     [REPOSITORY, "tests/conformance", relative].iter().collect()
@@ -48,13 +48,14 @@ fn check(area: &str) {
     let cases = fs::read_to_string(here(&format!("cases/{area}.jsonl"))).unwrap();
     assert!(!cases.is_empty());
     for case in cases.lines().map(|line| serde_json::from_str::<Case>(line).unwrap()) {
-        let (status, output) = observe(&case, &sshd);
+        let (status, output) = observe(&case, &sshd, area == "apply");
         assert_eq!((status, &output), (case.exit, &case.expect), "{area}/{}", case.name);
     }
 }
 
-fn observe(case: &Case, sshd: &Sshd) -> (i32, Value) {
-    let project = Project::empty().cd(&case.cwd);
+fn observe(case: &Case, sshd: &Sshd, runs_puppet: bool) -> (i32, Value) {
+    let wrapper: &[&str] = if runs_puppet { &WITHOUT_NETWORK } else { &[] };
+    let project = Project::empty().cd(&case.cwd).wrapped_in(wrapper);
     let (root, port, key) = (project.absolute(""), sshd.port.to_string(), sshd.path("key"));
     let fill = |text: &str| {
         text.replace("@PROJECT@", &root)

@@ -10,23 +10,11 @@ const FIRST: &str = "run_task('demo::mark', 'web1', step => 'a')";
 #[test]
 fn what_volley_lacks_is_refused_by_name_even_where_it_may_not_run() {
     let project = fleet(1);
-    project
-        .write("modules/kit/lib/puppet/functions/kit/colour.rb", "")
-        .write("modules/kit/lib/puppet/parser/functions/old.rb", "");
-    project.write("functions/deep.pp", "function demo::deep() {\n  puppetdb_query('nodes {}')\n}");
-    project.write("plans/steps.yaml", "steps:\n  - {resources: [{package: nginx}], targets: web}");
+    project.write("functions/deep.pp", "function demo::deep() {\n  create_resources('file', {})\n}");
     for (code, cause, place) in [
-        (
-            "apply('web') { class { 'a': } -> file { '/b': * => $c; } File <| |> }",
-            "apply needs Puppet's catalog",
-            "it.pp:3:12",
-        ),
-        ("'web'.apply_prep", "apply_prep needs", "it.pp:3:18"),
         ("package { 'nginx': }", "a resource can only stand in an apply block", "it.pp:3:12"),
-        ("kit::colour('red')", "kit::colour is written in Ruby", "it.pp:3:12"),
-        ("old()", "old is written in Ruby", "it.pp:3:12"),
-        ("demo::deep()", "puppetdb_query needs PuppetDB", "deep.pp:2:3"),
-        ("run_plan('demo::steps')", "'resources' steps need Puppet", "steps.yaml:2:6"),
+        ("include ntp", "include needs Puppet's catalog", "it.pp:3:12"),
+        ("demo::deep()", "create_resources needs Puppet's catalog", "deep.pp:2:3"),
     ] {
         plan(&project, "it", "", &format!("{FIRST}\nif false {{ {code} }}"));
         project.run("plan run demo::it").failed().complains(&[cause, place, "hint: "]);

@@ -94,6 +94,9 @@ macro_rules! with_every_manager {
     };
 }
 
+/// The words that run a command with no network. Facter would probe the addresses of clouds.
+pub const WITHOUT_NETWORK: [&str; 2] = ["unshare", "--net"];
+
 /// The binary to test: the one just built, unless `$VOLLEY` names one that has been installed.
 pub fn volley() -> String {
     std::env::var("VOLLEY").unwrap_or(env!("CARGO_BIN_EXE_volley").into())
