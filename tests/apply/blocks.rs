@@ -98,14 +98,14 @@ fn a_timeout_ends_a_compile_and_a_command_and_a_dead_compiler_fails_one_target()
     let project = project();
     plan(
         &project,
-        r#"$compiled = apply('both', _timeout => 3, _catch_errors => true) {
+        r##"$compiled = apply('both', _timeout => 3, _catch_errors => true) {
           inline_template('<%= @weight ? File.write("#{@out}/fork", $$) && sleep : exit!(1) %>')
         }
         $applied = background() || {
           apply('box') { exec { "echo \$\$ >${out}/exec; exec sleep 600": provider => shell, timeout => 0 } }
         }
         out::message($compiled.map |$result| { $result.error.msg })
-        wait($applied)"#,
+        wait($applied)"##,
     );
     let running = project.start("plan run demo::it");
     wait_until("the command runs", || project.has("../out/exec"));

@@ -41,7 +41,10 @@ fn one_plan_installs_the_agent_and_applies_ntp_with_hiera_and_then_changes_nothi
     lab.on(1, "! command -v puppet");
 
     assert_eq!(project.json(run).ok().document(), json!(true));
-    assert_has(lab.on(1, "cat /etc/ntp.conf /etc/ntpsec/ntp.conf 2>/dev/null || true"), &["server time.lab.test"]);
+    assert_has(
+        lab.on(1, "cat /etc/ntp.conf /etc/ntpsec/ntp.conf 2>/dev/null || true"),
+        &["server time.lab.test"],
+    );
     lab.on(1, "dpkg-query -W openvox-agent ntpsec");
 
     // Without a hook of the user's, an agent that is there is left alone.

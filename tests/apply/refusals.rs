@@ -13,7 +13,10 @@ fn a_plan_that_needs_puppet_is_refused_before_its_first_action_and_still_checked
     for (ruby, why) in [("/bin/false", "does not have it"), ("/no/ruby", "cannot load it")] {
         project.write("bolt-project.yaml", format!("name: demo\npuppet-ruby: {ruby}"));
         for (code, place) in [
-            ("apply('box') { class { 'a': } -> file { '/b': * => $c; } File <| |> }.first.report", "it.pp:3:12"),
+            (
+                "apply('box') { class { 'a': } -> file { '/b': * => $c; } File <| |> }.first.report",
+                "it.pp:3:12",
+            ),
             ("kit::colour('red')", "it.pp:3:12"),
             ("inline_template('')", "it.pp:3:12"),
             ("run_plan('demo::steps')", "steps.yaml:2:6"),
@@ -47,7 +50,8 @@ fn mistakes_in_a_call_or_a_step_are_found_by_check() {
         ("{package: nginx, ensure: latest}", "a resource needs one type and one title"),
         ("{type: package}", "a resource needs one type and one title"),
     ] {
-        project.write("plans/steps.yaml", format!("steps: [{{targets: box, resources: [{entry}]}}]"));
+        project
+            .write("plans/steps.yaml", format!("steps: [{{targets: box, resources: [{entry}]}}]"));
         project.run("check").failed().prints(&[cause, "steps.yaml:1:", "`- package: nginx`"]);
     }
     project.run("apply -e 'file { \"/a\": ' -t box").failed().complains(&["--execute:1:"]);
@@ -60,9 +64,19 @@ fn glob_finds_what_rubys_would() {
         project.write(&format!("../out/{file}"), "");
     }
     let patterns = ["*.txt", "**/*.txt", "a.{txt,md}", "*/", "[!a].t?t", "none/*", ".h*"];
-    let calls = patterns.map(|it| format!("glob(\"${{out}}/{it}\").map |$it| {{ $it.delete(\"${{out}}/\") }}.join(' ')"));
-    let found = plan(&project, &format!("return [{}]", calls.join(", "))).json("plan run demo::it").ok();
-    let expected =
-        ["a.txt b.txt", "a.txt b.txt deep/er/c.txt", "a.txt a.md", "deep/", "b.txt", "", ".hidden.txt"];
+    let calls = patterns.map(|it| {
+        format!("glob(\"${{out}}/{it}\").map |$it| {{ $it.delete(\"${{out}}/\") }}.join(' ')")
+    });
+    let found =
+        plan(&project, &format!("return [{}]", calls.join(", "))).json("plan run demo::it").ok();
+    let expected = [
+        "a.txt b.txt",
+        "a.txt b.txt deep/er/c.txt",
+        "a.txt a.md",
+        "deep/",
+        "b.txt",
+        "",
+        ".hidden.txt",
+    ];
     assert_eq!(found.document(), serde_json::json!(expected));
 }

@@ -22,13 +22,13 @@ fn a_resume_collects_the_report_and_neither_compiles_nor_applies_again() {
         .write("manifests/init.pp", "class demo {}");
     plan(
         &project,
-        r#"apply_prep('box')
+        r##"apply_prep('box')
         $result = apply('box') {
           include demo
           inline_template('<% File.write("#{@out}/compiles", "x", mode: "a") %>')
           exec { "echo >>${out}/runs; until [ -e ${out}/go ]; do sleep 0.1; done": provider => shell }
         }.first
-        return [get_target('box').facts['gatherings'], $result.changed, $result.report['status'], $result.catalog]"#,
+        return [get_target('box').facts['gatherings'], $result.changed, $result.report['status'], $result.catalog]"##,
     );
     let running = project.start("plan run demo::it");
     wait_until("the command runs", || project.has("../out/runs"));

@@ -24,17 +24,39 @@ fn function(project: &Project, name: &str, body: &str) {
 #[ignore = "needs root and Puppet; use tests/run"]
 fn a_function_runs_blocks_calls_back_and_shares_the_callers_variables() {
     let project = project();
-    project.write("functions/shout.pp", "function demo::shout($t) { run_command('printf hi', $t).first['stdout'] }");
-    function(&project, "step", "scope['seen'] = scope['out'].class.name unless scope.bound?('seen'); yield(*arguments)");
-    function(&project, "ask", "target = arguments.first; puts 'noise'
-        [target.name, target.vars['weight'], call_function('demo::shout', target), Bolt::VERSION]");
-    function(&project, "try", "call_function('run_command', 'exit 3', 'box')
+    project.write(
+        "functions/shout.pp",
+        "function demo::shout($t) { run_command('printf hi', $t).first['stdout'] }",
+    );
+    function(
+        &project,
+        "step",
+        "scope['seen'] = scope['out'].class.name unless scope.bound?('seen'); yield(*arguments)",
+    );
+    function(
+        &project,
+        "ask",
+        "target = arguments.first; puts 'noise'
+        [target.name, target.vars['weight'], call_function('demo::shout', target), Bolt::VERSION]",
+    );
+    function(
+        &project,
+        "try",
+        "call_function('run_command', 'exit 3', 'box')
         rescue Bolt::Error => e
-        [e.kind, e.details['result_set'].first['exit_code']]");
-    function(&project, "wrap", "Bolt::ResultSet.new([Bolt::Result.new(arguments.first, value: { 'a' => 1 })])");
+        [e.kind, e.details['result_set'].first['exit_code']]",
+    );
+    function(
+        &project,
+        "wrap",
+        "Bolt::ResultSet.new([Bolt::Result.new(arguments.first, value: { 'a' => 1 })])",
+    );
     function(&project, "refuse", "raise Bolt::Error.new('no', 'demo/refused')");
     function(&project, "crash", "arguments.fetch(5)");
-    project.write("functions/early.pp", "function demo::early() { demo::step() || { return('early') } 'late' }");
+    project.write(
+        "functions/early.pp",
+        "function demo::early() { demo::step() || { return('early') } 'late' }",
+    );
     plan(
         &project,
         r#"$box = get_target('box')
@@ -44,8 +66,15 @@ fn a_function_runs_blocks_calls_back_and_shares_the_callers_variables() {
                 catch_errors() || { demo::refuse() }.kind, demo::early(), inline_template('<%= @nested * 2 %>')]"#,
     );
     let expected = json!([
-        3, "String", ["box", "box2"], ["box", 3, "hi", "5.6.0"], ["bolt/run-failure", 3], 1,
-        "demo/refused", "early", "6"
+        3,
+        "String",
+        ["box", "box2"],
+        ["box", 3, "hi", "5.6.0"],
+        ["bolt/run-failure", 3],
+        1,
+        "demo/refused",
+        "early",
+        "6"
     ]);
     assert_eq!(project.json("plan run demo::it").ok().document(), expected);
 
@@ -62,8 +91,16 @@ fn a_function_that_may_act_is_left_out_of_a_dry_run_and_not_called_twice() {
     let project = project();
     let count = "File.write(\"#{scope['out']}/#{arguments.first}\", 'x', mode: 'a')";
     function(&project, "snapshot", &format!("{count}; block_given? ? yield : 'snap-1'"));
-    function(&project, "hang", &format!("{count}; sleep 0.1 until File.exist?(\"#{{scope['out']}}/go\")"));
-    function(&project, "token", &format!("{count}; Puppet::Pops::Types::PSensitiveType::Sensitive.new('hunter2-token')"));
+    function(
+        &project,
+        "hang",
+        &format!("{count}; sleep 0.1 until File.exist?(\"#{{scope['out']}}/go\")"),
+    );
+    function(
+        &project,
+        "token",
+        &format!("{count}; Puppet::Pops::Types::PSensitiveType::Sensitive.new('hunter2-token')"),
+    );
     plan(
         &project,
         r#"$first = demo::snapshot('plain')
@@ -97,7 +134,10 @@ fn ruby_tasks_and_plugins_on_localhost_run_with_the_ruby_that_was_found() {
     let script = "#!/opt/puppetlabs/bolt/bin/ruby\nputs '{\"value\": [\"from-plugin\"]}'";
     project
         .write("tasks/hosts.rb", script)
-        .write("tasks/hosts.json", r#"{"implementations": [{"name": "hosts.rb", "requirements": ["puppet-agent"]}]}"#)
+        .write(
+            "tasks/hosts.json",
+            r#"{"implementations": [{"name": "hosts.rb", "requirements": ["puppet-agent"]}]}"#,
+        )
         .write("inventory.yaml", "targets: [{_plugin: task, task: 'demo::hosts'}]");
     project.run("inventory show").ok().prints(&["from-plugin"]);
     project.run("task run demo::hosts -t localhost").ok().prints(&["from-plugin"]);

@@ -10,7 +10,8 @@ const FIRST: &str = "run_task('demo::mark', 'web1', step => 'a')";
 #[test]
 fn what_volley_lacks_is_refused_by_name_even_where_it_may_not_run() {
     let project = fleet(1);
-    project.write("functions/deep.pp", "function demo::deep() {\n  create_resources('file', {})\n}");
+    project
+        .write("functions/deep.pp", "function demo::deep() {\n  create_resources('file', {})\n}");
     for (code, cause, place) in [
         ("package { 'nginx': }", "a resource can only stand in an apply block", "it.pp:3:12"),
         ("include ntp", "include needs Puppet's catalog", "it.pp:3:12"),

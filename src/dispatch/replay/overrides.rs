@@ -21,9 +21,9 @@ pub struct OverrideFlags {
 #[derive(Clone, Default)]
 pub struct ResumeOverrides {
     /// Whether actions in doubt are sent again.
-    pub(in crate::dispatch) retry_unknown: bool,
+    pub retry_unknown: bool,
     /// Whether the resume goes on although a machine, a file or a secret has changed.
-    pub(in crate::dispatch) accept_changes: bool,
+    pub accept_changes: bool,
     /// The actions in doubt that count as having succeeded.
     pub(in crate::dispatch) assumed_done: HashSet<ActionKey>,
     /// Whether each of these actions, whose outcome was lost, made a change.
