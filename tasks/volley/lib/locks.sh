@@ -41,7 +41,8 @@ lock_in_kernel() {
   lock_table=$(cat /proc/locks 2>/dev/null)
   [ -n "$lock_table" ] || return 1
   for lock_file; do
-    [ -e "$lock_file" ] && lock_identity=$(stat -L -c '%d %i' "$lock_file" 2>/dev/null) || continue
+    [ -e "$lock_file" ] || continue
+    lock_identity=$(stat -L -c '%d %i' "$lock_file" 2>/dev/null) || continue
     case $lock_table in *":${lock_identity#* } "*) ;; *) continue ;; esac
     lock_device=${lock_identity% *}
     lock_device=$(printf '%02x:%02x' $((lock_device >> 8 & 4095)) \

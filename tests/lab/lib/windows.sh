@@ -28,13 +28,13 @@ make_windows_image() {
   mkdir "$1/home"
   env -i PATH="$GUEST_PATH" HOME="$1/home" TMPDIR="$1/home" unshare --net --pid --fork --mount-proc \
     "$HERE/windows/image/make" "$1/prefix" "$WINDOWS_POWERSHELL"
-  rm -rf "$1/home" "$1/prefix/wineserver"
+  rm -rf "${1:?}/home" "$1/prefix/wineserver"
 }
 
 # windows_command DIR CGROUP: sets HOST_COMMAND to what boots the host whose files are in DIR.
 windows_command() {
   # `lab on` looks for a host's first process in the cgroup where systemd-nspawn would put it.
-  # shellcheck disable=SC2016
+  # shellcheck disable=SC2016,SC2034
   HOST_COMMAND=(sh -euc 'mkdir "$0" && echo 0 >"$0/cgroup.procs" && exec "$@"' "$2/boot/payload"
     unshare --mount --uts --ipc --pid --fork --mount-proc
     "$HERE/windows/init" "$1" "$(windows_image)/prefix" "$LAB/keys/host_key" "$LAB/keys/key.pub")
