@@ -28,7 +28,10 @@ _v_start_login_shell() {
   case ${SHELL##*/} in
     # After a syntax error fish goes on to its next -c, and without one may exit with 0.
     fish)
-      _v_hide_behind 'set -g _v_command "$_v_hidden"; set -e _v_hidden; eval " $_v_command"'
+      # In the C locale, fish garbles all but ASCII in the variables that it inherits.
+      [ -z "$_v_is_secret" ] || _v_command=$_v_percent_encoded
+      _v_decode='string unescape --style=url -- $_v_hidden | read -gz _v_command'
+      _v_hide_behind "$_v_decode"'; set -e _v_hidden; eval " $_v_command"'
       _v_after='set -l code $status; set -q _v_parsed; or exit 127; exit $code'
       "$@" "$SHELL" -c "set -g _v_parsed; sh -c '$_v_begin'; $_v_command" -c "$_v_after"
       ;;

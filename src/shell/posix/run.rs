@@ -3,6 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
 use super::files::for_paths;
 use super::script::{Script, for_csh};
 use super::{KeptFiles, Part, Payload};
@@ -83,6 +85,10 @@ pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
     script.code(if is_secret { "_v_is_secret=yes\n" } else { "_v_is_secret=\n" }).code(HIDE);
     if login_shell {
         script.line("_v_for_csh=@@", &[&for_csh(text).unwrap_or_default()]);
+        if is_secret {
+            let encoded = utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+            script.line("_v_percent_encoded=@@", &[&encoded]);
+        }
         script.include(include_str!("login.sh"));
         script.code("_v_run_command").code(no_input(tty)).code("\n_v_end $?\n");
     } else {
