@@ -1,6 +1,7 @@
 //! The types that every other module shares: targets, values, results, errors, events and secrets.
 //! Nothing here reads a file's content or uses the network.
 
+mod certificate;
 mod diagnostics;
 mod error;
 mod event;
@@ -21,6 +22,7 @@ mod unknown;
 mod value;
 mod workstation;
 
+pub use certificate::{Certificate, MIN_RSA_BITS};
 pub use diagnostics::{Diagnostics, Errors, MAX_DIAGNOSTICS, SHARED_BY, position};
 pub use error::{Error, RESULT_SET, Result, Warning};
 pub use event::{Batch, Event, Events, LogRecord, RunInfo, StepInfo, Stream};

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::certificate::MIN_RSA_BITS;
 use super::reply::{Fault, code};
-use crate::model::{Error, Target, WinrmOptions, kind};
+use crate::model::{Error, MIN_RSA_BITS, Target, WinrmOptions, kind};
 
 /// Why a connection, a logon or a request failed.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -1,7 +1,6 @@
 //! WinRM: the cmd shell of WS-Management, over HTTP or HTTPS. Nothing travels in plaintext:
 //! without TLS, every message is sealed with the key of its logon.
 
-mod certificate;
 mod command;
 mod failure;
 mod gssapi;

@@ -28,10 +28,9 @@ use tokio_rustls::rustls::{
 };
 use tracing::debug;
 
-use super::certificate::Certificate;
 use super::failure::{CertificateProblem, Failure};
 use super::outdated;
-use crate::model::{Trust, describe_io};
+use crate::model::{Certificate, Trust, describe_io};
 
 const MAX_AUTHORITIES_SIZE: u64 = 16 << 20;
 

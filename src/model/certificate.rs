@@ -1,4 +1,4 @@
-//! Reads from a listener's certificate what rustls does not check.
+//! Reads from a server's certificate what rustls does not check.
 
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha384, Sha512};
