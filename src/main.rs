@@ -12,6 +12,7 @@ mod output;
 mod plan;
 mod project;
 mod puppet;
+mod puppetdb;
 mod shell;
 #[cfg(test)]
 mod simulator;

@@ -41,6 +41,7 @@ mod properties;
 mod puppet;
 mod puppet_agent;
 mod puppet_plans;
+mod puppetdb;
 mod reboot;
 mod rollouts;
 mod run_as;

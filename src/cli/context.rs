@@ -1,5 +1,6 @@
 //! Builds the inventory and the executor from the project and the flags.
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
 use crate::output::prompt;
 use crate::plan;
 use crate::project::Project;
+use crate::puppetdb::Instances;
 use crate::yaml::{Document, Node};
 
 const DEFAULT_CONCURRENCY: usize = 100;
@@ -36,6 +38,8 @@ pub struct Context<'a> {
     pub workstation: Arc<Workstation>,
     pub project: Arc<Project>,
     pub events: Events,
+    /// The PuppetDBs that all plugin hosts share. It starts empty.
+    pub puppetdb: OnceCell<Arc<Instances>>,
 }
 
 /// A run whose journal has been locked and read, in order to resume it.
@@ -111,7 +115,11 @@ impl Context<'_> {
     pub fn plugin_host(&self) -> Box<LocalPluginHost> {
         let project = self.project.clone();
         let workstation = self.workstation.clone();
-        Box::new(LocalPluginHost::new(project, workstation, self.settings(), self.run_context()))
+        let default_instance = self.flags.common.puppetdb.clone();
+        let instances = || Instances::new(&project, &workstation, &self.events, default_instance);
+        let puppetdb = self.puppetdb.get_or_init(|| instances().into()).clone();
+        let run = self.run_context();
+        Box::new(LocalPluginHost::new(project, workstation, puppetdb, self.settings(), run))
     }
 
     fn settings(&self) -> exec::Settings {

@@ -180,7 +180,15 @@ fn execute(
     let context = project.map(|project| {
         let project = Arc::new(project);
         let workstation = workstation.clone();
-        Context { flags, flags_for_resume, resumed, workstation, project, events: events.clone() }
+        Context {
+            flags,
+            flags_for_resume,
+            resumed,
+            workstation,
+            project,
+            events: events.clone(),
+            puppetdb: Default::default(),
+        }
     });
     let conclusion = system::runtime().and_then(|runtime| {
         let conclusion = runtime.block_on(run_verb(cli, context, &workstation, &settings, &events));

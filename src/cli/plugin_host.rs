@@ -1,4 +1,4 @@
-//! Lets the inventory's plugins ask the operator, and run tasks on the workstation.
+//! Lets the inventory's plugins ask the operator, run tasks on the workstation, and reach PuppetDB.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +15,7 @@ use crate::model::{
     Error, Events, Json, JsonMap, Result, Secret, Target, Value, Workstation, kind,
 };
 use crate::project::Project;
+use crate::puppetdb::Instances;
 use crate::{output, task};
 
 const TASK_TIMEOUT: Duration = Duration::from_secs(600);
@@ -25,6 +26,7 @@ const MAX_ANSWER: usize = 256 << 20;
 pub struct LocalPluginHost {
     project: Arc<Project>,
     workstation: Arc<Workstation>,
+    puppetdb: Arc<Instances>,
     settings: Settings,
     run: RunContext,
 }
@@ -33,11 +35,12 @@ impl LocalPluginHost {
     pub fn new(
         project: Arc<Project>,
         workstation: Arc<Workstation>,
+        puppetdb: Arc<Instances>,
         settings: Settings,
         run: RunContext,
     ) -> Self {
         let settings = Settings { max_output: MAX_ANSWER, stream: false, ..settings };
-        Self { project, workstation, settings, run }
+        Self { project, workstation, puppetdb, settings, run }
     }
 }
 
@@ -47,6 +50,10 @@ impl PluginHost for LocalPluginHost {
         // It is typed without echo, but it may be no more than a user's name.
         self.run.events.secrets().learn(SecretKind::Guessed, [answer.expose_secret().to_owned()]);
         Ok(answer)
+    }
+
+    fn puppetdb_instances(&self) -> Result<&Instances> {
+        Ok(&self.puppetdb)
     }
 
     fn run_task(&self, name: &str, arguments: JsonMap, meta: JsonMap) -> Result<JsonMap> {

@@ -3,10 +3,11 @@
 use super::args::input;
 use super::context::Context;
 use super::run::rerun;
-use crate::inventory::canonical;
-use crate::model::{Error, Result, Warning, kind};
+use crate::inventory::{Inventory, References, canonical};
+use crate::model::{Result, Warning};
+use crate::puppetdb;
 
-/// What `--targets` or `--rerun`, `--limit` and `--exclude` say, with their files read.
+/// What `--targets`, `--query` or `--rerun`, `--limit` and `--exclude` say, with their files read.
 #[derive(Default)]
 pub struct TargetSelection {
     /// The target expressions, if any were given.
@@ -18,13 +19,6 @@ pub struct TargetSelection {
 impl TargetSelection {
     pub fn read(context: &Context) -> Result<Self> {
         let flags = &context.flags.selection;
-        if flags.query.is_some() {
-            return Err(Error::new(
-                kind::UNSUPPORTED,
-                "--query needs PuppetDB, which Volley does not support",
-            )
-            .hint("pipe the names into `--targets -`"));
-        }
         let mut exclude = Vec::from_iter(read_list("--exclude", &flags.exclude, context)?);
         if let Some(earlier) = context.earlier_invocation() {
             exclude.insert(0, earlier.exclude.clone());
@@ -34,9 +28,10 @@ impl TargetSelection {
                 exclude: canonical(&exclude),
             });
         }
-        let targets = match flags.rerun {
-            Some(outcome) => Some(rerun::read(context, outcome)?),
-            None => read_list("--targets", &flags.targets, context)?.map(|list| vec![list]),
+        let targets = match (flags.rerun, &flags.query) {
+            (Some(outcome), _) => Some(rerun::read(context, outcome)?),
+            (None, Some(query)) => Some(query_certnames(context, query)?),
+            (None, None) => read_list("--targets", &flags.targets, context)?.map(|list| vec![list]),
         };
         let limit = read_list("--limit", &flags.limit, context)?.map(|list| canonical(&[list]));
         Ok(Self { targets, limit, exclude: canonical(&exclude) })
@@ -52,14 +47,36 @@ impl TargetSelection {
         self.limit.is_some() || !self.exclude.is_empty()
     }
 
-    /// Warns if `--rerun` has chosen no target. The inventory warns of any other selection that
-    /// turns out to be empty.
-    pub fn warn_of_empty_rerun(&self, context: &Context) {
+    /// Fails if `--query` has returned a name that the inventory would not take for one target. It
+    /// must be called before the names are selected.
+    pub fn check_certnames(&self, inventory: &Inventory, context: &Context) -> Result<()> {
+        let certnames = self.targets.as_ref().filter(|_| context.flags.selection.query.is_some());
+        certnames.map_or(Ok(()), |certnames| inventory.check_certnames(certnames))
+    }
+
+    /// Warns if `--query` or `--rerun` has chosen no target. The inventory warns of any other
+    /// selection that turns out to be empty.
+    pub fn warn_if_none_chosen(&self, context: &Context) {
         if self.targets.as_ref().is_some_and(Vec::is_empty) {
-            let msg = "no target of the last run ended that way, so the selection is empty";
+            let msg = match context.flags.selection.query {
+                Some(_) => "the query selects no node in PuppetDB, so the selection is empty",
+                None => "no target of the last run ended that way, so the selection is empty",
+            };
             context.events.warn(Warning::new("no_targets", msg));
         }
     }
+}
+
+/// Returns the names of the nodes that a query selects in the default PuppetDB.
+fn query_certnames(context: &Context, query: &str) -> Result<Vec<String>> {
+    let Context { project, workstation, events, .. } = context;
+    let references = References::new(
+        context.plugin_host(),
+        project.clone(),
+        workstation.clone(),
+        events.clone(),
+    );
+    puppetdb::block_on(references.puppetdb(None)?.certnames(&query.into()))
 }
 
 /// Joins all the values of a flag into one expression, so that a `!` in one applies to the others.

@@ -11,6 +11,7 @@ use crate::model::{
     Value, json_text, kind,
 };
 use crate::project::Location;
+use crate::puppetdb;
 use crate::task::{Program, Task};
 
 const MAX_LABEL_LENGTH: usize = 60;
@@ -86,6 +87,8 @@ pub enum Action {
         source: String,
         destination: PathBuf,
     },
+    /// Sends a command to PuppetDB. Its target only stands for the command's instance.
+    PuppetDbCommand(Arc<puppetdb::Command>),
     /// Logs in again.
     Reconnect,
     /// Logs in again, only to see whether the target can be reached.
@@ -190,6 +193,7 @@ impl Action {
                     }
                 }
             }
+            Self::PuppetDbCommand(command) => secrets.learn_guesses("", &command.payload),
             Self::Upload { .. } | Self::Download { .. } | Self::Reconnect | Self::Probe => {}
         }
     }
@@ -201,6 +205,7 @@ impl Action {
             Self::Task { .. } => ActionKind::Task,
             Self::Upload { .. } => ActionKind::Upload,
             Self::Download { .. } => ActionKind::Download,
+            Self::PuppetDbCommand(_) => ActionKind::PuppetDbCommand,
             Self::Reconnect => ActionKind::Reconnect,
             Self::Probe => ActionKind::Probe,
         }
@@ -219,6 +224,7 @@ impl Action {
             Self::Script(script) => &script.name,
             Self::Upload { name: object, .. } | Self::Download { source: object, .. } => object,
             Self::Task { task, .. } => &task.name,
+            Self::PuppetDbCommand(command) => &command.name,
             Self::Reconnect | Self::Probe => "",
         }
     }
@@ -234,6 +240,9 @@ impl Action {
                 format!("command '{start}{}'", if start == text { "" } else { "..." })
             }
             Self::Task { task, noop: true, .. } => format!("task {} (dry run)", task.name),
+            Self::PuppetDbCommand(command) => {
+                scrub(&format!("PuppetDB command {} for {}", command.name, command.certname))
+            }
             Self::Reconnect | Self::Probe => self.kind().name().into(),
             _ => format!("{} {}", self.kind().name(), self.object()),
         }

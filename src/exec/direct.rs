@@ -11,10 +11,11 @@ use tracing::{Instrument, debug_span};
 use super::kept::{OutcomeStores, UnresolvedReason};
 use super::pool::Pool;
 use super::powershell::DeferredReleases;
+use super::puppetdb::PendingCommand;
 use super::release::Releases;
 use super::{
-    Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, LockAttempt, RunContext,
-    lock, session,
+    Action, Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, LockAttempt,
+    RunContext, lock, session,
 };
 use crate::model::{
     ActionKind, Error, Events, Receipt, Result, ResultOrigin, Target, TargetResult, Workstation,
@@ -105,6 +106,11 @@ impl DirectExecutor {
 impl Executor for DirectExecutor {
     fn connect(&self, options: ConnectOptions) -> LocalBoxFuture<'_, Result<Box<dyn Connection>>> {
         let target = options.target.clone();
+        if let Action::PuppetDbCommand(command) = &options.request.action {
+            let interrupt = self.0.interrupt.clone();
+            let pending = PendingCommand { command: command.clone(), target, interrupt };
+            return Box::pin(async { Ok(Box::new(pending) as Box<dyn Connection>) });
+        }
         let kind = options.request.action.kind();
         let (connected, has_connected) = oneshot::channel();
         let (instruction, instructed) = oneshot::channel();

@@ -17,6 +17,7 @@ mod pool;
 mod posix;
 mod powershell;
 mod program;
+mod puppetdb;
 mod release;
 mod run_context;
 mod session;

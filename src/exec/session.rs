@@ -98,6 +98,9 @@ async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
         Action::Download { source, destination } => {
             download::download(session, source, destination).await
         }
+        Action::PuppetDbCommand(_) => {
+            Err(Error::new(kind::UNSUPPORTED, "a command for PuppetDB cannot run in a shell"))
+        }
         Action::Reconnect | Action::Probe => {
             Ok(TargetResult::untouched(session.target, action.kind()))
         }

@@ -102,6 +102,7 @@ impl Inventory {
                 .hint("add uri => HOST")
         };
         let mut index = self.index();
+        index.misleading_certnames.refuse(uri.or(name).as_slice())?;
         let address = uri.map(|uri| Uri::parse(uri, None)).transpose()?;
         // A target with a `config` may be a remote one, whose address only its tasks interpret.
         if let Some(address) = &address

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 
 use super::ansible;
+use super::certnames::MisleadingCertnames;
 use super::edit::Edits;
 use super::narrow::Narrowing;
 use super::pins::Pins;
@@ -24,6 +25,7 @@ pub struct Index {
     pub names: IndexMap<String, NameRef>,
     pub narrowing: Narrowing,
     pub pins: Pins,
+    pub misleading_certnames: MisleadingCertnames,
     /// Why the targets that the operator has in mind seem to be missing, if they do. A bare name is
     /// then not taken for a host, since it would be reached without its address and its user.
     pub missing_because: Option<&'static str>,

@@ -36,7 +36,7 @@ pub const ANY_PLUGIN: &[Key] = &[
     key("_cache", Any, "Bolt's. It has no effect here."),
 ];
 /// The built-in plugins, and the keys of each.
-pub const PLUGINS: [(&str, &[Key]); 4] = [
+pub const PLUGINS: [(&str, &[Key]); 5] = [
     (
         "env_var",
         &[
@@ -47,6 +47,14 @@ pub const PLUGINS: [(&str, &[Key]); 4] = [
         ],
     ),
     ("prompt", &[key("message", Text, "The question.").required()]),
+    (
+        "puppetdb",
+        &[
+            key("query", Either(&[Text, List(&Any)]), "It selects the nodes.").required(),
+            key("target_mapping", ANY_MAP, "A target's keys, each from `certname` or a fact."),
+            key("instance", Text, "One of `puppetdb-instances`."),
+        ],
+    ),
     (
         "task",
         &[

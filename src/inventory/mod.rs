@@ -4,6 +4,7 @@
 //! are resolved when that target is first selected, and then kept.
 
 mod ansible;
+mod certnames;
 mod check;
 mod duplicates;
 mod edit;
@@ -16,6 +17,7 @@ mod narrow;
 mod options;
 mod pins;
 mod plugins;
+mod puppetdb_plugin;
 mod resolve;
 mod select;
 mod ssh;
@@ -38,6 +40,7 @@ pub use resolve::Flags;
 
 use crate::model::{Error, Errors, Events, Result, Secret, Target, Warning, Workstation, kind};
 use crate::project::Project;
+use crate::puppetdb::Instance;
 use crate::yaml::Node;
 use index::Index;
 
@@ -180,6 +183,7 @@ impl Inventory {
 
     /// Returns the ids of the hosts that the expressions name, and warns if there are none.
     fn expand<S: AsRef<str>>(&self, index: &mut Index, expressions: &[S]) -> Result<Vec<usize>> {
+        index.misleading_certnames.refuse(expressions)?;
         let selected = select::select(index, expressions, &self.resolver.events)?;
         if selected.is_empty() {
             self.warn_of_empty_selection(expressions);
@@ -278,6 +282,12 @@ impl Inventory {
         let mut names: Vec<String> = self.index().groups.iter().map(|it| it.name.clone()).collect();
         names.sort();
         names
+    }
+
+    /// Returns the PuppetDB of this name, or else the default one. Its settings may hold plugin
+    /// references, which is why it is had from the inventory.
+    pub fn puppetdb(&self, name: Option<&str>) -> Result<Arc<Instance>> {
+        self.resolver.references.puppetdb(name)
     }
 
     /// Returns the secrets that have been typed at plugins' prompts.

@@ -8,10 +8,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use secrecy::ExposeSecret;
 
 use super::keys::{ANY_PLUGIN, PLUGINS};
+use super::puppetdb_plugin;
 use crate::model::{
     Error, Events, Json, JsonMap, Result, Secret, Source, Workstation, did_you_mean, kind,
 };
 use crate::project::{Module, Project, read_source};
+use crate::puppetdb::{Instance, Instances};
 use crate::yaml::{Data, Document, Entry, Fields, Key, Node};
 
 /// The key of the error detail that names an environment variable which is not set.
@@ -27,6 +29,11 @@ pub trait PluginHost: Send + Sync {
 
     /// Runs a task on the workstation, and returns its result's value.
     fn run_task(&self, name: &str, arguments: JsonMap, meta: JsonMap) -> Result<JsonMap>;
+
+    /// Returns the project's PuppetDBs. A host that must contact no server keeps this refusal.
+    fn puppetdb_instances(&self) -> Result<&Instances> {
+        Err(Error::new(kind::UNDETERMINED, "a check contacts no server"))
+    }
 }
 
 /// Returns whether the node is a plugin reference.
@@ -92,6 +99,15 @@ impl References {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Returns the PuppetDB of this name, or else the default one.
+    pub fn puppetdb(&self, name: Option<&str>) -> Result<Arc<Instance>> {
+        self.puppetdb_at(name, 0)
+    }
+
+    fn puppetdb_at(&self, name: Option<&str>, depth: usize) -> Result<Arc<Instance>> {
+        self.host.puppetdb_instances()?.get(name, &|node| self.resolve_deep(node, depth + 1))
     }
 
     /// Returns the secrets that have been typed at prompts.
@@ -183,6 +199,9 @@ impl References {
                 self.cache().answers.push(answer.clone());
                 answer.expose_secret().into()
             }
+            "puppetdb" => puppetdb_plugin::resolve(fields, &self.events, |name| {
+                self.puppetdb_at(name, depth)
+            })?,
             "task" => {
                 let arguments =
                     fields.get("parameters").map(|it| it.fields("'parameters'").map(|_| it));
@@ -234,10 +253,6 @@ impl References {
     fn plugin_module(&self, name: &str) -> Result<Module> {
         let is_plugin = |module: &Module| module.root.join("bolt_plugin.json").is_file();
         self.project.modules.find(name).filter(is_plugin).ok_or_else(|| {
-            if name == "puppetdb" {
-                return Error::new(kind::UNSUPPORTED, "PuppetDB is not supported")
-                    .hint("list the targets, or fetch them with the task plugin");
-            }
             let modules =
                 self.project.modules.all().into_iter().filter(is_plugin).map(|it| it.name);
             let built_in = PLUGINS.map(|(name, _)| name);

@@ -12,6 +12,9 @@ pub enum ActionKind {
     Task,
     Upload,
     Download,
+    /// Sends a command to PuppetDB, from the workstation.
+    #[serde(rename = "puppetdb_command")]
+    PuppetDbCommand,
     /// Logs in to the target again, on a new connection.
     Reconnect,
     /// Takes the target through all the steps of a rollout.
@@ -33,6 +36,7 @@ impl ActionKind {
             Self::Task => "task",
             Self::Upload => "upload",
             Self::Download => "download",
+            Self::PuppetDbCommand => "puppetdb_command",
             Self::Reconnect => "reconnect",
             Self::Rollout => "rollout",
             Self::Probe => "wait_until_available",

@@ -69,6 +69,9 @@ pub struct Config {
     /// Only `module install` needs these two to be right, so they are read when it runs.
     pub listed_modules: Option<Node>,
     pub module_install: Option<Node>,
+    /// The `puppetdb` and `puppetdb-instances` maps, weakest first. They are read when needed.
+    pub puppetdb: Vec<Node>,
+    pub puppetdb_instances: Vec<Node>,
     /// The `inventory-config` maps, strongest first.
     pub inventory_config: Vec<Node>,
     /// The settings files that exist, in the order in which they were read.
@@ -147,6 +150,8 @@ impl Config {
             "modules" => self.listed_modules = Some(node.clone()),
             // Taken whole, so that one layer's token never goes to another's Forge.
             "module-install" => self.module_install = Some(node.clone()),
+            "puppetdb" => self.puppetdb.push(node.clone()),
+            "puppetdb-instances" => self.puppetdb_instances.push(node.clone()),
             "tasks" => self.listed_tasks = Some(node.texts(what)?),
             "plans" => self.listed_plans = Some(node.texts(what)?),
             "hiera-config" => self.hiera_file = Some(expand(node.text(what)?)),

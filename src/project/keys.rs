@@ -42,6 +42,19 @@ pub const MODULE_INSTALL: &[Key] = &[
     key("forge", Either(&[Fields(FORGE), REFERENCE]), "Which Forge, and how it is reached."),
     key("proxy", SETTING, "For the Forge, and for git over HTTP."),
 ];
+const SECONDS: Shape = Either(&[Integer(1, 86_400), REFERENCE]);
+/// The keys of `puppetdb`, and of each entry under `puppetdb-instances`.
+pub const PUPPETDB_KEYS: &[Key] = &[
+    key("server_urls", Either(&[SETTING, List(&SETTING)]), "The servers, in the order to try."),
+    key("cacert", SETTING, "The file with the certificate of their CA."),
+    key("cert", SETTING, "The file with the client's certificate."),
+    key("key", SETTING, "The file with that certificate's private key."),
+    key("token", Any, "The file with an RBAC token, or null for none."),
+    key("headers", ANY_MAP, "Further HTTP headers for every request."),
+    key("connect_timeout", SECONDS, "How many seconds to wait for a connection."),
+    key("read_timeout", SECONDS, "How many seconds a server may be silent."),
+];
+const PUPPETDB: Shape = Either(&[Fields(PUPPETDB_KEYS), REFERENCE]);
 const FUTURE: &[Key] = &[
     key("script_interpreter", SWITCH, "Apply `interpreters` to scripts too."),
     key("file_paths", SWITCH, IGNORED),
@@ -64,8 +77,12 @@ pub const SHARED: &[Key] = &[
     key("plugin-cache", Any, IGNORED),
     key("plugin-hooks", Any, UNSUPPORTED),
     key("plugins", ANY_MAP, "Settings for module plugins, by name."),
-    key("puppetdb", Any, UNSUPPORTED),
-    key("puppetdb-instances", Any, UNSUPPORTED),
+    key("puppetdb", PUPPETDB, "How PuppetDB is reached."),
+    key(
+        "puppetdb-instances",
+        Either(&[Map(&PUPPETDB), REFERENCE]),
+        "How further PuppetDBs are reached, by name.",
+    ),
     key("save-rerun", SWITCH, "Keep the record that --rerun reads."),
     key("spinner", SWITCH, "Show the progress line."),
     key("stream", SWITCH, "Show output as it is written."),

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 pub use config::{Config, Format};
 pub use content::{ContentItem, ContentKind, is_task_file};
 pub use discover::discover;
-pub use keys::{defaults_schema, project_schema};
+pub use keys::{PUPPETDB_KEYS, defaults_schema, project_schema};
 pub use location::Location;
 pub use log_config::{LogFile, LogLevel};
 pub use metadata::Metadata;

@@ -53,7 +53,7 @@ steps:
   targets: box
 - eval: $label.«'upcase'?»upcsae
 - eval: |
-    «PuppetDB»puppetdb_query('nodes {}')
+    «needs Ruby»inline_template('<%= 1 %>')
 - task: demo::order
   targets: box
   parameters:

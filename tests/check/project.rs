@@ -10,7 +10,8 @@ name: demo
 concurrency: «must be a number»many
 «'modulepath'?»modulpath: lib
 format: «human and json»xml
-‹has no effect»puppetdb: {}
+‹has no effect»policies: []
+puppetdb: {server_urls: «not a web address»puppet}
 modules:
 - «not the name of a Forge module»stdlib
 - {name: acme/shop, version_requirement: «not a range»newest}
@@ -65,7 +66,7 @@ groups:
 - {name: boxes, targets: [‹does not support»'docker://one', 'docker://two']}
 - {name: plain, config: {ssh: {port: 22, tty: false}}, targets: [plain1]}
 "#;
-    let more = "nodes: {_plugin: «PuppetDB»puppetdb}";
+    let more = "nodes: {_plugin: puppetdb, query: «text or a list»1}";
     let outcome = finds(&project, &[("inventory.yaml", inventory), ("more.yaml", more)]);
     assert_eq!((outcome.stderr.as_str(), project.has("ran")), ("", false));
 }

@@ -21,7 +21,7 @@ const OTHER_PAGES: [&str; 4] = [
 const LOG_SAMPLE: &str = "it is a sample of the records that tests/logs.rs checks";
 
 /// The blocks that `try_block` leaves alone: the page, how the block starts, and what tries it.
-const EXCEPTIONS: [(&str, &str, &str); 19] = [
+const EXCEPTIONS: [(&str, &str, &str); 20] = [
     ("adding-a-task", "{\n  \"description\"", "tables::guide"),
     ("adding-a-task", "#!/bin/sh", "tables::guide"),
     ("adding-a-task", "task: link", "tables::guide"),
@@ -37,6 +37,7 @@ const EXCEPTIONS: [(&str, &str, &str); 19] = [
     ("logs", "09:32:05.004", LOG_SAMPLE),
     ("logs", "2026-03-02T", LOG_SAMPLE),
     ("projects", "bolt-project.yaml ", "it is a list of folders"),
+    ("puppetdb", "groups:", "puppetdb::selection"),
     ("results", "{\n  \"items\"", "own_tests"),
     ("tasks", "{\n  \"description\"", "own_tests"),
     ("tasks", "#!/bin/sh", "own_tests"),

@@ -13,7 +13,7 @@ fn what_volley_lacks_is_refused_by_name_even_where_it_may_not_run() {
     project
         .write("modules/kit/lib/puppet/functions/kit/colour.rb", "")
         .write("modules/kit/lib/puppet/parser/functions/old.rb", "");
-    project.write("functions/deep.pp", "function demo::deep() {\n  puppetdb_query('nodes {}')\n}");
+    project.write("functions/deep.pp", "function demo::deep() {\n  inline_template('<%= 1 %>')\n}");
     project.write("plans/steps.yaml", "steps:\n  - {resources: [{package: nginx}], targets: web}");
     for (code, cause, place) in [
         (
@@ -25,7 +25,7 @@ fn what_volley_lacks_is_refused_by_name_even_where_it_may_not_run() {
         ("package { 'nginx': }", "a resource can only stand in an apply block", "it.pp:3:12"),
         ("kit::colour('red')", "kit::colour is written in Ruby", "it.pp:3:12"),
         ("old()", "old is written in Ruby", "it.pp:3:12"),
-        ("demo::deep()", "puppetdb_query needs PuppetDB", "deep.pp:2:3"),
+        ("demo::deep()", "inline_template needs Ruby", "deep.pp:2:3"),
         ("run_plan('demo::steps')", "'resources' steps need Puppet", "steps.yaml:2:6"),
     ] {
         plan(&project, "it", "", &format!("{FIRST}\nif false {{ {code} }}"));

@@ -12,9 +12,11 @@ use crate::model::{Error, Result, kind};
 
 /// The flags that say what is done, where, with which privilege, or how safely. Of any other flag
 /// the last one wins, as in Bolt, so that an alias or a wrapper can be overruled.
-const SINGLE_VALUED_FLAGS: [&str; 9] = [
+const SINGLE_VALUED_FLAGS: [&str; 11] = [
     "inventoryfile",
     "params",
+    "query",
+    "puppetdb",
     "rerun",
     "run-as",
     "batch",

@@ -20,6 +20,9 @@ pub struct Selection {
     /// Names, groups, globs, URIs, !EXCEPT or &WITHIN, parted by commas; or @FILE, or - for standard input
     #[arg(short, long)]
     pub targets: Vec<String>,
+    /// The nodes that this query selects in PuppetDB
+    #[arg(short, long, conflicts_with_all = ["targets", "rerun"])]
+    pub query: Option<String>,
     /// The targets of the last run that ended this way
     #[arg(long, value_name = "OUTCOME", conflicts_with = "targets")]
     pub rerun: Option<Rerun>,
@@ -29,8 +32,6 @@ pub struct Selection {
     /// Leave these targets alone
     #[arg(long, value_name = "TARGETS")]
     pub exclude: Vec<String>,
-    #[arg(short, long, hide = true)]
-    pub query: Option<String>,
 }
 
 /// The flags that turn one action into a rollout.
@@ -204,6 +205,9 @@ pub struct Common {
     /// debug explains each connection, trace says more, and error hides warnings
     #[arg(long, value_name = "LEVEL")]
     pub log_level: Option<LogLevel>,
+    /// Use this one of puppetdb-instances wherever none is named
+    #[arg(long, value_name = "INSTANCE")]
+    pub puppetdb: Option<String>,
     /// What lookup() reads [default: the project's hiera.yaml]
     #[arg(long, value_name = "FILE")]
     pub hiera_config: Option<PathBuf>,

@@ -161,7 +161,7 @@ pub fn command() -> Command {
         .mut_subcommand("task", show_and_new)
         .mut_subcommand("plan", |noun| {
             show_and_new(noun)
-                .mut_subcommand("resume", hide(&["targets", "rerun", "limit", "batch"]))
+                .mut_subcommand("resume", hide(&["targets", "query", "rerun", "limit", "batch"]))
         })
         .mut_subcommand("inventory", |noun| noun.mut_subcommands(hide(&[CONNECTION, RUN])))
         .mut_subcommand("group", |noun| noun.mut_subcommands(hide(ALL)))

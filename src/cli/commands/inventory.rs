@@ -11,10 +11,11 @@ use crate::output::{Listing, TargetListing};
 pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
     let selection_flags = TargetSelection::read(context)?;
     let inventory = context.inventory(&selection_flags)?;
+    selection_flags.check_certnames(&inventory, context)?;
     let selection = selection_flags.targets.clone().unwrap_or_else(|| vec!["all".into()]);
     let mut targets = inventory.list(&selection)?;
     inventory.check_narrowing()?;
-    selection_flags.warn_of_empty_rerun(context);
+    selection_flags.warn_if_none_chosen(context);
     if targets.is_empty() && selection_flags.targets.is_some() && !selection_flags.is_narrowed() {
         inventory.warn_of_empty_selection(&selection);
     }

@@ -42,9 +42,10 @@ pub async fn run(
         plan.signature.bind(given, |_| None).map_err(|it| preflight.with_other_errors(it))?;
 
     let inventory = Arc::new(preflight.inventory(&arguments, &selection_flags)?);
+    selection_flags.check_certnames(&inventory, context)?;
     let selection = selection_flags.targets.as_ref().filter(|_| plan.targets_parameter().is_some());
     let selected = selection.map(|selection| inventory.select(selection)).transpose()?;
-    selection_flags.warn_of_empty_rerun(context);
+    selection_flags.warn_if_none_chosen(context);
     // Puppet code goes through its targets one by one, and expects a result from each. Any plan may
     // cut its list up or add to it, after which a `!` or `&` would apply to something else.
     let needs_names = (selection_flags.is_narrowed() && !plan.is_jinja)
@@ -98,7 +99,12 @@ fn check_selection(
     if selection.targets.is_none() {
         return Ok(());
     }
-    let flag = if context.flags.selection.rerun.is_some() { "--rerun" } else { "--targets" };
+    let flags = &context.flags.selection;
+    let flag = match (flags.rerun, &flags.query) {
+        (Some(_), _) => "--rerun",
+        (None, Some(_)) => "--query",
+        (None, None) => "--targets",
+    };
     if plan.targets_parameter().is_none() {
         let msg = format!(
             "the plan {name} has no `targets` parameter, so {flag} would not limit where it runs"

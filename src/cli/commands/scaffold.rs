@@ -108,8 +108,15 @@ async fn install(
     let project = Arc::new(Project::at(workstation, root.into(), None, &mut Vec::new())?);
     let workstation = workstation.clone();
     let events = events.clone();
-    let context =
-        Context { flags, flags_for_resume: &[], resumed: None, workstation, project, events };
+    let context = Context {
+        flags,
+        flags_for_resume: &[],
+        resumed: None,
+        workstation,
+        project,
+        events,
+        puppetdb: Default::default(),
+    };
     let list = Node::from_json(modules.into(), &Span::nowhere("--modules"));
     module::install(&context, Some(&list), false, true).await
 }

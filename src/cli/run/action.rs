@@ -27,9 +27,10 @@ pub async fn run(request: &RunRequest<'_>, context: &Context<'_>) -> Result<Conc
             .hint("add --targets NAMES (try localhost), or --rerun failure")
     })?;
     let inventory = Arc::new(context.inventory(&selection_flags)?);
+    selection_flags.check_certnames(&inventory, context)?;
     let targets = &inventory.select(selection)?;
     inventory.check_narrowing()?;
-    selection_flags.warn_of_empty_rerun(context);
+    selection_flags.warn_if_none_chosen(context);
     targets.iter().try_for_each(|target| target.check_run_as(None))?;
     action.check(targets)?;
     let work = async |dispatcher: &Dispatcher| {

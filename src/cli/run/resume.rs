@@ -127,6 +127,7 @@ fn refuse_changes(args: &PlanResume, earlier: &RunInvocation) -> Result<()> {
     let has_parameters =
         !args.parameters.assignments.is_empty() || args.parameters.params.is_some();
     let (what, hint) = if !selection.targets.is_empty()
+        || selection.query.is_some()
         || selection.rerun.is_some()
         || !selection.limit.is_empty()
     {

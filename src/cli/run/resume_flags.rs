@@ -11,10 +11,11 @@ use crate::cli::args::flags::CONNECTION;
 use crate::model::{Workstation, names_a_secret};
 
 /// The flags that are kept, besides all those that are about connections.
-const KEPT_FLAGS: [&str; 10] = [
+const KEPT_FLAGS: [&str; 11] = [
     "inventoryfile",
     "modulepath",
     "hiera-config",
+    "puppetdb",
     "concurrency",
     "timeout",
     "max-output",

@@ -18,7 +18,7 @@ use crate::model::{Content, Dialect, FileEntry, Hash, Json, JsonMap, Value};
 use crate::task::Task;
 
 /// What starts a digest that is a plain SHA-256. One of journal format 1 has no prefix.
-const FAST_PREFIX: &str = "sha256:";
+pub(super) const FAST_PREFIX: &str = "sha256:";
 /// Format 1 hashed this much of each file, together with the arguments.
 const FORMAT_1_MAX_READ: u64 = 1 << 20;
 
@@ -139,16 +139,17 @@ fn arguments_json(action: &Action, files: impl Fn(&[FileEntry]) -> Json) -> Json
         }
         Action::Upload { files: entries, destination, .. } => json!([files(entries), destination]),
         Action::Download { source, .. } => json!([source]),
+        Action::PuppetDbCommand(command) => json!([command.name, command.version, command.payload]),
         Action::Reconnect | Action::Probe => json!([]),
     }
 }
 
-fn sha256(mut json: Json) -> FastDigest {
+pub(super) fn sha256(mut json: Json) -> FastDigest {
     json.sort_all_objects();
     Sha256::digest(json.to_string()).into()
 }
 
-fn shortened(digest: &[u8]) -> String {
+pub(super) fn shortened(digest: &[u8]) -> String {
     hex::encode(&digest[..16])
 }
 

@@ -4,6 +4,7 @@
 //! from the journal each action that is already done. The rule for that is the pure function in
 //! `decide`; the other modules supply what it depends on, or carry its decision out.
 
+mod answers;
 mod collect;
 mod decide;
 mod deferred;

@@ -87,6 +87,8 @@ fn after_secret_key(line: &str, referred: &HashSet<&str>) -> Option<usize> {
         let before = &line[line.floor_char_boundary(at.saturating_sub(KEY_LENGTH))..at];
         let key = words(before.trim_end_matches([' ', '"', '\''])).next_back().unwrap_or_default();
         names_a_secret(before)
+            // Any of the headers for PuppetDB may be a credential.
+            || separator == ":" && key == "headers"
             || separator != " " && (may_name_a_secret(key) || referred.contains(key))
     })?;
     Some(at + 1)
@@ -129,6 +131,8 @@ mod tests {
             ("  password hunter2", "  password ********"),
             ("é: {user: a, password: hunter2, port: x}", "é: {user: a, password: ********"),
             ("- uri: ssh://me:hunter2@web:x", "- uri: ssh://me:********"),
+            ("headers:\n  Authorization: hunter2", "  ********"),
+            ("a: {headers: {b: hunter2}}", "a: {headers: ********"),
             ("key-data: |\n  hunter2", "  ********"),
             ("vault_ssh_pass: @hunter2", "vault_ssh_pass: ********"),
             ("a pw=hunter2 ansible_port=x", "a pw=********"),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::puppet_action::misread_arguments;
 use super::unintended_values;
-use super::{Checker, POSSIBLE_ERROR_WARNING};
+use super::{CheckPhase, Checker, POSSIBLE_ERROR_WARNING};
 use crate::model::{Error, Span, kind};
 use crate::plan::puppet::{ActionFunction, Implementation, effect_of, find_function};
 use crate::plan::syntax::code::{Code, with_yaml_error_kind};
@@ -134,6 +134,7 @@ impl Checker<'_> {
         if site.function.has(Property::RendersTemplateFile) {
             self.check_template_call(site);
         }
+        self.check_puppetdb_call(site);
         let Some(function) = find_function(name) else { return };
         match function.implementation {
             Implementation::Unsupported(feature) => {
@@ -150,6 +151,21 @@ impl Checker<'_> {
             Implementation::Immediate(_)
             | Implementation::Waiting(_)
             | Implementation::WithLambda(_) => {}
+        }
+    }
+
+    /// Checks that the PuppetDB which a call would use is set up, without contacting it. That
+    /// depends on the machine, so it is done only as a run starts.
+    fn check_puppetdb_call(&mut self, site: CallSite) {
+        let Some(position) = puppet::instance_argument(site.function.name) else { return };
+        let argument = site.call.arguments.get(position);
+        let name = argument.and_then(Expr::as_text);
+        let is_known = argument.is_none() || name.is_some();
+        if self.options.phase == CheckPhase::BeforeRun
+            && is_known
+            && let Err(error) = self.runner.inventory.puppetdb(name)
+        {
+            self.report(error.at(site.span), site.is_certain);
         }
     }
 

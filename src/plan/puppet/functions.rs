@@ -8,7 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use super::actions::{self, ActionFunction, Operation};
 use super::fiber::Fiber;
 use super::unsupported::{self, MissingFeature};
-use super::{concurrency, control, inventory, logging, lookup, prompt, workstation};
+use super::{concurrency, control, inventory, logging, lookup, prompt, puppetdb, workstation};
 use crate::model::Result;
 use crate::puppet::{
     Call, Declarations, Effect, Expr, Flow, Function, FunctionCall, FunctionTable, Property, Value,
@@ -24,6 +24,7 @@ static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
     logging::FUNCTIONS,
     lookup::FUNCTIONS,
     prompt::FUNCTIONS,
+    puppetdb::FUNCTIONS,
     unsupported::FUNCTIONS,
     workstation::FUNCTIONS,
 ]);

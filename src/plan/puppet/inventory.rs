@@ -9,6 +9,7 @@ use serde_json::json;
 use super::fiber::Fiber;
 use super::functions::{PlanFunction, immediate, waiting};
 use super::options::Options;
+use super::puppetdb;
 use crate::inventory::Edit;
 use crate::model::{self, Json, JsonMap, Result, Target, count, kind};
 use crate::puppet::Effect::{ChangesInventory, ReadsInventory};
@@ -22,7 +23,9 @@ pub const FUNCTIONS: &[PlanFunction] = &[
     immediate("get_target(target)", ReadsInventory, get_target),
     immediate("get_targets(targets)", ReadsInventory, get_targets),
     immediate("password(target)", ReadsInventory, password),
-    immediate("resolve_references(data)", ReadsInventory, resolve_references),
+    waiting("resolve_references(data)", ReadsInventory, |fiber, call| {
+        Box::pin(resolve_references(fiber, call))
+    }),
     immediate("transport_config(target)", ReadsInventory, transport_config),
     immediate("vars(target)", ReadsInventory, vars),
     waiting(
@@ -117,10 +120,11 @@ fn password(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
     Ok(password.into())
 }
 
-fn resolve_references(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+async fn resolve_references(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
     let [data] = &call.arguments[..] else { return Err(call.unknown_or_misuse()) };
-    let resolved =
-        fiber.run.runner.inventory.resolve_references(data.sendable()?.to_clear_json())?;
+    let mut data = data.sendable()?.to_clear_json();
+    puppetdb::resolve_references(fiber, call, &mut data).await?;
+    let resolved = fiber.run.runner.inventory.resolve_references(data)?;
     learn_credentials(fiber, &resolved);
     Ok((&resolved).into())
 }

@@ -15,6 +15,7 @@ mod logging;
 mod lookup;
 mod options;
 mod prompt;
+mod puppetdb;
 mod unsupported;
 mod workstation;
 
@@ -26,6 +27,7 @@ pub use action_options::check_step_parameter;
 pub use actions::{ActionFunction, Operation};
 pub use functions::{DECLARATIONS, Implementation, effect_of, find_function, may_be_action};
 pub use load::load;
+pub use puppetdb::instance_argument;
 
 use super::run::Execution;
 use super::run::frame::{Failure, Frame, InheritedContext};

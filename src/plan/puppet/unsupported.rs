@@ -12,9 +12,6 @@ pub const FUNCTIONS: &[PlanFunction] = &[
     unsupported("get_resources()", &CATALOG),
     unsupported("include()", &CATALOG),
     unsupported("inline_template()", &ERB),
-    unsupported("puppetdb_command()", &PUPPETDB),
-    unsupported("puppetdb_fact()", &PUPPETDB),
-    unsupported("puppetdb_query()", &PUPPETDB),
     unsupported("realize()", &CATALOG),
     unsupported("require()", &CATALOG),
     unsupported("resource()", &CATALOG),
@@ -34,10 +31,6 @@ const CATALOG: MissingFeature = MissingFeature {
     name: "Puppet's catalog",
     hint: "use a task such as `package`, `service` or `file`, or run `puppet apply` with \
            run_command",
-};
-const PUPPETDB: MissingFeature = MissingFeature {
-    name: "PuppetDB",
-    hint: "query it in a task for localhost, or pass the names in --targets",
 };
 const CONTAINERS: MissingFeature = MissingFeature {
     name: "a container transport",

@@ -95,7 +95,7 @@ impl Execution<'_> {
 
     /// Fails if the run was stopped during a step, or before the step reached all its targets. This
     /// tells an interrupted step apart from one that failed on its targets.
-    pub(super) fn require_not_stopped(
+    pub fn require_not_stopped(
         &self,
         turn: Option<&RolloutTarget>,
         results: &ResultSet,

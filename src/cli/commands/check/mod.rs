@@ -22,6 +22,7 @@ use crate::model::{Diagnostics, Error, Event, Events, Result, Span, Workstation,
 use crate::output::{CheckReport, Outcome, Settings};
 use crate::plan::{CheckOptions, CheckPhase, Library};
 use crate::project::{self, ContentKind, Project};
+use crate::puppetdb;
 use crate::task;
 use crate::yaml::REPEATED_KEY;
 use selection::CheckSelection;
@@ -112,6 +113,7 @@ fn check(
         workstation,
         project,
         events,
+        puppetdb: Default::default(),
     };
     let selection = CheckSelection::read(&args.names, &context, diagnostics);
     let library = Arc::new(Library::new(context.project.modules.clone(), context.events.clone()));
@@ -131,6 +133,7 @@ fn check(
         if let Some(settings) = &config.module_install {
             diagnostics.errors.take(project::install::check_settings(settings, &context.events));
         }
+        puppetdb::check_settings(config, &context.events, &mut diagnostics.errors);
         counts.extend((!config.files.is_empty()).then_some(("settings file", config.files.len())));
     }
     if !selection.has_inventory {
@@ -187,6 +190,7 @@ fn read_inventory(
         let config = &context.project.config;
         let documents =
             written.iter().flatten().chain(&config.inventory_config).chain(config.plugins.values());
+        let documents = documents.chain(&config.puppetdb).chain(&config.puppetdb_instances);
         inventory.inspect(&Vec::from_iter(documents.chain(&config.module_install)), diagnostics);
     }
     Ok((inventory, written.is_some() && load_errors.is_empty()))
