@@ -138,6 +138,20 @@ fn credentials_go_to_no_other_server_and_into_no_record() {
 }
 
 #[test]
+fn the_users_own_token_crosses_no_network_in_clear_text() {
+    let mock = Mock::start();
+    let project = mock.project();
+    project.write("../home/.puppetlabs/token", "users-own");
+    mock.reply([Reply::nodes(&["web1"])]);
+    // The system leads this address to the mock too, but Volley does not count it as loopback.
+    let elsewhere = format!("server_urls: '{}'", mock.url.replace("127.0.0.1", "0.0.0.0"));
+    for (token, is_sent) in [("", false), ("token: ~/.puppetlabs/token", true)] {
+        configure(&project, &format!("{elsewhere}, {token}")).run("inventory show -q x").ok();
+        assert_eq!(mock.requests()[0].headers.contains_key("x-authentication"), is_sent);
+    }
+}
+
+#[test]
 fn check_finds_errors_and_contacts_no_server() {
     let mock = Mock::start();
     let project = mock.project();

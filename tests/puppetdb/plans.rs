@@ -26,16 +26,16 @@ fn a_resume_replays_what_a_query_answered() {
         let project = mock.project();
         plan(&project, &format!("run_task('demo::mark', {names}, step => go)"));
         mock.reply([Reply::nodes(&["web1", "web2"])]);
-        project.write("fail-go-web2", "").run("plan run demo::it").failed();
+        project.write("fail-web2-go", "").run("plan run demo::it").failed();
         assert_eq!(
             (take_sorted_log(&project), mock.requests().len()),
-            ("go web1, go web2".into(), 1)
+            ("web1 go, web2 go".into(), 1)
         );
 
-        remove(&project, "fail-go-web2");
+        remove(&project, "fail-web2-go");
         mock.reply([Reply::nodes(&["web3"])]);
         project.run("plan resume").ok();
-        assert_eq!((take_log(&project), mock.requests().len()), ("go web2".into(), 0));
+        assert_eq!((take_log(&project), mock.requests().len()), ("web2 go".into(), 0));
     }
 }
 
@@ -49,10 +49,10 @@ fn a_query_that_nothing_has_acted_on_or_that_was_edited_is_made_again() {
     mock.reply([Reply::nodes(&[])]);
     plan(&project, body).run("plan run demo::it").failed();
     mock.reply([Reply::nodes(&["web1"])]);
-    project.write("fail-go-web1", "").run("plan resume").failed();
+    project.write("fail-web1-go", "").run("plan resume").failed();
     mock.reply([Reply::nodes(&["web2"])]);
     plan(&project, &body.replace("old", "new")).run("plan resume").ok();
-    assert_eq!(take_log(&project), "go web1, go web2");
+    assert_eq!(take_log(&project), "web1 go, web2 go");
 }
 
 #[test]
@@ -62,16 +62,16 @@ fn an_answer_with_a_secret_is_not_recorded_and_must_stay_the_same() {
     let row = |password| Reply::Json(json!([{"parameters": {"password": password}}]));
     plan(&project, &format!("puppetdb_query('resources {{}}') {MARK}"));
     mock.reply([row("hunter2")]);
-    project.write("fail-go-web1", "").run("plan run demo::it").failed();
+    project.write("fail-web1-go", "").run("plan run demo::it").failed();
     project.run("plan resume").failed();
-    assert_eq!(take_log(&project), "go web1, go web1");
+    assert_eq!(take_log(&project), "web1 go, web1 go");
 
-    remove(&project, "fail-go-web1");
+    remove(&project, "fail-web1-go");
     mock.reply([row("hunter3")]);
     project.run("plan resume").failed().complains(&["the answer to puppetdb_query at", "it.pp:2"]);
     assert_eq!(take_log(&project), "");
     project.run("plan resume --accept-changes").ok();
-    assert_eq!(take_log(&project), "go web1");
+    assert_eq!(take_log(&project), "web1 go");
     assert!(!journal(&project).contains("hunter") && journal(&project).contains("argon2id:"));
 }
 
@@ -87,9 +87,9 @@ fn a_command_is_sent_once_and_not_by_a_dry_run() {
     assert_eq!(paths(), ["/pdb/query/v4"]);
 
     mock.reply([Reply::nodes(&[]), Reply::queued("first"), Reply::queued("second")]);
-    project.write("fail-go-web1", "").run("plan run demo::it").failed();
+    project.write("fail-web1-go", "").run("plan run demo::it").failed();
     assert_eq!(paths()[1..], ["/pdb/cmd/v1?command=replace_facts&version=5&certname=a%26b%3Dc"]);
-    remove(&project, "fail-go-web1");
+    remove(&project, "fail-web1-go");
     plan(&project, &body.replace("{}", "{a => 1}")).run("plan resume").failed();
     assert_eq!(plan(&project, &body).json("plan resume").ok().document(), "first");
     assert_eq!(paths(), [""; 0]);
@@ -113,7 +113,7 @@ fn a_command_that_may_have_arrived_goes_to_no_other_server() {
     }
     assert_eq!(take_log(&project), "");
     project.run("plan resume --retry-unknown").ok();
-    assert_eq!((first.requests().len(), take_log(&project)), (1, "go web1".into()));
+    assert_eq!((first.requests().len(), take_log(&project)), (1, "web1 go".into()));
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn a_command_in_flight_when_the_run_dies_waits_for_the_operator() {
     project.run("plan resume").failed().complains(&["--assume-done puppetdb://default"]);
     assert_eq!(take_log(&project), "");
     project.run("plan resume --assume-done puppetdb://default").ok();
-    assert_eq!((mock.requests().len(), take_log(&project)), (1, "go web1".into()));
+    assert_eq!((mock.requests().len(), take_log(&project)), (1, "web1 go".into()));
 }
 
 #[test]
@@ -157,8 +157,8 @@ fn a_rollout_sends_each_turns_command_once() {
     project
         .plan("all", &format!("steps: [{{targets: web, rollout: {{batch: 1, steps: {steps}}}}}]"));
     mock.reply([Reply::queued("id")]);
-    project.write("fail-go-web2", "").run("plan run demo::all").failed();
-    remove(&project, "fail-go-web2");
+    project.write("fail-web2-go", "").run("plan run demo::all").failed();
+    remove(&project, "fail-web2-go");
     project.run("plan resume").ok();
     let certnames =
         Vec::from_iter(mock.requests().into_iter().map(|it| it.body["certname"].clone()));

@@ -5,7 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::mock::configure;
+use super::mock::{Mock, Reply, configure};
 use super::{listed, plan};
 use crate::support::{Lab, Project, wait_until};
 
@@ -31,6 +31,7 @@ fn debians_server_takes_commands_and_answers_queries() {
     select_targets(&lab, &project);
     read_facts(&project);
     refuse_strangers(&lab, &project);
+    fall_back_on_the_certificate(&project);
 }
 
 fn stored_nodes(lab: &Lab) -> String {
@@ -127,4 +128,20 @@ fn refuse_strangers(lab: &Lab, project: &Project) {
         project.run("inventory show -q 'nodes {}'").failed().complains(&["`cert` and `key`"]);
     }
     assert_eq!(stored_nodes(lab), "10.77.0.11 all web.test");
+}
+
+/// Debian's server checks no tokens, so the mock refuses one. The lab only lends the certificate.
+fn fall_back_on_the_certificate(lab_project: &Project) {
+    let mock = Mock::start();
+    let project = mock.project();
+    for file in ["ca.pem", "operator.pem", "operator.key"] {
+        project.write(file, lab_project.read(file));
+    }
+    project.write("../home/.puppetlabs/token", "expired");
+    configure(&project, &format!("server_urls: '{}', {OPERATOR}", mock.url));
+    mock.reply([Reply::Status(401, "expired"), Reply::nodes(&[])]);
+    plan(&project, "puppetdb_query('a') puppetdb_query('b')").run("plan run demo::it").ok();
+    let requests = mock.requests();
+    let has_token = requests.iter().map(|it| it.headers.contains_key("x-authentication"));
+    assert_eq!(Vec::from_iter(has_token), [true, false, false]);
 }

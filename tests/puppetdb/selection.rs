@@ -20,15 +20,15 @@ fn a_query_selects_targets_and_a_resume_keeps_them() {
     let mock = Mock::start();
     let project = mock.project();
     mock.reply([Reply::nodes(&["web1", "web3", "web1"])]);
-    project.write("fail-go-web3", "");
+    project.write("fail-web3-go", "");
     project.run("task run demo::mark step=go -q 'nodes {}'").failed();
-    assert_eq!((take_sorted_log(&project), mock.requests().len()), ("go web1, go web3".into(), 1));
+    assert_eq!((take_sorted_log(&project), mock.requests().len()), ("web1 go, web3 go".into(), 1));
 
-    remove(&project, "fail-go-web3");
+    remove(&project, "fail-web3-go");
     mock.reply([Reply::nodes(&["web2"])]);
     project.run("plan resume -q x").failed().complains(&["cannot be given other targets"]);
     project.run("plan resume").ok();
-    assert_eq!((take_log(&project), mock.requests().len()), ("go web3".into(), 0));
+    assert_eq!((take_log(&project), mock.requests().len()), ("web3 go".into(), 0));
 
     project.write("plans/names.pp", "plan demo::names(TargetSpec $targets) { return $targets }");
     assert_eq!(project.json("plan run demo::names -q x").ok().document(), "web2");
@@ -72,7 +72,7 @@ fn a_certname_is_never_a_group_a_pattern_or_an_address() {
     // A plan that only looks at such a name, and acts on the others, is not held up.
     plan(&project, "run_task('demo::mark', puppetdb_query('x')[0]['certname'], step => go)");
     project.run("plan run demo::it").ok();
-    assert_eq!(take_log(&project), "go web3");
+    assert_eq!(take_log(&project), "web3 go");
 }
 
 #[test]
@@ -134,9 +134,9 @@ fn a_resume_keeps_to_the_members_that_the_plugin_gave() {
     let group = format!("groups: [{{name: found, targets: {plugin}}}, ");
     project.write("inventory.yaml", project.read("inventory.yaml").replace("groups: [", &group));
     mock.reply([Reply::nodes(&["web1"])]);
-    project.write("fail-go-web1", "").run("task run demo::mark step=go -t found").failed();
-    remove(&project, "fail-go-web1");
+    project.write("fail-web1-go", "").run("task run demo::mark step=go -t found").failed();
+    remove(&project, "fail-web1-go");
     mock.reply([Reply::nodes(&["web1", "web2"])]);
     project.run("plan resume").ok();
-    assert_eq!(take_log(&project), "go web1, go web1");
+    assert_eq!(take_log(&project), "web1 go, web1 go");
 }
