@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::Inventory;
 use super::index::{Index, NameRef};
-use crate::model::{Error, Result, kind};
+use crate::model::{Error, Json, Result, kind};
 
 pub const LEAVE_OUT_HINT: &str = "leave that node out in the query, or deactivate it in PuppetDB";
 
@@ -40,6 +40,14 @@ impl Inventory {
                 index.misleading_certnames.0.extend(refusals);
             }
         }
+    }
+
+    /// Does the same for the targets that the plugin has given a plan. The plugin has checked their
+    /// names and addresses for all but being the name of a group.
+    pub fn note_targets_from_puppetdb(&self, targets: &Json) {
+        let targets = targets.as_array().into_iter().flatten();
+        let texts = targets.flat_map(|it| [&it["name"], &it["uri"]]).filter_map(Json::as_str);
+        self.note_certnames(texts.filter(|text| misreading(text).is_none()));
     }
 }
 

@@ -103,9 +103,14 @@ impl Instance {
         if certnames.is_empty() || paths.is_empty() {
             return Ok(HashMap::new());
         }
-        let key = |key: &String| key.parse::<u32>().map_or_else(|_| json!(key), Json::from);
-        let is_at = |path: &FactPath| json!(["=", "path", Json::from_iter(path.iter().map(key))]);
-        let is_wanted = Json::from_iter([json!("or")].into_iter().chain(paths.iter().map(is_at)));
+        // PuppetDB tells a position in a list from a map's key that looks like one.
+        let as_position = |key: &String| key.parse::<u32>().map_or_else(|_| json!(key), Json::from);
+        let mut is_wanted = vec![json!("or")];
+        for path in paths {
+            is_wanted.push(json!(["=", "path", path]));
+            is_wanted.push(json!(["=", "path", Json::from_iter(path.iter().map(as_position))]));
+        }
+        is_wanted.dedup();
         let query = json!(["and", is_among(certnames), is_wanted]);
         let entry = |row: Json| {
             let path = row["path"].as_array().into_iter().flatten().map(json_text).collect();

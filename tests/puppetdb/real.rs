@@ -43,11 +43,11 @@ fn stored_nodes(lab: &Lab) -> String {
 fn replace_facts(certname: &str, role: &str) -> String {
     let values = format!(
         "{{role => {role}, networking => {{ip => '10.77.0.11'}}, disks => [{{size => 5}}], \
-         motto => 'é \"日本\"'}}"
+         ports => {{'80' => open}}, motto => 'é \"日本\"'}}"
     );
     format!(
         "puppetdb_command('replace_facts', 5, {{certname => '{certname}', environment => dev, \
-         producer => volley, producer_timestamp => String(Timestamp(), '%FT%TZ'), values => {values}}})\n"
+         producer => volley, producer_timestamp => Timestamp().strftime('%FT%TZ'), values => {values}}})\n"
     )
 }
 
@@ -58,7 +58,7 @@ fn store_facts(lab: &Lab, project: &Project) {
     plan(project, &commands).run("plan run demo::it").ok().complains(&["puppetdb_failover"]);
     wait_until("the commands are carried out", || stored_nodes(lab) == "10.77.0.11 all web.test");
 
-    plan(project, "puppetdb_command('replace_facts', 99, {certname => 'a'})");
+    plan(project, "puppetdb_command('no_such_command', 5, {certname => 'a'})");
     project.run("plan run demo::it").failed().complains(&["has not taken the command", "400"]);
 }
 
@@ -82,10 +82,10 @@ fn select_targets(lab: &Lab, project: &Project) {
            target_mapping:\n    \
              name: certname\n    \
              uri: facts.networking.ip\n    \
-             vars: {size: facts.disks.0.size, motto: facts.motto}",
+             vars: {size: facts.disks.0.size, http: facts.ports.80, motto: facts.motto}",
     );
     let target = &listed(project, "--detail")[0];
-    assert_eq!(target["vars"], json!({"size": 5, "motto": "é \"日本\""}));
+    assert_eq!(target["vars"], json!({"size": 5, "http": "open", "motto": "é \"日本\""}));
     let outcome = project.json("command run hostname --user root -t web.test").ok();
     assert_eq!(outcome.value("web.test")["stdout"], "h1.lab.test\n");
 }

@@ -73,6 +73,13 @@ fn a_certname_is_never_a_group_a_pattern_or_an_address() {
     plan(&project, "run_task('demo::mark', puppetdb_query('x')[0]['certname'], step => go)");
     project.run("plan run demo::it").ok();
     assert_eq!(take_log(&project), "web3 go");
+
+    mock.reply([Reply::nodes(&["web"])]);
+    plan(
+        &project,
+        "get_targets(resolve_references({'_plugin' => puppetdb, query => x})[0]['uri'])",
+    );
+    project.run("plan run demo::it").failed().complains(&["would be read as a group"]);
 }
 
 #[test]

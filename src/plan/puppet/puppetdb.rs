@@ -116,6 +116,7 @@ pub async fn resolve_references(
         if part["_plugin"] == "puppetdb" {
             let ask = async { fiber.run.runner.inventory.resolve_references(part.clone()) };
             *part = recorded_answer(fiber, call, part, ask).await?;
+            fiber.run.runner.inventory.note_targets_from_puppetdb(part);
             continue;
         }
         match part {
