@@ -10,14 +10,18 @@ use reqwest::header::HeaderValue;
 use serde_json::json;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::server::{Failure, Server, Stage};
+use super::server::{Failure, MAX_ANSWER, Server, Stage};
 use super::settings::{NamedFile, Settings};
 use super::{puppetdb_error, tls};
-use crate::model::{Error, Events, Json, JsonMap, Result, Warning, json_text};
+use crate::model::{
+    Error, Events, Json, JsonMap, MAX_VALUES, Result, Warning, count_json_values, json_text,
+};
 
 const QUERY_PATH: &str = "/pdb/query/v4";
 /// How many requests a plan's concurrent blocks may have under way at once.
 const MAX_CONCURRENT_REQUESTS: usize = 16;
+/// How many nodes one query names. PuppetDB's work grows with the square of that number.
+const NAMES_PER_QUERY: usize = 250;
 
 /// The keys that lead from a node's facts to one value. A position in a list is a number in text.
 pub type FactPath = Vec<String>;
@@ -39,6 +43,27 @@ pub(super) struct RequestFailure {
     pub stage: Stage,
     /// What went wrong on each server that was tried.
     pub error: Error,
+}
+
+/// The size of an answer that is put together from several. It has the same limits as one.
+#[derive(Default)]
+struct AnswerSize {
+    bytes: usize,
+    values: usize,
+}
+
+impl AnswerSize {
+    fn add(&mut self, rows: &[Json]) -> Result<()> {
+        for text in rows.iter().map(Json::to_string) {
+            self.bytes += text.len();
+            self.values += count_json_values(&text);
+        }
+        if self.bytes > MAX_ANSWER || self.values > MAX_VALUES {
+            let msg = "the facts of these nodes are more than one answer from PuppetDB may hold";
+            return Err(puppetdb_error(msg, "ask for fewer nodes at a time, or for fewer facts"));
+        }
+        Ok(())
+    }
 }
 
 impl Instance {
@@ -82,10 +107,7 @@ impl Instance {
 
     /// Returns all the facts of these nodes, by certname. A node that PuppetDB lacks is left out.
     pub async fn facts(&self, certnames: &[String]) -> Result<JsonMap> {
-        if certnames.is_empty() {
-            return Ok(JsonMap::new());
-        }
-        let rows = self.query_endpoint("/inventory", &is_among(certnames)).await?;
+        let rows = self.query_nodes("/inventory", certnames, None).await?;
         let entry = |mut row: Json| Ok((certname_of(&row)?.to_owned(), row["facts"].take()));
         let mut facts = rows.into_iter().map(entry).collect::<Result<JsonMap>>()?;
         // The server's order may differ from one time to the next.
@@ -100,7 +122,7 @@ impl Instance {
         certnames: &[String],
         paths: &[FactPath],
     ) -> Result<HashMap<(String, FactPath), Json>> {
-        if certnames.is_empty() || paths.is_empty() {
+        if paths.is_empty() {
             return Ok(HashMap::new());
         }
         // PuppetDB tells a position in a list from a map's key that looks like one.
@@ -111,12 +133,35 @@ impl Instance {
             is_wanted.push(json!(["=", "path", Json::from_iter(path.iter().map(as_position))]));
         }
         is_wanted.dedup();
-        let query = json!(["and", is_among(certnames), is_wanted]);
+        let rows = self.query_nodes("/fact-contents", certnames, Some(is_wanted.into())).await?;
         let entry = |row: Json| {
             let path = row["path"].as_array().into_iter().flatten().map(json_text).collect();
             Ok(((certname_of(&row)?.to_owned(), path), row["value"].clone()))
         };
-        self.query_endpoint("/fact-contents", &query).await?.into_iter().map(entry).collect()
+        rows.into_iter().map(entry).collect()
+    }
+
+    /// Returns an endpoint's rows about these nodes, or only those that meet `condition`. The names
+    /// are data in the queries, and are never written into PQL.
+    async fn query_nodes(
+        &self,
+        endpoint: &str,
+        certnames: &[String],
+        condition: Option<Json>,
+    ) -> Result<Vec<Json>> {
+        let mut rows = Vec::new();
+        let mut size = AnswerSize::default();
+        for batch in certnames.chunks(NAMES_PER_QUERY) {
+            let is_in_batch = json!(["in", "certname", ["array", batch]]);
+            let query = match &condition {
+                Some(condition) => json!(["and", is_in_batch, condition]),
+                None => is_in_batch,
+            };
+            let answer = self.query_endpoint(endpoint, &query).await?;
+            size.add(&answer)?;
+            rows.extend(answer);
+        }
+        Ok(rows)
     }
 
     async fn query_endpoint(&self, endpoint: &str, query: &Json) -> Result<Vec<Json>> {
@@ -181,11 +226,6 @@ fn read_token(file: &NamedFile) -> Result<Option<HeaderValue>> {
         .map_err(|_| file.error("is not one line of text", "it must hold the token alone"))?;
     token.set_sensitive(true);
     Ok((!token.is_empty()).then_some(token))
-}
-
-/// Returns the condition that a row is about one of these nodes. The names are data in it.
-fn is_among(certnames: &[String]) -> Json {
-    json!(["in", "certname", ["array", certnames]])
 }
 
 fn certname_of(row: &Json) -> Result<&str> {

@@ -25,7 +25,8 @@ use crate::model::secret::{SecretKind, SharedSecrets};
 use crate::model::{Json, MAX_VALUES, Result, count_json_values, may_name_a_secret};
 
 const TOKEN_HEADER: &str = "x-authentication";
-const MAX_ANSWER: usize = 128 << 20;
+/// The most bytes that an answer may have.
+pub const MAX_ANSWER: usize = 128 << 20;
 /// How much is read of a refusal's explanation, and how many of its characters are shown.
 const MAX_EXPLANATION: usize = 64 << 10;
 const SHOWN_CHARACTERS: usize = 1000;

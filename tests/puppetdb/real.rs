@@ -91,9 +91,9 @@ fn select_targets(lab: &Lab, project: &Project) {
 }
 
 fn read_facts(project: &Project) {
-    // These are more names than one SQL statement can have parameters.
+    // These are more names than Volley puts into one query.
     let body = "run_plan('puppetdb_fact', 'web.test')\n\
-                $many = range(1, 70000).map |$number| { \"n${number}\" } + ['web.test', \"it's\"]\n\
+                $many = range(1, 600).map |$number| { \"n${number}\" } + ['web.test', \"it's\"]\n\
                 return [get_target('web.test').facts['role'], puppetdb_fact($many).keys]";
     // The target is looked up by its host, whose role is not that of its name.
     let value: Value = plan(project, body).json("plan run demo::it").ok().document();
