@@ -31,7 +31,7 @@ impl Inventory {
         certnames.iter().try_for_each(|certname| check(&index, certname))
     }
 
-    /// Notes the certnames that a plan has been given, in case it goes on to select targets by them.
+    /// Notes the certnames that a plan has been given, in case it selects targets by them.
     pub fn note_certnames<'a>(&self, certnames: impl Iterator<Item = &'a str>) {
         let mut index = self.index();
         for certname in certnames {

@@ -1,7 +1,7 @@
 //! The functions that use PuppetDB.
 //!
-//! A query changes nothing, so a dry run makes it too, and a resume replays its answer. A command is
-//! an action like any other, on a target that stands for its instance.
+//! A query changes nothing, so a dry run makes it too, and a resume replays its answer. A command
+//! is an action like any other, on a target that stands for its instance.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -54,7 +54,8 @@ pub fn instance_argument(function: &str) -> Option<usize> {
 
 impl PlanRunner {
     /// Answers a call of `puppetdb_query` or `puppetdb_fact`, and records nothing in the journal.
-    /// The arguments and the value are plain data. `default_instance` is for a call that names none.
+    /// The arguments and the value are plain data. `default_instance` is for a call that names
+    /// no instance.
     ///
     /// A block that is compiled into a catalog may use this. As in Bolt it cannot send a command,
     /// which would go once for each target, and in a dry run too.
