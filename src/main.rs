@@ -12,6 +12,7 @@ mod output;
 mod plan;
 mod project;
 mod puppet;
+mod puppetdb;
 mod ruby;
 mod shell;
 #[cfg(test)]

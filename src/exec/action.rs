@@ -12,6 +12,7 @@ use crate::model::{
     Value, json_text, kind,
 };
 use crate::project::Location;
+use crate::puppetdb;
 use crate::task::{Program, Task};
 
 const MAX_LABEL_LENGTH: usize = 60;
@@ -88,6 +89,8 @@ pub enum Action {
         destination: PathBuf,
     },
     Apply(Box<Apply>),
+    /// Sends a command to PuppetDB. Its target only stands for the command's instance.
+    PuppetDbCommand(Arc<puppetdb::Command>),
     /// Logs in again.
     Reconnect,
     /// Logs in again, only to see whether the target can be reached.
@@ -196,6 +199,7 @@ impl Action {
                 secrets.learn(SecretKind::Declared, declared.iter().cloned());
                 secrets.learn_guesses("", &apply.inputs["variables"]);
             }
+            Self::PuppetDbCommand(command) => secrets.learn_guesses("", &command.payload),
             Self::Upload { .. } | Self::Download { .. } | Self::Reconnect | Self::Probe => {}
         }
     }
@@ -208,6 +212,7 @@ impl Action {
             Self::Upload { .. } => ActionKind::Upload,
             Self::Download { .. } => ActionKind::Download,
             Self::Apply(_) => ActionKind::Apply,
+            Self::PuppetDbCommand(_) => ActionKind::PuppetDbCommand,
             Self::Reconnect => ActionKind::Reconnect,
             Self::Probe => ActionKind::Probe,
         }
@@ -244,6 +249,7 @@ impl Action {
             Self::Script(script) => &script.name,
             Self::Upload { name: object, .. } | Self::Download { source: object, .. } => object,
             Self::Task { task, .. } => &task.name,
+            Self::PuppetDbCommand(command) => &command.name,
             Self::Apply(_) | Self::Reconnect | Self::Probe => "",
         }
     }
@@ -261,6 +267,9 @@ impl Action {
             Self::Task { task, noop: true, .. } => format!("task {} (dry run)", task.name),
             Self::Apply(apply) if apply.noop => "apply catalog (dry run)".into(),
             Self::Apply(_) => "apply catalog".into(),
+            Self::PuppetDbCommand(command) => {
+                scrub(&format!("PuppetDB command {} for {}", command.name, command.certname))
+            }
             Self::Reconnect | Self::Probe => self.kind().name().into(),
             _ => format!("{} {}", self.kind().name(), self.object()),
         }

@@ -102,6 +102,9 @@ async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
             download::download(session, source, destination).await
         }
         Action::Apply(apply) => apply::apply(session, apply).await,
+        Action::PuppetDbCommand(_) => {
+            Err(Error::new(kind::UNSUPPORTED, "a command for PuppetDB cannot run in a shell"))
+        }
         Action::Reconnect | Action::Probe => {
             Ok(TargetResult::untouched(session.target, action.kind()))
         }

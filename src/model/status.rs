@@ -14,6 +14,9 @@ pub enum ActionKind {
     Download,
     /// Applies a Puppet catalog.
     Apply,
+    /// Sends a command to PuppetDB, from the workstation.
+    #[serde(rename = "puppetdb_command")]
+    PuppetDbCommand,
     /// Logs in to the target again, on a new connection.
     Reconnect,
     /// Takes the target through all the steps of a rollout.
@@ -36,6 +39,7 @@ impl ActionKind {
             Self::Upload => "upload",
             Self::Download => "download",
             Self::Apply => "apply",
+            Self::PuppetDbCommand => "puppetdb_command",
             Self::Reconnect => "reconnect",
             Self::Rollout => "rollout",
             Self::Probe => "wait_until_available",

@@ -24,9 +24,10 @@ pub async fn run(request: &RunRequest<'_>, context: &Context<'_>) -> Result<Conc
     let selection_flags = TargetSelection::read(context)?;
     let selection = selection_flags.require_targets()?;
     let inventory = Arc::new(context.inventory(&selection_flags)?);
+    selection_flags.check_certnames(&inventory, context)?;
     let targets = &inventory.select(selection)?;
     inventory.check_narrowing()?;
-    selection_flags.warn_of_empty_rerun(context);
+    selection_flags.warn_if_none_chosen(context);
     targets.iter().try_for_each(|target| target.check_run_as(None))?;
     action.check(targets)?;
     let work = async |dispatcher: &Dispatcher| {

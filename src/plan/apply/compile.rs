@@ -21,7 +21,7 @@ use crate::model::{
     Error, ErrorKind, Event, Events, FileEntry, Json, JsonMap, Result, Target, kind,
 };
 use crate::plan::Library;
-use crate::plan::puppet::{TargetResources, effect_of, read_target};
+use crate::plan::puppet::{TargetResources, call_puppetdb, effect_of, read_target};
 use crate::plan::run::Execution;
 use crate::plan::workstation_puppet::WorkstationPuppet;
 use crate::project::Project;
@@ -194,6 +194,12 @@ impl BlockCompiler {
     /// Returns a member of an object, or the value of one of the functions that a block can call.
     async fn answer(&self, name: &str, arguments: &[Value]) -> Result<Value> {
         let found = match arguments {
+            _ if name.starts_with("puppetdb_") => {
+                let as_data = |argument: &Value| Ok(argument.sendable()?.to_clear_json());
+                let arguments = arguments.iter().map(as_data).collect::<Result<Vec<_>>>()?;
+                let instance = self.manifest.puppetdb.as_deref();
+                Some((&call_puppetdb(&self.inventory, name, &arguments, instance).await?).into())
+            }
             [Value::Target(target), Value::String(resource_type), Value::String(title)]
                 if name == "resource" =>
             {

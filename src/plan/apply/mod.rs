@@ -65,6 +65,8 @@ pub struct Manifest {
     /// The words that the code uses as variables, each once.
     named: Vec<String>,
     variables: BTreeMap<String, Value>,
+    /// The PuppetDB instance that the code's queries go to, unless they name one.
+    pub puppetdb: Option<String>,
 }
 
 impl Manifest {
@@ -79,6 +81,7 @@ impl Manifest {
             text: block.code.clone(),
             named,
             variables,
+            puppetdb: None,
         }
     }
 

@@ -13,7 +13,7 @@ use crate::puppet::{Map, Value, eval_error};
 const COMMON_OPTIONS: [&str; 7] =
     ["_catch_errors", "_env_vars", "_idempotent", "_noop", "_run_as", "_timeout", "_wait"];
 const SCRIPT_OPTIONS: [&str; 2] = ["arguments", "pwsh_params"];
-const APPLY_OPTIONS: [&str; 2] = ["_description", "_required_modules"];
+const APPLY_OPTIONS: [&str; 3] = ["_description", "_puppetdb", "_required_modules"];
 const WAIT_OPTIONS: [&str; 3] = ["description", "retry_interval", "wait_time"];
 /// Other tools' names for options that decide how an action runs. Bolt has none of them.
 const FOREIGN_OPTIONS: [&str; 14] = [
@@ -117,7 +117,7 @@ impl ActionFunction {
             "_noop" => self.refuse_noop(options.flag(key)?),
             "_wait" if self.operation != Operation::Plan => options.nested(key).map(drop),
             _ if self.runs_task_or_plan() => Ok(()),
-            "_description" if self.uses_puppet() => options.text(key).map(drop),
+            "_description" | "_puppetdb" if self.uses_puppet() => options.text(key).map(drop),
             "_required_modules" if self.uses_puppet() => {
                 options.take(key).as_ref().map(module_names).transpose().map(drop)
             }

@@ -9,12 +9,14 @@ use crate::plan::run::frame::InheritedContext;
 use crate::puppet::{Flow, Value, eval_error};
 
 pub async fn apply(mut call: ActionCall<'_, '_>) -> Flow {
+    let puppetdb = call.options.text("_puppetdb")?;
     let step = read_step(&mut call)?;
     let closure = call.call.lambda.as_ref();
     let found = closure.and_then(|it| Some((it.lambda().as_apply_block()?, it.scope())));
     let (block, scope) = found.ok_or_else(|| call.call.misuse())?;
     let run = call.fiber.run;
-    let manifest = Manifest::new(block, scope.visible());
+    let mut manifest = Manifest::new(block, scope.visible());
+    manifest.puppetdb = puppetdb;
     let results = Box::pin(run.apply(&step, manifest, call.noop, &call.targets)).await?;
     call.conclude(run.require_applied(&step, results))
 }

@@ -9,7 +9,8 @@ use super::actions::{self, ActionFunction, Operation};
 use super::fiber::Fiber;
 use super::unsupported::{self, MissingFeature};
 use super::{
-    concurrency, control, inventory, logging, lookup, prompt, resources, ruby_call, workstation,
+    concurrency, control, inventory, logging, lookup, prompt, puppetdb, resources, ruby_call,
+    workstation,
 };
 use crate::model::Result;
 use crate::puppet::{
@@ -28,6 +29,7 @@ static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
     prompt::FUNCTIONS,
     resources::FUNCTIONS,
     ruby_call::FUNCTIONS,
+    puppetdb::FUNCTIONS,
     unsupported::FUNCTIONS,
     workstation::FUNCTIONS,
 ]);

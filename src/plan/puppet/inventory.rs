@@ -9,6 +9,7 @@ use serde_json::json;
 use super::fiber::Fiber;
 use super::functions::{PlanFunction, immediate, waiting};
 use super::options::Options;
+use super::puppetdb;
 use crate::inventory::{Edit, Inventory};
 use crate::model::{self, Events, Json, JsonMap, Result, Target, count, kind};
 use crate::puppet::Effect::{ChangesInventory, ReadsInventory};
@@ -22,7 +23,9 @@ pub const FUNCTIONS: &[PlanFunction] = &[
     immediate("get_target(target)", ReadsInventory, get_target),
     immediate("get_targets(targets)", ReadsInventory, get_targets),
     immediate("password(target)", ReadsInventory, target_member),
-    immediate("resolve_references(data)", ReadsInventory, resolve_references),
+    waiting("resolve_references(data)", ReadsInventory, |fiber, call| {
+        Box::pin(resolve_references(fiber, call))
+    }),
     immediate("transport_config(target)", ReadsInventory, target_member),
     immediate("vars(target)", ReadsInventory, target_member),
     waiting(
@@ -123,10 +126,11 @@ pub fn read_target(
     }))
 }
 
-fn resolve_references(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
+async fn resolve_references(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
     let [data] = &call.arguments[..] else { return Err(call.unknown_or_misuse()) };
-    let resolved =
-        fiber.run.runner.inventory.resolve_references(data.sendable()?.to_clear_json())?;
+    let mut data = data.sendable()?.to_clear_json();
+    puppetdb::resolve_references(fiber, call, &mut data).await?;
+    let resolved = fiber.run.runner.inventory.resolve_references(data)?;
     fiber.run.dispatcher.events.secrets().learn_data("", &resolved);
     Ok((&resolved).into())
 }

@@ -17,6 +17,7 @@ mod logging;
 mod lookup;
 mod options;
 mod prompt;
+mod puppetdb;
 mod resources;
 mod ruby_call;
 mod ruby_record;
@@ -33,6 +34,7 @@ pub use actions::{ActionFunction, Operation};
 pub use functions::{DECLARATIONS, Implementation, effect_of, find_function, may_be_action};
 pub use inventory::read_target;
 pub use load::load;
+pub use puppetdb::{call_puppetdb, instance_argument};
 pub use resources::TargetResources;
 
 use super::apply::PluginArchives;

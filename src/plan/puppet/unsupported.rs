@@ -8,9 +8,6 @@ pub const FUNCTIONS: &[PlanFunction] = &[
     unsupported("contain()", &CATALOG),
     unsupported("create_resources()", &CATALOG),
     unsupported("include()", &CATALOG),
-    unsupported("puppetdb_command()", &PUPPETDB),
-    unsupported("puppetdb_fact()", &PUPPETDB),
-    unsupported("puppetdb_query()", &PUPPETDB),
     unsupported("realize()", &CATALOG),
     unsupported("require()", &CATALOG),
     unsupported("run_container()", &CONTAINERS),
@@ -25,10 +22,6 @@ pub struct MissingFeature {
 
 const CATALOG: MissingFeature =
     MissingFeature { name: "Puppet's catalog", hint: "put it in `apply($targets) { ... }`" };
-const PUPPETDB: MissingFeature = MissingFeature {
-    name: "PuppetDB",
-    hint: "query it in a task for localhost, or pass the names in --targets",
-};
 const CONTAINERS: MissingFeature = MissingFeature {
     name: "a container transport",
     hint: "run docker or podman on localhost with run_command",

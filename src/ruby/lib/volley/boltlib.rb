@@ -10,7 +10,7 @@ module Volley
     }.freeze
 
     # Volley carries these out.
-    CALLED_BACK = %w[facts vars resource puppetdb_command puppetdb_fact puppetdb_query].freeze
+    CALLED_BACK = %w[facts vars resource puppetdb_fact puppetdb_query].freeze
 
     # These use the workstation.
     FUNCTIONS = {
