@@ -10,3 +10,7 @@ Layout/LineLength:
 # These count lines and branches. Code is split when it gains a second job, and not for its length.
 Metrics:
   Enabled: false
+
+# Volley finds the libraries of a built-in task by their whole file names in its scripts.
+Style/RedundantFileExtensionInRequire:
+  Exclude: [tasks/**/*.rb]

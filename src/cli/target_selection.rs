@@ -4,7 +4,7 @@ use super::args::input;
 use super::context::Context;
 use super::run::rerun;
 use crate::inventory::{Inventory, References, canonical};
-use crate::model::{Result, Warning};
+use crate::model::{Error, Result, Warning, kind};
 use crate::puppetdb;
 
 /// What `--targets`, `--query` or `--rerun`, `--limit` and `--exclude` say, with their files read.

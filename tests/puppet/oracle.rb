@@ -1,3 +1,5 @@
+# frozen_string_literal: true
+
 # Asks Puppet about many pieces of code in one process, and prints its answers as JSON.
 #   oracle.rb evaluate CODES.json   what each gives as the body of a function
 #   oracle.rb validate CODES.json   whether `puppet parser validate --tasks` would accept each
@@ -5,7 +7,8 @@ require 'fileutils'
 require 'json'
 require 'puppet_pal'
 
-mode, codes = ARGV[0], JSON.parse(File.read(ARGV[1]))
+mode = ARGV[0]
+codes = JSON.parse(File.read(ARGV[1]))
 FileUtils.mkdir_p('modules/cases/functions')
 codes.each_with_index do |code, index|
   File.write("modules/cases/functions/n#{index}.pp", "function cases::n#{index}() {\n#{code}\n}\n")

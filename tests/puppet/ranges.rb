@@ -1,3 +1,5 @@
+# frozen_string_literal: true
+
 # Asks semantic_puppet which versions each range admits, and prints its answers as JSON.
 #   ranges.rb TABLE.json    where the table is {"ranges": [...], "versions": [...]}
 # An answer has a 0 or a 1 for each version, or is "refused" or "crashed".

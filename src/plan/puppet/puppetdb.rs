@@ -19,6 +19,7 @@ use crate::model::{
     Error, Json, Result, ResultOrigin, Target, TargetResult, Transport, Workstation, json_text,
     kind,
 };
+use crate::plan::PlanRunner;
 use crate::puppet::Effect::{ActsOnTargets, UsesWorkstation};
 use crate::puppet::{FunctionCall, Host, Value, eval_error};
 use crate::puppetdb::{Command, Instance};

@@ -38,7 +38,9 @@ module Volley
       end
 
       def call(name, arguments)
-        CALLED_BACK.include?(name) ? Volley.conversation.ask('call', name, *arguments) : FUNCTIONS[name].call(*arguments)
+        return Volley.conversation.ask('call', name, *arguments) if CALLED_BACK.include?(name)
+
+        FUNCTIONS.fetch(name).call(*arguments)
       end
 
       private
