@@ -35,7 +35,7 @@ module Bolt
     end
 
     def to_puppet_error
-      Volley.type('Error').create(msg, kind, details, issue_code)
+      Volley.type('Error').implementation_class.new(msg, kind, details, issue_code)
     end
   end
 

@@ -51,9 +51,14 @@ module Volley
       end
     end
 
+    # Returns the loader that sees the functions and types of all the modules.
+    def loader
+      Puppet.lookup(:loaders).private_environment_loader
+    end
+
     # Returns the data type that has this name, or that this text describes.
     def type(text)
-      Puppet::Pops::Types::TypeParser.singleton.parse(text, Puppet::Pops::Loaders.find_loader(nil))
+      Puppet::Pops::Types::TypeParser.singleton.parse(text, loader)
     end
 
     private

@@ -118,7 +118,7 @@ class PuppetWork
     catalog = Puppet::Resource::Catalog.from_data_hash(JSON.parse(text, max_nesting: false))
     catalog.environment_instance = @environment
     # A resource's own `noop => false` would let it act during a dry run.
-    catalog.resources.each { |resource| resource.delete(:noop) } if Puppet[:noop]
+    catalog.resources.each { |resource| resource[:noop] = true unless resource[:noop].nil? } if Puppet[:noop]
     offer_facts_of_modules
     if text.include?('"Deferred"')
       Puppet::Pops::Evaluator::DeferredResolver.resolve_and_replace(facts, catalog, @environment)

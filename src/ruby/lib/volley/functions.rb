@@ -46,7 +46,7 @@ module Volley
         owner = Puppet.lookup(:current_environment).module(module_name) if path.any?
         Volley.setup.fetch('plan_functions').include?(name) ||
           (owner && File.file?("#{File.join(owner.path, 'functions', *path)}.pp")) ||
-          Puppet::Pops::Loaders.find_loader(nil).load(:function, name).nil?
+          Volley.loader.load(:function, name).nil?
       end
 
       def call_back(name, arguments)
@@ -77,7 +77,7 @@ module Volley
 
     def call(scope)
       name = @request.fetch('name')
-      function = Puppet::Pops::Loaders.find_loader(nil).load(:function, name)
+      function = Volley.loader.load(:function, name)
       raise ArgumentError, "Puppet cannot load #{name}; check the name inside its file" unless function
 
       function.call(scope, *RichData.decode(@request.fetch('arguments')), &plan_block)

@@ -14,7 +14,7 @@ module Volley
       'Binary' => ->(text) { Types::PBinaryType::Binary.from_base64_strict(text) },
       'Default' => ->(_) { :default },
       'Deferred' => ->(parts) { Volley.type('Deferred').create(parts.first, parts.drop(1)) },
-      'Error' => ->(parts) { Volley.type('Error').create(*parts) },
+      'Error' => ->(parts) { Volley.type('Error').implementation_class.new(*parts) },
       'Hash' => ->(parts) { parts.each_slice(2).to_h },
       'Object' => ->(parts) { Bolt::Proxy.for(*parts) },
       'Regexp' => ->(source) { Regexp.new(source) },

@@ -62,7 +62,7 @@ module Volley
 
     # Puts the variables into the scope's innermost table. `known` says, by name, whether each has a value.
     def initialize(scope, known)
-      @table = scope.effective_symtable(true)
+      @table = scope.effective_symtable(false)
       @placeholders = (known.keys - RESERVED).map { |name| [name, Placeholder.new(name, known[name])] }.to_h
       @placeholders.each { |name, placeholder| @table[name] = placeholder }
       Variables.unknown = @placeholders.values.reject(&:known?)
