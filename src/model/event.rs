@@ -75,6 +75,8 @@ pub enum Event {
     PlanStarted {
         /// This is `plan NAME`, or `apply` for that verb, whose steps are shown like a plan's.
         title: String,
+        /// Whether it goes on after a failure only by catching it, as a plan does and the verb does not.
+        is_plan: bool,
     },
     PlanFinished {
         title: String,

@@ -118,10 +118,12 @@ impl ResultView<'_> {
         // Facts fill hundreds of lines, and nobody has asked to see them.
         if everything && self.action == ActionKind::Task && self.object != Some(FACTS_TASK) {
             lines.add(Tone::Plain, &self.fields());
-            lines.nest(0, diff(&self.value));
         }
         if self.action == ActionKind::Apply {
             lines.nest(0, self.puppet_log(everything));
+        }
+        if everything && matches!(self.action, ActionKind::Task | ActionKind::Apply) {
+            lines.nest(0, diff(&self.value));
         }
         for warning in self.warnings().unwrap_or_default() {
             lines.add(Tone::Notice, &format!("warning: {warning}"));
@@ -138,9 +140,9 @@ impl ResultView<'_> {
         lines
     }
 
-    /// Returns the log in an apply's report, and its diffs. Without `everything`, it returns only
+    /// Returns the log in an apply's report. Without `everything`, it returns only
     /// the warnings, and what a command that failed has printed.
-    fn puppet_log(&self, everything: bool) -> Lines {
+    pub fn puppet_log(&self, everything: bool) -> Lines {
         let mut lines = Lines::default();
         let report = self.value.get("report").unwrap_or_default();
         for entry in report["logs"].as_array().into_iter().flatten() {
@@ -158,9 +160,6 @@ impl ResultView<'_> {
             };
             let source = if source == "Puppet" { String::new() } else { format!("{source}: ") };
             lines.add(tone, &format!("{prefix}{source}{}", text("message")));
-        }
-        if everything {
-            lines.nest(0, diff(&self.value));
         }
         lines
     }

@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::is_shown_at_end;
 use crate::model::{ActionKind, Change, Event, ResultOrigin, TargetResult};
-use crate::output::details::diff;
+use crate::output::details::{ResultView, diff};
 use crate::output::diagnostic::relative;
 use crate::output::screen::{Lines, Screen, Tone};
 use crate::output::{Settings, names};
@@ -27,6 +27,8 @@ pub struct DryRunSummary {
     changes: TargetsByReport,
     /// Whether any step has said that it would change something.
     is_change_predicted: bool,
+    /// Whether a step has failed on a target, and so may not have found all that it would change.
+    has_failure: bool,
     /// The steps that have no dry run.
     untried: TargetsByReport,
     /// The steps that lack something which an earlier one would have brought.
@@ -65,6 +67,7 @@ impl DryRunSummary {
     }
 
     fn add(&mut self, label: String, result: &TargetResult) {
+        self.has_failure |= result.change() == Change::Failed;
         let mut lines = Lines::default();
         let list = match result.change() {
             _ if result.origin == ResultOrigin::Untried
@@ -84,6 +87,9 @@ impl DryRunSummary {
                     );
                 }
                 lines.add(Tone::Plain, result.message().unwrap_or_default());
+                if result.action == ActionKind::Apply {
+                    lines.nest(0, ResultView::from(result).puppet_log(true));
+                }
                 lines.nest(0, diff(&result.value));
                 &mut self.changes
             }
@@ -96,7 +102,7 @@ impl DryRunSummary {
     pub fn print(&mut self, screen: &mut Screen, is_complete: bool) {
         let has_tried_all =
             self.untried.is_empty() && self.dependent.is_empty() && self.undetermined.is_empty();
-        let has_gaps = !has_tried_all || !is_complete;
+        let has_gaps = !has_tried_all || !is_complete || self.has_failure;
         let title = if self.is_change_predicted {
             "Dry run: this would change."
         } else if !self.changes.is_empty() {

@@ -29,6 +29,8 @@ pub struct HumanRenderer {
     verbose: bool,
     cwd: PathBuf,
     in_plan: bool,
+    /// Whether a failure that has not ended the run must have been caught.
+    catches_failures: bool,
     /// The width of the column of names in the running step's results.
     name_width: usize,
     /// The position of each target in the running step, if the step has so many that its results
@@ -156,7 +158,8 @@ impl Renderer for HumanRenderer {
         }
         match event {
             Event::RunStarted(run) => print_run_id(run, screen),
-            Event::PlanStarted { title } => {
+            Event::PlanStarted { title, is_plan } => {
+                self.catches_failures = *is_plan;
                 self.in_plan = true;
                 screen.say(Tone::Heading, &format!("Starting: {title}"));
             }
@@ -233,7 +236,7 @@ impl Renderer for HumanRenderer {
                 summary.print(screen, has_returned);
             }
             let is_cut_short = matches!(outcome, Outcome::Failed(it) if it.kind == kind::CANCELLED);
-            let note = if has_returned { self.failure_note } else { "" };
+            let note = if has_returned && self.catches_failures { self.failure_note } else { "" };
             self.summary.print(screen, duration, note, is_cut_short);
         }
         match outcome {

@@ -112,7 +112,7 @@ impl PlanRunner {
         let path = &StepPath::root().child(1);
         let step = ApplyStep { context, path, description: None, wait: None, modules: None };
         let started = Instant::now();
-        dispatcher.events.emit(Event::PlanStarted { title: "apply".into() });
+        dispatcher.events.emit(Event::PlanStarted { title: "apply".into(), is_plan: false });
         let manifest = Manifest::new(&block, BTreeMap::new());
         let results = run.prepare_and_apply(&step, manifest, targets).await?;
         dispatcher

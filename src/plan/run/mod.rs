@@ -121,7 +121,7 @@ impl Execution<'_> {
         // A plan that a rollout calls would otherwise be announced once for every target.
         let is_announced = context.turn.is_none();
         if is_announced {
-            events.emit(Event::PlanStarted { title: format!("plan {}", plan.name) });
+            events.emit(Event::PlanStarted { title: format!("plan {}", plan.name), is_plan: true });
         }
         for (name, value) in &arguments {
             events.secrets().learn_guesses_in(name, value);
