@@ -119,7 +119,7 @@ impl Server {
             let msg = format!("Ruby on the workstation takes no work: {}", describe_io(&error));
             Error::new(kind::PARAMETERS, msg).hint("it may have been killed; resume the run")
         };
-        let (ours, theirs) = socket_pair().map_err(failed)?;
+        let (mut ours, theirs) = socket_pair().map_err(failed)?;
         let role = match role {
             Role::Compiler => b"c",
             Role::Functions => b"f",
@@ -130,6 +130,10 @@ impl Server {
             Ok(sendmsg::<()>(control.as_raw_fd(), &data, &rights, MsgFlags::empty(), None)?)
         };
         control.async_io(Interest::WRITABLE, pass_socket).await.map_err(failed)?;
+        drop(theirs);
+        // The worker sends one byte once it exists. The server may be warming up until then.
+        let greeting = timeout(START_TIMEOUT, ours.read_u8()).await;
+        greeting.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(failed)?;
         Ok(Worker::new(ours))
     }
 }

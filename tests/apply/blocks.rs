@@ -139,7 +139,7 @@ steps:
             - notify: never
       rollback:
         - command: echo {{{{ target.facts.kernel }}}} >{out}/undone
-          when: made.changed
+          when: "{{{{ made.changed }}}}"
 "#
         ),
     );

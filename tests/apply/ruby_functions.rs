@@ -31,7 +31,7 @@ fn a_function_runs_blocks_calls_back_and_shares_the_callers_variables() {
     function(
         &project,
         "step",
-        "scope['seen'] = scope['out'].class.name unless scope.bound?('seen'); yield(*arguments)",
+        "scope['seen'] = scope['out'].class.name if scope.bound?('out') && !scope.bound?('seen'); yield(*arguments)",
     );
     function(
         &project,

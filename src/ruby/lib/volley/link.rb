@@ -12,6 +12,7 @@ module Volley
       @socket.sync = true
       @lines = Queue.new
       Thread.new { watch }
+      @socket.write("\n")
     end
 
     def receive
