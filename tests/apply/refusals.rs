@@ -18,7 +18,6 @@ fn a_plan_that_needs_puppet_is_refused_before_its_first_action_and_still_checked
                 "it.pp:3:12",
             ),
             ("kit::colour('red')", "it.pp:3:12"),
-            ("inline_template('')", "it.pp:3:12"),
             ("run_plan('demo::steps')", "steps.yaml:2:6"),
         ] {
             plan(&project, &format!("{first}\nif false {{ {code} }}"));

@@ -63,7 +63,7 @@ fn a_function_runs_blocks_calls_back_and_shares_the_callers_variables() {
         $nested = demo::step(1) |$a| { demo::step($a, 2) |$b, $c| { $b + $c } }
         $both = parallelize(get_targets('both')) |$target| { demo::step() || { demo::ask($target)[0] } }
         return [$nested, getvar('seen'), $both, demo::ask($box), demo::try(), demo::wrap($box).first['a'],
-                catch_errors() || { demo::refuse() }.kind, demo::early(), inline_template('<%= @nested * 2 %>')]"#,
+                catch_errors() || { demo::refuse() }.kind, demo::early()]"#,
     );
     let expected = json!([
         3,
@@ -73,8 +73,7 @@ fn a_function_runs_blocks_calls_back_and_shares_the_callers_variables() {
         ["bolt/run-failure", 3],
         1,
         "demo/refused",
-        "early",
-        "6"
+        "early"
     ]);
     assert_eq!(project.json("plan run demo::it").ok().document(), expected);
 

@@ -153,7 +153,6 @@ impl Checker<'_> {
                     self.report(error, site.is_certain);
                 }
             }
-            Implementation::Ruby => self.runner.shared.puppet_need.note_function(&site.call.place),
             Implementation::Immediate(_)
             | Implementation::Waiting(_)
             | Implementation::WithLambda(_) => {}

@@ -9,8 +9,7 @@ use super::actions::{self, ActionFunction, Operation};
 use super::fiber::Fiber;
 use super::unsupported::{self, MissingFeature};
 use super::{
-    concurrency, control, inventory, logging, lookup, prompt, puppetdb, resources, ruby_call,
-    workstation,
+    concurrency, control, inventory, logging, lookup, prompt, puppetdb, resources, workstation,
 };
 use crate::model::Result;
 use crate::puppet::{
@@ -28,7 +27,6 @@ static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
     lookup::FUNCTIONS,
     prompt::FUNCTIONS,
     resources::FUNCTIONS,
-    ruby_call::FUNCTIONS,
     puppetdb::FUNCTIONS,
     unsupported::FUNCTIONS,
     workstation::FUNCTIONS,
@@ -52,8 +50,6 @@ pub enum Implementation {
     Action(Operation),
     /// The function looks a key up in Hiera, whose configuration can be checked before the run.
     Lookup,
-    /// The function is one of Puppet's own, and needs its Ruby.
-    Ruby,
     /// Every call is refused, since it needs this feature.
     Unsupported(&'static MissingFeature),
 }
@@ -131,7 +127,6 @@ pub async fn call(fiber: &Fiber<'_>, call: FunctionCall<'_>) -> Flow {
             Box::pin(actions::call(fiber, ActionFunction { name, operation }, &call)).await
         }
         Implementation::Lookup => Box::pin(lookup::lookup(fiber, &call)).await,
-        Implementation::Ruby => Box::pin(ruby_call::call_puppets_own(fiber, call)).await,
         Implementation::Unsupported(feature) => Err(feature.refusal(name).into()),
     }
 }
@@ -157,10 +152,6 @@ mod tests {
     fn the_functions_that_read_any_variable_say_so() {
         let mut names = all_function_names(DECLARATIONS);
         names.retain(|name| effect_of(name) == Some(Effect::ReadsAnyVariable));
-        names.sort();
-        assert_eq!(
-            names,
-            ["call", "defined", "getvar", "inline_epp", "inline_template", "lookup", "template"]
-        );
+        assert_eq!(names, ["call", "defined", "getvar", "inline_epp", "lookup"]);
     }
 }

@@ -10,21 +10,14 @@ use serde_json::json;
 use tokio::sync::SemaphorePermit;
 
 use super::fiber::{Fiber, end_of_rehearsal, is_fatal};
-use super::functions::{Implementation, PlanFunction};
 use super::ruby_record::{CallRecorder, CallState, Resumption};
 use crate::dispatch::Mode;
 use crate::model::{Error, Event, Json, JsonMap, Result, Warning, kind};
 use crate::plan::workstation_puppet::WorkstationPuppet;
 use crate::puppet::{
-    Effect, Evaluator, Flow, FunctionCall, Host, Parameter, RubyCall, Stop, Type, Value,
-    eval_error, new, read_member,
+    Evaluator, Flow, Host, Parameter, RubyCall, Stop, Type, Value, eval_error, new, read_member,
 };
 use crate::ruby::{Codec, Message, MessageBody, Question, Role, RubyFailure, Worker};
-
-pub const FUNCTIONS: &[PlanFunction] = &[
-    PlanFunction::new("inline_template(texts...)", Effect::ReadsAnyVariable, Implementation::Ruby),
-    PlanFunction::new("template(files...)", Effect::ReadsAnyVariable, Implementation::Ruby),
-];
 
 /// The module whose functions are known to change nothing.
 const HARMLESS_MODULE: &str = "stdlib";
@@ -36,17 +29,9 @@ const DEPTH_OF_A_CALL: usize = 40;
 /// The most workers that are kept for later calls.
 const MAX_IDLE_WORKERS: usize = 16;
 
-/// Calls one of the functions in `FUNCTIONS`.
-pub async fn call_puppets_own(fiber: &Fiber<'_>, call: FunctionCall<'_>) -> Flow {
-    let FunctionCall { function, arguments, lambda, span, scope, evaluator } = call;
-    let call =
-        RubyCall { name: function.name, owner: None, arguments, lambda, span, scope, evaluator };
-    self::call(fiber, call).await
-}
-
 pub async fn call(fiber: &Fiber<'_>, call: RubyCall<'_>) -> Flow {
     fiber.check_running()?;
-    let is_harmless = call.owner.as_deref().is_none_or(|owner| owner == HARMLESS_MODULE);
+    let is_harmless = call.owner == HARMLESS_MODULE;
     if is_harmless && let Some(unknown) = Value::unknown_among(&call.arguments) {
         return Ok(unknown);
     }

@@ -8,6 +8,8 @@ pub const FUNCTIONS: &[PlanFunction] = &[
     unsupported("contain()", &CATALOG),
     unsupported("create_resources()", &CATALOG),
     unsupported("include()", &CATALOG),
+    unsupported("inline_template()", &CATALOG),
+    unsupported("template()", &CATALOG),
     unsupported("realize()", &CATALOG),
     unsupported("require()", &CATALOG),
     unsupported("run_container()", &CONTAINERS),

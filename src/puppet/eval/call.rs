@@ -28,8 +28,8 @@ pub struct FunctionCall<'a> {
 /// A call of a function that is written in Ruby, whose arguments have been evaluated.
 pub struct RubyCall<'a> {
     pub name: &'a str,
-    /// The name of the module that defines the function, or `None` for one of Puppet's own.
-    pub owner: Option<String>,
+    /// The name of the module that defines the function.
+    pub owner: String,
     pub arguments: Vec<Value>,
     pub lambda: Option<Closure>,
     pub span: &'a Span,
@@ -136,7 +136,7 @@ impl Evaluator<'_> {
             return host.call(call).await;
         }
         let Some(built_in) = BUILT_INS.find(name) else {
-            if let owner @ Some(_) = self.definitions.ruby_function_owner(name) {
+            if let Some(owner) = self.definitions.ruby_function_owner(name) {
                 let call =
                     RubyCall { name, owner, arguments, lambda, span, scope, evaluator: self };
                 return self.host()?.call_ruby(call).await;
