@@ -61,7 +61,7 @@ fn a_wrong_command_line_gets_a_cause_and_a_hint() {
         ("command run x -t box --sudo", "'--sudo'", "--run-as root"),
         ("command run x --hosts box", "'--hosts'", "--targets"),
         ("apply site.pp", "Bolt's `apply`", "--help"),
-        ("module add a/b", "Bolt's `module add`", "`volley module install`"),
+        ("module generate-types", "Bolt's `module generate-types`", "`volley module --help`"),
         ("plan run facts --version 3 -t box", "nothing was run", "version=VALUE"),
         ("task run facts --version=3 -t box", "--version", "version=VALUE"),
         ("script run x.sh -t box --version", "nothing was run", "after `--`"),

@@ -15,6 +15,7 @@ use super::system;
 use super::target_selection::TargetSelection;
 use crate::dispatch::ResumeOverrides;
 use crate::exec::{self, DirectExecutor, Interrupt, Limits, RunContext};
+use crate::hiera::Hiera;
 use crate::inventory::{self, Inventory, Narrowing};
 use crate::journal::{Journal, ResumeState, RunInvocation, Store};
 use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
@@ -106,6 +107,20 @@ impl Context<'_> {
     pub fn executor(&self, is_plan: bool, run: &RunContext) -> DirectExecutor {
         let settings = exec::Settings { is_plan, ..self.settings() };
         DirectExecutor::new(settings, self.workstation.clone(), run)
+    }
+
+    /// Returns an executor for actions whose output is not meant to be seen.
+    pub fn silent_executor(&self, run: &RunContext) -> DirectExecutor {
+        let settings = exec::Settings { stream: false, ..self.settings() };
+        DirectExecutor::new(settings, self.workstation.clone(), run)
+    }
+
+    /// Returns the data of the hiera.yaml that the flags or the settings choose.
+    pub fn hiera(&self) -> Hiera {
+        let Self { flags, workstation, project, .. } = self;
+        let chosen = flags.common.hiera_config.as_ref();
+        let chosen = chosen.map(|file| workstation.expand(file, &workstation.cwd));
+        Hiera::new(chosen.or(project.config.hiera_file.clone()), project)
     }
 
     pub fn plugin_host(&self) -> Box<LocalPluginHost> {

@@ -15,6 +15,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use crate::inventory::PluginCache;
 use crate::journal::{Ending, Subject};
 use crate::model::{Error, Events, Result, Workstation, kind};
 use crate::output::{self, Console, EventStream, Outcome, Settings};
@@ -27,8 +28,8 @@ use args::{
 };
 use args::{input, parse};
 use commands::{
-    check, completions, group, history, inventory, man, manual, module, plan, scaffold, schema,
-    task,
+    check, completions, group, history, inventory, lookup, man, manual, module, plan, plugin,
+    scaffold, schema, task,
 };
 use context::{Context, ResumedRun};
 use run::request::RunRequest;
@@ -201,6 +202,9 @@ async fn run_verb(
     settings: &Settings,
     events: &Events,
 ) -> Result<Conclusion> {
+    if let Some(context) = context.as_ref().ok().filter(|it| it.flags.common.clear_cache) {
+        PluginCache::of(&context.project.root, workstation).clear()?;
+    }
     let request = match cli {
         Cli::Check(args) => return check::run(args, workstation, settings),
         Cli::Project(ProjectVerb::Init(args)) => {
@@ -272,6 +276,8 @@ async fn run_verb(
         Cli::Group(GroupVerb::Show(_)) => return group::show(&context?),
         Cli::History(verb) => return history::run(verb, &context?),
         Cli::Module(verb) => return module::run(verb, &context?).await,
+        Cli::Plugin(_) => return Ok(plugin::show(&context?)),
+        Cli::Lookup(args) => return lookup::run(args, &context?).await,
         Cli::Task(TaskVerb::New(args)) => return scaffold::task(args, &context?),
         Cli::Plan(PlanVerb::New(args)) => return scaffold::plan(args, &context?),
     };

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::exec::{
     Action, ConnectOptions, Delivery, DirectExecutor, Executor, Request, RunContext, Settings,
 };
-use crate::inventory::PluginHost;
+use crate::inventory::{PluginCache, PluginHost};
 use crate::model::secret::SecretKind;
 use crate::model::{
     Error, Events, Json, JsonMap, Result, Secret, Target, Value, Workstation, kind,
@@ -27,6 +27,7 @@ pub struct LocalPluginHost {
     workstation: Arc<Workstation>,
     settings: Settings,
     run: RunContext,
+    cache: PluginCache,
 }
 
 impl LocalPluginHost {
@@ -37,11 +38,17 @@ impl LocalPluginHost {
         run: RunContext,
     ) -> Self {
         let settings = Settings { max_output: MAX_ANSWER, stream: false, ..settings };
-        Self { project, workstation, settings, run }
+        let cache = PluginCache::of(&project.root, &workstation);
+        cache.remove_expired();
+        Self { project, workstation, settings, run, cache }
     }
 }
 
 impl PluginHost for LocalPluginHost {
+    fn cache(&self) -> Option<&PluginCache> {
+        Some(&self.cache)
+    }
+
     fn prompt(&self, message: &str) -> Result<Secret> {
         let answer = output::prompt(message)?;
         // It is typed without echo, but it may be no more than a user's name.

@@ -76,7 +76,11 @@ pub async fn task(
         dropped: capture.dropped_traces(),
     };
     let value = match exit {
-        Ok(ProgramExit { code, hint }) => interpret(&printed, code, hint),
+        Ok(ProgramExit { code, hint }) => {
+            // Ruby and sh name the helper's path, and Python only its file, `task_helper`.
+            let helper = stderr.contains("_helper").then(|| implementation.unsent_helper());
+            interpret(&printed, code, hint.or(helper.flatten().map(|(_, hint)| hint)))
+        }
         Err(error) if !was_started(&error, &capture) => return Err(error),
         Err(error) => {
             let output = (!starts_like_json(printed.stdout))

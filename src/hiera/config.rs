@@ -48,9 +48,17 @@ pub struct Level {
     pub span: Span,
 }
 
-/// Returns the levels of a hiera.yaml, with the highest priority first. As in Bolt, a plan uses
-/// `plan_hierarchy`, and `hierarchy` only if there is none.
-pub fn load_levels(file: &Path) -> Result<Vec<Level>> {
+/// Whom a lookup is for, which decides the hierarchy that it searches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reader {
+    /// As in Bolt, a plan uses `plan_hierarchy`, and `hierarchy` only if there is none.
+    Plan,
+    /// A target's catalog uses `hierarchy`.
+    Target,
+}
+
+/// Returns the levels of a hiera.yaml, with the highest priority first.
+pub fn load_levels(file: &Path, reader: Reader) -> Result<Vec<Level>> {
     let config = read_yaml(file)?;
     let fields = config.fields("hiera.yaml")?;
     if config.get("version").is_none_or(|version| version.to_json() != 5) {
@@ -59,7 +67,8 @@ pub fn load_levels(file: &Path) -> Result<Vec<Level>> {
             .hint("start it with `version: 5`"));
     }
     let implied = Node::from_json(serde_json::json!([{"path": "common.yaml"}]), &config.span);
-    let main = fields.get("plan_hierarchy").or(fields.get("hierarchy")).unwrap_or(&implied);
+    let for_plans = fields.get("plan_hierarchy").filter(|_| reader == Reader::Plan);
+    let main = for_plans.or(fields.get("hierarchy")).unwrap_or(&implied);
     let main_entries = main.list("a hierarchy")?;
     let default_entries = match fields.get("default_hierarchy") {
         Some(hierarchy) => hierarchy.list("a hierarchy")?,

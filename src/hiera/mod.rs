@@ -1,10 +1,11 @@
-//! Hiera, Puppet's hierarchical store of data, as a plan's `lookup` function reads it.
+//! Hiera, Puppet's hierarchical store of data, as the function and the verb `lookup` read it.
 //!
 //! A key is searched for in the project's hierarchy, and then in that of the module whose name it
 //! starts with. What Volley's Hiera cannot do is refused and never skipped, since skipping it could
 //! return another value than Puppet would.
 
 mod config;
+mod target;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -13,6 +14,8 @@ use std::rc::Rc;
 
 use indexmap::IndexSet;
 
+pub use target::TargetVariables;
+
 use crate::model::{Error, Result, kind};
 use crate::project::{Location, Modules, Project, read_yaml};
 use crate::puppet::{
@@ -20,7 +23,7 @@ use crate::puppet::{
     segments,
 };
 use crate::yaml::Node;
-use config::Level;
+use config::{Level, Reader};
 
 /// How many lookups one call may lead to, through the interpolations in its values.
 const MAX_LOOKUPS: usize = 10_000;
@@ -29,11 +32,24 @@ const MAX_DEPTH: usize = 50;
 /// The key under which a data file says how other keys are merged and converted.
 const LOOKUP_OPTIONS_KEY: &str = "lookup_options";
 
+/// What `%{...}` reads.
+pub trait Variables {
+    /// Returns a variable, or the part of it that `keys` lead to. What is not set is undef.
+    fn read(&self, name: &str, keys: &[Value]) -> Result<Value>;
+}
+
+impl Variables for Scope {
+    fn read(&self, name: &str, keys: &[Value]) -> Result<Value> {
+        follow(&self.get(name).into(), keys)
+    }
+}
+
 /// The Hiera data of a project and its modules. Each file is read when it is first needed, and only
 /// once.
 pub struct Hiera {
     /// The project's hiera.yaml, if it has one.
     config_file: Option<PathBuf>,
+    reader: Reader,
     modules: Modules,
     /// The levels of each hiera.yaml that has been read.
     hierarchies: RefCell<HashMap<PathBuf, Rc<[Level]>>>,
@@ -51,8 +67,7 @@ struct DataFile {
 /// One call of `lookup`, together with the further lookups that its interpolations lead to.
 struct Search<'a> {
     hiera: &'a Hiera,
-    /// The caller's variables, which `%{...}` reads.
-    scope: &'a Scope,
+    variables: &'a dyn Variables,
     /// How many lookups there have been so far, for `MAX_LOOKUPS`.
     lookup_count: Cell<usize>,
     /// The type that the plan asks for, if it names one.
@@ -66,10 +81,16 @@ impl Hiera {
         let default_config = || Some(project.root.join("hiera.yaml")).filter(|file| file.exists());
         Self {
             config_file: chosen_config.or_else(default_config),
+            reader: Reader::Plan,
             modules: project.modules.clone(),
             hierarchies: RefCell::default(),
             data_files: RefCell::default(),
         }
+    }
+
+    /// Returns the same data as a target's catalog sees it, and not as a plan does.
+    pub fn for_targets(self) -> Self {
+        Self { reader: Reader::Target, hierarchies: RefCell::default(), ..self }
     }
 
     /// Fails if the project's hiera.yaml cannot be used. This reads no data file.
@@ -83,7 +104,9 @@ impl Hiera {
     }
 
     fn levels_of(&self, config_file: &Path) -> Result<Rc<[Level]>> {
-        get_or_read(&self.hierarchies, config_file, |file| config::load_levels(file).map(Rc::from))
+        get_or_read(&self.hierarchies, config_file, |file| {
+            config::load_levels(file, self.reader).map(Rc::from)
+        })
     }
 
     /// Returns the value of a key, which may be a dotted path, or `None` if no level has it. A
@@ -93,9 +116,10 @@ impl Hiera {
         key: &str,
         merge: Option<&Value>,
         wanted_type: Option<&Type>,
-        scope: &Scope,
+        variables: &dyn Variables,
     ) -> Result<Option<Value>> {
-        Search { hiera: self, scope, lookup_count: Cell::new(0), wanted_type }.lookup(key, merge, 0)
+        Search { hiera: self, variables, lookup_count: Cell::new(0), wanted_type }
+            .lookup(key, merge, 0)
     }
 
     /// Returns the hiera.yaml of the module that a key such as `shop::port` belongs to.
@@ -267,9 +291,7 @@ impl Search<'_> {
                 }
                 ("lookup" | "hiera", key) => self.lookup(key, None, depth + 1)?.into(),
                 ("scope", path) => match &segments(path.trim_start_matches("::"))?[..] {
-                    [name, subkeys @ ..] => {
-                        follow(&self.scope.get(&name.to_string()).into(), subkeys)?
-                    }
+                    [name, subkeys @ ..] => self.variables.read(&name.to_string(), subkeys)?,
                     [] => Value::Undef,
                 },
                 _ => {

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::options::{self, TRANSPORTS};
 use crate::model::{Json, JsonMap};
-use crate::yaml::Shape::{Any, Defined, Either, Integer, List, Pattern, Text, Word};
+use crate::project::CACHE_KEYS;
+use crate::yaml::Shape::{Any, Defined, Either, Fields, Integer, List, Pattern, Text, Word};
 use crate::yaml::{ANY_MAP, Key, SWITCH, Schema, Shape, key};
 
 const SIMPLE_NAME: Shape = Pattern("^[a-z0-9_][a-z0-9_-]*$");
@@ -33,7 +34,7 @@ pub const TARGET: &[Key] = &[
 /// The keys that every plugin reference can have.
 pub const ANY_PLUGIN: &[Key] = &[
     key("_plugin", Text, "The plugin's name.").required(),
-    key("_cache", Any, "Bolt's. It has no effect here."),
+    key("_cache", Fields(CACHE_KEYS), "How the value is cached, if it comes from a task."),
 ];
 /// The built-in plugins, and the keys of each.
 pub const PLUGINS: [(&str, &[Key]); 4] = [

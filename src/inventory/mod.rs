@@ -15,6 +15,8 @@ mod merge;
 mod narrow;
 mod options;
 mod pins;
+mod plugin_cache;
+mod plugin_hooks;
 mod plugins;
 mod resolve;
 mod select;
@@ -33,6 +35,8 @@ pub use expression::{canonical, has_operators, pieces};
 pub use keys::{config_definitions, schema};
 pub use narrow::Narrowing;
 pub use pins::Members;
+pub use plugin_cache::PluginCache;
+pub use plugin_hooks::{PluginsByHook, list_plugins};
 pub use plugins::{PluginHost, References, UNSET};
 pub use resolve::Flags;
 

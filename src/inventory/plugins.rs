@@ -6,12 +6,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use secrecy::ExposeSecret;
+use serde_json::json;
 
+use super::PluginCache;
 use super::keys::{ANY_PLUGIN, PLUGINS};
-use crate::model::{
-    Error, Events, Json, JsonMap, Result, Secret, Source, Workstation, did_you_mean, kind,
-};
-use crate::project::{Module, Project, read_source};
+use super::plugin_hooks::{RESOLVE_REFERENCE, has_hook_with_parameter, hook_task, is_plugin};
+use crate::model::{Error, Events, Json, JsonMap, Result, Secret, Workstation, did_you_mean, kind};
+use crate::project::{Module, Project, cache_ttl, read_source};
+use crate::task::{self, Task};
 use crate::yaml::{Data, Document, Entry, Fields, Key, Node};
 
 /// The key of the error detail that names an environment variable which is not set.
@@ -27,6 +29,11 @@ pub trait PluginHost: Send + Sync {
 
     /// Runs a task on the workstation, and returns its result's value.
     fn run_task(&self, name: &str, arguments: JsonMap, meta: JsonMap) -> Result<JsonMap>;
+
+    /// Returns the values that earlier runs have cached, if this host uses them.
+    fn cache(&self) -> Option<&PluginCache> {
+        None
+    }
 }
 
 /// Returns whether the node is a plugin reference.
@@ -34,18 +41,18 @@ pub fn is_reference(node: &Node) -> bool {
     node.get("_plugin").is_some()
 }
 
-/// Resolves plugin references, and caches their results.
+/// Resolves plugin references, and remembers their results.
 pub struct References {
     host: Box<dyn PluginHost>,
     project: Arc<Project>,
     workstation: Arc<Workstation>,
     events: Events,
-    cache: Mutex<PluginCache>,
+    resolved: Mutex<Resolved>,
 }
 
-/// What the plugins have returned so far.
+/// What the plugins have returned so far in this run.
 #[derive(Default)]
-struct PluginCache {
+struct Resolved {
     /// The result of each reference, by its file, offset and arguments. Two prompts with the same
     /// wording are still two questions.
     results: HashMap<(String, usize, String), Node>,
@@ -60,7 +67,7 @@ impl References {
         workstation: Arc<Workstation>,
         events: Events,
     ) -> Self {
-        Self { host, project, workstation, events, cache: Mutex::default() }
+        Self { host, project, workstation, events, resolved: Mutex::default() }
     }
 
     /// Resolves every reference in the tree.
@@ -96,11 +103,11 @@ impl References {
 
     /// Returns the secrets that have been typed at prompts.
     pub fn answers(&self) -> Vec<Secret> {
-        self.cache().answers.clone()
+        self.resolved().answers.clone()
     }
 
-    fn cache(&self) -> MutexGuard<'_, PluginCache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    fn resolved(&self) -> MutexGuard<'_, Resolved> {
+        self.resolved.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Like `splice`, but appends the items to `items`.
@@ -149,14 +156,14 @@ impl References {
         }
         let key =
             (node.span.source.name.clone(), node.span.range().start, node.to_json().to_string());
-        let known = self.cache().results.get(&key).cloned();
+        let known = self.resolved().results.get(&key).cloned();
         let result = match known {
             Some(result) => result,
             None => {
                 let result = self
                     .call(&self.resolve_children(node, depth)?, depth)
                     .map_err(|it| it.at(&node.span))?;
-                self.cache().results.insert(key, result.clone());
+                self.resolved().results.insert(key, result.clone());
                 result
             }
         };
@@ -171,6 +178,9 @@ impl References {
         if let Some((_, keys)) = PLUGINS.iter().find(|(it, _)| name.as_str() == Some(it)) {
             fields.only(&Key::names(&[keys, ANY_PLUGIN].concat()))?;
         }
+        let ttl = fields.get("_cache").map(|it| cache_ttl(it, "'_cache'")).transpose()?;
+        let ttl = ttl.unwrap_or(self.project.config.plugin_cache_ttl);
+        // A variable or a file costs nothing to read again, and what is typed is never stored.
         let value = match name.text("'_plugin'")? {
             "env_var" => return self.env_var(fields),
             "yaml" => {
@@ -180,18 +190,22 @@ impl References {
             }
             "prompt" => {
                 let answer = self.host.prompt(fields.required("message")?.text("'message'")?)?;
-                self.cache().answers.push(answer.clone());
+                self.resolved().answers.push(answer.clone());
                 answer.expose_secret().into()
             }
             "task" => {
                 let arguments =
                     fields.get("parameters").map(|it| it.fields("'parameters'").map(|_| it));
                 let arguments = arguments.transpose()?.map(Node::to_json_map).unwrap_or_default();
-                self.task(fields.required("task")?.text("'task'")?, arguments)?
+                self.task(
+                    &self.load_task(fields.required("task")?.text("'task'")?)?,
+                    arguments,
+                    ttl,
+                )?
             }
             other => {
                 let module = self.plugin_module(other).map_err(|error| error.at(&name.span))?;
-                self.module_plugin(&module, reference, depth)?
+                self.module_plugin(&module, reference, depth, ttl)?
             }
         };
         Ok(Node::from_json(value, &reference.span))
@@ -222,7 +236,31 @@ impl References {
         Ok(Node::from_json(value, &var.span))
     }
 
-    fn task(&self, name: &str, arguments: JsonMap) -> Result<Json> {
+    /// Returns what `compute` gives, or what it gave for the same `inputs` in the last `ttl` seconds.
+    fn cached(
+        &self,
+        ttl: u32,
+        inputs: impl FnOnce() -> Json,
+        compute: impl FnOnce() -> Result<Json>,
+    ) -> Result<Json> {
+        match self.host.cache().filter(|_| ttl > 0) {
+            Some(cache) => cache.get_or_compute(&inputs(), ttl, &self.events, compute),
+            None => compute(),
+        }
+    }
+
+    fn load_task(&self, name: &str) -> Result<Task> {
+        task::load(name, &self.project.modules, &Events::discarded())
+    }
+
+    /// Returns the value of a plugin's task, which is cached for `ttl` seconds.
+    fn task(&self, task: &Task, mut arguments: JsonMap, ttl: u32) -> Result<Json> {
+        arguments.retain(|name, _| !name.starts_with('_'));
+        let inputs = || json!([task.name, task.digest(), arguments]);
+        self.cached(ttl, inputs, || self.run_task(&task.name, arguments.clone()))
+    }
+
+    fn run_task(&self, name: &str, arguments: JsonMap) -> Result<Json> {
         let boltdir = self.project.root.to_string_lossy().into_owned();
         let meta = JsonMap::from_iter([("_boltdir".into(), boltdir.into())]);
         self.host.run_task(name, arguments, meta)?.remove("value").ok_or_else(|| {
@@ -232,7 +270,6 @@ impl References {
     }
 
     fn plugin_module(&self, name: &str) -> Result<Module> {
-        let is_plugin = |module: &Module| module.root.join("bolt_plugin.json").is_file();
         self.project.modules.find(name).filter(is_plugin).ok_or_else(|| {
             if name == "puppetdb" {
                 return Error::new(kind::UNSUPPORTED, "PuppetDB is not supported")
@@ -249,25 +286,30 @@ impl References {
             let otherwise = self.project.modules.hint_to_install(name).unwrap_or(otherwise);
             Error::new(kind::UNKNOWN_PLUGIN, format!("there is no plugin named '{name}'"))
                 .hint(did_you_mean(name, modules.chain(built_in.map(String::from)), otherwise))
+                .hint_if(self.project.modules.hint_if_missing(name))
         })
     }
 
     /// Runs the module's hook with the project's settings for it, overlaid by the reference's own.
-    fn module_plugin(&self, module: &Module, reference: &Node, depth: usize) -> Result<Json> {
-        let source: Arc<Source> = module.root.join("bolt_plugin.json").source()?;
-        let manifest: Json = serde_json::from_str(&source.text).map_err(|error| {
-            source.json_error(kind::PARSE, &error).hint("bolt_plugin.json must hold a JSON object")
-        })?;
-        let hook = manifest.pointer("/hooks/resolve_reference/task").and_then(Json::as_str);
+    fn module_plugin(
+        &self,
+        module: &Module,
+        reference: &Node,
+        depth: usize,
+        ttl: u32,
+    ) -> Result<Json> {
+        let task = self.load_task(&hook_task(module, RESOLVE_REFERENCE)?)?;
         let settings = self.project.config.plugins.get(&module.name);
         let settings =
             settings.map(|settings| self.resolve_deep(settings, depth + 1)).transpose()?;
         let mut arguments = settings.as_ref().map(Node::to_json_map).unwrap_or_default();
+        // The settings are for all the plugin's hooks, as `keysize` is for pkcs7's making of keys.
+        arguments.retain(|name, _| {
+            task.signature.parameter(name).is_some()
+                || !has_hook_with_parameter(module, name, &self.project.modules)
+        });
         arguments.extend(reference.to_json_map());
-        self.task(
-            &hook.map_or_else(|| module.qualify("resolve_reference"), str::to_owned),
-            arguments,
-        )
+        self.task(&task, arguments, ttl)
     }
 }
 

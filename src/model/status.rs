@@ -19,6 +19,8 @@ pub enum ActionKind {
     /// Only logs in, to see whether the target can be reached.
     #[serde(rename = "wait_until_available")]
     Probe,
+    /// Looks a key up in Hiera, with the target's facts.
+    Lookup,
     /// No action ran: a plan has made the result itself.
     #[serde(rename = "action")]
     Constructed,
@@ -36,6 +38,7 @@ impl ActionKind {
             Self::Reconnect => "reconnect",
             Self::Rollout => "rollout",
             Self::Probe => "wait_until_available",
+            Self::Lookup => "lookup",
             Self::Constructed => "action",
         }
     }

@@ -116,6 +116,9 @@ impl ResultView<'_> {
             lines.add(Tone::Plain, &self.fields());
             lines.nest(0, diff(&self.value));
         }
+        if self.action == ActionKind::Lookup {
+            lines.add(Tone::Plain, &self.value.get("value").map(readable).unwrap_or_default());
+        }
         for warning in self.warnings().unwrap_or_default() {
             lines.add(Tone::Notice, &format!("warning: {warning}"));
         }

@@ -79,6 +79,7 @@ impl Renderer for JsonRenderer {
         match outcome {
             Outcome::Acted => {}
             Outcome::Returned { value, .. } => print(screen, value),
+            Outcome::Results(results) => print(screen, results),
             Outcome::Listed(listing) => print(screen, &listing.to_json()),
             Outcome::Checked(checked) => print(screen, &checked.to_json()),
             Outcome::Document(text) => return screen.raw(Stream::Stdout, text),

@@ -86,6 +86,8 @@ pub enum Outcome {
         value: ReturnValue,
         shown: bool,
     },
+    /// A command that is no run, and so has no events, has a result for each of its targets.
+    Results(ResultSet),
     /// A command that acts on no target has this to show.
     Listed(Box<Listing>),
     /// `volley check` has found this.

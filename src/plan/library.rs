@@ -15,13 +15,14 @@ use crate::task::{self, Task};
 /// The extensions of plan files. If a plan has both files, the first is loaded.
 const EXTENSIONS: [&str; 2] = ["pp", "yaml"];
 
-/// Loaded items, keyed by their name and by whether a built-in plan asked for them.
+/// Loaded items, keyed by their name and by whether their caller sees only built-in modules.
 type Cache<T> = Mutex<HashMap<(String, bool), Arc<T>>>;
 
 /// Loads plans, tasks and templates by name, and reads each from disk only once.
 ///
 /// Look-ups take the `caller`: the plan that names the item, or `None` if the user named it. A
-/// built-in plan sees only built-in modules, so that a project cannot replace what it calls.
+/// built-in plan sees only built-in modules, so that a project cannot replace what it calls, unless
+/// it is there to run what its own caller names.
 pub struct Library {
     modules: Modules,
     /// The Puppet functions and type aliases that the project's plans can use.
@@ -54,7 +55,7 @@ impl Library {
 
     /// Returns the Puppet functions and type aliases that the caller can use.
     pub(super) fn definitions(&self, caller: Option<&Plan>) -> &Definitions {
-        self.definitions_for(is_built_in(caller))
+        self.definitions_for(caller.is_some_and(|plan| plan.module.is_built_in()))
     }
 
     fn definitions_for(&self, is_built_in: bool) -> &Arc<Definitions> {
@@ -72,7 +73,7 @@ impl Library {
     /// Returns as much of a plan as can be parsed, whatever errors it has, so that it can be
     /// checked.
     pub fn plan_with_errors(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Plan>> {
-        get_or_load(&self.plans, name, is_built_in(caller), || {
+        get_or_load(&self.plans, name, sees_only_built_ins(caller), || {
             load_plan(name, &self.modules(caller), |module| {
                 self.definitions_for(module.is_built_in()).clone()
             })
@@ -80,7 +81,7 @@ impl Library {
     }
 
     pub(super) fn task(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Task>> {
-        get_or_load(&self.tasks, name, is_built_in(caller), || {
+        get_or_load(&self.tasks, name, sees_only_built_ins(caller), || {
             task::load(name, &self.modules(caller), &self.events)
         })
     }
@@ -96,24 +97,24 @@ impl Library {
         reference: &str,
         caller: Option<&Plan>,
     ) -> Result<Arc<TemplateFile>> {
-        get_or_load(&self.templates, reference, is_built_in(caller), || {
+        get_or_load(&self.templates, reference, sees_only_built_ins(caller), || {
             let modules = self.modules(caller);
             TemplateFile::load(reference, |reference| modules.find_template(reference))
         })
     }
 }
 
-fn is_built_in(caller: Option<&Plan>) -> bool {
-    caller.is_some_and(|plan| plan.module.is_built_in())
+fn sees_only_built_ins(caller: Option<&Plan>) -> bool {
+    caller.is_some_and(|plan| plan.module.sees_only_built_ins())
 }
 
 fn get_or_load<T>(
     cache: &Cache<T>,
     name: &str,
-    is_built_in: bool,
+    sees_only_built_ins: bool,
     load: impl FnOnce() -> Result<T>,
 ) -> Result<Arc<T>> {
-    let key = (name.to_owned(), is_built_in);
+    let key = (name.to_owned(), sees_only_built_ins);
     let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(cached) = cache.get(&key) {
         return Ok(cached.clone());

@@ -66,6 +66,8 @@ pub struct Config {
     pub script_interpreter: bool,
     /// The settings of each plugin, by its name.
     pub plugins: HashMap<String, Node>,
+    /// For how many seconds a plugin's value is cached, unless its reference says otherwise.
+    pub plugin_cache_ttl: u32,
     /// Only `module install` needs these two to be right, so they are read when it runs.
     pub listed_modules: Option<Node>,
     pub module_install: Option<Node>,
@@ -141,6 +143,8 @@ impl Config {
                     node.entries().map(|(name, entry)| (name.clone(), entry.value.clone())),
                 );
             }
+            "plugin-cache" if node.as_map().is_some_and(|map| map.is_empty()) => {}
+            "plugin-cache" => self.plugin_cache_ttl = cache_ttl(node, what)?,
             "inventory-config" => self.inventory_config.insert(0, node.clone()),
             "name" => self.name = Some(project_name(node)?),
             "modulepath" => self.modulepath = Some(node.texts(what)?),
@@ -171,6 +175,12 @@ fn report_unknown_key(error: Error, warnings: &mut Vec<Warning>, errors: &mut Er
         "inventoryfile" => errors.add(error.hint("give the file to -i, or name it inventory.yaml")),
         _ => warnings.push(Warning::from_error("unknown_option", &error)),
     }
+}
+
+/// Reads the seconds in `plugin-cache` or in a reference's `_cache`. `what` names that in messages.
+pub fn cache_ttl(node: &Node, what: &str) -> Result<u32> {
+    let ttl = node.fields(what)?.required("ttl")?;
+    Ok(ttl.integer("'ttl'", 0, u32::MAX.into())? as u32)
 }
 
 fn project_name(node: &Node) -> Result<String> {

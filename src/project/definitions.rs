@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Location, Modules};
+use super::{Location, Modules, bundled};
 use crate::model::{Error, Result, Source, kind};
 use crate::puppet::DefinitionSource;
 
@@ -23,8 +23,9 @@ impl DefinitionSource for Modules {
         self.names_in("functions", &["pp"])
     }
 
-    fn advice(&self, module: &str) -> Option<String> {
-        self.hint_if_listed(module)
+    fn advice(&self, name: &str) -> Option<String> {
+        let module = name.split_once("::").map(|(module, _)| module);
+        self.hint_if_missing(module.or_else(|| Some(bundled::of_function(name)?.name))?)
     }
 }
 

@@ -42,6 +42,12 @@ pub const MODULE_INSTALL: &[Key] = &[
     key("forge", Either(&[Fields(FORGE), REFERENCE]), "Which Forge, and how it is reached."),
     key("proxy", SETTING, "For the Forge, and for git over HTTP."),
 ];
+/// The keys of `plugin-cache`, and of a plugin reference's `_cache`.
+pub const CACHE: &[Key] = &[key(
+    "ttl",
+    Integer(0, u32::MAX as u64),
+    "For how many seconds a value is used again. 0 caches nothing.",
+)];
 const FUTURE: &[Key] = &[
     key("script_interpreter", SWITCH, "Apply `interpreters` to scripts too."),
     key("file_paths", SWITCH, IGNORED),
@@ -61,7 +67,11 @@ pub const SHARED: &[Key] = &[
         Either(&[Fields(MODULE_INSTALL), REFERENCE]),
         "Settings for `module install`.",
     ),
-    key("plugin-cache", Any, IGNORED),
+    key(
+        "plugin-cache",
+        Fields(CACHE),
+        "How plugins' values are cached, unless a reference says otherwise.",
+    ),
     key("plugin-hooks", Any, UNSUPPORTED),
     key("plugins", ANY_MAP, "Settings for module plugins, by name."),
     key("puppetdb", Any, UNSUPPORTED),

@@ -14,6 +14,7 @@ use crate::model::{Content, Error, FileEntry, Result, Source, kind};
 
 static TASKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/tasks");
 static PLANS: Dir = include_dir!("$CARGO_MANIFEST_DIR/plans");
+static FUNCTIONS: Dir = include_dir!("$CARGO_MANIFEST_DIR/functions");
 
 const MAX_FOLDER_DEPTH: usize = 10;
 /// The most entries that are listed in one folder tree, in which links may form loops.
@@ -25,7 +26,7 @@ const MAX_ENTRIES: usize = 100_000;
 pub enum Location {
     Disk(PathBuf),
     /// A path among the files that are built into the binary. `MODULE/tasks/PATH` is the
-    /// repository's `tasks/MODULE/PATH`, and likewise for plans.
+    /// repository's `tasks/MODULE/PATH`, and likewise for plans and functions.
     BuiltIn(PathBuf),
 }
 
@@ -54,6 +55,7 @@ impl Location {
         let tree = match parts.next()?.as_os_str().to_str()? {
             "tasks" => &TASKS,
             "plans" => &PLANS,
+            "functions" => &FUNCTIONS,
             _ => return None,
         };
         // The tree's own `get_entry` would compare the path with that of every file in it.

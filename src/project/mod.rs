@@ -1,5 +1,7 @@
 //! The project on disk: where it is, how it is configured and which modules it can see.
 
+pub mod bundled;
+mod bundled_uses;
 mod config;
 mod content;
 mod definitions;
@@ -15,10 +17,10 @@ pub mod scaffold;
 
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Format};
+pub use config::{Config, Format, cache_ttl};
 pub use content::{ContentItem, ContentKind, is_task_file};
 pub use discover::discover;
-pub use keys::{defaults_schema, project_schema};
+pub use keys::{CACHE as CACHE_KEYS, defaults_schema, project_schema};
 pub use location::Location;
 pub use log_config::{LogFile, LogLevel};
 pub use metadata::Metadata;

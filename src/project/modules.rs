@@ -3,15 +3,18 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::{Config, Location, install};
+use super::bundled_uses::{self, BundledUse};
+use super::{Config, Location, bundled, install};
 use crate::model::{
     Diagnostics, Error, Errors, Result, Workstation, closest, did_you_mean, is_identifier, kind,
 };
 use crate::yaml::Node;
 
 const INSTALL_HINT: &str = "run `volley module install`";
+/// The built-in modules whose plans run one task, script or command that their caller names.
+const ACTION_WRAPPERS: [&str; 2] = ["aggregate", "canary"];
 
 /// A Puppet module: a named folder of tasks, plans, files and templates.
 #[derive(Clone, Debug)]
@@ -23,6 +26,18 @@ pub struct Module {
 impl Module {
     pub fn is_built_in(&self) -> bool {
         matches!(self.root, Location::BuiltIn(_))
+    }
+
+    /// Returns whether this is a built-in module whose plans send each target one action, which
+    /// their caller names.
+    pub fn wraps_an_action(&self) -> bool {
+        self.is_built_in() && ACTION_WRAPPERS.contains(&self.name.as_str())
+    }
+
+    /// Returns whether the module's content can refer to none of the project's modules. That keeps
+    /// a user's module from changing what a built-in one does.
+    pub fn sees_only_built_ins(&self) -> bool {
+        self.is_built_in() && !self.wraps_an_action()
     }
 
     /// Returns the full name of the task or plan at `path` (`a/b`, without an extension) in this
@@ -56,18 +71,27 @@ pub struct Modules {
     listed: Option<Arc<Node>>,
     /// The folders that hold modules, in the order in which they are searched.
     pub path: Vec<PathBuf>,
+    settings_files: Vec<PathBuf>,
+    /// The uses of bundled modules in all the modules, once a hint has needed them.
+    bundled_uses: Arc<OnceLock<Vec<BundledUse>>>,
 }
 
 impl Modules {
     pub fn new(project_root: &Path, config: &Config, path: Vec<PathBuf>) -> Self {
         let listed = config.listed_modules.clone().map(Arc::new);
-        Self { project_root: project_root.into(), project_name: config.name.clone(), listed, path }
+        Self {
+            project_root: project_root.into(),
+            project_name: config.name.clone(),
+            listed,
+            path,
+            settings_files: config.files.clone(),
+            bundled_uses: Arc::default(),
+        }
     }
 
-    /// Returns the modules that the content of `module` can refer to. Built-ins see only built-ins,
-    /// so that a user's module of the same name cannot change what they do.
+    /// Returns the modules that the content of `module` can refer to.
     pub fn seen_from(&self, module: &Module) -> Self {
-        if module.is_built_in() { Self::default() } else { self.clone() }
+        if module.sees_only_built_ins() { Self::default() } else { self.clone() }
     }
 
     /// Returns the first module of this name on the search path.
@@ -151,7 +175,7 @@ impl Modules {
                 folder.iter().flat_map(Location::names).map(|name| format!("{module}/{name}"));
             Error::new(kind::FILE, format!("there is no template '{reference}'"))
                 .hint(did_you_mean(reference, known, usage))
-                .hint_if(self.hint_if_listed(module))
+                .hint_if(self.hint_if_missing(module))
         })
     }
 
@@ -179,7 +203,7 @@ impl Modules {
                 .hint(format!(
                     "give a path from {cwd}, or MODULE/files/PATH, or MODULE/scripts/PATH"
                 ))
-                .hint_if(reference.split_once('/').and_then(|(it, _)| self.hint_if_listed(it)))
+                .hint_if(reference.split_once('/').and_then(|(it, _)| self.hint_if_missing(it)))
         })?;
         let name = found.to_string();
         Ok((found, name))
@@ -187,46 +211,118 @@ impl Modules {
 
     /// Returns the modules that the project lists or pins, but does not have.
     pub fn uninstalled(&self) -> Vec<String> {
-        let expected = self.listed.iter().flat_map(|it| install::expected(it, &self.project_root));
+        if self.path.is_empty() {
+            return Vec::new();
+        }
+        let expected = install::expected(self.listed.as_deref(), &self.project_root).into_iter();
         expected.filter(|name| self.find(name).is_none_or(|it| it.is_built_in())).collect()
+    }
+
+    /// Returns where the project, and the modules that no install has fetched, use the modules that
+    /// Bolt bundles. Any YAML file in the project's folder may be an inventory.
+    pub(super) fn own_bundled_uses(&self) -> Vec<BundledUse> {
+        let project = self.project_name.as_deref().and_then(|name| self.find(name));
+        let mut modules = self.all();
+        modules.retain(|it| {
+            !it.is_built_in()
+                && !self.is_installed(it)
+                && Some(&it.name) != self.project_name.as_ref()
+        });
+        let names = Location::Disk(self.project_root.clone()).names().into_iter();
+        let names = names.filter(|name| name.ends_with(".yaml") || name.ends_with(".yml"));
+        let files = names.map(|name| self.project_root.join(name)).filter(|file| file.is_file());
+        bundled_uses::in_project(
+            project.as_ref(),
+            &modules,
+            files.chain(self.settings_files.clone()),
+        )
+    }
+
+    /// Returns all the uses of bundled modules that an install would find.
+    fn all_bundled_uses(&self) -> &[BundledUse] {
+        self.bundled_uses.get_or_init(|| {
+            let installed = self.all().into_iter().filter(|it| self.is_installed(it));
+            let in_installed = installed.flat_map(|it| bundled_uses::in_tasks(&it.root));
+            self.own_bundled_uses().into_iter().chain(in_installed).collect()
+        })
+    }
+
+    /// Returns whether the module is in the folder that `volley module install` manages.
+    fn is_installed(&self, module: &Module) -> bool {
+        let folder = self.project_root.join(install::FOLDER);
+        matches!(&module.root, Location::Disk(root) if root.starts_with(folder))
+    }
+
+    /// Warns of each bundled module that the project's own content uses and does not have, unless
+    /// the hint of an earlier diagnostic has named it.
+    pub fn check_bundled(&self, diagnostics: &mut Diagnostics) {
+        let uninstalled = self.uninstalled();
+        for used in self.own_bundled_uses() {
+            let name = used.module.name;
+            if self.find(name).is_some() || uninstalled.iter().any(|it| it == name) {
+                continue;
+            }
+            let error = install::not_installed(&used, &self.project_root);
+            let causes = diagnostics.warnings().filter_map(|it| it.cause.as_ref());
+            if !diagnostics.errors.all().iter().chain(causes).any(|it| it.hint == error.hint) {
+                diagnostics.warn_from_error(install::MISSING_BUNDLED, error);
+            }
+        }
     }
 
     /// Warns of modules that are installed at another version than the project asks for. An
     /// unreadable Puppetfile is an error.
     pub fn check_installed(&self, diagnostics: &mut Diagnostics) {
-        let stale = self.listed.as_ref().map(|list| install::stale(list, &self.project_root));
-        for error in stale.and_then(|it| diagnostics.errors.take(it)).unwrap_or_default() {
+        let stale = install::stale(self.listed.as_deref(), &self.project_root);
+        for error in diagnostics.errors.take(stale).unwrap_or_default() {
             diagnostics.warn_from_error("stale_module", error.hint(INSTALL_HINT));
         }
     }
 
     /// Refuses to start a task or a plan while any module is installed at another version than the
-    /// project asks for. Built-ins use none of them.
+    /// project asks for, unless its `owner` can use none of them.
     pub fn require_current(&self, owner: &Module) -> Result<()> {
-        let Some(list) = self.listed.as_ref().filter(|_| !owner.is_built_in()) else {
+        if owner.sees_only_built_ins() {
             return Ok(());
-        };
-        let stale = install::stale(list, &self.project_root).unwrap_or_default();
+        }
+        let stale = install::stale(self.listed.as_deref(), &self.project_root).unwrap_or_default();
         let mut errors = Errors::default();
         errors.extend(stale.into_iter().map(|error| error.hint(INSTALL_HINT)));
         errors.finish()
     }
 
     /// Returns a hint to install modules, for when nothing was found in the module of this name.
-    /// That module may be listed itself, or be a dependency of one that is missing.
+    /// That module may be listed itself, be one that Bolt bundles, or be a dependency of one that
+    /// is missing.
     pub fn hint_to_install(&self, module: &str) -> Option<String> {
-        self.hint_if_listed(module).or_else(|| {
+        self.hint_if_missing(module).or_else(|| {
             (self.find(module).is_none() && !self.uninstalled().is_empty()).then(|| {
                 format!("the project lists modules that are not installed: {INSTALL_HINT}")
             })
         })
     }
 
-    /// Like `hint_to_install`, but only if this very module is listed. Use it for a word that need
-    /// not have been meant as a module's name.
-    pub(super) fn hint_if_listed(&self, module: &str) -> Option<String> {
-        let is_listed = self.uninstalled().iter().any(|name| name == module);
-        is_listed.then(|| format!("the module {module} is not installed yet: {INSTALL_HINT}"))
+    /// Like `hint_to_install`, but only if this very module is listed or bundled. Use it for a word
+    /// that need not have been meant as a module's name.
+    pub fn hint_if_missing(&self, module: &str) -> Option<String> {
+        if self.uninstalled().iter().any(|name| name == module) {
+            return Some(format!("the module {module} is not installed yet: {INSTALL_HINT}"));
+        }
+        let has_project = !self.path.is_empty();
+        let bundled =
+            bundled::find(module).filter(|_| has_project && self.find(module).is_none())?;
+        let is_seen_in_use = || self.all_bundled_uses().iter().any(|it| it.module.name == module);
+        Some(install::hint_for_bundled(bundled, &self.project_root, is_seen_in_use))
+    }
+
+    /// Returns a hint for when a built-in module lacks something that Bolt's module of the same
+    /// name may have.
+    pub fn hint_if_replaced(&self, module: &str) -> Option<String> {
+        let is_built_in = self.find(module).is_some_and(|it| it.is_built_in());
+        let command = bundled::find_replaced(module).filter(|_| is_built_in)?.add_command();
+        Some(format!(
+            "Volley has its own module {module}; to use Bolt's in its place, run {command}"
+        ))
     }
 
     /// Returns the hint for when there is no task or plan (the `noun`) of this name.
@@ -246,7 +342,7 @@ impl Modules {
             extensions.iter().any(|it| module.root.join(&format!("{other}s/{path}.{it}")).is_file())
         });
         let module = name.split("::").next().unwrap_or_default();
-        let is_typo = near.is_some() && self.hint_if_listed(module).is_none();
+        let is_typo = near.is_some() && self.hint_if_missing(module).is_none();
         if let Some(hint) = self.hint_to_install(module).filter(|_| !is_typo && !is_other) {
             return hint;
         }
@@ -262,6 +358,9 @@ impl Modules {
                 )
             }
             Some(near) => format!("did you mean '{near}'?"),
+            None if let Some(hint) = self.hint_if_replaced(module) => {
+                format!("`volley {noun} show` lists the {noun}s. {hint}")
+            }
             None if self.project_name.is_none()
                 && own_folder.is_absolute()
                 && own_folder.is_dir() =>

@@ -22,8 +22,8 @@ pub trait DefinitionSource: Send + Sync {
     /// Returns the names of all the modules' functions, from which a hint may suggest one.
     fn function_names(&self) -> Vec<String>;
 
-    /// Returns a hint if there is a known reason why the module lacks a definition.
-    fn advice(&self, _module: &str) -> Option<String> {
+    /// Returns a hint if there is a known reason why nothing defines this function or alias.
+    fn advice(&self, _name: &str) -> Option<String> {
         None
     }
 }
@@ -53,10 +53,6 @@ impl Definitions {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn advice(&self, name: &str) -> Option<String> {
-        self.sources.advice(name.split_once("::")?.0)
-    }
-
     /// Loads a module's function. If there is none, the hint may suggest one of `host_functions`.
     pub fn function(&self, name: &str, host_functions: &dyn Declarations) -> Result<Arc<Lambda>> {
         if let Some(cached) = self.cache().functions.get(name) {
@@ -72,7 +68,7 @@ impl Definitions {
             };
             let hint = did_you_mean(name, built_in.chain(self.sources.function_names()), otherwise);
             let error = eval_error(format!("there is no function '{name}'"), hint);
-            return Err(error.hint_if(self.advice(name)));
+            return Err(error.hint_if(self.sources.advice(name)));
         };
         let lambda = find(&source, "function", name, |definition| match definition {
             Definition::Function { name, lambda } => Some((name, lambda)),
@@ -145,7 +141,11 @@ impl Definitions {
             return Err(eval_error(msg, "write some of them out"));
         }
         let source = self.sources.definition("types", &key)?.or_else(|| stdlib::source(name));
-        let source = source.ok_or_else(|| Type::unknown(name).hint_if(self.advice(&key)))?;
+        let source = source.ok_or_else(|| {
+            let may_be_in_module = key.contains("::") && !stdlib::is_misspelt(name);
+            Type::unknown(name)
+                .hint_if(may_be_in_module.then(|| self.sources.advice(&key)).flatten())
+        })?;
         let body = find(&source, "type", name, |definition| match definition {
             Definition::Alias { name, value } => Some((name, value)),
             _ => None,

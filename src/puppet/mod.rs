@@ -30,6 +30,7 @@ pub use functions::{
 };
 pub use later_calls::may_call_after;
 pub use syntax::{Block, Call, Definition, Expr, Lambda, Parameter, SourceText};
+pub use syntax::{NameKind, UsedName};
 pub use types::{ParameterType, Type};
 pub use value::{Map, Regexp, SharedCollection, Value, VersionRange};
 pub use variables::Variables;

@@ -1,7 +1,7 @@
 //! Finds the problems in a task that can be seen without running it.
 
-use super::{load, metadata};
-use crate::model::{Diagnostics, Error, Errors, Events, kind};
+use super::{Implementation, Task, load, metadata};
+use crate::model::{Diagnostics, Error, Errors, Events, Span, kind};
 use crate::project::{Location, Modules};
 use crate::yaml;
 
@@ -26,6 +26,9 @@ pub fn check(name: &str, file: &Location, modules: &Modules, diagnostics: &mut D
             diagnostics.errors.add(error)
         }
     }
+    for error in task.implementations.iter().filter_map(|it| unsent_helper_error(&task, it)) {
+        diagnostics.warn_from_error("invalid_task", error);
+    }
     for parameter in task.signature.parameters() {
         if let Some(source) = &source
             && let Some(error) = parameter.wrong_default(kind::INVALID_TASK)
@@ -34,4 +37,22 @@ pub fn check(name: &str, file: &Location, modules: &Modules, diagnostics: &mut D
             diagnostics.warn_from_error("invalid_task", error.at(&place));
         }
     }
+}
+
+/// Returns an error if an executable loads a helper module that its task does not send.
+fn unsent_helper_error(task: &Task, implementation: &Implementation) -> Option<Error> {
+    let (helper, hint) = implementation.unsent_helper()?;
+    let module = helper.module.name;
+    // The executable may be meant to run only as an implementation of another task.
+    let folder = task.module.root.join("tasks");
+    let names = folder.names().into_iter().filter(|name| name.ends_with(".json"));
+    let mut metadata = names.filter_map(|name| folder.join(&name).source().ok());
+    if metadata.any(|it| it.text.contains(&implementation.name) && it.text.contains(module)) {
+        return None;
+    }
+    let source = implementation.location.source().ok()?;
+    let place = Span::new(&source, 0..source.text.len()).narrow(module);
+    let msg =
+        format!("the task {} loads the module {module}, which is not sent with it", task.name);
+    Some(Error::new(kind::INVALID_TASK, msg).at(&place).hint(hint))
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::metadata::{ImplementationMetadata, Metadata};
 use super::{Input, InputMethod, Program, libraries};
 use crate::model::{Dialect, Error, Errors, JsonMap, Result, Source, Span, did_you_mean, kind};
+use crate::project::bundled::{self, HelperUse};
 use crate::project::{Location, Module, Modules};
 
 /// The folders of a module from which a task's `files` may come.
@@ -86,6 +87,20 @@ impl Implementation {
         })
     }
 
+    /// Returns the first helper module that the executable loads although its `files` do not send
+    /// it, together with a hint.
+    pub fn unsent_helper(&self) -> Option<(HelperUse, String)> {
+        let program = self.program.as_ref().ok()?;
+        let is_sent = |name| program.files.iter().any(|file| file.path.starts_with(name));
+        let helper =
+            bundled::helpers_loaded_by(program.text()?).find(|it| !is_sent(it.module.name))?;
+        let hint = format!(
+            "list \"{}/{}/\" under \"files\" in the task's metadata, and run `volley module install`",
+            helper.module.name, helper.folder
+        );
+        Some((helper, hint))
+    }
+
     /// Encodes the arguments for this implementation. `folder` is where its files will be on the
     /// target.
     pub fn input(&self, mut arguments: JsonMap, folder: &str, dialect: Dialect) -> Result<Input> {
@@ -131,6 +146,8 @@ fn shared_file(reference: &str, modules: &Modules) -> Result<Location> {
     if found.is_file() || found.is_dir() {
         Ok(found)
     } else {
-        Err(invalid("does not exist").hint(format!("it should be at {found}")))
+        Err(invalid("does not exist")
+            .hint(format!("it should be at {found}"))
+            .hint_if(modules.hint_if_replaced(name)))
     }
 }

@@ -12,6 +12,8 @@ mod outcome;
 mod program;
 mod signature;
 
+use sha2::{Digest, Sha256};
+
 pub use check::check;
 pub use find::{list, load};
 pub use garbled::ResultTraces;
@@ -22,7 +24,7 @@ pub use outcome::{SENSITIVE_KEY, TaskOutput, as_output, garbled_at, interpret, s
 pub use program::Program;
 pub use signature::{Parameter, Signature};
 
-use crate::model::{Dialect, Error, Hash, Json, Result, Target, Transport, kind};
+use crate::model::{Content, Dialect, Error, Hash, Json, Result, Target, Transport, kind};
 use crate::project::Module;
 
 /// A task that has been found in a module, with its metadata read and checked.
@@ -60,6 +62,25 @@ impl Task {
         claim["unless"]
             .as_object()
             .map_or(*claim == true, |exceptions| !exceptions.iter().any(is_given))
+    }
+
+    /// Returns a digest that changes when the task's metadata or any of its files does.
+    pub fn digest(&self) -> String {
+        let mut digest = Sha256::new_with_prefix(self.metadata.to_string());
+        let programs = self.implementations.iter().filter_map(|it| it.program.as_ref().ok());
+        for file in programs.flat_map(|program| &program.files) {
+            digest.update(file.path.as_os_str().as_encoded_bytes());
+            match &file.content {
+                Content::Folder => {}
+                Content::Bytes(bytes) => digest.update(bytes),
+                // Such a file may be large, so its size and its time stand for its content.
+                Content::OnDisk { path, size } => {
+                    let modified = path.listed_metadata().and_then(|it| it.modified().ok());
+                    digest.update(format!("{size} {modified:?}"));
+                }
+            }
+        }
+        hex::encode(digest.finalize())
     }
 
     /// Returns the first implementation whose requirements the target meets.

@@ -87,6 +87,12 @@ impl Program {
         })
     }
 
+    /// Returns the executable's text, unless it is a binary.
+    pub(super) fn text(&self) -> Option<&str> {
+        let Content::Bytes(bytes) = &self.files.first()?.content else { return None };
+        str::from_utf8(bytes).ok()
+    }
+
     pub fn is_powershell(&self) -> bool {
         is_ps1(&self.path)
     }

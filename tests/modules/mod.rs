@@ -1,6 +1,8 @@
-//! `module install` and `module show`, against a Forge on loopback and local git repositories.
+//! The `module` verbs, against a Forge on loopback and local git repositories.
 
+mod add;
 mod archives;
+mod bundled;
 mod faults;
 mod forge;
 mod git;

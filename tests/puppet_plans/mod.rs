@@ -6,6 +6,7 @@ mod data;
 mod inventory;
 mod refusals;
 mod resume;
+mod wrappers;
 mod yaml;
 
 use crate::support::Project;

@@ -207,12 +207,13 @@ pub struct Common {
     /// What lookup() reads [default: the project's hiera.yaml]
     #[arg(long, value_name = "FILE")]
     pub hiera_config: Option<PathBuf>,
+    /// First remove the project's cached values of plugins
+    #[arg(long)]
+    pub clear_cache: bool,
 
-    // These are Bolt's flags. They are accepted, and have no effect.
+    // This is Bolt's flag. It is accepted, and has no effect.
     #[arg(long, hide = true)]
     trace: bool,
-    #[arg(long, hide = true)]
-    clear_cache: bool,
 }
 
 /// Returns the value of a `--flag` and `--no-flag` pair, if either was given.

@@ -100,7 +100,7 @@ pub fn environment(given: &Variables) -> Result<Environment> {
 }
 
 /// Splits each `NAME=VALUE` word. `what` is what an error calls such a word.
-fn assignments<'a>(words: &'a [String], what: &str) -> Result<Vec<(&'a str, &'a str)>> {
+pub fn assignments<'a>(words: &'a [String], what: &str) -> Result<Vec<(&'a str, &'a str)>> {
     let split = |(index, word): (usize, &'a String)| {
         word.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or_else(|| {
             // The word is named by its position, since it may be the stray half of a password.

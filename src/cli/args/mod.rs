@@ -12,9 +12,11 @@ use clap::{Args, Parser, Subcommand};
 use super::commands::check::Check;
 use super::commands::completions::Completions;
 use super::commands::history::HistoryVerb;
+use super::commands::lookup::Lookup;
 use super::commands::man::Man;
 use super::commands::manual::Manual;
 use super::commands::module::ModuleVerb;
+use super::commands::plugin::{PluginShow, PluginVerb};
 use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;
 use super::run::resume::PlanResume;
@@ -63,9 +65,13 @@ pub enum Cli {
     /// Start a project
     #[command(subcommand)]
     Project(ProjectVerb),
-    /// Install and list the project's modules
+    /// Add, install and list the project's modules
     #[command(subcommand)]
     Module(ModuleVerb),
+    /// List the plugins
+    #[command(subcommand)]
+    Plugin(PluginVerb),
+    Lookup(Lookup),
     Schema(Schema),
     Completions(Completions),
     Man(Man),
@@ -324,6 +330,8 @@ impl Cli {
             | Self::Plan(PlanVerb::New(PlanNew { flags, .. }))
             | Self::Project(ProjectVerb::Init(ProjectInit { flags, .. }))
             | Self::Check(Check { flags, .. })
+            | Self::Plugin(PluginVerb::Show(PluginShow { flags }))
+            | Self::Lookup(Lookup { flags, .. })
             | Self::Schema(Schema { flags, .. })
             | Self::Completions(Completions { flags, .. })
             | Self::Man(Man { flags, .. })

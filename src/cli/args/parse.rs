@@ -169,8 +169,11 @@ pub fn command() -> Command {
         .mut_subcommand("check", hide(ALL))
         .mut_subcommand("module", |noun| {
             let timeout = show("timeout", "For each download [default: 600]");
-            noun.mut_subcommands(hide(ALL)).mut_subcommand("install", timeout)
+            let noun = noun.mut_subcommands(hide(ALL));
+            noun.mut_subcommand("add", timeout).mut_subcommand("install", timeout)
         })
+        .mut_subcommand("plugin", |noun| noun.mut_subcommands(hide(ALL)))
+        .mut_subcommand("lookup", hide(&["events", "stream", "verbose", "no_verbose"]))
         .mut_subcommand("history", |noun| {
             let verbose = show("verbose", "Show every action's output");
             noun.mut_subcommands(hide(ALL)).mut_subcommand("show", verbose)

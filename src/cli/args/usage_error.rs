@@ -8,18 +8,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crate::model::{Error, kind};
 
 /// Bolt's other verbs, which are refused by name.
-const ABSENT_VERBS: [&str; 10] = [
-    "apply",
-    "lookup",
-    "guide",
-    "plugin",
-    "policy",
-    "secret",
-    "convert",
-    "migrate",
-    "add",
-    "generate-types",
-];
+const ABSENT_VERBS: [&str; 7] =
+    ["apply", "guide", "policy", "secret", "convert", "migrate", "generate-types"];
 
 /// Returns the error to show for a command line that clap has refused.
 pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -> Error {
@@ -37,13 +27,7 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
         context(ContextKind::InvalidSubcommand).filter(|word| ABSENT_VERBS.contains(&word.as_str()))
     {
         let whole = format!("{verb} {word}").replacen("volley ", "", 1);
-        let hint = match whole.as_str() {
-            "module add" => {
-                "list it under `modules` in bolt-project.yaml, and run `volley module install`"
-                    .into()
-            }
-            _ => format!("`{verb} --help` lists what it has"),
-        };
+        let hint = format!("`{verb} --help` lists what it has");
         let msg = format!("Volley does not have Bolt's `{whole}`");
         return Error::new(kind::UNSUPPORTED, msg).hint(hint);
     }

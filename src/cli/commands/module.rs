@@ -11,7 +11,7 @@ use crate::cli::{Conclusion, ExitStatus};
 use crate::inventory::References;
 use crate::model::{Diagnostics, Error, Events, Result, Warning, did_you_mean, kind};
 use crate::output::{Listing, ModuleListing, ShownModule};
-use crate::project::install::{Installer, Receipt, Report};
+use crate::project::install::{Installer, NewEntry, ProjectFileEdit, Receipt, Report};
 use crate::project::{Location, Metadata, Module};
 use crate::yaml::Node;
 use crate::{plan, task, transport};
@@ -21,11 +21,26 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 /// The verbs of `volley module`.
 #[derive(Subcommand)]
 pub enum ModuleVerb {
+    Add(ModuleAdd),
     Install(ModuleInstall),
     Show(ModuleShow),
 }
 
-/// Install the modules that bolt-project.yaml lists, and pin them in the Puppetfile
+/// List a Forge module in bolt-project.yaml, and install it
+#[derive(Args)]
+#[command(after_help = "Example:\n  volley module add puppetlabs/apt 11.x")]
+pub struct ModuleAdd {
+    /// Its name on the Forge
+    #[arg(value_name = "OWNER/NAME")]
+    name: String,
+    /// The versions that will do, such as 1.2.3 or 1.x [default: any]
+    #[arg(value_name = "VERSIONS")]
+    range: Option<String>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// Install the modules that the project lists or takes from Bolt, and pin them in the Puppetfile
 #[derive(Args)]
 #[command(after_help = "Example:\n  volley module install --force")]
 pub struct ModuleInstall {
@@ -56,24 +71,57 @@ pub struct ModuleShow {
 
 impl ModuleVerb {
     pub fn flags(&self) -> &Flags {
-        let (Self::Install(ModuleInstall { flags, .. }) | Self::Show(ModuleShow { flags, .. })) =
-            self;
+        let (Self::Add(ModuleAdd { flags, .. })
+        | Self::Install(ModuleInstall { flags, .. })
+        | Self::Show(ModuleShow { flags, .. })) = self;
         flags
     }
 }
 
+/// What an install is asked to do. The fields are those of `Installer`.
+pub struct InstallRequest<'a> {
+    list: Option<&'a Node>,
+    edit: Option<&'a ProjectFileEdit>,
+    force: bool,
+    resolve: bool,
+}
+
+impl<'a> InstallRequest<'a> {
+    /// Asks for a plain install of a list.
+    pub fn of(list: Option<&'a Node>) -> Self {
+        Self { list, edit: None, force: false, resolve: true }
+    }
+}
+
 pub async fn run(verb: &ModuleVerb, context: &Context<'_>) -> Result<Conclusion> {
+    let listed = context.project.config.listed_modules.as_ref();
     let listing = match verb {
-        ModuleVerb::Install(args) => {
-            if !context.project.has_file() {
-                return Err(Error::new(
-                    kind::PROJECT,
-                    "there is no bolt-project.yaml to list modules in",
-                )
-                .hint("run this in a project's folder, or start one with `volley project init`"));
+        ModuleVerb::Add(_) | ModuleVerb::Install(_) if !context.project.has_file() => {
+            return Err(Error::new(
+                kind::PROJECT,
+                "there is no bolt-project.yaml to list modules in",
+            )
+            .hint("run this in a project's folder, or start one with `volley project init`"));
+        }
+        ModuleVerb::Add(args) => {
+            let entry = NewEntry::parse(&args.name, args.range.as_deref())?;
+            let edit = entry.add_to(&context.project.root)?;
+            let list = edit.as_ref().map(|edit| &edit.list).or(listed);
+            let request = InstallRequest { edit: edit.as_ref(), ..InstallRequest::of(list) };
+            match install(context, request).await {
+                Ok(report) => {
+                    ModuleListing::Added { name: entry.name(), is_new: edit.is_some(), report }
+                }
+                Err(error) => return Ok(failed_install(error)),
             }
-            let list = context.project.config.listed_modules.as_ref();
-            match install(context, list, args.force, !args.no_resolve).await {
+        }
+        ModuleVerb::Install(args) => {
+            let request = InstallRequest {
+                force: args.force,
+                resolve: !args.no_resolve,
+                ..InstallRequest::of(listed)
+            };
+            match install(context, request).await {
                 Ok(report) => ModuleListing::Installed(report),
                 Err(error) => return Ok(failed_install(error)),
             }
@@ -87,14 +135,9 @@ pub async fn run(verb: &ModuleVerb, context: &Context<'_>) -> Result<Conclusion>
     Ok(Listing::Modules(listing).into())
 }
 
-/// Installs the modules in `list`. An interrupt drops the work, which ends git and removes what has
-/// been fetched.
-pub async fn install(
-    context: &Context<'_>,
-    list: Option<&Node>,
-    force: bool,
-    resolve: bool,
-) -> Result<Report> {
+/// Runs an install. An interrupt drops the work, which ends git and removes what has been fetched.
+pub async fn install(context: &Context<'_>, request: InstallRequest<'_>) -> Result<Report> {
+    let InstallRequest { list, edit, force, resolve } = request;
     let Context { project, workstation, events, flags, .. } = context;
     let references = References::new(
         context.plugin_host(),
@@ -103,10 +146,19 @@ pub async fn install(
         events.clone(),
     );
     let settings = project.config.module_install.as_ref();
+    let resolve_settings = |settings| {
+        references.resolve(settings).map_err(|error| {
+            let hint = "check its name; a plugin that an install needs must be on the module path, \
+                        since it cannot be installed first";
+            if error.kind == kind::UNKNOWN_PLUGIN { error.hint(hint) } else { error }
+        })
+    };
     let job = Installer {
         root: &project.root,
         list,
-        settings: &|| settings.map(|it| references.resolve(it)).transpose(),
+        edit,
+        modules: &project.modules,
+        settings: &|| settings.map(resolve_settings).transpose(),
         force,
         resolve,
         timeout: flags.run.timeout.unwrap_or(DEFAULT_TIMEOUT),

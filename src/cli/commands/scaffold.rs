@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::module;
+use super::module::{self, InstallRequest};
 use crate::cli::Conclusion;
 use crate::cli::args::Flags;
 use crate::cli::context::Context;
@@ -111,7 +111,7 @@ async fn install(
     let context =
         Context { flags, flags_for_resume: &[], resumed: None, workstation, project, events };
     let list = Node::from_json(modules.into(), &Span::nowhere("--modules"));
-    module::install(&context, Some(&list), false, true).await
+    module::install(&context, InstallRequest::of(Some(&list))).await
 }
 
 pub fn task(args: &TaskNew, context: &Context) -> Result<Conclusion> {

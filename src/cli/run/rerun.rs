@@ -112,17 +112,30 @@ pub fn record(
     selected: Option<&HashSet<String>>,
     run_id: Option<&str>,
 ) {
+    save(context, &entries(outcome, selected, run_id));
+}
+
+/// Writes how a command that has no run, and one result for each target, has ended.
+pub fn record_results(context: &Context, results: &ResultSet) {
+    let entries = results.results().iter().map(|result| Entry {
+        target: result.target.name.clone(),
+        status: if result.ok() { RerunStatus::Success } else { RerunStatus::Failure },
+        run_id: None,
+    });
+    save(context, &Vec::from_iter(entries));
+}
+
+fn save(context: &Context, entries: &[Entry]) {
     let flags = &context.flags.run;
     let config = &context.project.config;
     if switch(flags.save_rerun, flags.no_save_rerun).or(config.save_rerun) == Some(false) {
         return;
     }
     let path = &config.rerun_file;
-    let entries = entries(outcome, selected, run_id);
-    let written = match entries[..] {
+    let written = match entries {
         [] if path.exists() => std::fs::remove_file(path),
         [] => Ok(()),
-        _ => write(path, &entries),
+        _ => write(path, entries),
     };
     if let Err(error) = written {
         let msg = format!(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::section::{section, table};
+use crate::inventory::PluginsByHook;
 use crate::model::{Json, JsonMap, REDACTED, Value, count};
 use crate::output::screen::{Screen, Tone, readable};
 use crate::output::{HistoryListing, ModuleListing, ScaffoldReport, TargetListing};
@@ -28,6 +29,10 @@ pub enum Listing {
     Groups(Vec<String>),
     History(HistoryListing),
     Modules(ModuleListing),
+    Plugins {
+        by_hook: PluginsByHook,
+        modulepath: Vec<PathBuf>,
+    },
     Scaffold(ScaffoldReport),
 }
 
@@ -85,6 +90,12 @@ impl Listing {
             Self::Groups(names) => json!({"count": names.len(), "groups": names}),
             Self::History(history) => history.to_json(),
             Self::Modules(modules) => modules.to_json(),
+            Self::Plugins { by_hook, modulepath } => {
+                let hooks =
+                    by_hook.iter().map(|(hook, plugins)| (*hook, Json::from_iter(plugins.clone())));
+                let modulepath = Vec::from_iter(modulepath.iter().map(path));
+                json!({"plugins": Json::from_iter(hooks), "modulepath": modulepath})
+            }
             Self::Scaffold(report) => report.to_json(),
         }
     }
@@ -129,6 +140,13 @@ impl Listing {
             Self::Inventory(targets) => targets.print(screen),
             Self::History(history) => history.print(screen),
             Self::Modules(modules) => modules.print(screen),
+            Self::Plugins { by_hook, modulepath } => {
+                for (hook, plugins) in by_hook.iter().filter(|(_, plugins)| !plugins.is_empty()) {
+                    table(screen, hook, plugins);
+                }
+                let folders = modulepath.iter().map(|folder| folder.display().to_string());
+                section(screen, "Module path", folders);
+            }
             Self::Scaffold(report) => report.print(screen),
             Self::Groups(names) => {
                 section(screen, "Groups", names.iter().cloned());

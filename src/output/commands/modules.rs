@@ -14,6 +14,12 @@ type NamesAndDescriptions = Vec<(String, Option<String>)>;
 /// The outcome of one of the `module` verbs.
 pub enum ModuleListing {
     Installed(Report),
+    /// The install of `module add`. `is_new` is whether the project did not list the module before.
+    Added {
+        name: String,
+        is_new: bool,
+        report: Report,
+    },
     /// Every module, grouped by where it was found. The `missing` ones are those that the project
     /// lists or pins, and does not have.
     All {
@@ -65,7 +71,8 @@ impl ShownModule {
 impl ModuleListing {
     pub(in crate::output) fn to_json(&self) -> Json {
         match self {
-            Self::Installed(report) => {
+            Self::Installed(report) | Self::Added { report, .. } => {
+                let has_added = matches!(self, Self::Added { is_new: true, .. });
                 let change = |Change { name, old, new }: &Change| {
                     let old = old.as_ref().map(receipt_json);
                     json!({"name": name, "old": old, "new": new.as_ref().map(receipt_json)})
@@ -74,7 +81,7 @@ impl ModuleListing {
                     "success": true,
                     "puppetfile": report.puppetfile.display().to_string(),
                     "moduledir": report.folder.display().to_string(),
-                    "changed": report.wrote_puppetfile || !report.changes.is_empty(),
+                    "changed": has_added || report.wrote_puppetfile || !report.changes.is_empty(),
                     "changes": Vec::from_iter(report.changes.iter().map(change)),
                 })
             }
@@ -106,6 +113,14 @@ impl ModuleListing {
     pub(in crate::output) fn print(&self, screen: &mut Screen) {
         match self {
             Self::Installed(report) => print_install_report(screen, report),
+            Self::Added { name, is_new, report } => {
+                if *is_new {
+                    screen.say(Tone::Good, &format!("Added {name} to bolt-project.yaml"));
+                } else {
+                    screen.say(Tone::Plain, &format!("bolt-project.yaml lists {name} already."));
+                }
+                print_install_report(screen, report);
+            }
             Self::All { by_origin, missing } => {
                 for (origin, modules) in by_origin {
                     let title = match origin {

@@ -99,6 +99,9 @@ impl Redactor {
             Outcome::Returned { value, shown } => {
                 Outcome::Returned { value: mask_returned(value, &secrets), shown }
             }
+            Outcome::Results(set) => Outcome::Results(
+                set.results().iter().map(|it| masked_result(it, &secrets)).collect(),
+            ),
             other => other,
         }
     }

@@ -121,6 +121,16 @@ impl HumanRenderer {
         self.summary = renderer.summary;
     }
 
+    /// Prints results that no event has announced, and has the summary count them.
+    fn print_results(&mut self, results: &ResultSet, screen: &mut Screen) {
+        for result in results.results() {
+            self.summary.add_targets(&[&result.target.name]);
+            self.summary.record(result);
+            self.show(&ResultText::full(result), &result.target.name, screen);
+        }
+        self.duration = results.results().iter().map(|result| result.duration).max();
+    }
+
     fn print_held_results(&mut self, screen: &mut Screen) {
         for group in self.held_results.take() {
             self.show(&group.reword(self.describe(&group.result)), &group.targets_text, screen);
@@ -224,8 +234,12 @@ impl Renderer for HumanRenderer {
     }
 
     fn conclude(&mut self, outcome: &Outcome, screen: &mut Screen) {
-        if let Outcome::Returned { value: ReturnValue::Data(value), shown: false } = outcome {
-            screen.block(0, Tone::Plain, &readable(value));
+        match outcome {
+            Outcome::Returned { value: ReturnValue::Data(value), shown: false } => {
+                screen.block(0, Tone::Plain, &readable(value))
+            }
+            Outcome::Results(results) => self.print_results(results, screen),
+            _ => {}
         }
         if let Some(duration) = self.duration {
             let has_returned = matches!(outcome, Outcome::Returned { .. });
@@ -244,7 +258,7 @@ impl Renderer for HumanRenderer {
                 let text = diagnostic::render(error, &self.cwd, screen.has_color(Stream::Stderr));
                 screen.raw(Stream::Stderr, &text);
             }
-            Outcome::Acted | Outcome::Returned { .. } => {}
+            Outcome::Acted | Outcome::Returned { .. } | Outcome::Results(_) => {}
         }
     }
 }

@@ -70,7 +70,10 @@ pub async fn drive(
         }
     }
     let outcome = outcome.unwrap_or(Ok(Value::Undef));
-    if let (Err(_), Body::Puppet(lambda)) = (&outcome, &plan.body) {
+    // A plan that has one action for each target leaves none of them part of the way.
+    if let (Err(_), Body::Puppet(lambda)) = (&outcome, &plan.body)
+        && !plan.module.wraps_an_action()
+    {
         fiber.leave_unfinished(&lambda.body, &[]);
     }
     match (outcome, check_uncollected(&ended)) {

@@ -8,7 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use super::actions::{self, ActionFunction, Operation};
 use super::fiber::Fiber;
 use super::unsupported::{self, MissingFeature};
-use super::{concurrency, control, inventory, logging, lookup, prompt, workstation};
+use super::{choices, concurrency, control, inventory, logging, lookup, prompt, workstation};
 use crate::model::Result;
 use crate::puppet::{
     Call, Declarations, Effect, Expr, Flow, Function, FunctionCall, FunctionTable, Property, Value,
@@ -18,6 +18,7 @@ use crate::puppet::{
 /// Every function that a plan has besides the language's own.
 static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
     actions::FUNCTIONS,
+    choices::FUNCTIONS,
     concurrency::FUNCTIONS,
     control::FUNCTIONS,
     inventory::FUNCTIONS,

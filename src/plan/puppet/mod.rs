@@ -5,6 +5,7 @@
 
 mod action_options;
 mod actions;
+mod choices;
 mod concurrency;
 mod control;
 mod fiber;

@@ -20,13 +20,13 @@ pub struct Change {
     pub new: Option<Receipt>,
 }
 
-/// Moves the fetched modules into place, removes those that are no longer pinned, and writes the
-/// `puppetfile` if its path and new text are given.
+/// Moves the fetched modules into place, removes those that are no longer pinned, and gives each of the
+/// project's `files` its new content.
 pub fn apply(
     folder: &mut ModulesFolder,
     pins: &[PinWithFiles],
     old_pins: &[Pin],
-    puppetfile: Option<(&Path, &str)>,
+    files: &[(&Path, &[u8])],
     events: &Events,
 ) -> Result<Vec<Change>> {
     let origin = |name: &str| old_pins.iter().find(|pin| pin.name() == name).map(|pin| &pin.origin);
@@ -51,7 +51,7 @@ pub fn apply(
         changes.push(Change { name: name.into(), old, new: files.map(|it| it.receipt.clone()) });
         moves.push(Replacement { name, new: files.map(|it| it.path.as_path()), backup });
     }
-    folder.commit(&moves, puppetfile)?;
+    folder.commit(&moves, files)?;
     for ModuleFiles { path, receipt, is_new } in pins.iter().filter_map(|(_, files)| files.as_ref())
     {
         if !is_new && Receipt::read(path).and_then(|it| it.reference) != receipt.reference {

@@ -130,7 +130,8 @@ fn add_git_module(spec: &ModuleSpec, files: &ModuleFiles, problem: &mut Problem)
     Ok(name)
 }
 
-/// Keeps the checksums of the releases that stay, and the pins that Volley did not write.
+/// Keeps the checksums of the releases that stay, the pins that Volley did not write, and those of
+/// bundled modules. What uses a bundled module may be in a file that this checkout lacks.
 fn carry_over(old: &Puppetfile, pins: &mut Vec<PinWithFiles>) {
     for before in &old.pins {
         match pins.iter_mut().find(|(pin, _)| pin.name() == before.name()) {
@@ -141,7 +142,9 @@ fn carry_over(old: &Puppetfile, pins: &mut Vec<PinWithFiles>) {
                 note.sha256 = before.sha256().map(str::to_owned);
                 place.clone_from(&before.place);
             }
-            None if before.note.is_none() => pins.push((before.clone(), None)),
+            None if before.note.is_none() || before.is_bundled() => {
+                pins.push((before.clone(), None))
+            }
             _ => {}
         }
     }

@@ -3,7 +3,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use super::{FOLDER, write_error};
@@ -70,13 +70,9 @@ impl ModulesFolder {
         Ok(replaced.join(format!("{name}-{}", &random_token()[..8])))
     }
 
-    /// Carries out the replacements, and writes the Puppetfile. On an error, all of that is undone.
-    /// There is no `await` in it, so an interrupt comes before it or after it.
-    pub fn commit(
-        &mut self,
-        modules: &[Replacement],
-        puppetfile: Option<(&Path, &str)>,
-    ) -> Result<()> {
+    /// Carries out the replacements, and gives each of the `files` its new content. On an error, all
+    /// of that is undone. There is no `await` in it, so an interrupt comes before it or after it.
+    pub fn commit(&mut self, modules: &[Replacement], files: &[(&Path, &[u8])]) -> Result<()> {
         let mut moves = Vec::new();
         for Replacement { name, new, backup } in modules {
             let place = self.path.join(name);
@@ -86,7 +82,8 @@ impl ModulesFolder {
             }
             moves.extend(new.map(|new| (new.to_owned(), place)));
         }
-        let pending = puppetfile.map(|(path, text)| PendingFile::write(path, text)).transpose()?;
+        let pending = files.iter().map(|(path, content)| PendingFile::write(path, content));
+        let pending = pending.collect::<Result<Vec<_>>>()?;
         moves.extend(
             pending.iter().map(|pending| (pending.path.clone(), pending.destination.clone())),
         );
@@ -95,6 +92,8 @@ impl ModulesFolder {
                 let stuck =
                     moves[..done].iter().rev().filter(|(from, to)| fs::rename(to, from).is_err());
                 self.may_remove_staging = stuck.count() == 0;
+                // Moving a new file back has left its place empty.
+                pending.iter().for_each(PendingFile::restore_missing);
                 let staging = self.path.join(STAGING);
                 let error = write_error(if to.starts_with(&staging) { from } else { to }, &error);
                 let hint =
@@ -120,20 +119,26 @@ impl Drop for ModulesFolder {
     }
 }
 
-/// A temporary file that holds the next text of `destination`, and is removed unless it has been
+/// A temporary file that holds the next content of `destination`, and is removed unless it has been
 /// renamed to that.
 struct PendingFile {
     path: PathBuf,
     destination: PathBuf,
+    /// What the destination held, and its permissions, if it existed.
+    old: Option<(Vec<u8>, fs::Permissions)>,
 }
 
 impl PendingFile {
-    fn write(destination: &Path, text: &str) -> Result<Self> {
+    fn write(destination: &Path, content: &[u8]) -> Result<Self> {
         let project_file = destination.with_file_name(PROJECT_FILE);
-        // If the Puppetfile is a link, the file that it points to is replaced, so that it stays a
+        // If the destination is a link, the file that it points to is replaced, so that it stays a
         // link.
         let destination = destination.canonicalize().unwrap_or_else(|_| destination.into());
-        let pending = Self { path: destination.with_file_name(".Puppetfile.volley"), destination };
+        let name = destination.file_name().unwrap_or_default().to_string_lossy();
+        let path = destination.with_file_name(format!(".{name}.volley"));
+        let old =
+            fs::read(&destination).ok().zip(destination.metadata().ok().map(|it| it.permissions()));
+        let pending = Self { path, destination, old };
         let write = || -> io::Result<()> {
             let _ = fs::remove_file(&pending.path);
             // The Puppetfile repeats the project file's addresses, which may hold passwords, so it
@@ -142,13 +147,27 @@ impl PendingFile {
             let mut file =
                 File::options().write(true).create_new(true).mode(mode).open(&pending.path)?;
             if let Ok(old) = pending.destination.metadata() {
+                // Only root can keep another user's ownership, and only root needs to.
+                let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
                 file.set_permissions(old.permissions())?;
             }
-            file.write_all(text.as_bytes())?;
+            file.write_all(content)?;
             file.sync_all()
         };
         write().map_err(|error| write_error(&pending.destination, &error))?;
         Ok(pending)
+    }
+
+    /// Writes the destination's old content again, if the destination has gone.
+    fn restore_missing(&self) {
+        let Some((content, permissions)) = &self.old else { return };
+        let mut options = File::options();
+        if let Ok(mut file) =
+            options.write(true).create_new(true).mode(0o600).open(&self.destination)
+        {
+            let _ =
+                file.write_all(content).and_then(|()| file.set_permissions(permissions.clone()));
+        }
     }
 }
 

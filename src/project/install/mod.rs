@@ -1,6 +1,7 @@
 //! Installs the modules that a project lists: chooses their versions, pins them in the Puppetfile,
 //! and brings `.modules` into line with it. Nothing is changed until everything has been fetched.
 
+mod add;
 mod apply;
 mod choose;
 mod fetch;
@@ -17,6 +18,7 @@ mod settings;
 mod solve;
 mod spec;
 mod status;
+mod undeclared;
 mod unpack;
 mod verify;
 
@@ -26,15 +28,17 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+pub use add::{NewEntry, ProjectFileEdit};
 pub use apply::Change;
 pub(super) use puppetfile::{NAME as PUPPETFILE, quote};
 pub use receipt::Receipt;
 pub use settings::check_settings;
 pub use spec::check_list;
 pub(super) use status::{expected, stale};
+pub(super) use undeclared::{MISSING_BUNDLED, hint_for_bundled, not_installed};
 
 use super::config::PROJECT_FILE;
-use super::read_source;
+use super::{Modules, read_source};
 use crate::model::{Error, Event, Events, Result, Warning, Workstation, describe_io, kind};
 use crate::yaml::Node;
 use fetch::{Fetcher, ModuleFiles, PinWithFiles};
@@ -55,6 +59,10 @@ pub struct Installer<'a> {
     pub root: &'a Path,
     /// The `modules` list of bolt-project.yaml.
     pub list: Option<&'a Node>,
+    /// The change to bolt-project.yaml that gives it this list. It is written only if all else is.
+    pub edit: Option<&'a ProjectFileEdit>,
+    /// The modules that the project has now.
+    pub modules: &'a Modules,
     /// Returns the `module-install` settings, with their plugin references resolved.
     pub settings: &'a dyn Fn() -> Result<Option<Node>>,
     /// Whether to choose, pin and fetch everything again.
@@ -102,8 +110,16 @@ impl Installer<'_> {
             loose: Vec::new(),
         };
         let old_pins = old.as_ref().map_or(&[][..], |it| &it.pins);
-        if self.resolve && specs.is_empty() && !old_pins.iter().any(Pin::was_listed) {
-            return Ok(report);
+        let is_ours = |pin: &Pin| pin.was_listed() || pin.is_bundled();
+        if self.resolve && specs.is_empty() && !old_pins.iter().any(is_ours) {
+            let mut missing = self.missing_bundled(&[], &[]);
+            // With nothing listed, not even `--force` replaces a Puppetfile that is the user's own.
+            if path.exists() && !old.as_ref().is_some_and(|it| it.is_managed) {
+                self.warn_of_bundled(&std::mem::take(&mut missing));
+            }
+            if missing.is_empty() {
+                return Ok(report);
+            }
         }
 
         let fetcher =
@@ -137,6 +153,16 @@ impl Installer<'_> {
             });
             pins = obtain(chosen, &fetcher).await?;
         }
+        // A project that lists nothing gets a Puppetfile only once there is something to pin.
+        let mut has_new_pins = must_choose && (old.is_some() || !specs.is_empty());
+        if self.resolve {
+            let missing = self.missing_bundled(&pins, old_pins);
+            if must_choose || old.as_ref().is_some_and(|it| it.is_managed) {
+                has_new_pins |= self.add_bundled(missing, &mut pins, old_pins, &fetcher).await?;
+            } else {
+                self.warn_of_bundled(&missing);
+            }
+        }
         for (name, reference) in confirmed {
             if let Some((_, Some(files))) = pins.iter_mut().find(|(pin, _)| pin.name() == name) {
                 files.receipt.reference = Some(reference.into());
@@ -145,10 +171,14 @@ impl Installer<'_> {
         // An interrupt that came while an archive was being unpacked is seen here.
         tokio::task::yield_now().await;
 
-        let text = must_choose.then(|| puppetfile::render(pins.iter().map(|(pin, _)| pin)));
+        let text = has_new_pins.then(|| puppetfile::render(pins.iter().map(|(pin, _)| pin)));
         let text = text.filter(|text| !read_source(&path).is_ok_and(|it| it.text == *text));
-        let draft = text.as_deref().map(|text| (path.as_path(), text));
-        let changes = apply::apply(&mut folder, &pins, old_pins, draft, self.events)?;
+        let mut files = Vec::from_iter(text.as_ref().map(|text| (path.as_path(), text.as_bytes())));
+        if let Some(edit) = self.edit {
+            edit.require_current()?;
+            files.push((&edit.path, &edit.new_bytes));
+        }
+        let changes = apply::apply(&mut folder, &pins, old_pins, &files, self.events)?;
         let kept = pins.iter().filter(|(_, files)| files.as_ref().is_some_and(|it| !it.is_new));
         let loose = kept.filter(|(pin, _)| pin.origin.is_loose()).map(|(pin, _)| pin.name().into());
         let total = pins.len();
@@ -166,8 +196,13 @@ impl Installer<'_> {
             Some(old) if !self.force => {
                 specs.iter().find(|it| old.pin_for(it).is_none()).map_or(Ok(false), |spec| {
                     let msg = format!("the Puppetfile was written by hand, and lacks {spec}");
-                    let hint = "add it there; or --force replaces the Puppetfile, and \
-                                --no-resolve installs it as it is";
+                    let hint = if self.edit.is_some() {
+                        "add it there, and run this again; or `volley module install --force` \
+                         replaces the Puppetfile with one that Volley keeps up"
+                    } else {
+                        "add it there; or --force replaces the Puppetfile, and --no-resolve \
+                         installs it as it is"
+                    };
                     Err(Error::new(kind::PUPPETFILE_MISMATCH, msg).at(&spec.place).hint(hint))
                 })
             }

@@ -10,6 +10,10 @@ use super::spec::{ModuleSpec, SpecSource};
 use crate::model::Span;
 use crate::project::config::PROJECT_FILE;
 
+/// What a pin's `wanted_by` has if the module is one that Bolt bundles, and that the project uses
+/// without listing it. No module can have this name.
+pub const BUNDLED: &str = "bundled-by-Bolt";
+
 /// One `mod` line of a Puppetfile, which says exactly what to install under one name.
 #[derive(Clone)]
 pub struct Pin {
@@ -78,6 +82,11 @@ impl Pin {
     /// Returns whether the project listed the module when the pin was written.
     pub fn was_listed(&self) -> bool {
         self.note.iter().flat_map(|note| &note.wanted_by).any(|it| it == PROJECT_FILE)
+    }
+
+    /// Returns whether the pin is there only because Bolt bundles the module.
+    pub fn is_bundled(&self) -> bool {
+        self.note.iter().flat_map(|note| &note.wanted_by).any(|it| it == BUNDLED)
     }
 
     /// Returns whether this pin is a valid choice for an entry of the project's list.

@@ -14,23 +14,26 @@ use crate::yaml::Node;
 
 /// Returns the folders that an install would make, as far as can be told without one. A repository
 /// whose module has no known name yet is listed by its address.
-pub fn expected(list: &Node, root: &Path) -> Vec<String> {
-    let specs = spec::read(list).unwrap_or_default();
+pub fn expected(list: Option<&Node>, root: &Path) -> Vec<String> {
+    let specs = valid_specs(list);
     let file = Puppetfile::read(&root.join(PUPPETFILE)).ok().flatten().unwrap_or_default();
     let unpinned = specs.iter().filter(|spec| file.pin_for(spec).is_none());
     let unpinned = unpinned.map(|spec| spec.name().map_or_else(|| spec.to_string(), str::to_owned));
-    let pinned = file.pins.iter().filter(|_| !specs.is_empty()).map(|pin| pin.name().to_owned());
+    let pinned = file.pins.iter().filter(|pin| !specs.is_empty() || pin.is_bundled());
+    let pinned = pinned.map(|pin| pin.name().to_owned());
     Vec::from_iter(BTreeSet::from_iter(unpinned.chain(pinned)))
 }
 
 /// Returns an error for each module that is installed, but not as it is listed or pinned. Fails, as
 /// an install would, if the Puppetfile cannot be read.
-pub fn stale(list: &Node, root: &Path) -> Result<Vec<Error>> {
-    let specs = spec::read(list).unwrap_or_default();
-    if specs.is_empty() {
-        return Ok(Vec::new());
-    }
-    let file = Puppetfile::read(&root.join(PUPPETFILE))?.unwrap_or_default();
+pub fn stale(list: Option<&Node>, root: &Path) -> Result<Vec<Error>> {
+    let specs = valid_specs(list);
+    let mut file = match Puppetfile::read(&root.join(PUPPETFILE)) {
+        Err(_) if specs.is_empty() => Puppetfile::default(),
+        file => file?.unwrap_or_default(),
+    };
+    // Where the project lists nothing, the Puppetfile may well be there for another tool.
+    file.pins.retain(|pin| !specs.is_empty() || pin.is_bundled());
     let folder = root.join(FOLDER);
     let differs = |wanted: String, receipt: Receipt| {
         Error::new(kind::PROJECT, format!("{wanted}, but {receipt} is installed"))
@@ -51,6 +54,11 @@ pub fn stale(list: &Node, root: &Path) -> Result<Vec<Error>> {
         )
     });
     Ok(listed.chain(pinned).collect())
+}
+
+/// Returns the entries of the list, or none if it cannot be read.
+fn valid_specs(list: Option<&Node>) -> Vec<ModuleSpec> {
+    list.and_then(|list| spec::read(list).ok()).unwrap_or_default()
 }
 
 /// Returns whether an installed module satisfies an entry of the list.

@@ -8,6 +8,7 @@ mod catalog;
 mod definition;
 mod expression;
 mod lexer;
+mod names;
 mod parser;
 mod primary;
 mod strings;
@@ -19,6 +20,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use names::{NameKind, UsedName};
 pub use tree::{Block, Call, Definition, Expr, ExprKind, Lambda, Operator, Parameter, Program};
 pub use validate::is_variable_name;
 

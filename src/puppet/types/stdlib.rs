@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::model::Source;
+use crate::model::{Source, closest};
 
 /// The names that a hint may suggest, without `Stdlib::` and with spaces between them.
 pub const COMMON: &str =
     "Absolutepath Unixpath Windowspath Fqdn Host HTTPUrl HTTPSUrl Filemode Port IP::Address";
 const OCTET: &str = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)";
 const LABEL: &str = r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?";
+
+/// Returns whether a name that is no alias looks like a typo of one of the common ones.
+pub fn is_misspelt(name: &str) -> bool {
+    closest(name, COMMON.split(' ').map(|it| format!("Stdlib::{it}"))).is_some()
+}
 
 /// Returns code that defines the alias, as a module's file would, if it is one of those here.
 pub fn source(name: &str) -> Option<Arc<Source>> {

@@ -126,8 +126,8 @@ fn check(
             .for_each(|error| diagnostics.warn_from_error("unsupported_option", error.clone()));
         if let Some(list) = &config.listed_modules {
             project::install::check_list(list, &mut diagnostics.errors);
-            context.project.modules.check_installed(diagnostics);
         }
+        context.project.modules.check_installed(diagnostics);
         if let Some(settings) = &config.module_install {
             diagnostics.errors.take(project::install::check_settings(settings, &context.events));
         }
@@ -159,6 +159,9 @@ fn check(
         } else {
             diagnostics.join(runner.check_item(item, options));
         }
+    }
+    if args.names.is_empty() {
+        context.project.modules.check_bundled(diagnostics);
     }
     if counts.is_empty() && diagnostics.errors.is_empty() && args.names.is_empty() {
         return Err(Error::new(kind::PROJECT, "there is no project here, and so nothing to check")

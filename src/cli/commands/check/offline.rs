@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use crate::cli::context::Context;
 use crate::cli::target_selection::TargetSelection;
-use crate::hiera::Hiera;
 use crate::inventory::{self, Inputs, Inventory, PluginHost};
 use crate::model::{Error, Errors, Events, JsonMap, Result, Secret, kind};
 use crate::plan::{Library, PlanRunner};
@@ -41,13 +40,7 @@ pub fn inventory(
 pub fn runner(context: &Context, library: Arc<Library>, inventory: Arc<Inventory>) -> PlanRunner {
     let project = context.project.clone();
     let workstation = context.workstation.clone();
-    let chosen = context
-        .flags
-        .common
-        .hiera_config
-        .as_ref()
-        .map(|file| workstation.expand(file, &workstation.cwd));
-    let hiera = Hiera::new(chosen.or(project.config.hiera_file.clone()), &project);
+    let hiera = context.hiera();
     PlanRunner { library, inventory, project, workstation, hiera, shared: Default::default() }
 }
 

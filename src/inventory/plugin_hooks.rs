@@ -1,0 +1,82 @@
+//! Finds the tasks with which a module carries out the hooks of a plugin, and lists the plugins.
+
+use indexmap::IndexMap;
+
+use super::keys::PLUGINS;
+use crate::model::{Events, Json, Result, Warning, kind};
+use crate::project::{Module, Modules};
+use crate::task;
+
+/// The hook that supplies the value of a reference.
+pub const RESOLVE_REFERENCE: &str = "resolve_reference";
+/// The hooks that `plugin show` lists, in Bolt's order.
+const HOOKS: [&str; 5] =
+    ["puppet_library", RESOLVE_REFERENCE, "secret_encrypt", "secret_decrypt", "secret_createkeys"];
+const MANIFEST: &str = "bolt_plugin.json";
+
+/// For each hook, the names of the plugins that have it, with their descriptions.
+pub type PluginsByHook = IndexMap<&'static str, Vec<(String, Option<String>)>>;
+
+pub fn is_plugin(module: &Module) -> bool {
+    module.root.join(MANIFEST).is_file()
+}
+
+/// Returns the name of the task for one of a plugin's hooks. That is the task which its manifest
+/// names, or else the one that is named after the hook, which need not exist.
+pub fn hook_task(module: &Module, hook: &str) -> Result<String> {
+    let source = module.root.join(MANIFEST).source()?;
+    let manifest: Json = serde_json::from_str(&source.text).map_err(|error| {
+        source.json_error(kind::PARSE, &error).hint("bolt_plugin.json must hold a JSON object")
+    })?;
+    Ok(manifest["hooks"][hook]["task"].as_str().map_or_else(|| module.qualify(hook), str::to_owned))
+}
+
+/// Returns whether the task of any of a plugin's hooks declares this parameter.
+pub fn has_hook_with_parameter(module: &Module, parameter: &str, modules: &Modules) -> bool {
+    let names = HOOKS.into_iter().filter_map(|hook| hook_task(module, hook).ok());
+    let mut tasks = names.filter_map(|name| task::load(&name, modules, &Events::discarded()).ok());
+    tasks.any(|task| task.signature.parameter(parameter).is_some())
+}
+
+/// Lists the built-in plugins and those of the modules, by name. A hook whose task cannot be loaded
+/// is left out, with a warning.
+pub fn list_plugins(modules: &Modules, events: &Events) -> PluginsByHook {
+    let mut by_hook = PluginsByHook::from_iter(HOOKS.map(|hook| (hook, Vec::new())));
+    let built_in = PLUGINS.map(|(name, _)| (name.to_owned(), describe(name).map(str::to_owned)));
+    by_hook.insert(RESOLVE_REFERENCE, built_in.into());
+    // A reference never reaches a module that has the name of a built-in plugin.
+    let is_reached = |module: &Module| PLUGINS.iter().all(|(name, _)| *name != module.name);
+    for module in modules.all().into_iter().filter(|it| is_plugin(it) && is_reached(it)) {
+        for (hook, plugins) in &mut by_hook {
+            let loaded = hook_task(&module, hook).and_then(|name| {
+                match task::load(&name, modules, &Events::discarded()) {
+                    Err(it) if it.kind == kind::UNKNOWN_TASK && name == module.qualify(hook) => {
+                        Ok(None)
+                    }
+                    loaded => loaded.map(Some),
+                }
+            });
+            match loaded {
+                Ok(task) => {
+                    plugins.extend(task.map(|task| (module.name.clone(), task.description)))
+                }
+                Err(error) => {
+                    let error = error.context(format!("the plugin {}", module.name));
+                    events.warn(Warning::from_error("invalid_module", &error));
+                }
+            }
+        }
+    }
+    by_hook.values_mut().for_each(|plugins| plugins.sort());
+    by_hook
+}
+
+fn describe(built_in: &str) -> Option<&'static str> {
+    match built_in {
+        "env_var" => Some("Read an environment variable"),
+        "prompt" => Some("Ask for a value, without showing it"),
+        "task" => Some("Run a task on this machine, and take the value that it gives"),
+        "yaml" => Some("Read a YAML file"),
+        _ => None,
+    }
+}
