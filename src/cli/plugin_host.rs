@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::exec::{
     Action, ConnectOptions, Delivery, DirectExecutor, Executor, Request, RunContext, Settings,
 };
-use crate::inventory::PluginHost;
+use crate::inventory::{PluginCache, PluginHost};
 use crate::model::secret::SecretKind;
 use crate::model::{
     Error, Events, Json, JsonMap, Result, Secret, Target, Value, Workstation, kind,
@@ -29,6 +29,7 @@ pub struct LocalPluginHost {
     puppetdb: Arc<Instances>,
     settings: Settings,
     run: RunContext,
+    cache: PluginCache,
 }
 
 impl LocalPluginHost {
@@ -40,11 +41,17 @@ impl LocalPluginHost {
         run: RunContext,
     ) -> Self {
         let settings = Settings { max_output: MAX_ANSWER, stream: false, ..settings };
-        Self { project, workstation, puppetdb, settings, run }
+        let cache = PluginCache::of(&project.root, &workstation);
+        cache.remove_expired();
+        Self { project, workstation, puppetdb, settings, run, cache }
     }
 }
 
 impl PluginHost for LocalPluginHost {
+    fn cache(&self) -> Option<&PluginCache> {
+        Some(&self.cache)
+    }
+
     fn prompt(&self, message: &str) -> Result<Secret> {
         let answer = output::prompt(message)?;
         // It is typed without echo, but it may be no more than a user's name.

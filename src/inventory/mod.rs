@@ -16,6 +16,8 @@ mod merge;
 mod narrow;
 mod options;
 mod pins;
+mod plugin_cache;
+mod plugin_hooks;
 mod plugins;
 mod puppetdb_plugin;
 mod resolve;
@@ -35,6 +37,8 @@ pub use expression::{canonical, has_operators, pieces};
 pub use keys::{config_definitions, schema};
 pub use narrow::Narrowing;
 pub use pins::Members;
+pub use plugin_cache::PluginCache;
+pub use plugin_hooks::{PluginsByHook, list_plugins};
 pub use plugins::{PluginHost, References, UNSET};
 pub use resolve::Flags;
 

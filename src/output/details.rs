@@ -125,6 +125,9 @@ impl ResultView<'_> {
         if everything && matches!(self.action, ActionKind::Task | ActionKind::Apply) {
             lines.nest(0, diff(&self.value));
         }
+        if self.action == ActionKind::Lookup {
+            lines.add(Tone::Plain, &self.value.get("value").map(readable).unwrap_or_default());
+        }
         for warning in self.warnings().unwrap_or_default() {
             lines.add(Tone::Notice, &format!("warning: {warning}"));
         }

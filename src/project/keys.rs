@@ -65,6 +65,12 @@ pub const PUPPETDB_KEYS: &[Key] = &[
     key("read_timeout", SECONDS, "How many seconds a server may be silent."),
 ];
 const PUPPETDB: Shape = Either(&[Fields(PUPPETDB_KEYS), REFERENCE]);
+/// The keys of `plugin-cache`, and of a plugin reference's `_cache`.
+pub const CACHE: &[Key] = &[key(
+    "ttl",
+    Integer(0, u32::MAX as u64),
+    "For how many seconds a value is used again. 0 caches nothing.",
+)];
 const FUTURE: &[Key] = &[
     key("script_interpreter", SWITCH, "Apply `interpreters` to scripts too."),
     key("file_paths", SWITCH, IGNORED),
@@ -84,7 +90,11 @@ pub const SHARED: &[Key] = &[
         Either(&[Fields(MODULE_INSTALL), REFERENCE]),
         "Settings for `module install`.",
     ),
-    key("plugin-cache", Any, IGNORED),
+    key(
+        "plugin-cache",
+        Fields(CACHE),
+        "How plugins' values are cached, unless a reference says otherwise.",
+    ),
     key("plugin-hooks", Fields(PLUGIN_HOOKS), "How `apply_prep` installs the agent."),
     key("plugins", ANY_MAP, "Settings for module plugins, by name."),
     key("puppet-ruby", Text, "The workstation's Ruby that has Puppet."),

@@ -1,6 +1,8 @@
 //! The project on disk: where it is, how it is configured and which modules it can see.
 
 mod apply_config;
+pub mod bundled;
+mod bundled_uses;
 mod config;
 mod content;
 mod definitions;
@@ -16,10 +18,10 @@ pub mod scaffold;
 
 use std::path::{Path, PathBuf};
 
-pub use config::{Config, Format};
+pub use config::{Config, Format, cache_ttl};
 pub use content::{ContentItem, ContentKind, is_task_file};
 pub use discover::discover;
-pub use keys::{PUPPETDB_KEYS, defaults_schema, project_schema};
+pub use keys::{CACHE as CACHE_KEYS, PUPPETDB_KEYS, defaults_schema, project_schema};
 pub use location::Location;
 pub use log_config::{LogFile, LogLevel};
 pub use metadata::Metadata;

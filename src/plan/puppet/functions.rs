@@ -9,7 +9,7 @@ use super::actions::{self, ActionFunction, Operation};
 use super::fiber::Fiber;
 use super::unsupported::{self, MissingFeature};
 use super::{
-    concurrency, control, inventory, logging, lookup, prompt, puppetdb, resources, workstation,
+    choices, concurrency, control, inventory, logging, lookup, prompt, puppetdb, resources, workstation,
 };
 use crate::model::Result;
 use crate::puppet::{
@@ -20,6 +20,7 @@ use crate::puppet::{
 /// Every function that a plan has besides the language's own.
 static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
     actions::FUNCTIONS,
+    choices::FUNCTIONS,
     concurrency::FUNCTIONS,
     control::FUNCTIONS,
     inventory::FUNCTIONS,

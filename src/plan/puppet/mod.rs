@@ -6,6 +6,7 @@
 mod action_options;
 mod actions;
 mod apply;
+mod choices;
 mod concurrency;
 mod control;
 mod fiber;
