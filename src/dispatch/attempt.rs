@@ -164,7 +164,8 @@ async fn finish(
         && progress.has_replayed_caught_failure
         && ending == Ending::Failed
         && error.as_ref().is_some_and(|error| {
-            Failure::from(error.clone()).can_be_caught() && error.kind != kind::RUN_FAILURE
+            Failure::from(error.clone()).can_be_caught()
+                && ![kind::RUN_FAILURE, kind::CONTAINER_FAILURE].contains(&error.kind)
         });
     let error = error.map(|error| if is_stuck { error.hint(STUCK_HINT) } else { error });
 
@@ -198,7 +199,7 @@ async fn finish(
 /// Returns the results that `value` consists of, if it is a step's results or a list of results.
 fn results_in(value: &Value) -> Option<ResultSet> {
     let as_result = |item: &Value| match item {
-        Value::Result(result) => Some(result.clone()),
+        Value::Result(result) if !result.is_of_container() => Some(result.clone()),
         _ => None,
     };
     match value {

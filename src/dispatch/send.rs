@@ -97,6 +97,8 @@ pub(super) struct OutstandingTry {
     pub receipt: Receipt,
     /// When the try was sent, in milliseconds since 1970.
     pub sent_at: u64,
+    /// The id of the container that it was sent to, if the target is one.
+    pub container: Option<String>,
 }
 
 /// What came of one try at an action.
@@ -182,7 +184,8 @@ impl<'a> Sender<'a> {
                 None => return target_action.skipped().into(),
             };
             let receipt = (can_keep_outcome && connection.keeps_outcomes()).then(Receipt::random);
-            if self.commit_intent(receipt.clone()).await.is_err() {
+            let container = connection.container_id().map(str::to_owned);
+            if self.commit_intent(receipt.clone(), container.clone()).await.is_err() {
                 return target_action.skipped().into();
             }
             sends += 1;
@@ -211,7 +214,8 @@ impl<'a> Sender<'a> {
                     return result.into();
                 }
                 (Delivery::LinkLost(result), Some(receipt)) => {
-                    match self.recover(OutstandingTry { receipt, sent_at }, result).await {
+                    match self.recover(OutstandingTry { receipt, sent_at, container }, result).await
+                    {
                         Some(outcome) => return outcome,
                         None if may_send_again => {}
                         None => return target_action.failed(&never_started_error()).into(),
@@ -271,20 +275,27 @@ impl<'a> Sender<'a> {
 
     /// Writes to the journal that the action is about to be sent, and waits until that is on the
     /// disk. If this fails, the action must not be sent.
-    async fn commit_intent(&self, receipt: Option<Receipt>) -> Result<()> {
+    async fn commit_intent(
+        &self,
+        receipt: Option<Receipt>,
+        container: Option<String>,
+    ) -> Result<()> {
         let target_action = self.target_action;
         let TargetAction { dispatcher, action, step, key, .. } = *target_action;
         dispatcher.deferred.borrow_mut().write_caught_failures_before(step);
         if dispatcher.has_journal() {
-            let kept =
-                |receipt| KeptOutcome { receipt, location: target_action.outcome_location() };
+            let kept = |receipt| KeptOutcome {
+                receipt,
+                location: target_action.outcome_location(),
+                container: container.clone(),
+            };
             dispatcher.record(&Record::Intent {
                 key: key.clone(),
                 label: action.label.clone(),
                 arguments: replay::digest(target_action),
                 repeatable: action.is_repeatable(),
                 kept: receipt.map(kept),
-                dependencies: Some(replay::current_dependencies(target_action)),
+                dependencies: Some(replay::current_dependencies(target_action, container)),
             });
         }
         dispatcher.progress.borrow_mut().has_written_intent = true;
@@ -344,6 +355,9 @@ impl<'a> Sender<'a> {
     ) -> Collection {
         let timeout = self.time_left(outstanding).map(|left| left.max(MIN_COLLECT_TIMEOUT));
         match connection {
+            Ok(connection) if connection.container_id() != outstanding.container.as_deref() => {
+                Collection::Unknown("the container has been replaced by another of its name".into())
+            }
             Ok(connection) if connection.keeps_outcomes() => {
                 connection
                     .collect(outstanding.receipt.clone(), self.age(outstanding), timeout)

@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 
 use crate::model::secret::{Scope, SecretKind, SharedSecrets};
 use crate::model::{
-    ActionKind, Content, Dialect, Error, FileEntry, Hash, JsonMap, Result, Target, Transport,
-    Value, json_text, kind,
+    ActionKind, ContainerRun, Content, Dialect, Error, FileEntry, Hash, JsonMap, Result, Target,
+    Transport, Value, json_text, kind,
 };
 use crate::project::Location;
 use crate::task::{Program, Task};
@@ -63,6 +63,8 @@ pub struct Script {
 /// One thing to do on a target. It is the same for all of a step's targets.
 #[derive(Clone)]
 pub enum Action {
+    /// Runs a container. Its only target is the workstation.
+    Container(Box<ContainerRun>),
     Command {
         text: CommandText,
         environment: Environment,
@@ -164,6 +166,10 @@ impl Action {
                 learn_variables(environment);
                 secrets.learn_guesses("", &text.posix.as_str().into());
             }
+            Self::Container(run) => {
+                learn_variables(&run.environment);
+                secrets.learn_guesses("", &run.command.clone().into());
+            }
             Self::Script(script) => {
                 learn_variables(&script.environment);
                 secrets.learn_guesses("", &script.arguments.clone().into());
@@ -196,6 +202,7 @@ impl Action {
 
     pub fn kind(&self) -> ActionKind {
         match self {
+            Self::Container(_) => ActionKind::Container,
             Self::Command { .. } => ActionKind::Command,
             Self::Script(_) => ActionKind::Script,
             Self::Task { .. } => ActionKind::Task,
@@ -215,6 +222,7 @@ impl Action {
     /// file.
     pub fn object(&self) -> &str {
         match self {
+            Self::Container(run) => &run.image,
             Self::Command { text, .. } => &text.posix,
             Self::Script(script) => &script.name,
             Self::Upload { name: object, .. } | Self::Download { source: object, .. } => object,

@@ -20,7 +20,7 @@ use crate::model::{
     ActionKind, Error, Events, Receipt, Result, ResultOrigin, Target, TargetResult, Workstation,
     kind,
 };
-use crate::transport::Connector;
+use crate::transport::{self, Connector};
 
 /// The options of a run that affect how each action is carried out.
 #[derive(Clone)]
@@ -50,6 +50,12 @@ pub(super) struct ExecutorContext {
     pub deferred_releases: DeferredReleases,
 }
 
+/// What the task of an action reports once it has connected.
+pub(super) struct Connected {
+    pub keeps_outcomes: bool,
+    pub container_id: Option<String>,
+}
+
 /// What the task of an action is told to do once it has connected.
 pub(super) struct Instruction {
     pub purpose: Purpose,
@@ -75,7 +81,7 @@ pub(super) struct ActionReport {
 struct DirectConnection {
     task: JoinSet<Result<ActionReport>>,
     instruction: oneshot::Sender<Instruction>,
-    keeps_outcomes: bool,
+    connected: Connected,
     target: Arc<Target>,
     kind: ActionKind,
 }
@@ -115,9 +121,8 @@ impl Executor for DirectExecutor {
         };
         task.spawn(perform.instrument(debug_span!("target", name = %target.name)));
         Box::pin(async move {
-            if let Ok(keeps_outcomes) = has_connected.await {
-                let connection =
-                    DirectConnection { task, instruction, keeps_outcomes, target, kind };
+            if let Ok(connected) = has_connected.await {
+                let connection = DirectConnection { task, instruction, connected, target, kind };
                 return Ok(Box::new(connection) as Box<dyn Connection>);
             }
             Err(match task.join_next().await {
@@ -140,6 +145,14 @@ impl Executor for DirectExecutor {
     ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
         let span = debug_span!("target", name = %host.name);
         Box::pin(lock::lock(&self.0, host, name, holder).instrument(span))
+    }
+
+    fn container_id<'a>(
+        &'a self,
+        target: &'a Target,
+    ) -> LocalBoxFuture<'a, Result<Option<String>>> {
+        let span = debug_span!("target", name = %target.name);
+        Box::pin(transport::container_id(target.machine()).instrument(span))
     }
 
     fn log_out<'a>(&'a self, target: &'a Target) -> LocalBoxFuture<'a, ()> {
@@ -174,7 +187,11 @@ impl DirectConnection {
 
 impl Connection for DirectConnection {
     fn keeps_outcomes(&self) -> bool {
-        self.keeps_outcomes
+        self.connected.keeps_outcomes
+    }
+
+    fn container_id(&self) -> Option<&str> {
+        self.connected.container_id.as_deref()
     }
 
     fn send(
@@ -182,7 +199,7 @@ impl Connection for DirectConnection {
         receipt: Option<Receipt>,
         timeout: Option<Duration>,
     ) -> LocalBoxFuture<'static, Delivery> {
-        if receipt.is_some() && !self.keeps_outcomes {
+        if receipt.is_some() && !self.keeps_outcomes() {
             return Box::pin(async { Delivery::CannotKeep });
         }
         let report = self.instruct(Instruction { purpose: Purpose::Send(receipt), timeout });

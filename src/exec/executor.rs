@@ -49,6 +49,12 @@ pub trait Executor {
         holder: &'a str,
     ) -> LocalBoxFuture<'a, Result<LockAttempt>>;
 
+    /// Returns the id of the container that the target is now, or `None` if it is no container.
+    /// This sends the target nothing.
+    fn container_id<'a>(&'a self, _: &'a Target) -> LocalBoxFuture<'a, Result<Option<String>>> {
+        Box::pin(async { Ok(None) })
+    }
+
     /// Makes the target's next action log in again.
     fn log_out<'a>(&'a self, target: &'a Target) -> LocalBoxFuture<'a, ()>;
 
@@ -60,6 +66,12 @@ pub trait Executor {
 pub trait Connection {
     /// Whether the action's outcome can be kept on the target, as far as is known before it is sent.
     fn keeps_outcomes(&self) -> bool;
+
+    /// Returns the id of the container that has been reached, if the target is one. Its name may
+    /// stand for another at any other time.
+    fn container_id(&self) -> Option<&str> {
+        None
+    }
 
     /// Carries the action out. With a receipt, it runs only if the target has first recorded that
     /// it starts. `timeout` counts from now.

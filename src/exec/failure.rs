@@ -61,6 +61,9 @@ pub fn split_hint(printed: &str) -> Option<(&str, &str)> {
 /// Makes the error for a payload's `Marker::Failed`. `activity` completes "Cannot ...", and
 /// `printed` is what the shell printed about the failure.
 pub fn script_error(code: &str, activity: &str, printed: &str) -> Error {
+    if let Some(error) = container_script_error(code, activity, printed) {
+        return error;
+    }
     let space = "check the free space and permissions there; scripts and tasks go to `tmpdir`";
     let (code, cause, hint) = match code {
         "TMPDIR_ERROR" => {
@@ -106,6 +109,26 @@ pub fn script_error(code: &str, activity: &str, printed: &str) -> Error {
         _ => ("WRITE_ERROR", printed, space),
     };
     Error::new(kind::TASK_FILE, format!("Cannot {activity}: {cause}")).code(code).hint(hint)
+}
+
+/// The issue code of a container that has failed, or could not be started.
+pub const CONTAINER_ERROR: &str = "CONTAINER_ERROR";
+
+/// Does the same as `script_error` for the codes that only the payload of `run_container` has.
+fn container_script_error(code: &str, activity: &str, printed: &str) -> Option<Error> {
+    let cannot = |kind, why: &str| Error::new(kind, format!("Cannot {activity}: {why}"));
+    Some(match code {
+        "NO_DOCKER" => cannot(kind::CONTAINER, "the program docker is not on PATH")
+            .code(CONTAINER_ERROR)
+            .hint("install docker on the machine that runs Volley"),
+        "NO_DAEMON" => cannot(kind::CONTAINER, &format!("docker reaches no daemon:\n{printed}"))
+            .code(CONTAINER_ERROR)
+            .hint("check that Docker's daemon is running, and that `docker ps` works"),
+        "VOLUME_ERROR" => cannot(kind::FILE, printed)
+            .hint("make the volume's folder yourself, or choose one that you may make"),
+        "CONTAINER_LOST" => outcome_unknown("docker did not see the container end"),
+        _ => return None,
+    })
 }
 
 pub fn unreadable(path: &Path, error: &io::Error) -> Error {

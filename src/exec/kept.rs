@@ -88,6 +88,10 @@ impl KeptStep {
         lock(&self.progress).unresolved = Some(unresolved);
     }
 
+    pub fn is_unresolved(&self) -> bool {
+        lock(&self.progress).unresolved.is_some()
+    }
+
     pub fn keep_shell(&self, shell: Shell) {
         lock(&self.progress).shell = Some(shell);
     }

@@ -4,6 +4,7 @@
 mod action;
 mod capture;
 mod collection;
+mod container;
 mod direct;
 mod download;
 mod download_store;
@@ -24,6 +25,7 @@ mod source_file;
 mod upload;
 
 pub use action::{Action, CommandText, Environment, check_supported, check_variable_name};
+pub use container::check_container_variable;
 pub use direct::{DirectExecutor, Settings};
 pub use download_store::protect_download;
 pub use executor::{

@@ -7,11 +7,11 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::direct::{ActionReport, ExecutorContext, Instruction, Purpose};
+use super::direct::{ActionReport, Connected, ExecutorContext, Instruction, Purpose};
 use super::kept::{self, KeptStep, UnresolvedReason};
 use super::outcome::until;
 use super::pool::Lease;
-use super::{Action, ConnectOptions, download, program, upload};
+use super::{Action, ConnectOptions, container, download, program, upload};
 use crate::model::{
     ActionKind, Dialect, Error, Result, ResultOrigin, ShellOptions, Target, TargetResult, Warning,
     kind,
@@ -26,7 +26,7 @@ pub const CLEANUP_TIMEOUT: Duration = Duration::from_secs(30);
 pub async fn perform(
     executor: &Arc<ExecutorContext>,
     options: ConnectOptions,
-    connected: oneshot::Sender<bool>,
+    connected: oneshot::Sender<Connected>,
     instructed: oneshot::Receiver<Instruction>,
 ) -> Result<ActionReport> {
     let ConnectOptions { request, target, since, upcoming_actions } = options;
@@ -51,11 +51,14 @@ pub async fn perform(
     let run_as =
         request.run_as.as_deref().or(shell.run_as.as_deref()).filter(|user| *user != shell.login);
     let mut session = Session::new(executor, target, shell, run_as, lease);
-    let is_keepable = matches!(kind, ActionKind::Command | ActionKind::Script | ActionKind::Task);
+    let is_keepable = matches!(kind, ActionKind::Command | ActionKind::Script | ActionKind::Task)
+        || kind == ActionKind::Container;
     // A step on a terminal is hung up on with its link.
     let has_terminal = shell.tty && shell.dialect == Dialect::Posix;
-    let _ =
-        connected.send(is_keepable && !has_terminal && executor.outcome_stores.can_keep(&session));
+    let _ = connected.send(Connected {
+        keeps_outcomes: is_keepable && !has_terminal && executor.outcome_stores.can_keep(&session),
+        container_id: session.lease.container_id(),
+    });
     let unsent =
         |unresolved| ActionReport { result: TargetResult::skipped(target, kind), unresolved };
     let Ok(Instruction { purpose, timeout }) = instructed.await else { return Ok(unsent(None)) };
@@ -85,6 +88,7 @@ pub async fn perform(
 
 async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
     match action {
+        Action::Container(run) => container::run(session, run).await,
         Action::Command { text, environment } => {
             program::command(session, text.get(session.shell.dialect), environment).await
         }

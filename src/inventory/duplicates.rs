@@ -10,7 +10,12 @@ use crate::model::{Events, Route, SshServer, Target, Transport, Warning};
 #[derive(PartialEq, Eq, Hash)]
 enum Machine {
     Workstation,
-    Server { host: String, port: u16 },
+    Server {
+        host: String,
+        port: u16,
+    },
+    /// A container, by its `machine_identity`.
+    Container(String),
 }
 
 /// Removes each bare address that is the same login on the same machine as another of the targets.
@@ -55,6 +60,7 @@ fn machine(target: &Target) -> Option<Machine> {
         Transport::Local(_) => return Some(Machine::Workstation),
         Transport::Ssh(options) => (options.server.host.as_str(), options.server.port),
         Transport::Winrm(options) => (target.host.as_deref()?, options.port),
+        Transport::Container(_) => return Some(Machine::Container(target.machine_identity())),
         Transport::Remote(_) | Transport::Unsupported { .. } => return None,
     };
     Some(Machine::Server { host: normalized_host(host), port })
@@ -79,6 +85,9 @@ fn is_same_login(one: &Target, other: &Target) -> bool {
             ours.user == theirs.user
                 && one.host.as_deref().map(normalized_host)
                     == other.host.as_deref().map(normalized_host)
+        }
+        (Transport::Container(one), Transport::Container(other)) => {
+            one.shell.login == other.shell.login
         }
         _ => false,
     };

@@ -5,6 +5,7 @@
 
 mod ansible;
 mod check;
+mod container;
 mod duplicates;
 mod edit;
 mod expression;

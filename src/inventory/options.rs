@@ -13,7 +13,7 @@ const LOGIN_SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "powershell
 const BUILT_IN: &str = "the built-in defaults";
 /// The keys that say where to connect, as whom, and whom to trust. Ignoring one that is misspelt or
 /// misplaced would send the run elsewhere, so that is an error. Other unknown keys are warnings.
-const DECISIVE_KEYS: [&str; 18] = [
+const DECISIVE_KEYS: [&str; 20] = [
     "config",
     "transport",
     "ssh",
@@ -32,6 +32,8 @@ const DECISIVE_KEYS: [&str; 18] = [
     "ssl-verify",
     "ssl-fingerprint",
     "cacert",
+    "service-url",
+    "remote",
 ];
 /// The names that other tools have for some of the decisive keys, each with the name here.
 const SYNONYMS: [(&str, &str); 7] = [
@@ -122,6 +124,24 @@ const WINRM: &[OptionSpec] = &[
     ("ssl-fingerprint", OptionType::Fingerprint, "Trust only the certificate that has this."),
     ("ssl-verify", OptionType::Flag, "false accepts any certificate."),
 ];
+const CONTAINER: &[OptionSpec] = &[
+    ("cleanup", OptionType::Flag, "false leaves the copies of scripts and tasks."),
+    (
+        "connect-timeout",
+        OptionType::Seconds,
+        "Seconds to find the container, or start a shell in it.",
+    ),
+    ("host", OptionType::Text, "The container's name. By default, that of the uri."),
+    ("interpreters", OptionType::Interpreters, "A command for each file extension."),
+    ("shell-command", OptionType::Text, "A shell that runs each step, such as `bash -lc`."),
+    ("tmpdir", OptionType::Text, "Where scripts and tasks are copied."),
+    ("tty", OptionType::Flag, "Run on a terminal."),
+];
+const CONTAINER_USER: &[OptionSpec] =
+    &[("user", OptionType::Text, "Whom to start steps as. By default, the container's own user.")];
+const DOCKER: &[OptionSpec] =
+    &[("service-url", OptionType::Text, "The daemon's address, as in DOCKER_HOST.")];
+const LXD: &[OptionSpec] = &[("remote", OptionType::Text, "The remote that has the container.")];
 
 /// Returns a transport's options. There are none for a transport that takes any key.
 fn options(transport: &str) -> impl Iterator<Item = &'static OptionSpec> {
@@ -133,6 +153,9 @@ fn options(transport: &str) -> impl Iterator<Item = &'static OptionSpec> {
             &[("bundled-ruby", OptionType::Flag, "Bolt's. It has no effect here.")],
         ],
         "winrm" => &[SHELL, LOGIN, WINRM],
+        "docker" => &[CONTAINER, ESCALATION, CONTAINER_USER, DOCKER],
+        "podman" => &[CONTAINER, ESCALATION, CONTAINER_USER],
+        "lxd" => &[CONTAINER, ESCALATION, LXD],
         _ => &[],
     };
     groups.iter().copied().flatten()
@@ -175,6 +198,8 @@ pub fn defaults(transport: &str) -> Node {
             "ssl-verify": true, "file-protocol": "winrm",
         }),
         "local" => json!({"cleanup": true}),
+        "docker" | "podman" => json!({"cleanup": true, "connect-timeout": 60}),
+        "lxd" => json!({"cleanup": true, "connect-timeout": 60, "remote": "local"}),
         "remote" => json!({"run-on": "localhost"}),
         _ => json!({}),
     };
@@ -190,8 +215,9 @@ pub fn check_transport_name(name: &str) -> Result<()> {
     if is_transport(name) {
         return Ok(());
     }
-    Err(Error::new(kind::UNKNOWN_TRANSPORT, format!("there is no transport named '{name}'"))
-        .hint(did_you_mean(name, TRANSPORTS, "use ssh, winrm, local or remote")))
+    Err(Error::new(kind::UNKNOWN_TRANSPORT, format!("there is no transport named '{name}'")).hint(
+        did_you_mean(name, TRANSPORTS, "use ssh, winrm, local, remote, docker, podman or lxd"),
+    ))
 }
 
 /// Returns the hint for a transport's option that has been written outside that transport's map.

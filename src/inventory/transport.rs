@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::options;
 use super::ssh::{InventoryOptions, SshResolver};
 use super::ssh_config::is_inert;
+use super::{container, options};
 use crate::model::{
-    Dialect, Error, Json, Logon, NativeSsh, PrivateKey, Result, Secret, ShellOptions, SshOptions,
-    Transport, Trust, WinrmOptions, Workstation, kind,
+    Dialect, Engine, Error, Json, Logon, NativeSsh, PrivateKey, Result, Secret, ShellOptions,
+    SshOptions, Transport, Trust, WinrmOptions, Workstation, kind,
 };
 use crate::yaml::{Fields, Node};
 
@@ -41,6 +41,11 @@ pub fn build(
                 ))
         }
         "winrm" => Ok(Transport::Winrm(Box::new(winrm(options, workstation, project)?))),
+        _ if let Some(engine) = Engine::named(name) => {
+            let shell = shell(options, workstation)?;
+            let timeout = seconds(options, "connect-timeout");
+            Ok(Transport::Container(Box::new(container::build(engine, options, shell, timeout)?)))
+        }
         _ => {
             Ok(Transport::Unsupported { name: name.into(), what: format!("the transport {name}") })
         }
@@ -219,6 +224,7 @@ fn shell(options: Fields, workstation: &Workstation) -> Result<ShellOptions> {
         tty: options.boolean("tty")? == Some(true),
         interpreters: interpreters.collect::<Result<_>>()?,
         extensions: extensions.iter().map(|it| it.trim_start_matches('.').to_owned()).collect(),
+        shell_command: Vec::new(),
         run_as: text("run-as")?,
         run_as_command: options.texts("run-as-command")?,
         sudo_executable: text("sudo-executable")?.unwrap_or_else(|| "sudo".into()),

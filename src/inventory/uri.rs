@@ -81,6 +81,18 @@ impl Uri {
         })
     }
 
+    /// Refuses a container's address that has more than a name, since the rest would be dropped and
+    /// the name alone may be another container's.
+    pub fn require_container_name(&self) -> Result<()> {
+        let (.., address) = split(&self.text);
+        if !address.trim_end_matches('/').contains(['/', ':']) {
+            return Ok(());
+        }
+        let msg = format!("'{}' has a port or a path, which a container has not", self.text);
+        let hint = "give the container's name alone; `service-url` or `remote` says where it is";
+        Err(Error::new(kind::PARSE, msg).at_if(self.place.as_ref()).hint(hint))
+    }
+
     /// Refuses text that has the form of an address, but that no SSH or WinRM server can have.
     pub fn require_host(&self) -> Result<()> {
         if self.scheme.as_deref().is_some_and(|scheme| !["ssh", "winrm"].contains(&scheme)) {

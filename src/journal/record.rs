@@ -189,6 +189,9 @@ pub struct KeptOutcome {
     /// folder, the target would find nothing, and the action would seem never to have started.
     #[serde(rename = "place")]
     pub location: String,
+    /// The id of the container that keeps it. Another of the same name knows nothing of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
 }
 
 /// What an action depends on, apart from its arguments. A resume checks that none of it has
@@ -197,6 +200,9 @@ pub struct KeptOutcome {
 pub struct Dependencies {
     /// The address that the target's name stood for.
     pub machine: String,
+    /// The id of the container that was at that address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub login: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -32,6 +32,8 @@ pub struct ResumeState {
     caught: HashSet<StepPath>,
     /// The targets that have run an action for another.
     delegates: HashSet<String>,
+    /// The id of the container to which each target's latest action was sent.
+    containers: HashMap<String, String>,
     /// The actions of each step.
     keys: HashMap<StepPath, BTreeSet<ActionKey>>,
     /// What was done for each target. Observations outside any rollout are under the empty name.
@@ -200,6 +202,11 @@ impl ResumeState {
                 {
                     self.records_mut(&key.target).turns.entry(rollout).or_default().enter(phase);
                 }
+                if let Record::Intent { dependencies: Some(dependencies), .. } = record
+                    && let Some(id) = &dependencies.container
+                {
+                    self.containers.insert(key.host().into(), id.clone());
+                }
                 self.delegates.extend(key.delegate.clone());
                 self.keys.entry(key.step.clone()).or_default().insert(key.clone());
                 let actions = &mut self.records_mut(&key.target).actions;
@@ -272,6 +279,11 @@ impl ResumeState {
     /// Returns whether any action was taken on this host for another target.
     pub fn is_delegate(&self, host: &str) -> bool {
         self.delegates.contains(host)
+    }
+
+    /// Returns the id of the container to which the latest action on this host was sent.
+    pub fn latest_container(&self, host: &str) -> Option<&str> {
+        self.containers.get(host).map(String::as_str)
     }
 
     /// Returns every action, in no particular order.

@@ -3,7 +3,7 @@
 
 use sha2::{Digest, Sha256};
 
-use super::{Json, Route, SshServer, Target, Transport};
+use super::{Engine, Json, Route, SshServer, Target, Transport};
 
 impl Target {
     /// Returns a text that is the same for the same address, whatever the target is called and
@@ -14,6 +14,13 @@ impl Target {
             Transport::Local(_) => "the workstation".into(),
             Transport::Ssh(options) => ssh_identity(&options.server),
             Transport::Winrm(options) => format!("winrm://{}", address(host, options.port)),
+            Transport::Container(options) => match (options.engine, &options.daemon) {
+                (engine, None) => format!("{}://{host}", engine.name()),
+                (Engine::Lxd, Some(remote)) => format!("lxd://{host} on the remote {remote}"),
+                (engine, Some(url)) => {
+                    format!("{}://{host} at the service-url {}", engine.name(), short_hash(url))
+                }
+            },
             Transport::Remote(remote) => {
                 let mut config = Json::from(self.shown_config.clone());
                 config.sort_all_objects();

@@ -1,6 +1,7 @@
 //! The types that every other module shares: targets, values, results, errors, events and secrets.
 //! Nothing here reads a file's content or uses the network.
 
+mod container;
 mod diagnostics;
 mod error;
 mod event;
@@ -21,6 +22,7 @@ mod unknown;
 mod value;
 mod workstation;
 
+pub use container::{ContainerOptions, ContainerRun, Engine};
 pub use diagnostics::{Diagnostics, Errors, MAX_DIAGNOSTICS, SHARED_BY, position};
 pub use error::{Error, RESULT_SET, Result, Warning};
 pub use event::{Batch, Event, Events, LogRecord, RunInfo, StepInfo, Stream};
@@ -46,7 +48,7 @@ pub use target::{
 };
 pub use text::{
     IDENTIFIER_HINT, count, describe_io, escape_invalid_utf8, first_and_others, is_identifier,
-    json_text, random_token,
+    json_text, random_token, split_words,
 };
 pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason, is_old_value};
 pub use value::{Hash, Value};

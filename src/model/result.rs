@@ -248,6 +248,21 @@ impl TargetResult {
 
     /// Returns the result as JSON, with only the fields that Bolt has.
     pub fn to_data(&self) -> Json {
+        let mut data = self.common_json();
+        if let Some(fields) = data.as_object_mut().filter(|_| self.is_of_container()) {
+            fields.shift_remove("target");
+            fields.shift_remove("action");
+        }
+        data
+    }
+
+    /// Returns whether this is what `run_container` gives, which plans know as a `ContainerResult`.
+    pub fn is_of_container(&self) -> bool {
+        self.action == ActionKind::Container
+    }
+
+    /// Returns the fields that the JSON of every result has.
+    fn common_json(&self) -> Json {
         json!({
             "target": self.target.name,
             "action": self.action.name(),
@@ -259,7 +274,7 @@ impl TargetResult {
 
     /// Returns the result as JSON, with Volley's additional fields.
     pub fn to_json(&self) -> Json {
-        let mut result = self.to_data();
+        let mut result = self.common_json();
         result["duration"] = (self.duration.as_millis() as f64 / 1000.0).into();
         if let Some(stderr) = &self.stderr {
             result["stderr"] = stderr.as_str().into();
@@ -323,6 +338,7 @@ impl TargetResult {
             "action" => self.action.name().into(),
             "sensitive" => field(SENSITIVE),
             "to_data" => self.data(),
+            "stdout" | "stderr" if self.is_of_container() => field(name),
             "changed" => field("changed"),
             _ => return None,
         })

@@ -19,6 +19,8 @@ pub enum ActionKind {
     /// Only logs in, to see whether the target can be reached.
     #[serde(rename = "wait_until_available")]
     Probe,
+    /// Runs a container on the workstation, for `run_container`.
+    Container,
     /// No action ran: a plan has made the result itself.
     #[serde(rename = "action")]
     Constructed,
@@ -36,6 +38,7 @@ impl ActionKind {
             Self::Reconnect => "reconnect",
             Self::Rollout => "rollout",
             Self::Probe => "wait_until_available",
+            Self::Container => "container",
             Self::Constructed => "action",
         }
     }
@@ -44,6 +47,7 @@ impl ActionKind {
     /// reports.
     pub fn function(self) -> &'static str {
         match self {
+            Self::Container => "run_container",
             Self::Command => "run_command",
             Self::Script => "run_script",
             Self::Task => "run_task",

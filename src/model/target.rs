@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
-use super::{Error, Json, JsonMap, Result, Secret, SshOptions, Unknown, Value, Workstation, kind};
+use super::{
+    ContainerOptions, Error, Json, JsonMap, Result, Secret, SshOptions, Unknown, Value,
+    Workstation, kind,
+};
 
 /// A machine to act on, with every configuration layer and plugin already applied.
 #[derive(Debug)]
@@ -40,6 +43,7 @@ pub enum Transport {
     Local(Box<ShellOptions>),
     Ssh(Box<SshOptions>),
     Winrm(Box<WinrmOptions>),
+    Container(Box<ContainerOptions>),
     Remote(RemoteOptions),
     /// A target that can be listed but not acted on. `what` names the missing feature.
     Unsupported {
@@ -60,7 +64,7 @@ pub enum Dialect {
 #[derive(Debug, Default)]
 pub struct ShellOptions {
     pub dialect: Dialect,
-    /// The user who logs in, before any `run-as`.
+    /// The user who logs in, before any `run-as`. It is empty where a container decides that.
     pub login: String,
     pub tmpdir: Option<String>,
     pub script_dir: Option<String>,
@@ -70,10 +74,19 @@ pub struct ShellOptions {
     pub interpreters: IndexMap<String, Vec<String>>,
     /// Further kinds of file that a PowerShell target may run, without their dots.
     pub extensions: Vec<String>,
+    /// The words of a container's `shell-command`, which is given each command, script and task.
+    pub shell_command: Vec<String>,
     pub run_as: Option<String>,
     pub run_as_command: Option<Vec<String>>,
     pub sudo_executable: String,
     pub sudo_password: Option<Secret>,
+}
+
+impl ShellOptions {
+    /// Returns what messages call the user who logs in.
+    pub fn describe_login(&self) -> &str {
+        if self.login.is_empty() { "the container's user" } else { &self.login }
+    }
 }
 
 /// The options of a target whose transport is `winrm`.
@@ -157,11 +170,15 @@ impl Target {
             "port" => match &self.transport {
                 Transport::Ssh(options) => options.server.port.into(),
                 Transport::Winrm(options) => options.port.into(),
-                Transport::Local(_) | Transport::Remote(_) | Transport::Unsupported { .. } => {
-                    Json::Null
-                }
+                Transport::Local(_)
+                | Transport::Container(_)
+                | Transport::Remote(_)
+                | Transport::Unsupported { .. } => Json::Null,
             },
-            "user" => self.transport.shell().map(|shell| shell.login.clone()).into(),
+            "user" => {
+                let login = self.transport.shell().map(|shell| shell.login.clone());
+                login.filter(|login| !login.is_empty()).into()
+            }
             "transport" | "protocol" => self.transport.name().into(),
             "features" => self.features.clone().into(),
             "vars" => self.vars.clone().into(),
@@ -222,6 +239,7 @@ impl Transport {
             Self::Local(_) => "local",
             Self::Ssh(_) => "ssh",
             Self::Winrm(_) => "winrm",
+            Self::Container(container) => container.engine.name(),
             Self::Remote(_) => "remote",
             Self::Unsupported { name, .. } => name,
         }
@@ -233,6 +251,7 @@ impl Transport {
             Self::Local(shell) => Some(shell),
             Self::Ssh(ssh) => Some(&ssh.shell),
             Self::Winrm(winrm) => Some(&winrm.shell),
+            Self::Container(container) => Some(&container.shell),
             Self::Remote(_) | Self::Unsupported { .. } => None,
         }
     }

@@ -56,3 +56,29 @@ pub fn is_identifier(name: &str) -> bool {
 pub fn random_token() -> String {
     format!("{:032x}", rand::random::<u128>())
 }
+
+/// Splits a line as a POSIX shell would. Returns `None` if a quote is never closed.
+pub fn split_words(line: &str) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quote = None;
+    let mut chars = line.chars().peekable();
+    while let Some(c) = chars.next() {
+        match (quote, c) {
+            (None, _) if c.is_ascii_whitespace() => words.extend(word.take()),
+            (None, '"' | '\'') => {
+                quote = Some(c);
+                // Even empty quotes make a word.
+                word.get_or_insert_default();
+            }
+            _ if quote == Some(c) => quote = None,
+            (None | Some('"'), '\\') => {
+                let escaped = chars.next_if(|next| quote.is_none() || "$`\"\\\n".contains(*next));
+                word.get_or_insert_default().push(escaped.unwrap_or(c));
+            }
+            _ => word.get_or_insert_default().push(c),
+        }
+    }
+    words.extend(word);
+    quote.is_none().then_some(words)
+}

@@ -261,6 +261,7 @@ impl Value {
             Self::Unknown(_) => "Any",
             Self::Sensitive(_) => "Sensitive",
             Self::Target(_) => "Target",
+            Self::Result(result) if result.is_of_container() => "ContainerResult",
             Self::Result(_) => "Result",
             Self::ResultSet(_) => "ResultSet",
             Self::Error(_) => "Error",

@@ -106,8 +106,13 @@ impl ResultView<'_> {
         if everything || error.is_some() {
             let output =
                 self.value.get("merged_output").filter(|_| self.action != ActionKind::Task);
-            let output = output.or(self.value.get("_output")).map(readable).unwrap_or_default();
-            let stderr = self.stderr.filter(|stderr| !msg.contains(stderr.trim_end()));
+            // A container's result has its two streams, and no `merged_output`.
+            let stream =
+                |name| self.value.get(name).filter(|_| self.action == ActionKind::Container);
+            let output = output.or(stream("stdout")).or(self.value.get("_output"));
+            let output = output.map(readable).unwrap_or_default();
+            let stderr = self.stderr.or(stream("stderr").and_then(Json::as_str));
+            let stderr = stderr.filter(|stderr| !msg.contains(stderr.trim_end()));
             for text in [rest(&output).as_str(), stderr.unwrap_or_default()] {
                 lines.add(Tone::Plain, &if everything { text.to_owned() } else { tail(text) });
             }

@@ -18,7 +18,8 @@ const SYSTEM_DEFAULTS: &str = "/etc/puppetlabs/bolt/bolt-defaults.yaml";
 const USER_DEFAULTS: &str = ".puppetlabs/etc/bolt/bolt-defaults.yaml";
 
 /// Keys that belong in the inventory, and are an error here.
-const TRANSPORT_KEYS: &[&str] = &["transport", "ssh", "winrm", "local", "remote", "docker"];
+const TRANSPORT_KEYS: &[&str] =
+    &["transport", "ssh", "winrm", "local", "remote", "docker", "podman", "lxd"];
 /// Keys whose misspelling is an error. To ignore one would run other code, or on more targets at
 /// once.
 const CRITICAL_KEYS: &[&str] = &["concurrency", "modulepath", "hiera-config", "inventory-config"];

@@ -26,6 +26,19 @@ pub fn is_pure(expr: &Expr) -> bool {
     !matches!(&expr.kind, ExprKind::Call(call) if !is_pure_call(call)) && expr.parts().all(is_pure)
 }
 
+/// Returns the error for `.stdout` or `.stderr` in a file that has nothing to do with containers.
+/// Only a `ContainerResult` has these members, and they are often tried on a command's result.
+fn misplaced_stream_member(call: &Call) -> Option<Error> {
+    let name = &call.name;
+    let file = &call.place.source.text;
+    let is_misplaced = ["stdout", "stderr"].contains(&name.as_str())
+        && !["run_container", "ContainerResult"].iter().any(|word| file.contains(word));
+    is_misplaced.then(|| {
+        let msg = format!("only a ContainerResult has the member '{name}'");
+        eval_error(msg, format!("write ['{name}'], which works for any result")).at(&call.place)
+    })
+}
+
 /// Something that an `Analysis` reports to its caller.
 pub enum Finding<'a> {
     /// A call that only the host can check: that of a host's function, or of one that renders a
@@ -213,7 +226,9 @@ impl<'a> Analysis<'a> {
     fn call(&mut self, call: &Call, span: &Span) {
         match find_declaration(self.host_functions, &call.name) {
             Some(function) => self.declared_function(function, call, span),
-            None if call.is_method && is_member(&call.name) => {}
+            None if call.is_method && is_member(&call.name) => {
+                self.report_errors(misplaced_stream_member(call));
+            }
             None => self.module_function(call, span),
         }
         self.conditionally(|analysis| call.lambda.iter().for_each(|it| analysis.lambda(it)));

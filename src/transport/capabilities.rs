@@ -13,8 +13,16 @@ pub struct Capabilities {
     /// Whether processes run on the workstation itself, with no login, and so share its files.
     pub runs_on_workstation: bool,
     /// Whether a process starts as an SSH login does: through the user's login shell, in the home
-    /// folder. A command is then given to that shell, and `run-as` moves to the other user's home.
+    /// folder. A command is then given to that shell.
     pub uses_login_shell: bool,
+    /// Whether a step with `run-as` starts in that user's home folder.
+    pub run_as_moves_home: bool,
+    /// Whether one connection serves many actions. A container is looked up for each, since an
+    /// earlier step may have stopped it, or given its name to another.
+    pub reuses_connections: bool,
+    /// Whether an exit that the transport reports is always the process's own. A container engine's
+    /// client exits in the same way when it loses its daemon, while the process goes on.
+    pub reports_true_exits: bool,
     /// How many actions may use one connection at a time, if there is a limit.
     pub max_concurrent_actions: Option<u32>,
     /// How many of the workstation's files an idle connection keeps open.
@@ -41,6 +49,9 @@ impl Capabilities {
             Transport::Local(_) => Self {
                 runs_on_workstation: true,
                 uses_login_shell: false,
+                run_as_moves_home: false,
+                reuses_connections: true,
+                reports_true_exits: true,
                 max_concurrent_actions: None,
                 idle_files: 1,
                 starts_ahead: false,
@@ -50,6 +61,9 @@ impl Capabilities {
             Transport::Ssh(options) => Self {
                 runs_on_workstation: false,
                 uses_login_shell: true,
+                run_as_moves_home: true,
+                reuses_connections: true,
+                reports_true_exits: true,
                 max_concurrent_actions: Some(ACTIONS_PER_CONNECTION),
                 idle_files: match options.server.route {
                     Route::Direct(_) | Route::Jump(_) => 1,
@@ -63,8 +77,23 @@ impl Capabilities {
             Transport::Winrm(_) => Self {
                 runs_on_workstation: false,
                 uses_login_shell: false,
+                run_as_moves_home: false,
+                reuses_connections: true,
+                reports_true_exits: true,
                 max_concurrent_actions: Some(ACTIONS_PER_CONNECTION),
                 idle_files: 1,
+                starts_ahead: false,
+                keeps_idle_sessions: false,
+                isolates_processes: false,
+            },
+            Transport::Container(_) => Self {
+                runs_on_workstation: false,
+                uses_login_shell: false,
+                run_as_moves_home: true,
+                reuses_connections: false,
+                reports_true_exits: false,
+                max_concurrent_actions: None,
+                idle_files: 0,
                 starts_ahead: false,
                 keeps_idle_sessions: false,
                 isolates_processes: false,
@@ -74,6 +103,9 @@ impl Capabilities {
             Transport::Unsupported { .. } => Self {
                 runs_on_workstation: false,
                 uses_login_shell: false,
+                run_as_moves_home: false,
+                reuses_connections: true,
+                reports_true_exits: true,
                 max_concurrent_actions: None,
                 idle_files: 0,
                 starts_ahead: false,

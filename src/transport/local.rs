@@ -7,7 +7,7 @@ use std::process::{ExitStatus, Stdio};
 
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 
 use super::process::serve;
@@ -36,8 +36,12 @@ pub fn start(
 ) -> Result<Process, SpawnError> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     start_in_new_session(&mut command);
-    let mut child = command.spawn().map_err(|error| SpawnError::Refused(describe_io(&error)))?;
+    let child = command.spawn().map_err(|error| SpawnError::Refused(describe_io(&error)))?;
+    Ok(serve_child(child, is_process_exit))
+}
 
+/// Does the same as `start` for a program that has been started, with pipes for its streams.
+pub fn serve_child(mut child: Child, is_process_exit: fn(&ExitStatus) -> bool) -> Process {
     let (process, mut input, output_sender) = Process::new();
     let stdin = child.stdin.take();
     let stdout = child.stdout.take();
@@ -61,7 +65,7 @@ pub fn start(
         };
         serve(write, read, &output_sender).await;
     });
-    Ok(process)
+    process
 }
 
 /// As under sshd, a step gets its own process group, which a timeout can end, and no terminal,

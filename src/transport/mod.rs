@@ -1,7 +1,9 @@
 //! Connects to a target, starts a process on it and moves bytes. The caller decides what to start.
 
 mod capabilities;
+mod container;
 mod local;
+mod output_tail;
 mod peers;
 mod process;
 mod ssh;
@@ -42,6 +44,7 @@ enum Backend {
     Ssh(Box<ssh::Session>),
     Native(ssh::NativeConnection),
     Winrm(winrm::Session),
+    Container(container::ContainerConnection),
 }
 
 /// Why a process could not be started. In every case, nothing has run on the target.
@@ -88,6 +91,9 @@ impl Connector {
                 self.note_peer(target, target.host.as_deref().unwrap_or_default(), session.peer());
                 Backend::Winrm(session)
             }
+            Transport::Container(options) => {
+                Backend::Container(container::connect(target, options).await?)
+            }
             Transport::Remote(_) | Transport::Unsupported { .. } => {
                 let msg = format!("The transport {} has no connection", target.transport.name());
                 return Err(Error::new(kind::UNSUPPORTED, msg));
@@ -112,7 +118,24 @@ impl Connector {
     }
 }
 
+/// Returns the id of the container that the target is now, or `None` if it is no container. This
+/// starts nothing in it.
+pub async fn container_id(target: &Target) -> Result<Option<String>> {
+    match &target.transport {
+        Transport::Container(options) => container::identify(target, options).await.map(Some),
+        _ => Ok(None),
+    }
+}
+
 impl Connection {
+    /// Returns the id of the container that this leads to, if it leads to one.
+    pub fn container_id(&self) -> Option<&str> {
+        match &self.backend {
+            Backend::Container(container) => Some(&container.id),
+            _ => None,
+        }
+    }
+
     /// Starts `command` through the login shell, on a pseudo-terminal if one is asked for and the
     /// transport has them. If the server has no room for another session, this waits a little.
     pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process, SpawnError> {
@@ -121,6 +144,7 @@ impl Connection {
             Backend::Ssh(session) => session.spawn(command, terminal, true).await,
             Backend::Native(ssh) => ssh.spawn(command, terminal),
             Backend::Winrm(session) => session.spawn(command).await.map_err(SpawnError::Explained),
+            Backend::Container(container) => container.spawn(command, terminal).await,
         }
     }
 
@@ -137,7 +161,9 @@ impl Connection {
     pub async fn attach(&self, address: &str) -> Option<Process> {
         match &self.backend {
             Backend::Winrm(session) => session.attach(address).await,
-            Backend::Local(_) | Backend::Ssh(_) | Backend::Native(_) => None,
+            Backend::Local(_) | Backend::Ssh(_) | Backend::Native(_) | Backend::Container(_) => {
+                None
+            }
         }
     }
 
@@ -165,7 +191,7 @@ impl Connection {
     /// Logs out. An error means that something of ours may be left on the target.
     pub async fn close(&self) -> Result<()> {
         match &self.backend {
-            Backend::Local(_) => {}
+            Backend::Local(_) | Backend::Container(_) => {}
             Backend::Ssh(session) => session.close().await,
             Backend::Native(ssh) => ssh.close().await,
             Backend::Winrm(session) => return session.close().await,
@@ -177,7 +203,9 @@ impl Connection {
     fn ssh_session(&self) -> Option<&ssh::Session> {
         match &self.backend {
             Backend::Ssh(session) => Some(session),
-            Backend::Local(_) | Backend::Native(_) | Backend::Winrm(_) => None,
+            Backend::Local(_) | Backend::Native(_) | Backend::Winrm(_) | Backend::Container(_) => {
+                None
+            }
         }
     }
 }

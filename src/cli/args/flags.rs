@@ -112,10 +112,10 @@ pub struct Connection {
     /// Use this program in place of sudo
     #[arg(long, value_name = "PROGRAM")]
     pub sudo_executable: Option<String>,
-    /// ssh, winrm or local [default: ssh]
+    /// ssh, winrm, local, docker, podman or lxd [default: ssh]
     #[arg(long)]
     pub transport: Option<String>,
-    /// How long to wait for a connection [default: 10]
+    /// How long to wait for a connection [default: 10; for a container, 60]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=86_400))]
     pub connect_timeout: Option<u32>,
     /// How long to wait for a link that has failed during the run [default: 60]

@@ -12,7 +12,7 @@ use crate::cli::args::parse::{self, verbs};
 const OFFERED_VALUES: [(&str, &[&str]); 3] = [
     ("format", &["human", "json"]),
     ("log-level", &["trace", "debug", "info", "warn", "error"]),
-    ("transport", &["ssh", "winrm", "local"]),
+    ("transport", &["ssh", "winrm", "local", "docker", "podman", "lxd"]),
 ];
 
 /// Print a shell's completions

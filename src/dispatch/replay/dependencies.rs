@@ -53,12 +53,17 @@ impl Differences {
 }
 
 /// Returns what the action depends on now, in the form in which the journal holds it.
-pub fn current_dependencies(target_action: &TargetAction) -> Dependencies {
+/// `container` is the id of the container that its target is, if that is one.
+pub fn current_dependencies(
+    target_action: &TargetAction,
+    container: Option<String>,
+) -> Dependencies {
     let TargetAction { dispatcher, action, key, target, .. } = *target_action;
     let secrets = action.fingerprint.secrets.iter();
     let hash = |digest| dispatcher.setup.hasher.hash(&key.step, digest);
     Dependencies {
         machine: target.machine_identity(),
+        container,
         login: target_action.login().map(str::to_owned),
         content: action.content.clone(),
         secrets: secrets.map(|(name, digest)| (name.clone(), hash(digest))).collect(),
@@ -67,8 +72,8 @@ pub fn current_dependencies(target_action: &TargetAction) -> Dependencies {
 
 /// Compares what the action depended on when it was sent with what it depends on now. Returns
 /// `false` if something has changed and the pass has therefore been stopped.
-pub(super) fn check_action(
-    target_action: &TargetAction,
+pub(super) async fn check_action(
+    target_action: &TargetAction<'_>,
     recorded: &RecordedAction,
     decision: ReplayDecision,
 ) -> bool {
@@ -86,6 +91,12 @@ pub(super) fn check_action(
         && old_login != login
     {
         differences.push(format!("the login on {name} was {old_login}, and is now {login}"));
+    }
+    let mut container = None;
+    if let Some(old_id) = &before.container {
+        let found = Box::pin(current_container(target_action)).await;
+        differences.extend(replaced_container_clause(target_action, old_id, &found));
+        container = found.ok().flatten();
     }
     if is_in_effect(dispatcher, key, recorded) && has_same_arguments(target_action, recorded) {
         if let Some((old_content, content)) = before.content.as_ref().zip(action.content.as_ref())
@@ -113,8 +124,41 @@ pub(super) fn check_action(
             key.step
         ));
     }
-    let current = || current_dependencies(target_action);
+    let current = || current_dependencies(target_action, container);
     differences.is_empty() || accept_or_stop(target_action, differences, key, current)
+}
+
+/// Returns the id of the container that the action's target is now. A pass asks only once.
+async fn current_container(target_action: &TargetAction<'_>) -> Result<Option<String>> {
+    let TargetAction { dispatcher, target, .. } = *target_action;
+    if let Some(known) = dispatcher.replay.borrow().containers.get(&target.name) {
+        return known.clone();
+    }
+    let found = dispatcher.executor().container_id(target).await;
+    dispatcher.replay.borrow_mut().containers.insert(target.name.clone(), found.clone());
+    found
+}
+
+/// Describes the change if the container that was `found` is not the one that the action was sent
+/// to. A plan may replace a container itself, so the one that the run has used last is no change.
+fn replaced_container_clause(
+    target_action: &TargetAction,
+    old_id: &str,
+    found: &Result<Option<String>>,
+) -> Option<String> {
+    let TargetAction { dispatcher, target, .. } = *target_action;
+    let state = dispatcher.recorded.borrow();
+    let was = format!("{} was the container {old_id:.12}", target.name);
+    match found {
+        Ok(Some(id)) if id != old_id && state.latest_container(&target.name) != Some(id) => {
+            Some(format!("{was}, and is now {id:.12}"))
+        }
+        Ok(_) => None,
+        Err(error) => {
+            let reason = error.msg.lines().next().unwrap_or_default().trim_end_matches(':');
+            Some(format!("{was}, which cannot be found now ({reason})"))
+        }
+    }
 }
 
 /// Compares the action's files with those that its step has sent to any target, even to one that

@@ -14,7 +14,7 @@ use crate::dispatch::{Dispatcher, PreparedAction};
 use crate::exec::{Action, Environment, Request, content_sha256};
 use crate::journal::RecordedAction;
 use crate::model::secret::Secrets;
-use crate::model::{Content, Dialect, FileEntry, Hash, Json, JsonMap, Value};
+use crate::model::{ContainerRun, Content, Dialect, FileEntry, Hash, Json, JsonMap, Value};
 use crate::task::Task;
 
 /// What starts a digest that is a plain SHA-256. One of journal format 1 has no prefix.
@@ -129,6 +129,11 @@ fn format_1_digest(prepared: &PreparedAction, stable_secrets: &Secrets) -> Strin
 /// describes the files of a script or an upload.
 fn arguments_json(action: &Action, files: impl Fn(&[FileEntry]) -> Json) -> Json {
     match action {
+        Action::Container(run) => {
+            let ContainerRun { image, command, environment, ports, volumes, workdir, remove } =
+                &**run;
+            json!([image, command, variables(environment), ports, volumes, workdir, remove])
+        }
         Action::Command { text, environment } => json!([text.posix, variables(environment)]),
         Action::Script(script) => {
             let files = files(&script.program.files(Dialect::Posix));

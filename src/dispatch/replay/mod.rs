@@ -31,7 +31,7 @@ pub(super) use resolve::{Resolution, in_doubt_error, resolve};
 pub use slow_hash::SlowHasher;
 
 use crate::journal::ActionKey;
-use crate::model::StepPath;
+use crate::model::{Result, StepPath};
 
 /// What a pass learns as it compares the plan with the journal.
 #[derive(Default)]
@@ -41,6 +41,8 @@ pub(super) struct ReplayState {
     pub differences: dependencies::Differences,
     /// Each step whose recorded files have been compared, with the name of their source.
     compared_sources: HashSet<(StepPath, String)>,
+    /// The id of the container that each target has been found to be, or why that is not known.
+    containers: HashMap<String, Result<Option<String>>>,
     /// The actions whose outcomes a rehearsal would have collected.
     uncollected: Vec<collect::UncollectedAction>,
     /// What came of each request for an outcome in this attempt.

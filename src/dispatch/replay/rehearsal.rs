@@ -37,7 +37,7 @@ impl Rehearsal {
 /// rehearsed plan ended with.
 fn require_all_visited(dispatcher: &Dispatcher, plan_error: Option<Error>) -> Result<()> {
     // A rehearsal ends with one of these as soon as it gets past what is recorded.
-    let expected_kinds = [kind::CANCELLED, kind::RUN_FAILURE];
+    let expected_kinds = [kind::CANCELLED, kind::RUN_FAILURE, kind::CONTAINER_FAILURE];
     let plan_error = plan_error.filter(|error| !expected_kinds.contains(&error.kind));
     if let Some(refusal) = dispatcher.stops.reason() {
         // The plan's own error is preferred, since it has the place in the plan's file.

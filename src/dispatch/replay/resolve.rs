@@ -54,7 +54,7 @@ pub async fn resolve(target_action: &TargetAction<'_>) -> Resolution {
     let pass = if dispatcher.mode() == Mode::Rehearsal { "rehearsal" } else { "resume" };
     debug!("{pass}: {} ({}) is in the journal: {decision:?}", key.full_name(), recorded.label);
     refresh::add_candidate(target_action, recorded, decision);
-    if !dependencies::check_action(target_action, recorded, decision) {
+    if !dependencies::check_action(target_action, recorded, decision).await {
         return target_action.skipped().into();
     }
     resolver.apply(decision)
@@ -149,8 +149,13 @@ impl<'a> Resolver<'a> {
     /// look for it.
     pub fn outstanding_try(&self) -> Option<OutstandingTry> {
         let (kept, sent_at) = self.recorded.kept.as_ref()?;
-        (self.recorded.is_in_doubt && kept.location == self.target_action.outcome_location())
-            .then(|| OutstandingTry { receipt: kept.receipt.clone(), sent_at: *sent_at })
+        (self.recorded.is_in_doubt && kept.location == self.target_action.outcome_location()).then(
+            || OutstandingTry {
+                receipt: kept.receipt.clone(),
+                sent_at: *sent_at,
+                container: kept.container.clone(),
+            },
+        )
     }
 
     /// Returns whether the action is a download whose copy on the workstation has gone.
@@ -242,7 +247,8 @@ impl<'a> Resolver<'a> {
             ("assumed".into(), true.into()),
             ("_output".into(), "not run again, as --assume-done says that it succeeded".into()),
         ]);
-        if matches!(action.kind(), ActionKind::Command | ActionKind::Script) {
+        if matches!(action.kind(), ActionKind::Command | ActionKind::Script | ActionKind::Container)
+        {
             value.insert("exit_code".into(), 0.into());
         }
         let object = Some(action.action().object().to_owned());

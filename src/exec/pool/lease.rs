@@ -7,7 +7,7 @@ use std::time::Instant;
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::{Level, debug};
 
-use super::{Checkout, Pool, PooledConnection, Shell, Slot, SlotState, spawn_error};
+use super::{Checkout, Pool, PooledConnection, Shell, Slot, SlotState, entry_key, spawn_error};
 use crate::model::{Result, Target};
 use crate::shell::posix::ForkSpec;
 use crate::transport::{Capabilities, Process, SpawnError};
@@ -56,6 +56,11 @@ impl<'a> Lease<'a> {
 
     pub(super) async fn connected(mut self) -> Result<Self> {
         self._permit = self.slot.permits.clone().acquire_owned().await.ok();
+        if !self.reuses_connections() {
+            let own = self.pool.connect_unpooled(self.target).await?;
+            *self.used() = Some(own);
+            return Ok(self);
+        }
         if tracing::enabled!(Level::DEBUG)
             && !Capabilities::of(&self.target.transport).runs_on_workstation
             && matches!(*self.slot.state.lock().await, SlotState::Open(_))
@@ -64,6 +69,15 @@ impl<'a> Lease<'a> {
         }
         self.connection(None).await?;
         Ok(self)
+    }
+
+    fn reuses_connections(&self) -> bool {
+        Capabilities::of(&self.target.transport).reuses_connections
+    }
+
+    /// Returns the id of the container that the action runs in, if its target is one.
+    pub fn container_id(&self) -> Option<String> {
+        self.used_connection()?.connection.container_id().map(str::to_owned)
     }
 
     pub async fn spawn(&self, command: &[u8], terminal: bool) -> Result<Process> {
@@ -139,7 +153,9 @@ impl<'a> Lease<'a> {
 
     /// Lets the action's next process use a new connection, for cleaning up after a lost one.
     pub fn allow_reconnecting(&self) {
-        *self.used() = None;
+        if self.reuses_connections() {
+            *self.used() = None;
+        }
     }
 
     fn used(&self) -> MutexGuard<'_, Option<Arc<PooledConnection>>> {
@@ -172,6 +188,6 @@ impl<'a> Lease<'a> {
 
 impl Drop for Lease<'_> {
     fn drop(&mut self) {
-        self.pool.state().check_in(&self.target.name, self.began);
+        self.pool.state().check_in(&entry_key(self.target), self.began);
     }
 }

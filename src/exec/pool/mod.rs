@@ -21,7 +21,7 @@ pub use new_session::spawn_error;
 use crate::model::{Error, Events, Result, Target, Warning};
 use crate::transport::{Capabilities, Connector};
 
-/// The connections of a run, by the name of their target.
+/// The connections of a run, by the `entry_key` of their target.
 pub struct Pool {
     connector: Connector,
     /// How many open files the idle connections may hold between them.
@@ -114,7 +114,7 @@ impl Pool {
 
     /// Closes the target's connection, so that its next action logs in again.
     pub async fn log_out(&self, target: &Target) {
-        let slot = self.state().entries.get(&target.name).map(|entry| entry.slot.clone());
+        let slot = self.state().entries.get(&entry_key(target)).map(|entry| entry.slot.clone());
         let Some(slot) = slot else { return };
         // Holding every permit makes sure that no other action is using the connection.
         let _permits = match Capabilities::of(&target.transport).max_concurrent_actions {
@@ -133,6 +133,13 @@ impl Pool {
     fn state(&self) -> MutexGuard<'_, PoolState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Returns the name of the target's entry. `run_container` acts on the workstation as `localhost`,
+/// and an inventory may reach a target of that name in some other way.
+fn entry_key(target: &Target) -> String {
+    let is_local = Capabilities::of(&target.transport).runs_on_workstation;
+    format!("{} {}", if is_local { "local" } else { "remote" }, target.name)
 }
 
 async fn close(slots: Vec<Arc<Slot>>, events: &Events) {
@@ -159,8 +166,9 @@ async fn close(slots: Vec<Arc<Slot>>, events: &Events) {
 impl PoolState {
     /// Marks the target's entry as in use. Also returns the slots that must be closed to make room.
     fn check_out(&mut self, target: &Target, max_idle: usize) -> (Checkout, Vec<Arc<Slot>>) {
-        let stays_open = !self.has_evicted || self.entries.contains_key(&target.name);
-        let entry = self.entries.entry(target.name.clone()).or_insert_with(|| {
+        let key = entry_key(target);
+        let stays_open = !self.has_evicted || self.entries.contains_key(&key);
+        let entry = self.entries.entry(key).or_insert_with(|| {
             let capabilities = Capabilities::of(&target.transport);
             let permits = capabilities
                 .max_concurrent_actions

@@ -16,7 +16,7 @@ use crate::exec::pool::Shell;
 use crate::exec::source_file::SourceReader;
 use crate::model::{Content, Error, Result};
 use crate::shell::posix::Payload;
-use crate::transport::{Exit, Output};
+use crate::transport::{Capabilities, Exit, Output};
 
 /// How long output is awaited from a shell that was killed, since a child may hold it open.
 const LINGER: Duration = Duration::from_secs(2);
@@ -38,6 +38,8 @@ pub struct Exchange {
     /// Whether the input stays open after the payload, for a release.
     awaits_release: bool,
     exit: Option<Exit>,
+    /// Whether `exit` shows that the shell has ended. Otherwise it may be only the link that has.
+    is_exit_true: bool,
     deadline: Option<Instant>,
     feed: Option<Content>,
     /// The bytes of `feed` that have not been handed to the transport.
@@ -45,7 +47,12 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub async fn send(mut launched: Launched, payload: &Payload, script: Vec<u8>) -> Self {
+    pub async fn send(
+        mut launched: Launched,
+        payload: &Payload,
+        script: Vec<u8>,
+        capabilities: Capabilities,
+    ) -> Self {
         // A slow link needs time for a large script: a second more for every 16 KiB.
         let deadline =
             Instant::now() + STARTUP_TIMEOUT + Duration::from_secs(script.len() as u64 >> 14);
@@ -66,6 +73,7 @@ impl Exchange {
             transcript: Transcript::new(&payload.token),
             awaits_release: payload.awaits_release,
             exit: None,
+            is_exit_true: capabilities.reports_true_exits,
             deadline: Some(deadline),
             feed: payload.feed.clone(),
             unsent: Arc::new(payload.feed.as_ref().map_or(0, Content::size).into()),
@@ -163,9 +171,8 @@ impl Exchange {
             Ok(Output::Lost(_)) => return Err(ExchangeError::NoResponse(NoResponse::Lost)),
             Ok(Output::Undelivered(error)) => return Err(ExchangeError::Local(error)),
             Err(no_response) => {
-                return Err(ExchangeError::NoResponse(
-                    self.exit.take().map_or(no_response, NoResponse::Ended),
-                ));
+                let exit = self.exit.take().filter(|_| self.is_exit_true);
+                return Err(ExchangeError::NoResponse(exit.map_or(no_response, NoResponse::Ended)));
             }
         }
         Ok(None)

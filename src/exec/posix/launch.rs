@@ -75,7 +75,7 @@ async fn attach_terminal(
 async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<'_>) -> Result<()> {
     // Nothing that sudo prints is logged, since a `run-as-command` may repeat its input or arguments.
     let program = if elevation.shell.run_as_command.is_some() { "run-as-command" } else { "sudo" };
-    debug!("{program}: {} is becoming {}", elevation.shell.login, elevation.user);
+    debug!("{program}: {} is becoming {}", elevation.shell.describe_login(), elevation.user);
     let started = Instant::now();
     let Stage { token, script } = posix::elevate(elevation);
     process.write(script).await;

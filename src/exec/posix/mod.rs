@@ -10,7 +10,8 @@ mod sudo;
 mod transcript;
 mod transfer;
 
+pub use collect::collect;
 pub use lock_shell::LockShell;
 pub use program::{command, script, task};
-pub use runner::release;
+pub use runner::{Runner, release};
 pub use transfer::{download, upload};

@@ -28,7 +28,8 @@ pub async fn command(
         Some(step) => collect(session, step, capture, None, activity, false).await?,
         None => {
             let is_secret = session.executor.events.secrets().current().is_in(text, Scope::Text);
-            let spec = CommandSpec { text, environment, login_shell, is_secret };
+            let shell_command = &session.shell.shell_command;
+            let spec = CommandSpec { text, environment, login_shell, is_secret, shell_command };
             let payload = posix::command(&spec, session.shell.tty);
             Runner { session }.run_step(payload, capture, None, activity, false).await?
         }
@@ -83,6 +84,7 @@ fn program_spec<'a>(session: &'a Session, program: &'a Program) -> ProgramSpec<'
         arguments: &[],
         environment: &[],
         stdin: None,
+        shell_command: &session.shell.shell_command,
     }
 }
 

@@ -174,7 +174,7 @@ impl Runner<'_> {
 
     /// Runs a payload of our own even though the action's time is up. Returns its exit if it
     /// succeeded, or else any reason why it could not be sent.
-    async fn run_cleanup(&self, payload: &Payload) -> Result<PayloadExit, Option<Error>> {
+    pub async fn run_cleanup(&self, payload: &Payload) -> Result<PayloadExit, Option<Error>> {
         let attempt = async {
             let payload_exit = self.send(payload).await?.follow(&mut ()).await;
             payload_exit.ok().filter(|payload_exit| payload_exit.exit_code == 0).ok_or(None)
@@ -186,7 +186,7 @@ impl Runner<'_> {
     pub async fn send(&self, payload: &Payload) -> Result<Exchange> {
         let elevation =
             self.session.run_as.map(|user| Elevation { user, shell: self.session.shell });
-        let start_folder = if elevation.is_some() && self.session.capabilities.uses_login_shell {
+        let start_folder = if elevation.is_some() && self.session.capabilities.run_as_moves_home {
             StartFolder::Home
         } else {
             StartFolder::Inherited
@@ -194,7 +194,7 @@ impl Runner<'_> {
         let script = payload.render(start_folder)?;
         let launched =
             launch::launch(&self.session.lease, self.session.shell, elevation, payload).await?;
-        Ok(Exchange::send(launched, payload, script).await)
+        Ok(Exchange::send(launched, payload, script, self.session.capabilities).await)
     }
 
     /// Kills the step, while still reading its output. If the step finishes first, its own exit

@@ -68,7 +68,7 @@ impl Refusal {
                 (code, printed.as_str(), hint)
             }
         };
-        let msg = format!("{} cannot become {user}: {why}", shell.login);
+        let msg = format!("{} cannot become {user}: {why}", shell.describe_login());
         Error::new(kind::ESCALATE, msg).code(code).hint(hint)
     }
 }

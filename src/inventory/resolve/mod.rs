@@ -14,7 +14,7 @@ use super::plugins::References;
 use super::ssh::SshResolver;
 use super::{select, transport};
 use crate::model::{
-    Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Unknown,
+    Engine, Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Unknown,
     Workstation, kind, redact_credentials,
 };
 use crate::project::Project;
@@ -117,6 +117,9 @@ impl Resolver {
         name: &str,
         options: &Node,
     ) -> Result<Transport> {
+        if let (Some(_), Some(uri)) = (Engine::named(name), &index.hosts[id].uri) {
+            uri.require_container_name()?;
+        }
         match name {
             "remote" => self.remote(index, id, options).map(Transport::Remote),
             "ssh" => transport::ssh(options, &self.servers, &self.workstation, &self.project.root)

@@ -100,6 +100,7 @@ impl SharedSecrets {
                 let description = serde_json::from_str(remote.description.expose_secret());
                 self.learn_guesses("", &description.unwrap_or_default());
             }
+            Transport::Container(options) => self.learn_guesses("", &options.daemon.clone().into()),
             Transport::Local(_) | Transport::Unsupported { .. } => {}
         }
         // If the password equals the user's name, as with `vagrant`, masking that name would only

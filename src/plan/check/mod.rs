@@ -8,6 +8,7 @@
 
 mod action;
 mod call;
+mod container;
 mod items;
 mod puppet;
 mod puppet_action;

@@ -142,6 +142,7 @@ impl Checker<'_> {
             Implementation::Action(operation) => {
                 self.check_action_call(site, ActionFunction { name, operation });
             }
+            Implementation::Container => self.check_container_call(site),
             Implementation::Lookup => {
                 if let Err(error) = self.runner.hiera.check() {
                     self.report(error, site.is_certain);

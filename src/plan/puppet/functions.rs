@@ -8,7 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use super::actions::{self, ActionFunction, Operation};
 use super::fiber::Fiber;
 use super::unsupported::{self, MissingFeature};
-use super::{concurrency, control, inventory, logging, lookup, prompt, workstation};
+use super::{concurrency, container, control, inventory, logging, lookup, prompt, workstation};
 use crate::model::Result;
 use crate::puppet::{
     Call, Declarations, Effect, Expr, Flow, Function, FunctionCall, FunctionTable, Property, Value,
@@ -19,6 +19,7 @@ use crate::puppet::{
 static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
     actions::FUNCTIONS,
     concurrency::FUNCTIONS,
+    container::FUNCTIONS,
     control::FUNCTIONS,
     inventory::FUNCTIONS,
     logging::FUNCTIONS,
@@ -44,6 +45,8 @@ pub enum Implementation {
     WithLambda(LambdaBody),
     /// The function acts on targets, or runs a plan.
     Action(Operation),
+    /// The function runs a container on the workstation.
+    Container,
     /// The function looks a key up in Hiera, whose configuration can be checked before the run.
     Lookup,
     /// Every call is refused, since it needs this feature.
@@ -122,6 +125,7 @@ pub async fn call(fiber: &Fiber<'_>, call: FunctionCall<'_>) -> Flow {
         Implementation::Action(operation) => {
             Box::pin(actions::call(fiber, ActionFunction { name, operation }, &call)).await
         }
+        Implementation::Container => Box::pin(container::run_container(fiber, &call)).await,
         Implementation::Lookup => Box::pin(lookup::lookup(fiber, &call)).await,
         Implementation::Unsupported(feature) => Err(feature.refusal(name).into()),
     }

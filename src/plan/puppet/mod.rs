@@ -6,6 +6,7 @@
 mod action_options;
 mod actions;
 mod concurrency;
+mod container;
 mod control;
 mod fiber;
 mod functions;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 
 pub use action_options::check_step_parameter;
 pub use actions::{ActionFunction, Operation};
+pub use container::ContainerCall;
 pub use functions::{DECLARATIONS, Implementation, effect_of, find_function, may_be_action};
 pub use load::load;
 

@@ -18,7 +18,6 @@ pub const FUNCTIONS: &[PlanFunction] = &[
     unsupported("realize()", &CATALOG),
     unsupported("require()", &CATALOG),
     unsupported("resource()", &CATALOG),
-    unsupported("run_container()", &CONTAINERS),
     unsupported("set_resources()", &CATALOG),
     unsupported("template()", &ERB),
 ];
@@ -38,10 +37,6 @@ const CATALOG: MissingFeature = MissingFeature {
 const PUPPETDB: MissingFeature = MissingFeature {
     name: "PuppetDB",
     hint: "query it in a task for localhost, or pass the names in --targets",
-};
-const CONTAINERS: MissingFeature = MissingFeature {
-    name: "a container transport",
-    hint: "run docker or podman on localhost with run_command",
 };
 const ERB: MissingFeature =
     MissingFeature { name: "Ruby", hint: "rewrite the template as EPP, and call epp()" };

@@ -10,6 +10,7 @@ const TARGET: &str =
     "name safe_name uri target_alias host port user protocol transport plugin_hooks resources";
 const RESULT: &str = TargetResult::MEMBERS;
 const RESULT_SET: &str = ResultSet::MEMBERS;
+const CONTAINER_RESULT: &str = "value ok status error stdout stderr to_data";
 const ERROR: &str = "msg message kind details issue_code";
 const VERSION: &str = "major minor patch prerelease build";
 
@@ -19,13 +20,15 @@ pub fn is_member(name: &str) -> bool {
 }
 
 pub fn all_members() -> impl Iterator<Item = &'static str> {
-    [TARGET, RESULT, RESULT_SET, ERROR, VERSION].into_iter().flat_map(|names| names.split(' '))
+    let others = [TARGET, RESULT, RESULT_SET, ERROR, VERSION];
+    others.into_iter().chain([CONTAINER_RESULT]).flat_map(|names| names.split(' '))
 }
 
 /// Lists the value's members for a hint. Returns `None` for a value that is not an object.
 pub fn members_of(value: &Value) -> Option<String> {
     let names = match value {
         Value::Target(_) => TARGET,
+        Value::Result(result) if result.is_of_container() => CONTAINER_RESULT,
         Value::Result(_) => RESULT,
         Value::ResultSet(_) => RESULT_SET,
         Value::Error(_) => ERROR,

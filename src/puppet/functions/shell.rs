@@ -3,6 +3,7 @@
 use super::CallError::Misuse;
 use super::Property::{EncodesText, WritesText};
 use super::{BuiltIn, Computed, plain};
+use crate::model::split_words;
 use crate::puppet::eval_error;
 use crate::puppet::value::Value;
 
@@ -53,32 +54,6 @@ fn join_words(words: &[Value], quote: fn(&str) -> String) -> Value {
     Vec::from_iter(Value::flatten(words).iter().map(|word| quote(&word.to_string())))
         .join(" ")
         .into()
-}
-
-/// Splits a line as a POSIX shell would. Returns `None` if a quote is never closed.
-fn split_words(line: &str) -> Option<Vec<String>> {
-    let mut words = Vec::new();
-    let mut word: Option<String> = None;
-    let mut quote = None;
-    let mut chars = line.chars().peekable();
-    while let Some(c) = chars.next() {
-        match (quote, c) {
-            (None, _) if c.is_ascii_whitespace() => words.extend(word.take()),
-            (None, '"' | '\'') => {
-                quote = Some(c);
-                // Even empty quotes make a word.
-                word.get_or_insert_default();
-            }
-            _ if quote == Some(c) => quote = None,
-            (None | Some('"'), '\\') => {
-                let escaped = chars.next_if(|next| quote.is_none() || "$`\"\\\n".contains(*next));
-                word.get_or_insert_default().push(escaped.unwrap_or(c));
-            }
-            _ => word.get_or_insert_default().push(c),
-        }
-    }
-    words.extend(word);
-    quote.is_none().then_some(words)
 }
 
 /// Puts the word in quotes, unless it needs none.

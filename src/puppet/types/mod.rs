@@ -272,6 +272,7 @@ fn is_a(name: &str, value: &Value) -> bool {
             entries.iter().all(|(key, item)| key.as_str().is_some() && is_a(name, item))
         }
         ("TargetSpec", String(text)) => !text.is_empty(),
+        ("TargetSpec", Value::Result(result)) if result.is_of_container() => false,
         // A step's results stand for their targets, so that `step.ok_set` can be passed on.
         (
             "TargetSpec" | "PlanResult",

@@ -173,6 +173,7 @@ impl Value {
             Self::SemVerRange(_) => "SemVerRange",
             Self::Binary(_) => "Binary",
             Self::Target(_) => "Target",
+            Self::Result(result) if result.is_of_container() => "ContainerResult",
             Self::Result(_) => "Result",
             Self::ResultSet(_) => "ResultSet",
             Self::Error(_) => "Error",

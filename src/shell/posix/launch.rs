@@ -38,6 +38,11 @@ pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
     let token = random_token();
     let mut script = Script::default();
     script.line("printf @@ $$", &[&format!("\\036{token} start %s\\n")]);
+    let next_shell = format!("{}; exec sh", ready(&token));
+    if shell.login.is_empty() {
+        // Most containers have no sudo, and need none to become the user that they already are.
+        script.line(r#"[ "$(id -un 2>/dev/null)" != @@ ] || exec sh -c @@"#, &[&user, &next_shell]);
+    }
     script.code("exec");
     match &shell.run_as_command {
         Some(command) => script.words(command).words([user]),
@@ -46,7 +51,7 @@ pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
             script.words([&shell.sudo_executable, "-S", "-H", "-u", user, "-p", &prompt, "--"])
         }
     };
-    script.line(" sh -c @@", &[&format!("{}; exec sh", ready(&token))]);
+    script.line(" sh -c @@", &[&next_shell]);
     Stage { token, script: script.into_group() }
 }
 

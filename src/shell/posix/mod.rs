@@ -2,6 +2,7 @@
 //! input, so no value passes through an argument list or the login shell's own quoting rules.
 //! docs/internals/design.md describes the exchange.
 
+mod container;
 mod files;
 mod fork_server;
 mod frames;
@@ -13,6 +14,7 @@ mod run;
 mod script;
 mod transfer;
 
+pub use container::{container_name, end_container, fits_env_file, run_container};
 pub use files::{Part, parts};
 pub use fork_server::{ForkProtocol, ForkSpec};
 pub use frames::{Decoder, Frame};

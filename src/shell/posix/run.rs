@@ -50,6 +50,8 @@ pub struct ProgramSpec<'a> {
     pub arguments: &'a [String],
     pub environment: &'a [(String, String)],
     pub stdin: Option<&'a str>,
+    /// The words of the option `shell-command`, if it is set.
+    pub shell_command: &'a [String],
 }
 
 /// How to run a command.
@@ -60,6 +62,8 @@ pub struct CommandSpec<'a> {
     pub login_shell: bool,
     /// Whether the text is to stay out of the shell's arguments, which other users can read.
     pub is_secret: bool,
+    /// The words of the option `shell-command`. If it is set, it takes the place of `sh`.
+    pub shell_command: &'a [String],
 }
 
 /// Defines `_v_hide_behind CODE`, which moves a command that has a secret to the environment, as
@@ -75,7 +79,7 @@ const HIDE: &str = concat!(
 
 /// Returns the payload that runs a command.
 pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
-    let CommandSpec { text, environment, login_shell, is_secret } = *spec;
+    let CommandSpec { text, environment, login_shell, is_secret, shell_command } = *spec;
     let mut payload =
         Payload { interactive: true, starts_login_shell: login_shell, ..Payload::new() };
     let script = &mut payload.body;
@@ -85,6 +89,10 @@ pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
         script.line("_v_for_csh=@@", &[&for_csh(text).unwrap_or_default()]);
         script.include(include_str!("login.sh"));
         script.code("_v_run_command").code(no_input(tty)).code("\n_v_end $?\n");
+    } else if !shell_command.is_empty() {
+        define_shell_command(script, shell_command).code("(\n_v_hide\n");
+        export(script, environment).code("_v_exec_command \"$_v_command\"\n");
+        finish(script.code(")").code(no_input(tty)));
     } else {
         script.code("(\n_v_hide\n_v_mark_both begin\n");
         // The space keeps a leading dash from making an option of it.
@@ -133,7 +141,14 @@ pub fn program(
     if !folder.cleanup {
         script.code("_v_owned=\n");
     }
-    script.code(before_user_code(tty)).code("_v_mark_both begin\n");
+    script.code(before_user_code(tty));
+    let start = if run.shell_command.is_empty() {
+        script.code("_v_mark_both begin\n");
+        "exec \"$@\""
+    } else {
+        define_shell_command(script, run.shell_command);
+        "_v_exec_program \"$@\""
+    };
     if let Some(input) = run.stdin {
         // In the background, or a child that keeps the pipe open without reading would hold us up.
         let waits = input.len() > SMALLEST_PIPE;
@@ -143,10 +158,7 @@ pub fn program(
             .code(if waits { " & }" } else { "; }" })
             .code(" 2>/dev/null | ");
     }
-    export(script.code("(\n"), run.environment)
-        .code("exec \"$@\"")
-        .words(run.arguments)
-        .code("\n)");
+    export(script.code("(\n"), run.environment).code(start).words(run.arguments).code("\n)");
     finish(script.code(if run.stdin.is_some() { "" } else { no_input(tty) }));
     payload
 }
@@ -211,6 +223,11 @@ fn copy(folder: &WorkFolder, part: Option<&Part>, opening: FolderOpening) -> Pay
         });
     }
     payload
+}
+
+fn define_shell_command<'a>(script: &'a mut Script, words: &[String]) -> &'a mut Script {
+    script.code("_v_in_shell() { exec").words(words).code(" \"$1\"; }\n");
+    script.include(include_str!("shell_command.sh"))
 }
 
 fn export<'a>(script: &'a mut Script, environment: &[(String, String)]) -> &'a mut Script {

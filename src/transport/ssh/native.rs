@@ -14,12 +14,13 @@ use tokio::time::timeout;
 use tracing::debug;
 
 use super::failure::Failure;
-use super::proxy::{OutputTail, program_name};
+use super::proxy::program_name;
 use super::{Client, MIN_LOGIN_TIMEOUT};
 use crate::model::{
     Asking, NativeSsh, Result, SshOptions, SshServer, Target, describe_io, random_token,
 };
 use crate::transport::local::{self, start_in_new_session};
+use crate::transport::output_tail::OutputTail;
 use crate::transport::{Process, SpawnError};
 
 /// The exit code with which ssh reports a failure of its own.

@@ -4,34 +4,21 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
-use tokio::task::JoinSet;
-use tokio::time::timeout;
 
 use super::failure::Failure;
 use crate::model::{Workstation, describe_io};
 use crate::transport::local::start_in_new_session;
-
-const MAX_OUTPUT_TAIL: usize = 2048;
-const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_millis(200);
+use crate::transport::output_tail::OutputTail;
 
 /// A running `ProxyCommand`. Dropping it ends the program.
 pub struct Proxy {
     child: Child,
     stderr: OutputTail,
-}
-
-/// Collects the last part of what a program writes to one of its outputs.
-pub struct OutputTail {
-    printed: Arc<Mutex<Vec<u8>>>,
-    reader: JoinSet<Option<()>>,
 }
 
 /// Returns whether the command runs the ssh program.
@@ -84,31 +71,5 @@ impl Drop for Proxy {
         if let Some(id) = self.child.id().and_then(|id| id.try_into().ok()) {
             let _ = killpg(Pid::from_raw(id), Signal::SIGTERM);
         }
-    }
-}
-
-impl OutputTail {
-    pub fn of(pipe: Option<impl AsyncRead + Unpin + Send + 'static>) -> Self {
-        let printed = Arc::<Mutex<Vec<u8>>>::default();
-        let mut reader = JoinSet::new();
-        let kept = printed.clone();
-        reader.spawn(async move {
-            let mut pipe = pipe?;
-            let mut buffer = [0; 512];
-            loop {
-                let length = pipe.read(&mut buffer).await.ok().filter(|length| *length > 0)?;
-                let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
-                kept.extend(&buffer[..length]);
-                let excess = kept.len().saturating_sub(MAX_OUTPUT_TAIL);
-                kept.drain(..excess);
-            }
-        });
-        Self { printed, reader }
-    }
-
-    pub async fn text(&mut self) -> String {
-        let _ = timeout(FINAL_OUTPUT_TIMEOUT, self.reader.join_next()).await;
-        let printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner);
-        String::from_utf8_lossy(&printed).trim().replace('\r', "")
     }
 }
