@@ -124,7 +124,7 @@ fn a_list_of_targets_may_have_comments_and_come_from_windows() {
 #[test]
 fn an_unsupported_target_stops_the_run_before_anything_is_done() {
     let project = Project::local();
-    project.run("command run 'touch ran' -t localhost,docker://x").failed().complains(&["docker"]);
+    project.run("command run 'touch ran' -t localhost,jail://x").failed().complains(&["jail"]);
     assert!(!project.has("ran"));
 }
 

@@ -13,6 +13,7 @@ mod check;
 mod cli;
 mod conformance;
 mod connections;
+mod containers;
 mod events;
 mod examples;
 mod facts;

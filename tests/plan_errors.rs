@@ -108,7 +108,7 @@ fn an_error_in_a_later_step_stops_the_first() {
             "-c %s",
         ),
         ("{command: x, targets: 'cache*'}", "no target matches", "inventory show"),
-        ("{command: x, targets: 'docker://x'}", "docker", "leave the target out"),
+        ("{command: x, targets: 'jail://x'}", "jail", "leave the target out"),
         ("{download: x, destination: ../up, targets: box}", "cannot download to", "relative path"),
         ("{download: x, destination: ., targets: box}", "cannot download to", "relative path"),
         (

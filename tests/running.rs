@@ -45,8 +45,8 @@ fn a_step_never_waits_for_input(project: &Project) {
 
 fn a_step_ends_with_its_process_though_a_child_keeps_the_output(project: &Project) {
     let end = |pid: &Value| {
-        let pid = pid.as_str().unwrap().trim();
-        assert!(is_running(pid));
+        let pid = project.own_pid(pid.as_str().unwrap()).unwrap();
+        assert!(is_running(&pid));
         kill(Pid::from_raw(pid.parse().unwrap()), Signal::SIGTERM).unwrap();
     };
     let daemon = "[Diagnostics.Process]::Start('setsid', 'sleep 300').Id";

@@ -30,7 +30,7 @@ fn a_timeout_ends_all_that_the_step_started(project: &Project) {
     let value = outcome.value("box");
     assert!(value["exit_code"].is_null());
     let pid = value["stdout"].as_str().unwrap();
-    assert!(pid.trim().parse::<u32>().is_ok() && !is_running(pid));
+    assert!(pid.trim().parse::<u32>().is_ok() && !project.is_running(pid));
     assert_eq!(project.list("../tmp"), [""; 0]);
 }
 
@@ -38,7 +38,7 @@ fn a_step_that_ignores_term_is_killed_and_its_folder_removed(project: &Project) 
     project.task("stubborn", "{}", "trap '' TERM; echo $$; while :; do sleep 1; done");
     let outcome = project.json("task run demo::stubborn --timeout 3 -t box").failed();
     assert_has(outcome.error("box"), &["volley/timeout"]);
-    assert!(!is_running(outcome.value("box")["_output"].as_str().unwrap()));
+    assert!(!project.is_running(outcome.value("box")["_output"].as_str().unwrap()));
     assert_eq!(project.list("../tmp"), [""; 0]);
 }
 
@@ -104,7 +104,7 @@ fn a_second_interrupt_ends_running_work(project: &Project) {
     running.wait_for("Starting nothing new");
     running.signal(Signal::SIGTERM);
     assert_has(running.finish().exits(130).error("box"), &["volley/cancelled"]);
-    assert!(!is_running(&project.read("log")));
+    assert!(!project.is_running(&project.read("log")));
 }
 
 fn a_closed_terminal_lets_running_work_finish(project: &Project) {

@@ -62,7 +62,7 @@ groups:
     key: {_plugin: «no plugin named»vault, token: {_plugin: prompt, message: Token}}
     more: {_plugin: yaml, filepath: more.yaml}
   targets: [db1, {name: «already the name of a group»db}]
-- {name: boxes, targets: [‹does not support»'docker://one', 'docker://two']}
+- {name: boxes, targets: [‹does not support»'jail://one', 'jail://two']}
 - {name: plain, config: {ssh: {port: 22, tty: false}}, targets: [plain1]}
 "#;
     let more = "nodes: {_plugin: «PuppetDB»puppetdb}";

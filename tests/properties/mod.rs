@@ -1,4 +1,4 @@
 //! What holds for any input, tried with many from a fixed seed.
 
 mod secrets;
-mod text;
+pub mod text;

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::connections::HANG_UP;
-use crate::support::{Lab, Project, Sshd, assert_has, is_running, wait_until};
+use crate::support::{Lab, Project, Sshd, assert_has, wait_until};
 
 on_every_transport!(;
     posix:
@@ -44,7 +44,7 @@ fn kill_at_the_gate(project: &Project, flags: &str) {
 
 fn open_the_gate(project: &Project) {
     project.write("go", "");
-    wait_until("the step ends", || !is_running(&project.read("pid")));
+    wait_until("the step ends", || !project.is_running(&project.read("pid")));
 }
 
 fn a_step_runs_to_its_end_without_volley_and_later_steps_get_its_result(project: &Project) {
@@ -90,7 +90,7 @@ fn a_collected_result_is_the_one_that_the_link_would_have_given(project: &Projec
         assert_eq!(project.read("log"), "stop\n");
         assert_eq!(project.list("../tmp"), [""; 0]);
     }
-    assert!(project.read("daemons").lines().all(is_running));
+    assert!(project.read("daemons").lines().all(|pid| project.is_running(pid)));
 }
 
 fn what_is_kept_is_private_and_bounded_and_has_no_parameter(project: &Project) {
@@ -118,7 +118,7 @@ fn a_resume_ends_a_step_that_is_still_running_at_its_timeout(project: &Project) 
     kill_at_the_gate(project, "");
     let value = project.json("plan resume").document();
     assert_has(value.to_string(), &["volley/timeout", "so far"]);
-    assert!(!is_running(&project.read("pid")));
+    assert!(!project.is_running(&project.read("pid")));
     assert_eq!(project.read("log"), "stop\n");
     assert_eq!(project.list("../tmp"), [""; 0]);
 }

@@ -2,9 +2,9 @@
 //! test looks at the targets' own state, and not only at what Volley reports.
 
 mod doubts;
-mod in_flight;
+pub mod in_flight;
 mod resuming;
-mod secrets;
+pub mod secrets;
 mod selection;
 mod transfers;
 mod turns;

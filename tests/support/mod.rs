@@ -2,6 +2,7 @@
 //! endpoint on loopback, and the lab.
 
 mod endpoint;
+mod engine;
 pub mod fleet;
 mod foretelling;
 mod lab;
@@ -14,6 +15,7 @@ mod windows;
 use std::time::{Duration, Instant};
 
 pub use endpoint::{Endpoint, EndpointFiles, PASSWORD};
+pub use engine::Engine;
 pub use foretelling::assert_foretold;
 pub use lab::{Host, Lab};
 pub use project::Project;
@@ -23,10 +25,14 @@ pub use windows::{Login, Windows};
 
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
+/// A function of the contract of all transports, with its name.
+pub type ContractTest = (&'static str, fn(&Project));
+
 /// The contract of all transports. Makes a test for each out of each function, which is given a
 /// project whose target `box` is this machine. The `posix` and `powershell` ones hold for that
 /// dialect only. PowerShell is reached over WinRM. It gets the same payloads over SSH, so only the
 /// tests that depend on how bytes travel are named again under `ssh_powershell`.
+/// tests/containers goes through each `POSIX_CONTRACT`.
 macro_rules! on_every_transport {
     (
         $($name:ident),* $(,)?
@@ -40,6 +46,8 @@ macro_rules! on_every_transport {
     };
     (@ $dialect:ident:) => {};
     (@ posix: $($name:ident)+) => {
+        pub const POSIX_CONTRACT: &[$crate::support::ContractTest] =
+            &[$((stringify!($name), $name)),+];
         mod local {
             $(#[test]
             fn $name() {

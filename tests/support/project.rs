@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use super::{Outcome, REPOSITORY, Running, volley};
+use super::{Outcome, REPOSITORY, Running, is_running, volley};
 
 pub struct Project {
     scratch: TempDir,
@@ -18,13 +18,30 @@ pub struct Project {
     cwd: String,
     /// Whether `box` and `box2` speak PowerShell.
     pub powershell: bool,
+    /// Whether they are this machine, and no container.
+    pub(super) is_on_this_machine: bool,
+    /// The namespace of their process ids, as /proc names it, if that is not the test's own.
+    pid_namespace: Option<PathBuf>,
 }
 
 impl Project {
     pub fn empty() -> Self {
-        let scratch = tempfile::tempdir().unwrap();
-        let (env, wrapper, cwd) = Default::default();
-        let project = Self { scratch, env, wrapper, cwd, powershell: false };
+        Self::within(&std::env::temp_dir())
+    }
+
+    /// An empty project somewhere in this folder.
+    pub(super) fn within(folder: &Path) -> Self {
+        let scratch = tempfile::tempdir_in(folder).unwrap();
+        let (env, wrapper, cwd, pid_namespace) = Default::default();
+        let project = Self {
+            scratch,
+            env,
+            wrapper,
+            cwd,
+            powershell: false,
+            is_on_this_machine: true,
+            pid_namespace,
+        };
         for folder in ["", "../home", "../tmp"] {
             fs::create_dir_all(project.path(folder)).unwrap();
         }
@@ -62,6 +79,29 @@ impl Project {
     pub(super) fn with_powershell(mut self) -> Self {
         self.powershell = true;
         self
+    }
+
+    pub fn with_pid_namespace(mut self, namespace: &str) -> Self {
+        self.pid_namespace = Some(namespace.into());
+        self
+    }
+
+    /// The id by which the test knows the process that has the id `pid` on `box`, unless that is in
+    /// another namespace and has gone.
+    pub fn own_pid(&self, pid: &str) -> Option<String> {
+        let Some(namespace) = &self.pid_namespace else { return Some(pid.trim().into()) };
+        let is_it = |process: &fs::DirEntry| {
+            let ids = || fs::read_to_string(process.path().join("status")).unwrap_or_default();
+            let ends_ids = |line: &str| line.ends_with(&format!("\t{}", pid.trim()));
+            fs::read_link(process.path().join("ns/pid")).is_ok_and(|it| it == *namespace)
+                && ids().lines().any(|line| line.starts_with("NSpid:") && ends_ids(line))
+        };
+        fs::read_dir("/proc").unwrap().flatten().find(is_it)?.file_name().into_string().ok()
+    }
+
+    /// Whether the process that has this id on `box` is still running.
+    pub fn is_running(&self, pid: &str) -> bool {
+        self.own_pid(pid).is_some_and(|pid| is_running(&pid))
     }
 
     /// The one that is meant for the dialect of `box`.
@@ -213,7 +253,10 @@ impl Drop for Project {
         let folders = ["tmp", "fleet"].map(|name| self.scratch.path().join(name));
         let files = folders.into_iter().flat_map(|it| walkdir::WalkDir::new(it).max_depth(2));
         for file in files.flatten().filter(|it| it.path().extension() == Some("record".as_ref())) {
-            dismiss_sleepers(&fs::read_to_string(file.path()).unwrap_or_default());
+            // Those in a container have other ids, and end with it.
+            if self.is_on_this_machine {
+                dismiss_sleepers(&fs::read_to_string(file.path()).unwrap_or_default());
+            }
             let witness = Path::new("/dev/shm").join(file.file_name()).with_extension("witness");
             let _ = fs::remove_file(witness);
         }
