@@ -88,7 +88,7 @@ impl Uri {
         if !address.trim_end_matches('/').contains(['/', ':']) {
             return Ok(());
         }
-        let msg = format!("'{}' has a port or a path, which a container has not", self.text);
+        let msg = format!("'{}' has a port or a path, and only a name is expected", self.text);
         let hint = "give the container's name alone; `service-url` or `remote` says where it is";
         Err(Error::new(kind::PARSE, msg).at_if(self.place.as_ref()).hint(hint))
     }

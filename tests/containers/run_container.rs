@@ -91,7 +91,7 @@ fn a_failure_stops_the_plan_unless_it_is_caught(engine: &Engine) {
 fn a_resume_collects_a_container_and_runs_it_only_once(engine: &Engine) {
     let project = engine.project("unused", "");
     let secret = format!("canary-{}", fastrand::u64(..));
-    let options = format!("rm => true, env_vars => {{PIN => Sensitive('{secret}')}}");
+    let options = format!("rm => true, env_vars => {{'PIN' => Sensitive('{secret}')}}");
     let call = gated_call(&project, &options);
     write_plan(
         &project,

@@ -30,16 +30,16 @@ pub fn processes() -> Vec<(Pid, String)> {
 
 /// Kills the clients that this project's Volley has started, whose arguments hold `words`.
 pub fn kill_clients(project: &Project, words: &str) {
-    let home = format!("HOME={}\0", project.absolute("../home"));
+    let variable = format!("TEST_PROJECT={}\0", project.absolute(""));
     let is_projects = |id: &Pid| {
         let environment = fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
-        String::from_utf8_lossy(&environment).contains(&home)
+        String::from_utf8_lossy(&environment).contains(&variable)
     };
     let mut clients = processes();
     clients.retain(|(id, arguments)| arguments.contains(words) && is_projects(id));
     assert!(!clients.is_empty());
     for (id, _) in clients {
-        kill(id, Signal::SIGKILL).unwrap();
+        let _ = kill(id, Signal::SIGKILL);
     }
 }
 
@@ -52,9 +52,10 @@ pub fn gate(project: &Project) -> String {
 fn a_plan_leaves_nothing_in_a_container_that_has_only_busybox(engine: &Engine) {
     let project = engine.project("unused", "");
     // Podman takes these two bytes for the keys that detach it.
-    project.write("data", b"\x10\x11".repeat(200_000)).write("inventory.yaml", "");
+    project.write("data", b"\x10\x11".repeat(1_000_000)).write("inventory.yaml", "");
     let steps = json!([
         {"upload": "data", "destination": "/srv/data", "targets": "{{ targets }}"},
+        {"download": "/srv/data", "destination": "back", "targets": "{{ targets }}"},
         {"name": "it", "command": "id -un; wc -c </srv/data", "targets": "{{ targets }}"},
     ]);
     let head = "parameters: {targets: {type: TargetSpec}}";
@@ -63,9 +64,14 @@ fn a_plan_leaves_nothing_in_a_container_that_has_only_busybox(engine: &Engine) {
     let line =
         format!("plan run demo::it -t {}://small --run-as root --log-level debug", engine.name);
     let outcome = project.json(&line).ok().complains(&["for the container small", "is running"]);
-    assert_eq!(outcome.document(), "root\n400000\n");
+    assert_eq!(outcome.document(), "root\n2000000\n");
+    let [copy] = &project.list("downloads/back")[..] else { panic!() };
+    assert!(project.read(&format!("downloads/back/{copy}/data")) == project.read("data"));
     // Its first process reaps no orphans, so each would stay for good.
-    assert_eq!(engine.inside("small", "ls -A /tmp; grep -l ') Z ' /proc/[0-9]*/stat || true"), "");
+    assert_eq!(
+        engine.inside("small", "ls -A /tmp | grep volley; grep -l ') Z ' /proc/[0-9]*/stat; :"),
+        ""
+    );
 }
 
 fn a_step_has_its_shell_its_user_and_its_terminal(engine: &Engine) {

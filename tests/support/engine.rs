@@ -70,6 +70,9 @@ impl Engine {
         project.is_on_this_machine = false;
         project.write("bolt-project.yaml", "name: demo\n");
         project.inventory(self.name, &format!("host: {container}, {options}"));
+        // By this a test finds the clients that the project's runs have started.
+        let root = project.absolute("");
+        let project = project.env("TEST_PROJECT", &root);
         self.environment().iter().fold(project, |project, (name, value)| project.env(name, value))
     }
 }

@@ -119,6 +119,13 @@ impl Resolver {
     ) -> Result<Transport> {
         if let (Some(_), Some(uri)) = (Engine::named(name), &index.hosts[id].uri) {
             uri.require_container_name()?;
+            // The options that come from the URI have no place of their own.
+            let at_uri = |error: Error| match &error.place {
+                Some(place) if !place.source.text.is_empty() => error,
+                _ => error.edit(|error| error.place.clone_from(&uri.place)),
+            };
+            return transport::build(name, options, &self.workstation, &self.project.root)
+                .map_err(|error| error.map_each(at_uri));
         }
         match name {
             "remote" => self.remote(index, id, options).map(Transport::Remote),
