@@ -153,6 +153,7 @@ pub fn an_unknown_remote_is_named(engine: &Engine) {
 }
 
 pub fn try_what_only_docker_has(engine: &Engine) {
+    engine.sh("docker start small");
     let id = engine.sh("docker inspect --format '{{.Id}}' full");
     let absent = format!("unix://{}", engine.path("absent.sock").display());
     let own = format!("unix://{}", engine.path("docker.sock").display());
@@ -161,11 +162,13 @@ pub fn try_what_only_docker_has(engine: &Engine) {
         let config = json!({"docker": {"service-url": own}});
         json!({"name": name, "uri": format!("docker://{uri}"), "config": config})
     };
+    let no_sudo = json!({"service-url": own, "run-as": "app"});
     let targets = json!([
         target("id", &id[..12]),
         target("short", &id[..2]),
         target("app", "app@full"),
         target("stranger", "stranger@full"),
+        {"name": "no_sudo", "uri": "docker://small", "config": {"docker": no_sudo}},
         {"name": "default", "uri": "docker://full"},
     ]);
     project.write("inventory.yaml", json!({"targets": targets}).to_string());
@@ -176,12 +179,12 @@ pub fn try_what_only_docker_has(engine: &Engine) {
     );
     assert_has(outcome.error("short"), &["only starts the id of full", "12 digits"]);
     assert_has(outcome.error("stranger"), &["could not start a shell", "find user stranger"]);
+    assert_has(outcome.error("no_sudo"), &["cannot become app", "set `user`"]);
     assert_has(outcome.error("default"), &["absent.sock", "daemon is running"]);
     a_plan_may_replace_a_container_itself(engine);
 }
 
 fn a_plan_may_replace_a_container_itself(engine: &Engine) {
-    engine.sh("docker start small");
     let project = engine.project("small", "");
     let steps = json!([
         {"command": "touch /srv/old", "targets": "box"},

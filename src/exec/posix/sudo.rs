@@ -63,6 +63,12 @@ impl Refusal {
                 "sudo asks for more than the password",
                 "the password may have expired (see `chage -l`), or PAM wants a second factor",
             ),
+            // Only a container has no login of its own.
+            Self::Other(printed) if shell.login.is_empty() && printed.ends_with("not found") => (
+                "SUDO_DENIED",
+                printed.as_str(),
+                "set `user` in place of `run-as`, which needs no sudo in the container",
+            ),
             Self::Other(printed) => {
                 let (code, hint) = classify(printed);
                 (code, printed.as_str(), hint)

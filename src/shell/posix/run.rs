@@ -91,7 +91,7 @@ pub fn command(spec: &CommandSpec, tty: bool) -> Payload {
         script.code("_v_run_command").code(no_input(tty)).code("\n_v_end $?\n");
     } else if !shell_command.is_empty() {
         define_shell_command(script, shell_command).code("(\n_v_hide\n");
-        export(script, environment).code("_v_exec_command \"$_v_command\"\n");
+        export(script, environment).code("_v_run_in_shell eval \" $_v_command\"\n");
         finish(script.code(")").code(no_input(tty)));
     } else {
         script.code("(\n_v_hide\n_v_mark_both begin\n");
@@ -147,7 +147,7 @@ pub fn program(
         "exec \"$@\""
     } else {
         define_shell_command(script, run.shell_command);
-        "_v_exec_program \"$@\""
+        "_v_run_in_shell exec \"$@\""
     };
     if let Some(input) = run.stdin {
         // In the background, or a child that keeps the pipe open without reading would hold us up.
