@@ -3,7 +3,8 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::connections::HANG_UP;
@@ -69,7 +70,7 @@ fn a_step_runs_to_its_end_without_volley_and_later_steps_get_its_result(project:
 fn a_collected_result_is_the_one_that_the_link_would_have_given(project: &Project) {
     let gate = gate(project);
     let odd = r"echo one >/dev/stdout; sleep 0.3; printf 'a\0b\351' >/dev/stderr; sleep 0.3";
-    let daemon = "sleep 20 & echo $! >>daemons";
+    let daemon = "sleep 300 & echo $! >>daemons";
     project.task("json", "{}", &format!(r#"echo early >&2; {gate}; echo '{{"changed": true}}'"#));
     project.write("flood.sh", format!("#!/bin/sh\nseq 50000; {gate}; seq 50000; exit 4"));
     for step in [
@@ -90,7 +91,11 @@ fn a_collected_result_is_the_one_that_the_link_would_have_given(project: &Projec
         assert_eq!(project.read("log"), "stop\n");
         assert_eq!(project.list("../tmp"), [""; 0]);
     }
-    assert!(project.read("daemons").lines().all(|pid| project.is_running(pid)));
+    for daemon in project.read("daemons").lines() {
+        assert!(project.is_running(daemon));
+        let pid = project.own_pid(daemon).unwrap().parse().unwrap();
+        kill(Pid::from_raw(pid), Signal::SIGTERM).unwrap();
+    }
 }
 
 fn what_is_kept_is_private_and_bounded_and_has_no_parameter(project: &Project) {

@@ -23,8 +23,9 @@ case $_v_state in
     ;;
   '')
     # A container that could not be made, as for want of its image, has not run.
-    _v_listed=$(docker ps --all --quiet --filter "name=$_v_name" </dev/null 2>/dev/null 7>&-) &&
-      [ -z "$_v_listed" ] || _v_fault CONTAINER_LOST
+    _v_listed=$(docker ps --all --quiet --filter "name=$_v_name" </dev/null 2>/dev/null 7>&-) ||
+      _v_fault CONTAINER_LOST
+    [ -z "$_v_listed" ] || _v_fault CONTAINER_LOST
     ;;
   *) _v_fault CONTAINER_LOST ;;
 esac
