@@ -47,6 +47,7 @@ fn is_tried(engine: &Engine, test: &str) -> bool {
         || (engine.name == "docker" && !ONLY_ON_REQUEST.contains(&test))
 }
 
+#[expect(clippy::print_stdout, reason = "a failure's output then says which part has failed")]
 fn keeps_the_contract(engine: &Engine) {
     engine.sh("launch full debian");
     let namespace = engine.inside("full", "readlink /proc/1/ns/pid");
