@@ -198,7 +198,7 @@ async fn finish(
 /// Returns the results that `value` consists of, if it is a step's results or a list of results.
 fn results_in(value: &Value) -> Option<ResultSet> {
     let as_result = |item: &Value| match item {
-        Value::Result(result) => Some(result.clone()),
+        Value::Result(result) if !result.is_of_container() => Some(result.clone()),
         _ => None,
     };
     match value {

@@ -5,6 +5,7 @@ mod action;
 mod apply;
 mod capture;
 mod collection;
+mod container;
 mod direct;
 mod download;
 mod download_store;
@@ -27,6 +28,7 @@ mod upload;
 
 pub use action::{Action, CommandText, Environment, check_supported, check_variable_name};
 pub use apply::{Apply, Catalog, NO_PUPPET_CODE};
+pub use container::check_container_variable;
 pub use direct::{DirectExecutor, Settings};
 pub use download_store::protect_download;
 pub use executor::{

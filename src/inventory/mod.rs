@@ -6,6 +6,7 @@
 mod ansible;
 mod certnames;
 mod check;
+mod container;
 mod duplicates;
 mod edit;
 mod expression;
@@ -38,7 +39,7 @@ pub use keys::{config_definitions, schema};
 pub use narrow::Narrowing;
 pub use pins::Members;
 pub use plugin_cache::PluginCache;
-pub use plugin_hooks::{PluginsByHook, list_plugins};
+pub use plugin_hooks::{PUPPET_LIBRARY, PluginsByHook, hook_task, is_plugin, list_plugins};
 pub use plugins::{PluginHost, References, UNSET};
 pub use resolve::Flags;
 

@@ -9,9 +9,16 @@ use crate::task;
 
 /// The hook that supplies the value of a reference.
 pub const RESOLVE_REFERENCE: &str = "resolve_reference";
+/// The hook with which `apply_prep` installs Puppet.
+pub const PUPPET_LIBRARY: &str = "puppet_library";
+/// The built-in plugins that have that hook, with their descriptions.
+const INSTALLERS: [(&str, &str); 2] = [
+    ("puppet_agent", "Install the agent with the task puppet_agent::install"),
+    ("task", "Install the agent with a task of your own"),
+];
 /// The hooks that `plugin show` lists, in Bolt's order.
 const HOOKS: [&str; 5] =
-    ["puppet_library", RESOLVE_REFERENCE, "secret_encrypt", "secret_decrypt", "secret_createkeys"];
+    [PUPPET_LIBRARY, RESOLVE_REFERENCE, "secret_encrypt", "secret_decrypt", "secret_createkeys"];
 const MANIFEST: &str = "bolt_plugin.json";
 
 /// For each hook, the names of the plugins that have it, with their descriptions.
@@ -44,8 +51,11 @@ pub fn list_plugins(modules: &Modules, events: &Events) -> PluginsByHook {
     let mut by_hook = PluginsByHook::from_iter(HOOKS.map(|hook| (hook, Vec::new())));
     let built_in = PLUGINS.map(|(name, _)| (name.to_owned(), describe(name).map(str::to_owned)));
     by_hook.insert(RESOLVE_REFERENCE, built_in.into());
+    let installers = INSTALLERS.map(|(name, what)| (name.to_owned(), Some(what.to_owned())));
+    by_hook.insert(PUPPET_LIBRARY, installers.into());
     // A reference never reaches a module that has the name of a built-in plugin.
-    let is_reached = |module: &Module| PLUGINS.iter().all(|(name, _)| *name != module.name);
+    let built_in_names = Vec::from_iter(by_hook.values().flatten().map(|(name, _)| name.clone()));
+    let is_reached = |module: &Module| !built_in_names.contains(&module.name);
     for module in modules.all().into_iter().filter(|it| is_plugin(it) && is_reached(it)) {
         for (hook, plugins) in &mut by_hook {
             let loaded = hook_task(&module, hook).and_then(|name| {
@@ -75,6 +85,7 @@ fn describe(built_in: &str) -> Option<&'static str> {
     match built_in {
         "env_var" => Some("Read an environment variable"),
         "prompt" => Some("Ask for a value, without showing it"),
+        "puppetdb" => Some("Make a target of each node that a query selects"),
         "task" => Some("Run a task on this machine, and take the value that it gives"),
         "yaml" => Some("Read a YAML file"),
         _ => None,

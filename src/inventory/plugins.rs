@@ -11,11 +11,11 @@ use serde_json::json;
 use super::PluginCache;
 use super::keys::{ANY_PLUGIN, PLUGINS};
 use super::plugin_hooks::{RESOLVE_REFERENCE, has_hook_with_parameter, hook_task, is_plugin};
+use super::puppetdb_plugin::NodeQuery;
 use crate::model::{Error, Events, Json, JsonMap, Result, Secret, Workstation, did_you_mean, kind};
 use crate::project::{Module, Project, cache_ttl, read_source};
-use crate::task::{self, Task};
-use super::puppetdb_plugin;
 use crate::puppetdb::{Instance, Instances};
+use crate::task::{self, Task};
 use crate::yaml::{Data, Document, Entry, Fields, Key, Node};
 
 /// The key of the error detail that names an environment variable which is not set.
@@ -209,9 +209,12 @@ impl References {
                 self.resolved().answers.push(answer.clone());
                 answer.expose_secret().into()
             }
-            "puppetdb" => puppetdb_plugin::resolve(fields, &self.events, |name| {
-                self.puppetdb_at(name, depth)
-            })?,
+            "puppetdb" => {
+                let query = NodeQuery::read(fields)?;
+                let instance = self.puppetdb_at(fields.text("instance")?, depth)?;
+                let inputs = || json!([instance.hosts(), reference.to_json()]);
+                self.cached(ttl, inputs, || query.targets(&instance, &self.events))?
+            }
             "task" => {
                 let arguments =
                     fields.get("parameters").map(|it| it.fields("'parameters'").map(|_| it));

@@ -5,7 +5,6 @@
 
 use std::collections::HashMap;
 use std::net::Ipv6Addr;
-use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -15,37 +14,48 @@ use crate::model::{Error, Events, Json, JsonMap, Result, Warning, first_and_othe
 use crate::puppetdb::{self, FactPath, Instance};
 use crate::yaml::{Data, Fields, Node};
 
-/// Resolves a reference to the plugin. `find_instance` is called only once the reference has been
-/// found to be right, so a check that refuses there has seen all its errors.
-pub fn resolve(
-    fields: Fields,
-    events: &Events,
-    find_instance: impl FnOnce(Option<&str>) -> Result<Arc<Instance>>,
-) -> Result<Json> {
-    let query = fields.required("query")?;
-    if query.as_str().is_none() && query.list("'query'").is_err() {
-        return Err(query.mismatch("'query'", "text or a list", "put a PQL query in quotes"));
+/// What a reference to the plugin asks for.
+pub struct NodeQuery {
+    query: Json,
+    mapping: IndexMap<String, Template>,
+    /// The facts that the mapping needs.
+    paths: IndexSet<FactPath>,
+}
+
+impl NodeQuery {
+    /// Reads a reference. That contacts no server, so a check finds all its errors.
+    pub fn read(fields: Fields) -> Result<Self> {
+        let query = fields.required("query")?;
+        if query.as_str().is_none() && query.list("'query'").is_err() {
+            return Err(query.mismatch("'query'", "text or a list", "put a PQL query in quotes"));
+        }
+        let mut mapping = IndexMap::new();
+        let mut paths = IndexSet::new();
+        if let Some(written) = fields.get("target_mapping") {
+            written.fields("'target_mapping'")?;
+            mapping = Template::read_entries(written, &mut paths)?;
+        }
+        Ok(Self { query: query.to_json(), mapping, paths })
     }
-    let mut mapping = IndexMap::new();
-    let mut paths = IndexSet::new();
-    if let Some(written) = fields.get("target_mapping") {
-        written.fields("'target_mapping'")?;
-        mapping = Template::read_entries(written, &mut paths)?;
+
+    /// Returns the list of targets, as an inventory would have it.
+    pub fn targets(self, instance: &Instance, events: &Events) -> Result<Json> {
+        let certnames = puppetdb::block_on(instance.certnames(&self.query))?;
+        let paths = Vec::from_iter(self.paths);
+        let values = puppetdb::block_on(instance.fact_values(&certnames, &paths))?;
+        let mut facts = Facts { values, missing: IndexMap::new() };
+        let targets = certnames.iter().map(|certname| {
+            let target = Template::fill_entries(&self.mapping, certname, &mut facts);
+            checked_target(target, certname).map_err(|why| {
+                let msg = format!("PuppetDB's node {certname:?} cannot be a target: {why}");
+                let error = Error::new(kind::PUPPETDB, msg).detail("certname", &**certname);
+                error.hint(LEAVE_OUT_HINT)
+            })
+        });
+        let targets = targets.collect::<Result<Json>>()?;
+        facts.warn_of_missing(events);
+        Ok(targets)
     }
-    let instance = find_instance(fields.text("instance")?)?;
-    let certnames = puppetdb::block_on(instance.certnames(&query.to_json()))?;
-    let values = puppetdb::block_on(instance.fact_values(&certnames, &Vec::from_iter(paths)))?;
-    let mut facts = Facts { values, missing: IndexMap::new() };
-    let targets = certnames.iter().map(|certname| {
-        let target = Template::fill_entries(&mapping, certname, &mut facts);
-        checked_target(target, certname).map_err(|why| {
-            let msg = format!("PuppetDB's node {certname:?} cannot be a target: {why}");
-            Error::new(kind::PUPPETDB, msg).detail("certname", &**certname).hint(LEAVE_OUT_HINT)
-        })
-    });
-    let targets = targets.collect::<Result<Json>>()?;
-    facts.warn_of_missing(events);
-    Ok(targets)
 }
 
 /// A part of `target_mapping`.

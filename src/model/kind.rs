@@ -26,7 +26,7 @@ impl ErrorKind {
 
     /// Returns whether the error says that a step has failed on some of its targets.
     pub fn is_step_failure(&self) -> bool {
-        [RUN_FAILURE, APPLY_FAILURE].contains(self)
+        [RUN_FAILURE, APPLY_FAILURE, CONTAINER_FAILURE].contains(self)
     }
 }
 
@@ -55,6 +55,7 @@ pub const RUN_FAILURE: ErrorKind = ErrorKind::Own("bolt/run-failure");
 pub const APPLY_FAILURE: ErrorKind = ErrorKind::Own("bolt/apply-failure");
 pub const GET_RESOURCES: ErrorKind = ErrorKind::Own("bolt/get-resources");
 pub const NO_PUPPET: ErrorKind = ErrorKind::Own("volley/no-puppet");
+pub const CONTAINER_FAILURE: ErrorKind = ErrorKind::Own("bolt/container-failure");
 pub const PLAN_FAILURE: ErrorKind = ErrorKind::Own("bolt/plan-failure");
 pub const PARALLEL_FAILURE: ErrorKind = ErrorKind::Own("bolt/parallel-failure");
 pub const FUTURE_TIMEOUT: ErrorKind = ErrorKind::Own("bolt/future-timeout-error");
@@ -86,6 +87,7 @@ pub const UNDETERMINED: ErrorKind = ErrorKind::Own("volley/undetermined");
 pub const CONNECT: ErrorKind = ErrorKind::Own("puppetlabs.tasks/connect-error");
 pub const ESCALATE: ErrorKind = ErrorKind::Own("puppetlabs.tasks/escalate-error");
 pub const COMMAND: ErrorKind = ErrorKind::Own("puppetlabs.tasks/command-error");
+pub const CONTAINER: ErrorKind = ErrorKind::Own("puppetlabs.tasks/container-error");
 pub const TASK: ErrorKind = ErrorKind::Own("puppetlabs.tasks/task-error");
 pub const TASK_FILE: ErrorKind = ErrorKind::Own("puppetlabs.tasks/task_file_error");
 pub const APPLY: ErrorKind = ErrorKind::Own("bolt/apply-error");

@@ -2,6 +2,7 @@
 //! Nothing here reads a file's content or uses the network.
 
 mod certificate;
+mod container;
 mod diagnostics;
 mod error;
 mod event;
@@ -23,6 +24,7 @@ mod value;
 mod workstation;
 
 pub use certificate::{Certificate, MIN_RSA_BITS};
+pub use container::{ContainerOptions, ContainerRun, Engine};
 pub use diagnostics::{Diagnostics, Errors, MAX_DIAGNOSTICS, SHARED_BY, position};
 pub use error::{Error, RESULT_SET, Result, Warning};
 pub use event::{Batch, Event, Events, LogRecord, RunInfo, StepInfo, Stream};
@@ -49,7 +51,7 @@ pub use target::{
 };
 pub use text::{
     IDENTIFIER_HINT, count, describe_io, escape_invalid_utf8, first_and_others, is_identifier,
-    json_text, random_token,
+    json_text, random_token, split_words,
 };
 pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason, is_old_value};
 pub use value::{Hash, Value};

@@ -26,6 +26,8 @@ pub enum ActionKind {
     Probe,
     /// Looks a key up in Hiera, with the target's facts.
     Lookup,
+    /// Runs a container on the workstation, for `run_container`.
+    Container,
     /// No action ran: a plan has made the result itself.
     #[serde(rename = "action")]
     Constructed,
@@ -46,6 +48,7 @@ impl ActionKind {
             Self::Rollout => "rollout",
             Self::Probe => "wait_until_available",
             Self::Lookup => "lookup",
+            Self::Container => "container",
             Self::Constructed => "action",
         }
     }
@@ -54,6 +57,7 @@ impl ActionKind {
     /// reports.
     pub fn function(self) -> &'static str {
         match self {
+            Self::Container => "run_container",
             Self::Command => "run_command",
             Self::Script => "run_script",
             Self::Task => "run_task",

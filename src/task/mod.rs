@@ -24,7 +24,9 @@ pub use outcome::{SENSITIVE_KEY, TaskOutput, as_output, garbled_at, interpret, s
 pub use program::Program;
 pub use signature::{Parameter, Signature};
 
-use crate::model::{Content, Dialect, Error, FileEntry, Hash, Json, Result, Target, Transport, kind};
+use crate::model::{
+    Content, Dialect, Error, FileEntry, Hash, Json, Result, Target, Transport, kind,
+};
 use crate::project::Module;
 
 /// A task that has been found in a module, with its metadata read and checked.

@@ -89,9 +89,10 @@ async fn for_targets(
     let hiera = context.hiera().for_targets();
     hiera.check()?;
     let inventory = context.inventory(&selection_flags)?;
+    selection_flags.check_certnames(&inventory, context)?;
     let targets = inventory.select(selection)?;
     inventory.check_narrowing()?;
-    selection_flags.warn_of_empty_rerun(context);
+    selection_flags.warn_if_none_chosen(context);
     targets.iter().try_for_each(|target| target.check_run_as(None))?;
 
     let request = Arc::new(facts_request(context)?);

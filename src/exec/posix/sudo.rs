@@ -63,12 +63,18 @@ impl Refusal {
                 "sudo asks for more than the password",
                 "the password may have expired (see `chage -l`), or PAM wants a second factor",
             ),
+            // Only a container has no login of its own.
+            Self::Other(printed) if shell.login.is_empty() && printed.ends_with("not found") => (
+                "SUDO_DENIED",
+                printed.as_str(),
+                "set `user` in place of `run-as`, which needs no sudo in the container",
+            ),
             Self::Other(printed) => {
                 let (code, hint) = classify(printed);
                 (code, printed.as_str(), hint)
             }
         };
-        let msg = format!("{} cannot become {user}: {why}", shell.login);
+        let msg = format!("{} cannot become {user}: {why}", shell.describe_login());
         Error::new(kind::ESCALATE, msg).code(code).hint(hint)
     }
 }

@@ -14,7 +14,7 @@ use super::plugins::References;
 use super::ssh::SshResolver;
 use super::{select, transport};
 use crate::model::{
-    Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Unknown,
+    Engine, Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Unknown,
     Workstation, kind, redact_credentials,
 };
 use crate::project::Project;
@@ -120,6 +120,16 @@ impl Resolver {
         name: &str,
         options: &Node,
     ) -> Result<Transport> {
+        if let (Some(_), Some(uri)) = (Engine::named(name), &index.hosts[id].uri) {
+            uri.require_container_name()?;
+            // The options that come from the URI have no place of their own.
+            let at_uri = |error: Error| match &error.place {
+                Some(place) if !place.source.text.is_empty() => error,
+                _ => error.edit(|error| error.place.clone_from(&uri.place)),
+            };
+            return transport::build(name, options, &self.workstation, &self.project.root)
+                .map_err(|error| error.map_each(at_uri));
+        }
         match name {
             "remote" => self.remote(index, id, options).map(Transport::Remote),
             "ssh" => transport::ssh(options, &self.servers, &self.workstation, &self.project.root)

@@ -24,7 +24,7 @@ use crate::plan::Library;
 use crate::plan::puppet::{TargetResources, call_puppetdb, effect_of, read_target};
 use crate::plan::run::Execution;
 use crate::plan::workstation_puppet::WorkstationPuppet;
-use crate::project::Project;
+use crate::project::{Project, bundled};
 use crate::puppet::{Type, Value, eval_error, new, read_member};
 use crate::ruby::{Codec, MessageBody, Question, Role, RubyFailure, Worker};
 
@@ -242,6 +242,17 @@ impl BlockCompiler {
         let hint = plan_function.map(|name| {
             format!("{name} is for plans; call it before the block, and use its value inside")
         });
+        let module = [
+            quoted_after("Unknown function: '").and_then(bundled::of_function),
+            quoted_after("Unknown resource type: '").and_then(bundled::of_resource_type),
+        ];
+        let class = ["Could not find class ", "Could not find declared class "]
+            .into_iter()
+            .find_map(|phrase| text.split_once(phrase)?.1.split(' ').next());
+        let namespace = class.or_else(|| quoted_after("Unknown resource type: '"));
+        let namespace = namespace.and_then(|name| name.split("::").find(|part| !part.is_empty()));
+        let module = module.into_iter().flatten().map(|module| module.name).chain(namespace).next();
+        let hint = hint.or_else(|| self.project.modules.hint_to_install(module?));
         let mut error = Error::new(kind::APPLY, &text).hint_if(hint);
         if let Some((file, line)) = file.zip(line) {
             error = error.detail("file", file).detail("line", line);

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::ApplyStep;
 use crate::dispatch::{ActionSpec, Mode, PreparedAction, StepContext};
 use crate::exec::{Action, check_supported};
-use crate::inventory::Edit;
+use crate::inventory::{Edit, PUPPET_LIBRARY, hook_task, is_plugin};
 use crate::model::{
     Error, FACTS_TASK, Hash, Json, JsonMap, Result, ResultOrigin, ResultSet, Span, Target,
     TargetResult, Transport, Unknown, Value, kind,
@@ -24,7 +24,6 @@ use crate::task::Task;
 const AGENT_FEATURE: &str = "puppet-agent";
 const FIND_TASK: &str = "apply_helpers::find_puppet";
 const INSTALL_TASK: &str = "puppet_agent::install";
-const HOOK_NAME: &str = "puppet_library";
 
 /// Each target of a part, with its action.
 type Actions = Vec<(Arc<Target>, Rc<PreparedAction>)>;
@@ -90,7 +89,9 @@ impl Execution<'_> {
             let key = hook.to_string();
             if !hooks.contains_key(&key) {
                 let spec = self.hook_action(hook).map_err(|error| {
-                    error.context(format!("the {HOOK_NAME} hook of {}", target.name)).at_if(place)
+                    error
+                        .context(format!("the {PUPPET_LIBRARY} hook of {}", target.name))
+                        .at_if(place)
                 })?;
                 spec.action.check(std::slice::from_ref(target))?;
                 hooks.insert(key.clone(), self.prepare_action(step, spec));
@@ -149,7 +150,7 @@ impl Execution<'_> {
     /// Returns the hook that the inventory or the project gives the target, and its place if known.
     fn configured_hook(&self, target: &Target) -> Option<(Json, Option<&Span>)> {
         let of_project = self.runner.project.config.apply.library_hook.as_ref();
-        let of_target = target.plugin_hooks.get(HOOK_NAME).map(|hook| (hook.clone(), None));
+        let of_target = target.plugin_hooks.get(PUPPET_LIBRARY).map(|hook| (hook.clone(), None));
         of_target.or_else(|| of_project.map(|hook| (hook.to_json(), Some(&hook.span))))
     }
 
@@ -194,22 +195,14 @@ impl Execution<'_> {
             return Ok(INSTALL_TASK.into());
         }
         let modules = &self.runner.project.modules;
-        let file = modules.find(plugin).map(|module| module.root.join("bolt_plugin.json"));
-        let Some(file) = file.filter(|file| file.is_file()) else {
-            return Err(Error::new(
-                kind::UNKNOWN_PLUGIN,
-                format!("there is no plugin named '{plugin}'"),
-            )
-            .hint(
-                "task and puppet_agent are built in; any other is a module with a bolt_plugin.json",
-            )
-            .hint_if(modules.hint_to_install(plugin)));
-        };
-        let source = file.source()?;
-        let manifest: Json =
-            serde_json::from_str(&source.text).map_err(|it| source.json_error(kind::PARSE, &it))?;
-        let named = manifest["hooks"][HOOK_NAME]["task"].as_str();
-        Ok(named.map_or_else(|| format!("{plugin}::{HOOK_NAME}"), str::to_owned))
+        let module = modules.find(plugin).filter(is_plugin).ok_or_else(|| {
+            let hint =
+                "task and puppet_agent are built in; any other is a module with a bolt_plugin.json";
+            Error::new(kind::UNKNOWN_PLUGIN, format!("there is no plugin named '{plugin}'"))
+                .hint(hint)
+                .hint_if(modules.hint_to_install(plugin))
+        })?;
+        hook_task(&module, PUPPET_LIBRARY)
     }
 
     /// Merges a target's facts into the inventory. Those that a dry run could not gather, or that

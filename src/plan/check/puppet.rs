@@ -1,6 +1,6 @@
 //! Checks Puppet code before it runs.
 //!
-//! A call of something that Volley lacks is an error wherever it stands. Any other problem is an
+//! A call that belongs in an apply block is an error wherever it stands. Any other problem is an
 //! error only if the code is certain to be reached, and a warning otherwise, since Bolt would run
 //! such a plan.
 
@@ -10,7 +10,7 @@ use super::puppet_action::misread_arguments;
 use super::unintended_values;
 use super::{CheckPhase, Checker, POSSIBLE_ERROR_WARNING};
 use crate::model::{Error, Span, kind};
-use crate::plan::puppet::{ActionFunction, Implementation, effect_of, find_function};
+use crate::plan::puppet::{ActionFunction, Implementation, apply_only, effect_of, find_function};
 use crate::plan::syntax::code::{Code, with_yaml_error_kind};
 use crate::plan::{Plan, puppet};
 use crate::puppet::{
@@ -142,12 +142,13 @@ impl Checker<'_> {
         self.check_puppetdb_call(site);
         let Some(function) = find_function(name) else { return };
         match function.implementation {
-            Implementation::Unsupported(feature) => {
-                self.diagnostics.errors.add(feature.refusal(name).at(&site.call.place));
+            Implementation::ApplyOnly => {
+                self.diagnostics.errors.add(apply_only::refusal(name).at(&site.call.place));
             }
             Implementation::Action(operation) => {
                 self.check_action_call(site, ActionFunction { name, operation });
             }
+            Implementation::Container => self.check_container_call(site),
             Implementation::Lookup => {
                 if let Err(error) = self.runner.hiera.check() {
                     self.report(error, site.is_certain);

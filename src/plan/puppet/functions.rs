@@ -6,10 +6,11 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::actions::{self, ActionFunction, Operation};
+use super::apply_only;
 use super::fiber::Fiber;
-use super::unsupported::{self, MissingFeature};
 use super::{
-    choices, concurrency, control, inventory, logging, lookup, prompt, puppetdb, resources, workstation,
+    choices, concurrency, container, control, inventory, logging, lookup, prompt, puppetdb,
+    resources, workstation,
 };
 use crate::model::Result;
 use crate::puppet::{
@@ -22,6 +23,7 @@ static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
     actions::FUNCTIONS,
     choices::FUNCTIONS,
     concurrency::FUNCTIONS,
+    container::FUNCTIONS,
     control::FUNCTIONS,
     inventory::FUNCTIONS,
     logging::FUNCTIONS,
@@ -29,7 +31,7 @@ static PLAN_FUNCTIONS: FunctionTable<Implementation> = FunctionTable::new(&[
     prompt::FUNCTIONS,
     resources::FUNCTIONS,
     puppetdb::FUNCTIONS,
-    unsupported::FUNCTIONS,
+    apply_only::FUNCTIONS,
     workstation::FUNCTIONS,
 ]);
 
@@ -49,10 +51,12 @@ pub enum Implementation {
     WithLambda(LambdaBody),
     /// The function acts on targets, or runs a plan.
     Action(Operation),
+    /// The function runs a container on the workstation.
+    Container,
     /// The function looks a key up in Hiera, whose configuration can be checked before the run.
     Lookup,
-    /// Every call is refused, since it needs this feature.
-    Unsupported(&'static MissingFeature),
+    /// Every call is refused, since the function belongs in an apply block.
+    ApplyOnly,
 }
 
 /// The body of an `Implementation::Immediate` function.
@@ -127,8 +131,9 @@ pub async fn call(fiber: &Fiber<'_>, call: FunctionCall<'_>) -> Flow {
         Implementation::Action(operation) => {
             Box::pin(actions::call(fiber, ActionFunction { name, operation }, &call)).await
         }
+        Implementation::Container => Box::pin(container::run_container(fiber, &call)).await,
         Implementation::Lookup => Box::pin(lookup::lookup(fiber, &call)).await,
-        Implementation::Unsupported(feature) => Err(feature.refusal(name).into()),
+        Implementation::ApplyOnly => Err(apply_only::refusal(name).into()),
     }
 }
 

@@ -6,8 +6,10 @@
 mod action_options;
 mod actions;
 mod apply;
+pub(super) mod apply_only;
 mod choices;
 mod concurrency;
+mod container;
 mod control;
 mod fiber;
 mod functions;
@@ -22,7 +24,6 @@ mod puppetdb;
 mod resources;
 mod ruby_call;
 mod ruby_record;
-mod unsupported;
 mod workstation;
 
 use std::cell::{Cell, RefCell};
@@ -32,6 +33,7 @@ use std::sync::Arc;
 
 pub use action_options::check_step_parameter;
 pub use actions::{ActionFunction, Operation};
+pub use container::ContainerCall;
 pub use functions::{DECLARATIONS, Implementation, effect_of, find_function, may_be_action};
 pub use inventory::read_target;
 pub use load::load;

@@ -17,6 +17,7 @@ const TARGET: &str =
 const RESULT: &str = TargetResult::MEMBERS;
 const APPLY_RESULT: &str = "report catalog";
 const RESULT_SET: &str = ResultSet::MEMBERS;
+const CONTAINER_RESULT: &str = "value ok status error stdout stderr to_data";
 const ERROR: &str = "msg message kind details issue_code";
 const VERSION: &str = "major minor patch prerelease build";
 
@@ -26,8 +27,16 @@ pub fn is_member(name: &str) -> bool {
 }
 
 pub fn all_members() -> impl Iterator<Item = &'static str> {
-    let lists =
-        [TARGET, RESULT, APPLY_RESULT, RESULT_SET, ResourceInstance::MEMBERS, ERROR, VERSION];
+    let lists = [
+        TARGET,
+        RESULT,
+        APPLY_RESULT,
+        CONTAINER_RESULT,
+        RESULT_SET,
+        ResourceInstance::MEMBERS,
+        ERROR,
+        VERSION,
+    ];
     lists.into_iter().flat_map(|names| names.split(' '))
 }
 
@@ -38,6 +47,7 @@ pub fn members_of(value: &Value) -> Option<String> {
         Value::Result(result) if result.action == ActionKind::Apply => {
             &format!("{RESULT} {APPLY_RESULT}")
         }
+        Value::Result(result) if result.is_of_container() => CONTAINER_RESULT,
         Value::Result(_) => RESULT,
         Value::ResourceInstance(_) => ResourceInstance::MEMBERS,
         Value::ResultSet(_) => RESULT_SET,

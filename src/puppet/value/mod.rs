@@ -187,6 +187,7 @@ impl Value {
             Self::Binary(_) => "Binary",
             Self::Target(_) => "Target",
             Self::Result(result) if result.action == ActionKind::Apply => "ApplyResult",
+            Self::Result(result) if result.is_of_container() => "ContainerResult",
             Self::Result(_) => "Result",
             Self::Deferred(_) => "Deferred",
             Self::ResourceInstance(_) => "ResourceInstance",
