@@ -165,7 +165,7 @@ pub fn try_what_only_docker_has(engine: &Engine) {
     let no_sudo = json!({"service-url": own, "run-as": "app"});
     let targets = json!([
         target("id", &id[..12]),
-        target("short", &id[..2]),
+        target("short", &id[..11]),
         target("app", "app@full"),
         target("stranger", "stranger@full"),
         {"name": "no_sudo", "uri": "docker://small", "config": {"docker": no_sudo}},

@@ -29,7 +29,9 @@ pub enum Failure {
 impl Failure {
     /// Interprets what a client printed as it failed to look a container up.
     pub fn of_look_up(printed: String) -> Self {
-        if printed.to_lowercase().contains("no such container") {
+        // A name that no container has may also be the start of several ids.
+        let phrases = ["no such container", "multiple ids found", "more than one result"];
+        if phrases.iter().any(|phrase| printed.to_lowercase().contains(phrase)) {
             Self::NoContainer
         } else {
             Self::NoAnswer(printed)
