@@ -1,9 +1,9 @@
 //! The function `run_container`, against Docker's real daemon.
 
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, kill};
 use serde_json::json;
 
-use super::targets::{gate, kill_clients, processes};
+use super::targets::{gate, kill_clients, processes, started_by};
 use crate::support::{Engine, Project, assert_has, wait_until};
 
 pub fn try_all(engine: &Engine) {
@@ -119,6 +119,14 @@ fn a_container_that_loses_its_client_is_in_doubt(engine: &Engine) {
     assert_eq!([project.read("log"), take_leftovers(engine)], ["ran\n", "running"]);
     project.write("go", "").run("plan resume --retry-unknown").ok();
     assert_eq!(project.read("log"), "ran\nran\n");
+
+    // The outcome in doubt is still kept in /tmp, and a process waits to remove it.
+    for (id, arguments) in started_by(&project, "volley-expiry") {
+        for file in arguments.split(' ').filter(|word| word.contains("/.volley-kept-")) {
+            let _ = std::fs::remove_file(file);
+        }
+        kill(id, Signal::SIGUSR1).unwrap();
+    }
 }
 
 /// As a container's first process, `sh` ignores the signal that `docker` passes on.
@@ -133,8 +141,13 @@ fn a_timeout_or_a_second_interrupt_ends_the_container(engine: &Engine) {
     running.finish().exits(130).prints(&["ended part way"]);
     assert_eq!(take_leftovers(engine), "exited");
 
-    let call = gated_call(&project, "rm => true, _timeout => 3, _catch_errors => true");
+    let call = gated_call(&project, "rm => true, _timeout => 10, _catch_errors => true");
     write_plan(&project, &format!("return {call}.error.kind"));
-    assert_eq!(project.json("plan run demo::it").ok().document(), "volley/timeout");
+    let running = project.write("log", "").start("plan run demo::it");
+    wait_until("the container starts", || !project.read("log").is_empty());
+    running.signal(Signal::SIGKILL);
+    running.finish();
+    // The resume finds the container running, and ends it in the first attempt's place.
+    assert_eq!(project.json("plan resume").ok().document(), "volley/timeout");
     assert_eq!(take_leftovers(engine), "");
 }

@@ -28,15 +28,20 @@ pub fn processes() -> Vec<(Pid, String)> {
     fs::read_dir("/proc").unwrap().flatten().filter_map(process).collect()
 }
 
-/// Kills the clients that this project's Volley has started, whose arguments hold `words`.
-pub fn kill_clients(project: &Project, words: &str) {
+/// Returns the processes that this project's runs have started, whose arguments hold `words`.
+pub fn started_by(project: &Project, words: &str) -> Vec<(Pid, String)> {
     let variable = format!("TEST_PROJECT={}\0", project.absolute(""));
     let is_projects = |id: &Pid| {
         let environment = fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
         String::from_utf8_lossy(&environment).contains(&variable)
     };
-    let mut clients = processes();
-    clients.retain(|(id, arguments)| arguments.contains(words) && is_projects(id));
+    let mut started = processes();
+    started.retain(|(id, arguments)| arguments.contains(words) && is_projects(id));
+    started
+}
+
+pub fn kill_clients(project: &Project, words: &str) {
+    let clients = started_by(project, words);
     assert!(!clients.is_empty());
     for (id, _) in clients {
         let _ = kill(id, Signal::SIGKILL);
