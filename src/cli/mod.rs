@@ -42,6 +42,9 @@ enum ExitStatus {
     Success = 0,
     /// Anything else: bad input, a failed target, a failed plan.
     Failure = 1,
+    /// The run has succeeded and has changed something, or would. Only `--detailed-exitcodes` asks
+    /// for this.
+    Changed = 2,
     /// The run was interrupted, by Ctrl-C or another signal.
     Interrupted = 130,
 }
@@ -108,13 +111,13 @@ fn run_on_this_thread(arguments: &[OsString]) -> ExitCode {
         }
     };
     let ending = match conclusion.exit {
-        ExitStatus::Success => Ending::Succeeded,
+        ExitStatus::Success | ExitStatus::Changed => Ending::Succeeded,
         ExitStatus::Failure => Ending::Failed,
         ExitStatus::Interrupted => Ending::Interrupted,
     };
     let written = console.finish(conclusion.outcome, ending, conclusion.resume.as_deref());
     let exit = match conclusion.exit {
-        ExitStatus::Success if !written => ExitStatus::Failure,
+        ExitStatus::Success | ExitStatus::Changed if !written => ExitStatus::Failure,
         exit => exit,
     };
     ExitCode::from(exit as u8)
@@ -262,6 +265,7 @@ async fn run_verb(
         Cli::Plan(PlanVerb::Run(args)) => RunRequest {
             parameters: Some(&args.parameters),
             noop: args.noop,
+            tags: args.tags.filter(),
             ..Subject::Plan(args.plan.clone()).into()
         },
         Cli::Plan(PlanVerb::Resume(args)) => {
@@ -276,6 +280,7 @@ async fn run_verb(
                 parameters,
                 variables,
                 batches: Some(&args.batches),
+                tags: args.tags.filter(),
                 ..earlier.subject.clone().into()
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::replay::Fingerprint;
-use super::{CatalogCompiler, Dispatcher, Mode};
+use super::{CatalogCompiler, Dispatcher, Guard, Mode, ResultConditions};
 use crate::exec::{Action, Request};
 use crate::journal::ContentHash;
 use crate::model::{ActionKind, Value};
@@ -37,6 +37,11 @@ pub struct ActionSpec {
     pub secrets: Vec<String>,
     /// What makes the catalogs, if the action is an apply.
     pub compiler: Option<Rc<dyn CatalogCompiler>>,
+    /// What the action's label calls its item, if its step has `for_each`.
+    pub item: Option<String>,
+    /// The action is not sent if any of these holds.
+    pub guards: Vec<Guard>,
+    pub conditions: Option<Rc<dyn ResultConditions>>,
 }
 
 impl From<Action> for ActionSpec {
@@ -50,6 +55,9 @@ impl From<Action> for ActionSpec {
             idempotent: None,
             secrets: Vec::new(),
             compiler: None,
+            item: None,
+            guards: Vec::new(),
+            conditions: None,
         }
     }
 }
@@ -71,12 +79,16 @@ pub struct PreparedAction {
     /// A hash of the task's, the script's or the upload's files.
     pub(super) content: Option<ContentHash>,
     pub(super) compiler: Option<Rc<dyn CatalogCompiler>>,
+    pub(super) guards: Vec<Guard>,
+    pub(super) conditions: Option<Rc<dyn ResultConditions>>,
 }
 
 impl PreparedAction {
     pub(super) fn new(dispatcher: &Dispatcher, spec: ActionSpec) -> Self {
-        let ActionSpec { mut action, mut secrets, .. } = spec;
-        action.protect_secrets(&secrets, dispatcher.events.secrets());
+        let ActionSpec { mut action, mut secrets, mut guards, .. } = spec;
+        for action in guards.iter_mut().map(Guard::action_mut).chain([&mut action]) {
+            action.protect_secrets(&secrets, dispatcher.events.secrets());
+        }
         let is_dry_run = dispatcher.mode() == Mode::DryRun;
         let is_explicit_noop = action.is_noop();
         let mut is_idempotent = false;
@@ -93,6 +105,10 @@ impl PreparedAction {
             Some(description) => known_secrets.scrub(description),
             None => action.label(|text| known_secrets.scrub(text)),
         };
+        let label = match spec.item.map(|item| known_secrets.scrub(&item)) {
+            Some(item) if !has_word(&label, &item) => format!("{label} ({item})"),
+            _ => label,
+        };
         let content = if is_dry_run { None } else { dispatcher.sources.borrow_mut().hash(&action) };
         let request = Arc::new(Request { action, run_as: spec.run_as });
         Self {
@@ -107,6 +123,8 @@ impl PreparedAction {
             secrets,
             content,
             compiler: spec.compiler,
+            guards,
+            conditions: spec.conditions,
         }
     }
 
@@ -132,4 +150,12 @@ impl PreparedAction {
         );
         self.is_idempotent || self.wait.is_some() || self.is_noop() || is_harmless
     }
+}
+
+/// Returns whether `word` is in the text, and not just as a part of a longer one.
+fn has_word(text: &str, word: &str) -> bool {
+    text.match_indices(word).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric)
+            && !text[at + word.len()..].starts_with(char::is_alphanumeric)
+    })
 }

@@ -34,8 +34,10 @@ pub struct AttemptOutcome {
     pub error: Option<Error>,
     /// The results that the plan returned, or those of the step that stopped it.
     pub results: Option<ResultSet>,
-    /// The results of the rollouts that had failures within their budgets.
+    /// The results of the steps from whose failures the plan went on by a budget or by dropping.
     pub tolerated: Vec<ResultSet>,
+    /// Whether any action has changed its target or would, or was to say so and could not.
+    pub has_changed: bool,
     /// The targets that were taken only part of the way.
     pub unfinished: Vec<String>,
     /// Whether the attempt may have sent anything.
@@ -189,6 +191,7 @@ async fn finish(
         error: error.or(sync_error),
         results,
         tolerated: progress.tolerated,
+        has_changed: progress.has_changed,
         unfinished,
         has_acted: progress.has_written_intent,
         is_stuck,

@@ -17,7 +17,7 @@ use super::sources::Sources;
 use super::stop::StopControl;
 use super::{
     ActionSpec, GivenSecret, PhaseEnd, PreparedAction, ResumeOverrides, Rollout, RolloutOutcome,
-    RolloutTarget, StepContext, TargetOutcome, rollout, step,
+    RolloutTarget, StepContext, TargetOutcome, Work, rollout, step,
 };
 use crate::exec::{Executor, RunContext};
 use crate::inventory::Inventory;
@@ -161,17 +161,25 @@ impl Dispatcher {
         label: &str,
         actions: &[(Arc<Target>, Rc<PreparedAction>)],
     ) -> ResultSet {
-        step::run(self, context, label, actions).await
+        let as_work = |(target, action): &(Arc<Target>, Rc<_>)| {
+            (target.clone(), Work::Action(action.clone()))
+        };
+        self.step_with(context, label, &Vec::from_iter(actions.iter().map(as_work))).await
     }
 
-    /// Reports a step that sends nothing, and whose results the caller knows already.
-    pub fn report_known_results(
+    /// Does the same as `step`, for targets whose work may be other than one action.
+    pub async fn step_with(
         &self,
-        context: &StepContext,
+        context: &StepContext<'_>,
         label: &str,
-        results: Vec<TargetResult>,
+        work: &[(Arc<Target>, Work)],
     ) -> ResultSet {
-        step::report_known_results(self, context, label, results)
+        step::run(self, context, label, work).await
+    }
+
+    /// Records and reports a `fail` step, with the result that it has for each target.
+    pub fn report_verdicts(&self, context: &StepContext, label: &str, results: &ResultSet) {
+        step::report_verdicts(self, context, label, results);
     }
 
     /// Reports a step that does not run, because its `when` is false.
@@ -267,6 +275,15 @@ impl Dispatcher {
         self.deferred.borrow_mut().add_caught_failure(&recorded, context.path, context.owner());
     }
 
+    /// Notes that the plan goes on without the targets that have failed among a step's `results`.
+    pub fn record_dropped_targets(&self, context: &StepContext, results: &ResultSet) {
+        self.record_caught_failure(context);
+        self.progress.borrow_mut().tolerated.push(results.clone());
+        let failed = results.results().iter().filter(|result| !result.ok());
+        let targets = failed.map(|result| result.target.name.clone()).collect();
+        self.events.emit(Event::TargetsDropped { step: context.path.clone(), targets });
+    }
+
     /// Notes that the blocks under this path run side by side.
     pub fn begin_parallel(&self, path: &StepPath) {
         self.deferred.borrow_mut().add_parallel_call(path);
@@ -303,6 +320,11 @@ impl Dispatcher {
     /// Returns what the operator has allowed this resume.
     pub fn overrides(&self) -> &ResumeOverrides {
         &self.setup.overrides
+    }
+
+    /// Notes that a dry run has left out a step of which it does not even know the targets.
+    pub fn expect_unknown_changes(&self) {
+        self.progress.borrow_mut().has_changed = true;
     }
 
     /// Notes that the plan has changed a file on the workstation, which a later step may send.

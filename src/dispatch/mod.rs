@@ -11,6 +11,7 @@
 //! | pass | One evaluation of the plan: a rehearsal, a dry run or the real one | [`Dispatcher`] |
 //! | step | One action on a selection of targets, or a rollout | [`StepContext`] |
 //! | turn | One target's way through a rollout's steps | [`RolloutTarget`] |
+//! | item | One of the actions that a `for_each` makes of its step | [`Item`] |
 //! | action | A command, script, task, apply or transfer | [`PreparedAction`] |
 //! | try | One execution of an action on one target | `send::Sender` |
 //!
@@ -20,8 +21,11 @@
 mod action;
 mod attempt;
 mod compile;
+mod conditions;
 mod dispatcher;
 mod failure;
+mod guard;
+mod items;
 mod locks;
 mod perform;
 mod predicted_changes;
@@ -37,12 +41,15 @@ mod stop;
 pub use action::{ActionSpec, PreparedAction, Wait};
 pub use attempt::{Attempt, AttemptOutcome};
 pub use compile::CatalogCompiler;
+pub use conditions::ResultConditions;
 pub use dispatcher::{Dispatcher, Mode, Setup};
 pub use failure::Failure;
+pub use guard::Guard;
+pub use items::Item;
 pub use replay::{GivenSecret, OverrideFlags, ResumeOverrides};
 pub use rollout::{
     BatchPolicy, CountOrPercent, Pause, PhaseEnd, Rollout, RolloutOutcome, RolloutTarget,
     TargetOutcome,
 };
 pub use sources::hash_files;
-pub use step::{StepContext, fan_out};
+pub use step::{StepContext, Work, fan_out};

@@ -11,11 +11,12 @@ use tracing::info;
 
 use super::replay::{self, EarlierTries, Resolution};
 use super::send::{OutcomeOnTarget, Queue, Sender, TryOutcome};
-use super::{Dispatcher, Mode, PreparedAction, StepContext, Wait};
+use super::{Dispatcher, Mode, PreparedAction, StepContext, Wait, conditions};
 use crate::exec::Collection;
 use crate::journal::{ActionKey, Record, RecordedAction, StoredResult};
 use crate::model::{
-    ActionKind, Error, ErrorKind, Receipt, ResultOrigin, Status, Target, TargetResult, Value, kind,
+    ActionKind, Error, ErrorKind, Receipt, ResultOrigin, Status, Target, TargetResult,
+    UnknownReason, Value, kind,
 };
 use crate::transport::Capabilities;
 
@@ -53,8 +54,10 @@ impl TargetAction<'_> {
                 step.turn.inspect(|turn| turn.mark_unsent_action());
                 self.skipped()
             }
-            Resolution::Send(_) if mode == Mode::DryRun && !action.is_noop() => {
-                TargetResult::untried(target, action.kind(), true)
+            Resolution::Send(_)
+                if mode == Mode::DryRun && !action.is_noop() && action.guards.is_empty() =>
+            {
+                self.untried()
             }
             Resolution::Send(earlier) => {
                 step.turn.inspect(|turn| turn.report_start());
@@ -176,6 +179,7 @@ impl TargetAction<'_> {
                     earlier.has_lost_outcome = true;
                 }
                 Some(Collection::Finished(result)) => {
+                    let result = conditions::conclude(self.action, result);
                     let on_target = OutcomeOnTarget::Collected(outstanding.receipt);
                     return TryOutcome { result, on_target };
                 }
@@ -246,6 +250,15 @@ impl TargetAction<'_> {
     /// Returns the result of an action that is not sent, because the run is stopping.
     pub fn skipped(&self) -> TargetResult {
         TargetResult::skipped(self.target, self.action.kind())
+    }
+
+    /// Returns the result of an action that a dry run leaves out.
+    fn untried(&self) -> TargetResult {
+        let mut result = TargetResult::untried(self.target, self.action.kind(), true);
+        if self.action.conditions.as_ref().and_then(|it| it.can_report_change()) == Some(true) {
+            result.mark_unknown("changed", UnknownReason::NotTried, &self.action.label);
+        }
+        result
     }
 
     /// Returns the result of an action that could not be carried out.

@@ -2,7 +2,7 @@
 //! steps for that.
 //!
 //! The built-in task `service` restarts a service if a path that it watches has changed. In a dry
-//! run none has, so the task is told of those that would have. And if a built-in task fails for
+//! run none has, so the task is told of those that would have. And if a task fails for
 //! want of something that an earlier step would have provided, its failure says nothing of a real
 //! run, and so is reported as "not tried".
 
@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 use super::PreparedAction;
 use crate::exec::{Action, NO_PUPPET_CODE, Request};
-use crate::model::{FileEntry, Json, ResultOrigin, Target, TargetResult, Value};
+use crate::journal::INCONCLUSIVE_KINDS;
+use crate::model::{FileEntry, Json, ResultOrigin, Target, TargetResult, Value, kind};
 
 /// The most bytes of paths that are remembered for a machine. They travel in one environment
 /// variable, which takes 128 KiB.
@@ -38,9 +39,9 @@ struct MachineChanges {
     /// Those of `paths` that would have been removed.
     removed_paths: BTreeSet<String>,
     packages: BTreeSet<String>,
-    /// Whether a package would have been installed. That can bring any file, account, service or
-    /// repository.
-    has_new_package: bool,
+    /// Whether a step would have done something that can bring any file, account, service or
+    /// repository: installed a package, applied a catalog, or run a program of the user's.
+    may_have_anything: bool,
     /// Whether any step would have changed something, or was not tried. It may have brought Puppet.
     may_have_changed: bool,
 }
@@ -52,14 +53,11 @@ impl PredictedChanges {
             return;
         }
         let machine = || result.target.machine().machine_identity();
-        if result.changed() != Some(false) || result.origin == ResultOrigin::Untried {
+        if may_change(action, result) {
             self.by_machine.entry(machine()).or_default().may_have_changed = true;
         }
         match action.action() {
-            // A catalog can bring all that a package can.
-            Action::Apply(_) if result.changed() != Some(false) => {
-                self.by_machine.entry(machine()).or_default().has_new_package = true;
-            }
+            _ if may_do_anything(action, result) => self.add_unknown(&result.target),
             Action::Upload { files, destination, .. } => {
                 let changes = self.by_machine.entry(machine()).or_default();
                 for path in files.iter().flat_map(|file| destinations_of(file, destination)) {
@@ -82,7 +80,7 @@ impl PredictedChanges {
                     }
                     ("package", _, Some(name)) => {
                         changes.packages.insert(name);
-                        changes.has_new_package |= text("action").as_deref() != Some("uninstall");
+                        changes.may_have_anything |= text("action").as_deref() != Some("uninstall");
                     }
                     _ => {}
                 }
@@ -91,18 +89,23 @@ impl PredictedChanges {
         }
     }
 
-    /// Turns the result of a built-in task into "not tried" if an earlier step would have changed
-    /// the source that it read, or may have provided what it lacks.
+    /// Notes that a step would have done something on the target, and that nobody knows what.
+    pub fn add_unknown(&mut self, target: &Target) {
+        let changes = self.by_machine.entry(target.machine().machine_identity()).or_default();
+        changes.may_have_changed = true;
+        changes.may_have_anything = true;
+    }
+
+    /// Turns a result into "not tried" if an earlier step would have changed the source that its
+    /// action read, or may have provided what that lacks.
     pub fn revise(&self, action: &PreparedAction, result: TargetResult) -> TargetResult {
-        if !action.action().task_to_run().is_some_and(|task| task.module.is_built_in()) {
-            return result;
-        }
+        let is_built_in = action.action().task_to_run().is_some_and(|it| it.module.is_built_in());
         let Some(changes) = self.on_machine_of(&result.target) else { return result };
         let error_text = |field| result.error().and_then(|error| error[field].as_str());
 
         let source = text_argument(action, "source").map(|source| comparable_path(&source));
-        let is_source_stale =
-            source.is_some_and(|it| changes.created_paths().any(|created| created == it));
+        let is_source_stale = is_built_in
+            && source.is_some_and(|it| changes.created_paths().any(|created| created == it));
         let message = match (error_text("kind"), error_text("msg")) {
             _ if is_source_stale && depends_on_source(action, &result) => {
                 "An earlier step would change its source.".to_owned()
@@ -110,9 +113,16 @@ impl PredictedChanges {
             _ if changes.may_have_changed && error_text("issue_code") == Some(NO_PUPPET_CODE) => {
                 "Puppet is not installed yet. An earlier step may change that.".to_owned()
             }
-            (Some(kind), Some(message)) if changes.may_provide_missing(action, kind) => {
-                let sentence = message.split_inclusive(". ").next().unwrap_or(message).trim_end();
-                format!("{sentence} An earlier step may change that.")
+            (Some(kind), Some(message))
+                if is_built_in && changes.may_provide_missing(action, kind) =>
+            {
+                with_earlier_step(message)
+            }
+            // Nothing tells what a task or a guard of the user's has missed.
+            (_, Some(message))
+                if !is_built_in && changes.may_have_changed && is_own_failure(&result) =>
+            {
+                with_earlier_step(message)
             }
             _ => return result,
         };
@@ -175,7 +185,7 @@ impl MachineChanges {
             "volley/source-invalid" | "volley/unknown-account" => false,
             _ => return false,
         };
-        is_created || self.has_new_package || self.paths.contains(MORE_PATHS)
+        is_created || self.may_have_anything || self.paths.contains(MORE_PATHS)
     }
 
     fn add_path(&mut self, path: String) {
@@ -187,6 +197,35 @@ impl MachineChanges {
             self.path_bytes += size;
         }
     }
+}
+
+/// Returns whether a real run of the action may change its target, by its result in a dry run.
+fn may_change(action: &PreparedAction, result: &TargetResult) -> bool {
+    let never_changes =
+        action.conditions.as_ref().and_then(|it| it.can_report_change()) == Some(false);
+    result.changed() != Some(false) || (result.origin == ResultOrigin::Untried && !never_changes)
+}
+
+/// Returns whether the action may change its target in ways that Volley cannot follow.
+fn may_do_anything(action: &PreparedAction, result: &TargetResult) -> bool {
+    may_change(action, result)
+        && match action.action() {
+            Action::Task { task, .. } => !task.module.is_built_in(),
+            Action::Command { .. } | Action::Script(_) | Action::Apply(_) => true,
+            _ => false,
+        }
+}
+
+/// Returns whether a program on the target has failed by itself, and not for want of a login or time.
+fn is_own_failure(result: &TargetResult) -> bool {
+    result.failed_with(&[kind::GUARD_FAILED])
+        || (result.object.is_some() && !result.failed_with(&INCONCLUSIVE_KINDS))
+}
+
+/// Returns the first sentence of an error's message, and that it may not hold in a real run.
+fn with_earlier_step(message: &str) -> String {
+    let sentence = message.split(". ").next().unwrap_or(message).trim_end().trim_end_matches('.');
+    format!("{sentence}. An earlier step may change that.")
 }
 
 /// Returns whether the task would have answered otherwise if its `source` had other content.

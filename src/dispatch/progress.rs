@@ -12,8 +12,11 @@ pub(super) struct PassProgress {
     /// The targets for which an action has been sent.
     touched_targets: IndexSet<String>,
     steps_not_run: Vec<StepNotRun>,
-    /// The results of the rollouts that had failures within their budgets.
+    /// The results of the rollouts that had failures within their budgets, and of the steps whose
+    /// failed targets were dropped.
     pub tolerated: Vec<ResultSet>,
+    /// Whether any action has changed its target or would, or was to say so and could not.
+    pub has_changed: bool,
     /// Whether this pass has tried to send an action, or to collect an outcome.
     pub has_tried: bool,
     /// Whether this pass has got as far as an intent, after which an action may have been sent.
@@ -38,6 +41,8 @@ impl PassProgress {
 
     /// Notes the result of an action that was taken for `owner`, perhaps on a delegate.
     pub fn add_result(&mut self, owner: &str, result: &TargetResult) {
+        self.has_changed |= result.made_a_change()
+            || result.field("changed").is_some_and(|it| it.as_unknown().is_some());
         if result.was_sent() && !result.noop && !self.touched_targets.contains(owner) {
             self.touched_targets.insert(owner.to_owned());
         }

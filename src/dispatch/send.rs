@@ -12,8 +12,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
 use super::perform::TargetAction;
-use super::{Dispatcher, RolloutTarget, compile, replay};
-use crate::exec::{Collection, ConnectOptions, Connection, Delivery, Executor, Request};
+use super::{Dispatcher, RolloutTarget, compile, guard, replay};
+use crate::exec::{Action, Collection, ConnectOptions, Connection, Delivery, Executor, Request};
 use crate::journal::{KeptOutcome, Record};
 use crate::model::{
     ActionKind, Error, Event, Receipt, Result, StepPath, Target, TargetResult, kind,
@@ -130,12 +130,16 @@ pub(super) struct Sender<'a> {
     timeout: Option<Duration>,
     /// What is sent, or was sent by the try whose outcome is collected.
     request: Arc<Request>,
+    /// How many actions are likely to follow on the target, the looks of guards included.
+    upcoming_actions: usize,
 }
 
 impl<'a> Sender<'a> {
     pub fn new(target_action: &'a TargetAction<'a>, timeout: Option<Duration>) -> Self {
-        let request = target_action.action.request.clone();
-        Self { dispatcher: target_action.dispatcher, target_action, timeout, request }
+        let TargetAction { dispatcher, action, step, .. } = *target_action;
+        let request = action.request.clone();
+        let upcoming_actions = step.upcoming_actions.saturating_add(action.guards.len());
+        Self { dispatcher, target_action, timeout, request, upcoming_actions }
     }
 
     /// Waits for a slot, and tries the action once. If connecting to the machine has failed `since`
@@ -157,7 +161,7 @@ impl<'a> Sender<'a> {
         };
         let _slot = dispatcher.links.slots.acquire().await;
         let started = Instant::now();
-        let mut outcome = self.send_until_started(since).await;
+        let mut outcome = guard::send_unless_done(&self, self.target_action, since).await;
         outcome.result.duration = started.elapsed();
         outcome
     }
@@ -178,8 +182,44 @@ impl<'a> Sender<'a> {
         }
     }
 
+    /// Runs another action that only looks, as the same user. It is not recorded, and is sent again
+    /// if its link fails.
+    pub async fn look(&self, action: &Action, mut since: Instant) -> TargetResult {
+        let TargetAction { dispatcher, step, target, .. } = *self.target_action;
+        let request = Request { action: action.clone(), run_as: self.request.run_as.clone() };
+        let sender = Self { request: Arc::new(request), ..*self };
+        for sends in 1.. {
+            let connection = match sender.connect_to_send(since).await {
+                Some(Ok(connection)) => connection,
+                Some(Err(error)) => return self.target_action.failed(&error),
+                None => break,
+            };
+            let result = match connection.send(None, self.timeout).await {
+                Delivery::Finished(result) | Delivery::LinkLost(result) => result,
+                Delivery::CannotKeep => self.target_action.failed(&never_started_error()),
+            };
+            if !result.failed_with(&[kind::CONNECT]) {
+                dispatcher.links.reached.borrow_mut().insert(target.name.clone());
+            }
+            let is_lost = had_no_effect(&result) || result.failed_with(&[kind::OUTCOME_UNKNOWN]);
+            if !is_lost || !self.may_send_again(sends) {
+                return result;
+            }
+            dispatcher.sleep(step.turn, RECONNECT_PAUSE).await;
+            since = Instant::now();
+        }
+        self.target_action.skipped()
+    }
+
+    /// Returns whether a link that has failed after this many sends is worth another.
+    fn may_send_again(&self, sends: usize) -> bool {
+        sends < MAX_SENDS
+            && !self.reconnect_timeout().is_zero()
+            && self.dispatcher.links.has_reached(self.target_action.target)
+    }
+
     /// Sends the action, and sends it again for as long as it is known not to have started.
-    async fn send_until_started(&self, mut since: Instant) -> TryOutcome {
+    pub async fn send_until_started(&self, mut since: Instant) -> TryOutcome {
         let target_action = self.target_action;
         let TargetAction { dispatcher, step, target, .. } = *target_action;
         let mut can_keep_outcome = true;
@@ -203,9 +243,7 @@ impl<'a> Sender<'a> {
             if !matches!(&delivery, Delivery::Finished(it) if it.failed_with(&[kind::CONNECT])) {
                 dispatcher.links.reached.borrow_mut().insert(target.name.clone());
             }
-            let may_send_again = sends < MAX_SENDS
-                && !self.reconnect_timeout().is_zero()
-                && dispatcher.links.has_reached(target);
+            let may_send_again = self.may_send_again(sends);
             match (delivery, receipt) {
                 (Delivery::CannotKeep, Some(_)) => can_keep_outcome = false,
                 (Delivery::CannotKeep, None) => {
@@ -273,9 +311,9 @@ impl<'a> Sender<'a> {
     }
 
     async fn connect(&self, since: Instant) -> Result<Box<dyn Connection>> {
-        let TargetAction { dispatcher, step, target, .. } = *self.target_action;
+        let TargetAction { dispatcher, target, .. } = *self.target_action;
         let request = dispatcher.predicted_changes.borrow().request_for(&self.request, target);
-        let upcoming_actions = step.upcoming_actions;
+        let upcoming_actions = self.upcoming_actions;
         let options = ConnectOptions { request, target: target.clone(), since, upcoming_actions };
         dispatcher.executor().connect(options).await
     }

@@ -8,9 +8,30 @@ use tokio::time::Instant;
 
 use super::perform::TargetAction;
 use super::report::StepReporter;
-use super::{Dispatcher, Mode, PreparedAction, RolloutTarget};
-use crate::journal::{ActionKey, Record};
-use crate::model::{ResultSet, StepInfo, StepPath, Target, TargetResult};
+use super::{Dispatcher, Item, Mode, PreparedAction, RolloutTarget, items};
+use crate::journal::{ActionKey, Record, StoredResult};
+use crate::model::{ActionKind, ResultSet, StepInfo, StepPath, Target, TargetResult};
+
+/// What one target is to do in a step.
+#[derive(Clone)]
+pub enum Work {
+    Action(Rc<PreparedAction>),
+    /// The items of a `for_each`, whose actions are of this kind.
+    Items(ActionKind, Rc<[Item]>),
+    /// A dry run cannot tell which action of this kind the target would get.
+    Undetermined(ActionKind),
+}
+
+impl Work {
+    pub fn actions(&self) -> impl Iterator<Item = &Rc<PreparedAction>> {
+        let (single, items) = match self {
+            Self::Action(action) => (Some(action), &[][..]),
+            Self::Items(_, items) => (None, &items[..]),
+            Self::Undetermined(_) => (None, &[][..]),
+        };
+        single.into_iter().chain(items.iter().filter_map(|item| item.action.as_ref()))
+    }
+}
 
 /// Where a step stands in its run, and the limits that it inherits from there.
 #[derive(Clone, Copy)]
@@ -59,25 +80,40 @@ impl<'a> StepContext<'a> {
     }
 }
 
-/// Runs each target's action. Returns the results in the order of `actions`.
+/// Does each target's work. Returns the results in the order of `work`.
 pub(super) async fn run(
     dispatcher: &Dispatcher,
     step: &StepContext<'_>,
     label: &str,
-    actions: &[(Arc<Target>, Rc<PreparedAction>)],
+    work: &[(Arc<Target>, Work)],
 ) -> ResultSet {
     let started = Instant::now();
-    let targets = actions.iter().map(|(target, _)| target.clone()).collect();
+    let targets = work.iter().map(|(target, _)| target.clone()).collect();
     let reporter = start(dispatcher, step, label, targets);
     // A target that is waiting needs no slot, and its clock must not wait for the others'.
-    let waits = actions.iter().any(|(_, action)| action.wait.is_some());
+    let waits = work.iter().flat_map(|(_, work)| work.actions()).any(|it| it.wait.is_some());
     let default_concurrency =
-        if waits { actions.len() } else { dispatcher.context().limits.concurrency() };
-    let each_target = actions.iter().map(|(target, action)| async {
-        let key = &step.key(target);
-        let target_action = TargetAction { dispatcher, action, step, key, target };
-        let result = target_action.perform(started, || reporter.target_started(target)).await;
-        finish_target(&reporter, step, &action.label, result)
+        if waits { work.len() } else { dispatcher.context().limits.concurrency() };
+    let each_target = work.iter().map(|(target, work)| async {
+        let on_start = || reporter.target_started(target);
+        let (label, result) = match work {
+            Work::Action(action) => {
+                let key = &step.key(target);
+                let target_action = TargetAction { dispatcher, action, step, key, target };
+                (&*action.label, target_action.perform(started, on_start).await)
+            }
+            Work::Items(kind, list) => {
+                let list = (*kind, &list[..]);
+                let each = items::perform_each(dispatcher, step, target, list, started, on_start);
+                (label, Box::pin(each).await)
+            }
+            Work::Undetermined(kind) => {
+                dispatcher.predicted_changes.borrow_mut().add_unknown(target);
+                dispatcher.progress.borrow_mut().has_changed = true;
+                (label, TargetResult::untried(target, *kind, false))
+            }
+        };
+        finish_target(&reporter, step, label, result)
     });
     let results = fan_out(step.concurrency.unwrap_or(default_concurrency), each_target).await;
     let results = ResultSet::from_iter(results);
@@ -85,8 +121,33 @@ pub(super) async fn run(
     results
 }
 
+/// Records and reports that the plan itself has failed some targets, and has let the others pass.
+pub(super) fn report_verdicts(
+    dispatcher: &Dispatcher,
+    step: &StepContext,
+    label: &str,
+    results: &ResultSet,
+) {
+    let results = results.results();
+    let failures = results.iter().filter(|result| !result.ok());
+    let failures = Vec::from_iter(failures.map(|result| TargetResult::clone(result)));
+    if !failures.is_empty() {
+        report_known_results(dispatcher, step, label, failures);
+    }
+    let secrets = dispatcher.secrets();
+    for result in results {
+        let key = step.key(&result.target);
+        // A target that passes is recorded only to replace an earlier attempt's failure.
+        if !result.ok() || dispatcher.recorded.borrow().action(&key).is_some() {
+            let label = secrets.scrub(label);
+            let result = Rc::new(StoredResult::new(result, &secrets));
+            dispatcher.record(&Record::Result { key, label, arguments: String::new(), result });
+        }
+    }
+}
+
 /// Records and reports a step that sends nothing, with the results that the caller gives.
-pub(super) fn report_known_results(
+fn report_known_results(
     dispatcher: &Dispatcher,
     step: &StepContext,
     label: &str,
@@ -127,7 +188,10 @@ fn finish_target(
 ) -> Arc<TargetResult> {
     let result = Arc::new(result);
     if let Some(turn) = step.turn {
-        turn.add_part(label, &result);
+        match result.items() {
+            [] => turn.add_part(label, &result),
+            items => items.iter().for_each(|item| turn.add_part(&item.label, &item.result)),
+        }
     }
     reporter.target_finished(&result);
     result

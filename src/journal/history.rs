@@ -352,6 +352,7 @@ impl History {
                 action.standing = HistoryStatus::of(result.change, result.error());
                 action.result = retained;
             }
+            Record::ItemsDone { step, target } => _ = self.row(target).pending_steps.remove(step),
             Record::Restarted { step, target } => self.row(target).restart(step),
             Record::Outcome { step, target, change, error, rollback, rollback_error } => {
                 let row = self.row(target);

@@ -124,6 +124,12 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rollback_error: Option<Json>,
     },
+    /// A step with `for_each` has ended for a target. Each item's action has a path inside the
+    /// step's.
+    ItemsDone {
+        step: StepPath,
+        target: String,
+    },
     /// The plan has stopped, and had further steps for these targets.
     Unfinished {
         targets: Vec<String>,

@@ -132,13 +132,15 @@ impl RecordedAction {
                 self.is_from_earlier_turn = false;
             }
             Record::Result { label, arguments, result, .. } => {
-                if result.sent {
-                    self.apply_sent_result(result);
+                // An action succeeds without being sent if its guard finds it done.
+                let has_ended = result.sent || result.error().is_none();
+                if has_ended {
+                    self.apply_ending(result);
                 } else if self.awaits_result {
                     self.withdraw_intent();
                 }
                 // A failure to connect says nothing of the action that was sent before it.
-                if result.sent || !self.may_be_done() {
+                if has_ended || !self.may_be_done() {
                     self.label.clone_from(label);
                     self.arguments.clone_from(arguments);
                 }
@@ -151,7 +153,7 @@ impl RecordedAction {
         }
     }
 
-    fn apply_sent_result(&mut self, result: &Rc<StoredResult>) {
+    fn apply_ending(&mut self, result: &Rc<StoredResult>) {
         self.is_in_doubt = result.failed_with(&INCONCLUSIVE_KINDS);
         if !result.failed_with(&[kind::OUTCOME_UNKNOWN]) {
             self.kept = None;
@@ -243,7 +245,7 @@ impl ResumeState {
                 turn.is_open &= error.as_ref().is_some_and(is_stop);
             }
             Record::End { ending, .. } => self.ending = Some(*ending),
-            Record::BatchEnd { .. } | Record::Unfinished { .. } => {}
+            Record::BatchEnd { .. } | Record::ItemsDone { .. } | Record::Unfinished { .. } => {}
         }
     }
 

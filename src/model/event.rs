@@ -145,6 +145,11 @@ pub enum Event {
     Log(LogRecord),
     /// The run is waiting for something other than a step, or has other news for the operator.
     Notice(String),
+    /// These targets have failed in the step, and the plan goes on without them.
+    TargetsDropped {
+        step: StepPath,
+        targets: Vec<String>,
+    },
     /// The plan has stopped, with further steps for these targets.
     Unfinished {
         targets: Vec<String>,

@@ -78,6 +78,7 @@ pub const UNSUPPORTED: ErrorKind = ErrorKind::Own("volley/unsupported");
 pub const JOURNAL: ErrorKind = ErrorKind::Own("volley/journal-error");
 pub const NOT_RESUMABLE: ErrorKind = ErrorKind::Own("volley/not-resumable");
 pub const LOCKED: ErrorKind = ErrorKind::Own("volley/locked");
+pub const TARGETS_DROPPED: ErrorKind = ErrorKind::Own("volley/targets-dropped");
 pub const SOURCE_CHANGED: ErrorKind = ErrorKind::Own("volley/source-changed");
 /// Raised in a dry run by a step that needs the result of one that was not tried. The step is
 /// listed and the plan goes on, so this error never ends a run.
@@ -97,6 +98,9 @@ pub const NO_IMPLEMENTATION: ErrorKind = ErrorKind::Own("bolt/no-implementation"
 pub const INVALID_TASK_ERROR: ErrorKind = ErrorKind::Own("bolt/invalid-task-error");
 pub const GENERIC: ErrorKind = ErrorKind::Own("bolt/error");
 pub const INVALID_INPUT: ErrorKind = ErrorKind::Own("volley/invalid-input");
+pub const GUARD_FAILED: ErrorKind = ErrorKind::Own("volley/guard-failed");
+pub const NOT_CREATED: ErrorKind = ErrorKind::Own("volley/not-created");
+pub const FAILED_WHEN: ErrorKind = ErrorKind::Own("volley/failed-when");
 pub const OUTCOME_UNKNOWN: ErrorKind = ErrorKind::Own("volley/outcome-unknown");
 pub const TIMEOUT: ErrorKind = ErrorKind::Own("volley/timeout");
 pub const CANCELLED: ErrorKind = ErrorKind::Own("volley/cancelled");

@@ -40,14 +40,32 @@ pub enum ResultOrigin {
     Untried,
 }
 
-/// The result of one of the actions that a rollout ran for a target.
+/// The result of one of the actions that a rollout or a `for_each` ran for a target.
 #[derive(Clone, Debug)]
 pub struct RolloutPart {
     /// The label of the step, as output shows it.
     pub label: String,
     pub result: Arc<TargetResult>,
-    /// The list of the rollout's steps that the action belongs to.
+    /// The list of a rollout's steps that the action belongs to. An item counts as one of `steps`.
     pub phase: Phase,
+}
+
+impl ResultOrigin {
+    /// Returns where a result that is made of these parts comes from. It counts as replayed only if
+    /// every part was.
+    pub fn of_parts(parts: &[RolloutPart]) -> Self {
+        let results = || parts.iter().map(|part| &part.result);
+        let sent = results().any(|result| result.was_sent());
+        if results().any(|result| result.origin == Self::InDoubt) {
+            Self::InDoubt
+        } else if !parts.is_empty() && results().all(|result| result.is_replayed()) {
+            Self::Replayed { sent }
+        } else if sent {
+            Self::Sent
+        } else {
+            Self::Unsent
+        }
+    }
 }
 
 /// What one action did on one target. A failure is a result like any other, with an `_error` in its
@@ -84,7 +102,7 @@ pub struct TargetResult {
     pub truncated: bool,
     pub duration: Duration,
     pub origin: ResultOrigin,
-    /// For a rollout, the results of the actions that it ran for this target.
+    /// For a rollout or a `for_each`, the results of the actions that it ran for this target.
     pub parts: Vec<RolloutPart>,
 }
 
@@ -176,6 +194,20 @@ impl TargetResult {
         if field.find_unknown().is_some() {
             self.unknown.nested.insert(name.to_owned(), field.into_data());
         }
+    }
+
+    /// Makes the result a failure with this error, or a success if there is none.
+    pub fn set_error(&mut self, error: Option<Json>) {
+        self.status = if error.is_some() { Status::Failure } else { Status::Success };
+        match error {
+            Some(error) => self.value.insert("_error".into(), error),
+            None => self.value.shift_remove("_error"),
+        };
+    }
+
+    /// Returns the results of the items that a `for_each` ran, if this result is made of those.
+    pub fn items(&self) -> &[RolloutPart] {
+        if self.action == ActionKind::Rollout { &[] } else { &self.parts }
     }
 
     /// Returns whether this attempt or an earlier one sent the action to the target.

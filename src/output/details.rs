@@ -107,8 +107,10 @@ impl ResultView<'_> {
         let msg = error.and_then(|error| error["msg"].as_str()).unwrap_or_default();
         lines.add(Tone::Bad, &rest(msg));
         if everything || error.is_some() {
-            let output =
-                self.value.get("merged_output").filter(|_| self.action != ActionKind::Task);
+            let output = self
+                .value
+                .get("merged_output")
+                .filter(|it| self.action != ActionKind::Task && !it.is_null());
             // A container's result has its two streams, and no `merged_output`.
             let stream =
                 |name| self.value.get(name).filter(|_| self.action == ActionKind::Container);

@@ -149,6 +149,9 @@ impl EventStream {
                 fields["result"] = result.to_json();
                 ("target_finished", fields)
             }
+            Event::TargetsDropped { step, targets } => {
+                ("targets_dropped", json!({"step": {"path": step}, "targets": targets}))
+            }
             Event::Unfinished { targets } => return self.unfinished.clone_from(targets),
             other => match message(other) {
                 Some(fields) => ("message", fields),

@@ -67,7 +67,7 @@ impl Renderer for JsonRenderer {
 
     fn conclude(&mut self, outcome: &Outcome, screen: &mut Screen) {
         if let Some(dry_run_summary) = self.dry_run_summary.as_mut().filter(|_| self.in_plan) {
-            dry_run_summary.print(screen, matches!(outcome, Outcome::Returned { .. }));
+            dry_run_summary.print(screen, outcome.has_reached_end());
         }
         if let Some(Envelope { items, elapsed }) = self.envelope {
             let end = format!(r#"],"target_count":{items},"elapsed_time":{}"#, elapsed.as_secs());

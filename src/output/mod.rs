@@ -97,6 +97,16 @@ pub enum Outcome {
     Failed(Error),
 }
 
+impl Outcome {
+    /// Returns whether this is the outcome of a plan that has gone through all its steps.
+    fn has_reached_end(&self) -> bool {
+        match self {
+            Self::Failed(error) => error.kind == crate::model::kind::TARGETS_DROPPED,
+            outcome => matches!(outcome, Self::Returned { .. }),
+        }
+    }
+}
+
 /// What a plan has returned.
 #[derive(Serialize)]
 #[serde(untagged)]

@@ -33,6 +33,8 @@ pub struct Library {
     plans: Cache<Plan>,
     tasks: Cache<Task>,
     templates: Cache<TemplateFile>,
+    /// The templates that are compiled with `trim_blocks`.
+    trimmed_templates: Cache<TemplateFile>,
 }
 
 impl Library {
@@ -45,6 +47,7 @@ impl Library {
             plans: Cache::default(),
             tasks: Cache::default(),
             templates: Cache::default(),
+            trimmed_templates: Cache::default(),
         }
     }
 
@@ -95,11 +98,13 @@ impl Library {
     pub(super) fn template(
         &self,
         reference: &str,
+        trim_blocks: bool,
         caller: Option<&Plan>,
     ) -> Result<Arc<TemplateFile>> {
-        get_or_load(&self.templates, reference, sees_only_built_ins(caller), || {
+        let cache = if trim_blocks { &self.trimmed_templates } else { &self.templates };
+        get_or_load(cache, reference, sees_only_built_ins(caller), || {
             let modules = self.modules(caller);
-            TemplateFile::load(reference, |reference| modules.find_template(reference))
+            TemplateFile::load(reference, trim_blocks, |reference| modules.find_template(reference))
         })
     }
 }

@@ -9,6 +9,7 @@
 //! - `puppet` loads Puppet-language plans, and implements Bolt's functions for Puppet code.
 //! - `check` looks for errors before anything connects.
 //! - `run` runs the steps, and hands each action to the dispatcher.
+//! - `tags` chooses the steps for `--tags` and `--skip-tags`.
 //! - `apply` has the steps that use the targets' Puppet, and `workstation_puppet` the one here.
 
 mod apply;
@@ -21,6 +22,7 @@ mod puppet;
 mod run;
 mod scope;
 mod syntax;
+mod tags;
 mod workstation_puppet;
 
 pub use check::{CheckOptions, CheckPhase};
@@ -29,6 +31,7 @@ pub use library::{Library, list};
 pub use run::PlanRunner;
 pub use run::frame::Failure;
 pub use syntax::keys::schema;
+pub use tags::TagFilter;
 
 use std::sync::Arc;
 
@@ -68,6 +71,8 @@ pub struct Plan {
     pub signature: Signature,
     /// The lock that a run takes before the first step.
     lock: Option<Lock>,
+    /// Whether the plan goes on without a target that fails, as `on_failure: drop_target` says.
+    drops_targets: bool,
     body: Body,
     load_errors: Result<()>,
     /// Whether the description and the parameters are complete in spite of any `load_errors`, so

@@ -11,8 +11,13 @@ use crate::inventory::Inventory;
 use crate::model::{Hash, Target, TargetResult, Value};
 use crate::puppet;
 
-/// The variable that holds the current target, in a rollout's steps and in a `template` step.
+/// The variable that holds the current target, in a rollout's steps and in a step that is evaluated
+/// for each of its targets.
 pub const TARGET_VARIABLE: &str = "target";
+/// The variable that holds the current item, in a step with `for_each`.
+pub const ITEM_VARIABLE: &str = "item";
+/// The variable that holds an action's result, in `changed_when` and `failed_when`.
+pub const RESULT_VARIABLE: &str = "result";
 
 /// The variables that have a value at one point of a YAML plan. Cloning a scope is cheap.
 ///
@@ -56,13 +61,18 @@ impl Scope {
 
     /// Returns a copy in which `target` is the given target. With `None`, its value is not known.
     pub fn for_target(&self, target: Option<&Arc<Target>>) -> Self {
+        self.with(TARGET_VARIABLE, target.cloned().map(Value::Target).as_ref())
+    }
+
+    /// Returns a copy in which a variable has this value. With `None`, its value is not known.
+    pub fn with(&self, name: &str, value: Option<&Value>) -> Self {
         let mut scope = self.clone();
-        scope.jinja.unset(TARGET_VARIABLE);
+        scope.jinja.unset(name);
         if let Some(variables) = &mut scope.puppet {
-            variables.remove(TARGET_VARIABLE);
+            variables.remove(name);
         }
-        if let Some(target) = target {
-            scope.set(TARGET_VARIABLE, &Value::Target(target.clone()));
+        if let Some(value) = value {
+            scope.set(name, value);
         }
         scope
     }
@@ -70,6 +80,11 @@ impl Scope {
     /// Returns a copy in which the `quote` filter quotes for PowerShell.
     pub fn for_powershell(&self) -> Self {
         Self { jinja: self.jinja.for_powershell(), ..self.clone() }
+    }
+
+    /// Returns whether a variable has a value.
+    pub fn has(&self, name: &String) -> bool {
+        self.jinja.has_all(std::slice::from_ref(name))
     }
 
     /// Returns a variable as Puppet code sees it, or `None` if its value is not known.

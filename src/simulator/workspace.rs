@@ -133,6 +133,7 @@ impl Workspace {
             project: self.project.clone(),
             workstation: self.workstation.clone(),
             hiera: Hiera::new(None, &self.project),
+            tags: Default::default(),
             shared: Default::default(),
         }
     }

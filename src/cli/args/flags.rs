@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum, value_parser};
 
 use crate::dispatch::{BatchPolicy, CountOrPercent, Pause};
+use crate::plan::TagFilter;
 use crate::project::{Format, LogLevel};
 
 // The headings in help. Code also uses them to tell the groups of flags apart.
@@ -58,6 +59,25 @@ impl BatchFlags {
             budget: self.max_failures.unwrap_or(CountOrPercent::NONE),
             pause: Pause::None,
         })
+    }
+}
+
+/// The flags that choose among a plan's steps.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Steps")]
+pub struct TagFlags {
+    /// Run only the steps that have one of these tags, parted by commas
+    #[arg(long, value_name = "TAGS", value_delimiter = ',')]
+    pub tags: Vec<String>,
+    /// Leave out the steps that have one of these tags
+    #[arg(long, value_name = "TAGS", value_delimiter = ',')]
+    pub skip_tags: Vec<String>,
+}
+
+impl TagFlags {
+    pub fn filter(&self) -> TagFilter {
+        let trimmed = |tags: &[String]| tags.iter().map(|tag| tag.trim().to_owned()).collect();
+        TagFilter { wanted: trimmed(&self.tags), skipped: trimmed(&self.skip_tags) }
     }
 }
 
@@ -161,6 +181,9 @@ pub struct Run {
     /// How much of each output stream to keep, such as 500K or 64M
     #[arg(long, value_name = "BYTES", value_parser = parse_byte_size, default_value = "16M")]
     pub max_output: usize,
+    /// Exit with 2 if the run succeeds and anything has changed, or would
+    #[arg(long)]
+    pub detailed_exitcodes: bool,
     /// Show output as it is written
     #[arg(long)]
     pub stream: bool,

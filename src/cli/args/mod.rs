@@ -251,6 +251,8 @@ pub struct PlanRun {
     #[arg(long)]
     pub noop: bool,
     #[command(flatten)]
+    pub tags: flags::TagFlags,
+    #[command(flatten)]
     pub flags: Flags,
 }
 

@@ -25,7 +25,7 @@ pub async fn run(
 ) -> Result<Conclusion> {
     let library = Arc::new(Library::new(context.project.modules.clone(), context.events.clone()));
     let plan = library.plan_with_errors(name, None)?;
-    let preflight = Preflight { context, library: &library, plan: &plan };
+    let preflight = Preflight { context, library: &library, plan: &plan, tags: &request.tags };
     plan.require_runnable().map_err(|error| preflight.with_other_errors(error))?;
     rerun::refuse_unfinished(context, name)?;
     let mut given = request.parameters(context, |name, text| plan.coerce(name, text))?;

@@ -83,7 +83,13 @@ pub async fn run(
     }
     executor.close().await;
     let resume = resume.filter(|_| run_id.is_some());
-    Ok(conclude(outcome, has_steps, run_context.interrupt.is_stopping(), run_id, resume))
+    let reports_change = context.flags.run.detailed_exitcodes && outcome.has_changed;
+    let mut conclusion =
+        conclude(outcome, has_steps, run_context.interrupt.is_stopping(), run_id, resume);
+    if reports_change && matches!(conclusion.exit, ExitStatus::Success) {
+        conclusion.exit = ExitStatus::Changed;
+    }
+    Ok(conclusion)
 }
 
 /// Turns the outcome of an attempt into what is printed, and an exit status.
@@ -100,7 +106,8 @@ fn conclude(
         Ending::Succeeded if error.is_none() => ExitStatus::Success,
         _ => ExitStatus::Failure,
     };
-    let resume = resume.filter(|_| (error.is_some() && !is_stuck) || ending == Ending::Interrupted);
+    let has_stopped = error.as_ref().is_some_and(|error| error.kind != kind::TARGETS_DROPPED);
+    let resume = resume.filter(|_| (has_stopped && !is_stuck) || ending == Ending::Interrupted);
     let outcome = match (error, run_id) {
         (Some(error), Some(id)) => Outcome::Failed(error.in_run(&id)),
         (Some(error), None) => Outcome::Failed(error),

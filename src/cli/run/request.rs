@@ -12,6 +12,7 @@ use crate::model::secret::{Scope, SharedSecrets, guess_credentials};
 use crate::model::{
     Error, Hash, JsonMap, REDACTED, Result, Value, find_credentials, kind, names_a_secret,
 };
+use crate::plan::TagFilter;
 
 /// The plan or the action that a verb asks for. An argument that the verb does not take is `None`.
 pub struct RunRequest<'a> {
@@ -20,11 +21,13 @@ pub struct RunRequest<'a> {
     pub variables: Option<&'a Variables>,
     pub batches: Option<&'a BatchFlags>,
     pub noop: bool,
+    pub tags: TagFilter,
 }
 
 impl From<Subject> for RunRequest<'_> {
     fn from(subject: Subject) -> Self {
-        Self { subject, parameters: None, variables: None, batches: None, noop: false }
+        let tags = TagFilter::default();
+        Self { subject, parameters: None, variables: None, batches: None, noop: false, tags }
     }
 }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use clap::Args;
 
 use super::resume_flags;
-use crate::cli::args::flags::BatchFlags;
+use crate::cli::args::flags::{BatchFlags, TagFlags};
 use crate::cli::args::parse::{self, CommandLine, ParseError};
 use crate::cli::args::{Cli, Flags, Parameters, PlanVerb, Variables};
 use crate::cli::context::ResumedRun;
@@ -42,6 +42,8 @@ pub struct PlanResume {
     pub accept_changes: bool,
     #[command(flatten)]
     pub batches: BatchFlags,
+    #[command(flatten)]
+    pub tags: TagFlags,
     #[command(flatten)]
     pub flags: Flags,
 }
@@ -134,6 +136,8 @@ fn refuse_changes(args: &PlanResume, earlier: &RunInvocation) -> Result<()> {
         ("other targets", "it keeps those that it began with; --exclude leaves some out")
     } else if args.batches.batch.is_some() {
         ("--batch", "it keeps the batches that it began with")
+    } else if !args.tags.tags.is_empty() || !args.tags.skip_tags.is_empty() {
+        ("other tags", "it keeps those that it began with")
     } else if args.batches.max_failures.is_some() && matches!(subject, Subject::Plan(_)) {
         ("--max-failures", "change `max_failures` in the plan's rollout, and then resume")
     } else if has_parameters && !takes_parameters {

@@ -11,7 +11,7 @@ use crate::cli::args::flags::CONNECTION;
 use crate::model::{Workstation, names_a_secret};
 
 /// The flags that are kept, besides all those that are about connections.
-const KEPT_FLAGS: [&str; 11] = [
+const KEPT_FLAGS: [&str; 14] = [
     "inventoryfile",
     "modulepath",
     "hiera-config",
@@ -23,6 +23,9 @@ const KEPT_FLAGS: [&str; 11] = [
     "no-save-rerun",
     "batch",
     "max-failures",
+    "tags",
+    "skip-tags",
+    "detailed-exitcodes",
 ];
 
 /// Returns the given flags that a journal keeps. A password is kept as the flag that asks for it.
@@ -41,6 +44,9 @@ pub fn flags(command: &Command, matches: &ArgMatches) -> Vec<String> {
             format!("--{long}")
         } else if names_a_secret(long) {
             format!("--{long}-prompt")
+        } else if flag.get_value_delimiter().is_some() {
+            let values = Vec::from_iter(matches.get_raw(id)?.map(|it| it.to_string_lossy()));
+            format!("--{long}={}", values.join(","))
         } else {
             format!("--{long}={}", matches.get_raw(id)?.next_back()?.to_string_lossy())
         })

@@ -7,7 +7,7 @@ use super::digest::has_same_arguments;
 use super::resolve::Resolver;
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::Sender;
-use crate::dispatch::{Dispatcher, PreparedAction, StepContext, fan_out};
+use crate::dispatch::{Dispatcher, PreparedAction, StepContext, conditions, fan_out};
 use crate::exec::Collection;
 use crate::journal::ActionKey;
 use crate::model::{Event, Target, TargetResult, count};
@@ -67,7 +67,9 @@ pub(super) async fn collect(target_action: &TargetAction<'_>) {
             Collected::Unknown("the step has been changed since".into())
         }
         Some(Collection::Finished(mut result)) => {
-            if !is_same_action {
+            if is_same_action {
+                result = conditions::conclude(action, result);
+            } else {
                 result.object = None;
             }
             let result = resolver.earlier_effects().merge(target_action, result);

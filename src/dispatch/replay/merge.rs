@@ -1,5 +1,6 @@
 //! Makes one result of all the tries at an action, so that later steps see what the first changed.
 
+use crate::dispatch::PreparedAction;
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::OutstandingTry;
 use crate::journal::INCONCLUSIVE_KINDS;
@@ -56,13 +57,16 @@ impl EarlierTries {
         result
     }
 
-    /// Marks the fields of a task's result as unknown that a try with a lost outcome may have made
+    /// Marks the fields of a result as unknown that a try with a lost outcome may have made
     /// untrue.
     fn mark_unknown_fields(&self, target_action: &TargetAction, result: &mut TargetResult) {
-        if !matches!(result.action, ActionKind::Task | ActionKind::Apply) {
+        let PreparedAction { label, guards, conditions, .. } = &**target_action.action;
+        let reports_changes = matches!(result.action, ActionKind::Task | ActionKind::Apply)
+            || !guards.is_empty()
+            || conditions.as_ref().and_then(|it| it.can_report_change()) == Some(true);
+        if !reports_changes {
             return;
         }
-        let label = &target_action.action.label;
         if result.ok() {
             if self.has_lost_outcome && result.changed() == Some(false) {
                 result.value.insert("repeated".into(), true.into());

@@ -37,7 +37,10 @@ impl Rehearsal {
 /// rehearsed plan ended with.
 fn require_all_visited(dispatcher: &Dispatcher, plan_error: Option<Error>) -> Result<()> {
     // A rehearsal ends with one of these as soon as it gets past what is recorded.
-    let is_expected = |error: &Error| error.kind == kind::CANCELLED || error.kind.is_step_failure();
+    let is_expected = |error: &Error| {
+        [kind::CANCELLED, kind::TARGETS_DROPPED].contains(&error.kind)
+            || error.kind.is_step_failure()
+    };
     let plan_error = plan_error.filter(|error| !is_expected(error));
     if let Some(refusal) = dispatcher.stops.reason() {
         // The plan's own error is preferred, since it has the place in the plan's file.
@@ -64,7 +67,7 @@ pub fn is_missed(dispatcher: &Dispatcher, key: &ActionKey, action: &RecordedActi
         && !action.is_repeatable
         && !action.is_from_earlier_turn
         && !dispatcher.setup.overrides.retry_unknown;
-    (action.success().is_some() || needs_decision)
+    (action.success().is_some_and(|success| success.sent) || needs_decision)
         && !dispatcher.replay.borrow().visited.contains(key)
 }
 

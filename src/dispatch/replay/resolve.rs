@@ -13,10 +13,10 @@ use super::rehearsal::changed_step_error;
 use super::{dependencies, overrides, refresh};
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::OutstandingTry;
-use crate::dispatch::{Dispatcher, Mode, RolloutTarget};
+use crate::dispatch::{Dispatcher, Mode, RolloutTarget, conditions};
 use crate::journal::{ActionKey, PhaseProgress, RecordedAction, StoredResult};
 use crate::model::{
-    ActionKind, Error, Json, JsonMap, ResultOrigin, TargetResult, UnknownReason, kind,
+    ActionKind, Error, Json, JsonMap, ResultOrigin, TargetResult, UnknownReason, Value, kind,
 };
 
 /// What is left to do for an action once the journal has been consulted.
@@ -224,8 +224,8 @@ impl<'a> Resolver<'a> {
 
     /// Returns a stored result as the action's result in this pass.
     fn replay(&self, stored: &StoredResult) -> TargetResult {
-        let TargetAction { dispatcher, key, .. } = *self.target_action;
-        let mut result = self.restore(stored);
+        let TargetAction { dispatcher, action, key, .. } = *self.target_action;
+        let mut result = conditions::conclude_replayed(action, self.restore(stored));
         let has_assumed_change =
             self.assumed_change().is_some_and(|changed| apply_assumed_change(&mut result, changed));
         let is_latest = self.recorded.result.as_deref().is_some_and(|it| std::ptr::eq(it, stored));
@@ -260,6 +260,9 @@ impl<'a> Resolver<'a> {
         result.mark_absent_unknown(UnknownReason::OutcomeLost, &action.label);
         if let Some(changed) = self.assumed_change() {
             apply_assumed_change(&mut result, changed);
+        } else if !action.guards.is_empty() && action.conditions.is_none() {
+            // It was sent only because its guards did not hold.
+            result.set_field("changed", Value::Bool(true));
         }
         dispatcher.deferred.borrow_mut().write_caught_failures_before(step);
         self.target_action.record_result(&result, None);

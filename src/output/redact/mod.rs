@@ -264,6 +264,16 @@ fn mask_value(value: &mut JsonMap, action: &str, secrets: &Secrets) {
                     }
                 }
             }
+            // A task may have a field of this name too, but not one whose entries have an `item`.
+            ("items", Json::Array(items)) if items.iter().all(|it| it.get("item").is_some()) => {
+                for entry in items.iter_mut().filter_map(Json::as_object_mut) {
+                    entry
+                        .get_mut("item")
+                        .into_iter()
+                        .for_each(|it| secrets.mask_json(it, Scope::Text));
+                    mask_value(entry, action, secrets);
+                }
+            }
             ("_output" | "warnings", text) => secrets.mask_json(text, Scope::Text),
             ("report", text) if action == ActionKind::Apply.name() => {
                 secrets.mask_json(text, Scope::Text)

@@ -67,6 +67,12 @@ impl DryRunSummary {
     }
 
     fn add(&mut self, label: String, result: &TargetResult) {
+        if !result.items().is_empty() {
+            return result
+                .items()
+                .iter()
+                .for_each(|item| self.add(item.label.clone(), &item.result));
+        }
         self.has_failure |= result.change() == Change::Failed;
         let mut lines = Lines::default();
         let list = match result.change() {

@@ -227,6 +227,10 @@ impl Renderer for HumanRenderer {
             Event::TargetOutput { target, stream, line } => {
                 result::print_live_output(screen, Stream::Stdout, target, *stream, line)
             }
+            Event::TargetsDropped { targets, .. } => {
+                let names = names::all(targets);
+                screen.say(Tone::Bad, &format!("Dropped from the rest of the plan: {names}"));
+            }
             Event::Unfinished { targets } => self.summary.leave_unfinished(targets),
             Event::TargetFinished { result, .. } => self.finish_target(result, screen),
             Event::Message { value, verbose, target } if self.verbose || !verbose => {
@@ -247,7 +251,7 @@ impl Renderer for HumanRenderer {
         if let Some(duration) = self.duration {
             let has_returned = matches!(outcome, Outcome::Returned { .. });
             if let Some(summary) = &mut self.dry_run_summary {
-                summary.print(screen, has_returned);
+                summary.print(screen, outcome.has_reached_end());
             }
             let is_cut_short = matches!(outcome, Outcome::Failed(it) if it.kind == kind::CANCELLED);
             let note = if has_returned && self.catches_failures { self.failure_note } else { "" };

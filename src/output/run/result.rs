@@ -32,6 +32,9 @@ impl ResultText {
         let step = result.value.get("failed_step").and_then(Json::as_str);
         let headline = text.and_then(|text| text.lines().next()).unwrap_or_default().to_owned();
         match result.action {
+            _ if !result.items().is_empty() => {
+                Self::new(result, String::new(), item_lines(result, verbose))
+            }
             ActionKind::Rollout if result.origin != ResultOrigin::Untried => {
                 let headline = step.map(|step| format!("at {step}: {headline}"));
                 Self::new(result, headline.unwrap_or_default(), turn_lines(result, verbose))
@@ -94,6 +97,23 @@ pub fn print_live_output(
 /// Returns the text of a plan's message. In a rollout it starts with the target whose turn it is.
 pub fn message(value: &Json, target: Option<&Target>) -> String {
     format!("{}{}", target.map(|it| format!("[{}] ", it.name)).unwrap_or_default(), readable(value))
+}
+
+/// Lists what a `for_each` did for one target. Items that were already right are left out, unless
+/// `verbose` is set.
+fn item_lines(result: &TargetResult, verbose: bool) -> Lines {
+    let mut lines = Lines::default();
+    for RolloutPart { label, result: item, .. } in result.items() {
+        let text = ResultText::brief(item, verbose);
+        let is_news = !matches!(text.change, Change::Unchanged | Change::NotReported);
+        if verbose || is_news || !text.details.is_empty() {
+            let (word, tone) = text.status_word();
+            let separator = if text.headline.is_empty() { "" } else { ": " };
+            lines.add(tone, &format!("{word:10}  {label}{separator}{}", text.headline));
+            lines.nest(2, text.details);
+        }
+    }
+    lines
 }
 
 /// Lists what a rollout did for one target. A success has only its warnings listed, unless

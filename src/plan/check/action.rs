@@ -106,7 +106,7 @@ impl Checker<'_> {
                 }
                 Some(true)
             }
-            ActionSyntax::Template { source, parameters, variables, static_types }
+            ActionSyntax::Template { source, parameters, variables, static_types, trim_blocks }
                 if source.is_known(scope) =>
             {
                 let task = self.take(library.built_in_task(FILE_TASK))?;
@@ -116,8 +116,9 @@ impl Checker<'_> {
                     self.check_step_arguments(context, &task.signature, parameters, content);
                 self.take(arguments);
                 self.take(check_validate_command(parameters, scope));
-                let template =
-                    source.text(scope).and_then(|name| library.template(&name, Some(plan)));
+                let template = source
+                    .text(scope)
+                    .and_then(|name| library.template(&name, *trim_blocks, Some(plan)));
                 let template = self.take(template.map_err(|error| error.at(&source.span)))?;
                 self.take(template.require_valid().map_err(|error| error.at(&source.span)));
                 let is_known = will_run && template.is_known(variables, &scope.jinja);
@@ -181,6 +182,9 @@ impl Checker<'_> {
         context: &CheckContext,
         targets: Option<&Expr>,
     ) -> Option<Vec<Arc<Target>>> {
+        if let Some(chosen) = context.chosen {
+            return Some(chosen.to_vec());
+        }
         let Some(targets) = targets else {
             let Placement::Rollout(Some(target)) = context.placement else { return None };
             return Some(vec![target.clone()]);

@@ -4,6 +4,7 @@ use super::{CheckContext, Checker, Placement};
 use crate::model::{Errors, Hash, Result, Value};
 use crate::plan::jinja::Purpose;
 use crate::plan::syntax::expr::{Entries, Expr, is_enabled};
+use crate::plan::syntax::repetition::{Level, Repetition};
 use crate::plan::{Plan, puppet};
 use crate::task::Signature;
 
@@ -99,7 +100,7 @@ impl Checker<'_> {
 }
 
 /// Returns the argument through which a called plan receives targets, if there is one: the step's
-/// `targets`, or else in a rollout the target whose turn it is.
+/// `targets` or the plan's, or else in a rollout the target whose turn it is.
 fn targets_argument(
     context: &CheckContext,
     called: &Plan,
@@ -107,13 +108,32 @@ fn targets_argument(
     targets: Option<&Expr>,
 ) -> Result<Arguments<'static>> {
     let mut arguments = Arguments::default();
-    match (targets, context.placement) {
+    let lacks_targets = called.lacks_targets(parameters);
+    let Repetition { is_per_target, when_level, .. } = context.step.repetition;
+    if is_per_target && !lacks_targets {
+        return Ok(arguments);
+    }
+    if is_per_target || when_level == Level::Target {
+        let name = called.require_targets_parameter()?;
+        match context.chosen {
+            Some([target]) if is_per_target => {
+                _ = arguments.known.insert(name.into(), Value::Target(target.clone()))
+            }
+            Some(chosen) => {
+                let list = Value::Array(chosen.iter().cloned().map(Value::Target).collect());
+                arguments.known.insert(name.into(), list);
+            }
+            None => arguments.pending.push(name),
+        }
+        return Ok(arguments);
+    }
+    match (targets.or(context.step.targets().filter(|_| lacks_targets)), context.placement) {
         (Some(targets), _) if targets.is_known(context.scope) => {
             let value = targets.evaluate(context.scope, Purpose::Acting)?;
             called.add_step_targets_argument(&mut arguments.known, value)?;
         }
         (Some(_), _) => arguments.pending.push(called.require_targets_parameter()?),
-        (None, Placement::Rollout(target)) if called.lacks_targets(parameters) => match target {
+        (None, Placement::Rollout(target)) if lacks_targets => match target {
             Some(target) => {
                 called.add_targets_argument(&mut arguments.known, Value::Target(target.clone()))?
             }

@@ -21,7 +21,7 @@ impl Checker<'_> {
                 library.task(name, None)?;
             }
             ContentKind::Jinja | ContentKind::OtherTemplate => {
-                library.template(name, None)?.require_valid()?;
+                library.template(name, false, None)?.require_valid()?;
             }
             // Code for Puppet's catalogs may use all that Puppet has, so it is only parsed.
             ContentKind::Function | ContentKind::Type if may_be_for_catalogs(item) => {

@@ -12,6 +12,7 @@ mod container;
 mod items;
 mod puppet;
 mod puppet_action;
+mod repetition;
 mod secrets;
 pub mod unintended_values;
 
@@ -19,8 +20,10 @@ use std::mem;
 use std::sync::Arc;
 
 use super::jinja::Purpose;
-use super::scope::{Scope, TARGET_VARIABLE};
+use super::run::conditions::evaluate_created_path;
+use super::scope::{ITEM_VARIABLE, Scope, TARGET_VARIABLE};
 use super::syntax::expr::Expr;
+use super::syntax::repetition::Level;
 use super::syntax::step::{Rollout, Step, StepKind, nested_rollout_error};
 use super::{Body, Plan, PlanRunner};
 use crate::exec::check_supported;
@@ -58,6 +61,7 @@ impl PlanRunner {
     /// Checks a plan and the plans that it calls. `arguments` are those whose values are known.
     pub fn check(&self, plan: &Plan, arguments: &Hash, options: CheckOptions) -> Diagnostics {
         let mut checker = Checker::new(self, options);
+        checker.take(self.tags.require_known(plan, &self.library));
         checker.check_plan(plan, arguments, true);
         checker.diagnostics
     }
@@ -95,6 +99,8 @@ struct Checker<'a> {
     in_rollout: bool,
     /// Whether the current step is inside a rollout that may have no targets, and so may not run.
     rollout_may_be_empty: bool,
+    /// Whether `--tags` has chosen a step around the current one as a whole.
+    is_chosen: bool,
 }
 
 /// The step that is being checked, and what can be relied on while checking it.
@@ -107,6 +113,8 @@ struct CheckContext<'a> {
     /// Whether the step is certain to run, unless something fails first.
     will_run: bool,
     placement: Placement<'a>,
+    /// The targets that the step is being checked for, if they are only some of its own.
+    chosen: Option<&'a [Arc<Target>]>,
 }
 
 /// Which list a step is written in.
@@ -132,10 +140,12 @@ impl CheckContext<'_> {
     }
 
     /// Returns the declared type of a variable that is one of the plan's parameters. `target` never
-    /// counts, because in a rollout or a template it hides a parameter of that name.
+    /// counts, because in a rollout or a template it hides a parameter of that name. In a step with
+    /// `for_each`, so does `item`.
     fn parameter_type(&self, variable: &str) -> Option<&ParameterType> {
         let parameter = self.plan.signature.parameter(variable)?;
-        (variable != TARGET_VARIABLE).then_some(&parameter.kind)
+        let is_item = variable == ITEM_VARIABLE && self.step.repetition.for_each.is_some();
+        (variable != TARGET_VARIABLE && !is_item).then_some(&parameter.kind)
     }
 }
 
@@ -152,6 +162,7 @@ impl<'a> Checker<'a> {
             inventory_may_change: false,
             in_rollout: false,
             rollout_may_be_empty: false,
+            is_chosen: false,
         }
     }
 
@@ -252,22 +263,34 @@ impl<'a> Checker<'a> {
                 // The target's facts and vars may no longer be those that the inventory has now.
                 *scope = scope.for_target(None);
             }
-            self.check_yaml_code(plan, &step.when_code, is_reached);
-            let will_run = is_reached && self.is_known_to_hold(step.when.as_ref(), scope);
+            let PlanRunner { tags, library, .. } = self.runner;
+            let was_chosen = self.is_chosen;
+            let is_tested = is_reached && tags.runs(step, plan, was_chosen, library);
+            self.is_chosen |= tags.chooses(step);
+            self.check_yaml_code(plan, &step.when_code, is_tested);
+            let will_run = is_tested && self.is_known_to_hold(step.when_at(Level::Step), scope);
             self.check_yaml_code(plan, &step.code, will_run);
             let known_scope = if will_run { &*scope } else { &empty_scope };
-            let context = CheckContext { plan, step, scope: known_scope, will_run, placement };
+            let context =
+                CheckContext { plan, step, scope: known_scope, will_run, placement, chosen: None };
             let (value, outcome) = self.capture_errors(|checker| {
-                let value = checker.check_step(&context);
-                checker.check_step_secrets(&context);
+                let value = if step.repetition.varies() {
+                    checker.check_repeated_step(&context);
+                    None
+                } else {
+                    checker.check_step(&context)
+                };
+                let will_run = will_run && step.repetition.when_level == Level::Step;
+                checker.check_step_secrets(&CheckContext { will_run, ..context });
                 value
             });
+            self.is_chosen = was_chosen;
             self.take(outcome.map_err(|error| error.at(&step.span)));
             if let (Some(name), Some(value)) = (&step.name, value) {
                 scope.set(name, &value);
             }
             // A `fail` step's own message says more than whatever would go wrong after it.
-            if will_run && matches!(step.kind, StepKind::Fail(_)) {
+            if will_run && matches!(step.kind, StepKind::Fail(_)) && !step.repetition.varies() {
                 is_reached = false;
             }
         }
@@ -286,6 +309,12 @@ impl<'a> Checker<'a> {
             self.take(user.evaluate(scope, Purpose::Acting));
         }
         self.take(step.limits.check(scope));
+        if let Some(creates) = context.if_known(step.guards.creates.as_ref()) {
+            self.take(evaluate_created_path(creates, scope));
+        }
+        if let Some(unless) = context.if_known(step.guards.unless.as_ref()) {
+            self.take(unless.text(scope));
+        }
         match &step.kind {
             StepKind::Action { action, targets } => {
                 self.check_action_step(context, action, targets.as_ref())

@@ -23,7 +23,9 @@ impl Checker<'_> {
     pub(super) fn check_step_secrets(&mut self, context: &CheckContext) {
         let is_secret =
             |name: &str| context.parameter_type(name).is_some_and(|it| it.is_only_sensitive());
-        let SentExpressions { public, private } = SentExpressions::of(&context.step.kind);
+        let SentExpressions { mut public, mut private } = SentExpressions::of(&context.step.kind);
+        public.extend(context.step.guards.expressions());
+        private.extend(&context.step.repetition.for_each);
         let in_public = public.into_iter().flat_map(|it| it.exposed_secrets(&is_secret, true));
         let in_private = private.into_iter().flat_map(|it| it.exposed_secrets(&is_secret, false));
         for (error, is_unconditional) in in_public.chain(in_private) {

@@ -94,6 +94,8 @@ impl<'a> TaintTracker<'a> {
     fn visit_steps(&mut self, steps: &'a [Step]) {
         for step in steps {
             self.refuse_if_tainted(&step.run_as);
+            self.refuse_if_tainted(step.guards.expressions());
+            self.refuse_if_tainted(step.repetition.for_each.iter().chain(&step.implied_targets));
             self.refuse_if_tainted(step.when.iter().filter(|when| acts_on_targets(when)));
             match &step.kind {
                 StepKind::Action { action, targets } => {
@@ -144,7 +146,7 @@ impl<'a> TaintTracker<'a> {
             ActionSyntax::Template { source, variables, .. } => {
                 self.refuse_if_tainted(action.expressions());
                 let template = constant_text(source)
-                    .and_then(|name| self.library.template(&name, Some(self.plan)));
+                    .and_then(|name| self.library.template(&name, false, Some(self.plan)));
                 for name in template.map(|it| it.used_variables(variables)).unwrap_or_default() {
                     self.errors.extend(self.tainted.get(name.as_str()).cloned());
                 }

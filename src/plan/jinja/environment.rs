@@ -24,18 +24,23 @@ pub fn environment(purpose: Purpose) -> &'static Environment<'static> {
     }
 }
 
+/// Returns the syntax for a purpose. With `trim_blocks`, a line end after a `{% %}` is left out.
+pub fn syntax(purpose: Purpose, trim_blocks: bool) -> SyntaxConfig {
+    let mut syntax = SyntaxConfig::builder();
+    syntax.keep_trailing_newline(true).trim_blocks(trim_blocks);
+    if purpose != Purpose::Rendering {
+        // A plan has no Jinja comments, since `{#` is how a shell takes a length: `${#list}`.
+        syntax.comment_delimiters("\0#", "#\0");
+    }
+    syntax.build().unwrap_or_default()
+}
+
 fn build(purpose: Purpose) -> Environment<'static> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_fuel(Some(FUEL));
-    let mut syntax = SyntaxConfig::builder();
-    syntax.keep_trailing_newline(true);
-    if purpose != Purpose::Rendering {
-        // A plan has no Jinja comments, since `{#` is how a shell takes a length: `${#list}`.
-        syntax.comment_delimiters("\0#", "#\0");
-    }
-    environment.set_syntax(syntax.build().unwrap_or_default());
+    environment.set_syntax(syntax(purpose, false));
     environment.set_formatter(move |out, _, value| {
         Ok(write!(out, "{}", filters::as_text(value, purpose)?)?)
     });

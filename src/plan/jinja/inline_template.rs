@@ -129,6 +129,15 @@ impl InlineTemplate {
     }
 }
 
+/// Returns whether the Jinja in a string of a plan reads a variable that it does not set itself.
+pub fn reads_variable(text: &str, span: &Span, name: &str) -> bool {
+    text.contains(name)
+        && check_tag_lengths(&tokenize(text, Purpose::Acting), span).is_ok()
+        && environment(Purpose::Acting)
+            .template_from_str(text)
+            .is_ok_and(|compiled| compiled.undeclared_variables(false).contains(name))
+}
+
 /// Returns where `name` is first used as a variable, and not as a member or a filter.
 fn find_use(name: &str, tokens: &[SpannedToken]) -> Option<std::ops::Range<usize>> {
     tokens.array_windows().find_map(|[(before, _), (token, span)]| {

@@ -19,7 +19,15 @@ pub enum StaticType {
     ResultSet,
     /// One target's result. It may have any field.
     Result,
+    /// Anything. It hides the type of an outer variable of the same name.
+    Any,
+    /// The result of a command or a script on one target.
+    CommandResult,
 }
+
+/// The members of a `StaticType::CommandResult`, separated by spaces.
+const COMMAND_RESULT_MEMBERS: &str =
+    "stdout stderr merged_output exit_code ok status error changed value target action message";
 
 /// The static type of each variable that has one.
 pub type StaticTypes = VisibleNames<StaticType>;
@@ -132,7 +140,7 @@ impl MemberUses {
             owner_type = match (owner_type, member.name.as_str()) {
                 (StaticType::ResultSet, "ok_set" | "error_set") => StaticType::ResultSet,
                 (StaticType::ResultSet, "first") => StaticType::Result,
-                (StaticType::Result, "target") => StaticType::Target,
+                (StaticType::Result | StaticType::CommandResult, "target") => StaticType::Target,
                 _ if self.optional_paths.contains(&names_in(&path[..=index])) => return None,
                 _ => {
                     let owner = names_in(&path[..index]).join(".");
@@ -165,7 +173,12 @@ impl StaticType {
                      `{owner}.first.{name}`"
                 ),
             ),
-            Self::Result => return None,
+            Self::CommandResult => (
+                "a command's result has",
+                COMMAND_RESULT_MEMBERS,
+                format!("use `{owner}.exit_code`, `{owner}.stdout` or `{owner}.stderr`"),
+            ),
+            Self::Result | Self::Any => return None,
         };
         if members.split(' ').any(|member| member == name) {
             return None;

@@ -35,7 +35,7 @@ mod vocabulary;
 
 pub use conditions::FALSE_TEXT_HINT;
 pub use filters::SECRET_HINT;
-pub use inline_template::InlineTemplate;
+pub use inline_template::{InlineTemplate, reads_variable};
 pub use inventory::evaluate_inventory_variable;
 pub use lint_unevaluated::unevaluated_jinja;
 pub use members::{StaticType, StaticTypes};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use minijinja::{Environment, ErrorKind};
 
-use super::environment::environment;
+use super::environment::{environment, syntax};
 use super::evaluation_errors::explain_evaluation_error;
 use super::free_variables::FreeVariables;
 use super::includes::{Include, computed_name_error};
@@ -49,7 +49,11 @@ struct CompiledFile {
 impl TemplateFile {
     /// Loads a template and its includes. `find` resolves a reference to a file. Fails only if the
     /// template itself is not found; `require_valid` reports any other error.
-    pub fn load(reference: &str, find: impl Fn(&str) -> Result<Location>) -> Result<Self> {
+    pub fn load(
+        reference: &str,
+        trim_blocks: bool,
+        find: impl Fn(&str) -> Result<Location>,
+    ) -> Result<Self> {
         let mut template = Self {
             environment: environment(Purpose::Rendering).clone(),
             files: IndexMap::new(),
@@ -58,6 +62,7 @@ impl TemplateFile {
             member_uses: MemberUses::default(),
             load_errors: Ok(()),
         };
+        template.environment.set_syntax(syntax(Purpose::Rendering, trim_blocks));
         template.load_errors = template.add_file(reference, &find(reference)?, &find);
         template.possible_variables.sort();
         template.possible_variables.dedup();

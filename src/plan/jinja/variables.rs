@@ -69,7 +69,7 @@ impl Variables {
         variables
     }
 
-    pub(super) fn has_all(&self, names: &[String]) -> bool {
+    pub fn has_all(&self, names: &[String]) -> bool {
         names.iter().all(|name| self.0.get(name).is_some())
     }
 

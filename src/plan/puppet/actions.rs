@@ -184,7 +184,7 @@ impl<'a, 'run> ActionCall<'a, 'run> {
             catches_errors: options.flag("_catch_errors")?,
             run_as: options.text("_run_as")?.or(inherited.run_as.clone()),
             noop: options.flag("_noop")?,
-            targets: fiber.run.select_targets(&target_names(targets)?, inherited.turn)?,
+            targets: fiber.run.select_targets(&target_names(targets)?, inherited)?,
             timeout: options.seconds("_timeout")?.or(inherited.timeout),
             wait: take_wait_option(&mut options)?,
             idempotent: options.boolean("_idempotent")?.or(inherited.idempotent),

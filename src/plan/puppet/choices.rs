@@ -42,7 +42,7 @@ fn selected_targets(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
     let names = target_names(spec)?;
     let all = fiber.run.runner.inventory.look_up(&names)?.into_iter().enumerate();
     let left_out = fiber.observe("selected_targets", || {
-        let selected = fiber.run.select_targets(&names, fiber.context.turn)?;
+        let selected = fiber.run.select_targets(&names, &fiber.context)?;
         let selected = HashSet::<&str>::from_iter(selected.iter().map(|it| it.name.as_str()));
         let left_out = all.clone().filter(|(_, target)| !selected.contains(target.name.as_str()));
         Ok(left_out.map(|(index, _)| index).collect())

@@ -46,6 +46,7 @@ pub fn load(
         comment.tag("@summary").map(|text| Vec::from_iter(text.split_whitespace()).join(" "));
     Ok(Plan {
         lock: None,
+        drops_targets: false,
         description: summary.clone().or(docstring.clone()),
         private: comment.tag("@private") == Some("true") || comment.tag("@api") == Some("private"),
         is_jinja: false,

@@ -4,9 +4,11 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::frame::{Failure, Frame};
+use super::each_target::Selection;
+use super::frame::{Failure, Frame, InheritedContext};
+use super::work::WorkBuilder;
 use super::{Execution, PlanRunner};
-use crate::dispatch::{ActionSpec, PreparedAction, RolloutTarget, StepContext};
+use crate::dispatch::{ActionSpec, PreparedAction, RolloutTarget, StepContext, Work};
 use crate::exec::{Action, CommandText, Environment, protect_download};
 use crate::model::{
     ActionKind, Error, Hash, Result, ResultSet, Span, Status, StepPath, Target, Value, count,
@@ -33,55 +35,55 @@ impl Execution<'_> {
         targets: Option<&Expr>,
         frame: &Frame<'_>,
     ) -> Result<Value, Failure> {
-        let scope = &frame.scope;
-        let context = frame.context_for(step)?;
-        let description = frame.description_of(step)?;
-        let wait = step.limits.wait(scope)?;
-        let prepare = |scope: &Scope| {
-            let spec = evaluate_action(self.runner, action, &step.span, frame.plan, scope)?;
-            Ok::<_, Error>(Rc::new(self.dispatcher.prepare(ActionSpec {
-                description: description.clone().or(spec.description),
-                run_as: context.run_as.clone(),
-                timeout: context.timeout,
-                idempotent: context.idempotent,
-                wait,
-                ..spec
-            })))
-        };
-        // A template differs from target to target, and all are rendered before any is sent. Inside
-        // a rollout it is rendered once, for the target whose turn it is.
-        let is_per_target =
-            matches!(action, ActionSyntax::Template { .. }) && !frame.is_rollout_body;
-        let common_action = if is_per_target { None } else { Some(prepare(scope)?) };
-        let mut actions = Vec::new();
-        for target in self.select_step_targets(targets, frame)? {
-            let prepared = match &common_action {
-                Some(prepared) => prepared.clone(),
-                None => prepare(&scope.for_target(Some(&target)))
-                    .map_err(|error| error.context(&target.name))?,
-            };
-            actions.push((target, prepared));
+        let builder = WorkBuilder::new(self, step, action, frame)?;
+        let all = self.select_step_targets(targets, frame)?;
+        let work = builder.work_for(&all)?;
+        let selection =
+            Selection { all, chosen: work.iter().map(|(target, _)| target.clone()).collect() };
+        if selection.has_none_chosen() {
+            return Ok(self.skip_step(step, path, frame)?);
         }
-        let first = common_action.as_ref().or(actions.first().map(|(_, prepared)| prepared));
-        let label = first.map_or_else(|| frame.label_of(step), |prepared| prepared.label.clone());
-        self.dispatch_actions(&context.at(path), &label, &actions).await.map(Value::ResultSet)
+        let label = builder.label(&work)?;
+        let context = frame.step_wide_context(step)?;
+        let results = self.dispatch_work(&context.at(path), &label, &work).await?;
+        let results = selection.complete(results, action.kind());
+        if let Some(error) = builder.condition_error.get() {
+            return Err(Failure { error: error.clone(), results: Some(results) });
+        }
+        let first = work.iter().flat_map(|(_, work)| work.actions()).next();
+        let object = first.map_or("", |prepared| prepared.action().object());
+        self.require_success(context.turn, &label, action.kind().function(), object, results)
+            .map(Value::ResultSet)
     }
 
-    /// Dispatches one action to each target, as one step. Fails unless it succeeds on all of them.
-    /// Puppet's `run_command` and its like come here too.
+    /// Has each target do its work, as one step, and returns the results.
+    async fn dispatch_work(
+        &self,
+        context: &StepContext<'_>,
+        label: &str,
+        work: &[(Arc<Target>, Work)],
+    ) -> Result<ResultSet> {
+        for (target, work) in work {
+            work.actions().try_for_each(|it| it.action().check(std::slice::from_ref(target)))?;
+        }
+        let results = self.dispatcher.step_with(context, label, work).await;
+        results.results().iter().for_each(|result| protect_download(result));
+        Ok(results)
+    }
+
+    /// Dispatches one action to each target, for Puppet's `run_command` and its like. Fails unless it
+    /// succeeds on all of them.
     pub async fn dispatch_actions(
         &self,
         context: &StepContext<'_>,
         label: &str,
         actions: &[(Arc<Target>, Rc<PreparedAction>)],
     ) -> Result<ResultSet, Failure> {
-        for (target, prepared) in actions {
-            prepared.action().check(std::slice::from_ref(target))?;
-        }
-        let results = self.dispatcher.step(context, label, actions).await;
-        for result in results.results() {
-            protect_download(result);
-        }
+        let as_work = |(target, action): &(Arc<Target>, Rc<_>)| {
+            (target.clone(), Work::Action(action.clone()))
+        };
+        let work = Vec::from_iter(actions.iter().map(as_work));
+        let results = self.dispatch_work(context, label, &work).await?;
         let Some((_, prepared)) = actions.first() else { return Ok(results) };
         let action = prepared.action();
         self.require_success(
@@ -130,17 +132,18 @@ impl Execution<'_> {
         }
     }
 
-    /// Returns the targets that names, groups and globs select. During a rollout's turn these are
-    /// delegates, to which `--limit` does not apply.
+    /// Returns the targets that names, groups and globs select, without those that have been
+    /// dropped. During a rollout's turn these are delegates, to which `--limit` does not apply.
     pub fn select_targets(
         &self,
         names: &[String],
-        turn: Option<&RolloutTarget>,
+        context: &InheritedContext,
     ) -> Result<Vec<Arc<Target>>> {
-        match turn {
-            None => self.runner.inventory.select(names),
-            Some(_) => self.runner.inventory.delegates(names, true),
-        }
+        let selected = match context.turn {
+            None => self.runner.inventory.select(names)?,
+            Some(_) => self.runner.inventory.delegates(names, true)?,
+        };
+        context.dropped.remove_from(selected, context.turn)
     }
 
     /// Returns the targets that a step's `targets` selects. A rollout's step without that key runs
@@ -155,7 +158,7 @@ impl Execution<'_> {
             return Ok(Vec::from_iter(turn.map(|turn| turn.target.clone())));
         };
         let selected = self
-            .select_targets(&targets.target_names(&frame.scope)?, turn)
+            .select_targets(&targets.target_names(&frame.scope)?, &frame.context)
             .map_err(|error| error.at(&targets.span))?;
         if frame.is_rollout_body {
             require_one_delegate(targets, &selected)?;
@@ -229,10 +232,11 @@ pub fn evaluate_action(
             let arguments = task.signature.bind(arguments, parameters.span_finder(step_span))?;
             Action::task(task, arguments, is_enabled(noop.as_ref(), scope)?)
         }
-        ActionSyntax::Template { source, parameters, variables, .. } => {
+        ActionSyntax::Template { source, parameters, variables, trim_blocks, .. } => {
             let reference = source.text(scope)?;
-            let template =
-                library.template(&reference, Some(plan)).map_err(|error| error.at(&source.span))?;
+            let template = library
+                .template(&reference, *trim_blocks, Some(plan))
+                .map_err(|error| error.at(&source.span))?;
             let task = library.built_in_task(FILE_TASK)?;
             let mut arguments = evaluate_entries(parameters)?;
             let content = template.render(variables, &scope.jinja)?;

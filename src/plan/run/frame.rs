@@ -1,13 +1,16 @@
 //! What a running step can see: its plan's variables, and the settings that it inherits.
 
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::dropped::DroppedTargets;
 pub use crate::dispatch::Failure;
 use crate::dispatch::{RolloutTarget, StepContext};
-use crate::model::{Result, StepPath, kind};
+use crate::model::{Result, StepPath, Target, Value, kind};
 use crate::plan::Plan;
 use crate::plan::jinja::Purpose;
-use crate::plan::scope::Scope;
+use crate::plan::scope::{ITEM_VARIABLE, Scope};
 use crate::plan::syntax::step::Step;
 
 /// The stack frame of a running YAML plan. Each call of a plan has one, and so has each target's
@@ -42,9 +45,33 @@ pub struct InheritedContext<'a> {
     pub is_concurrent: bool,
     /// How many actions are likely to follow on the same targets.
     pub upcoming_actions: usize,
+    /// The targets that this plan and those around it go on without.
+    pub dropped: Rc<DroppedTargets>,
+    /// Whether the innermost plan goes on without a target that fails.
+    pub drops_targets: bool,
+    /// Whether `--tags` has chosen a step around this one as a whole.
+    pub is_chosen: bool,
 }
 
 impl<'a> Frame<'a> {
+    /// Returns a copy in which `target` is this target.
+    pub fn for_target(&self, target: &Arc<Target>) -> Self {
+        Self { scope: self.scope.for_target(Some(target)), context: self.context.clone(), ..*self }
+    }
+
+    /// Returns a copy in which `item` has this value.
+    pub fn for_item(&self, item: &Value) -> Self {
+        let scope = self.scope.with(ITEM_VARIABLE, Some(item));
+        Self { scope, context: self.context.clone(), ..*self }
+    }
+
+    /// Returns the frame's context with those of a step's settings that are the same for all its
+    /// targets and items.
+    pub fn step_wide_context(&self, step: &Step) -> Result<InheritedContext<'a>> {
+        let concurrency = step.limits.concurrency(&self.scope)?.or(self.context.concurrency);
+        Ok(InheritedContext { concurrency, ..self.context.clone() })
+    }
+
     /// Returns the frame's context with a step's own settings applied. A setting that evaluates to
     /// null counts as absent.
     pub fn context_for(&self, step: &Step) -> Result<InheritedContext<'a>> {

@@ -3,17 +3,22 @@
 //! This file has the loop over the steps, and the rules that all kinds of step share: `when`,
 //! `catch_errors`, and what a dry run does with a step that it cannot determine. The kinds that
 //! act on targets each add their methods to `Execution` in a file of their own: `action`, `call`,
-//! `resources` and `rollout`.
+//! `resources` and `rollout`. `work` and `each_target` evaluate a step for each target and item, and
+//! `dropped` lets a plan go on without the targets that fail.
 //!
 //! A resume runs the plan again from its first step, and the dispatcher replays what the journal
 //! has recorded. So every action must get the same `StepPath` each time that the plan runs.
 
 pub mod action;
 mod call;
+pub mod conditions;
+mod dropped;
+mod each_target;
 pub mod frame;
 pub mod resources;
 mod rollout;
 mod turn_result;
+mod work;
 
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -25,10 +30,11 @@ use super::syntax::action::ActionSyntax;
 use super::syntax::code::Code;
 use super::syntax::expr::{Expr, is_enabled};
 use super::syntax::lock::Lock;
+use super::syntax::repetition::Level;
 use super::syntax::step::{Step, StepKind};
 use super::syntax::step_path::{upcoming_actions, with_paths};
-use super::{Body, Library, Plan, puppet};
-use crate::dispatch::{Dispatcher, Mode};
+use super::{Body, Library, Plan, TagFilter, puppet};
+use crate::dispatch::{Dispatcher, Mode, Work};
 use crate::hiera::Hiera;
 use crate::inventory::Inventory;
 use crate::model::{
@@ -36,6 +42,7 @@ use crate::model::{
     kind,
 };
 use crate::project::Project;
+use call::CallSyntax;
 use frame::{Failure, Frame, InheritedContext};
 
 /// The entry point for checking and running plans. It owns all that a plan reads: the project, the
@@ -50,6 +57,7 @@ pub struct PlanRunner {
     pub project: Arc<Project>,
     pub workstation: Arc<Workstation>,
     pub hiera: Hiera,
+    pub tags: TagFilter,
     /// The state of Puppet code that must outlive one pass, such as the answers to prompts.
     pub shared: puppet::PuppetRunState,
 }
@@ -127,6 +135,8 @@ impl Execution<'_> {
             events.secrets().learn_guesses_in(name, value);
         }
         let arguments = plan.variables(arguments);
+        let (context, answers_for_dropped) = context.enter(plan);
+        let own_context = answers_for_dropped.then(|| context.clone());
         let outcome = match &plan.body {
             Body::Puppet(lambda) => {
                 let context = InheritedContext { upcoming_actions: usize::MAX, ..context };
@@ -148,6 +158,10 @@ impl Execution<'_> {
                 Ok(Value::Null)
             }
             outcome => outcome,
+        };
+        let outcome = match (outcome, own_context) {
+            (Ok(value), Some(context)) => context.require_none_dropped(plan, value),
+            (outcome, _) => outcome,
         };
         if is_announced {
             let duration = started.elapsed();
@@ -205,11 +219,9 @@ impl Execution<'_> {
             return;
         }
         let would_be_skipped = |step: &Step| {
-            step.when_code.iter().all(|code| !code.is_deferred)
-                && step
-                    .when
-                    .as_ref()
-                    .is_some_and(|it| matches!(it.is_true(&frame.scope), Ok(false)))
+            !self.is_chosen_by_tags(step, frame)
+                || (step.when_code.iter().all(|code| !code.is_deferred)
+                    && matches!(step.holds_at(Level::Step, &frame.scope), Ok(false)))
         };
         // Listing runs no plugin, which could ask a question of an operator who wants to leave.
         let list_names = |targets: &Expr| {
@@ -254,13 +266,18 @@ impl Execution<'_> {
         match self.try_step(step, path, frame).await {
             Ok(outcome) => Ok(outcome),
             Err(Failure { error, .. }) if error.kind == kind::UNDETERMINED => {
-                Ok(self.report_undetermined_step(step, path, frame, &error))
+                Ok(Box::pin(self.report_undetermined_step(step, path, frame, &error)).await)
             }
             Err(failure) => Err(Failure { error: failure.error.at(&step.span), ..failure }),
         }
     }
 
-    /// Tests a step's `when`, does what the step says, and applies its `catch_errors`.
+    fn is_chosen_by_tags(&self, step: &Step, frame: &Frame) -> bool {
+        self.runner.tags.runs(step, frame.plan, frame.context.is_chosen, &self.runner.library)
+    }
+
+    /// Tests a step's tags and its `when`, does what the step says, and applies its `catch_errors`
+    /// or the plan's `on_failure`.
     async fn try_step(
         &self,
         step: &Step,
@@ -269,32 +286,41 @@ impl Execution<'_> {
     ) -> Result<StepOutcome, Failure> {
         let turn = frame.context.turn;
         self.dispatcher.check_unless_replaying(turn, "before this step")?;
+        if !self.is_chosen_by_tags(step, frame) {
+            return Ok(StepOutcome::Skipped(self.value_if_not_run(step, frame)?));
+        }
         let when_frame =
             self.run_deferred_code(&step.when_code, &path.child("when"), frame).await?;
-        if let Some(when) = &step.when
-            && !when.is_true(&when_frame.as_ref().unwrap_or(frame).scope)?
-        {
+        if !step.holds_at(Level::Step, &when_frame.as_ref().unwrap_or(frame).scope)? {
             return Ok(StepOutcome::Skipped(self.skip_step(step, path, frame)?));
         }
         let step_frame = self.run_deferred_code(&step.code, &path.child("code"), frame).await?;
         let frame = step_frame.as_ref().unwrap_or(frame);
         let scope = &frame.scope;
         let catches_errors = is_enabled(step.catch_errors.as_ref(), scope)?;
+        let is_per_target = step.repetition.is_per_target;
         let outcome = match &step.kind {
-            StepKind::Action { action: ActionSyntax::Resources(syntax), targets } => {
-                Box::pin(self.run_resources_step(step, path, syntax, targets.as_ref(), frame)).await
+            StepKind::Action { action: ActionSyntax::Resources(syntax), .. } => {
+                Box::pin(self.run_resources_step(step, path, syntax, frame)).await
             }
             StepKind::Action { action, targets } => {
                 self.run_action_step(step, path, action, targets.as_ref(), frame).await
             }
             StepKind::Plan { name, parameters, targets } => {
-                let (called, arguments) =
-                    self.prepare_call(step, name, parameters, targets.as_ref(), frame)?;
-                Box::pin(self.call_plan(&called, arguments, frame.context_for(step)?, path)).await
+                let syntax = CallSyntax { step, name, parameters, targets: targets.as_ref() };
+                match self.prepare_calls(syntax, path, frame)? {
+                    Some(calls) => Box::pin(self.run_calls(step, path, frame, calls)).await,
+                    None => Ok(self.skip_step(step, path, frame)?),
+                }
             }
             StepKind::Rollout(rollout) => {
                 Box::pin(self.run_rollout(step, path, rollout, frame)).await
             }
+            StepKind::Eval(value) if is_per_target => Ok(self.eval_for_each(step, frame, value)?),
+            StepKind::Message { value, verbose } if is_per_target => {
+                Ok(self.print_for_each(step, frame, value, *verbose)?)
+            }
+            StepKind::Fail(message) if is_per_target => self.fail_each(step, path, frame, message),
             StepKind::Eval(value) => Ok(value.evaluate(scope, Purpose::Passing)?),
             StepKind::Message { value, verbose } => {
                 let value = value.evaluate(scope, Purpose::Showing)?.to_json();
@@ -314,18 +340,25 @@ impl Execution<'_> {
                     (_, None) => return Err(failure),
                 }
             }
-            outcome => return outcome.map(StepOutcome::Ran),
+            outcome => {
+                return self.drop_failed_targets(step, path, frame, outcome).map(StepOutcome::Ran);
+            }
         };
         self.dispatcher.record_caught_failure(&frame.context.at(path));
         Ok(StepOutcome::Ran(caught))
     }
 
-    /// Reports a step whose condition is false, and returns its value. Such a step succeeds on its
-    /// targets, so that `ok_set` still has them.
+    /// Reports a step whose condition is false, and returns its value.
     fn skip_step(&self, step: &Step, path: &StepPath, frame: &Frame) -> Result<Value> {
         if step.can_act() {
             self.dispatcher.skip_step(&frame.context.at(path), &frame.label_of(step));
         }
+        self.value_if_not_run(step, frame)
+    }
+
+    /// Returns the value of a step that does not run. Such a step succeeds on its targets, so that
+    /// `ok_set` still has them.
+    fn value_if_not_run(&self, step: &Step, frame: &Frame) -> Result<Value> {
         let Some((action_kind, targets)) = self.preview_step(step, frame) else {
             return Ok(value_of_skipped_step());
         };
@@ -344,28 +377,30 @@ impl Execution<'_> {
 
     /// Reports a step that a dry run cannot determine. If its targets are known, each of them gets
     /// a result that says so.
-    fn report_undetermined_step(
+    async fn report_undetermined_step(
         &self,
         step: &Step,
         path: &StepPath,
-        frame: &Frame,
+        frame: &Frame<'_>,
         reason: &Error,
     ) -> StepOutcome {
         let label = frame.label_of(step);
         let event = Event::StepUndetermined { label: label.clone(), why: reason.msg.clone() };
         self.dispatcher.events.emit(event);
         let context = frame.context.at(path);
-        let report_untried = |kind, targets: &[Arc<Target>]| {
-            let results = targets.iter().map(|target| TargetResult::untried(target, kind, false));
-            self.dispatcher.report_known_results(&context, &label, results.collect())
+        let report_untried = async |kind, targets: &[Arc<Target>]| {
+            let work = targets.iter().map(|target| (target.clone(), Work::Undetermined(kind)));
+            self.dispatcher.step_with(&context, &label, &Vec::from_iter(work)).await
         };
         if let Some((kind, Ok(targets))) = self.preview_step(step, frame) {
-            return StepOutcome::Ran(Value::ResultSet(report_untried(kind, &targets)));
+            return StepOutcome::Ran(Value::ResultSet(report_untried(kind, &targets).await));
         }
         if let Some(turn) = frame.context.turn
             && step.can_act()
         {
-            report_untried(ActionKind::Rollout, std::slice::from_ref(&turn.target));
+            report_untried(ActionKind::Rollout, std::slice::from_ref(&turn.target)).await;
+        } else if step.can_act() {
+            self.dispatcher.expect_unknown_changes();
         }
         StepOutcome::Undetermined
     }
@@ -386,7 +421,8 @@ impl Execution<'_> {
         let targets = match (targets, frame.context.turn) {
             (Some(targets), None) => targets
                 .target_names(&frame.scope)
-                .and_then(|names| self.runner.inventory.preview(&names)),
+                .and_then(|names| self.runner.inventory.preview(&names))
+                .and_then(|targets| frame.context.dropped.remove_from(targets, None)),
             _ => self.select_step_targets(targets, frame),
         };
         Some((kind, targets))

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::Execution;
+use super::each_target::naming;
 use super::frame::{Failure, Frame};
-use crate::model::{Hash, Result, StepPath, Value};
+use crate::model::{ActionKind, Hash, Result, ResultSet, StepPath, Value};
 use crate::plan::apply::{ApplyStep, Manifest};
 use crate::plan::jinja::Purpose;
 use crate::plan::scope::Scope;
-use crate::plan::syntax::expr::Expr;
 use crate::plan::syntax::resources::{ResourceSyntax, ResourcesSyntax};
 use crate::plan::syntax::step::Step;
 use crate::puppet;
@@ -19,24 +19,62 @@ impl Execution<'_> {
         step: &Step,
         path: &StepPath,
         syntax: &ResourcesSyntax,
-        targets: Option<&Expr>,
         frame: &Frame<'_>,
     ) -> Result<Value, Failure> {
-        let scope = &frame.scope;
-        let entries = evaluate_resources(syntax, scope)?;
-        let manifest =
-            Manifest::of_resources(entries, &step.span, visible_variables(syntax, frame));
-        let apply = ApplyStep {
-            context: frame.context_for(step)?,
+        let selection = self.select_and_test(step, frame)?;
+        if selection.has_none_chosen() {
+            return Ok(self.skip_step(step, path, frame)?);
+        }
+        let results = if step.repetition.is_per_target {
+            let branches =
+                Vec::from_iter(selection.chosen.iter().map(|it| Self::branch_for(it, path, frame)));
+            let mut applies = Vec::new();
+            for (target, (frame, path)) in selection.chosen.iter().zip(&branches) {
+                let evaluated = evaluate_step(step, path, syntax, frame)
+                    .map_err(|error| naming(target, error))?;
+                applies.push((target, evaluated));
+            }
+            let branches = applies.into_iter().map(async |(target, (apply, manifest))| {
+                Box::pin(self.prepare_and_apply(&apply, manifest, std::slice::from_ref(target)))
+                    .await
+            });
+            let sets = self.run_branches(step, path, frame, branches).await?;
+            let sets = sets.into_iter().collect::<Result<Vec<_>>>()?;
+            sets.iter().flat_map(ResultSet::results).cloned().collect()
+        } else {
+            let (apply, manifest) = evaluate_step(step, path, syntax, frame)?;
+            self.prepare_and_apply(&apply, manifest, &selection.chosen).await?
+        };
+        let description = frame.description_of(step)?;
+        let whole = ApplyStep {
+            context: frame.context.clone(),
             path,
-            description: frame.description_of(step)?,
-            wait: step.limits.wait(scope)?,
+            description,
+            wait: None,
             modules: None,
         };
-        let targets = self.select_step_targets(targets, frame)?;
-        let results = self.prepare_and_apply(&apply, manifest, &targets).await?;
-        self.require_applied(&apply, results).map(Value::ResultSet)
+        self.require_applied(&whole, selection.complete(results, ActionKind::Apply))
+            .map(Value::ResultSet)
     }
+}
+
+/// Evaluates how a `resources` step applies, and what.
+fn evaluate_step<'f>(
+    step: &Step,
+    path: &'f StepPath,
+    syntax: &ResourcesSyntax,
+    frame: &Frame<'f>,
+) -> Result<(ApplyStep<'f>, Manifest)> {
+    let entries = evaluate_resources(syntax, &frame.scope)?;
+    let manifest = Manifest::of_resources(entries, &step.span, visible_variables(syntax, frame));
+    let apply = ApplyStep {
+        context: frame.context_for(step)?,
+        path,
+        description: frame.description_of(step)?,
+        wait: step.limits.wait(&frame.scope)?,
+        modules: None,
+    };
+    Ok((apply, manifest))
 }
 
 /// Evaluates a step's resources to a list of hashes. This changes nothing, so the checker calls it

@@ -33,7 +33,11 @@ impl Execution<'_> {
         }
         let context = frame.context_for(step)?;
         let policy = rollout.batching.evaluate(&frame.scope)?;
-        let targets = &self.select_step_targets(Some(&rollout.targets), frame)?;
+        let selection = self.select_and_test(step, frame)?;
+        if selection.has_none_chosen() {
+            return Ok(self.skip_step(step, path, frame)?);
+        }
+        let targets = &selection.chosen;
         check_supported(targets)?;
         let label = frame.description_of(step)?.unwrap_or_else(|| match &step.name {
             Some(name) => format!("rollout {name}"),
@@ -48,6 +52,8 @@ impl Execution<'_> {
                 context: InheritedContext {
                     turn: Some(turn),
                     concurrency: None,
+                    drops_targets: false,
+                    is_chosen: true,
                     ..context.clone()
                 },
                 is_rollout_body: true,
@@ -65,6 +71,7 @@ impl Execution<'_> {
             has_always: !rollout.always.is_empty(),
         };
         let RolloutOutcome { results, halt } = self.dispatcher.roll_out(&batches, run_turn).await?;
+        let results = selection.complete(results, kind);
         let error = match halt {
             _ if results.ok() => None,
             // If the whole run was stopped as well, that is the reason to report.

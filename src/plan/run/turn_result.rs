@@ -59,6 +59,7 @@ impl StopReason {
             .as_ref()
             .and_then(|results| results.with_status(Status::Failure).results().first().cloned());
         let action_label = failed_result.as_ref().and_then(|result| {
+            let result = result.items().last().map_or(result, |item| &item.result);
             let parts = turn.parts();
             parts.iter().rfind(|part| Arc::ptr_eq(result, &part.result)).map(|it| it.label.clone())
         });
@@ -195,7 +196,8 @@ impl TurnOutcome {
         } else if is_skipped {
             result.status = Status::Skipped;
         }
-        result.origin = if is_blocked { ResultOrigin::InDoubt } else { combined_origin(&parts) };
+        result.origin =
+            if is_blocked { ResultOrigin::InDoubt } else { ResultOrigin::of_parts(&parts) };
         result.noop = is_dry_run;
         result.parts = parts;
         TargetOutcome { result, rollback: rollback_status, always: always_status }
@@ -210,20 +212,5 @@ fn combined_changed(parts: &[RolloutPart], is_dry_run: bool) -> Value {
         Value::Bool(true)
     } else {
         TargetResult::any_changed(results())
-    }
-}
-
-/// Returns where the turn's result comes from. It counts as replayed only if every action was.
-fn combined_origin(parts: &[RolloutPart]) -> ResultOrigin {
-    let results = || parts.iter().map(|part| &part.result);
-    let sent = results().any(|result| result.was_sent());
-    if results().any(|result| result.origin == ResultOrigin::InDoubt) {
-        ResultOrigin::InDoubt
-    } else if !parts.is_empty() && results().all(|result| result.is_replayed()) {
-        ResultOrigin::Replayed { sent }
-    } else if sent {
-        ResultOrigin::Sent
-    } else {
-        ResultOrigin::Unsent
     }
 }

@@ -47,6 +47,7 @@ pub enum ActionSyntax {
         /// The names of the variables that the template may use.
         variables: VisibleNames,
         static_types: StaticTypes,
+        trim_blocks: bool,
     },
     /// Prepares the targets for Puppet, and applies resources. It is the only one with several actions.
     Resources(ResourcesSyntax),
@@ -76,16 +77,18 @@ impl ActionSyntax {
                 {
                     check_shell_variables(command, &environment, context);
                 }
+                check_unless(step, &environment, context);
                 Self::Command { text, environment }
             }
-            "script" => Self::Script {
-                named_arguments: entries("pwsh_params", ScalarMode::Data),
-                arguments: step
-                    .get("arguments")
-                    .map(|node| Expr::parse(node, context, ScalarMode::Text)),
-                file: text(action_key),
-                environment: environment(),
-            },
+            "script" => {
+                let named_arguments = entries("pwsh_params", ScalarMode::Data);
+                let arguments =
+                    step.get("arguments").map(|node| Expr::parse(node, context, ScalarMode::Text));
+                let file = text(action_key);
+                let environment = environment();
+                check_unless(step, &environment, context);
+                Self::Script { file, arguments, named_arguments, environment }
+            }
             "task" => Self::Task {
                 parameters: entries("parameters", ScalarMode::Data),
                 name: text(action_key),
@@ -101,6 +104,9 @@ impl ActionSyntax {
                 Self::Template {
                     parameters: file_task_parameters(step, what, &context),
                     source: Expr::parse_required_text(step, what, action_key, &context),
+                    trim_blocks: step
+                        .get("trim_blocks")
+                        .is_some_and(|it| context.take(it.boolean("'trim_blocks'")) == Some(true)),
                     variables: context.variables,
                     static_types: context.static_types,
                 }
@@ -170,6 +176,13 @@ fn check_shell_variables(command: &Node, environment: &Entries, context: &ParseC
             "the command in double quotes".to_owned()
         };
         context.add_error(unset_error(name, &interpolation, &command.span));
+    }
+}
+
+/// Makes the same check of a step's `unless`, which has the step's variables.
+fn check_unless(step: &Node, environment: &Entries, context: &ParseContext) {
+    if let Some(unless) = step.get("unless").filter(|_| context.is_jinja()) {
+        check_shell_variables(unless, environment, context);
     }
 }
 

@@ -25,6 +25,12 @@ pub const PLAN: &[Key] = &[
     key("syntax", Word(&["jinja"]), "Without it, expressions are Puppet's, as in Bolt."),
     key("description", Text, "Shown by `plan show`."),
     key("parameters", Named(&Fields(PARAMETER)), "What the plan takes."),
+    key("targets", Any, "For the steps that name none."),
+    key(
+        "on_failure",
+        Word(&["stop", "drop_target"]),
+        "Whether the others go on without a target that fails.",
+    ),
     key("steps", List(&Defined("step")), "They run in order.").required(),
     key("return", Any, "The plan's value."),
     key("lock", Fields(LOCK), "A lock that the run takes before the first step."),
@@ -69,8 +75,11 @@ pub const KEYS_OF_OTHER_TOOLS: &[(&str, &str)] = &[
     ("dest", "destination"),
     ("env", "env_vars"),
     ("environment", "env_vars"),
+    ("hosts", "targets"),
+    ("loop", "for_each"),
     ("msg", "message"),
     ("params", "parameters"),
+    ("with_items", "for_each"),
 ];
 
 /// The keys that any step may have.
@@ -79,6 +88,7 @@ const COMMON: &[Key] = &[
     key("description", Any, "Replaces the step's label in the output."),
     key("targets", Any, "Names, groups, globs, targets or results."),
     key("when", CONDITION, "If it is false, the step succeeds without running."),
+    key("tags", Either(&[Text, List(&Text)]), "For --tags and --skip-tags."),
 ];
 /// The keys that any step may have if it acts on targets, directly or through another plan.
 const ACTING: &[Key] = &[
@@ -89,6 +99,13 @@ const ACTING: &[Key] = &[
     key("concurrency", AMOUNT, "A limit below --concurrency."),
 ];
 const WAIT: Key = key("wait", Fields(WAIT_OPTIONS), "Repeat the step until it succeeds.");
+const FOR_EACH: Key =
+    key("for_each", Either(&[List(&Any), EXPRESSION]), "The step runs once for each `item`.");
+const CREATES: Key = key("creates", SCALAR, "It does not run where this path exists.");
+const UNLESS: Key =
+    key("unless", SCALAR, "It does not run where this command, which only looks, succeeds.");
+const CHANGED_WHEN: Key = key("changed_when", CONDITION, "Whether `result` is a change.");
+const FAILED_WHEN: Key = key("failed_when", CONDITION, "Whether `result` is a failure.");
 const ENV_VARS: Key = key("env_vars", ANY_MAP, "Variables of the environment.");
 const PARAMETERS: Key = key("parameters", ANY_MAP, "Of the task or the plan.");
 const DESTINATION: Key = key("destination", SCALAR, "Where it goes.").required();
@@ -96,7 +113,8 @@ const DESTINATION: Key = key("destination", SCALAR, "Where it goes.").required()
 /// Whether and how a kind of step acts on targets.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Targeting {
-    /// The step acts on its `targets`, which it may leave out only inside a rollout.
+    /// The step acts on its `targets`, which it may leave out inside a rollout, or if the plan has
+    /// `targets` of its own.
     Direct,
     /// The step acts through the steps of another plan.
     Indirect,
@@ -122,7 +140,7 @@ pub const STEP_KINDS: &[StepKeys] = &[
     step_keys(
         key("command", SCALAR, "Runs a shell command.").required(),
         Targeting::Direct,
-        &[ENV_VARS, WAIT],
+        &[ENV_VARS, WAIT, FOR_EACH, CREATES, UNLESS, CHANGED_WHEN, FAILED_WHEN],
     ),
     step_keys(
         key("script", SCALAR, "Copies a script and runs it: MODULE/scripts/NAME.").required(),
@@ -132,22 +150,34 @@ pub const STEP_KINDS: &[StepKeys] = &[
             key("pwsh_params", ANY_MAP, "Named parameters, for a .ps1 on Windows."),
             ENV_VARS,
             WAIT,
+            FOR_EACH,
+            CREATES,
+            UNLESS,
+            CHANGED_WHEN,
+            FAILED_WHEN,
         ],
     ),
     step_keys(
         key("task", SCALAR, "Runs a task.").required(),
         Targeting::Direct,
-        &[PARAMETERS, key("noop", CONDITION, "Makes it a dry run."), WAIT],
+        &[
+            PARAMETERS,
+            key("noop", CONDITION, "Makes it a dry run."),
+            WAIT,
+            FOR_EACH,
+            CHANGED_WHEN,
+            FAILED_WHEN,
+        ],
     ),
     step_keys(
         key("upload", SCALAR, "Copies a file or folder to the targets.").required(),
         Targeting::Direct,
-        &[DESTINATION, WAIT],
+        &[DESTINATION, WAIT, FOR_EACH],
     ),
     step_keys(
         key("download", SCALAR, "Copies one into the project's downloads folder.").required(),
         Targeting::Direct,
-        &[DESTINATION, WAIT],
+        &[DESTINATION, WAIT, FOR_EACH],
     ),
     step_keys(
         key("template", SCALAR, "Renders MODULE/FILE for each target, and puts it in place.")
@@ -161,7 +191,9 @@ pub const STEP_KINDS: &[StepKeys] = &[
             key("validate", SCALAR, "A command that must accept the new file, which is %s."),
             key("backup", CONDITION, "Keep the old file."),
             key("show_diff", CONDITION, "Report the difference."),
+            key("trim_blocks", SWITCH, "Leave out the line end after each {% %}."),
             WAIT,
+            FOR_EACH,
         ],
     ),
     step_keys(
@@ -173,7 +205,7 @@ pub const STEP_KINDS: &[StepKeys] = &[
     step_keys(
         key("plan", SCALAR, "Runs another plan.").required(),
         Targeting::Indirect,
-        &[PARAMETERS],
+        &[PARAMETERS, FOR_EACH],
     ),
     step_keys(
         key("rollout", Fields(ROLLOUT), "Takes the targets through steps, in batches.").required(),
@@ -212,19 +244,22 @@ impl StepKeys {
 /// Returns the JSON Schema of a YAML plan.
 pub fn schema() -> Json {
     let definitions = json!({"step": step_schema(false), "rollout-step": step_schema(true)});
-    Schema::document("A YAML plan", Schema::default().object(PLAN), definitions)
+    let direct = STEP_KINDS.iter().filter(|kind| kind.targeting == Targeting::Direct);
+    let is_direct = Json::from_iter(direct.map(|kind| json!({"required": [kind.action_key.name]})));
+    let needs_targets = json!({"if": {"anyOf": is_direct}, "then": {"required": ["targets"]}});
+    let mut plan = Schema::default().object(PLAN);
+    plan["if"] = json!({"required": ["targets"]});
+    plan["else"] = json!({"properties": {"steps": {"items": needs_targets}}});
+    Schema::document("A YAML plan", plan, definitions)
 }
 
-/// Returns the schema of a step. Inside a rollout, a step needs no `targets` and cannot be another
-/// rollout.
+/// Returns the schema of a step. Inside a rollout, a step has no tags and cannot be another rollout.
 fn step_schema(in_rollout: bool) -> Json {
-    let is_allowed = |key: &Key| !in_rollout || key.name != "rollout";
+    let is_allowed = |key: &Key| !in_rollout || !["rollout", "tags"].contains(&key.name);
     let kinds = || STEP_KINDS.iter().filter(|kind| is_allowed(&kind.action_key));
     let rule = |kind: &StepKeys| {
         let keys = kind.allowed();
-        let needs_targets = kind.targeting == Targeting::Direct && !in_rollout;
-        let required =
-            keys.iter().filter(|it| it.is_required || (needs_targets && it.name == "targets"));
+        let required = keys.iter().filter(|it| it.is_required);
         json!({
             "if": {"required": [kind.action_key.name]},
             "then": {

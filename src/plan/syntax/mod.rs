@@ -6,12 +6,14 @@
 
 pub mod action;
 pub mod code;
+pub mod conditions;
 pub mod expr;
 pub mod keys;
 pub mod lock;
 pub mod options;
 pub mod parse;
 pub mod parse_context;
+pub mod repetition;
 pub mod resources;
 pub mod shell_variables;
 pub mod step;

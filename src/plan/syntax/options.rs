@@ -83,11 +83,11 @@ impl StepOption {
 }
 
 impl StepLimits {
-    pub fn parse(step: &Node, context: &ParseContext) -> Self {
+    pub fn parse(step: &Node, context: &ParseContext, step_wide: &ParseContext) -> Self {
         Self {
             wait: WaitOptions::parse(step, context),
             timeout: StepOption::parse(step, "timeout", context),
-            concurrency: StepOption::parse(step, "concurrency", context),
+            concurrency: StepOption::parse(step, "concurrency", step_wide),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Parses the top level of a YAML plan: its syntax, its parameters and its list of steps.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::expr::{Expr, ScalarMode};
@@ -54,6 +55,13 @@ pub fn parse_plan(
     context.variables = parameters.iter().map(|parameter| parameter.name.clone()).collect();
     warn_of_jinja_in_defaults(declarations, &context);
     let lock = Lock::parse(&document, &context);
+    if let Some(entry) = document.as_map().and_then(|keys| keys.get("targets")) {
+        // This finds its errors even if no step needs it, and allows it only the parameters.
+        context.collect_code(|| step::parse_targets(&document, "a plan", &context));
+        context.default_targets = Some(Rc::new(entry.value.clone()));
+    }
+    let drops_targets =
+        fields.get("on_failure").is_some_and(|node| parse_on_failure(node, &context));
     let steps = step::parse_steps(step_nodes.unwrap_or_default(), &mut context, false);
     let return_value =
         fields.get("return").map(|node| Expr::parse(node, &context, ScalarMode::Data));
@@ -67,6 +75,7 @@ pub fn parse_plan(
     Ok(Plan {
         signature: Signature::new("plan", &name, source, Some(parameters)),
         lock,
+        drops_targets,
         summary: None,
         docstring: description.clone(),
         description,
@@ -80,6 +89,17 @@ pub fn parse_plan(
         is_describable,
         load_errors,
     })
+}
+
+/// Returns whether `on_failure` says to drop targets.
+fn parse_on_failure(node: &Node, context: &ParseContext) -> bool {
+    if !matches!(node.as_str(), Some("stop" | "drop_target")) {
+        let error = invalid_plan("'on_failure' must be stop or drop_target", &node.span);
+        context.add_error(
+            error.hint("with drop_target, the other targets go on without one that fails"),
+        );
+    }
+    node.as_str() == Some("drop_target")
 }
 
 fn parse_parameter(

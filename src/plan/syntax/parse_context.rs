@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::code::Code;
 use super::keys::KEYS_OF_OTHER_TOOLS;
 use crate::model::{Error, Errors, Result, Warning};
+use crate::plan::invalid_plan;
 use crate::plan::jinja::{StaticType, StaticTypes};
 use crate::plan::scope::TARGET_VARIABLE;
 use crate::puppet::{Definitions, VisibleNames};
@@ -21,6 +22,8 @@ pub struct ParseContext {
     pub variables: VisibleNames,
     /// The types of those variables whose type is the same in every run.
     pub static_types: StaticTypes,
+    /// The plan's `targets`, which each step that names none parses as its own.
+    pub default_targets: Option<Rc<Node>>,
     /// What Puppet code can call. This is `None` in a plan with `syntax: jinja`.
     pub puppet_definitions: Option<Arc<Definitions>>,
     /// The Puppet code that has been parsed, and that `collect_code` has not yet given to a step.
@@ -36,14 +39,19 @@ impl ParseContext {
         self.puppet_definitions.is_none()
     }
 
-    /// Returns the context for a rollout's steps or a template, where the variable `target` exists.
+    /// Returns a context in which the variable `target` exists.
     pub fn with_target(&self) -> Self {
+        self.with_variable(TARGET_VARIABLE, StaticType::Target)
+    }
+
+    /// Returns a context that has one more variable, which hides any other of that name.
+    pub fn with_variable(&self, name: &str, static_type: StaticType) -> Self {
         let mut inner = Self {
             variables: self.variables.inner(),
             static_types: self.static_types.inner(),
             ..self.clone()
         };
-        inner.declare(TARGET_VARIABLE, Some(StaticType::Target));
+        inner.declare(name, Some(static_type));
         inner
     }
 
@@ -53,6 +61,20 @@ impl ParseContext {
         if let Some(static_type) = static_type {
             self.static_types.declare(variable, static_type);
         }
+    }
+
+    /// Returns the value of a key that only a plan with `syntax: jinja` has. An empty one is returned
+    /// too, since ignoring it would run the step in another way than was meant.
+    pub fn jinja_key<'n>(&self, step: &'n Node, key: &str) -> Option<&'n Node> {
+        let entry = step.as_map()?.get(key)?;
+        if !self.is_jinja() {
+            let error = invalid_plan(format!("'{key}' needs `syntax: jinja`"), &entry.key);
+            self.add_error(
+                error.hint("add that line to the plan, and write its expressions in {{ }}"),
+            );
+            return None;
+        }
+        Some(&entry.value)
     }
 
     pub fn add_error(&self, error: Error) {

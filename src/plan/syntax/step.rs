@@ -4,19 +4,25 @@ use std::sync::Arc;
 
 use super::action::ActionSyntax;
 use super::code::Code;
+use super::conditions::{ConditionSyntax, GuardSyntax};
 use super::expr::{Entries, Expr, ScalarMode};
 use super::keys::{self, STEP_KINDS, StepKeys};
 use super::lock::Lock;
 use super::options::{BatchOptions, StepLimits};
 use super::parse_context::ParseContext;
+use super::repetition::{Level, Repetition};
 use crate::model::{Error, Result, Span, is_identifier, kind};
 use crate::plan::invalid_plan;
 use crate::plan::jinja::StaticType;
+use crate::plan::scope::Scope;
 use crate::yaml::Node;
 
 /// The words that Jinja would not read as a variable, and that therefore cannot name a step.
 const JINJA_RESERVED_WORDS: [&str; 11] =
     ["true", "false", "none", "loop", "self", "and", "or", "not", "in", "is", "if"];
+
+/// How many characters of its action or description a step's `written_label` has.
+const MAX_LABEL_LENGTH: usize = 60;
 
 /// One step of a YAML plan: what it does, and the keys that steps of different kinds share.
 pub struct Step {
@@ -32,6 +38,15 @@ pub struct Step {
     pub idempotent: Option<Expr>,
     pub limits: StepLimits,
     pub kind: StepKind,
+    pub repetition: Repetition,
+    /// The targets of a step whose kind has none to act on: those for which an `eval`, a `message`
+    /// or a `fail` is evaluated, or the default that a `plan` step passes on if its plan takes any.
+    pub implied_targets: Option<Expr>,
+    pub guards: GuardSyntax,
+    pub conditions: Option<Arc<ConditionSyntax>>,
+    pub tags: Vec<String>,
+    /// The label of a step whose actions have no label in common. Its expressions are as written.
+    pub written_label: String,
     /// The Puppet code in `when`.
     pub when_code: Vec<Arc<Code>>,
     /// The Puppet code in the rest of the step, which is evaluated only if `when` holds.
@@ -115,22 +130,47 @@ impl Step {
         let entry = |key| node.as_map()?.get(key);
         let action_entry = identified.as_ref().ok().and_then(|(action_key, _)| entry(*action_key));
         let span = action_entry.map_or(&node.span, |entry| &entry.key).clone();
-        let text = |node: &Node| Expr::parse(node, context, ScalarMode::Text);
+        let action_key = identified.as_ref().map_or("", |(action_key, _)| action_key);
+        let what = &describe_step(action_key);
+        let (repetition, contexts) = Repetition::parse(node, action_key, context);
+        let body = &contexts.body;
+        let text = |node: &Node| Expr::parse(node, body, ScalarMode::Text);
         // Bolt hands `parameters` to `run_task` or `run_plan` whole, so an option such as `run_as`
         // can also be written among them, as `_run_as`.
         let option = |key: &str| {
             node.get("parameters").and_then(|it| it.get(&format!("_{key}"))).or(node.get(key))
         };
         let kind = match &identified {
-            Ok((action_key, _)) => StepKind::parse(action_key, node, &span, context, in_rollout),
+            Ok(_) => StepKind::parse(action_key, node, &span, (context, body), in_rollout),
             Err(error) => StepKind::Eval(Expr::invalid(error.clone(), &span, context)),
         };
         // An empty `when` is refused like any other that is not a condition, because ignoring it
         // would let the step run unguarded.
         let (when, when_code) = context.collect_code(|| {
-            entry("when").map(|entry| Expr::parse_condition(&entry.value, "when", context))
+            entry("when").map(|entry| Expr::parse_condition(&entry.value, "when", &contexts.when))
         });
+        let has_default = context.default_targets.is_some() && !in_rollout;
+        let implied_targets = match &kind {
+            StepKind::Action { .. }
+            | StepKind::Rollout(_)
+            | StepKind::Plan { targets: Some(_), .. } => None,
+            _ if identified.is_err() => None,
+            _ if repetition.is_per_target || repetition.when_level == Level::Target => {
+                Some(parse_evaluated_targets(node, what, &span, context))
+            }
+            StepKind::Plan { .. } if has_default => Some(parse_targets(node, what, context)),
+            _ => None,
+        };
         Self {
+            repetition,
+            implied_targets,
+            guards: GuardSyntax::parse(node, what, body),
+            conditions: ConditionSyntax::parse(node, action_key, body),
+            tags: node
+                .get("tags")
+                .map(|it| parse_tags(it, context, in_rollout))
+                .unwrap_or_default(),
+            written_label: written_label(node, action_key),
             name: node.get("name").and_then(|node| parse_name(node, context)),
             description: node.get("description").map(text),
             when,
@@ -141,38 +181,59 @@ impl Step {
             run_as: option("run_as").map(text),
             idempotent: node
                 .get("idempotent")
-                .map(|node| Expr::parse_condition(node, "idempotent", context)),
-            limits: StepLimits::parse(node, context),
+                .map(|node| Expr::parse_condition(node, "idempotent", body)),
+            limits: StepLimits::parse(node, body, context),
             kind,
             span,
         }
     }
 
-    /// Returns whether the step may act on targets, by its kind or through its Puppet code.
+    /// Returns whether the step may act on targets, by its kind or through its Puppet code. To fail
+    /// some of them counts.
     pub fn can_act(&self) -> bool {
         matches!(self.kind, StepKind::Action { .. } | StepKind::Plan { .. } | StepKind::Rollout(_))
-            || self.when_code.iter().chain(&self.code).any(|code| code.is_deferred)
+            || (matches!(self.kind, StepKind::Fail(_)) && self.repetition.is_per_target)
+            || self.has_deferred_code()
+    }
+
+    pub fn has_deferred_code(&self) -> bool {
+        self.when_code.iter().chain(&self.code).any(|code| code.is_deferred)
+    }
+
+    /// Returns the expression that selects the step's targets, whatever its kind.
+    pub fn targets(&self) -> Option<&Expr> {
+        match &self.kind {
+            StepKind::Action { targets, .. }
+            | StepKind::Plan { targets: targets @ Some(_), .. } => targets.as_ref(),
+            StepKind::Rollout(rollout) => Some(&rollout.targets),
+            _ => self.implied_targets.as_ref(),
+        }
+    }
+
+    /// Returns the step's `when`, if it has one that is evaluated at this level.
+    pub fn when_at(&self, level: Level) -> Option<&Expr> {
+        self.when.as_ref().filter(|_| self.repetition.when_level == level)
+    }
+
+    /// Returns whether the step's `when` lets it run, as far as that is decided at this level.
+    pub fn holds_at(&self, level: Level, scope: &Scope) -> Result<bool> {
+        self.when_at(level).map_or(Ok(true), |when| when.is_true(scope))
     }
 }
 
 impl StepKind {
+    /// `step_wide` is the context of `targets`, in which there is no `item` and no `target` of this
+    /// step's.
     fn parse(
         action_key: &str,
         step: &Node,
         key_span: &Span,
-        context: &ParseContext,
+        (step_wide, context): (&ParseContext, &ParseContext),
         in_rollout: bool,
     ) -> Self {
         let what = &describe_step(action_key);
         let required = |key, mode| Expr::parse_required(step, what, key, context, mode);
-        let required_targets = || {
-            if context.is_jinja()
-                && let Some(Err(error)) = step.get("targets").map(refuse_puppet_variable)
-            {
-                return Expr::invalid(error, key_span, context);
-            }
-            required("targets", ScalarMode::Text)
-        };
+        let required_targets = || parse_targets(step, what, step_wide);
         match action_key {
             "plan" => Self::Plan {
                 name: Expr::parse_required_text(step, what, action_key, context),
@@ -182,7 +243,7 @@ impl StepKind {
                     context,
                     ScalarMode::Data,
                 ),
-                targets: step.get("targets").map(|it| Expr::parse(it, context, ScalarMode::Text)),
+                targets: step.get("targets").map(|it| Expr::parse(it, step_wide, ScalarMode::Text)),
             },
             "rollout" => {
                 let rollout = if in_rollout {
@@ -236,6 +297,62 @@ impl Rollout {
         let batching = BatchOptions::parse(node, context);
         Ok(Self { targets, batching, lock: Lock::parse(node, context), steps, rollback, always })
     }
+}
+
+/// Parses the `targets` that a map must have, unless the plan has a default for them. `what` is what
+/// errors call the map.
+pub fn parse_targets(map: &Node, what: &str, context: &ParseContext) -> Expr {
+    let is_written = map.as_map().is_some_and(|keys| keys.get("targets").is_some());
+    let default = context.default_targets.as_deref().filter(|_| !is_written);
+    let Some(node) = default.or(map.get("targets")) else {
+        return Expr::parse_required(map, what, "targets", context, ScalarMode::Text);
+    };
+    match refuse_puppet_variable(node) {
+        Err(error) if context.is_jinja() => Expr::invalid(error, &node.span, context),
+        _ => Expr::parse(node, context, ScalarMode::Text),
+    }
+}
+
+/// Parses the targets of a step that needs them only because it names `target`.
+fn parse_evaluated_targets(step: &Node, what: &str, span: &Span, context: &ParseContext) -> Expr {
+    if step.get("targets").is_some() || context.default_targets.is_some() {
+        return parse_targets(step, what, context);
+    }
+    let error = invalid_plan("this step names `target`, but has no targets", span)
+        .hint("give it `targets`, and it is evaluated for each of them");
+    Expr::invalid(error, span, context)
+}
+
+/// Parses a step's `tags`. A rollout runs whole or not at all, since leaving out one of its steps
+/// could change a host that has not been drained.
+fn parse_tags(node: &Node, context: &ParseContext, in_rollout: bool) -> Vec<String> {
+    let tags = context.take(node.texts("'tags'")).unwrap_or_default();
+    let is_word = |tag: &str| {
+        !tag.is_empty() && tag.chars().all(|c| c.is_alphanumeric() || "_-.:".contains(c))
+    };
+    if in_rollout {
+        let error = invalid_plan("a rollout's step cannot have tags", &node.span);
+        context.add_error(error.hint("put them on the rollout, which runs whole or not at all"));
+    } else if let Some(tag) = tags.iter().find(|tag| !is_word(tag)) {
+        let error = invalid_plan(format!("'{tag}' cannot be a tag"), &node.span);
+        context.add_error(error.hint("write [a, b], each of letters, digits and _ - . :"));
+    }
+    tags
+}
+
+/// Returns the start of a step's description, or else of its action, as the plan has it.
+fn written_label(step: &Node, action_key: &str) -> String {
+    let start_of = |key| {
+        let text = step.get(key)?.as_str()?.trim();
+        let start =
+            String::from_iter(text.chars().take_while(|&c| c != '\n').take(MAX_LABEL_LENGTH));
+        Some(if start == text { start } else { format!("{start}...") })
+    };
+    start_of("description").unwrap_or_else(|| match start_of(action_key) {
+        Some(command) if action_key == "command" => format!("command '{command}'"),
+        Some(object) => format!("{action_key} {object}"),
+        None => action_key.to_owned(),
+    })
 }
 
 /// Returns what errors call a step with this action key.

@@ -23,7 +23,7 @@ pub fn upcoming_actions(steps: &[Step], after_all: usize) -> Vec<usize> {
     for step in steps.iter().rev() {
         counts.push(following);
         following = following.saturating_add(match step.kind {
-            StepKind::Action { .. } => 1,
+            StepKind::Action { .. } if step.repetition.for_each.is_none() => 1,
             _ if step.can_act() => usize::MAX,
             _ => 0,
         });

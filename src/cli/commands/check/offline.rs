@@ -41,7 +41,15 @@ pub fn runner(context: &Context, library: Arc<Library>, inventory: Arc<Inventory
     let project = context.project.clone();
     let workstation = context.workstation.clone();
     let hiera = context.hiera();
-    PlanRunner { library, inventory, project, workstation, hiera, shared: Default::default() }
+    PlanRunner {
+        library,
+        inventory,
+        project,
+        workstation,
+        hiera,
+        tags: Default::default(),
+        shared: Default::default(),
+    }
 }
 
 /// A `PluginHost` that checks what a plugin asks of it, and does none of it.

@@ -7,13 +7,14 @@ use crate::cli::context::Context;
 use crate::cli::target_selection::TargetSelection;
 use crate::inventory::{Inventory, is_unavailable};
 use crate::model::{Diagnostics, Error, Hash, Result, kind};
-use crate::plan::{CheckOptions, CheckPhase, Library, Plan, PlanRunner};
+use crate::plan::{CheckOptions, CheckPhase, Library, Plan, PlanRunner, TagFilter};
 
 /// Checks a plan before it runs, and builds its inventory and its runner on the way.
 pub struct Preflight<'a> {
     pub context: &'a Context<'a>,
     pub library: &'a Arc<Library>,
     pub plan: &'a Plan,
+    pub tags: &'a TagFilter,
 }
 
 impl Preflight<'_> {
@@ -49,7 +50,7 @@ impl Preflight<'_> {
 
     /// Makes the last check, and returns the runner for the plan.
     pub fn runner(&self, inventory: Arc<Inventory>, arguments: &Hash) -> Result<PlanRunner> {
-        let runner = offline::runner(self.context, self.library.clone(), inventory);
+        let runner = self.unchecked_runner(inventory);
         let options = CheckOptions { phase: CheckPhase::BeforeRun, knows_targets: true };
         self.report(runner.check(self.plan, &self.plan.variables(arguments.clone()), options))?;
         Ok(runner)
@@ -85,9 +86,14 @@ impl Preflight<'_> {
             phase: CheckPhase::BeforePrompts,
             knows_targets: load_errors.is_empty(),
         };
-        let runner = offline::runner(self.context, self.library.clone(), Arc::new(inventory));
+        let runner = self.unchecked_runner(Arc::new(inventory));
         diagnostics.join(runner.check(self.plan, &known, options));
         if diagnostics.errors.is_empty() { Ok(()) } else { self.report(diagnostics) }
+    }
+
+    fn unchecked_runner(&self, inventory: Arc<Inventory>) -> PlanRunner {
+        let runner = offline::runner(self.context, self.library.clone(), inventory);
+        PlanRunner { tags: self.tags.clone(), ..runner }
     }
 
     fn report(&self, diagnostics: Diagnostics) -> Result<()> {
