@@ -7,10 +7,10 @@
 use tokio::time::Instant;
 
 use super::fleet::{Execution, Outcome, SentAction, World};
-use super::scenario::Role;
+use super::scenario::{Role, WEB_HOSTS};
 use super::workspace::address;
 use crate::journal::{History, HistoryStatus};
-use crate::model::{ActionKind, Change, Event, Phase, Status, TargetResult};
+use crate::model::{ActionKind, Change, Event, Phase, ResultSet, Status, TargetResult};
 
 impl World {
     pub fn record_violation(&mut self, rule: String) {
@@ -80,6 +80,7 @@ impl World {
         let runs = self.runs_not_undone(id, owner);
         action.role == Role::Check { is_gate: false }
             || !self.is_required(id, owner)
+            || (action.role == Role::Guarded && self.applied.contains(&(id, owner.into())))
             || runs.iter().any(|(_, run)| run.outcome == Outcome::Succeeded && run.order > since)
     }
 
@@ -97,7 +98,22 @@ impl World {
             self.sent_actions.iter().any(|earlier| actions[earlier.id].stage > action.stage);
         let needs_drain = matches!(action.rollout, Some((rollout, Phase::Steps))
             if self.ids_in(rollout, Phase::Steps).any(|id| actions[id].role == Role::Drain));
-        if is_late {
+        let is_undone = |earlier: &usize| {
+            actions[*earlier].owners.contains(&owner.as_str()) && !self.is_done(*earlier, owner)
+        };
+        let earlier_stages = (0..*id)
+            .filter(|earlier| actions[*earlier].stage < action.stage && !self.scenario.has_budget);
+        if let Some(earlier) = earlier_stages.chain(action.previous_item).find(is_undone) {
+            self.record_violation(format!(
+                "s{id} was sent to {owner}, which has not had s{earlier}"
+            ));
+        } else if !action.owners.contains(&owner.as_str()) {
+            self.record_violation(format!(
+                "s{id} was sent to {owner}, for which its `when` is false"
+            ));
+        } else if action.role == Role::Guarded && self.applied.contains(&(*id, owner.clone())) {
+            self.record_violation(format!("s{id} was sent to {owner}, although its guard holds"));
+        } else if is_late {
             self.record_violation(format!("s{id} was sent after a later step of the plan"));
         } else if needs_drain && !action.role.is_delegated() && !self.drained.contains(owner) {
             self.record_violation(format!("s{id} was sent to {owner} while that was in service"));
@@ -166,6 +182,11 @@ impl World {
             if result.action == ActionKind::Rollout {
                 result.parts.iter().for_each(|it| self.check_result(&it.label, owner, &it.result));
                 self.check_turn(result);
+            } else if result.value.contains_key("items") {
+                result
+                    .items()
+                    .iter()
+                    .for_each(|it| self.check_result(&it.label, owner, &it.result));
             } else {
                 self.check_result(&step.label, owner, result);
             }
@@ -182,6 +203,7 @@ impl World {
                 let has_succeeded = sent.run.as_ref().unwrap().outcome == Outcome::Succeeded;
                 sent.id == id && sent.owner == owner && has_succeeded == result.ok()
             }
+            None if result.ok() && self.found_done.contains(&(id, owner.into())) => true,
             None if result.ok() => runs.iter().any(|(_, run)| run.outcome == Outcome::Succeeded),
             None if result.was_sent() || result.is_replayed() => true,
             // The action is reported to have been skipped, or not to have been sent.
@@ -222,6 +244,15 @@ impl World {
                 self.record_violation(format!(
                     "the history calls {owner} successful without s{id}"
                 ));
+            }
+        }
+    }
+
+    /// Checks that a plan which has dropped these targets has done everything for the others.
+    pub fn check_dropped(&mut self, dropped: &ResultSet) {
+        for owner in WEB_HOSTS.into_iter().filter(|owner| dropped.find(owner).is_none()) {
+            if let Some(id) = self.first_not_done(owner).filter(|_| !self.scenario.has_budget) {
+                self.record_violation(format!("{owner} was not dropped, and has not had s{id}"));
             }
         }
     }

@@ -90,8 +90,10 @@ pub struct World {
     pub outages: Vec<(&'static str, Range<Instant>)>,
     /// The hosts that the balancer has taken out of service.
     pub drained: BTreeSet<String>,
-    /// The id and the owner of each `Role::Set` whose change is in effect.
+    /// The id and the owner of each `Role::Set` or `Role::Guarded` whose change is in effect.
     pub applied: BTreeSet<(usize, String)>,
+    /// Those for which a guard has been told that it holds.
+    pub found_done: BTreeSet<(usize, String)>,
     /// The receipts of the outcomes that a reboot has lost.
     forgotten: Vec<Receipt>,
     pub attempt: usize,
@@ -106,10 +108,15 @@ pub struct World {
 
 impl World {
     pub fn new(scenario: Scenario, mut random: Rng) -> Self {
-        let sets = scenario.actions.iter().enumerate().filter(|(_, it)| it.role == Role::Set);
+        let sets = scenario
+            .actions
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| matches!(it.role, Role::Set | Role::Guarded));
         let each = sets.flat_map(|(id, it)| it.owners.iter().map(move |it| (id, it.to_string())));
         Self {
             applied: each.filter(|_| random.usize(..4) == 0).collect(),
+            found_done: BTreeSet::new(),
             scenario,
             random,
             hazards: Hazards::default(),
@@ -168,7 +175,7 @@ impl World {
         let actions = &self.scenario.actions;
         let rollout = |id: usize| actions[id].rollout.map(|(number, _)| number);
         match actions[id].role {
-            Role::Set => return self.applied.insert((id, owner.into())),
+            Role::Set | Role::Guarded => return self.applied.insert((id, owner.into())),
             Role::Drain => _ = self.drained.insert(owner.into()),
             Role::Undrain => _ = self.drained.remove(owner),
             Role::Undo => {
@@ -306,6 +313,9 @@ impl Connection for Link {
     ) -> LocalBoxFuture<'static, Delivery> {
         Box::pin(async move {
             self.fleet.operate().await;
+            if let Some(guard) = self.request.action.object().strip_prefix("look ") {
+                return Delivery::Finished(self.look(guard).await);
+            }
             let forgetful = self.fleet.world.borrow().hazards.forgetful;
             if receipt.is_some() && forgetful.is_some_and(|(host, _)| host == self.target.name) {
                 return Delivery::CannotKeep;
@@ -354,6 +364,23 @@ impl Connection for Link {
 }
 
 impl Link {
+    /// Answers a guard, whose text starts with the id of its action.
+    async fn look(&self, guard: &str) -> TargetResult {
+        sleep(LATENCY).await;
+        self.fleet.operate().await;
+        if self.fleet.is_down(&self.target) {
+            return self.failure(kind::OUTCOME_UNKNOWN);
+        }
+        let key = (guard.split(' ').next().unwrap().parse().unwrap(), self.target.name.clone());
+        let mut world = self.fleet.world.borrow_mut();
+        let holds = world.applied.contains(&key);
+        if holds {
+            world.milestones.insert("found done");
+            world.found_done.insert(key);
+        }
+        self.result(json!({"exit_code": i32::from(!holds)}))
+    }
+
     /// Puts the action on the wire, and returns its index in `World::sent_actions`.
     fn dispatch(&self, receipt: Option<Receipt>) -> usize {
         let (text, code) = match &self.request.action {
@@ -421,13 +448,16 @@ impl Link {
         };
         self.fleet.operate().await;
         let mut world = world.borrow_mut();
+        let is_judged = world.scenario.actions[world.sent_actions[index].id].role == Role::Judged;
         let run = world.sent_actions[index].run.as_mut()?;
         run.end();
         let mut result = match (stop, run.outcome) {
             (Some(stop), _) => return Some(self.failure(stop)),
             (None, Outcome::Ended) => return Some(self.failure(kind::TIMEOUT)),
-            (None, Outcome::Failed) => self.failure(kind::COMMAND),
-            (None, Outcome::Succeeded) => self.result(json!({})),
+            (None, outcome) if (outcome == Outcome::Failed) != is_judged => {
+                self.failure(kind::COMMAND)
+            }
+            (None, _) => self.result(json!({})),
         };
         result.value.insert("sending".into(), index.into());
         result.value.insert("exit_code".into(), i32::from(!result.ok()).into());

@@ -85,7 +85,15 @@ fn no_seed_breaks_a_rule() {
     let milestone_counts = milestone_counts.into_inner().unwrap();
     println!("{milestone_counts:#?}");
     assert!(milestone_counts["finished"] > seeds * 3 / 4, "{milestone_counts:?}");
-    for milestone in ["collected", "never started", "torn write", "restarted", "refused an edit"] {
+    for milestone in [
+        "collected",
+        "dropped",
+        "found done",
+        "never started",
+        "torn write",
+        "restarted",
+        "refused an edit",
+    ] {
         assert!(
             milestone_counts.contains_key(milestone),
             "no seed came to '{milestone}': {milestone_counts:?}"

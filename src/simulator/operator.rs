@@ -280,6 +280,14 @@ impl Operator<'_> {
             world.milestones.insert("finished");
             return true;
         }
+        let error = outcome.error.as_ref();
+        if let Some(dropped) =
+            error.filter(|it| it.kind == kind::TARGETS_DROPPED).and_then(Error::results)
+        {
+            world.check_dropped(dropped);
+            world.milestones.insert("dropped");
+            return !outcome.has_acted && !has_faults;
+        }
         // Failures within a budget stand once the plan has gone on from them.
         let is_tolerated = outcome.error.is_none() && !outcome.has_acted && !has_faults;
         is_tolerated && world.scenario.has_budget

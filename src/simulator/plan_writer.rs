@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::scenario::{BALANCER, Node, Plan, PlanSyntax, Role, Scenario};
+use super::scenario::{BALANCER, Node, Plan, PlanSyntax, Role, Scenario, WEB_HOSTS};
 use crate::model::Json;
 
 const WAIT_SECONDS: usize = 12;
@@ -35,7 +35,7 @@ enum TargetSource {
 
 impl PlanWriter<'_> {
     fn plan(&mut self, plan: &Plan, is_in_turn: bool, has_greeting: bool) {
-        let Plan { number, syntax, nodes } = plan;
+        let Plan { number, syntax, drops_targets, nodes } = plan;
         let target_source = if is_in_turn { TargetSource::Parameter } else { TargetSource::Named };
         if *syntax == PlanSyntax::Puppet {
             let parameters = if is_in_turn { "TargetSpec $targets" } else { "" };
@@ -44,9 +44,14 @@ impl PlanWriter<'_> {
             let text = format!("plan sim::p{number}({parameters}) {{\n{greeting}{body}}}\n");
             return self.files.push((format!("p{number}.pp"), text));
         }
-        let mut steps = Vec::from_iter(has_greeting.then(|| json!({"message": "hello"})));
-        steps.extend(self.steps(nodes, *syntax, target_source));
-        let mut document = json!({"steps": steps});
+        let mut steps = self.steps(nodes, *syntax, target_source);
+        // No host knows this command, so the fleet fails the seed if it is ever sent.
+        steps.insert(steps.len() / 2, json!({"command": "forbidden", "tags": ["never"]}));
+        steps.splice(..0, has_greeting.then(|| json!({"message": "hello"})));
+        let mut document = json!({"targets": WEB_HOSTS, "steps": steps});
+        if *drops_targets {
+            document["on_failure"] = "drop_target".into();
+        }
         if *syntax == PlanSyntax::Jinja {
             document["syntax"] = "jinja".into();
         }
@@ -67,6 +72,7 @@ impl PlanWriter<'_> {
         for node in nodes {
             match node {
                 Node::Action(id) => steps.extend(self.action_steps(*id, is_jinja, target_source)),
+                Node::Each(ids) => steps.push(self.each_step(ids, target_source)),
                 Node::Call(plan) => {
                     self.plan(plan, target_source != TargetSource::Named, false);
                     let mut step = json!({"plan": format!("sim::p{}", plan.number)});
@@ -96,13 +102,36 @@ impl PlanWriter<'_> {
         steps
     }
 
+    fn each_step(&self, ids: &[usize], target_source: TargetSource) -> Json {
+        let mut step =
+            self.steps_with_text(ids[0], "{{ item.text }}", true, target_source).remove(0);
+        step["description"] = "{{ item.name }}".into();
+        let item = |id: &usize| json!({"name": format!("s{id}"), "text": self.text_of(*id)});
+        step["for_each"] = ids.iter().map(item).collect();
+        step
+    }
+
+    /// Returns the words by which the fleet knows an action and its version.
+    fn text_of(&self, id: usize) -> String {
+        format!("{id} {}", self.scenario.actions[id].version)
+    }
+
     fn action_steps(&self, id: usize, is_jinja: bool, target_source: TargetSource) -> Vec<Json> {
+        self.steps_with_text(id, &self.text_of(id), is_jinja, target_source)
+    }
+
+    fn steps_with_text(
+        &self,
+        id: usize,
+        text: &str,
+        is_jinja: bool,
+        target_source: TargetSource,
+    ) -> Vec<Json> {
         let action = &self.scenario.actions[id];
         let either = |jinja: &str, puppet: &str| {
             if is_jinja { format!("{{{{ {jinja} }}}}") } else { puppet.to_owned() }
         };
         let name = format!("s{id}");
-        let text = format!("{id} {}", action.version);
         let mut step = match action.role {
             Role::Set => json!({"task": "sim::set", "parameters": {"text": text}}),
             Role::Drain | Role::Undrain => {
@@ -113,11 +142,20 @@ impl PlanWriter<'_> {
                 };
                 json!({"command": command, "targets": BALANCER})
             }
+            _ if action.is_per_target => {
+                json!({"command": format!("run {text} {{{{ target.name }}}}")})
+            }
             _ => json!({"command": format!("run {text}")}),
         };
         step["name"] = name.as_str().into();
         step["description"] = name.as_str().into();
         match target_source {
+            // The step has the plan's targets, which are all the hosts.
+            TargetSource::Named
+                if action.is_per_target && !matches!(action.role, Role::Restart { .. }) =>
+            {
+                step["when"] = format!("{{{{ target.name in {:?} }}}}", action.owners).into()
+            }
             TargetSource::Named => step["targets"] = action.owners.clone().into(),
             TargetSource::Parameter => step["targets"] = either("targets", "$targets").into(),
             TargetSource::Turn => {}
@@ -127,6 +165,8 @@ impl PlanWriter<'_> {
             Role::Wait => {
                 step["wait"] = json!({"timeout": WAIT_SECONDS, "interval": WAIT_INTERVAL})
             }
+            Role::Judged => step["failed_when"] = "{{ result.exit_code == 0 }}".into(),
+            Role::Guarded => step["unless"] = format!("look {text}").into(),
             Role::Drain => step["idempotent"] = true.into(),
             Role::Restart { after } => {
                 let puppet = if is_rollout_step {
@@ -169,7 +209,7 @@ impl PlanWriter<'_> {
                 let items = Vec::from_iter(0..blocks.len());
                 format!("parallelize({items:?}) |$block| {{ case $block {{\n{cases}}} }}\n")
             }
-            Node::Rollout(_) => unreachable!("only YAML has rollouts"),
+            Node::Rollout(_) | Node::Each(_) => unreachable!("only YAML has these"),
         };
         nodes.iter().map(statement).collect()
     }
@@ -180,7 +220,7 @@ impl PlanWriter<'_> {
             TargetSource::Named => format!("'{}'", action.owners.join(",")),
             _ => "$targets".into(),
         };
-        let text = format!("{id} {}", action.version);
+        let text = self.text_of(id);
         let command = |options: &str| {
             format!("run_command('run {text}', {targets}, 's{id}', {{{options}}})\n")
         };

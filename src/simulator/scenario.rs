@@ -12,6 +12,10 @@ pub const BALANCER: &str = "lb";
 pub enum Role {
     /// A command that must not run twice.
     Work,
+    /// A command that must not run twice, and whose `failed_when` says the reverse of its exit code.
+    Judged,
+    /// A command whose `unless` holds once it has had its effect.
+    Guarded,
     /// A command with `wait`.
     Wait,
     /// An idempotent task, which says whether it changed anything.
@@ -47,12 +51,19 @@ pub struct Action {
     pub rollout: Option<(usize, Phase)>,
     /// The action's argument, which an edit changes.
     pub version: usize,
+    /// The item before this one, if the action is an item of a `for_each`.
+    pub previous_item: Option<usize>,
+    /// Whether its step names `target`, and has a `when` that leaves out the hosts that are not among
+    /// its owners.
+    pub is_per_target: bool,
 }
 
 /// One step of a generated plan.
 pub enum Node {
     /// The action with this id.
     Action(usize),
+    /// A `for_each`, whose items are the actions with these ids.
+    Each(Vec<usize>),
     Call(Plan),
     /// A `parallelize`, with the steps of each block.
     Parallel(Vec<Vec<Node>>),
@@ -63,6 +74,8 @@ pub enum Node {
 pub struct Plan {
     pub number: usize,
     pub syntax: PlanSyntax,
+    /// Whether it has `on_failure: drop_target`, as only the outermost plan may.
+    pub drops_targets: bool,
     pub nodes: Vec<Node>,
 }
 
@@ -92,6 +105,7 @@ pub struct Scenario {
 struct Position {
     depth: usize,
     is_parallel: bool,
+    is_jinja: bool,
     /// In a rollout, its number, the current phase and its targets.
     turn: Option<(usize, Phase, Vec<&'static str>)>,
 }
@@ -105,6 +119,7 @@ struct Generator<'a> {
     plans: usize,
     rollouts: usize,
     has_budget: bool,
+    drops_targets: bool,
 }
 
 impl Role {
@@ -130,8 +145,10 @@ impl Scenario {
             plans: 0,
             rollouts: 0,
             has_budget: false,
+            drops_targets: false,
         };
-        let plan = generator.plan(&Position { depth: 0, is_parallel: false, turn: None });
+        let plan =
+            generator.plan(&Position { depth: 0, is_parallel: false, is_jinja: false, turn: None });
         Self { plan, actions: generator.actions, has_budget: generator.has_budget }
     }
 }
@@ -146,6 +163,9 @@ impl Generator<'_> {
         self.plans += 1;
         let syntaxes = [PlanSyntax::Jinja, PlanSyntax::BoltYaml, PlanSyntax::Puppet];
         let syntax = syntaxes[self.random.usize(..syntaxes.len())];
+        let position = &Position { is_jinja: syntax == PlanSyntax::Jinja, ..position.clone() };
+        let drops_targets = position.depth == 0 && syntax != PlanSyntax::Puppet && self.one_in(4);
+        self.drops_targets |= drops_targets;
         let mut nodes = Vec::new();
         for _ in 0..self.random.usize(1..=if position.depth == 0 { 3 } else { 2 }) {
             self.stage += usize::from(position.depth == 0);
@@ -162,7 +182,7 @@ impl Generator<'_> {
                 _ => nodes.extend(self.actions(position)),
             }
         }
-        Plan { number, syntax, nodes }
+        Plan { number, syntax, drops_targets, nodes }
     }
 
     fn call(&mut self, position: &Position) -> Node {
@@ -171,14 +191,35 @@ impl Generator<'_> {
 
     /// Generates one action, or a few that belong together.
     fn actions(&mut self, position: &Position) -> Vec<Node> {
-        let roles = match self.random.usize(..8) {
+        let roles = match self.random.usize(..if position.is_jinja { 12 } else { 8 }) {
             0 => vec![Role::Wait],
+            // Whether a host that was dropped had changed is nothing that the others wait for.
+            1 | 2 if self.drops_targets => vec![Role::Set],
             1 => vec![Role::Set, Role::Restart { after: self.actions.len() }],
             2 => vec![Role::Set, Role::Work, Role::Restart { after: self.actions.len() }],
             3 => vec![Role::Check { is_gate: !position.is_parallel && self.random.bool() }],
+            8 => vec![Role::Judged],
+            9 => vec![Role::Guarded],
+            10 | 11 => return vec![self.items(position)],
             _ => vec![Role::Work],
         };
         roles.into_iter().map(|role| self.action(role, position)).collect()
+    }
+
+    /// Generates a `for_each`, whose items have one role and the same owners.
+    fn items(&mut self, position: &Position) -> Node {
+        let role = [Role::Work, Role::Set, Role::Judged, Role::Guarded][self.random.usize(..4)];
+        self.action(role, position);
+        let first = self.actions.len() - 1;
+        for previous in first..first + self.random.usize(1..=2) {
+            let owners = self.actions[first].owners.clone();
+            self.actions.push(Action {
+                owners,
+                previous_item: Some(previous),
+                ..self.actions[first]
+            });
+        }
+        Node::Each((first..self.actions.len()).collect())
     }
 
     fn action(&mut self, role: Role, position: &Position) -> Node {
@@ -186,7 +227,17 @@ impl Generator<'_> {
             Some((number, phase, targets)) => (Some((*number, *phase)), targets.clone()),
             None => (None, self.targets()),
         };
-        self.actions.push(Action { role, owners, stage: self.stage, rollout, version: 1 });
+        let is_per_target = position.is_jinja && rollout.is_none() && self.one_in(3);
+        let stage = self.stage;
+        self.actions.push(Action {
+            role,
+            owners,
+            stage,
+            rollout,
+            version: 1,
+            previous_item: None,
+            is_per_target,
+        });
         Node::Action(self.actions.len() - 1)
     }
 
@@ -202,6 +253,7 @@ impl Generator<'_> {
         let position = |phase| Position {
             depth: outer.depth + 1,
             is_parallel: false,
+            is_jinja: outer.is_jinja,
             turn: Some((number, phase, targets.clone())),
         };
         let drains = !self.one_in(3);

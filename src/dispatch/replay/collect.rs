@@ -67,9 +67,8 @@ pub(super) async fn collect(target_action: &TargetAction<'_>) {
             Collected::Unknown("the step has been changed since".into())
         }
         Some(Collection::Finished(mut result)) => {
-            if is_same_action {
-                result = conditions::conclude(action, result);
-            } else {
+            result = conditions::conclude(action, result);
+            if !is_same_action {
                 result.object = None;
             }
             let result = resolver.earlier_effects().merge(target_action, result);
