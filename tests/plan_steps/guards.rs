@@ -44,7 +44,7 @@ fn in_sh() {
 #[test]
 #[ignore = "needs PowerShell and the WinRM endpoint; use tests/run"]
 fn in_powershell() {
-    let endpoint = crate::support::Endpoint::start();
+    let endpoint = crate::support::Endpoint::start(&[]);
     a_guarded_command_runs_once_and_a_dry_run_foretells_that(endpoint.project());
 }
 
