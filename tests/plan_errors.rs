@@ -150,7 +150,10 @@ fn an_error_in_a_called_plan_stops_the_caller() {
         .failed()
         .complains(&["plans/inner.yaml:1:", "unknown key 'comand'"]);
     project.write("plans/inner.pp", "# A plan.\nplan demo::inner($key = 1) { include ntp }");
-    project.run("plan run demo::it").failed().complains(&["plans/inner.pp:2:", "in an apply block"]);
+    project
+        .run("plan run demo::it")
+        .failed()
+        .complains(&["plans/inner.pp:2:", "in an apply block"]);
     assert!(!project.has("ran"));
 }
 

@@ -23,9 +23,7 @@ use crate::exec::{Executor, RunContext};
 use crate::inventory::Inventory;
 use crate::journal::{Journal, Record, ResumeState, RolloutClaims};
 use crate::model::secret::{SecretKind, Secrets};
-use crate::model::{
-    Error, Event, Events, Json, Phase, Result, ResultSet, StepPath, Target, TargetResult,
-};
+use crate::model::{Error, Event, Events, Json, Phase, Result, ResultSet, StepPath, Target};
 
 /// What a pass does with an action that the journal does not answer.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -161,7 +159,7 @@ impl Dispatcher {
         label: &str,
         actions: &[(Arc<Target>, Rc<PreparedAction>)],
     ) -> ResultSet {
-        let as_work = |(target, action): &(Arc<Target>, Rc<_>)| {
+        let as_work = |(target, action): &(Arc<Target>, Rc<PreparedAction>)| {
             (target.clone(), Work::Action(action.clone()))
         };
         self.step_with(context, label, &Vec::from_iter(actions.iter().map(as_work))).await

@@ -79,7 +79,7 @@ impl Execution<'_> {
         label: &str,
         actions: &[(Arc<Target>, Rc<PreparedAction>)],
     ) -> Result<ResultSet, Failure> {
-        let as_work = |(target, action): &(Arc<Target>, Rc<_>)| {
+        let as_work = |(target, action): &(Arc<Target>, Rc<PreparedAction>)| {
             (target.clone(), Work::Action(action.clone()))
         };
         let work = Vec::from_iter(actions.iter().map(as_work));
