@@ -129,7 +129,7 @@ fn a_password_in_an_item_reaches_no_output() {
         r#"
 steps:
   - name: all
-    command: echo "$PASSWORD"
+    command: test -n "$PASSWORD"
     env_vars: {PASSWORD: "{{ item.password }}"}
     for_each: [{name: shop, password: kept-from-sight-1}, {name: mail, password: kept-from-sight-2}]
     when: "{{ item.name == 'shop' }}"

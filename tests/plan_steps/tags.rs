@@ -51,7 +51,10 @@ fn a_tag_that_no_step_has_is_refused() {
         .run("plan run demo::it --skip-tags acess")
         .failed()
         .complains(&["has the tag 'acess'", "'access'"]);
-    project.run("plan run demo::it --tags ''").failed().complains(&["its tags are access, again"]);
+    project
+        .run("plan run demo::it --tags nothing-like-it")
+        .failed()
+        .complains(&["its tags are access, again"]);
     assert_eq!(take_log(&project), "");
 }
 

@@ -159,7 +159,7 @@ impl Piece {
 fn mask_returned(value: ReturnValue, secrets: &Secrets) -> ReturnValue {
     let has_secret = |result: &Arc<TargetResult>| {
         let mut json = result.to_json();
-        mask_diffs(&mut json, secrets) || secrets.is_in_json(&json, Scope::Data)
+        mask_echoes(&mut json, secrets) || secrets.is_in_json(&json, Scope::Data)
     };
     let mut json = match value {
         ReturnValue::Results(set) if !set.results().iter().any(has_secret) => {
@@ -168,17 +168,20 @@ fn mask_returned(value: ReturnValue, secrets: &Secrets) -> ReturnValue {
         ReturnValue::Results(set) => set.to_json(),
         ReturnValue::Data(json) => json,
     };
-    mask_diffs(&mut json, secrets);
+    mask_echoes(&mut json, secrets);
     secrets.mask_json(&mut json, Scope::Data);
     ReturnValue::Data(json)
 }
 
-/// Masks every diff in a value, since a diff is for people even in a result that a plan returns.
-/// Returns whether any was changed.
-fn mask_diffs(json: &mut Json, secrets: &Secrets) -> bool {
+/// Masks every diff in a value, and the `item` of each of a result's `items`. These repeat what a step
+/// was given, which a plan that returns the result has not asked to see. Returns whether any was
+/// changed.
+fn mask_echoes(json: &mut Json, secrets: &Secrets) -> bool {
     let mut is_changed = false;
     match json {
-        Json::Array(items) => items.iter_mut().for_each(|it| is_changed |= mask_diffs(it, secrets)),
+        Json::Array(items) => {
+            items.iter_mut().for_each(|it| is_changed |= mask_echoes(it, secrets))
+        }
         Json::Object(fields) => {
             for (name, field) in fields {
                 match field {
@@ -187,13 +190,25 @@ fn mask_diffs(json: &mut Json, secrets: &Secrets) -> bool {
                         is_changed |= masked != *diff;
                         *diff = masked;
                     }
-                    other => is_changed |= mask_diffs(other, secrets),
+                    Json::Array(items) if name == "items" && is_of_for_each(items) => {
+                        for entry in items {
+                            is_changed |= secrets.is_in_json(&entry["item"], Scope::Text);
+                            secrets.mask_json(&mut entry["item"], Scope::Text);
+                            is_changed |= mask_echoes(entry, secrets);
+                        }
+                    }
+                    other => is_changed |= mask_echoes(other, secrets),
                 }
             }
         }
         _ => {}
     }
     is_changed
+}
+
+/// Returns whether a result's `items` are those of a `for_each`. A task may have such a field too.
+fn is_of_for_each(items: &[Json]) -> bool {
+    items.iter().all(|entry| entry.get("item").is_some())
 }
 
 fn mask_text(text: &mut String, secrets: &Secrets) {
@@ -264,8 +279,7 @@ fn mask_value(value: &mut JsonMap, action: &str, secrets: &Secrets) {
                     }
                 }
             }
-            // A task may have a field of this name too, but not one whose entries have an `item`.
-            ("items", Json::Array(items)) if items.iter().all(|it| it.get("item").is_some()) => {
+            ("items", Json::Array(items)) if is_of_for_each(items) => {
                 for entry in items.iter_mut().filter_map(Json::as_object_mut) {
                     entry
                         .get_mut("item")
