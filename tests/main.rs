@@ -67,6 +67,7 @@ mod ssh_refusals;
 mod stopping;
 mod tables;
 mod tasks;
+mod three_tier;
 mod transfers;
 mod tutorial;
 mod windows_tasks;

@@ -17,4 +17,5 @@ steps:
     command: echo "show stat" | socat - /run/haproxy/admin.sock | grep "^web,$HOST,.*,UP,"
     env_vars: {HOST: "{{ host }}"}
     changed_when: false
+    idempotent: true
     wait: {timeout: 60, interval: 0.5}
