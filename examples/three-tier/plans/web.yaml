@@ -4,7 +4,7 @@ targets: web
 on_failure: drop_target
 steps:
   - task: package
-    parameters: {action: install, name: [nginx, libnginx-mod-http-lua, lua-nginx-redis]}
+    parameters: {action: install, name: [nginx, libnginx-mod-http-lua]}
   - task: file
     parameters: {path: /srv/site/releases, ensure: directory}
   - template: site/nginx.conf.j2
