@@ -1,5 +1,7 @@
 # Checks a request, and knows the vendors' names: a collection's agent, release package and address.
 
+load volley/repository_login.sh volley/repository_files.sh
+
 collection_check_request() {
   agent_request puppet-agent "$asked_version" "$asked_downgrade"
   collection_check_source apt_source "$apt_source"
@@ -34,8 +36,8 @@ agent_request() {
 
 # collection_check_source NAME VALUE. No message quotes the value, which may hold a password.
 collection_check_source() {
+  case $2 in http*://*) expect_encoded_url "$1" "$2" ;; esac
   case $2 in
-    http*://*[[:space:][:cntrl:]\"\\]*) invalid "$1" "must have its spaces, quotes and backslashes percent-encoded" ;;
     '' | /* | http://?* | https://?*) ;;
     *) invalid "$1" "must be an http:// or https:// URL, or an absolute path on the target" ;;
   esac
@@ -101,9 +103,8 @@ collection_locate() {
 
 # Puppet goes by code name and OpenVox by number. A derived system goes by its parent's.
 collection_name_deb() {
-  collection_system=$(sed -n -E 's/^(UBUNTU|DEBIAN)_CODENAME="?([a-z]+).*/\2/p' /etc/os-release 2>/dev/null)
-  collection_system=${collection_system%%"$NEWLINE"*}
-  collection_system=${collection_system:-$os_codename}
+  find_apt_codename
+  collection_system=$apt_codename
   case $collection_agent:$os_id:$collection_system in
     puppet-agent:*) ;;
     *:debian:*) collection_system=debian${os_release%%.*} ;;

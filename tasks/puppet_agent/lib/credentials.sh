@@ -1,6 +1,8 @@
 # The login: a mirror gets it with the download, and the package manager in the files that Puppet's
 # own instructions name. The password goes only through the shell's built-in commands and private files.
 
+load volley/repository_login.sh volley/repository_files.sh
+
 ZYPPER_CREDENTIALS=PuppetcoreCreds
 
 # credentials_add_to_url SOURCE: sets credentials_url, with the login if it is a mirror's URL that has
@@ -11,17 +13,9 @@ credentials_add_to_url() {
   credentials_authority=${1#*://}
   case $1 in /*) return 0 ;; esac
   case ${credentials_authority%%/*} in *@*) return 0 ;; esac
-  credentials_url=${1%%://*}://$(credentials_encode "$username"):$(credentials_encode "$password")@${1#*://}
+  credentials_url=${1%%://*}://$(percent_encode "$username"):$(percent_encode "$password")@${1#*://}
   credentials_sent=true
-  case $1 in http://*) warn "the password went over http://, where anyone on the way can read it; use https://" ;; esac
-}
-
-# credentials_encode TEXT: prints it percent-encoded.
-credentials_encode() {
-  while [ -n "$1" ]; do
-    printf '%%%02X' "'$1"
-    set -- "${1#?}"
-  done
+  warn_if_password_is_exposed "$1"
 }
 
 # Sets credentials_for_repository. A mirror's copy of a release package can still name the vendor's
@@ -82,28 +76,16 @@ credentials_for_file() {
   case $manager:$1 in
     apt:*.list | apt:*.sources)
       credentials_server=$(sed -n -E '/^#/d; s|.*(https?://[^/ ]+).*|\1|p' "$1" | head -n 1)
-      # apt sends a login over plain HTTP only if the entry says so.
-      credentials_write /etc/apt/auth.conf.d/apt-puppetcore-puppet.conf \
-        "machine ${credentials_server#https://}${NEWLINE}login $username${NEWLINE}password $password"
+      credentials_write /etc/apt/auth.conf.d/apt-puppetcore-puppet.conf "$(print_apt_login "$credentials_server")"
       ;;
     zypper:*.repo)
-      credentials_write "/etc/zypp/credentials.d/$ZYPPER_CREDENTIALS" "username=$username${NEWLINE}password=$password"
+      credentials_write "/etc/zypp/credentials.d/$ZYPPER_CREDENTIALS" "$(print_rpm_login)"
       credentials_write "$1" "$(sed -E "/^baseurl *=[^?]*\$/s/ *\$/?auth=basic\\&credentials=$ZYPPER_CREDENTIALS/" "$1")" 644
       ;;
-    dnf:*.repo | yum:*.repo) credentials_write "$1" "$(credentials_in_sections <"$1")" ;;
+    dnf:*.repo | yum:*.repo) credentials_write "$1" "$(add_login_to_sections <"$1")" ;;
     *) return 0 ;;
   esac
   credentials_found=true
-}
-
-credentials_in_sections() {
-  while IFS= read -r credentials_line || [ -n "$credentials_line" ]; do
-    case $credentials_line in
-      username[\ =]* | password[\ =]*) ;;
-      \[*) printf '%s\n' "$credentials_line" "username=$username" "password=$password" ;;
-      *) printf '%s\n' "$credentials_line" ;;
-    esac
-  done
 }
 
 # credentials_write FILE TEXT [MODE]
@@ -112,11 +94,7 @@ credentials_write() {
   [ "$(cat "$1" 2>/dev/null)" != "$2" ] || [ "$(stat -c %a "$1")" != "$3" ] || return 0
   credentials_stored=true
   dry_run && return
-  # Every manager passes over a name that ends in a tilde.
-  if ! (mkdir -p "${1%/*}" && umask 077 && rm -f "$1~" && printf '%s\n' "$2" >"$1~" &&
-    chmod "$3" "$1~" && mv -f "$1~" "$1") 2>/dev/null; then
-    rm -f "$1~"
+  printf '%s\n' "$2" | write_manager_file "$1" "$3" ||
     fail file-failed "Could not write $1. Check that its disk has room and is not read-only."
-  fi
   agent_changed=true
 }

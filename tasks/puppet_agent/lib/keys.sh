@@ -1,15 +1,14 @@
 # The signing keys in an rpm release package. The package is itself signed with one of them, so they
 # are imported before it is installed.
 
-load package/signature.sh
+load package/signature.sh volley/signing_keys.sh
 
 # Changes nothing: the keys are tried in a database of their own. Sets keys_new to the ids of those
 # that the target lacks, and refuses a release package that the manager would still reject.
 keys_examine() {
   keys_file=${PT__installdir:?}/release.asc keys_database=$scratch/keys
-  each_line "$(keys_extract)" keys_try
-  keys_new=$(rpm --dbpath "$keys_database" -q gpg-pubkey 2>/dev/null | grep -vxF "$(rpm -q gpg-pubkey 2>&1)" |
-    sed -n 's/^gpg-pubkey-\([0-9a-f]*\)-.*/\1/p')
+  each_line "$(release_text | split_armoured_keys "$scratch/key.")" keys_try
+  keys_new=$(list_rpm_keys --dbpath "$keys_database" | grep -vxF "$(list_rpm_keys)" | sed 's/-.*//')
 
   signature_read "$release_file"
   if [ "$signature_state" = untrusted ]; then signature_read --dbpath "$keys_database" "$release_file"; fi
@@ -20,14 +19,6 @@ keys_examine() {
   fi
   want_sha256=$release_sha256
   signature_enforce
-}
-
-# Writes each key to a file, and prints that file's path.
-keys_extract() {
-  release_text | awk -v prefix="$scratch/key." '
-    /^-----BEGIN PGP PUBLIC KEY BLOCK/ { file = prefix (++count); print file }
-    file { print >file }
-    /^-----END PGP PUBLIC KEY BLOCK/ { file = "" }'
 }
 
 # A package can keep an old key that this rpm no longer takes.
