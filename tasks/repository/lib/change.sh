@@ -19,6 +19,7 @@ repository_is_locked() { lock_held "$manager"; }
 repository_prepare() {
   checks_enforce
   [ "$want_ensure" = present ] || return 0
+  [ -z "$username" ] || warn_if_password_is_exposed "$url"
   index_is_signed=true
   change_rehearse && return
   provider_met_lock && return 1
@@ -45,7 +46,7 @@ change_rehearse() {
 
 repository_apply() {
   change_keep_old_files
-  change_is_unconfirmed=true changed=true
+  change_done='' change_is_unconfirmed=true changed=true
   if [ "$want_ensure" = absent ]; then
     change_remove
   else
@@ -77,7 +78,7 @@ change_install() {
     [ -z "$imported_path" ] || rpm_keys_withdraw || change_failed "Could not take the old keys of $name out of rpm: $rpm_complaint"
   fi
   for role in key imported login; do change_put "$role"; done
-  [ -z "$imported_path" ] || rpm_keys_import || change_failed "Could not import the keys of $name into rpm: $rpm_complaint"
+  if change_touches_rpm; then rpm_keys_import || change_failed "Could not import the keys of $name into rpm: $rpm_complaint"; fi
   change_put definition
   format_refresh && return
   change_undo
@@ -85,15 +86,23 @@ change_install() {
   manager_fail repository-failed "$manager could not refresh the repository $url, $change_aftermath. Check url and key against the cause below."
 }
 
+change_touches_rpm() {
+  case ${imported_path:+$wrong_parts} in *key* | *trust*) ;; *) return 1 ;; esac
+}
+
 # change_put ROLE
 change_put() {
   has_word "$wrong_parts" "$1" || return 0
   find_role "$1"
+  # It is noted first, so that no signal can come between the change and knowing of it.
+  change_done_before=$change_done change_done="$change_done $1"
   if [ -e "$role_wanted" ]; then
     write_manager_file "$role_path" "$role_mode" <"$role_wanted"
   else
     rm -f "$role_path" 2>/dev/null
-  fi || change_failed "Could not change $role_path"
+  fi && return
+  change_done=$change_done_before
+  change_failed "Could not change $role_path"
 }
 
 # change_failed PROBLEM
@@ -106,19 +115,18 @@ change_failed() {
 change_undo() {
   "$change_is_unconfirmed" || return 0
   change_is_unconfirmed=false change_is_undone=true
-  [ -z "$imported_path" ] || rpm_keys_withdraw || change_is_undone=false
+  if change_touches_rpm; then rpm_keys_withdraw || change_is_undone=false; fi
   for role in $ROLES; do
     find_role "$role"
-    has_word "$wrong_parts" "$role" || continue
+    has_word "$change_done" "$role" || continue
     if [ -f "$scratch/old/$role" ]; then
-      cmp -s "$scratch/old/$role" "$role_path" && [ "$(stat -c %a "$scratch/old/$role")" = "$(stat -c %a "$role_path")" ] ||
-        write_manager_file "$role_path" "$(stat -c %a "$scratch/old/$role")" <"$scratch/old/$role"
+      write_manager_file "$role_path" "$(stat -c %a "$scratch/old/$role")" <"$scratch/old/$role"
     else
       rm -f "$role_path" 2>/dev/null
       [ ! -e "$role_path" ]
     fi || change_is_undone=false
   done
-  [ -z "$imported_path" ] || [ ! -f "$key_path" ] || rpm_keys_import || change_is_undone=false
+  if change_touches_rpm && [ -f "$key_path" ]; then rpm_keys_import || change_is_undone=false; fi
   if has_word "$wrong_parts" key; then format_forget; fi
   if "$change_is_undone"; then
     changed=false change_aftermath="so all was put back as it was"

@@ -51,5 +51,4 @@ request_split_login() {
   case $username:$password:$request_login in
     :* | *[!!-~]* | *%0[0Aa]*) invalid url "must have a login that is ASCII without spaces, with a user's name" ;;
   esac
-  warn_if_password_is_exposed "$url"
 }
