@@ -38,11 +38,15 @@ fn a_new_account_can_log_in_and_its_key_is_known_behind_sudo() {
     host.project.write("new_key", host.sh("cat /root/keys/a") + "\n");
     let as_pat = |options: &str, parameters| {
         host.project.write("params.json", serde_json::to_string(&parameters).unwrap());
-        host.project.json(&format!("task run user --params @params.json -t h1 --user pat {options}"))
+        host.project
+            .json(&format!("task run user --params @params.json -t h1 --user pat {options}"))
     };
     let only_new = json!({"name": "pat", "keys": [new_key], "exclusive": true});
     let authorized = || host.sh("cat /home/pat/.ssh/authorized_keys");
-    assert_has(as_pat("--run-as root", &only_new).failed().error("h1"), &["its key, which ends in"]);
+    assert_has(
+        as_pat("--run-as root", &only_new).failed().error("h1"),
+        &["its key, which ends in"],
+    );
     assert_has(as_pat("", &only_new).failed().error("h1"), &["does not tell with which key"]);
     let removal = json!({"name": "pat", "ensure": "absent"});
     assert_has(as_pat("--run-as root", &removal).failed().error("h1"), &["logged in as pat"]);

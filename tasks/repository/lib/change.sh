@@ -120,7 +120,8 @@ change_undo() {
     find_role "$role"
     has_word "$change_done" "$role" || continue
     if [ -f "$scratch/old/$role" ]; then
-      write_manager_file "$role_path" "$(stat -c %a "$scratch/old/$role")" <"$scratch/old/$role"
+      change_old_mode=$(stat -c %a "$scratch/old/$role")
+      write_manager_file "$role_path" "$change_old_mode" <"$scratch/old/$role"
     else
       rm -f "$role_path" 2>/dev/null
       [ ! -e "$role_path" ]

@@ -7,7 +7,13 @@ format_open() { rpm_format_open /etc/yum.repos.d; }
 # The login has lines of its own, since dnf writes a URL to logs that every user can read.
 format_print() {
   rpm_format_print "$url" "$1"
-  [ -z "$username" ] || print_rpm_login
+  [ -n "$username" ] || return 0
+  if [ -d /usr/share/dnf5 ] || [ -d /usr/lib/sysimage/libdnf5 ]; then
+    # dnf 5 would take these for an escape and a variable.
+    print_rpm_login | sed 's/[\\$]/\\&/g'
+  else
+    print_rpm_login
+  fi
 }
 
 format_write_wanted() { rpm_format_write_key; }

@@ -43,7 +43,7 @@ repository_ensure() {
   scratch_open
   mkdir "$scratch/wanted" "$scratch/old" || scratch_failed
   mkdir -m 1777 "$scratch_root/tmp"
-  manager_seconds=$MANAGER_SECONDS
+  manager_seconds=${MANAGER_SECONDS:?}
   format_open
   if [ "$want_ensure" = present ]; then
     key_obtain
@@ -145,7 +145,7 @@ is_role_right() {
 # What only root can see is not taken to be missing, not even in a dry run.
 require_sight() {
   for private_path in "$definition_path" $login_path; do
-    [ -e "$private_path" ] && [ ! -r "$private_path" ] || continue
+    if [ ! -e "$private_path" ] || [ -r "$private_path" ]; then continue; fi
     checks_reset
     check_failed privilege "only root can read $private_path; add --run-as root"
     checks_enforce

@@ -16,8 +16,9 @@ key_obtain() {
       ;;
     /*)
       key_origin=$want_key
-      [ -f "$want_key" ] && [ -r "$want_key" ] ||
+      if [ ! -f "$want_key" ] || [ ! -r "$want_key" ]; then
         fail source-invalid "${want_key%%"$NEWLINE"*} is not a readable file on the target. Upload the key first, or give its text."
+      fi
       head -c $((KEY_MAX_BYTES + 1)) "$want_key" >"$key_given" || scratch_failed
       ;;
     *)

@@ -40,11 +40,12 @@ rpm_keys_import() { rpm_keys_run rpm --import "$key_path"; }
 rpm_keys_withdraw() {
   [ -f "$imported_path" ] || return 0
   rpm_keys_trusted=$(list_rpm_keys)
-  while read -r rpm_key; do
+  rpm_keys_own=$(cat "$imported_path")
+  for rpm_key in $rpm_keys_own; do
     [ -z "$(set +f; grep -lxF "$rpm_key" "${imported_path%/*}"/volley-*.imported | grep -vxF "$imported_path")" ] || continue
     rpm_keys_find "$rpm_key" || continue
     # rpm 6 no longer keeps its keys as packages.
     rpm_keys_run rpm --erase --allmatches "gpg-pubkey-$rpm_keys_entry" ||
       rpm_keys_run rpmkeys --delete "${rpm_keys_entry%-*}" || return
-  done <"$imported_path"
+  done
 }

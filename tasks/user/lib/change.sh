@@ -103,7 +103,6 @@ change_remove() {
 
 user_unverified() {
   case $1 in
-    home_state) set -- home ;;
     missing_groups) set -- groups ;;
     *_state) set -- "${1%_state}" ;;
   esac

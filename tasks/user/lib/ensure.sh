@@ -63,14 +63,16 @@ choose_defaults() {
     accounts_choose_id UID "$want_system"
     final_uid=$accounts_new_id
   fi
-  if [ -z "$final_home" ]; then
-    final_home=$(useradd_default HOME /home)
-    final_home=${final_home%/}/$name
-  fi
+  final_home=${final_home:-$(default_home)}
   if [ -z "$final_shell" ] && "$want_system" && [ -z "$want_keys" ]; then
     for final_shell in /usr/sbin/nologin /sbin/nologin /bin/false; do [ ! -x "$final_shell" ] || break; done
   fi
   final_shell=${final_shell:-$(useradd_default SHELL /bin/sh)}
+}
+
+default_home() {
+  set -- "$(useradd_default HOME /home)"
+  printf '%s\n' "${1%/}/$name"
 }
 
 # useradd_default NAME FALLBACK: prints the site's setting.
@@ -165,7 +167,7 @@ compare_fields() {
     fail shell-not-found "There is no program $final_shell on the target, so $name could not log in. Install it first, or correct shell."
   fi
   compare_field uid "$uid" "$final_uid"
-  [ -n "$uid" ] && [ "$final_gid" = "$gid" ] || compare_field group "$group" "$final_group"
+  if [ -z "$uid" ] || [ "$final_gid" != "$gid" ]; then compare_field group "$group" "$final_group"; fi
   compare_field home "$home" "$final_home"
   compare_field shell "$shell" "$final_shell"
 }
@@ -206,7 +208,6 @@ expect_final_state() {
   [ -z "$final_gid" ] || expect gid "$final_gid"
   expect home "$final_home"
   expect shell "$final_shell"
-  if "$home_is_due" && [ -n "$want_keys$want_home" ]; then expect home_state folder; fi
   expect missing_groups ''
   expect password_state right
   expect keys_state right

@@ -1,11 +1,21 @@
 # The account's home: looking at it, and making it. Nothing here moves or removes one.
 
-# Sets home_state to `folder`, `missing` or `other`, and for a folder home_uid, home_gid and home_mode.
+# Whether the task sees to it that there is a home. An ordinary user has one in the usual place without
+# asking. That holds for one who exists too, as an earlier run may have got no further than the account.
+home_is_wanted() {
+  [ -z "$want_keys$want_home" ] || return 0
+  ! "$want_system" && "$is_local" || return 1
+  [ -z "$uid" ] || { [ "$uid" -ge 1000 ] && [ "$home" = "$(default_home)" ]; }
+}
+
+# Sets home_state to `folder`, `missing` or `other`, which one that is not wanted is too. For a folder
+# it sets home_uid, home_gid and home_mode.
 home_observe() {
   home_state=other home_uid='' home_gid='' home_mode=''
-  [ -n "$want_keys$want_home" ] || [ -z "$uid" ] || return 0
+  home_is_wanted || return 0
   case $final_home in /*) ;; *) return 0 ;; esac
-  home_refuse_planted_link
+  # A home that is there, and in which nothing is to be done, may be a link of anyone's.
+  if [ -n "$want_keys" ] || [ "$final_home" != "$home" ] || [ ! -e "$final_home" ]; then home_refuse_planted_link; fi
   if [ -d "$final_home" ]; then
     home_state=folder
     # shellcheck disable=SC2046
@@ -17,11 +27,9 @@ home_observe() {
   fi
 }
 
-# Sets home_is_due to whether the home is to be made. A system account gets one only if the request
-# names it or has keys.
+# Sets home_is_due to whether the home is to be made.
 home_compare() {
   home_is_due=false
-  [ -n "$want_keys$want_home" ] || [ "$uid:$want_system" = :false ] || return 0
   case $home_state in
     other) [ -z "$want_keys" ] || keys_refuse "its home $final_home is not a folder" ;;
     folder)
@@ -93,6 +101,7 @@ home_make() {
     trap 'exit 1' HUP INT TERM
     home_fill "$home_draft" && mv -T "$home_draft" "$final_home"
   ) || fail file-failed "Could not make the home $final_home: ${home_complaint:-no reason was given}. Fix that, and run the task again."
+  [ "$(stat -c %u "$final_home")" = "$uid" ] || user_unverified home
   if have restorecon; then restorecon -R "$final_home" >/dev/null 2>&1; fi
 }
 

@@ -22,7 +22,7 @@ lockout_guard_account() {
   fi
   # Root needs no password once a key has let it in. Another user may need one for sudo.
   if [ "$want_password:$password_state" = '*:wrong' ]; then
-    [ "$uid" = 0 ] && login_find_keys && [ -n "$login_key_hashes" ] || lockout_refuse "taking its password away"
+    if [ "$uid" != 0 ] || ! login_find_keys || [ -z "$login_key_hashes" ]; then lockout_refuse "taking its password away"; fi
   fi
 }
 
