@@ -31,6 +31,12 @@ fn repositories_with_dnf() {
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
+fn repositories_with_dnf5() {
+    play_on("dnf5", include_str!("repositories_rpm.txt"));
+}
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
 fn repositories_with_zypper() {
     play_on("zypper", include_str!("repositories_rpm.txt"));
 }

@@ -57,13 +57,15 @@ apt_rehearse_with_others() {
 format_refresh() { apt_update "$definition_path" -o APT::Get::List-Cleanup=false; }
 
 # apt_update SOURCES_FILE OPTION...: apt-get exits with 0 when a server is out of reach, and when it lacks a
-# component or this architecture. The hooks are cleared, as they would mark every list as fresh.
+# component or this architecture, of which it tells only unless it is quiet. The hooks are cleared, as they
+# would mark every list as fresh.
 apt_update() {
   apt_sources=$1
   shift
   printf '#clear APT::Update::%s;\n' Pre-Invoke Post-Invoke Post-Invoke-Success >"$scratch/apt.conf" || scratch_failed
-  manager_call apt-get -q -c "$scratch/apt.conf" -o "Dir::Etc::sourcelist=$apt_sources" -o Dir::Etc::sourceparts=- \
-    -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o Acquire::Retries=1 -o quiet::NoUpdate=true \
+  manager_call apt-get -c "$scratch/apt.conf" -o "Dir::Etc::sourcelist=$apt_sources" -o Dir::Etc::sourceparts=- \
+    -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o Acquire::Retries=1 \
+    -o quiet=0 -o quiet::NoUpdate=true -o quiet::NoProgress=true \
     -o Acquire::AllowInsecureRepositories=false -o Acquire::AllowDowngradeToInsecureRepositories=false "$@" update &&
     ! grep -qE -e '^W: (Failed to fetch|Some index files failed|GPG error|An error occurred during the signature)' \
       -e "doesn't have the component" -e "doesn't support architecture '$(dpkg --print-architecture)'" "$scratch/output"

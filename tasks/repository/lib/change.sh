@@ -67,7 +67,7 @@ change_remove() {
   change_put definition
   format_forget
   [ -z "$imported_path" ] || rpm_keys_withdraw || change_failed "Could not take the keys of $name out of rpm: $rpm_complaint"
-  for role in login imported key; do change_put "$role"; done
+  for role in login username imported key; do change_put "$role"; done
 }
 
 # Returns 1, with all undone, if the refresh has met another process's lock.
@@ -77,7 +77,7 @@ change_install() {
     format_forget
     [ -z "$imported_path" ] || rpm_keys_withdraw || change_failed "Could not take the old keys of $name out of rpm: $rpm_complaint"
   fi
-  for role in key imported login; do change_put "$role"; done
+  for role in key imported username login; do change_put "$role"; done
   if change_touches_rpm; then rpm_keys_import || change_failed "Could not import the keys of $name into rpm: $rpm_complaint"; fi
   change_put definition
   format_refresh && return

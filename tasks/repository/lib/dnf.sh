@@ -2,21 +2,33 @@
 
 load repository/rpm_format.sh
 
-format_open() { rpm_format_open /etc/yum.repos.d; }
+# dnf 4 and yum pass over a definition that the user cannot read, so there it can hold the login. dnf 5
+# would refuse to run for that user, and gets the login as two variables, each of which is a private file.
+format_open() {
+  rpm_format_open /etc/yum.repos.d
+  [ -d /usr/share/dnf5 ] || [ -d /usr/lib/sysimage/libdnf5 ] || return 0
+  # A variable's name has no dots or dashes.
+  dnf_variable=volley_$(printf '%s\n' "$name" | sed 's/_/__/g; s/-/_1/g; s/[.]/_2/g')
+  username_path=/etc/dnf/vars/${dnf_variable}_username
+  login_path=/etc/dnf/vars/${dnf_variable}_password
+}
 
-# The login has lines of its own, since dnf writes a URL to logs that every user can read.
+# The login is not part of the URL, since dnf writes that to logs that every user can read.
 format_print() {
   rpm_format_print "$url" "$1"
   [ -n "$username" ] || return 0
-  if [ -d /usr/share/dnf5 ] || [ -d /usr/lib/sysimage/libdnf5 ]; then
-    # dnf 5 would take these for an escape and a variable.
-    print_rpm_login | sed 's/[\\$]/\\&/g'
+  if [ -n "$login_path" ]; then
+    printf '%s\n' "username=\${${username_path##*/}}" "password=\${${login_path##*/}}"
   else
     print_rpm_login
   fi
 }
 
-format_write_wanted() { rpm_format_write_key; }
+format_write_wanted() {
+  rpm_format_write_key || return
+  [ -n "$username" ] && [ -n "$login_path" ] || return 0
+  printf '%s\n' "$username" >"$scratch/wanted/username" && printf '%s\n' "$password" >"$scratch/wanted/login"
+}
 
 format_rehearse() {
   rpm_format_try_key --dbpath "$scratch/rehearsal/rpm"
@@ -25,6 +37,13 @@ format_rehearse() {
   } || scratch_failed
   set -- "--setopt=reposdir=$scratch/rehearsal/repos" "--setopt=cachedir=$scratch/rehearsal/cache" \
     "--setopt=persistdir=$scratch/rehearsal/state"
+  if [ -e "$scratch/wanted/username" ]; then
+    {
+      mkdir "$scratch/rehearsal/vars" && cp "$scratch/wanted/username" "$scratch/rehearsal/vars/${username_path##*/}" &&
+        cp "$scratch/wanted/login" "$scratch/rehearsal/vars/${login_path##*/}"
+    } || scratch_failed
+    set -- "$@" "--setopt=varsdir=/usr/share/dnf5/vars.d,/etc/dnf/vars,$scratch/rehearsal/vars"
+  fi
   if [ "$manager" = yum ]; then
     dnf_make_cache "$@" "--setopt=logfile=$scratch/rehearsal/log"
   else

@@ -1,11 +1,12 @@
 # The task `repository` for the driver: the files that make up a repository, and how they differ from
 # the request.
 #
-# A repository has up to four files, each with a role. ROLE_path is where one belongs, and
+# A repository has up to five files, each with a role. ROLE_path is where one belongs, and
 # $scratch/wanted/ROLE is what it should hold, if it should be there at all.
 #   key          the signing key
 #   imported     the keys that rpm trusts only because of this task; see rpm_keys.sh
-#   login        the user's name and the password
+#   username     the user's name, where that needs a file of its own
+#   login        the password, and otherwise the user's name too
 #   definition   what the manager reads first, and so the last to be written
 #
 # apt.sh, dnf.sh and zypper.sh each give a format:
@@ -22,12 +23,12 @@ load volley/driver.sh volley/parameters.sh volley/platform.sh volley/scratch.sh 
 load volley/checks.sh volley/locks.sh volley/listed_diff.sh volley/repository_login.sh volley/repository_files.sh
 load repository/request.sh repository/key.sh repository/change.sh
 
-ROLES='key imported login definition'
+ROLES='key imported username login definition'
 # Only a definition that starts with this line is ever replaced or removed.
 OWN_MARK='# Written by the task repository of Volley, format 1. Changes will be lost.'
 KEY_URL_MARK='# The key is from '
 
-claim=package fingerprints='' key_fingerprints='' definition_path='' imported_path='' login_path=''
+claim=package fingerprints='' key_fingerprints='' definition_path='' imported_path='' username_path='' login_path=''
 
 report_state() {
   field_text path "$definition_path"
@@ -88,10 +89,11 @@ find_role() {
   case $1 in
     key) role_path=$key_path ;;
     imported) role_path=$imported_path ;;
+    username) role_path=$username_path role_mode=600 ;;
     login) role_path=$login_path role_mode=600 ;;
     definition)
       role_path=$definition_path
-      # dnf has no other place for a login.
+      # dnf 4 has no other place for a login.
       [ -z "$username" ] || [ -n "$login_path" ] || role_mode=600
       ;;
   esac
@@ -198,8 +200,8 @@ describe_change() {
     *key*) [ "$fingerprints" != "$key_fingerprints" ] || listed_diff_add '+another copy of the same keys' ;;
     *trust*) listed_diff_add "+the keys in rpm's database" ;;
   esac
-  old_login=$(cat "${login_path:-/dev/null}" 2>/dev/null; printf '%s\n' "$old_definition" | grep -E '^(username|password)=')
-  new_login=$(cat "$scratch/wanted/login" 2>/dev/null; grep -sE '^(username|password)=' "$scratch/wanted/definition")
+  old_login=$(cat "$username_path" "$login_path" 2>/dev/null; printf '%s\n' "$old_definition" | grep -E '^(username|password)=')
+  new_login=$(cat "$scratch/wanted/username" "$scratch/wanted/login" 2>/dev/null; grep -sE '^(username|password)=' "$scratch/wanted/definition")
   if [ "$old_login" != "$new_login" ]; then
     listed_diff_add "${old_login:+-the old login}"
     listed_diff_add "${new_login:+"+a new login"}"
