@@ -5,8 +5,9 @@ mod users;
 
 use serde_json::Value;
 
-use crate::support::{Endpoint, Host, REPOSITORY, assert_has};
+use crate::support::{Host, REPOSITORY};
 use crate::tables::harness::{Call, Subject};
+use crate::windows_tasks::session::Session;
 
 /// A lab host, on which a table's preparations and looks are shell scripts.
 struct Server(Host);
@@ -36,13 +37,11 @@ impl Subject for Server {
 }
 
 #[test]
-#[ignore = "needs the WinRM endpoint; use tests/run"]
+#[ignore = "needs PowerShell; use tests/run"]
 fn windows_is_refused_by_name() {
-    let endpoint = Endpoint::start(&[]);
-    let project = endpoint.project();
+    let windows = Session::start();
     for task in ["user", "group", "repository"] {
-        let outcome = project.json(&format!("task run {task} name=shop -t box")).failed();
-        assert_eq!(outcome.value("box")["_error"]["kind"], "volley/unsupported");
-        assert_has(outcome.error("box"), &[&format!("The task {task} does not work on Windows")]);
+        let refusal = format!("unsupported: The task {task} does not work on Windows");
+        windows.task(&format!("{task} name=shop"), &refusal, false);
     }
 }

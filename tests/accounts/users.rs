@@ -32,8 +32,8 @@ fn a_new_account_can_log_in_and_its_key_is_known_behind_sudo() {
     let (old_key, new_key) = keys.split_once('\n').unwrap();
     // Without PAM, sshd refuses the keys of an account that useradd has left locked.
     host.sh("echo 'UsePAM no' >/etc/ssh/sshd_config.d/a.conf; systemctl restart ssh
-             echo '%adm ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/adm");
-    host.foretold(&format!("user name=pat groups=adm 'keys={old_key}'"), "created", true);
+             echo '%staff ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/staff");
+    host.foretold(&format!("user name=pat groups=staff 'keys={old_key}'"), "created", true);
 
     host.project.write("new_key", host.sh("cat /root/keys/a") + "\n");
     let as_pat = |options: &str, parameters| {
