@@ -5,7 +5,16 @@ param(
     # As a string, no content would turn into empty content.
     [object] $content,
     [string] $source,
+    [string] $sha256,
+    [object] $line,
+    [string] $match,
+    [object] $block,
+    [string] $marker,
+    [string] $after,
+    [string] $before,
+    [bool] $create,
     [string] $ensure,
+    [string] $to,
     [string] $mode,
     [string] $owner,
     [string] $group,
@@ -25,7 +34,16 @@ Invoke-Task 'file/ensure.ps1' {
         Path          = $path
         Content       = $content
         Source        = $source
+        SourceSha256  = $sha256.ToLowerInvariant()
+        Line          = $line
+        Match         = $match
+        Block         = $block
+        Marker        = $marker
+        After         = $after
+        Before        = $before
+        Create        = $create
         Ensure        = $ensure
+        To            = $to
         Permissions   = [ordered]@{ mode = $mode; owner = $owner; group = $group }
         Validate      = $validate
         Backup        = $backup

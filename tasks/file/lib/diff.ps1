@@ -14,6 +14,8 @@ function Get-Diff([hashtable] $Want, [hashtable] $Found) {
     }
     $new = Invoke-FileCall "read $($Want.Source)" { Read-ByteText (Open-Wanted $Want) }
     if ($null -eq $old -or $null -eq $new) { return "No diff: the content is larger than 1 MiB.`n" }
+    # An edited file may be in UTF-16, and then its text is compared.
+    if ($Want.Edit) { $old, $new = $Want.Edit.OldText, $Want.Edit.NewText }
     if (($old + $new).IndexOf([char] 0) -ge 0) { return "No diff: the content is binary.`n" }
     if ($old.Equals($new)) { return $null }
 

@@ -1,26 +1,44 @@
 # The task `file` for the driver: what is at a path, and how that differs from the request.
 
 . Import-Library 'volley/driver.ps1', 'volley/parameters.ps1', 'file/request.ps1', 'file/target.ps1', 'file/diff.ps1'
-. Import-Library 'file/secrecy.ps1', 'file/validate.ps1'
+. Import-Library 'file/secrecy.ps1', 'file/validate.ps1', 'file/source.ps1'
 
 # How long it waits for another run that is changing the same path.
 $ClaimSeconds = 120
 
 function Invoke-FileRequest([hashtable] $Want) {
-    $Task.Fields = [ordered]@{ sha256 = $null; backup_path = $null; diff = $null }
+    $Task.Fields = [ordered]@{ sha256 = $null; backup_path = $null; diff = $null; old_to = $null }
+    if (Test-Url $Want.Source) { . Import-Library 'volley/download.ps1', 'volley/scratch.ps1' }
+    if (Test-EditRequest $Want) { . Import-Library 'file/edit.ps1' }
+    if ($Want.Ensure -eq 'link' -or $Want.To) { . Import-Library 'file/link.ps1' }
     Assert-Request $Want
     $Task.LockName, $Task.LockAdvice = $Want.Path, 'let it finish'
     $steps = @{
         Observe = 'Get-FileState'; Compare = 'Compare-File'; Libraries = 'volley/scratch.ps1', 'file/replace.ps1'
         Apply = { & $args[2].Function $args[0] $args[1] }; Unverified = 'Stop-Unverified'
     }
-    Invoke-Driver $steps $Want $ClaimSeconds
+    try {
+        Invoke-Driver $steps $Want $ClaimSeconds
+    } finally {
+        if ($Want.DownloadFolder) { Remove-PrivateFolder $Want.DownloadFolder }
+        # The rest of an edited file may be well known, so guesses at a secret could be tried against this.
+        if ($Want.Edit -and $Want.SecretContent) { $Task.Fields['sha256'] = $null }
+    }
 }
 
 function Get-FileState([hashtable] $Want) {
     $found = Find-Target $Want.Path
     $Task.Fields['sha256'] = $null
-    if ($found.Kind -eq 'file' -and -not $Want.Ensure) { $Task.Fields['sha256'] = Get-Sha256 $Want.Path { Open-File $found.Native } }
+    if ($found.Kind -eq 'file' -and -not $Want.Ensure) {
+        $open = { Open-File $found.Native }
+        # An edit is made from the very bytes whose checksum is taken.
+        if ($Want.Edit) {
+            $found.Bytes = Read-EditedFile $Want $found
+            $open = { [IO.MemoryStream]::new($found.Bytes, $false) }
+        }
+        $Task.Fields['sha256'] = Get-Sha256 $Want.Path $open
+    }
+    if ('link', 'absent' -contains $Want.Ensure -and -not $Attempt.Applied) { $Task.Fields['old_to'] = $found.Link }
     # Paths that end alike share a claim, which costs only a wait.
     $found.Claim = 'file.' + $Want.Path.Substring([Math]::Max(0, $Want.Path.Length - 200))
     $found
@@ -29,10 +47,12 @@ function Get-FileState([hashtable] $Want) {
 function Compare-File([hashtable] $Want, [hashtable] $Found) {
     if ($Found.Kind -eq 'special') { Stop-WrongType $Want.Path $Found }
     if ($Want.Ensure -eq 'absent') { return Compare-Absence $Want $Found }
+    if ($Want.Ensure -eq 'link') { return Compare-Link $Want $Found }
     # Whoever may write in the folder could have put a link there, to turn the change on another file.
     if ($Found.Kind -eq 'link') { Stop-WrongType $Want.Path $Found }
     Assert-AsClosedAsMode $Want $Found
     if ($Want.Ensure -eq 'directory') { return Compare-Folder $Want $Found }
+    if ($Want.Edit) { return Compare-Edit $Want $Found }
     if ($Want.HasContent) { return Compare-Content $Want $Found }
     if ($Found.Kind -eq 'missing') {
         Stop-Refused 'file-not-found' "$($Want.Path) does not exist, so it has no permissions to set." 'give content, source or ensure=directory to make it'
@@ -53,13 +73,16 @@ function Stop-Unverified([hashtable] $Want) {
     }
 }
 
+function Assert-Folder([string] $Path, [hashtable] $Found) {
+    if ([IO.Directory]::Exists([IO.Path]::GetDirectoryName($Found.Native))) { return }
+    Stop-Refused 'parent-missing' "The folder of $Path does not exist." 'make it first, with ensure=directory'
+}
+
 function Compare-Content([hashtable] $Want, [hashtable] $Found) {
     $path = $Want.Path
     if ($Found.Kind -eq 'folder') { Stop-WrongType $path $Found }
-    if (-not [IO.Directory]::Exists([IO.Path]::GetDirectoryName($Found.Native))) {
-        Stop-Refused 'parent-missing' "The folder of $path does not exist." 'make it first, with ensure=directory'
-    }
-    if (-not $Want['Sha256']) { $Want.Sha256 = Get-Sha256 $Want.Source { Open-Wanted $Want } }
+    Assert-Folder $path $Found
+    if (-not $Want['Sha256']) { $Want.Sha256 = Get-WantedSha256 $Want }
     $verb, $object = 'create', $path
     if ($Found.Kind -eq 'file') {
         $verb = 'replace'
@@ -72,6 +95,7 @@ function Compare-Content([hashtable] $Want, [hashtable] $Found) {
         Assert-NotReadOnly "replace $path" $Found
     }
 
+    if ($Want.Url) { Receive-Source $Want }
     if ($Want['DiffOf'] -ne "of $($Task.Fields['sha256'])") {
         $Want.Diff, $Want.DiffOf = (Get-AllowedDiff $Want $Found), "of $($Task.Fields['sha256'])"
     }
@@ -80,7 +104,9 @@ function Compare-Content([hashtable] $Want, [hashtable] $Found) {
         if ($Want.SecretContent) { $object += ' as it holds a secret' }
     }
     if ($Want.Validate -and $Task.DryRun) { $object += '; validate was not run' }
-    New-FileChange 'Set-FileContent' $verb $object @{ sha256 = $Want.Sha256; diff = $Want.Diff }
+    $expected = @{ sha256 = $Want.Sha256; diff = $Want.Diff }
+    if ($Want.Edit -and $Found.Kind -eq 'file') { return New-EditChange $Want.Edit $object $expected }
+    New-FileChange 'Set-FileContent' $verb $object $expected
 }
 
 function Assert-NotReadOnly([string] $What, [hashtable] $Found) {

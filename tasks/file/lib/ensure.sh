@@ -5,15 +5,18 @@ FILE_CLAIM_SECONDS=120
 
 load volley/driver.sh volley/parameters.sh volley/scratch.sh volley/deadline.sh volley/checksum.sh
 load file/entry.sh file/request.sh file/permissions.sh file/obstacles.sh file/diff.sh file/secrecy.sh
-load file/validate.sh file/replace.sh
+load file/validate.sh file/replace.sh file/source.sh file/edit.sh file/link.sh
 
 sha256='' wanted_sha256='' backup_path='' diff='' diff_of=none printed='' claim='' own_uid=''
 
 report_state() {
   "$changed" || diff=
+  # The rest of an edited file may be well known, so guesses at a secret could be tried against this.
+  [ -z "$edit_kind" ] || [ -z "$secret_content" ] || sha256=
   field_text sha256 "$sha256"
   field_text backup_path "$backup_path"
   field_text diff "$diff"
+  field_text old_to "$link_old_to"
 }
 
 report_abort() { report_state; }
@@ -31,8 +34,11 @@ file_ensure() {
 file_observe() {
   look
   sha256=
+  case $want_ensure in link | absent) observe_link ;; esac
   [ "$kind:$want_ensure" = file: ] || return 0
-  if [ -r "$path" ] || { [ -n "$wanted" ] && ! "$applied"; }; then
+  if [ -n "$edit_kind" ]; then
+    observe_edited_file
+  elif [ -r "$path" ] || { [ -n "$wanted" ] && ! "$applied"; }; then
     hash_of "$path"
     sha256=$file_sha256
   else
@@ -57,13 +63,14 @@ look() {
 file_compare() {
   [ "$kind" != special ] || wrong_type
   # Whoever may write in the folder could have put a link there, to turn the change on another file.
-  [ "$kind" != link ] || [ "$want_ensure" = absent ] || wrong_type
+  [ "$kind" != link ] || [ "$want_ensure" = absent ] || [ "$want_ensure" = link ] || wrong_type
   compare_permissions
   case $want_ensure:$kind:${wanted:+content} in
     absent:*) compare_absence ;;
+    link:*) compare_link ;;
     directory:file:* | *:folder:content) wrong_type ;;
     directory:missing:*) compare_new_folder ;;
-    *:content) compare_content ;;
+    *:content) if [ -n "$edit_kind" ]; then compare_edit; else compare_content; fi ;;
     *:missing:*)
       refuse file-not-found "$path does not exist, so it has no permissions to set." \
         "give content, source or ensure=directory to make it"
@@ -107,13 +114,14 @@ wrong_type() {
   esac
 }
 
-compare_content() {
+require_folder() {
   [ -d "$folder" ] || refuse parent-missing "The folder of $path does not exist." \
     "make it first, with ensure=directory"
-  if [ -z "$wanted_sha256" ]; then
-    hash_of "$wanted" "$want_source"
-    wanted_sha256=$file_sha256
-  fi
+}
+
+compare_content() {
+  require_folder
+  [ -n "$wanted_sha256" ] || hash_wanted_content
   guard_secret_content
   if [ "$sha256" = "$wanted_sha256" ]; then
     compare_permissions_alone
@@ -130,12 +138,13 @@ compare_content() {
   fi
   require_may_change_entries "$verb $path"
   require_may_own "give the new $path its owner and mode" "$folder"
+  [ -z "$source_url" ] || fetch_source
   require_room
   [ "$diff_of" = "$sha256:$mode" ] || make_diff_if_allowed
   diff_of=$sha256:$mode
 
   if [ -n "$want_validate" ] && dry_run; then object="$object; validate was not run"; fi
-  intend_with replace_file "$verb $object" "${verb}d $object"
+  if [ -n "$edit_kind" ]; then intend_edit "$object"; else intend_with replace_file "$verb $object" "${verb}d $object"; fi
   expect sha256 "$wanted_sha256"
   expect_permissions
 }

@@ -12,6 +12,7 @@ function Set-FileContent([hashtable] $Want, [hashtable] $Found) {
             Assert-Valid $Want $Found $named
             Assert-Content $Want $named "The validate command altered the new content, so $path was left as it was." 'give a command that only reads the file'
         }
+        if ($Want.Edit -and (Test-ChangedSinceRead $Want $Found)) { return Restart-Attempt }
         if ($Found.Kind -eq 'file') {
             Invoke-FileCall "give the new $path its owner" { Copy-Owner $Found.Native $candidate }
             Switch-File $Want $Found $candidate "$stage.old"

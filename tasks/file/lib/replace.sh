@@ -6,6 +6,13 @@
 stage='' draft='' committing=false
 
 replace_file() {
+  prepare_replacement
+  attempt mv -f "$draft" "$path"
+  finish_replacement $?
+}
+
+# Does all but the last step, which is to rename $draft.
+prepare_replacement() {
   write_draft
   if [ -n "$want_validate" ]; then
     run_validator
@@ -14,8 +21,12 @@ replace_file() {
   fi
   back_up
   committing=true
-  attempt mv -f "$draft" "$path" || { discard_drafts; io_failed "replace $path"; }
+}
+
+# finish_replacement STATUS: that of the rename.
+finish_replacement() {
   discard_drafts
+  [ "$1" = 0 ] || io_failed "replace $path"
   if [ "$kind" = missing ] && has_selinux restorecon; then restorecon "$path" >/dev/null 2>&1; fi
 }
 

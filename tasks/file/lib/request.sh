@@ -21,9 +21,10 @@ read_input() {
 # Leaves $wanted as the file that holds the wanted bytes, if any are, and sets want_uid and want_gid.
 read_request() {
   expect_path path "$path"
-  [ -z "$want_source" ] || expect_path source "$want_source"
+  check_source_request
   [ "${#want_mode}" != 3 ] || want_mode=0$want_mode
   check_combination
+  [ -z "$source_url" ] || wanted=$scratch/download want_source=''
   [ -z "$want_validate" ] || prepare_validator
   if [ -n "$want_source" ] && { [ ! -f "$wanted" ] || [ ! -r "$wanted" ]; }; then
     refuse source-invalid "$wanted is not a readable file on the target." "upload it first, or give content"
@@ -36,20 +37,22 @@ check_combination() {
     [ -z "$wanted" ] || invalid source "cannot be given with content"
     wanted=$want_source
   fi
+  [ -z "$wanted" ] || [ -z "$want_ensure" ] || invalid ensure "cannot be given with content or source"
+  check_link_request
+  check_edit_request
   if [ -n "$wanted" ]; then
-    [ -z "$want_ensure" ] || invalid ensure "cannot be given with content or source"
     case $path in */) invalid path "must name a file, and so cannot end in a slash" ;; esac
-  else
-    [ -z "$want_validate" ] || invalid validate "needs content or source"
+  elif [ -z "$link_to" ]; then
+    [ -z "$want_validate" ] || invalid validate "needs content, source, line, block or to"
     [ -n "$want_ensure$want_mode$want_owner$want_group" ] ||
-      invalid path "needs content, source, ensure, mode, owner or group to go with it"
+      invalid path "needs content, source, line, block, ensure, mode, owner or group to go with it"
   fi
   if [ "$want_ensure" = absent ] && [ -n "$want_mode$want_owner$want_group" ]; then
     invalid ensure "cannot be absent with mode, owner or group"
   fi
   [ "$want_backup:$wanted:${want_ensure%directory}" != true:: ] ||
-    warn "The parameter backup has no effect without content, source or ensure=absent."
-  [ "$show_diff:$wanted" != true: ] || warn "The parameter show_diff has no effect without content or source."
+    warn "The parameter backup has no effect unless a file is written or removed."
+  [ "$show_diff:$wanted$link_to" != true: ] || warn "The parameter show_diff has no effect unless a file is written."
   # With a slash at its end, a link's name stands for the folder behind it.
   while case $path in ?*/) ;; *) false ;; esac; do path=${path%/}; done
 }

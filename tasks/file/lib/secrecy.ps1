@@ -47,7 +47,12 @@ function Assert-SecretContent([hashtable] $Want, [hashtable] $Found, [bool] $IsN
 # Whether the old content, the new or its source is kept from other users.
 function Test-Private([hashtable] $Want, [hashtable] $Found) {
     if (Test-ClosedMode $Want.Permissions.mode) { return $true }
-    if ($Want.Source -and -not (Test-OpenToAll (Get-NativePath $Want.Source))) { return $true }
+    if ($Want.Url) {
+        # A URL with a password or a query may be what keeps them from it.
+        if ($Want.Url -cne $Want.Source) { return $true }
+    } elseif ($Want.Source -and -not (Test-OpenToAll (Get-NativePath $Want.Source))) {
+        return $true
+    }
     $Found.Kind -eq 'file' -and -not (Test-OpenToAll $Found.Native)
 }
 

@@ -31,6 +31,8 @@ guard_secret_content() {
 
 # Whether the old content, the new or its source is kept from other users.
 is_private() {
+  # A URL with a password or a query may be what keeps them from it.
+  [ -z "${source_url-}" ] || [ "$source_url" = "$url_shown" ] || return 0
   entry_mode=
   [ -z "$want_source" ] || read_entry -L "$want_source"
   for secrecy_mode in "$mode" "$want_mode" "$entry_mode"; do

@@ -17,3 +17,11 @@ hash_text() {
   text_sha256=$(printf '%s' "$1" | hash_input)
   text_sha256=${text_sha256%% *}
 }
+
+# require_checksum EXPECTED ORIGIN: ends the task unless $file_sha256 is that. ORIGIN names the file.
+require_checksum() {
+  [ "$file_sha256" != "$1" ] || return 0
+  detail_text expected "$1"
+  detail_text actual "$file_sha256"
+  fail checksum-mismatch "The SHA-256 of $2 is $file_sha256, not $1. Find out why the file differs before changing sha256."
+}

@@ -15,6 +15,11 @@ function Format-Url([string] $Url) {
     "${scheme}://" + ($rest -replace '\A.*@' -replace '[?#].*')
 }
 
+# Needs parameters.ps1. It refuses what the implementations in sh cannot take either.
+function Assert-Url([string] $Parameter, [string] $Url) {
+    if ($Url -cmatch '[\x00-\x20\x7f"\\]') { Stop-Invalid $Parameter 'must have its spaces, quotes and backslashes percent-encoded' }
+}
+
 # It tries $Retries more times, a second apart, unless the server has refused.
 function Save-Url([string] $Url, [string] $File, [int] $Retries) {
     # Windows PowerShell may start with only SSL 3 and TLS 1.0. Zero leaves the choice to Windows.

@@ -8,6 +8,8 @@ DOWNLOAD_STALL_SECONDS=60
 download_retries=0
 # A caller that will compare the file with a checksum says so here.
 download_has_checksum=false
+# A caller that downloads to another folder than the temporary one names it here, for messages.
+download_folder=
 
 # describe_url URL: sets url_shown to the URL without credentials, query and fragment.
 describe_url() {
@@ -18,6 +20,13 @@ describe_url() {
     *) url_shown=${url_shown##*@}; url_shown=${url_shown%%[?#]*} ;;
   esac
   url_shown=${1%%://*}://$url_shown
+}
+
+# expect_url NAME URL: needs parameters.sh. These characters would end the URL in curl's settings.
+expect_url() {
+  case $2 in
+    *[[:space:][:cntrl:]\"\\]*) invalid "$1" "must have its spaces, quotes and backslashes percent-encoded" ;;
+  esac
 }
 
 # download URL FILE: needs scratch_open. It tries $download_retries more times, a second apart,
@@ -65,7 +74,7 @@ download_with_curl() {
     7) download_problem="the server could not be reached" ;;
     18 | 52 | 56) download_problem="the connection broke" ;;
     22) download_problem="the server answered HTTP $download_code" ;;
-    23) download_problem="the file could not be written in $scratch_root" ;;
+    23) download_problem="the file could not be written in ${download_folder:-$scratch_root}" ;;
     28 | "$TIMED_OUT") download_problem="it timed out" ;;
     35 | 51 | 60) download_problem="TLS failed, or the server's certificate is not trusted" ;;
     *) download_problem="curl exited with status $1" ;;
@@ -105,7 +114,7 @@ download_with_wget() {
   if [ "$1:${url_shown%%:*}" = 1:https ] && grep -q 'error getting response' "$scratch/headers"; then set -- 5; fi
   case $1:$download_code in
     *:[45]??) download_problem="the server answered HTTP $download_code" ;;
-    3:*) download_problem="the file could not be written in $scratch_root" ;;
+    3:*) download_problem="the file could not be written in ${download_folder:-$scratch_root}" ;;
     4:*) download_problem="the server could not be reached, or the connection broke" ;;
     5:*) download_problem="TLS failed, or the server's certificate is not trusted" ;;
     "$TIMED_OUT":*) download_problem="it timed out" ;;

@@ -25,3 +25,11 @@ clean_up() {
   [ -z "$scratch_root" ] || rm -rf "$scratch_root"
   scratch_root=
 }
+
+# save_output FILE COMMAND...: fails unless the command succeeds and all that it prints is in the file.
+# Not every awk notices a full disk; cat does.
+save_output() {
+  scratch_file=$1
+  shift
+  [ "$({ { "$@"; echo $? >&3; } | cat >"$scratch_file" || echo unwritten >&3; } 3>&1 2>/dev/null)" = 0 ]
+}
