@@ -1,1 +1,110 @@
-//! Tests.
+//! Lines, blocks, links and URLs in the task `file`, and the task `unpack`.
+//!
+//! The same cases go to `sh` with the workstation's tools, to BusyBox and to PowerShell.
+
+mod archives;
+mod edits;
+mod hosts;
+mod links;
+mod patterns;
+mod unpacking;
+
+use serde_json::{Value, json};
+
+use crate::file_task::implementation::Implementation;
+use crate::tables::harness::{Call, Subject};
+
+/// Plays a table in an implementation's folder, for which `@` stands.
+///
+/// A preparation is a word and a JSON list. `only` and `add` take the folder's entries, `remove`
+/// takes names, and `tar` and `zip` take the entries of the archive `@../a`.
+struct Folder<'a>(&'a Implementation);
+
+impl Subject for Folder<'_> {
+    fn run(&self, call: &Call) -> Value {
+        let stamps = self.0.stamps();
+        let value = self.0.call_task(call.task, call.parameters, call.noop);
+        // Only a real run of `unpack` may have looked into the archive beside the destination.
+        let has_had_stage = call.task == "unpack" && !call.noop && value.get("_error").is_some();
+        if call.noop || value["changed"] == false {
+            let first = usize::from(has_had_stage);
+            assert_eq!(self.0.stamps()[first..], stamps[first..], "{}: {value:#}", call.parameters);
+        }
+        value
+    }
+
+    fn prepare(&self, how: &str) {
+        let (verb, list) = how.split_once(' ').unwrap();
+        let entries: Vec<String> = serde_json::from_str(list).unwrap();
+        let entries = Vec::from_iter(entries.iter().map(String::as_str));
+        match verb {
+            "only" => self.0.reset(&entries),
+            "add" => self.0.add(&entries),
+            "remove" => {
+                entries.iter().for_each(|it| std::fs::remove_file(self.0.path(it)).unwrap())
+            }
+            "tar" => archives::offer(self.0, &archives::gzip(&archives::tar(&entries))),
+            "zip" => archives::offer(self.0, &archives::zip(&entries)),
+            _ => panic!("a folder cannot {how}"),
+        }
+    }
+
+    fn look(&self, _how: &str) -> String {
+        json!(entries_without_records(self.0)).to_string()
+    }
+
+    fn spellings(&self, _case: &str) -> Vec<(String, String)> {
+        vec![("@".into(), self.0.prefix.clone())]
+    }
+}
+
+fn entries_without_records(implementation: &Implementation) -> Vec<String> {
+    let mut entries = implementation.entries();
+    entries.retain(|entry| !entry.contains("/.volley-unpack="));
+    entries
+}
+
+/// Makes a test of each function for each implementation. The two that are slow to start share one.
+macro_rules! with_every_implementation {
+    ($($name:ident),+ $(,)?) => {
+        mod shell {
+            $(#[test]
+            fn $name() {
+                super::$name(&super::Implementation::shell());
+            })+
+        }
+
+        #[test]
+        #[ignore = "needs the lab, and root; use tests/run"]
+        fn busybox() {
+            let implementation = Implementation::busybox();
+            $($name(&implementation);)+
+        }
+
+        #[test]
+        #[ignore = "needs PowerShell; use tests/run"]
+        fn powershell() {
+            let implementation = Implementation::powershell();
+            $($name(&implementation);)+
+        }
+    };
+}
+
+use edits::{
+    edits_keep_encodings, edits_table, edits_take_the_way_of_content, urls_are_fetched_once,
+};
+use links::a_link_is_flipped_and_rolled_back;
+use patterns::patterns_mean_the_same_everywhere;
+use unpacking::{archives_table, damaged_archives_are_refused, the_first_format_of_record_is_read};
+
+with_every_implementation!(
+    edits_table,
+    edits_keep_encodings,
+    edits_take_the_way_of_content,
+    patterns_mean_the_same_everywhere,
+    urls_are_fetched_once,
+    a_link_is_flipped_and_rolled_back,
+    archives_table,
+    damaged_archives_are_refused,
+    the_first_format_of_record_is_read,
+);

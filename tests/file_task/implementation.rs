@@ -109,6 +109,11 @@ impl Implementation {
     pub fn reset(&self, entries: &[&str]) {
         let _ = fs::remove_dir_all(self.path(""));
         fs::create_dir_all(self.path("")).unwrap();
+        self.add(entries);
+    }
+
+    /// Adds entries as `reset` does, or overwrites them.
+    pub fn add(&self, entries: &[&str]) {
         for entry in entries {
             match (entry.split_once('='), entry.split_once("->")) {
                 (Some((name, content)), _) => fs::write(self.path(name), content),
@@ -145,29 +150,36 @@ impl Implementation {
             .collect()
     }
 
-    /// Runs the task. In `path`, `source` and the result, `@` stands for the folder.
+    /// Runs `file`, or with a `destination`, `unpack`. In paths and the result, `@` stands for the folder.
     #[track_caller]
     pub fn run(&self, mut parameters: Value, noop: bool) -> Value {
+        let task = if parameters.get("destination").is_some() { "unpack" } else { "file" };
         for (name, value) in parameters.as_object_mut().unwrap() {
-            if let ("path" | "source", Some(text)) = (name.as_str(), value.as_str()) {
+            if let ("path" | "source" | "to" | "destination", Some(text)) =
+                (name.as_str(), value.as_str())
+                && text.starts_with('@')
+            {
                 *value = text.replace('@', &self.prefix).into();
             }
         }
         let prefix = self.prefix.replace('\\', r"\\");
-        serde_json::from_str(&self.call(&parameters, noop).to_string().replace(&prefix, "@"))
-            .unwrap()
+        serde_json::from_str(
+            &self.call_task(task, &parameters, noop).to_string().replace(&prefix, "@"),
+        )
+        .unwrap()
     }
 
-    /// Runs the task, which must leave nothing in the temporary folder.
     #[track_caller]
     pub fn call(&self, parameters: &Value, noop: bool) -> Value {
+        self.call_task("file", parameters, noop)
+    }
+
+    /// Runs a task, which must leave nothing in the temporary folder.
+    #[track_caller]
+    pub fn call_task(&self, task: &str, parameters: &Value, noop: bool) -> Value {
         let value = match &self.session {
-            Some(session) => session.send("file", parameters, noop),
-            None => Call { task: "file", parameters, user: None, noop }.through(
-                &self.project,
-                "box",
-                None,
-            ),
+            Some(session) => session.send(task, parameters, noop),
+            None => Call { task, parameters, user: None, noop }.through(&self.project, "box", None),
         };
         let temporary = self.on_machine(self.pick("../tmp", "C/Temp"));
         assert_eq!(fs::read_dir(temporary).unwrap().count(), 0, "{value:#}");
