@@ -39,6 +39,7 @@ function Get-FileState([hashtable] $Want) {
         $Task.Fields['sha256'] = Get-Sha256 $Want.Path $open
     }
     if ('link', 'absent' -contains $Want.Ensure -and -not $Attempt.Applied) { $Task.Fields['old_to'] = $found.Link }
+    if ($Want.LinkEnd) { $found.IsLinked = Test-LinkLeadsTo $found $Want.LinkEnd }
     # Paths that end alike share a claim, which costs only a wait.
     $found.Claim = 'file.' + $Want.Path.Substring([Math]::Max(0, $Want.Path.Length - 200))
     $found

@@ -37,13 +37,13 @@ function Compare-Link([hashtable] $Want, [hashtable] $Found) {
         Stop-Refused 'wrong-file-type' "$path is a file, not a link." 'give backup=true to replace it and keep a copy, or correct path'
     }
     Assert-Folder $path $Found
-    $Want.End = Invoke-FileCall "read $to" { Resolve-LinkText $Found.Native $to }
-    $exists = [IO.Directory]::Exists($Want.End) -or [IO.File]::Exists($Want.End)
-    if (Test-LinkLeadsTo $Found $Want.End) {
+    $Want.LinkEnd = Invoke-FileCall "read $to" { Resolve-LinkText $Found.Native $to }
+    $exists = [IO.Directory]::Exists($Want.LinkEnd) -or [IO.File]::Exists($Want.LinkEnd)
+    if (Test-LinkLeadsTo $Found $Want.LinkEnd) {
         if (-not $exists) { Add-Warning "$path leads to $to, which does not exist." }
         return "$path already leads to $to"
     }
-    if (Test-LinkLeadsToItself $Found $Want.End) { Stop-Invalid 'to' "leads back to $path itself" }
+    if (Test-LinkLeadsToItself $Found $Want.LinkEnd) { Stop-Invalid 'to' "leads back to $path itself" }
     if (-not $exists) {
         $hint = "make it first, or correct to; a relative path starts at the link's folder"
         Stop-Refused 'link-target-missing' "$to does not exist, so $path was not pointed at it." $hint
@@ -54,7 +54,7 @@ function Compare-Link([hashtable] $Want, [hashtable] $Found) {
     $object = "$path at $to"
     if ($Task.Fields['old_to']) { $object += ", in place of $($Task.Fields['old_to'])" }
     if ($Want.Validate -and $Task.DryRun) { $object += '; validate was not run' }
-    (New-Change "point $object" "pointed $object" @{ Link = $Want.End }) + @{ Function = 'Set-Link' }
+    (New-Change "point $object" "pointed $object" @{ IsLinked = $true }) + @{ Function = 'Set-Link' }
 }
 
 # Such a target exists for as long as the old link does, and is a loop from then on.
@@ -94,12 +94,12 @@ function New-LinkDraft([hashtable] $Want, [string] $Draft) {
     Remove-Link $Draft
     $hint = 'log in as an administrator, or as a user with the right to create symbolic links'
     try {
-        $null = New-Item -ItemType SymbolicLink -Path $Draft -Value $Want.End
+        $null = New-Item -ItemType SymbolicLink -Path $Draft -Value $Want.LinkEnd
     } catch {
         Stop-Refused 'file-failed' "Could not make the link $($Want.Path): $(Get-Reason $_)." $hint
     }
     # Windows PowerShell takes brackets in the target for a wildcard, which may fit another path.
-    if (Test-LinkLeadsTo (Find-Target $Draft) $Want.End) { return }
+    if (Test-LinkLeadsTo (Find-Target $Draft) $Want.LinkEnd) { return }
     $hint = 'check that the file system has symbolic links, and that to has no square brackets'
     Stop-Refused 'file-failed' "Could not make the link $($Want.Path): the system made none that leads to $($Want.To)." $hint
 }

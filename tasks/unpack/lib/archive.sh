@@ -113,7 +113,7 @@ archiver_failed() {
     *'uota exceeded'*) io_failed "write in $stage_place" "Disk quota exceeded" ;;
   esac
   printed=${printed%%"$NEWLINE"*}
-  refuse_as_damaged "${printed:-it could not be read}"
+  refuse_as_damaged "${printed:-it cannot be read, and may be encrypted}"
 }
 
 # decompress PROGRAM. The tar file is read three times, and not every tar knows every compression.
@@ -152,8 +152,8 @@ extract_zip() {
   require_tool unzip
   list_archive details unzip -qq -l archive
   judge_listing zip
-  # Info-ZIP's would ask for a password at the terminal. BusyBox's has no such option.
-  case $(unzip -v 2>&1) in *Info-ZIP*) set -- -P '' ;; *) set -- ;; esac
+  # Info-ZIP's would ask for a password at the terminal, and cut ;1 off a name. BusyBox's has neither option.
+  case $(unzip -v 2>&1) in *Info-ZIP*) set -- -P '' -V ;; *) set -- ;; esac
   # Windows PowerShell makes archives with backslashes, which Info-ZIP's puts right with a warning.
   run_archiver /dev/null unzip -q "$@" archive -d all ||
     case $archiver_status:$printed in 1:*"$NEWLINE"*) false ;; 1:*'backslashes as path separators') ;; *) false ;; esac ||

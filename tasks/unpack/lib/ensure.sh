@@ -126,7 +126,7 @@ compare_with_archive() {
   fi
   object="$path with the archive's content"
   if [ "$count_at_risk" != 0 ]; then
-    [ -n "$record_heading" ] && "$may_replace" || refuse_to_lose
+    if [ -z "$record_heading" ] || ! "$may_replace"; then refuse_to_lose; fi
     keeps_old=true object="$object, keeping the old folder"
   fi
   intend "replace $object" "replaced $object"

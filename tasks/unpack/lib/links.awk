@@ -9,7 +9,7 @@ BEGIN {
   match($0, /\t[^\t]*$/)
   name = substr($0, 1, RSTART - 1)
   state = substr($0, RSTART + 1)
-  if (state ~ /^other/ && fault == "") fault = name " is not a file, a folder or a link that can be listed"
+  if (state ~ /^other/ && fault == "") fault = "it has a device, a pipe or a name with a line break"
   if (sub(/^link [0-9]+ [0-9]+ /, "", state)) target_of[links[++link_count] = name] = state
 }
 

@@ -29,6 +29,8 @@ function fault(reason) {
 function read_zip_entry(    name) {
   if (!match(details, /^ *[0-9]+ +[-0-9]+ +[0-9:]+   /)) fault(unclear)
   name = substr(details, RLENGTH + 1)
+  # Info-ZIP lists a control character in this way, and leaves it out when it extracts.
+  if (name ~ /\^[@-_]/) fault(unclear)
   gsub(/\\/, "/", name)
   add_entry(name, name ~ /\/$/ ? "folder" : "file or link")
 }

@@ -7,8 +7,8 @@
 
 # The name is short, since a path may have only 259 characters. It ends in the id of its process.
 function Get-StageStem([hashtable] $Found) {
-    $name = [Text.Encoding]::UTF8.GetBytes($Found.Name.ToUpperInvariant())
-    '.volley-unpack.' + (Get-Sha256 $Found.Name { [IO.MemoryStream]::new($name, $false) }).Substring(0, 8) + '.'
+    $bytes = [Text.Encoding]::UTF8.GetBytes($Found.Name.ToUpperInvariant())
+    '.volley-unpack.' + (Get-Sha256 $Found.Name { [IO.MemoryStream]::new($bytes, $false) }).Substring(0, 8) + '.'
 }
 
 # Sets Stage, Download in a private part of it, and Tree. A file keeps the access list that it has
