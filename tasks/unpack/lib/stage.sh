@@ -81,7 +81,9 @@ keep_as_backup() {
   backup_stem=$folder.$backup_name.$(date -u +%Y%m%dT%H%M%SZ)
   backup_number=1
   while [ -e "$backup_stem-$backup_number~" ] || [ -L "$backup_stem-$backup_number~" ]; do backup_number=$((backup_number + 1)); done
-  mv "$1" "$backup_stem-$backup_number~" 2>/dev/null && backup_path=$backup_stem-$backup_number~
+  mv "$1" "$backup_stem-$backup_number~" 2>/dev/null
+  # The disk tells whether it has moved, since a signal may have ended mv right after that.
+  [ -d "$1" ] || backup_path=$backup_stem-$backup_number~
 }
 
 # The new folder has the destination's name and mv is given the folder above, so that this is one
@@ -91,7 +93,7 @@ swap_folder() {
   if [ "$kind" = folder ]; then
     { attempt mkdir old && attempt mv "$path" old/; } || io_failed "replace $path"
   fi
-  attempt mv "$tree" "$folder" || { close_stage; io_failed "write $path"; }
+  attempt mv "$tree" "$folder" || [ ! -d "$tree" ] || { close_stage; io_failed "write $path"; }
   changed=true
   ! has_selinux restorecon || restorecon -R "$path" >/dev/null 2>&1
   [ "$kind" != folder ] || "$keeps_old" || give_up_old_folder
