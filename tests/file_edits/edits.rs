@@ -5,15 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use super::Folder;
 use crate::file_task::implementation::{Implementation, sha256};
 use crate::support::assert_has;
-use crate::tables::harness::play;
 use crate::windows_tasks::sources::serve;
 
-pub fn edits_table(implementation: &Implementation) {
-    play(include_str!("edits.txt"), &Folder(implementation));
-
+pub fn requests_that_make_no_sense_are_refused(implementation: &Implementation) {
     implementation.reset(&["f=a\n"]);
     for (mut request, complaint) in [
         (json!({"line": "a\nb"}), "line must be one line"),
@@ -29,7 +25,7 @@ pub fn edits_table(implementation: &Implementation) {
     assert_eq!(implementation.entries(), ["f=a\n"]);
 }
 
-pub fn edits_keep_encodings(implementation: &Implementation) {
+pub fn encodings_are_kept(implementation: &Implementation) {
     let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
     let edit = |before: &[u8], line: &str, answer: &str, after: &[u8]| {
         fs::write(implementation.path("f"), before).unwrap();
@@ -45,6 +41,14 @@ pub fn edits_keep_encodings(implementation: &Implementation) {
     edit("\u{feff}x=1\né\n".as_bytes(), "x=🙂", "replaced line 1", "\u{feff}x=🙂\né\n".as_bytes());
     edit(b"x=1\ry=2\r", "x=2", "has a carriage return inside line 1", b"x=1\ry=2\r");
 
+    implementation.reset(&["f=\u{feff}; BEGIN\r\nx\r\n; END"]);
+    implementation.task(
+        json!({"path": "@f", "marker": "; {mark}", "block": "é\n"}),
+        "replaced",
+        true,
+    );
+    assert_eq!(implementation.entries(), ["f=\u{feff}; BEGIN\r\né\r\n; END"]);
+
     let (before, after) = (utf16("\u{feff}x=1\r\né\r\n"), utf16("\u{feff}x=🙂\r\né\r\n"));
     let answer = implementation.pick("file-not-text: @f is binary", "replaced line 1");
     let value = edit(&before, "x=🙂", answer, implementation.pick(&before, &after));
@@ -53,7 +57,7 @@ pub fn edits_keep_encodings(implementation: &Implementation) {
 }
 
 /// The validator stands for any program that writes to the file while the task is at work.
-pub fn edits_take_the_way_of_content(implementation: &Implementation) {
+pub fn an_edit_takes_the_way_of_content(implementation: &Implementation) {
     implementation.reset(&["f=a\n"]);
     let file = implementation.path("f").display().to_string();
     let validate = format!("sh -c 'grep -q meanwhile \"$0\" || echo meanwhile >>{file}' %s");
@@ -70,7 +74,7 @@ pub fn edits_take_the_way_of_content(implementation: &Implementation) {
 }
 
 /// Each server answers once, so a second download would fail.
-pub fn urls_are_fetched_once(implementation: &Implementation) {
+pub fn a_url_is_fetched_once(implementation: &Implementation) {
     let request = |body: &str| {
         let source = format!("http://{}/f", serve("200 OK", body).0);
         json!({"path": "@f", "source": source, "sha256": sha256("new\n").to_uppercase()})

@@ -1,6 +1,6 @@
 //! Edits and archives on a lab host: other users, HTTPS, a full disk, and several runs at once.
 
-use crate::support::Host;
+use crate::support::{Host, wait_until};
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
@@ -16,6 +16,11 @@ fn edits_and_archives_on_a_host() {
 fn edits_at_the_same_time_are_all_kept(host: &Host) {
     host.sh("install -d -o guest /srv/t; install -d -m 777 /srv/ready; install -o guest -g guest -m 644 /dev/null /srv/t/f");
     let runs = [("guest", "a"), ("guest", "b"), ("root", "c")].map(|(user, line)| {
+        // The others would wait for root's claim, and root's validator for them.
+        if user == "root" {
+            let ready = host.lab.root(1).join("srv/ready");
+            wait_until("the others have read it", || ready.read_dir().unwrap().count() == 2);
+        }
         let validate = format!(
             "test -f %s; touch /srv/ready/{line}; until [ $(ls /srv/ready | wc -l) = 3 ]; do sleep 0.05; done"
         );

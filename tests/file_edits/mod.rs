@@ -12,7 +12,7 @@ mod unpacking;
 use serde_json::{Value, json};
 
 use crate::file_task::implementation::Implementation;
-use crate::tables::harness::{Call, Subject};
+use crate::tables::harness::{Call, Subject, play};
 
 /// Plays a table in an implementation's folder, for which `@` stands.
 ///
@@ -64,47 +64,51 @@ fn entries_without_records(implementation: &Implementation) -> Vec<String> {
     entries
 }
 
-/// Makes a test of each function for each implementation. The two that are slow to start share one.
-macro_rules! with_every_implementation {
-    ($($name:ident),+ $(,)?) => {
-        mod shell {
-            $(#[test]
-            fn $name() {
-                super::$name(&super::Implementation::shell());
-            })+
-        }
-
-        #[test]
-        #[ignore = "needs the lab, and root; use tests/run"]
-        fn busybox() {
-            let implementation = Implementation::busybox();
-            $($name(&implementation);)+
-        }
-
-        #[test]
-        #[ignore = "needs PowerShell; use tests/run"]
-        fn powershell() {
-            let implementation = Implementation::powershell();
-            $($name(&implementation);)+
-        }
-    };
+#[test]
+fn edits_and_links_with_the_workstations_tools() {
+    edits_and_links(&Implementation::shell());
 }
 
-use edits::{
-    edits_keep_encodings, edits_table, edits_take_the_way_of_content, urls_are_fetched_once,
-};
-use links::a_link_is_flipped_and_rolled_back;
-use patterns::patterns_mean_the_same_everywhere;
-use unpacking::{archives_table, damaged_archives_are_refused, the_first_format_of_record_is_read};
+#[test]
+#[ignore = "needs unzip; use tests/run"]
+fn archives_with_the_workstations_tools() {
+    let implementation = Implementation::shell();
+    archives(&implementation);
+    unpacking::links_and_odd_names_are_kept_and_watched(&implementation);
+}
 
-with_every_implementation!(
-    edits_table,
-    edits_keep_encodings,
-    edits_take_the_way_of_content,
-    patterns_mean_the_same_everywhere,
-    urls_are_fetched_once,
-    a_link_is_flipped_and_rolled_back,
-    archives_table,
-    damaged_archives_are_refused,
-    the_first_format_of_record_is_read,
-);
+/// It gets only what depends on the tools.
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn with_busybox() {
+    let implementation = Implementation::busybox();
+    edits::encodings_are_kept(&implementation);
+    patterns::patterns_mean_the_same_everywhere(&implementation);
+    links::a_link_is_flipped_and_rolled_back(&implementation);
+    unpacking::unsafe_and_damaged_archives_are_refused(&implementation);
+    unpacking::links_and_odd_names_are_kept_and_watched(&implementation);
+}
+
+#[test]
+#[ignore = "needs PowerShell; use tests/run"]
+fn on_windows() {
+    let implementation = Implementation::powershell();
+    edits_and_links(&implementation);
+    archives(&implementation);
+}
+
+fn edits_and_links(implementation: &Implementation) {
+    play(include_str!("edits.txt"), &Folder(implementation));
+    edits::requests_that_make_no_sense_are_refused(implementation);
+    edits::encodings_are_kept(implementation);
+    edits::an_edit_takes_the_way_of_content(implementation);
+    edits::a_url_is_fetched_once(implementation);
+    patterns::patterns_mean_the_same_everywhere(implementation);
+    links::a_link_is_flipped_and_rolled_back(implementation);
+}
+
+fn archives(implementation: &Implementation) {
+    play(include_str!("archives.txt"), &Folder(implementation));
+    unpacking::unsafe_and_damaged_archives_are_refused(implementation);
+    unpacking::the_first_format_of_record_is_read(implementation);
+}

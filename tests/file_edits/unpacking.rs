@@ -2,23 +2,19 @@
 
 use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 use super::archives::{gzip, offer, tar, zip};
-use super::{Folder, entries_without_records};
+use super::entries_without_records;
 use crate::file_task::implementation::{Implementation, sha256};
-use crate::tables::harness::play;
 
 fn request(strip: usize) -> Value {
     json!({"source": "@../a", "destination": "@d", "strip": strip})
 }
 
-pub fn archives_table(implementation: &Implementation) {
-    play(include_str!("archives.txt"), &Folder(implementation));
-}
-
-pub fn damaged_archives_are_refused(implementation: &Implementation) {
+pub fn unsafe_and_damaged_archives_are_refused(implementation: &Implementation) {
     let before = ["outside/", "outside/f=kept"];
     implementation.reset(&before);
     let outside = implementation.path("outside").display().to_string();
@@ -75,8 +71,7 @@ const KILLING_MV: &str = r#"#!/bin/sh
 left=$(($(cat "$0.left") - 1))
 echo $left >"$0.left"
 [ $left = 0 ] || exit 0
-task=${PWD%.*}
-kill -9 "${task##*.}"
+kill -9 "$(echo "$PWD $*" | sed -n 's/.*\.volley-unpack\.[0-9a-f]*\.\([0-9][0-9]*\)\..*/\1/p')"
 "#;
 
 #[test]
@@ -87,8 +82,7 @@ fn a_run_that_is_killed_at_any_rename_loses_nothing_and_the_next_finishes() {
     let project = &implementation.project;
     project.write("bin/mv.new", KILLING_MV);
     // A file that this process has written cannot be run while a fork of it has it open.
-    let install =
-        std::process::Command::new("install").args(["mv.new", "mv"]).current_dir(&tools).status();
+    let install = Command::new("install").args(["mv.new", "mv"]).current_dir(&tools).status();
     assert!(install.unwrap().success());
 
     let mut replace = request(0);
@@ -117,13 +111,17 @@ fn a_run_that_is_killed_at_any_rename_loses_nothing_and_the_next_finishes() {
     }
 }
 
-#[test]
-fn links_inside_the_folder_and_odd_names_are_kept_and_watched() {
-    let implementation = Implementation::shell();
-    let long = format!("{}/{}=long", "d".repeat(90), "f".repeat(90));
-    offer(&implementation, &tar(&["-a\\b\tc=odd", "bin/run->../-a\\b", &long]));
+/// This is not for Windows, which allows neither.
+pub fn links_and_odd_names_are_kept_and_watched(implementation: &Implementation) {
+    implementation.reset(&[]);
+    offer(implementation, &zip(&["é=zipped", "l->é"]));
     implementation.task(request(0), "unpacked", true);
-    let entries = entries_without_records(&implementation);
+    assert_eq!(entries_without_records(implementation), ["d/", "d/l->é", "d/é=zipped"]);
+
+    let long = format!("{}/{}=long", "d".repeat(90), "f".repeat(90));
+    offer(implementation, &tar(&["-a\\b\tc=odd", "bin/run->../-a\\b", &long]));
+    implementation.task(request(0), "replaced", true);
+    let entries = entries_without_records(implementation);
     assert_eq!(entries[1..4], ["d/-a\\b\tc=odd", "d/bin/", "d/bin/run->../-a\\b"]);
     assert_eq!(entries[5..], [format!("d/{long}")]);
 
@@ -132,4 +130,18 @@ fn links_inside_the_folder_and_odd_names_are_kept_and_watched() {
     let long_folder = implementation.path("d").join("d".repeat(90));
     fs::set_permissions(long_folder, fs::Permissions::from_mode(0o700)).unwrap();
     implementation.task(request(0), "there (-a\\b\tc, bin/run, ddd", false);
+}
+
+#[test]
+#[ignore = "needs bzip2, xz and zstd; use tests/run"]
+fn each_compression_is_told_from_the_content() {
+    let implementation = Implementation::shell();
+    for program in ["bzip2", "xz", "zstd"] {
+        implementation.reset(&[]);
+        offer(&implementation, &tar(&[&format!("f={program}")]));
+        let packed = Command::new(program).arg("-c").arg(implementation.path("../a")).output();
+        offer(&implementation, &packed.unwrap().stdout);
+        implementation.task(request(0), "unpacked", true);
+        assert_eq!(entries_without_records(&implementation), ["d/", &format!("d/f={program}")]);
+    }
 }
