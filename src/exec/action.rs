@@ -22,6 +22,10 @@ const SHOW_DIFF: &str = "show_diff";
 /// The built-in task that writes files, and its parameter for their text.
 const FILE_TASK: &str = "file";
 const CONTENT: &str = "content";
+/// The parameters of the task `file` for text that it puts into a file.
+const EDIT_TEXTS: [&str; 2] = ["line", "block"];
+/// The parameters with which that task's `ensure=absent` removes part of a file, and not the file.
+const EDIT_SELECTORS: [&str; 4] = ["line", "match", "block", "marker"];
 /// The parameter that tells the task `file` that its text holds a secret, which is `declared` or
 /// `guessed`.
 const SECRET_CONTENT: &str = "_secret_content";
@@ -119,6 +123,9 @@ impl Action {
         if noop {
             task.require_noop()?;
         }
+        if task.module.is_built_in() && task.name == FILE_TASK {
+            refuse_null_edit(&arguments)?;
+        }
         // A task gets its parameters in clear text, and so cannot tell by itself.
         let is_secret =
             arguments.values().any(|it| it.any(&|it| matches!(it, Value::Sensitive(_))));
@@ -198,6 +205,13 @@ impl Action {
                     } else {
                         secrets.learn(kind, value.secrets());
                         secrets.learn_guesses_in(name, value);
+                        if is_built_in
+                            && task.name == FILE_TASK
+                            && EDIT_TEXTS.contains(&name.as_str())
+                            && let Some(secrecy) = secrecy_of_content(value, secrets)
+                        {
+                            meta.insert(SECRET_CONTENT.into(), secrecy.into());
+                        }
                     }
                 }
             }
@@ -294,6 +308,24 @@ impl Action {
         }
         Ok(())
     }
+}
+
+/// Fails if a line or a block is to be removed, and is null. A built-in task is not sent a null
+/// parameter, so `file` would remove the whole file.
+fn refuse_null_edit(arguments: &Hash) -> Result<()> {
+    let removes = arguments.get("ensure").is_some_and(|it| it.to_clear_json() == "absent");
+    let is_null = |name: &&str| arguments.get(*name).is_some_and(Value::is_null);
+    let mut given = EDIT_SELECTORS.into_iter().filter(|name| arguments.get(*name).is_some());
+    if removes
+        && given.clone().all(|name| is_null(&name))
+        && let Some(name) = given.next()
+    {
+        let msg =
+            format!("Task file: '{name}' is null, so ensure=absent would remove the whole file");
+        return Err(Error::new(kind::PARAMETERS, msg)
+            .hint(format!("give '{name}' a value, or leave it out to remove the file")));
+    }
+    Ok(())
 }
 
 fn secrecy_of_content(content: &Value, secrets: &SharedSecrets) -> Option<&'static str> {

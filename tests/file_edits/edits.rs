@@ -91,3 +91,33 @@ pub fn a_url_is_fetched_once(implementation: &Implementation) {
     implementation.task(good, "already", false);
     assert_eq!(implementation.entries(), ["f=new\n"]);
 }
+
+/// Volley itself must see to these two, since the task cannot tell a secret or a null.
+#[test]
+fn a_secret_line_stays_private_and_a_null_one_removes_nothing() {
+    let implementation = Implementation::shell();
+    implementation.reset(&["open=a\n"]);
+    let plan = r#"
+parameters: {file: {type: String}, password: {type: "Sensitive[String]"}}
+steps:
+  - task: file
+    targets: box
+    parameters: {path: "{{ file }}", line: "password={{ password | unwrap }}", create: true}
+"#;
+    let project = &implementation.project;
+    let folder = &implementation.prefix;
+    project.plan("edit", &format!("syntax: jinja{plan}"));
+    let run = |name: &str| {
+        let line = format!("plan run demo::edit file={folder}{name} password=hunter2hunter2 -v");
+        project.run(&line).never_shows("hunter2")
+    };
+    run("open").failed().prints(&["Every user can read"]);
+    run("new").ok().never_shows(&sha256("password=hunter2hunter2\n"));
+    assert_eq!(implementation.path("new").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    let null = json!({"path": format!("{folder}open"), "ensure": "absent", "line": null});
+    project.write("params.json", null.to_string());
+    let outcome = project.run("task run file --params @params.json -t box");
+    outcome.complains(&["'line' is null"]);
+    assert_eq!(implementation.entries(), ["new=password=hunter2hunter2\n", "open=a\n"]);
+}
