@@ -158,7 +158,8 @@ impl Target {
 
     /// The names that `member` knows, separated by spaces.
     pub const MEMBERS: &str =
-        "name safe_name uri target_alias host port user transport protocol vars facts features";
+        "name safe_name uri target_alias host port user transport protocol vars facts features \
+         groups";
 
     /// Returns the value of `target.NAME` in a plan of any syntax.
     pub fn member(&self, name: &str) -> Option<Value> {
@@ -181,6 +182,12 @@ impl Target {
             }
             "transport" | "protocol" => self.transport.name().into(),
             "features" => self.features.clone().into(),
+            "groups" => {
+                // These are Ansible's `group_names`.
+                let mut names = Vec::from_iter(self.groups.iter().filter(|name| *name != "all").cloned());
+                names.sort();
+                names.into()
+            }
             "vars" => self.vars.clone().into(),
             "facts" => self.facts.clone().into(),
             _ => return None,

@@ -59,7 +59,8 @@ impl Task {
     pub fn is_idempotent(&self, arguments: &Hash) -> bool {
         let claim = &self.metadata["extensions"]["volley"]["idempotent"];
         let is_given = |(name, value): (&String, &Json)| {
-            arguments.get(name).is_some_and(|it| it.to_json() == *value)
+            let is_listed = |given: &Json| value.as_array().is_some_and(|all| all.contains(given));
+            arguments.get(name).map(|it| it.to_json()).is_some_and(|it| it == *value || is_listed(&it))
         };
         claim["unless"]
             .as_object()

@@ -219,6 +219,10 @@ impl<'a> Checker<'a> {
         };
         self.take(refuse_unintended_values(&self.runner.library, plan, arguments, role));
         let mut scope = Scope::new(plan, None);
+        // Only a run that is about to start has the environment and the files that it will read.
+        if self.options.phase != CheckPhase::Static && !self.files_may_appear {
+            scope.jinja.set_lookup(Some(self.runner.lookup_sources(plan)));
+        }
         for (name, value) in arguments {
             scope.set(name, value);
         }
@@ -265,6 +269,9 @@ impl<'a> Checker<'a> {
             self.take(outcome.map_err(|error| error.at(&step.span)));
             if let (Some(name), Some(value)) = (&step.name, value) {
                 scope.set(name, &value);
+            }
+            if self.files_may_appear {
+                scope.jinja.set_lookup(None);
             }
             // A `fail` step's own message says more than whatever would go wrong after it.
             if will_run && matches!(step.kind, StepKind::Fail(_)) {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 
-use super::{Purpose, filters};
+use super::{Purpose, ansible, filters};
 
 /// The limit on the work of one expression or template. An instruction costs one unit, and so do
 /// every few dozen bytes that are produced.
@@ -40,6 +40,7 @@ fn build(purpose: Purpose) -> Environment<'static> {
         Ok(write!(out, "{}", filters::as_text(value, purpose)?)?)
     });
     filters::install(&mut environment, purpose);
+    ansible::install(&mut environment, purpose);
     environment.remove_global("debug");
     // A namespace's assignments outlive a loop, so a template could use one to nest a value deeply
     // enough to overflow the stack.

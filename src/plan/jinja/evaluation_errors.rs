@@ -8,12 +8,34 @@ use crate::model::{Error, kind};
 
 /// A minijinja error carries one string. This character separates the message from the hint in it.
 const HINT_SEPARATOR: char = '\0';
-const DEFAULT_HINT: &str = "`volley manual plans` describes the values and filters";
+const DEFAULT_HINT: &str = "`volley manual jinja` describes the filters, tests and functions";
 
 /// Returns an error for a filter or a function to fail with. `explain_evaluation_error` later
 /// recovers the hint from it.
 pub fn jinja_error(msg: impl std::fmt::Display, hint: &str) -> minijinja::Error {
     minijinja::Error::new(ErrorKind::InvalidOperation, format!("{msg}{HINT_SEPARATOR}{hint}"))
+}
+
+/// Converts one of Volley's errors into one for a filter or a function to fail with.
+pub fn as_jinja_error(error: Error) -> minijinja::Error {
+    jinja_error(&error.msg, error.hint.as_deref().unwrap_or(DEFAULT_HINT))
+}
+
+/// Converts the error from checking a call's arguments as they are written.
+pub fn explain_argument_error(error: &minijinja::Error) -> Error {
+    let detail = error.detail().unwrap_or_default();
+    let (msg, hint) = detail.split_once(HINT_SEPARATOR).unwrap_or((detail, DEFAULT_HINT));
+    Error::new(kind::INVALID_PLAN, msg).hint(hint)
+}
+
+/// Returns a hint for an evaluation that failed at an undefined value, if `lookup` has given it one
+/// for the environment variable `unset_variable`.
+pub fn hint_of_unset_variable(
+    error: &minijinja::Error,
+    unset_variable: Option<&str>,
+) -> Option<String> {
+    let name = unset_variable.filter(|_| error.kind() == ErrorKind::UndefinedError)?;
+    Some(format!("${name} is empty or not set; export it, or add `| default(...)`"))
 }
 
 /// Converts the error from evaluating `source` into one that quotes the expression at fault.

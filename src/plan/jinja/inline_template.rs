@@ -3,15 +3,17 @@
 use minijinja::Value as Jinja;
 use minijinja::machinery::Token;
 
+use super::backslashes::Origin;
+use super::calls::check_calls;
 use super::convert::from_jinja;
 use super::environment::environment;
-use super::evaluation_errors::explain_evaluation_error;
+use super::evaluation_errors::{explain_evaluation_error, hint_of_unset_variable};
 use super::members::{MemberUses, StaticTypes};
 use super::tokens::{
     PrintedVariable, SpannedToken, byte_range, check_tag_lengths, locate, possible_variables,
     printed_variables, tokenize,
 };
-use super::variables::{Variables, is_defined, is_from_scope, undefined_variable_error};
+use super::variables::{Variables, is_defined, scope_key, undefined_variable_error};
 use super::vocabulary::check_filters_and_tests;
 use super::{Purpose, operands, syntax_errors, tracking};
 use crate::model::{Errors, MAX_DIAGNOSTICS, Result, Span, Value};
@@ -58,6 +60,7 @@ impl InlineTemplate {
             errors.add(error.at(first_use.as_ref().unwrap_or(span)));
         }
         errors.take(check_filters_and_tests(&tokens, locate));
+        errors.take(check_calls(text, &tokens, Origin::Plan, locate));
         let mut member_uses = MemberUses::default();
         member_uses.add_file(0, &tokens);
         for (error, name) in member_uses.errors(static_types).into_iter().take(MAX_DIAGNOSTICS) {
@@ -65,14 +68,13 @@ impl InlineTemplate {
         }
         errors.finish()?;
 
-        let guarded = operands::insert_guards(text, &tokens);
+        let guarded = operands::insert_guards(text, &tokens, Origin::Plan);
         let expression = sole_expression(&guarded);
         Ok(Some(Self {
             source: expression.unwrap_or(&guarded).to_owned(),
             is_expression: expression.is_some(),
             used_variables: possible_variables(&tokens)
-                .filter(|name| is_from_scope(name, variables))
-                .map(str::to_owned)
+                .filter_map(|name| scope_key(name, variables))
                 .collect(),
             printed_variables: printed_variables(&tokens),
         }))
@@ -118,8 +120,10 @@ impl InlineTemplate {
         });
         let nested_unknown = record.nested_unknown.filter(|_| purpose != Purpose::Showing);
         match record.read_unknown.or(nested_unknown) {
-            None => outcome
-                .map_err(|error| explain_evaluation_error(&error, &self.source, &self.source)),
+            None => outcome.map_err(|error| {
+                explain_evaluation_error(&error, &self.source, &self.source)
+                    .hint_if(hint_of_unset_variable(&error, record.unset_variable.as_deref()))
+            }),
             Some(unknown) if purpose.allows_unknown(&unknown) => Ok(Value::Unknown(unknown)),
             Some(unknown) => {
                 let written = operands::remove_guards(&self.source);

@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock};
 use minijinja::machinery::Token;
 use minijinja::{Environment, ErrorKind, Value as Jinja};
 
+use super::backslashes::{Origin, pattern_strings, refuse_doubled};
 use super::convert::{Converted, to_value};
 use super::environment::environment;
 use super::tokens::{byte_range, check_tag_lengths, possible_variables, tokenize};
@@ -37,9 +38,14 @@ pub fn evaluate_inventory_variable(
 ) -> Result<Value> {
     let tokens = tokenize(text, Purpose::Rendering);
     check_tag_lengths(&tokens, &Span::nowhere("")).map_err(|_| unsupported("it is too long"))?;
-    // Ansible keeps a backslash in quotes as it is, where minijinja would start an escape.
-    let has_backslash = tokens.iter().any(|(token, span)| {
+    // Ansible keeps a backslash in quotes as it is, where minijinja would start an escape. Only
+    // those of a pattern are protected from that.
+    let patterns = pattern_strings(&tokens, Origin::Inventory);
+    refuse_doubled(text, &tokens, Origin::Inventory, |_| Span::nowhere(""))
+        .map_err(|_| unsupported("a pattern has a doubled backslash"))?;
+    let has_backslash = tokens.iter().enumerate().any(|(index, (token, span))| {
         matches!(token, Token::Str(_) | Token::String(_))
+            && !patterns.contains_key(&index)
             && text.get(byte_range(span)).is_some_and(|quoted| quoted.contains('\\'))
     });
     if has_backslash {
@@ -59,7 +65,7 @@ pub fn evaluate_inventory_variable(
         }
     }
 
-    let guarded = operands::insert_guards(text, &tokens);
+    let guarded = operands::insert_guards(text, &tokens, Origin::Inventory);
     let context = Jinja::from_object(EvaluationContext(variables));
     let (outcome, record) = tracking::track(|| {
         let value = match sole_expression(&guarded) {

@@ -1,5 +1,5 @@
 //! Finds, without rendering, the members and methods that a template asks for and that no value
-//! could have, such as `target.nmae` or `text.upper()`.
+//! could have, such as `target.nmae` or `text.uper()`.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use std::ops::Range;
 use minijinja::machinery::Token;
 
 use super::tokens::{SpannedToken, Tag, byte_range, tags};
-use super::vocabulary::{METHODS, replacement_for_python_method, unknown_method_error};
+use super::vocabulary::{is_method, replacement_for_python_method, unknown_method_error};
 use crate::model::{Error, ResultSet, Target, did_you_mean, kind};
 use crate::puppet::VisibleNames;
 
@@ -114,7 +114,7 @@ impl MemberUses {
     fn may_be_method(&self, name: &str) -> bool {
         // A macro can be kept in a map under any name. So if the template has any macro, only the
         // names of Python's methods are still taken for errors.
-        METHODS.contains(&name)
+        is_method(name)
             || self.macros.contains(name)
             || (!self.macros.is_empty() && replacement_for_python_method(name).is_none())
     }

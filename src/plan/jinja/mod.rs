@@ -5,12 +5,17 @@
 //! or a secret never silently becomes text, and an unknown value is never taken for an absent one.
 //!
 //! - `inline_template`, `template_file` and `inventory` are the three entry points.
-//! - `tokens` splits a text into tags. `free_variables`, `members`, `vocabulary`, `includes` and
-//!   `syntax_errors` use those to find errors without rendering anything.
+//! - `tokens` splits a text into tags. `free_variables`, `members`, `vocabulary`, `calls`,
+//!   `includes` and `syntax_errors` use those to find errors without rendering anything.
 //! - `environment`, `filters`, `operands` and `conditions` make evaluation strict.
+//! - `ansible` has the filters, tests and methods that come from Ansible, and `lookup`.
+//!   `backslashes` keeps their patterns as they are written.
 //! - `variables`, `convert` and `lazy_collection` present Volley's values to minijinja, and
 //!   `tracking` records what an evaluation does with them.
 
+mod ansible;
+mod backslashes;
+mod calls;
 mod conditions;
 mod convert;
 mod environment;
@@ -33,6 +38,7 @@ mod tracking;
 mod variables;
 mod vocabulary;
 
+pub use ansible::LookupSources;
 pub use conditions::FALSE_TEXT_HINT;
 pub use filters::SECRET_HINT;
 pub use inline_template::InlineTemplate;

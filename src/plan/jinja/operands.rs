@@ -6,6 +6,7 @@
 
 use minijinja::machinery::Token;
 
+use super::backslashes::{self, Origin, PROTECTION};
 use super::conditions;
 use super::tokens::{SpannedToken, byte_range};
 
@@ -18,8 +19,8 @@ pub const COMPARISON_GUARD: &str = "_volley_comparable";
 const OPERAND_ENDING_KEYWORDS: [&str; 7] = ["and", "or", "if", "else", "in", "recursive", "ignore"];
 
 /// Returns `source` with all its guard filters inserted, including those that `conditions` asks
-/// for.
-pub fn insert_guards(source: &str, tokens: &[SpannedToken]) -> String {
+/// for, and with the backslashes of its patterns protected.
+pub fn insert_guards(source: &str, tokens: &[SpannedToken], origin: Origin) -> String {
     let mut insertions = Vec::new();
     for (index, (token, span)) in tokens.iter().enumerate() {
         let filter = match token {
@@ -33,12 +34,15 @@ pub fn insert_guards(source: &str, tokens: &[SpannedToken]) -> String {
     insertions.sort_by_key(|(offset, _)| *offset);
     insertions.dedup();
     insertions.extend(conditions::find_guards(tokens));
-    insertions.sort_by_key(|(offset, _)| *offset);
+    let mut insertions = Vec::from_iter(insertions.into_iter().map(|(at, name)| (at, "|", name)));
+    let protections = backslashes::find_protections(source, tokens, origin);
+    insertions.extend(protections.into_iter().map(|offset| (offset, "", PROTECTION)));
+    insertions.sort_by_key(|(offset, ..)| *offset);
 
     let mut guarded = String::new();
     let mut copied_up_to = 0;
-    for (offset, filter) in insertions {
-        guarded.extend([source.get(copied_up_to..offset).unwrap_or_default(), "|", filter]);
+    for (offset, prefix, text) in insertions {
+        guarded.extend([source.get(copied_up_to..offset).unwrap_or_default(), prefix, text]);
         copied_up_to = offset;
     }
     guarded + source.get(copied_up_to..).unwrap_or_default()
@@ -47,7 +51,8 @@ pub fn insert_guards(source: &str, tokens: &[SpannedToken]) -> String {
 /// Returns guarded text as its author wrote it, for quoting in an error.
 pub fn remove_guards(guarded: &str) -> String {
     let guards = conditions::GUARDS.into_iter().chain([TEXT_GUARD, COMPARISON_GUARD]);
-    guards.fold(guarded.to_owned(), |text, guard| text.replace(&format!("|{guard}"), ""))
+    let unprotected = guarded.replace(&format!("\\{PROTECTION}"), "\\");
+    guards.fold(unprotected, |text, guard| text.replace(&format!("|{guard}"), ""))
 }
 
 fn is_comparison(token: &Token) -> bool {
@@ -97,7 +102,7 @@ mod tests {
     use crate::plan::jinja::tokens::tokenize;
 
     fn guard(source: &str) -> String {
-        insert_guards(source, &tokenize(source, Purpose::Acting))
+        insert_guards(source, &tokenize(source, Purpose::Acting), Origin::Plan)
     }
 
     #[test]

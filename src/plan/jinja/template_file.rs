@@ -5,13 +5,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use minijinja::{Environment, ErrorKind};
 
+use super::backslashes::Origin;
+use super::calls::check_calls;
 use super::environment::environment;
-use super::evaluation_errors::explain_evaluation_error;
+use super::evaluation_errors::{explain_evaluation_error, hint_of_unset_variable};
 use super::free_variables::FreeVariables;
 use super::includes::{Include, computed_name_error};
 use super::members::{MemberUses, StaticTypes};
 use super::tokens::{check_tag_lengths, possible_variables, tags, tokenize};
-use super::variables::{Variables, is_defined, is_from_scope, undefined_variable_error};
+use super::variables::{Variables, is_defined, scope_key, undefined_variable_error};
 use super::vocabulary::check_filters_and_tests;
 use super::{Purpose, operands, syntax_errors, tracking};
 use crate::model::{Error, Errors, Result, Source, Span, Value};
@@ -80,7 +82,7 @@ impl TemplateFile {
         }
         let tokens = tokenize(&source.text, Purpose::Rendering);
         check_tag_lengths(&tokens, &whole.line())?;
-        let guarded_text = operands::insert_guards(&source.text, &tokens);
+        let guarded_text = operands::insert_guards(&source.text, &tokens, Origin::TemplateFile);
         let locate = |part| Span::new(&source, part);
         let added = self.environment.add_template_owned(reference.to_owned(), guarded_text.clone());
         if let Err(error) = added {
@@ -89,6 +91,7 @@ impl TemplateFile {
         }
         let mut errors = Errors::default();
         errors.take(check_filters_and_tests(&tokens, locate));
+        errors.take(check_calls(&source.text, &tokens, Origin::TemplateFile, locate));
         if let Ok(compiled) = self.environment.get_template(reference) {
             let undeclared = compiled.undeclared_variables(false);
             self.free_variables.add_file(&source, &tokens, &undeclared, file_index == 0);
@@ -158,7 +161,7 @@ impl TemplateFile {
     /// Returns those of the plan's variables that the template uses.
     pub fn used_variables(&self, plan_variables: &VisibleNames) -> Vec<String> {
         let words = self.possible_variables.iter();
-        words.filter(|word| is_from_scope(word, plan_variables)).cloned().collect()
+        words.filter_map(|word| scope_key(word, plan_variables)).collect()
     }
 
     /// Returns whether every variable that the template uses has a value.
@@ -178,7 +181,10 @@ impl TemplateFile {
         if let Some(unknown) = record.read_unknown.or(record.nested_unknown) {
             return Err(unknown.error(reference));
         }
-        let text = rendered.map_err(|error| self.explain_render_error(&error, plan_variables))?;
+        let text = rendered.map_err(|error| {
+            self.explain_render_error(&error, plan_variables)
+                .hint_if(hint_of_unset_variable(&error, record.unset_variable.as_deref()))
+        })?;
         let text = Value::String(text);
         Ok(if record.has_revealed_secret { text.into_sensitive() } else { text })
     }

@@ -75,6 +75,17 @@ const USES_OF_THE_LOST_OUTCOME: &[&str] = &[
     "own | list",
     "caught.details.result_set[0].value.changed",
     "caught | tojson",
+    "lost | ternary(1, 2)",
+    "lost | mandatory",
+    "results | to_json",
+    "results | to_nice_yaml | hash",
+    "results.first.value | combine({'changed': false})",
+    "results.first.value | dict2items",
+    "results.first.value.get('changed', false)",
+    "results.first.value.keys()",
+    "own.get('backup_path')",
+    "own.values()",
+    "[results.first.value] | difference([{}])",
 ];
 
 #[test]

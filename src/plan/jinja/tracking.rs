@@ -25,6 +25,8 @@ pub struct EvaluationRecord {
     pub nested_unknown: Option<Arc<Unknown>>,
     /// Whether a secret was written into a template file's text.
     pub has_revealed_secret: bool,
+    /// The last environment variable that `lookup` has found to be unset.
+    pub unset_variable: Option<String>,
     /// The kind of the left operand of each `<` or its like whose right operand is yet to come.
     left_operands: Vec<ValueKind>,
 }
@@ -55,11 +57,21 @@ pub fn record_whole_use(value: &Value) {
 /// Returns a value with its secrets in clear text, and records it if there were any.
 pub fn reveal_secrets(value: &Value) -> Value {
     if value.any(&|it| matches!(it, Value::Sensitive(_))) {
-        CURRENT.with_borrow_mut(|record| record.has_revealed_secret = true);
+        record_revealed_secret();
         value.to_clear_json().into()
     } else {
         value.clone()
     }
+}
+
+/// Records that a template file has been given a secret, or something made from one, in clear text.
+pub fn record_revealed_secret() {
+    CURRENT.with_borrow_mut(|record| record.has_revealed_secret = true);
+}
+
+/// Records that `lookup` has returned an undefined value for this environment variable.
+pub fn record_unset_variable(name: &str) {
+    CURRENT.with_borrow_mut(|record| record.unset_variable = Some(name.to_owned()));
 }
 
 /// Keeps the kind of an ordering's left operand until the guard of its right operand asks for it.

@@ -7,6 +7,7 @@ use minijinja::Value as Jinja;
 use minijinja::value::Object;
 
 use super::Purpose;
+use super::ansible::{LOOKUP, LookupSources};
 use super::convert::{Converted, to_jinja, to_value};
 use super::environment::environment;
 use super::evaluation_errors::jinja_error;
@@ -20,6 +21,9 @@ use crate::puppet::VisibleNames;
 /// The functions that need the inventory. They are kept among the variables, and like a step's
 /// result they have a value only while a plan runs.
 const INVENTORY_FUNCTIONS: [&str; 2] = ["get_targets", "get_target"];
+/// The key under which the function `lookup` is kept among the variables. It is no name, since a
+/// plan may have a parameter or a step of its own that is called `lookup`.
+const LOOKUP_KEY: &str = "lookup()";
 
 /// The values of a plan's variables, converted for Jinja. A variable that a check or a dry run has
 /// no value for is left out.
@@ -45,6 +49,14 @@ impl Variables {
             variables.0.insert(name, Converted::Known(function));
         }
         variables
+    }
+
+    /// Gives the function `lookup` its sources. With `None`, what it would return is not known.
+    pub fn set_lookup(&mut self, sources: Option<LookupSources>) {
+        match sources {
+            Some(sources) => self.0.insert(LOOKUP_KEY, Converted::Known(sources.into_function())),
+            None => self.0.remove(LOOKUP_KEY),
+        }
     }
 
     pub fn set(&mut self, name: &str, value: &Value) {
@@ -81,26 +93,33 @@ impl Variables {
             return Err(Error::new(kind::UNDETERMINED, msg));
         }
         let names = names.iter().map(String::as_str).chain([POWERSHELL_FLAG]);
-        let values = names.filter_map(|name| Some((name.to_owned(), self.0.get(name)?.clone())));
+        let values = names.filter_map(|key| {
+            let name = if key == LOOKUP_KEY { LOOKUP } else { key };
+            Some((name.to_owned(), self.0.get(key)?.clone()))
+        });
         Ok(Jinja::from_object(EvaluationContext(values.collect())))
     }
 }
 
-/// Returns whether a name takes its value from `Variables`: whether it is one of the plan's
-/// variables or an inventory function.
-pub fn is_from_scope(name: &str, plan_variables: &VisibleNames) -> bool {
-    plan_variables.contains(name) || INVENTORY_FUNCTIONS.contains(&name)
+/// Returns the key under which `Variables` has the value of a name, if it is one of the plan's
+/// variables, an inventory function or `lookup`.
+pub fn scope_key(name: &str, plan_variables: &VisibleNames) -> Option<String> {
+    if plan_variables.contains(name) || INVENTORY_FUNCTIONS.contains(&name) {
+        Some(name.to_owned())
+    } else {
+        (name == LOOKUP).then(|| LOOKUP_KEY.to_owned())
+    }
 }
 
 /// Returns whether a template can use a name, which it also can if that is one of Jinja's globals.
 pub fn is_defined(name: &str, plan_variables: &VisibleNames) -> bool {
-    is_from_scope(name, plan_variables)
+    scope_key(name, plan_variables).is_some()
         || environment(Purpose::Acting).globals().any(|(global, _)| global == name)
 }
 
 pub fn undefined_variable_error(name: &str, plan_variables: &VisibleNames) -> Error {
     let plan_variables = plan_variables.to_vec();
-    let candidates = plan_variables.iter().map(String::as_str).chain(INVENTORY_FUNCTIONS);
+    let candidates = plan_variables.iter().map(String::as_str).chain(INVENTORY_FUNCTIONS).chain([LOOKUP]);
     let fallback_hint = match name {
         "namespace" => {
             "Volley's Jinja lacks it; use `map`, `select`, `sum`, `join` or `loop.index`"

@@ -6,7 +6,7 @@ use std::ops::Range;
 use minijinja::machinery::Token;
 use minijinja::{Value as Jinja, context};
 
-use super::Purpose;
+use super::{Purpose, ansible};
 use super::environment::environment;
 use super::evaluation_errors::jinja_error;
 use super::tokens::{SpannedToken, byte_range};
@@ -18,12 +18,12 @@ const COMMON_FILTERS: &str = "abs bool default dictsort first float indent int i
     sort split string sum title tojson trim unique unwrap upper";
 const COMMON_TESTS: &str = "boolean defined endingwith equalto integer iterable mapping none \
     number sequence startingwith string undefined";
-/// The only methods that exist: `find` on a step's results, and the other two on `loop`.
-pub const METHODS: [&str; 3] = ["find", "cycle", "changed"];
+/// The methods beside Python's: `find` on a step's results, and the other two on `loop`.
+const METHODS: [&str; 3] = ["find", "cycle", "changed"];
 
 /// The two kinds of function that a template names: a filter after `|`, and a test after `is`.
 #[derive(Clone, Copy)]
-enum FunctionKind {
+pub enum FunctionKind {
     Filter,
     Test,
 }
@@ -77,7 +77,7 @@ pub fn check_function_argument(filter: &str, arguments: &[Jinja]) -> Result<(), 
 
 /// For a filter that takes the name of another function, returns that function's kind and the index
 /// of the argument. The filter's input is argument 0.
-fn function_argument_of(filter: &str) -> Option<(FunctionKind, usize)> {
+pub fn function_argument_of(filter: &str) -> Option<(FunctionKind, usize)> {
     match filter {
         "map" => Some((FunctionKind::Filter, 1)),
         "select" | "reject" => Some((FunctionKind::Test, 1)),
@@ -97,40 +97,41 @@ fn unknown_function_error(function_kind: FunctionKind, name: &str) -> Option<Err
     if query.eval(context! { name }).ok()?.is_true() {
         return None;
     }
-    let fallback_hint = format!("`volley manual plans` lists the {noun}s");
-    let hint = did_you_mean(name, suggestions.split(' '), fallback_hint);
+    let fallback_hint = format!("`volley manual jinja` lists the {noun}s");
+    let from_ansible = match function_kind {
+        FunctionKind::Filter => Vec::from_iter(ansible::filters().map(|it| it.name)),
+        FunctionKind::Test => Vec::from_iter(ansible::tests().map(|it| it.name)),
+    };
+    let hint = did_you_mean(name, suggestions.split(' ').chain(from_ansible), fallback_hint);
     Some(Error::new(kind::INVALID_PLAN, format!("there is no {noun} named '{name}'")).hint(hint))
+}
+
+/// Returns whether any value has a method of this name.
+pub fn is_method(name: &str) -> bool {
+    METHODS.contains(&name) || ansible::is_method(name)
 }
 
 pub fn unknown_method_error(name: &str) -> Error {
     let hint = match replacement_for_python_method(name) {
-        Some(replacement) => format!("Python's methods are not there; write `{replacement}`"),
-        None => "a member needs no brackets, and a filter follows a `|`; `volley manual plans` \
+        Some(replacement) => format!("Volley lacks this method of Python's; write `{replacement}`"),
+        None if is_method(name) => "it is a method of another kind of value".into(),
+        None => "a member needs no brackets, and a filter follows a `|`; `volley manual jinja` \
                  lists both"
             .into(),
     };
     Error::new(kind::EVALUATION, format!("there is no method named '{name}'")).hint(hint)
 }
 
-/// Returns what to write in place of a Python method that templates from Ansible often call.
+/// Returns what to write in place of a Python method that Volley lacks.
 pub fn replacement_for_python_method(name: &str) -> Option<&'static str> {
     Some(match name {
-        "strip" | "lstrip" | "rstrip" => "| trim",
-        "split" => "| split(...)",
-        "splitlines" => "| lines",
-        "lower" => "| lower",
-        "upper" => "| upper",
         "title" => "| title",
         "capitalize" => "| capitalize",
-        "replace" => "| replace(old, new)",
         "format" => "'%s' | format(...)",
-        "join" => "list | join(separator)",
-        "startswith" => "is startingwith(...)",
-        "endswith" => "is endingwith(...)",
-        "items" => "| items",
-        "keys" => "| list",
-        "values" => "| items | map('last')",
-        "get" => "map[key] | default(...)",
+        "iteritems" => ".items()",
+        "has_key" => "key in map",
+        "update" => "| combine(...)",
+        "sort" => "| sort",
         "append" | "extend" => "list + [item]",
         _ => return None,
     })

@@ -19,7 +19,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::jinja::Purpose;
+use super::jinja::{LookupSources, Purpose};
 use super::scope::Scope;
 use super::syntax::action::ActionSyntax;
 use super::syntax::code::Code;
@@ -87,6 +87,15 @@ impl PlanRunner {
         run.run_plan(plan, arguments, InheritedContext::default(), &StepPath::root()).await
     }
 
+    /// Returns what the function `lookup` reads from in this plan.
+    pub(super) fn lookup_sources(&self, plan: &Plan) -> LookupSources {
+        LookupSources {
+            workstation: self.workstation.clone(),
+            modules: self.library.modules(Some(plan)),
+            events: self.library.events.clone(),
+        }
+    }
+
     /// Returns the folder that a plan's download goes to. A download replaces an earlier run's
     /// copy, so the folder must be inside the project's `downloads`.
     pub(super) fn download_folder(&self, destination: &str) -> Result<PathBuf> {
@@ -134,6 +143,7 @@ impl Execution<'_> {
             }
             Body::Steps { steps, return_value, code } => {
                 let mut scope = Scope::new(plan, Some(&self.runner.inventory));
+                scope.jinja.set_lookup(Some(self.runner.lookup_sources(plan)));
                 for (name, value) in &arguments {
                     scope.set(name, value);
                 }
