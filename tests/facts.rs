@@ -172,3 +172,48 @@ fn a_facter_that_gives_no_facts_fails_the_task_with_its_reason() {
     );
     assert_eq!(host.task("facts facter=all", "Debian 12", false)["gce"], printed["gce"]);
 }
+
+#[test]
+#[ignore = "needs the lab, and root; use tests/run"]
+fn networking_memory_and_processors_are_facters_with_any_tools() {
+    let host = Host::up("puppet");
+    host.sh("device=$(ls /sys/class/net | grep -vx lo | head -n 1)
+             ip address add 172.20.9.130/21 dev $device
+             ip -6 address add fd00:1::5/48 dev $device nodad
+             ip -6 address add 2001:db8:0:7f:0:0:1:0/61 dev $device nodad
+             ip route replace default via 10.77.0.1
+             while ip address | grep -q tentative; do sleep 0.1; done");
+    // What is in use, and a processor's speed, vary from one moment to the next.
+    let steady = |mut facts: Value| {
+        for usage in facts["memory"].as_object_mut().unwrap().values_mut() {
+            let bytes = |name: &str| usage[name].as_u64().unwrap();
+            assert_eq!(bytes("used_bytes") + bytes("available_bytes"), bytes("total_bytes"));
+            let members = usage.as_object_mut().unwrap().iter_mut();
+            members
+                .filter(|(name, _)| !name.starts_with("total"))
+                .for_each(|(_, it)| *it = it.is_string().into());
+        }
+        facts["processors"]["speed"] = facts["processors"]["speed"].is_string().into();
+        ["networking", "memory", "processors"].map(|name| facts[name].take())
+    };
+    let own = || steady(host.task("facts facter=none -u guest", "", false));
+    let mut facters = steady(host.task("facts", "", false));
+    assert_eq!([&facters[0]["ip"], &facters[0]["network6"]], ["10.77.0.11", "2001:db8:0:78::"]);
+    assert_eq!(own(), facters);
+
+    host.sh("for tool in awk ip timeout; do ln -s /bin/busybox /usr/local/bin/$tool; done");
+    assert_eq!(own(), facters);
+
+    // Without `ip`, the addresses come in another order.
+    host.sh("ln -sf /bin/false /usr/local/bin/ip");
+    let mut without_ip = own();
+    for facts in [&mut without_ip, &mut facters] {
+        for interface in facts[0]["interfaces"].as_object_mut().unwrap().values_mut() {
+            let lists = interface.as_object_mut().unwrap().values_mut();
+            lists
+                .filter_map(Value::as_array_mut)
+                .for_each(|it| it.sort_by_key(|it| it["address"].to_string()));
+        }
+    }
+    assert_eq!(without_ip, facters);
+}

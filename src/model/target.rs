@@ -157,8 +157,7 @@ impl Target {
     }
 
     /// The names that `member` knows, separated by spaces.
-    pub const MEMBERS: &str =
-        "name safe_name uri target_alias host port user transport protocol vars facts features \
+    pub const MEMBERS: &str = "name safe_name uri target_alias host port user transport protocol vars facts features \
          groups";
 
     /// Returns the value of `target.NAME` in a plan of any syntax.
@@ -184,7 +183,8 @@ impl Target {
             "features" => self.features.clone().into(),
             "groups" => {
                 // These are Ansible's `group_names`.
-                let mut names = Vec::from_iter(self.groups.iter().filter(|name| *name != "all").cloned());
+                let mut names =
+                    Vec::from_iter(self.groups.iter().filter(|name| *name != "all").cloned());
                 names.sort();
                 names.into()
             }

@@ -60,7 +60,10 @@ impl Task {
         let claim = &self.metadata["extensions"]["volley"]["idempotent"];
         let is_given = |(name, value): (&String, &Json)| {
             let is_listed = |given: &Json| value.as_array().is_some_and(|all| all.contains(given));
-            arguments.get(name).map(|it| it.to_json()).is_some_and(|it| it == *value || is_listed(&it))
+            arguments
+                .get(name)
+                .map(|it| it.to_json())
+                .is_some_and(|it| it == *value || is_listed(&it))
         };
         claim["unless"]
             .as_object()

@@ -8,7 +8,7 @@ param(
 
 . (Join-Path $_installdir 'volley/tasks/lib/task.ps1')
 
-Invoke-Task 'volley/registry.ps1', 'volley/platform.ps1', 'facts/facter.ps1' {
+Invoke-Task 'volley/registry.ps1', 'volley/platform.ps1', 'facts/facter.ps1', 'facts/machine.ps1' {
     $windows = Get-WindowsVersion
 
     # The process's own variable tells what it was built for, which may be emulated.
@@ -34,6 +34,9 @@ Invoke-Task 'volley/registry.ps1', 'volley/platform.ps1', 'facts/facter.ps1' {
             release = [ordered]@{ full = $windows.Release; major = $windows.Release; minor = '' }
             distro  = @{ codename = '' }
         }
+        networking      = Get-NetworkingFacts $hostname $network['Domain']
+        memory          = Get-MemoryFacts
+        processors      = Get-ProcessorFacts $system['PROCESSOR_ARCHITECTURE']
         architecture    = $architecture
         kernel          = 'windows'
         kernelrelease   = $windows.Kernel
@@ -44,7 +47,7 @@ Invoke-Task 'volley/registry.ps1', 'volley/platform.ps1', 'facts/facter.ps1' {
     }
     foreach ($fact in $found.GetEnumerator()) {
         $isOwn = $fact.Key -eq 'changed' -or $Task.Fields.Contains($fact.Key)
-        if ($fact.Key -eq 'os' -or -not $isOwn) { $Task.Fields[$fact.Key] = $fact.Value }
+        if ($fact.Key -in 'os', 'networking', 'memory', 'processors' -or -not $isOwn) { $Task.Fields[$fact.Key] = $fact.Value }
     }
     "windows $($windows.Release) on $architecture"
 }

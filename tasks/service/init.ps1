@@ -6,6 +6,8 @@ param(
     [string] $ensure,
     [object] $enable,
     [string[]] $watch = @(),
+    [string] $on_change,
+    [string] $validate,
     [bool] $refresh,
     [bool] $force,
     [int] $timeout,
@@ -20,14 +22,17 @@ param(
 
 Invoke-Task 'service/ensure.ps1' {
     Invoke-ServiceRequest @{
-        Name     = $name
-        Action   = $action
-        State    = $ensure
-        Enabled  = $enable
-        Watch    = @($watch | Where-Object { $_ })
-        Refresh  = $refresh
-        Force    = $force
-        Timeout  = $timeout
-        Foreseen = $_foreseen_paths
+        Name             = $name
+        Action           = $action
+        State            = $ensure
+        Enabled          = $enable
+        Watch            = @($watch | Where-Object { $_ })
+        OnChange         = $on_change
+        Validate         = $validate
+        Refresh          = $refresh
+        Force            = $force
+        Timeout          = $timeout
+        Foreseen         = $_foreseen_paths
+        ForeseenPackages = $_foreseen_packages
     }
 }

@@ -9,6 +9,8 @@ want_action=${PT_action-}
 want_state=${PT_ensure-}
 want_enabled=${PT_enable-}
 want_watch=${PT_watch-}
+want_on_change=${PT_on_change-}
+want_validate=${PT_validate-}
 want_refresh=${PT_refresh?}
 want_timeout=${PT_timeout?}
 

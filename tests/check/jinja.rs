@@ -76,7 +76,7 @@ steps:
 }
 
 #[test]
-fn a_target_and_results_have_fixed_members_and_nothing_has_pythons_methods() {
+fn a_target_and_results_have_fixed_members_and_an_unknown_method_is_refused() {
     let plan = r#"
 syntax: jinja
 parameters: {version: {}}
@@ -84,7 +84,7 @@ steps:
 - {name: r, command: x, targets: box}
 - {command: x, targets: "{{ r.«'ok_set'?»okset }}"}
 - message: "{{ r.ok_set.«`r.ok_set.first.stdout`»stdout }} {{ r.first.target.«'host'?»hots }}"
-- message: "{{ r.first.stdout.«`| trim`»strip() }} {{ version.«`| split»split('.') }}"
+- message: "{{ r.first.stdout.«`| title`»title() }} {{ version.«`'%s' | format»format('.') }}"
 - {template: demo/it.j2, destination: /it, targets: "{{ r }}"}
 - targets: box
   rollout:
@@ -94,7 +94,7 @@ steps:
       when: "{{ own.changed }}"
 "#;
     let template = "
-{% for key, value in version.«`| items`»items() %}{{ value.‹`| upper`»upper() }}{% endfor %}
+{% for key, value in version.«`.items()`»iteritems() %}{{ value.‹`| capitalize`»capitalize() }}{% endfor %}
 {{ target.«`target.vars`»role }}{% if version %}{{ r.‹'names'?»nmaes }}{% endif %}
 ";
     finds(&project(), &[("plans/it.yaml", plan), ("templates/it.j2", template)]);
@@ -120,13 +120,16 @@ steps:
 "#,
         project.absolute("it")
     );
-    let template = "{% import 'demo/m.j2' as m %}{{ m.title() }}{{ {'f': m.title}.f() }}\
+    let template = "{% import 'demo/m.j2' as m %}{{ m.title() }}{{ m.keys() }}{{ {'f': m.title}.f() }}\
         {% if target.role is defined %}{{ target.role }}{% endif %}\
         {% for r in [{'a': 1}] %}{{ r.a }}{{ loop.cycle(2, 3) }}{% endfor %}";
-    project.write("templates/m.j2", "{% macro title() %}T{% endmacro %}");
+    project.write(
+        "templates/m.j2",
+        "{% macro title() %}T{% endmacro %}{% macro keys() %}K{% endmacro %}",
+    );
     project.write("templates/it.j2", template).plan("it", &plan).run("check --strict").ok();
     project.run("plan run demo::it").ok();
-    assert_eq!(project.read("it"), "TT12");
+    assert_eq!(project.read("it"), "TKT12");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The task `service`, the claims that keep two runs apart, and `package::rollout`'s service.
 
 mod claims;
+mod reload;
 mod rollout;
 mod scripts;
 mod systemd;

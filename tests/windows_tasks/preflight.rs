@@ -58,12 +58,25 @@ fn the_agents_facter_adds_its_facts_or_fails_the_task() {
 fn the_facts_have_the_shape_of_those_of_linux_and_each_windows_is_told_by_its_release() {
     let windows = Session::start();
     let facts = windows.task("facts", "", false);
+    let memory = json!({
+        "available": "512.00 MiB",
+        "available_bytes": 536_870_912_u64,
+        "capacity": "93.75%",
+        "total": "8.00 GiB",
+        "total_bytes": 8_589_398_016_u64,
+        "used": "7.50 GiB",
+        "used_bytes": 8_052_527_104_u64,
+    });
+    let models = ["Stand-in CPU"; 2];
     let release = json!({"full": "2022", "major": "2022", "minor": ""});
     assert_eq!(
         facts,
         json!({
             "changed": false,
             "os": {"name": "windows", "family": "windows", "release": release, "distro": {"codename": ""}},
+            "networking": facts["networking"],
+            "memory": {"system": memory},
+            "processors": {"cores": 4, "count": 16, "isa": "x64", "models": models, "physicalcount": 2, "threads": 2},
             "architecture": "x86_64",
             "kernel": "windows",
             "kernelrelease": "10.0.20348",
@@ -77,6 +90,23 @@ fn the_facts_have_the_shape_of_those_of_linux_and_each_windows_is_told_by_its_re
     let here =
         Project::empty().json("task run facts facter=none -t localhost").ok().value("localhost");
     assert!(here.as_object().unwrap().keys().eq(facts.as_object().unwrap().keys()));
+    // PowerShell sees this machine's own adapters, so the two implementations must agree on them.
+    assert_eq!(facts["networking"]["fqdn"], "box.lab.test");
+    for (name, found) in facts["networking"]["interfaces"].as_object().into_iter().flatten() {
+        let Some(own) =
+            here["networking"]["interfaces"].get(name).filter(|it| it.get("ip").is_some())
+        else {
+            continue;
+        };
+        for member in ["ip", "netmask", "network", "mtu"] {
+            assert_eq!(found[member], own[member], "{member} of {name}");
+        }
+    }
+    windows.write("not-elevated", "");
+    let limited = windows.task("facts", "", false);
+    assert!(limited["memory"] == json!({}) && limited["processors"]["count"].is_u64(), "{limited}");
+    assert_has(limited["warnings"].to_string(), &["memory is left out, as WMI did not answer"]);
+    windows.remove("not-elevated");
 
     for (product, kind, build, release, fitting, other) in [
         ("Windows Server 2012 R2 Standard", "Server", 9600, "2012 R2", "2012 R2", "2012"),

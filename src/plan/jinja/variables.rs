@@ -119,7 +119,8 @@ pub fn is_defined(name: &str, plan_variables: &VisibleNames) -> bool {
 
 pub fn undefined_variable_error(name: &str, plan_variables: &VisibleNames) -> Error {
     let plan_variables = plan_variables.to_vec();
-    let candidates = plan_variables.iter().map(String::as_str).chain(INVENTORY_FUNCTIONS).chain([LOOKUP]);
+    let candidates =
+        plan_variables.iter().map(String::as_str).chain(INVENTORY_FUNCTIONS).chain([LOOKUP]);
     let fallback_hint = match name {
         "namespace" => {
             "Volley's Jinja lacks it; use `map`, `select`, `sum`, `join` or `loop.index`"

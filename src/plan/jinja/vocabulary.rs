@@ -6,10 +6,10 @@ use std::ops::Range;
 use minijinja::machinery::Token;
 use minijinja::{Value as Jinja, context};
 
-use super::{Purpose, ansible};
 use super::environment::environment;
 use super::evaluation_errors::jinja_error;
 use super::tokens::{SpannedToken, byte_range};
+use super::{Purpose, ansible};
 use crate::model::{Error, Errors, Result, Span, did_you_mean, kind};
 
 // minijinja cannot list its filters and tests, so these are the ones that hints suggest.

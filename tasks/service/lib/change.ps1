@@ -5,6 +5,7 @@ $SteadySeconds = 1
 $LingerSeconds = 10
 
 function Invoke-Actions([hashtable] $Want, [hashtable] $Found, [hashtable] $Change) {
+    Assert-ValidConfiguration $Want
     $Want.Clock = [Diagnostics.Stopwatch]::StartNew()
     foreach ($action in $Change.Actions) {
         if ($action -like '*able') { Switch-StartType $Want $Found.Id $action } else { Invoke-Move $Want $Found.Id $action $Change.Dependents }

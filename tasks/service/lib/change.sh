@@ -4,6 +4,7 @@
 MOST_CRASHES=3
 
 service_apply() {
+  validate_if_due
   read_clock
   change_ends=$((now + want_timeout * 100))
   if "$service_stale"; then
@@ -15,11 +16,13 @@ service_apply() {
     fi
     service_stale=false
     service_compare
+    validate_if_due
   fi
   for change_action in $plan; do
     case $change_action in
       enable | disable) change_setting "$change_action" ;;
       stop) change_stop ;;
+      reload) change_reload ;;
       *) change_start "$change_action" ;;
     esac
   done
@@ -108,7 +111,8 @@ change_start() {
     read_state
   done
   provider_check_dependents
-  watch_warn_if_endless
+  reload_forget_draft
+  watch_warn_if_endless start
 }
 
 # A job that has ended well may yet have been there only to start units that are part of it.

@@ -1,7 +1,7 @@
 # The task `service` for the driver: what state it is in, and which actions that calls for.
 
 . Import-Library 'volley/driver.ps1', 'volley/parameters.ps1', 'volley/registry.ps1', 'volley/locks.ps1', 'volley/services.ps1'
-. Import-Library 'service/request.ps1', 'service/manager.ps1', 'service/watch.ps1'
+. Import-Library 'service/request.ps1', 'service/manager.ps1', 'service/watch.ps1', 'service/validate.ps1'
 
 function Invoke-ServiceRequest([hashtable] $Want) {
     $Task.Fields = [ordered]@{ status = $null; enabled = $null; actions = @() }
@@ -11,7 +11,10 @@ function Invoke-ServiceRequest([hashtable] $Want) {
         Observe = 'Get-Found'; Compare = 'Compare-Service'; Libraries = 'service/change.ps1'
         Check = { Add-PrivilegeCheck }; Apply = 'Invoke-Actions'
     }
-    Invoke-Driver $steps $Want $Want.Timeout
+    if ($Task.DryRun -and $Want.Validate) { $steps.Prepare = 'Assert-ValidConfiguration' }
+    $outcome = Invoke-Driver $steps $Want $Want.Timeout
+    if ((Test-ValidationDue $Want $Task.Fields['actions']) -and -not (Test-ValidationPossible $Want)) { $outcome += '; validate was not run' }
+    $outcome
 }
 
 # Looks, and reports what it saw.
@@ -30,6 +33,7 @@ function Get-Found([hashtable] $Want) {
 function Compare-Service([hashtable] $Want, [hashtable] $Found) {
     if ($Want.Action -eq 'status') { return Format-State $Want $Found }
     $needed = Get-Needed $Want $Found
+    $Want.Actions = $needed.Actions
     if ($needed.Actions.Count -eq 0) { return Format-State $Want $Found }
     $expected = @{ actions = $needed.Actions }
     switch -Wildcard ($needed.Actions) {

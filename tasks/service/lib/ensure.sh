@@ -11,6 +11,8 @@
 #   provider_refuse         refuses the actions in $plan if the manager would
 #   provider_read_start     sets started_at, in microseconds and never late, and started_roughly if
 #                           that is only to the second
+#   provider_read_process   sets provider_pid to its main process, if that is known, and
+#                           provider_start_files to the files that only a start reads, one a line
 #   provider_do ACTION      fails with its status and provider_output; $TIMED_OUT once time is up
 #   provider_check_dependents   fails if a restart has left down a service that it took along
 #   provider_log            prints its last log lines
@@ -21,6 +23,7 @@ RECOVERED_SECONDS=5
 
 load volley/driver.sh volley/parameters.sh volley/claims.sh volley/services.sh
 load service/request.sh service/watch.sh service/foreseen.sh service/change.sh
+load service/reload.sh service/validate.sh
 
 service_state=unknown enabled=null actions='' provider_output=''
 
@@ -42,6 +45,7 @@ service_ensure() {
   if [ "$service_manager" = systemd ]; then load service/systemd.sh; else load service/scripts.sh; fi
   checks_advice="let it finish, or raise timeout"
   converge service "$want_timeout"
+  if dry_run && "$changed" && validate_is_due; then outcome="$outcome; validate was not run"; fi
 }
 
 service_observe() {
@@ -82,7 +86,7 @@ stays_up() {
 
 # Sets $plan to the actions that are still needed, in order. $actions has those already taken.
 service_compare() {
-  plan='' reason=''
+  plan='' reason='' choose_move=''
   if [ "$want_action" != status ]; then
     choose_actions
     refuse_the_impossible
@@ -100,6 +104,7 @@ service_compare() {
   expect actions "$actions${actions:+${plan:+ }}$plan"
   case $plan in
     *start) if "$service_is_job"; then expect service_state stopped; else expect service_state running; fi ;;
+    reload | *' reload') expect service_state running ;;
     *stop) if "$service_is_gone"; then expect service_state missing failed; else expect service_state stopped failed; fi ;;
   esac
   case $plan in
@@ -110,7 +115,7 @@ service_compare() {
 
 service_check() { check_privilege; }
 
-# Sets $plan, and $reason to the cause of a restart.
+# Sets $plan, and $reason to the cause of a restart or a reload.
 choose_actions() {
   choose_move='' choose_switch=''
   case $want_state:$service_state:$service_is_split in
@@ -120,9 +125,8 @@ choose_actions() {
     :missing:* | :stopped:* | :failed:false | :stopping:*) ;;
     *)
       # Of a failed service, only the members that still run have anything to read again.
-      if [ "$service_state:$service_members" != failed: ] && { "$want_refresh" || watch_has_changed; }; then
-        choose_move=restart
-      elif [ -n "$want_state" ] && [ "$service_state:$service_is_split" != running:false ]; then
+      [ "$service_state:$service_members" = failed: ] || choose_renewal
+      if [ -z "$choose_move" ] && [ -n "$want_state" ] && [ "$service_state:$service_is_split" != running:false ]; then
         choose_move=start
       fi
       ;;
@@ -134,21 +138,35 @@ choose_actions() {
   plan="$choose_switch${choose_switch:+${choose_move:+ }}$choose_move"
 }
 
+# Sets choose_move if a service that is up must read its files again.
+choose_renewal() {
+  if "$want_refresh"; then
+    choose_move=restart
+  elif [ "$want_action" = reload ]; then
+    reload_or_restart
+  elif [ "$want_on_change" = reload ]; then
+    reload_choose_for_watch
+  else
+    watch_has_changed && choose_move=restart
+  fi
+}
+
 refuse_the_impossible() {
   # What is left of a service whose file has gone can still be stopped and disabled.
   if "$service_is_gone"; then
     case $want_enabled:$service_state:$plan in
-      true:* | *start | *:missing: | *:stopped:)
+      true:* | *start | *reload | *:missing: | *:stopped:)
         service_fail service-not-found "There is no service $want_name. Check the name, or install its package first."
         ;;
     esac
   elif "$service_masked"; then
     case $plan in
-      enable* | *start) service_fail service-masked "$want_name is masked, so it cannot be started or enabled. Find out why, then run 'systemctl unmask $service_id'." ;;
+      enable* | *start | *reload) service_fail service-masked "$want_name is masked, so it cannot be started or enabled. Find out why, then run 'systemctl unmask $service_id'." ;;
     esac
   else
     provider_refuse
   fi
+  [ "$choose_move" != reload ] || reload_warn_of_due_restart
 }
 
 describe_state() {

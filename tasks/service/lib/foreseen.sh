@@ -29,17 +29,15 @@ watch_would_change() {
   reason=${foreseen_match:+$foreseen_match has changed}
   [ -z "$reason" ] || return 0
   case $NEWLINE$foreseen_paths in
-    *"$NEWLINE*$NEWLINE"*) warn "earlier steps would change more files than could be listed, so a real run may yet restart $want_name" ;;
+    *"$NEWLINE*$NEWLINE"*) warn "earlier steps would change more files than could be listed, so a real run may yet ${want_on_change:-restart} $want_name" ;;
   esac
   return 1
 }
 
 foresee_for_path() {
   [ -z "$foreseen_match" ] || return 0
-  watch_resolve "$1"
-  foreseen_tree=$watch_real
-  foreseen_singles=$NEWLINE$watch_links$(watch_follow_inner_links "$1" with_ends)$NEWLINE
-  foreseen_match=$({ printf '%s' "$foreseen_paths"; foresee_package_files; } | foresee_first_match)
+  foreseen_match=$({ printf '%s' "$foreseen_paths"; foresee_package_files; } | watch_select "$1")
+  foreseen_match=${foreseen_match%%"$NEWLINE"*}
 }
 
 # A configuration file of a package is left alone as a rule, but a draft of it is made in its folder.
@@ -50,22 +48,5 @@ foresee_package_files() {
     [ -f "$foreseen_path" ] || continue
     case $foreseen_path in /etc/*) foreseen_path=${foreseen_path%/*}/ ;; esac
     printf '%s\n' "$foreseen_path"
-  done
-}
-
-foresee_first_match() {
-  foreseen_folder=none
-  while IFS= read -r foreseen_path; do
-    case $foreseen_path in /*) ;; *) continue ;; esac
-    if [ "${foreseen_path%/*}" != "$foreseen_folder" ]; then
-      foreseen_folder=${foreseen_path%/*}
-      watch_resolve "$foreseen_folder"
-    fi
-    foreseen_real=$watch_real/${foreseen_path##*/}
-    case $foreseen_real/ in "$foreseen_tree"/*) ;; *)
-      case $foreseen_singles in *"$NEWLINE$foreseen_real$NEWLINE"*) ;; *) continue ;; esac ;;
-    esac
-    printf '%s' "${foreseen_path%/}"
-    return
   done
 }

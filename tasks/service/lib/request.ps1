@@ -7,6 +7,11 @@ function Assert-ServiceRequest([hashtable] $Want) {
     Assert-Each 'watch' $Want.Watch '\A([A-Za-z]:[\\/]|\\\\[^\\/.?])[^\x00-\x1f<>:"|?*]*\z' 'an absolute path'
 
     if ($Want.Action -and ($Want.State -or $hasEnabled)) { Stop-Invalid 'action' 'cannot be given with ensure or enable' }
+    # Windows has a control for changed parameters, but does not tell whether a service has acted on it.
+    if ($Want.Action -eq 'reload') { Stop-Invalid 'action' 'cannot be reload on Windows, whose services have no reload; use restart' }
+    if ($Want.OnChange -eq 'reload') { Stop-Invalid 'on_change' 'cannot be reload on Windows, whose services have no reload; use restart' }
+    if ($Want.OnChange -and $Want.Action -eq 'restart') { Stop-Invalid 'on_change' 'cannot be given with action=restart' }
+    if ($Want.OnChange -and $Want.Watch.Count -eq 0) { Stop-Invalid 'on_change' 'needs watch to go with it' }
     $mayRestart = $Want.Refresh -or $Want.Watch.Count -gt 0
     switch -CaseSensitive ($Want.Action) {
         'start' { $Want.State = 'running' }
@@ -22,5 +27,8 @@ function Assert-ServiceRequest([hashtable] $Want) {
     }
     if ($Want.State -eq 'stopped' -and $mayRestart) {
         Add-Warning 'The parameters watch and refresh have no effect on a service that is to be stopped.'
+    }
+    if ($Want.Validate -and ($Want.State -eq 'stopped' -or -not ($Want.State -or $mayRestart))) {
+        Add-Warning 'The parameter validate has no effect where nothing is to be started, restarted or reloaded.'
     }
 }

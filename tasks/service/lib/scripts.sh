@@ -66,9 +66,7 @@ provider_read_enabled() {
 # No one keeps the time of a start, so it is told by what a start leaves behind, our own included.
 # OpenRC's `started` comes only when the script has ended, and so is the last resort but the boot.
 provider_read_start() {
-  script_option pidfile
-  script_pid_file=$script_value
-  [ -n "$script_pid_file" ] || script_pid_file=$(sed -n 's/^[#[:space:]]*\(PIDFILE\|pidfile\)[=:] *["'\'']\{0,1\}\(\/[^"'\''$[:space:]]*\)["'\'']\{0,1\}$/\2/p' "$script" | head -n 1)
+  script_find_pid_file
   script_read_time "$OPENRC/starting/$want_name" ||
     script_read_time "$script_mark" "$OPENRC/daemons/$want_name" "$OPENRC/options/$want_name/child_pid" \
       "/var/run/$want_name.pid" "/var/run/$want_name/$want_name.pid" "/var/lock/subsys/$want_name" ${script_pid_file:+"$script_pid_file"} ||
@@ -77,6 +75,26 @@ provider_read_start() {
   started_at=${started_at:-0} started_roughly=false
   script_grain=$(stat -c %y /var/run/. 2>/dev/null)
   case $script_grain in *.000000*) started_roughly=true ;; esac
+}
+
+script_find_pid_file() {
+  script_option pidfile
+  script_pid_file=$script_value
+  [ -n "$script_pid_file" ] || script_pid_file=$(sed -n 's/^[#[:space:]]*\(PIDFILE\|pidfile\)[=:] *["'\'']\{0,1\}\(\/[^"'\''$[:space:]]*\)["'\'']\{0,1\}$/\2/p' "$script" | head -n 1)
+}
+
+provider_read_process() {
+  provider_start_files=$script
+  for script_folder in conf.d default sysconfig; do
+    provider_start_files=$provider_start_files$NEWLINE/etc/$script_folder/$want_name
+  done
+  script_find_pid_file
+  for script_file in "$OPENRC/options/$want_name/child_pid" "$script_pid_file" "/var/run/$want_name.pid" "/var/run/$want_name/$want_name.pid"; do
+    provider_pid=
+    { read -r provider_pid _ <"$script_file"; } 2>/dev/null
+    case $provider_pid in '' | *[!0-9]*) provider_pid= ;; *) break ;; esac
+  done
+  [ -z "$provider_pid" ] || reload_add_program "$provider_pid"
 }
 
 script_read_time() {
@@ -95,7 +113,7 @@ provider_do() {
     restart:stopped | restart:failed) set -- start ;;
   esac
 
-  [ "$1" = stop ] || { true >"$script_mark.new"; } 2>/dev/null
+  case $1 in *start) { true >"$script_mark.new"; } 2>/dev/null ;; *) rm -f "$script_mark.new" ;; esac
   if [ "$service_manager" != openrc ]; then
     script_run "$script" "$1"
   elif [ "$1" = start ]; then
@@ -168,7 +186,7 @@ script_switch() {
   provider_output=$(within "$SERVICE_QUERY_SECONDS" "$@" 2>&1)
 }
 
-provider_refuse() { :; }
+provider_refuse() { [ "$choose_move" != reload ] || reload_check_script "$script"; }
 
 provider_check_dependents() { :; }
 

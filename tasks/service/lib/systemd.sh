@@ -41,6 +41,31 @@ provider_refuse() {
   esac
 }
 
+# A group has the files of all its members, and the process of the first.
+provider_read_process() {
+  provider_pid='' provider_start_files=''
+  # shellcheck disable=SC2086
+  each_line "$(within "$SERVICE_QUERY_SECONDS" systemctl show \
+    --property=MainPID,FragmentPath,SourcePath,DropInPaths,EnvironmentFiles,ExecStart -- $service_members "$service_id" 2>/dev/null)" \
+    unit_read_process_line
+}
+
+unit_read_process_line() {
+  unit_paths=${1#*=}
+  case $1 in
+    MainPID=0) return ;;
+    MainPID=*)
+      provider_pid=${provider_pid:-$unit_paths}
+      reload_add_program "$unit_paths"
+      return
+      ;;
+    ExecStart=*) unit_paths=${unit_paths#*path=}; unit_paths=${unit_paths%% ;*} ;;
+  esac
+  for unit_start_file in $unit_paths; do
+    case $unit_start_file in /*) provider_start_files=$provider_start_files$NEWLINE$unit_start_file ;; esac
+  done
+}
+
 # A group has been started when the first of its members was.
 provider_read_start() {
   started_at='' started_roughly=false
@@ -89,6 +114,13 @@ provider_do() {
     # A unit that has used up its start limit would be refused, and by a restart only once it is down.
     start) unit_forget_failure ;;
     restart) unit_find_dependents; unit_forget_failure ;;
+    # A group only passes a reload on, and would not tell of a member's failure.
+    reload)
+      change_has_time
+      # shellcheck disable=SC2086
+      unit_call "$change_left" reload -- ${service_members:-$service_id}
+      return
+      ;;
   esac
   # systemd takes a dead init script for started, so only a restart reaches it.
   [ "$1:$service_is_split:$service_members" != start:true: ] || set -- restart

@@ -1,6 +1,11 @@
-# Refuses a start or a stop that systemd would refuse, and a restart that could only stop the unit.
+# Refuses a start, a stop or a reload that systemd would refuse, and a restart that could only stop
+# the unit.
 
 unit_refuse_move() {
+  if [ "$choose_move" = reload ]; then
+    unit_refuse_reload
+    return
+  fi
   case $unit_load:$choose_move in
     bad-setting:*start | error:*start)
       unit_property LoadError
@@ -19,6 +24,16 @@ unit_refuse_move() {
   [ "$choose_move" != stop ] || return 0
   unit_refuse_missing_dependency
   [ "$choose_move" != restart ] || unit_refuse_missing_program
+}
+
+unit_refuse_reload() {
+  for unit_name in ${service_members:-$service_id}; do
+    [ "$(within "$SERVICE_QUERY_SECONDS" systemctl show --property=CanReload -- "$unit_name" 2>/dev/null)" != CanReload=no ] ||
+      reload_refuse "$unit_name has no ExecReload"
+  done
+  # systemd makes a unit with a reload of any init script that mentions one.
+  unit_property SourcePath
+  case $unit_value in */init.d/*) reload_check_script "$unit_value" ;; esac
 }
 
 # unit_cannot REASON ADVICE

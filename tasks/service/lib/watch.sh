@@ -1,4 +1,5 @@
-# Tells whether a watched path has changed since the service's latest start. Times are microseconds.
+# Tells whether a watched path has changed since the service's latest start or reload. Times are
+# microseconds.
 #
 # A file's time comes from a clock that lags by up to a tick, and may be kept only to the second.
 # So a change counts as made at the latest moment that it can have been, which loses no restart; and
@@ -84,13 +85,35 @@ watch_unreadable() {
   fail watch-failed "Could not tell whether $1 has changed: $2. Add --run-as root, or watch less."
 }
 
-# Sets $reason if it has.
+# watch_select PATH: prints those of the paths on its input, one a line, that watching PATH covers.
+watch_select() {
+  watch_resolve "$1"
+  watch_tree=$watch_real watch_folder=none
+  watch_singles=$NEWLINE$watch_links$(watch_follow_inner_links "$1" with_ends)$NEWLINE
+  while IFS= read -r watch_candidate; do
+    case $watch_candidate in /*) ;; *) continue ;; esac
+    if [ "${watch_candidate%/*}" != "$watch_folder" ]; then
+      watch_folder=${watch_candidate%/*}
+      watch_resolve "$watch_folder"
+    fi
+    case $watch_real/${watch_candidate##*/}/ in "$watch_tree"/*) ;; *)
+      case $watch_singles in *"$NEWLINE$watch_real/${watch_candidate##*/}$NEWLINE"*) ;; *) continue ;; esac ;;
+    esac
+    printf '%s\n' "${watch_candidate%/}"
+  done
+}
+
+# watch_has_changed [NOTE]: sets $reason if it has. NOTE is a file whose time is that of a reload.
 watch_has_changed() {
   [ -n "$watched_paths" ] || return 1
   watch_would_change && return
   watch_read
   provider_read_start
   [ "$watch_time" != 0 ] && [ "$watch_time" -ge "$started_at" ] || return 1
+  if [ -e "${1-}" ]; then
+    watch_noted=$(stat -c '%Y %y %n' "$1" 2>/dev/null | watch_pick_newest)
+    [ -z "$watch_noted" ] || [ "$watch_time" -ge "${watch_noted%% *}" ] || return 1
+  fi
   reason="$watch_name has changed"
 }
 
@@ -103,10 +126,11 @@ watch_let_clock_pass() {
   sleep 0.03 2>/dev/null || sleep 1
 }
 
+# watch_warn_if_endless start|reload [NOTE]
 watch_warn_if_endless() {
   watch_reason=$reason
-  if watch_has_changed; then
-    warn "$watch_name is newer than this start, so the next run restarts $want_name again; if the service writes it, do not watch it"
+  if watch_has_changed "${2-}"; then
+    warn "$watch_name is newer than this $1, so the next run ${want_on_change:-restart}s $want_name again; if the service writes it, do not watch it"
   fi
   reason=$watch_reason
 }

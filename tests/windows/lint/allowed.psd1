@@ -13,7 +13,7 @@
         'Get-Acl'              = 'LiteralPath'
         'Get-ChildItem'        = 'LiteralPath', 'Name'
         'Get-CimClass'         = 'ClassName'
-        'Get-CimInstance'      = 'ClassName', 'Filter', 'OperationTimeoutSec'
+        'Get-CimInstance'      = 'ClassName', 'Filter', 'OperationTimeoutSec', 'Property'
         'Get-ExecutionPolicy'  = 'Scope'
         'Get-FileHash'         = 'Algorithm', 'InputStream', 'LiteralPath'
         'Get-Item'             = 'Force', 'LiteralPath'

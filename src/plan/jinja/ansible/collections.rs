@@ -161,7 +161,8 @@ impl MergeRules {
             Value::Array(_) if self.list_merge != "replace" => require_known_shape(low)?,
             _ => return Ok(high.clone()),
         }
-        let is_map = |value: &Value| matches!(value.unwrapped(), Value::Hash(_) | Value::Partial(_));
+        let is_map =
+            |value: &Value| matches!(value.unwrapped(), Value::Hash(_) | Value::Partial(_));
         match (items_of(low), items_of(high)) {
             (Some(low), Some(high)) => self.merge_lists(low, high).map(Value::Array),
             _ if is_map(low) && is_map(high) => self.merge_maps(low, high),
@@ -196,7 +197,8 @@ fn dict2items(call: &Call) -> Result<Value> {
     let entries = as_map(&call.input, "its input")?;
     check_size(entries.len().saturating_mul(key_name.len() + value_name.len()))?;
     let item = |(key, value): (&String, &Value)| {
-        let members = [(key_name.clone(), key.as_str().into()), (value_name.clone(), value.clone())];
+        let members =
+            [(key_name.clone(), key.as_str().into()), (value_name.clone(), value.clone())];
         Value::Hash(Hash::from(members))
     };
     Ok(Value::Array(entries.iter().map(item).collect()))

@@ -56,7 +56,8 @@ pub fn call(
         ValueKind::String if let Some(method) = TEXT_METHODS.iter().find(|it| it.name == name) => {
             method.call(state, purpose, receiver, arguments)
         }
-        ValueKind::Map if MAP_METHODS.contains(&name) && !has_macro(receiver, name) => match secret {
+        ValueKind::Map if MAP_METHODS.contains(&name) && !has_macro(receiver, name) => match secret
+        {
             Some(secret) if name != "get" && purpose == Purpose::Rendering => {
                 tracking::record_whole_use(secret);
                 call_on_map(state, &to_jinja(&tracking::reveal_secrets(secret)), name, arguments)
@@ -74,7 +75,8 @@ pub fn call(
 /// Returns whether a map, such as an imported template, has a macro of this name. minijinja does
 /// not export the type of macros.
 fn has_macro(map: &Jinja, name: &str) -> bool {
-    let is_macro = |member: Jinja| member.as_object().is_some_and(|it| it.type_name().ends_with("::Macro"));
+    let is_macro =
+        |member: Jinja| member.as_object().is_some_and(|it| it.type_name().ends_with("::Macro"));
     // This look-up only asks what the member is, so it must not count as reading an unknown one.
     tracking::track(|| map.get_attr(name).is_ok_and(is_macro)).0
 }

@@ -103,7 +103,8 @@ fn regex_search(call: &Call) -> Result<Value> {
 }
 
 fn wanted_groups(arguments: &Arguments, pattern: &Pattern) -> Result<Vec<usize>> {
-    let group = |argument: &Value| match parse_pieces(&as_text(argument, "a group")?, pattern)?[..] {
+    let group = |argument: &Value| match parse_pieces(&as_text(argument, "a group")?, pattern)?[..]
+    {
         [Piece::Group(number)] => Ok(number),
         _ => Err(jinja_error("an argument names no group", r"write '\1' or '\g<name>'")),
     };

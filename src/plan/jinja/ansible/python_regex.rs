@@ -132,14 +132,18 @@ impl Pattern {
         for (form, limit) in forms.iter().zip(BACKTRACK_LIMITS) {
             charge((limit / BACKTRACKS_PER_FUEL) as u64)?;
             let compile = || {
-                builder(&self.translated, self.flags, limit).find_not_empty(is_not_empty).build().ok()
+                builder(&self.translated, self.flags, limit)
+                    .find_not_empty(is_not_empty)
+                    .build()
+                    .ok()
             };
             let Some(regex) = form.get_or_init(compile) else { return Ok(None) };
             if let Ok(found) = regex.captures_input(input()) {
                 return Ok(found);
             }
         }
-        let hint = "avoid a repetition inside a repetition, such as (a+)+, or search a shorter text";
+        let hint =
+            "avoid a repetition inside a repetition, such as (a+)+, or search a shorter text";
         Err(jinja_error("this regular expression backtracks too much", hint))
     }
 }

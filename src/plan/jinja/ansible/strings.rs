@@ -47,7 +47,8 @@ fn b64decode(call: &Call) -> Result<Value> {
     let bytes = BASE64_STANDARD
         .decode(String::from_iter(call.text()?.split_whitespace()))
         .map_err(|_| jinja_error("this text is not Base64", "check that it is whole"))?;
-    let encoding = if is_utf16(&call.arguments)? { encoding_rs::UTF_16LE } else { encoding_rs::UTF_8 };
+    let encoding =
+        if is_utf16(&call.arguments)? { encoding_rs::UTF_16LE } else { encoding_rs::UTF_8 };
     let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes);
     text.map(|text| Value::String(text.into_owned())).ok_or_else(|| {
         let msg = format!("what this Base64 holds is not {} text", encoding.name());

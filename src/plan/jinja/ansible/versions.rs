@@ -8,16 +8,13 @@ use super::{Arguments, Call, Function, Result};
 use crate::model::Value;
 use crate::plan::jinja::evaluation_errors::jinja_error;
 
-pub const TESTS: &[Function] = &[Function::new(
-    "version",
-    "version! operator strict version_type",
-    Reads(version),
-)
-.checked_by(|arguments| {
-    arguments.choice("operator", &OPERATORS)?;
-    scheme(arguments)?;
-    arguments.get("version").map_or(Ok(()), |version| version_text(version).map(drop))
-})];
+pub const TESTS: &[Function] =
+    &[Function::new("version", "version! operator strict version_type", Reads(version))
+        .checked_by(|arguments| {
+            arguments.choice("operator", &OPERATORS)?;
+            scheme(arguments)?;
+            arguments.get("version").map_or(Ok(()), |version| version_text(version).map(drop))
+        })];
 
 const OPERATORS: [&str; 14] =
     ["eq", "==", "=", "ne", "!=", "<>", "lt", "<", "le", "<=", "gt", ">", "ge", ">="];

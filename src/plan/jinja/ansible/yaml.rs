@@ -306,8 +306,7 @@ impl Writer {
 
 /// Returns whether a character can be written only as an escape between double quotes.
 fn is_special(c: char) -> bool {
-    c.is_control() && c != '\n'
-        || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}'..)
+    c.is_control() && c != '\n' || matches!(c, '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}'..)
 }
 
 /// Returns the quote that a text needs, which may be none.

@@ -94,11 +94,19 @@ function Set-Service {
 function Get-CimInstance {
     [CmdletBinding()]
     param(
-        [Parameter(Mandatory)] [ValidateSet('Win32_Service', 'Win32_Process')] [string] $ClassName,
-        [Parameter(Mandatory)] [string] $Filter,
+        [Parameter(Mandatory)] [ValidateSet('Win32_Service', 'Win32_Process', 'Win32_OperatingSystem', 'Win32_Processor')] [string] $ClassName,
+        [string] $Filter,
+        [string[]] $Property,
         [Parameter(Mandatory)] [uint32] $OperationTimeoutSec
     )
     if ([IO.File]::Exists("$env:WINDOWS_STATE/not-elevated")) { throw 'Access denied' }
+    if ($ClassName -eq 'Win32_OperatingSystem') {
+        return [pscustomobject]@{ TotalVisibleMemorySize = [uint64] 8388084; FreePhysicalMemory = [uint64] 524288 } | Select-Object $Property
+    }
+    if ($ClassName -eq 'Win32_Processor') {
+        $socket = [pscustomobject]@{ Name = 'Stand-in CPU'; NumberOfCores = [uint32] 4; NumberOfLogicalProcessors = [uint32] 8 }
+        return $socket, $socket | Select-Object $Property
+    }
     $pattern = $ClassName -eq 'Win32_Service' ? "\AName='((?:[^'\\]|\\.)+)'\z" : '\AProcessId=([0-9]+)\z'
     if ($Filter -cnotmatch $pattern) { throw 'Invalid query' }
     $wanted = $Matches[1] -replace '\\(.)', '$1'
