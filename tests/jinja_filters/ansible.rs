@@ -43,6 +43,9 @@ fn each_expression_has_the_value_that_ansible_gives_it() {
     project
         .write("lines.txt", "  one 1\r\ntwo 22\n")
         .write("texts.json", awkward_texts().to_string());
+    let keys =
+        Vec::from_iter(awkward_texts().as_array().unwrap().iter().map(|it| format!("{it}: 1")));
+    project.write("keys.json", format!("{{{}}}", keys.join(",")));
     let lines =
         include_str!("cases.txt").lines().filter(|it| !it.is_empty() && !it.starts_with('#'));
     let lines = Vec::from_iter(lines);

@@ -52,7 +52,7 @@ steps:
 
     project.write("mended", "").write("release", "2\n");
     let refused = project.run("plan resume").failed();
-    assert_has(&refused.stderr, &["it.yaml:3", "other arguments"]);
+    assert_has(&refused.stderr, &["it.yaml:3", "is now command 'echo 2"]);
     project.write("release", "1\n");
     project = project.env("DB_PASSWORD", "second-secret");
     let refused = project.run("plan resume").failed().never_shows("-secret");

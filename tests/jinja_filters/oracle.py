@@ -5,12 +5,14 @@ what each renders to, or null if Ansible refuses it.
 """
 
 import json
+import re
 import sys
 
 from ansible import template
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 from ansible.plugins import loader
+from yaml import YAMLError
 
 # Later releases need these two.
 getattr(loader, "init_plugin_loader", lambda: None)()
@@ -22,7 +24,7 @@ templar = template.Templar(loader=DataLoader(), variables={})
 def render(text, is_file):
     try:
         return templar.template(trust(text), convert_data=False, escape_backslashes=not is_file)
-    except (AnsibleError, ValueError, LookupError, AttributeError):
+    except (AnsibleError, re.error, YAMLError, ValueError, LookupError, AttributeError):
         return None
 
 

@@ -1,81 +1,88 @@
 //! Reloads, with every manager and with Debian's nginx, and `validate` in a plan's dry run.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::shop;
 use crate::support::{Host, assert_has};
-use crate::tables::harness::{Call, Subject, play};
 use crate::windows_tasks::answer;
 use crate::windows_tasks::session::Session;
 
-/// A host on which a table's preparations and looks are shell scripts.
-struct Scripted<'a>(&'a Host);
+const WATCH: &str = "ensure=running watch=/etc/shop.conf on_change=reload";
 
-impl Subject for Scripted<'_> {
-    fn run(&self, call: &Call) -> Value {
-        call.through(&self.0.project, "h1", Some("root"))
-    }
-
-    fn prepare(&self, how: &str) {
-        self.0.sh(how);
-    }
-
-    fn look(&self, how: &str) -> String {
-        self.0.sh(&format!("set +e; echo $({how})"))
-    }
-}
-
-/// `teaching` is a script that gives the service in the file `unit` a reload, with `shop-reload`.
-fn play_reloads(manager: &str, unit: &str, teaching: &str) -> Host {
+/// A host with the service `shop`, which cannot reload yet, and the command `shop-reload`. That notes
+/// the configuration, fails while /etc/shop.refuses exists, and lasts while /etc/shop.held does.
+fn shop_to_reload(manager: &str) -> Host {
     let host = shop(manager);
     let script = "#!/bin/sh\n[ ! -e /etc/shop.refuses ] || exit 1\n\
                   cat /etc/shop.conf >>/var/log/shop-reloads.log\n\
                   while [ -e /etc/shop.held ]; do sleep 0.05; done\n";
     host.lab.feed(1, "install /dev/stdin /usr/local/bin/shop-reload", script.as_bytes());
-    let table = include_str!("reload.txt").replace("teach it to reload", teaching);
-    play(&table.replace("UNIT", unit), &Scripted(&host));
-    assert_eq!(host.leftovers(), "");
     host
+}
+
+/// A failed reload stays owed, and one that has succeeded is not made again.
+fn fail_and_then_reload(host: &Host, content: &str) {
+    host.sh(&format!("echo {content} >/etc/shop.conf; touch /etc/shop.refuses"));
+    host.service(WATCH, "service-failed", true);
+    host.sh("rm /etc/shop.refuses");
+    host.service(WATCH, "reloaded shop, as /etc/shop.conf has changed", true);
+    host.service(WATCH, "already running", false);
+    assert_eq!(host.sh("cat /var/log/shop-reloads.log; : >/var/log/shop-reloads.log"), content);
 }
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
-fn with_systemd_also_after_a_timeout_a_crash_and_a_new_program() {
-    let teaching = "sed -i '/^ExecStart=/a ExecReload=/usr/local/bin/shop-reload' UNIT";
-    let host = play_reloads("systemd", "/etc/systemd/system/shop.service", teaching);
-    let watch = r#"'watch=["/etc/shop.conf", "/usr/local/bin"]' on_change=reload"#;
+fn systemd_reloads_for_a_configuration_and_restarts_for_a_unit_or_a_program() {
+    let host = shop_to_reload("systemd");
+    host.service(&format!("{WATCH} validate=false"), "validation-failed", false);
+    host.sh("systemctl start shop; sleep 0.05; echo one >/etc/shop.conf");
+    host.foretold(&format!("service name=shop {WATCH}"), "service-cannot-reload", false);
 
-    host.sh("echo four >/etc/shop.conf; touch /etc/shop.held");
-    host.service(&format!("{watch} timeout=1"), "service-timeout", true);
+    host.sh("cd /etc/systemd/system; mkdir shop.service.d
+             printf '[Service]\nExecReload=/usr/local/bin/shop-reload\n' >shop.service.d/reload.conf");
+    let with_unit = r#"'watch=["/etc/shop.conf", "/etc/systemd/system/shop.service.d"]'"#;
+    let line = format!("service name=shop {with_unit} on_change=reload");
+    host.foretold(&line, "which a reload would not take up", true);
+    fail_and_then_reload(&host, "two");
+
+    host.sh("echo three >/etc/shop.conf; touch /etc/shop.held /usr/local/bin/shopd");
+    host.service(&format!("{WATCH} timeout=1"), "service-timeout", true);
     host.sh("rm /etc/shop.held");
-    host.service(watch, "reloaded shop", true);
-    host.service(watch, "shop is running", false);
-
-    host.sh("touch /usr/local/bin/shopd");
-    host.service(watch, "restarted shop, as /usr/local/bin/shopd has changed", true);
+    let value = host.service(WATCH, "reloaded shop", true);
+    assert_has(
+        value["warnings"].to_string(),
+        &["/usr/local/bin/shopd has changed", "restart shop"],
+    );
+    let line = "watch=/usr/local/bin on_change=reload";
+    host.service(line, "restarted shop, as /usr/local/bin/shopd has changed", true);
+    assert_eq!(host.take_starts(), "old\none\nthree");
 
     // The signal that a reload sends is the end of a daemon that does not expect it.
-    host.sh("sed -i 's|^ExecReload=.*|ExecReload=/bin/kill -HUP $MAINPID\\nRestart=always|' /etc/systemd/system/shop.service");
+    host.sh("printf '[Service]\nExecReload=/bin/kill -HUP $MAINPID\nRestart=always\n' \
+             >/etc/systemd/system/shop.service.d/reload.conf");
     let value = host.service("action=reload", "service-failed", true);
     assert_has(answer(&value), &["Could not reload shop"]);
 }
 
 #[test]
 #[ignore = "needs the lab, and root; use tests/run"]
-fn with_openrc() {
-    let teaching = r"printf 'extra_started_commands=reload\nreload() { /usr/local/bin/shop-reload; }\n' >>UNIT";
-    play_reloads("openrc", "/etc/init.d/shop", teaching);
-}
+fn an_init_script_reloads_only_if_it_has_a_reload_of_its_own() {
+    let host = shop_to_reload("openrc");
+    host.sh("printf 'extra_started_commands=reload\nreload() { /usr/local/bin/shop-reload; }\n' >>/etc/init.d/shop");
+    host.service("ensure=running", "started shop", true);
+    fail_and_then_reload(&host, "one");
 
-#[test]
-#[ignore = "needs the lab, and root; use tests/run"]
-fn with_an_init_script_unless_its_reload_is_a_restart() {
-    let teaching =
-        "rm -r /run/openrc; sed -i '/^  status)/i reload|force-reload) shop-reload ;;' UNIT";
-    let host = play_reloads("sysv", "/etc/init.d/shop", teaching);
-    host.sh("sed -i '/shop-reload/d; s/^  restart)/  restart | reload)/' /etc/init.d/shop");
+    host.sh("rc-service shop stop; rm -r /run/openrc");
+    host.lab.feed(1, "cat >/etc/init.d/shop", include_bytes!("shop/sysv"));
+    host.sh("/etc/init.d/shop start </dev/null >/dev/null 2>&1");
     let value = host.service("action=reload", "service-cannot-reload", false);
-    assert_has(answer(&value), &["/etc/init.d/shop would restart it", "action=restart"]);
+    assert_has(answer(&value), &["/etc/init.d/shop has no action reload", "action=restart"]);
+    host.sh("sed -i 's/^  restart)/  restart | reload)/' /etc/init.d/shop");
+    let value = host.service("action=reload", "service-cannot-reload", false);
+    assert_has(answer(&value), &["/etc/init.d/shop would restart it"]);
+    host.sh("sed -i '/^  restart/i reload|force-reload) shop-reload ;;' /etc/init.d/shop");
+    fail_and_then_reload(&host, "two");
+    assert_eq!([host.take_starts(), host.leftovers()], ["old\none", ""]);
 }
 
 #[test]

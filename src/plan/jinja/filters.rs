@@ -131,9 +131,25 @@ fn wrap_filter(
         arguments.extend(rest.0.into_iter().map(Jinja::from));
         vocabulary::check_function_argument(name, &arguments)?;
         prepare(&mut arguments)?;
-        original.call(state, &arguments)
+        match &arguments[..] {
+            [_, filter, .., last] if name == "map" && last.is_kwargs() => {
+                map_with_keywords(state, &filter.to_string(), &arguments)
+            }
+            _ => original.call(state, &arguments),
+        }
     };
     environment.add_filter(name, wrapped);
+}
+
+/// Does the work of `map` for a filter with named arguments, which minijinja's would silently drop.
+/// `arguments` are the items, the filter's name, and then the filter's own.
+fn map_with_keywords(state: &mut State, filter: &str, arguments: &[Jinja]) -> Result<Jinja, Error> {
+    let apply = |item: Result<Jinja, Error>| {
+        let mapped = state.apply_filter(filter, &[&[item?], &arguments[2..]].concat())?;
+        state.consume_fuel(1 + mapped.len().unwrap_or(0) as u64)?;
+        Ok(mapped)
+    };
+    arguments[0].try_iter()?.checked().map(apply).collect()
 }
 
 /// Converts a filter's input to text. Its other arguments may be options, so among those only a

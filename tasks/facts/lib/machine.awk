@@ -45,6 +45,9 @@ function string(text,    at, character, json) {
   return text == "" ? "" : "\"" json "\""
 }
 
+# BusyBox's awk may be built without the operator ^.
+function power(base, exponent) { return exponent ? base * power(base, exponent - 1) : 1 }
+
 function first_line(file,    line) {
   if ((getline line <file) <= 0) line = ""
   close(file)
@@ -68,7 +71,7 @@ function usage(total, available) {
 function amount(name, bytes,    units, unit, scaled, text) {
   split("KiB MiB GiB TiB PiB EiB", units, " ")
   text = number(bytes) " bytes"
-  for (scaled = bytes; scaled >= 1024; text = sprintf("%.2f %s", scaled, units[++unit])) scaled = int(bytes / 1024 ^ (unit + 1) * 100 + 0.5) / 100
+  for (scaled = bytes; scaled >= 1024; text = sprintf("%.2f %s", scaled, units[++unit])) scaled = int(bytes / power(1024, unit + 1) * 100 + 0.5) / 100
   return member(name, string(text)) member(name "_bytes", number(bytes))
 }
 
@@ -194,7 +197,7 @@ function read_ipv6_table(    line, word, at, group, address, names, bits) {
     address = join_address(group, 6)
     if (lacks_ipv6_addresses) add_binding(word[6], 6, address, hex(word[3]))
     bits = hex(word[5])
-    for (at = 1; at <= 8; at++) if (int(bits / 2 ^ (at - 1)) % 2) flags[word[6], address] = flags[word[6], address] "," string(names[at])
+    for (at = 1; at <= 8; at++) if (int(bits / power(2, at - 1)) % 2) flags[word[6], address] = flags[word[6], address] "," string(names[at])
   }
 }
 
@@ -255,7 +258,7 @@ function network(address, family, prefix,    group, width, at, cleared) {
   for (at = 1; at <= width / 2; at++) {
     cleared = at * width - prefix
     if (cleared >= width) group[at] = 0
-    else if (cleared > 0) group[at] -= group[at] % 2 ^ cleared
+    else if (cleared > 0) group[at] -= group[at] % power(2, cleared)
   }
   return join_address(group, family)
 }

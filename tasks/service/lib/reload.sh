@@ -81,8 +81,13 @@ reload_check_script() {
     /^[ \t]*#/ && NR > 1 { next }
     /openrc-run|runscript|init-d-script|rc\.common/ { has_framework = 1 }
     /^[ \t]*((do_)?reload(_service)? *\(\)|alias +do_reload=|RELOAD_SIGNAL=)/ { has_function = 1 }
-    /^[ \t]*[(]?([^ \t()|]+ *[|] *)*["'\'']?reload["'\'']?( *[|] *[^ \t()|]+)* *[)]/ {
-      if (/(^|[^-_a-z])restart/) restarts = 1; else has_case = 1
+    /[)]/ {
+      label = "|" substr($0, 1, index($0, ")") - 1) "|"
+      gsub(/[ \t("\047]/, "", label)
+      if (!index(label, "|reload|")) next
+      # A case for every action passes the word on to a program that tells them apart.
+      is_general = index(label, "|start|") && index(label, "|stop|")
+      if (!is_general && (/[^-_a-z]restart/ || /^restart/)) restarts = 1; else has_case = 1
     }
     END { print (has_case || has_framework && has_function ? "reloads" : restarts ? "restarts" : "lacks") }' "$1" 2>/dev/null) in
     restarts) reload_refuse "$1 would restart it" ;;
