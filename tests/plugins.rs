@@ -129,19 +129,18 @@ fn plugins_are_listed_by_hook_and_a_hook_gets_only_its_own_settings() {
     let shown =
         project.json("plugin show").ok().complains(&["broken/bolt_plugin.json:1:"]).document();
     let plugins = &shown["plugins"];
-    assert_eq!(plugins["secret_createkeys"], json!({"cloud": "Makes keys"}));
+    let names = |hook: &str| Vec::from_iter(plugins[hook].as_object().unwrap().keys().cloned());
+    assert_eq!(names("secret_createkeys"), ["age", "cloud"]);
+    assert_eq!(plugins["secret_createkeys"]["cloud"], "Makes keys");
     assert_eq!(plugins["resolve_reference"]["cloud"], "Lists machines");
     assert!(plugins["resolve_reference"]["env_var"].is_string());
-    assert_eq!(
-        (plugins["resolve_reference"].get("plain"), &plugins["secret_decrypt"]),
-        (None, &json!({}))
-    );
+    assert_eq!(plugins["resolve_reference"].get("plain"), None);
+    assert_eq!(names("secret_decrypt"), ["age"]);
     assert_eq!(shown["modulepath"][0], project.absolute("modules"));
     project
         .run("plugin show")
         .ok()
-        .prints(&["secret_createkeys\n  cloud  Makes keys\n"])
-        .never_shows("secret_decrypt");
+        .prints(&["secret_createkeys\n  age    Make your key", "\n  cloud  Makes keys\n"]);
     assert!(!project.has("runs"));
 
     assert_eq!(

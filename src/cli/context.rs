@@ -17,7 +17,7 @@ use super::target_selection::TargetSelection;
 use crate::dispatch::ResumeOverrides;
 use crate::exec::{self, DirectExecutor, Interrupt, Limits, RunContext};
 use crate::hiera::Hiera;
-use crate::inventory::{self, Inventory, Narrowing};
+use crate::inventory::{self, Inventory, Narrowing, Vault};
 use crate::journal::{Journal, ResumeState, RunInvocation, Store};
 use crate::model::{Error, Events, Result, Source, Warning, Workstation, kind};
 use crate::output::prompt;
@@ -41,6 +41,14 @@ pub struct Context<'a> {
     pub events: Events,
     /// The PuppetDBs that all plugin hosts share. It starts empty.
     pub puppetdb: OnceCell<Arc<Instances>>,
+    pub vault: Arc<Vault>,
+}
+
+/// Returns the `Vault` with the passwords that the flags name. None of them is read yet.
+pub fn vault(flags: &Flags, workstation: &Arc<Workstation>) -> Vault {
+    let files = flags.common.vault_password_file.iter();
+    let files = files.map(|file| workstation.expand(file, &workstation.cwd));
+    Vault::new(files.collect(), flags.common.vault_password_prompt.then_some(prompt), workstation)
 }
 
 /// A run whose journal has been locked and read, in order to resume it.
@@ -86,6 +94,7 @@ impl Context<'_> {
             workstation: self.workstation.clone(),
             host: self.plugin_host(),
             evaluate_jinja: plan::evaluate_inventory_variable,
+            vault: self.vault.clone(),
             events: self.events.clone(),
             narrowing: Narrowing::new(selection_flags.limit.as_deref(), &selection_flags.exclude),
             pinned: self.resumed.as_ref().map(|it| it.recorded.members.clone()).unwrap_or_default(),
@@ -175,7 +184,7 @@ impl Context<'_> {
                 None
             }
         };
-        let read = |file: &PathBuf| inventory::read_either(file, &self.events);
+        let read = |file: &PathBuf| inventory::read_either(file, &self.vault, &self.events);
         Ok((file.as_ref().map(read).transpose()?, file))
     }
 

@@ -29,7 +29,7 @@ use args::{
 use args::{input, parse};
 use commands::{
     check, completions, group, history, inventory, lookup, man, manual, module, plan, plugin,
-    scaffold, schema, task,
+    scaffold, schema, secret, task,
 };
 use context::{Context, ResumedRun};
 use run::request::RunRequest;
@@ -185,6 +185,7 @@ fn execute(
             flags,
             flags_for_resume,
             resumed,
+            vault: context::vault(flags, &workstation).into(),
             workstation,
             project,
             events: events.clone(),
@@ -286,6 +287,7 @@ async fn run_verb(
         Cli::History(verb) => return history::run(verb, &context?),
         Cli::Module(verb) => return module::run(verb, &context?).await,
         Cli::Plugin(_) => return Ok(plugin::show(&context?)),
+        Cli::Secret(verb) => return secret::run(verb, &context?),
         Cli::Lookup(args) => return lookup::run(args, &context?).await,
         Cli::Task(TaskVerb::New(args)) => return scaffold::task(args, &context?),
         Cli::Plan(PlanVerb::New(args)) => return scaffold::plan(args, &context?),

@@ -52,6 +52,10 @@ impl PluginHost for LocalPluginHost {
         Some(&self.cache)
     }
 
+    fn may_decrypt(&self) -> bool {
+        true
+    }
+
     fn prompt(&self, message: &str) -> Result<Secret> {
         let answer = output::prompt(message)?;
         // It is typed without echo, but it may be no more than a user's name.

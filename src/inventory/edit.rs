@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::index::{ALL, Host, Index, NameRef};
 use super::plugins::is_reference;
 use super::uri::Uri;
-use super::{Inventory, options};
+use super::{Inventory, options, sensitive};
 use crate::model::{
     Error, Hash, Json, JsonMap, Result, Target, Unknown, Value, did_you_mean, kind,
 };
@@ -62,14 +62,17 @@ impl Edits {
     pub fn apply(&self, target: &mut Target) {
         target.vars.extend(self.vars.iter().map(|(name, value)| (name.clone(), value.to_json())));
         overlay(&mut target.facts, self.facts.clone());
-        target.unreadable.retain(|(path, _)| match &path[..] {
-            [field, name, ..] if field == "vars" => !self.vars.contains_key(name),
-            [_, keys @ ..] => !is_overlaid(&self.facts, keys),
-            [] => true,
-        });
+        let is_replaced = |path: &[String]| match path {
+            [field, name, ..] if field == "vars" => self.vars.contains_key(name),
+            [field, keys @ ..] if field == "facts" => is_overlaid(&self.facts, keys),
+            _ => false,
+        };
+        target.unreadable.retain(|(path, _)| !is_replaced(path));
+        target.sensitive.retain(|(path, _)| !is_replaced(path));
         for (name, value) in &self.vars {
             let path = || vec!["vars".to_owned(), name.clone()];
             target.unreadable.extend(value.find_unknown().map(|unknown| (path(), unknown)));
+            sensitive::collect(path(), value, &mut target.sensitive);
         }
         for (name, unknown) in &self.unknown_facts {
             let path = ["facts".to_owned()].into_iter().chain(name.clone());
@@ -210,9 +213,14 @@ impl Inventory {
         self.resolver.configuration(&index, id).map(|(name, options)| (name, options.to_json()))
     }
 
-    /// Resolves every plugin reference in a plan's data.
+    /// Resolves every plugin reference in the data, with sensitive values in clear text.
     pub fn resolve_references(&self, data: Json) -> Result<Json> {
         self.resolver.references.resolve(&self.resolver.node(data)).map(|node| node.to_json())
+    }
+
+    /// Like `resolve_references`, but a sensitive value is a `Sensitive`.
+    pub fn resolve_references_for_plan(&self, data: Json) -> Result<Value> {
+        self.resolver.references.resolve(&self.resolver.node(data)).map(|node| node.to_value())
     }
 }
 

@@ -31,13 +31,20 @@ pub const TARGET: &[Key] = &[
     key("alias", Either(&[SIMPLE_NAME, List(&SIMPLE_NAME)]), "Further names."),
 ];
 
+/// The key with which a reference makes its value sensitive.
+pub const SENSITIVE: &str = "sensitive";
+/// The name of the built-in plugin that decrypts values.
+pub const AGE: &str = "age";
+
 /// The keys that every plugin reference can have.
 pub const ANY_PLUGIN: &[Key] = &[
     key("_plugin", Text, "The plugin's name.").required(),
     key("_cache", Fields(CACHE_KEYS), "How the value is cached, if it comes from a task."),
+    key(SENSITIVE, SWITCH, "Makes the value Sensitive, and keeps it from being cached."),
 ];
 /// The built-in plugins, and the keys of each.
-pub const PLUGINS: [(&str, &[Key]); 5] = [
+pub const PLUGINS: [(&str, &[Key]); 6] = [
+    (AGE, &[key("encrypted_value", Text, "What `volley secret encrypt` prints.").required()]),
     (
         "env_var",
         &[

@@ -3,7 +3,7 @@
 use super::index::{ALL, Group, Index, NameRef};
 use super::plugins::{References, is_reference};
 use super::uri::Uri;
-use super::{keys, options};
+use super::{keys, options, sensitive};
 use crate::model::{Error, Errors, Events, Result, Warning, kind};
 use crate::yaml::{Data, Key, Node};
 
@@ -95,6 +95,7 @@ impl Loader<'_> {
         let name = group.fields("a group").and_then(|fields| fields.required("name"));
         let name =
             self.references.resolve(name.map_err(|error| error.with_kind(kind::INVENTORY))?)?;
+        sensitive::refuse(&name, "a group's name")?;
         let added = self.add_group(Some(simple_name(&name, "a group name")?), Some(parent));
         added.map_err(|error| error.at(&name.span))
     }
@@ -126,12 +127,14 @@ impl Loader<'_> {
 
     fn read_target(&mut self, group: usize, node: Node) -> Result<()> {
         if node.as_map().is_none() {
+            sensitive::refuse(&node, "a target's name")?;
             self.members.push((group, Member::Named(node)));
             return Ok(());
         }
         let data = self.read_data(&node, "a target", keys::TARGET)?;
         let field = |key| -> Result<Option<Node>> {
             let value = node.get(key).map(|value| self.references.resolve(value)).transpose()?;
+            value.iter().try_for_each(|it| sensitive::refuse(it, &format!("a target's {key}")))?;
             Ok(value.filter(|value| !value.is_null()))
         };
         let name = field("name")?;

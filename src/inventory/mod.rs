@@ -3,6 +3,8 @@
 //! Loading reads only names and structure. A target's data, and the plugin references in it,
 //! are resolved when that target is first selected, and then kept.
 
+mod age_format;
+mod age_keys;
 mod ansible;
 mod certnames;
 mod check;
@@ -22,7 +24,9 @@ mod plugin_hooks;
 mod plugins;
 mod puppetdb_plugin;
 mod resolve;
+mod secret_plugin;
 mod select;
+mod sensitive;
 mod ssh;
 mod ssh_config;
 mod transport;
@@ -31,7 +35,8 @@ mod uri;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use ansible::{EvaluateJinja, read_either};
+pub use age_keys::CreatedKeys;
+pub use ansible::{EvaluateJinja, Vault, read_either};
 pub use check::{add_diagnostics, is_unavailable, may_ask};
 pub use edit::Edit;
 pub use expression::{canonical, has_operators, pieces};
@@ -42,6 +47,7 @@ pub use plugin_cache::PluginCache;
 pub use plugin_hooks::{PUPPET_LIBRARY, PluginsByHook, hook_task, is_plugin, list_plugins};
 pub use plugins::{PluginHost, References, UNSET};
 pub use resolve::Flags;
+pub use secret_plugin::SecretPlugin;
 
 use crate::model::{Error, Errors, Events, Result, Secret, Target, Warning, Workstation, kind};
 use crate::project::Project;
@@ -73,6 +79,8 @@ pub struct Inputs {
     pub host: Box<dyn PluginHost>,
     /// Evaluates the variables of an Ansible inventory.
     pub evaluate_jinja: EvaluateJinja,
+    /// Decrypts what an Ansible inventory has encrypted.
+    pub vault: Arc<Vault>,
     pub events: Events,
     pub narrowing: Narrowing,
     /// The members that names and globs had in the run that is being resumed.
@@ -106,6 +114,7 @@ impl Inventory {
                 &project.root,
                 &workstation,
                 inputs.evaluate_jinja,
+                inputs.vault,
                 &events,
             )?,
             document => load::load(document.as_ref(), &references, &events, errors)?,

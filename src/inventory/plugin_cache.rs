@@ -99,13 +99,14 @@ impl PluginCache {
     }
 
     /// Returns the value that was cached for these `inputs` less than `ttl` seconds ago. Otherwise
-    /// calls `compute`, and caches what it gives.
+    /// calls `compute`, and caches what it gives if `may_keep` allows that.
     pub fn get_or_compute(
         &self,
         inputs: &Json,
         ttl: u32,
         events: &Events,
         compute: impl FnOnce() -> Result<Json>,
+        may_keep: impl FnOnce(&Json) -> bool,
     ) -> Result<Json> {
         let key = Sha256::digest(json!([self.surroundings, inputs]).to_string());
         let file = self.folder.join(hex::encode(key));
@@ -115,6 +116,10 @@ impl PluginCache {
             return Ok(value);
         }
         let value = compute()?;
+        if !may_keep(&value) {
+            debug!("a plugin's value is not cached, as it holds a secret");
+            return Ok(value);
+        }
         if let Err(error) = self.write(&file, &Header { format: FORMAT, written: now, ttl }, &value)
         {
             let folder = self.folder.display();

@@ -2,23 +2,34 @@
 
 use indexmap::IndexMap;
 
-use super::keys::PLUGINS;
+use super::keys::{AGE, PLUGINS};
 use crate::model::{Events, Json, Result, Warning, kind};
 use crate::project::{Module, Modules};
 use crate::task;
+use crate::yaml::Key;
 
 /// The hook that supplies the value of a reference.
 pub const RESOLVE_REFERENCE: &str = "resolve_reference";
 /// The hook with which `apply_prep` installs Puppet.
 pub const PUPPET_LIBRARY: &str = "puppet_library";
-/// The built-in plugins that have that hook, with their descriptions.
+/// The hooks of the verbs of `volley secret`.
+pub const SECRET_ENCRYPT: &str = "secret_encrypt";
+pub const SECRET_DECRYPT: &str = "secret_decrypt";
+pub const SECRET_CREATEKEYS: &str = "secret_createkeys";
+/// The built-in plugins that have the hook `puppet_library`, with their descriptions.
 const INSTALLERS: [(&str, &str); 2] = [
     ("puppet_agent", "Install the agent with the task puppet_agent::install"),
     ("task", "Install the agent with a task of your own"),
 ];
+/// The further hooks of the built-in plugin `age`, with their descriptions.
+const AGE_HOOKS: [(&str, &str); 3] = [
+    (SECRET_ENCRYPT, "Encrypt a value for the project's recipients"),
+    (SECRET_DECRYPT, "Decrypt a value with your key"),
+    (SECRET_CREATEKEYS, "Make your key, and add it to the project's recipients"),
+];
 /// The hooks that `plugin show` lists, in Bolt's order.
 const HOOKS: [&str; 5] =
-    [PUPPET_LIBRARY, RESOLVE_REFERENCE, "secret_encrypt", "secret_decrypt", "secret_createkeys"];
+    [PUPPET_LIBRARY, RESOLVE_REFERENCE, SECRET_ENCRYPT, SECRET_DECRYPT, SECRET_CREATEKEYS];
 const MANIFEST: &str = "bolt_plugin.json";
 
 /// For each hook, the names of the plugins that have it, with their descriptions.
@@ -26,6 +37,13 @@ pub type PluginsByHook = IndexMap<&'static str, Vec<(String, Option<String>)>>;
 
 pub fn is_plugin(module: &Module) -> bool {
     module.root.join(MANIFEST).is_file()
+}
+
+/// Returns the keys of the built-in plugin of this name, if there is one. Bolt has no plugin `age`,
+/// so a project may have a module of that name, which then takes the place of Volley's.
+pub fn built_in_keys(name: &str, modules: &Modules) -> Option<&'static [Key]> {
+    let is_replaced = name == AGE && modules.find(name).as_ref().is_some_and(is_plugin);
+    PLUGINS.into_iter().find(|(it, _)| *it == name && !is_replaced).map(|(_, keys)| keys)
 }
 
 /// Returns the name of the task for one of a plugin's hooks. That is the task which its manifest
@@ -49,8 +67,15 @@ pub fn has_hook_with_parameter(module: &Module, parameter: &str, modules: &Modul
 /// is left out, with a warning.
 pub fn list_plugins(modules: &Modules, events: &Events) -> PluginsByHook {
     let mut by_hook = PluginsByHook::from_iter(HOOKS.map(|hook| (hook, Vec::new())));
-    let built_in = PLUGINS.map(|(name, _)| (name.to_owned(), describe(name).map(str::to_owned)));
-    by_hook.insert(RESOLVE_REFERENCE, built_in.into());
+    let names = PLUGINS.map(|(name, _)| name);
+    let built_in = names.into_iter().filter(|name| built_in_keys(name, modules).is_some());
+    let built_in = built_in.map(|name| (name.to_owned(), describe(name).map(str::to_owned)));
+    by_hook.insert(RESOLVE_REFERENCE, built_in.collect());
+    if built_in_keys(AGE, modules).is_some() {
+        for (hook, what) in AGE_HOOKS {
+            by_hook.insert(hook, vec![(AGE.to_owned(), Some(what.to_owned()))]);
+        }
+    }
     let installers = INSTALLERS.map(|(name, what)| (name.to_owned(), Some(what.to_owned())));
     by_hook.insert(PUPPET_LIBRARY, installers.into());
     // A reference never reaches a module that has the name of a built-in plugin.
@@ -83,6 +108,7 @@ pub fn list_plugins(modules: &Modules, events: &Events) -> PluginsByHook {
 
 fn describe(built_in: &str) -> Option<&'static str> {
     match built_in {
+        AGE => Some("Decrypt a value, which is then Sensitive"),
         "env_var" => Some("Read an environment variable"),
         "prompt" => Some("Ask for a value, without showing it"),
         "puppetdb" => Some("Make a target of each node that a query selects"),

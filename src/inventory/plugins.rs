@@ -3,15 +3,20 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::PluginCache;
-use super::keys::{ANY_PLUGIN, PLUGINS};
-use super::plugin_hooks::{RESOLVE_REFERENCE, has_hook_with_parameter, hook_task, is_plugin};
+use super::age_format::Ciphertext;
+use super::age_keys::{AgeKeys, KEY_VARIABLE, PrivateKeys};
+use super::keys::{AGE, ANY_PLUGIN, PLUGINS, SENSITIVE};
+use super::plugin_hooks::{
+    RESOLVE_REFERENCE, built_in_keys, has_hook_with_parameter, hook_task, is_plugin,
+};
 use super::puppetdb_plugin::NodeQuery;
+use super::{PluginCache, sensitive};
+use crate::model::secret::{Scope, SecretKind};
 use crate::model::{Error, Events, Json, JsonMap, Result, Secret, Workstation, did_you_mean, kind};
 use crate::project::{Module, Project, cache_ttl, read_source};
 use crate::puppetdb::{Instance, Instances};
@@ -37,6 +42,11 @@ pub trait PluginHost: Send + Sync {
         Err(Error::new(kind::UNDETERMINED, "a check contacts no server"))
     }
 
+    /// Returns whether the operator's private key may be read. A check does without it.
+    fn may_decrypt(&self) -> bool {
+        false
+    }
+
     /// Returns the values that earlier runs have cached, if this host uses them.
     fn cache(&self) -> Option<&PluginCache> {
         None
@@ -55,6 +65,8 @@ pub struct References {
     workstation: Arc<Workstation>,
     events: Events,
     resolved: Mutex<Resolved>,
+    /// The operator's keys for age. They are read only once, since they may come through a pipe.
+    private_keys: OnceLock<Result<PrivateKeys>>,
 }
 
 /// What the plugins have returned so far in this run.
@@ -74,7 +86,10 @@ impl References {
         workstation: Arc<Workstation>,
         events: Events,
     ) -> Self {
-        Self { host, project, workstation, events, resolved: Mutex::default() }
+        // Local steps inherit this variable, and may print it.
+        events.secrets().learn(SecretKind::Login, workstation.var(KEY_VARIABLE).map(str::to_owned));
+        let private_keys = OnceLock::new();
+        Self { host, project, workstation, events, resolved: Mutex::default(), private_keys }
     }
 
     /// Resolves every reference in the tree.
@@ -101,7 +116,7 @@ impl References {
     /// Checks that a reference names a plugin that exists, without needing its arguments.
     pub fn check_name(&self, reference: &Node) -> Result<()> {
         match reference.get("_plugin").and_then(|node| Some((node.as_str()?, &node.span))) {
-            Some((name, place)) if PLUGINS.iter().all(|(it, _)| *it != name) => {
+            Some((name, place)) if built_in_keys(name, &self.project.modules).is_none() => {
                 self.plugin_module(name).map(drop).map_err(|error| error.at(place))
             }
             _ => Ok(()),
@@ -176,9 +191,7 @@ impl References {
         let result = match known {
             Some(result) => result,
             None => {
-                let result = self
-                    .call(&self.resolve_children(node, depth)?, depth)
-                    .map_err(|it| it.at(&node.span))?;
+                let result = self.evaluate(node, depth).map_err(|it| it.at(&node.span))?;
                 self.resolved().results.insert(key, result.clone());
                 result
             }
@@ -186,22 +199,41 @@ impl References {
         Ok(Cow::Owned(self.resolve_top_at(&result, depth + 1)?.into_owned()))
     }
 
+    /// Resolves a reference's arguments and runs its plugin. A sensitive value is marked as such,
+    /// and becomes one of the run's secrets.
+    fn evaluate(&self, reference: &Node, depth: usize) -> Result<Node> {
+        let reference = self.resolve_children(&sensitive::pass_to_default(reference), depth)?;
+        let is_sensitive = reference.fields("a reference")?.boolean(SENSITIVE)? == Some(true);
+        let mut value = self.call(&reference, is_sensitive, depth)?;
+        if is_sensitive {
+            sensitive::mark(&mut value);
+        }
+        if value.find(&Node::is_sensitive).is_some() {
+            self.events.secrets().learn(SecretKind::Declared, value.to_value().secrets());
+        }
+        Ok(value)
+    }
+
     /// Runs the plugin of a reference whose arguments have been resolved.
-    fn call(&self, reference: &Node, depth: usize) -> Result<Node> {
+    fn call(&self, reference: &Node, is_sensitive: bool, depth: usize) -> Result<Node> {
         let name = reference.fields("a reference")?.required("_plugin")?;
         let what = format!("the {} plugin", name.text("'_plugin'")?);
         let fields = reference.fields(&what)?;
-        if let Some((_, keys)) = PLUGINS.iter().find(|(it, _)| name.as_str() == Some(it)) {
+        let built_in_keys = built_in_keys(name.text("'_plugin'")?, &self.project.modules);
+        if let Some(keys) = built_in_keys {
             fields.only(&Key::names(&[keys, ANY_PLUGIN].concat()))?;
         }
         let ttl = fields.get("_cache").map(|it| cache_ttl(it, "'_cache'")).transpose()?;
-        let ttl = ttl.unwrap_or(self.project.config.plugin_cache_ttl);
+        let ttl =
+            if is_sensitive { 0 } else { ttl.unwrap_or(self.project.config.plugin_cache_ttl) };
         // A variable or a file costs nothing to read again, and what is typed is never stored.
         let value = match name.text("'_plugin'")? {
+            AGE if built_in_keys.is_some() => return self.age(fields, depth),
             "env_var" => return self.env_var(fields),
             "yaml" => {
                 let path = fields.required("filepath")?.text("'filepath'")?;
                 let source = read_source(&self.workstation.expand(path, &self.project.root))?;
+                let source = if is_sensitive { source.to_secret() } else { source };
                 return Ok(Document::read(&source)?.accept(&self.events));
             }
             "prompt" => {
@@ -227,10 +259,45 @@ impl References {
             }
             other => {
                 let module = self.plugin_module(other).map_err(|error| error.at(&name.span))?;
-                self.module_plugin(&module, reference, depth, ttl)?
+                let task = self.load_task(&hook_task(&module, RESOLVE_REFERENCE)?)?;
+                let mut arguments = self.settings_for(&module, &task, depth)?;
+                let is_for_task =
+                    |name: &String| name != SENSITIVE || task.signature.parameter(name).is_some();
+                arguments
+                    .extend(reference.to_json_map().into_iter().filter(|it| is_for_task(&it.0)));
+                self.task(&task, arguments, ttl)?
             }
         };
         Ok(Node::from_json(value, &reference.span))
+    }
+
+    /// Decrypts the value of a reference to `age`. A check goes as far as it can without a key.
+    fn age(&self, fields: Fields, depth: usize) -> Result<Node> {
+        if let Some(switch) = fields.get(SENSITIVE).filter(|it| it.to_json() == false) {
+            return Err(Error::new(
+                kind::VALIDATION,
+                "a value that age decrypts is always sensitive",
+            )
+            .at(&switch.span)
+            .hint("remove this key; a plan can `unwrap` the value"));
+        }
+        let encrypted = fields.required("encrypted_value")?;
+        let ciphertext = Ciphertext::parse(encrypted.text("'encrypted_value'")?)
+            .map_err(|error| error.at(&encrypted.span))?;
+        let keys = self.age_keys(depth)?;
+        if !self.host.may_decrypt() {
+            return Err(Error::new(kind::UNDETERMINED, "a check decrypts nothing"));
+        }
+        let private_keys = self.private_keys.get_or_init(|| keys.private_keys());
+        let plaintext = private_keys.as_ref().map_err(Error::clone)?.decrypt(&ciphertext)?;
+        let mut value = Node::from_json(plaintext.expose_secret().into(), &encrypted.span);
+        sensitive::mark(&mut value);
+        Ok(value)
+    }
+
+    /// Returns where the keys for age are, by the project's settings.
+    pub(super) fn age_keys(&self, depth: usize) -> Result<AgeKeys> {
+        AgeKeys::locate(self.settings(AGE, depth)?.as_ref(), &self.project.root, &self.workstation)
     }
 
     fn env_var(&self, fields: Fields) -> Result<Node> {
@@ -265,13 +332,18 @@ impl References {
         inputs: impl FnOnce() -> Json,
         compute: impl FnOnce() -> Result<Json>,
     ) -> Result<Json> {
+        // A task may hand back a secret that it was given.
+        let may_keep = |value: &Json| {
+            let scope = Scope::Content(SecretKind::Declared);
+            !self.events.secrets().current().is_in_json(value, scope)
+        };
         match self.host.cache().filter(|_| ttl > 0) {
-            Some(cache) => cache.get_or_compute(&inputs(), ttl, &self.events, compute),
+            Some(cache) => cache.get_or_compute(&inputs(), ttl, &self.events, compute, may_keep),
             None => compute(),
         }
     }
 
-    fn load_task(&self, name: &str) -> Result<Task> {
+    pub(super) fn load_task(&self, name: &str) -> Result<Task> {
         task::load(name, &self.project.modules, &Events::discarded())
     }
 
@@ -282,7 +354,7 @@ impl References {
         self.cached(ttl, inputs, || self.run_task(&task.name, arguments.clone()))
     }
 
-    fn run_task(&self, name: &str, arguments: JsonMap) -> Result<Json> {
+    pub(super) fn run_task(&self, name: &str, arguments: JsonMap) -> Result<Json> {
         let boltdir = self.project.root.to_string_lossy().into_owned();
         let meta = JsonMap::from_iter([("_boltdir".into(), boltdir.into())]);
         self.host.run_task(name, arguments, meta)?.remove("value").ok_or_else(|| {
@@ -291,7 +363,7 @@ impl References {
         })
     }
 
-    fn plugin_module(&self, name: &str) -> Result<Module> {
+    pub(super) fn plugin_module(&self, name: &str) -> Result<Module> {
         self.project.modules.find(name).filter(is_plugin).ok_or_else(|| {
             let modules =
                 self.project.modules.all().into_iter().filter(is_plugin).map(|it| it.name);
@@ -308,26 +380,28 @@ impl References {
         })
     }
 
-    /// Runs the module's hook with the project's settings for it, overlaid by the reference's own.
-    fn module_plugin(
+    /// Returns the project's settings for a plugin, with their references resolved.
+    fn settings(&self, plugin: &str, depth: usize) -> Result<Option<Node>> {
+        let settings = self.project.config.plugins.get(plugin);
+        settings.map(|settings| self.resolve_deep(settings, depth + 1)).transpose()
+    }
+
+    /// Returns those of the project's settings for a module's plugin that the task of one of its
+    /// hooks is given.
+    pub(super) fn settings_for(
         &self,
         module: &Module,
-        reference: &Node,
+        task: &Task,
         depth: usize,
-        ttl: u32,
-    ) -> Result<Json> {
-        let task = self.load_task(&hook_task(module, RESOLVE_REFERENCE)?)?;
-        let settings = self.project.config.plugins.get(&module.name);
-        let settings =
-            settings.map(|settings| self.resolve_deep(settings, depth + 1)).transpose()?;
+    ) -> Result<JsonMap> {
+        let settings = self.settings(&module.name, depth)?;
         let mut arguments = settings.as_ref().map(Node::to_json_map).unwrap_or_default();
         // The settings are for all the plugin's hooks, as `keysize` is for pkcs7's making of keys.
         arguments.retain(|name, _| {
             task.signature.parameter(name).is_some()
                 || !has_hook_with_parameter(module, name, &self.project.modules)
         });
-        arguments.extend(reference.to_json_map());
-        self.task(&task, arguments, ttl)
+        Ok(arguments)
     }
 }
 

@@ -9,6 +9,18 @@ impl Target {
     /// Returns a text that is the same for the same address, whatever the target is called and
     /// whoever logs in.
     pub fn machine_identity(&self) -> String {
+        let identity = self.identity_in_clear();
+        let is_address = |name: &str| ["host", "port", "proxyjump"].contains(&name);
+        if self.sensitive.iter().any(|(path, _)| matches!(&path[..], [name] if is_address(name))) {
+            return format!(
+                "the sensitive address {}",
+                hex::encode(&Sha256::digest(identity)[..8])
+            );
+        }
+        identity
+    }
+
+    fn identity_in_clear(&self) -> String {
         let host = self.host.as_deref().unwrap_or_default();
         match &self.transport {
             Transport::Local(_) => "the workstation".into(),

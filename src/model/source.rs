@@ -17,6 +17,8 @@ pub struct Source {
     /// The file's path, or a label such as `$BOLT_INVENTORY`.
     pub name: String,
     pub text: String,
+    /// Whether all of the text is secret, so that no error may quote a line of it.
+    pub is_secret: bool,
     /// The line and column at regular offsets, so that many places in a large file can be found
     /// quickly.
     checkpoints: OnceLock<Vec<(usize, usize)>>,
@@ -46,7 +48,15 @@ pub fn count_json_values(text: &str) -> usize {
 
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: text.into(), checkpoints: OnceLock::new() })
+        let checkpoints = OnceLock::new();
+        Arc::new(Self { name: name.into(), text: text.into(), is_secret: false, checkpoints })
+    }
+
+    /// Returns a copy that is marked as secret.
+    pub fn to_secret(&self) -> Arc<Self> {
+        let Self { name, text, .. } = self;
+        let checkpoints = OnceLock::new();
+        Arc::new(Self { name: name.clone(), text: text.clone(), is_secret: true, checkpoints })
     }
 
     /// Fails if the text, as JSON, has too many values. Call it before parsing, since each parsed

@@ -32,6 +32,11 @@ pub struct Target {
     /// in its place. A path starts with `vars` or `facts`, and goes on by the keys of maps. The
     /// fields `vars` and `facts` hold such a value as it is written, or not at all.
     pub unreadable: Vec<(Vec<String>, Arc<Unknown>)>,
+    /// The parts of the target's data that are sensitive, or are lists that hold something
+    /// sensitive. A path starts with `vars`, `facts`, `config` or `plugin_hooks`, or is the name of an
+    /// option such as `host`. The fields `vars`, `facts` and `shown_config` hold these parts only
+    /// in redacted form.
+    pub sensitive: Vec<(Vec<String>, Value)>,
     pub features: Vec<String>,
     pub plugin_hooks: JsonMap,
 }
@@ -151,6 +156,7 @@ impl Target {
             vars: JsonMap::new(),
             facts: JsonMap::new(),
             unreadable: Vec::new(),
+            sensitive: Vec::new(),
             features: Vec::new(),
             plugin_hooks: JsonMap::new(),
         }
@@ -186,10 +192,11 @@ impl Target {
             _ => return None,
         };
         let mut value = Value::from(json);
-        for (path, unknown) in &self.unreadable {
-            if let Some((_, keys)) = path.split_first().filter(|(first, _)| *first == name) {
-                set_unreadable(&mut value, keys, unknown);
-            }
+        for (path, part) in self.sensitive.iter().filter(|(path, _)| is_in_member(path, name)) {
+            set_part(&mut value, &path[1..], part.clone());
+        }
+        for (path, unknown) in self.unreadable.iter().filter(|(path, _)| is_in_member(path, name)) {
+            set_part(&mut value, &path[1..], Value::Unknown(unknown.clone()));
         }
         Some(value)
     }
@@ -224,12 +231,17 @@ impl Target {
     }
 }
 
-fn set_unreadable(value: &mut Value, keys: &[String], unknown: &Arc<Unknown>) {
+fn is_in_member(path: &[String], member: &str) -> bool {
+    path.first().is_some_and(|first| first == member)
+}
+
+/// Replaces what the keys lead to with `part`.
+fn set_part(value: &mut Value, keys: &[String], part: Value) {
     match (keys, value) {
         ([key, rest @ ..], Value::Hash(entries)) => {
-            set_unreadable(entries.entry(key.clone()).or_insert(Value::Null), rest, unknown);
+            set_part(entries.entry(key.clone()).or_insert(Value::Null), rest, part);
         }
-        (_, value) => *value = Value::Unknown(unknown.clone()),
+        (_, value) => *value = part,
     }
 }
 

@@ -71,6 +71,11 @@ pub const CACHE: &[Key] = &[key(
     Integer(0, u32::MAX as u64),
     "For how many seconds a value is used again. 0 caches nothing.",
 )];
+/// The keys of `age` under `plugins`.
+pub const AGE_SETTINGS: &[Key] = &[
+    key("recipients", SETTING, "The file of public keys; by default, age-recipients.txt."),
+    key("private_key", SETTING, "The file with your key; by default, outside the project."),
+];
 const FUTURE: &[Key] = &[
     key("script_interpreter", SWITCH, "Apply `interpreters` to scripts too."),
     key("file_paths", SWITCH, IGNORED),
@@ -96,7 +101,7 @@ pub const SHARED: &[Key] = &[
         "How plugins' values are cached, unless a reference says otherwise.",
     ),
     key("plugin-hooks", Fields(PLUGIN_HOOKS), "How `apply_prep` installs the agent."),
-    key("plugins", ANY_MAP, "Settings for module plugins, by name."),
+    key("plugins", ANY_MAP, "Settings for `age` and for module plugins, by name."),
     key("puppet-ruby", Text, "The workstation's Ruby that has Puppet."),
     key("puppetdb", PUPPETDB, "How PuppetDB is reached."),
     key(

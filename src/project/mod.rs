@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 pub use config::{Config, Format, cache_ttl};
 pub use content::{ContentItem, ContentKind, is_task_file};
 pub use discover::discover;
-pub use keys::{CACHE as CACHE_KEYS, PUPPETDB_KEYS, defaults_schema, project_schema};
+pub use keys::{AGE_SETTINGS, CACHE as CACHE_KEYS, PUPPETDB_KEYS, defaults_schema, project_schema};
 pub use location::Location;
 pub use log_config::{LogFile, LogLevel};
 pub use metadata::Metadata;

@@ -123,6 +123,7 @@ impl Workspace {
             workstation: self.workstation.clone(),
             host: Box::new(NoPlugins),
             evaluate_jinja: crate::plan::evaluate_inventory_variable,
+            vault: crate::inventory::Vault::new(Vec::new(), None, &self.workstation).into(),
             events: events.clone(),
             narrowing: Narrowing::default(),
             pinned,

@@ -178,7 +178,7 @@ impl<'a> Loader<'a> {
                     Some(typed) => (typed, Some(value.into())),
                     None => (value.into(), None),
                 };
-                Data::Scalar { value, spelling, style }
+                Data::Scalar { value, spelling, style, is_sensitive: false }
             }
             Event::SequenceStart { .. } => {
                 let mut items = Vec::new();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::model::{Json, JsonMap, Span};
+use crate::model::{Json, JsonMap, Span, Value};
 
 /// One YAML value and its place in the file. Lists and maps are shared, so any node is cheap to
 /// clone.
@@ -23,6 +23,8 @@ pub enum Data {
         value: Json,
         spelling: Option<String>,
         style: Style,
+        /// Whether the value comes from a sensitive plugin reference.
+        is_sensitive: bool,
     },
     List(Arc<[Node]>),
     Map(Arc<Map>),
@@ -75,7 +77,9 @@ impl Node {
                     })
                     .collect(),
             ),
-            value => Data::Scalar { value, spelling: None, style: Style::Other },
+            value => {
+                Data::Scalar { value, spelling: None, style: Style::Other, is_sensitive: false }
+            }
         };
         Self { data, span: span.clone() }
     }
@@ -91,6 +95,24 @@ impl Node {
     /// Converts a map to JSON. Any other node becomes an empty object.
     pub fn to_json_map(&self) -> JsonMap {
         self.entries().map(|(key, entry)| (key.clone(), entry.value.to_json())).collect()
+    }
+
+    /// Converts the tree to a value in which each sensitive scalar is a `Sensitive`.
+    pub fn to_value(&self) -> Value {
+        match &self.data {
+            Data::Scalar { value, .. } if self.is_sensitive() => {
+                Value::from(value.clone()).into_sensitive()
+            }
+            Data::Scalar { value, .. } => value.clone().into(),
+            Data::List(items) => Value::Array(items.iter().map(Self::to_value).collect()),
+            Data::Map(map) => Value::Hash(
+                map.iter().map(|(key, it)| (key.clone(), it.value.to_value())).collect(),
+            ),
+        }
+    }
+
+    pub fn is_sensitive(&self) -> bool {
+        matches!(self.data, Data::Scalar { is_sensitive: true, .. })
     }
 
     pub fn scalar(&self) -> Option<&Json> {

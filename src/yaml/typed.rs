@@ -44,7 +44,7 @@ impl Node {
             });
             return inner.collect();
         }
-        let error = if path.iter().any(|key| may_name_a_secret(key)) {
+        let error = if number.is_sensitive() || path.iter().any(|key| may_name_a_secret(key)) {
             Error::new(kind::VALIDATION, "without quotes, this is read as another number")
                 .at(&number.span)
                 .hint("put it in quotes")

@@ -36,7 +36,7 @@ fn an_error_in_the_structure_is_shown_in_its_place() {
             "dynamic inventory",
             "again, with --yaml",
         ),
-        (VAULT, ":1:1", "Ansible Vault", "ansible-inventory"),
+        (VAULT, ":1:1", "Ansible Vault, and is damaged", "from git"),
     ] {
         let outcome = project.write("hosts", text).run("group show -i hosts").failed();
         outcome.complains(&[&format!("hosts{place}"), cause, hint]).never_shows("hunter2");
@@ -90,7 +90,7 @@ fn what_cannot_be_honoured_stops_only_the_runs_that_need_it() {
 }
 
 #[test]
-fn what_is_encrypted_is_never_used() {
+fn what_cannot_be_decrypted_is_never_used() {
     let project = project("[file]\na\n[sudo]\nb ansible_become=true\nc\n[other]\nd");
     project
         .write("group_vars/file/vault.yml", VAULT)

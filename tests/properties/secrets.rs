@@ -1,7 +1,11 @@
 //! A secret, however it is given, is in no output, file, log or argument list.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::json;
 
+use crate::secrets_in_git::{VAULT_PASSWORD, VAULT_SECRET, age_reference, vault_sample};
 use crate::support::{Endpoint, Lab, PASSWORD, Project, assert_has};
 
 const STYLES: [&str; 4] = [
@@ -118,6 +122,75 @@ steps:
     assert_has(project.read("events.jsonl"), &["target_finished", "redacted"]);
 }
 
+/// The secret's name, `pin`, gives nothing away, so only its being sensitive can protect it.
+#[test]
+fn a_sensitive_variable_is_kept_secret_wherever_it_comes_from() {
+    let core = "canary-from-git";
+    let project = logged(Project::named().env("FROM_ENV", VAULT_SECRET));
+    project
+        .write("bolt-project.yaml", project.read("bolt-project.yaml") + "plugin-cache: {ttl: 99}");
+    let proof = project.absolute("proof");
+    let work = format!(r#"PROOF={proof}; {USE}; echo "$PT_pin$PIN"; echo "$PT_pin$PIN" >&2"#);
+    project
+        .write("answer.json", json!({"value": VAULT_SECRET}).to_string())
+        .task("fetch", "{}", &format!("cat {}", project.absolute("answer.json")))
+        .task("use", r#"{"parameters": {"pin": {"type": "String"}}}"#, &work)
+        .write("files/use.sh", format!("{work}; exit 1"))
+        .write("templates/pin.j2", "{{ target.vars.pin }}")
+        .write("password", VAULT_PASSWORD)
+        .write(
+            "plans/inner.pp",
+            "plan demo::inner() { $pin = get_target('box').vars['pin']
+             out::message([$pin, get_target('box').vars])  log::warn($pin.unwrap)
+             run_task('demo::use', 'box', pin => $pin) }",
+        )
+        .plan(
+            "pass",
+            &r#"
+steps:
+- plan: demo::inner
+- {template: demo/pin.j2, destination: PROOF.file, targets: box}
+- targets: box
+  rollout:
+    steps:
+    - {task: demo::use, parameters: {pin: "{{ target.vars.pin }}"}}
+    - {message: "{{ target.vars }}"}
+    - {script: demo/use.sh, env_vars: {PIN: "{{ target.vars.pin }}"}}"#
+                .replace("PROOF", &proof),
+        );
+    project.run("secret createkeys").ok();
+    let bolts =
+        |pin: &str| format!("config: {{transport: local}}\ntargets: [box]\nvars: {{pin: {pin}}}");
+    let ansibles = "all:\n  hosts: {box: {ansible_connection: local}}\n  vars:\n";
+    let inventories = [
+        bolts(&age_reference(&project, VAULT_SECRET)),
+        bolts("{_plugin: env_var, var: FROM_ENV, sensitive: true}"),
+        bolts("{_plugin: task, task: demo::fetch, sensitive: true}"),
+        format!("{ansibles}    pin: !vault {}", json!(vault_sample("value"))),
+        vault_sample("inventory"),
+    ];
+    for inventory in inventories {
+        project.write("inventory.yaml", &inventory).write("proof.got", "").write("proof.seen", "");
+        // The file's old content differs, so that there is a diff to show.
+        project.write("proof.file", "old\n");
+        std::fs::set_permissions(project.path("proof.file"), Permissions::from_mode(0o600))
+            .unwrap();
+        let run = |line: &str| {
+            project.run(&format!("{line} --vault-password-file password")).never_shows(core)
+        };
+        run("plan run demo::pass --noop -v").ok();
+        for style in &STYLES[1..] {
+            run(&format!("plan run demo::pass {style}")).failed();
+        }
+        run("inventory show --detail").ok().prints(&[r#""pin": "Sensitive [value redacted]""#]);
+        assert_eq!(project.read("proof.got"), VAULT_SECRET.repeat(3 * 3), "{inventory}");
+        assert_eq!(project.read("proof.file"), VAULT_SECRET);
+        let seen = std::fs::read(project.path("proof.seen")).unwrap();
+        assert!(!String::from_utf8_lossy(&seen).contains(core));
+        assert_forgotten(&project, core);
+    }
+}
+
 /// The console never shows most of these events, so only `--events` could give them away.
 #[test]
 fn a_secret_is_masked_in_the_events_inside_a_rollout_and_a_parallelize() {
@@ -168,12 +241,14 @@ fn a_password_or_key_is_kept_secret_however_it_is_given() {
     let password =
         |value: &str| format!("uri: ops@10.77.0.11, config: {{ssh: {{password: {value}}}}}");
     let plain = "uri: ops@10.77.0.11".to_owned();
+    project.run("secret createkeys").ok();
     let cases = [
         (password(&secret), "--tty".to_owned()),
         (password("{_plugin: env_var, var: FROM_ENV}"), "".into()),
         (password("{_plugin: prompt, message: Password}"), "".into()),
         (password("{_plugin: yaml, filepath: vault.yaml}"), "".into()),
         (password("{_plugin: task, task: demo::vault}"), "".into()),
+        (password(&age_reference(&project, &secret)), "".into()),
         (format!("uri: 'ssh://ops:{secret}@10.77.0.11'"), "".into()),
         (plain.clone(), "--password-prompt --sudo-password-prompt".into()),
         (plain, format!("--password {secret} --sudo-password={secret}")),

@@ -214,6 +214,12 @@ pub struct Common {
     /// First remove the project's cached values of plugins
     #[arg(long)]
     pub clear_cache: bool,
+    /// A file with a password of Ansible Vault, or a program that prints it; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub vault_password_file: Vec<PathBuf>,
+    /// Ask for the password of Ansible Vault
+    #[arg(long)]
+    pub vault_password_prompt: bool,
 
     // This is Bolt's flag. It is accepted, and has no effect.
     #[arg(long, hide = true)]

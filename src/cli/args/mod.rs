@@ -20,6 +20,7 @@ use super::commands::module::ModuleVerb;
 use super::commands::plugin::{PluginShow, PluginVerb};
 use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;
+use super::commands::secret::SecretVerb;
 use super::run::resume::PlanResume;
 use flags::{BatchFlags, Common, Connection, Run, Selection};
 
@@ -73,6 +74,9 @@ pub enum Cli {
     /// List the plugins
     #[command(subcommand)]
     Plugin(PluginVerb),
+    /// Encrypt values, so that they can be kept in git
+    #[command(subcommand)]
+    Secret(SecretVerb),
     Lookup(Lookup),
     Schema(Schema),
     Completions(Completions),
@@ -342,6 +346,7 @@ impl Cli {
             | Self::Manual(Manual { flags, .. }) => flags,
             Self::History(verb) => verb.flags(),
             Self::Module(verb) => verb.flags(),
+            Self::Secret(verb) => &verb.shared().flags,
         }
     }
 }

@@ -173,6 +173,7 @@ pub fn command() -> Command {
             noun.mut_subcommand("add", timeout).mut_subcommand("install", timeout)
         })
         .mut_subcommand("plugin", |noun| noun.mut_subcommands(hide(ALL)))
+        .mut_subcommand("secret", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("lookup", hide(&["events", "stream", "verbose", "no_verbose"]))
         .mut_subcommand("history", |noun| {
             let verbose = show("verbose", "Show every action's output");

@@ -8,8 +8,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use crate::model::{Error, kind};
 
 /// Bolt's other verbs, which are refused by name.
-const ABSENT_VERBS: [&str; 6] =
-    ["guide", "policy", "secret", "convert", "migrate", "generate-types"];
+const ABSENT_VERBS: [&str; 5] = ["guide", "policy", "convert", "migrate", "generate-types"];
 
 /// Returns the error to show for a command line that clap has refused.
 pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -> Error {
@@ -53,6 +52,9 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
             "only `task run`, `plan run` and `apply` have a dry run".into()
         }
         (Some("--sudo" | "--become"), _) if is_run_verb => "to use sudo, give --run-as root".into(),
+        (Some("--ask-vault-pass" | "--ask-vault-password" | "--vault-id"), _) => {
+            "give --vault-password-file for each password, or --vault-password-prompt".into()
+        }
         (Some("--hosts" | "--nodes"), _) if is_run_verb => {
             "machines are chosen with --targets".into()
         }

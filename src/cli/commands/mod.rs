@@ -14,5 +14,6 @@ pub mod plan;
 pub mod plugin;
 pub mod scaffold;
 pub mod schema;
+pub mod secret;
 pub mod show;
 pub mod task;

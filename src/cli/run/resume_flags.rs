@@ -1,21 +1,23 @@
 //! The flags that a journal keeps, so that a resume reaches the same targets in the same way.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Command};
+use indexmap::IndexSet;
 
 use crate::cli::args::Flags;
 use crate::cli::args::flags::CONNECTION;
 use crate::model::{Workstation, names_a_secret};
 
 /// The flags that are kept, besides all those that are about connections.
-const KEPT_FLAGS: [&str; 11] = [
+const KEPT_FLAGS: [&str; 12] = [
     "inventoryfile",
     "modulepath",
     "hiera-config",
     "puppetdb",
+    "vault-password-prompt",
     "concurrency",
     "timeout",
     "max-output",
@@ -24,6 +26,8 @@ const KEPT_FLAGS: [&str; 11] = [
     "batch",
     "max-failures",
 ];
+
+const VAULT_FILE: &str = "vault-password-file";
 
 /// Returns the given flags that a journal keeps. A password is kept as the flag that asks for it.
 pub fn flags(command: &Command, matches: &ArgMatches) -> Vec<String> {
@@ -45,7 +49,10 @@ pub fn flags(command: &Command, matches: &ArgMatches) -> Vec<String> {
             format!("--{long}={}", matches.get_raw(id)?.next_back()?.to_string_lossy())
         })
     });
-    kept.collect()
+    // Each of these counts, and not only the last.
+    let files = matches.try_get_many::<PathBuf>("vault_password_file").ok().flatten();
+    let files = IndexSet::<&PathBuf>::from_iter(files.into_iter().flatten());
+    kept.chain(files.iter().map(|file| format!("--{VAULT_FILE}={}", file.display()))).collect()
 }
 
 /// Returns the given flags that hold paths, in a form that means the same in any working directory.
@@ -59,8 +66,10 @@ pub fn with_absolute_paths(flags: &Flags, workstation: &Workstation) -> Vec<OsSt
         ("private-key", flags.connection.private_key.as_deref().map(absolute)),
         ("modulepath", flags.common.modulepath.as_deref().map(folders)),
     ];
+    let vault_files = flags.common.vault_password_file.iter();
     paths
         .into_iter()
+        .chain(vault_files.map(|file| (VAULT_FILE, Some(absolute(file)))))
         .filter_map(|(name, path)| Some(format!("--{name}={}", path?).into()))
         .collect()
 }

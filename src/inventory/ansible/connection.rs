@@ -5,7 +5,7 @@ use super::variables::Setting;
 use super::{
     UNSUPPORTED_CONNECTION, Variables, for_host, ignored_settings, map_node, pair, ssh, sudo, winrm,
 };
-use crate::model::{Json, JsonMap, Result, Span};
+use crate::model::{Hash, Json, JsonMap, REDACTED, Result, Span, json_text};
 use crate::yaml::{Entry, Map, Node};
 
 /// Collects the options of a transport from one host's variables. Each option keeps the place of
@@ -56,6 +56,31 @@ impl Variables<'_> {
         mapped.map_err(|error| for_host(error, &self.host.name))?;
         let nowhere = || Span::nowhere("the inventory");
         Ok(map_node(options.map, &self.place().cloned().unwrap_or_else(nowhere)))
+    }
+}
+
+/// Redacts each option that has been made from a sensitive `ansible_*` variable.
+pub fn hide_sensitive_settings(options: &mut Json, vars: &Hash) {
+    for (name, value) in vars.iter().filter(|(name, _)| name.starts_with("ansible_")) {
+        for secret in value.secrets() {
+            hide(options, &|option| match name.rsplit('_').next() {
+                // Several options may come from ssh's arguments, or from `USER@HOST`.
+                Some("args" | "host") => option.as_str().is_some_and(|it| secret.contains(it)),
+                Some("file" | "path") => option
+                    .as_str()
+                    .is_some_and(|it| it.ends_with(secret.trim_start_matches(['~', '.']))),
+                _ => json_text(option) == secret,
+            });
+        }
+    }
+}
+
+fn hide(option: &mut Json, is_sensitive: &impl Fn(&Json) -> bool) {
+    match option {
+        Json::Array(items) => items.iter_mut().for_each(|item| hide(item, is_sensitive)),
+        Json::Object(entries) => entries.values_mut().for_each(|item| hide(item, is_sensitive)),
+        _ if is_sensitive(option) => *option = REDACTED.into(),
+        _ => {}
     }
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{EXPORT, ini, is_encrypted};
+use super::{EXPORT, ini};
 use crate::inventory::keys::DATA;
 use crate::inventory::options::is_transport;
 use crate::inventory::plugins::is_reference;
@@ -41,9 +41,6 @@ pub fn detect(source: &Arc<Source>, is_in_folder: bool) -> Result<InventoryForma
     let extension = Path::new(&source.name).extension().and_then(|it| it.to_str());
     let is_named_yaml = extension.is_some_and(|it| YAML_EXTENSIONS.contains(&it));
     let start = Span::new(source, 0..0).line();
-    if is_encrypted(&source.text) {
-        return Err(refuse("an inventory that is encrypted with Ansible Vault", &start));
-    }
     let is_map = as_bolt.as_ref().is_ok_and(|it| it.root.as_map().is_some());
     drop(as_bolt);
     let document = Document::read_as_ansible(source);

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::detect::GROUP_KEYS;
 use super::read::{FOLDER, PARTS};
 use super::store::{VARS_FOLDERS, VariableStore, VarsFolder};
-use super::{EvaluateJinja, ignored_settings, map_node, pair, pattern};
+use super::{EvaluateJinja, Vault, ignored_settings, map_node, pair, pattern};
 use crate::inventory::index::{ALL, Group, Index, NameRef};
 use crate::inventory::load::{MAX_GROUP_DEPTH, invalid};
 use crate::model::{Error, Events, Json, MAX_VALUES, Result, Span, Warning, Workstation, kind};
@@ -27,6 +27,7 @@ pub fn index(
     project: &Path,
     workstation: &Workstation,
     evaluate_jinja: EvaluateJinja,
+    vault: Arc<Vault>,
     events: &Events,
 ) -> Result<Index> {
     let folder = document.get(FOLDER).and_then(Node::as_str);
@@ -62,7 +63,7 @@ pub fn index(
     let written = drafts.into_iter().filter(|(_, draft)| !draft.variables.is_empty());
     let written = written.map(|(name, it)| (name, Arc::new(map_node(it.variables, &it.place))));
     let [group_vars, host_vars] =
-        VARS_FOLDERS.map(|name| VarsFolder::find_all(name, &parents, events));
+        VARS_FOLDERS.map(|name| VarsFolder::find_all(name, &parents, &vault, events));
     index.ansible = Some(Arc::new(VariableStore {
         written: written.collect(),
         group_vars,
@@ -70,6 +71,8 @@ pub fn index(
         hidden: OnceLock::new(),
         ignored: ignored_settings::find(workstation, events),
         evaluate_jinja,
+        vault,
+        events: events.clone(),
     }));
     Ok(index)
 }

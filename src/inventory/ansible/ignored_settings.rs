@@ -2,6 +2,8 @@
 //! ignores. A host is refused if one of them would have Ansible connect elsewhere, or act as
 //! another user.
 
+use std::path::PathBuf;
+
 use super::connection::OptionsBuilder;
 use crate::model::{Error, Events, Result, Span, Warning, Workstation, kind};
 use crate::project::read_source;
@@ -42,10 +44,7 @@ pub fn find(workstation: &Workstation, events: &Events) -> Vec<IgnoredSetting> {
             found.push(IgnoredSetting { key, name: format!("${variable}"), place: None });
         }
     }
-    let usual = ["ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg"];
-    let files = workstation.var("ANSIBLE_CONFIG").into_iter().chain(usual);
-    let mut files = files.map(|file| workstation.expand(file, &workstation.cwd));
-    let file = files.find(|file| file.exists() && !file.is_dir());
+    let file = config_files(workstation).next();
     if let Some(source) = file.and_then(|file| read_source(&file).ok()) {
         let mut start = 0;
         for line in source.text.split_inclusive('\n') {
@@ -66,6 +65,14 @@ pub fn find(workstation: &Workstation, events: &Events) -> Vec<IgnoredSetting> {
         events.warn(Warning::from_error("ansible_unread", &error));
     }
     found
+}
+
+/// Returns the files that Ansible could take for its ansible.cfg, in the order in which it looks.
+pub fn config_files(workstation: &Workstation) -> impl Iterator<Item = PathBuf> {
+    let usual = ["ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg"];
+    let files = workstation.var("ANSIBLE_CONFIG").into_iter().chain(usual);
+    let files = files.map(|file| workstation.expand(file, &workstation.cwd));
+    files.filter(|file| file.exists() && !file.is_dir())
 }
 
 /// Refuses a host of the inventory to which Ansible would apply one of the ignored settings.

@@ -14,7 +14,8 @@ pub fn value(text: &str, span: &Span) -> Node {
         return Node::from_json(value, span);
     }
     let spelling = text.split('#').next().map(|typed| typed.trim().to_owned());
-    Node { data: Data::Scalar { value, spelling, style: Style::Plain }, span: span.clone() }
+    let data = Data::Scalar { value, spelling, style: Style::Plain, is_sensitive: false };
+    Node { data, span: span.clone() }
 }
 
 /// A parser of Python literals. Its methods return `None` if the text is not one.

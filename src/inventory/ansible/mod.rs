@@ -20,14 +20,19 @@ mod store;
 mod sudo;
 mod template;
 mod variables;
+mod vault;
+mod vault_format;
+mod vault_passwords;
 mod winrm;
 mod words;
 
+pub use connection::hide_sensitive_settings;
 pub use groups::index;
 pub use read::{is_converted, read_either};
 pub use store::VariableStore;
 pub use template::EvaluateJinja;
 pub use variables::Variables;
+pub use vault::Vault;
 
 use super::is_unavailable;
 use crate::model::{Error, SHARED_BY, Span};
@@ -37,10 +42,6 @@ use crate::yaml::{Data, Entry, Map, Node};
 pub const UNSUPPORTED_CONNECTION: &str = "connection";
 /// The hint for whatever only Ansible itself can read.
 const EXPORT: &str = "let Ansible read it: -i <(ansible-inventory -i INVENTORY --list --yaml)";
-
-fn is_encrypted(text: &str) -> bool {
-    text.trim_start().starts_with("$ANSIBLE_VAULT;")
-}
 
 /// Names the host in an error and in each of its `others`. An error that a check tolerates is put
 /// first, since the check of a plan judges them all by the first.

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::detect::{InventoryFormat, detect};
 use super::store::{VARS_FOLDERS, files_under};
-use super::{ini, map_node};
+use super::{Vault, ini, map_node};
 use crate::inventory::load::invalid;
 use crate::model::{Error, Events, Result, Source, Span, Warning, kind};
 use crate::project::{read_bytes, read_source_from, unreadable};
@@ -28,7 +28,7 @@ const IGNORED_ENDINGS: [&str; 12] =
 
 /// Reads an inventory of either tool. One of Bolt's is returned as it is written, and one of
 /// Ansible's is converted.
-pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
+pub fn read_either(path: &Path, vault: &Vault, events: &Events) -> Result<Node> {
     let is_folder = path.is_dir();
     let files = if is_folder { sources_in(path)? } else { vec![path.to_owned()] };
     let mut inventory = ini::InventoryParts::default();
@@ -40,7 +40,13 @@ pub fn read_either(path: &Path, events: &Events) -> Result<Node> {
                 Error::new(kind::FILE, msg).hint("see why the command that feeds it failed")
             );
         }
+        let source = vault.open_file(source)?;
         match detect(&source, is_folder)? {
+            InventoryFormat::Bolt(document) if source.is_secret && !document.root.is_null() => {
+                let msg = "this file is encrypted with Ansible Vault, but is no Ansible inventory";
+                let hint = "in Bolt's format, encrypt single values, with `volley secret encrypt`";
+                return Err(invalid(msg, &document.root).hint(hint));
+            }
             InventoryFormat::Bolt(document) if !is_folder => return Ok(document.accept(events)),
             InventoryFormat::Bolt(document) if document.root.is_null() => {}
             InventoryFormat::Bolt(document) => {

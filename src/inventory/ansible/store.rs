@@ -11,8 +11,8 @@ use walkdir::WalkDir;
 use super::detect::YAML_EXTENSIONS;
 use super::ignored_settings::IgnoredSetting;
 use super::template::{EvaluateJinja, has_jinja};
-use super::{EXPORT, is_encrypted};
-use crate::model::{Error, Errors, Events, Result, Span, kind};
+use super::vault::Vault;
+use crate::model::{Error, Errors, Events, Result, kind};
 use crate::project::{read_source, unreadable};
 use crate::yaml::{Document, Node};
 
@@ -38,6 +38,8 @@ pub struct VariableStore {
     /// The settings of ansible.cfg and the environment that Volley does not obey.
     pub ignored: Vec<IgnoredSetting>,
     pub evaluate_jinja: EvaluateJinja,
+    pub vault: Arc<Vault>,
+    pub events: Events,
 }
 
 /// One `group_vars/` or `host_vars/` folder.
@@ -45,17 +47,29 @@ pub struct VarsFolder {
     path: PathBuf,
     /// The variables that have been read so far, by the name of the group or the host.
     read: Mutex<HashMap<String, Layers>>,
+    vault: Arc<Vault>,
     events: Events,
 }
 
 impl VarsFolder {
     /// Returns the folders of this name that exist in the `parents`, each once.
-    pub fn find_all(name: &str, parents: &[PathBuf], events: &Events) -> Vec<Self> {
+    pub fn find_all(
+        name: &str,
+        parents: &[PathBuf],
+        vault: &Arc<Vault>,
+        events: &Events,
+    ) -> Vec<Self> {
         let mut seen = HashSet::new();
         let paths = parents.iter().map(|parent| parent.join(name));
         let existing = paths.filter(|path| !matches!(path.try_exists(), Ok(false)));
         let distinct = existing.filter(|path| seen.insert(path.canonicalize().ok()));
-        distinct.map(|path| Self { path, read: Mutex::default(), events: events.clone() }).collect()
+        let folder = |path| Self {
+            path,
+            read: Mutex::default(),
+            vault: vault.clone(),
+            events: events.clone(),
+        };
+        distinct.map(folder).collect()
     }
 
     /// Returns the contents of every file that holds Jinja and can be read, whichever group or host
@@ -78,7 +92,8 @@ impl VarsFolder {
             return Ok(layers.clone());
         }
         let files = files_of(&self.path, name)?;
-        let layers = Errors::gather(files.iter().map(|file| load(file, &self.events)))?;
+        let layers =
+            Errors::gather(files.iter().map(|file| load(file, &self.vault, &self.events)))?;
         read.insert(name.to_owned(), layers.clone());
         Ok(layers)
     }
@@ -137,14 +152,10 @@ pub fn files_under(folder: &Path, is_wanted: fn(&str, bool) -> bool) -> Result<V
     Ok(files)
 }
 
-fn load(file: &Path, events: &Events) -> Result<Arc<Node>> {
-    let source = read_source(file)?;
-    if is_encrypted(&source.text) {
-        let msg = "this file is encrypted with Ansible Vault, and may say how to connect";
-        return Err(Error::new(kind::UNSUPPORTED, msg)
-            .at(&Span::new(&source, 0..0).line())
-            .hint(EXPORT));
-    }
+/// Reads a file of variables. One that cannot be decrypted is an error even for a run that uses no
+/// variable, since it may say how to connect.
+fn load(file: &Path, vault: &Vault, events: &Events) -> Result<Arc<Node>> {
+    let source = vault.open_file(read_source(file)?)?;
     let variables = Document::read_as_ansible(&source)?.accept(events);
     if !variables.list("").is_ok_and(<[Node]>::is_empty) {
         variables.fields("a file of variables")?;

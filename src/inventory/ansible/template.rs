@@ -2,13 +2,19 @@
 //!
 //! What cannot be evaluated becomes an unknown value that carries the cause, so that it stops only
 //! what uses it. A cause's message follows the name of a variable, and `explain` completes it.
+//!
+//! A value is sensitive if it is encrypted, is written in an encrypted file, or is made from such a
+//! value.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Variables, credentials, is_encrypted};
+use super::store::VariableStore;
+use super::vault::encrypted_text;
+use super::{Variables, credentials};
 use crate::inventory::index::ALL;
+use crate::inventory::sensitive;
 use crate::model::{Error, Hash, Json, Result, Span, Unknown, Value, Workstation, json_text, kind};
 use crate::yaml::{Data, Node, Style};
 
@@ -56,7 +62,7 @@ impl<'a> VariableEvaluator<'a> {
         if let Some(typed) = node.as_typed().filter(|_| node.as_str().is_none()) {
             return Ok(typed.to_owned());
         }
-        let cause = match self.json(node) {
+        let cause = match self.known(node).map(|value| value.to_clear_json()) {
             Ok(Json::Array(_) | Json::Object(_) | Json::Null) => cause(
                 "is a list, a map or null",
                 "write one value; one that starts with {{ needs quotes",
@@ -68,23 +74,25 @@ impl<'a> VariableEvaluator<'a> {
     }
 
     /// Evaluates a node. Fails with the cause if any part of it cannot be evaluated.
-    pub fn json(&mut self, node: &Node) -> Result<Json> {
+    pub fn known(&mut self, node: &Node) -> Result<Value> {
         let value = self.value(node);
         match value.find_unknown().and_then(|unknown| unknown.cause.clone()) {
             Some(cause) => Err(cause),
-            None => Ok(value.to_json()),
+            None => Ok(value),
         }
     }
 
     fn value(&mut self, node: &Node) -> Value {
-        match &node.data {
+        let VariableStore { vault, events, .. } = self.variables.store;
+        let value = match &node.data {
+            // As in Ansible, the text that comes out is not searched for Jinja.
+            _ if let Some(text) = encrypted_text(node) => {
+                let decrypted = vault.decrypt_value(text, &node.span, events);
+                decrypted.unwrap_or_else(|cause| Unknown::unreadable(cause).into())
+            }
             Data::List(items) => Value::Array(items.iter().map(|item| self.value(item)).collect()),
             Data::Map(map) => Value::Hash(
                 map.iter().map(|(key, it)| (key.clone(), self.value(&it.value))).collect(),
-            ),
-            Data::Scalar { value: Json::String(text), .. } if is_encrypted(text) => unreadable(
-                "is encrypted with Ansible Vault",
-                "write \"{{ lookup('env', 'NAME') }}\" instead, and set that variable",
             ),
             Data::Scalar { value: Json::String(text), style, .. }
                 if *style != Style::Unsafe && has_jinja(text) =>
@@ -96,12 +104,32 @@ impl<'a> VariableEvaluator<'a> {
                 "quote it to keep it as typed; on a host's line of an INI file, twice: \"'1.10'\"",
             ),
             Data::Scalar { value, .. } => value.clone().into(),
-        }
+        };
+        let is_secret = node.scalar().is_some() && node.span.source.is_secret;
+        if is_secret { sensitive::mark_value(value) } else { value }
     }
 
+    /// Evaluates a text with Jinja. Filters need secrets in clear text, and so cannot tell what they
+    /// make from them. If the text names any, it is therefore evaluated again with unknown values
+    /// in their place, and whatever is then no longer known is sensitive.
     fn evaluate(&mut self, text: &str) -> Value {
+        let mut has_secrets = false;
+        let value = self.evaluate_with(text, &mut |secret| {
+            has_secrets = true;
+            secret
+        });
+        if !has_secrets {
+            return value;
+        }
+        let without_secrets = self.evaluate_with(text, &mut |_| Unknown::not_tried().into());
+        sensitive::mark_differences(value, &without_secrets)
+    }
+
+    /// Evaluates a text with Jinja, which is given what `replace` returns for each secret.
+    fn evaluate_with(&mut self, text: &str, replace: &mut impl FnMut(Value) -> Value) -> Value {
         let Variables { store, workstation, .. } = *self.variables;
-        match (store.evaluate_jinja)(text, workstation, &mut |name| self.variable(name)) {
+        let mut variable = |name: &str| Some(sensitive::replace(self.variable(name)?, replace));
+        match (store.evaluate_jinja)(text, workstation, &mut variable) {
             Ok(value) if value.to_json().to_string().len() > MAX_SIZE => {
                 unreadable(&format!("comes to more than {} MiB", MAX_SIZE >> 20), "use a file")
             }
@@ -137,7 +165,7 @@ impl<'a> VariableEvaluator<'a> {
         }
         self.chain.push(name.to_owned());
         let value = match self.variables.check_merging(name) {
-            Ok(()) => self.value(node),
+            Ok(()) => plain_setting(name, node).unwrap_or_else(|| self.value(node)),
             Err(cause) => Unknown::unreadable(cause).into(),
         };
         self.chain.pop();
@@ -199,6 +227,17 @@ impl<'a> VariableEvaluator<'a> {
     }
 }
 
+/// Returns the value of an `ansible_*` variable that an encrypted file simply spells out, unless it
+/// is a credential. It is not sensitive, or words such as `root` and `ssh` would be masked in all
+/// output.
+pub fn plain_setting(name: &str, node: &Node) -> Option<Value> {
+    let is_setting = name.starts_with("ansible_") && !credentials::is_credential(name);
+    let is_plain = node.as_typed().is_some_and(|text| !has_jinja(text))
+        && encrypted_text(node).is_none()
+        && !node.is_misread_number();
+    (node.span.source.is_secret && is_setting && is_plain).then(|| node.to_value())
+}
+
 pub fn has_jinja(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening))
 }
@@ -208,7 +247,9 @@ pub fn has_jinja(text: &str) -> bool {
 pub fn explain(name: &str, cause: &Error, place: &Span) -> Error {
     let through = cause.details.get(THROUGH).and_then(Json::as_str).filter(|it| *it != name);
     let through = through.map(|other| format!(", through '{other}',")).unwrap_or_default();
-    let error = Error::new(kind::UNSUPPORTED, format!("{name}{through} {}", cause.msg));
+    let kind =
+        if cause.kind == kind::UNDETERMINED { kind::UNDETERMINED } else { kind::UNSUPPORTED };
+    let error = Error::new(kind, format!("{name}{through} {}", cause.msg));
     let details = cause.details.iter().filter(|(key, _)| *key != THROUGH);
     let error = details.fold(error, |error, (key, detail)| error.detail(key, detail.clone()));
     error.at(place).hint_if(cause.hint.clone())

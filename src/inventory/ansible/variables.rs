@@ -5,10 +5,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::store::{Layers, VariableStore};
-use super::template::{VariableEvaluator, cause, explain};
-use super::{credentials, for_host, is_encrypted};
+use super::template::{VariableEvaluator, cause, explain, plain_setting};
+use super::vault::encrypted_text;
+use super::{credentials, for_host};
 use crate::inventory::index::{Host, Index};
-use crate::model::{Error, Errors, Json, JsonMap, Result, Span, Workstation, kind};
+use crate::model::{Error, Errors, Hash, Result, Span, Value, Workstation, kind};
 use crate::yaml::Node;
 
 /// The variables that hold a private key itself, and not its path.
@@ -99,8 +100,9 @@ impl<'a> Variables<'a> {
     }
 
     /// Returns the target's `vars`, and the values among them that cannot be read. Credentials, and
-    /// the variables that they are made from, are left out.
-    pub fn for_plans(&self) -> (JsonMap, UnreadableValues) {
+    /// the variables that they are made from, are left out. Fails only in a check, if a value stays
+    /// encrypted there that a run could read.
+    pub fn for_plans(&self) -> Result<(Hash, UnreadableValues)> {
         let entries = self.layers.iter().flat_map(|layer| layer.entries());
         let mut all: IndexMap<&String, &Node> =
             entries.map(|(name, it)| (name, &it.value)).collect();
@@ -108,16 +110,21 @@ impl<'a> Variables<'a> {
         all.retain(|name, _| !credentials::is_credential(name) && !hidden.contains(*name));
         let mut evaluator = VariableEvaluator::new(self, Some(hidden));
         let mut unreadable = Vec::new();
-        let mut vars = JsonMap::with_capacity(all.len());
+        let mut vars = Hash::with_capacity(all.len());
         for (name, node) in all {
             let path = vec!["vars".to_owned(), name.clone()];
             if let Err(cause) = self.check_merging(name) {
                 unreadable.push((path, explain(name, &cause, &node.span)));
-            } else if let Some(value) = read(&mut evaluator, node, path, &mut unreadable) {
+            } else if let Some(value) = plain_setting(name, node)
+                .or_else(|| read(&mut evaluator, node, path, &mut unreadable))
+            {
                 vars.insert(name.clone(), value);
             }
         }
-        (vars, unreadable)
+        match unreadable.iter().find(|(_, cause)| cause.kind == kind::UNDETERMINED) {
+            Some((_, cause)) => Err(cause.clone()),
+            None => Ok((vars, unreadable)),
+        }
     }
 }
 
@@ -128,18 +135,19 @@ fn read(
     node: &Node,
     path: Vec<String>,
     unreadable: &mut UnreadableValues,
-) -> Option<Json> {
-    if let Some(map) = node.as_map() {
+) -> Option<Value> {
+    if let Some(map) = node.as_map().filter(|_| encrypted_text(node).is_none()) {
         let entries = map.iter().filter_map(|(key, entry)| {
             let path = [&path[..], std::slice::from_ref(key)].concat();
             Some((key.clone(), read(evaluator, &entry.value, path, unreadable)?))
         });
-        return Some(Json::Object(entries.collect()));
+        return Some(Value::Hash(entries.collect()));
     }
-    evaluator.json(node).map(Some).unwrap_or_else(|cause| {
+    evaluator.known(node).map(Some).unwrap_or_else(|cause| {
         let error = explain(&path[1..].join("."), &cause, &node.span);
         unreadable.push((path, error));
-        node.find(&|it| it.as_str().is_some_and(is_encrypted)).is_none().then(|| node.to_json())
+        let is_secret = |it: &Node| it.span.source.is_secret || encrypted_text(it).is_some();
+        node.find(&is_secret).is_none().then(|| node.to_value())
     })
 }
 

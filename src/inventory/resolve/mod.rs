@@ -7,15 +7,15 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use serde_json::json;
 
-use super::ansible::Variables;
+use super::ansible::{Variables, hide_sensitive_settings};
 use super::index::{Host, Index};
 use super::merge::{MergeRule, merge_maps, values};
 use super::plugins::References;
 use super::ssh::SshResolver;
-use super::{select, transport};
+use super::{select, sensitive, transport};
 use crate::model::{
-    Engine, Error, Events, Json, JsonMap, RemoteOptions, Result, Span, Target, Transport, Unknown,
-    Workstation, kind, redact_credentials,
+    Engine, Error, Events, Json, JsonMap, REDACTED, RemoteOptions, Result, Span, Target, Transport,
+    Unknown, Workstation, kind, redact_credentials,
 };
 use crate::project::Project;
 use crate::yaml::Node;
@@ -68,19 +68,38 @@ impl Resolver {
             transport.offer_local_ruby(|| self.project.config.apply.find_ruby(&self.workstation));
         }
         let layers = data_layers(index, id);
-        let data = |key: &str, rule| -> Result<(JsonMap, Vec<_>)> {
+        let data = |key: &str, rule| {
             let merged =
-                merge_maps(&self.references, &values(&layers, key), &format!("'{key}'"), rule)?;
-            let read = |it: Node| (it.to_json_map(), it.misread_numbers(&[key.to_owned()]));
-            Ok(merged.map(read).unwrap_or_default())
+                merge_maps(&self.references, &values(&layers, key), &format!("'{key}'"), rule);
+            merged.map(|merged| merged.unwrap_or_else(|| self.node(Json::Null)))
         };
+        let mut sensitive = Vec::new();
+        let mut shown = Json::Object(sensitive::redact("config", &options, &mut sensitive));
         let (vars, unreadable_vars) = match Variables::of(index, id, &self.workstation)? {
-            Some(variables) => variables.for_plans(),
-            None => data("vars", MergeRule::Shallow)?,
+            Some(variables) => {
+                let (vars, unreadable) = variables.for_plans()?;
+                hide_sensitive_settings(&mut shown, &vars);
+                (sensitive::redact_entries("vars", &vars, &mut sensitive), unreadable)
+            }
+            None => {
+                let vars = data("vars", MergeRule::Shallow)?;
+                let unreadable = vars.misread_numbers(&["vars".into()]);
+                (sensitive::redact("vars", &vars, &mut sensitive), unreadable)
+            }
         };
-        let (facts, unreadable_facts) = data("facts", MergeRule::Deep)?;
+        let facts = data("facts", MergeRule::Deep)?;
+        let unreadable_facts = facts.misread_numbers(&["facts".into()]);
+        let facts = sensitive::redact("facts", &facts, &mut sensitive);
         let features = self.features(&layers)?;
-        let mut shown = options.to_json();
+        let plugin_hooks = data("plugin_hooks", MergeRule::Shallow)?;
+        sensitive::collect(vec!["plugin_hooks".into()], &plugin_hooks.to_value(), &mut sensitive);
+        // Plans read these as members of the target, and journals know a machine by them.
+        for member in
+            ["host", "port", "user", "proxyjump"].into_iter().filter(|it| shown[it] == REDACTED)
+        {
+            let value = options.get(member).map(|it| it.to_value().into_sensitive());
+            sensitive.extend(value.map(|value| (vec![member.into()], value)));
+        }
         redact_credentials(&mut shown);
         let host = &index.hosts[id];
         let unreadable = unreadable_vars
@@ -102,8 +121,9 @@ impl Resolver {
             vars,
             facts,
             unreadable: unreadable.collect(),
+            sensitive,
             features,
-            plugin_hooks: data("plugin_hooks", MergeRule::Shallow)?.0,
+            plugin_hooks: plugin_hooks.to_json_map(),
         };
         host.edits.apply(&mut target);
         self.events.secrets().learn_target(&target);
@@ -146,6 +166,7 @@ impl Resolver {
         let mut features = IndexSet::new();
         for list in values(layers, "features").into_iter().rev() {
             for feature in self.references.splice(list)? {
+                sensitive::refuse(&feature, "a feature")?;
                 features.insert(feature.text("a feature")?.to_owned());
             }
         }
@@ -198,7 +219,8 @@ impl Resolver {
 /// Returns whether resolving the host may run a plugin whose answer depends on what is on disk.
 pub fn reads_files(index: &Index, id: usize) -> bool {
     let reads_disk = |node: &Node| {
-        node.get("_plugin").is_some_and(|name| !matches!(name.as_str(), Some("env_var" | "prompt")))
+        node.get("_plugin")
+            .is_some_and(|name| !matches!(name.as_str(), Some("age" | "env_var" | "prompt")))
     };
     index.hosts[id].resolved.is_none()
         && data_layers(index, id).iter().any(|layer| layer.find(&reads_disk).is_some())

@@ -7,7 +7,7 @@ use secrecy::ExposeSecret;
 
 use super::guess::guess_credentials;
 use super::search::{Entry, SecretKind, Secrets};
-use super::{find_credentials, names_a_secret};
+use super::{REDACTED, find_credentials, names_a_secret};
 use crate::model::{Json, PrivateKey, Route, Target, Transport, Value};
 
 /// The growing set of a run's secrets. Its clones share the set, across threads.
@@ -45,7 +45,9 @@ impl SharedSecrets {
 
     /// Adds texts to the set.
     pub fn learn(&self, kind: SecretKind, texts: impl IntoIterator<Item = String>) {
-        self.state().pending.extend(texts.into_iter().map(|text| (text, kind)));
+        // A variable that is named like a credential may have been redacted already.
+        let texts = texts.into_iter().filter(|text| text != REDACTED);
+        self.state().pending.extend(texts.map(|text| (text, kind)));
     }
 
     /// Adds all the secrets of another set.
@@ -75,8 +77,10 @@ impl SharedSecrets {
         self.learn_guesses(name, value);
     }
 
-    /// Learns a target's passwords and keys, and whatever looks like a credential in its data.
+    /// Learns a target's passwords, keys and sensitive values, and whatever looks like a credential
+    /// in its data.
     pub fn learn_target(&self, target: &Target) {
+        self.learn(SecretKind::Declared, target.sensitive.iter().flat_map(|(_, it)| it.secrets()));
         target.vars.iter().for_each(|(name, value)| self.learn_data(name, value));
         target.facts.iter().for_each(|(name, value)| self.learn_guesses(name, value));
         let shell = target.transport.shell();

@@ -324,6 +324,10 @@ fn mask_error(error: Error, secrets: &Secrets) -> Error {
 
 /// Returns the same place in a copy of the file, in which that line is cut off at its first secret.
 fn mask_place(place: Span, secrets: &Secrets) -> Span {
+    // No line of such a file is quoted, and a copy would lose that mark.
+    if place.source.is_secret {
+        return place;
+    }
     let line = place.line();
     let Some(secret) = secrets.find(line.text(), Scope::Text).into_iter().next() else {
         return place;

@@ -12,6 +12,9 @@ const KEY_LENGTH: usize = 40;
 /// Returns the line, cut off where it may go on to hold a credential. The file may not even parse,
 /// so this goes by the look of the text, and hides too much rather than too little.
 pub fn masked(line: &Span) -> String {
+    if line.source.is_secret {
+        return MASK.into();
+    }
     let text: String = line
         .text()
         .chars()

@@ -130,8 +130,8 @@ async fn resolve_references(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Resul
     let [data] = &call.arguments[..] else { return Err(call.unknown_or_misuse()) };
     let mut data = data.sendable()?.to_clear_json();
     puppetdb::resolve_references(fiber, call, &mut data).await?;
-    let resolved = fiber.run.runner.inventory.resolve_references(data)?;
-    fiber.run.dispatcher.events.secrets().learn_data("", &resolved);
+    let resolved = fiber.run.runner.inventory.resolve_references_for_plan(data)?;
+    fiber.run.dispatcher.events.secrets().learn_data("", &resolved.to_json());
     Ok((&resolved).into())
 }
 

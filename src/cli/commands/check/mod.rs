@@ -15,7 +15,7 @@ pub use offline::runner as plan_runner;
 pub use preflight::Preflight;
 
 use crate::cli::args::Flags;
-use crate::cli::context::Context;
+use crate::cli::context::{Context, vault};
 use crate::cli::target_selection::TargetSelection;
 use crate::cli::{Conclusion, ExitStatus};
 use crate::inventory::{self, Inventory};
@@ -111,6 +111,7 @@ fn check(
         flags: &args.flags,
         flags_for_resume: &[],
         resumed: None,
+        vault: vault(&args.flags, &workstation).for_check().into(),
         workstation,
         project,
         events,
@@ -181,7 +182,16 @@ fn read_inventory(
     is_wanted: bool,
     diagnostics: &mut Diagnostics,
 ) -> Result<(Inventory, bool)> {
-    let document = diagnostics.errors.take(context.inventory_document());
+    let document = match context.inventory_document() {
+        // The whole inventory is encrypted, so the user must be told that it has not been checked.
+        Err(error) if error.kind == kind::UNDETERMINED => {
+            if is_wanted {
+                diagnostics.warn_from_error("unavailable_value", error);
+            }
+            None
+        }
+        document => diagnostics.errors.take(document),
+    };
     let written = document.as_ref().map(|(written, _)| written.clone());
     let (inventory, load_errors) =
         offline::inventory(context, document.unwrap_or_default(), &TargetSelection::default())?;

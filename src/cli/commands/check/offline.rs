@@ -21,6 +21,7 @@ pub fn may_ask(context: &Context, (document, _): &Document) -> bool {
     let defaults = &context.project.config.inventory_config;
     flags.password_prompt
         || flags.sudo_password_prompt
+        || context.flags.common.vault_password_prompt
         || document.iter().chain(defaults).any(inventory::may_ask)
 }
 
@@ -33,6 +34,7 @@ pub fn inventory(
     let host = Box::new(OfflinePluginHost(context.project.clone()));
     Inventory::load_for_check(Inputs {
         host,
+        vault: context.vault.for_check().into(),
         ..context.inventory_inputs(document, selection_flags, false)?
     })
 }
