@@ -10,7 +10,7 @@ use clap::Args;
 use super::module::{self, InstallRequest};
 use crate::cli::Conclusion;
 use crate::cli::args::Flags;
-use crate::cli::context::Context;
+use crate::cli::context::{Context, vault};
 use crate::model::{Events, Result, Span, Warning, Workstation};
 use crate::output::{Listing, ModuleListing, ScaffoldReport};
 use crate::project::Project;
@@ -112,6 +112,7 @@ async fn install(
         flags,
         flags_for_resume: &[],
         resumed: None,
+        vault: vault(flags, &workstation).into(),
         workstation,
         project,
         events,
