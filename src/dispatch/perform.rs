@@ -253,9 +253,10 @@ impl TargetAction<'_> {
         TargetResult::not_carried_out(self.target, self.action.kind(), error)
     }
 
-    /// Returns the user who logs in to the machine that carries the action out.
-    pub fn login(&self) -> Option<&str> {
-        self.target.machine().transport.shell().map(|shell| shell.login.as_str())
+    /// Returns the user who logs in to the machine that carries the action out, as journals hold it.
+    pub fn login(&self) -> Option<String> {
+        let machine = self.target.machine();
+        machine.transport.shell().map(|shell| machine.stored_option("user", &shell.login))
     }
 
     /// Returns where the target keeps the action's outcome: on which machine, as which user, and in
@@ -266,6 +267,8 @@ impl TargetAction<'_> {
         let default_run_as = shell.and_then(|shell| shell.run_as.as_ref());
         let run_as = self.action.request.run_as.as_ref().or(default_run_as);
         let tmpdir = shell.and_then(|shell| shell.tmpdir.as_ref());
+        let run_as = run_as.map(|user| machine.stored_option("run-as", user));
+        let tmpdir = tmpdir.map(|folder| machine.stored_option("tmpdir", folder));
         json!([machine.machine_identity(), self.login(), run_as, tmpdir]).to_string()
     }
 }

@@ -49,11 +49,14 @@ impl<'a> TargetVariables<'a> {
                 facts.insert("osfamily".into(), family.clone());
             }
         }
-        let member = |name| Value::from(target.member(name).as_ref());
         Self {
             name: &target.name,
-            facts: deep_merge(&member("facts"), &Value::from(&facts), false),
-            others: [given.clone().into(), member("vars")],
+            facts: deep_merge(
+                &Value::from(&target.facts_for_puppet()),
+                &Value::from(&facts),
+                false,
+            ),
+            others: [given.clone().into(), Value::from(target.member("vars").as_ref())],
             has_facter,
             modules,
         }

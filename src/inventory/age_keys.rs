@@ -177,6 +177,9 @@ impl AgeKeys {
             );
         }
         let ignore = folder.join(".gitignore");
+        if fs::read_to_string(&ignore).is_ok_and(|text| text.lines().any(|it| it == KEY_FILE)) {
+            return Ok(());
+        }
         make_private_folder(folder)
             .and_then(|()| append(&ignore, &format!("{KEY_FILE}\n")))
             .map_err(|error| unwritable(&ignore, &error))

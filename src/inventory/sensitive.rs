@@ -59,7 +59,7 @@ pub fn refuse(node: &Node, what: &str) -> Result<()> {
 pub fn mark_value(value: Value) -> Value {
     match value {
         Value::String(_) | Value::Integer(_) | Value::Float(_) => value.into_sensitive(),
-        other => map_items(other, mark_value),
+        other => other.map_items(mark_value),
     }
 }
 
@@ -81,25 +81,6 @@ pub fn mark_differences(value: Value, without_secrets: &Value) -> Value {
             value
         }
         (value, _) => mark_value(value),
-    }
-}
-
-/// Replaces each `Sensitive` in the value with what `replacement` returns for its content.
-pub fn replace(value: Value, replacement: &mut impl FnMut(Value) -> Value) -> Value {
-    match value {
-        Value::Sensitive(secret) => replacement(*secret),
-        other => map_items(other, |item| replace(item, replacement)),
-    }
-}
-
-/// Changes each item of a list or a map. Any other value stays as it is.
-fn map_items(value: Value, mut change: impl FnMut(Value) -> Value) -> Value {
-    match value {
-        Value::Array(items) => Value::Array(items.into_iter().map(change).collect()),
-        Value::Hash(entries) => {
-            Value::Hash(entries.into_iter().map(|(key, item)| (key, change(item))).collect())
-        }
-        other => other,
     }
 }
 

@@ -10,14 +10,17 @@ impl Target {
     /// whoever logs in.
     pub fn machine_identity(&self) -> String {
         let identity = self.identity_in_clear();
-        let is_address = |name: &str| ["host", "port", "proxyjump"].contains(&name);
-        if self.sensitive.iter().any(|(path, _)| matches!(&path[..], [name] if is_address(name))) {
-            return format!(
-                "the sensitive address {}",
-                hex::encode(&Sha256::digest(identity)[..8])
-            );
-        }
-        identity
+        let is_sensitive = ["host", "port", "proxyjump"].iter().any(|it| self.is_sensitive(it));
+        if is_sensitive { stand_in("address", &identity) } else { identity }
+    }
+
+    /// Returns the value of an option, such as `user`, in the form in which a journal may hold it.
+    pub fn stored_option(&self, option: &str, value: &str) -> String {
+        if self.is_sensitive(option) { stand_in(option, value) } else { value.to_owned() }
+    }
+
+    fn is_sensitive(&self, option: &str) -> bool {
+        self.sensitive.iter().any(|(path, _)| path == &[option])
     }
 
     fn identity_in_clear(&self) -> String {
@@ -43,6 +46,11 @@ impl Target {
             Transport::Unsupported { name, .. } => format!("{name}://{host}"),
         }
     }
+}
+
+/// Returns what is stored in place of a sensitive text, and still tells it from any other.
+fn stand_in(what: &str, text: &str) -> String {
+    format!("the sensitive {what} {}", hex::encode(&Sha256::digest(text)[..8]))
 }
 
 fn ssh_identity(server: &SshServer) -> String {

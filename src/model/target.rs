@@ -201,6 +201,12 @@ impl Target {
         Some(value)
     }
 
+    /// Returns the facts for Puppet's compiler and for Hiera, with sensitive ones in clear text.
+    /// Puppet has no sensitive facts, and would use the redacted form as the value.
+    pub fn facts_for_puppet(&self) -> Value {
+        self.member("facts").unwrap_or(Value::Null).replace_secrets(&mut |secret| secret)
+    }
+
     /// Returns the target on which this one's work runs, which is itself unless it is remote.
     pub fn machine(&self) -> &Target {
         match &self.transport {

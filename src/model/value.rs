@@ -61,6 +61,25 @@ impl Value {
         }
     }
 
+    /// Replaces each `Sensitive` in lists and maps with what `replace` returns for its content.
+    pub fn replace_secrets(self, replace: &mut impl FnMut(Self) -> Self) -> Self {
+        match self {
+            Self::Sensitive(secret) => replace(*secret),
+            other => other.map_items(|item| item.replace_secrets(replace)),
+        }
+    }
+
+    /// Changes each item of a list or a map. Any other value stays as it is.
+    pub fn map_items(self, mut change: impl FnMut(Self) -> Self) -> Self {
+        match self {
+            Self::Array(items) => Self::Array(items.into_iter().map(change).collect()),
+            Self::Hash(entries) => {
+                Self::Hash(entries.into_iter().map(|(key, item)| (key, change(item))).collect())
+            }
+            other => other,
+        }
+    }
+
     /// Replaces foreign values with their plain forms, and results with the data that is the same
     /// whether or not they were replayed.
     pub fn plain(self) -> Self {

@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use super::{journals, plan, project};
+use crate::secrets_in_git::age_reference;
 use crate::support::{Endpoint, assert_has, is_running, wait_until};
 
 #[test]
@@ -21,6 +22,11 @@ fn a_target_gets_its_own_catalog_and_files_and_nothing_else() {
         .write("modules/kit/files/other", "other\n")
         .write("modules/kit/manifests/init.pp", "class kit { notify { \"batch ${::name}\": } }")
         .write("../out/word", "old line\n");
+    project.run("secret createkeys").ok();
+    let [pin, code] =
+        ["mother-dough-pin", "mother-dough-code"].map(|it| age_reference(&project, it));
+    let data = format!("vars: {{pin: {pin}}}\nfacts: {{code: {code}}}");
+    project.write("inventory.yaml", project.read("inventory.yaml") + &data);
     plan(
         &project,
         &r#"$name = 7
@@ -34,6 +40,8 @@ fn a_target_gets_its_own_catalog_and_files_and_nothing_else() {
           notify { 'motd': message => $motd }
           file { "${out}/named": source => 'puppet:///modules/kit/named' }
           file { "${out}/secret": content => $secret }
+          file { "${out}/pin": content => assert_type(Sensitive[String], $pin) }
+          file { "${out}/code": content => $facts['code'] }
           exec { "/usr/bin/find WORK -type f >${out}/sent": provider => shell }
           file { "${out}/word": content => @("END") } }
             ${lookup('word')}
@@ -45,6 +53,8 @@ fn a_target_gets_its_own_catalog_and_files_and_nothing_else() {
     assert_eq!(project.read("../out/word"), "from-hiera-for-box\n");
     assert_eq!(project.read("../out/named"), "named\n");
     assert_eq!(project.read("../out/secret"), "mother-dough-1871");
+    assert_eq!(project.read("../out/pin"), "mother-dough-pin");
+    assert_eq!(project.read("../out/code"), "mother-dough-code");
     let sent = project.read("../out/sent");
     assert!(sent.contains("kit/files/named"), "{sent}");
     assert!(["files/other", "manifests", ".yaml"].iter().all(|it| !sent.contains(it)), "{sent}");

@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use super::{KEY_FILE, REDACTED, age_reference, encrypt, indented, sent_and_shown, with_keys};
-use crate::support::Project;
+use super::{
+    KEY_FILE, REDACTED, age_reference, chmod, encrypt, indented, sent_and_shown, with_keys,
+};
+use crate::support::{Project, assert_has};
 
 const LOCAL: &str = "config: {transport: local}\ntargets: [box]\n";
 
@@ -57,7 +59,7 @@ fn a_check_needs_no_key_and_a_run_needs_it_only_for_its_targets() {
         (&armor, ", sensitive: false", "always sensitive"),
         (&armor, ", sensitve: true", "did you mean 'sensitive'?"),
     ] {
-        write(value, more).run("check").failed().complains(&[cause, "inventory.yaml:4:"]);
+        write(value, more).run("check").failed().prints(&[cause, "inventory.yaml:4:"]);
     }
     write(&armor, "").write("templates/a.j2", "{{ target.vars.pin }}");
     project.plan("it", "steps: [{template: demo/a.j2, destination: /a, targets: box}]");
@@ -92,7 +94,8 @@ fn each_text_and_number_of_a_sensitive_reference_is_sensitive() {
          $before = [$asked, $box.vars['inner'], $box.facts['db']['words'][0]]
          $box.set_var('inner', 'plain').add_facts({'db' => {'words' => 1}})
          $after = [$box.vars['inner'], $box.facts['db']['words'], $box.facts['db']['pin']]
-         return ($before + $after).map |$it| { $it =~ Sensitive } }",
+         $all = $before + $after
+         return $all.map |$it| { $it =~ Sensitive } }",
     );
     let types = project.json("plan run demo::types").ok().document();
     assert_eq!(types, json!([true, true, true, false, false, true]));
@@ -142,8 +145,12 @@ fn a_secret_that_a_plugin_hands_back_is_not_cached() {
 #[test]
 fn a_sensitive_address_is_neither_shown_nor_stored() {
     let project = with_keys();
-    let [host, user] = ["127.0.0.77", "hidden-login"].map(|it| age_reference(&project, it));
-    let options = format!("host: {host}, user: {user}, native-ssh: true, ssh-command: ./ssh");
+    let tmpdir = project.write("../hidden-folder/.keep", "").absolute("../hidden-folder");
+    let [host, user, tmpdir] =
+        ["127.0.0.77", "hidden-login", &tmpdir].map(|it| age_reference(&project, it));
+    let options = format!(
+        "host: {host}, user: {user}, tmpdir: {tmpdir}, native-ssh: true, ssh-command: ./ssh"
+    );
     project.write(
         "inventory.yaml",
         format!("targets: [{{name: box, config: {{ssh: {{{options}}}}}}}]"),
@@ -152,12 +159,12 @@ fn a_sensitive_address_is_neither_shown_nor_stored() {
         "ssh",
         "#!/bin/sh\necho \"$@\" >>called; for last; do :; done; exec sh -c \"$last\"",
     );
-    super::chmod(&project, "ssh", 0o700);
+    chmod(&project, "ssh", 0o700);
     project.plan("it", "steps: [{targets: box, rollout: {steps: [command: 'true']}}]");
     for line in ["inventory show --detail", "plan run demo::it -v --log-level trace --events -"] {
-        project.run(line).ok().never_shows("0.0.77").never_shows("hidden-login");
+        project.run(line).ok().never_shows("0.0.77").never_shows("hidden-");
     }
-    crate::support::assert_has(project.read("called"), &["127.0.0.77", "hidden-login"]);
+    assert_has(project.read("called"), &["127.0.0.77", "hidden-login"]);
     let files = walkdir::WalkDir::new(project.path(".volley")).into_iter().flatten();
     let stored = String::from_iter(files.filter_map(|it| std::fs::read_to_string(it.path()).ok()));
     assert!(
@@ -195,25 +202,4 @@ steps:
     // The ciphertext is a new one, but the secret is the same.
     set_pin("hunter2").run("plan resume").ok();
     assert_eq!([project.read("got"), project.read("written")], ["hunter2\n", "pin=hunter2"]);
-}
-
-#[test]
-#[ignore = "needs root and Puppet; use tests/run"]
-fn a_variable_and_a_fact_are_sensitive_in_an_apply_block() {
-    let project = with_keys().wrapped_in(&crate::support::WITHOUT_NETWORK);
-    let pin = age_reference(&project, "hunter2");
-    project.write("inventory.yaml", format!("{LOCAL}vars: {{pin: {pin}}}\nfacts: {{code: {pin}}}"));
-    project.write("bolt-project.yaml", "name: demo\napply-settings: {show_diff: true}");
-    project.write("written", "old\n").write(
-        "plans/it.pp",
-        format!(
-            "plan demo::it() {{ return apply('box') {{
-               assert_type(Sensitive[String], $facts['code'])
-               file {{ '{}': content => assert_type(Sensitive[String], $pin) }} }} }}",
-            project.absolute("written")
-        ),
-    );
-    project.json("plan run demo::it --log-level trace").ok().never_shows("hunter2");
-    assert_eq!(project.read("written"), "hunter2");
-    project.run("history show -v").ok().never_shows("hunter2");
 }

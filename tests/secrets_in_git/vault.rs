@@ -6,7 +6,7 @@ use super::{
     REDACTED, VAULT_PASSWORD, VAULT_SECRET, chmod, indented, run_program, sent_and_shown,
     vault_sample,
 };
-use crate::support::{Outcome, Project};
+use crate::support::{Outcome, Project, assert_has};
 
 const FLAG: &str = "--vault-password-file password";
 /// The password of the sample `labelled`, whose vault id is `prod`.
@@ -130,7 +130,7 @@ fn what_no_password_opens_stops_only_what_needs_it() {
     let outcome = project.run("command run true -t box --vault-password-file wrong").ok();
     outcome.complains(&["is not opened by", "unavailable_value"]);
     project.write("inventory.yaml", vault_sample("inventory"));
-    project.run("check").ok().complains(&["is not checked"]);
+    project.run("check").ok().prints(&["is not checked"]);
     project.run(&format!("check --strict {FLAG}")).ok();
 }
 
@@ -141,7 +141,8 @@ fn an_error_in_a_decrypted_file_quotes_none_of_it() {
     project.write("host_vars/box.yml", vault_sample("broken"));
     for verb in ["inventory show --detail", "check"] {
         let outcome = project.run(&format!("{verb} {FLAG}")).failed();
-        outcome.complains(&["invalid YAML", "box.yml:2:"]).never_shows("hunter2");
+        let Outcome { stdout, stderr, .. } = outcome.never_shows("hunter2");
+        assert_has(stdout + &stderr, &["invalid YAML", "box.yml:2:"]);
     }
 }
 

@@ -27,7 +27,9 @@ pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
         targets = listed.collect();
     }
     let answers = inventory.answers();
+    let secrets = context.events.secrets().current();
     let default = context.default_inventory();
-    let listing = TargetListing { targets, details, answers, file: inventory.file, default };
+    let listing =
+        TargetListing { targets, details, answers, secrets, file: inventory.file, default };
     Ok(Listing::Inventory(listing).into())
 }

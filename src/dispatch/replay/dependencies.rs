@@ -64,7 +64,7 @@ pub fn current_dependencies(
     Dependencies {
         machine: target.machine_identity(),
         container,
-        login: target_action.login().map(str::to_owned),
+        login: target_action.login(),
         content: action.content.clone(),
         secrets: secrets.map(|(name, digest)| (name.clone(), hash(digest))).collect(),
     }

@@ -128,7 +128,7 @@ impl<'a> VariableEvaluator<'a> {
     /// Evaluates a text with Jinja, which is given what `replace` returns for each secret.
     fn evaluate_with(&mut self, text: &str, replace: &mut impl FnMut(Value) -> Value) -> Value {
         let Variables { store, workstation, .. } = *self.variables;
-        let mut variable = |name: &str| Some(sensitive::replace(self.variable(name)?, replace));
+        let mut variable = |name: &str| Some(self.variable(name)?.replace_secrets(replace));
         match (store.evaluate_jinja)(text, workstation, &mut variable) {
             Ok(value) if value.to_json().to_string().len() > MAX_SIZE => {
                 unreadable(&format!("comes to more than {} MiB", MAX_SIZE >> 20), "use a file")

@@ -131,7 +131,7 @@ impl Vault {
                 Error::new(kind::UNDETERMINED, "is not checked, for want of its password")
                     .hint("to check it, give --vault-password-file a file that is no program")
             }
-            Some(error) => error.clone().context("its password is not to be had"),
+            Some(error) => error.clone().context("its password cannot be had"),
             None if tried.is_empty() => Error::new(kind::CLI, format!("needs a password{label}"))
                 .hint("give --vault-password-file or --vault-password-prompt"),
             None => {

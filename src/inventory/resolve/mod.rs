@@ -20,6 +20,10 @@ use crate::model::{
 use crate::project::Project;
 use crate::yaml::Node;
 
+/// The options that plans read as members of a target, or that journals store. Both must know if
+/// one is sensitive.
+const EXPOSED_OPTIONS: [&str; 6] = ["host", "port", "proxyjump", "user", "run-as", "tmpdir"];
+
 /// The transport settings that the command line gives.
 pub struct Flags {
     pub transport: Option<String>,
@@ -93,10 +97,7 @@ impl Resolver {
         let features = self.features(&layers)?;
         let plugin_hooks = data("plugin_hooks", MergeRule::Shallow)?;
         sensitive::collect(vec!["plugin_hooks".into()], &plugin_hooks.to_value(), &mut sensitive);
-        // Plans read these as members of the target, and journals know a machine by them.
-        for member in
-            ["host", "port", "user", "proxyjump"].into_iter().filter(|it| shown[it] == REDACTED)
-        {
+        for member in EXPOSED_OPTIONS.into_iter().filter(|it| shown[it] == REDACTED) {
             let value = options.get(member).map(|it| it.to_value().into_sensitive());
             sensitive.extend(value.map(|value| (vec![member.into()], value)));
         }

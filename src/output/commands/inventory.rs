@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::section::section;
 use crate::inventory::ListedTarget;
-use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, redact_guesses};
+use crate::model::secret::{Scope, SecretKind, Secrets, redact_guesses};
 use crate::model::{Json, REDACTED, Secret, Target, count};
 use crate::output::screen::{Screen, Tone, readable};
 
@@ -20,6 +20,8 @@ pub struct TargetListing {
     pub details: Option<Vec<Arc<Target>>>,
     /// What was typed without echo, and so is not echoed afterwards either.
     pub answers: Vec<Secret>,
+    /// The secrets that the command has come to know, such as those in a plugin's settings.
+    pub secrets: Secrets,
     /// The inventory's file, if there is one.
     pub file: Option<PathBuf>,
     /// Where the project's inventory would be.
@@ -65,13 +67,10 @@ impl TargetListing {
     }
 
     fn describe_all(&self, targets: &[Arc<Target>]) -> impl Iterator<Item = Json> {
-        let secrets = SharedSecrets::default();
-        targets.iter().for_each(|target| secrets.learn_target(target));
-        let secrets = secrets.current();
-        targets.iter().map(move |target| self.describe(target, &secrets))
+        targets.iter().map(move |target| self.describe(target))
     }
 
-    fn describe(&self, target: &Target, secrets: &Secrets) -> Json {
+    fn describe(&self, target: &Target) -> Json {
         let mut json = json!({
             "name": target.name,
             "uri": target.uri,
@@ -86,7 +85,7 @@ impl TargetListing {
         for key in ["vars", "facts", "plugin_hooks"] {
             redact_guesses(key, &mut json[key]);
             // Another variable may have been made from a credential.
-            secrets.mask_json(&mut json[key], Scope::Content(SecretKind::Guessed));
+            self.secrets.mask_json(&mut json[key], Scope::Content(SecretKind::Guessed));
         }
         redact_guesses("config", &mut json["config"]);
         self.hide_answers(&mut json);

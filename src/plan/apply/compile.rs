@@ -97,7 +97,7 @@ impl BlockCompiler {
     ) -> Result<Apply> {
         let target = &self.inventory.current(target);
         let mut codec = Codec::new(self.library.definitions(None));
-        let facts = codec.encode(&target.member("facts").as_ref().into())?;
+        let facts = codec.encode(&(&target.facts_for_puppet()).into())?;
         let _slot = self.puppet.compile_slots.acquire().await;
         let mut worker = self.puppet.server.fork(Role::Compiler).await?;
         let started = Instant::now();
