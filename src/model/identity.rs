@@ -9,6 +9,21 @@ impl Target {
     /// Returns a text that is the same for the same address, whatever the target is called and
     /// whoever logs in.
     pub fn machine_identity(&self) -> String {
+        let identity = self.identity_in_clear();
+        let is_sensitive = ["host", "port", "proxyjump"].iter().any(|it| self.is_sensitive(it));
+        if is_sensitive { stand_in("address", &identity) } else { identity }
+    }
+
+    /// Returns the value of an option, such as `user`, in the form in which a journal may hold it.
+    pub fn stored_option(&self, option: &str, value: &str) -> String {
+        if self.is_sensitive(option) { stand_in(option, value) } else { value.to_owned() }
+    }
+
+    fn is_sensitive(&self, option: &str) -> bool {
+        self.sensitive.iter().any(|(path, _)| path == &[option])
+    }
+
+    fn identity_in_clear(&self) -> String {
         let host = self.host.as_deref().unwrap_or_default();
         match &self.transport {
             Transport::Local(_) => "the workstation".into(),
@@ -31,6 +46,11 @@ impl Target {
             Transport::Unsupported { name, .. } => format!("{name}://{host}"),
         }
     }
+}
+
+/// Returns what is stored in place of a sensitive text, and still tells it from any other.
+fn stand_in(what: &str, text: &str) -> String {
+    format!("the sensitive {what} {}", hex::encode(&Sha256::digest(text)[..8]))
 }
 
 fn ssh_identity(server: &SshServer) -> String {
