@@ -50,6 +50,12 @@ parameters:
   rollback_source:
     type: Optional[Sensitive[String[1]]]
     description: Where an old version's file is, if no repository has it; {version} stands for that version.
+  min_free_mb:
+    type: Optional[Integer[0, 2147483647]]
+    description: Free space that a change needs, as for the task package.
+  lock_timeout:
+    type: Optional[Integer[0, 2147483647]]
+    description: Seconds to wait for the package manager's lock, as for the task package.
 
 steps:
   # Every target is checked, however many fail, so that one run names all that must be fixed.
@@ -61,7 +67,8 @@ steps:
       steps:
         - task: preflight
           parameters: {require_root: true, min_free_mb: 0}
-        - task: package
+        - name: trial
+          task: package
           description: "a trial of {{ name }} {{ version }}"
           noop: true
           parameters: &wanted
@@ -71,6 +78,17 @@ steps:
             source: "{{ source }}"
             sha256: "{{ sha256 }}"
             allow_downgrade: "{{ allow_downgrade }}"
+            min_free_mb: "{{ min_free_mb }}"
+            lock_timeout: "{{ lock_timeout }}"
+        - task: package::available
+          description: "the old version of {{ name }}, for a rollback"
+          noop: true
+          parameters:
+            name: "{{ name }}"
+            version: "{{ trial.old_version }}"
+            source: "{{ rollback_source | unwrap | replace('{version}', trial.old_version) if rollback_source else none }}"
+            lock_timeout: "{{ lock_timeout }}"
+          when: "{{ rollback and trial.changed and trial.old_version is not none }}"
 
   - name: budget
     eval: >-
@@ -138,10 +156,12 @@ steps:
             version: "{{ before.version }}"
             source: "{{ rollback_source | unwrap | replace('{version}', before.version) if rollback_source else none }}"
             allow_downgrade: true
+            min_free_mb: "{{ min_free_mb }}"
+            lock_timeout: "{{ lock_timeout }}"
           when: "{{ rollback and before.status == 'installed' }}"
         - description: "uninstall {{ name }}"
           task: package
-          parameters: {action: uninstall, name: "{{ name }}"}
+          parameters: {action: uninstall, name: "{{ name }}", lock_timeout: "{{ lock_timeout }}"}
           when: "{{ rollback and before.status == 'uninstalled' }}"
         - description: "service {{ service or 'to restart' }}"
           plan: package::serve

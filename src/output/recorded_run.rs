@@ -3,6 +3,7 @@
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::details::{ResultView, error_lines, rollback_ending};
@@ -11,9 +12,9 @@ use super::run::summary::describe;
 use super::screen::{Lines, Tone};
 use crate::inventory::pieces;
 use crate::journal::{
-    ActionHistory, BatchHistory, History, HistoryStatus, Overview, RunInvocation, TargetHistory,
+    ActionHistory, BatchHistory, History, HistoryStatus, INCONCLUSIVE_KINDS, Overview, RunInvocation, StoredResult, TargetHistory,
 };
-use crate::model::{Json, Phase, StepPath, count, json_text};
+use crate::model::{ActionKind, Json, Phase, StepPath, count, json_text};
 
 const MAX_NAMES: usize = 20;
 
@@ -89,8 +90,69 @@ pub fn batch_outcome(batch: &BatchHistory) -> String {
     )
 }
 
-/// Lists each action that was taken for a target. Those that failed have their output, and if
-/// `verbose` is set all do.
+/// One package that an action has installed, removed or moved to another version.
+#[derive(Deserialize, Serialize)]
+pub struct PackageChange {
+    pub name: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
+    /// dpkg's word for a new version that is only partly installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
+}
+
+/// What the task `package` has changed in one or more actions.
+#[derive(Default)]
+pub struct PackageChanges {
+    pub known: Vec<PackageChange>,
+    /// Whether more may have changed, in a try whose result was lost or is not in the journal.
+    pub may_be_incomplete: bool,
+}
+
+impl PackageChanges {
+    /// Returns the changes on the target itself, in the order of its steps.
+    pub fn on_target(row: &TargetHistory) -> Self {
+        let own = row.actions.iter().filter(|((_, delegate), _)| delegate.is_none());
+        own.map(|(_, action)| Self::of(action)).fold(Self::default(), |mut all, more| {
+            all.known.extend(more.known);
+            all.may_be_incomplete |= more.may_be_incomplete;
+            all
+        })
+    }
+
+    /// Returns the changes of one action. A dry run has made none.
+    fn of(action: &ActionHistory) -> Self {
+        let is_package_change = |it: &&StoredResult| {
+            it.action == ActionKind::Task && it.object.as_deref() == Some("package") && !it.noop
+        };
+        let Some(stored) = action.result.as_deref().filter(is_package_change) else {
+            return Self::default();
+        };
+        let field = stored.value.get("packages");
+        Self {
+            known: field.and_then(|it| Vec::deserialize(it).ok()).unwrap_or_default(),
+            may_be_incomplete: stored.unknown_reason("packages").is_some()
+                || stored.failed_with(&INCONCLUSIVE_KINDS)
+                || field.is_some_and(Json::is_null),
+        }
+    }
+
+    fn lines(&self) -> Lines {
+        let mut lines = Lines::default();
+        for PackageChange { name, old, new, state } in &self.known {
+            let [old, new] = [old, new].map(|version| version.as_deref().unwrap_or("none"));
+            let state = state.as_ref().map(|state| format!(", {state}")).unwrap_or_default();
+            lines.add(Tone::Plain, &format!("{name} {old} -> {new}{state}"));
+        }
+        if self.may_be_incomplete {
+            lines.add(Tone::Notice, "Packages may have changed that are not listed here.");
+        }
+        lines
+    }
+}
+
+/// Lists each action that was taken for a target, with the packages that it changed. Those that
+/// failed have their output, and if `verbose` is set all do.
 pub fn target_lines(history: &History, row: &TargetHistory, verbose: bool) -> Lines {
     let mut lines = Lines::default();
     for (_, error) in &row.undone {
@@ -101,6 +163,7 @@ pub fn target_lines(history: &History, row: &TargetHistory, verbose: bool) -> Li
     for ((path, delegate), action) in &row.actions {
         let (word, tone) = status_word(history, action.standing);
         lines.add(tone, &format!("{word:10}  {}", label(path, &action.label, delegate.as_ref())));
+        lines.nest(2, PackageChanges::of(action).lines());
         match &action.result {
             Some(stored) if verbose || stored.error().is_some() => {
                 lines.nest(2, ResultView::from(&**stored).details(None, true))
@@ -174,6 +237,7 @@ pub fn to_json(history: &History) -> Json {
             "target": name,
             "status": status_word(history, row.standing()).0,
             "actions": Vec::from_iter(row.actions.iter().map(action_json)),
+            "packages": PackageChanges::on_target(row).known,
             "rollouts": Vec::from_iter(rollouts),
             "earlier_rollbacks": Vec::from_iter(undone),
         })

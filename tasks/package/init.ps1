@@ -2,7 +2,10 @@
 
 param(
     [string] $action,
-    [string] $name,
+    [string[]] $name = @(),
+    [bool] $all,
+    [bool] $security,
+    [string[]] $exclude = @(),
     [string] $version,
     [string] $provider,
     [string] $manager_options,
@@ -22,7 +25,10 @@ param(
 Invoke-Task 'package/ensure.ps1' {
     Invoke-PackageRequest @{
         Action         = $action
-        Name           = $name
+        Names          = $name
+        All            = $all
+        Security       = $security
+        Exclude        = $exclude
         Version        = $version
         Provider       = $provider
         Options        = $manager_options

@@ -1,11 +1,15 @@
 #!/bin/sh
-# The task `package`: reads its parameters into a request and hands that to lib/ensure.sh.
+# The task `package`: reads its parameters into a request and hands that to lib/ensure.sh for one
+# package, to lib/several.sh for a list, or to lib/everything.sh for all that are installed.
 
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
 load package/ensure.sh
 
 want_action=${PT_action-}
 want_name=${PT_name-}
+want_all=${PT_all:-false}
+want_security=${PT_security:-false}
+want_exclude=${PT_exclude-}
 want_version=${PT_version-}
 want_provider=${PT_provider-}
 want_options=${PT_manager_options-}
@@ -17,5 +21,18 @@ want_lock_timeout=${PT_lock_timeout?}
 allow_downgrade=${PT_allow_downgrade?}
 allow_removals=${PT_allow_removals?}
 
-package_ensure
+request_check_scope
+package_open
+request_check_limits
+case $request_scope in
+  one) converge package "$want_lock_timeout" ;;
+  several)
+    load package/several.sh
+    converge several "$want_lock_timeout"
+    ;;
+  everything)
+    load package/everything.sh
+    converge everything "$want_lock_timeout"
+    ;;
+esac
 succeed "$outcome"

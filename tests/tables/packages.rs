@@ -22,6 +22,8 @@ tables! {
     version_locks_with_dnf, "needs the lab, and root; use tests/run": "package_version_locks.txt" on up("versionlock");
     version_locks_with_dnf5, "needs the lab, and root; use tests/run": "package_version_locks.txt" on up("dnf5");
     only_apt, "needs the lab, and root; use tests/run": "package_apt.txt" on up("apt");
+    lists_with_apt, "needs the lab, and root; use tests/run": "package_lists.txt" on up("apt");
+    everything_with_apt, "needs the lab, and root; use tests/run": "package_everything_apt.txt" on with_advisories("apt");
     only_dnf4, "needs the lab, and root; use tests/run": "package_dnf4.txt" on up("versionlock");
     only_dnf5, "needs the lab, and root; use tests/run": "package_dnf5.txt" on up("dnf5");
     restarts, "needs the lab, and root; use tests/run": "package_restarts.txt" on up("servers");
@@ -69,6 +71,12 @@ fn up(kind: &str) -> PackageHost {
         linux: Linux { host, scripts: &[] },
         words: Vec::from_iter(words.map(|(word, spelling)| (word.to_owned(), spelling))),
     }
+}
+
+fn with_advisories(kind: &str) -> PackageHost {
+    let host = up(kind);
+    crate::patching::install_advise(&host.linux.host.lab, 1);
+    host
 }
 
 impl Subject for PackageHost {

@@ -8,6 +8,7 @@ use minijinja::{AutoEscape, Environment, Value as Jinja};
 use serde_json::json;
 
 use super::details::error_lines;
+use super::recorded_run::PackageChanges;
 use super::screen::printable;
 use super::{names, recorded_run};
 use crate::journal::{Ending, History, HistoryStatus, TargetHistory};
@@ -49,9 +50,27 @@ pub fn html(history: &History) -> Result<String> {
         "batches": timeline(history),
         "steps": titles.into_iter().collect::<Json>(),
         "rows": rows,
+        "packages": package_tables(history),
         "troubles": Vec::from_iter(failures),
     });
     render(include_str!("page.html"), &context)
+}
+
+/// Returns a table of the changed packages for each set of targets that had the same changes.
+fn package_tables(history: &History) -> Vec<Json> {
+    let mut targets_by_table = IndexMap::<Json, Vec<&String>>::new();
+    for (name, row) in &history.rows {
+        let PackageChanges { known, may_be_incomplete } = PackageChanges::on_target(row);
+        if may_be_incomplete || !known.is_empty() {
+            let table = json!({"changes": known, "may_be_incomplete": may_be_incomplete});
+            targets_by_table.entry(table).or_default().push(name);
+        }
+    }
+    let with_targets = |(mut table, targets): (Json, Vec<&String>)| {
+        table["targets"] = names::all(&targets).into();
+        table
+    };
+    Vec::from_iter(targets_by_table.into_iter().map(with_targets))
 }
 
 /// Returns the titles of the table's columns, and the column of each step. If there are too many

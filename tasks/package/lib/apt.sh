@@ -13,7 +13,7 @@ provider_open() {
   else
     export UCF_FORCE_CONFFOLD=1
   fi
-  apt_view=
+  apt_view='' apt_exclusion=''
   if "$1"; then apt_open_private; fi
   apt_is_interrupted=false
   if apt_journal_has_entries; then apt_open_journal; fi
@@ -72,11 +72,12 @@ provider_refresh() {
     ! grep -qE '^(W: Failed to fetch|W: Some index files failed)' "$scratch/output"
 }
 
-provider_list() {
-  set -- "$want_name"
-  for apt_copy in ${own_copies:+$other_copies}; do set -- "$@" "$name_base:${apt_copy%%/*}"; done
-  manager_call apt-cache $options_always $apt_view policy "$@"
+provider_add_listed() {
+  listed_names="$listed_names $want_name"
+  for apt_copy in ${own_copies:+$other_copies}; do listed_names="$listed_names $name_base:${apt_copy%%/*}"; done
 }
+
+provider_list() { manager_call apt-cache $options_always $apt_view policy $listed_names; }
 
 # apt takes an unknown name for a pattern, so the heading is compared. A version known only from
 # dpkg's status file is not on offer, unless it is there to be finished.
@@ -94,8 +95,12 @@ provider_rehearse() { apt_move manager_call --simulate $apt_view; }
 
 provider_read_plan() {
   awk '
+    /^[^ ]/ { lists_downgrades = /DOWNGRAD/ }
+    lists_downgrades && /^ / { for (i = 1; i <= NF; i++) goes_down[$i] }
     $1 == "Remv" || $1 == "Purg" { print "-", $2 }
-    ($1 == "Inst" || $1 == "Conf") && match($0, /\([^ ]+/) { print "+", $2, substr($0, RSTART + 1, RLENGTH - 1) }'
+    ($1 == "Inst" || $1 == "Conf") && match($0, /\([^ ]+/) {
+      print "+", $2, substr($0, RSTART + 1, RLENGTH - 1), ($2 in goes_down) ? "downgrade" : "replace"
+    }'
 }
 
 provider_download() {
@@ -112,9 +117,10 @@ provider_move() {
 # apt marks what it is asked for as manually installed, which is right only for a new package.
 apt_detach() {
   apt_marked=
-  if [ "$target_move" != uninstall ] && [ -n "$own_copies" ]; then
-    for apt_copy in $copies; do apt_marked="$apt_marked $name_base:${apt_copy%%/*}"; done
-  fi
+  for apt_copy in $target_marked; do
+    apt_arch=${apt_copy#*/}
+    apt_marked="$apt_marked ${apt_copy%/*}${apt_arch:+:$apt_arch}"
+  done
   manager_detach "$PT__installdir/package/tasks/lib/apt_worker.sh" "$apt_is_interrupted" "$apt_marked" "$@"
 }
 
@@ -123,21 +129,27 @@ apt_move() {
   apt_runner=$1
   shift
   set -- apt-get -q -y -o Dpkg::Use-Pty=0 -o APT::Get::AutomaticRemove=false $apt_keep \
-    $options_always $options_move "$@"
-  # With no version yet, a pin can make apt choose a lower one; the caller judges that choice.
-  if [ "$target_move" = downgrade ] || [ -z "$target_version" ]; then
-    set -- "$@" --allow-downgrades
-  fi
+    $options_always $options_move $apt_exclusion "$@"
+  # With no version named, a pin can make apt choose a lower one; the caller judges that choice.
+  case $target_move:$target_version:$apt_runner:$allow_downgrade in
+    downgrade:* | *::manager_call:* | *::apt_detach:true) set -- "$@" --allow-downgrades ;;
+  esac
   case $unfinished_state:$target_move in
     half-installed:uninstall) set -- "$@" -o Dpkg::Options::=--force-remove-reinstreq ;;
     half-installed:*) set -- "$@" --reinstall ;;
   esac
 
-  if [ "$target_move" = uninstall ]; then set -- "$@" remove; else set -- "$@" install; fi
-  for apt_copy in $target_copies; do
-    apt_package=$name_base
-    if [ -n "${apt_copy%%/*}" ] && arch_is_foreign "${apt_copy%%/*}"; then apt_package=$name_base:${apt_copy%%/*}; fi
-    [ "$target_move" = uninstall ] || apt_package=$apt_package${target_version:+=$target_version}
+  # --fix-broken lets apt go on from a run of dpkg that ended half way.
+  case $target_is_everything:$allow_removals:$target_move in
+    true:true:*) set -- "$@" ${unfinished_state:+--fix-broken} dist-upgrade ;;
+    true:*) set -- "$@" ${unfinished_state:+--fix-broken} --with-new-pkgs upgrade ;;
+    *:uninstall) set -- "$@" remove ;;
+    *) set -- "$@" install ;;
+  esac
+  for apt_word in $target_packages; do
+    apt_package=${apt_word%%/*} apt_copy=${apt_word#*/} apt_version=${apt_word##*/}
+    if [ -n "${apt_copy%%/*}" ] && arch_is_foreign "${apt_copy%%/*}"; then apt_package=$apt_package:${apt_copy%%/*}; fi
+    [ "$target_move" = uninstall ] || apt_package=$apt_package${apt_version:+=$apt_version}
     set -- "$@" "$apt_package"
   done
   "$apt_runner" "$@" ${target_file:+"$target_file"}

@@ -6,6 +6,7 @@
 
 . Import-Library 'volley/platform.ps1', 'volley/readiness.ps1', 'volley/scratch.ps1', 'volley/detach.ps1', 'volley/download.ps1'
 . Import-Library 'package/source.ps1', 'package/archive.ps1', 'package/target.ps1', 'package/msiexec.ps1', 'package/log.ps1'
+. Import-Library 'package/differences.ps1'
 
 function Save-Source([hashtable] $Want) {
     if (-not $Want.HasManager) { Assert-Checks }
@@ -34,7 +35,10 @@ function Get-PackageChange([hashtable] $Want, [hashtable] $Before) {
     }
     Assert-Checks
     Assert-Removals $Want $target
-    if ($Task.DryRun) { Add-DryRunWarnings $target }
+    if ($Task.DryRun) {
+        Add-DryRunWarnings $target
+        Set-ReportedDifferences $Before.All @(Get-PredictedProduct $Before $target) $null
+    }
 
     $left = $target.Archive
     if ($target.Move -eq 'uninstall') { $left = Select-Product @($Before.Matching | Where-Object { $_.Key -ne $target.Present.Key }) '' }
@@ -92,6 +96,7 @@ function Set-Package([hashtable] $Want, [hashtable] $Before, [hashtable] $Change
     Clear-ReportedProduct
     $after = Get-StateAfter $Want
     $Task.Changed = $run.Reboot -or (Get-Fingerprint $after.All) -cne $fingerprint
+    Set-ReportedDifferences $Before.All $after.All $target.Archive
     if ($run.Restarting) { Add-Warning 'the package has started a reboot of the target, although it was told not to' }
 
     $keys = @($after.All | ForEach-Object { $_.Key })

@@ -5,41 +5,60 @@
 # and the attempt starts over, since every answer may be stale; any other trouble ends the task.
 
 load volley/readiness.sh volley/locks.sh volley/scratch.sh volley/detach.sh package/manager.sh package/target.sh
+load package/differences.sh
 
 RESTARTS_SECONDS=60
 
 package_prepare() {
-  [ -n "$manager" ] || checks_enforce
   # Preflight may have waited for another transaction.
-  change_before=$(change_fingerprint)
+  change_begin
   package_observe
   ! "$in_flux" || return 1
   is_settled && return
-  change_private=false
-  if [ "$checks_failures" -gt 0 ]; then
-    change_may_be_needless || checks_enforce
-    change_private=true
-  elif dry_run; then
-    change_private=true
-  fi
-
-  scratch_open
-  manager_open "$change_private"
+  if { "$want_newest" && [ -n "$version" ]; } || [ -n "$other_copies" ]; then change_open true; else change_open false; fi
   target_choose || return 1
   [ -n "$target_move" ] || return 0
   checks_enforce
+  if dry_run; then
+    "$plan_known" || plan_guess >"$scratch/plan"
+    differences_predict
+  fi
   [ "$target_move" != uninstall ] || return 0
   rules_warn_if_overridden
-  # Old lists can name files that are out of reach, and only fetching them tells.
-  if ! "$manager_is_fresh" && is_root; then
-    if [ -z "$plan_removals" ] || "$allow_removals"; then manager_download; fi
-  fi
+  change_fetch_if_stale "$want_name $target_version"
 }
 
-change_fingerprint() { database_listing 2>/dev/null | hash_input; }
+# Notes every package, in change_before.
+change_begin() {
+  [ -n "$manager" ] || checks_enforce
+  change_before=$(database_listing 2>/dev/null)
+}
 
-# Whether every package, not only ours, is as it was when the attempt began.
-database_unchanged() { [ "$(change_fingerprint)" = "$change_before" ]; }
+# Whether every package, not only ours, is as it was when the attempt began. Sets change_now.
+database_unchanged() {
+  change_now=$(database_listing 2>/dev/null)
+  [ "$change_now" = "$change_before" ]
+}
+
+# change_open MAY_BE_NEEDLESS: prepares the manager, unless preflight has failed. A plan that upgrades
+# with require_stopped starts the service afterwards, and its second run must not fail on that. So if
+# only services are in the way of a change that may be needless, we first see whether it is.
+change_open() {
+  change_private=false
+  for change_check in $checks_failed_names; do
+    [ "$1:$change_check" = true:service ] || checks_enforce
+    change_private=true
+  done
+  if dry_run; then change_private=true; fi
+  scratch_open
+  manager_open "$change_private"
+}
+
+# change_fetch_if_stale SUBJECT. Old lists can name files that are out of reach, and only fetching them tells.
+change_fetch_if_stale() {
+  ! "$manager_is_fresh" && is_root || return 0
+  if [ -z "$plan_removals" ] || "$allow_removals"; then manager_download "$1"; fi
+}
 
 change_checks() {
   change_system="$os_name${os_release:+ $os_release}"
@@ -59,17 +78,8 @@ change_checks() {
     for change_path in / /usr /var; do check_disk "$want_free_mb" "$change_path"; done
   fi
   # Before the first install, the package's own service is rightly missing.
-  [ -n "$version" ] || checks_services_may_be_missing=true
+  [ -n "$version" ] || "$is_any_installed" || checks_services_may_be_missing=true
   each_line "$stopped_services" check_stopped
-}
-
-# A plan that upgrades with require_stopped starts the service afterwards, and its second run must
-# not fail on that. So if only services are in the way, we first see whether there is an upgrade.
-change_may_be_needless() {
-  { "$want_newest" && [ -n "$version" ]; } || [ -n "$other_copies" ] || return 1
-  for change_check in $checks_failed_names; do
-    [ "$change_check" = service ] || return 1
-  done
 }
 
 change_guard_removals() {
@@ -130,19 +140,30 @@ change_find_arrival() {
 }
 
 package_apply() {
-  # The manager's lock covers only its own transaction. One since the rehearsal has made that void.
-  database_unchanged || return 1
-  if ! manager_transact; then
-    changed=false
-    return 1
-  fi
-  if database_unchanged; then changed=false; else change_name_due_restarts; fi
+  change_transact || return 1
   if [ -n "$manager_trouble" ]; then
     look
     change_state
     manager_fail package-failed "Could not $target_move $change_subject: $manager_trouble, and $change_state. Fix the cause below first."
   fi
   if [ -n "$plan_removals" ] && "$changed"; then warn "also removed: $plan_removals"; fi
+}
+
+# Makes the move, and sets `changed`, manager_trouble and the differences. Returns 1 to start over.
+change_transact() {
+  # The manager's lock covers only its own transaction. One since the rehearsal has made that void.
+  database_unchanged || return 1
+  if ! manager_transact; then
+    changed=false
+    return 1
+  fi
+  differences=
+  if database_unchanged; then
+    changed=false
+    return 0
+  fi
+  differences_measure
+  change_name_due_restarts
 }
 
 # needrestart is kept from restarting anything during the transaction, and is asked here instead.

@@ -4,8 +4,9 @@
 
 provider_open() {
   # Left alone, both wait for their lock with no end, and answer a request for one package with
-  # another that obsoletes it.
-  dnf_view='--setopt=exit_on_lock=True --setopt=obsoletes=False'
+  # another that obsoletes it. In an upgrade of all, that is how a renamed package gets its fixes.
+  dnf_view=--setopt=exit_on_lock=True dnf_exclusion=''
+  "$want_all" || dnf_view="$dnf_view --setopt=obsoletes=False"
   dnf_caches='/var/cache/dnf /var/cache/libdnf5'
   if [ "$manager" = yum ]; then dnf_open_yum; fi
   dnf_has_worker=false dnf_settings_for_now=''
@@ -79,10 +80,12 @@ dnf_yum_fell_back() {
   [ -n "$(find "$@" -name cachecookie ! -newer "$scratch/refresh" 2>/dev/null)" ]
 }
 
+provider_add_listed() { listed_names="$listed_names $name_base"; }
+
 provider_list() {
   if [ "$manager" = yum ]; then
     dnf_run manager_call ${1:+--disableexcludes=all --disableincludes=all --disableplugin=versionlock} \
-      -q --showduplicates list available "$name_base" || grep -q 'No matching Packages' "$scratch/output"
+      -q --showduplicates list available $listed_names || grep -q 'No matching Packages' "$scratch/output"
   elif [ $# = 0 ]; then
     dnf_query
   else
@@ -93,7 +96,7 @@ provider_list() {
 }
 
 dnf_query() {
-  dnf_run manager_call -q repoquery "$@" --queryformat '%{name}.%{arch} %{epoch}:%{version}-%{release}\n' "$name_base"
+  dnf_run manager_call -q repoquery "$@" --queryformat '%{name}.%{arch} %{epoch}:%{version}-%{release}\n' $listed_names
 }
 
 # Word by word, because yum breaks long rows.
@@ -122,17 +125,18 @@ provider_rehearse() {
 provider_read_plan() {
   awk '
     function flush(column) {
-      if (sign && split(row, column, " ") >= 3) print sign, column[1] "." column[2], column[3]
+      if (sign && split(row, column, " ") >= 3) print sign, column[1] "." column[2], column[3], sign == "+" ? how : ""
       row = ""
     }
     /^Transaction Summary/ { exit }
     /^[^ ]/ {
       flush()
       sign = /^Removing.*:$/ ? "-" : /^(Installing|Upgrading|Updating|Downgrading|Reinstalling).*:$/ ? "+" : ""
+      how = /^Installing/ ? "beside" : /^Downgrading/ ? "downgrade" : "replace"
       if (/ repositories:$/) sign = ""
       next
     }
-    sign && $1 == "replacing" { print "-", NF == 3 ? $2 : $2 "." $3; next }
+    sign && $1 == "replacing" { print "-", NF == 3 ? $2 " " $3 : $2 "." $3 " " $4; next }
     /^ [^ ]/ { flush() }
     { row = row " " $0 }
     END { flush() }'
@@ -150,10 +154,17 @@ provider_move() { dnf_move detached "$allow_removals" -y $options_transaction; }
 dnf_move() {
   dnf_mover=$1 dnf_may_erase=$2
   shift 2
-  case $manager:$target_move in
+  case $manager:$target_is_everything:$target_move in
     *:uninstall) dnf_settings_for_now=--setopt=clean_requirements_on_remove=False; set -- remove "$@" ;;
+    # A package that cannot be upgraded is left out, so that it does not keep the others back.
+    yum:true:*) set -- update --skip-broken "$@" ;;
+    dnf:true:*)
+      dnf_settings_for_now=--setopt=best=False
+      if "$allow_removals"; then set -- --allowerasing "$@"; fi
+      set -- upgrade "$@"
+      ;;
     # To yum, `upgrade` also means to take a package that obsoletes this one.
-    yum:upgrade) set -- update "$@" ;;
+    yum:*:upgrade) set -- update "$@" ;;
     yum:*) set -- "$target_move" "$@" ;;
     *)
       dnf_settings_for_now=--setopt=best=True
@@ -162,16 +173,17 @@ dnf_move() {
       ;;
   esac
   # yum takes an epoch only together with an architecture.
-  for dnf_copy in $target_copies; do
+  for dnf_word in $target_packages; do
+    dnf_package=${dnf_word%%/*} dnf_copy=${dnf_word#*/}
     case ${dnf_copy#*/} in
-      '') dnf_package=$name_base ;;
-      *:*) dnf_package=$name_base-${dnf_copy#*/} ;;
-      *) dnf_package=$name_base-0:${dnf_copy#*/} ;;
+      '') ;;
+      *:*) dnf_package=$dnf_package-${dnf_copy#*/} ;;
+      *) dnf_package=$dnf_package-0:${dnf_copy#*/} ;;
     esac
     [ -z "${dnf_copy%%/*}" ] || dnf_package=$dnf_package.${dnf_copy%%/*}
     set -- "$@" "$dnf_package"
   done
-  dnf_run "$dnf_mover" "$@" ${target_file:+"$target_file"} $options_move
+  dnf_run "$dnf_mover" "$@" ${target_file:+"$target_file"} $dnf_exclusion $options_move
 }
 
 # A script that fails after its package's files are in place does not change the exit status.

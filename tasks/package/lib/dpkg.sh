@@ -14,9 +14,11 @@ database_split_name() {
 # apt takes `all` and `native` for the system's own architecture.
 arch_is_foreign() {
   case $1 in all | native) return 1 ;; esac
-  dpkg_native=${dpkg_native:-$(dpkg --print-architecture)}
+  dpkg_find_native
   [ "$1" != "$dpkg_native" ]
 }
+
+dpkg_find_native() { dpkg_native=${dpkg_native:-$(dpkg --print-architecture)}; }
 
 arch_fits() { [ "$1" = "$name_arch" ] || { ! arch_is_foreign "$1" && ! arch_is_foreign "$name_arch"; }; }
 
@@ -25,10 +27,7 @@ arch_fits() { [ "$1" = "$name_arch" ] || { ! arch_is_foreign "$1" && ! arch_is_f
 database_read() {
   set --
   [ "${want_action-install}" != install ] || set -- "$name_base"
-  # shellcheck disable=SC2016
-  dpkg_answer=$(dpkg-query --show --showformat='=${Package} ${Status} ${binary:Package} ${Architecture} ${Version} =${Multi-Arch} ${Provides},\n' \
-    -- "$@" 2>&1)
-  [ $? -le 1 ] || database_failed "$dpkg_answer"
+  "$database_is_read_ahead" || dpkg_query "$@"
   dpkg_separators=$IFS IFS=$NEWLINE
   # shellcheck disable=SC2086
   set -- $dpkg_answer
@@ -36,6 +35,23 @@ database_read() {
   for dpkg_line; do
     case $dpkg_line in "=${name_folded%%[._-]*}"* | =*" $name_base"[,\ ]*) dpkg_read_entry "$dpkg_line" ;; esac
   done
+}
+
+dpkg_query() {
+  # shellcheck disable=SC2016
+  dpkg_answer=$(dpkg-query --show --showformat='=${Package} ${Status} ${binary:Package} ${Architecture} ${Version} =${Multi-Arch} ${Provides},\n' \
+    -- "$@" 2>&1)
+  [ $? -le 1 ] || database_failed "$dpkg_answer"
+}
+
+# No names are given to dpkg, whose complaint about a missing one could land in the middle of a line.
+# Only the lines that may matter are kept, as database_read goes through them for each name.
+database_read_ahead() {
+  dpkg_query
+  dpkg_stems=
+  for dpkg_name in $want_names; do dpkg_stems=${dpkg_stems:+$dpkg_stems$NEWLINE}${dpkg_name%%[._:-]*}; done
+  dpkg_answer=$(printf '%s\n' "$dpkg_answer" | grep -iF -- "$dpkg_stems")
+  database_is_read_ahead=true
 }
 
 dpkg_read_entry() {
@@ -76,6 +92,23 @@ database_listing() {
   # shellcheck disable=SC2016
   dpkg-query --show --showformat='${db:Status-Status} ${binary:Package} ${Version}\n' |
     grep -v '^not-installed '
+}
+
+database_entries() {
+  awk 'NF == 3 && $1 != "config-files" { print $2, $3, $1 == "triggers-pending" ? "installed" : $1 }' | database_shorten 1
+}
+
+database_shorten() {
+  dpkg_find_native
+  awk -v column="$1" -v suffix=":($dpkg_native|all)\$" '{ sub(suffix, "", $column); print }'
+}
+
+versions_keep_met() {
+  while read -r dpkg_have dpkg_need dpkg_rest; do
+    if dpkg --compare-versions "$dpkg_have" ge "$dpkg_need" 2>/dev/null; then
+      printf '%s\n' "$dpkg_have $dpkg_need $dpkg_rest"
+    fi
+  done
 }
 
 version_order() {

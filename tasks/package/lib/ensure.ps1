@@ -7,8 +7,10 @@
 . Import-Library 'package/request.ps1', 'package/versions.ps1', 'package/products.ps1', 'volley/driver.ps1'
 
 function Invoke-PackageRequest([hashtable] $Want) {
-    $Task.Fields = [ordered]@{ status = $null; version = $null; old_version = $null; reboot_required = $false }
+    $Task.Fields = [ordered]@{ status = $null; version = $null; old_version = $null; reboot_required = $false; packages = @() }
+    Assert-RequestScope $Want
     Assert-Request $Want
+    Assert-RequestLimits $Want
     Invoke-PackageDriver $Want
 }
 

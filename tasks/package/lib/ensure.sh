@@ -1,19 +1,23 @@
 # The task `package` for the driver: what is installed, and whether that will do.
 #
-# A caller sets the want_* and allow_* variables (see init.sh) and calls package_ensure. Up to the
-# short circuit only the local database is read, with one process as a rule, and change.sh, which
-# has the driver's other functions, is not even loaded.
+# A caller sets the want_* and allow_* variables (see init.sh), and calls package_open and
+# `converge package`. Up to the short circuit only the local database is read, with one process as a
+# rule, and change.sh, which has the driver's other functions, is not even loaded.
 #
 # dpkg.sh and rpm.sh each give the database's side:
 #   database_split_name    sets name_base and name_arch from want_name
 #   database_read          adds to $copies (see names.sh) and sets copies_may_coexist. It names in
 #                          $lookalike and $supplier a package that the name resembles, or that provides it.
+#   database_read_ahead    reads for all of want_names at once; database_read then answers from that
 #   database_replaces NAME whether that package replaces or conflicts with the one asked for
 #   database_listing       prints every package with its version and state
-#   database_in_flux       whether the package is recorded by a transaction that is still running
+#   database_entries       turns a listing on stdin into `PACKAGE VERSION STATE` lines
+#   database_shorten N     copies stdin, less the architecture of the package in column N unless that is foreign
+#   database_in_flux [NAME...]  whether the package, or one of those, is recorded by a transaction that is still running
 #   arch_is_foreign ARCH   whether it is another than the system's own
 #   arch_fits ARCH         whether it is the one that name_arch names
 #   version_order A B      see versions.sh
+#   versions_keep_met      copies the `HAVE NEED ...` lines of stdin in which HAVE is at least NEED
 #   archive_read FILE      sets archive_name, archive_arch and archive_version, or fails
 #   archive_check_arch     ends the task if the system cannot take that architecture
 
@@ -21,22 +25,35 @@ load volley/driver.sh volley/parameters.sh volley/platform.sh volley/reboot.sh
 load package/request.sh package/names.sh package/versions.sh
 
 status='' version='' old_version='' options_purge=false
+want_all=false database_is_read_ahead=false is_any_installed=false
+# differences.sh sets these: what a transaction has changed, and what a dry run expects it to.
+packages_json='[]' predicted_json='[]' is_reboot_predicted=false
 
-report_state() { report_package "$status" "$version" "$old_version"; }
+report_state() {
+  report_package "$status" "$version" "$old_version"
+  report_differences
+}
+
+report_differences() {
+  if dry_run && "$changed"; then field packages "$predicted_json"; else field packages "$packages_json"; fi
+}
 
 # report_package STATUS VERSION OLD_VERSION
 report_package() {
   field_text status "$1"
   field_text version "$2"
   field_text old_version "$3"
-  if [ -n "$1" ] && reboot_pending; then
+  if { [ -n "$1" ] || "$is_any_installed"; } && reboot_pending; then
+    field reboot_required true
+  elif dry_run && "$changed" && "$is_reboot_predicted"; then
     field reboot_required true
   else
     field reboot_required false
   fi
 }
 
-package_ensure() {
+# Checks the request, and finds the manager.
+package_open() {
   request_check
   read_os
   choose_manager
@@ -44,7 +61,6 @@ package_ensure() {
     load package/options.sh
     options_sort
   fi
-  converge package "$want_lock_timeout"
 }
 
 package_observe() {

@@ -4,17 +4,23 @@
 # manager_call, with the options that options.sh has sorted.
 #   provider_open PRIVATE    prepares; if PRIVATE is true, later calls write only to the scratch folder
 #   provider_refresh         updates the lists; fails if any repository did not answer
-#   provider_list [hidden]   asks for the package's versions; with the word, for excluded ones too
-#   provider_read_list       prints `ARCH VERSION` lines, from that call's output on stdin
+#   provider_add_listed      adds to $listed_names the words with which to ask for the package
+#   provider_list [hidden]   asks for the versions of $listed_names; with the word, for excluded ones too
+#   provider_read_list       prints the package's `ARCH VERSION` lines, from that call's output on stdin
 #   provider_vouch           has it take target_file, an rpm, whatever its signature; see signature.sh
 #   provider_can_rehearse    whether this user may
 #   provider_rehearse        works out the target_* move without making it; fails if it cannot be made
-#   provider_read_plan       prints `+ PACKAGE VERSION` and `- PACKAGE` lines, from that call's output;
-#                            PACKAGE is a name with its architecture, which apt gives only if foreign
+#   provider_read_plan       prints `+ PACKAGE VERSION HOW` and `- PACKAGE [VERSION]` lines, from that call's
+#                            output. PACKAGE is a name with its architecture, which apt gives only if
+#                            foreign. HOW is beside, downgrade or replace, for any version that is there.
 #   provider_download        fetches the move's files, and installs nothing
 #   provider_move            makes the move, through `detached`
 #   provider_judge           sets manager_trouble if it went wrong; may read the whole log on stdin
 #   provider_met_lock        whether the last call failed on another process's lock
+#
+# A move is target_move for target_file and for target_packages, which are NAME/ARCH/VERSION words
+# whose last two parts may be empty. If target_is_everything is true, it is an upgrade of all instead.
+# target_marked has a NAME/ARCH word for each installed copy that is to keep its mark as a dependency.
 
 load package/options.sh
 
@@ -39,6 +45,7 @@ manager_open() {
   manager_private=$1
   manager_seconds=$MANAGER_SECONDS
   manager_stale='' manager_is_fresh=false
+  target_packages='' target_marked='' target_is_everything=false
   mkdir -m 1777 "$scratch_root/tmp"
   options_sort
   provider_open "$1"
@@ -89,24 +96,24 @@ manager_refresh() {
   manager_seconds=$MANAGER_SECONDS
 }
 
-# Sets $offers to ARCH/VERSION words.
+# manager_list SUBJECT: asks for the versions of $listed_names.
 manager_list() {
-  if ! provider_list; then
-    provider_met_lock && return 1
-    manager_fail repository-failed "$manager could not list the versions of $want_name. Fix the cause below first."
-  fi
-  offers=$(manager_read_offers)
+  provider_list && return
+  provider_met_lock && return 1
+  manager_fail repository-failed "$manager could not list the versions of $1. Fix the cause below first."
 }
 
+# Prints the package's ARCH/VERSION words, from the output of such a call on stdin.
 manager_read_offers() {
-  provider_read_list <"$scratch/output" | awk '{ sub(/^0:/, "", $2) } !seen[$0]++ { printf "%s%s/%s", count++ ? " " : "", $1, $2 }'
+  provider_read_list | awk '{ sub(/^0:/, "", $2) } !seen[$0]++ { printf "%s%s/%s", count++ ? " " : "", $1, $2 }'
 }
 
+# manager_download SUBJECT
 manager_download() {
   manager_seconds=$DOWNLOAD_SECONDS
   provider_download && return
   provider_met_lock && return 1
-  manager_fail repository-failed "$manager's cached lists offer what it needs to $target_move $want_name $target_version, but it could not fetch that. Fix the repository, or give a source."
+  manager_fail repository-failed "$manager's cached lists offer what it needs to $target_move $1, but it could not fetch that. Fix the repository, or give a source."
 }
 
 # Runs the transaction, which has no deadline: ending it half way is worse than any wait.

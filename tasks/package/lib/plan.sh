@@ -6,25 +6,45 @@ PLAN_NAMED_PACKAGES=5
 # plan_others, which names the other packages that arrive or change version. Returns 1 on meeting the lock.
 plan_rehearse() {
   plan_known=false plan_version='' plan_removals='' plan_others=''
-  if ! provider_can_rehearse; then
-    warn "dependencies were not checked, as $manager works them out only for root"
-    return 0
-  fi
-  provider_rehearse
-  set -- $? "$target_move $want_name${target_version:+ $target_version}"
-  database_unchanged || return 1
-  if [ "$1" != 0 ]; then
-    provider_met_lock && return 1
-    plan_refuse "$manager cannot $2"
-  fi
+  target_set_packages
+  plan_may_ask || return 0
+  set -- "$target_move $want_name${target_version:+ $target_version}"
+  plan_ask plan_refuse "$1" || return 1
   plan_known=true
-  provider_read_plan <"$scratch/output" >"$scratch/plan"
   plan_read <"$scratch/plan"
   # A manager can call it a success to leave out what it was asked for.
   if [ "$target_move" = uninstall ]; then
-    "$plan_removes_own" || plan_refuse "$manager would not $2"
+    "$plan_removes_own" || plan_refuse "$manager would not $1"
   elif [ -n "$target_version" ]; then
-    [ -n "$plan_version" ] || plan_refuse "$manager would not $2"
+    [ -n "$plan_version" ] || plan_refuse "$manager would not $1"
+  fi
+}
+
+plan_may_ask() {
+  provider_can_rehearse && return
+  warn "dependencies were not checked, as $manager works them out only for root"
+  return 1
+}
+
+# plan_ask REFUSE INFINITIVE: leaves the manager's plan in $scratch/plan, or calls the function REFUSE
+# with a clause. Returns 1 on meeting the lock.
+plan_ask() {
+  provider_rehearse
+  plan_status=$?
+  database_unchanged || return 1
+  if [ "$plan_status" != 0 ]; then
+    provider_met_lock && return 1
+    "$1" "$manager cannot $2"
+  fi
+  provider_read_plan <"$scratch/output" >"$scratch/plan"
+}
+
+# Writes the plan of a move that could not be rehearsed, as far as the request itself tells it.
+plan_guess() {
+  if [ "$target_move" = uninstall ]; then
+    for plan_copy in $target_copies; do echo "- $name_base$ARCH_SEPARATOR${plan_copy%%/*} ${plan_copy#*/}"; done
+  else
+    echo "+ $name_base${name_arch:+$ARCH_SEPARATOR$name_arch} $target_version replace"
   fi
 }
 
@@ -38,7 +58,7 @@ plan_refuse() {
 plan_read() {
   plan_shorten "$name_base${name_arch:+$ARCH_SEPARATOR$name_arch}" "$name_arch"
   plan_own=$plan_package plan_arrivals=' ' plan_leavers=' ' plan_count=0 plan_removes_own=false
-  while read -r plan_sign plan_package plan_new_version; do
+  while read -r plan_sign plan_package plan_new_version _; do
     case $plan_package in *"$ARCH_SEPARATOR"*) plan_shorten "$plan_package" "${plan_package##*"$ARCH_SEPARATOR"}" ;; esac
     if [ "$plan_sign" = + ]; then plan_note_arrival "${plan_new_version#0:}"; else plan_note_leaver; fi
   done

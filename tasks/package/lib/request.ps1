@@ -1,5 +1,23 @@
 # Checks a request before any of it reaches msiexec.
 
+# This repeats the metadata, only to tell a value that the user has chosen from one that was filled in.
+$UsualFreeMegabytes = 100
+
+# Sets Name from Names, and refuses every request for more than one package.
+function Assert-RequestScope([hashtable] $Want) {
+    $reason = 'is not supported on Windows, which has no repository'
+    if ($Want.Security) { Stop-Invalid 'security' "$reason; leave this target out" }
+    if ($Want.All) { Stop-Invalid 'all' "$reason; leave this target out" }
+    if ($Want.Exclude.Count -gt 0) { Stop-Invalid 'exclude' "$reason; leave it out" }
+    if ($Want.Names.Count -ne 1) { Stop-Invalid 'name' 'must be one name on Windows, where each package needs a source and a step of its own' }
+    $Want.Name = $Want.Names[0]
+}
+
+function Assert-RequestLimits([hashtable] $Want) {
+    if ('install', 'upgrade' -contains $Want.Action -or $Want.FreeMegabytes -eq $UsualFreeMegabytes) { return }
+    Add-Warning "The parameter min_free_mb has no effect with action=$($Want.Action)."
+}
+
 # Also sets HasManager, Newest when the source is to choose the version, and Properties from Options.
 # After this, Version is empty or a real version.
 function Assert-Request([hashtable] $Want) {

@@ -32,27 +32,56 @@ arch_fits() { [ "$1" = "$name_arch" ]; }
 # the word `=`, which nothing provides, the query goes on with the names that this one may be a
 # spelling of. Signing keys are kept as packages that do not provide their name.
 database_read() {
-  set -- "$name_base" = "$name_folded"
-  for rpm_stem in "$name_base" "$name_folded"; do
-    while case $rpm_stem in *[._-]*) ;; *) false ;; esac; do
-      rpm_stem=${rpm_stem%[._-]*}
-      set -- "$@" "$rpm_stem"
-    done
-  done
-  rpm_query=--whatprovides
-  case $name_base in gpg-pubkey*) rpm_query= ;; esac
-  # A database that cannot be opened gives the same status as a package that is not in it.
-  # shellcheck disable=SC2086
-  rpm_answer=$(rpm -q $rpm_query --queryformat "= %{NAME} %|ARCH?{%{ARCH}}:{noarch}| $RPM_VERSION\\n" -- "$@" 2>&1)
-  case $rpm_answer in
-    *"no package provides ="* | *"= is not installed"*) ;;
-    *) database_failed "$rpm_answer" ;;
-  esac
+  if "$database_is_read_ahead"; then
+    rpm_answer=${rpm_answers#*"no package provides @$name_base$NEWLINE"}
+    rpm_answer=${rpm_answer%%"no package provides @"*}
+  else
+    rpm_words=
+    rpm_add_words
+    rpm_query
+  fi
   rpm_is_past_name=false
   each_line "$rpm_answer" rpm_read_entry
   case $copies:$rpm_answer in :*error:*) database_failed "$rpm_answer" ;; esac
   # zypper replaces one architecture with another.
   [ "$manager" = zypper ] || copies_may_coexist=true
+}
+
+# Each name's part of the answer starts with the complaint that nothing provides @NAME.
+database_read_ahead() {
+  rpm_words=
+  for want_name in $want_names; do
+    database_split_name
+    case $name_base in gpg-pubkey*) invalid name "cannot hold a signing key in a list; give $want_name a step of its own" ;; esac
+    name_fold
+    rpm_words="$rpm_words @$name_base"
+    rpm_add_words
+  done
+  rpm_query
+  case $rpm_answer in *error:*) database_failed "$rpm_answer" ;; esac
+  rpm_answers=$rpm_answer database_is_read_ahead=true
+}
+
+rpm_add_words() {
+  rpm_words="$rpm_words $name_base = $name_folded"
+  for rpm_stem in "$name_base" "$name_folded"; do
+    while case $rpm_stem in *[._-]*) ;; *) false ;; esac; do
+      rpm_stem=${rpm_stem%[._-]*}
+      rpm_words="$rpm_words $rpm_stem"
+    done
+  done
+}
+
+rpm_query() {
+  rpm_selector=--whatprovides
+  case $name_base in gpg-pubkey*) rpm_selector= ;; esac
+  # A database that cannot be opened gives the same status as a package that is not in it.
+  # shellcheck disable=SC2086
+  rpm_answer=$(rpm -q $rpm_selector --queryformat "= %{NAME} %|ARCH?{%{ARCH}}:{noarch}| $RPM_VERSION\\n" -- $rpm_words 2>&1)
+  case $rpm_answer in
+    *"no package provides ="* | *"= is not installed"*) ;;
+    *) database_failed "$rpm_answer" ;;
+  esac
 }
 
 rpm_read_entry() {
@@ -83,7 +112,8 @@ database_replaces() {
 # start, so the package belongs to the running one if that id is no older than the lock's holder.
 database_in_flux() {
   lock_in_rpm || return 1
-  rpm_latest=$(rpm -q --queryformat '%{INSTALLTID}\n' -- "$want_name" 2>/dev/null | sort -n | tail -n 1)
+  [ $# -gt 0 ] || set -- "$want_name"
+  rpm_latest=$(rpm -q --queryformat '%{INSTALLTID}\n' -- "$@" 2>/dev/null | sort -n | tail -n 1)
   awk -v latest="$rpm_latest" '
     $1 == "btime" { boot = $2 }
     FILENAME != "/proc/stat" { sub(/.*\) /, ""); exit !(latest + 0 >= int(boot + $20 / 100)) }
@@ -95,19 +125,40 @@ database_listing() {
   rpm -qa --queryformat "%{NAME}.%{ARCH} $RPM_VERSION\\n" | grep -v '^gpg-pubkey\.' | sort
 }
 
-# The versions travel in the environment, where neither the macro engine nor Lua reads them as
-# code. They are split here because rpm.vercmp knows of epochs and releases only from rpm 4.16.
-version_order() {
-  order=$(VOLLEY_A=$1 VOLLEY_B=$2 rpm --eval '%{lua:
-    local function parts(text)
-      local epoch, rest = string.match(text, "^([0-9]+):(.*)")
-      local version, release = string.match(rest or text, "^(.*)[-](.*)")
-      return {epoch or "0", version or rest or text, release}
-    end
-    local a, b, order = parts(os.getenv("VOLLEY_A")), parts(os.getenv("VOLLEY_B")), 0
+database_entries() { awk 'NF == 2 { sub(/^0:/, "", $2); print $1, $2, "installed" }' | database_shorten 1; }
+
+database_shorten() {
+  rpm_natives=noarch
+  for rpm_arch in $ARCHITECTURES; do arch_is_foreign "$rpm_arch" || rpm_natives="$rpm_natives|$rpm_arch"; done
+  awk -v column="$1" -v suffix="[.]($rpm_natives)\$" '{ sub(suffix, "", $column); print }'
+}
+
+# Versions are split here because rpm.vercmp knows of epochs and releases only from rpm 4.16.
+RPM_COMPARE='
+  local function parts(text)
+    local epoch, rest = string.match(text, "^([0-9]+):(.*)")
+    local version, release = string.match(rest or text, "^(.*)[-](.*)")
+    return {epoch or "0", version or rest or text, release}
+  end
+  local function compare(one, other)
+    local a, b, order = parts(one), parts(other), 0
     for i = 1, 3 do
       if order == 0 and a[i] and b[i] then order = rpm.vercmp(a[i], b[i]) end
     end
+    return order
+  end'
+
+versions_keep_met() {
+  rpm --eval "%{lua: $RPM_COMPARE"'
+    for line in io.lines() do
+      if compare(string.match(line, "^([^ ]+) ([^ ]+)")) >= 0 then io.stdout:write(line, string.char(10)) end
+    end}' 2>/dev/null
+}
+
+# The versions travel in the environment, where neither the macro engine nor Lua reads them as code.
+version_order() {
+  order=$(VOLLEY_A=$1 VOLLEY_B=$2 rpm --eval "%{lua: $RPM_COMPARE"'
+    local order = compare(os.getenv("VOLLEY_A"), os.getenv("VOLLEY_B"))
     print(order < 0 and "-1" or order > 0 and "1" or "0")}' 2>/dev/null)
   case $order in
     -1 | 0 | 1) ;;

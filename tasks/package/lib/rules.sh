@@ -71,9 +71,12 @@ rules_add() {
 # rules_list_hidden: sets rules_versions to what the repositories have, with the excluded versions.
 rules_list_hidden() {
   rules_versions=$offered_versions
-  case $manager in dnf | yum) provider_list hidden || return 0 ;; *) return 0 ;; esac
+  case $manager in dnf | yum) ;; *) return 0 ;; esac
+  listed_names=
+  provider_add_listed
+  provider_list hidden || return 0
   rules_versions=
-  for rules_offer in $(manager_read_offers); do
+  for rules_offer in $(manager_read_offers <"$scratch/output"); do
     if name_means "${rules_offer%%/*}"; then rules_versions="$rules_versions ${rules_offer#*/}"; fi
   done
 }

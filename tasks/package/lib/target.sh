@@ -4,7 +4,7 @@ load volley/download.sh volley/checksum.sh package/plan.sh package/rules.sh
 
 # Sets target_move (install, upgrade, downgrade, uninstall, or empty for nothing to do),
 # target_version, and target_file when it comes from `source`, or else target_copies, the
-# ARCH/VERSION words to hand to the manager. Returns 1 on meeting the lock.
+# ARCH/VERSION words from which target_packages is made. Returns 1 on meeting the lock.
 target_choose() {
   target_move='' target_version='' target_file='' target_copies='' target_standing=''
   plan_removals='' plan_others=''
@@ -13,10 +13,7 @@ target_choose() {
   if [ "$want_action" = uninstall ]; then
     target_move=uninstall target_version=$version
     fits "$version" || target_version=$unfinished_version
-    for target_copy in $own_copies; do
-      target_copy=${target_copy%/*}
-      if fits "${target_copy#*/}"; then target_copies="$target_copies $target_copy"; fi
-    done
+    target_find_leavers
     plan_rehearse
     return
   fi
@@ -32,7 +29,29 @@ target_choose() {
   fi
 }
 
-target_from_source() {
+# Sets target_copies to those that an uninstall takes.
+target_find_leavers() {
+  target_copies=
+  for target_copy in $own_copies; do
+    target_copy=${target_copy%/*}
+    if fits "${target_copy#*/}"; then target_copies="$target_copies $target_copy"; fi
+  done
+}
+
+# Makes target_copies the whole of the move.
+target_set_packages() {
+  target_packages='' target_marked=''
+  target_add_packages
+}
+
+target_add_packages() {
+  for target_copy in $target_copies; do target_packages="$target_packages $name_base/$target_copy"; done
+  [ "$target_move" != uninstall ] && [ -n "$own_copies" ] || return 0
+  for target_copy in $copies; do target_marked="$target_marked $name_base/${target_copy%%/*}"; done
+}
+
+# Fetches the source, and ends the task unless it holds what was asked for.
+target_read_source() {
   target_fetch
   if ! archive_read "$target_file"; then
     fail source-invalid "$target_origin is not a binary .$ARCHIVE_TYPE package, which $manager needs. Check source."
@@ -44,6 +63,10 @@ target_from_source() {
     fail source-mismatch "$target_origin holds $target_label $archive_version, not $want_name${want_version:+ $want_version}. Correct source, name or version."
   fi
   archive_check_arch
+}
+
+target_from_source() {
+  target_read_source
   if ! name_means "$archive_arch"; then target_take_arch "$archive_arch" || return 0; fi
   target_version=$archive_version
   target_find_move
@@ -94,21 +117,32 @@ target_fetch() {
   fail checksum-mismatch "The SHA-256 of $target_origin is ${file_sha256:-unknown}, not $target_sha256. Find out why the file differs before changing sha256."
 }
 
-target_from_repository() {
+# target_refresh SUBJECT: returns 1 on meeting the lock.
+target_refresh() {
   manager_refresh || return 1
   # Old lists can supply a version that was asked for, but cannot tell which one is the newest.
   if [ -n "$manager_stale" ] && "$want_newest"; then
     checks_enforce
     # Another user's refresh can fail for want of what only root may read.
     if ! dry_run || is_root; then
-      manager_fail repository-failed "Could not refresh $manager's lists, so the newest version of $want_name is unknown. Fix the repository, or name a version."
+      manager_fail repository-failed "Could not refresh $manager's lists, so the newest version of $1 is unknown. Fix the repository, or name a version."
     fi
     warn "a real run fails while the lists cannot be refreshed, unless it names a version"
   fi
   target_warn_if_stale
+}
 
-  manager_list || return 1
+# Sets $offers to the package's ARCH/VERSION words, and offered_versions. Returns 1 on meeting the lock.
+target_list_offers() {
+  listed_names=
+  provider_add_listed
+  manager_list "$want_name" || return 1
+  offers=$(manager_read_offers <"$scratch/output")
   target_sort_offers
+}
+
+target_from_repository() {
+  target_refresh "$want_name" && target_list_offers || return 1
   if [ -z "$offered_versions$name_arch$own_copies" ] && [ -n "$offers" ]; then
     target_take_arch "${offers%%/*}" || return 0
     target_sort_offers
@@ -179,6 +213,7 @@ target_ask_manager() {
   [ -n "$target_move" ] || return 0
   # The transaction names what the manager has chosen, which must have the same effect.
   target_find_copies
+  target_set_packages
   case $target_copies in *' '*) plan_rehearse ;; esac
 }
 

@@ -1,4 +1,4 @@
-# shellcheck disable=SC2086
+# shellcheck disable=SC2046,SC2086
 # The provider for zypper. manager.sh describes the functions. Option lists are split on purpose.
 
 ZYPPER_LOCKED=7
@@ -29,7 +29,7 @@ provider_refresh() {
   fi
   # Other users may not refresh, but a search fetches the lists that its cache lacks.
   mv "$scratch/cache" "$scratch/cached"
-  manager_call $zypper_command search --match-exact "$name_base"
+  manager_call $zypper_command search --match-exact zypper
   case $manager_status in
     0 | "$ZYPPER_NOT_FOUND") grep -qE '^Warning: (Skipping|Disabling) repository' "$scratch/output" || return 0 ;;
   esac
@@ -38,9 +38,11 @@ provider_refresh() {
   return 1
 }
 
+provider_add_listed() { listed_names="$listed_names $name_base"; }
+
 provider_list() {
   manager_call $zypper_command --no-refresh --xmlout search --details --match-exact \
-    --case-sensitive --type package $options_repositories "$name_base"
+    --case-sensitive --type package $options_repositories $listed_names
   zypper_succeeded || [ "$manager_status" = "$ZYPPER_NOT_FOUND" ]
 }
 
@@ -91,7 +93,7 @@ provider_can_rehearse() { is_root; }
 provider_rehearse() {
   zypper_move manager_call --xmlout --dry-run
   zypper_succeeded && return
-  if [ "$manager_status" = 4 ]; then
+  if [ "$manager_status" = 4 ] && ! "$target_is_everything"; then
     zypper_move manager_call --xmlout --dry-run --force-resolution
     zypper_succeeded && grep -q '<to-remove>' "$scratch/output" && return
   fi
@@ -101,10 +103,13 @@ provider_rehearse() {
 
 provider_read_plan() {
   awk "$ZYPPER_ATTRIBUTE"'
-    /<to-(install|upgrade|downgrade|reinstall|(upgrade-|downgrade-)?change-arch)>/ { sign = "+" }
-    /<to-remove>/ { sign = "-" }
+    /<to-(install|upgrade|downgrade|reinstall|(upgrade-|downgrade-)?change-arch)>/ {
+      sign = "+"
+      how = /<to-install>/ ? "beside" : /<to-downgrade/ ? "downgrade" : "replace"
+    }
+    /<to-remove>/ { sign = "-"; how = "" }
     sign && /<solvable / && attribute("type") == "package" {
-      print sign, attribute("name") "." attribute("arch"), attribute("edition")
+      print sign, attribute("name") "." attribute("arch"), attribute("edition"), how
       if (attribute("arch-old")) print "-", attribute("name") "." attribute("arch-old")
     }
     /<\/to-/ { sign = "" }'
@@ -112,16 +117,21 @@ provider_read_plan() {
 
 provider_download() {
   manager_link_packages /var/cache/zypp "$scratch/cache"
-  zypper_move manager_call '' --dry-run --download-only ${plan_removals:+--force-resolution}
+  zypper_move manager_call '' --dry-run --download-only $(zypper_force)
   zypper_succeeded
 }
 
-provider_move() { zypper_move zypper_detach "$options_transaction" ${plan_removals:+--force-resolution}; }
+provider_move() { zypper_move zypper_detach "$options_transaction" $(zypper_force); }
+
+# An upgrade of all is never forced: zypper leaves out what it cannot upgrade.
+zypper_force() { "$target_is_everything" || echo ${plan_removals:+--force-resolution}; }
 
 # zypper marks what it is asked for as manually installed, which is right only for a new package.
 zypper_detach() {
-  if [ "$target_move" != uninstall ] && grep -qsxF -- "$name_base" "$ZYPPER_AUTO_INSTALLED" && [ -n "$own_copies" ]; then
-    manager_detach "$PT__installdir/package/tasks/lib/zypper_worker.sh" "$ZYPPER_AUTO_INSTALLED" "$name_base" "$@"
+  zypper_marked=
+  for zypper_copy in $target_marked; do zypper_marked=${zypper_marked:+$zypper_marked$NEWLINE}${zypper_copy%/*}; done
+  if [ -n "$zypper_marked" ] && zypper_marked=$(grep -sxF -- "$zypper_marked" "$ZYPPER_AUTO_INSTALLED"); then
+    manager_detach "$PT__installdir/package/tasks/lib/zypper_worker.sh" "$ZYPPER_AUTO_INSTALLED" "$zypper_marked" "$@"
   else
     detached "$@"
   fi
@@ -138,18 +148,21 @@ zypper_move() {
     uninstall:*) set -- remove --no-clean-deps "$@" ;;
     # Without this option zypper keeps the newer version and exits with 0.
     downgrade:*) set -- install --oldpackage "$@" ;;
-    *) set -- install "$@" ;;
+    *) if "$target_is_everything"; then set -- update "$@"; else set -- install "$@"; fi ;;
   esac
-  if [ -n "$zypper_vouched" ]; then
+  if "$target_is_everything"; then
+    set -- "$@" --type package
+  elif [ -n "$zypper_vouched" ]; then
     set -- "$@" "$zypper_vouched:$archive_name=$archive_version"
   elif [ -n "$target_file" ]; then
     set -- "$@" "$target_file"
   else
     set -- "$@" --name --type package
   fi
-  for zypper_copy in $target_copies; do
+  for zypper_word in $target_packages; do
+    zypper_copy=${zypper_word#*/}
     zypper_arch=${zypper_copy%%/*} zypper_version=${zypper_copy#*/}
-    set -- "$@" "$name_base${zypper_arch:+.$zypper_arch}${zypper_version:+=$zypper_version}"
+    set -- "$@" "${zypper_word%%/*}${zypper_arch:+.$zypper_arch}${zypper_version:+=$zypper_version}"
   done
   "$zypper_runner" $zypper_command --no-refresh $zypper_format "$@"
 }

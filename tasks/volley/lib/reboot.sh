@@ -1,4 +1,13 @@
 # Tells whether the system is waiting for a reboot.
+#
+# Red Hat leaves no marker, and Debian leaves one for a kernel only if unattended-upgrades is installed.
+# So the dates of a few packages are compared with the boot, as Red Hat's needs-restarting does. That
+# tool is often not installed, and takes a second to start.
+
+REBOOT_RPMS='kernel kernel-core kernel-rt kernel-uek glibc systemd dbus dbus-broker linux-firmware microcode_ctl'
+REBOOT_DEBS='linux-image-[0-9]* linux-image-unsigned-[0-9]* libc6 intel-microcode amd64-microcode'
+# zypper leaves a marker, so these only serve to predict one.
+REBOOT_SUSE_RPMS='kernel-default kernel-default-base kernel-azure kernel-rt glibc systemd'
 
 # Succeeds if it is, with the evidence in $reboot_reason. Needs read_os.
 reboot_pending() {
@@ -6,18 +15,67 @@ reboot_pending() {
     reboot_reason="$reboot_file exists"
     [ ! -e "$reboot_file" ] || return 0
   done
-  [ "$os_family" = RedHat ] && [ -r /proc/stat ] || return 1
-
-  # Red Hat leaves no marker. Its needs-restarting tool compares these packages' dates with the
-  # boot time, but it is often not installed and takes a second to start.
-  while read -r reboot_key reboot_time _; do
-    [ "$reboot_key" != btime ] || break
-  done </proc/stat
-  for reboot_entry in $(rpm -q --queryformat '%{NAME}=%{INSTALLTIME}\n' kernel kernel-core \
-    kernel-rt kernel-uek glibc systemd dbus dbus-broker linux-firmware microcode_ctl 2>/dev/null); do
+  [ -r /proc/stat ] || return 1
+  case $os_family in
+    RedHat)
+      # shellcheck disable=SC2086
+      reboot_dates=$(rpm -q --queryformat '%{NAME}=%{INSTALLTIME}\n' $REBOOT_RPMS 2>/dev/null)
+      ;;
+    Debian) reboot_dates=$(reboot_list_deb_dates 2>/dev/null) ;;
+    *) return 1 ;;
+  esac
+  reboot_find_time
+  for reboot_entry in $reboot_dates; do
     case $reboot_entry in *=*) ;; *) continue ;; esac
-    reboot_reason="${reboot_entry%=*} was installed after the last boot"
+    reboot_package=${reboot_entry%=*}
+    reboot_reason="${reboot_package%.list} was installed after the last boot"
     [ "${reboot_entry#*=}" -le "$reboot_time" ] || return 0
   done
   return 1
+}
+
+# dpkg writes a package's list of files when it installs it, but also when it removes it. Only an
+# installed package has checksums. This is for a subshell.
+reboot_list_deb_dates() {
+  cd /var/lib/dpkg/info || return
+  set --
+  for reboot_pattern in $REBOOT_DEBS; do
+    set +f
+    # shellcheck disable=SC2231
+    for reboot_file in $reboot_pattern.md5sums $reboot_pattern:*.md5sums; do
+      [ ! -e "$reboot_file" ] || set -- "$@" "${reboot_file%.*}.list"
+    done
+  done
+  [ $# = 0 ] || exec stat -c %n=%Y "$@"
+}
+
+# Sets reboot_time to the start of the first process, which in a container is later than the kernel's.
+reboot_find_time() {
+  while read -r reboot_key reboot_time _; do
+    [ "$reboot_key" != btime ] || break
+  done </proc/stat
+  { read -r reboot_stat </proc/1/stat; } 2>/dev/null || return 0
+  # shellcheck disable=SC2086
+  set -- ${reboot_stat##*) }
+  reboot_time=$((reboot_time + (${20:-0} + 99) / 100))
+}
+
+# reboot_follows PACKAGE: whether a new version of it is known to ask for a reboot. Needs read_os.
+reboot_follows() {
+  case $os_family in
+    RedHat) reboot_patterns=$REBOOT_RPMS ;;
+    Debian) reboot_patterns=$REBOOT_DEBS ;;
+    Suse) reboot_patterns=$REBOOT_SUSE_RPMS ;;
+    *) return 1 ;;
+  esac
+  for reboot_pattern in $reboot_patterns; do
+    # shellcheck disable=SC2254
+    case $1 in $reboot_pattern) return 0 ;; esac
+  done
+  return 1
+}
+
+# is_kernel_package PACKAGE. Needs read_os.
+is_kernel_package() {
+  case $1 in kernel* | linux-image-*) reboot_follows "$1" ;; *) return 1 ;; esac
 }
