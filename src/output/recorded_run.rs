@@ -12,7 +12,8 @@ use super::run::summary::describe;
 use super::screen::{Lines, Tone};
 use crate::inventory::pieces;
 use crate::journal::{
-    ActionHistory, BatchHistory, History, HistoryStatus, INCONCLUSIVE_KINDS, Overview, RunInvocation, StoredResult, TargetHistory,
+    ActionHistory, BatchHistory, History, HistoryStatus, INCONCLUSIVE_KINDS, Overview,
+    RunInvocation, StoredResult, TargetHistory,
 };
 use crate::model::{ActionKind, Json, Phase, StepPath, count, json_text};
 

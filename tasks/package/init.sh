@@ -28,11 +28,11 @@ case $request_scope in
   one) converge package "$want_lock_timeout" ;;
   several)
     load package/several.sh
-    converge several "$want_lock_timeout"
+    several_ensure
     ;;
   everything)
     load package/everything.sh
-    converge everything "$want_lock_timeout"
+    everything_ensure
     ;;
 esac
 succeed "$outcome"

@@ -4,9 +4,11 @@
 mod plan;
 mod rpm;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::Lab;
+use crate::support::{Lab, Project, assert_has};
+use crate::windows_tasks::answer;
+use crate::windows_tasks::session::Session;
 
 /// Gives the host the command `advise`, which marks a package as a security fix.
 pub fn install_advise(lab: &Lab, host: usize) {
@@ -20,4 +22,35 @@ fn rows(list: &Value) -> Vec<String> {
         Vec::from_iter(values.map(|value| value.as_str().unwrap_or("none"))).join(" ")
     };
     Vec::from_iter(list.as_array().unwrap().iter().map(row))
+}
+
+#[test]
+fn a_request_that_mixes_names_with_all_or_has_neither_is_refused() {
+    let project = Project::local();
+    project.run("task run package action=upgrade -t box").failed().complains(&["name or all"]);
+    for (parameters, expected) in [
+        ("action=upgrade all=false", "name is needed"),
+        ("action=uninstall all=true", "all needs action=upgrade"),
+        ("action=upgrade security=true name=[]", "so leave name out"),
+        ("action=upgrade name=shop exclude=ledger", "exclude needs all=true"),
+        ("action=upgrade all=true exclude=a,b", "write a list as"),
+        (r#"action=status 'name=["a", "-o"]'"#, "not '-o'"),
+        (r#"action=install 'name=["a", "b"]' source=/a.deb"#, "source holds one package"),
+    ] {
+        let outcome = project.json(&format!("task run package {parameters} --noop -t box"));
+        assert_has(outcome.failed().error("box"), &["volley/invalid-parameter", expected]);
+    }
+}
+
+#[test]
+#[ignore = "needs PowerShell; use tests/run"]
+fn windows_refuses_more_than_one_package_by_name() {
+    let windows = Session::start();
+    for (parameters, expected) in [
+        (json!({"action": "upgrade", "all": true}), "all is not supported on Windows"),
+        (json!({"action": "upgrade", "security": true}), "security is not supported on Windows"),
+        (json!({"action": "status", "name": ["a", "b"]}), "name must be one name on Windows"),
+    ] {
+        assert_has(answer(&windows.send("package", &parameters, false)), &[expected]);
+    }
 }

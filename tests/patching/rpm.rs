@@ -26,13 +26,13 @@ fn dnf_takes_fixes_and_adds_a_kernel_beside_the_old_one() {
     let host = with_old_packages("dnf");
     only_fixes_are_taken_for_security(&host);
 
-    // The two kernels must not share a file.
-    host.sh(
-        "rpm -i --excludepath /usr $(lab-package kernel 1-1 key=none)
-         lab-publish $(lab-package kernel 2-1); echo replacefiles; echo exclude=ledger >>/etc/dnf/dnf.conf",
-    );
-    let value = host.task("package action=upgrade all=true", "1 held back", true);
-    assert_eq!(rows(&value["packages"]), ["kernel none 2-1", "settings 1.0-1 none", "successor none 1.0-1"]);
+    // The old kernel is recorded without its files, which the new one would conflict with.
+    host.sh("rpm -e settings; rpm -i --excludepath /usr $(lab-package kernel 1-1 key=none)
+         lab-publish $(lab-package kernel 2-1); echo exclude=ledger >>/etc/dnf/dnf.conf");
+    let value = host.foretold("package action=upgrade all=true", "1 held back", true);
+    assert_eq!(rows(&value["packages"]), ["kernel none 2-1"]);
+    assert_eq!(rows(&value["held_back"]), ["ledger 2.0-1 3:1.4.1-2 held"]);
+    assert_eq!(value["reboot_required"], true);
 }
 
 #[test]

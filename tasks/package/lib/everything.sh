@@ -12,12 +12,18 @@
 #                            A package's newest version comes last.
 #   provider_exclude PACKAGE...  has later moves leave alone those packages and excluded_patterns, if it can
 
-held_back_json=null
+# After a failure, more may be left than the plan would have left.
+reported_held_back=null
+
+everything_ensure() {
+  converge everything "$want_lock_timeout"
+  reported_held_back=$held_back_json
+}
 
 report_state() {
   report_package '' '' ''
   report_differences
-  field held_back "$held_back_json"
+  field held_back "$reported_held_back"
 }
 
 everything_observe() {
@@ -72,12 +78,7 @@ everything_prepare() {
   [ -z "$predicted_differences" ] || checks_enforce
 }
 
-everything_apply() {
-  # Until the transaction has been verified, more may be left than was planned.
-  everything_held_back=$held_back_json held_back_json=null
-  bulk_apply || return 1
-  held_back_json=$everything_held_back
-}
+everything_apply() { bulk_apply; }
 
 everything_refresh() {
   if "$want_security" && ! "$options_allow_refresh"; then
@@ -171,7 +172,7 @@ everything_plan() {
   bulk_rehearse "$(everything_subject)" || return 1
   everything_find_trespass
   [ -z "$everything_trespass" ] ||
-    manager_fail package-unresolvable "To upgrade the other packages, $manager would also change $(bulk_words $everything_trespass), against exclude. Exclude the packages that need that too, or take it out of exclude."
+    fail package-unresolvable "To upgrade the other packages, $manager would also change $(bulk_words $everything_trespass), against exclude. Exclude the packages that need that too, or take it out of exclude."
 }
 
 # Sets everything_trespass to the excluded packages that the plan would change.

@@ -4,7 +4,9 @@
 # Each name means what it means alone, and is judged by the same functions. All of them are answered
 # from one look at the database, and those that are not yet right go into one transaction.
 
-several_status=
+several_status='' several_standing='up to date'
+
+several_ensure() { converge several "$want_lock_timeout"; }
 
 report_state() {
   report_package "$several_status" '' ''
@@ -17,11 +19,14 @@ several_observe() {
   claim=package several_pending='' several_present='' several_absent='' several_status=''
   [ -n "$manager" ] && [ "$want_names" != ' ' ] || return 0
   database_read_ahead
+  several_outcome=${outcome-}
   for want_name in $want_names; do
     look
     if [ -n "$version" ]; then several_present="$several_present $want_name"; else several_absent="$several_absent $want_name"; fi
     is_settled || several_pending="$several_pending $want_name"
   done
+  # is_settled has put a single name's sentence there.
+  outcome=$several_outcome
   [ -n "$several_absent" ] || several_status=installed
   [ -n "$several_present" ] || several_status=uninstalled
   [ -n "$several_present" ] || return 0
@@ -48,7 +53,7 @@ several_compare() {
 several_settle() {
   several_sentence=
   case $want_action:$want_newest in
-    *:true) several_add_clause "${several_standing:-up to date}" $several_present ;;
+    *:true) several_add_clause "$several_standing" $several_present ;;
     install:*) several_add_clause 'already installed' $several_present ;;
     *) several_add_clause installed $several_present ;;
   esac
@@ -190,15 +195,10 @@ several_sort_by_offers() {
 # several_take_arch ARCH: the bare name turns out to mean that one, from here on.
 several_take_arch() {
   want_names="${want_names%% "$want_name" *} $want_name$ARCH_SEPARATOR$1 ${want_names#* "$want_name" }"
-  want_name=$want_name$ARCH_SEPARATOR$1
-  several_observe_again "$want_name"
-  several_look_with_offers
-}
-
-# several_observe_again NAME: leaves that name as want_name.
-several_observe_again() {
+  set -- "$want_name$ARCH_SEPARATOR$1"
   several_observe
   want_name=$1
+  several_look_with_offers
 }
 
 several_not_found() {
@@ -240,7 +240,7 @@ several_refuse_conflict() {
       name_split
       plan_shorten "$want_name" "$name_arch"
       [ "$plan_package" != "$several_package" ] ||
-        manager_fail package-unresolvable "To $target_move $several_subject, $manager would remove $want_name, which is in the list too. Take one of them out."
+        fail package-unresolvable "To $target_move $several_subject, $manager would remove $want_name, which is in the list too. Take one of them out."
     done
   done
 }

@@ -16,12 +16,13 @@ provider_list_upgrades() {
 }
 
 # zypper_list_updates COMMAND...: prints NAME, ARCH, VERSION, STATUS and REPOSITORY, between tabs.
+# zypper writes the whole list on one line.
 zypper_list_updates() {
   manager_call $zypper_command --no-refresh --xmlout "$@" $options_repositories
   zypper_succeeded || return 1
-  awk -v OFS='\t' "$ZYPPER_ATTRIBUTE"'
-    /<update / { row = attribute("name") OFS attribute("arch") OFS attribute("edition") OFS attribute("status") }
-    /<source / && row != "" { print row, attribute("alias"); row = "" }' "$scratch/output"
+  awk -v RS='<' -v OFS='\t' "$ZYPPER_ATTRIBUTE"'
+    /^update / { row = attribute("name") OFS attribute("arch") OFS attribute("edition") OFS attribute("status") }
+    /^source / && row != "" { print row, attribute("alias"); row = "" }' "$scratch/output"
 }
 
 # A patch conflicts with each version below its fix, as in `shop.noarch < 2.0-1`. One that the host has
