@@ -21,6 +21,10 @@ want_lock_timeout=${PT_lock_timeout?}
 allow_downgrade=${PT_allow_downgrade?}
 allow_removals=${PT_allow_removals?}
 
+# A task that is stopped during its transaction has not looked at what that changed.
+# shellcheck disable=SC2317
+report_abort() { if "$changed"; then field packages null; fi; }
+
 request_check_scope
 package_open
 request_check_limits
