@@ -88,6 +88,10 @@ impl PreparedAction {
         if let Action::Apply(apply) = &mut action {
             apply.noop |= is_dry_run;
         }
+        if let Action::Copy(copy) = &mut action {
+            copy.noop = is_dry_run;
+            is_idempotent = true;
+        }
         let known_secrets = dispatcher.secrets().with(secrets.clone());
         let label = match &spec.description {
             Some(description) => known_secrets.scrub(description),

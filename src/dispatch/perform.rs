@@ -281,7 +281,7 @@ fn add_tries_to_error(result: &mut TargetResult, tries: usize) {
 fn may_write_locally(action: ActionKind, target: &Target) -> bool {
     match action {
         ActionKind::Download => true,
-        ActionKind::Upload if target.name != "localhost" => false,
+        ActionKind::Upload | ActionKind::Copy if target.name != "localhost" => false,
         _ => Capabilities::of(&target.transport).runs_on_workstation,
     }
 }

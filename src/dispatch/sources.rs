@@ -50,6 +50,7 @@ impl Sources {
             }
             Action::Script(script) => hash_files(&script.program.files(Dialect::Posix)),
             Action::Upload { files, .. } if !action.is_write() => hash_files(files),
+            Action::Copy(copy) => hash_files(&copy.files),
             Action::Apply(apply) => {
                 let name = "the modules or of Hiera".into();
                 return Some(ContentHash { name, sha256: apply.sources_sha256.clone() });
@@ -69,7 +70,7 @@ impl Sources {
         if in_step != sha256 || in_run != sha256 {
             return Err(source_changed_error(name));
         }
-        if is_new && let Action::Upload { files, .. } = action.action() {
+        if is_new && let Some(files) = action.action().files_to_place() {
             let hashed = files.iter().filter_map(|file| match &file.content {
                 Content::OnDisk { path, .. } => {
                     Some((path.to_path_buf(), content_sha256(&file.content).ok()?))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use super::Apply;
+use super::{Apply, CopyAction};
 use crate::model::secret::{Scope, SecretKind, SharedSecrets};
 use crate::model::{
     ActionKind, ContainerRun, Content, Dialect, Error, FileEntry, Hash, JsonMap, Result, Target,
@@ -90,6 +90,7 @@ pub enum Action {
         source: String,
         destination: PathBuf,
     },
+    Copy(Box<CopyAction>),
     Apply(Box<Apply>),
     /// Sends a command to PuppetDB. Its target only stands for the command's instance.
     PuppetDbCommand(Arc<puppetdb::Command>),
@@ -205,6 +206,7 @@ impl Action {
                 secrets.learn(SecretKind::Declared, declared.iter().cloned());
                 secrets.learn_guesses("", &apply.inputs["variables"]);
             }
+            Self::Copy(copy) => secrets.learn_guesses("", &copy.options.validate.clone().into()),
             Self::PuppetDbCommand(command) => secrets.learn_guesses("", &command.payload),
             Self::Upload { .. } | Self::Download { .. } | Self::Reconnect | Self::Probe => {}
         }
@@ -218,6 +220,7 @@ impl Action {
             Self::Task { .. } => ActionKind::Task,
             Self::Upload { .. } => ActionKind::Upload,
             Self::Download { .. } => ActionKind::Download,
+            Self::Copy(_) => ActionKind::Copy,
             Self::Apply(_) => ActionKind::Apply,
             Self::PuppetDbCommand(_) => ActionKind::PuppetDbCommand,
             Self::Reconnect => ActionKind::Reconnect,
@@ -234,10 +237,20 @@ impl Action {
         }
     }
 
-    /// Returns whether the action is a task or an apply that only reports what it would change.
+    /// Returns the user's files that the action puts in place on its target, if that is its job.
+    pub fn files_to_place(&self) -> Option<&[FileEntry]> {
+        match self {
+            Self::Upload { files, .. } => Some(files),
+            Self::Copy(copy) => Some(&copy.files),
+            _ => None,
+        }
+    }
+
+    /// Returns whether the action only reports what it would change.
     pub fn is_noop(&self) -> bool {
         match self {
             Self::Task { noop, .. } => *noop,
+            Self::Copy(copy) => copy.noop,
             Self::Apply(apply) => apply.noop,
             _ => false,
         }
@@ -256,6 +269,7 @@ impl Action {
             Self::Command { text, .. } => &text.posix,
             Self::Script(script) => &script.name,
             Self::Upload { name: object, .. } | Self::Download { source: object, .. } => object,
+            Self::Copy(copy) => &copy.name,
             Self::Task { task, .. } => &task.name,
             Self::PuppetDbCommand(command) => &command.name,
             Self::Apply(_) | Self::Reconnect | Self::Probe => "",
@@ -273,6 +287,7 @@ impl Action {
                 format!("command '{start}{}'", if start == text { "" } else { "..." })
             }
             Self::Task { task, noop: true, .. } => format!("task {} (dry run)", task.name),
+            Self::Copy(copy) if copy.noop => format!("copy {} (dry run)", copy.name),
             Self::Apply(apply) if apply.noop => "apply catalog (dry run)".into(),
             Self::Apply(_) => "apply catalog".into(),
             Self::PuppetDbCommand(command) => {

@@ -50,7 +50,7 @@ pub async fn apply(session: &Session<'_>, apply: &Apply) -> Result<TargetResult>
         ("catalog".into(), text),
         ("settings".into(), Json::from(settings.clone()).into()),
     ]);
-    let ran = program::task(session, task, &arguments, &JsonMap::new(), *noop).await?;
+    let ran = program::task(session, task, &arguments, &JsonMap::new(), *noop, &[]).await?;
     let mut value = match ran.error() {
         Some(_) => ran.value,
         None => summarize(&session.target.name, ran.value, *noop),

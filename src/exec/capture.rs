@@ -72,6 +72,18 @@ impl Capture {
         Self { kept: Default::default(), runs: Vec::new(), limit, cut: [false; 2], dropped, live }
     }
 
+    /// Makes a capture for output that only Volley reads, of up to `limit` bytes on each stream.
+    pub fn unwatched(limit: usize) -> Self {
+        Self {
+            kept: Default::default(),
+            runs: Vec::new(),
+            limit,
+            cut: [false; 2],
+            dropped: None,
+            live: None,
+        }
+    }
+
     /// Returns how many whole lines of each stream have been passed on.
     pub fn live_lines(&self) -> [usize; 2] {
         self.live.as_ref().map(|live| live.lines).unwrap_or_default()

@@ -34,7 +34,8 @@ pub fn not_ended(stop: &Error, obstacle: Option<Error>) -> Error {
     outcome_unknown(format!("{}, and the step could not be ended{why}", stop.msg))
 }
 
-const TRANSFER_ERROR: &str = "TRANSFER_ERROR";
+/// The issue code of a transfer that has had no effect, and can be made again.
+pub const TRANSFER_ERROR: &str = "TRANSFER_ERROR";
 
 /// Makes the error for a transfer that broke off where it is known to have had no effect. `stop` is
 /// the timeout or the interrupt if the target did not answer one of those, and otherwise how the

@@ -8,10 +8,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::direct::ExecutorContext;
+use super::failure::TRANSFER_ERROR;
 use super::pool::Shell;
 use super::release::{self, Unreleased};
 use super::session::Session;
-use crate::model::{Dialect, Error, Receipt, ShellOptions, TargetResult, kind};
+use crate::model::{ActionKind, Dialect, Error, Receipt, ShellOptions, TargetResult, kind};
 use crate::shell::posix::KeptFiles;
 use crate::transport::RemoteShell;
 
@@ -159,6 +160,14 @@ pub fn conclude(
             }
         }
         Some(_) => {}
+    }
+    // A copy that starts over has changed nothing, and its next try has another receipt.
+    if result.error().is_some_and(|error| error["issue_code"] == TRANSFER_ERROR)
+        && result.action == ActionKind::Copy
+        && unresolved.is_none()
+    {
+        executor.releases.release(&step.receipt);
+        executor.deferred_releases.release(executor, &step.receipt);
     }
     unresolved
 }

@@ -6,6 +6,7 @@ mod apply;
 mod capture;
 mod collection;
 mod container;
+mod copy;
 mod direct;
 mod download;
 mod download_store;
@@ -29,6 +30,7 @@ mod upload;
 pub use action::{Action, CommandText, Environment, check_supported, check_variable_name};
 pub use apply::{Apply, Catalog, NO_PUPPET_CODE};
 pub use container::check_container_variable;
+pub use copy::{COPY_TASKS, CopyAction, CopyOptions};
 pub use direct::{DirectExecutor, Settings};
 pub use download_store::protect_download;
 pub use executor::{

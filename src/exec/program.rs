@@ -10,8 +10,8 @@ use super::outcome::ProgramExit;
 use super::session::Session;
 use super::{posix, powershell};
 use crate::model::{
-    ActionKind, DerivedField, Dialect, Error, Hash, Json, JsonMap, Result, Stream, TargetResult,
-    Transport, UnknownReason, Warning, kind,
+    ActionKind, DerivedField, Dialect, Error, FileEntry, Hash, Json, JsonMap, Result, Stream,
+    TargetResult, Transport, UnknownReason, Warning, kind,
 };
 use crate::task::{Task, TaskOutput, as_output, garbled_at, interpret, starts_like_json};
 
@@ -37,12 +37,14 @@ pub async fn script(session: &Session<'_>, script: &Script) -> Result<TargetResu
     shell_result(session, ActionKind::Script, &script.name, capture, exit)
 }
 
+/// Runs a task, which is sent with `files` beside its own.
 pub async fn task(
     session: &Session<'_>,
     task: &Task,
     arguments: &Hash,
     meta: &JsonMap,
     noop: bool,
+    files: &[FileEntry],
 ) -> Result<TargetResult> {
     let implementation = task.implementation_for(session.target)?;
 
@@ -63,10 +65,7 @@ pub async fn task(
     }
 
     let mut capture = Capture::new(session.executor, session.target, true);
-    let exit = match session.shell.dialect {
-        Dialect::Posix => posix::task(session, implementation, all, &mut capture).await,
-        Dialect::PowerShell => powershell::task(session, implementation, all, &mut capture).await,
-    };
+    let exit = start_task(session, task, all, files, &mut capture).await;
     capture.finish();
     let stderr = capture.text(Stream::Stderr);
     let printed = TaskOutput {
@@ -108,6 +107,24 @@ pub async fn task(
     }
     result.stderr = (!result.ok() && !stderr.is_empty()).then_some(stderr);
     Ok(TargetResult { noop, truncated: capture.is_truncated(), ..result })
+}
+
+/// Runs a task with exactly these arguments, and leaves its output in `capture`.
+pub async fn start_task(
+    session: &Session<'_>,
+    task: &Task,
+    arguments: JsonMap,
+    files: &[FileEntry],
+    capture: &mut Capture,
+) -> Result<ProgramExit> {
+    let implementation = task.implementation_for(session.target)?;
+    let program = &implementation.program.as_ref().map_err(Error::clone)?.with_files(files);
+    match session.shell.dialect {
+        Dialect::Posix => posix::task(session, implementation, program, arguments, capture).await,
+        Dialect::PowerShell => {
+            powershell::task(session, implementation, program, arguments, capture).await
+        }
+    }
 }
 
 /// Returns whether a step that did not end normally got far enough to have an `object` and output.

@@ -11,7 +11,7 @@ use super::direct::{ActionReport, Connected, ExecutorContext, Instruction, Purpo
 use super::kept::{self, KeptStep, UnresolvedReason};
 use super::outcome::until;
 use super::pool::Lease;
-use super::{Action, ConnectOptions, apply, container, download, program, upload};
+use super::{Action, ConnectOptions, apply, container, copy, download, program, upload};
 use crate::model::{
     ActionKind, Dialect, Error, Result, ResultOrigin, ShellOptions, Target, TargetResult, Warning,
     kind,
@@ -56,6 +56,7 @@ pub async fn perform(
         ActionKind::Command
             | ActionKind::Script
             | ActionKind::Task
+            | ActionKind::Copy
             | ActionKind::Apply
             | ActionKind::Container
     );
@@ -80,7 +81,7 @@ pub async fn perform(
             Some(KeptStep::new(shell, receipt, Some(age)))
         }
     };
-    let result = run(&session, &request.action).await;
+    let result = run(&mut session, &request.action).await;
     let reached_no_shell = |error: &Error| [kind::CONNECT, kind::ESCALATE].contains(&error.kind);
     let origin = if result.as_ref().is_err_and(reached_no_shell) {
         ResultOrigin::Unsent
@@ -92,7 +93,7 @@ pub async fn perform(
     Ok(ActionReport { result: TargetResult { origin, ..result }, unresolved })
 }
 
-async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
+async fn run(session: &mut Session<'_>, action: &Action) -> Result<TargetResult> {
     match action {
         Action::Container(run) => container::run(session, run).await,
         Action::Command { text, environment } => {
@@ -100,7 +101,7 @@ async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
         }
         Action::Script(script) => program::script(session, script).await,
         Action::Task { task, arguments, meta, noop } => {
-            program::task(session, task, arguments, meta, *noop).await
+            program::task(session, task, arguments, meta, *noop, &[]).await
         }
         Action::Upload { name, files, destination } => {
             upload::upload(session, name, files, destination).await
@@ -108,6 +109,7 @@ async fn run(session: &Session<'_>, action: &Action) -> Result<TargetResult> {
         Action::Download { source, destination } => {
             download::download(session, source, destination).await
         }
+        Action::Copy(action) => Box::pin(copy::copy(session, action)).await,
         Action::Apply(apply) => apply::apply(session, apply).await,
         Action::PuppetDbCommand(_) => {
             Err(Error::new(kind::UNSUPPORTED, "a command for PuppetDB cannot run in a shell"))

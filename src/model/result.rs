@@ -146,7 +146,9 @@ impl TargetResult {
             value.insert("undetermined".into(), true.into());
         }
         // A real upload counts as a change, so what depends on this one cannot be called "not run".
-        if !is_determined || matches!(action, ActionKind::Upload | ActionKind::Apply) {
+        if !is_determined
+            || matches!(action, ActionKind::Upload | ActionKind::Copy | ActionKind::Apply)
+        {
             unknown.fields.insert("changed".into(), UnknownReason::NotTried);
         }
         let result = Self::new(target, action, None, value);

@@ -12,6 +12,8 @@ pub enum ActionKind {
     Task,
     Upload,
     Download,
+    /// Makes a destination equal to a local file or folder.
+    Copy,
     /// Applies a Puppet catalog.
     Apply,
     /// Sends a command to PuppetDB, from the workstation.
@@ -42,6 +44,7 @@ impl ActionKind {
             Self::Task => "task",
             Self::Upload => "upload",
             Self::Download => "download",
+            Self::Copy => "copy",
             Self::Apply => "apply",
             Self::PuppetDbCommand => "puppetdb_command",
             Self::Reconnect => "reconnect",

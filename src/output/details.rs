@@ -127,7 +127,9 @@ impl ResultView<'_> {
         if self.action == ActionKind::Apply {
             lines.nest(0, self.puppet_log(everything));
         }
-        if everything && matches!(self.action, ActionKind::Task | ActionKind::Apply) {
+        if everything
+            && matches!(self.action, ActionKind::Task | ActionKind::Apply | ActionKind::Copy)
+        {
             lines.nest(0, diff(&self.value));
         }
         if self.action == ActionKind::Lookup {

@@ -63,6 +63,13 @@ impl Program {
         Ok(Self { path: path.into(), interpreter, files, for_windows })
     }
 
+    /// Returns the same program, to be sent with these files too.
+    pub fn with_files(&self, files: &[FileEntry]) -> Self {
+        let mut program = self.clone();
+        program.files.extend_from_slice(files);
+        program
+    }
+
     /// Returns the files to send to a target of this dialect.
     pub fn files(&self, dialect: Dialect) -> Vec<FileEntry> {
         let mut files = self.files.clone();

@@ -143,6 +143,7 @@ fn arguments_json(action: &Action, files: impl Fn(&[FileEntry]) -> Json) -> Json
             json!([task.name, parameters(task, arguments), noop])
         }
         Action::Upload { files: entries, destination, .. } => json!([files(entries), destination]),
+        Action::Copy(copy) => json!([files(&copy.files), copy.options]),
         Action::Download { source, .. } => json!([source]),
         Action::Apply(apply) => json!([apply.inputs, apply.noop]),
         Action::PuppetDbCommand(command) => json!([command.name, command.version, command.payload]),

@@ -59,7 +59,7 @@ impl EarlierTries {
     /// Marks the fields of a task's result as unknown that a try with a lost outcome may have made
     /// untrue.
     fn mark_unknown_fields(&self, target_action: &TargetAction, result: &mut TargetResult) {
-        if !matches!(result.action, ActionKind::Task | ActionKind::Apply) {
+        if !matches!(result.action, ActionKind::Task | ActionKind::Apply | ActionKind::Copy) {
             return;
         }
         let label = &target_action.action.label;

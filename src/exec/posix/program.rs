@@ -9,7 +9,7 @@ use crate::exec::kept::KeptStep;
 use crate::exec::outcome::ProgramExit;
 use crate::exec::session::Session;
 use crate::model::secret::Scope;
-use crate::model::{Dialect, Error, JsonMap, Result, kind};
+use crate::model::{Dialect, JsonMap, Result, kind};
 use crate::shell::posix::{self, CommandSpec, Part, ProgramSpec, WorkFolder};
 use crate::task::{Implementation, Program};
 
@@ -51,10 +51,10 @@ pub async fn script(
 pub async fn task(
     session: &Session<'_>,
     implementation: &Implementation,
+    program: &Program,
     arguments: JsonMap,
     capture: &mut Capture,
 ) -> Result<ProgramExit> {
-    let program = implementation.program.as_ref().map_err(Error::clone)?;
     let folder = work_folder(session);
     let input = implementation.input(arguments, &folder.path, session.shell)?;
     let spec = ProgramSpec {

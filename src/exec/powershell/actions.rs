@@ -8,7 +8,7 @@ use crate::exec::action::Script;
 use crate::exec::capture::Capture;
 use crate::exec::outcome::{ProgramExit, Sink};
 use crate::exec::session::Session;
-use crate::model::{Dialect, Error, FileEntry, JsonMap, Result};
+use crate::model::{Dialect, FileEntry, JsonMap, Result};
 use crate::shell::UploadSpec;
 use crate::shell::powershell::{Arguments, KeepSpec, KeptNames, Payload, Placeholder, ProgramSpec};
 use crate::task::{Implementation, Program};
@@ -48,10 +48,10 @@ pub async fn script(
 pub async fn task(
     session: &Session<'_>,
     implementation: &Implementation,
+    program: &Program,
     arguments: JsonMap,
     capture: &mut Capture,
 ) -> Result<ProgramExit> {
-    let program = implementation.program.as_ref().map_err(Error::clone)?;
     let folder = Placeholder::default();
     let input = implementation.input(arguments, &folder.0, session.shell)?;
     let arguments = input.named.as_ref().map_or(Arguments::Listed(&[]), Arguments::Declared);

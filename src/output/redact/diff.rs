@@ -20,8 +20,14 @@ struct Line<'a> {
 pub fn mask_diff(diff: &str, secrets: &Secrets) -> String {
     let mut lines = Vec::new();
     let mut is_in_key = false;
+    // The diffs of several files have an empty line between them.
+    let mut start_of_file = 0;
     for (index, line) in diff.split('\n').enumerate() {
-        let is_heading = index < 2 && (line.starts_with("--- ") || line.starts_with("+++ "));
+        if line.is_empty() {
+            start_of_file = index + 1;
+        }
+        let is_heading =
+            index < start_of_file + 2 && (line.starts_with("--- ") || line.starts_with("+++ "));
         let has_sign = line.starts_with(['-', '+', ' ']) && !is_heading;
         let (sign, text) = line.split_at(usize::from(has_sign));
         let masked = secrets.mask(text, Scope::Text).into_owned();

@@ -14,6 +14,7 @@ use crate::plan::run::action::{
 use crate::plan::run::resources::evaluate_resources;
 use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
+use crate::plan::syntax::copy::evaluate_copy_options;
 use crate::plan::syntax::expr::{Entries, Expr};
 use crate::plan::{Plan, invalid_plan};
 use crate::transport::Capabilities;
@@ -91,6 +92,10 @@ impl Checker<'_> {
         let CheckContext { plan, scope, will_run, .. } = *context;
         let library = &self.runner.library;
         let is_static = self.options.phase == CheckPhase::Static;
+        if let ActionSyntax::Copy { options, .. } = action {
+            let known = options.0.iter().filter(|entry| entry.value.is_known(scope));
+            self.take(evaluate_copy_options(known, scope))?;
+        }
         match action {
             ActionSyntax::Task { name, parameters, noop } if name.is_known(scope) => {
                 let task = name.text(scope).and_then(|name| library.task(&name, Some(plan)));
@@ -127,7 +132,9 @@ impl Checker<'_> {
                 }
                 Some(is_known)
             }
-            ActionSyntax::Script { file: source, .. } | ActionSyntax::Upload { source, .. }
+            ActionSyntax::Script { file: source, .. }
+            | ActionSyntax::Upload { source, .. }
+            | ActionSyntax::Copy { source, .. }
                 if source.is_known(scope) =>
             {
                 let must_exist = will_run && !self.files_may_appear;

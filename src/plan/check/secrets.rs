@@ -56,6 +56,7 @@ impl<'a> SentExpressions<'a> {
                 | ActionSyntax::Download { source, destination } => {
                     sent.public.extend([source, destination]);
                 }
+                ActionSyntax::Copy { .. } => sent.public.extend(action.expressions()),
                 ActionSyntax::Resources(syntax) => {
                     for resource in &syntax.resources {
                         sent.public.extend([&resource.resource_type, &resource.title]);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::frame::{Failure, Frame};
 use super::{Execution, PlanRunner};
 use crate::dispatch::{ActionSpec, PreparedAction, RolloutTarget, StepContext};
-use crate::exec::{Action, CommandText, Environment, protect_download};
+use crate::exec::{Action, COPY_TASKS, CommandText, CopyAction, Environment, protect_download};
 use crate::model::{
     ActionKind, Error, Hash, Result, ResultSet, Span, Status, StepPath, Target, Value, count,
     json_text, kind,
@@ -15,6 +15,7 @@ use crate::model::{
 use crate::plan::Plan;
 use crate::plan::scope::Scope;
 use crate::plan::syntax::action::ActionSyntax;
+use crate::plan::syntax::copy::evaluate_copy_options;
 use crate::plan::syntax::expr::{Entries, Expr, is_enabled};
 use crate::plan::syntax::step::Step;
 
@@ -244,6 +245,12 @@ pub fn evaluate_action(
         }
         ActionSyntax::Upload { source, destination } => {
             Action::upload(find_file(source)?, destination.text(scope)?)
+        }
+        ActionSyntax::Copy { source, options } => {
+            let [survey, change] = COPY_TASKS.map(|name| library.built_in_task(name));
+            let options = evaluate_copy_options(&options.0, scope)?;
+            let copy = CopyAction::new(find_file(source)?, options, [survey?, change?]);
+            copy.map(|copy| Action::Copy(copy.into()))
         }
         ActionSyntax::Download { source, destination } => {
             let folder = runner

@@ -1,5 +1,6 @@
 //! Parses the steps that do one thing on their targets, such as `command`, `task` and `upload`.
 
+use super::copy::parse_copy_options;
 use super::expr::{Entries, Entry, Expr, ScalarMode};
 use super::parse_context::ParseContext;
 use super::resources::{ResourceSyntax, ResourcesSyntax};
@@ -38,6 +39,12 @@ pub enum ActionSyntax {
     Download {
         source: Expr,
         destination: Expr,
+    },
+    /// Makes a destination equal to a local file or folder.
+    Copy {
+        source: Expr,
+        /// The destination and the step's other keys.
+        options: Entries,
     },
     /// Renders a Jinja template for each target, and installs it with the built-in `file` task.
     Template {
@@ -95,6 +102,10 @@ impl ActionSyntax {
             "download" => {
                 Self::Download { source: text(action_key), destination: text("destination") }
             }
+            "copy" => Self::Copy {
+                source: text(action_key),
+                options: parse_copy_options(step, what, context),
+            },
             "resources" => Self::Resources(ResourcesSyntax::parse(step, what, context)),
             "template" => {
                 let context = context.with_target();
@@ -124,6 +135,7 @@ impl ActionSyntax {
             Self::Task { .. } | Self::Template { .. } => ActionKind::Task,
             Self::Upload { .. } => ActionKind::Upload,
             Self::Download { .. } => ActionKind::Download,
+            Self::Copy { .. } => ActionKind::Copy,
             Self::Resources(_) => ActionKind::Apply,
             Self::Reconnect => ActionKind::Reconnect,
         }
@@ -143,6 +155,7 @@ impl ActionSyntax {
             Self::Upload { source, destination } | Self::Download { source, destination } => {
                 vec![source, destination]
             }
+            Self::Copy { source, options } => options.values().chain([source]).collect(),
             Self::Template { source, parameters, .. } => {
                 parameters.values().chain([source]).collect()
             }

@@ -150,6 +150,21 @@ pub const STEP_KINDS: &[StepKeys] = &[
         &[DESTINATION, WAIT],
     ),
     step_keys(
+        key("copy", SCALAR, "Makes the destination equal to this file or folder.").required(),
+        Targeting::Direct,
+        &[
+            DESTINATION,
+            key("mode", SCALAR, "Such as 0644. Folders and programs get it with x added."),
+            key("owner", SCALAR, "The owner of all that is copied."),
+            key("group", SCALAR, "The group of all that is copied."),
+            key("validate", SCALAR, "For one file: a command that must accept it, as %s."),
+            key("backup", CONDITION, "Keep what is replaced or removed."),
+            key("show_diff", CONDITION, "Report the differences."),
+            key("delete", CONDITION, "For a folder: remove what the source lacks."),
+            WAIT,
+        ],
+    ),
+    step_keys(
         key("template", SCALAR, "Renders MODULE/FILE for each target, and puts it in place.")
             .required(),
         Targeting::Direct,

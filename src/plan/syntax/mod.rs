@@ -6,6 +6,7 @@
 
 pub mod action;
 pub mod code;
+pub mod copy;
 pub mod expr;
 pub mod keys;
 pub mod lock;

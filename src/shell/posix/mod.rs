@@ -3,6 +3,7 @@
 //! docs/internals/design.md describes the exchange.
 
 mod container;
+pub mod copy;
 mod files;
 mod fork_server;
 mod frames;

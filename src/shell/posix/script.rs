@@ -96,6 +96,10 @@ impl Script {
         self
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }

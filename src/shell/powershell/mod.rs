@@ -3,6 +3,7 @@
 //! code page can alter. docs/internals/design.md describes the exchange.
 
 mod clixml;
+pub mod copy;
 mod frames;
 mod kept;
 mod payload;
