@@ -90,7 +90,6 @@ impl PreparedAction {
         }
         if let Action::Copy(copy) = &mut action {
             copy.noop = is_dry_run;
-            is_idempotent = true;
         }
         let known_secrets = dispatcher.secrets().with(secrets.clone());
         let label = match &spec.description {
@@ -132,7 +131,7 @@ impl PreparedAction {
     pub(super) fn is_repeatable(&self) -> bool {
         let is_harmless = matches!(
             self.kind(),
-            ActionKind::Upload | ActionKind::Download | ActionKind::Reconnect
+            ActionKind::Upload | ActionKind::Copy | ActionKind::Download | ActionKind::Reconnect
         );
         self.is_idempotent || self.wait.is_some() || self.is_noop() || is_harmless
     }

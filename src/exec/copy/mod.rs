@@ -34,17 +34,20 @@ use survey::Survey;
 const MAX_LISTING: usize = 64 << 20;
 /// The tasks' error for a destination that is no longer as it was listed.
 const DESTINATION_CHANGED: &str = "volley/destination-changed";
+/// The field in which `change` returns the standard error of a task that has failed.
+const STDERR: &str = "stderr";
 
 /// Carries the copy out, or collects its outcome if it was sent earlier.
 pub async fn copy(session: &mut Session<'_>, copy: &CopyAction) -> Result<TargetResult> {
-    let fields = if session.kept.as_ref().is_some_and(KeptStep::is_being_collected) {
+    let mut fields = if session.kept.as_ref().is_some_and(KeptStep::is_being_collected) {
         change(session, copy, "", &[]).await?
     } else {
         survey_and_change(session, copy).await?
     };
+    let stderr = fields.shift_remove(STDERR).and_then(|text| Some(text.as_str()?.to_owned()));
     let object = Some(copy.name.clone());
     let result = TargetResult::new(session.target, ActionKind::Copy, object, result_value(fields));
-    Ok(TargetResult { noop: copy.noop, ..result })
+    Ok(TargetResult { noop: copy.noop, stderr, ..result })
 }
 
 /// Returns fields in the form in which the second task prints them.
@@ -162,7 +165,9 @@ async fn change(
         }
         _ => {}
     }
-    Ok(ran.value)
+    let mut fields = ran.value;
+    fields.insert(STDERR.into(), ran.stderr.into());
+    Ok(fields)
 }
 
 fn common_arguments(session: &Session, copy: &CopyAction) -> JsonMap {
