@@ -137,7 +137,9 @@ fn the_result_of_many_files_is_bounded() {
     assert_eq!(value["written_count"], 450);
     assert!((100..450).contains(&value["written"].as_array().unwrap().len()));
     assert!(value["_output"].as_str().unwrap().ends_with("\nand 430 more"));
-    assert!(value["diff"].as_str().unwrap().ends_with("\nNo diff for 430 files more.\n"));
+    assert!(
+        value["diff"].as_str().unwrap().ends_with("\nNo diff for 430 files beyond those above.\n")
+    );
 }
 
 #[test]

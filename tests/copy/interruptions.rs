@@ -45,7 +45,7 @@ fn a_source_that_changes_during_the_step_is_not_sent() {
 #[test]
 fn a_folder_that_is_swapped_for_a_link_is_not_followed() {
     let swap = "mv srv/site/css srv/moved; ln -s ../outside srv/site/css";
-    let project = before_first(project(), "sync", swap);
+    let project = before_first(project(), "mv", swap);
     sh(&project, "mkdir -p srv/site/css srv/outside; touch srv/site/css/old srv/outside/old");
     let value = run(&project, SITE).failed().value("box");
     assert_has(error(&value), &["destination-changed", "A part of the copy has been made."]);
@@ -71,7 +71,11 @@ fn a_resume_collects_the_true_result_after_volley_is_killed() {
 
 #[test]
 fn a_copy_that_is_killed_on_the_target_is_finished_by_the_next() {
-    let kill = "kill -9 $(ps -o ppid= -p $$) $(ps -o ppid= -p $(ps -o ppid= -p $$)) $$";
+    // It kills the task, with any subshell of that between it and the wrapper.
+    let kill = "doomed=$$ pid=$PPID
+                while grep -qa change.sh /proc/$pid/cmdline; do
+                  doomed=\"$pid $doomed\" pid=$(cut -d ' ' -f 4 /proc/$pid/stat)
+                done; kill -9 $doomed";
     let project = before_first(project(), "mv", kill);
     let scratch = project.absolute("scratch");
     let project = project.env("TMPDIR", &scratch);

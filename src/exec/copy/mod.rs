@@ -209,7 +209,8 @@ fn result_value(mut printed: JsonMap) -> JsonMap {
     if let Some(Json::String(msg)) = error.get_mut("msg").filter(|_| changed == true) {
         *msg += " A part of the copy has been made.";
     }
-    let diff = take("diff");
+    // After a failure, the diff would show changes that were not made.
+    let diff = if error.is_null() { take("diff") } else { Json::Null };
     let parts = [&diff, &report[DIFF_NOTES]].map(|part| part.as_str().unwrap_or_default());
     let diff = Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n");
     let task_warnings = take("warnings");

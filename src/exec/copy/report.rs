@@ -180,7 +180,7 @@ impl<'a> Report<'a> {
         let reasons = [
             (self.private_diffs, " that other users may not read. Set show_diff to true to see it"),
             (self.large_diffs, " of more than 1 MiB"),
-            (self.surplus_diffs, " more"),
+            (self.surplus_diffs, " beyond those above"),
         ];
         let present = reasons.into_iter().filter(|(number, _)| *number > 0);
         present

@@ -68,6 +68,8 @@ require_no_protected_entry() {
   has_flags=false
   have lsattr || return 0
   flags_found=$(on_listed "$sent/touched" lsattr -d 2>/dev/null | awk '
+    # This is the rest of a name that has a line break.
+    $2 !~ /^\// { next }
     $1 ~ /[ia]/ && path == "" { path = substr($0, index($0, " ") + 1) }
     $1 ~ /[AcCdsSu]/ { other = "other" }
     END { print path == "" ? other : path }')

@@ -32,13 +32,16 @@ verify_expected() {
   true >"$sent/permissions" && true >"$sent/permission_paths" && true >"$sent/contents"
 }
 
-# Only the last three digits of a mode are compared, as not every stat gives more.
+# Only the last three digits of a mode are compared, as not every stat gives more. They are compared as
+# text, since BusyBox's awk reads a number with a leading zero as octal.
 verify_permissions() {
   stat_listed "$sent/permission_paths" '%a %u %g' '%Lp %u %g' || reading_failed
-  unexpected_path=$(FOUND=$sent/stats awk '{
+  unexpected_path=$(FOUND=$sent/stats awk '
+  function digits(mode) { return "=" substr("000" mode, length(mode) + 1) }
+  {
     getline line <ENVIRON["FOUND"]
     split(line, found, " ")
-    if (($1 != "-" && $1 % 1000 != found[1] % 1000) || ($2 != "-" && $2 != found[2]) || ($3 != "-" && $3 != found[3])) {
+    if (($1 != "-" && digits($1) != digits(found[1])) || ($2 != "-" && $2 != found[2]) || ($3 != "-" && $3 != found[3])) {
       print substr($0, index($0, "/"))
       exit
     }
