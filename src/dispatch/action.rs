@@ -100,6 +100,9 @@ impl PreparedAction {
         if let Action::Apply(apply) = &mut action {
             apply.noop |= is_dry_run;
         }
+        if let Action::Copy(copy) = &mut action {
+            copy.noop = is_dry_run;
+        }
         let known_secrets = dispatcher.secrets().with(secrets.clone());
         let label = match &spec.description {
             Some(description) => known_secrets.scrub(description),
@@ -146,7 +149,7 @@ impl PreparedAction {
     pub(super) fn is_repeatable(&self) -> bool {
         let is_harmless = matches!(
             self.kind(),
-            ActionKind::Upload | ActionKind::Download | ActionKind::Reconnect
+            ActionKind::Upload | ActionKind::Copy | ActionKind::Download | ActionKind::Reconnect
         );
         self.is_idempotent || self.wait.is_some() || self.is_noop() || is_harmless
     }
