@@ -14,7 +14,7 @@ use super::{Dispatcher, PreparedAction, StepContext, conditions};
 use crate::exec::protect_download;
 use crate::journal::Record;
 use crate::model::{
-    ActionKind, Change, Hash, JsonMap, Phase, ResultOrigin, RolloutPart, Status, Target,
+    ActionKind, Change, Hash, JsonMap, Phase, ResultOrigin, ResultPart, Status, Target,
     TargetResult, Value,
 };
 
@@ -61,7 +61,7 @@ pub(super) async fn perform_each(
         if result.status != Status::Skipped {
             entries.push(entry(value, &result));
         }
-        parts.push(RolloutPart { label: action.label.clone(), result, phase: Phase::Steps });
+        parts.push(ResultPart { label: action.label.clone(), result, phase: Phase::Steps });
         if !may_go_on {
             break;
         }
@@ -95,7 +95,7 @@ fn entry_not_run(item: &Value) -> Value {
 fn combine(
     target: &Arc<Target>,
     kind: ActionKind,
-    parts: Vec<RolloutPart>,
+    parts: Vec<ResultPart>,
     entries: Vec<Value>,
 ) -> TargetResult {
     let results = || parts.iter().map(|part| &*part.result);

@@ -32,7 +32,7 @@ pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;
 pub use receipt::Receipt;
 pub use result::{
-    DerivedField, FACTS_TASK, ResultOrigin, ResultSet, RolloutPart, StepValue, StepValues,
+    DerivedField, FACTS_TASK, ResultOrigin, ResultPart, ResultSet, StepValue, StepValues,
     TargetResult,
 };
 pub use secret::{

@@ -42,7 +42,7 @@ pub enum ResultOrigin {
 
 /// The result of one of the actions that a rollout or a `for_each` ran for a target.
 #[derive(Clone, Debug)]
-pub struct RolloutPart {
+pub struct ResultPart {
     /// The label of the step, as output shows it.
     pub label: String,
     pub result: Arc<TargetResult>,
@@ -53,7 +53,7 @@ pub struct RolloutPart {
 impl ResultOrigin {
     /// Returns where a result that is made of these parts comes from. It counts as replayed only if
     /// every part was.
-    pub fn of_parts(parts: &[RolloutPart]) -> Self {
+    pub fn of_parts(parts: &[ResultPart]) -> Self {
         let results = || parts.iter().map(|part| &part.result);
         let sent = results().any(|result| result.was_sent());
         if results().any(|result| result.origin == Self::InDoubt) {
@@ -103,7 +103,7 @@ pub struct TargetResult {
     pub duration: Duration,
     pub origin: ResultOrigin,
     /// For a rollout or a `for_each`, the results of the actions that it ran for this target.
-    pub parts: Vec<RolloutPart>,
+    pub parts: Vec<ResultPart>,
 }
 
 impl TargetResult {
@@ -208,7 +208,7 @@ impl TargetResult {
     }
 
     /// Returns the results of the items that a `for_each` ran, if this result is made of those.
-    pub fn items(&self) -> &[RolloutPart] {
+    pub fn items(&self) -> &[ResultPart] {
         if self.action == ActionKind::Rollout { &[] } else { &self.parts }
     }
 

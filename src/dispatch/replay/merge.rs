@@ -61,9 +61,10 @@ impl EarlierTries {
     /// untrue.
     fn mark_unknown_fields(&self, target_action: &TargetAction, result: &mut TargetResult) {
         let PreparedAction { label, guards, conditions, .. } = &**target_action.action;
-        let reports_changes = matches!(result.action, ActionKind::Task | ActionKind::Apply | ActionKind::Copy)
-            || !guards.is_empty()
-            || conditions.as_ref().and_then(|it| it.can_report_change()) == Some(true);
+        let reports_changes =
+            matches!(result.action, ActionKind::Task | ActionKind::Apply | ActionKind::Copy)
+                || !guards.is_empty()
+                || conditions.as_ref().and_then(|it| it.can_report_change()) == Some(true);
         if !reports_changes {
             return;
         }

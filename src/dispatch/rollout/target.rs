@@ -12,7 +12,7 @@ use crate::dispatch::report::StepReporter;
 use crate::dispatch::{Dispatcher, Mode};
 use crate::journal::Record;
 use crate::model::{
-    Error, Phase, Result, RolloutPart, Status, StepPath, Target, TargetResult, kind,
+    Error, Phase, Result, ResultPart, Status, StepPath, Target, TargetResult, kind,
 };
 
 /// A target that is taking its turn in a rollout. The plan runner asks the dispatcher which list of
@@ -32,11 +32,11 @@ pub struct RolloutTarget {
     /// The reason why the turn may not go on, if the dispatcher has stopped it.
     refusal: RefCell<Option<Error>>,
     /// The results of the current turn's actions, in order.
-    parts: RefCell<Vec<RolloutPart>>,
+    parts: RefCell<Vec<ResultPart>>,
     /// The index in `parts` at which the current phase begins.
     phase_start: Cell<usize>,
     /// The results of the actions with which this attempt has finished an earlier turn.
-    earlier_parts: RefCell<Vec<RolloutPart>>,
+    earlier_parts: RefCell<Vec<ResultPart>>,
     refresh_candidates: RefCell<Vec<RefreshCandidate>>,
     /// The rollout's reporter, until the start of the turn has been reported.
     reporter: Cell<Option<StepReporter>>,
@@ -75,13 +75,13 @@ impl RolloutTarget {
     }
 
     /// Returns the results of the current turn's actions.
-    pub fn parts(&self) -> Ref<'_, Vec<RolloutPart>> {
+    pub fn parts(&self) -> Ref<'_, Vec<ResultPart>> {
         self.parts.borrow()
     }
 
     /// Removes and returns the results of the actions that finished an earlier turn, followed by
     /// those of the current one.
-    pub fn take_all_parts(&self) -> Vec<RolloutPart> {
+    pub fn take_all_parts(&self) -> Vec<ResultPart> {
         [self.earlier_parts.take(), self.parts.take()].concat()
     }
 
@@ -118,7 +118,7 @@ impl RolloutTarget {
     pub(in crate::dispatch) fn add_part(&self, label: &str, result: &Arc<TargetResult>) {
         if result.status != Status::Skipped {
             let phase = self.state.get().phase().unwrap_or(Phase::Steps);
-            let part = RolloutPart { label: label.to_owned(), result: result.clone(), phase };
+            let part = ResultPart { label: label.to_owned(), result: result.clone(), phase };
             self.parts.borrow_mut().push(part);
         }
     }

@@ -14,7 +14,7 @@ use super::run::is_shown_at_end;
 use super::{Outcome, ReturnValue};
 use crate::model::secret::{Scope, SecretKind, Secrets, SharedSecrets, replace};
 use crate::model::{
-    ActionKind, Error, Event, Json, JsonMap, RESULT_SET, RolloutPart, Source, Span, StepInfo,
+    ActionKind, Error, Event, Json, JsonMap, RESULT_SET, ResultPart, Source, Span, StepInfo,
     Stream, Target, TargetResult, Value,
 };
 use diff::mask_diff;
@@ -237,7 +237,7 @@ fn masked_result(result: &Arc<TargetResult>, secrets: &Secrets) -> Arc<TargetRes
         return result.clone();
     }
     let masked = |text: &String| secrets.mask(text, Scope::Text).into_owned();
-    let part = |part: &RolloutPart| RolloutPart {
+    let part = |part: &ResultPart| ResultPart {
         label: masked(&part.label),
         result: masked_result(&part.result, secrets),
         ..*part

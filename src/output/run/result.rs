@@ -2,8 +2,7 @@
 
 use super::summary::describe;
 use crate::model::{
-    ActionKind, Change, Json, Phase, ResultOrigin, RolloutPart, Status, Stream, Target,
-    TargetResult,
+    ActionKind, Change, Json, Phase, ResultOrigin, ResultPart, Status, Stream, Target, TargetResult,
 };
 use crate::output::details::{ResultView, error_lines, rollback_ending};
 use crate::output::screen::{Lines, Screen, Tone, readable};
@@ -103,7 +102,7 @@ pub fn message(value: &Json, target: Option<&Target>) -> String {
 /// `verbose` is set.
 fn item_lines(result: &TargetResult, verbose: bool) -> Lines {
     let mut lines = Lines::default();
-    for RolloutPart { label, result: item, .. } in result.items() {
+    for ResultPart { label, result: item, .. } in result.items() {
         let text = ResultText::brief(item, verbose);
         let is_news = !matches!(text.change, Change::Unchanged | Change::NotReported);
         if verbose || is_news || !text.details.is_empty() {
@@ -123,7 +122,7 @@ fn turn_lines(result: &TargetResult, verbose: bool) -> Lines {
     let shows_every_action = verbose || !result.ok();
     let mut last_phase = Phase::Steps;
     let mut was_rolled_back = false;
-    for RolloutPart { label, result: part, phase } in &result.parts {
+    for ResultPart { label, result: part, phase } in &result.parts {
         was_rolled_back |= *phase == Phase::Rollback;
         let begins_new_turn = last_phase > Phase::Steps && *phase == Phase::Steps;
         last_phase = *phase;

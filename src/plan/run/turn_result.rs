@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::frame::{Failure, Frame};
 use crate::dispatch::{PhaseEnd, RolloutTarget, TargetOutcome};
 use crate::model::{
-    ActionKind, Error, Hash, Json, JsonMap, ResultOrigin, RolloutPart, Status, StepValue,
+    ActionKind, Error, Hash, Json, JsonMap, ResultOrigin, ResultPart, Status, StepValue,
     StepValues, TargetResult, Value, kind,
 };
 use crate::plan::syntax::step::Step;
@@ -206,7 +206,7 @@ impl TurnOutcome {
 
 /// Returns the turn's `changed`: true if any action made a change, or else unknown if any may have.
 /// In a real run, a task with `noop` does not count.
-fn combined_changed(parts: &[RolloutPart], is_dry_run: bool) -> Value {
+fn combined_changed(parts: &[ResultPart], is_dry_run: bool) -> Value {
     let results = || parts.iter().map(|part| &*part.result).filter(|it| it.noop == is_dry_run);
     if results().any(TargetResult::made_a_change) {
         Value::Bool(true)

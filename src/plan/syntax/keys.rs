@@ -192,6 +192,7 @@ pub const STEP_KINDS: &[StepKeys] = &[
             key("show_diff", CONDITION, "Report the differences."),
             key("delete", CONDITION, "For a folder: remove what the source lacks."),
             WAIT,
+            FOR_EACH,
         ],
     ),
     step_keys(
