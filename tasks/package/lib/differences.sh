@@ -77,8 +77,8 @@ differences_arrivals() { printf '%s\n' "$1" | awk 'NF && $3 != "-" { print $1 }'
 
 # Sets $differences and packages_json, from change_before and change_now.
 differences_measure() {
-  # No system has no packages, so the listing has failed.
-  if [ -z "$change_now" ] || [ -z "$change_before" ]; then
+  # Only an uninstall can leave no packages at all. After any other move, the listing has failed.
+  if [ -z "$change_now" ] && [ "$target_move" != uninstall ]; then
     packages_json=null
     database_failed "it listed no packages, so what the transaction has changed is not known"
   fi
