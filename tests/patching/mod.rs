@@ -54,3 +54,16 @@ fn windows_refuses_more_than_one_package_by_name() {
         assert_has(answer(&windows.send("package", &parameters, false)), &[expected]);
     }
 }
+
+#[test]
+#[ignore = "needs PowerShell; use tests/run"]
+fn on_windows_a_rollback_needs_the_old_versions_file() {
+    let windows = Session::start();
+    let line = "package::available name=shop version=1.0";
+    windows.task(line, "rollback-unavailable", false);
+    for (version, expected) in [("1.2", "source-mismatch"), ("1.0", "is available for a rollback")]
+    {
+        let source = windows.offer("shop", version, Value::Null);
+        windows.task(&format!("{line} source={source}"), expected, false);
+    }
+}
