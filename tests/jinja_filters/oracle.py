@@ -12,6 +12,7 @@ from ansible import template
 from ansible.errors import AnsibleError
 from ansible.parsing.dataloader import DataLoader
 from ansible.plugins import loader
+
 from yaml import YAMLError
 
 # Later releases need these two.

@@ -18,7 +18,24 @@ provider_read() {
   service_stale=false service_is_job=false
   [ "$unit_kind" != job ] || service_is_job=true
   unit_property NeedDaemonReload
-  [ "$unit_value" != yes ] || service_stale=true
+  if [ "$unit_value" = yes ] || unit_has_unread_drop_in; then service_stale=true; fi
+}
+
+# systemd looks for drop-ins only in the folders that existed at its last reload.
+unit_has_unread_drop_in() {
+  unit_property LoadState
+  [ "$unit_value" = loaded ] || return 1
+  unit_property DropInPaths
+  set +f
+  set -- "/etc/systemd/system/$service_id.d"/*.conf
+  set -f
+  for unit_drop_in; do
+    # systemd quotes a path that has other characters.
+    case ${unit_drop_in##*/} in *[!A-Za-z0-9_.@-]*) continue ;; esac
+    case "$unit_value " in *"/${unit_drop_in##*/}"[\ \"]*) continue ;; esac
+    [ ! -s "$unit_drop_in" ] || return 0
+  done
+  return 1
 }
 
 provider_refuse() {
