@@ -121,6 +121,7 @@ steps:
         - name: drained
           description: drain
           command: "{{ drain }}"
+          changed_when: false
           targets: &delegate "{{ balancer or target }}"
           env_vars: &identity {TARGET_NAME: "{{ target.name }}", TARGET_HOST: "{{ target.host }}"}
           idempotent: true
@@ -147,12 +148,14 @@ steps:
         - name: healthy
           description: health
           command: "{{ health }}"
+          changed_when: false
           wait: {timeout: "{{ health_timeout }}", interval: 2}
           when: "{{ health is not none }}"
         # There is no rollback, so `always` would put a target that has failed back into service.
         - name: admitted
           description: admit
           command: "{{ admit }}"
+          changed_when: false
           targets: *delegate
           env_vars: *identity
           idempotent: true

@@ -135,6 +135,7 @@ steps:
         - name: healthy
           description: health
           command: "{{ health }}"
+          changed_when: false
           wait: &patience {timeout: "{{ health_timeout }}", interval: 2}
           when: "{{ health is not none }}"
       rollback:
@@ -174,6 +175,7 @@ steps:
           when: "{{ rollback and service_before.status not in [none, 'missing'] }}"
         - description: health
           command: "{{ health }}"
+          changed_when: false
           wait: *patience
           when: "{{ rollback and health is not none and before.status == 'installed' }}"
 

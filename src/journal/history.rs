@@ -46,7 +46,7 @@ pub struct History {
 enum Retention {
     #[default]
     None,
-    /// Every result is held, but a success without its value.
+    /// Every result is held, but a success with no field other than `packages`.
     Failures,
     All,
 }
@@ -342,7 +342,7 @@ impl History {
                     Retention::None => None,
                     Retention::Failures if result.error().is_none() => {
                         let mut bare = StoredResult::clone(result);
-                        bare.value.clear();
+                        bare.value.retain(|name, _| name == "packages");
                         Some(Rc::new(bare))
                     }
                     Retention::Failures | Retention::All => Some(result.clone()),

@@ -17,6 +17,6 @@ steps:
         echo "set server web/$TARGET_NAME state ready" | socat - /run/haproxy/admin.sock &&
         until echo "show stat" | socat - /run/haproxy/admin.sock | grep "^web,$TARGET_NAME,.*,UP,";
         do sleep 1; done
-      health: curl -fsS localhost/ localhost/visits
+      health: curl -fsS localhost/ && curl -fsS localhost/visits
     timeout: 1800
 return: "{{ patched }}"

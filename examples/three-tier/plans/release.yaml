@@ -22,7 +22,7 @@ steps:
         - {plan: site::drain, when: "{{ pending.changed }}"}
         - {name: link, task: file, parameters: *link}
         - name: health
-          command: curl -fsS localhost/ localhost/visits
+          command: curl -fsS localhost/ && curl -fsS localhost/visits
           wait: {timeout: 3}
           changed_when: false
       rollback:

@@ -1,5 +1,6 @@
 //! Makes one result of all the tries at an action, so that later steps see what the first changed.
 
+use super::packages;
 use crate::dispatch::PreparedAction;
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::OutstandingTry;
@@ -48,6 +49,9 @@ impl EarlierTries {
             Some(first) if first.ok() && result.ok() => result = merge_refresh(first, result),
             Some(first) if first.changed() == Some(true) => carry_over_change(&mut result, first),
             _ => self.mark_unknown_fields(target_action, &mut result),
+        }
+        if self.has_lost_outcome {
+            packages::mark_incomplete(&mut result);
         }
         if let Some(changed) =
             self.assumed_change.filter(|_| !result.failed_with(&INCONCLUSIVE_KINDS))
@@ -99,6 +103,7 @@ fn merge_refresh(first: &TargetResult, second: TargetResult) -> TargetResult {
         TargetResult { origin: ResultOrigin::Sent, duration: second.duration, ..first.clone() };
     if has_changed {
         result.set_field("changed", Value::Bool(true));
+        packages::add_refresh(&mut result, &second);
     }
     result
 }
@@ -118,6 +123,7 @@ fn carry_over_change(result: &mut TargetResult, first: &TargetResult) {
     for name in first.value.keys().filter(|name| is_old_value(name)) {
         result.set_field(name, first.field(name).unwrap_or(Value::Null));
     }
+    packages::carry_over(result, first);
 }
 
 /// Takes the operator's word for whether a lost try made a change. Returns `false`, and leaves the

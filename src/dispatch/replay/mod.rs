@@ -12,6 +12,7 @@ mod dependencies;
 mod digest;
 mod merge;
 mod overrides;
+mod packages;
 mod refresh;
 mod rehearsal;
 mod resolve;
