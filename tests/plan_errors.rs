@@ -35,7 +35,6 @@ fn an_error_in_a_later_step_stops_the_first() {
         ("{command: [a, b], targets: box}", "must be text", "quotes"),
         ("{command: x, targets: box, noop: true}", "unknown key 'noop'", "the keys are"),
         ("{command: x, targets: box, env_vars: {a-b: c}}", "'a-b'", "letters"),
-        ("{resources: [], targets: box}", "'resources'", "`package`"),
         ("{name: first, eval: 1}", "already names", "another name"),
         ("{name: Do it, eval: 1}", "cannot name a step", "`description`"),
         ("message: {{ version }}", "invalid YAML", "needs quotes"),
@@ -145,13 +144,13 @@ fn an_error_in_a_called_plan_stops_the_caller() {
         .run("plan run demo::it")
         .failed()
         .complains(&["plans/inner.yaml:4:", "sensitive value"]);
-    project.write("plans/inner.yaml", "steps: [{resources: [], targets: box}]");
+    project.write("plans/inner.yaml", "steps: [{comand: x, targets: box}]");
     project
         .run("plan run demo::it")
         .failed()
-        .complains(&["plans/inner.yaml:1:", "'resources' steps need Puppet"]);
-    project.write("plans/inner.pp", "# A plan.\nplan demo::inner($key = 1) { apply_prep(box) }");
-    project.run("plan run demo::it").failed().complains(&["plans/inner.pp:2:", "apply_prep needs"]);
+        .complains(&["plans/inner.yaml:1:", "unknown key 'comand'"]);
+    project.write("plans/inner.pp", "# A plan.\nplan demo::inner($key = 1) { include ntp }");
+    project.run("plan run demo::it").failed().complains(&["plans/inner.pp:2:", "in an apply block"]);
     assert!(!project.has("ran"));
 }
 

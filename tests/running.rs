@@ -200,10 +200,10 @@ fn a_missing_interpreter_is_named(project: &Project) {
         .run("script run odd -t box")
         .failed()
         .prints(&["has `/opt/none/perl`"]);
-    project.write("tasks/odd.rb", "#!/opt/none/ruby\nputs 1\n");
+    project.write("tasks/odd.py", "#!/opt/none/python\nprint(1)\n");
     assert_has(
         project.json("task run demo::odd -t box").failed().error("box"),
-        &["has `/opt/none/ruby`"],
+        &["has `/opt/none/python`"],
     );
 }
 

@@ -27,7 +27,7 @@ steps:
 - {task: package, targets: box, parameters: {action: status, name: x, ‹Optional[String]»min_free_mb: "{{ maybe }}"}}
 - {plan: demo::inner, parameters: {«but this is Array»count: ["{{ label }}"]}}
 - {plan: «'demo::inner'?»demo::iner}
-- {name: applied, «need Puppet»resources: [], targets: box}
+- {name: applied, resources: [], targets: box}
 - targets: "{{ applied }}"
   rollout:
     «'batch'?»bacth: 1
@@ -53,7 +53,7 @@ steps:
   targets: box
 - eval: $label.«'upcase'?»upcsae
 - eval: |
-    «needs Ruby»inline_template('<%= 1 %>')
+    «only be used in an apply block»inline_template('<%= 1 %>')
 - task: demo::order
   targets: box
   parameters:
@@ -76,7 +76,7 @@ plan demo::it(TargetSpec $targets, String $label, «'Integer'?»Intger $size, In
   «'count' is required»run_task('demo::order', $targets)
   run_task('demo::order', $targets, «but this is String»count => $label, «no dry run»'_noop' => true)
   run_plan('demo::inner', «not the String "one"»count => 'one')
-  «apply needs»apply($targets) { package { 'nginx': } }
+  apply($targets) { package { 'nginx': } } «in an apply block»include('ntp')
   «cannot take 2 arguments»demo::double(1, 2)
   demo::double(«must be Integer, not String»$label)
   get_targets($targets).each |$label| {

@@ -8,14 +8,14 @@ use crate::support::fleet::{fleet, kind, take_log};
 const FIRST: &str = "run_task('demo::mark', 'web1', step => 'a')";
 
 #[test]
-fn what_volley_lacks_is_refused_by_name_even_where_it_may_not_run() {
+fn what_belongs_in_an_apply_block_is_refused_by_name_even_where_it_may_not_run() {
     let project = fleet(1);
     project
         .write("functions/deep.pp", "function demo::deep() {\n  create_resources('file', {})\n}");
     for (code, cause, place) in [
         ("package { 'nginx': }", "a resource can only stand in an apply block", "it.pp:3:12"),
-        ("include ntp", "include needs Puppet's catalog", "it.pp:3:12"),
-        ("demo::deep()", "create_resources needs Puppet's catalog", "deep.pp:2:3"),
+        ("include ntp", "include can only be used in an apply block", "it.pp:3:12"),
+        ("demo::deep()", "create_resources can only be used in", "deep.pp:2:3"),
     ] {
         plan(&project, "it", "", &format!("{FIRST}\nif false {{ {code} }}"));
         project.run("plan run demo::it").failed().complains(&[cause, place, "hint: "]);
