@@ -101,13 +101,19 @@ impl Task {
             Dialect::Posix => "shell",
             Dialect::PowerShell => "powershell",
         });
-        // As in Bolt, the workstation counts as having the agent, for the sake of Ruby tasks.
+        let candidates = || self.implementations.iter().filter(|it| it.remote == remote);
+        let first_met = |features: &[&str]| {
+            candidates().find(|it| it.requirements.iter().all(|r| features.contains(&&**r)))
+        };
+        let mut found = first_met(&features);
+        // As in Bolt, the workstation counts as having the agent, for the sake of Ruby tasks. Bolt
+        // also has their helpers, so one that lacks them here gives way to any other that suits.
         if matches!(&host.transport, Transport::Local(it) if it.interpreters.contains_key("rb")) {
             features.push("puppet-agent");
+            found =
+                first_met(&features).filter(|it| it.program.is_ok() || found.is_none()).or(found);
         }
-        let candidates = || self.implementations.iter().filter(|it| it.remote == remote);
-        let met = |it: &&Implementation| it.requirements.iter().all(|r| features.contains(&&**r));
-        candidates().find(met).ok_or_else(|| {
+        found.ok_or_else(|| {
             let needs: Vec<String> = candidates().map(|it| it.requirements.join(" and ")).collect();
             let hint = match (needs.is_empty(), remote) {
                 (true, true) => "a remote target needs a task with \"remote\": true".into(),

@@ -16,7 +16,7 @@ function Invoke-Ruby([string[]] $Command, [string[]] $Arguments, [string] $Text)
     $start.RedirectStandardInput = $true
     $process = [Diagnostics.Process]::Start($start)
     try {
-        $process.StandardInput.Write($Text)
+        ([IO.TextWriter] $process.StandardInput).Write($Text)
         $process.StandardInput.Close()
     } catch [IO.IOException] {
         # Ruby has ended without reading it all, and its exit code says why.

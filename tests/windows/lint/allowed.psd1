@@ -14,9 +14,11 @@
         'Get-ChildItem'        = 'LiteralPath', 'Name'
         'Get-CimClass'         = 'ClassName'
         'Get-CimInstance'      = 'ClassName', 'Filter', 'OperationTimeoutSec'
+        'Get-Command'          = @()
         'Get-ExecutionPolicy'  = 'Scope'
         'Get-FileHash'         = 'Algorithm', 'InputStream', 'LiteralPath'
         'Get-Item'             = 'Force', 'LiteralPath'
+        'Get-ItemProperty'     = @()
         'Get-Process'          = 'Id'
         'Get-Unique'           = @()
         'Get-Variable'         = 'Name', 'Scope', 'ValueOnly'
@@ -32,7 +34,7 @@
         'Out-String'           = 'Stream', 'Width'
         'Register-EngineEvent' = 'Action', 'SourceIdentifier', 'SupportEvent'
         'Remove-Item'          = 'LiteralPath'
-        'Select-Object'        = 'First', 'Last'
+        'Select-Object'        = 'First', 'Last', 'Skip'
         'Set-Acl'              = 'AclObject', 'LiteralPath'
         'Set-Service'          = 'Name', 'StartupType'
         'Set-StrictMode'       = 'Version'
