@@ -45,6 +45,17 @@ fn tags_choose_steps_in_a_plan_and_in_those_that_it_calls() {
 }
 
 #[test]
+fn puppet_code_runs_whole_if_its_step_is_chosen_and_otherwise_not_at_all() {
+    let project = tagged();
+    project.write("plans/code.pp", "plan demo::code() { run_plan('demo::inner') }");
+    project.plan("it", "parameters: {name: {default: demo::code}}\nsteps: [{plan: '{{ name }}'}, {plan: demo::bolt}]");
+    project
+        .write("plans/bolt.yaml", "steps:\n- tags: one\n  eval: |\n    run_plan('demo::code')\n");
+    project.run("plan run demo::it --tags one").ok();
+    assert_eq!(take_log(&project), "lb keys, lb plain");
+}
+
+#[test]
 fn a_tag_that_no_step_has_is_refused() {
     let project = tagged();
     project

@@ -137,7 +137,6 @@ impl Execution<'_> {
         }
         let arguments = called.signature.bind(arguments, parameters.span_finder(&step.span))?;
         let mut context = frame.context_for(step)?;
-        context.is_chosen |= self.runner.tags.chooses(step);
         if step.repetition.for_each.is_some() {
             context.upcoming_actions = usize::MAX;
         }

@@ -49,7 +49,7 @@ pub struct InheritedContext<'a> {
     pub dropped: Rc<DroppedTargets>,
     /// Whether the innermost plan goes on without a target that fails.
     pub drops_targets: bool,
-    /// Whether `--tags` has chosen a step around this one as a whole.
+    /// Whether `--tags` is absent, or has chosen a step around this one as a whole.
     pub is_chosen: bool,
 }
 
@@ -57,6 +57,12 @@ impl<'a> Frame<'a> {
     /// Returns a copy in which `target` is this target.
     pub fn for_target(&self, target: &Arc<Target>) -> Self {
         Self { scope: self.scope.for_target(Some(target)), context: self.context.clone(), ..*self }
+    }
+
+    /// Returns a copy for a step that `--tags` has chosen as a whole.
+    pub fn chosen(&self) -> Self {
+        let context = InheritedContext { is_chosen: true, ..self.context.clone() };
+        Self { scope: self.scope.clone(), context, ..*self }
     }
 
     /// Returns a copy in which `item` has this value.

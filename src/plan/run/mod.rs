@@ -92,7 +92,9 @@ impl PlanRunner {
         // A rehearsal's records must not be added to a second time.
         self.shared.resources.clear();
         let run = Execution { runner: self, dispatcher };
-        run.run_plan(plan, arguments, InheritedContext::default(), &StepPath::root()).await
+        let context =
+            InheritedContext { is_chosen: self.tags.wanted.is_empty(), ..Default::default() };
+        run.run_plan(plan, arguments, context, &StepPath::root()).await
     }
 
     /// Returns what the function `lookup` reads from in this plan.
@@ -132,6 +134,11 @@ impl Execution<'_> {
         parent: &StepPath,
     ) -> Result<Value, Failure> {
         plan.require_runnable()?;
+        if !context.is_chosen && (matches!(plan.body, Body::Puppet(_)) || plan.module.is_built_in())
+        {
+            // It was called in search of steps with a wanted tag, and can have none.
+            return Ok(Value::Null);
+        }
         let events = &self.dispatcher.events;
         let started = Instant::now();
         let is_outermost = context.depth == 0;
@@ -299,6 +306,9 @@ impl Execution<'_> {
         if !self.is_chosen_by_tags(step, frame) {
             return Ok(StepOutcome::Skipped(self.value_if_not_run(step, frame)?));
         }
+        let chosen_frame =
+            (!frame.context.is_chosen && self.runner.tags.chooses(step)).then(|| frame.chosen());
+        let frame = chosen_frame.as_ref().unwrap_or(frame);
         let when_frame =
             self.run_deferred_code(&step.when_code, &path.child("when"), frame).await?;
         if !step.holds_at(Level::Step, &when_frame.as_ref().unwrap_or(frame).scope)? {

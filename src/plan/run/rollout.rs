@@ -53,7 +53,6 @@ impl Execution<'_> {
                     turn: Some(turn),
                     concurrency: None,
                     drops_targets: false,
-                    is_chosen: true,
                     ..context.clone()
                 },
                 is_rollout_body: true,
