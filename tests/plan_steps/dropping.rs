@@ -1,6 +1,7 @@
 //! `on_failure: drop_target`.
 
 use super::with_plan;
+use crate::support::REPOSITORY;
 use crate::support::fleet::{fleet, remove, take_log, take_sorted_log};
 
 const TWO_STEPS: &str = r#"
@@ -101,4 +102,20 @@ steps:
         .failed()
         .complains(&["the rollout halted"]);
     assert_eq!(take_log(&project), "web2 a");
+}
+
+#[test]
+fn a_journal_of_format_2_with_items_a_guard_and_a_dropped_target_is_resumed() {
+    let project = fleet(2);
+    let sample = format!("{REPOSITORY}/tests/plan_steps/format-2");
+    project.copy_from(sample.as_ref(), str::to_owned);
+    std::fs::create_dir(project.path(".volley")).unwrap();
+    std::fs::rename(project.path("runs"), project.path(".volley/runs")).unwrap();
+    project.run("history show").ok().prints(&["echo web1 b", "too old"]);
+
+    // The sample was made by root, and a login is among what an action rests on.
+    let flags = if nix::unistd::geteuid().is_root() { "" } else { "--accept-changes" };
+    let resumed = project.run(&format!("plan resume 20270101-043147-115 {flags}"));
+    resumed.failed().complains(&["without 1 target: web2", "--limit NAMES"]);
+    assert_eq!(take_log(&project), "last");
 }

@@ -87,10 +87,15 @@ impl InheritedContext<'_> {
         let targets = count(dropped.len(), "target");
         let msg = format!("the plan {} went on without {targets}: {}", plan.name, names.join(", "));
         let error = if self.depth == 0 {
-            Error::new(kind::TARGETS_DROPPED, msg).hint(
+            let flag = if plan.targets_parameter().is_some() {
+                "--rerun failure"
+            } else {
+                "--limit NAMES"
+            };
+            Error::new(kind::TARGETS_DROPPED, msg).hint(format!(
                 "the others have had every step; fix what these report, and run the plan on them \
-                 again, as with --rerun failure",
-            )
+                 again, with {flag}"
+            ))
         } else {
             Error::new(kind::PLAN_FAILURE, msg)
                 .hint("the plan that calls it would go on too, if it had `on_failure: drop_target`")
