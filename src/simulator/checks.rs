@@ -206,8 +206,17 @@ impl World {
             None if result.ok() && self.found_done.contains(&(id, owner.into())) => true,
             None if result.ok() => runs.iter().any(|(_, run)| run.outcome == Outcome::Succeeded),
             None if result.was_sent() || result.is_replayed() => true,
-            // The action is reported to have been skipped, or not to have been sent.
-            None => runs.iter().all(|(sent, _)| sent.attempt != self.attempt),
+            // The action is reported to have been skipped, or not to have been sent. It may still have
+            // run in this attempt, to finish the turn before.
+            None => {
+                let turn_start = match self.scenario.actions[id].rollout {
+                    Some((rollout, Phase::Rollback | Phase::Always)) => {
+                        self.last_step(rollout, owner)
+                    }
+                    _ => 0,
+                };
+                runs.iter().all(|(sent, _)| sent.attempt != self.attempt || sent.order < turn_start)
+            }
         };
         if !is_true {
             self.record_violation(format!(
