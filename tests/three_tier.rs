@@ -226,7 +226,7 @@ fn takes_a_configuration_and_refuses_a_bad_one(site: &Site) {
     assert_eq!(masters(), before);
 
     site.edit("inventory.yaml", "workers: 3", "workers: many");
-    site.volley(line).failed().prints(&["worker_processes"]);
+    site.volley(line).failed().prints(&["nginx.conf was left as it was"]);
     assert_eq!(
         site.on_web("grep ^worker_processes /etc/nginx/nginx.conf"),
         ["worker_processes 3;"; 3]

@@ -19,7 +19,7 @@ function Assert-Valid([hashtable] $Want, [hashtable] $Found, [string] $Candidate
     $exitCode, $printed = Invoke-Validator $Want.Validator $Candidate
     if ($exitCode -eq 0) { return }
     $message = "The validate command ended with $exitCode, so $($Want.Path) was left as it was."
-    $hint = 'correct the content; show_diff is false, so what the command printed is withheld'
+    $hint = 'correct the content; what the command printed is withheld, as the content has a secret or show_diff is false'
     $details = [ordered]@{ exit_code = $exitCode; output = $null }
     if ($Want.ShowDiff -ne $false) {
         $hint = 'correct the content, or the validate command'

@@ -46,7 +46,7 @@ run_validator() {
   validate_status=$?
   [ "$validate_status" != 0 ] || return 0
   validate_output=
-  validate_hint="correct the content; show_diff is false, so what the command printed is withheld"
+  validate_hint="correct the content; what the command printed is withheld, as the content has a secret or show_diff is false"
   if [ "$show_diff" != false ]; then
     validate_output=$(validator_output)
     validate_hint="correct the content, or the validate command"
