@@ -1,5 +1,8 @@
 //! Timeouts and interrupts end what they say they end, and nothing else.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
 use nix::sys::signal::Signal;
 
 use crate::support::{Project, Sshd, assert_has, is_running, wait_until};
@@ -40,6 +43,16 @@ fn a_step_that_ignores_term_is_killed_and_its_folder_removed(project: &Project) 
     assert_has(outcome.error("box"), &["volley/timeout"]);
     assert!(!project.is_running(outcome.value("box")["_output"].as_str().unwrap()));
     assert_eq!(project.list("../tmp"), [""; 0]);
+}
+
+/// A `sleep` that takes ten times too long stands for a machine so busy that every look at it is slow.
+#[test]
+fn a_step_that_ignores_term_is_killed_on_a_slow_machine_too() {
+    let project = Project::local();
+    project.write("bin/sleep", "#!/bin/sh\n[ $1 != 0.1 ] || set 1\nexec /bin/sleep $1\n");
+    fs::set_permissions(project.path("bin/sleep"), Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:/usr/bin:/bin", project.absolute("bin"));
+    a_step_that_ignores_term_is_killed_and_its_folder_removed(&project.env("PATH", &path));
 }
 
 fn a_flood_of_output_does_not_put_off_a_timeout(project: &Project) {

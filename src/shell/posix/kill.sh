@@ -41,21 +41,25 @@ _v_alive() {
   [ -n "$_v_groups" ]
 }
 
-# Sends a signal, and waits up to five seconds for the step to go.
+# Sets _v_now, in seconds. Uptime comes first since it cannot be set back.
+_v_read_clock() {
+  read -r _v_now _ </proc/uptime || _v_now=$(date +%s)
+  _v_now=${_v_now%.*}
+} 2>/dev/null
+
+# Sends a signal, and waits five seconds or a little more for the step to go. The time is by the
+# clock, since on a busy machine a look at all processes takes much longer than the pause after it.
 _v_signal() {
   _v_alive || return 0
   for _v_group in $_v_groups; do
     kill -s "$1" -- "-$_v_group" || kill "-$1" "-$_v_group"
   done 2>/dev/null
-  _v_tenths=0
+  _v_read_clock
+  _v_last_second=$((_v_now + 5))
   while _v_alive; do
-    [ $_v_tenths -lt 50 ] || return 1
-    if sleep 0.1 2>/dev/null; then
-      _v_tenths=$((_v_tenths + 1))
-    else
-      sleep 1
-      _v_tenths=$((_v_tenths + 10))
-    fi
+    _v_read_clock
+    [ "$_v_now" -le $_v_last_second ] || return 1
+    sleep 0.1 2>/dev/null || sleep 1
   done
 }
 
