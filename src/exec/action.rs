@@ -9,7 +9,7 @@ use super::{Apply, CopyAction};
 use crate::model::secret::{Scope, SecretKind, SharedSecrets};
 use crate::model::{
     ActionKind, ContainerRun, Content, Dialect, Error, FileEntry, Hash, JsonMap, Result, Target,
-    Transport, Value, json_text, kind,
+    Transport, Value, kind,
 };
 use crate::project::Location;
 use crate::puppetdb;
@@ -29,6 +29,9 @@ const EDIT_SELECTORS: [&str; 4] = ["line", "match", "block", "marker"];
 /// The parameter that tells the task `file` that its text holds a secret, which is `declared` or
 /// `guessed`.
 const SECRET_CONTENT: &str = "_secret_content";
+/// The parameter that gives the task `file` the checksum of its text, so that it need not unpack the
+/// text to see that a file has it already.
+const CONTENT_SHA256: &str = "_content_sha256";
 
 /// The names and values of environment variables. The values may be secret.
 pub type Environment = Vec<(String, String)>;
@@ -124,8 +127,11 @@ impl Action {
         if noop {
             task.require_noop()?;
         }
+        let mut meta = JsonMap::new();
         if task.module.is_built_in() && task.name == FILE_TASK {
             refuse_null_edit(&arguments)?;
+            let checksum = arguments.get(CONTENT).and_then(content_sha256);
+            meta.extend(checksum.map(|checksum| (CONTENT_SHA256.into(), checksum.into())));
         }
         // A task gets its parameters in clear text, and so cannot tell by itself.
         let is_secret =
@@ -133,7 +139,7 @@ impl Action {
         if is_secret && task.module.is_built_in() && task.signature.parameter(SHOW_DIFF).is_some() {
             arguments.insert(SHOW_DIFF.into(), Value::Bool(false));
         }
-        Ok(Self::Task { task, arguments, meta: JsonMap::new(), noop })
+        Ok(Self::Task { task, arguments, meta, noop })
     }
 
     pub fn upload((source, name): (Location, String), destination: String) -> Result<Self> {
@@ -200,8 +206,7 @@ impl Action {
                         if let Some(secrecy) = secrecy {
                             meta.insert(SECRET_CONTENT.into(), secrecy.into());
                             // The result has this checksum, against which guesses could be tried.
-                            let checksum = Sha256::digest(json_text(&value.to_clear_json()));
-                            secrets.learn(SecretKind::Possible, [hex::encode(checksum)]);
+                            secrets.learn(SecretKind::Possible, content_sha256(value));
                         }
                     } else {
                         secrets.learn(kind, value.secrets());
@@ -341,6 +346,11 @@ fn refuse_null_edit(arguments: &Hash) -> Result<()> {
             .hint(format!("give '{name}' a value, or leave it out to remove the file")));
     }
     Ok(())
+}
+
+/// Returns the checksum of the parameter `content` of the task `file`, unless that is null.
+fn content_sha256(content: &Value) -> Option<String> {
+    Some(hex::encode(Sha256::digest(content.to_clear_json().as_str()?)))
 }
 
 fn secrecy_of_content(content: &Value, secrets: &SharedSecrets) -> Option<&'static str> {

@@ -32,6 +32,8 @@ pub struct Implementation {
     has_installdir: bool,
     /// Whether the implementation starts Puppet's Ruby, and so must be told the target's own.
     starts_ruby: bool,
+    /// A variable that the implementation has no use for, as it reads that parameter from its input.
+    unread_variable: Option<&'static str>,
     /// The files to send. A missing one is an error only once a target needs this implementation.
     pub program: Result<Program>,
 }
@@ -91,6 +93,8 @@ impl Implementation {
             remote: declared.remote.unwrap_or(task.remote),
             has_installdir,
             starts_ruby: module.is_built_in() && module.name == APPLY_HELPERS,
+            unread_variable: (module.is_built_in() && module.name == "file")
+                .then_some("PT_content"),
             program,
         })
     }
@@ -134,6 +138,7 @@ impl Implementation {
         }
         let reads = |name: &str| self.program.as_ref().is_ok_and(|it| it.reads_variable(name));
         let mut input = Input::encode(arguments, method, dialect, reads)?;
+        input.environment.retain(|(name, _)| Some(name.as_str()) != self.unread_variable);
         if let Some(ruby) = shell.interpreters.get("rb").filter(|_| self.starts_ruby) {
             input.environment.push(("VOLLEY_RUBY".into(), ruby.join("\n")));
         }

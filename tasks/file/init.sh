@@ -1,13 +1,12 @@
 #!/bin/sh
 # The task `file`: brings one path to the wanted content, kind and permissions.
 
-# It is read from stdin, where it has no size limit, and no command is to inherit it.
-unset PT_content
-
 . "${PT__installdir:?}/volley/tasks/lib/task.sh"
 load file/ensure.sh
 
 path=${PT_path-}
+# The content itself is on stdin, where it has no size limit.
+wanted_sha256=${PT__content_sha256-}
 want_source=${PT_source-}
 want_ensure=${PT_ensure-}
 want_mode=${PT_mode-}
@@ -27,7 +26,7 @@ edit_after=${PT_after-}
 edit_before=${PT_before-}
 edit_creates=${PT_create-}
 # These may hold secrets too.
-unset PT_line PT_block PT_match PT_source
+unset PT_line PT_block PT_match PT_source PT__content_sha256
 
 file_ensure
 succeed "$outcome"

@@ -33,6 +33,7 @@ check_edit_request() {
   esac
   if "$edit_removes" && [ "$edit_creates" = true ]; then warn "The parameter create has no effect with ensure=absent."; fi
   if [ "$edit_kind" = line ]; then check_line_request; else check_block_request; fi
+  need_scratch
   translate_pattern match "$edit_match"
   translate_pattern after "$edit_after"
   translate_pattern before "$edit_before"
@@ -82,8 +83,12 @@ observe_edited_file() {
   if "$applied" && [ ! -r "$path" ]; then return; fi
   sha256=
   [ "$size" -le "$EDIT_MAX_BYTES" ] || refuse_as_not_text "is larger than 16 MiB"
-  hash_of "$path"
-  [ "$file_sha256" = "$edit_made_from" ] || { "$applied" && [ "$file_sha256" = "$wanted_sha256" ]; } || copy_edited_file
+  if [ "$edit_made_from" = none ] && [ -r "$path" ]; then
+    copy_edited_file
+  else
+    hash_of "$path"
+    [ "$file_sha256" = "$edit_made_from" ] || { "$applied" && [ "$file_sha256" = "$wanted_sha256" ]; } || copy_edited_file
+  fi
   sha256=$file_sha256
   "$applied" && [ "$sha256" != "$wanted_sha256" ] || return 0
   # Another edit has followed ours already. That is no fault, as long as ours is still there.
@@ -112,6 +117,7 @@ compare_edit() {
   if [ "$edit_made_from" != "$sha256" ]; then
     make_edit
     edit_made_from=$sha256 wanted_sha256=''
+    [ "$edit_action" != none ] || wanted_sha256=$sha256
   fi
   compare_content
 }

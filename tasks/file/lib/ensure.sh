@@ -7,7 +7,7 @@ load volley/driver.sh volley/parameters.sh volley/scratch.sh volley/deadline.sh 
 load file/entry.sh file/request.sh file/permissions.sh file/obstacles.sh file/diff.sh file/secrecy.sh
 load file/validate.sh file/replace.sh file/source.sh file/edit.sh file/link.sh
 
-sha256='' wanted_sha256='' backup_path='' diff='' diff_of=none printed='' claim='' own_uid=''
+sha256='' backup_path='' diff='' diff_of=none printed='' claim='' own_uid=''
 
 report_state() {
   "$changed" || diff=
@@ -24,7 +24,6 @@ report_abort() { report_state; }
 trap 'trap "" HUP INT TERM PIPE; discard_drafts; task_exit' EXIT
 
 file_ensure() {
-  read_input
   read_request
   folder=${path%/*}/
   checks_advice="let it finish"
@@ -95,6 +94,7 @@ file_unverified() {
 # intend_with FUNCTION INFINITIVE PAST: that function is to make the change.
 intend_with() {
   change_function=$1
+  need_scratch
   if [ -z "$claim" ]; then
     hash_text "$path"
     claim=file.$text_sha256
@@ -128,6 +128,8 @@ compare_content() {
     return
   fi
 
+  need_scratch
+  [ "$wanted" != "$ON_STDIN" ] || receive_content
   verb=create
   [ "$kind" != file ] || verb=replace
   [ "${links:-1}" = 1 ] || refuse wrong-file-type "$path has other hard links, which would keep the old content." \

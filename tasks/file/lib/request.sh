@@ -1,8 +1,13 @@
 # Checks a request before anything is looked at.
 
-# Puts the content in the file $wanted, or leaves that name empty.
-read_input() {
-  scratch_open
+# What $wanted says until the content has been put in a file. That is done only if it is needed.
+ON_STDIN=-
+
+# A file that is already right costs no temporary folder.
+need_scratch() { [ -n "$scratch_root" ] || scratch_open; }
+
+# Puts the content in the file $wanted.
+receive_content() {
   wanted=$scratch/content
   # fold keeps awk's records short, and so the time linear. Not every awk notices a full disk; cat does.
   input_verdict=$({
@@ -10,21 +15,28 @@ read_input() {
       cat >"$wanted" || echo unwritten >&3
   } 3>&1 2>/dev/null)
   case $input_verdict in
-    0) ;;
-    10) wanted= ;;
+    0)
+      hash_of "$wanted"
+      [ "$file_sha256" = "$wanted_sha256" ] || invalid content "did not arrive whole on the standard input"
+      ;;
     11) invalid content "cannot hold a NUL character; upload the file, and give it as source" ;;
-    12) invalid content "did not arrive whole on the standard input" ;;
+    10 | 12) invalid content "did not arrive whole on the standard input" ;;
     *) refuse tmpdir-failed "Could not write the content to $scratch_parent." "make room there, or set TMPDIR" ;;
   esac
 }
 
 # Leaves $wanted as the file that holds the wanted bytes, if any are, and sets want_uid and want_gid.
 read_request() {
+  wanted=${wanted_sha256:+$ON_STDIN}
+  [ -n "$wanted" ] || exec </dev/null
   expect_path path "$path"
   check_source_request
   [ "${#want_mode}" != 3 ] || want_mode=0$want_mode
   check_combination
-  [ -z "$source_url" ] || wanted=$scratch/download want_source=''
+  if [ -n "$source_url" ]; then
+    need_scratch
+    wanted=$scratch/download want_source=''
+  fi
   [ -z "$want_validate" ] || prepare_validator
   if [ -n "$want_source" ] && { [ ! -f "$wanted" ] || [ ! -r "$wanted" ]; }; then
     refuse source-invalid "$wanted is not a readable file on the target." "upload it first, or give content"
@@ -73,10 +85,14 @@ find_account() {
     *[!0-9]*) ;;
     *) expect_count "$1" "$3"; return ;;
   esac
-  if [ "$2" = user ]; then
+  if is_first_account "$2" "$3"; then
+    account=0
+  elif [ "$2" = user ]; then
     account=$(id -u "$3" 2>/dev/null)
   elif have getent; then
-    account=$(getent group "$3" | cut -d: -f3)
+    account=$(getent group "$3")
+    account=${account#*:*:}
+    account=${account%%:*}
   elif have dscacheutil; then
     account=$(dscacheutil -q group -a name "$3" | awk '$1 == "gid:" { print $2; exit }')
   else
@@ -86,3 +102,12 @@ find_account() {
   detail_text parameter "$1"
   refuse unknown-account "There is no $2 '$3' on the target." "create the $2 first, or correct $1"
 }
+
+# is_first_account KIND NAME: whether the system's own list starts with that name and the id 0, as
+# it does with root. This starts no process.
+is_first_account() {
+  account_list=/etc/group
+  [ "$1" != user ] || account_list=/etc/passwd
+  IFS=: read -r account_first_name _ account_first_id _ <"$account_list" &&
+    [ "$account_first_name:$account_first_id" = "$2:0" ]
+} 2>/dev/null

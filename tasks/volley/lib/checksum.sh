@@ -1,8 +1,8 @@
 # The SHA-256 of a file or a text, with whichever tool this system has.
 
-# Prints that of its input, and perhaps further words.
+# Prints that of its input, and perhaps further words. It takes the place of the subshell that calls it.
 hash_input() {
-  if have sha256sum; then sha256sum; elif have sha256; then sha256; else shasum -a 256; fi
+  if have sha256sum; then exec sha256sum; elif have sha256; then exec sha256; else exec shasum -a 256; fi
 }
 
 # hash_file FILE: sets file_sha256, or fails with the system's complaint in file_complaint.
