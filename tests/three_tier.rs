@@ -1,4 +1,5 @@
-//! docs/guides/three-tier.md and its example, on five lab hosts with Debian's real packages.
+//! docs/guides/three-tier.md, docs/guides/ci.md and their example, on five lab hosts with Debian's
+//! real packages.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -10,6 +11,7 @@ use crate::examples::page::{Block, Page};
 use crate::support::{Lab, Outcome, Project, REPOSITORY, assert_has, wait_until};
 
 const PAGE: &str = "docs/guides/three-tier.md";
+const CI_PAGE: &str = "docs/guides/ci.md";
 const BALANCER: usize = 1;
 const WEB: [usize; 3] = [2, 3, 4];
 const CACHE: usize = 5;
@@ -17,14 +19,14 @@ const PASSWORD: &str = r#"r3dis & "pass\word/"#;
 
 /// Whether the tests below cover this block.
 pub fn runs(block: &Block) -> bool {
-    block.place.starts_with(PAGE)
+    block.place.starts_with(PAGE) || block.place.starts_with(CI_PAGE)
 }
 
 /// The example, on its hosts.
 struct Site {
     lab: Lab,
     project: Project,
-    /// The guide's commands that have not been run yet.
+    /// The commands of the first guide, and the scripts of the second, that have not been run yet.
     untried: RefCell<BTreeSet<String>>,
 }
 
@@ -42,12 +44,21 @@ impl Site {
         project.write("../home/.ssh/id_ed25519.pub", lab.on(1, "cat ~deploy/.ssh/authorized_keys"));
         let blocks = Page::read(PAGE).blocks.into_iter().filter(|block| block.language == "sh");
         let commands = blocks.flat_map(|block| block.commands()).map(|(line, _)| line);
-        Self { lab, project, untried: RefCell::new(commands.collect()) }
+        let scripts = Page::read(CI_PAGE).blocks.into_iter().map(|block| block.text);
+        Self { lab, project, untried: RefCell::new(commands.chain(scripts).collect()) }
     }
 
     fn volley(&self, line: &str) -> Outcome {
         self.untried.borrow_mut().remove(&format!("volley {line}"));
         self.project.run(line).never_shows("r3dis")
+    }
+
+    /// Runs the script of the CI guide that has these words.
+    fn job_step(&self, words: &str) -> Outcome {
+        let block = Page::read(CI_PAGE).blocks.into_iter().find(|it| it.text.contains(words));
+        let script = block.unwrap().text;
+        self.untried.borrow_mut().remove(&script);
+        self.project.run_script(&script).never_shows("r3dis")
     }
 
     fn edit(&self, file: &str, old: &str, new: &str) {
@@ -132,9 +143,12 @@ fn the_guide_quotes_the_example() {
 fn the_service_is_built_kept_released_to_and_patched_and_drops_no_request() {
     let site = Site::new();
     is_built_once(&site);
+    a_ci_job_reviews_without_keys(&site);
     drift_is_found_and_put_right(&site);
 
     let visitor = Visitor::start(&site);
+    a_ci_job_releases_reports_and_undoes(&site);
+    visitor.assert_served("during the CI job");
     takes_a_release_and_refuses_a_bad_one(&site);
     visitor.assert_served("during the releases");
     takes_a_configuration_and_refuses_a_bad_one(&site);
@@ -181,7 +195,7 @@ fn drift_is_found_and_put_right(site: &Site) {
     site.lab
         .on(BALANCER, "echo 'set server web/web3 state maint' | socat - /run/haproxy/admin.sock");
     let check = "plan run site --noop --detailed-exitcodes";
-    site.volley(check).exits(2).prints(&[
+    site.job_step("--changes-only").exits(2).prints(&[
         "-defaced",
         "oncall",
         "start",
@@ -197,8 +211,38 @@ fn drift_is_found_and_put_right(site: &Site) {
     site.volley(check).ok();
 }
 
-fn takes_a_release_and_refuses_a_bad_one(site: &Site) {
+fn a_ci_job_reviews_without_keys(site: &Site) {
+    let (home, aside) = (site.project.path("../home"), site.project.path("../aside"));
+    fs::rename(&home, &aside).unwrap();
+    site.job_step("plan test").ok();
+    assert_has(site.project.read("plan-tests.xml"), &["<testcase", r#"failures="0""#]);
+    site.job_step("template render").ok().prints(&["server web3 10.77.0.14"]);
+
+    site.edit("templates/nginx.conf.j2", "vars.workers", "vars.wrokers");
+    site.job_step("plan test").failed().prints(&["wrokers", "nginx.conf.j2"]);
+    site.edit("templates/nginx.conf.j2", "vars.wrokers", "vars.workers");
+    fs::rename(&aside, &home).unwrap();
+}
+
+fn a_ci_job_releases_reports_and_undoes(site: &Site) {
+    let nginx = site.lab.on(WEB[0], "dpkg-query --show --showformat='${Version}' nginx");
+    site.job_step("--where").ok().prints(&[&nginx, "web[1-3]"]);
+
     site.edit("inventory.yaml", r#""1.0""#, r#""1.1""#);
+    let followed = site.job_step("--events -").ok().stdout;
+    assert_eq!(followed, "web1: changed\nweb2: changed\nweb3: changed\n");
+    assert_eq!(site.versions(), ["version 1.1"; 3]);
+    site.job_step("history report").ok();
+    assert_has(site.project.read("release.html"), &["releases/1.1, in place of", "releases/1.0"]);
+    assert_eq!(site.project.read("release.xml").matches(r#"name="web"#).count(), 3);
+
+    site.job_step("plan rollback").ok();
+    assert_eq!(site.versions(), ["version 1.0"; 3]);
+    assert_eq!(site.balancer_states(), "UP UP UP");
+    site.job_step("plan rollback").failed().complains(&["undone"]);
+}
+
+fn takes_a_release_and_refuses_a_bad_one(site: &Site) {
     site.volley("plan run site::release").ok();
     assert_eq!(site.versions(), ["version 1.1"; 3]);
 

@@ -227,6 +227,14 @@ impl Project {
         Running::start(self.prepare(command), input)
     }
 
+    /// Runs a script as a CI server does, with `volley` on its path.
+    pub fn run_script(&self, script: &str) -> Outcome {
+        let mut command = Command::new("setsid");
+        let script = format!("volley() {{ \"$0\" \"$@\"; }}\n{script}");
+        command.args(&self.wrapper).args(["bash", "-ec", &script]).arg(volley());
+        Running::start(self.prepare(command), "").finish()
+    }
+
     /// Runs a command line on a terminal, typing `keys` once `prompt` has been printed.
     pub fn run_on_terminal(&self, line: &str, prompt: &str, keys: &str) -> Outcome {
         let line = format!("stty cols 100 rows 30; '{}' {line}", volley());
