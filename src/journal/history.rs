@@ -2,15 +2,18 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::line::{self, Line};
-use super::{ActionKey, Ending, Record, RunInvocation, StoredResult};
+use super::{ActionKey, Ending, PhaseProgress, Record, RunInvocation, StoredResult};
 use crate::model::{Change, Json, Phase, Result, StepPath, kind};
+
+mod abridge;
 
 /// Everything that a journal says of its run, arranged for showing. All times are in milliseconds
 /// since 1970.
@@ -26,6 +29,12 @@ pub struct History {
     pub error: Option<Json>,
     /// When each attempt began.
     pub starts: Vec<u64>,
+    /// The time of the last line of each attempt that another has followed.
+    pub stops: Vec<u64>,
+    /// Who has started or resumed the run, in that order.
+    pub users: IndexSet<String>,
+    /// The milliseconds for which rollouts have waited between their batches.
+    pub paused: u64,
     /// The time of the journal's last line.
     pub last_written: u64,
     /// The steps that acted, and those that were about to, with their labels.
@@ -38,6 +47,8 @@ pub struct History {
     rollouts: IndexMap<StepPath, (String, Vec<Vec<String>>)>,
     /// Whether the latest attempt has come to the last step that can act.
     has_reached_last_step: bool,
+    /// Whether the latest line has ended a batch that is not its rollout's last.
+    is_between_batches: bool,
     retention: Retention,
 }
 
@@ -46,7 +57,7 @@ pub struct History {
 enum Retention {
     #[default]
     None,
-    /// Every result is held, but a success with no field other than `packages`.
+    /// Every result is held, but a success with only the fields that say what it has changed.
     Failures,
     All,
 }
@@ -76,6 +87,10 @@ pub struct TargetHistory {
     /// The rollouts in which the target was rolled back and began again, each with the error that
     /// led to that.
     pub undone: Vec<(StepPath, Option<Json>)>,
+    /// The actions of the turns in `undone`, the oldest first, each with its step and its delegate.
+    pub undone_actions: Vec<((StepPath, Option<String>), ActionHistory)>,
+    /// How far the rollback has got in the target's latest turn, for each rollout that began one.
+    pub rollbacks: BTreeMap<StepPath, PhaseProgress>,
     /// The steps that the target was selected for and has not finished.
     pending_steps: HashSet<StepPath>,
     /// Whether the plan stopped with further steps for the target.
@@ -96,8 +111,14 @@ pub struct ActionHistory {
     pub label: String,
     pub standing: HistoryStatus,
     pub result: Option<Rc<StoredResult>>,
+    /// The result of an earlier try that reached the target: the first that made a change, or else
+    /// the latest.
+    pub earlier_result: Option<Rc<StoredResult>>,
     /// How often the action was sent, or may have been.
     pub attempts: usize,
+    /// When each try began, and when it ended if its own attempt saw that. A history that holds no
+    /// results has none of these either.
+    tries: Vec<(u64, Option<u64>)>,
 }
 
 /// One batch of a rollout, in one attempt.
@@ -110,6 +131,8 @@ pub struct BatchHistory {
     pub of: usize,
     pub targets: Vec<String>,
     pub start: u64,
+    /// The milliseconds for which the rollout waited before the batch.
+    pub pause: u64,
     /// When the batch ended, or else the time of its last line.
     pub end: u64,
     pub is_finished: bool,
@@ -187,6 +210,41 @@ impl Overview {
     }
 }
 
+impl StoredResult {
+    /// Returns whether the action changed its target, even if it then failed.
+    pub fn made_a_change(&self) -> bool {
+        let says_so = self.value.get("changed") == Some(&Json::Bool(true));
+        self.change == Change::Changed || (says_so && !self.noop && self.error().is_some())
+    }
+}
+
+impl ActionHistory {
+    /// Returns whether an attempt has ended while a try of this action had no answer.
+    pub fn has_unanswered_try(&self) -> bool {
+        self.tries.iter().any(|(_, end)| end.is_none())
+    }
+
+    /// Replaces the latest result, and remembers the old one if it tells what a try has done.
+    fn set_result(&mut self, result: Option<Rc<StoredResult>>) {
+        let replaced = std::mem::replace(&mut self.result, result).filter(|it| it.sent);
+        if replaced.is_some() && !self.earlier_result.as_ref().is_some_and(|it| it.made_a_change())
+        {
+            self.earlier_result = replaced;
+        }
+    }
+
+    /// Records that a try has ended at `time`, in the attempt that began at `attempt_start`.
+    ///
+    /// The `duration` of a step that waits covers all its tries so far, and that of a collected
+    /// result may reach back before the attempt. Neither part is counted again.
+    fn end_try(&mut self, time: u64, duration: u64, attempt_start: u64) {
+        self.tries.pop_if(|(start, end)| end.is_none() && *start >= attempt_start);
+        let previous_end = self.tries.last().and_then(|(_, end)| *end).unwrap_or_default();
+        let start = time.saturating_sub(duration).max(previous_end).max(attempt_start);
+        self.tries.push((start.min(time), Some(time)));
+    }
+}
+
 impl TargetHistory {
     /// Returns the target's status over all its steps.
     pub fn standing(&self) -> HistoryStatus {
@@ -219,8 +277,11 @@ impl TargetHistory {
     /// Moves the target's turn in this rollout to `undone`, since the target begins another.
     fn restart(&mut self, rollout: &StepPath) {
         let dropped = self.actions.extract_if(.., |(step, _), _| step.is_within(rollout));
-        let forward = dropped.filter(|((step, _), _)| step.phase() == Some(Phase::Steps));
-        let last = forward.filter_map(|(_, action)| action.result?.error().cloned()).last();
+        let dropped = Vec::from_iter(dropped);
+        let forward = dropped.iter().filter(|((step, _), _)| step.phase() == Some(Phase::Steps));
+        let last = forward.rev().find_map(|(_, action)| action.result.as_ref()?.error().cloned());
+        self.undone_actions.extend(dropped);
+        self.rollbacks.remove(rollout);
         // A rollback that a resume has finished leaves no outcome.
         let error = self.outcomes.shift_remove(rollout).and_then(|it| it.error).or(last);
         self.undone.push((rollout.clone(), error));
@@ -291,9 +352,26 @@ impl History {
         counts.into_iter().collect()
     }
 
+    /// Returns when each try of an action was running. One that had no answer counts until the last
+    /// line of its attempt.
+    pub fn times_of(&self, action: &ActionHistory) -> Vec<Range<u64>> {
+        let attempt_end = |start: u64| {
+            let attempt = self.starts.partition_point(|it| *it <= start).saturating_sub(1);
+            self.stops.get(attempt).copied().unwrap_or(self.last_written).max(start)
+        };
+        let range =
+            |&(start, end): &(u64, Option<u64>)| start..end.unwrap_or_else(|| attempt_end(start));
+        action.tries.iter().map(range).collect()
+    }
+
     /// Adds the journal's next record, which was written at `time`.
     pub(super) fn apply(&mut self, time: u64, record: &Record) {
-        self.last_written = time;
+        let previous_time = std::mem::replace(&mut self.last_written, time);
+        let is_pause_over =
+            std::mem::take(&mut self.is_between_batches) && !matches!(record, Record::Start(_));
+        let pause = if is_pause_over { time.saturating_sub(previous_time) } else { 0 };
+        self.paused = self.paused.saturating_add(pause);
+        let keeps_times = self.retention != Retention::None;
         self.extend_open_batch(time, record);
         match record {
             Record::Start(invocation) => {
@@ -301,7 +379,9 @@ impl History {
                 self.ending = None;
                 self.error = None;
                 self.has_reached_last_step = false;
+                self.stops.extend((!self.starts.is_empty()).then_some(previous_time));
                 self.starts.push(time);
+                self.users.insert(invocation.user.clone());
                 self.rows.values_mut().for_each(|row| row.is_left_unfinished = false);
             }
             Record::Step { step, label, targets, batches, last } => {
@@ -312,6 +392,7 @@ impl History {
                 let mut batch = BatchHistory {
                     number: *number,
                     start: time,
+                    pause,
                     end: time,
                     ..BatchHistory::default()
                 };
@@ -323,17 +404,24 @@ impl History {
                 }
                 self.batches.push(batch);
             }
+            Record::BatchEnd { step, number } => {
+                let batches = self.rollouts.get(step).map_or(0, |(_, batches)| batches.len());
+                self.is_between_batches = *number < batches;
+            }
             Record::Intent { key, label, .. } => {
                 let action = self.action(key, label);
                 action.standing = HistoryStatus::Unanswered;
-                action.result = None;
+                action.set_result(None);
+                action.tries.extend(keeps_times.then_some((time, None)));
                 action.attempts += 1;
             }
             Record::NeverStarted { key } => {
                 let actions = &mut self.row(&key.target).actions;
                 if let Some(action) = actions.get_mut(&(key.step.clone(), key.delegate.clone())) {
                     action.standing = HistoryStatus::Unfinished;
+                    // Any result is of the try that never started, so it is not remembered.
                     action.result = None;
+                    action.tries.pop_if(|(_, end)| end.is_none());
                     action.attempts = action.attempts.saturating_sub(1);
                 }
             }
@@ -341,16 +429,24 @@ impl History {
                 let retained = match self.retention {
                     Retention::None => None,
                     Retention::Failures if result.error().is_none() => {
-                        let mut bare = StoredResult::clone(result);
-                        bare.value.retain(|name, _| name == "packages");
-                        Some(Rc::new(bare))
+                        Some(Rc::new(abridge::success(result)))
                     }
                     Retention::Failures | Retention::All => Some(result.clone()),
                 };
+                let attempt_start = self.starts.last().copied().unwrap_or_default();
                 self.row(&key.target).pending_steps.remove(&key.step);
                 let action = self.action(key, label);
                 action.standing = HistoryStatus::of(result.change, result.error());
-                action.result = retained;
+                action.set_result(retained);
+                if keeps_times {
+                    action.end_try(time, result.milliseconds, attempt_start);
+                }
+            }
+            Record::RolledBack { step, target } => {
+                self.row(target).rollbacks.insert(step.clone(), PhaseProgress::Finished);
+            }
+            Record::RollbackAbandoned { step, target } => {
+                self.row(target).rollbacks.remove(step);
             }
             Record::ItemsDone { step, target } => _ = self.row(target).pending_steps.remove(step),
             Record::Restarted { step, target } => self.row(target).restart(step),
@@ -428,11 +524,16 @@ impl History {
             row.outcomes.shift_remove(&rollout);
             row.pending_steps.insert(rollout);
         }
+        if let Some((rollout, Phase::Rollback)) = key.step.rollout() {
+            row.rollbacks.entry(rollout).or_insert(PhaseProgress::Begun);
+        }
         let new = || ActionHistory {
             label: String::new(),
             standing: HistoryStatus::Unanswered,
             result: None,
+            earlier_result: None,
             attempts: 0,
+            tries: Vec::new(),
         };
         let action =
             row.actions.entry((key.step.clone(), key.delegate.clone())).or_insert_with(new);

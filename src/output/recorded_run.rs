@@ -92,7 +92,7 @@ pub fn batch_outcome(batch: &BatchHistory) -> String {
 }
 
 /// One package that an action has installed, removed or moved to another version.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct PackageChange {
     pub name: String,
     pub old: Option<String>,
@@ -123,10 +123,15 @@ impl PackageChanges {
 
     /// Returns the changes of one action. A dry run has made none.
     fn of(action: &ActionHistory) -> Self {
+        Self::of_result(action.result.as_deref())
+    }
+
+    /// Returns the changes that a result lists, if it is one of the task `package`.
+    pub fn of_result(result: Option<&StoredResult>) -> Self {
         let is_package_change = |it: &&StoredResult| {
             it.action == ActionKind::Task && it.object.as_deref() == Some("package") && !it.noop
         };
-        let Some(stored) = action.result.as_deref().filter(is_package_change) else {
+        let Some(stored) = result.filter(is_package_change) else {
             return Self::default();
         };
         let field = stored.value.get("packages");

@@ -51,7 +51,14 @@ fn hosts_are_drained_upgraded_and_rebooted_once_and_the_reports_say_what_moved_e
     assert!(later_boots[0] != first_boots[0] && later_boots[1] == first_boots[1]);
     project.run("history show").ok().prints(&["shop 1.0-1 -> 2.0-1", "linux-image-6 none -> 2-1"]);
     project.run("history report --format junit").ok().prints(&["shop 1.0-1 -&gt; 2.0-1"]);
-    project.run("history report").ok().prints(&["shop</th><td>1.0-1</td><td>2.0-1</td>"]);
+    project
+        .run("history report")
+        .ok()
+        .prints(&[
+            "shop</th><td>1.0-1</td><td>2.0-1</td>",
+            "It was not rolled back, and keeps the changes",
+        ])
+        .never_shows("Reboot, unless");
 
     // The cure is a further upgrade. h2 owes a reboot from before.
     lab.on(1, "rm /etc/ill; lab-publish /srv/lab/unpublished/shop_3.0*");

@@ -1,5 +1,7 @@
 //! `volley history`
 
+mod report;
+
 use std::fs::File;
 use std::time::{Duration, SystemTime};
 
@@ -126,9 +128,9 @@ fn the_page_stands_alone() {
     assert_eq!(page.stdout.matches("<tr data-status=").count(), 5);
     page.prints(&[
         "default-src 'none'",
-        ">2 skipped</label>",
+        ">2 not started</label>",
         "batch 2 of 3",
-        r##"href="#failure-0""##,
+        r##"href="#group-0">web3<"##,
         "b went wrong",
     ]);
 }

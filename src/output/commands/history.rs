@@ -119,10 +119,8 @@ fn show(screen: &mut Screen, history: &History, verbose: bool) {
     let status = overview.status();
     screen.say(Tone::Heading, &format!("Run {}: {}", history.id, history.title()));
     if let Some(invocation) = &history.invocation {
-        screen.say(
-            Tone::Plain,
-            &format!("Started {} by {}", json_text(&run["started"]), invocation.user),
-        );
+        let user = history.users.first().unwrap_or(&invocation.user);
+        screen.say(Tone::Plain, &format!("Started {} by {user}", json_text(&run["started"])));
         for resume in history.starts.iter().skip(1) {
             screen.say(Tone::Plain, &format!("Resumed {}", recorded_run::timestamp(*resume)));
         }
