@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::line::{self, Line};
@@ -31,8 +31,8 @@ pub struct History {
     pub starts: Vec<u64>,
     /// The time of the last line of each attempt that another has followed.
     pub stops: Vec<u64>,
-    /// Who has started or resumed the run, in that order.
-    pub users: IndexSet<String>,
+    /// Who began each attempt.
+    pub users: Vec<String>,
     /// The milliseconds for which rollouts have waited between their batches.
     pub paused: u64,
     /// The time of the journal's last line.
@@ -46,7 +46,7 @@ pub struct History {
     /// The label and the batches of each rollout.
     rollouts: IndexMap<StepPath, (String, Vec<Vec<String>>)>,
     /// Whether the latest attempt has come to the last step that can act.
-    has_reached_last_step: bool,
+    pub has_reached_last_step: bool,
     /// Whether the latest line has ended a batch that is not its rollout's last.
     is_between_batches: bool,
     retention: Retention,
@@ -137,6 +137,8 @@ pub struct BatchHistory {
     pub end: u64,
     pub is_finished: bool,
     pub failures: usize,
+    /// How many of its targets had no turn, because the rollout halted first.
+    pub skipped: usize,
     /// Whether any action was sent in the batch, as opposed to being replayed.
     has_acted: bool,
 }
@@ -381,7 +383,7 @@ impl History {
                 self.has_reached_last_step = false;
                 self.stops.extend((!self.starts.is_empty()).then_some(previous_time));
                 self.starts.push(time);
-                self.users.insert(invocation.user.clone());
+                self.users.push(invocation.user.clone());
                 self.rows.values_mut().for_each(|row| row.is_left_unfinished = false);
             }
             Record::Step { step, label, targets, batches, last } => {
@@ -482,6 +484,8 @@ impl History {
         open.end = time;
         open.is_finished = matches!(record, Record::BatchEnd { .. });
         open.failures += usize::from(matches!(record, Record::Outcome { error: Some(_), .. }));
+        open.skipped +=
+            usize::from(matches!(record, Record::Outcome { change: Change::Skipped, .. }));
         open.has_acted |= matches!(record, Record::Intent { .. } | Record::Result { .. });
         // A batch that a resume has only replayed is not shown twice.
         if open.is_finished && !open.has_acted && self.starts.len() > 1 {

@@ -120,6 +120,15 @@ impl<'a> ActionReport<'a> {
         format!("{changes}\n{remark}").trim().to_owned()
     }
 
+    /// Returns the last line that a command or a script has written to standard error. Its error
+    /// has only its exit code.
+    pub fn last_complaint(&self) -> Option<&'a str> {
+        let is_program =
+            |it: &&StoredResult| matches!(it.action, ActionKind::Command | ActionKind::Script);
+        let stderr = self.recorded.result.as_deref().filter(is_program)?.value.get("stderr")?;
+        stderr.as_str()?.trim().lines().next_back()
+    }
+
     /// Returns the error, the end of the output and the hint of an action that has failed.
     pub fn failure_output(&self) -> Option<String> {
         let failed = self.recorded.result.as_deref().filter(|it| it.error().is_some())?;

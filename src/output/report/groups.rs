@@ -120,6 +120,7 @@ fn describe(target: &TargetReport, is_running: bool) -> Json {
         // A number, unlike a label, cannot be taken for a target's name.
         "outcome": target.outcome as usize,
         "is_exception": is_exception(target),
+        "gist": target.outcome.is_success().then(|| gist(target)),
         "notes": notes(target),
         "errors": other_errors(target),
         "steps": Vec::from_iter(actions.into_iter().map(step)),
@@ -150,6 +151,11 @@ fn notes(target: &TargetReport) -> Vec<String> {
         let packages = describe_packages(&not_restored);
         notes.push(format!("No step of the rollback reports having undone: {packages}."));
     }
+    let is_cut_off =
+        |action: &ActionReport| action.has_failed() && action.effect == Effect::Unknown;
+    if target.outcome != Outcome::Unknown && target.actions.iter().any(is_cut_off) {
+        notes.push("A step was cut off, and how far it got is not known.".into());
+    }
     let has_changes = target.standing_actions().any(|action| !action.changes.is_empty());
     let closing = match target.outcome {
         Outcome::Failed if has_changes && target.rollbacks.is_empty() => {
@@ -159,7 +165,7 @@ fn notes(target: &TargetReport) -> Vec<String> {
             "The outcome of a step is not known. It may have done all, some or none of its work."
         }
         Outcome::Unfinished => "The run stopped, and may have had further steps for it.",
-        Outcome::NotStarted if target.actions.is_empty() => "Nothing has been sent to it.",
+        Outcome::NotStarted if target.actions.is_empty() => "No step has been run for it.",
         Outcome::NotStarted => "The steps so far have changed nothing on it.",
         outcome if outcome.is_success() && target.actions.iter().any(|it| it.has_failed()) => {
             "A step failed, and the plan went on."
@@ -175,7 +181,16 @@ fn failure(target: &TargetReport) -> Option<String> {
     let has_failed = target.outcome <= Outcome::RolledBack && target.outcome != Outcome::Unknown;
     let cause = target.cause().filter(|_| has_failed)?;
     Some(match target.actions.iter().find(|action| action.error() == Some(cause)) {
-        Some(action) => format!("Failed at “{}”: {}", action.label, message(cause)),
+        Some(action) => {
+            let complaint =
+                action.last_complaint().map(|it| format!(" ({})", text::first_line(it)));
+            format!(
+                "Failed at “{}”: {}{}",
+                action.label,
+                message(cause),
+                complaint.unwrap_or_default()
+            )
+        }
         None => format!("Failed: {}", message(cause)),
     })
 }

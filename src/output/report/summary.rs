@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use serde_json::json;
 
 use super::target::{Outcome, Rollback, TargetReport};
@@ -28,6 +29,11 @@ pub fn section(history: &History, targets: &[TargetReport]) -> Json {
     let given = history.invocation.as_ref().map(recorded_run::invocation_lines).unwrap_or_default();
     let shown = given.iter().take(MAX_PARAMETERS).map(|line| text::shorten(line, MAX_LINE));
     let error = history.error.as_ref().map(|error| error_lines(error).text());
+    let error = text::shorten(&error.unwrap_or_default(), 5 * MAX_LINE);
+    let (reason, error_details) = error.split_once('\n').unwrap_or((&error, ""));
+    let has_steps = history.invocation.as_ref().is_some_and(|it| it.subject.has_steps());
+    let has_stopped_early =
+        (history.ending.is_none() || history.error.is_some()) && !history.has_reached_last_step;
     json!({
         "id": history.id,
         "title": text::first_line(&history.title()),
@@ -39,7 +45,9 @@ pub fn section(history: &History, targets: &[TargetReport]) -> Json {
         "counts": Vec::from_iter(outcomes.iter().map(count)),
         "given": Vec::from_iter(shown),
         "given_left_out": given.len().saturating_sub(MAX_PARAMETERS),
-        "error": error.map(|error| text::shorten(&error, 5 * MAX_LINE)),
+        "reason": reason,
+        "error_details": error_details,
+        "may_have_more_targets": has_steps && has_stopped_early,
         "to_do": to_do(history, targets, &outcomes),
         "can_resume": can_resume(history),
         "as_of": history.starts.first().map(|_| text::date(history.last_written)),
@@ -69,15 +77,14 @@ fn story(history: &History) -> String {
     if let [_, resumes @ ..] = &history.starts[..]
         && let Some(last) = resumes.last()
     {
-        let others = history.users.iter().skip(1).take(MAX_USERS).map(|it| text::first_line(it));
-        let others = text::series(&Vec::from_iter(others));
+        let users = IndexSet::<&String>::from_iter(history.users.iter().skip(1));
+        let mut named = Vec::from_iter(users.iter().take(MAX_USERS).map(|it| text::first_line(it)));
+        named.extend((users.len() > MAX_USERS).then(|| "others".into()));
+        let (users, date) = (text::series(&named), text::date(*last));
         story += &match resumes.len() {
-            1 => format!(" It was resumed on {}.", text::date(*last)),
-            times => format!(" It was resumed {times} times, last on {}.", text::date(*last)),
+            1 => format!(" {users} resumed it on {date}."),
+            times => format!(" {users} resumed it {times} times, last on {date}."),
         };
-        if !others.is_empty() {
-            story += &format!(" Those who resumed it include {others}.");
-        }
     }
     let elapsed = text::duration(history.last_written.saturating_sub(*start));
     story += &match history.ending {
@@ -89,30 +96,38 @@ fn story(history: &History) -> String {
 
 /// Returns a sentence that counts the targets by their outcomes, the successes first.
 fn tally(outcomes: &Outcomes, total: usize) -> String {
-    let clause = |(outcome, names): (&Outcome, &Vec<&str>)| {
-        let (was, is, has) =
-            if names.len() == 1 { ("was", "is", "has") } else { ("were", "are", "have") };
-        let predicate = match outcome {
-            Outcome::RollbackFailed => "failed and could not be rolled back".into(),
-            Outcome::RollbackUnfinished => format!("failed and {was} not fully rolled back"),
-            Outcome::Unknown => format!("{has} an unknown outcome"),
-            Outcome::Failed => "failed".into(),
-            Outcome::Unreachable => "could not be reached".into(),
-            Outcome::RolledBack => format!("failed and {was} rolled back"),
-            Outcome::Unfinished => format!("{is} unfinished"),
-            Outcome::NotStarted => format!("{has} not been started"),
-            Outcome::Running => format!("{is} in progress"),
-            Outcome::Changed => format!("{was} changed"),
-            Outcome::Ran => "succeeded without telling whether anything changed".into(),
-            Outcome::Unchanged => "needed no change".into(),
-        };
-        format!("{} {predicate}", text::number(names.len()))
-    };
     let (successes, others): (Vec<_>, Vec<_>) = outcomes.iter().partition(|it| it.0.is_success());
-    let clauses = Vec::from_iter(successes.into_iter().chain(others).map(clause));
-    match total {
-        0 => "No target has been acted on.".into(),
-        _ => format!("Of {}, {}.", text::count(total, "target"), clauses.join("; ")),
+    let counts = successes.into_iter().chain(others).map(|(it, names)| (*it, names.len()));
+    let clause = |&(outcome, number): &(Outcome, usize)| {
+        format!("{} {}", text::number(number), predicate(outcome, number))
+    };
+    let targets = text::count(total, "target");
+    match Vec::from_iter(counts).as_slice() {
+        [] => "No target has been acted on.".into(),
+        [(outcome, 1)] => format!("The one target {}.", predicate(*outcome, 1)),
+        [(outcome, _)] => format!("All {targets} {}.", predicate(*outcome, total)),
+        counts => {
+            format!("Of {targets}, {}.", Vec::from_iter(counts.iter().map(clause)).join("; "))
+        }
+    }
+}
+
+/// Returns the words that say of this many targets that they have this outcome.
+fn predicate(outcome: Outcome, number: usize) -> String {
+    let (was, is, has) = if number == 1 { ("was", "is", "has") } else { ("were", "are", "have") };
+    match outcome {
+        Outcome::RollbackFailed => "failed and could not be rolled back".into(),
+        Outcome::RollbackUnfinished => format!("{has} an unfinished rollback"),
+        Outcome::Unknown => format!("{has} an unknown outcome"),
+        Outcome::Failed => "failed".into(),
+        Outcome::Unreachable => "could not be reached".into(),
+        Outcome::RolledBack => format!("failed and {was} rolled back"),
+        Outcome::Unfinished => format!("{is} unfinished"),
+        Outcome::NotStarted => format!("{has} not been started"),
+        Outcome::Running => format!("{is} in progress"),
+        Outcome::Changed => format!("{was} changed"),
+        Outcome::Ran => "succeeded without telling whether anything changed".into(),
+        Outcome::Unchanged => "needed no change".into(),
     }
 }
 
@@ -138,7 +153,9 @@ fn to_do(history: &History, targets: &[TargetReport], outcomes: &Outcomes) -> Ve
     };
     let not_restored = names(|target| {
         let is_over = |it: &Rollback| matches!(it, Rollback::Finished | Rollback::ChangedNothing);
-        target.rollbacks.values().all(is_over) && !target.packages_not_restored().is_empty()
+        !target.outcome.is_success()
+            && target.rollbacks.values().all(is_over)
+            && !target.packages_not_restored().is_empty()
     });
     let reboots = names(|target| target.needs_reboot());
     let further = [

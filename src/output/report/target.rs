@@ -119,7 +119,12 @@ impl<'a> TargetReport<'a> {
     /// having reversed.
     pub fn packages_not_restored(&self) -> Vec<PackageChange> {
         let is_rolled_back = |it: &&ActionReport| self.rollback_over(it).is_some();
-        net_changes(self.undone_actions.iter().chain(self.actions.iter().filter(is_rolled_back)))
+        let rolled_back = self.actions.iter().filter(is_rolled_back);
+        let mut changes = net_changes(self.undone_actions.iter().chain(rolled_back));
+        // If a later turn has made the same move, the package had been put back in some way.
+        let repeated = HashSet::<PackageChange>::from_iter(self.standing_packages());
+        changes.retain(|change| !repeated.contains(change));
+        changes
     }
 
     /// Returns whether the task `package` has last said that the target needs a reboot, and the
@@ -244,7 +249,10 @@ fn rollbacks<'a>(
         let status = target.outcomes.get(rollout).and_then(|turn| turn.rollback.as_deref());
         let ending = match (target.rollbacks.get(rollout), status) {
             (Some(PhaseProgress::Finished), _) | (_, Some("success")) => {
-                if with_effect.contains(rollout) {
+                // With no step before it in this run, the rollback's changes are the run's own.
+                if !with_steps.contains(rollout) {
+                    return None;
+                } else if with_effect.contains(rollout) {
                     Rollback::Finished
                 } else {
                     Rollback::ChangedNothing
@@ -256,8 +264,7 @@ fn rollbacks<'a>(
         };
         Some((rollout, ending))
     };
-    let rollouts = target.rollbacks.keys().chain(target.outcomes.keys());
-    rollouts.filter(|rollout| with_steps.contains(*rollout)).filter_map(ending).collect()
+    target.rollbacks.keys().chain(target.outcomes.keys()).filter_map(ending).collect()
 }
 
 /// Adds up the package changes of these actions. A package that has moved twice has one entry, and

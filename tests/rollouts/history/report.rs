@@ -139,7 +139,7 @@ fn a_halted_rollout_is_summed_up_and_a_resume_counts_each_change_once() {
     remove(&project, "fail-web3-b");
     project.run("plan resume").ok();
     let text = page_text(&project);
-    assert_has(&text, &["The run succeeded.", "It was resumed on", "Left to do Nothing."]);
+    assert_has(&text, &["The run succeeded.", "resumed it on", "Left to do Nothing."]);
     assert_has(changes(&text), &["on 6 targets, 11 times in all"]);
 }
 
@@ -156,7 +156,7 @@ fn a_failed_rollback_stands_out_and_one_that_did_nothing_leaves_the_changes_stan
     assert_has(
         &text,
         &[
-            "1 failed and could not be rolled back",
+            "target failed and could not be rolled back",
             "Repair, as the rollback failed: web1",
             "undo went wrong",
         ],
@@ -166,7 +166,7 @@ fn a_failed_rollback_stands_out_and_one_that_did_nothing_leaves_the_changes_stan
     let plan = project.read("plans/roll.yaml").replace("a.changed", "false");
     project.write("plans/roll.yaml", plan).run("plan run demo::roll").failed();
     let text = page_text(&project);
-    assert_has(&text, &["Of 1 target, 1 failed.", "Its rollback changed nothing."]);
+    assert_has(&text, &["The one target failed.", "Its rollback changed nothing."]);
     assert_has(changes(&text), &["on 1 target web1 Did not end well"]);
 }
 
@@ -206,6 +206,40 @@ steps:
     );
     assert_lacks(changes(&text), &["tried"]);
     assert_has(&text, &["trial would create @/tried"]);
+}
+
+#[test]
+fn a_step_that_timed_out_has_an_unknown_effect_and_a_failed_command_is_quoted() {
+    let project = fleet(2);
+    let plan = "
+syntax: jinja
+steps:
+  - {command: 'echo no room >&2; false', description: fill, targets: web1, catch_errors: true}
+  - {command: sleep 60, description: nap, targets: web2, timeout: 1}
+  - {command: 'true', targets: lb}";
+    project.plan("slow", plan).run("plan run demo::slow").failed();
+    let text = page_text(&project);
+    assert_has(
+        &text,
+        &[
+            "Failed at “fill”: The command failed with exit code 1 (no room)",
+            "A step was cut off, and how far it got is not known.",
+            "Steps that the run has not come to may have further targets.",
+        ],
+    );
+    assert_has(changes(&text), &["is not known nap on 1 target web2"]);
+}
+
+#[test]
+fn a_reboot_that_is_owed_is_left_to_do() {
+    let owed = json!({"changed": true, "packages": [], "reboot_required": true});
+    let mut journal = Journal::new();
+    for target in ["web1", "web2"] {
+        journal.action("1", target, "package", owed.clone());
+        journal.action("2", target, "reboot::stage", json!({"changed": true, "underway": true}));
+    }
+    journal.action("3", "web1", "reboot::stage", json!({"changed": true})).end("failed");
+    assert_has(page_text(&journal.project()), &["some other way: web2 What changed"]);
 }
 
 #[test]
@@ -253,7 +287,7 @@ fn versions_are_grouped_and_what_a_rollback_has_left_behind_is_named() {
         .action("1/steps/2", "web4", "health", json!({"_error": error("no answer")}))
         .action("1/rollback/1", "web4", "package", moved("1.24", "1.22", &[]));
     let killed = page_text(&journal.project());
-    assert_has(&killed, &["1 failed and was not fully rolled back", "Finish the rollback: web4"]);
+    assert_has(&killed, &["1 has an unfinished rollback", "Finish the rollback: web4"]);
 
     journal.add("rolled_back", json!({"step": "1", "target": "web4"}));
     journal.outcome("web4", error("no answer"), Some("success")).end("failed");
@@ -318,7 +352,7 @@ fn waiting_is_told_apart_from_work() {
         page_text(&journal.project()),
         &[
             "ana started the plan demo on 4 January 2027 at 09:30 UTC.",
-            "Those who resumed it include ben.",
+            "ben resumed it on 4 January 2027 at 11:31 UTC.",
             "Work on targets 3.0 s Waiting between batches 1 min 30 s Waiting to be resumed 2 h 0 min",
             "deploy 2 1.0 s 1.0 s 2.0 s",
             "up, batch 2 of 2 (attempt 1), unfinished 1 0 1 min 30 s",
