@@ -20,6 +20,8 @@ const MAX_BATCHES: usize = 30;
 const MAX_SLOWEST: usize = 5;
 /// A gap of fewer milliseconds between two batches is not called a pause.
 const MIN_PAUSE: u64 = 100;
+/// A part of the whole time that has fewer milliseconds would be shown as zero, and is left out.
+const MIN_PART: u64 = 10;
 
 /// Returns the section's values for the template.
 pub fn section(history: &History, targets: &[TargetReport]) -> Json {
@@ -39,7 +41,7 @@ pub fn section(history: &History, targets: &[TargetReport]) -> Json {
     let part = |(name, time, is_idle): (&str, u64, bool)| json!({"name": name, "time": duration(time), "share": share(time, total), "is_idle": is_idle});
     json!({
         "total": duration(total),
-        "parts": Vec::from_iter(parts.into_iter().filter(|(_, time, _)| *time > 0).map(part)),
+        "parts": Vec::from_iter(parts.into_iter().filter(|(_, time, _)| *time >= MIN_PART).map(part)),
         "steps": steps(history, targets),
         "batches": batches(history),
         "slowest": slowest(history, targets),
