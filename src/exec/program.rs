@@ -8,11 +8,12 @@ use super::apply::explain_missing_puppet;
 use super::capture::Capture;
 use super::outcome::ProgramExit;
 use super::session::Session;
-use super::{posix, powershell};
+use super::{COPY_TASKS, posix, powershell};
 use crate::model::{
     ActionKind, DerivedField, Dialect, Error, FileEntry, Hash, Json, JsonMap, Result, Stream,
     TargetResult, Transport, UnknownReason, Warning, kind,
 };
+use crate::shell::posix::ProgramOrigin;
 use crate::task::{Task, TaskOutput, as_output, garbled_at, interpret, starts_like_json};
 
 pub async fn command(
@@ -118,12 +119,28 @@ pub async fn start_task(
     capture: &mut Capture,
 ) -> Result<ProgramExit> {
     let implementation = task.implementation_for(session.target)?;
-    let program = &implementation.program.as_ref().map_err(Error::clone)?.with_files(files);
+    let program = implementation.program.as_ref().map_err(Error::clone)?;
     match session.shell.dialect {
-        Dialect::Posix => posix::task(session, implementation, program, arguments, capture).await,
+        Dialect::Posix => {
+            let task =
+                posix::TaskProgram { implementation, program, origin: origin_of(task), files };
+            posix::task(session, task, arguments, capture).await
+        }
         Dialect::PowerShell => {
+            let program = &program.with_files(files);
             powershell::task(session, implementation, program, arguments, capture).await
         }
+    }
+}
+
+fn origin_of(task: &Task) -> ProgramOrigin {
+    let [survey, _] = COPY_TASKS;
+    if !task.module.is_built_in() {
+        ProgramOrigin::User
+    } else if task.name == survey {
+        ProgramOrigin::Survey
+    } else {
+        ProgramOrigin::BuiltIn
     }
 }
 

@@ -82,6 +82,9 @@ pub async fn perform(
         }
     };
     let result = run(&mut session, &request.action).await;
+    if !result.as_ref().is_ok_and(|result| has_changed_nothing(&request.action, result)) {
+        session.lease.note_possible_change();
+    }
     let reached_no_shell = |error: &Error| [kind::CONNECT, kind::ESCALATE].contains(&error.kind);
     let origin = if result.as_ref().is_err_and(reached_no_shell) {
         ResultOrigin::Unsent
@@ -91,6 +94,17 @@ pub async fn perform(
     let result = result.unwrap_or_else(|error| TargetResult::not_carried_out(target, kind, &error));
     let unresolved = kept::conclude(executor, &mut session, &result);
     Ok(ActionReport { result: TargetResult { origin, ..result }, unresolved })
+}
+
+/// Returns whether the action is known to have left its target as it was. Only Volley's own code is
+/// taken at its word.
+fn has_changed_nothing(action: &Action, result: &TargetResult) -> bool {
+    let is_built_in = match action {
+        Action::Task { task, .. } => task.module.is_built_in(),
+        Action::Copy(_) => true,
+        _ => false,
+    };
+    is_built_in && result.ok() && result.changed() == Some(false)
 }
 
 async fn run(session: &mut Session<'_>, action: &Action) -> Result<TargetResult> {

@@ -13,8 +13,9 @@ use tracing::{debug, trace};
 
 use super::fork_server::{ForkServer, ForkServerStatus};
 use super::new_session::shell_command;
+use super::sudo_servers::{SudoOffer, SudoServers};
 use crate::model::Result;
-use crate::shell::posix::{DIRECT_SHELL, ForkSpec};
+use crate::shell::posix::{DIRECT_SHELL, ForkProtocol, ForkRoute, ForkSpec, Omitted};
 use crate::transport::{Connection, IdleSession, Process, SpawnError};
 
 /// A connection, with its fork servers and its spare session.
@@ -37,6 +38,9 @@ struct ConnectionState {
     borrowed_servers: usize,
     /// Whether a fork server has been found unsuitable, after which no other is started.
     is_forking_given_up: bool,
+    /// Whether a payload has not been given what it left out, after which none leaves anything out.
+    is_omitting_given_up: bool,
+    sudo_servers: SudoServers,
     /// The users who have kept an outcome over this connection. The login is `None`.
     keeping_users: HashSet<Option<String>>,
 }
@@ -52,12 +56,41 @@ pub struct Shell {
     pub process: Process,
     /// This is set if a fork server was asked for the shell.
     pub fork_server: Option<BorrowedForkServer>,
+    /// What the payload is to leave out.
+    pub omitted: Omitted,
+}
+
+/// What a step that is to run as another user starts from.
+pub enum SudoShell {
+    /// A shell of that user's, from a sudo server.
+    Elevated(Shell),
+    /// A shell of the login's, which is to go through sudo for this step alone.
+    Login(Shell),
+    /// A shell of the login's in a session of its own, which may go on to become the sudo server.
+    Candidate(Process, BorrowedForkServer),
+}
+
+/// What the pool knows of the run at the time when a shell is asked for.
+#[derive(Clone, Copy)]
+pub struct Circumstances {
+    /// Whether further shells are likely to be wanted on the connection.
+    pub more_follow: bool,
+    /// Whether an action elsewhere may have cut the connection off.
+    pub may_be_stale: bool,
+    /// How many of the run's actions may have changed something.
+    pub changes: u64,
 }
 
 /// A fork server that is in use for one shell. Unless it is given back, the server is ended.
 pub struct BorrowedForkServer {
     pooled: Arc<PooledConnection>,
+    /// A sudo server that is yet to be started is `None`.
     server: Option<ForkServer>,
+    /// The user whose sudo server it is, if it is one.
+    sudo_user: Option<String>,
+    /// The run's count of changes when it was borrowed.
+    changes: u64,
+    is_given_back: bool,
 }
 
 impl PooledConnection {
@@ -79,7 +112,8 @@ impl PooledConnection {
     pub async fn close(&self) -> Result<()> {
         self.is_closing.send_replace(true);
         let _idle = self.busy.write().await;
-        let mut servers = std::mem::take(&mut self.state().idle_servers);
+        let mut servers = self.state().sudo_servers.remove_idle(|_| true);
+        servers.extend(std::mem::take(&mut self.state().idle_servers));
         servers.retain(|server| server.status() == ForkServerStatus::Ready);
         // Fork servers also clean up when the connection ends, so a slow round trip is not waited
         // for.
@@ -118,23 +152,78 @@ impl PooledConnection {
         self.connection.spawn(command, terminal).await
     }
 
-    /// Starts a POSIX shell, through a fork server if `fork` allows that and one is ready. If
-    /// `more_follow`, a fork server or a spare session is prepared for the next shell.
+    /// Ends the sudo servers that a step of `user` must not meet, and waits for them. The login is
+    /// `None`. A user's processes would keep that account from being changed or removed, and only root's
+    /// server can see every file that another user's step may change.
+    pub async fn make_way_for(&self, user: Option<&str>) {
+        let servers =
+            self.state().sudo_servers.remove_idle(|owner| owner != "root" && Some(owner) != user);
+        join_all(servers.into_iter().map(ForkServer::close)).await;
+    }
+
+    /// Starts a POSIX shell, through a fork server if `fork` allows that and one is ready. If more
+    /// follow, a fork server or a spare session is prepared for the next shell.
     pub async fn shell(
         self: &Arc<Self>,
-        fork: Option<&ForkSpec>,
-        more_follow: bool,
-        may_be_stale: bool,
+        fork: Option<ForkSpec<'_>>,
+        circumstances: Circumstances,
     ) -> Result<Shell, SpawnError> {
-        if self.state().has_idle_sessions() {
-            // Opening a session would have found a dead link, before anything was sent on it.
-            self.connection.check_alive(may_be_stale).await?;
+        self.check_alive(circumstances).await?;
+        self.login_shell(fork, circumstances).await
+    }
+
+    /// Starts a shell for a payload that is to run as `user`, through that user's sudo server if
+    /// there is one.
+    pub async fn sudo_shell(
+        self: &Arc<Self>,
+        user: &str,
+        spec: ForkSpec<'_>,
+        circumstances: Circumstances,
+    ) -> Result<SudoShell, SpawnError> {
+        self.check_alive(circumstances).await?;
+        let offer = {
+            let mut state = self.state();
+            let may_start = circumstances.more_follow && state.has_room;
+            state.sudo_servers.take(user, may_start)
+        };
+        let borrow = |server| self.borrow_server(server, Some(user), circumstances);
+        match offer {
+            Some(SudoOffer::Server(server)) => {
+                if let Some(shell) = borrow(Some(*server)).fork(spec) {
+                    return Ok(SudoShell::Elevated(shell));
+                }
+            }
+            // No process of the login's may share the server's streams, so no fork server starts it.
+            Some(SudoOffer::Vacancy) => {
+                let vacancy = borrow(None);
+                let shell = self.login_shell(None, circumstances).await?;
+                return Ok(SudoShell::Candidate(shell.process, vacancy));
+            }
+            None => {}
         }
+        self.login_shell(Some(spec), circumstances).await.map(SudoShell::Login)
+    }
+
+    /// Opening a session would have found a dead link, before anything was sent on it.
+    async fn check_alive(&self, circumstances: Circumstances) -> Result<(), SpawnError> {
+        if self.state().has_idle_sessions() {
+            self.connection.check_alive(circumstances.may_be_stale).await?;
+        }
+        Ok(())
+    }
+
+    async fn login_shell(
+        self: &Arc<Self>,
+        fork: Option<ForkSpec<'_>>,
+        circumstances: Circumstances,
+    ) -> Result<Shell, SpawnError> {
+        let Circumstances { more_follow, .. } = circumstances;
         if let Some(spec) = fork {
             if more_follow {
-                self.state().start_servers_ahead(&self.connection, spec.is_elevated());
+                let is_elevated = spec.route == ForkRoute::BeforeSudo;
+                self.state().start_servers_ahead(&self.connection, is_elevated);
             }
-            if let Some(shell) = self.fork(spec).await {
+            if let Some(shell) = self.fork(spec, circumstances).await {
                 return Ok(shell);
             }
         }
@@ -146,7 +235,7 @@ impl PooledConnection {
         };
         // This step's session is asked for first, in case the server has room for no other.
         let (spawned, ()) = tokio::join!(biased; self.shell_in(spare), open_ahead);
-        Ok(Shell { process: spawned?, fork_server: None })
+        Ok(Shell::of_session(spawned?))
     }
 
     pub async fn new_shell(&self) -> Result<Process, SpawnError> {
@@ -168,25 +257,34 @@ impl PooledConnection {
         self.new_shell().await
     }
 
-    /// Asks a fork server for a shell. Returns `None` if none is ready.
-    async fn fork(self: &Arc<Self>, spec: &ForkSpec) -> Option<Shell> {
+    /// Asks a fork server of the login's for a shell. Returns `None` if none is ready.
+    async fn fork(
+        self: &Arc<Self>,
+        spec: ForkSpec<'_>,
+        circumstances: Circumstances,
+    ) -> Option<Shell> {
         let mut fork_server = {
             let mut state = self.state();
             let server = state.idle_servers.pop_front()?;
             state.borrowed_servers += 1;
-            BorrowedForkServer { pooled: self.clone(), server: Some(server) }
+            self.borrow_server(Some(server), None, circumstances)
         };
-        let server = fork_server.server.as_mut()?;
-        server.started().await;
-        match server.fork(spec.clone()) {
-            Some(process) => {
-                trace!("the fork server starts the shell");
-                Some(Shell { process, fork_server: Some(fork_server) })
-            }
-            None => {
-                fork_server.give_back();
-                None
-            }
+        fork_server.server.as_mut()?.started().await;
+        fork_server.fork(spec)
+    }
+
+    fn borrow_server(
+        self: &Arc<Self>,
+        server: Option<ForkServer>,
+        sudo_user: Option<&str>,
+        circumstances: Circumstances,
+    ) -> BorrowedForkServer {
+        BorrowedForkServer {
+            pooled: self.clone(),
+            server,
+            sudo_user: sudo_user.map(str::to_owned),
+            changes: circumstances.changes,
+            is_given_back: false,
         }
     }
 
@@ -197,7 +295,7 @@ impl PooledConnection {
 
 impl ConnectionState {
     fn has_idle_sessions(&self) -> bool {
-        self.spare.is_some() || !self.idle_servers.is_empty()
+        self.spare.is_some() || !self.idle_servers.is_empty() || self.sudo_servers.has_idle()
     }
 
     /// Starts the fork servers that are lacking. A shell that has become another user must exit
@@ -232,29 +330,72 @@ impl ConnectionState {
         self.has_room = false;
         self.spare = None;
         self.idle_servers.clear();
+        self.sudo_servers.remove_idle(|_| true);
+    }
+}
+
+impl Shell {
+    /// Returns a shell that no fork server has started.
+    pub fn of_session(process: Process) -> Self {
+        Self { process, fork_server: None, omitted: Omitted::Nothing }
+    }
+
+    /// Takes note that the payload was answered with `Stale`, and ends the shell's fork server.
+    pub fn note_refusal(self) {
+        // A server that is still ready has started the shell, which then found something lacking.
+        if let Some(borrowed) = &self.fork_server
+            && borrowed.status() == Some(ForkServerStatus::Ready)
+        {
+            debug!(
+                "a shell lacked what its fork server was to give it; payloads are now sent whole"
+            );
+            borrowed.pooled.state().is_omitting_given_up = true;
+        }
     }
 }
 
 impl BorrowedForkServer {
+    /// Makes this process, which has said `Ready`, the sudo server that was yet to be started.
+    pub fn adopt(&mut self, protocol: ForkProtocol, process: Process) {
+        let connection = self.pooled.connection.clone();
+        self.server = Some(ForkServer::adopt(connection, protocol, process, self.changes));
+    }
+
+    /// Asks the server for a shell. Returns `None` if it has ended.
+    pub fn fork(mut self, mut spec: ForkSpec) -> Option<Shell> {
+        spec.may_omit &= !self.pooled.state().is_omitting_given_up;
+        if self.sudo_user.is_some() {
+            spec.route = ForkRoute::AfterSudo;
+        }
+        let (process, omitted) = self.server.as_mut()?.fork(&spec, self.changes)?;
+        trace!("the fork server starts the shell");
+        Some(Shell { process, fork_server: Some(self), omitted })
+    }
+
     /// Makes the server available again. The shell must have ended well, or have been told all that
     /// it needs to exit.
     pub fn give_back(mut self) {
-        let mut state = self.pooled.state();
-        if state.has_room {
-            state.idle_servers.extend(self.server.take());
-            state.drop_ended_servers();
-        }
+        self.is_given_back = true;
+    }
+
+    fn status(&self) -> Option<ForkServerStatus> {
+        self.server.as_ref().map(ForkServer::status)
     }
 }
 
 impl Drop for BorrowedForkServer {
     fn drop(&mut self) {
+        let is_unsuitable = self.status() == Some(ForkServerStatus::Unsuitable);
         let mut state = self.pooled.state();
+        let server = self.server.take().filter(|_| self.is_given_back && state.has_room);
+        if let Some(user) = &self.sudo_user {
+            state.sudo_servers.vacate(user, server);
+            return;
+        }
         state.borrowed_servers -= 1;
-        state.is_forking_given_up |= self
-            .server
-            .as_ref()
-            .is_some_and(|server| server.status() == ForkServerStatus::Unsuitable);
+        state.is_forking_given_up |= is_unsuitable;
+        state.idle_servers.extend(server);
+        state.drop_ended_servers();
     }
 }
 

@@ -1,6 +1,8 @@
 //! Runs shells one after another over the session of a fork server, and makes each look like a
-//! process of its own. A shell that the server has provably not started gets a new session instead.
+//! process of its own. A shell that the server has provably not started gets a new session instead,
+//! unless its payload relies on the server. That one is answered with `Stale`, and is sent again.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +17,9 @@ use super::new_session::{shell_command, spawn_error};
 use crate::exec::outcome::{STARTUP_TIMEOUT, until};
 use crate::model::Stream;
 use crate::shell::Marker;
-use crate::shell::posix::{Decoder, ForkProtocol, ForkSpec, Frame};
+use crate::shell::posix::{
+    Decoder, ForkMessage, ForkProtocol, ForkRoute, ForkSpec, Frame, Omitted,
+};
 use crate::transport::{Connection, Exit, Output, Process};
 
 const MAX_DESCRIPTION_SIZE: usize = 128 << 10;
@@ -23,12 +27,17 @@ const MAX_DESCRIPTION_SIZE: usize = 128 << 10;
 const LINGER: Duration = Duration::from_secs(2);
 /// How long a server that is told to end has for removing its workspace.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+/// While no step of the run changes anything, a server looks this often for changes from elsewhere.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// A shell reports a child that a signal has ended by this code plus the signal's number.
 const SIGNAL_BASE: i64 = 128;
 
 /// The handle of a shell on the target that starts other shells. Dropping it closes its session,
 /// and with that the streams of the shell that it is running.
 pub struct ForkServer {
+    protocol: ForkProtocol,
+    /// The run's count of changes when the server last looked at the target's files, and the time.
+    last_check: (u64, Instant),
     requests: mpsc::Sender<ForkRequest>,
     status: watch::Receiver<ForkServerStatus>,
     task: JoinSet<()>,
@@ -47,18 +56,45 @@ pub enum ForkServerStatus {
 
 /// A request for one shell, with the other ends of that shell's queues.
 struct ForkRequest {
-    spec: ForkSpec,
+    message: ForkMessage,
+    route: ForkRoute,
     input: mpsc::Receiver<Bytes>,
     output_sender: mpsc::Sender<Output>,
 }
 
 impl ForkServer {
+    /// Starts a server of the login's, in a new session.
     pub fn start(connection: Arc<Connection>) -> Self {
+        let protocol = ForkProtocol::random();
+        let starting = start(connection.clone(), protocol.clone());
+        Self::new(connection, protocol, ForkServerStatus::Starting, 0, starting)
+    }
+
+    /// Takes over a sudo server that has said `Ready`. It was started when the run's count of
+    /// changes was `changes`.
+    pub fn adopt(
+        connection: Arc<Connection>,
+        protocol: ForkProtocol,
+        server: Process,
+        changes: u64,
+    ) -> Self {
+        Self::new(connection, protocol, ForkServerStatus::Ready, changes, ready(Some(server)))
+    }
+
+    fn new(
+        connection: Arc<Connection>,
+        protocol: ForkProtocol,
+        status: ForkServerStatus,
+        changes: u64,
+        starting: impl Future<Output = Option<Process>> + Send + 'static,
+    ) -> Self {
         let (requests, pending) = mpsc::channel(1);
-        let (status_sender, status) = watch::channel(ForkServerStatus::Starting);
+        let (status_sender, status) = watch::channel(status);
+        let serving =
+            serve(connection, protocol.token.clone(), Box::pin(starting), pending, status_sender);
         let mut task = JoinSet::new();
-        task.spawn(serve(connection, pending, status_sender).in_current_span());
-        Self { requests, status, task }
+        task.spawn(serving.in_current_span());
+        Self { protocol, last_check: (changes, Instant::now()), requests, status, task }
     }
 
     pub fn status(&self) -> ForkServerStatus {
@@ -71,12 +107,24 @@ impl ForkServer {
 
     /// Asks for a shell, or returns `None` if the server is not ready. The shell before it must
     /// have been told all that it needs to exit, since the server never passes on the end of a
-    /// shell's input.
-    pub fn fork(&self, spec: ForkSpec) -> Option<Process> {
+    /// shell's input. `changes` counts the run's actions so far that may have changed something.
+    pub fn fork(&mut self, spec: &ForkSpec, changes: u64) -> Option<(Process, Omitted)> {
+        if self.status() != ForkServerStatus::Ready {
+            return None;
+        }
+        let (checked_changes, checked_at) = self.last_check;
+        let must_recheck = changes != checked_changes || checked_at.elapsed() >= RECHECK_INTERVAL;
+        if must_recheck {
+            self.last_check = (changes, Instant::now());
+        }
+        let message = self.protocol.fork(spec, must_recheck);
+        let omitted = message.omitted;
         let (process, input, output_sender) = Process::new();
-        let is_asked = self.status() == ForkServerStatus::Ready
-            && self.requests.try_send(ForkRequest { spec, input, output_sender }).is_ok();
-        is_asked.then_some(process)
+        // The queue is never full, so this fails only if the server has ended.
+        self.requests
+            .try_send(ForkRequest { message, route: spec.route, input, output_sender })
+            .ok()?;
+        Some((process, omitted))
     }
 
     /// Ends the server's input, and waits until it has removed its workspace.
@@ -89,23 +137,22 @@ impl ForkServer {
 
 async fn serve(
     connection: Arc<Connection>,
+    token: String,
+    starting: impl Future<Output = Option<Process>>,
     requests: mpsc::Receiver<ForkRequest>,
     status: watch::Sender<ForkServerStatus>,
 ) {
-    let protocol = ForkProtocol::random();
     let began = Instant::now();
-    let started = timeout(STARTUP_TIMEOUT, Box::pin(start(&connection, &protocol))).await;
-    let Ok(Some(server)) = started else {
+    let Ok(Some(server)) = timeout(STARTUP_TIMEOUT, starting).await else {
         debug!("the fork server cannot be used with this login; each step gets a new session");
         status.send_replace(ForkServerStatus::Unsuitable);
         return;
     };
     debug!("the fork server is ready ({:.1?})", began.elapsed());
     status.send_replace(ForkServerStatus::Ready);
-    let decoders = [Decoder::new(&protocol.token), Decoder::new(&protocol.token)];
+    let decoders = [Decoder::new(&token), Decoder::new(&token)];
     let multiplexer = Multiplexer {
         connection,
-        protocol,
         server,
         requests,
         status,
@@ -122,7 +169,7 @@ async fn serve(
 
 /// Starts the server's process. Returns `None` if the login is not one whose sessions a fork server
 /// can stand in for.
-async fn start(connection: &Connection, protocol: &ForkProtocol) -> Option<Process> {
+async fn start(connection: Arc<Connection>, protocol: ForkProtocol) -> Option<Process> {
     let mut server = connection.try_spawn(&protocol.command(), false).await.ok()?;
     // A start-up file that asks a question takes a line.
     server.write("\n").await;
@@ -153,7 +200,6 @@ async fn start(connection: &Connection, protocol: &ForkProtocol) -> Option<Proce
 /// last one is still exiting, so input and output change hands at different times.
 struct Multiplexer {
     connection: Arc<Connection>,
-    protocol: ForkProtocol,
     server: Process,
     requests: mpsc::Receiver<ForkRequest>,
     status: watch::Sender<ForkServerStatus>,
@@ -172,14 +218,15 @@ struct Multiplexer {
 
 /// A request that the server has not yet answered with `Ready`.
 struct PendingFork {
-    spec: ForkSpec,
+    message: ForkMessage,
+    route: ForkRoute,
     /// The input that has been sent for the shell, which a new session would need again.
     sent: Vec<Bytes>,
 }
 
 impl Multiplexer {
     async fn run(mut self) {
-        let mut has_exited = false;
+        let mut has_told_all = false;
         let mut deadline = None;
         loop {
             let takes_request = self.server.input.is_some() && !self.awaits_exit;
@@ -196,12 +243,13 @@ impl Multiplexer {
                     // The exit status can overtake output. A server that ends by itself has told how
                     // its last shell ended; after one that is killed, nobody will.
                     Some(Output::Exit(exit)) => {
-                        has_exited = true;
                         self.refuse_requests();
                         let was_killed = !matches!(exit, Exit::Code(0));
+                        // A sudo that logs the output may have been killed with `Ready` in its hands.
+                        has_told_all = !was_killed || !self.is_pending(ForkRoute::AfterSudo);
                         deadline = was_killed.then(|| Instant::now() + LINGER);
                     }
-                    None if has_exited => return self.end(),
+                    None if has_told_all => return self.end(),
                     _ => break,
                 },
             }
@@ -210,26 +258,30 @@ impl Multiplexer {
         self.refuse_requests();
     }
 
+    fn is_pending(&self, route: ForkRoute) -> bool {
+        self.pending_fork.as_ref().is_some_and(|pending| pending.route == route)
+    }
+
     fn is_closed_by_us(&self) -> bool {
         self.server.input.is_none() && *self.status.borrow() == ForkServerStatus::Ready
     }
 
     fn take_request(&mut self, request: Option<ForkRequest>) {
-        let Some(ForkRequest { spec, input, output_sender }) = request else {
+        let Some(ForkRequest { message, route, input, output_sender }) = request else {
             self.server.input = None;
             return;
         };
         self.input = Some(input);
         self.next_output_senders = [Some(output_sender.clone()), Some(output_sender)];
-        self.awaits_exit = spec.is_elevated();
-        self.pending_fork = Some(PendingFork { spec, sent: Vec::new() });
+        self.awaits_exit = route == ForkRoute::BeforeSudo;
+        self.pending_fork = Some(PendingFork { message, route, sent: Vec::new() });
     }
 
     async fn write(&mut self, mut bytes: Bytes) {
-        if let Some(PendingFork { spec, sent }) = &mut self.pending_fork {
+        if let Some(PendingFork { message, sent, .. }) = &mut self.pending_fork {
             sent.push(bytes.clone());
             if sent.len() == 1 {
-                bytes = [&self.protocol.fork(spec), &bytes[..]].concat().into();
+                bytes = [&message.text[..], &bytes[..]].concat().into();
             }
         }
         self.server.write(bytes).await;
@@ -274,32 +326,45 @@ impl Multiplexer {
     }
 
     /// Stops using the server, once it is certain not to start the shell that it was last asked
-    /// for. That shell gets a new session.
+    /// for.
     fn end(&mut self) {
         self.refuse_requests();
-        let Some(PendingFork { sent, .. }) = self.pending_fork.take() else { return };
+        let Some(PendingFork { message, route, sent }) = self.pending_fork.take() else { return };
         self.status.send_replace(ForkServerStatus::Unsuitable);
-        debug!("the fork server refused a shell; each step gets a new session from now on");
+        if route == ForkRoute::AfterSudo {
+            debug!("the sudo server refused a shell, as a new sudo might give another");
+        } else {
+            debug!("the fork server refused a shell; each step gets a new session from now on");
+        }
         let [output_sender, _] = std::mem::take(&mut self.next_output_senders);
         if let Some((input, output_sender)) = self.input.take().zip(output_sender) {
-            tokio::spawn(
-                use_new_session(self.connection.clone(), sent, input, output_sender)
-                    .in_current_span(),
-            );
+            self.turn_away(ForkRequest { message, route, input, output_sender }, sent);
         }
     }
 
-    /// Takes no more requests. One that has not been passed to the server yet gets a new session.
+    /// Takes no more requests, and turns away one that has not been passed to the server yet.
     fn refuse_requests(&mut self) {
         if *self.status.borrow() == ForkServerStatus::Ready {
             self.status.send_replace(ForkServerStatus::Ended);
         }
         self.requests.close();
-        if let Ok(ForkRequest { input, output_sender, .. }) = self.requests.try_recv() {
-            tokio::spawn(
-                use_new_session(self.connection.clone(), Vec::new(), input, output_sender)
-                    .in_current_span(),
-            );
+        if let Ok(request) = self.requests.try_recv() {
+            self.turn_away(request, Vec::new());
+        }
+    }
+
+    /// Gives a request a new session, which is first `sent` this input, or else its refusal.
+    fn turn_away(&self, request: ForkRequest, sent: Vec<Bytes>) {
+        let ForkRequest { message, input, output_sender, .. } = request;
+        match message.refusal {
+            // The queue is empty, as no shell has been started for it.
+            Some(refusal) => {
+                drop(output_sender.try_send(Output::Data(Stream::Stdout, refusal.into())))
+            }
+            None => {
+                let serving = use_new_session(self.connection.clone(), sent, input, output_sender);
+                tokio::spawn(serving.in_current_span());
+            }
         }
     }
 }

@@ -7,7 +7,10 @@ use std::time::Instant;
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::{Level, debug};
 
-use super::{Checkout, Pool, PooledConnection, Shell, Slot, SlotState, entry_key, spawn_error};
+use super::connection::Circumstances;
+use super::{
+    Checkout, Pool, PooledConnection, Shell, Slot, SlotState, SudoShell, entry_key, spawn_error,
+};
 use crate::model::{Result, Target};
 use crate::shell::posix::ForkSpec;
 use crate::transport::{Capabilities, Process, SpawnError};
@@ -91,13 +94,39 @@ impl<'a> Lease<'a> {
     }
 
     /// Starts a POSIX shell. Without `fork` it gets a session of its own.
-    pub async fn shell(&self, fork: Option<ForkSpec>) -> Result<Shell> {
-        let more_follow =
-            self.upcoming_actions > 0 || self.upcoming_shells.load(Ordering::Relaxed) > 0;
-        let may_be_stale = self.may_be_stale.swap(false, Ordering::Relaxed);
-        let fork = fork.as_ref();
-        self.start(|pooled| async move { pooled.shell(fork, more_follow, may_be_stale).await })
-            .await
+    pub async fn shell(&self, fork: Option<ForkSpec<'_>>) -> Result<Shell> {
+        let circumstances = self.circumstances();
+        self.start(|pooled| async move { pooled.shell(fork, circumstances).await }).await
+    }
+
+    /// Starts a shell for a payload that is to run as `user`, and that a sudo server could take.
+    pub async fn sudo_shell(&self, user: &str, spec: ForkSpec<'_>) -> Result<SudoShell> {
+        let circumstances = self.circumstances();
+        self.start(|pooled| async move { pooled.sudo_shell(user, spec, circumstances).await }).await
+    }
+
+    fn circumstances(&self) -> Circumstances {
+        Circumstances {
+            more_follow: self.upcoming_actions > 0
+                || self.upcoming_shells.load(Ordering::Relaxed) > 0,
+            may_be_stale: self.may_be_stale.swap(false, Ordering::Relaxed),
+            changes: self.pool.changes.load(Ordering::SeqCst),
+        }
+    }
+
+    /// Ends the sudo servers that a step of this user must not meet. The login is `None`.
+    pub async fn make_way_for(&self, user: Option<&str>) {
+        let open = match &*self.slot.state.lock().await {
+            SlotState::Open(pooled) => pooled.clone(),
+            _ => return,
+        };
+        open.make_way_for(user).await;
+    }
+
+    /// Says that the action may have changed something, so that every fork server looks at its
+    /// target's files again before it starts another shell.
+    pub fn note_possible_change(&self) {
+        self.pool.changes.fetch_add(1, Ordering::SeqCst);
     }
 
     /// Returns how many actions are likely to use the connection after this one.

@@ -5,8 +5,10 @@ mod connection;
 mod fork_server;
 mod lease;
 mod new_session;
+mod sudo_servers;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -14,7 +16,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tracing::{Instrument, debug, debug_span};
 
-pub use connection::{BorrowedForkServer, PooledConnection, Shell};
+pub use connection::{BorrowedForkServer, PooledConnection, Shell, SudoShell};
 pub use lease::Lease;
 pub use new_session::spawn_error;
 
@@ -27,6 +29,9 @@ pub struct Pool {
     /// How many open files the idle connections may hold between them.
     max_idle: usize,
     events: Events,
+    /// How many of the run's actions may have changed something. Those on any target count, since
+    /// two targets may be one machine.
+    changes: AtomicU64,
     state: Mutex<PoolState>,
 }
 
@@ -87,7 +92,7 @@ enum SlotState {
 
 impl Pool {
     pub fn new(connector: Connector, max_idle: usize, events: Events) -> Self {
-        Self { connector, max_idle, events, state: Mutex::default() }
+        Self { connector, max_idle, events, changes: AtomicU64::new(0), state: Mutex::default() }
     }
 
     /// Returns the target's connection for one action, and connects if need be. It first waits for

@@ -54,8 +54,8 @@ impl Exchange {
         capabilities: Capabilities,
     ) -> Self {
         // A slow link needs time for a large script: a second more for every 16 KiB.
-        let deadline =
-            Instant::now() + STARTUP_TIMEOUT + Duration::from_secs(script.len() as u64 >> 14);
+        let size = payload.size_of_files().max(script.len() as u64);
+        let deadline = Instant::now() + STARTUP_TIMEOUT + Duration::from_secs(size >> 14);
         match &payload.feed {
             Some(file) => trace!(
                 "sending a payload of {} bytes, and a file of {} bytes",

@@ -8,11 +8,13 @@ use tracing::debug;
 use super::sudo::Refusal;
 use crate::exec::capture::Tail;
 use crate::exec::outcome::{NoResponse, STARTUP_TIMEOUT};
-use crate::exec::pool::{Lease, Shell};
+use crate::exec::pool::{BorrowedForkServer, Lease, Shell, SudoShell};
+use crate::exec::session::Session;
 use crate::model::{Error, Result, ShellOptions, Stream};
 use crate::shell::Marker;
 use crate::shell::posix::{
-    self, Decoder, Elevation, ForkSpec, Frame, Payload, Stage, TerminalPlan,
+    self, Decoder, Elevation, ForkProtocol, ForkRoute, ForkSpec, Frame, Payload, Stage,
+    TerminalPlan,
 };
 use crate::transport::{Output, Process, account_hint};
 
@@ -26,18 +28,54 @@ pub struct Launched {
     _other_ends: Option<Process>,
 }
 
+/// Whether a payload may rely on a fork server for its user, its functions or its files. If it does,
+/// it can be answered with `Stale`, and must then be sent again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shortcuts {
+    Allowed,
+    Forbidden,
+}
+
+impl From<Shell> for Launched {
+    fn from(shell: Shell) -> Self {
+        Self { shell, _other_ends: None }
+    }
+}
+
 pub async fn launch(
-    lease: &Lease<'_>,
-    options: &ShellOptions,
+    session: &Session<'_>,
     elevation: Option<Elevation<'_>>,
     payload: &Payload,
+    shortcuts: Shortcuts,
 ) -> Result<Launched> {
-    // sudo may insist on a terminal even for a file transfer.
-    let mut launched = if options.tty && (payload.interactive || elevation.is_some()) {
-        attach_terminal(lease, options, !payload.interactive).await?
-    } else {
-        let fork = ForkSpec::new(payload, elevation.is_some(), lease.upcoming_actions());
-        Launched { shell: lease.shell(fork).await?, _other_ends: None }
+    let Session { lease, shell: options, .. } = session;
+    lease.make_way_for(session.run_as).await;
+    let spec = ForkSpec {
+        payload,
+        route: if elevation.is_some() { ForkRoute::BeforeSudo } else { ForkRoute::Login },
+        upcoming_actions: lease.upcoming_actions(),
+        max_output: session.executor.settings.max_output,
+        may_omit: shortcuts == Shortcuts::Allowed,
+    };
+    // What a `run-as-command` does each time that it is started is not known.
+    let may_use_sudo_server =
+        spec.is_possible() && shortcuts == Shortcuts::Allowed && options.run_as_command.is_none();
+    let mut launched = match elevation {
+        // sudo may insist on a terminal even for a file transfer.
+        _ if options.tty && (payload.interactive || elevation.is_some()) => {
+            attach_terminal(lease, options, !payload.interactive).await?
+        }
+        Some(elevation) if may_use_sudo_server => {
+            match lease.sudo_shell(elevation.user, spec).await? {
+                SudoShell::Elevated(shell) => return Ok(shell.into()),
+                SudoShell::Login(shell) => shell.into(),
+                SudoShell::Candidate(process, vacancy) => {
+                    let started = start_sudo_server(lease, process, vacancy, elevation, spec).await;
+                    return started.map(Launched::from);
+                }
+            }
+        }
+        _ => lease.shell(Some(spec).filter(ForkSpec::is_possible)).await?.into(),
     };
     if let Some(elevation) = elevation {
         elevate(lease, &mut launched.shell.process, elevation).await?;
@@ -45,10 +83,38 @@ pub async fn launch(
     Ok(launched)
 }
 
+/// Takes a shell of the login's through sudo, makes a sudo server of it, and returns that server's
+/// first shell. Where no server can be used, it returns the shell that sudo has started.
+async fn start_sudo_server(
+    lease: &Lease<'_>,
+    mut process: Process,
+    mut vacancy: BorrowedForkServer,
+    elevation: Elevation<'_>,
+    spec: ForkSpec<'_>,
+) -> Result<Shell> {
+    let protocol = ForkProtocol::random();
+    let reader = elevate(lease, &mut process, elevation).await?;
+    let stage = protocol.sudo_stage(&elevation.shell.login, elevation.user);
+    let can_serve = match stage.filter(|_| !reader.is_stale) {
+        Some(stage) => !run_stage(&mut process, stage).await?.is_stale,
+        None => false,
+    };
+    if !can_serve {
+        debug!("sudo: its shell cannot stand in for a new sudo, and runs this step alone");
+        return Ok(Shell::of_session(process));
+    }
+    debug!("sudo: its shell stays for {}'s further steps", elevation.user);
+    process.write(protocol.token_line()).await;
+    vacancy.adopt(protocol, process);
+    vacancy.fork(spec).ok_or_else(|| not_started(&NoResponse::Lost, ""))
+}
+
 /// Sends a stage that asks no questions, and waits until it is ready.
-async fn run_stage(process: &mut Process, Stage { token, script }: Stage) -> Result<()> {
+async fn run_stage(process: &mut Process, Stage { token, script }: Stage) -> Result<StageReader> {
     process.write(script).await;
-    StageReader::new(&token).ready(process).await
+    let mut reader = StageReader::new(&token);
+    reader.ready(process).await?;
+    Ok(reader)
 }
 
 /// Starts a shell on a terminal, whose input comes through a second channel. With `hidden`, its
@@ -72,7 +138,11 @@ async fn attach_terminal(
 }
 
 /// Makes the shell another user's. The password is sent only after our own prompt, and only once.
-async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<'_>) -> Result<()> {
+async fn elevate(
+    lease: &Lease<'_>,
+    process: &mut Process,
+    elevation: Elevation<'_>,
+) -> Result<StageReader> {
     // Nothing that sudo prints is logged, since a `run-as-command` may repeat its input or arguments.
     let program = if elevation.shell.run_as_command.is_some() { "run-as-command" } else { "sudo" };
     debug!("{program}: {} is becoming {}", elevation.shell.describe_login(), elevation.user);
@@ -91,7 +161,7 @@ async fn elevate(lease: &Lease<'_>, process: &mut Process, elevation: Elevation<
             StageReply::NoResponse(no_response) => debug!("{program}: {no_response}"),
         }
         match (reply, &elevation.shell.sudo_password) {
-            (StageReply::Ready, _) => return Ok(()),
+            (StageReply::Ready, _) => return Ok(reader),
             (StageReply::Password, None) => break Refusal::NoPassword,
             (StageReply::Password, Some(_)) if answered => {
                 break Refusal::of_second_prompt(&reader.take_message().unwrap_or_default());
@@ -154,12 +224,14 @@ struct StageReader {
     printed: [Tail; 2],
     /// Whether the login's own shell has said that it is about to start sudo.
     has_started: bool,
+    /// Whether the stage has said that no sudo server can be used.
+    is_stale: bool,
 }
 
 impl StageReader {
     fn new(token: &str) -> Self {
         let decoders = [Decoder::new(token), Decoder::new(token)];
-        Self { decoders, printed: Default::default(), has_started: false }
+        Self { decoders, printed: Default::default(), has_started: false, is_stale: false }
     }
 
     /// Returns what has come on standard error, or else on standard output, and forgets both.
@@ -187,6 +259,7 @@ impl StageReader {
                             Frame::Marker(Marker::Ready) => return Some(StageReply::Ready),
                             Frame::Marker(Marker::Password) => return Some(StageReply::Password),
                             Frame::Marker(Marker::Start(_)) => self.has_started = true,
+                            Frame::Marker(Marker::Stale) => self.is_stale = true,
                             Frame::Marker(_) => {}
                             Frame::Data(bytes) => self.printed[stream].push(&bytes),
                         }

@@ -11,7 +11,7 @@ use crate::exec::outcome::{NoResponse, STARTUP_TIMEOUT, Sink};
 use crate::exec::pool::{PooledConnection, spawn_error};
 use crate::model::{Error, Result, Stream, kind};
 use crate::shell::Marker;
-use crate::shell::posix::{self, LockCommand, StartFolder, Ticket};
+use crate::shell::posix::{self, LockCommand, Omitted, StartFolder, Ticket};
 use crate::transport::{Output, Process};
 
 /// This is well within the minute for which the host waits, so that there is time to connect again.
@@ -45,7 +45,7 @@ impl LockShell {
     ) -> Result<(Self, Vec<Ticket>)> {
         let payload = posix::lock(name, id, holder);
         let process = pooled.new_shell().await.map_err(|cause| spawn_error(cause, "the host"))?;
-        process.write(payload.render(StartFolder::Inherited)?).await;
+        process.write(payload.render(StartFolder::Inherited, Omitted::Nothing)?).await;
         let replies = LockReplies { entries: Vec::new(), awaited: 1 };
         let mut shell =
             Self { process, transcript: Transcript::new(&payload.token), replies, pooled };

@@ -12,6 +12,6 @@ mod transfer;
 
 pub use collect::collect;
 pub use lock_shell::LockShell;
-pub use program::{command, script, task};
+pub use program::{TaskProgram, command, script, task};
 pub use runner::{Runner, release};
 pub use transfer::{download, upload};

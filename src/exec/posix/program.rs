@@ -9,9 +9,18 @@ use crate::exec::kept::KeptStep;
 use crate::exec::outcome::ProgramExit;
 use crate::exec::session::Session;
 use crate::model::secret::Scope;
-use crate::model::{Dialect, JsonMap, Result, kind};
-use crate::shell::posix::{self, CommandSpec, Part, ProgramSpec, WorkFolder};
+use crate::model::{Dialect, FileEntry, JsonMap, Result, kind};
+use crate::shell::posix::{self, CommandSpec, Part, ProgramOrigin, ProgramSpec, WorkFolder};
 use crate::task::{Implementation, Program};
+
+/// What is sent to run a task.
+pub struct TaskProgram<'a> {
+    pub implementation: &'a Implementation,
+    pub program: &'a Program,
+    pub origin: ProgramOrigin,
+    /// The files that this step sends beside the program's own.
+    pub files: &'a [FileEntry],
+}
 
 pub async fn command(
     session: &Session<'_>,
@@ -50,19 +59,20 @@ pub async fn script(
 
 pub async fn task(
     session: &Session<'_>,
-    implementation: &Implementation,
-    program: &Program,
+    task: TaskProgram<'_>,
     arguments: JsonMap,
     capture: &mut Capture,
 ) -> Result<ProgramExit> {
+    let TaskProgram { implementation, program, origin, files } = task;
     let folder = work_folder(session);
     let input = implementation.input(arguments, &folder.path, session.shell)?;
     let spec = ProgramSpec {
+        origin,
         environment: &input.environment,
         stdin: input.stdin.as_deref(),
         ..program_spec(session, program)
     };
-    copy_and_run(session, &folder, program, &spec, capture, true).await
+    copy_and_run(session, &folder, &program.with_files(files), &spec, capture, true).await
 }
 
 /// Returns the step if it has been sent before, and only its outcome is wanted.
@@ -79,6 +89,8 @@ fn program_spec<'a>(session: &'a Session, program: &'a Program) -> ProgramSpec<'
         program.extension().and_then(|extension| session.shell.interpreters.get(extension));
     ProgramSpec {
         path: &program.path,
+        origin: ProgramOrigin::User,
+        own_files: program.files(Dialect::Posix).len(),
         interpreter: interpreter.map(Vec::as_slice),
         fallback: &program.interpreter,
         arguments: &[],

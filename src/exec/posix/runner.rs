@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use tracing::debug;
 
 use super::exchange::{Exchange, ExchangeError};
-use super::launch::{self, not_started};
+use super::launch::{self, Shortcuts, not_started};
 use crate::exec::capture::Capture;
 use crate::exec::collection::stop_reason;
 use crate::exec::failure::{
@@ -26,6 +26,9 @@ use crate::shell::posix::{
 pub const IDENTIFY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the last output of a step that has been ended is waited for.
 const FINAL_OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How often a payload may be answered with `Stale`, before it goes by a way that cannot answer so.
+const MAX_REFUSALS: usize = 2;
 
 /// Runs payloads in a session.
 pub struct Runner<'a> {
@@ -66,12 +69,22 @@ impl Runner<'_> {
         folder: Option<&WorkFolder>,
         activity: &str,
     ) -> Result<i64> {
-        let mut exchange = tokio::select! {
-            biased;
-            stop = self.session.stop() => return Err(stop.context("Nothing was run")),
-            exchange = self.send(payload) => exchange?,
+        let mut refusals = 0;
+        let (exchange, payload_exit) = loop {
+            let shortcuts =
+                if refusals < MAX_REFUSALS { Shortcuts::Allowed } else { Shortcuts::Forbidden };
+            let mut exchange = tokio::select! {
+                biased;
+                stop = self.session.stop() => return Err(stop.context("Nothing was run")),
+                exchange = self.send_with(payload, shortcuts) => exchange?,
+            };
+            let payload_exit = self.follow(&mut exchange, payload, sink, folder, activity).await;
+            if !exchange.transcript.is_refused {
+                break (exchange, payload_exit);
+            }
+            exchange.into_shell().note_refusal();
+            refusals += 1;
         };
-        let payload_exit = self.follow(&mut exchange, payload, sink, folder, activity).await;
         let missed_user_code = payload.interactive && !exchange.transcript.has_begun();
         if let Some(step) = self.kept(payload) {
             step.note_sent();
@@ -184,6 +197,10 @@ impl Runner<'_> {
 
     /// Launches a shell as the step's user, and writes the payload to it.
     pub async fn send(&self, payload: &Payload) -> Result<Exchange> {
+        self.send_with(payload, Shortcuts::Forbidden).await
+    }
+
+    async fn send_with(&self, payload: &Payload, shortcuts: Shortcuts) -> Result<Exchange> {
         let elevation =
             self.session.run_as.map(|user| Elevation { user, shell: self.session.shell });
         let start_folder = if elevation.is_some() && self.session.capabilities.run_as_moves_home {
@@ -191,9 +208,10 @@ impl Runner<'_> {
         } else {
             StartFolder::Inherited
         };
-        let script = payload.render(start_folder)?;
+        payload.check()?;
         let launched =
-            launch::launch(&self.session.lease, self.session.shell, elevation, payload).await?;
+            Box::pin(launch::launch(self.session, elevation, payload, shortcuts)).await?;
+        let script = payload.render(start_folder, launched.shell.omitted)?;
         Ok(Exchange::send(launched, payload, script, self.session.capabilities).await)
     }
 

@@ -2,7 +2,7 @@
 
 use crate::exec::capture::Tail;
 use crate::exec::outcome::{PayloadExit, Sink};
-use crate::model::{Result, Stream};
+use crate::model::{Error, Result, Stream, kind};
 use crate::shell::Marker;
 use crate::shell::posix::{Decoder, Frame};
 
@@ -26,6 +26,8 @@ pub struct Transcript {
     pub pid: Option<u32>,
     /// The process of the step that the payload is collecting, if it has found that running.
     pub collected_pid: Option<u32>,
+    /// Whether the payload has been answered with `Stale`, and so has run nothing.
+    pub is_refused: bool,
     script_error: Option<String>,
     leftover: bool,
     signalled: bool,
@@ -43,6 +45,7 @@ impl Transcript {
             printed: Default::default(),
             pid: None,
             collected_pid: None,
+            is_refused: false,
             script_error: None,
             leftover: false,
             signalled: false,
@@ -101,6 +104,11 @@ impl Transcript {
             Frame::Marker(Marker::Begin) => {
                 printed.take();
                 *phase = Phase::During;
+            }
+            Frame::Marker(Marker::Stale) if self.pid.is_none() => {
+                self.is_refused = true;
+                let msg = "Nothing was run, because the fork server refused the step";
+                return Err(Error::new(kind::CONNECT, msg).code("CONNECT_ERROR"));
             }
             Frame::Marker(Marker::Running(pid)) => self.collected_pid = Some(pid),
             Frame::Marker(Marker::Failed(code)) => self.script_error = Some(code),

@@ -58,32 +58,13 @@ impl Part<'_> {
 
     pub(super) fn write(&self, payload: &mut Payload) {
         let script = &mut payload.body;
-        let folders = self.files().iter().filter_map(|file| match file.content {
-            Content::Folder => Some(file.path.as_path()),
-            _ => file.path.parent().filter(|parent| *parent != Path::new("")),
-        });
-        for_paths(
-            script,
-            folders.collect::<BTreeSet<_>>(),
-            " || _v_fault MKDIR_ERROR\n",
-            |script| {
-                script.code("mkdir -p");
-            },
-        );
         match self {
-            Self::Inline(files) => {
-                script.code(UNWRITTEN);
-                for file in files {
-                    if let Content::Bytes(bytes) = &file.content {
-                        let path = file.path.as_os_str().as_bytes();
-                        script.print(bytes).line(r#" >"$_v_dir"/@@ || _v_unwritten"#, &[&path]);
-                    }
-                }
-            }
+            Self::Inline(files) => write_inline(script, files),
             // A lost connection looks to `cat` like the end of the file, hence the count.
             Self::Streamed(file) => {
                 let path = file.path.as_os_str().as_bytes();
                 let size = file.content.size().to_string();
+                make_folders(script, self.files());
                 script
                     .include(include_str!("receive.sh"))
                     .code("_v_mark_both begin\n")
@@ -96,6 +77,28 @@ impl Part<'_> {
             }
         }
     }
+}
+
+/// Writes files whose content is in memory.
+pub(super) fn write_inline(script: &mut Script, files: &[FileEntry]) {
+    make_folders(script, files);
+    script.code(UNWRITTEN);
+    for file in files {
+        if let Content::Bytes(bytes) = &file.content {
+            let path = file.path.as_os_str().as_bytes();
+            script.print(bytes).line(r#" >"$_v_dir"/@@ || _v_unwritten"#, &[&path]);
+        }
+    }
+}
+
+fn make_folders(script: &mut Script, files: &[FileEntry]) {
+    let folders = files.iter().filter_map(|file| match file.content {
+        Content::Folder => Some(file.path.as_path()),
+        _ => file.path.parent().filter(|parent| *parent != Path::new("")),
+    });
+    for_paths(script, folders.collect::<BTreeSet<_>>(), " || _v_fault MKDIR_ERROR\n", |script| {
+        script.code("mkdir -p");
+    });
 }
 
 /// Runs a command on paths inside `$_v_dir`, as often as their number requires.

@@ -1,94 +1,39 @@
 //! The protocol of a fork server, which is an idle `sh` on a session of its own. It starts each
-//! step's shell for less than the SSH server's fork and a new channel cost.
+//! step's shell for less than the SSH server's fork and a new channel cost. One that sudo has
+//! started, a sudo server, saves the sudo too.
 //! docs/internals/design.md describes it.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use super::Payload;
+use super::held_files::HeldFiles;
 use super::kept::runner_library;
+use super::payload::in_bulk;
 use super::script::Script;
+use super::{ForkMessage, ForkSpec, Stage};
 use crate::model::random_token;
 
 /// The SSH server sets none of these unless a forced command, or a second shell, stands between it
 /// and our command. What those do for each session cannot be repeated.
 const SIGNS_OF_A_WRAPPER: [&str; 3] = ["SSH_ORIGINAL_COMMAND", "SHLVL", "PWD"];
 
-/// A workspace serves this many steps at most, since a work folder is made for each.
-const MAX_WORKSPACE_STEPS: usize = 32;
-
-/// The shell that a fork server is asked for.
-#[derive(Clone)]
-pub struct ForkSpec {
-    kind: ShellKind,
-    /// Set if the step may keep its output in the server's workspace.
-    workspace: Option<WorkspaceSpec>,
-}
-
-/// How a fork server starts a shell.
-#[derive(Clone, Copy, PartialEq)]
-enum ShellKind {
-    /// `sh` is started through the login shell, which reads its start-up files afresh.
-    Login,
-    /// This is like `Login`, for a shell that will become another user.
-    Elevated,
-    /// The payload starts a login shell itself, and so needs none in front of it.
-    Bare,
-}
-
-/// What a fork server must know to offer a step its workspace, a folder with relays that several
-/// steps share.
-#[derive(Clone)]
-struct WorkspaceSpec {
-    tmpdir: String,
-    record_name: String,
-    max_blocks: usize,
-    /// How many steps are likely to want the workspace, this one included.
-    steps: usize,
-}
-
-impl ForkSpec {
-    /// Returns `None` if the payload needs a session of its own: a file that is fed needs the end
-    /// of the input, and without relays a daemon of the user's would hold the server's output.
-    pub fn new(payload: &Payload, is_elevated: bool, upcoming_actions: usize) -> Option<Self> {
-        if payload.feed.is_some() || payload.interactive && !payload.is_kept() {
-            return None;
-        }
-        let workspace = payload.keep_spec.as_ref().filter(|_| !is_elevated).and_then(|keep_spec| {
-            let (tmpdir, record_name) = keep_spec.files.folder_and_name();
-            // A relative `tmpdir` starts from wherever the start-up files go, so they must be read.
-            (!tmpdir.starts_with('.') && !tmpdir.contains('\n')).then(|| WorkspaceSpec {
-                tmpdir: tmpdir.to_owned(),
-                record_name: record_name.to_owned(),
-                max_blocks: keep_spec.max_blocks(),
-                steps: upcoming_actions.saturating_add(1).min(MAX_WORKSPACE_STEPS),
-            })
-        });
-        let kind = if is_elevated {
-            ShellKind::Elevated
-        } else if payload.starts_login_shell && workspace.is_some() {
-            ShellKind::Bare
-        } else {
-            ShellKind::Login
-        };
-        Some(Self { kind, workspace })
-    }
-
-    pub fn is_elevated(&self) -> bool {
-        self.kind == ShellKind::Elevated
-    }
-}
-
 /// Builds the texts that are sent to one fork server. The server brackets each shell's output with
 /// `Ready` and `End` on both streams, or else answers `Stale`.
+#[derive(Clone)]
 pub struct ForkProtocol {
     /// The token of the markers around the login's description. Other users can read it.
     pub start_token: String,
     pub token: String,
+    held_files: HeldFiles,
 }
 
 impl ForkProtocol {
     pub fn random() -> Self {
-        Self { start_token: random_token(), token: random_token() }
+        Self {
+            start_token: random_token(),
+            token: random_token(),
+            held_files: HeldFiles::default(),
+        }
     }
 
     /// Returns the command for the login shell, which means the same to sh, csh and fish. It
@@ -117,29 +62,63 @@ impl ForkProtocol {
         let mut script = restore_login(str::from_utf8(description).ok()?)?;
         script
             .line("_v_token=@@", &[&self.token])
-            .append(&runner_library())
-            .include(include_str!("workspace.sh"))
-            .include(include_str!("fork_server.sh"));
+            .include(include_str!("login_server.sh"))
+            .append(&SERVER_CODE);
         let code = script.into_group();
         Some([format!("{}\n", code.len()).into_bytes(), code].concat())
     }
 
-    /// Returns the request that starts a shell, which takes the input that follows.
-    pub fn fork(&self, spec: &ForkSpec) -> Vec<u8> {
-        let token = &self.token;
-        let mut requests = String::new();
-        if let Some(WorkspaceSpec { tmpdir, record_name, max_blocks, steps }) = &spec.workspace {
-            let path = format!("{tmpdir}/volley-{}", random_token());
-            requests = format!("{token} workspace {record_name} {steps} {max_blocks} {path}\n");
+    /// Returns the stage that makes a sudo server of a shell that sudo has started, or `None` if
+    /// the login's name is not safe to look up. The stage prints `Ready`, and then takes
+    /// `token_line`. If it prints `Stale` first, it has left an ordinary shell, which takes one payload.
+    pub fn sudo_stage(&self, login: &str, user: &str) -> Option<Stage> {
+        if !is_plain_user_name(login) {
+            return None;
         }
-        let kind = match spec.kind {
-            ShellKind::Login => "login",
-            ShellKind::Elevated => "elevated",
-            ShellKind::Bare => "bare",
-        };
-        format!("{requests}{token} fork {kind}\n").into()
+        let mut code = Script::default();
+        code.line("unset _v_code; eval @@", &[&format!("_v_home=~{login}")])
+            .line("_v_token=@@ _v_user=@@", &[&self.start_token, &user])
+            .include(include_str!("sudo_server.sh"))
+            .append(&SERVER_CODE);
+        // In the arguments, the code's words would be found by a step's `pgrep -f`.
+        let mut script = Script::default();
+        script
+            .line("export _v_code=@@", &[&code.into_bytes()])
+            .code("exec sh -c 'eval \"$_v_code\"' volley-fork-server\n");
+        Some(Stage { token: self.start_token.clone(), script: in_bulk(script.into_group()) })
+    }
+
+    /// Returns the first line of a sudo server's input.
+    pub fn token_line(&self) -> String {
+        format!("{}\n", self.token)
+    }
+
+    /// Returns the request that starts a shell, which takes the input that follows. The request
+    /// must reach the server before any later one, which may rely on the files that it brings.
+    pub fn fork(&mut self, spec: &ForkSpec, must_recheck: bool) -> ForkMessage {
+        spec.message(&self.token, &mut self.held_files, must_recheck)
     }
 }
+
+/// The code that both kinds of server end with.
+static SERVER_CODE: LazyLock<Script> = LazyLock::new(|| {
+    let mut library = Script::default();
+    library
+        .include(include_str!("prelude.sh"))
+        .include(include_str!("take_files.sh"))
+        .append(&runner_library());
+    let mut janitor = Script::default();
+    janitor.include(include_str!("leave_workspace.sh")).include(include_str!("janitor.sh"));
+    let mut script = Script::default();
+    script
+        .line("_v_library=@@", &[&library.into_bytes()])
+        .line("_v_janitor_code=@@", &[&janitor.into_bytes()])
+        .include(include_str!("leave_workspace.sh"))
+        .include(include_str!("workspace.sh"))
+        .include(include_str!("held_files.sh"))
+        .include(include_str!("fork_server.sh"));
+    script
+});
 
 /// Returns code that puts back the variables which the login started with, and sets `_v_home`. The
 /// description has those variables, the SSH server's limits, the present variables and the present

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::run::in_tmpdir;
 use super::script::Script;
-use super::{Payload, WorkFolder};
+use super::{Omitted, Payload, WorkFolder};
 use crate::model::{Receipt, ShellOptions, Stream};
 use crate::shell::kept::{Absence, StopReason, derived_name};
 
@@ -94,8 +94,7 @@ impl KeptFiles {
     }
 }
 
-/// Returns the shell functions that keep a step's outcome. A fork server has them for its
-/// subshells.
+/// Returns the shell functions that keep a step's outcome. A fork server has them for its shells.
 pub(super) fn runner_library() -> Script {
     let mut library = Script::default();
     library
@@ -114,23 +113,25 @@ static LOAD_RUNNER_LIBRARY: LazyLock<Script> = LazyLock::new(|| {
 });
 
 impl KeepSpec {
-    pub(super) fn start<'a>(&self, script: &'a mut Script) -> &'a mut Script {
+    pub(super) fn start<'a>(&self, script: &'a mut Script, omitted: Omitted) -> &'a mut Script {
         let flag = |is_set| if is_set { "yes" } else { "" };
-        script.append(&LOAD_RUNNER_LIBRARY);
+        if omitted == Omitted::Nothing {
+            script.append(&LOAD_RUNNER_LIBRARY);
+        }
         self.files
             .locate(script)
-            .line("_v_blocks=@@", &[&self.max_blocks().to_string()])
+            .line("_v_blocks=@@", &[&max_blocks(self.max_output).to_string()])
             .line("_v_ordered=@@ _v_first=@@", &[&flag(self.keeps_order), &flag(self.is_first)]);
         if self.is_first {
             script.include(include_str!("keep_first.sh"));
         }
         script.code("_v_keep\n")
     }
+}
 
-    /// Returns the largest size of an output file, as `ulimit -f` takes it.
-    pub(super) fn max_blocks(&self) -> usize {
-        KeptFiles::max_size(self.max_output) / BLOCK_SIZE
-    }
+/// Returns the largest size of an output file, as `ulimit -f` takes it.
+pub(super) fn max_blocks(max_output: usize) -> usize {
+    KeptFiles::max_size(max_output) / BLOCK_SIZE
 }
 
 /// Returns the payload that prints the record, and then the files for stdout, stderr and both, each

@@ -33,11 +33,16 @@ fn ready(token: &str) -> String {
 }
 
 /// Returns the stage that replaces the shell by one of another user. It prints `Start` first, which
-/// shows that the login has a shell at all. sudo's prompt is the marker `Password`.
+/// shows that the login has a shell at all. sudo's prompt is the marker `Password`. It prints
+/// `Stale` if the SSH server does something for each session, which a sudo server would leave out.
 pub fn elevate(Elevation { user, shell }: Elevation) -> Stage {
     let token = random_token();
     let mut script = Script::default();
     script.line("printf @@ $$", &[&format!("\\036{token} start %s\\n")]);
+    script
+        .code(r#"[ -z "${SSH_ORIGINAL_COMMAND+set}" ] && [ ! -e /etc/ssh/sshrc ] && "#)
+        .code("[ ! -e ~/.ssh/rc ] && [ ! -e ~/.ssh/environment ] || ")
+        .line("printf @@", &[&format!("\\036{token} stale\\n")]);
     let next_shell = format!("{}; exec sh", ready(&token));
     if shell.login.is_empty() {
         // Most containers have no sudo, and need none to become the user that they already are.

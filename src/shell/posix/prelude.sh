@@ -1,13 +1,16 @@
 # shellcheck shell=sh disable=SC2154
-# Opens every payload. Given: _v_token. Names start with _v_ so as to leave the step's own alone.
+# The functions that every payload has. Given: _v_token. Names start with _v_ so as to leave the
+# step's own alone.
 
-# This shell's process id. A fork server that runs the payload in a subshell gives it.
-_v_self=${_v_subshell:-$$}
-# The folder to remove on the way out, once it is ours.
-_v_owned=
-# An empty folder in a fork server's workspace, if the step has been offered one.
-_v_ready_dir=
-_v_signalled=
+_v_open_payload() {
+  # This shell's process id. A fork server that runs the payload in a subshell gives it.
+  _v_self=${_v_subshell:-$$}
+  # The folder to remove on the way out, once it is ours.
+  _v_owned=
+  # An empty folder in a fork server's workspace, if the step has been offered one.
+  _v_ready_dir=
+  _v_signalled=
+}
 
 _v_mark() { printf '\036%s %s\n' "$_v_token" "$*"; }
 

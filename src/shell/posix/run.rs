@@ -5,10 +5,10 @@ use std::path::Path;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::files::for_paths;
+use super::files::{for_paths, write_inline};
 use super::script::{Script, for_csh};
 use super::{KeptFiles, Part, Payload};
-use crate::model::{Content, ShellOptions, random_token};
+use crate::model::{Content, FileEntry, ShellOptions, random_token};
 use crate::shell::StopReason;
 
 /// How many bytes a pipe always takes without a reader.
@@ -42,9 +42,82 @@ pub(super) fn in_tmpdir(shell: &ShellOptions, name: &str) -> String {
     format!("{anchor}{}/{name}", tmpdir.trim_end_matches('/'))
 }
 
+/// Who has written a program, which says what it may do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ProgramOrigin {
+    User,
+    BuiltIn,
+    /// The built-in task that lists the destination of a copy, which leaves no process behind.
+    Survey,
+}
+
+/// The files that travel in the payload that runs a program, unless a fork server holds them.
+pub(super) struct ProgramFiles {
+    /// The work folder, for when no fork server has written the files to one.
+    folder: String,
+    opening: FolderOpening,
+    entries: Vec<FileEntry>,
+    /// How many of `entries`, from the first on, are the program's own. The rest are this step's.
+    own_count: usize,
+    /// Whether later steps of the same program may run from the same folder.
+    pub is_shared: bool,
+}
+
+impl ProgramFiles {
+    pub fn own(&self) -> &[FileEntry] {
+        self.split().0
+    }
+
+    pub fn size(&self) -> u64 {
+        self.entries.iter().map(|entry| entry.content.size()).sum()
+    }
+
+    pub fn tmpdir(&self) -> &str {
+        self.folder.rsplit_once('/').unwrap_or_default().0
+    }
+
+    fn split(&self) -> (&[FileEntry], &[FileEntry]) {
+        self.entries.split_at(self.own_count.min(self.entries.len()))
+    }
+
+    /// Makes the work folder, and writes all of the files.
+    pub fn write(&self, script: &mut Script) {
+        open_folder(script, &self.folder, self.opening);
+        write_inline(script, &self.entries);
+        make_executable(script, &self.entries);
+    }
+
+    /// Finds the folder that the fork server has written the program's own files to, or else has
+    /// the payload refuse to run.
+    pub fn take_from_server(&self, script: &mut Script) {
+        script.code(if self.is_shared {
+            "_v_take_files || _v_refuse\n"
+        } else {
+            "_v_take_files && _v_has_umask_of_files || _v_refuse\n"
+        });
+    }
+
+    /// Does what the fork server has left to do. A shared folder stays the server's, and nothing in
+    /// it is executable: its program is given to its interpreter, which saves a `chmod`.
+    pub fn complete(&self, script: &mut Script) {
+        if self.is_shared {
+            return;
+        }
+        script.code("_v_owned=$_v_dir _v_ready_dir=$_v_dir\n");
+        let (_, of_step) = self.split();
+        if !of_step.is_empty() {
+            write_inline(script, of_step);
+        }
+        make_executable(script, &self.entries);
+    }
+}
+
 /// How to start a program that has been copied to the work folder.
 pub struct ProgramSpec<'a> {
     pub path: &'a Path,
+    pub origin: ProgramOrigin,
+    /// How many of the files, from the first on, are the program's own and not just this step's.
+    pub own_files: usize,
     /// The command from the option `interpreters`, if that has one for this kind of file.
     pub interpreter: Option<&'a [String]>,
     /// What to start it with where the folder allows nothing to be executed.
@@ -126,15 +199,40 @@ pub fn program(
 ) -> Payload {
     // A program in a module's layout has been told the folder's path.
     let is_alone = run.path.components().count() == 1;
+    let is_movable = first && folder.cleanup && !folder.is_named;
     let opening = if !first {
         FolderOpening::Staged
-    } else if is_alone && folder.cleanup && !folder.is_named {
+    } else if is_alone && is_movable {
         FolderOpening::NewOrReady
     } else {
         FolderOpening::New
     };
-    let mut payload = Payload { interactive: true, ..copy(folder, part, opening) };
+    let mut payload = match part {
+        Some(Part::Inline(entries)) if is_movable => {
+            let files = ProgramFiles {
+                folder: folder.path.clone(),
+                opening,
+                entries: entries.clone(),
+                own_count: run.own_files,
+                is_shared: run.origin == ProgramOrigin::BuiltIn
+                    && entries.len() == run.own_files
+                    && !run.fallback.is_empty(),
+            };
+            Payload { files: Some(files), ..Payload::new() }
+        }
+        _ => copy(folder, part, opening),
+    };
+    payload.interactive = true;
+    payload.leaves_no_daemon = run.origin == ProgramOrigin::Survey;
+    let may_move = payload.files.is_some() && !is_alone;
     let script = &mut payload.body;
+    // Only the shell knows whether a fork server has chosen another folder in `tmpdir`. So wherever
+    // the program's input has the folder's name, which is random, the shell puts in the real one.
+    let (tmpdir, name) = folder.path.rsplit_once('/').unwrap_or_default();
+    let folder_name = may_move.then_some(name);
+    if may_move {
+        script.line("_v_dir_name=${_v_dir#@@/}", &[&tmpdir]);
+    }
     script.line(r#"set -- "$_v_dir"/@@"#, &[&run.path.as_os_str().as_bytes()]);
     script.include(include_str!("runnable.sh"));
     match (run.interpreter, run.fallback) {
@@ -150,7 +248,8 @@ pub fn program(
     script.code(before_user_code(tty));
     let start = if run.shell_command.is_empty() {
         script.code("_v_mark_both begin\n");
-        "exec \"$@\""
+        // A fork server's subshell has no session of its own, which a step needs to be ended alone.
+        "exec ${_v_subshell:+setsid} \"$@\""
     } else {
         define_shell_command(script, run.shell_command);
         "_v_run_in_shell exec \"$@\""
@@ -158,15 +257,29 @@ pub fn program(
     if let Some(input) = run.stdin {
         // In the background, or a child that keeps the pipe open without reading would hold us up.
         let waits = input.len() > SMALLEST_PIPE;
-        script
-            .code("{ ")
-            .print(input.as_bytes())
-            .code(if waits { " & }" } else { "; }" })
-            .code(" 2>/dev/null | ");
+        script.code("{ { ");
+        for (index, piece) in split_at_name(input, folder_name).enumerate() {
+            script.code(if index > 0 { r#"printf %s "$_v_dir_name"; "# } else { "" });
+            script.print(piece.as_bytes()).code("; ");
+        }
+        script.code(if waits { "} & }" } else { "}; }" }).code(" 2>/dev/null | ");
     }
-    export(script.code("(\n"), run.environment).code(start).words(run.arguments).code("\n)");
+    script.code("(\n");
+    for (name, value) in run.environment {
+        script.code("export ");
+        for (index, piece) in split_at_name(&format!("{name}={value}"), folder_name).enumerate() {
+            script.code(if index > 0 { r#""$_v_dir_name""# } else { "" }).word(piece);
+        }
+        script.code("\n");
+    }
+    script.code(start).words(run.arguments).code("\n)");
     finish(script.code(if run.stdin.is_some() { "" } else { no_input(tty) }));
     payload
+}
+
+/// Returns the pieces of the text between the places where it has this name, if one is given.
+fn split_at_name<'a>(text: &'a str, name: Option<&'a str>) -> impl Iterator<Item = &'a str> {
+    text.splitn(if name.is_some() { usize::MAX } else { 1 }, name.unwrap_or_default())
 }
 
 /// Returns the payload that ends the step which runs as `pid`, and removes its folder.
@@ -198,6 +311,7 @@ pub fn remove(folder: &WorkFolder) -> Payload {
 }
 
 /// How a payload comes by its work folder.
+#[derive(Clone, Copy)]
 enum FolderOpening {
     New,
     /// A new folder is made, unless a fork server has one ready.
@@ -207,10 +321,19 @@ enum FolderOpening {
 }
 
 fn copy(folder: &WorkFolder, part: Option<&Part>, opening: FolderOpening) -> Payload {
+    let mut payload = Payload::new();
+    open_folder(&mut payload.body, &folder.path, opening);
+    if let Some(part) = part {
+        part.write(&mut payload);
+        make_executable(&mut payload.body, part.files());
+    }
+    payload
+}
+
+fn open_folder(script: &mut Script, path: &str, opening: FolderOpening) {
     // Without -p, so that a folder which somebody else has put there is never used.
     const MAKE: &str = "mkdir -m 700 \"$_v_dir\" || _v_fault TMPDIR_ERROR\n";
-    let mut payload = Payload::new();
-    let script = payload.body.line("_v_dir=@@", &[&folder.path]);
+    script.line("_v_dir=@@", &[&path]);
     match opening {
         FolderOpening::New => script.code(MAKE),
         FolderOpening::NewOrReady => {
@@ -218,17 +341,16 @@ fn copy(folder: &WorkFolder, part: Option<&Part>, opening: FolderOpening) -> Pay
         }
         FolderOpening::Staged => script.code("[ -d \"$_v_dir\" ] || _v_fault GONE_ERROR\n"),
     };
-    payload.body.code("_v_owned=$_v_dir\n");
-    if let Some(part) = part {
-        part.write(&mut payload);
-        let executables = part.files().iter().filter(|file| file.mode & 0o100 != 0);
-        let executables = executables.filter(|file| !matches!(file.content, Content::Folder));
-        let paths = executables.map(|file| file.path.as_path());
-        for_paths(&mut payload.body, paths, " || _v_fault CHMOD_ERROR\n", |script| {
-            script.code("chmod u+x");
-        });
-    }
-    payload
+    script.code("_v_owned=$_v_dir\n");
+}
+
+fn make_executable(script: &mut Script, files: &[FileEntry]) {
+    let executables = files.iter().filter(|file| file.mode & 0o100 != 0);
+    let executables = executables.filter(|file| !matches!(file.content, Content::Folder));
+    let paths = executables.map(|file| file.path.as_path());
+    for_paths(script, paths, " || _v_fault CHMOD_ERROR\n", |script| {
+        script.code("chmod u+x");
+    });
 }
 
 fn define_shell_command<'a>(script: &'a mut Script, words: &[String]) -> &'a mut Script {

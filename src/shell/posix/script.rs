@@ -44,6 +44,12 @@ impl Script {
         self.code("'")
     }
 
+    /// Adds a number, unquoted, so that it can be part of a name.
+    pub fn number(&mut self, number: usize) -> &mut Self {
+        self.bytes.extend(number.to_string().as_bytes());
+        self
+    }
+
     /// Adds quoted words, each after a space.
     pub fn words(&mut self, words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> &mut Self {
         for word in words {
@@ -98,6 +104,10 @@ impl Script {
 
     pub fn is_empty(&self) -> bool {
         self.bytes.is_empty()
+    }
+
+    pub fn has_nul(&self) -> bool {
+        self.bytes.contains(&0)
     }
 
     pub fn into_bytes(self) -> Vec<u8> {

@@ -1,6 +1,13 @@
 # shellcheck shell=sh disable=SC2154,SC2034,SC3067
 # For keep.sh: uses the relays of a fork server's workspace. Given: _v_offer, from workspace.sh.
 
+_v_is_empty_folder() {
+  [ -d "$1" ] && [ ! -h "$1" ] || return
+  for _v_file in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+    if [ -e "$_v_file" ] || [ -h "$_v_file" ]; then return 1; fi
+  done
+}
+
 _v_attach_shared_relays() {
   _v_path=${_v_offer#* * * * * }
   # shellcheck disable=SC2086
@@ -11,7 +18,7 @@ _v_attach_shared_relays() {
   printf 'workspace %s\nrelay %s\nrelay %s\nfeeder %s\nfeeder %s\n' \
     "${_v_path##*/}" "$2" "$3" "$4" "$5" >&7 || return
   _v_locate_output "${_v_path##*/}"
-  [ ! -d "$_v_path/$1" ] || _v_ready_dir=$_v_path/$1
+  if _v_is_empty_folder "$_v_path/$1"; then _v_ready_dir=$_v_path/$1; fi
   _v_on_release=_v_vacate_workspace
 }
 

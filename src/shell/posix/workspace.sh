@@ -1,17 +1,13 @@
-# shellcheck shell=sh disable=SC2154,SC3013
+# shellcheck shell=sh disable=SC2154,SC2034,SC3013
 # A fork server's workspace: a private folder with relays and work folders that serve several steps,
 # which saves each of them up to five programs. docs/internals/outcomes.md has its layout. The server and the
-# relays hold its file `log` open as descriptor 7. Given: _v_umask, the login's.
+# relays hold its file `log` open as descriptor 7. It follows leave_workspace.sh.
+# Given: _v_umask, the one that shells start with; and _v_janitor_code.
 
 _v_workspace=''
 # The request for the next shell: what its record is called, how many steps are left, the largest
 # size of a file, and the path for a new workspace.
 _v_wanted=''
-# What the record of the step that was last offered the workspace is called, until it is released;
-# and those of the steps that have been.
-_v_unreleased='' _v_released=''
-
-_v_is_relay() { [ "/proc/$1/fd/7" -ef /proc/self/fd/7 ]; }
 
 # `cat` opens the stream's named pipe once for each step, and does not go on to the next until every
 # process has closed it. So a daemon that keeps a step's output open can be seen.
@@ -24,37 +20,66 @@ _v_start_relay() {
     exec cat "$@" >"$_v_stream.pipe" 2>/dev/null
   ) &
   _v_cats="$_v_cats $!"
+  if [ -n "$_v_needs_links" ]; then
+    (
+      trap '' HUP TERM
+      exec cat <"$_v_stream.link" 2>/dev/null
+    ) &
+    _v_links="$_v_links $!"
+  fi
   (
     trap '' HUP PIPE TERM XFSZ
+    [ -z "$_v_needs_links" ] || exec >"$_v_stream.link"
     ulimit -f "$_v_blocks" 2>/dev/null
     LC_ALL=C exec tee -a "$_v_stream.kept" "$_v_workspace/both.kept" /dev/null <"$_v_stream.pipe" 2>&7
   ) &
   _v_tees="$_v_tees $!"
 }
 
-# A collector reads the relays' output in the place of a dead link, so that must be a pipe.
+# The server alone holds the janitor's input open, as descriptor 8. The janitor is a new shell, so
+# that whatever kills the server by its name spares it.
+_v_start_janitor() {
+  command exec 8<>"$_v_workspace/janitor" || return
+  (
+    trap '' HUP TERM
+    # shellcheck disable=SC2016
+    _v_code=$_v_janitor_code exec sh -c 'eval "$_v_code"' volley-janitor \
+      "$_v_workspace" "$_v_cats" "$_v_tees" "$_v_links" <"$_v_workspace/janitor" 8>&- >/dev/null 2>&1
+  ) &
+  _v_janitor=$!
+}
+
 _v_open_workspace() {
   _v_path=${_v_wanted#* * * }
   # shellcheck disable=SC2086
   set -- ${_v_wanted%" $_v_path"}
   _v_steps=$2 _v_blocks=$3
-  # For fewer steps, a workspace would cost more than it saves.
-  [ "$_v_steps" -ge 4 ] && [ -p /proc/self/fd/1 ] && [ -r /proc/self/fd/1 ] || return
+  # For fewer steps, a workspace would cost more than it saves, unless it saves sending their files.
+  [ "$_v_steps" -ge 4 ] || [ -n "$_v_wanted_set" ] || return
   # Without -p, so that a folder which somebody else has put there is never used.
   mkdir -m 700 "$_v_path" || return
-  _v_workspace=$_v_path _v_used=0 _v_cats='' _v_tees=''
-  mkfifo "$_v_path/stdout" "$_v_path/stderr" "$_v_path/stdout.pipe" "$_v_path/stderr.pipe" &&
-    true >"$_v_path/stdout.kept" && true >"$_v_path/stderr.kept" &&
+  _v_workspace=$_v_path _v_used=0 _v_cats='' _v_tees='' _v_links='' _v_janitor=''
+  _v_last_set='' _v_intact_sets=' '
+  set -- "$_v_path/stdout" "$_v_path/stderr" "$_v_path/stdout.pipe" "$_v_path/stderr.pipe" "$_v_path/janitor"
+  # A collector reads a `tee`'s output in the place of a dead link, so that must be a pipe which this
+  # user can open. Under sudo the link's is another user's, and a further `cat` stands between them.
+  _v_needs_links=''
+  if ! { [ -p /proc/self/fd/1 ] && [ -r /proc/self/fd/1 ]; }; then
+    _v_needs_links=yes
+    set -- "$@" "$_v_path/stdout.link" "$_v_path/stderr.link"
+  fi
+  mkfifo "$@" && true >"$_v_path/stdout.kept" && true >"$_v_path/stderr.kept" &&
     command exec 7>>"$_v_path/log" || return
   _v_start_relay stdout
   _v_start_relay stderr >&2
+  _v_start_janitor
 }
 
 # Whether the relays are whole, have met no error, and have nothing more of an earlier step's.
 _v_is_workspace_clear() {
   [ "$_v_used" -lt "$_v_steps" ] && [ "$_v_workspace/log" -ef /proc/self/fd/7 ] &&
     [ ! -s /proc/self/fd/7 ] || return
-  for _v_process in $_v_cats $_v_tees; do _v_is_relay "$_v_process" || return; done
+  for _v_process in $_v_cats $_v_tees $_v_links $_v_janitor; do _v_is_relay "$_v_process" || return; done
   for _v_stream in "$_v_workspace/stdout" "$_v_workspace/stderr"; do
     [ -p "$_v_stream" ] && [ -f "$_v_stream.kept" ] || return
   done
@@ -65,28 +90,6 @@ _v_is_workspace_clear() {
       fi
     done
   done
-}
-
-# Removes the arguments, and the records of the steps that have been released.
-_v_remove_with_released() {
-  for _v_name in $_v_released; do
-    set -- "$@" "/dev/shm/$_v_name.witness" "${_v_workspace%/*}/$_v_name.record"
-  done
-  rm -rf "$@"
-  _v_released=''
-} 2>/dev/null
-
-_v_kill_relays() {
-  for _v_process do
-    if _v_is_relay "$_v_process"; then kill -s KILL "$_v_process"; fi
-  done
-} 2>/dev/null
-
-_v_remove_workspace() {
-  # shellcheck disable=SC2086
-  _v_kill_relays $_v_cats $_v_tees
-  _v_remove_with_released "$_v_workspace"
-  _v_workspace=''
 }
 
 # Makes the work folders of all the steps that are left, when the first of them may need its own.
@@ -104,35 +107,13 @@ _v_prepare_workspace() {
   [ -n "$_v_wanted" ] || return 0
   umask 077
   if [ -n "$_v_workspace" ] || _v_open_workspace; then
-    [ "$1" = bare ] || _v_make_work_folders
+    case "$1 $_v_wanted_set" in bare* | *shared) ;; *) _v_make_work_folders ;; esac
     export _v_offer="$_v_used$_v_tees$_v_cats $_v_workspace"
     _v_used=$((_v_used + 1)) _v_unreleased=${_v_wanted%% *}
+    echo "$_v_unreleased" >&8
   elif [ -n "$_v_workspace" ]; then
     _v_remove_workspace
   fi
   umask "$_v_umask"
   _v_wanted=''
 }
-
-# This is called when a shell has exited with 0, as one that keeps an outcome does only once it is
-# released.
-_v_note_released() { _v_released="$_v_released $_v_unreleased" _v_unreleased=''; }
-
-_v_holds_outcome() {
-  set -- "${_v_workspace%/*}/$_v_unreleased.record"
-  [ -n "$_v_unreleased" ] && [ -f "$1" ] && grep -q '^workspace' "$1" && ! grep -q '^vacated' "$1"
-}
-
-# A workspace that holds an outcome stays, for whoever removes that step's record. Its relays end
-# once they have copied the rest: a `cat` that waits for a further step is woken, and finds no pipe.
-_v_leave_workspace() {
-  [ -n "$_v_workspace" ] || return 0
-  if _v_holds_outcome; then
-    set -- "$_v_workspace/stdout" "$_v_workspace/stderr"
-    # shellcheck disable=SC2086
-    { [ -p "$1" ] && [ -p "$2" ] && command exec 3<>"$1" 4<>"$2"; } || _v_kill_relays $_v_cats
-    _v_remove_with_released "$@"
-  else
-    _v_remove_workspace
-  fi
-} 2>/dev/null

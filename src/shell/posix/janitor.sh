@@ -1,0 +1,15 @@
+# shellcheck shell=sh disable=SC2154,SC2034
+# Gives up the workspace of a fork server that has been killed. It follows leave_workspace.sh. Its
+# input has the name of each step's record as that step starts, and ends when the server does.
+
+_v_workspace=$1 _v_cats=$2 _v_tees=$3 _v_links=$4 _v_janitor=''
+
+while read -r _v_next; do
+  _v_note_released
+  _v_unreleased=$_v_next
+done
+_v_last=${_v_workspace%/*}/$_v_unreleased.record
+# The last shell may be just about to start its step.
+grep -qs '^workspace' "$_v_last" || sleep 1
+if grep -qs '^vacated' "$_v_last"; then _v_note_released; fi
+_v_leave_workspace
