@@ -248,7 +248,10 @@ fn a_step_that_harms_the_server_or_its_workspace_costs_no_other_step() {
         outputs(&project, &steps),
         ["1", "done", "2", "done", "3", "done", "4", "done", "5"]
     );
-    assert_nothing_is_left(&project);
+    // A killed server leaves the records of its earlier steps to be swept, but none of their output.
+    let is_record = |name: &String| name.ends_with(".record");
+    wait_until("only records are left", || project.list("../tmp").iter().all(is_record));
+    wait_until("the relays have ended", || relays(&project).is_empty());
 }
 
 #[test]
@@ -281,17 +284,19 @@ fn what_a_task_puts_in_its_folder_is_gone_by_the_next_step() {
 
 #[test]
 #[ignore = "needs sshd; use tests/run"]
-fn a_file_that_a_server_holds_is_sent_again_if_it_is_edited_or_cannot_be_used() {
+fn a_file_that_a_server_holds_is_sent_again_if_it_differs_or_cannot_be_used() {
     let sshd = Sshd::start("");
     let project = sshd.project();
-    let script = project.absolute("tasks/say.sh");
     let filler = "# This is large enough to be held.\n".repeat(100);
-    project.write("tasks/say.sh", format!("#!/bin/sh\n{filler}echo one $(stat -c %a \"$0\")"));
-    let say = json!({"script": "tasks/say.sh"});
-    let edit = command(&format!("sed -i s/one/two/ {script}"));
+    // Both have the same name and size on the target.
+    let [one, two] = ["one", "two"].map(|word| {
+        let path = format!("{word}/say.sh");
+        project.write(&path, format!("#!/bin/sh\n{filler}echo {word} $(stat -c %a \"$0\")"));
+        json!({"script": path})
+    });
     let mask = command(&format!("echo umask 077 >{}", sshd.path("home/.bashrc").display()));
-    let seen = outputs(&project, &[say.clone(), say.clone(), edit, say.clone(), mask, say]);
-    assert_eq!(seen, ["one 744", "one 744", "", "two 744", "", "two 700"]);
+    let seen = outputs(&project, &[one.clone(), two.clone(), one, mask, two]);
+    assert_eq!(seen, ["one 744", "two 744", "one 744", "", "two 700"]);
     assert_nothing_is_left(&project);
 }
 

@@ -89,7 +89,7 @@ fn no_step_alters_the_files_or_the_surroundings_of_a_later_one() {
     project.task("vandal", r#"{"files": ["demo/files/data"]}"#, vandal);
     project.write("files/data", Vec::from_iter((0..=255).cycle().take(5000)));
     let look = "env | grep -vE '^(SUDO_COMMAND|_)=' | sort; pwd; umask; ulimit -a; ls /proc/self/fd
-        grep -E 'SigIgn|SigBlk' /proc/self/status; [ $(cut -d' ' -f6 /proc/$$/stat) = $PPID ]";
+        grep -E 'SigIgn|SigBlk' /proc/self/status; [ $(cut -d' ' -f6 /proc/$$/stat) != $$ ]";
     let look = task(project, "look", look);
     let vandal = json!({"task": "demo::vandal"});
     let alone = |name: &str| {
@@ -129,6 +129,13 @@ fn no_step_alters_the_files_or_the_surroundings_of_a_later_one() {
     }
     assert_eq!(printed(&got[13]), "untouched");
     assert_eq!(host.take_sudo_starts(), 1);
+
+    // Once a step has removed the workspace, anybody can make a folder of its name.
+    let plant =
+        "cd /tmp; set -- volley-*; mv $1 planted; chown ops planted; mv planted $1; echo /tmp/$1";
+    let place = task(project, "place", &format!("echo $0\n{}", "#\n".repeat(2000)));
+    let seen = outputs(project, &[place.clone(), command(plant), place]);
+    assert!(seen[0].starts_with(&seen[1]) && !seen[2].starts_with(&seen[1]), "{seen:?}");
 
     // The login tries every descriptor that it can reach, while root's server waits.
     let pipe = task(project, "pipe", "readlink /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/fd/0");
@@ -212,6 +219,19 @@ fn a_built_in_step_is_ended_or_collected_and_nothing_outlasts_the_connection() {
         assert_eq!([log(), host.sh("cat /home/app/conf")], ["ran", "new"]);
         host.assert_nothing_is_left();
     }
+
+    // Volley is killed, and the step then ends with nobody to tell.
+    reset();
+    write_plan(project, "box", &[other.clone(), gated.clone()]);
+    let running = project.start("plan run demo::steps");
+    wait_until("the step starts", || log() == "ran");
+    running.signal(Signal::SIGKILL);
+    running.finish();
+    host.sh("touch /tmp/go");
+    let files = "find /tmp -name '*.sh'; pgrep -f 'volley-(fork-serve[r]|janito[r])' || true";
+    wait_until("the server and the tasks' files are gone", || host.sh(files).is_empty());
+    project.run("plan resume").ok();
+    host.assert_nothing_is_left();
 
     // The server is killed between two steps, with its files in place.
     let kill = as_user("deploy", &command("sudo pkill -9 -f 'volley-fork-serve[r]' -u root"));

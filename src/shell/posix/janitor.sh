@@ -2,7 +2,7 @@
 # Gives up the workspace of a fork server that has been killed. It follows leave_workspace.sh. Its
 # input has the name of each step's record as that step starts, and ends when the server does.
 
-_v_workspace=$1 _v_cats=$2 _v_tees=$3 _v_links=$4 _v_janitor=''
+_v_workspace=$1 _v_cats=$2 _v_tees=$3 _v_links=$4 _v_released=$5 _v_janitor=''
 
 while read -r _v_next; do
   _v_note_released

@@ -48,6 +48,8 @@ _v_leave_workspace() {
     set -- "$_v_workspace/stdout" "$_v_workspace/stderr"
     # shellcheck disable=SC2086
     { [ -p "$1" ] && [ -p "$2" ] && command exec 3<>"$1" 4<>"$2"; } || _v_kill_relays $_v_cats
+    # A step that is still running needs its program's files.
+    if grep -q '^exit' "${_v_workspace%/*}/$_v_unreleased.record"; then set -- "$@" "$_v_workspace"/files-*; fi
     _v_remove_with_released "$@"
   else
     _v_remove_workspace

@@ -48,7 +48,7 @@ _v_watch_included() {
 _v_choose_watched_files() {
   _v_watch /etc/passwd /etc/group /etc/shadow /etc/nsswitch.conf /etc/login.defs /etc/environment \
     /etc/default/locale /etc/locale.conf '/etc/security/*' '/etc/security/limits.d/*' '/etc/pam.d/*' \
-    /etc/sudo.conf /etc/sudoers.d /usr/bin/sudo /bin/sh \
+    /etc/hostname /etc/sudo.conf /etc/sudoers.d /usr/bin/sudo /bin/sh \
     /etc/ssh/sshrc "$_v_home/.ssh/rc" "$_v_home/.ssh/environment"
   _v_unread=''
   _v_watch /etc/sudoers /etc/sudoers-rs '/etc/sudoers.d/*' /etc/pam.d/sudo \

@@ -1,8 +1,8 @@
-# shellcheck shell=sh disable=SC2154,SC2034,SC3013
+# shellcheck shell=sh disable=SC2154,SC2034,SC3013,SC3067
 # A fork server's workspace: a private folder with relays and work folders that serve several steps,
 # which saves each of them up to five programs. docs/internals/outcomes.md has its layout. The server and the
 # relays hold its file `log` open as descriptor 7. It follows leave_workspace.sh.
-# Given: _v_umask, the one that shells start with; and _v_janitor_code.
+# Given: _v_umask, the one that shells start with; _v_is_login; and _v_janitor_code.
 
 _v_workspace=''
 # The request for the next shell: what its record is called, how many steps are left, the largest
@@ -37,14 +37,17 @@ _v_start_relay() {
 }
 
 # The server alone holds the janitor's input open, as descriptor 8. The janitor is a new shell, so
-# that whatever kills the server by its name spares it.
+# that whatever kills the server by its name spares it. A plan of the login's short commands would be
+# slower by a fiftieth for it, and has no files to leave, so that goes without.
 _v_start_janitor() {
+  [ -z "$_v_janitor" ] && { [ -z "$_v_is_login" ] || [ -n "$_v_wanted_set" ]; } || return 0
   command exec 8<>"$_v_workspace/janitor" || return
   (
     trap '' HUP TERM
     # shellcheck disable=SC2016
     _v_code=$_v_janitor_code exec sh -c 'eval "$_v_code"' volley-janitor \
-      "$_v_workspace" "$_v_cats" "$_v_tees" "$_v_links" <"$_v_workspace/janitor" 8>&- >/dev/null 2>&1
+      "$_v_workspace" "$_v_cats" "$_v_tees" "$_v_links" "$_v_released" \
+      <"$_v_workspace/janitor" 8>&- >/dev/null 2>&1
   ) &
   _v_janitor=$!
 }
@@ -72,11 +75,12 @@ _v_open_workspace() {
     command exec 7>>"$_v_path/log" || return
   _v_start_relay stdout
   _v_start_relay stderr >&2
-  _v_start_janitor
 }
 
 # Whether the relays are whole, have met no error, and have nothing more of an earlier step's.
+# A step may have removed the workspace, and somebody else made a folder of that name.
 _v_is_workspace_clear() {
+  [ ! -h "$_v_workspace" ] && [ -O "$_v_workspace" ] || return
   [ "$_v_used" -lt "$_v_steps" ] && [ "$_v_workspace/log" -ef /proc/self/fd/7 ] &&
     [ ! -s /proc/self/fd/7 ] || return
   for _v_process in $_v_cats $_v_tees $_v_links $_v_janitor; do _v_is_relay "$_v_process" || return; done
@@ -110,7 +114,8 @@ _v_prepare_workspace() {
     case "$1 $_v_wanted_set" in bare* | *shared) ;; *) _v_make_work_folders ;; esac
     export _v_offer="$_v_used$_v_tees$_v_cats $_v_workspace"
     _v_used=$((_v_used + 1)) _v_unreleased=${_v_wanted%% *}
-    echo "$_v_unreleased" >&8
+    _v_start_janitor
+    [ -z "$_v_janitor" ] || echo "$_v_unreleased" >&8
   elif [ -n "$_v_workspace" ]; then
     _v_remove_workspace
   fi
