@@ -131,10 +131,10 @@ fn no_step_alters_the_files_or_the_surroundings_of_a_later_one() {
     assert_eq!(host.take_sudo_starts(), 1);
 
     // Once a step has removed the workspace, anybody can make a folder of its name.
-    let plant =
-        "cd /tmp; set -- volley-*; mv $1 planted; chown ops planted; mv planted $1; echo /tmp/$1";
+    let plant = "W=$(find /tmp -maxdepth 1 -name 'volley-*' -user root); echo $W
+        echo ops-secret | sudo -S chown ops $W";
     let place = task(project, "place", &format!("echo $0\n{}", "#\n".repeat(2000)));
-    let seen = outputs(project, &[place.clone(), command(plant), place]);
+    let seen = outputs(project, &[place.clone(), as_user("ops", &command(plant)), place]);
     assert!(seen[0].starts_with(&seen[1]) && !seen[2].starts_with(&seen[1]), "{seen:?}");
 
     // The login tries every descriptor that it can reach, while root's server waits.
