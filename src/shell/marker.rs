@@ -7,7 +7,8 @@ pub enum Marker {
     Password,
     /// A stage of the launch is waiting for its input.
     Ready,
-    /// The fork server cannot start a shell like a new session's, and ends without starting any.
+    /// A fork server cannot stand in for a new session or a new sudo, or has not given a payload
+    /// what that left out. Nothing of the step has run.
     Stale,
     /// The whole payload has arrived, and runs as this process. All before it was login noise.
     Start(u32),
