@@ -92,3 +92,25 @@ impl UserState {
         !is_paused
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn servers_that_keep_ending_early_are_started_ever_more_rarely() {
+        let mut servers = SudoServers::default();
+        let mut starts_a_server = |_: &usize| {
+            let has_offer = servers.take("app", true).is_some();
+            if has_offer {
+                assert!(servers.take("app", true).is_none());
+                servers.vacate("app", None);
+            }
+            has_offer
+        };
+        let starts = Vec::from_iter((0..110).filter(&mut starts_a_server));
+        assert_eq!(starts, [0, 1, 4, 9, 18, 35, 68, 101]);
+        assert!(servers.take("root", false).is_none());
+        assert!(servers.take("root", true).is_some());
+    }
+}
