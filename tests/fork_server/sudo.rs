@@ -58,10 +58,10 @@ fn further_built_in_steps_start_no_sudo_and_cost_under_4_kb() {
     let package = json!({"task": "package", "parameters": {"action": "install", "name": "sudo"}});
     let pair = [package, file("/home/app/conf", "old\n")];
     // These are the bytes of the SSH connection, both ways, as its socket has counted them.
-    let count = command(
+    let count = [command(
         r"ss -Htni state established 'sport = :22' | grep -oE 'bytes_(sent|received):[0-9]+'",
-    );
-    let steps = [&pair[..], &[count.clone()], &pair, &pair, &[count]].concat();
+    )];
+    let steps = [&pair[..], &count, &pair, &pair, &count].concat();
     let bytes = |value: &Value| -> usize {
         let counts = Vec::from_iter(printed(value).lines().map(str::to_owned));
         assert_eq!(counts.len(), 2, "{counts:?}");
