@@ -71,7 +71,7 @@ fn an_unknown_host_key_is_shown_with_the_files_that_lack_it() {
         "box: the server is SSH-2.0-OpenSSH_",
         "box: the host key is ssh-ed25519 SHA256:",
         "box: the host key is not trusted: ",
-        "is not in known_hosts; checking is strict",
+        "is not in known_hosts; checking is ask",
     ]);
     assert_lacks(&outcome.stderr, &["publickey", "the server closed"]);
 }

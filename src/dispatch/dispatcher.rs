@@ -17,7 +17,7 @@ use super::sources::Sources;
 use super::stop::StopControl;
 use super::{
     ActionSpec, GivenSecret, PhaseEnd, PreparedAction, ResumeOverrides, Rollout, RolloutOutcome,
-    RolloutTarget, StepContext, TargetOutcome, Work, rollout, step,
+    RolloutTarget, StepContext, TargetOutcome, Work, new_hosts, rollout, step,
 };
 use crate::exec::{Executor, RunContext};
 use crate::inventory::Inventory;
@@ -192,6 +192,7 @@ impl Dispatcher {
         rollout: &Rollout<'_>,
         take_turn: impl AsyncFn(&RolloutTarget) -> TargetOutcome,
     ) -> Result<RolloutOutcome> {
+        let _expected = new_hosts::expect(self, &rollout.step, rollout.targets.into()).await;
         rollout::run(self, rollout, take_turn).await
     }
 
@@ -201,6 +202,7 @@ impl Dispatcher {
         rollout: &Rollout<'_>,
         action: &Rc<PreparedAction>,
     ) -> Result<RolloutOutcome> {
+        let _expected = new_hosts::expect(self, &rollout.step, rollout.targets.into()).await;
         rollout::run_action(self, rollout, action).await
     }
 

@@ -27,6 +27,7 @@ mod failure;
 mod guard;
 mod items;
 mod locks;
+mod new_hosts;
 mod perform;
 mod predicted_changes;
 mod progress;

@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
 use super::perform::TargetAction;
-use super::{Dispatcher, RolloutTarget, compile, guard, replay};
+use super::{Dispatcher, RolloutTarget, compile, guard, new_hosts, replay};
 use crate::exec::{Action, Collection, ConnectOptions, Connection, Delivery, Executor, Request};
 use crate::journal::{KeptOutcome, Record};
 use crate::model::{
@@ -311,7 +311,10 @@ impl<'a> Sender<'a> {
     }
 
     async fn connect(&self, since: Instant) -> Result<Box<dyn Connection>> {
-        let TargetAction { dispatcher, target, .. } = *self.target_action;
+        let TargetAction { dispatcher, step, target, .. } = *self.target_action;
+        if let Some(error) = new_hosts::scan_error(dispatcher, step, target, since) {
+            return Err(error);
+        }
         let request = dispatcher.predicted_changes.borrow().request_for(&self.request, target);
         let upcoming_actions = self.upcoming_actions;
         let options = ConnectOptions { request, target: target.clone(), since, upcoming_actions };

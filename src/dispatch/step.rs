@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::perform::TargetAction;
 use super::report::StepReporter;
-use super::{Dispatcher, Item, Mode, PreparedAction, RolloutTarget, items};
+use super::{Dispatcher, Item, Mode, PreparedAction, RolloutTarget, items, new_hosts};
 use crate::journal::{ActionKey, Record, StoredResult};
 use crate::model::{ActionKind, ResultSet, StepInfo, StepPath, Target, TargetResult};
 
@@ -88,6 +88,9 @@ pub(super) async fn run(
     work: &[(Arc<Target>, Work)],
 ) -> ResultSet {
     let started = Instant::now();
+    let with_actions = work.iter().filter(|(_, work)| work.actions().next().is_some());
+    let with_actions = with_actions.map(|(target, _)| target.clone()).collect();
+    let _expected = new_hosts::expect(dispatcher, step, with_actions).await;
     let targets = work.iter().map(|(target, _)| target.clone()).collect();
     let reporter = start(dispatcher, step, label, targets);
     // A target that is waiting needs no slot, and its clock must not wait for the others'.

@@ -6,8 +6,10 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 use tracing::{Instrument, debug_span};
 
+use super::host_key_questions::HostKeyQuestions;
 use super::kept::{OutcomeStores, UnresolvedReason};
 use super::pool::Pool;
 use super::powershell::DeferredReleases;
@@ -15,7 +17,7 @@ use super::puppetdb::PendingCommand;
 use super::release::Releases;
 use super::{
     Action, Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, LockAttempt,
-    RunContext, lock, session,
+    RunContext, ScanFailure, lock, session,
 };
 use crate::model::{
     ActionKind, Error, Events, Receipt, Result, ResultOrigin, Target, TargetResult, Workstation,
@@ -43,6 +45,7 @@ pub struct DirectExecutor(Arc<ExecutorContext>);
 pub(super) struct ExecutorContext {
     pub settings: Settings,
     pub pool: Pool,
+    host_key_questions: HostKeyQuestions,
     pub events: Events,
     pub interrupt: Interrupt,
     pub outcome_stores: OutcomeStores,
@@ -96,16 +99,40 @@ impl DirectExecutor {
         } else {
             limits.idle_files().min(limits.concurrency())
         };
-        let pool = Pool::new(Connector::new(workstation, events.clone()), max_idle, events.clone());
+        let connector = Connector::new(workstation, events.clone());
+        let host_key_questions = HostKeyQuestions::new(connector.new_hosts(), context.clone());
+        let pool = Pool::new(connector, max_idle, events.clone());
         Self(Arc::new(ExecutorContext {
             settings,
             pool,
+            host_key_questions,
             events,
             interrupt,
             outcome_stores: OutcomeStores::default(),
             releases: Releases::default(),
             deferred_releases: DeferredReleases::default(),
         }))
+    }
+
+    /// Starts the action's task, and waits until it has connected.
+    async fn start(&self, options: ConnectOptions) -> Result<Box<dyn Connection>> {
+        let target = options.target.clone();
+        let kind = options.request.action.kind();
+        let (connected, has_connected) = oneshot::channel();
+        let (instruction, instructed) = oneshot::channel();
+        let executor = self.0.clone();
+        let mut task = JoinSet::new();
+        let perform = async move {
+            Box::pin(session::perform(&executor, options, connected, instructed)).await
+        };
+        task.spawn(perform.instrument(debug_span!("target", name = %target.name)));
+        if let Ok(connected) = has_connected.await {
+            return Ok(Box::new(DirectConnection { task, instruction, connected, target, kind }));
+        }
+        Err(match task.join_next().await {
+            Some(Ok(Err(error))) => error,
+            _ => internal_failure(),
+        })
     }
 }
 
@@ -117,25 +144,22 @@ impl Executor for DirectExecutor {
             let pending = PendingCommand { command: command.clone(), target, interrupt };
             return Box::pin(async { Ok(Box::new(pending) as Box<dyn Connection>) });
         }
-        let kind = options.request.action.kind();
-        let (connected, has_connected) = oneshot::channel();
-        let (instruction, instructed) = oneshot::channel();
-        let executor = self.0.clone();
-        let mut task = JoinSet::new();
-        let perform = async move {
-            Box::pin(session::perform(&executor, options, connected, instructed)).await
-        };
-        task.spawn(perform.instrument(debug_span!("target", name = %target.name)));
         Box::pin(async move {
-            if let Ok(connected) = has_connected.await {
-                let connection = DirectConnection { task, instruction, connected, target, kind };
-                return Ok(Box::new(connection) as Box<dyn Connection>);
-            }
-            Err(match task.join_next().await {
-                Some(Ok(Err(error))) => error,
-                _ => internal_failure(),
-            })
+            let start = async |since| self.start(ConnectOptions { since, ..options.clone() }).await;
+            self.0.host_key_questions.connect(&target, options.since, start).await
         })
+    }
+
+    fn expect_targets(&self, targets: &Arc<[Arc<Target>]>) {
+        self.0.host_key_questions.expect(targets);
+    }
+
+    fn ask_about_new_hosts<'a>(&'a self, targets: &'a [Arc<Target>]) -> LocalBoxFuture<'a, ()> {
+        Box::pin(self.0.host_key_questions.ask_if_new(targets))
+    }
+
+    fn take_scan_failure(&self, target: &Target) -> Option<ScanFailure> {
+        self.0.host_key_questions.take_failure(target)
     }
 
     fn release(&self, _target: &Arc<Target>, receipt: &Receipt) {
@@ -150,7 +174,8 @@ impl Executor for DirectExecutor {
         holder: &'a str,
     ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
         let span = debug_span!("target", name = %host.name);
-        Box::pin(lock::lock(&self.0, host, name, holder).instrument(span))
+        let lock = async move |_| lock::lock(&self.0, host, name, holder).await;
+        Box::pin(self.0.host_key_questions.connect(host, Instant::now(), lock).instrument(span))
     }
 
     fn container_id<'a>(

@@ -23,6 +23,7 @@ pub struct Request {
 }
 
 /// The target to connect to, and the action that the connection is for.
+#[derive(Clone)]
 pub struct ConnectOptions {
     pub request: Arc<Request>,
     pub target: Arc<Target>,
@@ -32,10 +33,32 @@ pub struct ConnectOptions {
     pub upcoming_actions: usize,
 }
 
+/// Why a target could not be reached when its host key was to be fetched, and when that was.
+pub struct ScanFailure {
+    pub error: Error,
+    pub time: Instant,
+}
+
 /// Carries out actions and takes locks on targets.
 pub trait Executor {
     /// Reaches the target. After an error, or if the future is dropped, nothing has been sent.
     fn connect(&self, options: ConnectOptions) -> LocalBoxFuture<'_, Result<Box<dyn Connection>>>;
+
+    /// Says that these targets may be connected to for as long as the caller keeps the list. A
+    /// question about one new host then covers them all.
+    fn expect_targets(&self, _: &Arc<[Arc<Target>]>) {}
+
+    /// Asks the operator about host keys now, if any of these targets is new. Otherwise `connect`
+    /// asks when it meets an unknown key.
+    fn ask_about_new_hosts<'a>(&'a self, _: &'a [Arc<Target>]) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {})
+    }
+
+    /// Returns, once, the failure to reach this target for a question, so that the caller need not
+    /// wait for it again.
+    fn take_scan_failure(&self, _: &Target) -> Option<ScanFailure> {
+        None
+    }
 
     /// Says that the journal holds, on the disk, the outcome that is kept under this receipt. The
     /// target may then forget it. This waits for nothing.

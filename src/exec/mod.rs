@@ -12,6 +12,7 @@ mod download;
 mod download_store;
 mod executor;
 mod failure;
+mod host_key_questions;
 mod interrupt;
 mod kept;
 mod lock;
@@ -35,6 +36,7 @@ pub use direct::{DirectExecutor, Settings};
 pub use download_store::protect_download;
 pub use executor::{
     Collection, ConnectOptions, Connection, Delivery, Executor, HeldLock, LockAttempt, Request,
+    ScanFailure,
 };
 pub use interrupt::Interrupt;
 pub use run_context::{Limits, RunContext};

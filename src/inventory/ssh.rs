@@ -243,6 +243,7 @@ impl SshResolver {
             check: match (check, settings.word("stricthostkeychecking")) {
                 (Some(false), _) => HostKeyCheck::Off,
                 (None, Some("no" | "off" | "accept-new")) => HostKeyCheck::AcceptNew,
+                (None, None | Some("ask")) if !settings.is("batchmode", "yes") => HostKeyCheck::Ask,
                 _ => HostKeyCheck::Strict,
             },
             alias: settings.word("hostkeyalias").map(str::to_lowercase),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::secret::SharedSecrets;
-use super::{Json, ResultSet, Secret, StepPath, Target, TargetResult, Warning};
+use super::{Json, NewHostKey, ResultSet, Secret, StepPath, Target, TargetResult, Warning};
 
 /// How many events may wait to be printed. It is enough that a burst of results does not wait for
 /// the terminal.
@@ -113,6 +113,12 @@ pub enum Event {
         text: String,
         is_secret: bool,
         answer: oneshot::Sender<Secret>,
+    },
+    /// The operator is to be asked which of these keys to trust, and the answer lists their
+    /// fingerprints. Dropping the receiver withdraws the question.
+    HostKeyQuestion {
+        keys: Vec<NewHostKey>,
+        answer: oneshot::Sender<Vec<String>>,
     },
     /// Work begins on a target. A result that is replayed or skipped has no such event before it.
     TargetStarted {

@@ -18,6 +18,7 @@ mod status;
 mod step_path;
 mod suggest;
 mod target;
+mod terminal;
 mod text;
 mod unknown;
 mod value;
@@ -41,7 +42,7 @@ pub use secret::{
 pub use source::{MAX_VALUES, Source, Span, count_json_values};
 pub use ssh::{
     AlgorithmList, Algorithms, Asking, Credentials, Family, HostKeyCheck, HostKeys, NativeSsh,
-    PrivateKey, Route, SshOptions, SshServer,
+    NewHost, NewHostKey, PrivateKey, Route, SshOptions, SshServer,
 };
 pub use status::{ActionKind, Change, Status};
 pub use step_path::{Phase, StepPath};
@@ -49,6 +50,7 @@ pub use suggest::{closest, did_you_mean};
 pub use target::{
     Dialect, Logon, RemoteOptions, ShellOptions, Target, Transport, Trust, WinrmOptions,
 };
+pub use terminal::{TERMINAL_PATH, foreground_terminal};
 pub use text::{
     IDENTIFIER_HINT, count, describe_io, escape_invalid_utf8, first_and_others, is_identifier,
     json_text, random_token, split_words,

@@ -118,10 +118,31 @@ pub struct HostKeys {
 pub enum HostKeyCheck {
     /// The connection is refused.
     Strict,
+    /// The connection is refused, unless the host is unknown and the operator accepts its key.
+    Ask,
     /// The key of an unknown host is recorded, but a changed key is refused.
     AcceptNew,
     /// Any key is accepted, with a warning if known_hosts contradicts it.
     Off,
+}
+
+/// A key that known_hosts lacks, as the operator is shown it.
+#[derive(Debug)]
+pub struct NewHostKey {
+    pub algorithm: String,
+    pub fingerprint: String,
+    /// The hosts that have presented it.
+    pub hosts: Vec<NewHost>,
+}
+
+/// A host that known_hosts lacks, and what the run needs it for.
+#[derive(Clone, Debug, Default)]
+pub struct NewHost {
+    /// The name under which known_hosts would have it.
+    pub name: String,
+    pub is_jump_host: bool,
+    /// The names of the targets whose actions run on it.
+    pub targets: Vec<String>,
 }
 
 /// The algorithms to offer a server, for each purpose.
@@ -148,6 +169,7 @@ impl HostKeyCheck {
     pub fn name(self) -> &'static str {
         match self {
             Self::Strict => "strict",
+            Self::Ask => "ask",
             Self::AcceptNew => "accept-new",
             Self::Off => "off",
         }

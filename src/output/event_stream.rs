@@ -298,6 +298,9 @@ fn message(event: &Event) -> Option<Json> {
             json!({"kind": "pause", "message": text, "duration": seconds(*length)})
         }
         Event::Question { text, .. } => json!({"kind": "question", "message": text}),
+        Event::HostKeyQuestion { keys, .. } => {
+            json!({"kind": "question", "message": super::host_key_prompt::list(keys)})
+        }
         Event::Notice(text) => json!({"kind": "notice", "message": text}),
         Event::Interrupted { ending } => {
             let text = super::interrupt_notice(*ending);

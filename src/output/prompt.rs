@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use tokio::sync::oneshot;
 
@@ -11,6 +12,9 @@ use crate::model::{Error, Result, Secret, describe_io, kind};
 
 /// The longest answer that is read, in bytes.
 const MAX_ANSWER: u64 = 64 << 10;
+
+/// How many threads of `ask` are waiting for a line.
+static OPEN_QUESTIONS: AtomicUsize = AtomicUsize::new(0);
 
 /// Asks for a secret on the terminal, without echo, and waits for it. With no terminal, the answer
 /// is the next line of standard input.
@@ -34,6 +38,7 @@ pub fn prompt(message: &str) -> Result<Secret> {
 /// If `secrets` are given, the answer is a secret: it is not echoed, and is added to them.
 pub fn ask(question: &str, secrets: Option<SharedSecrets>, answer: oneshot::Sender<Secret>) {
     let question = printable(question);
+    OPEN_QUESTIONS.fetch_add(1, SeqCst);
     std::thread::spawn(move || {
         let line = match File::options().read(true).write(true).open("/dev/tty") {
             Ok(_) if secrets.is_some() => rpassword::prompt_password(&question),
@@ -42,11 +47,17 @@ pub fn ask(question: &str, secrets: Option<SharedSecrets>, answer: oneshot::Send
             }
             Err(_) => from_stdin(&question),
         };
+        OPEN_QUESTIONS.fetch_sub(1, SeqCst);
         if let (Some(secrets), Ok(line)) = (secrets, &line) {
             secrets.learn(SecretKind::Declared, [line.clone()]);
         }
         line.map(|line| answer.send(line.into()))
     });
+}
+
+/// Returns whether a question of `ask` is still waiting for its answer.
+pub fn is_open() -> bool {
+    OPEN_QUESTIONS.load(SeqCst) > 0
 }
 
 fn from_stdin(question: &str) -> io::Result<String> {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use capabilities::Capabilities;
 pub use local::start_in_new_session;
 pub use process::{Exit, Output, Process};
-pub use ssh::{IdleSession, account_hint};
+pub use ssh::{IdleSession, NewHosts, account_hint};
 pub use winrm::{RemoteShell, SHELL_IDLE_TIMEOUT};
 
 use crate::model::{Error, Events, Result, Target, Transport, Workstation, kind};
@@ -26,7 +26,7 @@ use ssh::ServerSoftware;
 /// Kerberos tickets.
 pub struct Connector {
     workstation: Arc<Workstation>,
-    ssh: ssh::Client,
+    ssh: Arc<ssh::Client>,
     winrm: winrm::Client,
     peers: peers::Peers,
     events: Events,
@@ -63,12 +63,17 @@ pub enum SpawnError {
 impl Connector {
     pub fn new(workstation: Arc<Workstation>, events: Events) -> Self {
         Self {
-            ssh: ssh::Client::new(workstation.clone(), events.clone()),
+            ssh: Arc::new(ssh::Client::new(workstation.clone(), events.clone())),
             winrm: winrm::Client::default(),
             peers: peers::Peers::default(),
             events,
             workstation,
         }
+    }
+
+    /// Returns the means to make this connector trust SSH hosts that known_hosts lacks.
+    pub fn new_hosts(&self) -> NewHosts {
+        NewHosts(self.ssh.clone())
     }
 
     pub async fn connect(&self, target: &Target) -> Result<Connection> {

@@ -4,6 +4,8 @@
 mod jumps;
 mod keys;
 mod native;
+mod new_hosts;
+mod terminal;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -43,6 +43,8 @@ pub async fn collect_all(dispatcher: &Dispatcher, uncollected: &[UncollectedActi
         "Collecting the outcome of {} that the last attempt left running...",
         count(uncollected.len(), "action")
     )));
+    let targets = uncollected.iter().map(|it| it.target.clone()).collect();
+    dispatcher.executor().expect_targets(&targets);
     let each = uncollected.iter().map(|UncollectedAction { key, action, target }| async move {
         let step = &StepContext { upcoming_actions: 1, ..StepContext::alone(&key.step) };
         collect(&TargetAction { dispatcher, action, step, key, target }).await;

@@ -80,6 +80,11 @@ impl Redactor {
             Event::Notice(text)
             | Event::TargetBusy { label: text, .. }
             | Event::Question { text, .. } => mask(text),
+            Event::HostKeyQuestion { keys, .. } => {
+                for host in keys.iter_mut().flat_map(|key| &mut key.hosts) {
+                    host.targets.iter_mut().chain([&mut host.name]).for_each(mask);
+                }
+            }
             Event::Warning(warning) => mask(&mut warning.msg),
             Event::Log(record) => mask(&mut record.text),
             Event::Message { value, .. } => secrets.mask_json(value, Scope::Text),

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::new_hosts::allows_questions;
 use super::server_messages::{ServerMessages, ServerText, account_hint};
-use crate::model::{Error, Route, SshServer, Target, describe_io, kind};
+use crate::model::{Error, HostKeyCheck, Route, SshServer, Target, describe_io, kind};
 
 /// Why connecting or logging in failed. Its text completes the sentence "Cannot connect to HOST: ".
 #[derive(Clone, Debug, thiserror::Error)]
@@ -31,6 +32,9 @@ pub enum Failure {
     UnknownHostKey { fingerprint: String, unreadable: String },
     #[error("its host key ({fingerprint}) differs from the one at {place}")]
     ChangedHostKey { fingerprint: String, place: String, name: String, file: Arc<Path> },
+    /// The operator has accepted another key, which could not be recorded.
+    #[error("its host key ({fingerprint}) differs from the one that you accepted ({accepted})")]
+    NotTheAcceptedKey { fingerprint: String, accepted: String },
     #[error("its host key is revoked at {place}")]
     RevokedHostKey { place: String },
     #[error("its host certificate {why}")]
@@ -135,18 +139,34 @@ impl Failure {
         }
     }
 
+    /// Returns whether trying again is likely to mean another long wait, or another refused login.
+    pub fn is_costly_to_repeat(&self) -> bool {
+        match self {
+            Self::Jump(_, cause) | Self::WithMessages(cause, _) => cause.is_costly_to_repeat(),
+            Self::Unreachable(error) => error.kind() != io::ErrorKind::ConnectionRefused,
+            Self::Proxy { .. } => !self.may_be_overload(),
+            Self::Lookup(_)
+            | Self::TimedOut(_)
+            | Self::BeyondJump(_)
+            | Self::LoginTimedOut(_)
+            | Self::Denied { .. } => true,
+            _ => false,
+        }
+    }
+
     pub fn into_error(self, target: &Target, server: &SshServer) -> Error {
         let address =
             if matches!(self, Self::NoHost) { target.name.clone() } else { server.address() };
         Error::new(kind::CONNECT, format!("Cannot connect to {address}: {self}"))
             .code(self.code())
-            .hint(self.hint(Some(target), server))
+            .hint(self.hint(Some(target), server, allows_questions(server)))
     }
 
     fn code(&self) -> &'static str {
         match self {
             Self::UnknownHostKey { .. }
             | Self::ChangedHostKey { .. }
+            | Self::NotTheAcceptedKey { .. }
             | Self::RevokedHostKey { .. }
             | Self::BadCertificate { .. } => "HOST_KEY_ERROR",
             Self::Native { printed, .. } if printed.contains("Host key verification failed") => {
@@ -160,7 +180,8 @@ impl Failure {
     }
 
     /// Returns advice on what to do. `target` is `None` if the server is a jump host.
-    fn hint(&self, target: Option<&Target>, server: &SshServer) -> String {
+    /// `may_ask` says whether the target allows a question about host keys.
+    fn hint(&self, target: Option<&Target>, server: &SshServer, may_ask: bool) -> String {
         let SshServer { host, port, user, .. } = server;
         let name = target.and_then(|it| it.host.as_ref()).unwrap_or(host);
         match self {
@@ -189,22 +210,29 @@ impl Failure {
             Self::NoCommonAlgorithm(_) | Self::UnknownAlgorithm { .. } => {
                 "`volley manual connections` describes the *-algorithms options".into()
             }
-            Self::UnknownHostKey { .. } => {
+            Self::UnknownHostKey { unreadable, .. } => {
+                let would_ask =
+                    may_ask && server.host_keys.check == HostKeyCheck::Ask && unreadable.is_empty();
+                let ask = "run this in the foreground on a terminal, and accept the key there; or ";
+                let ask = if would_ask { ask } else { "" };
                 let or = if target.is_some() { ", or pass --no-host-key-check" } else { "" };
-                format!("run `ssh -p {port} {user}@{name}` once and compare the key{or}")
+                format!("{ask}run `ssh -p {port} {user}@{name}` once and compare the key{or}")
             }
             Self::ChangedHostKey { name, file, .. } => format!(
                 "this may be an impostor; if the host was rebuilt, run `ssh-keygen -R '{name}' -f '{}'`",
                 file.display()
             ),
+            Self::NotTheAcceptedKey { .. } => {
+                "this may be an impostor, or several machines may share the name".into()
+            }
             Self::RevokedHostKey { .. } => "give the host a new key".into(),
             Self::BadCertificate { .. } => {
                 "have its key signed again, or check the name that you reach it by".into()
             }
             Self::Denied { likely_cause, .. } => likely_cause.hint(target.is_none()),
             Self::Unreadable => "have the server's banner converted, or use `native-ssh`".into(),
-            Self::WithMessages(cause, _) => cause.hint(target, server),
-            Self::Jump(jump, cause) => cause.hint(None, jump),
+            Self::WithMessages(cause, _) => cause.hint(target, server, may_ask),
+            Self::Jump(jump, cause) => cause.hint(None, jump, may_ask),
             Self::TunnelRefused { .. } => {
                 "check its AllowTcpForwarding and PermitOpen, and its limits".into()
             }
@@ -219,6 +247,12 @@ impl Failure {
                 if printed.contains("closed by") || printed.contains("Received disconnect") =>
             {
                 format!("go by what the server said, or by its log; try `ssh -v {name}`")
+            }
+            Self::Native { printed, .. } if printed.contains("Host key verification failed") => {
+                format!(
+                    "run `ssh -p {port} {user}@{name}` and go by what it says of the key; with \
+                     `batch-mode: false`, ssh asks about a new host on the terminal"
+                )
             }
             Self::Native { .. } => format!("check `ssh-command`, and try `ssh -v {name}`"),
         }

@@ -136,6 +136,7 @@ impl JumpHost {
         }
         if let Some((failure, _)) =
             self.failure.as_ref().filter(|(_, until)| Instant::now() < *until)
+            && !client.host_states.has_outdated(failure, jump)
         {
             debug!("the jump host is not tried again so soon after it failed");
             return Err(failure.clone());

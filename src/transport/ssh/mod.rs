@@ -10,6 +10,7 @@ mod jump;
 mod keys;
 mod known_hosts;
 mod native;
+mod new_hosts;
 mod operator;
 mod proxy;
 mod server_messages;
@@ -32,14 +33,18 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{Span, debug};
 
 pub use native::NativeConnection;
+pub use new_hosts::NewHosts;
 pub use server_messages::account_hint;
 pub use session::{IdleSession, Session};
 pub use trust::ServerSoftware;
 
-use crate::model::{Events, Result, Route, SshOptions, SshServer, Target, Warning, Workstation};
+use crate::model::{
+    Events, HostKeyCheck, Result, Route, SshOptions, SshServer, Target, Warning, Workstation,
+};
 use failure::Failure;
 use forward::Forwarding;
 use known_hosts::KnownHosts;
+use new_hosts::HostStates;
 use operator::Operator;
 use proxy::Proxy;
 use server_messages::ServerMessages;
@@ -58,6 +63,7 @@ pub struct Client {
     events: Events,
     operator: Operator,
     known_hosts: KnownHosts,
+    host_states: HostStates,
     keys: keys::Keys,
     jump_hosts: jump::JumpHosts,
     /// Limits how many `ProxyCommand`s that run ssh are starting at once, since each logs in to a
@@ -89,6 +95,7 @@ impl Client {
             operator: Operator::new(events.clone()),
             events,
             known_hosts: KnownHosts::default(),
+            host_states: HostStates::default(),
             keys: keys::Keys::default(),
             jump_hosts: jump::JumpHosts::default(),
             startups: Semaphore::new(MAX_STARTUPS),
@@ -212,11 +219,13 @@ impl Client {
         let forwarding = Arc::new(OnceLock::new());
         let software = Arc::new(OnceLock::new());
         let messages = ServerMessages::default();
+        let may_ask = server.host_keys.check == HostKeyCheck::Ask;
         let handler = ClientHandler {
             span: Span::current(),
             messages: messages.clone(),
             known_keys: known_keys.clone(),
             check: server.host_keys.check,
+            accepted_key: may_ask.then(|| self.host_states.accepted_key(server)).flatten(),
             follow_up: follow_up.clone(),
             forwarding: forwarding.clone(),
             software: software.clone(),
@@ -225,6 +234,9 @@ impl Client {
         let last_read = stream.last_read.clone();
         let started = Instant::now();
         let handshake = timeout_at(deadline, client::connect_stream(config, stream, handler)).await;
+        if let Some(HostKeyFollowUp::Offer(key)) = follow_up.get() {
+            self.host_states.note_unknown(server, key);
+        }
         let mut connection = match (handshake.unwrap_or_else(|_| Err(timed_out())), proxy) {
             (Ok(handle), proxy) => SshConnection {
                 handle,
@@ -252,7 +264,8 @@ impl Client {
                 // As with ssh, a host that may be an impostor does not get the agent.
                 return Ok(connection);
             }
-            None => {}
+            None if may_ask => self.host_states.note_trusted(server),
+            Some(HostKeyFollowUp::Offer(_)) | None => {}
         }
         if let Some(socket) = &server.credentials.forwarded_agent
             && let Some(binding) = connection.handle.agent_session_binding()

@@ -50,6 +50,13 @@ impl Operator {
         work.await
     }
 
+    /// Does the same as `lend_terminal`, but returns `None` at once if a question has gone
+    /// unanswered. That one is still reading the terminal.
+    pub async fn lend_terminal_unless_absent<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let state = self.state.lock().await;
+        if state.is_absent { None } else { Some(work.await) }
+    }
+
     /// Gives up on `work` once `limit` has passed with no question open.
     pub async fn timeout_except_prompts<T>(
         &self,

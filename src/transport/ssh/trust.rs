@@ -56,6 +56,8 @@ pub struct ClientHandler {
     pub span: Span,
     pub known_keys: KnownKeys,
     pub check: HostKeyCheck,
+    /// The key that the operator has accepted in this run, which may not have been recorded.
+    pub accepted_key: Option<Arc<PublicKey>>,
     pub follow_up: Arc<OnceLock<HostKeyFollowUp>>,
     /// Until this is set, the server is refused the agent.
     pub forwarding: Arc<OnceLock<Forwarding>>,
@@ -71,10 +73,12 @@ pub enum ServerSoftware {
     Other,
 }
 
-/// What remains to be done about a host key that was accepted without being known.
+/// What remains to be done about a host key that known_hosts does not vouch for.
 pub enum HostKeyFollowUp {
     /// The key is new, and is to be added to known_hosts.
     Learn(PublicKey),
+    /// The key is new and has been refused, but the operator may be asked about it.
+    Offer(PublicKey),
     /// The key failed the check, but checking is off, so the failure becomes a warning.
     Warn(Failure),
 }
@@ -122,6 +126,17 @@ impl client::Handler for ClientHandler {
         };
         let _span = self.span.enter();
         debug!("the host key is {}", describe_key(&key));
+        let verdict = match (verdict, &self.accepted_key) {
+            (Err(Failure::UnknownHostKey { fingerprint, .. }), Some(accepted)) => {
+                if accepted.key_data() == key.key_data() {
+                    debug!("the host key is trusted: it was accepted on the terminal");
+                    return Ok(true);
+                }
+                let accepted = accepted.fingerprint(HashAlg::Sha256).to_string();
+                Err(Failure::NotTheAcceptedKey { fingerprint, accepted })
+            }
+            (verdict, _) => verdict,
+        };
         match &verdict {
             Ok(()) => debug!("the host key is trusted: {}", self.known_keys.why_trusted(shown)),
             Err(failure) => {
@@ -137,6 +152,12 @@ impl client::Handler for ClientHandler {
                 if self.known_keys.unreadable.is_empty() =>
             {
                 HostKeyFollowUp::Learn(key)
+            }
+            (Err(failure @ Failure::UnknownHostKey { .. }), HostKeyCheck::Ask)
+                if self.known_keys.unreadable.is_empty() =>
+            {
+                let _ = self.follow_up.set(HostKeyFollowUp::Offer(key));
+                return Err(failure);
             }
             (Err(failure), HostKeyCheck::Off) => HostKeyFollowUp::Warn(failure),
             (Err(failure), _) => return Err(failure),
