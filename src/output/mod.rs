@@ -8,6 +8,7 @@ mod commands;
 mod details;
 mod diagnostic;
 mod event_stream;
+mod host_key_prompt;
 mod json;
 mod log;
 mod names;
@@ -272,6 +273,9 @@ impl Printer {
         match event {
             Event::Question { text, is_secret, answer } => {
                 prompt::ask(&text, is_secret.then(|| self.secrets.clone()), answer)
+            }
+            Event::HostKeyQuestion { keys, answer } => {
+                host_key_prompt::ask(&keys, answer, &mut self.screen)
             }
             Event::Warning(warning) => self.warn(&warning),
             Event::Log(record) => {

@@ -98,6 +98,8 @@ async fn for_targets(
     let request = Arc::new(facts_request(context)?);
     let executor = context.silent_executor(run);
     let _signals = system::forward_signals(run);
+    let expected = targets.iter().cloned().collect();
+    executor.expect_targets(&expected);
     let started = Instant::now();
     let each_target = targets.iter().map(async |target| {
         let own_start = Instant::now();
