@@ -6,6 +6,7 @@
 //! is looked up, scanned or asked.
 
 use std::collections::{HashMap, HashSet};
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
@@ -24,6 +25,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
 /// How many hosts are scanned at once even under a lower `--concurrency`, so that those which are
 /// down are waited for together.
 const MIN_SCAN_WIDTH: usize = 256;
+/// The operator is told of a scan that takes longer than this.
+const SLOW_SCAN: Duration = Duration::from_secs(2);
 
 /// The questions of one run about host keys.
 pub struct HostKeyQuestions {
@@ -152,7 +155,15 @@ impl HostKeyQuestions {
         let wanted_concurrency = limits.wanted_concurrency.max(MIN_SCAN_WIDTH);
         let width = Limits { wanted_concurrency, ..limits }.concurrency();
         let untried = targets.iter().filter(|it| !lock(&self.failures).contains_key(&it.name));
-        for (target, error) in self.hosts.scan(untried, width, limits.concurrency()).await {
+        let mut scan = pin!(self.hosts.scan(untried, width, limits.concurrency()));
+        let errors = match timeout(SLOW_SCAN, &mut scan).await {
+            Ok(errors) => errors,
+            Err(_) => {
+                self.context.events.emit(Event::Notice("Fetching the keys of new hosts...".into()));
+                scan.await
+            }
+        };
+        for (target, error) in errors {
             let failure = ScanFailure { error, time: Instant::now() };
             lock(&self.failures).insert(target.name.clone(), failure);
         }

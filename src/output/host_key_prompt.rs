@@ -126,7 +126,9 @@ fn read_line(mut input: &File, is_withdrawn: impl Fn() -> bool) -> Option<String
             }
             Ok(_) if line.len() < MAX_LINE => line.extend(byte),
             Ok(_) => return None,
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
                 sleep(READ_INTERVAL);
             }
             Err(_) => return None,
@@ -171,7 +173,8 @@ mod tests {
 
     #[test]
     fn a_name_stays_text_on_its_own_line() {
-        let keys = [key("SHA256:a", "one\x1b[2J", &["web\n  forged\r"]), key("SHA256:b", "b", &["b"])];
+        let keys =
+            [key("SHA256:a", "one\x1b[2J", &["web\n  forged\r"]), key("SHA256:b", "b", &["b"])];
         assert_eq!(
             Vec::from_iter(list(&keys).lines().skip(1)),
             [

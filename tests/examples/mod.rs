@@ -21,7 +21,7 @@ const OTHER_PAGES: [&str; 4] = [
 const LOG_SAMPLE: &str = "it is a sample of the records that tests/logs.rs checks";
 
 /// The blocks that `try_block` leaves alone: the page, how the block starts, and what tries it.
-const EXCEPTIONS: [(&str, &str, &str); 20] = [
+const EXCEPTIONS: [(&str, &str, &str); 21] = [
     ("adding-a-task", "{\n  \"description\"", "tables::guide"),
     ("adding-a-task", "#!/bin/sh", "tables::guide"),
     ("adding-a-task", "task: link", "tables::guide"),
@@ -30,6 +30,7 @@ const EXCEPTIONS: [(&str, &str, &str); 20] = [
     ("check", "$ volley check demo::restart", "check::command"),
     ("check", "{\n  \"yaml.schemas\"", "schemas"),
     ("connection-problems", "Cannot connect to", "own_tests"),
+    ("connections", "2 hosts are not", "ssh_config::new_hosts"),
     ("endpoint", "[{\"action\"", "own_tests"),
     ("lab", "apt-get install", "own_tests"),
     ("logs", "09:30:12.101", LOG_SAMPLE),

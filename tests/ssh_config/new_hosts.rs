@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 
 use super::terminal::Terminal;
 use super::{CONFIG, KNOWN_HOSTS, configured};
-use crate::support::{Outcome, Project, Sshd, assert_has, keygen, wait_until};
+use crate::support::{Outcome, Project, Sshd, assert_has, block_in, keygen, wait_until};
 
 const PROMPT: &str = "(yes/no/[fingerprint])? ";
 const ASK_HINT: &str = "on a terminal, and accept the key";
@@ -80,7 +80,9 @@ fn a_rollout_asks_once_before_its_first_batch_and_a_known_fleet_is_not_scanned()
     let question = terminal.read_until(PROMPT);
     let first = format!("ssh-ed25519 {}  {} (a1, a2)\r\n", fingerprint(a), a.known_as());
     let second = format!("ssh-ed25519 {}  {} (b1)\r\n", fingerprint(b), b.known_as());
-    assert_has(question, &["2 hosts are not in known_hosts", &first, &second]);
+    let manual = block_in("reference/connections.md", "text");
+    let (heading, prompt) = (manual.lines().next().unwrap(), manual.lines().last().unwrap());
+    assert_eq!(question, format!("{heading}\r\n  {first}  {second}{prompt} "));
     for sshd in [a, b] {
         // Nothing stays open for LoginGraceTime to end, and no user has been named.
         wait_until("the scan has ended", || count_in_log(sshd, "[preauth]") > 0);

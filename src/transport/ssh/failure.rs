@@ -249,10 +249,9 @@ impl Failure {
                 format!("go by what the server said, or by its log; try `ssh -v {name}`")
             }
             Self::Native { printed, .. } if printed.contains("Host key verification failed") => {
-                format!(
-                    "run `ssh -p {port} {user}@{name}` and go by what it says of the key; with \
-                     `batch-mode: false`, ssh asks about a new host on the terminal"
-                )
+                let or = "; with `batch-mode: false`, ssh asks about a new host on the terminal";
+                let or = if may_ask { or } else { "" };
+                format!("run `ssh -p {port} {user}@{name}` and go by what it says of the key{or}")
             }
             Self::Native { .. } => format!("check `ssh-command`, and try `ssh -v {name}`"),
         }

@@ -362,8 +362,11 @@ fn entry_line(server: &SshServer, key: &PublicKey) -> String {
 }
 
 fn unsaved_warning(path: &Path, error: &io::Error) -> Warning {
-    let msg =
-        format!("new host keys cannot be added to {}: {}", path.display(), describe_io(error));
+    let msg = format!(
+        "new host keys cannot be added to {}: {}; they are trusted for this run only",
+        path.display(),
+        describe_io(error)
+    );
     Warning::new("host_key_unsaved", msg)
 }
 
