@@ -120,6 +120,8 @@ pub enum Event {
         keys: Vec<NewHostKey>,
         answer: oneshot::Sender<Vec<String>>,
     },
+    /// Another program may now ask its own questions on the terminal.
+    TerminalLent,
     /// Work begins on a target. A result that is replayed or skipped has no such event before it.
     TargetStarted {
         step: Arc<StepInfo>,

@@ -72,7 +72,7 @@ impl Progress {
                 *stage.finished_counts.entry(result.change()).or_default() += 1;
             }
             // The bar would be drawn over the question.
-            (Event::Question { .. }, Some(stage)) => {
+            (Event::Question { .. } | Event::TerminalLent, Some(stage)) => {
                 stage.bar.take().inspect(ProgressBar::finish_and_clear);
             }
             (Event::StepFinished { .. } | Event::BatchFinished { .. }, _) => self.end(),

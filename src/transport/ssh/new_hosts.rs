@@ -153,7 +153,7 @@ impl NewHosts {
     /// Awaits `question` while no other question of a login is open. Returns `None` at once if one
     /// of those has gone unanswered.
     pub async fn with_operator<T>(&self, question: impl Future<Output = T>) -> Option<T> {
-        self.0.operator.lend_terminal_unless_absent(question).await
+        self.0.operator.unless_absent(question).await
     }
 
     /// Records and trusts the keys of the offer whose fingerprints are among `accepted`. The others

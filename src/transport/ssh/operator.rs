@@ -47,12 +47,13 @@ impl Operator {
     /// Asks no question while `work` runs, so that another program can use the terminal.
     pub async fn lend_terminal<T>(&self, work: impl Future<Output = T>) -> T {
         let _guard = self.state.lock().await;
+        self.events.emit(Event::TerminalLent);
         work.await
     }
 
-    /// Does the same as `lend_terminal`, but returns `None` at once if a question has gone
-    /// unanswered. That one is still reading the terminal.
-    pub async fn lend_terminal_unless_absent<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    /// Asks no question while `work` asks its own. Returns `None` at once if an earlier one has gone
+    /// unanswered, since that is still reading the terminal.
+    pub async fn unless_absent<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let state = self.state.lock().await;
         if state.is_absent { None } else { Some(work.await) }
     }
