@@ -47,7 +47,15 @@ impl Operator {
     /// Asks no question while `work` runs, so that another program can use the terminal.
     pub async fn lend_terminal<T>(&self, work: impl Future<Output = T>) -> T {
         let _guard = self.state.lock().await;
+        self.events.emit(Event::TerminalLent);
         work.await
+    }
+
+    /// Asks no question while `work` asks its own. Returns `None` at once if an earlier one has gone
+    /// unanswered, since that is still reading the terminal.
+    pub async fn unless_absent<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let state = self.state.lock().await;
+        if state.is_absent { None } else { Some(work.await) }
     }
 
     /// Gives up on `work` once `limit` has passed with no question open.
