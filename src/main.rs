@@ -10,6 +10,7 @@ mod journal;
 mod model;
 mod output;
 mod plan;
+mod plan_test;
 mod project;
 mod puppet;
 mod puppetdb;

@@ -41,6 +41,7 @@ mod packaging;
 mod patching;
 mod plan_errors;
 mod plan_steps;
+mod plan_tests;
 mod plans;
 mod plugins;
 mod powershell;

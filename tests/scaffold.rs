@@ -52,7 +52,8 @@ fn plans_of_every_kind_run_from_any_folder() {
         .write("loose.sh", "echo from the script");
     let made = project.json("plan new demo::web::up --pp").ok().document();
     let path = project.absolute("plans/web/up.pp");
-    assert_eq!(made, json!({"name": "demo::web::up", "path": path, "files": [path]}));
+    let files = [&path, &project.absolute("tests/web-up.yaml")];
+    assert_eq!(made, json!({"name": "demo::web::up", "path": path, "files": files}));
     project.run("plan new demo").ok().prints(&["plans/init.yaml"]);
     assert!(project.read("plans/init.yaml").starts_with("syntax: jinja\n"));
     let odd = r#""scripts/it's {{ $odd.sh""#;

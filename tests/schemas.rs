@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::support::{Project, REPOSITORY, block_in};
 
-const NAMES: [&str; 5] = ["defaults", "inventory", "plan", "project", "task"];
+const NAMES: [&str; 6] = ["defaults", "inventory", "plan", "project", "task", "test"];
 
 /// Its arguments are schemas and files in turn. It prints each file that is refused.
 const VALIDATE: &str = "
@@ -37,9 +37,11 @@ fn refused(project: &Project, files: &[(&str, String)]) -> Vec<String> {
 }
 
 fn schema_of(path: &str) -> Option<&'static str> {
+    let folder = Path::new(path).parent()?;
     match Path::new(path).extension()?.to_str()? {
         "json" if path.contains("/tasks/") => Some("task"),
         "yaml" if path.contains("/plans/") => Some("plan"),
+        "yaml" if path.contains("/built_in/") || folder.ends_with("tests") => Some("test"),
         "yaml" if path.ends_with("/bolt-project.yaml") => Some("project"),
         "yaml" if path.ends_with("/inventory.yaml") || path.starts_with("/inventory/") => {
             Some("inventory")
@@ -55,7 +57,13 @@ fn the_first_files_are_valid() {
     for line in ["project init demo", "task new demo::greet", "plan new demo::deploy"] {
         project.run(line).ok();
     }
-    let files = ["bolt-project.yaml", "inventory.yaml", "tasks/greet.json", "plans/deploy.yaml"];
+    let files = [
+        "bolt-project.yaml",
+        "inventory.yaml",
+        "tasks/greet.json",
+        "plans/deploy.yaml",
+        "tests/deploy.yaml",
+    ];
     let files = files.map(|it| project.absolute(it)).map(|it| (schema_of(&it).unwrap(), it));
     assert_eq!(refused(&project, &files), [""; 0]);
 }
@@ -83,7 +91,9 @@ fn one_is_printed_or_all_are_written() {
 #[ignore = "needs python3-jsonschema and python3-yaml; use tests/run"]
 fn the_repositorys_files_are_valid() {
     let project = Project::empty();
-    for folder in ["tasks", "plans", "inventory", "examples", "tests/conformance/project"] {
+    for folder in
+        ["tasks", "plans", "inventory", "examples", "tests/conformance/project", "tests/plan_tests"]
+    {
         for entry in walkdir::WalkDir::new(Path::new(REPOSITORY).join(folder)) {
             let path = entry.unwrap().path().display().to_string();
             let relative = path.strip_prefix(REPOSITORY).unwrap();
@@ -149,6 +159,13 @@ const MISTAKES: &[(&str, &str)] = &[
     ("plan", "steps: [{targets: a, rollout: {steps: [], batch: «[1, 10%]|ten», pause: confirm}}]"),
     ("project", "modules: [«puppetlabs-|»stdlib]"),
     ("plan", "steps: [{targets: a, command: x, wait: {«timeout|tries»: 3}}]"),
+    ("test", "[{name: a, plan: b, expect: {«status: success|»}}]"),
+    ("test", "[{name: a, plan: b, expect: {targets: {web: «failure|failed»}}}]"),
+    ("test", "[{name: a, plan: b, expect: {calls: [{command: c, «times|exit_code»: 1}]}}]"),
+    (
+        "test",
+        "[{name: a, plan: b, stubs: [[{«task|command»: c, value: {}}]], expect: {return: 1}}]",
+    ),
 ];
 
 #[test]

@@ -286,6 +286,7 @@ async fn run_verb(
             }
         }
         Cli::Task(TaskVerb::Show(args)) => return task::show(args, &context?),
+        Cli::Plan(PlanVerb::Test(args)) => return commands::plan_test::run(args, context?),
         Cli::Plan(PlanVerb::Show(args)) => return plan::show(args, &context?),
         Cli::Inventory(InventoryVerb::Show(args)) => return inventory::show(args, &context?),
         Cli::Group(GroupVerb::Show(_)) => return group::show(&context?),

@@ -47,6 +47,12 @@ pub trait PluginHost: Send + Sync {
         false
     }
 
+    /// Returns a value that takes the place of a reference's own, as a plan's test has them. Neither
+    /// the plugin nor the references among its arguments are then run.
+    fn replace_reference(&self, _reference: &Node) -> Option<Result<Json>> {
+        None
+    }
+
     /// Returns the values that earlier runs have cached, if this host uses them.
     fn cache(&self) -> Option<&PluginCache> {
         None
@@ -202,9 +208,20 @@ impl References {
     /// Resolves a reference's arguments and runs its plugin. A sensitive value is marked as such,
     /// and becomes one of the run's secrets.
     fn evaluate(&self, reference: &Node, depth: usize) -> Result<Node> {
-        let reference = self.resolve_children(&sensitive::pass_to_default(reference), depth)?;
-        let is_sensitive = reference.fields("a reference")?.boolean(SENSITIVE)? == Some(true);
-        let mut value = self.call(&reference, is_sensitive, depth)?;
+        let asks_for_secrecy =
+            |it: &Node| Ok::<_, Error>(it.fields("a reference")?.boolean(SENSITIVE)? == Some(true));
+        let (mut value, is_sensitive) = match self.host.replace_reference(reference) {
+            Some(value) => {
+                let is_age = reference.get("_plugin").and_then(Node::as_str) == Some(AGE);
+                (Node::from_json(value?, &reference.span), is_age || asks_for_secrecy(reference)?)
+            }
+            None => {
+                let reference =
+                    self.resolve_children(&sensitive::pass_to_default(reference), depth)?;
+                let is_sensitive = asks_for_secrecy(&reference)?;
+                (self.call(&reference, is_sensitive, depth)?, is_sensitive)
+            }
+        };
         if is_sensitive {
             sensitive::mark(&mut value);
         }

@@ -183,24 +183,31 @@ impl Event {
 #[derive(Clone)]
 pub struct Events {
     sender: Option<SyncSender<Event>>,
+    handler: Option<Arc<dyn Fn(Event) + Send + Sync>>,
     secrets: SharedSecrets,
 }
 
 impl Events {
     pub fn channel() -> (Self, Receiver<Event>) {
         let (sender, receiver) = mpsc::sync_channel(QUEUE_LENGTH);
-        (Self { sender: Some(sender), secrets: SharedSecrets::default() }, receiver)
+        (Self { sender: Some(sender), ..Self::discarded() }, receiver)
+    }
+
+    /// Returns a sender that calls `handler` for each event as it is emitted, with no queue between
+    /// them.
+    pub fn with_handler(handler: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self { handler: Some(Arc::new(handler)), ..Self::discarded() }
     }
 
     /// Returns a sender that drops every event, for work that nobody watches, such as a plugin's
     /// task.
     pub fn discarded() -> Self {
-        Self { sender: None, secrets: SharedSecrets::default() }
+        Self { sender: None, handler: None, secrets: SharedSecrets::default() }
     }
 
     /// Returns a sender that drops every event, but whose secrets are still the run's.
     pub fn muted(&self) -> Self {
-        Self { sender: None, secrets: self.secrets.clone() }
+        Self { sender: None, handler: None, secrets: self.secrets.clone() }
     }
 
     /// Returns the run's secrets. A secret must be added before any event that could hold it is
@@ -212,7 +219,9 @@ impl Events {
     /// Sends an event. If the queue is full this waits, but hands the thread's other tasks on
     /// first, so that a paused terminal does not stop every connection's keepalives.
     pub fn emit(&self, event: Event) {
-        if let Some(sender) = &self.sender
+        if let Some(handler) = &self.handler {
+            handler(event);
+        } else if let Some(sender) = &self.sender
             && let Err(TrySendError::Full(event)) = sender.try_send(event)
         {
             // With the reader gone there is nobody left to tell.
@@ -223,7 +232,10 @@ impl Events {
     /// Sends an event, unless the queue stays full for `timeout`. Returns `false` if the event was
     /// dropped.
     pub fn offer(&self, mut event: Event, timeout: Duration) -> bool {
-        let Some(sender) = &self.sender else { return true };
+        let Some(sender) = &self.sender else {
+            self.emit(event);
+            return true;
+        };
         let deadline = Instant::now() + timeout;
         while let Err(TrySendError::Full(refused)) = sender.try_send(event) {
             if Instant::now() >= deadline {

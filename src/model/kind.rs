@@ -80,6 +80,7 @@ pub const NOT_RESUMABLE: ErrorKind = ErrorKind::Own("volley/not-resumable");
 pub const LOCKED: ErrorKind = ErrorKind::Own("volley/locked");
 pub const TARGETS_DROPPED: ErrorKind = ErrorKind::Own("volley/targets-dropped");
 pub const SOURCE_CHANGED: ErrorKind = ErrorKind::Own("volley/source-changed");
+pub const TEST_FAILURE: ErrorKind = ErrorKind::Own("volley/test-failure");
 /// Raised in a dry run by a step that needs the result of one that was not tried. The step is
 /// listed and the plan goes on, so this error never ends a run.
 pub const UNDETERMINED: ErrorKind = ErrorKind::Own("volley/undetermined");

@@ -31,6 +31,7 @@ pub use commands::history::HistoryListing;
 pub use commands::inventory::TargetListing;
 pub use commands::listing::Listing;
 pub use commands::modules::{ModuleListing, ShownModule};
+pub use commands::plan_test::TestReport;
 pub use commands::scaffold::ScaffoldReport;
 pub use event_stream::EventStream;
 pub use prompt::prompt;

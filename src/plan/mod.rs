@@ -9,6 +9,7 @@
 //! - `puppet` loads Puppet-language plans, and implements Bolt's functions for Puppet code.
 //! - `check` looks for errors before anything connects.
 //! - `run` runs the steps, and hands each action to the dispatcher.
+//! - `stubs` lets `plan test` answer the calls that do not go through the dispatcher.
 //! - `tags` chooses the steps for `--tags` and `--skip-tags`.
 //! - `apply` has the steps that use the targets' Puppet, and `workstation_puppet` the one here.
 
@@ -21,15 +22,19 @@ mod library;
 mod puppet;
 mod run;
 mod scope;
+mod stubs;
 mod syntax;
 mod tags;
 mod workstation_puppet;
 
+pub use apply::{QUERY_TASK, RESOURCES_VARIABLE};
 pub use check::{CheckOptions, CheckPhase};
 pub use jinja::evaluate_inventory_variable;
 pub use library::{Library, list};
 pub use run::PlanRunner;
+pub use run::conditions::EXISTS_TASK;
 pub use run::frame::Failure;
+pub use stubs::PlanStubs;
 pub use syntax::keys::schema;
 pub use tags::TagFilter;
 

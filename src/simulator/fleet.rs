@@ -15,12 +15,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::disk::Process;
 use super::scenario::{Role, Scenario};
 use crate::exec::{
-    Action, Collection, ConnectOptions, Connection, Delivery, Executor, HeldLock, Interrupt,
-    LockAttempt, Request,
+    Action, Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, LockAttempt,
+    Request,
 };
 use crate::model::{
     Content, Dialect, Error, ErrorKind, Receipt, Result, ResultOrigin, Target, TargetResult, kind,
 };
+use crate::plan_test::executor::FreeLock;
 
 const LATENCY: Duration = Duration::from_millis(20);
 /// A step that hangs runs for this long, unless it is ended.
@@ -233,9 +234,6 @@ struct Link {
     target: Arc<Target>,
 }
 
-/// A lock that is always free to take, and is never lost.
-pub struct Lock;
-
 impl Fleet {
     /// Counts a network operation against the process. Never returns if the process has been
     /// killed.
@@ -279,7 +277,7 @@ impl Executor for Fleet {
         _: &'a str,
         _: &'a str,
     ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
-        Box::pin(async { Ok(LockAttempt::Acquired(Box::new(Lock))) })
+        Box::pin(async { Ok(LockAttempt::Acquired(Box::new(FreeLock))) })
     }
 
     fn log_out<'a>(&'a self, _: &'a Target) -> LocalBoxFuture<'a, ()> {
@@ -287,16 +285,6 @@ impl Executor for Fleet {
     }
 
     fn close(&self) -> LocalBoxFuture<'_, ()> {
-        Box::pin(async {})
-    }
-}
-
-impl HeldLock for Lock {
-    fn confirm(&self) -> LocalBoxFuture<'_, Result<Option<String>>> {
-        Box::pin(async { Ok(None) })
-    }
-
-    fn release(self: Box<Self>) -> LocalBoxFuture<'static, ()> {
         Box::pin(async {})
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! An action is known by its target and its command, as in `web1 deploy`. Unless it has a scripted
 //! reply, it succeeds and prints those words. Every action takes the same short time.
+//!
+//! The executor is that of `plan test`. Unlike a test of that verb, a run here has a journal, and can
+//! be resumed.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
@@ -9,24 +12,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
 use serde_json::json;
-use tokio::time::sleep;
 
 use super::disk::{Disk, OpenFile, Process};
-use super::fleet::Lock;
 use super::workspace::{AttemptOptions, Workspace, address};
 use crate::dispatch::{AttemptOutcome, OverrideFlags};
-use crate::exec::{
-    Collection, ConnectOptions, Connection, Delivery, Executor, Interrupt, Limits, LockAttempt,
-    RunContext,
-};
+use crate::exec::{Interrupt, Limits, Request, RunContext};
 use crate::journal::Ending;
-use crate::model::{
-    Error, Events, Json, Receipt, Result, ResultOrigin, Status, Target, TargetResult, kind,
-};
-
-const ACTION_TIME: Duration = Duration::from_millis(10);
+use crate::model::{Error, Events, Json, Status, Target, TargetResult, kind};
+use crate::plan_test::executor::{ACTION_TIME, InMemoryExecutor, Responder, Response};
 
 /// One run of a plan, with its targets and its journal.
 pub struct ScriptedRun {
@@ -42,15 +36,6 @@ struct Script {
     /// The values of the results that each action has next.
     replies: HashMap<String, VecDeque<Json>>,
     log: Vec<String>,
-}
-
-/// The `Executor` that follows a script. Its targets can always be reached, and keep no outcomes.
-struct ScriptedFleet(Rc<RefCell<Script>>);
-
-/// A connection to one target, for one action.
-struct Link {
-    script: Rc<RefCell<Script>>,
-    options: ConnectOptions,
 }
 
 /// Returns the reply of a command that prints this and succeeds.
@@ -102,7 +87,7 @@ impl ScriptedRun {
         };
         let options = AttemptOptions {
             inventory: self.inventory.clone(),
-            executor: Rc::new(ScriptedFleet(self.script.clone())),
+            executor: Rc::new(InMemoryExecutor(self.script.clone())),
             journal: OpenFile { disk: self.disk.clone(), process: Process::new(usize::MAX) },
             context: RunContext { events, interrupt: Interrupt::default(), limits },
             flags: &OverrideFlags::default(),
@@ -145,64 +130,15 @@ impl AttemptOutcome {
     }
 }
 
-impl Executor for ScriptedFleet {
-    fn connect(&self, options: ConnectOptions) -> LocalBoxFuture<'_, Result<Box<dyn Connection>>> {
-        Box::pin(async {
-            Ok(Box::new(Link { script: self.0.clone(), options }) as Box<dyn Connection>)
-        })
-    }
-
-    fn release(&self, _: &Arc<Target>, _: &Receipt) {}
-
-    fn lock<'a>(
-        &'a self,
-        _: &'a Arc<Target>,
-        _: &'a str,
-        _: &'a str,
-    ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
-        Box::pin(async { Ok(LockAttempt::Acquired(Box::new(Lock))) })
-    }
-
-    fn log_out<'a>(&'a self, _: &'a Target) -> LocalBoxFuture<'a, ()> {
-        Box::pin(async {})
-    }
-
-    fn close(&self) -> LocalBoxFuture<'_, ()> {
-        Box::pin(async {})
-    }
-}
-
-impl Connection for Link {
-    fn keeps_outcomes(&self) -> bool {
-        false
-    }
-
-    fn send(
-        self: Box<Self>,
-        _: Option<Receipt>,
-        _: Option<Duration>,
-    ) -> LocalBoxFuture<'static, Delivery> {
-        Box::pin(async move {
-            let ConnectOptions { target, request, .. } = &self.options;
-            let action = &request.action;
-            let name = format!("{} {}", target.name, action.object());
-            self.script.borrow_mut().log.push(name.clone());
-            sleep(ACTION_TIME).await;
-            let reply =
-                self.script.borrow_mut().replies.get_mut(&name).and_then(VecDeque::pop_front);
-            let value = reply.unwrap_or_else(|| success(&name)).as_object().unwrap().clone();
-            let result =
-                TargetResult::new(target, action.kind(), Some(action.object().into()), value);
-            Delivery::Finished(TargetResult { origin: ResultOrigin::Sent, ..result })
-        })
-    }
-
-    fn collect(
-        self: Box<Self>,
-        _: Receipt,
-        _: Duration,
-        _: Option<Duration>,
-    ) -> LocalBoxFuture<'static, Collection> {
-        unreachable!("no outcome is kept")
+impl Responder for RefCell<Script> {
+    fn respond(&self, request: &Request, target: &Arc<Target>, _: Option<Duration>) -> Response {
+        let mut script = self.borrow_mut();
+        let action = &request.action;
+        let name = format!("{} {}", target.name, action.object());
+        script.log.push(name.clone());
+        let reply = script.replies.get_mut(&name).and_then(VecDeque::pop_front);
+        let value = reply.unwrap_or_else(|| success(&name)).as_object().unwrap().clone();
+        let result = TargetResult::new(target, action.kind(), Some(action.object().into()), value);
+        Response { result, duration: ACTION_TIME }
     }
 }

@@ -120,6 +120,10 @@ fn try_yaml(text: &str) -> Verdict {
     let has = |key: &str| text.lines().any(|line| line.starts_with(&format!("{key}:")));
     if has("steps") {
         passes_check("plans/example.yaml", text)
+    } else if has("  expect") {
+        let project = Project::empty();
+        project.copy_from(&Path::new(REPOSITORY).join("examples/shop"), str::to_owned);
+        is_clean(project.write("tests/example.yaml", text).run("plan test tests/example.yaml"))
     } else if text.starts_with("- ") {
         let steps = match text.contains("{{ target.") && !text.contains("rollout:") {
             true => format!(
@@ -195,6 +199,7 @@ fn a_wrong_block_is_noticed() {
         ("yaml", "steps: [{task: absent, targets: web}]"),
         ("yaml", "- {command: '{{ absent }}', targets: web}"),
         ("yaml", "name: shop\nconcurency: 3"),
+        ("yaml", "- name: it\n  plan: shop::upgrade\n  expect: {status: success}"),
         ("puppet", "plan demo::it() { return $absent }"),
         ("ssh_config", "Port many"),
         ("toml", ""),

@@ -17,6 +17,7 @@ use super::commands::lookup::Lookup;
 use super::commands::man::Man;
 use super::commands::manual::Manual;
 use super::commands::module::ModuleVerb;
+use super::commands::plan_test::PlanTest;
 use super::commands::plugin::{PluginShow, PluginVerb};
 use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;
@@ -48,7 +49,7 @@ pub enum Cli {
     /// Run and describe tasks
     #[command(subcommand)]
     Task(TaskVerb),
-    /// Run, resume and describe plans
+    /// Run, resume, test and describe plans
     #[command(subcommand)]
     Plan(PlanVerb),
     Apply(Apply),
@@ -131,6 +132,7 @@ pub enum PlanVerb {
     /// Go on with a run that stopped, without repeating what it has done
     #[command(after_help = "Example:\n  volley plan resume --exclude web7")]
     Resume(PlanResume),
+    Test(PlanTest),
     /// List the plans, or describe one
     #[command(after_help = "Example:\n  volley plan show volley::checkup")]
     Show(Show),
@@ -337,6 +339,7 @@ impl Cli {
             | Self::Group(GroupVerb::Show(GroupShow { flags })) => flags,
             Self::Task(TaskVerb::New(TaskNew { flags, .. }))
             | Self::Plan(PlanVerb::New(PlanNew { flags, .. }))
+            | Self::Plan(PlanVerb::Test(PlanTest { flags, .. }))
             | Self::Project(ProjectVerb::Init(ProjectInit { flags, .. }))
             | Self::Apply(Apply { flags, .. })
             | Self::Check(Check { flags, .. })

@@ -72,6 +72,7 @@ pub fn parse(arguments: &[OsString]) -> Result<CommandLine, ParseError> {
 fn fix_up(mut cli: Cli) -> Result<Cli, clap::Error> {
     match &mut cli {
         Cli::History(HistoryVerb::Report(args)) => args.flags.common.project = args.project.take(),
+        Cli::Plan(PlanVerb::Test(args)) => args.fill_shared_flags(),
         Cli::Plan(PlanVerb::Resume(args)) => {
             if let Some(assignment) = args.id.take_if(|word| word.contains('=')) {
                 if args.parameters.params.is_some() {

@@ -11,6 +11,7 @@ pub mod man;
 pub mod manual;
 pub mod module;
 pub mod plan;
+pub mod plan_test;
 pub mod plugin;
 pub mod scaffold;
 pub mod schema;

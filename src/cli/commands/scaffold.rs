@@ -45,7 +45,7 @@ pub struct TaskNew {
     pub flags: Flags,
 }
 
-/// Add a plan to the project
+/// Add a plan to the project, with a test of it
 #[derive(Args)]
 #[command(after_help = "Example:\n  volley plan new shop::deploy")]
 pub struct PlanNew {
@@ -132,21 +132,27 @@ pub fn plan(args: &PlanNew, context: &Context) -> Result<Conclusion> {
     let project = &context.project;
     let script = args.script.as_deref();
     let scaffold = scaffold::plan(project, &args.name, args.pp, script, &context.workstation)?;
-    let next = next_steps("plan", &scaffold, " --targets localhost --verbose", context);
+    let mut next = next_steps("plan", &scaffold, " --targets localhost --verbose", context);
+    next.push(format!("volley plan test{}", project_flag(context)));
     create("plan", scaffold, None, next, &context.workstation)
 }
 
 /// Returns the commands to try on a new task or plan.
 fn next_steps(noun: &str, scaffold: &Scaffold, arguments: &str, context: &Context) -> Vec<String> {
     let name = &scaffold.name;
-    let root = context.project.root.to_string_lossy();
-    let given = context.flags.common.project.as_ref();
-    let project = given.map(|_| format!(" --project {}", quote(&root))).unwrap_or_default();
+    let project = project_flag(context);
     vec![
         format!("volley {noun} run {name}{arguments}{project}"),
         format!("volley {noun} show {name}{project}"),
         format!("volley check {name}{project}"),
     ]
+}
+
+/// Returns the `--project` that the next commands need, with a space before it, if they need one.
+fn project_flag(context: &Context) -> String {
+    let root = context.project.root.to_string_lossy();
+    let given = context.flags.common.project.as_ref();
+    given.map(|_| format!(" --project {}", quote(&root))).unwrap_or_default()
 }
 
 /// Writes the files, and returns the report of them.

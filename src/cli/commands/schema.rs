@@ -8,7 +8,7 @@ use crate::cli::Conclusion;
 use crate::cli::args::Flags;
 use crate::model::{Result, Workstation};
 use crate::project::install::write_error;
-use crate::{inventory, plan, project, task};
+use crate::{inventory, plan, plan_test, project, task};
 
 /// Write JSON Schemas for editors
 #[derive(Args)]
@@ -37,6 +37,8 @@ enum FileKind {
     Task,
     /// A YAML plan, in either syntax
     Plan,
+    /// A file of tests for `plan test`
+    Test,
 }
 
 impl FileKind {
@@ -47,6 +49,7 @@ impl FileKind {
             Self::Defaults => project::defaults_schema(inventory::config_definitions()),
             Self::Task => task::schema(),
             Self::Plan => plan::schema(),
+            Self::Test => plan_test::schema(),
         };
         format!("{schema:#}\n")
     }

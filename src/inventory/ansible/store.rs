@@ -155,7 +155,7 @@ pub fn files_under(folder: &Path, is_wanted: fn(&str, bool) -> bool) -> Result<V
 /// Reads a file of variables. One that cannot be decrypted is an error even for a run that uses no
 /// variable, since it may say how to connect.
 fn load(file: &Path, vault: &Vault, events: &Events) -> Result<Arc<Node>> {
-    let source = vault.open_file(read_source(file)?)?;
+    let source = vault.open_variables(read_source(file)?)?;
     let variables = Document::read_as_ansible(&source)?.accept(events);
     if !variables.list("").is_ok_and(<[Node]>::is_empty) {
         variables.fields("a file of variables")?;

@@ -196,6 +196,8 @@ impl<'a> VariableEvaluator<'a> {
             }
             "groups" if index.hosts.len() <= MAX_HOSTS_FOR_GROUPS => self.groups(),
             "ansible_user" => return None,
+            // A test cannot read the encrypted files, in which Ansible's users give such names.
+            _ if name.starts_with("vault_") => return self.variables.store.vault.placeholder(),
             _ if CONNECTION_VARIABLES.iter().any(|start| name.starts_with(start)) => return None,
             _ if name.starts_with("ansible_") || RUN_TIME_VARIABLES.contains(&name) => unreadable(
                 &format!("needs '{name}', which only Ansible sets"),

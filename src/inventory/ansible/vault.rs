@@ -30,6 +30,8 @@ pub struct Vault {
     workstation: Arc<Workstation>,
     /// A check uses only the passwords in plain files, and does not mind what they do not open.
     is_for_check: bool,
+    /// The text that stands for every secret in a plan's test, which reads no password.
+    placeholder: Option<&'static str>,
     /// Each source, with its password once that has been needed.
     passwords: OnceLock<Vec<(PasswordSource, OnceLock<Result<Password>>)>>,
     /// The outcome for each encrypted text. Many hosts share one, and deriving its keys is slow.
@@ -52,6 +54,7 @@ impl Vault {
             ask,
             workstation: workstation.clone(),
             is_for_check: false,
+            placeholder: None,
             passwords: OnceLock::new(),
             outcomes: Mutex::default(),
             warned_of: Mutex::default(),
@@ -61,6 +64,24 @@ impl Vault {
     /// Returns a vault that asks nothing and runs nothing. What it cannot open is `UNDETERMINED`.
     pub fn for_check(&self) -> Self {
         Self { is_for_check: true, ..Self::new(self.files.clone(), None, &self.workstation) }
+    }
+
+    /// Returns a vault that decrypts nothing, and gives `placeholder` for every encrypted value.
+    pub fn for_tests(placeholder: &'static str, workstation: &Arc<Workstation>) -> Self {
+        Self { placeholder: Some(placeholder), ..Self::new(Vec::new(), None, workstation) }
+    }
+
+    /// Returns the value that stands for a secret, if this vault is a test's.
+    pub(super) fn placeholder(&self) -> Option<Value> {
+        self.placeholder.map(|text| Value::from(text).into_sensitive())
+    }
+
+    /// Like `open_file`, for a file of variables. To a test, an encrypted one is empty.
+    pub(super) fn open_variables(&self, source: Arc<Source>) -> Result<Arc<Source>> {
+        if self.placeholder.is_some() && is_encrypted(&source.text) {
+            return Ok(Source::new(&source.name, "{}"));
+        }
+        self.open_file(source)
     }
 
     /// Returns the decrypted text of a file, as a secret source, or the file itself if it is not
@@ -79,6 +100,9 @@ impl Vault {
     /// Returns a sensitive value, or else the cause of its being unreadable. That stops only what
     /// uses the value, so a warning tells of it too, unless simply no password was given.
     pub(super) fn decrypt_value(&self, text: &str, place: &Span, events: &Events) -> Result<Value> {
+        if let Some(placeholder) = self.placeholder() {
+            return Ok(placeholder);
+        }
         let value = self.decrypt(text).and_then(|plaintext| {
             let text = str::from_utf8(plaintext.expose_secret()).map_err(|_| {
                 let error = Error::new(kind::PARSE, "is not UTF-8 text");
@@ -102,6 +126,10 @@ impl Vault {
     }
 
     fn decrypt(&self, text: &str) -> Result<Plaintext> {
+        if self.placeholder.is_some() {
+            let error = Error::new(kind::INVENTORY, "a test decrypts nothing");
+            return Err(as_cause(error.hint("give the test an `inventory` of its own")));
+        }
         let mut outcomes = self.outcomes.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(outcome) = outcomes.get(text) {
             return outcome.clone();

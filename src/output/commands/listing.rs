@@ -9,7 +9,7 @@ use super::section::{section, table};
 use crate::inventory::PluginsByHook;
 use crate::model::{Json, JsonMap, REDACTED, Value, count};
 use crate::output::screen::{Screen, Tone, readable};
-use crate::output::{HistoryListing, ModuleListing, ScaffoldReport, TargetListing};
+use crate::output::{HistoryListing, ModuleListing, ScaffoldReport, TargetListing, TestReport};
 use crate::plan::Plan;
 use crate::project::Module;
 use crate::task::{Parameter, Signature, Task};
@@ -34,6 +34,7 @@ pub enum Listing {
         modulepath: Vec<PathBuf>,
     },
     Scaffold(ScaffoldReport),
+    Tests(TestReport),
 }
 
 impl Listing {
@@ -97,6 +98,7 @@ impl Listing {
                 json!({"plugins": Json::from_iter(hooks), "modulepath": modulepath})
             }
             Self::Scaffold(report) => report.to_json(),
+            Self::Tests(report) => report.to_json(),
         }
     }
 
@@ -148,6 +150,7 @@ impl Listing {
                 section(screen, "Module path", folders);
             }
             Self::Scaffold(report) => report.print(screen),
+            Self::Tests(report) => report.print(screen),
             Self::Groups(names) => {
                 section(screen, "Groups", names.iter().cloned());
                 screen.say(Tone::Plain, &count(names.len(), "group"));

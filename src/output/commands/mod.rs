@@ -5,5 +5,6 @@ pub mod history;
 pub mod inventory;
 pub mod listing;
 pub mod modules;
+pub mod plan_test;
 pub mod scaffold;
 pub mod section;

@@ -40,7 +40,7 @@ const NOT_COMPILE_ERRORS: [ErrorKind; 5] =
 
 /// Compiles one manifest for any number of targets.
 pub struct BlockCompiler {
-    manifest: Manifest,
+    manifest: Rc<Manifest>,
     /// The manifest's file as an absolute path, which Puppet requires.
     file: PathBuf,
     plugins: FileEntry,
@@ -57,7 +57,7 @@ pub struct BlockCompiler {
 }
 
 impl BlockCompiler {
-    pub fn new(run: &Execution, manifest: Manifest, plugins: FileEntry) -> Self {
+    pub fn new(run: &Execution, manifest: Rc<Manifest>, plugins: FileEntry) -> Self {
         let runner = run.runner;
         Self {
             file: runner.workstation.cwd.join(&manifest.file),
@@ -73,10 +73,6 @@ impl BlockCompiler {
             sources_sha256: RefCell::default(),
             hashed_at: Cell::default(),
         }
-    }
-
-    pub fn manifest(&self) -> &Manifest {
-        &self.manifest
     }
 
     /// Returns the hash of all that the catalogs may be made from, as it was a moment ago.

@@ -20,7 +20,7 @@ pub use module_files::PluginArchives;
 use super::PlanRunner;
 use super::run::Execution;
 use super::run::frame::{Failure, InheritedContext};
-use crate::dispatch::{ActionSpec, Dispatcher, Mode, PreparedAction, Wait};
+use crate::dispatch::{ActionSpec, CatalogCompiler, Dispatcher, Mode, PreparedAction, Wait};
 use crate::exec::{Action, Apply, check_supported};
 use crate::model::{
     self, ActionKind, Error, Event, FileEntry, Hash, Json, JsonMap, Result, ResultSet, Source,
@@ -35,9 +35,9 @@ use compile::BlockCompiler;
 const APPLY_LABEL: &str = "apply catalog";
 /// The names that results have as their `object`, which are those of Bolt's own tasks.
 const APPLY_TASK: &str = "apply_helpers::apply_catalog";
-const QUERY_TASK: &str = "apply_helpers::query_resources";
+pub const QUERY_TASK: &str = "apply_helpers::query_resources";
 /// The variable that holds the entries of a `resources` step.
-const RESOURCES_VARIABLE: &str = "volley_resources";
+pub const RESOURCES_VARIABLE: &str = "volley_resources";
 /// The manifest of every `resources` step. It declares the entries, each after the one before. It
 /// is one line, so that an error has the step's own line.
 const RESOURCES_MANIFEST: &str = "$volley_resources.each |$index, $entry| { \
@@ -149,14 +149,13 @@ impl Execution<'_> {
             variables.insert(name.clone(), comparable(value));
             secrets.extend(value.to_model().secrets());
         }
-        if self.dispatcher.mode() != Mode::Rehearsal && !targets.is_empty() {
-            self.runner.start_compiler_early();
-        }
-        let plugins = self.runner.plugin_archive(step.modules.as_deref())?;
-        let compiler = Rc::new(BlockCompiler::new(self, manifest, plugins));
-        let manifest = compiler.manifest();
+        self.start_compiler_for(targets);
+        let manifest = Rc::new(manifest);
+        let compiler = self
+            .plugins_for(step)?
+            .map(|plugins| Rc::new(BlockCompiler::new(self, manifest.clone(), plugins)));
         let task = Arc::new(helper_task(APPLY_TASK, &[])?);
-        let sources_sha256 = compiler.sources_sha256();
+        let sources_sha256 = compiler.as_ref().map(|it| it.sources_sha256()).unwrap_or_default();
         let prepare = |target_variables: JsonMap| {
             let variables =
                 JsonMap::from_iter(target_variables.into_iter().chain(variables.clone()));
@@ -172,7 +171,7 @@ impl Execution<'_> {
                 description: step.description.clone(),
                 wait: step.wait,
                 secrets: secrets.clone(),
-                compiler: Some(compiler.clone()),
+                compiler: compiler.clone().map(|it| it as Rc<dyn CatalogCompiler>),
                 ..Action::Apply(apply.into()).into()
             };
             self.prepare_action(step, spec)
@@ -259,10 +258,25 @@ impl Execution<'_> {
         arguments: Hash,
         label: &str,
     ) -> Result<Rc<PreparedAction>> {
-        let plugins = self.runner.plugin_archive(step.modules.as_deref())?;
-        let action = Action::task(helper_task(name, &[plugins])?.into(), arguments, false)?;
+        let plugins = self.plugins_for(step)?;
+        let action = Action::task(helper_task(name, plugins.as_slice())?.into(), arguments, false)?;
         let description = step.description.clone().or(Some(label.into()));
         Ok(self.prepare_action(step, ActionSpec { description, wait: step.wait, ..action.into() }))
+    }
+
+    /// Returns the archive of the modules' plugins that the step sends. A test sends nothing and
+    /// compiles no catalog, and so has none.
+    fn plugins_for(&self, step: &ApplyStep) -> Result<Option<FileEntry>> {
+        let pack = || self.runner.plugin_archive(step.modules.as_deref());
+        self.runner.stubs().is_none().then(pack).transpose()
+    }
+
+    /// Starts Puppet in the background, if these targets are going to need catalogs.
+    fn start_compiler_for(&self, targets: &[Arc<Target>]) {
+        let is_test = self.runner.stubs().is_some();
+        if self.dispatcher.mode() != Mode::Rehearsal && !is_test && !targets.is_empty() {
+            self.runner.start_compiler_early();
+        }
     }
 
     /// Applies the options that the step inherits to an action, and prepares it to be sent.

@@ -120,6 +120,9 @@ pub fn may_be_action(call: &Call) -> bool {
 pub async fn call(fiber: &Fiber<'_>, call: FunctionCall<'_>) -> Flow {
     let name = call.function.name;
     let function = find_function(name).ok_or_else(|| call.misuse())?;
+    if let Some(answer) = fiber.run.runner.stubbed_reading(name, &call.arguments) {
+        return Ok((&answer?).into());
+    }
     // The large futures are boxed, so that a call of any other function stays small.
     match function.implementation {
         Implementation::Immediate(_) | Implementation::Waiting(_) if call.lambda.is_some() => {

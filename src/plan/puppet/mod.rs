@@ -45,7 +45,7 @@ use super::run::Execution;
 use super::run::frame::{Failure, Frame, InheritedContext};
 use super::syntax::code::{Code, with_yaml_error_kind};
 use super::workstation_puppet::PuppetNeed;
-use super::{Plan, PlanRunner};
+use super::{Plan, PlanRunner, PlanStubs};
 use crate::model::{Hash, Result, Source, StepPath, Value, kind};
 use crate::project::read_source;
 use crate::puppet::{self, Evaluator, Lambda, Scope, Stop};
@@ -66,6 +66,8 @@ pub struct PuppetRunState {
     pub(super) resources: Rc<TargetResources>,
     pub(super) puppet_need: PuppetNeed,
     pub(super) plugin_archives: PluginArchives,
+    /// What answers in place of the workstation, if the run is a test.
+    pub(super) stubs: Option<Rc<dyn PlanStubs>>,
 }
 
 /// Reads the EPP template at an absolute path, or at `module/file` with or without `.epp`.

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::fiber::Fiber;
 use super::functions::{PlanFunction, waiting};
-use crate::dispatch::ActionSpec;
+use crate::dispatch::{ActionSpec, Mode};
 use crate::exec::Action;
 use crate::inventory::Inventory;
 use crate::journal::INCONCLUSIVE_KINDS;
@@ -93,7 +93,12 @@ async fn query(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
     let function = call.function.name;
     let arguments = data_arguments(call)?;
     let runner = fiber.run.runner;
-    let ask = call_puppetdb(&runner.inventory, function, &arguments, None);
+    let ask = async {
+        match runner.stubbed_function(function, &call.arguments) {
+            Some(answer) => Ok(answer?.to_clear_json()),
+            None => call_puppetdb(&runner.inventory, function, &arguments, None).await,
+        }
+    };
     let answer = recorded_answer(fiber, call, &json!(arguments), ask).await?;
     let rows = answer.as_array().into_iter().flatten();
     runner.inventory.note_certnames(rows.filter_map(|row| row["certname"].as_str()));
@@ -155,6 +160,9 @@ async fn recorded_answer(
 async fn command(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
     fiber.check_running()?;
     let path = fiber.next_action_path();
+    if fiber.run.runner.stubs().is_some() {
+        return stubbed_command(fiber, call);
+    }
     let command = read_command(fiber.run.runner, call)?;
     let target = Arc::new(target_for(&command.instance, &fiber.run.runner.workstation));
     let dispatcher = fiber.run.dispatcher;
@@ -175,6 +183,16 @@ async fn command(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
     }
     fiber.uncaught_failures.borrow_mut().push(path);
     Err(error)
+}
+
+/// Implements `puppetdb_command` for a test, which has no instance to send it to.
+fn stubbed_command(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
+    data_arguments(call)?;
+    if fiber.run.dispatcher.mode() == Mode::DryRun {
+        return Ok(Value::undetermined());
+    }
+    let answer = fiber.run.runner.stubbed_function(COMMAND, &call.arguments).transpose()?;
+    Ok(answer.as_ref().map(Value::from).into())
 }
 
 fn read_command(runner: &PlanRunner, call: &FunctionCall) -> Result<Command> {

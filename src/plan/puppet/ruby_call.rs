@@ -40,6 +40,9 @@ pub async fn call(fiber: &Fiber<'_>, call: RubyCall<'_>) -> Flow {
         fiber.report_skipped(call.span, &Error::new(kind::UNDETERMINED, why));
         return Ok(Value::undetermined());
     }
+    if let Some(answer) = fiber.run.runner.stubbed_function(call.name, &call.arguments) {
+        return Ok((&answer?).into());
+    }
     let mut conversation = Conversation {
         fiber,
         call: &call,

@@ -72,8 +72,8 @@ fn locate_first(fiber: &Fiber, call: &FunctionCall) -> Result<PathBuf> {
 
 fn now(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
     let [] = call.known_arguments()? else { return Err(call.misuse()) };
-    let now =
-        fiber.observe(call.function.name, || Ok(jiff::Timestamp::now().to_string().into()))?;
+    let now = fiber.run.runner.stubs().map_or_else(jiff::Timestamp::now, |stubs| stubs.now());
+    let now = fiber.observe(call.function.name, || Ok(now.to_string().into()))?;
     Ok(now.as_str().and_then(|now| now.parse().ok()).map(Value::Timestamp).into())
 }
 
@@ -248,8 +248,11 @@ fn change_file(
             }
             Mode::Real => {
                 fiber.check_running()?;
-                change(&local_path(fiber, path))
-                    .map_err(|error| change_error(name, path, &error))?;
+                match fiber.run.runner.stubbed_function(name, &call.arguments) {
+                    Some(answer) => drop(answer?),
+                    None => change(&local_path(fiber, path))
+                        .map_err(|error| change_error(name, path, &error))?,
+                }
             }
         }
         Ok(true.into())

@@ -192,6 +192,10 @@ impl Execution<'_> {
         // The checker could not do this if the plan's name or arguments were computed in the run.
         refuse_unintended_values(&self.runner.library, called, &arguments, PlanRole::Called)?;
         self.dispatcher.learn_secrets(arguments.values().flat_map(Value::secrets).collect());
+        let targets = called.targets_parameter().and_then(|name| arguments.get(name));
+        if let Some(answer) = self.runner.stubbed_plan(&called.name, targets, &arguments) {
+            return Ok(answer?);
+        }
         let context = InheritedContext { depth: context.depth + 1, ..context };
         self.run_plan(called, arguments, context, path).await
     }

@@ -13,7 +13,7 @@ use crate::plan::syntax::conditions::{ConditionSyntax, GuardSyntax};
 use crate::plan::syntax::expr::Expr;
 
 /// The built-in task that looks for the path of a `creates`.
-const EXISTS_TASK: &str = "volley::exists";
+pub const EXISTS_TASK: &str = "volley::exists";
 
 /// The conditions of one action, with the variables that they can read.
 pub struct BoundConditions {

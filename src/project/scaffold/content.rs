@@ -41,7 +41,8 @@ pub fn task(project: &Project, name: &str, with_powershell: bool) -> Result<Scaf
     Ok(Scaffold { name, path, files })
 }
 
-/// Prepares a new plan in YAML or in the Puppet language. With `script`, the plan runs that script.
+/// Prepares a new plan in YAML or in the Puppet language, and a test of it. With `script`, the plan
+/// runs that script.
 pub fn plan(
     project: &Project,
     name: &str,
@@ -55,6 +56,10 @@ pub fn plan(
         return Err(exists(kind::EXISTING_PLAN, &name, &path));
     }
     let script = script.map(|it| stable_reference(project, it, workstation)).transpose()?;
+    let test_template = match script {
+        None => include_str!("templates/plan_test.yaml"),
+        Some(_) => include_str!("templates/script_test.yaml"),
+    };
     let (template, script) = match (is_puppet, script) {
         (false, None) => (include_str!("templates/plan.yaml"), String::new()),
         (true, None) => (include_str!("templates/plan.pp"), String::new()),
@@ -63,7 +68,13 @@ pub fn plan(
     };
     let text = template.replace("@NAME@", &name).replace("@SCRIPT@", &script);
     let path = file(if is_puppet { "pp" } else { "yaml" });
-    Ok(Scaffold { name, files: vec![(path.clone(), text)], path })
+    let mut files = vec![(path.clone(), text)];
+    // Tests have no subfolders. No plan's name has a hyphen, so no two plans share a file.
+    let test = project.root.join(format!("tests/{}.yaml", stem.replace('/', "-")));
+    if !is_taken(&test) {
+        files.push((test, test_template.replace("@NAME@", &name)));
+    }
+    Ok(Scaffold { name, files, path })
 }
 
 /// Returns the full name of a new task or plan, and its file's path without an extension. A name of

@@ -106,6 +106,9 @@ impl CheckSelection {
                 _ if word.contains("group_vars/") || word.contains("host_vars/") => {
                     "it is checked with its inventory: give that to -i, and name no file".into()
                 }
+                Some("yaml" | "yml") if word.contains("tests/") => {
+                    format!("if it holds tests of plans, run `volley plan test {word}`")
+                }
                 Some("yaml" | "yml" | "ini") if !word.contains("plans/") => {
                     format!("if it is an inventory, run `volley check -i {word}`")
                 }
