@@ -82,7 +82,7 @@ impl Judge<'_> {
         if let Some(error) = self.ending.error.as_ref().filter(|it| MISTAKES.contains(&it.kind))
             && !self.plan_errors().any(|error| self.is_expected(&error))
         {
-            return error.clone().into_each();
+            return error.clone().context("a mistake has stopped the plan").into_each();
         }
         let is_mistake = |it: &&TargetError| {
             it.is_of_turn
@@ -178,7 +178,7 @@ impl Judge<'_> {
             Some((distance, number, pattern.difference(&it.call)?))
         });
         let (_, number, path) = differences.min()?;
-        Some(format!("call {number} below has the same name, but differs in {}", path.join(".")))
+        Some(format!("call {number} below has the same name, but differs in {}", show_path(&path)))
     }
 
     fn check_order(&self) -> Option<Error> {
@@ -222,7 +222,7 @@ impl Judge<'_> {
         let text = actual.to_string();
         let start = String::from_iter(text.chars().take(MAX_QUOTED));
         let rest = if start == text { "" } else { "..." };
-        let at = if path.is_empty() { String::new() } else { format!(" at {}", path.join(".")) };
+        let at = if path.is_empty() { String::new() } else { format!(" at {}", show_path(&path)) };
         Some(unmet(format!("the plan has returned {start}{rest}{at}"), &expected.span))
     }
 
@@ -280,6 +280,15 @@ impl Judge<'_> {
         let warnings = self.observed.warnings.iter().map(|msg| format!("Warning: {msg}"));
         errors.filter(|_| !was_stopped).chain(warnings).collect()
     }
+}
+
+/// Writes the keys and indexes that lead into a value, as in `list[1].name`.
+fn show_path(path: &[String]) -> String {
+    let step = |key: &String| match key.parse::<usize>() {
+        Ok(index) => format!("[{index}]"),
+        Err(_) => format!(".{key}"),
+    };
+    String::from_iter(path.iter().map(step)).trim_start_matches('.').to_owned()
 }
 
 /// Counts the entries of a pattern that do not fit, at any depth.

@@ -4,6 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexSet;
 
+use super::call::CallKind;
+use super::result::CallOutcome;
+use super::stubs::LoggedCall;
 use crate::model::{ActionKind, Change, Event, Json, StepInfo, TargetResult};
 
 /// The most warnings that are kept.
@@ -35,6 +38,9 @@ impl Observed {
             Event::StepFinished { step, results, .. } => {
                 results.results().iter().for_each(|result| self.add_result(step, result));
             }
+            Event::TargetsDropped { targets, .. } => {
+                self.changes.extend(targets.iter().map(|name| (name.clone(), Change::Failed)));
+            }
             Event::Unfinished { targets } => self.unfinished.extend(targets.iter().cloned()),
             Event::Warning(warning) if self.warnings.len() < MAX_WARNINGS => {
                 self.warnings.insert(warning.msg.clone());
@@ -64,6 +70,19 @@ impl Observed {
                 error: error.clone(),
                 is_of_turn,
             });
+        }
+    }
+
+    /// Counts each plan that a stub has answered as a step on its targets, since it has no events.
+    pub fn add_stubbed_plans(&mut self, calls: &[LoggedCall]) {
+        for logged in calls.iter().filter(|it| it.call.kind == CallKind::Plan && it.stub.is_some())
+        {
+            for name in &logged.call.targets {
+                let change = self.changes.entry(name.clone()).or_insert(Change::NotReported);
+                if logged.outcome == CallOutcome::Failure {
+                    *change = Change::Failed;
+                }
+            }
         }
     }
 

@@ -245,8 +245,9 @@ impl<'a> TestRun<'a> {
         let (calls, stop_reason) = self.stubs.finish();
         let stop_reason =
             stop_reason.or_else(|| self.context.interrupt.is_stopping().then(too_slow));
-        let observed =
+        let mut observed =
             std::mem::take(&mut *self.observed.lock().unwrap_or_else(PoisonError::into_inner));
+        observed.add_stubbed_plans(&calls);
         if stop_reason.is_none() {
             let was_made = |name: &String| {
                 observed.has_target(name) || calls.iter().any(|it| it.call.targets.contains(name))

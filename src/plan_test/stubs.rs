@@ -194,6 +194,10 @@ impl Stubs {
 
 impl Responder for Stubs {
     fn reach(&self, request: &Request, target: &Target) -> Result<()> {
+        // Most tests have no such stub, and are spared the describing of each call twice.
+        if !self.state().stubs.iter().any(|stub| stub.answer.is_unreachable) {
+            return Ok(());
+        }
         let call = Call::of_action(request, target, &self.files);
         let is_unreachable = {
             let state = self.state();

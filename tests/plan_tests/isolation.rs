@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use super::{assert_each, assert_pass, project};
-use crate::support::{Project, REPOSITORY};
+use crate::support::{Project, REPOSITORY, WITHOUT_NETWORK};
 
 /// Returns every path in the project and in the folders beside it.
 fn all_paths(project: &Project) -> Vec<std::path::PathBuf> {
@@ -20,12 +20,13 @@ fn telltale(project: &Project) -> String {
 }
 
 #[test]
+#[ignore = "needs root; use tests/run"]
 fn nothing_is_run_asked_or_written() {
-    let project = Project::local();
+    let project = Project::local().wrapped_in(&WITHOUT_NETWORK);
     let telltale = telltale(&project);
-    let project = project.env("VOLLEY_RUBY", &telltale).env("FROM_OUTSIDE", "seen");
+    let project = project.env("FROM_OUTSIDE", "seen");
     project
-        .write("bolt-project.yaml", format!("name: demo\nruby: {telltale}\nlog: {{run.log: {{level: debug}}}}"))
+        .write("bolt-project.yaml", format!("name: demo\npuppet-ruby: {telltale}\nlog: {{run.log: {{level: debug}}}}"))
         .write("../home/.ssh/config", format!("Match exec {telltale}\n  Port 1"))
         .write("lib/puppet/functions/demo/snapshot.rb", "")
         .write("files/note", "real")
@@ -46,7 +47,7 @@ fn nothing_is_run_asked_or_written() {
               puppetdb_command('deactivate_node', 3, {'certname' => 'box'})
               return [
                 file::read($path), file::read('demo/note'), get_target(box2).facts,
-                $applied.first.value['changed'], get_resources(box, 'User[root]').first['resources'],
+                $applied.first['changed'], get_resources(box, 'User[root]').first['resources'],
                 run_container('alpine', 'cmd' => 'ls /').stdout, puppetdb_query('nodes {}'),
                 demo::snapshot('box'), prompt('Name'), system::env('FROM_OUTSIDE'), system::env('OWN'),
               ]

@@ -84,7 +84,7 @@ fn finding_no_test_is_an_error() {
     project.run("plan test --filter on tests/it.yml tests/it.yml").ok().prints(&["1 passed"]);
     project.run("plan test --filter two").failed().complains(&["no test has 'two' in its name"]);
     project.run("plan test demo::it").failed().complains(&["there is no file or folder"]);
-    project.run("check tests/it.yml").failed().complains(&["volley plan test tests/it.yml"]);
+    project.run("check tests/it.yml").failed().prints(&["volley plan test tests/it.yml"]);
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn a_new_plan_comes_with_tests_that_pass_and_can_fail() {
     project.write("scripts/it.sh", "").write("tests/kept.yaml", "# mine");
     let script = "--script scripts/it.sh";
     for arguments in
-        ["a", "web::b --pp", &format!("c {script}"), &format!("d --pp {script}"), "kept"]
+        ["a", "demo::web::b --pp", &format!("c {script}"), &format!("d --pp {script}"), "kept"]
     {
         project.run(&format!("plan new {arguments}")).ok();
     }

@@ -166,7 +166,7 @@ return: ['{{ one }}', '{{ two }}']",
 - name: by its parameters, with an error
   plan: demo::outer
   stubs: [{plan: demo::inner, parameters: {word: two}, error: {kind: demo/no, msg: never}}, {command: one}]
-  expect: {error: {kind: demo/no, msg: never}}";
+  expect: {error: {kind: demo/no, msg: never}, targets: {web: failure}}";
     assert_pass(&project, 2, tests);
 }
 

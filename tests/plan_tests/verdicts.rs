@@ -44,7 +44,7 @@ fn each_expectation_can_fail() {
             ),
             ("expect: {calls: [{task: package, parameters: {name: old}}]}", "never made"),
             ("expect: {order: [{command: check}, {task: package}]}", "not made after call 5"),
-            ("expect: {return: {list: [1, ok]}}", "returned \"\" at list.1"),
+            ("expect: {return: {list: [1, ok]}}", "returned \"\" at list[1]"),
             ("expect: {return: null}", "returned {\"list\""),
             ("expect: {return: {}}", "returned {\"list\""),
         ],

@@ -56,7 +56,7 @@
     - {prompt: "Go on with batch 3 of 3*", value: n}
     - *installs
   expect:
-    error: "batch 3 was not confirmed*"
+    error: "*batch 3 was not confirmed*"
     targets: {web3: skipped, web: changed}
 
 - &patch
