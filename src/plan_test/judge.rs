@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::observed::{Observed, TargetError};
+use super::observed::Observed;
 use super::parse::{ExpectedCall, Test};
 use super::pattern::{CallPattern, difference};
 use super::result::{ShownCall, Trace};
@@ -72,30 +72,30 @@ impl Judge<'_> {
         self.test.expect.error.as_ref().is_some_and(|(it, _)| difference(it, error).is_none())
     }
 
-    /// Returns the plan's own errors, as JSON. A check finds several at once.
-    fn plan_errors(&self) -> impl Iterator<Item = Json> {
-        let each = self.ending.error.iter().flat_map(|error| error.clone().into_each());
-        each.map(|error| error.to_json_without_results())
+    /// Returns the plan's error as JSON, and after it those that it carries: the others that a check
+    /// has found, and those of targets, called plans and parallel blocks.
+    fn plan_errors(&self) -> Vec<Json> {
+        self.ending.error.iter().flat_map(|error| errors_in(&error.to_json())).collect()
     }
 
     fn unexpected_mistakes(&self) -> Vec<Error> {
-        if let Some(error) = self.ending.error.as_ref().filter(|it| MISTAKES.contains(&it.kind))
-            && !self.plan_errors().any(|error| self.is_expected(&error))
-        {
+        let plan_errors = self.plan_errors();
+        if let Some(error) = self.ending.error.as_ref().filter(|it| MISTAKES.contains(&it.kind)) {
+            if plan_errors.iter().any(|error| self.is_expected(error)) {
+                return Vec::new();
+            }
             return error.clone().context("a mistake has stopped the plan").into_each();
         }
-        let is_mistake = |it: &&TargetError| {
-            it.is_of_turn
-                && MISTAKES.iter().any(|kind| it.error["kind"] == kind.as_str())
-                && !self.is_expected(&it.error)
-        };
-        let first = self.observed.errors.iter().find(is_mistake);
-        Vec::from_iter(first.map(|TargetError { target, error, .. }| {
+        let of_turns = self.observed.errors.iter().filter(|it| it.is_of_turn);
+        let mut inner = plan_errors.into_iter().chain(of_turns.flat_map(|it| errors_in(&it.error)));
+        let first = inner.find(|error| {
+            MISTAKES.iter().any(|kind| error["kind"] == kind.as_str()) && !self.is_expected(error)
+        });
+        Vec::from_iter(first.map(|error| {
             let details = &error["details"];
-            let place =
-                details["file"].as_str().map(|file| format!(" at {file}:{}", details["line"]));
+            let place = details["file"].as_str().map(|it| format!(" at {it}:{}", details["line"]));
             let msg = format!(
-                "the turn of {target} has met an error in the plan{}: {}",
+                "a mistake{} has stopped a part of the plan: {}",
                 place.unwrap_or_default(),
                 json_text(&error["msg"])
             );
@@ -117,7 +117,7 @@ impl Judge<'_> {
 
     fn check_error(&self) -> Option<Error> {
         let (_, place) = self.test.expect.error.as_ref()?;
-        let is_found = self.plan_errors().any(|error| self.is_expected(&error))
+        let is_found = self.plan_errors().iter().any(|error| self.is_expected(error))
             || self.observed.errors.iter().any(|it| self.is_expected(&it.error));
         (!is_found).then(|| {
             unmet("the plan has failed, but not with this error", place)
@@ -274,12 +274,20 @@ impl Judge<'_> {
         let describe = |who: &str, error: &Json| {
             format!("{who} failed with {}: {}", json_text(&error["kind"]), json_text(&error["msg"]))
         };
-        let own = self.plan_errors().take(1).map(|error| describe("The plan", &error));
+        let own = self.plan_errors().into_iter().take(1).map(|error| describe("The plan", &error));
         let of_targets = self.observed.errors.iter().take(MAX_TARGET_ERRORS);
         let errors = own.chain(of_targets.map(|it| describe(&it.target, &it.error)));
         let warnings = self.observed.warnings.iter().map(|msg| format!("Warning: {msg}"));
         errors.filter(|_| !was_stopped).chain(warnings).collect()
     }
+}
+
+/// Returns each error object in the data, the outer before the inner.
+fn errors_in(json: &Json) -> Vec<Json> {
+    let own = (json["kind"].is_string() && json["msg"].is_string()).then(|| json.clone());
+    let items = json.as_array().into_iter().flatten();
+    let inner = items.chain(json.as_object().into_iter().flat_map(JsonMap::values));
+    own.into_iter().chain(inner.flat_map(errors_in)).collect()
 }
 
 /// Writes the keys and indexes that lead into a value, as in `list[1].name`.

@@ -111,6 +111,11 @@ fn a_mistake_in_the_plan_is_not_the_failure_that_a_test_expects() {
             "late",
             "steps: [{name: it, command: a, targets: web}, {eval: '{{ it.first.absent.more }}'}]",
         )
+        .write("plans/parallel.pp", "plan demo::parallel() { parallelize([1]) |$n| { run_script(\"absent${n}\", web) } }")
+        .plan("dropping", "on_failure: drop_target\nsteps: [{plan: demo::script, targets: web, parameters: {targets: '{{ target }}'}}]")
+        .plan("script", "parameters: {targets: {type: TargetSpec}}
+targets: '{{ targets }}'
+steps: [{name: it, command: a}, {script: 'absent{{ it.first.stdout }}'}]")
         .plan("turn", &rollout(&format!("steps: [{{name: it, command: a}}, {broken}]")))
         .plan(
             "undo",
@@ -125,8 +130,10 @@ fn a_mistake_in_the_plan_is_not_the_failure_that_a_test_expects() {
         &[
             ("plan: demo::typed, parameters: {size: big}", "'size' must be Integer"),
             ("plan: demo::late", "absent"),
-            ("plan: demo::turn", "the turn of web1 has met an error in the plan at "),
-            ("plan: demo::undo", "the turn of web1 has met an error in the plan at "),
+            ("plan: demo::parallel", "there is no file 'absent1'"),
+            ("plan: demo::dropping", "there is no file 'absent'"),
+            ("plan: demo::turn", "has stopped a part of the plan"),
+            ("plan: demo::undo", "has stopped a part of the plan"),
         ],
     );
     let on_purpose = "- {name: it, plan: demo::typed, parameters: {size: big}, expect: {error: '*must be Integer*'}}";

@@ -187,7 +187,7 @@ async fn command(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
 
 /// Implements `puppetdb_command` for a test, which has no instance to send it to.
 fn stubbed_command(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
-    data_arguments(call)?;
+    CommandArguments::read(call)?;
     if fiber.run.dispatcher.mode() == Mode::DryRun {
         return Ok(Value::undetermined());
     }
@@ -196,17 +196,33 @@ fn stubbed_command(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> 
 }
 
 fn read_command(runner: &PlanRunner, call: &FunctionCall) -> Result<Command> {
-    let arguments = data_arguments(call)?;
-    let [Json::String(name), version, payload @ Json::Object(_), rest @ ..] = &arguments[..] else {
-        return Err(call.misuse());
-    };
-    let version = version.as_i64().filter(|_| !name.is_empty()).ok_or_else(|| call.misuse())?;
-    let instance = match rest {
-        [] => None,
-        [Json::String(instance)] => Some(instance.as_str()),
-        _ => return Err(call.misuse()),
-    };
-    Command::new(runner.inventory.puppetdb(instance)?, name, version, payload.clone())
+    let CommandArguments { name, version, payload, instance } = CommandArguments::read(call)?;
+    Command::new(runner.inventory.puppetdb(instance.as_deref())?, &name, version, payload)
+}
+
+/// The arguments of a call of `puppetdb_command`.
+struct CommandArguments {
+    name: String,
+    version: i64,
+    payload: Json,
+    instance: Option<String>,
+}
+
+impl CommandArguments {
+    fn read(call: &FunctionCall) -> Result<Self> {
+        let arguments = data_arguments(call)?;
+        let [Json::String(name), version, payload @ Json::Object(_), rest @ ..] = &arguments[..]
+        else {
+            return Err(call.misuse());
+        };
+        let version = version.as_i64().filter(|_| !name.is_empty()).ok_or_else(|| call.misuse())?;
+        let instance = match rest {
+            [] => None,
+            [Json::String(instance)] => Some(instance.clone()),
+            _ => return Err(call.misuse()),
+        };
+        Ok(Self { name: name.clone(), version, payload: payload.clone(), instance })
+    }
 }
 
 /// Returns the target that stands for an instance in the output and in the journal. It is not in
