@@ -52,6 +52,7 @@ mod puppet;
 mod puppet_agent;
 mod puppet_plans;
 mod puppetdb;
+mod questions;
 mod reboot;
 mod rollouts;
 mod run_as;

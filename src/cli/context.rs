@@ -14,6 +14,7 @@ use super::args::flags::switch;
 use super::plugin_host::LocalPluginHost;
 use super::system;
 use super::target_selection::TargetSelection;
+use super::where_filter::WhereFilter;
 use crate::dispatch::ResumeOverrides;
 use crate::exec::{self, DirectExecutor, Interrupt, Limits, RunContext};
 use crate::hiera::Hiera;
@@ -78,7 +79,7 @@ impl Context<'_> {
     }
 
     /// Gathers all that an inventory is built from. Unless `may_ask` is set, no password is asked
-    /// for.
+    /// for, and `--where` is not applied, since that may log in to targets.
     pub fn inventory_inputs(
         &self,
         (document, file): (Option<Node>, Option<PathBuf>),
@@ -96,7 +97,8 @@ impl Context<'_> {
             evaluate_jinja: plan::evaluate_inventory_variable,
             vault: self.vault.clone(),
             events: self.events.clone(),
-            narrowing: Narrowing::new(selection_flags.limit.as_deref(), &selection_flags.exclude),
+            narrowing: Narrowing::new(selection_flags.limit.as_deref(), &selection_flags.exclude)
+                .with_filter(selection_flags.filter().filter(|_| may_ask)),
             pinned: self.resumed.as_ref().map(|it| it.recorded.members.clone()).unwrap_or_default(),
         })
     }
@@ -126,6 +128,12 @@ impl Context<'_> {
     pub fn silent_executor(&self, run: &RunContext) -> DirectExecutor {
         let settings = exec::Settings { stream: false, ..self.settings() };
         DirectExecutor::new(settings, self.workstation.clone(), run)
+    }
+
+    /// Returns what judges targets by this expression of `--where`.
+    pub fn where_filter(&self, expression: &str) -> Result<WhereFilter> {
+        let settings = exec::Settings { stream: false, ..self.settings() };
+        WhereFilter::new(expression, settings, self.workstation.clone(), self.run_context())
     }
 
     /// Returns the data of the hiera.yaml that the flags or the settings choose.

@@ -6,10 +6,12 @@
 mod args;
 mod commands;
 mod context;
+mod facts;
 mod plugin_host;
 mod run;
 mod system;
 mod target_selection;
+mod where_filter;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -323,6 +325,8 @@ fn settings(
         format: common.format.or(config.format).unwrap_or_default(),
         color: switch(common.color, common.no_color).or(config.color.filter(|color| !color)),
         verbose: switch(run.verbose, run.no_verbose).unwrap_or(!is_plan),
+        changes_only: run.changes_only,
+        shown_field: run.show.clone(),
         progress: config.spinner != Some(false),
         log_level: common.log_level.or(config.log.console_level).unwrap_or_default(),
         // Looking at a project, which may be a stranger's, must not write where its settings say.

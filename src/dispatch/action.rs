@@ -131,6 +131,16 @@ impl PreparedAction {
         }
     }
 
+    /// Returns the label of a step whose actions run one task on several subjects, if they do and
+    /// those may be shown.
+    pub fn label_by_subject<'a>(
+        dispatcher: &Dispatcher,
+        actions: impl Iterator<Item = &'a Rc<Self>>,
+    ) -> Option<String> {
+        let secrets = dispatcher.secrets();
+        Action::label_by_subject(actions.map(|it| it.action()), |text| secrets.scrub(text))
+    }
+
     pub fn action(&self) -> &Action {
         &self.request.action
     }

@@ -83,6 +83,11 @@ impl TargetAction<'_> {
     /// Tries the action once, or until it succeeds if its step waits.
     async fn execute(&self, mut earlier: EarlierTries, since: Instant) -> TargetResult {
         let Self { dispatcher, action, step, target, .. } = *self;
+        if let Some(error) = dispatcher.setup.inventory.why_undecided(&target.name) {
+            let result = self.failed(&error);
+            self.record_result(&result, None);
+            return result;
+        }
         let unchanged = dispatcher.sources.borrow_mut().require_unchanged(step.path, action);
         if let Err(error) = unchanged {
             let result = self.failed(&error);

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use sha2::{Digest, Sha256};
 
 use super::{Apply, CopyAction};
@@ -16,6 +17,10 @@ use crate::puppetdb;
 use crate::task::{Program, Task};
 
 const MAX_LABEL_LENGTH: usize = 60;
+/// A task's subject is often a path, whose end matters most, so it may be longer than a command.
+const MAX_SUBJECT_LENGTH: usize = 120;
+/// The most subjects that a label names.
+const MAX_SUBJECTS: usize = 3;
 /// The name of an upload's source when that is a plan's own text, and not a file.
 const WRITTEN_TEXT: &str = "the given text";
 const SHOW_DIFF: &str = "show_diff";
@@ -295,12 +300,12 @@ impl Action {
     pub fn label(&self, scrub: impl Fn(&str) -> String) -> String {
         match self {
             Self::Command { text, .. } => {
-                let text = scrub(text.posix.trim());
-                let start: String =
-                    text.chars().take_while(|&c| c != '\n').take(MAX_LABEL_LENGTH).collect();
-                format!("command '{start}{}'", if start == text { "" } else { "..." })
+                format!("command '{}'", shorten(&scrub(text.posix.trim()), MAX_LABEL_LENGTH))
             }
-            Self::Task { task, noop: true, .. } => format!("task {} (dry run)", task.name),
+            Self::Task { task, noop, .. } => {
+                let unnamed = || format!("task {}{}", task.name, dry_run_suffix(*noop));
+                Self::label_by_subject([self], scrub).unwrap_or_else(unnamed)
+            }
             Self::Copy(copy) if copy.noop => format!("copy {} (dry run)", copy.name),
             Self::Apply(apply) if apply.noop => "apply catalog (dry run)".into(),
             Self::Apply(_) => "apply catalog".into(),
@@ -310,6 +315,31 @@ impl Action {
             Self::Reconnect | Self::Probe => self.kind().name().into(),
             _ => format!("{} {}", self.kind().name(), self.object()),
         }
+    }
+
+    /// Returns the label of actions that run one task, such as `file /etc/a, /etc/b`. Returns `None`
+    /// for any others, and if one has no subject, or a subject that `scrub` would change.
+    pub fn label_by_subject<'a>(
+        actions: impl IntoIterator<Item = &'a Self>,
+        scrub: impl Fn(&str) -> String,
+    ) -> Option<String> {
+        let mut common = None;
+        let mut subjects = IndexSet::new();
+        for action in actions {
+            let Self::Task { task, arguments, noop, .. } = action else { return None };
+            let own = task.subjects(arguments);
+            if own.is_empty() || *common.get_or_insert((&task.name, *noop)) != (&task.name, *noop) {
+                return None;
+            }
+            subjects.extend(own);
+        }
+        let (name, noop) = common?;
+        let shown = |it: &String| (scrub(it) == *it).then(|| shorten(it, MAX_SUBJECT_LENGTH));
+        let mut listed =
+            subjects.iter().take(MAX_SUBJECTS).map(shown).collect::<Option<Vec<_>>>()?;
+        let others = subjects.len() - listed.len();
+        listed.extend((others > 0).then(|| format!("and {others} more")));
+        Some(format!("{name} {}{}", listed.join(", "), dry_run_suffix(noop)))
     }
 
     /// Fails if the action is bound to fail on some of the targets for a reason on our side, so
@@ -323,6 +353,16 @@ impl Action {
         }
         Ok(())
     }
+}
+
+/// Returns the start of a text's first line, with dots if that is not all of the text.
+fn shorten(text: &str, max_length: usize) -> String {
+    let start = String::from_iter(text.chars().take_while(|&c| c != '\n').take(max_length));
+    if start == text { start } else { format!("{start}...") }
+}
+
+fn dry_run_suffix(noop: bool) -> &'static str {
+    if noop { " (dry run)" } else { "" }
 }
 
 /// Fails if a line or a block is to be removed, and is null. A built-in task is not sent a null

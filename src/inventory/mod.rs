@@ -12,6 +12,7 @@ mod container;
 mod duplicates;
 mod edit;
 mod expression;
+mod filter;
 mod index;
 mod keys;
 mod load;
@@ -40,6 +41,7 @@ pub use ansible::{EvaluateJinja, Vault, read_either};
 pub use check::{add_diagnostics, is_unavailable, may_ask};
 pub use edit::Edit;
 pub use expression::{canonical, has_operators, pieces};
+pub use filter::{KnownNames, TargetFilter, Verdict};
 pub use keys::{config_definitions, schema};
 pub use narrow::Narrowing;
 pub use pins::Members;
@@ -53,6 +55,7 @@ use crate::model::{Error, Errors, Events, Result, Secret, Target, Warning, Works
 use crate::project::Project;
 use crate::puppetdb::Instance;
 use crate::yaml::Node;
+use filter::Filtering;
 use index::Index;
 
 /// The targets that a run can select. It is shared by the whole run, and grows as selections and
@@ -60,6 +63,8 @@ use index::Index;
 pub struct Inventory {
     index: Mutex<Index>,
     resolver: resolve::Resolver,
+    /// The verdicts of `--where`. They are not part of the index, so a rehearsal does not undo them.
+    filtering: Option<Filtering>,
     /// The file that the inventory was read from, if that exists.
     pub file: Option<PathBuf>,
 }
@@ -120,30 +125,35 @@ impl Inventory {
             document => load::load(document.as_ref(), &references, &events, errors)?,
         };
         index.narrowing = inputs.narrowing;
+        let filter = index.narrowing.filter.take();
+        let filtering = filter.map(|filter| Filtering::new(filter, &inputs.pinned, events.clone()));
         index.pins = pins::Pins::new(inputs.pinned);
         index.missing_because = index.missing_because.or(inputs.unread);
         let resolver = resolve::Resolver::new(references, flags, project, workstation, events);
-        Ok(Self { index: Mutex::new(index), resolver, file })
+        Ok(Self { index: Mutex::new(index), resolver, filtering, file })
     }
 
-    /// Returns the targets to act on: those that the expressions name and that `--limit` and
-    /// `--exclude` leave. They have no duplicates, and are in the order first seen.
+    /// Returns the targets to act on: those that the expressions name and that `--limit`,
+    /// `--exclude` and `--where` leave. They have no duplicates, and are in the order first seen.
+    ///
+    /// Nothing may be done with them until `check_narrowing` has passed.
     pub fn select<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Arc<Target>>> {
         let mut index = self.index();
         let selected = self.expand(&mut index, expressions)?;
         let selected = self.narrow(&mut index, selected);
-        self.confirm(&mut index, selected)
+        let targets = self.confirm(&mut index, selected)?;
+        self.filter(&index, targets)
     }
 
-    /// Like `select`, but ignores `--limit` and `--exclude`.
+    /// Like `select`, but ignores `--limit`, `--exclude` and `--where`.
     pub fn look_up<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<Arc<Target>>> {
         let mut index = self.index();
         let selected = self.expand(&mut index, expressions)?;
         self.confirm(&mut index, selected)
     }
 
-    /// Returns the targets that a rollout's step is delegated to. `--limit` chooses among the
-    /// rollout's own targets, and so does not apply; but a target that is excluded is an error.
+    /// Returns the targets that a rollout's step is delegated to. `--limit` and `--where` choose
+    /// among the rollout's own targets, and so do not apply; but one that is excluded is an error.
     pub fn delegates<S: AsRef<str>>(
         &self,
         expressions: &[S],
@@ -170,15 +180,40 @@ impl Inventory {
         narrow::is_excluded(&mut self.index(), name)
     }
 
-    /// Refuses a `--limit` or `--exclude` that names nothing which has been seen so far.
+    /// Refuses a `--limit`, `--exclude` or `--where` that names nothing which has been seen so far,
+    /// and a `--where` that could not judge some target.
     pub fn check_narrowing(&self) -> Result<()> {
-        narrow::check(&self.index())
+        let index = self.index();
+        narrow::check(&index)?;
+        self.filtering.as_ref().map_or(Ok(()), |filtering| filtering.check(&index))
     }
 
-    /// Returns the members of each name and glob that was first selected since the last call, for
-    /// the journal.
+    /// Has a target whose facts `--where` cannot gather stay in the selection, where it is otherwise
+    /// an error. This is for a command in which no target depends on another. Whatever would act on
+    /// such a target must report `why_undecided` instead.
+    pub fn keep_undecided(&self) {
+        self.filtering.iter().for_each(Filtering::keep_undecided);
+    }
+
+    /// Returns the reason why `--where` could not judge the target of this name, if it could not.
+    pub fn why_undecided(&self, name: &str) -> Option<Error> {
+        self.filtering.as_ref()?.why_undecided(name)
+    }
+
+    /// Applies `--where`.
+    fn filter(&self, index: &Index, targets: Vec<Arc<Target>>) -> Result<Vec<Arc<Target>>> {
+        match &self.filtering {
+            Some(filtering) => filtering.apply(index, targets),
+            None => Ok(targets),
+        }
+    }
+
+    /// Returns the members of each name and glob that was first selected since the last call, and
+    /// the new verdicts of `--where`, for the journal.
     pub fn take_members(&self) -> Members {
-        self.index().pins.take_new()
+        let mut members = self.index().pins.take_new();
+        members.extend(self.filtering.iter().flat_map(Filtering::take_members));
+        members
     }
 
     /// Warns that the expressions name no target. An empty list of expressions gets no warning,
@@ -247,7 +282,7 @@ impl Inventory {
         let mut index = self.index();
         let selected = self.narrowed(&mut index, expressions)?;
         let resolved = self.resolve(&mut index, selected, run_plugins)?;
-        Ok(resolved.into_iter().map(|(_, target)| target).collect())
+        self.filter(&index, resolved.into_iter().map(|(_, target)| target).collect())
     }
 
     /// Resolves hosts into targets, and drops the addresses that repeat another target.
@@ -274,11 +309,14 @@ impl Inventory {
     }
 
     /// Returns the same selection as `select` by name only, which runs no plugin and asks for no
-    /// password.
+    /// password. So it also has the targets that `--where` has yet to judge.
     pub fn list<S: AsRef<str>>(&self, expressions: &[S]) -> Result<Vec<ListedTarget>> {
         let mut index = self.index();
         let mut listed = Vec::new();
         for id in self.narrowed(&mut index, expressions)? {
+            if self.filtering.as_ref().is_some_and(|it| it.has_left_out(&index.hosts[id].name)) {
+                continue;
+            }
             let scheme = index.hosts[id].uri.as_ref().and_then(|uri| uri.scheme.as_deref());
             // Only a target's configuration can tell a remote target's own scheme from a typo.
             if index.hosts[id].adhoc && scheme.is_some_and(|name| !options::is_transport(name)) {

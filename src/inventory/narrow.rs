@@ -1,17 +1,20 @@
 //! Applies `--limit` and `--exclude`. They name targets as `--targets` does, but never make one.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::expression::{Operator, Term, canonical, terms};
+use super::filter::TargetFilter;
 use super::index::{Index, NameRef};
 use super::select::{LIST_HINT, find};
 use crate::model::{Error, Result, did_you_mean, kind};
 
-/// The expressions of `--limit` and `--exclude`, without passwords.
+/// The expressions of `--limit` and `--exclude`, without passwords, and the filter of `--where`.
 #[derive(Clone, Default)]
 pub struct Narrowing {
     limit: Option<String>,
     exclude: String,
+    pub(super) filter: Option<Arc<dyn TargetFilter>>,
     /// The cached hosts that the expressions match.
     matched: Option<MatchedHosts>,
 }
@@ -27,7 +30,11 @@ struct MatchedHosts {
 impl Narrowing {
     pub fn new(limit: Option<&str>, exclude: &str) -> Self {
         let limit = limit.map(|limit| canonical(&[limit]));
-        Self { limit, exclude: canonical(&[exclude]), matched: None }
+        Self { limit, exclude: canonical(&[exclude]), ..Self::default() }
+    }
+
+    pub fn with_filter(self, filter: Option<Arc<dyn TargetFilter>>) -> Self {
+        Self { filter, ..self }
     }
 }
 

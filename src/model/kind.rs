@@ -100,6 +100,8 @@ pub const GENERIC: ErrorKind = ErrorKind::Own("bolt/error");
 pub const INVALID_INPUT: ErrorKind = ErrorKind::Own("volley/invalid-input");
 pub const GUARD_FAILED: ErrorKind = ErrorKind::Own("volley/guard-failed");
 pub const NOT_CREATED: ErrorKind = ErrorKind::Own("volley/not-created");
+/// `--where` could not gather the facts of the target. A plan is refused with this kind.
+pub const UNDECIDED: ErrorKind = ErrorKind::Own("volley/undecided");
 pub const FAILED_WHEN: ErrorKind = ErrorKind::Own("volley/failed-when");
 pub const OUTCOME_UNKNOWN: ErrorKind = ErrorKind::Own("volley/outcome-unknown");
 pub const TIMEOUT: ErrorKind = ErrorKind::Own("volley/timeout");

@@ -6,6 +6,7 @@ mod container;
 mod diagnostics;
 mod error;
 mod event;
+pub mod field_search;
 mod files;
 mod identity;
 pub mod kind;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::run::dry_run_summary::DryRunSummary;
-use super::run::{print_run_id, result};
+use super::run::shown_field::ShownField;
+use super::run::{is_unchanged, print_run_id, result};
 use super::screen::{Screen, Tone};
 use super::{Outcome, Renderer, Settings};
 use crate::model::{Error, Event, Json, JsonMap, ResultSet, Stream};
@@ -14,7 +15,10 @@ use crate::model::{Error, Event, Json, JsonMap, ResultSet, Stream};
 /// The renderer of `--format json`.
 pub struct JsonRenderer {
     verbose: bool,
+    changes_only: bool,
     in_plan: bool,
+    /// The values for `--show`, which take the place of the usual document.
+    shown_field: Option<ShownField>,
     /// The document of an action that runs by itself, once its opening has been printed.
     envelope: Option<Envelope>,
     dry_run_summary: Option<DryRunSummary>,
@@ -24,13 +28,42 @@ pub struct JsonRenderer {
 #[derive(Clone, Copy, Default)]
 struct Envelope {
     items: usize,
+    /// How many targets have finished, including those that `--changes-only` leaves out.
+    targets: usize,
     elapsed: Duration,
 }
 
 impl JsonRenderer {
     pub fn new(settings: &Settings) -> Self {
-        let dry_run_summary = DryRunSummary::of(settings);
-        Self { verbose: settings.verbose, in_plan: false, envelope: None, dry_run_summary }
+        Self {
+            verbose: settings.verbose,
+            changes_only: settings.changes_only,
+            in_plan: false,
+            shown_field: ShownField::of(settings),
+            envelope: None,
+            dry_run_summary: DryRunSummary::of(settings),
+        }
+    }
+
+    /// Prints the document of `--show`. Returns `false` if there is none, because the flag was not
+    /// given or the command has not come as far as any result.
+    fn print_shown_field(&mut self, outcome: &Outcome, screen: &mut Screen) -> bool {
+        let Some(shown) = &mut self.shown_field else { return false };
+        if let Outcome::Results(results) = outcome {
+            shown.add_results("lookup", results.results());
+        }
+        let has_plan_ended = self.in_plan && outcome.has_reached_end();
+        if !shown.has_tables() && !has_plan_ended {
+            return false;
+        }
+        let mut document = shown.to_json(self.in_plan);
+        if let Outcome::Failed(error) = outcome {
+            document["error"] = error.to_json_without_results();
+        }
+        shown.warn_if_nowhere(screen);
+        print(screen, &document);
+        screen.raw(Stream::Stdout, "\n");
+        true
     }
 }
 
@@ -38,6 +71,9 @@ impl Renderer for JsonRenderer {
     fn event(&mut self, event: &Event, screen: &mut Screen) {
         if let Some(summary) = &mut self.dry_run_summary {
             summary.update(event);
+        }
+        if let Some(shown) = &mut self.shown_field {
+            shown.update(event);
         }
         match (event, &mut self.envelope) {
             (Event::RunStarted(run), _) => print_run_id(run, screen),
@@ -49,11 +85,15 @@ impl Renderer for JsonRenderer {
                 result::print_live_output(screen, Stream::Stderr, target, *stream, line)
             }
             // Results are written as they come, so that a reader need not wait for the slowest.
-            (Event::StepStarted(_), envelope) if !self.in_plan => {
+            (Event::StepStarted(_), envelope) if !self.in_plan && self.shown_field.is_none() => {
                 *envelope = Some(Envelope::default());
                 screen.raw(Stream::Stdout, "{\"items\":[\n");
             }
-            (Event::TargetFinished { result, .. }, Some(Envelope { items, .. })) => {
+            (Event::TargetFinished { result, .. }, Some(Envelope { items, targets, .. })) => {
+                *targets += 1;
+                if self.changes_only && is_unchanged(result) {
+                    return;
+                }
                 let separator = if *items == 0 { "" } else { "," };
                 *items += 1;
                 screen.raw(Stream::Stdout, &format!("{separator}{}\n", result.to_json()));
@@ -69,8 +109,11 @@ impl Renderer for JsonRenderer {
         if let Some(dry_run_summary) = self.dry_run_summary.as_mut().filter(|_| self.in_plan) {
             dry_run_summary.print(screen, outcome.has_reached_end());
         }
-        if let Some(Envelope { items, elapsed }) = self.envelope {
-            let end = format!(r#"],"target_count":{items},"elapsed_time":{}"#, elapsed.as_secs());
+        if self.print_shown_field(outcome, screen) {
+            return;
+        }
+        if let Some(Envelope { targets, elapsed, .. }) = self.envelope {
+            let end = format!(r#"],"target_count":{targets},"elapsed_time":{}"#, elapsed.as_secs());
             screen.raw(Stream::Stdout, &end);
             if !matches!(outcome, Outcome::Acted) {
                 screen.raw(Stream::Stdout, r#","error":"#);

@@ -54,6 +54,10 @@ pub struct Settings {
     /// Whether to use colour. `None` means only on a terminal.
     pub color: Option<bool>,
     pub verbose: bool,
+    /// Whether results that have changed nothing are left out.
+    pub changes_only: bool,
+    /// The field of the results by whose values targets are grouped, as a path with dots.
+    pub shown_field: Option<String>,
     /// Whether this is the dry run of a plan, which ends with a summary of its own.
     pub dry_run: bool,
     /// Whether to show how far the running step has come.

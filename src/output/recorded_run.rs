@@ -71,7 +71,9 @@ pub fn invocation_lines(invocation: &RunInvocation) -> Vec<String> {
         Some(format!("--{flag} {}", names::some(&Vec::from_iter(pieces(list?)), MAX_NAMES)))
     });
     let parameters = parameters.iter().map(|(name, value)| format!("{name}={}", json_text(value)));
+    let condition = invocation.flags.iter().filter_map(|flag| flag.strip_prefix("--where="));
     lists
+        .chain(condition.map(|expression| format!("--where {expression}")))
         .chain(parameters)
         .chain(withheld.iter().map(|name| format!("{name} is not recorded")))
         .collect()

@@ -26,7 +26,7 @@ mod tags;
 mod workstation_puppet;
 
 pub use check::{CheckOptions, CheckPhase};
-pub use jinja::evaluate_inventory_variable;
+pub use jinja::{Answer, NameSurvey, TargetCondition, TargetData, evaluate_inventory_variable};
 pub use library::{Library, list};
 pub use run::PlanRunner;
 pub use run::frame::Failure;

@@ -8,7 +8,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Parameter, Signature};
 use crate::model::{
-    Error, Errors, IDENTIFIER_HINT, Json, Result, Source, Span, Value, Warning, is_identifier, kind,
+    Error, Errors, IDENTIFIER_HINT, Json, Result, Source, Span, Value, Warning, did_you_mean,
+    is_identifier, kind,
 };
 use crate::project::Modules;
 use crate::puppet::{Definitions, ParameterType};
@@ -49,7 +50,8 @@ const KEYS: &[Key] = &[
     key(
         "extensions",
         Any,
-        "{\"volley\": {\"idempotent\": true}} says that running it twice does no harm.",
+        "Under \"volley\": `idempotent` says that running it twice does no harm, `subject` names the \
+         parameter that labels a step, and `needs` lists the parameters that go together.",
     ),
     FILES,
     key("implementations", List(&Fields(IMPLEMENTATION)), "The first that suits a target is used."),
@@ -248,6 +250,29 @@ impl Metadata {
                 .hint(r#"write it as in {"username": ["password"]}"#)
         })?;
         let signature = Signature::new("task", task, source, parameters.transpose()?);
+        self.check_subject(&signature, source)?;
         Ok(signature.with_needs(needs.unwrap_or_default()))
+    }
+
+    /// Fails unless any `subject` names a parameter whose value may be shown.
+    fn check_subject(&self, signature: &Signature, source: &Arc<Source>) -> Result<()> {
+        let subject = &self.extensions["volley"]["subject"];
+        let names = || signature.parameters().iter().map(|it| it.name.as_str());
+        let example = r#"write it as in {"subject": "path"}"#;
+        let (msg, hint) = match subject.as_str().map(|name| (name, signature.parameter(name))) {
+            None if subject.is_null() => return Ok(()),
+            None => ("'subject' must be the name of a parameter".into(), example.into()),
+            Some((name, Some(parameter))) if parameter.sensitive => (
+                format!("the subject '{name}' is sensitive, and so cannot be in a label"),
+                "choose another parameter".into(),
+            ),
+            Some((name, None)) if self.parameters.is_some() => (
+                format!("the subject '{name}' is not one of the task's parameters"),
+                did_you_mean(name, names(), example),
+            ),
+            Some(_) => return Ok(()),
+        };
+        let place = yaml::locate(source, &["extensions", "volley", "subject"]);
+        Err(Error::new(kind::INVALID_TASK, msg).at(&place).hint(hint))
     }
 }

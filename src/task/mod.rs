@@ -25,7 +25,8 @@ pub use program::Program;
 pub use signature::{Parameter, Signature};
 
 use crate::model::{
-    Content, Dialect, Error, FileEntry, Hash, Json, Result, Target, Transport, kind,
+    Content, Dialect, Error, FileEntry, Hash, Json, Result, Target, Transport, Value, json_text,
+    kind,
 };
 use crate::project::Module;
 
@@ -68,6 +69,21 @@ impl Task {
         claim["unless"]
             .as_object()
             .map_or(*claim == true, |exceptions| !exceptions.iter().any(is_given))
+    }
+
+    /// Returns what the task is about with these arguments, such as a path or some packages. That is
+    /// nothing unless its metadata names a `subject`, and the value is plain and not sensitive.
+    pub fn subjects(&self, arguments: &Hash) -> Vec<String> {
+        let name = self.metadata["extensions"]["volley"]["subject"].as_str();
+        let value = name.and_then(|name| arguments.get(name));
+        let value = value.filter(|it| !it.any(&|part| matches!(part, Value::Sensitive(_))));
+        let items = match value.map(Value::to_json) {
+            Some(Json::Array(items)) => items,
+            other => Vec::from_iter(other),
+        };
+        let is_plain =
+            |item: &Json| item.is_number() || item.as_str().is_some_and(|it| !it.is_empty());
+        if items.iter().all(is_plain) { items.iter().map(json_text).collect() } else { Vec::new() }
     }
 
     /// Adds files to those that each implementation is sent with.

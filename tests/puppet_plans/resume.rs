@@ -24,7 +24,7 @@ return $free");
     project.run(&format!("plan run demo::it folder={} --noop", project.absolute(""))).ok().prints(
         &[
             "free: [not known]",
-            "  task file (dry run) on web2\n",
+            &format!("  file {} (dry run) on web2\n", project.absolute("web2")),
             "+new",
             "command 'echo free >>log' on web1",
             "  plans/it.pp:4:1: it needs `stdout` of a step that was not tried",

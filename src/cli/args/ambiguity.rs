@@ -12,12 +12,13 @@ use crate::model::{Error, Result, kind};
 
 /// The flags that say what is done, where, with which privilege, or how safely. Of any other flag
 /// the last one wins, as in Bolt, so that an alias or a wrapper can be overruled.
-const SINGLE_VALUED_FLAGS: [&str; 11] = [
+const SINGLE_VALUED_FLAGS: [&str; 12] = [
     "inventoryfile",
     "params",
     "query",
     "puppetdb",
     "rerun",
+    "where",
     "run-as",
     "batch",
     "max-failures",
@@ -87,6 +88,7 @@ fn check_flag(flag: &Arg, verb: &Command, matches: &ArgMatches) -> Result<()> {
     if takes_one_value && values.iter().any(|value| *value != values[0]) {
         let hint = match long {
             "inventoryfile" => "give one file, or one folder of Ansible's inventory files",
+            "where" => "give one expression, and join its parts with `and` or `or`",
             _ => "keep the one that you mean",
         };
         return refuse(format!("--{long} is given twice, with different values"), hint);

@@ -33,6 +33,9 @@ pub struct Selection {
     /// Leave these targets alone
     #[arg(long, value_name = "TARGETS")]
     pub exclude: Vec<String>,
+    /// Act only on the targets for which this Jinja holds, over vars, facts, name and groups
+    #[arg(long = "where", value_name = "EXPRESSION")]
+    pub condition: Option<String>,
 }
 
 /// The flags that turn one action into a rollout.
@@ -196,6 +199,12 @@ pub struct Run {
     /// Show only failures in full
     #[arg(long)]
     pub no_verbose: bool,
+    /// List each value of this field of the results, such as os.release.full, with its targets
+    #[arg(long, value_name = "FIELD", value_parser = parse_field)]
+    pub show: Option<String>,
+    /// Leave out the results that say that nothing has changed
+    #[arg(long)]
+    pub changes_only: bool,
     #[arg(long, hide = true, overrides_with = "no_save_rerun")]
     pub save_rerun: bool,
     /// Leave the record that --rerun reads as it is
@@ -256,6 +265,11 @@ pub fn switch(on: bool, off: bool) -> Option<bool> {
 
 fn parse_batch_sizes(text: &str) -> Result<BatchSizes, &'static str> {
     text.split(',').map(CountOrPercent::parse_size).collect()
+}
+
+fn parse_field(text: &str) -> Result<String, &'static str> {
+    let is_path = !text.split('.').any(str::is_empty);
+    is_path.then(|| text.into()).ok_or("give names with dots between them, such as os.release.full")
 }
 
 fn parse_seconds(text: &str) -> Result<Duration, &'static str> {

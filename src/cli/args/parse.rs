@@ -160,10 +160,16 @@ pub fn command() -> Command {
     Cli::command()
         .mut_subcommand("task", show_and_new)
         .mut_subcommand("plan", |noun| {
-            show_and_new(noun)
-                .mut_subcommand("resume", hide(&["targets", "query", "rerun", "limit", "batch"]))
+            show_and_new(noun).mut_subcommand(
+                "resume",
+                hide(&["targets", "query", "rerun", "limit", "condition", "batch"]),
+            )
         })
-        .mut_subcommand("inventory", |noun| noun.mut_subcommands(hide(&[CONNECTION, RUN])))
+        .mut_subcommand("inventory", |noun| {
+            let field =
+                show("show", "List each value of this field, such as vars.role, with its targets");
+            noun.mut_subcommands(hide(&[CONNECTION, RUN])).mut_subcommand("show", field)
+        })
         .mut_subcommand("group", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("project", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("check", hide(ALL))

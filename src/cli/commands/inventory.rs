@@ -1,11 +1,13 @@
 //! `volley inventory show`
 
-use crate::cli::Conclusion;
+use std::sync::Arc;
+
 use crate::cli::args::InventoryShow;
 use crate::cli::context::Context;
 use crate::cli::target_selection::TargetSelection;
+use crate::cli::{Conclusion, ExitStatus};
 use crate::inventory::ListedTarget;
-use crate::model::Result;
+use crate::model::{ActionKind, Result, TargetResult};
 use crate::output::{Listing, TargetListing};
 
 pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
@@ -13,23 +15,40 @@ pub fn show(args: &InventoryShow, context: &Context) -> Result<Conclusion> {
     let inventory = context.inventory(&selection_flags)?;
     selection_flags.check_certnames(&inventory, context)?;
     let selection = selection_flags.targets.clone().unwrap_or_else(|| vec!["all".into()]);
+    let field = context.flags.run.show.clone();
+    let needs_data = args.detail || field.is_some() || selection_flags.filter().is_some();
+    inventory.keep_undecided();
     let mut targets = inventory.list(&selection)?;
+    let mut resolved = if needs_data { inventory.preview(&selection)? } else { Vec::new() };
     inventory.check_narrowing()?;
     selection_flags.warn_if_none_chosen(context);
     if targets.is_empty() && selection_flags.targets.is_some() && !selection_flags.is_narrowed() {
         inventory.warn_of_empty_selection(&selection);
     }
-    let details = args.detail.then(|| inventory.preview(&selection)).transpose()?;
-    // Only a target's settings show that it is another's address.
-    if let Some(details) = &details {
+
+    let mut undecided = Vec::new();
+    resolved.retain(|target| {
+        let Some(error) = inventory.why_undecided(&target.name) else { return true };
+        undecided.push(Arc::new(TargetResult::not_carried_out(target, ActionKind::Task, &error)));
+        false
+    });
+    // Only a target's data shows that it is another's address, or that `--where` leaves it out.
+    if needs_data {
         let listed =
-            details.iter().map(|it| ListedTarget { name: it.name.clone(), adhoc: it.adhoc });
+            resolved.iter().map(|it| ListedTarget { name: it.name.clone(), adhoc: it.adhoc });
         targets = listed.collect();
     }
-    let answers = inventory.answers();
-    let secrets = context.events.secrets().current();
-    let default = context.default_inventory();
-    let listing =
-        TargetListing { targets, details, answers, secrets, file: inventory.file, default };
-    Ok(Listing::Inventory(listing).into())
+    let exit = if undecided.is_empty() { ExitStatus::Success } else { ExitStatus::Failure };
+    let listing = TargetListing {
+        targets,
+        details: (args.detail || field.is_some()).then_some(resolved),
+        field,
+        undecided,
+        answers: inventory.answers(),
+        secrets: context.events.secrets().current(),
+        file: inventory.file,
+        default: context.default_inventory(),
+    };
+    listing.require_field()?;
+    Ok(Conclusion { exit, ..Listing::Inventory(listing).into() })
 }

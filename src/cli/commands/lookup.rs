@@ -9,17 +9,14 @@ use crate::cli::args::{Flags, input};
 use crate::cli::context::Context;
 use crate::cli::run::rerun;
 use crate::cli::target_selection::TargetSelection;
-use crate::cli::{Conclusion, ExitStatus, system};
+use crate::cli::{Conclusion, ExitStatus, facts, system};
 use crate::dispatch::fan_out;
-use crate::exec::{Action, ConnectOptions, Delivery, Executor, Request, RunContext};
+use crate::exec::{Executor, RunContext};
 use crate::hiera::{Hiera, TargetVariables, Variables};
-use crate::model::{
-    ActionKind, Error, Hash, Json, JsonMap, Result, ResultSet, Target, TargetResult, kind,
-};
+use crate::model::{ActionKind, Error, Json, JsonMap, Result, ResultSet, TargetResult, kind};
 use crate::output::{Outcome, ReturnValue};
 use crate::project::Modules;
 use crate::puppet::{Map, Scope, eval_error};
-use crate::task;
 
 /// Look a key up in Hiera, for each target or for a plan
 #[derive(Args)]
@@ -32,7 +29,7 @@ pub struct Lookup {
     #[arg(value_name = "NAME=VALUE")]
     variables: Vec<String>,
     /// Search as a plan does, for no target
-    #[arg(long, conflicts_with_all = ["targets", "rerun", "query"])]
+    #[arg(long, conflicts_with_all = ["targets", "rerun", "query", "condition"])]
     plan_hierarchy: bool,
     #[command(flatten)]
     pub flags: Flags,
@@ -90,18 +87,22 @@ async fn for_targets(
     hiera.check()?;
     let inventory = context.inventory(&selection_flags)?;
     selection_flags.check_certnames(&inventory, context)?;
+    inventory.keep_undecided();
     let targets = inventory.select(selection)?;
     inventory.check_narrowing()?;
     selection_flags.warn_if_none_chosen(context);
     targets.iter().try_for_each(|target| target.check_run_as(None))?;
 
-    let request = Arc::new(facts_request(context)?);
+    let request = facts::request("all", &context.events)?;
     let executor = context.silent_executor(run);
     let _signals = system::forward_signals(run);
     let started = Instant::now();
     let each_target = targets.iter().map(async |target| {
         let own_start = Instant::now();
-        let facts = gather_facts(&executor, &request, target, started, run).await;
+        let facts = match inventory.why_undecided(&target.name) {
+            Some(error) => TargetResult::not_carried_out(target, ActionKind::Task, &error),
+            None => facts::gather(&executor, &request, target, started, run).await,
+        };
         let result = result_for(key, facts, given, &hiera, &context.project.modules);
         TargetResult { duration: own_start.elapsed(), ..result }
     });
@@ -131,42 +132,5 @@ fn result_for(
             TargetResult::new(target, ActionKind::Lookup, Some(key.into()), value)
         }
         Err(error) => TargetResult::not_carried_out(target, ActionKind::Lookup, &error),
-    }
-}
-
-/// Returns the request for all of a target's facts, whatever `facts` module the project has.
-fn facts_request(context: &Context) -> Result<Request> {
-    let task = Arc::new(task::load("facts", &Modules::default(), &context.events)?);
-    let arguments = Hash::from_iter([("facter".into(), "all".into())]);
-    Ok(Request { action: Action::task(task, arguments, false)?, run_as: None })
-}
-
-/// Runs the task `facts` on a target. That changes nothing, so no journal is kept of it.
-async fn gather_facts(
-    executor: &impl Executor,
-    request: &Arc<Request>,
-    target: &Arc<Target>,
-    since: Instant,
-    run: &RunContext,
-) -> TargetResult {
-    let options = ConnectOptions {
-        request: request.clone(),
-        target: target.clone(),
-        since,
-        upcoming_actions: 0,
-    };
-    let skipped = || TargetResult::skipped(target, ActionKind::Task);
-    let connecting = async { executor.connect(options).await };
-    let connection = tokio::select! {
-        biased;
-        () = run.interrupt.stopping() => return skipped(),
-        connection = connecting => connection,
-    };
-    match connection {
-        Ok(connection) => match connection.send(None, run.limits.timeout).await {
-            Delivery::Finished(result) | Delivery::LinkLost(result) => result,
-            Delivery::CannotKeep => skipped(),
-        },
-        Err(error) => TargetResult::not_carried_out(target, ActionKind::Task, &error),
     }
 }

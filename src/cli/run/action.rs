@@ -12,19 +12,24 @@ use crate::cli::target_selection::TargetSelection;
 use crate::dispatch::{Dispatcher, Rollout, RolloutOutcome, StepContext};
 use crate::exec::{Action, Environment};
 use crate::journal::Subject;
-use crate::model::{Hash, JsonMap, Result, StepPath, Value};
+use crate::model::{Error, Hash, JsonMap, Result, StepPath, Value, did_you_mean, kind};
 use crate::plan::Failure;
 use crate::task;
+
+/// The fields of the result of a command or a script.
+const OUTPUT_FIELDS: [&str; 4] = ["stdout", "stderr", "merged_output", "exit_code"];
 
 /// Runs or resumes one action: on all its targets at once, or in batches.
 pub async fn run(request: &RunRequest<'_>, context: &Context<'_>) -> Result<Conclusion> {
     request.refuse_masked(context)?;
     let environment = request.environment(context)?;
     let (action, given) = build(request, context, environment.clone())?;
+    check_shown_field(&action, context)?;
     let selection_flags = TargetSelection::read(context)?;
     let selection = selection_flags.require_targets()?;
     let inventory = Arc::new(context.inventory(&selection_flags)?);
     selection_flags.check_certnames(&inventory, context)?;
+    inventory.keep_undecided();
     let targets = &inventory.select(selection)?;
     inventory.check_narrowing()?;
     selection_flags.warn_if_none_chosen(context);
@@ -62,6 +67,21 @@ pub async fn run(request: &RunRequest<'_>, context: &Context<'_>) -> Result<Conc
     };
     let invocation = request.invocation(context, &selection_flags, &given, &environment);
     attempt::run(context, invocation, request.noop, &inventory, work).await
+}
+
+/// Refuses a `--show` that is known to find nothing, since the output would be lost.
+fn check_shown_field(action: &Action, context: &Context) -> Result<()> {
+    match (action, context.flags.run.show.as_deref()) {
+        (Action::Command { .. } | Action::Script(_), Some(field))
+            if !OUTPUT_FIELDS.contains(&field) =>
+        {
+            let msg =
+                format!("--show: the result of a {} has no field {field}", action.kind().name());
+            let fields = format!("these exist: {}", OUTPUT_FIELDS.join(", "));
+            Err(Error::new(kind::CLI, msg).hint(did_you_mean(field, OUTPUT_FIELDS, fields)))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Returns the action, and those of its parameters that the operator gave.

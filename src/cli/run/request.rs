@@ -114,7 +114,12 @@ impl RunRequest<'_> {
             targets: selection_flags.canonical(),
             limit: selection_flags.limit.clone(),
             exclude: selection_flags.exclude.clone(),
-            flags: context.flags_for_resume.to_vec(),
+            flags: context
+                .flags_for_resume
+                .iter()
+                .cloned()
+                .chain(selection_flags.where_flag_for_resume())
+                .collect(),
         };
         (invocation, given_secrets)
     }

@@ -12,7 +12,8 @@ use crate::cli::context::Context;
 use crate::dispatch::AttemptOutcome;
 use crate::journal::{Overview, Store, Subject};
 use crate::model::{
-    Error, Result, ResultSet, Warning, describe_io, first_and_others, kind, random_token,
+    Error, Result, ResultSet, TargetResult, Warning, describe_io, first_and_others, kind,
+    random_token,
 };
 use crate::project::read_source;
 
@@ -35,6 +36,18 @@ enum RerunStatus {
     Failure,
     /// The target's steps succeeded, and the plan stopped with more to come for it.
     Unfinished,
+    /// The target has failed because `--where` could not tell whether it was meant.
+    Undecided,
+}
+
+impl RerunStatus {
+    fn of(result: &TargetResult) -> Self {
+        match result.ok() {
+            true => Self::Success,
+            false if result.failed_with(&[kind::UNDECIDED]) => Self::Undecided,
+            false => Self::Failure,
+        }
+    }
 }
 
 fn read_entries(context: &Context) -> Result<Vec<Entry>> {
@@ -57,9 +70,18 @@ pub fn read(context: &Context, wanted: Rerun) -> Result<Vec<String>> {
     let is_wanted = |entry: &Entry| match wanted {
         Rerun::All => true,
         Rerun::Success => entry.status == RerunStatus::Success,
-        Rerun::Failure => entry.status == RerunStatus::Failure,
+        Rerun::Failure => matches!(entry.status, RerunStatus::Failure | RerunStatus::Undecided),
     };
-    Ok(read_entries(context)?.into_iter().filter(is_wanted).map(|entry| entry.target).collect())
+    let entries = Vec::from_iter(read_entries(context)?.into_iter().filter(is_wanted));
+    let undecided = Vec::from_iter(entries.iter().filter(|it| it.status == RerunStatus::Undecided));
+    if let Some(first) = undecided.first().filter(|_| context.flags.selection.condition.is_none()) {
+        let targets = first_and_others(&first.target, undecided.len());
+        let msg =
+            format!("the last run's --where could not judge {targets}, which may not be meant");
+        return Err(Error::new(kind::CLI, msg)
+            .hint("give the same --where again, or name the targets with --targets"));
+    }
+    Ok(entries.into_iter().map(|entry| entry.target).collect())
 }
 
 /// Refuses `--rerun failure` for a plan that has left targets unfinished. To run it again on its
@@ -119,7 +141,7 @@ pub fn record(
 pub fn record_results(context: &Context, results: &ResultSet) {
     let entries = results.results().iter().map(|result| Entry {
         target: result.target.name.clone(),
-        status: if result.ok() { RerunStatus::Success } else { RerunStatus::Failure },
+        status: RerunStatus::of(result),
         run_id: None,
     });
     save(context, &Vec::from_iter(entries));
@@ -156,7 +178,7 @@ fn entries(
     for result in outcome.tolerated.iter().chain(&outcome.results).flat_map(ResultSet::results) {
         let status = targets.entry(&result.target.name).or_insert(RerunStatus::Success);
         if !result.ok() {
-            *status = RerunStatus::Failure;
+            *status = RerunStatus::of(result);
         }
     }
     for name in &outcome.unfinished {

@@ -9,7 +9,9 @@ use serde_json::json;
 use super::section::section;
 use crate::inventory::ListedTarget;
 use crate::model::secret::{Scope, SecretKind, Secrets, redact_guesses};
-use crate::model::{Json, REDACTED, Secret, Target, count};
+use crate::model::{Json, REDACTED, Result, Secret, Target, TargetResult, count};
+use crate::output::run::result::ResultText;
+use crate::output::run::shown_field::ShownField;
 use crate::output::screen::{Screen, Tone, readable};
 
 /// The targets that a selection names, and the inventory that they come from.
@@ -18,6 +20,10 @@ pub struct TargetListing {
     /// The same targets with all their data, for `--detail`. Each is described only as it is
     /// printed, since there may be very many.
     pub details: Option<Vec<Arc<Target>>>,
+    /// The field of `details` that `--show` asks for, whose values are then all that is printed.
+    pub field: Option<String>,
+    /// A failure for each target whose facts `--where` needs and could not gather.
+    pub undecided: Vec<Arc<TargetResult>>,
     /// What was typed without echo, and so is not echoed afterwards either.
     pub answers: Vec<Secret>,
     /// The secrets that the command has come to know, such as those in a plugin's settings.
@@ -29,7 +35,38 @@ pub struct TargetListing {
 }
 
 impl TargetListing {
+    /// Fails if `--show` asks for a field that no target has.
+    pub fn require_field(&self) -> Result<()> {
+        let Some(error) = self.shown_field().and_then(|it| it.not_found_error("target")) else {
+            return Ok(());
+        };
+        let fact = self.field.as_deref().and_then(|field| field.strip_prefix("facts."));
+        let asking =
+            |fact| format!("`volley task run facts --show {fact}` asks the targets themselves");
+        let hint = fact
+            .map(|fact| format!("{}; {}", error.hint.as_deref().unwrap_or_default(), asking(fact)));
+        Err(error.hint_if(hint))
+    }
+
+    /// Groups the targets by their values of the field, if `--show` names one.
+    fn shown_field(&self) -> Option<ShownField> {
+        let mut shown = ShownField::new(self.field.as_ref()?);
+        shown.begin_table("inventory");
+        for target in self.details.iter().flatten() {
+            if target.unreadable.iter().any(|(keys, _)| shown.keys().starts_with(keys)) {
+                shown.add_unknown(&target.name);
+            } else {
+                shown.add_target(&target.name, &self.describe(target));
+            }
+        }
+        self.undecided.iter().for_each(|result| shown.add_failure(result));
+        Some(shown)
+    }
+
     pub(in crate::output) fn to_json(&self) -> Json {
+        if let Some(shown) = self.shown_field() {
+            return shown.to_json(false);
+        }
         let all: Vec<Json> = match &self.details {
             Some(details) => self.describe_all(details).collect(),
             None => self.targets.iter().map(|it| it.name.as_str().into()).collect(),
@@ -47,10 +84,19 @@ impl TargetListing {
         document["inventory"]["default"] = path(&self.default).into();
         document["targets"] = all.into();
         document["count"] = self.targets.len().into();
+        if !self.undecided.is_empty() {
+            document["failed"] = self.undecided.iter().map(|result| result.to_json()).collect();
+        }
         document
     }
 
     pub(in crate::output) fn print(&self, screen: &mut Screen) {
+        for result in &self.undecided {
+            ResultText::full(result).print_section(screen, &result.target.name);
+        }
+        if let Some(shown) = self.shown_field() {
+            return shown.print(screen, false);
+        }
         let name = |it: &ListedTarget| {
             format!("{}{}", it.name, if it.adhoc { " (not in the inventory)" } else { "" })
         };
@@ -63,7 +109,11 @@ impl TargetListing {
         let missing = || format!("none; the project's would be {}", self.default.display());
         let file = self.file.as_ref().map_or_else(missing, |file| file.display().to_string());
         section(screen, "Inventory", [file]);
-        screen.say(Tone::Plain, &count(self.targets.len(), "target"));
+        let failed = match self.undecided.len() {
+            0 => String::new(),
+            number => format!(", and {number} failed"),
+        };
+        screen.say(Tone::Plain, &format!("{}{failed}", count(self.targets.len(), "target")));
     }
 
     fn describe_all(&self, targets: &[Arc<Target>]) -> impl Iterator<Item = Json> {

@@ -8,8 +8,9 @@ use std::time::Duration;
 use super::dry_run_summary::DryRunSummary;
 use super::fold::ResultGroups;
 use super::result::{self, ResultText};
+use super::shown_field::ShownField;
 use super::summary::{Summary, counts};
-use super::{is_shown_at_end, print_run_id};
+use super::{is_shown_at_end, is_unchanged, print_run_id};
 use crate::model::{
     ActionKind, Batch, Change, Event, ResultSet, Status, StepInfo, Stream, Target, TargetResult,
     count, kind,
@@ -27,6 +28,13 @@ const CAUGHT: &str = " (caught by the plan)";
 #[derive(Default)]
 pub struct HumanRenderer {
     verbose: bool,
+    changes_only: bool,
+    /// With `--changes-only`, the headings of the running step and batch, until a result is printed
+    /// under them. A step or a batch that has nothing to show is thus left out as a whole.
+    held_step_heading: Option<String>,
+    held_batch_heading: Option<String>,
+    /// The values for `--show`. Outside a plan they take the place of the successful results.
+    shown_field: Option<ShownField>,
     cwd: PathBuf,
     in_plan: bool,
     /// Whether a failure that has not ended the run must have been caught.
@@ -51,9 +59,34 @@ pub struct HumanRenderer {
 
 impl HumanRenderer {
     pub fn new(settings: &Settings) -> Self {
-        let verbose = settings.verbose;
-        let cwd = settings.cwd.clone();
-        Self { verbose, cwd, dry_run_summary: DryRunSummary::of(settings), ..Self::default() }
+        Self {
+            verbose: settings.verbose,
+            changes_only: settings.changes_only,
+            shown_field: ShownField::of(settings),
+            cwd: settings.cwd.clone(),
+            dry_run_summary: DryRunSummary::of(settings),
+            ..Self::default()
+        }
+    }
+
+    fn is_left_out(&self, result: &TargetResult) -> bool {
+        self.changes_only && is_unchanged(result)
+    }
+
+    fn print_held_headings(&mut self, screen: &mut Screen) {
+        for heading in
+            self.held_step_heading.take().into_iter().chain(self.held_batch_heading.take())
+        {
+            screen.say(Tone::Heading, &heading);
+        }
+    }
+
+    /// Prints the headings that have just been set, unless they are to wait for a result. Those of
+    /// a concurrent rollout cannot, as another's may take their place.
+    fn announce(&mut self, step: &StepInfo, screen: &mut Screen) {
+        if !self.changes_only || step.is_concurrent {
+            self.print_held_headings(screen);
+        }
     }
 
     fn start_step(&mut self, step: &StepInfo) {
@@ -76,9 +109,11 @@ impl HumanRenderer {
                 _ => CAUGHT,
             };
         }
-        if result.ok() && !self.in_plan && !self.verbose {
+        let shows_successes = self.in_plan || (self.verbose && self.shown_field.is_none());
+        if (result.ok() && !shows_successes) || self.is_left_out(result) {
             return;
         }
+        self.print_held_headings(screen);
         let text = self.describe(result);
         match self.positions.get(&result.target.name) {
             Some(position) => self.held_results.add(*position, result, text),
@@ -87,7 +122,11 @@ impl HumanRenderer {
     }
 
     fn describe(&self, result: &TargetResult) -> ResultText {
-        if self.in_plan {
+        if self.in_plan && self.changes_only && result.ok() && !result.parts.is_empty() {
+            let mut changes = result.clone();
+            changes.parts.retain(|part| !is_unchanged(&part.result));
+            ResultText::brief(&changes, self.verbose)
+        } else if self.in_plan {
             ResultText::brief(result, self.verbose)
         } else {
             ResultText::full(result)
@@ -113,8 +152,9 @@ impl HumanRenderer {
         screen: &mut Screen,
     ) {
         let summary = std::mem::take(&mut self.summary);
+        let Self { verbose, changes_only, .. } = *self;
         let mut renderer =
-            Self { verbose: self.verbose, in_plan: true, summary, ..Self::default() };
+            Self { verbose, changes_only, in_plan: true, summary, ..Self::default() };
         renderer.start_step(step);
         for result in results.results() {
             renderer.finish_target(result, screen);
@@ -128,7 +168,12 @@ impl HumanRenderer {
         for result in results.results() {
             self.summary.add_targets(&[&result.target.name]);
             self.summary.record(result);
-            self.show(&ResultText::full(result), &result.target.name, screen);
+            if !result.ok() || self.shown_field.is_none() {
+                self.show(&ResultText::full(result), &result.target.name, screen);
+            }
+        }
+        if let Some(shown) = &mut self.shown_field {
+            shown.add_results("lookup", results.results());
         }
         self.duration = results.results().iter().map(|result| result.duration).max();
     }
@@ -166,6 +211,9 @@ impl Renderer for HumanRenderer {
         if let Some(summary) = &mut self.dry_run_summary {
             summary.update(event);
         }
+        if let Some(shown) = &mut self.shown_field {
+            shown.update(event);
+        }
         match event {
             Event::RunStarted(run) => print_run_id(run, screen),
             Event::PlanStarted { title, is_plan } => {
@@ -177,17 +225,21 @@ impl Renderer for HumanRenderer {
                 self.duration = Some(*duration);
                 screen.say(Tone::Plain, &format!("Finished: {title} in {}", seconds(duration)));
             }
+            Event::StepStarted(step) if is_shown_at_end(step) && self.changes_only => {}
             Event::StepStarted(step) if is_shown_at_end(step) => {
                 screen.say(Tone::Heading, &starting_line(step));
             }
             Event::StepStarted(step) => {
                 self.start_step(step);
                 if self.in_plan {
-                    screen.say(Tone::Heading, &starting_line(step));
+                    self.held_step_heading = Some(starting_line(step));
+                    self.announce(step, screen);
                 }
             }
             Event::StepFinished { step, results, duration, .. } if is_shown_at_end(step) => {
-                screen.say(Tone::Plain, &finished_line(step, results, duration));
+                if !self.changes_only || !results.results().iter().all(|it| is_unchanged(it)) {
+                    screen.say(Tone::Plain, &finished_line(step, results, duration));
+                }
                 self.print_concurrent_results(step, results, screen);
             }
             Event::StepFinished { step, results, halt, duration } => {
@@ -196,24 +248,29 @@ impl Renderer for HumanRenderer {
                 if self.in_plan {
                     if let Some(reason) = halt {
                         self.failure_note = CAUGHT;
+                        self.print_held_headings(screen);
                         screen.say(Tone::Bad, &format!("Halted: {reason}"));
                     }
-                    screen.say(Tone::Plain, &finished_line(step, results, duration));
+                    if self.held_step_heading.take().is_none() {
+                        screen.say(Tone::Plain, &finished_line(step, results, duration));
+                    }
                 }
             }
-            Event::StepSkipped(step) => {
+            Event::StepSkipped(step) if !self.changes_only => {
                 let label = &step.label;
                 screen.say(Tone::Plain, &format!("Not run: {label}, as its `when` is false"))
             }
-            Event::BatchStarted { batch: Batch { number, of, targets }, .. } if *of > 1 => {
+            Event::BatchStarted { step, batch: Batch { number, of, targets } } if *of > 1 => {
                 self.batch_counts.clear();
-                screen.say(
-                    Tone::Heading,
-                    &format!("Batch {number} of {of}: {}", describe_targets(targets)),
-                );
+                let targets = describe_targets(targets);
+                self.held_batch_heading = Some(format!("Batch {number} of {of}: {targets}"));
+                self.announce(step, screen);
             }
             Event::BatchFinished { batch: Batch { number, of, .. }, duration, .. } if *of > 1 => {
                 self.print_held_results(screen);
+                if self.held_batch_heading.take().is_some() {
+                    return;
+                }
                 let duration = seconds(duration);
                 let counts = counts(&self.batch_counts);
                 screen.say(
@@ -249,6 +306,10 @@ impl Renderer for HumanRenderer {
             _ => {}
         }
         if let Some(duration) = self.duration {
+            if let Some(shown) = &self.shown_field {
+                shown.print(screen, self.in_plan);
+                shown.warn_if_nowhere(screen);
+            }
             let has_returned = matches!(outcome, Outcome::Returned { .. });
             if let Some(summary) = &mut self.dry_run_summary {
                 summary.print(screen, outcome.has_reached_end());

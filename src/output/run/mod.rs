@@ -5,10 +5,12 @@ pub mod fold;
 pub mod human;
 pub mod progress;
 pub mod result;
+pub mod shown_field;
 pub mod summary;
 
+use super::details::ResultView;
 use super::screen::{Screen, Tone};
-use crate::model::{Event, RunInfo, StepInfo};
+use crate::model::{Change, Event, RunInfo, StepInfo, TargetResult};
 
 /// Prints the id of a run that has a journal. It comes first, so that the operator has it even if
 /// Volley is killed.
@@ -38,4 +40,12 @@ pub fn is_hidden(event: &Event) -> bool {
 /// with those of the steps beside it.
 pub fn is_shown_at_end(step: &StepInfo) -> bool {
     step.is_concurrent && !step.is_rollout
+}
+
+/// Returns whether `--changes-only` leaves a result out: it says that nothing has changed, so does
+/// each of its parts, and none of them has a warning.
+pub fn is_unchanged(result: &TargetResult) -> bool {
+    result.change() == Change::Unchanged
+        && ResultView::from(result).details(None, false).is_empty()
+        && result.parts.iter().all(|part| is_unchanged(&part.result))
 }

@@ -4,7 +4,7 @@
 //! Volley's Jinja is stricter than minijinja's, because what it computes is sent to targets. A null
 //! or a secret never silently becomes text, and an unknown value is never taken for an absent one.
 //!
-//! - `inline_template`, `template_file` and `inventory` are the three entry points.
+//! - `inline_template`, `template_file`, `inventory` and `target_condition` are the entry points.
 //! - `tokens` splits a text into tags. `free_variables`, `members`, `vocabulary`, `calls`,
 //!   `includes` and `syntax_errors` use those to find errors without rendering anything.
 //! - `environment`, `filters`, `operands` and `conditions` make evaluation strict.
@@ -30,6 +30,7 @@ mod lint_unevaluated;
 mod members;
 mod operands;
 mod syntax_errors;
+mod target_condition;
 mod template_file;
 #[cfg(test)]
 mod tests;
@@ -45,6 +46,7 @@ pub use inline_template::{InlineTemplate, reads_variable};
 pub use inventory::evaluate_inventory_variable;
 pub use lint_unevaluated::unevaluated_jinja;
 pub use members::{StaticType, StaticTypes};
+pub use target_condition::{Answer, NameSurvey, TargetCondition, TargetData};
 pub use template_file::TemplateFile;
 pub use variables::Variables;
 

@@ -378,7 +378,9 @@ async fn run_task_with(call: ActionCall<'_, '_>) -> Flow {
         let action = action.map_err(|error| error.context(&target.name))?;
         actions.push((target.clone(), call.prepare(action.into())));
     }
-    let label = call.description.clone().unwrap_or(format!("task {task}"));
+    let prepared = actions.iter().map(|(_, action)| action);
+    let by_subject = || PreparedAction::label_by_subject(call.fiber.run.dispatcher, prepared);
+    let label = call.description.clone().or_else(by_subject).unwrap_or(format!("task {task}"));
     call.send(&label, &actions).await
 }
 

@@ -79,7 +79,8 @@ impl<'a> WorkBuilder<'a> {
         Ok(all)
     }
 
-    /// Returns the step's label, which is that of its actions if they share one.
+    /// Returns the step's label, which is that of its actions if they share one, and otherwise names
+    /// their subjects if it can.
     pub fn label(&self, work: &[(Arc<Target>, Work)]) -> Result<String> {
         let work = || work.iter().map(|(_, work)| work).chain(self.common.get());
         let mut labels = work().flat_map(Work::actions).map(|action| &action.label);
@@ -90,6 +91,12 @@ impl<'a> WorkBuilder<'a> {
             _ => self
                 .frame
                 .description_of(self.step)?
+                .or_else(|| {
+                    PreparedAction::label_by_subject(
+                        self.run.dispatcher,
+                        work().flat_map(Work::actions),
+                    )
+                })
                 .unwrap_or_else(|| self.step.written_label.clone()),
         })
     }
