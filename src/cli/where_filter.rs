@@ -10,7 +10,7 @@ use super::facts;
 use crate::dispatch::fan_out;
 use crate::exec::{DirectExecutor, Executor, RunContext, Settings};
 use crate::inventory::{KnownNames, TargetFilter, Verdict};
-use crate::model::secret::Scope;
+use crate::model::secret::{Scope, guess_credentials};
 use crate::model::{
     Error, Event, Json, JsonMap, REDACTED, Result, Target, TargetResult, Workstation, count, kind,
 };
@@ -59,6 +59,7 @@ impl WhereFilter {
         let secrets = self.run.events.secrets().current();
         let is_secret = self.has_read_secret.load(Ordering::Relaxed)
             || self.condition.reads_secret(&Target::workstation(&self.workstation))
+            || !guess_credentials("", &self.text.as_str().into()).is_empty()
             || secrets.is_in(&self.text, Scope::Stored);
         if is_secret { REDACTED } else { &self.text }
     }

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use super::index::{ALL, Index};
 use super::pins::Members;
 use crate::model::{
-    ActionKind, Error, Events, RESULT_SET, Result, Target, TargetResult, Value, Warning,
+    ActionKind, Error, Event, Events, RESULT_SET, Result, Target, TargetResult, Value, Warning,
     first_and_others, kind,
 };
 
@@ -56,6 +56,7 @@ pub enum Verdict {
 pub struct Filtering {
     filter: Arc<dyn TargetFilter>,
     events: Events,
+    is_resume: bool,
     state: Mutex<State>,
 }
 
@@ -91,11 +92,12 @@ impl Filtering {
         }
         let state = State {
             recorded: verdicts.len(),
+            reported: verdicts.len(),
             are_names_checked: !verdicts.is_empty(),
             verdicts,
             ..State::default()
         };
-        Self { filter, events, state: Mutex::new(state) }
+        Self { filter, events, is_resume: !pinned.is_empty(), state: Mutex::new(state) }
     }
 
     /// Lets the targets whose facts cannot be gathered stay in selections.
@@ -186,14 +188,22 @@ impl Filtering {
         Ok(())
     }
 
-    /// Warns of the targets that were left out for want of a value, and of empty selections.
+    /// Tells of empty selections, and of the targets that were left out where that may surprise.
     fn report(&self, state: &mut State, index: &Index) -> Result<()> {
         self.check_names(state, index)?;
         let mut lacking = IndexMap::<&str, Vec<&str>>::new();
+        let mut left_out = Vec::new();
         for (name, verdict) in &state.verdicts[state.reported..] {
-            if let Verdict::Lacks(path) = verdict {
-                lacking.entry(path).or_default().push(name);
+            match verdict {
+                Verdict::Lacks(path) => lacking.entry(path).or_default().push(name),
+                Verdict::LeftOut => left_out.push(name.as_str()),
+                _ => {}
             }
+        }
+        // An earlier attempt may have reported these as failed, and this one will not try them.
+        if self.is_resume && !left_out.is_empty() {
+            let text = format!("Newly judged, and left out by --where: {}", list(&left_out));
+            self.events.emit(Event::Notice(text));
         }
         for (path, names) in lacking {
             let msg = format!(

@@ -93,6 +93,9 @@ impl FieldSearch {
 
     /// Returns a hint for a field that was not found, with any suggestion and the fields that exist.
     pub fn hint(&self) -> String {
+        if self.names_at_depth.is_empty() && self.depth > 0 {
+            return format!("{} has no fields", self.keys[..self.depth].join("."));
+        }
         let mut fields = self.existing_fields();
         if fields.len() > MAX_LISTED {
             let others = fields.split_off(MAX_LISTED);

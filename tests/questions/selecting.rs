@@ -77,6 +77,19 @@ fn a_target_whose_facts_cannot_be_gathered_fails_and_is_not_acted_on() {
 }
 
 #[test]
+fn a_resume_leaves_out_an_undecided_target_that_proves_not_to_be_meant() {
+    let project = fleet_with_data();
+    std::fs::remove_dir(project.path("../fleet/db1")).unwrap();
+    project.write("../fleet/db1", "");
+    project.run(&format!("task run demo::mark step=a -t db1,web1 --batch 1 {IS_OLD}")).failed();
+    remove(&project, "../fleet/db1");
+    std::fs::create_dir(project.path("../fleet/db1")).unwrap();
+    project.write("stage", "new");
+    project.run("plan resume").ok().complains(&["left out by --where: db1"]);
+    assert_eq!(take_log(&project), "web1 a");
+}
+
+#[test]
 fn a_plan_is_refused_if_a_target_of_any_step_cannot_be_judged() {
     let project = fleet_with_data();
     project.plan(

@@ -62,7 +62,7 @@ fn a_plan_ends_with_the_steps_that_have_the_field() {
     outcome
         .prints(&["app.version of task demo::version:\n  2.0  web1\n"])
         .never_shows("of command");
-    project.run("plan run demo::it --show stdout --noop").ok().prints(&["(not known)  web1"]);
+    project.run("plan run demo::it --show changed --noop").ok().prints(&["(not known)  web1"]);
 }
 
 #[test]

@@ -45,7 +45,10 @@ pub fn is_shown_at_end(step: &StepInfo) -> bool {
 /// Returns whether `--changes-only` leaves a result out: it says that nothing has changed, so does
 /// each of its parts, and none of them has a warning.
 pub fn is_unchanged(result: &TargetResult) -> bool {
-    result.change() == Change::Unchanged
+    // A download counts as unchanged without saying so.
+    let says_so = result.changed() == Some(false) || !result.parts.is_empty();
+    says_so
+        && result.change() == Change::Unchanged
         && ResultView::from(result).details(None, false).is_empty()
         && result.parts.iter().all(|part| is_unchanged(&part.result))
 }

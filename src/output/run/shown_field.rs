@@ -9,7 +9,8 @@ use serde_json::json;
 use super::{is_shown_at_end, is_unchanged};
 use crate::model::field_search::{FieldSearch, follow};
 use crate::model::{
-    Error, Event, Json, REDACTED, Status, StepInfo, StepPath, Stream, TargetResult, count, kind,
+    Error, Event, Json, REDACTED, ResultOrigin, Status, StepInfo, StepPath, Stream, TargetResult,
+    count, kind,
 };
 use crate::output::screen::{Screen, Tone};
 use crate::output::{Settings, names};
@@ -92,7 +93,9 @@ impl ShownField {
         for result in results {
             let name = &result.target.name;
             let top_field = self.keys().first().and_then(|key| result.field(key));
-            let is_unknown = top_field.is_some_and(|field| field.as_unknown().is_some());
+            // The few fields of an action that was not tried are only placeholders.
+            let is_unknown = result.origin == ResultOrigin::Untried
+                || top_field.is_some_and(|field| field.as_unknown().is_some());
             let document = || Json::Object(result.whole_value().into_owned());
             match result.status {
                 Status::Failure => self.add_failure(result),

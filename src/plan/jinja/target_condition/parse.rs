@@ -93,7 +93,7 @@ impl Parser<'_> {
             "write it as in \"vars.role == 'web' and facts.os.family != 'RedHat'\"; if a part comes \
              from a shell variable, check that the variable is set"
         };
-        Error::new(kind::CLI, msg).hint(hint)
+        Error::new(kind::CLI, msg.replace("variable block", "the expression")).hint(hint)
     }
 
     /// Returns the structure of an expression that is known to be valid.
