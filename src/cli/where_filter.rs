@@ -54,7 +54,8 @@ impl WhereFilter {
         })
     }
 
-    /// Returns the expression as a journal may hold it, which is not at all if it may hold a secret.
+    /// Returns the expression as a journal may hold it, which is not at all if it may hold a
+    /// secret.
     pub fn text_for_journal(&self) -> &str {
         let secrets = self.run.events.secrets().current();
         let is_secret = self.has_read_secret.load(Ordering::Relaxed)
@@ -137,7 +138,8 @@ impl TargetFilter for WhereFilter {
         let open = Vec::from_iter(open.map(|(target, _)| target));
         let mut gathered = Vec::new().into_iter();
         if !open.is_empty() {
-            // The inventory is asked for targets from inside expressions, which cannot be suspended.
+            // The inventory is asked for targets from inside expressions, which cannot be
+            // suspended.
             let runtime = tokio::runtime::Handle::current();
             gathered = tokio::task::block_in_place(|| runtime.block_on(self.judge_by_facts(&open)))
                 .into_iter();
@@ -158,8 +160,8 @@ impl TargetFilter for WhereFilter {
     }
 }
 
-/// The `TargetFilter` of a resume whose journal does not hold the expression. It is asked only about
-/// the targets that no earlier attempt has judged.
+/// The `TargetFilter` of a resume whose journal does not hold the expression. It is asked only
+/// about the targets that no earlier attempt has judged.
 pub struct WithheldFilter;
 
 impl TargetFilter for WithheldFilter {

@@ -317,8 +317,8 @@ impl Action {
         }
     }
 
-    /// Returns the label of actions that run one task, such as `file /etc/a, /etc/b`. Returns `None`
-    /// for any others, and if one has no subject, or a subject that `scrub` would change.
+    /// Returns the label of actions that run one task, such as `file /etc/a, /etc/b`. Returns
+    /// `None` for any others, and if one has no subject, or a subject that `scrub` would change.
     pub fn label_by_subject<'a>(
         actions: impl IntoIterator<Item = &'a Self>,
         scrub: impl Fn(&str) -> String,

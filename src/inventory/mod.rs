@@ -63,7 +63,8 @@ use index::Index;
 pub struct Inventory {
     index: Mutex<Index>,
     resolver: resolve::Resolver,
-    /// The verdicts of `--where`. They are not part of the index, so a rehearsal does not undo them.
+    /// The verdicts of `--where`. They are not part of the index, so a rehearsal does not undo
+    /// them.
     filtering: Option<Filtering>,
     /// The file that the inventory was read from, if that exists.
     pub file: Option<PathBuf>,
@@ -188,9 +189,9 @@ impl Inventory {
         self.filtering.as_ref().map_or(Ok(()), |filtering| filtering.check(&index))
     }
 
-    /// Has a target whose facts `--where` cannot gather stay in the selection, where it is otherwise
-    /// an error. This is for a command in which no target depends on another. Whatever would act on
-    /// such a target must report `why_undecided` instead.
+    /// Has a target whose facts `--where` cannot gather stay in the selection, where it is
+    /// otherwise an error. This is for a command in which no target depends on another. Whatever
+    /// would act on such a target must report `why_undecided` instead.
     pub fn keep_undecided(&self) {
         self.filtering.iter().for_each(Filtering::keep_undecided);
     }

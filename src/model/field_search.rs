@@ -91,7 +91,8 @@ impl FieldSearch {
         Some(keys.join("."))
     }
 
-    /// Returns a hint for a field that was not found, with any suggestion and the fields that exist.
+    /// Returns a hint for a field that was not found, with any suggestion and the fields that
+    /// exist.
     pub fn hint(&self) -> String {
         if self.names_at_depth.is_empty() && self.depth > 0 {
             return format!("{} has no fields", self.keys[..self.depth].join("."));

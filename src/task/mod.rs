@@ -71,8 +71,8 @@ impl Task {
             .map_or(*claim == true, |exceptions| !exceptions.iter().any(is_given))
     }
 
-    /// Returns what the task is about with these arguments, such as a path or some packages. That is
-    /// nothing unless its metadata names a `subject`, and the value is plain and not sensitive.
+    /// Returns what the task is about with these arguments, such as a path or some packages. That
+    /// is nothing unless its metadata names a `subject`, and the value is plain and not sensitive.
     pub fn subjects(&self, arguments: &Hash) -> Vec<String> {
         let name = self.metadata["extensions"]["volley"]["subject"].as_str();
         let value = name.and_then(|name| arguments.get(name));

@@ -79,8 +79,8 @@ impl<'a> WorkBuilder<'a> {
         Ok(all)
     }
 
-    /// Returns the step's label, which is that of its actions if they share one, and otherwise names
-    /// their subjects if it can.
+    /// Returns the step's label, which is that of its actions if they share one, and otherwise
+    /// names their subjects if it can.
     pub fn label(&self, work: &[(Arc<Target>, Work)]) -> Result<String> {
         let work = || work.iter().map(|(_, work)| work).chain(self.common.get());
         let mut labels = work().flat_map(Work::actions).map(|action| &action.label);

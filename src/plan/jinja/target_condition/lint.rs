@@ -54,7 +54,8 @@ pub fn check(tokens: &[SpannedToken], locate: impl Fn(Range<usize>) -> Span) -> 
     errors.finish()
 }
 
-/// Returns the names in `'web' in groups`, `name == 'web1'`, `name in ['web1']` and their opposites.
+/// Returns the names in `'web' in groups`, `name == 'web1'`, `name in ['web1']` and their
+/// opposites.
 pub fn literals(spanned: &[SpannedToken]) -> Vec<Literal> {
     use Token::{BracketClose, BracketOpen, Comma, Eq, Ident, Ne, ParenClose, ParenOpen, Str};
     let tokens = Vec::from_iter(spanned.iter().map(|(token, _)| token));

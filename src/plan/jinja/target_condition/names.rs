@@ -60,7 +60,8 @@ impl NameSurvey {
 }
 
 impl TargetCondition {
-    /// Fails if the condition spells out the name of a group or of a target that is not among these.
+    /// Fails if the condition spells out the name of a group or of a target that is not among
+    /// these.
     pub fn check_literals(&self, groups: &[&str], targets: &[&str]) -> Result<()> {
         let mut errors = Errors::default();
         for literal in &self.literals {

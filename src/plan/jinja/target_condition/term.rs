@@ -83,8 +83,8 @@ impl Term {
         }
     }
 
-    /// Returns the variables to evaluate with. Jinja would fail at `vars.a.b is defined` for want of
-    /// `vars.a`, so the maps above an optional value are added where they are missing.
+    /// Returns the variables to evaluate with. Jinja would fail at `vars.a.b is defined` for want
+    /// of `vars.a`, so the maps above an optional value are added where they are missing.
     fn context(&self, data: &TargetData) -> Jinja {
         let mut variables = data.variables.clone();
         for path in self.paths.iter().filter(|path| path.is_optional) {
