@@ -29,7 +29,7 @@ mod workstation_puppet;
 
 pub use apply::{QUERY_TASK, RESOURCES_VARIABLE};
 pub use check::{CheckOptions, CheckPhase};
-pub use jinja::evaluate_inventory_variable;
+pub use jinja::{Answer, NameSurvey, TargetCondition, TargetData, evaluate_inventory_variable};
 pub use library::{Library, list};
 pub use run::PlanRunner;
 pub use run::conditions::EXISTS_TASK;
