@@ -119,7 +119,7 @@ async fn prepare_resume(
     work: &impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
 ) -> Result<()> {
     rehearsal.differences.warn_of_each(&dispatcher.events);
-    if !rehearsal.uncollected.is_empty() {
+    if !rehearsal.uncollected.is_empty() && dispatcher.mode() == Mode::Real {
         replay::collect_all(dispatcher, &rehearsal.uncollected).await;
         let second = rehearsal_dispatcher(&dispatcher.setup, dispatcher.recorded.borrow().clone());
         second.replay.borrow_mut().collected = dispatcher.replay.borrow().collected.clone();

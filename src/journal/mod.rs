@@ -4,13 +4,14 @@
 //!
 //! `writer` appends each `Record` as a `line`. Reading the records back builds either a
 //! `ResumeState`, for deciding what to do again, or a `History`, for showing what was done. `store`
-//! finds a project's journals.
+//! finds a project's journals, and `rollbacks` ties a run to the runs that undo it.
 
 mod history;
 mod line;
 mod other_runs;
 mod record;
 mod resume_state;
+mod rollbacks;
 mod rollout_claims;
 mod store;
 mod stored_result;
@@ -23,6 +24,7 @@ pub use record::{
 pub use resume_state::{
     INCONCLUSIVE_KINDS, PhaseProgress, RecordedAction, RecordedTurn, ResumeState,
 };
+pub use rollbacks::{ChangedTarget, RollbackRecords, Rollbacks, UndoExtent};
 pub use rollout_claims::{Claim, RolloutClaims};
 pub use store::Store;
 pub use stored_result::{StoredResult, is_storable};

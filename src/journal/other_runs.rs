@@ -12,7 +12,7 @@ use crate::model::{Change, Error, Result, kind};
 /// The most runs that a refusal names.
 const MAX_LISTED: usize = 5;
 /// A file's time may be this much coarser than that of its lines.
-const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
+pub(super) const FILE_TIME_SLACK: Duration = Duration::from_secs(2);
 const WORKSTATION: &str = "localhost";
 
 /// A later run that has done the same thing to some of the same targets, so that a resume of the
@@ -136,10 +136,11 @@ impl Overview {
     }
 
     /// Returns whether the run stopped before its end, or is a plan that has failed targets to try
-    /// again.
+    /// again. A run that is being undone has nothing left to finish.
     pub fn is_unfinished(&self) -> bool {
         let Some(invocation) = &self.invocation else { return false };
         match self.ending {
+            _ if !self.rollbacks.ids.is_empty() => false,
             Some(Ending::Succeeded) => false,
             Some(Ending::Failed) => self.error.is_some() || invocation.subject.is_plan(),
             Some(Ending::Interrupted) | None => true,
@@ -157,6 +158,7 @@ impl Subject {
     /// Returns whether a run of the one subject could overwrite what a run of the other did.
     fn may_overwrite(&self, other: &Self) -> bool {
         match (self, other) {
+            (Self::Rollback { plan, .. }, Self::Plan(other)) => plan == other,
             (Self::Script { script: a, .. }, Self::Script { script: b, .. }) => a == b,
             (Self::Upload { destination: a, .. }, Self::Upload { destination: b, .. }) => a == b,
             (Self::Download { .. }, _) => false,

@@ -7,12 +7,12 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HistoryStatus, StoredResult};
+use super::{HistoryStatus, Rollbacks, StoredResult};
 use crate::inventory::Members;
 use crate::model::{Change, Json, JsonMap, Receipt, StepPath};
 
 /// One thing that has happened in a run. A field that format 1 did not have is optional.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
     /// An attempt begins. This is the first line of a journal, and the first of each resume.
@@ -105,6 +105,27 @@ pub enum Record {
     Restarted {
         step: StepPath,
         target: String,
+    },
+    /// A rollback takes a target out of service again, so the `always` steps that have run for it
+    /// no longer count.
+    AlwaysReset {
+        step: StepPath,
+        target: String,
+    },
+    /// What the operator has told a rollback of the lost outcomes of the run that it undoes.
+    Assumed {
+        done: Vec<ActionKey>,
+        changed: Vec<ActionKey>,
+        unchanged: Vec<ActionKey>,
+    },
+    /// Other runs are undoing this one, or have. The record follows the run's end, and repeats it,
+    /// so that a list of runs still needs only the last line.
+    Undone {
+        rollbacks: Rollbacks,
+        ending: Option<Ending>,
+        error: Option<Json>,
+        counts: Vec<(HistoryStatus, usize)>,
+        last_written: u64,
     },
     /// What a plan saw or did on the workstation, and a resume must not see or do again.
     #[serde(rename = "note")]
@@ -258,11 +279,16 @@ pub struct RunInvocation {
     pub flags: Vec<String>,
 }
 
-/// What a run runs: a plan, a manifest, or one action by itself.
+/// What a run runs: a plan, a plan's rollback, a manifest, or one action by itself.
 #[derive(Clone, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     Plan(String),
+    /// The verb `plan rollback`, with the id of the run that it undoes, and that run's plan.
+    Rollback {
+        run: String,
+        plan: String,
+    },
     Task(String),
     Command(String),
     Script {
@@ -284,19 +310,21 @@ pub enum Subject {
 }
 
 impl Subject {
+    /// Returns whether the run's steps are those of a plan.
     pub fn is_plan(&self) -> bool {
-        matches!(self, Self::Plan(_))
+        matches!(self, Self::Plan(_) | Self::Rollback { .. })
     }
 
     /// Returns whether a target may get more than one action.
     pub fn has_steps(&self) -> bool {
-        matches!(self, Self::Plan(_) | Self::ApplyFile(_) | Self::ApplyCode(_))
+        self.is_plan() || matches!(self, Self::ApplyFile(_) | Self::ApplyCode(_))
     }
 
     /// Returns one line that names the subject, such as `plan shop::release`.
     pub fn title(&self) -> String {
         match self {
             Self::Plan(name) => format!("plan {name}"),
+            Self::Rollback { run, .. } => format!("rollback of {run}"),
             Self::Task(name) => format!("task {name}"),
             Self::Command(text) => format!("command {}", text.trim().lines().next().unwrap_or("")),
             Self::Script { script, .. } => format!("script {script}"),

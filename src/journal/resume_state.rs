@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use super::{ActionKey, Dependencies, Ending, KeptOutcome, Record, RunInvocation, StoredResult};
+use super::{
+    ActionKey, Dependencies, Ending, KeptOutcome, Record, Rollbacks, RunInvocation, StoredResult,
+};
 use crate::inventory::Members;
 use crate::model::{Change, ErrorKind, Json, Phase, StepPath, kind};
 
@@ -24,6 +26,8 @@ pub struct ResumeState {
     pub members: Members,
     /// Every target that a step was selected for.
     pub selected: HashSet<String>,
+    /// The runs that have set out to undo this one.
+    pub rollbacks: Rollbacks,
     /// The names in each batch of each rollout.
     batches: HashMap<StepPath, Vec<Vec<String>>>,
     /// The batches that have begun, by their rollout and their number.
@@ -74,6 +78,10 @@ pub struct RecordedAction {
     pub kept: Option<(KeptOutcome, u64)>,
     /// Whether the action is in doubt from a turn that has been rolled back and begun again.
     pub is_from_earlier_turn: bool,
+    /// When the action was first about to be sent, in milliseconds since 1970.
+    pub first_sent_at: Option<u64>,
+    /// Whether any try has run to an end without saying that it changed nothing.
+    has_run_with_effect: bool,
     /// Whether the action was in doubt before the latest intent, which may turn out to have had no
     /// effect.
     was_in_doubt: bool,
@@ -115,6 +123,16 @@ impl RecordedAction {
         self.may_be_done() || self.result.as_ref().is_some_and(|result| result.sent)
     }
 
+    /// Returns whether any try has changed the target, or may have. A command seldom says.
+    pub fn may_have_changed(&self) -> bool {
+        self.has_run_with_effect || (self.is_in_doubt && !self.is_obsolete())
+    }
+
+    /// Returns whether all that is recorded is a doubt from a turn which has been rolled back.
+    pub fn is_obsolete(&self) -> bool {
+        self.is_from_earlier_turn && self.is_in_doubt
+    }
+
     /// Applies a record about this action. `time` is in milliseconds since 1970.
     pub fn apply(&mut self, time: u64, record: &Record) {
         match record {
@@ -124,6 +142,7 @@ impl RecordedAction {
                 self.dependencies.clone_from(dependencies);
                 self.is_repeatable = *repeatable;
                 self.result = None;
+                self.first_sent_at.get_or_insert(time);
                 self.kept = kept.clone().map(|kept| (kept, time));
                 self.was_in_doubt = self.is_in_doubt;
                 self.has_lost_outcome |= self.is_in_doubt;
@@ -159,6 +178,11 @@ impl RecordedAction {
             self.kept = None;
         }
         let has_changed = !result.noop && result.value.get("changed") == Some(&true.into());
+        let is_unchanged = result.change == Change::Unchanged
+            || (result.value.get("changed") == Some(&false.into())
+                && result.unknown_reason("changed").is_none());
+        self.has_run_with_effect |=
+            has_changed || (result.sent && !result.noop && !is_unchanged && !self.is_in_doubt);
         if result.error().is_none() || (has_changed && self.success().is_none()) {
             self.effect = Some(result.clone());
         }
@@ -233,6 +257,12 @@ impl ResumeState {
                 self.records_mut(target).forget(step, &step.child(Phase::Always.name()));
             }
             Record::Restarted { step, target } => self.records_mut(target).forget(step, step),
+            Record::AlwaysReset { step, target } => {
+                let always = step.child(Phase::Always.name());
+                self.records_mut(target).retain(|step| !step.is_within(&always));
+                self.turn_mut(step, target).always = PhaseProgress::NotBegun;
+            }
+            Record::Undone { rollbacks, .. } => self.rollbacks.clone_from(rollbacks),
             Record::Observation { step, target, value } => {
                 let records = self.records_mut(target.as_deref().unwrap_or_default());
                 records.observations.insert(step.clone(), value.clone());
@@ -245,7 +275,10 @@ impl ResumeState {
                 turn.is_open &= error.as_ref().is_some_and(is_stop);
             }
             Record::End { ending, .. } => self.ending = Some(*ending),
-            Record::BatchEnd { .. } | Record::ItemsDone { .. } | Record::Unfinished { .. } => {}
+            Record::Assumed { .. }
+            | Record::BatchEnd { .. }
+            | Record::ItemsDone { .. }
+            | Record::Unfinished { .. } => {}
         }
     }
 
@@ -346,7 +379,48 @@ impl ResumeState {
     }
 }
 
+// What a rollback takes over from the run that it undoes.
+impl ResumeState {
+    /// Returns the state from which a rollback of this run starts. It has only the `rollback` and
+    /// `always` steps that the run has begun by itself, so that none of them is done twice.
+    pub(super) fn begun_endings(&self) -> Self {
+        let mut state = Self { containers: self.containers.clone(), ..Self::default() };
+        for (name, records) in &self.targets {
+            let mut records = records.clone();
+            records.turns.retain(|_, turn| {
+                turn.has_succeeded = false;
+                turn.rollback != PhaseProgress::NotBegun || turn.always == PhaseProgress::Begun
+            });
+            let begun = HashSet::<StepPath>::from_iter(records.turns.keys().cloned());
+            records.retain(|step| {
+                step.rollout().is_some_and(|(it, phase)| phase != Phase::Steps && begun.contains(&it))
+            });
+            for key in records.actions.keys() {
+                state.delegates.extend(key.delegate.clone());
+                state.keys.entry(key.step.clone()).or_default().insert(key.clone());
+            }
+            state.targets.insert(name.clone(), records);
+        }
+        state
+    }
+
+    /// Forgets every action but those of the turns for which `is_kept` holds. It gets the path of a
+    /// rollout and the name of a target.
+    pub fn retain_turns(&mut self, is_kept: impl Fn(&StepPath, &str) -> bool) {
+        for (name, records) in &mut self.targets {
+            records.retain(|step| step.rollout().is_some_and(|(it, _)| is_kept(&it, name)));
+        }
+    }
+}
+
 impl TargetRecords {
+    /// Forgets all that is recorded of the steps for which `is_kept` does not hold.
+    fn retain(&mut self, is_kept: impl Fn(&StepPath) -> bool) {
+        self.observations.retain(|step, _| is_kept(step));
+        self.caught.retain(&is_kept);
+        self.actions.retain(|key, _| is_kept(&key.step));
+    }
+
     /// Starts a new turn in `rollout`, in which nothing within `steps` counts as done. Undoing an
     /// action does not say whether it happened, so one that is in doubt stays so.
     fn forget(&mut self, rollout: &StepPath, steps: &StepPath) {

@@ -13,8 +13,8 @@ use nix::unistd::{AccessFlags, access, geteuid};
 use sha2::{Digest, Sha256};
 
 use super::line::{self, unreadable};
-use super::writer::FileStorage;
-use super::{History, Journal, Overview, ResumeState, RolloutClaims};
+use super::writer::{FileStorage, UnwrittenFile};
+use super::{History, Journal, Overview, Record, ResumeState, RolloutClaims};
 use crate::model::{Error, Result, Workstation, describe_io, did_you_mean, kind};
 
 const EXTENSION: &str = ".jsonl";
@@ -112,7 +112,12 @@ impl Store {
         let is_large = file.metadata().is_ok_and(|found| found.len() > SMALL_JOURNAL);
         let ends = is_large.then(|| line::first_and_last(&file)).flatten();
         match ends.and_then(|(first, last)| {
-            Overview::from_first_and_last_lines(id, self.is_running(id), first, last)
+            let record = last.record.clone();
+            let mut run = Overview::from_first_and_last_lines(id, self.is_running(id), first, last)?;
+            if let Record::Undone { rollbacks, ending, error, counts, last_written } = record {
+                run = Overview { rollbacks, ending, error, counts: Some(counts), last_written, ..run };
+            }
+            Some(run)
         }) {
             Some(overview) => Ok(overview),
             None => self.read(id, false).map(|history| history.overview()),
@@ -149,6 +154,21 @@ impl Store {
         Journal::reopen(id, path, content, FileStorage::new(file))
     }
 
+    /// Locks a run's journal and reads it, in order to undo the run. For a dry run, what is then
+    /// written to the journal goes nowhere.
+    pub fn open_for_rollback(&self, id: &str, is_dry_run: bool) -> Result<(Journal, ResumeState)> {
+        let path = self.path(id);
+        let file = self.open_locked(id)?;
+        // A shared lock keeps out all who would write, and does not make the run seem to be running.
+        let content = file.try_lock_shared().map_err(io::Error::from).and_then(|()| file.try_clone());
+        let content = content.map_err(|error| unreadable(&path, &error))?;
+        if is_dry_run {
+            Journal::reopen(id, path, content, UnwrittenFile { _locked: file })
+        } else {
+            Journal::reopen(id, path, content, FileStorage::new(file))
+        }
+    }
+
     pub fn remove(&self, id: &str) -> Result<()> {
         let _locked = self.open_locked(id)?;
         fs::remove_file(self.path(id)).map_err(|error| unreadable(&self.path(id), &error))
@@ -163,7 +183,8 @@ impl Store {
         let file = OpenOptions::new().read(true).append(true).open(&path);
         file.and_then(|file| lock(&file).map(|()| file)).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => {
-                Error::new(kind::NOT_RESUMABLE, format!("the run {id} is still going on"))
+                let state = if self.is_running(id) { "still going on" } else { "being rolled back" };
+                Error::new(kind::NOT_RESUMABLE, format!("the run {id} is {state}"))
                     .hint("another Volley has it; let that one end, or interrupt it")
             }
             _ => unreadable(&path, &error),

@@ -31,6 +31,11 @@ pub trait Storage {
 /// A journal's file, which is locked for as long as it is open.
 pub(super) struct FileStorage(Arc<File>);
 
+/// A journal's file that is kept locked, and is never written to.
+pub(super) struct UnwrittenFile {
+    pub _locked: File,
+}
+
 /// The writing end of one run's journal. The default one keeps nothing, for a run that has no
 /// journal.
 #[derive(Default)]
@@ -166,6 +171,24 @@ impl Storage for FileStorage {
             }
         };
         Box::pin(async { tokio::task::spawn_blocking(sync).await? })
+    }
+
+    fn now(&self) -> u64 {
+        system_time()
+    }
+}
+
+impl Storage for UnwrittenFile {
+    fn append(&self, _: &[u8]) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn truncate(&self, _: u64) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn sync(&self) -> LocalBoxFuture<'_, io::Result<()>> {
+        Box::pin(async { Ok(()) })
     }
 
     fn now(&self) -> u64 {

@@ -11,6 +11,7 @@ mod output;
 mod resume;
 mod steps;
 mod template;
+mod undoing;
 
 use crate::support::Project;
 use crate::support::fleet::*;

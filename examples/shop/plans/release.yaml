@@ -28,4 +28,10 @@ steps:
         - task: file
           parameters: {path: /etc/shop.conf, source: "{{ conf.backup_path }}"}
           when: "{{ conf.backup_path }}"
+        - task: file
+          parameters: {path: /etc/shop.conf, ensure: absent, backup: true}
+          when: "{{ conf.changed and not conf.backup_path }}"
+        - task: package
+          parameters: {action: uninstall, name: shop}
+          when: "{{ pkg.changed and not pkg.old_version }}"
 return: "{{ release }}"

@@ -8,7 +8,6 @@ use super::{request, rerun};
 use crate::cli::context::{Context, ResumedRun};
 use crate::cli::{Conclusion, ExitStatus, system};
 use crate::dispatch::{Attempt, AttemptOutcome, Dispatcher, Failure, GivenSecret, Mode, Setup};
-use crate::exec::Executor;
 use crate::inventory::Inventory;
 use crate::journal::{Ending, Journal, RunInvocation};
 use crate::model::{Event, Result, RunInfo, Value, Warning, first_and_others, kind};
@@ -24,38 +23,69 @@ pub async fn run(
     inventory: &Arc<Inventory>,
     work: impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
 ) -> Result<Conclusion> {
-    let has_steps = invocation.subject.has_steps();
+    let setup = setup(context, &invocation, noop, inventory, given_secrets);
+    let attempt = match &context.resumed {
+        Some(resumed) => {
+            let overtakers = overtakers(context, resumed, inventory)?;
+            Attempt::resume(setup.clone(), resumed.recorded.clone(), overtakers, &work).await?
+        }
+        None => Attempt::first(setup.clone()),
+    };
+    let journal = async || {
+        Ok(match &context.resumed {
+            Some(ResumedRun { journal, .. }) => journal.clone(),
+            None if noop => Rc::default(),
+            None => Rc::new(new_journal(context)?),
+        })
+    };
+    carry_out(context, &setup, attempt, journal, invocation, work).await
+}
+
+/// Returns the inputs of an attempt at the run that `invocation` describes.
+pub fn setup(
+    context: &Context,
+    invocation: &RunInvocation,
+    noop: bool,
+    inventory: &Arc<Inventory>,
+    given_secrets: Vec<GivenSecret>,
+) -> Setup {
     let run_context = context.run_context();
-    let executor = Rc::new(context.executor(has_steps, &run_context));
+    let executor = Rc::new(context.executor(invocation.subject.has_steps(), &run_context));
     let store = context.store();
-    let setup = Setup {
+    Setup {
         mode: if noop { Mode::DryRun } else { Mode::Real },
-        executor: executor.clone(),
-        context: run_context.clone(),
+        executor,
+        context: run_context,
         inventory: inventory.clone(),
         overrides: context.resumed.as_ref().map(|it| it.overrides.clone()).unwrap_or_default(),
         given_secrets,
         hasher: Rc::default(),
         claims: store.is_usable.then(|| store.rollout_claims()),
         operator: format!("{}@{}", context.workstation.user, system::host_name()),
-    };
-    let attempt = match &context.resumed {
-        Some(resumed) => {
-            let overtakers = overtakers(context, resumed, inventory)?;
-            Attempt::resume(setup, resumed.recorded.clone(), overtakers, &work).await?
-        }
-        None => Attempt::first(setup),
-    };
-    let _signals = system::forward_signals(&run_context);
-    let journal = match &context.resumed {
-        Some(ResumedRun { journal, .. }) => journal.clone(),
-        None if noop => Rc::default(),
-        None => Rc::new(new_journal(context)?),
-    };
+    }
+}
+
+/// Makes an attempt that is ready, with the journal that `open_journal` returns. It is a resume if
+/// that journal has any lines.
+pub async fn carry_out(
+    context: &Context<'_>,
+    setup: &Setup,
+    attempt: Attempt,
+    open_journal: impl AsyncFnOnce() -> Result<Rc<Journal>>,
+    invocation: RunInvocation,
+    work: impl AsyncFn(&Dispatcher) -> Result<Value, Failure>,
+) -> Result<Conclusion> {
+    let Setup { context: run_context, executor, inventory, .. } = setup;
+    let has_steps = invocation.subject.has_steps();
+    let noop = setup.mode == Mode::DryRun;
+    let store = context.store();
+    let _signals = system::forward_signals(run_context);
+    let journal = open_journal().await?;
+    let is_resume = journal.lines() > 0;
     context.events.emit(Event::RunStarted(RunInfo {
         id: journal.id.clone(),
         title: invocation.subject.title(),
-        is_resume: context.resumed.is_some(),
+        is_resume,
         is_dry_run: noop,
     }));
     let mut run_id = journal.id.clone();
@@ -68,7 +98,7 @@ pub async fn run(
     let was_refused = outcome.as_ref().map_or(true, |outcome| {
         !outcome.has_acted && outcome.error.as_ref().is_some_and(|it| it.kind == kind::LOCKED)
     });
-    if let Some(id) = run_id.take_if(|_| was_refused && context.resumed.is_none())
+    if let Some(id) = run_id.take_if(|_| was_refused && !is_resume)
         && store.remove(&id).is_ok()
     {
         let text = format!("The run {id} did nothing, so it is not kept in the history.");

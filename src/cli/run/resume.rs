@@ -1,12 +1,12 @@
 //! `volley plan resume`: takes a run over, and puts its flags and its folder back.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use clap::Args;
 
-use super::resume_flags;
+use super::{resume_flags, rollback};
 use crate::cli::args::flags::{BatchFlags, TagFlags};
 use crate::cli::args::parse::{self, CommandLine, ParseError};
 use crate::cli::args::{Cli, Flags, Parameters, PlanVerb, Variables};
@@ -25,6 +25,19 @@ pub struct PlanResume {
     pub parameters: Parameters,
     #[command(flatten)]
     pub variables: Variables,
+    #[command(flatten)]
+    pub overrides: OverrideArgs,
+    #[command(flatten)]
+    pub batches: BatchFlags,
+    #[command(flatten)]
+    pub tags: TagFlags,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+/// The flags that tell a resume or a rollback what it cannot know by itself.
+#[derive(Args)]
+pub struct OverrideArgs {
     /// Send again what may or may not have been done
     #[arg(long)]
     pub retry_unknown: bool,
@@ -40,12 +53,18 @@ pub struct PlanResume {
     /// Go on although machines, files or secrets have changed, or a later run has overtaken it
     #[arg(long)]
     pub accept_changes: bool,
-    #[command(flatten)]
-    pub batches: BatchFlags,
-    #[command(flatten)]
-    pub tags: TagFlags,
-    #[command(flatten)]
-    pub flags: Flags,
+}
+
+impl From<&OverrideArgs> for OverrideFlags {
+    fn from(args: &OverrideArgs) -> Self {
+        Self {
+            retry_unknown: args.retry_unknown,
+            accept_changes: args.accept_changes,
+            assume_done: args.assume_done.clone(),
+            assume_changed: args.assume_changed.clone(),
+            assume_unchanged: args.assume_unchanged.clone(),
+        }
+    }
 }
 
 /// Locks the run's journal, and changes to the folder in which the run began. `arguments` are what
@@ -55,9 +74,7 @@ pub fn take_over(
     arguments: &[OsString],
     workstation: &mut Workstation,
 ) -> Result<(CommandLine, ResumedRun)> {
-    let root =
-        Project::load(workstation, args.flags.common.project.as_deref(), None, &mut Vec::new())?
-            .root;
+    let root = project_root(&args.flags, workstation)?;
     let store = Store::of(&root, workstation);
     let id = match args.id.as_deref() {
         Some(id) => store.find(Some(id))?,
@@ -68,9 +85,36 @@ pub fn take_over(
         Error::new(kind::NOT_RESUMABLE, format!("the run {id} died before it did anything"))
             .hint("run it again, or give the id of another from `volley history list`")
     })?;
+    if let Some(rollback) = recorded.rollbacks.ids.last() {
+        let msg = format!("the run {id} cannot be resumed after its rollback {rollback}");
+        return Err(Error::new(kind::NOT_RESUMABLE, msg)
+            .hint(format!("start a new run; `volley plan rollback {id}` undoes any more of it")));
+    }
     refuse_changes(args, earlier)?;
+    let line = restore_command_line(&id, earlier, &root, &args.flags, arguments, workstation)?;
+    let flags = OverrideFlags::from(&args.overrides);
+    if let Subject::Rollback { run, .. } = &earlier.subject {
+        return Ok((line, rollback::take_over_again(&store, run, journal, &recorded, flags)?));
+    }
+    let overrides = ResumeOverrides::new(&flags, &recorded)?;
+    Ok((line, ResumedRun { journal: Rc::new(journal), recorded, overrides, rollback: None }))
+}
 
-    let connection = &args.flags.connection;
+pub(super) fn project_root(flags: &Flags, workstation: &Workstation) -> Result<PathBuf> {
+    Ok(Project::load(workstation, flags.common.project.as_deref(), None, &mut Vec::new())?.root)
+}
+
+/// Changes to the folder in which the run `id` began, and returns `arguments` parsed again, after
+/// the flags that the run was started with. `flags` are those among the `arguments`.
+pub(super) fn restore_command_line(
+    id: &str,
+    earlier: &RunInvocation,
+    root: &Path,
+    flags: &Flags,
+    arguments: &[OsString],
+    workstation: &mut Workstation,
+) -> Result<CommandLine> {
+    let connection = &flags.connection;
     let passwords = [
         ("--password-prompt", &connection.password),
         ("--sudo-password-prompt", &connection.sudo_password),
@@ -80,7 +124,7 @@ pub fn take_over(
     let flags_for_resume =
         earlier.flags.iter().filter(|flag| !is_answered(flag)).map(OsString::from);
     let folder: PathBuf = root.join(&earlier.folder).components().collect();
-    let absolute_paths = resume_flags::with_absolute_paths(&args.flags, workstation)
+    let absolute_paths = resume_flags::with_absolute_paths(flags, workstation)
         .into_iter()
         .filter(|_| folder != workstation.cwd);
     let (given, rest) =
@@ -95,10 +139,15 @@ pub fn take_over(
             Error::new(kind::JOURNAL, format!("the run {id} has impossible flags"))
         }
     })?;
-    if let Cli::Plan(PlanVerb::Resume(args)) = &mut line.cli {
-        args.flags.common.project = Some(root.clone())
-            .filter(|_| folder != workstation.cwd || args.flags.common.project.is_some());
-        for value in args.flags.selection.exclude.iter_mut().chain(&mut args.parameters.params) {
+    if let Cli::Plan(
+        PlanVerb::Resume(PlanResume { flags, parameters, .. })
+        | PlanVerb::Rollback(rollback::PlanRollback { flags, parameters, .. }),
+    ) = &mut line.cli
+    {
+        flags.common.project = Some(root.to_owned())
+            .filter(|_| folder != workstation.cwd || flags.common.project.is_some());
+        let lists = flags.selection.exclude.iter_mut().chain(&mut flags.selection.limit);
+        for value in lists.chain(&mut parameters.params) {
             if let Some(path) = value.strip_prefix('@') {
                 *value = format!("@{}", workstation.expand(path, &workstation.cwd).display());
             }
@@ -109,22 +158,14 @@ pub fn take_over(
         Error::new(kind::NOT_RESUMABLE, msg).hint("make that folder again; paths are taken from it")
     })?;
     workstation.cwd = folder;
-    let flags = OverrideFlags {
-        retry_unknown: args.retry_unknown,
-        accept_changes: args.accept_changes,
-        assume_done: args.assume_done.clone(),
-        assume_changed: args.assume_changed.clone(),
-        assume_unchanged: args.assume_unchanged.clone(),
-    };
-    let overrides = ResumeOverrides::new(&flags, &recorded)?;
-    Ok((line, ResumedRun { journal: Rc::new(journal), recorded, overrides }))
+    Ok(line)
 }
 
 /// Fails if the resume is given something that only a new run can take.
 fn refuse_changes(args: &PlanResume, earlier: &RunInvocation) -> Result<()> {
     let selection = &args.flags.selection;
     let subject = &earlier.subject;
-    let takes_parameters = matches!(subject, Subject::Plan(_) | Subject::Task(_));
+    let takes_parameters = subject.is_plan() || matches!(subject, Subject::Task(_));
     let takes_variables = matches!(subject, Subject::Command(_) | Subject::Script { .. });
     let has_parameters =
         !args.parameters.assignments.is_empty() || args.parameters.params.is_some();

@@ -24,6 +24,10 @@ impl Differences {
         self.0.extend(clauses);
     }
 
+    pub fn into_clauses(self) -> Vec<String> {
+        self.0.into_iter().collect()
+    }
+
     /// Fails if there are any differences, unless the operator has given `--accept-changes`.
     pub fn require_accepted(&self, overrides: &ResumeOverrides) -> Result<()> {
         let Self(clauses) = self;

@@ -2,7 +2,8 @@
 //!
 //! A resume restores no state. It evaluates the plan again from its start, and `resolve` answers
 //! from the journal each action that is already done. The rule for that is the pure function in
-//! `decide`; the other modules supply what it depends on, or carry its decision out.
+//! `decide`; the other modules supply what it depends on, or carry its decision out. A rollback
+//! evaluates the plan in the same way, but `recall` answers every action.
 
 mod answers;
 mod collect;
@@ -13,6 +14,7 @@ mod digest;
 mod merge;
 mod overrides;
 mod packages;
+mod recall;
 mod refresh;
 mod rehearsal;
 mod resolve;
@@ -27,6 +29,7 @@ pub use digest::GivenSecret;
 pub(super) use digest::{Fingerprint, digest};
 pub(super) use merge::EarlierTries;
 pub use overrides::{OverrideFlags, ResumeOverrides};
+pub use recall::{Effect, Recall, RecalledAction};
 pub(super) use refresh::{RefreshCandidate, stop_if_refresh_failed};
 pub(super) use rehearsal::{Rehearsal, is_missed, no_longer_reached_error};
 pub(super) use resolve::{Resolution, in_doubt_error, resolve};
@@ -50,4 +53,6 @@ pub(super) struct ReplayState {
     /// What came of each request for an outcome in this attempt.
     pub collected: HashMap<ActionKey, collect::Collected>,
     pub refreshes: refresh::Refreshes,
+    /// What the pass is for, if it only prepares a rollback.
+    preparation: Option<recall::Preparation>,
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::inventory::pieces;
-use crate::journal::{ActionKey, PhaseProgress, RecordedAction, ResumeState};
+use crate::journal::{ActionKey, PhaseProgress, Record, RecordedAction, ResumeState};
 use crate::model::{Error, Result, UnknownReason, did_you_mean, kind};
 
 /// The flags of `plan resume` as they were typed. Each list names targets, or single actions by
@@ -52,6 +52,61 @@ impl ResumeOverrides {
             assumed_done,
             assumed_changes: changed.chain(unchanged).collect(),
         })
+    }
+}
+
+// A rollback's flags may be about the run that it undoes, or about the undoing so far.
+impl ResumeOverrides {
+    /// Resolves the flags against both states, and returns the overrides for each. Fails if a name
+    /// stands for an action in neither.
+    pub fn for_rollback(
+        flags: &OverrideFlags,
+        run: &ResumeState,
+        undoing: &ResumeState,
+    ) -> Result<(Self, Self)> {
+        type List = fn(&mut OverrideFlags) -> &mut Vec<String>;
+        let lists: [List; 3] =
+            [|it| &mut it.assume_done, |it| &mut it.assume_changed, |it| &mut it.assume_unchanged];
+        let OverrideFlags { retry_unknown, accept_changes, .. } = *flags;
+        let mut for_run = OverrideFlags::default();
+        let mut for_undoing = OverrideFlags { retry_unknown, accept_changes, ..Default::default() };
+        for list in lists {
+            for name in list(&mut flags.clone()).iter().flat_map(|names| pieces(names)) {
+                let mut alone = OverrideFlags::default();
+                list(&mut alone).push(name.into());
+                let is_of_undoing = Self::new(&alone, undoing).is_ok();
+                if is_of_undoing {
+                    list(&mut for_undoing).push(name.into());
+                }
+                if !is_of_undoing || Self::new(&alone, run).is_ok() {
+                    list(&mut for_run).push(name.into());
+                }
+            }
+        }
+        Ok((Self::new(&for_run, run)?, Self::new(&for_undoing, undoing)?))
+    }
+
+    /// Returns the record that keeps the assumptions for later rollbacks, if there are any.
+    pub fn to_record(&self) -> Option<Record> {
+        let with_change = |wanted: bool| {
+            let keys = self.assumed_changes.iter().filter(|(_, changed)| **changed == wanted);
+            keys.map(|(key, _)| key.clone()).collect()
+        };
+        let done = self.assumed_done.iter().cloned().collect();
+        (!self.assumed_done.is_empty() || !self.assumed_changes.is_empty()).then(|| {
+            Record::Assumed { done, changed: with_change(true), unchanged: with_change(false) }
+        })
+    }
+
+    /// Adds the assumptions of a record from `to_record`, for the actions that have none yet.
+    pub fn add_recorded(&mut self, record: &Record) {
+        let Record::Assumed { done, changed, unchanged } = record else { return };
+        self.assumed_done.extend(done.iter().cloned());
+        for (keys, has_changed) in [(changed, true), (unchanged, false)] {
+            for key in keys {
+                self.assumed_changes.entry(key.clone()).or_insert(has_changed);
+            }
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use super::decide::{RecordedStatus, ReplayDecision, ReplayFacts, decide};
 use super::digest::has_same_arguments;
 use super::merge::{EarlierTries, apply_assumed_change};
 use super::rehearsal::changed_step_error;
-use super::{dependencies, overrides, refresh};
+use super::{dependencies, overrides, recall, refresh};
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::send::OutstandingTry;
 use crate::dispatch::{Dispatcher, Mode, RolloutTarget, conditions};
@@ -37,6 +37,9 @@ impl From<TargetResult> for Resolution {
 pub async fn resolve(target_action: &TargetAction<'_>) -> Resolution {
     let TargetAction { dispatcher, step, key, .. } = *target_action;
     dependencies::check_step_files(target_action);
+    if dispatcher.replay.borrow().preparation.is_some() {
+        return Box::pin(recall::answer(target_action)).await.into();
+    }
     let Some(mut resolver) = Resolver::new(target_action) else {
         if step.turn.is_some_and(RolloutTarget::is_replaying) {
             return target_action.skipped().into();
@@ -95,7 +98,9 @@ impl<'a> Resolver<'a> {
                 (None, false, _) => RecordedStatus::Failed,
             },
             has_result: recorded.result.is_some(),
-            has_same_arguments: has_same_arguments(self.target_action, recorded),
+            // A dry run gives a task other arguments. Its rehearsal has compared the real ones.
+            has_same_arguments: dispatcher.mode() == Mode::DryRun
+                || has_same_arguments(self.target_action, recorded),
             was_caught: state.was_caught(&key.step, Some(&key.target)),
             is_just_collected: matches!(collected, Some(Collected::Result(_))),
             can_collect: collected.is_none() && self.outstanding_try().is_some(),
@@ -148,9 +153,10 @@ impl<'a> Resolver<'a> {
     }
 
     /// Returns the try whose outcome the target is keeping, if that is where this attempt would
-    /// look for it.
+    /// look for it. A dry run looks for none, since it has no journal to put it in.
     pub fn outstanding_try(&self) -> Option<OutstandingTry> {
-        let (kept, sent_at) = self.recorded.kept.as_ref()?;
+        let is_dry_run = self.dispatcher.mode() == Mode::DryRun;
+        let (kept, sent_at) = self.recorded.kept.as_ref().filter(|_| !is_dry_run)?;
         (self.recorded.is_in_doubt && kept.location == self.target_action.outcome_location()).then(
             || OutstandingTry {
                 receipt: kept.receipt.clone(),
@@ -198,7 +204,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Returns whether the action made a change, if the operator has said so with a flag.
-    fn assumed_change(&self) -> Option<bool> {
+    pub fn assumed_change(&self) -> Option<bool> {
         self.dispatcher.setup.overrides.assumed_changes.get(self.target_action.key).copied()
     }
 
@@ -223,7 +229,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Returns a stored result as the action's result in this pass.
-    fn replay(&self, stored: &StoredResult) -> TargetResult {
+    pub fn replay(&self, stored: &StoredResult) -> TargetResult {
         let TargetAction { dispatcher, action, key, .. } = *self.target_action;
         let mut result = conditions::conclude_replayed(action, self.restore(stored));
         let has_assumed_change =
@@ -243,7 +249,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// Records and returns the success that `--assume-done` vouches for. Its fields are unknown.
-    fn assume_done(&self) -> TargetResult {
+    pub fn assume_done(&self) -> TargetResult {
         let TargetAction { dispatcher, action, step, target, .. } = *self.target_action;
         let mut value = JsonMap::from_iter([
             ("assumed".into(), true.into()),

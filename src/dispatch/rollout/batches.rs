@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::target_state::TurnFacts;
-use super::{BatchPolicy, Pause, RolloutTarget};
+use super::{BatchPolicy, Pause, RolloutTarget, UndoTurn};
 use crate::dispatch::locks::claim_targets;
 use crate::dispatch::perform::TargetAction;
 use crate::dispatch::report::StepReporter;
@@ -86,11 +86,22 @@ pub async fn run(
     rollout: &Rollout<'_>,
     take_turn: impl AsyncFn(&RolloutTarget) -> TargetOutcome,
 ) -> Result<RolloutOutcome> {
-    let is_replay_only = dispatcher.recorded.borrow().was_caught(rollout.step.path, None);
+    run_turns(dispatcher, rollout, None, take_turn).await
+}
+
+/// Does the same as `run`. If the rollout is being undone, `undo_turns` has each target's turn.
+pub(super) async fn run_turns(
+    dispatcher: &Dispatcher,
+    rollout: &Rollout<'_>,
+    undo_turns: Option<&HashMap<String, UndoTurn>>,
+    take_turn: impl AsyncFn(&RolloutTarget) -> TargetOutcome,
+) -> Result<RolloutOutcome> {
+    let is_replay_only = dispatcher.is_recalling()
+        || dispatcher.recorded.borrow().was_caught(rollout.step.path, None);
     let _claim =
         if is_replay_only { None } else { claim_targets(dispatcher, rollout.targets).await? };
     let members = assign_batches(rollout, &dispatcher.recorded.borrow());
-    let running = RunningRollout::start(dispatcher, rollout, &members, is_replay_only);
+    let running = RunningRollout::start(dispatcher, rollout, undo_turns, &members, is_replay_only);
     let batches = order_batches(rollout, &members, &dispatcher.recorded.borrow());
 
     let mut results = HashMap::new();
@@ -160,6 +171,8 @@ fn order_batches(rollout: &Rollout, members: &[Vec<String>], recorded: &ResumeSt
 struct RunningRollout<'a> {
     dispatcher: &'a Dispatcher,
     rollout: &'a Rollout<'a>,
+    /// The turn of each target, if the rollout is being undone.
+    undo_turns: Option<&'a HashMap<String, UndoTurn>>,
     path: &'a StepPath,
     reporter: StepReporter,
     /// Whether the plan went on from this rollout's failures in an earlier attempt. Later steps
@@ -175,6 +188,7 @@ impl<'a> RunningRollout<'a> {
     fn start(
         dispatcher: &'a Dispatcher,
         rollout: &'a Rollout<'a>,
+        undo_turns: Option<&'a HashMap<String, UndoTurn>>,
         members: &[Vec<String>],
         is_replay_only: bool,
     ) -> Self {
@@ -189,6 +203,7 @@ impl<'a> RunningRollout<'a> {
         Self {
             dispatcher,
             rollout,
+            undo_turns,
             path: rollout.step.path,
             reporter: StepReporter::start(&dispatcher.events, dispatcher.mode(), info),
             is_replay_only,
@@ -202,13 +217,17 @@ impl<'a> RunningRollout<'a> {
         let dispatcher = self.dispatcher;
         let halt = self.halt.into_inner();
         if halt.is_none() && self.failures.get() > 0 {
-            // The plan goes on from failures within the budget as it does from caught ones.
-            let recorded = dispatcher.recorded.borrow();
-            dispatcher.deferred.borrow_mut().add_caught_failure(&recorded, self.path, None);
+            // The plan goes on from failures within the budget as it does from caught ones. Nothing
+            // is decided on the results of undoing, so those can always be tried again.
+            if self.undo_turns.is_none() {
+                let recorded = dispatcher.recorded.borrow();
+                dispatcher.deferred.borrow_mut().add_caught_failure(&recorded, self.path, None);
+            }
             dispatcher.progress.borrow_mut().tolerated.push(results.clone());
         }
         self.reporter.finish(&results, halt.as_ref().map(|halt| halt.msg.clone()));
-        RolloutOutcome { results, halt: halt.map(|halt| halt.context("the rollout halted")) }
+        let what = if self.undo_turns.is_some() { "rollback" } else { "rollout" };
+        RolloutOutcome { results, halt: halt.map(|it| it.context(format!("the {what} halted"))) }
     }
 
     /// Returns whether a further turn may start.
@@ -316,7 +335,8 @@ impl<'a> RunningRollout<'a> {
             return None;
         }
         let has_rollback = self.rollout.has_rollback && dispatcher.mode() != Mode::DryRun;
-        let facts = TurnFacts { recorded, has_rollback, has_always: self.rollout.has_always };
+        let undo = self.undo_turns.and_then(|turns| turns.get(&target.name)).copied();
+        let facts = TurnFacts { recorded, has_rollback, has_always: self.rollout.has_always, undo };
         let is_replay_only = !may_act || self.is_replay_only;
         Some(RolloutTarget::new(target, self.path, facts, is_replay_only, &self.reporter))
     }
@@ -341,7 +361,7 @@ impl<'a> RunningRollout<'a> {
     fn count_failure(&self, outcome: &TargetOutcome) {
         self.failures.update(|failures| failures + 1);
         let name = &outcome.result.target.name;
-        if outcome.rollback == Some(Status::Failure) {
+        if outcome.rollback == Some(Status::Failure) && self.undo_turns.is_none() {
             let hint = "a resume tries that rollback again first; if it cannot succeed, put the \
                         target right by hand and start a new run";
             self.halt(format!("the rollback of {name} failed"), hint);

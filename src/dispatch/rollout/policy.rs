@@ -26,6 +26,7 @@ pub enum Pause {
 }
 
 /// How a rollout cuts its targets into batches, and when it halts.
+#[derive(Clone)]
 pub struct BatchPolicy {
     /// The sizes of the batches, of which the last repeats. If there is none, all targets are one
     /// batch.

@@ -51,7 +51,8 @@ impl RolloutTarget {
         is_replay_only: bool,
         reporter: &StepReporter,
     ) -> Self {
-        let state = if is_replay_only { TargetState::Steps } else { TargetState::start(facts) };
+        let starts_over = is_replay_only && facts.undo.is_none();
+        let state = if starts_over { TargetState::Steps } else { TargetState::start(facts) };
         Self {
             target: target.clone(),
             rollout: rollout.clone(),
@@ -142,6 +143,9 @@ impl RolloutTarget {
                 self.refuse(refusal);
             }
         }
+        if self.state.get() == TargetState::Draining && !self.is_replay_only {
+            self.reset_always(dispatcher);
+        }
         self.phase_start.set(self.parts().len());
         self.state.get().phase()
     }
@@ -187,6 +191,10 @@ impl RolloutTarget {
             (Mode::Rehearsal, TargetState::RetracingSteps) => {
                 dispatcher.replay.borrow_mut().refreshes.choose(self, true);
             }
+            (Mode::Rehearsal, TargetState::Draining | TargetState::Undoing) => {
+                let is_unfinished = end != PhaseEnd::Succeeded;
+                dispatcher.replay.borrow_mut().refreshes.choose(self, is_unfinished);
+            }
             // A rollback would take a step that was done, but not replayed, for one that never ran.
             (Mode::Real, TargetState::Steps) if matches!(end, PhaseEnd::Failed { .. }) => {
                 let steps = self.rollout.child(Phase::Steps.name());
@@ -220,6 +228,16 @@ impl RolloutTarget {
         }
         self.return_to_first_step();
         Ok(())
+    }
+
+    /// Forgets the `always` steps that the undone run had begun, since they must follow the drain
+    /// that comes now.
+    fn reset_always(&self, dispatcher: &Dispatcher) {
+        let always = self.rollout.child(Phase::Always.name());
+        let target = self.target.name.clone();
+        if dispatcher.recorded.borrow().actions_within(&always, &target).next().is_some() {
+            dispatcher.record(&Record::AlwaysReset { step: self.rollout.clone(), target });
+        }
     }
 
     fn return_to_first_step(&self) {

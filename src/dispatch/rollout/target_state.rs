@@ -5,7 +5,8 @@ use crate::journal::{PhaseProgress, RecordedTurn};
 use crate::model::Phase;
 
 /// Where a target is in its turn. A first turn has only `Steps`, `RollingBack`, `Closing` and
-/// `Ended`; the other states finish what an earlier attempt left.
+/// `Ended`. A turn of `plan rollback` begins in one of the last three states, or in `Closing`. The
+/// other states finish what an earlier attempt left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TargetState {
     /// The target is going through the rollout's `steps`.
@@ -25,6 +26,21 @@ pub enum TargetState {
     /// The earlier turn is over, and another is about to begin.
     Between(NextTurn),
     Ended,
+    /// Those of the rollout's `steps` that take the target out of service are running again.
+    Draining,
+    /// The target is going through the `rollback` steps, although none of its steps has just failed.
+    Undoing,
+    /// The `rollback` steps have run already, and are replayed for the `always` steps.
+    RetracingUndo,
+}
+
+/// What `plan rollback` has to do for a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UndoTurn {
+    /// The target is drained, rolled back, and put back into service.
+    Whole,
+    /// There is nothing to roll back, but the run has left the target without its `always` steps.
+    OnlyAlways,
 }
 
 /// Where a target that has failed takes up its next turn.
@@ -67,11 +83,21 @@ pub struct TurnFacts {
     pub recorded: RecordedTurn,
     pub has_rollback: bool,
     pub has_always: bool,
+    /// What the turn has to do, if it is one of `plan rollback`.
+    pub undo: Option<UndoTurn>,
 }
 
 impl TargetState {
     /// Returns the state in which a target begins, given what earlier attempts did for it.
     pub fn start(facts: TurnFacts) -> Self {
+        match facts.undo {
+            Some(_) if facts.recorded.rollback == PhaseProgress::Finished => {
+                return Self::RetracingUndo;
+            }
+            Some(UndoTurn::Whole) => return Self::Draining,
+            Some(UndoTurn::OnlyAlways) => return Self::Closing,
+            None => {}
+        }
         match (facts.recorded.rollback, facts.recorded.always) {
             (PhaseProgress::NotBegun, PhaseProgress::NotBegun) => Self::Steps,
             (PhaseProgress::Finished, always)
@@ -86,10 +112,12 @@ impl TargetState {
     /// Returns the list of steps that runs in this state, if any does.
     pub fn phase(self) -> Option<Phase> {
         match self {
-            Self::Steps | Self::RetracingSteps => Some(Phase::Steps),
-            Self::RollingBack | Self::RetracingRollback | Self::FinishingRollback => {
-                Some(Phase::Rollback)
-            }
+            Self::Steps | Self::RetracingSteps | Self::Draining => Some(Phase::Steps),
+            Self::RollingBack
+            | Self::RetracingRollback
+            | Self::FinishingRollback
+            | Self::Undoing
+            | Self::RetracingUndo => Some(Phase::Rollback),
             Self::Closing | Self::FinishingAlways(_) => Some(Phase::Always),
             Self::Between(_) | Self::Ended => None,
         }
@@ -97,7 +125,7 @@ impl TargetState {
 
     /// Returns whether this state only replays what is recorded, failures too.
     pub fn is_retracing(self) -> bool {
-        matches!(self, Self::RetracingSteps | Self::RetracingRollback)
+        matches!(self, Self::RetracingSteps | Self::RetracingRollback | Self::RetracingUndo)
     }
 
     /// Returns the state that follows when the current phase has this `end`, and what the journal
@@ -119,6 +147,10 @@ impl TargetState {
             (Self::Steps, Succeeded | Failed { .. }) => (Self::Closing, None),
             (Self::RollingBack, Succeeded) => (Self::Closing, if_sent(Milestone::RolledBack)),
             (Self::Closing, Succeeded) => (Self::Ended, if_sent(Milestone::AlwaysDone)),
+
+            (Self::Draining, Succeeded) => (Self::Undoing, None),
+            (Self::Undoing, Succeeded) => (Self::Closing, Some(Milestone::RolledBack)),
+            (Self::RetracingUndo, Succeeded) => (Self::Closing, None),
 
             (Self::RetracingSteps, _) => match (rollback, always) {
                 (PhaseProgress::Begun, _) => (Self::FinishingRollback, None),
@@ -156,7 +188,7 @@ mod tests {
     /// Returns the states that a turn goes through when its phases end in these ways.
     fn states_after(rollback: PhaseProgress, always: PhaseProgress, ends: &[PhaseEnd]) -> String {
         let recorded = RecordedTurn { rollback, always, ..RecordedTurn::default() };
-        let facts = TurnFacts { recorded, has_rollback: true, has_always: true };
+        let facts = TurnFacts { recorded, has_rollback: true, has_always: true, undo: None };
         let mut states = vec![TargetState::start(facts)];
         for end in ends {
             states.push(states[states.len() - 1].next(*end, true, facts).0);

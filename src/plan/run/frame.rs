@@ -1,10 +1,12 @@
 //! What a running step can see: its plan's variables, and the settings that it inherits.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::dropped::DroppedTargets;
+use super::rollback::Recalled;
 pub use crate::dispatch::Failure;
 use crate::dispatch::{RolloutTarget, StepContext};
 use crate::model::{Result, StepPath, Target, Value, kind};
@@ -51,6 +53,8 @@ pub struct InheritedContext<'a> {
     pub drops_targets: bool,
     /// Whether `--tags` is absent, or has chosen a step around this one as a whole.
     pub is_chosen: bool,
+    /// Where rollouts leave their variables, if the plan is evaluated in order to undo them.
+    pub recalled: Option<Rc<RefCell<Recalled>>>,
 }
 
 impl<'a> Frame<'a> {

@@ -4,7 +4,8 @@
 //! `catch_errors`, and what a dry run does with a step that it cannot determine. The kinds that
 //! act on targets each add their methods to `Execution` in a file of their own: `action`, `call`,
 //! `resources` and `rollout`. `work` and `each_target` evaluate a step for each target and item, and
-//! `dropped` lets a plan go on without the targets that fail.
+//! `dropped` lets a plan go on without the targets that fail. `rollback` undoes the rollouts of a
+//! run.
 //!
 //! A resume runs the plan again from its first step, and the dispatcher replays what the journal
 //! has recorded. So every action must get the same `StepPath` each time that the plan runs.
@@ -16,6 +17,7 @@ mod dropped;
 mod each_target;
 pub mod frame;
 pub mod resources;
+pub mod rollback;
 mod rollout;
 mod turn_result;
 mod work;
@@ -89,11 +91,21 @@ impl PlanRunner {
         arguments: Hash,
         dispatcher: &Dispatcher,
     ) -> Result<Value, Failure> {
+        self.run_in(InheritedContext::default(), plan, arguments, dispatcher).await
+    }
+
+    /// Does the same as `run`, with a context for the plan's steps to inherit.
+    async fn run_in(
+        &self,
+        context: InheritedContext<'_>,
+        plan: &Plan,
+        arguments: Hash,
+        dispatcher: &Dispatcher,
+    ) -> Result<Value, Failure> {
         // A rehearsal's records must not be added to a second time.
         self.shared.resources.clear();
         let run = Execution { runner: self, dispatcher };
-        let context =
-            InheritedContext { is_chosen: self.tags.wanted.is_empty(), ..Default::default() };
+        let context = InheritedContext { is_chosen: self.tags.wanted.is_empty(), ..context };
         run.run_plan(plan, arguments, context, &StepPath::root()).await
     }
 
@@ -196,7 +208,7 @@ impl Execution<'_> {
         mut frame: Frame<'_>,
         parent: &StepPath,
     ) -> Result<Value, Failure> {
-        Box::pin(self.take_lock(frame.plan.lock.as_ref(), &frame.scope)).await?;
+        Box::pin(self.take_lock(frame.plan.lock.as_ref(), &frame)).await?;
         let upcoming = upcoming_actions(steps, frame.context.upcoming_actions);
         for (index, (step, path)) in with_paths(steps, parent).enumerate() {
             frame.context.upcoming_actions = upcoming[index];
@@ -222,10 +234,13 @@ impl Execution<'_> {
     }
 
     /// Takes the lock, if there is one. The run then holds it until the run ends.
-    async fn take_lock(&self, lock: Option<&Lock>, scope: &Scope) -> Result<()> {
+    async fn take_lock(&self, lock: Option<&Lock>, frame: &Frame<'_>) -> Result<()> {
         let Some(lock) = lock else { return Ok(()) };
-        let host = lock.select_host(scope, &self.runner.inventory)?;
-        let name = lock.evaluate_name(scope)?;
+        let host = lock.select_host(&frame.scope, &self.runner.inventory)?;
+        let name = lock.evaluate_name(&frame.scope)?;
+        if let Some(recalled) = &frame.context.recalled {
+            recalled.borrow_mut().add_lock(&name, &host);
+        }
         self.dispatcher.lock(&name, &host).await.map_err(|error| error.at(&lock.name.span))
     }
 

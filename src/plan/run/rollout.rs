@@ -13,7 +13,9 @@ use super::turn_result::{PhaseOutcome, StopReason, TurnOutcome};
 use super::{Execution, StepOutcome, value_of_skipped_step};
 use crate::dispatch::{self, Mode, RolloutOutcome, RolloutTarget, TargetOutcome};
 use crate::exec::check_supported;
-use crate::model::{ActionKind, Phase, Result, StepPath, StepValue, TargetResult, Value, kind};
+use crate::model::{
+    ActionKind, Error, Phase, Result, ResultSet, StepPath, StepValue, TargetResult, Value, kind,
+};
 use crate::plan::scope::{Scope, TARGET_VARIABLE};
 use crate::plan::syntax::step::{Rollout, Step, StepKind, has_resources, nested_rollout_error};
 use crate::plan::syntax::step_path::{upcoming_actions, with_paths};
@@ -43,7 +45,7 @@ impl Execution<'_> {
             Some(name) => format!("rollout {name}"),
             None => "rollout".into(),
         });
-        self.take_lock(rollout.lock.as_ref(), &frame.scope).await?;
+        self.take_lock(rollout.lock.as_ref(), frame).await?;
 
         let run_turn = async |turn: &RolloutTarget| {
             let new_frame = || Frame {
@@ -70,18 +72,23 @@ impl Execution<'_> {
             has_always: !rollout.always.is_empty(),
         };
         let RolloutOutcome { results, halt } = self.dispatcher.roll_out(&batches, run_turn).await?;
+        self.keep_for_rollback(step, frame.plan, &context, &batches)?;
         let results = selection.complete(results, kind);
-        let error = match halt {
+        match self.rollout_error(&results, halt) {
+            Some(error) => Err(Failure::of_step(error, kind.function(), &label, results)),
+            None => Ok(Value::ResultSet(results)),
+        }
+    }
+
+    /// Returns the error with which a rollout that has these results stops the run, if it does.
+    pub(super) fn rollout_error(&self, results: &ResultSet, halt: Option<Error>) -> Option<Error> {
+        match halt {
             _ if results.ok() => None,
             // If the whole run was stopped as well, that is the reason to report.
             Some(halt) => {
                 Some(self.dispatcher.check(None, "during this step").err().unwrap_or(halt))
             }
-            None => self.require_not_stopped(None, &results).err(),
-        };
-        match error {
-            Some(error) => Err(Failure::of_step(error, kind.function(), &label, results)),
-            None => Ok(Value::ResultSet(results)),
+            None => self.require_not_stopped(None, results).err(),
         }
     }
 
@@ -119,6 +126,9 @@ impl Execution<'_> {
             let phase_path = path.child(phase.name());
             let phase_outcome = self.run_phase(steps, later_steps, &phase_path, frame, turn).await;
             self.dispatcher.end_phase(turn, phase_outcome.classify(turn));
+            if let Some(recalled) = frame.context.recalled.as_ref().filter(|_| phase == Phase::Steps) {
+                recalled.borrow_mut().add_turn(path, &turn.target, &frame.scope, &phase_outcome);
+            }
             match phase {
                 Phase::Steps => outcome.steps = phase_outcome,
                 Phase::Rollback => outcome.rollback = Some(phase_outcome),
@@ -137,7 +147,7 @@ impl Execution<'_> {
     ///
     /// `later_steps` is how many steps follow these in the turn. What follows the rollout is not
     /// counted, because it is too far off to prepare for.
-    async fn run_phase(
+    pub(super) async fn run_phase(
         &self,
         steps: &[Step],
         later_steps: usize,

@@ -130,6 +130,11 @@ impl PhaseOutcome {
         }
     }
 
+    /// Returns the error that the phase stopped with, unless the run was only stopped.
+    pub fn error(&self) -> Option<&Json> {
+        self.stop_reason.as_ref().filter(|reason| !reason.is_interrupted).map(|it| &it.error)
+    }
+
     fn status(&self) -> Status {
         match &self.stop_reason {
             None => Status::Success,

@@ -46,8 +46,9 @@ pub const PARAMETER: &[Key] = &[
 /// The keys inside a step's `rollout`.
 pub const ROLLOUT: &[Key] = &[
     key("steps", List(&Defined("rollout-step")), "Each target walks through them.").required(),
-    key("rollback", List(&Defined("rollout-step")), "For a target that has failed."),
+    key("rollback", List(&Defined("rollout-step")), "For a target that has failed, or is undone."),
     key("always", List(&Defined("rollout-step")), "They end a turn, after success or rollback."),
+    key("before_rollback", List(&SCALAR), "Names of steps that `plan rollback` runs again first."),
     key("lock", Fields(LOCK), "A lock that the run takes before the first batch."),
     key(
         "batch",

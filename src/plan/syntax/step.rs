@@ -11,7 +11,7 @@ use super::lock::Lock;
 use super::options::{BatchOptions, StepLimits};
 use super::parse_context::ParseContext;
 use super::repetition::{Level, Repetition};
-use crate::model::{Error, Result, Span, is_identifier, kind};
+use crate::model::{Error, Result, Span, did_you_mean, is_identifier, kind};
 use crate::plan::invalid_plan;
 use crate::plan::jinja::StaticType;
 use crate::plan::scope::Scope;
@@ -93,6 +93,8 @@ pub struct Rollout {
     pub rollback: Vec<Step>,
     /// The steps that end a turn, after success or rollback.
     pub always: Vec<Step>,
+    /// The names of those of `steps` that take a target out of service, if the plan says which do.
+    pub before_rollback: Option<Vec<String>>,
 }
 
 /// Parses a list of steps. Each step's name is declared in the context, for what follows the step.
@@ -295,8 +297,26 @@ impl Rollout {
         let rollback = optional_steps("rollback");
         let always = optional_steps("always");
         let batching = BatchOptions::parse(node, context);
-        Ok(Self { targets, batching, lock: Lock::parse(node, context), steps, rollback, always })
+        let lock = Lock::parse(node, context);
+        let before_rollback = fields.get("before_rollback");
+        let before_rollback = before_rollback.and_then(|it| context.take(step_names(it, &steps)));
+        Ok(Self { targets, batching, lock, steps, rollback, always, before_rollback })
     }
+}
+
+/// Parses `before_rollback`, each of whose items is the name of one of `steps` that can act.
+fn step_names(list: &Node, steps: &[Step]) -> Result<Vec<String>> {
+    let known = || steps.iter().filter(|step| step.can_act()).filter_map(|it| it.name.as_deref());
+    let name = |item: &Node| {
+        let name = item.text("a name in 'before_rollback'")?;
+        if known().any(|it| it == name) {
+            return Ok(name.to_owned());
+        }
+        let msg = format!("none of this rollout's `steps` that can act is named '{name}'");
+        let hint = did_you_mean(name, known(), "give the step that drains a target this `name`");
+        Err(invalid_plan(msg, &item.span).hint(hint))
+    };
+    list.list("'before_rollback'")?.iter().map(name).collect()
 }
 
 /// Parses the `targets` that a map must have, unless the plan has a default for them. `what` is what
