@@ -12,6 +12,7 @@ use serde_json::json;
 use super::args::Flags;
 use super::args::flags::switch;
 use super::plugin_host::LocalPluginHost;
+use super::run::rollback::PendingRollback;
 use super::system;
 use super::target_selection::TargetSelection;
 use crate::dispatch::ResumeOverrides;
@@ -51,11 +52,13 @@ pub fn vault(flags: &Flags, workstation: &Arc<Workstation>) -> Vault {
     Vault::new(files.collect(), flags.common.vault_password_prompt.then_some(prompt), workstation)
 }
 
-/// A run whose journal has been locked and read, in order to resume it.
+/// A run whose journal has been locked and read, in order to resume it or to undo it.
 pub struct ResumedRun {
     pub journal: Rc<Journal>,
     pub recorded: ResumeState,
     pub overrides: ResumeOverrides,
+    /// The rollback that is to undo the run, if it is not the run itself that goes on.
+    pub rollback: Option<PendingRollback>,
 }
 
 impl Context<'_> {

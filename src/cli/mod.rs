@@ -33,7 +33,7 @@ use commands::{
 };
 use context::{Context, ResumedRun};
 use run::request::RunRequest;
-use run::{action, resume};
+use run::{action, resume, rollback};
 
 /// The exit status of the process.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -139,7 +139,7 @@ fn start(
     match prepare(line, arguments) {
         Ok((line, resumed, workstation)) => {
             if let Some((stream, resumed)) = event_stream.as_mut().zip(resumed.as_ref()) {
-                stream.set_run_id(resumed.journal.id.clone());
+                stream.set_run_id(resumed.id());
             }
             execute(&line, resumed, Arc::new(workstation), event_stream)
         }
@@ -147,15 +147,20 @@ fn start(
     }
 }
 
-/// Finds out where Volley is running. For a resume, this also takes the run over and adds its
-/// recorded flags to the line.
+/// Finds out where Volley is running. For a resume or a rollback, this also takes the run over and
+/// adds its recorded flags to the line.
 fn prepare(
     line: CommandLine,
     arguments: &[OsString],
 ) -> Result<(CommandLine, Option<ResumedRun>, Workstation)> {
     let mut workstation = system::workstation()?;
-    let Cli::Plan(PlanVerb::Resume(args)) = &line.cli else { return Ok((line, None, workstation)) };
-    let (line, resumed) = resume::take_over(args, arguments, &mut workstation)?;
+    let (line, resumed) = match &line.cli {
+        Cli::Plan(PlanVerb::Resume(args)) => resume::take_over(args, arguments, &mut workstation)?,
+        Cli::Plan(PlanVerb::Rollback(args)) => {
+            rollback::take_over(args, arguments, &mut workstation)?
+        }
+        _ => return Ok((line, None, workstation)),
+    };
     Ok((line, Some(resumed), workstation))
 }
 
@@ -269,6 +274,9 @@ async fn run_verb(
             tags: args.tags.filter(),
             ..Subject::Plan(args.plan.clone()).into()
         },
+        Cli::Plan(PlanVerb::Rollback(args)) => {
+            args.request(context.as_ref().map_err(Error::clone)?)?
+        }
         Cli::Plan(PlanVerb::Resume(args)) => {
             let earlier = context
                 .as_ref()
@@ -299,6 +307,9 @@ async fn run_verb(
     };
     let context = &context?;
     match &request.subject {
+        Subject::Plan(name) if matches!(cli, Cli::Plan(PlanVerb::Rollback(_))) => {
+            Box::pin(plan::run(name, &request, context)).await.map_err(rollback::as_refusal)
+        }
         Subject::Plan(name) => plan::run(name, &request, context).await,
         Subject::ApplyFile(path) => commands::apply::run_file(path, &request, context).await,
         Subject::ApplyCode(code) => commands::apply::run_code(code, &request, context).await,
@@ -319,6 +330,7 @@ fn settings(
         earlier.map_or(matches!(cli, Cli::Plan(_)), |it| matches!(it.subject, Subject::Plan(_)));
     Settings {
         dry_run: matches!(cli, Cli::Plan(PlanVerb::Run(args)) if args.noop)
+            || matches!(cli, Cli::Plan(PlanVerb::Rollback(args)) if args.noop)
             || matches!(cli, Cli::Apply(args) if args.noop),
         format: common.format.or(config.format).unwrap_or_default(),
         color: switch(common.color, common.no_color).or(config.color.filter(|color| !color)),

@@ -46,10 +46,10 @@ pub use dispatcher::{Dispatcher, Mode, Setup};
 pub use failure::Failure;
 pub use guard::Guard;
 pub use items::Item;
-pub use replay::{GivenSecret, OverrideFlags, ResumeOverrides};
+pub use replay::{Effect, GivenSecret, OverrideFlags, Recall, RecalledAction, ResumeOverrides};
 pub use rollout::{
     BatchPolicy, CountOrPercent, Pause, PhaseEnd, Rollout, RolloutOutcome, RolloutTarget,
-    TargetOutcome,
+    TargetOutcome, UndoTurn,
 };
 pub use sources::hash_files;
 pub use step::{StepContext, Work, fan_out};

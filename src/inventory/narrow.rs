@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::Inventory;
 use super::expression::{Operator, Term, canonical, terms};
 use super::index::{Index, NameRef};
 use super::select::{LIST_HINT, find};
@@ -28,6 +29,19 @@ impl Narrowing {
     pub fn new(limit: Option<&str>, exclude: &str) -> Self {
         let limit = limit.map(|limit| canonical(&[limit]));
         Self { limit, exclude: canonical(&[exclude]), matched: None }
+    }
+}
+
+impl Inventory {
+    /// Returns the names of the targets that a `--limit` of this expression would leave. Fails if a
+    /// term matches nothing.
+    pub fn names_within_limit(&self, expression: &str) -> Result<HashSet<String>> {
+        let index = self.index();
+        let expression = &canonical(&[expression]);
+        for term in terms_of(&index, expression) {
+            require_match(&index, "--limit", term.text)?;
+        }
+        Ok(evaluate(&index, expression).iter().map(|id| index.hosts[*id].name.clone()).collect())
     }
 }
 

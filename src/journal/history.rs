@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::line::{self, Line};
-use super::{ActionKey, Ending, Record, RunInvocation, StoredResult};
+use super::{ActionKey, Ending, Record, Rollbacks, RunInvocation, StoredResult};
 use crate::model::{Change, Json, Phase, Result, StepPath, kind};
 
 /// Everything that a journal says of its run, arranged for showing. All times are in milliseconds
@@ -24,6 +24,8 @@ pub struct History {
     pub ending: Option<Ending>,
     /// What stopped the latest attempt, if it did not just have failed targets.
     pub error: Option<Json>,
+    /// The runs that have set out to undo this one.
+    pub rollbacks: Rollbacks,
     /// When each attempt began.
     pub starts: Vec<u64>,
     /// The time of the journal's last line.
@@ -59,6 +61,8 @@ pub struct Overview {
     pub ending: Option<Ending>,
     /// What stopped the latest attempt, if it did not just have failed targets.
     pub error: Option<Json>,
+    /// The runs that have set out to undo this one.
+    pub rollbacks: Rollbacks,
     pub started: Option<u64>,
     pub last_written: u64,
     pub attempts: usize,
@@ -164,6 +168,7 @@ impl Overview {
             invocation: Some(invocation),
             ending,
             error,
+            rollbacks: Rollbacks::default(),
             started: Some(first.time),
             last_written: last.time,
             attempts: last.attempt,
@@ -273,6 +278,7 @@ impl History {
             invocation: self.invocation.clone(),
             ending: self.ending,
             error: self.error.clone(),
+            rollbacks: self.rollbacks.clone(),
             started: self.starts.first().copied(),
             last_written: self.last_written,
             attempts: self.starts.len(),
@@ -293,6 +299,9 @@ impl History {
 
     /// Adds the journal's next record, which was written at `time`.
     pub(super) fn apply(&mut self, time: u64, record: &Record) {
+        if let Record::Undone { rollbacks, .. } = record {
+            return self.rollbacks.clone_from(rollbacks);
+        }
         self.last_written = time;
         self.extend_open_batch(time, record);
         match record {

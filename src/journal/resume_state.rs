@@ -393,7 +393,8 @@ impl ResumeState {
             });
             let begun = HashSet::<StepPath>::from_iter(records.turns.keys().cloned());
             records.retain(|step| {
-                step.rollout().is_some_and(|(it, phase)| phase != Phase::Steps && begun.contains(&it))
+                step.rollout()
+                    .is_some_and(|(it, phase)| phase != Phase::Steps && begun.contains(&it))
             });
             for key in records.actions.keys() {
                 state.delegates.extend(key.delegate.clone());

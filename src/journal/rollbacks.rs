@@ -224,7 +224,8 @@ impl LaterChanges<'_> {
 
     fn clauses(&self) -> Vec<String> {
         let clause = |(id, run): (&String, &LaterRun)| {
-            let in_doubt = run.unanswered.iter().filter(|key| run.is_meant_to_change(key, self.plan));
+            let in_doubt =
+                run.unanswered.iter().filter(|key| run.is_meant_to_change(key, self.plan));
             let keys = run.changes.values().flatten().chain(in_doubt);
             let names = BTreeSet::from_iter(keys.map(|key| &key.target));
             let targets = first_and_others(names.first()?, names.len());

@@ -113,9 +113,17 @@ impl Store {
         let ends = is_large.then(|| line::first_and_last(&file)).flatten();
         match ends.and_then(|(first, last)| {
             let record = last.record.clone();
-            let mut run = Overview::from_first_and_last_lines(id, self.is_running(id), first, last)?;
+            let mut run =
+                Overview::from_first_and_last_lines(id, self.is_running(id), first, last)?;
             if let Record::Undone { rollbacks, ending, error, counts, last_written } = record {
-                run = Overview { rollbacks, ending, error, counts: Some(counts), last_written, ..run };
+                run = Overview {
+                    rollbacks,
+                    ending,
+                    error,
+                    counts: Some(counts),
+                    last_written,
+                    ..run
+                };
             }
             Some(run)
         }) {
@@ -160,7 +168,8 @@ impl Store {
         let path = self.path(id);
         let file = self.open_locked(id)?;
         // A shared lock keeps out all who would write, and does not make the run seem to be running.
-        let content = file.try_lock_shared().map_err(io::Error::from).and_then(|()| file.try_clone());
+        let content =
+            file.try_lock_shared().map_err(io::Error::from).and_then(|()| file.try_clone());
         let content = content.map_err(|error| unreadable(&path, &error))?;
         if is_dry_run {
             Journal::reopen(id, path, content, UnwrittenFile { _locked: file })
@@ -183,7 +192,8 @@ impl Store {
         let file = OpenOptions::new().read(true).append(true).open(&path);
         file.and_then(|file| lock(&file).map(|()| file)).map_err(|error| match error.kind() {
             ErrorKind::WouldBlock => {
-                let state = if self.is_running(id) { "still going on" } else { "being rolled back" };
+                let state =
+                    if self.is_running(id) { "still going on" } else { "being rolled back" };
                 Error::new(kind::NOT_RESUMABLE, format!("the run {id} is {state}"))
                     .hint("another Volley has it; let that one end, or interrupt it")
             }

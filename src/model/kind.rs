@@ -77,6 +77,7 @@ pub const FACT_LOOKUP: ErrorKind = ErrorKind::Own("bolt.plugin/fact-lookup-error
 pub const UNSUPPORTED: ErrorKind = ErrorKind::Own("volley/unsupported");
 pub const JOURNAL: ErrorKind = ErrorKind::Own("volley/journal-error");
 pub const NOT_RESUMABLE: ErrorKind = ErrorKind::Own("volley/not-resumable");
+pub const ROLLBACK_REFUSED: ErrorKind = ErrorKind::Own("volley/rollback-refused");
 pub const LOCKED: ErrorKind = ErrorKind::Own("volley/locked");
 pub const TARGETS_DROPPED: ErrorKind = ErrorKind::Own("volley/targets-dropped");
 pub const SOURCE_CHANGED: ErrorKind = ErrorKind::Own("volley/source-changed");

@@ -196,6 +196,7 @@ pub fn target_lines(history: &History, row: &TargetHistory, verbose: bool) -> Li
 
 /// Returns the run's entry in `history list`.
 pub fn overview(run: &Overview) -> Json {
+    let undone = json!({"by": run.rollbacks.ids, "extent": run.rollbacks.extent});
     json!({
         "id": run.id,
         "title": run.title(),
@@ -204,6 +205,7 @@ pub fn overview(run: &Overview) -> Json {
         "started": run.started.map(timestamp),
         "last_heard": run.started.map(|_| timestamp(run.last_written)),
         "attempts": run.attempts,
+        "undone": (!run.rollbacks.ids.is_empty()).then_some(undone),
         "counts": run.counts.as_ref().map(|counts| tally(run.is_running, counts)),
     })
 }

@@ -30,6 +30,7 @@ pub use jinja::evaluate_inventory_variable;
 pub use library::{Library, list};
 pub use run::PlanRunner;
 pub use run::frame::Failure;
+pub use run::rollback::RollbackRequest;
 pub use syntax::keys::schema;
 pub use tags::TagFilter;
 

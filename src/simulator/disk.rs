@@ -34,6 +34,11 @@ impl Process {
         !self.is_dead()
     }
 
+    pub fn kill(&self) {
+        self.operations_left.set(0);
+        self.killed.notify_one();
+    }
+
     pub fn is_dead(&self) -> bool {
         self.operations_left.get() == 0
     }

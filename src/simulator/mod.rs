@@ -8,6 +8,7 @@
 //! `VOLLEY_SEED=N cargo test simulator -- --nocapture` replays one seed and prints its trace.
 //!
 //! `scripted` runs a plan that a test has written, against targets that answer as the test says.
+//! `undo_bench` runs a plan and its rollbacks, for `undo_tests` and `undo_seeds`.
 
 mod checks;
 mod disk;
@@ -17,6 +18,9 @@ mod plan_writer;
 mod scenario;
 mod scripted;
 mod scripted_tests;
+mod undo_bench;
+mod undo_seeds;
+mod undo_tests;
 mod workspace;
 
 use std::sync::Mutex;

@@ -113,7 +113,9 @@ impl<'a> UndoBench<'a> {
             run_file.disk = copy;
         }
         let (journal, recorded) = run_file.read();
-        let read = |disk: &Rc<Disk>| RollbackRecords::read(&disk.bytes.borrow()[..], Path::new("")).unwrap();
+        let read = |disk: &Rc<Disk>| {
+            RollbackRecords::read(&disk.bytes.borrow()[..], Path::new("")).unwrap()
+        };
         let mut earlier = Vec::from_iter(self.disks.borrow()[1..].iter().map(read));
         let own = if flags.is_resume { earlier.pop().unwrap() } else { RollbackRecords::default() };
 
@@ -207,7 +209,9 @@ impl Network {
 
 impl Executor for Network {
     fn connect(&self, options: ConnectOptions) -> LocalBoxFuture<'_, Result<Box<dyn Connection>>> {
-        Box::pin(async { Ok(Box::new(Link { network: self.clone(), options }) as Box<dyn Connection>) })
+        Box::pin(async {
+            Ok(Box::new(Link { network: self.clone(), options }) as Box<dyn Connection>)
+        })
     }
 
     fn release(&self, _: &Arc<Target>, receipt: &Receipt) {
@@ -257,7 +261,8 @@ impl Connection for Link {
         Box::pin(async move {
             let Self { network, options } = &*self;
             network.travel().await;
-            let value = (network.hosts.borrow_mut().answer)(&options.target.name, &options.request.action);
+            let value =
+                (network.hosts.borrow_mut().answer)(&options.target.name, &options.request.action);
             network.hosts.borrow_mut().kept.extend(receipt.map(|receipt| (receipt, value.clone())));
             if value.is_none() {
                 network.process.kill();

@@ -55,7 +55,9 @@ impl Truth {
 
     fn answer(&mut self, host: &str, action: &Action) -> Json {
         let text = match action {
-            Action::Task { arguments, .. } => format!("set {}", arguments["text"].to_json().as_str().unwrap()),
+            Action::Task { arguments, .. } => {
+                format!("set {}", arguments["text"].to_json().as_str().unwrap())
+            }
             command => command.object().to_owned(),
         };
         let words = Vec::from_iter(text.split(' '));
@@ -98,9 +100,13 @@ impl Truth {
             Role::Undo => {
                 self.turns.remove(&turn);
                 let actions = &self.scenario.actions;
-                self.applied.retain(|(set, of)| of != owner || actions[*set].rollout != Some((rollout, Phase::Steps)));
+                self.applied.retain(|(set, of)| {
+                    of != owner || actions[*set].rollout != Some((rollout, Phase::Steps))
+                });
             }
-            _ if phase == Phase::Steps && !self.is_run_over => *self.turns.entry(turn).or_default() |= changed,
+            _ if phase == Phase::Steps && !self.is_run_over => {
+                *self.turns.entry(turn).or_default() |= changed
+            }
             _ => {}
         }
         match action.role {
@@ -121,7 +127,10 @@ impl Truth {
         self.require(!self.is_dry_run, "a dry run has sent a command");
         self.require(phase != Phase::Steps || role == Role::Drain, "one of `steps` was sent again");
         let turn = self.turns.get(&(rollout, owner.into())).copied();
-        self.require(role != Role::Undrain || turn != Some(true), "it was admitted with its change");
+        self.require(
+            role != Role::Undrain || turn != Some(true),
+            "it was admitted with its change",
+        );
         if role != Role::Undo {
             return;
         }
@@ -132,14 +141,18 @@ impl Truth {
             && self.scenario.actions.iter().all(|it| it.rollout != Some((rollout, Phase::Always)));
         self.require(turn.is_some(), "it was undone twice, or had never been touched");
         self.require(turn != Some(false) || is_only_way_back, "it was undone although unchanged");
-        self.require(!has_drain || self.drained.contains_key(owner), "it was undone while in service");
+        self.require(
+            !has_drain || self.drained.contains_key(owner),
+            "it was undone while in service",
+        );
         let has_later = self.changes_left().any(|(later, of)| *later > rollout && of == owner);
         self.require(!has_later, "it was undone before a later rollout");
     }
 
     /// Returns the rollout and the owner of each change that can be undone, and has not been.
     fn changes_left(&self) -> impl Iterator<Item = &(usize, String)> {
-        let changed = self.turns.iter().filter(|(_, is_changed)| **is_changed).map(|(turn, _)| turn);
+        let changed =
+            self.turns.iter().filter(|(_, is_changed)| **is_changed).map(|(turn, _)| turn);
         changed.filter(|(rollout, _)| self.find(*rollout, Role::Undo).is_some())
     }
 
@@ -153,10 +166,14 @@ impl Truth {
     /// Returns the plans, with `before_rollback` in each rollout that has a `rollback`.
     fn plans_with_named_drains(&self) -> Vec<(String, String)> {
         let mut files = plan_writer::files(&self.scenario, false);
-        let undos = self.scenario.actions.iter().enumerate().filter(|(_, it)| it.role == Role::Undo);
+        let undos =
+            self.scenario.actions.iter().enumerate().filter(|(_, it)| it.role == Role::Undo);
         for (id, undo) in undos {
             let drain = self.find(undo.rollout.unwrap().0, Role::Drain);
-            let key = format!("before_rollback: {}", json!(Vec::from_iter(drain.map(|id| format!("s{id}")))));
+            let key = format!(
+                "before_rollback: {}",
+                json!(Vec::from_iter(drain.map(|id| format!("s{id}"))))
+            );
             for (_, text) in &mut files {
                 let Some(step) = text.find(&format!("\"run {id} 1\"")) else { continue };
                 let start = text[..step].rfind(" rollback: ").unwrap() + 1;
@@ -172,11 +189,16 @@ impl Truth {
 async fn simulate(seed: u64, workspace: &Workspace) -> Rc<RefCell<Truth>> {
     let mut random = Rng::with_seed(seed);
     let has_undo = |it: &Scenario| it.actions.iter().any(|action| action.role == Role::Undo);
-    let scenario = std::iter::repeat_with(|| Scenario::generate(&mut random)).find(has_undo).unwrap();
+    let scenario =
+        std::iter::repeat_with(|| Scenario::generate(&mut random)).find(has_undo).unwrap();
     let files = plan_writer::files(&scenario, false);
     workspace.write(&files, 1);
     let size = scenario.actions.iter().map(|action| action.owners.len()).sum::<usize>();
-    let sets = scenario.actions.iter().enumerate().filter(|(_, it)| matches!(it.role, Role::Set | Role::Guarded));
+    let sets = scenario
+        .actions
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| matches!(it.role, Role::Set | Role::Guarded));
     let each = sets.flat_map(|(id, it)| it.owners.iter().map(move |owner| (id, owner.to_string())));
     let truth = Rc::new(RefCell::new(Truth {
         applied: each.filter(|_| random.bool()).collect(),
@@ -192,7 +214,9 @@ async fn simulate(seed: u64, workspace: &Workspace) -> Rc<RefCell<Truth>> {
         milestones: BTreeSet::new(),
     }));
     let hosts = truth.clone();
-    let bench = UndoBench::new(workspace, move |host, action| Some(hosts.borrow_mut().answer(host, action)));
+    let bench = UndoBench::new(workspace, move |host, action| {
+        Some(hosts.borrow_mut().answer(host, action))
+    });
 
     for _ in 0..random.usize(1..=3) {
         let kill = random.bool().then(|| random.usize(4..10 + 6 * size));
@@ -206,7 +230,12 @@ async fn simulate(seed: u64, workspace: &Workspace) -> Rc<RefCell<Truth>> {
     truth
 }
 
-async fn roll_back_all(bench: &UndoBench<'_>, workspace: &Workspace, truth: &RefCell<Truth>, random: &mut Rng) {
+async fn roll_back_all(
+    bench: &UndoBench<'_>,
+    workspace: &Workspace,
+    truth: &RefCell<Truth>,
+    random: &mut Rng,
+) {
     let faulty_attempts = random.usize(..5);
     for attempt in 0..faulty_attempts + FAULT_FREE_ATTEMPTS {
         let has_faults = attempt < faulty_attempts;
@@ -216,7 +245,8 @@ async fn roll_back_all(bench: &UndoBench<'_>, workspace: &Workspace, truth: &Ref
             kill: (has_faults && random.bool()).then(|| random.usize(2..60)),
             is_resume: !is_dry_run && bench.disks.borrow().len() > 1 && random.bool(),
             is_dry_run,
-            limit: is_limited.then(|| WEB_HOSTS.into_iter().filter(|_| random.bool()).map(Into::into).collect()),
+            limit: is_limited
+                .then(|| WEB_HOSTS.into_iter().filter(|_| random.bool()).map(Into::into).collect()),
             batch: random.bool().then(|| random.usize(1..=4)),
             max_failures: random.bool().then(|| random.usize(..3)),
             ..Flags::default()
@@ -226,9 +256,13 @@ async fn roll_back_all(bench: &UndoBench<'_>, workspace: &Workspace, truth: &Ref
             truth.is_dry_run = is_dry_run;
             truth.failures = if has_faults { [0, 5][random.usize(..2)] } else { 0 };
             let Flags { kill, is_resume, limit, .. } = &flags;
-            truth.trace.push(format!("== rollback, kill {kill:?}, resume {is_resume}, dry {is_dry_run}, limit {limit:?}"));
+            truth.trace.push(format!(
+                "== rollback, kill {kill:?}, resume {is_resume}, dry {is_dry_run}, limit {limit:?}"
+            ));
             truth.milestones.extend(is_resume.then_some("resumed"));
-            if random.usize(..3) == 0 && truth.drained.keys().all(|host| truth.changes_left().any(|(_, of)| of == host)) {
+            if random.usize(..3) == 0
+                && truth.drained.keys().all(|host| truth.changes_left().any(|(_, of)| of == host))
+            {
                 truth.trace.push("the operator puts the drained hosts back into service".into());
                 truth.drained.clear();
             }
@@ -238,10 +272,14 @@ async fn roll_back_all(bench: &UndoBench<'_>, workspace: &Workspace, truth: &Ref
         match ending {
             None if random.bool() => _ = bench.disks.borrow().last().unwrap().lose_power(random),
             None => _ = truth.milestones.insert("killed"),
-            Some(Ok(outcome)) if outcome.ending == Ending::Succeeded && !is_limited && !is_dry_run => {
+            Some(Ok(outcome))
+                if outcome.ending == Ending::Succeeded && !is_limited && !is_dry_run =>
+            {
                 return truth.check_end();
             }
-            Some(Ok(outcome)) => truth.trace.push(format!("{:?}", outcome.error.map(|it| it.msg.clone()))),
+            Some(Ok(outcome)) => {
+                truth.trace.push(format!("{:?}", outcome.error.map(|it| it.msg.clone())))
+            }
             Some(Err(refusal)) => {
                 truth.trace.push(format!("refused: {}", refusal.msg));
                 if refusal.to_json().to_string().contains("before_rollback") {

@@ -122,28 +122,42 @@ async fn only_what_was_changed_is_drained_undone_and_admitted() {
 #[tokio::test(start_paused = true)]
 async fn a_later_rollback_finishes_a_partial_one_and_repeats_nothing() {
     let workspace = Workspace::new();
-    let case = Case::new(&workspace, &RELEASE.replace("      always:", "        - command: restart\n      always:"));
+    let case = Case::new(
+        &workspace,
+        &RELEASE.replace("      always:", "        - command: restart\n      always:"),
+    );
     case.run().await;
     case.roll_back(limit(&["web2"])).await.succeeded();
     assert_eq!(case.bench.extent.get(), UndoExtent::Partly);
     case.take_log();
 
-    case.fail_once("web4 restart").roll_back(Flags::default()).await.failed_with("the rollback halted: web4 failed");
+    case.fail_once("web4 restart")
+        .roll_back(Flags::default())
+        .await
+        .failed_with("the rollback halted: web4 failed");
     assert_eq!(case.take_log(), "lb drain-web4, web4 undo-1, web4 restart");
     case.roll_back(limit(&["web2", "web4"])).await.succeeded();
     assert_eq!(case.take_log(), "lb drain-web4, web4 restart, lb admit-web4");
     case.roll_back(Flags::default()).await.succeeded();
-    assert_eq!(case.take_log(), turns(&[3, 1]).replace("undo-1, lb admit-web3", "undo-1, web3 restart, lb admit-web3").replace("web1 undo-1", "web1 undo-1, web1 restart"));
+    assert_eq!(
+        case.take_log(),
+        turns(&[3, 1])
+            .replace("undo-1, lb admit-web3", "undo-1, web3 restart, lb admit-web3")
+            .replace("web1 undo-1", "web1 undo-1, web1 restart")
+    );
     assert_eq!(case.bench.extent.get(), UndoExtent::Wholly);
 }
 
 #[tokio::test(start_paused = true)]
 async fn rollouts_are_undone_latest_first_and_a_failure_keeps_the_earlier_change() {
     let rollout = |name: &str| {
-        format!("  - {{targets: 'web1,web2', rollout: {{steps: [command: {name}], rollback: [command: un{name}]}}}}\n")
+        format!(
+            "  - {{targets: 'web1,web2', rollout: {{steps: [command: {name}], rollback: [command: un{name}]}}}}\n"
+        )
     };
     let workspace = Workspace::new();
-    let plan = format!("steps:\n{}{}  - {{command: after, targets: lb}}", rollout("a"), rollout("b"));
+    let plan =
+        format!("steps:\n{}{}  - {{command: after, targets: lb}}", rollout("a"), rollout("b"));
     let case = Case::new(&workspace, &plan);
     case.run().await;
     let flags = Flags { max_failures: Some(1), ..Flags::default() };
@@ -152,7 +166,8 @@ async fn rollouts_are_undone_latest_first_and_a_failure_keeps_the_earlier_change
     case.roll_back(Flags { is_resume: true, ..Flags::default() }).await.succeeded();
     assert_eq!(case.take_log(), "web2 unb, web2 una");
     assert_eq!(case.bench.extent.get(), UndoExtent::Partly);
-    case.is_refused(Flags::default(), "lb: command 'after' is not undone, as it is in no rollout").await;
+    case.is_refused(Flags::default(), "lb: command 'after' is not undone, as it is in no rollout")
+        .await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -214,7 +229,9 @@ async fn an_edited_plan_is_refused_unless_its_steps_still_stand_where_they_did()
     let case = Case::new(&workspace, RELEASE);
     case.run().await;
     let accepting = || told(OverrideFlags { accept_changes: true, ..Default::default() });
-    case.write(&RELEASE.replace("        - {name: new", "        - command: first\n        - {name: new"));
+    case.write(
+        &RELEASE.replace("        - {name: new", "        - command: first\n        - {name: new"),
+    );
     case.is_refused(accepting(), "the rollout has other steps now").await;
     case.write(&RELEASE.replace("        - {command: check, changed_when: false}\n", ""));
     case.is_refused(accepting(), "the plan no longer comes to command 'check'").await;
@@ -230,7 +247,8 @@ async fn an_edited_plan_is_refused_unless_its_steps_still_stand_where_they_did()
 #[tokio::test(start_paused = true)]
 async fn a_target_is_not_drained_for_a_rollback_that_has_nothing_to_do() {
     let workspace = Workspace::new();
-    let case = Case::new(&workspace, &RELEASE.replace("new.changed", "new.old_version is not none"));
+    let case =
+        Case::new(&workspace, &RELEASE.replace("new.changed", "new.old_version is not none"));
     case.reply("web3 deploy", Some(json!({"exit_code": 0, "changed": true}))).run().await;
     let outcome = case.roll_back(Flags::default()).await.succeeded();
     assert_eq!(case.take_log(), turns(&[4, 2, 1]));

@@ -113,7 +113,7 @@ impl Workspace {
         attempt.run(Rc::new(journal), invocation(), &work).await
     }
 
-    fn runner(&self, document: &Json, pinned: Members, events: &Events) -> PlanRunner {
+    pub fn runner(&self, document: &Json, pinned: Members, events: &Events) -> PlanRunner {
         let inventory = Inventory::load(Inputs {
             document: Some(yaml::load(&Source::new("inventory", document.to_string())).unwrap()),
             file: None,
@@ -145,7 +145,7 @@ pub fn address(name: &str, moved: Option<&str>) -> String {
     format!("{name}.{}.invalid", if moved == Some(name) { "new" } else { "old" })
 }
 
-fn invocation() -> RunInvocation {
+pub fn invocation() -> RunInvocation {
     RunInvocation {
         volley: "0".into(),
         user: "operator".into(),

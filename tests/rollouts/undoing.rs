@@ -48,25 +48,38 @@ fn a_run_is_undone_once_and_the_history_says_so() {
     take_log(&project);
 
     let journal = project.read(&format!(".volley/runs/{id}.jsonl"));
-    project.run("plan rollback --noop").ok().prints(&["task demo::mark on web1"]).never_shows("been rolled back");
+    project
+        .run("plan rollback --noop")
+        .ok()
+        .prints(&["task demo::mark on web1"])
+        .never_shows("been rolled back");
     assert_eq!(project.read(&format!(".volley/runs/{id}.jsonl")), journal);
-    project.run("plan rollback --events events").ok().prints(&[
-        "the run itself has rolled it back",
-        "Changed on 1 target: web1 (rolled back)",
-    ]);
+    project
+        .run("plan rollback --events events")
+        .ok()
+        .prints(&["the run itself has rolled it back", "Changed on 1 target: web1 (rolled back)"]);
     assert_eq!(take_log(&project), "web1 undo");
     let rollback = latest_id(&project);
     assert!(project.read("events").lines().all(|line| line.contains(&rollback)));
 
-    project.run("history list").ok().prints(&[&format!("rollback of {id}"), &format!("undone by {rollback}")]);
+    project
+        .run("history list")
+        .ok()
+        .prints(&[&format!("rollback of {id}"), &format!("undone by {rollback}")]);
     let shown = project.json(&format!("history show {id}")).ok().document();
     assert_eq!(shown["undone"], json!({"by": [rollback], "extent": "wholly"}));
-    project.run("history show").ok().prints(&["rollback: task demo::mark", "It has been rolled back."]);
+    project
+        .run("history show")
+        .ok()
+        .prints(&["rollback: task demo::mark", "It has been rolled back."]);
     project.run("history report").ok().prints(&["web1"]);
 
     is_refused(&project, "plan rollback", &[&id, "has already been undone"]);
     is_refused(&project, &format!("plan rollback {rollback}"), &["cannot itself be rolled back"]);
-    project.run(&format!("plan resume {id}")).failed().complains(&["cannot be resumed after its rollback"]);
+    project
+        .run(&format!("plan resume {id}"))
+        .failed()
+        .complains(&["cannot be resumed after its rollback"]);
     project.run("plan resume").ok();
     assert_eq!(take_log(&project), "");
 }
@@ -144,7 +157,10 @@ fn what_only_a_new_run_can_take_is_refused() {
     project.run("plan rollback --limit wbe1").failed().complains(&["no target matches 'wbe1'"]);
     is_refused(&project, "plan rollback --limit lb", &["on the targets that are chosen"]);
     let inventory = project.read("inventory.yaml");
-    project.write("inventory.yaml", inventory.replace("name: web1,", "name: web1, uri: 'ssh://127.0.0.1:1',"));
+    project.write(
+        "inventory.yaml",
+        inventory.replace("name: web1,", "name: web1, uri: 'ssh://127.0.0.1:1',"),
+    );
     is_refused(&project, "plan rollback", &["web1 was", "and is now"]);
 }
 
@@ -153,7 +169,10 @@ fn a_run_of_format_1_is_undone_once_its_secret_is_given_and_its_machines_are_vou
     let project = sample("format-1");
     is_refused(&project, "plan rollback", &["must be given again: key"]);
     is_refused(&project, "plan rollback key=hunter22", &["has format 1"]);
-    project.run("plan rollback key=hunter22 --accept-changes --batch 1").ok().never_shows("hunter22");
+    project
+        .run("plan rollback key=hunter22 --accept-changes --batch 1")
+        .ok()
+        .never_shows("hunter22");
     assert_eq!(take_log(&project), "web2 undo, web1 undo");
     project.run("history list").ok().prints(&["partly undone"]);
 }

@@ -22,6 +22,7 @@ use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;
 use super::commands::secret::SecretVerb;
 use super::run::resume::PlanResume;
+use super::run::rollback::PlanRollback;
 use flags::{BatchFlags, Common, Connection, Run, Selection};
 
 /// Runs commands, tasks and plans on many machines at once.
@@ -131,6 +132,9 @@ pub enum PlanVerb {
     /// Go on with a run that stopped, without repeating what it has done
     #[command(after_help = "Example:\n  volley plan resume --exclude web7")]
     Resume(PlanResume),
+    /// Undo a run's rollouts, with their `rollback` steps
+    #[command(after_help = "Example:\n  volley plan rollback --noop")]
+    Rollback(PlanRollback),
     /// List the plans, or describe one
     #[command(after_help = "Example:\n  volley plan show volley::checkup")]
     Show(Show),
@@ -312,7 +316,7 @@ impl Cli {
                 | Self::File(_)
                 | Self::Apply(_)
                 | Self::Task(TaskVerb::Run(_))
-                | Self::Plan(PlanVerb::Run(_) | PlanVerb::Resume(_))
+                | Self::Plan(PlanVerb::Run(_) | PlanVerb::Resume(_) | PlanVerb::Rollback(_))
         )
     }
 
@@ -327,6 +331,7 @@ impl Cli {
             | Self::Plan(
                 PlanVerb::Run(PlanRun { flags, .. })
                 | PlanVerb::Resume(PlanResume { flags, .. })
+                | PlanVerb::Rollback(PlanRollback { flags, .. })
                 | PlanVerb::Show(Show { flags, .. }),
             )
             | Self::File(

@@ -11,7 +11,9 @@ use super::flags::{CONNECTION, RUN, SELECTION, switch};
 use super::usage_error::{explain, stray_version};
 use super::{Cli, PlanVerb};
 use crate::cli::commands::history::HistoryVerb;
+use crate::cli::run::resume::PlanResume;
 use crate::cli::run::resume_flags;
+use crate::cli::run::rollback::PlanRollback;
 use crate::model::Error;
 use crate::output::Settings;
 
@@ -72,15 +74,18 @@ pub fn parse(arguments: &[OsString]) -> Result<CommandLine, ParseError> {
 fn fix_up(mut cli: Cli) -> Result<Cli, clap::Error> {
     match &mut cli {
         Cli::History(HistoryVerb::Report(args)) => args.flags.common.project = args.project.take(),
-        Cli::Plan(PlanVerb::Resume(args)) => {
-            if let Some(assignment) = args.id.take_if(|word| word.contains('=')) {
-                if args.parameters.params.is_some() {
+        Cli::Plan(
+            PlanVerb::Resume(PlanResume { id, parameters, .. })
+            | PlanVerb::Rollback(PlanRollback { id, parameters, .. }),
+        ) => {
+            if let Some(assignment) = id.take_if(|word| word.contains('=')) {
+                if parameters.params.is_some() {
                     return Err(clap::Error::raw(
                         ErrorKind::ArgumentConflict,
                         "--params cannot be used with NAME=VALUE",
                     ));
                 }
-                args.parameters.assignments.insert(0, assignment);
+                parameters.assignments.insert(0, assignment);
             }
         }
         _ => {}
@@ -162,6 +167,12 @@ pub fn command() -> Command {
         .mut_subcommand("plan", |noun| {
             show_and_new(noun)
                 .mut_subcommand("resume", hide(&["targets", "query", "rerun", "limit", "batch"]))
+                .mut_subcommand("rollback", |verb| {
+                    let budget = "Halt when more than this number or percentage fail [default: \
+                                  the rollout's]";
+                    hide(&["targets", "query", "rerun", "tags", "skip_tags"])(verb)
+                        .mut_arg("max_failures", |flag| flag.help(budget))
+                })
         })
         .mut_subcommand("inventory", |noun| noun.mut_subcommands(hide(&[CONNECTION, RUN])))
         .mut_subcommand("group", |noun| noun.mut_subcommands(hide(ALL)))

@@ -93,7 +93,7 @@ pub fn explain(error: &clap::Error, command: &Command, arguments: &[OsString]) -
 pub fn stray_version(arguments: &[OsString]) -> Option<Error> {
     let [noun, verb, _, _, ..] = arguments else { return None };
     let hint = match (noun.to_str()?, verb.to_str()?) {
-        ("task" | "plan", "run" | "resume") => as_parameter("--version"),
+        ("task" | "plan", "run" | "resume" | "rollback") => as_parameter("--version"),
         ("script", "run") => "the script's own flags go after `--`".into(),
         ("command", "run") => "the whole command goes in one pair of quotes".into(),
         _ => return None,

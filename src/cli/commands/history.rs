@@ -142,7 +142,8 @@ fn prune(args: &Prune, store: &Store) -> Result<HistoryListing> {
     let latest_plan = overviews.filter(|run| run.invocation.is_some()).find(Overview::is_plan);
     let latest = store.run_to_resume().and_then(|id| store.overview(&id)).ok();
     let unfinished = latest_plan.into_iter().chain(latest).filter(Overview::is_unfinished);
-    let resumable = Vec::from_iter(unfinished.map(|run| run.id));
+    let with_needed = |run: Overview| [store.runs_needed_by(&run.id), vec![run.id]].concat();
+    let resumable = Vec::from_iter(unfinished.flat_map(with_needed));
     let is_old = |id: &String| args.older_than.is_none_or(|days| store.age(id) >= DAY * days);
     let (spared, removed): (Vec<_>, Vec<_>) = (store.ids()?.into_iter().skip(keep).filter(is_old))
         .partition(|id| resumable.contains(id) || store.is_running(id));

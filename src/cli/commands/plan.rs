@@ -9,7 +9,7 @@ use crate::cli::args::Show;
 use crate::cli::args::ambiguity::UNSET_HINT;
 use crate::cli::context::Context;
 use crate::cli::run::request::RunRequest;
-use crate::cli::run::{attempt, rerun};
+use crate::cli::run::{attempt, rerun, rollback};
 use crate::cli::target_selection::TargetSelection;
 use crate::dispatch::Dispatcher;
 use crate::inventory;
@@ -17,7 +17,7 @@ use crate::model::{Error, Hash, Result, Value, Warning, kind};
 use crate::output::Listing;
 use crate::plan::{self, Library, Plan};
 
-/// Binds the plan's parameters, checks it, and then runs or resumes it.
+/// Binds the plan's parameters, checks it, and then runs, resumes or undoes it.
 pub async fn run(
     name: &str,
     request: &RunRequest<'_>,
@@ -72,6 +72,13 @@ pub async fn run(
 
     let given = arguments.clone().into_iter().filter(|(name, _)| names.contains(name)).collect();
     let invocation = request.invocation(context, &selection_flags, &given, &Vec::new());
+    if let Some(undone) = &context.resumed
+        && let Some(pending) = &undone.rollback
+    {
+        let plan = (&runner, &*plan, &arguments);
+        return Box::pin(rollback::run(context, (undone, pending), request, invocation, plan))
+            .await;
+    }
     let work = async |dispatcher: &Dispatcher| {
         // A parameter's default may be a secret too.
         dispatcher.learn_secrets(arguments.values().flat_map(Value::secrets).collect());

@@ -89,6 +89,7 @@ fn build(
         // The other subjects have verbs of their own, and do not come here.
         Subject::Task(name)
         | Subject::Plan(name)
+        | Subject::Rollback { plan: name, .. }
         | Subject::ApplyFile(name)
         | Subject::ApplyCode(name) => {
             let task = Arc::new(task::load(&name, modules, &context.events)?);

@@ -21,8 +21,7 @@ use crate::cli::context::{Context, ResumedRun};
 use crate::dispatch::{Dispatcher, GivenSecret, Mode, OverrideFlags, ResumeOverrides};
 use crate::inventory::pieces;
 use crate::journal::{
-    Journal, ResumeState, RollbackRecords, Rollbacks, RunInvocation, Store, Subject,
-    UndoExtent,
+    Journal, ResumeState, RollbackRecords, Rollbacks, RunInvocation, Store, Subject, UndoExtent,
 };
 use crate::model::{Error, Hash, Result, Warning, Workstation, kind};
 use crate::plan::{Plan, PlanRunner, RollbackRequest};
@@ -76,7 +75,8 @@ impl PlanRollback {
     /// Returns the request to run the plan of the run that has been taken over.
     pub fn request(&self, context: &Context) -> Result<RunRequest<'_>> {
         let earlier = context.earlier_invocation();
-        let earlier = earlier.ok_or_else(|| Error::new(kind::ROLLBACK_REFUSED, "there is no run"))?;
+        let earlier =
+            earlier.ok_or_else(|| Error::new(kind::ROLLBACK_REFUSED, "there is no run"))?;
         Ok(RunRequest {
             parameters: Some(&self.parameters),
             batches: Some(&self.batches),
@@ -89,8 +89,14 @@ impl PlanRollback {
     /// Fails if the rollback is given something that only a new run can take.
     fn refuse_changes(&self) -> Result<()> {
         let selection = &self.flags.selection;
-        let (what, hint) = if !selection.targets.is_empty() || selection.query.is_some() || selection.rerun.is_some() {
-            ("other targets", "it has those that the run changed; --limit and --exclude choose among them")
+        let (what, hint) = if !selection.targets.is_empty()
+            || selection.query.is_some()
+            || selection.rerun.is_some()
+        {
+            (
+                "other targets",
+                "it has those that the run changed; --limit and --exclude choose among them",
+            )
         } else if !self.tags.tags.is_empty() || !self.tags.skip_tags.is_empty() {
             ("tags", "it undoes every rollout that the run began")
         } else {
@@ -122,7 +128,8 @@ pub fn take_over(
     let mut invocation = require_undoable(&id, &recorded)?.clone();
     // That a script was waiting for the run's exit status says nothing of this one's.
     invocation.flags.retain(|flag| flag != "--detailed-exitcodes");
-    let line = restore_command_line(&id, &invocation, &root, &args.flags, arguments, workstation).map_err(as_refusal)?;
+    let line = restore_command_line(&id, &invocation, &root, &args.flags, arguments, workstation)
+        .map_err(as_refusal)?;
     let rollback = Some(PendingRollback {
         earlier: read_rollbacks(&store, &recorded.rollbacks.ids)?,
         flags: OverrideFlags::from(&args.overrides),
@@ -155,12 +162,20 @@ pub(super) fn take_over_again(
         }
     };
     let limit = own.invocation.as_ref().and_then(|it| it.limit.clone());
-    recorded.invocation = own.invocation.clone().zip(recorded.invocation).map(|(own, run)| {
-        RunInvocation { subject: run.subject, limit: run.limit, ..own }
-    });
+    recorded.invocation = own
+        .invocation
+        .clone()
+        .zip(recorded.invocation)
+        .map(|(own, run)| RunInvocation { subject: run.subject, limit: run.limit, ..own });
     recorded.members.extend(own.members.clone());
     let records = store.rollback_records(&id)?;
-    let rollback = Some(PendingRollback { earlier, flags, journal: Some(Rc::new(own_journal)), records, limit });
+    let rollback = Some(PendingRollback {
+        earlier,
+        flags,
+        journal: Some(Rc::new(own_journal)),
+        records,
+        limit,
+    });
     let overrides = ResumeOverrides::default();
     Ok(ResumedRun { journal: Rc::new(journal), recorded, overrides, rollback })
 }
@@ -181,9 +196,14 @@ fn require_undoable<'a>(id: &str, recorded: &'a ResumeState) -> Result<&'a RunIn
         Subject::Plan(_) => Ok(invocation),
         Subject::Rollback { run, plan } => refuse(
             "is a rollback, which cannot itself be rolled back".into(),
-            &format!("to go forward again, run the plan {plan}; `volley plan rollback {run}` undoes any more of that run"),
+            &format!(
+                "to go forward again, run the plan {plan}; `volley plan rollback {run}` undoes any more of that run"
+            ),
         ),
-        other => refuse(format!("({}) is no plan, and so has no `rollback` steps", other.title()), OTHER_RUN_HINT),
+        other => refuse(
+            format!("({}) is no plan, and so has no `rollback` steps", other.title()),
+            OTHER_RUN_HINT,
+        ),
     }
 }
 
@@ -211,7 +231,8 @@ pub async fn run(
     let Subject::Plan(plan_name) = invocation.subject.clone() else {
         return Err(Error::new(kind::ROLLBACK_REFUSED, format!("the run {run_id} is no plan")));
     };
-    let setup = attempt::setup(context, &invocation, request.noop, &runner.inventory, given_secrets);
+    let setup =
+        attempt::setup(context, &invocation, request.noop, &runner.inventory, given_secrets);
     let request = RollbackRequest {
         journal: &undone.journal,
         recorded: &undone.recorded,
@@ -244,11 +265,15 @@ pub async fn run(
             None => store.create()?,
         };
         ids.extend(journal.id.clone());
-        undone.journal.mark_undone(Rollbacks { ids: ids.clone(), extent: rollback.extent() }).await?;
+        undone
+            .journal
+            .mark_undone(Rollbacks { ids: ids.clone(), extent: rollback.extent() })
+            .await?;
         Ok(Rc::new(journal))
     };
     let work = async |dispatcher: &Dispatcher| rollback.run(dispatcher).await;
-    let conclusion = attempt::carry_out(context, &setup, attempt, open_journal, invocation, work).await;
+    let conclusion =
+        attempt::carry_out(context, &setup, attempt, open_journal, invocation, work).await;
 
     // A rollback that was locked out has left no journal, and then the run is as it was.
     ids.retain(|id| before.ids.contains(id) || store.find(Some(id)).is_ok());

@@ -118,7 +118,11 @@ fn recall_dispatcher(setup: &Setup, recorded: ResumeState) -> Dispatcher {
     offline_dispatcher(setup, recorded, Preparation::Recall(ActionsByTurn::new()))
 }
 
-fn offline_dispatcher(setup: &Setup, recorded: ResumeState, preparation: Preparation) -> Dispatcher {
+fn offline_dispatcher(
+    setup: &Setup,
+    recorded: ResumeState,
+    preparation: Preparation,
+) -> Dispatcher {
     let setup = Setup { mode: Mode::Rehearsal, ..setup.clone() };
     let dispatcher = Dispatcher::new(setup, Rc::default(), recorded);
     dispatcher.replay.borrow_mut().preparation = Some(preparation);
@@ -151,7 +155,8 @@ pub(super) async fn answer(target_action: &TargetAction<'_>) -> TargetResult {
     if !dispatcher.is_recalling() {
         return TargetResult::untried(target, action.kind(), false);
     }
-    let Some(resolver) = Resolver::new(target_action).filter(|it| !it.recorded.is_obsolete()) else {
+    let Some(resolver) = Resolver::new(target_action).filter(|it| !it.recorded.is_obsolete())
+    else {
         return target_action.skipped();
     };
     let recorded = &resolver.recorded;
@@ -216,7 +221,10 @@ fn recorded_result(target_action: &TargetAction, resolver: &Resolver) -> (Target
     }
     let mut result = stored.map(|it| resolver.replay(it)).unwrap_or_else(|| {
         let error = Error::new(kind::OUTCOME_UNKNOWN, "This step was in flight when the run died");
-        TargetResult { origin: ResultOrigin::Replayed { sent: true }, ..target_action.failed(&error) }
+        TargetResult {
+            origin: ResultOrigin::Replayed { sent: true },
+            ..target_action.failed(&error)
+        }
     });
     let has_timed_out = recorded.result.as_ref().is_some_and(|it| it.failed_with(&[kind::TIMEOUT]));
     let assumed_change = resolver.assumed_change();

@@ -72,7 +72,15 @@ impl HistoryListing {
 
 fn counts(run: &Json) -> String {
     let counts = run["counts"].as_object().into_iter().flatten();
-    Vec::from_iter(counts.map(|(word, number)| format!("{number} {word}"))).join(", ")
+    let counts = Vec::from_iter(counts.map(|(word, number)| format!("{number} {word}"))).join(", ");
+    let words = match run["undone"]["extent"].as_str() {
+        None => return counts,
+        Some("wholly") => "undone",
+        Some("partly") => "partly undone",
+        Some(_) => "rollback begun",
+    };
+    let ids = Vec::from_iter(run["undone"]["by"].as_array().into_iter().flatten().map(json_text));
+    format!("{counts}; {words} by {}", ids.join(", "))
 }
 
 fn tone(status: &str) -> Tone {

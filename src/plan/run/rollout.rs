@@ -126,7 +126,9 @@ impl Execution<'_> {
             let phase_path = path.child(phase.name());
             let phase_outcome = self.run_phase(steps, later_steps, &phase_path, frame, turn).await;
             self.dispatcher.end_phase(turn, phase_outcome.classify(turn));
-            if let Some(recalled) = frame.context.recalled.as_ref().filter(|_| phase == Phase::Steps) {
+            if let Some(recalled) =
+                frame.context.recalled.as_ref().filter(|_| phase == Phase::Steps)
+            {
                 recalled.borrow_mut().add_turn(path, &turn.target, &frame.scope, &phase_outcome);
             }
             match phase {

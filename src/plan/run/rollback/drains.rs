@@ -90,11 +90,14 @@ impl<'a> Turn<'a> {
         let within_found = steps.iter().filter(|action| found.contains(&self.step_of(action)));
         for RecalledAction { key, label, is_idempotent, .. } in within_found {
             let mut earlier = steps.iter().take_while(|it| it.key != *key);
-            let follows_work =
-                earlier.any(|it| it.key.host() == key.host()) && earlier.any(|it| it.key.delegate.is_none());
-            if key.delegate.is_none() || follows_work || !self.always_delegates.contains(key.host()) {
+            let follows_work = earlier.any(|it| it.key.host() == key.host())
+                && earlier.any(|it| it.key.delegate.is_none());
+            if key.delegate.is_none() || follows_work || !self.always_delegates.contains(key.host())
+            {
                 let host = key.host();
-                return Err(format!("{label} on {host} may take it out of service, or put it back"));
+                return Err(format!(
+                    "{label} on {host} may take it out of service, or put it back"
+                ));
             }
             if !is_idempotent {
                 let host = key.host();
@@ -117,8 +120,10 @@ mod tests {
         let steps_path = &rollout.child("steps");
         let action = |word: &str| {
             let label = word.trim_end_matches('!');
-            let (step, delegate) = label.split_once('@').map_or((label, None), |(a, b)| (a, Some(b)));
-            let step = if step == "always" { rollout.child("always/1") } else { steps_path.child(step) };
+            let (step, delegate) =
+                label.split_once('@').map_or((label, None), |(a, b)| (a, Some(b)));
+            let step =
+                if step == "always" { rollout.child("always/1") } else { steps_path.child(step) };
             RecalledAction {
                 key: ActionKey { step, target: "web".into(), delegate: delegate.map(Into::into) },
                 label: label.into(),
@@ -134,7 +139,8 @@ mod tests {
         let named = named.map(|names| names.iter().map(|it| steps_path.child(it)).collect());
         let turn = Turn { steps_path, actions, has_finished_steps: true, always_delegates };
         let Drains { steps, changes } = turn.drains(named.as_ref());
-        let steps = Vec::from_iter(steps.ok()?.iter().map(|it| it.as_str().replace("1/steps/", "")));
+        let steps =
+            Vec::from_iter(steps.ok()?.iter().map(|it| it.as_str().replace("1/steps/", "")));
         Some((steps.join(" "), Vec::from_iter(changes.iter().map(|it| &*it.label)).join(" ")))
     }
 

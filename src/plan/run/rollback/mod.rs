@@ -131,10 +131,16 @@ impl Rollback<'_> {
             if let Some(error) = run.rollout_error(&results, halt)
                 && dispatcher.mode() != Mode::Rehearsal
             {
-                let waiting = later.iter().flat_map(|it| &it.duties).map(|it| it.target.name.clone());
+                let waiting =
+                    later.iter().flat_map(|it| &it.duties).map(|it| it.target.name.clone());
                 dispatcher.leave_unfinished(&recalled.path, Some(waiting.collect()));
                 let function = ActionKind::Rollout.function();
-                return Err(Failure::of_step(error, function, &self.title, with_left_alone(all_results)));
+                return Err(Failure::of_step(
+                    error,
+                    function,
+                    &self.title,
+                    with_left_alone(all_results),
+                ));
             }
         }
         if failed.is_empty() && dispatcher.mode() == Mode::Real {

@@ -106,7 +106,14 @@ impl PlanRunner {
         self.find_missed_turns(&recall, &recalled.rollouts, &before, &mut findings)?;
         let mut rollouts = Vec::new();
         for rollout in recalled.rollouts.into_iter().rev() {
-            let judge = Judge { runner: self, setup, recall: &recall, before: &before, undoing: &undoing, rollout: &rollout };
+            let judge = Judge {
+                runner: self,
+                setup,
+                recall: &recall,
+                before: &before,
+                undoing: &undoing,
+                rollout: &rollout,
+            };
             let mut verdicts = Vec::new();
             let judge_all = async {
                 for target in &rollout.targets {
@@ -127,7 +134,8 @@ impl PlanRunner {
         undoing.retain_turns(|rollout, name| turns.contains(&(rollout, name)));
         let mut differences = recall.differences;
         differences.extend(unrecorded_machines(&recall.recorded));
-        let is_any_undone = left_alone(&rollouts).any(|(_, reason)| reason == Reason::RolledBackSince);
+        let is_any_undone =
+            left_alone(&rollouts).any(|(_, reason)| reason == Reason::RolledBackSince);
         Ok(Rollback {
             runner: self,
             title: format!("rollback of {} (plan {})", request.run_id(), plan.name),
@@ -158,7 +166,8 @@ impl PlanRunner {
             }
             recalled.replace(Recalled::new(request.recorded));
             dispatcher.learn_secrets(arguments.values().flat_map(Value::secrets).collect());
-            let context = InheritedContext { recalled: Some(recalled.clone()), ..Default::default() };
+            let context =
+                InheritedContext { recalled: Some(recalled.clone()), ..Default::default() };
             self.run_in(context, plan, arguments.clone(), dispatcher).await
         };
         let recall = Recall::run(setup, request.journal, request.recorded.clone(), &work).await?;
@@ -174,7 +183,8 @@ impl PlanRunner {
         before: &ResumeState,
         findings: &mut Findings,
     ) -> Result<()> {
-        let reached = rollouts.iter().flat_map(|it| it.targets.iter().map(|target| (&it.path, &target.name)));
+        let reached =
+            rollouts.iter().flat_map(|it| it.targets.iter().map(|target| (&it.path, &target.name)));
         let reached = HashSet::<_>::from_iter(reached);
         let mut missed = BTreeMap::new();
         for (key, action) in recall.recorded.actions() {
@@ -194,7 +204,10 @@ impl PlanRunner {
         }
         let Some((key, label)) = missed.first_key_value() else { return Ok(()) };
         Err(recall.error.clone().unwrap_or_else(|| {
-            let msg = format!("{label} has been done on {}, and the plan no longer comes to it", key.target);
+            let msg = format!(
+                "{label} has been done on {}, and the plan no longer comes to it",
+                key.target
+            );
             Error::new(kind::ROLLBACK_REFUSED, msg)
                 .detail("target", key.target.as_str())
                 .hint("put the plan, its files and its parameters back as they were")
@@ -228,7 +241,8 @@ impl Findings {
             let is_chosen = request.limit.as_ref().is_none_or(|limit| limit.contains(name));
             match verdict {
                 // A rollout that only checks its targets would repeat all their names for nothing.
-                Verdict::Leave(reason) if !is_chosen || !(has_rollback || reason.keeps_change()) => {}
+                Verdict::Leave(reason)
+                    if !is_chosen || !(has_rollback || reason.keeps_change()) => {}
                 Verdict::Leave(reason) => left_alone.push((target.clone(), reason)),
                 _ if !is_chosen => _ = self.left_out.insert(name.clone()),
                 Verdict::Act { duty, .. } => duties.push(duty),
@@ -248,7 +262,8 @@ impl Findings {
     }
 
     fn add_changes_outside(&mut self, run: &ResumeState) {
-        let outside = run.actions().filter(|(key, it)| key.step.rollout().is_none() && it.may_have_changed());
+        let outside =
+            run.actions().filter(|(key, it)| key.step.rollout().is_none() && it.may_have_changed());
         for (key, action) in BTreeMap::from_iter(outside) {
             let sentence = format!("{} is not undone, as it is in no rollout", action.label);
             self.not_undone.entry(sentence).or_default().push(key.target.clone());
@@ -317,7 +332,8 @@ fn left_alone(rollouts: &[RolloutToUndo]) -> impl Iterator<Item = (&String, Reas
 
 /// Returns the clause for a journal that does not say which machines the run has acted on.
 fn unrecorded_machines(run: &ResumeState) -> Option<String> {
-    let is_unrecorded = run.actions().any(|(_, it)| it.first_sent_at.is_some() && it.dependencies.is_none());
+    let is_unrecorded =
+        run.actions().any(|(_, it)| it.first_sent_at.is_some() && it.dependencies.is_none());
     is_unrecorded.then(|| {
         "the run's journal has format 1, which does not record the machine that each name stood for".into()
     })
@@ -335,9 +351,15 @@ fn changed_targets(
     for RolloutToUndo { recalled, duties, .. } in rollouts {
         let path: &StepPath = &recalled.path;
         for target in duties.iter().map(|duty| &duty.target) {
-            let times = run.actions_within(path, &target.name).filter_map(|(_, it)| it.first_sent_at);
-            if let Some(since) = times.min().filter(|_| !undoing.turn(path, &target.name).has_succeeded) {
-                changed.insert(target.name.clone(), ChangedTarget { since, machine: target.machine_identity() });
+            let times =
+                run.actions_within(path, &target.name).filter_map(|(_, it)| it.first_sent_at);
+            if let Some(since) =
+                times.min().filter(|_| !undoing.turn(path, &target.name).has_succeeded)
+            {
+                changed.insert(
+                    target.name.clone(),
+                    ChangedTarget { since, machine: target.machine_identity() },
+                );
             }
         }
     }

@@ -126,7 +126,9 @@ impl Execution<'_> {
             let Rollout { rollback, always, .. } = rollout;
             let phase_outcome = match phase {
                 Phase::Steps => self.drain(rollout, path, duty, &mut frame, turn).await,
-                Phase::Rollback => self.run_phase(rollback, always.len(), path, &mut frame, turn).await,
+                Phase::Rollback => {
+                    self.run_phase(rollback, always.len(), path, &mut frame, turn).await
+                }
                 Phase::Always => self.run_phase(always, 0, path, &mut frame, turn).await,
             };
             self.dispatcher.end_phase(turn, phase_outcome.classify(turn));

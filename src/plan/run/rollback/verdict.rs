@@ -73,7 +73,9 @@ impl Reason {
             Self::RolledBackByRun => ("rolled_back", "the run itself has rolled it back"),
             Self::RolledBackSince => ("rolled_back", "an earlier rollback has undone it"),
             Self::NothingToUndo => ("nothing_to_undo", "its `rollback` steps have nothing to do"),
-            Self::NoStepApplies => ("not_undone", "not undone, as no `rollback` step applies to it"),
+            Self::NoStepApplies => {
+                ("not_undone", "not undone, as no `rollback` step applies to it")
+            }
             Self::NoRollback => ("not_undone", "not undone, as the rollout has no `rollback`"),
         }
     }
@@ -93,16 +95,26 @@ impl Judge<'_> {
         let name = &target.name;
         let path = &self.rollout.path;
         let turn = self.recall.recorded.turn(path, name);
-        let has_acted = |it: &RecordedAction| it.may_have_changed() || (it.was_sent() && !it.is_obsolete());
+        let has_acted =
+            |it: &RecordedAction| it.may_have_changed() || (it.was_sent() && !it.is_obsolete());
         if self.before.turn(path, name).has_succeeded {
             return Ok(Verdict::Leave(Reason::RolledBackSince));
         }
         if !self.recall.recorded.actions_within(path, name).any(|(_, action)| has_acted(action)) {
-            return Ok(Verdict::Leave(if turn.has_succeeded { Reason::Unchanged } else { Reason::Skipped }));
+            return Ok(Verdict::Leave(if turn.has_succeeded {
+                Reason::Unchanged
+            } else {
+                Reason::Skipped
+            }));
         }
         if self.rollout.syntax()?.rollback.is_empty() && !self.is_undoing_begun(name) {
-            let is_changed = self.recorded_in(Phase::Steps, name).iter().any(|it| it.may_have_changed());
-            return Ok(Verdict::Leave(if is_changed { Reason::NoRollback } else { Reason::Unchanged }));
+            let is_changed =
+                self.recorded_in(Phase::Steps, name).iter().any(|it| it.may_have_changed());
+            return Ok(Verdict::Leave(if is_changed {
+                Reason::NoRollback
+            } else {
+                Reason::Unchanged
+            }));
         }
         let is_rolled_back = turn.rollback == PhaseProgress::Finished;
         if is_rolled_back && self.is_closed(name)? {
@@ -138,8 +150,10 @@ impl Judge<'_> {
         let mut always_delegates = trial.always_delegates;
         always_delegates.extend(always.filter_map(|action| action.key.delegate.clone()));
         let steps_path = &path.child(Phase::Steps.name());
-        let turn = Turn { steps_path, actions, has_finished_steps, always_delegates: &always_delegates };
-        let Drains { steps: drains, changes } = turn.drains(self.named_drains(steps_path)?.as_ref());
+        let turn =
+            Turn { steps_path, actions, has_finished_steps, always_delegates: &always_delegates };
+        let Drains { steps: drains, changes } =
+            turn.drains(self.named_drains(steps_path)?.as_ref());
 
         let with_effect = |effect| changes.iter().find(|action| action.effect == effect);
         let is_changed = with_effect(Effect::Changed).is_some();
@@ -155,7 +169,8 @@ impl Judge<'_> {
                 Verdict::Act { duty: closing, keeps_change: reason.keeps_change() }
             })
         };
-        let is_drained = drains.as_ref().is_ok_and(|steps| !steps.is_empty()) && !has_finished_steps;
+        let is_drained =
+            drains.as_ref().is_ok_and(|steps| !steps.is_empty()) && !has_finished_steps;
         if !may_be_changed && !is_begun && !(is_drained && self.is_admitted_by_rollback(name)?) {
             return match with_effect(Effect::Lost) {
                 Some(RecalledAction { label, .. }) => {
@@ -174,7 +189,9 @@ impl Judge<'_> {
             (false, _) if is_changed => without_undoing(Reason::NoStepApplies),
             (false, _) => without_undoing(Reason::NothingToUndo),
             (true, Err(doubt)) => refuse(doubt, DRAIN_HINT),
-            (true, Ok(drains)) => Ok(Verdict::Act { duty: Duty { drains, ..whole }, keeps_change: false }),
+            (true, Ok(drains)) => {
+                Ok(Verdict::Act { duty: Duty { drains, ..whole }, keeps_change: false })
+            }
         }
     }
 
@@ -191,7 +208,10 @@ impl Judge<'_> {
         let steps = path.child(Phase::Steps.name());
         let reached = HashSet::<_>::from_iter(recalled.iter().map(|action| &action.key));
         let missed = self.recall.recorded.actions_within(&steps, name).find(|(key, action)| {
-            action.was_sent() && action.may_be_done() && !action.is_obsolete() && !reached.contains(key)
+            action.was_sent()
+                && action.may_be_done()
+                && !action.is_obsolete()
+                && !reached.contains(key)
         });
         if let Some((_, action)) = missed {
             let cause = turn.error.as_ref().and_then(|error| error["msg"].as_str());
@@ -200,7 +220,8 @@ impl Judge<'_> {
             return Some(Obstacle { reason, hint: PLAN_HINT });
         }
         // A step that has been put in gives each later one the result of another.
-        let has_more_steps = self.recall.recorded.turn(path, name).has_succeeded && !turn.has_finished_steps;
+        let has_more_steps =
+            self.recall.recorded.turn(path, name).has_succeeded && !turn.has_finished_steps;
         (has_more_steps && recalled.iter().any(|it| it.has_other_arguments && !is_of_rollback(it)))
             .then(|| Obstacle { reason: "the rollout has other steps now".into(), hint: PLAN_HINT })
     }
