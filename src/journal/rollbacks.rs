@@ -26,8 +26,8 @@ pub struct Rollbacks {
     pub extent: UndoExtent,
 }
 
-/// How much of a run is known to have been undone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+/// How much of a run is known to have been undone, from the least to the most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UndoExtent {
     /// No rollback has ended with a target rolled back.

@@ -123,7 +123,7 @@ impl Rollback<'_> {
                 if !result.ok() {
                     failed.insert(result.target.name.clone());
                 } else if duty.turn == UndoTurn::Whole && dispatcher.mode() == Mode::Real {
-                    self.extent.set(UndoExtent::Partly);
+                    self.extent.update(|extent| extent.max(UndoExtent::Partly));
                 }
             }
             all_results.extend(results.results().iter().cloned());
@@ -145,7 +145,8 @@ impl Rollback<'_> {
         }
         if failed.is_empty() && dispatcher.mode() == Mode::Real {
             let is_whole = self.not_undone.is_empty();
-            self.extent.set(if is_whole { UndoExtent::Wholly } else { UndoExtent::Partly });
+            let reached = if is_whole { UndoExtent::Wholly } else { UndoExtent::Partly };
+            self.extent.update(|extent| extent.max(reached));
         }
         Ok(Value::ResultSet(with_left_alone(all_results)))
     }

@@ -122,8 +122,9 @@ impl PlanRunner {
                 Ok::<_, Error>(())
             };
             self.inventory.with_changes_undone(judge_all).await?;
-            rollouts.push(findings.sort_out(rollout, verdicts, &recall.recorded, request)?);
+            rollouts.push(findings.sort_out(rollout, verdicts, &recall.recorded, request));
         }
+        drop_repeated_reports(&mut rollouts)?;
         findings.add_changes_outside(&recall.recorded);
         findings.require_work(&rollouts, request)?;
 
@@ -136,13 +137,17 @@ impl PlanRunner {
         differences.extend(unrecorded_machines(&recall.recorded));
         let is_any_undone =
             left_alone(&rollouts).any(|(_, reason)| reason == Reason::RolledBackSince);
+        let extent = match request.recorded.rollbacks.extent {
+            UndoExtent::Begun if is_any_undone => UndoExtent::Partly,
+            extent => extent,
+        };
         Ok(Rollback {
             runner: self,
             title: format!("rollback of {} (plan {})", request.run_id(), plan.name),
             changed_targets: changed_targets(&rollouts, &recall.recorded, &undoing),
             locks: recalled.locks.into_iter().map(|((name, _), host)| (name, host)).collect(),
             not_undone: findings.not_undone_sentences(),
-            extent: if is_any_undone { UndoExtent::Partly } else { UndoExtent::Begun }.into(),
+            extent: extent.into(),
             rollouts,
             differences,
             assumptions,
@@ -223,8 +228,7 @@ impl Findings {
         verdicts: Vec<Verdict>,
         run: &ResumeState,
         request: &RollbackRequest,
-    ) -> Result<RolloutToUndo> {
-        let has_rollback = !recalled.syntax()?.rollback.is_empty();
+    ) -> RolloutToUndo {
         let mut duties = Vec::new();
         let mut left_alone = Vec::new();
         for (target, verdict) in recalled.targets.iter().zip(verdicts) {
@@ -240,9 +244,7 @@ impl Findings {
             }
             let is_chosen = request.limit.as_ref().is_none_or(|limit| limit.contains(name));
             match verdict {
-                // A rollout that only checks its targets would repeat all their names for nothing.
-                Verdict::Leave(reason)
-                    if !is_chosen || !(has_rollback || reason.keeps_change()) => {}
+                Verdict::Leave(_) if !is_chosen => {}
                 Verdict::Leave(reason) => left_alone.push((target.clone(), reason)),
                 _ if !is_chosen => _ = self.left_out.insert(name.clone()),
                 Verdict::Act { duty, .. } => duties.push(duty),
@@ -258,7 +260,7 @@ impl Findings {
             let turn = run.turn(&recalled.path, &duty.target.name);
             turn.has_succeeded || turn.always == PhaseProgress::Finished
         });
-        Ok(RolloutToUndo { policy: request.policy(&recalled.policy), recalled, duties, left_alone })
+        RolloutToUndo { policy: request.policy(&recalled.policy), recalled, duties, left_alone }
     }
 
     fn add_changes_outside(&mut self, run: &ResumeState) {
@@ -308,6 +310,26 @@ impl Findings {
              `volley history list`",
         ))
     }
+}
+
+/// Leaves a target out of the report on a rollout that has no `rollback`, if that has not changed it
+/// and another rollout speaks of it. A rollout of checks would repeat every name for nothing.
+fn drop_repeated_reports(rollouts: &mut [RolloutToUndo]) -> Result<()> {
+    let mut reported = HashSet::new();
+    let mut without_rollback = Vec::new();
+    for rollout in rollouts {
+        if rollout.recalled.syntax()?.rollback.is_empty() {
+            without_rollback.push(rollout);
+        } else {
+            reported.extend(rollout.recalled.targets.iter().map(|target| target.name.clone()));
+        }
+    }
+    for RolloutToUndo { left_alone, .. } in without_rollback {
+        left_alone.retain(|(target, reason)| {
+            reported.insert(target.name.clone()) || reason.keeps_change()
+        });
+    }
+    Ok(())
 }
 
 /// Returns each sentence as a line that begins with its targets.

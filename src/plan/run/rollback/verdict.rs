@@ -68,7 +68,7 @@ impl Reason {
     /// Returns the word that the result's `left_alone` has, and the sentence for people.
     pub fn describe(self) -> (&'static str, &'static str) {
         match self {
-            Self::Skipped => ("skipped", "the run did nothing to it"),
+            Self::Skipped => ("skipped", "the run has left it untouched"),
             Self::Unchanged => ("unchanged", "the run did not change it"),
             Self::RolledBackByRun => ("rolled_back", "the run itself has rolled it back"),
             Self::RolledBackSince => ("rolled_back", "an earlier rollback has undone it"),
@@ -171,7 +171,9 @@ impl Judge<'_> {
         };
         let is_drained =
             drains.as_ref().is_ok_and(|steps| !steps.is_empty()) && !has_finished_steps;
-        if !may_be_changed && !is_begun && !(is_drained && self.is_admitted_by_rollback(name)?) {
+        let needs_rollback =
+            may_be_changed || is_begun || (is_drained && self.is_admitted_by_rollback(name)?);
+        if !needs_rollback {
             return match with_effect(Effect::Lost) {
                 Some(RecalledAction { label, .. }) => {
                     refuse(format!("whether {label} changed it is not known"), LOST_HINT)
