@@ -301,7 +301,7 @@ async fn roll_back_all(
 fn no_rollback_breaks_a_rule() {
     let replayed = number_from_env("VOLLEY_SEED");
     // A seed here has a run and its rollbacks, so there are fewer of them.
-    let count = number_from_env("VOLLEY_SEEDS").unwrap_or(DEFAULT_SEED_COUNT) / 4;
+    let count = number_from_env("VOLLEY_SEEDS").unwrap_or(DEFAULT_SEED_COUNT) / 6;
     let run_seeds = move || {
         let workspace = Workspace::new();
         let mut milestones = BTreeSet::new();

@@ -141,9 +141,8 @@ async fn a_later_rollback_finishes_a_partial_one_and_repeats_nothing() {
     case.roll_back(Flags::default()).await.succeeded();
     assert_eq!(
         case.take_log(),
-        turns(&[3, 1])
-            .replace("undo-1, lb admit-web3", "undo-1, web3 restart, lb admit-web3")
-            .replace("web1 undo-1", "web1 undo-1, web1 restart")
+        "lb drain-web3, web3 undo-1, web3 restart, lb admit-web3, \
+         lb drain-web1, web1 undo-1, web1 restart, lb admit-web1"
     );
     assert_eq!(case.bench.extent.get(), UndoExtent::Wholly);
 }
@@ -224,6 +223,23 @@ async fn a_drain_that_is_in_doubt_must_be_named() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_unfinished_turn_is_drained_again_where_only_its_rollback_shows_the_balancer() {
+    let workspace = Workspace::new();
+    let plan = "
+steps:
+  - targets: web1
+    rollout:
+      steps: [{name: out, command: drain, targets: lb}, command: deploy, {command: admit, targets: lb}]
+      rollback: [command: undo, {command: admit, targets: lb}]";
+    let case = Case::new(&workspace, plan);
+    case.fail_once("web1 deploy").fail_once("web1 undo").run().await;
+    case.is_refused(Flags::default(), "command 'drain' on lb may take it out of service").await;
+    case.write(&format!("{plan}\n      before_rollback: [out]"));
+    case.roll_back(Flags::default()).await.succeeded();
+    assert_eq!(case.take_log(), "lb drain, web1 undo, lb admit");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_edited_plan_is_refused_unless_its_steps_still_stand_where_they_did() {
     let workspace = Workspace::new();
     let case = Case::new(&workspace, RELEASE);
@@ -249,7 +265,9 @@ async fn a_target_is_not_drained_for_a_rollback_that_has_nothing_to_do() {
     let workspace = Workspace::new();
     let case =
         Case::new(&workspace, &RELEASE.replace("new.changed", "new.old_version is not none"));
-    case.reply("web3 deploy", Some(json!({"exit_code": 0, "changed": true}))).run().await;
+    case.reply("web3 deploy", Some(json!({"exit_code": 0, "changed": true, "old_version": null})))
+        .run()
+        .await;
     let outcome = case.roll_back(Flags::default()).await.succeeded();
     assert_eq!(case.take_log(), turns(&[4, 2, 1]));
     assert_eq!(outcome.value_of("web3")["left_alone"], "not_undone");

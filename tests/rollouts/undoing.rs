@@ -91,13 +91,13 @@ fn a_killed_run_is_undone_by_a_rollback_that_is_killed_too() {
     crash(&project, "plan run demo::roll", "web2 a");
     let id = latest_id(&project);
     // A dry run collects the outcome too, and must leave it on the target.
-    project.run("plan rollback --noop").ok().prints(&["task demo::mark on web1, web2"]);
+    project.run("plan rollback --noop").ok().prints(&["task demo::mark on web2, web1"]);
     crash(&project, "plan rollback --limit web2,web3", "web2 undo");
     let killed = latest_id(&project);
     project.run("history list").ok().prints(&[&format!("rollback begun by {killed}")]);
     project.run("history prune --keep 0").ok().prints(&["Removed 0 runs"]);
 
-    project.run("plan resume").ok().complains(&["web1: the run is not undone"]);
+    project.run("plan resume").ok().complains(&["web1: left out by --limit"]);
     assert_eq!(take_log(&project), "");
     project.run("history list").ok().prints(&["partly undone"]);
     project.run("plan rollback").ok().prints(&["an earlier rollback has undone it"]);

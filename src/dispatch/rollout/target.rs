@@ -159,6 +159,10 @@ impl RolloutTarget {
             self.state.set(TargetState::Ended);
             return;
         }
+        // A rehearsal cannot drain the target, and must still come to what is recorded after that.
+        let passes_over =
+            dispatcher.mode() == Mode::Rehearsal && self.state.get() == TargetState::Draining;
+        let end = if passes_over { PhaseEnd::Succeeded } else { end };
         let has_sent =
             self.parts()[self.phase_start.get()..].iter().any(|part| part.result.was_sent());
         let (next, milestone) = self.state.get().next(end, has_sent, self.facts);
@@ -191,7 +195,7 @@ impl RolloutTarget {
             (Mode::Rehearsal, TargetState::RetracingSteps) => {
                 dispatcher.replay.borrow_mut().refreshes.choose(self, true);
             }
-            (Mode::Rehearsal, TargetState::Draining | TargetState::Undoing) => {
+            (Mode::Rehearsal, TargetState::Undoing) => {
                 let is_unfinished = end != PhaseEnd::Succeeded;
                 dispatcher.replay.borrow_mut().refreshes.choose(self, is_unfinished);
             }

@@ -19,6 +19,8 @@ pub struct Turn<'a> {
     pub has_finished_steps: bool,
     /// The delegates on which the `always` steps have acted, or would.
     pub always_delegates: &'a HashSet<String>,
+    /// The same for the `rollback` steps.
+    pub rollback_delegates: &'a HashSet<String>,
 }
 
 /// How a turn's actions divide into those that drain the target and those that change it.
@@ -47,9 +49,13 @@ impl<'a> Turn<'a> {
         // A step that the turn never came to has not taken the target out of service.
         let reached = steps.iter().map(|action| self.step_of(action));
         let reached = reached.filter(|step| named.contains(step)).collect();
+        let drains = steps.iter().filter(|action| named.contains(&self.step_of(action)));
+        let balancers = HashSet::<_>::from_iter(drains.filter_map(|it| it.key.delegate.as_ref()));
         let is_change = |action: &&RecalledAction| {
+            let is_on_balancer =
+                action.key.delegate.as_ref().is_some_and(|it| balancers.contains(it));
             !named.contains(&self.step_of(action))
-                && (!is_around(action) || action.effect == Effect::Changed)
+                && (!is_on_balancer || action.effect == Effect::Changed)
         };
         Drains { steps: Ok(reached), changes: steps.iter().copied().filter(is_change).collect() }
     }
@@ -69,9 +75,12 @@ impl<'a> Turn<'a> {
         let mut from_first_use = steps.iter().skip_while(|it| it.key.host() != delegate);
         let precedes_work = from_first_use.any(|it| it.key.delegate.is_none());
         let is_used_again = from_first_use.any(|it| it.key.host() == delegate);
+        let is_used_by_always = self.always_delegates.contains(delegate);
+        // A turn that has stopped early may have been about to use the delegate again.
+        let is_used_to_end_turn = is_used_by_always || self.rollback_delegates.contains(delegate);
         is_used_again
-            || (self.always_delegates.contains(delegate)
-                && (precedes_work || !self.has_finished_steps))
+            || (is_used_by_always && precedes_work)
+            || (is_used_to_end_turn && !self.has_finished_steps)
     }
 
     /// Returns the steps that hold the actions `around` the work, if it is certain that they only
@@ -137,7 +146,13 @@ mod tests {
         let always = actions.iter().filter(|it| it.label.starts_with("always"));
         let always_delegates = &always.filter_map(|it| it.key.delegate.clone()).collect();
         let named = named.map(|names| names.iter().map(|it| steps_path.child(it)).collect());
-        let turn = Turn { steps_path, actions, has_finished_steps: true, always_delegates };
+        let turn = Turn {
+            steps_path,
+            actions,
+            has_finished_steps: true,
+            always_delegates,
+            rollback_delegates: &HashSet::new(),
+        };
         let Drains { steps, changes } = turn.drains(named.as_ref());
         let steps =
             Vec::from_iter(steps.ok()?.iter().map(|it| it.as_str().replace("1/steps/", "")));

@@ -166,7 +166,7 @@ impl Rollback<'_> {
             let results = ResultSet::from_iter(rollout.left_alone.iter().map(result));
             let path = StepPath::root().child("left").child(number);
             let step = StepContext { upcoming_actions: 1, ..StepContext::alone(&path) };
-            let label = format!("no rollback of {}", rollout.recalled.label);
+            let label = format!("skipping the rollback of {}", rollout.recalled.label);
             dispatcher.report_left_alone(&step, &label, &results);
             all.extend(results.results().iter().cloned());
         }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::recalled::{Recalled, RecalledRollout};
 use super::verdict::{Judge, Obstacle, Reason, Verdict};
@@ -42,7 +42,7 @@ pub struct RollbackRequest<'a> {
 }
 
 /// Sentences about targets, each with the names of those that it is about.
-type TargetsBySentence = IndexMap<String, Vec<String>>;
+type TargetsBySentence = IndexMap<String, IndexSet<String>>;
 
 /// What the verdicts add up to, apart from the turns.
 #[derive(Default)]
@@ -240,7 +240,7 @@ impl Findings {
             };
             if let Some(reason) = kept_change {
                 let sentence = format!("{} is {}", recalled.label, reason.describe().1);
-                self.not_undone.entry(sentence).or_default().push(name.clone());
+                self.not_undone.entry(sentence).or_default().insert(name.clone());
             }
             let is_chosen = request.limit.as_ref().is_none_or(|limit| limit.contains(name));
             match verdict {
@@ -249,7 +249,7 @@ impl Findings {
                 _ if !is_chosen => _ = self.left_out.insert(name.clone()),
                 Verdict::Act { duty, .. } => duties.push(duty),
                 Verdict::Refuse(Obstacle { reason, hint }) => {
-                    self.obstacles.entry(reason).or_default().push(name.clone());
+                    self.obstacles.entry(reason).or_default().insert(name.clone());
                     self.hint.get_or_insert(hint);
                 }
             }
@@ -268,14 +268,14 @@ impl Findings {
             run.actions().filter(|(key, it)| key.step.rollout().is_none() && it.may_have_changed());
         for (key, action) in BTreeMap::from_iter(outside) {
             let sentence = format!("{} is not undone, as it is in no rollout", action.label);
-            self.not_undone.entry(sentence).or_default().push(key.target.clone());
+            self.not_undone.entry(sentence).or_default().insert(key.target.clone());
         }
     }
 
     fn not_undone_sentences(&self) -> Vec<String> {
         let mut sentences = self.not_undone.clone();
         if !self.left_out.is_empty() {
-            let sentence = "the run is not undone, as --limit or --exclude says".to_owned();
+            let sentence = "left out by --limit or --exclude, and not undone".to_owned();
             sentences.insert(sentence, self.left_out.iter().cloned().collect());
         }
         lines(&sentences)
@@ -294,7 +294,7 @@ impl Findings {
         }
         let mut reasons = TargetsBySentence::new();
         for (name, reason) in left_alone(rollouts).filter(|(_, reason)| !reason.keeps_change()) {
-            reasons.entry(reason.describe().1.into()).or_default().push(name.clone());
+            reasons.entry(reason.describe().1.into()).or_default().insert(name.clone());
         }
         let is_undone = left_alone(rollouts).any(|(_, reason)| reason == Reason::RolledBackSince);
         let why = match (is_undone, self.left_out.is_empty()) {
@@ -341,8 +341,8 @@ fn lines(sentences: &TargetsBySentence) -> Vec<String> {
         }
         items
     };
-    let line = |(sentence, names): (&String, &Vec<String>)| {
-        format!("{}: {sentence}", at_most(names.clone()).join(", "))
+    let line = |(sentence, names): (&String, &IndexSet<String>)| {
+        format!("{}: {sentence}", at_most(names.iter().cloned().collect()).join(", "))
     };
     at_most(sentences.iter().map(line).collect())
 }

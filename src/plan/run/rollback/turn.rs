@@ -1,6 +1,6 @@
 //! Runs the turn that undoes one target: the steps that drain it, `rollback`, and `always`.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::slice;
 use std::sync::Arc;
 
@@ -36,8 +36,8 @@ pub(super) struct Trial {
     pub has_work: bool,
     /// The message of an error that the turn is certain to stop with.
     pub obstacle: Option<String>,
-    /// The delegates on which the `always` steps would act.
-    pub always_delegates: HashSet<String>,
+    /// Each delegate that the turn would act on, with the phase in which it would.
+    pub delegates: Vec<(Phase, String)>,
 }
 
 impl PlanRunner {
@@ -61,12 +61,11 @@ impl PlanRunner {
         };
         let error = result.and_then(|result| result.error()).filter(is_certain);
         let rollback = result.and_then(|result| result.value.get("rollback"));
-        let always = parts.iter().filter(|part| part.phase == Phase::Always);
-        let hosts = always.map(|part| part.result.target.name.clone());
+        let hosts = parts.iter().map(|part| (part.phase, part.result.target.name.clone()));
         Ok(Trial {
             has_work: has_action || rollback.is_none_or(|it| it["status"] != "success"),
             obstacle: error.and_then(|error| error["msg"].as_str()).map(str::to_owned),
-            always_delegates: hosts.filter(|host| *host != duty.target.name).collect(),
+            delegates: hosts.filter(|(_, host)| *host != duty.target.name).collect(),
         })
     }
 }

@@ -146,12 +146,20 @@ impl Judge<'_> {
         let whole = Duty { turn: UndoTurn::Whole, ..closing.clone() };
         let trial = self.runner.try_undoing(self.setup, self.rollout, &whole).await?;
         let actions = self.recall.actions(path, name);
-        let always = actions.iter().filter(|it| it.key.step.phase() == Some(Phase::Always));
-        let mut always_delegates = trial.always_delegates;
-        always_delegates.extend(always.filter_map(|action| action.key.delegate.clone()));
+        let delegates_in = |phase: Phase| {
+            let recorded = actions.iter().filter(|it| it.key.step.phase() == Some(phase));
+            let foreseen = trial.delegates.iter().filter(|(own, _)| *own == phase);
+            let recorded = recorded.filter_map(|action| action.key.delegate.clone());
+            HashSet::from_iter(recorded.chain(foreseen.map(|(_, name)| name.clone())))
+        };
         let steps_path = &path.child(Phase::Steps.name());
-        let turn =
-            Turn { steps_path, actions, has_finished_steps, always_delegates: &always_delegates };
+        let turn = Turn {
+            steps_path,
+            actions,
+            has_finished_steps,
+            always_delegates: &delegates_in(Phase::Always),
+            rollback_delegates: &delegates_in(Phase::Rollback),
+        };
         let Drains { steps: drains, changes } =
             turn.drains(self.named_drains(steps_path)?.as_ref());
 
