@@ -405,11 +405,12 @@ impl ResumeState {
         state
     }
 
-    /// Forgets every action but those of the turns for which `is_kept` holds. It gets the path of a
-    /// rollout and the name of a target.
-    pub fn retain_turns(&mut self, is_kept: impl Fn(&StepPath, &str) -> bool) {
+    /// Forgets every action but those of the phases for which `is_kept` holds. It gets the path of a
+    /// rollout, the name of a target, and a phase of that turn.
+    pub fn retain_phases(&mut self, is_kept: impl Fn(&StepPath, &str, Phase) -> bool) {
         for (name, records) in &mut self.targets {
-            records.retain(|step| step.rollout().is_some_and(|(it, _)| is_kept(&it, name)));
+            records
+                .retain(|step| step.rollout().is_some_and(|(it, phase)| is_kept(&it, name, phase)));
         }
     }
 }

@@ -240,6 +240,27 @@ steps:
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_target_that_its_rollback_has_admitted_is_not_drained_again() {
+    let workspace = Workspace::new();
+    let plan = "
+steps:
+  - targets: web1
+    rollout:
+      before_rollback: [out]
+      steps:
+        - {name: out, command: drain, targets: lb, idempotent: true}
+        - command: deploy
+        - {command: admit, targets: lb}
+      rollback: [command: undo, {command: admit, targets: lb}, command: tidy]";
+    let case = Case::new(&workspace, plan);
+    case.run().await;
+    case.fail_once("web1 tidy").roll_back(Flags::default()).await.failed_with("web1 failed");
+    assert_eq!(case.take_log(), "lb drain, web1 undo, lb admit, web1 tidy");
+    case.roll_back(Flags { is_resume: true, ..Flags::default() }).await.succeeded();
+    assert_eq!(case.take_log(), "web1 tidy");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_edited_plan_is_refused_unless_its_steps_still_stand_where_they_did() {
     let workspace = Workspace::new();
     let case = Case::new(&workspace, RELEASE);

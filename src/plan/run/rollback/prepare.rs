@@ -128,11 +128,14 @@ impl PlanRunner {
         findings.add_changes_outside(&recall.recorded);
         findings.require_work(&rollouts, request)?;
 
-        let turns = rollouts.iter().flat_map(|rollout| {
-            rollout.duties.iter().map(|duty| (&rollout.recalled.path, duty.target.name.as_str()))
+        let duties = rollouts.iter().flat_map(|RolloutToUndo { recalled, duties, .. }| {
+            duties.iter().map(|duty| ((&recalled.path, duty.target.name.as_str()), duty))
         });
-        let turns = HashSet::<_>::from_iter(turns);
-        undoing.retain_turns(|rollout, name| turns.contains(&(rollout, name)));
+        let duties = HashMap::<_, _>::from_iter(duties);
+        undoing.retain_phases(|rollout, name, phase| {
+            let duty = duties.get(&(rollout, name));
+            duty.is_some_and(|duty| phase != Phase::Steps || !duty.drains.is_empty())
+        });
         let mut differences = recall.differences;
         differences.extend(unrecorded_machines(&recall.recorded));
         let is_any_undone =

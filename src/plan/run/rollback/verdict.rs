@@ -7,7 +7,7 @@ use super::drains::{Drains, Turn};
 use super::recalled::RecalledRollout;
 use super::turn::Duty;
 use crate::dispatch::{Effect, Recall, RecalledAction, Setup, UndoTurn};
-use crate::journal::{PhaseProgress, RecordedAction, ResumeState};
+use crate::journal::{ActionKey, PhaseProgress, RecordedAction, ResumeState};
 use crate::model::{Phase, Result, StepPath, Target};
 use crate::plan::run::PlanRunner;
 use crate::plan::syntax::step_path::with_paths;
@@ -199,6 +199,11 @@ impl Judge<'_> {
             (false, _) if is_changed => without_undoing(Reason::NoStepApplies),
             (false, _) => without_undoing(Reason::NothingToUndo),
             (true, Err(doubt)) => refuse(doubt, DRAIN_HINT),
+            (true, Ok(drains))
+                if self.is_admitted_already(name, &drains, turn.always_delegates)? =>
+            {
+                Ok(Verdict::Act { duty: whole, keeps_change: false })
+            }
             (true, Ok(drains)) => {
                 Ok(Verdict::Act { duty: Duty { drains, ..whole }, keeps_change: false })
             }
@@ -275,10 +280,32 @@ impl Judge<'_> {
     /// run would have gone through them, had the turn failed where it stopped.
     fn is_admitted_by_rollback(&self, name: &str) -> Result<bool> {
         let path = &self.rollout.path;
-        let mut actions = self.recall.recorded.actions_within(path, name);
-        let was_reached = actions.any(|(key, action)| key.delegate.is_none() && action.was_sent());
+        let actions = self.recall.recorded.actions_within(path, name);
+        let own = Vec::from_iter(actions.filter(|(key, _)| key.delegate.is_none()));
+        let was_unreachable = !own.is_empty() && own.iter().all(|(_, action)| !action.was_sent());
         Ok(self.rollout.syntax()?.always.is_empty()
-            && (was_reached || self.recall.recorded.turn(path, name).is_open))
+            && (!was_unreachable || self.recall.recorded.turn(path, name).is_open))
+    }
+
+    /// Returns whether a `rollback` step that is done may have reversed these `drains`, and no `always`
+    /// step would do so again. To drain the target now would then leave it out of service.
+    fn is_admitted_already(
+        &self,
+        name: &str,
+        drains: &BTreeSet<StepPath>,
+        always_delegates: &HashSet<String>,
+    ) -> Result<bool> {
+        let path = &self.rollout.path;
+        let has_always = !self.rollout.syntax()?.always.is_empty();
+        let is_closed_on = |key: &ActionKey| {
+            key.delegate.as_ref().map_or(has_always, |it| always_delegates.contains(it))
+        };
+        let keys = self.recall.actions(path, name).iter().map(|action| &action.key);
+        let draining = keys.filter(|key| drains.iter().any(|step| key.step.is_within(step)));
+        let hosts = Vec::from_iter(draining.filter(|key| !is_closed_on(key)).map(ActionKey::host));
+        let rollback = path.child(Phase::Rollback.name());
+        let mut undoing = self.undoing.actions_within(&rollback, name);
+        Ok(undoing.any(|(key, action)| action.may_be_done() && hosts.contains(&key.host())))
     }
 
     /// Returns whether anything has been sent to drain the target again or to roll it back.
