@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::Inventory;
 use super::expression::{Operator, Term, canonical, terms};
 use super::filter::TargetFilter;
 use super::index::{Index, NameRef};
@@ -35,6 +36,19 @@ impl Narrowing {
 
     pub fn with_filter(self, filter: Option<Arc<dyn TargetFilter>>) -> Self {
         Self { filter, ..self }
+    }
+}
+
+impl Inventory {
+    /// Returns the names of the targets that a `--limit` of this expression would leave. Fails if a
+    /// term matches nothing.
+    pub fn names_within_limit(&self, expression: &str) -> Result<HashSet<String>> {
+        let index = self.index();
+        let expression = &canonical(&[expression]);
+        for term in terms_of(&index, expression) {
+            require_match(&index, "--limit", term.text)?;
+        }
+        Ok(evaluate(&index, expression).iter().map(|id| index.hosts[*id].name.clone()).collect())
     }
 }
 

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::line::{self, Line};
-use super::{ActionKey, Ending, PhaseProgress, Record, RunInvocation, StoredResult};
+use super::{ActionKey, Ending, PhaseProgress, Record, Rollbacks, RunInvocation, StoredResult};
 use crate::model::{Change, Json, Phase, Result, StepPath, kind};
 
 mod abridge;
@@ -27,6 +27,8 @@ pub struct History {
     pub ending: Option<Ending>,
     /// What stopped the latest attempt, if it did not just have failed targets.
     pub error: Option<Json>,
+    /// The runs that have set out to undo this one.
+    pub rollbacks: Rollbacks,
     /// When each attempt began.
     pub starts: Vec<u64>,
     /// The time of the last line of each attempt that another has followed.
@@ -70,6 +72,8 @@ pub struct Overview {
     pub ending: Option<Ending>,
     /// What stopped the latest attempt, if it did not just have failed targets.
     pub error: Option<Json>,
+    /// The runs that have set out to undo this one.
+    pub rollbacks: Rollbacks,
     pub started: Option<u64>,
     pub last_written: u64,
     pub attempts: usize,
@@ -189,6 +193,7 @@ impl Overview {
             invocation: Some(invocation),
             ending,
             error,
+            rollbacks: Rollbacks::default(),
             started: Some(first.time),
             last_written: last.time,
             attempts: last.attempt,
@@ -336,6 +341,7 @@ impl History {
             invocation: self.invocation.clone(),
             ending: self.ending,
             error: self.error.clone(),
+            rollbacks: self.rollbacks.clone(),
             started: self.starts.first().copied(),
             last_written: self.last_written,
             attempts: self.starts.len(),
@@ -368,6 +374,9 @@ impl History {
 
     /// Adds the journal's next record, which was written at `time`.
     pub(super) fn apply(&mut self, time: u64, record: &Record) {
+        if let Record::Undone { rollbacks, .. } = record {
+            return self.rollbacks.clone_from(rollbacks);
+        }
         let previous_time = std::mem::replace(&mut self.last_written, time);
         let is_pause_over =
             std::mem::take(&mut self.is_between_batches) && !matches!(record, Record::Start(_));

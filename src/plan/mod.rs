@@ -34,6 +34,7 @@ pub use library::{Library, list};
 pub use run::PlanRunner;
 pub use run::conditions::EXISTS_TASK;
 pub use run::frame::Failure;
+pub use run::rollback::RollbackRequest;
 pub use stubs::PlanStubs;
 pub use syntax::keys::schema;
 pub use tags::TagFilter;
