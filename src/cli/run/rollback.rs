@@ -92,6 +92,7 @@ impl PlanRollback {
         let (what, hint) = if !selection.targets.is_empty()
             || selection.query.is_some()
             || selection.rerun.is_some()
+            || selection.condition.is_some()
         {
             (
                 "other targets",

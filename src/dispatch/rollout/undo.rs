@@ -19,6 +19,7 @@ impl Dispatcher {
         turns: &HashMap<String, UndoTurn>,
         take_turn: impl AsyncFn(&RolloutTarget) -> TargetOutcome,
     ) -> Result<RolloutOutcome> {
+        let _expected = new_hosts::expect(self, &rollout.step, rollout.targets.into()).await;
         run_turns(self, rollout, Some(turns), take_turn).await
     }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::target::{Outcome, Rollback, TargetReport};
 use super::text::{self, MAX_LINE};
-use crate::journal::{Ending, History};
+use crate::journal::{Ending, History, UndoExtent};
 use crate::model::{Json, kind};
 use crate::output::details::error_lines;
 use crate::output::recorded_run;
@@ -39,6 +39,7 @@ pub fn section(history: &History, targets: &[TargetReport]) -> Json {
         "title": text::first_line(&history.title()),
         "status": history.overview().status(),
         "verdict": verdict(history, &outcomes),
+        "undone": undone(history),
         "story": story(history),
         "tally": tally(&outcomes, targets.len()),
         "total": text::number(targets.len()),
@@ -65,6 +66,16 @@ fn verdict(history: &History, outcomes: &Outcomes) -> &'static str {
         Some(Ending::Interrupted) => "The run was interrupted.",
         None => "The run was killed, or crashed, before its end.",
     }
+}
+
+/// Returns a sentence that says which later runs have undone this one, if any has set out to.
+fn undone(history: &History) -> Option<String> {
+    let ids = text::shorten(&text::series(&history.rollbacks.ids), MAX_LINE);
+    (!ids.is_empty()).then(|| match history.rollbacks.extent {
+        UndoExtent::Begun => format!("A rollback of it has since been begun, by {ids}."),
+        UndoExtent::Partly => format!("It has since been partly rolled back, by {ids}."),
+        UndoExtent::Wholly => format!("It has since been rolled back, by {ids}."),
+    })
 }
 
 /// Returns the sentences that say who ran what, when, and for how long.
