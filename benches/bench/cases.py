@@ -9,10 +9,11 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
-from . import catalogs, journals, runners
+from . import catalogs, journals, lists, runners, site_plan, three_tier
+from .context import BASELINE_LIMIT, Bench, Figure
 from .endpoint import Endpoint, Usage, open_endpoint
 from .measure import Trial, compare
 from .relay import ROUND_TRIP
@@ -24,32 +25,11 @@ FURTHER_STEPS = 10
 MEGABYTE = 1_000_000
 
 
-@dataclass
-class Figure:
-    what: str
-    value: float
-    at_most: float | None = None
-
-
-@dataclass
-class Bench:
-    site: Site
-    runs: int
-    with_ansible: bool
-    # A build of Volley that keeps no outcomes.
-    baseline: str | None
-
-    def ansibles(self, hosts: list[str], steps: int) -> dict[str, Trial]:
-        kinds = {"Ansible": False, "Ansible with Mitogen": True} if self.with_ansible else {}
-        trials = {name: runners.ansible(self.site, hosts, steps, it) for name, it in kinds.items()}
-        return {name: replace(trial, is_long=True) for name, trial in trials.items()}
-
-
 def one(bench: Bench) -> Iterator[Figure]:
     site = bench.site
     for where, host, runs in ("", "t1", bench.runs * SHORT), (", slow link", "far1", bench.runs):
         trials = {"Volley": runners.volley_command(site, [host]), "ssh": runners.ssh(site, host)}
-        costs = compare(site, f"One command, 1 target{where}", trials, runs)
+        costs = bench.compare(f"One command, 1 target{where}", trials, runs)
         yield Figure(f"wall time against ssh{where}", costs["Volley"].wall / costs["ssh"].wall, 1)
 
 
@@ -60,7 +40,7 @@ def hundred(bench: Bench) -> Iterator[Figure]:
         "pdsh": runners.pdsh(site, hosts),
         "pyinfra": runners.pyinfra(site, hosts, 1),
     }
-    costs = compare(site, "One command, 100 targets", trials | bench.ansibles(hosts, 1), bench.runs)
+    costs = bench.compare("One command, 100 targets", trials | bench.ansibles(hosts, 1), bench.runs)
     yield Figure("wall time against pdsh", costs["Volley"].wall / costs["pdsh"].wall, 1)
     yield Figure("CPU against pdsh", costs["Volley"].cpu / costs["pdsh"].cpu, 1 / 8)
 
@@ -72,7 +52,7 @@ def steps(bench: Bench) -> Iterator[Figure]:
         "Volley, commands": runners.volley_plan(site, hosts, "command", 10),
         "pyinfra": runners.pyinfra(site, hosts, 10),
     }
-    costs = compare(site, "Ten steps, 50 targets", trials | bench.ansibles(hosts, 10), bench.runs)
+    costs = bench.compare("Ten steps, 50 targets", trials | bench.ansibles(hosts, 10), bench.runs)
     ours, theirs = costs["Volley, tasks"], costs["pyinfra"]
     yield Figure("wall time of tasks against pyinfra", ours.wall / theirs.wall, 1)
     yield Figure("CPU of tasks against pyinfra", ours.cpu / theirs.cpu, 1 / 5)
@@ -89,7 +69,7 @@ def keeping(bench: Bench) -> Iterator[Figure]:
         trials = {"Volley": ours, "The baseline": runners.with_binary(ours, bench.baseline)}
         costs = compare(site, f"Ten {kind}s, 50 targets", trials, bench.runs * SHORT)
         ratio = costs["Volley"].wall / costs["The baseline"].wall
-        yield Figure(f"wall time of {kind}s against the baseline", ratio, 8 / 7)
+        yield Figure(f"wall time of {kind}s against the baseline", ratio, BASELINE_LIMIT)
 
 
 def latency(bench: Bench) -> Iterator[Figure]:
@@ -103,8 +83,8 @@ def latency(bench: Bench) -> Iterator[Figure]:
         } | bench.ansibles(hosts, count)
 
     count = 1 + FURTHER_STEPS
-    short = compare(site, "One step, slow link", contenders(1), bench.runs)
-    long = compare(site, f"{count} steps, slow link", contenders(count), bench.runs)
+    short = bench.compare("One step, slow link", contenders(1), bench.runs)
+    long = bench.compare(f"{count} steps, slow link", contenders(count), bench.runs)
     for name in short:
         trips = (long[name].wall - short[name].wall) / FURTHER_STEPS / ROUND_TRIP
         yield Figure(f"round trips per further step: {name}", trips, 1.3 if "Volley" in name else None)
@@ -136,11 +116,18 @@ def winrm_counts(bench: Bench, endpoint: Endpoint, count: int) -> dict[str, dict
             sys.exit("no start of PowerShell was seen; counting them needs glibc's loader")
         usages.setdefault(name, []).append(usage)
 
+    def discard_usage() -> None:
+        endpoint.take_usage()
+
     trials = {}
     for name, (make_trial, way) in contenders.items():
         for label, port in (name, endpoint.port), (f"{name}, slow link", endpoint.far_port):
             trials[label] = replace(make_trial(port, way, count), after=partial(note_usage, label))
     costs = compare(bench.site, f"WinRM, a plan of {count}", trials, bench.runs)
+    if bench.baseline:
+        # These runs are apart from the others, so that the baseline's requests are not counted.
+        ours = {name: replace(it, after=discard_usage) for name, it in trials.items() if "Volley" in name}
+        bench.compare(f"WinRM, a plan of {count}", ours, bench.runs)
 
     counts = {}
     for name in contenders:
@@ -167,7 +154,7 @@ def package(bench: Bench) -> Iterator[Figure]:
         "package, 20 times": runners.volley_plan(site, hosts, "package", 20),
         "empty task, 20 times": runners.volley_plan(site, hosts, "empty", 20),
     }
-    costs = compare(site, "A package that is installed already", trials, bench.runs * SHORT)
+    costs = bench.compare("A package that is installed already", trials, bench.runs * SHORT)
     ours, empty, ours_often, empty_often = (cost.wall for cost in costs.values())
     yield Figure("wall time against an empty task", ours / empty, 2)
     yield Figure("the same for a further step", (ours_often - ours) / (empty_often - empty))
@@ -192,7 +179,7 @@ def upload(bench: Bench) -> Iterator[Figure]:
         trials[f"Volley, {source}"] = checked(ours, source)
         trials[f"scp, {source}"] = checked(runners.scp(site, "t1", site.folder / source, copy), source)
     os.sync()
-    costs = compare(site, "Uploading one file", trials, bench.runs)
+    costs = bench.compare("Uploading one file", trials, bench.runs)
     large, small = costs["Volley, 256 MiB"], costs["Volley, 32 MiB"]
     yield Figure("wall time against scp", large.wall / costs["scp, 256 MiB"].wall, 1.25)
     yield Figure("memory for 256 MiB against 32 MiB", large.megabytes / small.megabytes, 1.25)
@@ -212,8 +199,30 @@ def tree(bench: Bench) -> Iterator[Figure]:
         "1,000 files of 1 KiB": replace(ours, after=check),
         "one command": runners.volley_command(site, ["far1"]),
     }
-    files, command = compare(site, "Uploading a tree, slow link", trials, bench.runs).values()
+    files, command = bench.compare("Uploading a tree, slow link", trials, bench.runs).values()
     yield Figure("round trips more than one command", (files.wall - command.wall) / ROUND_TRIP, 5)
+
+
+def download(bench: Bench) -> Iterator[Figure]:
+    site, seeded = bench.site, random.Random(1)
+    count = 500 if bench.is_quick else 10_000
+    for number in range(count):
+        site.write(f"small/{number % 100}/{number}.conf", seeded.randbytes(512).hex())
+    source = site.folder / "small"
+
+    def transfer(direction: str, copy: str) -> Trial:
+        def check() -> None:
+            subprocess.run(["diff", "-qr", source, site.folder / copy], check=True)
+            shutil.rmtree(site.folder / "copy")
+            # The next run must not pay for writing what this one has left in memory.
+            os.sync()
+
+        return replace(runners.volley(site, ["t1"], ["file", direction, source, site.folder / "copy"]), after=check)
+
+    os.sync()
+    trials = {"upload": transfer("upload", "copy"), "download": transfer("download", "copy/t1/small")}
+    costs = compare(site, f"{count:,} files of 1 KiB", trials, bench.runs)
+    yield Figure("wall time of the download against the upload", costs["download"].wall / costs["upload"].wall, 2)
 
 
 def inventory(bench: Bench) -> Iterator[Figure]:
@@ -228,7 +237,7 @@ def inventory(bench: Bench) -> Iterator[Figure]:
         show = [os.environ["VOLLEY"], "inventory", "show", "-i", str(path), "--targets", "rack*,t*1"]
         trials[f"{count:,} names"] = Trial([*show, "--exclude", "t2*"], 0, 0)
         trials[f"{count:,} in detail"] = Trial([*show, "--exclude", "t2*", "--detail"], 0, 0)
-    costs = compare(bench.site, "Loading and selecting", trials, bench.runs)
+    costs = bench.compare("Loading and selecting", trials, bench.runs)
     for how in "names", "in detail":
         growth = costs[f"100,000 {how}"].wall / costs[f"10,000 {how}"].wall
         yield Figure(f"time for ten times the targets: {how}", growth, 12)
@@ -239,7 +248,7 @@ def fleet(bench: Bench) -> Iterator[Figure]:
         f"{count:,} targets": replace(runners.volley_command(bench.site, names(count)), is_long=True)
         for count in (1000, 10_000)
     }
-    small, large = compare(bench.site, "One command", trials, bench.runs).values()
+    small, large = bench.compare("One command", trials, bench.runs).values()
     yield Figure("MB for 1,000 targets", small.megabytes, 100)
     yield Figure("MB for 10,000 targets", large.megabytes, 500)
     yield Figure("time for ten times the targets", large.wall / small.wall, 12)
@@ -247,7 +256,7 @@ def fleet(bench: Bench) -> Iterator[Figure]:
 
 def files(bench: Bench) -> Iterator[Figure]:
     plan = replace(runners.volley_plan(bench.site, names(10_000), "command", 5), open_files=1024)
-    (cost,) = compare(bench.site, "Five steps, 1,024 open files", {"10,000 targets": plan}, 1).values()
+    (cost,) = bench.compare("Five steps, 1,024 open files", {"10,000 targets": plan}, 1).values()
     yield Figure("ms of CPU per login and step", cost.cpu * 1000 / plan.steps)
 
 
@@ -272,7 +281,7 @@ def output(bench: Bench) -> Iterator[Figure]:
         for form in "human", "json":
             trial = runners.volley(site, hosts, [*arguments, "--verbose", "--format", form], 1)
             trials[f"{way}, {form}"] = replace(trial, after=partial(forget_runs, site), is_long=True)
-    for name, cost in compare(site, "1 MB from each of 300 targets", trials, bench.runs).items():
+    for name, cost in bench.compare("1 MB from each of 300 targets", trials, bench.runs).items():
         yield Figure(f"memory against the output: {name}", cost.megabytes / len(hosts), 2)
 
     site.write("dense.json", json.dumps({"a": [0] * 7 * MEGABYTE}, separators=(",", ":")))
@@ -319,7 +328,7 @@ def forget_runs(site: Site) -> None:
 CASES: dict[str, Callable[[Bench], Iterator[Figure]]] = {
     case.__name__: case
     for case in (
-        *(one, hundred, steps, keeping, latency, winrm, apply, package),
-        *(upload, tree, inventory, fleet, files, output, history),
+        *(one, hundred, steps, keeping, latency, site_plan.site, site_plan.sudo, three_tier.tiers),
+        *(winrm, apply, package, upload, tree, download, inventory, lists.lists, fleet, files, output, history),
     )
 }

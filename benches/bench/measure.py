@@ -1,6 +1,7 @@
 """Runs contenders in turn, checks that each did its work, and gives the medians."""
 
 import os
+import re
 import resource
 import signal
 import statistics
@@ -34,6 +35,8 @@ class Trial:
     after: Callable[[], None] = lambda: None
     # Too long to run more than once.
     is_long: bool = False
+    # A regular expression for what it prints, and how many times that must match.
+    report: tuple[str, int] | None = None
 
 
 @dataclass
@@ -67,6 +70,10 @@ def once(site: Site, trial: Trial) -> Cost:
             f"{output.read_text()[-3000:]}\n{trial.command[0]} ended with {status}, after {steps} "
             f"of {trial.steps} steps and {logins} of {trial.logins} logins"
         )
+    if trial.report:
+        pattern, wanted = trial.report
+        if (found := len(re.findall(pattern, output.read_text()))) != wanted:
+            sys.exit(f"{output.read_text()[-3000:]}\n{trial.command[0]} printed {pattern} {found} of {wanted} times")
     trial.after()
     time.sleep(SETTLE_SECONDS + SETTLE_SECONDS_PER_LOGIN * min(logins, 1000))
     return Cost(wall, usage.ru_utime + usage.ru_stime, int(peak.read_text()) * 1024 / 1e6)

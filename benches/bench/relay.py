@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 import threading
+from dataclasses import dataclass
 
 ROUND_TRIP = 0.1
 CHUNK = 1 << 16
@@ -11,7 +12,16 @@ CHUNK = 1 << 16
 IN_FLIGHT = 4096
 
 
-async def carry(reader: asyncio.StreamReader, back: asyncio.StreamWriter, writer: asyncio.StreamWriter) -> None:
+@dataclass
+class Traffic:
+    """Counts the bytes that a relay has passed on, in both directions."""
+
+    size: int = 0
+
+
+async def carry(
+    reader: asyncio.StreamReader, back: asyncio.StreamWriter, writer: asyncio.StreamWriter, traffic: Traffic
+) -> None:
     source = back.get_extra_info("socket")
     clock = asyncio.get_running_loop()
     line: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(IN_FLIGHT)
@@ -19,6 +29,7 @@ async def carry(reader: asyncio.StreamReader, back: asyncio.StreamWriter, writer
     async def take() -> None:
         with contextlib.suppress(OSError):
             while chunk := await reader.read(CHUNK):
+                traffic.size += len(chunk)
                 # A late acknowledgement of our own would add to the delay.
                 source.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
                 await line.put((clock.time() + ROUND_TRIP / 2, chunk))
@@ -37,12 +48,13 @@ async def carry(reader: asyncio.StreamReader, back: asyncio.StreamWriter, writer
     writer.close()
 
 
-def start(destination: int) -> int:
-    """Relays to a loopback port for as long as this process lives, and gives its own port."""
+def start(destination: int, host: str = "127.0.0.1", traffic: Traffic | None = None) -> int:
+    """Relays to a host's port for as long as this process lives, and gives its own loopback port."""
+    counter = traffic or Traffic()
 
     async def join(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", destination)
-        await asyncio.gather(carry(reader, writer, far_writer), carry(far_reader, far_writer, writer))
+        far_reader, far_writer = await asyncio.open_connection(host, destination)
+        await asyncio.gather(carry(reader, writer, far_writer, counter), carry(far_reader, far_writer, writer, counter))
 
     loop = asyncio.new_event_loop()
     server = loop.run_until_complete(asyncio.start_server(join, "127.0.0.1", 0))

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import subprocess
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,20 +67,32 @@ def pdsh(site: Site, hosts: list[str]) -> Trial:
 
 
 def pyinfra(site: Site, hosts: list[str], count: int) -> Trial:
-    data = {
-        "ssh_config_file": str(site.ssh_config),
-        "ssh_look_for_keys": False,
-        "ssh_allow_agent": False,
-    }
-    inventory = site.write(f"pyinfra/{hosts[-1]}.py", f"hosts = ({hosts!r}, {data!r})\n")
     operations = f"server.shell(commands=[{site.step!r}])\n" * count
     deploy = site.write(f"pyinfra/{count}.py", f"from pyinfra.operations import server\n{operations}")
+    return replace(pyinfra_deploy(site, {"hosts": hosts}, deploy, {}), steps=count * len(hosts))
+
+
+def pyinfra_deploy(site: Site, groups: dict[str, list[str]], deploy: Path, data: dict[str, object]) -> Trial:
+    """Every host gets the `data`."""
+    data = data | {"ssh_config_file": str(site.ssh_config), "ssh_look_for_keys": False, "ssh_allow_agent": False}
+    text = "".join(f"{group} = ({hosts!r}, {data!r})\n" for group, hosts in groups.items())
+    inventory = site.write(f"pyinfra/inventory{zlib.crc32(text.encode())}.py", text)
     command: list[str | Path] = ["pyinfra", "-y", "--parallel", str(CONCURRENCY), inventory, deploy]
-    return Trial(command, count * len(hosts), len(hosts))
+    return Trial(command, 0, sum(map(len, groups.values())))
 
 
 def ansible(site: Site, hosts: list[str], count: int, mitogen: bool = False) -> Trial:
-    """With pipelining and shared connections, and neither facts nor interpreter discovery."""
+    play = {"hosts": "all", "gather_facts": False, "tasks": [{"shell": site.step}] * count}
+    playbook = site.write(f"ansible/{count}.yaml", json.dumps([play]))
+    trial = ansible_playbook(site, {"targets": hosts}, playbook, {}, mitogen)
+    remote_temp = {"ANSIBLE_REMOTE_TEMP": str(site.folder / "ansible/remote")}
+    return replace(trial, steps=count * len(hosts), environment=trial.environment | remote_temp)
+
+
+def ansible_playbook(
+    site: Site, groups: dict[str, list[str]], playbook: Path, variables: dict[str, object], mitogen: bool
+) -> Trial:
+    """With pipelining and shared connections, and no interpreter discovery."""
     sockets = site.folder / "sockets"
     sockets.mkdir(exist_ok=True)
     sharing = "" if mitogen else "-o ControlMaster=auto -o ControlPersist=60s"
@@ -87,26 +100,22 @@ def ansible(site: Site, hosts: list[str], count: int, mitogen: bool = False) -> 
         "ANSIBLE_FORKS": str(CONCURRENCY),
         "ANSIBLE_PIPELINING": "True",
         "ANSIBLE_PYTHON_INTERPRETER": "/usr/bin/python3",
-        "ANSIBLE_REMOTE_TEMP": str(site.folder / "ansible/remote"),
         "ANSIBLE_SSH_ARGS": f"-F {site.ssh_config} {sharing}",
         "ANSIBLE_SSH_CONTROL_PATH_DIR": str(sockets),
+        "ANSIBLE_STRATEGY": "mitogen_linear" if mitogen else "linear",
         "ANSIBLE_TIMEOUT": "120",
     }
     if mitogen and (package := importlib.util.find_spec("ansible_mitogen")):
         plugins = Path(package.origin or "").parent / "plugins/strategy"
         environment |= {"ANSIBLE_STRATEGY_PLUGINS": str(plugins)}
-    play = {
-        "hosts": "all",
-        "gather_facts": False,
-        "strategy": "mitogen_linear" if mitogen else "linear",
-        "tasks": [{"shell": site.step}] * count,
-    }
-    playbook = site.write(f"ansible/{play['strategy']}{count}.yaml", json.dumps([play]))
+    children = {group: {"hosts": dict.fromkeys(hosts)} for group, hosts in groups.items()}
+    text = json.dumps({"all": {"vars": variables, "children": children}})
+    inventory = site.write(f"ansible/inventory{zlib.crc32(text.encode())}.json", text)
 
     def log_out() -> None:
         for socket in sockets.iterdir():
             command = ["ssh", "-F", "none", "-q", "-S", str(socket), "-O", "exit", "127.0.0.1"]
             subprocess.run(command, check=False)
 
-    command: list[str | Path] = ["ansible-playbook", "-i", ",".join(hosts) + ",", playbook]
-    return Trial(command, count * len(hosts), len(hosts), environment, after=log_out)
+    command: list[str | Path] = ["ansible-playbook", "-i", inventory, playbook]
+    return Trial(command, 0, sum(map(len, groups.values())), environment, after=log_out)
