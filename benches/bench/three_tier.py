@@ -43,7 +43,7 @@ for file in {CONFIGURATIONS} /srv/site/current/index.html; do [ ! -e "$file" ] |
 """
 STATE = f"""
 id oncall
-cat ~oncall/.ssh/authorized_keys
+grep . ~oncall/.ssh/authorized_keys || true
 find {CONFIGURATIONS} /etc/redis/redis.conf /etc/ssh/sshd_config /srv/site \\
   -printf '%p %M %u %g %l\\n' -type f -exec sha256sum {{}} + 2>/dev/null | sort
 systemctl is-active nginx haproxy redis-server || true

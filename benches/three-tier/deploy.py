@@ -79,13 +79,8 @@ def admit() -> None:
 
 
 base()
-if "cache" in host.groups:
-    cache()
-if "web" in host.groups:
-    web()
-if "balancer" in host.groups:
-    balancer()
-if "web" in host.groups:
-    release()
-if "balancer" in host.groups:
-    admit()
+for group, stage in ("cache", cache), ("web", web), ("balancer", balancer), ("web", release), ("balancer", admit):
+    # pyinfra orders the operations of different hosts only by one that they share. This one sends nothing.
+    server.shell(name=f"begin {stage.__name__}", commands=[])
+    if group in host.groups:
+        stage()
