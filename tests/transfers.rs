@@ -152,3 +152,51 @@ fn a_download_follows_no_link_to_a_folder(project: &Project) {
     outcome.ok().prints(&["warning:", "./again", "./dangling"]);
     assert_eq!(project.list("got/box/logs"), ["a.log"]);
 }
+
+/// Files in /proc have another size than they claim, like one that changes while it is read.
+#[test]
+fn a_download_has_all_that_can_be_read_whether_or_not_files_are_sent_in_groups() {
+    let in_groups = Project::local();
+    let one_by_one = Project::local();
+    one_by_one.write("bin/stat", format!("#!/bin/sh\n: >{}; false", one_by_one.absolute("asked")));
+    fs::set_permissions(one_by_one.path("bin/stat"), fs::Permissions::from_mode(0o755)).unwrap();
+    let path = format!("{}:/usr/bin:/bin", one_by_one.absolute("bin"));
+    let one_by_one = one_by_one.env("PATH", &path);
+    let files = [("$(x) \"`y`\\", "\0\0"), ("private/a\n", "\x1e"), ("empty", ""), ("*", "\n")];
+    for project in [&in_groups, &one_by_one] {
+        for (name, content) in files {
+            project.write(&format!("logs/{name}"), content);
+        }
+        for (name, mode) in [("logs/private", 0o700), ("logs/empty", 0o600), ("logs/*", 0o500)] {
+            fs::set_permissions(project.path(name), fs::Permissions::from_mode(mode)).unwrap();
+        }
+        symlink("/proc/version", project.path("logs/version")).unwrap();
+        nix::unistd::mkfifo(&project.path("logs/pipe"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+        let download = format!("file download {} got -t box", project.absolute("logs"));
+        project.run(&download).ok().prints(&["./pipe"]);
+        for (name, content) in files {
+            assert_eq!(project.read(&format!("got/box/logs/{name}")), content);
+        }
+        assert_eq!(project.read("got/box/logs/version"), project.read("logs/version"));
+        let modes =
+            ["private", "empty", "*"].map(|it| mode(project, &format!("got/box/logs/{it}")));
+        assert_eq!(modes, [0o700, 0o600, 0o500]);
+
+        // Not even root can read the start of this.
+        symlink("/proc/self/mem", project.path("logs/unreadable")).unwrap();
+        project.write("logs/empty", "new");
+        assert_has(project.json(&download).failed().error("box"), &["./unreadable"]);
+        assert_eq!(project.read("got/box/logs/empty"), "");
+    }
+    assert!(one_by_one.has("asked"));
+}
+
+#[test]
+fn a_link_to_what_separates_the_files_cannot_mix_up_their_contents() {
+    let project = Project::local();
+    project.write("logs/a", "a").write("logs/z", "z");
+    symlink("/proc/self/environ", project.path("logs/m")).unwrap();
+    let outcome = project.json(&format!("file download {} got -t box", project.absolute("logs")));
+    assert_has(outcome.failed().error("box"), &["DOWNLOAD_ERROR", "does not fit"]);
+    assert!(!project.has("got/box/logs"));
+}

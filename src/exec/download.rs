@@ -1,5 +1,6 @@
 //! A download from one target. The target names the files, so no name may lead out of its folder.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Write};
@@ -21,6 +22,8 @@ use crate::shell::Marker;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const MAX_PATH_LENGTH: usize = 4096;
 const MAX_SKIPPED_LISTED: usize = 100;
+/// The most files that may be named ahead of their content. Volley's script names far fewer.
+const MAX_QUEUED: usize = 1000;
 
 pub async fn download(
     session: &Session<'_>,
@@ -39,12 +42,12 @@ pub async fn download(
         if session.executor.settings.is_plan { EarlierCopy::Replace } else { EarlierCopy::Merge };
     let path = root.display().to_string();
     let staged = StagedDownload::new(root, earlier_copy);
-    let mut receiver =
-        Receiver { staged, state: ReceiverState::Idle, skipped: Vec::new(), unlisted: 0 };
+    let mut receiver = Receiver::new(staged);
     match session.shell.dialect {
         Dialect::Posix => posix::download(session, source, &mut receiver).await?,
         Dialect::PowerShell => powershell::download(session, source, &mut receiver).await?,
     }
+    receiver.require_none_queued()?;
     let staged = receiver.staged;
     let committed = tokio::task::spawn_blocking(move || staged.commit()).await;
     committed.map_err(|error| unwritable(Path::new(&path), &error.into()))??;
@@ -67,6 +70,8 @@ pub async fn download(
 struct Receiver {
     staged: StagedDownload,
     state: ReceiverState,
+    /// The names and the permission bits of the files whose content is yet to come, in its order.
+    queued: VecDeque<(Vec<u8>, u32)>,
     /// The names of the first entries that are neither files nor folders.
     skipped: Vec<String>,
     /// How many more such entries there are.
@@ -80,6 +85,8 @@ enum ReceiverState {
     Naming(Vec<u8>),
     /// The bytes are this folder's permissions, as `ls -l` lists them. PowerShell sends none.
     Listing(PathBuf, Vec<u8>),
+    /// The next byte is the NUL that follows a `Marker::Next`, and then this file's content begins.
+    Opening(File),
     /// The bytes are this file's content.
     Writing(File),
 }
@@ -94,6 +101,15 @@ impl Sink for Receiver {
                 }
                 text.extend(bytes);
                 Ok(())
+            }
+            (_, ReceiverState::Opening(_)) => {
+                match (std::mem::replace(&mut self.state, ReceiverState::Idle), bytes) {
+                    (ReceiverState::Opening(file), [0, content @ ..]) => {
+                        self.state = ReceiverState::Writing(file);
+                        self.data(stream, content)
+                    }
+                    _ => Err(out_of_step()),
+                }
             }
             (_, ReceiverState::Writing(file)) => {
                 file.write_all(bytes).map_err(|error| unwritable(self.staged.destination(), &error))
@@ -114,13 +130,19 @@ impl Sink for Receiver {
                 let _ = restrict_folder(&path, &listed);
             }
             (Marker::File(mode), ReceiverState::Naming(name)) => {
-                let path = self.staged_path(&name)?;
-                // Two names that this file system takes for one must not overwrite each other.
-                let file =
-                    OpenOptions::new().write(true).create_new(true).mode(mode | 0o400).open(path);
-                self.state =
-                    ReceiverState::Writing(file.map_err(|error| self.unwritable(&name, &error))?);
+                self.state = ReceiverState::Writing(self.create_file(&name, mode)?);
             }
+            (Marker::Queued(mode), ReceiverState::Naming(name))
+                if self.queued.len() < MAX_QUEUED =>
+            {
+                self.queued.push_back((name, mode));
+            }
+            (Marker::Queued(_), _) => return Err(out_of_step()),
+            (Marker::Next, _) => {
+                let (name, mode) = self.queued.pop_front().ok_or_else(out_of_step)?;
+                self.state = ReceiverState::Opening(self.create_file(&name, mode)?);
+            }
+            (Marker::Done, _) => self.require_none_queued()?,
             (Marker::Other, ReceiverState::Naming(name))
                 if self.skipped.len() < MAX_SKIPPED_LISTED =>
             {
@@ -134,6 +156,27 @@ impl Sink for Receiver {
 }
 
 impl Receiver {
+    fn new(staged: StagedDownload) -> Self {
+        Self {
+            staged,
+            state: ReceiverState::Idle,
+            queued: VecDeque::new(),
+            skipped: Vec::new(),
+            unlisted: 0,
+        }
+    }
+
+    fn create_file(&mut self, name: &[u8], mode: u32) -> Result<File> {
+        let path = self.staged_path(name)?;
+        // Two names that this file system takes for one must not overwrite each other.
+        let file = OpenOptions::new().write(true).create_new(true).mode(mode | 0o400).open(path);
+        file.map_err(|error| self.unwritable(name, &error))
+    }
+
+    fn require_none_queued(&self) -> Result<()> {
+        if self.queued.is_empty() { Ok(()) } else { Err(out_of_step()) }
+    }
+
     fn staged_path(&mut self, name: &[u8]) -> Result<PathBuf> {
         path_inside(&self.staged.open()?, name)
     }
@@ -177,9 +220,48 @@ fn bad_name(name: &[u8]) -> Error {
     .hint("it is too long or leads out of the download's folder; do not trust this target")
 }
 
+fn out_of_step() -> Error {
+    Error::new(
+        kind::TASK_FILE,
+        "The content that the target sent does not fit the files that it named",
+    )
+    .code("DOWNLOAD_ERROR")
+    .hint("nothing was replaced here; look for a link into /proc in the folder, and try again")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Receives a folder in which files of these names are queued, and then this many contents.
+    fn receive_group(names: &[&str], contents: usize) -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let staged = StagedDownload::new(folder.path().join("got"), EarlierCopy::Replace);
+        let mut receiver = Receiver::new(staged);
+        let files = names.iter().map(|name| (*name, Marker::Queued(0o644)));
+        for (name, kind) in [(".", Marker::Folder)].into_iter().chain(files) {
+            receiver.marker(Marker::Entry)?;
+            receiver.data(Stream::Stdout, name.as_bytes())?;
+            receiver.marker(kind)?;
+        }
+        for _ in 0..contents {
+            receiver.marker(Marker::Next)?;
+            receiver.data(Stream::Stdout, b"\0text")?;
+        }
+        receiver.marker(Marker::Done)
+    }
+
+    #[test]
+    fn a_group_must_have_one_content_for_each_of_its_own_names() {
+        let refusal =
+            |names: &[&str], contents| receive_group(names, contents).unwrap_err().msg.clone();
+        receive_group(&["./a", "./b"], 2).unwrap();
+        assert!(refusal(&["./a", "./b"], 1).contains("does not fit"));
+        assert!(refusal(&["./a", "./b"], 3).contains("does not fit"));
+        assert!(refusal(&["./a"; MAX_QUEUED + 1], 1).contains("does not fit"));
+        assert!(refusal(&["../a"], 1).contains("sent the file name"));
+        assert!(refusal(&["./a", "./a"], 2).contains("Cannot write"));
+    }
 
     #[test]
     fn names_cannot_leave_the_folder() {

@@ -7,12 +7,18 @@ use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
 
 use walkdir::WalkDir;
 
 use crate::model::{
     ActionKind, Error, Json, Result, TargetResult, describe_io, kind, random_token,
 };
+
+/// A download with more files and folders than this is synced by several threads.
+const MAX_ENTRIES_FOR_ONE_THREAD: usize = 64;
+/// How many further threads that takes.
+const SYNC_HELPERS: usize = 15;
 
 /// Returns the paths that this run's results have reported, with links resolved. They can be global
 /// because a process carries out one run.
@@ -112,14 +118,31 @@ impl Drop for StagedDownload {
     }
 }
 
+/// Syncs each file. A file system serves the syncs that wait at the same time with one write, so a
+/// large folder gets several threads. Only one download has those at a time, since each takes an open
+/// file.
 fn sync_tree(root: &Path) -> io::Result<()> {
-    for entry in WalkDir::new(root) {
-        let entry = entry?;
-        if entry.file_type().is_file() {
-            File::open(entry.path())?.sync_all()?;
-        }
-    }
-    Ok(())
+    static HELPER_THREADS: Mutex<()> = Mutex::new(());
+    let is_large = WalkDir::new(root).into_iter().nth(MAX_ENTRIES_FOR_ONE_THREAD).is_some();
+    let turn = is_large.then(|| HELPER_THREADS.try_lock().ok()).flatten();
+    let helper_count = if turn.is_some() { SYNC_HELPERS } else { 0 };
+    let entries = Mutex::new(WalkDir::new(root).into_iter());
+    let next_entry = || entries.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let sync = || {
+        std::iter::from_fn(next_entry).try_for_each(|entry| match entry? {
+            entry if entry.file_type().is_file() => File::open(entry.path())?.sync_all(),
+            _ => Ok(()),
+        })
+    };
+    thread::scope(|scope| {
+        // If a thread cannot be started, the others do its share.
+        let start = |_| thread::Builder::new().spawn_scoped(scope, sync).ok();
+        let helpers = Vec::from_iter((0..helper_count).filter_map(start));
+        sync()?;
+        helpers.into_iter().try_for_each(|helper| {
+            helper.join().unwrap_or_else(|_| Err(io::Error::other("a sync was cut short")))
+        })
+    })
 }
 
 /// Resolves the links in a path. The path itself need not exist, but its parent must.

@@ -29,6 +29,10 @@ pub enum Marker {
     Folder,
     /// The entry is a file with these permission bits, whose content follows up to `Done`.
     File(u32),
+    /// The entry is a file with these permission bits, whose content follows a later `Next`.
+    Queued(u32),
+    /// A NUL follows, and then the content of the first queued file, up to `Next` or `Done`.
+    Next,
     /// The entry is neither a file nor a folder.
     Other,
     /// An entry, or a fork server's description of its login, is complete.
@@ -53,6 +57,9 @@ impl Marker {
             ("entry", None) => Self::Entry,
             ("folder", None) => Self::Folder,
             ("file", Some(listed)) => Self::File(permission_bits(listed)),
+            ("queued", Some(listed)) => Self::Queued(permission_bits(listed)),
+            // This one is printed as a variable of an environment.
+            ("next", Some("=")) => Self::Next,
             ("other", None) => Self::Other,
             ("done", None) => Self::Done,
             _ => return None,
