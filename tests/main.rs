@@ -31,6 +31,7 @@ mod kubernetes;
 mod layout;
 mod limits;
 mod logs;
+mod long_lists;
 mod lookup;
 mod main_job;
 mod manual;

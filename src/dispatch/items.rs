@@ -105,7 +105,7 @@ fn combine(
     };
     let mut result = TargetResult::new(target, kind, None, JsonMap::new());
     result.set_field("changed", changed);
-    result.set_field("items", Value::Array(entries));
+    result.set_field("items", Value::Array(entries.into()));
     if let Some(last) = results().next_back() {
         result.set_error(last.error().cloned());
         result.status = last.status;

@@ -38,6 +38,7 @@ impl Inventory {
             if let Err(error) = check(&index, certname) {
                 let refusals = words(certname).map(|word| (word.to_owned(), error.clone()));
                 index.misleading_certnames.0.extend(refusals);
+                index.look_ups.clear();
             }
         }
     }

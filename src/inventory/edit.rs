@@ -126,6 +126,7 @@ impl Inventory {
         {
             address.require_host()?;
         }
+        index.look_ups.clear();
         let known = index.hosts.len();
         let id = index.host(name.or(uri).ok_or_else(unnamed)?)?;
         let Host { name, aliases, groups, adhoc, tentative, .. } =
@@ -149,6 +150,7 @@ impl Inventory {
     pub fn edit(&self, target: &Target, edit: Edit) -> Result<Arc<Target>> {
         let mut index = self.index();
         let id = index.refer(&target.name, None)?;
+        index.look_ups.clear();
         let edits = &mut index.hosts[id].edits;
         match edit {
             Edit::Var(name, value) => {

@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::ansible;
 use super::certnames::MisleadingCertnames;
 use super::edit::Edits;
+use super::look_up_cache::LookUpCache;
 use super::narrow::Narrowing;
 use super::pins::Pins;
 use super::uri::{self, Uri};
@@ -25,6 +26,7 @@ pub struct Index {
     pub names: IndexMap<String, NameRef>,
     pub narrowing: Narrowing,
     pub pins: Pins,
+    pub look_ups: LookUpCache,
     pub misleading_certnames: MisleadingCertnames,
     /// Why the targets that the operator has in mind seem to be missing, if they do. A bare name is
     /// then not taken for a host, since it would be reached without its address and its user.
@@ -137,6 +139,7 @@ impl Index {
 
     /// Registers a name, and fails if it already refers to something else.
     pub fn claim(&mut self, name: &str, meaning: NameRef) -> Result<()> {
+        self.look_ups.clear();
         let taken = *self.names.entry(name.to_owned()).or_insert(meaning);
         let owner = match taken {
             _ if taken == meaning => return Ok(()),
@@ -189,6 +192,7 @@ impl Index {
         if !self.hosts[host].groups.contains(&group) {
             self.hosts[host].groups.push(group);
             self.groups[group].members.push(host);
+            self.look_ups.clear();
         }
     }
 
@@ -196,6 +200,7 @@ impl Index {
     pub fn confirm(&mut self, host: usize) {
         if std::mem::take(&mut self.hosts[host].tentative) {
             self.groups[ALL].members.push(host);
+            self.look_ups.clear();
         }
     }
 }

@@ -15,6 +15,7 @@ mod expression;
 mod index;
 mod keys;
 mod load;
+mod look_up_cache;
 mod merge;
 mod narrow;
 mod options;

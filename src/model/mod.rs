@@ -9,6 +9,7 @@ mod event;
 mod files;
 mod identity;
 pub mod kind;
+mod list;
 mod receipt;
 mod result;
 pub mod secret;
@@ -30,6 +31,7 @@ pub use error::{Error, RESULT_SET, Result, Warning};
 pub use event::{Batch, Event, Events, LogRecord, RunInfo, StepInfo, Stream};
 pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;
+pub use list::{List, WeakList};
 pub use receipt::Receipt;
 pub use result::{
     DerivedField, FACTS_TASK, ResultOrigin, ResultPart, ResultSet, StepValue, StepValues,

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -553,6 +553,8 @@ struct ResultSetData {
     positions: OnceLock<HashMap<String, usize>>,
     /// The cached answer of `find_unknown`, which a plan may also need once for each target.
     unknown: OnceLock<Option<Arc<Unknown>>>,
+    /// The members that have been asked for, since most take a pass over all the results.
+    members: Mutex<HashMap<String, Value>>,
 }
 
 impl ResultSet {
@@ -593,6 +595,24 @@ impl ResultSet {
 
     /// Returns what a plan gets for `results.NAME`, or `None` if a result set has no such member.
     pub fn member(&self, name: &str) -> Option<Value> {
+        let mut members = self.0.members.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(member) = members.get(name) {
+            return Some(member.clone());
+        }
+        let member = self.compute_member(name)?;
+        // That one is a copy of all the output.
+        if name != "to_data" {
+            members.insert(name.to_owned(), member.clone());
+        }
+        Some(member)
+    }
+
+    /// Returns the `List::id` of the member `results`, which no other set has.
+    pub fn id(&self) -> Option<u64> {
+        if let Value::Array(results) = self.member("results")? { Some(results.id()) } else { None }
+    }
+
+    fn compute_member(&self, name: &str) -> Option<Value> {
         let results = self.results();
         let each = |member: fn(&Arc<TargetResult>) -> Value| {
             Value::Array(results.iter().map(member).collect())
@@ -627,6 +647,7 @@ impl FromIterator<Arc<TargetResult>> for ResultSet {
             all: results.into_iter().collect(),
             positions: OnceLock::new(),
             unknown: OnceLock::new(),
+            members: Mutex::default(),
         }))
     }
 }

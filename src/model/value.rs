@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::result::SENSITIVE;
 use super::{
-    Error, Json, PartialHash, REDACTED, Result, ResultSet, Target, TargetResult, Unknown,
+    Error, Json, List, PartialHash, REDACTED, Result, ResultSet, Target, TargetResult, Unknown,
     json_text, kind,
 };
 
@@ -24,7 +24,7 @@ pub enum Value {
     Integer(i64),
     Float(f64),
     String(String),
-    Array(Vec<Value>),
+    Array(List),
     Hash(Hash),
     /// A secret, which is redacted wherever it is shown. It never directly holds another
     /// `Sensitive`.
@@ -152,7 +152,7 @@ impl Value {
             Self::Partial(partial) => {
                 partial.entries.values().find_map(Self::find_unknown).or(partial.absent.clone())
             }
-            Self::Array(items) => items.iter().find_map(Self::find_unknown),
+            Self::Array(items) => items.find_unknown(),
             Self::Hash(entries) => entries.values().find_map(Self::find_unknown),
             Self::Sensitive(inner) | Self::Foreign(inner, _) => inner.find_unknown(),
             Self::Result(result) => result.find_unknown(),
@@ -227,7 +227,9 @@ impl Value {
             }
         }
         match self {
-            Self::Array(items) => items.iter().flat_map(Self::secrets).collect(),
+            Self::Array(items) if items.contents().has_secret => {
+                items.iter().flat_map(Self::secrets).collect()
+            }
             Self::Hash(entries) => entries.values().flat_map(Self::secrets).collect(),
             Self::Partial(partial) => partial.entries.values().flat_map(Self::secrets).collect(),
             Self::Sensitive(inner) => texts(inner.to_clear_json()),

@@ -122,7 +122,7 @@ fn check_selection(
 
 /// Returns a list of targets as the value of a plan's parameter.
 fn as_argument(targets: String) -> Value {
-    if targets.is_empty() { Value::Array(Vec::new()) } else { Value::String(targets) }
+    if targets.is_empty() { Value::Array([].into()) } else { Value::String(targets) }
 }
 
 /// Lists the plans, or describes the one that `args` names.

@@ -8,6 +8,7 @@ use secrecy::ExposeSecret;
 use super::guess::guess_credentials;
 use super::search::{Entry, SecretKind, Secrets};
 use super::{REDACTED, find_credentials, names_a_secret};
+use crate::model::list::Contents;
 use crate::model::{Json, PrivateKey, Route, Target, Transport, Value};
 
 /// The growing set of a run's secrets. Its clones share the set, across threads.
@@ -21,6 +22,9 @@ struct LearntSecrets {
     /// The secrets that have been learnt since the set was last used. They are indexed together on
     /// its next use.
     pending: HashSet<Entry>,
+    /// The ids of the long lists that have been searched for credentials, each with the names that
+    /// led to it, since the guesses depend on those.
+    searched_lists: HashSet<(u64, Vec<String>)>,
 }
 
 impl Default for SharedSecrets {
@@ -28,6 +32,7 @@ impl Default for SharedSecrets {
         Self(Arc::new(Mutex::new(LearntSecrets {
             known: Secrets::thorough(),
             pending: HashSet::new(),
+            searched_lists: HashSet::new(),
         })))
     }
 }
@@ -63,8 +68,27 @@ impl SharedSecrets {
     /// Like `learn_guesses`, for a plan's value. A value that holds results is skipped, since those
     /// can be large.
     pub fn learn_guesses_in(&self, name: &str, value: &Value) {
-        if !value.any(&|it| matches!(it, Value::Result(_) | Value::ResultSet(_))) {
-            self.learn_guesses(name, &value.to_clear_json());
+        if !Contents::of(value).has_result {
+            self.learn_guesses(name, &self.unsearched_part(&[name], value));
+        }
+    }
+
+    /// Returns a value in clear text, with null for each long list that has been here before under
+    /// the same `names`.
+    fn unsearched_part(&self, names: &[&str], value: &Value) -> Json {
+        match value {
+            Value::Array(items) if items.is_long() => {
+                let key = (items.id(), names.iter().map(|name| name.to_string()).collect());
+                let is_new = self.state().searched_lists.insert(key);
+                if is_new { value.to_clear_json() } else { Json::Null }
+            }
+            Value::Hash(entries) => {
+                let entry = |(key, item): (&String, &Value)| {
+                    (key.clone(), self.unsearched_part(&[names, &[key.as_str()]].concat(), item))
+                };
+                Json::Object(entries.iter().map(entry).collect())
+            }
+            _ => value.to_clear_json(),
         }
     }
 

@@ -2,14 +2,16 @@
 //! `false` is true, and any text is greater than any number.
 //!
 //! minijinja's operators cannot be replaced. So this module finds the operands that are tested or
-//! ordered, and `operands` inserts a guard filter after each, which refuses such values.
+//! ordered, and `operands` inserts a guard filter after each, which refuses such values. It also
+//! finds the operands that `in` searches, whose guard puts an index in place of a long list.
 
 use minijinja::machinery::Token;
 use minijinja::value::ValueKind;
-use minijinja::{Environment, Error, ErrorKind, Value as Jinja};
+use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, tests};
 
 use super::convert::{as_rich_value, to_jinja};
 use super::evaluation_errors::jinja_error;
+use super::shared_list::searchable;
 use super::tokens::{SpannedToken, byte_range};
 use super::tracking;
 use crate::model::Value;
@@ -25,7 +27,10 @@ const CONDITION_GUARD: &str = "_volley_condition";
 const LEFT_OPERAND_GUARD: &str = "_volley_left";
 /// The guard filter for the right operand, which compares its kind with that of the left.
 const RIGHT_OPERAND_GUARD: &str = "_volley_right";
-pub const GUARDS: [&str; 3] = [CONDITION_GUARD, LEFT_OPERAND_GUARD, RIGHT_OPERAND_GUARD];
+/// The guard filter for the right operand of `in`.
+const SEARCH_GUARD: &str = "_volley_searched";
+pub const GUARDS: [&str; 4] =
+    [CONDITION_GUARD, LEFT_OPERAND_GUARD, RIGHT_OPERAND_GUARD, SEARCH_GUARD];
 
 /// The keywords that bind more loosely than any other operator, so that a whole operand of the
 /// boolean logic starts after each.
@@ -42,6 +47,10 @@ pub fn install(environment: &mut Environment<'static>) {
         value.clone()
     });
     environment.add_filter(RIGHT_OPERAND_GUARD, guard_right_operand);
+    environment.add_filter(SEARCH_GUARD, searchable);
+    environment.add_test("in", |state: &State, value: &Jinja, items: &Jinja| {
+        tests::is_in(state, value, &searchable(items))
+    });
 }
 
 /// Fails if the two sides of an ordering are different kinds among numbers, text and null.
@@ -134,7 +143,26 @@ pub fn find_guards(spanned: &[SpannedToken]) -> Vec<(usize, &'static str)> {
             guards.push((offset_before(right_end), RIGHT_OPERAND_GUARD));
         }
     }
+    guards.extend(searched_operands(&tokens).map(|end| (offset_before(end), SEARCH_GUARD)));
     guards
+}
+
+/// Returns the index after each value that is all of the right operand of the operator `in`.
+fn searched_operands(tokens: &[&Token]) -> impl Iterator<Item = usize> {
+    let mut awaits_list_of_loop = false;
+    (0..tokens.len()).filter_map(move |index| match tokens[..=index] {
+        [.., Token::BlockStart, Token::Ident("for")] => {
+            awaits_list_of_loop = true;
+            None
+        }
+        // In these places, the word is the name of a member, a filter or a test.
+        [.., Token::Dot | Token::Pipe | Token::Ident("is"), Token::Ident("in")]
+        | [.., Token::Ident("is"), Token::Ident("not"), Token::Ident("in")] => None,
+        [.., Token::Ident("in")] if !std::mem::take(&mut awaits_list_of_loop) => {
+            end_of_value(tokens, index + 1).filter(|end| ends_operand(tokens, *end))
+        }
+        _ => None,
+    })
 }
 
 /// Returns the word at `index`, if it is one of `LOGIC_KEYWORDS` and does not follow `.` or `is`.

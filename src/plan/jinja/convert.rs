@@ -14,7 +14,7 @@ use minijinja::{Error, ErrorKind, State, Value as Jinja};
 use super::SECRET_MARKER;
 use super::evaluation_errors::jinja_error;
 use super::lazy_collection::LazyCollection;
-use super::tracking;
+use super::{shared_list, tracking};
 use crate::model::{Json, MAX_VALUES, ResultSet, Value};
 
 /// How deeply the value of an expression may be nested.
@@ -87,10 +87,10 @@ pub fn to_jinja(value: &Value) -> Jinja {
         Value::Integer(number) => (*number).into(),
         Value::Float(number) => (*number).into(),
         Value::String(text) => text.into(),
-        Value::Array(items) if items.iter().any(is_unknown) => {
+        Value::Array(items) if items.has_unknown_item() => {
             Jinja::from_object(LazyCollection::List(items.clone()))
         }
-        Value::Array(items) => items.iter().map(to_jinja).collect(),
+        Value::Array(items) => shared_list::from_list(items),
         Value::Hash(entries) if entries.values().any(is_unknown) => {
             Jinja::from_object(LazyCollection::Map(entries.clone()))
         }
@@ -168,13 +168,10 @@ fn from_jinja_bounded(
             }
         },
         ValueKind::String => Value::String(map_text(value.as_str().unwrap_or_default())?),
-        ValueKind::Seq | ValueKind::Iterable => Value::Array(
-            value
-                .try_iter()?
-                .checked()
-                .map(|item| convert_item(&item?))
-                .collect::<Result<_, _>>()?,
-        ),
+        ValueKind::Seq | ValueKind::Iterable => {
+            let convert = || value.try_iter()?.checked().map(|item| convert_item(&item?)).collect();
+            Value::Array(shared_list::to_list(value, depth, size, convert)?)
+        }
         ValueKind::Map => {
             let entry = |key: Jinja| {
                 Ok((map_text(&key.to_string())?, convert_item(&value.get_item(&key)?)?))

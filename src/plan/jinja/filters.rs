@@ -7,7 +7,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters};
 use super::convert::{as_rich_value, check_size, from_jinja, to_jinja, to_value};
 use super::evaluation_errors::jinja_error;
 use super::operands::{COMPARISON_GUARD, TEXT_GUARD};
-use super::{Purpose, conditions, tracking, vocabulary};
+use super::{Purpose, conditions, filter_cache, tracking, vocabulary};
 use crate::model::{Value, json_text};
 use crate::shell::{posix, powershell};
 
@@ -46,9 +46,13 @@ pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
     environment.add_filter(COMPARISON_GUARD, as_comparable);
     conditions::install(environment);
     wrap_text_filters(environment, purpose);
-    wrap_collection_filters(environment);
+    wrap_collection_filters(environment, purpose);
+    // These stay as they are, but each takes a pass over its input.
+    for (name, original) in built_in_filters!(list, min, max, sum, batch, slice) {
+        add_cached_filter(environment, purpose, name, move |state, all| original.call(state, all));
+    }
     for filter in built_in_filters!(int, float) {
-        wrap_filter(environment, filter, prepare_number);
+        wrap_filter(environment, purpose, filter, prepare_number);
     }
 }
 
@@ -56,29 +60,31 @@ pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
 fn wrap_text_filters(environment: &mut Environment<'static>, purpose: Purpose) {
     for filter in built_in_filters!(trim, lower, upper, title, capitalize, replace, string, format)
     {
-        wrap_filter(environment, filter, move |arguments| prepare_text(arguments, purpose));
+        wrap_filter(environment, purpose, filter, move |arguments| {
+            prepare_text(arguments, purpose)
+        });
     }
     let [indent, join, pprint, tojson] = built_in_filters!(indent, join, pprint, tojson);
     // `pprint` would escape the marker that a secret leaves in text, which would then go unnoticed.
-    wrap_filter(environment, pprint, move |arguments| {
+    wrap_filter(environment, purpose, pprint, move |arguments| {
         let data = from_jinja(&arguments[0], &|text| purpose.resolve_secret_markers(text))?;
         arguments[0] = to_jinja(&use_as_text(&to_jinja(&data), purpose)?.to_json().into());
         Ok(())
     });
     // minijinja does not count what the next three add to their input, so that is bounded here.
-    wrap_filter(environment, indent, move |arguments| {
+    wrap_filter(environment, purpose, indent, move |arguments| {
         prepare_text(arguments, purpose)?;
         let lines = arguments[0].to_string().lines().count() + 1;
         check_size(lines.saturating_mul(largest_option(arguments)))
     });
-    wrap_filter(environment, join, move |arguments| {
+    wrap_filter(environment, purpose, join, move |arguments| {
         let items = arguments[0].try_iter()?.map(|item| as_text(&item, purpose));
         arguments[0] = items.collect::<Result<_, _>>()?;
         // Converting the items fails if they are too large together, or if any is undefined.
         to_value(&arguments[0])?;
         check_size(arguments[0].len().unwrap_or(0).saturating_mul(largest_option(arguments)))
     });
-    wrap_filter(environment, tojson, move |arguments| {
+    wrap_filter(environment, purpose, tojson, move |arguments| {
         let json = use_as_text(&arguments[0], purpose)?.to_json();
         check_size(format!("{json:#}").len().saturating_mul(largest_option(arguments) / 2))?;
         arguments[0] = to_jinja(&json.into());
@@ -87,13 +93,13 @@ fn wrap_text_filters(environment: &mut Environment<'static>, purpose: Purpose) {
 }
 
 /// Makes the filters that choose or order items fail if an item lacks the member that they go by.
-fn wrap_collection_filters(environment: &mut Environment<'static>) {
+fn wrap_collection_filters(environment: &mut Environment<'static>, purpose: Purpose) {
     // These two need only the checks that `wrap_filter` itself makes.
     for filter in built_in_filters!(select, reject) {
-        wrap_filter(environment, filter, |_| Ok(()));
+        wrap_filter(environment, purpose, filter, |_| Ok(()));
     }
     for filter in built_in_filters!(selectattr, rejectattr) {
-        wrap_filter(environment, filter, |arguments| match arguments {
+        wrap_filter(environment, purpose, filter, |arguments| match arguments {
             [_, _, test, ..] if matches!(test.as_str(), Some("defined" | "undefined")) => Ok(()),
             [items, member] => {
                 member_of_each(items, member)?.iter().try_for_each(conditions::refuse_false_text)
@@ -103,7 +109,7 @@ fn wrap_collection_filters(environment: &mut Environment<'static>) {
         });
     }
     for filter in built_in_filters!(map, sort, unique, groupby) {
-        wrap_filter(environment, filter, |arguments| {
+        wrap_filter(environment, purpose, filter, |arguments| {
             let options = arguments.last().and_then(|last| Kwargs::try_from(last.clone()).ok());
             if let Some(options) = options
                 && let Some(member) = options.peek::<Option<Jinja>>("attribute")?
@@ -120,15 +126,15 @@ fn wrap_collection_filters(environment: &mut Environment<'static>) {
 /// change the arguments before the original runs. The input is always there, as `arguments[0]`.
 fn wrap_filter(
     environment: &mut Environment<'static>,
+    purpose: Purpose,
     (name, original): (&'static str, Jinja),
     prepare: impl Fn(&mut [Jinja]) -> Result<(), Error> + Send + Sync + 'static,
 ) {
-    let wrapped = move |state: &mut State, input: Jinja, rest: Rest<ValueOrKwargs>| {
-        if input.is_undefined() {
+    add_cached_filter(environment, purpose, name, move |state, arguments| {
+        if arguments[0].is_undefined() {
             return Err(ErrorKind::UndefinedError.into());
         }
-        let mut arguments = vec![input];
-        arguments.extend(rest.0.into_iter().map(Jinja::from));
+        let mut arguments = arguments.to_vec();
         vocabulary::check_function_argument(name, &arguments)?;
         prepare(&mut arguments)?;
         match &arguments[..] {
@@ -137,8 +143,23 @@ fn wrap_filter(
             }
             _ => original.call(state, &arguments),
         }
+    });
+}
+
+/// Adds a filter whose values for long lists are kept. `compute` is given the input, which is always
+/// there, and then the arguments.
+pub fn add_cached_filter(
+    environment: &mut Environment<'static>,
+    purpose: Purpose,
+    name: &'static str,
+    compute: impl Fn(&mut State, &[Jinja]) -> Result<Jinja, Error> + Send + Sync + 'static,
+) {
+    let filter = move |state: &mut State, input: Jinja, rest: Rest<ValueOrKwargs>| {
+        let mut arguments = vec![input];
+        arguments.extend(rest.into_values());
+        filter_cache::apply(state, name, purpose, &arguments, |state| compute(state, &arguments))
     };
-    environment.add_filter(name, wrapped);
+    environment.add_filter(name, filter);
 }
 
 /// Does the work of `map` for a filter with named arguments, which minijinja's would silently drop.

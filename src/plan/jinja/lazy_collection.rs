@@ -8,7 +8,7 @@ use minijinja::value::{Enumerator, Object, ObjectRepr};
 
 use super::convert::to_jinja;
 use super::tracking;
-use crate::model::{Hash, PartialHash, TargetResult, Value};
+use crate::model::{Hash, List, PartialHash, TargetResult, Value};
 
 /// The members that a step's result has in a rollout, unless its value has a field of that name.
 const RESULT_MEMBERS: [&str; 5] = ["ok", "error", "message", "sensitive", "value"];
@@ -17,7 +17,7 @@ const RESULT_MEMBERS: [&str; 5] = ["ok", "error", "message", "sensitive", "value
 #[derive(Debug)]
 pub enum LazyCollection {
     /// A list with an unknown item.
-    List(Vec<Value>),
+    List(List),
     /// A map with an unknown value.
     Map(Hash),
     /// A map that may have more keys than are known.

@@ -12,6 +12,7 @@
 //!   `backslashes` keeps their patterns as they are written.
 //! - `variables`, `convert` and `lazy_collection` present Volley's values to minijinja, and
 //!   `tracking` records what an evaluation does with them.
+//! - `shared_list` and `filter_cache` keep the work on a long list from being done for each target.
 
 mod ansible;
 mod backslashes;
@@ -20,6 +21,7 @@ mod conditions;
 mod convert;
 mod environment;
 mod evaluation_errors;
+mod filter_cache;
 mod filters;
 mod free_variables;
 mod includes;
@@ -29,6 +31,7 @@ mod lazy_collection;
 mod lint_unevaluated;
 mod members;
 mod operands;
+mod shared_list;
 mod syntax_errors;
 mod template_file;
 #[cfg(test)]

@@ -1,9 +1,9 @@
-//! Tests of what expressions can do with a result whose outcome was lost, and with text that spells
-//! false.
+//! Tests of what expressions can do with a result whose outcome was lost, with text that spells
+//! false, and with long lists.
 
 use serde_json::json;
 
-use super::{InlineTemplate, Purpose, StaticTypes, Variables};
+use super::{InlineTemplate, Purpose, StaticTypes, Variables, tracking};
 use crate::model::{Error, Result, ResultSet, Span, Value, kind};
 
 /// Evaluates text with these variables: `results` is a step's results, `own` is the same step
@@ -146,4 +146,103 @@ fn text_that_says_false_is_refused_only_where_it_is_tested() {
     ] {
         assert_eq!(evaluate(text, Purpose::Acting).unwrap().to_json(), value, "{text}");
     }
+}
+
+/// Has the variables `words` and `numbers`, which are long lists, and three that are like `words`
+/// but for their last item: `secrets`, `lost` and `results`.
+fn long_lists() -> Variables {
+    let set = ResultSet::with_a_lost_outcome();
+    let words = || (0..20).map(|number| Value::String(format!("w{number}")));
+    let ending_in = |last: Value| Value::Array(words().chain([last]).collect());
+    let mut variables = Variables::default();
+    variables.set("words", &ending_in("a b".into()));
+    variables.set("numbers", &Value::Array((0..20).map(Value::Integer).collect()));
+    variables.set("secrets", &ending_in(Value::from("hunter2").into_sensitive()));
+    variables.set("lost", &ending_in(set.member("changed").unwrap()));
+    variables.set("results", &ending_in(set.member("first").unwrap()));
+    variables
+}
+
+fn evaluate_with(variables: &Variables, text: &str, purpose: Purpose) -> Result<Value> {
+    let names = ["words", "numbers", "secrets", "lost", "results"].into_iter().collect();
+    let template =
+        InlineTemplate::parse(text, &Span::nowhere("test"), &names, &StaticTypes::default())?;
+    template.unwrap().evaluate(variables, purpose)
+}
+
+#[test]
+fn a_long_list_behaves_like_a_literal_one_each_time_that_it_is_used() {
+    let variables = long_lists();
+    let outcome = |text: &str| {
+        let value = evaluate_with(&variables, text, Purpose::Acting);
+        value.map(|it| it.to_json()).map_err(|error| error.kind.clone())
+    };
+    let searches = ["'w3'", "'W3'", "3", "3.0", "3.5", "true", "'3'", "none", "['w3']", "99"]
+        .map(|wanted| format!("[{wanted} in LIST, {wanted} not in LIST, {wanted} is in LIST]"));
+    let others = [
+        "'x' in LIST + ['x']",
+        "'x' in ['x'] + LIST",
+        "[3, 'w3', 'x'] | select('in', LIST) | list",
+        "[LIST[-1], LIST[2:4], LIST | last, LIST | length, LIST is sequence, LIST == LIST[:]]",
+        "LIST | sort(reverse=true) | first",
+        "LIST | sort(reverse=false) | first",
+        "LIST | reject('eq', 1) | reject('eq', 'w1') | list",
+        "LIST | reject('eq', '1') | list",
+        "LIST | difference(LIST[1:])",
+        "LIST | join('-' * 20) | hash",
+        "LIST | join('+' * 20) | hash",
+        "LIST | map('string') | max",
+        "LIST | batch(7) | list",
+        "LIST | pprint",
+        "LIST | sum",
+        "LIST | map(attribute='missing') | list",
+    ];
+    let texts =
+        searches.iter().map(String::as_str).chain(others).map(|it| format!("{{{{ {it} }}}}"));
+    let in_loop = "{% for it in LIST if it in LIST %}{{ it }}{{ loop.length }}{% endfor %}";
+    for text in texts.chain([in_loop.to_owned()]) {
+        for name in ["words", "numbers"] {
+            let literal = outcome(&format!("{{{{ {name} }}}}")).unwrap().to_string();
+            let expected = outcome(&text.replace("LIST", &literal));
+            assert!(expected.is_ok() || text.contains("sum") || text.contains("missing"), "{text}");
+            for _ in 0..2 {
+                assert_eq!(outcome(&text.replace("LIST", name)), expected, "{text} for {name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn what_is_kept_of_a_long_list_hides_no_secret_and_no_unknown_value() {
+    let variables = long_lists();
+    let evaluate = |text, purpose| evaluate_with(&variables, text, purpose);
+    for _ in 0..2 {
+        for text in ["{{ secrets | join }}", "{{ secrets | map('string') | list }}"] {
+            assert!(
+                !evaluate(text, Purpose::Showing).unwrap().to_json().to_string().contains("hunter")
+            );
+            assert!(evaluate(text, Purpose::Acting).unwrap_err().msg.contains("sensitive"));
+        }
+        let rendering = super::environment::environment(Purpose::Rendering);
+        let context = variables.context_for(&["secrets".into()]).unwrap();
+        let (text, record) =
+            tracking::track(|| rendering.render_str("{{ secrets | join }}", context));
+        assert!(text.unwrap().ends_with("hunter2") && record.has_revealed_secret);
+
+        for text in ["{{ 'x' in lost }}", "{{ lost | list }}", "{{ results | join }}"] {
+            assert_eq!(evaluate(text, Purpose::Acting).unwrap_err().kind, kind::NOT_RESUMABLE);
+        }
+    }
+}
+
+#[test]
+fn a_kept_value_depends_on_the_shell_and_costs_the_same_work() {
+    let variables = long_lists();
+    let text = "{{ words | map('replace', ' ', \"'\") | map('quote') | last }}";
+    let quoted = [&variables, &variables.for_powershell()]
+        .map(|it| evaluate_with(it, text, Purpose::Acting).unwrap().to_json());
+    assert_eq!(quoted, [r"'a'\''b'", "'a''b'"]);
+
+    let text = "{% set long = range(5000) | list %}{% for _ in range(5000) %}{{ long | list | first }}{% endfor %}";
+    assert!(evaluate_with(&variables, text, Purpose::Acting).unwrap_err().msg.contains("too much"));
 }

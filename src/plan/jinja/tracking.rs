@@ -29,6 +29,8 @@ pub struct EvaluationRecord {
     pub unset_variable: Option<String>,
     /// The kind of the left operand of each `<` or its like whose right operand is yet to come.
     left_operands: Vec<ValueKind>,
+    /// How often something has been recorded, whether or not it was new.
+    additions: usize,
 }
 
 /// Calls `evaluate` with a new record, and returns its value and that record. Calls may be nested.
@@ -38,9 +40,25 @@ pub fn track<T>(evaluate: impl FnOnce() -> T) -> (T, EvaluationRecord) {
     (outcome, CURRENT.replace(outer))
 }
 
+/// Calls `compute`, and returns its value and whether that may be used again in place of the call,
+/// which is so if the call has recorded nothing.
+pub fn check_reusable<T>(compute: impl FnOnce() -> T) -> (T, bool) {
+    let additions = || CURRENT.with_borrow(|record| record.additions);
+    let before = additions();
+    let value = compute();
+    (value, additions() == before)
+}
+
+fn add_to_record(change: impl FnOnce(&mut EvaluationRecord)) {
+    CURRENT.with_borrow_mut(|record| {
+        record.additions += 1;
+        change(record);
+    });
+}
+
 /// Records that the evaluation has read an unknown value.
 pub fn record_read(unknown: &Arc<Unknown>) {
-    CURRENT.with_borrow_mut(|record| {
+    add_to_record(|record| {
         record.read_unknown.get_or_insert_with(|| unknown.clone());
     });
 }
@@ -48,7 +66,7 @@ pub fn record_read(unknown: &Arc<Unknown>) {
 /// Records that the evaluation uses all of a value, as it does when it writes the value into text.
 pub fn record_whole_use(value: &Value) {
     if let Some(unknown) = value.find_unknown() {
-        CURRENT.with_borrow_mut(|record| {
+        add_to_record(|record| {
             record.nested_unknown.get_or_insert(unknown);
         });
     }
@@ -66,12 +84,12 @@ pub fn reveal_secrets(value: &Value) -> Value {
 
 /// Records that a template file has been given a secret, or something made from one, in clear text.
 pub fn record_revealed_secret() {
-    CURRENT.with_borrow_mut(|record| record.has_revealed_secret = true);
+    add_to_record(|record| record.has_revealed_secret = true);
 }
 
 /// Records that `lookup` has returned an undefined value for this environment variable.
 pub fn record_unset_variable(name: &str) {
-    CURRENT.with_borrow_mut(|record| record.unset_variable = Some(name.to_owned()));
+    add_to_record(|record| record.unset_variable = Some(name.to_owned()));
 }
 
 /// Keeps the kind of an ordering's left operand until the guard of its right operand asks for it.

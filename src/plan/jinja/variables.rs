@@ -14,7 +14,7 @@ use super::evaluation_errors::jinja_error;
 use super::filters::POWERSHELL_FLAG;
 use super::lazy_collection::LazyCollection;
 use crate::inventory::Inventory;
-use crate::model::{Error, Result, Target, TargetResult, Value, did_you_mean, kind};
+use crate::model::{Error, List, Result, TargetResult, Value, did_you_mean, kind};
 use crate::plan::layered_map::LayeredMap;
 use crate::puppet::VisibleNames;
 
@@ -133,13 +133,13 @@ pub fn undefined_variable_error(name: &str, plan_variables: &VisibleNames) -> Er
 
 fn get_targets(inventory: Arc<Inventory>) -> Jinja {
     Jinja::from_function(move |spec: &Jinja| {
-        look_up(&inventory, spec).map(|targets| Jinja::from_iter(targets.iter().map(wrap_target)))
+        look_up(&inventory, spec).map(|targets| to_jinja(&Value::Array(targets)))
     })
 }
 
 fn get_target(inventory: Arc<Inventory>) -> Jinja {
-    Jinja::from_function(move |spec: &Jinja| match look_up(&inventory, spec)?.as_slice() {
-        [only] => Ok(wrap_target(only)),
+    Jinja::from_function(move |spec: &Jinja| match &look_up(&inventory, spec)?[..] {
+        [only] => Ok(to_jinja(only)),
         others => {
             let msg = format!("that names {} targets, not one", others.len());
             Err(jinja_error(msg, "use get_targets"))
@@ -147,11 +147,8 @@ fn get_target(inventory: Arc<Inventory>) -> Jinja {
     })
 }
 
-fn look_up(inventory: &Inventory, spec: &Jinja) -> Result<Vec<Arc<Target>>, minijinja::Error> {
-    let found = to_value(spec)?.target_names().and_then(|names| inventory.look_up(&names));
+fn look_up(inventory: &Inventory, spec: &Jinja) -> Result<List, minijinja::Error> {
+    let spec = to_value(spec)?;
+    let found = inventory.look_up_list(&spec, || spec.target_names());
     found.map_err(|error| jinja_error(&error.msg, error.hint.as_deref().unwrap_or_default()))
-}
-
-fn wrap_target(target: &Arc<Target>) -> Jinja {
-    to_jinja(&Value::Target(target.clone()))
 }

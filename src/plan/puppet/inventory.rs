@@ -11,7 +11,7 @@ use super::functions::{PlanFunction, immediate, waiting};
 use super::options::Options;
 use super::puppetdb;
 use crate::inventory::{Edit, Inventory};
-use crate::model::{self, Events, Json, JsonMap, Result, Target, count, kind};
+use crate::model::{self, Events, Json, JsonMap, List, Result, Target, count, kind};
 use crate::puppet::Effect::{ChangesInventory, ReadsInventory};
 use crate::puppet::Value::{self, Array, Bool, Hash, String as Text};
 use crate::puppet::{FunctionCall, eval_error};
@@ -59,13 +59,14 @@ pub fn target_names(spec: &Value) -> Result<Vec<String>> {
     spec.to_model().target_names().map_err(|error| error.with_kind(kind::PARAMETERS))
 }
 
-fn find_targets(fiber: &Fiber, spec: &Value) -> Result<Vec<Arc<Target>>> {
-    fiber.run.runner.inventory.look_up(&target_names(spec)?)
+fn find_targets(fiber: &Fiber, spec: &Value) -> Result<List> {
+    spec.require_whole()?;
+    fiber.run.runner.inventory.look_up_list(&spec.to_model(), || target_names(spec))
 }
 
 fn find_one_target(fiber: &Fiber, spec: &Value) -> Result<Arc<Target>> {
     match &find_targets(fiber, spec)?[..] {
-        [only] => Ok(only.clone()),
+        [model::Value::Target(only)] => Ok(only.clone()),
         others => {
             let msg = format!("this names {}, not one", count(others.len(), "target"));
             Err(eval_error(msg, "use get_targets"))
@@ -81,7 +82,7 @@ fn target_argument<'c>(call: &'c FunctionCall) -> Result<&'c Arc<Target>> {
 
 fn get_targets(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
     let [spec] = call.known_arguments()? else { return Err(call.misuse()) };
-    Ok(find_targets(fiber, spec)?.into_iter().map(Value::Target).collect())
+    Ok((&model::Value::Array(find_targets(fiber, spec)?)).into())
 }
 
 fn get_target(fiber: &Fiber, call: &FunctionCall) -> Result<Value> {
@@ -180,7 +181,7 @@ async fn add_facts(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> 
 async fn add_to_group(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
     let [spec, Text(group)] = call.known_arguments()? else { return Err(call.misuse()) };
     let mut added = Vec::new();
-    for target in find_targets(fiber, spec)? {
+    for target in fiber.run.runner.inventory.look_up(&target_names(spec)?)? {
         added.push(edit_target(fiber, &target, Edit::Join(group.to_string())).await?);
     }
     Ok(added.into())

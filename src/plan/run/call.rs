@@ -171,7 +171,10 @@ impl Execution<'_> {
             });
         }
         let has_items = step.repetition.for_each.is_some();
-        Ok(if has_items { Value::Array(values) } else { values.pop().unwrap_or(Value::Null) })
+        if has_items {
+            return Ok(Value::Array(values.into()));
+        }
+        Ok(values.pop().unwrap_or(Value::Null))
     }
 
     /// Runs a plan on behalf of a `plan` step or of Puppet's `run_plan`. `context` and `path` are

@@ -92,7 +92,7 @@ impl Repetition {
         let Some(list) = &self.for_each else { return Ok(None) };
         let value = list.evaluate(scope, Purpose::Acting)?;
         let mut items = match value.unwrapped() {
-            Value::Array(items) => items.clone(),
+            Value::Array(items) => items.to_vec(),
             Value::ResultSet(set) => set.results().iter().cloned().map(Value::Result).collect(),
             other => {
                 let hint = match other {

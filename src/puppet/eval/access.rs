@@ -18,7 +18,7 @@ pub fn access(value: &Value, keys: &[Value]) -> Result<Value> {
         (Value::Hash(entries), [_, ..]) => {
             keys.iter().map(|key| entries.read(key)).filter(|it| !it.is_undef()).collect()
         }
-        (Value::Array(items), [Value::Integer(index)]) => item(items, *index),
+        (Value::Array(items), [Value::Integer(index)]) => item(items, *index).cloned().into(),
         (Value::Array(_) | Value::String(_), [Value::Array(keys)]) => access(value, keys)?,
         (Value::Array(items), [Value::Integer(start), Value::Integer(count)]) => {
             items[part(items.len(), *start, *count)].to_vec().into()
@@ -34,8 +34,8 @@ pub fn access(value: &Value, keys: &[Value]) -> Result<Value> {
         (Value::ResourceInstance(resource), [Value::String(key)]) => {
             resource.state().observed.get(&**key).into()
         }
-        (Value::ResultSet(_), [Value::Integer(index)]) => {
-            item(&value.results().unwrap_or_default(), *index)
+        (Value::ResultSet(set), [Value::Integer(index)]) => {
+            item(set.results(), *index).cloned().map(Value::Result).into()
         }
         (Value::ResultSet(set), [Value::Integer(first), Value::Integer(last)]) => {
             let count = if *last < 0 {
@@ -65,10 +65,10 @@ pub fn access(value: &Value, keys: &[Value]) -> Result<Value> {
     })
 }
 
-/// Returns the item at the index, or undef. A negative index counts from the end.
-fn item(items: &[Value], index: i64) -> Value {
+/// Returns the item at the index, if there is one. A negative index counts from the end.
+fn item<T>(items: &[T], index: i64) -> Option<&T> {
     let index = usize::try_from(if index < 0 { index + items.len() as i64 } else { index });
-    index.ok().and_then(|index| items.get(index)).cloned().unwrap_or_default()
+    items.get(index.ok()?)
 }
 
 /// Returns the range that `[start, count]` selects. A negative start counts from the end, and a

@@ -181,7 +181,7 @@ fn length(arguments: &[Value]) -> Computed {
 
 fn member(arguments: &[Value]) -> Computed {
     let [Array(items), wanted] = arguments else { return Err(Misuse) };
-    Ok(as_list(wanted).iter().all(|wanted| items.contains(wanted)).into())
+    Ok(as_list(wanted).iter().all(|wanted| items.position_of(wanted, Value::eq).is_some()).into())
 }
 
 fn pick(arguments: &[Value]) -> Computed {

@@ -21,7 +21,7 @@ pub const FUNCTIONS: &[BuiltIn] = &[
     evaluated("filter_set(results) |$result| {}", Pure, |call| Box::pin(iterate(call, filter_set))),
     evaluated("group_by(items) |$item| {}", Pure, |call| Box::pin(iterate(call, group_by))),
     evaluated("index(items, value), or index(items) |$item| {}", Pure, |call| {
-        Box::pin(iterate(call, index))
+        Box::pin(call_index(call))
     }),
     evaluated("map(items) |$item| {}", Pure, |call| Box::pin(iterate(call, map))),
     evaluated("partition(items) |$item| {}", Pure, |call| Box::pin(iterate(call, partition))),
@@ -225,6 +225,16 @@ async fn group_by(iteration: Iteration<'_>) -> Flow {
         groups.entry(key).or_default().push(item);
     }
     Ok(Value::hash(groups.into_iter().map(|(key, group)| (key, group.into()))))
+}
+
+/// Looks for a value in an array without the copy of its items that `iterate` would make.
+async fn call_index(call: FunctionCall<'_>) -> Flow {
+    match call.parts() {
+        ([Value::Array(items), wanted], None) if call.known_arguments().is_ok() => {
+            Ok(items.position_of(wanted, Value::is_same).into())
+        }
+        _ => iterate(call, index).await,
+    }
 }
 
 async fn index(iteration: Iteration<'_>) -> Flow {

@@ -163,6 +163,40 @@ impl Type {
             }
     }
 
+    /// Returns whether the two types are certain to be the same, as when one declaration has been
+    /// evaluated twice. For the rarer shapes, it may say no although they are.
+    pub(super) fn is_identical(&self, other: &Self) -> bool {
+        use Shape::{
+            Any, Array, Enum, Hash, Integer, Named, NotUndef, Optional, Pattern, String, Struct,
+            Variant,
+        };
+        fn all_pairs<T>(a: &[T], b: &[T], test: impl Fn(&T, &T) -> bool) -> bool {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| test(a, b))
+        }
+        Arc::ptr_eq(&self.0, &other.0)
+            || match (&self.0.shape, &other.0.shape) {
+                (Any, Any) => true,
+                (Named(a), Named(b)) => a == b,
+                (String(a), String(b)) | (Integer(a), Integer(b)) => a == b,
+                (Optional(a), Optional(b)) | (NotUndef(a), NotUndef(b)) => a.is_identical(b),
+                (Variant(a), Variant(b)) => all_pairs(a, b, Self::is_identical),
+                (Pattern(a), Pattern(b)) => all_pairs(a, b, |a, b| a.source() == b.source()),
+                (Enum { words: a, any_case: a_case }, Enum { words: b, any_case: b_case }) => {
+                    a == b && a_case == b_case
+                }
+                (Array(a, a_size), Array(b, b_size)) => a.is_identical(b) && a_size == b_size,
+                (Hash(a_keys, a, a_size), Hash(b_keys, b, b_size)) => {
+                    a_keys.is_identical(b_keys) && a.is_identical(b) && a_size == b_size
+                }
+                (Struct(a), Struct(b)) => all_pairs(a, b, |a, b| {
+                    a.key == b.key
+                        && a.required == b.required
+                        && a.data_type.is_identical(&b.data_type)
+                }),
+                _ => false,
+            }
+    }
+
     /// Returns whether the value is of this type.
     pub fn matches(&self, value: &Value) -> bool {
         let fits = |size: &Size, length: usize| size.contains(&(length as i64));
@@ -192,7 +226,7 @@ impl Type {
             (Shape::Collection(size), Value::Array(items)) => fits(size, items.len()),
             (Shape::Collection(size), Value::Hash(entries)) => fits(size, entries.len()),
             (Shape::Array(data_type, size), Value::Array(items)) => {
-                fits(size, items.len()) && items.iter().all(|it| data_type.matches(it))
+                fits(size, items.len()) && items.has_only(data_type)
             }
             (Shape::Hash(keys, values, size), Value::Hash(entries)) => {
                 fits(size, entries.len())
@@ -220,6 +254,9 @@ impl Type {
                 .all(|(data_type, it)| data_type.matches(&it.into())),
             (Shape::SemVer(ranges), Value::SemVer(version)) => {
                 ranges.is_empty() || ranges.iter().any(|it| it.contains(version))
+            }
+            (Shape::Named("Data" | "TargetSpec" | "PlanResult"), Value::Array(items)) => {
+                items.has_only(self)
             }
             (Shape::Named(name), _) => is_a(name, value),
             (Shape::Narrowed(name, parameters), _) => {

@@ -35,7 +35,7 @@ impl From<&model::Value> for Value {
             Model::Integer(number) => Self::Integer(*number),
             Model::Float(number) => Self::Float(*number),
             Model::String(text) => text.as_str().into(),
-            Model::Array(items) => items.iter().collect(),
+            Model::Array(items) => Self::Array(SharedCollection::from_list(items)),
             Model::Unknown(unknown) => Self::Unknown(unknown.clone()),
             Model::Partial(partial) => Self::Hash(SharedCollection::from_partial(partial)),
             // Otherwise it would count as true, and as not undef.
@@ -69,7 +69,7 @@ impl Value {
             Self::Integer(number) => Model::Integer(*number),
             Self::Float(number) => Model::Float(*number),
             Self::String(text) => (**text).into(),
-            Self::Array(items) => Model::Array(items.iter().map(Self::to_model).collect()),
+            Self::Array(items) => Model::Array(items.to_list()),
             Self::Hash(entries) if let Some(partial) = entries.partial() => {
                 Model::Partial(partial.clone())
             }

@@ -4,10 +4,11 @@
 //! outgrows the limits is noticed as it is made, before anything walks it.
 
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
+use super::array_cache::ArrayCache;
 use super::{Map, Value};
-use crate::model::{self, PartialHash, Result, Unknown};
+use crate::model::{self, List, PartialHash, Result, Unknown};
 use crate::puppet::eval_error;
 
 /// The deepest that collections may be nested.
@@ -46,6 +47,26 @@ struct Summary {
     unknown_in_depth: Option<Arc<Unknown>>,
     /// The hash that this was made from, if it is the value of a result that is only partly known.
     partial: Option<Arc<PartialHash>>,
+    cache: CacheSlot,
+}
+
+/// The place for the cache of a long array. A copy, which is made to be changed, starts without one.
+#[derive(Default)]
+struct CacheSlot(OnceLock<Box<ArrayCache>>);
+
+impl Clone for CacheSlot {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+/// A reference to an array that does not keep it alive. It also lapses when the array grows.
+pub(super) struct WeakArray(Weak<(Vec<Value>, Summary)>);
+
+impl WeakArray {
+    pub(super) fn upgrade(&self) -> Option<SharedCollection<Vec<Value>>> {
+        self.0.upgrade().map(SharedCollection)
+    }
 }
 
 impl<T> SharedCollection<T> {
@@ -100,7 +121,20 @@ impl SharedCollection<Vec<Value>> {
     /// Appends the items, in place if nothing else refers to the array.
     pub fn append(&mut self, more: impl IntoIterator<Item = Value>) {
         let (items, summary) = Arc::make_mut(&mut self.0);
+        let start = items.len();
         items.extend(more.into_iter().inspect(|item| summary.add(item)));
+        if let Some(cache) = summary.cache.0.get_mut() {
+            cache.grow(items, start);
+        }
+    }
+
+    /// Returns the array's cache, unless it is too short to have one.
+    pub(super) fn cache(&self) -> Option<&ArrayCache> {
+        (self.len() >= List::LONG).then(|| &**self.summary().cache.0.get_or_init(Box::default))
+    }
+
+    pub(super) fn downgrade(&self) -> WeakArray {
+        WeakArray(Arc::downgrade(&self.0))
     }
 }
 

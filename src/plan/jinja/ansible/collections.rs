@@ -40,7 +40,7 @@ fn require_known_shape(value: &Value) -> Result<()> {
 /// Returns the items of a list or of a step's results. Those of a sensitive list are sensitive.
 fn items_of(value: &Value) -> Option<Vec<Value>> {
     match value {
-        Value::Array(items) => Some(items.clone()),
+        Value::Array(items) => Some(items.to_vec()),
         Value::ResultSet(set) => Some(set.results().iter().cloned().map(Value::Result).collect()),
         Value::Sensitive(inner) => {
             Some(items_of(inner)?.into_iter().map(Value::into_sensitive).collect())
@@ -113,7 +113,7 @@ fn select(call: &Call, is_wanted: fn(bool, bool) -> bool) -> Result<Value> {
             selected.push(item);
         }
     }
-    Ok(Value::Array(selected))
+    Ok(Value::Array(selected.into()))
 }
 
 fn combine(call: &Call) -> Result<Value> {
@@ -164,7 +164,7 @@ impl MergeRules {
         let is_map =
             |value: &Value| matches!(value.unwrapped(), Value::Hash(_) | Value::Partial(_));
         match (items_of(low), items_of(high)) {
-            (Some(low), Some(high)) => self.merge_lists(low, high).map(Value::Array),
+            (Some(low), Some(high)) => Ok(Value::Array(self.merge_lists(low, high)?.into())),
             _ if is_map(low) && is_map(high) => self.merge_maps(low, high),
             _ => Ok(high.clone()),
         }
@@ -232,7 +232,7 @@ fn flatten(call: &Call) -> Result<Value> {
     let skips_nulls = call.arguments.flag("skip_nulls", true)?;
     let mut flat = Vec::new();
     flatten_into(&mut flat, as_list(&call.input, "its input")?, levels, skips_nulls)?;
-    Ok(Value::Array(flat))
+    Ok(Value::Array(flat.into()))
 }
 
 /// Ansible also drops the texts `None` and `null`. They are kept here, since a name can be either.

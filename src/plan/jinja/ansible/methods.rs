@@ -150,7 +150,7 @@ fn split(call: &Call, from: End) -> Result<Value> {
     if from == End::Finish {
         parts.reverse();
     }
-    Ok(Value::Array(parts))
+    Ok(Value::Array(parts.into()))
 }
 
 fn splitlines(call: &Call) -> Result<Value> {

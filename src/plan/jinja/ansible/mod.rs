@@ -25,6 +25,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja};
 
 use super::convert::{check_size, from_jinja, to_jinja};
 use super::evaluation_errors::{as_jinja_error, jinja_error};
+use super::filters::add_cached_filter;
 use super::{Purpose, tracking};
 use crate::model::Value;
 use arguments::{Arguments, Parameters};
@@ -78,10 +79,9 @@ struct Call<'a> {
 /// Adds all the filters, tests and methods to an environment.
 pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
     for filter in filters() {
-        let call = move |state: &State, input: Jinja, rest: Rest<ValueOrKwargs>| {
-            filter.call(state, purpose, &input, &rest.into_values())
-        };
-        environment.add_filter(filter.name, call);
+        add_cached_filter(environment, purpose, filter.name, move |state, arguments| {
+            filter.call(state, purpose, &arguments[0], &arguments[1..])
+        });
     }
     for test in tests() {
         let call = move |state: &State, input: Jinja, rest: Rest<ValueOrKwargs>| {

@@ -123,10 +123,10 @@ fn regex_findall(call: &Call) -> Result<Value> {
         size += groups.clone().map(|group| group_text(found, group).len()).sum::<usize>();
         check_size(size)?;
         let mut values = Vec::from_iter(groups.map(|group| group_text(found, group).into()));
-        all.push(if values.len() == 1 { values.remove(0) } else { Value::Array(values) });
+        all.push(if values.len() == 1 { values.remove(0) } else { Value::Array(values.into()) });
         Ok(())
     })?;
-    Ok(Value::Array(all))
+    Ok(Value::Array(all.into()))
 }
 
 fn regex_replace(call: &Call) -> Result<Value> {
