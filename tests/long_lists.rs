@@ -123,7 +123,7 @@ fn searches_keep_each_kind_of_equality_and_follow_an_array_that_grows() {
            '7' in $items, $all[0] in $items, $all[1] in $items, /^t20/ in $items, $items.index(7)]
         }
         $distinct = 90.reduce([]) |$seen, $number| {
-          if $number % 30 in $seen { $seen } else { $seen + [$number % 30] }
+          if ($number % 30) in $seen { $seen } else { $seen + [$number % 30] }
         }
         $mixed = 40.reduce([]) |$seen, $number| {
           if 99 in $seen { $seen } elsif $number == 30 { $seen + [99.0] } else { $seen + [$number] }
