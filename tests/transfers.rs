@@ -158,8 +158,13 @@ fn a_download_follows_no_link_to_a_folder(project: &Project) {
 fn a_download_has_all_that_can_be_read_whether_or_not_files_are_sent_in_groups() {
     let in_groups = Project::local();
     let one_by_one = Project::local();
-    one_by_one.write("bin/stat", format!("#!/bin/sh\n: >{}; false", one_by_one.absolute("asked")));
-    fs::set_permissions(one_by_one.path("bin/stat"), fs::Permissions::from_mode(0o755)).unwrap();
+    let stat = format!(": >{}; false", one_by_one.absolute("asked"));
+    // The `find` of BusyBox forgets a failure like this, in any batch but its last.
+    for (name, script) in [("bin/stat", stat.as_str()), ("bin/find", "/usr/bin/find \"$@\"; true")]
+    {
+        one_by_one.write(name, format!("#!/bin/sh\n{script}"));
+        fs::set_permissions(one_by_one.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
     let path = format!("{}:/usr/bin:/bin", one_by_one.absolute("bin"));
     let one_by_one = one_by_one.env("PATH", &path);
     let files = [("$(x) \"`y`\\", "\0\0"), ("private/a\n", "\x1e"), ("empty", ""), ("*", "\n")];

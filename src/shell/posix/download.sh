@@ -4,12 +4,15 @@
 # No size is sent, so a file may grow or shrink while it is read. Nothing is written on the target.
 
 # These three are text rather than functions, since `find` needs them. The arguments of the shell that
-# runs them are the token, then the paths.
+# runs them are the token, then the paths. That shell reports its own failure, since the `find` of
+# BusyBox forgets those of all but its last batch.
 _v_common='
   token=$1
   shift
   mark() { printf "\036%s %s\n" "$token" "$*"; }
   entry() { printf "\036%s entry\n%s\036%s %s\n" "$token" "$1" "$token" "$2"; }
+  note_failure() { [ $? = 0 ] || mark fault DOWNLOAD_ERROR; }
+  trap note_failure EXIT
   folder() { entry "$1" folder && printf %s "$2" && mark done; }
 '
 
@@ -61,8 +64,9 @@ _v_send_groups='
 '
 
 _v_can_send_groups() {
+  _v_sample=$(printf '\036a b=\nc')
   [ "$(stat -L -c %A . | cut -c 1)" = d ] &&
-    [ "$(env -i 'a b=c' "$(command -v cat)" /proc/self/environ /proc/self/environ | tr '\0' .)" = 'a b=c.a b=c.' ]
+    [ "$(env -i "$_v_sample" "$(command -v cat)" /proc/self/environ | tr '\0' .)" = "$_v_sample." ]
 } 2>/dev/null
 
 _v_mark_both begin
