@@ -28,7 +28,7 @@ fn run_puppet(project: &Project, body: &str) -> serde_json::Value {
 fn the_benchmarks_plans_have_the_right_answer_for_every_target() {
     let project = with_targets(Project::empty());
     project.copy_from(&Path::new(REPOSITORY).join("benches/lists"), str::to_owned);
-    for plan in ["epp", "call_jinja", "call_yaml", "in_jinja", "in_yaml", "in_puppet"] {
+    for plan in ["epp", "call_jinja", "call_yaml", "call_map", "in_jinja", "in_yaml", "in_puppet"] {
         assert_eq!(project.json(&format!("plan run lists::{plan}")).ok().document(), 20, "{plan}");
     }
 }
@@ -171,4 +171,30 @@ fn a_list_is_searched_for_credentials_under_each_name_that_it_is_given() {
       out::message($list[3])
     }";
     project.write("plans/main.pp", plan).run("plan run demo::main").ok().never_shows("hunter");
+}
+
+#[test]
+fn a_long_map_is_passed_on_searched_and_changed_like_a_short_one() {
+    let project = with_targets(Project::named());
+    project.plan(
+        "sum",
+        "parameters: {ids: {type: 'Hash[String, Integer]'}}\nsteps: []\nreturn: '{{ ids.values() | sum }}'",
+    );
+    project.write("plans/same.pp", "plan demo::same(Hash $given) { return $given }");
+    let answers = run_puppet(
+        &project,
+        "$ids = 30.reduce({}) |$so_far, $number| {
+          if (\"K${$number - 1}\" in $so_far) != ($number > 0) or \"k${number}\" in $so_far { fail('stale index') }
+          if run_plan('demo::sum', ids => $so_far) != $number * ($number - 1) / 2 { fail('stale copy') }
+          $so_far + { \"k${number}\" => $number }
+        }
+        $numbered = $ids + { 1 => 1 }
+        return [
+          run_plan('demo::sum', ids => $ids + { 'k0' => 1000 }),
+          run_plan('demo::sum', ids => $ids),
+          [$ids, $ids + { 'k0' => 'text' }, $numbered].map |$it| { $it =~ Hash[String, Integer] },
+          [1, 2].map |$round| { run_plan('demo::same', given => $numbered) == $numbered },
+        ]",
+    );
+    assert_eq!(answers, json!([1435, 435, [true, false, false], [true, true]]));
 }

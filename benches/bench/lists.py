@@ -18,6 +18,7 @@ PLANS = {
     "call_jinja": "a sub-plan, in Jinja",
     "call_yaml": "a sub-plan, in Bolt's YAML",
     "call_puppet": "a sub-plan, in the Puppet language",
+    "call_map": "a sub-plan that is given a map of all targets",
     "in_jinja": "`in`, in Jinja",
     "in_yaml": "`in`, in Bolt's YAML",
     "in_puppet": "`in`, in the Puppet language",

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use super::Inventory;
-use crate::model::{List, Result, Value};
+use crate::model::{LONG_COLLECTION, List, Result, Value};
 
 /// The cache holds this many targets and names for each name in the inventory.
 const SIZE_PER_NAME: usize = 16;
@@ -55,7 +55,7 @@ impl Inventory {
     ) -> Result<List> {
         let id = match spec {
             Value::Array(items) if items.is_long() => Some(items.id()),
-            Value::ResultSet(set) if set.results().len() >= List::LONG => set.id(),
+            Value::ResultSet(set) if set.results().len() >= LONG_COLLECTION => set.id(),
             _ => None,
         };
         let query = id.map_or_else(|| names().map(Query::Names), |id| Ok(Query::Many(id)))?;

@@ -9,10 +9,10 @@ mod event;
 mod files;
 mod identity;
 pub mod kind;
-mod list;
 mod receipt;
 mod result;
 pub mod secret;
+mod shared;
 mod source;
 mod ssh;
 mod status;
@@ -31,7 +31,6 @@ pub use error::{Error, RESULT_SET, Result, Warning};
 pub use event::{Batch, Event, Events, LogRecord, RunInfo, StepInfo, Stream};
 pub use files::{Content, FileEntry};
 pub use kind::ErrorKind;
-pub use list::{List, WeakList};
 pub use receipt::Receipt;
 pub use result::{
     DerivedField, FACTS_TASK, ResultOrigin, ResultPart, ResultSet, StepValue, StepValues,
@@ -40,6 +39,7 @@ pub use result::{
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,
 };
+pub use shared::{Contents, Items, LONG_COLLECTION, Shared, WeakShared};
 pub use source::{MAX_VALUES, Source, Span, count_json_values};
 pub use ssh::{
     AlgorithmList, Algorithms, Asking, Credentials, Family, HostKeyCheck, HostKeys, NativeSsh,
@@ -56,7 +56,7 @@ pub use text::{
     json_text, random_token, split_words,
 };
 pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason, is_old_value};
-pub use value::{Hash, Value};
+pub use value::{Hash, List, Value};
 pub use workstation::Workstation;
 
 /// Plain JSON data. Unlike a `Value`, it cannot hold a secret, a target or an unknown value.

@@ -8,12 +8,14 @@ use indexmap::IndexMap;
 
 use super::result::SENSITIVE;
 use super::{
-    Error, Json, List, PartialHash, REDACTED, Result, ResultSet, Target, TargetResult, Unknown,
+    Error, Json, PartialHash, REDACTED, Result, ResultSet, Shared, Target, TargetResult, Unknown,
     json_text, kind,
 };
 
 /// A map from names to values, which keeps its keys in order.
-pub type Hash = IndexMap<String, Value>;
+pub type Hash = Shared<IndexMap<String, Value>>;
+/// The items of an array.
+pub type List = Shared<Vec<Value>>;
 
 /// A value that a plan computes with, or passes to a task. It can hold all that JSON can, and also
 /// what must not pass for plain data: secrets, targets, results, errors and unknown values.
@@ -153,7 +155,7 @@ impl Value {
                 partial.entries.values().find_map(Self::find_unknown).or(partial.absent.clone())
             }
             Self::Array(items) => items.find_unknown(),
-            Self::Hash(entries) => entries.values().find_map(Self::find_unknown),
+            Self::Hash(entries) => entries.find_unknown(),
             Self::Sensitive(inner) | Self::Foreign(inner, _) => inner.find_unknown(),
             Self::Result(result) => result.find_unknown(),
             Self::ResultSet(set) => set.find_unknown(),
@@ -230,7 +232,9 @@ impl Value {
             Self::Array(items) if items.contents().has_secret => {
                 items.iter().flat_map(Self::secrets).collect()
             }
-            Self::Hash(entries) => entries.values().flat_map(Self::secrets).collect(),
+            Self::Hash(entries) if entries.contents().has_secret => {
+                entries.values().flat_map(Self::secrets).collect()
+            }
             Self::Partial(partial) => partial.entries.values().flat_map(Self::secrets).collect(),
             Self::Sensitive(inner) => texts(inner.to_clear_json()),
             Self::Foreign(plain, _) => plain.secrets(),

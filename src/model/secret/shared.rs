@@ -8,8 +8,7 @@ use secrecy::ExposeSecret;
 use super::guess::guess_credentials;
 use super::search::{Entry, SecretKind, Secrets};
 use super::{REDACTED, find_credentials, names_a_secret};
-use crate::model::list::Contents;
-use crate::model::{Json, PrivateKey, Route, Target, Transport, Value};
+use crate::model::{Contents, Json, PrivateKey, Route, Target, Transport, Value};
 
 /// The growing set of a run's secrets. Its clones share the set, across threads.
 #[derive(Clone)]
@@ -22,9 +21,9 @@ struct LearntSecrets {
     /// The secrets that have been learnt since the set was last used. They are indexed together on
     /// its next use.
     pending: HashSet<Entry>,
-    /// The ids of the long lists that have been searched for credentials, each with the names that
-    /// led to it, since the guesses depend on those.
-    searched_lists: HashSet<(u64, Vec<String>)>,
+    /// The ids of the long lists and maps that have been searched for credentials, each with the names
+    /// that led to it, since the guesses depend on those.
+    searched_collections: HashSet<(u64, Vec<String>)>,
 }
 
 impl Default for SharedSecrets {
@@ -32,7 +31,7 @@ impl Default for SharedSecrets {
         Self(Arc::new(Mutex::new(LearntSecrets {
             known: Secrets::thorough(),
             pending: HashSet::new(),
-            searched_lists: HashSet::new(),
+            searched_collections: HashSet::new(),
         })))
     }
 }
@@ -73,15 +72,18 @@ impl SharedSecrets {
         }
     }
 
-    /// Returns a value in clear text, with null for each long list that has been here before under
-    /// the same `names`.
+    /// Returns a value in clear text, with null for each long collection that has been here before
+    /// under the same `names`.
     fn unsearched_part(&self, names: &[&str], value: &Value) -> Json {
+        let unless_searched = |id: u64| {
+            let key = (id, names.iter().map(|name| name.to_string()).collect());
+            let is_new = self.state().searched_collections.insert(key);
+            if is_new { value.to_clear_json() } else { Json::Null }
+        };
         match value {
-            Value::Array(items) if items.is_long() => {
-                let key = (items.id(), names.iter().map(|name| name.to_string()).collect());
-                let is_new = self.state().searched_lists.insert(key);
-                if is_new { value.to_clear_json() } else { Json::Null }
-            }
+            Value::Array(items) if items.is_long() => unless_searched(items.id()),
+            Value::Hash(entries) if entries.is_long() => unless_searched(entries.id()),
+            Value::Array(items) => items.iter().map(|it| self.unsearched_part(names, it)).collect(),
             Value::Hash(entries) => {
                 let entry = |(key, item): (&String, &Value)| {
                     (key.clone(), self.unsearched_part(&[names, &[key.as_str()]].concat(), item))

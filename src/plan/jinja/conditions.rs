@@ -11,7 +11,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, tests};
 
 use super::convert::{as_rich_value, to_jinja};
 use super::evaluation_errors::jinja_error;
-use super::shared_list::searchable;
+use super::shared_collection::searchable;
 use super::tokens::{SpannedToken, byte_range};
 use super::tracking;
 use crate::model::Value;

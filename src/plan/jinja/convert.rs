@@ -14,7 +14,7 @@ use minijinja::{Error, ErrorKind, State, Value as Jinja};
 use super::SECRET_MARKER;
 use super::evaluation_errors::jinja_error;
 use super::lazy_collection::LazyCollection;
-use super::{shared_list, tracking};
+use super::{shared_collection, tracking};
 use crate::model::{Json, MAX_VALUES, ResultSet, Value};
 
 /// How deeply the value of an expression may be nested.
@@ -90,14 +90,16 @@ pub fn to_jinja(value: &Value) -> Jinja {
         Value::Array(items) if items.has_unknown_item() => {
             Jinja::from_object(LazyCollection::List(items.clone()))
         }
-        Value::Array(items) => shared_list::from_list(items),
-        Value::Hash(entries) if entries.values().any(is_unknown) => {
+        Value::Array(items) => {
+            shared_collection::convert_once(value, items, || items.iter().map(to_jinja).collect())
+        }
+        Value::Hash(entries) if entries.has_unknown_item() => {
             Jinja::from_object(LazyCollection::Map(entries.clone()))
         }
         Value::Partial(partial) => Jinja::from_object(LazyCollection::Partial(partial.clone())),
-        Value::Hash(entries) => {
+        Value::Hash(entries) => shared_collection::convert_once(value, entries, || {
             Jinja::from_pairs(entries.iter().map(|(key, item)| (key, to_jinja(item))))
-        }
+        }),
         Value::Foreign(plain, _) => to_jinja(plain),
         rich => Jinja::from_object(RichValue {
             value: rich.clone(),
@@ -169,14 +171,18 @@ fn from_jinja_bounded(
         },
         ValueKind::String => Value::String(map_text(value.as_str().unwrap_or_default())?),
         ValueKind::Seq | ValueKind::Iterable => {
-            let convert = || value.try_iter()?.checked().map(|item| convert_item(&item?)).collect();
-            Value::Array(shared_list::to_list(value, depth, size, convert)?)
+            shared_collection::convert_back_once(value, depth, size, || {
+                let items = value.try_iter()?.checked().map(|item| convert_item(&item?));
+                items.collect::<Result<_, _>>().map(Value::Array)
+            })?
         }
         ValueKind::Map => {
             let entry = |key: Jinja| {
                 Ok((map_text(&key.to_string())?, convert_item(&value.get_item(&key)?)?))
             };
-            Value::Hash(value.try_iter()?.map(entry).collect::<Result<_, Error>>()?)
+            shared_collection::convert_back_once(value, depth, size, || {
+                value.try_iter()?.map(entry).collect::<Result<_, Error>>().map(Value::Hash)
+            })?
         }
         _ => {
             return Err(jinja_error(

@@ -1,7 +1,7 @@
-//! Keeps what filters have made of long lists, so that `all | map(attribute='name') | sort` is
+//! Keeps what filters have made of long lists and maps, so that `all | map(attribute='name') | sort` is
 //! computed once, although a template is rendered for each target.
 //!
-//! A list is known by its id, and never changes, so no entry can become stale. A call is kept only if
+//! A collection is known by its id, and never changes, so no entry can become stale. A call is kept only if
 //! `tracking` has recorded nothing of it, and each use of it costs the work that it first did. So no
 //! outcome depends on what happens to be kept.
 
@@ -14,8 +14,8 @@ use minijinja::{Error, State, Value as Jinja};
 use super::convert::as_rich_value;
 use super::filters::POWERSHELL_FLAG;
 use super::lazy_collection::LazyCollection;
-use super::{Purpose, shared_list, tracking};
-use crate::model::{List, Value};
+use super::{Purpose, shared_collection, tracking};
+use crate::model::{LONG_COLLECTION, Value};
 
 /// The cache is emptied when its values have come to this many bytes.
 const MAX_SIZE: usize = 64 << 20;
@@ -43,6 +43,7 @@ struct Cache {
 /// All that the value of a filter depends on.
 #[derive(PartialEq, Eq, Hash)]
 struct Call {
+    /// The name of the filter, or of a map's method. No cached filter has the name of one of those.
     filter: &'static str,
     purpose: u8,
     is_for_powershell: bool,
@@ -59,7 +60,7 @@ enum Argument {
     Text(String),
     ShortList(Vec<Self>),
     Keywords(Vec<(String, Self)>),
-    SharedList(u64),
+    SharedCollection(u64),
     ResultSet(u64),
     /// The address of a long text that the cache holds.
     CachedText(usize),
@@ -74,10 +75,10 @@ impl Argument {
                 let is_cached = || CACHE.with_borrow(|it| it.text_addresses.contains(&address));
                 (text.len() >= LONG_TEXT && is_cached()).then_some(Self::CachedText(address))
             }
-            (_, Some(Value::ResultSet(set))) if set.results().len() >= List::LONG => {
+            (_, Some(Value::ResultSet(set))) if set.results().len() >= LONG_COLLECTION => {
                 set.id().map(Self::ResultSet)
             }
-            _ => shared_list::id(value).map(Self::SharedList),
+            _ => shared_collection::id(value).map(Self::SharedCollection),
         }
     }
 
@@ -99,7 +100,7 @@ impl Argument {
             return value.try_iter().ok()?.map(entry).collect::<Option<_>>().map(Self::Keywords);
         }
         match value.downcast_object_ref::<Vec<Jinja>>() {
-            Some(items) if items.len() < List::LONG => {
+            Some(items) if items.len() < LONG_COLLECTION => {
                 items.iter().map(Self::of_scalar).collect::<Option<_>>().map(Self::ShortList)
             }
             _ => Self::of_scalar(value).or_else(|| Self::of_large(value)),
@@ -134,7 +135,7 @@ pub fn apply(
     let fuel_before = used_fuel(state);
     let (value, is_reusable) = tracking::check_reusable(|| compute(state));
     let value = value?;
-    let shared = shared_list::share(&value);
+    let shared = shared_collection::share(&value);
     // minijinja charges this for a list of its own type, and nothing for a shared one.
     state
         .consume_fuel(shared.as_ref().and_then(Jinja::len).map_or(0, |length| length as u64 / 2))?;

@@ -12,7 +12,8 @@
 //!   `backslashes` keeps their patterns as they are written.
 //! - `variables`, `convert` and `lazy_collection` present Volley's values to minijinja, and
 //!   `tracking` records what an evaluation does with them.
-//! - `shared_list` and `filter_cache` keep the work on a long list from being done for each target.
+//! - `shared_collection` and `filter_cache` keep the work on a long list or map from being done
+//!   again for each target.
 
 mod ansible;
 mod backslashes;
@@ -31,7 +32,7 @@ mod lazy_collection;
 mod lint_unevaluated;
 mod members;
 mod operands;
-mod shared_list;
+mod shared_collection;
 mod syntax_errors;
 mod template_file;
 #[cfg(test)]

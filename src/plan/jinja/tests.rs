@@ -148,8 +148,8 @@ fn text_that_says_false_is_refused_only_where_it_is_tested() {
     }
 }
 
-/// Has the variables `words` and `numbers`, which are long lists, and three that are like `words`
-/// but for their last item: `secrets`, `lost` and `results`.
+/// Has the long lists `words` and `numbers`, the long map `entries`, and three lists that are like
+/// `words` but for their last item: `secrets`, `lost` and `results`.
 fn long_lists() -> Variables {
     let set = ResultSet::with_a_lost_outcome();
     let words = || (0..20).map(|number| Value::String(format!("w{number}")));
@@ -157,6 +157,8 @@ fn long_lists() -> Variables {
     let mut variables = Variables::default();
     variables.set("words", &ending_in("a b".into()));
     variables.set("numbers", &Value::Array((0..20).map(Value::Integer).collect()));
+    let entries = (0..20).map(|number| (format!("w{}", 19 - number), Value::Integer(number)));
+    variables.set("entries", &Value::Hash(entries.collect()));
     variables.set("secrets", &ending_in(Value::from("hunter2").into_sensitive()));
     variables.set("lost", &ending_in(set.member("changed").unwrap()));
     variables.set("results", &ending_in(set.member("first").unwrap()));
@@ -164,7 +166,7 @@ fn long_lists() -> Variables {
 }
 
 fn evaluate_with(variables: &Variables, text: &str, purpose: Purpose) -> Result<Value> {
-    let names = ["words", "numbers", "secrets", "lost", "results"].into_iter().collect();
+    let names = ["words", "numbers", "entries", "secrets", "lost", "results"].into_iter().collect();
     let template =
         InlineTemplate::parse(text, &Span::nowhere("test"), &names, &StaticTypes::default())?;
     template.unwrap().evaluate(variables, purpose)
@@ -209,6 +211,21 @@ fn a_long_list_behaves_like_a_literal_one_each_time_that_it_is_used() {
                 assert_eq!(outcome(&text.replace("LIST", name)), expected, "{text} for {name}");
             }
         }
+    }
+}
+
+#[test]
+fn a_long_map_behaves_like_a_literal_one_each_time_that_it_is_used() {
+    let variables = long_lists();
+    let value = |text: &str| {
+        evaluate_with(&variables, text, Purpose::Acting).unwrap().to_json().to_string()
+    };
+    let text = "{{ [MAP.w3, MAP.get('x', 1), 'w3' in MAP, 3 in MAP, MAP.keys(), MAP.values(), MAP.items(), \
+                MAP | items | list, MAP | list, MAP | length, MAP | dictsort, MAP | pprint, MAP is mapping, \
+                MAP | combine({'w0': 7}), MAP | dict2items, MAP == dict(MAP), dict(**MAP), MAP.x is defined] }}";
+    let expected = value(&text.replace("MAP", &value("{{ entries }}")));
+    for _ in 0..2 {
+        assert_eq!(value(&text.replace("MAP", "entries")), expected);
     }
 }
 

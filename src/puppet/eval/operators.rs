@@ -160,8 +160,9 @@ fn is_in(part: &Value, whole: &Value, scope: &Scope) -> Result<bool> {
         (_, Value::Array(items)) if !is_pattern => {
             Ok(items.position_of(part, Value::equals).is_some())
         }
-        // A key that is not found so may still be there in another case.
-        (Value::String(_), Value::Hash(entries)) if entries.contains_key(part) => Ok(true),
+        (_, Value::Hash(entries)) if !is_pattern => {
+            Ok(entries.position_of(part, Value::equals).is_some())
+        }
         (_, Value::Array(items)) => any(&mut items.iter()),
         (_, Value::Hash(entries)) => any(&mut entries.keys()),
         _ => Ok(false),

@@ -1,5 +1,6 @@
 //! The functions that go through the items of a collection, mostly calling a lambda for each.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
@@ -21,7 +22,7 @@ pub const FUNCTIONS: &[BuiltIn] = &[
     evaluated("filter_set(results) |$result| {}", Pure, |call| Box::pin(iterate(call, filter_set))),
     evaluated("group_by(items) |$item| {}", Pure, |call| Box::pin(iterate(call, group_by))),
     evaluated("index(items, value), or index(items) |$item| {}", Pure, |call| {
-        Box::pin(call_index(call))
+        Box::pin(iterate(call, index))
     }),
     evaluated("map(items) |$item| {}", Pure, |call| Box::pin(iterate(call, map))),
     evaluated("partition(items) |$item| {}", Pure, |call| Box::pin(iterate(call, partition))),
@@ -78,7 +79,7 @@ pub fn items(value: &Value) -> Result<Vec<Value>> {
 struct Iteration<'a> {
     call: &'a FunctionCall<'a>,
     collection: &'a Value,
-    items: Vec<Value>,
+    items: Cow<'a, [Value]>,
     /// The arguments after the collection.
     rest: &'a [Value],
 }
@@ -93,7 +94,11 @@ async fn iterate(call: FunctionCall<'_>, body: impl AsyncFnOnce(Iteration<'_>) -
     {
         return Ok(unknown);
     }
-    body(Iteration { call: &call, collection, items: items(collection)?, rest }).await
+    let items = match collection {
+        Value::Array(items) => Cow::Borrowed(&items[..]),
+        other => Cow::Owned(items(other)?),
+    };
+    body(Iteration { call: &call, collection, items, rest }).await
 }
 
 impl Iteration<'_> {
@@ -221,20 +226,10 @@ async fn filter_set(iteration: Iteration<'_>) -> Flow {
 async fn group_by(iteration: Iteration<'_>) -> Flow {
     let keys = iteration.answers(|key| key.require_whole().map(|()| key)).await?;
     let mut groups = IndexMap::<Value, Vec<Value>>::new();
-    for (key, item) in keys.into_iter().zip(iteration.items) {
+    for (key, item) in keys.into_iter().zip(iteration.items.into_owned()) {
         groups.entry(key).or_default().push(item);
     }
     Ok(Value::hash(groups.into_iter().map(|(key, group)| (key, group.into()))))
-}
-
-/// Looks for a value in an array without the copy of its items that `iterate` would make.
-async fn call_index(call: FunctionCall<'_>) -> Flow {
-    match call.parts() {
-        ([Value::Array(items), wanted], None) if call.known_arguments().is_ok() => {
-            Ok(items.position_of(wanted, Value::is_same).into())
-        }
-        _ => iterate(call, index).await,
-    }
 }
 
 async fn index(iteration: Iteration<'_>) -> Flow {
@@ -266,6 +261,7 @@ fn index_of(collection: &Value, wanted: &Value) -> Result<Value> {
         (Value::Hash(entries), _) => {
             entries.iter().find(|(_, item)| item.is_same(wanted)).map(|(key, _)| key.clone()).into()
         }
+        (Value::Array(items), _) => items.position_of(wanted, Value::is_same).into(),
         _ => items(collection)?.iter().position(|item| item.is_same(wanted)).into(),
     })
 }
@@ -283,7 +279,9 @@ async fn reduce(iteration: Iteration<'_>) -> Flow {
     let (start @ ([] | [_]), Some(lambda)) = (iteration.rest, &iteration.call.lambda) else {
         return iteration.misuse();
     };
-    lambda.reduce(iteration.call.evaluator, start.iter().cloned().chain(iteration.items)).await
+    lambda
+        .reduce(iteration.call.evaluator, start.iter().cloned().chain(iteration.items.into_owned()))
+        .await
 }
 
 async fn reverse_each(iteration: Iteration<'_>) -> Flow {
@@ -321,8 +319,12 @@ async fn slice(iteration: Iteration<'_>) -> Flow {
 
 async fn sort(iteration: Iteration<'_>) -> Flow {
     match (iteration.collection, iteration.rest) {
-        (Value::Array(_), []) => Ok(sorted(iteration.call, iteration.items).await?.into()),
-        (Value::String(_), []) => Ok(concatenate(&sorted(iteration.call, iteration.items).await?)),
+        (Value::Array(_), []) => {
+            Ok(sorted(iteration.call, iteration.items.into_owned()).await?.into())
+        }
+        (Value::String(_), []) => {
+            Ok(concatenate(&sorted(iteration.call, iteration.items.into_owned()).await?))
+        }
         _ => iteration.misuse(),
     }
 }
@@ -363,7 +365,7 @@ async fn unique(iteration: Iteration<'_>) -> Flow {
     let Iteration { call, collection, items, .. } = iteration;
     let entries = match collection {
         Value::Hash(entries) => Vec::from_iter((**entries).clone()),
-        _ => items.into_iter().map(|item| (item.clone(), item)).collect(),
+        _ => items.iter().map(|item| (item.clone(), item.clone())).collect(),
     };
     let mut groups = IndexMap::<Value, Map>::new();
     for (key, item) in entries {

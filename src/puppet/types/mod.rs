@@ -226,11 +226,13 @@ impl Type {
             (Shape::Collection(size), Value::Array(items)) => fits(size, items.len()),
             (Shape::Collection(size), Value::Hash(entries)) => fits(size, entries.len()),
             (Shape::Array(data_type, size), Value::Array(items)) => {
-                fits(size, items.len()) && items.has_only(data_type)
+                fits(size, items.len())
+                    && items.check_once(self, || items.iter().all(|it| data_type.matches(it)))
             }
             (Shape::Hash(keys, values, size), Value::Hash(entries)) => {
-                fits(size, entries.len())
-                    && entries.iter().all(|(key, item)| keys.matches(key) && values.matches(item))
+                let check =
+                    || entries.iter().all(|(key, item)| keys.matches(key) && values.matches(item));
+                fits(size, entries.len()) && entries.check_once(self, check)
             }
             (Shape::Tuple(data_types, size), Value::Array(items)) => {
                 let data_type = |index| data_types.get(index).or(data_types.last());
@@ -255,8 +257,11 @@ impl Type {
             (Shape::SemVer(ranges), Value::SemVer(version)) => {
                 ranges.is_empty() || ranges.iter().any(|it| it.contains(version))
             }
-            (Shape::Named("Data" | "TargetSpec" | "PlanResult"), Value::Array(items)) => {
-                items.has_only(self)
+            (Shape::Named(name), Value::Array(items)) => {
+                items.check_once(self, || is_a(name, value))
+            }
+            (Shape::Named(name), Value::Hash(entries)) => {
+                entries.check_once(self, || is_a(name, value))
             }
             (Shape::Named(name), _) => is_a(name, value),
             (Shape::Narrowed(name, parameters), _) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Map, SharedCollection, Value};
+use super::{SharedCollection, Value};
 use crate::model::{self, Json, JsonMap, Result, kind};
 
 impl From<&Json> for Value {
@@ -35,16 +35,14 @@ impl From<&model::Value> for Value {
             Model::Integer(number) => Self::Integer(*number),
             Model::Float(number) => Self::Float(*number),
             Model::String(text) => text.as_str().into(),
-            Model::Array(items) => Self::Array(SharedCollection::from_list(items)),
+            Model::Array(items) => Self::Array(SharedCollection::from_shared(items)),
             Model::Unknown(unknown) => Self::Unknown(unknown.clone()),
             Model::Partial(partial) => Self::Hash(SharedCollection::from_partial(partial)),
             // Otherwise it would count as true, and as not undef.
             Model::Sensitive(inner) if let Some(unknown) = inner.as_unknown() => {
                 Self::derived_from(unknown)
             }
-            Model::Hash(entries) => {
-                Self::hash(entries.iter().map(|(key, item)| (key.as_str(), item.into())))
-            }
+            Model::Hash(entries) => Self::Hash(SharedCollection::from_shared(entries)),
             Model::Sensitive(inner) => Self::from(&**inner).into_sensitive(),
             Model::Target(target) => Self::Target(target.clone()),
             Model::Result(result) => Self::Result(result.clone()),
@@ -69,14 +67,14 @@ impl Value {
             Self::Integer(number) => Model::Integer(*number),
             Self::Float(number) => Model::Float(*number),
             Self::String(text) => (**text).into(),
-            Self::Array(items) => Model::Array(items.to_list()),
+            Self::Array(items) => Model::Array(items.to_shared()),
             Self::Hash(entries) if let Some(partial) = entries.partial() => {
                 Model::Partial(partial.clone())
             }
-            Self::Hash(entries) if entries.keys().all(|key| key.as_str().is_some()) => {
-                Model::Hash(to_entries(entries))
+            Self::Hash(entries) if entries.has_only_string_keys() => {
+                Model::Hash(entries.to_shared())
             }
-            Self::Hash(entries) => foreign(Model::Hash(to_entries(entries))),
+            Self::Hash(entries) => foreign(Model::Hash(entries.to_shared())),
             Self::Sensitive(inner) => inner.to_model().into_sensitive(),
             Self::Target(target) => Model::Target(target.clone()),
             Self::Result(result) => Model::Result(result.clone()),
@@ -106,8 +104,4 @@ impl Value {
             .map_err(|error| error.with_kind(kind::PARAMETERS))?;
         Ok(text)
     }
-}
-
-fn to_entries(entries: &Map) -> model::Hash {
-    entries.iter().map(|(key, item)| (key.to_string(), item.to_model())).collect()
 }

@@ -4,7 +4,7 @@
 //! has none that the journal left out. Whatever is computed from an unknown value is unknown too,
 //! and it is an error to act or to decide on one.
 
-mod array_cache;
+mod cache;
 mod compare;
 mod convert;
 mod display;

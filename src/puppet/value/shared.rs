@@ -6,9 +6,9 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock, Weak};
 
-use super::array_cache::ArrayCache;
+use super::cache::{Cache, Content};
 use super::{Map, Value};
-use crate::model::{self, List, PartialHash, Result, Unknown};
+use crate::model::{self, LONG_COLLECTION, PartialHash, Result, Unknown};
 use crate::puppet::eval_error;
 
 /// The deepest that collections may be nested.
@@ -35,7 +35,17 @@ impl Extent {
 }
 
 /// The items of an array or the entries of a hash, which clones share until one of them is changed.
-pub struct SharedCollection<T>(Arc<(T, Summary)>);
+pub struct SharedCollection<T: Content>(Arc<Storage<T>>);
+
+/// A reference to a collection that does not keep it alive. It also lapses when that is changed.
+pub(super) struct WeakCollection<T: Content>(Weak<Storage<T>>);
+
+struct Storage<T: Content> {
+    content: T,
+    summary: Summary,
+    /// Only a long collection gets one.
+    cache: OnceLock<Box<Cache<T>>>,
+}
 
 /// The facts about a collection that would otherwise take a walk through it to find.
 #[derive(Clone, Default)]
@@ -47,45 +57,76 @@ struct Summary {
     unknown_in_depth: Option<Arc<Unknown>>,
     /// The hash that this was made from, if it is the value of a result that is only partly known.
     partial: Option<Arc<PartialHash>>,
-    cache: CacheSlot,
+    /// Whether this is a hash with a key that is not a string.
+    has_other_keys: bool,
 }
 
-/// The place for the cache of a long array. A copy, which is made to be changed, starts without one.
-#[derive(Default)]
-struct CacheSlot(OnceLock<Box<ArrayCache>>);
+impl<T: Content> SharedCollection<T> {
+    fn new(content: T, summary: Summary) -> Self {
+        Self(Arc::new(Storage { content, summary, cache: OnceLock::new() }))
+    }
 
-impl Clone for CacheSlot {
-    fn clone(&self) -> Self {
-        Self::default()
+    fn summary(&self) -> &Summary {
+        &self.0.summary
+    }
+
+    /// Returns the collection's cache, unless it is too short to have one.
+    pub(super) fn cache(&self) -> Option<&Cache<T>> {
+        let is_long = self.searched().len() >= LONG_COLLECTION;
+        is_long.then(|| &**self.0.cache.get_or_init(Box::default))
+    }
+
+    /// Returns whether the collection has nothing unknown, and no key that is not a string.
+    pub(super) fn is_plain(&self) -> bool {
+        self.summary().unknown.is_none() && !self.summary().has_other_keys
+    }
+
+    pub(super) fn downgrade(&self) -> WeakCollection<T> {
+        WeakCollection(Arc::downgrade(&self.0))
+    }
+
+    /// Makes a change that only adds to the end, or replaces a hash's values. It is made in place if
+    /// nothing else refers to the collection.
+    fn grow(&mut self, change: impl FnOnce(&mut T, &mut Summary))
+    where
+        T: Clone,
+    {
+        let Storage { content, summary, cache } = Arc::make_mut(&mut self.0);
+        let start = content.searched().len();
+        change(content, summary);
+        if let Some(cache) = cache.get_mut() {
+            cache.grow(content, start);
+        }
     }
 }
 
-/// A reference to an array that does not keep it alive. It also lapses when the array grows.
-pub(super) struct WeakArray(Weak<(Vec<Value>, Summary)>);
-
-impl WeakArray {
-    pub(super) fn upgrade(&self) -> Option<SharedCollection<Vec<Value>>> {
+impl<T: Content> WeakCollection<T> {
+    pub(super) fn upgrade(&self) -> Option<SharedCollection<T>> {
         self.0.upgrade().map(SharedCollection)
     }
 }
 
-impl<T> SharedCollection<T> {
-    fn summary(&self) -> &Summary {
-        &self.0.1
+impl<T: Content + Clone> Clone for Storage<T> {
+    fn clone(&self) -> Self {
+        Self {
+            content: self.content.clone(),
+            summary: self.summary.clone(),
+            cache: OnceLock::new(),
+        }
     }
 }
 
-impl<T> Clone for SharedCollection<T> {
+impl<T: Content> Clone for SharedCollection<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<T> Deref for SharedCollection<T> {
+impl<T: Content> Deref for SharedCollection<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0.0
+        &self.0.content
     }
 }
 
@@ -98,14 +139,15 @@ fn summarize<'a>(items: impl Iterator<Item = &'a Value>) -> Summary {
 impl From<Vec<Value>> for SharedCollection<Vec<Value>> {
     fn from(items: Vec<Value>) -> Self {
         let summary = summarize(items.iter());
-        Self(Arc::new((items, summary)))
+        Self::new(items, summary)
     }
 }
 
 impl From<Map> for SharedCollection<Map> {
     fn from(entries: Map) -> Self {
-        let summary = summarize(entries.keys().chain(entries.values()));
-        Self(Arc::new((entries, summary)))
+        let mut summary = summarize(entries.keys().chain(entries.values()));
+        summary.has_other_keys = entries.keys().any(|key| key.as_str().is_none());
+        Self::new(entries, summary)
     }
 }
 
@@ -120,21 +162,9 @@ impl Summary {
 impl SharedCollection<Vec<Value>> {
     /// Appends the items, in place if nothing else refers to the array.
     pub fn append(&mut self, more: impl IntoIterator<Item = Value>) {
-        let (items, summary) = Arc::make_mut(&mut self.0);
-        let start = items.len();
-        items.extend(more.into_iter().inspect(|item| summary.add(item)));
-        if let Some(cache) = summary.cache.0.get_mut() {
-            cache.grow(items, start);
-        }
-    }
-
-    /// Returns the array's cache, unless it is too short to have one.
-    pub(super) fn cache(&self) -> Option<&ArrayCache> {
-        (self.len() >= List::LONG).then(|| &**self.summary().cache.0.get_or_init(Box::default))
-    }
-
-    pub(super) fn downgrade(&self) -> WeakArray {
-        WeakArray(Arc::downgrade(&self.0))
+        self.grow(|items, summary| {
+            items.extend(more.into_iter().inspect(|item| summary.add(item)))
+        });
     }
 }
 
@@ -142,14 +172,21 @@ impl SharedCollection<Map> {
     /// Adds or replaces entries, in place if nothing else refers to the hash. A replaced value
     /// still counts towards the depth, and still makes the hash partly unknown if it did before.
     pub fn update(&mut self, more: Map) {
-        let (entries, summary) = Arc::make_mut(&mut self.0);
-        summary.partial = None;
-        for (key, item) in more {
-            [&key, &item].into_iter().for_each(|part| summary.add(part));
-            let key_size = key.extent().size;
-            let replaced = entries.insert(key, item).map_or(0, |old| key_size + old.extent().size);
-            summary.extent.size = summary.extent.size.saturating_sub(replaced);
-        }
+        self.grow(|entries, summary| {
+            summary.partial = None;
+            for (key, item) in more {
+                [&key, &item].into_iter().for_each(|part| summary.add(part));
+                summary.has_other_keys |= key.as_str().is_none();
+                let key_size = key.extent().size;
+                let replaced =
+                    entries.insert(key, item).map_or(0, |old| key_size + old.extent().size);
+                summary.extent.size = summary.extent.size.saturating_sub(replaced);
+            }
+        });
+    }
+
+    pub(super) fn has_only_string_keys(&self) -> bool {
+        !self.summary().has_other_keys
     }
 
     pub(super) fn from_partial(partial: &Arc<PartialHash>) -> Self {
@@ -158,7 +195,7 @@ impl SharedCollection<Map> {
         let mut summary = summarize(entries.keys().chain(entries.values()));
         partial.absent.iter().for_each(|absent| summary.add(&Value::Unknown(absent.clone())));
         summary.partial = Some(partial.clone());
-        Self(Arc::new((entries, summary)))
+        Self::new(entries, summary)
     }
 
     pub(super) fn partial(&self) -> Option<&Arc<PartialHash>> {

@@ -10,7 +10,7 @@ use super::{Call, Function, Parameters, Purpose, Result};
 use crate::model::Value;
 use crate::plan::jinja::convert::{as_rich_value, check_size, to_jinja};
 use crate::plan::jinja::evaluation_errors::jinja_error;
-use crate::plan::jinja::tracking;
+use crate::plan::jinja::{filter_cache, tracking};
 
 const TEXT_METHODS: &[Function] = &[
     Function::new("endswith", "suffix!", Reads(endswith)),
@@ -43,7 +43,7 @@ pub fn is_method(name: &str) -> bool {
 
 /// Calls a method that the value itself does not have.
 pub fn call(
-    state: &State,
+    state: &mut State,
     purpose: Purpose,
     receiver: &Jinja,
     name: &str,
@@ -65,6 +65,13 @@ pub fn call(
             Some(_) if name != "get" => {
                 let hint = "ask for a member by its name, or go through the map in a template";
                 Err(jinja_error("a sensitive map cannot be listed", hint))
+            }
+            _ if let Some(method) =
+                MAP_METHODS.into_iter().find(|it| *it == name && name != "get") =>
+            {
+                let all = [std::slice::from_ref(receiver), arguments].concat();
+                let list = |state: &mut State| call_on_map(state, receiver, name, arguments);
+                filter_cache::apply(state, method, purpose, &all, list)
             }
             _ => call_on_map(state, receiver, name, arguments),
         },
