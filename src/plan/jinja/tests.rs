@@ -220,12 +220,16 @@ fn a_long_map_behaves_like_a_literal_one_each_time_that_it_is_used() {
     let value = |text: &str| {
         evaluate_with(&variables, text, Purpose::Acting).unwrap().to_json().to_string()
     };
-    let text = "{{ [MAP.w3, MAP.get('x', 1), 'w3' in MAP, 3 in MAP, MAP.keys(), MAP.values(), MAP.items(), \
-                MAP | items | list, MAP | list, MAP | length, MAP | dictsort, MAP | pprint, MAP is mapping, \
-                MAP | combine({'w0': 7}), MAP | dict2items, MAP == dict(MAP), dict(**MAP), MAP.x is defined] }}";
-    let expected = value(&text.replace("MAP", &value("{{ entries }}")));
-    for _ in 0..2 {
-        assert_eq!(value(&text.replace("MAP", "entries")), expected);
+    for text in [
+        "{{ [MAP.w3, MAP.get('x', 1), 'w3' in MAP, 3 in MAP, MAP.x is defined, MAP is mapping] }}",
+        "{{ [MAP.keys(), MAP.values(), MAP.items(), MAP | items | list, MAP | list, MAP | length] }}",
+        "{{ [MAP | dictsort, MAP | pprint, MAP | combine({'w0': 7}), MAP | dict2items] }}",
+        "{{ [MAP == dict(MAP), dict(**MAP), MAP | reverse | list] }}",
+    ] {
+        let expected = value(&text.replace("MAP", &value("{{ entries }}")));
+        for _ in 0..2 {
+            assert_eq!(value(&text.replace("MAP", "entries")), expected, "{text}");
+        }
     }
 }
 
