@@ -16,6 +16,7 @@ mod filter;
 mod index;
 mod keys;
 mod load;
+mod look_up_cache;
 mod merge;
 mod narrow;
 mod options;

@@ -13,6 +13,7 @@ pub mod kind;
 mod receipt;
 mod result;
 pub mod secret;
+mod shared;
 mod source;
 mod ssh;
 mod status;
@@ -40,6 +41,7 @@ pub use result::{
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,
 };
+pub use shared::{Contents, Items, LONG_COLLECTION, Shared, WeakShared};
 pub use source::{MAX_VALUES, Source, Span, count_json_values};
 pub use ssh::{
     AlgorithmList, Algorithms, Asking, Credentials, Family, HostKeyCheck, HostKeys, NativeSsh,
@@ -57,7 +59,7 @@ pub use text::{
     json_text, random_token, split_words,
 };
 pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason, is_old_value};
-pub use value::{Hash, Value};
+pub use value::{Hash, List, Value};
 pub use workstation::Workstation;
 
 /// Plain JSON data. Unlike a `Value`, it cannot hold a secret, a target or an unknown value.

@@ -12,6 +12,8 @@
 //!   `backslashes` keeps their patterns as they are written.
 //! - `variables`, `convert` and `lazy_collection` present Volley's values to minijinja, and
 //!   `tracking` records what an evaluation does with them.
+//! - `shared_collection` and `filter_cache` keep the work on a long list or map from being done
+//!   again for each target.
 
 mod ansible;
 mod backslashes;
@@ -20,6 +22,7 @@ mod conditions;
 mod convert;
 mod environment;
 mod evaluation_errors;
+mod filter_cache;
 mod filters;
 mod free_variables;
 mod includes;
@@ -29,6 +32,7 @@ mod lazy_collection;
 mod lint_unevaluated;
 mod members;
 mod operands;
+mod shared_collection;
 mod syntax_errors;
 mod target_condition;
 mod template_file;

@@ -157,6 +157,12 @@ fn is_in(part: &Value, whole: &Value, scope: &Scope) -> Result<bool> {
         }
         (Value::Regexp(_), Value::String(_)) => is_it(whole),
         (_, Value::SemVerRange(_)) => matches_option(part, whole, scope),
+        (_, Value::Array(items)) if !is_pattern => {
+            Ok(items.position_of(part, Value::equals).is_some())
+        }
+        (_, Value::Hash(entries)) if !is_pattern => {
+            Ok(entries.position_of(part, Value::equals).is_some())
+        }
         (_, Value::Array(items)) => any(&mut items.iter()),
         (_, Value::Hash(entries)) => any(&mut entries.keys()),
         _ => Ok(false),
