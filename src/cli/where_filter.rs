@@ -89,6 +89,8 @@ impl WhereFilter {
         run.events.emit(Event::Notice(notice));
         let request = facts::request("basic", &run.events);
         let executor = DirectExecutor::new(self.settings.clone(), self.workstation.clone(), run);
+        let expected = targets.iter().copied().cloned().collect();
+        executor.expect_targets(&expected);
         let started = Instant::now();
         let each_target = targets.iter().map(async |&target| {
             let checked = request.clone().and_then(|request| {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::batches::run_turns;
 use super::{Rollout, RolloutOutcome, RolloutTarget, TargetOutcome, UndoTurn};
 use crate::dispatch::report::StepReporter;
-use crate::dispatch::{Dispatcher, StepContext, step};
+use crate::dispatch::{Dispatcher, StepContext, new_hosts, step};
 use crate::journal::{Record, StoredResult};
 use crate::model::{Result, ResultSet, TargetResult};
 
