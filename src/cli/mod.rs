@@ -27,6 +27,7 @@ use args::{
     TaskVerb,
 };
 use args::{input, parse};
+use commands::template::{self, TemplateVerb};
 use commands::{
     check, completions, group, history, inventory, lookup, man, manual, module, plan, plugin,
     scaffold, schema, secret, task,
@@ -223,7 +224,7 @@ async fn run_verb(
             return scaffold::project(args, workstation, events).await;
         }
         Cli::Schema(args) => return schema::run(args, workstation),
-        Cli::Completions(args) => return Ok(completions::run(args)),
+        Cli::Completions(args) => return Ok(completions::run(args, workstation)),
         Cli::Manual(args) => return manual::run(args),
         Cli::Man(args) => return man::run(args, workstation),
         Cli::Command(CommandVerb::Run(args)) => {
@@ -292,6 +293,7 @@ async fn run_verb(
         Cli::History(verb) => return history::run(verb, &context?),
         Cli::Module(verb) => return module::run(verb, &context?).await,
         Cli::Plugin(_) => return Ok(plugin::show(&context?)),
+        Cli::Template(TemplateVerb::Render(args)) => return template::render(args, &context?),
         Cli::Secret(verb) => return secret::run(verb, &context?),
         Cli::Lookup(args) => return lookup::run(args, &context?).await,
         Cli::Task(TaskVerb::New(args)) => return scaffold::task(args, &context?),

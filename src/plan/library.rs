@@ -83,6 +83,13 @@ impl Library {
         })
     }
 
+    /// Returns as much as can be parsed of every plan that is not built in.
+    pub(super) fn project_plans(&self) -> Vec<Arc<Plan>> {
+        let is_built_in = |name: &str| self.modules.split(name).is_none_or(|it| it.0.is_built_in());
+        let names = plan_names(&self.modules).into_iter().filter(|name| !is_built_in(name));
+        names.filter_map(|name| self.plan_with_errors(&name, None).ok()).collect()
+    }
+
     pub(super) fn task(&self, name: &str, caller: Option<&Plan>) -> Result<Arc<Task>> {
         get_or_load(&self.tasks, name, sees_only_built_ins(caller), || {
             task::load(name, &self.modules(caller), &self.events)

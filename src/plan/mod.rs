@@ -8,6 +8,7 @@
 //! - `jinja` compiles and evaluates Jinja, in a plan's strings and in template files.
 //! - `puppet` loads Puppet-language plans, and implements Bolt's functions for Puppet code.
 //! - `check` looks for errors before anything connects.
+//! - `render` renders one template by itself, for `template render`.
 //! - `run` runs the steps, and hands each action to the dispatcher.
 //! - `tags` chooses the steps for `--tags` and `--skip-tags`.
 //! - `apply` has the steps that use the targets' Puppet, and `workstation_puppet` the one here.
@@ -19,6 +20,7 @@ mod jinja;
 mod layered_map;
 mod library;
 mod puppet;
+mod render;
 mod run;
 mod scope;
 mod syntax;
@@ -28,6 +30,7 @@ mod workstation_puppet;
 pub use check::{CheckOptions, CheckPhase};
 pub use jinja::evaluate_inventory_variable;
 pub use library::{Library, list};
+pub use render::{RenderRequest, Rendering};
 pub use run::PlanRunner;
 pub use run::frame::Failure;
 pub use syntax::keys::schema;

@@ -6,6 +6,7 @@ mod plans;
 mod project;
 mod puppet;
 mod runs;
+mod templates;
 
 use serde_json::Value;
 

@@ -21,6 +21,7 @@ use super::commands::plugin::{PluginShow, PluginVerb};
 use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;
 use super::commands::secret::SecretVerb;
+use super::commands::template::{TemplateRender, TemplateVerb};
 use super::run::resume::PlanResume;
 use flags::{BatchFlags, Common, Connection, Run, Selection};
 
@@ -65,6 +66,9 @@ pub enum Cli {
     #[command(subcommand)]
     History(HistoryVerb),
     Check(Check),
+    /// See what a template comes to, without connecting
+    #[command(subcommand)]
+    Template(TemplateVerb),
     /// Start a project
     #[command(subcommand)]
     Project(ProjectVerb),
@@ -340,6 +344,7 @@ impl Cli {
             | Self::Project(ProjectVerb::Init(ProjectInit { flags, .. }))
             | Self::Apply(Apply { flags, .. })
             | Self::Check(Check { flags, .. })
+            | Self::Template(TemplateVerb::Render(TemplateRender { flags, .. }))
             | Self::Plugin(PluginVerb::Show(PluginShow { flags }))
             | Self::Lookup(Lookup { flags, .. })
             | Self::Schema(Schema { flags, .. })

@@ -167,6 +167,7 @@ pub fn command() -> Command {
         .mut_subcommand("group", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("project", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("check", hide(ALL))
+        .mut_subcommand("template", |noun| noun.mut_subcommands(hide(&[CONNECTION, RUN])))
         .mut_subcommand("module", |noun| {
             let timeout = show("timeout", "For each download [default: 600]");
             let noun = noun.mut_subcommands(hide(ALL));
@@ -184,7 +185,7 @@ pub fn command() -> Command {
 
 /// Moves the words of the verb to the front. Bolt takes flags before and between them, and clap
 /// only after.
-fn verbs_first(command: &Command, arguments: &[OsString]) -> Vec<OsString> {
+pub fn verbs_first(command: &Command, arguments: &[OsString]) -> Vec<OsString> {
     let nouns = command.get_subcommands();
     let flags_with_values: Vec<&Arg> = (nouns
         .flat_map(|noun| noun.get_subcommands().chain([noun])))

@@ -17,3 +17,4 @@ pub mod schema;
 pub mod secret;
 pub mod show;
 pub mod task;
+pub mod template;

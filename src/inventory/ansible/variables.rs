@@ -103,6 +103,15 @@ impl<'a> Variables<'a> {
     /// the variables that they are made from, are left out. Fails only in a check, if a value stays
     /// encrypted there that a run could read.
     pub fn for_plans(&self) -> Result<(Hash, UnreadableValues)> {
+        let (vars, unreadable) = self.readable_part();
+        match unreadable.iter().find(|(_, cause)| cause.kind == kind::UNDETERMINED) {
+            Some((_, cause)) => Err(cause.clone()),
+            None => Ok((vars, unreadable)),
+        }
+    }
+
+    /// Like `for_plans`, but what stays encrypted in a check is one more value that cannot be read.
+    pub fn readable_part(&self) -> (Hash, UnreadableValues) {
         let entries = self.layers.iter().flat_map(|layer| layer.entries());
         let mut all: IndexMap<&String, &Node> =
             entries.map(|(name, it)| (name, &it.value)).collect();
@@ -121,10 +130,7 @@ impl<'a> Variables<'a> {
                 vars.insert(name.clone(), value);
             }
         }
-        match unreadable.iter().find(|(_, cause)| cause.kind == kind::UNDETERMINED) {
-            Some((_, cause)) => Err(cause.clone()),
-            None => Ok((vars, unreadable)),
-        }
+        (vars, unreadable)
     }
 }
 

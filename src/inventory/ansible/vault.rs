@@ -58,6 +58,11 @@ impl Vault {
         }
     }
 
+    /// Returns a vault that has no password, not even one that Ansible is configured with.
+    pub fn locked(workstation: &Arc<Workstation>) -> Self {
+        Self { passwords: Vec::new().into(), ..Self::new(Vec::new(), None, workstation) }
+    }
+
     /// Returns a vault that asks nothing and runs nothing. What it cannot open is `UNDETERMINED`.
     pub fn for_check(&self) -> Self {
         Self { is_for_check: true, ..Self::new(self.files.clone(), None, &self.workstation) }

@@ -1,6 +1,7 @@
 //! Builds a target from its layers: its own entries, and then its groups.
 
 mod config;
+mod written;
 
 use std::sync::Arc;
 

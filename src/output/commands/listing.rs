@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::section::{section, table};
+use super::template;
 use crate::inventory::PluginsByHook;
 use crate::model::{Json, JsonMap, REDACTED, Value, count};
 use crate::output::screen::{Screen, Tone, readable};
 use crate::output::{HistoryListing, ModuleListing, ScaffoldReport, TargetListing};
-use crate::plan::Plan;
+use crate::plan::{Plan, Rendering};
 use crate::project::Module;
 use crate::task::{Parameter, Signature, Task};
 
@@ -27,6 +28,8 @@ pub enum Listing {
     /// The outcome of `inventory show`.
     Inventory(TargetListing),
     Groups(Vec<String>),
+    /// The outcome of `template render`.
+    Rendered(Vec<Rendering>),
     History(HistoryListing),
     Modules(ModuleListing),
     Plugins {
@@ -88,6 +91,7 @@ impl Listing {
             }
             Self::Inventory(targets) => targets.to_json(),
             Self::Groups(names) => json!({"count": names.len(), "groups": names}),
+            Self::Rendered(renderings) => template::to_json(renderings),
             Self::History(history) => history.to_json(),
             Self::Modules(modules) => modules.to_json(),
             Self::Plugins { by_hook, modulepath } => {
@@ -138,6 +142,7 @@ impl Listing {
                 );
             }
             Self::Inventory(targets) => targets.print(screen),
+            Self::Rendered(renderings) => template::print(renderings, screen),
             Self::History(history) => history.print(screen),
             Self::Modules(modules) => modules.print(screen),
             Self::Plugins { by_hook, modulepath } => {

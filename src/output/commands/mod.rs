@@ -7,3 +7,4 @@ pub mod listing;
 pub mod modules;
 pub mod scaffold;
 pub mod section;
+pub mod template;

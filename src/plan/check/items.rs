@@ -1,8 +1,10 @@
 //! Checks one file of a module by itself, without knowing what will call it or with what arguments.
 
-use super::Checker;
 use super::puppet::CodeOrigin;
-use crate::model::{Hash, Result};
+use super::{Checker, trials};
+use crate::inventory::InventoryChanges;
+use crate::model::{Hash, Result, kind};
+use crate::plan::Plan;
 use crate::plan::puppet::DECLARATIONS;
 use crate::project::{ContentItem, ContentKind};
 use crate::puppet::{Lambda, SourceText, Variables};
@@ -15,7 +17,7 @@ impl Checker<'_> {
         match item.kind {
             ContentKind::Plan => {
                 let plan = library.plan_with_errors(name, None)?;
-                self.check_plan(&plan, &Hash::new(), true);
+                self.check_plan_by_itself(&plan);
             }
             ContentKind::Task => {
                 library.task(name, None)?;
@@ -45,6 +47,30 @@ impl Checker<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Checks a plan without arguments. If another plan gathers facts or sets variables and then
+    /// calls it, it is not blamed for needing those.
+    fn check_plan_by_itself(&mut self, plan: &Plan) {
+        let check_after = |changes: &InventoryChanges| {
+            let mut checker = Checker::new(self.runner, self.options);
+            checker.inventory_may_change = changes.touch_data();
+            let arguments = &Hash::new();
+            checker.check_plan(plan, arguments, true);
+            let mut diagnostics = checker.diagnostics;
+            trials::try_plan(self.runner, plan, arguments, self.options, changes, &mut diagnostics);
+            diagnostics
+        };
+        let mut diagnostics = check_after(&InventoryChanges::default());
+        // Finding its callers takes loading every plan, so that waits until it could matter.
+        let causes = diagnostics.warnings().filter_map(|warning| warning.cause.as_ref());
+        if diagnostics.errors.all().iter().chain(causes).any(|it| it.kind == kind::EVALUATION) {
+            let changes = trials::changes_by_callers(self.runner, plan);
+            if changes.touch_data() {
+                diagnostics = check_after(&changes);
+            }
+        }
+        self.diagnostics.join(diagnostics);
     }
 
     /// Checks the body of a Puppet function or an EPP template, on behalf of no plan.

@@ -4,7 +4,8 @@
 //! arguments. A step that may not run is checked without any variable's value, since its condition
 //! may be what keeps its expressions valid. A problem that is not certain to fail is a warning.
 //!
-//! This file has the walk. The other files add the checks for one subject each to `Checker`.
+//! This file has the walk. The other files add the checks for one subject each to `Checker`, except
+//! that `trials` makes a second walk, for the Jinja of which only a part can be evaluated.
 
 mod action;
 mod call;
@@ -14,6 +15,7 @@ mod puppet;
 mod puppet_action;
 mod repetition;
 mod secrets;
+mod trials;
 pub mod unintended_values;
 
 use std::mem;
@@ -63,6 +65,14 @@ impl PlanRunner {
         let mut checker = Checker::new(self, options);
         checker.take(self.tags.require_known(plan, &self.library));
         checker.check_plan(plan, arguments, true);
+        trials::try_plan(
+            self,
+            plan,
+            arguments,
+            options,
+            &Default::default(),
+            &mut checker.diagnostics,
+        );
         checker.diagnostics
     }
 

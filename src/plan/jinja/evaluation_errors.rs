@@ -9,6 +9,9 @@ use crate::model::{Error, kind};
 /// A minijinja error carries one string. This character separates the message from the hint in it.
 const HINT_SEPARATOR: char = '\0';
 const DEFAULT_HINT: &str = "`volley manual jinja` describes the filters, tests and functions";
+/// The hint for an undefined value of which no more is known.
+pub const UNDEFINED_HINT: &str = "check the spelling, or allow for it with `| default(...)`; outside \
+    a rollout, a step has a result for each target, as in `step.first.stdout`";
 
 /// Returns an error for a filter or a function to fail with. `explain_evaluation_error` later
 /// recovers the hint from it.
@@ -51,11 +54,9 @@ pub fn explain_evaluation_error(error: &minijinja::Error, source: &str, fallback
         .unwrap_or_else(|| remove_guards(fallback));
     let quoted = quoted.trim();
     let (msg, hint) = match (error.kind(), error.detail()) {
-        (ErrorKind::UndefinedError, _) => (
-            format!("undefined value in `{quoted}`"),
-            "check the spelling, or allow for it with `| default(...)`; outside a rollout, a step \
-             has a result for each target, as in `step.first.stdout`",
-        ),
+        (ErrorKind::UndefinedError, _) => {
+            (format!("undefined value in `{quoted}`"), UNDEFINED_HINT)
+        }
         (ErrorKind::OutOfFuel, _) => {
             ("the expression does too much work".into(), "move the work into a task")
         }

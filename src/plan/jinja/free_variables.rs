@@ -9,7 +9,7 @@ use super::tokens::{SpannedToken, byte_range, tags};
 use crate::model::{Source, Span};
 
 /// The variables that Jinja itself defines inside loops, macros and blocks.
-const IMPLICIT_VARIABLES: [&str; 6] = ["loop", "caller", "super", "self", "varargs", "kwargs"];
+pub const IMPLICIT_VARIABLES: [&str; 6] = ["loop", "caller", "super", "self", "varargs", "kwargs"];
 
 /// The free variables of a template and of all the files that it includes, which share variables.
 #[derive(Default)]
@@ -18,6 +18,33 @@ pub struct FreeVariables {
     /// The names that the plan need not supply, because some file sets them, gives them a default
     /// or tests whether they are defined.
     optional_names: HashSet<String>,
+}
+
+/// The names that a template's files define for themselves, as far as their tokens tell.
+#[derive(Default)]
+pub struct OwnNames {
+    /// Every name that some tag may give a value to.
+    pub bound: HashSet<String>,
+    /// The names that are called, or are given another name to be called by.
+    pub called: HashSet<String>,
+    /// Whether any file extends another, and so has parts that are never rendered.
+    pub has_extends: bool,
+}
+
+impl OwnNames {
+    pub fn add_file(&mut self, tokens: &[SpannedToken]) {
+        for tag in tags(tokens) {
+            self.bound.extend(tag.bound_names());
+            self.has_extends |= tag.keyword() == "extends";
+            for window in tag.tokens.array_windows() {
+                if let [before, Token::Ident(name), Token::ParenOpen | Token::Ident("as")] = window
+                    && !matches!(before, Token::Ident("macro"))
+                {
+                    self.called.insert(name.to_string());
+                }
+            }
+        }
+    }
 }
 
 /// One place where a template reads a variable.
@@ -65,6 +92,19 @@ impl FreeVariables {
                 });
             }
         }
+    }
+
+    pub fn first_use(&self, name: &str) -> Option<&Span> {
+        self.uses.iter().map(|it| &it.span).find(|span| span.text() == name)
+    }
+
+    /// Returns the first use of a variable inside a part of one of the files.
+    pub fn use_within(&self, name: &str, part: &Span) -> Option<&Span> {
+        self.uses.iter().map(|it| &it.span).find(|span| {
+            span.text() == name
+                && Arc::ptr_eq(&span.source, &part.source)
+                && part.range().contains(&span.range().start)
+        })
     }
 
     /// Returns the uses of the variables that the plan must supply.

@@ -1,7 +1,7 @@
 //! Parses and evaluates the Jinja in one string of a plan.
 
-use minijinja::Value as Jinja;
 use minijinja::machinery::Token;
+use minijinja::{ErrorKind, Value as Jinja};
 
 use super::backslashes::Origin;
 use super::calls::check_calls;
@@ -13,10 +13,11 @@ use super::tokens::{
     PrintedVariable, SpannedToken, byte_range, check_tag_lengths, locate, possible_variables,
     printed_variables, tokenize,
 };
+use super::trial::{Text, TextOrigin, Trial, Truth, Walker};
 use super::variables::{Variables, is_defined, scope_key, undefined_variable_error};
 use super::vocabulary::check_filters_and_tests;
 use super::{Purpose, operands, syntax_errors, tracking};
-use crate::model::{Errors, MAX_DIAGNOSTICS, Result, Span, Value};
+use crate::model::{Error, Errors, MAX_DIAGNOSTICS, Result, Span, Value};
 use crate::puppet::VisibleNames;
 
 /// A string of a plan that holds Jinja, and that has passed the checks which need no values.
@@ -121,7 +122,7 @@ impl InlineTemplate {
         let nested_unknown = record.nested_unknown.filter(|_| purpose != Purpose::Showing);
         match record.read_unknown.or(nested_unknown) {
             None => outcome.map_err(|error| {
-                explain_evaluation_error(&error, &self.source, &self.source)
+                self.explain(&error, variables, purpose)
                     .hint_if(hint_of_unset_variable(&error, record.unset_variable.as_deref()))
             }),
             Some(unknown) if purpose.allows_unknown(&unknown) => Ok(Value::Unknown(unknown)),
@@ -130,6 +131,29 @@ impl InlineTemplate {
                 Err(unknown.error(&format!("`{}`", written.trim())))
             }
         }
+    }
+
+    /// Tries the template with those of its variables that have values. `span` is where it is
+    /// written. Also returns whether its value is true, if it is one expression.
+    pub fn try_out(&self, variables: &Variables, purpose: Purpose, span: &Span) -> (Trial, Truth) {
+        let text = Text { name: "this", guarded: &self.source, origin: TextOrigin::Plan(span) };
+        let variables = variables.for_trial(&self.used_variables);
+        let walker = Walker::new(environment(purpose), purpose, variables, text);
+        if self.is_expression {
+            walker.try_expression()
+        } else {
+            (walker.try_template(), Truth::Unknown)
+        }
+    }
+
+    /// Converts an error from evaluating the template. The caller gives it its place.
+    fn explain(&self, error: &minijinja::Error, variables: &Variables, purpose: Purpose) -> Error {
+        let explained = explain_evaluation_error(error, &self.source, &self.source);
+        if error.kind() != ErrorKind::UndefinedError {
+            return explained;
+        }
+        let (trial, _) = self.try_out(&variables.without_functions(), purpose, &Span::nowhere(""));
+        trial.improve(explained).edit(|error| error.place = None)
     }
 }
 

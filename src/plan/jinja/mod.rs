@@ -12,6 +12,7 @@
 //!   `backslashes` keeps their patterns as they are written.
 //! - `variables`, `convert` and `lazy_collection` present Volley's values to minijinja, and
 //!   `tracking` records what an evaluation does with them.
+//! - `trial` evaluates as much as it can without some values, and `masking` renders for display.
 
 mod ansible;
 mod backslashes;
@@ -27,6 +28,7 @@ mod inline_template;
 mod inventory;
 mod lazy_collection;
 mod lint_unevaluated;
+mod masking;
 mod members;
 mod operands;
 mod syntax_errors;
@@ -35,6 +37,7 @@ mod template_file;
 mod tests;
 mod tokens;
 mod tracking;
+mod trial;
 mod variables;
 mod vocabulary;
 
@@ -46,6 +49,7 @@ pub use inventory::evaluate_inventory_variable;
 pub use lint_unevaluated::unevaluated_jinja;
 pub use members::{StaticType, StaticTypes};
 pub use template_file::TemplateFile;
+pub use trial::{FailureCause, Site, Trial, TrialFailure, Truth, UNDEFINED_DETAIL, is_of_facts};
 pub use variables::Variables;
 
 use crate::model::{REDACTED, Unknown};

@@ -3,20 +3,23 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use minijinja::{Environment, ErrorKind};
+use minijinja::{Environment, ErrorKind, Value as Jinja};
 
 use super::backslashes::Origin;
 use super::calls::check_calls;
 use super::environment::{environment, syntax};
 use super::evaluation_errors::{explain_evaluation_error, hint_of_unset_variable};
-use super::free_variables::FreeVariables;
+use super::free_variables::{FreeVariables, OwnNames};
 use super::includes::{Include, computed_name_error};
 use super::members::{MemberUses, StaticTypes};
 use super::tokens::{check_tag_lengths, possible_variables, tags, tokenize};
-use super::variables::{Variables, is_defined, scope_key, undefined_variable_error};
+use super::trial::{FailureCause, Text, TextOrigin, Trial, TrialFailure, UNDEFINED_DETAIL, Walker};
+use super::variables::{
+    EvaluationContext, Variables, is_defined, scope_key, undefined_variable_error,
+};
 use super::vocabulary::check_filters_and_tests;
-use super::{Purpose, operands, syntax_errors, tracking};
-use crate::model::{Error, Errors, Result, Source, Span, Value};
+use super::{Purpose, masking, operands, syntax_errors, tracking};
+use crate::model::{Error, Errors, Result, Source, Span, Value, json_text, kind, position};
 use crate::plan::invalid_plan;
 use crate::project::Location;
 use crate::puppet::VisibleNames;
@@ -36,6 +39,7 @@ pub struct TemplateFile {
     /// Every word in the files that could name a variable, sorted.
     possible_variables: Vec<String>,
     free_variables: FreeVariables,
+    own_names: OwnNames,
     member_uses: MemberUses,
     /// A template with errors can still be checked for more, but cannot be rendered.
     load_errors: Result<()>,
@@ -61,6 +65,7 @@ impl TemplateFile {
             files: IndexMap::new(),
             possible_variables: Vec::new(),
             free_variables: FreeVariables::default(),
+            own_names: OwnNames::default(),
             member_uses: MemberUses::default(),
             load_errors: Ok(()),
         };
@@ -101,6 +106,7 @@ impl TemplateFile {
             let undeclared = compiled.undeclared_variables(false);
             self.free_variables.add_file(&source, &tokens, &undeclared, file_index == 0);
         }
+        self.own_names.add_file(&tokens);
         self.member_uses.add_file(file_index, &tokens);
         self.possible_variables.extend(possible_variables(&tokens).map(str::to_owned));
         let compiled_file = CompiledFile { source: source.clone(), guarded_text };
@@ -169,6 +175,21 @@ impl TemplateFile {
         words.filter_map(|word| scope_key(word, plan_variables)).collect()
     }
 
+    /// Returns whether any of the files has a word that could be this variable.
+    pub fn mentions(&self, variable: &str) -> bool {
+        self.possible_variables.binary_search_by(|word| word.as_str().cmp(variable)).is_ok()
+    }
+
+    /// Returns the variables that the template reads without having set them, each once.
+    pub fn read_variables(&self) -> Vec<String> {
+        self.possible_variables.iter().filter(|it| self.first_use(it).is_some()).cloned().collect()
+    }
+
+    /// Returns the first place at which the template reads a variable that it has not set itself.
+    pub fn first_use(&self, variable: &str) -> Option<&Span> {
+        self.free_variables.first_use(variable)
+    }
+
     /// Returns whether every variable that the template uses has a value.
     pub fn is_known(&self, plan_variables: &VisibleNames, values: &Variables) -> bool {
         values.has_all(&self.used_variables(plan_variables))
@@ -178,20 +199,121 @@ impl TemplateFile {
     pub fn render(&self, plan_variables: &VisibleNames, values: &Variables) -> Result<Value> {
         self.require_valid()?;
         let context = values.context_for(&self.used_variables(plan_variables))?;
-        let reference = self.files.keys().next().map_or("", String::as_str);
-        let (rendered, record) = tracking::track(|| {
-            let text = self.environment.get_template(reference)?.render(context)?;
+        let (rendered, record) = self.render_in(&self.environment, context, |text| {
             Purpose::Rendering.resolve_secret_markers(&text)
         });
         if let Some(unknown) = record.read_unknown.or(record.nested_unknown) {
-            return Err(unknown.error(reference));
+            return Err(unknown.error(self.reference()));
         }
         let text = rendered.map_err(|error| {
-            self.explain_render_error(&error, plan_variables)
-                .hint_if(hint_of_unset_variable(&error, record.unset_variable.as_deref()))
+            let mut explained = self.explain_render_error(&error, plan_variables);
+            if error.kind() != ErrorKind::OutOfFuel {
+                explained =
+                    self.walk(plan_variables, &values.without_functions()).improve(explained);
+            }
+            explained.hint_if(hint_of_unset_variable(&error, record.unset_variable.as_deref()))
         })?;
         let text = Value::String(text);
         Ok(if record.has_revealed_secret { text.into_sensitive() } else { text })
+    }
+
+    /// Renders the template for people to read, with a mask for each `{{ }}` whose value is made
+    /// from a sensitive one.
+    pub fn render_masked(
+        &self,
+        plan_variables: &VisibleNames,
+        values: &Variables,
+    ) -> Result<String> {
+        let rendered = self.render(plan_variables, values)?;
+        rendered.require_unredacted()?;
+        let real = json_text(&rendered.to_clear_json());
+        if !matches!(rendered, Value::Sensitive(_)) {
+            return Ok(real);
+        }
+        let mut environment = self.environment.clone();
+        masking::install(&mut environment);
+        let added = self.files.iter().try_for_each(|(reference, file)| {
+            let text = masking::insert_calls(&file.guarded_text, &self.own_names);
+            environment.add_template_owned(reference.clone(), text)
+        });
+        let context = values.context_for(&self.used_variables(plan_variables))?;
+        let marked = added.and_then(|()| self.render_in(&environment, context, Ok).0);
+        marked.ok().and_then(|marked| masking::finish(&marked, &real)).ok_or_else(|| {
+            let msg = format!(
+                "{} renders, but cannot be shown: it changes text that has a secret written into it",
+                self.reference()
+            );
+            Error::new(kind::EVALUATION, msg).hint(
+                "apply the filter to the secret in one {{ }}, and not to a block or to a macro's text",
+            )
+        })
+    }
+
+    /// Tries the template with those of its variables that have values.
+    pub fn try_out(&self, plan_variables: &VisibleNames, values: &Variables) -> Trial {
+        let mut trial = self.walk(plan_variables, values);
+        if !trial.has_gaps || trial.failures.iter().any(|failure| failure.is_certain) {
+            return trial;
+        }
+        // A rendering does go through macros and blocks, as far as the first unknown value.
+        let context = EvaluationContext(values.for_trial(&self.used_variables(plan_variables)));
+        let (rendered, record) = self.render_in(&self.environment, Jinja::from_object(context), Ok);
+        trial.work *= 2;
+        let site = std::ptr::from_ref(self).addr();
+        match rendered {
+            Err(error) if record.read_unknown.is_none() && record.nested_unknown.is_none() => {
+                let error = self.explain_render_error(&error, plan_variables);
+                // The walk may have found the same, and knows more of its cause.
+                let at_same_place =
+                    |it: &&mut TrialFailure| position(&it.error) == position(&error);
+                match trial.failures.iter_mut().find(at_same_place) {
+                    Some(failure) => failure.is_certain = true,
+                    None => {
+                        let cause = FailureCause::Other;
+                        trial.failures.push(TrialFailure { site, error, is_certain: true, cause });
+                    }
+                }
+            }
+            _ => trial.passed.push(site),
+        }
+        trial
+    }
+
+    fn walk(&self, plan_variables: &VisibleNames, values: &Variables) -> Trial {
+        let mut texts = self.files.iter().map(|(name, file)| Text {
+            name,
+            guarded: &file.guarded_text,
+            origin: TextOrigin::File(&file.source),
+        });
+        let Some(main) = texts.next() else { return Trial::default() };
+        let variables = values.for_trial(&self.used_variables(plan_variables));
+        let mut trial = Walker::new(&self.environment, Purpose::Rendering, variables, main)
+            .with_files(texts.collect(), &self.own_names)
+            .try_template();
+        for TrialFailure { error, cause, .. } in &mut trial.failures {
+            if let (FailureCause::NoVariable(name), Some(line)) = (&*cause, &error.place) {
+                let place = self.free_variables.use_within(name, line).unwrap_or(line);
+                *error = undefined_variable_error(name, plan_variables)
+                    .detail(UNDEFINED_DETAIL, name.as_str())
+                    .at(place);
+            }
+        }
+        trial
+    }
+
+    /// Returns the `MODULE/FILE` of the template itself.
+    fn reference(&self) -> &str {
+        self.files.keys().next().map_or("", String::as_str)
+    }
+
+    /// Renders the template as an environment has it, and passes its text through `finish`.
+    fn render_in(
+        &self,
+        environment: &Environment,
+        context: Jinja,
+        finish: impl FnOnce(String) -> Result<String, minijinja::Error>,
+    ) -> (Result<String, minijinja::Error>, tracking::EvaluationRecord) {
+        tracking::track(|| finish(environment.get_template(self.reference())?.render(context)?))
     }
 
     /// Converts an error from rendering into one that points at the line of the file at fault.
@@ -234,7 +356,7 @@ impl TemplateFile {
 }
 
 /// Returns the span of the line with this number, counted from 1, or else of the first line.
-fn line_span(source: &Arc<Source>, number: Option<usize>) -> Span {
+pub(super) fn line_span(source: &Arc<Source>, number: Option<usize>) -> Span {
     let before = source.text.split_inclusive('\n').take(number.unwrap_or(1).saturating_sub(1));
     let start = before.map(str::len).sum();
     Span::new(source, start..start).line()

@@ -69,6 +69,11 @@ pub fn record_revealed_secret() {
     CURRENT.with_borrow_mut(|record| record.has_revealed_secret = true);
 }
 
+/// Returns whether a secret has been revealed since the last call.
+pub fn take_revealed_secret() -> bool {
+    CURRENT.with_borrow_mut(|record| std::mem::take(&mut record.has_revealed_secret))
+}
+
 /// Records that `lookup` has returned an undefined value for this environment variable.
 pub fn record_unset_variable(name: &str) {
     CURRENT.with_borrow_mut(|record| record.unset_variable = Some(name.to_owned()));

@@ -3,18 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use minijinja::Value as Jinja;
 use minijinja::value::Object;
+use minijinja::{ErrorKind, State, Value as Jinja};
 
-use super::Purpose;
 use super::ansible::{LOOKUP, LookupSources};
 use super::convert::{Converted, to_jinja, to_value};
 use super::environment::environment;
 use super::evaluation_errors::jinja_error;
 use super::filters::POWERSHELL_FLAG;
 use super::lazy_collection::LazyCollection;
+use super::{Purpose, tracking};
 use crate::inventory::Inventory;
-use crate::model::{Error, Result, Target, TargetResult, Value, did_you_mean, kind};
+use crate::model::{Error, Result, Target, TargetResult, Unknown, Value, did_you_mean, kind};
 use crate::plan::layered_map::LayeredMap;
 use crate::puppet::VisibleNames;
 
@@ -24,6 +24,10 @@ const INVENTORY_FUNCTIONS: [&str; 2] = ["get_targets", "get_target"];
 /// The key under which the function `lookup` is kept among the variables. It is no name, since a
 /// plan may have a parameter or a step of its own that is called `lookup`.
 const LOOKUP_KEY: &str = "lookup()";
+
+/// Finds the targets that `get_targets` and `get_target` are given the names of.
+type TargetFinder = Arc<dyn Fn(&State, &[String]) -> FoundTargets + Send + Sync>;
+type FoundTargets = Result<Vec<Arc<Target>>, minijinja::Error>;
 
 /// The values of a plan's variables, converted for Jinja. A variable that a check or a dry run has
 /// no value for is left out.
@@ -43,11 +47,40 @@ impl Object for EvaluationContext {
 impl Variables {
     /// Returns a set that has only `get_targets` and `get_target`.
     pub fn with_inventory(inventory: &Arc<Inventory>) -> Self {
-        let functions = [get_targets(inventory.clone()), get_target(inventory.clone())];
+        let inventory = inventory.clone();
         let mut variables = Self::default();
+        variables.set_target_finder(Arc::new(move |_, names| {
+            inventory.look_up(names).map_err(selection_error)
+        }));
+        variables
+    }
+
+    /// Has `get_targets` and `get_target` answer from what is known before a run. Their value is
+    /// unknown wherever `find` returns `None`.
+    pub fn foresee_targets(
+        &mut self,
+        find: impl Fn(&[String]) -> Option<Vec<Arc<Target>>> + Send + Sync + 'static,
+    ) {
+        self.set_target_finder(Arc::new(move |state, names| {
+            let Some(targets) = find(names) else {
+                tracking::record_read(&Arc::new(Unknown::not_tried()));
+                return Err(ErrorKind::UndefinedError.into());
+            };
+            state.consume_fuel(targets.len() as u64).map(|()| targets)
+        }));
+    }
+
+    fn set_target_finder(&mut self, find: TargetFinder) {
+        let functions = [get_targets(find.clone()), get_target(find)];
         for (name, function) in INVENTORY_FUNCTIONS.into_iter().zip(functions) {
-            variables.0.insert(name, Converted::Known(function));
+            self.0.insert(name, Converted::Known(function));
         }
+    }
+
+    /// Returns a copy without the functions that read the inventory or the workstation.
+    pub(super) fn without_functions(&self) -> Self {
+        let mut variables = self.clone();
+        INVENTORY_FUNCTIONS.into_iter().chain([LOOKUP_KEY]).for_each(|key| variables.unset(key));
         variables
     }
 
@@ -99,6 +132,16 @@ impl Variables {
         });
         Ok(Jinja::from_object(EvaluationContext(values.collect())))
     }
+
+    /// Returns the variables `names` for a trial, in which one that has no value is unknown.
+    pub(super) fn for_trial(&self, names: &[String]) -> HashMap<String, Converted> {
+        let entry = |key: &String| {
+            let name = if key == LOOKUP_KEY { LOOKUP } else { key };
+            let unknown = || Converted::Unknown(Unknown::not_tried().into());
+            (name.to_owned(), self.0.get(key).cloned().unwrap_or_else(unknown))
+        };
+        names.iter().map(entry).collect()
+    }
 }
 
 /// Returns the key under which `Variables` has the value of a name, if it is one of the plan's
@@ -131,25 +174,31 @@ pub fn undefined_variable_error(name: &str, plan_variables: &VisibleNames) -> Er
     Error::new(kind::EVALUATION, format!("'{name}' is not defined")).hint(hint)
 }
 
-fn get_targets(inventory: Arc<Inventory>) -> Jinja {
-    Jinja::from_function(move |spec: &Jinja| {
-        look_up(&inventory, spec).map(|targets| Jinja::from_iter(targets.iter().map(wrap_target)))
+fn get_targets(find: TargetFinder) -> Jinja {
+    Jinja::from_function(move |state: &State, spec: &Jinja| {
+        look_up(&find, state, spec).map(|targets| Jinja::from_iter(targets.iter().map(wrap_target)))
     })
 }
 
-fn get_target(inventory: Arc<Inventory>) -> Jinja {
-    Jinja::from_function(move |spec: &Jinja| match look_up(&inventory, spec)?.as_slice() {
-        [only] => Ok(wrap_target(only)),
-        others => {
-            let msg = format!("that names {} targets, not one", others.len());
-            Err(jinja_error(msg, "use get_targets"))
+fn get_target(find: TargetFinder) -> Jinja {
+    Jinja::from_function(move |state: &State, spec: &Jinja| {
+        match look_up(&find, state, spec)?.as_slice() {
+            [only] => Ok(wrap_target(only)),
+            others => {
+                let msg = format!("that names {} targets, not one", others.len());
+                Err(jinja_error(msg, "use get_targets"))
+            }
         }
     })
 }
 
-fn look_up(inventory: &Inventory, spec: &Jinja) -> Result<Vec<Arc<Target>>, minijinja::Error> {
-    let found = to_value(spec)?.target_names().and_then(|names| inventory.look_up(&names));
-    found.map_err(|error| jinja_error(&error.msg, error.hint.as_deref().unwrap_or_default()))
+fn look_up(find: &TargetFinder, state: &State, spec: &Jinja) -> FoundTargets {
+    let names = to_value(spec)?.target_names().map_err(selection_error)?;
+    find(state, &names)
+}
+
+fn selection_error(error: Error) -> minijinja::Error {
+    jinja_error(&error.msg, error.hint.as_deref().unwrap_or_default())
 }
 
 fn wrap_target(target: &Arc<Target>) -> Jinja {

@@ -1,6 +1,7 @@
 //! Checks arguments against the declared type of a task's or a plan's parameter, and says what is
 //! wrong with one that does not match.
 
+use std::cell::RefCell;
 use std::fmt;
 
 use super::{Shape, Type};
@@ -82,6 +83,23 @@ impl ParameterType {
                     | Shape::Any
             ),
         })
+    }
+
+    /// Returns the values that the type lists by name: the words of an `Enum`, and the Booleans.
+    pub fn choices(&self) -> Vec<String> {
+        let choices = RefCell::new(Vec::new());
+        self.data_type.has_alternative(&|shape| {
+            let mut choices = choices.borrow_mut();
+            match shape {
+                Shape::Enum { words, .. } => choices.extend(words.iter().map(|it| it.to_string())),
+                Shape::Exactly(word) => choices.push(word.to_string()),
+                Shape::Boolean(Some(only)) => choices.push(only.to_string()),
+                Shape::Boolean(None) => choices.extend(["true", "false"].map(String::from)),
+                _ => {}
+            }
+            false
+        });
+        choices.into_inner()
     }
 
     /// Returns a hint on what to give instead of a value that does not match.

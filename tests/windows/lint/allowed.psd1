@@ -32,6 +32,7 @@
         'New-Object'           = 'ArgumentList', 'ComObject', 'TypeName'
         'Out-Default'          = @()
         'Out-String'           = 'Stream', 'Width'
+        'Register-ArgumentCompleter' = 'CommandName', 'Native', 'ScriptBlock'
         'Register-EngineEvent' = 'Action', 'SourceIdentifier', 'SupportEvent'
         'Remove-Item'          = 'LiteralPath'
         'Select-Object'        = 'First', 'Last', 'Skip'
@@ -58,8 +59,8 @@
         StartupType = 'Automatic', 'Disabled', 'Manual'
     }
 
-    # Programs that run only on a target that is not Windows. A name that ends in .exe needs no entry.
-    Programs         = 'chown', 'cp', 'id', 'stat'
+    # Programs that run only on a machine that is not Windows. A name that ends in .exe needs no entry.
+    Programs         = 'chown', 'cp', 'id', 'stat', 'volley'
 
     # See about_Automatic_Variables and about_Preference_Variables.
     Variables        = @(
@@ -91,6 +92,8 @@
     Api              = @(
         # These are PowerShell's own. The repository PowerShell/PowerShellStandard lists 5.1's, in src/5.
         'System.Management.Automation.CommandNotFoundException'
+        'System.Management.Automation.CompletionResult'
+        'System.Management.Automation.CompletionResult::new/4'
         'System.Management.Automation.DriveNotFoundException'
         'System.Management.Automation.ErrorRecord'
         'System.Management.Automation.ItemNotFoundException'

@@ -131,6 +131,10 @@ impl Expr {
         }
     }
 
+    pub fn as_jinja(&self) -> Option<&InlineTemplate> {
+        if let ExprKind::Jinja(template) = &self.kind { Some(template) } else { None }
+    }
+
     pub fn as_code(&self) -> Option<&Code> {
         if let ExprKind::Puppet(code) = &self.kind { Some(code) } else { None }
     }
