@@ -18,3 +18,4 @@ pub mod schema;
 pub mod secret;
 pub mod show;
 pub mod task;
+pub mod template;

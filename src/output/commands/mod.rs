@@ -8,3 +8,4 @@ pub mod modules;
 pub mod plan_test;
 pub mod scaffold;
 pub mod section;
+pub mod template;

@@ -14,6 +14,7 @@
 //!   `tracking` records what an evaluation does with them.
 //! - `shared_collection` and `filter_cache` keep the work on a long list or map from being done
 //!   again for each target.
+//! - `trial` evaluates as much as it can without some values, and `masking` renders for display.
 
 mod ansible;
 mod backslashes;
@@ -30,6 +31,7 @@ mod inline_template;
 mod inventory;
 mod lazy_collection;
 mod lint_unevaluated;
+mod masking;
 mod members;
 mod operands;
 mod shared_collection;
@@ -40,6 +42,7 @@ mod template_file;
 mod tests;
 mod tokens;
 mod tracking;
+mod trial;
 mod variables;
 mod vocabulary;
 
@@ -52,6 +55,7 @@ pub use lint_unevaluated::unevaluated_jinja;
 pub use members::{StaticType, StaticTypes};
 pub use target_condition::{Answer, NameSurvey, TargetCondition, TargetData};
 pub use template_file::TemplateFile;
+pub use trial::{FailureCause, Site, Trial, TrialFailure, Truth, UNDEFINED_DETAIL, is_of_facts};
 pub use variables::Variables;
 
 use crate::model::{REDACTED, Unknown};
