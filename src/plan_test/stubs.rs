@@ -254,7 +254,7 @@ impl PlanStubs for Stubs {
 }
 
 fn function_call(name: &str, arguments: Vec<Value>) -> Call {
-    Call::new(CallKind::Function, name).with("arguments", Value::Array(arguments))
+    Call::new(CallKind::Function, name).with("arguments", Value::Array(arguments.into()))
 }
 
 impl PluginHost for Stubs {

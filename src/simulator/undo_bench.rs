@@ -14,7 +14,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::disk::{Disk, OpenFile, Process};
-use super::fleet::Lock;
+
 use super::scenario::{BALANCER, WEB_HOSTS};
 use super::workspace::{AttemptOptions, Workspace, address, invocation};
 use crate::dispatch::{AttemptOutcome, CountOrPercent, Dispatcher, Mode, OverrideFlags, Setup};
@@ -25,6 +25,7 @@ use crate::exec::{
 use crate::journal::{RollbackRecords, RunInvocation, Subject, UndoExtent};
 use crate::model::{Events, Hash, Json, Receipt, Result, ResultOrigin, Target, TargetResult};
 use crate::plan::RollbackRequest;
+use crate::plan_test::executor::FreeLock;
 
 const LATENCY: Duration = Duration::from_millis(10);
 const PLAN: &str = "sim::p0";
@@ -226,7 +227,7 @@ impl Executor for Network {
         _: &'a str,
         _: &'a str,
     ) -> LocalBoxFuture<'a, Result<LockAttempt>> {
-        Box::pin(async { Ok(LockAttempt::Acquired(Box::new(Lock))) })
+        Box::pin(async { Ok(LockAttempt::Acquired(Box::new(FreeLock))) })
     }
 
     fn log_out<'a>(&'a self, _: &'a Target) -> LocalBoxFuture<'a, ()> {

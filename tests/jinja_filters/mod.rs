@@ -1,6 +1,7 @@
 //! The filters, tests, methods and lookups that Jinja has from Ansible.
 
 mod ansible;
+mod comparisons;
 mod lookup;
 mod rules;
 

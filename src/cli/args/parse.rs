@@ -167,7 +167,10 @@ pub fn command() -> Command {
         .mut_subcommand("task", show_and_new)
         .mut_subcommand("plan", |noun| {
             show_and_new(noun)
-                .mut_subcommand("resume", hide(&["targets", "query", "rerun", "limit", "condition", "batch"]))
+                .mut_subcommand(
+                    "resume",
+                    hide(&["targets", "query", "rerun", "limit", "condition", "batch"]),
+                )
                 .mut_subcommand("rollback", |verb| {
                     let budget = "Halt when more than this number or percentage fail [default: \
                                   the rollout's]";
@@ -183,7 +186,7 @@ pub fn command() -> Command {
         .mut_subcommand("group", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("project", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("check", hide(ALL))
-        .mut_subcommand("template", |noun| noun.mut_subcommands(hide(&[CONNECTION, RUN])))
+        .mut_subcommand("template", |noun| noun.mut_subcommands(hide(&[CONNECTION, RUN, "condition"])))
         .mut_subcommand("module", |noun| {
             let timeout = show("timeout", "For each download [default: 600]");
             let noun = noun.mut_subcommands(hide(ALL));

@@ -3,15 +3,16 @@
 //!
 //! minijinja's operators cannot be replaced. So this module finds the operands that are tested or
 //! ordered, and `operands` inserts a guard filter after each, which refuses such values. It also
-//! finds the operands that `in` searches, whose guard puts an index in place of a long list.
+//! finds the operands that `in` searches, whose guard is in `comparisons`.
+
+use std::ops::Range;
 
 use minijinja::machinery::Token;
 use minijinja::value::ValueKind;
-use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, tests};
+use minijinja::{Environment, Error, ErrorKind, Value as Jinja};
 
 use super::convert::{as_rich_value, to_jinja};
 use super::evaluation_errors::jinja_error;
-use super::shared_collection::searchable;
 use super::tokens::{SpannedToken, byte_range};
 use super::tracking;
 use crate::model::Value;
@@ -27,10 +28,7 @@ const CONDITION_GUARD: &str = "_volley_condition";
 const LEFT_OPERAND_GUARD: &str = "_volley_left";
 /// The guard filter for the right operand, which compares its kind with that of the left.
 const RIGHT_OPERAND_GUARD: &str = "_volley_right";
-/// The guard filter for the right operand of `in`.
-const SEARCH_GUARD: &str = "_volley_searched";
-pub const GUARDS: [&str; 4] =
-    [CONDITION_GUARD, LEFT_OPERAND_GUARD, RIGHT_OPERAND_GUARD, SEARCH_GUARD];
+pub const GUARDS: [&str; 3] = [CONDITION_GUARD, LEFT_OPERAND_GUARD, RIGHT_OPERAND_GUARD];
 
 /// The keywords that bind more loosely than any other operator, so that a whole operand of the
 /// boolean logic starts after each.
@@ -47,10 +45,6 @@ pub fn install(environment: &mut Environment<'static>) {
         value.clone()
     });
     environment.add_filter(RIGHT_OPERAND_GUARD, guard_right_operand);
-    environment.add_filter(SEARCH_GUARD, searchable);
-    environment.add_test("in", |state: &State, value: &Jinja, items: &Jinja| {
-        tests::is_in(state, value, &searchable(items))
-    });
 }
 
 /// Fails if the two sides of an ordering are different kinds among numbers, text and null.
@@ -143,12 +137,20 @@ pub fn find_guards(spanned: &[SpannedToken]) -> Vec<(usize, &'static str)> {
             guards.push((offset_before(right_end), RIGHT_OPERAND_GUARD));
         }
     }
-    guards.extend(searched_operands(&tokens).map(|end| (offset_before(end), SEARCH_GUARD)));
     guards
 }
 
-/// Returns the index after each value that is all of the right operand of the operator `in`.
-fn searched_operands(tokens: &[&Token]) -> impl Iterator<Item = usize> {
+/// The right operand of an `in`.
+pub struct SearchedOperand {
+    /// Its bytes in the text.
+    pub range: Range<usize>,
+    /// Whether it is several values, joined by `+` or `~`.
+    pub is_sum: bool,
+}
+
+/// Returns the right operand of each operator `in`.
+pub fn searched_operands(spanned: &[SpannedToken]) -> impl Iterator<Item = SearchedOperand> {
+    let tokens = Vec::from_iter(spanned.iter().map(|(token, _)| token));
     let mut awaits_list_of_loop = false;
     (0..tokens.len()).filter_map(move |index| match tokens[..=index] {
         [.., Token::BlockStart, Token::Ident("for")] => {
@@ -159,7 +161,13 @@ fn searched_operands(tokens: &[&Token]) -> impl Iterator<Item = usize> {
         [.., Token::Dot | Token::Pipe | Token::Ident("is"), Token::Ident("in")]
         | [.., Token::Ident("is"), Token::Ident("not"), Token::Ident("in")] => None,
         [.., Token::Ident("in")] if !std::mem::take(&mut awaits_list_of_loop) => {
-            end_of_value(tokens, index + 1).filter(|end| ends_operand(tokens, *end))
+            let first_end = end_of_value(&tokens, index + 1)?;
+            let mut end = first_end;
+            while let Some(Token::Plus | Token::Tilde) = tokens.get(end) {
+                end = end_of_value(&tokens, end + 1)?;
+            }
+            let range = byte_range(&spanned[index + 1].1).start..byte_range(&spanned[end - 1].1).end;
+            ends_operand(&tokens, end).then_some(SearchedOperand { range, is_sum: end != first_end })
         }
         _ => None,
     })
@@ -201,6 +209,7 @@ fn end_of_value(tokens: &[&Token], start: usize) -> Option<usize> {
             start + 1
         }
         Token::ParenOpen | Token::BracketOpen => start,
+        Token::BraceOpen => end_of_brackets(tokens, start)?,
         _ => return None,
     };
     loop {

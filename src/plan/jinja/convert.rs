@@ -5,10 +5,11 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind, from_args};
+use minijinja::value::{DynObject, Enumerator, Object, ObjectRepr, ValueKind, from_args};
 use minijinja::{Error, ErrorKind, State, Value as Jinja};
 
 use super::SECRET_MARKER;
@@ -202,6 +203,14 @@ impl Object for RichValue {
         match &self.value {
             Value::ResultSet(set) => Enumerator::Seq(set.results().len()),
             _ => Enumerator::NonEnumerable,
+        }
+    }
+
+    /// All secrets print the same, and so would otherwise be equal, as in a list or to `unique`.
+    fn custom_cmp(self: &Arc<Self>, other: &DynObject) -> Option<Ordering> {
+        match (&self.value, &other.downcast_ref::<Self>()?.value) {
+            (Value::Sensitive(own), Value::Sensitive(other)) => Some(to_jinja(own).cmp(&to_jinja(other))),
+            _ => None,
         }
     }
 

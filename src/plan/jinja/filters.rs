@@ -6,8 +6,8 @@ use minijinja::{Environment, Error, ErrorKind, State, Value as Jinja, filters};
 
 use super::convert::{as_rich_value, check_size, from_jinja, to_jinja, to_value};
 use super::evaluation_errors::jinja_error;
-use super::operands::{COMPARISON_GUARD, TEXT_GUARD};
-use super::{Purpose, conditions, filter_cache, tracking, vocabulary};
+use super::operands::TEXT_GUARD;
+use super::{Purpose, comparisons, conditions, filter_cache, tracking, vocabulary};
 use crate::model::{Value, json_text};
 use crate::shell::{posix, powershell};
 
@@ -43,7 +43,7 @@ pub fn install(environment: &mut Environment<'static>, purpose: Purpose) {
         Ok::<_, Error>(to_jinja(use_whole(value, purpose)?.unwrapped()))
     });
     environment.add_filter(TEXT_GUARD, move |value: &Jinja| as_text(value, purpose));
-    environment.add_filter(COMPARISON_GUARD, as_comparable);
+    comparisons::install(environment);
     conditions::install(environment);
     wrap_text_filters(environment, purpose);
     wrap_collection_filters(environment, purpose);
@@ -63,6 +63,10 @@ fn wrap_text_filters(environment: &mut Environment<'static>, purpose: Purpose) {
         wrap_filter(environment, purpose, filter, move |arguments| {
             prepare_text(arguments, purpose)
         });
+    }
+    let [escape, safe] = built_in_filters!(escape, safe);
+    for filter in [("e", escape.1.clone()), escape, safe] {
+        wrap_filter(environment, purpose, filter, |_| Ok(()));
     }
     let [indent, join, pprint, tojson] = built_in_filters!(indent, join, pprint, tojson);
     // `pprint` would escape the marker that a secret leaves in text, which would then go unnoticed.
@@ -272,15 +276,6 @@ pub fn as_text(value: &Jinja, purpose: Purpose) -> Result<Jinja, Error> {
         | ValueKind::Map
         | ValueKind::Iterable => Ok(use_as_text(value, purpose)?.to_json().to_string().into()),
         _ => Ok(value.clone()),
-    }
-}
-
-/// Returns what a comparison should see: a secret's content, or a target's name.
-fn as_comparable(value: &Jinja) -> Jinja {
-    match as_rich_value(value) {
-        Some(Value::Sensitive(inner)) => to_jinja(inner),
-        Some(Value::Target(target)) => target.name.as_str().into(),
-        _ => value.clone(),
     }
 }
 

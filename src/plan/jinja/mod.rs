@@ -19,6 +19,7 @@
 mod ansible;
 mod backslashes;
 mod calls;
+mod comparisons;
 mod conditions;
 mod convert;
 mod environment;

@@ -7,13 +7,15 @@
 use minijinja::machinery::Token;
 
 use super::backslashes::{self, Origin, PROTECTION};
+use super::comparisons::{COMPARISON_GUARD, SEARCH_GUARD};
 use super::conditions;
 use super::tokens::{SpannedToken, byte_range};
 
 /// The guard filter for an operand of `~`, which converts it as `{{ }}` would.
 pub const TEXT_GUARD: &str = "_volley_text";
-/// The guard filter for an operand of a comparison, which unwraps a secret or a target.
-pub const COMPARISON_GUARD: &str = "_volley_comparable";
+/// The brackets that are put around a sum, so that a guard filter takes all of it. Their tabs tell
+/// them from the author's own.
+const SUM_BRACKETS: [&str; 2] = ["(\t\t", "\t\t)"];
 
 /// The keywords that end an operand of `~` or of a comparison. `not` does so too.
 const OPERAND_ENDING_KEYWORDS: [&str; 7] = ["and", "or", "if", "else", "in", "recursive", "ignore"];
@@ -35,6 +37,11 @@ pub fn insert_guards(source: &str, tokens: &[SpannedToken], origin: Origin) -> S
     insertions.dedup();
     insertions.extend(conditions::find_guards(tokens));
     let mut insertions = Vec::from_iter(insertions.into_iter().map(|(at, name)| (at, "|", name)));
+    for operand in conditions::searched_operands(tokens) {
+        let [open, close] = if operand.is_sum { SUM_BRACKETS } else { [""; 2] };
+        let end = operand.range.end;
+        insertions.extend([(operand.range.start, "", open), (end, "", close), (end, "|", SEARCH_GUARD)]);
+    }
     let protections = backslashes::find_protections(source, tokens, origin);
     insertions.extend(protections.into_iter().map(|offset| (offset, "", PROTECTION)));
     insertions.sort_by_key(|(offset, ..)| *offset);
@@ -50,9 +57,10 @@ pub fn insert_guards(source: &str, tokens: &[SpannedToken], origin: Origin) -> S
 
 /// Returns guarded text as its author wrote it, for quoting in an error.
 pub fn remove_guards(guarded: &str) -> String {
-    let guards = conditions::GUARDS.into_iter().chain([TEXT_GUARD, COMPARISON_GUARD]);
+    let guards = conditions::GUARDS.into_iter().chain([TEXT_GUARD, COMPARISON_GUARD, SEARCH_GUARD]);
     let unprotected = guarded.replace(&format!("\\{PROTECTION}"), "\\");
-    guards.fold(unprotected, |text, guard| text.replace(&format!("|{guard}"), ""))
+    let unbracketed = SUM_BRACKETS.iter().fold(unprotected, |text, it| text.replace(it, ""));
+    guards.fold(unbracketed, |text, guard| text.replace(&format!("|{guard}"), ""))
 }
 
 fn is_comparison(token: &Token) -> bool {
@@ -115,7 +123,7 @@ mod tests {
 
     #[test]
     fn removing_the_guards_restores_the_text() {
-        let source = "{% if a and b < c %}{{ a ~ b == c }}{% endif %}";
+        let source = "{% if a and b < c %}{{ a ~ b == c or a in b + c }}{% endif %}";
         assert_ne!(guard(source), source);
         assert_eq!(remove_guards(&guard(source)), source);
     }

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use minijinja::value::{DynObject, Enumerator, Object, ObjectRepr, ValueKind};
 use minijinja::{Error, Value as Jinja};
 
+use super::comparisons::as_comparable;
 use super::convert::{as_rich_value, check_size};
 use super::{SECRET_MARKER, tracking};
 use crate::model::{Contents, Items, LONG_COLLECTION, REDACTED, Shared, Value};
@@ -122,13 +123,11 @@ fn has_trace_of_secret(value: &Value) -> bool {
     }
 }
 
-/// Returns a value in which `in` finds exactly what it would in this one, but sooner if it can.
-pub fn searchable(value: &Jinja) -> Jinja {
-    let index = value.downcast_object_ref().and_then(|SharedCollection { inner, .. }| {
-        let items = inner.plain.downcast_object_ref::<Vec<Jinja>>()?;
-        inner.index.get_or_init(|| Index::new(items).map(Jinja::from_object)).as_ref()
-    });
-    index.unwrap_or(value).clone()
+/// Returns a value in which `in` finds exactly what it would in this list, but sooner, if there is one.
+pub fn index(value: &Jinja) -> Option<Jinja> {
+    let SharedCollection { inner, .. } = value.downcast_object_ref()?;
+    let items = inner.plain.downcast_object_ref::<Vec<Jinja>>()?;
+    inner.index.get_or_init(|| Index::new(items).map(Jinja::from_object)).clone()
 }
 
 impl SharedCollection {
@@ -168,7 +167,6 @@ impl fmt::Debug for SharedCollection {
 struct Index {
     texts: HashSet<String>,
     numbers: HashSet<i64>,
-    target_names: HashSet<String>,
 }
 
 impl Index {
@@ -177,7 +175,7 @@ impl Index {
         for item in items {
             match (item.kind(), as_rich_value(item)) {
                 (ValueKind::String, _) => index.texts.insert(item.to_string()),
-                (_, Some(Value::Target(target))) => index.target_names.insert(target.name.clone()),
+                (_, Some(Value::Target(target))) => index.texts.insert(target.name.clone()),
                 _ if item.is_integer() => index.numbers.insert(item.as_i64()?),
                 _ => return None,
             };
@@ -185,14 +183,10 @@ impl Index {
         Some(index)
     }
 
-    /// Follows minijinja's `==`, for which `1.0` and `true` are 1, and two objects that are neither
-    /// lists nor maps are equal if they print the same.
+    /// Follows minijinja's `==`, for which `1.0` and `true` are 1.
     fn contains(&self, wanted: &Jinja) -> bool {
         match wanted.kind() {
             ValueKind::String => wanted.as_str().is_some_and(|text| self.texts.contains(text)),
-            ValueKind::Plain => {
-                !self.target_names.is_empty() && self.target_names.contains(&wanted.to_string())
-            }
             _ => wanted
                 .as_i64()
                 .is_some_and(|it| self.numbers.contains(&it) && *wanted == Jinja::from(it)),
@@ -202,6 +196,6 @@ impl Index {
 
 impl Object for Index {
     fn get_value(self: &Arc<Self>, key: &Jinja) -> Option<Jinja> {
-        self.contains(key).then_some(true.into())
+        self.contains(&as_comparable(key)).then_some(true.into())
     }
 }

@@ -181,11 +181,13 @@ fn get_targets(find: TargetFinder) -> Jinja {
 }
 
 fn get_target(find: TargetFinder) -> Jinja {
-    Jinja::from_function(move |state: &State, spec: &Jinja| match &find(state, &to_value(spec)?)?[..] {
-        [only] => Ok(to_jinja(only)),
-        others => {
-            let msg = format!("that names {} targets, not one", others.len());
-            Err(jinja_error(msg, "use get_targets"))
+    Jinja::from_function(move |state: &State, spec: &Jinja| {
+        match &find(state, &to_value(spec)?)?[..] {
+            [only] => Ok(to_jinja(only)),
+            others => {
+                let msg = format!("that names {} targets, not one", others.len());
+                Err(jinja_error(msg, "use get_targets"))
+            }
         }
     })
 }

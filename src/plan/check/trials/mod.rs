@@ -337,7 +337,7 @@ impl<'a> Walk<'a> {
             chosen.push(Value::Target(target.clone()));
         }
         if !chosen.is_empty() {
-            self.items(Position { chosen: Some(&Value::Array(chosen)), ..at }, step);
+            self.items(Position { chosen: Some(&Value::Array(chosen.into())), ..at }, step);
         }
     }
 
