@@ -26,7 +26,8 @@ fn in_and_the_tests_agree_with_equals() {
     let returned = holds.map(|it| format!("{{{{ {it} }}}}"));
     let plan = json!({"syntax": "jinja", "parameters": {"a": secret, "b": secret}, "steps": [], "return": returned});
     project.write("plans/compare.yaml", plan.to_string());
-    let answers = project.json("plan run demo::compare a=alpha-secret b=beta-secret").ok().document();
+    let answers =
+        project.json("plan run demo::compare a=alpha-secret b=beta-secret").ok().document();
     for (index, expression) in holds.iter().enumerate() {
         assert_eq!(answers[index], true, "{expression}");
     }

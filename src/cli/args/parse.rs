@@ -186,7 +186,9 @@ pub fn command() -> Command {
         .mut_subcommand("group", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("project", |noun| noun.mut_subcommands(hide(ALL)))
         .mut_subcommand("check", hide(ALL))
-        .mut_subcommand("template", |noun| noun.mut_subcommands(hide(&[CONNECTION, RUN, "condition"])))
+        .mut_subcommand("template", |noun| {
+            noun.mut_subcommands(hide(&[CONNECTION, RUN, "condition"]))
+        })
         .mut_subcommand("module", |noun| {
             let timeout = show("timeout", "For each download [default: 600]");
             let noun = noun.mut_subcommands(hide(ALL));

@@ -51,8 +51,9 @@ pub struct TemplateRender {
 pub fn render(args: &TemplateRender, context: &Context) -> Result<Conclusion> {
     if context.flags.selection.condition.is_some() {
         let msg = "template render cannot be given --where, which may connect to targets";
-        return Err(Error::new(kind::CLI, msg)
-            .hint("name them with --targets; `volley inventory show --where` lists those that fit"));
+        return Err(Error::new(kind::CLI, msg).hint(
+            "name them with --targets; `volley inventory show --where` lists those that fit",
+        ));
     }
     let selection_flags = TargetSelection::read(context)?;
     let inventory = Arc::new(context.inventory(&selection_flags)?);

@@ -166,8 +166,10 @@ pub fn searched_operands(spanned: &[SpannedToken]) -> impl Iterator<Item = Searc
             while let Some(Token::Plus | Token::Tilde) = tokens.get(end) {
                 end = end_of_value(&tokens, end + 1)?;
             }
-            let range = byte_range(&spanned[index + 1].1).start..byte_range(&spanned[end - 1].1).end;
-            ends_operand(&tokens, end).then_some(SearchedOperand { range, is_sum: end != first_end })
+            let range =
+                byte_range(&spanned[index + 1].1).start..byte_range(&spanned[end - 1].1).end;
+            ends_operand(&tokens, end)
+                .then_some(SearchedOperand { range, is_sum: end != first_end })
         }
         _ => None,
     })

@@ -4,8 +4,8 @@
 //! that they come back unchanged.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -209,7 +209,9 @@ impl Object for RichValue {
     /// All secrets print the same, and so would otherwise be equal, as in a list or to `unique`.
     fn custom_cmp(self: &Arc<Self>, other: &DynObject) -> Option<Ordering> {
         match (&self.value, &other.downcast_ref::<Self>()?.value) {
-            (Value::Sensitive(own), Value::Sensitive(other)) => Some(to_jinja(own).cmp(&to_jinja(other))),
+            (Value::Sensitive(own), Value::Sensitive(other)) => {
+                Some(to_jinja(own).cmp(&to_jinja(other)))
+            }
             _ => None,
         }
     }

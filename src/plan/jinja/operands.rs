@@ -40,7 +40,11 @@ pub fn insert_guards(source: &str, tokens: &[SpannedToken], origin: Origin) -> S
     for operand in conditions::searched_operands(tokens) {
         let [open, close] = if operand.is_sum { SUM_BRACKETS } else { [""; 2] };
         let end = operand.range.end;
-        insertions.extend([(operand.range.start, "", open), (end, "", close), (end, "|", SEARCH_GUARD)]);
+        insertions.extend([
+            (operand.range.start, "", open),
+            (end, "", close),
+            (end, "|", SEARCH_GUARD),
+        ]);
     }
     let protections = backslashes::find_protections(source, tokens, origin);
     insertions.extend(protections.into_iter().map(|offset| (offset, "", PROTECTION)));

@@ -9,10 +9,11 @@ use minijinja::{AutoEscape, ErrorKind, Value as Jinja};
 use super::{FailureCause, Jump, TextOrigin, TrialFailure, Truth, Walker};
 use crate::inventory::is_unavailable;
 use crate::model::{Error, Span, Unknown, UnknownReason};
+use crate::plan::jinja::comparisons::{COMPARISON_GUARD, SEARCH_GUARD};
 use crate::plan::jinja::convert::Converted;
 use crate::plan::jinja::evaluation_errors::explain_evaluation_error;
 use crate::plan::jinja::free_variables::IMPLICIT_VARIABLES;
-use crate::plan::jinja::operands::{COMPARISON_GUARD, TEXT_GUARD};
+use crate::plan::jinja::operands::TEXT_GUARD;
 use crate::plan::jinja::template_file::line_span;
 use crate::plan::jinja::tracking::{self, EvaluationRecord};
 use crate::plan::jinja::variables::EvaluationContext;
@@ -292,7 +293,8 @@ impl<'t> Walker<'t> {
 
 /// Returns whether a filter is one of the guards, each of which passes its input on.
 fn is_guard(filter: &str) -> bool {
-    conditions::GUARDS.contains(&filter) || [TEXT_GUARD, COMPARISON_GUARD].contains(&filter)
+    conditions::GUARDS.contains(&filter)
+        || [TEXT_GUARD, COMPARISON_GUARD, SEARCH_GUARD].contains(&filter)
 }
 
 /// Returns the parts of an expression that are most likely mistakes if they are undefined.
