@@ -240,6 +240,8 @@ fn a_ci_job_releases_reports_and_undoes(site: &Site) {
     assert_eq!(site.versions(), ["version 1.0"; 3]);
     assert_eq!(site.balancer_states(), "UP UP UP");
     site.job_step("plan rollback").failed().complains(&["undone"]);
+    site.job_step("history report").ok();
+    assert_has(site.project.read("release.html"), &["It has since been rolled back"]);
 }
 
 fn takes_a_release_and_refuses_a_bad_one(site: &Site) {

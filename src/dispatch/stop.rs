@@ -47,7 +47,7 @@ impl StopControl {
         };
         if is_interrupted {
             return Err(Error::new(kind::CANCELLED, format!("the plan was interrupted {when}"))
-                .hint("the steps before it were carried out; a new run would repeat them"));
+                .hint("the steps before it were carried out, and a resume does not repeat them"));
         }
         Ok(())
     }

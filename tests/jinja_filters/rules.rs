@@ -160,3 +160,10 @@ fn check_finds_wrong_arguments_in_a_step_that_may_never_run() {
     assert_eq!(errors.as_array().unwrap().len(), cases.len() + 1, "{errors:#}");
     assert_has(errors.to_string(), &cases.map(|(_, reason)| reason));
 }
+
+#[test]
+fn no_filter_takes_a_missing_value_for_an_empty_one() {
+    let codes =
+        ["e", "escape", "safe", "zip([1])", "chain([1])"].map(|it| format!("{{}}.gone | {it}"));
+    refuses(&Project::local(), &codes.each_ref().map(|code| (code.as_str(), "gone")));
+}

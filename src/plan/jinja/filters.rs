@@ -64,8 +64,9 @@ fn wrap_text_filters(environment: &mut Environment<'static>, purpose: Purpose) {
             prepare_text(arguments, purpose)
         });
     }
-    let [escape, safe] = built_in_filters!(escape, safe);
-    for filter in [("e", escape.1.clone()), escape, safe] {
+    // These would take an undefined input for an empty one.
+    let [escape, safe, zip, chain] = built_in_filters!(escape, safe, zip, chain);
+    for filter in [("e", escape.1.clone()), escape, safe, zip, chain] {
         wrap_filter(environment, purpose, filter, |_| Ok(()));
     }
     let [indent, join, pprint, tojson] = built_in_filters!(indent, join, pprint, tojson);
