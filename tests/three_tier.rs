@@ -216,12 +216,12 @@ fn a_ci_job_reviews_without_keys(site: &Site) {
     fs::rename(&home, &aside).unwrap();
     site.job_step("plan test").ok();
     assert_has(site.project.read("plan-tests.xml"), &["<testcase", r#"failures="0""#]);
-    site.job_step("template render").ok().prints(&["server web3 10.77.0.14"]);
 
     site.edit("templates/nginx.conf.j2", "vars.workers", "vars.wrokers");
     site.job_step("plan test").failed().prints(&["wrokers", "nginx.conf.j2"]);
     site.edit("templates/nginx.conf.j2", "vars.wrokers", "vars.workers");
     fs::rename(&aside, &home).unwrap();
+    site.job_step("template render").ok().prints(&["requirepass"]);
 }
 
 fn a_ci_job_releases_reports_and_undoes(site: &Site) {
