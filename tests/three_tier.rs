@@ -226,7 +226,7 @@ fn a_ci_job_reviews_without_keys(site: &Site) {
 
 fn a_ci_job_releases_reports_and_undoes(site: &Site) {
     let nginx = site.lab.on(WEB[0], "dpkg-query --show --showformat='${Version}' nginx");
-    site.job_step("--where").ok().prints(&[&nginx, "web[1-3]"]);
+    site.job_step("--where").ok().prints(&[&nginx, "web1, web2, web3"]);
 
     site.edit("inventory.yaml", r#""1.0""#, r#""1.1""#);
     let followed = site.job_step("--events -").ok().stdout;

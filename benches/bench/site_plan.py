@@ -59,7 +59,7 @@ def volley(lab: Lab, hosts: list[str], login: Login, repeats: int) -> Trial:
         ssh["sudo-password"] = login.sudo_password
     inventory = lab.write(f"{login.user}-{hosts[-1]}.yaml", json.dumps({"config": {"ssh": ssh}, "targets": hosts}))
     command = [os.environ["VOLLEY"], "plan", "run", f"bench::site{repeats}", "-i", str(inventory)]
-    step_or_plan = f"Finished: task .* with 0 failures|: 0 changed, {len(hosts)} unchanged, 0 failed"
+    step_or_plan = f"Finished: .* with 0 failures|: 0 changed, {len(hosts)} unchanged, 0 failed"
     return Trial([*command], 0, len(hosts), report=(step_or_plan, len(steps) + 1))
 
 

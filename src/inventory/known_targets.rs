@@ -11,10 +11,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::expression::{has_operators, pieces};
 use super::index::{ALL, Index, NameRef};
 use super::{Inventory, select};
-use crate::model::{Events, JsonMap, Target, Transport, Unknown, Value};
+use crate::model::{Events, JsonMap, List, Target, Transport, Unknown, Value};
 
 /// The members of a target that are known only once its connection has been resolved.
 const CONNECTION_MEMBERS: [&str; 6] = ["host", "port", "user", "transport", "protocol", "features"];
+
+const MAX_KEPT_LOOK_UPS: usize = 64;
 
 /// What the steps up to some point of a plan may have done to the inventory.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -61,6 +63,9 @@ struct State {
     changes: InventoryChanges,
     /// The stand-ins for the present `changes`, by their names.
     stand_ins: HashMap<String, Arc<Target>>,
+    /// The long answers of `look_up` for the present `changes`. A template that is tried for each
+    /// target must get the same list each time, or all that is worked out from it is done again.
+    look_ups: HashMap<Vec<String>, List>,
 }
 
 impl KnownTargets {
@@ -79,6 +84,7 @@ impl KnownTargets {
         state.changes.join(changes);
         if state.changes != before {
             state.stand_ins.clear();
+            state.look_ups.clear();
         }
     }
 
@@ -92,7 +98,10 @@ impl KnownTargets {
             };
             expressions.iter().flat_map(|it| pieces(it)).all(is_listed)
         });
-        self.state().changes.new_targets |= !are_listed;
+        let mut state = self.state();
+        if !are_listed && !std::mem::replace(&mut state.changes.new_targets, true) {
+            state.look_ups.clear();
+        }
     }
 
     /// Returns targets that a step with this selection is sure to have. It may have more. Before a
@@ -135,8 +144,11 @@ impl KnownTargets {
     }
 
     /// Returns exactly the targets that `get_targets` will, if that can be told.
-    pub fn look_up(&self, expressions: &[String]) -> Option<Vec<Arc<Target>>> {
-        self.find(|index, changes| {
+    pub fn look_up(&self, expressions: &[String]) -> Option<List> {
+        if let Some(targets) = self.state().look_ups.get(expressions) {
+            return Some(targets.clone());
+        }
+        let found = self.find(|index, changes| {
             let is_fixed =
                 |word| index.names.get(word).is_some_and(|it| *it != NameRef::Group(ALL));
             let may_grow = self.is_for_run
@@ -147,7 +159,13 @@ impl KnownTargets {
             }
             let found = select::select(index, expressions, &Events::discarded()).ok()?;
             found.iter().all(|&id| !index.hosts[id].adhoc).then_some(found)
-        })
+        })?;
+        let targets = List::from_iter(found.into_iter().map(Value::Target));
+        let look_ups = &mut self.state().look_ups;
+        if targets.is_long() && look_ups.len() < MAX_KEPT_LOOK_UPS {
+            look_ups.insert(expressions.to_vec(), targets.clone());
+        }
+        Some(targets)
     }
 
     /// Returns every target that the inventory lists, unless it may have others too.
@@ -163,7 +181,7 @@ impl KnownTargets {
         &self,
         choose: impl FnOnce(&mut Index, &InventoryChanges) -> Option<Vec<usize>>,
     ) -> Option<Vec<Arc<Target>>> {
-        let State { index, changes, stand_ins } = &mut *self.state();
+        let State { index, changes, stand_ins, .. } = &mut *self.state();
         if changes.anything {
             return None;
         }

@@ -14,7 +14,7 @@ use super::filters::POWERSHELL_FLAG;
 use super::lazy_collection::LazyCollection;
 use super::{Purpose, tracking};
 use crate::inventory::Inventory;
-use crate::model::{Error, List, Result, Target, TargetResult, Unknown, Value, did_you_mean, kind};
+use crate::model::{Error, List, Result, TargetResult, Unknown, Value, did_you_mean, kind};
 use crate::plan::layered_map::LayeredMap;
 use crate::puppet::VisibleNames;
 
@@ -58,15 +58,14 @@ impl Variables {
     /// unknown wherever `find` returns `None`.
     pub fn foresee_targets(
         &mut self,
-        find: impl Fn(&[String]) -> Option<Vec<Arc<Target>>> + Send + Sync + 'static,
+        find: impl Fn(&[String]) -> Option<List> + Send + Sync + 'static,
     ) {
         self.set_target_finder(Arc::new(move |state, spec| {
             let Some(targets) = find(&spec.target_names().map_err(selection_error)?) else {
                 tracking::record_read(&Arc::new(Unknown::not_tried()));
                 return Err(ErrorKind::UndefinedError.into());
             };
-            state.consume_fuel(targets.len() as u64)?;
-            Ok(targets.into_iter().map(Value::Target).collect())
+            state.consume_fuel(targets.len() as u64).map(|()| targets)
         }));
     }
 
