@@ -1,5 +1,7 @@
 //! The steps of a plan start from a fork server, and cannot tell that from a session of their own.
 
+mod sudo;
+
 use std::fs;
 
 use nix::sys::signal::Signal;
@@ -278,6 +280,24 @@ fn what_a_task_puts_in_its_folder_is_gone_by_the_next_step() {
         command(&format!("find {tmpdir} -mindepth 1 -perm /077 ! -name '*.sh'")),
     ];
     assert_eq!(outputs(&project, &steps), ["plain.sh 700", "", "canary", "", ""]);
+}
+
+#[test]
+#[ignore = "needs sshd; use tests/run"]
+fn a_file_that_a_server_holds_is_sent_again_if_it_differs_or_cannot_be_used() {
+    let sshd = Sshd::start("");
+    let project = sshd.project();
+    let filler = "# This is large enough to be held.\n".repeat(100);
+    // Both have the same name and size on the target.
+    let [one, two] = ["one", "two"].map(|word| {
+        let path = format!("{word}/say.sh");
+        project.write(&path, format!("#!/bin/sh\n{filler}echo {word} $(stat -c %a \"$0\")"));
+        json!({"script": path})
+    });
+    let mask = command(&format!("echo umask 077 >{}", sshd.path("home/.bashrc").display()));
+    let seen = outputs(&project, &[one.clone(), two.clone(), one, mask, two]);
+    assert_eq!(seen, ["one 744", "two 744", "one 744", "", "two 700"]);
+    assert_nothing_is_left(&project);
 }
 
 #[test]

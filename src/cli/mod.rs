@@ -6,10 +6,12 @@
 mod args;
 mod commands;
 mod context;
+mod facts;
 mod plugin_host;
 mod run;
 mod system;
 mod target_selection;
+mod where_filter;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -27,13 +29,14 @@ use args::{
     TaskVerb,
 };
 use args::{input, parse};
+use commands::template::{self, TemplateVerb};
 use commands::{
     check, completions, group, history, inventory, lookup, man, manual, module, plan, plugin,
     scaffold, schema, secret, task,
 };
 use context::{Context, ResumedRun};
 use run::request::RunRequest;
-use run::{action, resume};
+use run::{action, resume, rollback};
 
 /// The exit status of the process.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -139,7 +142,7 @@ fn start(
     match prepare(line, arguments) {
         Ok((line, resumed, workstation)) => {
             if let Some((stream, resumed)) = event_stream.as_mut().zip(resumed.as_ref()) {
-                stream.set_run_id(resumed.journal.id.clone());
+                stream.set_run_id(resumed.id());
             }
             execute(&line, resumed, Arc::new(workstation), event_stream)
         }
@@ -147,15 +150,20 @@ fn start(
     }
 }
 
-/// Finds out where Volley is running. For a resume, this also takes the run over and adds its
-/// recorded flags to the line.
+/// Finds out where Volley is running. For a resume or a rollback, this also takes the run over and
+/// adds its recorded flags to the line.
 fn prepare(
     line: CommandLine,
     arguments: &[OsString],
 ) -> Result<(CommandLine, Option<ResumedRun>, Workstation)> {
     let mut workstation = system::workstation()?;
-    let Cli::Plan(PlanVerb::Resume(args)) = &line.cli else { return Ok((line, None, workstation)) };
-    let (line, resumed) = resume::take_over(args, arguments, &mut workstation)?;
+    let (line, resumed) = match &line.cli {
+        Cli::Plan(PlanVerb::Resume(args)) => resume::take_over(args, arguments, &mut workstation)?,
+        Cli::Plan(PlanVerb::Rollback(args)) => {
+            rollback::take_over(args, arguments, &mut workstation)?
+        }
+        _ => return Ok((line, None, workstation)),
+    };
     Ok((line, Some(resumed), workstation))
 }
 
@@ -223,7 +231,7 @@ async fn run_verb(
             return scaffold::project(args, workstation, events).await;
         }
         Cli::Schema(args) => return schema::run(args, workstation),
-        Cli::Completions(args) => return Ok(completions::run(args)),
+        Cli::Completions(args) => return Ok(completions::run(args, workstation)),
         Cli::Manual(args) => return manual::run(args),
         Cli::Man(args) => return man::run(args, workstation),
         Cli::Command(CommandVerb::Run(args)) => {
@@ -269,6 +277,9 @@ async fn run_verb(
             tags: args.tags.filter(),
             ..Subject::Plan(args.plan.clone()).into()
         },
+        Cli::Plan(PlanVerb::Rollback(args)) => {
+            args.request(context.as_ref().map_err(Error::clone)?)?
+        }
         Cli::Plan(PlanVerb::Resume(args)) => {
             let earlier = context
                 .as_ref()
@@ -286,12 +297,14 @@ async fn run_verb(
             }
         }
         Cli::Task(TaskVerb::Show(args)) => return task::show(args, &context?),
+        Cli::Plan(PlanVerb::Test(args)) => return commands::plan_test::run(args, context?),
         Cli::Plan(PlanVerb::Show(args)) => return plan::show(args, &context?),
         Cli::Inventory(InventoryVerb::Show(args)) => return inventory::show(args, &context?),
         Cli::Group(GroupVerb::Show(_)) => return group::show(&context?),
         Cli::History(verb) => return history::run(verb, &context?),
         Cli::Module(verb) => return module::run(verb, &context?).await,
         Cli::Plugin(_) => return Ok(plugin::show(&context?)),
+        Cli::Template(TemplateVerb::Render(args)) => return template::render(args, &context?),
         Cli::Secret(verb) => return secret::run(verb, &context?),
         Cli::Lookup(args) => return lookup::run(args, &context?).await,
         Cli::Task(TaskVerb::New(args)) => return scaffold::task(args, &context?),
@@ -299,6 +312,9 @@ async fn run_verb(
     };
     let context = &context?;
     match &request.subject {
+        Subject::Plan(name) if matches!(cli, Cli::Plan(PlanVerb::Rollback(_))) => {
+            Box::pin(plan::run(name, &request, context)).await.map_err(rollback::as_refusal)
+        }
         Subject::Plan(name) => plan::run(name, &request, context).await,
         Subject::ApplyFile(path) => commands::apply::run_file(path, &request, context).await,
         Subject::ApplyCode(code) => commands::apply::run_code(code, &request, context).await,
@@ -319,10 +335,13 @@ fn settings(
         earlier.map_or(matches!(cli, Cli::Plan(_)), |it| matches!(it.subject, Subject::Plan(_)));
     Settings {
         dry_run: matches!(cli, Cli::Plan(PlanVerb::Run(args)) if args.noop)
+            || matches!(cli, Cli::Plan(PlanVerb::Rollback(args)) if args.noop)
             || matches!(cli, Cli::Apply(args) if args.noop),
         format: common.format.or(config.format).unwrap_or_default(),
         color: switch(common.color, common.no_color).or(config.color.filter(|color| !color)),
         verbose: switch(run.verbose, run.no_verbose).unwrap_or(!is_plan),
+        changes_only: run.changes_only,
+        shown_field: run.show.clone(),
         progress: config.spinner != Some(false),
         log_level: common.log_level.or(config.log.console_level).unwrap_or_default(),
         // Looking at a project, which may be a stranger's, must not write where its settings say.

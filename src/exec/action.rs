@@ -3,19 +3,24 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use sha2::{Digest, Sha256};
 
 use super::{Apply, CopyAction};
 use crate::model::secret::{Scope, SecretKind, SharedSecrets};
 use crate::model::{
     ActionKind, ContainerRun, Content, Dialect, Error, FileEntry, Hash, JsonMap, Result, Target,
-    Transport, Value, json_text, kind,
+    Transport, Value, kind,
 };
 use crate::project::Location;
 use crate::puppetdb;
 use crate::task::{Program, Task};
 
 const MAX_LABEL_LENGTH: usize = 60;
+/// A task's subject is often a path, whose end matters most, so it may be longer than a command.
+const MAX_SUBJECT_LENGTH: usize = 120;
+/// The most subjects that a label names.
+const MAX_SUBJECTS: usize = 3;
 /// The name of an upload's source when that is a plan's own text, and not a file.
 const WRITTEN_TEXT: &str = "the given text";
 const SHOW_DIFF: &str = "show_diff";
@@ -29,6 +34,9 @@ const EDIT_SELECTORS: [&str; 4] = ["line", "match", "block", "marker"];
 /// The parameter that tells the task `file` that its text holds a secret, which is `declared` or
 /// `guessed`.
 const SECRET_CONTENT: &str = "_secret_content";
+/// The parameter that gives the task `file` the checksum of its text, so that it need not unpack the
+/// text to see that a file has it already.
+const CONTENT_SHA256: &str = "_content_sha256";
 
 /// The names and values of environment variables. The values may be secret.
 pub type Environment = Vec<(String, String)>;
@@ -124,8 +132,11 @@ impl Action {
         if noop {
             task.require_noop()?;
         }
+        let mut meta = JsonMap::new();
         if task.module.is_built_in() && task.name == FILE_TASK {
             refuse_null_edit(&arguments)?;
+            let checksum = arguments.get(CONTENT).and_then(content_sha256);
+            meta.extend(checksum.map(|checksum| (CONTENT_SHA256.into(), checksum.into())));
         }
         // A task gets its parameters in clear text, and so cannot tell by itself.
         let is_secret =
@@ -133,7 +144,7 @@ impl Action {
         if is_secret && task.module.is_built_in() && task.signature.parameter(SHOW_DIFF).is_some() {
             arguments.insert(SHOW_DIFF.into(), Value::Bool(false));
         }
-        Ok(Self::Task { task, arguments, meta: JsonMap::new(), noop })
+        Ok(Self::Task { task, arguments, meta, noop })
     }
 
     pub fn upload((source, name): (Location, String), destination: String) -> Result<Self> {
@@ -200,8 +211,7 @@ impl Action {
                         if let Some(secrecy) = secrecy {
                             meta.insert(SECRET_CONTENT.into(), secrecy.into());
                             // The result has this checksum, against which guesses could be tried.
-                            let checksum = Sha256::digest(json_text(&value.to_clear_json()));
-                            secrets.learn(SecretKind::Possible, [hex::encode(checksum)]);
+                            secrets.learn(SecretKind::Possible, content_sha256(value));
                         }
                     } else {
                         secrets.learn(kind, value.secrets());
@@ -295,12 +305,12 @@ impl Action {
     pub fn label(&self, scrub: impl Fn(&str) -> String) -> String {
         match self {
             Self::Command { text, .. } => {
-                let text = scrub(text.posix.trim());
-                let start: String =
-                    text.chars().take_while(|&c| c != '\n').take(MAX_LABEL_LENGTH).collect();
-                format!("command '{start}{}'", if start == text { "" } else { "..." })
+                format!("command '{}'", shorten(&scrub(text.posix.trim()), MAX_LABEL_LENGTH))
             }
-            Self::Task { task, noop: true, .. } => format!("task {} (dry run)", task.name),
+            Self::Task { task, noop, .. } => {
+                let unnamed = || format!("task {}{}", task.name, dry_run_suffix(*noop));
+                Self::label_by_subject([self], scrub).unwrap_or_else(unnamed)
+            }
             Self::Copy(copy) if copy.noop => format!("copy {} (dry run)", copy.name),
             Self::Apply(apply) if apply.noop => "apply catalog (dry run)".into(),
             Self::Apply(_) => "apply catalog".into(),
@@ -310,6 +320,31 @@ impl Action {
             Self::Reconnect | Self::Probe => self.kind().name().into(),
             _ => format!("{} {}", self.kind().name(), self.object()),
         }
+    }
+
+    /// Returns the label of actions that run one task, such as `file /etc/a, /etc/b`. Returns
+    /// `None` for any others, and if one has no subject, or a subject that `scrub` would change.
+    pub fn label_by_subject<'a>(
+        actions: impl IntoIterator<Item = &'a Self>,
+        scrub: impl Fn(&str) -> String,
+    ) -> Option<String> {
+        let mut common = None;
+        let mut subjects = IndexSet::new();
+        for action in actions {
+            let Self::Task { task, arguments, noop, .. } = action else { return None };
+            let own = task.subjects(arguments);
+            if own.is_empty() || *common.get_or_insert((&task.name, *noop)) != (&task.name, *noop) {
+                return None;
+            }
+            subjects.extend(own);
+        }
+        let (name, noop) = common?;
+        let shown = |it: &String| (scrub(it) == *it).then(|| shorten(it, MAX_SUBJECT_LENGTH));
+        let mut listed =
+            subjects.iter().take(MAX_SUBJECTS).map(shown).collect::<Option<Vec<_>>>()?;
+        let others = subjects.len() - listed.len();
+        listed.extend((others > 0).then(|| format!("and {others} more")));
+        Some(format!("{name} {}{}", listed.join(", "), dry_run_suffix(noop)))
     }
 
     /// Fails if the action is bound to fail on some of the targets for a reason on our side, so
@@ -323,6 +358,16 @@ impl Action {
         }
         Ok(())
     }
+}
+
+/// Returns the start of a text's first line, with dots if that is not all of the text.
+fn shorten(text: &str, max_length: usize) -> String {
+    let start = String::from_iter(text.chars().take_while(|&c| c != '\n').take(max_length));
+    if start == text { start } else { format!("{start}...") }
+}
+
+fn dry_run_suffix(noop: bool) -> &'static str {
+    if noop { " (dry run)" } else { "" }
 }
 
 /// Fails if a line or a block is to be removed, and is null. A built-in task is not sent a null
@@ -341,6 +386,11 @@ fn refuse_null_edit(arguments: &Hash) -> Result<()> {
             .hint(format!("give '{name}' a value, or leave it out to remove the file")));
     }
     Ok(())
+}
+
+/// Returns the checksum of the parameter `content` of the task `file`, unless that is null.
+fn content_sha256(content: &Value) -> Option<String> {
+    Some(hex::encode(Sha256::digest(content.to_clear_json().as_str()?)))
 }
 
 fn secrecy_of_content(content: &Value, secrets: &SharedSecrets) -> Option<&'static str> {

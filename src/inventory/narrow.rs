@@ -1,17 +1,21 @@
 //! Applies `--limit` and `--exclude`. They name targets as `--targets` does, but never make one.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
+use super::Inventory;
 use super::expression::{Operator, Term, canonical, terms};
+use super::filter::TargetFilter;
 use super::index::{Index, NameRef};
 use super::select::{LIST_HINT, find};
 use crate::model::{Error, Result, did_you_mean, kind};
 
-/// The expressions of `--limit` and `--exclude`, without passwords.
+/// The expressions of `--limit` and `--exclude`, without passwords, and the filter of `--where`.
 #[derive(Clone, Default)]
 pub struct Narrowing {
     limit: Option<String>,
     exclude: String,
+    pub(super) filter: Option<Arc<dyn TargetFilter>>,
     /// The cached hosts that the expressions match.
     matched: Option<MatchedHosts>,
 }
@@ -27,7 +31,24 @@ struct MatchedHosts {
 impl Narrowing {
     pub fn new(limit: Option<&str>, exclude: &str) -> Self {
         let limit = limit.map(|limit| canonical(&[limit]));
-        Self { limit, exclude: canonical(&[exclude]), matched: None }
+        Self { limit, exclude: canonical(&[exclude]), ..Self::default() }
+    }
+
+    pub fn with_filter(self, filter: Option<Arc<dyn TargetFilter>>) -> Self {
+        Self { filter, ..self }
+    }
+}
+
+impl Inventory {
+    /// Returns the names of the targets that a `--limit` of this expression would leave. Fails if a
+    /// term matches nothing.
+    pub fn names_within_limit(&self, expression: &str) -> Result<HashSet<String>> {
+        let index = self.index();
+        let expression = &canonical(&[expression]);
+        for term in terms_of(&index, expression) {
+            require_match(&index, "--limit", term.text)?;
+        }
+        Ok(evaluate(&index, expression).iter().map(|id| index.hosts[*id].name.clone()).collect())
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::secret::SharedSecrets;
-use super::{Json, ResultSet, Secret, StepPath, Target, TargetResult, Warning};
+use super::{Json, NewHostKey, ResultSet, Secret, StepPath, Target, TargetResult, Warning};
 
 /// How many events may wait to be printed. It is enough that a burst of results does not wait for
 /// the terminal.
@@ -114,6 +114,14 @@ pub enum Event {
         is_secret: bool,
         answer: oneshot::Sender<Secret>,
     },
+    /// The operator is to be asked which of these keys to trust, and the answer lists their
+    /// fingerprints. Dropping the receiver withdraws the question.
+    HostKeyQuestion {
+        keys: Vec<NewHostKey>,
+        answer: oneshot::Sender<Vec<String>>,
+    },
+    /// Another program may now ask its own questions on the terminal.
+    TerminalLent,
     /// Work begins on a target. A result that is replayed or skipped has no such event before it.
     TargetStarted {
         step: Arc<StepInfo>,
@@ -183,24 +191,31 @@ impl Event {
 #[derive(Clone)]
 pub struct Events {
     sender: Option<SyncSender<Event>>,
+    handler: Option<Arc<dyn Fn(Event) + Send + Sync>>,
     secrets: SharedSecrets,
 }
 
 impl Events {
     pub fn channel() -> (Self, Receiver<Event>) {
         let (sender, receiver) = mpsc::sync_channel(QUEUE_LENGTH);
-        (Self { sender: Some(sender), secrets: SharedSecrets::default() }, receiver)
+        (Self { sender: Some(sender), ..Self::discarded() }, receiver)
+    }
+
+    /// Returns a sender that calls `handler` for each event as it is emitted, with no queue between
+    /// them.
+    pub fn with_handler(handler: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self { handler: Some(Arc::new(handler)), ..Self::discarded() }
     }
 
     /// Returns a sender that drops every event, for work that nobody watches, such as a plugin's
     /// task.
     pub fn discarded() -> Self {
-        Self { sender: None, secrets: SharedSecrets::default() }
+        Self { sender: None, handler: None, secrets: SharedSecrets::default() }
     }
 
     /// Returns a sender that drops every event, but whose secrets are still the run's.
     pub fn muted(&self) -> Self {
-        Self { sender: None, secrets: self.secrets.clone() }
+        Self { sender: None, handler: None, secrets: self.secrets.clone() }
     }
 
     /// Returns the run's secrets. A secret must be added before any event that could hold it is
@@ -212,7 +227,9 @@ impl Events {
     /// Sends an event. If the queue is full this waits, but hands the thread's other tasks on
     /// first, so that a paused terminal does not stop every connection's keepalives.
     pub fn emit(&self, event: Event) {
-        if let Some(sender) = &self.sender
+        if let Some(handler) = &self.handler {
+            handler(event);
+        } else if let Some(sender) = &self.sender
             && let Err(TrySendError::Full(event)) = sender.try_send(event)
         {
             // With the reader gone there is nobody left to tell.
@@ -223,7 +240,10 @@ impl Events {
     /// Sends an event, unless the queue stays full for `timeout`. Returns `false` if the event was
     /// dropped.
     pub fn offer(&self, mut event: Event, timeout: Duration) -> bool {
-        let Some(sender) = &self.sender else { return true };
+        let Some(sender) = &self.sender else {
+            self.emit(event);
+            return true;
+        };
         let deadline = Instant::now() + timeout;
         while let Err(TrySendError::Full(refused)) = sender.try_send(event) {
             if Instant::now() >= deadline {

@@ -77,9 +77,11 @@ pub const FACT_LOOKUP: ErrorKind = ErrorKind::Own("bolt.plugin/fact-lookup-error
 pub const UNSUPPORTED: ErrorKind = ErrorKind::Own("volley/unsupported");
 pub const JOURNAL: ErrorKind = ErrorKind::Own("volley/journal-error");
 pub const NOT_RESUMABLE: ErrorKind = ErrorKind::Own("volley/not-resumable");
+pub const ROLLBACK_REFUSED: ErrorKind = ErrorKind::Own("volley/rollback-refused");
 pub const LOCKED: ErrorKind = ErrorKind::Own("volley/locked");
 pub const TARGETS_DROPPED: ErrorKind = ErrorKind::Own("volley/targets-dropped");
 pub const SOURCE_CHANGED: ErrorKind = ErrorKind::Own("volley/source-changed");
+pub const TEST_FAILURE: ErrorKind = ErrorKind::Own("volley/test-failure");
 /// Raised in a dry run by a step that needs the result of one that was not tried. The step is
 /// listed and the plan goes on, so this error never ends a run.
 pub const UNDETERMINED: ErrorKind = ErrorKind::Own("volley/undetermined");
@@ -100,6 +102,8 @@ pub const GENERIC: ErrorKind = ErrorKind::Own("bolt/error");
 pub const INVALID_INPUT: ErrorKind = ErrorKind::Own("volley/invalid-input");
 pub const GUARD_FAILED: ErrorKind = ErrorKind::Own("volley/guard-failed");
 pub const NOT_CREATED: ErrorKind = ErrorKind::Own("volley/not-created");
+/// `--where` could not gather the facts of the target. A plan is refused with this kind.
+pub const UNDECIDED: ErrorKind = ErrorKind::Own("volley/undecided");
 pub const FAILED_WHEN: ErrorKind = ErrorKind::Own("volley/failed-when");
 pub const OUTCOME_UNKNOWN: ErrorKind = ErrorKind::Own("volley/outcome-unknown");
 pub const TIMEOUT: ErrorKind = ErrorKind::Own("volley/timeout");

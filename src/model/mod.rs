@@ -6,18 +6,21 @@ mod container;
 mod diagnostics;
 mod error;
 mod event;
+pub mod field_search;
 mod files;
 mod identity;
 pub mod kind;
 mod receipt;
 mod result;
 pub mod secret;
+mod shared;
 mod source;
 mod ssh;
 mod status;
 mod step_path;
 mod suggest;
 mod target;
+mod terminal;
 mod text;
 mod unknown;
 mod value;
@@ -38,10 +41,11 @@ pub use result::{
 pub use secret::{
     REDACTED, Secret, find_credentials, may_name_a_secret, names_a_secret, redact_credentials,
 };
+pub use shared::{Contents, Items, LONG_COLLECTION, Shared, WeakShared};
 pub use source::{MAX_VALUES, Source, Span, count_json_values};
 pub use ssh::{
     AlgorithmList, Algorithms, Asking, Credentials, Family, HostKeyCheck, HostKeys, NativeSsh,
-    PrivateKey, Route, SshOptions, SshServer,
+    NewHost, NewHostKey, PrivateKey, Route, SshOptions, SshServer,
 };
 pub use status::{ActionKind, Change, Status};
 pub use step_path::{Phase, StepPath};
@@ -49,12 +53,13 @@ pub use suggest::{closest, did_you_mean};
 pub use target::{
     Dialect, Logon, RemoteOptions, ShellOptions, Target, Transport, Trust, WinrmOptions,
 };
+pub use terminal::{TERMINAL_PATH, foreground_terminal};
 pub use text::{
     IDENTIFIER_HINT, count, describe_io, escape_invalid_utf8, first_and_others, is_identifier,
     json_text, random_token, split_words,
 };
 pub use unknown::{Omission, PartialHash, Unknown, UnknownFields, UnknownReason, is_old_value};
-pub use value::{Hash, Value};
+pub use value::{Hash, List, Value};
 pub use workstation::Workstation;
 
 /// Plain JSON data. Unlike a `Value`, it cannot hold a secret, a target or an unknown value.

@@ -8,6 +8,7 @@ mod commands;
 mod details;
 mod diagnostic;
 mod event_stream;
+mod host_key_prompt;
 mod json;
 mod log;
 mod names;
@@ -31,6 +32,7 @@ pub use commands::history::HistoryListing;
 pub use commands::inventory::TargetListing;
 pub use commands::listing::Listing;
 pub use commands::modules::{ModuleListing, ShownModule};
+pub use commands::plan_test::TestReport;
 pub use commands::scaffold::ScaffoldReport;
 pub use event_stream::EventStream;
 pub use prompt::prompt;
@@ -54,6 +56,10 @@ pub struct Settings {
     /// Whether to use colour. `None` means only on a terminal.
     pub color: Option<bool>,
     pub verbose: bool,
+    /// Whether results that have changed nothing are left out.
+    pub changes_only: bool,
+    /// The field of the results by whose values targets are grouped, as a path with dots.
+    pub shown_field: Option<String>,
     /// Whether this is the dry run of a plan, which ends with a summary of its own.
     pub dry_run: bool,
     /// Whether to show how far the running step has come.
@@ -272,6 +278,9 @@ impl Printer {
         match event {
             Event::Question { text, is_secret, answer } => {
                 prompt::ask(&text, is_secret.then(|| self.secrets.clone()), answer)
+            }
+            Event::HostKeyQuestion { keys, answer } => {
+                host_key_prompt::ask(&keys, answer, &mut self.screen)
             }
             Event::Warning(warning) => self.warn(&warning),
             Event::Log(record) => {

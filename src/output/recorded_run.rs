@@ -71,7 +71,9 @@ pub fn invocation_lines(invocation: &RunInvocation) -> Vec<String> {
         Some(format!("--{flag} {}", names::some(&Vec::from_iter(pieces(list?)), MAX_NAMES)))
     });
     let parameters = parameters.iter().map(|(name, value)| format!("{name}={}", json_text(value)));
+    let condition = invocation.flags.iter().filter_map(|flag| flag.strip_prefix("--where="));
     lists
+        .chain(condition.map(|expression| format!("--where {expression}")))
         .chain(parameters)
         .chain(withheld.iter().map(|name| format!("{name} is not recorded")))
         .collect()
@@ -92,7 +94,7 @@ pub fn batch_outcome(batch: &BatchHistory) -> String {
 }
 
 /// One package that an action has installed, removed or moved to another version.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct PackageChange {
     pub name: String,
     pub old: Option<String>,
@@ -123,10 +125,15 @@ impl PackageChanges {
 
     /// Returns the changes of one action. A dry run has made none.
     fn of(action: &ActionHistory) -> Self {
+        Self::of_result(action.result.as_deref())
+    }
+
+    /// Returns the changes that a result lists, if it is one of the task `package`.
+    pub fn of_result(result: Option<&StoredResult>) -> Self {
         let is_package_change = |it: &&StoredResult| {
             it.action == ActionKind::Task && it.object.as_deref() == Some("package") && !it.noop
         };
-        let Some(stored) = action.result.as_deref().filter(is_package_change) else {
+        let Some(stored) = result.filter(is_package_change) else {
             return Self::default();
         };
         let field = stored.value.get("packages");
@@ -196,6 +203,7 @@ pub fn target_lines(history: &History, row: &TargetHistory, verbose: bool) -> Li
 
 /// Returns the run's entry in `history list`.
 pub fn overview(run: &Overview) -> Json {
+    let undone = json!({"by": run.rollbacks.ids, "extent": run.rollbacks.extent});
     json!({
         "id": run.id,
         "title": run.title(),
@@ -204,6 +212,7 @@ pub fn overview(run: &Overview) -> Json {
         "started": run.started.map(timestamp),
         "last_heard": run.started.map(|_| timestamp(run.last_written)),
         "attempts": run.attempts,
+        "undone": (!run.rollbacks.ids.is_empty()).then_some(undone),
         "counts": run.counts.as_ref().map(|counts| tally(run.is_running, counts)),
     })
 }

@@ -7,7 +7,8 @@ pub enum Marker {
     Password,
     /// A stage of the launch is waiting for its input.
     Ready,
-    /// The fork server cannot start a shell like a new session's, and ends without starting any.
+    /// A fork server cannot stand in for a new session or a new sudo, or has not given a payload
+    /// what that left out. Nothing of the step has run.
     Stale,
     /// The whole payload has arrived, and runs as this process. All before it was login noise.
     Start(u32),
@@ -29,6 +30,10 @@ pub enum Marker {
     Folder,
     /// The entry is a file with these permission bits, whose content follows up to `Done`.
     File(u32),
+    /// The entry is a file with these permission bits, whose content follows a later `Next`.
+    Queued(u32),
+    /// A NUL follows, and then the content of the first queued file, up to `Next` or `Done`.
+    Next,
     /// The entry is neither a file nor a folder.
     Other,
     /// An entry, or a fork server's description of its login, is complete.
@@ -53,6 +58,9 @@ impl Marker {
             ("entry", None) => Self::Entry,
             ("folder", None) => Self::Folder,
             ("file", Some(listed)) => Self::File(permission_bits(listed)),
+            ("queued", Some(listed)) => Self::Queued(permission_bits(listed)),
+            // This one is printed as a variable of an environment.
+            ("next", Some("=")) => Self::Next,
             ("other", None) => Self::Other,
             ("done", None) => Self::Done,
             _ => return None,

@@ -21,7 +21,7 @@ const OTHER_PAGES: [&str; 4] = [
 const LOG_SAMPLE: &str = "it is a sample of the records that tests/logs.rs checks";
 
 /// The blocks that `try_block` leaves alone: the page, how the block starts, and what tries it.
-const EXCEPTIONS: [(&str, &str, &str); 20] = [
+const EXCEPTIONS: [(&str, &str, &str); 21] = [
     ("adding-a-task", "{\n  \"description\"", "tables::guide"),
     ("adding-a-task", "#!/bin/sh", "tables::guide"),
     ("adding-a-task", "task: link", "tables::guide"),
@@ -30,6 +30,7 @@ const EXCEPTIONS: [(&str, &str, &str); 20] = [
     ("check", "$ volley check demo::restart", "check::command"),
     ("check", "{\n  \"yaml.schemas\"", "schemas"),
     ("connection-problems", "Cannot connect to", "own_tests"),
+    ("connections", "2 hosts are not", "ssh_config::new_hosts"),
     ("endpoint", "[{\"action\"", "own_tests"),
     ("lab", "apt-get install", "own_tests"),
     ("logs", "09:30:12.101", LOG_SAMPLE),
@@ -120,6 +121,10 @@ fn try_yaml(text: &str) -> Verdict {
     let has = |key: &str| text.lines().any(|line| line.starts_with(&format!("{key}:")));
     if has("steps") {
         passes_check("plans/example.yaml", text)
+    } else if has("  expect") {
+        let project = Project::empty();
+        project.copy_from(&Path::new(REPOSITORY).join("examples/shop"), str::to_owned);
+        is_clean(project.write("tests/example.yaml", text).run("plan test tests/example.yaml"))
     } else if text.starts_with("- ") {
         let steps = match text.contains("{{ target.") && !text.contains("rollout:") {
             true => format!(
@@ -195,6 +200,7 @@ fn a_wrong_block_is_noticed() {
         ("yaml", "steps: [{task: absent, targets: web}]"),
         ("yaml", "- {command: '{{ absent }}', targets: web}"),
         ("yaml", "name: shop\nconcurency: 3"),
+        ("yaml", "- name: it\n  plan: shop::upgrade\n  expect: {status: success}"),
         ("puppet", "plan demo::it() { return $absent }"),
         ("ssh_config", "Port many"),
         ("toml", ""),

@@ -17,11 +17,14 @@ use super::commands::lookup::Lookup;
 use super::commands::man::Man;
 use super::commands::manual::Manual;
 use super::commands::module::ModuleVerb;
+use super::commands::plan_test::PlanTest;
 use super::commands::plugin::{PluginShow, PluginVerb};
 use super::commands::scaffold::{PlanNew, ProjectInit, TaskNew};
 use super::commands::schema::Schema;
 use super::commands::secret::SecretVerb;
+use super::commands::template::{TemplateRender, TemplateVerb};
 use super::run::resume::PlanResume;
+use super::run::rollback::PlanRollback;
 use flags::{BatchFlags, Common, Connection, Run, Selection};
 
 /// Runs commands, tasks and plans on many machines at once.
@@ -48,7 +51,7 @@ pub enum Cli {
     /// Run and describe tasks
     #[command(subcommand)]
     Task(TaskVerb),
-    /// Run, resume and describe plans
+    /// Run, resume, test and describe plans
     #[command(subcommand)]
     Plan(PlanVerb),
     Apply(Apply),
@@ -65,6 +68,9 @@ pub enum Cli {
     #[command(subcommand)]
     History(HistoryVerb),
     Check(Check),
+    /// See what a template comes to, without connecting
+    #[command(subcommand)]
+    Template(TemplateVerb),
     /// Start a project
     #[command(subcommand)]
     Project(ProjectVerb),
@@ -131,6 +137,10 @@ pub enum PlanVerb {
     /// Go on with a run that stopped, without repeating what it has done
     #[command(after_help = "Example:\n  volley plan resume --exclude web7")]
     Resume(PlanResume),
+    /// Undo a run's rollouts, with their `rollback` steps
+    #[command(after_help = "Example:\n  volley plan rollback --noop")]
+    Rollback(PlanRollback),
+    Test(PlanTest),
     /// List the plans, or describe one
     #[command(after_help = "Example:\n  volley plan show volley::checkup")]
     Show(Show),
@@ -312,7 +322,7 @@ impl Cli {
                 | Self::File(_)
                 | Self::Apply(_)
                 | Self::Task(TaskVerb::Run(_))
-                | Self::Plan(PlanVerb::Run(_) | PlanVerb::Resume(_))
+                | Self::Plan(PlanVerb::Run(_) | PlanVerb::Resume(_) | PlanVerb::Rollback(_))
         )
     }
 
@@ -327,6 +337,7 @@ impl Cli {
             | Self::Plan(
                 PlanVerb::Run(PlanRun { flags, .. })
                 | PlanVerb::Resume(PlanResume { flags, .. })
+                | PlanVerb::Rollback(PlanRollback { flags, .. })
                 | PlanVerb::Show(Show { flags, .. }),
             )
             | Self::File(
@@ -337,9 +348,11 @@ impl Cli {
             | Self::Group(GroupVerb::Show(GroupShow { flags })) => flags,
             Self::Task(TaskVerb::New(TaskNew { flags, .. }))
             | Self::Plan(PlanVerb::New(PlanNew { flags, .. }))
+            | Self::Plan(PlanVerb::Test(PlanTest { flags, .. }))
             | Self::Project(ProjectVerb::Init(ProjectInit { flags, .. }))
             | Self::Apply(Apply { flags, .. })
             | Self::Check(Check { flags, .. })
+            | Self::Template(TemplateVerb::Render(TemplateRender { flags, .. }))
             | Self::Plugin(PluginVerb::Show(PluginShow { flags }))
             | Self::Lookup(Lookup { flags, .. })
             | Self::Schema(Schema { flags, .. })

@@ -72,7 +72,15 @@ impl HistoryListing {
 
 fn counts(run: &Json) -> String {
     let counts = run["counts"].as_object().into_iter().flatten();
-    Vec::from_iter(counts.map(|(word, number)| format!("{number} {word}"))).join(", ")
+    let counts = Vec::from_iter(counts.map(|(word, number)| format!("{number} {word}"))).join(", ");
+    let words = match run["undone"]["extent"].as_str() {
+        None => return counts,
+        Some("wholly") => "undone",
+        Some("partly") => "partly undone",
+        Some(_) => "rollback begun",
+    };
+    let ids = Vec::from_iter(run["undone"]["by"].as_array().into_iter().flatten().map(json_text));
+    format!("{counts}; {words} by {}", ids.join(", "))
 }
 
 fn tone(status: &str) -> Tone {
@@ -119,10 +127,8 @@ fn show(screen: &mut Screen, history: &History, verbose: bool) {
     let status = overview.status();
     screen.say(Tone::Heading, &format!("Run {}: {}", history.id, history.title()));
     if let Some(invocation) = &history.invocation {
-        screen.say(
-            Tone::Plain,
-            &format!("Started {} by {}", json_text(&run["started"]), invocation.user),
-        );
+        let user = history.users.first().unwrap_or(&invocation.user);
+        screen.say(Tone::Plain, &format!("Started {} by {user}", json_text(&run["started"])));
         for resume in history.starts.iter().skip(1) {
             screen.say(Tone::Plain, &format!("Resumed {}", recorded_run::timestamp(*resume)));
         }

@@ -2,7 +2,10 @@
 //! `false` is true, and any text is greater than any number.
 //!
 //! minijinja's operators cannot be replaced. So this module finds the operands that are tested or
-//! ordered, and `operands` inserts a guard filter after each, which refuses such values.
+//! ordered, and `operands` inserts a guard filter after each, which refuses such values. It also
+//! finds the operands that `in` searches, whose guard is in `comparisons`.
+
+use std::ops::Range;
 
 use minijinja::machinery::Token;
 use minijinja::value::ValueKind;
@@ -137,6 +140,41 @@ pub fn find_guards(spanned: &[SpannedToken]) -> Vec<(usize, &'static str)> {
     guards
 }
 
+/// The right operand of an `in`.
+pub struct SearchedOperand {
+    /// Its bytes in the text.
+    pub range: Range<usize>,
+    /// Whether it is several values, joined by `+` or `~`.
+    pub is_sum: bool,
+}
+
+/// Returns the right operand of each operator `in`.
+pub fn searched_operands(spanned: &[SpannedToken]) -> impl Iterator<Item = SearchedOperand> {
+    let tokens = Vec::from_iter(spanned.iter().map(|(token, _)| token));
+    let mut awaits_list_of_loop = false;
+    (0..tokens.len()).filter_map(move |index| match tokens[..=index] {
+        [.., Token::BlockStart, Token::Ident("for")] => {
+            awaits_list_of_loop = true;
+            None
+        }
+        // In these places, the word is the name of a member, a filter or a test.
+        [.., Token::Dot | Token::Pipe | Token::Ident("is"), Token::Ident("in")]
+        | [.., Token::Ident("is"), Token::Ident("not"), Token::Ident("in")] => None,
+        [.., Token::Ident("in")] if !std::mem::take(&mut awaits_list_of_loop) => {
+            let first_end = end_of_value(&tokens, index + 1)?;
+            let mut end = first_end;
+            while let Some(Token::Plus | Token::Tilde) = tokens.get(end) {
+                end = end_of_value(&tokens, end + 1)?;
+            }
+            let range =
+                byte_range(&spanned[index + 1].1).start..byte_range(&spanned[end - 1].1).end;
+            ends_operand(&tokens, end)
+                .then_some(SearchedOperand { range, is_sum: end != first_end })
+        }
+        _ => None,
+    })
+}
+
 /// Returns the word at `index`, if it is one of `LOGIC_KEYWORDS` and does not follow `.` or `is`.
 fn keyword_at<'a>(tokens: &[&Token<'a>], index: usize) -> Option<&'a str> {
     let is_a_name = matches!(tokens.get(index.checked_sub(1)?)?, Token::Dot | Token::Ident("is"));
@@ -173,6 +211,7 @@ fn end_of_value(tokens: &[&Token], start: usize) -> Option<usize> {
             start + 1
         }
         Token::ParenOpen | Token::BracketOpen => start,
+        Token::BraceOpen => end_of_brackets(tokens, start)?,
         _ => return None,
     };
     loop {

@@ -4,17 +4,18 @@
 //! that they come back unchanged.
 
 use std::cell::Cell;
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind, from_args};
+use minijinja::value::{DynObject, Enumerator, Object, ObjectRepr, ValueKind, from_args};
 use minijinja::{Error, ErrorKind, State, Value as Jinja};
 
 use super::SECRET_MARKER;
 use super::evaluation_errors::jinja_error;
 use super::lazy_collection::LazyCollection;
-use super::tracking;
+use super::{shared_collection, tracking};
 use crate::model::{Json, MAX_VALUES, ResultSet, Value};
 
 /// How deeply the value of an expression may be nested.
@@ -87,17 +88,19 @@ pub fn to_jinja(value: &Value) -> Jinja {
         Value::Integer(number) => (*number).into(),
         Value::Float(number) => (*number).into(),
         Value::String(text) => text.into(),
-        Value::Array(items) if items.iter().any(is_unknown) => {
+        Value::Array(items) if items.has_unknown_item() => {
             Jinja::from_object(LazyCollection::List(items.clone()))
         }
-        Value::Array(items) => items.iter().map(to_jinja).collect(),
-        Value::Hash(entries) if entries.values().any(is_unknown) => {
+        Value::Array(items) => {
+            shared_collection::convert_once(value, items, || items.iter().map(to_jinja).collect())
+        }
+        Value::Hash(entries) if entries.has_unknown_item() => {
             Jinja::from_object(LazyCollection::Map(entries.clone()))
         }
         Value::Partial(partial) => Jinja::from_object(LazyCollection::Partial(partial.clone())),
-        Value::Hash(entries) => {
+        Value::Hash(entries) => shared_collection::convert_once(value, entries, || {
             Jinja::from_pairs(entries.iter().map(|(key, item)| (key, to_jinja(item))))
-        }
+        }),
         Value::Foreign(plain, _) => to_jinja(plain),
         rich => Jinja::from_object(RichValue {
             value: rich.clone(),
@@ -168,18 +171,19 @@ fn from_jinja_bounded(
             }
         },
         ValueKind::String => Value::String(map_text(value.as_str().unwrap_or_default())?),
-        ValueKind::Seq | ValueKind::Iterable => Value::Array(
-            value
-                .try_iter()?
-                .checked()
-                .map(|item| convert_item(&item?))
-                .collect::<Result<_, _>>()?,
-        ),
+        ValueKind::Seq | ValueKind::Iterable => {
+            shared_collection::convert_back_once(value, depth, size, || {
+                let items = value.try_iter()?.checked().map(|item| convert_item(&item?));
+                items.collect::<Result<_, _>>().map(Value::Array)
+            })?
+        }
         ValueKind::Map => {
             let entry = |key: Jinja| {
                 Ok((map_text(&key.to_string())?, convert_item(&value.get_item(&key)?)?))
             };
-            Value::Hash(value.try_iter()?.map(entry).collect::<Result<_, Error>>()?)
+            shared_collection::convert_back_once(value, depth, size, || {
+                value.try_iter()?.map(entry).collect::<Result<_, Error>>().map(Value::Hash)
+            })?
         }
         _ => {
             return Err(jinja_error(
@@ -199,6 +203,16 @@ impl Object for RichValue {
         match &self.value {
             Value::ResultSet(set) => Enumerator::Seq(set.results().len()),
             _ => Enumerator::NonEnumerable,
+        }
+    }
+
+    /// All secrets print the same, and so would otherwise be equal, as in a list or to `unique`.
+    fn custom_cmp(self: &Arc<Self>, other: &DynObject) -> Option<Ordering> {
+        match (&self.value, &other.downcast_ref::<Self>()?.value) {
+            (Value::Sensitive(own), Value::Sensitive(other)) => {
+                Some(to_jinja(own).cmp(&to_jinja(other)))
+            }
+            _ => None,
         }
     }
 

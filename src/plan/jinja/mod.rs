@@ -4,7 +4,7 @@
 //! Volley's Jinja is stricter than minijinja's, because what it computes is sent to targets. A null
 //! or a secret never silently becomes text, and an unknown value is never taken for an absent one.
 //!
-//! - `inline_template`, `template_file` and `inventory` are the three entry points.
+//! - `inline_template`, `template_file`, `inventory` and `target_condition` are the entry points.
 //! - `tokens` splits a text into tags. `free_variables`, `members`, `vocabulary`, `calls`,
 //!   `includes` and `syntax_errors` use those to find errors without rendering anything.
 //! - `environment`, `filters`, `operands` and `conditions` make evaluation strict.
@@ -12,14 +12,19 @@
 //!   `backslashes` keeps their patterns as they are written.
 //! - `variables`, `convert` and `lazy_collection` present Volley's values to minijinja, and
 //!   `tracking` records what an evaluation does with them.
+//! - `shared_collection` and `filter_cache` keep the work on a long list or map from being done
+//!   again for each target.
+//! - `trial` evaluates as much as it can without some values, and `masking` renders for display.
 
 mod ansible;
 mod backslashes;
 mod calls;
+mod comparisons;
 mod conditions;
 mod convert;
 mod environment;
 mod evaluation_errors;
+mod filter_cache;
 mod filters;
 mod free_variables;
 mod includes;
@@ -27,14 +32,18 @@ mod inline_template;
 mod inventory;
 mod lazy_collection;
 mod lint_unevaluated;
+mod masking;
 mod members;
 mod operands;
+mod shared_collection;
 mod syntax_errors;
+mod target_condition;
 mod template_file;
 #[cfg(test)]
 mod tests;
 mod tokens;
 mod tracking;
+mod trial;
 mod variables;
 mod vocabulary;
 
@@ -45,7 +54,9 @@ pub use inline_template::{InlineTemplate, reads_variable};
 pub use inventory::evaluate_inventory_variable;
 pub use lint_unevaluated::unevaluated_jinja;
 pub use members::{StaticType, StaticTypes};
+pub use target_condition::{Answer, NameSurvey, TargetCondition, TargetData};
 pub use template_file::TemplateFile;
+pub use trial::{FailureCause, Site, Trial, TrialFailure, Truth, UNDEFINED_DETAIL, is_of_facts};
 pub use variables::Variables;
 
 use crate::model::{REDACTED, Unknown};

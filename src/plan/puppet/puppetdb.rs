@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::fiber::Fiber;
 use super::functions::{PlanFunction, waiting};
-use crate::dispatch::ActionSpec;
+use crate::dispatch::{ActionSpec, Mode};
 use crate::exec::Action;
 use crate::inventory::Inventory;
 use crate::journal::INCONCLUSIVE_KINDS;
@@ -93,7 +93,12 @@ async fn query(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
     let function = call.function.name;
     let arguments = data_arguments(call)?;
     let runner = fiber.run.runner;
-    let ask = call_puppetdb(&runner.inventory, function, &arguments, None);
+    let ask = async {
+        match runner.stubbed_function(function, &call.arguments) {
+            Some(answer) => Ok(answer?.to_clear_json()),
+            None => call_puppetdb(&runner.inventory, function, &arguments, None).await,
+        }
+    };
     let answer = recorded_answer(fiber, call, &json!(arguments), ask).await?;
     let rows = answer.as_array().into_iter().flatten();
     runner.inventory.note_certnames(rows.filter_map(|row| row["certname"].as_str()));
@@ -155,6 +160,9 @@ async fn recorded_answer(
 async fn command(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
     fiber.check_running()?;
     let path = fiber.next_action_path();
+    if fiber.run.runner.stubs().is_some() {
+        return stubbed_command(fiber, call);
+    }
     let command = read_command(fiber.run.runner, call)?;
     let target = Arc::new(target_for(&command.instance, &fiber.run.runner.workstation));
     let dispatcher = fiber.run.dispatcher;
@@ -177,18 +185,44 @@ async fn command(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
     Err(error)
 }
 
+/// Implements `puppetdb_command` for a test, which has no instance to send it to.
+fn stubbed_command(fiber: &Fiber<'_>, call: &FunctionCall<'_>) -> Result<Value> {
+    CommandArguments::read(call)?;
+    if fiber.run.dispatcher.mode() == Mode::DryRun {
+        return Ok(Value::undetermined());
+    }
+    let answer = fiber.run.runner.stubbed_function(COMMAND, &call.arguments).transpose()?;
+    Ok(answer.as_ref().map(Value::from).into())
+}
+
 fn read_command(runner: &PlanRunner, call: &FunctionCall) -> Result<Command> {
-    let arguments = data_arguments(call)?;
-    let [Json::String(name), version, payload @ Json::Object(_), rest @ ..] = &arguments[..] else {
-        return Err(call.misuse());
-    };
-    let version = version.as_i64().filter(|_| !name.is_empty()).ok_or_else(|| call.misuse())?;
-    let instance = match rest {
-        [] => None,
-        [Json::String(instance)] => Some(instance.as_str()),
-        _ => return Err(call.misuse()),
-    };
-    Command::new(runner.inventory.puppetdb(instance)?, name, version, payload.clone())
+    let CommandArguments { name, version, payload, instance } = CommandArguments::read(call)?;
+    Command::new(runner.inventory.puppetdb(instance.as_deref())?, &name, version, payload)
+}
+
+/// The arguments of a call of `puppetdb_command`.
+struct CommandArguments {
+    name: String,
+    version: i64,
+    payload: Json,
+    instance: Option<String>,
+}
+
+impl CommandArguments {
+    fn read(call: &FunctionCall) -> Result<Self> {
+        let arguments = data_arguments(call)?;
+        let [Json::String(name), version, payload @ Json::Object(_), rest @ ..] = &arguments[..]
+        else {
+            return Err(call.misuse());
+        };
+        let version = version.as_i64().filter(|_| !name.is_empty()).ok_or_else(|| call.misuse())?;
+        let instance = match rest {
+            [] => None,
+            [Json::String(instance)] => Some(instance.clone()),
+            _ => return Err(call.misuse()),
+        };
+        Ok(Self { name: name.clone(), version, payload: payload.clone(), instance })
+    }
 }
 
 /// Returns the target that stands for an instance in the output and in the journal. It is not in
