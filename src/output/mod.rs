@@ -11,6 +11,7 @@ mod event_stream;
 mod host_key_prompt;
 mod json;
 mod log;
+mod markup;
 mod names;
 mod prompt;
 mod recorded_run;

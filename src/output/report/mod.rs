@@ -18,8 +18,8 @@ mod time;
 
 use minijinja::{AutoEscape, Environment, Value as Jinja};
 
-use super::screen::printable;
 use crate::model::{Error, Json, Result, kind};
+use crate::output::markup::escape;
 
 pub use junit::junit;
 pub use page::html;
@@ -33,21 +33,4 @@ fn render(template: &str, context: &Json) -> Result<String> {
         Error::new(kind::GENERIC, format!("cannot write the report: {error}"))
             .hint("please report this as a bug")
     })
-}
-
-/// Escapes text for an element or a quoted attribute. Characters that XML has no way to write are
-/// replaced.
-fn escape(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in printable(text).chars() {
-        match c {
-            '&' => safe.push_str("&amp;"),
-            '<' => safe.push_str("&lt;"),
-            '>' => safe.push_str("&gt;"),
-            '"' => safe.push_str("&quot;"),
-            '\u{FFFE}' | '\u{FFFF}' => safe.push(char::REPLACEMENT_CHARACTER),
-            _ => safe.push(c),
-        }
-    }
-    safe
 }

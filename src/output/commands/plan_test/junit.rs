@@ -1,7 +1,7 @@
 //! The results of tests as JUnit XML, with one suite for each file.
 
 use super::{TestReport, masked_errors, tally};
-use crate::output::screen::printable;
+use crate::output::markup::escape;
 use crate::plan_test::{TestResult, Verdict};
 
 pub fn document(report: &TestReport) -> String {
@@ -44,18 +44,4 @@ fn test_case(report: &TestReport, file: &str, result: &TestResult) -> String {
         escape(&first.msg),
         escape(&report.details(result).text())
     )
-}
-
-/// Escapes text for an element or a quoted attribute. Characters that XML has no way to write are
-/// replaced.
-fn escape(text: &str) -> String {
-    let replacements = [
-        ("&", "&amp;"),
-        ("<", "&lt;"),
-        (">", "&gt;"),
-        ("\"", "&quot;"),
-        ("\u{FFFE}", "\u{FFFD}"),
-        ("\u{FFFF}", "\u{FFFD}"),
-    ];
-    replacements.iter().fold(printable(text), |text, (from, to)| text.replace(from, to))
 }
