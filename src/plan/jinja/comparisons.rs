@@ -2,7 +2,8 @@
 //! a target as its name. To minijinja they are objects, which equal no text.
 //!
 //! The operator `in` cannot be replaced, so `operands` puts a guard filter after its right operand.
-//! That gives a map, in which minijinja looks the left operand up.
+//! The filter wraps that operand in an object whose `get_value` does the search, since minijinja
+//! answers `x in map` by calling that method.
 
 use std::sync::Arc;
 

@@ -64,7 +64,7 @@ fn wrap_text_filters(environment: &mut Environment<'static>, purpose: Purpose) {
             prepare_text(arguments, purpose)
         });
     }
-    // These would take an undefined input for an empty one.
+    // minijinja's own versions of these filters treat an undefined input as empty, which hides a typo.
     let [escape, safe, zip, chain] = built_in_filters!(escape, safe, zip, chain);
     for filter in [("e", escape.1.clone()), escape, safe, zip, chain] {
         wrap_filter(environment, purpose, filter, |_| Ok(()));

@@ -59,12 +59,16 @@ pub fn insert_guards(source: &str, tokens: &[SpannedToken], origin: Origin) -> S
     guarded + source.get(copied_up_to..).unwrap_or_default()
 }
 
+/// Returns the name of every guard filter that `insert_guards` may add.
+pub fn all_guards() -> impl Iterator<Item = &'static str> {
+    conditions::GUARDS.into_iter().chain([TEXT_GUARD, COMPARISON_GUARD, SEARCH_GUARD])
+}
+
 /// Returns guarded text as its author wrote it, for quoting in an error.
 pub fn remove_guards(guarded: &str) -> String {
-    let guards = conditions::GUARDS.into_iter().chain([TEXT_GUARD, COMPARISON_GUARD, SEARCH_GUARD]);
     let unprotected = guarded.replace(&format!("\\{PROTECTION}"), "\\");
     let unbracketed = SUM_BRACKETS.iter().fold(unprotected, |text, it| text.replace(it, ""));
-    guards.fold(unbracketed, |text, guard| text.replace(&format!("|{guard}"), ""))
+    all_guards().fold(unbracketed, |text, guard| text.replace(&format!("|{guard}"), ""))
 }
 
 fn is_comparison(token: &Token) -> bool {

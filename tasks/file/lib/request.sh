@@ -1,9 +1,10 @@
 # Checks a request before anything is looked at.
 
-# What $wanted says until the content has been put in a file. That is done only if it is needed.
+# $wanted has this value while the parameter `content` is still unread on the standard input. That
+# is written to a temporary file only if the target file differs from it.
 ON_STDIN=-
 
-# A file that is already right costs no temporary folder.
+# Makes the task's temporary folder on first use, so that an unchanged file needs none.
 need_scratch() { [ -n "$scratch_root" ] || scratch_open; }
 
 # Puts the content in the file $wanted.

@@ -9,15 +9,14 @@ use minijinja::{AutoEscape, ErrorKind, Value as Jinja};
 use super::{FailureCause, Jump, TextOrigin, TrialFailure, Truth, Walker};
 use crate::inventory::is_unavailable;
 use crate::model::{Error, Span, Unknown, UnknownReason};
-use crate::plan::jinja::comparisons::{COMPARISON_GUARD, SEARCH_GUARD};
 use crate::plan::jinja::convert::Converted;
 use crate::plan::jinja::evaluation_errors::explain_evaluation_error;
+use crate::plan::jinja::filters;
 use crate::plan::jinja::free_variables::IMPLICIT_VARIABLES;
-use crate::plan::jinja::operands::TEXT_GUARD;
+use crate::plan::jinja::operands::all_guards;
 use crate::plan::jinja::template_file::line_span;
 use crate::plan::jinja::tracking::{self, EvaluationRecord};
 use crate::plan::jinja::variables::EvaluationContext;
-use crate::plan::jinja::{conditions, filters};
 
 /// The work of setting one evaluation up, in the units of the limit on one rendering.
 const WORK_PER_EVALUATION: u64 = 20;
@@ -293,8 +292,7 @@ impl<'t> Walker<'t> {
 
 /// Returns whether a filter is one of the guards, each of which passes its input on.
 fn is_guard(filter: &str) -> bool {
-    conditions::GUARDS.contains(&filter)
-        || [TEXT_GUARD, COMPARISON_GUARD, SEARCH_GUARD].contains(&filter)
+    all_guards().any(|guard| guard == filter)
 }
 
 /// Returns the parts of an expression that are most likely mistakes if they are undefined.
