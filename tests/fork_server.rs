@@ -240,18 +240,25 @@ fn a_step_that_harms_the_server_or_its_workspace_costs_no_other_step() {
         format!("{FIND_SERVER}; kill $server"),
         format!("find {tmpdir} -mindepth 1 -delete"),
         format!("{FIND_SERVER}; kill -9 $server"),
+        // Volley hears of this death only after the step's end, since the server's parent is paused.
+        format!(
+            "{FIND_SERVER}; parent=$(cut -d' ' -f4 /proc/$server/stat); kill -STOP $parent; \
+             kill -9 $server; (sleep 1; kill -CONT $parent) </dev/null >/dev/null 2>&1 & true"
+        ),
         format!("{FIND_SERVER}; kill -9 $(cut -d' ' -f4 /proc/$server/stat)"),
     ] {
         steps.extend([command(&format!("{harm}; echo done")), count.clone()]);
     }
     assert_eq!(
         outputs(&project, &steps),
-        ["1", "done", "2", "done", "3", "done", "4", "done", "5"]
+        ["1", "done", "2", "done", "3", "done", "4", "done", "5", "done", "6"]
     );
-    // A killed server leaves the records of its earlier steps to be swept, but none of their output.
+    // A step that was on its way to a killed server is fenced off by a record, which stays for a day
+    // with the process that will remove it.
     let is_record = |name: &String| name.ends_with(".record");
     wait_until("only records are left", || project.list("../tmp").iter().all(is_record));
-    wait_until("the relays have ended", || relays(&project).is_empty());
+    let is_expiry = |arguments: &String| arguments.contains("volley-expiry");
+    wait_until("the relays have ended", || relays(&project).iter().all(is_expiry));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 # A fork server's workspace: a private folder with relays and work folders that serve several steps,
 # which saves each of them up to five programs. docs/internals/outcomes.md has its layout. The server and the
 # relays hold its file `log` open as descriptor 7. It follows leave_workspace.sh.
-# Given: _v_umask, the one that shells start with; _v_is_login; and _v_janitor_code.
+# Given: _v_umask, the one that shells start with, and _v_janitor_code.
 
 _v_workspace=''
 # The request for the next shell: what its record is called, how many steps are left, the largest
@@ -37,10 +37,9 @@ _v_start_relay() {
 }
 
 # The server alone holds the janitor's input open, as descriptor 8. The janitor is a new shell, so
-# that whatever kills the server by its name spares it. A plan of the login's short commands would be
-# slower by a fiftieth for it, and has no files to leave, so that goes without.
+# that whatever kills the server by its name spares it.
 _v_start_janitor() {
-  [ -z "$_v_janitor" ] && { [ -z "$_v_is_login" ] || [ -n "$_v_wanted_set" ]; } || return 0
+  [ -z "$_v_janitor" ] || return 0
   command exec 8<>"$_v_workspace/janitor" || return
   (
     trap '' HUP TERM
